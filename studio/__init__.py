@@ -1,0 +1,1 @@
+"""Subagent Studio: author, validate and run teams of LLM agents."""

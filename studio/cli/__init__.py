@@ -1,0 +1,54 @@
+"""The `studio` command. Each command is a module with `configure` and `run`, imported when it is called."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from studio.errors import StudioError
+
+FINE, FAILED, WRONG_CALL, WAITING = range(4)
+INTERRUPTED = 130
+
+COMMANDS = {
+    "new": "Make a project",
+    "add": "Add a sub-agent",
+    "validate": "List a project's Problems",
+    "run": "Run one turn, or hold a conversation",
+    "trace": "Print the trace of a turn",
+    "tasks": "List, run and cancel background tasks",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    if words and words[0] in COMMANDS:
+        name = words.pop(0)
+        parser = argparse.ArgumentParser(f"studio {name}", description=f"{COMMANDS[name]}.")
+    else:
+        name = "window"
+        parser = argparse.ArgumentParser(
+            "studio",
+            description="Open the window, or call a command.",
+            epilog="commands:\n" + "\n".join(f"  {command:10}{text}" for command, text in COMMANDS.items()),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+    command = import_module(f"studio.cli.{name}")
+    command.configure(parser)
+    options = parser.parse_intermixed_args(words)
+    try:
+        return int(command.run(options))
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough; without this, Python complains while it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FINE
+    except (StudioError, OSError) as error:
+        print(f"studio: {error}", file=sys.stderr)
+        return WRONG_CALL if isinstance(error, StudioError) else FAILED
+    except KeyboardInterrupt:
+        return INTERRUPTED

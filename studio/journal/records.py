@@ -1,0 +1,173 @@
+"""What the journal stores: chats, turns, steps and background tasks."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from studio.journal.usage import NO_USAGE, Usage
+
+Message = dict[str, Any]  # in the OpenAI chat format
+SpanKind = Literal["agent", "model", "tool", "hook"]
+SpanStatus = Literal[
+    "running",
+    "waiting",  # for an answer, an approval or a time
+    "done",
+    "failed",
+    "stopped",
+    "interrupted",  # cut off by a stop or a crash: it may have taken effect
+    "timed_out",
+    "limited",  # a budget or a limit ended or refused it
+    "blocked",  # by a guard
+    "denied",  # by the user
+    "skipped",  # never started
+]
+TurnStatus = Literal["running", "waiting", "done", "failed", "stopped"]
+TaskStatus = Literal["scheduled", "running", "done", "failed", "cancelled"]
+OPEN = ("running", "waiting")
+
+
+class Span(Struct, gc=False):
+    """One row of a trace, without its payload.
+
+    The id is the step's place in the tree: the trace id, then one dotted segment for each level.
+    A tool call's hooks stand beside it, and their ids extend its own: `….t1-2` has `….t1-2-before`.
+    """
+
+    id: str
+    rank: int  # orders siblings by their place, whatever order they began in
+    kind: SpanKind
+    name: str  # the agent, the tool, the hook point (`step_start`, `before`, `approval`), or `model`
+    status: SpanStatus
+    started: float  # seconds since the epoch
+    ended: float | None = None
+    summary: str = ""  # one short line: the goal, the sub-agent, the hook's flow, the result
+    usage: Usage | None = None  # a model call's own; `SpanTree` rolls it up
+    scripted: bool = False
+
+    @property
+    def parent_id(self) -> str | None:
+        return self.id.rpartition(".")[0] or None
+
+    @property
+    def trace_id(self) -> str:
+        return self.id.partition(".")[0]
+
+
+class Question(Struct, frozen=True):
+    id: str  # of the span that waits
+    kind: Literal["question", "approval"]
+    agent: str
+    question: str
+    options: tuple[str, ...] = ()
+    tool: str | None = None
+    arguments: dict[str, Any] | None = None
+    multi_select: bool = False
+
+
+class Decision(Struct, frozen=True, omit_defaults=True):
+    decision: Literal["approve", "deny"]
+    reason: str | None = None
+    arguments: dict[str, Any] | None = None  # edited arguments, checked and guarded again
+
+
+Answer = str | list[str] | Decision
+
+
+class Attempt(Struct, frozen=True):
+    """A request that failed, before a retry or a fallback."""
+
+    interface: str
+    error: str
+    waited: float
+
+
+class Detail(Struct, omit_defaults=True, gc=False):
+    """What a step has beside its input and output. Each kind sets only its own fields."""
+
+    error: str | None = None
+    path: str | None = None  # the YAML or Python behind the step, relative to the project
+    line: int | None = None
+    # Agents
+    agent_id: str | None = None
+    route: str | None = None  # the tool that started the run
+    inputs: dict[str, Any] | None = None  # also for a flow: the parameters that were filled from inputs
+    input_sources: dict[str, str] | None = None  # `caller`, or `args from <agent>`
+    worked: float = 0.0  # seconds, without the time spent waiting
+    # Model calls
+    interface: str | None = None
+    model: str | None = None
+    reasoning: str | None = None
+    finish_reason: str | None = None
+    attempts: list[Attempt] | None = None
+    unparsed: dict[int, str] | None = None  # by call index: arguments that were not JSON, as they came
+    # Tool calls and hooks
+    call_id: str | None = None  # the provider's
+    seen: str | None = None  # what the model was told, where that is not the output as text
+    effect: bool = False  # a flow or an MCP tool was started
+    flow: str | None = None
+    decision: str | None = None  # a guard's: `allowed`, `blocked`, `asked`; the user's: `approved`, `denied`
+    printed: str | None = None
+    traceback: str | None = None
+    question: Question | None = None
+    asks: str | None = None  # the key of the run that is asked; unset when it is the user
+    resumes_at: str | None = None
+    # Runs and hooks: facts of that moment which a replay cannot look up again
+    facts: dict[str, Any] | None = None
+
+
+class Step(Struct, gc=False):
+    """A span with its payload.
+
+    | kind  | input                              | output                |
+    |-------|------------------------------------|-----------------------|
+    | agent | the message or goal                | the answer            |
+    | model | a `Request`, which `History` opens | the assistant message |
+    | tool  | the model's arguments              | the whole result      |
+    | hook  | the fields that it took            | what it returned      |
+    """
+
+    span: Span
+    input: Any
+    output: Any
+    detail: Detail
+
+
+class Chat(Struct):
+    id: str
+    agent_id: str
+    title: str
+    inputs: dict[str, Any]
+    origin: str  # `window`, `cli`, `python`, `http`
+    created: float
+    updated: float
+
+
+class Turn(Struct):
+    """A message and what came of it, or, with `task_id`, the result that a background task posted."""
+
+    id: str  # the trace id
+    chat_id: str
+    number: int  # from 1, within the chat
+    status: TurnStatus
+    message: str  # for a post, the task's agent and title
+    started: float
+    ended: float | None = None
+    answer: str = ""
+    error: str | None = None
+    usage: Usage = NO_USAGE
+    task_id: str | None = None
+    tail: list[str | Message] = []  # what joins the history after the turn's last request
+    note: str | None = None  # the calls that may have taken effect in a turn that did not finish
+
+
+class Task(Struct):
+    id: str
+    chat_id: str
+    span_id: str  # the call that made it
+    title: str
+    agent: str
+    status: TaskStatus
+    run_at: float
+    awaited: bool  # `run_subtask`: its turn waits for it
+    result: str | None = None
+    assignment: dict[str, Any] = {}  # all that the runtime needs to start the run

@@ -1,0 +1,1 @@
+"""One request, one stream assembler, thin transports."""

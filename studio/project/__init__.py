@@ -1,0 +1,1 @@
+"""Text to positioned YAML to immutable definitions."""

@@ -1,0 +1,217 @@
+"""What a project means, with every name resolved. The runtime reads nothing else.
+
+A reference that does not resolve is left out here and reported as a Problem.
+Paths are relative to the project, with `/`.
+"""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Thinking = Literal["off", "low", "medium", "high", "xhigh", "max"]
+Invoke = Literal["both", "task", "delegate"]
+HookName = Literal["step_start", "step_end", "pre_tool_call", "post_tool_call", "on_error"]
+
+BUILT_IN_TOOLS = ("query", "current_datetime")
+MAX_DEPTH = 3
+# A hook takes these by name. Its other parameters, except `context`, are the agent's inputs.
+HOOK_FIELDS: Mapping[HookName, tuple[str, ...]] = {
+    "step_start": ("query", "previous_additional_context"),
+    "step_end": ("query", "final_answer"),
+    "pre_tool_call": ("tool_name", "arguments", "tool_call_id", "iteration"),
+    "post_tool_call": ("tool_name", "arguments", "tool_call_id", "result", "duration_ms"),
+    "on_error": ("error", "default_error_message"),
+}
+
+
+class Parameter(Struct, frozen=True):
+    name: str
+    annotation: str  # as written; empty when there is none
+    required: bool
+
+
+class FlowDef(Struct, frozen=True):
+    name: str
+    path: str
+    line: int
+    folder: str  # the Flows/ folder that holds it
+    docstring: str
+    parameters: tuple[Parameter, ...]
+    function: Callable[..., Any] | None = None  # only for agents defined in code
+
+
+class ToolDef(Struct, frozen=True):
+    """A `tools` entry. Without a flow, it names a built-in or MCP tools (`MCP__crm__*`)."""
+
+    name: str  # as listed, so possibly `LU__<lu>__<flow>`
+    flow: FlowDef | None = None
+    enabled: bool = True
+    before: FlowDef | None = None
+    after: FlowDef | None = None
+    approve: bool = False
+
+
+class SkillDef(Struct, frozen=True):
+    name: str
+    path: str
+    description: str
+    body: str
+    auto_load: bool
+    tools: tuple[ToolDef, ...]
+    tables: tuple[str, ...]
+
+
+class ReferenceDef(Struct, frozen=True):
+    path: str
+    pack: str
+    title: str
+    description: str
+    body: str
+
+
+class SubAgentDef(Struct, frozen=True):
+    name: str
+    agent_id: str  # a key of `Team.agents`; links may form cycles, so the agent is not held directly
+    lu: str | None = None  # set for a linked agent
+    enabled: bool = True
+    invoke: Invoke = "both"
+    as_tool: bool = False
+
+
+class InputDef(Struct, frozen=True):
+    name: str
+    required: bool
+    annotation: str
+
+
+class WorkersDef(Struct, frozen=True):
+    prompt: str | None
+    tools: tuple[str, ...] | None  # the author's cap; None is all of the caller's
+
+
+class SpawnerDef(Struct, frozen=True):
+    name: str
+    tool_name: str
+    tool_description: str | None
+    system_prompt: str | None
+    model_role: str | None
+    max_iterations: int
+    tools: tuple[str, ...] | None
+
+
+class PlanningDef(Struct, frozen=True):
+    approve: bool
+    prompt: str | None
+
+
+class SearchDef(Struct, frozen=True):
+    prompt: str | None
+
+
+class Settings(Struct, frozen=True):
+    """The values in force, after defaults and inheritance."""
+
+    llm_interface: str
+    thinking: Thinking
+    secondary_model: str | None
+    secondary_model_reasoning_effort: Thinking | None
+    use_cache: bool
+    max_iterations: int
+    max_retries: int
+    max_step_continuations: int
+    parallel_tools: bool
+    max_concurrency: int
+    max_sub_agents: int
+    max_tokens_total: int | None
+    max_cost: float | None
+    timeout: float | None
+    tool_timeout: float
+    max_tool_result_chars: int
+    overridable_inputs: tuple[str, ...] | Literal["all"]
+    database: str | None  # relative to `AgentDef.product_path`
+    lean_history: bool
+    compaction_threshold_fraction: float
+    compaction_context_window_tokens: int | None
+    compaction_keep_recent_messages: int
+    compaction_interface: str | None
+
+
+class AgentDef(Struct, frozen=True):
+    id: str  # `<lu>/<address>`; only the address where the project folder is the Data Product, so that it can move
+    name: str
+    address: str  # `banking/credit-card`
+    parent_id: str | None  # the agent whose Subagents/ folder holds it
+    product: str
+    product_path: str  # empty for the project folder
+    path: str
+    description: str
+    system_prompt: str  # from the key or from the file
+    response_prompt: str
+    constraints: tuple[str, ...]
+    inputs: tuple[InputDef, ...]  # those listed and those that any of its hooks, per-tool ones too, declare
+    output_schema: dict[str, Any] | None
+    tools: tuple[ToolDef, ...]  # both built-ins when the key is omitted
+    mcp_interfaces: tuple[str, ...]
+    skills: tuple[SkillDef, ...]
+    references: tuple[ReferenceDef, ...]  # those of its top-level agent's References/
+    hooks: Mapping[HookName, FlowDef]
+    sub_agents: tuple[SubAgentDef, ...]  # muted ones too; by name, linked ones last
+    delegate: bool
+    copies: bool
+    subagent_questions: Literal["propagate", "answer", "none"]
+    background_tasks: bool
+    workers: WorkersDef | None
+    spawners: tuple[SpawnerDef, ...]
+    planning: PlanningDef | None
+    search_reference: SearchDef | None
+    widget: bool
+    settings: Settings
+
+
+class Price(Struct, frozen=True):
+    """US dollars a million tokens."""
+
+    input: float
+    output: float
+
+
+class LlmInterface(Struct, frozen=True):
+    name: str
+    model: str | None = None  # a litellm model string; None for a scripted model
+    script: str | None = None
+    api_base: str | None = None
+    api_key_env: str | None = None
+    transport: Literal["direct", "litellm"] = "litellm"  # with the default already decided
+    fallback: tuple[str, ...] = ()
+    params: dict[str, Any] = {}
+    price: Price | None = None
+
+
+class McpInterface(Struct, frozen=True):
+    name: str
+    command: tuple[str, ...] = ()
+    env: dict[str, str] = {}  # `${NAME}` is not yet expanded, here and in `url` and `headers`
+    url: str | None = None
+    headers: dict[str, str] = {}
+
+
+class Config(Struct, frozen=True):
+    """studio.yaml, after studio.local.yaml and `--config`."""
+
+    llm_interfaces: Mapping[str, LlmInterface] = {}
+    mcp_interfaces: Mapping[str, McpInterface] = {}
+    redact: tuple[str, ...] = ()
+
+    def interface(self, name: str) -> LlmInterface | None:
+        """The interface of that name, or the one that a litellm model string stands for."""
+        if name in self.llm_interfaces:
+            return self.llm_interfaces[name]
+        return LlmInterface(name, model=name) if "/" in name else None
+
+
+class Team(Struct, frozen=True):
+    root: Path
+    config: Config
+    agents: Mapping[str, AgentDef]

@@ -1,0 +1,1 @@
+"""The loop, hand-offs, tools, flows, hooks, limits and background tasks."""
