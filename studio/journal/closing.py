@@ -1,0 +1,173 @@
+"""Ending what is still open, the same way after an answer, a stop and a crash.
+
+Afterwards every tool call has exactly one result, and the chat can go on.
+"""
+
+import time
+
+from studio.journal import places
+from studio.journal.history import Part, as_text, last_model_call, runtime_message
+from studio.journal.records import OPEN, Detail, Question, Span, SpanStatus, Step, Task, TaskStatus, Turn, TurnStatus
+from studio.journal.store import Journal, new_id
+from studio.journal.summaries import arguments_of, one_line
+from studio.journal.usage import NO_USAGE, Usage
+
+CUT_OFF = "Interrupted: this call was cut off and may have taken effect. Check before you repeat it."
+NOT_STARTED = "Not started: the run ended before this call began, so it had no effect."
+CRASHED = "The program ended while this was running."
+_NOTED_CHARS = 300
+
+
+def steps_with(steps: dict[str, Step], top: str) -> list[Step]:
+    return [step for key, step in steps.items() if places.runs_with(key, top)]
+
+
+def close_steps(steps: dict[str, Step], top: str, status: SpanStatus, reason: str, now: float) -> list[Step]:
+    """End the open steps at and below `top`. Returns those that changed, with those added to `steps`."""
+    changed = []
+    for step in steps_with(steps, top):
+        if step.span.status in OPEN:
+            changed += end_step(steps, step, status, reason, now)
+    return changed
+
+
+def end_step(steps: dict[str, Step], step: Step, status: SpanStatus, reason: str, now: float) -> list[Step]:
+    span, detail = step.span, step.detail
+    span.status = "interrupted" if detail.effect and span.status == "running" else status
+    span.ended, detail.error = now, reason
+    if span.kind == "tool":
+        work = describe_effects(steps_with(steps, places.key_of(span.id))) if detail.route else ""
+        detail.seen = CUT_OFF if span.status == "interrupted" else f"Stopped: {reason}\n{work}".strip()
+    return [step, *skip_unstarted_calls(steps, step, now)] if span.kind == "agent" else [step]
+
+
+def skip_unstarted_calls(steps: dict[str, Step], run: Step, now: float) -> list[Step]:
+    run_key = places.key_of(run.span.id)
+    last = last_model_call(steps, run_key)
+    if last is None or last.span.status != "done":
+        return []
+    skipped = []
+    for number, call in enumerate(last.output.get("tool_calls") or (), 1):
+        place = places.call(places.iteration_of(last.span.rank), number)
+        if place.under(run_key) not in steps:
+            name = call["function"]["name"]
+            span = Span(place.under(run.span.id), place.rank, "tool", name, "skipped", now, now, "not started")
+            step = Step(span, arguments_of(call), None, Detail(call_id=call["id"], seen=NOT_STARTED))
+            steps[place.under(run_key)] = step
+            skipped.append(step)
+    return skipped
+
+
+def describe_effects(steps: list[Step]) -> str:
+    """The flow and MCP calls among the steps, so that nobody repeats one unawares."""
+    lines = []
+    for step in sorted(steps, key=lambda step: step.span.id):
+        if step.span.kind == "tool" and step.detail.effect:
+            if step.span.status == "done":
+                outcome = f"finished: {one_line(as_text(step.output), _NOTED_CHARS)}"
+            elif step.span.status == "failed":
+                outcome = f"failed, perhaps part way: {one_line(step.detail.error or '', _NOTED_CHARS)}"
+            else:
+                outcome = "was cut off and may have taken effect"
+            lines.append(f"- {step.span.name}({one_line(as_text(step.input), _NOTED_CHARS)}) {outcome}")
+    return "\n".join(["These calls had already been made:", *lines]) if lines else ""
+
+
+def open_questions(steps: dict[str, Step], top: str = "", asks: str | None = None) -> list[Question]:
+    """Those for the user, or for the run `asks`; the oldest first."""
+    waiting = [step for step in steps_with(steps, top) if step.span.status == "waiting" and step.detail.asks == asks]
+    waiting.sort(key=lambda step: step.span.started)
+    return [step.detail.question for step in waiting if step.detail.question]
+
+
+def usage_of(steps: list[Step]) -> Usage:
+    return sum((step.span.usage for step in steps if step.span.usage), NO_USAGE)
+
+
+def close_turn(turn: Turn, steps: dict[str, Step], status: TurnStatus, now: float) -> None:
+    """Fill in what later turns need. Its steps are closed, and its answer and error set."""
+    own = steps_with(steps, "")
+    turn.status, turn.ended, turn.usage, turn.tail = status, now, usage_of(own), _tail(turn, steps, status)
+    if any(step.span.status != "done" and (step.span.kind == "agent" or _was_cut_off(step)) for step in own):
+        turn.note = _note(own)
+
+
+def _was_cut_off(step: Step) -> bool:
+    return step.detail.effect and step.span.status != "failed"
+
+
+def _note(steps: list[Step]) -> str | None:
+    effects = describe_effects(steps)
+    return f"Some of the work above did not finish. {effects}\nDo not repeat them unless asked." if effects else None
+
+
+def _tail(turn: Turn, steps: dict[str, Step], status: TurnStatus) -> list[Part]:
+    last = last_model_call(steps)
+    if last is None:
+        return []
+    tail: list[Part] = []
+    key = places.key_of(last.span.id)
+    if last.span.status == "done":
+        if calls := last.output.get("tool_calls"):
+            iteration = places.iteration_of(last.span.rank)
+            tail = [key, *(places.call(iteration, number + 1).under("") for number in range(len(calls)))]
+        elif status == "done" and last.output.get("content") == turn.answer:
+            return [key]
+    ending = {"stopped": "[Stopped before the answer was complete.]", "failed": "[This turn failed.]"}.get(status, "")
+    return [*tail, {"role": "assistant", "content": f"{turn.answer}\n\n{ending}".strip() if ending else turn.answer}]
+
+
+def stop_stored_turn(journal: Journal, turn: Turn, status: TurnStatus, reason: str, now: float) -> list[Step]:
+    """End a turn that no process is running. Returns the steps that changed."""
+    with journal.transaction():
+        steps = journal.steps(turn.id)
+        changed = close_steps(steps, "", "stopped", reason, now)
+        turn.error = reason
+        close_turn(turn, steps, status, now)
+        journal.put_steps(changed)
+        journal.put_turn(turn)
+        cancel_awaited_tasks(journal, turn)
+    return changed
+
+
+def cancel_awaited_tasks(journal: Journal, turn: Turn) -> None:
+    for task in journal.tasks(turn.chat_id):
+        if task.awaited and task.status in ("scheduled", "running") and places.is_within(task.span_id, turn.id):
+            if places.runs_with(places.key_of(task.span_id), ""):
+                task.status = "cancelled"
+                journal.put_task(task)
+
+
+def end_task(journal: Journal, task: Task, status: TaskStatus, result: str) -> Turn:
+    """Store a background task's outcome, end its open steps, and post it to its chat."""
+    with journal.transaction():
+        now = time.time()
+        steps = journal.steps(task.span_id.partition(".")[0])
+        top = places.BACKGROUND_CHILD.under(places.key_of(task.span_id))
+        journal.put_steps(close_steps(steps, top, "stopped", result, now))
+        own = steps_with(steps, top)
+        task.status, task.result = status, result
+        journal.put_task(task)
+        label = f"{task.agent}: {task.title}"
+        post = Turn(new_id(), task.chat_id, len(journal.turns(task.chat_id)) + 1, "done", label, now, now)
+        post.task_id, post.usage = task.id, usage_of(own)
+        if status == "done":
+            post.answer = result
+        else:
+            post.status, post.error, post.note = "failed" if status == "failed" else "stopped", result, _note(own)
+        outcome = {"done": "finished", "failed": "failed"}.get(status, "was cancelled")
+        post.tail = [runtime_message(f"The background task “{task.title}” of {task.agent} {outcome}:\n{result}")]
+        journal.put_turn(post)
+    return post
+
+
+def recover(journal: Journal) -> list[Turn]:
+    """Close the turns and tasks whose process died. Returns the turns and posts that this wrote."""
+    if not (journal.abandoned_turns() or journal.abandoned_tasks()):
+        return []
+    with journal.transaction():
+        turns = journal.abandoned_turns()
+        for turn in turns:
+            last_seen = max((span.ended or span.started for span in journal.spans(turn.id)), default=turn.started)
+            stop_stored_turn(journal, turn, "failed", CRASHED, last_seen)
+        return turns + [end_task(journal, task, "failed", CRASHED) for task in journal.abandoned_tasks()]

@@ -1,0 +1,133 @@
+"""The SQLite file: its format, its version, and what to say when it cannot be used."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from studio.errors import StudioError
+
+FORMAT_VERSION = 1
+BUSY_SECONDS = 10
+
+# Records are JSON. Only what is searched or sorted by has a column of its own.
+_SCHEMA = (
+    "CREATE TABLE chats (id TEXT PRIMARY KEY, updated REAL NOT NULL, record TEXT NOT NULL)",
+    "CREATE INDEX chats_by_time ON chats (updated)",
+    """CREATE TABLE turns (id TEXT PRIMARY KEY, chat_id TEXT NOT NULL, number INTEGER NOT NULL,
+        started REAL NOT NULL, owner TEXT, record TEXT NOT NULL, UNIQUE (chat_id, number))""",
+    "CREATE INDEX turns_by_time ON turns (started)",
+    "CREATE INDEX turns_owned ON turns (owner) WHERE owner IS NOT NULL",
+    """CREATE TABLE steps (trace_id TEXT NOT NULL, depth INTEGER NOT NULL, key TEXT NOT NULL,
+        span BLOB NOT NULL, payload BLOB NOT NULL, PRIMARY KEY (trace_id, depth, key))""",
+    """CREATE TABLE tasks (id TEXT PRIMARY KEY, chat_id TEXT NOT NULL, status TEXT NOT NULL,
+        run_at REAL NOT NULL, owner TEXT, record TEXT NOT NULL)""",
+    "CREATE INDEX tasks_by_status ON tasks (status, run_at)",
+    "CREATE INDEX tasks_by_chat ON tasks (chat_id)",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+)
+
+
+class JournalError(StudioError):
+    """The history cannot be read or written."""
+
+
+class Database:
+    """One connection, for any thread. Reading never creates the file."""
+
+    def __init__(self, folder: Path | None) -> None:
+        """Without a folder the history lives in memory."""
+        self.folder = folder
+        self.path = folder / "history.db" if folder else None
+        self._connection: sqlite3.Connection | None = None
+        self._lock = threading.RLock()
+
+    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        with self._lock:
+            try:
+                if self._connection is None and not (self.path and self.path.exists()):
+                    return []
+                return self._connect().execute(sql, parameters).fetchall()
+            except (sqlite3.Error, OSError) as error:
+                raise self._explain(error) from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Holds the write lock from the start, so what is read inside stays true. It nests."""
+        with self._lock:
+            try:
+                connection = self._connect()
+                if connection.in_transaction:
+                    yield connection
+                    return
+                with connection:
+                    connection.execute("BEGIN IMMEDIATE")
+                    yield connection
+            except (sqlite3.Error, OSError) as error:
+                raise self._explain(error) from error
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection is not None:
+                self._connection.close()
+                self._connection = None
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._connection is None:
+            if self.folder and not (self.folder / ".gitignore").exists():
+                self.folder.mkdir(parents=True, exist_ok=True)
+                (self.folder / ".gitignore").write_bytes(b"*\n")
+            connection = sqlite3.connect(
+                self.path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            try:
+                self._prepare(connection)
+            except BaseException:
+                connection.close()
+                raise
+            self._connection = connection
+        return self._connection
+
+    def _prepare(self, connection: sqlite3.Connection) -> None:
+        version = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > FORMAT_VERSION:
+            raise JournalError(
+                f"{self.path} was written by a newer Subagent Studio (format {version}; this one reads"
+                f" {FORMAT_VERSION}). Upgrade to open it."
+            )
+        connection.execute("PRAGMA synchronous = NORMAL")
+        if version == 0:
+            _use_write_ahead_log(connection)
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                if connection.execute("PRAGMA user_version").fetchone()[0] == 0:
+                    for statement in _SCHEMA:
+                        connection.execute(statement)
+
+    def _explain(self, error: Exception) -> JournalError:
+        code = getattr(error, "sqlite_errorname", "")
+        if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            advice = "It is damaged. Restore it from a backup, or move it away to start a new history."
+        elif code.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")) or isinstance(error, PermissionError):
+            advice = "Make its folder writable, or copy the project to one that is."
+        elif code.startswith("SQLITE_BUSY"):
+            advice = "Another program holds it. Close that program and try again."
+        else:
+            advice = "Check that the disk has room and can be written."
+        return JournalError(f"The history {self.path} cannot be used: {error}. {advice}")
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    # SQLite does not wait for this lock by itself when two processes create the file at once.
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                raise
+            time.sleep(0.005)

@@ -1,0 +1,63 @@
+"""Where a step stands in its turn.
+
+A step's key is its span id without the trace id, so it is the same in a resume, a replay and a fork.
+It depends on the step's place alone, never on when it ran.
+"""
+
+from typing import Literal, NamedTuple, get_args
+
+# What happens around one tool call, in order. Edited arguments pass the guards a second time.
+Slot = Literal["pre", "before", "approval", "pre2", "before2", "call", "review", "after", "post"]
+_SLOT_ORDER = {slot: order for order, slot in enumerate(get_args(Slot))}
+_ITERATION = 1 << 28
+_CALL = 16
+
+
+class Place(NamedTuple):
+    segment: str
+    rank: int
+
+    def under(self, key: str) -> str:
+        return f"{key}.{self.segment}"
+
+
+STEP_START = Place("start", 0)
+ON_ERROR = Place("error", 1 << 52)
+CHILD = Place("run", 0)
+BACKGROUND_CHILD = Place("bg", 0)
+
+
+def compaction(iteration: int) -> Place:
+    return Place(f"c{iteration}", iteration * _ITERATION)
+
+
+def model(iteration: int) -> Place:
+    return Place(f"m{iteration}", iteration * _ITERATION + 1)
+
+
+def call(iteration: int, number: int, slot: Slot = "call") -> Place:
+    """Of the `number`th call, from 1, in that iteration's reply."""
+    suffix = "" if slot == "call" else f"-{slot}"
+    return Place(f"t{iteration}-{number}{suffix}", iteration * _ITERATION + number * _CALL + _SLOT_ORDER[slot])
+
+
+def step_end(iteration: int) -> Place:
+    return Place(f"end{iteration}", (iteration + 1) * _ITERATION - 1)
+
+
+def iteration_of(rank: int) -> int:
+    return rank // _ITERATION
+
+
+def key_of(span_id: str) -> str:
+    _, dot, rest = span_id.partition(".")
+    return dot + rest
+
+
+def is_within(key: str, top: str) -> bool:
+    return key == top or key.startswith(f"{top}.")
+
+
+def runs_with(key: str, top: str) -> bool:
+    """Whether the step starts and ends with `top`. A background task below it has a life of its own."""
+    return is_within(key, top) and f".{BACKGROUND_CHILD.segment}" not in key[len(top) :]

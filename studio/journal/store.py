@@ -1,0 +1,166 @@
+"""Reading and writing the journal's records."""
+
+import os
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from msgspec import json
+
+from studio.errors import StudioError
+from studio.journal.database import Database
+from studio.journal.owners import Owners
+from studio.journal.places import key_of
+from studio.journal.records import Chat, Detail, Span, Step, Task, Turn
+
+HISTORY_FOLDER = ".studio"
+
+_encode = json.Encoder().encode
+_chat = json.Decoder(Chat).decode
+_turn = json.Decoder(Turn).decode
+_task = json.Decoder(Task).decode
+_span = json.Decoder(Span).decode
+_payload = json.Decoder(tuple[Any, Any, Detail]).decode
+
+
+def new_id(size: int = 6) -> str:
+    return os.urandom(size).hex()
+
+
+def _step(span: bytes, payload: bytes) -> Step:
+    return Step(_span(span), *_payload(payload))
+
+
+class Journal:
+    """One project's history. Any number of threads and processes may use it at once."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.database = Database(folder)
+        self._owners = Owners(folder)
+        self._held: set[str] = set()
+
+    @classmethod
+    def of(cls, project_root: Path) -> "Journal":
+        return cls(project_root / HISTORY_FOLDER)
+
+    def transaction(self) -> AbstractContextManager[object]:
+        return self.database.transaction()
+
+    def close(self) -> None:
+        self.database.close()
+        self._owners.close()
+
+    def chat(self, chat_id: str) -> Chat:
+        for (record,) in self.database.rows("SELECT record FROM chats WHERE id = ?", (chat_id,)):
+            return _chat(record)
+        raise StudioError(f"There is no chat “{chat_id}” in this project's history.")
+
+    def chats(self, limit: int = 100) -> list[Chat]:
+        """The most recent first."""
+        rows = self.database.rows("SELECT record FROM chats ORDER BY updated DESC LIMIT ?", (limit,))
+        return [_chat(record) for (record,) in rows]
+
+    def turn(self, trace_id: str) -> Turn:
+        for (record,) in self.database.rows("SELECT record FROM turns WHERE id = ?", (trace_id,)):
+            return _turn(record)
+        raise StudioError(f"There is no trace “{trace_id}” in this project's history.")
+
+    def turns(self, chat_id: str) -> list[Turn]:
+        rows = self.database.rows("SELECT record FROM turns WHERE chat_id = ? ORDER BY number", (chat_id,))
+        return [_turn(record) for (record,) in rows]
+
+    def latest_turn(self) -> Turn | None:
+        sql = (
+            "SELECT record FROM turns WHERE id IN (SELECT trace_id FROM steps WHERE trace_id = turns.id AND depth = 0)"
+        )
+        rows = self.database.rows(f"{sql} ORDER BY started DESC LIMIT 1")
+        return _turn(rows[0][0]) if rows else None
+
+    def spans(self, trace_id: str) -> list[Span]:
+        """Without payloads; parents before their children."""
+        rows = self.database.rows("SELECT span FROM steps WHERE trace_id = ? ORDER BY depth", (trace_id,))
+        return [_span(span) for (span,) in rows]
+
+    def step(self, span_id: str) -> Step | None:
+        sql = "SELECT span, payload FROM steps WHERE trace_id = ? AND depth = ? AND key = ?"
+        rows = self.database.rows(sql, (span_id.partition(".")[0], span_id.count("."), key_of(span_id)))
+        return _step(*rows[0]) if rows else None
+
+    def steps(self, trace_id: str, max_depth: int = 1 << 30) -> dict[str, Step]:
+        """By key; parents before their children."""
+        sql = "SELECT key, span, payload FROM steps WHERE trace_id = ? AND depth <= ? ORDER BY depth"
+        return {key: _step(span, payload) for key, span, payload in self.database.rows(sql, (trace_id, max_depth))}
+
+    def task(self, task_id: str) -> Task:
+        for task in self._tasks("id = ?", task_id):
+            return task
+        raise StudioError(f"There is no task “{task_id}” in this project's history.")
+
+    def tasks(self, chat_id: str | None = None) -> list[Task]:
+        """By their time."""
+        return self._tasks("chat_id = ?", chat_id) if chat_id else self._tasks("TRUE")
+
+    def scheduled_tasks(self) -> list[Task]:
+        return self._tasks("status = 'scheduled'")
+
+    def put_chat(self, chat: Chat) -> None:
+        self._replace("chats", chat.id, chat.updated, _encode(chat).decode())
+
+    def put_turn(self, turn: Turn) -> None:
+        """A running turn becomes this process's own."""
+        with self.transaction():
+            owner = self._own(turn.id, turn.status == "running")
+            self._replace("turns", turn.id, turn.chat_id, turn.number, turn.started, owner, _encode(turn).decode())
+
+    def put_task(self, task: Task, *, working: bool = False) -> None:
+        """A task that waits for an answer is `running`, yet no process works on it."""
+        with self.transaction():
+            owner = self._own(task.id, working)
+            self._replace("tasks", task.id, task.chat_id, task.status, task.run_at, owner, _encode(task).decode())
+
+    def put_steps(self, steps: Iterable[Step]) -> None:
+        rows = []
+        for step in steps:
+            trace_id, dot, rest = step.span.id.partition(".")
+            payload = _encode((step.input, step.output, step.detail))
+            rows.append((trace_id, step.span.id.count("."), dot + rest, _encode(step.span), payload))
+        with self.database.transaction() as connection:
+            connection.executemany("REPLACE INTO steps VALUES (?, ?, ?, ?, ?)", rows)
+
+    def is_working_on(self, task: Task) -> bool:
+        """Whether some process is."""
+        return bool(self.database.rows("SELECT 1 FROM tasks WHERE id = ? AND owner IS NOT NULL", (task.id,)))
+
+    def let_go(self, record_id: str) -> None:
+        """Give up a turn or task whose end could not be written, so that it counts as crashed."""
+        self._held.discard(record_id)
+
+    def abandoned_turns(self) -> list[Turn]:
+        return [_turn(record) for record in self._abandoned("turns")]
+
+    def abandoned_tasks(self) -> list[Task]:
+        return [_task(record) for record in self._abandoned("tasks")]
+
+    def _abandoned(self, table: str) -> list[str]:
+        mine = self._owners.id
+        rows = self.database.rows(f"SELECT id, owner, record FROM {table} WHERE owner IS NOT NULL")
+        alive = {owner for owner in {row[1] for row in rows} - {mine} if self._owners.is_alive(owner)}
+        return [
+            record for id_, owner, record in rows if owner not in alive and (owner != mine or id_ not in self._held)
+        ]
+
+    def _own(self, record_id: str, owned: bool) -> str | None:
+        if not owned:
+            self._held.discard(record_id)
+            return None
+        self._held.add(record_id)
+        return self._owners.enrol()
+
+    def _tasks(self, condition: str, *parameters: object) -> list[Task]:
+        rows = self.database.rows(f"SELECT record FROM tasks WHERE {condition} ORDER BY run_at, id", parameters)
+        return [_task(record) for (record,) in rows]
+
+    def _replace(self, table: str, *values: object) -> None:
+        with self.database.transaction() as connection:
+            connection.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(values))})", values)

@@ -1,0 +1,39 @@
+"""The one short line that a step shows in a trace."""
+
+from typing import Any
+
+from msgspec import DecodeError, json
+
+from studio.journal.history import as_text
+from studio.journal.records import Message
+
+WIDTH = 120
+
+
+def one_line(text: str, width: int = WIDTH) -> str:
+    line = " ".join(text[: width * 4].split())
+    return line if len(line) <= width and len(text) <= width * 4 else f"{line[: width - 1]}…"
+
+
+def of_value(value: object) -> str:
+    if isinstance(value, dict):
+        fields = list(value.items())[:8]
+        return one_line(", ".join(f"{name} {as_text(item)[:WIDTH]}" for name, item in fields))
+    return "" if value is None else one_line(as_text(value))
+
+
+def of_reply(message: Message) -> str:
+    if calls := message.get("tool_calls"):
+        return f"asks for {counted(len(calls), 'tool')}"
+    return one_line(message.get("content") or "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def arguments_of(call: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return json.decode(call["function"]["arguments"], type=dict[str, Any])
+    except DecodeError:
+        return {}
