@@ -1,0 +1,182 @@
+"""Pygments colours for any QTextDocument.
+
+Lexing goes on in short slices between events. After an edit it starts at the nearest line where the lexer
+needs no history, and stops at the first such line past the edit, so a keystroke costs the same in any file.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from PySide6.QtCore import QObject, QTimer
+from PySide6.QtGui import QFont, QTextBlock, QTextCharFormat, QTextCursor, QTextDocument, QTextLayout
+
+from studio.ui.positions import document_text, qt_length
+from studio.ui.theme import theme
+
+if TYPE_CHECKING:
+    from pygments.lexer import Lexer
+
+_SLICE = 0.003
+_LONGEST_COLOURED_LINE = 4000
+_RESTART = 1
+_FRONT_MATTER = re.compile(r"---[ \t]*\n.*?^---[ \t]*\n", re.DOTALL | re.MULTILINE)
+_COLOURS = {
+    "Comment": "muted",
+    "Comment.Preproc": "agent",
+    "Keyword": "agent",
+    "Operator.Word": "agent",
+    "Name.Tag": "accent",
+    "Name.Function": "accent",
+    "Name.Class": "accent",
+    "Name.Builtin": "accent",
+    "Name.Attribute": "accent",
+    "Name.Decorator": "warning",
+    "Name.Label": "warning",
+    "Name.Namespace": "muted",
+    "Literal.String": "tool",
+    "Literal.Number": "warning",
+    "Punctuation.Indicator": "muted",
+    "Generic.Heading": "accent",
+    "Generic.Subheading": "accent",
+}
+
+Span = tuple[int, int, Any]  # start, length, Pygments token type
+
+
+@cache
+def lexer_for(language: str) -> "Lexer | None":
+    """The first call for a language compiles its patterns, which may be done ahead in a thread."""
+    from pygments.lexers import get_lexer_by_name
+    from pygments.util import ClassNotFound
+
+    try:
+        return get_lexer_by_name(language)
+    except ClassNotFound:
+        return None
+
+
+def token_format(kind: Any) -> QTextCharFormat | None:
+    """How a Pygments token type looks in the present theme; None for plain text."""
+    return _format(kind, theme.scheme)
+
+
+@cache
+def _format(kind: Any, scheme: str) -> QTextCharFormat | None:
+    name = ".".join(kind)
+    result = QTextCharFormat()
+    if name in ("Generic.Heading", "Generic.Subheading", "Generic.Strong"):
+        result.setFontWeight(QFont.Weight.Bold)
+    if name == "Generic.Emph":
+        result.setFontItalic(True)
+    while name and name not in _COLOURS:
+        name = name.rpartition(".")[0]
+    if name:
+        result.setForeground(theme.color(_COLOURS[name]))
+    return result if result.propertyCount() else None
+
+
+class Highlighter(QObject):
+    """`Highlighter(document, "yaml")` is all it takes; the document owns it. An unknown language stays plain."""
+
+    def __init__(self, document: QTextDocument, language: str) -> None:
+        super().__init__(document)
+        self._document = document
+        self._first, self._last = QTextCursor(document), QTextCursor(document)  # what is still to be coloured
+        self._work: Iterator[None] | None = None
+        self._timer = QTimer(self, interval=0)
+        self._timer.timeout.connect(self._advance)
+        document.documentLayout()  # without a layout, a document does not report its changes
+        document.contentsChange.connect(self._edited)
+        theme.changed.connect(self._colour_all)
+        self.set_language(language)
+
+    @property
+    def busy(self) -> bool:
+        return self._work is not None
+
+    def set_language(self, language: str) -> None:
+        self._language = language
+        self._colour_all()
+
+    def _colour_all(self) -> None:
+        self._edited(0, 0, self._document.characterCount())
+
+    def _edited(self, position: int, removed: int, added: int) -> None:
+        end = position + added
+        if self.busy:
+            position, end = min(position, self._first.position()), max(end, self._last.position())
+        limit = self._document.characterCount() - 1
+        self._first.setPosition(min(position, limit))
+        self._last.setPosition(min(end, limit))
+        self._work = self._colour()
+        self._timer.start()
+        self._advance()
+
+    def _advance(self) -> None:
+        deadline = perf_counter() + _SLICE
+        for _ in self._work or ():
+            if perf_counter() > deadline:
+                return
+        self._work = None
+        self._timer.stop()
+
+    def _colour(self) -> Iterator[None]:
+        block = self._first.block().previous()
+        while block.isValid() and block.userState() != _RESTART:
+            block = block.previous()
+        if not block.isValid():
+            block = self._document.firstBlock()
+        text = document_text(self._document, block.position()) + "\n"
+        spans: list[Span] = []
+        column, restart, in_fence, previous = 0, True, False, ""
+        for kind, value in self._tokens(text, block.position() == 0):
+            for piece in re.findall(r"[^\n]*\n|[^\n]+", value) if "\n" in value else filter(None, (value,)):
+                if column == 0:
+                    in_fence ^= self._language == "markdown" and block.text().lstrip().startswith("```")
+                    restart = not in_fence and self._needs_no_history(str(kind), previous)
+                    if restart and block.userState() == _RESTART and block.position() > self._last.position():
+                        return
+                length = qt_length(piece)
+                if column < _LONGEST_COLOURED_LINE:
+                    spans.append((column, length, kind))
+                column += length
+                if piece[-1] == "\n":
+                    self._paint(block, spans, restart)
+                    block, spans, column, previous = block.next(), [], 0, str(kind)
+                    if not block.isValid():
+                        return
+                    self._first.setPosition(block.position())
+                    self._last.setPosition(max(block.position() - 1, self._last.position()))
+                yield
+
+    def _tokens(self, text: str, from_top: bool) -> Iterator[tuple[Any, str]]:
+        parts = [(self._language, text)]
+        if self._language == "markdown" and from_top and (front := _FRONT_MATTER.match(text)):
+            parts = [("front matter", front[0]), ("markdown", text[front.end() :])]
+        for language, part in parts:
+            lexer = lexer_for("yaml" if language == "front matter" else language) or lexer_for("text")
+            assert lexer is not None
+            for _, kind, value in lexer.get_tokens_unprocessed(part):
+                yield kind, value
+
+    def _needs_no_history(self, kind: str, previous: str) -> bool:
+        """Whether lexing can start at a line, given its first token and the token that ended the line before."""
+        if self._language == "python":
+            return "String" not in previous
+        if self._language == "markdown":
+            return kind.endswith("eading")
+        return self._language == "text" or (self._language == "yaml" and kind == "Token.Name.Tag")
+
+    def _paint(self, block: QTextBlock, spans: list[Span], restart: bool) -> None:
+        ranges = []
+        for start, length, kind in spans:
+            if (look := token_format(kind)) is not None:
+                entry = QTextLayout.FormatRange()
+                entry.start, entry.length, entry.format = start, length, look
+                ranges.append(entry)
+        block.setUserState(_RESTART if restart else -1)
+        block.layout().setFormats(ranges)
+        self._document.markContentsDirty(block.position(), block.length())

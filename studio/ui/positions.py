@@ -1,0 +1,30 @@
+"""The one place where Qt's positions (UTF-16 units from 0) meet the project's (code points from 1)."""
+
+from PySide6.QtGui import QTextCursor, QTextDocument
+
+
+def qt_length(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+def document_text(document: QTextDocument, start: int = 0) -> str:
+    """Unlike `toPlainText`, this keeps no-break spaces."""
+    cursor = QTextCursor(document)
+    cursor.setPosition(start)
+    cursor.movePosition(QTextCursor.MoveOperation.End, QTextCursor.MoveMode.KeepAnchor)
+    return cursor.selectedText().replace("\u2029", "\n")
+
+
+def position_at(document: QTextDocument, line: int, column: int) -> int:
+    """A place past the end of a line or of the text is its end."""
+    block = document.findBlockByNumber(max(line, 1) - 1)
+    if not block.isValid():
+        return document.characterCount() - 1
+    return block.position() + qt_length(block.text()[: max(column, 1) - 1])
+
+
+def line_and_column(cursor: QTextCursor) -> tuple[int, int]:
+    before = QTextCursor(cursor)
+    before.clearSelection()
+    before.movePosition(QTextCursor.MoveOperation.StartOfBlock, QTextCursor.MoveMode.KeepAnchor)
+    return cursor.blockNumber() + 1, len(before.selectedText()) + 1
