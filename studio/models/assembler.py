@@ -1,0 +1,136 @@
+"""One reply, put together from the chunks of any transport."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from studio.journal.records import Message
+from studio.journal.usage import Usage, estimate_tokens
+from studio.models.calls import Calls
+from studio.models.chunks import Chunk, Counts, Delta
+from studio.models.contract import ModelReply, ModelRequest
+from studio.models.failures import error_in_stream
+from studio.models.prices import cost_of
+from studio.models.reasoning import Reasoning
+from studio.project.definitions import LlmInterface
+from studio.project.secrets import Secrets
+
+
+class Assembler:
+    def __init__(
+        self, interface: LlmInterface, request: ModelRequest, secrets: Secrets, show: Callable[[str], None]
+    ) -> None:
+        self._interface = interface
+        self._request = request
+        self._secrets = secrets
+        self._show = show
+        self._text: list[str] = []
+        self._held = ""  # the end of the text so far, while it may be the start of a key
+        self._calls = Calls(request)
+        self._reasoning = Reasoning()
+        self._characters = 0
+        self.counts: Counts | None = None
+        self.finish_reason: str | None = None
+        self.begun = False  # the provider accepted the request, so it may bill it
+
+    @property
+    def received(self) -> int:
+        """Grows with every piece of the reply, and not with keep-alives."""
+        return self._characters + self._calls.characters + self._reasoning.characters
+
+    def add(self, chunks: Iterable[Chunk]) -> None:
+        """Chunks that arrived together are shown together."""
+        self.begun = True
+        words: list[str] = []
+        try:
+            for chunk in chunks:
+                if chunk.error:
+                    raise error_in_stream(chunk.error)
+                if chunk.usage and (chunk.usage.prompt_tokens or chunk.usage.completion_tokens):
+                    self.counts = chunk.usage
+                for choice in chunk.choices or ():
+                    if choice.index:
+                        continue  # `n` in the params asked for alternatives
+                    if delta := choice.delta or choice.message:
+                        self._add_delta(delta, words)
+                    if choice.finish_reason:
+                        self.finish_reason = choice.finish_reason
+        finally:
+            if words:
+                self._add_text("".join(words))
+
+    def reply(self) -> ModelReply:
+        if self.finish_reason == "error":
+            raise error_in_stream("the provider gave no reason")
+        self._release(self._held)
+        cut_off = self.finish_reason in ("length", "content_filter")
+        calls, unparsed = self._calls.finish(cut_off, self._secrets)
+        message: Message = {"role": "assistant", "content": "".join(self._text)}
+        if calls:
+            message["content"] = message["content"] or None
+            message["tool_calls"] = calls
+        self._reasoning.keep_in(message, self._interface)
+        return ModelReply(message, unparsed, self._secrets.mask(self._reasoning.text), self.finish_reason)
+
+    def usage(self) -> Usage:
+        counts = self.counts or Counts()
+        sent, made = counts.prompt_tokens, counts.completion_tokens
+        # Counts that came before the end of a reply say too little.
+        estimated = not sent or made is None or (self.finish_reason is None and made < self.received / 10)
+        if estimated:
+            sent = sent or estimate_tokens(len(msgspec.json.encode((self._request.messages, self._request.tools))))
+            made = max(made or 0, estimate_tokens(self.received))
+        assert sent is not None and made is not None
+        details = counts.prompt_tokens_details
+        cached = (details and details.cached_tokens) or counts.prompt_cache_hit_tokens or 0
+        cost = cost_of(self._interface, sent, made, cached, counts.cache_creation_input_tokens or 0)
+        return Usage(sent, made, cost, cached, estimated)
+
+    def _add_delta(self, delta: Delta, words: list[str]) -> None:
+        if content := delta.content or delta.refusal:
+            words.append(content if isinstance(content, str) else self._text_of_parts(content))
+        for piece in delta.tool_calls or ():
+            self._calls.add(piece)
+        if (
+            delta.reasoning_content
+            or delta.reasoning
+            or delta.thinking_blocks
+            or delta.reasoning_items
+            or delta.reasoning_details
+        ):
+            self._reasoning.add(delta)
+
+    def _text_of_parts(self, parts: list[dict[str, Any]]) -> str:
+        """Mistral's reasoning models send typed parts where the others send text."""
+        for part in parts:
+            if isinstance(thought := part.get("thinking"), list):
+                self._reasoning.add(Delta(reasoning="".join(str(piece.get("text", "")) for piece in thought)))
+        return "".join(str(part.get("text") or "") for part in parts)
+
+    def _add_text(self, text: str) -> None:
+        self._characters += len(text)
+        text = self._held + text
+        safe = _before_open_secret(text, self._secrets.hidden)
+        self._held = text[safe:]
+        self._release(text[:safe])
+
+    def _release(self, text: str) -> None:
+        if text:
+            text = self._secrets.mask(text)
+            self._text.append(text)
+            self._show(text)
+
+
+def _before_open_secret(text: str, secrets: tuple[str, ...]) -> int:
+    """How much of the text can be masked now, because no key that begins in it ends later."""
+    safe, moved = len(text), True
+    while moved:
+        moved = False
+        for secret in secrets:
+            start = max(0, safe - len(secret) + 1)
+            while (start := text.find(secret[0], start, safe)) >= 0:
+                if secret.startswith(text[start : start + len(secret)]):
+                    safe, moved = start, True
+                start += 1
+    return safe

@@ -1,0 +1,117 @@
+"""Tool calls, put together from streamed pieces whose indexes and ids cannot be trusted."""
+
+from itertools import count
+from typing import Any
+
+import msgspec
+
+from studio.models.chunks import CallPiece
+from studio.models.contract import ModelRequest
+from studio.models.wire import fit_name
+from studio.project.secrets import Secrets
+
+SIGNATURE_FIELDS = ("extra_content", "provider_specific_fields")
+_OBJECT = msgspec.json.Decoder(dict[str, Any])
+
+
+def _is_object(text: str) -> bool:
+    try:
+        _OBJECT.decode(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+class _Call:
+    def __init__(self, index: int | None) -> None:
+        self.index = index
+        self.id = ""
+        self.name = ""
+        self.arguments: list[str] = []
+        self.signatures: dict[str, Any] = {}
+
+    def is_whole(self) -> bool:
+        return bool(self.arguments) and self.arguments[-1].rstrip()[-1:] == "}" and _is_object("".join(self.arguments))
+
+
+class Calls:
+    def __init__(self, request: ModelRequest) -> None:
+        self._request = request
+        self._calls: list[_Call] = []
+        self._by_index: dict[int | None, _Call] = {}
+        self._by_id: dict[str, _Call] = {}
+        self._named_again: _Call | None = None
+        self.characters = 0
+
+    def add(self, piece: CallPiece) -> None:
+        name, arguments = (piece.function.name or "", piece.function.arguments) if piece.function else ("", None)
+        if not isinstance(arguments, str):
+            arguments = "" if arguments is None else msgspec.json.encode(arguments).decode()
+        call = self._continued(piece, name)
+        if call is None:
+            if not (piece.id or name or arguments):
+                return
+            call = self._begin(piece.index)
+        elif name and name == call.name:
+            self._named_again = call
+        # Some servers repeat the name in every piece, so only a second object proves that it began a second call.
+        if call is self._named_again and arguments.lstrip().startswith("{") and call.is_whole():
+            name = call.name
+            call = self._begin(piece.index)
+        self._by_index[piece.index] = self._by_index[None] = call
+        if piece.id and not call.id:
+            call.id = piece.id
+            self._by_id[piece.id] = call
+        if name != call.name:
+            call.name += name
+            self.characters += len(name)
+        if arguments:
+            call.arguments.append(arguments)
+            self.characters += len(arguments)
+        for field in SIGNATURE_FIELDS:
+            if signature := getattr(piece, field):
+                call.signatures[field] = signature
+
+    def finish(self, cut_off: bool, secrets: Secrets) -> tuple[list[dict[str, Any]], dict[int, str]]:
+        """The calls as the history takes them, and the arguments that were not a JSON object."""
+        if not self._calls:
+            return [], {}
+        taken = {call["id"] for message in self._request.messages for call in message.get("tool_calls") or ()}
+        # Nine letters and digits, the only form that Mistral takes.
+        spare_ids = (f"call{number:05d}" for number in count(len(taken) + 1))
+        finished, unparsed = [], {}
+        for position, call in enumerate(self._calls):
+            while not call.id or call.id in taken:
+                call.id = next(spare_ids)
+            taken.add(call.id)
+            arguments = secrets.mask("".join(call.arguments))
+            if not arguments.strip() and not (cut_off and call is self._calls[-1]):
+                arguments = "{}"
+            elif not _is_object(arguments):
+                unparsed[position] = arguments
+                arguments = msgspec.json.encode({"unparsed_arguments": arguments}).decode()
+            function = {"name": fit_name(secrets.mask(call.name)), "arguments": arguments}
+            finished.append({"id": call.id, "type": "function", "function": function, **call.signatures})
+        return finished, unparsed
+
+    def _begin(self, index: int | None) -> _Call:
+        self._calls.append(_Call(index))
+        return self._calls[-1]
+
+    def _continued(self, piece: CallPiece, name: str) -> _Call | None:
+        """The call that this piece goes on with, if any."""
+        call = self._by_id.get(piece.id or "")
+        if call is None or piece.index not in (None, call.index):
+            call = self._by_index.get(piece.index)
+        if not name:
+            if call is None and not piece.id and (last := self._by_index.get(None)) and last.index is None:
+                return last
+            return call
+        if call is None or (piece.id and call.id and piece.id != call.id):
+            return None
+        if call.name and name != call.name:
+            # Either another call, or the rest of a name that came in pieces.
+            offered = {tool["function"]["name"] for tool in self._request.tools}
+            if call.arguments or (call.name + name not in offered and call.name in offered):
+                return None
+        return call

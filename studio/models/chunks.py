@@ -1,0 +1,55 @@
+"""A streamed reply in the OpenAI chat format, as leniently as servers really send it."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class Function(Struct, gc=False):
+    name: str | None = None
+    arguments: Any = None  # a piece of JSON text; from some servers, the whole object
+
+
+class CallPiece(Struct, gc=False):
+    index: int | None = None
+    id: str | None = None
+    function: Function | None = None
+    # Gemini's thought signature, from its own endpoint and from litellm
+    extra_content: dict[str, Any] | None = None
+    provider_specific_fields: dict[str, Any] | None = None
+
+
+class Delta(Struct, gc=False):
+    content: str | list[dict[str, Any]] | None = None
+    refusal: str | None = None
+    tool_calls: list[CallPiece] | None = None
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+    thinking_blocks: list[dict[str, Any]] | None = None  # Anthropic
+    reasoning_items: list[dict[str, Any]] | None = None  # OpenAI's Responses
+    reasoning_details: list[dict[str, Any]] | None = None  # OpenRouter
+
+
+class Choice(Struct, gc=False):
+    index: int | None = None
+    delta: Delta | None = None
+    message: Delta | None = None  # from a server that does not stream
+    finish_reason: str | None = None
+
+
+class InputDetails(Struct, gc=False):
+    cached_tokens: int | None = None
+
+
+class Counts(Struct, gc=False):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    prompt_tokens_details: InputDetails | None = None
+    prompt_cache_hit_tokens: int | None = None  # DeepSeek
+    cache_creation_input_tokens: int | None = None  # Anthropic
+
+
+class Chunk(Struct, gc=False):
+    choices: list[Choice] | None = None
+    usage: Counts | None = None
+    error: Any = None

@@ -1,0 +1,230 @@
+"""Asks a model: its key, its retries, then its fallbacks."""
+
+import asyncio
+import random
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from studio.errors import StudioError
+from studio.journal.records import Attempt
+from studio.journal.usage import Usage, format_duration
+from studio.models.assembler import Assembler
+from studio.models.chunks import Chunk
+from studio.models.contract import ModelError, ModelReply, ModelRequest, Progress
+from studio.models.failures import RequestError
+from studio.models.options import key_variable, parameters, patience
+from studio.models.prices import model_facts
+from studio.models.reasoning import history_for
+from studio.project.definitions import Config, LlmInterface, Team
+from studio.project.secrets import Secrets, check_key
+
+FIRST_BACKOFF = 0.5
+LONGEST_BACKOFF = 20.0
+LONGEST_RETRY_AFTER = 120.0  # beyond this, a fallback or an error serves better than a silent wait
+_LONGEST_MESSAGE = 700
+_PROBE_SECONDS = 60
+
+
+class Models:
+    """The models of one turn. Keys and scripts are read once for each."""
+
+    def __init__(self, team: Team, secrets: Secrets) -> None:
+        self._team = team
+        self._secrets = secrets
+        self._keys: dict[str, str | None] = {}
+        self._scripts: dict[str, Any] = {}
+        secrets.refresh()
+
+    def context_window(self, interface_name: str) -> int | None:
+        interface = self._team.config.interface(interface_name)
+        facts = model_facts(interface.model) if interface and interface.model else None
+        return facts.context_window if facts else None
+
+    async def complete(self, request: ModelRequest, progress: Progress) -> ModelReply:
+        failures: list[tuple[LlmInterface, str]] = []
+        for interface in _with_fallbacks(self._team.config, request.interface, set()):
+            if failures:
+                progress.retrying(Attempt(failures[-1][0].name, failures[-1][1], 0.0))
+            for retries in range(request.max_retries + 1):
+                try:
+                    return await self._ask(interface, request, progress)
+                except RequestError as failure:
+                    message = self._describe(interface, failure)
+                    wait = _wait_after(failure, retries)
+                if wait is None or retries == request.max_retries:
+                    failures.append((interface, message))
+                    break
+                progress.retrying(Attempt(interface.name, message, wait))
+                await asyncio.sleep(wait)
+        if not failures:
+            raise ModelError(f"There is no model `{request.interface}`. Add it to `llm_interfaces` in studio.yaml.")
+        raise ModelError("\n".join(f"{_title(interface)}: {message}" for interface, message in failures))
+
+    async def _ask(self, interface: LlmInterface, request: ModelRequest, progress: Progress) -> ModelReply:
+        params = parameters(interface, request)
+        shown = {**params, "extra_headers": list(params["extra_headers"])} if "extra_headers" in params else params
+        progress.sending(interface.name, interface.model or interface.script or "", interface.model is None, shown)
+        assembler = Assembler(interface, request, self._secrets, progress.text)
+        try:
+            if interface.model is None:
+                await self._play(interface, request, assembler)
+            else:
+                await self._stream(interface, request, params, assembler)
+            return assembler.reply()
+        finally:
+            if assembler.begun:
+                progress.used(assembler.usage())
+
+    async def _play(self, interface: LlmInterface, request: ModelRequest, assembler: Assembler) -> None:
+        from studio.models import scripted
+        from studio.project.script import read_script
+
+        path = interface.script or ""
+        try:
+            if path not in self._scripts:
+                self._scripts[path] = read_script(self._team.root, path)
+            await scripted.stream(self._scripts[path], request, assembler.add)
+        except StudioError as error:
+            raise RequestError(str(error), retry=False) from None
+
+    async def _stream(
+        self, interface: LlmInterface, request: ModelRequest, params: dict[str, Any], assembler: Assembler
+    ) -> None:
+        key = await self._key(interface)
+        if interface.transport == "direct":
+            from studio.models.direct import stream
+        else:
+            from studio.models.through_litellm import ready, stream
+
+            await ready()
+        seconds = patience(interface)
+        loop = asyncio.get_running_loop()
+        renewed = loop.time()
+
+        def receive(chunks: list[Chunk]) -> None:
+            nonlocal renewed
+            before = assembler.received
+            assembler.add(chunks)
+            if assembler.received != before and (now := loop.time()) - renewed > seconds / 100:
+                renewed = now
+                deadline.reschedule(now + seconds)
+
+        try:
+            async with asyncio.timeout(seconds) as deadline:
+                await stream(interface, key, params, history_for(interface, request.messages), request.tools, receive)
+        except TimeoutError:
+            assembler.begun = True
+            advice = "`timeout` in the interface's `params` sets how long to wait."
+            raise RequestError(f"The model sent nothing for {seconds:g} s. {advice}", retry=True) from None
+        except asyncio.CancelledError:
+            assembler.begun = True  # the provider may have read the prompt already
+            raise
+
+    async def _key(self, interface: LlmInterface) -> str | None:
+        name, required = key_variable(interface)
+        if name is None:
+            return None
+        try:
+            if name not in self._keys:
+                key = self._secrets.get(name, keyring=False) or await asyncio.to_thread(self._secrets.get, name)
+                if key:
+                    check_key(key, name)
+                self._keys[name] = key
+        except StudioError as error:
+            raise RequestError(str(error), retry=False) from None
+        if required and self._keys[name] is None:
+            where = "Set it in the environment or in the project's .env, or use Connect a model…"
+            raise RequestError(f"{name} is not set. {where}", retry=False)
+        return self._keys[name]
+
+    def _describe(self, interface: LlmInterface, failure: RequestError) -> str:
+        message = " ".join(self._secrets.mask(str(failure)).split())  # masked first, or a cut could leave half a key
+        if len(message) > _LONGEST_MESSAGE:
+            message = message[:_LONGEST_MESSAGE] + "…"
+        advice = ""
+        if failure.status in (401, 403):
+            name = key_variable(interface)[0]
+            advice = f"Check the key in {name}." if name else "No key was sent: name its variable in `api_key_env`."
+        elif failure.status == 404:
+            where = " and `api_base`, which often ends in /v1" if interface.api_base else ""
+            advice = f"Check the model's name{where}."
+        elif failure.wait and failure.wait > LONGEST_RETRY_AFTER:
+            advice = f"The provider asks to wait {format_duration(failure.wait)}."
+        return f"{message.removesuffix('.')}. {advice}" if advice else message
+
+
+def _with_fallbacks(config: Config, name: str, seen: set[str]) -> Iterator[LlmInterface]:
+    if name not in seen and (interface := config.interface(name)):
+        seen.add(name)
+        yield interface
+        for fallback in interface.fallback:
+            yield from _with_fallbacks(config, fallback, seen)
+
+
+def _wait_after(failure: RequestError, retries: int) -> float | None:
+    """Seconds until the next try, or None when there is no point in one."""
+    if not failure.retry or (failure.wait or 0) > LONGEST_RETRY_AFTER:
+        return None
+    if failure.wait is not None:
+        return failure.wait * random.uniform(1, 1.1)
+    return min(LONGEST_BACKOFF, FIRST_BACKOFF * 2.0 ** min(retries, 16)) * random.uniform(0.5, 1)
+
+
+def _title(interface: LlmInterface) -> str:
+    if interface.name == interface.model:
+        return interface.name
+    return f"Model `{interface.name}` ({interface.model or 'scripted'})"
+
+
+def warm_up(team: Team) -> None:
+    """Import what the team's models need. This blocks for seconds where that is litellm, so call it in a thread."""
+    names: set[str | None] = set()
+    for agent in team.agents.values():
+        names |= {agent.settings.llm_interface, agent.settings.secondary_model, agent.settings.compaction_interface}
+        names |= {spawner.model_role for spawner in agent.spawners}
+    seen: set[str] = set()
+    reachable = [interface for name in names if name for interface in _with_fallbacks(team.config, name, seen)]
+    transports = {interface.transport for interface in reachable if interface.model}
+    if "direct" in transports:
+        import studio.models.direct  # noqa: F401
+    if "litellm" in transports:
+        from studio.models.through_litellm import load
+
+        load()
+
+
+class _Unwatched:
+    def sending(self, interface: str, model: str, scripted: bool, params: dict[str, Any]) -> None: ...
+
+    def text(self, delta: str) -> None: ...
+
+    def used(self, usage: Usage) -> None: ...
+
+    def retrying(self, attempt: Attempt) -> None: ...
+
+
+async def probe(interface: LlmInterface, key: str | None) -> str:
+    """Send one tiny request with a tool in it, as an agent would. Without `key`, the environment or keyring gives it."""
+    if interface.model is None:
+        return "A scripted model needs no connection."
+    name = key_variable(interface)[0] or "the key field"
+    secrets = Secrets(None)
+    params = {"timeout": _PROBE_SECONDS, **interface.params}
+    tried = replace(interface, name=interface.model, fallback=(), params=params)
+    if key and key.strip():
+        secrets.lend(name, key)
+        tried = replace(tried, api_key_env=name)
+    function = {"name": "ping", "description": "Not needed.", "parameters": {"type": "object", "properties": {}}}
+    tools = [{"type": "function", "function": function}]
+    request = ModelRequest(tried.name, [{"role": "user", "content": "Say OK."}], tools, use_cache=False)
+    if tried.transport == "litellm":
+        from studio.models.through_litellm import ready
+
+        await ready()
+    started = time.perf_counter()
+    await Models(Team(Path(), Config({tried.name: tried}), {}), secrets).complete(request, _Unwatched())
+    return f"{interface.model} answered in {format_duration(time.perf_counter() - started)}."

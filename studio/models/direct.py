@@ -1,0 +1,167 @@
+"""The transport for an endpoint that speaks the OpenAI chat format itself."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from studio.journal.records import Message
+from studio.models.chunks import Chunk
+from studio.models.failures import RequestError, ended_early, explanation, refused
+from studio.project.definitions import LlmInterface
+
+_CHUNK = msgspec.json.Decoder(Chunk, strict=False)
+_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=20)
+_LONGEST_ERROR = 64 * 1024
+_END_OF_BODY_WAIT = 0.25
+_sessions: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[None, None]]] = {}
+
+
+async def _session() -> aiohttp.ClientSession:
+    loop = asyncio.get_running_loop()
+    if loop not in _sessions:
+        connector = aiohttp.TCPConnector(limit=0)
+        session = aiohttp.ClientSession(connector=connector, timeout=_TIMEOUT, cookie_jar=aiohttp.DummyCookieJar())
+        closer = _close_with_loop(loop, session)
+        _sessions[loop] = (session, closer)
+        await anext(closer)
+    return _sessions[loop][0]
+
+
+async def _close_with_loop(
+    loop: asyncio.AbstractEventLoop, session: aiohttp.ClientSession
+) -> AsyncGenerator[None, None]:
+    """A loop that shuts down finishes its open generators, and has no other hook."""
+    try:
+        yield
+    finally:
+        del _sessions[loop]
+        await session.close()
+
+
+@cache
+def _route(api_base: str) -> tuple[URL, str | None]:
+    """The address, and the proxy for it. aiohttp's `trust_env` would also send passwords from .netrc."""
+    base = URL(api_base)
+    if base.scheme not in ("http", "https") or not base.host:
+        raise ValueError(api_base)
+    url = base.with_path(base.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions")
+    proxy = None
+    if base.host not in ("127.0.0.1", "localhost", "::1"):
+        from urllib.request import getproxies, proxy_bypass
+
+        proxy = None if proxy_bypass(base.host) else getproxies().get(base.scheme)
+    return url.with_query(base.query), proxy
+
+
+async def stream(
+    interface: LlmInterface,
+    key: str | None,
+    params: dict[str, Any],
+    messages: list[Message],
+    tools: list[dict[str, Any]],
+    receive: Callable[[list[Chunk]], None],
+) -> None:
+    try:
+        url, proxy = _route(interface.api_base or "")
+    except ValueError:
+        raise RequestError("`api_base` must be an address like http://127.0.0.1:11434/v1.", retry=False) from None
+    body = {"model": (interface.model or "").removeprefix("openai/"), **params, "messages": messages}
+    headers = {"Content-Type": "application/json", "Accept": "text/event-stream"}
+    if key:
+        headers["Authorization"] = f"Bearer {key}"
+    # The same two params as in litellm, so that an interface means the same on either transport.
+    headers |= {str(name): str(value) for name, value in (body.pop("extra_headers", None) or {}).items()}
+    body |= body.pop("extra_body", None) or {}
+    if tools:
+        body["tools"] = tools
+    session = await _session()
+    try:
+        async with session.post(url, data=msgspec.json.encode(body), headers=headers, proxy=proxy) as response:
+            if response.status != 200:
+                said = await response.content.read(_LONGEST_ERROR)
+                raise refused(response.status, explanation(said), response.headers)
+            await _read(response, receive)
+    except aiohttp.ClientSSLError as error:
+        raise RequestError(f"No secure connection to {url.origin()}: {error.os_error}", retry=False) from None
+    except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
+        advice = "Check that the server is running, and `api_base`."
+        raise RequestError(f"Cannot connect to {url.origin()}. {advice}", retry=True) from None
+    except (aiohttp.ClientError, OSError):
+        raise ended_early() from None
+
+
+async def _read(response: aiohttp.ClientResponse, receive: Callable[[list[Chunk]], None]) -> None:
+    """Lines are split as bytes, so a character that arrives in two parts is whole before it is decoded."""
+    pending: list[bytes] = []
+    other: list[bytes] = []  # what came before any event: all of the reply, from a server that does not stream
+    streamed = finished = False
+    while True:
+        data = await response.content.readany()
+        pending.append(data)
+        if data and b"\n" not in data:
+            continue
+        lines = b"".join(pending).split(b"\n")
+        pending = [lines.pop()] if data else []
+        chunks, done = [], False
+        for line in lines:
+            if not line.startswith(b"data:"):
+                if not streamed and not line.startswith((b":", b"event:")):
+                    other.append(line)
+                continue
+            streamed = True
+            try:
+                chunks.append(_CHUNK.decode(line[5:]))
+            except ValueError:
+                if done := line[5:].strip() == b"[DONE]":
+                    break
+                if line[5:].strip():
+                    raise _not_a_reply(line) if data else ended_early() from None
+        receive(chunks)
+        finished = finished or _finishes(chunks)
+        if done:
+            return await _drain(response)
+        if not data:
+            break
+    if not streamed and (whole := b"\n".join(other).strip()):
+        return receive([_whole_reply(whole)])
+    if not finished:
+        raise ended_early()
+    return None
+
+
+def _finishes(chunks: list[Chunk]) -> bool:
+    return any(choice.finish_reason for chunk in reversed(chunks) for choice in chunk.choices or ())
+
+
+def _whole_reply(body: bytes) -> Chunk:
+    try:
+        chunk = _CHUNK.decode(body)
+    except ValueError:
+        raise _not_a_reply(body) from None
+    if not chunk.choices and not chunk.error:
+        raise _not_a_reply(body)
+    for choice in chunk.choices or ():
+        for index, call in enumerate((choice.message and choice.message.tool_calls) or ()):
+            call.index = index
+    return chunk
+
+
+def _not_a_reply(body: bytes) -> RequestError:
+    said = body[:_LONGEST_ERROR].decode(errors="replace")
+    return RequestError(
+        f"The server does not answer in the OpenAI format. Check `api_base`. It sent: {said}", retry=False
+    )
+
+
+async def _drain(response: aiohttp.ClientResponse) -> None:
+    """A connection is used again only if its response was read to the end."""
+    if not response.content.is_eof():
+        with suppress(TimeoutError, aiohttp.ClientError):
+            async with asyncio.timeout(_END_OF_BODY_WAIT):
+                await response.content.read()

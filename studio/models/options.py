@@ -1,0 +1,71 @@
+"""What an interface and an agent's settings come to in a request."""
+
+from typing import Any
+
+from studio.models.contract import ModelRequest
+from studio.models.prices import model_facts
+from studio.project.definitions import LlmInterface
+
+PATIENCE = 300.0  # a reasoning model can think for minutes before its first word
+# Providers that cannot be reached without a key. The others may have a login of their own, or need none.
+_KEYED = (
+    "anthropic",
+    "cerebras",
+    "deepseek",
+    "gemini",
+    "groq",
+    "mistral",
+    "moonshot",
+    "openai",
+    "openrouter",
+    "xai",
+)
+_OWN_LOGIN = ("bedrock", "ollama", "ollama_chat", "sagemaker", "vertex_ai")
+
+
+def key_variable(interface: LlmInterface) -> tuple[str | None, bool]:
+    """The variable that holds the interface's key, and whether it must be set."""
+    if interface.api_key_env:
+        return interface.api_key_env, True
+    provider, slash, _ = (interface.model or "").partition("/")
+    if interface.api_base or not slash or provider in _OWN_LOGIN:
+        return None, False
+    return f"{provider.upper()}_API_KEY", provider in _KEYED
+
+
+def patience(interface: LlmInterface) -> float:
+    """Seconds that a model may stay silent."""
+    seconds = interface.params.get("timeout")
+    return float(seconds) if isinstance(seconds, int | float) and seconds > 0 else PATIENCE
+
+
+def parameters(interface: LlmInterface, request: ModelRequest) -> dict[str, Any]:
+    """All that is sent beside the model, messages, tools and key. A param set to null is left out."""
+    if interface.model is None:
+        return {}
+    params: dict[str, Any] = {"stream_options": {"include_usage": True}}
+    if request.thinking != "off" and (effort := _effort(interface.model, request.thinking)):
+        params["reasoning_effort"] = effort
+    if request.use_cache and interface.transport == "litellm" and "claude" in interface.model.lower():
+        # Claude caches only up to a mark. The other providers cache by themselves.
+        marks = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
+        params["cache_control_injection_points"] = marks
+    params |= interface.params
+    params |= {"stream": True, "timeout": None}
+    if not request.tools:
+        params |= {"tool_choice": None, "parallel_tool_calls": None}
+    elif request.must_answer:
+        params["tool_choice"] = "none"
+    return {name: value for name, value in params.items() if value is not None}
+
+
+def _effort(model: str, thinking: str) -> str | None:
+    """The nearest level that the model has. One that the table does not know is sent the level as it is."""
+    facts = model_facts(model)
+    if facts is None:
+        return thinking
+    if not facts.reasoning:
+        return None
+    if thinking in ("xhigh", "max") and thinking not in facts.efforts:
+        return "xhigh" if "xhigh" in facts.efforts else "high"
+    return thinking

@@ -1,0 +1,93 @@
+"""A model's reasoning: its text for the trace, and the signed state that must go back to it unchanged."""
+
+from typing import Any
+
+from studio.journal.records import Message
+from studio.models.calls import SIGNATURE_FIELDS
+from studio.models.chunks import Delta
+from studio.project.definitions import LlmInterface
+
+# Marks a message that holds such state with the model that made it. Any other model would refuse the state.
+_AUTHOR = "reasoned_by"
+_STATE_FIELDS = ("thinking_blocks", "reasoning_items", "reasoning_details", "reasoning_content")
+
+
+class Reasoning:
+    def __init__(self) -> None:
+        self._text: list[str] = []
+        self._wants_text_back = False
+        self._blocks: list[dict[str, Any]] = []
+        self._unsigned: list[str] = []
+        self._items: list[dict[str, Any]] = []
+        self._details: list[dict[str, Any]] = []
+        self.characters = 0
+
+    @property
+    def text(self) -> str:
+        return "".join(self._text)
+
+    def add(self, delta: Delta) -> None:
+        text = delta.reasoning_content or delta.reasoning or ""
+        self._text.append(text)
+        self.characters += len(text) or 1
+        self._wants_text_back |= bool(delta.reasoning_content)
+        for block in delta.thinking_blocks or ():
+            self._add_block(block)
+        self._items += delta.reasoning_items or ()
+        for detail in delta.reasoning_details or ():
+            self._add_detail(detail)
+
+    def keep_in(self, message: Message, interface: LlmInterface) -> None:
+        calls = message.get("tool_calls", ())
+        signed = zip(_STATE_FIELDS, (self._blocks, self._items, self._details), strict=False)
+        state: dict[str, Any] = {field: value for field, value in signed if value}
+        if calls and self._wants_text_back and not state:
+            state["reasoning_content"] = self.text  # DeepSeek and Kimi refuse a call that comes back without it
+        if state or any(field in call for call in calls for field in SIGNATURE_FIELDS):
+            message.update(state, **{_AUTHOR: _author(interface)})
+
+    def _add_block(self, block: dict[str, Any]) -> None:
+        """A block's text comes in pieces, and its signature ends it."""
+        if block.get("type") == "redacted_thinking":
+            self._blocks.append(block)
+            return
+        text = block.get("thinking") or ""
+        if not block.get("signature"):
+            self._unsigned.append(text)
+            return
+        earlier = "".join(self._unsigned)
+        self._unsigned = []
+        # litellm repeats the whole text beside the signature.
+        whole = text if text == earlier else earlier + text
+        self._blocks.append({"type": "thinking", "thinking": whole, "signature": block["signature"]})
+
+    def _add_detail(self, detail: dict[str, Any]) -> None:
+        last = self._details[-1] if self._details else {}
+        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
+        if field and not last.get("signature") and all(last.get(key) == detail.get(key) for key in ("type", "index")):
+            joined = (last.get(field) or "") + (detail.get(field) or "")
+            last.update({key: value for key, value in detail.items() if value}, **{field: joined})
+        else:
+            self._details.append(dict(detail))
+
+
+def history_for(interface: LlmInterface, messages: list[Message]) -> list[Message]:
+    """The messages, with only the reasoning state that this model made itself."""
+    return [_as_sent(message, interface) if _AUTHOR in message else message for message in messages]
+
+
+def _as_sent(message: Message, interface: LlmInterface) -> Message:
+    if message[_AUTHOR] == _author(interface):
+        return _without(message, (_AUTHOR,))
+    plain = _without(message, (_AUTHOR, *_STATE_FIELDS))
+    if calls := plain.get("tool_calls"):
+        plain["tool_calls"] = [_without(call, SIGNATURE_FIELDS) for call in calls]
+    return plain
+
+
+def _author(interface: LlmInterface) -> str:
+    return interface.model or ""
+
+
+def _without(mapping: dict[str, Any], fields: tuple[str, ...]) -> dict[str, Any]:
+    return {key: value for key, value in mapping.items() if key not in fields}

@@ -1,0 +1,80 @@
+"""Tool names and schemas, as every provider accepts them."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import unquote
+from zlib import crc32
+
+LONGEST_NAME = 64
+_UNFIT = re.compile(r"[^A-Za-z0-9_-]")
+_DEFINITIONS = ("$defs", "definitions")
+_SCHEMAS_BY_NAME = ("properties", "patternProperties", "dependentSchemas")
+_DATA = ("const", "default", "enum", "example", "examples")
+# Definitions that each use the next one twice would double the schema at every level.
+_MOST_INLINED = 2000
+
+
+def fit_name(name: str) -> str:
+    return _UNFIT.sub("_", name)[:LONGEST_NAME] or "_"
+
+
+def wire_names(names: Iterable[str]) -> dict[str, str]:
+    """A unique name for each, unchanged when it is fit.
+
+    A changed name ends in a checksum of the original, so it stays the same whatever else is offered.
+    """
+    wire = {name: fit_name(name) for name in names}
+    taken = {name for name, fit in wire.items() if name == fit}
+    for name in sorted(wire.keys() - taken):
+        checksum = crc32(name.encode(errors="replace"))
+        while (candidate := f"{wire[name][: LONGEST_NAME - 7]}_{checksum & 0xFFFFFF:06x}") in taken:
+            checksum += 1
+        wire[name] = candidate
+        taken.add(candidate)
+    return wire
+
+
+def inline_refs(schema: dict[str, Any]) -> dict[str, Any]:
+    """A copy without `$ref` and `$defs`. Where a definition holds itself, only its type is kept."""
+    budget = _MOST_INLINED
+
+    def inline(node: Any, entered: tuple[str, ...]) -> Any:
+        nonlocal budget
+        if isinstance(node, list):
+            return [inline(item, entered) for item in node]
+        if not isinstance(node, dict):
+            return node
+        copy: dict[str, Any] = {}
+        if isinstance(reference := node.get("$ref"), str):
+            target = _follow(schema, reference)
+            budget -= 1
+            if reference in entered or budget < 0:
+                copy = {key: target[key] for key in ("type", "description") if key in target}
+                if copy.get("type") == "array":
+                    copy["items"] = {}  # OpenAI refuses an array without it
+            else:
+                copy = inline(target, (*entered, reference))
+        for key, value in node.items():
+            if key in _SCHEMAS_BY_NAME and isinstance(value, dict):
+                copy[key] = {name: inline(part, entered) for name, part in value.items()}
+            elif key == "discriminator" and isinstance(value, dict):
+                copy[key] = {name: part for name, part in value.items() if name != "mapping"}  # it holds references
+            elif key != "$ref" and key not in _DEFINITIONS:
+                copy[key] = value if key in _DATA else inline(value, entered)
+        return copy
+
+    inlined: dict[str, Any] = inline(schema, ("#",))
+    return inlined
+
+
+def _follow(schema: dict[str, Any], reference: str) -> dict[str, Any]:
+    """What a reference points to. One that leads outside the schema or nowhere allows anything."""
+    start, *steps = reference.split("/")
+    node: Any = schema if start == "#" else None
+    for step in steps:
+        key = unquote(step).replace("~1", "/").replace("~0", "~")
+        if isinstance(node, list):
+            node = {str(index): item for index, item in enumerate(node)}
+        node = node.get(key) if isinstance(node, dict) else None
+    return node if isinstance(node, dict) else {}

@@ -1,0 +1,195 @@
+"""Where keys are kept, and how they are kept out of everything else."""
+
+import io
+import json
+import os
+import re
+import tempfile
+import threading
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from studio.errors import StudioError
+
+MASK = "[hidden]"
+SERVICE = "subagent-studio"
+SHORTEST_SECRET = 8  # shorter values, such as the `ollama` that stands in for a key, are ordinary words
+_BOM = "\ufeff"
+_SECRET_NAME = re.compile(r"(?:(?:(?<![A-Z])|API|ACCESS|PRIVATE)KEYS?|TOKEN|SECRETS?|PASSW(?:OR)?D)(?![A-Z])")
+_SETTING_NAME = re.compile(
+    r"_(?:FILE|PATH|DIR|URL|URI|ENDPOINT|NAME|HEADER|TYPE|LIMIT|BUDGET|TTL)$"
+    r"|(?:SORT|PARTITION|PRIMARY|PUBLIC|GIT_CONFIG)_KEY"
+)
+
+
+@cache
+def _names_a_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name.upper()) and not _SETTING_NAME.search(name.upper()))
+
+
+class Secrets:
+    """The keys of one project. Safe to share between threads."""
+
+    def __init__(self, root: Path | None) -> None:
+        self._path = Path(root, ".env") if root else None
+        self._lent: dict[str, str] = {}
+        self._stamp: tuple[int, int, int] | None = None
+        self._dotenv: dict[str, str] = {}
+        self._lock = threading.Lock()
+        self._encoded: tuple[bytes, ...] = ()
+        self.hidden: tuple[str, ...] = ()  # longest first, so that a key that holds another is masked whole
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Learn what has come into the environment or `.env`, so that masking itself never has to look."""
+        self._hide(os.environ[name] for name in list(os.environ) if _names_a_secret(name))
+        try:
+            self._reread()
+        except StudioError:
+            return  # whoever asks for a value is told
+
+    @property
+    def dotenv(self) -> Mapping[str, str]:
+        self._reread()
+        return self._dotenv
+
+    def get(self, name: str, *, keyring: bool = True) -> str | None:
+        """From the environment, else `.env`, else the keyring, which can block while it is unlocked."""
+        found = self._lent.get(name) or os.environ.get(name) or self.dotenv.get(name)
+        value = (found or (keyring and _from_keyring(name)) or "").strip()
+        self._hide([value])
+        return value or None
+
+    def lend(self, name: str, value: str) -> None:
+        """Use a key that is being tried out and is not stored anywhere."""
+        self._lent[name] = value
+
+    def mask(self, text: str) -> str:
+        for secret in self.hidden:
+            if secret in text:
+                text = text.replace(secret, MASK)
+        return text
+
+    def mask_bytes(self, data: bytes) -> bytes:
+        """For UTF-8 text, JSON included."""
+        for secret in self._encoded:
+            if secret in data:
+                data = data.replace(secret, MASK.encode())
+        return data
+
+    def _hide(self, values: Iterable[str]) -> None:
+        new = {value for value in map(str.strip, values) if len(value) >= SHORTEST_SECRET and value not in self.hidden}
+        if not new:
+            return
+        in_json = {json.dumps(value, ensure_ascii=escape)[1:-1] for value in new for escape in (False, True)}
+        with self._lock:
+            self.hidden = tuple(sorted({*self.hidden, *new, *in_json}, key=len, reverse=True))
+            self._encoded = tuple(value.encode(errors="replace") for value in self.hidden)
+
+    def _reread(self) -> None:
+        if not (self._path and self._path.is_file()):  # a virtual environment is sometimes a folder named .env
+            self._stamp, self._dotenv = None, {}
+            return
+        status = self._path.stat()
+        stamp = (status.st_mtime_ns, status.st_size, status.st_ino)
+        if stamp != self._stamp:
+            from dotenv import dotenv_values
+
+            values = dotenv_values(stream=io.StringIO(_read(self._path).removeprefix(_BOM), newline=None))
+            self._dotenv = {name: value for name, value in values.items() if value is not None}
+            self._hide(value for name, value in self._dotenv.items() if _names_a_secret(name))
+            self._stamp = stamp
+
+
+def store_key(root: Path, name: str, value: str) -> Literal["keyring", ".env"]:
+    """Keep a key in the system keyring or, where there is none, in the project's `.env`."""
+    value = value.strip()
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise StudioError(f"`{name}` cannot name a variable. Use letters, digits and `_`, as in OPENAI_API_KEY.")
+    check_key(value)
+    path = Path(root, ".env")
+    if _to_keyring(name, value):
+        if path.is_file():
+            _edit_dotenv(path, name, None)  # .env is asked first, so an old key there would win
+        return "keyring"
+    _edit_dotenv(path, name, value)
+    return ".env"
+
+
+def check_key(value: str, called: str = "The key") -> None:
+    if not re.fullmatch(r"[!-~]+", value):
+        raise StudioError(f"{called} is empty, or holds a space, a line break or an unusual character. Paste it again.")
+
+
+def _from_keyring(name: str) -> str | None:
+    try:
+        import keyring
+
+        return keyring.get_password(SERVICE, name)
+    except Exception:  # each back end has its own way of saying that it is absent or locked
+        return None
+
+
+def _to_keyring(name: str, value: str) -> bool:
+    try:
+        import keyring
+
+        keyring.set_password(SERVICE, name, value)
+    except Exception:
+        return False
+    return _from_keyring(name) == value  # the null back end takes a key and forgets it
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_bytes().decode()
+    except UnicodeDecodeError:
+        raise StudioError(".env is not UTF-8. Save it as UTF-8.") from None
+    except OSError as error:
+        raise StudioError(f"Cannot read .env: {error.strerror}.") from None
+
+
+def _edit_dotenv(path: Path, name: str, value: str | None) -> None:
+    """Set or remove one variable, and leave every other byte as it is."""
+    from dotenv.parser import parse_stream
+
+    before = _read(path) if path.exists() else ""
+    newline = "\r\n" if "\r\n" in before else "\n"
+    assignment = re.compile(
+        rf"""((?:export[ \t]+)?'?{name}'?[ \t]*=[ \t]*)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|.*?(?=[ \t]+#|[\r\n]|$))"""
+        r"([^\r\n]*(?:\r\n|\r|\n|$))"
+    )
+    parts, found = [_BOM if before.startswith(_BOM) else ""], 0
+    for binding in parse_stream(io.StringIO(before.removeprefix(_BOM), newline="")):
+        text = binding.original.string
+        if binding.key == name and (match := assignment.search(text)):
+            found += 1
+            text = text[: match.start()] + ("" if value is None else match[1] + _quoted(value) + match[2])
+        parts.append(text)
+    after = "".join(parts)
+    if value is not None and not found:
+        gap = newline if after.removeprefix(_BOM) and not after.endswith(("\n", "\r")) else ""
+        after += f"{gap}{name}={_quoted(value)}{newline}"
+    if value is not None or after != before:
+        _write_privately(path.resolve(), after)
+
+
+def _quoted(value: str) -> str:
+    if re.fullmatch(r"[\w.:/+=@-]+", value):
+        return value
+    return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def _write_privately(path: Path, text: str) -> None:
+    try:
+        handle, name = tempfile.mkstemp(dir=path.parent, prefix=".env.")  # readable by its owner only
+        try:
+            with os.fdopen(handle, "wb") as file:
+                file.write(text.encode())
+            Path(name).replace(path)
+        finally:
+            Path(name).unlink(missing_ok=True)
+    except OSError as error:
+        raise StudioError(f"Cannot write .env: {error.strerror}.") from None
