@@ -1,0 +1,98 @@
+"""Problems, and the one table of their codes."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+Severity = Literal["error", "warning", "info"]
+
+
+class Problem(Struct, frozen=True, order=True):
+    """Lines and columns count code points from 1. The end is just past the last character."""
+
+    path: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    severity: Severity
+    code: str
+    message: str
+    # Set when it concerns one definition in a file of many, so that it stops only the agents that use that one.
+    subject: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}:{self.column}: {self.severity}: {self.message} [{self.code}]"
+
+
+CODES: dict[str, tuple[Severity, str]] = {
+    "no-data-product": ("error", "No folder of the project holds `AI/`, so there is no agent."),
+    "unreadable-file": ("error", "The file or folder cannot be opened, or the file is not UTF-8 text."),
+    "limit-exceeded": ("error", "The file is past a limit on size, nesting or alias expansion."),
+    "outside-project": ("error", "A path or a symbolic link leads out of the project. Nothing is read from there."),
+    "near-miss": ("error", "A file or folder would be skipped because its name or place is slightly wrong."),
+    "duplicate-name": ("error", "Two agents, skills or Data Products have one name, or a list names one thing twice."),
+    "yaml-syntax": ("error", "The text is not valid YAML. The file's other Problems show once this one is mended."),
+    "unknown-key": ("error", "The key does not exist, or belongs elsewhere. Start your own keys with `x-`."),
+    "duplicate-key": ("error", "A key appears twice in one mapping."),
+    "missing-key": ("error", "A required key is absent or empty."),
+    "conflicting-keys": ("error", "Two keys that exclude each other are both set."),
+    "wrong-type": ("error", "The value is not of the key's type."),
+    "invalid-value": ("error", "The value has the right type, but is not one that the key allows."),
+    "no-effect": ("info", "The key belongs to another tool's format. It loads and does nothing here."),
+    "always-recorded": ("warning", "`observability: false` does not stop runs from being recorded."),
+    "front-matter": ("error", "A skill's YAML front matter is absent, or front matter is not closed by `---`."),
+    "missing-sub-agent": ("error", "A `sub_agents` entry names a file that does not exist."),
+    "missing-data-product": ("error", "`lu`, or a tool named `LU__<lu>__<flow>`, names no Data Product."),
+    "missing-linked-agent": ("error", "The Data Product has no top-level agent of that name."),
+    "missing-flow": ("error", "A tool is neither built in nor a flow of the Data Product or SharedObjects."),
+    "missing-hook": ("error", "A hook, or a tool's `before` or `after`, names no flow."),
+    "missing-skill": ("error", "No skill of that name is in the agent's folder, the Data Product or SharedObjects."),
+    "missing-prompt-file": ("error", "`system_prompt_file` names a file that does not exist."),
+    "missing-script": ("error", "A scripted model's `script` names a file that does not exist."),
+    "missing-database": ("warning", "`database` names a file that does not exist, so `query` would fail."),
+    "missing-interface": ("error", "A model setting, `model_role` or `fallback` names no model interface."),
+    "missing-mcp-interface": ("error", "The name is not among the MCP interfaces of `studio.yaml`."),
+    "planning-in-sub-agent": ("error", "Only a top-level agent can plan."),
+    "no-secondary-model": ("info", "Workers run on the agent's main model, which may cost more than you expect."),
+    "invalid-output-schema": ("error", "`output_schema` is not a valid JSON Schema."),
+    "key-in-file": ("error", "An API key is written into a project file. Keep it in `.env` or the keyring."),
+    "flow-syntax": ("error", "A file in `Flows/` is not valid Python."),
+    "duplicate-flow": ("error", "Two flows in one `Flows/` folder have the same name."),
+    "missing-import": ("error", "A flow file imports a module that is neither beside it nor installed."),
+}
+
+
+def problem_at(path: str, text: str, start: int, end: int, code: str, message: str, subject: str = "") -> Problem:
+    """A Problem between two offsets of the file's text."""
+    return Problem(
+        path, *line_and_column(text, start), *line_and_column(text, end), CODES[code][0], code, message, subject
+    )
+
+
+def path_problem(path: str, code: str, message: str) -> Problem:
+    """A Problem with a whole file or folder."""
+    return problem_at(path, "", 0, 0, code, message)
+
+
+def line_and_column(text: str, offset: int) -> tuple[int, int]:
+    offset = min(offset, len(text))
+    return text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+
+
+def nearest(name: str, candidates: Iterable[str], count: int = 1, cutoff: float = 0.7) -> list[str]:
+    """The candidates that `name` may be a slip for, best first. Case, `_` and `-` make no difference."""
+    from difflib import get_close_matches
+
+    folded = {_fold(candidate): candidate for candidate in candidates}
+    return [folded[match] for match in get_close_matches(_fold(name[:100]), folded, count, cutoff)]
+
+
+def did_you_mean(name: str, candidates: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing."""
+    return "".join(f" Did you mean `{match}`?" for match in nearest(name, candidates))
+
+
+def _fold(name: str) -> str:
+    return name.casefold().replace("_", "").replace("-", "")

@@ -1,0 +1,121 @@
+"""Files as text. In memory a line ends in `\\n` and there is no BOM; saving puts back what the file had."""
+
+import contextlib
+import errno
+import os
+import re
+import stat
+from pathlib import Path
+
+from msgspec import Struct
+
+from studio.errors import StudioError
+
+MAX_FILE_BYTES = 2_000_000
+_BOM = "\ufeff"
+_LINE_END = re.compile(r"\r\n|\r|\n")
+
+
+class UnreadableText(StudioError):
+    """The bytes are not text that a project may hold."""
+
+    def __init__(self, message: str, code: str = "unreadable-file", before: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+        self.before = before  # the text ahead of the fault
+
+
+class TextStyle(Struct, frozen=True):
+    bom: bool = False
+    newline: str = "\n"  # the commonest line end, which new lines get
+    mixed: str | None = None  # the text as it was read, kept only where its line ends differ
+
+
+class TextFile(Struct, frozen=True):
+    text: str
+    style: TextStyle = TextStyle()
+
+
+def read_text(path: str | Path) -> TextFile:
+    """Raises OSError, or UnreadableText with the cause."""
+    with open(path, "rb") as file:  # noqa: PTH123 (making a Path costs as much as reading a small file)
+        if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+            raise too_large()
+        return decode(file.read())
+
+
+def too_large() -> UnreadableText:
+    return UnreadableText(f"The file is larger than {MAX_FILE_BYTES // 10**6} MB. Split it.", "limit-exceeded")
+
+
+def decode(data: bytes) -> TextFile:
+    if b"\0" in data:
+        raise UnreadableText("The file is UTF-16 or binary, not UTF-8 text. Save it as UTF-8.")
+    try:
+        raw = data.decode()
+    except UnicodeDecodeError as error:
+        message = f"The file is not UTF-8: it holds the byte 0x{data[error.start]:02X}. Save it as UTF-8."
+        raise UnreadableText(message, before=normalize(data[: error.start].decode())) from None
+    bom = raw.startswith(_BOM)
+    raw = raw.removeprefix(_BOM)
+    if "\r" not in raw:
+        return TextFile(raw, TextStyle(bom))
+    pairs = raw.count("\r\n")
+    counts = {"\r\n": pairs, "\n": raw.count("\n") - pairs, "\r": raw.count("\r") - pairs}
+    newline = max(counts, key=counts.__getitem__)
+    mixed = raw if counts[newline] < sum(counts.values()) else None
+    return TextFile(_LINE_END.sub("\n", raw), TextStyle(bom, newline, mixed))
+
+
+def normalize(text: str) -> str:
+    return text.removeprefix(_BOM).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def encode(text: str, style: TextStyle) -> bytes:
+    text = _LINE_END.sub("\n", text)
+    raw = text.replace("\n", style.newline) if style.mixed is None else _with_old_ends(text, style.mixed, style.newline)
+    try:
+        return (_BOM * style.bom + raw).encode()
+    except UnicodeEncodeError as error:
+        line = len(_LINE_END.findall(error.object[: error.start])) + 1
+        raise StudioError(f"Line {line} holds a broken character that UTF-8 cannot store. Delete it.") from None
+
+
+def _with_old_ends(text: str, old: str, newline: str) -> str:
+    from difflib import SequenceMatcher
+
+    lines, old_lines, old_ends = text.split("\n"), _LINE_END.split(old), [*_LINE_END.findall(old), newline]
+    ends = [newline] * len(lines)
+    for _, old_start, old_stop, start, stop in SequenceMatcher(None, old_lines, lines).get_opcodes():
+        kept = min(old_stop - old_start, stop - start)
+        ends[start : start + kept] = old_ends[old_start : old_start + kept]
+    ends[-1] = ""
+    for index in range(len(lines) - 1):
+        if ends[index] == "\r" and not lines[index + 1] and ends[index + 1] == "\n":
+            ends[index + 1] = "\r"  # together the two would read as one line end
+    return "".join(line + end for line, end in zip(lines, ends, strict=True))
+
+
+def save_text(path: Path, text: str, style: TextStyle = TextStyle()) -> None:  # noqa: B008 (it is immutable)
+    """Replace the file in one step. If that fails, the old file is whole."""
+    save_bytes(path, encode(text, style))
+
+
+def save_bytes(path: Path, data: bytes) -> None:
+    target = Path(os.path.realpath(path))  # a symbolic link stays one
+    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+    if mode is not None and not (mode & 0o222 and os.access(target, os.W_OK)):
+        raise PermissionError(errno.EACCES, "The file is read-only", str(path))
+    draft = target.with_name(f".{os.urandom(6).hex()}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if mode is not None:
+                draft.chmod(mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        raise OSError(error.errno, error.strerror, str(path)) from None
