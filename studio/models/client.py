@@ -5,7 +5,7 @@ import random
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -22,6 +22,9 @@ from studio.models.reasoning import history_for
 from studio.project.definitions import Config, LlmInterface, Team
 from studio.project.secrets import Secrets, check_key
 
+if TYPE_CHECKING:
+    from studio.project.script import Script
+
 FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 20.0
 LONGEST_RETRY_AFTER = 120.0  # beyond this, a fallback or an error serves better than a silent wait
@@ -36,7 +39,7 @@ class Models:
         self._team = team
         self._secrets = secrets
         self._keys: dict[str, str | None] = {}
-        self._scripts: dict[str, Any] = {}
+        self._scripts: dict[str, Script] = {}
         secrets.refresh()
 
     def context_window(self, interface_name: str) -> int | None:
@@ -208,7 +211,7 @@ class _Unwatched:
 
 
 async def probe(interface: LlmInterface, key: str | None) -> str:
-    """Send one tiny request with a tool in it, as an agent would. Without `key`, the environment or keyring gives it."""
+    """Send one tiny request with a tool in it. Without `key`, the environment or the keyring gives it."""
     if interface.model is None:
         return "A scripted model needs no connection."
     name = key_variable(interface)[0] or "the key field"

@@ -1,7 +1,7 @@
 """The transport for an endpoint that speaks the OpenAI chat format itself."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -12,36 +12,13 @@ from yarl import URL
 
 from studio.journal.records import Message
 from studio.models.chunks import Chunk
-from studio.models.failures import RequestError, ended_early, explanation, refused
+from studio.models.failures import RequestError, ended_early, explanation, refused, unreachable
+from studio.models.sessions import shared_session
 from studio.project.definitions import LlmInterface
 
 _CHUNK = msgspec.json.Decoder(Chunk, strict=False)
-_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=20)
 _LONGEST_ERROR = 64 * 1024
 _END_OF_BODY_WAIT = 0.25
-_sessions: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[None, None]]] = {}
-
-
-async def _session() -> aiohttp.ClientSession:
-    loop = asyncio.get_running_loop()
-    if loop not in _sessions:
-        connector = aiohttp.TCPConnector(limit=0)
-        session = aiohttp.ClientSession(connector=connector, timeout=_TIMEOUT, cookie_jar=aiohttp.DummyCookieJar())
-        closer = _close_with_loop(loop, session)
-        _sessions[loop] = (session, closer)
-        await anext(closer)
-    return _sessions[loop][0]
-
-
-async def _close_with_loop(
-    loop: asyncio.AbstractEventLoop, session: aiohttp.ClientSession
-) -> AsyncGenerator[None, None]:
-    """A loop that shuts down finishes its open generators, and has no other hook."""
-    try:
-        yield
-    finally:
-        del _sessions[loop]
-        await session.close()
 
 
 @cache
@@ -80,18 +57,15 @@ async def stream(
     body |= body.pop("extra_body", None) or {}
     if tools:
         body["tools"] = tools
-    session = await _session()
+    session = await shared_session()
     try:
         async with session.post(url, data=msgspec.json.encode(body), headers=headers, proxy=proxy) as response:
             if response.status != 200:
                 said = await response.content.read(_LONGEST_ERROR)
                 raise refused(response.status, explanation(said), response.headers)
             await _read(response, receive)
-    except aiohttp.ClientSSLError as error:
-        raise RequestError(f"No secure connection to {url.origin()}: {error.os_error}", retry=False) from None
-    except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
-        advice = "Check that the server is running, and `api_base`."
-        raise RequestError(f"Cannot connect to {url.origin()}. {advice}", retry=True) from None
+    except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+        raise unreachable(interface, error if isinstance(error, aiohttp.ClientSSLError) else None) from None
     except (aiohttp.ClientError, OSError):
         raise ended_early() from None
 
@@ -154,9 +128,8 @@ def _whole_reply(body: bytes) -> Chunk:
 
 def _not_a_reply(body: bytes) -> RequestError:
     said = body[:_LONGEST_ERROR].decode(errors="replace")
-    return RequestError(
-        f"The server does not answer in the OpenAI format. Check `api_base`. It sent: {said}", retry=False
-    )
+    advice = "The server does not answer in the OpenAI format. Check `api_base`."
+    return RequestError(f"{advice} It sent: {said}", retry=False)
 
 
 async def _drain(response: aiohttp.ClientResponse) -> None:

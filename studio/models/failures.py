@@ -1,10 +1,13 @@
 """Why one request failed, and whether another may do better."""
 
+import re
 import time
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
+
+from studio.project.definitions import LlmInterface
 
 _TRANSIENT = (408, 409, 425, 429)
 
@@ -21,6 +24,15 @@ def refused(status: int, said: str, headers: Mapping[str, str]) -> RequestError:
     """`headers` ignores letter case, or has lower-case names."""
     retry = status in _TRANSIENT or status >= 500
     return RequestError(f"HTTP {status}: {said}", retry=retry, status=status, wait=_retry_after(headers))
+
+
+def unreachable(interface: LlmInterface, insecure: Exception | None) -> RequestError:
+    if insecure:
+        return RequestError(f"No secure connection: {insecure}", retry=False)
+    if not interface.api_base:
+        return RequestError("Cannot connect to the provider. Check the network.", retry=True)
+    address = re.sub(r"(?<=//)[^/]*@|\?.*", "", interface.api_base)  # without a password or query
+    return RequestError(f"Cannot connect to {address}. Check that the server is running, and `api_base`.", retry=True)
 
 
 def ended_early() -> RequestError:

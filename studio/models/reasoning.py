@@ -17,7 +17,7 @@ class Reasoning:
         self._text: list[str] = []
         self._wants_text_back = False
         self._blocks: list[dict[str, Any]] = []
-        self._unsigned: list[str] = []
+        self._block_index: int | None = None
         self._items: list[dict[str, Any]] = []
         self._details: list[dict[str, Any]] = []
         self.characters = 0
@@ -39,27 +39,26 @@ class Reasoning:
 
     def keep_in(self, message: Message, interface: LlmInterface) -> None:
         calls = message.get("tool_calls", ())
-        signed = zip(_STATE_FIELDS, (self._blocks, self._items, self._details), strict=False)
+        blocks = [block for block in self._blocks if block.get("signature") or block.get("data")]
+        signed = zip(_STATE_FIELDS, (blocks, self._items, self._details), strict=False)
         state: dict[str, Any] = {field: value for field, value in signed if value}
         if calls and self._wants_text_back and not state:
             state["reasoning_content"] = self.text  # DeepSeek and Kimi refuse a call that comes back without it
         if state or any(field in call for call in calls for field in SIGNATURE_FIELDS):
             message.update(state, **{_AUTHOR: _author(interface)})
 
-    def _add_block(self, block: dict[str, Any]) -> None:
+    def _add_block(self, piece: dict[str, Any]) -> None:
         """A block's text comes in pieces, and its signature ends it."""
-        if block.get("type") == "redacted_thinking":
-            self._blocks.append(block)
-            return
-        text = block.get("thinking") or ""
-        if not block.get("signature"):
-            self._unsigned.append(text)
-            return
-        earlier = "".join(self._unsigned)
-        self._unsigned = []
-        # litellm repeats the whole text beside the signature.
-        whole = text if text == earlier else earlier + text
-        self._blocks.append({"type": "thinking", "thinking": whole, "signature": block["signature"]})
+        piece = dict(piece)
+        index = piece.pop("index", None)
+        last = self._blocks[-1] if self._blocks else {}
+        goes_on = not last.get("signature") if index is None else index == self._block_index
+        self._block_index = index
+        if goes_on and last.get("type") == piece.get("type") == "thinking":
+            joined = {key: (last.get(key) or "") + (piece.get(key) or "") for key in ("thinking", "signature")}
+            last.update(piece, **joined)
+        else:
+            self._blocks.append(piece)
 
     def _add_detail(self, detail: dict[str, Any]) -> None:
         last = self._details[-1] if self._details else {}

@@ -158,7 +158,8 @@ def _edit_dotenv(path: Path, name: str, value: str | None) -> None:
     before = _read(path) if path.exists() else ""
     newline = "\r\n" if "\r\n" in before else "\n"
     assignment = re.compile(
-        rf"""((?:export[ \t]+)?'?{name}'?[ \t]*=[ \t]*)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|.*?(?=[ \t]+#|[\r\n]|$))"""
+        rf"((?:export[ \t]+)?'?{name}'?[ \t]*=[ \t]*)"
+        r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|.*?(?=[ \t]+#|[\r\n]|$))"""
         r"([^\r\n]*(?:\r\n|\r|\n|$))"
     )
     parts, found = [_BOM if before.startswith(_BOM) else ""], 0

@@ -1,6 +1,7 @@
 import pytest
 
 from studio.models import client
+from tests.models.asking import Asker
 from tests.support.provider import Provider
 
 
@@ -13,3 +14,13 @@ def provider():
 @pytest.fixture(autouse=True)
 def short_backoff(monkeypatch):
     monkeypatch.setattr(client, "FIRST_BACKOFF", 0.001)
+
+
+@pytest.fixture(params=["direct", "litellm"])
+def ask(request, provider, tmp_path):
+    return Asker(tmp_path, model="openai/fake", api_base=provider.url, transport=request.param)
+
+
+@pytest.fixture
+def ask_directly(provider, tmp_path):
+    return Asker(tmp_path, model="openai/fake", api_base=provider.url, transport="direct")

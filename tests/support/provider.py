@@ -5,6 +5,7 @@
 
 `respond` may be sync or async, and may block. It returns text, a `call`, a list of both, or `fail`, `chunks` or `hang`.
 Leaving the block fails the test if a request was refused or `respond` raised.
+Anthropic's route, /v1/messages, is there for replies written with `chunks`; its requests are not checked.
 """
 
 import asyncio
@@ -221,6 +222,7 @@ class Provider:
         self._loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
         app = web.Application(client_max_size=1 << 30)
         app.router.add_post("/v1/chat/completions", self._handle)
+        app.router.add_post("/v1/messages", self._handle)
         runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
         await runner.setup()
         await web.SockSite(runner, self._socket, backlog=1024).start()
@@ -232,7 +234,7 @@ class Provider:
         request = Request(json.loads(await http.read()), http.headers)
         self.requests.append(request)
         try:
-            reply = await self._reply_to(request)
+            reply = await self._reply_to(request, checked=http.path != "/v1/messages")
             if isinstance(reply, Failure):
                 body = {"error": {"message": reply.message, "type": "fake_error"}}
                 return web.json_response(body, status=reply.status, headers=reply.headers)
@@ -240,9 +242,9 @@ class Provider:
         finally:
             request.closed.set()
 
-    async def _reply_to(self, request):
+    async def _reply_to(self, request, checked):
         try:
-            faults = [*_faults_of_tools(request.body), *_faults_of_messages(request.messages)]
+            faults = [*_faults_of_tools(request.body), *_faults_of_messages(request.messages)] if checked else []
             if not faults:
                 reply = await self._loop.run_in_executor(self._pool, self.respond, request)
                 reply = await reply if inspect.isawaitable(reply) else reply

@@ -1,0 +1,53 @@
+from pathlib import Path
+
+from studio.models.client import Models
+from studio.models.contract import ModelRequest
+from studio.project.definitions import Config, LlmInterface, Team
+from studio.project.secrets import Secrets
+
+
+class Recorder:
+    def __init__(self):
+        self.sent, self.deltas, self.usages, self.attempts = [], [], [], []
+
+    @property
+    def shown(self):
+        return "".join(self.deltas)
+
+    def sending(self, interface, model, scripted, params):
+        self.sent.append((interface, model, scripted, params))
+
+    def text(self, delta):
+        self.deltas.append(delta)
+
+    def used(self, usage):
+        self.usages.append(usage)
+
+    def retrying(self, attempt):
+        self.attempts.append(attempt)
+        self.deltas.clear()
+
+
+def tool(name):
+    return {"type": "function", "function": {"name": name, "parameters": {"type": "object", "properties": {}}}}
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+class Asker:
+    """Asks the interface `default`, and keeps what the last call reported in `seen`."""
+
+    def __init__(self, root, **defaults):
+        self.root, self.defaults, self.interfaces = Path(root), defaults, {}
+        self.define("default")
+
+    def define(self, name="default", **fields):
+        self.interfaces[name] = LlmInterface(name, **self.defaults | fields)
+
+    def __call__(self, *messages, tools=("ping", "pong"), **fields):
+        self.seen = Recorder()
+        messages = [{"role": "system", "content": "Be brief."}, *(messages or [user("Hello")])]
+        request = ModelRequest("default", messages, [tool(name) for name in tools], **fields)
+        return Models(Team(self.root, Config(self.interfaces), {}), Secrets(self.root)).complete(request, self.seen)

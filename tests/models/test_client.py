@@ -1,0 +1,202 @@
+import asyncio
+import copy
+import socket
+import subprocess
+import sys
+from email.utils import formatdate
+
+import pytest
+from msgspec.structs import replace
+
+from studio.models.client import probe
+from studio.models.contract import ModelError
+from studio.models.failures import refused
+from studio.project.definitions import LlmInterface
+from tests.models.asking import user
+from tests.support.provider import call, chunks, delta, ending, fail, hang, in_turn
+
+KEY = "sk-planted-0123456789"
+
+
+async def until(condition):
+    while not condition():
+        await asyncio.sleep(0.005)
+
+
+@pytest.mark.parametrize(("status", "requests"), [(500, 3), (503, 3), (429, 3), (400, 1), (401, 1), (404, 1)])
+async def test_only_what_may_pass_is_retried(ask, provider, status, requests):
+    provider.respond = lambda request: fail(status, "Not today")
+    with pytest.raises(ModelError, match=f"HTTP {status}: Not today"):
+        await ask(max_retries=2)
+    assert (len(provider.requests), len(ask.seen.attempts), ask.seen.usages) == (requests, requests - 1, [])
+
+
+async def test_retry_after_is_honoured(ask, provider):
+    provider.respond = in_turn(fail(429, retry_after=0.05), "Fine")
+    assert (await ask(max_retries=1)).message["content"] == "Fine"
+    assert 0.05 <= ask.seen.attempts[0].waited < 0.06
+
+
+async def test_a_very_long_retry_after_is_not_waited_for(ask, provider):
+    provider.respond = lambda request: fail(429, retry_after=3600)
+    with pytest.raises(ModelError, match="wait 60 min"):
+        await ask(max_retries=3)
+    assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("headers", "wait"),
+    [({"retry-after": formatdate(0)}, 0), ({"retry-after-ms": "250"}, 0.25), ({"retry-after": "soon"}, None)],
+)
+def test_forms_of_retry_after(headers, wait):
+    assert refused(429, "", headers).wait == wait
+
+
+async def test_a_retry_does_not_double_the_text(ask, provider):
+    provider.respond = in_turn(chunks(delta(content="All of")), "All of it")
+    assert (await ask(max_retries=1)).message["content"] == ask.seen.shown == "All of it"
+    assert [usage.estimated for usage in ask.seen.usages] == [True, False]
+
+
+async def test_keep_alives_time_out(ask, provider):
+    await ask()
+    provider.respond = lambda request: hang("Well", keep_alive=True)
+    ask.define(params={"timeout": 0.2})
+    with pytest.raises(ModelError, match=r"sent nothing for 0.2 s"):
+        await ask()
+
+
+async def test_fallbacks_are_tried_in_order_and_once(ask, provider):
+    provider.respond = lambda request: "From c" if request.body["model"] == "c" else fail(500)
+    ask.define(fallback=("a", "c"))
+    ask.define("a", model="openai/a", fallback=("default", "b"))
+    ask.define("b", model="openai/b", api_key_env="UNSET_KEY", fallback=("a",))
+    ask.define("c", model="openai/c")
+    assert (await ask(max_retries=1)).message["content"] == "From c"
+    assert [request.body["model"] for request in provider.requests] == ["fake", "fake", "a", "a", "c"]
+    assert [attempt.interface for attempt in ask.seen.attempts] == ["default", "default", "a", "a", "b"]
+    provider.respond = lambda request: fail(400)
+    with pytest.raises(ModelError, match=r"(?s)`default`.*`a`.*UNSET_KEY is not set.*`c`"):
+        await ask()
+
+
+async def test_cancelling_closes_the_stream_and_reports_usage(ask, provider):
+    provider.respond = lambda request: hang("Eight ch")
+    task = asyncio.create_task(ask(max_retries=3))
+    await until(lambda: ask.seen.shown or task.done())
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert [(usage.output_tokens, usage.estimated) for usage in ask.seen.usages] == [(2, True)]
+    await until(provider.requests[0].closed.is_set)
+
+
+async def test_connections_are_not_capped(ask, provider):
+    async def when_all_are_in(request):
+        await until(lambda: len(provider.requests) == 110)
+        return "Here"
+
+    provider.respond = when_all_are_in
+    assert {reply.message["content"] for reply in await asyncio.gather(*(ask() for _ in range(110)))} == {"Here"}
+
+
+async def test_a_server_that_is_not_running(ask):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        ask.define(api_base=f"http://127.0.0.1:{unused.getsockname()[1]}/v1")
+        with pytest.raises(ModelError, match=r"Cannot connect to http://127.0.0.1:\d+/v1. Check that the server"):
+            await ask()
+    assert ask.seen.usages == []
+
+
+async def test_an_address_gets_only_the_key_that_is_named(ask, provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    (ask.root / ".env").write_text("LOCAL_KEY=the-local-one\n")
+    await ask()
+    ask.define(api_key_env="LOCAL_KEY")
+    await ask()
+    assert provider.requests[1].headers["Authorization"] == "Bearer the-local-one"
+    assert KEY not in str([request.headers for request in provider.requests])
+
+
+async def test_a_missing_key_is_named(ask):
+    ask.define(model="anthropic/claude-sonnet-4-5", api_base=None, transport="litellm")
+    with pytest.raises(ModelError, match="ANTHROPIC_API_KEY is not set"):
+        await ask(max_retries=3)
+    assert ask.seen.attempts == []
+
+
+async def test_an_echoed_key_is_masked(ask, provider, monkeypatch, capfd, caplog):
+    monkeypatch.setenv("PLANTED", KEY)
+    ask.define(api_key_env="PLANTED")
+    echo = chunks(delta(reasoning_content=KEY), *(delta(content=letter) for letter in f"It is {KEY}."), *ending())
+    provider.respond = in_turn(fail(500, f"Bad: {KEY}"), echo, call("ping", key=KEY), fail(401, "x" * 680 + KEY))
+    reply = await ask(max_retries=1)
+    assert reply.message["content"] == ask.seen.shown == "It is [hidden]."
+    everything = [reply, vars(ask.seen), await ask()]
+    with pytest.raises(ModelError, match="Check the key in PLANTED") as failure:
+        await ask()
+    assert KEY[:8] not in str([everything, failure.value, failure.value.__context__, capfd.readouterr(), caplog.text])
+
+
+async def test_what_is_sent(ask, provider):
+    ask.define(params={"temperature": 0, "extra_body": {"top_k": 3}, "extra_headers": {"X-Team": "blue"}})
+    messages = [user("Hello")]
+    before = copy.deepcopy(messages)
+    await ask(*messages, must_answer=True, thinking="low")
+    await ask(tools=(), must_answer=True)
+    first, second = (request.body for request in provider.requests)
+    assert [first[name] for name in ("temperature", "top_k", "tool_choice", "reasoning_effort")] == [
+        0,
+        3,
+        "none",
+        "low",
+    ]
+    assert not second.keys() & {"tools", "tool_choice", "reasoning_effort"}
+    assert provider.requests[0].headers["X-Team"] == "blue"
+    assert messages == before and "blue" not in str(ask.seen.sent)
+
+
+@pytest.mark.parametrize(("model", "sent"), [("openai/gpt-4o", None), ("openai/o3", "high"), ("openai/own", "max")])
+async def test_thinking_is_the_nearest_level_that_the_model_has(ask_directly, provider, model, sent):
+    ask_directly.define(model=model)
+    await ask_directly(thinking="max")
+    assert provider.requests[0].body.get("reasoning_effort") == sent
+
+
+async def test_probe(ask, provider):
+    provider.respond = lambda request: "OK" if KEY in request.headers.get("Authorization", "") else fail(401, "No")
+    interface = replace(ask.interfaces["default"], api_key_env="SERVER_KEY")
+    assert (await probe(interface, f" {KEY}\n")).startswith("openai/fake answered in")
+    for key, message in [("wrong", "Check the key"), (None, "SERVER_KEY is not set"), ("a\nb", "Paste it again")]:
+        with pytest.raises(ModelError, match=message):
+            await probe(interface, key)
+    with pytest.raises(ModelError, match=r"Check the model's name and `api_base`"):
+        await probe(replace(interface, api_base=provider.url.removesuffix("/v1")), KEY)
+
+
+async def test_probe_names_an_unknown_provider():
+    with pytest.raises(ModelError, match="provider"):
+        await probe(LlmInterface("x", model="nobody/model"), None)
+
+
+PROGRAM = """
+import asyncio, sys
+from studio.models.client import probe
+from studio.project.definitions import LlmInterface
+
+def only_loopback(event, arguments):
+    if event == "socket.getaddrinfo" and arguments[0] != "127.0.0.1":
+        print("looked up", arguments[0])
+        raise OSError("offline")
+
+sys.addaudithook(only_loopback)
+for transport in ("direct", "direct", "litellm", "litellm"):
+    asyncio.run(probe(LlmInterface("x", "openai/gpt-4o", api_base=sys.argv[1], transport=transport), None))
+    print("litellm" in sys.modules)
+"""
+
+
+def test_a_process_stays_offline_and_quiet_and_imports_litellm_only_to_use_it(provider):
+    ran = subprocess.run([sys.executable, "-c", PROGRAM, provider.url], capture_output=True, text=True)
+    assert (ran.stdout.split(), ran.stderr) == (["False", "False", "True", "True"], "")
