@@ -71,7 +71,7 @@ def _calls(rule: Rule, values: dict[str, Any], request: ModelRequest) -> list[_C
 def _decide(script: Script, request: ModelRequest) -> tuple[str, list[_Call], list[str]]:
     """The text, the calls, and how they were chosen."""
     situation = _Situation(request.messages)
-    reasons = []
+    reasons: list[str] = []
     for rule in script.rules:
         if (values := situation.values_for(rule, request.agent)) is not None:
             try:

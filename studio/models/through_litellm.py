@@ -130,6 +130,8 @@ def _failure(error: BaseException, interface: LlmInterface) -> RequestError:
     if any(isinstance(cause, httpx.NetworkError | httpx.RemoteProtocolError | aiohttp.ClientError) for cause in causes):
         return ended_early()
     said = _provider_words(str(getattr(error, "message", error)))
+    if said.startswith("Stream ended before"):
+        return ended_early()
     status = getattr(error, "status_code", None)
     if not isinstance(status, int):
         return RequestError(f"litellm could not make the request: {said}", retry=False)

@@ -13,6 +13,7 @@ _SCHEMAS_BY_NAME = ("properties", "patternProperties", "dependentSchemas")
 _DATA = ("const", "default", "enum", "example", "examples")
 # Definitions that each use the next one twice would double the schema at every level.
 _MOST_INLINED = 2000
+_DEEPEST_INLINED = 30
 
 
 def fit_name(name: str) -> str:
@@ -49,7 +50,7 @@ def inline_refs(schema: dict[str, Any]) -> dict[str, Any]:
         if isinstance(reference := node.get("$ref"), str):
             target = _follow(schema, reference)
             budget -= 1
-            if reference in entered or budget < 0:
+            if reference in entered or budget < 0 or len(entered) > _DEEPEST_INLINED:
                 copy = {key: target[key] for key in ("type", "description") if key in target}
                 if copy.get("type") == "array":
                     copy["items"] = {}  # OpenAI refuses an array without it

@@ -17,7 +17,7 @@ from studio.project.yaml_tree import Document, KeyPath, Mapping, Sequence, follo
 
 PATH = r"[A-Za-z_][\w-]*(?:\.(?:[\w-]+|\*))*"
 # `{{name}}` stands for `{name}` itself. Other braces, such as those of JSON, are plain text.
-PLACEHOLDER = re.compile(rf"\{{(\{{{PATH}\}})\}}|\{{({PATH})(?::([^{{}}\s]+))?\}}")
+PLACEHOLDER = re.compile(rf"\{{(\{{{PATH}(?::[^{{}}\s]+)?\}})\}}|\{{({PATH})(?::([^{{}}\s]+))?\}}")
 _FORMAT = re.compile(r"number|table|list|,|,?\.\d[f%]")
 
 _NAMES = Either(Text(), ListOf(Text()))

@@ -97,7 +97,8 @@ class Secrets:
         if stamp != self._stamp:
             from dotenv import dotenv_values
 
-            values = dotenv_values(stream=io.StringIO(_read(self._path).removeprefix(_BOM), newline=None))
+            text = io.StringIO(_read(self._path).removeprefix(_BOM), newline=None)
+            values = dotenv_values(stream=text, interpolate=False)  # a `$` in a key is part of it
             self._dotenv = {name: value for name, value in values.items() if value is not None}
             self._hide(value for name, value in self._dotenv.items() if _names_a_secret(name))
             self._stamp = stamp

@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 
 from studio.models import client
@@ -9,6 +11,12 @@ from tests.support.provider import Provider
 def provider():
     with Provider() as provider:
         yield provider
+
+
+@pytest.fixture(autouse=True)
+def litellm_warnings():
+    """litellm silences these when it is imported, and pytest undoes that for each test."""
+    warnings.filterwarnings("ignore", message="Accessing the .* attribute on the instance|Pydantic serializer")
 
 
 @pytest.fixture(autouse=True)
