@@ -14,7 +14,7 @@ from studio.models.failures import error_in_stream
 from studio.models.prices import cost_of
 from studio.models.reasoning import Reasoning
 from studio.project.definitions import LlmInterface
-from studio.project.secrets import Secrets
+from studio.project.secrets import SHORTEST_SECRET, Secrets
 
 
 class Assembler:
@@ -72,6 +72,11 @@ class Assembler:
             message["tool_calls"] = calls
         self._reasoning.keep_in(message, self._interface)
         return ModelReply(message, unparsed, self._secrets.mask(self._reasoning.text), self.finish_reason)
+
+    def break_off(self) -> None:
+        """Show the last letters of a reply that will not go on, unless they are much of a key."""
+        if len(self._held) < SHORTEST_SECRET // 2:
+            self._release(self._held)
 
     def usage(self) -> Usage:
         counts = self.counts or Counts()

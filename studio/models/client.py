@@ -78,6 +78,9 @@ class Models:
             else:
                 await self._stream(interface, request, params, assembler)
             return assembler.reply()
+        except (RequestError, asyncio.CancelledError):
+            assembler.break_off()
+            raise
         finally:
             if assembler.begun:
                 progress.used(assembler.usage())

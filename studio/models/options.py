@@ -20,15 +20,20 @@ _KEYED = (
     "openrouter",
     "xai",
 )
-_OWN_LOGIN = ("bedrock", "ollama", "ollama_chat", "sagemaker", "vertex_ai")
+_OWN_LOGIN = ("bedrock", "ollama", "sagemaker", "vertex_ai")
 
 
 def key_variable(interface: LlmInterface) -> tuple[str | None, bool]:
     """The variable that holds the interface's key, and whether it must be set."""
     if interface.api_key_env:
         return interface.api_key_env, True
-    provider, slash, _ = (interface.model or "").partition("/")
-    if interface.api_base or not slash or provider in _OWN_LOGIN:
+    if interface.api_base or interface.model is None:
+        return None, False
+    provider, slash, _ = interface.model.partition("/")
+    if not slash:
+        facts = model_facts(interface.model)
+        provider = facts.provider if facts else ""
+    if not provider or provider.startswith(_OWN_LOGIN):
         return None, False
     return f"{provider.upper()}_API_KEY", provider in _KEYED
 

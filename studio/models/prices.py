@@ -24,6 +24,7 @@ class Rates(Struct, frozen=True):
 
 
 class ModelFacts(Struct, frozen=True):
+    provider: str
     tools: bool
     reasoning: bool
     efforts: tuple[str, ...]  # the thinking levels above `high` that it has
@@ -45,13 +46,13 @@ def _table() -> dict[str, msgspec.Raw]:
 def model_facts(model: str) -> ModelFacts | None:
     """None for a model that the table does not know."""
     provider, _, name = model.replace("/responses/", "/").replace("/converse/", "/").partition("/")
-    provider = provider.removesuffix("_chat") if provider == "ollama_chat" else provider
+    provider = provider.removesuffix("_chat")
     for key in (model, f"{provider}/{name}", name):
         if (raw := _table().get(key)) is not None:
-            entry = msgspec.json.decode(raw)
+            facts = _facts(msgspec.json.decode(raw))
             # A bare name belongs to one provider; another that hosts the same model has its own prices.
-            if key != name or str(entry.get("litellm_provider")).startswith(provider):
-                return _facts(entry)
+            if key != name or facts.provider.startswith(provider):
+                return facts
     return None
 
 
@@ -84,6 +85,7 @@ def _facts(entry: dict[str, Any]) -> ModelFacts:
     rates = [(tier * 1000, _rates(entry, f"_above_{tier}k_tokens")) for tier in tiers] if priced else []
     window = entry.get("max_input_tokens")
     return ModelFacts(
+        provider=str(entry.get("litellm_provider")),
         tools=bool(entry.get("supports_function_calling")),
         reasoning=bool(entry.get("supports_reasoning")),
         efforts=tuple(level for level in ("xhigh", "max") if entry.get(f"supports_{level}_reasoning_effort")),

@@ -38,6 +38,7 @@ def load() -> Any:
     import studio.models.sessions  # noqa: F401
 
     litellm.suppress_debug_info = True  # or it prints advice on standard output
+    litellm.token_counter(text="a")  # every request needs the tokenizer, which takes 0.2 s to load
     return litellm
 
 

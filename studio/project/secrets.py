@@ -22,6 +22,8 @@ _SETTING_NAME = re.compile(
     r"_(?:FILE|PATH|DIR|URL|URI|ENDPOINT|NAME|HEADER|TYPE|LIMIT|BUDGET|TTL)$"
     r"|(?:SORT|PARTITION|PRIMARY|PUBLIC|GIT_CONFIG)_KEY"
 )
+# Variables that a running flow was given from its project's .env. They are no other project's keys, and may be stale.
+exported_names: set[str] = set()
 
 
 @cache
@@ -57,7 +59,8 @@ class Secrets:
 
     def get(self, name: str, *, keyring: bool = True) -> str | None:
         """From the environment, else `.env`, else the keyring, which can block while it is unlocked."""
-        found = self._lent.get(name) or os.environ.get(name) or self.dotenv.get(name)
+        ambient = None if name in exported_names else os.environ.get(name)
+        found = self._lent.get(name) or ambient or self.dotenv.get(name)
         value = (found or (keyring and _from_keyring(name)) or "").strip()
         self._hide([value])
         return value or None

@@ -119,8 +119,10 @@ async def test_an_address_gets_only_the_key_that_is_named(ask, provider, monkeyp
     assert KEY not in str([request.headers for request in provider.requests])
 
 
-async def test_a_missing_key_is_named(ask):
-    ask.define(model="anthropic/claude-sonnet-4-5", api_base=None, transport="litellm")
+@pytest.mark.parametrize("model", ["anthropic/claude-sonnet-4-5", "claude-sonnet-4-5"])
+async def test_a_missing_key_is_named(ask_directly, model):
+    ask = ask_directly
+    ask.define(model=model, api_base=None, transport="litellm")
     with pytest.raises(ModelError, match="ANTHROPIC_API_KEY is not set"):
         await ask(max_retries=3)
     assert ask.seen.attempts == []
@@ -137,6 +139,15 @@ async def test_an_echoed_key_is_masked(ask, provider, monkeypatch, capfd, caplog
     with pytest.raises(ModelError, match="Check the key in PLANTED") as failure:
         await ask()
     assert KEY[:8] not in str([everything, failure.value, failure.value.__context__, capfd.readouterr(), caplog.text])
+
+
+@pytest.mark.parametrize(("sent", "shown"), [("It is", "It is"), (f"It is {KEY[:-1]}", "It is ")])
+async def test_text_that_breaks_off_is_kept_unless_it_is_a_key(ask_directly, provider, monkeypatch, sent, shown):
+    monkeypatch.setenv("SOME_TOKEN", KEY)
+    provider.respond = lambda request: chunks(delta(content=sent))
+    with pytest.raises(ModelError):
+        await ask_directly()
+    assert ask_directly.seen.shown == shown
 
 
 async def test_what_is_sent(ask, provider):

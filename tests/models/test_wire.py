@@ -27,7 +27,9 @@ def test_references_are_inlined_and_recursion_ends():
     schema = {"properties": {"top": {"$ref": "#/$defs/a~1b", "description": "Mine"}}, "$defs": {"a/b": node}}
     before = json.dumps(schema)
     inner = {"next": {"type": "object"}, "definitions": {"type": "string"}}
-    assert inline_refs(schema) == {"properties": {"top": {"type": "object", "properties": inner, "description": "Mine"}}}
+    assert inline_refs(schema) == {
+        "properties": {"top": {"type": "object", "properties": inner, "description": "Mine"}}
+    }
     assert json.dumps(schema) == before
 
 
