@@ -1,1 +1,49 @@
 """Subagent Studio: author, validate and run teams of LLM agents."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from studio.api.code_agents import Agent
+    from studio.api.projects import Project, open_project
+    from studio.api.runnable import Runnable
+    from studio.errors import StudioError
+    from studio.journal.events import Done as Result
+    from studio.journal.events import Event
+    from studio.journal.records import Question
+    from studio.runtime.flows.context import AgentInitParams, Context
+
+__all__ = [
+    "Agent",
+    "AgentInitParams",
+    "Context",
+    "Event",
+    "Project",
+    "Question",
+    "Result",
+    "Runnable",
+    "StudioError",
+    "open_project",
+]
+
+# Each name is imported when it is first used, so that the window and `studio validate` load no runtime.
+_HOMES = {
+    "Agent": "api.code_agents.Agent",
+    "AgentInitParams": "runtime.flows.context.AgentInitParams",
+    "Context": "runtime.flows.context.Context",
+    "Event": "journal.events.Event",
+    "Project": "api.projects.Project",
+    "Question": "journal.records.Question",
+    "Result": "journal.events.Done",
+    "Runnable": "api.runnable.Runnable",
+    "StudioError": "errors.StudioError",
+    "open_project": "api.projects.open_project",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'studio' has no attribute {name!r}")
+        module, _, attribute = _HOMES[name].rpartition(".")
+        return getattr(import_module(f"studio.{module}"), attribute)

@@ -80,6 +80,14 @@ def open_questions(steps: dict[str, Step], top: str = "", asks: str | None = Non
     return [step.detail.question for step in waiting if step.detail.question]
 
 
+def chat_questions(journal: Journal, chat_id: str) -> list[Question]:
+    """The open questions of the chat's waiting turn, then those of its background tasks."""
+    tops = [(turn.id, "") for turn in journal.turns(chat_id) if turn.status == "waiting"]
+    running = (task for task in journal.tasks(chat_id) if task.status == "running" and not task.awaited)
+    tops += [(task.trace_id, places.top_of_task(task.span_id)) for task in running]
+    return [question for trace_id, top in tops for question in open_questions(journal.steps(trace_id), top)]
+
+
 def usage_of(steps: list[Step]) -> Usage:
     return sum((step.span.usage for step in steps if step.span.usage), NO_USAGE)
 
@@ -126,25 +134,29 @@ def stop_stored_turn(journal: Journal, turn: Turn, status: TurnStatus, reason: s
         close_turn(turn, steps, status, now)
         journal.put_steps(changed)
         journal.put_turn(turn)
-        cancel_awaited_tasks(journal, turn)
+        cancel_awaited_tasks(journal, turn.chat_id, steps)
     return changed
 
 
-def cancel_awaited_tasks(journal: Journal, turn: Turn) -> None:
-    for task in journal.tasks(turn.chat_id):
-        if task.awaited and task.status in ("scheduled", "running") and places.is_within(task.span_id, turn.id):
-            if places.runs_with(places.key_of(task.span_id), ""):
-                task.status = "cancelled"
-                journal.put_task(task)
+def cancel_awaited_tasks(journal: Journal, chat_id: str, steps: dict[str, Step]) -> list[Task]:
+    """Those whose `run_subtask` call has ended without them."""
+    ended = {step.span.id for step in steps.values() if step.detail.resumes_at and step.span.status not in OPEN}
+    tasks = journal.tasks(chat_id) if ended else []
+    cancelled = [task for task in tasks if task.span_id in ended and task.status in ("scheduled", "running")]
+    for task in cancelled:
+        task.status = "cancelled"
+        journal.put_task(task)
+    return cancelled
 
 
 def end_task(journal: Journal, task: Task, status: TaskStatus, result: str) -> Turn:
     """Store a background task's outcome, end its open steps, and post it to its chat."""
     with journal.transaction():
         now = time.time()
-        steps = journal.steps(task.span_id.partition(".")[0])
-        top = places.BACKGROUND_CHILD.under(places.key_of(task.span_id))
+        steps = journal.steps(task.trace_id)
+        top = places.top_of_task(task.span_id)
         journal.put_steps(close_steps(steps, top, "stopped", result, now))
+        cancel_awaited_tasks(journal, task.chat_id, steps)
         own = steps_with(steps, top)
         task.status, task.result = status, result
         journal.put_task(task)

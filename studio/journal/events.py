@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from studio.journal.records import Question, Span, SpanStatus, Task, Turn
+from studio.journal.records import Outcome, Question, Span, SpanStatus, Task, Turn
 from studio.journal.usage import NO_USAGE, Usage
 
 
@@ -108,7 +108,7 @@ class SubagentComplete(_Event, tag="subagent.complete"):
 class Done(_Event, tag="done"):
     """Always last, and once. The ids are None only when the turn was refused before it had them."""
 
-    status: Literal["done", "failed", "stopped", "waiting"]
+    status: Outcome
     answer: str = ""
     output: Any = None  # the parsed answer under an `output_schema`
     error: str | None = None

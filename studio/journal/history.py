@@ -83,7 +83,7 @@ class History:
             last = last_model_call(self._steps(turn))
             chain = list(self._chain(turn, last))[::-1] if last else []
             if chain and chain[0].compacted:
-                entries = []
+                entries = []  # the notes among them were carried into the compacted request
             for part in [part for request in chain for part in request.add] + turn.tail:
                 entry = self._entry(turn, part)
                 if not (lean and (entry.message["role"] == "tool" or entry.message.get("tool_calls"))):
@@ -92,14 +92,25 @@ class History:
                 entries.append(self._entry(turn, f"{turn.number}.note"))
         return entries
 
+    def entries_sent(self, step: Step) -> list[Entry]:
+        """The messages of a model call, after the system prompt."""
+        turn = self._turn_of(step)
+        return self._entries_of(turn, list(self._chain(turn, step)))
+
     def sent(self, step: Step) -> SentRequest:
-        turn = next(turn for turn in self._turns if turn.id == step.span.trace_id)
+        turn = self._turn_of(step)
         chain = list(self._chain(turn, step))
         system = next(request.system for request in chain if request.system is not None)
         tools = next((request.tools for request in chain if request.tools is not None), [])
-        entries = self.entries(chain[-1].earlier, chain[-1].lean)
-        entries += [self._entry(turn, part) for request in reversed(chain) for part in request.add]
-        return SentRequest(with_system(system, [entry.message for entry in entries]), tools, chain[0].params)
+        messages = [entry.message for entry in self._entries_of(turn, chain)]
+        return SentRequest(with_system(system, messages), tools, chain[0].params)
+
+    def _turn_of(self, step: Step) -> Turn:
+        return next(turn for turn in self._turns if turn.id == step.span.trace_id)
+
+    def _entries_of(self, turn: Turn, chain: list[Request]) -> list[Entry]:
+        own = [self._entry(turn, part) for request in reversed(chain) for part in request.add]
+        return self.entries(chain[-1].earlier, chain[-1].lean) + own
 
     def _chain(self, turn: Turn, step: Step) -> Iterator[Request]:
         """The step's request, then those that it follows."""
@@ -118,7 +129,7 @@ class History:
         return Entry(message_of(self._step(holder, dot + rest)), part)
 
     def _step(self, turn: Turn, key: str) -> Step:
-        step = self._steps(turn).get(key) or self._journal.step(turn.id + key)
+        step = self._steps(turn).get(key) if key.count(".") == 1 else self._journal.step(turn.id + key)
         if step is None:
             raise LookupError(f"the history lacks step {turn.id}{key}")
         return step

@@ -20,6 +20,10 @@ class Place(NamedTuple):
     def under(self, key: str) -> str:
         return f"{key}.{self.segment}"
 
+    def again(self, times_before: int) -> "Place":
+        """For a further step in the same place, such as a second guard."""
+        return Place(f"{self.segment}-{times_before + 1}", self.rank) if times_before else self
+
 
 STEP_START = Place("start", 0)
 ON_ERROR = Place("error", 1 << 52)
@@ -49,9 +53,19 @@ def iteration_of(rank: int) -> int:
     return rank // _ITERATION
 
 
+def call_at(rank: int) -> tuple[int, int]:
+    """The iteration and the number of a call."""
+    return rank // _ITERATION, rank % _ITERATION // _CALL
+
+
 def key_of(span_id: str) -> str:
     _, dot, rest = span_id.partition(".")
     return dot + rest
+
+
+def top_of_task(call_id: str) -> str:
+    """The key of the background run that the call made."""
+    return BACKGROUND_CHILD.under(key_of(call_id))
 
 
 def is_within(key: str, top: str) -> bool:

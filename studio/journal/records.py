@@ -21,7 +21,8 @@ SpanStatus = Literal[
     "denied",  # by the user
     "skipped",  # never started
 ]
-TurnStatus = Literal["running", "waiting", "done", "failed", "stopped"]
+Outcome = Literal["done", "failed", "stopped", "waiting"]
+TurnStatus = Literal["running", Outcome]
 TaskStatus = Literal["scheduled", "running", "done", "failed", "cancelled"]
 OPEN = ("running", "waiting")
 
@@ -171,3 +172,7 @@ class Task(Struct):
     awaited: bool  # `run_subtask`: its turn waits for it
     result: str | None = None
     assignment: dict[str, Any] = {}  # all that the runtime needs to start the run
+
+    @property
+    def trace_id(self) -> str:
+        return self.span_id.partition(".")[0]

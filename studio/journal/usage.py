@@ -1,4 +1,6 @@
-"""Tokens and cost, and how they read."""
+"""Tokens, cost and time, and how they read."""
+
+from datetime import datetime
 
 from msgspec import Struct
 
@@ -54,3 +56,7 @@ def format_duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.1f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def iso_instant(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="seconds")

@@ -1,0 +1,46 @@
+"""Arguments and output that several commands share."""
+
+import sys
+from argparse import ArgumentParser
+from pathlib import Path
+
+from msgspec import json
+
+from studio.errors import StudioError
+from studio.journal.closing import recover
+from studio.journal.store import Journal
+
+
+def add_project(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "project", metavar="PROJECT", type=lambda text: Path(text).resolve(), help="the project's folder"
+    )
+
+
+def add_config(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--config", metavar="FILE", type=lambda text: Path(text).resolve(), help="interfaces that replace the project's"
+    )
+
+
+def typed_text(word: str) -> str:
+    """Under a locale that is not UTF-8, Python hands over the bytes that it could not read as lone surrogates."""
+    return word.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def open_journal(project: Path) -> Journal:
+    """With any turn that a crash cut off already closed, so that nothing dead is shown as running."""
+    if not project.is_dir():
+        raise StudioError(f"There is no folder {project}.")
+    journal = Journal.of(project)
+    recover(journal)
+    return journal
+
+
+def print_json(value: object) -> None:
+    print(json.encode(value).decode(), flush=True)
+
+
+def tell(text: str) -> None:
+    """Everything that is not a result goes to standard error."""
+    print(text, file=sys.stderr, flush=True)

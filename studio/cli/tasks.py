@@ -1,0 +1,56 @@
+"""`studio tasks`: background tasks."""
+
+import asyncio
+from argparse import ArgumentParser, Namespace
+from contextlib import closing
+
+from studio.cli import FINE
+from studio.cli.options import add_config, add_project, open_journal, print_json, tell
+from studio.cli.terminal import Terminal
+from studio.journal.outline import printable
+from studio.journal.records import Task
+from studio.journal.summaries import one_line
+from studio.journal.usage import iso_instant
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_project(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--run-due", action="store_true", help="first run the tasks whose time has come")
+    parser.add_argument("--cancel", metavar="ID", help="first cancel this task")
+    add_config(parser)
+
+
+def run(options: Namespace) -> int:
+    with closing(open_journal(options.project)) as journal:
+        if options.cancel or options.run_due:
+            asyncio.run(_act(options))
+        tasks = journal.tasks()
+    if options.json:
+        print_json({"tasks": [_as_json(task) for task in tasks]})
+    elif not tasks:
+        tell("This project has no background tasks.")
+    for task in () if options.json else tasks:
+        line = f"{task.id}  {task.status:9}  {iso_instant(task.run_at)}  {task.agent}: {task.title}"
+        print(printable(f"{line}  → {one_line(task.result, 80)}" if task.result else line))
+    return FINE
+
+
+async def _act(options: Namespace) -> None:
+    from studio.runtime.engine import Runtime
+
+    runtime = Runtime(options.project, origin="cli", config_file=options.config)
+    runtime.tasks.emit = Terminal().narrate
+    try:
+        if options.cancel:
+            await runtime.tasks.cancel(options.cancel)
+        if options.run_due:
+            runtime.tasks.start_due()
+        await runtime.tasks.idle()
+    finally:
+        await runtime.aclose()
+
+
+def _as_json(task: Task) -> dict[str, object]:
+    fields = {name: getattr(task, name) for name in ("id", "title", "agent", "status", "result", "chat_id", "trace_id")}
+    return fields | {"run_at": iso_instant(task.run_at)}

@@ -1,0 +1,82 @@
+"""Showing a turn in a terminal."""
+
+import shlex
+import sys
+
+from studio.cli import FAILED, FINE, WAITING
+from studio.cli.options import tell
+from studio.journal.events import Done, Event, SpanChanged, TextDelta, TextWithdrawn
+from studio.journal.history import as_text
+from studio.journal.outline import printable
+from studio.journal.records import Question
+from studio.journal.results import Narrator
+from studio.journal.usage import format_cost, format_tokens
+
+EXIT_STATUS = {"done": FINE, "failed": FAILED, "stopped": FAILED, "waiting": WAITING}
+
+
+class Terminal:
+    """Standard output gets the answer alone.
+
+    Text may still be withdrawn while it streams, and a pipe cannot take it back. So it streams only to a screen.
+    """
+
+    def __init__(self, prints_answer: bool = True) -> None:
+        self._narrator = Narrator()
+        self._prints_answer = prints_answer
+        self._streams = prints_answer and sys.stdout.isatty()
+        self._mid_line = False
+        self._scripted = False
+
+    def show(self, event: Event) -> None:
+        match event:
+            case TextDelta(text) if self._streams:
+                print(printable(text), end="", flush=True)
+                self._mid_line = not text.endswith("\n")
+            case TextWithdrawn(reason) if self._streams:
+                self._end_line()
+                if reason != "tool_calls":
+                    tell("(That text is withdrawn.)")
+            case Done():
+                self._finish(event)
+            case _:
+                self.narrate(event)
+
+    def narrate(self, event: Event) -> None:
+        self._scripted |= isinstance(event, SpanChanged) and event.span.scripted
+        for line in self._narrator.lines(event):
+            self._end_line()
+            tell(line)
+
+    def _finish(self, done: Done) -> None:
+        self._end_line()
+        if not self._prints_answer:
+            return
+        if done.answer and not self._streams:
+            print(done.answer, flush=True)
+        if done.error:
+            tell(printable(done.error))
+        if done.resumes_at:
+            tell(f"The turn goes on at {done.resumes_at}.")
+        if done.trace_id:
+            spent = f"{format_tokens(done.usage)} tokens · {format_cost(done.usage.cost)}"
+            model = " · scripted model" if self._scripted else ""
+            tell(f"{done.status} · {spent}{model} · chat {done.chat_id} · trace {done.trace_id}")
+
+    def _end_line(self) -> None:
+        if self._mid_line:
+            print(flush=True)
+            self._mid_line = False
+
+
+def question_text(question: Question) -> str:
+    lines = [f"{question.agent} asks: {question.question}"]
+    if question.arguments is not None:
+        lines.append(f"  {question.tool} {as_text(question.arguments)}")
+    lines += [f"  - {option}" for option in question.options]
+    return printable("\n".join(lines))
+
+
+def how_to_answer(question: Question, chat_id: str) -> str:
+    reply = f"--approve {question.id} (or --deny)" if question.kind == "approval" else f"--answer {question.id}=TEXT"
+    return f"  Run again with: --chat {shlex.quote(chat_id)} {reply}"

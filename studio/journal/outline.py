@@ -1,0 +1,78 @@
+"""A trace as lines of text, or as nested JSON."""
+
+from typing import Any
+
+from msgspec import to_builtins
+
+from studio.journal.history import History
+from studio.journal.records import Span, Turn
+from studio.journal.store import Journal
+from studio.journal.summaries import one_line
+from studio.journal.tree import SpanTree
+from studio.journal.usage import NO_USAGE, Usage, format_cost, format_duration, format_tokens
+
+_LABEL_WIDTH = 84
+
+
+def usage_json(usage: Usage) -> dict[str, Any]:
+    return {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens, "cost": usage.cost} | {
+        name: value for name, value in (("cached_tokens", usage.cached_tokens), ("estimated", usage.estimated)) if value
+    }
+
+
+def printable(text: str) -> str:
+    """Without the control characters through which a model or a tool could drive a terminal."""
+    return text.translate(_CONTROLS)
+
+
+_CONTROLS = {code: "\ufffd" for code in [*range(32), *range(127, 160)] if chr(code) not in "\n\t"} | {13: ""}
+
+
+def trace_lines(spans: list[Span]) -> list[str]:
+    tree = SpanTree(spans)
+    rows: list[tuple[str, str, str, str, str]] = []
+
+    def add(span: Span, branch: str, trunk: str) -> None:
+        marks = [span.status.replace("_", " ")] * (span.status != "done") + ["scripted"] * span.scripted
+        mark = f" [{', '.join(marks)}]" if marks else ""
+        room = max(_LABEL_WIDTH - len(branch) - len(span.name) - len(mark), 20)
+        label = printable(f"{branch}{span.name}{mark}  {one_line(span.summary, room)}").rstrip()
+        usage = tree.usage(span)
+        spent = ("", "") if usage is NO_USAGE else (format_tokens(usage), format_cost(usage.cost))
+        rows.append((label, format_duration(span.ended - span.started) if span.ended else "", *spent, span.id))
+        children = tree.children(span)
+        for child in children:
+            is_last = child is children[-1]
+            add(child, trunk + ("└─ " if is_last else "├─ "), trunk + ("   " if is_last else "│  "))
+
+    for root in tree.roots:
+        add(root, "", "")
+    width = max((len(row[0]) for row in rows), default=0)
+    rows.insert(0, ("STEP", "TIME", "TOKENS", "COST", "ID"))
+    return [f"{label:{width}} {time:>7} {tokens:>7} {cost:>8}  {id_}" for label, time, tokens, cost, id_ in rows]
+
+
+def trace_json(journal: Journal, turn: Turn) -> dict[str, Any]:
+    """A model call's input is the whole request as it was sent."""
+    steps = {step.span.id: step for step in journal.steps(turn.id).values()}
+    tree, history = SpanTree(step.span for step in steps.values()), History(journal, turn.chat_id)
+
+    def node(span: Span) -> dict[str, Any]:
+        step = steps[span.id]
+        return {
+            "id": span.id,
+            "kind": span.kind,
+            "name": span.name,
+            "status": span.status,
+            "input": to_builtins(history.sent(step)) if span.kind == "model" else step.input,
+            "output": step.output,
+            "error": step.detail.error,
+            "usage": usage_json(tree.usage(span)),
+            "started": span.started,
+            "ended": span.ended,
+            "scripted": span.scripted,
+            "detail": to_builtins(step.detail),
+            "children": [node(child) for child in tree.children(span)],
+        }
+
+    return node(tree.roots[0])

@@ -1,0 +1,179 @@
+"""The tool calls of one reply. Each gets exactly one result."""
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from typing import Any
+
+from studio.journal import places, summaries
+from studio.journal.closing import skip_unstarted_calls
+from studio.journal.history import as_text
+from studio.journal.records import Detail, SpanStatus, Step
+from studio.runtime.flows.calling import flow_turn
+from studio.runtime.guards import after_call, pass_guards
+from studio.runtime.run import Run
+from studio.runtime.signals import StepFailed, Suspended
+from studio.runtime.toolbox import Toolbox
+from studio.runtime.tools.tool import Call, Tool
+
+CUT_MARK = "characters were cut]"
+_LABELS: dict[SpanStatus, str] = {
+    "blocked": "Blocked",
+    "denied": "Denied",
+    "limited": "Limit reached",
+    "timed_out": "Timed out",
+    "stopped": "Stopped",
+    "interrupted": "Interrupted",
+    "skipped": "Not started",
+}
+
+
+class Batch:
+    def __init__(self, run: Run, reply: Step, toolbox: Toolbox) -> None:
+        self._run = run
+        self._reply = reply
+        self._toolbox = toolbox
+        self._iteration = places.iteration_of(reply.span.rank)
+        self._answer: str | None = None
+        self._suspended = False
+
+    async def run(self) -> str | None:
+        """The run's answer, if a delegate or a hook gave one."""
+        in_order: list[Call] = []
+        lanes: list[list[Call]] = []
+        delegates: list[Call] = []
+        for number, asked in enumerate(self._reply.output["tool_calls"], 1):
+            name = asked["function"]["name"]
+            tool = self._toolbox.tools.get(name) or self._unknown(name)
+            call = Call(
+                self._run, self._toolbox, tool, self._iteration, number, asked["id"], summaries.arguments_of(asked)
+            )
+            if tool.kind == "delegate":
+                delegates.append(call)
+            elif tool.kind == "hand_off" or (tool.kind == "flow" and self._run.agent.settings.parallel_tools):
+                lanes.append([call])
+            else:
+                in_order.append(call)
+        await _together([self._settle(lane) for lane in [in_order, *lanes] if lane])
+        if not self._suspended:
+            await self._settle(delegates[:1])
+        gate = self._run.execution.gate
+        if self._suspended and self._answer is None:
+            raise Suspended
+        for extra in delegates[1:]:
+            await self._refuse(extra, StepFailed("failed", "Only one `delegate` runs in a reply; the first one did."))
+        if self._answer is not None:
+            gate.close_below(self._run.key, "The run had its answer.")
+            gate.take(skip_unstarted_calls(gate.subtree(self._run.key), self._run.step, time.time()))
+        return self._answer
+
+    def results(self) -> list[Step]:
+        steps, count = self._run.execution.gate.steps, len(self._reply.output["tool_calls"])
+        return [steps[places.call(self._iteration, number + 1).under(self._run.key)] for number in range(count)]
+
+    async def _settle(self, calls: list[Call]) -> None:
+        for call in calls:
+            if self._answer is not None:
+                return
+            try:
+                await self._one(call)
+            except Suspended:
+                self._suspended = True
+
+    async def _one(self, call: Call) -> None:
+        step = self._run.execution.gate.finished(call.key)
+        if step is None:
+            try:
+                self._check(call)
+                await pass_guards(call)
+            except StepFailed as refusal:
+                await self._refuse(call, refusal)
+                return
+            step = await self._perform(call)
+        elif step.detail.decision == "refused" or step.span.status == "skipped":
+            return
+        elif not call.arguments:
+            call.arguments = step.input
+        self._run.note_skill(step)
+        if (answer := await after_call(call, step)) is not None and self._answer is None:
+            self._answer = as_text(answer)
+        elif step.span.name == "delegate" and step.detail.route and step.span.status == "done":
+            self._answer = as_text(step.output)
+
+    def _check(self, call: Call) -> None:
+        if call.tool.refusal:
+            gone = call.key in self._run.execution.gate.steps
+            raise StepFailed(
+                "failed",
+                f"{call.tool.name} no longer exists, so this call cannot go on." if gone else call.tool.refusal,
+            )
+        if (unparsed := (self._reply.detail.unparsed or {}).get(call.number - 1)) is not None:
+            raise StepFailed(
+                "failed",
+                f"The arguments were cut off or are not a JSON object, so nothing ran: {summaries.one_line(unparsed)}"
+                f"\n{call.tool.usage()}",
+            )
+        call.arguments = call.tool.checked(call.given)
+
+    async def _perform(self, call: Call) -> Step:
+        async def work(step: Step) -> None:
+            call.step = step
+            waiting_summary = step.span.summary
+            step.output = await call.tool.work(call)
+            if not step.detail.route and step.span.summary == waiting_summary:
+                step.span.summary = summaries.of_value(step.output)
+
+        async with flow_turn(self._run, call.tool.kind == "flow"):
+            step = await self._run.execution.gate.perform(self._begin(call), work)
+        return self._present(call, step)
+
+    async def _refuse(self, call: Call, refusal: StepFailed) -> None:
+        async def work(step: Step) -> None:
+            step.detail.decision = "refused"
+            raise refusal
+
+        if not self._run.execution.gate.finished(call.key):
+            self._present(call, await self._run.execution.gate.perform(self._begin(call), work))
+
+    def _begin(self, call: Call) -> Step:
+        tool = call.tool
+        detail = Detail(call_id=call.provider_id, path=tool.path, line=tool.line)
+        summary = tool.summary(call.given) if tool.summary else summaries.of_value(call.given)
+        return self._run.begin(call.key, call.place("call").rank, "tool", tool.name, call.given, detail, summary)
+
+    def _present(self, call: Call, step: Step) -> Step:
+        """Settle what the model is told. The trace keeps the whole result."""
+        whole = as_text(step.output)
+        if step.detail.seen:
+            text = step.detail.seen
+        else:
+            if step.span.status != "done":
+                text = f"{_LABELS.get(step.span.status, 'Error')}: {step.detail.error}"
+            else:
+                text = whole if step.output is not None and whole.strip() else "Done. It returned nothing."
+            if call.edited:
+                text += f"\n[The user changed the arguments to {as_text(call.given)}]"
+        limit = self._run.agent.settings.max_tool_result_chars
+        if len(text) > limit:
+            text = f"{text[:limit]}\n[{len(text) - limit:,} more {CUT_MARK}"
+        step.detail.seen = None if text == whole else text
+        self._run.execution.gate.store(step)
+        return step
+
+    def _unknown(self, name: str) -> Tool:
+        if reason := self._toolbox.withheld.get(name):
+            return Tool.refused(name, reason)
+        offered = ", ".join(self._toolbox.tools) or "none"
+        return Tool.refused(name, f"There is no tool “{name}”. Your tools: {offered}.")
+
+
+async def _together(jobs: list[Coroutine[Any, Any, None]]) -> None:
+    if len(jobs) == 1:
+        await jobs[0]
+        return
+    try:
+        async with asyncio.TaskGroup() as group:
+            for job in jobs:
+                group.create_task(job)
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None

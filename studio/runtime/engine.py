@@ -1,0 +1,203 @@
+"""The runtime of one project: what the window's worker, the command line, Python and the server all call."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from msgspec.structs import replace
+
+from studio.errors import StudioError
+from studio.journal import places
+from studio.journal.closing import close_steps, recover, stop_stored_turn
+from studio.journal.database import JournalError
+from studio.journal.events import Done, SpanChanged, TurnStarted
+from studio.journal.records import OPEN, Turn
+from studio.journal.store import HISTORY_FOLDER, Journal
+from studio.project.definitions import Team
+from studio.project.secrets import Secrets
+from studio.runtime import driver
+from studio.runtime.execution import Execution, Services, Tally
+from studio.runtime.flows.library import Library
+from studio.runtime.flows.threads import LoopThread
+from studio.runtime.flows.values import clean_text
+from studio.runtime.gate import Director, Emit, Gate
+from studio.runtime.lifecycle import STOPPED, run_agent
+from studio.runtime.orders import Claim, Order, claim
+from studio.runtime.scheduler import Scheduler
+from studio.runtime.sources import ProjectFiles, Source, Start
+from studio.runtime.tools.mcp_servers import McpServers
+
+
+class Runtime:
+    """Safe to use from several threads and event loops at once."""
+
+    def __init__(
+        self,
+        root: Path,
+        *,
+        origin: str,
+        config_file: Path | None = None,
+        source: Source | None = None,
+        journal: Journal | None = None,
+        task_thread: LoopThread | None = None,
+    ) -> None:
+        """Background tasks run on `task_thread`, for callers whose own loop may end before they do."""
+        self.root = root.resolve()
+        self.source = source or ProjectFiles(self.root, config_file)
+        self.journal = journal or Journal(self.root / HISTORY_FOLDER)
+        self.tasks = Scheduler(self, task_thread)
+        secrets = Secrets(self.root)
+        self.services = Services(
+            self.journal, secrets, Library(self.root), McpServers(self.root, secrets), self.tasks.notice
+        )
+        self.executions: dict[str, Execution] = {}  # by the span id of the run at the top
+        self._origin = origin
+        self._tallies: WeakValueDictionary[str, Tally] = WeakValueDictionary()
+
+    def team(self) -> Team:
+        return self.source.team()
+
+    async def turn(self, order: Order, emit: Emit, director: Director | None = None) -> Done:
+        """Start a turn, or go on with one that waits. A wrong call raises StudioError before any event."""
+        start = self.source.start(order.agent)
+        if order.message:
+            order = replace(order, message=clean_text(order.message, self.services.secrets))
+        try:
+            claimed = claim(self.journal, order, start.agent.id, self._origin, start.obstacle)
+        except JournalError as error:
+            claimed = str(error)
+        if isinstance(claimed, str):
+            emit(done := Done("failed", error=claimed, chat_id=order.chat_id))
+            return done
+        if claimed.task:
+            return await self.tasks.drive(claimed, emit)
+        return await self.drive(claimed, start, emit, director, order)
+
+    async def drive(
+        self, claimed: Claim, start: Start, emit: Emit, director: Director | None = None, order: Order | None = None
+    ) -> Done:
+        turn = claimed.turn
+        execution = Execution(
+            self.services,
+            start.team,
+            self.services.library.edition(start.flow_folders),
+            claimed.chat,
+            turn,
+            claimed.top,
+            Gate(self.journal, turn.id, dict(claimed.steps), emit, director or Director()),
+            emit,
+            self._tally(claimed, start),
+            run_agent,
+            claimed.answers,
+            bool(order and order.unattended),
+            order.earlier_messages if order else (),
+        )
+        self.executions[turn.id + claimed.top] = execution
+        try:
+            return await driver.drive(
+                execution, claimed, driver.brief_of(claimed, start.agent, start.team), start.obstacle
+            )
+        finally:
+            del self.executions[turn.id + claimed.top]
+
+    async def stop(self, chat_id: str, span_id: str | None = None) -> None:
+        """Stop the chat's turn, whether it runs or waits, or only the sub-agent run `span_id`."""
+        if await self.stop_at_work(chat_id, span_id):
+            return
+        recover(self.journal)
+        if span_id is None or "." not in span_id:
+            turn = next((turn for turn in self.journal.turns(chat_id) if turn.status in OPEN), None)
+            if turn:
+                self._stop_waiting_turn(turn)
+        elif task := self.tasks.task_whose_top_is(chat_id, span_id):
+            await self.tasks.cancel(task.id)
+        else:
+            await self._stop_waiting_child(chat_id, span_id)
+
+    def ask_to_stop(self, chat_id: str, span_id: str | None = None) -> Future[None] | None:
+        """From any thread, and without waiting. None when this runtime is not driving that run's turn or task."""
+        for top_id, execution in list(self.executions.items()):
+            target = span_id or execution.turn.id
+            if execution.chat.id == chat_id and places.runs_with(target, top_id):
+                return asyncio.run_coroutine_threadsafe(_stop_run(execution, places.key_of(target)), execution.loop)
+        return None
+
+    async def stop_at_work(self, chat_id: str, span_id: str | None = None) -> bool:
+        if stopping := self.ask_to_stop(chat_id, span_id):
+            await asyncio.wrap_future(stopping)
+        return stopping is not None
+
+    def flush(self) -> None:
+        """Write the steps of this event loop's turns now, for a reader in another process."""
+        for execution in self._on_this_loop():
+            execution.gate.try_flush()
+
+    async def aclose(self) -> None:
+        """Stop whatever is at work. Turns that wait, and tasks that are scheduled, stay as they are."""
+        await self.tasks.aclose()
+        await asyncio.gather(*(self.stop_at_work(each.chat.id, top) for top, each in list(self.executions.items())))
+        await self.services.mcp.aclose()
+        self.journal.close()
+
+    def _on_this_loop(self) -> Iterator[Execution]:
+        loop = asyncio.get_running_loop()
+        return (execution for execution in list(self.executions.values()) if execution.loop is loop)
+
+    def _stop_waiting_turn(self, turn: Turn) -> None:
+        with self.journal.transaction():
+            turn = self.journal.turn(turn.id)
+            if turn.status == "running":
+                raise StudioError("Another process is running this turn. Stop it there.")
+            if turn.status != "waiting":
+                return
+            changed = stop_stored_turn(self.journal, turn, "stopped", STOPPED, time.time())
+        emit = self.tasks.emit
+        emit(TurnStarted(turn.chat_id, turn.id, True))
+        for step in changed:
+            emit(SpanChanged(step.span))
+        for task in self.journal.tasks(turn.chat_id):
+            if task.awaited and places.runs_with(task.span_id, turn.id):
+                self.tasks.notice(task)
+        emit(Done("stopped", error=STOPPED, chat_id=turn.chat_id, trace_id=turn.id, usage=turn.usage))
+
+    async def _stop_waiting_child(self, chat_id: str, span_id: str) -> None:
+        key = places.key_of(span_id)
+        with self.journal.transaction():
+            step = self.journal.step(span_id)
+            if step is None or step.span.kind != "agent" or self.journal.turn(step.span.trace_id).chat_id != chat_id:
+                raise StudioError(f"This chat has no sub-agent run “{span_id}”.")
+            if step.span.status not in OPEN:
+                return
+            claimed = self.tasks.claim_around(chat_id, span_id)
+            if claimed is None:
+                raise StudioError("Another process is running this turn. Stop it there.")
+            changed = close_steps(claimed.steps, key, "stopped", STOPPED, time.time())
+            self.journal.put_steps(changed)
+        self.tasks.launch(claimed, [SpanChanged(step.span) for step in changed])
+
+    def _tally(self, claimed: Claim, start: Start) -> Tally:
+        tally = self._tallies.get(claimed.turn.id)
+        if tally is None:
+            limits = driver.assignment_of(claimed.task) if claimed.task else start.agent.settings
+            spans = self.journal.spans(claimed.turn.id) if claimed.steps or claimed.task else ()
+            started = sum(
+                span.id.endswith(f".{places.CHILD.segment}") or (span.name, span.status) == ("delegate_task", "done")
+                for span in spans
+            )
+            tally = self._tallies[claimed.turn.id] = Tally(limits.max_concurrency, limits.max_sub_agents, started)
+        return tally
+
+
+async def _stop_run(execution: Execution, key: str) -> None:
+    run, gate = execution.runs.get(key), execution.gate
+    if run and run.step.span.status == "running":
+        run.stop(STOPPED)
+    elif key in gate.steps and not gate.finished(key) and not execution.ended.is_set():
+        # It waits while its siblings work. Its caller learns of the stop on the next drive.
+        gate.take(close_steps(gate.subtree(key), key, "stopped", STOPPED, time.time()))
+        execution.again = True
+    if key == execution.top:
+        await execution.ended.wait()

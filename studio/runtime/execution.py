@@ -1,0 +1,72 @@
+"""One drive of a turn, or of a background task, until it ends or waits."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from studio.journal.records import Answer, Chat, Message, Step, Task, Turn
+from studio.journal.store import Journal
+from studio.models.client import Models
+from studio.project.definitions import Team
+from studio.project.secrets import Secrets
+from studio.runtime.flows.library import Edition, Library
+from studio.runtime.flows.threads import Job, Lanes
+from studio.runtime.gate import Emit, Gate
+from studio.runtime.speech import Speech
+from studio.runtime.tools.mcp_servers import McpServers
+
+if TYPE_CHECKING:
+    from studio.runtime.run import Brief, Run
+
+
+@dataclass(eq=False)
+class Tally:
+    """The limits over a whole turn, shared with its background tasks."""
+
+    max_concurrency: int
+    max_sub_agents: int
+    sub_agents: int = 0
+
+
+@dataclass(eq=False)
+class Services:
+    """What outlives a turn."""
+
+    journal: Journal
+    secrets: Secrets
+    library: Library
+    mcp: McpServers
+    on_task: Callable[[Task], None]  # a task was stored, or changed
+    left_behind: dict[tuple[str, str, str], Job[Any]] = field(default_factory=dict)  # by chat, file and flow
+
+
+@dataclass(eq=False)
+class Execution:
+    services: Services
+    team: Team
+    flows: Edition
+    chat: Chat
+    turn: Turn
+    top: str  # the key of the run at the top: the turn's own, or the task's
+    gate: Gate
+    emit: Emit
+    tally: Tally
+    # Given from above, because a run starts tools and a tool starts runs.
+    run_agent: Callable[["Execution", "Run | None", str, "Brief"], Awaitable[Step]]
+    answers: dict[str, Answer]  # by question id
+    unattended: bool = False  # nobody can be asked
+    earlier_messages: Sequence[Message] = ()  # a history that the caller keeps
+    again: bool = False  # a waiting branch has changed, so drive once more before waiting
+    runs: dict[str, "Run"] = field(default_factory=dict)  # those at work or suspended, by key
+    toolboxes: dict[object, Any] = field(default_factory=dict)
+    lanes: Lanes = field(default_factory=Lanes)
+    flow_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def __post_init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.models = Models(self.team, self.services.secrets)
+        self.speech = Speech(self.emit)
+        # Held only during a model call, never while a child runs, so nesting cannot deadlock.
+        self.model_slots = asyncio.Semaphore(self.tally.max_concurrency)

@@ -1,0 +1,1 @@
+"""Importing and calling the author's Python."""

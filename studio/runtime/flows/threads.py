@@ -1,0 +1,161 @@
+"""Threads for work that may block for ever. All are daemons, so that a stuck flow cannot keep the program alive."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine, Generator
+from concurrent.futures import Future
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+Submit = Callable[[Callable[[], Callable[[], None]]], None]
+_MAX_IDLE = 32
+
+
+class Job(Generic[T]):
+    """Work on another thread. Cancelling the wait leaves the work running."""
+
+    def __init__(self, work: Callable[[], T] | None = None) -> None:
+        self._work = work
+        self._loop = asyncio.get_running_loop()
+        self._future: asyncio.Future[T] = self._loop.create_future()
+        self.running = True
+
+    def __await__(self) -> Generator[Any, None, T]:
+        return self._future.__await__()
+
+    def on(self, submit: Submit) -> "Job[T]":
+        submit(self._run)
+        return self
+
+    def finish(self, result: T | None, error: BaseException | None = None) -> None:
+        """From any thread."""
+        self.running = False
+        with suppress(RuntimeError):  # the waiting loop has closed
+            self._loop.call_soon_threadsafe(self._deliver, result, error)
+
+    def _run(self) -> Callable[[], None]:
+        assert self._work
+        try:
+            result = self._work()
+        except Exception as error:
+            failure = error
+            return lambda: self.finish(None, failure)
+        return lambda: self.finish(result)
+
+    def _deliver(self, result: Any, error: BaseException | None) -> None:
+        if self._future.done():
+            return
+        if error:
+            self._future.set_exception(error)
+        else:
+            self._future.set_result(result)
+
+
+class Lane(threading.Thread):
+    """One reusable thread. While it is pinned, it stays out of the common pool."""
+
+    def __init__(self) -> None:
+        super().__init__(name="studio-flow", daemon=True)
+        self._jobs: SimpleQueue[Callable[[], Callable[[], None]] | None] = SimpleQueue()
+        self.load = 0
+        self.pinned = False
+        self.start()
+
+    def submit(self, job: Callable[[], Callable[[], None]]) -> None:
+        with _lock:
+            if self in _idle:
+                _idle.remove(self)
+            self.load += 1
+        self._jobs.put(job)
+
+    def run(self) -> None:
+        while job := self._jobs.get():
+            report = job()
+            with _lock:
+                self.load -= 1
+                self.rest()
+            report()  # only now, so that the next job finds this lane free
+            del job, report
+
+    def rest(self) -> None:
+        if not (self.load or self.pinned):
+            if len(_idle) < _MAX_IDLE:
+                _idle.append(self)
+            else:
+                self._jobs.put(None)
+
+
+_lock = threading.RLock()
+_idle: list[Lane] = []
+
+
+def any_lane(job: Callable[[], Callable[[], None]]) -> None:
+    with _lock:
+        lane = _idle.pop() if _idle else None
+    (lane or Lane()).submit(job)
+
+
+class Lanes:
+    """The threads that one turn keeps, because a sqlite3 connection is tied to the thread that made it."""
+
+    def __init__(self) -> None:
+        self._pinned: list[Lane] | None = []
+
+    def submit(self, job: Callable[[], Callable[[], None]]) -> None:
+        free = next((lane for lane in self._pinned or () if not lane.load), None)
+        (free.submit if free else any_lane)(job)
+
+    def here(self) -> Submit | None:
+        """A way back to the calling thread, until the turn ends."""
+        thread = threading.current_thread()
+        if not isinstance(thread, Lane):
+            loop = asyncio.get_running_loop()
+
+            def submit(job: Callable[[], Callable[[], None]]) -> None:
+                loop.call_soon_threadsafe(lambda: job()())
+
+            return submit
+        with _lock:
+            if self._pinned is None:
+                return None
+            if not thread.pinned:
+                thread.pinned = True
+                self._pinned.append(thread)
+        return thread.submit
+
+    def release(self) -> None:
+        with _lock:
+            for lane in self._pinned or ():
+                lane.pinned = False
+                lane.rest()
+            self._pinned = None
+
+
+class LoopThread:
+    """An event loop on a thread of its own, started when first used."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._thread: threading.Thread | None = None
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        with _lock:
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                self._thread = threading.Thread(target=self._loop.run_forever, name=self._name, daemon=True)
+                self._thread.start()
+            return self._loop
+
+    @property
+    def is_current(self) -> bool:
+        return threading.current_thread() is self._thread
+
+    def submit(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+        return asyncio.run_coroutine_threadsafe(coroutine, self.loop)
+
+    async def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        return await asyncio.wrap_future(self.submit(coroutine))

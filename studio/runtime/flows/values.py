@@ -1,0 +1,40 @@
+"""What a flow returned, as plain JSON values that the journal and the model can take."""
+
+import sqlite3
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from msgspec import MsgspecError, json
+
+from studio.project.secrets import Secrets
+
+
+def json_form(value: Any) -> Any:
+    """For the types that msgspec does not know."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if isinstance(value, sqlite3.Row | Mapping):
+        return dict(value)
+    for exact in (int, float, str):
+        if isinstance(value, exact):
+            return exact(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    # A table's iteration gives only its column names, so its own text says more.
+    return list(value) if isinstance(value, Iterable) and not hasattr(value, "columns") else str(value)
+
+
+_encode = json.Encoder(enc_hook=json_form).encode
+
+
+def recordable(value: Any, secrets: Secrets) -> Any:
+    if type(value) is str:
+        return clean_text(value, secrets)
+    try:
+        return json.decode(secrets.mask_bytes(_encode(value)))
+    except (TypeError, ValueError, RecursionError, MsgspecError):
+        return clean_text(repr(value), secrets)  # the flow has run, so its result is never an error
+
+
+def clean_text(text: str, secrets: Secrets) -> str:
+    return secrets.mask(text if text.isascii() else text.encode(errors="replace").decode())

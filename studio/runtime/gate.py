@@ -1,0 +1,146 @@
+"""The gate that every step passes: it returns a recorded result, does the work, or suspends."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from copy import copy
+from typing import Any
+
+from studio.journal import places
+from studio.journal.closing import close_steps
+from studio.journal.database import JournalError
+from studio.journal.events import Event, SpanChanged
+from studio.journal.records import OPEN, Detail, Span, SpanKind, SpanStatus, Step
+from studio.journal.store import Journal
+from studio.journal.summaries import one_line
+from studio.runtime.signals import StepFailed, Suspended
+
+Emit = Callable[[Event], None]
+Work = Callable[[Step], Awaitable[None]]
+
+FLUSH_SECONDS = 0.1
+
+
+class Director:
+    """Decides how a step that has no result yet gets one. This one does the work; a replay looks it up."""
+
+    live = True  # whether budgets are judged and tasks are scheduled
+
+    def admit(self, key: str) -> None:
+        """Called before the step exists. It may raise, and then the step never starts."""
+
+    def perform(self, step: Step, work: Work) -> Awaitable[None]:
+        return work(step)
+
+    def facts(self, run_key: str) -> dict[str, Any] | None:
+        """What the run is to find in place of its database and MCP servers; None to look at the real ones."""
+        return None
+
+
+class Gate:
+    def __init__(self, journal: Journal, trace_id: str, steps: dict[str, Step], emit: Emit, director: Director) -> None:
+        self.steps = steps
+        self.director = director
+        self._journal = journal
+        self._trace_id = trace_id
+        self._emit = emit
+        self._children: defaultdict[str, list[str]] = defaultdict(list)
+        self._unwritten: dict[str, Step] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        for key in steps:
+            self._adopt(key)
+
+    def finished(self, key: str) -> Step | None:
+        step = self.steps.get(key)
+        return step if step and step.span.status not in OPEN else None
+
+    def children(self, key: str) -> list[Step]:
+        return [self.steps[child] for child in self._children.get(key, ())]
+
+    def subtree(self, key: str) -> dict[str, Step]:
+        keys = [key]
+        for parent in keys:
+            keys += self._children.get(parent, ())
+        return {key: self.steps[key] for key in keys}
+
+    def begin(self, key: str, rank: int, kind: SpanKind, name: str, given: Any, detail: Detail, summary: str) -> Step:
+        """Start a step, or take up one that was waiting."""
+        self.director.admit(key)
+        step = self.steps.get(key)
+        if step is None:
+            span = Span(self._trace_id + key, rank, kind, name, "running", time.time(), None, summary)
+            step = self.steps[key] = Step(span, given, None, detail)
+            self._adopt(key)
+        else:
+            step.span.status, step.input = "running", given
+        self.changed(step)
+        return step
+
+    async def perform(self, step: Step, work: Work) -> Step:
+        """Take a step that has begun to its end. If it is cancelled, its run closes it."""
+        try:
+            await self.director.perform(step, work)
+        except Suspended:
+            self.wait(step)
+            raise
+        except StepFailed as failure:
+            step.detail.error = failure.reason
+            if not step.detail.route:
+                step.span.summary = one_line(failure.reason)
+            self.close_below(places.key_of(step.span.id), failure.reason)
+            self.end(step, failure.status)
+        else:
+            self.end(step, "done")
+        return step
+
+    def wait(self, step: Step) -> None:
+        step.span.status = "waiting"
+        self.changed(step)
+
+    def end(self, step: Step, status: SpanStatus) -> None:
+        step.span.status, step.span.ended = status, time.time()
+        self.changed(step)
+
+    def close_below(self, key: str, reason: str) -> None:
+        """Stop whatever is still open under the step."""
+        if key in self._children:
+            steps = self.subtree(key)
+            del steps[key]
+            self.take(close_steps(steps, key, "stopped", reason, time.time()))
+
+    def take(self, steps: list[Step]) -> None:
+        """Record steps that were changed or made outside the gate."""
+        for step in steps:
+            key = places.key_of(step.span.id)
+            if key not in self.steps:
+                self.steps[key] = step
+                self._adopt(key)
+            self.changed(step)
+
+    def changed(self, step: Step) -> None:
+        self.store(step)
+        self._emit(SpanChanged(copy(step.span)))
+
+    def store(self, step: Step) -> None:
+        self._unwritten[step.span.id] = step
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(FLUSH_SECONDS, self.try_flush)
+
+    def flush(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        if self._unwritten:
+            self._journal.put_steps(self._unwritten.values())
+            self._unwritten.clear()
+
+    def try_flush(self) -> None:
+        # The steps stay queued, so the flush before the next flow, or at the end, reports the fault.
+        with suppress(JournalError):
+            self.flush()
+
+    def _adopt(self, key: str) -> None:
+        if key:
+            self._children[key.rpartition(".")[0]].append(key)

@@ -1,0 +1,100 @@
+"""What stands before and after a tool call: guards, approvals and hooks."""
+
+from typing import Any
+
+from msgspec import to_builtins
+
+from studio.journal import places
+from studio.journal.history import message_of
+from studio.journal.places import Slot
+from studio.journal.records import Step
+from studio.project.definitions import FlowDef
+from studio.runtime.flows.values import json_form
+from studio.runtime.hooks import call_hook, result_of
+from studio.runtime.signals import StepFailed
+from studio.runtime.tools.questions import approval
+from studio.runtime.tools.tool import Call
+
+_DECISIONS = {"ALLOW": "allowed", "BLOCK": "blocked", "ASK": "asked"}
+
+
+async def pass_guards(call: Call) -> None:
+    """Raises StepFailed unless the call may run. The user may have edited its arguments."""
+    tool, run = call.tool, call.run
+    reasons = await _consult(call, "pre", "before")
+    place = call.place("approval")
+    if reasons or any(rule.approve for rule in tool.rules) or place.under(run.key) in run.execution.gate.steps:
+        text = " ".join([f"Allow {run.agent.name} to call {tool.name}?", *filter(None, reasons)])
+        decision = await approval(run, place, tool.name, text, plain(call.arguments))
+        if decision.arguments is not None and decision.arguments != plain(call.arguments):
+            call.given, call.edited = decision.arguments, True
+            call.arguments = tool.checked(call.given)
+            await _consult(call, "pre2", "before2")  # an ASK here has just been answered
+
+
+async def after_call(call: Call, step: Step) -> Any:
+    """The answer with which a hook ends the run, or None."""
+    hooks = _hooks(call, "after", [rule.after for rule in call.tool.rules])
+    hooks += _hooks(call, "post", [call.run.agent.hooks.get("post_tool_call")])
+    answer = None
+    for place, point, flow in hooks:
+        span = step.span
+        result = step.output if span.status == "done" else message_of(step)["content"]
+        duration = round(((span.ended or span.started) - span.started) * 1000)
+        fields = _fields(call) | {"result": result, "duration_ms": duration}
+        returned = result_of(await call_hook(call.run, place, point, flow, fields))
+        if answer is None and isinstance(returned, dict) and returned.get("stop"):
+            answer = result if returned.get("result") is None else returned["result"]
+    return answer
+
+
+def plain(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Converted arguments as JSON values, so that a guard compares numbers where the flow gets numbers."""
+    converted: dict[str, Any] = to_builtins(arguments, enc_hook=json_form, str_keys=True)
+    return converted
+
+
+async def _consult(call: Call, general: Slot, own: Slot) -> list[str]:
+    """The reason of each guard that asks for approval."""
+    guards = _hooks(call, general, [call.run.agent.hooks.get("pre_tool_call")])
+    guards += _hooks(call, own, [rule.before for rule in call.tool.rules])
+    reasons = []
+    for place, point, flow in guards:
+        step = await call_hook(call.run, place, point, flow, _fields(call) | {"iteration": call.iteration}, _judge)
+        assert step
+        decision, reason = _decision(step)
+        if decision == "blocked":
+            raise StepFailed("blocked", reason or "A guard does not allow this call.")
+        if decision == "asked":
+            reasons.append(reason)
+    return reasons
+
+
+def _hooks(call: Call, slot: Slot, flows: list[FlowDef | None]) -> list[tuple[places.Place, str, FlowDef | None]]:
+    point = {"pre": "pre_tool_call", "post": "post_tool_call"}.get(name := slot.rstrip("2"), name)
+    place, run = call.place(slot), call.run
+    found: list[FlowDef | None] = [flow for flow in flows if flow]
+    if not found and place.under(run.key) in run.execution.gate.steps:
+        found = [None]
+    return [(place.again(index), point, flow) for index, flow in enumerate(found)]
+
+
+def _fields(call: Call) -> dict[str, Any]:
+    return {"tool_name": call.tool.name, "arguments": plain(call.arguments), "tool_call_id": call.id}
+
+
+def _judge(step: Step) -> None:
+    step.detail.decision = _decision(step, "done")[0]
+    step.span.summary = f"{step.detail.flow} {step.detail.decision}"
+
+
+def _decision(step: Step, status: str | None = None) -> tuple[str, str]:
+    if (status or step.span.status) != "done":
+        return "blocked", f"The guard {step.detail.flow} failed: {step.detail.error}"
+    returned: Any = "ALLOW" if step.output is None else step.output
+    reason = ""
+    if isinstance(returned, dict):
+        returned, reason = returned.get("decision"), str(returned.get("reason") or "")
+    if isinstance(returned, str) and returned in _DECISIONS:
+        return _DECISIONS[returned], reason
+    return "blocked", f"The guard {step.detail.flow} returned {str(returned)[:200]}, which is not ALLOW, BLOCK or ASK."

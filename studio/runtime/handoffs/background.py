@@ -1,0 +1,124 @@
+"""`run_subtask` and `delegate_task`: hand-offs that may be stored for later."""
+
+import time
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct, to_builtins
+from msgspec.structs import replace
+
+from studio.journal import places
+from studio.journal.records import Task, TaskStatus
+from studio.journal.store import new_id
+from studio.journal.summaries import one_line
+from studio.journal.usage import iso_instant
+from studio.project.roles import Role
+from studio.runtime.handoffs.children import count_sub_agent, run_child
+from studio.runtime.handoffs.named import find_sub_agent, task_brief
+from studio.runtime.inputs import Inputs
+from studio.runtime.run import Brief, Run
+from studio.runtime.signals import StepFailed, Suspended
+from studio.runtime.tools.tool import Call
+
+
+class Assignment(Struct, frozen=True):
+    """What a stored task needs to start, in any process."""
+
+    agent_id: str
+    goal: str
+    role: Role
+    inputs: Inputs
+    max_concurrency: int
+    max_sub_agents: int
+    # What the budgets above it had left, so that going into the background dodges none of them.
+    tokens_left: int | None
+    cost_left: float | None
+
+
+async def delegate_task(call: Call) -> dict[str, Any]:
+    run, execution = call.run, call.run.execution
+    brief, run_at = _brief(call), _instant(call)
+    count_sub_agent(run)
+    task = _new_task(call, brief, run_at, awaited=False)
+    # The call is on record before its task is, so that after a crash the chat knows that one may exist.
+    call.step.detail.effect, call.step.detail.route = True, "delegate_task"
+    execution.gate.store(call.step)
+    execution.gate.flush()
+    if execution.gate.director.live:
+        _store(run, task, "scheduled")
+    return {"task_id": task.id, "run_at": iso_instant(run_at), "note": "Its result will be posted to this chat."}
+
+
+async def run_subtask(call: Call) -> str:
+    run, execution, step = call.run, call.run.execution, call.step
+    brief = _brief(call)
+    task_id = (step.detail.facts or {}).get("task_id")
+    if task_id is None and execution.gate.director.live and (run_at := _instant(call)) > time.time():
+        task = _new_task(call, brief, run_at, awaited=True)
+        step.detail.facts, step.detail.resumes_at = {"task_id": task.id}, iso_instant(run_at)
+        _store(run, task, "scheduled")
+        raise Suspended
+    if task_id is None:
+        return await run_child(call, brief)
+    task = execution.services.journal.task(task_id)
+    if task.status == "cancelled":
+        raise StepFailed("stopped", f"The task “{task.title}” was cancelled before it started.")
+    if task.run_at > time.time():
+        raise Suspended
+    _store(run, task, "running")
+    try:
+        task.result = await run_child(call, brief)
+    except StepFailed as failure:
+        task.result = failure.reason
+        _store(run, task, "cancelled" if failure.status == "stopped" else "failed")
+        raise
+    if execution.gate.finished(places.CHILD.under(call.key)):
+        _store(run, task, "done")
+    return f"{task.result}\n[It was scheduled for {iso_instant(task.run_at)}.]"
+
+
+def _brief(call: Call) -> Brief:
+    entry = find_sub_agent(call, call.arguments["target_agent"], None, "task")
+    return task_brief(call, entry, call.arguments["instruction"])
+
+
+def _instant(call: Call) -> float:
+    text = call.arguments.get("run_at", "").strip()
+    try:
+        instant = max(datetime.fromisoformat(text.upper()).timestamp() if text else 0, time.time())
+        iso_instant(instant)
+    except (ValueError, OverflowError, OSError):
+        example = iso_instant(time.time())
+        raise StepFailed("failed", f"`run_at` must be ISO 8601, such as {example}, not “{one_line(text)}”.") from None
+    return instant
+
+
+def _new_task(call: Call, brief: Brief, run_at: float, awaited: bool) -> Task:
+    run, tally = call.run, call.run.execution.tally
+    budgets = [(above.agent.settings, above.spent) for above in run.lineage()]
+    tokens = [
+        limits.max_tokens_total - spent.tokens for limits, spent in budgets if limits.max_tokens_total is not None
+    ]
+    costs = [limits.max_cost - (spent.cost or 0) for limits, spent in budgets if limits.max_cost is not None]
+    # Its caller will be gone, so only the user could answer it.
+    role = replace(brief.role, may_ask=brief.role.may_ask and not run.execution.unattended)
+    assignment = Assignment(
+        brief.agent.id,
+        brief.goal,
+        role,
+        brief.inputs,
+        tally.max_concurrency,
+        tally.max_sub_agents,
+        min(tokens, default=None),
+        min(costs, default=None),
+    )
+    title = one_line(call.arguments["title"])
+    task = Task(new_id(), run.execution.chat.id, call.id, title, brief.agent.name, "scheduled", run_at, awaited)
+    task.assignment = to_builtins(assignment)
+    return task
+
+
+def _store(run: Run, task: Task, status: TaskStatus) -> None:
+    task.status = status
+    run.execution.services.journal.put_task(task)
+    run.execution.services.on_task(task)

@@ -1,0 +1,69 @@
+"""Hand-offs to a sub-agent that the author named: `task`, `delegate` and specialists as tools."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from studio.journal import places
+from studio.project import roles
+from studio.project.definitions import SubAgentDef
+from studio.runtime.handoffs.children import given_goal, run_child
+from studio.runtime.handoffs.helpers import copy_brief
+from studio.runtime.run import Brief
+from studio.runtime.signals import StepFailed
+from studio.runtime.tools.tool import Call
+
+
+async def task(call: Call) -> str:
+    arguments = call.arguments
+    if name := arguments.get("agent"):
+        entry = find_sub_agent(call, name, arguments.get("lu"), "task")
+        return await run_child(call, task_brief(call, entry, arguments["goal"], arguments.get("args")))
+    if not call.run.agent.copies:
+        raise StepFailed("failed", "Name the sub-agent in `agent`.")
+    return await run_child(call, copy_brief(call, arguments["goal"], arguments.get("args")))
+
+
+async def specialist(entry: SubAgentDef, call: Call) -> str:
+    return await run_child(call, task_brief(call, entry, call.arguments["input"]))
+
+
+async def delegate(call: Call) -> str:
+    run, arguments = call.run, call.arguments
+    team = run.execution.team
+    child = team.agents[find_sub_agent(call, arguments["agent"], arguments.get("lu"), "delegate").agent_id]
+    inputs = run.brief.inputs.with_args(arguments.get("args"), run.agent).entering(child, team)
+    role = roles.as_delegate(child, run.brief.role)
+    brief = Brief(child, given_goal(arguments["goal"]), role, inputs, "delegate", run.brief.speaks, run.brief.asks)
+    answer = await run_child(call, brief)
+    call.step.detail.seen = f"{child.name} answered in your place. Its reply follows."
+    return answer
+
+
+def task_brief(call: Call, entry: SubAgentDef, goal: str, args: Mapping[str, Any] | None = None) -> Brief:
+    run = call.run
+    child = run.execution.team.agents[entry.agent_id]
+    inputs = run.brief.inputs.with_args(args, run.agent).entering(child, run.execution.team)
+    asks = run.key if run.agent.subagent_questions == "answer" else run.brief.asks
+    return Brief(
+        child, given_goal(goal), roles.as_task(child, run.agent, run.brief.role), inputs, call.tool.name, asks=asks
+    )
+
+
+def find_sub_agent(call: Call, name: str, lu: str | None, route: str) -> SubAgentDef:
+    agent, agents = call.run.agent, call.run.execution.team.agents
+    entries = [entry for entry in agent.sub_agents if entry.enabled and entry.name == name]
+    if lu:
+        entries = [entry for entry in entries if agents[entry.agent_id].product == lu]
+    elif len(entries) > 1:
+        entries = [entry for entry in entries if entry.lu is None] or entries
+    if not entries and places.CHILD.under(call.key) in call.run.execution.gate.steps:
+        raise StepFailed("failed", f"The sub-agent “{name}” no longer exists, so its work cannot go on.")
+    if not entries:
+        valid = [entry.name + (f" (lu: {entry.lu})" if entry.lu else "") for entry in roles.accepting(agent, route)]
+        where = f" in {lu}" if lu else ""
+        raise StepFailed("failed", f"There is no sub-agent “{name}”{where}. Valid: {', '.join(valid) or 'none'}.")
+    if len(entries) > 1:
+        raise StepFailed("failed", f"Say which “{name}” in `lu`: {', '.join(str(entry.lu) for entry in entries)}.")
+    if entries[0].invoke not in ("both", route):
+        raise StepFailed("failed", f"{name} accepts only `{entries[0].invoke}`, not `{call.tool.name}`.")
+    return entries[0]

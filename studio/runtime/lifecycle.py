@@ -1,0 +1,139 @@
+"""A run from its start to its end, however it ends."""
+
+import asyncio
+import time
+from collections.abc import Awaitable
+from contextlib import suppress
+from typing import TypeVar
+
+from studio.journal.closing import skip_unstarted_calls, usage_of
+from studio.journal.events import SubagentComplete, SubagentSpawn, SubagentStarted
+from studio.journal.history import last_model_call
+from studio.journal.records import Detail, Step
+from studio.journal.summaries import one_line
+from studio.runtime import hooks, loop
+from studio.runtime.execution import Execution
+from studio.runtime.run import Brief, Run
+from studio.runtime.signals import RunEnded, Suspended
+from studio.runtime.tools.sql import Database
+
+STOPPED = "Stopped by the user."
+T = TypeVar("T")
+
+
+async def run_agent(execution: Execution, parent: Run | None, key: str, brief: Brief) -> Step:
+    """The run's finished step. Raises Suspended while it waits."""
+    gate = execution.gate
+    if step := gate.finished(key):
+        return step
+    suspended = execution.runs.get(key)
+    run = execution.runs[key] = _start(execution, parent, key, brief, suspended)
+    timeout = brief.agent.settings.timeout if gate.director.live else None
+    began = time.monotonic()
+    try:
+        try:
+            left = None if timeout is None else timeout - run.step.detail.worked
+            run.step.output = await _within_scope(run, loop.work(run, restore=suspended is None), left)
+        except RunEnded as ending:
+            await _fail(run, ending)
+        else:
+            gate.close_below(key, f"{brief.agent.name} finished without waiting for it.")
+            _finish(run, None)
+    except Suspended:
+        gate.wait(run.step)
+        raise
+    except asyncio.CancelledError:
+        cancelled = RunEnded("stopped", _why_cancelled(run))
+        _abandon(run, cancelled)
+        _finish(run, cancelled)
+        raise
+    finally:
+        run.step.detail.worked += time.monotonic() - began
+    return run.step
+
+
+def _start(execution: Execution, parent: Run | None, key: str, brief: Brief, suspended: Run | None) -> Run:
+    agent, gate = brief.agent, execution.gate
+    is_new = key not in gate.steps
+    detail = Detail(
+        agent_id=agent.id,
+        route=brief.route,
+        path=agent.path or None,
+        inputs=brief.inputs.values or None,
+        input_sources=brief.inputs.sources or None,
+    )
+    step = (parent or gate).begin(key, 0, "agent", agent.name, brief.goal, detail, one_line(brief.goal))
+    run = Run(execution, parent, key, brief, step)
+    if not is_new:
+        run.spent = usage_of(list(gate.subtree(key).values()))
+    elif key:
+        about = (step.span.id, brief.goal, execution.turn.id, step.span.parent_id or "", agent.name)
+        execution.emit(SubagentSpawn(*about))
+        execution.emit(SubagentStarted(*about))
+    if brief.helper and parent:
+        run.database, run.skills_read = parent.database, parent.skills_read
+        run.additional_context = parent.additional_context if brief.route == "task" else ""
+    elif agent.settings.database:
+        run.database = Database(execution.team.root / agent.product_path / agent.settings.database)
+    if suspended:
+        run.database = suspended.database
+    elif path := (step.detail.facts or {}).get("database_path"):
+        run.database = Database(execution.team.root / path)
+    return run
+
+
+async def _within_scope(run: Run, work: Awaitable[T], seconds: float | None) -> T:
+    try:
+        async with asyncio.timeout(seconds) as run.scope:
+            return await work
+    except TimeoutError:
+        raise run.halt or RunEnded("timed_out", _out_of_time(run)) from None
+    finally:
+        run.scope = None
+
+
+async def _fail(run: Run, ending: RunEnded) -> None:
+    _abandon(run, ending)
+    if run.brief.speaks and not (ending.status == "stopped" and _is_whole_turn_stopped(run)):
+        run.execution.speech.withdraw("failed")
+    if ending.status != "stopped":
+        with suppress(RunEnded):
+            if message := await _within_scope(run, hooks.on_error(run, ending.reason), None):
+                run.facts["message"] = message
+        run.execution.gate.close_below(run.key, STOPPED)
+    _finish(run, ending)
+
+
+def _abandon(run: Run, ending: RunEnded) -> None:
+    gate = run.execution.gate
+    gate.close_below(run.key, ending.reason)
+    gate.take(skip_unstarted_calls(gate.subtree(run.key), run.step, time.time()))
+    last = last_model_call(gate.steps, run.key)
+    run.step.output = (last and last.output and last.output.get("content")) or None
+
+
+def _finish(run: Run, ending: RunEnded | None) -> None:
+    step, execution = run.step, run.execution
+    del execution.runs[run.key]
+    step.detail.error = ending.reason if ending else None
+    execution.gate.end(step, ending.status if ending else "done")
+    if run.key:
+        result = ending.reason if ending else step.output
+        execution.emit(SubagentComplete(step.span.id, step.span.status, result, run.spent.tokens, run.spent.cost))
+
+
+def _is_whole_turn_stopped(run: Run) -> bool:
+    return run.parent is None or any(above.halt for above in run.lineage() if above.parent is None)
+
+
+def _why_cancelled(run: Run) -> str:
+    for above in run.lineage():
+        if above.halt:
+            return above.halt.reason
+        if above.scope and above.scope.expired():
+            return _out_of_time(above)
+    return STOPPED if run.parent is None else f"{run.parent.agent.name} ended."
+
+
+def _out_of_time(run: Run) -> str:
+    return f"{run.agent.name} ran out of its {run.agent.settings.timeout or 0:g} seconds (`timeout`)."

@@ -1,0 +1,154 @@
+"""What a caller asks of a chat, and claiming the chat for it."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from studio.errors import StudioError
+from studio.journal import places
+from studio.journal.closing import open_questions, recover
+from studio.journal.records import OPEN, Answer, Chat, Decision, Message, Question, Step, Task, Turn
+from studio.journal.store import Journal, new_id
+from studio.journal.summaries import one_line
+from studio.runtime.inputs import same_value
+
+TITLE_CHARS = 80
+
+
+class Order(Struct, frozen=True):
+    agent: str
+    message: str | None = None
+    inputs: Mapping[str, Any] = {}
+    chat_id: str | None = None
+    answers: Mapping[str, Answer] = {}  # by question id
+    unattended: bool = False  # `ask_user` is not offered, and approvals are denied
+    earlier_messages: Sequence[Message] = ()  # for a caller that keeps the history itself
+
+
+class Claim(Struct):
+    """A turn, or one of its background tasks, that this process may now drive."""
+
+    chat: Chat
+    turn: Turn
+    steps: dict[str, Step] = {}  # empty unless it was waiting
+    answers: dict[str, Answer] = {}
+    task: Task | None = None
+
+    @property
+    def top(self) -> str:
+        return top_of(self.task)
+
+
+def top_of(task: Task | None) -> str:
+    return places.top_of_task(task.span_id) if task else ""
+
+
+def claim(journal: Journal, order: Order, agent_id: str, origin: str, obstacle: str | None) -> Claim | str:
+    """Raises StudioError for a wrong call. An `obstacle` leaves a waiting turn as it is, and is returned."""
+    if order.chat_id is None and order.answers:
+        raise StudioError("An answer needs the chat that asked the question.")
+    if order.message is not None and not order.message.strip():
+        raise StudioError("The message is empty.")
+    now = time.time()
+    if order.chat_id is None:
+        chat = Chat(
+            new_id(16), agent_id, one_line(order.message or "", TITLE_CHARS), dict(order.inputs), origin, now, now
+        )
+        with journal.transaction():
+            return _new_turn(journal, chat, order, 1)
+    journal.chat(order.chat_id)  # a mistyped id must not create a history
+    recover(journal)
+    with journal.transaction():
+        chat = journal.chat(order.chat_id)
+        _check_same_chat(chat, order, agent_id)
+        chat.updated = now
+        turns = journal.turns(chat.id)
+        current = next((turn for turn in turns if turn.status in OPEN), None)
+        if task := _task_asked(journal, chat, order):
+            return _resume(journal, chat, journal.turn(task.trace_id), task, order, obstacle)
+        if current and current.status == "running":
+            raise StudioError("This chat is in the middle of a turn. Wait for it to end, or stop it.")
+        if current:
+            return _resume(journal, chat, current, None, order, obstacle)
+        if order.answers:
+            raise StudioError(f"This chat has no open question “{next(iter(order.answers))}”.")
+        return _new_turn(journal, chat, order, len(turns) + 1)
+
+
+def steps_of(journal: Journal, trace_id: str, top: str) -> dict[str, Step]:
+    return {key: step for key, step in journal.steps(trace_id).items() if places.runs_with(key, top)}
+
+
+def _new_turn(journal: Journal, chat: Chat, order: Order, number: int) -> Claim:
+    if order.message is None:
+        raise StudioError("Give a message: nothing in this chat is waiting.")
+    turn = Turn(new_id(), chat.id, number, "running", order.message, chat.updated)
+    journal.put_chat(chat)
+    journal.put_turn(turn)
+    return Claim(chat, turn)
+
+
+def _resume(
+    journal: Journal, chat: Chat, turn: Turn, task: Task | None, order: Order, obstacle: str | None
+) -> Claim | str:
+    top = top_of(task)
+    steps = steps_of(journal, turn.id, top)
+    answers = _match_answers(open_questions(steps, top), order)
+    if obstacle:
+        return obstacle
+    journal.put_chat(chat)
+    if task:
+        journal.put_task(task, working=True)
+    else:
+        turn.status = "running"
+        journal.put_turn(turn)
+    return Claim(chat, turn, steps, answers, task)
+
+
+def _task_asked(journal: Journal, chat: Chat, order: Order) -> Task | None:
+    """The background task that the answers are for, if they are for one."""
+    if not order.answers:
+        return None
+    for task in journal.tasks(chat.id):
+        top_id = places.BACKGROUND_CHILD.under(task.span_id)
+        own = [places.runs_with(question_id, top_id) for question_id in order.answers]
+        if task.status != "running" or not any(own):
+            continue
+        if order.message is not None or not all(own):
+            raise StudioError(f"Answer the background task “{task.title}” by itself, in a call of its own.")
+        if journal.is_working_on(task):
+            raise StudioError(f"The background task “{task.title}” is still at work. Answer when it waits.")
+        return task
+    return None
+
+
+def _match_answers(questions: list[Question], order: Order) -> dict[str, Answer]:
+    by_id = {question.id: question for question in questions}
+    answers = dict(order.answers)
+    for question_id, answer in answers.items():
+        question = by_id.get(question_id)
+        if question is None:
+            raise StudioError(f"This chat has no open question “{question_id}”. Open: {', '.join(by_id) or 'none'}.")
+        if isinstance(answer, Decision) and question.kind != "approval":
+            raise StudioError(f"“{question_id}” is a question, not an approval. Answer it with text.")
+        if isinstance(answer, Decision) and answer.arguments is not None and question.arguments is None:
+            raise StudioError(f"“{question_id}” has no arguments to edit.")
+    if order.message is not None:
+        oldest = next((question.id for question in questions if question.id not in answers), None)
+        if oldest is None:
+            advice = (
+                "Send it when the turn has ended." if questions else "It waits for a scheduled sub-task; stop it first."
+            )
+            raise StudioError(f"This chat has no question that the message could answer. {advice}")
+        answers[oldest] = order.message
+    return answers
+
+
+def _check_same_chat(chat: Chat, order: Order, agent_id: str) -> None:
+    if chat.agent_id != agent_id:
+        raise StudioError(f"That chat is with {chat.agent_id}, not {agent_id}.")
+    for name, value in order.inputs.items():
+        if name not in chat.inputs or not same_value(chat.inputs[name], value):
+            raise StudioError(f"A chat keeps the inputs that it began with. Start a new chat to change “{name}”.")

@@ -1,0 +1,143 @@
+"""Running a turn again from its recording, with no model and no flow, against today's project."""
+
+from copy import deepcopy
+from typing import Any
+
+from msgspec import Struct
+
+from studio.errors import StudioError
+from studio.journal import places
+from studio.journal.events import Done
+from studio.journal.history import Part, message_of, request_of
+from studio.journal.records import OPEN, Message, Step, Turn
+from studio.journal.store import Journal
+from studio.runtime.calls import CUT_MARK
+from studio.runtime.engine import Runtime
+from studio.runtime.gate import Director, Emit, Work
+from studio.runtime.orders import Claim
+from studio.runtime.signals import Halted, RunEnded, StepFailed, Suspended
+
+
+class Divergence(Struct, frozen=True):
+    key: str  # of the first step that differs
+    what: str
+    recorded: Any = None
+    now: Any = None
+
+
+class Replay(Director):
+    """Hand-offs really run, so that every request is built afresh. Every other step takes its recorded result."""
+
+    live = False
+
+    def __init__(self, recording: dict[str, Step]) -> None:
+        self.divergence: Divergence | None = None
+        self._recording = {key: step for key, step in recording.items() if places.runs_with(key, "")}
+        self._replayed: dict[str, Step] = {}
+
+    def facts(self, run_key: str) -> dict[str, Any]:
+        return self._recording[run_key].detail.facts or {}
+
+    def admit(self, key: str) -> None:
+        if key in self._recording:
+            return
+        run = self._recording[key.rpartition(".")[0]]
+        if run.span.kind == "agent" and run.span.status not in ("done", *OPEN) and not key.endswith(".error"):
+            raise RunEnded(run.span.status, run.detail.error or "")  # a stop, a limit or a crash came first
+        raise self._diverge(Divergence(key, "today's project takes a step here that the recording lacks"))
+
+    async def perform(self, step: Step, work: Work) -> None:
+        key = places.key_of(step.span.id)
+        recorded = self._recording[key]
+        self._replayed[key] = step
+        if step.span.kind == "model":
+            self._compare_requests(key, recorded, step)
+        drives_a_child = places.CHILD.under(key) in self._recording or recorded.detail.route == "answer_subagent"
+        if drives_a_child or recorded.detail.asks is not None:
+            await work(step)
+        else:
+            take_result(step, recorded)
+
+    def check_complete(self) -> None:
+        """After the turn: today's project may also have ended sooner than the recording did."""
+        for key, step in sorted(self._recording.items(), key=lambda item: item[1].span.started):
+            if not self.divergence and step.span.kind == "model" and key not in self._replayed:
+                self.divergence = Divergence(key, "today's project would not send this request")
+
+    def _compare_requests(self, key: str, recorded: Step, step: Step) -> None:
+        then, now = _changes(self._recording, recorded), _changes(self._replayed, step)
+        for what in then:
+            if then[what] != now[what]:
+                raise self._diverge(Divergence(key, f"the request differs in its {what}", then[what], now[what]))
+
+    def _diverge(self, divergence: Divergence) -> Halted:
+        self.divergence = self.divergence or divergence
+        return Halted(describe(self.divergence, self._recording))
+
+
+def take_result(step: Step, recorded: Step) -> None:
+    """Give the step the recorded one's result. Raises as the work did."""
+    step.output, step.detail = recorded.output, deepcopy(recorded.detail)
+    span, status = step.span, recorded.span.status
+    span.summary, span.usage, span.scripted = recorded.span.summary, recorded.span.usage, recorded.span.scripted
+    if span.kind == "model":
+        step.input.params = request_of(recorded).params
+    if status == "done" and (step.detail.seen or "").endswith(CUT_MARK):
+        step.detail.seen = None  # today's limit cuts it
+    if status == "waiting":
+        raise Suspended
+    if status != "done":
+        raise StepFailed(status, recorded.detail.error or recorded.span.summary)
+
+
+def describe(divergence: Divergence, recording: dict[str, Step]) -> str:
+    run = recording[divergence.key.rpartition(".")[0]]
+    return f"The replay differs in {run.span.name}, at step {run.span.trace_id}{divergence.key}: {divergence.what}."
+
+
+def _changes(steps: dict[str, Step], step: Step) -> dict[str, Any]:
+    """What the request holds beyond the one before it, which has been compared already."""
+
+    def opened(part: Part) -> Message | str:
+        return message_of(steps[part]) if isinstance(part, str) and part in steps else part
+
+    request = latest = request_of(step)
+    system, tools = request.system, request.tools
+    while request.follows and (system is None or tools is None):
+        request = request_of(steps[request.follows])
+        system = request.system if system is None else system
+        tools = request.tools if tools is None else tools
+    return {
+        "system prompt": system,
+        "tools": tools or [],
+        "history": {"turns": latest.earlier, "lean": latest.lean, "compacted": latest.compacted},
+        "messages": [opened(part) for part in latest.add],
+    }
+
+
+async def replay(runtime: Runtime, trace_id: str, emit: Emit) -> tuple[Done, Divergence | None]:
+    """Nothing is written to the project's history."""
+    source = runtime.journal
+    original = source.turn(trace_id)
+    if original.status == "running" or original.task_id:
+        raise StudioError("Only a turn that has ended or waits can be replayed.")
+    chat, scratch = source.chat(original.chat_id), Journal(None)
+    turn = Turn(original.id, chat.id, original.number, "running", original.message, original.started)
+    recording = source.steps(trace_id)
+    director = Replay(recording)
+    offline = Runtime(runtime.root, origin=chat.origin, source=runtime.source, journal=scratch)
+    try:
+        scratch.put_chat(chat)
+        for earlier in source.turns(chat.id)[: original.number - 1]:
+            scratch.put_turn(earlier)
+            scratch.put_steps(source.steps(earlier.id, max_depth=1).values())
+        scratch.put_turn(turn)
+        start = runtime.source.start(chat.agent_id)
+        done = await offline.drive(Claim(chat, turn), start, emit, director)
+    finally:
+        await offline.aclose()
+    if not start.obstacle:
+        director.check_complete()
+    if director.divergence and done.status != "failed":
+        done = Done("failed", error=describe(director.divergence, recording), chat_id=chat.id, trace_id=trace_id)
+    return done, director.divergence

@@ -1,0 +1,187 @@
+"""Starts stored tasks when they fall due: once, never early, in whichever process claims them first."""
+
+import asyncio
+import time
+from collections.abc import Coroutine, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from copy import copy
+from typing import TYPE_CHECKING, Any
+
+from studio.errors import StudioError
+from studio.journal import places
+from studio.journal.closing import end_task, recover, stop_stored_turn
+from studio.journal.database import JournalError
+from studio.journal.events import Done, Event, Posted, TaskChanged, TurnStarted
+from studio.journal.records import Task
+from studio.runtime.driver import assignment_of
+from studio.runtime.flows.threads import LoopThread
+from studio.runtime.gate import Emit
+from studio.runtime.orders import Claim, steps_of, top_of
+
+if TYPE_CHECKING:
+    from studio.runtime.engine import Runtime
+
+POLL_SECONDS = 0.5
+CANCELLED = "The task was cancelled."
+
+
+class Scheduler:
+    def __init__(self, runtime: "Runtime", thread: LoopThread | None) -> None:
+        self.emit: Emit = lambda event: None  # gets the events that belong to no caller's turn
+        self._runtime = runtime
+        self._journal = runtime.journal
+        self._thread = thread
+        self._at_work: set[Future[Any]] = set()
+        self._polling: Future[None] | None = None
+        self._closed = False
+
+    def start(self, emit: Emit) -> None:
+        """From now on, start every task of the project that falls due."""
+        self.emit = emit
+        self._polling = self._polling or self._submit(self._poll())
+
+    def start_due(self) -> None:
+        for turn in recover(self._journal):
+            if turn.task_id:
+                self.emit(TaskChanged(self._journal.task(turn.task_id)))
+                self.emit(Posted(turn))
+        for task in self._journal.scheduled_tasks():
+            if task.run_at <= time.time() and self._runtime.source.owns(assignment_of(task).agent_id):
+                self._start(task)
+
+    def notice(self, task: Task) -> None:
+        """A turn of this runtime has stored or changed the task."""
+        self.emit(TaskChanged(copy(task)))
+        if task.status == "scheduled" and task.run_at <= time.time():
+            self._start(task)
+        elif task.status == "scheduled" and self._thread:
+            self.start(self.emit)
+
+    @property
+    def at_work(self) -> list[Future[Any]]:
+        return [future for future in list(self._at_work) if not future.done()]
+
+    async def idle(self) -> None:
+        """Wait until no task that this runtime started is at work."""
+        while futures := self.at_work:
+            await asyncio.wait([asyncio.wrap_future(future) for future in futures])
+
+    async def cancel(self, task_id: str) -> None:
+        recover(self._journal)
+        task = self._journal.task(task_id)
+        child = places.CHILD if task.awaited else places.BACKGROUND_CHILD
+        if task.status == "running" and task.awaited:
+            await self._runtime.stop(task.chat_id, child.under(task.span_id))
+        elif not (task.status == "running" and await self._runtime.stop_at_work(task.chat_id, child.under(task.span_id))):
+            self._cancel_stored(task_id)
+
+    def task_whose_top_is(self, chat_id: str, span_id: str) -> Task | None:
+        tasks = self._journal.tasks(chat_id)
+        return next((task for task in tasks if places.BACKGROUND_CHILD.under(task.span_id) == span_id), None)
+
+    def claim_around(self, chat_id: str, span_id: str) -> Claim | None:
+        """Claim the waiting turn or task that the span runs with, unless some process is driving it."""
+        journal = self._journal
+        with journal.transaction():
+            turn = journal.turn(span_id.partition(".")[0])
+            tasks = (task for task in journal.tasks(chat_id) if not task.awaited)
+            task = next((task for task in tasks if places.runs_with(span_id, turn.id + top_of(task))), None)
+            if task and task.status == "running" and not journal.is_working_on(task):
+                journal.put_task(task, working=True)
+            elif task is None and turn.status == "waiting":
+                turn.status = "running"
+                journal.put_turn(turn)
+            else:
+                return None
+            return Claim(journal.chat(chat_id), turn, steps_of(journal, turn.id, top_of(task)), {}, task)
+
+    def launch(self, claimed: Claim, news: Sequence[Event] = ()) -> None:
+        """Drive it with no caller waiting. `news` follows its TurnStarted."""
+
+        def emit(event: Event) -> None:
+            self.emit(event)
+            for item in news if isinstance(event, TurnStarted) else ():
+                self.emit(item)
+
+        self._at_work.add(future := self._submit(self.drive(claimed, emit)))
+        future.add_done_callback(self._at_work.discard)
+
+    async def drive(self, claimed: Claim, emit: Emit) -> Done:
+        task, turn = claimed.task, claimed.turn
+        try:
+            start = self._runtime.source.start(assignment_of(task).agent_id if task else claimed.chat.agent_id)
+        except StudioError as error:
+            emit(TurnStarted(turn.chat_id, turn.id, True))
+            if task:
+                emit(Posted(end_task(self._journal, task, "failed", str(error))))
+                emit(TaskChanged(task))
+            else:
+                stop_stored_turn(self._journal, turn, "failed", str(error), time.time())
+            emit(done := Done("failed", error=str(error), chat_id=turn.chat_id, trace_id=turn.id))
+            return done
+        watch = asyncio.create_task(self._watch(task)) if task else None
+        try:
+            return await self._runtime.drive(claimed, start, emit)
+        finally:
+            if watch:
+                watch.cancel()
+
+    async def aclose(self) -> None:
+        self._closed = True
+        if self._polling:
+            self._polling.cancel()
+        await asyncio.sleep(0)  # so that a task that was just launched has begun, and can be stopped
+
+    def _start(self, task: Task) -> None:
+        journal = self._journal
+        with journal.transaction():
+            task = journal.task(task.id)
+            if task.status != "scheduled" or self._closed:
+                return
+            if task.awaited:
+                claimed = self.claim_around(task.chat_id, task.span_id)
+                if claimed is None:
+                    return
+            else:
+                claimed = Claim(journal.chat(task.chat_id), journal.turn(task.trace_id), task=task)
+            task.status = "running"
+            journal.put_task(task, working=not task.awaited)
+        self.emit(TaskChanged(copy(task)))
+        self.launch(claimed)
+
+    def _cancel_stored(self, task_id: str) -> None:
+        with self._journal.transaction():
+            task = self._journal.task(task_id)
+            if task.status not in ("scheduled", "running"):
+                raise StudioError(f"The task “{task.title}” is already {task.status}.")
+            if task.awaited:
+                task.status = "cancelled"
+                self._journal.put_task(task)
+                claimed, post = self.claim_around(task.chat_id, task.span_id), None
+            else:
+                claimed, post = None, end_task(self._journal, task, "cancelled", CANCELLED)
+        self.emit(TaskChanged(task))
+        if post:
+            self.emit(Posted(post))
+        if claimed:
+            self.launch(claimed)
+        elif task.awaited:
+            for top_id, execution in list(self._runtime.executions.items()):
+                execution.again |= places.runs_with(task.span_id, top_id)
+
+    async def _watch(self, task: Task) -> None:
+        """Another process may cancel the task."""
+        while self._journal.task(task.id).status == "running":
+            await asyncio.sleep(POLL_SECONDS)
+        await self._runtime.stop_at_work(task.chat_id, places.BACKGROUND_CHILD.under(task.span_id))
+
+    async def _poll(self) -> None:
+        while True:
+            with suppress(JournalError):  # it may pass, and every turn reports it meanwhile
+                self.start_due()
+            await asyncio.sleep(POLL_SECONDS)
+
+    def _submit(self, coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
+        loop = self._thread.loop if self._thread else asyncio.get_running_loop()
+        return asyncio.run_coroutine_threadsafe(coroutine, loop)

@@ -1,0 +1,78 @@
+"""Where a turn's definitions come from."""
+
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+
+from studio.checks import blocking
+from studio.project.definitions import AgentDef, Team
+from studio.project.loader import ProjectLoader
+from studio.project.snapshot import Project
+
+_SHOWN_PROBLEMS = 5
+
+
+class Start(Struct, frozen=True):
+    """All that a turn reads, taken at one moment."""
+
+    team: Team
+    agent: AgentDef
+    flow_folders: frozenset[str] = frozenset()
+    obstacle: str | None = None  # the errors that keep it from running
+
+
+class Source(Protocol):
+    def team(self) -> Team: ...
+
+    def start(self, agent: str) -> Start:
+        """By id or address. Raises StudioError when there is no such agent."""
+
+    def owns(self, agent_id: str) -> bool:
+        """Whether a stored task of that agent is this runtime's to start."""
+
+
+CODE_PREFIX = "python:"
+
+
+class ProjectFiles:
+    def __init__(self, root: Path, config_file: Path | None) -> None:
+        self._loader = ProjectLoader(root, config_file)
+        self._known: tuple[Project | None, dict[str, Start]] = (None, {})
+
+    def team(self) -> Team:
+        return self._loader.load().team
+
+    def start(self, agent: str) -> Start:
+        project = self._loader.load()
+        known_project, starts = self._known
+        if known_project is not project:
+            starts = {}
+            self._known = (project, starts)
+        if agent not in starts:
+            found = project.team.agents.get(agent) or project.find_agent(agent)
+            starts[agent] = Start(project.team, found, _flow_folders(project.team, found), _obstacle(project, found))
+        return starts[agent]
+
+    def owns(self, agent_id: str) -> bool:
+        return not agent_id.startswith(CODE_PREFIX)
+
+
+def _obstacle(project: Project, agent: AgentDef) -> str | None:
+    problems = blocking(project, agent.id)
+    lines = [f"{problem.path}:{problem.line}:{problem.column}: {problem.message}" for problem in problems]
+    if len(lines) > _SHOWN_PROBLEMS:
+        lines[_SHOWN_PROBLEMS:] = [f"…and {len(lines) - _SHOWN_PROBLEMS} more."]
+    return "\n".join([f"{agent.name} cannot run until these Problems are mended:", *lines]) if lines else None
+
+
+def _flow_folders(team: Team, top: AgentDef) -> frozenset[str]:
+    folders, seen, agents = set(), {top.id}, [top]
+    for agent in agents:
+        tools = [*agent.tools, *(tool for skill in agent.skills for tool in skill.tools)]
+        flows = [*agent.hooks.values(), *(flow for tool in tools for flow in (tool.flow, tool.before, tool.after))]
+        folders |= {flow.folder for flow in flows if flow}
+        unseen = {entry.agent_id for entry in agent.sub_agents if entry.enabled} - seen
+        seen |= unseen
+        agents += [team.agents[agent_id] for agent_id in unseen]
+    return frozenset(folders)

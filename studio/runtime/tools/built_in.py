@@ -1,0 +1,55 @@
+"""The small built-in tools."""
+
+from datetime import datetime
+
+from studio.journal.events import Widget, WidgetShown
+from studio.journal.summaries import counted, one_line
+from studio.project.offers import MAX_ROWS
+from studio.runtime.flows.threads import Job, any_lane
+from studio.runtime.signals import StepFailed
+from studio.runtime.tools import references
+from studio.runtime.tools.tool import Call
+
+
+async def query(call: Call) -> str:
+    run = call.run
+    if run.database is None:
+        raise StepFailed("failed", "This run has no database.")
+    parameters = call.arguments.get("params", ())
+    text, rows = await run.database.query(call.arguments["sql"], parameters, run.agent.settings.tool_timeout)
+    call.step.span.summary = counted(rows, "row")
+    return run.execution.services.secrets.mask(text)
+
+
+async def current_datetime(_: Call) -> str:
+    return datetime.now().astimezone().isoformat(timespec="seconds")
+
+
+async def search_references(call: Call) -> str:
+    passages = await Job(lambda: references.search(call.run.agent.references, call.arguments["query"])).on(any_lane)
+    call.step.span.summary = counted(len(passages), "passage")
+    return "\n\n---\n\n".join(passages) or "No passage matches. Try other words."
+
+
+async def show_widget(call: Call) -> str:
+    widget = Widget(**call.arguments)
+    if fault := _fault_of(widget):
+        raise StepFailed("failed", f"Nothing was shown, because {fault}.")
+    call.step.span.summary = one_line(f"{widget.kind}: {widget.title}")
+    call.run.execution.emit(WidgetShown(call.id, widget))
+    return "The user sees it now."
+
+
+def _fault_of(widget: Widget) -> str | None:
+    if not widget.columns or any(len(row) != len(widget.columns) for row in widget.rows):
+        return "every row needs one value for each column"
+    if len(widget.rows) > MAX_ROWS:
+        return f"a widget takes at most {MAX_ROWS:,} rows"
+    if widget.kind == "table":
+        return None
+    values = [value for row in widget.rows for value in row[1:] if value is not None]
+    if not values or any(isinstance(value, str) for value in values):
+        return "a chart needs labels in its first column and numbers, not text, in the others"
+    if widget.kind == "pie" and (len(widget.columns) != 2 or any(float(value) < 0 for value in values)):
+        return "a pie chart takes one column of numbers, none of them negative"
+    return None

@@ -1,0 +1,181 @@
+"""MCP servers: started when first needed, each owned by one task, on a thread that no caller's loop can end."""
+
+import asyncio
+import atexit
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
+
+from studio.project.definitions import McpInterface
+from studio.project.environment import project_python
+from studio.project.secrets import Secrets
+from studio.runtime.flows.threads import LoopThread
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+T = TypeVar("T")
+_THREAD = LoopThread("studio-mcp")
+_STDERR_BYTES = 2000
+_MAX_PAGES = 1000
+_CLOSE_SECONDS = 5
+
+
+class McpError(Exception):
+    def __init__(self, message: str, cut_off: bool = False) -> None:
+        super().__init__(message)
+        self.cut_off = cut_off
+
+
+class _Server:
+    def __init__(
+        self, interface: McpInterface, connect: Callable[[AsyncExitStack, TextIO], Awaitable["Client"]]
+    ) -> None:
+        self.interface = interface
+        self.failure: BaseException | None = None
+        self.client: Client | None = None
+        self.settled = asyncio.Event()
+        self.closing = asyncio.Event()
+        self.stderr = ""
+        self.task = asyncio.create_task(self._own(connect))
+
+    async def _own(self, connect: Callable[[AsyncExitStack, TextIO], Awaitable["Client"]]) -> None:
+        with tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as stderr:
+            try:
+                async with AsyncExitStack() as stack:
+                    self.client = await connect(stack, stderr)
+                    self.settled.set()
+                    await self.closing.wait()
+            except Exception as error:
+                self.failure = error
+            finally:
+                stderr.seek(max(os.fstat(stderr.fileno()).st_size - _STDERR_BYTES, 0))
+                self.stderr = stderr.read().strip()
+                self.client = None
+                self.settled.set()
+
+    async def close(self) -> None:
+        self.closing.set()
+        if not self.settled.is_set():
+            self.task.cancel()
+        await asyncio.wait([self.task])
+
+
+class McpServers:
+    def __init__(self, root: Path, secrets: Secrets) -> None:
+        self._root = root
+        self._secrets = secrets
+        self._servers: dict[str, _Server] = {}
+        self._all: set[_Server] = set()
+
+    async def tools(self, interface: McpInterface) -> list[dict[str, Any]]:
+        async def list_all(client: "Client") -> list[dict[str, Any]]:
+            tools: list[dict[str, Any]] = []
+            cursor = None
+            for _ in range(_MAX_PAGES):
+                page = await client.list_tools(cursor=cursor)
+                tools += [
+                    {"name": t.name, "description": t.description or "", "schema": t.input_schema} for t in page.tools
+                ]
+                if not (cursor := page.next_cursor):
+                    return tools
+            raise McpError(f"The tool list of the MCP server {interface.name} does not end.")
+
+        try:
+            return await _THREAD.run(self._use(interface, list_all))
+        except McpError as error:
+            if not error.cut_off:
+                raise
+        return await _THREAD.run(self._use(interface, list_all))  # it had died while idle; listing is safe to repeat
+
+    async def call(self, interface: McpInterface, name: str, arguments: dict[str, Any]) -> Any:
+        result = await _THREAD.run(self._use(interface, lambda client: client.call_tool(name, arguments)))
+        parts = [getattr(getattr(part, "resource", part), "text", None) or f"[{part.type}]" for part in result.content]
+        if result.is_error:
+            raise McpError(self._secrets.mask("\n".join(parts)) or "The tool reported an error.")
+        return "\n".join(parts) if parts else result.structured_content
+
+    async def aclose(self) -> None:
+        if self._all:
+            atexit.unregister(self._close_at_exit)
+            await _THREAD.run(self._close_all())
+
+    def _close_at_exit(self) -> None:
+        _THREAD.submit(self._close_all()).result()
+
+    async def _close_all(self) -> None:
+        servers, self._all, self._servers = self._all, set(), {}
+        if servers:
+            await asyncio.wait([asyncio.create_task(server.close()) for server in servers], timeout=_CLOSE_SECONDS)
+
+    async def _use(self, interface: McpInterface, action: Callable[["Client"], Awaitable[T]]) -> T:
+        from mcp.shared.exceptions import MCPError
+        from mcp.types import CONNECTION_CLOSED
+
+        server = self._server(interface)
+        await server.settled.wait()
+        if server.client is None:
+            raise McpError(self._report(server, "could not be started", server.failure))
+        try:
+            return await action(server.client)
+        except McpError:
+            raise
+        except Exception as error:
+            if isinstance(error, MCPError) and error.code != CONNECTION_CLOSED:
+                raise McpError(self._secrets.mask(str(error))) from None
+            await server.close()
+            what = "went away, so a call to it may have taken effect"
+            raise McpError(self._report(server, what, server.failure or error), cut_off=True) from None
+
+    def _server(self, interface: McpInterface) -> _Server:
+        server = self._servers.get(interface.name)
+        if server is None or server.interface != interface or server.closing.is_set() or server.task.done():
+            if server:
+                server.closing.set()
+            if not self._all:
+                atexit.register(self._close_at_exit)
+            server = _Server(interface, lambda stack, stderr: self._connect(interface, stack, stderr))
+            self._servers[interface.name] = server
+            self._all = {other for other in self._all if not other.task.done()} | {server}
+        return server
+
+    async def _connect(self, interface: McpInterface, stack: AsyncExitStack, stderr: TextIO) -> "Client":
+        from mcp import Client, StdioServerParameters
+        from mcp.client.stdio import stdio_client
+        from mcp.client.streamable_http import streamable_http_client
+        from mcp.shared._httpx_utils import create_mcp_http_client
+
+        if interface.url:
+            headers = {name: self._expand(value) for name, value in interface.headers.items()}
+            http = await stack.enter_async_context(create_mcp_http_client(headers))
+            transport = streamable_http_client(self._expand(interface.url), http_client=http)
+        else:
+            program, *arguments = map(self._expand, interface.command)
+            if program in ("python", "python3"):  # as flows do, it finds the project's packages on any machine
+                program = str(project_python(self._root) or sys.executable)
+            seen = {name: os.environ.get(name, value) for name, value in self._secrets.dotenv.items()}
+            env = seen | {name: self._expand(value) for name, value in interface.env.items()}
+            transport = stdio_client(
+                StdioServerParameters(command=program, args=arguments, env=env, cwd=self._root), stderr
+            )
+        return await stack.enter_async_context(Client(transport, cache=None))
+
+    def _expand(self, text: str) -> str:
+        def value(match: re.Match[str]) -> str:
+            if (found := self._secrets.get(match[1])) is None:
+                raise McpError(f"{match[1]} is not set. Put it in the environment or in the project's .env")
+            return found
+
+        return re.sub(r"\$\{(\w+)\}", value, text)
+
+    def _report(self, server: _Server, what: str, error: BaseException | None) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        cause = f": {str(error) or type(error).__name__}" if error else ""
+        printed = f"\nIts standard error:\n{server.stderr}" if server.stderr else ""
+        return self._secrets.mask(f"The MCP server {server.interface.name} {what}{cause}.{printed}")

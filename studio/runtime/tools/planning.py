@@ -1,0 +1,82 @@
+"""The planner, and the to-do list that its plan becomes."""
+
+import re
+from typing import Any
+
+from msgspec import convert, to_builtins
+
+from studio.journal.events import Todo, TodosChanged
+from studio.journal.records import Step
+from studio.journal.summaries import counted, one_line
+from studio.project.prompt import sub_agent_lines
+from studio.runtime.handoffs.children import run_child
+from studio.runtime.handoffs.helpers import helper_brief
+from studio.runtime.tools.questions import approval
+from studio.runtime.tools.tool import Call
+
+PROCEDURES = "procedures"
+_PLANNER = (
+    "You plan work for another agent, and do none of it yourself. Reply with a numbered list of steps, one line"
+    " each, that the agent can carry out with the tools and sub-agents below. Follow any procedure that applies."
+)
+_NUMBERED = re.compile(r"^ {0,1}\d+[.)]\s+(.+)", re.MULTILINE)
+_BULLETED = re.compile(r"^ {0,1}[-*]\s+(.+)", re.MULTILINE)
+
+
+async def enter_plan_mode(call: Call) -> dict[str, Any]:
+    run = call.run
+    brief = helper_brief(call, call.arguments["goal"], name="planner", system_prompt=_planner_prompt(call), bare=True)
+    plan = await run_child(call, brief)
+    if run.agent.planning and run.agent.planning.approve:
+        await approval(run, call.place("review"), "enter_plan_mode", plan, None)
+    items = _NUMBERED.findall(plan) or _BULLETED.findall(plan) or [plan]
+    return {"plan": plan} | _publish(call, [Todo(item.strip()) for item in items])
+
+
+async def todo_write(call: Call) -> dict[str, Any]:
+    todos = convert(call.arguments["todos"], list[Todo], from_attributes=True)
+    call.step.span.summary = f"{sum(todo.status == 'done' for todo in todos)} of {counted(len(todos), 'step')} done"
+    return _publish(call, todos)
+
+
+async def todo_read(call: Call) -> dict[str, Any]:
+    execution = call.run.execution
+    journal = execution.services.journal
+    todos = _latest_todos(execution.gate.children(call.run.key))
+    for turn in reversed(journal.turns(execution.chat.id)[: execution.turn.number - 1]):
+        if todos is not None:
+            break
+        todos = _latest_todos(list(journal.steps(turn.id, max_depth=1).values()))
+    return {"todos": todos or []}
+
+
+def _latest_todos(steps: list[Step]) -> Any:
+    for step in sorted(steps, key=lambda step: -step.span.rank):
+        if step.span.name in ("todo_write", "enter_plan_mode") and step.span.status == "done":
+            return step.output["todos"]
+    return None
+
+
+def _publish(call: Call, todos: list[Todo]) -> dict[str, Any]:
+    call.run.execution.emit(TodosChanged(todos))
+    return {"todos": to_builtins(todos)}
+
+
+def _planner_prompt(call: Call) -> str:
+    agent = call.run.agent
+    tools = [f"- {name}: {one_line(tool.description, 200)}" for name, tool in call.toolbox.listed.items()]
+    procedures = [
+        f"### {document.title}\n{document.body.strip()}"
+        for document in agent.references
+        if document.pack.casefold() == PROCEDURES
+    ]
+    sections = {
+        "The agent's instructions": agent.system_prompt.strip(),
+        "Its tools": "\n".join(tools),
+        "Its sub-agents": "\n".join(sub_agent_lines(agent, call.run.execution.team)),
+        "Procedures": "\n\n".join(procedures),
+    }
+    own = agent.planning.prompt if agent.planning else None
+    return "\n\n".join(
+        filter(None, [_PLANNER, own, *(f"## {title}\n{body}" for title, body in sections.items() if body)])
+    )

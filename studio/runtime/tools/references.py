@@ -1,0 +1,65 @@
+"""Ranked search in an agent's reference documents."""
+
+import re
+import sqlite3
+import threading
+from collections.abc import Iterator
+from functools import lru_cache
+
+from studio.project.definitions import ReferenceDef
+
+MAX_PASSAGES = 5
+_PASSAGE_CHARS = 1200
+# These scripts put no spaces between words, so each character is indexed by itself.
+_UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+_lock = threading.Lock()
+
+
+def search(references: tuple[ReferenceDef, ...], query: str) -> list[str]:
+    words = dict.fromkeys(re.findall(r"\w+", _spaced(query)))
+    if not words:
+        return []
+    sql = "SELECT shown FROM passages WHERE passages MATCH ? ORDER BY bm25(passages, 2, 1) LIMIT ?"
+    with _lock:
+        rows = _index(references).execute(sql, (" OR ".join(f'"{word}"' for word in words), MAX_PASSAGES))
+        return [shown for (shown,) in rows]
+
+
+@lru_cache(maxsize=16)
+def _index(references: tuple[ReferenceDef, ...]) -> sqlite3.Connection:
+    connection = sqlite3.connect(":memory:", check_same_thread=False, factory=_Index)
+    connection.execute("CREATE VIRTUAL TABLE passages USING fts5(about, text, shown UNINDEXED, tokenize='porter')")
+    rows = (
+        (
+            _spaced(f"{document.title} {document.description}"),
+            _spaced(text),
+            f"[{document.title}] {document.path}\n{text}",
+        )
+        for document in references
+        for text in _passages(document.body)
+    )
+    connection.executemany("INSERT INTO passages VALUES (?, ?, ?)", rows)
+    return connection
+
+
+class _Index(sqlite3.Connection):
+    def __del__(self) -> None:
+        self.close()
+
+
+def _passages(body: str) -> Iterator[str]:
+    passage = ""
+    for block in re.split(r"\n\s*\n|\n(?=#)", body.strip()):
+        for start in range(0, len(block), _PASSAGE_CHARS):
+            piece = block[start : start + _PASSAGE_CHARS]
+            is_only_heading = passage.startswith("#") and "\n" not in passage
+            if passage and not is_only_heading and (piece.startswith("#") or len(passage + piece) > _PASSAGE_CHARS):
+                yield passage
+                passage = ""
+            passage = f"{passage}\n\n{piece}" if passage else piece
+    if passage:
+        yield passage
+
+
+def _spaced(text: str) -> str:
+    return _UNSPACED.sub(r" \g<0> ", text)

@@ -1,0 +1,128 @@
+"""Read-only SQL on a run's database."""
+
+import csv
+import io
+import re
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from studio.project.offers import MAX_ROWS
+from studio.runtime.flows.threads import Job, Submit, any_lane
+from studio.runtime.signals import StepFailed
+
+MAX_SECONDS = 10.0
+MAX_VALUE_BYTES = 10_000_000
+_MAX_RESULT_CHARS = 20_000_000
+_COMMENTS = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*+", re.DOTALL)
+_READS = re.compile(r"(?:SELECT|WITH|VALUES)\b", re.IGNORECASE)
+_ONLY_READS = "Only one SELECT is allowed: `query` cannot write, ATTACH or use PRAGMA."
+# A flow may give one connection to many runs, and it has only one progress handler.
+_CONNECTION_LOCKS = [threading.Lock() for _ in range(61)]
+
+T = TypeVar("T")
+Parameters = Sequence[Any] | Mapping[str, Any]
+
+
+class Database:
+    def __init__(self, source: Path | sqlite3.Connection, home: Submit | None = None) -> None:
+        """`home` reaches the thread that made the connection, which by default is the only one that may use it."""
+        self._source = source
+        self._home = home
+
+    async def query(self, sql: str, parameters: Parameters, seconds: float) -> tuple[str, int]:
+        """CSV, and how many rows it has."""
+        statement = _only_statement(sql)
+        # As a subquery nothing but a read can parse, and the author's own authorizer stays in place.
+        wrapped = f"SELECT * FROM (\n{statement}\n)"
+        return await self._read(lambda cursor: _as_csv(cursor.execute(wrapped, parameters)), min(seconds, MAX_SECONDS))
+
+    async def schema(self, tables: Sequence[str]) -> str:
+        def read(cursor: sqlite3.Cursor) -> str:
+            names = "SELECT name, sql FROM {} WHERE type IN ('table', 'view')"
+            rows = cursor.execute(f"{names.format('sqlite_master')} UNION ALL {names.format('sqlite_temp_master')}")
+            found = {name.lower(): f"{sql};" for name, sql in rows}
+            return "\n".join(found.get(table.lower(), f"-- There is no table {table}.") for table in tables)
+
+        return await self._read(read, MAX_SECONDS)
+
+    async def _read(self, read: Callable[[sqlite3.Cursor], T], seconds: float) -> T:
+        deadline = time.monotonic() + seconds
+
+        def work() -> T:
+            with self._connected() as connection, _bounded(connection, lambda: time.monotonic() > deadline) as cursor:
+                return read(cursor)
+
+        try:
+            try:
+                return await Job(work).on(any_lane)
+            except sqlite3.ProgrammingError as error:
+                if self._home is None or "same thread" not in str(error):
+                    raise
+                return await Job(work).on(self._home)
+        except (sqlite3.Error, OverflowError, ValueError) as error:
+            if time.monotonic() > deadline:
+                raise StepFailed("timed_out", f"The query was ended after {seconds:g} s. Narrow it.") from None
+            writes = re.search(r'near "(INSERT|UPDATE|DELETE|REPLACE)"', str(error), re.IGNORECASE)
+            raise StepFailed("failed", _ONLY_READS if writes else str(error)) from None
+        finally:
+            deadline = 0  # a stop ends the query too
+
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
+        if isinstance(self._source, sqlite3.Connection):
+            with _CONNECTION_LOCKS[id(self._source) % len(_CONNECTION_LOCKS)]:
+                yield self._source
+        elif not self._source.is_file():
+            raise sqlite3.OperationalError(f"The database file {self._source.name} does not exist.")
+        else:
+            with closing(sqlite3.connect(f"{self._source.resolve().as_uri()}?mode=ro", uri=True)) as connection:
+                yield connection
+
+
+@contextmanager
+def _bounded(connection: sqlite3.Connection, is_late: Callable[[], bool]) -> Iterator[sqlite3.Cursor]:
+    thread = threading.get_ident()
+    with closing(connection.cursor()) as cursor:
+        cursor.row_factory = None
+        length = connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
+        connection.set_progress_handler(lambda: threading.get_ident() == thread and is_late(), 10_000)
+        try:
+            yield cursor
+        finally:
+            connection.set_progress_handler(None, 0)
+            connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, length)
+
+
+def _only_statement(sql: str) -> str:
+    def after_comments(position: int) -> int:
+        match = _COMMENTS.match(sql, position)
+        return match.end() if match else position
+
+    start = after_comments(0)
+    if not _READS.match(sql, start) or "\0" in sql:
+        raise StepFailed("failed", _ONLY_READS)
+    for token in re.finditer(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|;""", sql, re.DOTALL):
+        if token[0] == ";":
+            if sql[after_comments(token.end()) :].strip("; \n"):
+                raise StepFailed("failed", _ONLY_READS)
+            return sql[start : token.start()]
+    return sql[start:]
+
+
+def _as_csv(cursor: sqlite3.Cursor) -> tuple[str, int]:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(column[0] for column in cursor.description)
+    count = 0
+    for row in cursor:
+        if count == MAX_ROWS or text.tell() > _MAX_RESULT_CHARS:
+            text.write(f"[Cut: only the first {count:,} rows are shown.]")
+            break
+        writer.writerow(f"<{len(value)} bytes>" if isinstance(value, bytes) else value for value in row)
+        count += 1
+    return text.getvalue().removesuffix("\n"), count

@@ -1,0 +1,77 @@
+"""A tool, and one call of it."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec import Struct
+
+from studio.journal import places
+from studio.journal.history import as_text
+from studio.journal.records import Step
+from studio.project.arguments import ArgumentError
+from studio.project.definitions import ToolDef
+from studio.runtime.run import Run
+from studio.runtime.signals import StepFailed
+
+if TYPE_CHECKING:
+    from studio.runtime.toolbox import Toolbox
+
+ToolWork = Callable[["Call"], Awaitable[Any]]
+# `flow` stands for MCP tools too: the author's code, which may have effects.
+ToolKind = Literal["plain", "flow", "hand_off", "delegate"]
+
+
+class Tool(Struct, frozen=True):
+    name: str
+    description: str
+    schema: dict[str, Any]
+    check: Callable[[dict[str, Any]], dict[str, Any]]  # raises ArgumentError
+    work: ToolWork
+    kind: ToolKind = "plain"
+    rules: tuple[ToolDef, ...] = ()  # the entries that guard it
+    path: str | None = None
+    line: int | None = None
+    summary: Callable[[dict[str, Any]], str] | None = None
+    refusal: str | None = None  # set for a name that is not offered
+
+    @classmethod
+    def refused(cls, name: str, reason: str) -> "Tool":
+        async def work(_: Call) -> None:
+            raise StepFailed("failed", reason)
+
+        return cls(name, "", {}, dict, work, refusal=reason)
+
+    def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return self.check(arguments)
+        except ArgumentError as error:
+            raise StepFailed("failed", f"Nothing ran, because {error}.\n{self.usage()}") from None
+
+    def usage(self) -> str:
+        return f"The parameters of {self.name}: {as_text(self.schema)}"
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    run: Run
+    toolbox: "Toolbox"
+    tool: Tool
+    iteration: int
+    number: int
+    provider_id: str
+    given: dict[str, Any]  # as the model, or the user who edited them, wrote them
+    arguments: dict[str, Any] = field(default_factory=dict)  # checked and converted
+    edited: bool = False
+    key: str = field(init=False)
+    step: Step = field(init=False)  # once it has begun
+
+    def __post_init__(self) -> None:
+        self.key = self.place("call").under(self.run.key)
+
+    @property
+    def id(self) -> str:
+        return self.run.execution.turn.id + self.key
+
+    def place(self, slot: places.Slot) -> places.Place:
+        return places.call(self.iteration, self.number, slot)
