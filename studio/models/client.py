@@ -69,6 +69,7 @@ class Models:
 
     async def _ask(self, interface: LlmInterface, request: ModelRequest, progress: Progress) -> ModelReply:
         params = parameters(interface, request)
+        # A header's value may be a key.
         shown = {**params, "extra_headers": list(params["extra_headers"])} if "extra_headers" in params else params
         progress.sending(interface.name, interface.model or interface.script or "", interface.model is None, shown)
         assembler = Assembler(interface, request, self._secrets, progress.text)

@@ -25,14 +25,12 @@ _END_OF_BODY_WAIT = 0.25
 def _route(api_base: str) -> tuple[URL, str | None]:
     """The address, and the proxy for it. aiohttp's `trust_env` would also send passwords from .netrc."""
     base = URL(api_base)
-    if base.scheme not in ("http", "https") or not base.host:
-        raise ValueError(api_base)
     url = base.with_path(base.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions")
     proxy = None
     if base.host not in ("127.0.0.1", "localhost", "::1"):
         from urllib.request import getproxies, proxy_bypass
 
-        proxy = None if proxy_bypass(base.host) else getproxies().get(base.scheme)
+        proxy = None if proxy_bypass(base.host or "") else getproxies().get(base.scheme)
     return url.with_query(base.query), proxy
 
 
@@ -44,10 +42,6 @@ async def stream(
     tools: list[dict[str, Any]],
     receive: Callable[[list[Chunk]], None],
 ) -> None:
-    try:
-        url, proxy = _route(interface.api_base or "")
-    except ValueError:
-        raise RequestError("`api_base` must be an address like http://127.0.0.1:11434/v1.", retry=False) from None
     body = {"model": (interface.model or "").removeprefix("openai/"), **params, "messages": messages}
     headers = {"Content-Type": "application/json", "Accept": "text/event-stream"}
     if key:
@@ -59,6 +53,7 @@ async def stream(
         body["tools"] = tools
     session = await shared_session()
     try:
+        url, proxy = _route(interface.api_base or "")
         async with session.post(url, data=msgspec.json.encode(body), headers=headers, proxy=proxy) as response:
             if response.status != 200:
                 said = await response.content.read(_LONGEST_ERROR)
@@ -68,6 +63,8 @@ async def stream(
         raise unreachable(interface, error if isinstance(error, aiohttp.ClientSSLError) else None) from None
     except (aiohttp.ClientError, OSError):
         raise ended_early() from None
+    except ValueError as error:  # such as a line break in a header, or both a key and a password in `api_base`
+        raise RequestError(f"The request cannot be made: {error}", retry=False) from None
 
 
 async def _read(response: aiohttp.ClientResponse, receive: Callable[[list[Chunk]], None]) -> None:

@@ -1,8 +1,10 @@
 """What an interface and an agent's settings come to in a request."""
 
+import re
 from typing import Any
 
 from studio.models.contract import ModelRequest
+from studio.models.failures import RequestError
 from studio.models.prices import model_facts
 from studio.project.definitions import LlmInterface
 
@@ -20,6 +22,7 @@ _KEYED = (
     "openrouter",
     "xai",
 )
+_ADDRESS = re.compile(r"https?://[^\s/]", re.IGNORECASE)
 _OWN_LOGIN = ("bedrock", "ollama", "sagemaker", "vertex_ai")
 
 
@@ -48,6 +51,8 @@ def parameters(interface: LlmInterface, request: ModelRequest) -> dict[str, Any]
     """All that is sent beside the model, messages, tools and key. A param set to null is left out."""
     if interface.model is None:
         return {}
+    if (interface.api_base or interface.transport == "direct") and not _ADDRESS.match(interface.api_base or ""):
+        raise RequestError("`api_base` must be an address like http://127.0.0.1:11434/v1.", retry=False)
     params: dict[str, Any] = {"stream_options": {"include_usage": True}}
     if request.thinking != "off" and (effort := _effort(interface.model, request.thinking)):
         params["reasoning_effort"] = effort
@@ -56,6 +61,9 @@ def parameters(interface: LlmInterface, request: ModelRequest) -> dict[str, Any]
         marks = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
         params["cache_control_injection_points"] = marks
     params |= interface.params
+    for name in ("extra_headers", "extra_body"):
+        if not isinstance(params.get(name), dict | None):
+            raise RequestError(f"`{name}` in `params` takes a mapping.", retry=False)
     params |= {"stream": True, "timeout": None}
     if not request.tools:
         params |= {"tool_choice": None, "parallel_tool_calls": None}

@@ -175,6 +175,20 @@ async def test_thinking_is_the_nearest_level_that_the_model_has(ask_directly, pr
     assert provider.requests[0].body.get("reasoning_effort") == sent
 
 
+@pytest.mark.parametrize("params", [{"extra_headers": 5}, {"extra_body": "x"}, {"extra_headers": {"A": "b\nC: d"}}])
+async def test_bad_params_are_an_error_and_nothing_is_sent(ask, provider, params):
+    ask.define(params=params)
+    with pytest.raises(ModelError):
+        await ask()
+    assert not provider.requests
+
+
+async def test_an_address_without_its_scheme(ask, provider):
+    ask.define(api_base=provider.url.removeprefix("http://"))
+    with pytest.raises(ModelError, match="must be an address like"):
+        await ask()
+
+
 async def test_probe(ask, provider):
     provider.respond = lambda request: "OK" if KEY in request.headers.get("Authorization", "") else fail(401, "No")
     interface = replace(ask.interfaces["default"], api_key_env="SERVER_KEY")

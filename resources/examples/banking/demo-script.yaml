@@ -12,13 +12,10 @@ starters:
   - {<<: *starter, message: How much is in my accounts?}
   - {<<: *starter, message: What is the late payment fee?}
 
-x-patterns:
-  - &new-limit '\b(?:raise|increase|lower|reduce|set|change)\b.*\blimit to \$?(?P<limit>\d[\d,]*\d)(?![\w]|[.,]\d)'
-
 rules:
   # banking decides who does the work
   - agent: banking
-    when: '^(?=.*\bloan).*\b(?:raise|increase|lower|reduce|set|change)\b.*\blimit to \$?(?P<limit>\d[\d,]*\d)(?![\w]|[.,]\d)'
+    when: '^(?=.*\bloan).*?\b(?:raise|increase|lower|set|change)(?: \w+){0,3} limit to \$?(?P<limit>[\d,]*\d)(?!\w|[.,]\d)'
     calls:
       - task: {task_id: limit, agent: credit-card, goal: "Set the card limit to {limit}"}
       - task: {task_id: payoff, agent: loan, goal: Report the payoff amount of the loan}
@@ -60,7 +57,7 @@ rules:
     after: task
     reply: "{results}"
   - agent: credit-card
-    when: *new-limit
+    when: &new-limit '\b(?:raise|increase|lower|set|change)(?: \w+){0,3} limit to \$?(?P<limit>[\d,]*\d)(?!\w|[.,]\d)'
     calls:
       - query: {sql: SELECT card FROM cards}
       - getCreditScore
@@ -89,7 +86,7 @@ rules:
     calls:
       - query:
           sql: >-
-            SELECT day AS Date, merchant AS Merchant, printf('$%,.2f', amount) AS Amount, status AS Status
+            SELECT day AS Date, merchant AS Merchant, printf('$%.2f', amount) AS Amount, status AS Status
             FROM charges ORDER BY day DESC LIMIT 5
   - agent: credit-card
     when: charge|statement
@@ -113,7 +110,7 @@ rules:
     calls:
       - query:
           sql: >-
-            SELECT printf('%s, $%,.2f (%s)', merchant, amount, charge) AS label
+            SELECT printf('%s, $%.2f (%s)', merchant, amount, charge) AS label
             FROM charges WHERE status = 'posted' ORDER BY day DESC LIMIT 4
   - agent: disputes
     after: query
@@ -154,7 +151,9 @@ rules:
   - agent: dda
     calls:
       - query:
-          sql: SELECT kind AS Account, account AS "Ending in", printf('$%,.2f', balance) AS Balance FROM accounts
+          sql: >-
+            SELECT kind AS Account, account AS "Ending in",
+            printf('$%,d', balance) || substr(printf('%.2f', balance), -3) AS Balance FROM accounts
   - agent: dda
     after: query
     reply: |

@@ -1,0 +1,66 @@
+import pytest
+
+from studio.checks import check
+from studio.models import through_litellm
+from studio.models.client import Models, warm_up
+from studio.project.loader import ProjectLoader
+from studio.project.script import starters
+from studio.project.secrets import Secrets
+from tests.support.files import write_files
+
+FILES = """
+    === studio.yaml
+    llm_interfaces:
+      default: {script: script.yaml}
+      real: {model: openai/gpt-4o}
+    === script.yaml
+    starters:
+      - For everyone
+      - {message: For the desk, agent: desk, inputs: {id: 007}}
+      - {message: For the clerk, agent: [desk/clerk]}
+    rules:
+      - reply: Hello
+    === AI/Agents/desk/agent.yaml
+    description: A desk
+    === AI/Agents/desk/Subagents/clerk.yaml
+    description: A clerk
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    return lambda old="", new="": ProjectLoader(write_files(tmp_path, FILES.replace(old, new))).load()
+
+
+def messages(project, agent):
+    return [starter.message for starter in starters(project, agent)]
+
+
+def test_starters(load):
+    project = load()
+    assert messages(project, "desk") == ["For everyone", "For the desk"]
+    assert starters(project.team, project.team.agents["desk"])[1].inputs == {"id": "007"}
+    assert (messages(project, "desk/clerk"), messages(project, "nobody")) == (["For the clerk"], [])
+
+
+def test_an_agent_on_a_real_model_keeps_the_starters_that_name_it(load):
+    assert messages(load("A desk", "A desk\n    settings: {llm_interface: real}"), "desk") == ["For the desk"]
+
+
+def test_a_broken_script_is_a_problem(load):
+    [problem] = check(load("reply: Hello", "{when: '(', reply: Hello}"))
+    assert (problem.path, problem.line, problem.column, problem.severity) == ("script.yaml", 6, 12, "error")
+
+
+def test_context_window(load):
+    models = Models(load().team, Secrets(None))
+    assert [models.context_window(name) for name in ("real", "default", "nothing")] == [128_000, None, None]
+
+
+def test_litellm_is_warmed_up_only_when_an_agent_can_reach_it(load, monkeypatch):
+    loads = []
+    monkeypatch.setattr(through_litellm, "load", lambda: loads.append("litellm"))
+    warm_up(load().team)
+    assert loads == []
+    warm_up(load("script.yaml}", "script.yaml, fallback: [real]}").team)
+    assert loads == ["litellm"]
