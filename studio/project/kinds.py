@@ -81,6 +81,7 @@ class Record(Struct, frozen=True):
     ignored: tuple[str, ...] = ()  # patterns of other tools' keys
     exclusive: tuple[tuple[str, str], ...] = ()
     one_of: tuple[str, ...] = ()  # at least one of these must be set
+    all_of: tuple[str, ...] = ()
 
     def with_defaults(self, values: dict[str, Any]) -> dict[str, Any]:
         return {name: values.get(name, key.default) for name, key in self.keys.items()}

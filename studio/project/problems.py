@@ -71,9 +71,9 @@ def problem_at(path: str, text: str, start: int, end: int, code: str, message: s
     )
 
 
-def path_problem(path: str, code: str, message: str) -> Problem:
+def path_problem(path: str, code: str, message: str, subject: str = "") -> Problem:
     """A Problem with a whole file or folder."""
-    return problem_at(path, "", 0, 0, code, message)
+    return problem_at(path, "", 0, 0, code, message, subject)
 
 
 def line_and_column(text: str, offset: int) -> tuple[int, int]:

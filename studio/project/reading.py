@@ -214,10 +214,11 @@ class _Reader:
                     entries[other][0], "conflicting-keys", f"`{one}` and `{other}` exclude each other. Remove one."
                 )
         # A misspelt or mistyped key has been reported already; calling it missing too would be noise.
-        if kind.one_of and not any(problem.severity == "error" for problem in self.problems[before:]):
-            if not any(values.get(name) for name in kind.one_of):
-                wanted = " or ".join(f"`{name}`" for name in kind.one_of)
-                self.report(node, "missing-key", f"{kind.title[0].upper()}{kind.title[1:]} needs {wanted}. Add it.")
+        if (kind.one_of or kind.all_of) and not any(problem.severity == "error" for problem in self.problems[before:]):
+            for names in [kind.one_of, *((name,) for name in kind.all_of)]:
+                if names and all(values.get(name) in (None, "", []) for name in names):
+                    wanted = " or ".join(f"`{name}`" for name in names)
+                    self.report(node, "missing-key", f"{kind.title[0].upper()}{kind.title[1:]} needs {wanted}. Add it.")
         return values
 
     def stranger(self, key: Scalar, value: Node, record: Record) -> None:

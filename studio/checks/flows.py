@@ -1,0 +1,51 @@
+"""Flow files that would not import, or whose names are ambiguous."""
+
+import sys
+from collections.abc import Iterator
+from functools import cache
+from importlib.util import find_spec
+from typing import cast
+
+from studio.project.definitions import FlowDef
+from studio.project.flows import FlowSource
+from studio.project.problems import Problem, problem_at
+from studio.project.snapshot import Project
+
+
+def flow_subject(flow: FlowDef) -> str:
+    return f"{flow.folder} {flow.name}"
+
+
+def check_duplicates(project: Project) -> Iterator[Problem]:
+    for product in project.products:
+        first: dict[str, FlowDef] = {}
+        for flow in product.flows:
+            if (other := first.setdefault(flow.name, flow)) is not flow:
+                message = (
+                    f"`{flow.name}` is also defined in {other.path}, line {other.line}. "
+                    "Rename one, or start a helper's name with `_`."
+                )
+                source = cast(FlowSource, project.sources[flow.path])
+                yield source.problem(flow, "duplicate-flow", message, flow_subject(flow))
+
+
+def check_imports(project: Project) -> Iterator[Problem]:
+    for product in project.layout.products.values():
+        for path in product.flow_files:
+            source = cast(FlowSource, project.sources[path])
+            for imported in source.imports:
+                name = imported.module
+                if name in product.modules or name in project.installed or _comes_with_studio(name):
+                    continue
+                if "sys.path" in source.text:  # only running the file would tell where it looks
+                    break
+                message = (
+                    f"`{name}` is neither beside this file nor installed. List its package in requirements.txt, "
+                    "then make the project's `.venv` from that file."
+                )
+                yield problem_at(path, source.text, imported.start, imported.end, "missing-import", message)
+
+
+@cache
+def _comes_with_studio(module: str) -> bool:
+    return module in sys.stdlib_module_names or module in sys.modules or find_spec(module) is not None

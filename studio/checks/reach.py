@@ -1,0 +1,113 @@
+"""Which Problems concern an agent: those in all that a turn of it could touch."""
+
+from collections.abc import Callable, Iterable
+
+from studio.checks.flows import flow_subject
+from studio.project.builder import AgentNode, skill_subject
+from studio.project.definitions import FlowDef, ToolDef
+from studio.project.disk import relative_path
+from studio.project.flows import FlowSource
+from studio.project.layout import CONFIG_FILE
+from studio.project.problems import Problem
+from studio.project.resolver import Key
+from studio.project.snapshot import Project
+from studio.project.sources import ConfigSource, interface_subject
+
+# A sub-agent that is run by itself takes only settings from above, and these cannot spoil them.
+_NOT_INHERITED = frozenset(
+    [
+        "missing-flow",
+        "missing-hook",
+        "missing-skill",
+        "missing-sub-agent",
+        "missing-linked-agent",
+        "missing-data-product",
+        "missing-prompt-file",
+        "missing-mcp-interface",
+        "invalid-output-schema",
+        "planning-in-sub-agent",
+        "near-miss",
+    ]
+)
+
+
+def reach(project: Project, agent_id: str) -> Callable[[Problem], bool]:
+    walk = _Walk(project)
+    ancestors: set[str] = set()
+    waiting, seen = [agent_id], {agent_id}
+    for node in (project.nodes[waiting_id] for waiting_id in waiting):
+        walk.agent(node)
+        fresh = {entry.agent_id for entry in node.definition.sub_agents if entry.enabled} - seen
+        waiting += fresh
+        seen |= fresh
+        while node.place.parent_id:
+            node = project.nodes[node.place.parent_id]
+            ancestors.add(node.place.path)
+
+    def concerns(problem: Problem) -> bool:
+        subject = problem.subject or problem.path
+        return subject in walk.subjects or (subject in ancestors and problem.code not in _NOT_INHERITED)
+
+    return concerns
+
+
+class _Walk:
+    """Gathers the paths, and the subjects within files, that are in use."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.subjects = {path for path, source in project.sources.items() if isinstance(source, ConfigSource)}
+        self.subjects.add(CONFIG_FILE)
+
+    def agent(self, node: AgentNode) -> None:
+        agent, settings = node.definition, node.definition.settings
+        self.subjects.add(agent.path)
+        self.tools(agent.tools)
+        for flow in agent.hooks.values():
+            self.flow(flow)
+        for skill in agent.skills:
+            self.subjects |= {skill.path, skill_subject(skill.path, agent.product)}
+            self.tools(skill.tools)
+        if agent.search_reference or agent.planning:
+            self.subjects.update(document.path for document in agent.references)
+        self.subjects.update(used.target[2] for used in node.references if used.target and used.target[0] == "file")
+        if settings.database and (database := relative_path(agent.product_path, settings.database)):
+            self.subjects.add(database)
+        # A spawner's call may choose any role.
+        roles = self.project.team.config.llm_interfaces if agent.spawners else ()
+        for name in (settings.llm_interface, settings.secondary_model, settings.compaction_interface, *roles):
+            self.model(name or "")
+        for name in agent.mcp_interfaces:
+            self.interface(("mcp", "", name), "mcp_interfaces")
+
+    def tools(self, tools: Iterable[ToolDef]) -> None:
+        for tool in tools:
+            for flow in (tool.flow, tool.before, tool.after) if tool.enabled else ():
+                if flow:
+                    self.flow(flow)
+
+    def flow(self, flow: FlowDef) -> None:
+        self.subjects.add(flow_subject(flow))
+        waiting = [flow.path]
+        for path in waiting:
+            source = self.project.sources.get(path)
+            if path not in self.subjects and isinstance(source, FlowSource):
+                self.subjects.add(path)
+                waiting += [f"{flow.folder}/{imported.module}.py" for imported in source.imports]
+
+    def model(self, name: str) -> None:
+        waiting = [name]
+        for name in waiting:
+            if self.interface(("model", "", name), "llm_interfaces"):
+                interface = self.project.team.config.llm_interfaces[name]
+                waiting += interface.fallback
+                if interface.script:
+                    self.subjects.add(interface.script)
+
+    def interface(self, key: Key, section: str) -> bool:
+        """Whether it exists and had not been reached yet."""
+        symbol = self.project.symbols.get(key)
+        if symbol is None or (subject := interface_subject(symbol.path, section, key[2])) in self.subjects:
+            return False
+        self.subjects.add(subject)
+        return True

@@ -1,0 +1,173 @@
+"""Puts one snapshot together, keeping all of the previous one that still holds."""
+
+import posixpath
+from collections.abc import Callable, Mapping
+from typing import TypeVar, cast
+
+from studio.project import sources as read
+from studio.project.builder import DEFAULT_SETTINGS, AgentNode, build_agent, build_tools, prompt_files, skill_subject
+from studio.project.config import build_config, interface_symbols
+from studio.project.definitions import ReferenceDef, Team
+from studio.project.disk import Disk, relative_path, unreadable_problem
+from studio.project.flows import read_flows
+from studio.project.kinds import Word
+from studio.project.layout import AgentPlace, Layout, ProductPlace, skills_folder
+from studio.project.problems import Problem, path_problem
+from studio.project.resolver import Key, Reference, Resolver, Symbol, agents_scope
+from studio.project.snapshot import Product, Project, SkillFile
+from studio.project.sources import AgentSource, ConfigSource, MarkdownSource, Source
+from studio.project.text import MAX_FILE_BYTES, normalize, too_large
+
+Parsed = TypeVar("Parsed", bound=Source)
+# By path and reader: the content as it came, and what was made of it.
+ParseCache = dict[tuple[str, object], tuple[str | Problem, Source]]
+
+
+class Assembly:
+    def __init__(self, disk: Disk, layout: Layout, buffers: Mapping[str, str], cache: ParseCache) -> None:
+        self.disk = disk
+        self.layout = layout
+        self.buffers = buffers
+        self.old_cache = cache
+        self.cache: ParseCache = {}
+        self.sources: dict[str, Source] = {}
+        self.named: set[str] = set()  # the paths that files name, whether they exist or not
+        self.symbols: dict[Key, Symbol] = {}
+        self.problems = list(layout.problems)
+
+    def project(self, config_files: list[str], installed: frozenset[str], previous: Project | None) -> Project:
+        configs = [self.config(path) for path in config_files]
+        self.symbols.update(interface_symbols(configs))
+        skills = {folder: self.skills(folder, files) for folder, files in self.layout.skills.items()}
+        places = sorted(self.layout.products.values(), key=lambda place: (place.shared, place.name))
+        products = tuple(self.product(place, skills.get(skills_folder(place.path), ())) for place in places)
+        for home, paths in self.layout.references.items():
+            documents = tuple(self.reference(home, path) for path in paths)
+            self.symbols["references", home, ""] = Symbol(f"{home}/References", 1, documents)
+        nodes = self.build_agents(self.read_agents(), previous)
+        config, references = build_config(configs, self.symbols)
+        team = Team(self.disk.root, config, {agent_id: node.definition for agent_id, node in nodes.items()})
+        folders = tuple(dict.fromkeys([*self.layout.folders, *map(posixpath.dirname, sorted(self.named))]))
+        references += self.skill_references(products)
+        return Project(
+            self.disk.root, team, products, nodes, self.sources, folders, self.layout, self.symbols,
+            tuple(references), tuple(self.problems), installed,
+        )  # fmt: skip
+
+    def source(self, path: str, parse: Callable[[str, str], Parsed]) -> Parsed:
+        """An unreadable file counts as empty, with the cause as its only Problem."""
+        content = self.disk.text(path, vetted=path not in self.layout.links)
+        if path in self.buffers:
+            content = self.buffers[path]
+        elif content is None:
+            content = path_problem(path, "unreadable-file", "This is a broken link, or no ordinary file. Remove it.")
+        cached = self.old_cache.get((path, parse))
+        if cached is None or cached[0] != content:
+            cached = content, _parse(path, content, parse)
+        self.cache[path, parse] = cached
+        self.sources.setdefault(path, cached[1])
+        return cast(Parsed, cached[1])
+
+    def named_file(self, folder: str, word: Word, parse: Callable[[str, str], Source]) -> None:
+        if path := relative_path(folder, word.text):
+            self.named.add(path)
+            # The keys of `.env` must never reach a prompt.
+            if self.disk.text(path) is not None and not posixpath.basename(path).startswith(".env"):
+                self.symbols["file", "", path] = Symbol(path, 1, self.source(path, parse).text)
+
+    def database(self, folder: str, word: Word) -> None:
+        if path := relative_path(folder, word.text):
+            self.named.add(path)
+            if found := self.disk.has_file(path):
+                self.symbols["database", "", path] = Symbol(path)
+            if isinstance(found, Problem):
+                self.problems.append(found)
+
+    def config(self, path: str) -> ConfigSource:
+        source = self.source(path, read.read_config)
+        for values in source.values.get("llm_interfaces", {}).values():
+            if "script" in values:
+                self.named_file("", values["script"], read.read_script_source)
+        return source
+
+    def skills(self, folder: str, files: Mapping[str, str]) -> tuple[SkillFile, ...]:
+        found = []
+        for name, path in files.items():
+            source = self.source(path, read.read_skill)
+            self.symbols["skill", folder, name] = Symbol(path, 1, source)
+            found.append(SkillFile(name, path, source.values.get("description", "").strip()))
+        return tuple(found)
+
+    def product(self, place: ProductPlace, skills: tuple[SkillFile, ...]) -> Product:
+        flows = tuple(flow for path in place.flow_files for flow in self.source(path, read_flows).flows)
+        self.symbols["product", "", place.name] = Symbol(place.path)
+        for flow in flows:
+            self.symbols.setdefault(("flow", place.name, flow.name), Symbol(flow.path, flow.line, flow))
+        return Product(place.name, place.path, place.shared, place.agents, flows, place.flow_files, skills)
+
+    def reference(self, home: str, path: str) -> ReferenceDef:
+        source = self.source(path, read.read_reference)
+        *folders, file = path.removeprefix(f"{home}/References/").split("/")
+        title = source.values.get("title") or file.rpartition(".")[0]
+        return ReferenceDef(
+            path, folders[0] if folders else "", title, source.values.get("description", ""), source.body
+        )
+
+    def read_agents(self) -> list[tuple[AgentPlace, AgentSource]]:
+        places, beside = list(self.layout.agents.values()), dict(self.layout.beside)
+        agents = []
+        for place in places:
+            source = self.source(place.path, read.read_agent)
+            agents.append((place, source))
+            folder = place.path.rpartition("/")[0]
+            scope = folder if place.parent_id else agents_scope(place.product_path)
+            self.symbols["agent", scope, place.name] = Symbol(place.path, 1, place.id)
+            for word in prompt_files(source.values):
+                self.named_file(folder, word, read.read_plain)
+            if database := source.values.get("settings", {}).get("database"):
+                self.database(place.product_path, database)
+            for entry in source.values.get("sub_agents", ()) if beside else ():
+                sibling = beside.pop((folder, entry["name"].text), None) if entry.get("sibling") else None
+                if sibling and sibling.id not in self.layout.agents:
+                    places.append(sibling)
+        return agents
+
+    def build_agents(
+        self, agents: list[tuple[AgentPlace, AgentSource]], previous: Project | None
+    ) -> dict[str, AgentNode]:
+        old_nodes, old_symbols = (previous.nodes, previous.symbols) if previous else ({}, {})
+        changed = {key for key, symbol in self.symbols.items() if old_symbols.get(key) != symbol}
+        changed |= old_symbols.keys() - self.symbols.keys()
+        nodes: dict[str, AgentNode] = {}
+        for place, source in agents:
+            inherited = nodes[place.parent_id].bequest if place.parent_id else DEFAULT_SETTINGS
+            node = old_nodes.get(place.id)
+            if not (
+                node is not None
+                and node.source is source
+                and node.place == place
+                and (node.inherited is inherited or node.inherited == inherited)
+                and changed.isdisjoint(node.uses)
+            ):
+                node = build_agent(place, source, inherited, self.symbols)
+            nodes[place.id] = node
+        return nodes
+
+    def skill_references(self, products: tuple[Product, ...]) -> list[Reference]:
+        """A Data Product's skill is checked even while no agent lists it. A shared one has no flows of its own to go by."""
+        references = []
+        for product in products:
+            for skill in () if product.shared else product.skills:
+                if tools := cast(MarkdownSource, self.sources[skill.path]).values.get("tools"):
+                    resolver = Resolver(self.symbols, skill.path, product.name, skill_subject(skill.path, product.name))
+                    build_tools(tools, resolver)
+                    references += resolver.references
+        return references
+
+
+def _parse(path: str, content: str | Problem, parse: Callable[[str, str], Source]) -> Source:
+    if isinstance(content, str) and len(content) <= MAX_FILE_BYTES:
+        return parse(path, normalize(content))
+    source = parse(path, "")
+    source.problems = [content if isinstance(content, Problem) else unreadable_problem(path, too_large())]
+    return source

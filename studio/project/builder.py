@@ -1,0 +1,276 @@
+"""From the values of an agent file to its definition."""
+
+import posixpath
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from studio.project import keys
+from studio.project.definitions import (
+    BUILT_IN_TOOLS,
+    HOOK_FIELDS,
+    AgentDef,
+    FlowDef,
+    HookName,
+    InputDef,
+    PlanningDef,
+    SearchDef,
+    Settings,
+    SkillDef,
+    SpawnerDef,
+    SubAgentDef,
+    ToolDef,
+    WorkersDef,
+)
+from studio.project.disk import relative_path
+from studio.project.kinds import Record, Word
+from studio.project.layout import AgentPlace
+from studio.project.problems import Problem, problem_at
+from studio.project.resolver import Key, Reference, Resolver, Symbol
+from studio.project.sources import AgentSource, MarkdownSource
+
+DEFAULT_SETTINGS = keys.SETTINGS.with_defaults({})
+_NOT_INHERITED = {name: key.default for name, key in keys.SETTINGS.keys.items() if not key.inherited}
+_AGENT_DEFAULTS = keys.AGENT.with_defaults({})
+_DEFAULT_TOOLS = tuple(ToolDef(name) for name in BUILT_IN_TOOLS)
+
+
+class MissingSubAgent(Struct, frozen=True):
+    """A `sub_agents` entry that does not resolve."""
+
+    name: str
+    lu: str | None
+    line: int
+
+
+class AgentNode(Struct, eq=False):
+    """An agent, with what the tools for authors need beside its definition."""
+
+    definition: AgentDef
+    place: AgentPlace
+    source: AgentSource
+    inherited: Mapping[str, Any]  # the settings that it starts from
+    bequest: Mapping[str, Any]  # those that its folder sub-agents start from
+    references: list[Reference]
+    unresolved: list[Reference]
+    uses: set[Key]
+    missing: tuple[MissingSubAgent, ...]
+    problems: list[Problem]
+    checked: list[Problem] | None = None  # where `studio.checks` keeps its findings
+
+
+def build_agent(
+    place: AgentPlace, source: AgentSource, inherited: Mapping[str, Any], symbols: Mapping[Key, Symbol]
+) -> AgentNode:
+    return _Builder(place, source, Resolver(symbols, place.path, place.product)).build(inherited)
+
+
+def build_tools(entries: Iterable[dict[str, Any]], resolver: Resolver) -> tuple[ToolDef, ...]:
+    tools = []
+    for entry in entries:
+        found = resolver.tool(entry["name"])
+        flow = None if isinstance(found, bool) else found
+        if len(entry) == 1:
+            tool = ToolDef(entry["name"].text, flow)
+        else:
+            options = keys.TOOL.with_defaults(entry)
+            before, after = resolver.flow(options["before"]), resolver.flow(options["after"])
+            tool = ToolDef(entry["name"].text, flow, options["enabled"], before, after, options["approve"])
+        if found:
+            tools.append(tool)
+    return tuple(tools)
+
+
+def prompt_files(values: Mapping[str, Any]) -> list[Word]:
+    """The files that must be read before the agent is built."""
+    spawners = values.get("spawners")
+    holders = (values, *spawners.values()) if isinstance(spawners, dict) else (values,)
+    return [holder["system_prompt_file"] for holder in holders if "system_prompt_file" in holder]
+
+
+def _options(value: bool | dict[str, Any], record: Record) -> dict[str, Any] | None:
+    """The options of a key that takes `true` or a mapping; None when it is off."""
+    if value is False:
+        return None
+    options = record.with_defaults({} if value is True else value)
+    return options if options.get("enabled", True) else None
+
+
+def _optional_tuple(names: list[str] | None) -> tuple[str, ...] | None:
+    return None if names is None else tuple(names)
+
+
+class _Builder:
+    def __init__(self, place: AgentPlace, source: AgentSource, resolver: Resolver) -> None:
+        self.place = place
+        self.source = source
+        self.resolver = resolver
+        self.values = _AGENT_DEFAULTS | source.values
+        self.missing: list[MissingSubAgent] = []
+        self.problems: list[Problem] = []
+
+    def build(self, inherited: Mapping[str, Any]) -> AgentNode:
+        place, values, resolver = self.place, self.values, self.resolver
+        settings = self.settings(inherited)
+        tools = _DEFAULT_TOOLS if values["tools"] is None else build_tools(self.distinct(values["tools"]), resolver)
+        skills = self.skills()
+        hooks = {name: flow for name, word in (values["hooks"] or {}).items() if (flow := resolver.flow(word))}
+        rules = [values["constraints"]] if isinstance(values["constraints"], str) else values["constraints"] or ()
+        servers = (word.text for word in values["mcp_interfaces"] or () if resolver.interface(word, "mcp"))
+        references = resolver.get(("references", place.home, ""))
+        workers = _options(values["allow_sub_agents"], keys.WORKERS)
+        search = _options(values["search_reference"], keys.SEARCH)
+        overridable = settings["overridable_inputs"]
+        overridable = () if overridable == "none" else overridable if overridable == "all" else tuple(overridable)
+        definition = AgentDef(
+            id=place.id,
+            name=place.name,
+            address=place.address,
+            parent_id=place.parent_id,
+            product=place.product,
+            product_path=place.product_path,
+            path=place.path,
+            description=(values["description"] or "").strip(),
+            system_prompt=self.prompt(values) or "",
+            response_prompt=values["response_prompt"] or "",
+            constraints=tuple(rule.strip() for rule in rules if rule.strip()),
+            inputs=self.inputs(hooks, [*tools, *(tool for skill in skills for tool in skill.tools)]),
+            output_schema=values["output_schema"],
+            tools=tools,
+            mcp_interfaces=tuple(dict.fromkeys(servers)),
+            skills=skills,
+            references=references.value if references else (),
+            hooks=hooks,
+            sub_agents=self.sub_agents(),
+            delegate=values["delegate"],
+            copies=values["copies"],
+            subagent_questions=values["subagent_questions"],
+            background_tasks=values["background_tasks"],
+            workers=WorkersDef(workers["prompt"], _optional_tuple(workers["tools"])) if workers else None,
+            spawners=self.spawners(),
+            planning=self.planning(),
+            search_reference=SearchDef(search["prompt"]) if search else None,
+            widget=values["widget"],
+            settings=Settings(**{**settings, "overridable_inputs": overridable}),
+        )
+        unresolved = [reference for reference in resolver.references if reference.target is None]
+        return AgentNode(
+            definition, place, self.source, inherited, settings | _NOT_INHERITED,
+            resolver.references, unresolved, resolver.uses, tuple(self.missing), self.problems,
+        )  # fmt: skip
+
+    def report(self, word: Word, code: str, message: str) -> None:
+        self.problems.append(problem_at(self.place.path, self.source.text, word.start, word.end, code, message))
+
+    def distinct(self, entries: list[dict[str, Any]] | None) -> Iterable[dict[str, Any]]:
+        kept: dict[tuple[str, str | None], dict[str, Any]] = {}
+        for entry in entries or ():
+            word = entry["name"]
+            if kept.setdefault((word.text, entry["lu"].text if "lu" in entry else None), entry) is not entry:
+                self.report(word, "duplicate-name", f"`{word.text}` is listed twice. Join the entries.")
+        return kept.values()
+
+    def settings(self, inherited: Mapping[str, Any]) -> dict[str, Any]:
+        own = self.values["settings"] or {}
+        settings = {**inherited, **own}
+        for name, word in own.items():
+            if name == "database":
+                self.resolver.file(word, "database", self.place.product_path)
+                inside = relative_path(self.place.product_path, word.text) is not None
+                settings[name] = word.text.replace("\\", "/") if inside else None
+            elif isinstance(word, Word):
+                self.resolver.interface(word, "model")
+                settings[name] = word.text
+        # The default is a name too, though written nowhere. Sub-agents inherit the outcome.
+        if self.place.parent_id is None and "llm_interface" not in own:
+            self.resolver.interface(Word(settings["llm_interface"], 0, 0), "model")
+        return settings
+
+    def prompt(self, values: Mapping[str, Any]) -> str | None:
+        if word := values["system_prompt_file"]:
+            file = self.resolver.file(word, "prompt-file", posixpath.dirname(self.place.path))
+            return file.value if file else None
+        prompt: str | None = values["system_prompt"]
+        return prompt
+
+    def skills(self) -> tuple[SkillDef, ...]:
+        found: dict[str, tuple[Symbol | None, bool]] = {}
+        for entry in self.distinct(self.values["skills"]):
+            word = entry["name"]
+            found[word.text] = self.resolver.skill(word, self.place), entry.get("auto_load", False)
+        for name in self.place.own_skills:
+            found.setdefault(name, (self.resolver.get(("skill", f"{self.place.home}/Skills", name)), False))
+        return tuple(self.skill(name, symbol.value, auto) for name, (symbol, auto) in found.items() if symbol)
+
+    def skill(self, name: str, source: MarkdownSource, auto_load: bool) -> SkillDef:
+        values = source.values
+        # A shared skill's flow may exist for one Data Product and not for another.
+        resolver = self.resolver.within(source.path, skill_subject(source.path, self.place.product))
+        tools = build_tools(values.get("tools", ()), resolver)
+        description = values.get("description", "").strip()
+        return SkillDef(name, source.path, description, source.body, auto_load, tools, tuple(values.get("tables", ())))
+
+    def inputs(self, hooks: Mapping[HookName, FlowDef], tools: list[ToolDef]) -> tuple[InputDef, ...]:
+        inputs = {name: InputDef(name, True, "") for name in self.values["inputs"] or () if name}
+        flows: list[tuple[HookName, FlowDef | None]] = list(hooks.items())
+        for tool in tools:
+            if tool.enabled and (tool.before or tool.after):
+                flows += [("pre_tool_call", tool.before), ("post_tool_call", tool.after)]
+        for hook, flow in flows:
+            for parameter in flow.parameters if flow else ():
+                name = parameter.name
+                if name != "context" and name not in HOOK_FIELDS[hook]:
+                    old = inputs.get(name) or InputDef(name, False, "")
+                    inputs[name] = InputDef(
+                        name, old.required or parameter.required, old.annotation or parameter.annotation
+                    )
+        return tuple(inputs.values())
+
+    def sub_agents(self) -> tuple[SubAgentDef, ...]:
+        place = self.place
+        found = {("", name): SubAgentDef(name, f"{place.id}/{name}") for name in place.children}
+        for entry in self.distinct(self.values["sub_agents"]):
+            options = keys.SUB_AGENT.with_defaults(entry)
+            word, lu = options["name"], options["lu"].text if options["lu"] else None
+            if options["sibling"] and lu:
+                self.report(word, "conflicting-keys", "`sibling` and `lu` exclude each other. Remove one.")
+            elif options["sibling"] and word.text in place.children:
+                self.report(word, "duplicate-name", f"`Subagents/` also holds a `{word.text}`. Rename one of the two.")
+            elif symbol := self.resolver.sub_agent(word, place, options["lu"], options["sibling"]):
+                route = options["enabled"], options["invoke"], options["as_tool"]
+                found[lu or "", word.text] = SubAgentDef(word.text, symbol.value, lu, *route)
+            else:
+                self.missing.append(MissingSubAgent(word.text, lu, self.source.text.count("\n", 0, word.start) + 1))
+        return tuple(sorted(found.values(), key=lambda entry: (entry.lu is not None, entry.name, entry.lu or "")))
+
+    def spawners(self) -> tuple[SpawnerDef, ...]:
+        written = self.values["spawners"]
+        spawners = []
+        for name, given in ({"subagent": {}} if written is True else written or {}).items():
+            options = keys.SPAWNER.with_defaults(given)
+            role = options["model_role"]
+            spawners.append(
+                SpawnerDef(
+                    name=name,
+                    tool_name=options["tool_name"] or f"spawn_{name}",
+                    tool_description=options["tool_description"],
+                    system_prompt=self.prompt(options),
+                    model_role=role.text if role and self.resolver.interface(role, "role") else None,
+                    max_iterations=options["max_iterations"],
+                    tools=_optional_tuple(options["tools"]),
+                )
+            )
+        return tuple(spawners)
+
+    def planning(self) -> PlanningDef | None:
+        options = _options(self.values["planning"], keys.PLANNING)
+        if options and self.place.parent_id is not None:
+            message = "Only a top-level agent can plan. Move `planning` to its `agent.yaml`, or remove it."
+            self.problems.append(self.source.document.key_problem(["planning"], "planning-in-sub-agent", message))
+            return None
+        return PlanningDef(options["approve"], options["prompt"]) if options else None
+
+
+def skill_subject(path: str, product: str) -> str:
+    return f"{path} in {product}"

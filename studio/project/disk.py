@@ -1,0 +1,166 @@
+"""What the loader has seen of the disk, and a cheap way to learn what changed since."""
+
+import os
+import posixpath
+import stat
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from studio.project.problems import Problem, path_problem, problem_at
+from studio.project.text import UnreadableText, read_text
+
+Content = TypeVar("Content")
+Stamp = tuple[int, int, int, int] | None
+
+
+class Listing(Struct, frozen=True):
+    """A folder's entries by name, without hidden ones."""
+
+    files: tuple[str, ...] = ()
+    folders: tuple[str, ...] = ()
+    links: tuple[str, ...] = ()  # those of both that are symbolic links
+    error: str | None = None
+
+
+class _Seen(Struct, Generic[Content]):
+    content: Content
+    stamp: Stamp
+    settled: bool  # any later write is sure to change the stamp
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+def relative_path(folder: str, written: str) -> str | None:
+    """A path as a file gives it, made relative to the project. None when its spelling leads outside."""
+    written = written.replace("\\", "/")
+    path = posixpath.normpath(join(folder, written))
+    absolute = written.startswith(("/", "~/")) or written[1:2] == ":"
+    return None if absolute or path == ".." or path.startswith("../") or "\0" in path else path
+
+
+def is_inside(root: str | Path, path: str) -> bool:
+    """Whether the path stays in the project once symbolic links are followed."""
+    return Path(os.path.realpath(Path(root, path))).is_relative_to(os.path.realpath(root))
+
+
+def outside_problem(path: str) -> Problem:
+    return path_problem(path, "outside-project", "This link leads out of the project. Replace it with a copy.")
+
+
+class Disk:
+    """Each answer is read once and kept until `refresh` finds it changed or `forget_unused` drops it."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._prefix = f"{root}{os.sep}"
+        self._listings: dict[str, _Seen[Listing]] = {}
+        self._texts: dict[str, _Seen[str | Problem | None]] = {}
+        self._presence: dict[str, _Seen[bool | Problem]] = {}
+
+    def listing(self, folder: str) -> Listing:
+        return self._recall(self._listings, folder, self._list)
+
+    def text(self, path: str, vetted: bool = False) -> str | Problem | None:
+        """None when there is no such file. `vetted` says that the caller knows it to be no link."""
+        return self._recall(self._texts, path, self._read if vetted else self._read_inside)
+
+    def has_file(self, path: str) -> bool | Problem:
+        return self._recall(self._presence, path, self._probe)
+
+    def refresh(self) -> tuple[bool, bool]:
+        """Whether any listing has changed, and whether any file has."""
+        listings = self._refresh(self._listings, self._list)
+        texts = self._refresh(self._texts, self._read_inside)
+        return listings, self._refresh(self._presence, self._probe) or texts
+
+    def forget_unused(self, folders: set[str], files: set[str]) -> None:
+        for seen, used in ((self._listings, folders), (self._texts, files), (self._presence, files)):
+            for path in seen.keys() - used:
+                del seen[path]
+
+    def _recall(self, seen: dict[str, _Seen[Content]], path: str, read: Callable[[str], Content]) -> Content:
+        if path not in seen:
+            stamp = self._stamp(path)
+            settled = _is_settled(stamp)
+            seen[path] = _Seen(read(path), stamp, settled)
+        return seen[path].content
+
+    def _refresh(self, seen: dict[str, _Seen[Content]], read: Callable[[str], Content]) -> bool:
+        changed = False
+        for path, old in seen.items():
+            stamp = self._stamp(path)
+            # Where a link leads can change while its folder does not.
+            if stamp != old.stamp or not old.settled or (isinstance(old.content, Listing) and old.content.links):
+                old.stamp, old.settled = stamp, _is_settled(stamp)
+                if (content := read(path)) != old.content:
+                    old.content, changed = content, True
+        return changed
+
+    def _full(self, path: str) -> str:
+        return path if os.path.isabs(path) else self._prefix + path  # noqa: PTH117 (a hot path)
+
+    def _stamp(self, path: str) -> Stamp:
+        try:
+            found = os.stat(self._full(path))  # noqa: PTH116 (a hot path)
+        except (OSError, ValueError):
+            return None
+        return max(found.st_mtime_ns, found.st_ctime_ns), found.st_mtime_ns, found.st_size, found.st_ino
+
+    def _list(self, folder: str) -> Listing:
+        files: list[str] = []
+        folders: list[str] = []
+        links = []
+        try:
+            with os.scandir(self._full(folder)) as entries:
+                for entry in entries:
+                    if entry.name.startswith("."):
+                        continue
+                    if entry.is_symlink():
+                        links.append(entry.name)
+                    is_folder = Path(entry).is_dir() if entry.is_symlink() else entry.is_dir()
+                    (folders if is_folder else files).append(entry.name)
+        except (FileNotFoundError, NotADirectoryError):
+            return Listing()
+        except OSError as error:
+            return Listing(error=error.strerror or str(error))
+        return Listing(tuple(sorted(files)), tuple(sorted(folders)), tuple(sorted(links)))
+
+    def _leaves(self, path: str) -> bool:
+        # Only the user's own `--config` is absolute, and it may lie anywhere.
+        return not Path(path).is_absolute() and not is_inside(self.root, path)
+
+    def _probe(self, path: str) -> bool | Problem:
+        return outside_problem(path) if self._leaves(path) else os.path.isfile(self._full(path))  # noqa: PTH113
+
+    def _read_inside(self, path: str) -> str | Problem | None:
+        return outside_problem(path) if self._leaves(path) else self._read(path)
+
+    def _read(self, path: str) -> str | Problem | None:
+        try:
+            if not stat.S_ISREG(os.stat(self._full(path)).st_mode):  # noqa: PTH116 (reading a pipe would never end)
+                return None
+            return read_text(self._full(path)).text
+        except UnreadableText as error:
+            return unreadable_problem(path, error)
+        except PermissionError as error:
+            return path_problem(path, "unreadable-file", f"The file cannot be opened: {error.strerror}.")
+        except (OSError, ValueError):
+            return None
+
+
+def unreadable_problem(path: str, error: UnreadableText) -> Problem:
+    return problem_at(path, error.before, len(error.before), len(error.before), error.code, str(error))
+
+
+def _is_settled(stamp: Stamp) -> bool:
+    """Two writes in one tick of the file system's clock share a stamp, so a fresh file is read again to be sure."""
+    if stamp is None:
+        return True
+    whole_seconds = stamp[1] % 10_000_000 == 0
+    return time.time_ns() - stamp[0] > (2_100_000_000 if whole_seconds else 50_000_000)

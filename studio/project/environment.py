@@ -1,0 +1,55 @@
+"""The project's own `.venv`, whose packages its flows may import."""
+
+import os
+import sys
+from pathlib import Path
+
+from studio.errors import StudioError
+
+REQUIREMENTS = "requirements.txt"
+
+
+def site_packages(root: Path) -> Path | None:
+    """The folder of installed packages, on any system. One made for this Python comes first."""
+    venv = root / ".venv"
+    if not venv.is_dir():
+        return None
+    own = venv / f"lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages"
+    if own.is_dir():
+        return own
+    others = [venv / "Lib/site-packages", *sorted(venv.glob("lib/python*/site-packages"), reverse=True)]
+    return next((folder for folder in others if folder.is_dir()), None)
+
+
+def project_python(root: Path) -> Path:
+    """It may not exist yet."""
+    return root / (".venv/Scripts/python.exe" if os.name == "nt" else ".venv/bin/python")
+
+
+def setup_commands(root: Path) -> list[list[str]]:
+    """The commands that make or update `.venv` from requirements.txt, to be run in order in the project folder."""
+    if not (root / REQUIREMENTS).is_file():
+        raise StudioError(f"The project has no {REQUIREMENTS}. Create it, with one package a line.")
+    python = project_python(root)
+    return [
+        # Flows run in this Python, so compiled packages must be built for it.
+        [sys.executable, "-m", "venv", str(root / ".venv")],
+        [str(python), "-m", "pip", "install", "--disable-pip-version-check", "-r", str(root / REQUIREMENTS)],
+    ]
+
+
+def installed_modules(root: Path) -> frozenset[str]:
+    """The top-level names that `.venv` offers, editable installs too. Nothing in it is run."""
+    site = site_packages(root)
+    if site is None:
+        return frozenset()
+    folders = [site, *(site / line for file in site.glob("*.pth") for line in _lines(file) if line[0] != "#")]
+    names = {entry.name.partition(".")[0] for folder in folders if os.path.isdir(folder) for entry in folder.glob("*")}  # noqa: PTH112
+    return frozenset(names.union(*(_lines(file) for file in site.glob("*.dist-info/top_level.txt"))))
+
+
+def _lines(file: Path) -> list[str]:
+    try:
+        return [line.strip() for line in file.read_text("utf-8", "replace").splitlines() if line.strip()]
+    except OSError:
+        return []

@@ -1,0 +1,90 @@
+"""Flow files, read with `ast` and never run."""
+
+import ast
+import posixpath
+import re
+import warnings
+
+from msgspec import Struct
+
+from studio.project.definitions import FlowDef, Parameter
+from studio.project.problems import Problem, problem_at
+from studio.project.sources import Source
+
+_DEFINITION = re.compile(r"^(?:async[ \t]+)?def[ \t]+([^\W_]\w*)", re.MULTILINE)
+
+
+class Import(Struct, frozen=True):
+    module: str  # the top-level name
+    start: int
+    end: int
+
+
+class FlowSource(Source, kw_only=True):
+    flows: list[FlowDef]  # in order, with any duplicates
+    imports: list[Import]  # those that always run when the file is imported
+
+    def problem(self, flow: FlowDef, code: str, message: str, subject: str = "") -> Problem:
+        """A Problem on the flow's name."""
+        start = _line_starts(self.text)[flow.line - 1]
+        found = _DEFINITION.match(self.text, start)
+        return problem_at(self.path, self.text, *(found.span(1) if found else (start, start)), code, message, subject)
+
+
+def read_flows(path: str, text: str) -> FlowSource:
+    folder, starts = posixpath.dirname(path), _line_starts(text)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse(text)
+            compile(module, path, "exec", dont_inherit=True)  # the parser alone lets a stray `return` through
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        # The names that can still be made out resolve, so that their users are not blamed.
+        names = {found[1]: line for line, start in enumerate(starts, 1) if (found := _DEFINITION.match(text, start))}
+        flows = [FlowDef(name, path, line, folder, "", ()) for name, line in names.items()]
+        return FlowSource(path, text, [_syntax_problem(path, text, starts, error)], flows=flows, imports=[])
+    flows, imports = [], []
+    for node in module.body:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            if not node.name.startswith("_") and not any(map(_is_overload, node.decorator_list)):
+                docstring = ast.get_docstring(node) or ""
+                flows.append(FlowDef(node.name, path, node.lineno, folder, docstring, _parameters(node.args)))
+        elif isinstance(node, ast.Import):
+            imports += [_import(alias.name, text, starts[alias.lineno - 1]) for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            imports.append(_import(node.module, text, starts[node.lineno - 1]))
+    return FlowSource(path, text, flows=flows, imports=imports)
+
+
+def _line_starts(text: str) -> list[int]:
+    return [0, *(found.end() for found in re.finditer("\n", text))]
+
+
+def _is_overload(decorator: ast.expr) -> bool:
+    return getattr(decorator, "id", getattr(decorator, "attr", None)) == "overload"
+
+
+def _import(dotted: str, text: str, line_start: int) -> Import:
+    module = dotted.partition(".")[0]
+    found = re.compile(rf"\b{re.escape(module)}\b").search(text, line_start)
+    return Import(module, *(found.span() if found else (line_start, line_start)))
+
+
+def _parameters(arguments: ast.arguments) -> tuple[Parameter, ...]:
+    positional = arguments.posonlyargs + arguments.args
+    defaults = [None] * (len(positional) - len(arguments.defaults)) + arguments.defaults + arguments.kw_defaults
+    return tuple(
+        Parameter(argument.arg, ast.unparse(argument.annotation) if argument.annotation else "", default is None)
+        for argument, default in zip(positional + arguments.kwonlyargs, defaults, strict=True)
+    )
+
+
+def _syntax_problem(path: str, text: str, starts: list[int], error: Exception) -> Problem:
+    if not isinstance(error, SyntaxError):
+        cause = "it holds a character that is not text" if isinstance(error, ValueError) else "it is nested too deeply"
+        return problem_at(path, text, 0, 0, "flow-syntax", f"Python cannot read this file: {cause}.")
+    line_start = starts[min(error.lineno or 1, len(starts)) - 1]
+    line_end = end if (end := text.find("\n", line_start)) >= 0 else len(text)
+    start = min(line_start + max(error.offset or 1, 1) - 1, line_end)
+    return problem_at(
+        path, text, start, line_end, "flow-syntax", f"This is not valid Python: {error.msg.rstrip('.?')}."
+    )

@@ -1,0 +1,298 @@
+"""Which files make up a project, judged by their names alone."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from studio.project.disk import Disk, Listing, is_inside, join, outside_problem
+from studio.project.problems import Problem, nearest, path_problem
+
+SHARED = "SharedObjects"
+CONFIG_FILE = "studio.yaml"
+LOCAL_CONFIG_FILE = "studio.local.yaml"
+_SKIPPED = ("node_modules", "__pycache__", "site-packages")
+_YAML = (".yaml", ".yml")
+_MARKDOWN = (".md",)
+_AGENT_FOLDERS = ("Subagents", "Skills", "References", "Evals")
+# What an editor that adds `.txt`, or a slip of the finger, makes of each ending.
+_SLIPS = {
+    _YAML: re.compile(r"(?i)\.(ya?ml\.txt|yam|ymal|yalm|yaml\.ya?ml)$"),
+    _MARKDOWN: re.compile(r"(?i)\.(md\.txt|markdown|mdx)$"),
+}
+
+
+class AgentPlace(Struct, frozen=True):
+    id: str
+    name: str
+    address: str
+    parent_id: str | None
+    product: str
+    product_path: str
+    path: str
+    home: str  # its top-level agent's folder
+    folder: str  # holds its Subagents/ and Evals/; need not exist
+    children: tuple[str, ...] = ()  # the names in its Subagents/
+    own_skills: tuple[str, ...] = ()  # the names in a top-level agent's Skills/
+    evals: tuple[str, ...] = ()
+
+
+class ProductPlace(Struct, frozen=True):
+    name: str
+    path: str
+    shared: bool
+    agents: tuple[str, ...]
+    flow_files: tuple[str, ...]
+    modules: frozenset[str]  # what its flow files can import from beside them
+
+
+class Layout(Struct):
+    products: dict[str, ProductPlace] = {}
+    agents: dict[str, AgentPlace] = {}  # parents first
+    # Other YAML beside an agent.yaml, by folder and name. It is an agent only if a `sibling` entry names it.
+    beside: dict[tuple[str, str], AgentPlace] = {}
+    skills: dict[str, dict[str, str]] = {}  # Skills/ folder, name, path
+    references: dict[str, list[str]] = {}  # by top-level agent's folder
+    config_files: list[str] = []
+    folders: list[str] = []
+    links: set[str] = set()
+    problems: list[Problem] = []
+
+
+def scan(disk: Disk) -> Layout:
+    scanner = _Scanner(disk)
+    scanner.project()
+    return scanner.layout
+
+
+def skills_folder(product_path: str) -> str:
+    return join(product_path, "AI/Skills")
+
+
+def _stem(name: str, endings: tuple[str, ...]) -> str | None:
+    return name[: name.rindex(".")] if name.lower().endswith(endings) else None
+
+
+class _Scanner:
+    def __init__(self, disk: Disk) -> None:
+        self.disk = disk
+        self.layout = Layout()
+        self.listings: dict[str, Listing] = {}
+        self.owner = ""  # the agent file that a misplaced file would have belonged to
+
+    def report(self, path: str, code: str, message: str) -> None:
+        self.layout.problems.append(path_problem(path, code, message, self.owner))
+
+    def entries(self, folder: str) -> Listing:
+        if folder not in self.listings:
+            self.listings[folder] = self._vetted(folder)
+        return self.listings[folder]
+
+    def _vetted(self, folder: str) -> Listing:
+        if folder in self.layout.links:
+            if not is_inside(self.disk.root, folder):
+                self.report(folder, "outside-project", outside_problem(folder).message)
+                return Listing()
+            if any(folder.startswith(f"{link}/") for link in self.layout.links):
+                self.report(folder, "unreadable-file", "A link inside a linked folder is not followed. Use a copy.")
+                return Listing()
+        listing = self.disk.listing(folder)
+        self.layout.folders.append(folder)
+        self.layout.links.update(join(folder, name) for name in listing.links)
+        if listing.error:
+            self.report(folder or ".", "unreadable-file", f"The folder cannot be opened: {listing.error}.")
+        return listing
+
+    def first_file(self, folder: str, endings: tuple[str, ...], depth: int = 3) -> str | None:
+        if folder in self.layout.links:
+            return None
+        listing = self.entries(folder)
+        own = (join(folder, name) for name in listing.files if name.lower().endswith(endings))
+        deeper = (self.first_file(join(folder, name), endings, depth - 1) for name in listing.folders if depth)
+        return next(own, None) or next(filter(None, deeper), None)
+
+    def misplaced(self, folder: str, endings: tuple[str, ...], advice: str) -> None:
+        """The Problem goes on a file, so that a click can open it."""
+        if path := self.first_file(folder, endings):
+            self.report(path, "near-miss", f"Nothing in `{folder}/` is read. {advice}")
+
+    def known_folders(self, folder: str, known: Iterable[str], endings: tuple[str, ...]) -> set[str]:
+        """Those of the known folders that exist. Near misses are reported."""
+        found = set(self.entries(folder).folders)
+        for name in sorted(found.difference(known)):
+            for meant in nearest(name, known, cutoff=0.85):
+                self.misplaced(join(folder, name), endings, f"Rename the folder to `{meant}`.")
+        return found.intersection(known)
+
+    def named_files(self, folder: str, endings: tuple[str, ...]) -> dict[str, str]:
+        files: dict[str, str] = {}
+        for name in self.entries(folder).files:
+            if stem := _stem(name, endings):
+                self.claim(files, stem, join(folder, name))
+            elif _SLIPS[endings].search(name):
+                self.report(join(folder, name), "near-miss", f"This file is not read. End its name in `{endings[0]}`.")
+        return files
+
+    def claim(self, files: dict[str, str], name: str, path: str) -> None:
+        if files.setdefault(name, path) != path:
+            message = f"This file is not read, because `{files[name]}` has the same name. Remove or rename one."
+            self.layout.problems.append(path_problem(path, "duplicate-name", message, files[name]))
+
+    def fixed_files(self, folder: str, stems: tuple[str, ...]) -> dict[str, str]:
+        """YAML files whose name is prescribed. Near misses are reported for those that are absent."""
+        names = self.entries(folder).files
+        files: dict[str, str] = {}
+        for name in names:
+            if (stem := _stem(name, _YAML)) and stem in stems:
+                self.claim(files, stem, join(folder, name))
+        for name in names:
+            stem = _SLIPS[_YAML].sub("", name) if _SLIPS[_YAML].search(name) else _stem(name, _YAML)
+            if stem and join(folder, name) not in files.values():
+                for meant in set(nearest(stem, stems, cutoff=0.8)) - files.keys():
+                    subject = self.owner if folder else CONFIG_FILE
+                    message = f"This file is not read. Rename it to `{meant}.yaml`."
+                    self.layout.problems.append(path_problem(join(folder, name), "near-miss", message, subject))
+        return files
+
+    def project(self) -> None:
+        config = self.fixed_files("", ("studio", "studio.local"))
+        self.layout.config_files = [config[stem] for stem in ("studio", "studio.local") if stem in config]
+        waiting = [""]
+        for folder in waiting:
+            waiting += self.search(folder)
+        if not self.layout.problems and all(product.shared for product in self.layout.products.values()):
+            message = "No folder here holds `AI/`, so the project has no agents. Create `AI/Agents/<name>/agent.yaml`."
+            self.report(".", "no-data-product", message)
+
+    def search(self, folder: str) -> Iterable[str]:
+        """Takes in the folder if it is a Data Product, and gives the folders that may hold more."""
+        name = posixpath.basename(folder)
+        if folder in self.layout.links and not (self.disk.root / folder / "AI").is_dir() and name != SHARED:
+            return ()
+        if folder and folder not in self.layout.links:  # a data folder that is closed to us is no Problem
+            listing = self.disk.listing(folder)
+            if listing.error or "pyvenv.cfg" in listing.files or "conda-meta" in listing.folders:
+                self.layout.folders.append(folder)
+                return ()
+        inner = self.entries(folder).folders
+        if name != SHARED and folder and "Flows" in inner and nearest(name, [SHARED], cutoff=0.85):
+            self.misplaced(folder, (".py", ".md"), f"Rename the folder to `{SHARED}`.")
+        elif name == SHARED or "AI" in inner:
+            self.product(folder, shared=name == SHARED)
+            inner = () if folder else tuple(child for child in inner if child not in ("AI", "Flows"))
+        elif name.lower() == "ai" and "agents" in map(str.lower, inner):
+            self.misplaced(folder, _YAML, "Rename the folder to `AI`.")
+            return ()
+        elif name == "Agents" and any("agent.yaml" in self.entries(join(folder, child)).files for child in inner):
+            self.misplaced(folder, _YAML, "Move the folder into `AI/`.")
+            return ()
+        return [join(folder, child) for child in inner if child not in _SKIPPED]
+
+    def product(self, path: str, shared: bool) -> None:
+        name = posixpath.basename(path) or self.disk.root.name
+        if other := self.layout.products.get(name):
+            message = f"This folder is not read, because `{other.path or '.'}` is also named `{name}`. Rename one."
+            self.report(self.first_file(path, (*_YAML, ".py", ".md"), 4) or path, "duplicate-name", message)
+            return
+        flows = join(path, "Flows")
+        listing = self.entries(flows) if self.known_folders(path, ["Flows"], (".py",)) else Listing()
+        flow_files = tuple(join(flows, file) for file in listing.files if file.endswith(".py"))
+        modules = frozenset([file.partition(".")[0] for file in listing.files]).union(listing.folders)
+        agents: list[str] = []
+        if "AI" in self.entries(path).folders:
+            ai = join(path, "AI")
+            found = self.known_folders(ai, ("Agents", "Skills", "Flows"), (*_YAML, ".md"))
+            if "Flows" in found:
+                self.misplaced(f"{ai}/Flows", (".py",), "Move the folder beside `AI/`.")
+            if "Skills" in found:
+                self.skills(skills_folder(path))
+            if "Agents" in found and shared:
+                self.misplaced(f"{ai}/Agents", _YAML, "Move the agents into a Data Product.")
+            elif "Agents" in found:
+                agents = self.top_level_agents(name, path)
+        self.layout.products[name] = ProductPlace(name, path, shared, tuple(agents), flow_files, modules)
+
+    def top_level_agents(self, product: str, product_path: str) -> list[str]:
+        folder = join(product_path, "AI/Agents")
+        for name, path in self.named_files(folder, _YAML).items():
+            meant = "<name>" if name == "agent" else name
+            self.report(path, "near-miss", f"This file is not read. Move it to `{folder}/{meant}/agent.yaml`.")
+        ids = []
+        for name in self.entries(folder).folders:
+            home, reported = f"{folder}/{name}", len(self.layout.problems)
+            path = self.fixed_files(home, ("agent",)).get("agent")
+            if path is None:
+                if len(self.layout.problems) == reported:
+                    self.misplaced(home, (*_YAML, ".md"), "An agent's folder needs an `agent.yaml`.")
+                continue
+            place = AgentPlace(
+                join(product_path and product, name), name, name, None, product, product_path, path, home, home
+            )
+            if self.agent(place):
+                ids.append(place.id)
+            for file in self.entries(home).files:
+                if (stem := _stem(file, _YAML)) and stem != "agent":
+                    self.layout.beside[home, stem] = _child(place, stem, f"{home}/{file}")
+        return ids
+
+    def agent(self, place: AgentPlace, has_folder: bool = True) -> bool:
+        if other := self.layout.agents.get(place.id):
+            self.claim({place.id: other.path}, place.id, place.path)
+            return False
+        self.layout.agents[place.id] = place
+        if not has_folder:
+            return True
+        outer, self.owner = self.owner, place.path
+        found = self.known_folders(place.folder, _AGENT_FOLDERS, (*_YAML, ".md"))
+        if place.parent_id is not None:
+            for name in sorted(found & {"Skills", "References"}):
+                self.misplaced(f"{place.folder}/{name}", _MARKDOWN, f"Move its files to `{place.home}/{name}/`.")
+                found.remove(name)
+        if "References" in found:
+            self.layout.references[place.home] = self.files_below(f"{place.home}/References", _MARKDOWN)
+        self.layout.agents[place.id] = replace(
+            place,
+            own_skills=self.skills(f"{place.home}/Skills") if "Skills" in found else (),
+            evals=tuple(self.files_below(f"{place.folder}/Evals", _YAML)) if "Evals" in found else (),
+            children=self.sub_agents(place) if "Subagents" in found else (),
+        )
+        self.owner = outer
+        return True
+
+    def sub_agents(self, parent: AgentPlace) -> tuple[str, ...]:
+        folder = f"{parent.folder}/Subagents"
+        files, folders = self.named_files(folder, _YAML), set(self.entries(folder).folders)
+        for name in sorted(folders):
+            stray = [file for file in self.entries(f"{folder}/{name}").files if _stem(file, _YAML)]
+            if name not in files:
+                self.misplaced(f"{folder}/{name}", _YAML, f"A sub-agent is a file: `{folder}/{name}.yaml` is missing.")
+            elif stray:
+                message = f"This file is not read. Sub-agents of `{name}` belong in `{folder}/{name}/Subagents/`."
+                self.report(f"{folder}/{name}/{stray[0]}", "near-miss", message)
+        return tuple(name for name in sorted(files) if self.agent(_child(parent, name, files[name]), name in folders))
+
+    def skills(self, folder: str) -> tuple[str, ...]:
+        files = self.named_files(folder, _MARKDOWN)
+        files.pop("README", None)
+        for name in self.entries(folder).folders:
+            if "SKILL.md" in self.entries(f"{folder}/{name}").files:
+                self.claim(files, name, f"{folder}/{name}/SKILL.md")
+            else:
+                self.misplaced(f"{folder}/{name}", _MARKDOWN, "A skill's folder needs a `SKILL.md`.")
+        self.layout.skills[folder] = dict(sorted(files.items()))
+        return tuple(sorted(files))
+
+    def files_below(self, folder: str, endings: tuple[str, ...]) -> list[str]:
+        paths = sorted(self.named_files(folder, endings).values())
+        for name in self.entries(folder).folders:
+            paths += self.files_below(f"{folder}/{name}", endings)
+        return paths
+
+
+def _child(parent: AgentPlace, name: str, path: str) -> AgentPlace:
+    return AgentPlace(
+        f"{parent.id}/{name}", name, f"{parent.address}/{name}", parent.id, parent.product, parent.product_path,
+        path, parent.home, path.rpartition(".")[0],
+    )  # fmt: skip

@@ -1,0 +1,73 @@
+"""Loads a project again and again, doing only the work that changes call for."""
+
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+
+from studio.errors import StudioError
+from studio.project.assembly import Assembly, ParseCache
+from studio.project.disk import Disk, Listing
+from studio.project.environment import installed_modules, site_packages
+from studio.project.layout import Layout, scan
+from studio.project.snapshot import Project
+
+
+class ProjectLoader:
+    """Safe to call from several threads."""
+
+    def __init__(self, root: Path, config_file: Path | None = None) -> None:
+        self.root = root.resolve()
+        self._config_file = config_file.resolve() if config_file else None
+        self._lock = threading.Lock()
+        self._disk = Disk(self.root)
+        self._layout: Layout | None = None
+        self._site: tuple[str, Listing] | None = None
+        self._installed: frozenset[str] = frozenset()
+        self._cache: ParseCache = {}
+        self._buffers: dict[str, str] = {}
+        self._project: Project | None = None
+
+    def load(self, buffers: Mapping[str, str] = MappingProxyType({}), *, rescan: bool = True) -> Project:
+        """The project now; the very same object if nothing has changed.
+
+        `buffers` are unsaved texts of existing files, by relative path. Without `rescan`, the disk is taken to be as
+        last seen, and only a file that a buffer names for the first time is looked for.
+        """
+        with self._lock:
+            changed = self._rescan() if rescan or self._layout is None else False
+            if changed or self._project is None or buffers != self._buffers:
+                self._buffers = dict(buffers)
+                previous, self._project = self._project, None
+                self._project = self._assemble(previous)
+            return self._project
+
+    def _rescan(self) -> bool:
+        if not self.root.is_dir():
+            cause = "is a file. Give the project's folder" if self.root.exists() else "does not exist"
+            raise StudioError(f"{self.root} {cause}.")
+        if self._config_file and not self._config_file.is_file():
+            raise StudioError(f"The config file {self._config_file} does not exist.")
+        folders_changed, changed = self._disk.refresh()
+        if folders_changed or self._layout is None:
+            layout = scan(self._disk)
+            if layout != self._layout:
+                self._layout, changed = layout, True
+        folder = site_packages(self.root)
+        site = (path := folder.relative_to(self.root).as_posix(), self._disk.listing(path)) if folder else None
+        if site != self._site:
+            self._site, self._installed, changed = site, installed_modules(self.root), True
+        return changed
+
+    def _assemble(self, previous: Project | None) -> Project:
+        assert self._layout is not None
+        config_files = list(self._layout.config_files)
+        if extra := self._config_file:
+            path = (extra.relative_to(self.root) if extra.is_relative_to(self.root) else extra).as_posix()
+            config_files = [*(other for other in config_files if other != path), path]
+        assembly = Assembly(self._disk, self._layout, self._buffers, self._cache)
+        project = assembly.project(config_files, self._installed, previous)
+        self._cache = assembly.cache
+        site = self._site[:1] if self._site else ()
+        self._disk.forget_unused({*self._layout.folders, *site}, assembly.named.union(project.sources))
+        return project

@@ -1,0 +1,91 @@
+"""A project at one moment, unsaved buffers included. It never changes; the loader makes a new one."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from studio.errors import StudioError
+from studio.project.builder import AgentNode
+from studio.project.definitions import AgentDef, FlowDef, Team
+from studio.project.layout import Layout
+from studio.project.problems import Problem, nearest
+from studio.project.resolver import Key, Reference, Symbol
+from studio.project.sources import Source
+
+
+class SkillFile(Struct, frozen=True):
+    name: str
+    path: str
+    description: str
+
+
+class Product(Struct, frozen=True):
+    """A Data Product, or SharedObjects."""
+
+    name: str
+    path: str  # empty for the project folder
+    shared: bool
+    agents: tuple[str, ...]  # the ids of its top-level agents
+    flows: tuple[FlowDef, ...]
+    flow_files: tuple[str, ...]
+    skills: tuple[SkillFile, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Project:
+    root: Path
+    team: Team
+    products: tuple[Product, ...]  # by name, SharedObjects last
+    nodes: Mapping[str, AgentNode]  # by agent id: `.missing` entries, `.place.evals`, `.source`
+    sources: Mapping[str, Source]  # by path
+    folders: tuple[str, ...]  # a change in one of these may change the project; "" is its own folder
+    layout: Layout
+    symbols: Mapping[Key, Symbol]
+    loose_references: tuple[Reference, ...]  # those of config files and skills
+    problems: tuple[Problem, ...]  # with files and folders as a whole; `studio.checks.check` gives all
+    installed: frozenset[str]  # the top-level modules of its .venv
+    memo: dict[Any, Any] = field(default_factory=dict)  # for what is computed from this snapshot alone
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return tuple(self.sources)
+
+    def references(self) -> Iterator[Reference]:
+        """Every name in the project, with its target. One in a skill comes once for each agent that has the skill."""
+        yield from self.loose_references
+        for node in self.nodes.values():
+            yield from node.references
+
+    def unresolved(self) -> Iterator[Reference]:
+        yield from (reference for reference in self.loose_references if reference.target is None)
+        for node in self.nodes.values():
+            yield from node.unresolved
+
+    def find_agent(self, address: str) -> AgentDef:
+        """The agent that `banking`, `customer_bank/banking` or `banking/credit-card` stands for."""
+        agents = self.team.agents
+        address = address.strip().replace("\\", "/").strip("/")
+        if address in agents:
+            return agents[address]
+        found = [agent for agent in agents.values() if address in (agent.address, f"{agent.product}/{agent.address}")]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise StudioError(f"`{address}` is ambiguous. Write {_listed([agent.id for agent in found])}.")
+        if not agents:
+            cause = f" {self.problems[0].message}" if self.problems else ""
+            raise StudioError(f"There is no agent in {self.root}.{cause}")
+        close = [agent.address for agent in agents.values() if agent.name.casefold() == address.casefold()]
+        names = [agent.id if address.startswith(f"{agent.product}/") else agent.address for agent in agents.values()]
+        if close := list(dict.fromkeys(close)) or nearest(address, names, 3):
+            raise StudioError(f"There is no agent `{address}`. Did you mean {_listed(close)}?")
+        top_level = [agent.address for agent in agents.values() if agent.parent_id is None]
+        raise StudioError(f"There is no agent `{address}`. Try {_listed(top_level)}.")
+
+
+def _listed(names: list[str]) -> str:
+    *first, last = (f"`{name}`" for name in names[:8])
+    return f"{', '.join(first)} or {last}" if first else last

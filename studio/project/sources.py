@@ -1,0 +1,109 @@
+"""One file, read on its own. A source depends on nothing but its text, so it is kept until that changes."""
+
+import re
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from studio.project.keys import AGENT, CONFIG, REFERENCE, SKILL
+from studio.project.kinds import Record
+from studio.project.problems import Problem, line_and_column, path_problem
+from studio.project.reading import read_document
+from studio.project.yaml_tree import Document, Mapping, Node, Scalar, follow, parse_yaml
+
+INTERFACE_SECTIONS: dict[str, Literal["model", "mcp"]] = {"llm_interfaces": "model", "mcp_interfaces": "mcp"}
+_OPENING = re.compile(r"^---[ \t]*$", re.MULTILINE)
+_CLOSING = re.compile(r"^(---|\.\.\.)[ \t]*$", re.MULTILINE)
+
+
+class Source(Struct, eq=False):
+    path: str
+    text: str  # empty when the file cannot be read
+    problems: list[Problem] = []
+    checked: list[Problem] | None = None  # where `studio.checks` keeps its findings
+
+
+class YamlSource(Source, kw_only=True):
+    document: Document
+    values: dict[str, Any]
+
+
+class AgentSource(YamlSource):
+    pass
+
+
+class ConfigSource(YamlSource):
+    def entries(self, section: str) -> list[tuple[str, Scalar, Node]]:
+        """Name, key and value of each interface in the section."""
+        written = self.document.find([section])
+        mapping = follow(written) if written else None
+        entries = mapping.merged() if isinstance(mapping, Mapping) else {}
+        return [(name, *entry) for name, entry in entries.items() if name in self.values.get(section, ())]
+
+
+def interface_subject(path: str, section: str, name: str) -> str:
+    return f"{path} {section}.{name}"
+
+
+class MarkdownSource(YamlSource, kw_only=True):
+    body: str
+
+
+def read_plain(path: str, text: str) -> Source:
+    return Source(path, text)
+
+
+def read_script_source(path: str, text: str) -> Source:
+    from studio.project.script import parse_script
+
+    return Source(path, text, parse_script(path, text)[1])
+
+
+def read_agent(path: str, text: str) -> AgentSource:
+    document = parse_yaml(path, text)
+    values, problems = read_document(document, AGENT)
+    return AgentSource(path, text, problems, document=document, values=values)
+
+
+def read_config(path: str, text: str) -> ConfigSource:
+    document = parse_yaml(path, text)
+    values, problems = read_document(document, CONFIG)
+    source = ConfigSource(path, text, problems, document=document, values=values)
+    # A mistake inside one interface stops only its users. An anchor may have users elsewhere, so then it stops all.
+    if problems and not document.error:
+        for section in INTERFACE_SECTIONS:
+            for name, key, value in source.entries(section):
+                if isinstance(value, Mapping) and "&" not in text[key.start : value.end]:
+                    first, last = line_and_column(text, key.start), line_and_column(text, value.end)
+                    for index, problem in enumerate(problems):
+                        if first <= (problem.line, problem.column) <= last:
+                            problems[index] = replace(problem, subject=interface_subject(path, section, name))
+    return source
+
+
+def read_skill(path: str, text: str) -> MarkdownSource:
+    return _read_markdown(path, text, SKILL)
+
+
+def read_reference(path: str, text: str) -> MarkdownSource:
+    return _read_markdown(path, text, REFERENCE)
+
+
+def _read_markdown(path: str, text: str, record: Record) -> MarkdownSource:
+    start = len(text) - len(text.lstrip())
+    opening = _OPENING.match(text, start)
+    closing = opening and _CLOSING.search(text, opening.end())
+    if closing:
+        document = parse_yaml(path, text, closing.start())
+        values, problems = read_document(document, record)
+        return MarkdownSource(
+            path, text, problems, document=document, values=values, body=text[closing.end() :].strip()
+        )
+    problems = []
+    if opening:
+        problems.append(path_problem(path, "front-matter", "The front matter is not closed. End it with a `---` line."))
+    elif record.one_of:
+        message = "A skill starts with front matter. Add three lines: `---`, `description: …` and `---`."
+        problems.append(path_problem(path, "front-matter", message))
+    return MarkdownSource(path, text, problems, document=Document(path, text, None), values={}, body=text.strip())
