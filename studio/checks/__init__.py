@@ -18,7 +18,6 @@ from studio.project.sources import Source
 FILE_CHECKS: tuple[Callable[[Source], Iterable[Problem]], ...] = (
     written_keys.check_file,
     models.check_interfaces,
-    models.check_script,
 )
 AGENT_CHECKS: tuple[Callable[[AgentNode], Iterable[Problem]], ...] = (
     agents.check_output_schema,

@@ -1,10 +1,9 @@
-"""Model interfaces and scripts that could not work."""
+"""Model interfaces that could not work."""
 
 from collections.abc import Iterator
 
 from studio.project.problems import Problem
-from studio.project.script import parse_script
-from studio.project.sources import ConfigSource, ScriptSource, Source, interface_subject
+from studio.project.sources import ConfigSource, Source, interface_subject
 
 
 def check_interfaces(source: Source) -> Iterator[Problem]:
@@ -16,8 +15,3 @@ def check_interfaces(source: Source) -> Iterator[Problem]:
             message = "The direct transport needs an `api_base`. Add the server's address, or remove `transport`."
             subject = interface_subject(source.path, *steps)
             yield source.document.key_problem([*steps, "transport"], "missing-key", message, subject)
-
-
-def check_script(source: Source) -> Iterator[Problem]:
-    if isinstance(source, ScriptSource) and not source.problems:
-        yield from parse_script(source.path, source.text)[1]

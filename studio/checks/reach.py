@@ -14,21 +14,11 @@ from studio.project.snapshot import Project
 from studio.project.sources import ConfigSource, interface_subject
 
 # A sub-agent that is run by itself takes only settings from above, and these cannot spoil them.
-_NOT_INHERITED = frozenset(
-    [
-        "missing-flow",
-        "missing-hook",
-        "missing-skill",
-        "missing-sub-agent",
-        "missing-linked-agent",
-        "missing-data-product",
-        "missing-prompt-file",
-        "missing-mcp-interface",
-        "invalid-output-schema",
-        "planning-in-sub-agent",
-        "near-miss",
-    ]
-)
+_NOT_INHERITED = (
+    "missing-flow", "missing-hook", "missing-skill", "missing-sub-agent", "missing-linked-agent",
+    "missing-data-product", "missing-prompt-file", "missing-mcp-interface", "invalid-output-schema",
+    "planning-in-sub-agent", "near-miss",
+)  # fmt: skip
 
 
 def reach(project: Project, agent_id: str) -> Callable[[Problem], bool]:

@@ -47,6 +47,9 @@ def _secret_values(node: Node) -> Iterator[Scalar]:
         value = follow(written)
         if not isinstance(value, Scalar):
             yield from _secret_values(value)
-        elif _SECRET_FIELD.fullmatch(name) and "${" not in value.value:
-            if len(value.value.removeprefix("Bearer ")) >= _SHORTEST_KEY:
-                yield value
+        elif _SECRET_FIELD.fullmatch(name) and _is_literal(value.value):
+            yield value
+
+
+def _is_literal(value: str) -> bool:
+    return "${" not in value and len(value.removeprefix("Bearer ")) >= _SHORTEST_KEY

@@ -154,7 +154,7 @@ class Assembly:
         return nodes
 
     def skill_references(self, products: tuple[Product, ...]) -> list[Reference]:
-        """A Data Product's skill is checked even while no agent lists it. A shared one has no flows of its own to go by."""
+        """A Data Product's skill is checked even while no agent lists it. A shared one depends on its user."""
         references = []
         for product in products:
             for skill in () if product.shared else product.skills:

@@ -216,9 +216,9 @@ class _Scanner:
 
     def top_level_agents(self, product: str, product_path: str) -> list[str]:
         folder = join(product_path, "AI/Agents")
-        for name, path in self.named_files(folder, _YAML).items():
+        for name, stray in self.named_files(folder, _YAML).items():
             meant = "<name>" if name == "agent" else name
-            self.report(path, "near-miss", f"This file is not read. Move it to `{folder}/{meant}/agent.yaml`.")
+            self.report(stray, "near-miss", f"This file is not read. Move it to `{folder}/{meant}/agent.yaml`.")
         ids = []
         for name in self.entries(folder).folders:
             home, reported = f"{folder}/{name}", len(self.layout.problems)

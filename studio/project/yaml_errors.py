@@ -7,8 +7,8 @@ import yaml
 _QUOTE = "If this is text, put it in quotes."
 _INDENT = "Line it up with the entries beside it."
 _ADVICE = {
-    "mapping values are not allowed": "A `: ` cannot stand here. Put the text in quotes, or mend the line's indentation.",
-    "could not find expected ':'": "This line has no `: ` after its key. Add one, or indent the line if it continues a text.",
+    "mapping values are not allowed": "A `: ` cannot stand here. Put the text in quotes, or mend the indentation.",
+    "could not find expected ':'": "This line has no `: ` after its key. Add one, or indent it to continue a text.",
     "did not find expected key": f"A key was expected here. {_INDENT} Text that starts with a quote must end with it.",
     "did not find expected '-'": f"A list item, starting with `- `, was expected here. {_INDENT}",
     "did not find expected ',' or ']'": f"This `[` is not closed, or a comma is missing. {_QUOTE}",
@@ -20,7 +20,7 @@ _ADVICE = {
     "found character that cannot start": f"A value cannot start with this character. {_QUOTE}",
     "block sequence entries are not allowed": f"A list must start on a line of its own. {_QUOTE}",
     "did not find expected alphabetic": f"`*` and `&` start an alias and an anchor. {_QUOTE}",
-    "did not find expected comment or line break": "The text of a `|` or `>` block starts on the next line. Move it there.",
+    "did not find expected comment or line break": "The text of a `|` or `>` block must start on the next line.",
 }
 # These are noticed long after the place that needs mending.
 _BLAME_THE_START = ("could not find expected ':'", "did not find expected ','", "found unexpected")

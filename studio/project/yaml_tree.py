@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 from msgspec import Struct
-from yaml.cyaml import CParser
+from yaml._yaml import CParser
 
 from studio.project.problems import Problem, problem_at
 

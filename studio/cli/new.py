@@ -1,0 +1,17 @@
+import argparse
+import sys
+from pathlib import Path
+
+from studio.cli import FINE
+from studio.edits.create import examples, new_project
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
+    parser.add_argument("--example", choices=examples(), help="start from a copy of this example")
+
+
+def run(options: argparse.Namespace) -> int:
+    print(new_project(options.folder, options.example))
+    print("The project is ready, and needs no key. Open it with `studio` and its folder.", file=sys.stderr)
+    return FINE

@@ -1,0 +1,166 @@
+"""New projects, agents, skills and flows.
+
+Each `…_name_error` gives what is wrong with a name, or None, for a dialog to show while the user types.
+The function that makes the thing raises the same words as a StudioError.
+"""
+
+import builtins
+import keyword
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from studio.edits.changes import Change, CreateFile, apply_change
+from studio.edits.connect import hide_from_git
+from studio.edits.templates import TEMPLATES, template
+from studio.edits.yaml_writing import quoted
+from studio.errors import StudioError
+from studio.paths import RESOURCES
+from studio.project import home
+from studio.project.definitions import BUILT_IN_TOOLS
+from studio.project.disk import join
+from studio.project.layout import LOCAL_CONFIG_FILE, SHARED, skills_folder
+from studio.project.problems import did_you_mean
+from studio.project.snapshot import Product, Project
+from studio.project.text import read_text
+
+MAX_NAME_LENGTH = 64  # providers allow no longer tool names
+_DEVICES = re.compile(r"(?i)con|prn|aux|nul|(com|lpt)\d")
+
+
+def name_error(name: str, taken: Iterable[str] = ()) -> str | None:
+    if not name:
+        return "Give it a name."
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
+        return "A name starts with a letter, and has only the letters A to Z, digits, _ and -."
+    if len(name) > MAX_NAME_LENGTH:
+        return f"A name has at most {MAX_NAME_LENGTH} characters."
+    if _DEVICES.fullmatch(name):
+        return f"Windows allows no file called {name}. Choose another name."
+    # Names that differ by case alone are one file on Windows and macOS.
+    clash = next((other for other in taken if other.lower() == name.lower()), None)
+    return clash and f"The name {clash} is taken. Choose another."
+
+
+def sub_agent_name_error(project: Project, parent_id: str, name: str) -> str | None:
+    parent = project.find_agent(parent_id)
+    return name_error(name, (entry.name for entry in parent.sub_agents))
+
+
+def agent_name_error(project: Project, product: str, name: str) -> str | None:
+    found = _product(project, product)
+    if found.shared:
+        return f"{SHARED} holds flows and skills. An agent belongs in a Data Product."
+    return name_error(name, (project.team.agents[agent_id].name for agent_id in found.agents))
+
+
+def skill_name_error(project: Project, product: str, name: str, agent_id: str | None = None) -> str | None:
+    if name == "README":
+        return "README.md is not read as a skill. Choose another name."
+    return name_error(name, project.layout.skills.get(_skills_folder(project, product, agent_id), ()))
+
+
+def flow_name_error(project: Project, product: str, name: str) -> str | None:
+    if "-" in name or keyword.iskeyword(name) or hasattr(builtins, name):
+        return "A flow is a Python function: its name has no -, and is none of Python's own words."
+    if name.startswith(("LU__", "MCP__")):
+        return "LU__ and MCP__ start the names of other tools. Choose another name."
+    return name_error(name, [*BUILT_IN_TOOLS, *(flow.name for flow in _product(project, product).flows)])
+
+
+def new_sub_agent(project: Project, parent_id: str, name: str, description: str = "") -> Change:
+    _refuse(sub_agent_name_error(project, parent_id, name))
+    folder = project.nodes[project.find_agent(parent_id).id].place.folder
+    return _create(f"New sub-agent {name}", f"{folder}/Subagents/{name}.yaml", _agent_text(name, description))
+
+
+def new_agent(project: Project, product: str, name: str, description: str = "") -> Change:
+    _refuse(agent_name_error(project, product, name))
+    path = join(_product(project, product).path, f"AI/Agents/{name}/agent.yaml")
+    return _create(f"New agent {name}", path, _agent_text(name, description))
+
+
+def new_skill(project: Project, product: str, name: str, description: str = "", agent_id: str | None = None) -> Change:
+    """A skill of the Data Product or, with `agent_id`, of that agent's top-level agent."""
+    _refuse(skill_name_error(project, product, name, agent_id))
+    text = template("skill.md", name=name, description=quoted(description.strip() or f"What to know about {name}"))
+    return _create(f"New skill {name}", f"{_skills_folder(project, product, agent_id)}/{name}.md", text)
+
+
+def new_flow(project: Project, product: str, name: str, description: str = "") -> Change:
+    _refuse(flow_name_error(project, product, name))
+    found = _product(project, product)
+    # A file named like a module would hide that module from the flows beside it.
+    modules = project.layout.products[found.name].modules | project.installed | sys.stdlib_module_names | {"studio"}
+    stem, taken = name, set(map(str.lower, modules))
+    while stem.lower() in taken:
+        stem += "_flow"
+    words = " ".join(description.split()) or "Say what this does. The model reads it to choose its tools."
+    docstring = "".join(f"\\{sign}" if sign in '\\"' else sign for sign in words if sign.isprintable())
+    text = template("flow.py.txt", name=name, description=docstring)
+    return _create(f"New flow {name}", join(found.path, f"Flows/{stem}.py"), text)
+
+
+def examples() -> list[str]:
+    return sorted(folder.name for folder in (RESOURCES / "examples").iterdir() if (folder / "studio.yaml").is_file())
+
+
+def project_folder_error(folder: Path) -> str | None:
+    if folder.is_file():
+        return f"{folder} is a file. Choose a new or empty folder."
+    # A fresh clone or `git init` leaves only hidden entries.
+    if folder.is_dir() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
+        return f"{folder} is not empty. Choose a new or empty folder."
+    return None
+
+
+def new_project(folder: Path, example: str | None = None) -> Path:
+    """Makes the project, trusts it and gives its folder."""
+    if example is not None and example not in examples():
+        raise StudioError(f"There is no example `{example}`. Choose from: {', '.join(examples())}.")
+    folder = folder.expanduser().resolve()
+    _refuse(project_folder_error(folder))
+    was_empty = not folder.is_dir() or all(
+        entry.name in (".git", ".gitignore", ".DS_Store") for entry in folder.iterdir()
+    )
+    source = RESOURCES / "examples" / example if example else TEMPLATES / "project"
+    paths = [file.relative_to(source) for file in sorted(source.rglob("*")) if file.is_file()]
+    files = [
+        CreateFile(path.as_posix(), read_text(source / path).text)
+        for path in paths
+        if path.name != LOCAL_CONFIG_FILE and not any(part.startswith((".", "__pycache__")) for part in path.parts)
+    ]
+    ignored = hide_from_git(folder, (".env", LOCAL_CONFIG_FILE, ".venv/", ".studio/", "__pycache__/"))
+    apply_change(folder, Change("New project", (*files, *ignored)))
+    if was_empty:  # a `.venv` or `.env` that was here before is somebody else's code
+        home.trust_project(folder)
+    return folder
+
+
+def _refuse(error: str | None) -> None:
+    if error:
+        raise StudioError(error)
+
+
+def _create(title: str, path: str, text: str) -> Change:
+    return Change(title, (CreateFile(path, text),), path)
+
+
+def _agent_text(name: str, description: str) -> str:
+    return template("agent.yaml", name=name, description=quoted(description.strip() or f"Handles {name} requests"))
+
+
+def _product(project: Project, name: str) -> Product:
+    """By name or by path."""
+    for product in project.products:
+        if name in (product.name, product.path):
+            return product
+    hint = did_you_mean(name, (product.name for product in project.products))
+    raise StudioError(f"There is no Data Product `{name}`.{hint}")
+
+
+def _skills_folder(project: Project, product: str, agent_id: str | None) -> str:
+    if agent_id:
+        return f"{project.nodes[project.find_agent(agent_id).id].place.home}/Skills"
+    return skills_folder(_product(project, product).path)
