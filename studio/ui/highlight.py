@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _SLICE = 0.003
 _LONGEST_COLOURED_LINE = 4000
 _RESTART = 1
-_FRONT_MATTER = re.compile(r"---[ \t]*\n.*?^---[ \t]*\n", re.DOTALL | re.MULTILINE)
+_FRONT_MATTER = re.compile(r"---[ \t]*\n.*?(^---[ \t]*\n|\Z)", re.DOTALL | re.MULTILINE)
 _COLOURS = {
     "Comment": "muted",
     "Comment.Preproc": "agent",
@@ -136,7 +136,7 @@ class Highlighter(QObject):
             for piece in re.findall(r"[^\n]*\n|[^\n]+", value) if "\n" in value else filter(None, (value,)):
                 if column == 0:
                     in_fence ^= self._language == "markdown" and block.text().lstrip().startswith("```")
-                    restart = not in_fence and self._needs_no_history(str(kind), previous)
+                    restart = not in_fence and self._needs_no_history(piece, str(kind), previous)
                     if restart and block.userState() == _RESTART and block.position() > self._last.position():
                         return
                 length = qt_length(piece)
@@ -162,12 +162,12 @@ class Highlighter(QObject):
             for _, kind, value in lexer.get_tokens_unprocessed(part):
                 yield kind, value
 
-    def _needs_no_history(self, kind: str, previous: str) -> bool:
+    def _needs_no_history(self, first: str, kind: str, previous: str) -> bool:
         """Whether lexing can start at a line, given its first token and the token that ended the line before."""
         if self._language == "python":
             return "String" not in previous
         if self._language == "markdown":
-            return kind.endswith("eading")
+            return first.startswith("#") and kind.endswith("eading")
         return self._language == "text" or (self._language == "yaml" and kind == "Token.Name.Tag")
 
     def _paint(self, block: QTextBlock, spans: list[Span], restart: bool) -> None:

@@ -204,7 +204,7 @@ class Dialog(QDialog):
     async def answer(self) -> int:
         """1 when accepted, 0 when rejected, or what was given to `done`."""
         closed: asyncio.Future[int] = asyncio.get_running_loop().create_future()
-        self.finished.connect(lambda result: closed.done() or closed.set_result(result))
+        self.finished.connect(lambda result: None if closed.done() else closed.set_result(result))
         self._awaited = True
         self.open()
         try:

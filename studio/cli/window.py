@@ -1,0 +1,135 @@
+"""`studio [PROJECT]`: open the window, or show what it would do where there is no display."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from studio.cli import COMMANDS, FAILED
+from studio.errors import StudioError
+from studio.project import home
+
+# What Qt and its X11 plugin load from the system: library, Debian package, Fedora package.
+LIBRARIES = (
+    ("libGL.so.1", "libgl1", "libglvnd-glx"),
+    ("libEGL.so.1", "libegl1", "libglvnd-egl"),
+    ("libglib-2.0.so.0", "libglib2.0-0", "glib2"),
+    ("libdbus-1.so.3", "libdbus-1-3", "dbus-libs"),
+    ("libfontconfig.so.1", "libfontconfig1", "fontconfig"),
+    ("libfreetype.so.6", "libfreetype6", "freetype"),
+    ("libxkbcommon.so.0", "libxkbcommon0", "libxkbcommon"),
+    ("libxkbcommon-x11.so.0", "libxkbcommon-x11-0", "libxkbcommon-x11"),
+    ("libX11.so.6", "libx11-6", "libX11"),
+    ("libX11-xcb.so.1", "libx11-xcb1", "libX11-xcb"),
+    ("libxcb-cursor.so.0", "libxcb-cursor0", "xcb-util-cursor"),
+    ("libxcb-icccm.so.4", "libxcb-icccm4", "xcb-util-wm"),
+    ("libxcb-image.so.0", "libxcb-image0", "xcb-util-image"),
+    ("libxcb-keysyms.so.1", "libxcb-keysyms1", "xcb-util-keysyms"),
+    ("libxcb-render-util.so.0", "libxcb-render-util0", "xcb-util-renderutil"),
+    ("libxcb-util.so.1", "libxcb-util1", "xcb-util"),
+    *((f"libxcb-{part}.so.0", f"libxcb-{part}0", "libxcb") for part in ("randr", "render", "shape", "shm", "xfixes")),
+    *((f"libxcb-{part}.so.1", f"libxcb-{part}1", "libxcb") for part in ("sync", "xkb")),
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("project", nargs="?", help="the project's folder (default: the last one, or the example)")
+    # The arguments of a mistyped command must not hide the mistake.
+    parser.parse_intermixed_args = lambda words: _parse(parser, words)  # type: ignore[assignment,method-assign]
+
+
+def _parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    options, options_left = parser.parse_known_args(words)
+    if options_left and (options.project is None or Path(options.project).exists()):
+        parser.error(f"unrecognized arguments: {' '.join(options_left)}")
+    return options
+
+
+def run(options: argparse.Namespace) -> int:
+    named = None if options.project is None else _project_folder(options.project)
+    if not _has_display():
+        return _demonstrate()
+    try:
+        from studio.ui import app
+    except ImportError as error:
+        if not (advice := _missing_libraries()):
+            raise
+        print(f"studio: Qt could not be loaded ({error}).\n{advice}", file=sys.stderr)
+        return FAILED
+    return app.main(named or next(iter(home.recent_projects()), None) or _example(), _cannot_start)
+
+
+def _project_folder(word: str) -> Path:
+    path = Path(word).expanduser()
+    if path.is_dir():
+        return path.resolve()
+    if path.exists():
+        raise StudioError(f"{word} is a file. Name the project's folder.")
+    from studio.project.problems import nearest
+
+    if match := nearest(word, COMMANDS, cutoff=0.6):
+        raise StudioError(f"`{word}` is neither a command nor a folder. Did you mean `studio {match[0]}`?")
+    raise StudioError(f"`{word}` is neither a command nor a folder. `studio new {word}` makes a project there.")
+
+
+def _has_display() -> bool:
+    return sys.platform in ("win32", "darwin") or any(
+        os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+    )
+
+
+def _example() -> Path:
+    root = home.data_folder() / "banking-demo"
+    if not root.is_dir():
+        from studio.edits.create import new_project
+
+        new_project(root, example="banking")
+    return root
+
+
+def _demonstrate() -> int:
+    """Runs a fresh copy, because the user's own may by now name a model that costs money."""
+    from tempfile import TemporaryDirectory
+
+    from studio.cli.run import demonstrate
+    from studio.edits.create import new_project
+
+    print("There is no display to open the window on, so here is the example's first question.\n", file=sys.stderr)
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        new_project(root := Path(folder, "banking-demo"), example="banking")
+        return demonstrate(root)
+
+
+def _cannot_start(messages: list[str]) -> NoReturn:
+    """Qt aborts when this returns, so it ends the process itself."""
+    display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    # Qt blames a missing cursor library whatever the cause.
+    said = "\n".join(message for message in messages[:-1] if "xcb-cursor0" not in message) or messages[-1]
+    advice = _missing_libraries() or f"{said}\nCheck that the display ({display or 'none is set'}) can be reached."
+    print(f"studio: The window could not be opened.\n{advice}", file=sys.stderr, flush=True)
+    os._exit(FAILED)
+
+
+def _missing_libraries() -> str:
+    if sys.platform != "linux":
+        return ""
+    missing = [entry for entry in LIBRARIES if not _loads(entry[0])]
+    if not missing:
+        return ""
+    names, debian, fedora = (" ".join(dict.fromkeys(words)) for words in zip(*missing, strict=True))
+    return (
+        f"Qt needs system libraries that are not installed: {names}\n"
+        f"  Debian, Ubuntu:  sudo apt install {debian}\n"
+        f"  Fedora:          sudo dnf install {fedora}"
+    )
+
+
+def _loads(library: str) -> bool:
+    import ctypes
+
+    try:
+        ctypes.CDLL(library)
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,53 @@
+"""Start Qt under asyncio, and show one project's window after another."""
+
+import asyncio
+import signal
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import QtMsgType, qInstallMessageHandler
+from PySide6.QtWidgets import QApplication
+from qasync import QEventLoop
+
+from studio.ui.layout import remembered_theme
+from studio.ui.theme import theme
+from studio.ui.window import MainWindow
+
+
+def main(root: Path, cannot_start: Callable[[list[str]], object]) -> int:
+    """`cannot_start` gets Qt's messages when it is about to abort, and must end the process."""
+    messages: list[str] = []
+
+    def listen(kind: QtMsgType, context: object, message: str) -> None:
+        messages.append(message)
+        if kind == QtMsgType.QtFatalMsg:
+            cannot_start(messages)
+
+    qInstallMessageHandler(listen)
+    application = QApplication(["studio"])
+    qInstallMessageHandler(None)
+    application.setApplicationName("Subagent Studio")
+    application.setQuitOnLastWindowClosed(False)
+    theme.install(remembered_theme())
+    with QEventLoop(application) as loop:
+        asyncio.set_event_loop(loop)
+        loop.run_until_complete(show_windows(root))
+    return 0
+
+
+async def show_windows(root: Path | None) -> None:
+    while root is not None:
+        root = await _show(MainWindow(root))
+
+
+async def _show(window: MainWindow) -> Path | None:
+    loop = asyncio.get_running_loop()
+    closed: asyncio.Future[Path | None] = loop.create_future()
+    window.closed.connect(closed.set_result)
+    # Ctrl+C in the terminal closes the window as its own button does, so unsaved work gets its question.
+    before = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(window.close))
+    window.show()
+    try:
+        return await closed
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -1,0 +1,172 @@
+"""The New… and Open… dialogs. What they check and write is in `studio.edits.create`."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QComboBox, QFileDialog, QLineEdit, QWidget
+
+from studio.errors import StudioError
+from studio.ui.widgets import Button, Dialog, Label, restyle
+
+if TYPE_CHECKING:
+    from studio.edits.changes import Change
+    from studio.project.snapshot import Project
+    from studio.ui.window import MainWindow
+
+NameCheck = Callable[["Project", str, str], str | None]
+Maker = Callable[["Project", str, str, str], "Change"]
+
+
+class CheckedDialog(Dialog):
+    """Says what is wrong as the user types, and stays open with their input if creating fails."""
+
+    def __init__(
+        self, window: "MainWindow", title: str, check: Callable[[], str | None], make: Callable[[], None]
+    ) -> None:
+        super().__init__(window, title, "Create")
+        self._check, self._make = check, make
+        self.name = QLineEdit()
+        self.error = Label("", "small", tone="error", wrap=True)
+        self.error.setAccessibleName("What is wrong")
+        self.name.textChanged.connect(self.recheck)
+        self.setMinimumWidth(520)
+
+    def add_name(self, hint: str = "") -> None:
+        self.add_field("Name", self.name, hint)
+        self.body.addWidget(self.error)
+        self.name.setFocus()
+
+    def recheck(self) -> None:
+        try:
+            error = self._check()
+        except (StudioError, OSError) as failure:
+            error = str(failure)
+        self.accept_button.setEnabled(not error)
+        self._show_error(error if error and self.name.text() else "")
+
+    def accept(self) -> None:
+        try:
+            self._make()
+        except (StudioError, OSError) as error:
+            self._show_error(str(error))
+        else:
+            super().accept()
+
+    def _show_error(self, text: str) -> None:
+        self.error.setText(text)
+        self.name.setAccessibleDescription(text)
+        restyle(self.name, tone="error" if text else "")
+
+
+def new_sub_agent(window: "MainWindow") -> None:
+    from studio.edits import create
+
+    agent = window.workspace.current_agent
+    parents = _picker(window.workspace.project.team.agents, agent.id if agent else "")
+    hint = "how its parent decides to call it"
+    _ask(window, "New Sub-Agent", "Parent", parents, hint, create.sub_agent_name_error, create.new_sub_agent)
+
+
+def new_agent(window: "MainWindow") -> None:
+    from studio.edits import create
+
+    products = _product_picker(window, shared=False)
+    _ask(window, "New Agent", "Data Product", products, "what it is for", create.agent_name_error, create.new_agent)
+
+
+def new_skill(window: "MainWindow") -> None:
+    from studio.edits import create
+
+    products, hint = _product_picker(window, shared=True), "when an agent should read it"
+    _ask(window, "New Skill", "Data Product", products, hint, create.skill_name_error, create.new_skill)
+
+
+def new_flow(window: "MainWindow") -> None:
+    from studio.edits import create
+
+    products, hint = _product_picker(window, shared=True), "how a model decides to call it"
+    _ask(window, "New Flow", "Data Product", products, hint, create.flow_name_error, create.new_flow)
+
+
+def new_project(window: "MainWindow") -> None:
+    from studio.edits import create
+
+    def folder() -> Path:
+        return Path(location.text().strip()).expanduser() / dialog.name.text().strip()
+
+    def check() -> str | None:
+        try:
+            if not folder().is_absolute():
+                return "Give the location as a full path."
+        except RuntimeError:
+            return "There is no such home folder."
+        return create.name_error(dialog.name.text().strip()) or create.project_folder_error(folder())
+
+    def make() -> None:
+        example = start.currentText() if start.currentIndex() else None
+        window.actions.spawn(window.leave(create.new_project(folder(), example)))
+
+    dialog = CheckedDialog(window, "New Project", check, make)
+    location = QLineEdit(str(Path.home()))
+    location.textChanged.connect(dialog.recheck)
+    start = _picker(["A small starter project", *create.examples()], "")
+    dialog.add_name("of its folder")
+    dialog.add_field("Location", location)
+    browse = Button("Browse…", "link", on_click=lambda: _choose_folder(dialog, "Location", location.setText))
+    dialog.body.addWidget(browse, alignment=Qt.AlignmentFlag.AlignLeft)
+    dialog.add_field("Start from", start)
+    dialog.recheck()
+    dialog.open()
+
+
+def open_project(window: "MainWindow") -> None:
+    _choose_folder(window, "Open Project", lambda folder: window.actions.spawn(window.leave(Path(folder))))
+
+
+def _ask(
+    window: "MainWindow", title: str, owner_title: str, owner: QComboBox, hint: str, check: NameCheck, maker: Maker
+) -> None:
+    workspace = window.workspace
+
+    def make() -> None:
+        change = maker(workspace.project, owner.currentText(), dialog.name.text().strip(), description.text())
+        workspace.apply(change)
+        if change.open_path:
+            window.open_location(change.open_path, change.open_line)
+
+    dialog = CheckedDialog(
+        window, title, lambda: check(workspace.project, owner.currentText(), dialog.name.text().strip()), make
+    )
+    description = QLineEdit()
+    dialog.add_name()
+    dialog.add_field("Description", description, hint)
+    dialog.add_field(owner_title, owner)
+    owner.currentIndexChanged.connect(dialog.recheck)
+    dialog.recheck()
+    dialog.open()
+
+
+def _picker(choices: Iterable[str], chosen: str) -> QComboBox:
+    box = QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    box.addItems(list(choices))
+    box.setCurrentText(chosen)
+    return box
+
+
+def _product_picker(window: "MainWindow", *, shared: bool) -> QComboBox:
+    names = [product.name for product in window.workspace.project.products if shared or not product.shared]
+    if not names:
+        raise StudioError("This folder has no Data Product. Choose File › New Project…, or open another folder.")
+    agent = window.workspace.current_agent
+    return _picker(names, window.explorer.product or (agent.product if agent else ""))
+
+
+def _choose_folder(parent: QWidget, title: str, chosen: Callable[[str], object]) -> None:
+    dialog = QFileDialog(parent, title, str(Path.home()))
+    dialog.setFileMode(QFileDialog.FileMode.Directory)
+    dialog.setOption(QFileDialog.Option.ShowDirsOnly)
+    dialog.fileSelected.connect(chosen)
+    dialog.finished.connect(dialog.deleteLater)
+    dialog.open()

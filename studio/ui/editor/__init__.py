@@ -1,0 +1,1 @@
+"""The source editor and its tabs."""

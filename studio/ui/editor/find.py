@@ -1,0 +1,144 @@
+"""Find and replace in one editor."""
+
+import re
+from bisect import bisect_left
+from itertools import islice
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QLineEdit
+
+from studio.ui.editor.source import SourceEditor
+from studio.ui.positions import document_text, qt_length
+from studio.ui.widgets import STRETCH, Button, Frame, Label, column, restyle, row
+
+_MOST_MATCHES = 10_000
+_SHADED = 150  # on each side of the cursor
+
+
+class FindBar(Frame):
+    def __init__(self, editor: SourceEditor) -> None:
+        super().__init__("bar")
+        self._editor = editor
+        self._matches: list[tuple[int, int]] = []
+        self.query, self.replacement = _field("Find"), _field("Replace with")
+        self.count = Label("", "small")
+        self.match_case, self.whole_word = self._option("Aa", "Match case"), self._option("Word", "Whole words")
+        self.replace_button = Button("Replace", "flat", on_click=self.replace)
+        self.replace_all_button = Button("Replace All", "flat", on_click=self.replace_all)
+        self._replacing = Frame("", row(self.replacement, self.replace_button, self.replace_all_button, STRETCH))
+        finding = row(
+            self.query,
+            self.match_case,
+            self.whole_word,
+            Button("Previous match", "icon", icon="chevron-up", on_click=lambda: self.step(-1)),
+            Button("Next match", "icon", icon="chevron-down", on_click=lambda: self.step(1)),
+            self.count,
+            STRETCH,
+            Button("Close find", "icon", icon="close", on_click=self.dismiss),
+            spacing=4,
+        )
+        self.setLayout(column(finding, self._replacing, margins=(12, 6, 8, 6), spacing=4))
+        self.setTabOrder(self.query, self.replacement)
+        self.hide()
+        self._recount = QTimer(self, singleShot=True, interval=100)
+        self._recount.timeout.connect(self._search)
+        self.query.textChanged.connect(self._search_from_cursor)
+        editor.buffer.edited.connect(self._recount.start)
+
+    def begin(self, *, replace: bool) -> None:
+        selected = self._editor.textCursor().selectedText()
+        self._replacing.setVisible(replace)
+        self.show()
+        if selected and "\u2029" not in selected:
+            self.query.setText(selected)
+        self.query.selectAll()
+        self.query.setFocus()
+        self._search()
+
+    def dismiss(self) -> None:
+        self.hide()
+        self._search()
+        self._editor.setFocus()
+
+    def step(self, direction: int) -> None:
+        self.show()
+        self._search()
+        cursor = self._editor.textCursor()
+        after = bisect_left(self._matches, (cursor.selectionEnd(), 0))
+        self._select(after if direction > 0 else self._index() - 1)
+
+    def replace(self) -> None:
+        self._search()
+        cursor = self._editor.textCursor()
+        if (cursor.selectionStart(), cursor.selectionEnd()) in self._matches:
+            cursor.insertText(self.replacement.text())
+        self.step(1)
+
+    def replace_all(self) -> None:
+        if self.query.text():
+            replacement = self.replacement.text()
+            text, count = self._pattern().subn(lambda _: replacement, self._editor.buffer.text)
+            self._editor.buffer.set_text(text)
+            self._search()
+            self.count.setText(f"Replaced {count:,}")
+            restyle(self.count, tone="")
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            super().keyPressEvent(event)
+        elif self.focusWidget() is self.replacement:
+            self.replace()
+        else:
+            self.step(-1 if event.modifiers() & Qt.KeyboardModifier.ShiftModifier else 1)
+
+    def _option(self, text: str, name: str) -> Button:
+        button = Button(text, "flat", on_click=self._search_from_cursor)
+        button.setCheckable(True)
+        button.setAccessibleName(name)
+        button.setToolTip(name)
+        return button
+
+    def _pattern(self) -> re.Pattern[str]:
+        pattern = re.escape(self.query.text())
+        if self.whole_word.isChecked():
+            pattern = rf"(?<!\w){pattern}(?!\w)"
+        return re.compile(pattern, re.NOFLAG if self.match_case.isChecked() else re.IGNORECASE)
+
+    def _search(self) -> None:
+        self._recount.stop()
+        self._matches = []
+        if not self.isHidden() and self.query.text():
+            text, offset, position = document_text(self._editor.document()), 0, 0
+            for match in islice(self._pattern().finditer(text), _MOST_MATCHES):
+                start = position + qt_length(text[offset : match.start()])
+                offset, position = match.end(), start + qt_length(match[0])
+                self._matches.append((start, position))
+        self._report()
+
+    def _search_from_cursor(self) -> None:
+        self._search()
+        self._select(self._index())
+
+    def _index(self) -> int:
+        return bisect_left(self._matches, (self._editor.textCursor().selectionStart(), 0))
+
+    def _select(self, index: int) -> None:
+        if self._matches:
+            self._editor.select(*self._matches[index % len(self._matches)])
+            self._report()
+
+    def _report(self) -> None:
+        index, total = self._index(), len(self._matches)
+        self._editor.show_matches(self._matches[max(index - _SHADED, 0) : index + _SHADED])
+        text = f"{min(index + 1, total):,} of {total:,}{'+' * (total == _MOST_MATCHES)}" if total else "No matches"
+        self.count.setText(text if self.query.text() else "")
+        restyle(self.count, tone="" if total else "error")
+
+
+def _field(name: str) -> QLineEdit:
+    field = QLineEdit(placeholderText=name)
+    field.setAccessibleName(name)
+    field.setProperty("variant", "filter")
+    field.setFixedWidth(210)
+    return field

@@ -1,0 +1,47 @@
+"""What one tab shows: a buffer's source, with its find bar and any choice about an outside change."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QWidget
+
+from studio.ui.actions import Actions
+from studio.ui.buffers import Buffer
+from studio.ui.editor.find import FindBar
+from studio.ui.editor.source import SourceEditor
+from studio.ui.widgets import Button, Frame, IconLabel, Label, column, row
+
+_CONFLICTS = {
+    "changed": "Another program changed this file while you were editing it.",
+    "deleted": "This file was deleted or moved.",
+    "unreadable": "This file can no longer be read as text.",
+}
+
+
+class EditorPage(QWidget):
+    def __init__(self, buffer: Buffer, actions: Actions) -> None:
+        super().__init__()
+        self.buffer = buffer
+        self.editor = SourceEditor(buffer)
+        self.find_bar = FindBar(self.editor)
+        self.notice = Label(wrap=True)
+        self.reload_button = Button("Take Theirs", on_click=lambda: actions.call(buffer.reload))
+        self.keep_button = Button("Save Mine", on_click=lambda: actions.call(buffer.overwrite))
+        choice = row(IconLabel("warning", "warning"), self.notice, self.reload_button, self.keep_button)
+        choice.setContentsMargins(14, 6, 10, 6)
+        choice.setStretchFactor(self.notice, 1)
+        self.banner = Frame("banner", choice)
+        self.setLayout(column(self.banner, self.find_bar, self.editor))
+        self.setFocusProxy(self.editor)
+        buffer.state_changed.connect(self._show_conflict)
+        self._show_conflict()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Escape:
+            self.find_bar.dismiss()
+        else:
+            super().keyPressEvent(event)
+
+    def _show_conflict(self) -> None:
+        self.notice.setText(_CONFLICTS.get(self.buffer.conflict, ""))
+        self.reload_button.setVisible(self.buffer.conflict == "changed")
+        self.banner.setVisible(bool(self.buffer.conflict))

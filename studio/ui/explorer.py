@@ -1,0 +1,166 @@
+"""The project as a tree of agents, skills, flows and files."""
+
+from collections.abc import Iterator, Sequence
+
+from PySide6.QtCore import QPoint, Qt, QUrl, Signal
+from PySide6.QtGui import QContextMenuEvent, QDesktopServices, QKeyEvent
+from PySide6.QtWidgets import QApplication, QMenu
+
+from studio.ui.actions import Actions
+from studio.ui.outline import Node, outline
+from studio.ui.rows import Row, RowList, chevron_end
+from studio.ui.widgets import Frame, Label, column
+from studio.ui.workspace import Workspace
+
+_FEW = 3  # up to this many Data Products or agents, the first view shows what is in them
+
+
+class Explorer(Frame):
+    location_chosen = Signal(str, int)
+
+    def __init__(self, workspace: Workspace, actions: Actions) -> None:
+        super().__init__("panel")
+        self._workspace, self._actions = workspace, actions
+        self._roots: list[Node] = []
+        self._shown: dict[str, Node] = {}
+        self._by_path: dict[str, tuple[Node, ...]] | None = None
+        self.expanded: dict[str, bool] = {}  # the user's choices
+        self._redrawing = False
+        self.tree = _Tree("Explorer")
+        heading = Label("EXPLORER", "heading")
+        heading.setContentsMargins(11, 12, 8, 7)
+        self.setLayout(column(heading, self.tree))
+        self.setFocusProxy(self.tree)
+        self.setMinimumWidth(160)
+        self.tree.picked.connect(self._activate)
+        self.tree.entered_row.connect(self._activate)
+        self.tree.fold_requested.connect(self._set_expanded)
+        self.tree.menu_requested.connect(self._show_menu)
+        self.tree.selectionModel().currentChanged.connect(self._follow_selection)
+        workspace.project_changed.connect(self._rebuild)
+
+    @property
+    def current(self) -> Node | None:
+        return self._shown[self.tree.current.key] if self.tree.current else None
+
+    @property
+    def product(self) -> str:
+        """The Data Product that the selection is in, if any."""
+        above = reversed(self.tree.rows[: self.tree.currentIndex().row() + 1])
+        return next((self._shown[row.key].product for row in above if row.depth == 0), "")
+
+    def places(self) -> list[Node]:
+        """Everything that can be opened, agents first."""
+        nodes = (chain[-1] for chain in _chains(self._roots) if chain[-1].path and not chain[-1].points_elsewhere)
+        return sorted(nodes, key=lambda node: node.icon != "agent")
+
+    def reveal(self, path: str) -> None:
+        if self.current and self.current.path == path:
+            return
+        if self._by_path is None:
+            self._by_path = {}
+            for chain in _chains(self._roots):
+                if not chain[-1].points_elsewhere:
+                    self._by_path.setdefault(chain[-1].path, chain)
+        if chain := self._by_path.get(path, ()):
+            if chain[-1].key not in self._shown:
+                self.expanded.update((node.key, True) for node in chain[:-1])
+                self.show_rows()
+            self.tree.select_key(chain[-1].key)
+
+    def show_rows(self) -> None:
+        self._shown, self._redrawing = {}, True
+        self.tree.set_rows(list(self._rows(self._roots, 0)))
+        self._redrawing = False
+
+    def _rebuild(self) -> None:
+        self._roots, self._by_path = outline(self._workspace.project, self._workspace.problems), None
+        self.show_rows()
+
+    def _rows(self, nodes: Sequence[Node], depth: int) -> Iterator[Row]:
+        few = sum(bool(node.children) and node.starts_open for node in nodes) <= _FEW
+        for node in nodes:
+            self._shown[node.key] = node
+            expanded = self.expanded.get(node.key, node.starts_open and few) if node.children else None
+            yield Row(
+                node.key,
+                node.title,
+                node.icon,
+                node.color,
+                node.tone,
+                chip=node.chip,
+                errors=node.errors,
+                warnings=node.warnings,
+                tip=node.tip or node.path,
+                depth=depth,
+                expanded=expanded,
+            )
+            if expanded:
+                yield from self._rows(node.children, depth + 1)
+
+    def _set_expanded(self, row: Row, expanded: bool) -> None:
+        self.expanded[row.key] = expanded
+        self.show_rows()
+
+    def _activate(self, row: Row) -> None:
+        node = self._shown[row.key]
+        if node.path:
+            self.location_chosen.emit(node.path, node.line)
+        else:
+            self._set_expanded(row, not row.expanded)
+
+    def _follow_selection(self) -> None:
+        if not self._redrawing and self.current and self.current.agent_id:
+            self._workspace.select_agent(self.current.agent_id)
+
+    def _show_menu(self, point: QPoint) -> None:
+        node, menu = self.current, QMenu(self)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        if node and node.agent_id:
+            self._workspace.select_agent(node.agent_id)
+            menu.addAction(self._actions.item("project.new_sub_agent"))
+        menu.addActions([self._actions.item(f"project.new_{kind}") for kind in ("agent", "skill", "flow")])
+        if node and node.path:
+            file = self._workspace.root / node.path
+            menu.addSeparator()
+            menu.addAction("Open", lambda: self.location_chosen.emit(node.path, node.line))
+            menu.addAction("Copy Path", lambda: QApplication.clipboard().setText(str(file)))
+            menu.addAction("Show Its Folder", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(file.parent)))
+        menu.popup(point)
+
+
+def _chains(nodes: Sequence[Node], above: tuple[Node, ...] = ()) -> Iterator[tuple[Node, ...]]:
+    for node in nodes:
+        yield (chain := (*above, node))
+        if node.children:
+            yield from _chains(node.children, chain)
+
+
+class _Tree(RowList):
+    fold_requested = Signal(object, bool)
+    menu_requested = Signal(QPoint)
+
+    def clicked_at(self, row: Row, x: int) -> None:
+        if row.expanded is not None and x < chevron_end(row):
+            self.fold_requested.emit(row, not row.expanded)
+        else:
+            super().clicked_at(row, x)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        row, number, opening = self.current, self.currentIndex().row(), event.key() == Qt.Key.Key_Right
+        if row is None or event.key() not in (Qt.Key.Key_Left, Qt.Key.Key_Right):
+            super().keyPressEvent(event)
+        elif row.expanded == (not opening):
+            self.fold_requested.emit(row, opening)
+        elif opening:
+            self.select_row(number + bool(row.expanded))
+        else:
+            above = (other for other in range(number, -1, -1) if self.rows[other].depth == (row.depth or 0) - 1)
+            self.select_row(next(above, number))
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        if event.reason() == QContextMenuEvent.Reason.Keyboard:
+            self.menu_requested.emit(self.viewport().mapToGlobal(self.visualRect(self.currentIndex()).center()))
+        else:
+            self.setCurrentIndex(self.indexAt(event.pos()))
+            self.menu_requested.emit(event.globalPos())

@@ -1,0 +1,128 @@
+"""What the window remembers: its theme and panels, and each project's tabs."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import msgspec
+from PySide6.QtCore import QByteArray, QSize
+from PySide6.QtWidgets import QWidget
+
+from studio.errors import StudioError
+from studio.project import home
+from studio.project.text import save_bytes
+from studio.ui.positions import line_and_column
+from studio.ui.theme import Mode, theme
+
+if TYPE_CHECKING:
+    from studio.ui.window import MainWindow
+
+_PROJECTS_KEPT = 30
+
+
+class _Desk(msgspec.Struct):
+    tabs: list[tuple[str, int, int]] = []  # path, line, column
+    current: str = ""
+    panel: str = ""
+    agent: str = ""
+    expanded: dict[str, bool] = {}
+
+
+class _State(msgspec.Struct):
+    theme: Mode = "system"
+    geometry: bytes = b""
+    sizes: dict[str, int] = {}
+    hidden: list[str] = []
+    projects: dict[str, _Desk] = {}
+
+
+def remembered_theme() -> Mode:
+    return _load().theme
+
+
+def choose_theme(mode: Mode) -> None:
+    theme.install(mode)
+    _store(msgspec.structs.replace(_load(), theme=mode))
+
+
+def restore_frame(window: "MainWindow") -> None:
+    state = _load()
+    if not (state.geometry and window.restoreGeometry(QByteArray(state.geometry))):
+        window.resize(window.screen().availableSize().boundedTo(QSize(1440, 900)))
+    _arrange(window, state.sizes, state.hidden)
+
+
+def reset(window: "MainWindow") -> None:
+    _arrange(window, {}, [])
+
+
+def restore_content(window: "MainWindow") -> None:
+    workspace = window.workspace
+    with suppress(OSError):
+        home.remember_project(workspace.root)
+    desk = _load().projects.get(str(workspace.root))
+    if desk is None:
+        if workspace.current_agent is not None:
+            with suppress(OSError, StudioError):
+                window.editors.open(workspace.current_agent.path)
+        return
+    window.explorer.expanded.update(desk.expanded)
+    window.explorer.show_rows()
+    for path, line, column in desk.tabs:
+        with suppress(OSError, StudioError):  # it has gone since
+            window.editors.open(path).editor.go_to(line, column)
+    if desk.current in window.editors.pages:
+        window.editors.open(desk.current)
+    if desk.panel in window.bottom.widgets:
+        window.bottom.select(desk.panel)
+    workspace.select_agent(desk.agent)
+
+
+def remember(window: "MainWindow") -> None:
+    state, editors, agent = _load(), window.editors, window.workspace.current_agent
+    state.geometry = bytes(window.saveGeometry().data())
+    state.hidden = [name for name, panel in _panels(window).items() if panel.isHidden()]
+    for name, panel in _panels(window).items():
+        if size := window.splitters[name].sizes()[window.splitters[name].indexOf(panel)]:
+            state.sizes[name] = size
+    if window.ready:
+        state.projects.pop(root := str(window.workspace.root), None)
+        state.projects[root] = _Desk(
+            [(path, *line_and_column(editors.pages[path].editor.textCursor())) for path in editors.paths],
+            editors.current.buffer.path if editors.current else "",
+            window.bottom.current,
+            agent.id if agent else "",
+            window.explorer.expanded,
+        )
+        state.projects = dict(list(state.projects.items())[-_PROJECTS_KEPT:])
+    _store(state)
+
+
+def _panels(window: "MainWindow") -> dict[str, QWidget]:
+    return {"explorer": window.explorer, "side": window.side, "bottom": window.bottom}
+
+
+def _arrange(window: "MainWindow", sizes: dict[str, int], hidden: list[str]) -> None:
+    usual = {
+        "explorer": min(250, window.width() // 5),
+        "side": min(430, window.width() * 3 // 10),
+        "bottom": window.height() // 3,
+    }
+    for name, panel in _panels(window).items():
+        splitter, size = window.splitters[name], sizes.get(name, usual[name])
+        panel.setVisible(name not in hidden)
+        # The other half stretches to whatever is left.
+        rest = max(1, sum(splitter.sizes()) - size) if window.isVisible() else 1
+        splitter.setSizes([size, rest] if splitter.indexOf(panel) == 0 else [rest, size])
+
+
+def _load() -> _State:
+    try:
+        return msgspec.json.decode((home.data_folder() / "window.json").read_bytes(), type=_State)
+    except (OSError, msgspec.DecodeError):
+        return _State()
+
+
+def _store(state: _State) -> None:
+    with suppress(OSError, UnicodeError):  # a layout that cannot be kept must not keep the window from closing
+        home.data_folder().mkdir(parents=True, exist_ok=True)
+        save_bytes(home.data_folder() / "window.json", msgspec.json.encode(state))

@@ -1,0 +1,208 @@
+"""The list that the Explorer, Problems and the palette draw. A flat table costs the same at any length."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRect, Qt, Signal
+from PySide6.QtGui import QFontMetrics, QKeyEvent, QMouseEvent, QPainter
+from PySide6.QtWidgets import QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
+
+from studio.ui.theme import ICON_SIZE, icon, theme
+from studio.ui.widgets import plain_tooltip
+
+Index = QModelIndex | QPersistentModelIndex
+INDENT = 14
+_MARGIN = 8
+_TOP = QModelIndex()
+_DISPLAY, _ACCESSIBLE, _TIP = (
+    int(role) for role in (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.AccessibleTextRole, Qt.ItemDataRole.ToolTipRole)
+)
+_LINE = Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine
+_SELECTED, _HOVERED = QStyle.StateFlag.State_Selected, QStyle.StateFlag.State_MouseOver
+
+
+@dataclass(slots=True)
+class Row:
+    key: Any  # keeps the selection when the rows are replaced
+    title: str
+    icon: str = ""
+    color: str = "muted"  # the icon's
+    tone: str = "text"  # the title's
+    detail: str = ""
+    chip: str = ""
+    errors: int = 0
+    warnings: int = 0
+    link: str = ""  # an offer at the right end
+    tip: str = ""
+    depth: int | None = None  # None in a list that is no tree
+    expanded: bool | None = None  # None for a leaf
+
+    def spoken(self) -> str:
+        state = {None: "", True: "expanded", False: "collapsed"}[self.expanded]
+        level = "" if self.depth is None else f"level {self.depth + 1}"
+        counts = (counted(count, noun) for count, noun in ((self.errors, "error"), (self.warnings, "warning")) if count)
+        return ", ".join(
+            filter(None, (self.title, self.icon, self.detail, self.chip, *counts, self.link, state, level))
+        )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+class RowList(QTableView):
+    picked = Signal(object)  # a Row, by one click
+    entered_row = Signal(object)  # by Enter or a double click
+    link_clicked = Signal(object)
+
+    def __init__(self, name: str, padding: int = 10) -> None:
+        super().__init__()
+        self._model = _Model(self)
+        self.setModel(self._model)
+        self.setItemDelegate(_Painter(self))
+        self.setAccessibleName(name)
+        self.setShowGrid(False)
+        self.setTabKeyNavigation(False)
+        self.setMouseTracking(True)
+        self.setSelectionMode(QTableView.SelectionMode.SingleSelection)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.horizontalHeader().hide()
+        self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        self.verticalHeader().hide()
+        self.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
+        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + padding)
+
+    @property
+    def rows(self) -> Sequence[Row]:
+        return self._model.rows
+
+    @property
+    def current(self) -> Row | None:
+        return self.rows[self.currentIndex().row()] if self.currentIndex().isValid() else None
+
+    def set_rows(self, rows: Sequence[Row]) -> None:
+        if rows == self.rows:
+            return
+        current, scroll = self.current, self.verticalScrollBar().value()
+        self._model.beginResetModel()
+        self._model.rows = rows
+        self._model.endResetModel()
+        if current is not None:
+            self.select_key(current.key)
+        self.updateGeometries()
+        self.verticalScrollBar().setValue(scroll)
+
+    def select_key(self, key: object) -> None:
+        self.select_row(next((number for number, row in enumerate(self.rows) if row.key == key), -1))
+
+    def select_row(self, number: int) -> None:
+        self.setCurrentIndex(self._model.index(number, 0))
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and self.current:
+            self.entered_row.emit(self.current)
+        elif event.key() == Qt.Key.Key_Space and self.current:
+            (self.link_clicked if self.current.link else self.picked).emit(self.current)
+        elif event.key() in (Qt.Key.Key_Home, Qt.Key.Key_End):
+            self.select_row(0 if event.key() == Qt.Key.Key_Home else len(self.rows) - 1)
+        else:
+            super().keyPressEvent(event)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        super().mouseReleaseEvent(event)
+        point = event.position().toPoint()
+        if event.button() == Qt.MouseButton.LeftButton and self.current and self.indexAt(point) == self.currentIndex():
+            self.clicked_at(self.current, point.x())
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        self.mousePressEvent(event)
+
+    def clicked_at(self, row: Row, x: int) -> None:
+        on_link = row.link and x > self.viewport().width() - self.fontMetrics().horizontalAdvance(row.link) - 20
+        (self.link_clicked if on_link else self.picked).emit(row)
+
+
+def chevron_end(row: Row) -> int:
+    return _MARGIN + (row.depth or 0) * INDENT + ICON_SIZE
+
+
+class _Model(QAbstractTableModel):
+    rows: Sequence[Row] = ()
+
+    def rowCount(self, parent: Index = _TOP) -> int:
+        return 0 if parent.isValid() else len(self.rows)
+
+    def columnCount(self, parent: Index = _TOP) -> int:
+        return 0 if parent.isValid() else 1
+
+    def data(self, index: Index, role: int = _DISPLAY) -> str | None:
+        if role == _DISPLAY:
+            return self.rows[index.row()].title
+        if role == _ACCESSIBLE:
+            return self.rows[index.row()].spoken()
+        return plain_tooltip(self.rows[index.row()].tip) if role == _TIP else None
+
+
+class _Painter(QStyledItemDelegate):
+    def __init__(self, view: RowList) -> None:
+        super().__init__(view)
+        self._view = view
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        row, area = self._view.rows[index.row()], option.rect
+        painter.save()
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        if option.state & _SELECTED:
+            painter.fillRect(area, theme.color("selection"))
+            if self._view.hasFocus():
+                painter.fillRect(area.x(), area.y(), 2, area.height(), theme.color("accent"))
+        elif option.state & _HOVERED:
+            painter.fillRect(area, theme.color("raised"))
+        free = area.adjusted(14 if row.depth is None else chevron_end(row), 0, -12, 0)
+        top = area.y() + (area.height() - ICON_SIZE) // 2
+        if row.expanded is not None:
+            icon("chevron-down" if row.expanded else "chevron-right").paint(painter, free.x() - 16, top + 1, 14, 14)
+        if row.icon:
+            icon(row.icon, row.color).paint(painter, free.x(), top, ICON_SIZE, ICON_SIZE)
+            free.setLeft(free.left() + ICON_SIZE + 6)
+        if row.link:
+            _from_right(painter, free, row.link, "accent")
+        if count := row.errors or row.warnings:
+            severity = "error" if row.errors else "warning"
+            _from_right(painter, free, str(count), severity)
+            icon(severity, severity).paint(painter, free.right() - 6, top + 2, 12, 12)
+            free.setRight(free.right() - 13)
+        if row.chip:
+            _chip(painter, free, row.chip, "error" if row.tone == "error" else "muted")
+        metrics = painter.fontMetrics()
+        kept_for_detail = min(metrics.horizontalAdvance(row.detail) + 10, free.width() // 3) if row.detail else 0
+        title = metrics.elidedText(row.title, Qt.TextElideMode.ElideRight, free.width() - kept_for_detail)
+        painter.setPen(theme.color(row.tone))
+        painter.drawText(free, _LINE, title)
+        free.setLeft(free.left() + metrics.horizontalAdvance(title) + 8)
+        painter.setPen(theme.color("muted"))
+        painter.drawText(free, _LINE, metrics.elidedText(row.detail, Qt.TextElideMode.ElideLeft, free.width()))
+        painter.restore()
+
+
+def _from_right(painter: QPainter, free: QRect, text: str, token: str) -> None:
+    painter.setPen(theme.color(token))
+    painter.drawText(free, _LINE | Qt.AlignmentFlag.AlignRight, text)
+    free.setRight(free.right() - painter.fontMetrics().horizontalAdvance(text) - 8)
+
+
+def _chip(painter: QPainter, free: QRect, text: str, token: str) -> None:
+    font = theme.font(small=True)
+    metrics = QFontMetrics(font)
+    width, height = metrics.horizontalAdvance(text) + 14, metrics.height() + 3
+    chip = QRect(free.right() - width + 1, free.y() + (free.height() - height) // 2, width, height)
+    painter.save()
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(theme.color("raised"))
+    painter.drawRoundedRect(chip, height / 2, height / 2)
+    painter.setFont(font)
+    painter.setPen(theme.color(token))
+    painter.drawText(chip, Qt.AlignmentFlag.AlignCenter, text)
+    painter.restore()
+    free.setRight(chip.left() - 6)

@@ -1,0 +1,171 @@
+"""One project's window: its frame, and the seam through which panels join it."""
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QCloseEvent, QPaintEvent
+from PySide6.QtWidgets import QMainWindow, QMenuBar, QWidget
+
+from studio.ui import commands, layout
+from studio.ui.actions import Actions
+from studio.ui.bars import StatusBar, TopBar
+from studio.ui.editor.tabs import EditorTabs
+from studio.ui.explorer import Explorer
+from studio.ui.palette import Palette
+from studio.ui.panels import BottomPanels, splitter
+from studio.ui.problems import ProblemsPanel
+from studio.ui.theme import icon
+from studio.ui.widgets import Button, EmptyState, Frame, column, tell
+from studio.ui.workspace import Workspace
+
+_ACROSS, _DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
+
+
+class MainWindow(QMainWindow):
+    """Shows one project for its whole life. Opening another closes it, and `closed` names the next."""
+
+    closed = Signal(object)  # a Path, or None to quit
+
+    def __init__(self, root: Path) -> None:
+        super().__init__()
+        self.workspace = Workspace(root, self)
+        self.shutdown_hooks: list[Callable[[], Awaitable[None]]] = []  # awaited before the window goes
+        self.ready = False  # the project is read, and every panel is in place
+        self._started = self._closing = False
+        menu_bar = QMenuBar()
+        self.actions: Actions = Actions(self, menu_bar)  # type: ignore[assignment]
+        self.finder = Palette(self, lambda query: commands.search(self, query))
+        self.explorer = Explorer(self.workspace, self.actions)
+        go = Button("Go to Anything…", on_click=self.finder.begin)
+        empty = EmptyState("No file is open", "Choose an agent in the Explorer to edit it.", go, icon="agent")
+        self.editors = EditorTabs(self.workspace, self.actions, empty)
+        self.problems = ProblemsPanel(self.workspace, self.actions)
+        self.bottom = BottomPanels()
+        self.side = Frame("panel", column())
+        self.side.setMinimumWidth(240)
+        commands.register(self)
+        self.top_bar = TopBar(self.workspace.root, menu_bar, self.actions)
+        self.status_bar = StatusBar(self.workspace, self.editors, self.actions)
+
+        upper = splitter(_ACROSS, self.editors, self.side, grows=0)
+        right = splitter(_DOWN, upper, self.bottom, grows=0)
+        whole = splitter(_ACROSS, self.explorer, right, grows=1)
+        self.splitters = {"explorer": whole, "bottom": right, "side": upper}
+        frame = column(self.top_bar, whole, self.status_bar)
+        frame.setStretchFactor(whole, 1)
+        self.setCentralWidget(Frame("panel", frame))
+        self.setWindowTitle(f"{self.workspace.root.name.replace('[*]', '[*][*]')}[*] – Subagent Studio")
+        self.setWindowIcon(icon("agent", "agent"))
+        self.add_bottom_panel("problems", "Problems", self.problems)
+        self.add_toolbar_action("project.new_sub_agent")
+        self.add_toolbar_action("project.validate")
+        layout.restore_frame(self)
+
+        self.explorer.location_chosen.connect(self.open_location)
+        self.problems.location_chosen.connect(self.open_location)
+        self.bottom.close_requested.connect(self.bottom.hide)
+        self.editors.switched.connect(self._follow_tab)
+        self.workspace.project_changed.connect(self._follow_project)
+        self.workspace.current_agent_changed.connect(self.actions.refresh)
+        self.workspace.buffers_changed.connect(self._follow_buffers)
+        self.workspace.failed.connect(self._report)
+        self.explorer.tree.setFocus()
+
+    def open_location(self, path: str, line: int = 0, column: int = 1) -> None:
+        """Show a project file. Without a line, its cursor stays where it was."""
+        self.actions.call(lambda: self._open(path, line, column))
+
+    def set_side_panel(self, widget: QWidget) -> None:
+        self.side.layout().addWidget(widget)  # type: ignore[union-attr]
+        self.side.setFocusProxy(widget)
+
+    def add_bottom_panel(self, id: str, title: str, widget: QWidget, corner_widget: QWidget | None = None) -> None:
+        self.bottom.add(id, title, widget, corner_widget)
+        commands.register_panel(self, id, title)
+
+    def show_panel(self, id: str) -> None:
+        """A bottom panel's id, or `side` (also `chat`) or `explorer`. The focus stays where it is."""
+        if id in self.bottom.widgets:
+            self.bottom.select(id)
+            self.bottom.show()
+        else:
+            {"explorer": self.explorer, "side": self.side, "chat": self.side}[id].show()
+
+    def add_status_widget(self, widget: QWidget) -> None:
+        self.status_bar.items.addWidget(widget)
+
+    def add_toolbar_action(self, id: str, primary: bool = False) -> Button:
+        button = self.actions.button(id, "primary" if primary else "")
+        self.top_bar.buttons.addWidget(button)
+        return button
+
+    async def leave(self, next_root: Path | None = None) -> None:
+        """Close, unless the user keeps unsaved work open."""
+        if self._closing:
+            return
+        self._closing = True
+        if not await self.editors.settle(self.editors.paths):
+            self._closing = False
+            return
+        layout.remember(self)
+        await self.shut_down()
+        self.closed.emit(next_root)
+
+    async def shut_down(self) -> None:
+        self.hide()
+        for result in await asyncio.gather(*(hook() for hook in self.shutdown_hooks), return_exceptions=True):
+            if isinstance(result, Exception):
+                sys.excepthook(type(result), result, result.__traceback__)
+        self.shutdown_hooks.clear()
+        await self.actions.cancel_tasks()
+        self.deleteLater()
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        event.ignore()
+        self.actions.spawn(self.leave())
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if not self._started:
+            self._started = True
+            self.actions.spawn(self._fill())
+
+    async def _fill(self) -> None:
+        await self.workspace.start()
+        from studio.ui import running
+
+        running.attach(self)
+        layout.restore_content(self)
+        self.ready = True
+        self.actions.refresh()
+        await self.workspace.watch(self.isActiveWindow)
+
+    def _open(self, path: str, line: int, column: int) -> None:
+        if (self.workspace.root / path).is_dir():
+            self.show_panel("explorer")
+            self.explorer.reveal(path)
+            return
+        page = self.editors.open(path)
+        if line:
+            page.editor.go_to(line, column)
+        page.setFocus()
+        self._follow_tab()
+
+    def _follow_tab(self) -> None:
+        if page := self.editors.current:
+            self.explorer.reveal(page.buffer.path)
+        self.actions.refresh()
+
+    def _follow_project(self) -> None:
+        count = len(self.workspace.problems)
+        self.bottom.set_title("problems", f"Problems {count:,}" if count else "Problems")
+        self.actions.refresh()
+
+    def _follow_buffers(self) -> None:
+        self.setWindowModified(any(buffer.dirty for buffer in self.workspace.buffers.values()))
+        self.actions.refresh()
+
+    def _report(self, title: str, text: str) -> None:
+        tell(self, title, text)

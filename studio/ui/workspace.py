@@ -1,0 +1,183 @@
+"""One open project: its buffers, and the latest snapshot and Problems, which include unsaved text."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from time import thread_time
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, Signal
+
+from studio.errors import StudioError
+from studio.project.problems import Problem, path_problem
+from studio.ui.buffers import Buffer
+from studio.ui.highlight import lexer_for
+
+if TYPE_CHECKING:
+    from studio.edits.changes import Change
+    from studio.project.definitions import AgentDef
+    from studio.project.loader import ProjectLoader
+    from studio.project.snapshot import Project
+
+_TYPING_PAUSE = 0.12
+_POLL = 0.7  # seconds between looks at the disk; a large project or a window at the back is looked at less often
+
+
+class Workspace(QObject):
+    project_changed = Signal()
+    current_agent_changed = Signal()
+    buffers_changed = Signal()  # one was opened, closed, saved or first edited
+    failed = Signal(str, str)  # a title and a text for the user
+
+    project: "Project"  # from the end of `start` on
+
+    def __init__(self, root: Path, parent: QObject) -> None:
+        super().__init__(parent)
+        self.root = root.resolve()
+        self.problems: Sequence[Problem] = ()
+        self.buffers: dict[str, Buffer] = {}
+        self.current_agent: AgentDef | None = None
+        self._by_path: dict[str, list[Problem]] = {}
+        self._loader: ProjectLoader | None = None
+        self._edited = asyncio.Event()
+        self._revision = 0  # a reading that began before the latest edit is thrown away
+        self._disk_changed = False
+        self._scan_cost = 0.0
+
+    async def start(self) -> None:
+        self._publish(*await asyncio.to_thread(self._read, {}, True))
+
+    async def watch(self, in_front: Callable[[], bool]) -> None:
+        """Follow typing and the disk until cancelled. It polls, because watchers miss saves by rename."""
+        for language in ("yaml", "python", "markdown"):
+            await asyncio.to_thread(lexer_for, language)
+        idle = 0
+        while True:
+            try:
+                async with asyncio.timeout(max(_POLL, 25 * self._scan_cost)):
+                    await self._edited.wait()
+            except TimeoutError:
+                idle += 1
+                if in_front() or idle % 3 == 0:
+                    await self.rescan()
+            else:
+                await asyncio.sleep(_TYPING_PAUSE)
+                self._edited.clear()
+                await (self.rescan() if self._disk_changed else self._refresh(rescan=False))
+
+    async def rescan(self) -> None:
+        self._notice_outside_changes()
+        self._disk_changed = False
+        await self._refresh(rescan=True)
+
+    def problems_in(self, path: str) -> Sequence[Problem]:
+        return self._by_path.get(path, ())
+
+    def select_agent(self, id: str) -> None:
+        before, agents = self.current_agent, self.project.team.agents
+        parent_id = before.parent_id if before else None
+        self.current_agent = agents.get(id) or agents.get(parent_id or "") or _main_agent(agents)
+        if (before and before.id) != (self.current_agent and self.current_agent.id):
+            self.current_agent_changed.emit()
+
+    def open_buffer(self, path: str) -> Buffer:
+        if path not in self.buffers:
+            buffer = self.buffers[path] = Buffer(self.root, path, self)
+            buffer.edited.connect(self._note_edit)
+            buffer.state_changed.connect(self._note_state)
+        return self.buffers[path]
+
+    def close_buffer(self, path: str) -> None:
+        buffer = self.buffers.pop(path)
+        buffer.deleteLater()
+        if buffer.dirty:
+            self._note_edit()
+        self.buffers_changed.emit()
+
+    def save_all(self) -> bool:
+        return self.save([buffer for buffer in self.buffers.values() if buffer.dirty])
+
+    def save(self, buffers: Iterable[Buffer]) -> bool:
+        """Whether all were saved. The user is told of any that were not, and those stay dirty."""
+        failures = []
+        for buffer in buffers:
+            try:
+                buffer.save()
+            except OSError as error:
+                failures.append(f"{buffer.path}: {error.strerror}.")
+            except StudioError as error:
+                failures.append(f"{buffer.path}: {error}")
+        if failures:
+            self.failed.emit("Could not save", "\n".join([*failures, "", "Your text is still in its tab."]))
+        return not failures
+
+    def apply(self, change: "Change") -> None:
+        """An open file is edited in its buffer, as one undo step, and saved unless it already held unsaved work."""
+        from studio.edits.changes import Change, TextEdit, apply_change, edited
+
+        self._notice_outside_changes()
+        buffered = [edit for edit in change.edits if isinstance(edit, TextEdit) and edit.path in self.buffers]
+        texts = {
+            buffer: edited(buffer.text, its_edits)
+            for path, buffer in self.buffers.items()
+            if (its_edits := [edit for edit in buffered if edit.path == path])
+        }
+        apply_change(self.root, Change(change.title, tuple(edit for edit in change.edits if edit not in buffered)))
+        self._notice_outside_changes()
+        clean = [buffer for buffer in texts if not (buffer.dirty or buffer.conflict)]
+        for buffer, text in texts.items():
+            buffer.set_text(text)
+        self.save(clean)
+        self._revision += 1
+        self._publish(*self._read(self._texts(), rescan=True))
+
+    def _notice_outside_changes(self) -> None:
+        for buffer in self.buffers.values():
+            buffer.notice_outside_change()
+
+    def _note_state(self) -> None:
+        self._disk_changed = True  # a buffer that is clean again stands for its file
+        self._note_edit()
+        self.buffers_changed.emit()
+
+    def _note_edit(self) -> None:
+        self._revision += 1
+        self._edited.set()
+
+    async def _refresh(self, *, rescan: bool) -> None:
+        revision = self._revision
+        try:
+            snapshot = await asyncio.to_thread(self._read, self._texts(), rescan)
+        except StudioError as error:  # the folder has gone; it may come back
+            snapshot = self.project, [path_problem(".", "unreadable-file", str(error))]
+        if revision == self._revision:
+            self._publish(*snapshot)
+
+    def _texts(self) -> dict[str, str]:
+        return {path: buffer.text for path, buffer in self.buffers.items() if buffer.dirty}
+
+    def _read(self, texts: dict[str, str], rescan: bool) -> tuple["Project", Sequence[Problem]]:
+        from studio.checks import check
+        from studio.project.loader import ProjectLoader
+
+        started, first = thread_time(), self._loader is None
+        self._loader = self._loader or ProjectLoader(self.root)
+        project = self._loader.load(texts, rescan=rescan)
+        if rescan and not first:
+            self._scan_cost = min(thread_time() - started, 0.1)
+        return project, check(project)
+
+    def _publish(self, project: "Project", problems: Sequence[Problem]) -> None:
+        if project is getattr(self, "project", None) and problems == self.problems:
+            return
+        self.project, self.problems, self._by_path = project, problems, {}
+        for problem in problems:
+            self._by_path.setdefault(problem.path, []).append(problem)
+        self.select_agent(self.current_agent.id if self.current_agent else "")
+        self.project_changed.emit()
+
+
+def _main_agent(agents: "Mapping[str, AgentDef]") -> "AgentDef | None":
+    """The top-level agent with the most sub-agents."""
+    top_level = (agent for agent in agents.values() if agent.parent_id is None)
+    return max(top_level, key=lambda agent: len(agent.sub_agents), default=None)

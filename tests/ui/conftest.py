@@ -1,0 +1,92 @@
+"""Tests are plain functions. While one waits (`wait_until`, `finish`), Qt's events and asyncio's tasks both run."""
+
+import asyncio
+import gc
+import warnings
+
+import pytest
+from PySide6.QtWidgets import QApplication
+from qasync import QEventLoop
+
+from studio.ui.theme import theme
+from studio.ui.window import MainWindow
+from tests.support.files import write_files
+from tests.support.ui import SMALL_PROJECT, delete_pending, finish, wait_until
+
+# The offscreen platform says this of the window calls that it lacks.
+_OFFSCREEN_NOISE = "This plugin does not support .*"
+
+
+def pytest_itemcollected(item):
+    item.add_marker(pytest.mark.filterwarnings("error"))
+    item.add_marker(pytest.mark.qt_log_ignore(_OFFSCREEN_NOISE, extend=True))
+
+
+@pytest.fixture
+def qt_loop(qapp, qtbot):
+    """asyncio on Qt's events. An exception in a task or callback fails the test."""
+    qapp.setQuitOnLastWindowClosed(False)
+    theme.install("light")
+    loop = QEventLoop(qapp)
+    failures = []
+    loop.set_exception_handler(lambda _, context: failures.append(context))
+    # The test's own waits turn Qt's events, so the loop is told that it runs instead of being run.
+    loop._QEventLoop__is_running = True
+    loop._before_run_forever()
+    asyncio.events._set_running_loop(loop)
+    yield loop
+    try:
+        finish(_cancel_others())
+    finally:
+        loop._after_run_forever()
+        asyncio.events._set_running_loop(None)
+        loop._QEventLoop__is_running = False
+        loop.close()
+    assert not failures
+
+
+async def _cancel_others():
+    tasks = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+@pytest.fixture
+def open_window(qt_loop):
+    """`open_window(root)` gives a ready window. Afterwards it is closed, and must leave no widget behind."""
+    delete_pending()
+    before = set(QApplication.allWidgets())
+
+    def open_(root):
+        window = MainWindow(root)
+        window.resize(1280, 720)
+        window.show()
+        window.activateWindow()
+        wait_until(lambda: window.ready)
+        return window
+
+    yield open_
+    delete_pending()
+    for widget in QApplication.topLevelWidgets():
+        if isinstance(widget, MainWindow):
+            finish(widget.shut_down())
+    delete_pending()
+    if set(QApplication.allWidgets()) - before:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ResourceWarning)  # other tests' garbage is not this one's fault
+            gc.collect()
+        delete_pending()
+    # Qt keeps its tooltip for a while.
+    assert not [w for w in set(QApplication.allWidgets()) - before if w.objectName() != "qtooltip_label"]
+
+
+@pytest.fixture
+def root(tmp_path):
+    return write_files(tmp_path / "shop", SMALL_PROJECT)
+
+
+@pytest.fixture
+def window(open_window, root):
+    """A window on `root`: the small project, unless the test's module has a `root` of its own."""
+    return open_window(root)

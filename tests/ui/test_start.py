@@ -1,0 +1,76 @@
+"""`studio [PROJECT]`, as a process."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from studio.cli import main
+from studio.project import home
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display and libraries")
+
+# Opens the window, reports on it once it is ready, and closes it.
+OPEN_AND_CLOSE = """
+import sys
+from studio.ui.window import MainWindow
+sys.addaudithook(lambda event, _: print("network") if event in ("socket.connect", "socket.getaddrinfo") else None)
+show = MainWindow.show
+def show_and_close(window):
+    def leave():
+        if window.ready:
+            window.actions.refreshed.disconnect(leave)
+            print(window.workspace.root.name, window.editors.current.buffer.text[:14].strip(), "litellm" in sys.modules)
+            window.close()
+    window.actions.refreshed.connect(leave)
+    show(window)
+MainWindow.show = show_and_close
+"""
+
+
+def studio(*words, before="", **settings):
+    environment = {k: v for k, v in os.environ.items() if k not in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")}
+    code = f"{before}\nimport sys, studio.cli\nsys.exit(studio.cli.main())"
+    command = [sys.executable, "-c", code, *map(str, words)]
+    return subprocess.run(command, env=environment | settings, capture_output=True, encoding="utf-8", check=False)
+
+
+def test_the_first_start_opens_the_example_offline_and_later_ones_the_last_project(root):
+    first = studio(before=OPEN_AND_CLOSE, QT_QPA_PLATFORM="offscreen")
+    assert (first.returncode, first.stdout.split()[0], first.stdout.split()[-1]) == (0, "banking-demo", "False")
+    assert "network" not in first.stdout
+    assert "Traceback" not in first.stderr
+
+    Path(root, "store/AI/Agents/desk/agent.yaml").write_bytes("# 漢字 😀        \ndescription: x\n".encode())
+    Path(root, "post/AI/Agents/courier/agent.yaml").unlink()
+    home.remember_project(root)
+    plain_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    later = studio(before=OPEN_AND_CLOSE, QT_QPA_PLATFORM="offscreen", **plain_locale)
+    assert (later.returncode, later.stdout) == (0, "shop # 漢字 😀 False\n")
+
+
+@linux_only
+def test_without_a_display_the_example_runs_in_the_terminal():
+    result = studio()
+    assert result.returncode == 0
+    assert "no display" in result.stderr
+    assert "task" in result.stdout
+
+
+@linux_only
+@pytest.mark.parametrize("failure", ["sys.modules['PySide6.QtGui'] = None", ""], ids=["at import", "in the plugin"])
+def test_a_missing_library_is_named_with_its_packages(root, failure):
+    absent = "import sys, studio.cli.window as w; w.LIBRARIES = (('libabsent.so.1', 'libabsent1', 'absent-libs'),)"
+    result = studio(root, before=f"{absent}\n{failure}", QT_QPA_PLATFORM="xcb")
+    assert result.returncode == 1
+    assert "apt install libabsent1" in result.stderr
+    assert "dnf install absent-libs" in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize("words", [["valdiate"], ["valdiate", ".", "--strict"]])
+def test_a_mistyped_command_gets_the_nearest(words, capsys):
+    assert main(words) == 2
+    assert "Did you mean `studio validate`?" in capsys.readouterr().err
