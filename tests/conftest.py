@@ -15,3 +15,16 @@ def own_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     for name in [name for name in os.environ if name.endswith("_API_KEY")]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture
+async def lab(request, tmp_path):
+    """Parametrise it indirectly to choose the transport."""
+    from tests.support.lab import Lab
+    from tests.support.provider import Provider
+
+    (root := tmp_path / "project").mkdir()
+    with Provider() as provider:
+        lab = Lab(root, provider, getattr(request, "param", "direct"))
+        yield lab
+        await lab.close()

@@ -28,7 +28,9 @@ Value = TypeVar("Value")
 def configure(parser: ArgumentParser) -> None:
     add_project(parser)
     parser.add_argument("agent", metavar="AGENT", help="such as banking, or banking/credit-card")
-    parser.add_argument("message", metavar="MESSAGE", type=typed_text, nargs="?", help="without one, or an answer: a conversation")
+    parser.add_argument(
+        "message", metavar="MESSAGE", type=typed_text, nargs="?", help="without one, or an answer: a conversation"
+    )
     parser.add_argument("--input", metavar="K=V", type=_pair, action="append", default=[], help="an input of the chat")
     parser.add_argument("--chat", metavar="ID", help="go on with this chat")
     parser.add_argument(

@@ -83,8 +83,9 @@ class Batch:
     async def _one(self, call: Call) -> None:
         step = self._run.execution.gate.finished(call.key)
         if step is None:
+            check = self._check_again if call.key in self._run.execution.gate.steps else self._check
             try:
-                self._check(call)
+                check(call)
                 await pass_guards(call)
             except StepFailed as refusal:
                 await self._refuse(call, refusal)
@@ -100,13 +101,18 @@ class Batch:
         elif step.span.name == "delegate" and step.detail.route and step.span.status == "done":
             self._answer = as_text(step.output)
 
+    def _check_again(self, call: Call) -> None:
+        """The call was sound when it began to wait, so a fault now means that the files have changed."""
+        try:
+            self._check(call)
+        except StepFailed:
+            step = self._run.execution.gate.steps[call.key]
+            name = f"The sub-agent “{step.span.summary}”" if step.detail.route else step.span.name
+            raise StepFailed("failed", f"{name} no longer exists, so its work cannot go on.") from None
+
     def _check(self, call: Call) -> None:
         if call.tool.refusal:
-            gone = call.key in self._run.execution.gate.steps
-            raise StepFailed(
-                "failed",
-                f"{call.tool.name} no longer exists, so this call cannot go on." if gone else call.tool.refusal,
-            )
+            raise StepFailed("failed", call.tool.refusal)
         if (unparsed := (self._reply.detail.unparsed or {}).get(call.number - 1)) is not None:
             raise StepFailed(
                 "failed",

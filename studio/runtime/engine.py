@@ -64,6 +64,7 @@ class Runtime:
         """Start a turn, or go on with one that waits. A wrong call raises StudioError before any event."""
         start = self.source.start(order.agent)
         if order.message:
+            self.services.secrets.refresh()
             order = replace(order, message=clean_text(order.message, self.services.secrets))
         try:
             claimed = claim(self.journal, order, start.agent.id, self._origin, start.obstacle)
@@ -80,28 +81,29 @@ class Runtime:
         self, claimed: Claim, start: Start, emit: Emit, director: Director | None = None, order: Order | None = None
     ) -> Done:
         turn = claimed.turn
-        execution = Execution(
-            self.services,
-            start.team,
-            self.services.library.edition(start.flow_folders),
-            claimed.chat,
-            turn,
-            claimed.top,
-            Gate(self.journal, turn.id, dict(claimed.steps), emit, director or Director()),
-            emit,
-            self._tally(claimed, start),
-            run_agent,
-            claimed.answers,
-            bool(order and order.unattended),
-            order.earlier_messages if order else (),
-        )
-        self.executions[turn.id + claimed.top] = execution
         try:
-            return await driver.drive(
-                execution, claimed, driver.brief_of(claimed, start.agent, start.team), start.obstacle
+            execution = self.executions[turn.id + claimed.top] = Execution(
+                self.services,
+                start.team,
+                self.services.library.edition(start.flow_folders),
+                claimed.chat,
+                turn,
+                claimed.top,
+                Gate(self.journal, turn.id, dict(claimed.steps), emit, director or Director()),
+                emit,
+                self._tally(claimed, start),
+                run_agent,
+                claimed.answers,
+                bool(order and order.unattended),
+                order.earlier_messages if order else (),
             )
+            brief = driver.brief_of(claimed, start.agent, start.team)
+            return await driver.drive(execution, claimed, brief, start.obstacle)
+        except Exception:
+            self.journal.let_go(claimed.task.id if claimed.task else turn.id)
+            raise
         finally:
-            del self.executions[turn.id + claimed.top]
+            self.executions.pop(turn.id + claimed.top, None)
 
     async def stop(self, chat_id: str, span_id: str | None = None) -> None:
         """Stop the chat's turn, whether it runs or waits, or only the sub-agent run `span_id`."""

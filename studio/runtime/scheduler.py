@@ -73,7 +73,9 @@ class Scheduler:
         child = places.CHILD if task.awaited else places.BACKGROUND_CHILD
         if task.status == "running" and task.awaited:
             await self._runtime.stop(task.chat_id, child.under(task.span_id))
-        elif not (task.status == "running" and await self._runtime.stop_at_work(task.chat_id, child.under(task.span_id))):
+        elif not (
+            task.status == "running" and await self._runtime.stop_at_work(task.chat_id, child.under(task.span_id))
+        ):
             self._cancel_stored(task_id)
 
     def task_whose_top_is(self, chat_id: str, span_id: str) -> Task | None:

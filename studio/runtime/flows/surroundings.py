@@ -88,9 +88,14 @@ class _Workplace:
     def __init__(self) -> None:
         self._root: Path | None = None
         self._users = 0
-        self._home = ""
+        self._home = Path()
         self._added: set[str] = set()
         self._waiting: list[Job[None]] = []
+
+    def home(self) -> Path:
+        """The program's own working folder, also while a flow has borrowed it."""
+        with _lock:
+            return self._home if self._users else Path.cwd()
 
     async def enter(self, root: Path, dotenv: Mapping[str, str]) -> None:
         while True:
@@ -116,7 +121,7 @@ class _Workplace:
 
     def _take(self, root: Path, dotenv: Mapping[str, str]) -> None:
         if not self._users:
-            self._home, self._root = os.getcwd(), root  # noqa: PTH109
+            self._home, self._root = Path.cwd(), root
             os.chdir(root)
         self._users += 1
         for name, value in dotenv.items():

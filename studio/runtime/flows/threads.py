@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable, Coroutine, Generator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 T = TypeVar("T")
 Submit = Callable[[Callable[[], Callable[[], None]]], None]
 _MAX_IDLE = 32
+_WIND_DOWN_SECONDS = 2
 
 
 class Job(Generic[T]):
@@ -156,6 +157,11 @@ class LoopThread:
 
     def submit(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop)
+
+    def wind_down(self) -> None:
+        """At exit: close what the loop holds open, such as HTTP sessions."""
+        if self._loop:
+            wait([self.submit(self._loop.shutdown_asyncgens())], timeout=_WIND_DOWN_SECONDS)
 
     async def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
         return await asyncio.wrap_future(self.submit(coroutine))

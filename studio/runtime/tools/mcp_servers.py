@@ -157,7 +157,7 @@ class McpServers:
         else:
             program, *arguments = map(self._expand, interface.command)
             if program in ("python", "python3"):  # as flows do, it finds the project's packages on any machine
-                program = str(project_python(self._root) or sys.executable)
+                program = str(own) if (own := project_python(self._root)).exists() else sys.executable
             seen = {name: os.environ.get(name, value) for name, value in self._secrets.dotenv.items()}
             env = seen | {name: self._expand(value) for name, value in interface.env.items()}
             transport = stdio_client(

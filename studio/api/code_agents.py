@@ -1,0 +1,166 @@
+"""Agents that are defined in Python: the same definition as a YAML file gives, on the same runtime."""
+
+import inspect
+import re
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+from zlib import crc32
+
+from msgspec.structs import replace
+
+from studio.api.runnable import Runnable, new_runtime
+from studio.errors import StudioError
+from studio.journal.store import Journal
+from studio.project.config import build_interface
+from studio.project.definitions import AgentDef, Config, FlowDef, LlmInterface, Parameter, SubAgentDef, Team
+from studio.project.from_values import agent_from_values
+from studio.project.keys import LLM_INTERFACE, SETTINGS
+from studio.project.layout import CONFIG_FILE
+from studio.project.loader import ProjectLoader
+from studio.project.reading import read_document
+from studio.project.resolver import Resolver
+from studio.project.yaml_tree import Document, node_of
+from studio.runtime.engine import Runtime
+from studio.runtime.flows.surroundings import workplace
+from studio.runtime.sources import CODE_PREFIX, Start
+
+Function = Callable[..., Any]
+ToolEntry = Function | str | Mapping[Function | str, Mapping[str, Any]]
+Model = str | Mapping[str, Any]  # a litellm string, a name in studio.yaml, or the keys of an interface
+
+_MODEL_SETTINGS = ("llm_interface", "secondary_model", "compaction_interface")
+_lock = threading.Lock()
+_journals: WeakValueDictionary[Path, Journal] = WeakValueDictionary()
+
+
+class Agent(Runnable):
+    """Takes the keys and the settings of an agent file, with functions where the file names flows."""
+
+    def __init__(
+        self,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        model: Model | None = None,
+        system_prompt: str | None = None,
+        tools: Sequence[ToolEntry] | None = None,
+        hooks: Mapping[str, Function] | None = None,
+        sub_agents: Sequence["Agent"] = (),
+        **keys: Any,
+    ) -> None:
+        self.name, self.description, self.sub_agents = name, description, tuple(sub_agents)
+        _check_sub_agents(self.sub_agents)
+        settings = dict(keys.pop("settings", {})) | {key: keys.pop(key) for key in list(keys) if key in SETTINGS.keys}
+        if model is not None and settings.setdefault("llm_interface", model) != model:
+            raise ValueError("Give `model` or `llm_interface`, not both.")
+        self._interfaces: dict[str, LlmInterface] = {}
+        for key in _MODEL_SETTINGS:
+            if isinstance(settings.get(key), Mapping):
+                interface = _interface(settings[key])
+                settings[key] = interface.name
+                self._interfaces[interface.name] = interface
+        flows: dict[str, FlowDef] = {}
+        given = {"description": description, "system_prompt": system_prompt, "tools": tools, "hooks": hooks}
+        values = _with_names({**given, **keys, "settings": settings}, flows)
+        self._definition = agent_from_values(name or "agent", values, flows, workplace.home())
+        self._runtimes: dict[Path, Runtime] = {}
+
+    def __repr__(self) -> str:
+        return f"<Agent {self._definition.name}>"
+
+    def _target(self) -> tuple[Runtime, str]:
+        root, agent_id = workplace.home(), CODE_PREFIX + self._definition.name
+        with _lock:
+            if root not in self._runtimes:
+                journal = _journals.setdefault(root, Journal.of(root))
+                self._runtimes[root] = new_runtime(root, source=_CodeTeam(self._team(root, agent_id)), journal=journal)
+            return self._runtimes[root], agent_id
+
+    def _team(self, root: Path, top_id: str) -> Team:
+        ids, members = {self: top_id}, [self]
+        agents: dict[str, AgentDef] = {}
+        config = ProjectLoader(root).load().team.config if (root / CONFIG_FILE).is_file() else Config()
+        for member in members:
+            for child in member.sub_agents:
+                if child not in ids:
+                    ids[child] = f"{ids[member]}/{child.name}"
+                    members.append(child)
+            entries = tuple(SubAgentDef(child.name or "", ids[child], as_tool=True) for child in member.sub_agents)
+            agents[ids[member]] = replace(member._definition, id=ids[member], sub_agents=entries)
+            config = replace(config, llm_interfaces={**config.llm_interfaces, **member._interfaces})
+        return Team(root, config, agents)
+
+
+class _CodeTeam:
+    def __init__(self, team: Team) -> None:
+        self._team = team
+        faults = [fault for agent in team.agents.values() for fault in _faults(agent, team.config)]
+        self._obstacle = "\n".join(faults) or None
+
+    def team(self) -> Team:
+        return self._team
+
+    def start(self, agent: str) -> Start:
+        if not self.owns(agent):
+            raise StudioError(f"{agent} is not part of this agent's team.")
+        return Start(self._team, self._team.agents[agent], obstacle=self._obstacle)
+
+    def owns(self, agent_id: str) -> bool:
+        return agent_id in self._team.agents
+
+
+def _interface(values: Mapping[str, Any]) -> LlmInterface:
+    read, problems = read_document(Document("", "", node_of(values)), LLM_INTERFACE)
+    if problems or "model" not in read:
+        raise ValueError(" ".join(problem.message for problem in problems) or "A model given as a dict needs `model`.")
+    # Two agents may use one model at different addresses.
+    name = f"{read['model']}#{crc32(repr(dict(values)).encode()):08x}"
+    return build_interface(name, read, Resolver({}, ""))
+
+
+def _faults(agent: AgentDef, config: Config) -> list[str]:
+    models = [getattr(agent.settings, key) for key in _MODEL_SETTINGS] + [each.model_role for each in agent.spawners]
+    advice = f'Give `model` as a litellm string such as "openai/gpt-4o", or name it in {CONFIG_FILE}.'
+    faults = [f"{agent.name} has no model “{name}”. {advice}" for name in models if name and not config.interface(name)]
+    servers = [name for name in agent.mcp_interfaces if name not in config.mcp_interfaces]
+    return faults + [f"{agent.name} uses the MCP server “{name}”, which {CONFIG_FILE} lacks." for name in servers]
+
+
+def _check_sub_agents(sub_agents: tuple[Agent, ...]) -> None:
+    names = set()
+    for child in sub_agents:
+        if not isinstance(child, Agent):
+            raise ValueError(f"`sub_agents` takes studio.Agent objects, not {child!r}.")
+        if not ((child.name or "").strip() and (child.description or "").strip()):
+            raise ValueError("A sub-agent needs a `name` and a `description`: they are how its caller chooses it.")
+        if child.name in names:
+            raise ValueError(f"Two sub-agents are named “{child.name}”.")
+        names.add(child.name)
+
+
+def _with_names(value: Any, flows: dict[str, FlowDef]) -> Any:
+    """The value as a file would hold it. Each function is replaced by its name, and noted in `flows`."""
+    if isinstance(value, Mapping):
+        return {_with_names(key, flows): _with_names(item, flows) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_names(item, flows) for item in value]
+    if isinstance(value, Runnable):
+        raise ValueError(f"Put {value!r} in `sub_agents`.")
+    if not callable(value):
+        return value
+    named = getattr(value, "func", value)  # a partial
+    name = re.sub(r"\W", "", getattr(named, "__name__", type(named).__name__))
+    if name == "lambda":
+        name = f"lambda_{len(flows) + 1}"
+    if name in flows and flows[name].function != value:
+        raise ValueError(f"Two different functions are named “{name}”.")
+    parameters = tuple(
+        Parameter(each.name, "", each.default is each.empty)
+        for each in inspect.signature(value).parameters.values()
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    )
+    flows[name] = FlowDef(name, "", 0, "", inspect.getdoc(named) or "", parameters, value)
+    return name

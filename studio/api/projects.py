@@ -1,0 +1,45 @@
+"""Agents that are defined in a project's files."""
+
+import os
+from pathlib import Path
+
+from studio.api.runnable import SHARED, Runnable, new_runtime
+from studio.runtime.engine import Runtime
+
+
+class Project:
+    def __init__(self, root: Path, config: Path | None) -> None:
+        self.root = root
+        self._runtime = new_runtime(root, config_file=config)
+        self._runtime.team()  # a wrong folder is reported now
+
+    def agent(self, address: str) -> Runnable:
+        """Such as `banking`, `customer_bank/banking` or `banking/credit-card`. Each turn reads the files afresh."""
+        return _ProjectAgent(self._runtime, self._runtime.source.start(address).agent.id)
+
+    def close(self) -> None:
+        """Stop whatever is at work, and end the project's MCP servers. The end of the program does the same."""
+        SHARED.submit(self._runtime.aclose()).result()
+
+    def __enter__(self) -> "Project":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class _ProjectAgent(Runnable):
+    def __init__(self, runtime: Runtime, agent_id: str) -> None:
+        self._runtime = runtime
+        self._agent_id = agent_id
+
+    def _target(self) -> tuple[Runtime, str]:
+        return self._runtime, self._agent_id
+
+    def __repr__(self) -> str:
+        return f"<agent {self._agent_id}>"
+
+
+def open_project(folder: str | os.PathLike[str], config: str | os.PathLike[str] | None = None) -> Project:
+    """`config` names a file whose interfaces replace the project's."""
+    return Project(Path(folder).resolve(), Path(config).resolve() if config else None)

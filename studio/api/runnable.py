@@ -1,0 +1,176 @@
+"""An agent that Python can call: blocking, awaited, or as a stream of events."""
+
+import asyncio
+import atexit
+import sys
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Mapping
+from concurrent.futures import wait
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+from weakref import WeakSet
+
+from msgspec import MsgspecError, ValidationError, convert, json
+
+from studio.errors import StudioError
+from studio.journal.closing import chat_questions
+from studio.journal.events import Done, Event
+from studio.journal.records import Answer, Question, Task
+from studio.journal.results import Narrator
+from studio.journal.store import Journal
+from studio.runtime.engine import Runtime
+from studio.runtime.flows.threads import LoopThread
+from studio.runtime.gate import Emit
+from studio.runtime.orders import Order
+from studio.runtime.sources import Source
+
+# Blocking callers share it, and background tasks run on it, because a caller's own loop may end first.
+SHARED = LoopThread("studio")
+_runtimes: WeakSet[Runtime] = WeakSet()
+
+
+class Options(TypedDict, total=False):
+    inputs: Mapping[str, Any] | None
+    chat: str | None  # the id of the chat to go on with
+    answers: Mapping[str, Answer | Mapping[str, Any]] | None  # by question id
+    verbose: bool  # print each agent's calls to standard error
+
+
+class Runnable(ABC):
+    """It holds no state of any call, so one object serves many threads and tasks at once."""
+
+    @abstractmethod
+    def _target(self) -> tuple[Runtime, str]: ...
+
+    def __call__(self, message: str | None = None, **options: Unpack[Options]) -> Done:
+        """Run one turn and wait for it. Also safe where an event loop is already running."""
+        if SHARED.is_current:
+            raise StudioError("An async tool cannot make a blocking call. Use `await agent.run(...)`.")
+        ended = threading.Event()
+
+        async def turn() -> Done:
+            try:
+                return await runtime.turn(order, emit)
+            finally:
+                ended.set()
+
+        runtime, order, emit = self._prepare(message, options, _ignore)
+        future = SHARED.submit(turn())
+        try:
+            return future.result()
+        except KeyboardInterrupt:
+            future.cancel()
+            ended.wait(2)  # so that the stop is on record before the program exits
+            raise
+
+    async def run(self, message: str | None = None, **options: Unpack[Options]) -> Done:
+        """Run one turn. Cancelling it stops the turn."""
+        runtime, order, emit = self._prepare(message, options, _ignore)
+        return await runtime.turn(order, emit)
+
+    async def stream(self, message: str | None = None, **options: Unpack[Options]) -> AsyncGenerator[Event, None]:
+        """The events of one turn; the last is the result. Leaving early stops the turn."""
+        waiting: list[Event] = []
+        ready = asyncio.Event()
+
+        def receive(event: Event) -> None:
+            waiting.append(event)
+            ready.set()
+
+        runtime, order, emit = self._prepare(message, options, receive)
+        turn = asyncio.create_task(runtime.turn(order, emit))
+        turn.add_done_callback(lambda _: ready.set())
+        try:
+            while waiting or not turn.done():
+                await ready.wait()
+                ready.clear()
+                batch, waiting = waiting, []
+                for event in batch:
+                    yield event
+            turn.result()
+        finally:
+            if not turn.done():
+                turn.cancel()
+                await asyncio.wait([turn])
+
+    def stop(self, chat: str, span_id: str | None = None) -> None:
+        """Stop the chat's turn, or only one sub-agent, by its `spawn_id`. A running turn's own call reports the end."""
+        runtime = self._target()[0]
+        if not runtime.ask_to_stop(chat, span_id):
+            SHARED.submit(runtime.stop(chat, span_id)).result()
+
+    def questions(self, chat: str) -> list[Question]:
+        """The chat's open questions, also those of its background tasks."""
+        return chat_questions(self._target()[0].journal, chat)
+
+    def tasks(self, chat: str | None = None, *, wait: bool = False) -> list[Task]:
+        """Background tasks, of one chat or of all. With `wait`, those that are due are first run to their end."""
+        runtime = self._target()[0]
+        if wait:
+            runtime.tasks.start_due()
+            SHARED.submit(runtime.tasks.idle()).result()
+        return runtime.journal.tasks(chat)
+
+    def cancel_task(self, task_id: str) -> None:
+        SHARED.submit(self._target()[0].tasks.cancel(task_id)).result()
+
+    def _prepare(self, message: str | None, options: Options, receive: Emit) -> tuple[Runtime, Order, Emit]:
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {unknown.pop()!r}; use {', '.join(Options.__annotations__)}")
+        if not isinstance(message, str | None):
+            raise TypeError(f"the message must be text, not {type(message).__name__}")
+        runtime, agent_id = self._target()
+        order = Order(
+            agent_id, message, _inputs(options.get("inputs")), options.get("chat"), _answers(options.get("answers"))
+        )
+        return runtime, order, _narrated(receive) if options.get("verbose") else receive
+
+
+def new_runtime(
+    root: Path, *, config_file: Path | None = None, source: Source | None = None, journal: Journal | None = None
+) -> Runtime:
+    runtime = Runtime(
+        root, origin="python", config_file=config_file, source=source, journal=journal, task_thread=SHARED
+    )
+    _runtimes.add(runtime)
+    return runtime
+
+
+@atexit.register
+def _finish_tasks() -> None:
+    """A script that ends does not cut off the background tasks that it has started."""
+    while futures := [future for runtime in list(_runtimes) for future in runtime.tasks.at_work]:
+        wait(futures)
+    SHARED.wind_down()
+
+
+def _ignore(event: Event) -> None:
+    pass
+
+
+def _narrated(receive: Emit) -> Emit:
+    narrator = Narrator()
+
+    def emit(event: Event) -> None:
+        for line in narrator.lines(event):
+            print(line, file=sys.stderr)
+        receive(event)
+
+    return emit
+
+
+def _inputs(inputs: Mapping[str, Any] | None) -> dict[str, Any]:
+    """As they will read back from the history, so that a resumed turn sees the same."""
+    try:
+        return json.decode(json.encode(dict(inputs)), type=dict[str, Any]) if inputs else {}
+    except (TypeError, ValueError, MsgspecError) as error:
+        raise StudioError(f"Inputs must be JSON values, because they are stored with the chat: {error}") from None
+
+
+def _answers(answers: Mapping[str, Answer | Mapping[str, Any]] | None) -> dict[str, Answer]:
+    try:
+        return convert(answers or {}, dict[str, Answer])
+    except ValidationError as error:
+        valid = 'text, a list of options, or {"decision": "approve" | "deny", "reason", "arguments"}'
+        raise StudioError(f"An answer is {valid}: {error}") from None

@@ -1,0 +1,125 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.lab import echo, task
+from tests.support.provider import call, fail, hang
+
+
+@pytest.fixture
+def bank(lab):
+    lab.flows('def pay(amount: int) -> str:\n    """Pay."""\n    print("noise")\n    return f"paid {amount}"')
+    lab.agents(main="", main__card="tools: [pay]")
+    lab.respond(main=[["Let me see.", task("card")], echo], card=[call("pay", amount=5), echo])
+    return lab
+
+
+def test_the_answer_alone_goes_to_standard_output(bank):
+    ran = bank.cli("run", "main", "Pay")
+    assert (ran.returncode, ran.stdout) == (0, "paid 5\n")
+    assert ran.stderr.splitlines()[:2] == ["main → task card", "  card → pay amount 5"]
+    assert "60 tokens · $0.080" in ran.stderr
+
+
+def test_json_and_the_trace(bank):
+    result = json.loads(bank.cli("run", "main", "--json", "Pay").stdout)
+    assert (
+        result.items() >= {"status": "done", "answer": "paid 5", "output": None, "error": None, "questions": []}.items()
+    )
+    assert result["usage"] == {"input_tokens": 40, "output_tokens": 20, "cost": pytest.approx(0.08)}
+    trace = json.loads(bank.cli("trace", result["trace_id"], "--json").stdout)
+    model, handed, _ = trace["children"]
+    (child,) = handed["children"]
+    assert (trace["usage"], handed["kind"], handed["name"], child["kind"]) == (result["usage"], "tool", "task", "agent")
+    assert (child["name"], child["input"], child["output"], child["usage"]["input_tokens"]) == (
+        "card",
+        "Go",
+        "paid 5",
+        20,
+    )
+    assert model["input"]["messages"] == bank.provider.requests[0].messages
+    assert [line[:18].rstrip() for line in bank.cli("trace").stdout.splitlines()[1:6]] == [
+        "main  Pay",
+        "├─ model  asks for",
+        "├─ task  card",
+        "│  └─ card  Go",
+        "│     ├─ model  as",
+    ]
+
+
+def test_events_end_with_done_even_after_background_tasks(bank):
+    bank.agents(main="background_tasks: true")
+    bank.respond(main=[call("delegate_task", target_agent="card", title="T", instruction="I"), "Queued"], card="Paid")
+    types = [json.loads(line)["type"] for line in bank.cli("run", "main", "Pay", "--events").stdout.splitlines()]
+    assert (types[0], types[-1], types.count("done")) == ("turn.started", "done", 1)
+    assert {"subagent.spawn", "subagent.complete", "text_delta", "post"} <= set(types)
+
+
+def test_questions_and_approvals_are_answered_by_later_commands(bank):
+    bank.agents(main__card="tools: [{pay: {approve: true}}]")
+    bank.respond(
+        main=[task("card"), echo], card=[[call("ask_user", question="Which?"), *[call("pay", amount=5)] * 2], echo]
+    )
+    ran = bank.cli("run", "main", "Pay", "--json")
+    waiting = json.loads(ran.stdout)
+    which, first, second = (question["id"] for question in waiting["questions"])
+    assert (ran.returncode, waiting["status"], waiting["questions"][1]["arguments"]) == (3, "waiting", {"amount": 5})
+    ran = bank.cli("run", "main", "--chat", waiting["chat_id"], "--answer", f"{which}=a=b", "--approve", first)
+    assert (ran.returncode, f"--approve {second}" in ran.stderr) == (3, True)
+    ran = bank.cli("run", "main", "--chat", waiting["chat_id"], "--deny", second)
+    assert (ran.returncode, ran.stdout[:21]) == (0, "a=b | paid 5 | Denied")
+
+
+def test_a_conversation_reads_lines_until_the_end(bank):
+    bank.agents(main="tools: [{pay: {approve: true}}]")
+    bank.respond(
+        main=lambda asked: echo(asked) or (call("pay", amount=5) if asked.goal == "Pay" else f"{len(asked.messages)}")
+    )
+    assert bank.cli("run", "main", input="Hi\n\nPay\nyes\nBye\n").stdout == "2\npaid 5\n8\n"
+
+
+def test_text_survives_a_locale_that_is_not_utf8(bank):
+    bank.respond(main=lambda request: f"{request.goal} 🙂")
+    plain = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert bank.cli("run", "main", "残高", env=plain).stdout == "残高 🙂\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "cause"),
+    [
+        (["run", "mian", "Hi"], 2, "Did you mean `main`"),
+        (["run", "main", " "], 2, "empty"),
+        (["run", "main", "Hi", "--input", "x"], 2, "NAME=VALUE"),
+        (["run", "main", "Hi", "--chat", "nope"], 2, "no chat"),
+        (["run", "main", "--approve", "x"], 2, "needs the chat"),
+        (["run", "main", "Hi"], 1, "Wrong key"),
+        (["trace"], 2, "Nothing has run"),
+        (["trace", "nope"], 2, "no trace"),
+        (["tasks", "--cancel", "nope"], 2, "no task"),
+    ],
+)
+def test_mistakes_name_their_cause_without_a_traceback(bank, words, status, cause):
+    bank.respond(main=fail(401, "Wrong key"))
+    ran = bank.cli(*words)
+    assert (ran.returncode, ran.stdout, cause in ran.stderr, "Traceback" in ran.stderr) == (status, "", True, False)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends SIGINT")
+def test_ctrl_c_stops_the_turn(bank):
+    bank.respond(main=hang("So far"))
+    command = [sys.executable, "-m", "studio", "run", bank.root, "main", "Hi", "--events"]
+    listening = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **listening) as process:
+        next(line for line in process.stdout if b"text_delta" in line)
+        process.send_signal(signal.SIGINT)
+        last = json.loads(process.stdout.readlines()[-1])
+        assert (last["status"], last["answer"], process.stderr.read(), process.wait()) == (
+            "stopped",
+            "So far",
+            b"",
+            130,
+        )

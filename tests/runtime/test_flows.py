@@ -1,0 +1,273 @@
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from studio.project.environment import site_packages
+from tests.support.lab import echo, task
+from tests.support.provider import call
+
+
+async def results(lab, *calls, **order):
+    lab.respond(main=[list(calls), "Done"])
+    done = await lab.run(**order)
+    assert done.status == "done", done.error
+    return lab.provider.requests[-1].results
+
+
+async def test_types_are_described_checked_and_converted(lab):
+    lab.write('''
+        === Flows/typed.py
+        from __future__ import annotations
+        import enum
+        from dataclasses import dataclass
+        from datetime import date
+        from typing import Annotated, Literal
+        from pydantic import BaseModel, Field
+
+        class Tier(enum.Enum):
+            GOLD = "gold"
+
+        @dataclass
+        class Card:
+            tier: Tier
+
+        class Address(BaseModel):
+            floor: int = Field(ge=0)
+
+        async def order(card: Card, to: Address, day: date, number: str, /, speed: Literal["slow", "fast"] = "slow",
+                        count: Annotated[int, Field(gt=0)] = 1, context: Context = None) -> Unimported:
+            """Order a card."""
+            return [card, to, day.year, number, speed, count]
+    ''')
+    lab.agents(main="tools: [order]")
+    good = {"card": {"tier": "gold"}, "to": {"floor": "2"}, "day": "2030-01-02", "number": 4417, "speed": None}
+    wrong = [{"speed": "warp"}, {"count": 0}, {"to": {"floor": -1}}, {"card": None}]
+    done, *refused = await results(lab, call("order", **good), *(call("order", **good | change) for change in wrong))
+    assert json.loads(done) == [{"tier": "gold"}, {"floor": 2}, 2030, "4417", "slow", 1]
+    for text, change in zip(refused, wrong, strict=True):
+        assert text.startswith(f"Error: Nothing ran, because “{next(iter(change))}”")
+        assert '"enum":["fast","slow"]' in text or '"enum":["slow","fast"]' in text
+    function = lab.provider.requests[0].body["tools"][0]["function"]
+    assert (function["description"], function["parameters"]["required"]) == (
+        "Order a card.",
+        ["card", "to", "day", "number"],
+    )
+
+
+async def test_an_exception_goes_to_the_model_and_its_traceback_and_output_to_the_trace(lab, capsys):
+    lab.flows('''
+        def pay() -> None:
+            """Pay."""
+            _log("tried")
+            print("About to pay")
+            raise ValueError("no funds")
+
+        def leave() -> None:
+            """Exit."""
+            raise SystemExit(3)
+
+        def odd():
+            """Return what JSON cannot hold."""
+            return {(1, 2): "\\ud800"}
+    ''')
+    lab.agents(main="tools: [pay, leave, odd]")
+    told = await results(lab, call("pay"), call("leave"), call("odd"))
+    assert told == ["Error: ValueError: no funds", "Error: SystemExit: 3", "{(1, 2): '\\ud800'}"]
+    (step,) = lab.steps(lab.events[-1], "pay")
+    assert (step.detail.printed, step.detail.path, lab.log) == ("About to pay\n", "Flows/flows.py", ["tried"])
+    assert 'raise ValueError("no funds")' in step.detail.traceback
+    assert "calling.py" not in step.detail.traceback
+    assert capsys.readouterr().out == ""
+
+
+async def test_flows_run_in_the_project_folder_and_see_dotenv(lab):
+    lab.write("=== .env\nBRANCH=North\n")
+    lab.flows('def where() -> list:\n    """Where."""\n    return [os.getcwd(), os.environ["BRANCH"]]')
+    lab.agents(main="tools: [where]")
+    before = Path.cwd()
+    assert json.loads(*await results(lab, call("where"))) == [str(lab.root.resolve()), "North"]
+    assert (Path.cwd(), os.environ.get("BRANCH")) == (before, None)
+
+
+async def test_two_products_each_have_their_own_helpers(lab):
+    for product in ("north", "south"):
+        lab.write(f'''
+            === {product}/AI/Agents/{product}/agent.yaml
+            description: D
+            === {product}/Flows/helpers.py
+            NAME = "{product}"
+            === {product}/Flows/tools/__init__.py
+            === {product}/Flows/tools/_inner.py
+            from helpers import NAME
+            === {product}/Flows/calendar.py
+            import calendar
+            from . import helpers
+
+            def name() -> str:
+                """Name."""
+                import tools._inner
+                return helpers.NAME + tools._inner.NAME + str(calendar.isleap(2000))
+        ''')
+    lab.agents(main="tools: [LU__north__name, LU__south__name]")
+    assert await results(lab, call("LU__north__name"), call("LU__south__name")) == ["northnorthTrue", "southsouthTrue"]
+
+
+async def test_a_module_lives_until_it_or_what_it_imports_changes(lab):
+    def write(tool, pool):
+        lab.write(f"=== Flows/pool.py\nUSES = []\nNAME = '{pool}'\n")
+        lab.flows(f'''
+            import pool
+
+            def use():
+                """Use."""
+                pool.USES.append(1)
+                return "{tool}" + pool.NAME + str(len(pool.USES))
+        ''')
+
+    lab.agents(main="tools: [use]")
+    seen = []
+    for versions in ("ax", "ax", "bx", "by"):
+        write(*versions)
+        seen += await results(lab, call("use"))
+    assert seen == ["ax1", "ax2", "bx3", "by1"]
+    assert not list(lab.root.rglob("__pycache__"))
+
+
+async def test_edits_do_not_reach_a_running_turn(lab):
+    def edit(request):
+        lab.flows('def version():\n    """V."""\n    return "new"')
+        lab.agents(main__card="tools: []")
+        return task("card")
+
+    lab.flows('def version():\n    """V."""\n    return "old"')
+    lab.agents(main="", main__card="tools: [version]")
+    lab.respond(main=[edit, echo], card=[call("version"), echo])
+    assert (await lab.run()).answer == "old"
+
+
+async def test_a_module_that_cannot_be_imported_fails_the_run_with_the_cause(lab):
+    lab.flows('raise RuntimeError("no licence")\ndef use():\n    """Use."""')
+    lab.agents(main="tools: [use]")
+    done = await lab.run()
+    assert "Flows/flows.py cannot be imported. RuntimeError: no licence" in done.error
+    assert "no licence" in lab.steps(done, "main")[0].detail.traceback
+
+
+def test_flows_import_from_the_projects_own_environment(lab):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", lab.root / ".venv"], check=True)
+    (site_packages(lab.root) / "only_here.py").write_text("ANSWER = 42")
+    lab.flows('import only_here\ndef use():\n    """Use."""\n    return only_here.ANSWER')
+    lab.agents(main="tools: [use]")
+    lab.respond(main=[call("use"), echo])
+    assert lab.cli("run", "main", "Hi").stdout == "42\n"
+
+
+MEETING = '''
+    import threading
+    _both, _inside = threading.Barrier(2), []
+
+    def meet() -> str:
+        """Returns only when two calls are inside at once."""
+        _both.wait()
+        return "met"
+
+    def alone() -> int:
+        """How many calls are inside."""
+        _inside.append(1)
+        time.sleep(0.01)
+        count = len(_inside)
+        _inside.pop()
+        return count
+'''
+
+
+async def test_flows_run_one_at_a_time_over_the_whole_turn(lab):
+    lab.flows(MEETING)
+    lab.agents(main="", main__desk="tools: [alone]")
+    lab.respond(main=[[task("desk")] * 4, echo], desk=[[call("alone")] * 2, echo])
+    assert (await lab.run()).answer == " | ".join("1" * 8)
+
+
+async def test_parallel_tools_run_together_in_workers_too(lab):
+    lab.flows(MEETING)
+    lab.agents(main="tools: [meet]\nallow_sub_agents: {prompt: worker}\nsettings: {parallel_tools: true}")
+    lab.respond(main=[[call("meet")] * 2, [call("spawn_worker", input="Go")] * 2, echo], worker=[call("meet"), echo])
+    assert (await lab.run()).answer == "met | met | met | met"
+
+
+async def test_current_datetime_has_an_offset(lab):
+    lab.agents(main="")
+    assert datetime.fromisoformat(*await results(lab, call("current_datetime"))).utcoffset() is not None
+
+
+@pytest.fixture(params=["file", "connection"])
+def bank(request, lab):
+    with closing(sqlite3.connect(lab.root / "bank #1.db")) as connection:
+        connection.executescript("CREATE TABLE cards (n, note); INSERT INTO cards VALUES (1, 'a, \"b\"'), (2, NULL)")
+    lab.flows('''
+        import sqlite3
+        _open = {}
+
+        def Scope(context):
+            _open["db"] = sqlite3.connect("bank #1.db")
+            _open["db"].row_factory = sqlite3.Row
+            context.use_database(_open["db"])
+
+        def add() -> None:
+            """Add a card."""
+            with _open.get("db") or sqlite3.connect("bank #1.db") as connection:
+                connection.execute("INSERT INTO cards VALUES (3, '')")
+    ''')
+    source = "database: 'bank #1.db', " if request.param == "file" else ""
+    hooks = "" if source else "hooks: {step_start: Scope}"
+    lab.agents(main=f"tools: [query, add]\nsettings: {{{source}tool_timeout: 1}}\n{hooks}")
+    return lab
+
+
+async def test_query_gives_csv_and_sees_what_a_flow_changed(bank):
+    count = call("query", sql="SELECT count(*) AS n FROM cards; -- all")
+    rows = call("query", sql="/* newest */ select * from cards where n < ? and ';' = ';' order by n desc", params=[3])
+    assert await results(bank, rows, count, call("add"), count) == [
+        'n,note\n2,\n1,"a, ""b"""',
+        "n\n2",
+        "Done. It returned nothing.",
+        "n\n3",
+    ]
+
+
+async def test_query_refuses_all_but_reading(bank):
+    statements = [
+        "DELETE FROM cards",
+        "ATTACH 'other.db' AS other",
+        "PRAGMA writable_schema = 1",
+        "SELECT 1; DELETE FROM cards",
+        "WITH x AS (SELECT 1) DELETE FROM cards",
+        "SELECT 1); DELETE FROM cards; --",
+        "VACUUM INTO 'copy.db'",
+    ]
+    *refused, left = await results(
+        bank, *(call("query", sql=sql) for sql in [*statements, "SELECT count(*) FROM cards"])
+    )
+    assert all(text.startswith("Error: Only one SELECT") for text in refused), refused
+    assert left.endswith("\n2")
+
+
+async def test_query_is_bounded(bank):
+    forever = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT {} FROM n"
+    statements = [
+        forever.format("i"),
+        forever.format("count(*)"),
+        "SELECT zeroblob(900000000)",
+        "SELECT nope FROM cards",
+    ]
+    cut, endless, huge, wrong = await results(bank, *(call("query", sql=sql) for sql in statements))
+    assert cut.endswith("\n1000\n[Cut: only the first 1,000 rows are shown.]")
+    assert endless.startswith("Timed out")
+    assert (huge, wrong) == ("Error: string or blob too big", "Error: no such column: nope")

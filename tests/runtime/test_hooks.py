@@ -1,0 +1,176 @@
+import pytest
+
+from studio.journal.records import Decision
+from studio.runtime.hooks import DEFAULT_ERROR_MESSAGE
+from tests.support.lab import echo, task
+from tests.support.provider import call, fail
+
+PAY = '''
+    def pay(amount: int) -> str:
+        """Pay."""
+        _log(f"paid {amount}")
+        return f"paid {amount}"
+'''
+
+
+async def test_step_start_rewrites_the_message_and_remembers_its_context(lab):
+    lab.flows("""
+        def Start(query, previous_additional_context):
+            return {"result": query.upper(), "additional_context": previous_additional_context + "x"}
+    """)
+    lab.agents(main="hooks: {step_start: Start}")
+    await lab.run("two", after=await lab.run("one"))
+    request = lab.provider.requests[-1]
+    assert [message["content"] for message in request.messages[1:]] == ["ONE", "OK", "TWO"]
+    assert request.system.endswith("## Additional Context\nxx")
+
+
+async def test_step_end_sends_the_agent_back_a_limited_number_of_times(lab):
+    lab.flows('def End(query, final_answer):\n    return f"Improve {final_answer} for {query}"')
+    lab.agents(main="hooks: {step_end: End}\nsettings: {max_step_continuations: 2}")
+    lab.provider.respond = lambda request: f"v{len(request.messages) // 2}"
+    assert (await lab.run("Q")).answer == "v3"
+    assert lab.provider.requests[-1].last == "Improve v2 for Q"
+
+
+async def test_step_end_checks_a_delegates_reply(lab):
+    lab.flows('def End(final_answer):\n    return "Be polite" if final_answer == "No" else None')
+    lab.agents(main="delegate: true\nhooks: {step_end: End}", main__card="")
+    lab.respond(
+        main=lambda asked: "Sorry, no" if asked.goal == "Be polite" else call("delegate", agent="card", goal="G"),
+        card="No",
+    )
+    assert (await lab.run()).answer == "Sorry, no"
+    assert lab.provider.requests[-1].messages[-2] == {"role": "assistant", "content": "No"}
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("return None", "paid 5"),
+        ('return "ALLOW"', "paid 5"),
+        ('return {"decision": "ALLOW"}', "paid 5"),
+        ('arguments["amount"] = 9', "paid 5"),
+        ('return "BLOCK" if arguments["amount"] > 4 else None', "Blocked: A guard does not allow this call."),
+        ('return {"decision": "BLOCK", "reason": "Too much"}', "Blocked: Too much"),
+        ("return True", "Blocked: The guard Guard returned True, which is not ALLOW, BLOCK or ASK."),
+        ('return "allow"', "Blocked: The guard Guard returned allow, which is not ALLOW, BLOCK or ASK."),
+        ("return {}", "Blocked: The guard Guard returned None, which is not ALLOW, BLOCK or ASK."),
+        ("1 / 0", "Blocked: The guard Guard failed: ZeroDivisionError: division by zero"),
+    ],
+)
+async def test_what_a_guard_may_return(lab, body, expected):
+    lab.flows(f"{PAY}\n    def Guard(arguments):\n        {body}")
+    lab.agents(main="tools: [{pay: {before: Guard}}]")
+    lab.respond(main=[call("pay", amount="5"), echo])
+    assert (await lab.run()).answer == expected
+    assert lab.log == (["paid 5"] if expected == "paid 5" else [])
+
+
+async def test_hooks_stand_around_their_call_in_order(lab):
+    lab.flows(f"""{PAY}
+    def Pre(tool_name, iteration, tool_call_id, context):
+        _log(f"pre {{tool_name}} {{iteration}} {{tool_call_id == context.tool_call_id}}")
+    def Before(): _log("before")
+    def After(result, duration_ms): _log(f"after {{result}} {{duration_ms >= 0}}")
+    def Post(arguments): _log(f"post {{arguments}}")
+    """)
+    lab.agents(main="tools: [{pay: {before: Before, after: After}}]\nhooks: {pre_tool_call: Pre, post_tool_call: Post}")
+    lab.respond(main=[call("pay", amount=5), echo])
+    done = await lab.run()
+    assert lab.log == ["pre pay 1 True", "before", "paid 5", "after paid 5 True", "post {'amount': 5}"]
+    assert lab.outline(done, ("hook", "tool")) == [
+        "  pre_tool_call",
+        "  before",
+        "  pay",
+        "  after",
+        "  post_tool_call",
+    ]
+
+
+async def test_a_post_hook_ends_the_run_and_later_calls_never_start(lab):
+    lab.flows(f'{PAY}\n    def Post(result):\n        return {{"stop": True, "result": f"Enough: {{result}}"}}')
+    lab.agents(main="tools: [pay]\nhooks: {post_tool_call: Post}")
+    lab.respond(main=[[call("pay", amount=1), call("pay", amount=2)]])
+    done = await lab.run()
+    assert (done.answer, lab.log) == ("Enough: paid 1", ["paid 1"])
+    lab.respond(main="Next")
+    await lab.run(after=done)
+    assert lab.provider.requests[-1].messages[-3]["content"].startswith("Not started")
+
+
+@pytest.mark.parametrize("point", ["step_start", "step_end", "post_tool_call"])
+async def test_a_failing_hook_fails_its_run(lab, point):
+    lab.flows("def Boom():\n    raise KeyError('gone')")
+    lab.agents(main=f"hooks: {{{point}: Boom}}")
+    lab.respond(main=[call("current_datetime"), "Fine"])
+    done = await lab.run()
+    assert (done.status, done.answer, done.error) == ("failed", "", f"The {point} hook Boom failed: KeyError: 'gone'")
+    assert "flows.py" in lab.steps(done, point)[0].detail.traceback
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"), [('return f"Sorry ({len(error) > 0})"', "Sorry (True)"), ("1 / 0", DEFAULT_ERROR_MESSAGE)]
+)
+async def test_on_error_words_the_failure(lab, body, expected):
+    lab.flows(f"def Sorry(error, default_error_message):\n    {body}")
+    lab.agents(main="hooks: {on_error: Sorry}")
+    lab.respond(main=fail(400, "Bad request"))
+    done = await lab.run()
+    assert (done.status, done.answer) == ("failed", expected)
+    assert "Bad request" in done.error
+
+
+async def test_only_a_decision_approves_and_a_message_denies(lab):
+    lab.flows(PAY)
+    lab.agents(main="", main__card="tools: [{pay: {approve: true}}]")
+    lab.respond(main=[task("card"), echo], card=[call("pay", amount=5), echo])
+    waiting = await lab.run()
+    (question,) = waiting.questions
+    assert (question.kind, question.agent, question.tool, question.arguments) == (
+        "approval",
+        "card",
+        "pay",
+        {"amount": 5},
+    )
+    denied = await lab.run("yes, approve", after=waiting)
+    assert denied.answer == "Denied: The user did not approve this, so it did not go ahead. They said: yes, approve"
+    assert lab.log == []
+    waiting = await lab.run(after=denied)
+    lab.restart()
+    assert (await lab.answer(waiting, {waiting.questions[0].id: Decision("approve")})).answer == "paid 5"
+
+
+@pytest.mark.parametrize(
+    ("edited", "expected"),
+    [
+        ({"amount": "20"}, 'paid 20\n[The user changed the arguments to {"amount":"20"}]'),
+        ({"amount": 500}, "Blocked: A guard does not allow this call."),
+        ({"amount": "lots"}, "Error: Nothing ran, because “amount” does not fit"),
+    ],
+)
+async def test_edited_arguments_pass_the_schema_and_the_guards_again(lab, edited, expected):
+    lab.flows(f'{PAY}\n    def Guard(arguments):\n        return "BLOCK" if arguments["amount"] > 100 else "ASK"')
+    lab.agents(main="tools: [{pay: {before: Guard}}]")
+    lab.respond(main=[call("pay", amount=50), echo])
+    waiting = await lab.run()
+    done = await lab.answer(waiting, {waiting.questions[0].id: Decision("approve", arguments=edited)})
+    assert done.answer.startswith(expected)
+    assert lab.log == (["paid 20"] if expected.startswith("paid") else [])
+
+
+async def test_a_denial_holds_even_if_the_approval_has_left_the_file(lab):
+    lab.flows(PAY)
+    lab.agents(main="tools: [{pay: {approve: true}}]")
+    lab.respond(main=[call("pay", amount=5), echo])
+    waiting = await lab.run()
+    lab.agents(main="tools: [pay]")
+    assert (await lab.answer(waiting, {waiting.questions[0].id: Decision("deny")})).answer.startswith("Denied")
+
+
+async def test_with_nobody_to_ask_approvals_are_denied(lab):
+    lab.flows(PAY)
+    lab.agents(main="tools: [{pay: {approve: true}}]")
+    lab.respond(main=[call("pay", amount=5), echo])
+    assert (await lab.run(unattended=True)).answer.startswith("Denied")
+    assert "ask_user" not in lab.provider.requests[0].tools

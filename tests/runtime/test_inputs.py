@@ -1,0 +1,116 @@
+import asyncio
+
+import pytest
+
+from studio.errors import StudioError
+from tests.support.lab import echo, task
+from tests.support.provider import call
+
+FLOWS = '''
+    import sqlite3
+
+    def Scope(customerId: int, context, region="EU"):
+        connection = sqlite3.connect(":memory:")
+        connection.execute("CREATE TABLE me AS SELECT ? AS id", (customerId,))
+        context.use_database(connection)
+
+    def whoami(customerId: int, context, region: str = "none") -> str:
+        """Say who."""
+        return f"{customerId!r} {region} {dict(context.init_params)} {context.agent}"
+'''
+MAIN = "hooks: {step_start: Scope}\ntools: [query, whoami]\n"
+
+
+async def test_inputs_reach_every_depth_and_no_model_sees_them(lab):
+    lab.flows(FLOWS)
+    lab.agents(main=MAIN, main__card="", main__card__deep="tools: [whoami]")
+    lab.respond(
+        main=[task("card"), echo], card=[task("deep"), echo], deep=[[call("whoami"), call("whoami", region="US")], echo]
+    )
+    done = await lab.run(inputs={"customerId": "7"})
+    filled, forged = done.answer.split(" | ")
+    assert filled == "7 none {'customerId': '7'} deep"
+    assert forged.startswith("Error: Nothing ran, because there is no parameter “region”")
+    assert lab.requests("deep")[0].body["tools"][0]["function"]["parameters"]["properties"] == {}
+    assert lab.steps(done, "whoami")[0].detail.input_sources == {"customerId": "caller"}
+
+
+async def test_a_missing_input_fails_its_run_by_name_before_any_model_call(lab):
+    lab.flows(FLOWS)
+    lab.agents(main=MAIN, other="", other__card="inputs: [cardId]")
+    done = await lab.run()
+    assert (done.status, done.error) == ("failed", "main needs the input “customerId”, which nobody gave.")
+    assert lab.provider.requests == []
+    lab.respond(other=[[task("card"), task("card", args={"cardId": 4})], echo], card="fine")
+    missing, given = (await lab.run(agent="other")).answer.split(" | ")
+    assert "“cardId”" in missing
+    assert given == "fine"
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "expected"),
+    [
+        ("", 8, "Error: The input “customerId” was set by the caller and is not in main's `overridable_inputs`"),
+        ("", 7.0, "7 US"),
+        ("", "7", "7 US"),
+        ("settings: {overridable_inputs: [customerId]}", 8, "8 US {'customerId': '7'}"),
+        ("settings: {overridable_inputs: all}", 8, "8 US {'customerId': '7'}"),
+    ],
+)
+async def test_args_replace_a_callers_input_only_where_the_author_allows(lab, setting, value, expected):
+    lab.flows(FLOWS)
+    lab.agents(main=MAIN + setting, main__card="tools: [whoami]")
+    lab.respond(main=[task("card", args={"customerId": value, "region": "US"}), echo], card=[call("whoami"), echo])
+    assert (await lab.run(inputs={"customerId": "7"})).answer.startswith(expected)
+
+
+async def test_the_permission_is_not_inherited_but_args_may_replace_args(lab):
+    lab.flows(FLOWS)
+    lab.agents(main=MAIN + "settings: {overridable_inputs: all}", main__card="", main__card__deep="tools: [whoami]")
+    lab.respond(
+        main=[task("card", args={"region": "US"}), echo],
+        card=[[task("deep", args={"customerId": 9}), task("deep", args={"region": "JP"})], echo],
+        deep=[call("whoami"), echo],
+    )
+    refused, replaced = (await lab.run(inputs={"customerId": 7})).answer.split(" | ")
+    assert "card's `overridable_inputs`" in refused
+    assert replaced.startswith("7 JP")
+
+
+async def test_args_cannot_set_a_hooks_fields(lab):
+    lab.flows("def Start(query):\n    _log(query)")
+    lab.agents(main="", main__card="hooks: {step_start: Start}")
+    lab.respond(main=[task("card", "Real", args={"query": "Forged"}), echo], card="ok")
+    await lab.run()
+    assert lab.log == ["Real"]
+
+
+async def test_a_copy_with_other_inputs_gets_its_own_database(lab):
+    lab.flows(FLOWS)
+    lab.agents(main=MAIN + "settings: {overridable_inputs: all}")
+    copies = [task(), task(args={"customerId": 8})]
+    lab.provider.respond = lambda asked: (
+        echo(asked) or (call("query", sql="SELECT id FROM me") if asked.goal == "Go" else copies)
+    )
+    assert (await lab.run(inputs={"customerId": 7})).answer == "id\n7 | id\n8"
+
+
+async def test_a_chat_keeps_its_inputs(lab):
+    lab.flows(FLOWS)
+    lab.agents(main=MAIN, other="")
+    first = await lab.run(inputs={"customerId": "7"})
+    assert (await lab.run(after=first)).status == "done"
+    assert (await lab.run(after=first, inputs={"customerId": 7})).status == "done"
+    with pytest.raises(StudioError, match="Start a new chat to change “customerId”"):
+        await lab.run(after=first, inputs={"customerId": "8"})
+    with pytest.raises(StudioError, match="That chat is with main"):
+        await lab.run(after=first, agent="other")
+
+
+async def test_parallel_chats_share_nothing(lab):
+    lab.flows(FLOWS)
+    lab.agents(main=MAIN)
+    lab.respond(main=[call("query", sql="SELECT id FROM me"), echo])
+    lab.shared = True
+    results = await asyncio.gather(*(lab.run(inputs={"customerId": number}) for number in range(20)))
+    assert [done.answer for done in results] == [f"id\n{number}" for number in range(20)]

@@ -1,0 +1,141 @@
+import asyncio
+import json
+
+import pytest
+
+from tests.support.lab import BOTH_TRANSPORTS, echo, task
+from tests.support.provider import call, chunks, delta, fail, hang, in_turn, raw_call
+
+
+async def test_max_iterations_ends_with_one_call_that_must_answer(lab):
+    lab.agents(main="settings: {max_iterations: 2}")
+    lab.provider.respond = lambda request: (
+        "So far" if request.body.get("tool_choice") == "none" else call("current_datetime")
+    )
+    assert (await lab.run()).answer == "So far"
+    assert len(lab.provider.requests) == 3
+
+
+@BOTH_TRANSPORTS
+async def test_runaway_delegation_halts_without_deadlock(lab):
+    lab.agents(main="settings: {max_sub_agents: 7, max_concurrency: 1, max_iterations: 2}")
+    lab.respond(main=[[task(), task(), task()]])
+    done = await lab.run()
+    assert done.status == "failed"
+    assert len(lab.steps(done, "main")) == 8
+    assert any("`max_sub_agents`" in request.last for request in lab.provider.requests)
+
+
+async def test_the_count_of_sub_agents_holds_across_a_pause(lab):
+    lab.agents(main="settings: {max_sub_agents: 1}", main__card="")
+    lab.respond(main=[task("card"), call("ask_user", question="?"), task("card"), lambda asked: asked.last], card="C")
+    waiting = await lab.run()
+    lab.restart()
+    assert (await lab.run("A", after=waiting)).answer.startswith("Limit reached")
+
+
+async def test_max_concurrency_bounds_calls_in_flight(lab):
+    lab.agents(main="settings: {max_concurrency: 3}", main__desk="settings: {max_concurrency: 50}")
+    three = asyncio.Barrier(3)
+
+    async def desk(request):
+        await three.wait()
+        return "ok"
+
+    lab.respond(main=[[task("desk")] * 9, "Done"], desk=desk)
+    await lab.run()
+    running, most = set(), 0
+    for span in (event.span for event in lab.events if event.type == "span" and event.span.kind == "model"):
+        (running.add if span.status == "running" else running.discard)(span.id)
+        most = max(most, len(running))
+    assert most == 3
+
+
+@pytest.mark.parametrize("budget", ["max_tokens_total: 40", "max_cost: 0.05"])
+async def test_a_budget_covers_all_below(lab, budget):
+    lab.write("=== crm/AI/Agents/support/agent.yaml\ndescription: Tickets\nsystem_prompt: support\n")
+    lab.agents(main=f"settings: {{{budget}}}\nsub_agents: [{{name: support, lu: crm}}]")
+    lab.respond(main=task("support"), support=call("current_datetime"))
+    done = await lab.run()
+    assert (done.status, len(lab.provider.requests)) == ("failed", 3)
+    assert budget.split(":")[0] in done.error
+    assert lab.outline(done)[:3] == ["main limited", "  task limited", "    support limited"]
+
+
+async def test_an_unknown_price_is_null_and_cannot_slip_past_a_cost_limit(lab):
+    (lab.root / "studio.yaml").write_text(
+        f"llm_interfaces:\n  default: {{model: openai/x, api_base: '{lab.provider.url}'}}"
+    )
+    lab.agents(main="", capped="settings: {max_cost: 5}")
+    assert (await lab.run()).usage.cost is None
+    lab.respond(capped=call("current_datetime"))
+    assert "price" in (await lab.run(agent="capped")).error
+
+
+async def test_a_time_out_ends_the_whole_tree(lab):
+    lab.agents(main="settings: {timeout: 0.5}", main__card="settings: {timeout: 100}")
+    lab.respond(main=task("card"), card=hang())
+    lab.shared = True
+    done = await lab.run()
+    assert (done.status, done.error) == ("failed", "main ran out of its 0.5 seconds (`timeout`).")
+    assert lab.outline(done)[0] == "main timed_out"
+
+
+@BOTH_TRANSPORTS
+async def test_a_retry_does_not_double_the_text_and_its_usage_counts(lab):
+    lab.agents(main="")
+    lab.provider.respond = in_turn(chunks(delta(content="Hel"), then="drop"), fail(429, retry_after=0), "Hello")
+    done = await lab.run()
+    (model,) = lab.steps(done, "model")
+    assert (done.answer, len(model.detail.attempts), len(lab.provider.requests)) == ("Hello", 2, 3)
+    assert done.usage.tokens > 15
+
+
+async def test_a_fallback_takes_over(lab):
+    lab.configure(default=", fallback: [small]")
+    lab.agents(main="settings: {max_retries: 0}")
+    lab.provider.respond = lambda request: fail(500) if request.body["model"] == "main" else "From small"
+    done = await lab.run()
+    assert (done.answer, lab.steps(done, "model")[0].detail.interface) == ("From small", "small")
+
+
+@BOTH_TRANSPORTS
+async def test_arguments_that_do_not_parse_never_run(lab):
+    lab.flows('def wipe(everything: bool = True) -> None:\n    """Wipe."""\n    _log("wiped")')
+    lab.agents(main="tools: [wipe]")
+    lab.respond(main=[raw_call("wipe", '{"everything": fa'), echo])
+    done = await lab.run()
+    assert done.answer.startswith("Error: The arguments were cut off")
+    assert lab.log == []
+
+
+async def test_a_huge_result_reaches_the_model_cut_and_the_trace_whole(lab):
+    lab.flows('def dump() -> str:\n    """Dump."""\n    return "x" * 5_000_000')
+    lab.agents(main="tools: [dump]")
+    lab.respond(main=[call("dump"), "Seen"])
+    done = await lab.run()
+    assert lab.provider.requests[-1].last == "x" * 100_000 + "\n[4,900,000 more characters were cut]"
+    assert len(lab.steps(done, "dump")[0].output) == 5_000_000
+
+
+SCHEMA = "output_schema: {type: object, required: [total], properties: {total: {type: integer}}}"
+
+
+async def test_an_answer_that_does_not_fit_the_schema_is_sent_back_twice(lab):
+    lab.agents(main=SCHEMA)
+    lab.provider.respond = in_turn("Twelve", '{"total": "12"}', '```json\n{"total": 12}\n```')
+    assert (await lab.run()).output == {"total": 12}
+    assert "$.total" in lab.provider.requests[-1].last
+    lab.provider.respond = lambda request: "No"
+    done = await lab.run()
+    assert (done.status, done.output, len(lab.provider.requests)) == ("failed", None, 6)
+
+
+async def test_the_schema_travels_with_delegate_and_a_task_child_keeps_its_own(lab):
+    lab.agents(main=f"{SCHEMA}\ndelegate: true", main__card="output_schema: {type: array}")
+    replies = {"task": "[1]", "delegate": json.dumps({"total": 3})}
+    lab.respond(
+        main=[task("card", "task"), call("delegate", agent="card", goal="delegate")], card=lambda r: replies[r.goal]
+    )
+    assert (await lab.run()).output == {"total": 3}
+    assert ['"array"' in request.system for request in lab.requests("card")] == [True, False]

@@ -1,0 +1,92 @@
+import pytest
+
+from studio.journal.records import Decision
+from studio.runtime.replay import replay
+from tests.support.lab import echo, task, until
+from tests.support.provider import call, hang
+
+FLOWS = '''
+    import sqlite3
+
+    def Start(context):
+        _log("start")
+        context.use_database(sqlite3.connect(":memory:"))
+        return {"additional_context": str(time.time())}
+
+    def pay() -> str:
+        """Pay."""
+        _log("paid")
+        return "receipt " * 10
+'''
+CARD = "tools: [query, current_datetime, {pay: {approve: true}}]\nhooks: {step_start: Start}\n"
+
+
+async def replayed(lab, done):
+    before = (len(lab.provider.requests), lab.log, lab.journal.turns(done.chat_id))
+    events = []
+    again, divergence = await replay(lab.runtime, done.trace_id, events.append)
+    assert (len(lab.provider.requests), lab.log, lab.journal.turns(done.chat_id)) == before
+    spans = {event.span.id: event.span.status for event in events if event.type == "span"}
+    return again, divergence, spans
+
+
+@pytest.fixture
+async def recorded(lab):
+    lab.flows(FLOWS)
+    lab.agents(main="", main__card=CARD, main__loan="")
+    first = await lab.run()
+    lab.respond(
+        main=[[task("card"), task("loan")], echo],
+        card=[[call("query", sql="SELECT random()"), call("current_datetime"), call("pay")], echo],
+        loan=[call("ask_user", question="Which?"), echo],
+    )
+    waiting = await lab.run(after=first)
+    lab.restart()
+    answers = {question.id: Decision("approve") if question.tool else "Car" for question in waiting.questions}
+    return await lab.answer(waiting, answers)
+
+
+async def test_a_replay_gives_the_same_turn_with_no_model_and_no_flow(lab, recorded):
+    again, divergence, spans = await replayed(lab, recorded)
+    assert (again, divergence) == (recorded, None)
+    assert spans == {span.id: span.status for span in lab.journal.spans(recorded.trace_id) if "start-2" not in span.id}
+
+
+@pytest.mark.parametrize(
+    ("edit", "key", "what"),
+    [
+        ({"main__card": f"{CARD}constraints: New"}, ".t1-1.run.m1", "system prompt"),
+        ({"main__loan": "tools: []"}, ".t1-2.run.m1", "tools"),
+        ({"main__card": f"{CARD}settings: {{max_tool_result_chars: 50}}"}, ".t1-1.run.m2", "messages"),
+        ({"main__loan": "hooks: {step_start: Start}"}, ".t1-2.run.start", "the recording lacks"),
+    ],
+)
+async def test_a_replay_names_the_first_step_that_differs(lab, recorded, edit, key, what):
+    lab.agents(**edit)
+    again, divergence, _ = await replayed(lab, recorded)
+    assert (again.status, divergence.key, what in divergence.what) == ("failed", key, True)
+    assert recorded.trace_id + key in again.error
+
+
+async def test_stopped_and_waiting_turns_replay_as_they_were(lab):
+    lab.agents(main="", main__card="")
+    lab.respond(main=task("card"), card=call("ask_user", question="?"))
+    waiting = await lab.run()
+    assert (await replayed(lab, waiting))[:2] == (waiting, None)
+    lab.respond(main=task("card"), card=hang("Half"))
+    turn, chat_id = await lab.start()
+    await until(lambda: len(lab.requests("card")) == 2)
+    await lab.runtime.stop(chat_id)
+    again, divergence, _ = await replayed(lab, await turn)
+    assert (again.status, divergence) == ("stopped", None)
+
+
+async def test_a_replay_schedules_no_task_and_follows_recorded_limits(lab):
+    lab.agents(
+        main="background_tasks: true\nsettings: {max_sub_agents: 2}", main__desk="settings: {max_tokens_total: 1}"
+    )
+    later = call("delegate_task", target_agent="desk", title="T", instruction="I", run_at="2099-01-01")
+    lab.respond(main=[[later, task("desk"), task("desk")], echo], desk=call("current_datetime"))
+    done = await lab.run()
+    assert (await replayed(lab, done))[:2] == (done, None)
+    assert len(lab.journal.tasks()) == 1
