@@ -1,0 +1,74 @@
+"""Drive the real window on the banking example, and write the README's screenshots.
+
+python scripts/screenshots.py [FOLDER]      # docs/images by default; without a display, put xvfb-run before it
+"""
+
+import asyncio
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtWidgets import QApplication
+from qasync import QEventLoop
+
+from studio.paths import RESOURCES
+from studio.project import home
+from studio.ui.chat.questions import Choice
+from studio.ui.running.desk import Desk
+from studio.ui.theme import Mode, theme
+from studio.ui.window import MainWindow
+
+AGENTS = "customer_bank/AI/Agents/banking"
+MODES: tuple[Mode, ...] = ("light", "dark")
+SETTLING_SECONDS = 0.5
+
+
+async def until(condition: Callable[[], object]) -> None:
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.02)
+
+
+async def shoot(root: Path, folder: Path) -> None:
+    window = MainWindow(root)
+    window.resize(1440, 900)
+    window.show()
+    try:
+        await until(lambda: window.ready)
+        desk = window.findChild(Desk)
+        assert desk
+        window.splitters["bottom"].setSizes([350, 480])
+        window.open_location(f"{AGENTS}/Subagents/credit-card.yaml")
+        for starter in (1, 0):  # a first turn's timeline would show imports, not the agents
+            desk.chat.new_chat()
+            desk.chat.findChildren(Choice)[starter].click()
+            await until(lambda: desk.chat.status == "done")
+        spans = desk.trace.table.rows.spans
+        desk.show_span(next(span.id for span in spans if span.name == "updateCreditCardLimit"))
+        for mode in MODES:
+            theme.install(mode)
+            await asyncio.sleep(SETTLING_SECONDS)
+            window.grab().save(str(folder / f"debug-{mode}.png"))
+    finally:
+        await window.shut_down()
+
+
+def main(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["STUDIO_HOME"] = str(Path(scratch, "home"))
+        root = Path(shutil.copytree(RESOURCES / "examples" / "banking", Path(scratch, "banking-demo")))
+        home.trust_project(root)
+        application = QApplication(["studio"])
+        application.setQuitOnLastWindowClosed(False)
+        theme.install(MODES[0])
+        with QEventLoop(application) as loop:
+            asyncio.set_event_loop(loop)
+            loop.run_until_complete(shoot(root, folder))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[1] / "docs" / "images")

@@ -1,0 +1,1 @@
+"""The Chat panel: a conversation with one top-level agent."""

@@ -1,0 +1,47 @@
+"""Asking for an agent's inputs before a chat starts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from PySide6.QtWidgets import QLineEdit, QWidget
+
+from studio.journal.history import as_text
+from studio.project.definitions import AgentDef, InputDef, Team
+from studio.ui.widgets import Dialog, Label
+
+
+def inputs_of(team: Team, agent: AgentDef) -> list[InputDef]:
+    """The agent's own, then, as optional, those that only the agents below it declare."""
+    found = {one.name: one for one in sorted(agent.inputs, key=lambda one: not one.required)}
+    reached, seen = [agent], {agent.id}
+    for above in reached:
+        for entry in above.sub_agents:
+            if entry.enabled and entry.agent_id not in seen and (below := team.agents.get(entry.agent_id)):
+                seen.add(below.id)
+                reached.append(below)
+                for one in below.inputs:
+                    found.setdefault(one.name, InputDef(one.name, False, one.annotation))
+    return list(found.values())
+
+
+class InputsDialog(Dialog):
+    def __init__(self, parent: QWidget, agent: str, inputs: list[InputDef], given: Mapping[str, Any], accept: str):
+        super().__init__(parent, f"Inputs for {agent}", accept)
+        self.fields = {one.name: QLineEdit(as_text(given.get(one.name, ""))) for one in inputs}
+        self._required = [one.name for one in inputs if one.required]
+        self.body.addWidget(
+            Label("They reach every sub-agent, and stay the same for the whole chat.", "muted", wrap=True)
+        )
+        for one in inputs:
+            hint = ", ".join(filter(None, (one.annotation, "required" if one.required else "optional")))
+            self.add_field(one.name, self.fields[one.name], hint)
+            self.fields[one.name].textChanged.connect(self._check)
+        next(iter(self.fields.values())).setFocus()
+        self._check()
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {name: text for name, field in self.fields.items() if (text := field.text().strip())}
+
+    def _check(self) -> None:
+        self.accept_button.setEnabled(all(name in self.values for name in self._required))

@@ -1,0 +1,243 @@
+"""Which chat is open, with which agent and inputs, and how a message goes out."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QMenu, QScrollArea, QStackedWidget, QTabBar, QWidget
+
+from studio.journal.history import as_text
+from studio.journal.messages import Send
+from studio.journal.records import Answer, Chat
+from studio.journal.summaries import one_line
+from studio.project.definitions import AgentDef, Team
+from studio.project.script import Starter, starters
+from studio.ui.actions import Actions
+from studio.ui.chat.composer import Composer
+from studio.ui.chat.inputs import InputsDialog, inputs_of
+from studio.ui.chat.questions import Choice
+from studio.ui.chat.transcript import Transcript
+from studio.ui.chat.turn_view import Links
+from studio.ui.running.runs import Runs
+from studio.ui.running.turns import TurnState
+from studio.ui.trace.inspector import scrolling
+from studio.ui.trace.looks import joined, moment
+from studio.ui.widgets import STRETCH, Button, Frame, IconLabel, Label, column, plain_title, plain_tooltip, row
+
+LISTED_CHATS = 20
+
+
+class ChatPanel(Frame):
+    changed = Signal()  # the agent, or whether a turn is under way
+    turn_shown = Signal(object)  # the `TurnState` that the trace should follow, or None
+
+    def __init__(self, runs: Runs, actions: Actions, links: Links, prepare: Callable[[], Awaitable[bool]]) -> None:
+        """`prepare` comes before anything is sent, and may call it off."""
+        super().__init__("panel")
+        self.agent_id: str | None = None
+        self.inputs: dict[str, Any] = {}
+        self._runs, self._actions, self._prepare = runs, actions, prepare
+        self._team: Team | None = None
+        self._sending: object = None  # from Enter until the turn has started
+        self._inputs_settled = False
+        self._welcomed: object = ()
+        self._announced: object = None
+        self.title = QTabBar(expanding=False, usesScrollButtons=False, elideMode=Qt.TextElideMode.ElideRight)
+        self.title.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.title.addTab("Chat")
+        self.chip = Button("", "chip", on_click=lambda: actions.call(self.edit_inputs))
+        self.history = QMenu(self)
+        self.history.aboutToShow.connect(lambda: actions.call(lambda: self._list_chats(self.history, 0)))
+        self.history_button = Button("Chat History", "icon", icon="history")
+        self.history_button.setMenu(self.history)
+        new = Button("New Chat", "icon", icon="plus", on_click=self.new_chat)
+        header = Frame(
+            "strip", row(self.title, STRETCH, self.chip, self.history_button, new, margins=(4, 0, 8, 0), spacing=3)
+        )
+        self.transcript = Transcript(runs, links)
+        self.composer = Composer()
+        self.banner = column()
+        self._welcome = QScrollArea()
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self._welcome)
+        self._pages.addWidget(self.transcript)
+        below = column(self.transcript.todos, self.composer, margins=(14, 6, 14, 10), spacing=6)
+        layout = column(header, self.banner, self._pages, below)
+        layout.setStretchFactor(self._pages, 1)
+        self.setLayout(layout)
+        self.setMinimumWidth(320)
+        self.setFocusProxy(self.composer)
+        self.composer.submitted.connect(self.send)
+        self.composer.stop_wanted.connect(self.stop)
+        self.transcript.refreshed.connect(self._refresh)
+        self.transcript.answered.connect(self._answer)
+        runs.turn_started.connect(self._started)
+        self._refresh()
+
+    @property
+    def agent(self) -> AgentDef | None:
+        return self._team.agents.get(self.agent_id or "") if self._team else None
+
+    @property
+    def status(self) -> str | None:
+        """Of the latest turn."""
+        return latest.turn.status if (latest := self.transcript.latest) else None
+
+    @property
+    def untouched(self) -> bool:
+        return self.transcript.chat_id is None and self._sending is None
+
+    def set_team(self, team: Team) -> None:
+        self._team = team
+        self._refresh()
+
+    def new_chat(self, agent_id: str | None = None) -> None:
+        """With the same agent, the inputs stay."""
+        if agent_id and agent_id != self.agent_id:
+            self.agent_id, self.inputs, self._inputs_settled = agent_id, {}, False
+        self._show(None)
+
+    def open_chat(self, chat_id: str) -> None:
+        chat = self._runs.journal.chat(chat_id)
+        self.agent_id, self.inputs, self._inputs_settled = chat.agent_id, chat.inputs, True
+        self._show(chat_id)
+
+    def send(self, message: str) -> None:
+        if self._sending is None and self.agent_id:
+            self._sending = attempt = object()
+            self._actions.spawn(self._send(message, self.agent_id, attempt))
+
+    def stop(self) -> None:
+        if self.transcript.chat_id:
+            self._runs.stop(self.transcript.chat_id)
+
+    async def edit_inputs(self) -> None:
+        before = self.inputs
+        if await self._ask_inputs("Save" if self.untouched else "Start New Chat") and self.inputs != before:
+            self.new_chat()
+
+    async def _send(self, message: str, agent_id: str, attempt: object) -> None:
+        sent = False
+        try:
+            if await self._prepare() and await self._has_inputs() and self._sending is attempt:
+                chat_id = self.transcript.chat_id
+                order = Send(agent_id, message, {} if chat_id else self.inputs, chat_id)
+                self._runs.send(order, partial(self._accepted, attempt), partial(self._refused, attempt, message))
+                sent = True
+                if self.composer.text == message:
+                    self.composer.field.clear()
+        finally:
+            if not sent and self._sending is attempt:
+                self._sending = None
+            self._refresh()
+
+    async def _has_inputs(self) -> bool:
+        if self.transcript.chat_id or not (self._team and self.agent):
+            return True
+        wanted = inputs_of(self._team, self.agent)
+        missing = any(one.required and one.name not in self.inputs for one in wanted)
+        return await self._ask_inputs("Send") if missing or (wanted and not self._inputs_settled) else True
+
+    async def _ask_inputs(self, accept: str) -> bool:
+        if not (self._team and self.agent and (wanted := inputs_of(self._team, self.agent))):
+            return False
+        dialog = InputsDialog(self, self.agent.name, wanted, self.inputs, accept)
+        if accepted := await dialog.answer():
+            self.inputs, self._inputs_settled = dialog.values, True
+        return bool(accepted)
+
+    def _accepted(self, attempt: object, state: TurnState) -> None:
+        if self._sending is attempt:  # else the user has moved on to another chat
+            self._sending = None
+            self.transcript.show_chat(state.turn.chat_id)
+
+    def _refused(self, attempt: object, message: str, error: str) -> None:
+        if not self.composer.text:
+            self.composer.field.insertPlainText(message)
+        if self._sending is attempt:
+            self._sending = None
+        self.transcript.show_notice(error)
+        self._refresh()
+
+    def _answer(self, question_id: str, answer: Answer) -> None:
+        async def send() -> None:
+            if await self._prepare():
+                self.transcript.follow()
+                self._runs.answer(question_id, answer)
+                self.composer.setFocus()
+
+        self._actions.spawn(send())
+
+    def _start_with(self, starter: Starter) -> None:
+        self.inputs, self._inputs_settled = {**starter.inputs, **self.inputs}, True
+        self.send(starter.message)
+        self.composer.setFocus()
+
+    def _started(self, state: TurnState) -> None:
+        if state.turn.chat_id == self.transcript.chat_id:
+            self.turn_shown.emit(state)
+
+    def _show(self, chat_id: str | None) -> None:
+        self._sending = None
+        self.transcript.show_chat(chat_id)
+        self.turn_shown.emit(self.transcript.latest)
+
+    def _refresh(self) -> None:
+        agent = self.agent
+        name = agent.name if agent else (self.agent_id or "").rpartition("/")[2]
+        self.title.setTabText(0, plain_title(f"Chat with {name}" if name else "Chat"))
+        given = ", ".join(f"{key} {as_text(value)}" for key, value in self.inputs.items())
+        self.chip.set_title(one_line(given, 22) or "Inputs…")
+        self.chip.setToolTip(plain_tooltip(f"Inputs: {given}" if given else ""))
+        self.chip.setVisible(bool(given or (agent and agent.inputs) or self._offers_inputs()))
+        asking = self.status == "waiting" and bool(self.transcript.questions.items)
+        self.composer.field.setPlaceholderText("Answer above, or reply here…" if asking else f"Message {name}…")
+        self.composer.setEnabled(bool(self.agent_id))
+        self.composer.set_busy(self.status == "running")
+        empty = self.transcript.chat_id is None and not self.transcript.notice.items
+        self._pages.setCurrentWidget(self._welcome if empty else self.transcript)
+        if empty:
+            self._greet()
+        if (now := (self.agent_id, self.status)) != self._announced:
+            self._announced = now
+            self.changed.emit()
+
+    def _offers_inputs(self) -> bool:
+        return bool(self.untouched and self._team and self.agent and inputs_of(self._team, self.agent))
+
+    def _greet(self) -> None:
+        agent = self.agent
+        offered = starters(self._team, agent) if self._team and agent else []
+        title, hint = (
+            (agent.name, agent.description) if agent else ("No agent to chat with", "Add one with New Agent….")
+        )
+        if (title, hint, offered) != self._welcomed:
+            self._welcomed = (title, hint, offered)
+            choices = [Choice(starter.message, partial(self._start_with, starter)) for starter in offered]
+            heading = row(IconLabel("agent", "agent"), Label(title, "strong"), STRETCH, spacing=6)
+            about = Label(one_line(hint, 240) or "Write a message below to run it.", "muted", wrap=True)
+            page = QWidget()
+            page.setLayout(column(heading, about, *choices, STRETCH, margins=(14, 14, 14, 4), spacing=6))
+            scrolling(self._welcome, page)
+
+    def _list_chats(self, menu: QMenu, skipped: int) -> None:
+        for older in menu.findChildren(QMenu):
+            older.deleteLater()
+        menu.clear()
+        chats = self._runs.journal.chats(skipped + LISTED_CHATS + 1)[skipped:]
+        for chat in chats[:LISTED_CHATS]:
+            item = menu.addAction(self._describe(chat))
+            item.setCheckable(chat.id == self.transcript.chat_id)
+            item.setChecked(True)
+            item.triggered.connect(lambda _=False, id=chat.id: self._actions.call(lambda: self.open_chat(id)))
+        if len(chats) > LISTED_CHATS:
+            older = menu.addMenu("Older")
+            older.aboutToShow.connect(lambda: self._list_chats(older, skipped + LISTED_CHATS))
+        if not chats:
+            menu.addAction("No chats yet").setEnabled(False)
+
+    def _describe(self, chat: Chat) -> str:
+        waits = any(turn.status == "waiting" for turn in self._runs.journal.turns(chat.id))
+        about = joined("waiting" if waits else "", chat.agent_id.rpartition("/")[2], moment(chat.updated))
+        return plain_title(f"{one_line(chat.title, 48)}\t{about}")

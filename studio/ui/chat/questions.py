@@ -1,0 +1,148 @@
+"""Cards that ask the user: a question, a tool call to approve, or a plan."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import DecodeError, json
+from PySide6.QtWidgets import QCheckBox, QLayout, QLineEdit, QPlainTextEdit, QPushButton, QSizePolicy, QWidget
+
+from studio.journal.records import Answer, Decision, Question
+from studio.journal.summaries import one_line
+from studio.ui.chat.markdown import MarkdownView
+from studio.ui.highlight import Highlighter
+from studio.ui.positions import document_text
+from studio.ui.theme import theme
+from studio.ui.trace.values import ValueBox, whole_text
+from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, IconLabel, Label, column, plain_title, row
+
+PLAN_TOOL = "enter_plan_mode"
+
+
+class Choice(Button):
+    """A button as wide as its column, whose text wraps."""
+
+    def __init__(self, text: str, on_click: Callable[[], object]) -> None:
+        super().__init__("", on_click=on_click)
+        self.setAccessibleName(text)
+        self.setLayout(column(Label(text, wrap=True), margins=(11, 6, 11, 6)))
+        policy = QSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        policy.setHeightForWidth(True)
+        self.setSizePolicy(policy)
+
+
+class AskingCard(Frame):
+    def __init__(self, question: Question, asker: str, verb: str, on_answer: Callable[[Answer], object]) -> None:
+        super().__init__("card")
+        self.question = question
+        self._on_answer = on_answer
+        self.setProperty("tone", "warning")
+        self.setAccessibleName(f"{asker} {verb}")
+        self._form = QWidget()
+        self._fields = column(spacing=6)
+        self._form.setLayout(self._fields)
+        self._held = Label(
+            "Your answer goes out when the steps that are still running have finished.", "small", wrap=True
+        )
+        self.header = row(
+            IconLabel("question", "warning"),
+            ElidedLabel(asker, "strong"),
+            ElidedLabel(verb, "muted"),
+            STRETCH,
+            spacing=6,
+        )
+        self._body = column(self.header, self._form, self._held, margins=(11, 9, 11, 10), spacing=7)
+        self.setLayout(self._body)
+        self.set_held(False)
+
+    def set_held(self, held: bool) -> None:
+        self._form.setEnabled(not held)
+        self._held.setVisible(held)
+
+    def _add(self, *items: QWidget | QLayout) -> None:
+        self._fields.addLayout(column(*items, spacing=6))
+
+
+class QuestionCard(AskingCard):
+    def __init__(self, question: Question, asker: str, on_answer: Callable[[Answer], object]) -> None:
+        super().__init__(question, asker, "asks", on_answer)
+        self._body.insertWidget(1, MarkdownView("Question", question.question))
+        self._boxes: dict[str, QCheckBox] = {}
+        for option in dict.fromkeys(question.options):
+            self._add(self._box(option) if question.multi_select else self._choice(option))
+        self.text = QLineEdit(placeholderText="Something else…" if question.options else "Your answer…")
+        self.text.setAccessibleName("Your answer")
+        self._send: QPushButton = Button("Answer", "primary", on_click=self._submit)
+        self._add(row(self.text, self._send, spacing=6))
+        self.text.returnPressed.connect(self._submit)
+        self.text.textChanged.connect(self._check)
+        self._check()
+
+    def _choice(self, option: str) -> QWidget:
+        return Choice(option, lambda: self._on_answer(option))
+
+    def _box(self, option: str) -> QLayout:
+        box = self._boxes[option] = QCheckBox(plain_title(option) if len(option) <= 36 else "")
+        box.setAccessibleName(option)
+        box.toggled.connect(self._check)
+        line = row(box, Label("" if box.text() else option, wrap=True), spacing=0)
+        line.setStretch(1, 1)
+        return line
+
+    def _chosen(self) -> list[str]:
+        ticked = [option for option, box in self._boxes.items() if box.isChecked()]
+        return [*ticked, typed] if (typed := self.text.text().strip()) else ticked
+
+    def _check(self) -> None:
+        self._send.setEnabled(bool(self._chosen()))
+
+    def _submit(self) -> None:
+        if chosen := self._chosen():
+            self._on_answer(chosen if self.question.multi_select else chosen[0])
+
+
+class ApprovalCard(AskingCard):
+    def __init__(self, question: Question, asker: str, on_answer: Callable[[Answer], object]) -> None:
+        plan = question.tool == PLAN_TOOL
+        super().__init__(question, asker, "proposes a plan" if plan else "needs your approval", on_answer)
+        self.editor: QPlainTextEdit | None = None
+        self.reason = QLineEdit(placeholderText="What should change? (optional)" if plan else "Why not? (optional)")
+        self.reason.setAccessibleName("Reason for denying")
+        self._fault = Label(tone="error", wrap=True)
+        buttons = row(Button("Approve", "primary", on_click=self._approve), Button("Deny", on_click=self._deny))
+        buttons.addWidget(self.reason)
+        if plan:
+            self._body.insertWidget(1, MarkdownView("Plan", question.question))
+        else:
+            self._edit = Button("Edit arguments", "link", on_click=self._start_editing)
+            self._arguments = ValueBox("Arguments", question.arguments or {})
+            tool = row(IconLabel("tool", "tool"), ElidedLabel(question.tool or ""), STRETCH, self._edit, spacing=6)
+            self._add(Label(one_line(question.question, 600), "muted", wrap=True), tool)
+            self._fields.addWidget(self._arguments)
+        self._add(self._fault, buttons)
+        self._fault.hide()
+
+    def _start_editing(self) -> None:
+        self.editor = QPlainTextEdit(whole_text(self.question.arguments or {}), tabChangesFocus=True)
+        self.editor.setAccessibleName("Arguments, as JSON")
+        self.editor.setFont(theme.code_font())
+        self.editor.setFixedHeight(min(self.editor.blockCount() + 1, 12) * self.editor.fontMetrics().height() + 14)
+        Highlighter(self.editor.document(), "json")
+        self._fields.replaceWidget(self._arguments, self.editor)
+        self._arguments.hide()
+        self.editor.setFocus()
+        self._edit.hide()
+
+    def _approve(self) -> None:
+        edited = None
+        if self.editor is not None:
+            try:
+                edited = json.decode(document_text(self.editor.document()), type=dict[str, Any])
+            except DecodeError as error:
+                self._fault.setText(f"The arguments must be one JSON object. {error}")
+                self._fault.show()
+                return
+        self._fault.hide()
+        self._on_answer(Decision("approve", arguments=None if edited == self.question.arguments else edited))
+
+    def _deny(self) -> None:
+        self._on_answer(Decision("deny", self.reason.text().strip() or None))

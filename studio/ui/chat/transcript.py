@@ -1,0 +1,157 @@
+"""A chat's turns, its open questions and its to-do list, read from the journal and kept up to date."""
+
+from functools import partial
+
+from msgspec import Struct, ValidationError, convert
+from PySide6.QtCore import QTimer, Signal
+from PySide6.QtWidgets import QScrollArea, QWidget
+
+from studio.journal.events import Todo
+from studio.journal.records import Question, Turn
+from studio.ui.chat.cards import Notice, Stack, TodoList
+from studio.ui.chat.questions import ApprovalCard, AskingCard, QuestionCard
+from studio.ui.chat.turn_view import Links, TurnView
+from studio.ui.running.runs import Runs
+from studio.ui.running.turns import TODO_LISTS, TurnState, background_run_of, questions_in
+from studio.ui.trace.inspector import scrolling
+from studio.ui.widgets import STRETCH, Button, Chip, column, plain_tooltip
+
+REFRESH_MS = 50
+SHOWN_TURNS = 10
+SHOWN_QUESTIONS = 10
+
+
+class _Planned(Struct):
+    todos: list[Todo]
+
+
+class Transcript(QScrollArea):
+    refreshed = Signal()
+    answered = Signal(str, object)  # a question's id, and the `Answer`
+
+    def __init__(self, runs: Runs, links: Links) -> None:
+        super().__init__()
+        self.setAccessibleName("Conversation")
+        self.chat_id: str | None = None
+        self.turns: Stack[TurnView] = Stack(spacing=14)
+        self.questions: Stack[AskingCard] = Stack()
+        self.notice: Stack[Notice] = Stack()
+        self.todos = TodoList()
+        self._runs, self._links = runs, links
+        self._first = 0  # the number of turns that are not shown
+        self._stale: set[str] = set()
+        self._open: dict[str, Question] = {}
+        self._open_for: list[str] = []
+        self._todos_from = ""
+        self._following = True
+        self._earlier = Button("Show earlier turns", "flat", icon="chevron-up", on_click=self._show_earlier)
+        page = QWidget()
+        parts = (self._earlier, self.turns, self.questions, self.notice, STRETCH)
+        page.setLayout(column(*parts, margins=(14, 12, 14, 4), spacing=8))
+        scrolling(self, page)
+        self._timer = QTimer(self, interval=REFRESH_MS, singleShot=True)
+        self._timer.timeout.connect(self._refresh)
+        self.verticalScrollBar().rangeChanged.connect(self._grown)
+        self.verticalScrollBar().valueChanged.connect(self._scrolled)
+        runs.turn_changed.connect(self._changed)
+        runs.records_changed.connect(self._list_turns)
+
+    @property
+    def states(self) -> list[TurnState]:
+        return [view.state for view in self.turns.items.values()]
+
+    @property
+    def latest(self) -> TurnState | None:
+        """The last turn that is not a task's post."""
+        return next((state for state in reversed(self.states) if not state.turn.task_id), None)
+
+    def show_chat(self, chat_id: str | None) -> None:
+        if chat_id != self.chat_id:
+            turns = self._runs.journal.turns(chat_id) if chat_id else []
+            self.chat_id, self._first = chat_id, max(len(turns) - SHOWN_TURNS, 0)
+        self.show_notice(None)
+        self._list_turns()
+        self.follow()
+
+    def show_notice(self, text: str | None) -> None:
+        self.notice.keep([text] if text else [], lambda text: Notice(text, *self._links.fixes(None)))
+
+    def follow(self) -> None:
+        self._following = True
+        self._grown()
+
+    def _list_turns(self) -> None:
+        journal = self._runs.journal
+        turns: list[Turn] = journal.turns(self.chat_id) if self.chat_id else []
+        if self.chat_id and self._first:  # a turn that waits, or whose task may ask something, is never left out
+            at_work = {
+                task.span_id.partition(".")[0] for task in journal.tasks(self.chat_id) if task.status == "running"
+            }
+            needed = (at for at, turn in enumerate(turns) if turn.id in at_work or turn.status == "waiting")
+            self._first = min(self._first, next(needed, self._first))
+        shown = {turn.id: turn for turn in turns[self._first :]}
+        self.turns.keep(shown, lambda id: TurnView(self._runs, self._runs.state(shown[id]), self._links))
+        self._earlier.setVisible(self._first > 0)
+        self._refresh()
+
+    def _show_earlier(self) -> None:
+        self._first, self._following = max(self._first - SHOWN_TURNS, 0), False
+        self._list_turns()
+
+    def _changed(self, state: TurnState) -> None:
+        if state.id in self.turns.items:
+            self._stale.add(state.id)
+            if not self._timer.isActive():
+                self._timer.start()
+
+    def _refresh(self) -> None:
+        stale, self._stale = self._stale, set()
+        for view in self.turns.items.values():
+            if view.state.id in stale:
+                view.refresh()
+            if view.state.active:  # its clocks go on
+                self._changed(view.state)
+        self._show_questions()
+        self._show_todos()
+        self.refreshed.emit()
+
+    def _show_questions(self) -> None:
+        waiting = [span.id for state in self.states for span in state.open.values() if span.status == "waiting"]
+        if waiting != self._open_for:
+            self._open_for = waiting
+            self._open = {one.id: one for state in self.states for one in questions_in(state.waiting_steps())}
+        held = self._runs.held
+        unanswered = set([id for id in self._open if id not in held][:SHOWN_QUESTIONS])
+        self.questions.keep((id for id in self._open if id in unanswered or id in held), self._card)
+        for question_id, card in self.questions.items.items():
+            card.set_held(question_id in held)
+
+    def _card(self, question_id: str) -> AskingCard:
+        question, state = self._open[question_id], self._runs.state(question_id.partition(".")[0])
+        kind = ApprovalCard if question.kind == "approval" else QuestionCard
+        card = kind(question, question.agent, partial(self.answered.emit, question_id))
+        card.setToolTip(plain_tooltip(" › ".join(state.agents_above(state.tree.spans[question_id]))))
+        if background_run_of(question_id):
+            card.header.addWidget(Chip("background task"))
+        return card
+
+    def _show_todos(self) -> None:
+        written = [span.id for state in self.states for span in state.named(TODO_LISTS) if span.status == "done"]
+        if (latest := written[-1] if written else "") != self._todos_from:
+            self._todos_from = latest
+            lists = (todos for span_id in reversed(written) if (todos := self._todos_in(span_id)) is not None)
+            self.todos.set_todos(next(lists, []))
+
+    def _todos_in(self, span_id: str) -> list[Todo] | None:
+        step = self._runs.journal.step(span_id)
+        try:
+            return convert(step and step.output, _Planned).todos
+        except ValidationError:  # a plan that was denied has none
+            return None
+
+    def _grown(self) -> None:
+        if self._following:
+            self.verticalScrollBar().setValue(self.verticalScrollBar().maximum())
+
+    def _scrolled(self, position: int) -> None:
+        self._following = position >= self.verticalScrollBar().maximum() - 4

@@ -1,0 +1,166 @@
+"""One turn in the chat: the message, the calls it led to, and the answer."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+
+from msgspec import ValidationError, convert
+from PySide6.QtWidgets import QWidget
+
+from studio.journal import places
+from studio.journal.events import Widget
+from studio.journal.history import as_text
+from studio.journal.records import Span
+from studio.journal.summaries import counted, one_line
+from studio.journal.usage import format_cost, format_duration, format_tokens
+from studio.ui.chat.cards import Bubble, CallCard, Notice, Stack
+from studio.ui.chat.charts import WidgetCard
+from studio.ui.chat.markdown import MarkdownView
+from studio.ui.running.runs import Runs
+from studio.ui.running.turns import QUESTIONS, WIDGETS, TurnState
+from studio.ui.trace.looks import STATUS, elapsed, joined, moment
+from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, IconLabel, Label, column, row
+
+SHOWN_CALLS = 6
+MORE_CALLS = 30
+
+
+@dataclass(frozen=True)
+class Links:
+    """Where a turn's buttons lead."""
+
+    show_span: Callable[[str], object]
+    fixes: Callable[[TurnState | None], list[QWidget]]
+
+
+class TurnView(QWidget):
+    def __init__(self, runs: Runs, state: TurnState, links: Links) -> None:
+        super().__init__()
+        self.state = state
+        self._runs, self._links = runs, links
+        self._limit = SHOWN_CALLS
+        self._remarks: dict[str, str] = {}
+        turn = state.turn
+        self._trace = runs.journal.task(turn.task_id).span_id if turn.task_id else turn.id
+        self.earlier = Button("", "flat", icon="chevron-up", on_click=self._show_more)
+        self.calls: Stack[QWidget] = Stack()
+        self.exchanges: Stack[QWidget] = Stack()
+        self.widgets: Stack[QWidget] = Stack()
+        self.answer = MarkdownView("Answer")
+        self.error: Stack[Notice] = Stack()
+        self.footer = ElidedLabel("", "small")
+        self.scripted = Chip("scripted")
+        self.stop_button = Button("Stop", "link", on_click=self._stop)
+        trace = Button("Show in Trace", "icon", icon="trace", on_click=lambda: links.show_span(self._trace))
+        self.setLayout(
+            column(
+                self._post_heading() if turn.task_id else Bubble(turn.message),
+                self.earlier,
+                *(self.calls, self.exchanges, self.widgets, self.answer, self.error),
+                row(self.footer, self.scripted, STRETCH, self.stop_button, trace, spacing=6),
+                spacing=8,
+            )
+        )
+        self.refresh()
+
+    def refresh(self) -> None:
+        state, turn = self.state, self.state.turn
+        self._show_calls()
+        answered = [span.id for span in state.named(QUESTIONS) if span.status in ("done", "denied")]
+        self.exchanges.keep(answered[-self._limit :], self._exchange)
+        self.widgets.keep((span.id for span in state.named(WIDGETS) if span.status == "done"), self._widget)
+        text = state.text if turn.status == "running" else turn.answer
+        self.answer.set_source(text)
+        self.answer.setVisible(bool(text))
+        failure = [turn.error or "The turn failed."] if turn.status == "failed" else []
+        self.error.keep(failure, lambda error: Notice(error, *self._links.fixes(state)))
+        self.footer.setText(self._summary())
+        self.scripted.setVisible(state.scripted)
+        self.stop_button.setVisible(turn.status == "waiting")
+
+    def _post_heading(self) -> QWidget:
+        heading = QWidget()
+        title = ElidedLabel(one_line(self.state.turn.message), "strong")
+        heading.setLayout(row(IconLabel("clock", "agent"), title, Chip("background task"), STRETCH, spacing=6))
+        return heading
+
+    def _stop(self) -> None:
+        self._runs.stop(self.state.turn.chat_id)
+
+    def _show_more(self) -> None:
+        self._limit += MORE_CALLS
+        self.refresh()
+
+    def _show_calls(self) -> None:
+        spoken = list(self.state.spoken())
+        calls = [at for at, span in enumerate(spoken) if span.kind == "tool"]
+        hidden = calls[: -self._limit]
+        shown = [
+            span for span in spoken[hidden[-1] + 1 if hidden else 0 :] if span.kind == "tool" or self._remark(span)
+        ]
+        self.calls.keep((span.id for span in shown), self._call)
+        for span in shown:
+            if isinstance(card := self.calls.items[span.id], CallCard):
+                card.follow(self.state, span)
+        statuses = Counter(spoken[at].status for at in hidden)
+        unusual = [f"{count:,} {STATUS[status].text}" for status, count in statuses.items() if status != "done"]
+        self.earlier.set_title(joined(counted(len(hidden), "earlier call"), *unusual[:2]))
+        self.earlier.setVisible(bool(hidden))
+
+    def _remark(self, call: Span) -> str:
+        """What a model said before its tool calls."""
+        if call.status != "done":
+            return ""
+        if call.id not in self._remarks:
+            step = self._runs.journal.step(call.id)
+            reply = (step and step.output) or {}
+            self._remarks[call.id] = (reply.get("content") or "").strip() if reply.get("tool_calls") else ""
+        return self._remarks[call.id]
+
+    def _call(self, span_id: str) -> QWidget:
+        span, chat_id = self.state.tree.spans[span_id], self.state.turn.chat_id
+        if span.kind == "model":
+            return MarkdownView("Remark", self._remarks[span_id], tone="muted")
+        return CallCard(span, self._links.show_span, lambda run_id: self._runs.stop(chat_id, run_id))
+
+    def _exchange(self, span_id: str) -> QWidget:
+        step, line = self._runs.journal.step(span_id), QWidget()
+        if step and (question := step.detail.question) and step.detail.asks is None:
+            if question.kind == "approval":
+                text = (
+                    f"You {step.detail.decision or STATUS[step.span.status].text} {question.tool} for {question.agent}."
+                )
+            else:
+                answer = ", ".join(map(str, step.output)) if isinstance(step.output, list) else as_text(step.output)
+                text = f"{question.agent} asked: {one_line(question.question)}\nYou answered: {one_line(answer)}"
+            line.setLayout(column(Label(text, "muted", wrap=True)))
+        return line
+
+    def _widget(self, span_id: str) -> QWidget:
+        step = self._runs.journal.step(span_id)
+        try:
+            return WidgetCard(convert(step and step.input, Widget))
+        except ValidationError:  # a flow of the same name
+            return QWidget()
+
+    def _summary(self) -> str:
+        state, turn, root = self.state, self.state.turn, self.state.root
+        usage = state.tree.usage(root) if root else turn.usage
+        spent = [f"{format_tokens(usage)} tokens", format_cost(usage.cost)] if usage.tokens else []
+        if turn.status == "running":
+            return joined("Working…" if state.live else "Running in another program…", *spent)
+        if turn.status == "waiting":
+            return joined(self._waits_for(), *spent)
+        if turn.task_id:
+            return joined("Cancelled" if turn.status == "stopped" else "", moment(turn.started), *spent)
+        step = self._runs.journal.step(turn.id) if state.has_paused else None
+        took = format_duration(step.detail.worked) if step and step.detail.worked else root and elapsed(root)
+        return joined("Stopped" if turn.status == "stopped" else "", took, *spent)
+
+    def _waits_for(self) -> str:
+        details = [step.detail for key, step in self.state.waiting_steps().items() if places.runs_with(key, "")]
+        times = [datetime.fromisoformat(detail.resumes_at).timestamp() for detail in details if detail.resumes_at]
+        if times and not any(detail.question for detail in details):
+            return f"Goes on {moment(min(times))}"
+        return "Waiting for you"

@@ -1,0 +1,172 @@
+"""Connect a model…: a provider and its key, or a server's address."""
+
+import os
+import re
+from typing import NamedTuple
+
+from PySide6.QtCore import QUrl
+from PySide6.QtWidgets import QComboBox, QLineEdit
+
+from studio.edits.connect import connect_model
+from studio.errors import StudioError
+from studio.journal.messages import Probe, Reply
+from studio.journal.summaries import one_line
+from studio.project import home
+from studio.project.config import default_transport
+from studio.project.definitions import LlmInterface
+from studio.project.secrets import check_key, store_key
+from studio.ui.chat.markdown import is_web_link
+from studio.ui.running.runs import Runs
+from studio.ui.widgets import Button, Dialog, Label, restyle
+from studio.ui.window import MainWindow
+
+
+class Provider(NamedTuple):
+    title: str
+    prefix: str  # of its litellm model strings
+    models: tuple[str, ...] = ()  # suggestions; any other can be typed
+
+
+SERVER = Provider("A local server or gateway (Ollama, LM Studio, vLLM, llama.cpp)", "openai/")
+PROVIDERS = (
+    Provider("Anthropic", "anthropic/", ("claude-sonnet-5-5", "claude-opus-5-5", "claude-haiku-5-5")),
+    Provider("OpenAI", "openai/", ("gpt-5.5", "gpt-5.4", "gpt-5.4-mini")),
+    Provider("Google Gemini", "gemini/", ("gemini-flash-latest", "gemini-pro-latest")),
+    Provider("Mistral", "mistral/", ("mistral-large-latest", "mistral-small-latest")),
+    Provider("Groq", "groq/", ("openai/gpt-oss-120b", "openai/gpt-oss-20b")),
+    Provider("OpenRouter", "openrouter/"),
+    SERVER,
+    Provider("Another provider that litellm knows", ""),
+)
+
+
+def describe_choice(provider: Provider, model: str, address: str, key: str) -> Probe:
+    """What the fields come to. Raises StudioError where one needs mending."""
+    model, address, key = model.strip(), address.strip().rstrip("/"), key.strip()
+    if not model or any(map(str.isspace, model)):
+        raise StudioError("Give the model's name, without spaces.")
+    if key:
+        check_key(key)
+    if provider is SERVER:
+        address = address.removesuffix("/chat/completions")
+        url = QUrl(address if "://" in address else f"http://{address}")
+        if not is_web_link(url.toString()) or url.userInfo():
+            raise StudioError("Give the server's address, such as http://127.0.0.1:11434/v1, without a password.")
+        url.setPath(url.path() or "/v1")
+        # The keyring is shared by all projects, so a server's key is named after that server.
+        variable = _variable(f"SERVER_{url.authority()}") if key else None
+        return Probe(provider.prefix + model, url.toString(), variable, key or None)
+    model = provider.prefix + model.removeprefix(provider.prefix)
+    if "/" not in model:
+        raise StudioError("Write the model as provider/name, such as deepseek/deepseek-flash.")
+    variable = _variable(model.partition("/")[0])
+    if key and os.environ.get(variable, key) != key:  # the environment is asked first, and would win
+        variable = f"STUDIO_{variable}"
+    return Probe(model, None, variable if key else None, key or None)
+
+
+def _variable(owner: str) -> str:
+    return re.sub(r"[^A-Z0-9]+", "_", f"{owner}_API_KEY".upper())
+
+
+class ConnectDialog(Dialog):
+    def __init__(self, window: MainWindow, runs: Runs, name: str, present: LlmInterface | None) -> None:
+        super().__init__(window, "Connect a model", "Connect")
+        self._workspace, self._runs, self._name = window.workspace, runs, name
+        self._present = present
+        self._testing: int | None = None
+        self.setMinimumWidth(520)
+        self.provider = QComboBox()
+        self.provider.addItems([provider.title for provider in PROVIDERS])
+        self.address = QLineEdit(placeholderText="http://127.0.0.1:11434/v1")
+        self.model = QComboBox(editable=True)
+        self.key = QLineEdit(echoMode=QLineEdit.EchoMode.Password)
+        self.outcome = Label(wrap=True)
+        self.outcome.setMinimumHeight(self.fontMetrics().lineSpacing() * 3)
+        self.test_button = Button("Test", on_click=self._test)
+        self.buttons.insertWidget(0, self.test_button)
+        about = f"It becomes “{name}” in studio.local.yaml, which is yours alone and stays out of git."
+        self.body.addWidget(Label(about, "muted", wrap=True))
+        self.add_field("Provider", self.provider)
+        labels = set(self.findChildren(Label))
+        self.add_field("Address", self.address, "of an OpenAI-compatible API")
+        self._for_servers = [self.address, *set(self.findChildren(Label)) - labels]
+        self.add_field("Model", self.model)
+        self.add_field("Key", self.key, "kept in the system keyring, or in .env where there is none")
+        self.body.addWidget(self.outcome)
+        self.provider.currentIndexChanged.connect(self._show_provider)
+        for changed in (self.address.textChanged, self.model.currentTextChanged, self.key.textChanged):
+            changed.connect(self._forget_test)
+        self.finished.connect(self._forget_test)
+        self._show_provider()
+        if present and present.model:
+            self._fill_in(present.model, present.api_base)
+        self.provider.setFocus()
+
+    def accept(self) -> None:
+        try:
+            choice = self._choice()
+            transport = default_transport(choice.model, choice.api_base)
+            interface = LlmInterface(self._name, choice.model, None, choice.api_base, choice.api_key_env, transport)
+            self._workspace.apply(connect_model(self._workspace.project, interface))  # first: it hides .env from git
+            if choice.key and choice.api_key_env:
+                store_key(self._workspace.root, choice.api_key_env, choice.key)
+        except (StudioError, OSError) as error:
+            self._say(str(error), "error")
+        else:
+            self._runs.warm_up()
+            super().accept()
+
+    def _fill_in(self, model: str, address: str | None) -> None:
+        served = address and model.startswith(SERVER.prefix)
+        provider = SERVER if served else next(one for one in PROVIDERS if model.startswith(one.prefix))
+        self.provider.setCurrentIndex(PROVIDERS.index(provider))
+        self.model.setCurrentText(model.removeprefix(provider.prefix))
+        self.address.setText(address or "")
+
+    def _show_provider(self) -> None:
+        provider = PROVIDERS[self.provider.currentIndex()]
+        self.model.clear()
+        self.model.addItems(provider.models)
+        if editor := self.model.lineEdit():
+            editor.setPlaceholderText("The model's name" if provider.prefix else "provider/name")
+        self.key.clear()  # one provider's key must not go to another
+        self.key.setPlaceholderText(
+            "Only if the server needs one" if provider is SERVER else "Empty to keep the one you have"
+        )
+        for widget in self._for_servers:
+            widget.setVisible(provider is SERVER)
+        self._forget_test()
+
+    def _choice(self) -> Probe:
+        provider = PROVIDERS[self.provider.currentIndex()]
+        address = self.address.text() or self.address.placeholderText()
+        choice = describe_choice(provider, self.model.currentText(), address, self.key.text())
+        present = self._present
+        # A project that is not trusted does not get to say which of the user's keys goes to its address.
+        if not choice.key and present and present.model and home.is_trusted(self._workspace.root):
+            same_provider = present.model.partition("/")[0] == choice.model.partition("/")[0]
+            if same_provider and present.api_base == choice.api_base:
+                choice.api_key_env = present.api_key_env
+        return choice
+
+    def _test(self) -> None:
+        try:
+            choice = self._choice()
+        except StudioError as error:
+            self._say(str(error), "error")
+        else:
+            self._say(f"Asking {choice.model}…", "muted")
+            self._testing = self._runs.link.call(choice, self._tested)
+
+    def _tested(self, reply: Reply) -> None:
+        if reply.number == self._testing:
+            self._say(reply.error or reply.text, "error" if reply.error else "fine")
+
+    def _forget_test(self) -> None:
+        self._testing = None
+        self._say("Test sends one short request.", "muted")
+
+    def _say(self, text: str, tone: str) -> None:
+        self.outcome.setText(one_line(text, 400))
+        restyle(self.outcome, tone=tone)

@@ -1,0 +1,130 @@
+"""The window's end of the pipes to its worker process."""
+
+import sys
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+
+from msgspec import DecodeError, json
+from PySide6.QtCore import QObject, QProcess, QTimer, Signal
+
+from studio.journal.messages import Call, Command, Happened, Ping, Reply, Report
+
+PING_MS = 1000
+SILENT_PINGS = 8  # so many without a word, and the worker counts as stuck
+CLOSING_MS = 2000
+_KEPT_FAULT_BYTES = 4000
+
+OnReply = Callable[[Reply], object]
+_decode = json.Decoder(Report).decode
+
+
+class WorkerLink(QObject):
+    happened = Signal(object)  # a `Happened`
+    ended = Signal(str, str)  # when it was not asked to: why, and the last of what it wrote about that
+    stuck_changed = Signal()
+
+    def __init__(self, root: Path, parent: QObject | None = None) -> None:
+        super().__init__(parent)
+        self.stuck = False
+        self.has_spoken = False
+        self._root = root
+        self._process: QProcess | None = None
+        self._numbers = count(1)
+        self._waiting: dict[int, OnReply | None] = {}
+        self._faults = b""
+        self._silence = 0
+        self._pulse = QTimer(self, interval=PING_MS)
+        self._pulse.timeout.connect(self._check_pulse)
+
+    @property
+    def process_id(self) -> int | None:
+        return self._process.processId() if self._process else None
+
+    def call(self, command: Command, on_reply: OnReply | None = None) -> int:
+        """Starts the worker if there is none. `on_reply` is called once, with an error if the worker ends first."""
+        number = next(self._numbers)
+        line = json.encode(Call(number, command)) + b"\n"
+        self._waiting[number] = on_reply
+        (self._process or self._start()).write(line)
+        return number
+
+    def close(self, reason: str) -> None:
+        """End the worker, by force if it does not end in time. It stops its turns first where it can."""
+        process = self._process
+        if process is None:
+            return
+        process.blockSignals(True)
+        process.closeWriteChannel()
+        if self.stuck or not self.has_spoken or not process.waitForFinished(CLOSING_MS):
+            process.kill()
+            process.waitForFinished(CLOSING_MS)
+        self._forget(reason)
+
+    def _start(self) -> QProcess:
+        process = self._process = QProcess(self)
+        self._faults, self._silence, self.has_spoken = b"", 0, False
+        process.readyReadStandardOutput.connect(self._read)
+        process.readyReadStandardError.connect(self._read_faults)
+        process.finished.connect(self._finished)
+        process.errorOccurred.connect(self._failed)
+        # -P keeps the working folder off the import path: it may be a project that is not trusted.
+        process.start(sys.executable, ["-P", "-m", "studio.hosts.worker", str(self._root)])
+        self._pulse.start()
+        return process
+
+    def _read(self) -> None:
+        process = self._process
+        while process is not None and process is self._process and process.canReadLine():
+            try:
+                report = _decode(process.readLine().data())
+            except DecodeError:  # printed by the interpreter's start-up files, before the worker took the pipe
+                continue
+            self.has_spoken, self._silence = True, 0
+            self._set_stuck(False)
+            if isinstance(report, Happened):
+                self.happened.emit(report)
+            elif on_reply := self._waiting.pop(report.number, None):
+                on_reply(report)
+
+    def _read_faults(self) -> None:
+        if self._process:
+            self._faults = (self._faults + self._process.readAllStandardError().data())[-_KEPT_FAULT_BYTES:]
+
+    def _check_pulse(self) -> None:
+        # Ticks are counted, not seconds, so a machine that slept does not look like a worker that hangs.
+        self._silence += 1
+        if self._silence == 2:
+            self.call(Ping())
+        self._set_stuck(self._silence > SILENT_PINGS * (1 if self.has_spoken else 4))
+
+    def _set_stuck(self, stuck: bool) -> None:
+        if stuck != self.stuck:
+            self.stuck = stuck
+            self.stuck_changed.emit()
+
+    def _failed(self, error: QProcess.ProcessError) -> None:
+        if error == QProcess.ProcessError.FailedToStart and self._process:
+            reason = f"The runtime could not start: {self._process.errorString()}."
+            QTimer.singleShot(0, self, lambda: self._lost(reason))  # this can happen inside `call`
+
+    def _finished(self, code: int, status: QProcess.ExitStatus) -> None:
+        self._read()
+        self._read_faults()
+        crashed = status == QProcess.ExitStatus.CrashExit
+        self._lost("The runtime crashed." if crashed else f"The runtime ended by itself, with exit status {code}.")
+
+    def _lost(self, reason: str) -> None:
+        self._forget(reason)
+        self.ended.emit(reason, self._faults.decode(errors="replace").strip())
+
+    def _forget(self, reason: str) -> None:
+        if self._process:
+            self._process.deleteLater()
+        self._process = None
+        self._pulse.stop()
+        self._set_stuck(False)
+        waiting, self._waiting = self._waiting, {}
+        for number, on_reply in waiting.items():
+            if on_reply:
+                on_reply(Reply(number, error=reason))

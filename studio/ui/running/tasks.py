@@ -1,0 +1,118 @@
+"""The Tasks panel: the project's background tasks."""
+
+from contextlib import suppress
+from typing import Any
+
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
+from PySide6.QtWidgets import QHeaderView, QStackedWidget, QTableView, QWidget
+
+from studio.errors import StudioError
+from studio.journal.records import Task
+from studio.journal.summaries import one_line
+from studio.ui.rows import Index
+from studio.ui.running.runs import Runs
+from studio.ui.theme import icon
+from studio.ui.trace.looks import STATUS, moment
+from studio.ui.trace.table import plain_table
+from studio.ui.widgets import STRETCH, Button, EmptyState, column, plain_tooltip, row
+
+_TITLES = ("STATUS", "TASK", "AGENT", "STARTS", "RESULT")
+_WIDTHS = (120, 260, 130, 140)
+_PENDING = ("scheduled", "running")
+_TOP = QModelIndex()
+_Role = Qt.ItemDataRole
+
+
+class _Rows(QAbstractTableModel):
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.tasks: list[Task] = []
+
+    def rowCount(self, parent: Index = _TOP) -> int:
+        return 0 if parent.isValid() else len(self.tasks)
+
+    def columnCount(self, parent: Index = _TOP) -> int:
+        return len(_TITLES)
+
+    def data(self, index: Index, role: int = _Role.DisplayRole) -> Any:
+        task = self.tasks[index.row()]
+        look = STATUS[task.status]
+        if role in (_Role.DisplayRole, _Role.ToolTipRole):
+            text = (look.text, task.title, task.agent, moment(task.run_at), task.result or "")[index.column()]
+            return one_line(text) if role == _Role.DisplayRole else plain_tooltip(one_line(text, 600))
+        return icon(look.icon, look.tone) if role == _Role.DecorationRole and index.column() == 0 else None
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = _Role.DisplayRole) -> Any:
+        return _TITLES[section] if role == _Role.DisplayRole and orientation == Qt.Orientation.Horizontal else None
+
+
+class TasksPanel(QStackedWidget):
+    chat_wanted = Signal(str)
+    span_wanted = Signal(str)
+    cancel_wanted = Signal(object)
+    pending_changed = Signal(int)
+
+    def __init__(self, runs: Runs) -> None:
+        super().__init__()
+        self._runs = runs
+        self.rows = _Rows(self)
+        self.table = QTableView()
+        self.table.setModel(self.rows)
+        plain_table(self.table, "Background tasks")
+        header = self.table.horizontalHeader()
+        header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
+        header.setSectionResizeMode(len(_WIDTHS), QHeaderView.ResizeMode.Stretch)
+        for at, width in enumerate(_WIDTHS):
+            self.table.setColumnWidth(at, width)
+        self.chat_button = Button("Open Chat", on_click=self._open_chat)
+        self.trace_button = Button("Show in Trace", on_click=self._show_trace)
+        self.cancel_button = Button("Cancel Task", on_click=self._cancel)
+        page = QWidget()
+        buttons = row(self.chat_button, self.trace_button, self.cancel_button, STRETCH, margins=(6, 6, 6, 8))
+        page.setLayout(column(self.table, buttons, margins=(8, 0, 0, 0)))
+        hint = "With background_tasks: true, an agent can hand work to a sub-agent for now or for later."
+        self.addWidget(EmptyState("No background tasks", hint, icon="clock"))
+        self.addWidget(page)
+        self.setFocusProxy(self.table)
+        self.table.activated.connect(self._open_chat)
+        self.table.selectionModel().currentRowChanged.connect(self._offer)
+        runs.records_changed.connect(self._refresh)
+
+    @property
+    def current(self) -> Task | None:
+        index = self.table.currentIndex()
+        return self.rows.tasks[index.row()] if index.isValid() else None
+
+    def _refresh(self) -> None:
+        with suppress(StudioError):  # the chat says what is wrong with the history
+            stored = self._runs.journal.tasks()
+            pending = [task for task in stored if task.status in _PENDING]
+            tasks = pending + [task for task in reversed(stored) if task.status not in _PENDING]
+            if tasks != self.rows.tasks:
+                self._list(tasks)
+                self.pending_changed.emit(len(pending))
+
+    def _list(self, tasks: list[Task]) -> None:
+        chosen, position = self.current, self.table.verticalScrollBar().value()
+        self.rows.beginResetModel()
+        self.rows.tasks = tasks
+        self.rows.endResetModel()
+        self.table.selectRow(next((at for at, task in enumerate(tasks) if chosen and task.id == chosen.id), 0))
+        self.table.verticalScrollBar().setValue(position)
+        self.setCurrentIndex(1 if tasks else 0)
+        self._offer()
+
+    def _offer(self) -> None:
+        self.cancel_button.setEnabled(bool(self.current and self.current.status in _PENDING))
+
+    def _open_chat(self) -> None:
+        if task := self.current:
+            self.chat_wanted.emit(task.chat_id)
+
+    def _show_trace(self) -> None:
+        if task := self.current:
+            self.span_wanted.emit(task.span_id)
+
+    def _cancel(self) -> None:
+        if task := self.current:
+            self.cancel_wanted.emit(task)

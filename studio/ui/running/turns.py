@@ -1,0 +1,105 @@
+"""One turn as the window knows it. A live turn and a stored one are read the same way: from their spans."""
+
+from collections.abc import Iterable, Iterator
+
+from studio.journal import places
+from studio.journal.closing import open_questions
+from studio.journal.records import OPEN, Question, Span, Step, Turn
+from studio.journal.store import Journal
+from studio.journal.tree import SpanTree
+
+QUESTIONS = ("ask_user", "approval")
+TODO_LISTS = ("todo_write", "enter_plan_mode")
+WIDGETS = ("show_widget",)
+_PAUSING = frozenset((*QUESTIONS, "run_subtask", "delegate_task"))
+_NOTABLE = _PAUSING.union(TODO_LISTS, WIDGETS)
+_BACKGROUND = f".{places.BACKGROUND_CHILD.segment}"
+
+
+class TurnState:
+    def __init__(self, journal: Journal, turn: Turn, spans: Iterable[Span] = ()) -> None:
+        self.journal = journal
+        self.turn = turn
+        self.text = ""  # streamed so far; the answer is in `turn` once it has ended
+        self.live = False  # this window's worker is running it
+        self.load(spans)
+
+    @property
+    def id(self) -> str:
+        return self.turn.id
+
+    @property
+    def root(self) -> Span | None:
+        return self.tree.spans.get(self.id)
+
+    @property
+    def active(self) -> bool:
+        """Whether a clock is running in it."""
+        return any(span.status == "running" for span in self.open.values())
+
+    @property
+    def has_paused(self) -> bool:
+        return any(map(self.may_pause, self._notable.values()))
+
+    def may_pause(self, span: Span) -> bool:
+        """Whether the step can wait for an answer or a time."""
+        return span.name in _PAUSING
+
+    def load(self, spans: Iterable[Span]) -> None:
+        self.tree = SpanTree(spans)
+        known = self.tree.spans.values()
+        self.open = {span.id: span for span in known if span.status in OPEN}
+        self.scripted = any(span.scripted for span in known)
+        self.latest = max((span.ended or span.started for span in known), default=self.turn.started)
+        self._notable = {span.id: span for span in known if span.name in _NOTABLE}
+
+    def put(self, span: Span) -> bool:
+        """True when the span is new."""
+        new = self.tree.put(span)
+        span = self.tree.spans[span.id]
+        if span.status in OPEN:
+            self.open[span.id] = span
+        else:
+            self.open.pop(span.id, None)
+        if span.name in _NOTABLE:
+            self._notable[span.id] = span
+        self.scripted |= span.scripted
+        self.latest = max(self.latest, span.ended or span.started)
+        return new
+
+    def named(self, names: tuple[str, ...]) -> list[Span]:
+        """The steps of QUESTIONS, TODO_LISTS or WIDGETS, at any depth, the oldest first."""
+        spans = [span for span in self._notable.values() if span.name in names and span.kind != "agent"]
+        return sorted(spans, key=lambda span: span.started)
+
+    def child_run(self, call: Span) -> Span | None:
+        return next((span for span in self.tree.children(call) if span.kind == "agent"), None)
+
+    def agents_above(self, span: Span) -> list[str]:
+        """From the top-level agent down."""
+        return [above.name for above in self.tree.ancestors(span) if above.kind == "agent"][::-1]
+
+    def spoken(self, run: Span | None = None) -> Iterator[Span]:
+        """The model and tool calls of the runs that speak to the user: the top one and those it delegates to."""
+        run = run or self.root
+        for span in self.tree.children(run) if run else ():
+            if span.kind != "hook":
+                yield span
+            if span.name == "delegate" and (child := self.child_run(span)):
+                yield from self.spoken(child)
+
+    def waiting_steps(self) -> dict[str, Step]:
+        spans = [span for span in self.open.values() if span.status == "waiting" and span.kind != "agent"]
+        return {places.key_of(span.id): step for span in spans if (step := self.journal.step(span.id))}
+
+
+def background_run_of(span_id: str) -> str | None:
+    """The id of the background task's run that the step belongs to."""
+    above, found, _ = span_id.rpartition(_BACKGROUND)
+    return above + found if found else None
+
+
+def questions_in(waiting: dict[str, Step]) -> list[Question]:
+    """Those for the user: the turn's own, then its background tasks'."""
+    tops = sorted({background_run_of(key) or "" for key in waiting})
+    return [question for top in tops for question in open_questions(waiting, top)]

@@ -1,0 +1,207 @@
+"""All that the journal holds about one step. The payload is read when the step is chosen."""
+
+from pathlib import PurePosixPath
+from typing import Any
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QLayout, QScrollArea, QWidget
+
+from studio.errors import StudioError
+from studio.journal.history import sent_request
+from studio.journal.records import OPEN, Message, Span, Step
+from studio.journal.summaries import arguments_of, counted
+from studio.journal.usage import format_cost, format_duration
+from studio.ui.running.turns import TurnState
+from studio.ui.trace.looks import STATUS, elapsed, joined
+from studio.ui.trace.values import ValueBox, WholeText, whole_text
+from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, EmptyState, IconLabel, Label, column, row
+
+_SHOWN_MESSAGES = 6
+_DECISION_TONES = {"allowed": "fine", "approved": "fine"}
+_TITLES = {"agent": ("Message", "Answer"), "tool": ("Input", "Output"), "hook": ("Input", "Returned")}
+
+
+def scrolling(area: QScrollArea, page: QWidget) -> None:
+    """Put a page into a scroll area, over the panel's own background."""
+    area.setWidgetResizable(True)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    if old := area.takeWidget():
+        old.deleteLater()  # not at once: a button on it may be what asked for the new page
+    area.setWidget(page)
+    page.setAutoFillBackground(False)
+
+
+class Inspector(QScrollArea):
+    source_wanted = Signal(str, int)
+    span_wanted = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setAccessibleName("Step details")
+        self.setMinimumWidth(260)
+        self._shown: object = ()
+        self._span_id = ""
+        self.show_step(None, None)
+
+    def show_step(self, state: TurnState | None, span: Span | None) -> None:
+        """Does nothing while the step is as it was, so that a live run leaves the reader's selection alone."""
+        if state is None or span is None:
+            if self._shown is not None:
+                self._shown, self._span_id = None, ""
+                scrolling(self, EmptyState("No step is selected", "Select one to see its input and output."))
+            return
+        shown = (span.id, span.status, span.ended)
+        if shown != self._shown:
+            position = self.verticalScrollBar().value() if span.id == self._span_id else 0
+            self._shown, self._span_id = shown, span.id
+            scrolling(self, _Page(self, state, span))
+            self.verticalScrollBar().setValue(position)
+
+
+class _Page(QWidget):
+    def __init__(self, inspector: Inspector, state: TurnState, span: Span) -> None:
+        super().__init__()
+        self._inspector, self._state, self._span = inspector, state, span
+        self._body = column(margins=(14, 11, 14, 12), spacing=5)
+        self.setLayout(self._body)
+        look = STATUS[span.status]
+        scripted = [Chip("scripted")] if span.scripted else []
+        name = ElidedLabel(span.name, "strong")
+        self._add(row(IconLabel(span.kind, span.kind), name, *scripted, STRETCH, Label(look.text, tone=look.tone)))
+        try:
+            if step := state.journal.step(span.id):
+                self._fill(step)
+            else:
+                self._add(Label("Its details are not in the history.", "muted", wrap=True))
+        except (StudioError, LookupError) as error:
+            self._add(Label(f"Its details cannot be read: {error}", tone="error", wrap=True))
+        self._body.addStretch(1)
+
+    def _fill(self, step: Step) -> None:
+        span, detail = self._span, step.detail
+        self._whereabouts(step)
+        self._section("Error", detail.error, tone="error")
+        if span.kind == "model":
+            self._model_call(step)
+        else:
+            self._input_and_output(step)
+        if detail.question and span.status == "waiting":
+            self._section("Waits for an answer to", detail.question.question)
+        self._section("Resumes at", detail.resumes_at)
+        if span.kind == "tool":
+            self._hooks()
+        self._section("Printed", detail.printed)
+        self._section("Traceback", detail.traceback)
+
+    def _whereabouts(self, step: Step) -> None:
+        span, detail = self._span, step.detail
+        trail = self._state.agents_above(span) + ([span.name] if span.kind == "agent" else [])
+        line = row(ElidedLabel(" › ".join(trail), "muted"), spacing=4)
+        if path := detail.path:
+            title = PurePosixPath(path).name + (f":{detail.line}" if detail.line else "")
+            line.addWidget(Label("·", "muted"))
+            line.addWidget(
+                Button(title, "link", on_click=lambda: self._inspector.source_wanted.emit(path, detail.line or 1))
+            )
+        line.addStretch(1)
+        self._add(line)
+        facts = [detail.route and f"by {detail.route}", detail.flow if span.kind == "hook" else "", detail.decision]
+        if span.status not in OPEN:
+            facts.append(elapsed(span))
+            if (usage := self._state.tree.usage(span)).tokens:
+                facts += [
+                    f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out",
+                    f"{usage.cached_tokens:,} cached" if usage.cached_tokens else "",
+                    "estimated" if usage.estimated else "",
+                    format_cost(usage.cost),
+                ]
+        if any(facts):
+            self._add(Label(joined(*facts), "small", wrap=True))
+
+    def _input_and_output(self, step: Step) -> None:
+        detail, (given, returned) = step.detail, _TITLES[self._span.kind]
+        inputs, sources = detail.inputs or {}, detail.input_sources or self._sources_of_run()
+        notes = {name: _source_note(sources.get(name)) for name in inputs}
+        if isinstance(step.input, dict):
+            self._section(given, {**step.input, **inputs} or None, notes)
+        else:
+            self._section(given, step.input)
+            self._section("Inputs", inputs or None, notes)
+        self._section(returned, step.output)
+        if detail.seen not in (None, step.output, detail.error):
+            self._section("What the model was told", detail.seen)
+
+    def _sources_of_run(self) -> dict[str, str]:
+        run = next((above for above in self._state.tree.ancestors(self._span) if above.kind == "agent"), None)
+        step = run and self._state.journal.step(run.id)
+        return (step and step.detail.input_sources) or {}
+
+    def _model_call(self, step: Step) -> None:
+        detail = step.detail
+        ending = detail.finish_reason and f"finish reason: {detail.finish_reason}"
+        self._add(Label(joined(detail.interface, detail.model, ending), "small", wrap=True))
+        if detail.attempts:
+            self._heading("Failed attempts")
+            for attempt in detail.attempts:
+                waited = f"\nThen waited {format_duration(attempt.waited)}." if attempt.waited else ""
+                self._add(ValueBox("Failed attempt", f"{attempt.interface}: {attempt.error}{waited}", tone="warning"))
+        self._section("Reasoning", detail.reasoning or None)
+        if step.output:
+            self._section("Reply", _readable(step.output))
+        self._section("Arguments that did not parse", detail.unparsed or None, tone="error")
+        request = sent_request(self._state.journal, step)
+        exact = {**request.params, "messages": request.messages, "tools": request.tools}
+        whole = Button("Exact JSON", "link", on_click=lambda: WholeText(self, "Request", whole_text(exact)).open())
+        self._heading("Request", whole)
+        earlier = len(request.messages) - _SHOWN_MESSAGES
+        for number, message in enumerate(request.messages):
+            if number == 0 or number > earlier:
+                self._add(Label(message["role"], "small"))
+                self._add(ValueBox(f"{message['role'].capitalize()} message", _readable(message)))
+            elif number == 1:
+                self._add(Label(f"{counted(earlier, 'more message')} in the exact JSON", "muted"))
+        self._section("Tools offered", ", ".join(tool["function"]["name"] for tool in request.tools) or None)
+        self._section("Parameters", request.params or None)
+
+    def _hooks(self) -> None:
+        tree, prefix = self._state.tree, f"{self._span.id}-"
+        run = next(tree.ancestors(self._span), self._span)
+        hooks = [span for span in tree.children(run) if span.id.startswith(prefix)]
+        if hooks:
+            self._heading("Hooks")
+        for hook in hooks:
+            self._hook(hook)
+
+    def _hook(self, hook: Span) -> None:
+        step = self._state.journal.step(hook.id)
+        flow, decision = (step.detail.flow, step.detail.decision) if step else (None, None)
+        title = f"{hook.name}: {flow}" if flow else hook.name
+        link = Button(title, "link", on_click=lambda: self._inspector.span_wanted.emit(hook.id))
+        look = STATUS[hook.status]
+        tone = _DECISION_TONES.get(decision, "warning") if decision else look.tone
+        self._add(row(link, ElidedLabel(decision or look.text, tone=tone), STRETCH, spacing=4))
+
+    def _section(self, title: str, value: Any, notes: dict[str, str] | None = None, tone: str = "") -> None:
+        if value is not None:
+            self._heading(title)
+            self._add(ValueBox(title, value, notes, tone))
+
+    def _heading(self, title: str, *beside: QWidget) -> None:
+        self._add(row(Label(title.upper(), "heading"), STRETCH, *beside, margins=(0, 7, 0, 1)))
+
+    def _add(self, item: QWidget | QLayout) -> None:
+        if isinstance(item, QLayout):
+            self._body.addLayout(item)
+        else:
+            self._body.addWidget(item)
+
+
+def _source_note(source: str | None) -> str:
+    return "set by the caller" if source == "caller" else source or "an input"
+
+
+def _readable(message: Message) -> Any:
+    """Its text, or with tool calls, those with their arguments opened."""
+    content = message.get("content") or ""
+    calls = [{call["function"]["name"]: arguments_of(call)} for call in message.get("tool_calls") or ()]
+    return {"text": content, "calls": calls} if content and calls else calls or content

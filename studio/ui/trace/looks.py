@@ -1,0 +1,55 @@
+"""How a step's kind, status, time and usage read, wherever a step is shown."""
+
+import time
+from datetime import datetime
+from typing import NamedTuple
+
+from studio.journal.records import Span
+from studio.journal.usage import format_duration
+
+
+class Look(NamedTuple):
+    text: str
+    icon: str
+    tone: str
+
+
+# Of steps, turns and tasks.
+STATUS = {
+    "running": Look("running", "running", "accent"),
+    "waiting": Look("waiting", "question", "warning"),
+    "scheduled": Look("scheduled", "clock", "muted"),
+    "done": Look("done", "check", "fine"),
+    "failed": Look("failed", "error", "error"),
+    "stopped": Look("stopped", "stop", "muted"),
+    "cancelled": Look("cancelled", "stop", "muted"),
+    "interrupted": Look("interrupted", "warning", "warning"),
+    "timed_out": Look("timed out", "clock", "error"),
+    "limited": Look("limit reached", "warning", "warning"),
+    "blocked": Look("blocked", "blocked", "warning"),
+    "denied": Look("denied", "blocked", "warning"),
+    "skipped": Look("skipped", "blocked", "muted"),
+}
+
+
+def span_icon(span: Span) -> tuple[str, str]:
+    """Its name and colour: the kind's when all went well, else the status's."""
+    return (span.kind, span.kind) if span.status == "done" else STATUS[span.status][1:]
+
+
+def elapsed(span: Span) -> str:
+    """Empty for a step that waits or never began."""
+    if span.status in ("waiting", "skipped"):
+        return ""
+    return format_duration((span.ended or time.time()) - span.started)
+
+
+def moment(seconds: float) -> str:
+    """In local time, with the day unless it is today."""
+    then, today = datetime.fromtimestamp(seconds), datetime.now().date()
+    day = f"{then.day} {then:%b}" + ("" if then.year == today.year else f" {then.year}")
+    return f"{'today' if then.date() == today else day} {then:%H:%M}"
+
+
+def joined(*parts: str | None) -> str:
+    return " · ".join(filter(None, parts))

@@ -1,0 +1,269 @@
+import json
+import threading
+
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+
+from studio.journal.store import Journal
+from studio.ui.chat.cards import CallCard
+from studio.ui.chat.charts import Chart
+from tests.support.provider import Provider, call, fail, hang, in_turn
+from tests.support.ui import click, dialog, press, type_text, wait_until
+from tests.ui.chatting import cards, desk_of, outline, project, restart, say, turn_when, words_in
+
+TEAM = '''
+=== AI/Agents/lead/agent.yaml
+description: Leads
+system_prompt: You are lead.
+widget: true
+planning: true
+background_tasks: true
+tools: [current_datetime, {pay: {approve: true}}]
+settings: {max_retries: 0}
+=== AI/Agents/lead/Subagents/left.yaml
+description: Left
+system_prompt: You are left.
+=== AI/Agents/lead/Subagents/right.yaml
+description: Right
+system_prompt: You are right.
+=== Flows/money.py
+def pay(amount: int) -> str:
+    """Pay."""
+    with open("paid.txt", "a") as file:
+        file.write(f"{amount}\\n")
+    return f"paid {amount}"
+'''
+BOTH = [call("task", task_id=name, agent=name, goal=f"Go {name}") for name in ("left", "right")]
+
+
+@pytest.fixture
+def provider():
+    with Provider() as provider:
+        yield provider
+
+
+@pytest.fixture
+def root(tmp_path, provider):
+    return project(tmp_path, provider, TEAM)
+
+
+def play(provider, **first_replies):
+    """Each agent gives its first reply, and then repeats the results of its calls."""
+
+    def respond(request):
+        if request.results:
+            return " | ".join(request.results)
+        reply = next(
+            (reply for name, reply in first_replies.items() if request.system.startswith(f"You are {name}")), None
+        )
+        return reply() if callable(reply) else reply or "1. Look\n2. Leap"
+
+    provider.respond = respond
+
+
+def test_parallel_children_appear_live_under_their_own_calls_and_stop_one_by_one(window, provider):
+    play(provider, lead=["Asking both.", *BOTH], left=hang("a"), right=hang("b"))
+    say(window, "Go")
+    child = ["  task", "    {}", "      model"]
+    wait_until(
+        lambda: (
+            outline(window) == ["lead", "  model", *(line.format(name) for name in ("left", "right") for line in child)]
+        )
+    )
+    view = turn_when(window, "running")
+    wait_until(lambda: [card.name.text() for card in view.findChildren(CallCard)] == ["left", "right"])
+    remark, left, right = view.calls.items.values()
+    assert remark.toPlainText() == "Asking both."
+
+    click(left, "Stop left")
+    wait_until(lambda: left.status.text() == "stopped")
+    assert right.status.text() == "running"
+    click(desk_of(window).chat.composer, "Stop")
+    assert turn_when(window, "stopped").footer.text().startswith("Stopped")
+
+
+def test_an_answer_is_held_while_a_sibling_runs(window, provider):
+    release = threading.Event()
+    question = call("ask_user", question="Which?", options=["a & b", "<b>c</b>", "d"], multi_select=True)
+    play(provider, lead=BOTH, left=question, right=lambda: release.wait(30) and "right is done")
+    say(window, "Go")
+    (card,) = cards(window)
+    assert card.accessibleName() == "left asks"
+    for box in card._boxes.values():
+        box.setChecked(box.accessibleName() != "d")
+    card.text.setText("e")
+    click(card, "Answer")
+    wait_until(lambda: "Your answer goes out" in words_in(card))
+    release.set()
+    answer = turn_when(window, "done").state.turn.answer
+    assert all(part in answer for part in ("a & b", "<b>c</b>", "e", "right is done"))
+    cards(window, 0)
+
+
+def test_an_approval_is_edited_and_given_after_a_restart(window, open_window, provider, root):
+    play(provider, lead=call("pay", amount=5))
+    say(window, "Pay")
+    turn_when(window, "waiting")
+    window = restart(window, open_window)
+    (card,) = cards(window)
+    assert "amount: 5" in words_in(card)
+    click(card, "Edit arguments")
+    card.editor.setPlainText('{"amount": ')
+    click(card, "Approve")
+    assert "must be one JSON object" in words_in(card)
+    card.editor.setPlainText('{"amount": 3}')
+    click(card, "Approve")
+    view = turn_when(window, "done")
+    assert (root / "paid.txt").read_text() == "3\n"
+    assert "You approved pay for lead." in words_in(view)
+
+
+def test_a_denial_passes_its_reason_on(window, provider, root):
+    play(provider, lead=call("pay", amount=5))
+    say(window, "Pay")
+    (card,) = cards(window)
+    card.reason.setText("Too dear")
+    click(card, "Deny")
+    assert "Too dear" in turn_when(window, "done").answer.source
+    assert not (root / "paid.txt").exists()
+
+
+def test_a_plan_a_to_do_list_and_widgets_come_back_with_the_chat(window, open_window, provider):
+    rows = [["a", 1, None], ["b", -2.5, 3]]
+    widgets = [
+        call("show_widget", kind=kind, title=kind, columns=["x", "y", "z"], rows=rows)
+        for kind in ("table", "bar", "line")
+    ]
+    pie = call("show_widget", kind="pie", title="pie", columns=["x", "y"], rows=[[str(n), n] for n in range(12)])
+    todos = call("todo_write", todos=[{"content": "Look", "status": "done"}, {"content": "Leap", "status": "pending"}])
+    provider.respond = in_turn(call("enter_plan_mode", goal="Jump"), "1. Look\n2. Leap", [todos, pie, *widgets], "Done")
+    say(window, "Plan")
+    (card,) = cards(window)
+    assert card.accessibleName() == "lead proposes a plan"
+    assert "Leap" in words_in(card)
+    click(card, "Approve")
+    turn_when(window, "done")
+    window = restart(window, open_window)
+    view = turn_when(window, "done")
+    assert desk_of(window).chat.transcript.todos.title.text() == "TO DO · 1 OF 2 DONE"
+    tables = [card.table.model() for card in view.widgets.items.values()]
+    assert sorted(table.rowCount() for table in tables) == [2, 2, 2, 12]
+    for chart in view.findChildren(Chart):
+        picture = chart.grab().toImage()
+        assert any(
+            picture.pixelColor(x, y).name() == "#2f5fe0"
+            for x in range(0, picture.width(), 2)
+            for y in range(picture.height())
+        )
+
+
+def test_a_background_task_asks_and_posts_without_disturbing_its_turn(window, provider):
+    hand_over = call("delegate_task", target_agent="left", title="Count", instruction="Count them")
+    play(provider, lead=hand_over, left=call("ask_user", question="How many?"))
+    say(window, "Go")
+    first = turn_when(window, "done")
+    answer = first.answer.source
+    (card,) = cards(window)
+    assert "background task" in words_in(card)
+    QTest.keyClicks(card.text, "Seven")
+    QTest.keyClick(card.text, Qt.Key.Key_Return)
+    post = turn_when(window, "done", 2)
+    assert "left: Count" in words_in(post)
+    assert post.answer.source == "Seven"
+    assert (first.answer.source, first.state.turn.status) == (answer, "done")
+
+
+def test_a_turn_waits_for_a_time_and_goes_on_when_its_task_is_cancelled(window, provider):
+    play(
+        provider,
+        lead=call("run_subtask", target_agent="left", title="Later", instruction="Do", run_at="2999-03-04T05:06"),
+    )
+    say(window, "Go")
+    assert turn_when(window, "waiting").footer.text().startswith("Goes on 4 Mar 2999 05:06")
+    tasks = desk_of(window).tasks
+    window.show_panel("tasks")
+    wait_until(lambda: tasks.current)
+    click(tasks, "Show in Trace")
+    assert desk_of(window).trace.table.current.name == "run_subtask"
+    window.show_panel("tasks")
+    click(tasks, "Cancel Task")
+    assert "cancelled" in turn_when(window, "done").answer.source
+    assert tasks.current.status == "cancelled"
+    assert not tasks.cancel_button.isEnabled()
+
+
+def test_many_calls_fold(window, provider):
+    provider.respond = in_turn([call("current_datetime")] * 300, "Done")
+    say(window, "Go")
+    view = turn_when(window, "done")
+    assert (len(view.calls.items), view.earlier.text()) == (6, "294 earlier calls")
+    click(view, "294 earlier calls")
+    assert len(view.calls.items) == 36
+
+
+def test_a_failed_model_call_offers_to_connect_one(window, provider, root):
+    provider.respond = lambda request: fail(401, "Bad key")
+    say(window, "Go")
+    view = turn_when(window, "failed")
+    assert "Bad key" in words_in(view)
+    click(view, "Connect a model…")
+    form = dialog()
+    with Provider(lambda request: "From the other one") as other:
+        form.address.setText(other.url.removeprefix("http://").removesuffix("/v1"))
+        form.model.setCurrentText("other")
+        form.key.setText("sk-planted-key")
+        click(form, "Test")
+        wait_until(lambda: "answered in" in form.outcome.text())
+        assert not (root / "studio.local.yaml").exists()
+        click(form, "Connect")
+        wait_until(lambda: desk_of(window).model.text() == "Model: openai/other")
+        window.activateWindow()
+        say(window, "Again")
+        assert turn_when(window, "done", 2).answer.source == "From the other one"
+    assert [request.headers["Authorization"] for request in other.requests] == ["Bearer sk-planted-key"] * 2
+    assert "sk-planted-key" in (root / ".env").read_text()
+    assert "sk-planted-key" not in (root / "studio.local.yaml").read_text()
+
+
+def test_sending_saves_first_and_a_problem_is_offered(window, provider, root):
+    window.open_location("AI/Agents/lead/agent.yaml", 1, 1)
+    type_text(window, "skills: [absent]\n")
+    wait_until(lambda: window.workspace.problems)
+    say(window, "Go")
+    view = turn_when(window, "failed")
+    assert "absent" in (root / "AI/Agents/lead/agent.yaml").read_text()
+    window.show_panel("tasks")
+    click(view, "Show Problems")
+    assert window.bottom.current == "problems"
+    assert not provider.requests
+
+
+def test_streams_go_on_under_a_dialog_and_leave_the_selection(window, provider):
+    release = threading.Event()
+    provider.respond = lambda request: release.wait(30) and hang("Still **streaming**")
+    say(window, "Go")
+    view = turn_when(window, "running")
+    window.actions.trigger("run.connect")
+    form = dialog()
+    release.set()
+    wait_until(lambda: view.answer.toPlainText() == "Still streaming")
+    click(form, "Cancel")
+    press(window, "Shift+F5")
+    assert turn_when(window, "stopped").answer.toPlainText() == "Still streaming"
+
+
+def test_the_inspector_shows_the_request_as_it_was_sent(window, provider, root):
+    play(provider, lead=call("current_datetime"))
+    say(window, "What <b>time</b> is it?")
+    turn_when(window, "done")
+    trace = desk_of(window).trace
+    trace.table.reveal(trace.table.rows.spans[-1])
+    assert "What <b>time</b> is it?" in words_in(trace.inspector)
+    click(trace.inspector.widget(), "Exact JSON")
+    shown, sent = json.loads(dialog().view.toPlainText()), provider.requests[-1].body
+    assert (shown["messages"], shown["tools"]) == (sent["messages"], sent["tools"])
+    journal = Journal.of(root)
+    assert journal.latest_turn().usage.tokens == 30
+    journal.close()
+    assert trace.table.rows.text(trace.state.root, 3) == "30"

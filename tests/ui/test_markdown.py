@@ -1,0 +1,51 @@
+import pytest
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QDesktopServices, QImage
+from PySide6.QtTest import QTest
+
+from studio.ui.chat.markdown import MarkdownView
+from tests.support.ui import wait_until
+
+
+@pytest.fixture
+def shown(qt_loop, qtbot):
+    def show(text):
+        view = MarkdownView("Answer", text)
+        qtbot.addWidget(view)
+        view.resize(400, 100)
+        view.show()
+        return view
+
+    return show
+
+
+def test_html_stays_text_and_no_image_is_loaded(shown, tmp_path):
+    picture = QImage(300, 300, QImage.Format.Format_RGB32)
+    picture.fill(Qt.GlobalColor.red)
+    path = (tmp_path / "red.png").as_posix()
+    picture.save(path)
+    view = shown(f'<b>bold</b> <img src="{path}"> ![a red square]({path})\n\n| a |\n|---|\n| ![]({path}) |')
+    assert view.toPlainText().startswith(f'<b>bold</b> <img src="{path}"> [image: a red square]')
+    assert "<img" not in view.toHtml()
+    assert view.height() < 200
+
+
+@pytest.mark.parametrize(
+    ("address", "opens"), [("https://example.org/a", True), ("file:///notes.txt", False), ("a.md", False)]
+)
+def test_only_web_links_open(shown, monkeypatch, address, opens):
+    opened = []
+    monkeypatch.setattr(QDesktopServices, "openUrl", lambda url: opened.append(url.toString()))
+    view = shown(f"[a long link]({address})")
+    QTest.mouseClick(view.viewport(), Qt.MouseButton.LeftButton, pos=QPoint(15, 8))
+    assert opened == ([address] if opens else [])
+
+
+def test_streaming_keeps_the_selection_and_grows_the_view(shown):
+    view = shown("One **two** three")
+    assert view.find("two")
+    height = view.height()
+    view.set_source("One **two** three\n\n- four\n- five\n\n```\nsix\n```")
+    wait_until(lambda: "six" in view.toPlainText())
+    assert view.textCursor().selectedText() == "two"
+    assert view.height() > 3 * height

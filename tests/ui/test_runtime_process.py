@@ -1,0 +1,84 @@
+import pytest
+from PySide6.QtCore import QProcess
+
+from studio.journal.closing import CRASHED
+from studio.journal.store import Journal
+from studio.ui.running import link
+from tests.support.provider import Provider, call
+from tests.support.ui import click, delete_pending, dialog, finish, wait_until
+from tests.ui.chatting import desk_of, project, say, turn_when, words_in
+
+TEAM = '''
+=== AI/Agents/lead/agent.yaml
+description: Leads
+system_prompt: You are lead.
+tools: [die, block, dawdle]
+=== Flows/faults.py
+import os, pathlib, time
+
+def die() -> None:
+    """Die."""
+    os._exit(7)
+
+async def block() -> None:
+    """Block the event loop."""
+    pathlib.Path("began").touch()
+    time.sleep(600)
+
+def dawdle() -> None:
+    """Block a thread."""
+    pathlib.Path("began").touch()
+    time.sleep(600)
+'''
+
+
+@pytest.fixture
+def root(tmp_path):
+    with Provider(lambda request: call(request.last) if request.last in request.tools else "Hello") as provider:
+        yield project(tmp_path, provider, TEAM)
+
+
+def test_a_crash_is_reported_and_the_chat_goes_on(window):
+    say(window, "die")
+    assert CRASHED in words_in(turn_when(window, "failed"))
+    assert "exit status 7" in words_in(desk_of(window).banner)
+    assert "interrupted" in [span.status for span in desk_of(window).trace.table.rows.spans]
+    say(window, "hi")
+    assert turn_when(window, "done", 2).answer.source == "Hello"
+
+
+def test_a_stuck_worker_is_reported_and_restarted(monkeypatch, open_window, root):
+    monkeypatch.setattr(link, "PING_MS", 40)
+    window = open_window(root)
+    desk = desk_of(window)
+    say(window, "block")
+    wait_until(lambda: (root / "began").exists() and "does not respond" in words_in(desk.banner))
+    click(desk.banner, "Restart Runtime")
+    turn_when(window, "failed")
+    say(window, "hi")
+    assert turn_when(window, "done", 2).answer.source == "Hello"
+
+
+@pytest.mark.parametrize(("flow", "status"), [("dawdle", "stopped"), ("block", "failed")])
+def test_closing_mid_run_leaves_no_process_and_no_open_turn(window, root, flow, status):
+    say(window, flow)
+    wait_until((root / "began").exists)
+    process = window.findChild(QProcess)
+    finish(window.shutdown_hooks.pop()())
+    assert process.state() == QProcess.ProcessState.NotRunning
+    journal = Journal.of(root)
+    assert journal.latest_turn().status == status
+    journal.close()
+
+
+def test_a_project_from_elsewhere_runs_only_once_it_is_trusted(open_window, root):
+    window = open_window(root.rename(root.with_name("foreign")))
+    say(window, "hi")
+    click(dialog(), "Cancel")
+    wait_until(lambda: desk_of(window).chat.untouched)
+    delete_pending()
+    assert desk_of(window).chat.composer.text == "hi"
+    assert not (window.workspace.root / ".studio").exists()
+    say(window, "")
+    click(dialog(), "Trust and Run")
+    turn_when(window, "done")

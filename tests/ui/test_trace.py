@@ -1,0 +1,114 @@
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+
+from studio.journal.records import Detail, Span, Step, Turn
+from studio.journal.tree import SpanTree
+from studio.journal.usage import Usage
+from studio.ui.running.runs import Runs
+from studio.ui.trace.panel import TracePanel
+from studio.ui.trace.rows import TraceRows
+from studio.ui.trace.timeline import Timeline
+from studio.ui.trace.values import PAGE_CHARS, SHOWN_CHARS, preview
+from tests.support.ui import click, delete_pending, dialog, wait_until
+from tests.ui.chatting import words_in
+
+HUGE = "x" * 5_000_000 + "the end"
+
+
+def span(path, kind="tool", name="tool", started=0.0, ended=1.0, **fields):
+    return Span(".".join(["t", *map(str, path)]), path[-1] if path else 0, kind, name, "done", started, ended, **fields)
+
+
+@pytest.fixture
+def panel(qt_loop, tmp_path):
+    runs = Runs(tmp_path)
+    steps = [
+        Step(span((), "agent", "lead", ended=603.0), "Go", "Gone", Detail()),
+        Step(span((1,), name="task"), {}, "", Detail()),
+        Step(span((1, 0), "agent", "child"), "Do", "Did", Detail(inputs={"id": "7"}, input_sources={"id": "caller"})),
+        Step(span((1, 0, 2), name="big"), {"n": 1}, HUGE, Detail(inputs={"id": "7"}, printed="<b>said</b>")),
+        Step(span((2,), name="ask_user", started=1.0, ended=602.0), {}, "Yes", Detail()),
+        *(Step(span((n,), started=602.0, ended=603.0), {}, "", Detail()) for n in range(10, 110)),
+    ]
+    runs.journal.put_turn(Turn("t", "chat", 1, "done", "Go", 0.0))
+    runs.journal.put_steps(steps)
+    panel = TracePanel(runs)
+    panel.resize(1100, 300)
+    panel.show()
+    panel.show_span("t")
+    yield panel
+    runs.close()
+    panel.deleteLater()
+    delete_pending()
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.tuples(st.lists(st.integers(0, 3), max_size=4), st.booleans()), max_size=25))
+def test_rows_equal_a_fresh_listing_whatever_the_order_of_arrival_and_folding(qapp, moves):
+    rows, tree = TraceRows(), SpanTree()
+    rows.show(tree, set())
+    for path, fold in moves:
+        chain = [span(path[:length], usage=Usage(1)) for length in range(len(path) + 1)]
+        rows.add([one for one in chain if tree.put(one)])
+        rows.set_folded(tree.spans[chain[len(path) // 2].id], fold)
+        hidden = {one.id for one in tree.spans.values() if any(up.id in rows.folded for up in tree.ancestors(one))}
+        assert [one.id for one in rows.spans] == [one.id for _, one in tree.walk() if one.id not in hidden]
+
+
+def test_the_table_answers_the_keys_of_a_tree(panel):
+    def after(key):
+        QTest.keyClick(panel.table, key)
+        return panel.table.currentIndex().data(Qt.ItemDataRole.AccessibleTextRole)
+
+    assert after(Qt.Key.Key_Down) == "tool, task, done, level 2, expanded"
+    assert after(Qt.Key.Key_Right) == "agent, child, done, level 3, expanded"
+    assert after(Qt.Key.Key_Left) == "agent, child, done, level 3, collapsed"
+    assert after(Qt.Key.Key_Left) == "tool, task, done, level 2, expanded"
+    after(Qt.Key.Key_Asterisk)
+    assert not panel.table.rows.folded
+    after(Qt.Key.Key_End)
+    assert panel.table.current.id == "t.109"
+
+
+@pytest.mark.parametrize("count", [1, 300])
+def test_new_rows_leave_selection_and_scroll_alone(panel, count):
+    table = panel.table
+    panel.show_span("t.60")
+    top, page = table.rows.spans[table.rowAt(0)], panel.inspector.widget()
+    added = [span((1, 0, 10 + n)) for n in range(count)]
+    assert all(map(panel.state.put, added))
+    table.add(added)
+    assert (table.current.id, table.rows.spans[table.rowAt(0)], panel.inspector.widget()) == ("t.60", top, page)
+
+
+def test_a_huge_payload_is_cut_and_can_be_read_to_its_end(panel):
+    panel.show_span("t.1.0.2")
+    words = words_in(panel.inspector)
+    assert len(words) < 2 * SHOWN_CHARS
+    assert all(part in words for part in ("lead › child", "id: '7'  # set by the caller", "<b>said</b>"))
+    wait_until(panel.inspector.widget().isVisible)
+    click(panel.inspector.widget(), "Show all")
+    whole = dialog()
+    whole._turn_to(len(HUGE) // PAGE_CHARS - 1)
+    click(whole, "Next page")
+    assert whole.view.toPlainText() == "the end"
+
+
+@pytest.mark.parametrize(
+    "value", [list(range(10**6)), {"a": {"b": HUGE}}, "line\n" * 100], ids=["list", "nested", "lines"]
+)
+def test_a_preview_says_when_it_is_cut(value):
+    text, cut = preview(value)
+    assert cut
+    assert len(text) < 2 * SHOWN_CHARS
+    assert preview({"a": [1, "2"]}) == ("a:\n- 1\n- '2'", False)
+
+
+def test_a_long_wait_does_not_squash_the_timeline(panel):
+    timeline = Timeline(panel.state)
+    assert timeline.pauses == [(1.0, 602.0)]
+    start, end = timeline.extent(panel.state.tree.spans["t.1"])
+    assert (start, round(end, 2)) == (0, 0.47)
