@@ -61,6 +61,8 @@ class Outbox:
             last.events[-1] = TextDelta(before.text + event.text)
         else:
             last.events.append(event)
+        if isinstance(event, TurnStarted):  # a flow may end the process at once; the window must know of the turn
+            self.flush()
 
     def put(self, report: Report) -> None:
         if not self._reports:
@@ -141,7 +143,7 @@ def _listen(pipe: BinaryIO, deliver: Callable[[Call | None], object]) -> None:
             deliver(decode(line))
     finally:
         deliver(None)
-        time.sleep(CLOSING_SECONDS)  # an async flow that blocks the loop must not keep the process alive
+        time.sleep(CLOSING_SECONDS)  # whatever hangs on the way out must not keep the process alive
         os._exit(0)
 
 

@@ -1,5 +1,4 @@
 import pytest
-from PySide6.QtCore import QProcess
 
 from studio.journal.closing import CRASHED
 from studio.journal.store import Journal
@@ -14,16 +13,16 @@ description: Leads
 system_prompt: You are lead.
 tools: [die, block, dawdle]
 === Flows/faults.py
-import os, pathlib, time
+import os, pathlib, re, time
 
 def die() -> None:
     """Die."""
     os._exit(7)
 
-async def block() -> None:
-    """Block the event loop."""
+def block() -> None:
+    """Hold the interpreter's lock for a minute or so."""
     pathlib.Path("began").touch()
-    time.sleep(600)
+    re.match("(a+)+b", "a" * 31)
 
 def dawdle() -> None:
     """Block a thread."""
@@ -39,12 +38,14 @@ def root(tmp_path):
 
 
 def test_a_crash_is_reported_and_the_chat_goes_on(window):
+    say(window, "hi")
+    turn_when(window, "done")  # now it is warm, and dies before its first batch is due
     say(window, "die")
-    assert CRASHED in words_in(turn_when(window, "failed"))
+    assert CRASHED in words_in(turn_when(window, "failed", 2))
     assert "exit status 7" in words_in(desk_of(window).banner)
     assert "interrupted" in [span.status for span in desk_of(window).trace.table.rows.spans]
     say(window, "hi")
-    assert turn_when(window, "done", 2).answer.source == "Hello"
+    assert turn_when(window, "done", 3).answer.source == "Hello"
 
 
 def test_a_stuck_worker_is_reported_and_restarted(monkeypatch, open_window, root):
@@ -63,10 +64,9 @@ def test_a_stuck_worker_is_reported_and_restarted(monkeypatch, open_window, root
 def test_closing_mid_run_leaves_no_process_and_no_open_turn(window, root, flow, status):
     say(window, flow)
     wait_until((root / "began").exists)
-    process = window.findChild(QProcess)
-    finish(window.shutdown_hooks.pop()())
-    assert process.state() == QProcess.ProcessState.NotRunning
+    finish(window.shut_down())
     journal = Journal.of(root)
+    assert not list((root / ".studio" / "owners").iterdir())  # a process that runs turns holds a file here
     assert journal.latest_turn().status == status
     journal.close()
 

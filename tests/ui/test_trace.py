@@ -10,7 +10,6 @@ from studio.journal.usage import Usage
 from studio.ui.running.runs import Runs
 from studio.ui.trace.panel import TracePanel
 from studio.ui.trace.rows import TraceRows
-from studio.ui.trace.timeline import Timeline
 from studio.ui.trace.values import PAGE_CHARS, SHOWN_CHARS, preview
 from tests.support.ui import click, delete_pending, dialog, wait_until
 from tests.ui.chatting import words_in
@@ -108,7 +107,7 @@ def test_a_preview_says_when_it_is_cut(value):
 
 
 def test_a_long_wait_does_not_squash_the_timeline(panel):
-    timeline = Timeline(panel.state)
+    timeline = panel.table.timeline
     assert timeline.pauses == [(1.0, 602.0)]
     start, end = timeline.extent(panel.state.tree.spans["t.1"])
     assert (start, round(end, 2)) == (0, 0.47)

@@ -130,7 +130,10 @@ class MarkdownView(FittedText):
             pieces.append((fragment.position(), fragment.length(), fragment.charFormat()))
             walker += 1
         cursor, heading = QTextCursor(block), block.blockFormat().headingLevel()
+        all_special = heading or self._tone != "text" or _is_code(block)
         for start, length, look in reversed(pieces):
+            if not (all_special or look.isImageFormat() or look.isAnchor() or look.fontFixedPitch()):
+                continue
             cursor.setPosition(start)
             cursor.setPosition(start + length, QTextCursor.MoveMode.KeepAnchor)
             if look.isImageFormat():

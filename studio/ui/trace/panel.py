@@ -9,7 +9,6 @@ from studio.ui.running.runs import Runs
 from studio.ui.running.turns import TurnState
 from studio.ui.trace.inspector import Inspector
 from studio.ui.trace.table import TraceTable
-from studio.ui.trace.timeline import Timeline
 from studio.ui.widgets import EmptyState, plain_title
 
 REPAINT_MS = 100
@@ -68,7 +67,7 @@ class TracePanel(QStackedWidget):
     def _refresh(self) -> None:
         if self.table.current is None and self.state and self.state.root:
             self.table.reveal(self.state.root)
-        self.table.timeline = Timeline(self.state)
+        self.table.timeline.follow(self.state)
         self.table.viewport().update()
         self._inspect(self.table.current)
         if self.state and self.state.active:

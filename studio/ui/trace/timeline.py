@@ -4,6 +4,7 @@ import time
 from bisect import bisect_right
 
 from studio.journal.records import Span
+from studio.journal.tree import SpanTree
 from studio.ui.running.turns import TurnState
 
 _LONG_PAUSE = 2.0  # seconds
@@ -13,15 +14,23 @@ _PAUSE_SHARE = 0.06
 class Timeline:
     """Time runs evenly, except that a long pause, such as the wait for an answer, shrinks to a sliver."""
 
-    def __init__(self, state: TurnState | None = None) -> None:
+    def __init__(self) -> None:
         self.pauses: list[tuple[float, float]] = []
         self.end = 0.0
         self._moments, self._shares = [0.0, 1.0], [0.0, 1.0]
+        self._tree: SpanTree | None = None
+        self._latest = 0.0
+
+    def follow(self, state: TurnState | None) -> None:
         if state is None or state.root is None:
+            self._tree = None
             return
         start = state.root.started
         self.end = max(time.time() if state.active else state.latest, start + 0.001)
-        self.pauses = _pauses(state, self.end) if state.has_paused else []
+        # Finding pauses reads every span, and a new one can only have ended where the latest moment leapt.
+        if state.tree is not self._tree or state.latest - self._latest > _LONG_PAUSE:
+            self.pauses = _pauses(state, self.end) if state.has_paused else []
+        self._tree, self._latest = state.tree, state.latest
         busy = max(self.end - start - sum(until - since for since, until in self.pauses), 0.001)
         self._moments, self._shares = [start], [0.0]
         for since, until in self.pauses:

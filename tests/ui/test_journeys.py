@@ -1,0 +1,87 @@
+"""The main job from end to end, on the banking example, with clicks and keys."""
+
+import gc
+
+import pytest
+from PySide6.QtWidgets import QApplication
+
+from studio.ui.chat.cards import CallCard
+from tests.support.ui import click, click_row, delete_pending, dialog, press, type_text, wait_until
+from tests.ui.chatting import cards, desk_of, example, restart, turn_when, words_in
+
+
+@pytest.fixture
+def root(tmp_path):
+    root = example(tmp_path)
+    script = root / "demo-script.yaml"
+    script.write_text(script.read_text("utf-8").replace("words_per_second:", "x-words_per_second:"), "utf-8")
+    return root
+
+
+def test_author_break_mend_chat_and_find_the_child_under_its_call(window, root):
+    click_row(window.explorer.tree, "banking")
+    click(window, "New Sub-Agent…")
+    form = dialog()
+    type_text(form, "savings")
+    press(form, "Tab")
+    type_text(form, "Savings goals")
+    click(form, "Create")
+    wait_until(lambda: "customer_bank/banking/savings" in window.workspace.project.team.agents)
+
+    press(window, "Ctrl+End")
+    type_text(window, "\nhooks: {step_start: LoadCustomerScop}")
+    (problem,) = wait_until(lambda: window.workspace.problems)
+    assert (problem.code, problem.path.rpartition("/")[2]) == ("missing-hook", "savings.yaml")
+    press(window, "Left")
+    type_text(window, "e")
+    wait_until(lambda: not window.workspace.problems)
+
+    click(window, "Run banking")
+    type_text(window, "Raise my limit to 8,000 and check my loan\n")
+    form = dialog()
+    assert not form.accept_button.isEnabled()
+    type_text(form, "1001\n")
+    view = turn_when(window, "done")
+    assert "LoadCustomerScope" in (root / problem.path).read_text()
+    assert all(figure in view.answer.toPlainText() for figure in ("$8,000", "$12,430.00"))
+    assert view.scripted.isVisible()
+
+    click(view.findChildren(CallCard)[1], "Show in Trace")
+    trace = desk_of(window).trace
+    child = trace.table.current
+    assert trace.isVisible()
+    assert [span.name for span in (child, *trace.state.tree.ancestors(child))] == ["loan", "task", "banking"]
+    assert "customerId: '1001'  # set by the caller" in words_in(trace.inspector)
+    wait_until(trace.inspector.widget().isVisible)
+    click(trace.inspector.widget(), "loan.yaml")
+    assert window.editors.current.buffer.path.endswith("Subagents/loan.yaml")
+
+
+def test_a_question_from_depth_two_is_answered_after_a_restart(window, open_window):
+    click(window, "I want to dispute a charge")
+    turn_when(window, "waiting")
+    window = restart(window, open_window)
+    (card,) = cards(window)
+    assert card.accessibleName() == "disputes asks"
+    assert desk_of(window).chat.chip.text() == "customerId 1001"
+    click(card, card.question.options[1])
+    view = turn_when(window, "done")
+    assert "I opened dispute" in view.answer.toPlainText()
+    assert f"You answered: {card.question.options[1]}" in words_in(view)
+    names = [span.name for span in desk_of(window).trace.table.rows.spans]
+    assert (names.count("query"), names.count("openDispute")) == (1, 1)
+
+
+def test_opening_and_closing_a_chat_200_times_leaks_nothing(window):
+    click(window, "How much is in my accounts?")
+    chat_id, desk = turn_when(window, "done").state.turn.chat_id, desk_of(window)
+
+    def alive_after(rounds):
+        for _ in range(rounds):
+            desk.chat.open_chat(chat_id)
+            desk.chat.new_chat()
+            delete_pending()
+        gc.collect()
+        return len(QApplication.allWidgets()), len(desk.runs._states)
+
+    assert alive_after(1) == alive_after(200)
