@@ -82,7 +82,7 @@ class Actions(QObject):
                 self._menus[top].addSeparator()
             self.menu(action.menu).addAction(item)
             self._menus[top].menuAction().setVisible(True)
-        self.refresh()
+            self._update(action)
 
     def menu(self, path: str) -> QMenu:
         if path not in self._menus:
@@ -133,16 +133,19 @@ class Actions(QObject):
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def refresh(self) -> None:
-        for id, action in self._records.items():
-            item = self._items[id]
-            item.setText(plain_title(action.text))
-            item.setEnabled(action.available)
-            if action.checked is not None:
-                item.setChecked(action.checked())
+        for action in self:
+            self._update(action)
         for action, button in self._buttons:
             button.set_title(action.text)
             button.setEnabled(action.available)
         self.refreshed.emit()
+
+    def _update(self, action: Action) -> None:
+        item = self._items[action.id]
+        item.setText(plain_title(action.text))
+        item.setEnabled(action.available)
+        if action.checked is not None:
+            item.setChecked(action.checked())
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)

@@ -23,9 +23,9 @@ class Buffer(QObject):
     edited = Signal()
     state_changed = Signal()  # `dirty` or `conflict`
 
-    def __init__(self, root: Path, path: str, parent: QObject) -> None:
-        self._disk = read_text(root / path)
+    def __init__(self, root: Path, path: str, disk: TextFile, parent: QObject) -> None:
         super().__init__(parent)
+        self.disk = disk  # as last read or saved
         self.path = path
         self.file = root / path
         self.language = _LANGUAGES.get(self.file.suffix.lower(), "text")
@@ -33,7 +33,7 @@ class Buffer(QObject):
         self.document = QTextDocument(self)
         self.document.setDocumentLayout(QPlainTextDocumentLayout(self.document))
         self.document.setDocumentMargin(8)  # here, because it would count as an edit later
-        self.document.setPlainText(_for_document(self._disk.text))
+        self.document.setPlainText(_for_document(self.disk.text))
         self.document.setModified(False)
         self.document.contentsChanged.connect(self.edited)
         self.document.modificationChanged.connect(self.state_changed)
@@ -51,8 +51,8 @@ class Buffer(QObject):
 
     @property
     def encoding(self) -> str:
-        ends = {"\n": "LF", "\r\n": "CRLF", "\r": "CR"}[self._disk.style.newline]
-        return f"UTF-8{' with BOM' * self._disk.style.bom} · {ends}"
+        ends = {"\n": "LF", "\r\n": "CRLF", "\r": "CR"}[self.disk.style.newline]
+        return f"UTF-8{' with BOM' * self.disk.style.bom} · {ends}"
 
     def set_text(self, text: str) -> None:
         """One undoable step. Only the part that differs is replaced, so cursors elsewhere stay where they are."""
@@ -79,8 +79,8 @@ class Buffer(QObject):
     def overwrite(self) -> None:
         text = self.text
         self.file.parent.mkdir(parents=True, exist_ok=True)
-        save_text(self.file, text, self._disk.style)
-        self._settle(TextFile(text, self._disk.style))
+        save_text(self.file, text, self.disk.style)
+        self._settle(TextFile(text, self.disk.style))
 
     def reload(self) -> None:
         """Take the file's text. Undo brings back what the buffer held."""
@@ -97,8 +97,8 @@ class Buffer(QObject):
         except (OSError, UnreadableText):
             conflict = "unreadable"
         else:
-            if disk.text == self._disk.text:
-                self._disk = disk
+            if disk.text == self.disk.text:
+                self.disk = disk
             elif not self.dirty or disk.text == self.text:
                 self.set_text(disk.text)
                 self._settle(disk)
@@ -109,7 +109,7 @@ class Buffer(QObject):
             self.state_changed.emit()
 
     def _settle(self, disk: TextFile) -> None:
-        self._disk, self.conflict = disk, ""
+        self.disk, self.conflict = disk, ""
         self.document.setModified(False)
         self.state_changed.emit()
 

@@ -122,6 +122,18 @@ def _view(window: "MainWindow") -> None:
             Action(f"view.theme_{mode}", title, partial(layout.choose_theme, mode), "View/Theme", checked=chosen)
         )
 
+    window.actions.add(
+        Action(
+            "view.wrap",
+            "Wrap Long Lines",
+            lambda: _page(window).editor.toggle_wrap(),
+            "View",
+            "Alt+Z",
+            enabled=lambda: window.editors.current is not None,
+            checked=lambda: window.editors.current is not None and _page(window).editor.wraps,
+        )
+    )
+
     def toggle(id: str, title: str, panel: QWidget, keys: str) -> None:
         def run() -> None:
             panel.setVisible(panel.isHidden())

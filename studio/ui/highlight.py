@@ -5,8 +5,9 @@ needs no history, and stops at the first such line past the edit, so a keystroke
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import islice
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -19,9 +20,11 @@ from studio.ui.theme import theme
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
 
-_SLICE = 0.003
+_SLICE = 0.005
 _LONGEST_COLOURED_LINE = 4000
+_PREVIEW_LINES = 70
 _RESTART = 1
+_PIECES = re.compile(r"[^\n]*\n|[^\n]+")
 _FRONT_MATTER = re.compile(r"---[ \t]*\n.*?(^---[ \t]*\n|\Z)", re.DOTALL | re.MULTILINE)
 _COLOURS = {
     "Comment": "muted",
@@ -83,6 +86,9 @@ class Highlighter(QObject):
 
     def __init__(self, document: QTextDocument, language: str) -> None:
         super().__init__(document)
+        self.first_in_sight: Callable[[], QTextBlock] | None = None  # set by a view of a long document
+        self._previewed = (0, 0)
+        self._painted: list[QTextBlock] = []
         self._document = document
         self._first, self._last = QTextCursor(document), QTextCursor(document)  # what is still to be coloured
         self._work: Iterator[None] | None = None
@@ -119,38 +125,72 @@ class Highlighter(QObject):
         deadline = perf_counter() + _SLICE
         for _ in self._work or ():
             if perf_counter() > deadline:
-                return
-        self._work = None
-        self._timer.stop()
+                self._redraw()
+                self._preview()
+                break
+        else:
+            self._work = None
+            self._timer.stop()
+        self._redraw()
+
+    def _redraw(self) -> None:
+        """Once a slice, because telling the document of each block would lay each one out."""
+        if self._painted:
+            first, last = self._painted[0], self._painted[-1]
+            self._painted = []
+            self._document.markContentsDirty(first.position(), last.position() + last.length() - first.position())
 
     def _colour(self) -> Iterator[None]:
-        block = self._first.block().previous()
-        while block.isValid() and block.userState() != _RESTART:
-            block = block.previous()
-        if not block.isValid():
-            block = self._document.firstBlock()
+        start = self._first.block().previous()
+        while start.isValid() and start.userState() != _RESTART:
+            start = start.previous()
+        for line in self._lines(start if start.isValid() else self._document.firstBlock()):
+            if line is not None:
+                block, spans, restart = line
+                if restart and block.userState() == _RESTART and block.position() > self._last.position():
+                    return
+                block.setUserState(_RESTART if restart else -1)
+                self._paint(block, spans)
+                self._first.setPosition(block.position())
+                self._last.setPosition(max(block.position(), self._last.position()))
+            yield
+
+    def _preview(self) -> None:
+        """Colour the lines in sight by a guess at their context, until the exact pass gets there."""
+        top = self.first_in_sight() if self.first_in_sight else self._first.block()
+        view = top.blockNumber(), self._document.revision()
+        if view == self._previewed or top.blockNumber() <= self._first.blockNumber():
+            return
+        self._previewed = view
+        for _ in range(_PREVIEW_LINES // 4):
+            if top.text()[:1].isalpha() or top.blockNumber() <= self._first.blockNumber() + 1:
+                break
+            top = top.previous()
+        for line in islice(self._lines(top), _PREVIEW_LINES):
+            if line is not None and line[0].position() <= self._last.position():
+                self._paint(*line[:2])
+
+    def _lines(self, block: QTextBlock) -> Iterator[tuple[QTextBlock, list[Span], bool] | None]:
+        """Each block from this one on, its spans, and whether lexing can start there. None is a chance to pause."""
         text = document_text(self._document, block.position()) + "\n"
         spans: list[Span] = []
-        column, restart, in_fence, previous = 0, True, False, ""
+        column, restart, in_fence, previous = 0, True, False, ()
         for kind, value in self._tokens(text, block.position() == 0):
-            for piece in re.findall(r"[^\n]*\n|[^\n]+", value) if "\n" in value else filter(None, (value,)):
+            for piece in _PIECES.findall(value):
                 if column == 0:
                     in_fence ^= self._language == "markdown" and block.text().lstrip().startswith("```")
-                    restart = not in_fence and self._needs_no_history(piece, str(kind), previous)
-                    if restart and block.userState() == _RESTART and block.position() > self._last.position():
-                        return
+                    restart = not in_fence and self._needs_no_history(piece, kind, previous)
                 length = qt_length(piece)
                 if column < _LONGEST_COLOURED_LINE:
                     spans.append((column, length, kind))
+                else:
+                    yield None
                 column += length
                 if piece[-1] == "\n":
-                    self._paint(block, spans, restart)
-                    block, spans, column, previous = block.next(), [], 0, str(kind)
+                    yield block, spans, restart
+                    block, spans, column, previous = block.next(), [], 0, kind
                     if not block.isValid():
                         return
-                    self._first.setPosition(block.position())
-                    self._last.setPosition(max(block.position() - 1, self._last.position()))
-                yield
 
     def _tokens(self, text: str, from_top: bool) -> Iterator[tuple[Any, str]]:
         parts = [(self._language, text)]
@@ -162,21 +202,20 @@ class Highlighter(QObject):
             for _, kind, value in lexer.get_tokens_unprocessed(part):
                 yield kind, value
 
-    def _needs_no_history(self, first: str, kind: str, previous: str) -> bool:
+    def _needs_no_history(self, first: str, kind: tuple[str, ...], previous: tuple[str, ...]) -> bool:
         """Whether lexing can start at a line, given its first token and the token that ended the line before."""
         if self._language == "python":
-            return "String" not in previous
+            return previous[:2] != ("Literal", "String")
         if self._language == "markdown":
-            return first.startswith("#") and kind.endswith("eading")
-        return self._language == "text" or (self._language == "yaml" and kind == "Token.Name.Tag")
+            return first.startswith("#") and kind[-1] in ("Heading", "Subheading")
+        return self._language == "text" or (self._language == "yaml" and kind == ("Name", "Tag"))
 
-    def _paint(self, block: QTextBlock, spans: list[Span], restart: bool) -> None:
+    def _paint(self, block: QTextBlock, spans: list[Span]) -> None:
         ranges = []
         for start, length, kind in spans:
             if (look := token_format(kind)) is not None:
                 entry = QTextLayout.FormatRange()
                 entry.start, entry.length, entry.format = start, length, look
                 ranges.append(entry)
-        block.setUserState(_RESTART if restart else -1)
         block.layout().setFormats(ranges)
-        self._document.markContentsDirty(block.position(), block.length())
+        self._painted.append(block)

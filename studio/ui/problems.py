@@ -10,7 +10,7 @@ from studio.ui.actions import Actions
 from studio.ui.editor.source import SEVERITY_TONES
 from studio.ui.processes import run_command
 from studio.ui.rows import Row, RowList
-from studio.ui.widgets import Button, ElidedLabel, EmptyState, Frame, choose, column, row
+from studio.ui.widgets import Button, ElidedLabel, EmptyState, Frame, choose, column, quoted_names, row
 from studio.ui.workspace import Workspace
 
 _ORDER = {severity: rank for rank, severity in enumerate(SEVERITY_TONES)}
@@ -93,10 +93,10 @@ def _row(problem: Problem) -> Row:
     shown_path = "/".join(problem.path.split("/")[-2:]) if name.startswith(("agent.", "SKILL.")) else name
     return Row(
         problem,
-        problem.message,
+        quoted_names(problem.message),
         problem.severity,
         SEVERITY_TONES[problem.severity],
         detail=f"{shown_path} {problem.line}:{problem.column}",
         link="Make .venv…" if problem.code == "missing-import" else "",
-        tip=f"{problem.message}\n{problem.path} · {problem.code}",
+        tip=f"{quoted_names(problem.message)}\n{problem.path} · {problem.code}",
     )

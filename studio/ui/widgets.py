@@ -2,6 +2,7 @@
 
 import asyncio
 import html
+import re
 from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import QSize, Qt
@@ -41,6 +42,11 @@ def plain_tooltip(text: str) -> str:
 def plain_title(text: str) -> str:
     """For buttons, tabs and menus, where an ampersand would mark a shortcut."""
     return text.replace("&", "&&")
+
+
+def quoted_names(message: str) -> str:
+    """A message as the window shows it: the terminal's `name` becomes “name”."""
+    return re.sub(r"`([^`\n]*)`", r"“\1”", message)
 
 
 def row(*items: QWidget | QLayout | None, margins: Margins = (0, 0, 0, 0), spacing: int = 8) -> QBoxLayout:

@@ -135,9 +135,16 @@ class MainWindow(QMainWindow):
     async def _fill(self) -> None:
         await self.workspace.start()
         from studio.ui import running
+        from studio.ui.drafts import Drafts
 
         running.attach(self)
+        drafts = Drafts(self.workspace)
+        recovered = drafts.recover()
         layout.restore_content(self)
+        for path in recovered:
+            self.editors.open(path)
+        self.actions.spawn(drafts.keep())
+        self.shutdown_hooks.append(drafts.discard)
         self.ready = True
         self.actions.refresh()
         await self.workspace.watch(self.isActiveWindow)

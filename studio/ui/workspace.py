@@ -10,6 +10,7 @@ from PySide6.QtCore import QObject, Signal
 
 from studio.errors import StudioError
 from studio.project.problems import Problem, path_problem
+from studio.project.text import TextFile, read_text
 from studio.ui.buffers import Buffer
 from studio.ui.highlight import lexer_for
 
@@ -45,11 +46,12 @@ class Workspace(QObject):
         self._scan_cost = 0.0
 
     async def start(self) -> None:
+        await asyncio.to_thread(lexer_for, "yaml")
         self._publish(*await asyncio.to_thread(self._read, {}, True))
 
     async def watch(self, in_front: Callable[[], bool]) -> None:
         """Follow typing and the disk until cancelled. It polls, because watchers miss saves by rename."""
-        for language in ("yaml", "python", "markdown"):
+        for language in ("python", "markdown"):
             await asyncio.to_thread(lexer_for, language)
         idle = 0
         while True:
@@ -80,9 +82,9 @@ class Workspace(QObject):
         if (before and before.id) != (self.current_agent and self.current_agent.id):
             self.current_agent_changed.emit()
 
-    def open_buffer(self, path: str) -> Buffer:
+    def open_buffer(self, path: str, base: TextFile | None = None) -> Buffer:
         if path not in self.buffers:
-            buffer = self.buffers[path] = Buffer(self.root, path, self)
+            buffer = self.buffers[path] = Buffer(self.root, path, base or read_text(self.root / path), self)
             buffer.edited.connect(self._note_edit)
             buffer.state_changed.connect(self._note_state)
         return self.buffers[path]

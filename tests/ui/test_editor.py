@@ -110,6 +110,13 @@ def test_find_and_replace(window):
     assert page.buffer.text == "😀 cat d\\1\ncatalog cat\n"
 
 
+def test_lines_in_sight_are_coloured_before_those_above(window):
+    editor = edit(window, "long.py", "def f():\n    return 1\n" * 20_000).editor
+    editor.go_to(39_000)
+    wait_until(lambda: editor.textCursor().block().layout().formats())
+    assert editor.highlighter.busy
+
+
 def test_copy_keeps_no_break_spaces(window):
     edit(window, "a.md", "a\u00a0b\nc")
     press(window, "Ctrl+A")

@@ -9,6 +9,7 @@ import pytest
 
 from studio.cli import main
 from studio.project import home
+from tests.support.ui import DESK
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display and libraries")
 
@@ -43,12 +44,37 @@ def test_the_first_start_opens_the_example_offline_and_later_ones_the_last_proje
     assert "network" not in first.stdout
     assert "Traceback" not in first.stderr
 
-    Path(root, "store/AI/Agents/desk/agent.yaml").write_bytes("# 漢字 😀        \ndescription: x\n".encode())
+    Path(root, DESK).write_bytes("# 漢字 😀        \ndescription: x\n".encode())
     Path(root, "post/AI/Agents/courier/agent.yaml").unlink()
     home.remember_project(root)
     plain_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     later = studio(before=OPEN_AND_CLOSE, QT_QPA_PLATFORM="offscreen", **plain_locale)
     assert (later.returncode, later.stdout) == (0, "shop # 漢字 😀 False\n")
+
+
+# Types into the first tab, and dies once the draft is stored.
+TYPE_AND_DIE = """
+import os
+from studio.ui.drafts import Drafts
+from studio.ui.window import MainWindow
+store, show = Drafts._store, MainWindow.show
+Drafts._store = lambda *arguments: (store(*arguments), os._exit(9))
+def show_and_type(window):
+    window.editors.switched.connect(lambda: window.editors.current.editor.insertPlainText("[draft "))
+    show(window)
+MainWindow.show = show_and_type
+"""
+
+
+@pytest.mark.parametrize("changed_since", [False, True])
+def test_a_draft_survives_a_crash(root, open_window, changed_since):
+    saved = (root / DESK).read_text()
+    assert studio(root, before=TYPE_AND_DIE, QT_QPA_PLATFORM="offscreen").returncode == 9
+    if changed_since:
+        (root / DESK).write_text("description: Newer")
+    buffer = open_window(root).editors.current.buffer
+    assert (buffer.text, buffer.dirty, buffer.conflict) == (f"[draft {saved}", True, "changed" * changed_since)
+    assert not open_window(root).editors.current.buffer.dirty  # the first window still holds it
 
 
 @linux_only
@@ -60,13 +86,17 @@ def test_without_a_display_the_example_runs_in_the_terminal():
 
 
 @linux_only
-@pytest.mark.parametrize("failure", ["sys.modules['PySide6.QtGui'] = None", ""], ids=["at import", "in the plugin"])
-def test_a_missing_library_is_named_with_its_packages(root, failure):
-    absent = "import sys, studio.cli.window as w; w.LIBRARIES = (('libabsent.so.1', 'libabsent1', 'absent-libs'),)"
-    result = studio(root, before=f"{absent}\n{failure}", QT_QPA_PLATFORM="xcb")
+@pytest.mark.parametrize(
+    ("library", "debian", "fedora"),
+    [("libEGL.so.1", "libegl1", "libglvnd-egl"), ("libxcb-cursor.so.0", "libxcb-cursor0", "xcb-util-cursor")],
+    ids=["at import", "in the plugin"],
+)
+def test_a_missing_library_is_named_with_its_packages(root, tmp_path, library, debian, fedora):
+    (tmp_path / library).touch()  # found first, and it cannot be loaded
+    result = studio(root, QT_QPA_PLATFORM="xcb", LD_LIBRARY_PATH=str(tmp_path))
     assert result.returncode == 1
-    assert "apt install libabsent1" in result.stderr
-    assert "dnf install absent-libs" in result.stderr
+    assert debian in result.stderr.partition("apt install")[2]
+    assert fedora in result.stderr.partition("dnf install")[2]
     assert "Traceback" not in result.stderr
 
 

@@ -1,5 +1,7 @@
 """What one tab shows: a buffer's source, with its find bar and any choice about an outside change."""
 
+from functools import cached_property
+
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QWidget
@@ -22,7 +24,6 @@ class EditorPage(QWidget):
         super().__init__()
         self.buffer = buffer
         self.editor = SourceEditor(buffer)
-        self.find_bar = FindBar(self.editor)
         self.notice = Label(wrap=True)
         self.reload_button = Button("Take Theirs", on_click=lambda: actions.call(buffer.reload))
         self.keep_button = Button("Save Mine", on_click=lambda: actions.call(buffer.overwrite))
@@ -30,10 +31,18 @@ class EditorPage(QWidget):
         choice.setContentsMargins(14, 6, 10, 6)
         choice.setStretchFactor(self.notice, 1)
         self.banner = Frame("banner", choice)
-        self.setLayout(column(self.banner, self.find_bar, self.editor))
+        self._parts = column(self.banner, self.editor)
+        self.setLayout(self._parts)
         self.setFocusProxy(self.editor)
         buffer.state_changed.connect(self._show_conflict)
         self._show_conflict()
+
+    @cached_property
+    def find_bar(self) -> FindBar:
+        """Made when first wanted, which keeps opening a tab quick."""
+        bar = FindBar(self.editor)
+        self._parts.insertWidget(1, bar)
+        return bar
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Escape:

@@ -22,7 +22,7 @@ from studio.ui.editor import typing_aids
 from studio.ui.highlight import Highlighter
 from studio.ui.positions import position_at
 from studio.ui.theme import icon, theme
-from studio.ui.widgets import plain_tooltip
+from studio.ui.widgets import plain_tooltip, quoted_names
 
 SEVERITY_TONES = {"error": "error", "warning": "warning", "info": "accent"}
 _MOST_MARKS = 300
@@ -45,15 +45,24 @@ class SourceEditor(QPlainTextEdit):
         buffer.document.setDefaultFont(self.font())
         self.setDocument(buffer.document)
         self.setTabStopDistance(4 * self.fontMetrics().horizontalAdvance(" "))
-        if buffer.language not in ("markdown", "yaml"):  # those two hold prose
-            self.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
+        if buffer.language != "markdown":
+            self.toggle_wrap()
         self.highlighter = Highlighter(buffer.document, buffer.language)
+        self.highlighter.first_in_sight = self.firstVisibleBlock
         self.blockCountChanged.connect(self._place_gutter)
         self.updateRequest.connect(self._repaint_gutter)
         self.cursorPositionChanged.connect(self._shade)
         theme.changed.connect(self._shade)
         self._place_gutter()
         self._shade()
+
+    @property
+    def wraps(self) -> bool:
+        return self.lineWrapMode() != QPlainTextEdit.LineWrapMode.NoWrap
+
+    def toggle_wrap(self) -> None:
+        modes = QPlainTextEdit.LineWrapMode
+        self.setLineWrapMode(modes.NoWrap if self.wraps else modes.WidgetWidth)
 
     def go_to(self, line: int, column: int = 1) -> None:
         self.select(position := position_at(self.document(), line, column), position)
@@ -109,7 +118,9 @@ class SourceEditor(QPlainTextEdit):
     def viewportEvent(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent):
             position = self.cursorForPosition(event.pos()).position()
-            here = [p.message for p, at in self.marks if at.selectionStart() <= position <= at.selectionEnd()]
+            here = [
+                quoted_names(p.message) for p, at in self.marks if at.selectionStart() <= position <= at.selectionEnd()
+            ]
             QToolTip.showText(event.globalPos(), plain_tooltip("\n".join(here)), self)
             return True
         return super().viewportEvent(event)
@@ -199,7 +210,7 @@ class _Gutter(QWidget):
             painter.setFont(editor.font())
             while block.isValid() and top < self.height():
                 number = block.blockNumber()
-                painter.setPen(theme.color("text" if number == current else "faint"))
+                painter.setPen(theme.color("text" if number == current else "muted"))
                 painter.drawText(QRectF(0, top, self.width() - 6, height), Qt.AlignmentFlag.AlignRight, str(number + 1))
                 if severity := marked.get(number):
                     icon(severity, SEVERITY_TONES[severity]).paint(painter, 4, int(top) + (height - 13) // 2, 14, 14)
