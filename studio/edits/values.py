@@ -107,7 +107,7 @@ class _Editor:
         header, newline, rest = block.partition("\n")
         if style in ("|", ">"):
             comment = self.text[old.start : self.line_end(old.start)].partition(" #")
-            gap += "".join(comment[1:])
+            gap = gap.rstrip() + "".join(comment[1:])
         elif not gap.strip() and not self.text[old.start : end].count("\n"):
             gap, end = self.text[end : self.line_end(end)], self.line_end(end)
         return colon, end, header + (gap.rstrip() if "#" in gap else "") + newline + rest

@@ -136,7 +136,11 @@ class Assembly:
         self, agents: list[tuple[AgentPlace, AgentSource]], previous: Project | None
     ) -> dict[str, AgentNode]:
         old_nodes, old_symbols = (previous.nodes, previous.symbols) if previous else ({}, {})
-        changed = {key for key, symbol in self.symbols.items() if old_symbols.get(key) != symbol}
+        changed = {
+            key
+            for key, symbol in self.symbols.items()
+            if (old := old_symbols.get(key)) is None or old.value != symbol.value or old.path != symbol.path
+        }
         changed |= old_symbols.keys() - self.symbols.keys()
         nodes: dict[str, AgentNode] = {}
         for place, source in agents:

@@ -150,7 +150,7 @@ class _Scanner:
         for name in names:
             stem = _SLIPS[_YAML].sub("", name) if _SLIPS[_YAML].search(name) else _stem(name, _YAML)
             if stem and join(folder, name) not in files.values():
-                for meant in set(nearest(stem, stems, cutoff=0.8)) - files.keys():
+                for meant in set(nearest(stem, stems, cutoff=0.9)) - files.keys():
                     subject = self.owner if folder else CONFIG_FILE
                     message = f"This file is not read. Rename it to `{meant}.yaml`."
                     self.layout.problems.append(path_problem(join(folder, name), "near-miss", message, subject))

@@ -234,7 +234,9 @@ class _Reader:
         homes = [
             other for other, known in record.keys.items() if (inner := record_in(known.kind)) and name in inner.keys
         ]
-        if any(name in outer.keys for outer in self.records[:-1]):
+        if "\xa0" in name:
+            advice = " It holds a no-break space. Type an ordinary one."
+        elif any(name in outer.keys for outer in self.records[:-1]):
             advice = " It belongs further out: indent it less."
         elif len(homes) == 1:
             advice = f" Move it under `{homes[0]}`."

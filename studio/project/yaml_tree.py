@@ -15,6 +15,8 @@ from studio.project.problems import Problem, problem_at
 MAX_NESTING = 64
 MAX_NODES = 100_000  # counted with every alias expanded, as is the next
 MAX_CHARACTERS = 10_000_000
+_TOO_DEEP = f"The file has more than {MAX_NESTING} levels of nesting. Simplify it."
+_TOO_MUCH = f"With aliases expanded, the file has over {MAX_NODES:,} values or {MAX_CHARACTERS:,} characters. Split it."
 
 KeyPath = Steps[str | int]
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
@@ -150,6 +152,8 @@ def parse_yaml(path: str, text: str, end: int | None = None) -> Document:
         from studio.project.yaml_errors import explain
 
         code, (offset, message) = "yaml-syntax", explain(error, text[:end], data)
+        if "depth" in getattr(error, "problem", ""):  # the parser looks ahead, and has a limit of its own
+            code, message = "limit-exceeded", _TOO_DEEP
     line_end = text.find("\n", offset)
     problem = problem_at(path, text, offset, len(text) if line_end < 0 else line_end, code, message)
     return Document(path, text, roots[0] if roots else None, problem)
@@ -208,9 +212,7 @@ def _compose(parser: Any, roots: list[Node]) -> None:
             deepest = max(deepest, len(stack) + height)
         if nodes > MAX_NODES or deepest > MAX_NESTING or characters > MAX_CHARACTERS:
             roots.clear()
-            limit = f"{MAX_NODES:,} values or {MAX_CHARACTERS:,} characters, with its aliases expanded"
-            limit = f"{MAX_NESTING} levels of nesting" if deepest > MAX_NESTING else limit
-            raise _Refused(event.start_mark.index, "limit-exceeded", f"The file has more than {limit}. Simplify it.")
+            raise _Refused(event.start_mark.index, "limit-exceeded", _TOO_DEEP if deepest > MAX_NESTING else _TOO_MUCH)
 
 
 def _check_tag(event: Any) -> None:

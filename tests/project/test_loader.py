@@ -1,0 +1,202 @@
+import os
+import sys
+
+import pytest
+
+from studio.checks import check
+from studio.errors import StudioError
+from studio.project import home
+from studio.project.definitions import FlowDef, InputDef, Parameter, Price, SubAgentDef
+from studio.project.from_values import agent_from_values
+from studio.project.loader import ProjectLoader
+from tests.support.files import write_files
+from tests.support.projects import AGENT, SUB, found, shop
+
+TEAM = f"""
+=== {AGENT}
+system_prompt_file: ./prompt.md
+inputs: [channel]
+hooks: {{step_start: LoadScope}}
+tools: [query, {{refund: {{before: Guard, approve: yes}}}}, LU__crm__ticket, shared, MCP__files__*]
+mcp_interfaces: [files]
+skills: [returns, common]
+sub_agents:
+  - {{name: support, lu: crm}}
+  - {{name: refunds, invoke: task, enabled: no}}
+  - {{name: aide, sibling: true}}
+spawners: true
+planning: {{approve: false}}
+settings: {{thinking: high, max_iterations: 5, overridable_inputs: all}}
+=== shop/AI/Agents/desk/prompt.md
+Be kind.
+=== shop/AI/Agents/desk/aide.yaml
+=== shop/AI/Agents/desk/Skills/tone/SKILL.md
+---
+description: Tone
+---
+=== shop/AI/Agents/desk/References/Policies/faq.md
+Ask.
+=== shop/AI/Agents/desk/Evals/one.yaml
+=== {SUB}/refunds/Subagents/fraud.yml
+settings: {{max_iterations: 2}}
+=== crm/Flows/a.py
+async def ticket(): ...
+=== deep/SharedObjects/Flows/a.py
+def shared(): ...
+def refund(): ...
+=== deep/SharedObjects/AI/Skills/common.md
+---
+description: Common
+tools: [refund]
+---
+=== node_modules/x/AI/Agents/no/agent.yaml
+=== studio.ollama.yaml
+=== env/pyvenv.cfg
+=== env/x/AI/Agents/no/agent.yaml
+"""
+
+
+def test_a_whole_team(tmp_path):
+    project = shop(tmp_path, TEAM).load()
+    desk, fraud = project.find_agent("desk"), project.find_agent("shop/desk/refunds/fraud")
+    assert check(project) == []
+    assert [product.name for product in project.products] == ["crm", "shop", "SharedObjects"]
+    assert desk.system_prompt == "Be kind.\n"
+    assert [tool.flow and tool.flow.folder for tool in desk.tools] == [
+        None, "shop/Flows", "crm/Flows", "deep/SharedObjects/Flows", None,
+    ]  # fmt: skip
+    assert desk.inputs == (
+        InputDef("channel", True, ""),
+        InputDef("customerId", True, "str"),
+        InputDef("region", False, "str"),
+        InputDef("clerk", True, "int"),
+    )
+    assert desk.sub_agents == (
+        SubAgentDef("aide", "shop/desk/aide"),
+        SubAgentDef("refunds", "shop/desk/refunds", enabled=False, invoke="task"),
+        SubAgentDef("support", "crm/support", "crm"),
+    )
+    assert [skill.name for skill in desk.skills] == ["returns", "common", "tone"] and fraud.skills == ()
+    assert desk.skills[1].tools[0].flow.folder == "shop/Flows"
+    assert (desk.spawners[0].tool_name, desk.spawners[0].max_iterations, desk.planning.approve) == (
+        "spawn_subagent",
+        10,
+        False,
+    )
+    assert (fraud.settings.thinking, fraud.settings.max_iterations, fraud.settings.overridable_inputs) == (
+        "high",
+        2,
+        (),
+    )
+    assert [tool.name for tool in fraud.tools] == ["query", "current_datetime"]
+    assert [(page.pack, page.title) for page in fraud.references] == [("Policies", "faq")]
+    assert project.find_agent("support").settings.thinking == "off"
+    assert project.nodes[desk.id].place.evals == ("shop/AI/Agents/desk/Evals/one.yaml",)
+    (use,) = (reference for reference in project.references() if reference.name == "Guard")
+    assert project.sources[use.path].text[use.start : use.end] == "Guard" and project.symbols[use.target].line == 4
+
+
+def test_bom_and_crlf_make_no_difference(tmp_path):
+    clean = shop(tmp_path, TEAM).load()
+    for path in map(tmp_path.joinpath, clean.files):
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    assert ProjectLoader(tmp_path).load().team == clean.team
+
+
+def test_later_config_files_replace_interfaces_whole(tmp_path):
+    local = """
+        === studio.local.yaml
+        llm_interfaces: {default: {model: openai/q, api_base: 'http://127.0.0.1:9'}, b: {model: a/b}}
+    """
+    shop(tmp_path / "p", local)
+    (extra := tmp_path / "production.yaml").write_text(
+        "llm_interfaces: {b: {model: a/c, price: {input: 0, output: 1}}}"
+    )
+    models = ProjectLoader(tmp_path / "p", extra).load().team.config.llm_interfaces
+    assert (models["default"].model, models["default"].transport) == ("openai/q", "direct")
+    assert (models["b"].model, models["b"].transport, models["b"].price) == ("a/c", "litellm", Price(0, 1))
+
+
+def test_only_what_changed_is_rebuilt(tmp_path):
+    loader = shop(tmp_path)
+    first = loader.load()
+    (tmp_path / "notes.txt").write_text("no part of it")
+    assert loader.load() is first
+    typed = loader.load({AGENT: "settings: {thinking: low}"}, rescan=False)
+    assert typed.find_agent("desk/refunds").settings.thinking == "low"
+    assert typed.find_agent("support") is first.find_agent("support")
+    assert loader.load().team == first.team
+
+
+def test_quick_saves_of_the_same_size_and_time_are_seen(tmp_path):
+    loader = shop(tmp_path)
+    for number in range(10):
+        (tmp_path / AGENT).write_text(f"description: v{number}")
+        os.utime(tmp_path / AGENT, (1e9, 1e9))
+        assert loader.load().find_agent("desk").description == f"v{number}"
+
+
+def test_removing_and_restoring_any_file_gives_what_a_fresh_load_does(tmp_path):
+    loader = shop(tmp_path, TEAM)
+    for path in map(tmp_path.joinpath, loader.load().files):
+        data = path.read_bytes()
+        for step in (
+            path.unlink,
+            lambda path=path: path.write_text("a: [b"),
+            lambda path=path, data=data: path.write_bytes(data),
+        ):
+            step()
+            kept, fresh = loader.load(), ProjectLoader(tmp_path).load()
+            assert (kept.team, check(kept)) == (fresh.team, check(fresh))
+
+
+def test_a_new_venv_mends_a_missing_import(tmp_path):
+    loader = shop(tmp_path, "=== shop/Flows/b.py\nimport json, orders, yaml, acme_sdk.api")
+    assert found(loader.load()) == [("missing-import", "acme_sdk")]
+    write_files(tmp_path, f"=== .venv/lib/python3.{sys.version_info.minor}/site-packages/acme_sdk/__init__.py\n")
+    assert found(loader.load()) == []
+
+
+def test_addresses(tmp_path):
+    project = shop(tmp_path, "=== crm/AI/Agents/desk/agent.yaml\n").load()
+    for address, words in [
+        ("desk", "`crm/desk` or `shop/desk`"),
+        ("suport", "mean `support`"),
+        ("refunds", "desk/refunds"),
+    ]:
+        with pytest.raises(StudioError, match=words):
+            project.find_agent(address)
+
+
+def test_no_project(tmp_path):
+    with pytest.raises(StudioError, match="does not exist"):
+        ProjectLoader(tmp_path / "gone").load()
+    assert found(ProjectLoader(tmp_path).load()) == [("no-data-product", ".")]
+
+
+def test_an_agent_from_plain_values(tmp_path):
+    flow = FlowDef("Load", "", 1, "", "", (Parameter("who", "str", True),))
+    values = {
+        "description": "null",
+        "hooks": {"step_start": "Load"},
+        "settings": {"llm_interface": "x", "max_cost": 1e-05},
+    }
+    agent = agent_from_values("a", values, {"Load": flow}, tmp_path)
+    assert (agent.description, agent.inputs[0].name, agent.settings.max_cost) == ("null", "who", 0.00001)
+    for wrong, words in [
+        ({"delegat": True}, "mean `delegate`"),
+        ({"tools": ["b"]}, "no flow"),
+        ({"output_schema": {"type": 1}}, "Schema"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            agent_from_values("a", wrong, {}, tmp_path)
+
+
+def test_recent_and_trusted_projects(tmp_path):
+    (other := tmp_path / "other").mkdir()
+    (home.data_folder() / "recent.json").write_text("{damaged")
+    for root in (tmp_path, other, tmp_path / "gone", tmp_path):
+        home.remember_project(root)
+    home.trust_project(tmp_path)
+    assert home.recent_projects() == [tmp_path, other]
+    assert home.is_trusted(tmp_path) and not home.is_trusted(other)
