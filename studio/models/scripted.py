@@ -82,6 +82,9 @@ def _decide(script: Script, request: ModelRequest) -> tuple[str, list[_Call], li
     what = "these tool results" if situation.latest else "this message"
     text = f"This is a scripted model, and no rule in `{script.path}` matches {what} for `{request.agent}`."
     advice = "Add a rule there, or connect a real model."
+    known = [starter.message for starter in script.starters if request.agent in (starter.agents or [request.agent])]
+    if known and not situation.latest:
+        advice += " It can answer these:\n" + "".join(f"\n- {message}" for message in known)
     return "\n\n".join([f"{text} {advice}", *reasons, *situation.latest]), [], reasons
 
 

@@ -58,10 +58,13 @@ def test_figures_follow_the_data(bank):
         ("Any news on my support ticket?", ["delegate/support"], "T-5342, “Paper statement did not arrive”, is **in"),
         ("How much is in my accounts?", ["task/dda"], "| Savings | 2875 | $15,900.00 |"),
         ("What is the late payment fee?", [], "A late payment costs $25"),
-        ("Tell me a joke", [], "no rule in `demo-script.yaml` matches"),
+        ("I lost my card", [], "freeze your card now, in the Example Bank app."),
+        ("Set my limit to 5000", ["delegate/credit-card"], "already has a limit of **$5,000**"),
+        ("Raise my limit to 8k", ["delegate/credit-card"], "no rule in `demo-script.yaml` matches"),
+        ("Tell me a joke", [], f"It can answer these:\n\n- {FIRST}"),
     ],
 )
-def test_the_other_starters(bank, message, children, words):
+def test_other_messages(bank, message, children, words):
     result = say(bank, message)
     assert result["status"] == "done" and words in result["answer"]
     assert bank.runs(result) == ["banking", *(f"banking/{child}" for child in children)]

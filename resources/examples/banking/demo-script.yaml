@@ -24,6 +24,10 @@ rules:
     calls:
       - search_references: {query: "{message}"}
   - agent: banking
+    when: \b(lost|stolen)\b
+    calls:
+      - read_skill: {name: lost-card}
+  - agent: banking
     when: ticket|support
     calls:
       - delegate: {agent: support, lu: customer_crm, goal: "{message}"}
@@ -40,10 +44,13 @@ rules:
     calls:
       - task: {task_id: balances, agent: dda, goal: List the accounts with their balances}
   - agent: banking
-    when: late
     after: search_references
-    results: (?P<sentence>A late payment costs .*?days late\.)
-    reply: "{sentence}"
+    results: '## [^\n]+\s+(?P<best>[^\n]+)'  # the first paragraph of the best passage
+    reply: "{best}"
+  - agent: banking
+    after: read_skill
+    results: in the (?P<app>[\w ]+ app)
+    reply: Please freeze your card now, in the {app}. I can then show your latest charges, and dispute any of them.
   - agent: banking
     after: [task, search_references]
     reply: "{results}"
@@ -66,6 +73,10 @@ rules:
     after: getCreditScore
     calls:
       - updateCreditCardLimit: {card: "{query.card}", limit: "{limit:number}"}
+  - agent: credit-card
+    after: updateCreditCardLimit
+    results: '"previous": ?(\d+), ?"limit": ?\1\b'
+    reply: Your card ending in {query.card} already has a limit of **${updateCreditCardLimit.limit:,}**.
   - agent: credit-card
     after: updateCreditCardLimit
     results: '"previous"'
@@ -173,4 +184,5 @@ rules:
     reply: You have no support ticket.
 
   # A call failed, or gave something that no rule above expects
-  - reply: "I could not finish that. {results}"
+  - results: .
+    reply: "I could not finish that. {results}"

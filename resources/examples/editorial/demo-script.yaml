@@ -77,4 +77,5 @@ rules:
     reply: All {checkFigures.checked} figures are in the notes.
 
   # A call failed, or gave something that no rule above expects
-  - reply: "I could not finish that. {results}"
+  - results: .
+    reply: "I could not finish that. {results}"
