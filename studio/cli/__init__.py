@@ -15,10 +15,21 @@ INTERRUPTED = 130
 COMMANDS = {
     "new": "Make a project",
     "add": "Add a sub-agent",
+    "set": "Set one key of an agent",
+    "rename": "Rename an agent and every reference to it",
     "validate": "List a project's Problems",
     "run": "Run one turn, or hold a conversation",
     "trace": "Print the trace of a turn",
     "tasks": "List, run and cancel background tasks",
+    "chats": "Find, share and delete chats",
+    "replay": "Run a turn again from its recording",
+    "fork": "Rerun a turn from one of its steps, in a new chat",
+    "diff": "Compare two traces",
+    "test": "Run the tests of agents, or save a chat as one",
+    "build": "Validate, test and write an archive to deploy",
+    "serve": "Serve a project or an archive over HTTP",
+    "import": "Turn another tool's agents into a project",
+    "schema": "Print the JSON Schema of an agent file",
 }
 
 

@@ -33,7 +33,7 @@ def close_steps(steps: dict[str, Step], top: str, status: SpanStatus, reason: st
 
 def end_step(steps: dict[str, Step], step: Step, status: SpanStatus, reason: str, now: float) -> list[Step]:
     span, detail = step.span, step.detail
-    span.status = "interrupted" if detail.effect and span.status == "running" else status
+    span.status = "interrupted" if detail.effect and span.status != "waiting" else status
     span.ended, detail.error = now, reason
     if span.kind == "tool":
         work = describe_effects(steps_with(steps, places.key_of(span.id))) if detail.route else ""

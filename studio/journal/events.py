@@ -42,6 +42,14 @@ class Asked(_Event, tag="question"):
     question: Question
 
 
+class Paused(_Event, tag="paused"):
+    """A step waits for the debugger, before its work or after it. Its next `span` event says that it goes on."""
+
+    span_id: str
+    when: Literal["before", "after"]
+    reason: Literal["breakpoint", "error", "step"]
+
+
 class Todo(Struct, frozen=True):
     content: str
     status: Literal["pending", "in_progress", "done"] = "pending"
@@ -128,6 +136,7 @@ Event = (
     | TextWithdrawn
     | SpanChanged
     | Asked
+    | Paused
     | TodosChanged
     | WidgetShown
     | TaskChanged

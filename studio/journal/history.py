@@ -22,8 +22,9 @@ class Request(Struct, omit_defaults=True):
     lean: bool = False
     compacted: bool = False  # `add` stands for all of the history before it
     add: list[Part] = []
-    system: str | None = None  # unset when it is the same as before, like `tools`
+    system: str | None = None  # unset when it is the same as before, like `tools` and `setup`
     tools: list[dict[str, Any]] | None = None
+    setup: dict[str, Any] | None = None  # the model that the project asked for, before any fallback
     params: dict[str, Any] = {}
 
 

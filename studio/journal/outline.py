@@ -12,6 +12,7 @@ from studio.journal.tree import SpanTree
 from studio.journal.usage import NO_USAGE, Usage, format_cost, format_duration, format_tokens
 
 _LABEL_WIDTH = 84
+_MARKS = ("scripted", "edited", "kept")
 
 
 def usage_json(usage: Usage) -> dict[str, Any]:
@@ -33,7 +34,9 @@ def trace_lines(spans: list[Span]) -> list[str]:
     rows: list[tuple[str, str, str, str, str]] = []
 
     def add(span: Span, branch: str, trunk: str) -> None:
-        marks = [span.status.replace("_", " ")] * (span.status != "done") + ["scripted"] * span.scripted
+        marks = [span.status.replace("_", " ")] * (span.status != "done") + [
+            mark for mark in _MARKS if getattr(span, mark)
+        ]
         mark = f" [{', '.join(marks)}]" if marks else ""
         room = max(_LABEL_WIDTH - len(branch) - len(span.name) - len(mark), 20)
         label = printable(f"{branch}{span.name}{mark}  {one_line(span.summary, room)}").rstrip()
@@ -70,7 +73,7 @@ def trace_json(journal: Journal, turn: Turn) -> dict[str, Any]:
             "usage": usage_json(tree.usage(span)),
             "started": span.started,
             "ended": span.ended,
-            "scripted": span.scripted,
+            **{mark: getattr(span, mark) for mark in _MARKS},
             "detail": to_builtins(step.detail),
             "children": [node(child) for child in tree.children(span)],
         }

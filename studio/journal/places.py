@@ -6,8 +6,9 @@ It depends on the step's place alone, never on when it ran.
 
 from typing import Literal, NamedTuple, get_args
 
-# What happens around one tool call, in order. Edited arguments pass the guards a second time.
-Slot = Literal["pre", "before", "approval", "pre2", "before2", "call", "review", "after", "post"]
+# What happens around one tool call, in order. Arguments that are edited, in an approval or at a
+# breakpoint, pass the guards again.
+Slot = Literal["pre", "before", "approval", "pre2", "before2", "pre3", "before3", "call", "review", "after", "post"]
 _SLOT_ORDER = {slot: order for order, slot in enumerate(get_args(Slot))}
 _ITERATION = 1 << 28
 _CALL = 16
@@ -51,6 +52,16 @@ def step_end(iteration: int) -> Place:
 
 def iteration_of(rank: int) -> int:
     return rank // _ITERATION
+
+
+def is_call(rank: int) -> bool:
+    """Whether the step is a tool call, or one of those around it."""
+    return _CALL <= rank % _ITERATION < _ITERATION - 1
+
+
+def origin_of(key: str, run_key: str) -> str:
+    """The key of the call, by the run `run_key`, that the step lies under."""
+    return f"{run_key}.{key[len(run_key) + 1 :].partition('.')[0]}"
 
 
 def call_at(rank: int) -> tuple[int, int]:

@@ -11,6 +11,7 @@ SpanKind = Literal["agent", "model", "tool", "hook"]
 SpanStatus = Literal[
     "running",
     "waiting",  # for an answer, an approval or a time
+    "paused",  # at a breakpoint
     "done",
     "failed",
     "stopped",
@@ -24,7 +25,7 @@ SpanStatus = Literal[
 Outcome = Literal["done", "failed", "stopped", "waiting"]
 TurnStatus = Literal["running", Outcome]
 TaskStatus = Literal["scheduled", "running", "done", "failed", "cancelled"]
-OPEN = ("running", "waiting")
+OPEN = ("running", "waiting", "paused")
 
 
 class Span(Struct, gc=False):
@@ -44,6 +45,8 @@ class Span(Struct, gc=False):
     summary: str = ""  # one short line: the goal, the sub-agent, the hook's flow, the result
     usage: Usage | None = None  # a model call's own; `SpanTree` rolls it up
     scripted: bool = False
+    edited: bool = False  # the author changed its input or its output; `Detail.replaced` says which
+    kept: bool = False  # copied into a fork, and not done or paid for again
 
     @property
     def parent_id(self) -> str | None:
@@ -88,6 +91,7 @@ class Detail(Struct, omit_defaults=True, gc=False):
     error: str | None = None
     path: str | None = None  # the YAML or Python behind the step, relative to the project
     line: int | None = None
+    replaced: dict[Literal["input", "output"], Any] | None = None  # what the author's edits took the place of
     # Agents
     agent_id: str | None = None
     route: str | None = None  # the tool that started the run
@@ -141,6 +145,7 @@ class Chat(Struct):
     origin: str  # `window`, `cli`, `python`, `http`
     created: float
     updated: float
+    forked_from: str | None = None  # a span id
 
 
 class Turn(Struct):

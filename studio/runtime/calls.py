@@ -10,9 +10,9 @@ from studio.journal.closing import skip_unstarted_calls
 from studio.journal.history import as_text
 from studio.journal.records import Detail, SpanStatus, Step
 from studio.runtime.flows.calling import flow_turn
-from studio.runtime.guards import after_call, pass_guards
+from studio.runtime.guards import after_call, pass_guards, pass_guards_again
 from studio.runtime.run import Run
-from studio.runtime.signals import StepFailed, Suspended
+from studio.runtime.signals import ArgumentsEdited, StepFailed, Suspended
 from studio.runtime.toolbox import Toolbox
 from studio.runtime.tools.tool import Call, Tool
 
@@ -83,23 +83,36 @@ class Batch:
     async def _one(self, call: Call) -> None:
         step = self._run.execution.gate.finished(call.key)
         if step is None:
-            check = self._check_again if call.key in self._run.execution.gate.steps else self._check
             try:
-                check(call)
-                await pass_guards(call)
+                step = await self._guard_and_perform(call)
             except StepFailed as refusal:
                 await self._refuse(call, refusal)
                 return
-            step = await self._perform(call)
         elif step.detail.decision == "refused" or step.span.status == "skipped":
             return
-        elif not call.arguments:
+        else:
             call.arguments = step.input
         self._run.note_skill(step)
         if (answer := await after_call(call, step)) is not None and self._answer is None:
             self._answer = as_text(answer)
-        elif step.span.name == "delegate" and step.detail.route and step.span.status == "done":
+        elif step.span.status == "done" and (call.tool.kind == "delegate" or step.detail.route == "delegate"):
             self._answer = as_text(step.output)
+
+    async def _guard_and_perform(self, call: Call) -> Step:
+        gate = self._run.execution.gate
+        if (edited := gate.edited_input(call.key)) is not None:
+            call.given, call.edited = edited, True
+            self._check(call)
+        elif call.key in gate.steps:
+            self._check_again(call)
+        else:
+            self._check(call)
+        await pass_guards(call)
+        try:
+            return await self._perform(call)
+        except ArgumentsEdited:
+            await pass_guards_again(call, gate.steps[call.key].input, "pre3", "before3")
+            return await self._perform(call)
 
     def _check_again(self, call: Call) -> None:
         """The call was sound when it began to wait, so a fault now means that the files have changed."""
@@ -113,7 +126,7 @@ class Batch:
     def _check(self, call: Call) -> None:
         if call.tool.refusal:
             raise StepFailed("failed", call.tool.refusal)
-        if (unparsed := (self._reply.detail.unparsed or {}).get(call.number - 1)) is not None:
+        if not call.edited and (unparsed := (self._reply.detail.unparsed or {}).get(call.number - 1)) is not None:
             raise StepFailed(
                 "failed",
                 f"The arguments were cut off or are not a JSON object, so nothing ran: {summaries.one_line(unparsed)}"

@@ -30,9 +30,11 @@ class Conversation:
         for entry in entries:
             self._append(entry)
 
-    def request(self, key: str, system: str, tools: list[dict[str, Any]]) -> Request:
+    def request(self, key: str, system: str, tools: list[dict[str, Any]], setup: dict[str, Any]) -> Request:
         """The record of the request that the model call `key` sends."""
         request, self._next = self._next, Request(follows=key)
+        if self._system is None:
+            request.setup = setup
         if system != self._system:
             request.system = self._system = system
         if tools is not self._tools and tools != self._tools:

@@ -118,7 +118,8 @@ def _outcome(execution: Execution, brief: Brief) -> Done:
     if status == "done":
         done.answer = top.output
         if brief.role.output_schema is not None:
-            done.output = parse_answer(done.answer, brief.role.output_schema)
+            with suppress(ValueError):  # the author may have put any text in its place
+                done.output = parse_answer(done.answer, brief.role.output_schema)
     elif status == "waiting":
         done.questions = open_questions(steps, execution.top)
         times = (step.detail.resumes_at for step in steps.values() if step.span.status == "waiting")

@@ -19,6 +19,7 @@ from studio.journal.store import HISTORY_FOLDER, Journal
 from studio.project.definitions import Team
 from studio.project.secrets import Secrets
 from studio.runtime import driver
+from studio.runtime.debugger import Debugger
 from studio.runtime.execution import Execution, Services, Tally
 from studio.runtime.flows.library import Library
 from studio.runtime.flows.threads import LoopThread
@@ -54,7 +55,8 @@ class Runtime:
             self.journal, secrets, Library(self.root), McpServers(self.root, secrets), self.tasks.notice
         )
         self.executions: dict[str, Execution] = {}  # by the span id of the run at the top
-        self._origin = origin
+        self.debugger: Debugger | None = None  # set it to have turns stop at its breakpoints
+        self.origin = origin
         self._tallies: WeakValueDictionary[str, Tally] = WeakValueDictionary()
 
     def team(self) -> Team:
@@ -67,7 +69,7 @@ class Runtime:
             self.services.secrets.refresh()
             order = replace(order, message=clean_text(order.message, self.services.secrets))
         try:
-            claimed = claim(self.journal, order, start.agent.id, self._origin, start.obstacle)
+            claimed = claim(self.journal, order, start.agent.id, self.origin, start.obstacle)
         except JournalError as error:
             claimed = str(error)
         if isinstance(claimed, str):
@@ -97,6 +99,8 @@ class Runtime:
                 bool(order and order.unattended),
                 order.earlier_messages if order else (),
             )
+            if director is None and self.debugger:
+                execution.gate.director = self.debugger.director(execution)
             brief = driver.brief_of(claimed, start.agent, start.team)
             return await driver.drive(execution, claimed, brief, start.obstacle)
         except Exception:

@@ -10,6 +10,7 @@ from studio.journal.store import Journal
 from studio.models.client import Models
 from studio.project.definitions import Team
 from studio.project.secrets import Secrets
+from studio.runtime.clock import Clock
 from studio.runtime.flows.library import Edition, Library
 from studio.runtime.flows.threads import Job, Lanes
 from studio.runtime.gate import Emit, Gate
@@ -60,6 +61,7 @@ class Execution:
     again: bool = False  # a waiting branch has changed, so drive once more before waiting
     runs: dict[str, "Run"] = field(default_factory=dict)  # those at work or suspended, by key
     toolboxes: dict[object, Any] = field(default_factory=dict)
+    clock: Clock = field(default_factory=Clock)
     lanes: Lanes = field(default_factory=Lanes)
     flow_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     ended: asyncio.Event = field(default_factory=asyncio.Event)

@@ -34,6 +34,14 @@ class Director:
     def perform(self, step: Step, work: Work) -> Awaitable[None]:
         return work(step)
 
+    def run(self, step: Step, work: Work) -> Awaitable[None]:
+        """The same for an agent's run, whose work raises RunEnded when it has no answer."""
+        return work(step)
+
+    def edited_input(self, key: str) -> Any:
+        """The arguments or the goal that the author put in place of the model's, if any."""
+        return None
+
     def facts(self, run_key: str) -> dict[str, Any] | None:
         """What the run is to find in place of its database and MCP servers; None to look at the real ones."""
         return None
@@ -78,6 +86,12 @@ class Gate:
         self.changed(step)
         return step
 
+    def edited_input(self, key: str) -> Any:
+        step = self.steps.get(key)
+        if step and step.detail.replaced and "input" in step.detail.replaced:
+            return step.input
+        return self.director.edited_input(key)
+
     async def perform(self, step: Step, work: Work) -> Step:
         """Take a step that has begun to its end. If it is cancelled, its run closes it."""
         try:
@@ -100,7 +114,7 @@ class Gate:
         self.changed(step)
 
     def end(self, step: Step, status: SpanStatus) -> None:
-        step.span.status, step.span.ended = status, time.time()
+        step.span.status, step.span.ended = status, step.span.ended or time.time()
         self.changed(step)
 
     def close_below(self, key: str, reason: str) -> None:

@@ -27,9 +27,14 @@ async def pass_guards(call: Call) -> None:
         text = " ".join([f"Allow {run.agent.name} to call {tool.name}?", *filter(None, reasons)])
         decision = await approval(run, place, tool.name, text, plain(call.arguments))
         if decision.arguments is not None and decision.arguments != plain(call.arguments):
-            call.given, call.edited = decision.arguments, True
-            call.arguments = tool.checked(call.given)
-            await _consult(call, "pre2", "before2")  # an ASK here has just been answered
+            await pass_guards_again(call, decision.arguments, "pre2", "before2")
+
+
+async def pass_guards_again(call: Call, arguments: dict[str, Any], general: Slot, own: Slot) -> None:
+    """For arguments that a person has just edited, which also answers any ASK."""
+    call.given, call.edited = arguments, True
+    call.arguments = call.tool.checked(arguments)
+    await _consult(call, general, own)
 
 
 async def after_call(call: Call, step: Step) -> Any:
@@ -71,7 +76,7 @@ async def _consult(call: Call, general: Slot, own: Slot) -> list[str]:
 
 
 def _hooks(call: Call, slot: Slot, flows: list[FlowDef | None]) -> list[tuple[places.Place, str, FlowDef | None]]:
-    point = {"pre": "pre_tool_call", "post": "post_tool_call"}.get(name := slot.rstrip("2"), name)
+    point = {"pre": "pre_tool_call", "post": "post_tool_call"}.get(name := slot.rstrip("23"), name)
     place, run = call.place(slot), call.run
     found: list[FlowDef | None] = [flow for flow in flows if flow]
     if not found and place.under(run.key) in run.execution.gate.steps:

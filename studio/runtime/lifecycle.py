@@ -6,6 +6,8 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from studio.journal.closing import skip_unstarted_calls, usage_of
 from studio.journal.events import SubagentComplete, SubagentSpawn, SubagentStarted
 from studio.journal.history import last_model_call
@@ -28,12 +30,16 @@ async def run_agent(execution: Execution, parent: Run | None, key: str, brief: B
         return step
     suspended = execution.runs.get(key)
     run = execution.runs[key] = _start(execution, parent, key, brief, suspended)
-    timeout = brief.agent.settings.timeout if gate.director.live else None
-    began = time.monotonic()
+    began = execution.clock.now()
+
+    async def work(step: Step) -> None:
+        if step.input != run.brief.goal:
+            run.brief = replace(run.brief, goal=step.input)
+        step.output = await _in_time(run, loop.work(run, restore=suspended is None))
+
     try:
         try:
-            left = None if timeout is None else timeout - run.step.detail.worked
-            run.step.output = await _within_scope(run, loop.work(run, restore=suspended is None), left)
+            await _stoppable(run, gate.director.run(run.step, work))
         except RunEnded as ending:
             await _fail(run, ending)
         else:
@@ -48,13 +54,14 @@ async def run_agent(execution: Execution, parent: Run | None, key: str, brief: B
         _finish(run, cancelled)
         raise
     finally:
-        run.step.detail.worked += time.monotonic() - began
+        run.step.detail.worked += execution.clock.now() - began
     return run.step
 
 
 def _start(execution: Execution, parent: Run | None, key: str, brief: Brief, suspended: Run | None) -> Run:
     agent, gate = brief.agent, execution.gate
     is_new = key not in gate.steps
+    goal = gate.edited_input(key) or brief.goal
     detail = Detail(
         agent_id=agent.id,
         route=brief.route,
@@ -62,7 +69,7 @@ def _start(execution: Execution, parent: Run | None, key: str, brief: Brief, sus
         inputs=brief.inputs.values or None,
         input_sources=brief.inputs.sources or None,
     )
-    step = (parent or gate).begin(key, 0, "agent", agent.name, brief.goal, detail, one_line(brief.goal))
+    step = (parent or gate).begin(key, 0, "agent", agent.name, goal, detail, one_line(goal))
     run = Run(execution, parent, key, brief, step)
     if not is_new:
         run.spent = usage_of(list(gate.subtree(key).values()))
@@ -82,14 +89,25 @@ def _start(execution: Execution, parent: Run | None, key: str, brief: Brief, sus
     return run
 
 
-async def _within_scope(run: Run, work: Awaitable[T], seconds: float | None) -> T:
+async def _stoppable(run: Run, work: Awaitable[T]) -> T:
     try:
-        async with asyncio.timeout(seconds) as run.scope:
+        async with asyncio.timeout(None) as run.scope:
             return await work
     except TimeoutError:
-        raise run.halt or RunEnded("timed_out", _out_of_time(run)) from None
+        raise run.halt or RunEnded("stopped", STOPPED) from None
     finally:
         run.scope = None
+
+
+async def _in_time(run: Run, work: Awaitable[T]) -> T:
+    timeout = run.agent.settings.timeout
+    if timeout is None or not run.execution.gate.director.live:
+        return await work
+    try:
+        async with run.execution.clock.limit(timeout - run.step.detail.worked) as run.deadline:
+            return await work
+    except TimeoutError:
+        raise RunEnded("timed_out", _out_of_time(run)) from None
 
 
 async def _fail(run: Run, ending: RunEnded) -> None:
@@ -98,7 +116,7 @@ async def _fail(run: Run, ending: RunEnded) -> None:
         run.execution.speech.withdraw("failed")
     if ending.status != "stopped":
         with suppress(RunEnded):
-            if message := await _within_scope(run, hooks.on_error(run, ending.reason), None):
+            if message := await _stoppable(run, hooks.on_error(run, ending.reason)):
                 run.facts["message"] = message
         run.execution.gate.close_below(run.key, STOPPED)
     _finish(run, ending)
@@ -130,7 +148,7 @@ def _why_cancelled(run: Run) -> str:
     for above in run.lineage():
         if above.halt:
             return above.halt.reason
-        if above.scope and above.scope.expired():
+        if above.deadline and above.deadline.expired():
             return _out_of_time(above)
     return STOPPED if run.parent is None else f"{run.parent.agent.name} ended."
 

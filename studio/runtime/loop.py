@@ -1,6 +1,7 @@
 """The agent loop: ask the model, run its calls, until there is an answer that stands."""
 
 from functools import partial
+from typing import Any
 
 from studio.journal import places
 from studio.journal.events import SubagentIteration
@@ -97,13 +98,20 @@ async def _ask(run: Run, conversation: Conversation, iteration: int, system: str
         settings.use_cache,
         settings.max_retries,
     )
-    record = partial(conversation.request, system=system, tools=toolbox.wire)
+    record = partial(conversation.request, system=system, tools=toolbox.wire, setup=_setup(run))
     reply = await call_model(run, places.model(iteration), "model", request, record, run.brief.speaks)
     if reply.span.status != "done":
         raise RunEnded(reply.span.status, reply.detail.error or "The model call did not finish.")
     if run.key:
         run.execution.emit(SubagentIteration(run.step.span.id, iteration, reply.output.get("content") or ""))
     return reply
+
+
+def _setup(run: Run) -> dict[str, Any]:
+    settings = run.agent.settings
+    interface = run.execution.team.config.interface(settings.llm_interface)
+    params = {name: value for name, value in interface.params.items() if name != "extra_headers"} if interface else {}
+    return {"model": interface and (interface.model or "scripted"), "thinking": settings.thinking, **params}
 
 
 async def _act(run: Run, conversation: Conversation, reply: Step, toolbox: Toolbox) -> str | None:

@@ -1,12 +1,12 @@
 """Running a turn again from its recording, with no model and no flow, against today's project."""
 
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
-from msgspec import Struct
-
 from studio.errors import StudioError
 from studio.journal import places
+from studio.journal.debugging import Divergence
 from studio.journal.events import Done
 from studio.journal.history import Part, message_of, request_of
 from studio.journal.records import OPEN, Message, Step, Turn
@@ -18,22 +18,17 @@ from studio.runtime.orders import Claim
 from studio.runtime.signals import Halted, RunEnded, StepFailed, Suspended
 
 
-class Divergence(Struct, frozen=True):
-    key: str  # of the first step that differs
-    what: str
-    recorded: Any = None
-    now: Any = None
-
-
 class Replay(Director):
     """Hand-offs really run, so that every request is built afresh. Every other step takes its recorded result."""
 
     live = False
 
-    def __init__(self, recording: dict[str, Step]) -> None:
+    def __init__(self, recording: dict[str, Step], same_models: bool = False) -> None:
+        self._same_models = same_models
         self.divergence: Divergence | None = None
         self._recording = {key: step for key, step in recording.items() if places.runs_with(key, "")}
         self._replayed: dict[str, Step] = {}
+        self._compared: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
 
     def facts(self, run_key: str) -> dict[str, Any]:
         return self._recording[run_key].detail.facts or {}
@@ -54,9 +49,26 @@ class Replay(Director):
             self._compare_requests(key, recorded, step)
         drives_a_child = places.CHILD.under(key) in self._recording or recorded.detail.route == "answer_subagent"
         if drives_a_child or recorded.detail.asks is not None:
-            await work(step)
+            await self._work_unless_edited(step, work, recorded)
         else:
             take_result(step, recorded)
+
+    async def run(self, step: Step, work: Work) -> None:
+        key = places.key_of(step.span.id)
+        await self._work_unless_edited(step, work, self._recording[key], places.model(1).under(key) in self._recording)
+
+    def edited_input(self, key: str) -> Any:
+        recorded = self._recording.get(key)
+        return recorded.input if recorded and "input" in (recorded.detail.replaced or ()) else None
+
+    async def _work_unless_edited(self, step: Step, work: Work, recorded: Step, has_worked: bool = True) -> None:
+        if "output" not in (recorded.detail.replaced or ()):
+            await work(step)
+            return
+        if has_worked:
+            with suppress(StepFailed, RunEnded):
+                await work(step)
+        take_result(step, recorded)
 
     def check_complete(self) -> None:
         """After the turn: today's project may also have ended sooner than the recording did."""
@@ -65,9 +77,11 @@ class Replay(Director):
                 self.divergence = Divergence(key, "today's project would not send this request")
 
     def _compare_requests(self, key: str, recorded: Step, step: Step) -> None:
-        then, now = _changes(self._recording, recorded), _changes(self._replayed, step)
+        before_then, before_now = self._compared.get(request_of(step).follows or "", ({}, {}))
+        then, now = _changes(self._recording, recorded, before_then), _changes(self._replayed, step, before_now)
+        self._compared[key] = (then, now)
         for what in then:
-            if then[what] != now[what]:
+            if then[what] != now[what] and (self._same_models or what != "model or its parameters"):
                 raise self._diverge(Divergence(key, f"the request differs in its {what}", then[what], now[what]))
 
     def _diverge(self, divergence: Divergence) -> Halted:
@@ -80,6 +94,7 @@ def take_result(step: Step, recorded: Step) -> None:
     step.output, step.detail = recorded.output, deepcopy(recorded.detail)
     span, status = step.span, recorded.span.status
     span.summary, span.usage, span.scripted = recorded.span.summary, recorded.span.usage, recorded.span.scripted
+    span.edited = recorded.span.edited
     if span.kind == "model":
         step.input.params = request_of(recorded).params
     if status == "done" and (step.detail.seen or "").endswith(CUT_MARK):
@@ -95,23 +110,19 @@ def describe(divergence: Divergence, recording: dict[str, Step]) -> str:
     return f"The replay differs in {run.span.name}, at step {run.span.trace_id}{divergence.key}: {divergence.what}."
 
 
-def _changes(steps: dict[str, Step], step: Step) -> dict[str, Any]:
+def _changes(steps: dict[str, Step], step: Step, earlier: dict[str, Any]) -> dict[str, Any]:
     """What the request holds beyond the one before it, which has been compared already."""
 
     def opened(part: Part) -> Message | str:
         return message_of(steps[part]) if isinstance(part, str) and part in steps else part
 
-    request = latest = request_of(step)
-    system, tools = request.system, request.tools
-    while request.follows and (system is None or tools is None):
-        request = request_of(steps[request.follows])
-        system = request.system if system is None else system
-        tools = request.tools if tools is None else tools
+    request = request_of(step)
     return {
-        "system prompt": system,
-        "tools": tools or [],
-        "history": {"turns": latest.earlier, "lean": latest.lean, "compacted": latest.compacted},
-        "messages": [opened(part) for part in latest.add],
+        "system prompt": request.system if request.system is not None else earlier.get("system prompt"),
+        "tools": request.tools if request.tools is not None else earlier.get("tools", []),
+        "model or its parameters": request.setup or earlier.get("model or its parameters"),
+        "history": {"turns": request.earlier, "lean": request.lean, "compacted": request.compacted},
+        "messages": [opened(part) for part in request.add],
     }
 
 
@@ -124,7 +135,7 @@ async def replay(runtime: Runtime, trace_id: str, emit: Emit) -> tuple[Done, Div
     chat, scratch = source.chat(original.chat_id), Journal(None)
     turn = Turn(original.id, chat.id, original.number, "running", original.message, original.started)
     recording = source.steps(trace_id)
-    director = Replay(recording)
+    director = Replay(recording, same_models=True)
     offline = Runtime(runtime.root, origin=chat.origin, source=runtime.source, journal=scratch)
     try:
         scratch.put_chat(chat)

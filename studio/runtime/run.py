@@ -43,6 +43,7 @@ class Run:
     spent: Usage = NO_USAGE
     halt: RunEnded | None = None
     scope: asyncio.Timeout | None = None  # set while it works; ending it cancels the run and all below
+    deadline: asyncio.Timeout | None = None  # its `timeout`
     _locks: dict[str, asyncio.Lock] = field(default_factory=dict)
 
     @property
@@ -79,7 +80,7 @@ class Run:
 
     def note_skill(self, step: Step) -> None:
         if step.span.name == "read_skill" and step.span.status == "done":
-            self.skills_read |= {step.input["name"]}
+            self.skills_read |= {str(step.input.get("name"))}
 
     def spend(self, usage: Usage) -> None:
         for run in self.lineage():

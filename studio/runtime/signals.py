@@ -24,3 +24,7 @@ class RunEnded(_Outcome):
 
 class Halted(Exception):
     """Ends the whole turn at once, as failed, with no hook called."""
+
+
+class ArgumentsEdited(Exception):
+    """The author changed a call's arguments at a breakpoint, so it goes back to be checked and guarded."""

@@ -53,7 +53,8 @@ async def run_subtask(call: Call) -> str:
     run, execution, step = call.run, call.run.execution, call.step
     brief = _brief(call)
     task_id = (step.detail.facts or {}).get("task_id")
-    if task_id is None and execution.gate.director.live and (run_at := _instant(call)) > time.time():
+    may_wait = execution.gate.director.live and places.CHILD.under(call.key) not in execution.gate.steps
+    if task_id is None and may_wait and (run_at := _instant(call)) > time.time():
         task = _new_task(call, brief, run_at, awaited=True)
         step.detail.facts, step.detail.resumes_at = {"task_id": task.id}, iso_instant(run_at)
         _store(run, task, "scheduled")

@@ -9,7 +9,6 @@ from studio.journal.records import Question, Step
 from studio.journal.summaries import one_line
 from studio.runtime.run import Brief, Run
 from studio.runtime.signals import StepFailed, Suspended
-from studio.runtime.tools.questions import origin_of
 from studio.runtime.tools.tool import Call
 
 _ENDINGS = {"stopped": "was stopped", "limited": "reached a limit", "timed_out": "timed out"}
@@ -74,7 +73,7 @@ async def answer_subagent(call: Call) -> Any:
     if asked is None or asked.detail.asks != run.key or not (is_resumed or asked.span.status == "waiting"):
         ids = [_short_id(question) for question in open_questions(execution.gate.subtree(run.key), run.key, run.key)]
         raise StepFailed("failed", f"No such question is open. Open ones: {', '.join(ids) or 'none'}.")
-    origin = execution.gate.steps[origin_of(key, run.key)]
+    origin = execution.gate.steps[places.origin_of(key, run.key)]
     tool = call.toolbox.named(origin.span.name)
     if tool is None:
         raise StepFailed("failed", f"{origin.span.summary} no longer exists.")

@@ -52,8 +52,8 @@ async def todo_read(call: Call) -> dict[str, Any]:
 
 def _latest_todos(steps: list[Step]) -> Any:
     for step in sorted(steps, key=lambda step: -step.span.rank):
-        if step.span.name in ("todo_write", "enter_plan_mode") and step.span.status == "done":
-            return step.output["todos"]
+        if step.span.name in ("todo_write", "enter_plan_mode") and isinstance(step.output, dict):
+            return step.output.get("todos")
     return None
 
 

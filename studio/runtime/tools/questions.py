@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import convert, to_builtins
 
 from studio.journal.events import Asked
-from studio.journal.places import Place
+from studio.journal.places import Place, origin_of
 from studio.journal.records import Answer, Decision, Detail, Question, Step
 from studio.runtime.run import Run
 from studio.runtime.signals import StepFailed, Suspended
@@ -55,11 +55,6 @@ async def approval(run: Run, place: Place, tool: str, text: str, arguments: dict
         said = f" They said: {decision.reason}" if decision.reason else ""
         raise StepFailed("denied", f"The user did not approve this, so it did not go ahead.{said}")
     return decision
-
-
-def origin_of(key: str, run_key: str) -> str:
-    """The key of the call, by the run `run_key`, that the step lies under."""
-    return f"{run_key}.{key[len(run_key) + 1 :].partition('.')[0]}"
 
 
 def _answers_given(run: Run, key: str, asks: str) -> int:

@@ -1,0 +1,44 @@
+"""`studio fork`: rerun a turn from one of its steps, in a new chat."""
+
+from argparse import ArgumentParser, Namespace
+from functools import partial
+
+from studio.cli import FINE
+from studio.cli.options import add_config, add_project, open_journal, tell, typed_text
+from studio.cli.session import Session
+from studio.journal.debugging import Edit
+from studio.journal.forking import Fork
+from studio.journal.history import as_text
+from studio.journal.outline import printable
+from studio.journal.summaries import one_line
+from studio.runtime.engine import Runtime
+from studio.runtime.fork import run_fork
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_project(parser)
+    parser.add_argument("span", metavar="SPAN_ID", help="the step, as `studio trace` shows it")
+    edit = parser.add_mutually_exclusive_group()
+    edit.add_argument("--output", metavar="TEXT", type=typed_text, help="take this as the step's output")
+    edit.add_argument(
+        "--with", dest="given", metavar="TEXT", type=typed_text, help="redo it with this goal, or JSON arguments"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="only list the calls that may run again")
+    add_config(parser)
+    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+
+
+def run(options: Namespace) -> int:
+    journal = open_journal(options.project)
+    fork = Fork(journal, options.span, Edit(options.given, options.output))
+    again = [f"  {step.span.name} {one_line(as_text(step.input))}" for step in fork.may_run_again()]
+    tell(
+        printable("\n".join(["These calls had run, and may run again:", *again]))
+        if again
+        else "No flow had run from that step on."
+    )
+    if options.dry_run:
+        return FINE
+    runtime = Runtime(options.project, origin="cli", config_file=options.config, journal=journal)
+    session = Session(runtime, options.json)
+    return session.run(session.once(partial(run_fork, runtime, fork)))

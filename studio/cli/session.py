@@ -1,0 +1,72 @@
+"""Driving turns from the command line, and printing what they do."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from studio.cli.options import print_json, tell
+from studio.cli.terminal import EXIT_STATUS, Terminal, how_to_answer, question_text
+from studio.journal.closing import chat_questions
+from studio.journal.events import Done, Event, TextDelta, TextWithdrawn, TurnStarted
+from studio.journal.results import result_json
+from studio.runtime.engine import Runtime
+from studio.runtime.gate import Emit
+
+Drive = Callable[[Emit], Awaitable[Done]]
+
+
+class Session:
+    def __init__(self, runtime: Runtime, as_json: bool = False, as_events: bool = False) -> None:
+        self.runtime = runtime
+        self._as_json = as_json
+        self._as_events = as_events
+        self._terminal = Terminal(prints_answer=not (as_json or as_events))
+        self._done: Done | None = None
+        runtime.tasks.emit = self._in_background
+
+    def run(self, work: Awaitable[int]) -> int:
+        async def then_close() -> int:
+            try:
+                return await work
+            finally:
+                await self.runtime.aclose()
+
+        return asyncio.run(then_close())
+
+    async def once(self, drive: Drive) -> int:
+        done = await self.turn(drive)
+        if not (self._as_json or self._as_events):
+            for question in done.questions:
+                tell(f"{question_text(question)}\n{how_to_answer(question, done.chat_id or '')}")
+        return EXIT_STATUS[done.status]
+
+    async def turn(self, drive: Drive) -> Done:
+        """One turn, and the background tasks that it starts."""
+        try:
+            done = await drive(self._show)
+            await self.runtime.tasks.idle()
+        finally:
+            self._report()  # Ctrl+C ends with a result too
+        return done
+
+    def _report(self) -> None:
+        done, self._done = self._done, None
+        if done and done.chat_id and done.trace_id:
+            done.questions = chat_questions(self.runtime.journal, done.chat_id)
+        if done and (self._as_events or self._as_json):
+            print_json(done if self._as_events else result_json(done))
+
+    def _show(self, event: Event) -> None:
+        if isinstance(event, Done):
+            self._done = event  # as an event it is held back, so that it is last even after background tasks
+        if not self._as_events:
+            self._terminal.show(event)
+        elif not isinstance(event, Done):
+            print_json(event)
+
+    def _in_background(self, event: Event) -> None:
+        if isinstance(event, Done | TurnStarted | TextDelta | TextWithdrawn):
+            return
+        if self._as_events:
+            print_json(event)
+        else:
+            self._terminal.narrate(event)

@@ -1,0 +1,174 @@
+"""A new chat that keeps all that came before one step, and all that did not depend on it."""
+
+import time
+from copy import deepcopy
+
+from msgspec.structs import replace
+
+from studio.errors import StudioError
+from studio.journal import places
+from studio.journal.closing import close_steps
+from studio.journal.debugging import Edit, apply_edit
+from studio.journal.history import last_model_call
+from studio.journal.records import OPEN, Chat, Step, Task, Turn
+from studio.journal.store import Journal, new_id
+
+_NOT_CARRIED = "A fork does not carry on the tasks of the chat that it came from."
+
+
+class Fork:
+    """Only `store` writes, and never to the original."""
+
+    def __init__(self, journal: Journal, span_id: str, edit: Edit) -> None:
+        self._journal = journal
+        self._span_id = span_id
+        if journal.step(span_id) is None:
+            raise StudioError(f"There is no step “{span_id}”. `studio trace` shows the id of each.")
+        self.original = journal.turn(span_id.partition(".")[0])
+        self.chat = journal.chat(self.original.chat_id)
+        self._recorded = journal.steps(self.original.id)
+        key = self._aim(places.key_of(span_id), edit)
+        tasks = (task for task in journal.tasks(self.chat.id) if task.trace_id == self.original.id)
+        self.task = next((task for task in tasks if places.runs_with(key, places.top_of_task(task.span_id))), None)
+        self._top = places.top_of_task(self.task.span_id) if self.task else ""
+        if not places.runs_with(key, self._top):
+            raise StudioError("That step's background task is not in this history, so it cannot be rerun.")
+        if self.original.status == "running" or (self.task and self.original.status in OPEN):
+            raise StudioError("That turn has not ended. Let it finish, or stop it, before you rerun a step.")
+        self._message = edit.input if key == "" and edit.input else self.original.message
+        self._steps = deepcopy(self._recorded)
+        self._cut(key, edit)
+
+    def may_run_again(self) -> list[Step]:
+        """The flow and MCP calls that the fork does not keep, in the order in which they ran."""
+        lost = [
+            step
+            for key, step in self._recorded.items()
+            if step.detail.effect and (key not in self._steps or self._steps[key].span.status in OPEN)
+        ]
+        return sorted(lost, key=lambda step: step.span.started)
+
+    def store(self, origin: str) -> tuple[Chat, Turn, Task | None]:
+        """The new chat, with its turn or its background task claimed by this process."""
+        journal, now = self._journal, time.time()
+        chat = replace(self.chat, id=new_id(16), origin=origin, created=now, updated=now, forked_from=self._span_id)
+        turn = Turn(new_id(), chat.id, self.original.number, "running", self._message, now)
+        task = None
+        if self.task:
+            turn = replace(self.original, id=turn.id, chat_id=chat.id, started=now)
+            span_id = turn.id + places.key_of(self.task.span_id)
+            task = replace(self.task, id=new_id(), chat_id=chat.id, span_id=span_id, status="running", result=None)
+        # The kept steps are moved in time to meet the new ones, so that the timeline has no gap.
+        shift = now - max((step.span.ended or step.span.started for step in self._steps.values()), default=now)
+        with journal.transaction():
+            journal.put_chat(chat)
+            for earlier in journal.turns(self.chat.id)[: turn.number - 1]:
+                copied = replace(earlier, id=new_id(), chat_id=chat.id)
+                journal.put_turn(copied)
+                journal.put_steps(_moved(journal.steps(earlier.id), copied.id, None, 0))
+            journal.put_turn(turn)
+            journal.put_steps(_moved(self._steps, turn.id, self._top, shift))
+            if task:
+                journal.put_task(task, working=True)
+        return chat, turn, task
+
+    def _aim(self, key: str, edit: Edit) -> str:
+        """The step that stands for the one that was named."""
+        step = self._recorded[key]
+        if step.span.name == "step_start":  # it may be a repeat
+            return places.STEP_START.under(_parent(key))
+        if key == "" and edit.output is not None:
+            last = last_model_call(self._recorded)
+            if last is None:
+                raise StudioError("This turn never reached its model, so it has no answer to replace.")
+            return places.key_of(last.span.id)
+        return key
+
+    def _cut(self, key: str, edit: Edit) -> None:
+        steps, target = self._steps, self._steps[key]
+        is_call = target.span.kind == "tool"
+        self._rewind(key, self._top, keeps_guards=edit.output is not None or not is_call)
+        self._drop({key}, key.count("."))
+        if target.span.name == "approval" and (call := steps.get(key.removesuffix("-review"))):
+            _reopen(call)  # a plan is approved inside its call
+        if edit.output is not None or (edit.input is not None and key):
+            apply_edit(target, edit)
+            target.span.usage, target.span.ended, target.detail.worked = None, target.span.started, 0
+            target.detail.effect, target.detail.printed, target.detail.traceback = False, None, None
+            target.span.status, target.detail.resumes_at = "done", None
+            if edit.output is None:
+                _reopen(target)
+                target.detail.question = None
+            steps[key] = target
+        self._take_back_answers()
+
+    def _rewind(self, key: str, top: str, keeps_guards: bool = True) -> None:
+        """Drop what followed the step at each level up to `top`, and reopen the steps that it lies in."""
+        steps, began = self._steps, self._recorded[key].span.started
+        while key != top:
+            parent, rank = _parent(key), self._recorded[key].span.rank
+            siblings = {other: step for other, step in steps.items() if other and _parent(other) == parent}
+            self._drop(
+                {other for other, step in siblings.items() if _follows(step, rank, keeps_guards)}, key.count(".")
+            )
+            holder = steps[parent]
+            _reopen(holder)
+            holder.detail.worked = min(holder.detail.worked, max(began - holder.span.started, 0))
+            key, keeps_guards = parent, True
+
+    def _take_back_answers(self) -> None:
+        """A child that was answered by a call which is now gone waits for its answer again."""
+        steps = self._steps
+        given = {f".{step.input.get('id')}" for step in steps.values() if step.span.name == "answer_subagent"}
+        asked = [key for key, step in steps.items() if step.detail.asks is not None and key not in given]
+        for key in sorted(asked, key=lambda key: steps[key].span.started):
+            asker = steps[key].detail.asks if key in steps else None
+            if asker is None:
+                continue
+            origin = places.origin_of(key, asker)
+            if steps[origin].span.status == "done" and steps[asker].span.status in OPEN:
+                self._rewind(key, places.CHILD.under(origin))
+                _reopen(steps[key])
+
+    def _drop(self, tops: set[str], depth: int) -> None:
+        """Those steps, which are all at that depth, with all below them."""
+        for key in [key for key in self._steps if ".".join(key.split(".")[: depth + 1]) in tops]:
+            del self._steps[key]
+
+
+def _parent(key: str) -> str:
+    return key.rpartition(".")[0]
+
+
+def _follows(step: Step, rank: int, keeps_guards: bool) -> bool:
+    """Whether a step came of its sibling at `rank`. Calls in one reply do not come of each other."""
+    own = step.span.rank
+    if places.is_call(own) and places.is_call(rank) and places.iteration_of(own) == places.iteration_of(rank):
+        if places.call_at(own) != places.call_at(rank):
+            return step.span.status == "skipped"
+        return own > rank or (own < rank and not keeps_guards)
+    return own > rank or (step.span.name == "step_start" and not step.span.id.endswith(places.STEP_START.segment))
+
+
+def _reopen(step: Step) -> None:
+    step.span.status, step.span.ended, step.output = "waiting", None, None
+    detail = step.detail
+    detail.error = detail.seen = detail.resumes_at = detail.decision = None
+    detail.facts = {name: fact for name, fact in (detail.facts or {}).items() if name not in ("message", "task_id")}
+    detail.replaced = {name: old for name, old in (detail.replaced or {}).items() if name == "input"} or None
+    step.span.edited = bool(detail.replaced)
+
+
+def _moved(steps: dict[str, Step], trace_id: str, live_top: str | None, shift: float) -> list[Step]:
+    """Under another trace id. Only what runs with `live_top` stays open, and nothing waits for a time."""
+    for key, step in list(steps.items()):
+        is_live = live_top is not None and places.runs_with(key, live_top)
+        if step.span.status in OPEN and (not is_live or step.detail.resumes_at):
+            close_steps(steps, key, "stopped", _NOT_CARRIED, step.span.started)
+    for key, step in steps.items():
+        span = step.span
+        span.id, span.started, span.ended = trace_id + key, span.started + shift, span.ended and span.ended + shift
+        span.kept = span.status not in OPEN
+        if step.detail.question:
+            step.detail.question = replace(step.detail.question, id=span.id)
+    return list(steps.values())

@@ -1,0 +1,45 @@
+"""The time that counts toward a run's `timeout`. It stands still while any step of the turn is paused."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+
+class Clock:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._limits: dict[asyncio.Timeout, float] = {}  # each with its end, on this clock
+        self._pauses = 0
+        self._stopped_at = 0.0
+        self._lost = 0.0
+
+    def now(self) -> float:
+        return (self._stopped_at if self._pauses else self._loop.time()) - self._lost
+
+    @asynccontextmanager
+    async def limit(self, seconds: float) -> AsyncIterator[asyncio.Timeout]:
+        async with asyncio.timeout(None if self._pauses else seconds) as limit:
+            self._limits[limit] = self.now() + seconds
+            try:
+                yield limit
+            finally:
+                del self._limits[limit]
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        if not self._pauses:
+            self._stopped_at = self._loop.time()
+        self._pauses += 1
+        self._reschedule()
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            if not self._pauses:
+                self._lost += self._loop.time() - self._stopped_at
+            self._reschedule()
+
+    def _reschedule(self) -> None:
+        for limit, end in self._limits.items():
+            if not limit.expired():
+                limit.reschedule(None if self._pauses else end + self._lost)

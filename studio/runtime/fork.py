@@ -1,0 +1,19 @@
+"""Edit and rerun: a fork goes on live, with today's files."""
+
+from studio.journal.events import Done
+from studio.journal.forking import Fork
+from studio.runtime.driver import assignment_of
+from studio.runtime.engine import Runtime
+from studio.runtime.gate import Emit
+from studio.runtime.orders import Claim, steps_of, top_of
+
+
+async def run_fork(runtime: Runtime, fork: Fork, emit: Emit) -> Done:
+    start = runtime.source.start(assignment_of(fork.task).agent_id if fork.task else fork.chat.agent_id)
+    if start.obstacle:
+        emit(done := Done("failed", error=start.obstacle))
+        return done
+    chat, turn, task = fork.store(runtime.origin)
+    return await runtime.drive(
+        Claim(chat, turn, steps_of(runtime.journal, turn.id, top_of(task)), {}, task), start, emit
+    )
