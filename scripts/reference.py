@@ -1,6 +1,7 @@
 """Writes the tables of docs/project-format.md and docs/problems.md: python scripts/reference.py"""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from studio.project import keys, text, yaml_tree
@@ -39,7 +40,7 @@ def _default(key: Key) -> str:
     return f"`{str(key.default).lower().removesuffix('.0')}`"
 
 
-def _rows(header: str, rows: list[tuple[str, ...]]) -> str:
+def _rows(header: str, rows: Sequence[tuple[str, ...]]) -> str:
     lines = [header, " | ".join("---" for _ in rows[0]), *map(" | ".join, rows)]
     return "".join(f"| {line} |\n" for line in lines)
 

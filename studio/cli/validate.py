@@ -24,6 +24,7 @@ def run(options: argparse.Namespace) -> int:
         project = ProjectLoader(options.project, options.config).load()
         problems = check(project)
     finally:
+        gc.freeze()
         gc.enable()
     counts = Counter(problem.severity for problem in problems)
     if options.format == "json":

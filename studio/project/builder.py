@@ -26,7 +26,7 @@ from studio.project.definitions import (
 from studio.project.disk import relative_path
 from studio.project.kinds import Record, Word
 from studio.project.layout import AgentPlace
-from studio.project.problems import Problem, problem_at
+from studio.project.problems import Problem, line_and_column, problem_at
 from studio.project.resolver import Key, Reference, Resolver, Symbol
 from studio.project.sources import AgentSource, MarkdownSource
 
@@ -241,7 +241,7 @@ class _Builder:
                 route = options["enabled"], options["invoke"], options["as_tool"]
                 found[lu or "", word.text] = SubAgentDef(word.text, symbol.value, lu, *route)
             else:
-                self.missing.append(MissingSubAgent(word.text, lu, self.source.text.count("\n", 0, word.start) + 1))
+                self.missing.append(MissingSubAgent(word.text, lu, line_and_column(self.source.text, word.start)[0]))
         return tuple(sorted(found.values(), key=lambda entry: (entry.lu is not None, entry.name, entry.lu or "")))
 
     def spawners(self) -> tuple[SpawnerDef, ...]:

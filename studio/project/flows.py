@@ -8,7 +8,7 @@ import warnings
 from msgspec import Struct
 
 from studio.project.definitions import FlowDef, Parameter
-from studio.project.problems import Problem, problem_at
+from studio.project.problems import Problem, line_starts, problem_at
 from studio.project.sources import Source
 
 _DEFINITION = re.compile(r"^(?:async[ \t]+)?def[ \t]+([^\W_]\w*)", re.MULTILINE)
@@ -26,22 +26,27 @@ class FlowSource(Source, kw_only=True):
 
     def problem(self, flow: FlowDef, code: str, message: str, subject: str = "") -> Problem:
         """A Problem on the flow's name."""
-        start = _line_starts(self.text)[flow.line - 1]
+        start = line_starts(self.text)[flow.line - 1]
         found = _DEFINITION.match(self.text, start)
         return problem_at(self.path, self.text, *(found.span(1) if found else (start, start)), code, message, subject)
 
 
 def read_flows(path: str, text: str) -> FlowSource:
-    folder, starts = posixpath.dirname(path), _line_starts(text)
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(text)
             compile(module, path, "exec", dont_inherit=True)  # the parser alone lets a stray `return` through
+        return _read_module(path, text, module)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        folder, starts = posixpath.dirname(path), line_starts(text)
         # The names that can still be made out resolve, so that their users are not blamed.
         names = {found[1]: line for line, start in enumerate(starts, 1) if (found := _DEFINITION.match(text, start))}
         flows = [FlowDef(name, path, line, folder, "", ()) for name, line in names.items()]
         return FlowSource(path, text, [_syntax_problem(path, text, starts, error)], flows=flows, imports=[])
+
+
+def _read_module(path: str, text: str, module: ast.Module) -> FlowSource:
+    folder, starts = posixpath.dirname(path), line_starts(text)
     flows, imports = [], []
     for node in module.body:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
@@ -53,10 +58,6 @@ def read_flows(path: str, text: str) -> FlowSource:
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             imports.append(_import(node.module, text, starts[node.lineno - 1]))
     return FlowSource(path, text, flows=flows, imports=imports)
-
-
-def _line_starts(text: str) -> list[int]:
-    return [0, *(found.end() for found in re.finditer("\n", text))]
 
 
 def _is_overload(decorator: ast.expr) -> bool:
@@ -78,7 +79,7 @@ def _parameters(arguments: ast.arguments) -> tuple[Parameter, ...]:
     )
 
 
-def _syntax_problem(path: str, text: str, starts: list[int], error: Exception) -> Problem:
+def _syntax_problem(path: str, text: str, starts: tuple[int, ...], error: Exception) -> Problem:
     if not isinstance(error, SyntaxError):
         cause = "it holds a character that is not text" if isinstance(error, ValueError) else "it is nested too deeply"
         return problem_at(path, text, 0, 0, "flow-syntax", f"Python cannot read this file: {cause}.")

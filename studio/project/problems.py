@@ -1,6 +1,9 @@
 """Problems, and the one table of their codes."""
 
+from bisect import bisect_right
 from collections.abc import Iterable
+from functools import lru_cache
+from itertools import accumulate
 from typing import Literal
 
 from msgspec import Struct
@@ -78,7 +81,14 @@ def path_problem(path: str, code: str, message: str, subject: str = "") -> Probl
 
 def line_and_column(text: str, offset: int) -> tuple[int, int]:
     offset = min(offset, len(text))
-    return text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+    starts = line_starts(text)
+    line = bisect_right(starts, offset)
+    return line, offset - starts[line - 1] + 1
+
+
+@lru_cache(maxsize=8)
+def line_starts(text: str) -> tuple[int, ...]:
+    return 0, *accumulate(len(line) + 1 for line in text.split("\n")[:-1])
 
 
 def nearest(name: str, candidates: Iterable[str], count: int = 1, cutoff: float = 0.7) -> list[str]:

@@ -247,7 +247,8 @@ class _Reader:
     def entries(self, node: Mapping) -> dict[str, tuple[Scalar, Node]]:
         entries: dict[str, tuple[Scalar, Node]] = {}
         merges = False
-        for written, value in node.pairs():
+        items = iter(node.items)
+        for written, value in zip(items, items, strict=False):
             key = written.target if type(written) is Alias else written
             if type(key) is not Scalar:
                 self.report(written, "wrong-type", "A key must be a plain name. If this is text, put it in quotes.")

@@ -1,6 +1,7 @@
 """One file, read on its own. A source depends on nothing but its text, so it is kept until that changes."""
 
 import re
+from bisect import bisect_left, bisect_right
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -72,13 +73,14 @@ def read_config(path: str, text: str) -> ConfigSource:
     source = ConfigSource(path, text, problems, document=document, values=values)
     # A mistake inside one interface stops only its users. An anchor may have users elsewhere, so then it stops all.
     if problems and not document.error:
+        problems.sort()
+        places = [(problem.line, problem.column) for problem in problems]
         for section in INTERFACE_SECTIONS:
             for name, key, value in source.entries(section):
                 if isinstance(value, Mapping) and "&" not in text[key.start : value.end]:
                     first, last = line_and_column(text, key.start), line_and_column(text, value.end)
-                    for index, problem in enumerate(problems):
-                        if first <= (problem.line, problem.column) <= last:
-                            problems[index] = replace(problem, subject=interface_subject(path, section, name))
+                    for index in range(bisect_left(places, first), bisect_right(places, last)):
+                        problems[index] = replace(problems[index], subject=interface_subject(path, section, name))
     return source
 
 
