@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NoReturn
 
 from studio.cli import COMMANDS, FAILED
-from studio.errors import StudioError
 from studio.project import home
 
 # What Qt and its X11 plugin load from the system: library, Debian package, Fedora package.
@@ -34,20 +33,12 @@ LIBRARIES = (
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("project", nargs="?", help="the project's folder (default: the last one, or the example)")
-    # The arguments of a mistyped command must not hide the mistake.
-    parser.parse_intermixed_args = lambda words: _parse(parser, words)  # type: ignore[assignment,method-assign]
-
-
-def _parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
-    options, options_left = parser.parse_known_args(words)
-    if options_left and (options.project is None or Path(options.project).exists()):
-        parser.error(f"unrecognized arguments: {' '.join(options_left)}")
-    return options
+    parser.add_argument(
+        "project", nargs="?", type=_project_folder, help="the project's folder (default: the last one, or the example)"
+    )
 
 
 def run(options: argparse.Namespace) -> int:
-    named = None if options.project is None else _project_folder(options.project)
     if not _has_display():
         return _demonstrate()
     try:
@@ -57,20 +48,24 @@ def run(options: argparse.Namespace) -> int:
             raise
         print(f"studio: Qt could not be loaded ({error}).\n{advice}", file=sys.stderr)
         return FAILED
-    return app.main(named or next(iter(home.recent_projects()), None) or _example(), _cannot_start)
+    return app.main(options.project or next(iter(home.recent_projects()), None) or _example(), _cannot_start)
 
 
 def _project_folder(word: str) -> Path:
-    path = Path(word).expanduser()
+    path = Path(word)
     if path.is_dir():
         return path.resolve()
     if path.exists():
-        raise StudioError(f"{word} is a file. Name the project's folder.")
+        raise argparse.ArgumentTypeError(f"{word} is a file. Name the project's folder.")
     from studio.project.problems import nearest
 
     if match := nearest(word, COMMANDS, cutoff=0.6):
-        raise StudioError(f"`{word}` is neither a command nor a folder. Did you mean `studio {match[0]}`?")
-    raise StudioError(f"`{word}` is neither a command nor a folder. `studio new {word}` makes a project there.")
+        raise argparse.ArgumentTypeError(
+            f"`{word}` is neither a command nor a folder. Did you mean `studio {match[0]}`?"
+        )
+    raise argparse.ArgumentTypeError(
+        f"`{word}` is neither a command nor a folder. `studio new {word}` makes a project there."
+    )
 
 
 def _has_display() -> bool:

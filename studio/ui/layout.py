@@ -105,7 +105,7 @@ def _arrange(window: "MainWindow", sizes: dict[str, int], hidden: list[str]) -> 
     usual = {
         "explorer": min(250, window.width() // 5),
         "side": min(430, window.width() * 3 // 10),
-        "bottom": window.height() // 3,
+        "bottom": window.height() * 2 // 5,
     }
     for name, panel in _panels(window).items():
         splitter, size = window.splitters[name], sizes.get(name, usual[name])

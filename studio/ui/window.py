@@ -34,7 +34,8 @@ class MainWindow(QMainWindow):
         self.workspace = Workspace(root, self)
         self.shutdown_hooks: list[Callable[[], Awaitable[None]]] = []  # awaited before the window goes
         self.ready = False  # the project is read, and every panel is in place
-        self._started = self._closing = False
+        self._closing = False
+        self._filling: asyncio.Task[None] | None = None
         menu_bar = QMenuBar()
         self.actions: Actions = Actions(self, menu_bar)  # type: ignore[assignment]
         self.finder = Palette(self, lambda query: commands.search(self, query))
@@ -116,6 +117,8 @@ class MainWindow(QMainWindow):
 
     async def shut_down(self) -> None:
         self.hide()
+        if self._filling is not None:
+            self._filling.cancel()  # or it might still add a panel whose hook is never called
         for result in await asyncio.gather(*(hook() for hook in self.shutdown_hooks), return_exceptions=True):
             if isinstance(result, Exception):
                 sys.excepthook(type(result), result, result.__traceback__)
@@ -128,9 +131,8 @@ class MainWindow(QMainWindow):
         self.actions.spawn(self.leave())
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        if not self._started:
-            self._started = True
-            self.actions.spawn(self._fill())
+        if self._filling is None:
+            self._filling = self.actions.spawn(self._fill())
 
     async def _fill(self) -> None:
         await self.workspace.start()

@@ -102,5 +102,6 @@ def test_a_missing_library_is_named_with_its_packages(root, tmp_path, library, d
 
 @pytest.mark.parametrize("words", [["valdiate"], ["valdiate", ".", "--strict"]])
 def test_a_mistyped_command_gets_the_nearest(words, capsys):
-    assert main(words) == 2
+    with pytest.raises(SystemExit, match="2"):
+        main(words)
     assert "Did you mean `studio validate`?" in capsys.readouterr().err

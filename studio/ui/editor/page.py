@@ -13,7 +13,7 @@ from studio.ui.editor.source import SourceEditor
 from studio.ui.widgets import Button, Frame, IconLabel, Label, column, row
 
 _CONFLICTS = {
-    "changed": "Another program changed this file while you were editing it.",
+    "changed": "Another program changed this file.",
     "deleted": "This file was deleted or moved.",
     "unreadable": "This file can no longer be read as text.",
 }

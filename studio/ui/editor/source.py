@@ -180,7 +180,7 @@ class SourceEditor(QPlainTextEdit):
         self.setExtraSelections(shades)
 
     def _place_gutter(self) -> None:
-        width = 26 + self.fontMetrics().horizontalAdvance("0" * max(2, len(str(self.blockCount()))))
+        width = 29 + self.fontMetrics().horizontalAdvance("0" * max(2, len(str(self.blockCount()))))
         if width != self.viewportMargins().left():
             self.setViewportMargins(width, 0, 0, 0)
         self._gutter.setGeometry(0, 0, width, self.height())
