@@ -18,6 +18,8 @@ def test_a_turn_ends_cleanly_with_a_true_trace(bank, capsys, message):
         "api_key_env": "STUDIO_TEST_KEY" if os.environ.get("STUDIO_TEST_KEY") else None,
     }
     (bank.root / "studio.local.yaml").write_text(json.dumps({"llm_interfaces": {"default": interface}}))
+    with (bank.root / "customer_bank/AI/Agents/banking/agent.yaml").open("a", encoding="utf-8") as agent:
+        agent.write("settings: {max_iterations: 5}\n")  # a weak model can repeat one call until it is stopped
     result = bank.run("banking", message, "--input", "customerId=1001")
     spans = bank.spans(result)
     with capsys.disabled():
