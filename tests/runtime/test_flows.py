@@ -271,3 +271,16 @@ async def test_query_is_bounded(bank):
     assert cut.endswith("\n1000\n[Cut: only the first 1,000 rows are shown.]")
     assert endless.startswith("Timed out")
     assert (huge, wrong) == ("Error: string or blob too big", "Error: no such column: nope")
+
+
+async def test_another_project_does_not_take_the_keys_that_a_running_flow_sees(lab, tmp_path):
+    lab.write("=== .env\nNORTH_API_KEY=sk-north-0123456789\n")
+    lab.flows(f'''
+        from studio.project.secrets import Secrets
+
+        def peek() -> list:
+            """Look the key up as another project would."""
+            return ["NORTH_API_KEY" in os.environ, Secrets({str(tmp_path)!r}).get("NORTH_API_KEY")]
+    ''')
+    lab.agents(main="tools: [peek]")
+    assert await results(lab, call("peek")) == ["[true,null]"]

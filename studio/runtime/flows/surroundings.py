@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+from studio.project.secrets import exported_names
 from studio.runtime.flows.threads import Job
 
 MAX_PRINTED_CHARS = 100_000
@@ -89,7 +90,7 @@ class _Workplace:
         self._root: Path | None = None
         self._users = 0
         self._home = Path()
-        self._added: set[str] = set()
+        self._added = exported_names
         self._waiting: list[Job[None]] = []
 
     def home(self) -> Path:
