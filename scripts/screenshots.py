@@ -40,7 +40,8 @@ async def shoot(root: Path, folder: Path) -> None:
         await until(lambda: window.ready)
         desk = window.findChild(Desk)
         assert desk
-        window.splitters["bottom"].setSizes([350, 480])
+        for name, sizes in {"explorer": [250, 1190], "side": [760, 430], "bottom": [350, 480]}.items():
+            window.splitters[name].setSizes(sizes)
         window.open_location(f"{AGENTS}/Subagents/credit-card.yaml")
         for starter in (1, 0):  # a first turn's timeline would show imports, not the agents
             desk.chat.new_chat()

@@ -2,13 +2,15 @@
 
 import shutil
 
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QLabel, QTextEdit
 
 from studio.paths import RESOURCES
 from studio.project import home
 from studio.ui.running.desk import Desk
 from tests.support.files import write_files
-from tests.support.ui import finish, type_text, wait_until
+from tests.support.ui import click, finish, type_text, wait_until
 
 
 def example(folder, name="banking"):
@@ -60,8 +62,8 @@ def restart(window, open_window):
     finish(window.shut_down())
     window = open_window(root)
     history = desk_of(window).chat.history
-    history.aboutToShow.emit()
-    history.actions()[0].trigger()
+    click(window, "Chat History")
+    QTest.mouseClick(history, Qt.MouseButton.LeftButton, pos=history.actionGeometry(history.actions()[0]).center())
     return window
 
 

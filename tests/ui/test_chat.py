@@ -2,14 +2,16 @@ import json
 import threading
 
 import pytest
+from msgspec.structs import replace
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
+from studio.journal.messages import Ping
 from studio.journal.store import Journal
 from studio.ui.chat.cards import CallCard
 from studio.ui.chat.charts import Chart
 from tests.support.provider import Provider, call, fail, hang, in_turn
-from tests.support.ui import click, dialog, press, type_text, wait_until
+from tests.support.ui import click, dialog, finish, press, type_text, wait_until
 from tests.ui.chatting import cards, desk_of, outline, project, restart, say, turn_when, words_in
 
 TEAM = '''
@@ -92,12 +94,16 @@ def test_an_answer_is_held_while_a_sibling_runs(window, provider):
     assert card.accessibleName() == "left asks"
     for box in card._boxes.values():
         box.setChecked(box.accessibleName() != "d")
-    card.text.setText("e")
     click(card, "Answer")
-    wait_until(lambda: "Your answer goes out" in words_in(card))
+    wait_until(card.change.isVisible)
+    click(card, "Change")
+    wait_until(card.text.isEnabled)
+    card.text.setText("teal")
+    click(card, "Answer")
+    wait_until(lambda: "Your answer, “a & b, <b>c</b>, teal”, goes out" in words_in(card))
     release.set()
     answer = turn_when(window, "done").state.turn.answer
-    assert all(part in answer for part in ("a & b", "<b>c</b>", "e", "right is done"))
+    assert all(part in answer for part in ("a & b", "<b>c</b>", "teal", "right is done"))
     cards(window, 0)
 
 
@@ -166,6 +172,7 @@ def test_a_background_task_asks_and_posts_without_disturbing_its_turn(window, pr
     answer = first.answer.source
     (card,) = cards(window)
     assert "background task" in words_in(card)
+    wait_until(lambda: desk_of(window).tasks.rows.index(0, 0).data() == "waiting")
     QTest.keyClicks(card.text, "Seven")
     QTest.keyClick(card.text, Qt.Key.Key_Return)
     post = turn_when(window, "done", 2)
@@ -239,7 +246,7 @@ def test_sending_saves_first_and_a_problem_is_offered(window, provider, root):
     assert not provider.requests
 
 
-def test_streams_go_on_under_a_dialog_and_leave_the_selection(window, provider):
+def test_streams_go_on_under_a_dialog_and_stop_keeps_the_text(window, provider):
     release = threading.Event()
     provider.respond = lambda request: release.wait(30) and hang("Still **streaming**")
     say(window, "Go")
@@ -267,3 +274,25 @@ def test_the_inspector_shows_the_request_as_it_was_sent(window, provider, root):
     assert journal.latest_turn().usage.tokens == 30
     journal.close()
     assert trace.table.rows.text(trace.state.root, 3) == "30"
+
+
+def test_a_due_task_waits_for_trust(window, open_window, provider, root):
+    play(
+        provider,
+        lead=call("delegate_task", target_agent="left", title="T", instruction="Do", run_at="2999-01-01T00:00"),
+    )
+    say(window, "Go")
+    turn_when(window, "done")
+    finish(window.shut_down())
+    journal = Journal.of(root)
+    journal.put_task(replace(journal.tasks()[0], run_at=0.0))
+    journal.close()
+    window = open_window(root.rename(root.with_name("foreign")))
+    desk, replies = desk_of(window), []
+    desk.runs.call(Ping(), replies.append)
+    wait_until(lambda: replies)
+    assert [task.status for task in desk.runs.journal.tasks()] == ["scheduled"]
+    window.show_panel("tasks")
+    click(desk.tasks, "No task starts until you trust this project…")
+    click(dialog(), "Trust and Run")
+    wait_until(lambda: desk.tasks.current.status == "done")

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from studio.journal.closing import CRASHED
@@ -82,3 +85,21 @@ def test_a_project_from_elsewhere_runs_only_once_it_is_trusted(open_window, root
     say(window, "")
     click(dialog(), "Trust and Run")
     turn_when(window, "done")
+
+
+def test_a_turn_of_the_command_line_shows_up_in_the_open_chat(window, root):
+    say(window, "hi")
+    chat_id = turn_when(window, "done").state.turn.chat_id
+    subprocess.run([sys.executable, "-m", "studio", "run", root, "lead", "again", "--chat", chat_id], check=True)
+    desk_of(window).runs.look_for_changes()
+    assert turn_when(window, "done", 2).state.turn.message == "again"
+
+
+def test_a_damaged_history_is_explained_and_the_message_is_kept(open_window, root):
+    (root / ".studio").mkdir()
+    (root / ".studio" / "history.db").write_bytes(b"not a database" * 100)
+    window = open_window(root)
+    chat = desk_of(window).chat
+    say(window, "hi")
+    wait_until(lambda: "It is damaged" in words_in(chat.transcript))
+    assert chat.composer.text == "hi"

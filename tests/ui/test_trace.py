@@ -49,12 +49,14 @@ def panel(qt_loop, tmp_path):
 def test_rows_equal_a_fresh_listing_whatever_the_order_of_arrival_and_folding(qapp, moves):
     rows, tree = TraceRows(), SpanTree()
     rows.show(tree, set())
-    for path, fold in moves:
+    for number, (path, fold) in enumerate(moves):
         chain = [span(path[:length], usage=Usage(1)) for length in range(len(path) + 1)]
-        rows.add([one for one in chain if tree.put(one)])
+        repeated_hook = Span(f"{chain[-1].id}.start{number}", -1, "hook", "step_start", "done", 0.0)
+        rows.add([one for one in [*chain, repeated_hook] if tree.put(one)])
         rows.set_folded(tree.spans[chain[len(path) // 2].id], fold)
         hidden = {one.id for one in tree.spans.values() if any(up.id in rows.folded for up in tree.ancestors(one))}
         assert [one.id for one in rows.spans] == [one.id for _, one in tree.walk() if one.id not in hidden]
+        assert [rows.row_of(one) for one in rows.spans] == list(range(len(rows.spans)))
 
 
 def test_the_table_answers_the_keys_of_a_tree(panel):

@@ -99,7 +99,8 @@ class CallCard(Frame):
         self.status.setText(look.text)
         self.status.setVisible(shown.status != "done")
         restyle(self.status, tone=look.tone)
-        self.detail.setText(joined(call.name, elapsed(shown)) if child else joined(elapsed(call), call.summary))
+        route = "as tool" if child and child.name == call.name else call.name
+        self.detail.setText(joined(route, elapsed(shown)) if child else joined(elapsed(call), call.summary))
         self.stop_button.setVisible(bool(child and child.status in OPEN and state.live))
         self.stop_button.setAccessibleName(f"Stop {self.name.text()}")
         self.setToolTip(plain_tooltip((child or call).summary))

@@ -4,12 +4,12 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtWidgets import QMenu, QScrollArea, QStackedWidget, QTabBar, QWidget
 
 from studio.journal.history import as_text
 from studio.journal.messages import Send
-from studio.journal.records import Answer, Chat
+from studio.journal.records import OPEN, Answer, Chat
 from studio.journal.summaries import one_line
 from studio.project.definitions import AgentDef, Team
 from studio.project.script import Starter, starters
@@ -48,9 +48,7 @@ class ChatPanel(Frame):
         self.title.addTab("Chat")
         self.chip = Button("", "chip", on_click=lambda: actions.call(self.edit_inputs))
         self.history = QMenu(self)
-        self.history.aboutToShow.connect(lambda: actions.call(lambda: self._list_chats(self.history, 0)))
-        self.history_button = Button("Chat History", "icon", icon="history")
-        self.history_button.setMenu(self.history)
+        self.history_button = Button("Chat History", "icon", icon="history", on_click=self.show_history)
         new = Button("New Chat", "icon", icon="plus", on_click=self.new_chat)
         header = Frame(
             "strip", row(self.title, STRETCH, self.chip, self.history_button, new, margins=(4, 0, 8, 0), spacing=3)
@@ -102,6 +100,11 @@ class ChatPanel(Frame):
         chat = self._runs.journal.chat(chat_id)
         self.agent_id, self.inputs, self._inputs_settled = chat.agent_id, chat.inputs, True
         self._show(chat_id)
+
+    def show_history(self) -> None:
+        self._actions.call(lambda: self._list_chats(self.history, 0))
+        corner = self.history_button.mapToGlobal(self.history_button.rect().bottomRight())
+        self.history.popup(corner - QPoint(self.history.sizeHint().width(), 0))
 
     def send(self, message: str) -> None:
         if self._sending is None and self.agent_id:
@@ -238,6 +241,6 @@ class ChatPanel(Frame):
             menu.addAction("No chats yet").setEnabled(False)
 
     def _describe(self, chat: Chat) -> str:
-        waits = any(turn.status == "waiting" for turn in self._runs.journal.turns(chat.id))
-        about = joined("waiting" if waits else "", chat.agent_id.rpartition("/")[2], moment(chat.updated))
+        status = next((turn.status for turn in self._runs.journal.turns(chat.id) if turn.status in OPEN), "")
+        about = joined(status, chat.agent_id.rpartition("/")[2], moment(chat.updated))
         return plain_title(f"{one_line(chat.title, 48)}\t{about}")

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import DecodeError, json
 from PySide6.QtWidgets import QCheckBox, QLayout, QLineEdit, QPlainTextEdit, QPushButton, QSizePolicy, QWidget
 
+from studio.journal.history import as_text
 from studio.journal.records import Answer, Decision, Question
 from studio.journal.summaries import one_line
 from studio.ui.chat.markdown import MarkdownView
@@ -16,6 +17,12 @@ from studio.ui.trace.values import ValueBox, whole_text
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, IconLabel, Label, column, plain_title, row
 
 PLAN_TOOL = "enter_plan_mode"
+
+
+def spoken(answer: object) -> str:
+    if isinstance(answer, Decision):
+        return answer.decision
+    return one_line(", ".join(map(as_text, answer)) if isinstance(answer, list) else as_text(answer))
 
 
 class Choice(Button):
@@ -40,9 +47,10 @@ class AskingCard(Frame):
         self._form = QWidget()
         self._fields = column(spacing=6)
         self._form.setLayout(self._fields)
-        self._held = Label(
-            "Your answer goes out when the steps that are still running have finished.", "small", wrap=True
-        )
+        self._note = Label("", "muted", wrap=True)
+        self.change = Button("Change", "link")
+        self._held = QWidget()
+        self._held.setLayout(column(self._note, row(self.change, STRETCH), spacing=3))
         self.header = row(
             IconLabel("question", "warning"),
             ElidedLabel(asker, "strong"),
@@ -52,11 +60,13 @@ class AskingCard(Frame):
         )
         self._body = column(self.header, self._form, self._held, margins=(11, 9, 11, 10), spacing=7)
         self.setLayout(self._body)
-        self.set_held(False)
+        self.set_held(None)
 
-    def set_held(self, held: bool) -> None:
-        self._form.setEnabled(not held)
-        self._held.setVisible(held)
+    def set_held(self, answer: Answer | None) -> None:
+        self._form.setEnabled(answer is None)
+        self._held.setVisible(answer is not None)
+        if answer is not None:
+            self._note.setText(f"Your answer, “{spoken(answer)}”, goes out when the running steps have finished.")
 
     def _add(self, *items: QWidget | QLayout) -> None:
         self._fields.addLayout(column(*items, spacing=6))

@@ -124,13 +124,14 @@ class Transcript(QScrollArea):
         unanswered = set([id for id in self._open if id not in held][:SHOWN_QUESTIONS])
         self.questions.keep((id for id in self._open if id in unanswered or id in held), self._card)
         for question_id, card in self.questions.items.items():
-            card.set_held(question_id in held)
+            card.set_held(held.get(question_id))
 
     def _card(self, question_id: str) -> AskingCard:
         question, state = self._open[question_id], self._runs.state(question_id.partition(".")[0])
         kind = ApprovalCard if question.kind == "approval" else QuestionCard
         card = kind(question, question.agent, partial(self.answered.emit, question_id))
         card.setToolTip(plain_tooltip(" › ".join(state.agents_above(state.tree.spans[question_id]))))
+        card.change.clicked.connect(lambda: self._runs.take_back(question_id))
         if background_run_of(question_id):
             card.header.addWidget(Chip("background task"))
         return card

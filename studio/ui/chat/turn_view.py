@@ -10,13 +10,13 @@ from PySide6.QtWidgets import QWidget
 
 from studio.journal import places
 from studio.journal.events import Widget
-from studio.journal.history import as_text
 from studio.journal.records import Span
 from studio.journal.summaries import counted, one_line
 from studio.journal.usage import format_cost, format_duration, format_tokens
 from studio.ui.chat.cards import Bubble, CallCard, Notice, Stack
 from studio.ui.chat.charts import WidgetCard
 from studio.ui.chat.markdown import MarkdownView
+from studio.ui.chat.questions import spoken
 from studio.ui.running.runs import Runs
 from studio.ui.running.turns import QUESTIONS, WIDGETS, TurnState
 from studio.ui.trace.looks import STATUS, elapsed, joined, moment
@@ -93,17 +93,15 @@ class TurnView(QWidget):
         self.refresh()
 
     def _show_calls(self) -> None:
-        spoken = list(self.state.spoken())
-        calls = [at for at, span in enumerate(spoken) if span.kind == "tool"]
+        steps = list(self.state.spoken())
+        calls = [at for at, span in enumerate(steps) if span.kind == "tool"]
         hidden = calls[: -self._limit]
-        shown = [
-            span for span in spoken[hidden[-1] + 1 if hidden else 0 :] if span.kind == "tool" or self._remark(span)
-        ]
+        shown = [span for span in steps[hidden[-1] + 1 if hidden else 0 :] if span.kind == "tool" or self._remark(span)]
         self.calls.keep((span.id for span in shown), self._call)
         for span in shown:
             if isinstance(card := self.calls.items[span.id], CallCard):
                 card.follow(self.state, span)
-        statuses = Counter(spoken[at].status for at in hidden)
+        statuses = Counter(steps[at].status for at in hidden)
         unusual = [f"{count:,} {STATUS[status].text}" for status, count in statuses.items() if status != "done"]
         self.earlier.set_title(joined(counted(len(hidden), "earlier call"), *unusual[:2]))
         self.earlier.setVisible(bool(hidden))
@@ -132,8 +130,7 @@ class TurnView(QWidget):
                     f"You {step.detail.decision or STATUS[step.span.status].text} {question.tool} for {question.agent}."
                 )
             else:
-                answer = ", ".join(map(str, step.output)) if isinstance(step.output, list) else as_text(step.output)
-                text = f"{question.agent} asked: {one_line(question.question)}\nYou answered: {one_line(answer)}"
+                text = f"{question.agent} asked: {one_line(question.question)}\nYou answered: {spoken(step.output)}"
             line.setLayout(column(Label(text, "muted", wrap=True)))
         return line
 
@@ -155,7 +152,9 @@ class TurnView(QWidget):
         if turn.task_id:
             return joined("Cancelled" if turn.status == "stopped" else "", moment(turn.started), *spent)
         step = self._runs.journal.step(turn.id) if state.has_paused else None
-        took = format_duration(step.detail.worked) if step and step.detail.worked else root and elapsed(root)
+        took = elapsed(root) if root else ""
+        if step and step.detail.worked and (step.span.ended or 0) - step.span.started > step.detail.worked + 1:
+            took = f"{format_duration(step.detail.worked)} of work"
         return joined("Stopped" if turn.status == "stopped" else "", took, *spent)
 
     def _waits_for(self) -> str:

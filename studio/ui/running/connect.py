@@ -132,7 +132,7 @@ class ConnectDialog(Dialog):
             editor.setPlaceholderText("The model's name" if provider.prefix else "provider/name")
         self.key.clear()  # one provider's key must not go to another
         self.key.setPlaceholderText(
-            "Only if the server needs one" if provider is SERVER else "Empty to keep the one you have"
+            "Only if the server needs one" if provider is SERVER else "Paste it here, unless it is already set"
         )
         for widget in self._for_servers:
             widget.setVisible(provider is SERVER)
@@ -157,7 +157,7 @@ class ConnectDialog(Dialog):
             self._say(str(error), "error")
         else:
             self._say(f"Asking {choice.model}…", "muted")
-            self._testing = self._runs.link.call(choice, self._tested)
+            self._testing = self._runs.call(choice, self._tested)
 
     def _tested(self, reply: Reply) -> None:
         if reply.number == self._testing:

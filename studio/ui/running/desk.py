@@ -44,6 +44,7 @@ class Desk(QObject):
         self._offer = Button(CONNECT, "link", on_click=self._connect_model)
         self._add_actions()
         window.set_side_panel(self.chat)
+        window.side.setMinimumWidth(self.chat.minimumWidth())
         window.add_bottom_panel("trace", "Trace", self.trace)
         window.add_bottom_panel("tasks", "Tasks", self.tasks)
         window.add_status_widget(self.model)
@@ -57,6 +58,7 @@ class Desk(QObject):
         self.tasks.chat_wanted.connect(self._open_chat)
         self.tasks.span_wanted.connect(self.show_span)
         self.tasks.cancel_wanted.connect(self._cancel)
+        self.tasks.trust_button.clicked.connect(lambda: actions.call(self._trust))
         self.tasks.pending_changed.connect(self._count_tasks)
         self.runs.turn_started.connect(self._show_first_trace)
         self.runs.trouble.connect(self._show_trouble)
@@ -66,7 +68,7 @@ class Desk(QObject):
         self._follow_project()
         self.runs.start()
         if home.is_trusted(self._workspace.root):
-            self.runs.allow_tasks()
+            self._allow_tasks()
 
     def show_span(self, span_id: str) -> None:
         self._window.show_panel("trace")
@@ -81,7 +83,7 @@ class Desk(QObject):
                 "run.stop", "Stop", chat.stop, shortcut="Shift+F5", enabled=lambda: chat.status in OPEN, icon="stop"
             ),
             action("run.new_chat", "New Chat", self._in_chat(chat.new_chat), shortcut="Ctrl+L", group="chat"),
-            action("run.history", "Chat History…", self._in_chat(chat.history_button.showMenu), group="chat"),
+            action("run.history", "Chat History…", self._in_chat(chat.show_history), group="chat"),
             action("run.inputs", "Inputs…", chat.edit_inputs, enabled=lambda: not chat.chip.isHidden(), group="chat"),
             action(
                 "run.expand", "Expand the Trace", partial(self._fold, False), enabled=self._has_trace, group="trace"
@@ -170,8 +172,12 @@ class Desk(QObject):
             if not await choose(self._window, "Trust this project?", text, "Trust and Run"):
                 return False
             home.trust_project(root)
-        self.runs.allow_tasks()
+        self._allow_tasks()
         return True
+
+    def _allow_tasks(self) -> None:
+        self.tasks.trust_button.hide()
+        self.runs.allow_tasks()
 
     def _cancel(self, task: Task) -> None:
         async def cancel() -> None:
@@ -229,7 +235,7 @@ class Desk(QObject):
             buttons = self._fixes(None)
             if details:
                 buttons.append(Button("Details", on_click=lambda: WholeText(self._window, "Details", details).open()))
-            if self.runs.link.process_id is None:
+            if not self.runs.link.running:
                 buttons.append(Button("Restart Runtime", on_click=self._restart))
             return Notice(text, *buttons, Button("Dismiss", "link", on_click=lambda: self.banner.keep([], Notice)))
 

@@ -27,7 +27,7 @@ class WorkerLink(QObject):
     def __init__(self, root: Path, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self.stuck = False
-        self.has_spoken = False
+        self._has_spoken = False
         self._root = root
         self._process: QProcess | None = None
         self._numbers = count(1)
@@ -38,8 +38,8 @@ class WorkerLink(QObject):
         self._pulse.timeout.connect(self._check_pulse)
 
     @property
-    def process_id(self) -> int | None:
-        return self._process.processId() if self._process else None
+    def running(self) -> bool:
+        return self._process is not None
 
     def call(self, command: Command, on_reply: OnReply | None = None) -> int:
         """Starts the worker if there is none. `on_reply` is called once, with an error if the worker ends first."""
@@ -56,14 +56,14 @@ class WorkerLink(QObject):
             return
         process.blockSignals(True)
         process.closeWriteChannel()
-        if self.stuck or not self.has_spoken or not process.waitForFinished(CLOSING_MS):
+        if self.stuck or not self._has_spoken or not process.waitForFinished(CLOSING_MS):
             process.kill()
             process.waitForFinished(CLOSING_MS)
         self._forget(reason)
 
     def _start(self) -> QProcess:
         process = self._process = QProcess(self)
-        self._faults, self._silence, self.has_spoken = b"", 0, False
+        self._faults, self._silence, self._has_spoken = b"", 0, False
         process.readyReadStandardOutput.connect(self._read)
         process.readyReadStandardError.connect(self._read_faults)
         process.finished.connect(self._finished)
@@ -80,7 +80,7 @@ class WorkerLink(QObject):
                 report = _decode(process.readLine().data())
             except DecodeError:  # printed by the interpreter's start-up files, before the worker took the pipe
                 continue
-            self.has_spoken, self._silence = True, 0
+            self._has_spoken, self._silence = True, 0
             self._set_stuck(False)
             if isinstance(report, Happened):
                 self.happened.emit(report)
@@ -96,7 +96,7 @@ class WorkerLink(QObject):
         self._silence += 1
         if self._silence == 2:
             self.call(Ping())
-        self._set_stuck(self._silence > SILENT_PINGS * (1 if self.has_spoken else 4))
+        self._set_stuck(self._silence > SILENT_PINGS * (1 if self._has_spoken else 4))
 
     def _set_stuck(self, stuck: bool) -> None:
         if stuck != self.stuck:

@@ -11,13 +11,14 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from studio.errors import StudioError
 from studio.journal import events, messages
 from studio.journal.closing import recover
-from studio.journal.messages import Happened, Reply, Send
+from studio.journal.messages import Command, Happened, Reply, Send
 from studio.journal.records import OPEN, Answer, Span, Turn
 from studio.journal.store import Journal
-from studio.ui.running.link import WorkerLink
+from studio.ui.running.link import OnReply, WorkerLink
 from studio.ui.running.turns import TurnState, background_run_of
 
 POLL_MS = 1500
+RESTARTS = 2
 
 
 @dataclass
@@ -49,6 +50,7 @@ class Runs(QObject):
         self._drives: dict[int, TurnState] = {}  # what the worker is at work on
         self._sent: dict[int, _Sent] = {}
         self._tasks_allowed = False
+        self._crashes = 0  # since the user last sent something
         self._seen: object = None
         self._poll = QTimer(self, interval=POLL_MS)
         self._poll.timeout.connect(self.look_for_changes)
@@ -58,18 +60,23 @@ class Runs(QObject):
     def start(self) -> None:
         self._poll.start()
         self._drives.clear()
-        self._catch_up()
-        self.warm_up()
+        self.link.call(messages.WarmUp())
         if self._tasks_allowed:
             self.link.call(messages.StartTasks(), self._report)
+        self._catch_up()
+
+    def call(self, command: Command, on_reply: OnReply | None = None) -> int:
+        if not self.link.running:
+            self.start()
+        return self.link.call(command, on_reply)
 
     def warm_up(self) -> None:
-        self.link.call(messages.WarmUp())
+        self.call(messages.WarmUp())
 
     def allow_tasks(self) -> None:
         if not self._tasks_allowed:
             self._tasks_allowed = True
-            self.link.call(messages.StartTasks(), self._report)
+            self.call(messages.StartTasks(), self._report)
 
     def restart(self) -> None:
         self.link.close("The runtime was restarted.")
@@ -100,9 +107,8 @@ class Runs(QObject):
             elif reply.error and self._drives.pop(sent.drive or 0, None):  # it ended without its `Done`
                 self._done_in_journal(reply)
 
-        if self.link.process_id is None:
-            self.start()
-        self._sent[self.link.call(order, replied)] = _Sent(on_start)
+        self._crashes = 0
+        self._sent[self.call(order, replied)] = _Sent(on_start)
 
     def answer(self, question_id: str, answer: Answer) -> None:
         """Sent at once, or when the branches beside the question have finished."""
@@ -110,11 +116,15 @@ class Runs(QObject):
         self._send_held()
         self.turn_changed.emit(self.state(question_id.partition(".")[0]), [])
 
+    def take_back(self, question_id: str) -> None:
+        if question_id not in self._on_their_way and self.held.pop(question_id, None) is not None:
+            self.turn_changed.emit(self.state(question_id.partition(".")[0]), [])
+
     def stop(self, chat_id: str, span_id: str | None = None) -> None:
-        self.link.call(messages.Stop(chat_id, span_id), self._done_in_journal)
+        self.call(messages.Stop(chat_id, span_id), self._done_in_journal)
 
     def cancel_task(self, task_id: str) -> None:
-        self.link.call(messages.CancelTask(task_id), self._done_in_journal)
+        self.call(messages.CancelTask(task_id), self._done_in_journal)
 
     def look_for_changes(self) -> None:
         """Notice what no event tells: the work of the command line, Python or another window."""
@@ -152,15 +162,17 @@ class Runs(QObject):
         self._catch_up()
 
     def _report(self, reply: Reply) -> None:
-        if reply.error and self.link.process_id:
+        if reply.error and self.link.running:
             self.trouble.emit(reply.error, "")
 
     def _worker_ended(self, reason: str, details: str) -> None:
-        if self.link.has_spoken:
+        self._crashes += 1
+        if self._crashes <= RESTARTS:
             self.start()
             self.trouble.emit(f"{reason} It has been started again.", details)
         else:  # it would only fail again
             self._drives.clear()
+            self._catch_up()
             self.trouble.emit(reason, details)
 
     def _happened(self, report: Happened) -> None:

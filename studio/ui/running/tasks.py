@@ -27,6 +27,7 @@ class _Rows(QAbstractTableModel):
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent)
         self.tasks: list[Task] = []
+        self.waiting: set[str] = set()  # stored as running, but held up by a question
 
     def rowCount(self, parent: Index = _TOP) -> int:
         return 0 if parent.isValid() else len(self.tasks)
@@ -36,7 +37,7 @@ class _Rows(QAbstractTableModel):
 
     def data(self, index: Index, role: int = _Role.DisplayRole) -> Any:
         task = self.tasks[index.row()]
-        look = STATUS[task.status]
+        look = STATUS["waiting" if task.id in self.waiting else task.status]
         if role in (_Role.DisplayRole, _Role.ToolTipRole):
             text = (look.text, task.title, task.agent, moment(task.run_at), task.result or "")[index.column()]
             return one_line(text) if role == _Role.DisplayRole else plain_tooltip(one_line(text, 600))
@@ -68,7 +69,9 @@ class TasksPanel(QStackedWidget):
         self.trace_button = Button("Show in Trace", on_click=self._show_trace)
         self.cancel_button = Button("Cancel Task", on_click=self._cancel)
         page = QWidget()
-        buttons = row(self.chat_button, self.trace_button, self.cancel_button, STRETCH, margins=(6, 6, 6, 8))
+        self.trust_button = Button("No task starts until you trust this project…", "link")
+        choices = (self.chat_button, self.trace_button, self.cancel_button)
+        buttons = row(*choices, STRETCH, self.trust_button, margins=(6, 6, 12, 8))
         page.setLayout(column(self.table, buttons, margins=(8, 0, 0, 0)))
         hint = "With background_tasks: true, an agent can hand work to a sub-agent for now or for later."
         self.addWidget(EmptyState("No background tasks", hint, icon="clock"))
@@ -88,7 +91,10 @@ class TasksPanel(QStackedWidget):
             stored = self._runs.journal.tasks()
             pending = [task for task in stored if task.status in _PENDING]
             tasks = pending + [task for task in reversed(stored) if task.status not in _PENDING]
-            if tasks != self.rows.tasks:
+            begun = [task for task in pending if task.status == "running" and not task.awaited]
+            waiting = {task.id for task in begun if not self._runs.journal.is_working_on(task)}
+            if (tasks, waiting) != (self.rows.tasks, self.rows.waiting):
+                self.rows.waiting = waiting
                 self._list(tasks)
                 self.pending_changed.emit(len(pending))
 

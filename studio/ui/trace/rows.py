@@ -1,6 +1,6 @@
 """The visible steps of a trace as a flat table. A tree model would lay out every row again to add one."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from math import inf
 from typing import Any
 
@@ -49,11 +49,10 @@ class TraceRows(QAbstractTableModel):
             return
         for span in spans:
             if not any(above.id in self.folded for above in self.tree.ancestors(span)) and self.row_of(span) is None:
-                self._insert(self._place(self._path(span)), [span])
+                self._insert(self._rows_ranked_like(span).stop, [span])
 
     def row_of(self, span: Span) -> int | None:
-        row = self._place(self._path(span))
-        return row if row < len(self.spans) and self.spans[row].id == span.id else None
+        return next((row for row in self._rows_ranked_like(span) if self.spans[row].id == span.id), None)
 
     def set_folded(self, span: Span, folded: bool) -> None:
         children, row = self.tree.children(span), self.row_of(span)
@@ -63,7 +62,7 @@ class TraceRows(QAbstractTableModel):
         if row is None:
             return
         if folded:
-            end = self._place((*self._path(span), inf))
+            end = bisect_left(self.spans, (*self._path(span), inf), key=self._path)
             self.beginRemoveRows(_TOP, row + 1, end - 1)
             del self.spans[row + 1 : end]
             self.endRemoveRows()
@@ -129,5 +128,7 @@ class TraceRows(QAbstractTableModel):
         """The rows are sorted by this, so a span's row is found by bisection."""
         return tuple(step.rank for step in (span, *self.tree.ancestors(span)))[::-1]
 
-    def _place(self, path: tuple[float, ...]) -> int:
-        return bisect_left(self.spans, path, key=self._path)
+    def _rows_ranked_like(self, span: Span) -> range:
+        """A hook that runs again on a resume has the rank of its first run."""
+        path = self._path(span)
+        return range(bisect_left(self.spans, path, key=self._path), bisect_right(self.spans, path, key=self._path))

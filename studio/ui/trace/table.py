@@ -8,7 +8,7 @@ from studio.journal.records import OPEN, Span
 from studio.journal.tree import SpanTree
 from studio.ui.rows import Index
 from studio.ui.theme import ICON_SIZE, icon, theme
-from studio.ui.trace.looks import STATUS, span_icon
+from studio.ui.trace.looks import STATUS, joined, span_icon
 from studio.ui.trace.rows import COST, STEP, TIME, TIMELINE, TOKENS, TraceRows, depth_of
 from studio.ui.trace.timeline import Timeline
 
@@ -178,7 +178,7 @@ class _Painter(QStyledItemDelegate):
         look = STATUS[span.status]
         pieces = [(span.name, "text"), ("" if span.status == "done" else look.text, look.tone), (span.summary, "muted")]
         if span.scripted:
-            pieces.insert(1, ("scripted ·" if span.summary else "scripted", "muted"))
+            pieces[-1] = (joined("scripted", span.summary), "muted")
         for number, (text, tone) in enumerate(pieces):
             font = theme.font(bold=number == 0 and span.kind == "agent")
             metrics = QFontMetrics(font)
