@@ -148,11 +148,12 @@ class Batch:
 
     async def _refuse(self, call: Call, refusal: StepFailed) -> None:
         async def work(step: Step) -> None:
-            step.detail.decision = "refused"
             raise refusal
 
         if not self._run.execution.gate.finished(call.key):
-            self._present(call, await self._run.execution.gate.perform(self._begin(call), work))
+            step = self._begin(call)
+            step.detail.decision = "refused"  # known to the director, so that no mock stands in for a refusal
+            self._present(call, await self._run.execution.gate.perform(step, work))
 
     def _begin(self, call: Call) -> Step:
         tool = call.tool

@@ -21,11 +21,12 @@ async def compact_if_due(run: Run, conversation: Conversation, iteration: int, s
     settings = run.agent.settings
     if not settings.compaction_threshold_fraction:
         return
-    window = (
-        settings.compaction_context_window_tokens
-        or run.execution.models.context_window(settings.llm_interface)
-        or ASSUMED_WINDOW
-    )
+
+    async def models_window() -> int:
+        return run.execution.models.context_window(settings.llm_interface) or ASSUMED_WINDOW
+
+    # Recorded, so that a replay under another model summarises at the same point.
+    window = settings.compaction_context_window_tokens or await run.fact("window", models_window, ASSUMED_WINDOW)
     if _size(run, conversation, iteration, system) < window * settings.compaction_threshold_fraction:
         return
     entries = conversation.entries

@@ -27,6 +27,7 @@ class Director:
     """Decides how a step that has no result yet gets one. This one does the work; a replay looks it up."""
 
     live = True  # whether budgets are judged and tasks are scheduled
+    schedules = True  # a live test turns this off: its budgets hold, yet no task outlives it
 
     def admit(self, key: str) -> None:
         """Called before the step exists. It may raise, and then the step never starts."""

@@ -40,11 +40,14 @@ class ProjectFiles:
         self._loader = ProjectLoader(root, config_file)
         self._known: tuple[Project | None, dict[str, Start]] = (None, {})
 
+    def project(self) -> Project:
+        return self._loader.load()
+
     def team(self) -> Team:
-        return self._loader.load().team
+        return self.project().team
 
     def start(self, agent: str) -> Start:
-        project = self._loader.load()
+        project = self.project()
         known_project, starts = self._known
         if known_project is not project:
             starts = {}

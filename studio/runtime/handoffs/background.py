@@ -44,7 +44,7 @@ async def delegate_task(call: Call) -> dict[str, Any]:
     call.step.detail.effect, call.step.detail.route = True, "delegate_task"
     execution.gate.store(call.step)
     execution.gate.flush()
-    if execution.gate.director.live:
+    if _schedules(run):
         _store(run, task, "scheduled")
     return {"task_id": task.id, "run_at": iso_instant(run_at), "note": "Its result will be posted to this chat."}
 
@@ -53,7 +53,7 @@ async def run_subtask(call: Call) -> str:
     run, execution, step = call.run, call.run.execution, call.step
     brief = _brief(call)
     task_id = (step.detail.facts or {}).get("task_id")
-    may_wait = execution.gate.director.live and places.CHILD.under(call.key) not in execution.gate.steps
+    may_wait = _schedules(run) and places.CHILD.under(call.key) not in execution.gate.steps
     if task_id is None and may_wait and (run_at := _instant(call)) > time.time():
         task = _new_task(call, brief, run_at, awaited=True)
         step.detail.facts, step.detail.resumes_at = {"task_id": task.id}, iso_instant(run_at)
@@ -76,6 +76,11 @@ async def run_subtask(call: Call) -> str:
     if execution.gate.finished(places.CHILD.under(call.key)):
         _store(run, task, "done")
     return f"{task.result}\n[It was scheduled for {iso_instant(task.run_at)}.]"
+
+
+def _schedules(run: Run) -> bool:
+    director = run.execution.gate.director
+    return director.live and director.schedules
 
 
 def _brief(call: Call) -> Brief:

@@ -15,18 +15,18 @@ async def read_skill(call: Call) -> str:
     if skill is None:
         raise StepFailed("failed", f"There is no skill “{call.arguments['name']}”. Yours: {', '.join(skills)}.")
     call.step.span.summary, call.step.detail.path = skill.name, skill.path
-    return skill_text(skill, await _schema(call.run, skill))
+    return skill_text(skill, await _recorded_schema(call.run, skill) if skill.tables else "")
 
 
 async def live_schemas(run: Run, skills: list[SkillDef]) -> dict[str, str]:
     try:
-        return {
-            skill.name: await run.fact(f"schema of {skill.name}", partial(_schema, run, skill), "")
-            for skill in skills
-            if skill.tables
-        }
+        return {skill.name: await _recorded_schema(run, skill) for skill in skills if skill.tables}
     except StepFailed as failure:
         raise RunEnded("failed", f"The tables of a skill cannot be read: {failure.reason}") from None
+
+
+async def _recorded_schema(run: Run, skill: SkillDef) -> str:
+    return str(await run.fact(f"schema of {skill.name}", partial(_schema, run, skill), ""))
 
 
 async def _schema(run: Run, skill: SkillDef) -> str:
