@@ -1,0 +1,130 @@
+"""`studio serve`: a project or an archive behind the HTTP API."""
+
+import asyncio
+import logging
+import signal
+import socket
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from secrets import token_urlsafe
+
+from studio.cli import FAILED, FINE
+from studio.cli.options import add_config, tell
+from studio.errors import StudioError
+from studio.hosts.http.server import address_of, listen, serving
+from studio.hosts.readiness import NotReady, make_ready
+from studio.journal.outline import printable
+from studio.project.loader import ProjectLoader
+from studio.project.secrets import Secrets, check_key
+from studio.runtime.engine import Runtime
+
+TOKEN_VARIABLE = "STUDIO_TOKEN"
+_OPEN_FILES = 10_240  # the most that macOS grants
+
+
+def configure(parser: ArgumentParser) -> None:
+    def path(text: str) -> Path:
+        return Path(text).resolve()
+
+    parser.add_argument("project", metavar="PROJECT_OR_FILE", type=path, help="a project's folder, or an archive")
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    parser.add_argument("--port", type=int, default=8420, help="0 takes a free one (default: %(default)s)")
+    parser.add_argument(
+        "--folder", metavar="DIR", type=path, help="where an archive and its history live (default: NAME-served)"
+    )
+    parser.add_argument(
+        "--grace",
+        metavar="SECONDS",
+        type=float,
+        default=25,
+        help="how long work may go on after SIGTERM (default: %(default)s)",
+    )
+    add_config(parser)
+
+
+def run(options: Namespace) -> int:
+    root: Path = options.project
+    if not 0 <= options.grace <= 86_400:
+        raise StudioError("--grace takes a number of seconds from 0 to 86400.")
+    if not options.host.strip():
+        raise StudioError("--host is empty. Give an address, such as 0.0.0.0 for every network.")
+    if options.folder and root.is_dir():
+        raise StudioError("--folder is for an archive. A project's folder keeps its own history.")
+    _allow_many_connections()
+    with ExitStack() as stack:
+        listener = stack.enter_context(listen(options.host, options.port))
+        if root.is_file():
+            from studio.hosts.archive.unpacking import default_folder, unpacked
+
+            root = options.folder or default_folder(root)
+            manifest = stack.enter_context(unpacked(options.project, root, tell))
+            tell(f"Build {manifest.id} is unpacked in {root}, which keeps its history.")
+        try:
+            asyncio.run(_serve(root, listener, options))
+        except NotReady as refusal:
+            tell(printable(str(refusal)))
+            return FAILED
+    return FINE
+
+
+async def _serve(root: Path, listener: socket.socket, options: Namespace) -> None:
+    project = ProjectLoader(root, options.config).load()
+    runtime = Runtime(root, origin="http", config_file=options.config)
+    secrets = runtime.services.secrets
+    try:
+        token, is_new = _token(secrets)
+        await make_ready(runtime, project)
+        _log_to_standard_error(secrets)
+        ending, hurry = _on_signals()
+        async with serving(runtime, listener, token, options.grace, hurry):
+            print(f"Serving on {address_of(listener)}" + (f"\nToken: {token}" if is_new else ""), flush=True)
+            await ending.wait()
+            tell(f"Finishing the work in flight, for up to {options.grace:g} s. Signal again to stop it now.")
+    finally:
+        await runtime.aclose()
+
+
+def _token(secrets: Secrets) -> tuple[str, bool]:
+    if token := secrets.get(TOKEN_VARIABLE, keyring=False):
+        check_key(token, TOKEN_VARIABLE)
+        return token, False
+    secrets.lend(TOKEN_VARIABLE, token_urlsafe(32))
+    return _token(secrets)[0], True  # asked for, so that it is masked like any other key
+
+
+def _on_signals() -> tuple[asyncio.Event, asyncio.Event]:
+    """What the first signal sets, and what the second does."""
+    loop, first, second = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
+
+    def receive(*_: object) -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(lambda: (second if first.is_set() else first).set())
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, receive)
+    return first, second
+
+
+def _log_to_standard_error(secrets: Secrets) -> None:
+    class Masking(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return secrets.mask(super().format(record))
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(Masking("%(asctime)s %(levelname)s %(message)s"))
+    for name in ("studio", "aiohttp", "asyncio"):
+        logging.getLogger(name).addHandler(handler)
+        logging.getLogger(name).propagate = False
+
+
+def _allow_many_connections() -> None:
+    """A chat takes two sockets, and a shell often allows only 256 or 1,024 open files."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < _OPEN_FILES:
+            with suppress(OSError, ValueError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (min(_OPEN_FILES, hard) if hard > 0 else _OPEN_FILES, hard))

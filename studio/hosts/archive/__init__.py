@@ -1,0 +1,1 @@
+"""The file that `studio build` writes and `studio serve` opens."""

@@ -1,0 +1,1 @@
+"""`studio serve`: one runtime behind an HTTP API."""

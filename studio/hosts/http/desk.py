@@ -1,0 +1,134 @@
+"""The turns that a server has in flight. Each is a task of its own, so that it outlives its connection."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from studio.errors import StudioError
+from studio.hosts.http.wire import Refusal, bad_request
+from studio.journal.database import JournalError
+from studio.journal.events import Done, Event, Posted, TaskChanged, TextWithdrawn, TurnStarted
+from studio.journal.outline import printable
+from studio.journal.records import Chat
+from studio.project.definitions import AgentDef
+from studio.runtime.engine import Runtime
+from studio.runtime.gate import Emit
+from studio.runtime.orders import Order
+
+SHUT_DOWN = "The server was shut down before this finished."
+_STOP_SECONDS = 3
+
+log = logging.getLogger("studio.serve")
+
+
+class Desk:
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self._closing = False
+        self._turns: set[asyncio.Task[None]] = set()
+        self._listeners: dict[str, list[Emit]] = {}  # by chat
+
+    def open(self) -> None:
+        self.runtime.tasks.start(self._in_background)
+
+    def check_open(self) -> None:
+        if self._closing:
+            raise Refusal(503, "shutting_down", "The server is shutting down. Nothing was started; try again.")
+
+    def top_agents(self) -> list[AgentDef]:
+        return [agent for agent in self.runtime.team().agents.values() if agent.parent_id is None]
+
+    def agent(self, address: str) -> AgentDef:
+        try:
+            return self.runtime.source.start(address).agent
+        except StudioError as error:
+            if not self.top_agents():  # the project's files are gone, which is not the caller's business
+                raise
+            raise Refusal(404, "agent_not_found", str(error)) from None
+
+    def chat(self, chat_id: str) -> Chat:
+        try:
+            return self.runtime.journal.chat(chat_id)
+        except JournalError:
+            raise
+        except StudioError:
+            raise Refusal(404, "chat_not_found", "There is no such chat.") from None
+
+    def refusal(self, error: StudioError, chat_id: str | None) -> Exception:
+        """For what the runtime raised when it was asked to start or stop something in a chat."""
+        if isinstance(error, JournalError):
+            return error
+        if chat_id and any(turn.status == "running" for turn in self.runtime.journal.turns(chat_id)):
+            return Refusal(409, "chat_busy", str(error))
+        return bad_request(str(error))
+
+    async def begin(self, order: Order, emit: Emit) -> TurnStarted | Done:
+        """The turn's first event. `emit` gets every event, and always a Done. A wrong call raises instead."""
+        self.check_open()
+        first: asyncio.Future[TurnStarted | Done] = asyncio.get_running_loop().create_future()
+        self._turns.add(task := asyncio.create_task(self._drive(order, emit, first)))
+        task.add_done_callback(self._turns.discard)
+        try:
+            return await first
+        except StudioError as error:
+            raise self.refusal(error, order.chat_id) from None
+
+    async def close(self, grace: float, hurry: asyncio.Event) -> None:
+        """Start nothing more. Whatever is still at work after `grace` seconds, or when `hurry` is set, is stopped."""
+        self._closing = True
+        await self.runtime.tasks.aclose()
+        idle, hurried = asyncio.create_task(self._idle()), asyncio.create_task(hurry.wait())
+        await asyncio.wait([idle, hurried], timeout=grace, return_when=asyncio.FIRST_COMPLETED)
+        hurried.cancel()
+        for execution in list(self.runtime.executions.values()):
+            if run := execution.runs.get(execution.top):
+                log.warning("Stopping trace %s of chat %s.", execution.turn.id, execution.chat.id)
+                run.stop(SHUT_DOWN)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(idle, _STOP_SECONDS)
+
+    async def _idle(self) -> None:
+        while self._turns:
+            await asyncio.wait(self._turns)
+        await self.runtime.tasks.idle()
+
+    async def _drive(self, order: Order, emit: Emit, first: asyncio.Future[TurnStarted | Done]) -> None:
+        started: TurnStarted | None = None
+
+        def receive(event: Event) -> None:
+            nonlocal started
+            if isinstance(event, TurnStarted):
+                started = event
+                self._listeners.setdefault(event.chat_id, []).append(emit)
+            if isinstance(event, TurnStarted | Done) and not first.done():
+                first.set_result(event)
+            emit(event)
+
+        if first.cancelled():  # the caller left before anything began
+            return
+        try:
+            self._report(await self.runtime.turn(order, receive))
+        except Exception as error:
+            if started:
+                log.exception("Trace %s broke off.", started.trace_id)
+                emit(TextWithdrawn("failed"))
+                emit(Done("failed", chat_id=started.chat_id, trace_id=started.trace_id))
+            elif not first.done():
+                first.set_exception(error)
+        finally:
+            if started:
+                self._listeners[started.chat_id].remove(emit)
+                if not self._listeners[started.chat_id]:
+                    del self._listeners[started.chat_id]
+
+    def _in_background(self, event: Event) -> None:
+        if isinstance(event, Done):
+            self._report(event)
+        elif isinstance(event, TaskChanged | Posted):
+            chat_id = event.task.chat_id if isinstance(event, TaskChanged) else event.turn.chat_id
+            for emit in self._listeners.get(chat_id, ()):
+                emit(event)
+
+    def _report(self, done: Done) -> None:
+        if done.status == "failed":
+            log.error("Trace %s of chat %s failed: %s", done.trace_id, done.chat_id, printable(done.error or ""))

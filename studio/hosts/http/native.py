@@ -1,0 +1,96 @@
+"""The routes under /api/v1."""
+
+from typing import Any
+
+from aiohttp import web
+from msgspec import Struct
+
+from studio.errors import StudioError
+from studio.hosts.http import public
+from studio.hosts.http.desk import Desk
+from studio.hosts.http.wire import EventStream, Refusal, json_response, read_body
+from studio.journal.closing import recover
+from studio.journal.events import Done, Event
+from studio.journal.records import Answer
+from studio.project.definitions import AgentDef
+from studio.runtime.orders import Order
+
+
+# A misspelt `chat_id` must not quietly start a new chat.
+class _Turn(Struct, forbid_unknown_fields=True):
+    agent: str
+    lu: str | None = None
+    content: str | None = None
+    chat_id: str | None = None
+    inputs: dict[str, Any] | None = None
+    answers: dict[str, Answer] | None = None
+
+
+class _Stop(Struct, forbid_unknown_fields=True):
+    span_id: str | None = None
+
+
+class NativeApi:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._runtime = desk.runtime
+        self.routes = [
+            web.post("/api/v1/agent", self._turn),
+            web.get("/api/v1/agents", self._agents),
+            web.get("/api/v1/chats/{id}", self._chat),
+            web.post("/api/v1/chats/{id}/stop", self._stop),
+            web.get("/api/v1/traces/{id}", self._trace),
+        ]
+
+    async def _turn(self, request: web.Request) -> web.StreamResponse:
+        body = await read_body(request, _Turn)
+        agent = self._desk.agent(f"{body.lu}/{body.agent}" if body.lu else body.agent)
+        if body.chat_id is not None:
+            self._desk.chat(body.chat_id)
+        stream = EventStream(request)
+
+        def emit(event: Event) -> None:
+            for shown in public.events_for(event):
+                stream.add(shown)
+            if isinstance(event, Done):
+                stream.end()
+
+        await self._desk.begin(Order(agent.id, body.content, body.inputs or {}, body.chat_id, body.answers or {}), emit)
+        return await stream.send({})
+
+    async def _agents(self, request: web.Request) -> web.Response:
+        return json_response({"agents": [_agent_json(agent) for agent in self._desk.top_agents()]})
+
+    async def _chat(self, request: web.Request) -> web.Response:
+        chat = self._desk.chat(request.match_info["id"])
+        recover(self._runtime.journal)
+        return json_response(public.chat_json(self._runtime.journal, chat))
+
+    async def _stop(self, request: web.Request) -> web.Response:
+        body = await read_body(request, _Stop)
+        chat = self._desk.chat(request.match_info["id"])
+        try:
+            await self._runtime.stop(chat.id, body.span_id)
+        except StudioError as error:
+            raise self._desk.refusal(error, chat.id) from None
+        return json_response(public.chat_json(self._runtime.journal, chat))
+
+    async def _trace(self, request: web.Request) -> web.Response:
+        self._runtime.flush()
+        if steps := self._runtime.journal.steps(request.match_info["id"]):
+            return json_response(public.trace_json(steps))
+        raise Refusal(404, "trace_not_found", "There is no such trace.")
+
+
+def _agent_json(agent: AgentDef) -> dict[str, Any]:
+    return {
+        "id": agent.id,
+        "name": agent.name,
+        # A project that is itself the Data Product takes its folder's name, which a deployment does not keep.
+        "lu": agent.product if agent.product_path else None,
+        "description": agent.description,
+        "inputs": [
+            {"name": need.name, "required": need.required, "type": need.annotation or None} for need in agent.inputs
+        ],
+        "output_schema": agent.output_schema,
+    }

@@ -1,0 +1,99 @@
+"""The HTTP server: its token, its limits, and its start and end."""
+
+import asyncio
+import hmac
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from hashlib import sha256
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from studio.errors import StudioError
+from studio.hosts.http.completions import CompletionsApi
+from studio.hosts.http.desk import Desk, log
+from studio.hosts.http.native import NativeApi
+from studio.hosts.http.wire import Refusal, json_response
+from studio.runtime.engine import Runtime
+from studio.runtime.hooks import DEFAULT_ERROR_MESSAGE
+
+MAX_REQUEST_BYTES = 4 << 20
+_BACKLOG = 4096
+_LAST_WRITE_SECONDS = 1
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except (OSError, OverflowError) as error:
+        raise StudioError(f"Cannot listen on {host}, port {port}: {error}. Choose with --host and --port.") from None
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@asynccontextmanager
+async def serving(
+    runtime: Runtime, listener: socket.socket, token: str, grace: float, hurry: asyncio.Event | None = None
+) -> AsyncIterator[None]:
+    """Leaving the block gives work in flight `grace` seconds, or until `hurry` is set, and then stops it."""
+    desk = Desk(runtime)
+    runner = web.AppRunner(
+        _application(desk, token), handler_cancellation=True, access_log=None, shutdown_timeout=_LAST_WRITE_SECONDS
+    )
+    await runner.setup()
+    site = web.SockSite(runner, listener, backlog=_BACKLOG)
+    await site.start()
+    desk.open()
+    try:
+        yield
+    finally:
+        await site.stop()
+        await desk.close(grace, hurry or asyncio.Event())
+        await runner.cleanup()
+
+
+def _application(desk: Desk, token: str) -> web.Application:
+    expected = _digest(token)
+
+    async def health(request: web.Request) -> web.Response:
+        desk.check_open()
+        return json_response({"status": "ok"})
+
+    def check_token(request: web.Request) -> None:
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        if not (hmac.compare_digest(_digest(given.strip()), expected) and scheme.lower() == "bearer"):
+            raise Refusal(401, "invalid_token", "Send the server's token as `Authorization: Bearer TOKEN`.")
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        headers = {}
+        try:
+            if request.match_info.handler is not health:
+                check_token(request)
+            return await handler(request)
+        except Refusal as raised:
+            refusal = raised
+            headers = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else {}
+        except web.HTTPClientError as error:
+            refusal = Refusal(error.status, "no_such_route", f"{error.reason}: {request.method} {request.raw_path}")
+            headers = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else {}
+        except Exception:
+            log.exception("%s %s failed.", request.method, request.raw_path)
+            refusal = Refusal(500, "server_error", DEFAULT_ERROR_MESSAGE)
+        response = json_response(refusal.body, refusal.status)
+        response.headers.update(headers)
+        return response
+
+    application = web.Application(middlewares=[guard], client_max_size=MAX_REQUEST_BYTES)
+    application.add_routes([web.get("/health", health), *NativeApi(desk).routes, *CompletionsApi(desk).routes])
+    return application
+
+
+def _digest(token: str) -> bytes:
+    """Digests are compared, so that the time taken does not even tell the token's length."""
+    return sha256(token.encode(errors="surrogateescape")).digest()

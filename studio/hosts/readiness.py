@@ -1,0 +1,103 @@
+"""What must hold before a project is served: no errors, every key set, every flow imported."""
+
+import asyncio
+import re
+import traceback
+from collections.abc import Iterator
+
+from studio.checks import check
+from studio.errors import StudioError
+from studio.models.client import warm_up
+from studio.models.options import key_variable
+from studio.project.definitions import FlowDef, Team
+from studio.project.snapshot import Project
+from studio.runtime.engine import Runtime
+from studio.runtime.flows.library import Edition
+from studio.runtime.flows.surroundings import workplace
+from studio.runtime.flows.threads import Job, any_lane
+
+IMPORT_SECONDS = 120
+
+
+class NotReady(StudioError):
+    """The project cannot be built or served as it is."""
+
+    def __init__(self, headline: str, reasons: list[str]) -> None:
+        super().__init__("\n  ".join([headline, *(reason.replace("\n", "\n    ") for reason in reasons)]))
+        self.reasons = reasons
+
+
+def errors_of(project: Project) -> list[str]:
+    return [str(problem) for problem in check(project) if problem.severity == "error"]
+
+
+async def make_ready(runtime: Runtime, project: Project) -> None:
+    """Raises NotReady with every reason. Afterwards, no first turn waits for an import."""
+    reasons = errors_of(project)
+    if not (reasons or project.team.agents):
+        reasons = ["It has no agents."]
+    reasons = reasons or [*_unset_keys(runtime, project.team), *await _failed_imports(runtime, project.team)]
+    if reasons:
+        raise NotReady("The project cannot be served:", list(map(runtime.services.secrets.mask, reasons)))
+    await asyncio.to_thread(warm_up, project.team)
+    with runtime.journal.transaction():  # a history that cannot be written is reported now
+        pass
+
+
+def needed_keys(team: Team) -> Iterator[tuple[str, str]]:
+    """Each variable that must be set, and what needs it."""
+    names: list[str | None] = []
+    for agent in team.agents.values():
+        names += [agent.settings.llm_interface, agent.settings.secondary_model, agent.settings.compaction_interface]
+        names += [spawner.model_role for spawner in agent.spawners]
+    names = list(dict.fromkeys(names))
+    for name in names:
+        if name and (interface := team.config.interface(name)):
+            names += [fallback for fallback in interface.fallback if fallback not in names]
+            variable, required = key_variable(interface)
+            if variable and required:
+                yield variable, f"the model `{name}`"
+    for name in sorted({name for agent in team.agents.values() for name in agent.mcp_interfaces}):
+        server = team.config.mcp_interfaces[name]
+        text = " ".join([*server.command, *server.env.values(), server.url or "", *server.headers.values()])
+        for variable in dict.fromkeys(re.findall(r"\$\{(\w+)\}", text)):
+            yield variable, f"the MCP server `{name}`"
+
+
+def _unset_keys(runtime: Runtime, team: Team) -> Iterator[str]:
+    for variable, user in needed_keys(team):
+        if runtime.services.secrets.get(variable) is None:
+            yield f"{variable} is not set, and {user} needs it. Set it in the environment or in {team.root / '.env'}."
+
+
+async def _failed_imports(runtime: Runtime, team: Team) -> list[str]:
+    flows: set[FlowDef] = set()
+    for agent in team.agents.values():
+        listed = [*agent.tools, *(tool for skill in agent.skills for tool in skill.tools)]
+        tools = [tool for tool in listed if tool.enabled]
+        flows.update(agent.hooks.values(), (f for tool in tools for f in (tool.flow, tool.before, tool.after) if f))
+    edition = runtime.services.library.edition({flow.folder for flow in flows})
+    failures: dict[str, str] = {}
+    await workplace.enter(team.root, runtime.services.secrets.dotenv)
+    try:
+        for flow in sorted(flows, key=lambda flow: (flow.path, flow.line)):
+            if flow.path not in failures and (cause := await _import_failure(edition, flow)):
+                failures[flow.path] = f"{flow.path} cannot be imported: {cause}"
+    finally:
+        workplace.leave()
+    return list(failures.values())
+
+
+async def _import_failure(edition: Edition, flow: FlowDef) -> str | None:
+    def attempt() -> str | None:
+        try:
+            edition.load(flow)
+        except BaseException as error:  # also sys.exit() at the top of a file
+            return "".join(traceback.format_exception_only(error)).strip()
+        return None
+
+    try:
+        async with asyncio.timeout(IMPORT_SECONDS):
+            return await Job(attempt).on(any_lane)
+    except TimeoutError:
+        return f"it did not finish in {IMPORT_SECONDS} seconds."

@@ -1,0 +1,111 @@
+"""The OpenAI route, through the official client."""
+
+import openai
+import pytest
+
+from studio.runtime.hooks import DEFAULT_ERROR_MESSAGE
+from tests.hosts.serving import has_ended
+from tests.support.lab import echo, until
+from tests.support.provider import call, chunks, delta, fail, hang, in_turn
+
+HI = [{"role": "user", "content": "Hi"}]
+PAY = 'def pay():\n    """Pay."""\n    _log("paid")'
+STREAMED_OR_NOT = pytest.mark.parametrize("stream", [False, True])
+
+
+@pytest.fixture
+async def client(caller):
+    async with caller.openai() as client:
+        yield client
+
+
+async def ask(client, stream, messages=HI, **more):
+    if not stream:
+        return await client.chat.completions.create(model="main", messages=messages, **more)
+    options = {"stream_options": {"include_usage": True}, **more}
+    async with client.chat.completions.stream(model="main", messages=messages, **options) as events:
+        return await events.get_final_completion()
+
+
+async def test_agents_are_models(lab, client):
+    lab.agents(other="", main__loan="")
+    assert [model.id async for model in client.models.list()] == ["main", "other"]
+    assert (await client.models.retrieve("main")).id == "main"
+    with pytest.raises(openai.NotFoundError, match="Did you mean `main`"):
+        await client.chat.completions.create(model="mian", messages=HI)
+    with pytest.raises(openai.AuthenticationError):
+        await client.with_options(api_key="wrong").models.list()
+
+
+@STREAMED_OR_NOT
+async def test_messages_are_the_history_and_metadata_the_inputs(lab, client, stream):
+    lab.flows('def whose(customer: int):\n    """Whose chat this is."""\n    return customer + 1')
+    lab.agents(main="inputs: [customer]\ntools: [whose]")
+    lab.respond(main=[call("whose"), echo])
+    history = [{"role": "system", "content": "Be brief"}, *HI, {"role": "assistant", "content": "Hello"}]
+    last = {"role": "user", "content": [{"type": "text", "text": "Who am I?"}]}
+    completion = await ask(client, stream, [*history, last], metadata={"customer": "7"}, temperature=0)
+    (choice,) = completion.choices
+    assert (choice.message.content, choice.finish_reason, completion.usage.total_tokens) == ("8", "stop", 30)
+    assert lab.provider.requests[0].messages[1:] == [*history, {"role": "user", "content": "Who am I?"}]
+
+
+@STREAMED_OR_NOT
+async def test_withdrawn_text_is_never_sent(lab, client, stream):
+    lab.flows('def review(final_answer):\n    return "Again" if "Draft" in final_answer else None')
+    lab.agents(main="hooks: {step_end: review}")
+    broken = chunks(delta(content="Half a"), then="drop")
+    lab.provider.respond = in_turn(["Let me look.", call("current_datetime")], broken, "Draft", "Final")
+    assert (await ask(client, stream)).choices[0].message.content == "Final"
+
+
+@STREAMED_OR_NOT
+async def test_nobody_is_asked(lab, client, stream):
+    lab.flows(PAY)
+    lab.agents(main="tools: [{pay: {approve: true}}]")
+    lab.respond(main=[call("pay"), echo])
+    assert (await ask(client, stream)).choices[0].message.content.startswith("Denied")
+    assert ("ask_user" in lab.provider.requests[0].tools, lab.log) == (False, [])
+
+
+@STREAMED_OR_NOT
+async def test_a_failed_turn_is_an_error_that_the_client_does_not_repeat(lab, client, stream):
+    lab.flows(PAY)
+    lab.agents(main="tools: [pay]")
+    lab.respond(main=[call("pay"), fail(400)])
+    with pytest.raises(openai.APIError, match=DEFAULT_ERROR_MESSAGE):
+        await ask(client, stream)
+    assert lab.log == ["paid"]
+
+
+async def test_a_structured_answer_is_bare_json(lab, client):
+    lab.agents(main="output_schema: {type: object}")
+    lab.respond(main='```json\n{"limit": 5}\n```')
+    completion = await ask(client, False, response_format={"type": "json_object"})
+    assert completion.choices[0].message.content == '{"limit":5}'
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"messages": []}, "must be the user's"),
+        ({"messages": [{"role": "user", "content": " "}]}, "empty"),
+        ({"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x"}}]}]}, "only text"),
+        ({"messages": [{"role": "tool", "tool_call_id": "1", "content": "5"}, *HI]}, "tool calls"),
+        ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "`tools`"),
+        ({"n": 2}, "`n`"),
+        ({"response_format": {"type": "json_object"}}, "output_schema"),
+    ],
+)
+async def test_what_an_agent_cannot_do_is_refused(client, fields, named):
+    with pytest.raises(openai.BadRequestError, match=named):
+        await client.chat.completions.create(**{"model": "main", "messages": HI, **fields})
+
+
+async def test_hanging_up_stops_the_turn(lab, caller, client):
+    lab.respond(main=hang("So far"))
+    stream = await client.chat.completions.create(model="main", messages=HI, stream=True)
+    await until(lambda: lab.provider.requests)
+    await stream.close()
+    chat = await caller.chat_when(stream.response.headers["X-Chat-Id"], has_ended)
+    assert chat["turns"][0]["status"] == "stopped"

@@ -1,0 +1,84 @@
+"""`studio serve` as a process."""
+
+import asyncio
+import sys
+from datetime import datetime, timedelta
+
+import pytest
+
+from studio.hosts.http.desk import SHUT_DOWN
+from tests.hosts.serving import rest_of, serve_process
+from tests.support.lab import until
+from tests.support.provider import call, hang
+
+SIGNALS = pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send SIGTERM")
+
+
+def test_every_unset_key_and_failing_import_is_named_at_start(lab):
+    keyed = "  spare: {model: openai/x, api_key_env: SPARE_KEY}\n  unused: {model: anthropic/x}\n"
+    lab.configure(keyed + 'mcp_interfaces: {crm: {command: [x], env: {A: "${CRM_PASS}"}}}', ", fallback: [spare]")
+    lab.flows('os.environ["NO_SUCH_SETTING"]\ndef pay():\n    """Pay."""')
+    lab.agents(main="tools: [pay]\nmcp_interfaces: [crm]")
+    result = lab.cli("serve", "--port", "0")
+    assert (result.returncode, result.stdout) == (1, "")
+    for named in ("SPARE_KEY is not set", "CRM_PASS is not set", "flows.py cannot be imported: KeyError: 'NO_SUCH"):
+        assert named in result.stderr
+    assert "ANTHROPIC" not in result.stderr
+
+
+def test_a_project_with_an_error_is_not_served(lab):
+    lab.agents(main="tools: [nothing]")
+    result = lab.cli("serve", "--port", "0")
+    assert (result.returncode, "missing-flow" in result.stderr) == (1, True)
+
+
+async def test_a_token_is_made_and_config_replaces_the_model(lab, tmp_path):
+    lab.flows('_log("imported")\ndef pay():\n    """Pay."""')
+    lab.agents(main="tools: [pay]")
+    config = tmp_path / "production.yaml"
+    config.write_text(f"llm_interfaces: {{default: {{model: openai/big, api_base: '{lab.provider.url}'}}}}")
+    async with serve_process(lab.root, "--config", config, token=None) as (_, caller):
+        assert lab.log == ["imported"]
+        assert (await caller.turn(f"Is it {caller.token}?"))[-1]["answer"] == "OK"
+    (request,) = lab.provider.requests
+    assert (request.body["model"], request.goal, lab.log) == ("big", "Is it [hidden]?", ["imported"])
+    assert [chat.origin for chat in lab.journal.chats()] == ["http"]
+
+
+@SIGNALS
+@pytest.mark.parametrize("words", [("--grace", "2"), ("--grace", "600")])
+async def test_sigterm_lets_turns_finish_and_stops_the_rest_on_record(lab, words):
+    signalled = []
+
+    async def reply(request):
+        if request.goal == "Endless":
+            return hang("So far")
+        await until(lambda: signalled)
+        return "Finished"
+
+    lab.agents(main="")
+    lab.provider.respond = reply
+    async with serve_process(lab.root, *words) as (process, caller):
+        (short, _), (endless, started) = await caller.begin("Short"), await caller.begin("Endless")
+        process.terminate()
+        signalled.append(await process.stderr.readline())
+        assert (await rest_of(short))[-1]["answer"] == "Finished"
+        assert (await caller.refusal("/api/v1/agent", json={"agent": "main", "content": "Late"}))[0] == 503
+        if "600" in words:
+            process.terminate()
+        assert (await rest_of(endless))[-1]["status"] == "stopped"
+        assert await process.wait() == 0
+        assert b"Traceback" not in await process.stderr.read()
+    turn = lab.journal.turn(started["trace_id"])
+    assert (turn.status, turn.answer, turn.error) == ("stopped", "So far", SHUT_DOWN)
+
+
+async def test_a_task_that_another_process_scheduled_is_run(lab):
+    soon = (datetime.now() + timedelta(seconds=1)).isoformat()
+    lab.agents(main="background_tasks: true", main__loan="")
+    later = call("delegate_task", target_agent="loan", title="Check", instruction="Go", run_at=soon)
+    lab.respond(main=[later, "Scheduled"], loan="Five")
+    done = await lab.run()
+    async with serve_process(lab.root) as (_, caller), asyncio.timeout(60):
+        chat = await caller.chat_when(done.chat_id, lambda chat: len(chat["turns"]) == 2)
+    assert chat["turns"][1]["answer"] == "Five"
