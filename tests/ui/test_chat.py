@@ -12,7 +12,17 @@ from studio.ui.chat.cards import CallCard
 from studio.ui.chat.charts import Chart
 from tests.support.provider import Provider, call, fail, hang, in_turn
 from tests.support.ui import click, dialog, finish, press, type_text, wait_until
-from tests.ui.chatting import cards, desk_of, outline, project, restart, say, turn_when, words_in
+from tests.ui.chatting import (
+    cards,
+    desk_of,
+    outline,
+    project,
+    provider_on_its_thread,
+    restart,
+    say,
+    turn_when,
+    words_in,
+)
 
 TEAM = '''
 === AI/Agents/lead/agent.yaml
@@ -41,7 +51,7 @@ BOTH = [call("task", task_id=name, agent=name, goal=f"Go {name}") for name in ("
 
 @pytest.fixture
 def provider():
-    with Provider() as provider:
+    with provider_on_its_thread() as provider:
         yield provider
 
 

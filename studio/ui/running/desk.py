@@ -44,6 +44,7 @@ class Desk(QObject):
         self._offer = Button(CONNECT, "link", on_click=self._connect_model)
         self._add_actions()
         window.set_side_panel(self.chat)
+        self.chat.show()
         window.side.setMinimumWidth(self.chat.minimumWidth())
         window.add_bottom_panel("trace", "Trace", self.trace)
         window.add_bottom_panel("tasks", "Tasks", self.tasks)
