@@ -1,15 +1,15 @@
-"""Writes the tables of docs/project-format.md and docs/problems.md: python scripts/reference.py"""
+"""Writes the tables of the reference pages in docs/: python scripts/reference.py"""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from studio.project import keys, text, yaml_tree
+from studio.project import cases, keys, text, yaml_tree
 from studio.project.kinds import Key, Record, describe
 from studio.project.problems import CODES
 
 DOCS = Path(__file__).parent.parent / "docs"
-PAGES = ("project-format.md", "problems.md")
+PAGES = ("project-format.md", "problems.md", "testing.md")
 _GENERATED = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -29,7 +29,7 @@ def _table(name: str) -> str:
             ("Characters in those values", yaml_tree.MAX_CHARACTERS),
         ]
         return _rows("What | At most", [(what, f"{limit:,}") for what, limit in limits])
-    record: Record = getattr(keys, name)
+    record: Record = getattr(keys, name, None) or getattr(cases, name)
     rows = [(f"`{key}`", describe(entry.kind), _default(entry), entry.help) for key, entry in record.keys.items()]
     return _rows("Key | Takes | Default | Meaning", rows)
 

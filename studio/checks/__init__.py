@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from studio.checks import agents, flows, models, references, written_keys
+from studio.checks import agents, cases, flows, models, references, written_keys
 from studio.checks.reach import reach
 from studio.project.builder import AgentNode
 from studio.project.problems import Problem
@@ -27,6 +27,7 @@ PROJECT_CHECKS: tuple[Callable[[Project], Iterable[Problem]], ...] = (
     references.check_names,
     flows.check_duplicates,
     flows.check_imports,
+    cases.check_cases,
 )
 
 

@@ -37,8 +37,12 @@ def check_file(source: Source) -> Iterator[Problem]:
 
 def masked(problem: Problem) -> Problem:
     """A message may quote the file, but never a key in it."""
-    message = _KEY.sub("[hidden]", problem.message)
+    message = mask_keys(problem.message)
     return problem if message == problem.message else replace(problem, message=message)
+
+
+def mask_keys(text: str) -> str:
+    return _KEY.sub("[hidden]", text)
 
 
 def _may_hold_a_key(text: str) -> bool:

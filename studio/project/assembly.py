@@ -6,6 +6,7 @@ from typing import TypeVar, cast
 
 from studio.project import sources as read
 from studio.project.builder import DEFAULT_SETTINGS, AgentNode, build_agent, build_tools, prompt_files, skill_subject
+from studio.project.cases import read_case
 from studio.project.config import build_config, interface_symbols
 from studio.project.definitions import ReferenceDef, Team
 from studio.project.disk import Disk, relative_path, unreadable_problem
@@ -119,6 +120,8 @@ class Assembly:
         for place in places:
             source = self.source(place.path, read.read_agent)
             agents.append((place, source))
+            for path in place.evals:
+                self.source(path, read_case)
             folder = place.path.rpartition("/")[0]
             scope = folder if place.parent_id else agents_scope(place.product_path)
             self.symbols["agent", scope, place.name] = Symbol(place.path, 1, place.id)

@@ -255,11 +255,17 @@ class _Scanner:
         self.layout.agents[place.id] = replace(
             place,
             own_skills=self.skills(f"{place.home}/Skills") if "Skills" in found else (),
-            evals=tuple(self.files_below(f"{place.folder}/Evals", _YAML)) if "Evals" in found else (),
+            evals=self.evals(f"{place.folder}/Evals") if "Evals" in found else (),
             children=self.sub_agents(place) if "Subagents" in found else (),
         )
         self.owner = outer
         return True
+
+    def evals(self, folder: str) -> tuple[str, ...]:
+        owner, self.owner = self.owner, ""  # a misnamed test keeps no agent from running
+        paths = self.files_below(folder, _YAML)
+        self.owner = owner
+        return tuple(paths)
 
     def sub_agents(self, parent: AgentPlace) -> tuple[str, ...]:
         folder = f"{parent.folder}/Subagents"

@@ -64,6 +64,10 @@ CODES: dict[str, tuple[Severity, str]] = {
     "flow-syntax": ("error", "A file in `Flows/` is not valid Python."),
     "duplicate-flow": ("error", "Two flows in one `Flows/` folder have the same name."),
     "missing-import": ("error", "A flow file imports a module that is neither beside it nor installed."),
+    "test-unknown-agent": ("error", "A test names an agent that its own agent does not reach."),
+    "test-unknown-tool": ("error", "A test names a tool or a route that no agent in its reach has."),
+    "test-unknown-input": ("error", "A test gives an input that no agent in its reach takes."),
+    "test-missing-input": ("error", "A test lacks an input that its agent requires."),
 }
 
 

@@ -37,6 +37,8 @@ description: Tone
 === shop/AI/Agents/desk/References/Policies/faq.md
 Ask.
 === shop/AI/Agents/desk/Evals/one.yaml
+message: Hello
+expect: {{status: failed}}
 === {SUB}/refunds/Subagents/fraud.yml
 settings: {{max_iterations: 2}}
 === crm/Flows/a.py

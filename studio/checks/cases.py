@@ -1,0 +1,150 @@
+"""Tests that cannot run, or that name what no longer exists. None of this keeps an agent from running."""
+
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from studio.errors import StudioError
+from studio.project import offers
+from studio.project.cases import Case, agents_reached, cases_of, is_named
+from studio.project.definitions import AgentDef, Team
+from studio.project.kinds import Word
+from studio.project.problems import Problem, did_you_mean, problem_at
+from studio.project.roles import as_owner
+from studio.project.snapshot import Project
+
+
+class _Names:
+    """What a turn of one agent can come upon."""
+
+    def __init__(self, team: Team, top: AgentDef) -> None:
+        self.agents: set[tuple[str, str]] = set()  # name and id
+        self.tools: set[str] = set()
+        self.routes: set[str] = set()
+        self.inputs: set[str] = set()
+        self.servers: set[str] = set()
+        self.reads_any_input = False
+        reached = list(agents_reached(team, top.id))
+        for agent in reached:
+            self._add(team, agent)
+            # A test may well insist that a muted sub-agent stays out of it.
+            self.agents.update((entry.name, entry.agent_id) for entry in agent.sub_agents)
+        while top.parent_id:
+            top = team.agents[top.parent_id]
+            self.inputs.update(need.name for need in top.inputs)
+
+    def _add(self, team: Team, agent: AgentDef) -> None:
+        helpers = [spawner.name for spawner in agent.spawners]
+        helpers += ["worker"] * bool(agent.workers) + ["planner"] * bool(agent.planning)
+        self.agents.update([(agent.name, agent.id), *((name, "") for name in helpers)])
+        listed = [*agent.tools, *(tool for skill in agent.skills for tool in skill.tools)]
+        self.routes.update(offer.name for offer in offers.hand_offs(agent, team))
+        self.routes.update(["enter_plan_mode"] if agent.planning else ())
+        self.tools.update(self.routes, (offer.name for offer in offers.own_tools(agent, as_owner(agent))))
+        self.tools.update(tool.name for tool in listed if not tool.name.startswith("MCP__"))
+        self.servers.update(agent.mcp_interfaces)
+        self.inputs.update(need.name for need in agent.inputs)
+        flows = [*agent.hooks.values(), *(flow for tool in listed for flow in (tool.flow, tool.before, tool.after))]
+        if any(parameter.name == "context" for flow in flows if flow for parameter in flow.parameters):
+            self.reads_any_input = True
+
+    def has_agent(self, name: str) -> bool:
+        return any(is_named(name, *agent) for agent in self.agents)
+
+    def has_tool(self, pattern: str) -> bool:
+        """Only a running server can tell its tools, so any name under a server passes."""
+        fixed = pattern.partition("*")[0]
+        prefixes = (f"MCP__{server}__" for server in self.servers)
+        return any(fnmatchcase(tool, pattern) for tool in self.tools) or any(
+            fixed.startswith(prefix) or ("*" in pattern and prefix.startswith(fixed)) for prefix in prefixes
+        )
+
+
+def check_cases(project: Project) -> Iterator[Problem]:
+    known: dict[str, _Names] = {}
+    for case in cases_of(project):
+        if case.source.document.error:
+            continue
+        yield from _check_values(case)
+        try:
+            agent = project.find_agent(case.agent)
+        except StudioError as error:
+            yield _at(case, case.source.values["agent"], "test-unknown-agent", str(error))
+            continue
+        if agent.id not in known:
+            known[agent.id] = _Names(project.team, agent)
+        yield from _check_names(case, agent, known[agent.id])
+        yield from _check_inputs(project, case, agent, known[agent.id])
+
+
+def _check_values(case: Case) -> Iterator[Problem]:
+    document = case.source.document
+    try:
+        _ = case.now
+    except ValueError:
+        message = "`now` takes a time in ISO 8601, such as `2030-01-31T09:00:00+01:00`."
+        yield document.problem(document.find(["now"]), "invalid-value", message)
+    for turn in case.turns:
+        if not turn.message.strip() and not case.source.problems:
+            yield document.key_problem([*turn.at, "message"], "missing-key", "The message is empty. Write one.")
+    for expectation in case.expectations:
+        for key in ("contains", "not_contains", "matches", "judge"):
+            for index, text in enumerate(expectation.values.get(key, ())):
+                if fault := _fault_of(key, text):
+                    yield document.key_problem([*expectation.at, key, index], "invalid-value", fault)
+
+
+def _fault_of(key: str, text: str) -> str | None:
+    if not text.strip():
+        return f"An empty `{key}` tests nothing. Write some text, or remove it."
+    try:
+        re.compile(text if key == "matches" else "")
+    except (re.error, RecursionError, OverflowError) as error:
+        return f"This is not a regular expression: {error}."
+    return None
+
+
+def _check_names(case: Case, top: AgentDef, names: _Names) -> Iterator[Problem]:
+    document = case.source.document
+    calls = list(case.mocks)
+    agents: list[Word] = []
+    for expectation in case.expectations:
+        calls += [*expectation.values.get("called", ()), *expectation.values.get("never_called", ())]
+        for key in ("went_to", "never_went_to"):
+            for index, visit in enumerate(expectation.values.get(key, ())):
+                agents += [visit[field] for field in ("name", "from") if field in visit]
+                if (route := visit.get("route")) and route not in names.routes:
+                    advice = did_you_mean(route, names.routes) or f" There are: {', '.join(sorted(names.routes))}."
+                    message = f"No agent of this test hands off by `{route}`.{advice if names.routes else ''}"
+                    yield document.key_problem([*expectation.at, key, index], "test-unknown-tool", message)
+    for word in [*agents, *(call["by"] for call in calls if "by" in call)]:
+        if not names.has_agent(word.text):
+            advice = did_you_mean(word.text, (name for name, _ in names.agents))
+            yield _at(case, word, "test-unknown-agent", f"`{top.name}` reaches no agent `{word.text}`.{advice}")
+    for word in [*case.real, *(call["name"] for call in calls)]:
+        if not names.has_tool(word.text):
+            message = f"No agent that `{top.name}` reaches has a tool `{word.text}`."
+            yield _at(case, word, "test-unknown-tool", message + did_you_mean(word.text, names.tools))
+
+
+def _check_inputs(project: Project, case: Case, top: AgentDef, names: _Names) -> Iterator[Problem]:
+    document, given = case.source.document, case.inputs
+    for name in given.keys() - names.inputs:
+        # A flow can read an undeclared input from its `context`, but it must spell the name to do so.
+        if not (names.reads_any_input and _flows_quote(project, name)):
+            message = f"No agent that `{top.name}` reaches has an input `{name}`.{did_you_mean(name, names.inputs)}"
+            yield document.key_problem(["inputs", name], "test-unknown-input", message)
+    expects_failure = any(expectation.values.get("status") == "failed" for expectation in case.expectations)
+    for need in () if expects_failure or case.source.problems else top.inputs:
+        if need.required and given.get(need.name) is None:
+            message = f"`{top.name}` needs the input `{need.name}`. Add it under `inputs`."
+            yield document.key_problem(["inputs"], "test-missing-input", message)
+
+
+def _flows_quote(project: Project, name: str) -> bool:
+    texts = (project.sources[path].text for product in project.products for path in product.flow_files)
+    return any(f'"{name}"' in text or f"'{name}'" in text for text in texts)
+
+
+def _at(case: Case, word: Word, code: str, message: str) -> Problem:
+    return problem_at(case.path, case.source.text, word.start, word.end, code, message)

@@ -1,0 +1,139 @@
+"""`studio test`: run the tests of agents, or save a chat as one."""
+
+import asyncio
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from pathlib import Path
+from textwrap import indent
+
+from studio.cli import FAILED, FINE
+from studio.cli.options import add_config, tell, typed_text
+from studio.errors import StudioError
+from studio.journal.case_results import CaseResult, Coverage
+from studio.journal.outline import printable
+from studio.journal.summaries import counted
+from studio.journal.usage import NO_USAGE, format_cost, format_duration, format_tokens
+
+_LISTED = 10
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("project", metavar="PROJECT", nargs="?", type=Path, default=Path(), help="default: this folder")
+    parser.add_argument(
+        "--case", metavar="NAME", action="append", default=[], type=typed_text, help="only this test; `*` is allowed"
+    )
+    parser.add_argument("--live", action="store_true", help="call real models and run hooks")
+    parser.add_argument("--record", action="store_true", help="run live, and record each test that passes")
+    parser.add_argument("--repeat", metavar="N", type=int, default=1, help="run each test N times, for a pass rate")
+    parser.add_argument("--junit", metavar="FILE", type=Path, help="write the results as JUnit XML")
+    add_config(parser)
+    saving = parser.add_argument_group("saving a chat as a test")
+    saving.add_argument("--save", metavar="TRACE_ID", help="the chat's last turn to take")
+    saving.add_argument("--name", metavar="NAME", help="the new test's name")
+    saving.add_argument("--dry-run", action="store_true", help="show what would go into git, and write nothing")
+
+
+def run(options: Namespace) -> int:
+    root = options.project.resolve()
+    if options.save is None:
+        if options.name or options.dry_run:
+            raise StudioError("--name and --dry-run go with --save. To run one test, give --case NAME.")
+        return _test(root, options)
+    if not options.name:
+        raise StudioError("--save needs --name NAME.")
+    if options.case or options.live or options.record or options.junit or options.repeat != 1:
+        raise StudioError("--save runs no tests, so it takes only --name, --dry-run and --config.")
+    return _save(root, options)
+
+
+def _test(root: Path, options: Namespace) -> int:
+    from studio.evals.coverage import coverage
+    from studio.evals.runner import run_tests
+    from studio.project.loader import ProjectLoader
+
+    junit = options.junit and options.junit.resolve()  # flows run in the project's folder
+    if junit and junit.is_dir():
+        raise StudioError(f"{junit} is a folder. Give --junit the name of a file.")
+    results = asyncio.run(
+        run_tests(
+            root,
+            config_file=options.config,
+            on_result=_show,
+            names=options.case,
+            live=options.live,
+            record=options.record,
+            repeat=options.repeat,
+        )
+    )
+    if junit:
+        from studio.evals.junit import junit_xml
+
+        junit.parent.mkdir(parents=True, exist_ok=True)
+        junit.write_bytes(junit_xml(root.name, results))
+    if not results:
+        tell("This project has no tests. Write one in an agent's Evals/ folder, or save a chat with --save.")
+        return FINE
+    print(f"\n{_summary(results)}")
+    if not options.case:
+        print(printable("\n".join(_coverage_lines(coverage(ProjectLoader(root).load().team, results)))))
+    if options.repeat > 1 and not any(result.live for result in results):
+        tell("A replay is the same every time. Add --live for a pass rate that says something.")
+    return FINE if all(result.status == "passed" for result in results) else FAILED
+
+
+def _show(result: CaseResult) -> None:
+    facts = [format_duration(result.seconds)]
+    if result.runs > 1:
+        facts.append(f"{result.passes} of {result.runs} runs passed ({result.passes * 100 // result.runs}%)")
+    if result.live and result.runs:
+        facts.append("recorded" if result.recorded else "live")
+    lines = [f"{result.status:7} {result.name}  ({', '.join(facts)})"]
+    lines += [indent(f"{result.path}:{finding.line}: {finding}", " " * 8) for finding in result.findings]
+    if result.findings and result.trace_ids:
+        span_id = result.findings[0].span_id or result.trace_ids[-1]
+        lines.append(f"        Trace: {span_id.partition('.')[0]}")
+    print(printable("\n".join(lines)), flush=True)
+
+
+def _summary(results: list[CaseResult]) -> str:
+    counts = Counter(result.status for result in results)
+    parts = [f"{counts[status]:,} {status}" for status in ("passed", "failed", "stale") if counts[status]]
+    parts += [counted(counts["error"], "error")] if counts["error"] else []
+    text = f"{', '.join(parts)} in {format_duration(sum(result.seconds for result in results))}."
+    spent = sum((result.usage for result in results if result.live), NO_USAGE)
+    return f"{text} Live runs took {format_tokens(spent)} tokens ({format_cost(spent.cost)})." if spent.tokens else text
+
+
+def _coverage_lines(coverage: Coverage) -> list[str]:
+    (agents_run, agents), (tools_called, tools) = coverage.agent_counts, coverage.tool_counts
+    lines = [f"Covered: {agents_run:,} of {counted(agents, 'agent')}, {tools_called:,} of {counted(tools, 'tool')}."]
+    gaps = {
+        "Never ran": [agent.address for agent in coverage.agents if not agent.ran],
+        "Never called": [
+            f"{tool} by {agent.address}"
+            for agent in coverage.agents
+            for tool, called in agent.tools.items()
+            if agent.ran and not called
+        ],
+    }
+    for title, names in gaps.items():
+        more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
+        lines += [f"{title}: {', '.join(names[:_LISTED])}{more}."] if names else []
+    return lines
+
+
+def _save(root: Path, options: Namespace) -> int:
+    from studio.evals.saving import preview_case, save_case
+
+    preview = asyncio.run(preview_case(root, options.save, options.name, config_file=options.config))
+    lines = ["This data goes into git:", ""]
+    for label, text in preview.data:
+        lines.append(
+            f"  {label}:\n{indent(text.rstrip(), ' ' * 6)}" if "\n" in text.rstrip() else f"  {label}: {text.rstrip()}"
+        )
+    print(printable("\n".join([*lines, "", *preview.notes, ""])), flush=True)
+    if not options.dry_run:
+        save_case(root, preview)
+    for path in preview.files:
+        print(printable(f"{'Would write' if options.dry_run else 'Wrote'} {path}"))
+    return FINE

@@ -1,0 +1,1 @@
+"""Tests of agents: playing cases, recording them and judging what they did."""

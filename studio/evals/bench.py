@@ -1,0 +1,183 @@
+"""Playing a case's turns on a runtime whose history lives in memory."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from studio.errors import StudioError
+from studio.evals.capture import steps_in_order
+from studio.evals.hook_code import HookCode
+from studio.evals.playback import Playback, difference
+from studio.evals.recording import Post, Recording
+from studio.evals.stand_ins import StandIns
+from studio.journal.case_results import TEST_ORIGIN, CaseStatus, Finding
+from studio.journal.events import Done
+from studio.journal.records import Answer, Chat, Decision, Question, Step, Turn
+from studio.journal.store import Journal, new_id
+from studio.journal.summaries import one_line
+from studio.project.cases import Case, CaseTurn
+from studio.project.definitions import LlmInterface
+from studio.project.snapshot import Project
+from studio.runtime.engine import Runtime
+from studio.runtime.orders import Order
+from studio.runtime.sources import ProjectFiles, Start
+
+RECORD_AGAIN = "If that is intended, record it again with `studio test --record`."
+
+
+class PlayedTurn(Struct):
+    message: str
+    done: Done
+    steps: dict[str, Step]  # by key, in the order of the trace
+
+
+class Played(Struct):
+    """One run of a case. With a status it broke off, and its expectations say nothing."""
+
+    chat_id: str
+    turns: list[PlayedTurn] = []
+    status: CaseStatus | None = None
+    findings: list[Finding] = []
+
+    def break_off(self, status: CaseStatus, finding: Finding) -> "Played":
+        self.status, self.findings = status, [finding]
+        return self
+
+
+class _PinnedFiles(ProjectFiles):
+    """The project as it was when the tests began."""
+
+    roles: list[str] | None = None  # in a replay, the interfaces that the recording knew
+
+    def project(self) -> Project:
+        return self._loader.load(rescan=False)
+
+    def start(self, agent: str) -> Start:
+        start = super().start(agent)
+        if not self.roles:
+            return start
+        config = replace(start.team.config, llm_interfaces={name: LlmInterface(name) for name in self.roles})
+        return replace(start, team=replace(start.team, config=config))
+
+
+class Bench:
+    """It plays one case at a time."""
+
+    def __init__(self, root: Path, config_file: Path | None) -> None:
+        self._files = _PinnedFiles(root, config_file)
+        self.project = self._files.project()
+        self.journal = Journal(None)
+        self.runtime = Runtime(root, origin=TEST_ORIGIN, source=self._files, journal=self.journal)
+        self.hook_code = HookCode(self.project.root)
+
+    def start(self, case: Case) -> Start:
+        start = self._files.start(case.agent)
+        if start.obstacle:
+            raise StudioError(start.obstacle)
+        return start
+
+    async def replay(self, case: Case, recording: Recording, compares: bool = True) -> Played:
+        played = self._new_chat(case)
+        self._files.roles = recording.roles
+        try:
+            for turn, recorded in zip(case.turns, recording.turns, strict=True):
+                for post in recorded.posts:
+                    self._post(played.chat_id, post)
+                director = Playback(recorded, compares)
+                done = await self.runtime.turn(
+                    Order(case.agent, turn.message, chat_id=played.chat_id), _unheard, director
+                )
+                steps = self._note(played, turn, done)
+                director.check_complete()
+                if found := director.divergence:
+                    key = found.key if found.key in steps else found.key.rpartition(".")[0]
+                    text = f"In {director.agent_at(found.key)}, {found.what}. {RECORD_AGAIN}"
+                    line, shown = case.source.line_of([*turn.at, "message"]), difference(found.recorded, found.now)
+                    return played.break_off("stale", Finding(text, line, f"{done.trace_id}{key}", shown))
+                if steps[""].detail.traceback and done.status == "failed":
+                    return played.break_off("error", Finding(done.error or "", span_id=done.trace_id))
+                if done.status == "waiting":
+                    break
+        finally:
+            self._files.roles = None
+        return played
+
+    async def live(self, case: Case, recording: Recording | None) -> Played:
+        played, director = self._new_chat(case), StandIns(case, recording, self._run_of)
+        for turn in case.turns:
+            order, left = Order(case.agent, turn.message, chat_id=played.chat_id), list(turn.answers)
+            done = await self.runtime.turn(order, _unheard, director)
+            while done.questions and (answers := self._answers(done, left)):
+                done = await self.runtime.turn(replace(order, message=None, answers=answers), _unheard, director)
+            steps = self._note(played, turn, done)
+            if director.unmatched:
+                return played.break_off("failed", director.unmatched)
+            for step in steps.values():
+                if (step.span.kind, step.span.status) == ("model", "failed"):
+                    return played.break_off("error", Finding(step.detail.error or "", span_id=step.span.id))
+            if left and done.status != "failed":
+                line = case.source.line_of([*turn.at, "answers", turn.answers.index(left[0])])
+                return played.break_off("failed", Finding(_unused(left[0], done), line, done.trace_id))
+            if done.status == "waiting":
+                break
+        return played
+
+    def _new_chat(self, case: Case) -> Played:
+        now = time.time()
+        chat = Chat(new_id(16), self.start(case).agent.id, case.name, case.inputs, TEST_ORIGIN, now, now)
+        self.journal.put_chat(chat)
+        return Played(chat.id)
+
+    def _post(self, chat_id: str, post: Post) -> None:
+        now, number = time.time(), len(self.journal.turns(chat_id)) + 1
+        turn = Turn(new_id(), chat_id, number, "done", post.title, now, now, post.text, task_id=new_id())
+        self.journal.put_turn(replace(turn, tail=post.tail, note=post.note))
+
+    def _note(self, played: Played, turn: CaseTurn, done: Done) -> dict[str, Step]:
+        if done.trace_id is None:
+            raise StudioError(done.error or "The turn was refused.")
+        played.turns.append(PlayedTurn(turn.message, done, steps_in_order(self.journal, done.trace_id)))
+        return played.turns[-1].steps
+
+    def _run_of(self, call: Step) -> Step:
+        trace_id, dot, rest = call.span.id.rpartition(".")[0].partition(".")
+        return self.runtime.executions[trace_id].gate.steps[dot + rest]
+
+    def _answers(self, done: Done, left: list[dict[str, Any]]) -> dict[str, Answer]:
+        """Takes from `left`. Parallel questions go by their place in the trace, never by which came first."""
+        order = [step.span.id for step in steps_in_order(self.journal, done.trace_id or "").values()]
+        answers: dict[str, Answer] = {}
+        for question in sorted(done.questions, key=lambda question: order.index(question.id)):
+            for written in sorted(left, key=lambda written: "about" not in written):
+                if (answer := _answer_to(question, written)) is not None:
+                    answers[question.id] = answer
+                    left.remove(written)
+                    break
+        return answers
+
+
+def _answer_to(question: Question, written: dict[str, Any]) -> Answer | None:
+    about, text = written.get("about", ""), written.get("text")
+    if about != question.agent and about.casefold() not in question.question.casefold():
+        return None
+    word = text.strip().lower() if isinstance(text, str) else None
+    decision: Any = word if word in ("approve", "deny") else written.get("decision")
+    if question.kind == "question":
+        return text
+    return Decision(decision, written.get("reason"), written.get("arguments")) if decision else None
+
+
+def _unused(written: dict[str, Any], done: Done) -> str:
+    answer = one_line(str(written.get("text") or written["decision"]))
+    if not done.questions:
+        return f"Nobody asked for the answer “{answer}”."
+    question = done.questions[0]
+    advice = " An approval takes `approve` or `deny`." if question.kind == "approval" else ""
+    return f"The answer “{answer}” does not fit what {question.agent} asks: {one_line(question.question)}{advice}"
+
+
+def _unheard(_: object) -> None:
+    pass

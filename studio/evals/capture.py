@@ -1,0 +1,102 @@
+"""A stored chat as the turns of a recording, without times, ids and what only one machine knows."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from studio.evals.recording import Post, RecordedStep, RecordedTurn
+from studio.journal import places
+from studio.journal.history import request_of
+from studio.journal.records import Detail, Message, Step, Turn
+from studio.journal.store import Journal
+from studio.journal.tree import SpanTree
+from studio.runtime.calls import CUT_MARK
+
+_KEPT = (
+    "error", "agent_id", "route", "model", "finish_reason", "unparsed", "seen", "effect", "flow", "decision", "asks",
+    "resumes_at",
+)  # fmt: skip
+_LOCAL_FACTS = ("database_path", "task_id")
+_REPEATED_START = f"{places.STEP_START.segment}-"
+
+
+def steps_in_order(journal: Journal, trace_id: str) -> dict[str, Step]:
+    """By key, in the order of the trace, without those of background tasks."""
+    steps = {key: step for key, step in journal.steps(trace_id).items() if places.runs_with(key, "")}
+    keys = (places.key_of(span.id) for _, span in SpanTree(step.span for step in steps.values()).walk())
+    return {key: steps[key] for key in keys}
+
+
+def capture(journal: Journal, turns: Iterable[Turn]) -> list[RecordedTurn]:
+    stored = [(turn, steps_in_order(journal, turn.id)) for turn in turns]
+    # Compaction goes by the size of the history, so where it is on, every byte of a reply counts.
+    verbatim = any(step.span.name == "compaction" for _, steps in stored for step in steps.values())
+    taker = _Taker(verbatim)
+    recorded: list[RecordedTurn] = []
+    posts: list[Post] = []
+    for turn, steps in stored:
+        if turn.task_id:
+            posts.append(Post(turn.message, turn.answer or turn.error or "", turn.tail, turn.note))
+            continue
+        # A replay never pauses, so it has no use for the `step_start` that a resume calls again.
+        keys = [key for key in steps if not key.rpartition(".")[2].startswith(_REPEATED_START)]
+        recorded.append(RecordedTurn({key: taker.step(key, steps[key]) for key in keys}, posts))
+        posts = []
+    return recorded
+
+
+class _Taker:
+    def __init__(self, verbatim: bool) -> None:
+        self._verbatim = verbatim
+        self._call_ids: dict[str, str] = {}
+        self._calls = 0
+
+    def step(self, key: str, step: Step) -> RecordedStep:
+        span = step.span
+        recorded = RecordedStep(span.kind, span.name, span.status, detail=self._detail(key, step))
+        if span.kind == "model":
+            recorded.request, recorded.output = _request(step), self._reply(key, step)
+            recorded.usage, recorded.scripted = span.usage, span.scripted
+            return recorded
+        edited = step.detail.replaced or ()
+        if span.kind == "tool" or "input" in edited:
+            recorded.input = step.input
+        if span.kind != "agent" or "output" in edited:  # a replay runs every agent, and so gets its answer anew
+            recorded.output = step.output
+        return recorded
+
+    def _detail(self, key: str, step: Step) -> Detail:
+        whole = step.detail
+        detail = Detail(**{name: getattr(whole, name) for name in _KEPT})
+        detail.call_id = self._call_ids.pop(key, whole.call_id)
+        detail.facts = {name: fact for name, fact in (whole.facts or {}).items() if name not in _LOCAL_FACTS} or None
+        detail.replaced = dict.fromkeys(whole.replaced) if whole.replaced else None
+        detail.question = whole.question and replace(whole.question, id=key)
+        if step.span.kind == "agent":
+            detail.inputs = whole.inputs
+        elif step.span.kind == "hook":
+            detail.path = whole.path
+        if step.span.status == "done" and (detail.seen or "").endswith(CUT_MARK):
+            detail.seen = None
+        return detail
+
+    def _reply(self, key: str, step: Step) -> Message | None:
+        if self._verbatim or not step.output:
+            return step.output or None
+        reply = {"role": "assistant", "content": step.output.get("content")}
+        iteration, run_key = places.iteration_of(step.span.rank), key.rpartition(".")[0]
+        for number, call in enumerate(step.output.get("tool_calls") or (), 1):
+            self._calls += 1
+            call_id = self._call_ids[places.call(iteration, number).under(run_key)] = f"call_{self._calls}"
+            function = {name: call["function"][name] for name in ("name", "arguments")}
+            reply.setdefault("tool_calls", []).append({"id": call_id, "type": "function", "function": function})
+        return reply
+
+
+def _request(step: Step) -> dict[str, Any]:
+    request: dict[str, Any] = to_builtins(replace(request_of(step), params={}, setup=None))
+    if "system" in request:
+        request["system"] = request["system"].split("\n")
+    return request

@@ -1,0 +1,85 @@
+"""The text of a case that says what a chat did."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from studio.edits.yaml_writing import Writer
+from studio.evals.recording import RecordedStep, RecordedTurn
+from studio.project.yaml_tree import Mapping, Node, Sequence, node_of
+
+_HEADER = "# Saved from a chat. Change `expect` freely; after any other change, record it again."
+_LONGEST_ARGUMENT = 40
+
+
+def case_text(agent: str | None, inputs: dict[str, Any], messages: list[str], turns: list[RecordedTurn]) -> str:
+    head = {"agent": agent, "inputs": inputs, "now": next(_clock_readings(turns), None)}
+    written = [
+        {"message": message, "answers": list(_answers(turn)), "expect": _expect(turn)}
+        for message, turn in zip(messages, turns, strict=True)
+    ]
+    parts = [{key: value for key, value in turn.items() if value} for turn in written]
+    whole = {key: value for key, value in head.items() if value} | (parts[0] if len(parts) == 1 else {"turns": parts})
+    return f"{_HEADER}{Writer().lines(_compact(node_of(whole)), 0)}\n"
+
+
+def _compact(node: Node, key: str = "") -> Node:
+    """Inputs take one line, and so does each entry of a list."""
+    if isinstance(node, Mapping):
+        node.flow = key in ("inputs", "answers", "went_to", "called")
+        for name, value in () if node.flow else node.merged().values():
+            _compact(value, name.value)
+    elif isinstance(node, Sequence):
+        for item in node.items:
+            _compact(item, key)
+    return node
+
+
+def _clock_readings(turns: list[RecordedTurn]) -> Iterator[str]:
+    for step in (step for turn in turns for step in turn.steps.values()):
+        if (step.name, step.status) == ("current_datetime", "done") and not (step.detail.flow or step.detail.replaced):
+            yield step.output
+
+
+def _answers(turn: RecordedTurn) -> Iterator[Any]:
+    """With several, each says whose it is, since parallel agents need not ask in the same order twice."""
+    asked = [
+        (step.detail.question, step.output)
+        for step in turn.steps.values()
+        if step.detail.question and step.detail.asks is None and step.status == "done"
+    ]
+    is_one_asker = len({question.agent for question, _ in asked}) == 1
+    for question, output in asked:
+        answer = dict(output) if question.kind == "approval" else {"text": output}
+        if not is_one_asker:
+            yield {"about": question.agent, **answer}
+        else:
+            (first, *others) = answer.values()
+            yield first if isinstance(first, str) and not others else answer
+
+
+def _expect(turn: RecordedTurn) -> dict[str, Any]:
+    visits, calls = [], []
+    for key, step in turn.steps.items():
+        if key and step.kind == "agent":
+            visits.append({"name": step.name, "route": step.detail.route})
+        elif step.detail.route == "delegate_task" and step.status == "done":
+            visits.append({"name": step.input["target_agent"], "route": "delegate_task"})
+        elif step.kind == "tool" and (step.detail.effect or step.status in ("blocked", "denied")):
+            calls.append(_call(step))
+    status = {"done": "done", "waiting": "waiting"}.get(turn.steps[""].status, "failed")
+    lists = {"went_to": visits, "called": calls}
+    distinct = {key: list({repr(entry): entry for entry in entries}.values()) for key, entries in lists.items()}
+    expected = {"status": status} | {key: entries for key, entries in distinct.items() if entries}
+    return {key: value for key, value in expected.items() if value != "done" or len(expected) == 1}
+
+
+def _call(step: RecordedStep) -> dict[str, Any]:
+    """Free text is left out of `with`, since a live model words it anew each time."""
+    fixed = {
+        name: value
+        for name, value in step.input.items()
+        if isinstance(value, int | float)
+        or (isinstance(value, str) and len(value) <= _LONGEST_ARGUMENT and " " not in value)
+    }
+    status = step.status if step.status in ("blocked", "denied", "failed") else None
+    return {key: value for key, value in {"name": step.name, "with": fixed, "status": status}.items() if value}

@@ -1,0 +1,186 @@
+"""Judging what a run did against what its case expects."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from studio.evals.bench import Played, PlayedTurn
+from studio.evals.matching import agent_id_of, holds, is_call, is_run_of, was_refused
+from studio.journal.case_results import Finding
+from studio.journal.history import as_text
+from studio.journal.records import Step
+from studio.journal.summaries import counted, one_line
+from studio.journal.usage import NO_USAGE
+from studio.project.cases import Case, Expectation
+from studio.project.kinds import Word
+
+_QUOTED = 300
+_LISTED = 5
+# The key path within `expect`, what is wrong, and the step that shows it.
+_Miss = tuple[tuple[str | int, ...], str, Step | None]
+
+
+class Visit(Struct, frozen=True):
+    name: str
+    route: str
+    step: Step  # the run; for a background task, which no test starts, the call that asks for it
+    caller: Step
+
+
+def unmet(case: Case, played: Played) -> list[Finding]:
+    """All but the judge's part."""
+    findings = []
+    expectations, count = case.expectations, len(case.turns)
+    for number, (turn, written) in enumerate(zip(played.turns, case.turns, strict=False)):
+        is_last = number == count - 1
+        stated = [
+            (expectation.values["status"], (*expectation.at, "status"))
+            for expectation in expectations
+            if "status" in expectation.values and (expectation.turn == number or (expectation.turn is None and is_last))
+        ]
+        for status, at in stated or [("done", (*written.at, "message"))]:
+            if turn.done.status != status or (status == "waiting" and not is_last):
+                findings.append(Finding(_ending(turn, status), case.source.line_of(at), turn.done.trace_id))
+    if findings:
+        return findings  # all else would only repeat it
+    for expectation in expectations:
+        turns = turns_of(expectation, played)
+        for at, text, step in _misses(expectation.values, turns):
+            span_id = step.span.id if step else turns[-1].done.trace_id
+            findings.append(Finding(text, case.source.line_of([*expectation.at, *at]), span_id))
+    return findings
+
+
+def turns_of(expectation: Expectation, played: Played) -> list[PlayedTurn]:
+    return played.turns if expectation.turn is None else [played.turns[expectation.turn]]
+
+
+def calls_in(turns: list[PlayedTurn]) -> Iterator[tuple[Step, Step]]:
+    """Each tool call, with its run."""
+    for turn in turns:
+        for key, step in turn.steps.items():
+            if step.span.kind == "tool":
+                yield step, turn.steps[key.rpartition(".")[0]]
+
+
+def visits_in(turns: list[PlayedTurn]) -> Iterator[Visit]:
+    for turn in turns:
+        for key, step in turn.steps.items():
+            if key and step.span.kind == "agent":
+                yield Visit(step.span.name, step.detail.route or "", step, turn.steps[key.rsplit(".", 2)[0]])
+            elif step.detail.route == "delegate_task" and step.span.status == "done":
+                yield Visit(step.input["target_agent"], "delegate_task", step, turn.steps[key.rpartition(".")[0]])
+
+
+def _ending(turn: PlayedTurn, wanted: str) -> str:
+    done = turn.done
+    if done.status == "waiting":
+        asked = f"{done.questions[0].agent} asks: {one_line(done.questions[0].question)}" if done.questions else ""
+        return f"The turn waits, and `answers` has nothing for it. {asked}".strip()
+    if done.status == "done":
+        return f"The turn should end as {wanted}, but it answered {_quoted(done.answer)}."
+    return f"The turn {done.status}: {done.error}"
+
+
+def _misses(expected: dict[str, Any], turns: list[PlayedTurn]) -> Iterator[_Miss]:
+    yield from _of_answer(expected, turns[-1])
+    yield from _of_usage(expected, turns)
+    visits, calls = list(visits_in(turns)), list(calls_in(turns))
+    for key in ("went_to", "never_went_to"):
+        for index, entry in enumerate(expected.get(key, ())):
+            found = [visit.step for visit in visits if _is_visit(visit, entry)]
+            others = [f"{visit.name} by {visit.route} from {visit.caller.span.name}" for visit in visits]
+            if text := _miscount(key, entry, found, "run", "It went to", others):
+                yield (key, index), text, next(iter(found), None)
+    for key in ("called", "never_called"):
+        for index, entry in enumerate(expected.get(key, ())):
+            found = [call for call, run in calls if is_call(call, run, entry) and _ended_so(call, entry.get("status"))]
+            near = [(call, run) for call, run in calls if is_call(call, run, {"name": entry["name"]})]
+            others = [_call_text(call, run) for call, run in near] or [call.span.name for call, _ in calls]
+            if text := _miscount(key, entry, found, "call", "It called", others):
+                yield (key, index), text, next(iter([*found, *(call for call, _ in near)]), None)
+
+
+def _of_answer(expected: dict[str, Any], turn: PlayedTurn) -> Iterator[_Miss]:
+    answer, shown = turn.done.answer, _quoted(turn.done.answer)
+    tests: dict[str, tuple[Callable[[str], object], str]] = {
+        "contains": (lambda text: _plain(text) in _plain(answer), "should contain"),
+        "not_contains": (lambda text: _plain(text) not in _plain(answer), "should not contain"),
+        "matches": (lambda pattern: re.search(pattern, answer), "should match"),
+    }
+    for key, (passes, verb) in tests.items():
+        for index, text in enumerate(expected.get(key, ())):
+            if not passes(text):
+                yield (key, index), f"The answer {verb} {_quoted(text)}. It is {shown}.", None
+    if "equals" in expected and expected["equals"].strip() != answer.strip():
+        yield ("equals",), f"The answer should be {_quoted(expected['equals'])}. It is {shown}.", None
+    if "output" in expected and not holds(turn.done.output, expected["output"]):
+        found = "The agent has no `output_schema`." if turn.done.output is None else f"It is {shown}."
+        yield ("output",), f"The output should have {one_line(as_text(expected['output']), _QUOTED)}. {found}", None
+    if "error" in expected and _plain(expected["error"]) not in _plain(turn.done.error or ""):
+        found = f"It is {_quoted(turn.done.error)}." if turn.done.error else "There is none."
+        yield ("error",), f"The error should contain {_quoted(expected['error'])}. {found}", None
+
+
+def _of_usage(expected: dict[str, Any], turns: list[PlayedTurn]) -> Iterator[_Miss]:
+    usage = sum((turn.done.usage for turn in turns), NO_USAGE)
+    if usage.tokens > expected.get("max_tokens", usage.tokens):
+        yield ("max_tokens",), f"It used {usage.tokens:,} tokens, more than {expected['max_tokens']:,}.", None
+    if "max_cost" in expected and usage.cost is None:
+        yield ("max_cost",), "Its cost is unknown. Give the model a `price` in studio.yaml, and record again.", None
+    elif usage.cost and round(usage.cost, 9) > expected.get("max_cost", float("inf")):
+        yield ("max_cost",), f"It cost ${usage.cost:.6g}, more than ${expected['max_cost']:g}.", None
+
+
+def _is_visit(visit: Visit, entry: dict[str, Any]) -> bool:
+    if visit.step.span.kind == "agent":
+        is_it = is_run_of(visit.step, entry["name"])
+    else:
+        is_it = entry["name"].text.rpartition("/")[2] == visit.name
+    return is_it and entry.get("route", visit.route) == visit.route and is_run_of(visit.caller, entry.get("from"))
+
+
+def _ended_so(call: Step, status: str | None) -> bool:
+    return call.span.status == status if status else not was_refused(call)
+
+
+def _miscount(key: str, entry: dict[str, Any], found: list[Step], noun: str, did: str, others: list[str]) -> str | None:
+    times = 0 if key.startswith("never") else entry.get("times")
+    if len(found) == times or (found and times is None):
+        return None
+    words = {"with": "with", "by": "by", "route": "by", "from": "from", "status": "that is"}
+    details = [f"{word} {_text(entry[field])}" for field, word in words.items() if field in entry]
+    wanted = f"a {noun}" if times is None else counted(times, noun) if times else f"no {noun}"
+    text = f"Expected {wanted} of {' '.join([entry['name'].text, *details])}, and found {len(found) or 'none'}."
+    distinct = list(dict.fromkeys(others))
+    more = "; …" if len(distinct) > _LISTED else "."
+    return f"{text} {did}: {'; '.join(distinct[:_LISTED])}{more}" if distinct and not found else text
+
+
+def _call_text(call: Step, run: Step) -> str:
+    ending = "" if call.span.status == "done" else f", {call.span.status.replace('_', ' ')}"
+    return f"{call.span.name} with {_text(call.input)} by {run.span.name}{ending}"
+
+
+def covered(played: Played) -> tuple[list[str], list[tuple[str, str]]]:
+    """The agents that ran, and the tools that each called."""
+    runs = (step for turn in played.turns for step in turn.steps.values() if step.span.kind == "agent")
+    calls = (pair for pair in calls_in(played.turns) if not was_refused(pair[0]))
+    return (
+        sorted({agent_id for run in runs if (agent_id := agent_id_of(run))}),
+        sorted({(run.detail.agent_id or "", call.span.name) for call, run in calls}),
+    )
+
+
+def _text(value: Any) -> str:
+    return value.text if isinstance(value, Word) else one_line(as_text(value), _QUOTED)
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.split()).casefold()
+
+
+def _quoted(text: str) -> str:
+    return f"“{one_line(text, _QUOTED)}”"

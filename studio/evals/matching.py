@@ -1,0 +1,41 @@
+"""Whether a step is the one that a case describes."""
+
+from fnmatch import fnmatchcase
+from typing import Any
+
+from studio.journal.records import Step
+from studio.project.cases import is_named
+from studio.project.kinds import Word
+from studio.runtime.inputs import same_value
+
+
+def holds(actual: Any, wanted: Any) -> bool:
+    """A mapping may have more keys than those wanted, at any depth. 8000 and "8000" are the same."""
+    if isinstance(wanted, dict):
+        return isinstance(actual, dict) and all(holds(actual.get(key), value) for key, value in wanted.items())
+    if isinstance(wanted, list):
+        return isinstance(actual, list) and len(actual) == len(wanted) and all(map(holds, actual, wanted))
+    return not isinstance(actual, dict | list) and same_value(actual, wanted)
+
+
+def is_run_of(run: Step, word: Word | None) -> bool:
+    return word is None or is_named(word.text, run.span.name, agent_id_of(run))
+
+
+def agent_id_of(run: Step) -> str:
+    """Empty for a worker, a planner or a spawned agent, which only borrows its caller's."""
+    agent_id = run.detail.agent_id or ""
+    return agent_id if agent_id.rpartition("/")[2] == run.span.name else ""
+
+
+def is_call(call: Step, run: Step, entry: dict[str, Any]) -> bool:
+    """`entry` is a mock, or an entry of `called`."""
+    return (
+        fnmatchcase(call.span.name, entry["name"].text)
+        and is_run_of(run, entry.get("by"))
+        and holds(call.input, entry.get("with", {}))
+    )
+
+
+def was_refused(call: Step) -> bool:
+    return call.detail.decision == "refused" or call.span.status == "skipped"

@@ -1,0 +1,96 @@
+"""Replaying one turn of a recording, and telling how a recording differs from today's project."""
+
+from difflib import unified_diff
+from itertools import islice
+from typing import Any
+
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from studio.evals.recording import RecordedTurn, laid_out
+from studio.journal import places
+from studio.journal.debugging import Divergence
+from studio.journal.records import Step
+from studio.project.cases import Case
+from studio.project.kinds import Word
+from studio.runtime.gate import Work
+from studio.runtime.replay import Replay
+
+MOCKED = "mocked"  # among a step's facts
+_FROM_THE_PROJECT = ("read_skill", "search_references")  # they read its files and nothing else, so they run again
+_SHOWN_LINES = 40
+_LONGEST_LINE = 400
+
+
+class Playback(Replay):
+    """Stricter than a replay: hooks must be the same ones, and skills and references must read the same."""
+
+    def __init__(self, turn: RecordedTurn, compares: bool = True) -> None:
+        """Without `compares`, the requests are only built."""
+        super().__init__({key: step.as_step(key) for key, step in turn.steps.items()})
+        self._compares = compares
+
+    async def perform(self, step: Step, work: Work) -> None:
+        key = places.key_of(step.span.id)
+        recorded, detail = self._recording[key], step.detail
+        then = recorded.detail
+        if step.span.kind == "hook" and (then.path, then.flow) != (detail.path, detail.flow):
+            flows = (f"{hook.path}:{hook.flow}" for hook in (then, detail))
+            raise self._diverge(Divergence(key, f"its {step.span.name} hook is another flow", *flows))
+        if then.question:
+            then.question = replace(then.question, id=step.span.id)
+        is_own = not (then.facts or then.flow or then.replaced)  # neither mocked, a flow of that name, nor edited
+        if step.span.name in _FROM_THE_PROJECT and recorded.span.status == "done" and is_own:
+            self._replayed[key] = step
+            await work(step)
+            return
+        try:
+            await super().perform(step, work)
+        finally:
+            step.detail.path, step.detail.line = detail.path, detail.line  # today's
+        if then.resumes_at:  # it ran at once here, so its result does not say when
+            step.output, step.detail.resumes_at = recorded.output, then.resumes_at
+
+    def check_complete(self) -> None:
+        for key, step in self._recording.items():
+            if step.span.kind == "hook" and step.span.status == "done" and key not in self._replayed:
+                hook = f"the {step.span.name} hook {step.detail.flow}" if step.detail.flow else "the approval"
+                self.divergence = self.divergence or Divergence(key, f"today's project leaves out {hook}")
+        super().check_complete()
+
+    def agent_at(self, key: str) -> str:
+        return self._recording[key.rpartition(".")[0]].span.name
+
+    def _compare_requests(self, key: str, recorded: Step, step: Step) -> None:
+        if self._compares:
+            super()._compare_requests(key, recorded, step)
+
+
+def given_by(case: Case, agent_id: str) -> dict[str, Any]:
+    """The parts of a case that shape its run. Expectations are not among them: they are judged afresh."""
+    turns = [{"message": turn.message} | ({"answers": turn.answers} if turn.answers else {}) for turn in case.turns]
+    mocks = [{key: value.text if isinstance(value, Word) else value for key, value in m.items()} for m in case.mocks]
+    parts = {
+        "agent": agent_id,
+        "inputs": case.inputs,
+        "now": case.now and case.now.isoformat(),
+        "mocks": mocks,
+        "real": sorted(word.text for word in case.real),
+        "turns": turns,
+    }
+    return {key: value for key, value in parts.items() if value}
+
+
+def difference(recorded: Any, today: Any) -> str:
+    lines = list(islice(unified_diff(_lines(recorded), _lines(today), lineterm="", n=2), 2, None))
+    shown = lines[:_SHOWN_LINES]
+    if len(lines) > _SHOWN_LINES:
+        shown.append(f"… and {len(lines) - _SHOWN_LINES:,} more lines")
+    return "\n".join(["--- recorded", "+++ today", *shown]) if lines else ""
+
+
+def _lines(value: Any) -> list[str]:
+    """A very long line is taken in pieces, so that only the piece with the change is shown."""
+    text = value if isinstance(value, str | None) else laid_out(to_builtins(value)).replace("\\n", "\\n\n")
+    lines = (text or "").split("\n")
+    return [line[start : start + _LONGEST_LINE] for line in lines for start in range(0, len(line) or 1, _LONGEST_LINE)]

@@ -1,0 +1,73 @@
+"""Making a recording from turns that have run, and finding whether one still stands for its case."""
+
+from msgspec.structs import replace
+
+from studio.errors import StudioError
+from studio.evals.bench import RECORD_AGAIN, Bench, Played
+from studio.evals.capture import capture
+from studio.evals.judge import criteria_of
+from studio.evals.playback import difference, given_by
+from studio.evals.recording import VERSION, RecordedTurn, Recording
+from studio.evals.scrubbing import Scrubber
+from studio.journal.case_results import Finding, Verdict
+from studio.journal.summaries import one_line
+from studio.project.cases import Case, agents_reached
+
+
+def outline(bench: Bench, case: Case, turns: list[RecordedTurn]) -> Recording:
+    """The turns, with what today's files say about them."""
+    start = bench.start(case)
+    steps = (step for turn in turns for step in turn.steps.values() if step.kind == "hook" and step.detail.flow)
+    hooks = sorted({f"{step.detail.path}:{step.detail.flow}" for step in steps})
+    spawns = any(agent.spawners for agent in agents_reached(start.team, start.agent.id))
+    return Recording(
+        version=VERSION,
+        given=given_by(case, start.agent.id),
+        hooks={hook: bench.hook_code.digests(hook) for hook in hooks},
+        roles=list(start.team.config.llm_interfaces) if spawns else [],
+        turns=turns,
+    )
+
+
+async def seal(
+    bench: Bench, case: Case, turns: list[RecordedTurn], scrubber: Scrubber, verdicts: list[Verdict]
+) -> tuple[Recording, Played]:
+    """The recording to write, and its replay. Masking changes what the model was sent, so requests are built anew."""
+    draft = outline(bench, case, scrubber.turns(turns))
+    played = await bench.replay(case, draft, compares=False)
+    if not played.status:
+        verdicts = [replace(verdict, reason=scrubber.text(verdict.reason)) for verdict in verdicts]
+        rebuilt = capture(bench.journal, bench.journal.turns(played.chat_id))
+        recording = replace(draft, turns=rebuilt, verdicts=verdicts)
+        played = await bench.replay(case, recording)
+    if played.status:
+        cause = " once its `redact` fields are masked" if scrubber.hides_fields else ""
+        reason = str(played.findings[0]).replace(f" {RECORD_AGAIN}", "")
+        raise StudioError(f"This run cannot be recorded, because it does not replay{cause}. {reason}")
+    return recording, played
+
+
+def changes_since(bench: Bench, case: Case, recording: Recording) -> list[Finding]:
+    """What makes the recording stale, as far as that shows without a replay."""
+    findings = []
+    given, line_of = given_by(case, bench.start(case).agent.id), case.source.line_of
+    if changed := [key for key in {**recording.given, **given} if given.get(key) != recording.given.get(key)]:
+        then, now = ({key: parts[key] for key in changed if key in parts} for parts in (recording.given, given))
+        written = "message" if changed[0] == "turns" and "turns" not in case.source.values else changed[0]
+        text = f"The case has changed since it was recorded. {RECORD_AGAIN}"
+        findings.append(Finding(text, line_of([written]), difference=difference(then, now)))
+    for hook, digests in recording.hooks.items():
+        if (today := bench.hook_code.digests(hook)) != digests:
+            units = (unit for unit in {**digests, **today} if digests.get(unit) != today.get(unit))
+            shown = (
+                f"{'~' if unit in digests and unit in today else '+' if unit in today else '-'} {unit}"
+                for unit in units
+            )
+            path, _, flow = hook.rpartition(":")
+            text = f"The code of the hook {flow}, in {path}, has changed. {RECORD_AGAIN}"
+            findings.append(Finding(text, difference="\n".join(shown)))
+    judged = {(verdict.turn, verdict.criterion) for verdict in recording.verdicts}
+    for turn, criterion, line in criteria_of(case):
+        if (turn, criterion) not in judged:
+            findings.append(Finding(f"The recording has no verdict on “{one_line(criterion)}”. {RECORD_AGAIN}", line))
+    return findings

@@ -1,0 +1,119 @@
+"""The file beside a case: all that a replay needs, and nothing that differs between two equal runs."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from studio.errors import StudioError
+from studio.journal import summaries
+from studio.journal.case_results import Verdict
+from studio.journal.history import Part
+from studio.journal.records import Detail, Span, SpanKind, SpanStatus, Step
+from studio.journal.usage import Usage
+from studio.project.disk import is_inside
+
+VERSION = 1
+MAX_BYTES = 50_000_000
+_WIDTH = 120
+
+
+class RecordedStep(Struct, omit_defaults=True):
+    kind: SpanKind
+    name: str
+    status: SpanStatus = "done"
+    input: Any = None  # a call's arguments, or a goal that the author edited
+    request: dict[str, Any] | None = None  # a `Request`, with its system prompt as lines
+    output: Any = None
+    usage: Usage | None = None
+    scripted: bool = False
+    detail: Detail = msgspec.field(default_factory=Detail)
+
+    def as_step(self, key: str) -> Step:
+        given = self.input
+        if self.kind == "model":
+            given = dict(self.request or {})
+            if "system" in given:
+                given["system"] = "\n".join(given["system"])
+        span = Span(key, 0, self.kind, self.name, self.status, 0, 0, self._summary(), self.usage, self.scripted)
+        span.edited = bool(self.detail.replaced)
+        return Step(span, given, self.output, self.detail)
+
+    def _summary(self) -> str:
+        if self.detail.error:
+            return summaries.one_line(self.detail.error)
+        if self.kind == "hook":
+            return " ".join(filter(None, [self.detail.flow, self.detail.decision]))
+        return summaries.of_reply(self.output or {}) if self.kind == "model" else summaries.of_value(self.output)
+
+
+class Post(Struct, omit_defaults=True):
+    """A background task's result, as later turns saw it."""
+
+    title: str
+    text: str
+    tail: list[Part]
+    note: str | None = None
+
+
+class RecordedTurn(Struct, omit_defaults=True):
+    steps: dict[str, RecordedStep]  # by key, in the order of the trace
+    posts: list[Post] = []  # those that came before it
+
+
+class Recording(Struct, omit_defaults=True, kw_only=True):
+    version: int
+    given: dict[str, Any]  # the parts of the case that shape a run
+    hooks: dict[str, dict[str, str]] = {}  # by `path:flow`: a digest of each definition that it can reach
+    roles: list[str] = []  # the interfaces that a spawner could choose from
+    verdicts: list[Verdict] = []
+    turns: list[RecordedTurn]
+
+
+class _Header(Struct):
+    version: int
+
+
+def read_recording(root: Path, path: str) -> Recording | None:
+    file = root / path
+    if not file.is_file():
+        return None
+    if not is_inside(root, path):
+        raise StudioError(f"{path} leads out of the project.")
+    try:
+        if file.stat().st_size > MAX_BYTES:
+            raise StudioError(f"{path} is larger than {MAX_BYTES // 10**6} MB. Split the test.")
+        text = file.read_text(encoding="utf-8-sig")
+        if (version := msgspec.json.decode(text, type=_Header).version) > VERSION:
+            raise StudioError(f"{path} was written by a newer Subagent Studio (format {version}). Upgrade to read it.")
+        return msgspec.json.decode(text, type=Recording)
+    except OSError as error:
+        raise StudioError(f"{path} cannot be read: {error.strerror}.") from None
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise damaged(path, str(error)) from None
+
+
+def damaged(path: str, cause: str) -> StudioError:
+    return StudioError(f"{path} is damaged: {cause}. Restore it from git, or delete it and record again.")
+
+
+def recording_text(recording: Recording) -> str:
+    text = laid_out(msgspec.to_builtins(recording)) + "\n"
+    if len(text.encode()) > MAX_BYTES:
+        raise StudioError(f"The recording would be larger than {MAX_BYTES // 10**6} MB. Test a smaller chat.")
+    return text
+
+
+def laid_out(value: Any, margin: str = "") -> str:
+    """JSON for a diff: what fits a line takes one, and all else has a line for each member."""
+    flat = json.dumps(value, ensure_ascii=False)
+    if len(flat) + len(margin) <= _WIDTH or not isinstance(value, dict | list | tuple):
+        return flat
+    inner = f"{margin} "
+    if isinstance(value, dict):
+        members = [f"{json.dumps(key, ensure_ascii=False)}: {laid_out(item, inner)}" for key, item in value.items()]
+    else:
+        members = [laid_out(item, inner) for item in value]
+    return f"{flat[0]}\n{inner}" + f",\n{inner}".join(members) + f"\n{margin}{flat[-1]}"

@@ -1,0 +1,210 @@
+"""Running a project's tests."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from studio.checks import check
+from studio.errors import StudioError
+from studio.evals.bench import Bench, Played
+from studio.evals.capture import capture
+from studio.evals.expectations import covered, unmet
+from studio.evals.judge import ask_judge, criteria_of, rejections
+from studio.evals.recorder import changes_since, seal
+from studio.evals.recording import Recording, read_recording, recording_text
+from studio.evals.scrubbing import Scrubber
+from studio.journal.case_results import CaseResult, CaseStatus, Finding, Verdict
+from studio.journal.case_runs import CaseRuns
+from studio.journal.usage import NO_USAGE
+from studio.project.cases import Case, agents_reached, cases_of
+from studio.project.disk import is_inside
+from studio.project.problems import Problem, did_you_mean
+from studio.project.snapshot import Project
+from studio.project.text import save_text
+
+__all__ = ["CaseResult", "run_tests"]
+
+MAX_REPEAT = 1000
+
+
+async def run_tests(
+    root: Path,
+    *,
+    config_file: Path | None = None,
+    on_result: Callable[[CaseResult], None] | None = None,
+    on_start: Callable[[list[str]], None] | None = None,
+    names: Sequence[str] = (),
+    live: bool = False,
+    record: bool = False,
+    repeat: int = 1,
+) -> list[CaseResult]:
+    """Every case, or those that `names` select, one after the other. `on_start` is told which will run.
+
+    A wrong call raises StudioError before any case runs. Cancelling stops the turn at work and records nothing of it.
+    """
+    if not 1 <= repeat <= MAX_REPEAT:
+        raise StudioError(f"A case can be repeated 1 to {MAX_REPEAT:,} times.")
+    bench = Bench(root, config_file)
+    try:
+        cases = cases_of(bench.project)
+        if not bench.project.team.agents:
+            bench.project.find_agent("")  # it says why there is none
+        chosen = select(cases, names)
+        errors = _errors_by_path(bench.project)
+        strays = [] if names else _strays(bench.project, errors)
+        if on_start:
+            on_start([stray.name for stray in strays] + [case.name for case in chosen])
+        results: list[CaseResult] = []
+
+        def report(result: CaseResult) -> None:
+            results.append(result)
+            if on_result:
+                on_result(result)
+
+        for stray in strays:
+            report(stray)
+        with closing(CaseRuns(bench.project.root, {case.name for case in cases})) as history:
+            for case in chosen:
+                trial = _Trial(bench, case, history)
+                report(await trial.run(errors.get(case.path, []), live or record, record, repeat))
+        return results
+    finally:
+        await bench.runtime.aclose()
+
+
+def select(cases: list[Case], names: Sequence[str]) -> list[Case]:
+    """By whole name, by its last parts, by path, or by a pattern with `*`."""
+    chosen: set[str] = set()
+    for name in names:
+        pattern = name.strip().replace("\\", "/").removeprefix("./")
+        found = [
+            case.path
+            for case in cases
+            if f"/{pattern}".endswith(f"/{case.path}")
+            or any(f"/{whole}".endswith(f"/{pattern}") for whole in (case.name, case.path))
+            or ("*" in pattern and fnmatchcase(f"/{case.name}", f"*/{pattern}"))
+        ]
+        if not found:
+            known = [case.name if "/" in pattern else case.name.rpartition("/")[2] for case in cases]
+            advice = did_you_mean(pattern, known) or (f" Try `{cases[0].name}`." if cases else " The project has none.")
+            raise StudioError(f"There is no test `{name}`.{advice}")
+        chosen.update(found)
+    return [case for case in cases if not names or case.path in chosen]
+
+
+class _Trial:
+    """One case, through all of its runs."""
+
+    def __init__(self, bench: Bench, case: Case, history: CaseRuns) -> None:
+        self._bench = bench
+        self._case = case
+        self._history = history
+        self._result = CaseResult(case.name, case.path)
+
+    async def run(self, errors: list[Problem], live: bool, record: bool, repeat: int) -> CaseResult:
+        result, began = self._result, time.perf_counter()
+        await asyncio.sleep(0)  # a replay may never wait, and a cancellation needs its chance
+        try:
+            if errors:
+                self._end("error", [Finding(problem.message, problem.line) for problem in errors])
+            else:
+                await self._run(live, record, repeat)
+        except StudioError as error:
+            self._end("error", [*result.findings, Finding(str(error), span_id=next(iter(result.trace_ids), None))])
+        result.seconds = time.perf_counter() - began
+        return result
+
+    async def _run(self, live: bool, record: bool, repeat: int) -> None:
+        bench, case, result = self._bench, self._case, self._result
+        recording = read_recording(bench.project.root, case.recording_path)
+        result.live = live or recording is None
+        if recording is None and not live:
+            self._require_scripts()
+        elif recording and not live and (changes := changes_since(bench, case, recording)):
+            self._end("stale", changes)
+            return
+        for _ in range(repeat):
+            played = await (bench.replay(case, recording) if recording and not live else bench.live(case, recording))
+            verdicts = await self._judge(played, None if result.live else recording)
+            if result.status in ("stale", "error"):
+                return
+        if record and result.status == "passed":
+            await self._record(played, verdicts)
+
+    async def _judge(self, played: Played, replayed: Recording | None) -> list[Verdict]:
+        """Counts one run. The result tells of the first that did not pass, or else of the last."""
+        bench, case, result = self._bench, self._case, self._result
+        result.runs += 1
+        result.usage += sum((turn.done.usage for turn in played.turns), NO_USAGE)
+        findings, verdicts = played.findings or unmet(case, played), []
+        await bench.runtime.stop(played.chat_id)  # or an answer given in the window would run real tools
+        is_shown = result.status == "passed" or played.status == "error"
+        stored = self._history.keep(bench.journal, played.chat_id)
+        if is_shown and stored:
+            result.chat_id, result.trace_ids = played.chat_id, [turn.done.trace_id or "" for turn in played.turns]
+        if not findings:
+            verdicts = replayed.verdicts if replayed else await ask_judge(bench, case, played)
+            findings = rejections(case, played, verdicts)
+        if is_shown:
+            result.agents, result.tools = covered(played)
+            result.verdicts = verdicts
+            self._end(played.status or ("failed" if findings else "passed"), findings)
+        result.passes += not findings
+        return verdicts
+
+    async def _record(self, played: Played, verdicts: list[Verdict]) -> None:
+        bench, case = self._bench, self._case
+        turns = capture(bench.journal, bench.journal.turns(played.chat_id))
+        scrubber = Scrubber(bench.project, turns, case.inputs, public=case.source.text)
+        recording, replayed = await seal(bench, case, turns, scrubber, verdicts)
+        if findings := unmet(case, replayed):
+            raise StudioError(f"It would not pass with keys and `redact` fields masked. {findings[0].text}")
+        if not is_inside(bench.project.root, case.recording_path):
+            raise StudioError(f"{case.recording_path} leads out of the project.")
+        try:
+            save_text(bench.project.root / case.recording_path, recording_text(recording))
+        except OSError as error:
+            raise StudioError(f"{case.recording_path} cannot be written: {error.strerror}.") from None
+        self._result.recorded = True
+
+    def _require_scripts(self) -> None:
+        """Nothing reaches a real model unless the caller asked for that."""
+        start = self._bench.start(self._case)
+        config = start.team.config
+        names: list[str | None] = [self._case.judge_model] if any(criteria_of(self._case)) else []
+        for agent in agents_reached(start.team, start.agent.id):
+            settings = agent.settings
+            names += [settings.llm_interface, settings.secondary_model if agent.workers else None]
+            names += [settings.compaction_interface if settings.compaction_threshold_fraction else None]
+            names += [*config.llm_interfaces, *(one.model_role for one in agent.spawners)] if agent.spawners else []
+        for name in names:
+            if name and (interface := config.interface(name)):
+                if interface.model:
+                    raise StudioError(
+                        f"It has no recording, and its model, {interface.model}, is not a scripted one. Record it with"
+                        f" `studio test --record --case {self._case.name}`, which calls that model."
+                    )
+                names += [fallback for fallback in interface.fallback if fallback not in names]
+
+    def _end(self, status: CaseStatus, findings: list[Finding]) -> None:
+        self._result.status, self._result.findings = status, findings
+
+
+def _errors_by_path(project: Project) -> dict[str, list[Problem]]:
+    errors: dict[str, list[Problem]] = {}
+    for problem in check(project):
+        if problem.severity == "error":
+            errors.setdefault(problem.path, []).append(problem)
+    return errors
+
+
+def _strays(project: Project, errors: dict[str, list[Problem]]) -> list[CaseResult]:
+    """Files that were meant as tests and are not read as such. Passing over them would look like a pass."""
+    return [
+        CaseResult(path, path, "error", [Finding(problem.message) for problem in problems])
+        for path, problems in errors.items()
+        if path not in project.sources and ("/Evals/" in f"{path}/" or "`Evals`" in problems[0].message)
+    ]

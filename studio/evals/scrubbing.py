@@ -1,0 +1,89 @@
+"""Keeping keys, this machine's paths and the values of `redact:` fields out of what goes into git."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from studio.checks.written_keys import mask_keys
+from studio.evals.recording import Post, RecordedStep, RecordedTurn
+from studio.journal.sharing.masking import MASK, Fields, Masker
+from studio.project.private import private_parts
+from studio.project.snapshot import Project
+
+HIDDEN_NUMBER = 1
+
+
+class Scrubber(Masker):
+    """Unlike an exported chat, the result must still replay: a number stays one, and an agent keeps its name."""
+
+    def __init__(self, project: Project, turns: list[RecordedTurn], typed: Any, public: str = "") -> None:
+        """`typed` is what the user gave. A value that the `public` text holds is in git already, and stays."""
+        self.redact, secrets = private_parts(project)
+        fields = Fields(self.redact)
+        if fields.names:
+            steps = (step for turn in turns for step in turn.steps.values())
+            fields.learn([typed, *([step.input, step.output, step.detail.inputs, step.detail.error] for step in steps)])
+            fields.learn([post.text for turn in turns for post in turn.posts])
+        names = {agent.name for agent in project.team.agents.values()}
+        fields.values = {value for value in fields.values - names if not _stands_in(public, value)}
+        self.hides_fields = bool(fields.values)
+        super().__init__(fields, secrets)
+        self._paths = [
+            (re.compile(rf"(?:(?<=\\[nt])|(?<![\w.-])){re.escape(spelling)}(?![\w-])"), name)
+            for folder, name in {project.root: "<project>", Path.home(): "~"}.items()
+            if folder.parent != folder
+            for spelling in dict.fromkeys([str(folder), folder.as_posix(), json.dumps(str(folder))[1:-1]])
+        ]
+
+    def turns(self, turns: list[RecordedTurn]) -> list[RecordedTurn]:
+        """Without their requests, which a replay of the result has to build anew."""
+        return [
+            RecordedTurn({key: self._step(step) for key, step in turn.steps.items()}, list(map(self._post, turn.posts)))
+            for turn in turns
+        ]
+
+    def data(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            flags = {name for name, item in value.items() if isinstance(item, bool) and self._fields.holds(name, item)}
+            return {self.text(name): MASK if name in flags else self.data(item) for name, item in value.items()}
+        masked = super().data(value)
+        return HIDDEN_NUMBER if masked == MASK and not isinstance(value, str) else masked
+
+    def text(self, text: str) -> str:
+        for path, name in self._paths:
+            text = path.sub(name, text)
+        return mask_keys(super().text(text))
+
+    def _step(self, step: RecordedStep) -> RecordedStep:
+        old = step.detail
+        detail = replace(
+            old,
+            error=self.data(old.error),
+            seen=self.data(old.seen),
+            inputs=self.data(old.inputs),
+            unparsed=self.wording(old.unparsed),
+            facts=self.wording(old.facts),
+        )
+        if asked := old.question:
+            parts = {name: self.data(getattr(asked, name)) for name in ("question", "arguments")}
+            detail.question = replace(asked, options=tuple(map(self.text, asked.options)), **parts)
+        output = self._reply(step.output) if step.kind == "model" and step.output else self.data(step.output)
+        return replace(step, input=self.data(step.input), request=None, output=output, detail=detail)
+
+    def _reply(self, reply: dict[str, Any]) -> dict[str, Any]:
+        clean = {key: item if key in ("role", "tool_calls") else self.data(item) for key, item in reply.items()}
+        if calls := reply.get("tool_calls"):
+            functions = (call["function"] | {"arguments": self.data(call["function"]["arguments"])} for call in calls)
+            clean["tool_calls"] = [call | {"function": part} for call, part in zip(calls, functions, strict=True)]
+        return clean
+
+    def _post(self, post: Post) -> Post:
+        tail = [part if isinstance(part, str) else part | {"content": self.text(part["content"])} for part in post.tail]
+        return Post(self.text(post.title), self.text(post.text), tail, self.data(post.note))
+
+
+def _stands_in(text: str, value: str) -> bool:
+    return value in text and bool(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", text))

@@ -1,0 +1,92 @@
+"""What the tests of agents report. The window gets these from its worker."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from studio.journal.usage import NO_USAGE, Usage
+
+TEST_ORIGIN = "test"  # of the chats that tests leave in the history
+
+# `stale`: the recording no longer stands for today's project. `error`: the case could not be run or judged.
+CaseStatus = Literal["passed", "failed", "stale", "error"]
+
+
+class Finding(Struct, frozen=True):
+    """One reason why a case did not pass."""
+
+    text: str
+    line: int = 1  # in the case's file
+    span_id: str | None = None  # the step to show; a bare trace id stands for the turn
+    difference: str = ""  # a unified diff, from the recording to today
+
+    def __str__(self) -> str:
+        return f"{self.text}\n{self.difference}".rstrip()
+
+
+class Verdict(Struct, frozen=True, omit_defaults=True):
+    """A model's opinion on one criterion."""
+
+    criterion: str
+    passed: bool
+    reason: str
+    model: str
+    turn: int | None = None  # from 0; None for the whole chat
+
+
+class CaseResult(Struct):
+    name: str
+    path: str
+    status: CaseStatus = "passed"
+    findings: list[Finding] = []
+    chat_id: str | None = None  # of the run that the findings are about, in the project's history
+    trace_ids: list[str] = []  # one for each turn of that chat
+    live: bool = False  # models and hooks ran; otherwise it was replayed
+    recorded: bool = False  # its recording was written
+    runs: int = 0
+    passes: int = 0
+    seconds: float = 0.0
+    usage: Usage = NO_USAGE  # of all runs, as recorded where it was replayed; without the judge's
+    verdicts: list[Verdict] = []
+    agents: list[str] = []  # the ids of those that ran
+    tools: list[tuple[str, str]] = []  # agent id and tool, for each call that ran
+
+    @property
+    def failures(self) -> list[str]:
+        return [str(finding) for finding in self.findings]
+
+    @property
+    def line(self) -> int:
+        return self.findings[0].line if self.findings else 1
+
+
+class AgentCoverage(Struct, frozen=True):
+    id: str
+    address: str
+    ran: bool
+    tools: dict[str, bool]  # whether each was called
+
+
+class Coverage(Struct, frozen=True):
+    """What the cases that passed have exercised."""
+
+    agents: list[AgentCoverage]
+
+    @property
+    def agent_counts(self) -> tuple[int, int]:
+        """Covered, and all."""
+        return sum(agent.ran for agent in self.agents), len(self.agents)
+
+    @property
+    def tool_counts(self) -> tuple[int, int]:
+        called = [called for agent in self.agents for called in agent.tools.values()]
+        return sum(called), len(called)
+
+
+class CasePreview(Struct, frozen=True):
+    """A chat as a test, before anything is written."""
+
+    name: str
+    files: dict[str, str]  # path and whole text: the case, then its recording
+    data: list[tuple[str, str]]  # label and text of all that the files hold beyond the project's own prompts
+    notes: list[str]  # what was masked, and what follows from that
