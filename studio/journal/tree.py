@@ -7,7 +7,7 @@ from operator import attrgetter
 from studio.journal.records import Span
 from studio.journal.usage import NO_USAGE, Usage
 
-_RANK = attrgetter("rank")
+_PLACE = attrgetter("rank", "id")
 
 
 class SpanTree:
@@ -19,14 +19,14 @@ class SpanTree:
         for span in self.spans.values():
             self._siblings(span).append(span)
         for siblings in self._children.values():
-            siblings.sort(key=_RANK)
+            siblings.sort(key=_PLACE)
 
     def put(self, span: Span) -> bool:
         """Add a span or update it in place. True when it is new."""
         known = self.spans.get(span.id)
         if known is None:
             self.spans[span.id] = span
-            insort(self._siblings(span), span, key=_RANK)
+            insort(self._siblings(span), span, key=_PLACE)
         else:
             for field in Span.__struct_fields__:
                 setattr(known, field, getattr(span, field))
