@@ -1,154 +1,209 @@
-"""Sets one value in a YAML text, and touches nothing else."""
+"""Lossless edits of an agent file, studio.yaml, or the front matter of a skill or reference.
 
-import re
-from collections.abc import Iterator
+Each function takes the file's text, a key path and the file's `path`, and gives the TextEdits to apply: none when the
+file already says so. The path tells which keys the file has, so always give it. A StudioError names what is in the way,
+such as a syntax error.
 
-from studio.edits.changes import TextEdit, edited
-from studio.edits.yaml_writing import after_key, inline
+A key path is the same however an entry is written: `["tools", 0, "approve"]` and `["tools", "query", "approve"]` both
+reach into `query`, `query: {…}` and `{name: query, …}`. An entry takes the long form when it gets its first option,
+and the short one when it loses its last. Other uses of an anchor keep their value.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from difflib import SequenceMatcher
+from itertools import accumulate
+
+from msgspec.structs import replace
+
+from studio.edits import trees
+from studio.edits.changes import TextEdit
+from studio.edits.rewriting import attempts, meaning, walk
+from studio.edits.yaml_writing import quoted
 from studio.errors import StudioError
-from studio.project.yaml_tree import Alias, KeyPath, Mapping, Node, Scalar, Sequence, follow, node_of, parse_yaml
-
-_Span = tuple[int, int, str]  # start, end and the new text
+from studio.project.file_keys import record_of
+from studio.project.kinds import Choice, Either, Entry, Kind, Number, kind_under
+from studio.project.sources import front_matter
+from studio.project.yaml_tree import KeyPath, Mapping, Node, Scalar, follow, node_of, parse_yaml
 
 
 def set_value(text: str, key_path: KeyPath, value: object, path: str = "") -> list[TextEdit]:
-    """The edits that put `value` at `key_path`, making any missing keys. `path` is the file that they name.
+    """Puts a plain value there, making any missing keys. Of a list or mapping, only what differs is written."""
 
-    Other uses of an anchor keep their value: they get a copy of it.
+    def update(old: Node | None, kind: Kind | None) -> Node:
+        new = node_of(int(value) if isinstance(kind, Number) and isinstance(value, float) and value % 1 == 0 else value)
+        scalar = kind.scalar if isinstance(kind, Either) else kind
+        if isinstance(scalar, Choice) and isinstance(new, Scalar) and new.value in scalar.words:
+            new = replace(new, style="")
+        return trees.adopted(old, new, kind)
+
+    return _update(text, path, key_path, update)
+
+
+def remove_value(text: str, key_path: KeyPath, path: str = "") -> list[TextEdit]:
+    """Unsets a key, or removes a list item by index or name. An emptied parent goes too, where that means the same."""
+    return _update(text, path, key_path, lambda old, kind: None)
+
+
+def append_item(
+    text: str, key_path: KeyPath, value: object, path: str = "", index: int | None = None
+) -> list[TextEdit]:
+    """Adds an item to the list, last or at `index`. Give an entry as `"name"` or `{"name": …, "option": …}`.
+
+    An agent without `tools` has both built-ins, so they are written out along with its first tool.
     """
-    document = parse_yaml(path, text)
+
+    def update(old: Node | None, kind: Kind | None) -> Node | None:
+        listed, item_kind = trees.as_list(old, kind), kind_under(kind, 0)
+        items = list(listed.items)
+        new = trees.like_neighbours(node_of(value), items, item_kind)
+        if isinstance(item_kind, Entry) and meaning(new) in map(meaning, items):
+            return old
+        items.insert(len(items) if index is None else index, new)
+        return replace(listed, items=items)
+
+    return _update(text, path, key_path, update)
+
+
+def move_item(text: str, key_path: KeyPath, index: int, to: int, path: str = "") -> list[TextEdit]:
+    """Moves an item of the list, with its comments, so that it ends up at index `to`."""
+
+    def update(old: Node | None, kind: Kind | None) -> Node | None:
+        listed = trees.as_list(old, kind)
+        items = list(listed.items)
+        if not 0 <= index < len(items):
+            raise StudioError(f"There is no list item {index + 1}.")
+        items.insert(max(to, 0), items.pop(index))
+        return replace(listed, items=items)
+
+    return _update(text, path, key_path, update)
+
+
+def rename_key(text: str, key_path: KeyPath, name: str, path: str = "") -> list[TextEdit]:
+    """Gives the path's last key another name. Its value and place stay."""
+
+    def update(old: Node | None, kind: Kind | None) -> Node | None:
+        mapping = trees.as_mapping(old, kind, name)
+        key, _ = _entry(mapping, key_path)
+        if name != key.value and name in mapping.merged():
+            raise StudioError(f"`{name}` is already set there.")
+        written = mapping.items
+        if not any(item is key for item in written):  # it comes from a merge
+            written = [part for pair in mapping.merged().values() for part in pair]
+        return replace(mapping, items=[trees.at_place_of(key, node_of(name)) if at is key else at for at in written])
+
+    return _update(text, path, key_path[:-1], update)
+
+
+def move_key(text: str, key_path: KeyPath, to: KeyPath, path: str = "") -> list[TextEdit]:
+    """Moves a key, with its value and comments. `to` is its whole new path: `["settings", "thinking"]`."""
+
+    def transform(root: Node | None, kind: Kind) -> Node | None:
+        taken: list[tuple[Scalar, Node]] = []
+
+        def note(old: Node | None, kind: Kind | None) -> Node | None:
+            taken.append(_entry(trees.as_mapping(old, kind, str(key_path[-1])), key_path))
+            return old
+
+        def put(old: Node | None, kind: Kind | None) -> Node:
+            name, (key, value) = str(to[-1]), taken[0]
+            mapping = trees.as_mapping(old, kind, name)
+            if name in mapping.merged():
+                raise StudioError(f"`{_dotted(to)}` is already set.")
+            at = 2 * trees.place_for(mapping.pairs(), kind.other if isinstance(kind, Either) else kind, name)
+            entry = [key if key.value == name else node_of(name), value]
+            return replace(mapping, items=[*mapping.items[:at], *entry, *mapping.items[at:]])
+
+        trees.updated(root, kind, key_path[:-1], note)
+        return trees.updated(trees.updated(root, kind, key_path, lambda old, kind: None), kind, to[:-1], put)
+
+    return _edit(text, path, _dotted(key_path), transform)
+
+
+def replace_scalars(text: str, values: dict[int, str], path: str = "") -> list[TextEdit]:
+    """Gives new text to the scalars, keys too, that start at these offsets, such as `Reference.start`.
+
+    Each keeps its quotes and anchor. This is for renaming, so here an anchor's other uses do follow.
+    """
+    root, edits = _parsed(text, path), []
+    for node in walk(root) if root else ():
+        if isinstance(node, Scalar) and node.start in values and node.end > node.start:
+            end = node.start + len(text[node.start : node.end].rstrip())
+            anchor = f"&{node.anchor} " if node.anchor else ""
+            edits.append(TextEdit(path, node.start, end, anchor + quoted(values[node.start], node.style, True), text))
+    return [edit for edit in edits if text[edit.start : edit.end] != edit.text]
+
+
+def edits_between(path: str, old: str, new: str) -> list[TextEdit]:
+    """Small edits that turn one text into the other, so that a cursor elsewhere stays put."""
+    head = old.rfind("\n", 0, _shared(old, new)) + 1
+    olds, news = old[head:].splitlines(keepends=True), new[head:].splitlines(keepends=True)
+    while olds and news and olds[-1] == news[-1]:
+        olds.pop()
+        news.pop()
+    starts, edits = list(accumulate(map(len, olds), initial=head)), []
+    for tag, start, stop, new_start, new_stop in SequenceMatcher(None, olds, news).get_opcodes():
+        if tag != "equal":
+            before, after = "".join(olds[start:stop]), "".join(news[new_start:new_stop])
+            lead = _shared(before, after)
+            tail = _shared(before[lead:][::-1], after[lead:][::-1])
+            edits.append(
+                TextEdit(path, starts[start] + lead, starts[stop] - tail, after[lead : len(after) - tail], old)
+            )
+    return edits
+
+
+def _shared(one: str, other: str) -> int:
+    """How many characters they start with alike."""
+    return bisect_left(range(min(len(one), len(other))), True, key=lambda at: one[: at + 1] != other[: at + 1])
+
+
+def _entry(mapping: Mapping, key_path: KeyPath) -> tuple[Scalar, Node]:
+    if (found := mapping.merged().get(str(key_path[-1]))) is None:
+        raise StudioError(f"There is no `{_dotted(key_path)}`.")
+    return found
+
+
+def _dotted(key_path: KeyPath) -> str:
+    return ".".join(map(str, key_path))
+
+
+def _update(text: str, path: str, key_path: KeyPath, update: trees.Update) -> list[TextEdit]:
+    return _edit(text, path, _dotted(key_path), lambda root, kind: trees.updated(root, kind, key_path, update))
+
+
+def _parsed(text: str, path: str) -> Node | None:
+    end = None
+    if path.lower().endswith(".md"):
+        opening, closing = front_matter(text)
+        if opening and not closing:
+            raise StudioError(f"{path}: the front matter is not closed. End it with a `---` line.")
+        end = closing.start() if closing else 0
+    document = parse_yaml(path, text, end)
     if document.error:
         raise StudioError(f"{path or 'The file'}, line {document.error.line}: {document.error.message}")
-    root, new = document.root, node_of(value)
-    wanted = _replaced(root, key_path, new)
-    if _meaning(wanted) == _meaning(root):
+    return document.root
+
+
+def _edit(text: str, path: str, key: str, transform: Callable[[Node | None, Kind], Node | None]) -> list[TextEdit]:
+    _parsed(text, path)
+    head, tail = text, ""
+    if path.lower().endswith(".md"):
+        closing = front_matter(text)[1]
+        head, tail = (text[: closing.start()], text[closing.start() :]) if closing else ("---\n", f"---\n{text}")
+    unended = head[-1:] not in ("", "\n")
+    root = parse_yaml(path, head).root
+    wanted = transform(root, record_of(path)) or Mapping(0, 0, [])
+    if wanted is root or (root is None and not meaning(wanted)):
         return []
-    # A block of text can swallow the comments or blank lines after it. One line cannot.
-    for one_line in (False, True):
-        edits = [TextEdit(path, *span, text) for span in _Editor(text, one_line).spans(root, key_path, new)]
-        result = parse_yaml(path, edited(text, edits))
-        if not result.error and _meaning(result.root) == _meaning(wanted):
-            return edits
-    key = ".".join(map(str, key_path))
-    raise StudioError(f"`{key}` cannot be set without disturbing the rest of {path or 'the file'}. Edit it as text.")
-
-
-def _replaced(node: Node | None, steps: KeyPath, new: Node) -> Node:
-    """A copy of the tree with the new value in place."""
-    if not steps:
-        return new
-    step, old = steps[0], follow(node) if node else None
-    if isinstance(step, int):
-        if not isinstance(old, Sequence) or not 0 <= step < len(old.items):
-            raise StudioError(f"There is no list item {step + 1} to set.")
-        return Sequence(0, 0, [*old.items[:step], _replaced(old.items[step], steps[1:], new), *old.items[step + 1 :]])
-    if old and not isinstance(old, Mapping) and not (isinstance(old, Scalar) and old.unset):
-        raise StudioError(f"`{step}` cannot be set, because what should hold it is not a mapping.")
-    entries = old.merged() if isinstance(old, Mapping) else {}
-    key, inner = entries.get(step) or (Scalar(0, 0, step, '"'), None)
-    entries[step] = key, _replaced(inner, steps[1:], new)
-    return Mapping(0, 0, [part for entry in entries.values() for part in entry])
-
-
-def _meaning(node: Node | None) -> object:
-    value = follow(node) if node else None
-    if isinstance(value, Mapping):
-        return {name: _meaning(item) for name, (_, item) in value.merged().items()}
-    if isinstance(value, Sequence):
-        return [_meaning(item) for item in value.items]
-    return None if value is None or value.unset else value.value
-
-
-def _walk(node: Node) -> Iterator[Node]:
-    yield node
-    for item in node.items if isinstance(node, Mapping | Sequence) else ():
-        yield from _walk(item)
-
-
-class _Editor:
-    def __init__(self, text: str, one_line: bool) -> None:
-        self.text = text
-        self.one_line = one_line
-        indented = re.search(r"^[^\s#].*:[ \t]*\n( +)[^\s#-]", text, re.MULTILINE)
-        self.step = len(indented[1]) if indented else 2
-
-    def spans(self, root: Node | None, steps: KeyPath, new: Node) -> Iterator[_Span]:
-        if not isinstance(root, Mapping | Sequence):
-            block = after_key(_replaced(None, steps, new), -self.step, self.step)
-            yield len(self.text), len(self.text), f"{block.lstrip() if self.text[-1:] in ('', chr(10)) else block}\n"
-            return
-        parent, changed = root, [root]
-        while (entry := _written(parent, steps[0])) and len(steps) > 1 and isinstance(entry[1], Mapping | Sequence):
-            parent, steps = entry[1], steps[1:]
-            changed.append(parent)
-        removed = list(_walk(entry[1])) if entry else []
-        if entry:
-            yield self.replace(parent, *entry, _replaced(entry[1], steps[1:], new))
-        else:
-            rebuilt = _replaced(parent, steps, new)
-            assert isinstance(parent, Mapping) and isinstance(rebuilt, Mapping)
-            yield self.append(parent, *rebuilt.merged()[str(steps[0])])
-        gone, affected = set(map(id, removed)), set(map(id, changed + removed))
-        for node in _walk(root):
-            if isinstance(node, Alias) and id(node.target) in affected and id(node) not in gone:
-                yield node.start, node.end, inline(node, flow=True)
-
-    def replace(self, parent: Mapping | Sequence, key: Node, old: Node, new: Node) -> _Span:
-        style = old.style if isinstance(old, Scalar) else ""
-        end = self.end_of(old)
-        keeps_flow = isinstance(old, Mapping | Sequence) and old.flow and bool(old.items)
-        if parent.flow or isinstance(parent, Sequence) or keeps_flow:
-            return old.start, end, " " * (old.start == old.end) + inline(new, parent.flow, style)
-        colon = self.text.find(":", key.end) + 1
-        block, gap = self.after_key(new, parent, style), self.text[colon : old.start]
-        if "\n" not in block and "\n" not in gap and old.start < old.end and style not in ("|", ">"):
-            return old.start, end, block.lstrip()
-        # Comments stay: after a key or a block's header, between key and value, and after a value of one line.
-        header, newline, rest = block.partition("\n")
-        if style in ("|", ">"):
-            comment = self.text[old.start : self.line_end(old.start)].partition(" #")
-            gap = gap.rstrip() + "".join(comment[1:])
-        elif not gap.strip() and not self.text[old.start : end].count("\n"):
-            gap, end = self.text[end : self.line_end(end)], self.line_end(end)
-        return colon, end, header + (gap.rstrip() if "#" in gap else "") + newline + rest
-
-    def append(self, parent: Mapping, key: Node, new: Node) -> _Span:
-        if parent.flow:
-            at = parent.items[-1].end if parent.items else parent.end - 1
-            return at, at, f"{', ' * bool(parent.items)}{inline(key, True)}: {inline(new, True)}"
-        line = f"{' ' * self.indent(parent)}{inline(key)}:{self.after_key(new, parent)}"
-        at = parent.end if self.text[parent.end - 1] == "\n" else self.line_end(parent.end) + 1
-        if not _ends_in_kept_lines(parent, self.text):
-            at = self.line_end(self.end_of(parent)) + 1
-        return (at, at, f"{line}\n") if at <= len(self.text) else (at - 1, at - 1, f"\n{line}\n")
-
-    def after_key(self, new: Node, parent: Mapping, style: str = "") -> str:
-        return (
-            f" {inline(new, style=style)}" if self.one_line else after_key(new, self.indent(parent), self.step, style)
-        )
-
-    def indent(self, mapping: Mapping) -> int:
-        start = mapping.items[0].start
-        return start - self.text.rfind("\n", 0, start) - 1
-
-    def end_of(self, node: Node) -> int:
-        """Without the line ends that close a block of text."""
-        return node.start + len(self.text[node.start : node.end].rstrip("\n"))
-
-    def line_end(self, offset: int) -> int:
-        end = self.text.find("\n", offset)
-        return len(self.text) if end < 0 else end
-
-
-def _written(parent: Mapping | Sequence, step: str | int) -> tuple[Node, Node] | None:
-    """The entry as it stands in this collection itself, not through a merge."""
-    if isinstance(parent, Sequence):
-        return parent.items[int(step)], parent.items[int(step)]
-    return next((pair for pair in parent.pairs() if _meaning(pair[0]) == step), None)
-
-
-def _ends_in_kept_lines(node: Node, text: str) -> bool:
-    """Whether the blank lines at its end belong to a `|+` block."""
-    while isinstance(node, Mapping | Sequence) and node.items:
-        node = node.items[-1]
-    return isinstance(node, Scalar) and bool(re.match(r"(&\S+\s+)?[|>]\d?\+", text[node.start : node.end]))
+    if unended:  # the same offsets, but a last block of text may now read differently
+        head += "\n"
+    for attempt in attempts(head, root, follow(wanted)):
+        shorter = [attempt.removesuffix("\n")] if unended and head.count("\n") >= attempt.count("\n") else []
+        for new in (*shorter, attempt):
+            result = parse_yaml(path, new)
+            if not result.error and (meaning(result.root) or {}) == meaning(wanted):
+                return edits_between(path, text, new + tail)
+    raise StudioError(
+        f"`{key}` cannot be changed without disturbing the rest of {path or 'the file'}. Edit it as text."
+    )

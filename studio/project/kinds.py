@@ -150,3 +150,21 @@ def record_in(kind: Kind) -> Record | None:
         case Either():
             return record_in(kind.other)
     return None
+
+
+def kind_under(kind: Kind | None, step: str | int) -> Kind | None:
+    """The kind of a value of this kind's key or item. None where the table does not know it."""
+    match kind:
+        case Record():
+            return kind.keys[step].kind if isinstance(step, str) and step in kind.keys else None
+        case Entry():
+            return kind_under(kind.record, step)
+        case Either():
+            return kind_under(kind.other, step)
+        case ListOf():
+            return kind.item
+        case MapOf():
+            return kind.value
+        case Json():
+            return Json(mapping=False)
+    return None

@@ -92,10 +92,14 @@ def read_reference(path: str, text: str) -> MarkdownSource:
     return _read_markdown(path, text, REFERENCE)
 
 
+def front_matter(text: str) -> tuple[re.Match[str] | None, re.Match[str] | None]:
+    """The lines that open and close it."""
+    opening = _OPENING.match(text, len(text) - len(text.lstrip()))
+    return opening, _CLOSING.search(text, opening.end()) if opening else None
+
+
 def _read_markdown(path: str, text: str, record: Record) -> MarkdownSource:
-    start = len(text) - len(text.lstrip())
-    opening = _OPENING.match(text, start)
-    closing = opening and _CLOSING.search(text, opening.end())
+    opening, closing = front_matter(text)
     if closing:
         document = parse_yaml(path, text, closing.start())
         values, problems = read_document(document, record)

@@ -20,7 +20,7 @@ def after(text, key, value):
         ("a:  'x'  # why\nb: 1", "a", "it's", "a:  'it''s'  # why\nb: 1"),
         ("a: # why\nb: 1\n", "a", "off", 'a: "off" # why\nb: 1\n'),
         ("a: x # why\nb: 1\n", "a", "1\n2\n", "a: | # why\n  1\n  2\nb: 1\n"),
-        ("a: | # why\n  x\n\nb: 1\n", "a", "y", "a: y # why\n\nb: 1\n"),
+        ("a: | # why\n  x\n\nb: 1\n", "a", "y", "a: |- # why\n  y\n\nb: 1\n"),
         (
             "a:\n    b: 1 # one\n\n# next\nc: 2\n",
             "a.d.e",
@@ -30,7 +30,7 @@ def after(text, key, value):
         ("a: {b: 1}\n", "a.c", "x, y", 'a: {b: 1, c: "x, y"}\n'),
         ("a:\n  b: # mine\n    c: 1\n  d: 2\n", "a.b", {"e": "f"}, "a:\n  b: # mine\n    e: f\n  d: 2\n"),
         ("a: &x {b: 1}\nc: *x\n", "a.b", 2, "a: &x {b: 2}\nc: {b: 1}\n"),
-        ("a: &x {b: 1}\nc: *x\n", "c.b", 2, "a: &x {b: 1}\nc:\n  b: 2\n"),
+        ("a: &x {b: 1}\nc: *x\n", "c.b", 2, "a: &x {b: 1}\nc: {b: 2}\n"),
         ("a: &x {b: 1}\nc:\n  <<: *x\n", "c.b", 2, "a: &x {b: 1}\nc:\n  <<: *x\n  b: 2\n"),
         ("a:   x\n", "a", "x", "a:   x\n"),
     ],

@@ -1,0 +1,312 @@
+"""Makes a YAML text say what a changed copy of its tree says, and touches nothing else.
+
+In the copy, an untouched node is the very same object. A changed one keeps the range of the one that it replaces.
+The result is read back before it is given out, so an edit is either right or refused.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from difflib import SequenceMatcher
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from studio.edits.yaml_writing import Writer, entries_of, inline, is_block
+from studio.project.yaml_tree import Alias, Mapping, Node, Scalar, Sequence, follow
+
+Span = tuple[int, int, str]  # start, end and the new text
+_Entry = tuple[Node | None, Node]
+_TO_DASH = re.compile(r"(?:\s|#.*+|[&!]\S*+)*+(?=-)")
+_PROPERTIES = re.compile(r"(?:[&!]\S*\s+)*")
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """Aliases are not followed."""
+    yield node
+    for item in node.items if isinstance(node, Mapping | Sequence) else ():
+        yield from walk(item)
+
+
+def meaning(node: Node | None) -> object:
+    """Plain dicts, lists and text, with aliases and merges applied."""
+    value = follow(node) if node else None
+    if isinstance(value, Mapping):
+        return {name: meaning(item) for name, (_, item) in value.merged().items()}
+    if isinstance(value, Sequence):
+        return [meaning(item) for item in value.items]
+    return None if value is None or value.unset else value.value
+
+
+def spliced(text: str, spans: Iterable[Span], start: int = 0, end: int | None = None) -> str:
+    parts = []
+    for first, last, new in sorted(spans, key=lambda span: span[:2]):
+        parts += [text[start:first], new]
+        start = max(start, last)
+    return "".join(parts) + text[start:end]
+
+
+def attempts(text: str, root: Node | None, wanted: Node) -> Iterator[str]:
+    """Texts that should read as `wanted`, the most careful first. The text ends with a line end.
+
+    A block of text can swallow the comments after it, and a moved alias can get ahead of its anchor.
+    """
+    step = re.search(r"^( *)[^\s#-].*:[ \t]*(?: #.*)?\n(?: *(?:#.*)?\n)*+\1( +)[^\s#-]", text, re.MULTILINE)
+    dash = re.search(r"^( *)[^\s#-].*:[ \t]*(?: #.*)?\n(?: *(?:#.*)?\n)*+\1( *)- ", text, re.MULTILINE)
+    size = len(step[2]) if step else len(dash[2]) if dash and dash[2] else 2
+    writer = Writer(size, len(dash[2]) if dash else size)
+    for blocks, careful in ((True, True), (False, True), (False, False)):
+        editor = _Editor(text, root, replace(writer, blocks=blocks), careful)
+        spans = editor.document(wanted)
+        if editor.lost_anchors:
+            spans = editor.document(_detached(wanted, editor.lost_anchors))
+        yield spliced(text, spans)
+
+
+def _detached(node: Node, lost: set[int]) -> Node:
+    """Each alias of a changed anchor becomes a copy of what it stood for."""
+    if isinstance(node, Alias) and id(node.target) in lost:
+        return replace(_detached(node.target, lost), start=node.start, end=node.end)
+    if isinstance(node, Mapping | Sequence):
+        items = [_detached(item, lost) for item in node.items]
+        if any(new is not old for new, old in zip(items, node.items, strict=True)):
+            return replace(node, items=items)
+    return node
+
+
+def _origin(entry: _Entry) -> tuple[int, int]:
+    first = entry[0] or entry[1]
+    return first.start, first.end
+
+
+class _Editor:
+    def __init__(self, text: str, root: Node | None, writer: Writer, careful: bool) -> None:
+        self.text, self.root, self.writer = text, root, writer
+        self.careful = careful  # moved entries keep their lines, and left-over comments their indentation
+        self.lost_anchors: set[int] = set()
+        self.whole: set[tuple[int, int]] = set()  # the entries that are wanted once, as they are, here or elsewhere
+        self.heads: dict[tuple[int, int], tuple[int, _Entry]] = {}  # each block entry's key or dash, by origin
+        for node in walk(root) if root else ():
+            at = node.start
+            for entry in entries_of(node) if is_block(node) else ():
+                dash = None if entry[0] else _TO_DASH.match(text, at)
+                self.heads[_origin(entry)] = dash.end() if dash else _origin(entry)[0], entry
+                at = entry[1].end
+
+    def document(self, wanted: Node) -> list[Span]:
+        root, text = self.root, self.text
+        entries = [entry for node in walk(wanted) if is_block(node) for entry in entries_of(node)]
+        uses = Counter(id(node) for node in walk(wanted))
+        self.whole = {
+            _origin(entry)
+            for entry in entries
+            if self.careful and (old := self.heads.get(_origin(entry))) and uses[id(entry[1])] == 1
+            if old[1][0] is entry[0] and old[1][1] is entry[1]
+        }
+        if isinstance(root, Mapping | Sequence):
+            return list(self.inside(root, wanted))
+        end = root.start if root and text[root.start :].startswith("...") else len(text)
+        spans = [(root.start, root.end, "")] if root else []
+        return [*spans, (end, end, f"{self.writer.lines(wanted, 0)[1:]}\n")]
+
+    def lose(self, nodes: Iterable[Node]) -> None:
+        self.lost_anchors.update(id(node) for node in nodes if not isinstance(node, Alias) and node.anchor)
+
+    def inside(self, old: Mapping | Sequence, new: Node) -> Iterator[Span]:
+        self.lose([old])
+        yield from self.flow(old, new) if old.flow else self.block(old, new)
+
+    def entry(self, old: _Entry, new: _Entry, flow: bool) -> Iterator[Span]:
+        (key, value), (new_key, new_value) = old, new
+        if key and new_key and key is not new_key:
+            self.lose(walk(key))
+            yield key.start, key.end, inline(new_key, flow, key.style if isinstance(key, Scalar) else "")
+        if value is new_value:
+            return
+        both = isinstance(value, Mapping | Sequence) and type(value) is type(new_value)
+        if both and isinstance(value, Mapping | Sequence) and entries_of(new_value) and (value.items or flow):
+            yield from self.inside(value, new_value)
+            return
+        self.lose(walk(value))
+        style = value.style if isinstance(value, Scalar) else ""
+        if not flow:
+            yield self.replace(old, new_value, style)
+        elif key and value.start == value.end:
+            yield key.end, value.end, f": {inline(new_value, True)}"
+        else:
+            yield value.start, value.end, inline(new_value, True, style)
+
+    def replace(self, old: _Entry, new: Node, style: str) -> Span:
+        (key, value), text = old, self.text
+        head = self.heads[_origin(old)][0]
+        indent, end = self.column(head), self.end_of(value)
+        lead = text.find(":", key.end) + 1 if key else head + 1
+        writer, gap = self.writer, text[lead : value.start]
+        in_block = style in ("|", ">")
+        if in_block and key and (body := re.search(r"\n( +)\S", text[value.start : end])):
+            writer = replace(writer, step=len(body[1]) - indent)
+        written = writer.after_key(new, indent, style) if key else writer.after_dash(new, indent, style)
+        if key and is_block(new):
+            written = f"\n{self.children(new, indent)[:-1]}"
+        simple = value.start < value.end and not in_block and not is_block(value)
+        if simple and "\n" not in written and not self.comments(value, value.start, end):
+            return value.start, end, written.lstrip(" ")
+        # Comments stay: the first line's at its end, and the others on lines of their own.
+        end = self.line_end(end)
+        comments = self.comments(value, lead, end)
+        first = comments.pop(0)[1] if comments and comments[0][0] < self.line_end(lead) else ""
+        header, newline, rest = written.partition("\n")
+        if not key and "\n" not in gap and not newline:
+            header = (gap or " ") + header.lstrip(" ")
+        below = "".join(f"\n{self.comment_line(at, remark, indent)}" for at, remark in comments)
+        return lead, end, header + first + (below + newline + rest if is_block(new) else newline + rest + below)
+
+    def block(self, old: Mapping | Sequence, new: Node) -> Iterator[Span]:
+        olds, news = entries_of(old), entries_of(new)
+        heads = [self.heads[_origin(entry)][0] for entry in olds]
+        ends = [self.line_end(self.end_of(value)) + 1 for _, value in olds]
+        indent = self.column(heads[0])
+        gaps = [
+            bool(re.search(r"\n *\n", self.text[end - 1 : head])) for end, head in zip(ends, heads[1:], strict=False)
+        ]
+        blank = "\n" * (sum(gaps) * 2 > len(gaps))
+        matcher = SequenceMatcher(None, list(map(_origin, olds)), list(map(_origin, news)), autojunk=False)
+        # The first key of a list item shares its line with the dash.
+        shares_line = bool(self.text[heads[0] - indent : heads[0]].strip())
+        for tag, start, stop, new_start, new_stop in matcher.get_opcodes():
+            if tag == "equal":
+                for before, after in zip(olds[start:stop], news[new_start:new_stop], strict=True):
+                    yield from self.entry(before, after, False)
+                continue
+            added = [self.written(entry, indent) for entry in news[new_start:new_stop]]
+            for entry in olds[start:stop]:
+                if _origin(entry) not in self.whole:
+                    self.lose(node for part in entry if part for node in walk(part))
+            if start == 0 and shares_line:
+                until = heads[stop] if stop < len(olds) else ends[-1]
+                kept = self.comments(old, heads[0], until)
+                lines = "".join(added) + "".join(f"{self.comment_line(*remark, indent)}\n" for remark in kept)
+                yield heads[0], until, (lines + " " * indent * (stop < len(olds))).lstrip(" ")
+                continue
+            for index in range(start, stop):
+                yield self.removal(olds[index], ends[index], bool(added))
+            if added and start < stop:
+                yield heads[start] - indent, heads[start] - indent, blank.join(added)
+            elif added and start:
+                at = self.past_comments(ends[start - 1], indent)
+                yield at, at, "".join(blank + lines for lines in added)
+            elif added:
+                at = self.comments_above(heads[0])
+                yield at, at, "".join(lines + blank for lines in added)
+
+    def removal(self, entry: _Entry, end: int, refilled: bool) -> Span:
+        text, head = self.text, self.heads[_origin(entry)][0]
+        indent = self.column(head)
+        moves = _origin(entry) in self.whole
+        start = self.comments_above(head) if moves else head - indent
+        own_lines = [] if moves else self.comments(entry[1], head, end)
+        kept = "".join(f"{self.comment_line(at, remark, indent)}\n" for at, remark in own_lines if text[at - 1] == "\n")
+        if not kept and not refilled:  # one blank line is enough where two would meet
+            if text[end : end + 1] == "\n" and (start == 0 or text[:start].endswith(("\n\n", ":\n"))):
+                end += 1
+            elif end == len(text) and text[:start].endswith("\n\n"):
+                start -= 1
+        return start, end, kept
+
+    def written(self, entry: _Entry, indent: int) -> str:
+        """Whole lines. An entry that only moves keeps its own, with its comments."""
+        key, value = entry
+        if _origin(entry) not in self.whole:
+            if key and is_block(value):
+                return f"{' ' * indent}{inline(key)}:\n{self.children(value, indent)}"
+            return f"{' ' * indent}{self.writer.entry(key, value, indent)}\n"
+        head = self.heads[_origin(entry)][0]
+        column = self.column(head)
+        lines = self.text[self.comments_above(head) : head - column] + " " * column
+        lines += self.text[head : self.line_end(self.end_of(entry[1])) + 1]
+        return re.sub(rf"(?m)^ {{0,{column}}}(?=.)", " " * indent, lines)
+
+    def children(self, node: Node, indent: int) -> str:
+        step = self.writer.step if isinstance(node, Mapping) else self.writer.list_step
+        return "".join(self.written(entry, indent + step) for entry in entries_of(node))
+
+    def flow(self, old: Mapping | Sequence, new: Node) -> Iterator[Span]:
+        text, olds = self.text, entries_of(old)
+        properties = _PROPERTIES.match(text, old.start)
+        opening = properties.end() if properties else old.start
+        if text[opening] not in "[{" or (olds and _origin(olds[0])[0] == opening):  # `[a: b]` has no braces
+            self.lose(walk(old))
+            yield old.start, old.end, inline(new, True)
+            return
+        starts = [_origin(entry)[0] for entry in olds]
+        ends = [value.end for _, value in olds]
+        gaps = [text[end:start] for end, start in zip([opening + 1, *ends], [*starts, old.end - 1], strict=True)]
+        spaces = [gap[len(gap.rstrip()) :] for gap in gaps]
+        usual = spaces[1] if len(olds) > 1 else spaces[0] if "\n" in spaces[0] else " "
+        places = {_origin(entry): index for index, entry in enumerate(olds)}
+        news, parts = entries_of(new), [gaps[0]]
+        for number, (key, value) in enumerate(news, 1):
+            index, remark, space = places.pop(_origin((key, value)), None), "", usual
+            if index is None:
+                parts.append(f"{inline(key, True)}: {inline(value, True)}" if key else inline(value, True))
+            else:
+                parts.append(spliced(text, self.entry(olds[index], (key, value), True), starts[index], ends[index]))
+                remark = re.sub(r"\A\s*,", "", gaps[index + 1]).rstrip()
+                space = spaces[index + 1] if index + 1 < len(olds) else usual
+            last = number == len(news)
+            space = spaces[-1] if last else space
+            if remark and "\n" not in space:
+                space = "\n" + " " * (self.column(opening) + 1)
+            parts.append("," * (not last or (bool(olds) and gaps[-1].lstrip().startswith(","))) + remark + space)
+        gone = [olds[index] for index in places.values()]
+        if not self.careful:
+            gone = olds
+        self.lose(node for entry in gone for part in entry if part for node in walk(part))
+        yield opening + 1, old.end - 1, "".join(parts)
+
+    def comments(self, node: Node, start: int, end: int) -> list[tuple[int, str]]:
+        """Each with the spaces before it, between two offsets that hold only this node's scalars."""
+        edges = [start]
+        for scalar in walk(node):
+            if isinstance(scalar, Scalar) and start <= scalar.start < end:
+                header = self.line_end(scalar.start) if scalar.style in ("|", ">") else scalar.start
+                edges += [header, self.end_of(scalar)]
+        pattern = re.compile(r"(?:^[ \t]*|[ \t]+)#.*", re.MULTILINE)
+        between = list(pairwise([*edges, end]))[::2]
+        return [
+            (found.start(), found[0]) for first, last in between for found in pattern.finditer(self.text, first, last)
+        ]
+
+    def comment_line(self, at: int, remark: str, indent: int) -> str:
+        return remark if self.careful and self.text[at - 1] == "\n" else " " * indent + remark.lstrip()
+
+    def comments_above(self, head: int) -> int:
+        """Where the comments that belong to an entry start. Those that open the file belong to the file."""
+        column = self.column(head)
+        start = line = head - column
+        while start and self.text.startswith(" " * column + "#", above := self.text.rfind("\n", 0, start - 1) + 1):
+            start = above
+        return line if self.text[:start].strip() in ("", "---") or self.text[line:head].strip() else start
+
+    def past_comments(self, at: int, indent: int) -> int:
+        """Past the comments that are indented as part of the entry before."""
+        found = re.compile(rf"(?: {{{indent + 1},}}#.*\n)*").match(self.text, at)
+        return found.end() if found else at
+
+    def column(self, offset: int) -> int:
+        return offset - self.text.rfind("\n", 0, offset) - 1
+
+    def end_of(self, node: Node) -> int:
+        """Before the line end that closes it. The blank lines after a `|+` block are its own."""
+        while isinstance(node, Mapping | Sequence) and is_block(node):
+            node = node.items[-1]
+        written = self.text[node.start : node.end]
+        if not isinstance(node, Scalar) or node.style not in ("|", ">"):
+            return node.end
+        if re.match(r"([&!]\S+\s+)*[|>]\d?\+", written):
+            return node.end - written.endswith("\n")
+        return self.line_end(node.start + len(written.rstrip(" \n")))
+
+    def line_end(self, offset: int) -> int:
+        end = self.text.find("\n", offset)
+        return len(self.text) if end < 0 else end
