@@ -13,16 +13,21 @@ from studio.errors import StudioError
 FORMAT_VERSION = 1
 BUSY_SECONDS = 10
 
-# Records are JSON. Only what is searched or sorted by has a column of its own.
+# Records are JSON. Only what is searched or sorted by has a column of its own, and stands before the
+# record, so that reading it never loads a long text.
 _SCHEMA = (
-    "CREATE TABLE chats (id TEXT PRIMARY KEY, updated REAL NOT NULL, record TEXT NOT NULL)",
+    "CREATE TABLE chats (id TEXT PRIMARY KEY, updated REAL NOT NULL, agent_id TEXT NOT NULL, record TEXT NOT NULL)",
     "CREATE INDEX chats_by_time ON chats (updated)",
     """CREATE TABLE turns (id TEXT PRIMARY KEY, chat_id TEXT NOT NULL, number INTEGER NOT NULL,
-        started REAL NOT NULL, owner TEXT, record TEXT NOT NULL, UNIQUE (chat_id, number))""",
+        started REAL NOT NULL, owner TEXT, status TEXT NOT NULL, task_id TEXT, usage BLOB NOT NULL,
+        record TEXT NOT NULL, UNIQUE (chat_id, number))""",
     "CREATE INDEX turns_by_time ON turns (started)",
     "CREATE INDEX turns_owned ON turns (owner) WHERE owner IS NOT NULL",
+    # `counted` is when a run or a model call that statistics count began; `subject` is its agent or its model.
     """CREATE TABLE steps (trace_id TEXT NOT NULL, depth INTEGER NOT NULL, key TEXT NOT NULL,
-        span BLOB NOT NULL, payload BLOB NOT NULL, PRIMARY KEY (trace_id, depth, key))""",
+        counted REAL, subject TEXT, worked REAL, span BLOB NOT NULL, payload BLOB NOT NULL,
+        PRIMARY KEY (trace_id, depth, key))""",
+    "CREATE INDEX steps_counted ON steps (counted, subject, worked, span) WHERE counted IS NOT NULL",
     """CREATE TABLE tasks (id TEXT PRIMARY KEY, chat_id TEXT NOT NULL, status TEXT NOT NULL,
         run_at REAL NOT NULL, owner TEXT, record TEXT NOT NULL)""",
     "CREATE INDEX tasks_by_status ON tasks (status, run_at)",
@@ -55,8 +60,11 @@ class Database:
                 raise self._explain(error) from error
 
     @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
-        """Holds the write lock from the start, so what is read inside stays true. It nests."""
+    def transaction(self, *, writing: bool = True) -> Iterator[sqlite3.Connection]:
+        """Holds the write lock from the start, so what is read inside stays true. It nests.
+
+        Without `writing`, it reads the history of one moment and keeps no other process waiting.
+        """
         with self._lock:
             try:
                 connection = self._connect()
@@ -64,7 +72,7 @@ class Database:
                     yield connection
                     return
                 with connection:
-                    connection.execute("BEGIN IMMEDIATE")
+                    connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
                     yield connection
             except (sqlite3.Error, OSError) as error:
                 raise self._explain(error) from error
@@ -99,6 +107,7 @@ class Database:
                 f" {FORMAT_VERSION}). Upgrade to open it."
             )
         connection.execute("PRAGMA synchronous = NORMAL")
+        connection.execute("PRAGMA secure_delete = ON")
         if version == 0:
             _use_write_ahead_log(connection)
             with connection:

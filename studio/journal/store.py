@@ -105,13 +105,14 @@ class Journal:
         return self._tasks("status = 'scheduled'")
 
     def put_chat(self, chat: Chat) -> None:
-        self._replace("chats", chat.id, chat.updated, _encode(chat).decode())
+        self._replace("chats", chat.id, chat.updated, chat.agent_id, _encode(chat).decode())
 
     def put_turn(self, turn: Turn) -> None:
         """A running turn becomes this process's own."""
         with self.transaction():
             owner = self._own(turn.id, turn.status == "running")
-            self._replace("turns", turn.id, turn.chat_id, turn.number, turn.started, owner, _encode(turn).decode())
+            listed = (turn.started, owner, turn.status, turn.task_id, _encode(turn.usage))
+            self._replace("turns", turn.id, turn.chat_id, turn.number, *listed, _encode(turn).decode())
 
     def put_task(self, task: Task, *, working: bool = False) -> None:
         """A task that waits for an answer is `running`, yet no process works on it."""
@@ -119,14 +120,18 @@ class Journal:
             owner = self._own(task.id, working)
             self._replace("tasks", task.id, task.chat_id, task.status, task.run_at, owner, _encode(task).decode())
 
-    def put_steps(self, steps: Iterable[Step]) -> None:
+    def put_steps(self, steps: Iterable[Step], *, spent_here: bool = True) -> None:
+        """Statistics leave out the steps that were not `spent_here`, and those that a fork kept."""
         rows = []
         for step in steps:
-            trace_id, dot, rest = step.span.id.partition(".")
-            payload = _encode((step.input, step.output, step.detail))
-            rows.append((trace_id, step.span.id.count("."), dot + rest, _encode(step.span), payload))
+            span, detail = step.span, step.detail
+            trace_id, dot, rest = span.id.partition(".")
+            counted = span.started if spent_here and not span.kept and span.kind in ("agent", "model") else None
+            measures = (counted, detail.agent_id or detail.model, detail.worked)
+            payload = _encode((step.input, step.output, detail))
+            rows.append((trace_id, span.id.count("."), dot + rest, *measures, _encode(span), payload))
         with self.database.transaction() as connection:
-            connection.executemany("REPLACE INTO steps VALUES (?, ?, ?, ?, ?)", rows)
+            connection.executemany("REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def is_working_on(self, task: Task) -> bool:
         """Whether some process is."""

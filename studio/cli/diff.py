@@ -1,0 +1,101 @@
+"""`studio diff`: two traces, aligned."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from studio.cli import FINE
+from studio.cli.options import add_project, open_journal, print_json
+from studio.journal.outline import printable, usage_json
+from studio.journal.reading.comparison import Comparison, Pair, Side
+from studio.journal.reading.texts import DiffLine
+from studio.journal.records import Span
+from studio.journal.summaries import one_line
+from studio.journal.usage import format_cost, format_duration
+
+_MARKS = {"same": " ", "changed": "~", "moved": "↕", "added": "+", "removed": "-"}
+_SHOWN_LINES = 60
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_project(parser)
+    parser.add_argument("left", metavar="TRACE_ID", help="the turn to compare against")
+    parser.add_argument("right", metavar="TRACE_ID", help="the turn to compare with it")
+    parser.add_argument("--json", action="store_true", help="print one JSON object, with every difference")
+
+
+def run(options: Namespace) -> int:
+    with closing(open_journal(options.project)) as journal:
+        comparison = Comparison(journal, options.left, options.right)
+        if options.json:
+            print_json(_as_json(comparison))
+        else:
+            print(printable("\n".join(_lines(comparison))))
+    return FINE
+
+
+def _lines(comparison: Comparison) -> Iterator[str]:
+    for pair in comparison.pairs:
+        notes = [*pair.differs, *["moved"] * pair.moved]
+        if pair.left and pair.right and "status" in notes:
+            notes[notes.index("status")] = f"{pair.left.status} → {pair.right.status}"
+        note = f" [{', '.join(notes)}]" if notes else ""
+        label = f"{_MARKS[pair.state]} {'  ' * pair.depth}{pair.span.name}{note}"
+        yield f"{label}  {one_line(pair.span.summary, 70)}".rstrip()
+    root, first = comparison.pairs[0], comparison.first_divergence
+    if first:
+        yield f"\nFirst divergence: {first.span.name} ({first.state}), at {first.span.id}"
+        for aspect, lines in comparison.differences(first).items():
+            yield from _text(f"Its {aspect}", lines)
+    else:
+        yield "\nThe two turns took the same steps, with the same inputs and outputs."
+    if first is not root and "output" in root.differs:
+        yield from _text("The answer", comparison.differences(root)["output"])
+    change = comparison.change()
+    seconds = (
+        "time unknown" if change.seconds is None else _signed(change.seconds, format_duration(abs(change.seconds)))
+    )
+    cost = "cost unknown" if change.cost is None else _signed(change.cost, format_cost(abs(change.cost)))
+    yield f"\nChange: {seconds}, {change.tokens:+,} tokens, {cost}"
+
+
+def _signed(amount: float, text: str) -> str:
+    return f"{'-' if amount < 0 else '+'}{text}"
+
+
+def _text(title: str, lines: list[DiffLine]) -> Iterator[str]:
+    yield f"\n{title}:"
+    yield from (f"  {line.mark} {line.text}" for line in lines[:_SHOWN_LINES])
+    if len(lines) > _SHOWN_LINES:
+        yield f"  … {len(lines) - _SHOWN_LINES:,} more lines; --json has them all"
+
+
+def _as_json(comparison: Comparison) -> dict[str, Any]:
+    def side(of: Side, span: Span | None) -> dict[str, Any] | None:
+        if span is None:
+            return None
+        seconds = None if span.ended is None else span.ended - span.started
+        return {"id": span.id, "status": span.status, "seconds": seconds, "usage": usage_json(of.tree.usage(span))}
+
+    def step(pair: Pair) -> dict[str, Any]:
+        return {
+            "depth": pair.depth,
+            "kind": pair.span.kind,
+            "name": pair.span.name,
+            "state": pair.state,
+            "differs": pair.differs,
+            "moved": pair.moved,
+            "left": side(comparison.left, pair.left),
+            "right": side(comparison.right, pair.right),
+            "change": comparison.change(pair),
+            "differences": comparison.differences(pair),
+        }
+
+    first = comparison.first_divergence
+    return {
+        "same": first is None,
+        "first_divergence": comparison.pairs.index(first) if first else None,
+        "change": comparison.change(),
+        "steps": list(map(step, comparison.pairs)),
+    }

@@ -1,0 +1,1 @@
+"""Readings of the history: finding steps, comparing turns, listing chats, statistics."""

@@ -1,0 +1,127 @@
+"""The list of chats, and searching it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from msgspec import Struct, json
+
+from studio.journal.reading.finding import folded
+from studio.journal.records import Chat, TurnStatus
+from studio.journal.store import Journal
+from studio.journal.summaries import one_line
+from studio.journal.usage import NO_USAGE, Usage
+
+PAGE_SIZE = 100
+_BATCH = 500  # the connection is free for other threads between batches
+_LEAD_IN = 30
+_STATUS = "(SELECT status FROM turns WHERE chat_id = chats.id AND task_id IS NULL ORDER BY number DESC LIMIT 1)"
+
+Cursor = tuple[float, str]
+
+
+class ChatFilter(Struct, frozen=True):
+    """A chat must meet every part that is set."""
+
+    text: str = ""  # words, each of which is somewhere in its title, messages, answers or errors; or its id
+    agent: str | None = None  # the id of the chat's agent, or the end of that id
+    status: TurnStatus | None = None  # of its latest turn
+    since: float | None = None  # when it was last used
+    before: float | None = None
+
+
+class ListedChat(Struct):
+    chat: Chat
+    status: TurnStatus = "done"
+    trace_ids: list[str] = []  # one for each turn; a background task's post is not a turn
+    usage: Usage = NO_USAGE
+    excerpt: str = ""  # where the first word of the search stands, unless that is the title
+
+
+class ChatPage(Struct):
+    chats: list[ListedChat]
+    next: Cursor | None  # pass it as `after`; unset on the last page
+
+
+class _Said(Struct, gc=False):
+    message: str
+    answer: str = ""
+    error: str | None = None
+
+
+_chat = json.Decoder(Chat).decode
+_said = json.Decoder(_Said).decode
+_usage = json.Decoder(Usage).decode
+_EVERY_CHAT = ChatFilter()
+
+
+def find_chats(
+    journal: Journal, wanted: ChatFilter = _EVERY_CHAT, *, after: Cursor | None = None, limit: int = PAGE_SIZE
+) -> ChatPage:
+    """The most recently used first. Chats that arrive between two pages shift nothing."""
+    words = folded(wanted.text).split()
+    batches = _batches(journal, wanted, after, _BATCH if words else min(limit + 1, _BATCH))
+    matches = (listed for batch in batches for listed in _matching(journal, batch, words))
+    found = list(islice(matches, limit + 1))
+    page = {listed.chat.id: listed for listed in found[:limit]}
+    for chat_id, trace_id, status, task_id, usage in _turns(journal, list(page), "id, status, task_id, usage"):
+        listed = page[chat_id]
+        listed.usage += _usage(usage)
+        if task_id is None:
+            listed.status = status
+            listed.trace_ids.append(trace_id)
+    last = found[limit - 1].chat if len(found) > limit else None
+    return ChatPage(found[:limit], (last.updated, last.id) if last else None)
+
+
+def chat_agents(journal: Journal) -> list[str]:
+    """The ids of the agents that have chats."""
+    return [agent for (agent,) in journal.database.rows("SELECT DISTINCT agent_id FROM chats ORDER BY agent_id")]
+
+
+def _batches(journal: Journal, wanted: ChatFilter, after: Cursor | None, size: int) -> Iterator[list[Chat]]:
+    agents = None
+    if wanted.agent:
+        name = folded(wanted.agent)
+        named = [id_ for id_ in chat_agents(journal) if f"/{folded(id_)}".endswith((f"/{name}", f":{name}"))]
+        agents = json.encode([wanted.agent] if wanted.agent in named else named).decode()
+    conditions = {
+        "agent_id IN (SELECT value FROM json_each(?))": agents,
+        f"{_STATUS} = ?": wanted.status,
+        "updated >= ?": wanted.since,
+        "updated < ?": wanted.before,
+    }
+    given = {condition: value for condition, value in conditions.items() if value is not None}
+    where = " AND ".join(["(updated, id) < (?, ?)", *given])
+    sql = f"SELECT record FROM chats WHERE {where} ORDER BY updated DESC, id DESC LIMIT ?"
+    after = after or (float("inf"), "")
+    while batch := [_chat(record) for (record,) in journal.database.rows(sql, (*after, *given.values(), size))]:
+        yield batch
+        after = (batch[-1].updated, batch[-1].id)
+
+
+def _matching(journal: Journal, chats: list[Chat], words: list[str]) -> Iterator[ListedChat]:
+    if not words:
+        yield from map(ListedChat, chats)
+        return
+    texts: defaultdict[str, list[str]] = defaultdict(list)
+    for chat_id, record in _turns(journal, [chat.id for chat in chats], "record"):
+        said = _said(record)
+        texts[chat_id] += (said.message, said.answer, said.error or "")
+    for chat in chats:
+        text = folded("\n".join([chat.title, *texts[chat.id]]))
+        if all(word in text or word == chat.id for word in words):
+            yield ListedChat(chat, excerpt="" if words[0] in folded(chat.title) else _excerpt(texts[chat.id], words[0]))
+
+
+def _excerpt(texts: list[str], word: str) -> str:
+    for text in texts:
+        if (at := folded(text).find(word)) >= 0:
+            return one_line(text if at <= _LEAD_IN else f"…{text[at - _LEAD_IN :]}")
+    return ""
+
+
+def _turns(journal: Journal, chat_ids: list[str], columns: str) -> list[Any]:
+    sql = f"SELECT chat_id, {columns} FROM turns WHERE chat_id IN (SELECT value FROM json_each(?))"
+    return journal.database.rows(f"{sql} ORDER BY chat_id, number", (json.encode(chat_ids).decode(),))

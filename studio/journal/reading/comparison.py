@@ -1,0 +1,169 @@
+"""Two turns side by side."""
+
+from collections.abc import Hashable
+from typing import Literal
+
+from msgspec import Struct
+
+from studio.errors import StudioError
+from studio.journal.history import History, message_of, request_of
+from studio.journal.reading.alignment import Likeness, align
+from studio.journal.reading.texts import DiffLine, canonical, message_text, request_text, text_difference, value_text
+from studio.journal.records import Span, Step
+from studio.journal.store import Journal
+from studio.journal.tree import SpanTree
+
+Aspect = Literal["name", "input", "output", "status"]
+
+
+class Change(Struct, frozen=True):
+    """Right minus left. None where either side is unknown."""
+
+    seconds: float | None
+    tokens: int
+    cost: float | None
+
+
+class Pair(Struct, gc=False):
+    depth: int
+    left: Span | None
+    right: Span | None
+    differs: tuple[Aspect, ...] = ()
+    moved: bool = False
+
+    @property
+    def span(self) -> Span:
+        span = self.right or self.left
+        assert span is not None
+        return span
+
+    @property
+    def state(self) -> Literal["same", "changed", "moved", "added", "removed"]:
+        if self.left is None or self.right is None:
+            return "added" if self.right else "removed"
+        return "changed" if self.differs else "moved" if self.moved else "same"
+
+
+class _Sent(Struct, frozen=True, gc=False):
+    """A request in three hashes, so that the next one costs only what it adds."""
+
+    system: int
+    tools: int
+    messages: int
+
+
+class Side:
+    def __init__(self, journal: Journal, trace_id: str) -> None:
+        self.turn = journal.turn(trace_id)
+        self._steps = {step.span.id: step for step in journal.steps(trace_id).values()}
+        if not self._steps:
+            raise StudioError(f"The turn {trace_id} has no steps.")
+        self.tree = SpanTree(step.span for step in self._steps.values())
+        self._history = History(journal, self.turn.chat_id)
+        self._sent: dict[str, _Sent] = {}
+        self.marks = {span.id: self._marks(self._steps[span.id]) for _, span in self.tree.walk()}
+
+    def input_text(self, span: Span) -> str:
+        step = self._steps[span.id]
+        if span.kind == "model":
+            return request_text(self._history.sent(step), step.detail.model)
+        inputs = step.detail.inputs
+        return value_text(step.input) + (f"\n[inputs]\n{value_text(inputs)}" if inputs else "")
+
+    def output_text(self, span: Span) -> str:
+        step = self._steps[span.id]
+        text = message_text(step.output) if span.kind == "model" and step.output else value_text(step.output)
+        return f"{text}\n[error] {step.detail.error}".lstrip("\n") if step.detail.error else text
+
+    def likeness(self, span: Span) -> Likeness:
+        given, result = self.marks[span.id]
+        step = self._steps[span.id]
+        if span.kind == "model":
+            # Once two runs have parted every request differs, so model calls are told apart by their replies.
+            asked = tuple(call["function"]["name"] for call in (step.output or {}).get("tool_calls") or ())
+            return (span.name, result), (span.name, asked), (span.name, asked), span.name
+        # Hand-offs to different agents are different steps, though one tool makes them all.
+        what = (span.kind, span.name, step.detail.flow, *(child.name for child in self.tree.children(span)[:1]))
+        what = what[:2] if span.kind == "agent" else what
+        return (what, given, result), (what, given), what, what
+
+    def _marks(self, step: Step) -> tuple[Hashable, Hashable]:
+        given = self._request_mark(step) if step.span.kind == "model" else hash(self.input_text(step.span))
+        return given, hash(self.output_text(step.span))
+
+    def _request_mark(self, step: Step) -> Hashable:
+        request, trace_id = request_of(step), self.turn.id
+        before = self._sent.get(trace_id + request.follows) if request.follows else None
+        if before and all(not isinstance(part, str) or trace_id + part in self._steps for part in request.add):
+            added = [message_of(self._steps[trace_id + p]) if isinstance(p, str) else p for p in request.add]
+            system, tools, messages = before.system, before.tools, before.messages
+            system = system if request.system is None else hash(request.system)
+            tools = tools if request.tools is None else hash(canonical(request.tools))
+        else:
+            whole = self._history.sent(step)
+            added, tools, messages = whole.messages, hash(canonical(whole.tools)), 0
+            system = hash(added.pop(0)["content"] if added and added[0]["role"] == "system" else "")
+        for message in added:
+            messages = hash((messages, message_text(message)))
+        sent = self._sent[step.span.id] = _Sent(system, tools, messages)
+        return sent, step.detail.model, canonical(request.params)
+
+
+class Comparison:
+    """`pairs` is both trees in one outline. Texts are compared when `differences` asks for them."""
+
+    def __init__(self, journal: Journal, left_id: str, right_id: str) -> None:
+        self.left, self.right = Side(journal, left_id), Side(journal, right_id)
+        self.pairs: list[Pair] = []
+        self.first_divergence: Pair | None = None
+        self._add(Pair(0, self.left.tree.roots[0], self.right.tree.roots[0]))
+
+    def change(self, pair: Pair | None = None) -> Change:
+        """Of the pair and all below it; of the whole turn by default. A missing side counts as nothing."""
+        pair = pair or self.pairs[0]
+        (seconds, tokens, cost), after = _spent(self.left.tree, pair.left), _spent(self.right.tree, pair.right)
+        return Change(_less(after[0], seconds), after[1] - tokens, _less(after[2], cost))
+
+    def differences(self, pair: Pair) -> dict[Literal["input", "output"], list[DiffLine]]:
+        found: dict[Literal["input", "output"], list[DiffLine]] = {}
+        sides = ((self.left, pair.left), (self.right, pair.right))
+        alone = not (pair.left and pair.right)
+        if alone or "input" in pair.differs:
+            found["input"] = text_difference(*(side.input_text(span) if span else "" for side, span in sides))
+        if alone or "output" in pair.differs:
+            found["output"] = text_difference(*(side.output_text(span) if span else "" for side, span in sides))
+        return {aspect: lines for aspect, lines in found.items() if lines}
+
+    def _add(self, pair: Pair) -> None:
+        self.pairs.append(pair)
+        left, right = pair.left, pair.right
+        if left and right:
+            (given, result), (other_given, other_result) = self.left.marks[left.id], self.right.marks[right.id]
+            tests: dict[Aspect, bool] = {
+                "name": left.name != right.name,
+                "input": given != other_given,
+                "output": result != other_result,
+                "status": left.status != right.status,
+            }
+            pair.differs = tuple(aspect for aspect, differs in tests.items() if differs)
+        # A step's input comes before the steps below it, and its output after them.
+        if not (left and right) or pair.moved or "input" in pair.differs or "name" in pair.differs:
+            self.first_divergence = self.first_divergence or pair
+        old, new = self.left.tree.children(left) if left else [], self.right.tree.children(right) if right else []
+        if old or new:
+            for a, b, moved in align(list(map(self.left.likeness, old)), list(map(self.right.likeness, new))):
+                spans = (None if a is None else old[a], None if b is None else new[b])
+                self._add(Pair(pair.depth + 1, *spans, moved=moved))
+        if pair.differs:
+            self.first_divergence = self.first_divergence or pair
+
+
+def _spent(tree: SpanTree, span: Span | None) -> tuple[float | None, int, float | None]:
+    if span is None:
+        return 0.0, 0, 0.0
+    usage = tree.usage(span)
+    return _less(span.ended, span.started), usage.tokens, usage.cost
+
+
+def _less(value: float | None, other: float | None) -> float | None:
+    return None if value is None or other is None else round(value - other, 12)

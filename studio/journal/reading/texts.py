@@ -1,0 +1,72 @@
+"""A step's input and output as text that can be compared, and the difference between two texts."""
+
+from difflib import SequenceMatcher
+from typing import Literal
+
+from msgspec import Struct, json
+
+from studio.journal.history import SentRequest, as_text
+from studio.journal.records import Message
+from studio.journal.summaries import arguments_of
+
+CONTEXT = 2
+# Matching lines can take the product of their counts. Past this, the part that differs is shown whole.
+_MOST_COMPARISONS = 4_000_000
+
+canonical = json.Encoder(order="sorted").encode
+
+
+class DiffLine(Struct, frozen=True, gc=False):
+    mark: Literal[" ", "-", "+", "…"]  # the last stands for lines that are the same
+    text: str
+
+
+def value_text(value: object) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json.format(canonical(value), indent=2).decode()
+
+
+def message_text(message: Message) -> str:
+    """Without the provider's call ids and reasoning state, which differ in every run."""
+    lines = [f"[{message.get('role')}]"]
+    if content := message.get("content"):
+        lines.append(as_text(content))
+    for call in message.get("tool_calls") or ():
+        lines.append(f"→ {call['function']['name']} {canonical(arguments_of(call)).decode()}")
+    return "\n".join(lines)
+
+
+def request_text(request: SentRequest, model: str | None) -> str:
+    parts = [f"[model] {model or ''}", "[parameters]", value_text(request.params), "[tools]", value_text(request.tools)]
+    return "\n".join([*parts, *map(message_text, request.messages)])
+
+
+def text_difference(left: str, right: str) -> list[DiffLine]:
+    """Empty when they are the same."""
+    if left == right:
+        return []
+    old, new = (text.split("\n") if text else [] for text in (left, right))
+    head = _shared(old, new)
+    tail = _shared(old[head:][::-1], new[head:][::-1])
+    old_part, new_part = old[head : len(old) - tail], new[head : len(new) - tail]
+    small = len(old_part) * len(new_part) <= _MOST_COMPARISONS
+    whole = [("replace", 0, len(old_part), 0, len(new_part))]
+    lines = _same(old[:head], 0, CONTEXT)
+    for change, a, b, c, d in SequenceMatcher(None, old_part, new_part).get_opcodes() if small else whole:
+        if change == "equal":
+            lines += _same(old_part[a:b], CONTEXT, CONTEXT)
+        else:
+            lines += [DiffLine("-", line) for line in old_part[a:b]] + [DiffLine("+", line) for line in new_part[c:d]]
+    return lines + _same(old[len(old) - tail :], CONTEXT, 0)
+
+
+def _shared(old: list[str], new: list[str]) -> int:
+    return next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+
+
+def _same(lines: list[str], first: int, last: int) -> list[DiffLine]:
+    if (hidden := len(lines) - first - last) <= 1:
+        return [DiffLine(" ", line) for line in lines]
+    gap = DiffLine("…", f"{hidden:,} lines are the same")
+    return [*_same(lines[:first], first, 0), gap, *_same(lines[len(lines) - last :], last, 0)]

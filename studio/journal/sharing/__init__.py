@@ -1,0 +1,1 @@
+"""What leaves the history or enters it: chat files and OTLP."""

@@ -1,0 +1,18 @@
+"""What a project keeps out of the chats and traces that leave it."""
+
+from studio.errors import StudioError
+from studio.project.resolver import INTERFACES_UNKNOWN
+from studio.project.secrets import Secrets
+from studio.project.snapshot import Project
+
+
+def private_parts(project: Project) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Its `redact:` fields and the values of its keys. May block on the keyring."""
+    if broken := project.symbols.get(INTERFACES_UNKNOWN):
+        raise StudioError(f"{broken.path} has an error, so its `redact:` list cannot be trusted. Mend it first.")
+    config, secrets = project.team.config, Secrets(project.root)
+    secrets.dotenv  # noqa: B018 (it raises when .env cannot be read)
+    for name in {interface.api_key_env for interface in config.llm_interfaces.values()}:
+        if name:
+            secrets.get(name)
+    return config.redact, secrets.hidden
