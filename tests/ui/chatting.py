@@ -1,6 +1,5 @@
 """Drive the running half of the window as a user does."""
 
-import gc
 import shutil
 
 from PySide6.QtCore import Qt
@@ -11,18 +10,10 @@ from studio.paths import RESOURCES
 from studio.project import home
 from studio.ui.running.desk import Desk
 from tests.support.files import write_files
-from tests.support.provider import Provider
 from tests.support.ui import click, finish, type_text, wait_until
 
 
-def provider_on_its_thread(*respond):
-    """Earlier tests' event loops go first: one that is collected on another thread leaves its Qt timers dangling."""
-    gc.collect()
-    return Provider(*respond)
-
-
 def example(folder, name="banking"):
-    gc.collect()  # as above; the window reads the project on a thread
     root = shutil.copytree(RESOURCES / "examples" / name, folder / name, ignore=shutil.ignore_patterns(".studio"))
     home.trust_project(root)
     return root

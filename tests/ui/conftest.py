@@ -5,6 +5,7 @@ import gc
 import warnings
 
 import pytest
+import shiboken6
 from PySide6.QtWidgets import QApplication
 from qasync import QEventLoop
 
@@ -42,6 +43,7 @@ def qt_loop(qapp, qtbot):
         asyncio.events._set_running_loop(None)
         loop._QEventLoop__is_running = False
         loop.close()
+        shiboken6.delete(loop._timer)  # its timers are still live, and another thread might collect it
     assert not failures
 
 

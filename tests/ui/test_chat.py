@@ -17,7 +17,6 @@ from tests.ui.chatting import (
     desk_of,
     outline,
     project,
-    provider_on_its_thread,
     restart,
     say,
     turn_when,
@@ -51,7 +50,7 @@ BOTH = [call("task", task_id=name, agent=name, goal=f"Go {name}") for name in ("
 
 @pytest.fixture
 def provider():
-    with provider_on_its_thread() as provider:
+    with Provider() as provider:
         yield provider
 
 

@@ -6,9 +6,9 @@ import pytest
 from studio.journal.closing import CRASHED
 from studio.journal.store import Journal
 from studio.ui.running import link
-from tests.support.provider import call
+from tests.support.provider import Provider, call
 from tests.support.ui import click, delete_pending, dialog, finish, wait_until
-from tests.ui.chatting import desk_of, project, provider_on_its_thread, say, turn_when, words_in
+from tests.ui.chatting import desk_of, project, say, turn_when, words_in
 
 TEAM = '''
 === AI/Agents/lead/agent.yaml
@@ -36,9 +36,7 @@ def dawdle() -> None:
 
 @pytest.fixture
 def root(tmp_path):
-    with provider_on_its_thread(
-        lambda request: call(request.last) if request.last in request.tools else "Hello"
-    ) as provider:
+    with Provider(lambda request: call(request.last) if request.last in request.tools else "Hello") as provider:
         yield project(tmp_path, provider, TEAM)
 
 
