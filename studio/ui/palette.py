@@ -86,6 +86,9 @@ class Palette(Frame):
         self.results.setVisible(bool(rows))
         self._nothing.setVisible(not rows)
         self.results.setFixedHeight(min(len(rows), _ROWS_IN_SIGHT) * self.results.verticalHeader().defaultSectionSize())
+        self.place()
+
+    def place(self) -> None:
         self.setFixedWidth(min(640, self.window().width() - 40))
         self.adjustSize()
         self.move((self.window().width() - self.width()) // 2, 5)
