@@ -16,6 +16,10 @@ from studio.journal.records import Chat, Detail, Span, Step, Task, Turn
 
 HISTORY_FOLDER = ".studio"
 
+# Replacing the row would rewrite a page of each of its indexes.
+_UPDATE_TURN = """UPDATE turns SET (owner, status, task_id, usage, record) = (?, ?, ?, ?, ?)
+    WHERE (id, chat_id, number, started) = (?, ?, ?, ?)"""
+
 _encode = json.Encoder().encode
 _chat = json.Decoder(Chat).decode
 _turn = json.Decoder(Turn).decode
@@ -109,10 +113,12 @@ class Journal:
 
     def put_turn(self, turn: Turn) -> None:
         """A running turn becomes this process's own."""
-        with self.transaction():
+        with self.database.transaction() as connection:
             owner = self._own(turn.id, turn.status == "running")
-            listed = (turn.started, owner, turn.status, turn.task_id, _encode(turn.usage))
-            self._replace("turns", turn.id, turn.chat_id, turn.number, *listed, _encode(turn).decode())
+            place = (turn.id, turn.chat_id, turn.number, turn.started)
+            state = (owner, turn.status, turn.task_id, _encode(turn.usage), _encode(turn).decode())
+            if not connection.execute(_UPDATE_TURN, (*state, *place)).rowcount:
+                self._replace("turns", *place, *state)
 
     def put_task(self, task: Task, *, working: bool = False) -> None:
         """A task that waits for an answer is `running`, yet no process works on it."""

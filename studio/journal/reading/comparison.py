@@ -1,6 +1,7 @@
 """Two turns side by side."""
 
 from collections.abc import Hashable
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
@@ -61,7 +62,8 @@ class Side:
         self.tree = SpanTree(step.span for step in self._steps.values())
         self._history = History(journal, self.turn.chat_id)
         self._sent: dict[str, _Sent] = {}
-        self.marks = {span.id: self._marks(self._steps[span.id]) for _, span in self.tree.walk()}
+        in_order = sorted(self.tree.spans.values(), key=attrgetter("rank"))  # a request after the one it follows
+        self.marks = {span.id: self._marks(self._steps[span.id]) for span in in_order}
 
     def input_text(self, span: Span) -> str:
         step = self._steps[span.id]
@@ -83,13 +85,15 @@ class Side:
             asked = tuple(call["function"]["name"] for call in (step.output or {}).get("tool_calls") or ())
             return (span.name, result), (span.name, asked), (span.name, asked), span.name
         # Hand-offs to different agents are different steps, though one tool makes them all.
-        what = (span.kind, span.name, step.detail.flow, *(child.name for child in self.tree.children(span)[:1]))
-        what = what[:2] if span.kind == "agent" else what
+        below = self.tree.children(span) if span.kind == "tool" else None
+        what = (span.kind, span.name, step.detail.flow, below[0].name if below else None)
         return (what, given, result), (what, given), what, what
 
     def _marks(self, step: Step) -> tuple[Hashable, Hashable]:
-        given = self._request_mark(step) if step.span.kind == "model" else hash(self.input_text(step.span))
-        return given, hash(self.output_text(step.span))
+        if step.span.kind == "model":
+            return self._request_mark(step), hash(self.output_text(step.span))
+        detail = step.detail
+        return hash(canonical((step.input, detail.inputs or None))), hash(canonical((step.output, detail.error)))
 
     def _request_mark(self, step: Step) -> Hashable:
         request, trace_id = request_of(step), self.turn.id

@@ -1,0 +1,135 @@
+import random
+from contextlib import closing
+from datetime import datetime
+
+import pytest
+from msgspec.structs import replace
+
+from studio.errors import StudioError
+from studio.journal.reading.chats import ChatFilter, chat_agents, find_chats
+from studio.journal.reading.statistics import statistics
+from studio.journal.records import Task
+from studio.journal.store import Journal
+from studio.journal.upkeep import Cleared, clear_out, delete_chat, rename_chat
+from studio.journal.usage import Usage
+from tests.support.synthetic import START, write_chat, write_many_chats
+
+
+def titles(journal, *filter_, **more):
+    return [listed.chat.title for listed in find_chats(journal, ChatFilter(*filter_, **more)).chats]
+
+
+def give_task(journal, turn, status="scheduled", working=False):
+    journal.put_task(Task(f"k{turn.id}", turn.chat_id, turn.id, "Later", "desk", status, 4e9, False), working=working)
+
+
+@pytest.mark.parametrize("text", ["", "hello"])
+def test_pages_hold_every_chat_once_even_with_equal_times(journal, text):
+    ids = {write_chat(journal, at=START + number // 4).chat_id for number in range(21)}
+    seen, page = [], None
+    while page is None or page.next:
+        page = find_chats(journal, ChatFilter(text), after=page and page.next, limit=7)
+        seen += [listed.chat.id for listed in page.chats]
+        write_chat(journal, at=START + 100)
+    assert sorted(seen) == sorted(ids)
+
+
+def test_filters(journal):
+    write_many_chats(journal, 1100)
+    assert titles(journal, "#3. question") == ["Question 3"]
+    assert titles(journal, agent="Agent-1", status="failed", before=START + 600 * 49) == ["Question 19"]
+    assert titles(journal, agent="shop/agent-2", since=START + 600 * 1097) == ["Question 1097"]
+    assert titles(journal, agent="1") == []
+    assert chat_agents(journal) == ["shop/agent-0", "shop/agent-1", "shop/agent-2"]
+
+
+@pytest.mark.parametrize("text", ["100%", "a_b", '"so"', "it's", "c:\\new", "ÉCOLE", "e\u0301cole", "银行", "(x*"])
+def test_search_takes_text_as_text(journal, text):
+    write_chat(journal, "Other", "1000 axb so its c: new ecole x")
+    write_chat(journal, "Wanted", '100% a_b "so" it\'s c:\\new école 去银行吧 (x*)')
+    assert titles(journal, text) == ["Wanted"]
+    assert titles(journal, "answer") == titles(journal, "null") == []
+
+
+def test_a_row_has_the_latest_turns_status_and_the_usage_of_all(journal):
+    turn = write_chat(journal, answer="word " * 50 + "needle", status="failed")
+    journal.put_turn(replace(turn, id="second", number=2, status="waiting"))
+    journal.put_turn(replace(turn, id="post", number=3, status="done", task_id="k", usage=Usage(1, 1, None)))
+    (listed,) = find_chats(journal, ChatFilter("needle", status="waiting")).chats
+    assert (listed.status, listed.trace_ids, listed.usage) == ("waiting", [turn.id, "second"], Usage(21, 11, None))
+    assert listed.excerpt == "…" + "word " * 6 + "needle"
+
+
+def test_statistics(journal):
+    noon = datetime(2024, 3, 1, 12).timestamp()
+    write_chat(journal, at=noon, calls=[("loans", [])])
+    write_chat(journal, at=noon + 86_400, status="failed", usage=Usage(7, 0, None), model="ollama/x")
+    found = statistics(journal)
+    assert (found.total.count, found.total.failures, found.total.usage) == (2, 1, Usage(37, 15, None))
+    assert (found.total.known_cost, found.total.unpriced_calls) == (0.06, 1)
+    assert {day.day: (each.median_seconds, each.usage.cost) for day, each in found.by_day.items()} == {
+        1: (3, 0.06),
+        2: (1, None),
+    }
+    assert {name: (each.count, each.usage.tokens) for name, each in found.by_agent.items()} == {
+        "main": (2, 37),
+        "loans": (1, 15),
+    }
+    assert {name: (each.count, each.failures) for name, each in found.by_model.items()} == {
+        "openai/main": (3, 0),
+        "ollama/x": (1, 1),
+    }
+    late = statistics(journal, noon + 2, noon + 3)
+    assert (late.total.count, late.by_agent["main"].usage.tokens) == (0, 15)
+
+
+def test_steps_that_a_fork_kept_are_not_spent_again(journal):
+    turn = write_chat(journal, calls=[("rate", "done")])
+    step = journal.step(f"{turn.id}.m1")
+    step.span.kept = True
+    journal.put_steps([step])
+    assert statistics(journal).total.usage.tokens == 15
+
+
+def test_rename(journal):
+    turn = write_chat(journal)
+    rename_chat(journal, turn.chat_id, " <b>New</b>\nname ")
+    assert titles(journal, "new") == ["<b>New</b> name"]
+    with pytest.raises(StudioError, match="1 to 200"):
+        rename_chat(journal, turn.chat_id, " ")
+
+
+def test_deleted_text_leaves_every_file(journal, tmp_path):
+    sizes = random.Random(1)
+    turns = [write_chat(journal, f"Mark{n}x", f"Mark{n}x " * sizes.choice([1, 30, 3000])) for n in range(60)]
+    give_task(journal, turns[0])
+    with closing(Journal.of(tmp_path)) as window:
+        window.chats()
+        for turn in turns[:12]:
+            rename_chat(journal, turn.chat_id, "Renamed")
+            delete_chat(journal, turn.chat_id)
+        stored = b"".join(path.read_bytes() for path in journal.database.folder.glob("history.db*"))
+        assert [n for n in range(60) if f"Mark{n}x".encode() in stored] == list(range(12, 60))
+        assert (len(window.chats()), window.tasks(), statistics(window).total.count) == (48, [], 48)
+
+
+def test_a_chat_at_work_is_not_deleted_until_its_process_has_gone(journal, tmp_path):
+    with closing(Journal.of(tmp_path)) as other:
+        running, tasked = write_chat(other, status="running"), write_chat(other)
+        give_task(other, tasked, "running", working=True)
+        for turn in (running, tasked):
+            with pytest.raises(StudioError, match="is running"):
+                delete_chat(journal, turn.chat_id)
+    for turn in (running, tasked):
+        delete_chat(journal, turn.chat_id)
+    assert journal.chats() == []
+
+
+def test_clearing_out_spares_what_is_recent_or_unfinished(journal):
+    _, scheduled, posted = (write_chat(journal, title) for title in ("Old", "Scheduled", "Posted"))
+    give_task(journal, scheduled)
+    journal.put_turn(replace(posted, id="post", number=2, task_id="k", started=START + 50))
+    write_chat(journal, "Running", status="running")
+    write_chat(journal, "New", at=START + 10)
+    assert clear_out(journal, START + 10) == Cleared(1, 2)
+    assert sorted(titles(journal)) == ["New", "Posted", "Running", "Scheduled"]

@@ -1,0 +1,100 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from studio.journal.reading.alignment import align
+from studio.journal.reading.comparison import Comparison
+from studio.journal.reading.texts import text_difference
+from studio.journal.usage import Usage
+from tests.support.lab import task
+from tests.support.provider import call
+from tests.support.synthetic import write_chat
+
+
+@pytest.fixture
+def compare(lab):
+    lab.flows('def look(item: str) -> str:\n    """Look."""\n    return os.environ.get("FOUND", item)')
+    lab.agents(main="tools: [look]", main__loans="tools: [look]", main__cards="")
+
+    async def compare(left, right, between=lambda: None, **others):
+        lab.respond(main=left, **others)
+        first = await lab.run()
+        between()
+        lab.respond(main=right, **others)
+        return Comparison(lab.journal, first.trace_id, (await lab.run()).trace_id)
+
+    return compare
+
+
+def look(item):
+    return call("look", item=item)
+
+
+def states(comparison, *kinds):
+    return [f"{pair.span.name} {pair.state}" for pair in comparison.pairs if pair.span.kind in kinds]
+
+
+def changed(lines):
+    return [line.mark + line.text for line in lines if line.mark in "+-"]
+
+
+async def test_equal_turns_are_the_same_whatever_ids_the_provider_gave(compare):
+    replies = [[look("a"), task("loans")], "Done"]
+    comparison = await compare(replies, replies, loans=[look("b"), "Fine"])
+    assert (comparison.first_divergence, {pair.state for pair in comparison.pairs}) == (None, {"same"})
+
+
+async def test_an_inserted_step_shifts_nothing(compare):
+    comparison = await compare([look("a"), look("b"), "Done"], [look("a"), look("x"), look("b"), "Done"])
+    assert states(comparison, "tool") == ["look same", "look added", "look same"]
+    assert states(comparison, "model") == ["model same", "model added", "model changed", "model changed"]
+    assert comparison.first_divergence.right.id.endswith(".m2")
+    assert (comparison.change().tokens, comparison.change().cost) == (15, 0.02)
+    added = ["+[assistant]", '+→ look {"item":"x"}', "+[tool]", "+x"]
+    assert sorted(changed(comparison.differences(comparison.pairs[-1])["input"])) == sorted(added)
+
+
+async def test_reordered_hand_offs_keep_their_subtrees(compare):
+    loans, cards = task("loans"), task("cards")
+    comparison = await compare([[loans, cards], "Done"], [[cards, loans], "Done"], loans="L", cards="C")
+    assert states(comparison, "agent") == ["main same", "cards same", "loans same"]
+    assert sorted(states(comparison, "tool")) == ["task moved", "task same"]
+
+
+async def test_the_first_divergence_is_the_cause_and_not_what_it_changed(compare, monkeypatch):
+    replies = [task("loans"), lambda request: request.results[-1]]
+    loans = [look("a"), lambda request: request.results[-1]]
+    comparison = await compare(replies, replies, lambda: monkeypatch.setenv("FOUND", "other"), loans=loans)
+    first = comparison.first_divergence
+    assert (first.span.name, first.differs, comparison.pairs[0].differs) == ("look", ("output",), ("output",))
+    assert changed(comparison.differences(first)["output"]) == ["-a", "+other"]
+
+
+async def test_an_edited_prompt_shows_in_the_request(compare, lab):
+    path = lab.root / "AI/Agents/main/agent.yaml"
+    comparison = await compare(
+        "Hi", "Hi", lambda: path.write_text(path.read_text().replace("prompt: main", "prompt: main too"))
+    )
+    assert changed(comparison.differences(comparison.first_divergence)["input"]) == ["-main", "+main too"]
+
+
+def test_an_unknown_cost_has_no_change(journal):
+    left, right = write_chat(journal), write_chat(journal, usage=Usage(1, 1, None), calls=[("rate", "done")])
+    change = Comparison(journal, left.id, right.id).change()
+    assert (change.seconds, change.tokens, change.cost) == (2, -11, None)
+
+
+@given(*[st.lists(st.tuples(st.integers(0, 3), st.sampled_from("ab")), max_size=9)] * 2)
+def test_every_step_is_aligned_once(left, right):
+    matches = align(*([(step, step[1], step[1]) for step in side] for side in (left, right)))
+    assert sorted(a for a, _, _ in matches if a is not None) == list(range(len(left)))
+    assert [b for _, b, _ in matches if b is not None] == list(range(len(right)))
+    pairs = [(a, b, moved) for a, b, moved in matches if None not in (a, b)]
+    assert all(left[a][1] == right[b][1] for a, b, _ in pairs)
+    assert (steady := [a for a, _, moved in pairs if not moved]) == sorted(steady)
+
+
+def test_a_long_text_shows_only_what_differs():
+    lines = [str(number) for number in range(10_000)]
+    difference = text_difference("\n".join(lines), "\n".join([*lines[:5000], "new", *lines[5001:]]))
+    assert "".join(line.mark for line in difference) == "…  -+  …"

@@ -1,0 +1,186 @@
+import json
+import re
+
+import pytest
+
+from studio.errors import StudioError
+from studio.journal.closing import chat_questions
+from studio.journal.history import sent_request
+from studio.journal.outline import trace_json
+from studio.journal.reading.comparison import Comparison
+from studio.journal.reading.statistics import statistics
+from studio.journal.sharing.bundle import Redaction
+from studio.journal.sharing.chat_file import LARGEST_MB, export_chat, import_chat
+from studio.journal.sharing.masking import Fields, Masker
+from studio.journal.sharing.otlp import otlp_spans
+from tests.support.lab import echo, task
+from tests.support.provider import call
+from tests.support.synthetic import write_chat
+
+NOTHING = Redaction()
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "chat.json"
+
+
+def requests(journal, chat_id):
+    steps = [step for turn in journal.turns(chat_id) for _, step in sorted(journal.steps(turn.id).items())]
+    return [sent_request(journal, step) for step in steps if step.span.kind == "model"]
+
+
+async def test_a_chat_opens_whole_in_another_project_however_often_it_is_imported(lab, journal, file):
+    lab.agents(main="background_tasks: true", main__loans="")
+    later = call("delegate_task", target_agent="loans", title="Report", instruction="Write it")
+    lab.respond(main=[[task("loans"), later], echo], loans="Fine 银行")
+    done = await lab.run()
+    await lab.runtime.tasks.idle()
+    lab.respond(main="Again")
+    await lab.run(after=done)
+    export_chat(lab.journal, done.chat_id, file, NOTHING)
+    first = import_chat(journal, file)
+    file.write_bytes(
+        b"\xef\xbb\xbf" + json.dumps(json.loads(file.read_bytes()), indent=1).replace("\n", "\r\n").encode()
+    )
+    second = import_chat(journal, file)
+    assert first.id == done.chat_id != second.id
+    assert trace_json(journal, journal.turn(done.trace_id)) == trace_json(lab.journal, lab.journal.turn(done.trace_id))
+    assert requests(journal, first.id) == requests(journal, second.id) == requests(lab.journal, done.chat_id)
+    (copied_task,) = journal.tasks(second.id)
+    assert journal.turns(second.id)[1].task_id == copied_task.id != journal.tasks(first.id)[0].id
+    assert statistics(journal).total.usage.tokens == 0
+
+
+async def test_an_imported_chat_has_nothing_left_to_run_and_can_go_on(lab, file):
+    lab.flows('def pay() -> None:\n    """Pay."""\n    _log("paid")')
+    lab.agents(main="background_tasks: true\ntools: [{name: pay, approve: true}]", main__desk="tools: [pay]")
+    later = call("delegate_task", target_agent="desk", title="Pay", instruction="Pay", run_at="2099-01-01")
+    lab.respond(main=[[later, call("pay")], echo])
+    done = await lab.run()
+    assert done.status == "waiting"
+    export_chat(lab.journal, done.chat_id, file, NOTHING)
+    chat = import_chat(lab.journal, file)
+    assert ([task.status for task in lab.journal.tasks(chat.id)], chat_questions(lab.journal, chat.id)) == (
+        ["cancelled"],
+        [],
+    )
+    lab.respond(main="Going on")
+    done.chat_id = chat.id
+    assert ((await lab.run("Yes", after=done)).answer, lab.log) == ("Going on", [])
+
+
+def test_an_import_points_at_no_file_outside_the_project(journal, file):
+    turn = write_chat(journal)
+    step = journal.step(turn.id)
+    step.detail.path, step.detail.facts = "../other/agent.yaml", {"database_path": "C:\\data\\other.db"}
+    journal.put_steps([step])
+    export_chat(journal, turn.chat_id, file, NOTHING)
+    detail = journal.step(journal.turns(import_chat(journal, file).id)[0].id).detail
+    assert (detail.path, detail.facts) == (None, {})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"version":1', '"version":2,"chat":0', "newer Subagent Studio"),
+        ("subagent-studio-chat", "other", "is not a chat"),
+        (r'"tasks":\[\]}', "", "truncated"),
+        ('"number":1', '"number":2', "turn 1 is missing"),
+        ('"follows":".m1"', '"follows":".m2"', "the request before"),
+        (r'"\.t1-1"', '".t1-9"', "a message of turn 1 is missing"),
+        (r'"started":[\d.]+', '"started":1e300', "impossible time"),
+        ('"function":{', '"function":{},"x":{', "missing required field"),
+        ('"inputs":{}', '"inputs":{"a":' + "[" * 5000 + "]" * 5000 + "}", "damaged"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_bad_file_is_refused_and_changes_nothing(journal, file, old, new, message):
+    export_chat(journal, write_chat(journal, calls=[("rate", "done")]).chat_id, file, NOTHING)
+    file.write_text(re.sub(old, new, file.read_text()))
+    before = journal.chats()
+    with pytest.raises(StudioError, match=message):
+        import_chat(journal, file)
+    assert journal.chats() == before
+
+
+def test_whatever_is_imported_can_be_opened(journal, file):
+    """Each value of a sound file in turn is replaced by one of another type."""
+    export_chat(journal, write_chat(journal, calls=[("loans", [])]).chat_id, file, NOTHING)
+    whole, imported = json.loads(file.read_bytes()), 0
+
+    def places(value):
+        for key in list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+            yield value, key
+            yield from places(value[key])
+
+    for holder, key in places(whole):
+        for wrong in (None, [7], "x"):
+            sound, holder[key] = holder[key], wrong
+            file.write_text(json.dumps(whole))
+            holder[key] = sound
+            try:
+                (turn,) = journal.turns(import_chat(journal, file).id)
+            except StudioError:
+                continue
+            imported += 1
+            assert trace_json(journal, turn) and otlp_spans(journal, turn.id, Redaction(["pin"]))
+            assert Comparison(journal, turn.id, turn.id).first_divergence is None
+    assert imported > 50
+
+
+def test_a_huge_file_is_refused_unread(journal, file):
+    with file.open("wb") as stream:
+        stream.truncate(LARGEST_MB * 1_000_000 + 1)
+    with pytest.raises(StudioError, match="larger than 200 MB"):
+        import_chat(journal, file)
+    assert not journal.database.path.exists()
+
+
+async def test_fields_and_keys_are_masked_wherever_they_stand(lab, journal, file):
+    key, card = "sk-planted-0123456789", "XK55-0000-1111-2222"
+    lab.flows(f'''
+        def find(customerId: str, pin: int) -> dict:
+            """Find."""
+            print("pin", pin)
+            return {{"padding": "x" * 95, "card": "{card}", "note": '{{"e_mail": "Zoë@example.test"}}', "key": "{key}"}}
+    ''')
+    lab.agents(main="tools: [find]\ninputs: [customerId]\nsettings: {max_tool_result_chars: 130}", main__loans="")
+    lab.respond(
+        main=[call("find", pin=987654321), task("loans", goal=f"Check {card}"), "Done"], loans="ZOË@example.test"
+    )
+    done = await lab.run(
+        f"{'I am ' * 14}CUST-PLANTED-77, my pin is 987654321", inputs={"customerId": "CUST-PLANTED-77"}
+    )
+    assert (done.status, lab.steps(done, "find")[0].span.status) == ("done", "done")
+    redaction = Redaction(["customer_id", "PIN", "card", "email", "role", "name"], [key])
+    export_chat(lab.journal, done.chat_id, file, redaction)
+    for text in (file.read_text("utf-8"), json.dumps(otlp_spans(lab.journal, done.trace_id, redaction))):
+        assert [part for part in ("CUST-", "987654321", "XK55", "example.test", "sk-pl") if part in text] == []
+    last = max(requests(journal, import_chat(journal, file).id), key=lambda request: len(request.messages))
+    assert [message["role"] for message in last.messages] == ["system", "user", *["assistant", "tool"] * 2]
+    assert json.loads(last.messages[2]["tool_calls"][0]["function"]["arguments"]) == {"pin": "[hidden]"}
+    assert last.tools == lab.provider.requests[-1].body["tools"]
+    assert card in str(lab.steps(done, "find")[0].output)
+
+
+@pytest.mark.parametrize(
+    ("value", "masked"),
+    [
+        ("id,pin\n1,4321\n2,8765\n", "id,pin\n1,[hidden]\n2,[hidden]\n"),
+        ({"columns": ["pin"], "rows": [[4321]]}, {"columns": ["pin"], "rows": [["[hidden]"]]}),
+        ('Got {"pin": ["abcd", 5678]} so abcd', 'Got {"pin": ["[hidden]", [hidden]]} so [hidden]'),
+        ("Got {'pin': 'a b c'}", "Got {'pin': '[hidden]'}"),
+        ('Got "{\\"pin\\": \\"abcd\\"}"', 'Got "{\\"pin\\": \\"[hidden]\\"}"'),
+        ("My PIN: 4321. The pin: never share it", "My PIN: [hidden]. The pin: never share it"),
+        ([{"pin": 42}, "42 of 1420, 是42吗"], [{"pin": "[hidden]"}, "[hidden] of 1420, 是[hidden]吗"]),
+        ([{"pin": 8000}, "8,000.00"], [{"pin": "[hidden]"}, "[hidden]"]),
+        ([{"pin": "abcdef"}, {"pin": "defghi"}, "abcdefghi"], [{"pin": "[hidden]"}, {"pin": "[hidden]"}, "[hidden]"]),
+        ([{"pin": {"type": "string"}}, "a string"], [{"pin": {"type": "string"}}, "a string"]),
+        ({"pin": {"type": ["a"]}}, {"pin": "[hidden]"}),
+    ],
+)
+def test_masking(value, masked):
+    fields = Fields(["pin"])
+    fields.learn(value)
+    assert Masker(fields, ()).data(value) == masked
