@@ -27,13 +27,18 @@ class NotReady(StudioError):
         self.reasons = reasons
 
 
-def errors_of(project: Project) -> list[str]:
-    return [str(problem) for problem in check(project) if problem.severity == "error"]
+def errors_of(project: Project, skipped: tuple[str, ...] = ()) -> list[str]:
+    problems = (problem for problem in check(project) if not problem.path.startswith(skipped))
+    return [str(problem) for problem in problems if problem.severity == "error"]
+
+
+def folders_of_tests(project: Project) -> tuple[str, ...]:
+    return tuple(f"{node.place.folder}/Evals/" for node in project.nodes.values())
 
 
 async def make_ready(runtime: Runtime, project: Project) -> None:
     """Raises NotReady with every reason. Afterwards, no first turn waits for an import."""
-    reasons = errors_of(project)
+    reasons = errors_of(project, folders_of_tests(project))
     if not (reasons or project.team.agents):
         reasons = ["It has no agents."]
     reasons = reasons or [*_unset_keys(runtime, project.team), *await _failed_imports(runtime, project.team)]

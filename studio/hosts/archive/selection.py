@@ -3,13 +3,16 @@
 import os
 import re
 import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
 from pathspec import GitIgnoreSpec
+from pathspec.util import CheckResult
 
 from studio.errors import StudioError
 from studio.hosts.archive.format import MANIFEST, MAX_FILES, is_build, name_faults, size_fault
+from studio.hosts.readiness import folders_of_tests
 from studio.project.disk import join
 from studio.project.snapshot import Project
 from studio.project.text import read_text
@@ -18,7 +21,8 @@ IGNORE_FILE = ".buildignore"
 # No rule can bring these in.
 _PRIVATE = re.compile(r"(?i)\.(git|hg|svn|studio|venv|envrc|env([._-].*)?)|.*\.env|studio\.local\.ya?ml.*")
 _CLUTTER = re.compile(
-    r"(?i)\..*|__pycache__|node_modules|thumbs\.db|desktop\.ini|.*(\.py[co]|\.swp|\.bak|\.orig|\.log|-shm|-wal|~)"
+    r"(?i)\.(git\w+|\w+ignore|\w+_cache|ds_store|idea|vscode|\w+\.tmp)|__pycache__|node_modules"
+    r"|thumbs\.db|desktop\.ini|.*(\.py[co]|\.swp|\.bak|\.orig|\.log|-shm|-wal|~)"
 )
 _KEY_FILE = re.compile(
     r"(?i).*\.(pem|key|p12|pfx|jks|keystore|kdbx|tfvars|tfstate)|id_(rsa|dsa|ecdsa|ed25519)"
@@ -37,9 +41,9 @@ class _Rules(Struct, frozen=True):
     folder: Path
     spec: GitIgnoreSpec
 
-    def ignores(self, path: Path, is_folder: bool) -> bool | None:
-        """None when no pattern speaks of it."""
-        return self.spec.check_file(path.relative_to(self.folder).as_posix() + "/" * is_folder).include
+    def check(self, path: Path, is_folder: bool) -> "CheckResult[str]":
+        """Its `include` says that the path is ignored, and is None when no pattern speaks of it."""
+        return self.spec.check_file(path.relative_to(self.folder).as_posix() + "/" * is_folder)
 
 
 def is_private(name: str) -> bool:
@@ -52,20 +56,31 @@ def select(project: Project, output: Path) -> Selection:
     found = walk.found
     found.files = dict(sorted(found.files.items()))
     found.faults += name_faults(found.files)
-    for path in project.files:
-        is_needed = not (Path(path).is_absolute() or is_private(path) or path.startswith(walk.test_folders))
-        if is_needed and _stored_name(path) not in found.files and (project.root / path).is_file():
-            found.faults.append(f"{path} is part of the project, but is left out. Add `!{path}` to {IGNORE_FILE}.")
+    found.faults += _needed_but_left_out(project, found)
     if fault := size_fault(len(found.files), sum(path.stat().st_size for path in found.files.values())):
         found.faults.append(f"{fault} List what is not needed in {IGNORE_FILE}.")
     return found
 
 
+def _needed_but_left_out(project: Project, found: Selection) -> Iterator[str]:
+    """The tests run beside these files and the server would not, so the author must say which is meant."""
+    paths = project.files
+    code = {path: project.sources[path].text for path in paths if path.endswith(".py")}
+    for name, reason in found.left_out.items():
+        word = re.escape(own_name := name.rpartition("/")[2])
+        in_a_path = rf"""/\s*["']?{word}["'/]|["']{word}/|Path\(["']{word}["']"""
+        mention = re.compile(in_a_path if (project.root / name).is_dir() else rf"""["'/]{word}["']""")
+        left = f"{name} is left out, because {reason}"
+        if inner := next((path for path in paths if f"{_stored_name(path)}/".startswith(f"{name}/")), None):
+            yield f"{left}, but the project reads {inner}. Add `!{name}` to {IGNORE_FILE}."
+        elif user := next((path for path, text in code.items() if own_name in text and mention.search(text)), None):
+            yield f"{left}, but {user} names it. In {IGNORE_FILE}, add `!{name}` to ship it or `{name}` not to."
+
+
 class _Walk:
     def __init__(self, project: Project, output: Path) -> None:
         self.found = Selection()
-        self.test_folders = tuple(f"{node.place.folder}/Evals/" for node in project.nodes.values())
-        self._tests = set(self.test_folders)
+        self._tests = set(folders_of_tests(project))
         self._root = project.root
         self._output = output
         self._own = _read_rules(project.root, IGNORE_FILE)
@@ -94,7 +109,7 @@ class _Walk:
                 self.folder(name, real, (*above, real))
             elif real.is_file():
                 self.found.files[name] = real
-                if _ignored(self._own, path, False) is False:
+                if self._is_asked_for(path):
                     self.found.vouched.add(name)
 
     def _reason_to_leave(self, path: Path) -> str | None:
@@ -104,17 +119,26 @@ class _Walk:
             return ""
         if is_folder and any((path / mark).exists() for mark in ("pyvenv.cfg", "conda-meta", MANIFEST)):
             return ""
-        if (verdict := _ignored(self._own, path, is_folder)) is not None:
+        verdict = _ignored(self._own, path, is_folder)
+        if verdict or self._is_asked_for(path):
             return "" if verdict else None
-        if _CLUTTER.fullmatch(path.name) or (
-            is_folder and f"{path.relative_to(self._root).as_posix()}/" in self._tests
-        ):
+        if _CLUTTER.fullmatch(path.name) or f"{path.relative_to(self._root).as_posix()}/" in self._tests:
             return ""
-        if _ignored(self.git_rules(path.parent), path, is_folder):
+        if path.name.startswith("."):
+            return "it is hidden"
+        if verdict is None and _ignored(self.git_rules(path.parent), path, is_folder):
             return "git ignores it"
         if not is_folder and _KEY_FILE.fullmatch(path.name):
             return "files of that name hold keys"
         return "" if path.is_file() and _starts_as_zip(path) and is_build(path) else None
+
+    def _is_asked_for(self, path: Path) -> bool:
+        """By a `!` line for itself. One for its folder does not vouch for every key that may lie in there."""
+        return any(
+            (own := rules.check(path, path.is_dir())).include is False
+            and (path.parent == self._root or own.index != rules.check(path.parent, True).index)
+            for rules in self._own
+        )
 
     def _link_fault(self, real: Path, above: tuple[Path, ...]) -> str | None:
         advice = f"Replace it with a copy, or list it in {IGNORE_FILE}."
@@ -146,7 +170,7 @@ def _starts_as_zip(path: Path) -> bool:
 
 
 def _ignored(rules: list[_Rules], path: Path, is_folder: bool) -> bool | None:
-    return next((verdict for each in rules if (verdict := each.ignores(path, is_folder)) is not None), None)
+    return next((verdict for each in rules if (verdict := each.check(path, is_folder).include) is not None), None)
 
 
 def _read_rules(folder: Path, name: str) -> list[_Rules]:

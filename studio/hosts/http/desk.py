@@ -71,6 +71,9 @@ class Desk:
         try:
             return await first
         except StudioError as error:
+            self.agent(order.agent)  # each of these has a refusal of its own
+            if order.chat_id is not None:
+                self.chat(order.chat_id)
             raise self.refusal(error, order.chat_id) from None
 
     async def close(self, grace: float, hurry: asyncio.Event) -> None:

@@ -44,9 +44,7 @@ class NativeApi:
 
     async def _turn(self, request: web.Request) -> web.StreamResponse:
         body = await read_body(request, _Turn)
-        agent = self._desk.agent(f"{body.lu}/{body.agent}" if body.lu else body.agent)
-        if body.chat_id is not None:
-            self._desk.chat(body.chat_id)
+        address = f"{body.lu}/{body.agent}" if body.lu else body.agent
         stream = EventStream(request)
 
         def emit(event: Event) -> None:
@@ -55,8 +53,8 @@ class NativeApi:
             if isinstance(event, Done):
                 stream.end()
 
-        await self._desk.begin(Order(agent.id, body.content, body.inputs or {}, body.chat_id, body.answers or {}), emit)
-        return await stream.send({})
+        await self._desk.begin(Order(address, body.content, body.inputs or {}, body.chat_id, body.answers or {}), emit)
+        return await stream.send()
 
     async def _agents(self, request: web.Request) -> web.Response:
         return json_response({"agents": [_agent_json(agent) for agent in self._desk.top_agents()]})

@@ -13,7 +13,7 @@ T = TypeVar("T")
 MAX_BACKLOG_BYTES = 8 << 20
 STALL_SECONDS = 60.0
 KEEP_ALIVE_SECONDS = 15.0
-BATCH_SECONDS = 0.01
+BATCH_SECONDS = 0.025
 _STREAM_HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 _encoder = json.Encoder()
 
@@ -85,9 +85,9 @@ class EventStream:
         self._ended = True
         self._ready.set()
 
-    async def send(self, headers: dict[str, str]) -> web.StreamResponse:
+    async def send(self, headers: dict[str, str] | None = None) -> web.StreamResponse:
         """Until `end` is called and all is written, or the reader has gone."""
-        response = web.StreamResponse(headers=_STREAM_HEADERS | headers)
+        response = web.StreamResponse(headers=_STREAM_HEADERS | (headers or {}))
         try:
             await response.prepare(self._request)
             while not await self._send_batch(response):

@@ -1,0 +1,41 @@
+"""`studio build`: one archive to deploy."""
+
+import asyncio
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from studio.cli import FAILED, FINE
+from studio.cli.options import add_config, add_project, tell
+from studio.hosts.archive.selection import IGNORE_FILE
+from studio.hosts.build import Progress, build
+from studio.hosts.readiness import NotReady
+from studio.journal.outline import printable
+from studio.journal.summaries import counted
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_project(parser)
+    parser.add_argument("-o", "--output", metavar="FILE", type=Path, required=True, help="the archive to write")
+    add_config(parser)
+
+
+def run(options: Namespace) -> int:
+    stages: set[str] = set()
+
+    def on_progress(progress: Progress) -> None:
+        if progress.stage not in stages:
+            stages.add(progress.stage)
+            tell(f"{progress.stage.capitalize()}…")
+
+    try:
+        built = asyncio.run(build(options.project, options.output, config_file=options.config, on_progress=on_progress))
+    except NotReady as refusal:
+        tell(printable(str(refusal)))
+        return FAILED
+    for name, reason in built.left_out.items():
+        tell(printable(f"Left out {name}, because {reason}."))
+    if built.left_out:
+        tell(f"To ship one of these, add a line `!NAME` to {IGNORE_FILE}.")
+    tests = f"{counted(built.tests, 'test')} passed" if built.tests else "no tests"
+    print(f"{options.output}: build {built.id}, {counted(len(built.files), 'file')}, {built.size:,} bytes, {tests}")
+    return FINE

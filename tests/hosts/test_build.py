@@ -1,0 +1,220 @@
+import asyncio
+import os
+import shutil
+import sqlite3
+import zipfile
+from contextlib import closing
+
+import pytest
+
+from studio.errors import StudioError
+from studio.hosts.archive.format import CHUNK_BYTES, MANIFEST
+from studio.hosts.build import build
+from studio.hosts.readiness import NotReady
+from tests.hosts.serving import serve_process
+from tests.support.files import write_files
+
+PROJECT = """
+=== studio.yaml
+llm_interfaces: {default: {script: script.yaml}}
+=== script.yaml
+rules: [{reply: Hello}]
+=== AI/Agents/main/agent.yaml
+system_prompt: Be kind.
+=== Data/rates.csv
+a,1
+"""
+SHIPPED = {"studio.yaml", "script.yaml", "AI/Agents/main/agent.yaml", "Data/rates.csv", "requirements.txt"}
+CASE = "=== AI/Agents/main/Evals/greets.yaml\nturns: [{{message: Hi, expect: {{matches: {}}}}}]\n"
+KEY = "planted-4f9a-value"
+LINKS = pytest.mark.skipif(os.name == "nt", reason="links need a privilege")
+
+
+@pytest.fixture
+def root(tmp_path):
+    return write_files(tmp_path / "project", PROJECT)
+
+
+@pytest.fixture
+def output(tmp_path):
+    (tmp_path / "out").mkdir()
+    return tmp_path / "out" / "app.zip"
+
+
+async def names(root, output, **options):
+    await build(root, output, **options)
+    with zipfile.ZipFile(output) as archive:
+        return set(archive.namelist()) - {MANIFEST}
+
+
+async def refusal(root, output):
+    """It leaves the earlier file whole, and no other."""
+    output.write_bytes(b"earlier")
+    with pytest.raises(NotReady) as raised:
+        await build(root, output)
+    assert (list(output.parent.iterdir()), output.read_bytes()) == ([output], b"earlier")
+    return str(raised.value)
+
+
+async def test_the_same_files_give_the_same_bytes(root, output, tmp_path):
+    first = await build(root, output)
+    copy = tmp_path / "another name"
+    for path in sorted((path for path in root.rglob("*") if path.is_file()), reverse=True):
+        (target := copy / path.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, target)
+        target.chmod(0o700)
+        os.utime(target, (1e9, 1e9))
+    await build(copy, copy / "earlier.zip")
+    for _ in range(2):
+        await build(copy, copy / "again.zip")
+        assert (copy / "again.zip").read_bytes() == output.read_bytes()
+    write_files(root, "=== Data/rates.csv\na,2\n")
+    assert (await build(root, output)).id != first.id
+
+
+async def test_what_is_private_stays_out(root, output, tmp_path):
+    private = [".env", ".env.production", "deploy/prod.env", "studio.local.yaml", ".studio/old.db", ".git/config"]
+    private += [".venv/x.py", "venv/pyvenv.cfg", "venv/x.py", ".npmrc", "Data/server.pem", "credentials.json"]
+    private += ["Data/__pycache__/x.pyc", "dump.sql", "Data/local/x.csv", "Data/mine.csv", "notes/x.md", "big.bin"]
+    write_files(root, "".join(f"=== {name}\n" for name in [*private, "Data/keep.sql", "Data/model.onnx"]))
+    write_files(root, "=== .gitignore\n\ufeff*.sql\r\n*.onnx\r\n=== Data/.gitignore\n/local/\n!keep.sql\n")
+    write_files(root, "=== .buildignore\nnotes/\n*.bin\n!model.onnx\n!.env*\n=== .git/info/exclude\nmine.csv\n")
+    write_files(root, CASE.format("Hello"))
+    assert await names(root, output) == SHIPPED | {"Data/keep.sql", "Data/model.onnx"}
+    left_out = (await build(root, output)).left_out
+    assert set(left_out) == {".npmrc", "Data/local", "Data/mine.csv", "Data/server.pem", "credentials.json", "dump.sql"}
+
+
+@pytest.mark.parametrize(("ignored", "rule"), [("rates.csv", "Data/rates.csv"), ("Data/", "Data")])
+async def test_an_ignored_file_that_a_flow_names_needs_a_decision(root, output, ignored, rule):
+    write_files(root, f'=== .gitignore\n{ignored}\n=== Flows/x.py\nRATES = "Data/rates.csv"\n=== Data/server.pem\n')
+    assert f"Flows/x.py names it. In .buildignore, add `!{rule}`" in await refusal(root, output)
+    write_files(root, f"=== .buildignore\n!{rule}\n")
+    assert await names(root, output) == SHIPPED | {"Flows/x.py"}
+    write_files(root, f"=== .buildignore\n{rule}\n")
+    assert "Data/rates.csv" not in await names(root, output)
+
+
+@pytest.mark.parametrize(("pattern", "shipped"), [("*.csv", SHIPPED - {"Data/rates.csv"}), ("project/", SHIPPED)])
+async def test_the_rules_of_an_enclosing_repository_count(root, output, pattern, shipped):
+    write_files(root.parent, f"=== .git/HEAD\n=== .gitignore\n{pattern}\n")
+    assert await names(root, output) == shipped
+
+
+@pytest.mark.parametrize(
+    "source",
+    [f".env\nCRM_TOKEN={KEY}", f".env.production\nAPI_KEY='{KEY}'", f".env\nDATABASE=postgres://app:{KEY}@db/x", None],
+)
+async def test_a_keys_value_in_any_file_is_refused(root, output, monkeypatch, source):
+    if source:
+        write_files(root, f"=== {source}\n")
+    else:
+        monkeypatch.setenv("OTHER_API_KEY", KEY)
+    write_files(root, "=== .buildignore\n!Data/cache.bin\n")
+    (root / "Data/cache.bin").write_bytes(bytes(CHUNK_BYTES - 5) + KEY.encode())
+    message = await refusal(root, output)
+    assert ("Data/cache.bin holds the value of a key" in message, KEY in message) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("Data/notes.txt", "sk-" + "a1B2" * 8),
+        ("Data/account.json", '"-----BEGIN PRIVATE KEY-----\\nAAAAAAAAAAAA"'),
+        ("requirements.txt", "--extra-index-url https://me:letmein@packages.example/simple"),
+    ],
+)
+async def test_what_looks_like_a_key_is_refused_until_the_author_vouches(root, output, name, text):
+    write_files(root, f"=== {name}\n{text}\n")
+    assert f"{name} holds what looks like a key" in await refusal(root, output)
+    write_files(root, f"=== .buildignore\n!{name}\n")
+    assert name in await names(root, output)
+
+
+async def test_stand_ins_are_not_keys(root, output):
+    write_files(root, "=== .env\nDB_PASSWORD=postgres\n=== .env.example\nAPI_KEY=your-key-here\n")
+    write_files(root, "=== README.md\nStart postgres, and set API_KEY=your-key-here.\n")
+    assert await names(root, output) == SHIPPED | {"README.md"}
+
+
+@LINKS
+@pytest.mark.parametrize(
+    ("target", "named"),
+    [("../../other", "out of the project"), ("../.env", "left out"), ("..", "circle"), ("x", "nowhere")],
+)
+async def test_a_link_brings_nothing_in(root, output, target, named):
+    write_files(root, "=== .env\n=== ../other\n")
+    (root / "Data/link").symlink_to(target)
+    assert named in await refusal(root, output)
+
+
+@LINKS
+async def test_a_link_within_the_project_becomes_a_copy(root, output):
+    (root / "Latest").symlink_to("Data")
+    assert await names(root, output) == SHIPPED | {"Latest/rates.csv"}
+
+
+@pytest.mark.parametrize(
+    ("files", "named"),
+    [
+        ("=== AI/Agents/main/agent.yaml\ntols: []\n", "unknown-key"),
+        (CASE.format("Goodbye"), "greets: failed"),
+        ("=== .gitignore\nFlows/\n=== Flows/x.py\n", "reads Flows/x.py. Add `!Flows`"),
+        (f"=== {MANIFEST.upper()}\n", "manifest"),
+    ],
+)
+async def test_a_build_is_refused(root, output, files, named):
+    write_files(root, files)
+    assert named in await refusal(root, output)
+
+
+async def test_a_model_that_only_the_local_file_has_needs_the_servers_config(root, output, tmp_path):
+    (root / "studio.yaml").rename(root / "studio.local.yaml")
+    assert "where it is served" in await refusal(root, output)
+    config = shutil.copyfile(root / "studio.local.yaml", tmp_path / "production.yaml")
+    assert await names(root, output, config_file=config) == SHIPPED - {"studio.yaml"}
+
+
+async def test_a_database_is_not_shipped_without_its_latest_changes(root, output):
+    with closing(sqlite3.connect(root / "Data/live.db")) as database:
+        database.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t (x)")
+        assert "live.db-wal" in await refusal(root, output)
+    assert await names(root, output) == SHIPPED | {"Data/live.db"}
+
+
+async def test_a_file_that_is_no_archive_is_not_replaced(root):
+    with pytest.raises(StudioError, match="not replaced"):
+        await build(root, root / "studio.yaml")
+
+
+@pytest.mark.parametrize("stage", ["validating", "packing", "testing"])
+async def test_a_cancelled_build_leaves_nothing(root, output, stage):
+    write_files(root, CASE.format("Hello"))
+    building = asyncio.create_task(
+        build(root, output, on_progress=lambda now: now.stage == stage and building.cancel())
+    )
+    with pytest.raises(asyncio.CancelledError):
+        await building
+    assert not list(output.parent.iterdir())
+
+
+async def test_progress_is_reported(root, output):
+    write_files(root, CASE.format("Hello"))
+    reports = []
+    assert (await build(root, output, on_progress=reports.append)).tests == 1
+    assert list(dict.fromkeys(report.stage for report in reports)) == ["validating", "packing", "testing"]
+    assert (reports[-1].done, reports[-1].total) == (1, 1)
+
+
+async def test_a_chat_goes_on_after_a_redeploy(lab, output):
+    lab.provider.respond = lambda request: f"{request.system.split()[0]} {len(request.messages)}"
+    chat_id = None
+    for prompt, answer in (("One", "One 2"), ("Two", "Two 4")):
+        lab.write(f"=== AI/Agents/main/agent.yaml\nsystem_prompt: {prompt}\n")
+        assert lab.cli("build", "-o", str(output)).returncode == 0
+        async with serve_process(output) as (_, caller):
+            done = (await caller.turn(chat_id=chat_id))[-1]
+        assert done["answer"] == answer
+        chat_id = done["chat_id"]
+    lab.root = output.with_name("app-served")
+    assert "Two 4" in lab.cli("trace").stdout
