@@ -5,6 +5,8 @@ import pytest
 
 from studio.errors import StudioError
 from studio.journal.closing import chat_questions
+from studio.journal.debugging import Edit
+from studio.journal.forking import Fork
 from studio.journal.history import sent_request
 from studio.journal.outline import trace_json
 from studio.journal.reading.comparison import Comparison
@@ -13,6 +15,7 @@ from studio.journal.sharing.bundle import Redaction
 from studio.journal.sharing.chat_file import LARGEST_MB, export_chat, import_chat
 from studio.journal.sharing.masking import Fields, Masker
 from studio.journal.sharing.otlp import otlp_spans
+from studio.runtime.fork import run_fork
 from tests.support.lab import echo, task
 from tests.support.provider import call
 from tests.support.synthetic import write_chat
@@ -47,8 +50,7 @@ async def test_a_chat_opens_whole_in_another_project_however_often_it_is_importe
     assert first.id == done.chat_id != second.id
     assert trace_json(journal, journal.turn(done.trace_id)) == trace_json(lab.journal, lab.journal.turn(done.trace_id))
     assert requests(journal, first.id) == requests(journal, second.id) == requests(lab.journal, done.chat_id)
-    (copied_task,) = journal.tasks(second.id)
-    assert journal.turns(second.id)[1].task_id == copied_task.id != journal.tasks(first.id)[0].id
+    assert [bool(turn.task_id) for turn in journal.turns(second.id)] == [False, True, False]
     assert statistics(journal).total.usage.tokens == 0
 
 
@@ -61,13 +63,33 @@ async def test_an_imported_chat_has_nothing_left_to_run_and_can_go_on(lab, file)
     assert done.status == "waiting"
     export_chat(lab.journal, done.chat_id, file, NOTHING)
     chat = import_chat(lab.journal, file)
-    assert ([task.status for task in lab.journal.tasks(chat.id)], chat_questions(lab.journal, chat.id)) == (
-        ["cancelled"],
+    assert (lab.journal.tasks(chat.id), chat_questions(lab.journal, chat.id)) == (
+        [],
         [],
     )
     lab.respond(main="Going on")
     done.chat_id = chat.id
     assert ((await lab.run("Yes", after=done)).answer, lab.log) == ("Going on", [])
+
+
+async def test_a_fork_of_a_compacted_chat_with_a_post_travels_and_is_not_spent_twice(lab, journal, file):
+    lab.flows('def page(size: int) -> str:\n    """Read."""\n    return "p" * size')
+    compacting = "compaction_threshold_fraction: 0.5, compaction_context_window_tokens: 1000"
+    settings = f"settings: {{{compacting}, compaction_keep_recent_messages: 1}}"
+    lab.agents(main=f"tools: [page]\nbackground_tasks: true\n{settings}", main__desk="")
+    later = call("delegate_task", target_agent="desk", title="Report", instruction="Write it")
+    lab.respond(main=[[later, call("page", size=2500)], "Read"], desk="Written", Summarise="Summary")
+    done = await lab.run()
+    await lab.runtime.tasks.idle()
+    lab.respond(main=[call("page", size=2500), "Read again"], Summarise="Summary")
+    done = await lab.run(after=done)
+    assert lab.steps(done, "compaction")
+    fork = Fork(lab.journal, lab.steps(done, "page")[0].span.id, Edit(output="Edited"))
+    forked = await run_fork(lab.runtime, fork, lambda event: None)
+    assert statistics(lab.journal).total.usage.tokens == 15 * len(lab.provider.requests)
+    assert Comparison(lab.journal, done.trace_id, forked.trace_id).first_divergence.span.name == "page"
+    export_chat(lab.journal, forked.chat_id, file, Redaction(["pin"]))
+    assert requests(journal, import_chat(journal, file).id) == requests(lab.journal, forked.chat_id)
 
 
 def test_an_import_points_at_no_file_outside_the_project(journal, file):
@@ -85,7 +107,7 @@ def test_an_import_points_at_no_file_outside_the_project(journal, file):
     [
         ('"version":1', '"version":2,"chat":0', "newer Subagent Studio"),
         ("subagent-studio-chat", "other", "is not a chat"),
-        (r'"tasks":\[\]}', "", "truncated"),
+        (r"\]}$", "", "truncated"),
         ('"number":1', '"number":2', "turn 1 is missing"),
         ('"follows":".m1"', '"follows":".m2"', "the request before"),
         (r'"\.t1-1"', '".t1-9"', "a message of turn 1 is missing"),

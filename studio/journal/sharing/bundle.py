@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, convert, to_builtins
 
 from studio.journal.history import Part, request_of
-from studio.journal.records import Chat, Detail, Step, Task, Turn
+from studio.journal.records import Chat, Detail, Step, Turn
 from studio.journal.sharing.masking import Fields, Masker
 from studio.journal.store import Journal
 
@@ -24,18 +24,17 @@ class Redaction(Struct, frozen=True):
 
 
 class Bundle(Struct):
+    """Without background tasks: their steps and posts say what they did, and a task's record is what starts it."""
+
     chat: Chat
     turns: list[Turn]
     steps: list[Step]
-    tasks: list[Task]
 
     def store(self, journal: Journal) -> None:
         with journal.transaction():
             journal.put_chat(self.chat)
             for turn in self.turns:
                 journal.put_turn(turn)
-            for task in self.tasks:
-                journal.put_task(task)
             journal.put_steps(self.steps, spent_here=False)
 
 
@@ -45,12 +44,10 @@ def masked_bundle(journal: Journal, chat_id: str, redaction: Redaction) -> Bundl
     with journal.database.transaction(writing=False):
         turns = journal.turns(chat_id)
         steps = [step for turn in turns for step in journal.steps(turn.id).values()]
-        bundle = Bundle(journal.chat(chat_id), turns, steps, journal.tasks(chat_id))
+        bundle = Bundle(journal.chat(chat_id), turns, steps)
     fields = Fields(redaction.fields)
     if fields.names:
         _rewrite(bundle, fields.learn, lambda value: value)
-    for task in bundle.tasks:
-        task.assignment = {}  # only starting the task needs it
     if fields.names or redaction.secrets:
         masker = Masker(fields, redaction.secrets)
         _rewrite(bundle, masker.data, masker.wording)
@@ -80,8 +77,6 @@ def _rewrite(bundle: Bundle, data: Rewrite, wording: Rewrite) -> None:
     for turn in bundle.turns:
         turn.message, turn.answer, turn.error, turn.note = map(data, (turn.message, turn.answer, turn.error, turn.note))
         turn.tail = list(map(part, turn.tail))
-    for task in bundle.tasks:
-        task.title, task.result = data(task.title), data(task.result)
     for step in bundle.steps:
         step.span.summary = wording(step.span.summary)
         if step.span.kind == "model":

@@ -18,7 +18,6 @@ from studio.journal.store import Journal, new_id
 
 FORMAT = "subagent-studio-chat"
 VERSION = 1
-SUFFIX = ".studio-chat.json"
 LARGEST_MB = 200
 IMPORTED = "import"  # the chat's `origin`
 UNFINISHED = "It had not finished when the chat was exported."
@@ -40,10 +39,10 @@ def export_chat(journal: Journal, chat_id: str, path: Path, redaction: Redaction
     data = json.encode({"format": FORMAT, "version": VERSION} | records)
     if len(data) > LARGEST_MB * 1_000_000:
         raise StudioError(f"This chat takes {len(data) / 1e6:,.0f} MB. A chat file holds at most {LARGEST_MB} MB.")
-    write_whole(path, data)
+    _write_whole(path, data)
 
 
-def write_whole(path: Path, data: bytes) -> None:
+def _write_whole(path: Path, data: bytes) -> None:
     """A failure leaves an earlier file as it was."""
     path = path.resolve()
     if path.exists() and not path.is_file():
@@ -116,10 +115,6 @@ def _make_inert(bundle: Bundle) -> None:
             turn.error = UNFINISHED
             close_turn(turn, steps, "stopped", last_seen)
     bundle.steps = [step for steps in traces.values() for step in steps.values()]
-    for task in bundle.tasks:
-        task.assignment = {}
-        if task.status in ("scheduled", "running"):
-            task.status, task.result = "cancelled", UNFINISHED
 
 
 def _is_inside(path: object) -> bool:
@@ -128,26 +123,18 @@ def _is_inside(path: object) -> bool:
 
 
 def _collides(journal: Journal, bundle: Bundle) -> bool:
-    ids = {"chats": [bundle.chat.id], "turns": [t.id for t in bundle.turns], "tasks": [t.id for t in bundle.tasks]}
+    ids = {"chats": [bundle.chat.id], "turns": [turn.id for turn in bundle.turns]}
     sql = "SELECT 1 FROM {} WHERE id IN (SELECT value FROM json_each(?)) LIMIT 1"
     return any(journal.database.rows(sql.format(table), (json.encode(own).decode(),)) for table, own in ids.items())
 
 
 def _renumber(bundle: Bundle) -> None:
     """Ids inside messages stay, since a request must read as it was sent."""
-    traces, tasks = {turn.id: new_id() for turn in bundle.turns}, {task.id: new_id() for task in bundle.tasks}
-
-    def moved(span_id: str) -> str:
-        return traces[span_id.partition(".")[0]] + key_of(span_id)
-
+    traces = {turn.id: new_id() for turn in bundle.turns}
     chat_id = bundle.chat.id = new_id(16)
     for turn in bundle.turns:
-        turn.id, turn.chat_id, turn.task_id = traces[turn.id], chat_id, tasks.get(turn.task_id or "")
-    for task in bundle.tasks:
-        task.id, task.chat_id, task.span_id = tasks[task.id], chat_id, moved(task.span_id)
+        turn.id, turn.chat_id = traces[turn.id], chat_id
     for step in bundle.steps:
-        step.span.id, detail = moved(step.span.id), step.detail
+        step.span.id, detail = traces[step.span.trace_id] + key_of(step.span.id), step.detail
         if detail.question:
             detail.question = replace(detail.question, id=step.span.id)
-        if detail.facts and (task_id := tasks.get(str(detail.facts.get("task_id")))):
-            detail.facts["task_id"] = task_id

@@ -38,19 +38,14 @@ class _Message(Struct):
 def check(bundle: Bundle) -> None:
     """Raises ValueError, which names the first fault."""
     chat, turns = bundle.chat, {turn.id: turn for turn in bundle.turns}
-    steps, tasks = {step.span.id: step for step in bundle.steps}, {task.id for task in bundle.tasks}
-    _need(all(map(_ID.fullmatch, [chat.id, *turns, *tasks])), "an id is not valid")
-    counts = (len(bundle.turns), len(bundle.steps), len(bundle.tasks))
-    _need((len(turns), len(steps), len(tasks)) == counts, "an id comes twice")
+    steps = {step.span.id: step for step in bundle.steps}
+    _need(all(map(_ID.fullmatch, [chat.id, *turns])), "an id is not valid")
+    _need((len(turns), len(steps)) == (len(bundle.turns), len(bundle.steps)), "an id comes twice")
     _check_figures("the chat", None, chat.created, chat.updated)
     for number, turn in enumerate(bundle.turns, 1):
         _need((turn.chat_id, turn.number) == (chat.id, number), f"turn {number} is missing")
-        _need(turn.task_id is None or turn.task_id in tasks, f"the task of turn {number} is missing")
         _check_figures(f"turn {number}", turn.usage, turn.started, turn.ended)
         _check_parts(turn.tail, turn, bundle, steps)
-    for task in bundle.tasks:
-        _need(task.chat_id == chat.id and task.trace_id in turns, f"the turn of task {task.id} is missing")
-        _check_figures(f"task {task.id}", None, task.run_at)
     for step in bundle.steps:
         span = step.span
         _need(span.trace_id in turns and _KEY.fullmatch(key_of(span.id)), "a step belongs to no turn")
