@@ -43,6 +43,7 @@ def qt_loop(qapp, qtbot):
         asyncio.events._set_running_loop(None)
         loop._QEventLoop__is_running = False
         loop.close()
+        QApplication.sendPostedEvents()  # calls from threads that have just ended
         shiboken6.delete(loop._timer)  # its timers are still live, and another thread might collect it
     assert not failures
 
