@@ -8,25 +8,59 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from studio.checks import agents, cases, flows, models, references, written_keys
+from studio.checks import (
+    agents,
+    cases,
+    flows,
+    inputs,
+    model_use,
+    models,
+    prompts,
+    references,
+    silence,
+    tree,
+    written_keys,
+)
+from studio.checks.fix import Fix
 from studio.checks.reach import reach
 from studio.project.builder import AgentNode
 from studio.project.problems import Problem
 from studio.project.snapshot import Project
-from studio.project.sources import Source
+from studio.project.sources import Source, YamlSource
+
+__all__ = ["Fix", "blocking", "check", "fixes_for"]
 
 FILE_CHECKS: tuple[Callable[[Source], Iterable[Problem]], ...] = (
     written_keys.check_file,
     models.check_interfaces,
+    prompts.check_reference,
+    silence.check_codes,
 )
-AGENT_CHECKS: tuple[Callable[[AgentNode], Iterable[Problem]], ...] = (
+# Of the rest of the project, these may depend on the interfaces only.
+AGENT_CHECKS: tuple[Callable[[AgentNode, Project], Iterable[Problem]], ...] = (
     agents.check_output_schema,
     agents.check_workers,
+    agents.check_routes,
+    agents.check_response_prompt,
+    agents.check_hook_fields,
+    agents.check_tool_names,
+    prompts.check_mentions,
+    model_use.check_reasoning,
 )
 PROJECT_CHECKS: tuple[Callable[[Project], Iterable[Problem]], ...] = (
     references.check_names,
     flows.check_duplicates,
     flows.check_imports,
+    flows.check_tools,
+    tree.check_cycles,
+    tree.check_depth,
+    tree.check_descriptions,
+    tree.check_names,
+    inputs.check_inputs,
+    model_use.check_fallbacks,
+    model_use.check_models,
+    model_use.check_server_variables,
+    model_use.check_budgets,
     cases.check_cases,
 )
 
@@ -48,6 +82,16 @@ def blocking(project: Project, agent_id: str) -> list[Problem]:
     return list(project.memo[key])
 
 
+def fixes_for(project: Project, problem: Problem) -> list[Fix]:
+    """The ways to mend a Problem of this snapshot, the likeliest first."""
+    from studio.checks.fixes import FIXES, Spot
+
+    source, mend = project.sources.get(problem.path), FIXES.get(problem.code)
+    if not (mend and isinstance(source, YamlSource)) or source.document.error:
+        return []
+    return list(mend(Spot(project, problem, source)))
+
+
 def _findings(project: Project) -> list[Problem]:
     if _findings not in project.memo:
         found = list(project.problems)
@@ -55,14 +99,16 @@ def _findings(project: Project) -> list[Problem]:
             if source.checked is None:
                 source.checked = [*source.problems, *(problem for run in FILE_CHECKS for problem in run(source))]
             found += source.checked
+        config = project.team.config
         for node in project.nodes.values():
-            if node.checked is None:
+            kept = node.checked
+            if kept is None or kept[0] is not config:
                 # What is read of a file with a syntax error is too uncertain to judge.
-                checked = node.problems + [problem for run in AGENT_CHECKS for problem in run(node)]
-                node.checked = [] if node.source.document.error else checked
-            found += node.checked
+                own = node.problems + [problem for run in AGENT_CHECKS for problem in run(node, project)]
+                kept = node.checked = config, [] if node.source.document.error else own
+            found += kept[1]
         for run in PROJECT_CHECKS:
             found += run(project)
-        project.memo[_findings] = sorted(set(map(written_keys.masked, found)))
+        project.memo[_findings] = sorted(map(written_keys.masked, silence.unsilenced(project, set(found))))
     findings: list[Problem] = project.memo[_findings]
     return findings

@@ -6,7 +6,10 @@ from functools import cache
 from importlib.util import find_spec
 from typing import cast
 
-from studio.project.definitions import FlowDef
+from msgspec.structs import replace
+
+from studio.checks.inputs import declared_from_above
+from studio.project.definitions import AgentDef, FlowDef
 from studio.project.flows import FlowSource
 from studio.project.problems import Problem, problem_at
 from studio.project.snapshot import Project
@@ -49,3 +52,22 @@ def check_imports(project: Project) -> Iterator[Problem]:
 @cache
 def _comes_with_studio(module: str) -> bool:
     return module in sys.stdlib_module_names or module in sys.modules or find_spec(module) is not None
+
+
+def check_tools(project: Project) -> Iterator[Problem]:
+    """A flow needs a docstring and typed parameters only where it is offered to a model."""
+    flow_sources = [cast(FlowSource, project.sources[path]) for one in project.products for path in one.flow_files]
+    suspects = {name for source in flow_sources if not source.problems for name in source.unfit}
+    for agent in project.team.agents.values() if suspects else ():
+        for tool in agent.listed_tools:
+            if (flow := tool.flow) and flow.name in suspects and tool.enabled:
+                yield from _unfit(project, agent, flow)
+
+
+def _unfit(project: Project, agent: AgentDef, flow: FlowDef) -> Iterator[Problem]:
+    for parameter, problem in cast(FlowSource, project.sources[flow.path]).unfit.get(flow.name, ()):
+        # An input fills such a parameter, and the model never sees it.
+        if parameter and any(need.name == parameter for need in agent.inputs):
+            continue
+        if not parameter or parameter not in declared_from_above(project, agent.id):
+            yield replace(problem, subject=agent.path) if problem.severity == "error" else problem

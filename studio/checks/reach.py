@@ -11,13 +11,13 @@ from studio.project.layout import CONFIG_FILE
 from studio.project.problems import Problem
 from studio.project.resolver import Key
 from studio.project.snapshot import Project
-from studio.project.sources import ConfigSource, interface_subject
+from studio.project.sources import interface_subject
 
 # A sub-agent that is run by itself takes only settings from above, and these cannot spoil them.
 _NOT_INHERITED = (
     "missing-flow", "missing-hook", "missing-skill", "missing-sub-agent", "missing-linked-agent",
     "missing-data-product", "missing-prompt-file", "missing-mcp-interface", "invalid-output-schema",
-    "planning-in-sub-agent", "near-miss",
+    "planning-in-sub-agent", "near-miss", "no-schema", "tool-collision",
 )  # fmt: skip
 
 
@@ -46,7 +46,7 @@ class _Walk:
 
     def __init__(self, project: Project) -> None:
         self.project = project
-        self.subjects = {path for path, source in project.sources.items() if isinstance(source, ConfigSource)}
+        self.subjects = {source.path for source in project.config_sources}
         self.subjects.add(CONFIG_FILE)
 
     def agent(self, node: AgentNode) -> None:

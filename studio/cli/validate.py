@@ -1,43 +1,50 @@
 import argparse
 import gc
-import json
 import sys
 from collections import Counter
 from pathlib import Path
 
 from studio.checks import check
+from studio.checks.reports import FORMATS, printable
 from studio.cli import FAILED, FINE
 from studio.project.loader import ProjectLoader
-from studio.project.problems import Problem
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("project", nargs="?", type=Path, default=Path(), help="its folder (default: this one)")
-    parser.add_argument("--format", choices=("text", "json"), default="text")
+    parser.add_argument("--format", choices=FORMATS, default="text")
     parser.add_argument("--strict", action="store_true", help="fail on warnings too")
+    parser.add_argument("--fix", action="store_true", help="first apply the fixes that are unambiguous")
     parser.add_argument("--config", type=Path, metavar="FILE", help="interfaces that replace those of studio.yaml")
 
 
 def run(options: argparse.Namespace) -> int:
+    loader = ProjectLoader(options.project, options.config)
+    if options.fix:
+        _fix(loader)
     gc.disable()  # all that is made stays in use, so collecting would only cost time
     try:
-        project = ProjectLoader(options.project, options.config).load()
+        project = loader.load()
         problems = check(project)
     finally:
         gc.freeze()
         gc.enable()
     counts = Counter(problem.severity for problem in problems)
-    if options.format == "json":
-        print(json.dumps({"problems": list(map(_fields, problems))}, ensure_ascii=False))
-    else:
-        sys.stdout.writelines(f"{problem}\n" for problem in problems)
+    print(FORMATS[options.format](project, problems), end="", flush=True)
+    if options.format == "text":
         found = ", ".join(_counted(counts[kind], kind) for kind in ("error", "warning", "info") if counts[kind])
         print(f"{_counted(len(project.team.agents), 'agent')}: {found or 'no Problems'}.", file=sys.stderr)
     return FAILED if counts["error"] or (options.strict and counts["warning"]) else FINE
 
 
-def _fields(problem: Problem) -> dict[str, object]:
-    return {name: getattr(problem, name) for name in problem.__struct_fields__ if name != "subject"}
+def _fix(loader: ProjectLoader) -> None:
+    from studio.checks.fixes.applying import apply_fixes
+
+    count = 0
+    for problem, fix in apply_fixes(loader):
+        count += 1
+        print(printable(f"{problem.path}:{problem.line}: fixed: {fix.title} [{problem.code}]"), file=sys.stderr)
+    print(f"Fixed {_counted(count, 'Problem')}." if count else "No Problem has an unambiguous fix.", file=sys.stderr)
 
 
 def _counted(count: int, noun: str) -> str:

@@ -9,10 +9,11 @@ from studio.project.builder import DEFAULT_SETTINGS, AgentNode, build_agent, bui
 from studio.project.cases import read_case
 from studio.project.config import build_config, interface_symbols
 from studio.project.definitions import ReferenceDef, Team
-from studio.project.disk import Disk, relative_path, unreadable_problem
+from studio.project.disk import KEYS_FILE, Disk, holds_keys, relative_path, unreadable_problem
 from studio.project.flows import read_flows
 from studio.project.kinds import Word
 from studio.project.layout import AgentPlace, Layout, ProductPlace, skills_folder
+from studio.project.moved_flows import MovedFlows, only_moved
 from studio.project.problems import Problem, path_problem
 from studio.project.resolver import Key, Reference, Resolver, Symbol, agents_scope
 from studio.project.snapshot import Product, Project, SkillFile
@@ -47,6 +48,10 @@ class Assembly:
             self.symbols["references", home, ""] = Symbol(f"{home}/References", 1, documents)
         nodes = self.build_agents(self.read_agents(), previous)
         config, references = build_config(configs, self.symbols)
+        if previous and previous.team.config == config:
+            config = previous.team.config
+        self.named.add(KEYS_FILE)  # so that a key that comes or goes makes a new snapshot
+        self.disk.text(KEYS_FILE)
         team = Team(self.disk.root, config, {agent_id: node.definition for agent_id, node in nodes.items()})
         folders = tuple(dict.fromkeys([*self.layout.folders, *map(posixpath.dirname, sorted(self.named))]))
         references += self.skill_references(products)
@@ -73,7 +78,7 @@ class Assembly:
         if path := relative_path(folder, word.text):
             self.named.add(path)
             # The keys of `.env` must never reach a prompt.
-            if self.disk.text(path) is not None and not posixpath.basename(path).startswith(".env"):
+            if not holds_keys(path) and self.disk.text(path) is not None:
                 self.symbols["file", "", path] = Symbol(path, 1, self.source(path, parse).text)
 
     def database(self, folder: str, word: Word) -> None:
@@ -144,7 +149,11 @@ class Assembly:
             for key, symbol in self.symbols.items()
             if (old := old_symbols.get(key)) is None or old.value != symbol.value or old.path != symbol.path
         }
-        changed |= old_symbols.keys() - self.symbols.keys()
+        moved = {
+            key for key in changed if key in old_symbols and only_moved(old_symbols[key].value, self.symbols[key].value)
+        }
+        moved_flows = MovedFlows({(self.symbols[key].path, key[2]): self.symbols[key].value for key in moved})
+        changed = (changed - moved) | (old_symbols.keys() - self.symbols.keys())
         nodes: dict[str, AgentNode] = {}
         for place, source in agents:
             inherited = nodes[place.parent_id].bequest if place.parent_id else DEFAULT_SETTINGS
@@ -157,6 +166,8 @@ class Assembly:
                 and changed.isdisjoint(node.uses)
             ):
                 node = build_agent(place, source, inherited, self.symbols)
+            elif moved and not moved.isdisjoint(node.uses):
+                node = moved_flows.follow(node)
             nodes[place.id] = node
         return nodes
 

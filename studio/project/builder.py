@@ -11,6 +11,7 @@ from studio.project.definitions import (
     BUILT_IN_TOOLS,
     HOOK_FIELDS,
     AgentDef,
+    Config,
     FlowDef,
     HookName,
     InputDef,
@@ -57,7 +58,7 @@ class AgentNode(Struct, eq=False):
     uses: set[Key]
     missing: tuple[MissingSubAgent, ...]
     problems: list[Problem]
-    checked: list[Problem] | None = None  # where `studio.checks` keeps its findings
+    checked: tuple[Config, list[Problem]] | None = None  # what `studio.checks` found, under those interfaces
 
 
 def build_agent(

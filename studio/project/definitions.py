@@ -169,6 +169,14 @@ class AgentDef(Struct, frozen=True):
     widget: bool
     settings: Settings
 
+    @property
+    def listed_tools(self) -> tuple[ToolDef, ...]:
+        """Its own entries, then those of its skills."""
+        tools = self.tools
+        for skill in self.skills:
+            tools += skill.tools
+        return tools
+
 
 class Price(Struct, frozen=True):
     """US dollars a million tokens."""

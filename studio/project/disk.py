@@ -13,6 +13,7 @@ from msgspec import Struct
 from studio.project.problems import Problem, path_problem, problem_at
 from studio.project.text import UnreadableText, read_text
 
+KEYS_FILE = ".env"
 Content = TypeVar("Content")
 Stamp = tuple[int, int, int, int] | None
 
@@ -42,6 +43,11 @@ def relative_path(folder: str, written: str) -> str | None:
     path = posixpath.normpath(join(folder, written))
     absolute = written.startswith(("/", "~/")) or written[1:2] == ":"
     return None if absolute or path == ".." or path.startswith("../") or "\0" in path else path
+
+
+def holds_keys(path: str) -> bool:
+    """Windows and macOS ignore letter case."""
+    return posixpath.basename(path).lower().startswith(KEYS_FILE)
 
 
 def is_inside(root: str | Path, path: str) -> bool:
@@ -139,7 +145,18 @@ class Disk:
         return outside_problem(path) if self._leaves(path) else os.path.isfile(self._full(path))  # noqa: PTH113
 
     def _read_inside(self, path: str) -> str | Problem | None:
-        return outside_problem(path) if self._leaves(path) else self._read(path)
+        if self._leaves(path):
+            return outside_problem(path)
+        if path != KEYS_FILE and self._leads_to_keys(path):
+            return path_problem(
+                path, "invalid-value", "This file holds keys, or is a link to one that does. Remove it."
+            )
+        return self._read(path)
+
+    def _leads_to_keys(self, path: str) -> bool:
+        """`.env` may itself be a link, and then its target holds the keys."""
+        target = Path(os.path.realpath(self._full(path)))
+        return holds_keys(target.name) or target == Path(os.path.realpath(self._full(KEYS_FILE)))
 
     def _read(self, path: str) -> str | Problem | None:
         try:

@@ -4,9 +4,11 @@ import ast
 import posixpath
 import re
 import warnings
+from collections.abc import Iterator
 
 from msgspec import Struct
 
+from studio.project.annotations import Annotations
 from studio.project.definitions import FlowDef, Parameter
 from studio.project.problems import Problem, line_starts, problem_at
 from studio.project.sources import Source
@@ -23,12 +25,12 @@ class Import(Struct, frozen=True):
 class FlowSource(Source, kw_only=True):
     flows: list[FlowDef]  # in order, with any duplicates
     imports: list[Import]  # those that always run when the file is imported
+    # By flow: what keeps it from being a good tool, each with the parameter that it concerns, if any.
+    unfit: dict[str, list[tuple[str, Problem]]]
 
     def problem(self, flow: FlowDef, code: str, message: str, subject: str = "") -> Problem:
         """A Problem on the flow's name."""
-        start = line_starts(self.text)[flow.line - 1]
-        found = _DEFINITION.match(self.text, start)
-        return problem_at(self.path, self.text, *(found.span(1) if found else (start, start)), code, message, subject)
+        return _at_name(self.path, self.text, flow.line, code, message, subject)
 
 
 def read_flows(path: str, text: str) -> FlowSource:
@@ -42,22 +44,52 @@ def read_flows(path: str, text: str) -> FlowSource:
         # The names that can still be made out resolve, so that their users are not blamed.
         names = {found[1]: line for line, start in enumerate(starts, 1) if (found := _DEFINITION.match(text, start))}
         flows = [FlowDef(name, path, line, folder, "", ()) for name, line in names.items()]
-        return FlowSource(path, text, [_syntax_problem(path, text, starts, error)], flows=flows, imports=[])
+        return FlowSource(path, text, [_syntax_problem(path, text, starts, error)], flows=flows, imports=[], unfit={})
 
 
 def _read_module(path: str, text: str, module: ast.Module) -> FlowSource:
     folder, starts = posixpath.dirname(path), line_starts(text)
     flows, imports = [], []
+    unfit = {}
+    annotations = Annotations(module)
     for node in module.body:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             if not node.name.startswith("_") and not any(map(_is_overload, node.decorator_list)):
                 docstring = ast.get_docstring(node) or ""
                 flows.append(FlowDef(node.name, path, node.lineno, folder, docstring, _parameters(node.args)))
+                if faults := list(_tool_faults(path, text, node, annotations)):
+                    unfit[node.name] = faults
         elif isinstance(node, ast.Import):
             imports += [_import(alias.name, text, starts[alias.lineno - 1]) for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             imports.append(_import(node.module, text, starts[node.lineno - 1]))
-    return FlowSource(path, text, flows=flows, imports=imports)
+    return FlowSource(path, text, flows=flows, imports=imports, unfit=unfit)
+
+
+def _tool_faults(
+    path: str, text: str, node: ast.FunctionDef | ast.AsyncFunctionDef, annotations: Annotations
+) -> Iterator[tuple[str, Problem]]:
+    if not (ast.get_docstring(node, clean=False) or "").strip():
+        message = f"`{node.name}` has no docstring, so the model is not told what this tool does. Add one."
+        yield "", _at_name(path, text, node.lineno, "no-docstring", message)
+    for argument in (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs):
+        name = argument.arg
+        if name == "context":
+            continue
+        if argument.annotation is None:
+            code, fault = "untyped-parameter", "has no type, so the model may send anything. Annotate it."
+        else:
+            code, fault = "no-schema", annotations.fault(argument.annotation) or ""
+        if fault:
+            start = line_starts(text)[argument.lineno - 1]
+            start += len(text[start : start + argument.col_offset].encode()[: argument.col_offset].decode())
+            yield name, problem_at(path, text, start, start + len(name), code, f"`{name}` {fault}")
+
+
+def _at_name(path: str, text: str, line: int, code: str, message: str, subject: str = "") -> Problem:
+    start = line_starts(text)[line - 1]
+    found = _DEFINITION.match(text, start)
+    return problem_at(path, text, *(found.span(1) if found else (start, start)), code, message, subject)
 
 
 def _is_overload(decorator: ast.expr) -> bool:

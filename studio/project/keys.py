@@ -243,6 +243,7 @@ CONFIG = Record(
         "llm_interfaces": Key(MapOf(LLM_INTERFACE), "Models, by name. Spawners choose their roles here.", common=True),
         "mcp_interfaces": Key(MapOf(MCP_INTERFACE), "MCP servers, by name.", common=True),
         "redact": Key(ListOf(Text()), "Fields whose values are masked in exported chats and traces."),
+        "ignore_problems": Key(ListOf(Text()), "Codes of warnings and infos to silence in the whole project."),
     },
 )
 

@@ -10,6 +10,21 @@ from studio.project.definitions import AgentDef, SpawnerDef, SubAgentDef, Team
 from studio.project.roles import Role, accepting
 
 MAX_ROWS = 1000
+# Tools that a key turns on, and that `tools` therefore cannot list.
+OFFERED_BY = {
+    "task": "a sub-agent or `copies`",
+    "delegate": "`delegate: true`",
+    "delegate_task": "`background_tasks: true`",
+    "run_subtask": "`background_tasks: true`",
+    "spawn_worker": "`allow_sub_agents: true`",
+    "spawn_subagent": "`spawners: true`",
+    "read_skill": "`skills`",
+    "search_references": "`search_reference: true`",
+    "show_widget": "`widget: true`",
+    "ask_user": "every agent",
+    "answer_subagent": "`subagent_questions: answer`",
+    **dict.fromkeys(("enter_plan_mode", "todo_write", "todo_read"), "`planning: true`"),
+}
 
 
 class Offer(Struct, frozen=True):

@@ -64,6 +64,34 @@ CODES: dict[str, tuple[Severity, str]] = {
     "flow-syntax": ("error", "A file in `Flows/` is not valid Python."),
     "duplicate-flow": ("error", "Two flows in one `Flows/` folder have the same name."),
     "missing-import": ("error", "A flow file imports a module that is neither beside it nor installed."),
+    "no-docstring": ("warning", "A flow that is a tool has no docstring, so the model has only its name to go by."),
+    "untyped-parameter": ("warning", "A tool's parameter has no annotation, so any value passes unchecked."),
+    "no-schema": ("error", "A tool's parameter has a type that JSON cannot express, so it cannot be offered."),
+    "foreign-hook-field": ("warning", "A hook takes another hook's field, which thereby becomes a required input."),
+    "link-cycle": ("warning", "Agents call each other in a circle. Only the depth limit ends it."),
+    "out-of-reach": ("warning", "A sub-agent lies below depth 3, where no agent may hand off work."),
+    "delegate-off": ("warning", "A sub-agent accepts only `delegate`, which its parent does not offer."),
+    "no-delegate-taker": ("warning", "`delegate` is on, but no enabled sub-agent accepts it."),
+    "no-description": ("warning", "A sub-agent has no description, so its parent has only its name to go by."),
+    "same-description": ("warning", "Two sub-agents of one parent have the same description."),
+    "name-collision": ("warning", "Two names differ by letter case alone, or two sub-agents of one parent share one."),
+    "tool-collision": ("error", "Two tools of one agent have the same name, so one would hide the other."),
+    "idle-response-prompt": ("warning", "A sub-agent's `response_prompt` is not used when its parent calls it."),
+    "prompt-names-muted": ("warning", "A prompt names, in backticks, a sub-agent that is muted."),
+    "prompt-names-missing": ("warning", "A prompt names, in backticks, a sub-agent that the agent does not have."),
+    "undeclared-input": ("info", "A sub-agent requires an input that no agent above it declares."),
+    "fallback-cycle": ("warning", "Model interfaces fall back on each other in a circle. Each is tried only once."),
+    "model-lacks-tools": ("warning", "litellm's table says that the model cannot call tools."),
+    "model-lacks-reasoning": (
+        "warning",
+        "litellm's table says that the model cannot reason, so `thinking` is not sent.",
+    ),
+    "ollama-tools": ("warning", "`ollama/` only imitates tool calls. `ollama_chat/` makes real ones."),
+    "unknown-price": ("warning", "`max_cost` covers a model with no known price. The run ends once that has answered."),
+    "unset-key": ("info", "A variable that an interface needs is in neither the environment nor `.env`."),
+    "reference-front-matter": ("warning", "A reference has no `title` or no `description` in its front matter."),
+    "unknown-code": ("warning", "A comment or `ignore_problems` names a code that does not exist."),
+    "cannot-silence": ("warning", "A comment or `ignore_problems` names the code of an error."),
     "test-unknown-agent": ("error", "A test names an agent that its own agent does not reach."),
     "test-unknown-tool": ("error", "A test names a tool or a route that no agent in its reach has."),
     "test-unknown-input": ("error", "A test gives an input that no agent in its reach takes."),
@@ -99,8 +127,8 @@ def nearest(name: str, candidates: Iterable[str], count: int = 1, cutoff: float 
     """The candidates that `name` may be a slip for, best first. Case, `_` and `-` make no difference."""
     from difflib import get_close_matches
 
-    folded = {_fold(candidate): candidate for candidate in candidates}
-    return [folded[match] for match in get_close_matches(_fold(name[:100]), folded, count, cutoff)]
+    folded = {fold(candidate): candidate for candidate in candidates}
+    return [folded[match] for match in get_close_matches(fold(name[:100]), folded, count, cutoff)]
 
 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:
@@ -108,5 +136,5 @@ def did_you_mean(name: str, candidates: Iterable[str]) -> str:
     return "".join(f" Did you mean `{match}`?" for match in nearest(name, candidates))
 
 
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
     return name.casefold().replace("_", "").replace("-", "")

@@ -13,7 +13,7 @@ from studio.project.definitions import AgentDef, FlowDef, Team
 from studio.project.layout import Layout
 from studio.project.problems import Problem, nearest
 from studio.project.resolver import Key, Reference, Symbol
-from studio.project.sources import Source
+from studio.project.sources import ConfigSource, Source
 
 
 class SkillFile(Struct, frozen=True):
@@ -52,6 +52,10 @@ class Project:
     @property
     def files(self) -> tuple[str, ...]:
         return tuple(self.sources)
+
+    @property
+    def config_sources(self) -> list[ConfigSource]:
+        return [source for source in self.sources.values() if type(source) is ConfigSource]
 
     def references(self) -> Iterator[Reference]:
         """Every name in the project, with its target. One in a skill comes once for each agent that has the skill."""

@@ -49,6 +49,7 @@ def interface_subject(path: str, section: str, name: str) -> str:
 
 class MarkdownSource(YamlSource, kw_only=True):
     body: str
+    front_matter_end: int = 0  # where its closing `---` starts; 0 without front matter
 
 
 def read_plain(path: str, text: str) -> Source:
@@ -103,9 +104,8 @@ def _read_markdown(path: str, text: str, record: Record) -> MarkdownSource:
     if closing:
         document = parse_yaml(path, text, closing.start())
         values, problems = read_document(document, record)
-        return MarkdownSource(
-            path, text, problems, document=document, values=values, body=text[closing.end() :].strip()
-        )
+        body, end = text[closing.end() :].strip(), closing.start()
+        return MarkdownSource(path, text, problems, document=document, values=values, body=body, front_matter_end=end)
     problems = []
     if opening:
         problems.append(path_problem(path, "front-matter", "The front matter is not closed. End it with a `---` line."))

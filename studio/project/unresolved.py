@@ -1,24 +1,11 @@
 """What to tell the author about a name that refers to nothing."""
 
-import posixpath
 from collections.abc import Mapping
 
+from studio.project.disk import holds_keys
+from studio.project.offers import OFFERED_BY
 from studio.project.problems import did_you_mean
 from studio.project.resolver import Key, Reference, Symbol, candidates
-
-# Tools that a key turns on, and that `tools` therefore cannot list.
-_OFFERED_BY = {
-    "task": "a sub-agent or `copies`",
-    "delegate": "`delegate: true`",
-    "delegate_task": "`background_tasks: true`",
-    "run_subtask": "`background_tasks: true`",
-    "spawn_worker": "`allow_sub_agents: true`",
-    "spawn_subagent": "`spawners: true`",
-    "read_skill": "`skills`",
-    "search_references": "`search_reference: true`",
-    "show_widget": "`widget: true`",
-    "ask_user": "every agent",
-}
 
 
 def explain_unresolved(reference: Reference, symbols: Mapping[Key, Symbol]) -> tuple[str, str]:
@@ -29,10 +16,10 @@ def explain_unresolved(reference: Reference, symbols: Mapping[Key, Symbol]) -> t
     kind, scope, wanted = reference.searched[0]
     hint = "" if kind in ("file", "database") else did_you_mean(name, candidates(symbols, reference))
     match reference.refers:
-        case "tool" if name in _OFFERED_BY:
+        case "tool" if name in OFFERED_BY:
             return (
                 "missing-flow",
-                f"`{name}` is not listed under `tools`: it comes with {_OFFERED_BY[name]}. Remove it.",
+                f"`{name}` is not listed under `tools`: it comes with {OFFERED_BY[name]}. Remove it.",
             )
         case "tool" | "hook":
             places = " or ".join(key[1] for key in reference.searched) if scope else "this agent"
@@ -66,6 +53,6 @@ def explain_unresolved(reference: Reference, symbols: Mapping[Key, Symbol]) -> t
             advice = hint or " Add it to `mcp_interfaces` in studio.yaml."
             return "missing-mcp-interface", f"There is no MCP interface `{name}`.{advice}"
         case "prompt-file" | "script" | "database":
-            if posixpath.basename(wanted).startswith(".env"):
+            if holds_keys(wanted):
                 return "invalid-value", f"`{name}` holds keys, and is never read for this. Name another file."
             return f"missing-{reference.refers}", f"There is no file `{wanted}`. Create it, or mend the path."

@@ -36,7 +36,7 @@ MODELS = "=== studio.yaml\nllm_interfaces:\n  default: "
         ("skills: [zzz]", "missing-skill", "zzz", "shop/AI/Skills/zzz.md"),
         ("system_prompt_file: p.md", "missing-prompt-file", "p.md", "desk/p.md"),
         ("system_prompt_file: ../../../../../p.md", "outside-project", "../../../../../p.md", "outside"),
-        ("system_prompt_file: ../../../../.env\n=== .env\nA=b", "invalid-value", "../../../../.env", "keys"),
+        ("system_prompt_file: ../../../../.env\n=== .env\nOPENAI_API_KEY=b", "invalid-value", "../../../../.env", "keys"),
         (
             "system_prompt: a\nsystem_prompt_file: p\n=== shop/AI/Agents/desk/p\n",
             "conflicting-keys",
@@ -67,7 +67,7 @@ def test_in_an_agent(tmp_path, text, code, marked, words):
 @pytest.mark.parametrize(
     ("files", "code", "marked"),
     [
-        (f"=== {SUB}/refunds.yaml\nplanning: true", "planning-in-sub-agent", "planning"),
+        (f"=== {SUB}/refunds.yaml\ndescription: a\nplanning: true", "planning-in-sub-agent", "planning"),
         (f"=== {SUB}/refunds.yml\n", "duplicate-name", "refunds.yml"),
         (f"=== {SUB}/a.yaml.txt\n", "near-miss", "a.yaml.txt"),
         (f"=== {SUB}/a/agent.yaml\n", "near-miss", "agent.yaml"),

@@ -7,6 +7,8 @@ from tests.support.files import write_files
 AGENT = "shop/AI/Agents/desk/agent.yaml"
 SUB = "shop/AI/Agents/desk/Subagents"
 SHOP = f'''
+=== .env
+OPENAI_API_KEY=none
 === studio.yaml
 llm_interfaces:
   default: {{model: openai/gpt-4o}}

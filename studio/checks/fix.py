@@ -1,0 +1,25 @@
+"""A way to mend one Problem."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from studio.edits.changes import Change
+
+
+class Fix:
+    """An unambiguous fix does only what the author plainly meant: it drops no guard and invents no behaviour."""
+
+    def __init__(self, title: str, make: Callable[[], "Change"], unambiguous: bool = False) -> None:
+        self.title = title
+        self.unambiguous = unambiguous
+        self._make = make
+
+    @cached_property
+    def change(self) -> "Change":
+        """Worked out on first use. Raises StudioError where the file's layout allows no clean edit."""
+        return self._make()
+
+    def __repr__(self) -> str:
+        return f"Fix({self.title!r}, unambiguous={self.unambiguous})"

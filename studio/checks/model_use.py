@@ -1,0 +1,178 @@
+"""Models that cannot do what the agents that use them ask for."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, Literal, cast
+
+from studio.checks.cycles import cycles, drawn
+from studio.checks.tree import families
+from studio.errors import StudioError
+from studio.models.prices import has_price, model_facts
+from studio.project.builder import AgentNode
+from studio.project.definitions import MAX_DEPTH, AgentDef, Config, LlmInterface
+from studio.project.problems import Problem
+from studio.project.snapshot import Project
+from studio.project.sources import ConfigSource
+from studio.project.yaml_tree import Document, KeyPath
+
+_Place = tuple[Document, KeyPath]
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_MODEL_KEYS = ("llm_interface", "secondary_model", "compaction_interface")
+
+
+def check_fallbacks(project: Project) -> Iterator[Problem]:
+    models = project.team.config.llm_interfaces
+    for circle in cycles(models, lambda name: models[name].fallback if name in models else ()):
+        document, steps = _definition(project, circle[-2])
+        written = [word.text for word in _values(project, circle[-2])["fallback"]]
+        message = f"These fall back on each other in a circle: {drawn(circle)}. Each is tried only once."
+        yield document.key_problem([*steps, "fallback", written.index(circle[-1])], "fallback-cycle", message)
+
+
+def check_models(project: Project) -> Iterator[Problem]:
+    """Each model is judged once, where its name is written."""
+    config = project.team.config
+    used: dict[str, bool] = {}  # by name: whether it is offered tools
+    literal: list[tuple[_Place, str, bool]] = []
+    for node in project.nodes.values():
+        agent, settings = node.definition, node.definition.settings
+        used[settings.llm_interface] = True
+        if agent.workers or agent.spawners or settings.compaction_interface:
+            for name in _models_of(agent):
+                used[name] = used.get(name, False) or name != settings.compaction_interface
+        own = node.source.values.get("settings", ())
+        for key in _MODEL_KEYS:
+            if key in own and own[key].text not in config.llm_interfaces:
+                offered = key != "compaction_interface"
+                literal.append(((node.source.document, ["settings", key]), own[key].text, offered))
+    for name, tools in list(used.items()):
+        for interface in _chain(config, name):
+            used[interface.name] = used.get(interface.name, False) or tools
+    for name in sorted(used.keys() & config.llm_interfaces.keys()):
+        document, steps = _definition(project, name)
+        yield from _check_model(project, config.llm_interfaces[name], (document, [*steps, "model"]), used[name])
+        fallbacks = _values(project, name).get("fallback", ())
+        literal += [((document, [*steps, "fallback", at]), word.text, used[name]) for at, word in enumerate(fallbacks)]
+    keyed: set[str] = set()
+    for at, name, tools in literal:
+        if name not in config.llm_interfaces and (named := config.interface(name)):
+            for problem in _check_model(project, named, at, tools):
+                if problem.code != "unset-key" or problem.message not in keyed:
+                    keyed.add(problem.message)
+                    yield problem
+
+
+def check_server_variables(project: Project) -> Iterator[Problem]:
+    for name, server in project.team.config.mcp_interfaces.items():
+        texts = [server.url or "", *server.env.values(), *server.headers.values()]
+        for variable in dict.fromkeys(_VARIABLE.findall("\n".join(texts))):
+            document = _source(project, "mcp", name).document
+            yield from _check_variable(project, variable, (document, ["mcp_interfaces", name]))
+
+
+def check_reasoning(node: AgentNode, project: Project) -> Iterator[Problem]:
+    """Reported where the model or the level is set, not in each sub-agent that inherits both."""
+    settings, own = node.definition.settings, node.source.values.get("settings", ())
+    asked = [(("thinking", "llm_interface"), settings.thinking, settings.llm_interface)]
+    # Workers that merely inherit `thinking` are often meant to run on a model without it.
+    if effort := node.definition.workers and settings.secondary_model_reasoning_effort:
+        model = settings.secondary_model or settings.llm_interface
+        asked.append((("secondary_model_reasoning_effort", "secondary_model"), effort, model))
+    for keys, level, name in asked:
+        written = next((key for key in keys if key in own), None)
+        interface = project.team.config.interface(name) if written and level != "off" else None
+        if (
+            written
+            and interface
+            and interface.model
+            and (facts := model_facts(interface.model))
+            and not facts.reasoning
+        ):
+            message = f"`{interface.model}` cannot reason, so `{keys[0]}: {level}` has no effect."
+            yield node.source.document.key_problem(["settings", written], "model-lacks-reasoning", message)
+
+
+def check_budgets(project: Project) -> Iterator[Problem]:
+    config, below = project.team.config, families(project)
+    unpriced: dict[str, str] = {}  # by interface: the first of it and its fallbacks that has no price
+    for node in project.nodes.values():
+        if node.definition.settings.max_cost is None or "max_cost" not in node.source.values.get("settings", ()):
+            continue
+        covered = level = {node.place.id}
+        for _ in range(MAX_DEPTH):
+            level = {entry.agent_id for one in level for entry, _ in below.get(one, ())} - covered
+            covered = covered | level
+        names = {name for one in covered for name in _models_of(project.team.agents[one])}
+        for name in names - unpriced.keys():
+            unpriced[name] = next((one.name for one in _chain(config, name) if not has_price(one)), "")
+        if lacking := sorted({unpriced[name] for name in names} - {""}):
+            message = (
+                f"The price of `{lacking[0]}` is unknown, so a run under `max_cost` ends once that model has "
+                "answered. Give it a `price` in studio.yaml."
+            )
+            yield node.source.document.key_problem(["settings", "max_cost"], "unknown-price", message)
+
+
+def _check_model(project: Project, interface: LlmInterface, place: _Place, tools: bool) -> Iterator[Problem]:
+    document, steps = place
+    if (model := interface.model) is None or document.error:
+        return
+    if tools and model.startswith("ollama/") and interface.transport == "litellm":
+        message = f"`ollama/` only imitates tool calls, and they often fail. Write `ollama_chat/{model[7:]}`."
+        yield document.problem(document.find(steps), "ollama-tools", message)
+    elif tools and (facts := model_facts(model)) and not facts.tools:
+        message = f"litellm's table says that `{model}` cannot call tools, which agents need. Choose another model."
+        yield document.problem(document.find(steps), "model-lacks-tools", message)
+    if interface.api_key_env:
+        yield from _check_variable(project, interface.api_key_env, (document, [*steps[:-1], "api_key_env"]))
+    elif not interface.api_base:
+        from studio.models.options import key_variable
+
+        variable, required = key_variable(interface)
+        if variable and required:
+            yield from _check_variable(project, variable, place)
+
+
+def _check_variable(project: Project, variable: str, place: _Place) -> Iterator[Problem]:
+    from studio.project.secrets import Secrets
+
+    if Secrets not in project.memo:
+        project.memo[Secrets] = Secrets(project.root)
+    try:
+        is_set = project.memo[Secrets].get(variable, keyring=False)  # the keyring may open a dialog
+    except StudioError as error:
+        yield place[0].key_problem(place[1], "unset-key", f"`{variable}` cannot be looked up. {error}")
+        return
+    if not is_set:
+        message = f"`{variable}` is in neither the environment nor `.env`. Runs need it there, or in the keyring."
+        yield place[0].key_problem(place[1], "unset-key", message)
+
+
+def _models_of(agent: AgentDef) -> list[str]:
+    settings = agent.settings
+    names = [settings.llm_interface, *(spawner.model_role for spawner in agent.spawners)]
+    names += [settings.secondary_model] * bool(agent.workers)
+    names += [settings.compaction_interface] * bool(settings.compaction_threshold_fraction)
+    return [name for name in names if name]
+
+
+def _chain(config: Config, name: str) -> Iterator[LlmInterface]:
+    """The interface, and all that it falls back on."""
+    waiting, seen = [name], {name}
+    for interface in filter(None, map(config.interface, waiting)):
+        yield interface
+        waiting += [other for other in interface.fallback if other not in seen]
+        seen.update(interface.fallback)
+
+
+def _source(project: Project, kind: Literal["model", "mcp"], name: str) -> ConfigSource:
+    return cast(ConfigSource, project.sources[project.symbols[kind, "", name].path])
+
+
+def _definition(project: Project, name: str) -> _Place:
+    return _source(project, "model", name).document, ["llm_interfaces", name]
+
+
+def _values(project: Project, name: str) -> dict[str, Any]:
+    values: dict[str, Any] = _source(project, "model", name).values["llm_interfaces"][name]
+    return values

@@ -1,0 +1,106 @@
+"""Silences warnings and infos by code: on one line by a comment, or for the project in studio.yaml."""
+
+import io
+import re
+import tokenize
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from studio.project.problems import CODES, Problem, did_you_mean, line_and_column, line_starts, problem_at
+from studio.project.snapshot import Project
+from studio.project.sources import ConfigSource, MarkdownSource, Source, YamlSource
+from studio.project.yaml_tree import Mapping, Node, Scalar, Sequence, follow
+
+_MARK = "studio:"
+_COMMENT = re.compile(r"(#|<!--)[ \t]*studio:[ \t]*ignore\b:?((?:[ \t,]+[A-Za-z_][\w-]*?(?![\w]|-(?!->)))*)")
+_CODE = re.compile(r"[\w-]+")
+_KEY = "ignore_problems"
+
+
+def check_codes(source: Source) -> Iterator[Problem]:
+    spans = [(item.start, item.end, item.value) for item in _listed(source)]
+    for comment in _comments(source):
+        codes = [(*found.span(), found[0]) for found in _CODE.finditer(source.text, *comment.span(2))]
+        spans += codes or [(*comment.span(), "")]
+    for start, end, name in spans:
+        if name not in CODES:
+            advice = did_you_mean(name, CODES) or " Write the code that the Problem shows; put a reason after ` -- `."
+            message = f"There is no Problem code `{name[:80]}`." if name else "This silences nothing."
+            yield problem_at(source.path, source.text, start, end, "unknown-code", message + advice)
+        elif CODES[name][0] == "error":
+            message = f"`{name}` is an error, and errors cannot be silenced. Mend its cause."
+            yield problem_at(source.path, source.text, start, end, "cannot-silence", message)
+
+
+def unsilenced(project: Project, problems: Iterable[Problem]) -> Iterator[Problem]:
+    everywhere = {item.value for source in project.config_sources for item in _listed(source)}
+    lines: dict[str, set[tuple[int, str]]] = {}
+    for problem in problems:
+        if problem.severity != "error":
+            if problem.path not in lines:
+                source = project.sources.get(problem.path)
+                lines[problem.path] = set(_silenced_lines(source)) if source else set()
+            if problem.code in everywhere or (problem.line, problem.code) in lines[problem.path]:
+                continue
+        yield problem
+
+
+def _listed(source: Source) -> list[Scalar]:
+    found = source.document.find([_KEY]) if isinstance(source, ConfigSource) and _KEY in source.values else None
+    items = map(follow, listed.items) if found and isinstance(listed := follow(found), Sequence) else ()
+    return [item for item in items if isinstance(item, Scalar) and not item.unset]
+
+
+def _silenced_lines(source: Source) -> Iterator[tuple[int, str]]:
+    """A comment covers its line or, standing alone, the next line of content. A text of many lines counts as one."""
+    if not (comments := _comments(source)):
+        return
+    text, lines = source.text, source.text.split("\n")
+    ends = {line_and_column(text, one.start)[0]: line_and_column(text, one.end - 1)[0] for one in _scalars(source)}
+    for comment in comments:
+        first = last = line_and_column(text, comment.start())[0]
+        while last < len(lines) and lines[last - 1].strip()[:1] in ("", "#", "<", "@"):
+            last += 1
+        # A Problem with the whole file stands on line 1, where the file may need something else.
+        at_top = all(line.strip() in ("", "---") or line.lstrip().startswith("#") for line in lines[: first - 1])
+        for line in range(1 if at_top else first, max(last, ends.get(last, last)) + 1):
+            yield from ((line, code) for code in _CODE.findall(comment[2]))
+
+
+def _comments(source: Source) -> list[re.Match[str]]:
+    """Without look-alikes inside a prompt or a Python string."""
+    text = source.text
+    found = list(_COMMENT.finditer(text)) if _MARK in text else []
+    if not found or not (isinstance(source, YamlSource) or source.path.endswith(".py")):
+        return []
+    spans = sorted(_text_spans(source))
+    body = source.front_matter_end if isinstance(source, MarkdownSource) else len(text)
+
+    def is_comment(match: re.Match[str]) -> bool:
+        at = bisect_right(spans, (match.start(), len(text)))
+        return (match[1] == "#") == (match.start() < body) and not (at and match.start() < spans[at - 1][1])
+
+    return list(filter(is_comment, found))
+
+
+def _text_spans(source: Source) -> Iterator[tuple[int, int]]:
+    text = source.text
+    for scalar in _scalars(source):
+        is_block = scalar.style in ("|", ">")  # its header may hold a comment
+        yield (text.find("\n", scalar.start) % (len(text) + 1) if is_block else scalar.start), scalar.end
+    if not isinstance(source, YamlSource):
+        starts = line_starts(text)
+        with suppress(tokenize.TokenError, SyntaxError):
+            for token in tokenize.generate_tokens(io.StringIO(text).readline):
+                if token.type != tokenize.COMMENT and _MARK in token.string:
+                    yield starts[token.start[0] - 1] + token.start[1], starts[token.end[0] - 1] + token.end[1]
+
+
+def _scalars(source: Source) -> Iterator[Scalar]:
+    waiting: list[Node | None] = [source.document.root] if isinstance(source, YamlSource) else []
+    while waiting:
+        if isinstance(node := waiting.pop(), Mapping | Sequence):
+            waiting += reversed(node.items)
+        elif isinstance(node, Scalar) and node.start < node.end:
+            yield node
