@@ -53,7 +53,9 @@ def needed_keys(team: Team) -> Iterator[tuple[str, str]]:
     """Each variable that must be set, and what needs it."""
     names: list[str | None] = []
     for agent in team.agents.values():
-        names += [agent.settings.llm_interface, agent.settings.secondary_model, agent.settings.compaction_interface]
+        settings = agent.settings
+        names += [settings.llm_interface, settings.secondary_model if agent.workers else None]
+        names += [settings.compaction_interface if settings.compaction_threshold_fraction else None]
         names += [spawner.model_role for spawner in agent.spawners]
     names = list(dict.fromkeys(names))
     for name in names:

@@ -18,7 +18,7 @@ def test_every_unset_key_and_failing_import_is_named_at_start(lab):
     keyed = "  spare: {model: openai/x, api_key_env: SPARE_KEY}\n  unused: {model: anthropic/x}\n"
     lab.configure(keyed + 'mcp_interfaces: {crm: {command: [x], env: {A: "${CRM_PASS}"}}}', ", fallback: [spare]")
     lab.flows('os.environ["NO_SUCH_SETTING"]\ndef pay():\n    """Pay."""')
-    lab.agents(main="tools: [pay]\nmcp_interfaces: [crm]")
+    lab.agents(main="tools: [pay]\nmcp_interfaces: [crm]\nsettings: {secondary_model: unused}")
     result = lab.cli("serve", "--port", "0")
     assert (result.returncode, result.stdout) == (1, "")
     for named in ("SPARE_KEY is not set", "CRM_PASS is not set", "flows.py cannot be imported: KeyError: 'NO_SUCH"):
