@@ -1,6 +1,6 @@
-"""The text of an open file. Any number of views can share one buffer, and its undo history."""
+"""The text of an open file. Any number of views can share one buffer."""
 
-from os.path import commonprefix
+from bisect import bisect_left
 from pathlib import Path
 from typing import Literal
 
@@ -21,33 +21,36 @@ _STAND_INS = (("\u2029", "\ufded"), ("\ufdd0", "\ufdee"), ("\ufdd1", "\ufdef"))
 
 class Buffer(QObject):
     edited = Signal()
-    state_changed = Signal()  # `dirty` or `conflict`
+    typed = Signal(str, int, int, int)  # not by `set_text`: the text before, and where how much went and came
+    reloaded = Signal()  # it had no unsaved work, and took another program's text
+    state_changed = Signal()  # `dirty`, `conflict` or `path`
 
     def __init__(self, root: Path, path: str, disk: TextFile, parent: QObject) -> None:
         super().__init__(parent)
         self.disk = disk  # as last read or saved
+        self.text = disk.text
         self.path = path
-        self.file = root / path
-        self.language = _LANGUAGES.get(self.file.suffix.lower(), "text")
         self.conflict: Conflict = ""  # what has become of the file since this text was read or saved
+        self._root = root
+        self._setting: str | None = None
         self.document = QTextDocument(self)
+        self.document.setUndoRedoEnabled(False)  # the workspace has the history
         self.document.setDocumentLayout(QPlainTextDocumentLayout(self.document))
         self.document.setDocumentMargin(8)  # here, because it would count as an edit later
         self.document.setPlainText(_for_document(self.disk.text))
-        self.document.setModified(False)
-        self.document.contentsChanged.connect(self.edited)
-        self.document.modificationChanged.connect(self.state_changed)
+        self.document.contentsChange.connect(self._follow_document)
 
     @property
-    def text(self) -> str:
-        text = document_text(self.document)
-        for character, stand_in in _STAND_INS:
-            text = text.replace(stand_in, character)
-        return text
+    def file(self) -> Path:
+        return self._root / self.path
+
+    @property
+    def language(self) -> str:
+        return _LANGUAGES.get(self.file.suffix.lower(), "text")
 
     @property
     def dirty(self) -> bool:
-        return self.document.isModified()
+        return self.text != self.disk.text
 
     @property
     def encoding(self) -> str:
@@ -55,12 +58,19 @@ class Buffer(QObject):
         return f"UTF-8{' with BOM' * self.disk.style.bom} · {ends}"
 
     def set_text(self, text: str) -> None:
+        """Like `replace_text`, but no step in the history."""
+        self._setting = text
+        try:
+            self.replace_text(text)
+        finally:
+            self._setting = None
+
+    def replace_text(self, text: str) -> None:
         """One undoable step. Only the part that differs is replaced, so cursors elsewhere stay where they are."""
-        old, new = document_text(self.document), _for_document(text)
+        old, new = _for_document(self.text), _for_document(text)
         if old == new:
             return
-        head = len(commonprefix((old, new)))  # noqa: RUF071 (these are not paths)
-        tail = len(commonprefix((old[head:][::-1], new[head:][::-1])))  # noqa: RUF071
+        head, tail = common_ends(old, new)
         cursor = QTextCursor(self.document)
         cursor.beginEditBlock()
         cursor.setPosition(qt_length(old[:head]))
@@ -80,13 +90,13 @@ class Buffer(QObject):
         text = self.text
         self.file.parent.mkdir(parents=True, exist_ok=True)
         save_text(self.file, text, self.disk.style)
-        self._settle(TextFile(text, self.disk.style))
+        self.settle(TextFile(text, self.disk.style))
 
     def reload(self) -> None:
         """Take the file's text. Undo brings back what the buffer held."""
         disk = read_text(self.file)
-        self.set_text(disk.text)
-        self._settle(disk)
+        self.replace_text(disk.text)
+        self.settle(disk)
 
     def notice_outside_change(self) -> None:
         conflict: Conflict = ""
@@ -100,18 +110,43 @@ class Buffer(QObject):
             if disk.text == self.disk.text:
                 self.disk = disk
             elif not self.dirty or disk.text == self.text:
-                self.set_text(disk.text)
-                self._settle(disk)
+                self.settle(disk)
+                self.reloaded.emit()
             else:
                 conflict = "changed"
         if conflict != self.conflict:
             self.conflict = conflict
             self.state_changed.emit()
 
-    def _settle(self, disk: TextFile) -> None:
+    def settle(self, disk: TextFile) -> None:
+        """This is what the file holds now, and so does the buffer."""
         self.disk, self.conflict = disk, ""
-        self.document.setModified(False)
+        self.set_text(disk.text)
         self.state_changed.emit()
+
+    def _follow_document(self, position: int, removed: int, added: int) -> None:
+        before, was_dirty = self.text, self.dirty
+        self.text = _from_document(document_text(self.document)) if self._setting is None else self._setting
+        if self.text == before:
+            return
+        if self._setting is None:
+            self.typed.emit(before, position, removed, added)
+        self.edited.emit()
+        if self.dirty != was_dirty:
+            self.state_changed.emit()
+
+
+def common_ends(old: str, new: str) -> tuple[int, int]:
+    """How many characters the two share at their start and, after those, at their end."""
+    most = min(len(old), len(new))
+    head = bisect_left(range(1, most + 1), True, key=lambda count: old[:count] != new[:count])
+    return head, bisect_left(range(1, most - head + 1), True, key=lambda count: old[-count:] != new[-count:])
+
+
+def _from_document(text: str) -> str:
+    for character, stand_in in _STAND_INS:
+        text = text.replace(stand_in, character)
+    return text
 
 
 def _for_document(text: str) -> str:

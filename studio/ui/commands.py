@@ -15,6 +15,7 @@ from studio.ui.editor.typing_aids import COMMENT_MARKS
 from studio.ui.palette import best_matches
 from studio.ui.rows import Row
 from studio.ui.theme import Mode, theme
+from studio.ui.undoing import Undoing
 from studio.ui.widgets import plain_title
 
 if TYPE_CHECKING:
@@ -92,18 +93,15 @@ def _edit(window: "MainWindow") -> None:
         field = window.focusWidget()
         if isinstance(field, QLineEdit | QPlainTextEdit | QTextEdit):
             getattr(field, method)()
-        elif method in ("undo", "redo") and window.editors.current:
-            getattr(window.editors.current.editor, method)()
 
-    for method, title, keys, group in (
-        ("undo", "Undo", "Ctrl+Z", "history"),
-        ("redo", "Redo", "Ctrl+Shift+Z | Ctrl+Y", "history"),
-        ("cut", "Cut", "Ctrl+X", "clipboard"),
-        ("copy", "Copy", "Ctrl+C", "clipboard"),
-        ("paste", "Paste", "Ctrl+V", "clipboard"),
-        ("selectAll", "Select All", "Ctrl+A", "clipboard"),
+    Undoing(window)
+    for method, title, keys in (
+        ("cut", "Cut", "Ctrl+X"),
+        ("copy", "Copy", "Ctrl+C"),
+        ("paste", "Paste", "Ctrl+V"),
+        ("selectAll", "Select All", "Ctrl+A"),
     ):
-        _adder(window, "Edit", group)(f"edit.{method}", title, partial(in_text_field, method), keys)
+        _adder(window, "Edit", "clipboard")(f"edit.{method}", title, partial(in_text_field, method), keys)
     add = _adder(window, "Edit", "find", lambda: window.editors.current is not None)
     add("edit.find", "Find…", lambda: _page(window).find_bar.begin(replace=False), "Ctrl+F")
     add("edit.replace", "Replace…", lambda: _page(window).find_bar.begin(replace=True), "Ctrl+H | Ctrl+Alt+F")

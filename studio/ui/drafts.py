@@ -44,7 +44,7 @@ class Drafts:
                     if not any(draft.path in self._workspace.buffers for draft in drafts):
                         for draft in drafts:
                             buffer = self._workspace.open_buffer(draft.path, draft.base)
-                            buffer.set_text(draft.text)
+                            buffer.replace_text(draft.text)
                             buffer.notice_outside_change()
                         self._store(self._unsaved())
                         file.unlink()

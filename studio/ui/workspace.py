@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from time import thread_time
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from studio.project.problems import Problem, path_problem
 from studio.project.text import TextFile, read_text
 from studio.ui.buffers import Buffer
 from studio.ui.highlight import lexer_for
+from studio.ui.history import History, Step
 
 if TYPE_CHECKING:
     from studio.edits.changes import Change
@@ -28,6 +30,8 @@ class Workspace(QObject):
     project_changed = Signal()
     current_agent_changed = Signal()
     buffers_changed = Signal()  # one was opened, closed, saved or first edited
+    buffer_moved = Signal(str, str)  # its old path and its new one
+    buffer_closed = Signal(str)
     failed = Signal(str, str)  # a title and a text for the user
 
     project: "Project"  # from the end of `start` on
@@ -37,11 +41,15 @@ class Workspace(QObject):
         self.root = root.resolve()
         self.problems: Sequence[Problem] = ()
         self.buffers: dict[str, Buffer] = {}
+        self.history = History()
         self.current_agent: AgentDef | None = None
         self._by_path: dict[str, list[Problem]] = {}
         self._loader: ProjectLoader | None = None
         self._edited = asyncio.Event()
         self._revision = 0  # a reading that began before the latest edit is thrown away
+        self._read_revision = 0
+        self._written: dict[str, str] = {}  # texts that were saved after the loader last looked at the disk
+        self._stepping = False
         self._disk_changed = False
         self._scan_cost = 0.0
 
@@ -86,6 +94,8 @@ class Workspace(QObject):
         if path not in self.buffers:
             buffer = self.buffers[path] = Buffer(self.root, path, base or read_text(self.root / path), self)
             buffer.edited.connect(self._note_edit)
+            buffer.typed.connect(partial(self._note_typing, buffer))
+            buffer.reloaded.connect(lambda: self.history.forget(buffer.path, buffer.text))
             buffer.state_changed.connect(self._note_state)
         return self.buffers[path]
 
@@ -94,7 +104,18 @@ class Workspace(QObject):
         buffer.deleteLater()
         if buffer.dirty:
             self._note_edit()
+            if not self._stepping:
+                self.history.forget(path, buffer.disk.text)
+        self.buffer_closed.emit(path)
         self.buffers_changed.emit()
+
+    def move_buffer(self, path: str, to: str) -> None:
+        if to in self.buffers:
+            self.close_buffer(to)
+        buffer = self.buffers[to] = self.buffers.pop(path)
+        buffer.path = to
+        self.buffer_moved.emit(path, to)
+        buffer.state_changed.emit()
 
     def save_all(self) -> bool:
         return self.save([buffer for buffer in self.buffers.values() if buffer.dirty])
@@ -102,9 +123,11 @@ class Workspace(QObject):
     def save(self, buffers: Iterable[Buffer]) -> bool:
         """Whether all were saved. The user is told of any that were not, and those stay dirty."""
         failures = []
+        self.history.seal()
         for buffer in buffers:
             try:
                 buffer.save()
+                self._written[buffer.path] = buffer.text
             except OSError as error:
                 failures.append(f"{buffer.path}: {error.strerror}.")
             except StudioError as error:
@@ -113,29 +136,76 @@ class Workspace(QObject):
             self.failed.emit("Could not save", "\n".join([*failures, "", "Your text is still in its tab."]))
         return not failures
 
-    def apply(self, change: "Change") -> None:
-        """An open file is edited in its buffer, as one undo step, and saved unless it already held unsaved work."""
-        from studio.edits.changes import Change, TextEdit, apply_change, edited
+    def text(self, path: str) -> str:
+        """What a file holds now, unsaved typing included. The snapshot may be a moment behind."""
+        return self.buffers[path].text if path in self.buffers else read_text(self.root / path).text
 
-        self._notice_outside_changes()
-        buffered = [edit for edit in change.edits if isinstance(edit, TextEdit) and edit.path in self.buffers]
-        texts = {
-            buffer: edited(buffer.text, its_edits)
-            for path, buffer in self.buffers.items()
-            if (its_edits := [edit for edit in buffered if edit.path == path])
-        }
-        apply_change(self.root, Change(change.title, tuple(edit for edit in change.edits if edit not in buffered)))
-        self._notice_outside_changes()
-        clean = [buffer for buffer in texts if not (buffer.dirty or buffer.conflict)]
-        for buffer, text in texts.items():
-            buffer.set_text(text)
-        self.save(clean)
+    def fresh(self) -> "Project":
+        """The snapshot with every keystroke in it. Work out a change from this one."""
+        if self._read_revision != self._revision:
+            self._read_now(rescan=False)
+        return self.project
+
+    def apply(self, change: "Change", save: bool = True, merge_key: object = None) -> None:
+        """Make a change as one step of the history or, raising StudioError, none of it.
+
+        A file is saved unless it already held unsaved work. Without `save`, its buffer is left dirty and the snapshot
+        follows after a pause. Changes in a row with the same `merge_key` are undone together.
+        """
+        from studio.ui import stepping
+
+        step = stepping.plan(self, change, save)
+        if step.texts or step.files:
+            self.history.record(self._take(step, at_once=save), merge_key, merge_key)
+
+    def travel(self, *, back: bool) -> None:
+        """Undo or redo the latest step. If it raises StudioError, nothing has changed."""
+        history = self.history
+        source, target = (history.undos, history.redos) if back else (history.redos, history.undos)
+        step = source.pop()
+        history.seal()
+        try:
+            target.append(self._take(step, at_once=True))
+        except StudioError:
+            source.append(step)
+            raise
+
+    def _take(self, step: Step, *, at_once: bool) -> Step:
+        from studio.ui import stepping
+
+        agent = self.current_agent
+        self._stepping = True
+        try:
+            back = stepping.take(self, step)
+        finally:
+            self._stepping = False
+        self._written.update((path, back.texts[path][0]) for path in back.saved)
+        self._disk_changed |= bool(step.saved)
+        self._note_edit()
+        if step.files:
+            self._written.clear()
+            self._read_now(rescan=True, follow=(agent and stepping.destination(step, agent.path)) or "")
+        elif at_once:
+            self._read_now(rescan=False)
+        return back
+
+    def _read_now(self, *, rescan: bool, follow: str = "") -> None:
         self._revision += 1
-        self._publish(*self._read(self._texts(), rescan=True))
+        self._publish(*self._read(self._texts(written=not rescan), rescan), follow)
 
     def _notice_outside_changes(self) -> None:
-        for buffer in self.buffers.values():
+        for buffer in list(self.buffers.values()):
             buffer.notice_outside_change()
+
+    def _note_typing(self, buffer: Buffer, before: str, position: int, removed: int, added: int) -> None:
+        """A run of letters, or of deletions, is one step."""
+        path, joins, key = buffer.path, None, None
+        if added and added <= 2 and buffer.document.characterAt(position) != "\u2029":
+            joins, key = None if removed else (path, "type", position), (path, "type", position + added)
+        elif not added and removed <= 2:
+            key = (path, "erase", position)
+            joins = key if key == self.history.key else (path, "erase", position + removed)
+        self.history.record(Step("Typing", {path: (buffer.text, before)}), joins, key)
 
     def _note_state(self) -> None:
         self._disk_changed = True  # a buffer that is clean again stands for its file
@@ -149,14 +219,17 @@ class Workspace(QObject):
     async def _refresh(self, *, rescan: bool) -> None:
         revision = self._revision
         try:
-            snapshot = await asyncio.to_thread(self._read, self._texts(), rescan)
+            snapshot = await asyncio.to_thread(self._read, self._texts(written=not rescan), rescan)
         except StudioError as error:  # the folder has gone; it may come back
             snapshot = self.project, [path_problem(".", "unreadable-file", str(error))]
         if revision == self._revision:
+            if rescan:
+                self._written.clear()
             self._publish(*snapshot)
 
-    def _texts(self) -> dict[str, str]:
-        return {path: buffer.text for path, buffer in self.buffers.items() if buffer.dirty}
+    def _texts(self, *, written: bool) -> dict[str, str]:
+        unsaved = {path: buffer.text for path, buffer in self.buffers.items() if buffer.dirty}
+        return self._written | unsaved if written else unsaved
 
     def _read(self, texts: dict[str, str], rescan: bool) -> tuple["Project", Sequence[Problem]]:
         from studio.checks import check
@@ -169,13 +242,16 @@ class Workspace(QObject):
             self._scan_cost = min(thread_time() - started, 0.1)
         return project, check(project)
 
-    def _publish(self, project: "Project", problems: Sequence[Problem]) -> None:
+    def _publish(self, project: "Project", problems: Sequence[Problem], follow: str = "") -> None:
+        """`follow` is the file that the current agent has moved to."""
+        self._read_revision = self._revision
         if project is getattr(self, "project", None) and problems == self.problems:
             return
         self.project, self.problems, self._by_path = project, problems, {}
         for problem in problems:
             self._by_path.setdefault(problem.path, []).append(problem)
-        self.select_agent(self.current_agent.id if self.current_agent else "")
+        moved = (agent.id for agent in project.team.agents.values() if agent.path == follow) if follow else iter(())
+        self.select_agent(next(moved, self.current_agent.id if self.current_agent else ""))
         self.project_changed.emit()
 
 

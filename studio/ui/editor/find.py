@@ -79,7 +79,7 @@ class FindBar(Frame):
         if self.query.text():
             replacement = self.replacement.text()
             text, count = self._pattern().subn(lambda _: replacement, self._editor.buffer.text)
-            self._editor.buffer.set_text(text)
+            self._editor.buffer.replace_text(text)
             self._search()
             self.count.setText(f"Replaced {count:,}")
             restyle(self.count, tone="")
@@ -140,5 +140,6 @@ def _field(name: str) -> QLineEdit:
     field = QLineEdit(placeholderText=name)
     field.setAccessibleName(name)
     field.setProperty("variant", "filter")
+    field.setProperty("own_undo", True)
     field.setFixedWidth(210)
     return field

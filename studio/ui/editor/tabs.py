@@ -3,15 +3,20 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
 
 from studio.ui.actions import Actions
+from studio.ui.buffers import Buffer
 from studio.ui.editor.page import EditorPage
 from studio.ui.widgets import Button, Frame, choose, column, plain_title, plain_tooltip, row
 from studio.ui.workspace import Workspace
+
+if TYPE_CHECKING:
+    from studio.ui.canvas.designer import Designer
 
 _RIGHT = QTabBar.ButtonPosition.RightSide
 
@@ -28,15 +33,26 @@ class EditorTabs(Frame):
         self.bar.setAccessibleName("Open files")
         self.bar.setProperty("variant", "files")
         self.bar.setSelectionBehaviorOnRemove(QTabBar.SelectionBehavior.SelectPreviousTab)
-        self.strip = row(self.bar, margins=(4, 0, 8, 0))  # a page's view switch belongs at its right end
-        self._header = Frame("strip", self.strip)
+        self.designer: Designer | None = None  # one for all tabs, from when the project has been read
+        self.prefers_visual = True  # the latest choice between Tree and Source, which new tabs follow
+        self._visual_button = Button("Tree", "flat", on_click=lambda: self.choose_view(visual=True))
+        self._source_button = Button("Source", "flat", on_click=lambda: self.choose_view(visual=False))
+        for button in (self._visual_button, self._source_button):
+            button.setCheckable(True)
+        strip = row(self.bar, self._visual_button, self._source_button, margins=(4, 0, 8, 0), spacing=4)
+        strip.setStretchFactor(self.bar, 1)
+        self._header = Frame("strip", strip)
         self._stack = QStackedWidget()
+        self._shown: EditorPage | None = None
         self._stack.addWidget(empty)
         self.setLayout(column(self._header, self._stack))
         self._header.hide()
         self.bar.currentChanged.connect(self._show_current)
         self.bar.tabCloseRequested.connect(lambda index: self._request_close(self.bar.tabData(index)))
         workspace.project_changed.connect(self._follow_project)
+        workspace.buffer_moved.connect(self._follow_move)
+        workspace.buffer_closed.connect(self._remove)
+        workspace.buffers_changed.connect(self._show_unsaved)
 
     @property
     def current(self) -> EditorPage | None:
@@ -46,9 +62,62 @@ class EditorTabs(Frame):
     def paths(self) -> list[str]:
         return [self.bar.tabData(index) for index in range(self.bar.count())]
 
+    @property
+    def visual(self) -> bool:
+        """Whether the current tab shows Tree or Form."""
+        return self.designer is not None and self._stack.currentWidget() is self.designer
+
+    @property
+    def visual_title(self) -> str:
+        """`Tree` or `Form`; empty where the current file has only its source."""
+        return self.designer.title_for(self.current.buffer.path) if self.designer and self.current else ""
+
+    @property
+    def shown_buffers(self) -> list[Buffer]:
+        """The current tab's, and those of the team that it draws."""
+        paths = [self.current.buffer.path] if self.current else []
+        if self.designer and self.visual:
+            paths += [path for path in self.pages if path not in paths and self.designer.draws(path)]
+        return [self.pages[path].buffer for path in paths]
+
+    def attach(self, designer: "Designer") -> None:
+        self.designer = designer
+        self._stack.addWidget(designer)
+
+    def present(self, path: str) -> None:
+        """Show and focus a file. An agent of the team on the canvas is selected there, and needs no tab."""
+        if self.designer and self.visual and path not in self.pages and self.designer.draws(path):
+            self.designer.show_file(path)
+            self.designer.setFocus()
+        else:
+            self.open(path).setFocus()
+
+    def source(self, path: str = "") -> EditorPage:
+        """Show a file as text: by default the current one, which on the canvas is the selected agent's."""
+        path = path or (self.designer.path if self.designer and self.visual else self.bar.tabData(self.bar.currentIndex()))
+        self._add(path).visual = False
+        return self.open(path)
+
+    def choose_view(self, *, visual: bool) -> None:
+        self.prefers_visual = visual
+        page = self.current if visual else self.source()
+        assert page is not None
+        page.visual = visual
+        self._show_current()
+        page.setFocus()
+
     def open(self, path: str) -> EditorPage:
+        page, shown = self._add(path), self.current
+        self.bar.setCurrentIndex(self.paths.index(path))
+        self._show_current()
+        if self.designer and self.visual and page is shown:
+            self.designer.show_file(path)
+        return page
+
+    def _add(self, path: str) -> EditorPage:
         if path not in self.pages:
             page = self.pages[path] = EditorPage(self._workspace.open_buffer(path), self._actions)
+            page.visual = self.prefers_visual
             page.editor.show_problems(self._workspace.problems_in(path))
             page.editor.cursorPositionChanged.connect(self.changed)
             page.buffer.state_changed.connect(self._retitle)
@@ -56,13 +125,11 @@ class EditorTabs(Frame):
             index = self.bar.insertTab(self.bar.currentIndex() + 1, "")
             self.bar.setTabData(index, path)
             self.bar.setTabToolTip(index, plain_tooltip(path))
-            close = Button(f"Close {path}", "icon", icon="close", on_click=lambda: self._request_close(path))
+            close = Button(f"Close {path}", "icon", icon="close", on_click=lambda: self._request_close(page.buffer.path))
             close.setFixedSize(18, 18)
             close.setFocusPolicy(Qt.FocusPolicy.NoFocus)
             self.bar.setTabButton(index, _RIGHT, close)
             self._retitle()
-        self.bar.setCurrentIndex(self.paths.index(path))
-        self._show_current()
         return self.pages[path]
 
     def step(self, direction: int) -> None:
@@ -71,13 +138,8 @@ class EditorTabs(Frame):
     async def close_files(self, paths: Sequence[str]) -> None:
         if await self.settle(paths):
             for path in paths:
-                if page := self.pages.pop(path, None):
-                    self.bar.removeTab(self.paths.index(path))
-                    self._stack.removeWidget(page)
-                    page.deleteLater()
+                if path in self.pages:
                     self._workspace.close_buffer(path)
-            self._retitle()
-            self._show_current()
             if self.current:
                 self.current.setFocus()
 
@@ -90,20 +152,56 @@ class EditorTabs(Frame):
         answer = await choose(self, "Save your changes?", f"Not yet saved:\n{names}", "Save", "Don’t Save")
         return self._workspace.save(dirty) if answer == "Save" else answer is not None
 
+    def _remove(self, path: str) -> None:
+        if page := self.pages.pop(path, None):
+            self.bar.removeTab(self.paths.index(path))
+            self._stack.removeWidget(page)
+            page.deleteLater()
+            self._retitle()
+            self._show_current()
+
+    def _follow_move(self, path: str, to: str) -> None:
+        if path in self.pages:
+            self.pages[to], index = self.pages.pop(path), self.paths.index(path)
+            self.pages[to].editor.setAccessibleName(f"Source of {to}")
+            self.bar.setTabData(index, to)
+            self.bar.setTabToolTip(index, plain_tooltip(to))
+            if close := self.bar.tabButton(index, _RIGHT):
+                close.setAccessibleName(f"Close {to}")
+                close.setToolTip(plain_tooltip(f"Close {to}"))
+
     def _request_close(self, path: str) -> None:
         self._actions.spawn(self.close_files([path]))
 
     def _show_current(self) -> None:
-        shown = self.current or self._stack.widget(0)
+        page, title = self.current, self.visual_title
+        designer = self.designer if page and page.visual and title else None
+        shown = designer or page or self._stack.widget(0)
         self._header.setVisible(bool(self.pages))
-        if shown is not None and shown is not self._stack.currentWidget():
+        self._visual_button.set_title(title or "Tree")
+        for button, chosen in ((self._visual_button, designer is not None), (self._source_button, designer is None)):
+            button.setVisible(bool(title))
+            button.setChecked(chosen)
+        if shown is not None and (page is not self._shown or shown is not self._stack.currentWidget()):
+            self._shown = page
+            if page:
+                page.setFocusProxy(designer or page.editor)
+                if designer:
+                    designer.show_file(page.buffer.path)
             self._stack.setCurrentWidget(shown)
             self.switched.emit()
             self.changed.emit()
 
+    def _show_unsaved(self) -> None:
+        """The form edits files that have no tab. Unsaved work always gets one."""
+        for path, buffer in list(self._workspace.buffers.items()):
+            if buffer.dirty and self.visual:
+                self._add(path)
+
     def _follow_project(self) -> None:
         for path, page in self.pages.items():
             page.editor.show_problems(self._workspace.problems_in(path))
+        self._show_current()
 
     def _retitle(self) -> None:
         titles = [_title_parts(path) for path in self.paths]

@@ -1,0 +1,69 @@
+"""The one undo history of a project. Typing, the form, the canvas and renames all add steps to it. No Qt here."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from studio.edits.changes import Change
+
+_MOST_STEPS = 1000
+_MOST_CHARACTERS = 50_000_000
+
+
+@dataclass(eq=False)
+class Step:
+    """Work that is waiting to be done: an undo, or a redo. Doing it gives the step that reverses it."""
+
+    title: str
+    texts: dict[str, tuple[str, str]]  # by path: the text that must be there, and the text to put in its place
+    saved: frozenset[str] = frozenset()  # those of `texts` that go to the disk, and not only to their buffer
+    files: "Change | None" = None  # what is then created, moved and deleted
+    reopen: dict[str, str] = field(default_factory=dict)  # what buffers held when their files were deleted
+
+    def only_edits(self, path: str) -> bool:
+        return self.files is None and self.texts.keys() == {path}
+
+    @property
+    def size(self) -> int:
+        return sum(len(new) for _, new in self.texts.values())
+
+
+class History:
+    def __init__(self) -> None:
+        self.undos: list[Step] = []
+        self.redos: list[Step] = []
+        self.key: object = None
+
+    def record(self, undo: Step, joins: object = None, key: object = None) -> None:
+        """It becomes one step with the last if `joins` is the `key` that the last was recorded with."""
+        self.redos.clear()
+        last = self.undos[-1] if joins is not None and joins == self.key and self.undos else None
+        self.key = key
+        if last and _continues(undo, last):
+            last.texts = {path: (now, last.texts[path][1]) for path, (now, _) in undo.texts.items()}
+            if all(now == before for now, before in last.texts.values()):
+                self.undos.pop()
+                self.seal()
+            return
+        self.undos.append(undo)
+        size = sum(step.size for step in self.undos)
+        while len(self.undos) > _MOST_STEPS or (size > _MOST_CHARACTERS and len(self.undos) > 1):
+            size -= self.undos.pop(0).size
+
+    def seal(self) -> None:
+        self.key = None
+
+    def forget(self, path: str, text: str) -> None:
+        """The file went to this text by no step, so its latest steps can no longer be taken."""
+        self.seal()
+        for steps in (self.undos, self.redos):
+            for index in reversed(range(len(steps))):
+                if path in (step := steps[index]).texts:
+                    if step.texts[path][0] == text or not step.only_edits(path):
+                        break
+                    del steps[index]
+
+
+def _continues(undo: Step, last: Step) -> bool:
+    alike = undo.files is last.files is None and undo.saved == last.saved and undo.texts.keys() == last.texts.keys()
+    return alike and all(before == last.texts[path][0] for path, (_, before) in undo.texts.items())

@@ -1,0 +1,97 @@
+"""Edit › Undo and Redo. In the editor's area they reach the project's one history, whatever has the focus."""
+
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QEvent, QObject
+from PySide6.QtGui import QKeyEvent, QKeySequence
+from PySide6.QtWidgets import QApplication, QLineEdit, QPlainTextEdit, QTextEdit, QWidget
+
+from studio.errors import StudioError
+from studio.project.problems import line_and_column
+from studio.ui.actions import Action
+from studio.ui.buffers import common_ends
+from studio.ui.history import Step
+from studio.ui.widgets import choose, quoted_names
+
+if TYPE_CHECKING:
+    from studio.ui.window import MainWindow
+
+_KEYS = {"undo": QKeySequence.StandardKey.Undo, "redo": QKeySequence.StandardKey.Redo}
+
+
+class Undoing(QObject):
+    """A text field outside the editor's area, or with the property `own_undo`, keeps Qt's history of its own."""
+
+    def __init__(self, window: "MainWindow") -> None:
+        super().__init__(window)
+        self._window = window
+        self._add("undo", "Ctrl+Z")
+        self._add("redo", "Ctrl+Shift+Z | Ctrl+Y")
+        application = QApplication.instance()
+        assert isinstance(application, QApplication)
+        application.focusChanged.connect(self._follow_focus)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.KeyPress and isinstance(event, QKeyEvent):
+            for verb, keys in _KEYS.items():
+                if event.matches(keys):
+                    self._window.actions.trigger(f"edit.{verb}")
+                    return True
+        return False
+
+    def _add(self, verb: str, keys: str) -> None:
+        def title() -> str:
+            steps = [] if self._own_field() else self._steps(verb)
+            return f"{verb.title()} {quoted_names(steps[-1].title)}" if steps else verb.title()
+
+        self._window.actions.add(Action(f"edit.{verb}", title, lambda: self._run(verb), "Edit", keys, group="history"))
+
+    def _steps(self, verb: str) -> list[Step]:
+        history = self._window.workspace.history
+        return history.undos if verb == "undo" else history.redos
+
+    def _follow_focus(self, old: QWidget | None, new: QWidget | None) -> None:
+        if old is not None:
+            old.removeEventFilter(self)
+        if new is not None and self._shares(new):
+            new.installEventFilter(self)
+
+    def _shares(self, widget: QWidget) -> bool:
+        return self._window.editors.isAncestorOf(widget) and not widget.property("own_undo")
+
+    def _own_field(self) -> QWidget | None:
+        field = self._window.focusWidget()
+        return field if isinstance(field, QLineEdit | QPlainTextEdit | QTextEdit) and not self._shares(field) else None
+
+    def _run(self, verb: str) -> None:
+        if field := self._own_field():
+            getattr(field, verb)()
+        elif steps := self._steps(verb):
+            step = steps[-1]
+            try:
+                self._window.workspace.travel(back=verb == "undo")
+            except StudioError as error:
+                self._window.actions.spawn(self._refuse(verb, step, str(error)))
+            else:
+                self._show(step)
+
+    async def _refuse(self, verb: str, step: Step, reason: str) -> None:
+        text = f"{quoted_names(reason)}\n\nAll files are as they were. Skip this step to reach the ones beyond it."
+        title = f"Cannot {verb} {quoted_names(step.title)}"
+        if await choose(self._window, title, text, "Skip This Step") and step in (steps := self._steps(verb)):
+            steps.remove(step)
+
+    def _show(self, step: Step) -> None:
+        """Bring what changed into sight, so that no undo goes unseen."""
+        editors = self._window.editors
+        for path in step.reopen.keys() & self._window.workspace.buffers.keys():
+            editors.open(path)
+        if step.files is not None or len(step.texts) != 1:
+            return
+        ((path, (old, new)),) = step.texts.items()
+        if editors.visual and editors.designer and editors.designer.draws(path):
+            return
+        page = editors.open(path)
+        page.editor.go_to(*line_and_column(new, len(new) - common_ends(old, new)[1]))
+        if not editors.visual:
+            page.setFocus()
