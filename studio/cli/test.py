@@ -47,18 +47,18 @@ def run(options: Namespace) -> int:
 
 
 def _test(root: Path, options: Namespace) -> int:
-    from studio.evals.coverage import coverage
     from studio.evals.runner import run_tests
-    from studio.project.loader import ProjectLoader
 
     junit = options.junit and options.junit.resolve()  # flows run in the project's folder
     if junit and junit.is_dir():
         raise StudioError(f"{junit} is a folder. Give --junit the name of a file.")
+    covered: list[Coverage] = []
     results = asyncio.run(
         run_tests(
             root,
             config_file=options.config,
             on_result=_show,
+            on_coverage=covered.append,
             names=options.case,
             live=options.live,
             record=options.record,
@@ -75,7 +75,7 @@ def _test(root: Path, options: Namespace) -> int:
         return FINE
     print(f"\n{_summary(results)}")
     if not options.case:
-        print(printable("\n".join(_coverage_lines(coverage(ProjectLoader(root).load().team, results)))))
+        print(printable("\n".join(_coverage_lines(covered[0]))))
     if options.repeat > 1 and not any(result.live for result in results):
         tell("A replay is the same every time. Add --live for a pass rate that says something.")
     return FINE if all(result.status == "passed" for result in results) else FAILED

@@ -1,5 +1,6 @@
 """Playing a case's turns on a runtime whose history lives in memory."""
 
+import re
 import time
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from studio.evals.recording import Post, Recording
 from studio.evals.stand_ins import StandIns
 from studio.journal.case_results import TEST_ORIGIN, CaseStatus, Finding
 from studio.journal.events import Done
+from studio.journal.places import key_of
 from studio.journal.records import Answer, Chat, Decision, Question, Step, Turn
 from studio.journal.store import Journal, new_id
 from studio.journal.summaries import one_line
@@ -91,14 +93,14 @@ class Bench:
                     Order(case.agent, turn.message, chat_id=played.chat_id), _unheard, director
                 )
                 steps = self._note(played, turn, done)
+                if broken := _fault_in(steps):
+                    return played.break_off("error", broken)
                 director.check_complete()
                 if found := director.divergence:
                     key = found.key if found.key in steps else found.key.rpartition(".")[0]
                     text = f"In {director.agent_at(found.key)}, {found.what}. {RECORD_AGAIN}"
                     line, shown = case.source.line_of([*turn.at, "message"]), difference(found.recorded, found.now)
                     return played.break_off("stale", Finding(text, line, f"{done.trace_id}{key}", shown))
-                if steps[""].detail.traceback and done.status == "failed":
-                    return played.break_off("error", Finding(done.error or "", span_id=done.trace_id))
                 if done.status == "waiting":
                     break
         finally:
@@ -115,9 +117,8 @@ class Bench:
             steps = self._note(played, turn, done)
             if director.unmatched:
                 return played.break_off("failed", director.unmatched)
-            for step in steps.values():
-                if (step.span.kind, step.span.status) == ("model", "failed"):
-                    return played.break_off("error", Finding(step.detail.error or "", span_id=step.span.id))
+            if broken := _fault_in(steps) or _failed_model_call(steps):
+                return played.break_off("error", broken)
             if left and done.status != "failed":
                 line = case.source.line_of([*turn.at, "answers", turn.answers.index(left[0])])
                 return played.break_off("failed", Finding(_unused(left[0], done), line, done.trace_id))
@@ -143,8 +144,7 @@ class Bench:
         return played.turns[-1].steps
 
     def _run_of(self, call: Step) -> Step:
-        trace_id, dot, rest = call.span.id.rpartition(".")[0].partition(".")
-        return self.runtime.executions[trace_id].gate.steps[dot + rest]
+        return self.runtime.executions[call.span.trace_id].gate.steps[key_of(call.span.parent_id or "")]
 
     def _answers(self, done: Done, left: list[dict[str, Any]]) -> dict[str, Answer]:
         """Takes from `left`. Parallel questions go by their place in the trace, never by which came first."""
@@ -159,9 +159,22 @@ class Bench:
         return answers
 
 
+def _fault_in(steps: dict[str, Step]) -> Finding | None:
+    """A run that could not be played at all, as when a flow's file cannot be imported."""
+    runs = (step for step in steps.values() if step.span.kind == "agent" and step.detail.traceback)
+    return next((Finding(run.detail.error or "", span_id=run.span.id) for run in runs), None)
+
+
+def _failed_model_call(steps: dict[str, Step]) -> Finding | None:
+    calls = (step for step in steps.values() if (step.span.kind, step.span.status) == ("model", "failed"))
+    return next((Finding(call.detail.error or "", span_id=call.span.id) for call in calls), None)
+
+
 def _answer_to(question: Question, written: dict[str, Any]) -> Answer | None:
     about, text = written.get("about", ""), written.get("text")
-    if about != question.agent and about.casefold() not in question.question.casefold():
+    if about not in ("", question.agent) and not re.search(
+        rf"(?<!\w){re.escape(about)}(?!\w)", question.question, re.I
+    ):
         return None
     word = text.strip().lower() if isinstance(text, str) else None
     decision: Any = word if word in ("approve", "deny") else written.get("decision")

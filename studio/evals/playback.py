@@ -30,6 +30,12 @@ class Playback(Replay):
         super().__init__({key: step.as_step(key) for key, step in turn.steps.items()})
         self._compares = compares
 
+    def admit(self, key: str) -> None:
+        # A failure follows from the steps before it, unlike a stop or a limit. It is never just taken on trust.
+        if key not in self._recording and self._recording[key.rpartition(".")[0]].span.status == "failed":
+            raise self._diverge(Divergence(key, "today's project goes on where the recording failed"))
+        super().admit(key)
+
     async def perform(self, step: Step, work: Work) -> None:
         key = places.key_of(step.span.id)
         recorded, detail = self._recording[key], step.detail

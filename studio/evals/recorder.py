@@ -36,7 +36,7 @@ async def seal(
     draft = outline(bench, case, scrubber.turns(turns))
     played = await bench.replay(case, draft, compares=False)
     if not played.status:
-        verdicts = [replace(verdict, reason=scrubber.text(verdict.reason)) for verdict in verdicts]
+        verdicts = [replace(one, reason=scrubber.text(one.reason), model=scrubber.text(one.model)) for one in verdicts]
         rebuilt = capture(bench.journal, bench.journal.turns(played.chat_id))
         recording = replace(draft, turns=rebuilt, verdicts=verdicts)
         played = await bench.replay(case, recording)

@@ -76,6 +76,26 @@ class _Header(Struct):
     version: int
 
 
+class _Function(Struct):
+    name: str
+    arguments: str
+
+
+class _Call(Struct):
+    id: str
+    function: _Function
+
+
+class _Reply(Struct):
+    role: str
+    content: str | None = None
+    tool_calls: list[_Call] = []
+
+
+class _RequestShape(Struct):
+    system: list[str] = []
+
+
 def read_recording(root: Path, path: str) -> Recording | None:
     file = root / path
     if not file.is_file():
@@ -88,15 +108,29 @@ def read_recording(root: Path, path: str) -> Recording | None:
         text = file.read_text(encoding="utf-8-sig")
         if (version := msgspec.json.decode(text, type=_Header).version) > VERSION:
             raise StudioError(f"{path} was written by a newer Subagent Studio (format {version}). Upgrade to read it.")
-        return msgspec.json.decode(text, type=Recording)
+        recording = msgspec.json.decode(text, type=Recording)
+        _check_shape(recording)
+        return recording
     except OSError as error:
         raise StudioError(f"{path} cannot be read: {error.strerror}.") from None
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
-        raise damaged(path, str(error)) from None
+        raise StudioError(f"{path} is damaged: {error}. Restore it from git, or delete it and record again.") from None
 
 
-def damaged(path: str, cause: str) -> StudioError:
-    return StudioError(f"{path} is damaged: {cause}. Restore it from git, or delete it and record again.")
+def _check_shape(recording: Recording) -> None:
+    """What a bad merge can leave in JSON that still parses."""
+    if len(recording.turns) != len(msgspec.convert(recording.given.get("turns"), list)):
+        raise ValueError("it does not have one turn for each message")
+    for turn in recording.turns:
+        for key in ["", *turn.steps]:
+            if (parent := key.rpartition(".")[0]) not in turn.steps:
+                raise ValueError(f"it lacks the step `{parent}`")
+        for step in turn.steps.values():
+            if step.kind == "model":
+                msgspec.convert(step.output, _Reply if step.status == "done" else _Reply | None)
+                msgspec.convert(step.request, _RequestShape)
+            elif step.kind == "tool":
+                msgspec.convert(step.input, dict)
 
 
 def recording_text(recording: Recording) -> str:

@@ -11,12 +11,13 @@ from studio.checks import check
 from studio.errors import StudioError
 from studio.evals.bench import Bench, Played
 from studio.evals.capture import capture
+from studio.evals.coverage import coverage
 from studio.evals.expectations import covered, unmet
 from studio.evals.judge import ask_judge, criteria_of, rejections
 from studio.evals.recorder import changes_since, seal
-from studio.evals.recording import Recording, read_recording, recording_text
+from studio.evals.recording import RecordedTurn, Recording, read_recording, recording_text
 from studio.evals.scrubbing import Scrubber
-from studio.journal.case_results import CaseResult, CaseStatus, Finding, Verdict
+from studio.journal.case_results import CaseResult, CaseStatus, Coverage, Finding, Verdict
 from studio.journal.case_runs import CaseRuns
 from studio.journal.usage import NO_USAGE
 from studio.project.cases import Case, agents_reached, cases_of
@@ -36,6 +37,7 @@ async def run_tests(
     config_file: Path | None = None,
     on_result: Callable[[CaseResult], None] | None = None,
     on_start: Callable[[list[str]], None] | None = None,
+    on_coverage: Callable[[Coverage], None] | None = None,
     names: Sequence[str] = (),
     live: bool = False,
     record: bool = False,
@@ -70,6 +72,8 @@ async def run_tests(
             for case in chosen:
                 trial = _Trial(bench, case, history)
                 report(await trial.run(errors.get(case.path, []), live or record, record, repeat))
+        if on_coverage:
+            on_coverage(coverage(bench.project.team, results))
         return results
     finally:
         await bench.runtime.aclose()
@@ -128,11 +132,12 @@ class _Trial:
             return
         for _ in range(repeat):
             played = await (bench.replay(case, recording) if recording and not live else bench.live(case, recording))
+            turns = capture(bench.journal, bench.journal.turns(played.chat_id)) if record else []  # while it may wait
             verdicts = await self._judge(played, None if result.live else recording)
             if result.status in ("stale", "error"):
                 return
         if record and result.status == "passed":
-            await self._record(played, verdicts)
+            await self._record(turns, verdicts)
 
     async def _judge(self, played: Played, replayed: Recording | None) -> list[Verdict]:
         """Counts one run. The result tells of the first that did not pass, or else of the last."""
@@ -155,9 +160,8 @@ class _Trial:
         result.passes += not findings
         return verdicts
 
-    async def _record(self, played: Played, verdicts: list[Verdict]) -> None:
+    async def _record(self, turns: list[RecordedTurn], verdicts: list[Verdict]) -> None:
         bench, case = self._bench, self._case
-        turns = capture(bench.journal, bench.journal.turns(played.chat_id))
         scrubber = Scrubber(bench.project, turns, case.inputs, public=case.source.text)
         recording, replayed = await seal(bench, case, turns, scrubber, verdicts)
         if findings := unmet(case, replayed):

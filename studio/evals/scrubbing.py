@@ -62,6 +62,7 @@ class Scrubber(Masker):
         detail = replace(
             old,
             error=self.data(old.error),
+            model=self.wording(old.model),  # a local server may name its model by a path
             seen=self.data(old.seen),
             inputs=self.data(old.inputs),
             unparsed=self.wording(old.unparsed),

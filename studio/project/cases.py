@@ -1,5 +1,6 @@
 """Tests of agents: every key that a file in `Evals/` may hold, and the cases that a project has."""
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
@@ -239,11 +240,11 @@ def read_case(path: str, text: str) -> CaseSource:
 def cases_of(project: "Project") -> list[Case]:
     """By agent, then by path. Broken ones too."""
     places = project.layout.agents.values()
-    addresses = [place.address for place in places if place.evals]
+    addresses = Counter(place.address for place in places if place.evals)
     cases = []
     for place in places:
         for path in place.evals:
-            owner = place.address if addresses.count(place.address) == 1 else place.id
+            owner = place.address if addresses[place.address] == 1 else place.id
             stem = path.removeprefix(f"{place.folder}/Evals/").rpartition(".")[0]
             if isinstance(source := project.sources[path], CaseSource):
                 cases.append(Case(f"{owner}/{stem}", place.id, source))

@@ -1,0 +1,160 @@
+import json
+import os
+import time
+
+import msgspec
+import pytest
+
+from studio.errors import StudioError
+from studio.evals.saving import preview_case, save_case
+from studio.journal.case_results import CasePreview, CaseResult
+from studio.journal.records import Decision
+from tests.support.lab import echo, task, until
+from tests.support.provider import call, hang, raw_call
+
+C1 = {"customer": "C1"}
+
+
+async def test_a_chat_with_an_approval_and_a_question_passes_replayed_and_live(shop):
+    lab = shop.lab
+    shop.edit("AI/Agents/main/Subagents/clerk.yaml", "Guard}]", "Guard, approve: true}]\nhooks: {step_start: Other}")
+    ask = call("ask_user", question="Which?")
+    lab.respond(main=[[task("clerk"), task("idle")], echo], clerk=[call("pay", amount=50), echo], idle=[ask, echo])
+    done = None
+    for decision in (Decision("approve", arguments={"amount": 40}), Decision("deny", "No: #1")):
+        done = await lab.run("Pay: me\n  now", after=done, inputs=C1)
+        answers = {one.id: decision if one.kind == "approval" else "approve" for one in done.questions}
+        done = await lab.answer(done, answers)
+    await lab.run("Not part of it", after=done)
+    preview = await preview_case(shop.root, done.trace_id, "one")
+    assert not shop.folder.exists() and ("clerk: pay result", '{"paid":40}') in preview.data
+    assert msgspec.json.decode(msgspec.json.encode(preview), type=CasePreview) == preview
+    save_case(shop.root, preview)
+    assert {path: (shop.root / path).read_text("utf-8") for path in preview.files} == preview.files
+    assert "- {name: pay, with: {amount: 40}}\n" in (shop.folder / "one.yaml").read_text()
+    result = await shop.replays()
+    assert len(result.trace_ids) == 2 and msgspec.json.decode(msgspec.json.encode(result), type=CaseResult) == result
+    await shop.passes(live=True)
+    assert lab.log.count("paid 40") == 1
+
+
+@pytest.mark.parametrize("text", ["off", " 0123\t", "a\r\nb\n\n", "- 日本語 😀 #x", "\x1b[31m\u2028\x85", "~", "{a: '"])
+async def test_any_text_survives(suite, text):
+    suite.lab.agents(main="inputs: [value]")
+    suite.lab.respond(main=lambda request: f"<{request.last}>")
+    await suite.save(await suite.lab.run(text, inputs={"value": [text, 1e-7, None, {text: True}]}))
+
+
+async def test_a_chat_that_waits_and_one_with_a_posted_task(suite):
+    lab = suite.lab
+    lab.agents(main="background_tasks: true", main__later="")
+    lab.respond(main=[call("delegate_task", target_agent="later", title="T", instruction="Go"), "Set"], later="Found")
+    first = await lab.run()
+    await until(lambda: len(lab.journal.turns(first.chat_id)) == 2)
+    lab.respond(main=call("ask_user", question="Well?"))
+    preview = await suite.save(await lab.run("And?", after=first))
+    assert ("background task later: T", "Found") in preview.data and len(lab.journal.tasks()) == 1
+
+
+async def test_keys_and_redacted_values_reach_neither_file(shop):
+    lab, key, pasted = shop.lab, "planted-secret-value", "sk-" + "a1B2" * 8
+    lab.configure("redact: [customer, iban, amount, vip]")
+    lab.write(f"=== .env\nSHOP_TOKEN={key}\n")
+    shop.edit("Flows/flows.py", '{"paid": amount}', '{"iban": "XX12 3456", "vip": True, "t": os.environ["SHOP_TOKEN"]}')
+    shop.edit("Flows/deep/base.py", "100", "10**6")
+    reply = "Sent $73,519 to xx12 3456 for Sample-77"
+    lab.respond(main=[task("clerk", "Pay Sample-77"), echo], clerk=[call("pay", amount=73519), reply])
+    preview = await shop.save(await lab.run(f"Pay 73519 with {pasted}", inputs={"customer": "Sample-77"}))
+    written = "".join(preview.files.values()).lower()
+    assert not [value for value in (key, pasted, "73519", "73,519", "xx12", "sample-77") if value.lower() in written]
+    assert ("clerk: pay result", '{"iban":"[hidden]","vip":"[hidden]","t":"[hidden]"}') in preview.data
+    assert "test values" in preview.notes[-1]
+
+
+async def test_recording_masks_only_what_the_case_does_not_hold(shop):
+    shop.lab.configure("redact: [customer, amount, note]")
+    await shop.record(shop.head + "real: pay\nexpect: {called: [pay: {with: {amount: 50}}]}")
+    assert "Thank you" not in shop.recording.read_text()
+
+
+async def test_what_cannot_be_vouched_for_is_refused(shop):
+    async def refusal(trace_id, name="one"):
+        with pytest.raises(StudioError) as raised:
+            await preview_case(shop.root, trace_id, name)
+        return str(raised.value)
+
+    lab = shop.lab
+    done = await lab.run(inputs=C1)
+    shop.case("message: Mine", "Taken")
+    assert "no trace" in await refusal("nothing")
+    assert "is taken" in await refusal(done.trace_id, "taken")
+    assert "starts with a letter" in await refusal(done.trace_id, "../one")
+    os.utime(shop.root / "Flows/deep/base.py", (time.time(),) * 2)
+    assert "Flows/deep/base.py, which a hook uses" in await refusal(done.trace_id)
+    lab.agents(main="inputs: [customer]\nconstraints: Be brief.")
+    assert "+- Be brief." in await refusal(done.trace_id)
+    lab.respond(main=hang())
+    turn, chat_id = await lab.start(inputs=C1)
+    await lab.runtime.stop(chat_id)
+    assert "was stopped" in await refusal((await turn).trace_id)
+    assert [path.name for path in shop.folder.iterdir()] == ["Taken.yaml"]
+
+
+async def test_a_sub_agents_chat_goes_into_its_own_folder(shop):
+    shop.lab.respond(idle="Resting")
+    preview = await shop.save(await shop.lab.run(agent="main/idle"))
+    assert (preview.name, next(iter(preview.files))) == (
+        "main/idle/one",
+        "AI/Agents/main/Subagents/idle/Evals/one.yaml",
+    )
+
+
+HOOKS = """
+def Again(final_answer): return "Once more" if final_answer == "First" else None
+def Enough(result): return {"stop": True, "result": "Cut short"}
+def Sorry(error): return "Sorry"
+def Broken(): raise ValueError("no")
+def pay(amount: int):
+    '''Pay.'''
+"""
+ASKS = [call("ask_user", question="Which?"), echo]
+KINDS_OF_CHAT = {
+    "a plan": ("planning: true", {"main": [call("enter_plan_mode", goal="Go"), echo], "You": "1. Do it"}),
+    "a parent's answer": (
+        "subagent_questions: answer",
+        {"main": [task("aide"), call("answer_subagent", id="t1-1.run.t1-1", answer="Red"), echo], "aide": ASKS},
+    ),
+    "a delegate's question": ("delegate: true", {"main": call("delegate", agent="aide", goal="Go"), "aide": ASKS}),
+    "a follow-up": (
+        "hooks: {step_end: Again}",
+        {"main": lambda request: "First" if request.last == "Hello" else "Two"},
+    ),
+    "a hook's answer": ("hooks: {post_tool_call: Enough}", {"main": [[call("current_datetime")] * 2]}),
+    "a failure": ("hooks: {step_start: Broken, on_error: Sorry}", {}),
+    "a child's failure": ("", {"main": [task("aide"), echo], "aide": ""}),
+    "bad calls": ("tools: [pay]", {"main": [[call("pay"), call("nothing"), raw_call("pay", '{"am')], echo]}),
+    "a limit": ("settings: {max_iterations: 1}", {"main": call("current_datetime")}),
+    "too many children": ("settings: {max_sub_agents: 1}", {"main": [[task("aide")] * 2, echo], "aide": "Yes"}),
+    "a copy": ("", {"main": lambda r: "Copied" if r.last == "Go" else echo(r) if r.results else task()}),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS_OF_CHAT)
+async def test_every_kind_of_chat_can_be_saved_and_recorded_again(suite, kind):
+    lab, (keys, replies) = suite.lab, KINDS_OF_CHAT[kind]
+    lab.flows(HOOKS)
+    lab.agents(main=keys, main__aide="")
+    lab.respond(**replies)
+    done = await lab.run()
+    for question in done.questions:
+        done = await lab.answer(done, {question.id: Decision("approve") if question.kind == "approval" else "Red"})
+    await suite.save(done)
+    result = await suite.record()
+    assert lab.journal.turn(result.trace_ids[0]).answer == done.answer
+
+
+async def test_a_fork_with_an_edited_result_can_be_saved(shop):
+    (paid,) = shop.lab.steps(await shop.lab.run(inputs=C1), "pay")
+    forked = json.loads(shop.lab.cli("fork", paid.span.id, "--output", "Edited", "--json").stdout)
+    save_case(shop.root, await preview_case(shop.root, forked["trace_id"], "one"))
+    assert shop.lab.journal.turn((await shop.replays()).trace_ids[0]).answer == "Edited"
