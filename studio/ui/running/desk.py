@@ -46,7 +46,7 @@ class Desk(QObject):
         window.set_side_panel(self.chat)
         self.chat.show()
         window.side.setMinimumWidth(self.chat.minimumWidth())
-        window.add_bottom_panel("trace", "Trace", self.trace)
+        window.add_bottom_panel("trace", "Trace", self.trace, self.trace.bar)
         window.add_bottom_panel("tasks", "Tasks", self.tasks)
         window.add_status_widget(self.model)
         window.add_status_widget(self._offer)

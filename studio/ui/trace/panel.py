@@ -7,6 +7,7 @@ from studio.journal.records import OPEN, Span
 from studio.journal.tree import SpanTree
 from studio.ui.running.runs import Runs
 from studio.ui.running.turns import TurnState
+from studio.ui.trace.bar import TraceBar
 from studio.ui.trace.inspector import Inspector
 from studio.ui.trace.table import TraceTable
 from studio.ui.widgets import EmptyState, plain_title
@@ -20,6 +21,7 @@ class TracePanel(QStackedWidget):
         self.state: TurnState | None = None
         self.table = TraceTable()
         self.inspector = Inspector()
+        self.bar = TraceBar()
         self._runs = runs
         self._empty = EmptyState(
             "No trace yet", "Send a message in the chat, and each step appears here.", icon="trace"
