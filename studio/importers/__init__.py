@@ -1,0 +1,91 @@
+"""Other tools' agents as a new project. Each format's reader fills a `Draft`, and `writing` turns that into files."""
+
+import tempfile
+from pathlib import Path
+
+from studio.checks import check
+from studio.edits.changes import Change, CreateFile, apply_change
+from studio.edits.connect import hide_from_git
+from studio.errors import StudioError
+from studio.importers import adk, cagent, claude
+from studio.importers.draft import Draft
+from studio.importers.fields import Field
+from studio.importers.source import Source
+from studio.importers.writing import project_files, report_text
+from studio.project import home
+from studio.project.import_report import REPORT_FILE, ImportReport
+from studio.project.layout import LOCAL_CONFIG_FILE
+from studio.project.loader import ProjectLoader
+
+_EXPECTED = (
+    "Give a Google ADK agent config (YAML with `name` and `instruction` or `agent_class`), Docker cagent YAML"
+    " (with `agents`), a Claude Code agent (Markdown with front matter), or a folder of them."
+)
+
+
+def import_project(source: Path, folder: Path) -> ImportReport:
+    """Makes a project that has no error and is not trusted or, raising StudioError, nothing."""
+    folder = folder.expanduser().resolve()
+    _check_folder(folder)
+    draft = Draft(Source(source))
+    try:
+        report, files = _convert(draft, folder)
+    except StudioError as error:
+        raise StudioError(draft.keys.hidden(str(error))) from None
+    ignored = hide_from_git(folder, (".env", LOCAL_CONFIG_FILE, ".venv/", ".studio/", "__pycache__/"))
+    apply_change(folder, Change("Import", (*(CreateFile(*file) for file in files.items()), *ignored)))
+    return report
+
+
+def _check_folder(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise StudioError(f"{folder} is {'not empty' if folder.is_dir() else 'a file'}. Choose a new or empty folder.")
+    if home.is_trusted(folder):
+        raise StudioError(
+            f"You trusted an earlier project at {folder}, and that would carry over. Choose another name."
+        )
+
+
+def _convert(draft: Draft, folder: Path) -> tuple[ImportReport, dict[str, str]]:
+    formats = _read(draft)
+    if not draft.agents:
+        causes = "".join(f"\n{note}" for note in sorted(draft.source.notes)[:10])
+        raise StudioError(f"{draft.source.given} holds no agent that can be imported. {_EXPECTED}{causes}")
+    draft.source.note_unread_keys()
+    draft.keys.note_the_rest(draft.source)
+    files, addresses = project_files(draft)
+    files = {path: draft.keys.hidden(text) for path, text in files.items()}
+    _validate(files)
+    notes = sorted(map(draft.keys.hidden_in_note, draft.source.notes))
+    report = ImportReport(str(folder), formats, addresses, tuple(notes))
+    return report, files | {REPORT_FILE: report_text(report)}
+
+
+def _read(draft: Draft) -> tuple[str, ...]:
+    source = draft.source
+    configs: list[Field] = []
+    teams: list[Field] = []
+    for path in source.files(".yaml", ".yml"):
+        with source.passing_over(path):
+            document = source.yaml(path)
+            if cagent.recognises(document):
+                teams.append(document)
+            elif adk.recognises(document):
+                configs.append(document)
+            else:
+                document.left_out("This file is neither an ADK agent config nor a cagent file.")
+    adk.read(draft, configs)
+    for team in teams:
+        cagent.read(draft, team)
+    found = {"Google ADK": bool(configs), "Docker cagent": bool(teams), "Claude Code": claude.read(draft)}
+    return tuple(name for name, present in found.items() if present)
+
+
+def _validate(files: dict[str, str]) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        for path, text in files.items():
+            (file := Path(scratch, path)).parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(text.encode())
+        errors = [problem for problem in check(ProjectLoader(Path(scratch)).load()) if problem.severity == "error"]
+    if errors:
+        raise StudioError(f"Nothing was imported, because the new project would have an error: {errors[0]}")

@@ -1,0 +1,63 @@
+"""Markdown whose front matter looks like YAML, and often is not."""
+
+import re
+
+from studio.importers.fields import Field, Passage, plain
+from studio.importers.source import Source, Unusable
+from studio.project.yaml_tree import Mapping, Scalar, parse_yaml
+
+_OPENING = re.compile(r"\s*^---[ \t]*\n", re.MULTILINE)
+_CLOSING = re.compile(r"^---[ \t]*$\n?", re.MULTILINE)
+_KEY = re.compile(r"([A-Za-z_][\w-]*) *:(?!//)")
+# A description often goes on, without indentation, with examples of dialogue.
+_DIALOGUE = ("user", "assistant", "context", "example", "examples", "commentary")
+# These end a description even inside an example that is never closed, as they may restrict the agent.
+_SETTINGS = ("name", "tools", "allowedtools", "disallowedtools", "permissionmode", "model", "maxturns", "hooks")
+
+
+def read_markdown(source: Source, path: str) -> tuple[Field, str]:
+    """The front matter and the text after it."""
+    text = source.text(path)
+    opening = _OPENING.match(text)
+    if not opening:
+        raise Unusable(path, "It does not start with front matter between `---` lines.")
+    closing = _CLOSING.search(text, opening.end())
+    if not closing:
+        raise Unusable(path, "Its front matter is not closed by a `---` line.")
+    passage = Passage(source, path, text[opening.end() : closing.start()], opening[0].count("\n") + 1)
+    document = parse_yaml(path, passage.text)
+    matter = Field(passage, document.root)
+    if document.error or not matter.is_mapping or matter.has(*_DIALOGUE[:2]):
+        matter = Field(passage, Mapping(0, 0, []))
+        matter.adopt([_field(part) for part in _split(passage)])
+    return matter, text[closing.end() :].lstrip("\n")
+
+
+def _split(passage: Passage) -> list[Passage]:
+    """One passage for each key."""
+    parts: list[tuple[int, list[str]]] = []
+    current, open_examples = "", 0
+    for number, line in enumerate(passage.text.split("\n"), passage.first_line):
+        key = plain(found[1]) if (found := _KEY.match(line)) else ""
+        prose = current == "description" and (open_examples > 0 or key in _DIALOGUE or not line[:1].islower())
+        if key and (key in _SETTINGS or not prose):
+            parts.append((number, []))
+            current, open_examples = key, 0
+        if parts:
+            parts[-1][1].append(line)
+        elif line.strip() and not line.lstrip().startswith("#"):
+            raise Unusable(passage.path, "Its front matter does not start with a `key: value` line.", number)
+        open_examples += line.count("<example>") - line.count("</example>")
+    return [Passage(passage.source, passage.path, "\n".join(lines), number) for number, lines in parts]
+
+
+def _field(passage: Passage) -> Field:
+    """As YAML where this one key is valid, else as the text that is written."""
+    name, _, written = passage.text.partition(":")
+    document = parse_yaml(passage.path, passage.text)
+    if not document.error and isinstance(document.root, Mapping) and len(document.root.items) == 2:
+        return Field(passage, document.root.items[1], name.strip())
+    text = re.sub(r"\A[|>][-+]?\n", "", written.strip())
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+        text = text[1:-1]
+    return Field(passage, Scalar(0, 0, text, '"'), name.strip())

@@ -1,0 +1,87 @@
+"""MCP servers. The three formats call their parts `command`, `args`, `env`, `url` and `headers` alike."""
+
+import posixpath
+import re
+from typing import Any
+
+from studio.importers.draft import Access, Draft
+from studio.importers.fields import Field
+from studio.importers.keys import names_a_key
+
+_LAUNCHERS = ("npx", "uvx", "uv", "bunx", "node", "python", "python3", "docker", "run", "cmd", "/c")
+_LOCAL_PATH = re.compile(r"\.\.?([/\\].*)?|(?![/\\@~$-]|\w:)[^:=]+\.(py|js|mjs|ts|sh|jar|json|ya?ml|db)")
+
+
+def local_server(draft: Draft, spec: Field, name: str = "", env: Field | None = None) -> str | None:
+    if not spec["command"].word:
+        spec.left_out("This MCP server has neither a command nor an address.")
+        spec.unread.clear()
+        return None
+    parts = [spec["command"], *spec["args"].items()]
+    name = name or _program_name([part.text for part in parts], draft)
+    command, flag = [], ""
+    for part in parts:
+        command.append(_setting(draft, part, name, flag if names_a_key(flag) and part.text[:1] != "-" else ""))
+        flag = part.text if re.fullmatch(r"--?[\w-]+", part.text) else ""
+        if _LOCAL_PATH.fullmatch(command[-1]):
+            part.note(
+                "to do", f"The server starts in the new project, where `{command[-1]}` was not copied. Check the path."
+            )
+    moved = "the server starts in the project folder."
+    spec.leave_out({"cwd": moved, "working_dir": moved})
+    return add_server(draft, name, {"command": command, "env": settings(draft, env or spec["env"], name)})
+
+
+def remote_server(draft: Draft, spec: Field, name: str = "", sse: bool = False) -> str:
+    host = re.match(r"\w+://(?:[^/]*@)?(?:(?:www|mcp|api)\.)*([A-Za-z][\w-]*)", spec["url"].word)
+    name = name or (host[1] if host else "remote")
+    if not spec["url"].word:
+        raise spec["url"].error("is missing")
+    if sse:
+        spec["url"].note(
+            "to do", "Servers are reached by streamable HTTP here, not SSE. This one's address may differ."
+        )
+    interface = {"url": _setting(draft, spec["url"], name).strip(), "headers": settings(draft, spec["headers"], name)}
+    return add_server(draft, name, interface)
+
+
+def add_server(draft: Draft, wanted: str, interface: dict[str, Any]) -> str:
+    """Agents that describe the same server share one interface."""
+    interface = {key: value for key, value in interface.items() if value}
+    name = next((name for name, other in draft.servers.items() if other == interface), None)
+    # `__` parts the server from the tool in a tool's name, so a rule for `a` would also catch the tools of `a__b`.
+    name = name or draft.server_names.claim(re.sub(r"_{2,}", "_", wanted).rstrip("_"))
+    draft.servers[name] = interface
+    return name
+
+
+def settings(draft: Draft, mapping: Field, owner: str) -> dict[str, str]:
+    return {name: _setting(draft, field, owner, name) for name, field in mapping.entries().items()}
+
+
+def limited_to(names: list[str], origin: Field) -> Access:
+    origin.approximated(
+        "The model also sees the tools that this list leaves out, but a guard blocks every call to them."
+    )
+    return Access(only=names)
+
+
+def _setting(draft: Draft, field: Field, owner: str, name: str = "") -> str:
+    text = re.sub(r"\$\{env\.(\w+)\}|(?<!\S)\$([A-Z_][A-Z0-9_]*)(?!\S)", r"${\1\2}", field.text)
+    for variable in re.findall(r"\$\{(\w+):?-[^{}]*\}", text):
+        field.note("to do", f"A variable has no default value here. Set `{variable}` in `.env`.")
+    text = re.sub(r"\$\{(\w+):?-[^{}]*\}", r"${\1}", text)
+    if re.search(r"\$\{(?!\w+\})", text):
+        field.note("to do", "Only `${NAME}` is replaced here, so this expression is passed on as text.")
+    return draft.keys.as_variables(text, field, owner if owner[:1].isalpha() else f"MCP_{owner}", name)
+
+
+def _program_name(command: list[str], draft: Draft) -> str:
+    """`npx -y @scope/notes-mcp-server@2` is `notes`."""
+    for before, word in zip(["", *command], command, strict=False):
+        program = posixpath.basename(word.replace("\\", "/"))
+        skipped = program in _LAUNCHERS or word in _LAUNCHERS or word.startswith("-") or "=" in word
+        if not (skipped or before in ("-e", "-v") or names_a_key(before) or draft.keys.holds_a_key(word)):
+            words = re.split(r"[-_]", re.split(r"[@.:]", program)[0])
+            return "-".join(word for word in words if word not in ("mcp", "server")) or "server"
+    return "server"

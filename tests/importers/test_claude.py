@@ -1,0 +1,105 @@
+import pytest
+
+from tests.support.lab import echo, task
+from tests.support.provider import call
+
+PROJECT = """
+=== CLAUDE.md
+main rules.
+=== .mcp.json
+{"mcpServers": {"box": {"command": PYTHON, "args": [SERVER]}}}
+=== .claude/settings.json
+{"permissions": {"allow": ["mcp__box__refuse"], "deny": ["mcp__box__die", "Agent(banned)", "Read(./.env)"]}}
+=== .claude/skills/style/SKILL.md
+---
+name: style
+description: House style: short
+---
+Be brief.
+=== .claude/agents/review/reader.md
+---
+name: reader
+description: Use when: reading.\\nExamples: <example>user: "Read"</example>
+tools: Read, Bash(git log:*), mcp__box__refuse, mcp__box__about, Agent(plain)
+model: opus
+maxTurns: 4
+effort: high
+skills: style
+---
+
+reader reads.
+
+---
+Second part.
+=== .claude/agents/plain.md
+---
+name: plain
+description: Thinks
+tools: []
+---
+plain thinks.
+=== .claude/agents/banned.md
+---
+name: banned
+description: Never
+permissionMode: plan
+---
+banned
+=== .claude/agents/README.md
+Our agents.
+"""
+
+
+def test_a_project_is_carried_over(bring):
+    new = bring(PROJECT)
+    reader = new["main/reader"]
+    assert (new.routes("main"), new.routes("main/reader")) == ({"plain": "task", "reader": "task"}, {"plain": "task"})
+    assert reader.system_prompt == "reader reads.\n\n---\nSecond part.\n"
+    assert reader.description == 'Use when: reading.\nExamples: <example>user: "Read"</example>'
+    assert (reader.settings.max_iterations, reader.settings.thinking) == (4, "high")
+    assert new.model("main/reader").model.startswith("anthropic/claude-opus")
+    assert [(skill.description, skill.body, skill.auto_load) for skill in reader.skills] == [
+        ("House style: short", "Be brief.", True)
+    ]
+    assert not new["plain"].mcp_interfaces
+    assert [(tool.name, tool.enabled) for tool in new["banned"].tools] == [("MCP__box__*", False)]
+    assert new.noted("`Read`, `Bash(git log:*)`.") == [".claude/agents/review/reader.md:4 left out"]
+    assert new.noted("front matter") == [".claude/agents/README.md:1 left out"]
+    assert not new.noted("not a key")
+
+
+async def test_it_runs_within_its_tool_list_and_permissions(bring_to_lab, lab):
+    bring_to_lab(PROJECT)
+    calls = [call(f"MCP__box__{name}") for name in ("refuse", "stall", "about")]
+    lab.respond(main=[[task("reader")], echo], reader=[calls, echo])
+    done = await lab.run()
+    assert [question.tool for question in done.questions] == ["MCP__box__about"]
+    assert [lab.steps(done, f"MCP__box__{name}")[0].span.status for name in ("refuse", "stall")] == [
+        "failed",
+        "blocked",
+    ]
+    assert "MCP__box__die" not in lab.requests("main")[0].tools
+
+
+@pytest.mark.parametrize(
+    "description",
+    [
+        "Use when: asked",
+        "[Beta] checks `code`: all of it",
+        '"Quoted" and more',
+        'Examples:\n\n<example>\nContext: A test\nuser: "Hi"\nnote: x\nassistant: Hello\n</example>',
+        "Chats\nuser: Hi\nassistant: Hello",
+        "Open: <example>\nuser: Hi",
+    ],
+)
+def test_front_matter_need_not_be_yaml(bring, description):
+    new = bring(f"=== a.md\n---\nname: a\ndescription: {description}\ntools:\n  - Grep\nmood: calm\n---\nText", "a.md")
+    assert (new.report.agents, new["a"].description, new["a"].system_prompt) == (("a",), description, "Text")
+    assert new.noted("`Grep`") == [f"a.md:{4 + description.count(chr(10))} left out"]
+    assert new.noted("`mood`") == [f"a.md:{6 + description.count(chr(10))} left out"]
+
+
+@pytest.mark.parametrize("line", ["Tools: Read", "allowed-tools: Read", "disallowedTools: mcp__*", "tools: {a: b}"])
+def test_no_spelling_of_a_restriction_grants_a_server(bring, line):
+    new = bring(f"=== a.md\n---\nname: a\n{line}\nmcpServers:\n  - box: {{command: box}}\n---\n", "a.md")
+    assert (list(new.config.mcp_interfaces), new["a"].mcp_interfaces) == (["box"], ())
