@@ -12,6 +12,7 @@ from studio.journal import summaries
 from studio.journal.case_results import Verdict
 from studio.journal.history import Part
 from studio.journal.records import Detail, Span, SpanKind, SpanStatus, Step
+from studio.journal.sharing.soundness import _Message
 from studio.journal.usage import Usage
 from studio.project.disk import is_inside
 
@@ -76,20 +77,8 @@ class _Header(Struct):
     version: int
 
 
-class _Function(Struct):
-    name: str
-    arguments: str
-
-
-class _Call(Struct):
-    id: str
-    function: _Function
-
-
-class _Reply(Struct):
-    role: str
+class _Reply(_Message):
     content: str | None = None
-    tool_calls: list[_Call] = []
 
 
 class _RequestShape(Struct):
