@@ -52,6 +52,7 @@ class Fork:
         """The new chat, with its turn or its background task claimed by this process."""
         journal, now = self._journal, time.time()
         chat = replace(self.chat, id=new_id(16), origin=origin, created=now, updated=now, forked_from=self._span_id)
+        chat.unattended = False
         turn = Turn(new_id(), chat.id, self.original.number, "running", self._message, now)
         task = None
         if self.task:

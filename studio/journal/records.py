@@ -146,6 +146,7 @@ class Chat(Struct):
     created: float
     updated: float
     forked_from: str | None = None  # a span id
+    unattended: bool = False  # nobody can be asked: `ask_user` is not offered, and approvals are denied
 
 
 class Turn(Struct):

@@ -1,7 +1,8 @@
 """Reading and writing the journal's records."""
 
+import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -105,8 +106,8 @@ class Journal:
         """By their time."""
         return self._tasks("chat_id = ?", chat_id) if chat_id else self._tasks("TRUE")
 
-    def scheduled_tasks(self) -> list[Task]:
-        return self._tasks("status = 'scheduled'")
+    def scheduled_tasks(self, due_by: float = math.inf) -> list[Task]:
+        return self._tasks("status = 'scheduled' AND run_at <= ?", due_by)
 
     def put_chat(self, chat: Chat) -> None:
         self._replace("chats", chat.id, chat.updated, chat.agent_id, _encode(chat).decode())
@@ -126,7 +127,9 @@ class Journal:
             owner = self._own(task.id, working)
             self._replace("tasks", task.id, task.chat_id, task.status, task.run_at, owner, _encode(task).decode())
 
-    def put_steps(self, steps: Iterable[Step], *, spent_here: bool = True) -> None:
+    def put_steps(
+        self, steps: Iterable[Step], *, spent_here: bool = True, mask: Callable[[bytes], bytes] = bytes
+    ) -> None:
         """Statistics leave out the steps that were not `spent_here`, and those that a fork kept."""
         rows = []
         for step in steps:
@@ -134,8 +137,8 @@ class Journal:
             trace_id, dot, rest = span.id.partition(".")
             counted = span.started if spent_here and not span.kept and span.kind in ("agent", "model") else None
             measures = (counted, detail.agent_id or detail.model, detail.worked)
-            payload = _encode((step.input, step.output, detail))
-            rows.append((trace_id, span.id.count("."), dot + rest, *measures, _encode(span), payload))
+            payload = mask(_encode((step.input, step.output, detail)))
+            rows.append((trace_id, span.id.count("."), dot + rest, *measures, mask(_encode(span)), payload))
         with self.database.transaction() as connection:
             connection.executemany("REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 

@@ -27,7 +27,7 @@ exported_names: set[str] = set()
 
 
 @cache
-def _names_a_secret(name: str) -> bool:
+def names_a_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(name.upper()) and not _SETTING_NAME.search(name.upper()))
 
 
@@ -46,7 +46,7 @@ class Secrets:
 
     def refresh(self) -> None:
         """Learn what has come into the environment or `.env`, so that masking itself never has to look."""
-        self._hide(os.environ[name] for name in list(os.environ) if _names_a_secret(name))
+        self._hide(os.environ[name] for name in list(os.environ) if names_a_secret(name))
         try:
             self._reread()
         except StudioError:
@@ -103,7 +103,7 @@ class Secrets:
             text = io.StringIO(_read(self._path).removeprefix(_BOM), newline=None)
             values = dotenv_values(stream=text, interpolate=False)  # a `$` in a key is part of it
             self._dotenv = {name: value for name, value in values.items() if value is not None}
-            self._hide(value for name, value in self._dotenv.items() if _names_a_secret(name))
+            self._hide(value for name, value in self._dotenv.items() if names_a_secret(name))
             self._stamp = stamp
 
 

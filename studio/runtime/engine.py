@@ -91,12 +91,11 @@ class Runtime:
                 claimed.chat,
                 turn,
                 claimed.top,
-                Gate(self.journal, turn.id, dict(claimed.steps), emit, director or Director()),
+                Gate(self.journal, self.services.secrets, turn.id, dict(claimed.steps), emit, director or Director()),
                 emit,
                 self._tally(claimed, start),
                 run_agent,
                 claimed.answers,
-                bool(order and order.unattended),
                 order.earlier_messages if order else (),
             )
             if director is None and self.debugger:
@@ -123,16 +122,17 @@ class Runtime:
         else:
             await self._stop_waiting_child(chat_id, span_id)
 
-    def ask_to_stop(self, chat_id: str, span_id: str | None = None) -> Future[None] | None:
+    def ask_to_stop(self, chat_id: str, span_id: str | None = None, reason: str = STOPPED) -> Future[None] | None:
         """From any thread, and without waiting. None when this runtime is not driving that run's turn or task."""
         for top_id, execution in list(self.executions.items()):
             target = span_id or execution.turn.id
             if execution.chat.id == chat_id and places.runs_with(target, top_id):
-                return asyncio.run_coroutine_threadsafe(_stop_run(execution, places.key_of(target)), execution.loop)
+                stopping = _stop_run(execution, places.key_of(target), reason)
+                return asyncio.run_coroutine_threadsafe(stopping, execution.loop)
         return None
 
-    async def stop_at_work(self, chat_id: str, span_id: str | None = None) -> bool:
-        if stopping := self.ask_to_stop(chat_id, span_id):
+    async def stop_at_work(self, chat_id: str, span_id: str | None = None, reason: str = STOPPED) -> bool:
+        if stopping := self.ask_to_stop(chat_id, span_id, reason):
             await asyncio.wrap_future(stopping)
         return stopping is not None
 
@@ -141,10 +141,11 @@ class Runtime:
         for execution in self._on_this_loop():
             execution.gate.try_flush()
 
-    async def aclose(self) -> None:
+    async def aclose(self, reason: str = "The program was closed.") -> None:
         """Stop whatever is at work. Turns that wait, and tasks that are scheduled, stay as they are."""
         await self.tasks.aclose()
-        await asyncio.gather(*(self.stop_at_work(each.chat.id, top) for top, each in list(self.executions.items())))
+        at_work = list(self.executions.items())
+        await asyncio.gather(*(self.stop_at_work(execution.chat.id, top, reason) for top, execution in at_work))
         await self.services.mcp.aclose()
         self.journal.close()
 
@@ -197,13 +198,13 @@ class Runtime:
         return tally
 
 
-async def _stop_run(execution: Execution, key: str) -> None:
+async def _stop_run(execution: Execution, key: str, reason: str) -> None:
     run, gate = execution.runs.get(key), execution.gate
     if run and run.step.span.status == "running":
-        run.stop(STOPPED)
+        run.stop(reason)
     elif key in gate.steps and not gate.finished(key) and not execution.ended.is_set():
         # It waits while its siblings work. Its caller learns of the stop on the next drive.
-        gate.take(close_steps(gate.subtree(key), key, "stopped", STOPPED, time.time()))
+        gate.take(close_steps(gate.subtree(key), key, "stopped", reason, time.time()))
         execution.again = True
     if key == execution.top:
         await execution.ended.wait()

@@ -56,7 +56,6 @@ class Execution:
     # Given from above, because a run starts tools and a tool starts runs.
     run_agent: Callable[["Execution", "Run | None", str, "Brief"], Awaitable[Step]]
     answers: dict[str, Answer]  # by question id
-    unattended: bool = False  # nobody can be asked
     earlier_messages: Sequence[Message] = ()  # a history that the caller keeps
     again: bool = False  # a waiting branch has changed, so drive once more before waiting
     runs: dict[str, "Run"] = field(default_factory=dict)  # those at work or suspended, by key

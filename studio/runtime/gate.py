@@ -15,6 +15,7 @@ from studio.journal.events import Event, SpanChanged
 from studio.journal.records import OPEN, Detail, Span, SpanKind, SpanStatus, Step
 from studio.journal.store import Journal
 from studio.journal.summaries import one_line
+from studio.project.secrets import Secrets
 from studio.runtime.signals import StepFailed, Suspended
 
 Emit = Callable[[Event], None]
@@ -49,7 +50,10 @@ class Director:
 
 
 class Gate:
-    def __init__(self, journal: Journal, trace_id: str, steps: dict[str, Step], emit: Emit, director: Director) -> None:
+    def __init__(
+        self, journal: Journal, secrets: Secrets, trace_id: str, steps: dict[str, Step], emit: Emit, director: Director
+    ) -> None:
+        self._secrets = secrets
         self.steps = steps
         self.director = director
         self._journal = journal
@@ -148,7 +152,7 @@ class Gate:
             self._timer.cancel()
             self._timer = None
         if self._unwritten:
-            self._journal.put_steps(self._unwritten.values())
+            self._journal.put_steps(self._unwritten.values(), mask=self._secrets.mask_bytes)
             self._unwritten.clear()
 
     def try_flush(self) -> None:

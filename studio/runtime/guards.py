@@ -11,7 +11,7 @@ from studio.journal.records import Step
 from studio.project.definitions import FlowDef
 from studio.runtime.flows.values import json_form
 from studio.runtime.hooks import call_hook, result_of
-from studio.runtime.signals import StepFailed
+from studio.runtime.signals import RunEnded, StepFailed
 from studio.runtime.tools.questions import approval
 from studio.runtime.tools.tool import Call
 
@@ -49,7 +49,10 @@ async def after_call(call: Call, step: Step) -> Any:
         fields = _fields(call) | {"result": result, "duration_ms": duration}
         returned = result_of(await call_hook(call.run, place, point, flow, fields))
         if answer is None and isinstance(returned, dict) and returned.get("stop"):
-            answer = result if returned.get("result") is None else returned["result"]
+            answer = returned.get("result")
+            if answer is None and span.status != "done":  # an error is not an answer
+                raise RunEnded("failed", f"A hook ended the run after {span.name} failed: {step.detail.error}")
+            answer = message_of(step)["content"] if answer is None else answer
     return answer
 
 

@@ -23,7 +23,7 @@ class Order(Struct, frozen=True):
     inputs: Mapping[str, Any] = {}
     chat_id: str | None = None
     answers: Mapping[str, Answer] = {}  # by question id
-    unattended: bool = False  # `ask_user` is not offered, and approvals are denied
+    unattended: bool = False  # for a new chat
     earlier_messages: Sequence[Message] = ()  # for a caller that keeps the history itself
 
 
@@ -56,6 +56,7 @@ def claim(journal: Journal, order: Order, agent_id: str, origin: str, obstacle: 
         chat = Chat(
             new_id(16), agent_id, one_line(order.message or "", TITLE_CHARS), dict(order.inputs), origin, now, now
         )
+        chat.unattended = order.unattended
         with journal.transaction():
             return _new_turn(journal, chat, order, 1)
     journal.chat(order.chat_id)  # a mistyped id must not create a history

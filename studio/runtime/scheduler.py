@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from studio.errors import StudioError
 from studio.journal import places
 from studio.journal.closing import end_task, recover, stop_stored_turn
-from studio.journal.database import JournalError
 from studio.journal.events import Done, Event, Posted, TaskChanged, TurnStarted
 from studio.journal.records import Task
 from studio.runtime.driver import assignment_of
@@ -46,8 +45,8 @@ class Scheduler:
             if turn.task_id:
                 self.emit(TaskChanged(self._journal.task(turn.task_id)))
                 self.emit(Posted(turn))
-        for task in self._journal.scheduled_tasks():
-            if task.run_at <= time.time() and self._runtime.source.owns(assignment_of(task).agent_id):
+        for task in self._journal.scheduled_tasks(due_by=time.time()):
+            if self._runtime.source.owns(assignment_of(task).agent_id):
                 self._start(task)
 
     def notice(self, task: Task) -> None:
@@ -180,7 +179,7 @@ class Scheduler:
 
     async def _poll(self) -> None:
         while True:
-            with suppress(JournalError):  # it may pass, and every turn reports it meanwhile
+            with suppress(StudioError):  # a chat was just deleted, or the history fails, which every turn reports
                 self.start_due()
             await asyncio.sleep(POLL_SECONDS)
 

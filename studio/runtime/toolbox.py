@@ -59,7 +59,7 @@ class Toolbox:
 
 async def toolbox_of(run: Run, iteration: int) -> Toolbox:
     brief, known = run.brief, run.execution.toolboxes
-    may_ask = brief.role.may_ask and not (run.execution.unattended and brief.asks is None)
+    may_ask = brief.role.may_ask and not (run.execution.chat.unattended and brief.asks is None)
     has_database = run.has_database(iteration)
     key = (id(brief.agent), brief.role.depth, may_ask, has_database, run.skills_read, brief.caps, brief.inputs.declared)
     if key not in known:

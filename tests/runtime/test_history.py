@@ -121,8 +121,11 @@ async def test_a_planted_key_is_in_no_trace(lab):
             return dict(key=os.environ["MY_API_KEY"])
     ''')
     lab.agents(main="tools: [leak]")
-    lab.respond(main=[[call("leak", fail=False), call("leak", fail=True)], fail(401, f"Bad key {key}")])
-    done = await lab.run(f"My key is {key}")
+    calls = [call("leak", fail=False), call("leak", fail=True), call("ask_user", question="Key?")]
+    lab.respond(main=[calls, fail(401, f"Bad key {key}")])
+    waiting = await lab.run(f"My key is {key}")
+    assert key not in str(lab.events)
+    done = await lab.answer(waiting, {waiting.questions[0].id: key})
     assert lab.steps(done, "leak")[0].output == {"key": "[hidden]"}
     assert key not in str(lab.events)
     assert not any(key.encode() in path.read_bytes() for path in (lab.root / ".studio").glob("history.db*"))

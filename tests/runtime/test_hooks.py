@@ -174,3 +174,21 @@ async def test_with_nobody_to_ask_approvals_are_denied(lab):
     lab.respond(main=[call("pay", amount=5), echo])
     assert (await lab.run(unattended=True)).answer.startswith("Denied")
     assert "ask_user" not in lab.provider.requests[0].tools
+
+
+async def test_a_hook_that_stops_after_a_failed_call_fails_the_run(lab):
+    lab.flows('def pay():\n    """Pay."""\n    1 / 0\ndef Post():\n    return {"stop": True}')
+    lab.agents(main="tools: [pay]\nhooks: {post_tool_call: Post}")
+    lab.respond(main=call("pay"))
+    done = await lab.run()
+    assert (done.status, done.answer, "ZeroDivisionError" in done.error) == ("failed", "", True)
+
+
+async def test_nobody_can_be_asked_by_the_background_task_of_an_unattended_chat(lab):
+    lab.flows(PAY)
+    lab.agents(main="background_tasks: true", main__desk="tools: [{pay: {approve: true}}]")
+    order = call("delegate_task", target_agent="desk", title="T", instruction="I")
+    lab.respond(main=[order, "Queued"], desk=[call("pay", amount=5), echo])
+    await lab.run(unattended=True)
+    await lab.runtime.tasks.idle()
+    assert lab.journal.tasks()[0].result.startswith("Denied")

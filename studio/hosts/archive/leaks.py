@@ -8,7 +8,7 @@ from dotenv import dotenv_values
 from studio.checks.written_keys import check_file
 from studio.hosts.readiness import needed_keys
 from studio.project.environment import REQUIREMENTS
-from studio.project.secrets import SHORTEST_SECRET, Secrets, _names_a_secret
+from studio.project.secrets import SHORTEST_SECRET, Secrets, names_a_secret
 from studio.project.snapshot import Project
 from studio.project.sources import Source
 
@@ -51,7 +51,7 @@ def _known_keys(project: Project) -> set[str]:
         if path.is_file() and not path.name.endswith(_SAMPLES):
             for name, value in _variables(path).items():
                 passwords += _URL_PASSWORD.findall(value)
-                if _names_a_secret(name):
+                if names_a_secret(name):
                     passwords.append(value.strip())
     found = {*secrets.hidden, *passwords}
     return {value for value in found if len(value) >= SHORTEST_SECRET and not _STAND_IN.fullmatch(value)}

@@ -83,10 +83,9 @@ class Desk:
         idle, hurried = asyncio.create_task(self._idle()), asyncio.create_task(hurry.wait())
         await asyncio.wait([idle, hurried], timeout=grace, return_when=asyncio.FIRST_COMPLETED)
         hurried.cancel()
-        for execution in list(self.runtime.executions.values()):
-            if run := execution.runs.get(execution.top):
-                log.warning("Stopping trace %s of chat %s.", execution.turn.id, execution.chat.id)
-                run.stop(SHUT_DOWN)
+        for top_id, execution in list(self.runtime.executions.items()):
+            log.warning("Stopping trace %s of chat %s.", execution.turn.id, execution.chat.id)
+            self.runtime.ask_to_stop(execution.chat.id, top_id, SHUT_DOWN)
         with suppress(TimeoutError):
             await asyncio.wait_for(idle, _STOP_SECONDS)
 

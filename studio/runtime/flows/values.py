@@ -8,6 +8,8 @@ from msgspec import MsgspecError, json
 
 from studio.project.secrets import Secrets
 
+MAX_RESULT_CHARS = 50_000_000  # SQLite refuses a value of a gigabyte, which would lose the whole step
+
 
 def json_form(value: Any) -> Any:
     """For the types that msgspec does not know."""
@@ -31,10 +33,13 @@ def recordable(value: Any, secrets: Secrets) -> Any:
     if type(value) is str:
         return clean_text(value, secrets)
     try:
-        return json.decode(secrets.mask_bytes(_encode(value)))
+        data = secrets.mask_bytes(_encode(value))
+        return json.decode(data) if len(data) <= MAX_RESULT_CHARS else clean_text(data.decode(), secrets)
     except (TypeError, ValueError, RecursionError, MsgspecError):
         return clean_text(repr(value), secrets)  # the flow has run, so its result is never an error
 
 
 def clean_text(text: str, secrets: Secrets) -> str:
-    return secrets.mask(text if text.isascii() else text.encode(errors="replace").decode())
+    text = secrets.mask(text if text.isascii() else text.encode(errors="replace").decode())
+    cut = len(text) - MAX_RESULT_CHARS
+    return text if cut <= 0 else f"{text[:MAX_RESULT_CHARS]}\n[{cut:,} more characters were not kept]"

@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Struct, to_builtins
-from msgspec.structs import replace
 
 from studio.journal import places
 from studio.journal.records import Task, TaskStatus
@@ -106,12 +105,10 @@ def _new_task(call: Call, brief: Brief, run_at: float, awaited: bool) -> Task:
         limits.max_tokens_total - spent.tokens for limits, spent in budgets if limits.max_tokens_total is not None
     ]
     costs = [limits.max_cost - (spent.cost or 0) for limits, spent in budgets if limits.max_cost is not None]
-    # Its caller will be gone, so only the user could answer it.
-    role = replace(brief.role, may_ask=brief.role.may_ask and not run.execution.unattended)
     assignment = Assignment(
         brief.agent.id,
         brief.goal,
-        role,
+        brief.role,
         brief.inputs,
         tally.max_concurrency,
         tally.max_sub_agents,

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from msgspec import convert, to_builtins
+from msgspec import convert
 
 from studio.journal.events import Asked
 from studio.journal.places import Place, origin_of
 from studio.journal.records import Answer, Decision, Detail, Question, Step
+from studio.runtime.flows.values import recordable
 from studio.runtime.run import Run
 from studio.runtime.signals import StepFailed, Suspended
 from studio.runtime.tools.tool import Call
@@ -14,7 +15,7 @@ from studio.runtime.tools.tool import Call
 MAX_ANSWERS = 3
 
 
-async def ask_user(call: Call) -> Answer:
+async def ask_user(call: Call) -> Any:
     run, step, arguments = call.run, call.step, call.arguments
     asks = run.brief.asks
     if asks is not None and _answers_given(run, call.key, asks) >= MAX_ANSWERS:
@@ -25,7 +26,7 @@ async def ask_user(call: Call) -> Answer:
         step.span.id, "question", run.agent.name, arguments["question"], options, None, None, multi_select
     )
     step.detail.asks = asks
-    return _wait_for_answer(run, step, question)
+    return recordable(_wait_for_answer(run, step, question), run.execution.services.secrets)
 
 
 async def approval(run: Run, place: Place, tool: str, text: str, arguments: dict[str, Any] | None) -> Decision:
@@ -33,13 +34,13 @@ async def approval(run: Run, place: Place, tool: str, text: str, arguments: dict
 
     async def work(step: Step) -> None:
         question = Question(step.span.id, "approval", run.agent.name, text, (), tool, arguments)
-        if run.execution.unattended:
+        if run.execution.chat.unattended:
             answer: Answer = Decision("deny", "Nobody can be asked for approval here.")
         else:
             answer = _wait_for_answer(run, step, question)
         if not isinstance(answer, Decision):
             answer = Decision("deny", answer if isinstance(answer, str) else ", ".join(answer))
-        step.output = to_builtins(answer)
+        step.output = recordable(answer, run.execution.services.secrets)
         step.detail.decision = "approved" if answer.decision == "approve" else "denied"
         step.span.summary = f"{tool} {step.detail.decision}"
 

@@ -1,0 +1,63 @@
+"""`kill -9` at random points of a nested run with side effects. STUDIO_TEST_KILLS sets how many."""
+
+import os
+import random
+import subprocess
+import sys
+from collections import Counter
+
+from studio.journal.closing import recover
+from tests.support.lab import echo, task
+from tests.support.provider import call
+
+KILLS = int(os.environ.get("STUDIO_TEST_KILLS", "10"))
+FLOWS = '''
+    def pay(to: str) -> str:
+        """Pay."""
+        _log(to)
+        return f"paid {to}"
+
+    def Guard(): pass
+'''
+
+
+def pay(suffix):
+    return lambda request: call("pay", to=f"{request.goal}-{suffix}")
+
+
+def tasks(agent):
+    return lambda request: [task(agent, f"{request.goal}-{agent}{number}") for number in range(2)]
+
+
+async def test_after_a_kill_at_any_point_the_chat_goes_on_and_knows_every_payment(lab):
+    keys = "tools: [{pay: {before: Guard}}]"
+    lab.flows(FLOWS)
+    lab.agents(main=keys, main__card=keys, main__card__deep=keys)
+    working = {
+        "main": [pay("first"), tasks("card"), pay("last"), "Done"],
+        "card": [pay("a"), tasks("deep"), echo],
+        "deep": [pay("a"), pay("b"), echo],
+    }
+    lab.respond(**working)
+    lab.shared = True
+    await lab.run("whole")
+    events, chance, crashes = len(lab.events), random.Random(7), 0
+    for number in range(KILLS):
+        lab.respond(**working | {"main": "Hello"})
+        chat = await lab.run()
+        lab.respond(**working)
+        words = ["run", lab.root, "main", f"k{number}", "--chat", chat.chat_id, "--events"]
+        with subprocess.Popen([sys.executable, "-m", "studio", *words], stdout=subprocess.PIPE) as process:
+            for _ in range(chance.randrange(1, events)):
+                process.stdout.readline()
+            process.kill()
+        crashed = bool(recover(lab.journal))
+        crashes += crashed
+        lab.respond(**working | {"main": "Going on"})
+        assert (await lab.run("And now?", after=chat)).answer == "Going on"
+        told = next(str(request.messages) for request in lab.requests("main")[::-1] if request.goal == "And now?")
+        paid = [to for to in lab.log if to.startswith(f"k{number}-")]
+        assert not crashed or all(f'pay({{"to":"{to}"}})' in told for to in paid)
+        assert all(span.ended for turn in lab.journal.turns(chat.chat_id) for span in lab.journal.spans(turn.id))
+    assert crashes
+    assert max(Counter(lab.log).values()) == 1
