@@ -8,6 +8,7 @@ from typing import Any
 from studio.importers.draft import Access, Agent, Draft, Model, thinking
 from studio.importers.fields import Field
 from studio.importers.servers import limited_to, local_server, remote_server
+from studio.project.builder import DEFAULT_SETTINGS
 from studio.project.definitions import Invoke
 
 _DEFAULT_MODEL = "gemini-flash-latest"
@@ -42,6 +43,7 @@ class _Reader:
         self.draft = draft
         self.configs: dict[str, Field] = {}
         self.queue: list[Field] = []
+        self.steps: dict[Field, list[Field]] = {}  # of each workflow agent
         self.links: list[tuple[Field, Field, Field, Invoke, bool]] = []  # parent, child, place, route, as a tool
 
     def read(self, configs: list[Field]) -> None:
@@ -57,7 +59,7 @@ class _Reader:
         for config, agent in agents.items():
             self.model(agent, config, parents)
             if _class_of(config) in _PLANS:
-                steps = [child for parent, child, *_ in self.links if parent is config and child in agents]
+                steps = [step for step in self.steps.get(config, ()) if step in agents]
                 _coordinate(agent, config, [(agents[step].name, step["output_key"].word) for step in steps])
         called = {child for agent in agents.values() for child in agent.links}
         self.draft.agents.sort(
@@ -70,6 +72,8 @@ class _Reader:
             if child := self.follow(reference):
                 returns = kind in _PLANS or child["mode"].word in ("task", "single_turn")
                 self.links.append((config, child, reference, "task" if returns else "delegate", False))
+                if kind in _PLANS:
+                    self.steps.setdefault(config, []).append(child)
                 if not returns:
                     _note_transfer(reference, child)
         if kind not in ("LlmAgent", "Agent", *_PLANS):
@@ -176,8 +180,12 @@ class _Reader:
         while not _model_field(owner) and owner in parents and parents[owner] not in seen:
             seen.add(owner := parents[owner])
         # A workflow agent has no model in ADK, but needs one here.
-        steps = (child for parent, child, *_ in self.links if parent is config and _class_of(config) in _PLANS)
-        field = _model_field(owner) or next(filter(None, map(_model_field, steps)), None)
+        steps, seen = [config], {config}
+        while steps and not _model_field(owner):
+            owner = steps.pop(0)
+            steps += (unseen := [step for step in self.steps.get(owner, ()) if step not in seen])
+            seen.update(unseen)
+        field = _model_field(owner)
         if not field:
             agent.origin.approximated(f"No model is named, so `{agent.name}` runs on `gemini/{_DEFAULT_MODEL}`.")
         name = field.word if field else _DEFAULT_MODEL
@@ -273,8 +281,9 @@ def _coordinate(agent: Agent, config: Field, steps: list[tuple[str, str]]) -> No
         lines.append(
             "Stop when a sub-agent says that the work is done" + f", or after {rounds} rounds" * (rounds > 0) + "."
         )
-    if rounds and steps:
-        agent.settings["max_iterations"] = rounds * len(steps) + 1
+    calls = rounds * len(steps) + 1
+    if calls > (1 if kind == "LoopAgent" else DEFAULT_SETTINGS["max_iterations"]):
+        agent.settings["max_iterations"] = calls
     agent.prompt = "\n".join(lines) + "\n"
     config["agent_class"].approximated(f"ADK runs a `{kind}` in code. Here a model is told the order, and may stray.")
 

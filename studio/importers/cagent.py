@@ -1,6 +1,7 @@
 """Docker cagent YAML: a whole team in one file."""
 
 import re
+from fnmatch import fnmatchcase
 
 from studio.importers.cagent_models import Models
 from studio.importers.draft import Access, Agent, Draft
@@ -88,7 +89,12 @@ class _Reader:
         return agent
 
     def link(self, agent: Agent, spec: Field, agents: dict[str, Agent]) -> None:
-        for key in ("sub_agents", "handoffs"):
+        for key, tool in (("sub_agents", "transfer_task"), ("handoffs", "handoff")):
+            if spec[key] and self.covers(spec, "deny", tool):
+                spec[key].left_out(f"`permissions` denies `{tool}`, so these agents cannot be called from here.")
+                continue
+            if spec[key] and self.covers(spec, "ask", tool):
+                spec[key].note("to do", f"`permissions` asks before `{tool}`. Here that needs a `pre_tool_call` hook.")
             for name in spec[key].items():
                 if name.word not in agents:
                     name.left_out(f"`{name.word}` is not an agent of this file, and nothing is fetched.")
@@ -98,6 +104,10 @@ class _Reader:
             spec["handoffs"].approximated(
                 "A handoff is `delegate`: the agent gets a goal, not the chat, and the next turn starts at the top."
             )
+
+    def covers(self, spec: Field, verdict: str, tool: str) -> bool:
+        rules = [*self.document["permissions"][verdict].words, *spec["permissions"][verdict].words]
+        return any(fnmatchcase(tool, rule.partition(":")[0].lower()) for rule in rules)
 
     def toolset(self, agent: Agent, toolset: Field, readonly: Field) -> None:
         kind = toolset["type"].word.lower()

@@ -4,6 +4,7 @@ import posixpath
 import re
 from fnmatch import fnmatchcase
 
+from studio.errors import StudioError
 from studio.importers.draft import Access, Agent, Draft, Model, Names, thinking
 from studio.importers.fields import Field, Passage
 from studio.importers.front_matter import read_markdown
@@ -20,6 +21,7 @@ _LEFT_OUT = {
     "initialPrompt": "a chat starts empty.",
     "hooks": "shell hooks are not carried over. Write them as flows under `hooks`.",
 }
+_HAND_OFFS = ("Agent", "Task")
 _TOOL = re.compile(r"[^\s,()\[\]\"']+(?:\([^()]*\))?")
 _Rule = tuple[str, Field]
 
@@ -75,28 +77,35 @@ class _Reader:
     def beside(self, path: str) -> Field:
         """A file of the project. One that cannot be read stops the import, as it may hold restrictions."""
         if self.source.is_folder and self.source.exists(path):
-            return self.source.yaml(path)
+            try:
+                return self.source.yaml(path)
+            except Unusable as error:
+                raise StudioError(f"{error} Mend this file, or import the `agents` folder without it.") from None
         return Field(Passage(self.source, path, ""))
 
     def read(self, files: list[tuple[Field, str]]) -> None:
         lead = self.lead(files[0][0]) if len(files) > 1 or self.memory_file() else None
         agents = [(self.agent(matter, prompt), matter) for matter, prompt in files]
         by_name = {matter["name"].word: agent for agent, matter in reversed(agents)}
-        denied = {name for rule, _ in self.permissions["deny"] for name in _agents_in(rule)}
+        denied = self.permissions["deny"]
         for agent, matter in agents:
-            if matter["name"].word in denied:
+            if _denies(denied, matter["name"].word):
                 matter["name"].left_out("The settings deny this agent, so no other agent can call it.")
             elif lead:
                 lead.link(agent, agent.origin, "task")
             for rule, field in _rules(matter["tools"]):
                 for name in _agents_in(rule):
-                    if name in by_name and name not in denied:
+                    if name in by_name and not _denies([*denied, *_rules(matter["disallowedTools"])], name):
                         agent.link(by_name[name], field, "task")
                     else:
                         field.left_out(f"The agent `{name}` is not in the source, or is denied.")
-        for rule, field in (rule for rules in self.permissions.values() for rule in rules):
-            if not rule.startswith("mcp__") and not _agents_in(rule):
-                field.left_out(f"This rule is for `{rule.partition('(')[0]}`, a tool that no imported agent has.")
+        for verdict, rules in self.permissions.items():
+            for rule, field in rules:
+                tool = rule.partition("(")[0]
+                if tool in _HAND_OFFS and verdict == "ask":
+                    field.note("to do", "Asking before a hand-off needs a `pre_tool_call` hook here.")
+                elif not (tool.startswith("mcp__") or tool in _HAND_OFFS):
+                    field.left_out(f"This rule is for `{tool}`, which is built into Claude Code.")
         for folder in ("commands", "rules", "output-styles"):
             if self.source.is_folder and self.source.exists(self.home + folder):
                 self.source.note(self.home + folder, 1, "left out", "This folder has no counterpart here.")
@@ -191,6 +200,11 @@ class _Reader:
             )
         for hooks in (matter["hooks"], *(file["hooks"] for file in self.settings)):
             agent.ask_instead_of(hooks)
+        for rule, field in _rules(matter["disallowedTools"]):
+            if rule == "AskUserQuestion":
+                field.note(
+                    "to do", "This agent can ask here. Set `subagent_questions: none` in its parent to stop that."
+                )
         if matter:
             _note_missing_tools(listed or matter, allowed if listed else [("*", matter)], servers)
 
@@ -226,6 +240,10 @@ def _rules(field: Field) -> list[_Rule]:
 def _agents_in(rule: str) -> list[str]:
     found = re.fullmatch(r"(?:Agent|Task)\((.*)\)", rule)
     return [name.strip() for name in found[1].split(",")] if found else []
+
+
+def _denies(rules: list[_Rule], agent: str) -> bool:
+    return any(rule in _HAND_OFFS or {agent, "*"} & set(_agents_in(rule)) for rule, _ in rules)
 
 
 def _of_server(rules: list[_Rule], server: str) -> list[str]:

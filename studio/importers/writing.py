@@ -176,12 +176,14 @@ class _Project:
         return [{"name": f"MCP__{server}__{pattern}", **options} for pattern, options in rules.items()]
 
     def _guard(self, server: str, access: Access) -> str:
-        def among(patterns: list[str]) -> str:
-            return f'_among(tool_name, "{server}", {json.dumps(list(dict.fromkeys(patterns)))})'
+        def unless(name: str, patterns: list[str], decision: str) -> str:
+            items = "".join(f"        {json.dumps(pattern)},\n" for pattern in dict.fromkeys(patterns))
+            test = f'    if not _among(tool_name, "{server}", {name}):\n        return "{decision}"\n'
+            return f"    {name} = [\n{items}    ]\n{test}"
 
-        body = "" if access.only is None else f'    if not {among(access.only)}:\n        return "BLOCK"\n'
-        asks = f' if {among(access.unasked)} else "ASK"' if access.ask and access.unasked else ""
-        body += f'    return "ALLOW"{asks}\n'
+        body = "" if access.only is None else unless("allowed", access.only, "BLOCK")
+        body += unless("without_approval", access.unasked, "ASK") if access.ask and access.unasked else ""
+        body += '    return "ALLOW"\n'
         if body not in self._guard_names:
             name = self._guard_names[body] = f"guard_{len(self.guards) + 1}_{server.replace('-', '_')}"
             self.guards.append(f'def {name}(tool_name: str) -> str:\n    """Decide on a call to {server}."""\n{body}')

@@ -116,3 +116,15 @@ def test_an_agent_that_is_only_code_gets_no_stand_in(bring):
         {name: b, instruction: b}
     """, "a.yaml")  # fmt: skip
     assert new.report.agents == ("b",)
+
+
+def test_a_coordinator_takes_the_model_of_its_nearest_step(bring):
+    new = bring("""
+        === a.yaml
+        {name: a, agent_class: SequentialAgent, sub_agents: [{config_path: b.yaml}]}
+        === b.yaml
+        {name: b, agent_class: ParallelAgent, sub_agents: [{config_path: a.yaml}, {config_path: c.yaml}]}
+        === c.yaml
+        {name: c, model: openai/small, instruction: c}
+    """)
+    assert [model.model for model in new.config.llm_interfaces.values()] == ["openai/small"]

@@ -101,3 +101,9 @@ def test_a_wrong_value_is_refused_with_its_line(bring, tmp_path, line, message):
     with pytest.raises(StudioError, match=rf"t\.yaml:4: {message}"):
         bring(f"=== t.yaml\nagents:\n  root:\n    instruction: x\n    {line}\n")
     assert not (tmp_path / "new").exists()
+
+
+def test_a_denied_hand_off_is_not_offered(bring):
+    agents = "{root: {model: openai/m, sub_agents: [a], handoffs: [a]}, a: {model: openai/m}}"
+    new = bring(f"=== t.yaml\npermissions: {{deny: [transfer_*]}}\nagents: {agents}\n")
+    assert new.routes("root") == {"a": "delegate"}

@@ -1,5 +1,6 @@
 import pytest
 
+from studio.errors import StudioError
 from tests.support.lab import echo, task
 from tests.support.provider import call
 
@@ -103,3 +104,13 @@ def test_front_matter_need_not_be_yaml(bring, description):
 def test_no_spelling_of_a_restriction_grants_a_server(bring, line):
     new = bring(f"=== a.md\n---\nname: a\n{line}\nmcpServers:\n  - box: {{command: box}}\n---\n", "a.md")
     assert (list(new.config.mcp_interfaces), new["a"].mcp_interfaces) == (["box"], ())
+
+
+def test_denying_the_agent_tool_leaves_no_hand_off(bring):
+    new = bring(PROJECT.replace('"Agent(banned)"', '\n\t"Task"'))
+    assert new.routes("main") == new.routes("reader") == {}
+
+
+def test_settings_that_cannot_be_read_stop_the_import(bring):
+    with pytest.raises(StudioError, match=r"settings\.json:1: .* Mend this file"):
+        bring(PROJECT.replace('"deny":', '"deny"'))
