@@ -22,6 +22,7 @@ from studio.project.layout import CONFIG_FILE
 from studio.project.loader import ProjectLoader
 from studio.project.reading import read_document
 from studio.project.resolver import Resolver
+from studio.project.uses import models_of
 from studio.project.yaml_tree import Document, node_of
 from studio.runtime.engine import Runtime
 from studio.runtime.flows.surroundings import workplace
@@ -122,9 +123,10 @@ def _interface(values: Mapping[str, Any]) -> LlmInterface:
 
 
 def _faults(agent: AgentDef, config: Config) -> list[str]:
-    models = [getattr(agent.settings, key) for key in _MODEL_SETTINGS] + [each.model_role for each in agent.spawners]
     advice = f'Give `model` as a litellm string such as "openai/gpt-4o", or name it in {CONFIG_FILE}.'
-    faults = [f"{agent.name} has no model “{name}”. {advice}" for name in models if name and not config.interface(name)]
+    faults = [
+        f"{agent.name} has no model “{name}”. {advice}" for name in models_of(agent) if not config.interface(name)
+    ]
     servers = [name for name in agent.mcp_interfaces if name not in config.mcp_interfaces]
     return faults + [f"{agent.name} uses the MCP server “{name}”, which {CONFIG_FILE} lacks." for name in servers]
 

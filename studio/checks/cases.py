@@ -6,12 +6,13 @@ from fnmatch import fnmatchcase
 
 from studio.errors import StudioError
 from studio.project import offers
-from studio.project.cases import Case, agents_reached, cases_of, is_named
+from studio.project.cases import Case, cases_of, is_named
 from studio.project.definitions import AgentDef, Team
 from studio.project.kinds import Word
 from studio.project.problems import Problem, did_you_mean, problem_at
 from studio.project.roles import as_owner
 from studio.project.snapshot import Project
+from studio.project.uses import agents_reached
 
 
 class _Names:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from studio.journal.case_results import AgentCoverage, CaseResult, Coverage
-from studio.project.cases import agents_reached
 from studio.project.definitions import AgentDef, Team
+from studio.project.uses import agents_reached
 
 
 def coverage(team: Team, results: Iterable[CaseResult]) -> Coverage:

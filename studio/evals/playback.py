@@ -17,45 +17,26 @@ from studio.runtime.gate import Work
 from studio.runtime.replay import Replay
 
 MOCKED = "mocked"  # among a step's facts
-_FROM_THE_PROJECT = ("read_skill", "search_references")  # they read its files and nothing else, so they run again
 _SHOWN_LINES = 40
 _LONGEST_LINE = 400
 
 
 class Playback(Replay):
-    """Stricter than a replay: hooks must be the same ones, and skills and references must read the same."""
+    """Stricter than a replay: no hook may be left out, even one that changed no request."""
 
     def __init__(self, turn: RecordedTurn, compares: bool = True) -> None:
         """Without `compares`, the requests are only built."""
         super().__init__({key: step.as_step(key) for key, step in turn.steps.items()})
         self._compares = compares
 
-    def admit(self, key: str) -> None:
-        # A failure follows from the steps before it, unlike a stop or a limit. It is never just taken on trust.
-        if key not in self._recording and self._recording[key.rpartition(".")[0]].span.status == "failed":
-            raise self._diverge(Divergence(key, "today's project goes on where the recording failed"))
-        super().admit(key)
-
     async def perform(self, step: Step, work: Work) -> None:
-        key = places.key_of(step.span.id)
-        recorded, detail = self._recording[key], step.detail
-        then = recorded.detail
-        if step.span.kind == "hook" and (then.path, then.flow) != (detail.path, detail.flow):
-            flows = (f"{hook.path}:{hook.flow}" for hook in (then, detail))
-            raise self._diverge(Divergence(key, f"its {step.span.name} hook is another flow", *flows))
+        then, today = self._recording[places.key_of(step.span.id)].detail, step.detail
         if then.question:
             then.question = replace(then.question, id=step.span.id)
-        is_own = not (then.facts or then.flow or then.replaced)  # neither mocked, a flow of that name, nor edited
-        if step.span.name in _FROM_THE_PROJECT and recorded.span.status == "done" and is_own:
-            self._replayed[key] = step
-            await work(step)
-            return
         try:
             await super().perform(step, work)
         finally:
-            step.detail.path, step.detail.line = detail.path, detail.line  # today's
-        if then.resumes_at:  # it ran at once here, so its result does not say when
-            step.output, step.detail.resumes_at = recorded.output, then.resumes_at
+            step.detail.path, step.detail.line = today.path, today.line
 
     def check_complete(self) -> None:
         for key, step in self._recording.items():

@@ -11,7 +11,8 @@ from studio.evals.recording import VERSION, RecordedTurn, Recording
 from studio.evals.scrubbing import Scrubber
 from studio.journal.case_results import Finding, Verdict
 from studio.journal.summaries import one_line
-from studio.project.cases import Case, agents_reached
+from studio.project.cases import Case
+from studio.project.uses import agents_reached
 
 
 def outline(bench: Bench, case: Case, turns: list[RecordedTurn]) -> Recording:

@@ -20,11 +20,12 @@ from studio.evals.scrubbing import Scrubber
 from studio.journal.case_results import CaseResult, CaseStatus, Coverage, Finding, Verdict
 from studio.journal.case_runs import CaseRuns
 from studio.journal.usage import NO_USAGE
-from studio.project.cases import Case, agents_reached, cases_of
+from studio.project.cases import Case, cases_of
 from studio.project.disk import is_inside
 from studio.project.problems import Problem, did_you_mean
 from studio.project.snapshot import Project
 from studio.project.text import save_text
+from studio.project.uses import agents_reached, models_of, with_fallbacks
 
 __all__ = ["CaseResult", "run_tests"]
 
@@ -178,20 +179,15 @@ class _Trial:
         """Nothing reaches a real model unless the caller asked for that."""
         start = self._bench.start(self._case)
         config = start.team.config
-        names: list[str | None] = [self._case.judge_model] if any(criteria_of(self._case)) else []
+        names = [self._case.judge_model] if any(criteria_of(self._case)) else []
         for agent in agents_reached(start.team, start.agent.id):
-            settings = agent.settings
-            names += [settings.llm_interface, settings.secondary_model if agent.workers else None]
-            names += [settings.compaction_interface if settings.compaction_threshold_fraction else None]
-            names += [*config.llm_interfaces, *(one.model_role for one in agent.spawners)] if agent.spawners else []
-        for name in names:
-            if name and (interface := config.interface(name)):
-                if interface.model:
-                    raise StudioError(
-                        f"It has no recording, and its model, {interface.model}, is not a scripted one. Record it with"
-                        f" `studio test --record --case {self._case.name}`, which calls that model."
-                    )
-                names += [fallback for fallback in interface.fallback if fallback not in names]
+            names += [*models_of(agent), *(config.llm_interfaces if agent.spawners else ())]
+        for interface in with_fallbacks(config, names):
+            if interface.model:
+                raise StudioError(
+                    f"It has no recording, and its model, {interface.model}, is not a scripted one. Record it with"
+                    f" `studio test --record --case {self._case.name}`, which calls that model."
+                )
 
     def _end(self, status: CaseStatus, findings: list[Finding]) -> None:
         self._result.status, self._result.findings = status, findings

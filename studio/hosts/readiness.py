@@ -1,7 +1,6 @@
 """What must hold before a project is served: no errors, every key set, every flow imported."""
 
 import asyncio
-import re
 import traceback
 from collections.abc import Iterator
 
@@ -11,6 +10,7 @@ from studio.models.client import warm_up
 from studio.models.options import key_variable
 from studio.project.definitions import FlowDef, Team
 from studio.project.snapshot import Project
+from studio.project.uses import VARIABLE, flows_of, interfaces_of
 from studio.runtime.engine import Runtime
 from studio.runtime.flows.library import Edition
 from studio.runtime.flows.surroundings import workplace
@@ -51,23 +51,14 @@ async def make_ready(runtime: Runtime, project: Project) -> None:
 
 def needed_keys(team: Team) -> Iterator[tuple[str, str]]:
     """Each variable that must be set, and what needs it."""
-    names: list[str | None] = []
-    for agent in team.agents.values():
-        settings = agent.settings
-        names += [settings.llm_interface, settings.secondary_model if agent.workers else None]
-        names += [settings.compaction_interface if settings.compaction_threshold_fraction else None]
-        names += [spawner.model_role for spawner in agent.spawners]
-    names = list(dict.fromkeys(names))
-    for name in names:
-        if name and (interface := team.config.interface(name)):
-            names += [fallback for fallback in interface.fallback if fallback not in names]
-            variable, required = key_variable(interface)
-            if variable and required:
-                yield variable, f"the model `{name}`"
+    for interface in interfaces_of(team.config, team.agents.values()):
+        variable, required = key_variable(interface)
+        if variable and required:
+            yield variable, f"the model `{interface.name}`"
     for name in sorted({name for agent in team.agents.values() for name in agent.mcp_interfaces}):
         server = team.config.mcp_interfaces[name]
         text = " ".join([*server.command, *server.env.values(), server.url or "", *server.headers.values()])
-        for variable in dict.fromkeys(re.findall(r"\$\{(\w+)\}", text)):
+        for variable in dict.fromkeys(VARIABLE.findall(text)):
             yield variable, f"the MCP server `{name}`"
 
 
@@ -78,11 +69,7 @@ def _unset_keys(runtime: Runtime, team: Team) -> Iterator[str]:
 
 
 async def _failed_imports(runtime: Runtime, team: Team) -> list[str]:
-    flows: set[FlowDef] = set()
-    for agent in team.agents.values():
-        listed = [*agent.tools, *(tool for skill in agent.skills for tool in skill.tools)]
-        tools = [tool for tool in listed if tool.enabled]
-        flows.update(agent.hooks.values(), (f for tool in tools for f in (tool.flow, tool.before, tool.after) if f))
+    flows = {flow for agent in team.agents.values() for flow in flows_of(agent)}
     edition = runtime.services.library.edition({flow.folder for flow in flows})
     failures: dict[str, str] = {}
     await workplace.enter(team.root, runtime.services.secrets.dotenv)

@@ -46,7 +46,8 @@ class Span(Struct, gc=False):
     usage: Usage | None = None  # a model call's own; `SpanTree` rolls it up
     scripted: bool = False
     edited: bool = False  # the author changed its input or its output; `Detail.replaced` says which
-    kept: bool = False  # copied into a fork, and not done or paid for again
+    kept: bool = False  # taken from a recording by a fork or a replay, and not done or paid for again
+    held: bool = False  # the debugger paused at it
 
     @property
     def parent_id(self) -> str | None:

@@ -3,7 +3,6 @@
 import asyncio
 import random
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +20,7 @@ from studio.models.prices import model_facts
 from studio.models.reasoning import history_for
 from studio.project.definitions import Config, LlmInterface, Team
 from studio.project.secrets import Secrets, check_key
+from studio.project.uses import interfaces_of, with_fallbacks
 
 if TYPE_CHECKING:
     from studio.project.script import Script
@@ -49,7 +49,7 @@ class Models:
 
     async def complete(self, request: ModelRequest, progress: Progress) -> ModelReply:
         failures: list[tuple[LlmInterface, str]] = []
-        for interface in _with_fallbacks(self._team.config, request.interface, set()):
+        for interface in with_fallbacks(self._team.config, [request.interface]):
             if failures:
                 progress.retrying(Attempt(failures[-1][0].name, failures[-1][1], 0.0))
             for retries in range(request.max_retries + 1):
@@ -164,14 +164,6 @@ class Models:
         return f"{message.removesuffix('.')}. {advice}" if advice else message
 
 
-def _with_fallbacks(config: Config, name: str, seen: set[str]) -> Iterator[LlmInterface]:
-    if name not in seen and (interface := config.interface(name)):
-        seen.add(name)
-        yield interface
-        for fallback in interface.fallback:
-            yield from _with_fallbacks(config, fallback, seen)
-
-
 def _wait_after(failure: RequestError, retries: int) -> float | None:
     """Seconds until the next try, or None when there is no point in one."""
     if not failure.retry or (failure.wait or 0) > LONGEST_RETRY_AFTER:
@@ -189,12 +181,7 @@ def _title(interface: LlmInterface) -> str:
 
 def warm_up(team: Team) -> None:
     """Import what the team's models need. This blocks for seconds where that is litellm, so call it in a thread."""
-    names: set[str | None] = set()
-    for agent in team.agents.values():
-        names |= {agent.settings.llm_interface, agent.settings.secondary_model, agent.settings.compaction_interface}
-        names |= {spawner.model_role for spawner in agent.spawners}
-    seen: set[str] = set()
-    reachable = [interface for name in names if name for interface in _with_fallbacks(team.config, name, seen)]
+    reachable = interfaces_of(team.config, team.agents.values())
     transports = {interface.transport for interface in reachable if interface.model}
     if "direct" in transports:
         import studio.models.direct  # noqa: F401

@@ -1,13 +1,11 @@
 """Tests of agents: every key that a file in `Evals/` may hold, and the cases that a project has."""
 
 from collections import Counter
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from studio.project.definitions import AgentDef, Team
 from studio.project.kinds import Choice, Either, Entry, Flag, Json, Key, Kind, ListOf, Name, Number, Record, Text, Word
 from studio.project.problems import line_and_column
 from studio.project.reading import read_document
@@ -249,16 +247,6 @@ def cases_of(project: "Project") -> list[Case]:
             if isinstance(source := project.sources[path], CaseSource):
                 cases.append(Case(f"{owner}/{stem}", place.id, source))
     return cases
-
-
-def agents_reached(team: Team, agent_id: str) -> Iterator[AgentDef]:
-    """The agent, then every enabled sub-agent below it."""
-    waiting, seen = [agent_id], {agent_id}
-    for agent in (team.agents[one] for one in waiting):
-        yield agent
-        fresh = [entry.agent_id for entry in agent.sub_agents if entry.enabled and entry.agent_id not in seen]
-        seen.update(fresh)
-        waiting += dict.fromkeys(fresh)
 
 
 def is_named(name: str, agent_name: str, agent_id: str) -> bool:

@@ -49,6 +49,8 @@ class Debugger:
             raise StudioError("The step has already run. To run it with other input, use Edit and rerun from here.")
         apply_edit(pause.step, edit)
         span = pause.step.span
+        # A breakpoint that interrupts a step over or out ends it. Steps in other branches go on.
+        self._steppings = {at: inside for at, inside in self._steppings.items() if not places.is_within(span_id, at)}
         if action == "out":
             is_entering = span.kind == "agent" and pause.when == "before"
             above = span.id if is_entering else span.parent_id
@@ -82,11 +84,7 @@ class Debugger:
                 continue
             if point.on == "error" and is_error:
                 return "error"
-            if (point.on, point.when) == (span.kind, when) and point.tool in (
-                None,
-                span.name,
-                span.name.split("__")[-1],
-            ):
+            if point.when == when and point.aims_at(span):
                 reason = reason or "breakpoint"
         return reason
 
@@ -142,7 +140,7 @@ class _Stepper(Director):
         reason = self._debugger.reason_to_pause(step, when, run.detail.agent_id, is_error)
         if reason is None:
             return Edit()
-        span.status, reached = "paused", time.time()
+        span.status, span.held, reached = "paused", True, time.time()
         execution.gate.changed(step)
         execution.gate.flush()
         with execution.clock.paused():

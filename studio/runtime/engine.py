@@ -200,7 +200,7 @@ class Runtime:
 
 async def _stop_run(execution: Execution, key: str, reason: str) -> None:
     run, gate = execution.runs.get(key), execution.gate
-    if run and run.step.span.status == "running":
+    if run and run.step.span.status in ("running", "paused"):
         run.stop(reason)
     elif key in gate.steps and not gate.finished(key) and not execution.ended.is_set():
         # It waits while its siblings work. Its caller learns of the stop on the next drive.

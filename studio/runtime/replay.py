@@ -17,6 +17,8 @@ from studio.runtime.gate import Director, Emit, Work
 from studio.runtime.orders import Claim
 from studio.runtime.signals import Halted, RunEnded, StepFailed, Suspended
 
+_FROM_THE_PROJECT = ("read_skill", "search_references")  # they read its files and nothing else, so they run again
+
 
 class Replay(Director):
     """Hand-offs really run, so that every request is built afresh. Every other step takes its recorded result."""
@@ -37,6 +39,8 @@ class Replay(Director):
         if key in self._recording:
             return
         run = self._recording[key.rpartition(".")[0]]
+        if run.span.status == "failed":  # a failure follows from the steps before it, so it is not taken on trust
+            raise self._diverge(Divergence(key, "today's project goes on where the recording failed"))
         if run.span.kind == "agent" and run.span.status not in ("done", *OPEN) and not key.endswith(".error"):
             raise RunEnded(run.span.status, run.detail.error or "")  # a stop, a limit or a crash came first
         raise self._diverge(Divergence(key, "today's project takes a step here that the recording lacks"))
@@ -47,14 +51,21 @@ class Replay(Director):
         self._replayed[key] = step
         if step.span.kind == "model":
             self._compare_requests(key, recorded, step)
-        drives_a_child = places.CHILD.under(key) in self._recording or recorded.detail.route == "answer_subagent"
-        if drives_a_child or recorded.detail.asks is not None:
+        then, today = recorded.detail, step.detail
+        if step.span.kind == "hook" and (then.path, then.flow) != (today.path, today.flow):
+            flows = (f"{hook.path}:{hook.flow}" for hook in (then, today))
+            raise self._diverge(Divergence(key, f"its {step.span.name} hook is another flow", *flows))
+        drives_a_child = places.CHILD.under(key) in self._recording or then.route == "answer_subagent"
+        is_built_in = recorded.span.status == "done" and not (then.facts or then.flow)  # not a mock or a flow
+        if drives_a_child or then.asks is not None or (is_built_in and step.span.name in _FROM_THE_PROJECT):
             await self._work_unless_edited(step, work, recorded)
         else:
             take_result(step, recorded)
+        if then.resumes_at:  # it ran at once here, so its result does not say when
+            step.output, step.detail.resumes_at = recorded.output, then.resumes_at
 
     async def run(self, step: Step, work: Work) -> None:
-        key = places.key_of(step.span.id)
+        key, step.span.kept = places.key_of(step.span.id), True
         await self._work_unless_edited(step, work, self._recording[key], places.model(1).under(key) in self._recording)
 
     def edited_input(self, key: str) -> Any:
@@ -94,7 +105,7 @@ def take_result(step: Step, recorded: Step) -> None:
     step.output, step.detail = recorded.output, deepcopy(recorded.detail)
     span, status = step.span, recorded.span.status
     span.summary, span.usage, span.scripted = recorded.span.summary, recorded.span.usage, recorded.span.scripted
-    span.edited = recorded.span.edited
+    span.edited, span.kept = recorded.span.edited, True
     if span.kind == "model":
         step.input.params = request_of(recorded).params
     if status == "done" and (step.detail.seen or "").endswith(CUT_MARK):

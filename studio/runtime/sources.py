@@ -9,6 +9,7 @@ from studio.checks import blocking
 from studio.project.definitions import AgentDef, Team
 from studio.project.loader import ProjectLoader
 from studio.project.snapshot import Project
+from studio.project.uses import agents_reached, flows_of
 
 _SHOWN_PROBLEMS = 5
 
@@ -70,12 +71,4 @@ def _obstacle(project: Project, agent: AgentDef) -> str | None:
 
 
 def _flow_folders(team: Team, top: AgentDef) -> frozenset[str]:
-    folders, seen, agents = set(), {top.id}, [top]
-    for agent in agents:
-        tools = [*agent.tools, *(tool for skill in agent.skills for tool in skill.tools)]
-        flows = [*agent.hooks.values(), *(flow for tool in tools for flow in (tool.flow, tool.before, tool.after))]
-        folders |= {flow.folder for flow in flows if flow}
-        unseen = {entry.agent_id for entry in agent.sub_agents if entry.enabled} - seen
-        seen |= unseen
-        agents += [team.agents[agent_id] for agent_id in unseen]
-    return frozenset(folders)
+    return frozenset(flow.folder for agent in agents_reached(team, top.id) for flow in flows_of(agent))

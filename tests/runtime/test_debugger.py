@@ -158,6 +158,19 @@ async def test_a_wrong_edit_leaves_the_step_paused_and_stop_ends_it(debug):
         await debug.go()
 
 
+@pytest.mark.parametrize("when", ["before", "after"])
+async def test_stop_ends_a_turn_that_is_paused_at_its_top_agent(debug, when):
+    await debug.start(Breakpoint("agent", "main", when=when))
+    await debug.lab.runtime.stop(debug.chat_id)
+    assert (await debug.turn).status == "stopped"
+
+
+async def test_continuing_from_a_breakpoint_ends_the_step_that_it_interrupted(debug):
+    await debug.start(Breakpoint("agent", "main/card"), Breakpoint("tool", tool="pay"))
+    assert await debug.go("over") == "before pay"
+    assert await debug.go() == "paid 5"
+
+
 async def test_time_spent_paused_counts_toward_no_time_out(debug, monkeypatch):
     debug.lab.agents(main="settings: {timeout: 60, tool_timeout: 60}")
     await debug.start(Breakpoint("tool", tool="pay"))

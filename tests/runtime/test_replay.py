@@ -90,3 +90,16 @@ async def test_a_replay_schedules_no_task_and_follows_recorded_limits(lab):
     done = await lab.run()
     assert (await replayed(lab, done))[:2] == (done, None)
     assert len(lab.journal.tasks()) == 1
+
+
+async def test_a_replay_sees_an_edited_skill_and_a_swapped_hook(lab):
+    skill = "=== AI/Skills/fees.md\n---\ndescription: Fees\n---\n"
+    lab.write(f"{skill}Low")
+    lab.flows("def One(): pass\ndef Two(): pass")
+    lab.agents(main="skills: [fees]\nhooks: {step_end: One}")
+    lab.respond(main=[call("read_skill", name="fees"), "Read"])
+    done = await lab.run()
+    lab.agents(main="skills: [fees]\nhooks: {step_end: Two}")
+    assert "another flow" in (await replayed(lab, done))[1].what
+    lab.write(f"{skill}High")
+    assert (await replayed(lab, done))[1].key == ".m2"

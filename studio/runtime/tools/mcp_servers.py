@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 from studio.project.definitions import McpInterface
 from studio.project.environment import project_python
 from studio.project.secrets import Secrets
+from studio.project.uses import VARIABLE
 from studio.runtime.flows.threads import LoopThread
 
 if TYPE_CHECKING:
@@ -171,7 +172,7 @@ class McpServers:
                 raise McpError(f"{match[1]} is not set. Put it in the environment or in the project's .env")
             return found
 
-        return re.sub(r"\$\{(\w+)\}", value, text)
+        return VARIABLE.sub(value, text)
 
     def _report(self, server: _Server, what: str, error: BaseException | None) -> str:
         while isinstance(error, BaseExceptionGroup):

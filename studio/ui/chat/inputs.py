@@ -7,20 +7,16 @@ from PySide6.QtWidgets import QLineEdit, QWidget
 
 from studio.journal.history import as_text
 from studio.project.definitions import AgentDef, InputDef, Team
+from studio.project.uses import agents_reached
 from studio.ui.widgets import Dialog, Label
 
 
 def inputs_of(team: Team, agent: AgentDef) -> list[InputDef]:
     """The agent's own, then, as optional, those that only the agents below it declare."""
     found = {one.name: one for one in sorted(agent.inputs, key=lambda one: not one.required)}
-    reached, seen = [agent], {agent.id}
-    for above in reached:
-        for entry in above.sub_agents:
-            if entry.enabled and entry.agent_id not in seen and (below := team.agents.get(entry.agent_id)):
-                seen.add(below.id)
-                reached.append(below)
-                for one in below.inputs:
-                    found.setdefault(one.name, InputDef(one.name, False, one.annotation))
+    for below in agents_reached(team, agent.id):
+        for one in below.inputs:
+            found.setdefault(one.name, InputDef(one.name, False, one.annotation))
     return list(found.values())
 
 
