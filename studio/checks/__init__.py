@@ -36,7 +36,7 @@ FILE_CHECKS: tuple[Callable[[Source], Iterable[Problem]], ...] = (
     prompts.check_reference,
     silence.check_codes,
 )
-# Of the rest of the project, these may depend on the interfaces only.
+# What these find must not depend on other agents or on the interfaces.
 AGENT_CHECKS: tuple[Callable[[AgentNode, Project], Iterable[Problem]], ...] = (
     agents.check_output_schema,
     agents.check_workers,
@@ -45,7 +45,6 @@ AGENT_CHECKS: tuple[Callable[[AgentNode, Project], Iterable[Problem]], ...] = (
     agents.check_hook_fields,
     agents.check_tool_names,
     prompts.check_mentions,
-    model_use.check_reasoning,
 )
 PROJECT_CHECKS: tuple[Callable[[Project], Iterable[Problem]], ...] = (
     references.check_names,
@@ -60,6 +59,7 @@ PROJECT_CHECKS: tuple[Callable[[Project], Iterable[Problem]], ...] = (
     model_use.check_fallbacks,
     model_use.check_models,
     model_use.check_server_variables,
+    model_use.check_reasoning,
     model_use.check_budgets,
     cases.check_cases,
 )
@@ -99,14 +99,12 @@ def _findings(project: Project) -> list[Problem]:
             if source.checked is None:
                 source.checked = [*source.problems, *(problem for run in FILE_CHECKS for problem in run(source))]
             found += source.checked
-        config = project.team.config
         for node in project.nodes.values():
-            kept = node.checked
-            if kept is None or kept[0] is not config:
+            if node.checked is None:
                 # What is read of a file with a syntax error is too uncertain to judge.
-                own = node.problems + [problem for run in AGENT_CHECKS for problem in run(node, project)]
-                kept = node.checked = config, [] if node.source.document.error else own
-            found += kept[1]
+                checked = node.problems + [problem for run in AGENT_CHECKS for problem in run(node, project)]
+                node.checked = [] if node.source.document.error else checked
+            found += node.checked
         for run in PROJECT_CHECKS:
             found += run(project)
         project.memo[_findings] = sorted(map(written_keys.masked, silence.unsilenced(project, set(found))))

@@ -12,19 +12,21 @@ from studio.project.snapshot import Project
 
 def declared_from_above(project: Project, agent_id: str) -> set[str]:
     """The inputs of the agent, and of every agent that can stand above it in a run."""
-    if declared_from_above not in project.memo:
-        callers: dict[str, list[str]] = {}
-        for parent in families(project):
-            for entry in project.team.agents[parent].sub_agents:
-                if entry.enabled or not entry.lu:  # a folder parent's inputs count even when its child runs alone
-                    callers.setdefault(entry.agent_id, []).append(parent)
-        project.memo[declared_from_above] = callers
-    callers = project.memo[declared_from_above]
+    callers = project.kept(_callers, lambda: _callers(project))
     above = level = {agent_id}
     for _ in range(MAX_DEPTH):
         level = {caller for one in level for caller in callers.get(one, ())} - above
         above = above | level
     return {need.name for one in above for need in project.team.agents[one].inputs}
+
+
+def _callers(project: Project) -> dict[str, list[str]]:
+    callers: dict[str, list[str]] = {}
+    for parent in families(project):
+        for entry in project.team.agents[parent].sub_agents:
+            if entry.enabled or not entry.lu:  # a folder parent's inputs count even when its child runs alone
+                callers.setdefault(entry.agent_id, []).append(parent)
+    return callers
 
 
 def check_inputs(project: Project) -> Iterator[Problem]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, Literal, cast
 
 from studio.checks.cycles import cycles, drawn
@@ -70,26 +71,30 @@ def check_server_variables(project: Project) -> Iterator[Problem]:
             yield from _check_variable(project, variable, (document, ["mcp_interfaces", name]))
 
 
-def check_reasoning(node: AgentNode, project: Project) -> Iterator[Problem]:
+def check_reasoning(project: Project) -> Iterator[Problem]:
+    @cache
+    def unable(name: str) -> str | None:
+        interface = project.team.config.interface(name)
+        facts = model_facts(interface.model) if interface and interface.model else None
+        return interface.model if interface and facts and not facts.reasoning else None
+
+    for node in project.nodes.values():
+        settings = node.definition.settings
+        if settings.thinking != "off" and (model := unable(settings.llm_interface)):
+            yield from _cannot_reason(node, model, "thinking", "llm_interface")
+        # Workers that merely inherit `thinking` are often meant to run on a model without it.
+        workers_think = node.definition.workers and settings.secondary_model_reasoning_effort not in (None, "off")
+        if workers_think and (model := unable(settings.secondary_model or settings.llm_interface)):
+            yield from _cannot_reason(node, model, "secondary_model_reasoning_effort", "secondary_model")
+
+
+def _cannot_reason(node: AgentNode, model: str, level_key: str, model_key: str) -> Iterator[Problem]:
     """Reported where the model or the level is set, not in each sub-agent that inherits both."""
-    settings, own = node.definition.settings, node.source.values.get("settings", ())
-    asked = [(("thinking", "llm_interface"), settings.thinking, settings.llm_interface)]
-    # Workers that merely inherit `thinking` are often meant to run on a model without it.
-    if effort := node.definition.workers and settings.secondary_model_reasoning_effort:
-        model = settings.secondary_model or settings.llm_interface
-        asked.append((("secondary_model_reasoning_effort", "secondary_model"), effort, model))
-    for keys, level, name in asked:
-        written = next((key for key in keys if key in own), None)
-        interface = project.team.config.interface(name) if written and level != "off" else None
-        if (
-            written
-            and interface
-            and interface.model
-            and (facts := model_facts(interface.model))
-            and not facts.reasoning
-        ):
-            message = f"`{interface.model}` cannot reason, so `{keys[0]}: {level}` has no effect."
-            yield node.source.document.key_problem(["settings", written], "model-lacks-reasoning", message)
+    own = node.source.values.get("settings", ())
+    if (level_key in own or model_key in own) and not node.source.document.error:
+        message = f"`{model}` cannot reason, so `{level_key}` has no effect."
+        steps = ["settings", level_key if level_key in own else model_key]
+        yield node.source.document.key_problem(steps, "model-lacks-reasoning", message)
 
 
 def check_budgets(project: Project) -> Iterator[Problem]:
@@ -136,10 +141,9 @@ def _check_model(project: Project, interface: LlmInterface, place: _Place, tools
 def _check_variable(project: Project, variable: str, place: _Place) -> Iterator[Problem]:
     from studio.project.secrets import Secrets
 
-    if Secrets not in project.memo:
-        project.memo[Secrets] = Secrets(project.root)
+    secrets = project.kept(Secrets, lambda: Secrets(project.root))
     try:
-        is_set = project.memo[Secrets].get(variable, keyring=False)  # the keyring may open a dialog
+        is_set = secrets.get(variable, keyring=False)  # the keyring may open a dialog
     except StudioError as error:
         yield place[0].key_problem(place[1], "unset-key", f"`{variable}` cannot be looked up. {error}")
         return

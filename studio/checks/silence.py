@@ -3,9 +3,10 @@
 import io
 import re
 import tokenize
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import product
 
 from studio.project.problems import CODES, Problem, did_you_mean, line_and_column, line_starts, problem_at
 from studio.project.snapshot import Project
@@ -13,8 +14,9 @@ from studio.project.sources import ConfigSource, MarkdownSource, Source, YamlSou
 from studio.project.yaml_tree import Mapping, Node, Scalar, Sequence, follow
 
 _MARK = "studio:"
-_COMMENT = re.compile(r"(#|<!--)[ \t]*studio:[ \t]*ignore\b:?((?:[ \t,]+[A-Za-z_][\w-]*?(?![\w]|-(?!->)))*)")
-_CODE = re.compile(r"[\w-]+")
+_CODE = re.compile(r"\w+(?:-\w+)*")
+_COMMENT = re.compile(rf"(#|<!--)[ \t]*studio:[ \t]*ignore\b:?((?:[ \t,]+{_CODE.pattern})*)")
+_NO_CONTENT = re.compile(r"\s*(#|<!--|@|---|$)")
 _KEY = "ignore_problems"
 
 
@@ -58,14 +60,15 @@ def _silenced_lines(source: Source) -> Iterator[tuple[int, str]]:
         return
     text, lines = source.text, source.text.split("\n")
     ends = {line_and_column(text, one.start)[0]: line_and_column(text, one.end - 1)[0] for one in _scalars(source)}
+    content = [number for number, line in enumerate(lines, 1) if not _NO_CONTENT.match(line)] or [len(lines)]
     for comment in comments:
-        first = last = line_and_column(text, comment.start())[0]
-        while last < len(lines) and lines[last - 1].strip()[:1] in ("", "#", "<", "@"):
-            last += 1
+        own = line_and_column(text, comment.start())[0]
+        first = content[min(bisect_left(content, own), len(content) - 1)]
+        covered = [own, *range(first, ends.get(first, first) + 1)]
         # A Problem with the whole file stands on line 1, where the file may need something else.
-        at_top = all(line.strip() in ("", "---") or line.lstrip().startswith("#") for line in lines[: first - 1])
-        for line in range(1 if at_top else first, max(last, ends.get(last, last)) + 1):
-            yield from ((line, code) for code in _CODE.findall(comment[2]))
+        if own <= content[0] or isinstance(source, MarkdownSource):
+            covered.append(1)
+        yield from product(covered, _CODE.findall(comment[2]))
 
 
 def _comments(source: Source) -> list[re.Match[str]]:

@@ -15,15 +15,15 @@ Family = list[tuple[SubAgentDef, AgentNode]]
 
 def families(project: Project) -> Mapping[str, Family]:
     """The enabled sub-agents of each agent that has entries."""
-    if families not in project.memo:
-        nodes = project.nodes
-        project.memo[families] = {
+    nodes = project.nodes
+    return project.kept(
+        families,
+        lambda: {
             agent.id: [(entry, nodes[entry.agent_id]) for entry in agent.sub_agents if entry.enabled]
             for agent in project.team.agents.values()
             if agent.sub_agents
-        }
-    found: Mapping[str, Family] = project.memo[families]
-    return found
+        },
+    )
 
 
 def check_cycles(project: Project) -> Iterator[Problem]:

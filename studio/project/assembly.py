@@ -48,8 +48,6 @@ class Assembly:
             self.symbols["references", home, ""] = Symbol(f"{home}/References", 1, documents)
         nodes = self.build_agents(self.read_agents(), previous)
         config, references = build_config(configs, self.symbols)
-        if previous and previous.team.config == config:
-            config = previous.team.config
         self.named.add(KEYS_FILE)  # so that a key that comes or goes makes a new snapshot
         self.disk.text(KEYS_FILE)
         team = Team(self.disk.root, config, {agent_id: node.definition for agent_id, node in nodes.items()})

@@ -11,7 +11,6 @@ from studio.project.definitions import (
     BUILT_IN_TOOLS,
     HOOK_FIELDS,
     AgentDef,
-    Config,
     FlowDef,
     HookName,
     InputDef,
@@ -58,7 +57,7 @@ class AgentNode(Struct, eq=False):
     uses: set[Key]
     missing: tuple[MissingSubAgent, ...]
     problems: list[Problem]
-    checked: tuple[Config, list[Problem]] | None = None  # what `studio.checks` found, under those interfaces
+    checked: list[Problem] | None = None  # where `studio.checks` keeps its findings
 
 
 def build_agent(

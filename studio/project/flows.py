@@ -5,6 +5,7 @@ import posixpath
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 
 from msgspec import Struct
 
@@ -14,6 +15,8 @@ from studio.project.problems import Problem, line_starts, problem_at
 from studio.project.sources import Source
 
 _DEFINITION = re.compile(r"^(?:async[ \t]+)?def[ \t]+([^\W_]\w*)", re.MULTILINE)
+_HEADER = re.compile(r".*?\)[ \t]*(->[^:]*)?:", re.DOTALL)
+_LONGEST_HEADER = 2000
 
 
 class Import(Struct, frozen=True):
@@ -43,8 +46,20 @@ def read_flows(path: str, text: str) -> FlowSource:
         folder, starts = posixpath.dirname(path), line_starts(text)
         # The names that can still be made out resolve, so that their users are not blamed.
         names = {found[1]: line for line, start in enumerate(starts, 1) if (found := _DEFINITION.match(text, start))}
-        flows = [FlowDef(name, path, line, folder, "", ()) for name, line in names.items()]
+        flows = [
+            FlowDef(name, path, line, folder, "", _header_parameters(text, starts[line - 1]))
+            for name, line in names.items()
+        ]
         return FlowSource(path, text, [_syntax_problem(path, text, starts, error)], flows=flows, imports=[], unfit={})
+
+
+def _header_parameters(text: str, start: int) -> tuple[Parameter, ...]:
+    """Of one function in a broken file, so that a half-typed line elsewhere changes no agent's inputs."""
+    header = _HEADER.match(text, start, start + _LONGEST_HEADER)
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
+        if header and isinstance(node := ast.parse(f"{header[0]} ...").body[0], ast.FunctionDef | ast.AsyncFunctionDef):
+            return _parameters(node.args)
+    return ()
 
 
 def _read_module(path: str, text: str, module: ast.Module) -> FlowSource:

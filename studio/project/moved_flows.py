@@ -1,4 +1,4 @@
-"""Typing in a flow file moves every flow below the cursor. Agents follow the new lines without being built again."""
+"""Typing in a flow file moves every flow below the cursor. Agents follow without being built and checked again."""
 
 from collections.abc import Mapping
 
@@ -9,29 +9,37 @@ from studio.project.definitions import FlowDef, ToolDef
 
 
 def only_moved(old: object, new: object) -> bool:
-    return isinstance(old, FlowDef) and isinstance(new, FlowDef) and replace(old, line=new.line) == new
+    """Or reworded: nothing else in an agent comes from a flow's line or docstring."""
+    return (
+        isinstance(old, FlowDef)
+        and isinstance(new, FlowDef)
+        and (old.path, old.parameters) == (new.path, new.parameters)
+    )
 
 
 class MovedFlows:
     def __init__(self, flows: Mapping[tuple[str, str], FlowDef]) -> None:
         self.flows = flows  # by path and name
+        # Equal entries become one object, so that after the first keystroke each is made once for all agents.
+        self.made: dict[ToolDef, ToolDef] = {}
+        self.by_old_id: dict[int, ToolDef] = {}
 
     def follow(self, node: AgentNode) -> AgentNode:
         agent = node.definition
-        skills = [replace(one, tools=self.tools(one.tools)) if one.tools else one for one in agent.skills]
+        skills = tuple([replace(one, tools=self.tools(one.tools)) if one.tools else one for one in agent.skills])
         hooks = {name: self.flow(flow) for name, flow in agent.hooks.items()}
-        return replace(
-            node, definition=replace(agent, tools=self.tools(agent.tools), skills=tuple(skills), hooks=hooks)
-        )
+        return replace(node, definition=replace(agent, tools=self.tools(agent.tools), skills=skills, hooks=hooks))
 
     def flow(self, flow: FlowDef) -> FlowDef:
         return self.flows.get((flow.path, flow.name), flow)
 
     def tools(self, tools: tuple[ToolDef, ...]) -> tuple[ToolDef, ...]:
-        return tuple([self.tool(tool) for tool in tools])
+        known = self.by_old_id.get
+        return tuple([known(id(tool)) or self.tool(tool) for tool in tools])
 
-    def tool(self, tool: ToolDef) -> ToolDef:
-        flow, before, after = tool.flow, tool.before, tool.after
-        flow = flow and self.flows.get((flow.path, flow.name), flow)
-        before, after = before and self.flow(before), after and self.flow(after)
-        return ToolDef(tool.name, flow, tool.enabled, before, after, tool.approve)
+    def tool(self, old: ToolDef) -> ToolDef:
+        flow, before, after = old.flow, old.before, old.after
+        flow, before, after = flow and self.flow(flow), before and self.flow(before), after and self.flow(after)
+        new = ToolDef(old.name, flow, old.enabled, before, after, old.approve)
+        new = self.by_old_id[id(old)] = self.made.setdefault(new, new)
+        return new

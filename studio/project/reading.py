@@ -39,7 +39,7 @@ from studio.project.yaml_tree import (
 
 FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # Thousands may be grouped, but only in threes and never after a lone 0, so that `0,500` is not misread.
-_NUMBER = re.compile(r"[-+]?((\d[\d_]{0,30}|[1-9]\d{0,2}(,\d{3}){1,9})(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+NUMBER = re.compile(r"[-+]?((\d[\d_]{0,30}|[1-9]\d{0,2}(,\d{3}){1,9})(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _JSON_NUMBER = re.compile(r"-?(0|[1-9]\d{0,99})(\.\d+)?([eE][-+]?\d{1,2})?|-?\.\d+", re.ASCII)
 _MAX_PROBLEMS = 200  # in one file; hints are slow, and nobody reads further
 
@@ -112,7 +112,7 @@ class _Reader:
         return FLAGS.get(node.value.strip().lower(), _MISFIT) if isinstance(node, Scalar) else _MISFIT
 
     def number(self, node: Value, kind: Number, key: str) -> Any:
-        if not isinstance(node, Scalar) or not _NUMBER.fullmatch(text := node.value.strip()):
+        if not isinstance(node, Scalar) or not NUMBER.fullmatch(text := node.value.strip()):
             return _MISFIT
         # 1,500 dollars and 100.000 tokens each mean something else in half the world.
         if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}" if kind.whole else r"\d+,\d{3}", text):

@@ -1,9 +1,9 @@
 """A project at one moment, unsaved buffers included. It never changes; the loader makes a new one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from msgspec import Struct
 
@@ -14,6 +14,8 @@ from studio.project.layout import Layout
 from studio.project.problems import Problem, nearest
 from studio.project.resolver import Key, Reference, Symbol
 from studio.project.sources import ConfigSource, Source
+
+Kept = TypeVar("Kept")
 
 
 class SkillFile(Struct, frozen=True):
@@ -56,6 +58,12 @@ class Project:
     @property
     def config_sources(self) -> list[ConfigSource]:
         return [source for source in self.sources.values() if type(source) is ConfigSource]
+
+    def kept(self, key: object, make: Callable[[], Kept]) -> Kept:
+        """Made once for this snapshot."""
+        if key not in self.memo:
+            self.memo[key] = make()
+        return cast(Kept, self.memo[key])
 
     def references(self) -> Iterator[Reference]:
         """Every name in the project, with its target. One in a skill comes once for each agent that has the skill."""

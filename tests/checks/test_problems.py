@@ -36,7 +36,12 @@ MODELS = "=== studio.yaml\nllm_interfaces:\n  default: "
         ("skills: [zzz]", "missing-skill", "zzz", "shop/AI/Skills/zzz.md"),
         ("system_prompt_file: p.md", "missing-prompt-file", "p.md", "desk/p.md"),
         ("system_prompt_file: ../../../../../p.md", "outside-project", "../../../../../p.md", "outside"),
-        ("system_prompt_file: ../../../../.env\n=== .env\nOPENAI_API_KEY=b", "invalid-value", "../../../../.env", "keys"),
+        (
+            "system_prompt_file: ../../../../.env\n=== .env\nOPENAI_API_KEY=b",
+            "invalid-value",
+            "../../../../.env",
+            "keys",
+        ),
         (
             "system_prompt: a\nsystem_prompt_file: p\n=== shop/AI/Agents/desk/p\n",
             "conflicting-keys",

@@ -61,7 +61,9 @@ tools: [refund]
 def test_a_whole_team(tmp_path):
     project = shop(tmp_path, TEAM).load()
     desk, fraud = project.find_agent("desk"), project.find_agent("shop/desk/refunds/fraud")
-    assert check(project) == []
+    assert {problem.code for problem in check(project)} == {
+        "no-description", "no-docstring", "reference-front-matter", "model-lacks-reasoning",
+    }  # fmt: skip
     assert [product.name for product in project.products] == ["crm", "shop", "SharedObjects"]
     assert desk.system_prompt == "Be kind.\n"
     assert [tool.flow and tool.flow.folder for tool in desk.tools] == [
@@ -128,6 +130,35 @@ def test_only_what_changed_is_rebuilt(tmp_path):
     assert typed.find_agent("desk/refunds").settings.thinking == "low"
     assert typed.find_agent("support") is first.find_agent("support")
     assert loader.load().team == first.team
+
+
+@pytest.mark.parametrize("typed", ["\n\n", "x = (\n"])
+def test_moved_flows_rebuild_no_agent_and_have_their_new_lines(tmp_path, typed):
+    loader = shop(tmp_path, TEAM)
+    first = loader.load()
+    paths = "shop/Flows/orders.py", "deep/SharedObjects/Flows/a.py"
+    for count in (1, 2):
+        buffers = {path: typed * count + first.sources[path].text for path in paths}
+        moved = loader.load(buffers, rescan=False)
+        assert moved.nodes["shop/desk"].references is first.nodes["shop/desk"].references
+        assert moved.team == ProjectLoader(tmp_path).load(buffers).team != first.team
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs links")
+@pytest.mark.parametrize("link", ["shop/AI/Agents/desk/prompt.md", "shop/AI/Agents/desk/References/Policies/faq.md"])
+@pytest.mark.parametrize("keys", [".env", "shop/keys.txt"])
+def test_no_link_leads_keys_into_a_prompt(tmp_path, link, keys):
+    loader = shop(tmp_path, TEAM)
+    loader.load()
+    (tmp_path / ".env").unlink()
+    (tmp_path / keys).write_text("PASSWORD=plainly-private")
+    if keys != ".env":
+        (tmp_path / ".env").symlink_to(tmp_path / keys)
+    (tmp_path / link).unlink()
+    (tmp_path / link).symlink_to(tmp_path / keys)
+    project = loader.load()
+    assert "plainly-private" not in str(project.team) + "".join(source.text for source in project.sources.values())
+    assert [problem.path for problem in check(project) if problem.severity == "error"] == [link]
 
 
 def test_quick_saves_of_the_same_size_and_time_are_seen(tmp_path):

@@ -42,11 +42,14 @@ def mend_response_prompt(spot: Spot) -> Iterator[Fix]:
 
 
 def declare_inputs(spot: Spot) -> Iterator[Fix]:
-    for parent, names, problem in undeclared_inputs(spot.project):
-        if problem == spot.problem:
-            inputs = [*parent.source.values.get("inputs", ()), *names]
-            above = Spot(spot.project, problem, parent.source)
-            yield above.setting(f"Declare it in {parent.place.name}", ["inputs"], inputs)
+    project = spot.project
+    found = project.kept(declare_inputs, lambda: {one[2]: one[:2] for one in undeclared_inputs(project)})
+    if spot.problem in found:
+        parent, names = found[spot.problem]
+        inputs = [*parent.source.values.get("inputs", ()), *names]
+        yield Spot(project, spot.problem, parent.source).setting(
+            f"Declare it in {parent.place.name}", ["inputs"], inputs
+        )
 
 
 def mend_ollama(spot: Spot) -> Iterator[Fix]:

@@ -21,23 +21,23 @@ _HOOK_OF |= {"before": "pre_tool_call", "after": "post_tool_call"}
 
 
 def mend_name(spot: Spot) -> Iterator[Fix]:
-    everywhere = [one for one in spot.project.unresolved() if one.path == spot.path and one.start == spot.start]
-    found = spot.document.entry(spot.steps)
-    if not everywhere or not found or everywhere[0].start == everywhere[0].end:
+    project = spot.project
+    # A default is written nowhere, and has no length.
+    written = project.kept(mend_name, lambda: {(one.path, one.start): one for one in project.unresolved() if one.end})
+    reference, found = written.get((spot.path, spot.start)), spot.document.entry(spot.steps)
+    if not (reference and found and spot.steps):
         return
-    reference = everywhere[0]
     word = next((part for part in map(follow, reversed(found)) if part.start == spot.start), None)
     # A shared skill's flow may exist for other Data Products, which a new spelling would rob of it.
     in_use = spot.node is None and _is_found_elsewhere(spot, reference)
     if isinstance(word, Scalar) and not (reference.refers == "tool" and reference.name in OFFERED_BY):
-        names = () if in_use else candidates(spot.project.symbols, reference)
-        yield from respellings(spot, word, reference.name, names, _listed_beside(spot))
+        names = project.kept((reference.refers, reference.searched), lambda: candidates(project.symbols, reference))
+        yield from respellings(spot, word, reference.name, () if in_use else names, _listed_beside(spot))
         yield from _creations(spot, reference)
-    if reference.refers == "hook":
+    if reference.refers in ("hook", "product") and spot.steps[-1] in _HOOK_OF:
         yield spot.removing("Remove the hook", spot.steps)
-    elif spot.entry != spot.steps or isinstance(spot.steps[-1], int):
-        is_option = reference.refers == "product" and spot.steps[-1] in _HOOK_OF
-        yield spot.removing("Remove the entry", spot.steps if is_option else spot.entry)
+    elif isinstance(spot.entry[-1], int):
+        yield spot.removing("Remove the entry", spot.entry)
     elif reference.refers != "script":
         yield spot.removing(f"Remove {spot.steps[-1]}", spot.steps)
 

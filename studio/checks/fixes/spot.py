@@ -35,9 +35,11 @@ class Spot:
         root = self.document.root
         return next(_paths_to(root, self.start, ()), ()) if root else ()
 
-    @cached_property
+    @property
     def node(self) -> AgentNode | None:
-        return next((node for node in self.project.nodes.values() if node.source is self.source), None)
+        """The agent whose file this is."""
+        nodes = self.project.nodes.values()
+        return self.project.kept(Spot, lambda: {node.place.path: node for node in nodes}).get(self.path)
 
     @property
     def entry(self) -> Steps:
