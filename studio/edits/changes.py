@@ -41,7 +41,22 @@ class DeleteFile(Struct, frozen=True):
     path: str
 
 
-Edit = TextEdit | CreateFile | MoveFile | DeleteFile
+class PutFile(Struct, frozen=True):
+    """Makes a file of exactly these bytes, a symbolic link to `link` or, with neither, a folder."""
+
+    path: str
+    data: bytes | None = None
+    link: str | None = None
+    mode: int | None = None
+
+
+class DropFolder(Struct, frozen=True):
+    """Removes a folder if it is empty."""
+
+    path: str
+
+
+Edit = TextEdit | CreateFile | MoveFile | DeleteFile | PutFile | DropFolder
 
 
 class Change(Struct, frozen=True):
@@ -51,6 +66,21 @@ class Change(Struct, frozen=True):
     edits: tuple[Edit, ...]
     open_path: str | None = None  # the file to show afterwards
     open_line: int = 1
+
+
+def is_under(path: str, folder: str) -> bool:
+    """Or is the folder itself."""
+    return path == folder or path.startswith(f"{folder}/")
+
+
+def path_after(edits: Iterable[Edit], path: str) -> str | None:
+    """Where a file is once the edits are made. None when they delete it."""
+    for edit in edits:
+        if isinstance(edit, MoveFile | DeleteFile) and is_under(path, edit.path):
+            if isinstance(edit, DeleteFile):
+                return None
+            path = edit.to + path.removeprefix(edit.path)
+    return path
 
 
 def edited(text: str, edits: Iterable[TextEdit]) -> str:
@@ -103,6 +133,24 @@ class _Work:
                     source = self.inside(edit.path)
                     self.bin.append(self.root / f".{os.urandom(6).hex()}.tmp")
                     self.move(source, self.bin[-1])
+                case PutFile():
+                    self.put(self.make_room(edit.path), edit)
+                case DropFolder():
+                    folder = self.inside(edit.path)
+                    with contextlib.suppress(OSError):
+                        folder.rmdir()
+                        self.undo.append(folder.mkdir)
+
+    def put(self, target: Path, edit: PutFile) -> None:
+        if edit.link is not None:
+            target.symlink_to(edit.link)
+        elif edit.data is not None:
+            save_bytes(target, edit.data)
+        else:
+            target.mkdir()
+        self.undo.append(target.rmdir if edit.link is None and edit.data is None else target.unlink)
+        if edit.mode is not None:
+            target.chmod(edit.mode)
 
     def inside(self, path: str) -> Path:
         if relative_path("", path) in (None, ".") or not is_inside(self.root, path):

@@ -49,7 +49,7 @@ def sub_agent_name_error(project: Project, parent_id: str, name: str) -> str | N
 
 
 def agent_name_error(project: Project, product: str, name: str) -> str | None:
-    found = _product(project, product)
+    found = find_product(project, product)
     if found.shared:
         return f"{SHARED} holds flows and skills. An agent belongs in a Data Product."
     return name_error(name, (project.team.agents[agent_id].name for agent_id in found.agents))
@@ -58,7 +58,7 @@ def agent_name_error(project: Project, product: str, name: str) -> str | None:
 def skill_name_error(project: Project, product: str, name: str, agent_id: str | None = None) -> str | None:
     if name == "README":
         return "README.md is not read as a skill. Choose another name."
-    return name_error(name, project.layout.skills.get(_skills_folder(project, product, agent_id), ()))
+    return name_error(name, project.layout.skills.get(skills_folder_of(project, product, agent_id), ()))
 
 
 def flow_name_error(project: Project, product: str, name: str) -> str | None:
@@ -66,31 +66,31 @@ def flow_name_error(project: Project, product: str, name: str) -> str | None:
         return "A flow is a Python function: its name has no -, and is none of Python's own words."
     if name.startswith(("LU__", "MCP__")):
         return "LU__ and MCP__ start the names of other tools. Choose another name."
-    return name_error(name, [*BUILT_IN_TOOLS, *(flow.name for flow in _product(project, product).flows)])
+    return name_error(name, [*BUILT_IN_TOOLS, *(flow.name for flow in find_product(project, product).flows)])
 
 
 def new_sub_agent(project: Project, parent_id: str, name: str, description: str = "") -> Change:
-    _refuse(sub_agent_name_error(project, parent_id, name))
+    refuse(sub_agent_name_error(project, parent_id, name))
     folder = project.nodes[project.find_agent(parent_id).id].place.folder
     return _create(f"New sub-agent {name}", f"{folder}/Subagents/{name}.yaml", _agent_text(name, description))
 
 
 def new_agent(project: Project, product: str, name: str, description: str = "") -> Change:
-    _refuse(agent_name_error(project, product, name))
-    path = join(_product(project, product).path, f"AI/Agents/{name}/agent.yaml")
+    refuse(agent_name_error(project, product, name))
+    path = join(find_product(project, product).path, f"AI/Agents/{name}/agent.yaml")
     return _create(f"New agent {name}", path, _agent_text(name, description))
 
 
 def new_skill(project: Project, product: str, name: str, description: str = "", agent_id: str | None = None) -> Change:
     """A skill of the Data Product or, with `agent_id`, of that agent's top-level agent."""
-    _refuse(skill_name_error(project, product, name, agent_id))
+    refuse(skill_name_error(project, product, name, agent_id))
     text = template("skill.md", name=name, description=quoted(description.strip() or f"What to know about {name}"))
-    return _create(f"New skill {name}", f"{_skills_folder(project, product, agent_id)}/{name}.md", text)
+    return _create(f"New skill {name}", f"{skills_folder_of(project, product, agent_id)}/{name}.md", text)
 
 
 def new_flow(project: Project, product: str, name: str, description: str = "") -> Change:
-    _refuse(flow_name_error(project, product, name))
-    found = _product(project, product)
+    refuse(flow_name_error(project, product, name))
+    found = find_product(project, product)
     # A file named like a module would hide that module from the flows beside it.
     modules = project.layout.products[found.name].modules | project.installed | sys.stdlib_module_names | {"studio"}
     stem, taken = name, set(map(str.lower, modules))
@@ -120,7 +120,7 @@ def new_project(folder: Path, example: str | None = None) -> Path:
     if example is not None and example not in examples():
         raise StudioError(f"There is no example `{example}`. Choose from: {', '.join(examples())}.")
     folder = folder.expanduser().resolve()
-    _refuse(project_folder_error(folder))
+    refuse(project_folder_error(folder))
     was_empty = not folder.is_dir() or all(
         entry.name in (".git", ".gitignore", ".DS_Store") for entry in folder.iterdir()
     )
@@ -138,7 +138,7 @@ def new_project(folder: Path, example: str | None = None) -> Path:
     return folder
 
 
-def _refuse(error: str | None) -> None:
+def refuse(error: str | None) -> None:
     if error:
         raise StudioError(error)
 
@@ -151,7 +151,7 @@ def _agent_text(name: str, description: str) -> str:
     return template("agent.yaml", name=name, description=quoted(description.strip() or f"Handles {name} requests"))
 
 
-def _product(project: Project, name: str) -> Product:
+def find_product(project: Project, name: str) -> Product:
     """By name or by path."""
     for product in project.products:
         if name in (product.name, product.path):
@@ -160,7 +160,7 @@ def _product(project: Project, name: str) -> Product:
     raise StudioError(f"There is no Data Product `{name}`.{hint}")
 
 
-def _skills_folder(project: Project, product: str, agent_id: str | None) -> str:
+def skills_folder_of(project: Project, product: str, agent_id: str | None) -> str:
     if agent_id:
         return f"{project.nodes[project.find_agent(agent_id).id].place.home}/Skills"
-    return skills_folder(_product(project, product).path)
+    return skills_folder(find_product(project, product).path)

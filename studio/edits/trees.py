@@ -73,7 +73,7 @@ def as_list(node: Node | None, kind: Kind | None) -> Sequence:
     if node is None or _is_unset(node):
         return Sequence(0, 0, [node_of(name) for name in BUILT_IN_TOOLS if kind is _AGENT_TOOLS])
     value = follow(node)
-    if isinstance(value, Scalar) and isinstance(kind, Either | ListOf):
+    if isinstance(value, Scalar) and isinstance(kind, Either | ListOf | None):
         return Sequence(0, 0, [] if isinstance(kind, Either) and isinstance(kind.scalar, Choice) else [node])
     if not isinstance(value, Sequence):
         raise StudioError("What should hold the item is not a list.")
@@ -213,9 +213,9 @@ def adopted(old: Node | None, new: Node, kind: Kind | None) -> Node:
     if isinstance(new, Sequence):
         olds, item_kind = value.items if isinstance(value, Sequence) else [], kind_under(kind, 0)
         news = [like_neighbours(item, olds, item_kind) for item in new.items]
-        said = [[repr(meaning(item)) for item in side] for side in (olds, news)]
+        said, says = ([repr(meaning(item)) for item in side] for side in (olds, news))
         items: list[Node] = []
-        for _, start, stop, new_start, new_stop in SequenceMatcher(None, *said, autojunk=False).get_opcodes():
+        for _, start, stop, new_start, new_stop in SequenceMatcher(None, said, says, autojunk=False).get_opcodes():
             pairs = list(zip(olds[start:stop], news[new_start:new_stop], strict=False))
             items += [at_place_of(before, adopted(before, item, item_kind)) for before, item in pairs]
             items += news[new_start + len(pairs) : new_stop]

@@ -42,6 +42,11 @@ def agents_scope(product_path: str) -> str:
     return posixpath.join(product_path, "AI/Agents")
 
 
+def skill_scopes(shared: Symbol | None, home: str, product_path: str) -> list[str]:
+    """The folders in which an agent's skills are looked for, in order. `shared` is SharedObjects."""
+    return [f"{home}/Skills", skills_folder(product_path), *([skills_folder(shared.path)] if shared else [])]
+
+
 class Resolver:
     """Resolves the names of one file, as seen from one Data Product."""
 
@@ -109,9 +114,7 @@ class Resolver:
         return bool(self._find(refers, word, key, name=name))
 
     def skill(self, word: Word, place: AgentPlace) -> Symbol | None:
-        folders = [f"{place.home}/Skills", skills_folder(place.product_path)]
-        if shared := self.get(("product", "", SHARED)):
-            folders.append(skills_folder(shared.path))
+        folders = skill_scopes(self.get(("product", "", SHARED)), place.home, place.product_path)
         return self._find("skill", word, *(("skill", folder, word.text) for folder in folders))
 
     def sub_agent(self, word: Word, place: AgentPlace, lu: Word | None, sibling: bool) -> Symbol | None:

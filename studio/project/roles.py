@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from studio.project.definitions import MAX_DEPTH, AgentDef, SubAgentDef
+from studio.project.definitions import MAX_DEPTH, AgentDef, SubAgentDef, Team
 
 
 class Role(Struct, frozen=True):
@@ -44,3 +44,9 @@ def as_helper(role: Role) -> Role:
 def accepting(agent: AgentDef, route: str) -> list[SubAgentDef]:
     """The enabled sub-agents that take `delegate`, or `task`, which stands for every other route."""
     return [entry for entry in agent.sub_agents if entry.enabled and entry.invoke in ("both", route)]
+
+
+def declared_inputs(agent: AgentDef, team: Team) -> set[str]:
+    """Its own and its folder parents'. No model sets a flow's parameter of such a name."""
+    above = declared_inputs(parent, team) if (parent := team.agents.get(agent.parent_id or "")) else set()
+    return above | {need.name for need in agent.inputs}

@@ -1,0 +1,118 @@
+"""One form edit: what a person typed, read by its key's type."""
+
+from typing import Any
+
+from studio.edits.changes import Change
+from studio.edits.refactoring import Refactoring
+from studio.edits.values import remove_value, set_value
+from studio.errors import StudioError
+from studio.project.file_keys import record_of
+from studio.project.kinds import (
+    Choice,
+    Either,
+    Entry,
+    Flag,
+    Json,
+    Key,
+    Kind,
+    ListOf,
+    Name,
+    Number,
+    Record,
+    Text,
+    Word,
+    kind_under,
+    record_in,
+)
+from studio.project.problems import did_you_mean
+from studio.project.reading import FLAGS, read_document
+from studio.project.snapshot import Project
+from studio.project.text import normalize
+from studio.project.yaml_tree import Document, KeyPath, Mapping, Node, Scalar, Sequence, node_of, parse_yaml
+
+
+def set_typed(project: Project, path: str, key_path: KeyPath, typed: str) -> Change:
+    """Empty text unsets the key. Text is taken as it is; a list or mapping is written as in YAML: `[a, b]`.
+
+    Raises StudioError for an unknown key, a value that does not fit, or a file with a syntax error.
+    """
+    source, key = project.sources[path], ".".join(map(str, key_path))
+    for problem in source.problems:
+        if problem.code in ("unreadable-file", "limit-exceeded"):
+            raise StudioError(f"{path}: {problem.message}")
+    steps, kind = _steps(record_of(path), key_path)
+    work = Refactoring(project, f"{'Set' if typed else 'Unset'} {key}")
+    if typed:
+        work.edit(path, set_value, steps, parse_typed(kind, key, typed))
+    else:
+        work.edit(path, remove_value, steps)
+    if path.lower().endswith(".md"):
+        return work.change()
+    known = {problem.message for problem in source.problems}
+    for problem in read_document(parse_yaml(path, work.text_of(path)), record_of(path))[1]:
+        if problem.code == "conflicting-keys" and problem.message not in known:
+            raise StudioError(problem.message)
+    return work.change()
+
+
+def _steps(record: Record, key_path: KeyPath) -> tuple[KeyPath, Kind]:
+    kind: Kind = record
+    steps: list[str | int] = []
+    for step in key_path:
+        holder = kind.other if isinstance(kind, Either) else kind
+        inner = Text() if str(step).startswith("x-") else kind_under(kind, step)
+        if inner is None or step == "":
+            known = record_in(kind).keys if isinstance(holder, Record | Entry) else {}  # type: ignore[union-attr]
+            homes = [name for name, key in known.items() if kind_under(key.kind, step) and isinstance(key.kind, Record)]
+            hint = f" Did you mean `{homes[0]}.{step}`?" if homes else did_you_mean(str(step), known)
+            raise StudioError(f"There is no key `{'.'.join(map(str, [*steps, step]))}`.{hint}")
+        steps.append(int(step) if isinstance(holder, ListOf) and str(step).isdecimal() else step)
+        kind = inner
+    return steps, kind
+
+
+def parse_typed(kind: Kind, key: str, typed: str) -> object:
+    """The plain value for `set_value`. Raises StudioError with what the key takes."""
+    node = _node(kind, key, normalize(typed) if "\r" in typed else typed)
+    value = _read(kind, key, node)
+    if isinstance(node, Scalar):
+        return value.text if isinstance(value, Word) else value
+    return _plain(value)
+
+
+def _node(kind: Kind, key: str, typed: str) -> Node:
+    text = Scalar(0, 0, typed, '"')
+    if isinstance(kind, Text | Name | Flag | Number | Choice):
+        return text
+    document = parse_yaml("", typed)
+    root = None if document.error else document.root
+    if isinstance(kind, Either):
+        if isinstance(kind.scalar, Text):  # prose may well look like YAML
+            return root if isinstance(root, Sequence) and root.flow else text
+        if typed.strip().lower() in (kind.scalar.words if isinstance(kind.scalar, Choice) else FLAGS):
+            return text
+    if root is None:
+        raise StudioError(f"`{key}`: {document.error.message if document.error else 'the value is empty.'}")
+    listed = isinstance(kind.other if isinstance(kind, Either) else kind, ListOf)
+    if listed and isinstance(root, Scalar):
+        return node_of([part.strip() for part in root.value.split(",") if part.strip()])
+    return root
+
+
+def _read(kind: Kind, key: str, node: Node) -> Any:
+    document = Document("", "", Mapping(0, 0, [node_of(key), node]))
+    values, problems = read_document(document, Record("", {key: Key(kind, "")}))
+    for problem in problems:
+        if problem.severity == "error":
+            raise StudioError(problem.message)
+    if key not in values and not isinstance(kind, Json):
+        raise StudioError(f"`{key}` needs a value. Give an empty one to unset it.")
+    return values.get(key)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return value.text if isinstance(value, Word) else value
