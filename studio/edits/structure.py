@@ -13,18 +13,18 @@ from msgspec.structs import replace
 from studio.edits.changes import Change, DeleteFile, PutFile, is_under
 from studio.edits.create import agent_name_error, name_error, refuse
 from studio.edits.following import follow_paths, yaml_under
+from studio.edits.plain import read_alone
 from studio.edits.refactoring import Refactoring
 from studio.edits.undoing import contents
 from studio.edits.values import append_item, remove_value, set_value
 from studio.errors import StudioError
 from studio.project.builder import AgentNode
 from studio.project.definitions import AgentDef, Invoke, SubAgentDef
-from studio.project.keys import AGENT, SUB_AGENT
-from studio.project.kinds import Word
+from studio.project.keys import SUB_AGENT
+from studio.project.kinds import Entry
 from studio.project.loose_names import loose_names
-from studio.project.reading import read_document
 from studio.project.snapshot import Project
-from studio.project.yaml_tree import Document, Mapping, Sequence, follow, node_of
+from studio.project.yaml_tree import Sequence, follow
 
 ROUTE_KEYS = ("enabled", "invoke", "as_tool")
 
@@ -48,9 +48,8 @@ def written_entries(node: AgentNode) -> Iterator[tuple[int, dict[str, Any]]]:
     """The place and the plain values of each `sub_agents` entry."""
     listed = follow(written) if (written := node.source.document.find(["sub_agents"])) else None
     for index, item in enumerate(listed.items if isinstance(listed, Sequence) else ()):
-        alone = Mapping(0, 0, [node_of("sub_agents"), Sequence(0, 0, [item])])
-        for values in read_document(Document("", node.source.text, alone), AGENT)[0].get("sub_agents", ()):
-            yield index, {key: value.text if isinstance(value, Word) else value for key, value in values.items()}
+        if values := read_alone(item, Entry(SUB_AGENT))[0]:
+            yield index, values
 
 
 def entry_for(node: AgentNode, name: str, lu: str | None) -> tuple[int | None, dict[str, Any]]:

@@ -1,8 +1,7 @@
 """One form edit: what a person typed, read by its key's type."""
 
-from typing import Any
-
 from studio.edits.changes import Change
+from studio.edits.plain import read_alone
 from studio.edits.refactoring import Refactoring
 from studio.edits.values import remove_value, set_value
 from studio.errors import StudioError
@@ -13,14 +12,12 @@ from studio.project.kinds import (
     Entry,
     Flag,
     Json,
-    Key,
     Kind,
     ListOf,
     Name,
     Number,
     Record,
     Text,
-    Word,
     kind_under,
     record_in,
 )
@@ -28,7 +25,7 @@ from studio.project.problems import did_you_mean
 from studio.project.reading import FLAGS, read_document
 from studio.project.snapshot import Project
 from studio.project.text import normalize
-from studio.project.yaml_tree import Document, KeyPath, Mapping, Node, Scalar, Sequence, node_of, parse_yaml
+from studio.project.yaml_tree import KeyPath, Node, Scalar, Sequence, node_of, parse_yaml
 
 
 def set_typed(project: Project, path: str, key_path: KeyPath, typed: str) -> Change:
@@ -62,7 +59,7 @@ def _steps(record: Record, key_path: KeyPath) -> tuple[KeyPath, Kind]:
         holder = kind.other if isinstance(kind, Either) else kind
         inner = Text() if str(step).startswith("x-") else kind_under(kind, step)
         if inner is None or step == "":
-            known = record_in(kind).keys if isinstance(holder, Record | Entry) else {}  # type: ignore[union-attr]
+            known = inside.keys if isinstance(holder, Record | Entry) and (inside := record_in(kind)) else {}
             homes = [name for name, key in known.items() if kind_under(key.kind, step) and isinstance(key.kind, Record)]
             hint = f" Did you mean `{homes[0]}.{step}`?" if homes else did_you_mean(str(step), known)
             raise StudioError(f"There is no key `{'.'.join(map(str, [*steps, step]))}`.{hint}")
@@ -74,10 +71,13 @@ def _steps(record: Record, key_path: KeyPath) -> tuple[KeyPath, Kind]:
 def parse_typed(kind: Kind, key: str, typed: str) -> object:
     """The plain value for `set_value`. Raises StudioError with what the key takes."""
     node = _node(kind, key, normalize(typed) if "\r" in typed else typed)
-    value = _read(kind, key, node)
-    if isinstance(node, Scalar):
-        return value.text if isinstance(value, Word) else value
-    return _plain(value)
+    value, problems = read_alone(node, kind, key)
+    for problem in problems:
+        if problem.severity == "error":
+            raise StudioError(problem.message)
+    if value is None and not isinstance(kind, Json):
+        raise StudioError(f"`{key}` needs a value. Give an empty one to unset it.")
+    return value
 
 
 def _node(kind: Kind, key: str, typed: str) -> Node:
@@ -97,22 +97,3 @@ def _node(kind: Kind, key: str, typed: str) -> Node:
     if listed and isinstance(root, Scalar):
         return node_of([part.strip() for part in root.value.split(",") if part.strip()])
     return root
-
-
-def _read(kind: Kind, key: str, node: Node) -> Any:
-    document = Document("", "", Mapping(0, 0, [node_of(key), node]))
-    values, problems = read_document(document, Record("", {key: Key(kind, "")}))
-    for problem in problems:
-        if problem.severity == "error":
-            raise StudioError(problem.message)
-    if key not in values and not isinstance(kind, Json):
-        raise StudioError(f"`{key}` needs a value. Give an empty one to unset it.")
-    return values.get(key)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    return value.text if isinstance(value, Word) else value

@@ -17,7 +17,7 @@ from itertools import accumulate
 from msgspec.structs import replace
 
 from studio.edits import trees
-from studio.edits.changes import TextEdit
+from studio.edits.changes import TextEdit, edited
 from studio.edits.rewriting import attempts, meaning, walk
 from studio.edits.yaml_writing import quoted
 from studio.errors import StudioError
@@ -108,16 +108,18 @@ def move_key(text: str, key_path: KeyPath, to: KeyPath, path: str = "") -> list[
         def put(old: Node | None, kind: Kind | None) -> Node:
             name, (key, value) = str(to[-1]), taken[0]
             mapping = trees.as_mapping(old, kind, name)
-            if name in mapping.merged():
-                raise StudioError(f"`{_dotted(to)}` is already set.")
+            for there in {name, key.value} & mapping.merged().keys():
+                raise StudioError(f"`{_dotted([*to[:-1], there])}` is already set.")
             at = 2 * trees.place_for(mapping.pairs(), kind.other if isinstance(kind, Either) else kind, name)
-            entry = [key if key.value == name else node_of(name), value]
-            return replace(mapping, items=[*mapping.items[:at], *entry, *mapping.items[at:]])
+            return replace(mapping, items=[*mapping.items[:at], key, value, *mapping.items[at:]])
 
         trees.updated(root, kind, key_path[:-1], note)
         return trees.updated(trees.updated(root, kind, key_path, lambda old, kind: None), kind, to[:-1], put)
 
-    return _edit(text, path, _dotted(key_path), transform)
+    moved = edited(text, _edit(text, path, _dotted(key_path), transform))
+    if to[-1] != key_path[-1]:
+        moved = edited(moved, rename_key(moved, [*to[:-1], key_path[-1]], str(to[-1]), path))
+    return edits_between(path, text, moved)
 
 
 def replace_scalars(text: str, values: dict[int, str], path: str = "") -> list[TextEdit]:

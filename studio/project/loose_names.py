@@ -65,14 +65,14 @@ def script_paths(project: Project) -> list[str]:
     return list(dict.fromkeys(scripts))
 
 
-def loose_names(project: Project, *holding: str) -> Iterator[LooseName]:
-    """Those of the files that hold any of these texts."""
+def loose_names(project: Project, *holding: str, only: str | None = None) -> Iterator[LooseName]:
+    """Those of the files that hold any of these texts; with `only`, of that file alone."""
     for path in script_paths(project):
-        if any(text in project.sources[path].text for text in holding):
+        if only in (None, path) and any(text in project.sources[path].text for text in holding):
             yield from _Script(project, path).names()
     everyone = list(project.team.agents.values())
     for case in cases_of(project):
-        if any(text in case.source.text for text in holding):
+        if only in (None, case.path) and any(text in case.source.text for text in holding):
             yield from _case_names(project, case, everyone)
 
 

@@ -1,0 +1,58 @@
+"""Search in the files that make up the project, unsaved buffers included. `.env` is never one of them."""
+
+import re
+
+from msgspec import Struct
+
+from studio.errors import StudioError
+from studio.project.snapshot import Project
+
+_SHOWN_AROUND = 200
+
+
+class Location(Struct, frozen=True, order=True):
+    path: str
+    line: int  # from 1, as is the column
+    column: int
+    start: int  # offsets in the file's text
+    end: int
+    line_text: str  # a very long line is cut to the part around the match
+    shown_at: int  # where `start` lies in `line_text`
+
+
+class Matches(Struct, frozen=True):
+    found: list[Location]  # by path and position
+    more: bool  # the limit was reached
+
+
+def location(path: str, text: str, start: int, end: int) -> Location:
+    line_start = text.rfind("\n", 0, start) + 1
+    first = max(line_start, start - _SHOWN_AROUND)
+    shown = text[first : start + _SHOWN_AROUND].partition("\n")[0]
+    return Location(path, text.count("\n", 0, start) + 1, start - line_start + 1, start, end, shown, start - first)
+
+
+def search(
+    project: Project, query: str, *, case: bool = False, word: bool = False, regex: bool = False, limit: int = 1000
+) -> Matches:
+    """`case` tells capitals apart, and `word` asks for whole words. Raises StudioError for a faulty `regex`."""
+    source = query if regex else re.escape(query)
+    try:
+        pattern = re.compile(
+            rf"(?<!\w)(?:{source})(?!\w)" if word else source, re.MULTILINE | re.IGNORECASE * (not case)
+        )
+    except (re.error, OverflowError, RecursionError) as error:
+        raise StudioError(f"This is not a regular expression: {error}.") from None
+    # Most files do not hold the text, and looking for bytes shows that many times sooner than the pattern does.
+    needle = query.lower().encode() if query.isascii() and not regex else b""
+    found: list[Location] = []
+    for path in sorted(project.sources) if query else ():
+        text = project.sources[path].text
+        if needle and needle not in text.encode(errors="replace").lower():
+            continue
+        for match in pattern.finditer(text):
+            if len(found) == limit and match[0]:
+                return Matches(found, True)
+            if match[0]:
+                found.append(location(path, text, *match.span()))
+    return Matches(found, False)
