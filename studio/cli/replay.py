@@ -6,6 +6,7 @@ from contextlib import closing
 
 from studio.cli import FAILED, FINE
 from studio.cli.options import add_config, add_project, open_journal, print_json, tell
+from studio.journal.debugging import Replayed
 from studio.journal.outline import printable
 from studio.journal.results import result_json
 from studio.runtime.engine import Runtime
@@ -23,7 +24,7 @@ def run(options: Namespace) -> int:
     with closing(open_journal(options.project)) as journal:
         runtime = Runtime(options.project, origin="cli", config_file=options.config, journal=journal)
         done, divergence = asyncio.run(replay(runtime, options.trace, lambda event: None))
-        is_same = divergence is None and done.status == journal.turn(options.trace).status
+        is_same = Replayed.of(journal.turn(options.trace), done, divergence).same
     if options.json:
         print_json(result_json(done) | {"divergence": divergence})
     elif is_same:

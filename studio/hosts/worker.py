@@ -22,15 +22,22 @@ from typing import BinaryIO, assert_never
 from msgspec import json
 
 from studio.errors import StudioError
+from studio.hosts.jobs import do_job
 from studio.journal import messages
+from studio.journal.debugging import Replayed
 from studio.journal.events import Event, TextDelta, TurnStarted
+from studio.journal.forking import Fork
 from studio.journal.messages import Call, Happened, Reply, Report
+from studio.journal.summaries import of_value
 from studio.models.client import probe, warm_up
 from studio.models.options import key_variable
 from studio.project.config import default_transport
 from studio.project.definitions import LlmInterface
+from studio.runtime.debugger import Debugger
 from studio.runtime.engine import Runtime
+from studio.runtime.fork import run_fork
 from studio.runtime.orders import Order
+from studio.runtime.replay import replay
 
 BATCH_SECONDS = 0.025
 CLOSING_SECONDS = 1.5
@@ -69,6 +76,10 @@ class Outbox:
             asyncio.get_running_loop().call_later(BATCH_SECONDS, self.flush)
         self._reports.append(report)
 
+    def send(self, report: Report) -> None:
+        self.put(report)
+        self.flush()
+
     def flush(self) -> None:
         reports, self._reports = self._reports, []
         with suppress(StudioError):  # the turn meets the same fault, and reports it
@@ -80,9 +91,11 @@ class Outbox:
 
 class Worker:
     def __init__(self, root: Path, pipe: BinaryIO) -> None:
+        self._root = root
         self._runtime = Runtime(root, origin="window")
         self._outbox = Outbox(pipe, self._runtime.flush)
-        self._answering: set[asyncio.Task[None]] = set()
+        self._debugger = self._runtime.debugger = Debugger()
+        self._answering: dict[int, asyncio.Task[None]] = {}
 
     async def serve(self, pipe: BinaryIO) -> None:
         calls: asyncio.Queue[Call | None] = asyncio.Queue()
@@ -93,22 +106,24 @@ class Worker:
 
         threading.Thread(target=_listen, args=(pipe, deliver), daemon=True).start()
         while call := await calls.get():
-            task = asyncio.create_task(self._answer(call))
-            self._answering.add(task)
-            task.add_done_callback(self._answering.discard)
+            self._answering[call.number] = asyncio.create_task(self._answer(call))
         await self._runtime.aclose()
 
     async def _answer(self, call: Call) -> None:
         try:
-            reply = Reply(call.number, text=await self._do(call) or "")
+            result = await self._do(call)
+            reply = Reply(call.number, text=result) if isinstance(result, str) else Reply(call.number, value=result)
+        except asyncio.CancelledError:
+            reply = Reply(call.number, error="It was cancelled.")
         except (StudioError, OSError) as error:
             reply = Reply(call.number, error=str(error))
         except Exception as error:
             _log.exception("%s failed", type(call.command).__name__)
             reply = Reply(call.number, error=f"The runtime failed: {type(error).__name__}: {error}")
+        self._answering.pop(call.number, None)
         self._outbox.put(reply)
 
-    async def _do(self, call: Call) -> str | None:
+    async def _do(self, call: Call) -> object:
         runtime = self._runtime
         match command := call.command:
             case messages.Send(agent, message, inputs, chat_id, answers):
@@ -129,6 +144,26 @@ class Worker:
                 if not key and (variable := key_variable(interface)[0]):
                     key = await asyncio.to_thread(runtime.services.secrets.get, variable)
                 return await probe(interface, key)
+            case messages.SetBreakpoints(breakpoints):
+                self._debugger.breakpoints = breakpoints
+            case messages.Resume(span_id, action, edit):
+                self._debugger.resume(span_id, action, edit)
+            case messages.PlanRerun(span_id, edit):
+                fork = await asyncio.to_thread(Fork, runtime.journal, span_id, edit)
+                return [(step.span.name, of_value(step.input)) for step in fork.may_run_again()]
+            case messages.Rerun(span_id, edit):
+                fork = await asyncio.to_thread(Fork, runtime.journal, span_id, edit)
+                done = await run_fork(runtime, fork, partial(self._outbox.emit, call.number))
+                if done.trace_id is None:
+                    raise StudioError(done.error)
+            case messages.Replay(trace_id):
+                done, divergence = await replay(runtime, trace_id, lambda event: None)
+                return Replayed.of(runtime.journal.turn(trace_id), done, divergence)
+            case messages.Abandon(number):
+                if task := self._answering.get(number):
+                    task.cancel()
+            case messages.RunTests() | messages.PreviewCase() | messages.Build() | messages.Import():
+                return await do_job(self._root, command, call.number, self._outbox.send)
             case messages.Ping():
                 pass
             case _:

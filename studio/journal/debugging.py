@@ -8,8 +8,9 @@ from msgspec import DecodeError, Struct, ValidationError, convert, json
 
 from studio.errors import StudioError
 from studio.journal import summaries
+from studio.journal.events import Done
 from studio.journal.history import as_text
-from studio.journal.records import Message, Step
+from studio.journal.records import Message, Span, Step, Turn
 from studio.journal.store import new_id
 
 When = Literal["before", "after"]
@@ -23,6 +24,10 @@ class Breakpoint(Struct, frozen=True):
     agent_id: str | None = None  # None is any agent
     tool: str | None = None  # the tool's name, or its flow's; None is any tool
     when: When = "before"  # an error is always seen after
+
+    def aims_at(self, span: Span) -> bool:
+        """By the step's kind and name, whichever agent takes it."""
+        return self.on == span.kind and self.tool in (None, span.name, span.name.split("__")[-1])
 
 
 class Edit(Struct, frozen=True):
@@ -55,6 +60,16 @@ class _Reply(Struct, forbid_unknown_fields=True):
     content: str | None = None
 
 
+class Replayed(Struct, frozen=True):
+    same: bool  # the same requests, and the same ending
+    error: str | None = None
+    divergence: Divergence | None = None
+
+    @classmethod
+    def of(cls, original: Turn, done: Done, divergence: Divergence | None) -> "Replayed":
+        return cls(divergence is None and done.status == original.status, done.error, divergence)
+
+
 def editable_input(step: Step) -> str | None:
     """The text to start an `Edit.input` from; None where it cannot be edited."""
     return _pretty(step.input) if step.span.kind in ("tool", "agent") else None
@@ -68,6 +83,25 @@ def editable_output(step: Step) -> str:
         _Call(call["function"]["name"], summaries.arguments_of(call)) for call in step.output.get("tool_calls", ())
     ]
     return _pretty(_Reply(calls, step.output.get("content"))) if calls else step.output.get("content") or ""
+
+
+def reply_text(content: str, calls: list[tuple[str, str]]) -> str:
+    """An `Edit.output` from a reply's words and its calls, each a tool's name and its arguments as typed."""
+    if not calls:
+        return content
+    return _pretty(_Reply([_Call(name, _arguments(text, f" of {name}")) for name, text in calls], content or None))
+
+
+def blank_arguments(tool: dict[str, Any]) -> dict[str, Any]:
+    """The required arguments of an offered tool, ready to be filled in."""
+    schema = tool.get("parameters") or {}
+    fields = {name: (schema.get("properties") or {}).get(name) for name in schema.get("required") or ()}
+    return {name: _blank(field if isinstance(field, dict) else {}) for name, field in fields.items()}
+
+
+def _blank(field: dict[str, Any]) -> Any:
+    blanks = {"integer": 0, "number": 0, "boolean": False, "array": [], "object": {}}
+    return field["enum"][0] if field.get("enum") else blanks.get(str(field.get("type")), "")
 
 
 def apply_edit(step: Step, edit: Edit) -> None:
@@ -98,10 +132,14 @@ def _input_from(step: Step, text: str) -> Any:
         return _not_empty(text, "goal")
     if step.span.kind != "tool":
         raise StudioError("Only a tool's arguments and an agent's goal can be edited. Edit the step's output instead.")
+    return _arguments(text)
+
+
+def _arguments(text: str, whose: str = "") -> dict[str, Any]:
     try:
         return json.decode(text, type=dict[str, Any])
     except DecodeError as error:
-        raise StudioError(f"The arguments must be a JSON object: {error}") from None
+        raise StudioError(f"The arguments{whose} must be a JSON object: {error}") from None
 
 
 def _output_from(step: Step, text: str) -> Any:

@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from studio.journal.case_results import CaseResult
+from studio.journal.debugging import Action, Breakpoint, Edit
 from studio.journal.events import Event
 from studio.journal.records import Answer
 
@@ -48,11 +50,95 @@ class Probe(_Message):
     key: str | None = None
 
 
+class SetBreakpoints(_Message):
+    """All of them. They also apply to the turns that are under way."""
+
+    breakpoints: list[Breakpoint]
+
+
+class Resume(_Message):
+    span_id: str
+    action: Action
+    edit: Edit
+
+
+class PlanRerun(_Message):
+    """The reply's value lists the calls that had run and may run again, each as its name and its input."""
+
+    span_id: str
+    edit: Edit
+
+
+class Rerun(_Message):
+    """Fork at the step. It is answered like a `Send`."""
+
+    span_id: str
+    edit: Edit
+
+
+class Replay(_Message):
+    """The reply's value is a `Replayed`."""
+
+    trace_id: str
+
+
+class Abandon(_Message):
+    """Give up on a call whose reply is no longer wanted."""
+
+    number: int
+
+
+class RunTests(_Message):
+    """The reply's value is their `Coverage`."""
+
+    paths: list[str]  # empty for all
+    live: bool = False
+    record: bool = False
+    repeat: int = 1
+
+
+class PreviewCase(_Message):
+    """The reply's value is a `CasePreview`."""
+
+    trace_id: str
+    name: str
+
+
+class Build(_Message):
+    """The reply's value is a `BuildWritten` or a `BuildRefused`."""
+
+    output: str
+    config_file: str | None = None
+
+
+class BuildWritten(_Message):
+    id: str
+    size: int
+    files: tuple[str, ...]
+    left_out: dict[str, str]  # with the reason
+    tests: int
+
+
+class BuildRefused(_Message):
+    stage: str
+    headline: str
+    reasons: list[str]
+
+
+class Import(_Message):
+    """The reply's value is an `ImportReport`."""
+
+    source: str
+    folder: str
+
+
 class Ping(_Message):
     pass
 
 
-Command = Send | Stop | StartTasks | CancelTask | WarmUp | Probe | Ping
+Debugging = SetBreakpoints | Resume | PlanRerun | Rerun | Replay
+Job = RunTests | PreviewCase | Build | Import
+Command = Send | Job | Debugging | Abandon | Stop | StartTasks | CancelTask | WarmUp | Probe | Ping
 
 
 class Call(Struct):
@@ -66,6 +152,7 @@ class Reply(_Message):
     number: int
     error: str | None = None
     text: str = ""
+    value: Any = None
 
 
 class Happened(_Message):
@@ -76,4 +163,16 @@ class Happened(_Message):
     events: list[Event]
 
 
-Report = Reply | Happened
+class Advanced(_Message):
+    """How far a `Job` has come."""
+
+    number: int
+    stage: str
+    done: int = 0
+    total: int = 0
+    name: str = ""
+    cases: list[str] = []  # the tests that are about to run, in their order
+    result: CaseResult | None = None  # of the next of those
+
+
+Report = Reply | Happened | Advanced

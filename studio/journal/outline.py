@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import to_builtins
 
 from studio.journal.history import History
-from studio.journal.records import Span, Turn
+from studio.journal.records import Span, Step, Turn
 from studio.journal.store import Journal
 from studio.journal.summaries import one_line
 from studio.journal.tree import SpanTree
@@ -13,6 +13,10 @@ from studio.journal.usage import NO_USAGE, Usage, format_cost, format_duration, 
 
 _LABEL_WIDTH = 84
 _MARKS = ("scripted", "edited", "kept")
+
+
+def marks_of(span: Span) -> list[str]:
+    return [mark for mark in _MARKS if getattr(span, mark)]
 
 
 def usage_json(usage: Usage) -> dict[str, Any]:
@@ -34,9 +38,7 @@ def trace_lines(spans: list[Span]) -> list[str]:
     rows: list[tuple[str, str, str, str, str]] = []
 
     def add(span: Span, branch: str, trunk: str) -> None:
-        marks = [span.status.replace("_", " ")] * (span.status != "done") + [
-            mark for mark in _MARKS if getattr(span, mark)
-        ]
+        marks = [span.status.replace("_", " ")] * (span.status != "done") + marks_of(span)
         mark = f" [{', '.join(marks)}]" if marks else ""
         room = max(_LABEL_WIDTH - len(branch) - len(span.name) - len(mark), 20)
         label = printable(f"{branch}{span.name}{mark}  {one_line(span.summary, room)}").rstrip()
@@ -55,27 +57,31 @@ def trace_lines(spans: list[Span]) -> list[str]:
     return [f"{label:{width}} {time:>7} {tokens:>7} {cost:>8}  {id_}" for label, time, tokens, cost, id_ in rows]
 
 
-def trace_json(journal: Journal, turn: Turn) -> dict[str, Any]:
+def step_json(step: Step, history: History, usage: Usage) -> dict[str, Any]:
     """A model call's input is the whole request as it was sent."""
+    span = step.span
+    return {
+        "id": span.id,
+        "kind": span.kind,
+        "name": span.name,
+        "status": span.status,
+        "input": to_builtins(history.sent(step)) if span.kind == "model" else step.input,
+        "output": step.output,
+        "error": step.detail.error,
+        "usage": usage_json(usage),
+        "started": span.started,
+        "ended": span.ended,
+        **{mark: getattr(span, mark) for mark in _MARKS},
+        "detail": to_builtins(step.detail),
+    }
+
+
+def trace_json(journal: Journal, turn: Turn) -> dict[str, Any]:
     steps = {step.span.id: step for step in journal.steps(turn.id).values()}
     tree, history = SpanTree(step.span for step in steps.values()), History(journal, turn.chat_id)
 
     def node(span: Span) -> dict[str, Any]:
-        step = steps[span.id]
-        return {
-            "id": span.id,
-            "kind": span.kind,
-            "name": span.name,
-            "status": span.status,
-            "input": to_builtins(history.sent(step)) if span.kind == "model" else step.input,
-            "output": step.output,
-            "error": step.detail.error,
-            "usage": usage_json(tree.usage(span)),
-            "started": span.started,
-            "ended": span.ended,
-            **{mark: getattr(span, mark) for mark in _MARKS},
-            "detail": to_builtins(step.detail),
-            "children": [node(child) for child in tree.children(span)],
-        }
+        children = [node(child) for child in tree.children(span)]
+        return step_json(steps[span.id], history, tree.usage(span)) | {"children": children}
 
     return node(tree.roots[0])

@@ -59,9 +59,29 @@ class SpanTree:
         """Each span with its depth, in the order of a trace."""
         for span in self.roots if spans is None else spans:
             yield depth, span
-            if children := self._children.get(span.id):
+            if children := self.children(span):
                 yield from self.walk(children, depth + 1)
 
     def _siblings(self, span: Span) -> list[Span]:
         parent_id = span.id.rpartition(".")[0]
         return self._children.setdefault(parent_id, []) if parent_id else self.roots
+
+
+class Forest(SpanTree):
+    """Several turns read as one tree. Spans are put into their own turn's tree, and then `note`d here."""
+
+    def __init__(self, trees: dict[str, SpanTree]) -> None:
+        """By trace id, in the order of the turns."""
+        super().__init__()
+        self._trees = trees
+        self.note(span for tree in trees.values() for span in tree.spans.values())
+
+    def note(self, spans: Iterable[Span]) -> None:
+        self.spans.update((span.id, span) for span in spans)
+        self.roots = [root for tree in self._trees.values() for root in tree.roots]
+
+    def children(self, span: Span) -> list[Span]:
+        return self._trees[span.trace_id].children(span)
+
+    def usage(self, span: Span) -> Usage:
+        return self._trees[span.trace_id].usage(span)

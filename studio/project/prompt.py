@@ -48,6 +48,25 @@ def system_prompt(
     return _paragraphs(agent.system_prompt, *sections)
 
 
+def split_prompt(system: str, authored: str) -> list[tuple[str | None, str]]:
+    """A prompt that was sent: the author's text, under None, then each of the runtime's sections, under its title.
+
+    Where it starts with `authored`, a heading of the author's is not taken for one of the runtime's.
+    """
+    text, own = f"\n\n{system}", _paragraphs(authored)
+    cuts: list[tuple[str | None, int]] = [(None, 0)]
+    reached = len(own) + 2 if own and system.startswith(own) else 0
+    while SECTIONS[-1] != cuts[-1][0]:
+        later = SECTIONS[SECTIONS.index(last) + 1 :] if (last := cuts[-1][0]) else SECTIONS
+        found = [(at, title) for title in later if (at := text.find(f"\n\n## {title}\n", reached)) >= 0]
+        if not found:
+            break
+        reached, title = found[0]
+        cuts.append((title, reached))
+    ends = [at for _, at in cuts[1:]] + [len(text)]
+    return [(title, text[at + 2 : end]) for (title, at), end in zip(cuts, ends, strict=True) if end > at + 2]
+
+
 def skill_text(skill: SkillDef, schema: str) -> str:
     return _paragraphs(f"### {skill.name}", skill.body, schema and f"```sql\n{schema}\n```")
 

@@ -42,6 +42,8 @@ _COLOURS = {
     "Literal.String": "tool",
     "Literal.Number": "warning",
     "Punctuation.Indicator": "muted",
+    "Generic.Deleted": "error",
+    "Generic.Inserted": "fine",
     "Generic.Heading": "accent",
     "Generic.Subheading": "accent",
 }

@@ -109,7 +109,7 @@ def test_a_preview_says_when_it_is_cut(value):
 
 
 def test_a_long_wait_does_not_squash_the_timeline(panel):
-    timeline = panel.table.timeline
+    timeline = panel.table.timelines["t"]
     assert timeline.pauses == [(1.0, 602.0)]
     start, end = timeline.extent(panel.state.tree.spans["t.1"])
     assert (start, round(end, 2)) == (0, 0.47)

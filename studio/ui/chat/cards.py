@@ -7,6 +7,7 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QWidget
 
+from studio.journal import places
 from studio.journal.events import Todo
 from studio.journal.records import OPEN, Span
 from studio.journal.summaries import one_line
@@ -92,7 +93,10 @@ class CallCard(Frame):
     def follow(self, state: TurnState, call: Span) -> None:
         child = state.child_run(call)
         shown = child if child and (call.status == "done" or child.status != "done") else call
+        if shown.status == "running":
+            shown = next((span for span in state.paused() if places.is_within(span.id, call.id)), shown)
         look = STATUS[shown.status]
+        marks = [mark for mark in ("edited", "kept") if getattr(call, mark) or getattr(child, mark, False)]
         self._target = (child or call).id
         self._icon.set_icon(*span_icon(shown))
         self.name.setText((child or call).name)
@@ -100,7 +104,7 @@ class CallCard(Frame):
         self.status.setVisible(shown.status != "done")
         restyle(self.status, tone=look.tone)
         route = "as tool" if child and child.name == call.name else call.name
-        self.detail.setText(joined(route, elapsed(shown)) if child else joined(elapsed(call), call.summary))
+        self.detail.setText(joined(*marks, *((route, elapsed(shown)) if child else (elapsed(call), call.summary))))
         self.stop_button.setVisible(bool(child and child.status in OPEN and state.live))
         self.stop_button.setAccessibleName(f"Stop {self.name.text()}")
         self.setToolTip(plain_tooltip((child or call).summary))

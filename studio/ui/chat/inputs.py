@@ -21,23 +21,32 @@ def inputs_of(team: Team, agent: AgentDef) -> list[InputDef]:
 
 
 class InputsDialog(Dialog):
-    def __init__(self, parent: QWidget, agent: str, inputs: list[InputDef], given: Mapping[str, Any], accept: str):
-        super().__init__(parent, f"Inputs for {agent}", accept)
+    def __init__(self, parent: QWidget, title: str, inputs: list[InputDef], given: Mapping[str, Any], accept: str):
+        super().__init__(parent, title, accept)
         self.fields = {one.name: QLineEdit(as_text(given.get(one.name, ""))) for one in inputs}
+        self._given = given
         self._required = [one.name for one in inputs if one.required]
-        self.body.addWidget(
-            Label("They reach every sub-agent, and stay the same for the whole chat.", "muted", wrap=True)
-        )
+        self._introduce()
         for one in inputs:
             hint = ", ".join(filter(None, (one.annotation, "required" if one.required else "optional")))
             self.add_field(one.name, self.fields[one.name], hint)
             self.fields[one.name].textChanged.connect(self._check)
-        next(iter(self.fields.values())).setFocus()
+        if inputs:
+            self.fields[inputs[0].name].setFocus()
         self._check()
 
     @property
     def values(self) -> dict[str, Any]:
-        return {name: text for name, field in self.fields.items() if (text := field.text().strip())}
+        """One that was left alone keeps its type."""
+        typed = {name: text for name, field in self.fields.items() if (text := field.text().strip())}
+        return typed | {name: value for name, value in self._given.items() if typed.get(name) == as_text(value)}
+
+    def _introduce(self) -> None:
+        about = "They reach every sub-agent, and stay the same for the whole chat."
+        self.body.addWidget(Label(about, "muted", wrap=True))
+
+    def _is_complete(self) -> bool:
+        return all(name in self.values for name in self._required)
 
     def _check(self) -> None:
-        self.accept_button.setEnabled(all(name in self.values for name in self._required))
+        self.accept_button.setEnabled(self._is_complete())

@@ -69,6 +69,7 @@ class ChatPanel(Frame):
         self.composer.submitted.connect(self.send)
         self.composer.stop_wanted.connect(self.stop)
         self.transcript.refreshed.connect(self._refresh)
+        self.transcript.chat_wanted.connect(lambda chat_id: actions.call(lambda: self.open_chat(chat_id)))
         self.transcript.answered.connect(self._answer)
         runs.turn_started.connect(self._started)
         self._refresh()
@@ -95,6 +96,14 @@ class ChatPanel(Frame):
         if agent_id and agent_id != self.agent_id:
             self.agent_id, self.inputs, self._inputs_settled = agent_id, {}, False
         self._show(None)
+
+    def start(self, agent_id: str, message: str, inputs: dict[str, Any]) -> None:
+        """A new chat, whose first message goes out at once."""
+        self.agent_id, self.inputs, self._inputs_settled = agent_id, inputs, True
+        self._show(None)
+        if not self.composer.text:  # it waits there if the send is called off
+            self.composer.field.insertPlainText(message)
+        self.send(message)
 
     def open_chat(self, chat_id: str) -> None:
         chat = self._runs.journal.chat(chat_id)
@@ -145,7 +154,7 @@ class ChatPanel(Frame):
     async def _ask_inputs(self, accept: str) -> bool:
         if not (self._team and self.agent and (wanted := inputs_of(self._team, self.agent))):
             return False
-        dialog = InputsDialog(self, self.agent.name, wanted, self.inputs, accept)
+        dialog = InputsDialog(self, f"Inputs for {self.agent.name}", wanted, self.inputs, accept)
         if accepted := await dialog.answer():
             self.inputs, self._inputs_settled = dialog.values, True
         return bool(accepted)

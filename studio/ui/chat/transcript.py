@@ -14,7 +14,7 @@ from studio.ui.chat.turn_view import Links, TurnView
 from studio.ui.running.runs import Runs
 from studio.ui.running.turns import TODO_LISTS, TurnState, background_run_of, questions_in
 from studio.ui.trace.inspector import scrolling
-from studio.ui.widgets import STRETCH, Button, Chip, column, plain_tooltip
+from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, IconLabel, column, plain_tooltip, row
 
 REFRESH_MS = 50
 SHOWN_TURNS = 10
@@ -27,6 +27,7 @@ class _Planned(Struct):
 
 class Transcript(QScrollArea):
     refreshed = Signal()
+    chat_wanted = Signal(str)
     answered = Signal(str, object)  # a question's id, and the `Answer`
 
     def __init__(self, runs: Runs, links: Links) -> None:
@@ -45,8 +46,9 @@ class Transcript(QScrollArea):
         self._todos_from = ""
         self._following = True
         self._earlier = Button("Show earlier turns", "flat", icon="chevron-up", on_click=self._show_earlier)
+        self.origin: Stack[QWidget] = Stack()
         page = QWidget()
-        parts = (self._earlier, self.turns, self.questions, self.notice, STRETCH)
+        parts = (self.origin, self._earlier, self.turns, self.questions, self.notice, STRETCH)
         page.setLayout(column(*parts, margins=(14, 12, 14, 4), spacing=8))
         scrolling(self, page)
         self._timer = QTimer(self, interval=REFRESH_MS, singleShot=True)
@@ -69,6 +71,8 @@ class Transcript(QScrollArea):
         if chat_id != self.chat_id:
             turns = self._runs.journal.turns(chat_id) if chat_id else []
             self.chat_id, self._first = chat_id, max(len(turns) - SHOWN_TURNS, 0)
+            forked_from = chat_id and self._runs.journal.chat(chat_id).forked_from
+            self.origin.keep([forked_from] if forked_from else [], self._origin)
         self.show_notice(None)
         self._list_turns()
         self.follow()
@@ -79,6 +83,16 @@ class Transcript(QScrollArea):
     def follow(self) -> None:
         self._following = True
         self._grown()
+
+    def _origin(self, span_id: str) -> QWidget:
+        line, journal = QWidget(), self._runs.journal
+        step = journal.step(span_id)  # None once the original is deleted
+        text = ElidedLabel(f"Rerun from {step.span.name if step else 'a step'} of another chat", "muted")
+        line.setLayout(layout := row(IconLabel("refresh"), text, STRETCH, spacing=6))
+        if step:
+            chat_id = journal.turn(step.span.trace_id).chat_id
+            layout.addWidget(Button("Open the original", "link", on_click=lambda: self.chat_wanted.emit(chat_id)))
+        return line
 
     def _list_turns(self) -> None:
         journal = self._runs.journal

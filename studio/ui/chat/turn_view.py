@@ -19,6 +19,7 @@ from studio.ui.chat.markdown import MarkdownView
 from studio.ui.chat.questions import spoken
 from studio.ui.running.runs import Runs
 from studio.ui.running.turns import QUESTIONS, WIDGETS, TurnState
+from studio.ui.theme import theme
 from studio.ui.trace.looks import STATUS, elapsed, joined, moment
 from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, IconLabel, Label, column, row
 
@@ -32,6 +33,7 @@ class Links:
 
     show_span: Callable[[str], object]
     fixes: Callable[[TurnState | None], list[QWidget]]
+    save_test: Callable[[TurnState], object]
 
 
 class TurnView(QWidget):
@@ -51,14 +53,17 @@ class TurnView(QWidget):
         self.error: Stack[Notice] = Stack()
         self.footer = ElidedLabel("", "small")
         self.scripted = Chip("scripted")
+        self.edited = Chip("edited", tone="accent")
         self.stop_button = Button("Stop", "link", on_click=self._stop)
+        self._save = Button("Save as test", "link", on_click=lambda: links.save_test(state))
+        self._save.setFont(theme.font(small=True))
         trace = Button("Show in Trace", "icon", icon="trace", on_click=lambda: links.show_span(self._trace))
         self.setLayout(
             column(
                 self._post_heading() if turn.task_id else Bubble(turn.message),
                 self.earlier,
                 *(self.calls, self.exchanges, self.widgets, self.answer, self.error),
-                row(self.footer, self.scripted, STRETCH, self.stop_button, trace, spacing=6),
+                row(self.footer, self.scripted, self._save, self.edited, STRETCH, self.stop_button, trace, spacing=6),
                 spacing=8,
             )
         )
@@ -77,6 +82,8 @@ class TurnView(QWidget):
         self.error.keep(failure, lambda error: Notice(error, *self._links.fixes(state)))
         self.footer.setText(self._summary())
         self.scripted.setVisible(state.scripted)
+        self.edited.setVisible(state.edited)
+        self._save.setVisible(state.can_be_a_test)
         self.stop_button.setVisible(turn.status == "waiting")
 
     def _post_heading(self) -> QWidget:
@@ -145,6 +152,11 @@ class TurnView(QWidget):
         state, turn, root = self.state, self.state.turn, self.state.root
         usage = state.tree.usage(root) if root else turn.usage
         spent = [f"{format_tokens(usage)} tokens", format_cost(usage.cost)] if usage.tokens else []
+        if spent and state.kept.tokens:
+            spent = [f"{format_tokens(usage)} tokens, {format_tokens(state.kept)} of them kept", spent[1]]
+        if turn.status == "running" and (paused := state.paused()):
+            where = paused[0].name if len(paused) == 1 else counted(len(paused), "step")
+            return joined(f"Paused at {where}", *spent)
         if turn.status == "running":
             return joined("Working…" if state.live else "Running in another program…", *spent)
         if turn.status == "waiting":

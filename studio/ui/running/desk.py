@@ -14,10 +14,13 @@ from studio.ui.actions import Action
 from studio.ui.chat.cards import Notice, Stack
 from studio.ui.chat.panel import ChatPanel
 from studio.ui.chat.turn_view import Links
+from studio.ui.debug.commands import Debugging
 from studio.ui.running.connect import ConnectDialog
 from studio.ui.running.runs import Runs
 from studio.ui.running.tasks import TasksPanel
 from studio.ui.running.turns import TurnState
+from studio.ui.shipping.controls import Shipping
+from studio.ui.trace.commands import add_trace_actions
 from studio.ui.trace.panel import TracePanel
 from studio.ui.trace.values import WholeText
 from studio.ui.widgets import Button, choose
@@ -35,7 +38,7 @@ class Desk(QObject):
         self.runs = Runs(self._workspace.root, self)
         self.trace = TracePanel(self.runs)
         self.tasks = TasksPanel(self.runs)
-        self.chat = ChatPanel(self.runs, actions, Links(self.show_span, self._fixes), self._prepare)
+        self.chat = ChatPanel(self.runs, actions, Links(self.show_span, self._fixes, self._save_test), self._prepare)
         self.banner: Stack[Notice] = Stack()
         self.banner.setContentsMargins(14, 10, 14, 0)
         self.chat.banner.addWidget(self.banner)
@@ -48,6 +51,9 @@ class Desk(QObject):
         window.side.setMinimumWidth(self.chat.minimumWidth())
         window.add_bottom_panel("trace", "Trace", self.trace, self.trace.bar)
         window.add_bottom_panel("tasks", "Tasks", self.tasks)
+        add_trace_actions(window, self.trace)
+        self.debugging = Debugging(window, self.runs, self.trace, self.chat, self._prepare)
+        self.shipping = Shipping(window, self._prepare, self.show_span, lambda: self.chat.transcript.latest)
         window.add_status_widget(self.model)
         window.add_status_widget(self._offer)
         window.add_toolbar_action("run.agent", primary=True)
@@ -76,6 +82,9 @@ class Desk(QObject):
         self._window.actions.call(lambda: self.trace.show_span(span_id))
         self.trace.setFocus()
 
+    def _save_test(self, state: TurnState) -> None:
+        self.shipping.save_as_test(state)
+
     def _add_actions(self) -> None:
         chat, action = self.chat, partial(Action, menu="Run")
         self._window.actions.add(
@@ -86,12 +95,6 @@ class Desk(QObject):
             action("run.new_chat", "New Chat", self._in_chat(chat.new_chat), shortcut="Ctrl+L", group="chat"),
             action("run.history", "Chat History…", self._in_chat(chat.show_history), group="chat"),
             action("run.inputs", "Inputs…", chat.edit_inputs, enabled=lambda: not chat.chip.isHidden(), group="chat"),
-            action(
-                "run.expand", "Expand the Trace", partial(self._fold, False), enabled=self._has_trace, group="trace"
-            ),
-            action(
-                "run.collapse", "Collapse the Trace", partial(self._fold, True), enabled=self._has_trace, group="trace"
-            ),
             action("run.connect", CONNECT, self._connect_model, icon="model", group="runtime"),
             action("run.restart", "Restart Runtime", self._restart, icon="refresh", group="runtime"),
         )
@@ -113,16 +116,18 @@ class Desk(QObject):
         return agent
 
     def _run_title(self) -> str:
+        if self.runs.pauses():
+            return "Continue"
         return f"Run {one_line(self._chosen.name, 24)}" if self._chosen else "Run"
 
     def _can_run(self) -> bool:
-        return self._chosen is not None
-
-    def _has_trace(self) -> bool:
-        return self.trace.state is not None
+        return self._chosen is not None or bool(self.runs.pauses())
 
     def _run(self) -> None:
-        """Send the draft to the current agent, or, with no draft, get a fresh chat with it ready."""
+        """At a pause, go on. Else send the draft to the current agent, or, with none, get a fresh chat ready."""
+        if self.runs.pauses():
+            self.debugging.pane.resume("continue")
+            return
         assert self._chosen
         chat = self.chat
         self._window.show_panel("chat")
@@ -130,10 +135,6 @@ class Desk(QObject):
         if chat.agent_id != self._chosen.id or not (chat.composer.text or chat.status in OPEN):
             chat.new_chat(self._chosen.id)
         chat.composer.submit()
-
-    def _fold(self, folded: bool) -> None:
-        self._window.show_panel("trace")
-        self.trace.table.fold_all(folded)
 
     def _follow_project(self) -> None:
         team = self._workspace.project.team

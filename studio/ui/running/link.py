@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import DecodeError, json
 from PySide6.QtCore import QObject, QProcess, QTimer, Signal
 
-from studio.journal.messages import Call, Command, Happened, Ping, Reply, Report
+from studio.journal.messages import Advanced, Call, Command, Happened, Ping, Reply, Report
 
 PING_MS = 1000
 SILENT_PINGS = 8  # so many without a word, and the worker counts as stuck
@@ -21,6 +21,7 @@ _decode = json.Decoder(Report).decode
 
 class WorkerLink(QObject):
     happened = Signal(object)  # a `Happened`
+    advanced = Signal(object)  # an `Advanced`
     ended = Signal(str, str)  # when it was not asked to: why, and the last of what it wrote about that
     stuck_changed = Signal()
 
@@ -49,14 +50,14 @@ class WorkerLink(QObject):
         (self._process or self._start()).write(line)
         return number
 
-    def close(self, reason: str) -> None:
+    def close(self, reason: str, *, at_once: bool = False) -> None:
         """End the worker, by force if it does not end in time. It stops its turns first where it can."""
         process = self._process
         if process is None:
             return
         process.blockSignals(True)
         process.closeWriteChannel()
-        if self.stuck or not self._has_spoken or not process.waitForFinished(CLOSING_MS):
+        if at_once or self.stuck or not self._has_spoken or not process.waitForFinished(CLOSING_MS):
             process.kill()
             process.waitForFinished(CLOSING_MS)
         self._forget(reason)
@@ -84,6 +85,8 @@ class WorkerLink(QObject):
             self._set_stuck(False)
             if isinstance(report, Happened):
                 self.happened.emit(report)
+            elif isinstance(report, Advanced):
+                self.advanced.emit(report)
             elif on_reply := self._waiting.pop(report.number, None):
                 on_reply(report)
 

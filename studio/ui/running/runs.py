@@ -11,7 +11,8 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from studio.errors import StudioError
 from studio.journal import events, messages
 from studio.journal.closing import recover
-from studio.journal.messages import Command, Happened, Reply, Send
+from studio.journal.debugging import Breakpoint
+from studio.journal.messages import Command, Happened, Reply, Rerun, Send
 from studio.journal.records import OPEN, Answer, Span, Turn
 from studio.journal.store import Journal
 from studio.ui.running.link import OnReply, WorkerLink
@@ -46,6 +47,7 @@ class Runs(QObject):
         self.link = WorkerLink(root, self)
         self.held: dict[str, Answer] = {}  # by question: answers that the runtime has not yet taken
         self._on_their_way: set[str] = set()
+        self._breakpoints: list[Breakpoint] = []
         self._states: WeakValueDictionary[str, TurnState] = WeakValueDictionary()
         self._drives: dict[int, TurnState] = {}  # what the worker is at work on
         self._sent: dict[int, _Sent] = {}
@@ -60,6 +62,7 @@ class Runs(QObject):
     def start(self) -> None:
         self._poll.start()
         self._drives.clear()
+        self.link.call(messages.SetBreakpoints(self._breakpoints))
         self.link.call(messages.WarmUp())
         if self._tasks_allowed:
             self.link.call(messages.StartTasks(), self._report)
@@ -72,6 +75,15 @@ class Runs(QObject):
 
     def warm_up(self) -> None:
         self.call(messages.WarmUp())
+
+    def set_breakpoints(self, breakpoints: list[Breakpoint]) -> None:
+        self._breakpoints = breakpoints
+        if self.link.running:
+            self.link.call(messages.SetBreakpoints(breakpoints))
+
+    def pauses(self) -> list[events.Paused]:
+        """Of the steps that wait for this window's debugger."""
+        return [pause for state in dict.fromkeys(self._drives.values()) for pause in state.pauses.values()]
 
     def allow_tasks(self) -> None:
         if not self._tasks_allowed:
@@ -99,7 +111,9 @@ class Runs(QObject):
             state = self._states[trace_id] = TurnState(self.journal, record, self.journal.spans(trace_id))
         return state
 
-    def send(self, order: Send, on_start: Callable[[TurnState], object], on_refusal: Callable[[str], object]) -> None:
+    def send(
+        self, order: Send | Rerun, on_start: Callable[[TurnState], object], on_refusal: Callable[[str], object]
+    ) -> None:
         def replied(reply: Reply) -> None:
             sent = self._sent.pop(reply.number)
             if reply.error and sent.drive is None:
@@ -191,6 +205,9 @@ class Runs(QObject):
                 added = changes.added.setdefault(state, [])
                 if state.put(span):
                     added.append(span)
+            case events.Paused(span_id) if state := self._drives.get(report.drive):
+                state.pauses[span_id] = event
+                changes.added.setdefault(state, [])
             case events.TurnStarted():
                 state = self._drives[report.drive] = self.state(event.trace_id)
                 state.live, state.turn = True, self.journal.turn(state.id)

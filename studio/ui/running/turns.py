@@ -4,15 +4,18 @@ from collections.abc import Iterable, Iterator
 
 from studio.journal import places
 from studio.journal.closing import open_questions
+from studio.journal.events import Paused
+from studio.journal.reading.finding import run_of
 from studio.journal.records import OPEN, Question, Span, Step, Turn
 from studio.journal.store import Journal
 from studio.journal.tree import SpanTree
+from studio.journal.usage import NO_USAGE
 
 QUESTIONS = ("ask_user", "approval")
 TODO_LISTS = ("todo_write", "enter_plan_mode")
 WIDGETS = ("show_widget",)
-_PAUSING = frozenset((*QUESTIONS, "run_subtask", "delegate_task"))
-_NOTABLE = _PAUSING.union(TODO_LISTS, WIDGETS)
+PAUSING = frozenset((*QUESTIONS, "run_subtask", "delegate_task"))
+_NOTABLE = PAUSING.union(TODO_LISTS, WIDGETS)
 _BACKGROUND = f".{places.BACKGROUND_CHILD.segment}"
 
 
@@ -22,6 +25,7 @@ class TurnState:
         self.turn = turn
         self.text = ""  # streamed so far; the answer is in `turn` once it has ended
         self.live = False  # this window's worker is running it
+        self._agent_ids: dict[str, str | None] = {}
         self.load(spans)
 
     @property
@@ -38,20 +42,38 @@ class TurnState:
         return any(span.status == "running" for span in self.open.values())
 
     @property
-    def has_paused(self) -> bool:
-        return any(map(self.may_pause, self._notable.values()))
+    def can_be_a_test(self) -> bool:
+        return self.turn.status in ("done", "failed") and not self.turn.task_id
 
-    def may_pause(self, span: Span) -> bool:
-        """Whether the step can wait for an answer or a time."""
-        return span.name in _PAUSING
+    @property
+    def has_paused(self) -> bool:
+        return bool(self.pausing())
+
+    def pausing(self) -> list[Span]:
+        """The steps that can wait for an answer or a time, or have waited for the debugger."""
+        return [span for span in self._notable.values() if span.name in PAUSING or span.held]
+
+    def paused(self) -> list[Span]:
+        """Also where another window's debugger holds them."""
+        return [span for span in self.open.values() if span.status == "paused"]
+
+    def agent_id_of(self, span: Span) -> str | None:
+        """Of the run that the span is, or is a step of."""
+        run = run_of(self.tree, span) or span
+        if run.id not in self._agent_ids and (step := self.journal.step(run.id)):
+            self._agent_ids[run.id] = step.detail.agent_id
+        return self._agent_ids.get(run.id)
 
     def load(self, spans: Iterable[Span]) -> None:
         self.tree = SpanTree(spans)
         known = self.tree.spans.values()
         self.open = {span.id: span for span in known if span.status in OPEN}
+        self.pauses: dict[str, Paused] = {}
         self.scripted = any(span.scripted for span in known)
+        self.kept = sum((span.usage for span in known if span.kept and span.usage), NO_USAGE)  # paid for before a fork
+        self.edited = any(span.edited for span in known)
         self.latest = max((span.ended or span.started for span in known), default=self.turn.started)
-        self._notable = {span.id: span for span in known if span.name in _NOTABLE}
+        self._notable = {span.id: span for span in known if span.name in _NOTABLE or span.held}
 
     def put(self, span: Span) -> bool:
         """True when the span is new."""
@@ -61,9 +83,12 @@ class TurnState:
             self.open[span.id] = span
         else:
             self.open.pop(span.id, None)
-        if span.name in _NOTABLE:
+        if span.status != "paused":
+            self.pauses.pop(span.id, None)
+        if span.name in _NOTABLE or span.held:
             self._notable[span.id] = span
         self.scripted |= span.scripted
+        self.edited |= span.edited
         self.latest = max(self.latest, span.ended or span.started)
         return new
 

@@ -1,16 +1,20 @@
 """All that the journal holds about one step. The payload is read when the step is chosen."""
 
+from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
 
 from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QLayout, QScrollArea, QWidget
 
 from studio.errors import StudioError
-from studio.journal.history import sent_request
+from studio.journal.history import RUNTIME_MARK, History, sent_request
+from studio.journal.outline import marks_of, step_json
 from studio.journal.records import OPEN, Message, Span, Step
 from studio.journal.summaries import arguments_of, counted
-from studio.journal.usage import format_cost, format_duration
+from studio.journal.usage import NO_USAGE, Usage, format_cost, format_duration
+from studio.project.prompt import split_prompt
 from studio.ui.running.turns import TurnState
 from studio.ui.trace.looks import STATUS, elapsed, joined
 from studio.ui.trace.values import ValueBox, WholeText, whole_text
@@ -34,6 +38,7 @@ def scrolling(area: QScrollArea, page: QWidget) -> None:
 class Inspector(QScrollArea):
     source_wanted = Signal(str, int)
     span_wanted = Signal(str)
+    copy_wanted = Signal()
 
     def __init__(self) -> None:
         super().__init__()
@@ -41,6 +46,7 @@ class Inspector(QScrollArea):
         self.setMinimumWidth(260)
         self._shown: object = ()
         self._span_id = ""
+        self.prompt_of: Callable[[str | None], str] = lambda agent_id: ""  # the author's, as it is today
         self.show_step(None, None)
 
     def show_step(self, state: TurnState | None, span: Span | None) -> None:
@@ -50,7 +56,7 @@ class Inspector(QScrollArea):
                 self._shown, self._span_id = None, ""
                 scrolling(self, EmptyState("No step is selected", "Select one to see its input and output."))
             return
-        shown = (span.id, span.status, span.ended)
+        shown = (span.id, span.status, span.ended, span.edited, span.summary)
         if shown != self._shown:
             position = self.verticalScrollBar().value() if span.id == self._span_id else 0
             self._shown, self._span_id = shown, span.id
@@ -58,16 +64,24 @@ class Inspector(QScrollArea):
             self.verticalScrollBar().setValue(position)
 
 
+def copy_as_json(state: TurnState, span: Span) -> None:
+    if (step := state.journal.step(span.id)) is None:
+        raise StudioError("That step's details are not in the history.")
+    history = History(state.journal, state.turn.chat_id)
+    QGuiApplication.clipboard().setText(whole_text(step_json(step, history, state.tree.usage(span))))
+
+
 class _Page(QWidget):
     def __init__(self, inspector: Inspector, state: TurnState, span: Span) -> None:
         super().__init__()
         self._inspector, self._state, self._span = inspector, state, span
-        self._body = column(margins=(14, 11, 14, 12), spacing=5)
+        self._body = column(margins=(14, 8, 14, 12), spacing=5)
         self.setLayout(self._body)
         look = STATUS[span.status]
-        scripted = [Chip("scripted")] if span.scripted else []
-        name = ElidedLabel(span.name, "strong")
-        self._add(row(IconLabel(span.kind, span.kind), name, *scripted, STRETCH, Label(look.text, tone=look.tone)))
+        marks = [Chip(mark, tone="accent" if mark == "edited" else "") for mark in marks_of(span)]
+        copy = Button("Copy as JSON", "icon", icon="copy", on_click=inspector.copy_wanted.emit)
+        name, status = ElidedLabel(span.name, "strong"), Label(look.text, tone=look.tone)
+        self._add(row(IconLabel(span.kind, span.kind), name, *marks, STRETCH, status, copy, spacing=6))
         try:
             if step := state.journal.step(span.id):
                 self._fill(step)
@@ -85,6 +99,11 @@ class _Page(QWidget):
             self._model_call(step)
         else:
             self._input_and_output(step)
+        for part, old in (detail.replaced or {}).items():
+            self._section(
+                f"{part.capitalize()} before the edit",
+                readable(old) if span.kind == "model" and isinstance(old, dict) else old,
+            )
         if detail.question and span.status == "waiting":
             self._section("Waits for an answer to", detail.question.question)
         self._section("Resumes at", detail.resumes_at)
@@ -108,15 +127,19 @@ class _Page(QWidget):
         facts = [detail.route and f"by {detail.route}", detail.flow if span.kind == "hook" else "", detail.decision]
         if span.status not in OPEN:
             facts.append(elapsed(span))
-            if (usage := self._state.tree.usage(span)).tokens:
-                facts += [
-                    f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out",
-                    f"{usage.cached_tokens:,} cached" if usage.cached_tokens else "",
-                    "estimated" if usage.estimated else "",
-                    format_cost(usage.cost),
-                ]
-        if any(facts):
-            self._add(Label(joined(*facts), "small", wrap=True))
+        lines = [joined(*facts), *(self._spending() if span.status not in OPEN else ())]
+        if span.kept:
+            lines.append("Kept from the original chat: not run or paid for again.")
+        if any(lines):
+            self._add(Label("\n".join(filter(None, lines)), "small", wrap=True))
+
+    def _spending(self) -> list[str]:
+        tree, span = self._state.tree, self._span
+        own = span.usage or sum((child.usage for child in tree.children(span) if child.usage), NO_USAGE)
+        total = tree.usage(span)
+        if own.tokens == total.tokens:
+            return [_spent(total)] if total.tokens else []
+        return [f"Own: {_spent(own)}" if own.tokens else "", f"With sub-agents: {_spent(total)}"]
 
     def _input_and_output(self, step: Step) -> None:
         detail, (given, returned) = step.detail, _TITLES[self._span.kind]
@@ -147,7 +170,7 @@ class _Page(QWidget):
                 self._add(ValueBox("Failed attempt", f"{attempt.interface}: {attempt.error}{waited}", tone="warning"))
         self._section("Reasoning", detail.reasoning or None)
         if step.output:
-            self._section("Reply", _readable(step.output))
+            self._section("Reply", readable(step.output))
         self._section("Arguments that did not parse", detail.unparsed or None, tone="error")
         request = sent_request(self._state.journal, step)
         exact = {**request.params, "messages": request.messages, "tools": request.tools}
@@ -155,13 +178,24 @@ class _Page(QWidget):
         self._heading("Request", whole)
         earlier = len(request.messages) - _SHOWN_MESSAGES
         for number, message in enumerate(request.messages):
-            if number == 0 or number > earlier:
-                self._add(Label(message["role"], "small"))
-                self._add(ValueBox(f"{message['role'].capitalize()} message", _readable(message)))
+            if number == 0 and message["role"] == "system":
+                self._system_prompt(message["content"])
+            elif number == 0 or number > earlier:
+                self._role(message["role"], str(message.get("content")).startswith(RUNTIME_MARK))
+                self._add(ValueBox(f"{message['role'].capitalize()} message", readable(message)))
             elif number == 1:
                 self._add(Label(f"{counted(earlier, 'more message')} in the exact JSON", "muted"))
         self._section("Tools offered", ", ".join(tool["function"]["name"] for tool in request.tools) or None)
         self._section("Parameters", request.params or None)
+
+    def _system_prompt(self, system: str) -> None:
+        for title, text in split_prompt(system, self._inspector.prompt_of(self._state.agent_id_of(self._span))):
+            self._role("system", title is not None)
+            self._add(ValueBox(title or "System message", text))
+
+    def _role(self, role: str, by_runtime: bool) -> None:
+        mark = [Chip("added by the runtime", tone="accent")] if by_runtime else []
+        self._add(row(Label(role, "small"), *mark, STRETCH, spacing=6))
 
     def _hooks(self) -> None:
         tree, prefix = self._state.tree, f"{self._span.id}-"
@@ -196,11 +230,20 @@ class _Page(QWidget):
             self._body.addWidget(item)
 
 
+def _spent(usage: Usage) -> str:
+    return joined(
+        f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out",
+        f"{usage.cached_tokens:,} cached" if usage.cached_tokens else "",
+        "estimated" if usage.estimated else "",
+        format_cost(usage.cost),
+    )
+
+
 def _source_note(source: str | None) -> str:
     return "set by the caller" if source == "caller" else source or "an input"
 
 
-def _readable(message: Message) -> Any:
+def readable(message: Message) -> Any:
     """Its text, or with tool calls, those with their arguments opened."""
     content = message.get("content") or ""
     calls = [{call["function"]["name"]: arguments_of(call)} for call in message.get("tool_calls") or ()]

@@ -18,6 +18,7 @@ class Look(NamedTuple):
 STATUS = {
     "running": Look("running", "running", "accent"),
     "waiting": Look("waiting", "question", "warning"),
+    "paused": Look("paused", "pause", "warning"),
     "scheduled": Look("scheduled", "clock", "muted"),
     "done": Look("done", "check", "fine"),
     "failed": Look("failed", "error", "error"),
@@ -39,7 +40,7 @@ def span_icon(span: Span) -> tuple[str, str]:
 
 def elapsed(span: Span) -> str:
     """Empty for a step that waits or never began."""
-    if span.status in ("waiting", "skipped"):
+    if span.status in ("waiting", "paused", "skipped"):
         return ""
     return format_duration((span.ended or time.time()) - span.started)
 

@@ -1,89 +1,228 @@
-"""The table and the inspector, kept in step with one turn."""
+"""The table and the inspector, kept in step with one turn, or with all turns of its chat."""
 
-from PySide6.QtCore import QPoint, Qt, QTimer
-from PySide6.QtWidgets import QMenu, QSplitter, QStackedWidget
+import time
 
+from PySide6.QtCore import QPoint, Qt, QTimer, Signal
+from PySide6.QtWidgets import QMenu, QSplitter, QStackedWidget, QWidget
+
+from studio.journal.reading.finding import SpanFilter, critical_path, next_error
 from studio.journal.records import OPEN, Span
-from studio.journal.tree import SpanTree
+from studio.journal.tree import Forest, SpanTree
 from studio.ui.running.runs import Runs
 from studio.ui.running.turns import TurnState
 from studio.ui.trace.bar import TraceBar
 from studio.ui.trace.inspector import Inspector
+from studio.ui.trace.summary import SummaryTable
 from studio.ui.trace.table import TraceTable
-from studio.ui.widgets import EmptyState, plain_title
+from studio.ui.trace.timeline import Timeline
+from studio.ui.widgets import EmptyState, column, plain_title, popup_menu
 
 REPAINT_MS = 100
+_IDLE_SHARE = 10  # what reads every span of a live turn takes at most this fraction of the time
 
 
 class TracePanel(QStackedWidget):
+    selection_changed = Signal()  # another step is selected, or it or its turn stands differently
+    menu_opening = Signal(QMenu)  # a step's context menu, for others to add to
+
     def __init__(self, runs: Runs) -> None:
         super().__init__()
-        self.state: TurnState | None = None
+        self.state: TurnState | None = None  # the turn of the selected step
+        self.states: dict[str, TurnState] = {}  # all that are shown
+        self.all_turns = False
         self.table = TraceTable()
+        self.summary = SummaryTable()
         self.inspector = Inspector()
-        self.bar = TraceBar()
+        self.bar = TraceBar(lambda: self.table.rows.tree)
+        self.details = column(self.inspector)
         self._runs = runs
+        self._announced: object = None
+        self._stale, self._survey_due = False, 0.0
         self._empty = EmptyState(
             "No trace yet", "Send a message in the chat, and each step appears here.", icon="trace"
         )
-        self._split = QSplitter(childrenCollapsible=False, handleWidth=1)
-        self._split.addWidget(self.table)
-        self._split.addWidget(self.inspector)
-        self._split.setSizes([850, 350])
+        self._views = QStackedWidget()
+        self._views.addWidget(self.table)
+        self._views.addWidget(self.summary)
+        details = QWidget()
+        details.setLayout(self.details)
+        self.split = QSplitter(childrenCollapsible=False, handleWidth=1)
+        self.split.addWidget(self._views)
+        self.split.addWidget(details)
+        self.split.setStretchFactor(0, 1)
+        self.split.setSizes([600, 370])
         self.addWidget(self._empty)
-        self.addWidget(self._split)
+        self.addWidget(self.split)
         self.setFocusProxy(self.table)
         self._repaint = QTimer(self, interval=REPAINT_MS, singleShot=True)
         self._repaint.timeout.connect(self._refresh)
         self.table.chosen.connect(self._inspect)
         self.table.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.table.customContextMenuRequested.connect(self._offer)
+        self.summary.steps_wanted.connect(self._show_steps)
         self.inspector.span_wanted.connect(self.show_span)
+        self.bar.filter_changed.connect(self._narrow)
+        self.bar.field.returnPressed.connect(self._enter_matches)
         runs.turn_changed.connect(self._changed)
         runs.turn_reloaded.connect(self._reloaded)
 
+    @property
+    def summarising(self) -> bool:
+        return self._views.currentWidget() is self.summary
+
     def show_turn(self, state: TurnState | None) -> None:
-        if state is not self.state:
-            self.state = state
-            self.table.rows.show(state.tree if state else SpanTree(), set())
+        if state is self.state:
+            return
+        self.state = state
+        if state is None or state.id not in self.states:
+            self.table.rows.show(self._gather(), set())
             self.table.scrollToTop()
-            self.setCurrentWidget(self._split if state else self._empty)
-            self._refresh()
+            self.table.zoom_to(None)
+            self.setCurrentWidget(self.split if state else self._empty)
+            self._stale = False
+            self._survey()
+        if state and state.root:
+            self.table.reveal(state.root)
+        self._refresh()
 
     def show_span(self, span_id: str) -> None:
         state = self._runs.state(span_id.partition(".")[0])
         self.show_turn(state)
         if span := state.tree.spans.get(span_id):
-            self.table.reveal(span)
+            self._reveal(span)
+
+    def step_to_error(self, *, backwards: bool) -> bool:
+        """False when there is none."""
+        current = self.table.current
+        if error := next_error(self.table.rows.tree, current.id if current else None, backwards=backwards):
+            self._reveal(error)
+        return error is not None
+
+    def toggle_all_turns(self) -> None:
+        self.all_turns = not self.all_turns
+        self._relist()
+
+    def toggle_agents_only(self) -> None:
+        self.table.rows.agents_only = not self.table.rows.agents_only
+        self._narrow()
+
+    def toggle_critical_path(self) -> None:
+        self.table.critical = set() if self.table.critical is None else None
+        self._survey()
+
+    def toggle_summary(self) -> None:
+        self._show_view(self.table if self.summarising else self.summary)
+        self._survey()
+
+    def _show_view(self, view: QWidget) -> None:
+        self._views.setCurrentWidget(view)
+        self.setFocusProxy(view)
+
+    def _gather(self) -> SpanTree:
+        state = self.state
+        states = [state] if state else []
+        if state and self.all_turns:
+            turns = self._runs.journal.turns(state.turn.chat_id)
+            states = [self._runs.state(turn) for turn in turns if not turn.task_id]
+        self.states = {each.id: each for each in states}
+        self.table.timelines = {each.id: Timeline() for each in states}
+        self._follow_clocks(states)
+        return states[0].tree if len(states) == 1 else Forest({each.id: each.tree for each in states})
+
+    def _relist(self) -> None:
+        self.table.replace(self._gather(), self.table.rows.folded)
+        self._survey()
+        self._refresh()
+
+    def _reveal(self, span: Span) -> None:
+        """Whatever hides it gives way."""
+        rows = self.table.rows
+        self._show_view(self.table)
+        if rows.narrowed and self._stale:
+            self._survey()
+        if rows.agents_only and span.kind != "agent":
+            self.toggle_agents_only()
+        if not rows.lists(span):
+            self.bar.set_filter(SpanFilter())
+        self.table.reveal(span)
+
+    def _show_steps(self, wanted: SpanFilter) -> None:
+        self.bar.set_filter(wanted)
+        self._enter_matches()
+
+    def _enter_matches(self) -> None:
+        self.bar.take_text()
+        self._show_view(self.table)
+        self.table.setFocus()
+
+    def _narrow(self) -> None:
+        table, rows = self.table, self.table.rows
+        rows.wanted = self.bar.wanted
+        self._show_view(table)
+        table.replace(rows.tree, set())
+        current, matches = table.current, rows.matches
+        if matches and not (current and current.id in matches):
+            current = next((span for span in rows.spans if span.id in matches), current)
+        if current:
+            table.reveal(current)
+        self._refresh()
 
     def _changed(self, state: TurnState, added: list[Span]) -> None:
-        if state is self.state:
+        if state.id in self.states:
+            if isinstance(tree := self.table.rows.tree, Forest):
+                tree.note(added)
             self.table.add(added)
+            if state is self.state and state.root and any(span is state.root for span in added):
+                self.table.reveal(state.root)
+            self._stale = True
             if not self._repaint.isActive():
                 self._repaint.start()
 
     def _reloaded(self, state: TurnState) -> None:
-        if state is self.state:
-            self.table.replace(state.tree, self.table.rows.folded)
+        if state.id in self.states:
+            self._relist()
 
     def _refresh(self) -> None:
+        if self._stale and time.monotonic() >= self._survey_due:
+            self._survey()
         if self.table.current is None and self.state and self.state.root:
             self.table.reveal(self.state.root)
-        self.table.timeline.follow(self.state)
+        self._follow_clocks(list(self.states.values()))
         self.table.viewport().update()
         self._inspect(self.table.current)
-        if self.state and self.state.active:
+        if self._stale or any(state.active for state in self.states.values()):
             self._repaint.start()
 
+    def _follow_clocks(self, states: list[TurnState]) -> None:
+        for state in states:
+            self.table.timelines[state.id].follow(state)
+
+    def _survey(self) -> None:
+        """Bring up to date all that has to read the whole tree."""
+        table, tree, began = self.table, self.table.rows.tree, time.monotonic()
+        now = time.time() if any(state.active for state in self.states.values()) else None
+        if self._stale and table.rows.narrowed:
+            table.replace(tree, table.rows.folded)
+        if table.critical is not None:
+            table.critical = critical_path(tree, now)
+        if self.summarising:
+            self.summary.show_tree(tree, now)
+        table.viewport().update()
+        self._stale, self._survey_due = False, began + (time.monotonic() - began) * _IDLE_SHARE
+
     def _inspect(self, span: Span | None) -> None:
-        self.inspector.show_step(self.state, span)
+        if span and self.state and self.state.root:  # a turn that is just starting keeps the lead
+            self.state = self.states[span.trace_id]
+        self.inspector.show_step(self.states[span.trace_id] if span else None, span)
+        now = (span and (span.id, span.status), self.state and (self.state.id, self.state.turn.status))
+        if now != self._announced:
+            self._announced = now
+            self.selection_changed.emit()
 
     def _offer(self, point: QPoint) -> None:
-        menu = QMenu(self)
-        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        menu = popup_menu(self)
         state, span = self.state, self.table.current
         if state and span and span.kind == "agent" and span.status in OPEN and state.live:
             menu.addAction(plain_title(f"Stop {span.name}"), lambda: self._runs.stop(state.turn.chat_id, span.id))
-        menu.addAction("Expand All", lambda: self.table.fold_all(False))
-        menu.addAction("Collapse All", lambda: self.table.fold_all(True))
+        self.menu_opening.emit(menu)
         menu.popup(self.table.viewport().mapToGlobal(point))

@@ -1,11 +1,14 @@
 """The visible steps of a trace as a flat table. A tree model would lay out every row again to add one."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from math import inf
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, Qt
 
+from studio.journal.outline import marks_of
+from studio.journal.reading import finding
+from studio.journal.reading.finding import SpanFilter
 from studio.journal.records import Span
 from studio.journal.tree import SpanTree
 from studio.journal.usage import format_cost, format_tokens
@@ -15,7 +18,8 @@ from studio.ui.widgets import plain_tooltip
 
 STEP, TIMELINE, TIME, TOKENS, COST = range(5)
 TITLES = ("STEP", "TIMELINE", "TIME", "TOKENS", "COST")
-_MANY = 200  # past this many new rows, listing all again is the quicker way
+# Past so many new rows, listing all again is the quicker way.
+_MANY, _ROWS_FOR_ONE = 30, 200
 # Looking these up on `Qt` costs more than the rest of `data`.
 _DISPLAY, _TOOLTIP = Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.ToolTipRole
 _ACCESSIBLE, _ALIGNMENT = Qt.ItemDataRole.AccessibleTextRole, Qt.ItemDataRole.TextAlignmentRole
@@ -25,44 +29,68 @@ _HORIZONTAL = Qt.Orientation.Horizontal
 _TOP = QModelIndex()
 
 
-def depth_of(span: Span) -> int:
-    return span.id.count(".")
-
-
 class TraceRows(QAbstractTableModel):
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self.tree = SpanTree()
         self.spans: list[Span] = []
         self.folded: set[str] = set()
+        self.wanted = SpanFilter()
+        self.agents_only = False
+        self.matches: set[str] | None = None  # None without a filter
+        self.magnified = 1.0
+        self._below: dict[str, list[Span]] = {}  # these two are for a narrowed table
+        self._depths: dict[str, int] = {}
+        self._turns: dict[str, int] = {}
+
+    @property
+    def narrowed(self) -> bool:
+        """Such a table follows a live turn only when it is shown again."""
+        return self.agents_only or self.wanted != SpanFilter()
+
+    def below(self, span: Span) -> list[Span]:
+        """The rows one level under it, folded or not."""
+        return self._below.get(span.id, []) if self._depths else self.tree.children(span)
+
+    def depth(self, span: Span) -> int:
+        return self._depths[span.id] if self._depths else span.id.count(".")
+
+    def lists(self, span: Span) -> bool:
+        return not self.narrowed or span.id in self._depths
 
     def show(self, tree: SpanTree, folded: set[str]) -> None:
         self.beginResetModel()
         self.tree, self.folded = tree, folded
-        self.spans = self._visible(tree.roots, [])
+        self.matches, self._below, self._depths = None, {}, {}
+        self._number_turns()
+        self.spans = self._visible(self._narrow() if self.narrowed else tree.roots, [])
         self.endResetModel()
 
     def add(self, spans: list[Span]) -> None:
         """Spans that are already in the tree, parents first."""
-        if len(spans) > _MANY:
+        if self.narrowed:
+            return
+        self._number_turns()
+        if len(spans) > _MANY + len(self.spans) // _ROWS_FOR_ONE:
             self.show(self.tree, self.folded)
             return
         for span in spans:
             if not any(above.id in self.folded for above in self.tree.ancestors(span)) and self.row_of(span) is None:
-                self._insert(self._rows_ranked_like(span).stop, [span])
+                self._insert(self._row_for(span), [span])
 
     def row_of(self, span: Span) -> int | None:
-        return next((row for row in self._rows_ranked_like(span) if self.spans[row].id == span.id), None)
+        row = self._row_for(span)
+        return row if row < len(self.spans) and self.spans[row].id == span.id else None
 
     def set_folded(self, span: Span, folded: bool) -> None:
-        children, row = self.tree.children(span), self.row_of(span)
+        children, row = self.below(span), self.row_of(span)
         if not children or folded == (span.id in self.folded):
             return
         self.folded ^= {span.id}
         if row is None:
             return
         if folded:
-            end = bisect_left(self.spans, (*self._path(span), inf), key=self._path)
+            end = bisect_left(self.spans, (*self._path(span), (inf, "")), key=self._path)
             self.beginRemoveRows(_TOP, row + 1, end - 1)
             del self.spans[row + 1 : end]
             self.endRemoveRows()
@@ -103,16 +131,36 @@ class TraceRows(QAbstractTableModel):
             return None
         if role == _ALIGNMENT:
             return _RIGHT if section >= TIME else _LEFT
+        if role == _DISPLAY and section == TIMELINE and self.magnified > 1:
+            return f"{TITLES[section]} ×{self.magnified:,.{int(self.magnified < 10)}f}"
         return TITLES[section] if role == _DISPLAY else None
 
     def _spoken(self, span: Span) -> str:
-        parts = [span.kind, self.text(span, STEP), STATUS[span.status].text, f"level {depth_of(span) + 1}"]
-        if self.tree.children(span):
+        parts = [span.kind, self.text(span, STEP), STATUS[span.status].text, f"level {self.depth(span) + 1}"]
+        if self.below(span):
             parts.append("collapsed" if span.id in self.folded else "expanded")
-        return ", ".join([*parts, "scripted"] if span.scripted else parts)
+        return ", ".join([*parts, *marks_of(span)])
+
+    def _number_turns(self) -> None:
+        self._turns = {root.id: number for number, root in enumerate(self.tree.roots)}
+
+    def _narrow(self) -> list[Span]:
+        """Gives the rows at the top."""
+        listed = finding.agents_only(self.tree) if self.agents_only else []
+        if self.wanted != SpanFilter():
+            found = finding.filter_spans(self.tree, self.wanted)
+            self.matches = found.matches
+            runs = {span.id for _, span in found.rows} if self.agents_only else None
+            listed = found.rows if runs is None else [row for row in listed if row[1].id in runs]
+        above = [""]
+        for depth, span in listed:
+            self._below.setdefault(above[depth], []).append(span)
+            self._depths[span.id] = depth
+            above[depth + 1 :] = [span.id]
+        return self._below.get("", [])
 
     def _visible(self, spans: list[Span], rows: list[Span]) -> list[Span]:
-        children_of, folded = self.tree.children, self.folded
+        children_of, folded = self.below if self._depths else self.tree.children, self.folded
         for span in spans:
             rows.append(span)
             if (children := children_of(span)) and span.id not in folded:
@@ -124,11 +172,10 @@ class TraceRows(QAbstractTableModel):
         self.spans[row:row] = spans
         self.endInsertRows()
 
-    def _path(self, span: Span) -> tuple[float, ...]:
+    def _path(self, span: Span) -> tuple[tuple[float, str], ...]:
         """The rows are sorted by this, so a span's row is found by bisection."""
-        return tuple(step.rank for step in (span, *self.tree.ancestors(span)))[::-1]
+        places = [(step.rank, step.id) for step in (span, *self.tree.ancestors(span))]
+        return (self._turns.get(span.trace_id, 0), ""), *reversed(places)
 
-    def _rows_ranked_like(self, span: Span) -> range:
-        """A hook that runs again on a resume has the rank of its first run."""
-        path = self._path(span)
-        return range(bisect_left(self.spans, path, key=self._path), bisect_right(self.spans, path, key=self._path))
+    def _row_for(self, span: Span) -> int:
+        return bisect_left(self.spans, self._path(span), key=self._path)

@@ -1,52 +1,50 @@
 """The table of steps, which looks and answers keys like a tree."""
 
-from PySide6.QtCore import QModelIndex, QRect, QRectF, Qt, Signal
-from PySide6.QtGui import QFontMetrics, QKeyEvent, QMouseEvent, QPainter, QPen, QResizeEvent
-from PySide6.QtWidgets import QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
+from collections.abc import Callable
 
-from studio.journal.records import OPEN, Span
+from PySide6.QtCore import QEvent, QModelIndex, Qt, Signal
+from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResizeEvent, QWheelEvent
+from PySide6.QtWidgets import QHeaderView, QTableView
+
+from studio.journal.records import Span
 from studio.journal.tree import SpanTree
-from studio.ui.rows import Index
-from studio.ui.theme import ICON_SIZE, icon, theme
-from studio.ui.trace.looks import STATUS, joined, span_icon
-from studio.ui.trace.rows import COST, STEP, TIME, TIMELINE, TOKENS, TraceRows, depth_of
-from studio.ui.trace.timeline import Timeline
+from studio.ui.rows import Index, flat_table
+from studio.ui.theme import ICON_SIZE, theme
+from studio.ui.trace.painting import GUTTER, INDENT, StepPainter
+from studio.ui.trace.rows import COST, STEP, TIME, TIMELINE, TOKENS, TraceRows
+from studio.ui.trace.timeline import Timeline, Zoom
 
-INDENT = 16
-_MARGIN = 6
-_LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine
-_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine
-_SELECTED = QStyle.StateFlag.State_Selected
-_ELIDE = Qt.TextElideMode.ElideRight
+_NOTCH = 120  # of a mouse wheel
+_ROOMY = 620  # a narrower table leaves out tokens and cost
 
 
 def plain_table(table: QTableView, name: str) -> None:
-    """No grid, no row numbers, and whole rows selected."""
-    table.setAccessibleName(name)
-    table.setShowGrid(False)
+    """With columns that are only read, and whole rows selected."""
+    flat_table(table, name)
     table.setWordWrap(False)
-    table.setTabKeyNavigation(False)
     table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
-    table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
     table.setEditTriggers(QTableView.EditTrigger.NoEditTriggers)
-    table.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     table.horizontalHeader().setHighlightSections(False)
     table.horizontalHeader().setSectionsClickable(False)
-    table.verticalHeader().hide()
-    table.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
-    table.verticalHeader().setDefaultSectionSize(table.fontMetrics().height() + 10)
 
 
 class TraceTable(QTableView):
     chosen = Signal(object)  # the current `Span`
+    gutter_clicked = Signal(object)  # a `Span`
 
     def __init__(self) -> None:
         super().__init__()
         self.rows = TraceRows(self)
-        self.timeline = Timeline()
+        self.timelines: dict[str, Timeline] = {}  # by turn: each takes the column's whole width
+        self.zoom = Zoom()
+        self.critical: set[str] | None = None  # the steps to pick out
+        self.has_breakpoint: Callable[[Span], bool] = lambda span: False
+        self.pointed_row = -1  # the one whose gutter is under the pointer
         self._restoring = False
         self.setModel(self.rows)
-        self.setItemDelegate(_Painter(self))
+        self.setItemDelegate(StepPainter(self))
+        self.setMouseTracking(True)
+        self.setMinimumWidth(240)
         plain_table(self, "Trace")
         self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
 
@@ -68,7 +66,7 @@ class TraceTable(QTableView):
 
     def fold_all(self, folded: bool) -> None:
         tree = self.rows.tree
-        parents = (span for span in tree.spans.values() if depth_of(span) and tree.children(span))
+        parents = (span for span in tree.spans.values() if span.parent_id and tree.children(span))
         self.replace(tree, {span.id for span in parents} if folded else set())
         self.chosen.emit(self.current)
 
@@ -79,6 +77,21 @@ class TraceTable(QTableView):
             self.setCurrentIndex(self.rows.index(row, STEP))
             self.scrollTo(self.currentIndex())
 
+    def magnify(self, factor: float, around: float | None = None) -> None:
+        """By default around the current step."""
+        if around is None:
+            middle = sum(self._extent(span)) / 2 if (span := self.current) else self.zoom.start + self.zoom.width / 2
+            self.zoom.show(middle - self.zoom.width / 2, self.zoom.width)
+            around = self.zoom.across(middle)
+        self.zoom.scale(factor, around)
+        self._show_zoom()
+
+    def zoom_to(self, span: Span | None) -> None:
+        """None is the whole turn."""
+        start, end = self._extent(span) if span else (0.0, 1.0)
+        self.zoom.show(start, end - start)
+        self._show_zoom()
+
     def currentChanged(self, current: Index, previous: Index) -> None:
         if not self._restoring:
             super().currentChanged(current, previous)
@@ -86,30 +99,80 @@ class TraceTable(QTableView):
                 self.chosen.emit(self.current)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        span, key, tree = self.current, event.key(), self.rows.tree
+        span, key, rows = self.current, event.key(), self.rows
         if key in (Qt.Key.Key_Home, Qt.Key.Key_End) and self.rows.spans:
             self.reveal(self.rows.spans[0 if key == Qt.Key.Key_Home else -1])
         elif span is None:
             super().keyPressEvent(event)
-        elif key == Qt.Key.Key_Left and (span.id in self.rows.folded or not tree.children(span)):
-            self.reveal(next(tree.ancestors(span), span))
+        elif key == Qt.Key.Key_Left and (span.id in self.rows.folded or not rows.below(span)):
+            self.reveal(next(filter(rows.lists, rows.tree.ancestors(span)), span))
         elif key == Qt.Key.Key_Right and span.id not in self.rows.folded:
-            self.reveal(next(iter(tree.children(span)), span))
+            self.reveal(next(iter(rows.below(span)), span))
         elif key in (Qt.Key.Key_Left, Qt.Key.Key_Minus, Qt.Key.Key_Right, Qt.Key.Key_Plus):
             self.rows.set_folded(span, key in (Qt.Key.Key_Left, Qt.Key.Key_Minus))
         elif key == Qt.Key.Key_Asterisk:
-            self.replace(tree, {id for id in self.rows.folded if not f"{id}.".startswith(f"{span.id}.")})
+            self.replace(rows.tree, {id for id in self.rows.folded if not f"{id}.".startswith(f"{span.id}.")})
         else:
             super().keyPressEvent(event)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         super().mousePressEvent(event)
-        span = self.current
-        if span and 0 <= event.position().x() - depth_of(span) * INDENT <= _MARGIN + ICON_SIZE:
+        span, x = self.current, event.position().x()
+        if span is None or event.button() != Qt.MouseButton.LeftButton:
+            return
+        if self._gutter_row(event) >= 0:
+            self.gutter_clicked.emit(span)
+        elif 0 <= x - GUTTER - self.rows.depth(span) * INDENT <= ICON_SIZE:
             self._toggle_at(event)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        self._toggle_at(event)
+        if self._gutter_row(event) >= 0:
+            self.mousePressEvent(event)
+        elif self.columnAt(int(event.position().x())) == TIMELINE:
+            self.zoom_to(self.current)
+        else:
+            self._toggle_at(event)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        super().mouseMoveEvent(event)
+        self._point_at(self._gutter_row(event))
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self._point_at(-1)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        turned, modifiers, zoom = event.angleDelta(), event.modifiers(), self.zoom
+        if modifiers & Qt.KeyboardModifier.ControlModifier:
+            across = (event.position().x() - self.columnViewportPosition(TIMELINE)) / (self.columnWidth(TIMELINE) or 1)
+            self.magnify(1.5 ** (turned.y() / _NOTCH), across if 0 <= across <= 1 else None)
+        elif zoom.width < 1 and (modifiers & Qt.KeyboardModifier.ShiftModifier or abs(turned.x()) > abs(turned.y())):
+            zoom.show(zoom.start - (turned.x() or turned.y()) / _NOTCH * zoom.width / 8, zoom.width)
+            self._show_zoom()
+        else:
+            super().wheelEvent(event)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        if self.rows.narrowed and not self.rows.spans:
+            with QPainter(self.viewport()) as painter:
+                painter.setPen(theme.color("muted"))
+                painter.drawText(self.viewport().rect(), Qt.AlignmentFlag.AlignCenter, "No step matches the filter.")
+
+    def _gutter_row(self, event: QMouseEvent) -> int:
+        return self.rowAt(int(event.position().y())) if event.position().x() < GUTTER else -1
+
+    def _point_at(self, row: int) -> None:
+        if row != self.pointed_row:
+            self.pointed_row = row
+            self.viewport().update()
+
+    def _extent(self, span: Span) -> tuple[float, float]:
+        return self.timelines[span.trace_id].extent(span)
+
+    def _show_zoom(self) -> None:
+        self.rows.magnified = 1 / self.zoom.width
+        self.horizontalHeader().viewport().update()
+        self.viewport().update()
 
     def _toggle_at(self, event: QMouseEvent) -> None:
         if (span := self.current) and self.indexAt(event.position().toPoint()).isValid():
@@ -119,10 +182,13 @@ class TraceTable(QTableView):
         super().resizeEvent(event)
         measure = self.fontMetrics().horizontalAdvance
         widths = {TIME: measure("000 ms") + 20, TOKENS: measure("~000.0k") + 14, COST: measure("<$0.001") + 22}
+        if self.viewport().width() < _ROOMY:
+            widths[TOKENS] = widths[COST] = 0
         rest = self.viewport().width() - sum(widths.values())
         widths[STEP] = min(rest, max(int(rest * 0.6), 330))
         widths[TIMELINE] = rest - widths[STEP]
         for column, width in widths.items():
+            self.setColumnHidden(column, not width)
             self.setColumnWidth(column, width)
 
     def _place(self) -> tuple[Span | None, Span | None]:
@@ -143,64 +209,3 @@ class TraceTable(QTableView):
         shown = (self.rows.row_of(step) for step in (span, *self.rows.tree.ancestors(span)))
         row = next((row for row in shown if row is not None), -1)
         return self.rows.index(row, max(self.currentIndex().column(), STEP))
-
-
-class _Painter(QStyledItemDelegate):
-    def __init__(self, table: TraceTable) -> None:
-        super().__init__(table)
-        self._table = table
-
-    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        rows, area, column = self._table.rows, option.rect, index.column()
-        span = rows.spans[index.row()]
-        painter.save()
-        if option.state & _SELECTED:
-            painter.fillRect(area, theme.color("selection"))
-            if column == STEP and self._table.hasFocus():
-                painter.fillRect(area.x(), area.y(), 2, area.height(), theme.color("accent"))
-        if column == STEP:
-            self._step(painter, area, span)
-        elif column == TIMELINE:
-            self._bar(painter, QRectF(area).adjusted(_MARGIN, 0, -_MARGIN, 0), span)
-        else:
-            painter.setPen(theme.color("muted"))
-            painter.drawText(area.adjusted(0, 0, -_MARGIN, 0), _RIGHT, rows.text(span, column))
-        painter.restore()
-
-    def _step(self, painter: QPainter, area: QRect, span: Span) -> None:
-        rows = self._table.rows
-        x, y = area.x() + _MARGIN + depth_of(span) * INDENT, area.y() + (area.height() - ICON_SIZE) // 2
-        if rows.tree.children(span):
-            icon("chevron-right" if span.id in rows.folded else "chevron-down").paint(painter, x + 1, y + 1, 14, 14)
-        icon(*span_icon(span)).paint(painter, x + ICON_SIZE + 1, y, ICON_SIZE, ICON_SIZE)
-        rest = QRect(area)
-        rest.setLeft(x + 2 * ICON_SIZE + 7)
-        look = STATUS[span.status]
-        pieces = [(span.name, "text"), ("" if span.status == "done" else look.text, look.tone), (span.summary, "muted")]
-        if span.scripted:
-            pieces[-1] = (joined("scripted", span.summary), "muted")
-        for number, (text, tone) in enumerate(pieces):
-            font = theme.font(bold=number == 0 and span.kind == "agent")
-            metrics = QFontMetrics(font)
-            if text and rest.width() > 12:
-                text = metrics.elidedText(text, _ELIDE, rest.width())
-                painter.setFont(font)
-                painter.setPen(theme.color(tone))
-                painter.drawText(rest, _LEFT, text)
-                rest.setLeft(rest.left() + metrics.horizontalAdvance(text) + 6)
-
-    def _bar(self, painter: QPainter, area: QRectF, span: Span) -> None:
-        timeline, width = self._table.timeline, area.width() - 3
-        if width <= 0:
-            return
-        painter.setPen(QPen(theme.color("faint"), 1, Qt.PenStyle.DotLine))
-        for since, until in timeline.pauses:
-            x = int(area.x() + (timeline.share(since) + timeline.share(until)) / 2 * width)
-            painter.drawLine(x, int(area.top()), x, int(area.bottom()))
-        start, end = timeline.extent(span)
-        bar = QRectF(area.x() + start * width, area.center().y() - 4, (end - start) * width + 3, 8)
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        painter.setPen(Qt.PenStyle.NoPen)
-        painter.setBrush(theme.color(span.kind if span.status in ("done", "running") else STATUS[span.status].tone))
-        painter.setOpacity(0.5 if span.status in OPEN else 0.85)
-        painter.drawRoundedRect(bar, 3, 3)

@@ -5,10 +5,11 @@ from bisect import bisect_right
 
 from studio.journal.records import Span
 from studio.journal.tree import SpanTree
-from studio.ui.running.turns import TurnState
+from studio.ui.running.turns import PAUSING, TurnState
 
 _LONG_PAUSE = 2.0  # seconds
 _PAUSE_SHARE = 0.06
+_NARROWEST = 1e-5
 
 
 class Timeline:
@@ -27,9 +28,9 @@ class Timeline:
             return
         start = state.root.started
         self.end = max(time.time() if state.active else state.latest, start + 0.001)
-        # Finding pauses reads every span, and a new one can only have ended where the latest moment leapt.
-        if state.tree is not self._tree or state.latest - self._latest > _LONG_PAUSE:
-            self.pauses = _pauses(state, self.end) if state.has_paused else []
+        # A new pause is either still going on, or has ended where the latest moment leapt.
+        if state.tree is not self._tree or state.latest - self._latest > _LONG_PAUSE or state.paused():
+            self.pauses = _pauses(state, self.end)
         self._tree, self._latest = state.tree, state.latest
         busy = max(self.end - start - sum(until - since for since, until in self.pauses), 0.001)
         self._moments, self._shares = [start], [0.0]
@@ -51,17 +52,41 @@ class Timeline:
         return self.share(span.started), self.share(span.ended or self.end)
 
 
+class Zoom:
+    """The part of the timeline that is in sight, in shares of the whole."""
+
+    def __init__(self) -> None:
+        self.start, self.width = 0.0, 1.0
+
+    def show(self, start: float, width: float) -> None:
+        self.width = min(max(width, _NARROWEST), 1.0)
+        self.start = min(max(start, 0.0), 1 - self.width)
+
+    def scale(self, factor: float, around: float) -> None:
+        """What is at `around`, from 0 to 1 across the column, stays there."""
+        width = min(max(self.width / factor, _NARROWEST), 1.0)
+        self.show(self.start + around * (self.width - width), width)
+
+    def across(self, share: float) -> float:
+        return (share - self.start) / self.width
+
+
 def _pauses(state: TurnState, end: float) -> list[tuple[float, float]]:
     """The stretches in which no model, hook or tool was at work."""
-    working = sorted(
-        (span.started, span.ended or end)
-        for span in state.tree.spans.values()
-        if span.kind != "agent" and span.status != "waiting" and not state.may_pause(span)
-        if not state.tree.children(span)
-    )
-    pauses, reached = [], working[0][0] if working else end
+    tree, pausing = state.tree, state.pausing()
+    # Only the branches that hold a pausing step are opened; any other was at work from its start to its end.
+    opened = {step.id: step for span in pausing for step in (span, *tree.ancestors(span))}
+    steps = [child for span in opened.values() for child in tree.children(span) if child.id not in opened]
+    # The debugger leaves its wait out of a step's own times.
+    steps += [span for span in pausing if span.held and span.status != "paused" and _is_work(state, span)]
+    working = sorted((span.started, span.ended or end) for span in steps if span.status != "waiting")
+    pauses, reached = [], tree.roots[0].started if pausing else end
     for started, ended in [*working, (end, end)]:
         if started - reached > _LONG_PAUSE:
             pauses.append((reached, started))
         reached = max(reached, ended)
     return pauses
+
+
+def _is_work(state: TurnState, span: Span) -> bool:
+    return span.kind != "agent" and span.name not in PAUSING and not state.tree.children(span)

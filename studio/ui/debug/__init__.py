@@ -1,0 +1,1 @@
+"""Breakpoints, pauses, rerunning and replaying, in the window."""

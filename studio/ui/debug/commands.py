@@ -1,0 +1,238 @@
+"""Joins the debugger to a window: its actions, and its buttons in the Trace."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Literal
+
+from PySide6.QtCore import QObject
+from PySide6.QtWidgets import QMenu
+
+from studio.errors import StudioError
+from studio.journal.debugging import Breakpoint
+from studio.journal.records import Span, Step
+from studio.journal.summaries import one_line
+from studio.project import offers
+from studio.project.definitions import AgentDef
+from studio.ui.actions import Action
+from studio.ui.chat.panel import ChatPanel
+from studio.ui.debug.alone import AloneDialog
+from studio.ui.debug.breakpoints import ANY_ERROR, ANY_MODEL_CALL, Breakpoints, for_step
+from studio.ui.debug.listing import BreakpointsDialog
+from studio.ui.debug.marks import Marks
+from studio.ui.debug.pause import PausePane
+from studio.ui.debug.replaying import ReplayDialog
+from studio.ui.debug.rerun import RerunDialog, can_rerun
+from studio.ui.running.runs import Runs
+from studio.ui.running.turns import TurnState
+from studio.ui.trace.panel import TracePanel
+from studio.ui.widgets import STRETCH, Button, Frame, plain_tooltip, row
+from studio.ui.window import MainWindow
+
+
+class Debugging(QObject):
+    def __init__(
+        self, window: MainWindow, runs: Runs, trace: TracePanel, chat: ChatPanel, prepare: Callable[[], Awaitable[bool]]
+    ) -> None:
+        """`prepare` comes before anything runs, and may call it off."""
+        super().__init__(window)
+        self._window, self._workspace, self._actions = window, window.workspace, window.actions
+        self._runs, self._trace, self._chat, self._prepare = runs, trace, chat, prepare
+        self.breakpoints = Breakpoints(window.workspace.root, self)
+        self.pane = PausePane(runs)
+        self._marks = Marks(window, self.breakpoints)
+        self._add_actions()
+        self._add_pane()
+        self._rerun_button = Button("Edit and rerun from here", "primary", on_click=self._calling(self._rerun))
+        self._break_button = Button("Break here", on_click=self._calling(self._toggle_step))
+        self._alone_button = Button("Run alone…", on_click=self._calling(self._run_step_alone))
+        buttons = (self._rerun_button, self._break_button, self._alone_button)
+        self._footer = Frame("footer", row(*buttons, STRETCH, margins=(14, 7, 8, 7), spacing=6))
+        trace.details.addWidget(self._footer)
+        trace.table.has_breakpoint = lambda span: bool(self.breakpoints.at_step(trace.states[span.trace_id], span))
+        trace.table.gutter_clicked.connect(self._calling(self._toggle_step))
+        trace.selection_changed.connect(self._follow_selection)
+        trace.menu_opening.connect(self._offer)
+        self._actions.refreshed.connect(self._show_buttons)
+        self.breakpoints.changed.connect(self._follow_breakpoints)
+        self._follow_breakpoints()
+
+    def _calling(self, function: Callable[[], object]) -> Callable[[], None]:
+        return lambda: self._actions.call(function)
+
+    def _add_actions(self) -> None:
+        pane, points, action = self.pane, self.breakpoints, partial(Action, menu="Run")
+        stepping, breaking = partial(action, group="stepping"), partial(action, group="breakpoints")
+        again = partial(action, group="again")
+
+        def step(id: Literal["over", "into", "out"], keys: str, enabled: Callable[[], bool]) -> Action:
+            run = partial(pane.resume, id)
+            return stepping(f"debug.{id}", f"Step {id.title()}", run, shortcut=keys, enabled=enabled, icon=f"step-{id}")
+
+        def switch(id: str, title: str, point: Breakpoint) -> Action:
+            return breaking(id, title, partial(points.toggle, point), checked=lambda: point in points.all)
+
+        self._actions.add(
+            step("over", "F10", self._can_step),
+            step("into", "F11", self._can_step),
+            step("out", "Shift+F11", self._can_step),
+            stepping("debug.continue_all", "Continue All", pane.resume_all, enabled=lambda: len(pane.pauses) > 1),
+            breaking("debug.toggle", "Toggle Breakpoint", self._toggle_at_focus, shortcut="F9"),
+            switch("debug.errors", "Break on Any Error", ANY_ERROR),
+            switch("debug.play", "Play the Model", ANY_MODEL_CALL),
+            breaking("debug.list", "Breakpoints…", self._list, shortcut="Ctrl+Shift+F9"),
+            again("debug.rerun", "Edit and Rerun from Here…", self._rerun, shortcut="Ctrl+R", enabled=self._can_rerun),
+            again("debug.replay", "Replay the Turn", self._replay, enabled=self._can_replay),
+            again("debug.alone", self._alone_title, self._run_agent_alone, enabled=lambda: bool(self._sub_agent())),
+        )
+
+    def _add_pane(self) -> None:
+        pane = self.pane
+        self._continue = Button("Continue", "primary", icon="play", on_click=lambda: pane.resume("continue"))
+        self._continue.setToolTip(plain_tooltip("F5"))
+        self._stepping = {}
+        pane.controls.addWidget(self._continue)
+        for id in ("over", "into", "out"):
+            action = self._actions[f"debug.{id}"]
+            button = self._stepping[id] = Button(action.text, "icon", icon=action.icon, on_click=action.run)
+            button.setToolTip(plain_tooltip(f"{action.text} ({action.keys_text})"))
+            pane.controls.addWidget(button)
+        self._trace.split.addWidget(pane)
+        self._trace.split.setSizes([400, 370, 330])
+        pane.span_wanted.connect(self._show_step)
+        pane.moved.connect(self._follow_pause)
+
+    def _selected(self) -> tuple[TurnState, Span] | None:
+        span = self._trace.table.current
+        return (self._trace.states[span.trace_id], span) if span else None
+
+    def _selected_step(self) -> Step:
+        span = self._trace.table.current
+        if step := span and self._runs.journal.step(span.id):
+            return step
+        raise StudioError("That step's details are not in the history.")
+
+    def _show_step(self, span_id: str) -> None:
+        self._window.show_panel("trace")
+        self._trace.show_span(span_id)
+
+    def _follow_selection(self) -> None:
+        if span := self._trace.table.current:
+            self.pane.select(span.id)
+
+    def _follow_breakpoints(self) -> None:
+        self._runs.set_breakpoints(self.breakpoints.all)
+        self._trace.table.viewport().update()
+        self._actions.refresh()
+
+    def _follow_pause(self) -> None:
+        self._continue.setEnabled(self.pane.current is not None)
+        for id, button in self._stepping.items():
+            button.setEnabled(self._can_enter() if id == "into" else self._can_step())
+        self._actions.refresh()
+
+    def _show_buttons(self) -> None:
+        selected = self._selected()
+        self._rerun_button.setVisible(self._can_rerun())
+        self._break_button.setVisible(bool(selected and selected[1].kind != "hook"))
+        self._break_button.set_title(
+            "Remove breakpoint" if selected and self.breakpoints.at_step(*selected) else "Break here"
+        )
+        self._alone_button.setVisible(self._agent_of_step() is not None)
+        self._footer.setVisible(self._can_rerun() or not self._break_button.isHidden())
+
+    def _offer(self, menu: QMenu) -> None:
+        if not (selected := self._selected()):
+            return
+        points, first = self.breakpoints, menu.actions()[0]
+        items = [self._actions.item(id) for id in ("debug.rerun", "debug.replay") if self._actions[id].available]
+        if self._agent_of_step():
+            items.append(menu.addAction("Run Alone…", self._calling(self._run_step_alone)))
+        for point in filter(None, (for_step(*selected, "before"), for_step(*selected, "after"))):
+            item = menu.addAction(f"Break {point.when.title()} It", self._calling(partial(points.toggle, point)))
+            item.setCheckable(True)
+            item.setChecked(point in points.all)
+            items.append(item)
+        menu.insertActions(first, items)
+
+    def _can_step(self) -> bool:
+        """Nothing follows the end of the top run."""
+        pause, span = self.pane.current, self.pane.span
+        return bool(pause and span and (span.parent_id or pause.when == "before"))
+
+    def _can_enter(self) -> bool:
+        pause, state, span, team = self.pane.current, self.pane.state, self.pane.span, self._workspace.project.team
+        if not (pause and state and span and pause.when == "before"):
+            return False
+        agent = team.agents.get(state.agent_id_of(span) or "")
+        return span.kind == "agent" or bool(
+            agent and any(one.name == span.name for one in offers.hand_offs(agent, team))
+        )
+
+    def _toggle_step(self) -> None:
+        if not (selected := self._selected()):
+            return
+        if present := self.breakpoints.at_step(*selected):
+            self.breakpoints.remove(present)
+        elif point := for_step(*selected):
+            self.breakpoints.add([point])
+
+    def _toggle_at_focus(self) -> None:
+        """On the step, the line or the agent that the user is at."""
+        focus, page, agent = self._window.focusWidget(), self._window.editors.current, self._workspace.current_agent
+        if focus and self._trace.isAncestorOf(focus):
+            self._toggle_step()
+        elif page and focus is page.editor:
+            self._marks.toggle_line(page.editor, page.editor.textCursor().blockNumber() + 1)
+        elif agent:
+            self.breakpoints.toggle_place([Breakpoint("agent", agent.id)])
+
+    def _list(self) -> None:
+        BreakpointsDialog(self._window, self.breakpoints).open()
+
+    def _can_rerun(self) -> bool:
+        return bool((selected := self._selected()) and can_rerun(*selected))
+
+    async def _rerun(self) -> None:
+        step = self._selected_step()
+        if await self._prepare():
+            RerunDialog(self._window, self._runs, step, self._open_chat).open()
+
+    def _open_chat(self, state: TurnState) -> None:
+        self._window.show_panel("chat")
+        self._chat.open_chat(state.turn.chat_id)
+
+    def _can_replay(self) -> bool:
+        return bool((state := self._trace.state) and state.turn.status != "running")
+
+    async def _replay(self) -> None:
+        if (state := self._trace.state) and await self._prepare():
+            ReplayDialog(self._window, self._runs, state, self._show_step).open()
+
+    def _sub_agent(self) -> AgentDef | None:
+        return agent if (agent := self._workspace.current_agent) and agent.parent_id else None
+
+    def _alone_title(self) -> str:
+        return f"Run {one_line(agent.name, 24) if (agent := self._sub_agent()) else 'a Sub-Agent'} Alone…"
+
+    def _agent_of_step(self) -> AgentDef | None:
+        """A worker's or spawner's run carries its caller's id, and has no file to run."""
+        if not (selected := self._selected()) or selected[1].kind != "agent" or not selected[1].parent_id:
+            return None
+        state, span = selected
+        agent = self._workspace.project.team.agents.get(state.agent_id_of(span) or "")
+        return agent if agent and agent.name == span.name else None
+
+    async def _run_agent_alone(self) -> None:
+        if agent := self._sub_agent():
+            await self._run_alone(agent, "", self._chat.inputs)
+
+    async def _run_step_alone(self) -> None:
+        if agent := self._agent_of_step():
+            step = self._selected_step()
+            await self._run_alone(agent, step.input, step.detail.inputs or {})
+
+    async def _run_alone(self, agent: AgentDef, goal: str, inputs: dict[str, object]) -> None:
+        dialog = AloneDialog(self._window, self._workspace.project.team, agent, goal, inputs)
+        if await dialog.answer():
+            self._window.show_panel("chat")
+            self._chat.start(agent.id, dialog.goal, dialog.values)

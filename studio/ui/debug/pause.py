@@ -1,0 +1,209 @@
+"""The pane beside the inspector while steps are paused: where, the fields to edit, and how to go on."""
+
+from functools import partial
+
+from PySide6.QtCore import QTimer, Signal
+from PySide6.QtWidgets import QApplication, QComboBox, QScrollArea, QWidget
+
+from studio.errors import StudioError
+from studio.journal.debugging import Action, Edit
+from studio.journal.events import Paused
+from studio.journal.history import sent_request
+from studio.journal.messages import Reply, Resume
+from studio.journal.records import Span, Step
+from studio.journal.summaries import one_line
+from studio.ui.debug.editing import StepEditor
+from studio.ui.running.runs import Runs
+from studio.ui.running.turns import TurnState, background_run_of
+from studio.ui.trace.inspector import readable, scrolling
+from studio.ui.trace.looks import joined
+from studio.ui.trace.values import ValueBox
+from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, IconLabel, Label, column, row
+
+_REASONS = {"breakpoint": "breakpoint", "error": "error", "step": "stepped here"}
+_HINTS = {
+    "agent": "Write one to skip the run",
+    "tool": "Write one to skip the call",
+    "model": "Write it yourself, or continue to ask the model",
+}
+_HEARD_CHARS = 240
+_LAYOUT_MS = 20  # by then a field that has just appeared has its place
+_Key = tuple[str, str]  # a span's id, and before or after
+
+
+class PausePane(Frame):
+    moved = Signal()  # `current` is another, or there are more or fewer pauses
+    span_wanted = Signal(str)
+
+    def __init__(self, runs: Runs) -> None:
+        super().__init__("page")
+        self.current: Paused | None = None
+        self.pauses: dict[_Key, Paused] = {}
+        self.editors: dict[_Key, StepEditor] = {}  # what is typed for one pause stays while another is shown
+        self._runs = runs
+        self._pages: dict[_Key, QWidget] = {}
+        self._leaving: set[_Key] = set()
+        self._turn: TurnState | None = None  # the pane stays until it ends, so that stepping moves nothing
+        self._had_focus = False
+        self._icon, self.title, self.where = IconLabel("pause"), ElidedLabel("", "strong"), ElidedLabel("", "muted")
+        self.others = QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.others.setAccessibleName("Paused steps")
+        self.error = Label(tone="error", wrap=True)
+        self.controls = row(spacing=3)
+        stop = Button("Stop the Paused Run", "icon", icon="stop", on_click=self._stop)
+        self._body = column(margins=(14, 0, 14, 10))
+        self._scroll, page = QScrollArea(), QWidget()
+        page.setLayout(column(self._body, STRETCH))
+        scrolling(self._scroll, page)
+        heading = row(self._icon, self.title, self.where, STRETCH, spacing=6)
+        top = column(heading, self.others, row(self.controls, STRETCH, stop), self.error, spacing=6)
+        top.setContentsMargins(14, 10, 14, 6)
+        self.setLayout(column(top, self._scroll))
+        self.setMinimumWidth(290)
+        self.setAccessibleName("Paused step")
+        self.hide()
+        self.others.activated.connect(lambda index: self._go_to(list(self.pauses.values())[index]))
+        runs.turn_changed.connect(self._follow)
+
+    @property
+    def state(self) -> TurnState | None:
+        return self._turn if self.current else None
+
+    @property
+    def span(self) -> Span | None:
+        return self._span_of(self.current) if self.current else None
+
+    def select(self, span_id: str) -> None:
+        """Show that step's pause, if it has one."""
+        pause = next((pause for pause in self.pauses.values() if pause.span_id == span_id), None)
+        if pause and pause is not self.current:
+            self._show(pause)
+
+    def resume(self, action: Action) -> None:
+        if self.current:
+            self._resume(self.current, action)
+
+    def resume_all(self) -> None:
+        for pause in list(self.pauses.values()):
+            self._resume(pause, "continue")
+
+    def _resume(self, pause: Paused, action: Action) -> None:
+        key = _key(pause)
+        if key in self._leaving:
+            return
+        try:
+            edit = self.editors[key].edit() if key in self.editors else Edit()
+        except StudioError as error:
+            self._refuse(pause, str(error))
+        else:
+            self._had_focus = self.isAncestorOf(QApplication.focusWidget() or self.window())
+            self._leaving.add(key)
+            self._runs.call(Resume(pause.span_id, action, edit), partial(self._resumed, pause))
+
+    def _resumed(self, pause: Paused, reply: Reply) -> None:
+        self._leaving.discard(_key(pause))
+        if reply.error and _key(pause) in self.pauses:
+            self._refuse(pause, reply.error)
+
+    def _refuse(self, pause: Paused, error: str) -> None:
+        self._go_to(pause)
+        self.error.setText(one_line(error, 400))
+        self.error.show()
+
+    def _stop(self) -> None:
+        if self._turn:
+            self._runs.stop(self._turn.turn.chat_id, self.current and background_run_of(self.current.span_id))
+
+    def _follow(self) -> None:
+        pauses = {_key(pause): pause for pause in self._runs.pauses()}
+        if pauses != self.pauses:
+            # A step that the user took ends in front, even while other branches are paused.
+            stepped = [pause for key, pause in pauses.items() if pause.reason == "step" and key not in self.pauses]
+            self.pauses = pauses
+            for key in self._pages.keys() - pauses.keys():
+                self._forget(key)
+            self.others.clear()
+            titles = (self._describe(pause) for pause in pauses.values())
+            self.others.addItems([f"{at} of {len(pauses)}: {joined(*title)}" for at, title in enumerate(titles, 1)])
+            self.others.setVisible(len(pauses) > 1)
+            if self.current and _key(self.current) in pauses and not stepped:
+                self.others.setCurrentIndex(list(pauses).index(_key(self.current)))
+                self.moved.emit()
+            else:
+                self._go_to(next(iter(stepped or pauses.values()), None))
+        if self.current is None and self._turn and not self._turn.live:
+            self._turn, self._had_focus = None, False
+            self.hide()
+
+    def _forget(self, key: _Key) -> None:
+        page = self._pages.pop(key)
+        self.editors.pop(key, None)
+        page.hide()
+        page.deleteLater()
+
+    def _go_to(self, pause: Paused | None) -> None:
+        self._show(pause)
+        if pause:
+            self.span_wanted.emit(pause.span_id)
+            if self._had_focus and (editor := self.editors.get(_key(pause))):
+                editor.setFocus()
+                self._had_focus = False
+
+    def _show(self, pause: Paused | None) -> None:
+        self.current = pause
+        self.error.hide()
+        title, where = self._describe(pause) if pause else ("Running…", "")
+        self._icon.set_icon(*(("pause", "warning") if pause else ("running", "accent")))
+        self.title.setText(title)
+        self.where.setText(joined(where, pause and _REASONS[pause.reason]))
+        if pause:
+            self._turn = self._state_of(pause)
+            self.others.setCurrentIndex(list(self.pauses).index(_key(pause)))
+            if _key(pause) not in self._pages and (step := self._runs.journal.step(pause.span_id)):
+                self._add_page(pause, step)
+            self.show()
+        for key, page in self._pages.items():
+            page.setVisible(pause is not None and key == _key(pause))
+        self.moved.emit()
+
+    def _add_page(self, pause: Paused, step: Step) -> None:
+        is_before = pause.when == "before"
+        hint = (
+            _HINTS.get(step.span.kind, "") if is_before else "Write one in place of the error" * bool(step.detail.error)
+        )
+        editor = self.editors[_key(pause)] = StepEditor(self._runs.journal, step, with_input=is_before, hint=hint)
+        editor.changed.connect(self.error.hide)
+        editor.changed.connect(self._keep_in_sight)
+        editor.submitted.connect(lambda: self.resume("continue"))
+        lines = column(spacing=5)
+        if is_before and step.span.kind == "model":
+            last = sent_request(self._runs.journal, step).messages[-1]
+            title = "The latest result" if last["role"] == "tool" else "The message"
+            lines.addWidget(Label(title.upper(), "heading"))
+            lines.addWidget(ValueBox(title, one_line(str(readable(last)), _HEARD_CHARS)))
+        lines.addWidget(editor)
+        page = self._pages[_key(pause)] = QWidget()
+        page.setLayout(lines)
+        self._body.addWidget(page)
+
+    def _keep_in_sight(self) -> None:
+        def scroll() -> None:
+            if field := self._scroll.focusWidget():
+                self._scroll.ensureWidgetVisible(field, 0, 40)
+
+        QTimer.singleShot(_LAYOUT_MS, self, scroll)
+
+    def _describe(self, pause: Paused) -> tuple[str, str]:
+        span = self._span_of(pause)
+        name = "the model call" if span.kind == "model" else span.name
+        return f"{pause.when.capitalize()} {name}", "".join(self._state_of(pause).agents_above(span)[-1:])
+
+    def _state_of(self, pause: Paused) -> TurnState:
+        return self._runs.state(pause.span_id.partition(".")[0])
+
+    def _span_of(self, pause: Paused) -> Span:
+        return self._state_of(pause).tree.spans[pause.span_id]
+
+
+def _key(pause: Paused) -> _Key:
+    return pause.span_id, pause.when

@@ -1,0 +1,114 @@
+"""Edit and rerun from here."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
+
+from PySide6.QtWidgets import QScrollArea, QWidget
+
+from studio.errors import StudioError
+from studio.journal.debugging import Edit, apply_edit
+from studio.journal.messages import PlanRerun, Reply, Rerun
+from studio.journal.records import OPEN, Span, Step
+from studio.journal.summaries import counted, one_line
+from studio.ui.debug.editing import StepEditor
+from studio.ui.rows import Row, RowList
+from studio.ui.running.runs import Runs
+from studio.ui.running.turns import TurnState, background_run_of
+from studio.ui.trace.inspector import scrolling
+from studio.ui.widgets import STRETCH, Dialog, Label, column, restyle
+
+_LISTED = 5
+
+
+def can_rerun(state: TurnState, span: Span) -> bool:
+    return state.turn.status not in (OPEN if background_run_of(span.id) else ("running",))
+
+
+class RerunDialog(Dialog):
+    """It stays open, with what was typed, until the new chat has started."""
+
+    def __init__(self, parent: QWidget, runs: Runs, step: Step, on_start: Callable[[TurnState], object]) -> None:
+        name = "this model call" if step.span.kind == "model" else step.span.name
+        super().__init__(parent, f"Rerun from {name}", "Rerun")
+        self._runs, self._step, self._on_start = runs, step, on_start
+        self._plans: dict[bool, Reply | None] = {}  # by whether an output is given; None until the answer comes
+        self._sending = self._closed = False
+        self.setMinimumWidth(580)
+        self.editor = StepEditor(runs.journal, step, with_input=True)
+        self.effect, self.warning = Label("", "muted", wrap=True), Label("", "strong", wrap=True)
+        self.error = Label(tone="error", wrap=True)
+        self.again = RowList("Calls that may run again")
+        fields, page = QScrollArea(), QWidget()
+        page.setLayout(column(self.editor, STRETCH))
+        scrolling(fields, page)
+        fields.setMinimumHeight(min(max(page.sizeHint().height(), 200), 300))
+        about = "A new chat keeps the earlier steps, and goes on with today's files. This one stays as it is."
+        for widget in (Label(about, "muted", wrap=True), fields, self.effect, self.warning, self.again, self.error):
+            self.body.addWidget(widget)
+        self.body.setStretchFactor(fields, 1)
+        self.editor.changed.connect(self._follow)
+        self.editor.submitted.connect(self.accept_button.click)
+        self.finished.connect(self._note_closed)
+        self.editor.setFocus()
+        self._follow()
+
+    def accept(self) -> None:
+        try:
+            edit = self._checked()
+        except StudioError as error:
+            self._refused(str(error))
+        else:
+            self._sending = True
+            self._follow()
+            self._runs.send(Rerun(self._step.span.id, edit), self._started, self._refused)
+
+    def _checked(self) -> Edit:
+        apply_edit(deepcopy(self._step), edit := self.editor.edit())
+        return edit
+
+    def _follow(self) -> None:
+        self.error.hide()
+        is_replaced = self.editor.gives_output
+        if is_replaced not in self._plans:
+            self._plans[is_replaced] = None
+            # Which calls are lost depends only on whether there is an output, so a sound one stands in.
+            edit = Edit(output="approve" if is_replaced else None)
+            self._runs.call(PlanRerun(self._step.span.id, edit), partial(self._planned, is_replaced))
+        plan = self._plans[is_replaced]
+        calls = plan.value if plan and not plan.error else []
+        if is_replaced:
+            self.effect.setText("The step does not run: your text takes its place.")
+        else:
+            self.effect.setText("The step runs again. Change its output to skip it instead.")
+        found = (
+            f"{counted(len(calls), 'call')} had run, and may run again:" if calls else "No flow had run from here on."
+        )
+        self.warning.setText((plan.error or found) if plan else "Looking for the calls that may run again…")
+        restyle(self.warning, tone="error" if plan and plan.error else "warning" if calls else "muted")
+        self.again.set_rows([Row(at, name, "tool", "tool", detail=given) for at, (name, given) in enumerate(calls)])
+        self.again.setFixedHeight(min(len(calls), _LISTED) * self.again.verticalHeader().defaultSectionSize())
+        self.again.setVisible(bool(calls))
+        self.accept_button.setEnabled(bool(plan and not plan.error) and not self._sending)
+        self.accept_button.set_title("Starting…" if self._sending else "Rerun")
+        self.reject_button.setEnabled(not self._sending)
+
+    def _planned(self, is_replaced: bool, reply: Reply) -> None:
+        if not self._closed:
+            self._plans[is_replaced] = reply
+            self._follow()
+
+    def _started(self, state: TurnState) -> None:
+        if not self._closed:
+            super().accept()
+        self._on_start(state)
+
+    def _refused(self, error: str) -> None:
+        if not self._closed:
+            self._sending = False
+            self._follow()
+            self.error.setText(one_line(error, 600))
+            self.error.show()
+
+    def _note_closed(self) -> None:
+        self._closed = True

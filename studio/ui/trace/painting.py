@@ -1,0 +1,107 @@
+"""How a step's row is drawn."""
+
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QRect, QRectF, Qt
+from PySide6.QtGui import QFontMetrics, QPainter, QPen
+from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem
+
+from studio.journal.outline import marks_of
+from studio.journal.records import OPEN, Span
+from studio.ui.rows import Index
+from studio.ui.theme import ICON_SIZE, icon, theme
+from studio.ui.trace.looks import STATUS, joined, span_icon
+from studio.ui.trace.rows import STEP, TIMELINE
+
+if TYPE_CHECKING:
+    from studio.ui.trace.table import TraceTable
+
+GUTTER = INDENT = 16
+_MARGIN = 6
+_DIMMED = 0.5
+_LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine
+_CENTRED = Qt.AlignmentFlag.AlignCenter
+_SELECTED = QStyle.StateFlag.State_Selected
+_ELIDE = Qt.TextElideMode.ElideRight
+
+
+class StepPainter(QStyledItemDelegate):
+    def __init__(self, table: "TraceTable") -> None:
+        super().__init__(table)
+        self._table = table
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        rows, area, column = self._table.rows, option.rect, index.column()
+        span = rows.spans[index.row()]
+        painter.save()
+        if option.state & _SELECTED:
+            painter.fillRect(area, theme.color("selection"))
+            if column == STEP and self._table.hasFocus():
+                painter.fillRect(area.x(), area.y(), 2, area.height(), theme.color("accent"))
+        if column == STEP:
+            self._gutter(painter, area, span, index.row())
+            if rows.matches is not None and span.id not in rows.matches:
+                painter.setOpacity(_DIMMED)
+            self._step(painter, area, span)
+        elif column == TIMELINE:
+            self._bar(painter, QRectF(area).adjusted(_MARGIN, 0, -_MARGIN, 0), span)
+        else:
+            painter.setPen(theme.color("muted"))
+            painter.drawText(area.adjusted(0, 0, -_MARGIN, 0), _RIGHT, rows.text(span, column))
+        painter.restore()
+
+    def _gutter(self, painter: QPainter, area: QRect, span: Span, row: int) -> None:
+        is_set = self._table.has_breakpoint(span)
+        if is_set or (row == self._table.pointed_row and span.kind != "hook"):
+            icon("breakpoint", "error" if is_set else "faint").paint(painter, 3, area.center().y() - 6, 14, 14)
+
+    def _step(self, painter: QPainter, area: QRect, span: Span) -> None:
+        rows = self._table.rows
+        x, y = area.x() + GUTTER + rows.depth(span) * INDENT, area.y() + (area.height() - ICON_SIZE) // 2
+        if rows.below(span):
+            icon("chevron-right" if span.id in rows.folded else "chevron-down").paint(painter, x + 1, y + 1, 14, 14)
+        icon(*span_icon(span)).paint(painter, x + ICON_SIZE + 1, y, ICON_SIZE, ICON_SIZE)
+        rest = QRect(area)
+        rest.setLeft(x + 2 * ICON_SIZE + 7)
+        look = STATUS[span.status]
+        pieces = [(span.name, "text"), ("" if span.status == "done" else look.text, look.tone)]
+        marks = [mark for mark in marks_of(span) if mark != "edited"]
+        pieces += [("edited" * span.edited, "accent"), (joined(*marks, span.summary), "muted")]
+        for number, (text, tone) in enumerate(pieces):
+            font = theme.font(bold=number == 0 and span.kind == "agent")
+            metrics = QFontMetrics(font)
+            if text and rest.width() > 12:
+                text = metrics.elidedText(text, _ELIDE, rest.width())
+                painter.setFont(font)
+                painter.setPen(theme.color(tone))
+                painter.drawText(rest, _LEFT, text)
+                rest.setLeft(rest.left() + metrics.horizontalAdvance(text) + 6)
+
+    def _bar(self, painter: QPainter, area: QRectF, span: Span) -> None:
+        table, width = self._table, area.width() - 3
+        timeline, across = table.timelines[span.trace_id], table.zoom.across
+        if width <= 0:
+            return
+        painter.setPen(QPen(theme.color("faint"), 1, Qt.PenStyle.DotLine))
+        for since, until in timeline.pauses:
+            if 0 <= (middle := across((timeline.share(since) + timeline.share(until)) / 2)) <= 1:
+                x = int(area.x() + middle * width)
+                painter.drawLine(x, int(area.top()), x, int(area.bottom()))
+        start, end = map(across, timeline.extent(span))
+        if end < 0 or start > 1:
+            x = area.left() - 4 if end < 0 else area.right() - 8
+            painter.drawText(QRectF(x, area.y(), 12, area.height()), _CENTRED, "‹" if end < 0 else "›")
+            return
+        start, end = max(start, 0), min(end, 1)
+        bar = QRectF(area.x() + start * width, area.center().y() - 4, (end - start) * width + 3, 8)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(theme.color(span.kind if span.status in ("done", "running") else STATUS[span.status].tone))
+        painter.setOpacity(_DIMMED if span.status in OPEN or span.kept else 0.85)
+        if table.critical is not None and span.id in table.critical:
+            painter.setOpacity(1)
+            painter.setPen(QPen(theme.color("text"), 1.2))
+        elif table.critical is not None:
+            painter.setOpacity(0.3)
+        painter.drawRoundedRect(bar, 3, 3)
