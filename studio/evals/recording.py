@@ -12,7 +12,7 @@ from studio.journal import summaries
 from studio.journal.case_results import Verdict
 from studio.journal.history import Part
 from studio.journal.records import Detail, Span, SpanKind, SpanStatus, Step
-from studio.journal.sharing.soundness import _Message
+from studio.journal.sharing.soundness import MessageShape
 from studio.journal.usage import Usage
 from studio.project.disk import is_inside
 
@@ -77,7 +77,7 @@ class _Header(Struct):
     version: int
 
 
-class _Reply(_Message):
+class _Reply(MessageShape):
     content: str | None = None
 
 

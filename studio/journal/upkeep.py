@@ -1,5 +1,7 @@
 """Renaming and deleting chats."""
 
+from collections.abc import Collection
+
 from msgspec import Struct, json
 
 from studio.errors import StudioError
@@ -11,12 +13,22 @@ from studio.journal.store import Journal
 LONGEST_TITLE = 200
 # Rewriting a larger file could keep a running turn from its history for longer than it will wait.
 _REWRITTEN_BESIDE_WORK = 200_000_000
+_GIVEN = "(SELECT value FROM json_each(?))"
 _AT_WORK = "SELECT chat_id FROM turns WHERE owner IS NOT NULL UNION SELECT chat_id FROM tasks WHERE owner IS NOT NULL"
 
 
 class Cleared(Struct, frozen=True):
     deleted: int
     spared: int  # old enough, but at work or with a task still to finish
+
+
+class Clearing(Struct, frozen=True):
+    """What clearing out would delete."""
+
+    chat_ids: list[str]
+    turns: int
+    spared: int
+    newest: list[Chat]  # a few of them
 
 
 def rename_chat(journal: Journal, chat_id: str, title: str) -> Chat:
@@ -31,14 +43,15 @@ def rename_chat(journal: Journal, chat_id: str, title: str) -> Chat:
     return chat
 
 
-def delete_chat(journal: Journal, chat_id: str) -> None:
-    """With its turns, its steps and its tasks, scheduled ones included."""
-    title = journal.chat(chat_id).title
+def delete_chat(journal: Journal, *chat_ids: str) -> None:
+    """With their turns, steps and tasks, scheduled ones included. If one is at work, none is deleted."""
+    titles = {chat_id: journal.chat(chat_id).title for chat_id in chat_ids}
     recover(journal)
     with journal.transaction():
-        if (chat_id,) in journal.database.rows(_AT_WORK):
-            raise StudioError(f"A turn or a task of “{title}” is running. Stop it, then delete the chat.")
-        _delete(journal, [chat_id])
+        for (chat_id,) in journal.database.rows(_AT_WORK):
+            if chat_id in titles:
+                raise StudioError(f"A turn or a task of “{titles[chat_id]}” is running. Stop it, then delete the chat.")
+        _delete(journal, list(titles))
     _erase_leftovers(journal)
 
 
@@ -49,26 +62,42 @@ def old_chats(journal: Journal, before: float) -> list[str]:
     return [chat_id for (chat_id,) in rows]
 
 
-def clear_out(journal: Journal, before: float) -> Cleared:
+def plan_clearing(journal: Journal, before: float) -> Clearing:
+    recover(journal)
+    old = set(old_chats(journal, before))
+    doomed = list(old - _unfinished(journal))
+    if not doomed:
+        return Clearing([], 0, len(old), [])
+    rows, given = journal.database.rows, (json.encode(doomed).decode(),)
+    ((turns,),) = rows(f"SELECT count(*) FROM turns WHERE chat_id IN {_GIVEN} AND task_id IS NULL", given)
+    newest = rows(f"SELECT id FROM chats WHERE id IN {_GIVEN} ORDER BY updated DESC LIMIT 3", given)
+    return Clearing(doomed, turns, len(old) - len(doomed), [journal.chat(chat_id) for (chat_id,) in newest])
+
+
+def clear_out(journal: Journal, before: float, only: Collection[str] | None = None) -> Cleared:
+    """With `only`, no chat goes that the user was not told of."""
     if not old_chats(journal, before):
         return Cleared(0, 0)
     recover(journal)
     with journal.transaction():
         old = set(old_chats(journal, before))
-        unfinished = f"{_AT_WORK} UNION SELECT chat_id FROM tasks WHERE status IN ('scheduled', 'running')"
-        doomed = old - {chat_id for (chat_id,) in journal.database.rows(unfinished)}
+        doomed = (old if only is None else old.intersection(only)) - _unfinished(journal)
         _delete(journal, list(doomed))
     _erase_leftovers(journal)
     return Cleared(len(doomed), len(old) - len(doomed))
 
 
+def _unfinished(journal: Journal) -> set[str]:
+    sql = f"{_AT_WORK} UNION SELECT chat_id FROM tasks WHERE status IN ('scheduled', 'running')"
+    return {chat_id for (chat_id,) in journal.database.rows(sql)}
+
+
 def _delete(journal: Journal, chat_ids: list[str]) -> None:
-    chats = "(SELECT value FROM json_each(?))"
     for rows in (
-        f"steps WHERE trace_id IN (SELECT id FROM turns WHERE chat_id IN {chats})",
-        f"turns WHERE chat_id IN {chats}",
-        f"tasks WHERE chat_id IN {chats}",
-        f"chats WHERE id IN {chats}",
+        f"steps WHERE trace_id IN (SELECT id FROM turns WHERE chat_id IN {_GIVEN})",
+        f"turns WHERE chat_id IN {_GIVEN}",
+        f"tasks WHERE chat_id IN {_GIVEN}",
+        f"chats WHERE id IN {_GIVEN}",
     ):
         journal.database.rows(f"DELETE FROM {rows}", (json.encode(chat_ids).decode(),))
 

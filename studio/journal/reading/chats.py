@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct, json
 
 from studio.journal.reading.finding import folded
-from studio.journal.records import Chat, TurnStatus
+from studio.journal.records import Chat, Span, TurnStatus
 from studio.journal.store import Journal
 from studio.journal.summaries import one_line
 from studio.journal.usage import NO_USAGE, Usage
@@ -17,6 +17,10 @@ PAGE_SIZE = 100
 _BATCH = 500  # the connection is free for other threads between batches
 _LEAD_IN = 30
 _STATUS = "(SELECT status FROM turns WHERE chat_id = chats.id AND task_id IS NULL ORDER BY number DESC LIMIT 1)"
+_IS_RUN = "json_extract(CAST(span AS TEXT), '$.kind') = 'agent'"
+_HAS_AGENT = f"""EXISTS (SELECT 1 FROM json_each(?) WHERE value = chats.agent_id OR EXISTS (
+    SELECT 1 FROM turns JOIN steps ON trace_id = turns.id
+    WHERE chat_id = chats.id AND depth > 0 AND subject = value AND {_IS_RUN}))"""
 
 Cursor = tuple[float, str]
 
@@ -25,7 +29,7 @@ class ChatFilter(Struct, frozen=True):
     """A chat must meet every part that is set."""
 
     text: str = ""  # words, each of which is somewhere in its title, messages, answers or errors; or its id
-    agent: str | None = None  # the id of the chat's agent, or the end of that id
+    agent: str | None = None  # the id, or the end of the id, of the chat's agent or of a sub-agent that ran in it
     status: TurnStatus | None = None  # of its latest turn
     since: float | None = None  # when it was last used
     before: float | None = None
@@ -35,7 +39,7 @@ class ListedChat(Struct):
     chat: Chat
     status: TurnStatus = "done"
     trace_ids: list[str] = []  # one for each turn; a background task's post is not a turn
-    usage: Usage = NO_USAGE
+    usage: Usage = NO_USAGE  # of a fork, without the steps that it kept
     excerpt: str = ""  # where the first word of the search stands, unless that is the title
 
 
@@ -52,6 +56,7 @@ class _Said(Struct, gc=False):
 
 _chat = json.Decoder(Chat).decode
 _said = json.Decoder(_Said).decode
+_span = json.Decoder(Span).decode
 _usage = json.Decoder(Usage).decode
 _EVERY_CHAT = ChatFilter()
 
@@ -65,9 +70,10 @@ def find_chats(
     matches = (listed for batch in batches for listed in _matching(journal, batch, words))
     found = list(islice(matches, limit + 1))
     page = {listed.chat.id: listed for listed in found[:limit]}
-    for chat_id, trace_id, status, task_id, usage in _turns(journal, list(page), "id, status, task_id, usage"):
+    turns = _turns(journal, list(page), "id, status, task_id, usage")
+    for chat_id, trace_id, status, task_id, usage in turns:
         listed = page[chat_id]
-        listed.usage += _usage(usage)
+        listed.usage += _spent_anew(journal, trace_id) if listed.chat.forked_from else _usage(usage)
         if task_id is None:
             listed.status = status
             listed.trace_ids.append(trace_id)
@@ -76,8 +82,20 @@ def find_chats(
 
 
 def chat_agents(journal: Journal) -> list[str]:
-    """The ids of the agents that have chats."""
-    return [agent for (agent,) in journal.database.rows("SELECT DISTINCT agent_id FROM chats ORDER BY agent_id")]
+    """The ids of the agents that have chats, and of the sub-agents that ran in them."""
+    below = f"SELECT subject FROM steps WHERE depth > 0 AND subject IS NOT NULL AND {_IS_RUN}"
+    return [agent for (agent,) in journal.database.rows(f"SELECT agent_id FROM chats UNION {below} ORDER BY 1")]
+
+
+def revision(journal: Journal) -> object:
+    """Differs from the last one, from the same journal, if anyone has written to the history since."""
+    return journal.database.rows("SELECT data_version, total_changes() FROM pragma_data_version")
+
+
+def _spent_anew(journal: Journal, trace_id: str) -> Usage:
+    rows = journal.database.rows("SELECT span FROM steps WHERE trace_id = ? AND subject IS NOT NULL", (trace_id,))
+    spans = (_span(span) for (span,) in rows)
+    return sum((span.usage for span in spans if span.usage and not span.kept), NO_USAGE)
 
 
 def _batches(journal: Journal, wanted: ChatFilter, after: Cursor | None, size: int) -> Iterator[list[Chat]]:
@@ -87,7 +105,7 @@ def _batches(journal: Journal, wanted: ChatFilter, after: Cursor | None, size: i
         named = [id_ for id_ in chat_agents(journal) if f"/{folded(id_)}".endswith((f"/{name}", f":{name}"))]
         agents = json.encode([wanted.agent] if wanted.agent in named else named).decode()
     conditions = {
-        "agent_id IN (SELECT value FROM json_each(?))": agents,
+        _HAS_AGENT: agents,
         f"{_STATUS} = ?": wanted.status,
         "updated >= ?": wanted.since,
         "updated < ?": wanted.before,

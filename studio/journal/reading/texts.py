@@ -1,5 +1,6 @@
 """A step's input and output as text that can be compared, and the difference between two texts."""
 
+from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import Literal
 
@@ -47,8 +48,8 @@ def text_difference(left: str, right: str) -> list[DiffLine]:
     if left == right:
         return []
     old, new = (text.split("\n") if text else [] for text in (left, right))
-    head = _shared(old, new)
-    tail = _shared(old[head:][::-1], new[head:][::-1])
+    head = shared_start(old, new)
+    tail = shared_start(old[head:][::-1], new[head:][::-1])
     old_part, new_part = old[head : len(old) - tail], new[head : len(new) - tail]
     small = len(old_part) * len(new_part) <= _MOST_COMPARISONS
     whole = [("replace", 0, len(old_part), 0, len(new_part))]
@@ -61,7 +62,7 @@ def text_difference(left: str, right: str) -> list[DiffLine]:
     return lines + _same(old[len(old) - tail :], CONTEXT, 0)
 
 
-def _shared(old: list[str], new: list[str]) -> int:
+def shared_start(old: Sequence[str], new: Sequence[str]) -> int:
     return next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
 
 

@@ -39,10 +39,10 @@ def export_chat(journal: Journal, chat_id: str, path: Path, redaction: Redaction
     data = json.encode({"format": FORMAT, "version": VERSION} | records)
     if len(data) > LARGEST_MB * 1_000_000:
         raise StudioError(f"This chat takes {len(data) / 1e6:,.0f} MB. A chat file holds at most {LARGEST_MB} MB.")
-    _write_whole(path, data)
+    write_whole(path, data)
 
 
-def _write_whole(path: Path, data: bytes) -> None:
+def write_whole(path: Path, data: bytes) -> None:
     """A failure leaves an earlier file as it was."""
     path = path.resolve()
     if path.exists() and not path.is_file():

@@ -47,6 +47,14 @@ def send_spans(spans: list[Json], address: str, headers: Mapping[str, str] | Non
             sent += len(batch)
 
 
+def headers_in(text: str) -> dict[str, str]:
+    """From `NAME=VALUE, NAME=VALUE`."""
+    headers = [header.partition("=") for header in text.split(",") if header.strip()]
+    if not all(len(name.split()) == 1 and sign for name, sign, _ in headers):
+        raise StudioError("Write each header as NAME=VALUE, with commas between them.")
+    return {name.strip(): value.strip() for name, _, value in headers}
+
+
 def _connection(address: str) -> tuple[HTTPConnection, str]:
     try:
         url = urlsplit(address.strip())

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from hashlib import blake2b
+from itertools import groupby
 from typing import Any
 
 from studio.errors import StudioError
@@ -34,16 +35,24 @@ _COUNTS = {"max_tokens": "max_tokens", "max_completion_tokens": "max_tokens", "s
 
 
 def otlp_spans(journal: Journal, trace_id: str, redaction: Redaction) -> list[Json]:
-    """Parents first. Ids come from the steps' own, so they are the same in every export."""
-    bundle = masked_bundle(journal, journal.turn(trace_id).chat_id, redaction)
-    steps = {step.span.id: step for step in bundle.steps if step.span.trace_id == trace_id}
+    return chat_spans(journal, journal.turn(trace_id).chat_id, trace_id, redaction)
+
+
+def chat_spans(journal: Journal, chat_id: str, trace_id: str | None, redaction: Redaction) -> list[Json]:
+    """Of one turn or all, parents first. Ids come from the steps' own, so they are the same in every export."""
+    bundle = masked_bundle(journal, chat_id, redaction)
+    steps = {step.span.id: step for step in bundle.steps if trace_id in (None, step.span.trace_id)}
     if not steps:
         raise StudioError("That turn has no steps.")
-    tree = SpanTree(step.span for step in steps.values())
+    turns = groupby((step.span for step in steps.values()), key=lambda span: span.trace_id)
+    spans: list[Json] = []
     with closing(Journal(None)) as masked:
         bundle.store(masked)
-        history, last = History(masked, bundle.chat.id), last_moment(tree)
-        return [_span(steps[span.id], bundle.chat, tree, history, last) for _, span in tree.walk()]
+        history = History(masked, chat_id)
+        for tree in (SpanTree(own) for _, own in turns):
+            last = last_moment(tree)
+            spans += (_span(steps[span.id], bundle.chat, tree, history, last) for _, span in tree.walk())
+    return spans
 
 
 def otlp_request(spans: list[Any]) -> Json:

@@ -29,7 +29,7 @@ class _Call(Struct):
     function: _Function
 
 
-class _Message(Struct):
+class MessageShape(Struct):
     role: str
     content: str | list[Any] | None = None
     tool_calls: list[_Call] = []
@@ -69,13 +69,13 @@ def _check_model_call(step: Step, turn: Turn, bundle: Bundle, steps: Mapping[str
     _need(0 <= request.earlier < turn.number, f"{span.id} follows a later turn")
     _check_parts(request.add, turn, bundle, steps)
     if step.output is not None or span.status == "done":
-        convert(step.output, _Message)
+        convert(step.output, MessageShape)
 
 
 def _check_parts(parts: list[Part], turn: Turn, bundle: Bundle, steps: Mapping[str, Step]) -> None:
     for part in parts:
         if not isinstance(part, str):
-            convert(part, _Message)
+            convert(part, MessageShape)
             continue
         missing = f"a message of turn {turn.number} is missing"
         match = _REFERENCE.fullmatch(part)

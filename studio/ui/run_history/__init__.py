@@ -1,0 +1,1 @@
+"""The Runs panel, its charts, comparing two turns, and sharing a chat."""

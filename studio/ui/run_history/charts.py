@@ -1,0 +1,125 @@
+"""Spend, tokens, latency and failures: columns for the days, and bars for agents and models."""
+
+from collections.abc import Callable
+from datetime import date
+
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtWidgets import QStackedWidget, QWidget
+
+from studio.journal.reading.measures import MEASURES, Charts, Group
+from studio.journal.usage import Usage, format_duration, format_tokens
+from studio.ui.chat.charts import axis_ticks
+from studio.ui.run_history.cells import Cell, CellTable, Column, Meter, draw_unknown, faded
+from studio.ui.theme import theme
+from studio.ui.widgets import STRETCH, ElidedLabel, Frame, Label, column, plain_tooltip, row
+
+_TONES = ("tool", "model", "agent", "error")
+_AXES: tuple[Callable[[float], str], ...] = (
+    lambda dollars: f"${dollars:,.6f}".rstrip("0").rstrip("."),
+    lambda tokens: format_tokens(Usage(int(tokens))) if tokens.is_integer() else "",
+    lambda seconds: format_duration(seconds) if seconds else "0",
+    lambda count: f"{count:,.0f}" if count.is_integer() else "",
+)
+_Align = Qt.AlignmentFlag
+
+
+class DayChart(QWidget):
+    def __init__(self, measure: int) -> None:
+        super().__init__()
+        self.days: list[Group] = []
+        self._measure = measure
+        self._plot = QRectF()
+        self.setAccessibleName(f"{MEASURES[measure]} by day")
+        self.setAccessibleDescription("Show data lists the figures.")
+        self.setMouseTracking(True)
+
+    def column_of(self, number: int) -> QRectF:
+        """As it was last painted."""
+        slot = self._plot.width() / len(self.days)
+        width = min(slot * 0.72, 28)
+        return QRectF(self._plot.x() + (number + 0.5) * slot - width / 2, self._plot.y(), width, self._plot.height())
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        number = (event.position().x() - self._plot.x()) * len(self.days) // max(self._plot.width(), 1)
+        day = self.days[int(number)] if 0 <= number < len(self.days) else None
+        self.setToolTip(plain_tooltip(f"{day.name}: {day.bars[self._measure].text}" if day else ""))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if not self.days:
+            return
+        bars = [day.bars[self._measure] for day in self.days]
+        highest = max(bar.value for bar in bars)
+        ticks = axis_ticks(0, highest * (1.15 if any(bar.unknown for bar in bars) else 1))
+        with QPainter(self) as painter:
+            painter.setFont(theme.font(small=True))
+            self._axes(painter, ticks if highest else [0.0], ticks[-1])
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            for number, bar in enumerate(bars):
+                whole = self.column_of(number)
+                height = max(whole.height() * bar.value / ticks[-1], 1.5) if bar.value else 0
+                painter.fillRect(whole.adjusted(0, whole.height() - height, 0, 0), faded(_TONES[self._measure], 0.85))
+                if bar.unknown:
+                    draw_unknown(painter, whole.adjusted(0, 0, 0, -height))
+
+    def _axes(self, painter: QPainter, ticks: list[float], top: float) -> None:
+        metrics, labels = painter.fontMetrics(), [_AXES[self._measure](tick) for tick in ticks]
+        line, left = metrics.height(), max(map(metrics.horizontalAdvance, labels)) + 7
+        plot = self._plot = QRectF(self.rect()).adjusted(left, line / 2, 0, -line - 4)
+        every = 1 if plot.height() > line * len(ticks) else max(len(ticks) - 1, 1)
+        for tick, label in list(zip(ticks, labels, strict=True))[::every]:
+            y = round(plot.bottom() - plot.height() * tick / top)
+            painter.setPen(theme.color("line" if tick else "faint"))
+            painter.drawLine(QPointF(left, y), QPointF(plot.right(), y))
+            painter.setPen(theme.color("muted"))
+            painter.drawText(QRectF(0, y - line / 2, left - 6, line), _Align.AlignRight, label)
+        width = metrics.horizontalAdvance("30 Nov") + 8
+        for number in range(len(self.days) - 1, -1, -int(width * 1.5 * len(self.days) // max(plot.width(), 1) + 1)):
+            day = date.fromisoformat(self.days[number].name)
+            x = min(self.column_of(number).center().x() - width / 2, self.width() - width)
+            painter.drawText(QRectF(x, plot.bottom() + 4, width, line), _Align.AlignHCenter, f"{day.day} {day:%b}")
+
+
+class ChartsView(QStackedWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.groups: list[Group] = []
+        self._highest: list[float] = []
+        self.charts = [DayChart(measure) for measure in range(len(MEASURES))]
+        self.totals = [ElidedLabel("", "strong") for _ in MEASURES]
+        self._hatching = Label("Hatched: no price", "small")
+        cards = row(margins=(14, 2, 14, 12), spacing=10)
+        for title, total, chart in zip(MEASURES, self.totals, self.charts, strict=True):
+            heading = row(Label(title.upper(), "heading"), STRETCH, *[self._hatching] * (chart is self.charts[0]))
+            inside = column(heading, total, chart, margins=(12, 9, 12, 8), spacing=4)
+            inside.setStretchFactor(chart, 1)
+            cards.addWidget(Frame("card", inside), 1)
+        self._cards = QWidget()
+        self._cards.setLayout(cards)
+        columns = [Column("NAME"), *(Column(title.upper()) for title in MEASURES)]
+        self.table = CellTable("Statistics", columns, self._cells)
+        self._bars = QWidget()
+        self._bars.setLayout(column(self.table, margins=(8, 0, 0, 0)))
+        self.addWidget(self._cards)
+        self.addWidget(self._bars)
+
+    def show_charts(self, found: Charts, by: str, *, as_table: bool) -> None:
+        for chart, total, bar in zip(self.charts, self.totals, found.total.bars, strict=True):
+            chart.days = found.calendar
+            chart.update()
+            total.setText(bar.text)
+        self._hatching.setVisible(found.total.bars[0].unknown)
+        if found.tables[by] != self.groups:
+            self.groups, current = found.tables[by], self.table.currentIndex().row()
+            measures = zip(*(group.bars for group in self.groups), strict=True)
+            self._highest = [max(bar.value for bar in bars) or 1 for bars in measures]
+            self.table.show_rows(len(self.groups))
+            self.table.go_to(current)
+        self.setCurrentWidget(self._bars if as_table else self._cards)
+
+    def _cells(self, number: int) -> list[Cell]:
+        group = self.groups[number]
+        above, _, name = group.name.rpartition("/")
+        measures = zip(group.bars, self._highest, _TONES, strict=True)
+        bars = (Cell(bar.text, meter=Meter(bar.value / most, tone, bar.unknown)) for bar, most, tone in measures)
+        return [Cell(name, "text", above), *bars]

@@ -1,0 +1,196 @@
+"""Joins the Runs panel, Compare and Share to the window."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, QPoint, Qt
+
+from studio.errors import StudioError
+from studio.journal.reading.clerk import Clerk
+from studio.journal.reading.side_by_side import Choice, choice_for_chats, choice_for_turn
+from studio.journal.records import Chat
+from studio.ui.actions import Action
+from studio.ui.run_history import tidying
+from studio.ui.run_history.compare import CompareDialog
+from studio.ui.run_history.panel import GROUPINGS, RunsPanel
+from studio.ui.run_history.sharing import Sharing
+from studio.ui.run_history.waiting import with_progress
+from studio.ui.widgets import Button, popup_menu, tell
+from studio.ui.window import MainWindow
+
+if TYPE_CHECKING:
+    from studio.ui.running.desk import Desk
+
+_SHARING = ("export", "otlp", "collector")
+_ON_A_ROW = ("open", "compare", "", *_SHARING, "", "rename", "delete")
+
+
+class RunHistory(QObject):
+    """Its actions are on the chats selected in Runs while that list is in sight, and else on the open chat."""
+
+    def __init__(self, window: MainWindow, desk: "Desk") -> None:
+        super().__init__(desk)
+        self._window, self._desk, self._journal = window, desk, desk.runs.journal
+        root = window.workspace.root
+        self._clerk = Clerk(root)
+        self._sharing = Sharing(window, self._journal, self._clerk)
+        self._buttons: dict[Button, str] = {}
+        self.panel = panel = RunsPanel(root, desk.runs, window.actions)
+        self._add_actions()
+        self._share = Button("Share", "flat")
+        self._share.clicked.connect(self._offer_sharing)
+        for title, name in (("Open", "open"), ("Compare…", "compare"), ("Rename…", "rename"), ("Delete…", "delete")):
+            panel.chat_row.addWidget(self._button(title, name))
+        panel.chat_row.insertWidget(2, self._share)
+        panel.corner_row.addWidget(self._button("Clear out…", "clear"))
+        desk.trace.bar.add_button(self._button("Compare…", "compare"))
+        window.add_bottom_panel("runs", "Runs", panel, panel.corner)
+        window.shutdown_hooks += (self._clerk.close, self._close_panel)
+        window.actions.refreshed.connect(self._enable_buttons)
+        panel.list.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        panel.list.customContextMenuRequested.connect(self._offer_for_row)
+        panel.list.action_wanted.connect(self._trigger)
+        panel.list.selectionModel().selectionChanged.connect(window.actions.refresh)
+
+    def _add_actions(self) -> None:
+        def action(name: str, title: str, run: Callable[[], object], menu: str = "History", **more: object) -> Action:
+            return Action(f"history.{name}", title, run, f"Run/{menu}", group="history", **more)  # type: ignore[arg-type]
+
+        def on_one(name: str, title: str, run: Callable[[Chat], object], menu: str = "History") -> Action:
+            return action(name, title, lambda: run(self._chats()[0]), menu, enabled=lambda: len(self._chat_ids()) == 1)
+
+        sharing = self._sharing
+        self._window.actions.add(
+            action("search", "Search Chats", self._search, shortcut="Ctrl+Shift+H", icon="search"),
+            action("unfilter", "Clear the Filters of Runs", self.panel.filters.clear),
+            on_one("open", "Open Selected Chat", self._open),
+            action("compare", "Compare Turns…", self._compare, shortcut="Ctrl+Alt+D", enabled=self._can_compare),
+            on_one(
+                "rename", "Rename Chat…", lambda chat: self._change(tidying.rename(self._window, self._clerk, chat))
+            ),
+            action("delete", "Delete Chats…", self._delete, enabled=lambda: bool(self._chat_ids())),
+            action(
+                "clear", "Clear Out Old History…", lambda: self._change(tidying.clear_out(self._window, self._clerk))
+            ),
+            *(action(f"by_{by}", f"Charts by {by.title()}", partial(self._show, by)) for by in GROUPINGS),
+            on_one("export", "Export Chat…", sharing.export_chat, "Share"),
+            on_one("otlp", "Export OTLP…", sharing.export_otlp, "Share"),
+            on_one("collector", "Send OTLP to a Collector…", sharing.send_otlp, "Share"),
+            action("import", "Import Chat…", self._import, "Share"),
+        )
+
+    def _button(self, title: str, name: str) -> Button:
+        button = Button(title, "flat", on_click=partial(self._trigger, name))
+        self._buttons[button] = name
+        return button
+
+    def _trigger(self, name: str) -> None:
+        self._window.actions.trigger(f"history.{name}")
+
+    def _enable_buttons(self) -> None:
+        for button, name in self._buttons.items():
+            button.setEnabled(self._window.actions.item(f"history.{name}").isEnabled())
+
+    def _offer_sharing(self) -> None:
+        self._offer((*_SHARING, "", "import"), self._share.mapToGlobal(self._share.rect().bottomLeft()))
+
+    def _offer_for_row(self, point: QPoint) -> None:
+        self._offer(_ON_A_ROW, self.panel.list.viewport().mapToGlobal(point))
+
+    def _offer(self, names: tuple[str, ...], point: QPoint) -> None:
+        menu = popup_menu(self.panel)
+        for name in names:
+            if name:
+                menu.addAction(self._window.actions.item(f"history.{name}"))
+            else:
+                menu.addSeparator()
+        menu.popup(point)
+
+    @property
+    def _listing(self) -> bool:
+        return self.panel.isVisible() and self.panel.grouping is None
+
+    def _chat_ids(self) -> list[str]:
+        if self._listing:
+            return [listed.chat.id for listed in self.panel.list.selected]
+        return list(filter(None, [self._desk.chat.transcript.chat_id]))
+
+    def _chats(self) -> list[Chat]:
+        if self._listing:
+            return [listed.chat for listed in self.panel.list.selected]
+        return list(map(self._journal.chat, self._chat_ids()))
+
+    def _show(self, grouping: str | None) -> None:
+        self._window.show_panel("runs")
+        self.panel.show_view(grouping)
+        self.panel.setFocus()
+
+    def _search(self) -> None:
+        self._show(None)
+        self.panel.filters.text.setFocus()
+        self.panel.filters.text.selectAll()
+
+    def _open(self, chat: Chat) -> None:
+        self._desk.chat.open_chat(chat.id)
+        self._window.show_panel("chat")
+        self._window.show_panel("trace")
+        self._desk.trace.setFocus()
+
+    def _can_compare(self) -> bool:
+        return len(self._chat_ids()) in (1, 2) if self._listing else self._desk.trace.state is not None
+
+    async def _compare(self) -> None:
+        state, work = self._desk.trace.state, self._clerk.ask
+        asking = work(choice_for_turn, state.id) if state and not self._listing else None
+        choice = await with_progress(self._window, "Finding turns", asking or work(choice_for_chats, self._chat_ids()))
+        if choice.left is None:
+            hint = "Send another message, or choose a step in the Trace and press Edit and rerun from here."
+            tell(self._window, "There is no other turn to compare with", hint)
+        else:
+            await self._show_comparison(choice)
+
+    async def _show_comparison(self, choice: Choice) -> None:
+        dialog = CompareDialog(self._window, self._window.actions, self._clerk, choice)
+        dialog.span_wanted.connect(self._desk.show_span)
+        try:
+            await dialog.answer()
+        finally:
+            await self._clerk.close()  # with the memory that both turns took
+
+    async def _delete(self) -> None:
+        await self._change(tidying.delete(self._window, self._clerk, self._chats(), self._journal.scheduled_tasks()))
+
+    async def _import(self) -> None:
+        if chat := await self._sharing.import_chat():
+            self._desk.chat.open_chat(chat.id)
+            self._window.show_panel("chat")
+            self._show(None)
+            self.panel.reveal(chat.id)
+
+    async def _change(self, work: Awaitable[None]) -> None:
+        """Also work that failed or was cancelled may have deleted what the other panels show."""
+        try:
+            await work
+        finally:
+            if self._window.isVisible():
+                self._forget_deleted()
+                self._desk.runs.look_for_changes()
+                self.panel.follow()
+
+    def _forget_deleted(self) -> None:
+        chat, trace = self._desk.chat, self._desk.trace
+        if not self._exists(chat.transcript.chat_id):
+            chat.new_chat()
+        if trace.state and not self._exists(trace.state.turn.chat_id):
+            trace.show_turn(None)
+
+    def _exists(self, chat_id: str | None) -> bool:
+        try:
+            return chat_id is None or bool(self._journal.chat(chat_id))
+        except StudioError:
+            return False
+
+    async def _close_panel(self) -> None:
+        self.panel.activity.cancel()
+        await self.panel.clerk.close()

@@ -1,0 +1,58 @@
+"""How the texts of two steps differ."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QTextBlockFormat, QTextCharFormat, QTextCursor
+from PySide6.QtWidgets import QTextEdit
+
+from studio.journal.reading.side_by_side import MarkedLine, Texts
+from studio.ui.run_history.cells import faded
+from studio.ui.theme import theme
+
+_TONES = {"-": "error", "+": "fine"}
+
+
+class Differences(QTextEdit):
+    def __init__(self) -> None:
+        super().__init__(readOnly=True, tabChangesFocus=True, undoRedoEnabled=False)
+        self.setAccessibleName("Text differences")
+        self.setTextInteractionFlags(self.textInteractionFlags() | Qt.TextInteractionFlag.TextSelectableByKeyboard)
+        self.setFont(theme.code_font())
+        self._shown = (Texts({}, False), "")
+        theme.changed.connect(self._restyle)
+
+    def show_texts(self, texts: Texts, otherwise: str = "") -> None:
+        self._shown = (texts, otherwise)
+        self.clear()
+        self.setPlaceholderText(otherwise)
+        cursor = QTextCursor(self.document())
+        cursor.beginEditBlock()
+        for number, (aspect, lines) in enumerate(texts.aspects.items()):
+            heading, spacing = QTextCharFormat(), QTextBlockFormat()
+            heading.setFont(theme.font(small=True, bold=True))
+            heading.setForeground(theme.color("muted"))
+            spacing.setTopMargin(12 * bool(number))
+            spacing.setBottomMargin(4)
+            (cursor.insertBlock if number else cursor.setBlockFormat)(spacing)
+            cursor.insertText(aspect.upper(), heading)
+            for line in lines:
+                self._add(cursor, line)
+        cursor.endEditBlock()
+        self.moveCursor(QTextCursor.MoveOperation.Start)
+
+    def _add(self, cursor: QTextCursor, line: MarkedLine) -> None:
+        block, plain, tone = QTextBlockFormat(), QTextCharFormat(), _TONES.get(line.mark)
+        hanging = self.fontMetrics().horizontalAdvance("+ ")
+        block.setLeftMargin(hanging)
+        block.setTextIndent(-hanging)
+        plain.setForeground(theme.color("text" if tone else "muted"))
+        marked = QTextCharFormat(plain)
+        if tone:
+            block.setBackground(faded(tone, 0.11))
+            marked.setBackground(faded(tone, 0.3))
+        cursor.insertBlock(block, plain)
+        cursor.insertText(f"{line.mark} {line.text[: line.start]}", plain)
+        cursor.insertText(line.text[line.start : line.end], marked)
+        cursor.insertText(line.text[line.end :], plain)
+
+    def _restyle(self) -> None:
+        self.show_texts(*self._shown)

@@ -1,0 +1,116 @@
+"""The controls that say which chats, and which days, are meant."""
+
+from datetime import date, datetime, time, timedelta
+from typing import get_args
+
+from PySide6.QtCore import QDate, QObject, QTimer, Signal
+from PySide6.QtWidgets import QComboBox, QDateEdit, QLineEdit
+
+from studio.journal.reading.chats import ChatFilter
+from studio.journal.records import TurnStatus
+from studio.ui.actions import Actions
+from studio.ui.widgets import Dialog
+
+TYPING_MS = 150
+_BETWEEN = "Between dates…"
+_PERIODS = {"Any time": None, "Today": 0, "Last 7 days": 6, "Last 30 days": 29, _BETWEEN: None}
+
+
+def midnight(day: date) -> float:
+    return datetime.combine(day, time()).timestamp()
+
+
+class DayField(QDateEdit):
+    def __init__(self, day: date) -> None:
+        super().__init__(QDate(day.year, day.month, day.day))
+        self.setDisplayFormat("yyyy-MM-dd")
+        self.setButtonSymbols(QDateEdit.ButtonSymbols.NoButtons)
+        self.setDateRange(QDate(2000, 1, 1), QDate(2999, 1, 1))
+
+    @property
+    def day(self) -> date:
+        return date(self.date().year(), self.date().month(), self.date().day())
+
+
+def menu_box(name: str, letters: int) -> QComboBox:
+    """As wide as so many letters, whatever it lists."""
+    box = QComboBox(minimumContentsLength=letters, maxVisibleItems=16)
+    box.setAccessibleName(name)
+    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    return box
+
+
+class Filters(QObject):
+    changed = Signal()
+
+    def __init__(self, parent: QObject, actions: Actions) -> None:
+        super().__init__(parent)
+        self._actions = actions
+        self._between = (date.today() - timedelta(7), date.today())
+        self._chosen_period = 0
+        self.text = QLineEdit(placeholderText="Search chats", clearButtonEnabled=True)
+        self.text.setAccessibleName("Search chats")
+        self.text.setProperty("variant", "filter")
+        self.text.setFixedWidth(200)
+        self.agent, self.status, self.period = menu_box("Agent", 12), menu_box("Status", 7), menu_box("Date", 12)
+        self.agent.addItem("Any agent")
+        self.status.addItem("Any status")
+        for status in get_args(TurnStatus):
+            self.status.addItem(status.capitalize(), status)
+        self.period.addItems(list(_PERIODS))
+        for box in (self.agent, self.status, self.period):
+            box.setProperty("variant", "filter")
+        self._typing = QTimer(self, interval=TYPING_MS, singleShot=True)
+        self._typing.timeout.connect(self.changed)
+        self.text.textChanged.connect(lambda: self._typing.start())
+        self.agent.activated.connect(self.changed)
+        self.status.activated.connect(self.changed)
+        self.period.activated.connect(self._choose_period)
+
+    @property
+    def wanted(self) -> ChatFilter:
+        since = before = None
+        if self._chosen_period == len(_PERIODS) - 1:
+            since, before = midnight(self._between[0]), midnight(self._between[1] + timedelta(1))
+        elif (days := list(_PERIODS.values())[self._chosen_period]) is not None:
+            since = midnight(date.today() - timedelta(days))
+        return ChatFilter(self.text.text().strip(), self.agent.currentData(), self.status.currentData(), since, before)
+
+    def clear(self) -> None:
+        self.text.clear()
+        self._typing.stop()
+        for box in (self.agent, self.status, self.period):
+            box.setCurrentIndex(0)
+        self._choose_period(0)
+
+    def offer_agents(self, agent_ids: list[str]) -> None:
+        box, chosen = self.agent, self.agent.currentData()
+        agent_ids = sorted({*agent_ids, *filter(None, [chosen])})
+        if agent_ids != [box.itemData(at) for at in range(1, box.count())]:
+            box.model().removeRows(1, box.count() - 1)
+            for agent_id in agent_ids:
+                above, _, name = agent_id.rpartition("/")
+                box.addItem(f"{name} · {above}" if above else name, agent_id)
+            box.setCurrentIndex(max(box.findData(chosen), 0))
+            box.view().setMinimumWidth(min(box.view().sizeHintForColumn(0) + 32, 520))
+
+    def _choose_period(self, number: int) -> None:
+        if number == len(_PERIODS) - 1:
+            self._actions.call(self._ask_days)
+        else:
+            self._chosen_period = number
+            self.period.setItemText(len(_PERIODS) - 1, _BETWEEN)
+            self.changed.emit()
+
+    async def _ask_days(self) -> None:
+        dialog = Dialog(self.period.window(), "Between dates", "Show")
+        fields = [DayField(day) for day in self._between]
+        for title, field in zip(("First day", "Last day"), fields, strict=True):
+            dialog.add_field(title, field, "year-month-day")
+        fields[0].setFocus()
+        if await dialog.answer():
+            first, last = sorted(field.day for field in fields)
+            self._between, self._chosen_period = (first, last), len(_PERIODS) - 1
+            self.period.setItemText(self._chosen_period, f"{first.day} {first:%b} to {last.day} {last:%b}")
+            self.changed.emit()
+        self.period.setCurrentIndex(self._chosen_period)

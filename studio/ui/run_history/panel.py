@@ -1,0 +1,200 @@
+"""The Runs panel: every chat of the project, or charts of them, kept up to date while it is in sight."""
+
+import asyncio
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QTimer
+from PySide6.QtGui import QHideEvent, QShowEvent
+from PySide6.QtWidgets import QButtonGroup, QStackedWidget, QWidget
+
+from studio.errors import StudioError
+from studio.journal.closing import recover
+from studio.journal.reading.chats import PAGE_SIZE, ChatFilter, ChatPage, Cursor, chat_agents, find_chats, revision
+from studio.journal.reading.clerk import Clerk
+from studio.journal.reading.measures import Charts, charts
+from studio.journal.store import Journal
+from studio.ui.actions import Actions
+from studio.ui.run_history.charts import ChartsView
+from studio.ui.run_history.filters import Filters
+from studio.ui.run_history.listing import ChatList
+from studio.ui.run_history.waiting import Activity
+from studio.ui.running.runs import Runs
+from studio.ui.widgets import STRETCH, Button, EmptyState, column, row
+
+POLL_MS = 700
+GROUPINGS = ("day", "agent", "model")
+_NO_CHATS = "Send a message in the chat. Runs from the command line, Python, HTTP and tests appear here too."
+
+
+class RunsPanel(QWidget):
+    def __init__(self, root: Path, runs: Runs, actions: Actions) -> None:
+        super().__init__()
+        self.grouping: str | None = None  # of the charts; unset while the chats are listed
+        self.clerk = Clerk(root)
+        self._root, self._journal, self._actions = root, runs.journal, actions
+        self._read_at: object = None
+        self._listed = ChatFilter()
+        self._agents_at: object = None
+        self._charts: Charts | None = None
+        self._to_select: str | None = None
+        self.filters = Filters(self, actions)
+        self.list, self.charts = ChatList(), ChartsView()
+        self.activity = Activity(actions, "Reading", self._stopped)
+        self._remedies = {
+            "none": Button("Import Chat…", on_click=lambda: actions.trigger("history.import")),
+            "filtered": Button("Clear Filters", on_click=self.filters.clear),
+            "stopped": Button("Try Again", on_click=self.reload),
+        }
+        self.empty = EmptyState("", "", *self._remedies.values(), icon="history")
+        self._lay_out()
+        self._poll = QTimer(self, interval=POLL_MS)
+        self._poll.timeout.connect(self.follow)
+        runs.records_changed.connect(self.follow)
+        self.filters.changed.connect(self.reload)
+        self.filters.text.returnPressed.connect(self.list.setFocus)
+        self.list.more_wanted.connect(self._ask_for_more)
+
+    def _lay_out(self) -> None:
+        self.switch = Button("Charts", "flat", on_click=lambda: self.show_view(None if self.grouping else "day"))
+        self._data = Button("Show data", "flat", on_click=self._draw)
+        self._groupings = QButtonGroup(self)
+        for number, by in enumerate(GROUPINGS):
+            self._groupings.addButton(Button(f"By {by}", "flat", on_click=partial(self.show_view, by)), number)
+        for button in (self.switch, self._data, *self._groupings.buttons()):
+            button.setCheckable(True)
+        self.corner, self.chat_buttons, self._chart_buttons = QWidget(), QWidget(), QWidget()
+        self.corner_row, self.chat_row = row(self.filters.text, self.switch, spacing=6), row(spacing=3)
+        self.corner.setLayout(self.corner_row)
+        self.chat_buttons.setLayout(self.chat_row)
+        self._chart_buttons.setLayout(row(self._data, *self._groupings.buttons(), spacing=3))
+        self._chart_buttons.hide()
+        boxes = (self.filters.agent, self.filters.status, self.filters.period)
+        bar = row(*boxes, self.activity, STRETCH, self.chat_buttons, self._chart_buttons, margins=(14, 7, 10, 5))
+        self._list_page, self._pages = QWidget(), QStackedWidget()
+        self._list_page.setLayout(column(self.list, margins=(8, 0, 0, 0)))
+        for page in (self._list_page, self.charts, self.empty):
+            self._pages.addWidget(page)
+        self.setLayout(column(bar, self._pages))
+        self.setMinimumSize(1, 1)  # or its row of controls would set the least size of every panel
+        self.setFocusProxy(self.list)
+
+    def show_view(self, grouping: str | None) -> None:
+        """The charts by one of GROUPINGS, or the list."""
+        turned, self.grouping = bool(grouping) != bool(self.grouping), grouping
+        for widget in (self.filters.text, self.filters.agent, self.filters.status, self.chat_buttons):
+            widget.setVisible(not grouping)
+        self._chart_buttons.setVisible(bool(grouping))
+        self._data.setVisible(grouping == "day")
+        self.switch.setChecked(bool(grouping))
+        if grouping:
+            self._groupings.button(GROUPINGS.index(grouping)).setChecked(True)
+        self.setFocusProxy((self._groupings.checkedButton() if grouping else None) or self.list)
+        if turned:
+            self._charts = None
+            self._pages.setCurrentWidget(self.charts if grouping else self._list_page)
+            self.reload()
+        self._draw()
+        self._actions.refresh()
+
+    def reveal(self, chat_id: str) -> None:
+        """A chat that has just been used."""
+        self._to_select = chat_id
+        self.show_view(None)
+        self.filters.clear()
+
+    def reload(self) -> None:
+        self.activity.start(partial(self._read, afresh=True))
+
+    def follow(self) -> None:
+        """Read again if anything was written, here or by another process."""
+        if self.isVisible() and not self.activity.busy:
+            with suppress(StudioError):  # reading says what is wrong
+                if any(listed.status == "running" for listed in self.list.chats):
+                    recover(self._journal)
+                if self._read_at is not None and revision(self._journal) != self._read_at:
+                    self.activity.start(partial(self._read, afresh=False), quietly=True)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._poll.start()
+        self.activity.start(partial(self._read, afresh=False))
+        self._actions.refresh()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._poll.stop()
+        self._actions.refresh()
+
+    async def _read(self, *, afresh: bool) -> None:
+        self._read_at, wanted = revision(self._journal), self.filters.wanted
+        if self.grouping:
+            self._charts = await self.clerk.ask(charts, wanted.since, wanted.before)
+            self._draw()
+            return
+        afresh |= wanted != self._listed
+        page = await self._find(wanted, None, PAGE_SIZE if afresh else max(self.list.count, PAGE_SIZE))
+        self._listed = wanted
+        self.list.replace(page, afresh=afresh)
+        if (ids := [listed.chat.id for listed in page.chats]) and self._to_select in ids:
+            self.list.go_to(ids.index(self._to_select))
+        self._to_select = None
+        if page.chats:
+            self._pages.setCurrentWidget(self._list_page)
+        elif wanted == ChatFilter():
+            self._explain("No chats yet", _NO_CHATS, "none")
+        else:
+            self._explain("No chat matches", "Try fewer words, or another agent, status or date.", "filtered")
+        self._actions.refresh()
+        if wanted == ChatFilter() and page.chats[:1] != self._agents_at:
+            self._agents_at = page.chats[:1]
+            self._actions.spawn(self._list_agents())
+        self._look_ahead_soon()
+
+    async def _list_agents(self) -> None:
+        with suppress(StudioError):  # the list says what is wrong
+            self.filters.offer_agents(await self.clerk.ask(chat_agents) if self.list.chats else [])
+
+    async def _find(self, wanted: ChatFilter, after: Cursor | None, limit: int) -> ChatPage:
+        if wanted != ChatFilter() or limit > PAGE_SIZE:
+            return await self.clerk.ask(find_chats, wanted, after=after, limit=limit)
+
+        def plain_page() -> ChatPage:  # sooner done than a process is started
+            with closing(Journal.of(self._root)) as journal:
+                return find_chats(journal, after=after)
+
+        return await asyncio.to_thread(plain_page)
+
+    def _ask_for_more(self) -> None:
+        async def more() -> None:
+            self.list.extend(await self._find(self._listed, self.list.next, PAGE_SIZE))
+            self._look_ahead_soon()
+
+        if not (self.activity.busy or self.grouping):
+            self.activity.start(more)
+
+    def _look_ahead_soon(self) -> None:
+        """The list may have been scrolled to its end during the reading."""
+        QTimer.singleShot(0, self.list, self.list.look_ahead)
+
+    def _draw(self) -> None:
+        if self.grouping and self._charts and self._charts.calendar:
+            as_table = self.grouping != "day" or self._data.isChecked()
+            self.charts.show_charts(self._charts, self.grouping, as_table=as_table)
+            self._pages.setCurrentWidget(self.charts)
+        elif self.grouping and self._charts and self.filters.wanted.since:
+            self._explain("Nothing ran on those days", "Choose a longer time.", "filtered")
+        elif self.grouping and self._charts:
+            self._explain("Nothing has run here yet", "Send a message in the chat. Imported chats do not count.", "")
+
+    def _stopped(self, reason: str) -> None:
+        self._read_at = None
+        self.list.replace(ChatPage([], None), afresh=True)
+        self._explain("The history was not read", reason, "stopped")
+        self._actions.refresh()
+
+    def _explain(self, title: str, hint: str, remedy: str) -> None:
+        self.empty.title.setText(title)
+        self.empty.hint.setText(hint)
+        for name, button in self._remedies.items():
+            button.setVisible(name == remedy)
+        self._pages.setCurrentWidget(self.empty)

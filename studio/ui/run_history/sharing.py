@@ -1,0 +1,151 @@
+"""Sending a chat out, as a file or as OTLP, and taking one in."""
+
+import asyncio
+import re
+from pathlib import Path
+
+from PySide6.QtWidgets import QComboBox, QFileDialog, QLineEdit, QWidget
+
+from studio.errors import StudioError
+from studio.journal.reading.clerk import Clerk
+from studio.journal.records import Chat
+from studio.journal.sharing.bundle import Redaction
+from studio.journal.store import Journal
+from studio.journal.summaries import counted, one_line
+from studio.project.private import private_parts
+from studio.ui.run_history.filters import menu_box
+from studio.ui.run_history.waiting import with_progress
+from studio.ui.widgets import Dialog, Frame, Label, column, quoted_names, tell
+from studio.ui.window import MainWindow
+
+_CHAT_FILE, _OTLP_FILE = "studio-chat.json", "otlp.json"
+
+
+def masking_text(redaction: Redaction) -> str:
+    fields = one_line(", ".join(redaction.fields), 300)
+    return "\n".join(
+        (
+            "The project's keys read [hidden].",
+            f"So do the values of {fields}, wherever they stand."
+            if fields
+            else "No other value is masked. To mask some, list their fields under redact: in studio.yaml.",
+            "All else is included: prompts, messages, arguments and results.",
+        )
+    )
+
+
+async def _choose_file(parent: QWidget, title: str, suggested: Path, *, saving: bool) -> Path | None:
+    dialog = QFileDialog(parent, title, str(suggested), "JSON files (*.json);;All files (*)")
+    if saving:
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setDefaultSuffix("json")
+    else:
+        dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    closed = asyncio.Event()
+    dialog.finished.connect(lambda: closed.set())
+    dialog.open()
+    try:
+        await closed.wait()
+        return Path(dialog.selectedFiles()[0]) if dialog.result() else None
+    finally:
+        dialog.deleteLater()
+
+
+class Sharing:
+    """The modules that do the work are imported when they are used, since they bring in HTTP and TLS."""
+
+    def __init__(self, window: MainWindow, journal: Journal, clerk: Clerk) -> None:
+        self._window, self._journal, self._clerk = window, journal, clerk
+        self._folder = Path.home()
+        self._address = ""
+
+    async def import_chat(self) -> Chat | None:
+        from studio.journal.sharing.chat_file import import_chat
+
+        if path := await _choose_file(self._window, "Import a chat", self._folder, saving=False):
+            self._folder = path.parent
+            return await with_progress(self._window, "Importing the chat", self._clerk.ask(import_chat, path))
+        return None
+
+    async def export_chat(self, chat: Chat) -> None:
+        from studio.journal.sharing.chat_file import export_chat
+
+        redaction = await self._redaction()
+        about = "as one file, which a colleague opens with Import Chat…."
+        dialog = self._dialog("Export the chat", "Choose File…", chat, about, redaction)
+        if await dialog.answer() and (path := await self._destination(chat, _CHAT_FILE)):
+            work = self._clerk.ask(export_chat, chat.id, path, redaction)
+            await with_progress(self._window, "Exporting the chat", work)
+            tell(self._window, "Exported", f"Wrote {path}.")
+
+    async def export_otlp(self, chat: Chat) -> None:
+        from studio.journal.sharing.traces import save_traces
+
+        redaction = await self._redaction()
+        dialog = self._dialog("Export OTLP", "Choose File…", chat, "as OTLP/JSON, one trace a turn.", redaction)
+        turns = self._add_turns(dialog, chat)
+        if await dialog.answer():
+            trace_id = turns.currentData()
+            if path := await self._destination(chat, _OTLP_FILE):
+                work = self._clerk.ask(save_traces, chat.id, trace_id, redaction, path)
+                count = await with_progress(self._window, "Exporting OTLP", work)
+                tell(self._window, "Exported", f"Wrote {counted(count, 'span')} to {path}.")
+
+    async def send_otlp(self, chat: Chat) -> None:
+        """After a failure it asks again, with all that was typed."""
+        from studio.journal.sharing.collector import headers_in
+        from studio.journal.sharing.traces import send_traces
+
+        redaction, typed, trace_id, fault = await self._redaction(), "", None, ""
+        while True:
+            dialog = self._dialog("Send to a collector", "Send", chat, "over OTLP/HTTP, one trace a turn.", redaction)
+            turns = self._add_turns(dialog, chat)
+            turns.setCurrentIndex(max(turns.findData(trace_id), 0))
+            address = QLineEdit(self._address)
+            headers = QLineEdit(typed, echoMode=QLineEdit.EchoMode.PasswordEchoOnEdit)
+            dialog.add_field("Address", address, "such as http://localhost:4318")
+            dialog.add_field("Headers", headers, "optional, not saved: NAME=VALUE, NAME=VALUE")
+            if fault:
+                dialog.body.addWidget(Label(quoted_names(fault), tone="error", wrap=True))
+            address.setFocus()
+            if not await dialog.answer():
+                return
+            self._address, typed, trace_id = address.text().strip(), headers.text(), turns.currentData()
+            try:
+                work = self._clerk.ask(send_traces, chat.id, trace_id, redaction, self._address, headers_in(typed))
+                note = "Spans that have arrived stay there if you cancel."
+                count = await with_progress(self._window, "Sending to the collector", work, note)
+            except StudioError as error:
+                fault = str(error)
+            else:
+                tell(self._window, "Sent", f"The collector took {counted(count, 'span')}.")
+                return
+
+    async def _redaction(self) -> Redaction:
+        work = asyncio.to_thread(private_parts, self._window.workspace.fresh())
+        return Redaction(*await with_progress(self._window, "Reading the project's keys", work))
+
+    def _dialog(self, title: str, accept: str, chat: Chat, about: str, redaction: Redaction) -> Dialog:
+        dialog = Dialog(self._window, title, accept)
+        dialog.setMinimumWidth(560)
+        masked = (Label("MASKED", "heading"), Label(masking_text(redaction), wrap=True))
+        dialog.body.addWidget(Label(f"“{one_line(chat.title, 60)}” {about}", wrap=True))
+        dialog.body.addWidget(Frame("card", column(*masked, margins=(11, 8, 11, 9), spacing=4)))
+        dialog.accept_button.setFocus()
+        return dialog
+
+    def _add_turns(self, dialog: Dialog, chat: Chat) -> QComboBox:
+        box = menu_box("Turns", 20)
+        box.addItem("All turns")
+        for turn in self._journal.turns(chat.id):
+            if turn.task_id is None:
+                box.addItem(f"Turn {turn.number}: {one_line(turn.message, 60)}", turn.id)
+        dialog.add_field("Turns", box)
+        return box
+
+    async def _destination(self, chat: Chat, ending: str) -> Path | None:
+        # Not named after the title, which may hold a value that is masked inside.
+        agent = re.sub(r"\W+", "-", chat.agent_id.rpartition("/")[2])[:40]
+        path = await _choose_file(self._window, "Export", self._folder / f"{agent}-{chat.id[:6]}.{ending}", saving=True)
+        self._folder = path.parent if path else self._folder
+        return path
