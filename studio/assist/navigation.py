@@ -27,7 +27,7 @@ def hover(project: Project, path: str, text: str, offset: int) -> Hover | None:
     start, end = word_at(text, offset)
     if start == end:
         return None
-    for key in _used_at(project, path, text, offset):
+    for key in used_at(project, path, text, offset):
         return Hover(start, end, key[2], f"{describe_symbol(project, key)}\n{project.symbols[key].path}".strip())
     spot = spot_at(project, path, text, offset)
     if spot and spot.record and spot.word in spot.record.keys:
@@ -40,7 +40,7 @@ def hover(project: Project, path: str, text: str, offset: int) -> Hover | None:
 
 def definition(project: Project, path: str, text: str, offset: int) -> Location | None:
     """Of the name at the cursor. A Data Product has no file, so it gives its first agent or flow file."""
-    for key in _used_at(project, path, text, offset):
+    for key in used_at(project, path, text, offset):
         symbol = project.symbols[key]
         file = symbol.path
         if key[0] == "product":
@@ -58,7 +58,7 @@ def definition(project: Project, path: str, text: str, offset: int) -> Location 
 
 def references(project: Project, path: str, text: str, offset: int) -> list[Location]:
     """To what is named or defined at the cursor, else to the agent, skill or prompt that the file is."""
-    keys = _used_at(project, path, text, offset) or _defined_at(project, path, text, offset)
+    keys = used_at(project, path, text, offset) or _defined_at(project, path, text, offset)
     return sorted({found for key in keys for found in references_to(project, key)})
 
 
@@ -73,7 +73,7 @@ def references_to(project: Project, key: Key) -> list[Location]:
     return [location(path, project.sources[path].text, start, end) for path, start, end in sorted(spans)]
 
 
-def _used_at(project: Project, path: str, text: str, offset: int) -> list[Key]:
+def used_at(project: Project, path: str, text: str, offset: int) -> list[Key]:
     start, end = word_at(text, offset)
     source = project.sources.get(path)
     if source and source.text == text and start < end:

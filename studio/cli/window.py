@@ -40,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     if not _has_display():
-        return _demonstrate()
+        return _list_commands(options.project) if options.project else _demonstrate()
     try:
         from studio.ui import app
     except ImportError as error:
@@ -81,6 +81,23 @@ def _example() -> Path:
 
         new_project(root, example="banking")
     return root
+
+
+def _list_commands(root: Path) -> int:
+    import shlex
+
+    from studio.project.loader import ProjectLoader
+
+    agents = [agent for agent in ProjectLoader(root).load().team.agents.values() if agent.parent_id is None]
+    folder = f'"{root}"' if shlex.quote(str(root)) != str(root) else str(root)
+    commands = [f"run {folder} {agent.id}" for agent in agents[:5]]
+    if agents:
+        commands += [f"{name} {folder}" for name in ("validate", "test", "serve")]
+    if (root / ".studio").is_dir():
+        commands += [f"{name} {folder}" for name in ("chats", "trace")]
+    print(f"studio: There is no display to open {root.name} on. These work in a terminal:", file=sys.stderr)
+    print(*(f"  studio {command}" for command in commands or [f"validate {folder}"]), sep="\n", file=sys.stderr)
+    return FAILED
 
 
 def _demonstrate() -> int:

@@ -80,7 +80,7 @@ def _file(window: "MainWindow") -> None:
 
     recent.aboutToShow.connect(list_recent)
     add = _adder(window, "File", "save", lambda: editors.current is not None)
-    add("file.save", "Save", lambda: workspace.save([_page(window).buffer]), "Ctrl+S")
+    add("file.save", "Save", lambda: workspace.save(editors.shown_buffers), "Ctrl+S")
     add("file.save_all", "Save All", workspace.save_all, "Ctrl+Shift+S")
     add("file.close", "Close Tab", lambda: editors.close_files([_page(window).buffer.path]), "Ctrl+W")
     add("file.close_all", "Close All Tabs", lambda: editors.close_files(editors.paths), "Ctrl+Shift+W")
@@ -103,12 +103,14 @@ def _edit(window: "MainWindow") -> None:
     ):
         _adder(window, "Edit", "clipboard")(f"edit.{method}", title, partial(in_text_field, method), keys)
     add = _adder(window, "Edit", "find", lambda: window.editors.current is not None)
-    add("edit.find", "Find…", lambda: _page(window).find_bar.begin(replace=False), "Ctrl+F")
-    add("edit.replace", "Replace…", lambda: _page(window).find_bar.begin(replace=True), "Ctrl+H | Ctrl+Alt+F")
-    add("edit.find_next", "Find Next", lambda: _page(window).find_bar.step(1), "F3")
-    add("edit.find_previous", "Find Previous", lambda: _page(window).find_bar.step(-1), "Shift+F3")
+    add("edit.find", "Find…", lambda: window.editors.source().find_bar.begin(replace=False), "Ctrl+F")
+    add("edit.replace", "Replace…", lambda: window.editors.source().find_bar.begin(replace=True), "Ctrl+H | Ctrl+Alt+F")
+    add("edit.find_next", "Find Next", lambda: window.editors.source().find_bar.step(1), "F3")
+    add("edit.find_previous", "Find Previous", lambda: window.editors.source().find_bar.step(-1), "Shift+F3")
+    add = _adder(window, "Edit", "find", lambda: window.ready)
+    add("edit.search", "Search the Project…", lambda: window.search.begin(), "Ctrl+Shift+F")
     add = _adder(
-        window, "Edit", "lines", lambda: bool(window.editors.current) and _page(window).buffer.language in COMMENT_MARKS
+        window, "Edit", "lines", lambda: _shows_source(window) and _page(window).buffer.language in COMMENT_MARKS
     )
     add("edit.comment", "Toggle Comment", lambda: _page(window).editor.toggle_comment(), "Ctrl+/")
 
@@ -127,7 +129,7 @@ def _view(window: "MainWindow") -> None:
             lambda: _page(window).editor.toggle_wrap(),
             "View",
             "Alt+Z",
-            enabled=lambda: window.editors.current is not None,
+            enabled=lambda: _shows_source(window),
             checked=lambda: window.editors.current is not None and _page(window).editor.wraps,
         )
     )
@@ -195,13 +197,17 @@ def _adder(
     return add
 
 
+def _shows_source(window: "MainWindow") -> bool:
+    return window.editors.current is not None and not window.editors.visual
+
+
 def _page(window: "MainWindow") -> EditorPage:
     assert window.editors.current is not None
     return window.editors.current
 
 
 def _step_panel(window: "MainWindow", direction: int) -> None:
-    editor = window.editors.current or window.editors
+    editor = (window.editors.designer if window.editors.visual else window.editors.current) or window.editors
     panels = [panel for panel in (window.explorer, editor, window.side, window.bottom) if panel.isVisible()]
     focus = QApplication.focusWidget()
     here = next((number for number, panel in enumerate(panels) if focus and panel.isAncestorOf(focus)), -1)

@@ -64,7 +64,7 @@ def new_sub_agent(window: "MainWindow") -> None:
     from studio.edits import create
 
     agent = window.workspace.current_agent
-    parents = _picker(window.workspace.project.team.agents, agent.id if agent else "")
+    parents = picker(window.workspace.project.team.agents, agent.id if agent else "")
     hint = "how its parent decides to call it"
     _ask(window, "New Sub-Agent", "Parent", parents, hint, create.sub_agent_name_error, create.new_sub_agent)
 
@@ -111,7 +111,7 @@ def new_project(window: "MainWindow") -> None:
     dialog = CheckedDialog(window, "New Project", check, make)
     location = QLineEdit(str(Path.home()))
     location.textChanged.connect(dialog.recheck)
-    start = _picker(["A small starter project", *create.examples()], "")
+    start = picker(["A small starter project", *create.examples()], "")
     dialog.add_name("of its folder")
     dialog.add_field("Location", location)
     browse = Button("Browse…", "link", on_click=lambda: _choose_folder(dialog, "Location", location.setText))
@@ -132,9 +132,7 @@ def _ask(
 
     def make() -> None:
         change = maker(workspace.project, owner.currentText(), dialog.name.text().strip(), description.text())
-        workspace.apply(change)
-        if change.open_path:
-            window.open_location(change.open_path, change.open_line)
+        window.apply(change)
 
     dialog = CheckedDialog(
         window, title, lambda: check(workspace.project, owner.currentText(), dialog.name.text().strip()), make
@@ -148,7 +146,7 @@ def _ask(
     dialog.open()
 
 
-def _picker(choices: Iterable[str], chosen: str) -> QComboBox:
+def picker(choices: Iterable[str], chosen: str) -> QComboBox:
     box = QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     box.addItems(list(choices))
     box.setCurrentText(chosen)
@@ -160,7 +158,7 @@ def _product_picker(window: "MainWindow", *, shared: bool) -> QComboBox:
     if not names:
         raise StudioError("This folder has no Data Product. Choose File › New Project…, or open another folder.")
     agent = window.workspace.current_agent
-    return _picker(names, window.explorer.product or (agent.product if agent else ""))
+    return picker(names, window.explorer.product or (agent.product if agent else ""))
 
 
 def _choose_folder(parent: QWidget, title: str, chosen: Callable[[str], object]) -> None:

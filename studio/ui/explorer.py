@@ -1,15 +1,17 @@
 """The project as a tree of agents, skills, flows and files."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from PySide6.QtCore import QPoint, Qt, QUrl, Signal
 from PySide6.QtGui import QContextMenuEvent, QDesktopServices, QKeyEvent
-from PySide6.QtWidgets import QApplication, QMenu
+from PySide6.QtWidgets import QApplication
 
 from studio.ui.actions import Actions
-from studio.ui.outline import Node, outline
+from studio.ui.outline import Node, Subject, outline
+from studio.ui.refactoring import VERBS
 from studio.ui.rows import Row, RowList, chevron_end
-from studio.ui.widgets import Frame, Label, column
+from studio.ui.widgets import Frame, Label, column, popup_menu
 from studio.ui.workspace import Workspace
 
 _FEW = 3  # up to this many Data Products or agents, the first view shows what is in them
@@ -17,6 +19,7 @@ _FEW = 3  # up to this many Data Products or agents, the first view shows what i
 
 class Explorer(Frame):
     location_chosen = Signal(str, int)
+    verb_chosen = Signal(str, object)  # one of `VERBS`, and a Subject
 
     def __init__(self, workspace: Workspace, actions: Actions) -> None:
         super().__init__("panel")
@@ -25,6 +28,7 @@ class Explorer(Frame):
         self._shown: dict[str, Node] = {}
         self._by_path: dict[str, tuple[Node, ...]] | None = None
         self.expanded: dict[str, bool] = {}  # the user's choices
+        self.badges: dict[str, tuple[str, str]] = {}  # by a row's key
         self._redrawing = False
         self.tree = _Tree("Explorer")
         heading = Label("EXPLORER", "heading")
@@ -36,6 +40,7 @@ class Explorer(Frame):
         self.tree.entered_row.connect(self._activate)
         self.tree.fold_requested.connect(self._set_expanded)
         self.tree.menu_requested.connect(self._show_menu)
+        self.tree.delete_requested.connect(self._request_delete)
         self.tree.selectionModel().currentChanged.connect(self._follow_selection)
         workspace.project_changed.connect(self._rebuild)
 
@@ -57,21 +62,31 @@ class Explorer(Frame):
     def reveal(self, path: str) -> None:
         if self.current and self.current.path == path:
             return
-        if self._by_path is None:
-            self._by_path = {}
-            for chain in _chains(self._roots):
-                if not chain[-1].points_elsewhere:
-                    self._by_path.setdefault(chain[-1].path, chain)
-        if chain := self._by_path.get(path, ()):
+        if chain := self._chain_to(path):
             if chain[-1].key not in self._shown:
                 self.expanded.update((node.key, True) for node in chain[:-1])
                 self.show_rows()
             self.tree.select_key(chain[-1].key)
 
+    def subject_at(self, path: str) -> Subject | None:
+        return chain[-1].subject if (chain := self._chain_to(path)) else None
+
     def show_rows(self) -> None:
         self._shown, self._redrawing = {}, True
         self.tree.set_rows(list(self._rows(self._roots, 0)))
         self._redrawing = False
+
+    def _chain_to(self, path: str) -> tuple[Node, ...]:
+        if self._by_path is None:
+            self._by_path = {}
+            for chain in _chains(self._roots):
+                if not chain[-1].points_elsewhere:
+                    self._by_path.setdefault(chain[-1].path, chain)
+        return self._by_path.get(path, ())
+
+    def _request_delete(self) -> None:
+        if self.current and (subject := self.current.subject) and "delete" in VERBS[subject.kind]:
+            self.verb_chosen.emit("delete", subject)
 
     def _rebuild(self) -> None:
         self._roots, self._by_path = outline(self._workspace.project, self._workspace.problems), None
@@ -89,6 +104,7 @@ class Explorer(Frame):
                 node.color,
                 node.tone,
                 chip=node.chip,
+                badge=self.badges.get(node.key, ("", "")),
                 errors=node.errors,
                 warnings=node.warnings,
                 tip=node.tip or node.path,
@@ -114,12 +130,16 @@ class Explorer(Frame):
             self._workspace.select_agent(self.current.agent_id)
 
     def _show_menu(self, point: QPoint) -> None:
-        node, menu = self.current, QMenu(self)
-        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        node, menu = self.current, popup_menu(self)
         if node and node.agent_id:
             self._workspace.select_agent(node.agent_id)
             menu.addAction(self._actions.item("project.new_sub_agent"))
         menu.addActions([self._actions.item(f"project.new_{kind}") for kind in ("agent", "skill", "flow")])
+        if node and (subject := node.subject):
+            menu.addSeparator()
+            for verb in VERBS[subject.kind]:
+                keys = {"rename": "\tF2", "delete": "\tDel"}.get(verb, "")
+                menu.addAction(f"{verb.title()}…{keys}", partial(self.verb_chosen.emit, verb, subject))
         if node and node.path:
             file = self._workspace.root / node.path
             menu.addSeparator()
@@ -139,6 +159,7 @@ def _chains(nodes: Sequence[Node], above: tuple[Node, ...] = ()) -> Iterator[tup
 class _Tree(RowList):
     fold_requested = Signal(object, bool)
     menu_requested = Signal(QPoint)
+    delete_requested = Signal()
 
     def clicked_at(self, row: Row, x: int) -> None:
         if row.expanded is not None and x < chevron_end(row):
@@ -148,7 +169,9 @@ class _Tree(RowList):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         row, number, opening = self.current, self.currentIndex().row(), event.key() == Qt.Key.Key_Right
-        if row is None or event.key() not in (Qt.Key.Key_Left, Qt.Key.Key_Right):
+        if event.key() in (Qt.Key.Key_Delete, Qt.Key.Key_Backspace):
+            self.delete_requested.emit()
+        elif row is None or event.key() not in (Qt.Key.Key_Left, Qt.Key.Key_Right):
             super().keyPressEvent(event)
         elif row.expanded == (not opening):
             self.fold_requested.emit(row, opening)

@@ -18,6 +18,7 @@ class Step:
     texts: dict[str, tuple[str, str]]  # by path: the text that must be there, and the text to put in its place
     saved: frozenset[str] = frozenset()  # those of `texts` that go to the disk, and not only to their buffer
     files: "Change | None" = None  # what is then created, moved and deleted
+    doomed: dict[str, int | None] = field(default_factory=dict)  # a hash of each file that may be deleted
     reopen: dict[str, str] = field(default_factory=dict)  # what buffers held when their files were deleted
 
     def only_edits(self, path: str) -> bool:

@@ -29,6 +29,7 @@ class _Desk(msgspec.Struct):
 
 class _State(msgspec.Struct):
     theme: Mode = "system"
+    visual: bool = True  # agents open as Tree
     geometry: bytes = b""
     sizes: dict[str, int] = {}
     hidden: list[str] = []
@@ -49,6 +50,7 @@ def restore_frame(window: "MainWindow") -> None:
     if not (state.geometry and window.restoreGeometry(QByteArray(state.geometry))):
         window.resize(window.screen().availableSize().boundedTo(QSize(1440, 900)))
     _arrange(window, state.sizes, state.hidden)
+    window.editors.prefers_visual = state.visual
 
 
 def reset(window: "MainWindow") -> None:
@@ -79,6 +81,7 @@ def restore_content(window: "MainWindow") -> None:
 
 def remember(window: "MainWindow") -> None:
     state, editors, agent = _load(), window.editors, window.workspace.current_agent
+    state.visual = editors.prefers_visual
     state.geometry = bytes(window.saveGeometry().data())
     state.hidden = [name for name, panel in _panels(window).items() if panel.isHidden()]
     for name, panel in _panels(window).items():

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -15,6 +15,14 @@ if TYPE_CHECKING:
     from studio.project.snapshot import Product, Project
 
 _TEXT_ENDINGS = (".yaml", ".yml", ".md", ".txt", ".py", ".json", ".toml", ".sql", ".csv")
+
+
+class Subject(NamedTuple):
+    """Something to rename, move or delete."""
+
+    kind: Literal["agent", "skill", "product", "file"]
+    key: str  # an agent's id, a Data Product's name, or a path
+    name: str
 
 
 class Node(Struct, gc=False):
@@ -34,6 +42,20 @@ class Node(Struct, gc=False):
     agent_id: str = ""
     product: str = ""
     points_elsewhere: bool = False  # a linked or missing agent: its file has a row of its own
+
+    @property
+    def subject(self) -> Subject | None:
+        if self.points_elsewhere:
+            return None
+        if self.agent_id:
+            return Subject("agent", self.agent_id, self.agent_id.rpartition("/")[2])
+        if self.product:
+            return Subject("product", self.product, self.product)
+        return (
+            Subject("skill" if self.icon == "skill" else "file", self.path, self.title)
+            if self.key == self.path
+            else None
+        )
 
 
 def outline(project: "Project", problems: Sequence[Problem]) -> list[Node]:
@@ -100,7 +122,7 @@ class _Outliner:
             )
             children += _group(id, "References", [self.file(path, icon="reference") for path in references])
         if place.evals:
-            children += _group(id, "Evals", [self.file(path) for path in place.evals])
+            children += _group(id, "Tests", [self.file(path) for path in place.evals])
         node.children, node.agent_id, node.starts_open = children, id, True
         return _sum_up(node) if children else node
 

@@ -55,6 +55,11 @@ class Palette(Frame):
         self.query.installEventFilter(self)
         self.results.picked.connect(self._choose)
 
+    @property
+    def came_from(self) -> QWidget | None:
+        """While it is open: what had the focus before."""
+        return None if self.isHidden() else self._came_from
+
     def begin(self, text: str = "") -> None:
         if self.isHidden():
             self._came_from = self.window().focusWidget()

@@ -1,17 +1,21 @@
 """The Problems panel."""
 
 import asyncio
+from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QContextMenuEvent, QKeyEvent
 from PySide6.QtWidgets import QProgressBar, QWidget
 
 from studio.project.problems import Problem
-from studio.ui.actions import Actions
-from studio.ui.editor.source import SEVERITY_TONES
+from studio.ui.editor.gutter import SEVERITY_TONES
+from studio.ui.fixing import offers_for, show_offers
 from studio.ui.processes import run_command
 from studio.ui.rows import Row, RowList
 from studio.ui.widgets import Button, ElidedLabel, EmptyState, Frame, choose, column, quoted_names, row
-from studio.ui.workspace import Workspace
+
+if TYPE_CHECKING:
+    from studio.ui.window import MainWindow
 
 _ORDER = {severity: rank for rank, severity in enumerate(SEVERITY_TONES)}
 
@@ -19,11 +23,11 @@ _ORDER = {severity: rank for rank, severity in enumerate(SEVERITY_TONES)}
 class ProblemsPanel(QWidget):
     location_chosen = Signal(str, int, int)
 
-    def __init__(self, workspace: Workspace, actions: Actions) -> None:
+    def __init__(self, window: "MainWindow") -> None:
         super().__init__()
-        self._workspace, self._actions = workspace, actions
+        self._workspace, self._actions = window.workspace, window.actions
         self._installation: asyncio.Task[None] | None = None
-        self.list = RowList("Problems", padding=12)
+        self.list = _List(window)
         self.empty = EmptyState("No problems", "Mistakes in the project show here as you type.", icon="check")
         self.progress = ElidedLabel("", "muted")
         spinner = QProgressBar(maximum=0, textVisible=False)
@@ -38,8 +42,7 @@ class ProblemsPanel(QWidget):
             part.hide()
         self.list.picked.connect(self._go)
         self.list.entered_row.connect(self._go)
-        self.list.link_clicked.connect(self.install)
-        workspace.project_changed.connect(self._refill)
+        self._workspace.project_changed.connect(self._refill)
 
     @property
     def installing(self) -> bool:
@@ -58,6 +61,7 @@ class ProblemsPanel(QWidget):
     def _refill(self) -> None:
         problems = sorted(self._workspace.problems, key=lambda problem: _ORDER[problem.severity])
         self.list.set_rows([_row(problem) for problem in problems])
+        self.list.viewport().update()  # the same Problem may have other fixes now
         self.list.setVisible(bool(problems))
         self.empty.setVisible(not problems)
 
@@ -88,6 +92,36 @@ class ProblemsPanel(QWidget):
         await self._workspace.rescan()
 
 
+class _List(RowList):
+    def __init__(self, window: "MainWindow") -> None:
+        super().__init__("Problems", padding=12)
+        self._window = window
+        self.link_clicked.connect(self._take)
+
+    def links(self, row: Row) -> list[str]:
+        return [offer.title for offer in offers_for(self._window, row.key)]
+
+    def show_offers(self) -> None:
+        if self.current:
+            corner = self.visualRect(self.currentIndex()).center()
+            show_offers(self._window, [self.current.key], self.viewport().mapToGlobal(corner))
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        links = self.links(self.current) if self.current and event.key() == Qt.Key.Key_Space else []
+        if self.current and len(links) == 1:
+            self._take(self.current, 0)
+        elif links:
+            self.show_offers()
+        else:
+            super().keyPressEvent(event)
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        self.show_offers()
+
+    def _take(self, row: Row, number: int) -> None:
+        offers_for(self._window, row.key)[number].take()
+
+
 def _row(problem: Problem) -> Row:
     name = problem.path.rpartition("/")[2]
     shown_path = "/".join(problem.path.split("/")[-2:]) if name.startswith(("agent.", "SKILL.")) else name
@@ -97,6 +131,5 @@ def _row(problem: Problem) -> Row:
         problem.severity,
         SEVERITY_TONES[problem.severity],
         detail=f"{shown_path} {problem.line}:{problem.column}",
-        link="Make .venv…" if problem.code == "missing-import" else "",
         tip=f"{quoted_names(problem.message)}\n{problem.path} · {problem.code}",
     )

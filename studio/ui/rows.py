@@ -14,11 +14,13 @@ from studio.ui.widgets import plain_tooltip
 Index = QModelIndex | QPersistentModelIndex
 INDENT = 14
 _MARGIN = 8
+_LINK_GAP = 20
 _TOP = QModelIndex()
 _DISPLAY, _ACCESSIBLE, _TIP = (
     int(role) for role in (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.AccessibleTextRole, Qt.ItemDataRole.ToolTipRole)
 )
 _LINE = Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine
+_CENTRED = Qt.AlignmentFlag.AlignCenter
 _SELECTED, _HOVERED = QStyle.StateFlag.State_Selected, QStyle.StateFlag.State_MouseOver
 
 
@@ -31,10 +33,11 @@ class Row:
     tone: str = "text"  # the title's
     detail: str = ""
     chip: str = ""
+    badge: tuple[str, str] = ("", "")  # a short text at the right end, and its tone
     errors: int = 0
     warnings: int = 0
-    link: str = ""  # an offer at the right end
     tip: str = ""
+    marked: tuple[int, int] | None = None  # the part of the title that matched
     depth: int | None = None  # None in a list that is no tree
     expanded: bool | None = None  # None for a leaf
 
@@ -42,36 +45,40 @@ class Row:
         state = {None: "", True: "expanded", False: "collapsed"}[self.expanded]
         level = "" if self.depth is None else f"level {self.depth + 1}"
         counts = (counted(count, noun) for count, noun in ((self.errors, "error"), (self.warnings, "warning")) if count)
-        return ", ".join(
-            filter(None, (self.title, self.icon, self.detail, self.chip, *counts, self.link, state, level))
-        )
+        marks = (self.chip, self.badge[0])
+        return ", ".join(filter(None, (self.title, self.icon, self.detail, *marks, *counts, state, level)))
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def flat_table(table: QTableView, name: str, padding: int = 10) -> None:
+    """No grid and no row numbers; rows of one height, of which one is selected."""
+    table.setAccessibleName(name)
+    table.setShowGrid(False)
+    table.setTabKeyNavigation(False)
+    table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
+    table.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    table.verticalHeader().hide()
+    table.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
+    table.verticalHeader().setDefaultSectionSize(table.fontMetrics().height() + padding)
+
+
 class RowList(QTableView):
     picked = Signal(object)  # a Row, by one click
     entered_row = Signal(object)  # by Enter or a double click
-    link_clicked = Signal(object)
+    link_clicked = Signal(object, int)  # a Row, and which of its links
 
     def __init__(self, name: str, padding: int = 10) -> None:
         super().__init__()
         self._model = _Model(self)
         self.setModel(self._model)
         self.setItemDelegate(_Painter(self))
-        self.setAccessibleName(name)
-        self.setShowGrid(False)
-        self.setTabKeyNavigation(False)
+        flat_table(self, name, padding)
         self.setMouseTracking(True)
-        self.setSelectionMode(QTableView.SelectionMode.SingleSelection)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.horizontalHeader().hide()
         self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        self.verticalHeader().hide()
-        self.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
-        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + padding)
 
     @property
     def rows(self) -> Sequence[Row]:
@@ -103,7 +110,7 @@ class RowList(QTableView):
         if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and self.current:
             self.entered_row.emit(self.current)
         elif event.key() == Qt.Key.Key_Space and self.current:
-            (self.link_clicked if self.current.link else self.picked).emit(self.current)
+            self.picked.emit(self.current)
         elif event.key() in (Qt.Key.Key_Home, Qt.Key.Key_End):
             self.select_row(0 if event.key() == Qt.Key.Key_Home else len(self.rows) - 1)
         else:
@@ -119,8 +126,30 @@ class RowList(QTableView):
         self.mousePressEvent(event)
 
     def clicked_at(self, row: Row, x: int) -> None:
-        on_link = row.link and x > self.viewport().width() - self.fontMetrics().horizontalAdvance(row.link) - 20
-        (self.link_clicked if on_link else self.picked).emit(row)
+        for number, (_, left, right) in enumerate(self.placed_links(row)):
+            if left - _LINK_GAP // 2 <= x < right + _LINK_GAP // 2:
+                self.link_clicked.emit(row, number)
+                return
+        self.picked.emit(row)
+
+    def links(self, row: Row) -> Sequence[str]:
+        """The offers at a row's right end. Only rows in sight are asked."""
+        return ()
+
+    def placed_links(self, row: Row) -> list[tuple[str, int, int]]:
+        """Each link with its left and right edge. They take half of the row at most."""
+        metrics, edge, links = self.fontMetrics(), self.viewport().width() - 12, self.links(row)
+        room, shown = edge // 2, []
+        for link in links:
+            if shown and metrics.horizontalAdvance(link) > room:
+                break
+            shown.append(metrics.elidedText(link, Qt.TextElideMode.ElideMiddle, room + 1))
+            room -= metrics.horizontalAdvance(shown[-1]) + _LINK_GAP
+        placed = []
+        for link in reversed(shown):
+            placed.append((link, left := edge - metrics.horizontalAdvance(link), edge))
+            edge = left - _LINK_GAP
+        return placed[::-1]
 
 
 def chevron_end(row: Row) -> int:
@@ -128,7 +157,10 @@ def chevron_end(row: Row) -> int:
 
 
 class _Model(QAbstractTableModel):
-    rows: Sequence[Row] = ()
+    def __init__(self, view: RowList) -> None:
+        super().__init__(view)
+        self.rows: Sequence[Row] = ()
+        self._view = view
 
     def rowCount(self, parent: Index = _TOP) -> int:
         return 0 if parent.isValid() else len(self.rows)
@@ -140,7 +172,7 @@ class _Model(QAbstractTableModel):
         if role == _DISPLAY:
             return self.rows[index.row()].title
         if role == _ACCESSIBLE:
-            return self.rows[index.row()].spoken()
+            return ", ".join([(row := self.rows[index.row()]).spoken(), *self._view.links(row)])
         return plain_tooltip(self.rows[index.row()].tip) if role == _TIP else None
 
 
@@ -166,8 +198,15 @@ class _Painter(QStyledItemDelegate):
         if row.icon:
             icon(row.icon, row.color).paint(painter, free.x(), top, ICON_SIZE, ICON_SIZE)
             free.setLeft(free.left() + ICON_SIZE + 6)
-        if row.link:
-            _from_right(painter, free, row.link, "accent")
+        painter.setPen(theme.color("accent"))
+        for number, (link, left, _) in enumerate(self._view.placed_links(row)):
+            painter.drawText(QRect(left, area.y(), area.width(), area.height()), _LINE, link)
+            if number:
+                painter.drawText(QRect(left - _LINK_GAP, area.y(), _LINK_GAP, area.height()), _CENTRED, "·")
+            else:
+                free.setRight(left - _LINK_GAP)
+        if row.badge[0]:
+            _from_right(painter, free, *row.badge)
         if count := row.errors or row.warnings:
             severity = "error" if row.errors else "warning"
             _from_right(painter, free, str(count), severity)
@@ -178,6 +217,9 @@ class _Painter(QStyledItemDelegate):
         metrics = painter.fontMetrics()
         kept_for_detail = min(metrics.horizontalAdvance(row.detail) + 10, free.width() // 3) if row.detail else 0
         title = metrics.elidedText(row.title, Qt.TextElideMode.ElideRight, free.width() - kept_for_detail)
+        if row.marked:
+            left, right = (metrics.horizontalAdvance(title[:end]) for end in row.marked)
+            painter.fillRect(free.x() + left, area.y() + 3, right - left, area.height() - 6, theme.color("match"))
         painter.setPen(theme.color(row.tone))
         painter.drawText(free, _LINE, title)
         free.setLeft(free.left() + metrics.horizontalAdvance(title) + 8)
@@ -203,6 +245,6 @@ def _chip(painter: QPainter, free: QRect, text: str, token: str) -> None:
     painter.drawRoundedRect(chip, height / 2, height / 2)
     painter.setFont(font)
     painter.setPen(theme.color(token))
-    painter.drawText(chip, Qt.AlignmentFlag.AlignCenter, text)
+    painter.drawText(chip, _CENTRED, text)
     painter.restore()
     free.setRight(chip.left() - 6)

@@ -3,9 +3,10 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from studio.edits.changes import Change, CreateFile, DeleteFile, MoveFile, TextEdit, apply_change, edited
+from studio.edits.changes import Change, DeleteFile, TextEdit, apply_change, edited, path_after
+from studio.edits.undoing import inverse
 from studio.errors import StudioError
-from studio.project.text import read_text
+from studio.project.text import UnreadableText, read_text
 from studio.ui.history import Step
 
 if TYPE_CHECKING:
@@ -43,13 +44,16 @@ def take(workspace: "Workspace", step: Step) -> Step:
         if path in step.saved:
             on_disk = buffer.disk.text if buffer else old
             writes.append(TextEdit(path, 0, len(on_disk), new, on_disk))
+    for path, fingerprint in step.doomed.items():
+        if _fingerprint(workspace, path) != fingerprint or (path in buffers and buffers[path].conflict):
+            raise StudioError(f"{path} has changed since.")
     back = Step(step.title, {})
     if step.files or writes:
-        back.files = step.files and _inverse(workspace.root, step.files)
+        back.files = step.files and inverse(workspace.root, step.files)
         apply_change(workspace.root, Change(step.title, (*writes, *(step.files.edits if step.files else ()))))
     for path, buffer in list(buffers.items()):
         if (to := destination(step, path)) is None:
-            back.reopen[path] = step.texts[path][1] if path in step.texts else buffer.text
+            back.reopen[path] = buffer.text
             workspace.close_buffer(path)
         elif to != path:
             workspace.move_buffer(path, to)
@@ -66,17 +70,15 @@ def take(workspace: "Workspace", step: Step) -> Step:
     for path, text in step.reopen.items():
         with suppress(OSError, StudioError):  # it had been deleted from outside
             workspace.open_buffer(path).set_text(text)
+    for edit in back.files.edits if back.files else ():
+        if isinstance(edit, DeleteFile):
+            back.doomed[edit.path] = _fingerprint(workspace, edit.path)
     return back
 
 
 def destination(step: Step, path: str) -> str | None:
     """Where the step leaves a file; None if it deletes it."""
-    for edit in step.files.edits if step.files else ():
-        if isinstance(edit, MoveFile | DeleteFile) and (path == edit.path or path.startswith(f"{edit.path}/")):
-            if isinstance(edit, DeleteFile):
-                return None
-            path = edit.to + path[len(edit.path) :]
-    return path
+    return path_after(step.files.edits, path) if step.files else path
 
 
 def _text(workspace: "Workspace", path: str) -> str:
@@ -86,16 +88,10 @@ def _text(workspace: "Workspace", path: str) -> str:
         raise StudioError(f"{path} cannot be read: {error.strerror}.") from error
 
 
-def _inverse(root, change: Change) -> Change:
-    edits = []
-    for edit in reversed(change.edits):
-        match edit:
-            case CreateFile():
-                edits.append(DeleteFile(edit.path))
-            case MoveFile():
-                edits.append(MoveFile(edit.to, edit.path))
-            case DeleteFile():
-                source = root / edit.path
-                for file in [source] if source.is_file() else filter(type(source).is_file, source.rglob("*")):
-                    edits.append(CreateFile(file.relative_to(root).as_posix(), read_text(file).text))
-    return Change(change.title, tuple(edits))
+def _fingerprint(workspace: "Workspace", path: str) -> int | None:
+    try:
+        return hash(workspace.text(path))
+    except UnreadableText:
+        return hash((workspace.root / path).read_bytes())
+    except OSError:
+        return None

@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QLayout,
+    QMenu,
     QPushButton,
     QVBoxLayout,
     QWidget,
@@ -68,6 +69,13 @@ def _fill(layout: QBoxLayout, items: Sequence[QWidget | QLayout | None], margins
         else:
             layout.addWidget(item)
     return layout
+
+
+def popup_menu(parent: QWidget) -> QMenu:
+    """A menu for one showing."""
+    menu = QMenu(parent)
+    menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    return menu
 
 
 class Frame(QFrame):

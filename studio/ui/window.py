@@ -4,22 +4,29 @@ import asyncio
 import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QCloseEvent, QPaintEvent
 from PySide6.QtWidgets import QMainWindow, QMenuBar, QWidget
 
-from studio.ui import commands, layout
+from studio.ui import commands, layout, refactoring
 from studio.ui.actions import Actions
+from studio.ui.assistant import Assistant
 from studio.ui.bars import StatusBar, TopBar
 from studio.ui.editor.tabs import EditorTabs
 from studio.ui.explorer import Explorer
+from studio.ui.outline import Subject
 from studio.ui.palette import Palette
 from studio.ui.panels import BottomPanels, splitter
 from studio.ui.problems import ProblemsPanel
+from studio.ui.search import SearchPanel
 from studio.ui.theme import icon
 from studio.ui.widgets import Button, EmptyState, Frame, column, tell
 from studio.ui.workspace import Workspace
+
+if TYPE_CHECKING:
+    from studio.edits.changes import Change
 
 _ACROSS, _DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
 
@@ -43,11 +50,13 @@ class MainWindow(QMainWindow):
         go = Button("Go to Anything…", on_click=self.finder.begin)
         empty = EmptyState("No file is open", "Choose an agent in the Explorer to edit it.", go, icon="agent")
         self.editors = EditorTabs(self.workspace, self.actions, empty)
-        self.problems = ProblemsPanel(self.workspace, self.actions)
+        self.problems = ProblemsPanel(self)
         self.bottom = BottomPanels()
         self.side = Frame("panel", column())
         self.side.setMinimumWidth(240)
         commands.register(self)
+        self.assistant = Assistant(self)
+        refactoring.register(self)
         self.top_bar = TopBar(self.workspace.root, menu_bar, self.actions)
         self.status_bar = StatusBar(self.workspace, self.editors, self.actions)
 
@@ -66,6 +75,7 @@ class MainWindow(QMainWindow):
         layout.restore_frame(self)
 
         self.explorer.location_chosen.connect(self.open_location)
+        self.explorer.verb_chosen.connect(self._refactor)
         self.problems.location_chosen.connect(self.open_location)
         self.bottom.close_requested.connect(self.bottom.hide)
         self.editors.switched.connect(self._follow_tab)
@@ -75,9 +85,23 @@ class MainWindow(QMainWindow):
         self.workspace.failed.connect(self._report)
         self.explorer.tree.setFocus()
 
+    @property
+    def shown_path(self) -> str:
+        """The current tab's file or, on the canvas, the selected agent's."""
+        editors = self.editors
+        if editors.designer and editors.visual:
+            return editors.designer.path
+        return editors.current.buffer.path if editors.current else ""
+
     def open_location(self, path: str, line: int = 0, column: int = 1) -> None:
         """Show a project file. Without a line, its cursor stays where it was."""
         self.actions.call(lambda: self._open(path, line, column))
+
+    def apply(self, change: "Change") -> None:
+        """Make a change, and show what it made."""
+        self.workspace.apply(change)
+        if change.open_path:
+            self.open_location(change.open_path, change.open_line if change.open_line > 1 else 0)
 
     def set_side_panel(self, widget: QWidget) -> None:
         self.side.layout().addWidget(widget)  # type: ignore[union-attr]
@@ -137,9 +161,12 @@ class MainWindow(QMainWindow):
     async def _fill(self) -> None:
         await self.workspace.start()
         from studio.ui import running
+        from studio.ui.canvas.designer import Designer
         from studio.ui.drafts import Drafts
 
-        running.attach(self)
+        Designer(self, running.attach(self).runs)
+        self.search = SearchPanel(self)
+        self.add_bottom_panel("search", "Search", self.search)
         drafts = Drafts(self.workspace)
         recovered = drafts.recover()
         layout.restore_content(self)
@@ -156,15 +183,20 @@ class MainWindow(QMainWindow):
             self.show_panel("explorer")
             self.explorer.reveal(path)
             return
-        page = self.editors.open(path)
         if line:
+            page = self.editors.source(path)
             page.editor.go_to(line, column)
-        page.setFocus()
+            page.setFocus()
+        else:
+            self.editors.present(path)
         self._follow_tab()
 
+    def _refactor(self, verb: str, subject: Subject) -> None:
+        self.actions.call(lambda: refactoring.begin(self, verb, subject))
+
     def _follow_tab(self) -> None:
-        if page := self.editors.current:
-            self.explorer.reveal(page.buffer.path)
+        if path := self.editors.shown_path:
+            self.explorer.reveal(path)
         self.actions.refresh()
 
     def _follow_project(self) -> None:

@@ -56,13 +56,20 @@ async def _cancel_others():
 
 
 @pytest.fixture
-def open_window(qt_loop):
+def first_view():
+    """What the user last chose. Most tests type in the source; a module that wants the Tree says so."""
+    return "Source"
+
+
+@pytest.fixture
+def open_window(qt_loop, first_view):
     """`open_window(root)` gives a ready window. Afterwards it is closed, and must leave no widget behind."""
     delete_pending()
     before = set(QApplication.allWidgets())
 
     def open_(root):
         window = MainWindow(root)
+        window.editors.prefers_visual &= first_view == "Tree"
         window.resize(1280, 720)
         window.show()
         window.activateWindow()

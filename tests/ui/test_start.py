@@ -86,6 +86,13 @@ def test_without_a_display_the_example_runs_in_the_terminal():
 
 
 @linux_only
+def test_without_a_display_a_project_gets_its_own_commands(root):
+    result = studio(root)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert f"studio run {root} store/desk\n" in result.stderr
+
+
+@linux_only
 @pytest.mark.parametrize(
     ("library", "debian", "fedora"),
     [("libEGL.so.1", "libegl1", "libglvnd-egl"), ("libxcb-cursor.so.0", "libxcb-cursor0", "xcb-util-cursor")],

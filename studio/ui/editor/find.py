@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from collections.abc import Callable
 from itertools import islice
 
 from PySide6.QtCore import Qt, QTimer
@@ -21,9 +22,10 @@ class FindBar(Frame):
         super().__init__("bar")
         self._editor = editor
         self._matches: list[tuple[int, int]] = []
-        self.query, self.replacement = _field("Find"), _field("Replace with")
+        self.query, self.replacement = find_field("Find"), find_field("Replace with")
         self.count = Label("", "small")
-        self.match_case, self.whole_word = self._option("Aa", "Match case"), self._option("Word", "Whole words")
+        self.match_case = find_option("Aa", "Match case", self._search_from_cursor)
+        self.whole_word = find_option("Word", "Whole words", self._search_from_cursor)
         self.replace_button = Button("Replace", "flat", on_click=self.replace)
         self.replace_all_button = Button("Replace All", "flat", on_click=self.replace_all)
         self._replacing = Frame("", row(self.replacement, self.replace_button, self.replace_all_button, STRETCH))
@@ -92,13 +94,6 @@ class FindBar(Frame):
         else:
             self.step(-1 if event.modifiers() & Qt.KeyboardModifier.ShiftModifier else 1)
 
-    def _option(self, text: str, name: str) -> Button:
-        button = Button(text, "flat", on_click=self._search_from_cursor)
-        button.setCheckable(True)
-        button.setAccessibleName(name)
-        button.setToolTip(name)
-        return button
-
     def _pattern(self) -> re.Pattern[str]:
         pattern = re.escape(self.query.text())
         if self.whole_word.isChecked():
@@ -136,10 +131,18 @@ class FindBar(Frame):
         restyle(self.count, tone="" if total else "error")
 
 
-def _field(name: str) -> QLineEdit:
+def find_field(name: str) -> QLineEdit:
     field = QLineEdit(placeholderText=name)
     field.setAccessibleName(name)
     field.setProperty("variant", "filter")
     field.setProperty("own_undo", True)
     field.setFixedWidth(210)
     return field
+
+
+def find_option(text: str, name: str, on_click: Callable[[], object]) -> Button:
+    button = Button(text, "flat", on_click=on_click)
+    button.setCheckable(True)
+    button.setAccessibleName(name)
+    button.setToolTip(name)
+    return button

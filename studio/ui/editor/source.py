@@ -1,10 +1,11 @@
-"""The text view of a buffer: line numbers, typing aids and squiggles."""
+"""The text view of a buffer: typing aids and squiggles."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from PySide6.QtCore import QEvent, QMimeData, QPointF, QRect, QRectF, Qt
+from PySide6.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, Signal
 from PySide6.QtGui import (
+    QContextMenuEvent,
     QHelpEvent,
     QKeyEvent,
     QPainter,
@@ -14,30 +15,36 @@ from PySide6.QtGui import (
     QTextCursor,
     QTextFormat,
 )
-from PySide6.QtWidgets import QPlainTextEdit, QTextEdit, QToolTip, QWidget
+from PySide6.QtWidgets import QPlainTextEdit, QTextEdit, QToolTip
 
 from studio.project.problems import Problem
 from studio.ui.buffers import Buffer
 from studio.ui.editor import typing_aids
+from studio.ui.editor.gutter import SEVERITY_TONES, Gutter
 from studio.ui.highlight import Highlighter
 from studio.ui.positions import position_at
-from studio.ui.theme import icon, theme
+from studio.ui.theme import theme
 from studio.ui.widgets import plain_tooltip, quoted_names
 
-SEVERITY_TONES = {"error": "error", "warning": "warning", "info": "accent"}
 _MOST_MARKS = 300
 _KEEP = QTextCursor.MoveMode.KeepAnchor
 _Key = Qt.Key
 
 
 class SourceEditor(QPlainTextEdit):
+    problems_changed = Signal()
+    menu_requested = Signal(QPoint)
+
     def __init__(self, buffer: Buffer) -> None:
         super().__init__()
         self.buffer = buffer
         self.marks: list[tuple[Problem, QTextCursor]] = []
         self._problems: Sequence[Problem] = ()
         self._matches: list[tuple[int, int]] = []
-        self._gutter = _Gutter(self)
+        self._link: QTextCursor | None = None
+        self.cue = ""  # shown after the cursor's line while a quick fix is on offer there
+        self.explain: Callable[[QTextCursor], str] | None = None  # gives the help for a place, as markup
+        self.gutter = Gutter(self)
         self.setProperty("variant", "source")
         self.setAccessibleName(f"Source of {buffer.path}")
         self.setAccessibleDescription("Tab indents. F6 moves to the next panel.")
@@ -49,11 +56,9 @@ class SourceEditor(QPlainTextEdit):
             self.toggle_wrap()
         self.highlighter = Highlighter(buffer.document, buffer.language)
         self.highlighter.first_in_sight = self.firstVisibleBlock
-        self.blockCountChanged.connect(self._place_gutter)
-        self.updateRequest.connect(self._repaint_gutter)
         self.cursorPositionChanged.connect(self._shade)
         theme.changed.connect(self._shade)
-        self._place_gutter()
+        self.gutter.place()
         self._shade()
 
     @property
@@ -67,10 +72,27 @@ class SourceEditor(QPlainTextEdit):
     def go_to(self, line: int, column: int = 1) -> None:
         self.select(position := position_at(self.document(), line, column), position)
 
+    def extent(self, start: int, end: int) -> QTextCursor:
+        cursor, limit = QTextCursor(self.document()), self.document().characterCount() - 1
+        cursor.setPosition(min(start, limit))
+        cursor.setPosition(min(end, limit), _KEEP)
+        return cursor
+
+    def cursor_under(self, point: QPoint) -> QTextCursor | None:
+        """None where there is no text."""
+        cursor, reach = self.cursorForPosition(point), 2 * self.fontMetrics().averageCharWidth()
+        return cursor if self.cursorRect(cursor).adjusted(-reach, -2, reach, 2).contains(point) else None
+
+    def help_at(self, cursor: QTextCursor) -> str:
+        """As markup."""
+        here = [p.message for p, at in self.marks if at.selectionStart() <= cursor.position() <= at.selectionEnd()]
+        return plain_tooltip(quoted_names("\n".join(here))) + (self.explain(cursor) if self.explain else "")
+
+    def say(self, markup: str) -> None:
+        QToolTip.showText(self.viewport().mapToGlobal(self.cursorRect().center()), markup, self)
+
     def select(self, start: int, end: int) -> None:
-        cursor = self.textCursor()
-        cursor.setPosition(start)
-        cursor.setPosition(end, _KEEP)
+        cursor = self.extent(start, end)
         out_of_sight = not self.viewport().rect().contains(self.cursorRect(cursor))
         self.setTextCursor(cursor)
         if out_of_sight:
@@ -79,9 +101,32 @@ class SourceEditor(QPlainTextEdit):
     def show_problems(self, problems: Sequence[Problem]) -> None:
         if problems or self._problems:
             self._problems = problems
-            self.marks = [(problem, self._extent(problem)) for problem in problems[:_MOST_MARKS]]
+            self.marks = [(problem, self._underlined(problem)) for problem in problems[:_MOST_MARKS]]
             self.viewport().update()
-            self._gutter.update()
+            self.problems_changed.emit()
+
+    def line_of(self, extent: QTextCursor) -> int:
+        return self.document().findBlock(extent.selectionStart()).blockNumber() + 1
+
+    def problems_on(self, line: int) -> list[Problem]:
+        return [problem for problem, extent in self.marks if self.line_of(extent) == line]
+
+    def messages_on(self, line: int) -> list[str]:
+        return [quoted_names(problem.message) for problem in self.problems_on(line)]
+
+    def show_cue(self, cue: str) -> None:
+        if cue or self.cue:
+            self.cue = cue
+            self.viewport().update()
+
+    def show_link(self, extent: QTextCursor | None) -> None:
+        """Underline a name that a click would follow."""
+        if extent is not None or self._link is not None:
+            self._link = extent
+            self.viewport().setCursor(
+                Qt.CursorShape.IBeamCursor if extent is None else Qt.CursorShape.PointingHandCursor
+            )
+            self._shade()
 
     def show_matches(self, matches: list[tuple[int, int]]) -> None:
         self._matches = matches
@@ -117,17 +162,21 @@ class SourceEditor(QPlainTextEdit):
 
     def viewportEvent(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent):
-            position = self.cursorForPosition(event.pos()).position()
-            here = [
-                quoted_names(p.message) for p, at in self.marks if at.selectionStart() <= position <= at.selectionEnd()
-            ]
-            QToolTip.showText(event.globalPos(), plain_tooltip("\n".join(here)), self)
+            cursor = self.cursor_under(event.pos())
+            QToolTip.showText(event.globalPos(), self.help_at(cursor) if cursor else "", self)
             return True
         return super().viewportEvent(event)
 
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        if event.reason() == QContextMenuEvent.Reason.Mouse:
+            cursor, clicked = self.textCursor(), self.cursorForPosition(event.pos())
+            if not cursor.selectionStart() <= clicked.position() <= cursor.selectionEnd():
+                self.setTextCursor(clicked)
+        self.menu_requested.emit(event.globalPos())
+
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
-        self._place_gutter()
+        self.gutter.place()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
@@ -141,6 +190,13 @@ class SourceEditor(QPlainTextEdit):
                 if extent.selectionEnd() >= first and extent.selectionStart() <= last:
                     painter.setPen(QPen(theme.color(SEVERITY_TONES[problem.severity]), 1.2))
                     self._squiggle(painter, extent)
+            if self.cue:
+                end = self.textCursor()
+                end.movePosition(QTextCursor.MoveOperation.EndOfBlock)
+                area = self.cursorRect(end).adjusted(28, 0, self.width(), 0)
+                painter.setFont(theme.font(small=True))
+                painter.setPen(theme.color("muted"))
+                painter.drawText(area, Qt.AlignmentFlag.AlignVCenter, self.cue)
 
     def _squiggle(self, painter: QPainter, extent: QTextCursor) -> None:
         """Drawn here because Qt's wavy underline is faint, and absent where a mark has no width."""
@@ -154,10 +210,9 @@ class SourceEditor(QPlainTextEdit):
         steps = enumerate(range(max(left.x(), 0), right + 1, 2))
         painter.drawPolyline([QPointF(x, left.bottom() + (-1.2, 0, 1.2, 0)[step % 4]) for step, x in steps])
 
-    def _extent(self, problem: Problem) -> QTextCursor:
-        cursor = QTextCursor(self.document())
-        cursor.setPosition(position_at(self.document(), problem.line, problem.column))
-        cursor.setPosition(position_at(self.document(), problem.end_line, problem.end_column), _KEEP)
+    def _underlined(self, problem: Problem) -> QTextCursor:
+        start = position_at(self.document(), problem.line, problem.column)
+        cursor = self.extent(start, position_at(self.document(), problem.end_line, problem.end_column))
         if not cursor.hasSelection():
             word = re.match(r"[\w-]*", cursor.block().text()[problem.column - 1 :])
             cursor.movePosition(QTextCursor.MoveOperation.Right, _KEEP, word.end() if word else 0)
@@ -172,47 +227,13 @@ class SourceEditor(QPlainTextEdit):
         shades = [line]
         for start, end in self._matches:
             match = QTextEdit.ExtraSelection()
-            match.cursor = QTextCursor(self.document())
-            match.cursor.setPosition(min(start, limit := self.document().characterCount() - 1))
-            match.cursor.setPosition(min(end, limit), _KEEP)
+            match.cursor = self.extent(start, end)
             match.format.setBackground(theme.color("match"))
             shades.append(match)
+        if self._link is not None:
+            link = QTextEdit.ExtraSelection()
+            link.cursor = self._link
+            link.format.setFontUnderline(True)
+            link.format.setForeground(theme.color("accent"))
+            shades.append(link)
         self.setExtraSelections(shades)
-
-    def _place_gutter(self) -> None:
-        width = 29 + self.fontMetrics().horizontalAdvance("0" * max(2, len(str(self.blockCount()))))
-        if width != self.viewportMargins().left():
-            self.setViewportMargins(width, 0, 0, 0)
-        self._gutter.setGeometry(0, 0, width, self.height())
-
-    def _repaint_gutter(self, area: QRect, scrolled: int) -> None:
-        if scrolled or area.width() > 20:  # not for the blinking cursor
-            self._gutter.update()
-
-
-class _Gutter(QWidget):
-    def __init__(self, editor: SourceEditor) -> None:
-        super().__init__(editor)
-        self._editor = editor
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        editor = self._editor
-        order = list(SEVERITY_TONES)
-        worst_last = sorted(editor.marks, key=lambda mark: -order.index(mark[0].severity))
-        marked = {editor.document().findBlock(at.selectionStart()).blockNumber(): p.severity for p, at in worst_last}
-        block, current, height = (
-            editor.firstVisibleBlock(),
-            editor.textCursor().blockNumber(),
-            editor.fontMetrics().height(),
-        )
-        top = editor.blockBoundingGeometry(block).translated(editor.contentOffset()).top()
-        with QPainter(self) as painter:
-            painter.setFont(editor.font())
-            while block.isValid() and top < self.height():
-                number = block.blockNumber()
-                painter.setPen(theme.color("text" if number == current else "muted"))
-                painter.drawText(QRectF(0, top, self.width() - 6, height), Qt.AlignmentFlag.AlignRight, str(number + 1))
-                if severity := marked.get(number):
-                    icon(severity, SEVERITY_TONES[severity]).paint(painter, 4, int(top) + (height - 13) // 2, 14, 14)
-                top += editor.blockBoundingRect(block).height()
-                block = block.next()

@@ -1,0 +1,48 @@
+"""Drive the authoring half of the window as a user does."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QLabel
+
+from tests.support.ui import dialog, press, shown_dialog, type_text, wait_until
+
+
+def source(window, path, after=""):
+    """Show the file as text, with the cursor just past the first `after`."""
+    page = window.editors.source(path)
+    page.setFocus()
+    if after:
+        before = page.buffer.text[: page.buffer.text.index(after) + len(after)].split("\n")
+        page.editor.go_to(len(before), len(before[-1]) + 1)
+    return page
+
+
+def files_of(root):
+    found = (file for file in root.rglob("*") if ".studio" not in file.parts)
+    return {file.relative_to(root).as_posix(): file.is_file() and file.read_bytes() for file in found}
+
+
+def command(window, title):
+    press(window, "Ctrl+Shift+P")
+    type_text(window, f"{title}\n")
+
+
+def previewed():
+    form = dialog()
+    wait_until(lambda: form.changes.rows and form._task.done())
+    return form
+
+
+def confirm(form):
+    press(form, "Return")
+    wait_until(lambda: not shown_dialog())
+
+
+def said(form):
+    return "\n".join(label.text() for label in form.findChildren(QLabel))
+
+
+def choose_from_menu(title):
+    menu = wait_until(QApplication.activePopupWidget)
+    (item,) = [item for item in menu.actions() if item.text().startswith(title)]
+    QTest.mouseClick(menu, Qt.MouseButton.LeftButton, pos=menu.actionGeometry(item).center())

@@ -1,0 +1,114 @@
+"""Rename, move, duplicate and delete, with clicks and keys."""
+
+from studio.ui.refactoring import move_agent
+from tests.support.ui import DESK, FLOWS, RETURNS, click, click_row, dialog, press, type_text, wait_until
+from tests.ui.editing import choose_from_menu, command, confirm, files_of, previewed, said, source
+
+SKILL = "store/AI/Skills/manners.md"
+
+
+def select(window, *titles):
+    for title in titles:
+        click_row(window.explorer.tree, title)
+    press(window, "Ctrl+Shift+E")
+
+
+def test_renaming_an_agent_changes_the_chosen_mentions_only(window, root):
+    text = (root / DESK).read_text().replace("Help the shopper.", "Ask returns about returns.  # keep")
+    (root / DESK).write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
+    before = files_of(root)
+    source(window, RETURNS)
+    wait_until(lambda: "Ask" in window.workspace.project.sources[DESK].text)
+    press(window, "F2")
+    type_text(dialog(), "refunds")
+    form = previewed()
+    assert {"- name: returns", "- name: refunds"} <= {row.title for row in form.changes.rows}
+    assert len(form.mentions.rows) == 2
+    click_row(form.mentions, form.mentions.rows[0].title)
+    confirm(form)
+    expected = before[DESK].replace(b"Ask returns", b"Ask refunds").replace(b"name: returns", b"name: refunds")
+    assert (root / DESK).read_bytes() == expected
+    assert window.editors.current.buffer.path == RETURNS.replace("returns", "refunds")
+    assert not window.workspace.problems
+    press(window, "Ctrl+Z")
+    assert files_of(root) == before
+
+
+def test_a_name_that_is_taken_is_refused_with_the_reason(window, root):
+    before = files_of(root)
+    select(window, "returns")
+    press(window, "F2")
+    type_text(form := dialog(), "Gifts\n")
+    wait_until(lambda: "is taken" in form.message.text())
+    assert form.isVisible()
+    assert files_of(root) == before
+
+
+def test_unsaved_text_is_saved_with_a_rename_that_touches_it(window, root):
+    source(window, DESK)
+    type_text(window, "# draft\n")
+    select(window, "post")
+    press(window, "F2")
+    type_text(dialog(), "mail")
+    form = previewed()
+    assert "will be saved too" in said(form)
+    confirm(form)
+    assert (root / DESK).read_text().startswith("# draft\n")
+    assert "lu: mail" in (root / DESK).read_text()
+    assert (root / "mail/AI/Agents/courier/agent.yaml").is_file()
+
+
+def test_moving_an_agent_keeps_its_route_and_the_selection(window):
+    select(window, "returns")
+    move_agent(window, "store/desk/returns", "store/desk/gifts")
+    confirm(previewed())
+    (entry,) = window.workspace.project.team.agents["store/desk/gifts"].sub_agents
+    assert (entry.name, entry.invoke) == ("returns", "task")
+    assert window.workspace.current_agent.id == "store/desk/gifts/returns"
+
+
+def test_a_skill_is_moved_renamed_and_deleted(window, root):
+    before = files_of(root)
+    source(window, SKILL)
+    command(window, "Move")
+    type_text(dialog(), "post")
+    confirm(previewed())
+    press(window, "F2")
+    type_text(dialog(), "greeting")
+    confirm(previewed())
+    assert (root / "post/AI/Skills/greeting.md").read_bytes() == before[SKILL]
+    command(window, "Delete")
+    confirm(previewed())
+    assert not (root / "post/AI/Skills/greeting.md").exists()
+    for _ in range(3):
+        press(window, "Ctrl+Z")
+    assert files_of(root) == before
+
+
+def test_an_agent_is_duplicated_from_the_palette(window):
+    select(window, "returns")
+    command(window, "Duplicate Agent")
+    confirm(previewed())
+    assert window.workspace.project.team.agents["store/desk/returns-copy"].description == "Takes goods back"
+
+
+def test_deleting_says_what_refers_to_it_and_can_be_undone(window, root):
+    before = files_of(root)
+    select(window, "returns")
+    press(window, "Del")
+    form = previewed()
+    assert "“desk” lists it" in said(form)
+    confirm(form)
+    assert "returns" not in (root / DESK).read_text()
+    assert not window.workspace.problems
+    press(window, "Ctrl+Z")
+    source(window, FLOWS)
+    press(window, "Ctrl+Shift+E")
+    window.explorer.tree.menu_requested.emit(window.pos())
+    choose_from_menu("Delete")
+    form = previewed()
+    assert f"{RETURNS} uses “findOrder”" in said(form)
+    click(form, "Delete")
+    wait_until(lambda: window.workspace.problems)
+    press(window, "Ctrl+Z")
+    assert files_of(root) == before
