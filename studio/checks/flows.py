@@ -9,7 +9,7 @@ from typing import cast
 from msgspec.structs import replace
 
 from studio.checks.inputs import declared_from_above
-from studio.project.definitions import AgentDef, FlowDef
+from studio.project.definitions import FlowDef
 from studio.project.flows import FlowSource
 from studio.project.problems import Problem, problem_at
 from studio.project.snapshot import Project
@@ -56,18 +56,17 @@ def _comes_with_studio(module: str) -> bool:
 
 def check_tools(project: Project) -> Iterator[Problem]:
     """A flow needs a docstring and typed parameters only where it is offered to a model."""
-    flow_sources = [cast(FlowSource, project.sources[path]) for one in project.products for path in one.flow_files]
-    suspects = {name for source in flow_sources if not source.problems for name in source.unfit}
-    for agent in project.team.agents.values() if suspects else ():
+    sources = [cast(FlowSource, project.sources[path]) for one in project.products for path in one.flow_files]
+    unreported = {(source.path, name): faults for source in sources for name, faults in source.unfit.items()}
+    for agent in project.team.agents.values() if unreported else ():
         for tool in agent.listed_tools:
-            if (flow := tool.flow) and flow.name in suspects and tool.enabled:
-                yield from _unfit(project, agent, flow)
-
-
-def _unfit(project: Project, agent: AgentDef, flow: FlowDef) -> Iterator[Problem]:
-    for parameter, problem in cast(FlowSource, project.sources[flow.path]).unfit.get(flow.name, ()):
-        # An input fills such a parameter, and the model never sees it.
-        if parameter and any(need.name == parameter for need in agent.inputs):
-            continue
-        if not parameter or parameter not in declared_from_above(project, agent.id):
-            yield replace(problem, subject=agent.path) if problem.severity == "error" else problem
+            if (flow := tool.flow) and tool.enabled and (faults := unreported.get((flow.path, flow.name))):
+                # An input fills such a parameter, and the model never sees it.
+                filled = declared_from_above(project, agent.id)
+                later = unreported[flow.path, flow.name] = []
+                for name, problem in faults:
+                    stops_agent = problem.severity == "error"
+                    if name not in filled:
+                        yield replace(problem, subject=agent.path) if stops_agent else problem
+                    if name in filled or stops_agent:
+                        later.append((name, problem))

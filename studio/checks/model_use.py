@@ -1,8 +1,8 @@
 """Models that cannot do what the agents that use them ask for."""
 
-import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain
 from typing import Any, Literal, cast
 
 from studio.checks.cycles import cycles, drawn
@@ -10,14 +10,14 @@ from studio.checks.tree import families
 from studio.errors import StudioError
 from studio.models.prices import has_price, model_facts
 from studio.project.builder import AgentNode
-from studio.project.definitions import MAX_DEPTH, AgentDef, Config, LlmInterface
+from studio.project.definitions import MAX_DEPTH, LlmInterface
 from studio.project.problems import Problem
 from studio.project.snapshot import Project
 from studio.project.sources import ConfigSource
+from studio.project.uses import VARIABLE, models_of, with_fallbacks
 from studio.project.yaml_tree import Document, KeyPath
 
 _Place = tuple[Document, KeyPath]
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _MODEL_KEYS = ("llm_interface", "secondary_model", "compaction_interface")
 
 
@@ -39,7 +39,7 @@ def check_models(project: Project) -> Iterator[Problem]:
         agent, settings = node.definition, node.definition.settings
         used[settings.llm_interface] = True
         if agent.workers or agent.spawners or settings.compaction_interface:
-            for name in _models_of(agent):
+            for name in models_of(agent):
                 used[name] = used.get(name, False) or name != settings.compaction_interface
         own = node.source.values.get("settings", ())
         for key in _MODEL_KEYS:
@@ -47,7 +47,7 @@ def check_models(project: Project) -> Iterator[Problem]:
                 offered = key != "compaction_interface"
                 literal.append(((node.source.document, ["settings", key]), own[key].text, offered))
     for name, tools in list(used.items()):
-        for interface in _chain(config, name):
+        for interface in with_fallbacks(config, [name]):
             used[interface.name] = used.get(interface.name, False) or tools
     for name in sorted(used.keys() & config.llm_interfaces.keys()):
         document, steps = _definition(project, name)
@@ -66,7 +66,7 @@ def check_models(project: Project) -> Iterator[Problem]:
 def check_server_variables(project: Project) -> Iterator[Problem]:
     for name, server in project.team.config.mcp_interfaces.items():
         texts = [server.url or "", *server.env.values(), *server.headers.values()]
-        for variable in dict.fromkeys(_VARIABLE.findall("\n".join(texts))):
+        for variable in dict.fromkeys(VARIABLE.findall("\n".join(texts))):
             document = _source(project, "mcp", name).document
             yield from _check_variable(project, variable, (document, ["mcp_interfaces", name]))
 
@@ -99,7 +99,15 @@ def _cannot_reason(node: AgentNode, model: str, level_key: str, model_key: str) 
 
 def check_budgets(project: Project) -> Iterator[Problem]:
     config, below = project.team.config, families(project)
-    unpriced: dict[str, str] = {}  # by interface: the first of it and its fallbacks that has no price
+
+    @cache
+    def unpriced(name: str) -> list[str]:
+        return [interface.name for interface in with_fallbacks(config, [name]) if not has_price(interface)]
+
+    @cache
+    def unpriced_in(agent_id: str) -> list[str]:
+        return [lacking for name in models_of(project.team.agents[agent_id]) for lacking in unpriced(name)]
+
     for node in project.nodes.values():
         if node.definition.settings.max_cost is None or "max_cost" not in node.source.values.get("settings", ()):
             continue
@@ -107,12 +115,9 @@ def check_budgets(project: Project) -> Iterator[Problem]:
         for _ in range(MAX_DEPTH):
             level = {entry.agent_id for one in level for entry, _ in below.get(one, ())} - covered
             covered = covered | level
-        names = {name for one in covered for name in _models_of(project.team.agents[one])}
-        for name in names - unpriced.keys():
-            unpriced[name] = next((one.name for one in _chain(config, name) if not has_price(one)), "")
-        if lacking := sorted({unpriced[name] for name in names} - {""}):
+        if lacking := min(chain.from_iterable(map(unpriced_in, covered)), default=None):
             message = (
-                f"The price of `{lacking[0]}` is unknown, so a run under `max_cost` ends once that model has "
+                f"The price of `{lacking}` is unknown, so a run under `max_cost` ends once that model has "
                 "answered. Give it a `price` in studio.yaml."
             )
             yield node.source.document.key_problem(["settings", "max_cost"], "unknown-price", message)
@@ -150,23 +155,6 @@ def _check_variable(project: Project, variable: str, place: _Place) -> Iterator[
     if not is_set:
         message = f"`{variable}` is in neither the environment nor `.env`. Runs need it there, or in the keyring."
         yield place[0].key_problem(place[1], "unset-key", message)
-
-
-def _models_of(agent: AgentDef) -> list[str]:
-    settings = agent.settings
-    names = [settings.llm_interface, *(spawner.model_role for spawner in agent.spawners)]
-    names += [settings.secondary_model] * bool(agent.workers)
-    names += [settings.compaction_interface] * bool(settings.compaction_threshold_fraction)
-    return [name for name in names if name]
-
-
-def _chain(config: Config, name: str) -> Iterator[LlmInterface]:
-    """The interface, and all that it falls back on."""
-    waiting, seen = [name], {name}
-    for interface in filter(None, map(config.interface, waiting)):
-        yield interface
-        waiting += [other for other in interface.fallback if other not in seen]
-        seen.update(interface.fallback)
 
 
 def _source(project: Project, kind: Literal["model", "mcp"], name: str) -> ConfigSource:

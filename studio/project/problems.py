@@ -108,11 +108,13 @@ def problem_at(path: str, text: str, start: int, end: int, code: str, message: s
 
 def path_problem(path: str, code: str, message: str, subject: str = "") -> Problem:
     """A Problem with a whole file or folder."""
-    return problem_at(path, "", 0, 0, code, message, subject)
+    return Problem(path, 1, 1, 1, 1, CODES[code][0], code, message, subject)
 
 
 def line_and_column(text: str, offset: int) -> tuple[int, int]:
     offset = min(offset, len(text))
+    if offset < 4096:  # counting is quicker than a table of lines, until a long file has many Problems
+        return text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
     starts = line_starts(text)
     line = bisect_right(starts, offset)
     return line, offset - starts[line - 1] + 1

@@ -41,6 +41,7 @@ FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "of
 # Thousands may be grouped, but only in threes and never after a lone 0, so that `0,500` is not misread.
 NUMBER = re.compile(r"[-+]?((\d[\d_]{0,30}|[1-9]\d{0,2}(,\d{3}){1,9})(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _JSON_NUMBER = re.compile(r"-?(0|[1-9]\d{0,99})(\.\d+)?([eE][-+]?\d{1,2})?|-?\.\d+", re.ASCII)
+_NO_BREAK = " It holds a no-break space. Type an ordinary one."
 _MAX_PROBLEMS = 200  # in one file; hints are slow, and nobody reads further
 
 
@@ -91,6 +92,7 @@ class _Reader:
                 return
             listed = isinstance(kind, ListOf)
             advice = " Put it in `[ ]`, or on its own line after `- `." if listed else " Write `key: value` lines."
+            advice = _NO_BREAK if "\xa0" in value.value else advice
         elif isinstance(kind, Text) or (isinstance(kind, Either) and isinstance(kind.scalar, Text)):
             advice = " If this is text, put it in quotes."
         self.report(node, "wrong-type", f"{subject} {describe(kind)}, not {found}.{advice}")
@@ -235,7 +237,7 @@ class _Reader:
             other for other, known in record.keys.items() if (inner := record_in(known.kind)) and name in inner.keys
         ]
         if "\xa0" in name:
-            advice = " It holds a no-break space. Type an ordinary one."
+            advice = _NO_BREAK
         elif any(name in outer.keys for outer in self.records[:-1]):
             advice = " It belongs further out: indent it less."
         elif len(homes) == 1:

@@ -20,7 +20,7 @@ def agents_reached(team: Team, agent_id: str) -> Iterator[AgentDef]:
 
 def flows_of(agent: AgentDef) -> list[FlowDef]:
     """Its hooks, and the flows and guards of its tools and of its skills' tools."""
-    tools = [tool for tool in (*agent.tools, *(t for skill in agent.skills for t in skill.tools)) if tool.enabled]
+    tools = [tool for tool in agent.listed_tools if tool.enabled]
     return [*agent.hooks.values(), *(flow for tool in tools for flow in (tool.flow, tool.before, tool.after) if flow)]
 
 
@@ -36,14 +36,14 @@ def models_of(agent: AgentDef) -> list[str]:
     return [name for name in names if name]
 
 
-def with_fallbacks(config: Config, names: Iterable[str], seen: set[str] | None = None) -> Iterator[LlmInterface]:
+def with_fallbacks(config: Config, names: Iterable[str]) -> Iterator[LlmInterface]:
     """Each interface once, followed by its fallbacks in the order in which they are tried."""
-    seen = set() if seen is None else seen
-    for name in names:
-        if name not in seen and (interface := config.interface(name)):
+    waiting, seen = list(names)[::-1], set()
+    while waiting:
+        if (name := waiting.pop()) not in seen and (interface := config.interface(name)):
             seen.add(name)
             yield interface
-            yield from with_fallbacks(config, interface.fallback, seen)
+            waiting += reversed(interface.fallback)
 
 
 def interfaces_of(config: Config, agents: Iterable[AgentDef]) -> Iterator[LlmInterface]:

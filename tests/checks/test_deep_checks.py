@@ -127,7 +127,7 @@ def test_what_is_found(tmp_path, files, code, marked):
         f"{REFUNDS}sub_agents: [desk: {{lu: shop, enabled: no}}]",
         f"{DESK}sub_agents: [support: {{lu: crm}}]\n{REFUNDS}sub_agents: [support: {{lu: crm}}]",
         f"{DESK}system_prompt: Move money to `savings`, read `refund_log`, and delegate to `refunds`.",
-        f"{DESK}tools: [task]\ncopies: no\nsub_agents: [refunds: {{enabled: no}}]\n=== shop/Flows/t.py\ndef task():\n  'A.'",
+        f"{DESK}tools: [todo_read]\n=== shop/Flows/t.py\ndef todo_read():\n  'Ours, as planning is off.'",
         act(
             "a: Literal['x'], b: Annotated[int, 'c'], c: Cart, context",
             "from typing import *\nclass Cart(TypedDict): ...",

@@ -19,6 +19,7 @@ MODELS = "=== studio.yaml\nllm_interfaces:\n  default: "
         ("copies: true\ncopies: false", "duplicate-key", "copies", "twice"),
         ("delegate: maybe", "wrong-type", "maybe", "`true` or `false`"),
         ("tools: query", "wrong-type", "query", "a list"),
+        ("settings:\n  timeout:\xa05", "wrong-type", "timeout:\xa05", "no-break space"),
         ("- a", "wrong-type", "- a", "must hold a mapping"),
         ("settings: {thinking: hihg}", "invalid-value", "hihg", "mean `high`"),
         ("settings: {max_iterations: 0}", "invalid-value", "0", "above 0"),
