@@ -15,6 +15,7 @@ from studio.ui.chat.cards import Notice, Stack
 from studio.ui.chat.panel import ChatPanel
 from studio.ui.chat.turn_view import Links
 from studio.ui.debug.commands import Debugging
+from studio.ui.run_history.commands import RunHistory
 from studio.ui.running.connect import ConnectDialog
 from studio.ui.running.runs import Runs
 from studio.ui.running.tasks import TasksPanel
@@ -50,6 +51,7 @@ class Desk(QObject):
         self.chat.show()
         window.side.setMinimumWidth(self.chat.minimumWidth())
         window.add_bottom_panel("trace", "Trace", self.trace, self.trace.bar)
+        self.history = RunHistory(window, self)
         window.add_bottom_panel("tasks", "Tasks", self.tasks)
         add_trace_actions(window, self.trace)
         self.debugging = Debugging(window, self.runs, self.trace, self.chat, self._prepare)
