@@ -1,6 +1,7 @@
 """Search in the files that make up the project, unsaved buffers included. `.env` is never one of them."""
 
 import re
+from collections.abc import Iterator
 
 from msgspec import Struct
 
@@ -8,6 +9,7 @@ from studio.errors import StudioError
 from studio.project.snapshot import Project
 
 _SHOWN_AROUND = 200
+_LETTER = re.compile(r"\w")
 
 
 class Location(Struct, frozen=True, order=True):
@@ -38,21 +40,27 @@ def search(
     """`case` tells capitals apart, and `word` asks for whole words. Raises StudioError for a faulty `regex`."""
     source = query if regex else re.escape(query)
     try:
-        pattern = re.compile(
-            rf"(?<!\w)(?:{source})(?!\w)" if word else source, re.MULTILINE | re.IGNORECASE * (not case)
-        )
+        pattern = re.compile(rf"(?:{source})(?!\w)" if word else source, re.MULTILINE | re.IGNORECASE * (not case))
     except (re.error, OverflowError, RecursionError) as error:
         raise StudioError(f"This is not a regular expression: {error}.") from None
-    # Most files do not hold the text, and looking for bytes shows that many times sooner than the pattern does.
     needle = query.lower().encode() if query.isascii() and not regex else b""
     found: list[Location] = []
     for path in sorted(project.sources) if query else ():
         text = project.sources[path].text
-        if needle and needle not in text.encode(errors="replace").lower():
-            continue
-        for match in pattern.finditer(text):
-            if len(found) == limit and match[0]:
+        for match in _near(needle, pattern, text) if needle else pattern.finditer(text):
+            if not match[0] or (word and match.start() and _LETTER.match(text, match.start() - 1)):
+                continue
+            if len(found) == limit:
                 return Matches(found, True)
-            if match[0]:
-                found.append(location(path, text, *match.span()))
+            found.append(location(path, text, *match.span()))
     return Matches(found, False)
+
+
+def _near(needle: bytes, pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    """Looking for bytes is many times quicker than a pattern that ignores case."""
+    folded, at = text.encode("ascii", "replace").lower(), 0
+    while (at := folded.find(needle, at)) >= 0:
+        match = pattern.match(text, at)
+        at = match.end() if match else at + 1
+        if match:
+            yield match

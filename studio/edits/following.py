@@ -16,16 +16,13 @@ from studio.project.loose_names import LooseName, full_id, loose_names, script_p
 from studio.project.problems import line_and_column
 from studio.project.resolver import Reference
 from studio.project.snapshot import Project
-from studio.project.sources import YamlSource
 
 
 def follow_paths(work: Refactoring, product_paths: Mapping[str, str]) -> None:
     """After the moves. `product_paths` holds the new Data Product folder of each agent that gets one, by id."""
     project = work.project
-    work.require_readable(
-        [path for path, source in project.sources.items() if source.problems and work.moved(path) != path],
-        "system_prompt_file",
-    )
+    broken = (node.place.path for node in project.nodes.values() if node.source.problems)
+    work.require_readable((path for path in broken if work.moved(path) != path), "system_prompt_file")
     for reference, agent in _path_references(project):
         folder = posixpath.dirname(work.moved(reference.path)) if reference.refers == "prompt-file" else ""
         if agent and reference.refers == "database":
@@ -142,11 +139,10 @@ def _is_text(reference: Reference) -> bool:
     return reference.refers in ("prompt-file", "tool", "hook")
 
 
-def yaml_under(project: Project, folder: str) -> list[str]:
-    sources = project.sources.items()
-    return [
-        path for path, source in sources if isinstance(source, YamlSource) and (not folder or is_under(path, folder))
-    ]
+def agent_files(project: Project, folder: str = "") -> list[str]:
+    """All of them, or those under a folder."""
+    paths = (node.place.path for node in project.nodes.values())
+    return [path for path in paths if not folder or is_under(path, folder)]
 
 
 def note_recordings(work: Refactoring, agent_ids: Collection[str]) -> None:

@@ -4,7 +4,7 @@ import posixpath
 
 from studio.edits.changes import is_under
 from studio.edits.create import find_product, name_error, refuse, skills_folder_of
-from studio.edits.following import follow_agents, follow_paths, follow_tool, names_files, note_recordings, yaml_under
+from studio.edits.following import agent_files, follow_agents, follow_paths, follow_tool, names_files, note_recordings
 from studio.edits.refactoring import Refactoring, scalars_of
 from studio.edits.renaming import relocate_skill, skill_key
 from studio.edits.structure import ROUTE_KEYS, callers, entry_for, move_files, node_of_agent, subtree
@@ -67,7 +67,7 @@ def _settle(work: Refactoring, node: AgentNode, product: Product, parent: AgentN
     nodes = subtree(project, node.definition)
     home = parent.place.home if parent else f"{agents_scope(product.path)}/{place.name}"
     work.require_readable(
-        [*yaml_under(project, place.home if place.parent_id else ""), *names_files(project)], place.name
+        [*agent_files(project, place.home if place.parent_id else ""), *names_files(project)], place.name
     )
     for inner in nodes:
         if error := inner.source.document.error:

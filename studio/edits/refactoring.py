@@ -128,13 +128,13 @@ class Refactoring:
         (self._sure if sure else self._mentions).add(Mention(path, line, column, start, end, line_text, replacement))
 
     def find_mentions(self, paths: Iterable[str], old: str, new: str) -> None:
-        """In an agent file only prose counts. In a skill, so does its body."""
-        pattern = word_pattern(old)
+        """In an agent file only prose counts. In a skill, so does its body. In Python, only a quoted name or path."""
+        in_code = re.compile(rf"""(?<=["'/]){re.escape(old)}(?:(?<=/)|(?=["'/]))""")
         for path in dict.fromkeys(paths):
             source = self.project.sources[path]
             if old == new or old not in source.text:
                 continue
-            spans = [(0, len(source.text))]
+            spans, pattern = [(0, len(source.text))], in_code if path.endswith(".py") else word_pattern(old)
             if isinstance(source, AgentSource | MarkdownSource):
                 spans = [(at.start, at.end) for key, at in scalars_of(source.document.root) if key in PROSE_KEYS]
             if isinstance(source, MarkdownSource):
@@ -164,7 +164,7 @@ class Refactoring:
 
 def word_pattern(word: str) -> re.Pattern[str]:
     """`__` parts words too, as in `LU__crm__find`."""
-    return re.compile(rf"(?:(?<![\w-])|(?<=__)){re.escape(word)}(?:(?![\w-])|(?=__))")
+    return re.compile(rf"(?:(?<![\w-])|(?<=__)){re.escape(word)}(?:(?![\w-])|(?=__)|(?<=/))")
 
 
 def scalars_of(node: Node | None, key: str = "") -> Iterator[tuple[str, Scalar]]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from studio.edits.create import name_error, refuse
 from studio.edits.following import (
+    agent_files,
     follow_agents,
     follow_paths,
     follow_tool,
@@ -15,7 +16,6 @@ from studio.edits.following import (
     note_recordings,
     prose_near,
     settle,
-    yaml_under,
 )
 from studio.edits.refactoring import PROSE_KEYS, Refactoring, scalars_of, word_pattern
 from studio.edits.structure import agent_name_taken, callers, entry_for, move_files, node_of_agent, subtree
@@ -23,7 +23,7 @@ from studio.edits.values import append_item, set_value
 from studio.errors import StudioError
 from studio.project.disk import relative_path
 from studio.project.layout import SHARED
-from studio.project.loose_names import full_id, loose_names, script_paths, skill_named, tool_names
+from studio.project.loose_names import full_id, loose_names, skill_named, tool_names
 from studio.project.offers import hand_offs, own_tools
 from studio.project.resolver import Key, Reference, skill_scopes
 from studio.project.roles import as_owner
@@ -37,7 +37,7 @@ def rename_agent(project: Project, agent_id: str, name: str) -> Refactoring:
     refuse(_same(place.name, name) or agent_name_taken(project, node, name, own=True))
     work = Refactoring(project, f"Rename {place.name} to {name}")
     work.require_readable(
-        [*yaml_under(project, place.home if place.parent_id else ""), *names_files(project)], place.name
+        [*agent_files(project, place.home if place.parent_id else ""), *names_files(project)], place.name
     )
     move_files(work, node, posixpath.join(posixpath.dirname(place.folder), name), place.parent_id is None)
     follow_paths(work, {})
@@ -85,7 +85,7 @@ def relocate_skill(work: Refactoring, path: str, folder: str, name: str) -> Refa
     others = [other for other, file in project.layout.skills.get(folder, {}).items() if file != path]
     if name != old or name.lower() in map(str.lower, others):
         refuse(name_error(name, [*others, "README"]))
-    work.require_readable([*yaml_under(project, ""), *script_paths(project)], old)
+    work.require_readable([*agent_files(project), *names_files(project)], old)
     if posixpath.dirname(path) == old_folder:
         work.move(path, f"{folder}/{name}{posixpath.splitext(path)[1]}")
     else:
@@ -146,13 +146,13 @@ def rename_product(project: Project, product: str, name: str) -> Refactoring:
         raise StudioError(f"`LU__{name}__…` could be read in two ways. Choose a name without `__` or a last `_`.")
     work = Refactoring(project, f"Rename {product} to {name}")
     _relocate_product(work, product, posixpath.join(posixpath.dirname(path), name))
-    scripts, prefix = script_paths(project), f"LU__{product}__"
+    prefix = f"LU__{product}__"
     for found in project.references():
         if found.refers == "product" and found.name == product:
             written = project.sources[found.path].text[found.start : found.end]
             if prefix not in written:
                 work.rewrite(found.path, found.start, name)
-    for file in [*yaml_under(project, ""), *scripts]:
+    for file in _files_with_keys(project):
         source = project.sources[file]
         for key, scalar in scalars_of(work.root_of(file)) if prefix in source.text else ():
             prose = key in PROSE_KEYS and isinstance(source, AgentSource | MarkdownSource)
@@ -194,11 +194,16 @@ def _movable_product(project: Project, product: str) -> str:
 
 def _relocate_product(work: Refactoring, product: str, target: str) -> None:
     project = work.project
-    work.require_readable([*yaml_under(project, ""), *script_paths(project)], product)
+    work.require_readable(_files_with_keys(project), product)
     work.move(project.layout.products[product].path, target)
     agent_ids = [agent.id for agent in project.team.agents.values() if agent.product == product]
     follow_paths(work, dict.fromkeys(agent_ids, target))
     note_recordings(work, set(agent_ids))
+
+
+def _files_with_keys(project: Project) -> list[str]:
+    skills = (path for files in project.layout.skills.values() for path in files.values())
+    return [*project.layout.config_files, *agent_files(project), *skills, *names_files(project)]
 
 
 def _same(old: str, new: str) -> str | None:

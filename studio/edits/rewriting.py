@@ -46,27 +46,46 @@ def spliced(text: str, spans: Iterable[Span], start: int = 0, end: int | None = 
     return "".join(parts) + text[start:end]
 
 
-def attempts(text: str, root: Node | None, wanted: Node) -> Iterator[str]:
+def attempts(text: str, root: Node | None, wanted: Node, hard: bool) -> Iterator[str]:
     """Texts that should read as `wanted`, the most careful first. The text ends with a line end.
 
     A block of text can swallow the comments after it, and a moved alias can get ahead of its anchor.
+    With `hard`, the last attempts give up some layout to get round that.
     """
     step = re.search(r"^( *)[^\s#-].*:[ \t]*(?: #.*)?\n(?: *(?:#.*)?\n)*+\1( +)[^\s#-]", text, re.MULTILINE)
     dash = re.search(r"^( *)[^\s#-].*:[ \t]*(?: #.*)?\n(?: *(?:#.*)?\n)*+\1( *)- ", text, re.MULTILINE)
     size = len(step[2]) if step else len(dash[2]) if dash and dash[2] else 2
     writer = Writer(size, len(dash[2]) if dash else size)
-    for blocks, careful in ((True, True), (False, True), (False, False)):
-        editor = _Editor(text, root, replace(writer, blocks=blocks), careful)
+    ways = [(True, True, True), (True, True, False), (False, True, True), (False, True, False), (False, False, False)]
+    for blocks, careful, spaced in ways if hard else ways[:1]:
+        editor = _Editor(text, root, replace(writer, blocks=blocks), careful, spaced)
         spans = editor.document(wanted)
         if editor.lost_anchors:
             spans = editor.document(_detached(wanted, editor.lost_anchors))
         yield spliced(text, spans)
 
 
+def with_last_block_closed(text: str, root: Node | None) -> str:
+    """With a last line end. A block of text that ends the file is told to leave it out, so that it reads the same."""
+    if text[-1:] in ("", "\n"):
+        return text
+    *_, last = walk(root) if root else [None]
+    if isinstance(last, Scalar) and last.style in ("|", ">") and last.end == len(text) and last.value[-1:] != "\n":
+        text = text[: last.start] + re.sub(r"([|>])[+-]?(\d?)[+-]?", r"\1\2-", text[last.start :], count=1)
+    return f"{text}\n"
+
+
+def _copied(node: Node) -> Node:
+    """It stands nowhere in the text."""
+    if isinstance(node, Mapping | Sequence):
+        return replace(node, start=0, end=0, items=[_copied(item) for item in node.items])
+    return replace(node, start=0, end=0)
+
+
 def _detached(node: Node, lost: set[int]) -> Node:
     """Each alias of a changed anchor becomes a copy of what it stood for."""
     if isinstance(node, Alias) and id(node.target) in lost:
-        return replace(_detached(node.target, lost), start=node.start, end=node.end)
+        return replace(_copied(_detached(node.target, lost)), start=node.start, end=node.end)
     if isinstance(node, Mapping | Sequence):
         items = [_detached(item, lost) for item in node.items]
         if any(new is not old for new, old in zip(items, node.items, strict=True)):
@@ -80,9 +99,11 @@ def _origin(entry: _Entry) -> tuple[int, int]:
 
 
 class _Editor:
-    def __init__(self, text: str, root: Node | None, writer: Writer, careful: bool) -> None:
+    def __init__(self, text: str, root: Node | None, writer: Writer, careful: bool, spaced: bool) -> None:
         self.text, self.root, self.writer = text, root, writer
         self.careful = careful  # moved entries keep their lines, and left-over comments their indentation
+        self.spaced = spaced  # blank lines between entries are looked after; a `|+` block would take them for its own
+        self.kept: Counter[tuple[int, int]] = Counter()  # the entries that are still wanted, in whatever form
         self.lost_anchors: set[int] = set()
         self.whole: set[tuple[int, int]] = set()  # the entries that are wanted once, as they are, here or elsewhere
         self.heads: dict[tuple[int, int], tuple[int, _Entry]] = {}  # each block entry's key or dash, by origin
@@ -96,11 +117,11 @@ class _Editor:
     def document(self, wanted: Node) -> list[Span]:
         root, text = self.root, self.text
         entries = [entry for node in walk(wanted) if is_block(node) for entry in entries_of(node)]
-        uses = Counter(id(node) for node in walk(wanted))
+        self.kept = Counter(map(_origin, entries))
         self.whole = {
             _origin(entry)
             for entry in entries
-            if self.careful and (old := self.heads.get(_origin(entry))) and uses[id(entry[1])] == 1
+            if self.careful and (old := self.heads.get(_origin(entry))) and self.kept[_origin(entry)] == 1
             if old[1][0] is entry[0] and old[1][1] is entry[1]
         }
         if isinstance(root, Mapping | Sequence):
@@ -113,7 +134,7 @@ class _Editor:
         self.lost_anchors.update(id(node) for node in nodes if not isinstance(node, Alias) and node.anchor)
 
     def inside(self, old: Mapping | Sequence, new: Node) -> Iterator[Span]:
-        self.lose([old])
+        self.lose([old] if self.careful else walk(old))
         yield from self.flow(old, new) if old.flow else self.block(old, new)
 
     def entry(self, old: _Entry, new: _Entry, flow: bool) -> Iterator[Span]:
@@ -169,7 +190,7 @@ class _Editor:
         gaps = [
             bool(re.search(r"\n *\n", self.text[end - 1 : head])) for end, head in zip(ends, heads[1:], strict=False)
         ]
-        blank = "\n" * (sum(gaps) * 2 > len(gaps))
+        blank = "\n" * (self.spaced and sum(gaps) * 2 > len(gaps))
         matcher = SequenceMatcher(None, list(map(_origin, olds)), list(map(_origin, news)), autojunk=False)
         # The first key of a list item shares its line with the dash.
         shares_line = bool(self.text[heads[0] - indent : heads[0]].strip())
@@ -194,7 +215,7 @@ class _Editor:
                 yield heads[start] - indent, heads[start] - indent, blank.join(added)
             elif added and start:
                 at = self.past_comments(ends[start - 1], indent)
-                yield at, at, "".join(blank + lines for lines in added)
+                yield at, at if self.spaced else self.past_blanks(at), "".join(blank + lines for lines in added)
             elif added:
                 at = self.comments_above(heads[0])
                 yield at, at, "".join(lines + blank for lines in added)
@@ -205,8 +226,12 @@ class _Editor:
         moves = _origin(entry) in self.whole
         start = self.comments_above(head) if moves else head - indent
         own_lines = [] if moves else self.comments(entry[1], head, end)
-        kept = "".join(f"{self.comment_line(at, remark, indent)}\n" for at, remark in own_lines if text[at - 1] == "\n")
-        if not kept and not refilled:  # one blank line is enough where two would meet
+        # A comment at the end of a line goes with that line.
+        own_lines = [pair for pair in own_lines if text[pair[0] - 1] == "\n" or _origin(entry) in self.kept]
+        kept = "".join(f"{self.comment_line(at, remark, indent)}\n" for at, remark in own_lines)
+        if not self.spaced:
+            end = self.past_blanks(end)
+        elif not kept and not refilled:  # one blank line is enough where two would meet
             if text[end : end + 1] == "\n" and (start == 0 or text[:start].endswith(("\n\n", ":\n"))):
                 end += 1
             elif end == len(text) and text[:start].endswith("\n\n"):
@@ -259,8 +284,6 @@ class _Editor:
                 space = "\n" + " " * (self.column(opening) + 1)
             parts.append("," * (not last or (bool(olds) and gaps[-1].lstrip().startswith(","))) + remark + space)
         gone = [olds[index] for index in places.values()]
-        if not self.careful:
-            gone = olds
         self.lose(node for entry in gone for part in entry if part for node in walk(part))
         yield opening + 1, old.end - 1, "".join(parts)
 
@@ -292,6 +315,9 @@ class _Editor:
         """Past the comments that are indented as part of the entry before."""
         found = re.compile(rf"(?: {{{indent + 1},}}#.*\n)*").match(self.text, at)
         return found.end() if found else at
+
+    def past_blanks(self, at: int) -> int:
+        return len(self.text) - len(self.text[at:].lstrip("\n"))
 
     def column(self, offset: int) -> int:
         return offset - self.text.rfind("\n", 0, offset) - 1

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from studio.edits.changes import Change, DeleteFile, PutFile, is_under
 from studio.edits.create import agent_name_error, name_error, refuse
-from studio.edits.following import follow_paths, yaml_under
+from studio.edits.following import agent_files, follow_paths
 from studio.edits.plain import read_alone
 from studio.edits.refactoring import Refactoring
 from studio.edits.undoing import contents
@@ -209,7 +209,7 @@ def delete_agent(project: Project, agent_id: str) -> Refactoring:
     def stays(path: str) -> bool:
         return not any(is_under(path, deleted) for deleted in paths)
 
-    work.require_readable(filter(stays, yaml_under(project, place.home if place.parent_id else "")), place.name)
+    work.require_readable(filter(stays, agent_files(project, place.home if place.parent_id else "")), place.name)
     if len(gone) > 1:
         work.notes.append(
             f"Its sub-agents go too: {', '.join(sorted(project.nodes[one].place.name for one in gone - {place.id}))}."

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from studio.edits import trees
 from studio.edits.changes import TextEdit, edited
-from studio.edits.rewriting import attempts, meaning, walk
+from studio.edits.rewriting import attempts, meaning, walk, with_last_block_closed
 from studio.edits.yaml_writing import quoted
 from studio.errors import StudioError
 from studio.project.file_keys import record_of
@@ -193,19 +193,17 @@ def _edit(text: str, path: str, key: str, transform: Callable[[Node | None, Kind
     if path.lower().endswith(".md"):
         closing = front_matter(text)[1]
         head, tail = (text[: closing.start()], text[closing.start() :]) if closing else ("---\n", f"---\n{text}")
-    unended = head[-1:] not in ("", "\n")
-    root = parse_yaml(path, head).root
-    wanted = transform(root, record_of(path)) or Mapping(0, 0, [])
-    if wanted is root or (root is None and not meaning(wanted)):
-        return []
-    if unended:  # the same offsets, but a last block of text may now read differently
-        head += "\n"
-    for attempt in attempts(head, root, follow(wanted)):
-        shorter = [attempt.removesuffix("\n")] if unended and head.count("\n") >= attempt.count("\n") else []
-        for new in (*shorter, attempt):
-            result = parse_yaml(path, new)
-            if not result.error and (meaning(result.root) or {}) == meaning(wanted):
-                return edits_between(path, text, new + tail)
+    for start in dict.fromkeys([head, with_last_block_closed(head, parse_yaml(path, head).root)]):
+        root = parse_yaml(path, start).root
+        wanted = transform(root, record_of(path)) or Mapping(0, 0, [])
+        if wanted is root or (root is None and not meaning(wanted)):
+            return []
+        unended = start[-1:] not in ("", "\n")
+        for attempt in attempts(start + "\n" * unended, root, follow(wanted), hard=start != head or not unended):
+            for new in (attempt.removesuffix("\n"), attempt) if unended else (attempt,):
+                result = parse_yaml(path, new)
+                if not result.error and (meaning(result.root) or {}) == meaning(wanted):
+                    return edits_between(path, text, new + tail)
     raise StudioError(
         f"`{key}` cannot be changed without disturbing the rest of {path or 'the file'}. Edit it as text."
     )

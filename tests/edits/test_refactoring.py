@@ -8,6 +8,7 @@ from studio.checks import check
 from studio.edits import moving, renaming, structure
 from studio.edits.changes import Change, apply_change
 from studio.edits.preview import FilePreview, Hunk, preview
+from studio.edits.typed import set_typed
 from studio.edits.undoing import inverse
 from studio.errors import StudioError
 from studio.paths import RESOURCES
@@ -278,3 +279,43 @@ def test_the_rename_command(tmp_path):
     result = studio("rename", tmp_path, "desk/refunds", "money")
     assert (result.returncode, f"{SUB}/money/prompt.md:1: mention" in result.stderr) == (0, True)
     assert (tmp_path / SUB / "money.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    ("key", "typed", "added"),
+    [
+        ("settings.thinking", "Off", "settings:\n  thinking: off\n"),
+        ("settings.max_tokens_total", "8,000", "settings:\n  max_tokens_total: 8000\n"),
+        ("delegate", "Yes", "delegate: true\n"),
+        ("response_prompt", "1.10", 'response_prompt: "1.10"\n'),
+        ("constraints", "Never: this", 'constraints: "Never: this"\n'),
+        ("tools", "refund, query", "tools:\n  - refund\n  - query\n"),
+        ("tools", "[]", "tools: []\n"),
+        ("sub_agents.refunds.invoke", "task", "sub_agents:\n  - name: refunds\n    invoke: task\n"),
+        ("output_schema", '{"type": "object"}', "output_schema:\n  type: object\n"),
+        ("widget", "", ""),
+    ],
+)
+def test_a_typed_value_is_read_by_its_key(tmp_path, key, typed, added):
+    assert do(shop(tmp_path), set_typed, AGENT, key.split("."), typed)[AGENT] == f"description: Front desk\n{added}"
+
+
+@pytest.mark.parametrize(
+    ("key", "typed", "words"),
+    [
+        ("thinking", "low", "`settings.thinking`"),
+        ("settings.thinking", "lots", "takes `off`"),
+        ("settings.timeout", "-1", "above 0"),
+        ("system_prompt_file", "a.md", "exclude each other"),
+    ],
+)
+def test_a_typed_value_that_does_not_fit_is_refused(tmp_path, key, typed, words):
+    with pytest.raises(StudioError, match=words):
+        set_typed(shop(tmp_path, TREE).load(), AGENT, key.split("."), typed)
+
+
+def test_the_set_command_keeps_bom_and_line_ends(tmp_path):
+    file = shop(tmp_path).root / AGENT
+    file.write_bytes("\ufeffdescription: 'Café'  # mine\r\n".encode())
+    assert studio("set", tmp_path, "desk", "system_prompt", "One\n😀\n").returncode == 0
+    assert file.read_bytes().decode() == "\ufeffdescription: 'Café'  # mine\r\nsystem_prompt: |\r\n  One\r\n  😀\r\n"

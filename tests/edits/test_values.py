@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from studio.edits.changes import edited
-from studio.edits.values import set_value
+from studio.edits.values import append_item, move_item, move_key, remove_value, rename_key, set_value
 from studio.errors import StudioError
 
 
@@ -16,7 +16,7 @@ def after(text, key, value):
     ("before", "key", "value", "expected"),
     [
         ("", "a.b", 1, "a:\n  b: 1\n"),
-        ("# note", "a", "x", "# note\na: x\n"),
+        ("# note", "a", "x", "# note\na: x"),
         ("a:  'x'  # why\nb: 1", "a", "it's", "a:  'it''s'  # why\nb: 1"),
         ("a: # why\nb: 1\n", "a", "off", 'a: "off" # why\nb: 1\n'),
         ("a: x # why\nb: 1\n", "a", "1\n2\n", "a: | # why\n  1\n  2\nb: 1\n"),
@@ -68,3 +68,53 @@ def test_any_text_reads_back_and_nothing_else_changes(layout, text):
 def test_a_text_that_cannot_take_it_is_refused(text, words):
     with pytest.raises(StudioError, match=words):
         after(text, "a.b", 1)
+
+
+AGENT = "AI/Agents/a/agent.yaml"
+
+
+@pytest.mark.parametrize(
+    ("before", "function", "arguments", "expected"),
+    [
+        ("description: x\n\ntools: []\n", set_value, (["system_prompt"], "a\nb\n"),
+         "description: x\n\nsystem_prompt: |\n  a\n  b\n\ntools: []\n"),
+        ("# mine\ntools: []\n", set_value, (["description"], "x"), "# mine\ndescription: x\ntools: []\n"),
+        ("tools:\n- a\n", set_value, (["inputs"], ["b"]), "inputs:\n- b\ntools:\n- a\n"),
+        ("system_prompt: >\n    old\n", set_value, (["system_prompt"], "a\nb\n"), "system_prompt: >\n    a\n\n    b\n"),
+        ("", set_value, (["settings", "thinking"], "off"), "settings:\n  thinking: off\n"),
+        ("tools:\n  - a # one\n  - b\n", set_value, (["tools"], ["a", "c", "b"]),
+         "tools:\n  - a # one\n  - c\n  - b\n"),
+        ("tools:\n  - a # one\n", set_value, (["tools", 0, "approve"], True), "tools:\n  - a: {approve: true} # one\n"),
+        ("tools:\n  - a:\n      approve: true\n", remove_value, (["tools", "a", "approve"],), "tools:\n  - a\n"),
+        ("tools: [{name: a, approve: true}]", remove_value, (["tools", 0, "approve"],), "tools: [a]"),
+        ("tools:\n  - a\n", remove_value, (["tools", 0],), "tools: []\n"),
+        ("", remove_value, (["tools", "query"],), "tools:\n  - current_datetime\n"),
+        ("", append_item, (["tools"], "a"), "tools:\n  - query\n  - current_datetime\n  - a\n"),
+        ("constraints: One\n", append_item, (["constraints"], "Two"), "constraints:\n  - One\n  - Two\n"),
+        ("a: 1\n\nsettings:\n  timeout: 1\n\nb: 2\n", remove_value, (["settings", "timeout"],), "a: 1\n\nb: 2\n"),
+        ("planning: {approve: no}\n", remove_value, (["planning", "approve"],), "planning: true\n"),
+        ("planning: no\n", set_value, (["planning", "prompt"], "x"), "planning:\n  enabled: false\n  prompt: x\n"),
+        ("x-a: &a {timeout: 1}\nsettings:\n  <<: *a\n", remove_value, (["settings", "timeout"],),
+         "x-a: &a {timeout: 1}\nsettings:\n  <<: *a\n  timeout: null\n"),
+        ("x-a: &a\n  timeout: 1\nsettings: *a\n", set_value, (["settings", "max_cost"], 2.0),
+         "x-a: &a\n  timeout: 1\nsettings:\n  <<: *a\n  max_cost: 2\n"),
+        ("output_schema: {const: 1}\n", set_value, (["output_schema", "const"], "1"), 'output_schema: {const: "1"}\n'),
+        ("inputs:\n  # why\n  - a\n  - b\n", move_item, (["inputs"], 0, 1), "inputs:\n  - b\n  # why\n  - a\n"),
+        ("thinking: low # why\n", move_key, (["thinking"], ["settings", "thinking"]),
+         "settings:\n  thinking: low # why\n"),
+        ("descripton:  x\n", rename_key, (["descripton"], "description"), "description:  x\n"),
+        # Blocks of text at the end of the file, or that keep their blank lines, and anchors that would double.
+        ("description: |\n  a", set_value, (["copies"], False), "description: |-\n  a\ncopies: false\n"),
+        ("description: |+\n  a\ncopies: no\n\nx-b: 1\n", remove_value, (["copies"],), "description: |+\n  a\nx-b: 1\n"),
+        ("x-a: &a\n  r: &r\n    p: 1\n    q: 2\nx-b: *a\n", remove_value, (["x-b", "r", "p"],),
+         "x-a: &a\n  r: &r\n    p: 1\n    q: 2\nx-b:\n  r:\n    q: 2\n"),
+    ],
+)  # fmt: skip
+def test_an_agent_file_is_edited_as_a_careful_person_would(before, function, arguments, expected):
+    assert edited(before, function(before, *arguments, AGENT)) == expected
+
+
+@pytest.mark.parametrize("front", ["", "---\n---\n", "---\ndescription: old\n---\n"])
+def test_a_skill_keeps_its_body(front):
+    text = f"{front}Body: [\n---\n"
+    assert edited(text, set_value(text, ["description"], "x", "a.md")) == "---\ndescription: x\n---\nBody: [\n---\n"
