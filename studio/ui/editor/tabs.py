@@ -73,6 +73,13 @@ class EditorTabs(Frame):
         return self.designer.title_for(self.current.buffer.path) if self.designer and self.current else ""
 
     @property
+    def shown_path(self) -> str:
+        """The current tab's file or, on the canvas, the selected agent's."""
+        if self.designer and self.visual:
+            return self.designer.path
+        return self.current.buffer.path if self.current else ""
+
+    @property
     def shown_buffers(self) -> list[Buffer]:
         """The current tab's, and those of the team that it draws."""
         paths = [self.current.buffer.path] if self.current else []
@@ -93,9 +100,9 @@ class EditorTabs(Frame):
             self.open(path).setFocus()
 
     def source(self, path: str = "") -> EditorPage:
-        """Show a file as text: by default the current one, which on the canvas is the selected agent's."""
-        path = path or (self.designer.path if self.designer and self.visual else self.bar.tabData(self.bar.currentIndex()))
-        self._add(path).visual = False
+        """Show a file as text: by default, the one that is shown."""
+        path = path or self.shown_path
+        self.add(path).visual = False
         return self.open(path)
 
     def choose_view(self, *, visual: bool) -> None:
@@ -107,14 +114,15 @@ class EditorTabs(Frame):
         page.setFocus()
 
     def open(self, path: str) -> EditorPage:
-        page, shown = self._add(path), self.current
+        page, shown = self.add(path), self.current
         self.bar.setCurrentIndex(self.paths.index(path))
         self._show_current()
         if self.designer and self.visual and page is shown:
             self.designer.show_file(path)
         return page
 
-    def _add(self, path: str) -> EditorPage:
+    def add(self, path: str) -> EditorPage:
+        """Give a file a tab, without showing it."""
         if path not in self.pages:
             page = self.pages[path] = EditorPage(self._workspace.open_buffer(path), self._actions)
             page.visual = self.prefers_visual
@@ -125,7 +133,9 @@ class EditorTabs(Frame):
             index = self.bar.insertTab(self.bar.currentIndex() + 1, "")
             self.bar.setTabData(index, path)
             self.bar.setTabToolTip(index, plain_tooltip(path))
-            close = Button(f"Close {path}", "icon", icon="close", on_click=lambda: self._request_close(page.buffer.path))
+            close = Button(
+                f"Close {path}", "icon", icon="close", on_click=lambda: self._request_close(page.buffer.path)
+            )
             close.setFixedSize(18, 18)
             close.setFocusPolicy(Qt.FocusPolicy.NoFocus)
             self.bar.setTabButton(index, _RIGHT, close)
@@ -195,8 +205,8 @@ class EditorTabs(Frame):
     def _show_unsaved(self) -> None:
         """The form edits files that have no tab. Unsaved work always gets one."""
         for path, buffer in list(self._workspace.buffers.items()):
-            if buffer.dirty and self.visual:
-                self._add(path)
+            if buffer.dirty and self.visual and path not in self.pages:
+                self.add(path)
 
     def _follow_project(self) -> None:
         for path, page in self.pages.items():
