@@ -69,7 +69,7 @@ class StatusBar(Frame):
 
     def _show_place(self) -> None:
         page = self._editors.current
-        self.place.setVisible(page is not None)
+        self.place.setVisible(page is not None and not self._editors.visual)
         self.encoding.setVisible(page is not None)
         if page is not None:
             self.place.set_title("Line {}, column {}".format(*line_and_column(page.editor.textCursor())))

@@ -17,10 +17,13 @@ if TYPE_CHECKING:
     from studio.ui.window import MainWindow
 
 _PROJECTS_KEPT = 30
+_TITLE_BAR = QSize(0, 32)
 
 
 class _Desk(msgspec.Struct):
     tabs: list[tuple[str, int, int]] = []  # path, line, column
+    as_source: list[str] = []
+    prefers_visual: bool = True
     current: str = ""
     panel: str = ""
     agent: str = ""
@@ -48,7 +51,7 @@ def choose_theme(mode: Mode) -> None:
 def restore_frame(window: "MainWindow") -> None:
     state = _load()
     if not (state.geometry and window.restoreGeometry(QByteArray(state.geometry))):
-        window.resize(window.screen().availableSize().boundedTo(QSize(1440, 900)))
+        window.resize((window.screen().availableSize() - _TITLE_BAR).boundedTo(QSize(1440, 900)))
     _arrange(window, state.sizes, state.hidden)
     window.editors.prefers_visual = state.visual
 
@@ -69,11 +72,17 @@ def restore_content(window: "MainWindow") -> None:
         return
     window.explorer.expanded.update(desk.expanded)
     window.explorer.show_rows()
+    editors = window.editors
+    editors.prefers_visual = False  # or the first tab would be drawn as a tree for nothing
     for path, line, column in desk.tabs:
         with suppress(OSError, StudioError):  # it has gone since
-            window.editors.open(path).editor.go_to(line, column)
-    if desk.current in window.editors.pages:
-        window.editors.open(desk.current)
+            editors.add(path).editor.go_to(line, column)
+            editors.bar.moveTab(editors.paths.index(path), editors.bar.count() - 1)
+    editors.prefers_visual = desk.prefers_visual
+    for path, page in editors.pages.items():
+        page.visual = path not in desk.as_source
+    if editors.paths:
+        editors.open(desk.current if desk.current in editors.pages else editors.paths[0])
     if desk.panel in window.bottom.widgets:
         window.bottom.select(desk.panel)
     workspace.select_agent(desk.agent)
@@ -91,6 +100,8 @@ def remember(window: "MainWindow") -> None:
         state.projects.pop(root := str(window.workspace.root), None)
         state.projects[root] = _Desk(
             [(path, *line_and_column(editors.pages[path].editor.textCursor())) for path in editors.paths],
+            [path for path, page in editors.pages.items() if not page.visual],
+            editors.prefers_visual,
             editors.current.buffer.path if editors.current else "",
             window.bottom.current,
             agent.id if agent else "",

@@ -15,7 +15,7 @@ from studio.paths import RESOURCES
 Mode = Literal["system", "light", "dark"]
 ICON_SIZE = 16
 _THEMES = RESOURCES / "themes"
-_SMALL, _LARGE = 0.86, 1.2
+_SMALL, _SMALL_CODE, _LARGE = 0.86, 0.93, 1.2
 _PALETTE = {
     "Window": "panel",
     "WindowText": "text",
@@ -71,11 +71,11 @@ class Theme(QObject):
             font.setWeight(QFont.Weight.DemiBold)
         return font
 
-    def code_font(self) -> QFont:
+    def code_font(self, *, small: bool = False) -> QFont:
         font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
         if font.family().lower() in ("monospace", "courier new"):
             font.setFamilies(["JetBrains Mono", "Cascadia Mono", "Consolas", font.family()])
-        font.setPointSizeF(QApplication.font().pointSizeF())
+        font.setPointSizeF(QApplication.font().pointSizeF() * (_SMALL_CODE if small else 1))
         # Code shows the characters that were typed, so no ligatures.
         font.setFeature(QFont.Tag("calt"), 0)
         return font

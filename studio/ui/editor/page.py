@@ -1,6 +1,7 @@
 """What one tab shows: a buffer's source, with its find bar and any choice about an outside change."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent
@@ -24,13 +25,8 @@ class EditorPage(QWidget):
         super().__init__()
         self.buffer = buffer
         self.editor = SourceEditor(buffer)
-        self.notice = Label(wrap=True)
-        self.reload_button = Button("Take Theirs", on_click=lambda: actions.call(buffer.reload))
-        self.keep_button = Button("Save Mine", on_click=lambda: actions.call(buffer.overwrite))
-        choice = row(IconLabel("warning", "warning"), self.notice, self.reload_button, self.keep_button)
-        choice.setContentsMargins(14, 6, 10, 6)
-        choice.setStretchFactor(self.notice, 1)
-        self.banner = Frame("banner", choice)
+        self.visual = False  # the tab shows the file as Tree or Form, where it has one
+        self.banner = ConflictBanner(actions)
         self._parts = column(self.banner, self.editor)
         self.setLayout(self._parts)
         self.setFocusProxy(self.editor)
@@ -51,6 +47,28 @@ class EditorPage(QWidget):
             super().keyPressEvent(event)
 
     def _show_conflict(self) -> None:
-        self.notice.setText(_CONFLICTS.get(self.buffer.conflict, ""))
-        self.reload_button.setVisible(self.buffer.conflict == "changed")
-        self.banner.setVisible(bool(self.buffer.conflict))
+        self.banner.show_for(self.buffer)
+
+
+class ConflictBanner(Frame):
+    def __init__(self, actions: Actions) -> None:
+        super().__init__("banner")
+
+        def settle(way: Callable[[Buffer], None]) -> None:
+            if self._buffer is not None:
+                actions.call(partial(way, self._buffer))
+
+        self._buffer: Buffer | None = None
+        self.notice = Label(wrap=True)
+        self.reload_button = Button("Take Theirs", on_click=lambda: settle(Buffer.reload))
+        self.keep_button = Button("Save Mine", on_click=lambda: settle(Buffer.overwrite))
+        choice = row(IconLabel("warning", "warning"), self.notice, self.reload_button, self.keep_button)
+        choice.setContentsMargins(14, 6, 10, 6)
+        choice.setStretchFactor(self.notice, 1)
+        self.setLayout(choice)
+
+    def show_for(self, buffer: Buffer | None) -> None:
+        self._buffer, conflict = buffer, buffer.conflict if buffer else ""
+        self.notice.setText(_CONFLICTS.get(conflict, ""))
+        self.reload_button.setVisible(conflict == "changed")
+        self.setVisible(bool(conflict))

@@ -1,0 +1,1 @@
+"""A team drawn as a tree, beside the form of the selected agent."""

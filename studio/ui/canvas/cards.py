@@ -1,0 +1,162 @@
+"""A team as cards with places on the canvas."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import Literal
+
+from msgspec import Struct
+
+from studio.project.definitions import AgentDef, SubAgentDef
+from studio.project.problems import Problem
+from studio.project.snapshot import Project
+from studio.ui.form.sub_agents import chips_of, is_linked
+from studio.ui.rows import counted
+
+WIDTH, HEIGHT = 200, 54
+COLUMN, ROW = WIDTH + 64, HEIGHT + 32
+_TOP = attrgetter("y")
+
+
+class Card(Struct, eq=False):
+    key: str  # its place in the tree; a linked agent may have several cards
+    kind: Literal["agent", "missing", "helper"]
+    title: str
+    about: str
+    agent_id: str  # for a missing agent or a helper, the agent whose file names it
+    parent: "Card | None" = None
+    entry: SubAgentDef | None = None
+    chips: tuple[str, ...] = ()
+    linked: bool = False  # its file lies elsewhere
+    muted: bool = False  # itself, or one above it
+    problems: Sequence[Problem] = ()
+    lu: str | None = None
+    setting: str = ""  # the key that makes a helper
+    branches: int = 0  # the cards right below it, shown or not
+    children: list["Card"] = []
+    depth: int = 0
+    y: float = 0
+
+    @property
+    def x(self) -> float:
+        return self.depth * COLUMN
+
+    @property
+    def folded(self) -> bool:
+        return self.branches > 0 and not self.children
+
+    def count(self, severity: str) -> int:
+        return sum(problem.severity == severity for problem in self.problems)
+
+    def lineage(self) -> Iterator["Card"]:
+        """Itself, then those above it."""
+        card: Card | None = self
+        while card is not None:
+            yield card
+            card = card.parent
+
+    def spoken(self) -> str:
+        counts = (counted(count, severity) for severity in ("error", "warning") if (count := self.count(severity)))
+        state = ("collapsed" if self.folded else "expanded") if self.branches else ""
+        return ", ".join(filter(None, (self.title, *self.chips, self.about, *counts, state, f"level {self.depth + 1}")))
+
+
+class Tree:
+    """Each leaf has a row of its own, and a parent stands midway between its first and last child."""
+
+    def __init__(
+        self, project: Project, root_id: str, problems_in: Callable[[str], Sequence[Problem]], folds: Mapping[str, bool]
+    ) -> None:
+        self._project, self._problems_in, self._folds = project, problems_in, folds
+        self.cards: dict[str, Card] = {}
+        self.columns: list[list[Card]] = []  # each from the top down
+        self._rows = 0
+        agent = project.team.agents[root_id]
+        self.root = self._agent(root_id, agent, None)
+        self.root.chips = ("main",) if agent.parent_id is None else ()
+        self._place(self.root)
+        self.width = (len(self.columns) - 1) * COLUMN + WIDTH
+        self.height = (self._rows - 1) * ROW + HEIGHT
+
+    def between(self, top: float, bottom: float) -> Iterator[Card]:
+        for column in self.columns:
+            yield from within(column, top, bottom)
+
+    def card_of(self, agent_id: str) -> Card | None:
+        """Where its file lies, or else the first link to it."""
+        links = (card for card in self.cards.values() if card.kind == "agent" and card.agent_id == agent_id)
+        return self.cards.get(agent_id) or next(links, None)
+
+    def _agent(self, key: str, agent: AgentDef, parent: Card | None) -> Card:
+        card = Card(key, "agent", agent.name, _first_line(agent.description), agent.id, parent)
+        card.problems = self._problems_in(agent.path)
+        return card
+
+    def _place(self, card: Card) -> None:
+        if card.parent is not None:
+            card.depth, card.muted = card.parent.depth + 1, card.muted or card.parent.muted
+        if card.depth == len(self.columns):
+            self.columns.append([])
+        self.cards[card.key] = card
+        self.columns[card.depth].append(card)
+        if card.linked and sum(above.agent_id == card.agent_id for above in card.lineage()) > 1:
+            card.chips = (*card.chips, "loops back")
+        elif card.kind == "agent":
+            below = list(self._below(card))
+            card.branches = len(below)
+            # A link unfolds only when asked, as links could multiply without end.
+            card.children = [] if self._folds.get(card.key, card.linked) else below
+        for child in card.children:
+            self._place(child)
+        if card.children:
+            card.y = (card.children[0].y + card.children[-1].y) / 2
+        else:
+            card.y, self._rows = self._rows * ROW, self._rows + 1
+
+    def _below(self, card: Card) -> Iterator[Card]:
+        node = self._project.nodes[card.agent_id]
+        agent = node.definition
+        for entry in agent.sub_agents:
+            yield self._sub_agent(card, entry)
+        for missing in node.missing:
+            about = f"Not found in {missing.lu}" if missing.lu else "No such sub-agent"
+            key = f"{card.key} lacks {missing.lu}/{missing.name}"
+            problems = [problem for problem in card.problems if problem.line == missing.line]
+            yield Card(key, "missing", missing.name, about, agent.id, card, problems=problems, lu=missing.lu)
+        if agent.workers:
+            about = f"Model: {agent.settings.secondary_model or agent.settings.llm_interface}"
+            yield _helper(card, "worker", about, "allow_sub_agents", "workers")
+        for spawner in agent.spawners:
+            about = _first_line(spawner.tool_description or spawner.tool_name)
+            yield _helper(card, spawner.name, about, "spawners", "spawner")
+
+    def _sub_agent(self, parent: Card, entry: SubAgentDef) -> Card:
+        agent = self._project.team.agents[entry.agent_id]
+        linked = is_linked(parent.agent_id, entry)
+        key = f"{parent.key} link {agent.id}" if linked else f"{parent.key}/{agent.name}"
+        card = self._agent(key, agent, parent)
+        card.entry, card.linked, card.muted = entry, linked, not entry.enabled
+        card.chips, card.lu = chips_of(entry, linked=linked), entry.lu
+        card.about = entry.lu or card.about
+        return card
+
+
+def within(cards: list[Card], top: float, bottom: float) -> list[Card]:
+    """Of cards that stand one above another, those that reach between two heights."""
+    return cards[bisect_left(cards, top - HEIGHT, key=_TOP) : bisect_right(cards, bottom, key=_TOP)]
+
+
+def root_of(project: Project, agent_id: str) -> str:
+    agents = project.team.agents
+    while (above := agents[agent_id].parent_id) in agents:
+        agent_id = str(above)
+    return agent_id
+
+
+def _helper(parent: Card, title: str, about: str, setting: str, chip: str) -> Card:
+    key = f"{parent.key} {chip} {title}"
+    return Card(key, "helper", title, about, parent.agent_id, parent, chips=(chip,), setting=setting)
+
+
+def _first_line(text: str) -> str:
+    return text[:200].strip().partition("\n")[0]

@@ -1,0 +1,182 @@
+"""What can be done on the canvas: its actions, its context menu, and the answers to its gestures."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, QPoint
+
+from studio.edits import structure
+from studio.edits.changes import Change
+from studio.project.definitions import Invoke, SubAgentDef
+from studio.ui import refactoring
+from studio.ui.actions import Action
+from studio.ui.canvas.cards import Card
+from studio.ui.canvas.painting import card_area
+from studio.ui.canvas.surface import ZOOM_STEP
+from studio.ui.canvas.view import Canvas
+from studio.ui.fixing import Offer, offers_for, show_offers
+from studio.ui.form.sub_agents import AS_TOOL, ROUTES, ask_for_link, restructure
+from studio.ui.widgets import plain_title, popup_menu
+
+if TYPE_CHECKING:
+    from studio.ui.window import MainWindow
+
+_ROUTE_MENU = "Project/Route"
+_MOST_FIXES = 6
+
+
+class TeamCommands(QObject):
+    def __init__(self, window: "MainWindow", canvas: Canvas) -> None:
+        super().__init__(canvas)
+        self._window, self._canvas = window, canvas
+        self._add_view_actions()
+        self._add_team_actions()
+        canvas.add_wanted.connect(partial(self._trigger, "project.new_sub_agent"))
+        canvas.opened.connect(self._open_source)
+        canvas.fix_wanted.connect(self._create)
+        canvas.delete_wanted.connect(self._delete)
+        canvas.dropped.connect(self._move)
+        canvas.menu_wanted.connect(self._show_menu)
+
+    @property
+    def _card(self) -> Card | None:
+        return self._canvas.selected if self._canvas.isVisible() else None
+
+    @property
+    def _entry(self) -> SubAgentDef | None:
+        return self._card.entry if self._card else None
+
+    def _add_view_actions(self) -> None:
+        canvas, action = self._canvas, partial(Action, menu="View/Tree", enabled=self._canvas.isVisible, group="tree")
+        editors = self._window.editors
+
+        def zoom(factor: float) -> None:
+            canvas.zoom_to(canvas.zoom * factor)
+
+        def fit() -> None:
+            canvas.steered = True
+            canvas.fit()
+
+        self._window.actions.add(
+            Action(
+                "view.switch",
+                lambda: f"Show as {editors.visual_title if editors.visual_title and not editors.visual else 'Source'}",
+                lambda: editors.choose_view(visual=not editors.visual),
+                "View",
+                "Ctrl+E",
+                lambda: bool(editors.visual_title),
+                group="tree",
+            ),
+            action("canvas.zoom_in", "Zoom In", partial(zoom, ZOOM_STEP), shortcut="Ctrl+= | Ctrl++", icon="plus"),
+            action("canvas.zoom_out", "Zoom Out", partial(zoom, 1 / ZOOM_STEP), shortcut="Ctrl+-", icon="minus"),
+            action("canvas.fit", "Fit the Tree", fit, shortcut="Ctrl+0", icon="fit"),
+            action(
+                "canvas.fold",
+                lambda: "Unfold the Branch" if self._card and self._card.folded else "Fold the Branch",
+                canvas.toggle_fold,
+                enabled=lambda: bool(self._card and self._card.branches),
+            ),
+        )
+
+    def _add_team_actions(self) -> None:
+        action = partial(Action, menu="Project", group="team", enabled=lambda: self._entry is not None)
+
+        def route(invoke: Invoke) -> Action:
+            run = partial(self._adjust, structure.set_route, invoke)
+            chosen = self._holds(lambda entry: entry.invoke == invoke)
+            return action(f"team.route_{invoke}", ROUTES[invoke], run, menu=_ROUTE_MENU, checked=chosen)
+
+        muted, as_tool = self._holds(lambda entry: not entry.enabled), self._holds(lambda entry: entry.as_tool)
+        self._window.actions.add(
+            action(
+                "team.link", "Link an Agent…", self._link, enabled=lambda: bool(self._window.workspace.current_agent)
+            ),
+            action("team.unlink", "Unlink", self._unlink, enabled=lambda: bool(self._card and self._card.linked)),
+            action(
+                "team.mute",
+                "Mute",
+                lambda: self._adjust(structure.set_muted, not muted()),
+                shortcut="Ctrl+M",
+                checked=muted,
+            ),
+            *map(route, ROUTES),
+            action(
+                "team.as_tool",
+                AS_TOOL,
+                lambda: self._adjust(structure.set_route, None, not as_tool()),
+                menu=_ROUTE_MENU,
+                checked=as_tool,
+            ),
+        )
+
+    def _holds(self, test: Callable[[SubAgentDef], bool]) -> Callable[[], bool]:
+        return lambda: self._entry is not None and test(self._entry)
+
+    def _trigger(self, id: str) -> None:
+        """For the actions on the current agent, which the Explorer may have changed."""
+        if self._card:
+            self._window.workspace.select_agent(self._card.agent_id)
+            self._window.actions.trigger(id)
+
+    def _adjust(self, make: Callable[..., Change], *arguments: object) -> None:
+        if (card := self._card) and card.parent:
+            restructure(self._window, make, card.parent.agent_id, card.agent_id, *arguments)
+
+    def _link(self) -> None:
+        if agent := self._window.workspace.current_agent:
+            ask_for_link(self._window, agent.id)
+
+    def _unlink(self) -> None:
+        if (card := self._card) and card.parent:
+            restructure(self._window, structure.remove_entry, card.parent.agent_id, card.title, card.lu)
+
+    def _delete(self) -> None:
+        if (card := self._card) and (card.linked or card.kind == "missing"):
+            self._unlink()
+        elif card and card.kind == "agent":
+            self._trigger("agent.delete")
+
+    def _move(self, agent_id: str, parent_id: str) -> None:
+        self._window.actions.call(lambda: refactoring.move_agent(self._window, agent_id, parent_id))
+
+    def _open_source(self) -> None:
+        self._window.editors.source().setFocus()
+
+    def _offers(self, card: Card) -> list[Offer]:
+        return [offer for problem in card.problems[:_MOST_FIXES] for offer in offers_for(self._window, problem)]
+
+    def _create(self) -> None:
+        if not (card := self._card):
+            return
+        if creation := next((offer for offer in self._offers(card) if offer.title.startswith("Create")), None):
+            creation.take()
+        else:
+            corner = self._canvas.on_screen(card_area(card)).bottomLeft().toPoint()
+            show_offers(self._window, card.problems, self._canvas.mapToGlobal(corner))
+
+    def _show_menu(self, point: QPoint, on_card: bool) -> None:
+        actions, menu, card = self._window.actions, popup_menu(self._canvas), self._card if on_card else None
+
+        def group(*ids: str) -> None:
+            menu.addSeparator()
+            menu.addActions([actions.item(id) for id in ids if actions[id].available])
+
+        if card:
+            self._window.workspace.select_agent(card.agent_id)
+            for offer in self._offers(card)[:_MOST_FIXES]:
+                menu.addAction(plain_title(offer.title), offer.take)
+        actions.refresh()
+        if card and card.kind == "agent":
+            group("project.new_sub_agent", "team.link")
+            group("team.mute")
+            if card.entry:
+                menu.addMenu("Route").addActions([actions.item(it.id) for it in actions if it.menu == _ROUTE_MENU])
+            group(
+                *(["team.unlink"] if card.linked else ["agent.rename", "agent.move", "agent.duplicate", "agent.delete"])
+            )
+            group(*self._canvas.menu_actions)
+        group(*(["canvas.fold"] if card else ["canvas.zoom_in", "canvas.zoom_out"]), "canvas.fit")
+        if card:
+            menu.addAction("Open the Source", self._open_source)
+        menu.popup(point)

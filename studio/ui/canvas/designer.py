@@ -1,0 +1,117 @@
+"""The Tree view of an agent, and the Form view of studio.yaml. A window has one, which all its tabs share."""
+
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QResizeEvent
+
+from studio.project.sources import ConfigSource
+from studio.ui.canvas.activity import Activity
+from studio.ui.canvas.cards import root_of
+from studio.ui.canvas.commands import TeamCommands
+from studio.ui.canvas.view import Canvas
+from studio.ui.form.panel import Form
+from studio.ui.panels import splitter
+from studio.ui.running.runs import Runs
+from studio.ui.widgets import STRETCH, Frame, column, row
+
+if TYPE_CHECKING:
+    from studio.ui.window import MainWindow
+
+_FORM_WIDTHS = 290, 400
+
+
+class Designer(Frame):
+    def __init__(self, window: "MainWindow", runs: Runs) -> None:
+        super().__init__("page")
+        self._window, self._workspace = window, window.workspace
+        self.path = ""  # the file that the form shows
+        self._resized = False  # the user has moved the divider
+        self._agents: tuple[object, dict[str, str]] = None, {}
+        self.canvas = Canvas(self._workspace)
+        self.form = Form(window)
+        self._halves = splitter(Qt.Orientation.Horizontal, self.canvas, self.form, grows=0)
+        self.setLayout(column(self._halves))
+        self.setFocusProxy(self.canvas)
+        window.editors.attach(self)
+        self.commands = TeamCommands(window, self.canvas)
+        self._add_zoom_buttons()
+        self._activity = Activity(self._workspace, runs, self.canvas.set_active)
+        self._halves.splitterMoved.connect(self._note_resized)
+        self.canvas.selection_changed.connect(self._follow_canvas)
+        self.canvas.entered.connect(self._enter_form)
+        self.form.left.connect(self.setFocus)
+        self._workspace.project_changed.connect(self._follow_project)
+        self._workspace.current_agent_changed.connect(self._follow_agent)
+
+    def title_for(self, path: str) -> str:
+        if self._agent_at(path):
+            return "Tree"
+        return "Form" if isinstance(self._workspace.project.sources.get(path), ConfigSource) else ""
+
+    def draws(self, path: str) -> bool:
+        """Whether the file is an agent on the canvas: one of the team, or one that it links."""
+        agent_id, tree = self._agent_at(path), self.canvas.tree
+        if not agent_id or tree is None or self.canvas.isHidden():
+            return False
+        return root_of(self._workspace.project, agent_id) == tree.root.key or tree.card_of(agent_id) is not None
+
+    def show_file(self, path: str) -> None:
+        agent_id = self._agent_at(path)
+        self.canvas.setVisible(bool(agent_id))
+        self.setFocusProxy(self.canvas if agent_id else self.form)
+        if agent_id:
+            self.canvas.show_agent(agent_id)
+            self._follow_canvas()
+        else:
+            self._show_form(path)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if not self._resized:
+            least, most = _FORM_WIDTHS
+            form = min(max(self.width() * 2 // 5, least), most)
+            self._halves.setSizes([self.width() - form, form])
+
+    def _note_resized(self) -> None:
+        self._resized = True
+
+    def _add_zoom_buttons(self) -> None:
+        buttons = [self._window.actions.button(f"canvas.{id}", "icon") for id in ("zoom_out", "zoom_in", "fit")]
+        tray = Frame("card", row(*buttons, margins=(2, 2, 2, 2), spacing=0))
+        self.canvas.setLayout(column(STRETCH, row(tray, STRETCH), margins=(10, 10, 10, 10)))
+
+    def _agent_at(self, path: str) -> str:
+        project = self._workspace.project
+        if self._agents[0] is not project:
+            self._agents = project, {agent.path: agent.id for agent in project.team.agents.values()}
+        return self._agents[1].get(path, "")
+
+    def _show_form(self, path: str) -> None:
+        self.path = path
+        self.form.show_file(path, self._agent_at(path))
+
+    def _follow_canvas(self) -> None:
+        if (card := self.canvas.selected) and not self.canvas.isHidden():
+            self._show_form(self._workspace.project.team.agents[card.agent_id].path)
+            if card.setting:
+                self.form.reveal(card.setting)
+            self._window.explorer.reveal(self.path)
+            self._workspace.select_agent(card.agent_id)
+            self._window.actions.refresh()
+
+    def _follow_agent(self) -> None:
+        agent, card = self._workspace.current_agent, self.canvas.selected
+        if self._window.editors.visual and agent and card and card.agent_id != agent.id and self.draws(agent.path):
+            self.canvas.show_agent(agent.id)
+
+    def _follow_project(self) -> None:
+        if self._window.editors.visual:
+            self.canvas.rebuild()
+            page = self._window.editors.current
+            if self.canvas.tree is None and page and self._agent_at(page.buffer.path):  # the team has a new name
+                self.show_file(page.buffer.path)
+            self.form.refresh()
+
+    def _enter_form(self) -> None:
+        card = self.canvas.selected
+        self.form.focus_on(card.setting if card else "")

@@ -1,0 +1,276 @@
+"""The canvas: selects, folds and drags cards, by mouse and by keyboard. It changes no file itself."""
+
+from collections.abc import Iterable
+
+from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import (
+    QAccessible,
+    QAccessibleAnnouncementEvent,
+    QContextMenuEvent,
+    QHelpEvent,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QResizeEvent,
+)
+from PySide6.QtWidgets import QApplication, QToolTip
+
+from studio.ui.canvas.cards import COLUMN, ROW, Card, Tree, root_of
+from studio.ui.canvas.painting import Highlights, TreePainter, add_area, card_area, fix_area, fold_area
+from studio.ui.canvas.surface import ZOOM_STEP, Surface
+from studio.ui.widgets import plain_tooltip, quoted_names
+from studio.ui.workspace import Workspace
+
+_Key, _Cursor = Qt.Key, Qt.CursorShape
+_ARROWS = {_Key.Key_Left: (-1, 0), _Key.Key_Right: (1, 0), _Key.Key_Up: (0, -1), _Key.Key_Down: (0, 1)}
+_ZOOMS = {_Key.Key_Plus: ZOOM_STEP, _Key.Key_Equal: ZOOM_STEP, _Key.Key_Minus: 1 / ZOOM_STEP}
+_READABLE = 0.7  # a team opens no smaller than this
+_EDGE = 20  # dragging this near the edge pans
+
+
+class Canvas(Surface):
+    selection_changed = Signal()
+    entered = Signal()  # Enter on the selected card
+    opened = Signal()  # a double click on it
+    add_wanted = Signal()
+    fix_wanted = Signal()
+    delete_wanted = Signal()
+    dropped = Signal(str, str)  # an agent's id, and its new parent's
+    menu_wanted = Signal(QPoint, bool)  # where, and whether it is for the selected card
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.tree: Tree | None = None
+        self.menu_actions: list[str] = []  # ids of further actions for an agent's context menu
+        self.lights = Highlights()
+        self._folds: dict[str, bool] = {}
+        self._pressed: tuple[QPointF, str] | None = None  # where, and the key of the card there
+        self._pointer = QPointF()
+        self.setAccessibleName("Agent tree")
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setMouseTracking(True)
+        self.setMinimumWidth(140)
+
+    @property
+    def selected(self) -> Card | None:
+        return self.lights.selected
+
+    def set_marked(self, agent_ids: Iterable[str]) -> None:
+        """These agents get a red dot."""
+        self.lights.marked = set(agent_ids)
+        self.update()
+
+    def set_active(self, active: set[tuple[str, str]]) -> None:
+        if active != self.lights.active:
+            self.lights.active = active
+            self.update()
+
+    def show_agent(self, agent_id: str) -> None:
+        """Draw the agent's team, with the agent selected."""
+        root = root_of(self._workspace.project, agent_id)
+        if self.tree is None or self.tree.root.key != root:
+            self.lights.selected, self.steered = None, False
+        elif self.selected and self.selected.kind == "agent" and self.selected.agent_id == agent_id:
+            self.rebuild()
+            return
+        self._folds.update((key, False) for key in list(self._folds) if agent_id.startswith(f"{key}/"))
+        tree = self._lay_out(root)
+        self.select(tree.card_of(agent_id) or tree.root)
+        self._frame()
+
+    def rebuild(self) -> None:
+        """Follow the project. The selected card stays where it is on the screen."""
+        before = self.selected
+        if self.tree is None or before is None or self.tree.root.key not in self._workspace.project.nodes:
+            self.tree = self.lights.selected = None
+            self.update()
+            return
+        extent, tree = self.extent, self._lay_out(self.tree.root.key)
+        kept = next(card for card in before.lineage() if card.key in tree.cards)
+        card = self.lights.selected = tree.cards[kept.key]
+        self.look(self.origin + QPointF(0, kept.y - card.y) * self.zoom, self.zoom)
+        if extent != self.extent:
+            self._frame()
+        self.setAccessibleDescription(card.spoken())
+        if kept is not before:
+            self.selection_changed.emit()
+
+    def select(self, card: Card) -> None:
+        self.bring_into_sight(card_area(card))
+        if card is not self.selected:
+            self.lights.selected = card
+            self.setAccessibleDescription(card.spoken())
+            if self.hasFocus() and QAccessible.isActive():
+                QAccessible.updateAccessibility(QAccessibleAnnouncementEvent(self, card.spoken()))
+            self.selection_changed.emit()
+
+    def toggle_fold(self) -> None:
+        if (card := self.selected) and card.branches:
+            self._folds[card.key], self.steered = not card.folded, True
+            self.rebuild()
+
+    def card_at(self, point: QPointF) -> Card | None:
+        at = self.on_plane(point)
+        near = self.tree.between(at.y(), at.y()) if self.tree else ()
+        return next((card for card in near if card_area(card).contains(at) or fold_area(card).contains(at)), None)
+
+    def _lay_out(self, root: str) -> Tree:
+        tree = self.tree = Tree(self._workspace.project, root, self._workspace.problems_in, self._folds)
+        # A lone agent leaves room for the offer of its first sub-agent.
+        self.extent = QRectF(0, 0, max(tree.width, COLUMN + 144), tree.height + 28)
+        lights = self.lights
+        lights.hovered, lights.dragged, lights.target = (
+            card and tree.cards.get(card.key) for card in (lights.hovered, lights.dragged, lights.target)
+        )
+        return tree
+
+    def _frame(self) -> None:
+        if not self.steered:
+            self.fit(_READABLE)
+        if self.selected:
+            self.bring_into_sight(card_area(self.selected))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        self.lights.focused = self.hasFocus()
+        with QPainter(self) as painter:
+            self.begin_painting(painter)
+            artist = TreePainter(painter, self.sight, self.zoom, self.lights)
+            if self.tree:
+                artist.draw(self.tree)
+            if card := self.lights.dragged:
+                painter.translate(self.on_plane(self._pointer) - card_area(card).topLeft() + QPointF(8, 8))
+                artist.card(card)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._frame()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        key, card = _Key(event.key()), self.selected
+        modifiers = event.modifiers() & ~Qt.KeyboardModifier.KeypadModifier
+        shift = modifiers == Qt.KeyboardModifier.ShiftModifier
+        if self.tree is None or card is None or (modifiers and not shift):
+            super().keyPressEvent(event)
+        elif key == _Key.Key_F10 and shift:
+            self._ask_for_menu(card)
+        elif key in _ARROWS and shift:
+            self.pan(QPointF(*_ARROWS[key]) * -ROW)
+        elif key in _ARROWS:
+            self._step(self.tree, card, *_ARROWS[key])
+        elif key in _ZOOMS:
+            self.zoom_to(self.zoom * _ZOOMS[key], self.on_screen(card_area(card)).center())
+        elif key in (_Key.Key_Home, _Key.Key_End):
+            self.select(self.tree.columns[card.depth][-(key == _Key.Key_End)])
+        elif key == _Key.Key_Space:
+            self.toggle_fold()
+        elif key in (_Key.Key_Return, _Key.Key_Enter):
+            (self.fix_wanted if card.kind == "missing" else self.entered).emit()
+        elif key in (_Key.Key_Delete, _Key.Key_Backspace):
+            self.delete_wanted.emit()
+        elif key == _Key.Key_Escape:
+            self._end_drag()
+        else:
+            super().keyPressEvent(event)
+
+    def _step(self, tree: Tree, card: Card, across: int, down: int) -> None:
+        column = tree.columns[card.depth]
+        if down:
+            self.select(column[min(max(column.index(card) + down, 0), len(column) - 1)])
+        elif across < 0:
+            self.select(card.parent or card)
+        elif card.folded:
+            self.toggle_fold()
+        elif card.children:
+            self.select(card.children[0])
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._pointer = event.position()
+        card = None if event.button() == Qt.MouseButton.MiddleButton else self.card_at(self._pointer)
+        if event.button() != Qt.MouseButton.RightButton:
+            self._pressed = self._pointer, card.key if card else ""
+        if card:
+            origin = self.origin
+            self.select(card)
+            self.look(origin, self.zoom)  # nothing moves under the pointer
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        point, lights = event.position(), self.lights
+        moved, self._pointer = point - self._pointer, point
+        if self._pressed is None:
+            self._hover(point)
+        elif lights.dragged:
+            over = self.card_at(point)
+            lights.target = over if over and _can_adopt(over, lights.dragged) else None
+            self.setCursor(_Cursor.ForbiddenCursor if over and not lights.target else _Cursor.ClosedHandCursor)
+            self.bring_into_sight(QRectF(self.on_plane(point), self.on_plane(point + QPointF(_EDGE, _EDGE))))
+        elif (point - self._pressed[0]).manhattanLength() >= QApplication.startDragDistance() or not self._pressed[1]:
+            card = self.tree.cards.get(self._pressed[1]) if self.tree else None
+            self.setCursor(_Cursor.ClosedHandCursor)
+            if card and card.parent and card.key == card.agent_id:
+                lights.dragged, self.steered = card, True
+            else:
+                self.pan(moved)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        pressed, dragged, target, card = self._pressed, self.lights.dragged, self.lights.target, self.selected
+        self._end_drag()
+        if dragged and target:
+            self.dropped.emit(dragged.agent_id, target.agent_id)
+        elif pressed and card and (event.position() - pressed[0]).manhattanLength() < QApplication.startDragDistance():
+            at = self.on_plane(event.position())
+            if fold_area(card).contains(at):
+                self.toggle_fold()
+            elif fix_area(card).contains(at):
+                self.fix_wanted.emit()
+            elif add_area(card).contains(at):
+                self.add_wanted.emit()
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        self.mousePressEvent(event)
+        if self.card_at(event.position()) and not self._on_control(event.position()):
+            self._pressed = None
+            self.opened.emit()
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        if event.reason() == QContextMenuEvent.Reason.Keyboard and self.selected:
+            self._ask_for_menu(self.selected)
+        else:
+            self.menu_wanted.emit(event.globalPos(), self.card_at(QPointF(event.pos())) is not None)
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self.lights.hovered = None
+        self.update()
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
+            card = self.card_at(QPointF(event.pos()))
+            lines = [card.title, card.about, *(quoted_names(p.message) for p in card.problems[:5])] if card else []
+            QToolTip.showText(event.globalPos(), plain_tooltip("\n".join(filter(None, lines))), self)
+            return True
+        return super().event(event)
+
+    def _ask_for_menu(self, card: Card) -> None:
+        self.bring_into_sight(card_area(card))
+        self.menu_wanted.emit(self.mapToGlobal(self.on_screen(card_area(card)).center().toPoint()), True)
+
+    def _on_control(self, point: QPointF) -> bool:
+        card = self.card_at(point)
+        areas = [add_area(self.selected), *((fold_area(card), fix_area(card)) if card else ())]
+        return any(area.contains(self.on_plane(point)) for area in areas)
+
+    def _hover(self, point: QPointF) -> None:
+        self.setCursor(_Cursor.PointingHandCursor if self._on_control(point) else _Cursor.ArrowCursor)
+        if (card := self.card_at(point)) is not self.lights.hovered:
+            self.lights.hovered = card
+            self.update()
+
+    def _end_drag(self) -> None:
+        self._pressed = self.lights.dragged = self.lights.target = None
+        self.unsetCursor()
+        self.update()
+
+
+def _can_adopt(parent: Card, child: Card) -> bool:
+    already = child.parent is not None and parent.agent_id == child.parent.agent_id
+    return parent.kind == "agent" and not already and not f"{parent.agent_id}/".startswith(f"{child.agent_id}/")

@@ -1,0 +1,44 @@
+"""What is wrong with a field, and the offers to mend it."""
+
+from collections.abc import Sequence
+
+from PySide6.QtWidgets import QWidget
+
+from studio.project.problems import Problem
+from studio.ui.editor.gutter import SEVERITY_TONES
+from studio.ui.fixing import offers_for
+from studio.ui.form.parts import Wrap, discard
+from studio.ui.form.sheet import Sheet
+from studio.ui.widgets import Button, Label, column, quoted_names
+
+_MOST = 3
+
+
+class Notes(QWidget):
+    def __init__(self, sheet: Sheet) -> None:
+        super().__init__()
+        self._sheet = sheet
+        self._shown: object = None
+        self._widgets: list[QWidget] = []
+        self._parts = column(spacing=2)
+        self.setLayout(self._parts)
+        self.hide()
+
+    def show_problems(self, problems: Sequence[Problem], mistake: str = "") -> None:
+        """A `mistake` is the editor's own, more exact account of what is wrong."""
+        problems = [] if mistake else problems[:_MOST]
+        if (shown := (mistake, [(problem.path, problem.message) for problem in problems])) == self._shown:
+            return
+        self._shown = shown
+        for widget in self._widgets:
+            discard(widget)
+        self._widgets = [Label(mistake, "small", tone="error", wrap=True)] if mistake else []
+        for problem in problems:
+            tone = SEVERITY_TONES[problem.severity]
+            self._widgets.append(Label(quoted_names(problem.message), "small", tone=tone, wrap=True))
+            if offers := offers_for(self._sheet.window, problem)[:_MOST]:
+                self._widgets.append(links := Wrap(framed=False))
+                links.arrange([Button(offer.title, "link", on_click=offer.take) for offer in offers])
+        for widget in self._widgets:
+            self._parts.addWidget(widget)
+        self.setVisible(bool(self._widgets))

@@ -1,0 +1,107 @@
+"""A list of choices that opens under a field and narrows as the user types."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QHideEvent
+from PySide6.QtWidgets import QWidget
+
+from studio.assist.live_values import At
+from studio.edits import create
+from studio.journal.summaries import one_line
+from studio.project.kinds import ListOf, Name
+from studio.ui.form.sheet import Sheet
+from studio.ui.palette import Palette, best_matches
+from studio.ui.rows import Row
+from studio.ui.widgets import quoted_names
+
+_WIDTH = 480
+_ICONS = {"tool": ("tool", "tool"), "hook": ("hook", "hook"), "skill": ("skill", "warning"), "mcp": ("tool", "tool")}
+_FLOW = "flow", create.flow_name_error, create.new_flow
+_MAKERS = {"tool": _FLOW, "hook": _FLOW, "skill": ("skill", create.skill_name_error, create.new_skill)}
+
+
+def pick_name(field: QWidget, sheet: Sheet, at: At, kind: Name, take: Callable[[str], object]) -> None:
+    """Offers the names that would resolve there, and to make a flow or skill of a new name."""
+    window, agent = sheet.window, sheet.agent
+    in_list = isinstance(sheet.now.kind(at), ListOf)
+    taken = sheet.now.names(at) if in_list else []
+    look = _ICONS.get(kind.refers, ("model", "model"))
+    rows = [
+        Row(partial(take, option.name), option.name, *look, detail=_gist(option.help), tip=quoted_names(option.help))
+        for option in sheet.options(kind)
+        if option.name not in taken
+    ]
+
+    def for_typed(name: str) -> list[Row]:
+        if name in taken:
+            return []
+        use = Row(partial(take, name), f"Use “{name}”", "check")
+        if agent is None or kind.refers not in _MAKERS:
+            return [use]
+        noun, check, make = _MAKERS[kind.refers]
+        if check(window.workspace.project, agent.product, name):
+            return [use]
+
+        def create_it() -> None:
+            change = make(window.workspace.fresh(), agent.product, name, "")
+            window.workspace.apply(change)
+            take(name)
+            window.editors.add(change.open_path or "")
+
+        return [Row(partial(window.actions.call, create_it), f"Create the {noun} “{name}”", "plus", "accent"), use]
+
+    hint = "Search, or type a new name" if kind.refers in _MAKERS else "Search, or type a name"
+    pick(field, hint, rows, for_typed)
+
+
+def ask_for_name(field: QWidget, taken: Sequence[str], take: Callable[[str], object]) -> None:
+    def offer(query: str) -> list[Row]:
+        name = query.strip()
+        if not name or name in taken:
+            return [Row(lambda: None, f"“{name}” is there already" if name else "Type its name", tone="muted")]
+        return [Row(partial(take, name), f"Add “{name}”", "plus", "accent")]
+
+    Picker(field, "Name", offer).begin()
+
+
+def pick(
+    field: QWidget, title: str, rows: Sequence[Row], for_typed: Callable[[str], list[Row]] = lambda text: []
+) -> None:
+    """Each row's key is the function that choosing it calls. `for_typed` gives rows for a name that is not listed."""
+
+    def search(query: str) -> list[Row]:
+        typed = query.strip()
+        is_new = typed and all(row.title != typed for row in rows)
+        return [*best_matches(query, rows), *(for_typed(typed) if is_new else ())]
+
+    Picker(field, title, search).begin()
+
+
+def _gist(help: str) -> str:
+    """A flow's help starts with its signature."""
+    lines = help.splitlines()[:2]
+    return one_line((lines[-1] if help.startswith("`") else lines[0]).replace("`", ""), 36) if lines else ""
+
+
+class Picker(Palette):
+    def __init__(self, field: QWidget, title: str, search: Callable[[str], list[Row]]) -> None:
+        super().__init__(field.window(), search)
+        self._above = field.mapTo(field.window(), QPoint(0, -3))
+        self._below = self._above + QPoint(0, field.height() + 6)
+        self.query.setPlaceholderText(title)
+        self.query.setAccessibleName(title)
+        if field.focusPolicy() != Qt.FocusPolicy.NoFocus:
+            field.setFocus()  # where the focus returns
+
+    def place(self) -> None:
+        window = self.window()
+        self.setFixedWidth(_WIDTH)
+        self.adjustSize()
+        fits = self._below.y() + self.height() <= window.height()
+        top = self._below.y() if fits else max(self._above.y() - self.height(), 0)
+        self.move(max(min(self._below.x(), window.width() - _WIDTH - 8), 0), top)
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self.deleteLater()

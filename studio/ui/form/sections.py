@@ -1,0 +1,57 @@
+"""How an agent's keys are grouped, and what a folded group says of them."""
+
+from collections.abc import Iterator
+
+from studio.project.definitions import AgentDef
+from studio.project.keys import AGENT, SETTINGS
+from studio.ui.form.sheet import Sheet
+from studio.ui.form.titles import title_of
+from studio.ui.rows import counted
+
+FIRST = ("description", "system_prompt", "system_prompt_file", "tools")
+_GROUPS = {
+    "Constraints": ("constraints",),
+    "Skills": ("skills",),
+    "Hooks": ("hooks",),
+    "Sub-agents": ("sub_agents", "delegate", "copies", "subagent_questions", "background_tasks"),
+    "Workers and spawners": ("allow_sub_agents", "spawners"),
+    "Reply": ("response_prompt", "output_schema", "widget"),
+    "Settings": ("settings",),
+}
+_PLACED = set(FIRST).union(*_GROUPS.values())
+SECTIONS = _GROUPS | {"More": tuple(name for name in AGENT.keys if name not in _PLACED)}
+_MOST_NAMES = 8
+
+
+def summary(sheet: Sheet, title: str) -> str:
+    agent = sheet.agent
+    assert agent is not None
+    match title:
+        case "Constraints":
+            return counted(len(agent.constraints), "rule") if agent.constraints else ""
+        case "Skills":
+            return ", ".join(skill.name + " (auto-loaded)" * skill.auto_load for skill in agent.skills[:_MOST_NAMES])
+        case "Hooks":
+            needed = ", ".join(wanted.name for wanted in agent.inputs if wanted.required)
+            flows = ", ".join(flow.name for flow in agent.hooks.values())
+            return f"{flows} · needs {needed}" if flows and needed else flows
+        case "Sub-agents":
+            return ", ".join(entry.name for entry in agent.sub_agents[:_MOST_NAMES])
+        case "Workers and spawners":
+            return ", ".join(["workers"] * bool(agent.workers) + [spawner.name for spawner in agent.spawners])
+        case "Settings":
+            return " · ".join(_settings(sheet, agent))
+    given = (name for name in SECTIONS[title] if sheet.now.value((name,)) not in (None, False))
+    return ", ".join(title_of(name) for name in given)
+
+
+def _settings(sheet: Sheet, agent: AgentDef) -> Iterator[str]:
+    own = sheet.now.value(("settings",)) or {}
+    inherited = (sheet.inherited(("settings", name)) for name in SETTINGS.keys if name not in own)
+    sources = [sheet.workspace.project.team.agents[found.agent_id].name for found in inherited if found]
+    if own:
+        yield f"{len(own)} set here"
+    if sources:
+        yield f"{len(sources)} inherited from {', '.join(dict.fromkeys(sources))}"
+    if not (own or sources):
+        yield f"{agent.settings.llm_interface} model"

@@ -1,0 +1,160 @@
+"""What the form's editors read and write: one file's text, as the shared buffer holds it."""
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from PySide6.QtCore import QObject, Signal
+
+from studio.assist.form import Inherited, form_of
+from studio.assist.live_values import At, LiveValues
+from studio.assist.options import Option, options_for
+from studio.edits import values
+from studio.edits.changes import Change, edited
+from studio.errors import StudioError
+from studio.project.definitions import AgentDef
+from studio.project.kinds import Name
+from studio.project.problems import Problem
+from studio.ui.form.titles import title_of
+
+if TYPE_CHECKING:
+    from studio.ui.window import MainWindow
+
+
+@dataclass(eq=False)
+class _Run:
+    """Edits in a row of one key. Each starts from the text before the first, so the steps between leave no trace."""
+
+    at: At
+    before: LiveValues
+    result: str
+
+
+class Sheet(QObject):
+    changed = Signal()
+
+    def __init__(self, window: "MainWindow", parent: QObject) -> None:
+        super().__init__(parent)
+        self.window, self.workspace = window, window.workspace
+        self.path = self.agent_id = ""
+        self.now = self._checked = LiveValues("", "")
+        self._run: _Run | None = None
+
+    @property
+    def agent(self) -> AgentDef | None:
+        return self.workspace.project.team.agents.get(self.agent_id)
+
+    def read(self) -> None:
+        project, buffer = self.workspace.project, self.workspace.buffers.get(self.path)
+        checked = project.sources[self.path].text if self.path in project.sources else ""
+        text = buffer.text if buffer else checked
+        if (self.path, text) != (self.now.path, self.now.text):
+            self.now = LiveValues(self.path, text)
+        if (self.path, checked) != (self._checked.path, self._checked.text):
+            self._checked = self.now if checked == text else LiveValues(self.path, checked)
+
+    def problems(self, at: At) -> list[Problem]:
+        problems = self.workspace.problems_in(self.path)
+        return self._checked.problems_at(at, problems) if problems else []
+
+    def inherited(self, at: At) -> Inherited | None:
+        """What a setting gets from an agent above."""
+        project, agent = self.workspace.project, self.agent
+        if agent is None or agent.parent_id is None or len(at) != 2 or at[0] != "settings":
+            return None
+        if (key := (Inherited, self.path)) not in project.memo:
+            settings = next(field for field in form_of(project, self.path).fields if field.name == "settings")
+            project.memo[key] = {field.name: field.inherited for field in settings.children}
+        inherited: Inherited | None = project.memo[key].get(at[1])
+        return inherited
+
+    def options(self, kind: Name) -> list[Option]:
+        return options_for(self.workspace.project, self.path, kind)
+
+    def definition_of(self, name: object) -> tuple[str, int] | None:
+        """The file and line of what a name in this agent's file stands for."""
+        project = self.workspace.project
+        node = project.nodes.get(self.agent_id)
+        found = (it.target for it in (node.references if node else ()) if it.path == self.path and it.name == name)
+        target = next(found, None)
+        if target is None or (symbol := project.symbols[target]).path not in project.sources:
+            return None
+        return symbol.path, symbol.line if target[0] == "flow" else 0
+
+    def default(self, at: At) -> Any:
+        """The value in force while the key is not set."""
+        inherited, key = self.inherited(at), self.now.key(at)
+        return inherited.value if inherited else key and key.default
+
+    def default_text(self, at: At) -> str:
+        default, key = self.default(at), self.now.key(at)
+        if default is None:
+            words = (key and key.default_text) or ""
+            other = re.fullmatch(r"`(\w+)`", words)
+            return f"Same as {title_of(other[1])}" if other else words.replace("`", "")
+        return str(int(default) if isinstance(default, float) and default.is_integer() else default)
+
+    def before_typing(self, at: At) -> object:
+        run = self._run_at(at)
+        return (run.before if run else self.now).written(at)
+
+    def choose(self, at: At, value: object) -> None:
+        """For a flag or a word. One that would hold anyway is not written, and going back restores the text."""
+        run = self._run_at(at)
+        before = run.before.value(at) if run else None
+        if run and (value == before or (value is True and isinstance(before, dict))):
+            self._write(at, run.before.written(at))
+        else:
+            self._write(at, None if value == self.default(at) else value)
+        self.changed.emit()
+
+    def set(self, at: At, value: object, *, announce: bool = True) -> bool:
+        """None unsets the key; an index just past a list's end adds an item. False if the user was told why not."""
+        done = self._write(at, value)
+        if announce:
+            self.changed.emit()
+        return done
+
+    def remove(self, at: At) -> None:
+        self._run = None
+        self.set(at, None)
+        self._run = None
+
+    def add(self, at: At, item: str) -> None:
+        self.set((*at, len(self.now.items(at))), item)
+        self._run = None
+
+    def _run_at(self, at: At) -> _Run | None:
+        run = self._run
+        return run if run and (run.at, run.before.path, run.result) == (at, self.path, self.now.text) else None
+
+    def _write(self, at: At, value: object) -> bool:
+        path = self.path
+        try:
+            self.workspace.open_buffer(path).notice_outside_change()
+            self.read()
+            run = self._run_at(at) or _Run(at, self.now, "")
+            result = _with_value(run.before, at, value)
+            title = f"Edit {'.'.join(step for step in at if isinstance(step, str))}"
+            edits = values.edits_between(path, self.now.text, result)
+            self.workspace.apply(Change(title, tuple(edits)), save=False, merge_key=run)
+        except (StudioError, OSError) as error:
+            self.workspace.failed.emit("That did not work", str(error))
+            return False
+        run.result, self._run = result, run
+        self.read()
+        return True
+
+
+def _with_value(file: LiveValues, at: At, value: object) -> str:
+    text, path = file.text, file.path
+    if value == file.written(at):
+        return text
+    if value is None:
+        return edited(text, values.remove_value(text, at, path))
+    for end in range(1, len(at)):
+        if file.written(at[:end]) == {}:  # a new entry's first key makes it a block
+            text = edited(text, values.set_value(text, at[:end], None, path))
+    if isinstance(at[-1], int) and at[-1] == len(file.items(at[:-1])):
+        return edited(text, values.append_item(text, at[:-1], value, path))
+    return edited(text, values.set_value(text, at, value, path))

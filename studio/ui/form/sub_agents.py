@@ -1,0 +1,112 @@
+"""An agent's sub-agents, found and listed alike, and the ways to link, mute and route them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from PySide6.QtWidgets import QWidget
+
+from studio.edits import structure
+from studio.edits.changes import Change
+from studio.errors import StudioError
+from studio.project.definitions import Invoke, SubAgentDef
+from studio.ui.form.parts import fit_rows
+from studio.ui.form.picker import pick
+from studio.ui.form.scalars import Editor
+from studio.ui.form.sheet import Sheet
+from studio.ui.rows import Row, RowList
+from studio.ui.widgets import STRETCH, Button, Frame, column, popup_menu, row
+
+if TYPE_CHECKING:
+    from studio.ui.window import MainWindow
+
+ROUTES: dict[Invoke, str] = {"both": "Task or Delegate", "task": "Task Only", "delegate": "Delegate Only"}
+AS_TOOL = "Also as a Tool"
+
+
+def restructure(window: "MainWindow", make: Callable[..., Change], *arguments: object) -> None:
+    """`make` is a function of `studio.edits.structure`. It gets the project with every keystroke in it."""
+    window.actions.call(lambda: window.workspace.apply(make(window.workspace.fresh(), *arguments)))
+
+
+def ask_for_link(window: "MainWindow", parent_id: str, under: QWidget | None = None) -> None:
+    agents = structure.linkable(window.workspace.project, parent_id)
+    if not agents:
+        raise StudioError("There is no other top-level agent to link. Make one with Project › New Agent….")
+    link = partial(restructure, window, structure.link_agent, parent_id)
+    rows = [Row(partial(link, agent.id), agent.name, "agent", "agent", detail=agent.product) for agent in agents]
+    pick(under or window.top_bar.search, "Link a top-level agent", rows)
+
+
+def chips_of(entry: SubAgentDef, *, linked: bool) -> tuple[str, ...]:
+    chips = {
+        "off": not entry.enabled,
+        "linked" if entry.lu else "sibling": linked,
+        f"{entry.invoke} only": entry.invoke != "both",
+        "as tool": entry.as_tool,
+    }
+    return tuple(chip for chip, holds in chips.items() if holds)
+
+
+def is_linked(parent_id: str, entry: SubAgentDef) -> bool:
+    return entry.lu is not None or entry.agent_id != f"{parent_id}/{entry.name}"
+
+
+class SubAgents(QWidget, Editor):
+    def __init__(self, sheet: Sheet) -> None:
+        super().__init__()
+        self.sheet = sheet
+        self._shown: object = None
+        self.list = RowList("List of sub-agents")
+        self.list.setAccessibleDescription("Enter mutes a sub-agent or changes its route.")
+        self._frame = Frame("card", column(self.list, margins=(1, 3, 1, 3)))
+        new = Button("+ New…", "link", on_click=self._new)
+        self._link = Button("+ Link…", "link", on_click=lambda: sheet.window.actions.call(self._ask_for_link))
+        new.setAccessibleName("Add a new sub-agent")
+        self._link.setAccessibleName("Link an agent")
+        self.setLayout(column(self._frame, row(new, self._link, STRETCH), spacing=6))
+        self.list.picked.connect(self._show_menu)
+        self.list.entered_row.connect(self._show_menu)
+
+    def refresh(self) -> None:
+        agent = self.sheet.agent
+        entries = agent.sub_agents if agent else ()
+        if entries != self._shown:
+            self._shown = entries
+            self.list.set_rows([self._row(entry) for entry in entries])
+            fit_rows(self.list)
+            self._frame.setVisible(bool(entries))
+
+    def _row(self, entry: SubAgentDef) -> Row:
+        chip = " · ".join(chips_of(entry, linked=is_linked(self.sheet.agent_id, entry)))
+        color, tone = ("agent", "text") if entry.enabled else ("muted", "muted")
+        return Row(entry.agent_id, entry.name, "agent", color, tone, chip=chip)
+
+    def _new(self) -> None:
+        self.sheet.workspace.select_agent(self.sheet.agent_id)
+        self.sheet.window.actions.trigger("project.new_sub_agent")
+
+    def _ask_for_link(self) -> None:
+        ask_for_link(self.sheet.window, self.sheet.agent_id, self._link)
+
+    def _show_menu(self, chosen: Row) -> None:
+        window, agent, menu = self.sheet.window, self.sheet.agent, popup_menu(self)
+        assert agent is not None
+        entry = next(entry for entry in agent.sub_agents if entry.agent_id == chosen.key)
+
+        def offer(title: str, checked: bool, make: Callable[..., Change], *arguments: object) -> None:
+            item = menu.addAction(title, partial(restructure, window, make, agent.id, entry.agent_id, *arguments))
+            item.setCheckable(True)
+            item.setChecked(checked)
+
+        offer("Mute", not entry.enabled, structure.set_muted, entry.enabled)
+        menu.addSeparator()
+        for route, title in ROUTES.items():
+            offer(title, entry.invoke == route, structure.set_route, route)
+        offer(AS_TOOL, entry.as_tool, structure.set_route, None, not entry.as_tool)
+        if is_linked(agent.id, entry):
+            menu.addSeparator()
+            menu.addAction(
+                "Unlink", partial(restructure, window, structure.remove_entry, agent.id, entry.name, entry.lu)
+            )
+        menu.popup(self.list.viewport().mapToGlobal(self.list.visualRect(self.list.currentIndex()).bottomLeft()))
