@@ -93,10 +93,11 @@ def reply_text(content: str, calls: list[tuple[str, str]]) -> str:
 
 
 def blank_arguments(tool: dict[str, Any]) -> dict[str, Any]:
-    """The required arguments of an offered tool, ready to be filled in."""
+    """The arguments of an offered tool that are required or are a choice, ready to be filled in."""
     schema = tool.get("parameters") or {}
-    fields = {name: (schema.get("properties") or {}).get(name) for name in schema.get("required") or ()}
-    return {name: _blank(field if isinstance(field, dict) else {}) for name, field in fields.items()}
+    fields = {name: field for name, field in (schema.get("properties") or {}).items() if isinstance(field, dict)}
+    required = schema.get("required") or ()
+    return {name: _blank(field) for name, field in fields.items() if name in required or "enum" in field}
 
 
 def _blank(field: dict[str, Any]) -> Any:

@@ -34,6 +34,7 @@ tools:
 === AI/Agents/lead/Subagents/right.yaml
 description: Right
 system_prompt: You are right.
+settings: {{parallel_tools: true}}
 tools: [pay]
 === Flows/money.py
 def pay(amount: int) -> str:
@@ -295,10 +296,11 @@ def test_replay_names_the_request_that_an_unsaved_edit_changes(window, root, pro
 def test_nothing_is_run_again_without_trust(window, action):
     ran(window)
     (home.data_folder() / "trusted.json").unlink()
+    before = set(window.actions._tasks)
     window.actions.trigger(action)
     assert dialog().windowTitle() == "Trust this project?"
     click(dialog(), "Cancel")
-    wait_until(lambda: len(window.actions._tasks) <= 2)
+    wait_until(lambda: window.actions._tasks <= before)
     assert shown_dialog() is None
 
 
@@ -321,7 +323,7 @@ def test_a_sub_agent_runs_alone_with_the_goal_and_inputs_of_its_span(window, pro
 def test_the_inspector_marks_the_runtime_s_sections_and_copies_the_exact_request(window, provider):
     ran(window)
     inspector = desk_of(window).trace.inspector
-    assert "Own: " in words_in(inspector)
+    wait_until(lambda: "Own: " in words_in(inspector))
     assert "With sub-agents: " in words_in(inspector)
     click_step(window, "lead", "model")
     wait_until(inspector.widget().isVisible)

@@ -1,8 +1,11 @@
+import random
+
 import pytest
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QDesktopServices, QImage
 from PySide6.QtTest import QTest
 
+from studio.ui.chat import markdown
 from studio.ui.chat.markdown import MarkdownView
 from tests.support.ui import wait_until
 
@@ -49,3 +52,42 @@ def test_streaming_keeps_the_selection_and_grows_the_view(shown):
     wait_until(lambda: "six" in view.toPlainText())
     assert view.textCursor().selectedText() == "two"
     assert view.height() > 3 * height
+
+
+BLOCKS = [
+    "Plain **bold** and `code` 🙂",
+    "## Heading",
+    "- one\n- two\n\n  more of two",
+    "1. first\n\n2. second",
+    "```python\nx = 1\n\nInside the fence\n```",
+    "````\n```\n\nStill inside\n````",
+    "a | b\n---|---\n1 | 2",
+    "> quoted",
+    "---",
+    "See ![a picture](absent.png) and [a link](https://example.org)",
+]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_text_that_streams_in_looks_as_if_it_were_drawn_whole(shown, monkeypatch, seed):
+    def looks(view):
+        blocks = map(view.document().findBlockByNumber, range(view.document().blockCount()))
+        return [
+            (
+                b.text(),
+                b.blockFormat().headingLevel(),
+                b.blockFormat().topMargin(),
+                b.textList() and b.textList().itemText(b),
+            )
+            for b in blocks
+        ]
+
+    chance = random.Random(seed)
+    text = "\n\n".join(chance.choices(BLOCKS, k=30))
+    whole, streamed = shown(text), shown("")
+    monkeypatch.setattr(markdown, "_SETTLING_CHARS", 20)
+    for end in [*range(0, len(text), chance.randint(5, 40)), len(text)]:
+        streamed.source = text[:end]
+        streamed._draw()
+    assert streamed._settled
+    assert looks(streamed) == looks(whole)

@@ -1,5 +1,6 @@
 """A model's Markdown, without raw HTML, images or files, and with only web links."""
 
+import re
 from time import perf_counter
 
 from PySide6.QtCore import Qt, QTimer, QUrl
@@ -13,6 +14,7 @@ from PySide6.QtGui import (
     QTextCharFormat,
     QTextCursor,
     QTextDocument,
+    QTextDocumentFragment,
     QTextFormat,
     QTextFrameFormat,
     QTextTable,
@@ -25,6 +27,24 @@ from studio.ui.widgets import plain_tooltip
 THROTTLE_MS = 40
 _IDLE_SHARE = 8  # a long text is drawn less often, so that drawing takes at most this fraction of the time
 _FEATURES = QTextDocument.MarkdownFeature.MarkdownDialectGitHub | QTextDocument.MarkdownFeature.MarkdownNoHTML
+_SETTLING_CHARS = 2000
+_FENCE = re.compile(r"[ >*+\d.)-]*(`{3,}|~{3,})(.*)")
+_OPENING = re.compile(r"#|\*\*|[^\W\d]")  # of a block that cannot continue the one before it
+_LINK_DEFINITION = re.compile(r"^ *\[[^\n\]]+\]:", re.MULTILINE)  # it changes text that came earlier
+
+
+def settled_length(text: str) -> int:
+    """How much of its start reads the same whatever is added at its end."""
+    settled, offset, fence, last, after_gap = 0, 0, "", "", False
+    for line in text.split("\n")[:-1]:
+        if after_gap and last and not fence and "|" not in last + line and _OPENING.match(line):
+            settled = offset
+        if found := _FENCE.match(line):
+            closes = found[1].startswith(fence) and not found[2].strip()
+            fence = ("" if closes else fence) if fence else found[1]
+        after_gap, last = not line.strip(), line.strip() or last
+        offset += len(line) + 1
+    return settled
 
 
 def is_web_link(address: str) -> bool:
@@ -36,12 +56,13 @@ class MarkdownView(FittedText):
     def __init__(self, name: str, text: str = "", tone: str = "text") -> None:
         super().__init__(name)
         self.source, self._drawn, self._tone = text, "", tone
+        self._settled, self._settled_end = "", 0  # the source that is not drawn again, and where its drawing ends
         self.setTextInteractionFlags(self.textInteractionFlags() | Qt.TextInteractionFlag.LinksAccessibleByKeyboard)
         self.setMouseTracking(True)
         self.document().setIndentWidth(20)
         self._pause = QTimer(self, singleShot=True)
         self._pause.timeout.connect(self._catch_up)
-        theme.changed.connect(self._draw)
+        theme.changed.connect(self._draw_afresh)
         self._catch_up()
 
     def set_source(self, text: str) -> None:
@@ -81,13 +102,48 @@ class MarkdownView(FittedText):
             self._draw()
         self._pause.start(max(THROTTLE_MS, int((perf_counter() - started) * 1000 * _IDLE_SHARE)))
 
+    def _draw_afresh(self) -> None:
+        self._settled, self._settled_end = "", 0
+        self._draw()
+
     def _draw(self) -> None:
-        self._drawn = self.source
+        source = self._drawn = self.source
         document, cursor = self.document(), self.textCursor()
         anchor, position = cursor.anchor(), cursor.position()
+        has_definitions = "]:" in source and _LINK_DEFINITION.search(source)
+        if has_definitions or not source.startswith(self._settled):
+            self._settled, self._settled_end = "", 0
+        rest = source[len(self._settled) :]
+        if len(rest) > _SETTLING_CHARS and not has_definitions and (length := settled_length(rest)):
+            self._write(rest[:length])
+            self._settled, self._settled_end = self._settled + rest[:length], document.characterCount() - 1
+        self._write(source[len(self._settled) :])
+        end = document.characterCount() - 1
+        cursor.setPosition(min(anchor, end))
+        cursor.setPosition(min(position, end), QTextCursor.MoveMode.KeepAnchor)
+        self.setTextCursor(cursor)
+        self.fit()
+
+    def _write(self, text: str) -> None:
+        """In place of all that follows the settled part."""
+        if not self._settled_end:
+            self._render(self.document(), text)
+            self.document().setLayoutEnabled(True)
+            return
+        # A pasted fragment's first block merges with the one before it, so the fragment starts with a spare one.
+        draft = QTextDocument()
+        draft.setDefaultFont(self.document().defaultFont())
+        self._render(draft, f"x\n\n{text}")
+        new, old = _from(draft, 1), _from(self.document(), self._settled_end)
+        old.beginEditBlock()
+        old.removeSelectedText()
+        old.insertFragment(QTextDocumentFragment(new))
+        old.endEditBlock()
+
+    def _render(self, document: QTextDocument, text: str) -> None:
         # Laying out an image would open its file, so nothing is laid out until the images are gone.
         document.setLayoutEnabled(False)
-        document.setMarkdown(self.source, _FEATURES)
+        document.setMarkdown(text, _FEATURES)
         editor = QTextCursor(document)
         editor.beginEditBlock()
         block = document.lastBlock()
@@ -99,12 +155,6 @@ class MarkdownView(FittedText):
             if isinstance(frame, QTextTable):
                 _dress_table(frame)
         editor.endEditBlock()
-        document.setLayoutEnabled(True)
-        end = document.characterCount() - 1
-        cursor.setPosition(min(anchor, end))
-        cursor.setPosition(min(position, end), QTextCursor.MoveMode.KeepAnchor)
-        self.setTextCursor(cursor)
-        self.fit()
 
     def _dress_block(self, block: QTextBlock) -> None:
         look, cursor = block.blockFormat(), QTextCursor(block)
@@ -154,6 +204,13 @@ class MarkdownView(FittedText):
             if heading:
                 look.setProperty(QTextFormat.Property.FontSizeAdjustment, 1 if heading <= 2 else 0)
             cursor.setCharFormat(look)
+
+
+def _from(document: QTextDocument, position: int) -> QTextCursor:
+    cursor = QTextCursor(document)
+    cursor.setPosition(position)
+    cursor.movePosition(QTextCursor.MoveOperation.End, QTextCursor.MoveMode.KeepAnchor)
+    return cursor
 
 
 def _is_code(block: QTextBlock) -> bool:

@@ -112,7 +112,8 @@ class PausePane(Frame):
 
     def _stop(self) -> None:
         if self._turn:
-            self._runs.stop(self._turn.turn.chat_id, self.current and background_run_of(self.current.span_id))
+            task_run = background_run_of(self.current.span_id) if self.current else None
+            self._runs.stop(self._turn.turn.chat_id, task_run)
 
     def _follow(self) -> None:
         pauses = {_key(pause): pause for pause in self._runs.pauses()}
@@ -155,7 +156,7 @@ class PausePane(Frame):
         title, where = self._describe(pause) if pause else ("Running…", "")
         self._icon.set_icon(*(("pause", "warning") if pause else ("running", "accent")))
         self.title.setText(title)
-        self.where.setText(joined(where, pause and _REASONS[pause.reason]))
+        self.where.setText(joined(where, _REASONS[pause.reason] if pause else ""))
         if pause:
             self._turn = self._state_of(pause)
             self.others.setCurrentIndex(list(self.pauses).index(_key(pause)))

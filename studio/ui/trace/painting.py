@@ -90,8 +90,8 @@ class StepPainter(QStyledItemDelegate):
                 painter.drawLine(x, int(area.top()), x, int(area.bottom()))
         start, end = map(across, timeline.extent(span))
         if end < 0 or start > 1:
-            x = area.left() - 4 if end < 0 else area.right() - 8
-            painter.drawText(QRectF(x, area.y(), 12, area.height()), _CENTRED, "‹" if end < 0 else "›")
+            edge = area.left() - 4 if end < 0 else area.right() - 8
+            painter.drawText(QRectF(edge, area.y(), 12, area.height()), _CENTRED, "‹" if end < 0 else "›")
             return
         start, end = max(start, 0), min(end, 1)
         bar = QRectF(area.x() + start * width, area.center().y() - 4, (end - start) * width + 3, 8)

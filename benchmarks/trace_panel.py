@@ -1,0 +1,120 @@
+"""CPU time of the Trace and the chat at their largest. Run it from the checkout: python -m benchmarks.trace_panel"""
+
+import asyncio
+import os
+import tempfile
+import time
+from itertools import count
+from pathlib import Path
+
+from msgspec.structs import replace
+from PySide6.QtWidgets import QApplication
+from qasync import QEventLoop
+
+from benchmarks.history import timed
+from studio.journal.reading.finding import SpanFilter
+from studio.ui.chat.markdown import MarkdownView
+from studio.ui.running.desk import Desk
+from studio.ui.theme import theme
+from studio.ui.window import MainWindow
+from tests.support.provider import Provider, call
+from tests.support.synthetic import write_large_trace
+from tests.ui.chatting import project
+
+TEAM = """
+=== AI/Agents/lead/agent.yaml
+system_prompt: Lead.
+settings: {max_concurrency: 100, max_sub_agents: 100}
+=== AI/Agents/lead/Subagents/helper.yaml
+description: Helps
+system_prompt: Help.
+"""
+PARAGRAPHS = "## Part\n\nSome **words** and `code`, " + "and more words " * 20 + "\n\n- one\n- two\n\n"
+
+
+def large_trace(window: MainWindow, desk: Desk) -> None:
+    print("A stored trace of 100,000 spans")
+    trace_id, trace, table = write_large_trace(desk.runs.journal, 100_000).id, desk.trace, desk.trace.table
+
+    def drawn(label: str, work: object) -> None:
+        assert callable(work)
+        timed(label, lambda: (work(), QApplication.sendPostedEvents(), table.viewport().repaint()))
+
+    drawn("show", lambda: desk.show_span(trace_id))
+    state, numbers = desk.runs.state(trace_id), count(1)
+    drawn("scroll", lambda: table.verticalScrollBar().setValue(50_000))
+
+    def add(name: str) -> None:
+        near = table.rows.spans[50_005]
+        span = replace(near, id=f"{near.id}-{next(numbers)}", name=name, ended=state.latest + 10)
+        state.put(span)
+        desk.runs.turn_changed.emit(state, [span])
+        trace._refresh()
+
+    drawn("add a row", lambda: add("tool"))
+    drawn("add a question", lambda: add("ask_user"))
+    drawn("next error", lambda: trace.step_to_error(backwards=False))
+    drawn("filter by text", lambda: trace.bar.set_filter(SpanFilter("tool_3")))
+    drawn("clear the filter", lambda: trace.bar.set_filter(SpanFilter()))
+    drawn("critical path", trace.toggle_critical_path)
+    trace.toggle_critical_path()
+    drawn("summary", trace.toggle_summary)
+    trace.toggle_summary()
+    trace.show_turn(None)
+
+
+def long_answer() -> None:
+    print("An answer of 100 kB")
+    text = PARAGRAPHS * (100_000 // len(PARAGRAPHS))
+    view = timed("draw it", lambda: MarkdownView("Answer", text))
+    view.resize(400, 400)
+    view.show()
+    QApplication.sendPostedEvents()
+    view.source += "More"
+    timed("add a word", view._draw)
+    view.deleteLater()
+
+
+async def streaming(desk: Desk) -> None:
+    print("100 sub-agents at once")
+    desk.chat.new_chat()
+    desk.chat.send("Go")
+    longest = 0.0
+    while desk.chat.status not in ("done", "failed"):
+        before = time.thread_time()
+        await asyncio.sleep(0.001)
+        longest = max(longest, time.thread_time() - before)
+    print(f"  {'longest stall':28}{longest * 1000:8,.0f} ms ({desk.chat.status})")
+
+
+async def measure(root: Path) -> None:
+    window = MainWindow(root)
+    window.resize(1440, 900)
+    window.show()
+    while not window.ready:
+        await asyncio.sleep(0.05)
+    desk = window.findChild(Desk)
+    assert desk
+    await streaming(desk)
+    large_trace(window, desk)
+    long_answer()
+    await window.shut_down()
+
+
+def main() -> None:
+    tasks = [call("task", task_id=f"t{number}", agent="helper", goal="Help") for number in range(100)]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Provider(lambda request: tasks if request.last == "Go" else "word " * 300) as provider,
+    ):
+        os.environ["STUDIO_HOME"] = str(Path(folder, "home"))
+        application = QApplication(["studio"])
+        application.setQuitOnLastWindowClosed(False)
+        theme.install("light")
+        with QEventLoop(application) as loop:
+            asyncio.set_event_loop(loop)
+            loop.run_until_complete(measure(project(Path(folder), provider, TEAM)))
+
+
+if __name__ == "__main__":
+    main()
