@@ -45,6 +45,13 @@ def names_files(project: Project) -> list[str]:
     return [*script_paths(project), *(path for place in project.layout.agents.values() for path in place.evals)]
 
 
+def files_naming(project: Project, agent_ids: Collection[str]) -> list[str]:
+    """The scripted models and tests that name any of these agents."""
+    names = loose_names(project, *(project.team.agents[agent_id].name for agent_id in agent_ids))
+    of_agents = (name for name in names if name.kind in ("agent", "address"))
+    return list(dict.fromkeys(name.path for name in of_agents if any(one.id in agent_ids for one in name.meant())))
+
+
 def follow_agents(work: Refactoring, new_ids: Mapping[str, str]) -> None:
     """`new_ids` gives each agent's new `product/address`, by its present id."""
     agents = work.project.team.agents

@@ -4,7 +4,15 @@ import posixpath
 
 from studio.edits.changes import is_under
 from studio.edits.create import find_product, name_error, refuse, skills_folder_of
-from studio.edits.following import agent_files, follow_agents, follow_paths, follow_tool, names_files, note_recordings
+from studio.edits.following import (
+    agent_files,
+    files_naming,
+    follow_agents,
+    follow_paths,
+    follow_tool,
+    names_files,
+    note_recordings,
+)
 from studio.edits.refactoring import Refactoring, scalars_of
 from studio.edits.renaming import relocate_skill, skill_key
 from studio.edits.structure import ROUTE_KEYS, callers, entry_for, move_files, node_of_agent, subtree
@@ -79,6 +87,8 @@ def _settle(work: Refactoring, node: AgentNode, product: Product, parent: AgentN
     new_id = f"{full_id(parent.definition) if parent else product.name}/{place.name}"
     follow_agents(work, {one.place.id: new_id + full_id(one.definition).removeprefix(old_id) for one in nodes})
     _note_inheritance(work, node, parent)
+    for path in files_naming(project, {place.id}) if parent else ():
+        work.notes.append(f"{path} names it, and may count on its old parent calling it.")
     if home != place.home and place.parent_id and any(inner.definition.search_reference for inner in nodes):
         work.notes.append(f"`search_references` will search {home}/References, not {place.home}/References.")
     note_recordings(work, {place.id, parent.place.id} if parent else {place.id})

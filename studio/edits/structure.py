@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from studio.edits.changes import Change, DeleteFile, PutFile, is_under
 from studio.edits.create import agent_name_error, name_error, refuse
-from studio.edits.following import agent_files, follow_paths
+from studio.edits.following import agent_files, files_naming, follow_paths
 from studio.edits.plain import read_alone
 from studio.edits.refactoring import Refactoring
 from studio.edits.undoing import contents
@@ -22,7 +22,6 @@ from studio.project.builder import AgentNode
 from studio.project.definitions import AgentDef, Invoke, SubAgentDef
 from studio.project.keys import SUB_AGENT
 from studio.project.kinds import Entry
-from studio.project.loose_names import loose_names
 from studio.project.snapshot import Project
 from studio.project.yaml_tree import Sequence, follow
 
@@ -218,11 +217,7 @@ def delete_agent(project: Project, agent_id: str) -> Refactoring:
         if stays(caller.place.path) and (index := entry_for(caller, entry.name, entry.lu)[0]) is not None:
             work.edit(caller.place.path, remove_value, ["sub_agents", index])
             work.notes.append(f"`{caller.place.address}` lists it in `sub_agents`. That entry is removed.")
-    names = loose_names(project, *(project.nodes[one].place.name for one in gone))
-    users = [
-        name.path for name in names if name.kind in ("agent", "address") and any(a.id in gone for a in name.meant())
-    ]
-    work.notes += (f"{path} names it, and stays as it is." for path in dict.fromkeys(users) if stays(path))
+    work.notes += (f"{path} names it, and stays as it is." for path in files_naming(project, gone) if stays(path))
     files = (
         (found.path, found.target[2])
         for found in project.references()

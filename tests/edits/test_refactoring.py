@@ -132,6 +132,7 @@ def test_only_the_case_of_a_name_changes(tmp_path):
 
 def test_a_move_takes_route_children_and_paths_along(tmp_path):
     loader = shop(tmp_path, TREE)
+    assert moving.move_agent(loader.load(), "desk/refunds", "desk/sales").notes[0].startswith(CASE)
     files = do(loader, moving.move_agent, "desk/refunds", "desk/sales")
     assert "sub_agents" not in files[AGENT]
     assert files[f"{SUB}/sales.yaml"].endswith("  - name: refunds\n    invoke: task\n")
