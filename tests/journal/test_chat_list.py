@@ -6,11 +6,13 @@ import pytest
 from msgspec.structs import replace
 
 from studio.errors import StudioError
+from studio.journal import upkeep
 from studio.journal.reading.chats import ChatFilter, chat_agents, find_chats
+from studio.journal.reading.measures import Bar, charts
 from studio.journal.reading.statistics import statistics
 from studio.journal.records import Task
 from studio.journal.store import Journal
-from studio.journal.upkeep import Cleared, clear_out, delete_chat, rename_chat
+from studio.journal.upkeep import Cleared, clear_out, delete_chat, plan_clearing, rename_chat
 from studio.journal.usage import Usage
 from tests.support.synthetic import START, write_chat, write_many_chats
 
@@ -133,3 +135,58 @@ def test_clearing_out_spares_what_is_recent_or_unfinished(journal):
     write_chat(journal, "New", at=START + 10)
     assert clear_out(journal, START + 10) == Cleared(1, 2)
     assert sorted(titles(journal)) == ["New", "Posted", "Running", "Scheduled"]
+
+
+def test_the_agent_filter_finds_sub_agents_but_no_model_of_that_name(journal):
+    write_chat(journal, "Deep", calls=[("shop/cards", [("shop/cards/disputes", [])])])
+    write_chat(journal, "Direct", agent="shop/cards/disputes", at=START + 1)
+    write_chat(journal, "Model", model="shop/cards/disputes")
+    assert titles(journal, agent="disputes") == ["Direct", "Deep"]
+    assert titles(journal, agent="shop/cards") == ["Deep"]
+    assert chat_agents(journal) == ["main", "shop/cards", "shop/cards/disputes"]
+
+
+def test_a_forks_row_counts_only_what_it_spent(journal):
+    turn = write_chat(journal, calls=[("rate", "done")])
+    journal.put_chat(replace(journal.chat(turn.chat_id), forked_from="gone.t1-1"))
+    kept = journal.step(f"{turn.id}.m1")
+    kept.span.kept = True
+    journal.put_steps([kept])
+    assert (turn.usage.tokens, find_chats(journal).chats[0].usage) == (30, Usage(10, 5, 0.02))
+
+
+def test_charts_tell_an_idle_day_from_one_with_no_price(journal):
+    noon, free = datetime(2024, 3, 1, 12).timestamp(), Usage(7, 0, None)
+    for day, usage in ((0, Usage(1, 1, 0.5)), (0, free), (2, free)):
+        write_chat(journal, at=noon + day * 86_400, usage=usage)
+    assert {day.name: day.bars[0] for day in charts(journal, None, None).calendar} == {
+        "2024-03-01": Bar(0.5, "$0.500 + 1 unpriced", unknown=True),
+        "2024-03-02": Bar(0, "$0"),
+        "2024-03-03": Bar(0, "no price", unknown=True),
+    }
+
+
+def test_clearing_out_deletes_no_more_than_it_said(journal):
+    old, scheduled = write_chat(journal, "Old"), write_chat(journal, "Scheduled")
+    give_task(journal, scheduled)
+    plan = plan_clearing(journal, START + 10)
+    assert (plan.chat_ids, plan.turns, plan.spared, plan.newest[0].title) == ([old.chat_id], 1, 1, "Old")
+    give_task(journal, scheduled, "done")
+    clear_out(journal, START + 10, plan.chat_ids)
+    assert titles(journal) == ["Scheduled"]
+
+
+def test_a_large_history_is_not_rewritten_beside_a_running_turn(journal, monkeypatch):
+    def free_pages():
+        return journal.database.rows("PRAGMA freelist_count")[0][0]
+
+    monkeypatch.setattr(upkeep, "_REWRITTEN_BESIDE_WORK", 100_000)
+    first, second = (write_chat(journal, answer="Long " * 50_000) for _ in range(2))
+    running = write_chat(journal, "Running", status="running")
+    with pytest.raises(StudioError, match="“Running” is running"):
+        delete_chat(journal, first.chat_id, running.chat_id)
+    delete_chat(journal, first.chat_id)
+    assert (free_pages() > 50, len(journal.chats())) == (True, 2)
+    journal.put_turn(replace(running, status="done"))
+    delete_chat(journal, second.chat_id)
+    assert free_pages() == 0

@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from studio.errors import StudioError
+from studio.journal import places
 from studio.journal.history import History, message_of, request_of
 from studio.journal.reading.alignment import Likeness, align
 from studio.journal.reading.texts import DiffLine, canonical, message_text, request_text, text_difference, value_text
@@ -64,6 +65,15 @@ class Side:
         self._sent: dict[str, _Sent] = {}
         in_order = sorted(self.tree.spans.values(), key=attrgetter("rank"))  # a request after the one it follows
         self.marks = {span.id: self._marks(self._steps[span.id]) for span in in_order}
+
+    def children(self, span: Span | None) -> list[Span]:
+        """A run that is resumed or forked calls `step_start` again, which is no difference unless its result is."""
+        spans = self.tree.children(span) if span else []
+        first = self.tree.spans.get(places.STEP_START.under(span.id)) if span else None
+        if first is None:
+            return spans
+        alike = (first.name, first.status, self.marks[first.id])
+        return [one for one in spans if one is first or (one.name, one.status, self.marks[one.id]) != alike]
 
     def input_text(self, span: Span) -> str:
         step = self._steps[span.id]
@@ -153,7 +163,7 @@ class Comparison:
         # A step's input comes before the steps below it, and its output after them.
         if not (left and right) or pair.moved or "input" in pair.differs or "name" in pair.differs:
             self.first_divergence = self.first_divergence or pair
-        old, new = self.left.tree.children(left) if left else [], self.right.tree.children(right) if right else []
+        old, new = self.left.children(left), self.right.children(right)
         if old or new:
             for a, b, moved in align(list(map(self.left.likeness, old)), list(map(self.right.likeness, new))):
                 spans = (None if a is None else old[a], None if b is None else new[b])

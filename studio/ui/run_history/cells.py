@@ -168,7 +168,7 @@ class _Painter(QStyledItemDelegate):
 
 def _meter(painter: QPainter, free: QRect, meter: Meter) -> None:
     """Takes its room from the left of `free`."""
-    length = max(meter.share * free.width() * 0.36, 2) if meter.share else 0
+    length = max(meter.share * free.width() * 0.3, 2) if meter.share else 0
     bar = QRectF(free.x(), free.center().y() - 3, length, 8)
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
     painter.setPen(Qt.PenStyle.NoPen)

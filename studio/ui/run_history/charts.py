@@ -76,8 +76,9 @@ class DayChart(QWidget):
         width = metrics.horizontalAdvance("30 Nov") + 8
         for number in range(len(self.days) - 1, -1, -int(width * 1.5 * len(self.days) // max(plot.width(), 1) + 1)):
             day = date.fromisoformat(self.days[number].name)
-            x = min(self.column_of(number).center().x() - width / 2, self.width() - width)
-            painter.drawText(QRectF(x, plot.bottom() + 4, width, line), _Align.AlignHCenter, f"{day.day} {day:%b}")
+            length = metrics.horizontalAdvance(label := f"{day.day} {day:%b}")
+            x = min(self.column_of(number).center().x() - length / 2, self.width() - length - 1)
+            painter.drawText(QRectF(x, plot.bottom() + 4, width, line), _Align.AlignLeft, label)
 
 
 class ChartsView(QStackedWidget):
@@ -96,7 +97,7 @@ class ChartsView(QStackedWidget):
             cards.addWidget(Frame("card", inside), 1)
         self._cards = QWidget()
         self._cards.setLayout(cards)
-        columns = [Column("NAME"), *(Column(title.upper()) for title in MEASURES)]
+        columns = [Column("NAME", "credit-card shop/desk"), *(Column(title.upper()) for title in MEASURES)]
         self.table = CellTable("Statistics", columns, self._cells)
         self._bars = QWidget()
         self._bars.setLayout(column(self.table, margins=(8, 0, 0, 0)))

@@ -30,7 +30,7 @@ _TONES = {"same": "", "changed": "warning", "moved": "accent", "added": "fine", 
 _COLUMNS = (
     Column("BEFORE"),
     Column("AFTER"),
-    Column("DIFFERENCE", "input, output, status"),
+    Column("DIFFERENCE", "output first divergence"),
     Column("TIME", "unknown ", right=True),
     Column("TOKENS", "+000,000", right=True),
     Column("COST", "+<$0.001", right=True),
@@ -81,7 +81,7 @@ class CompareDialog(Dialog):
         self.verdict, self.about = Label("", "strong"), ElidedLabel("", "strong")
         self.totals = [(Label("", "muted"), Label("", "strong")) for _ in range(3)]
         self.table, self.texts = CellTable("Steps of both turns", _COLUMNS, self._cells), Differences()
-        self._all = Button("Cut here. Show all", "link", on_click=lambda: actions.call(self._show_all))
+        self._all = Button("Cut here. Show all", "link", on_click=lambda: self.activity.start(self._show_all))
         self._jumps = [
             Button(f"Show {side} in Trace", on_click=partial(self._jump, side)) for side in ("Before", "After")
         ]
@@ -180,7 +180,7 @@ class CompareDialog(Dialog):
         line = self.outline.line(number)
         pair, tone = line.pair, _TONES[line.pair.state]
         what = ", ".join([*pair.differs, *["moved"] * pair.moved]) or (pair.state if tone else "")
-        first = "first" if number == self.outline.first_divergence else ""
+        first = "first divergence" if number == self.outline.first_divergence else ""
         difference = Cell(what, tone or "muted", first, bold=bool(first), note="" if tone else "same")
         return [_step(pair, pair.left), _step(pair, pair.right), difference, *_changes(line.change)]
 

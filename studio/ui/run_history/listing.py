@@ -95,7 +95,7 @@ class ChatList(CellTable):
         about = joined("" if listed.status == "done" else look.text, chat.forked_from and "fork", listed.excerpt)
         return [
             Cell(one_line(chat.title, 200) or "Untitled", "text", about, (look.icon, look.tone)),
-            Cell(chat.agent_id.rpartition("/")[2], note=chat.agent_id),
+            Cell(chat.agent_id.rpartition("/")[2].removeprefix("python:"), note=chat.agent_id),
             Cell(_ORIGINS.get(chat.origin, chat.origin)),
             Cell(moment(chat.updated)),
             Cell(f"{len(listed.trace_ids):,}"),

@@ -127,10 +127,11 @@ class Sharing:
 
     def _dialog(self, title: str, accept: str, chat: Chat, about: str, redaction: Redaction) -> Dialog:
         dialog = Dialog(self._window, title, accept)
-        dialog.setMinimumWidth(560)
         masked = (Label("MASKED", "heading"), Label(masking_text(redaction), wrap=True))
         dialog.body.addWidget(Label(f"“{one_line(chat.title, 60)}” {about}", wrap=True))
         dialog.body.addWidget(Frame("card", column(*masked, margins=(11, 8, 11, 9), spacing=4)))
+        masked[1].setMinimumWidth(500)
+        dialog.setMinimumWidth(570)
         dialog.accept_button.setFocus()
         return dialog
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+import shiboken6
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QProgressBar, QWidget
 
@@ -34,7 +35,8 @@ async def with_progress(parent: QWidget, title: str, work: Coroutine[Any, Any, T
     try:
         return await task
     finally:
-        dialog.accept()
+        if shiboken6.isValid(dialog):  # Cancel has deleted it
+            dialog.accept()
 
 
 class Activity(QWidget):
