@@ -1,0 +1,115 @@
+"""Build…: choose the file, wait, and read what went in or why nothing did."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import convert
+from PySide6.QtCore import QLocale, QUrl, Signal
+from PySide6.QtGui import QDesktopServices
+
+from studio.errors import StudioError
+from studio.journal.messages import Advanced, Build, BuildRefused, BuildWritten
+from studio.journal.summaries import counted
+from studio.ui.shipping.dialogs import JobDialog, Mode, PathField
+from studio.ui.trace.looks import joined
+from studio.ui.widgets import Button, choose, quoted_names
+
+if TYPE_CHECKING:
+    from studio.ui.window import MainWindow
+
+
+class BuildDialog(JobDialog):
+    ordered = Signal(object)  # a `Build`
+    tests_wanted = Signal()
+
+    def __init__(self, window: "MainWindow", prepare: Callable[[], Awaitable[bool]], last: Build | None) -> None:
+        super().__init__(window, "Build", "Build", "Build report")
+        root = window.workspace.root
+        self._prepare = prepare
+        self._is_written = False
+        self.output = PathField(last.output if last else str(root / "dist" / f"{root.name}.zip"))
+        self.config = PathField((last and last.config_file) or "")
+        browse = self.output.browser("Browse…", Mode.AnyFile, root)
+        self.add_line("Archive", self.output, "written only if the project validates and its tests pass", browse)
+        choice = self.config.browser("Choose…", Mode.ExistingFile, root)
+        self.add_line("Server's config", self.config, "optional: interfaces that replace the project's", choice)
+        self._problems = Button("Show Problems", on_click=self._show_problems)
+        self._tests = Button("Show in Tests", on_click=self._show_tests)
+        self._folder = Button("Show Its Folder", on_click=self._show_folder)
+        for link in (self._problems, self._tests, self._folder):
+            self.buttons.insertWidget(0, link)
+            link.hide()
+        self.output.setFocus()
+
+    def accept(self) -> None:
+        if self._is_written:
+            super().accept()
+        elif self.accept_button.isEnabled():
+            self.accept_button.setEnabled(False)
+            self._window.actions.spawn(self._build())
+
+    def advance(self, news: Advanced) -> None:
+        if self.job and not self.job.cancelled:
+            count = f"{news.done:,} of {news.total:,}" if news.total else ""
+            self.step.setText(joined(f"{news.stage.capitalize()}…", count, news.name))
+            self.progress.count(news.done, news.total)
+
+    async def _build(self) -> None:
+        self._problems.hide()
+        self._tests.hide()
+        try:
+            output = self.output.path()
+            order = Build(str(output), str(self.config.path()) if self.config.text().strip() else None)
+            may_begin = await self._may_replace(output) and await self._prepare()
+        except (StudioError, OSError) as error:
+            self.say(str(error), "error")
+            return
+        finally:
+            self.accept_button.setEnabled(True)
+        if may_begin:
+            self.ordered.emit(order)
+            if (value := await self.work(order, "Starting…")) is not None:
+                outcome: BuildWritten | BuildRefused = convert(value, BuildWritten | BuildRefused)
+                if isinstance(outcome, BuildWritten):
+                    self._show_written(output, outcome)
+                else:
+                    self._show_refused(outcome)
+
+    async def _may_replace(self, output: Path) -> bool:
+        text = f"{output} exists. It stays as it is unless the build succeeds."
+        return not output.is_file() or bool(await choose(self, "Replace this file?", text, "Replace"))
+
+    def _show_written(self, output: Path, built: BuildWritten) -> None:
+        self._is_written = True
+        tests = f"{counted(built.tests, 'test')} passed" if built.tests else "no tests"
+        size = QLocale.c().formattedDataSize(built.size, 1, QLocale.DataSizeFormat.DataSizeSIFormat)
+        self.say(f"Wrote {output}\n{joined(f'build {built.id}', size, tests)}", "fine")
+        entries = [(f"Left out: {name}", f"Because {why}.") for name, why in built.left_out.items()]
+        entries.append(
+            ("Not shipped", "Keys, studio.local.yaml, the history and tests. See .buildignore in the manual.")
+        )
+        entries.append((f"{counted(len(built.files), 'file')} went in", "\n".join(built.files)))
+        self.form.hide()
+        self.show_report(entries, "the archive")
+        self.reject_button.hide()
+        self._folder.show()
+        self.accept_button.set_title("Done")
+
+    def _show_refused(self, refusal: BuildRefused) -> None:
+        self.say(refusal.headline, "error")
+        reasons = (quoted_names(reason).partition("\n") for reason in refusal.reasons)
+        self.show_report([(first, rest) for first, _, rest in reasons])
+        self._tests.setVisible(refusal.stage == "testing")
+        self._problems.setVisible(refusal.stage == "validating" and refusal.headline.endswith("has errors:"))
+
+    def _show_problems(self) -> None:
+        self.reject()
+        self._window.actions.trigger("view.problems")
+
+    def _show_tests(self) -> None:
+        self.reject()
+        self.tests_wanted.emit()
+
+    def _show_folder(self) -> None:
+        QDesktopServices.openUrl(QUrl.fromLocalFile(self.output.path().parent))

@@ -1,0 +1,108 @@
+"""What the Tests panel says of one test."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from PySide6.QtWidgets import QWidget
+
+from studio.journal.case_results import CaseResult, Finding
+from studio.journal.summaries import one_line
+from studio.journal.usage import format_cost, format_duration, format_tokens
+from studio.project.cases import Case
+from studio.ui.shipping.results import Kept
+from studio.ui.shipping.suite import Standing
+from studio.ui.shipping.texts import DifferenceColors
+from studio.ui.trace.looks import Look, joined, moment
+from studio.ui.trace.values import FittedText, ValueBox
+from studio.ui.widgets import STRETCH, Button, ElidedLabel, IconLabel, Label, column, quoted_names, row
+
+LOOKS: dict[Standing, Look] = {
+    "passed": Look("passed", "check", "fine"),
+    "failed": Look("failed", "error", "error"),
+    "stale": Look("stale", "warning", "warning"),
+    "error": Look("could not run", "blocked", "error"),
+    "out of date": Look("out of date", "history", "muted"),
+    "not run": Look("not run", "circle", "muted"),
+    "waiting": Look("waiting", "clock", "muted"),
+    "running": Look("running", "running", "accent"),
+}
+_SHOWN_FINDINGS = 20
+_SHOWN_CHARS = 4000
+
+
+@dataclass(frozen=True)
+class Ways:
+    """Where a test's links lead."""
+
+    open_location: Callable[[str, int], object]
+    show_span: Callable[[str], object]
+    record: Callable[[str], object]
+
+
+def pass_rate(result: CaseResult) -> str:
+    return f"{result.passes:,} of {result.runs:,} runs passed" if result.runs > 1 else ""
+
+
+def span_of(result: CaseResult, finding: Finding | None = None) -> str | None:
+    """None where the run is not in the history."""
+    return ((finding and finding.span_id) or result.trace_ids[-1]) if result.trace_ids else None
+
+
+class CasePage(QWidget):
+    def __init__(self, path: str, case: Case | None, standing: Standing, kept: Kept | None, ways: Ways) -> None:
+        super().__init__()
+        self._path, self._ways = path, ways
+        look = LOOKS[standing]
+        name = ElidedLabel(case.name if case else path, "strong")
+        heading = row(IconLabel(look.icon, look.tone), name, STRETCH, Label(look.text, tone=look.tone))
+        self._body = column(heading, margins=(14, 11, 14, 12), spacing=5)
+        self.setLayout(self._body)
+        if case and (description := case.source.values.get("description")):
+            self._body.addWidget(Label(one_line(description, 400), "muted", wrap=True))
+        if kept and standing not in ("waiting", "running"):
+            self._result(kept, standing)
+        else:
+            self._links(0, None)
+        self._body.addStretch(1)
+
+    def _result(self, kept: Kept, standing: Standing) -> None:
+        result, add = kept.result, self._body.addWidget
+        spent = [f"{format_tokens(result.usage)} tokens", format_cost(result.usage.cost)] if result.usage.tokens else []
+        how = "recorded" if result.recorded else "live" if result.live else "replayed" if result.runs else ""
+        facts = joined(how, moment(kept.time), format_duration(result.seconds), *spent * result.live, pass_rate(result))
+        add(Label(facts, "small", wrap=True))
+        if standing == "out of date":
+            was = {"stale": "was stale"}.get(result.status, LOOKS[result.status].text)
+            add(Label(f"It {was}, but files have changed since. Run it again.", tone="warning", wrap=True))
+        for finding in result.findings[:_SHOWN_FINDINGS]:
+            self._finding(result, finding)
+        if len(result.findings) > _SHOWN_FINDINGS:
+            add(Label(f"And {len(result.findings) - _SHOWN_FINDINGS:,} more.", "muted"))
+        if not result.findings:
+            self._links(0, span_of(result))
+        for verdict in result.verdicts:
+            opinion = f"{verdict.model} judged “{verdict.criterion}” {'met' if verdict.passed else 'not met'}"
+            add(Label(one_line(f"{opinion}: {verdict.reason}", 600), "muted", wrap=True))
+
+    def _finding(self, result: CaseResult, finding: Finding) -> None:
+        text = FittedText("Failure")
+        text.setPlainText(quoted_names(finding.text[:_SHOWN_CHARS]))
+        self._body.addSpacing(6)
+        self._body.addWidget(text)
+        self._links(finding.line, span_of(result, finding), offers_recording="--record" in finding.text)
+        if finding.difference:
+            box = ValueBox("Difference", finding.difference)
+            DifferenceColors(box.text.document())
+            self._body.addWidget(box)
+
+    def _links(self, line: int, span_id: str | None, *, offers_recording: bool = False) -> None:
+        path, ways = self._path, self._ways
+        title = one_line(PurePosixPath(path).name, 40) + (f":{line}" if line else "")
+        links = [Button(title, "link", on_click=lambda: ways.open_location(path, line))]
+        if span_id:
+            links.append(Button("Show in Trace", "link", on_click=lambda: ways.show_span(span_id)))
+        if offers_recording:
+            links.append(Button("Record It", "link", on_click=lambda: ways.record(path)))
+            links[-1].setToolTip("Calls the real models")
+        self._body.addLayout(row(*links, STRETCH, spacing=10))
