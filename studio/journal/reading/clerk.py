@@ -40,6 +40,9 @@ class Clerk:
             except asyncio.CancelledError:
                 await self.close()
                 raise
+            except (OSError, ValueError, EOFError, pickle.UnpicklingError):
+                await self.close()
+                result = StudioError("The process that reads the history ended before it had finished. Try again.")
         if isinstance(result, StudioError):
             raise result
         return cast(T, result)
@@ -52,12 +55,9 @@ class Clerk:
 
 def _exchange(process: "subprocess.Popen[bytes]", request: bytes) -> Any:
     assert process.stdin and process.stdout
-    try:
-        process.stdin.write(request)
-        process.stdin.flush()
-        return pickle.load(process.stdout)
-    except (OSError, ValueError, EOFError, pickle.UnpicklingError):
-        return StudioError("The process that reads the history ended before it had finished. Try again.")
+    process.stdin.write(request)
+    process.stdin.flush()
+    return pickle.load(process.stdout)
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:
