@@ -9,9 +9,12 @@ from studio.edits import trees
 from studio.edits.plain import read_alone
 from studio.edits.rewriting import meaning
 from studio.errors import StudioError
+from studio.project.definitions import AgentDef
 from studio.project.file_keys import record_of
+from studio.project.keys import SETTINGS
 from studio.project.kinds import Entry, Json, Key, Kind, Record, kind_under, record_in
 from studio.project.problems import Problem, line_and_column
+from studio.project.snapshot import Project
 from studio.project.yaml_tree import Node, parse_yaml
 
 At = tuple[str | int, ...]  # a key path, as `studio.edits.values` takes it
@@ -83,3 +86,12 @@ class LiveValues:
         first = line_and_column(self.text, min(entry[0].start, node.start) if entry else node.start)
         last = line_and_column(self.text, node.start + len(self.text[node.start : node.end].rstrip()))
         return [problem for problem in problems if first <= (problem.line, problem.column) <= last]
+
+
+def setter_above(project: Project, agent_id: str, setting: str) -> AgentDef | None:
+    """The nearest agent above that hands the setting down."""
+    node = project.nodes.get(agent_id) if SETTINGS.keys[setting].inherited else None
+    while node and (node := project.nodes.get(node.place.parent_id or "")):
+        if setting in node.source.values.get("settings", ()):
+            return node.definition
+    return None

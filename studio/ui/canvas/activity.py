@@ -48,10 +48,13 @@ def _actor(run: Span, state: TurnState, known: dict[str, Actor], agents: Mapping
         above = next((span for span in state.tree.ancestors(run) if span.kind == "agent"), None)
         actor = _actor(above, state, known, agents) if above else known[""]
         if above and (caller := agents.get(actor[0])):
-            called = (entry.agent_id for entry in caller.sub_agents if entry.enabled and entry.name == run.name)
-            if agent_id := next(called, None):
-                actor = agent_id, ""
-            elif run.name != caller.name:
+            call = state.tree.spans[run.parent_id or ""].name
+            called = [entry.agent_id for entry in caller.sub_agents if entry.enabled and entry.name == run.name]
+            if call == "spawn_worker" or any(spawner.tool_name == call for spawner in caller.spawners):
                 actor = caller.id, run.name
+            elif len(called) > 1 and (step := state.journal.step(run.id)):  # only its record tells which
+                actor = step.detail.agent_id or called[0], ""
+            elif called:
+                actor = called[0], ""
         known[run.id] = actor
     return known[run.id]

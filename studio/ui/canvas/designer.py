@@ -49,12 +49,15 @@ class Designer(Frame):
             return "Tree"
         return "Form" if isinstance(self._workspace.project.sources.get(path), ConfigSource) else ""
 
+    def in_team(self, path: str) -> bool:
+        """Whether the file is an agent of the team on the canvas."""
+        agent_id, tree = self._agent_at(path), None if self.canvas.isHidden() else self.canvas.tree
+        return bool(agent_id and tree and root_of(self._workspace.project, agent_id) == tree.root.key)
+
     def draws(self, path: str) -> bool:
-        """Whether the file is an agent on the canvas: one of the team, or one that it links."""
-        agent_id, tree = self._agent_at(path), self.canvas.tree
-        if not agent_id or tree is None or self.canvas.isHidden():
-            return False
-        return root_of(self._workspace.project, agent_id) == tree.root.key or tree.card_of(agent_id) is not None
+        """Whether the file can be edited here: it is in the form, in the team, or linked by the team."""
+        tree = None if self.canvas.isHidden() else self.canvas.tree
+        return path == self.path or self.in_team(path) or bool(tree and tree.card_of(self._agent_at(path)))
 
     def show_file(self, path: str) -> None:
         agent_id = self._agent_at(path)
@@ -101,7 +104,7 @@ class Designer(Frame):
 
     def _follow_agent(self) -> None:
         agent, card = self._workspace.current_agent, self.canvas.selected
-        if self._window.editors.visual and agent and card and card.agent_id != agent.id and self.draws(agent.path):
+        if self._window.editors.visual and agent and card and card.agent_id != agent.id and self.in_team(agent.path):
             self.canvas.show_agent(agent.id)
 
     def _follow_project(self) -> None:

@@ -76,8 +76,8 @@ class Canvas(Surface):
             self.rebuild()
             return
         self._folds.update((key, False) for key in list(self._folds) if agent_id.startswith(f"{key}/"))
-        tree = self._lay_out(root)
-        self.select(tree.card_of(agent_id) or tree.root)
+        # A sibling has a card only where it is listed, which may be in a folded branch.
+        self.select(self._lay_out(root).card_of(agent_id) or self._lay_out(agent_id).root)
         self._frame()
 
     def rebuild(self) -> None:

@@ -93,7 +93,7 @@ class EditorTabs(Frame):
 
     def present(self, path: str) -> None:
         """Show and focus a file. An agent of the team on the canvas is selected there, and needs no tab."""
-        if self.designer and self.visual and path not in self.pages and self.designer.draws(path):
+        if self.designer and self.visual and path not in self.pages and self.designer.in_team(path):
             self.designer.show_file(path)
             self.designer.setFocus()
         else:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Literal
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from studio.assist.live_values import At
@@ -37,6 +37,7 @@ from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, Label, column
 
 Look = Literal["full", "brief", "untitled"]  # `brief` has the help on the title's line
 _SPACING = 12
+_MADE_AT_ONCE = 6  # fields; the rest follow between events
 _MOST_OPEN = 3  # a map with more entries shows them folded
 
 
@@ -66,7 +67,8 @@ class Field(QWidget, Editor):
         for part in (heading, self.aside):
             part.setToolTip(plain_tooltip(f"{at[-1]}\n{help}"))
         self._top = Frame("", top)
-        self._top.setHidden(look == "untitled")
+        if look == "untitled":
+            self._top.hide()
         parts = column(self._top, spacing=8 if isinstance(self.editor, Fields) else 4)
         if look != "brief":
             parts.addWidget(Label(help, "small", wrap=True))
@@ -80,7 +82,7 @@ class Field(QWidget, Editor):
         self.editor.refresh()
         is_set, inherited = sheet.now.written(at) is not None, sheet.inherited(at)
         if inherited:
-            above = sheet.workspace.project.team.agents[inherited.agent_id].name
+            above = inherited.name
             aside = f"replaces {sheet.default_text(at)} of {above}" if is_set else f"inherited from {above}"
         elif at == ("system_prompt",) and is_set:
             aside = tokens(estimate_tokens(len(str(sheet.now.written(at)).encode(errors="replace"))))
@@ -133,11 +135,16 @@ class Fields(QWidget, Editor):
         hidden = barred if self._more.isChecked() else barred | folded
         self._more.set_title("Show fewer" if self._more.isChecked() else f"Show {len(folded)} more")
         self._more.setVisible(bool(folded))
+        self._parts.setEnabled(False)  # or the whole form is laid out again for each field that appears
+        waiting = [name for name in self._names if name not in hidden and name not in self.fields][_MADE_AT_ONCE:]
+        if waiting:
+            QTimer.singleShot(1, self, self.sheet.changed.emit)
         for name in self._names:
-            if name not in hidden:
+            if name not in hidden and name not in waiting:
                 self._field(name).refresh()
             if name in self.fields:
                 self.fields[name].setVisible(name not in hidden)
+        self._parts.setEnabled(True)
 
     def shows(self, problem: Problem) -> bool:
         return any(problem in self.sheet.problems(field.at) for field in self.fields.values() if not field.isHidden())

@@ -97,7 +97,7 @@ class Form(Frame):
         section = next(self.sections[title] for title, names in SECTIONS.items() if key in names)
         section.set_open(True)
         field = section.body.fields[key] if isinstance(section.body, Fields) else section
-        self._settle()
+        self.settle()
         self.scroll_area.verticalScrollBar().setValue(field.mapTo(self._body, QPoint()).y() - PADDING)
         return field
 
@@ -121,13 +121,13 @@ class Form(Frame):
             super().keyPressEvent(event)
 
     def _controls(self, part: QWidget) -> list[QWidget]:
-        self._settle()
+        self.settle()
         tab = Qt.FocusPolicy.TabFocus.value
         found = [it for it in part.findChildren(QWidget) if it.focusPolicy().value & tab and it.isVisible()]
         places = {it: it.mapTo(self, QPoint()) for it in found if it.focusProxy() is None}
         return sorted(places, key=lambda it: (places[it].y(), places[it].x()))
 
-    def _settle(self) -> None:
+    def settle(self) -> None:
         """Lay out now what Qt would lay out later. Each level of nesting asks the next."""
         for _ in range(8):
             QCoreApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)

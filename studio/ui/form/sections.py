@@ -48,7 +48,7 @@ def summary(sheet: Sheet, title: str) -> str:
 def _settings(sheet: Sheet, agent: AgentDef) -> Iterator[str]:
     own = sheet.now.value(("settings",)) or {}
     inherited = (sheet.inherited(("settings", name)) for name in SETTINGS.keys if name not in own)
-    sources = [sheet.workspace.project.team.agents[found.agent_id].name for found in inherited if found]
+    sources = [above.name for above in inherited if above]
     if own:
         yield f"{len(own)} set here"
     if sources:

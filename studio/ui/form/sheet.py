@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QObject, Signal
 
-from studio.assist.form import Inherited, form_of
-from studio.assist.live_values import At, LiveValues
+from studio.assist.live_values import At, LiveValues, setter_above
 from studio.assist.options import Option, options_for
 from studio.edits import values
 from studio.edits.changes import Change, edited
@@ -57,16 +56,11 @@ class Sheet(QObject):
         problems = self.workspace.problems_in(self.path)
         return self._checked.problems_at(at, problems) if problems else []
 
-    def inherited(self, at: At) -> Inherited | None:
-        """What a setting gets from an agent above."""
-        project, agent = self.workspace.project, self.agent
-        if agent is None or agent.parent_id is None or len(at) != 2 or at[0] != "settings":
+    def inherited(self, at: At) -> AgentDef | None:
+        """The agent above that a setting comes from."""
+        if len(at) != 2 or at[0] != "settings" or not self.agent_id:
             return None
-        if (key := (Inherited, self.path)) not in project.memo:
-            settings = next(field for field in form_of(project, self.path).fields if field.name == "settings")
-            project.memo[key] = {field.name: field.inherited for field in settings.children}
-        inherited: Inherited | None = project.memo[key].get(at[1])
-        return inherited
+        return setter_above(self.workspace.project, self.agent_id, str(at[1]))
 
     def options(self, kind: Name) -> list[Option]:
         return options_for(self.workspace.project, self.path, kind)
@@ -83,8 +77,9 @@ class Sheet(QObject):
 
     def default(self, at: At) -> Any:
         """The value in force while the key is not set."""
-        inherited, key = self.inherited(at), self.now.key(at)
-        return inherited.value if inherited else key and key.default
+        if self.inherited(at):
+            return self.workspace.project.nodes[self.agent_id].inherited[str(at[1])]
+        return (key := self.now.key(at)) and key.default
 
     def default_text(self, at: At) -> str:
         default, key = self.default(at), self.now.key(at)
