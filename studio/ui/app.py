@@ -6,7 +6,7 @@ import signal
 from collections.abc import Callable
 from pathlib import Path
 
-from PySide6.QtCore import Qt, QtMsgType, qInstallMessageHandler
+from PySide6.QtCore import QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 from qasync import QEventLoop
 
@@ -48,10 +48,13 @@ async def _show(window: MainWindow) -> Path | None:
     # Ctrl+C in the terminal closes the window as its own button does, so unsaved work gets its question.
     before = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(window.close))
     # A large project is many objects that stay. Going through them again would hold up a keystroke.
-    window.workspace.project_changed.connect(gc.freeze, Qt.ConnectionType.SingleShotConnection)
+    gc.disable()
+    window.filled.connect(gc.freeze)
+    window.filled.connect(gc.enable)
     window.show()
     try:
         return await closed
     finally:
         signal.signal(signal.SIGINT, before)
         gc.unfreeze()
+        gc.enable()

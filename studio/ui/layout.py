@@ -23,7 +23,6 @@ _TITLE_BAR = QSize(0, 32)
 class _Desk(msgspec.Struct):
     tabs: list[tuple[str, int, int]] = []  # path, line, column
     as_source: list[str] = []
-    prefers_visual: bool = True
     current: str = ""
     panel: str = ""
     agent: str = ""
@@ -73,12 +72,13 @@ def restore_content(window: "MainWindow") -> None:
     window.explorer.expanded.update(desk.expanded)
     window.explorer.show_rows()
     editors = window.editors
-    editors.prefers_visual = False  # or the first tab would be drawn as a tree for nothing
+    # As source at first, or the first tab would be drawn as a tree for nothing.
+    prefers_visual, editors.prefers_visual = editors.prefers_visual, False
     for path, line, column in desk.tabs:
         with suppress(OSError, StudioError):  # it has gone since
             editors.add(path).editor.go_to(line, column)
             editors.bar.moveTab(editors.paths.index(path), editors.bar.count() - 1)
-    editors.prefers_visual = desk.prefers_visual
+    editors.prefers_visual = prefers_visual
     for path, page in editors.pages.items():
         page.visual = path not in desk.as_source
     if editors.paths:
@@ -101,7 +101,6 @@ def remember(window: "MainWindow") -> None:
         state.projects[root] = _Desk(
             [(path, *line_and_column(editors.pages[path].editor.textCursor())) for path in editors.paths],
             [path for path, page in editors.pages.items() if not page.visual],
-            editors.prefers_visual,
             editors.current.buffer.path if editors.current else "",
             window.bottom.current,
             agent.id if agent else "",

@@ -139,7 +139,8 @@ class RowList(QTableView):
     def placed_links(self, row: Row) -> list[tuple[str, int, int]]:
         """Each link with its left and right edge. They take half of the row at most."""
         metrics, edge, links = self.fontMetrics(), self.viewport().width() - 12, self.links(row)
-        room, shown = edge // 2, []
+        room = edge // 2
+        shown: list[str] = []
         for link in links:
             if shown and metrics.horizontalAdvance(link) > room:
                 break
@@ -172,7 +173,8 @@ class _Model(QAbstractTableModel):
         if role == _DISPLAY:
             return self.rows[index.row()].title
         if role == _ACCESSIBLE:
-            return ", ".join([(row := self.rows[index.row()]).spoken(), *self._view.links(row)])
+            row = self.rows[index.row()]
+            return ", ".join([row.spoken(), *self._view.links(row)])
         return plain_tooltip(self.rows[index.row()].tip) if role == _TIP else None
 
 

@@ -38,11 +38,11 @@ def take(workspace: "Workspace", step: Step) -> Step:
         if path in step.saved or destination(step, path) != path:
             buffer.notice_outside_change()
     for path, (old, new) in step.texts.items():
-        buffer = buffers.get(path)
-        if _text(workspace, path) != old or (path in step.saved and buffer and buffer.conflict):
+        held = buffers.get(path)
+        if _text(workspace, path) != old or (path in step.saved and held and held.conflict):
             raise StudioError(f"{path} has changed since.")
         if path in step.saved:
-            on_disk = buffer.disk.text if buffer else old
+            on_disk = held.disk.text if held else old
             writes.append(TextEdit(path, 0, len(on_disk), new, on_disk))
     for path, fingerprint in step.doomed.items():
         if _fingerprint(workspace, path) != fingerprint or (path in buffers and buffers[path].conflict):

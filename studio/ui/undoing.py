@@ -84,8 +84,9 @@ class Undoing(QObject):
     def _show(self, step: Step) -> None:
         """Bring what changed into sight, so that no undo goes unseen."""
         editors = self._window.editors
-        for path in step.reopen.keys() & self._window.workspace.buffers.keys():
-            editors.open(path)
+        for path, buffer in list(self._window.workspace.buffers.items()):
+            if buffer.dirty or path in step.reopen:
+                editors.add(path)
         if step.files is not None or len(step.texts) != 1:
             return
         ((path, (old, new)),) = step.texts.items()

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Awaitable, Callable
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,11 +30,14 @@ if TYPE_CHECKING:
     from studio.edits.changes import Change
 
 _ACROSS, _DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
+_IN_CODE = "Run your program in this folder. Each run shows in Runs below, and opens with its chat and its trace."
+_PANELS = ("chat.cards", "chat.panel", "trace.panel", "running.desk", "form.fields", "form.panel", "canvas.designer")
 
 
 class MainWindow(QMainWindow):
     """Shows one project for its whole life. Opening another closes it, and `closed` names the next."""
 
+    filled = Signal()  # it has become `ready`
     closed = Signal(object)  # a Path, or None to quit
 
     def __init__(self, root: Path) -> None:
@@ -48,8 +52,8 @@ class MainWindow(QMainWindow):
         self.finder = Palette(self, lambda query: commands.search(self, query))
         self.explorer = Explorer(self.workspace, self.actions)
         go = Button("Go to Anything…", on_click=self.finder.begin)
-        empty = EmptyState("No file is open", "Choose an agent in the Explorer to edit it.", go, icon="agent")
-        self.editors = EditorTabs(self.workspace, self.actions, empty)
+        self._empty = EmptyState("No file is open", "", go, icon="agent")
+        self.editors = EditorTabs(self.workspace, self.actions, self._empty)
         self.problems = ProblemsPanel(self)
         self.bottom = BottomPanels()
         self.side = Frame("panel", column())
@@ -159,22 +163,31 @@ class MainWindow(QMainWindow):
             self._filling = self.actions.spawn(self._fill())
 
     async def _fill(self) -> None:
-        await self.workspace.start()
+        """In many short parts, so that the window answers throughout."""
+        await asyncio.gather(self.workspace.start(), _import_panels())
         from studio.ui import running
         from studio.ui.canvas.designer import Designer
         from studio.ui.drafts import Drafts
 
-        Designer(self, running.attach(self).runs)
-        self.search = SearchPanel(self)
-        self.add_bottom_panel("search", "Search", self.search)
         drafts = Drafts(self.workspace)
         recovered = drafts.recover()
+        await _breathe()
+        runs = running.attach(self).runs
+        await _breathe()
+        Designer(self, runs)
+        await _breathe()
+        self.search = SearchPanel(self)
+        self.add_bottom_panel("search", "Search", self.search)
+        await _breathe()
         layout.restore_content(self)
+        if self.workspace.history_only:
+            self.show_panel("runs")
         for path in recovered:
             self.editors.open(path)
         self.actions.spawn(drafts.keep())
         self.shutdown_hooks.append(drafts.discard)
         self.ready = True
+        self.filled.emit()
         self.actions.refresh()
         await self.workspace.watch(self.isActiveWindow)
 
@@ -200,7 +213,9 @@ class MainWindow(QMainWindow):
         self.actions.refresh()
 
     def _follow_project(self) -> None:
-        count = len(self.workspace.problems)
+        count, in_code = len(self.workspace.problems), self.workspace.history_only
+        self._empty.title.setText("These agents are defined in code" if in_code else "No file is open")
+        self._empty.hint.setText(_IN_CODE if in_code else "Choose an agent in the Explorer to edit it.")
         self.bottom.set_title("problems", f"Problems {count:,}" if count else "Problems")
         self.actions.refresh()
 
@@ -210,3 +225,13 @@ class MainWindow(QMainWindow):
 
     def _report(self, title: str, text: str) -> None:
         tell(self, title, text)
+
+
+async def _import_panels() -> None:
+    for name in _PANELS:
+        import_module(f"studio.ui.{name}")
+        await _breathe()
+
+
+async def _breathe() -> None:
+    await asyncio.sleep(0.001)  # no pause at all would not let Qt paint

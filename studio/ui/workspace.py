@@ -54,13 +54,13 @@ class Workspace(QObject):
         self._scan_cost = 0.0
 
     async def start(self) -> None:
-        await asyncio.to_thread(lexer_for, "yaml")
+        for language in ("yaml", "markdown"):
+            await asyncio.to_thread(lexer_for, language)
         self._publish(*await asyncio.to_thread(self._read, {}, True))
 
     async def watch(self, in_front: Callable[[], bool]) -> None:
         """Follow typing and the disk until cancelled. It polls, because watchers miss saves by rename."""
-        for language in ("python", "markdown"):
-            await asyncio.to_thread(lexer_for, language)
+        await asyncio.to_thread(lexer_for, "python")
         idle = 0
         while True:
             try:
@@ -79,6 +79,11 @@ class Workspace(QObject):
         self._notice_outside_changes()
         self._disk_changed = False
         await self._refresh(rescan=True)
+
+    @property
+    def history_only(self) -> bool:
+        """The folder has runs but no agent files, as when agents are defined in code."""
+        return _history_only(self.project)
 
     def problems_in(self, path: str) -> Sequence[Problem]:
         return self._by_path.get(path, ())
@@ -240,7 +245,10 @@ class Workspace(QObject):
         project = self._loader.load(texts, rescan=rescan)
         if rescan and not first:
             self._scan_cost = min(thread_time() - started, 0.1)
-        return project, check(project)
+        problems = check(project)
+        if _history_only(project):
+            problems = [problem for problem in problems if problem.code != "no-data-product"]
+        return project, problems
 
     def _publish(self, project: "Project", problems: Sequence[Problem], follow: str = "") -> None:
         """`follow` is the file that the current agent has moved to."""
@@ -253,6 +261,10 @@ class Workspace(QObject):
         moved = (agent.id for agent in project.team.agents.values() if agent.path == follow) if follow else iter(())
         self.select_agent(next(moved, self.current_agent.id if self.current_agent else ""))
         self.project_changed.emit()
+
+
+def _history_only(project: "Project") -> bool:
+    return not project.products and (project.root / ".studio").is_dir()
 
 
 def _main_agent(agents: "Mapping[str, AgentDef]") -> "AgentDef | None":

@@ -1,8 +1,6 @@
 """Drive the authoring half of the window as a user does."""
 
-from PySide6.QtCore import Qt
-from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QLabel
+from PySide6.QtWidgets import QLabel
 
 from tests.support.ui import dialog, press, shown_dialog, type_text, wait_until
 
@@ -40,9 +38,3 @@ def confirm(form):
 
 def said(form):
     return "\n".join(label.text() for label in form.findChildren(QLabel))
-
-
-def choose_from_menu(title):
-    menu = wait_until(QApplication.activePopupWidget)
-    (item,) = [item for item in menu.actions() if item.text().startswith(title)]
-    QTest.mouseClick(menu, Qt.MouseButton.LeftButton, pos=menu.actionGeometry(item).center())

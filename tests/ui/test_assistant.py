@@ -6,7 +6,8 @@ from PySide6.QtWidgets import QToolTip
 
 from studio.ui.editor.gutter import Mark
 from tests.support.ui import DESK, FLOWS, RETURNS, click, click_row, dialog, press, type_text, wait_until
-from tests.ui.editing import choose_from_menu, confirm, files_of, previewed, source
+from tests.ui.authoring import choose_item
+from tests.ui.editing import confirm, files_of, previewed, source
 
 LEFT = Qt.MouseButton.LeftButton
 
@@ -111,7 +112,7 @@ def test_the_editor_shows_a_cue_and_takes_the_nearest_name(window):
     type_text(window, "d")
     wait_until(lambda: "findOrder" in page.editor.cue)
     press(window, "Ctrl+.")
-    choose_from_menu("Change to")
+    choose_item("Change to findOrder")
     assert "- findOrder\n" in page.buffer.text
     assert not window.workspace.problems
     assert not page.editor.cue

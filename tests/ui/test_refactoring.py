@@ -2,7 +2,8 @@
 
 from studio.ui.refactoring import move_agent
 from tests.support.ui import DESK, FLOWS, RETURNS, click, click_row, dialog, press, type_text, wait_until
-from tests.ui.editing import choose_from_menu, command, confirm, files_of, previewed, said, source
+from tests.ui.authoring import choose_item
+from tests.ui.editing import command, confirm, files_of, previewed, said, source
 
 SKILL = "store/AI/Skills/manners.md"
 
@@ -105,7 +106,7 @@ def test_deleting_says_what_refers_to_it_and_can_be_undone(window, root):
     source(window, FLOWS)
     press(window, "Ctrl+Shift+E")
     window.explorer.tree.menu_requested.emit(window.pos())
-    choose_from_menu("Delete")
+    choose_item("Delete…\tDel")
     form = previewed()
     assert f"{RETURNS} uses “findOrder”" in said(form)
     click(form, "Delete")

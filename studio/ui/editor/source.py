@@ -103,6 +103,7 @@ class SourceEditor(QPlainTextEdit):
             self._problems = problems
             self.marks = [(problem, self._underlined(problem)) for problem in problems[:_MOST_MARKS]]
             self.viewport().update()
+            self.gutter.update()
             self.problems_changed.emit()
 
     def line_of(self, extent: QTextCursor) -> int:
@@ -117,6 +118,7 @@ class SourceEditor(QPlainTextEdit):
     def show_cue(self, cue: str) -> None:
         if cue or self.cue:
             self.cue = cue
+            self.gutter.update()
             self.viewport().update()
 
     def show_link(self, extent: QTextCursor | None) -> None:
