@@ -56,13 +56,9 @@ def split_prompt(system: str, authored: str) -> list[tuple[str | None, str]]:
     text, own = f"\n\n{system}", _paragraphs(authored)
     cuts: list[tuple[str | None, int]] = [(None, 0)]
     reached = len(own) + 2 if own and system.startswith(own) else 0
-    while SECTIONS[-1] != cuts[-1][0]:
-        later = SECTIONS[SECTIONS.index(last) + 1 :] if (last := cuts[-1][0]) else SECTIONS
-        found = [(at, title) for title in later if (at := text.find(f"\n\n## {title}\n", reached)) >= 0]
-        if not found:
-            break
-        reached, title = found[0]
-        cuts.append((title, reached))
+    for title in SECTIONS:
+        if (at := text.find(f"\n\n## {title}\n", reached)) >= 0:
+            cuts.append((title, reached := at))
     ends = [at for _, at in cuts[1:]] + [len(text)]
     return [(title, text[at + 2 : end]) for (title, at), end in zip(cuts, ends, strict=True) if end > at + 2]
 

@@ -104,6 +104,7 @@ def ran(window):
     say(window, "Go")
     view = turn_when(window, "done")
     assert view.state.turn.answer == "paid 5 and paid 7"
+    wait_until(lambda: not desk_of(window).trace._repaint.isActive())
     return view
 
 
@@ -133,7 +134,7 @@ def test_break_at_depth_two_edit_the_result_and_see_the_answer_change(window, ro
     assert view.edited.isVisible()
     assert not pane.isVisible()
     click_step(window, "deep", "pay")
-    assert "OUTPUT BEFORE THE EDIT" in words_in(desk.trace.inspector)
+    wait_until(lambda: "OUTPUT BEFORE THE EDIT" in words_in(desk.trace.inspector))
     assert paid(root) == ["5", "6", "7", "7"]
 
 
@@ -167,12 +168,23 @@ def test_stepping_by_key_and_stopping(window):
     assert window.actions["run.agent"].text == "Run lead"
 
 
+def test_a_restart_ends_a_pause_and_no_two_actions_share_a_key(window):
+    window.actions.trigger("debug.play")
+    say(window, "Go")
+    pane = paused(window, "Before the model call")
+    window.actions.trigger("run.restart")
+    turn_when(window, "stopped")
+    assert (pane.isVisible(), window.actions["run.agent"].text) == (False, "Run lead")
+    keys = [key.toString() for action in window.actions for key in action.keys]
+    assert len(keys) == len(set(keys))
+
+
 def test_playing_the_model_asks_no_provider(window, provider):
     window.actions.trigger("debug.play")
     say(window, "Go")
     pane = paused(window, "Before the model call")
-    (editor,) = pane.editors.values()
-    next(item for item in editor.picker.actions() if item.text() == "task").trigger()
+    click(pane, "Call a tool…")
+    type_text(window, "task\n")
     arguments = field(pane, "Arguments of task")
     assert QApplication.focusWidget() is arguments
     type_text(window, "one")
@@ -196,7 +208,7 @@ def test_an_error_pauses_and_can_be_mended(window, monkeypatch):
     window.actions.trigger("debug.errors")
     say(window, "Go")
     pane = paused(window, "After pay")
-    assert "ZeroDivisionError" in words_in(desk_of(window).trace.inspector)
+    wait_until(lambda: "ZeroDivisionError" in words_in(desk_of(window).trace.inspector))
     retype(pane, "Result", "mended")
     click(pane, "Continue")
     assert turn_when(window, "done").state.turn.answer == "paid 5 and mended"

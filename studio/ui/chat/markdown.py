@@ -30,6 +30,7 @@ _FEATURES = QTextDocument.MarkdownFeature.MarkdownDialectGitHub | QTextDocument.
 _SETTLING_CHARS = 2000
 _FENCE = re.compile(r"[ >*+\d.)-]*(`{3,}|~{3,})(.*)")
 _OPENING = re.compile(r"#|\*\*|[^\W\d]")  # of a block that cannot continue the one before it
+_WORDED = re.compile(r"[^\W_]|```")  # a block without text, such as a rule, would merge with the next
 _LINK_DEFINITION = re.compile(r"^ *\[[^\n\]]+\]:", re.MULTILINE)  # it changes text that came earlier
 
 
@@ -37,7 +38,7 @@ def settled_length(text: str) -> int:
     """How much of its start reads the same whatever is added at its end."""
     settled, offset, fence, last, after_gap = 0, 0, "", "", False
     for line in text.split("\n")[:-1]:
-        if after_gap and last and not fence and "|" not in last + line and _OPENING.match(line):
+        if after_gap and _WORDED.search(last) and not fence and "|" not in last + line and _OPENING.match(line):
             settled = offset
         if found := _FENCE.match(line):
             closes = found[1].startswith(fence) and not found[2].strip()

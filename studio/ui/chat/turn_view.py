@@ -12,7 +12,7 @@ from studio.journal import places
 from studio.journal.events import Widget
 from studio.journal.records import Span
 from studio.journal.summaries import counted, one_line
-from studio.journal.usage import format_cost, format_duration, format_tokens
+from studio.journal.usage import format_cost, format_tokens
 from studio.ui.chat.cards import Bubble, CallCard, Notice, Stack
 from studio.ui.chat.charts import WidgetCard
 from studio.ui.chat.markdown import MarkdownView
@@ -20,7 +20,7 @@ from studio.ui.chat.questions import spoken
 from studio.ui.running.runs import Runs
 from studio.ui.running.turns import QUESTIONS, WIDGETS, TurnState
 from studio.ui.theme import theme
-from studio.ui.trace.looks import STATUS, elapsed, joined, moment
+from studio.ui.trace.looks import STATUS, elapsed, joined, moment, time_at_work
 from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, IconLabel, Label, column, row
 
 SHOWN_CALLS = 6
@@ -63,7 +63,7 @@ class TurnView(QWidget):
                 self._post_heading() if turn.task_id else Bubble(turn.message),
                 self.earlier,
                 *(self.calls, self.exchanges, self.widgets, self.answer, self.error),
-                row(self.footer, self.scripted, self._save, self.edited, STRETCH, self.stop_button, trace, spacing=6),
+                row(self.footer, self.scripted, self.edited, self._save, STRETCH, self.stop_button, trace, spacing=6),
                 spacing=8,
             )
         )
@@ -164,9 +164,7 @@ class TurnView(QWidget):
         if turn.task_id:
             return joined("Cancelled" if turn.status == "stopped" else "", moment(turn.started), *spent)
         step = self._runs.journal.step(turn.id) if state.has_paused else None
-        took = elapsed(root) if root else ""
-        if step and step.detail.worked and (step.span.ended or 0) - step.span.started > step.detail.worked + 1:
-            took = f"{format_duration(step.detail.worked)} of work"
+        took = (time_at_work(step) if step else "") or (elapsed(root) if root else "")
         return joined("Stopped" if turn.status == "stopped" else "", took, *spent)
 
     def _waits_for(self) -> str:

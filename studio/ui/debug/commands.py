@@ -97,7 +97,7 @@ class Debugging(QObject):
             button.setToolTip(plain_tooltip(f"{action.text} ({action.keys_text})"))
             pane.controls.addWidget(button)
         self._trace.split.addWidget(pane)
-        self._trace.split.setSizes([400, 370, 330])
+        self._trace.split.setSizes([400, 385, 330])
         pane.span_wanted.connect(self._show_step)
         pane.moved.connect(self._follow_pause)
 

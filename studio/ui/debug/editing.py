@@ -6,7 +6,7 @@ from typing import Any
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent, QTextCursor
-from PySide6.QtWidgets import QMenu, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
 from studio.errors import StudioError
 from studio.journal.debugging import Edit, blank_arguments, editable_input, editable_output, reply_text
@@ -14,11 +14,13 @@ from studio.journal.history import sent_request
 from studio.journal.records import Step
 from studio.journal.store import Journal
 from studio.journal.summaries import arguments_of, one_line
+from studio.ui.form.picker import pick
 from studio.ui.highlight import Highlighter
 from studio.ui.positions import document_text
+from studio.ui.rows import Row
 from studio.ui.theme import theme
 from studio.ui.trace.values import PAGE_CHARS, whole_text
-from studio.ui.widgets import STRETCH, Button, IconLabel, Label, column, plain_title, plain_tooltip, row
+from studio.ui.widgets import STRETCH, Button, IconLabel, Label, column, row
 
 _TITLES = {
     "agent": ("Goal", "Answer"),
@@ -85,6 +87,7 @@ class StepEditor(QWidget):
         reply = (step.output or {}) if is_model else {}
         text = (reply.get("content") or "") if is_model else editable_output(step)
         self.output = TextField(returned, text, hint, code=not is_model and isinstance(step.output, dict | list))
+        self._hint = self.output.placeholderText()
         self._tools = _offered(journal, step) if is_model else {}
         self._add(returned, self.output, *([self._picker()] if self._tools else []))
         for call in reply.get("tool_calls") or ():
@@ -114,12 +117,11 @@ class StepEditor(QWidget):
         return field
 
     def _picker(self) -> Button:
-        button = Button("Call a tool…", "link")
-        self.picker = QMenu(button, toolTipsVisible=True)
-        for name, tool in self._tools.items():
-            item = self.picker.addAction(plain_title(name), partial(self._pick, name))
-            item.setToolTip(plain_tooltip(tool.get("description") or ""))
-        button.setMenu(self.picker)
+        rows = [
+            Row(partial(self._pick, name), name, "tool", "tool", tip=tool.get("description") or "")
+            for name, tool in self._tools.items()
+        ]
+        button: Button = Button("Call a tool…", "link", on_click=lambda: pick(button, "Tool to call", rows))
         return button
 
     def _pick(self, name: str) -> None:
@@ -148,10 +150,13 @@ class StepEditor(QWidget):
         self._fields.addWidget(card)
         card.show()
         self.calls.append((name, field))
+        self.output.setPlaceholderText("What it says before its calls, if anything")
         return field
 
     def _remove_call(self, name: str, field: TextField, card: QWidget) -> None:
         self.calls.remove((name, field))
+        if not self.calls:
+            self.output.setPlaceholderText(self._hint)
         self.output.setFocus()
         card.deleteLater()
         self.changed.emit()

@@ -190,7 +190,8 @@ class PausePane(Frame):
     def _keep_in_sight(self) -> None:
         def scroll() -> None:
             if field := self._scroll.focusWidget():
-                self._scroll.ensureWidgetVisible(field, 0, 40)
+                middle = field.mapTo(self._scroll.widget() or self, field.rect().center())
+                self._scroll.ensureVisible(0, middle.y(), 0, field.height() // 2 + 8)
 
         QTimer.singleShot(_LAYOUT_MS, self, scroll)
 

@@ -43,7 +43,7 @@ class RerunDialog(Dialog):
         page.setLayout(column(self.editor, STRETCH))
         scrolling(fields, page)
         fields.setMinimumHeight(min(max(page.sizeHint().height(), 200), 300))
-        about = "A new chat keeps the earlier steps, and goes on with today's files. This one stays as it is."
+        about = "A new chat keeps the earlier steps, and runs the rest, hooks too, with today's files."
         for widget in (Label(about, "muted", wrap=True), fields, self.effect, self.warning, self.again, self.error):
             self.body.addWidget(widget)
         self.body.setStretchFactor(fields, 1)
@@ -82,7 +82,9 @@ class RerunDialog(Dialog):
         else:
             self.effect.setText("The step runs again. Change its output to skip it instead.")
         found = (
-            f"{counted(len(calls), 'call')} had run, and may run again:" if calls else "No flow had run from here on."
+            f"{counted(len(calls), 'call')} had run, and may run again:"
+            if calls
+            else "No flow or MCP tool had been called from here on."
         )
         self.warning.setText((plan.error or found) if plan else "Looking for the calls that may run again…")
         restyle(self.warning, tone="error" if plan and plan.error else "warning" if calls else "muted")

@@ -16,7 +16,7 @@ from studio.journal.summaries import arguments_of, counted
 from studio.journal.usage import NO_USAGE, Usage, format_cost, format_duration
 from studio.project.prompt import split_prompt
 from studio.ui.running.turns import TurnState
-from studio.ui.trace.looks import STATUS, elapsed, joined
+from studio.ui.trace.looks import STATUS, elapsed, joined, time_at_work
 from studio.ui.trace.values import ValueBox, WholeText, whole_text
 from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, EmptyState, IconLabel, Label, column, row
 
@@ -126,7 +126,7 @@ class _Page(QWidget):
         self._add(line)
         facts = [detail.route and f"by {detail.route}", detail.flow if span.kind == "hook" else "", detail.decision]
         if span.status not in OPEN:
-            facts.append(elapsed(span))
+            facts += [elapsed(span), time_at_work(step)]
         lines = [joined(*facts), *(self._spending() if span.status not in OPEN else ())]
         if span.kept:
             lines.append("Kept from the original chat: not run or paid for again.")

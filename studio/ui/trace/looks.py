@@ -4,7 +4,7 @@ import time
 from datetime import datetime
 from typing import NamedTuple
 
-from studio.journal.records import Span
+from studio.journal.records import Span, Step
 from studio.journal.usage import format_duration
 
 
@@ -43,6 +43,12 @@ def elapsed(span: Span) -> str:
     if span.status in ("waiting", "paused", "skipped"):
         return ""
     return format_duration((span.ended or time.time()) - span.started)
+
+
+def time_at_work(run: Step) -> str:
+    """Empty unless the run also waited, for an answer or the debugger."""
+    span, worked = run.span, run.detail.worked
+    return f"{format_duration(worked)} of work" if worked and (span.ended or 0) - span.started > worked + 1 else ""
 
 
 def moment(seconds: float) -> str:
