@@ -43,6 +43,10 @@ async def measure(root: Path) -> None:
     def key() -> None:
         window.editors.source().editor.insertPlainText("x")
 
+    def key_and_problems() -> None:
+        key()
+        workspace.fresh()
+
     def describe(save: bool) -> None:
         edits = set_value(workspace.text(agent.path), ["description"], f"Saved: {save}", agent.path)
         workspace.apply(Change("Describe", tuple(edits)), save)
@@ -51,7 +55,7 @@ async def measure(root: Path) -> None:
     await longest_stall("a key in the form", partial(describe, False))
     window.open_location(agent.path, 3, 15)
     await longest_stall("a key in the source", key)
-    await longest_stall("a key and its Problems at once", lambda: (key(), workspace.fresh()))
+    await longest_stall("a key and its Problems at once", key_and_problems)
     await longest_stall("saving", workspace.save_all)
     await longest_stall("a saved change", partial(describe, True))
     await longest_stall("undo", partial(trigger, "edit.undo"))

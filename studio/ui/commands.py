@@ -57,6 +57,8 @@ def search(window: "MainWindow", query: str) -> list[Row]:
         if action.available:
             run, where = partial(window.actions.trigger, action.id), action.menu.rpartition("/")[2]
             rows.append(Row(run, action.text, "command", detail=where, chip=action.keys_text))
+    for root in _other_projects(window):
+        rows.append(Row(partial(_open_recent, window, root), f"Open Recent: {root.name}", "history", detail=str(root)))
     return best_matches(query.removeprefix(">"), rows)
 
 
@@ -69,14 +71,10 @@ def _file(window: "MainWindow") -> None:
 
     def list_recent() -> None:
         recent.clear()
-        for root in home.recent_projects():
-            if root != workspace.root:
-                recent.addAction(plain_title(str(root)), partial(open_recent, root))
+        for root in _other_projects(window):
+            recent.addAction(plain_title(str(root)), partial(_open_recent, window, root))
         if recent.isEmpty():
             recent.addAction("No other project yet").setEnabled(False)
-
-    def open_recent(root: Path) -> None:
-        actions.spawn(window.leave(root))
 
     recent.aboutToShow.connect(list_recent)
     add = _adder(window, "File", "save", lambda: editors.current is not None)
@@ -85,6 +83,14 @@ def _file(window: "MainWindow") -> None:
     add("file.close", "Close Tab", lambda: editors.close_files([_page(window).buffer.path]), "Ctrl+W")
     add("file.close_all", "Close All Tabs", lambda: editors.close_files(editors.paths), "Ctrl+Shift+W")
     _adder(window, "File", "quit")("file.quit", "Quit", window.leave, "Ctrl+Q")
+
+
+def _other_projects(window: "MainWindow") -> list[Path]:
+    return [root for root in home.recent_projects() if root != window.workspace.root]
+
+
+def _open_recent(window: "MainWindow", root: Path) -> None:
+    window.actions.spawn(window.leave(root))
 
 
 def _edit(window: "MainWindow") -> None:

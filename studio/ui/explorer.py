@@ -89,8 +89,11 @@ class Explorer(Frame):
             self.verb_chosen.emit("delete", subject)
 
     def _rebuild(self) -> None:
+        selected, agent = self.current, self._workspace.current_agent
         self._roots, self._by_path = outline(self._workspace.project, self._workspace.problems), None
         self.show_rows()
+        if selected and selected.agent_id and agent and not self.current:  # it was renamed, moved or deleted
+            self.reveal(agent.path)
 
     def _rows(self, nodes: Sequence[Node], depth: int) -> Iterator[Row]:
         few = sum(bool(node.children) and node.starts_open for node in nodes) <= _FEW

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QWidget
@@ -53,6 +54,11 @@ class PreviewDialog(Dialog):
         self.changes.entered_row.connect(self.accept)
         self.accept_button.setEnabled(False)
         self.finished.connect(self._stop)
+
+    def add_field(self, title: str, field: QWidget, hint: str = "") -> None:
+        super().add_field(title, field, hint)
+        for pair in pairwise((field, self.changes, self.mentions, self._all, self.reject_button, self.accept_button)):
+            self.setTabOrder(*pair)
 
     def propose(self, plan: Plan | None) -> None:
         """None while the user has yet to say what they want."""
@@ -165,11 +171,13 @@ def _file_rows(file: FilePreview) -> Iterator[Row]:
 
 def _mention_row(mention: Mention, chosen: bool) -> Row:
     start = max(mention.column - 40, 0)
+    before = "…" * bool(start) + mention.line_text[start : mention.column - 1].lstrip()
     return Row(
         (mention.path, mention.start),
-        "…" * bool(start) + mention.line_text[start : start + 200].strip(),
+        before + mention.line_text[mention.column - 1 :][:200],
         *(("check", "accent") if chosen else ("circle", "muted")),
         detail=f"{'/'.join(mention.path.split('/')[-2:])} {mention.line}:{mention.column}",
         chip="change" if chosen else "keep",
         tip=mention.path,
+        marked=(len(before), len(before) + mention.end - mention.start),
     )

@@ -25,7 +25,8 @@ def test_renaming_an_agent_changes_the_chosen_mentions_only(window, root):
     form = previewed()
     assert {"- name: returns", "- name: refunds"} <= {row.title for row in form.changes.rows}
     assert len(form.mentions.rows) == 2
-    click_row(form.mentions, form.mentions.rows[0].title)
+    for key in ("Tab", "Tab", "Home", "Space"):
+        press(form, key)
     confirm(form)
     expected = before[DESK].replace(b"Ask returns", b"Ask refunds").replace(b"name: returns", b"name: refunds")
     assert (root / DESK).read_bytes() == expected
@@ -65,7 +66,7 @@ def test_moving_an_agent_keeps_its_route_and_the_selection(window):
     confirm(previewed())
     (entry,) = window.workspace.project.team.agents["store/desk/gifts"].sub_agents
     assert (entry.name, entry.invoke) == ("returns", "task")
-    assert window.workspace.current_agent.id == "store/desk/gifts/returns"
+    assert window.workspace.current_agent.id == window.explorer.current.agent_id == "store/desk/gifts/returns"
 
 
 def test_a_skill_is_moved_renamed_and_deleted(window, root):
@@ -113,3 +114,14 @@ def test_deleting_says_what_refers_to_it_and_can_be_undone(window, root):
     wait_until(lambda: window.workspace.problems)
     press(window, "Ctrl+Z")
     assert files_of(root) == before
+
+
+def test_a_data_product_moves_into_a_folder_with_its_tabs(window, root):
+    select(window, "returns")
+    command(window, "Move Data Product")
+    type_text(dialog(), "teams")
+    confirm(previewed())
+    assert window.editors.paths == [f"teams/{DESK}", f"teams/{RETURNS}"]
+    assert not window.workspace.problems
+    press(window, "Ctrl+Z")
+    assert not (root / "teams").exists()

@@ -169,3 +169,13 @@ def test_no_two_actions_share_a_shortcut(window):
     keys = [keys.toString() for action in window.actions for keys in action.keys]
     assert all(keys)
     assert len(keys) == len(set(keys))
+
+
+def test_the_palette_offers_recent_projects(window, tmp_path):
+    (other := tmp_path / "bakery").mkdir()
+    home.remember_project(other)
+    opened = []
+    window.closed.connect(opened.append)
+    press(window, "Ctrl+P")
+    type_text(window, "recent bakery\n")
+    assert wait_until(lambda: opened) == [other]
