@@ -1,12 +1,14 @@
 PYTHON ?= python3
 ifeq ($(OS),Windows_NT)
-BIN := .venv/Scripts
+SCRIPTS := Scripts
 else
-BIN := .venv/bin
+SCRIPTS := bin
 endif
+BIN := .venv/$(SCRIPTS)
+PEERS := .venv/peers
 READY := .venv/installed
 
-.PHONY: run test lint screenshots lock
+.PHONY: run test lint bench screenshots lock
 
 run: $(READY)
 	$(BIN)/python -m studio
@@ -19,6 +21,20 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# The peers have an environment of their own, apart from the product's dependencies.
+bench: $(READY) $(PEERS)/installed
+	$(BIN)/python -m compileall -q studio benchmarks
+	$(BIN)/python -m benchmarks.runtime studio floor agno=$(PEERS)/$(SCRIPTS)/python
+	$(BIN)/python -m benchmarks.runtime litellm studio_litellm --work steps=20 --work chunks=2000
+	$(BIN)/python -m benchmarks.validate $(PEERS)/$(SCRIPTS)/check-jsonschema
+	$(BIN)/python -m benchmarks.interfaces
+	$(BIN)/python -m benchmarks.history
+
+$(PEERS)/installed: benchmarks/peers.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/$(SCRIPTS)/python -m pip install --quiet -r benchmarks/peers.txt
+	@$(PYTHON) -c "open('$@', 'w').close()"
 
 screenshots: $(READY)
 	$(BIN)/python scripts/screenshots.py

@@ -25,7 +25,8 @@ from studio.project.resolver import Resolver
 from studio.project.uses import models_of
 from studio.project.yaml_tree import Document, node_of
 from studio.runtime.engine import Runtime
-from studio.runtime.flows.surroundings import workplace
+from studio.runtime.flows.signature import named_parameters
+from studio.runtime.flows.workplace import workplace
 from studio.runtime.sources import CODE_PREFIX, Start
 
 Function = Callable[..., Any]
@@ -151,6 +152,8 @@ def _with_names(value: Any, flows: dict[str, FlowDef]) -> Any:
         return [_with_names(item, flows) for item in value]
     if isinstance(value, Runnable):
         raise ValueError(f"Put {value!r} in `sub_agents`.")
+    if hasattr(value, "model_json_schema"):  # a pydantic model as `output_schema`
+        return value.model_json_schema()
     if not callable(value):
         return value
     named = getattr(value, "func", value)  # a partial
@@ -159,10 +162,6 @@ def _with_names(value: Any, flows: dict[str, FlowDef]) -> Any:
         name = f"lambda_{len(flows) + 1}"
     if name in flows and flows[name].function != value:
         raise ValueError(f"Two different functions are named “{name}”.")
-    parameters = tuple(
-        Parameter(each.name, "", each.default is each.empty)
-        for each in inspect.signature(value).parameters.values()
-        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-    )
+    parameters = tuple(Parameter(each.name, "", each.default is each.empty) for each in named_parameters(value))
     flows[name] = FlowDef(name, "", 0, "", inspect.getdoc(named) or "", parameters, value)
     return name

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from studio.api.runnable import SHARED, Runnable, new_runtime
 from studio.runtime.engine import Runtime
+from studio.runtime.flows.workplace import workplace
 
 
 class Project:
@@ -42,4 +43,5 @@ class _ProjectAgent(Runnable):
 
 def open_project(folder: str | os.PathLike[str], config: str | os.PathLike[str] | None = None) -> Project:
     """`config` names a file whose interfaces replace the project's."""
-    return Project(Path(folder).resolve(), Path(config).resolve() if config else None)
+    home = workplace.home()
+    return Project((home / folder).resolve(), (home / config).resolve() if config else None)

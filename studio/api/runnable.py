@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import os
 import sys
 import threading
 from abc import ABC, abstractmethod
@@ -27,6 +28,7 @@ from studio.runtime.sources import Source
 
 # Blocking callers share it, and background tasks run on it, because a caller's own loop may end first.
 SHARED = LoopThread("studio")
+_user: dict[str, int] = {}  # the process that first ran an agent
 _runtimes: WeakSet[Runtime] = WeakSet()
 
 
@@ -102,7 +104,8 @@ class Runnable(ABC):
 
     def questions(self, chat: str) -> list[Question]:
         """The chat's open questions, also those of its background tasks."""
-        return chat_questions(self._target()[0].journal, chat)
+        journal = self._target()[0].journal
+        return chat_questions(journal, journal.chat(chat).id)
 
     def tasks(self, chat: str | None = None, *, wait: bool = False) -> list[Task]:
         """Background tasks, of one chat or of all. With `wait`, those that are due are first run to their end."""
@@ -120,6 +123,13 @@ class Runnable(ABC):
             raise TypeError(f"unexpected keyword argument {unknown.pop()!r}; use {', '.join(Options.__annotations__)}")
         if not isinstance(message, str | None):
             raise TypeError(f"the message must be text, not {type(message).__name__}")
+        if not isinstance(options.get("chat"), str | None):
+            raise TypeError("`chat` takes the id of a chat, such as `result.chat_id`")
+        if _user.setdefault("pid", os.getpid()) != os.getpid():
+            raise StudioError(
+                "This process was forked after an agent had run, and threads do not survive that."
+                ' Use threads, or multiprocessing.get_context("spawn").'
+            )
         runtime, agent_id = self._target()
         order = Order(
             agent_id, message, _inputs(options.get("inputs")), options.get("chat"), _answers(options.get("answers"))
@@ -140,6 +150,8 @@ def new_runtime(
 @atexit.register
 def _finish_tasks() -> None:
     """A script that ends does not cut off the background tasks that it has started."""
+    if _user.get("pid", os.getpid()) != os.getpid():
+        return
     while futures := [future for runtime in list(_runtimes) for future in runtime.tasks.at_work]:
         wait(futures)
     SHARED.wind_down()

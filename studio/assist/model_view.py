@@ -16,6 +16,7 @@ from studio.project.arguments import Field, schema_of
 from studio.project.definitions import MAX_DEPTH, AgentDef, FlowDef
 from studio.project.prompt import system_prompt
 from studio.project.snapshot import Project
+from studio.project.wire import inline_refs, wire_names
 
 Route = Literal["owner", "task", "delegate"]
 
@@ -135,6 +136,7 @@ def _offer(offer: offers.Offer) -> ToolView:
 
 
 def _view(name: str, description: str, schema: dict[str, Any], *more: Any) -> ToolView:
+    name, schema = wire_names([name])[name], inline_refs(schema)
     sent = {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
     return ToolView(name, description, schema, estimate_tokens(len(json.encode(sent))), *more)
 

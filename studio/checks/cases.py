@@ -72,6 +72,10 @@ def check_cases(project: Project) -> Iterator[Problem]:
         except StudioError as error:
             yield _at(case, case.source.values["agent"], "test-unknown-agent", str(error))
             continue
+        if agent.id not in known and any(
+            project.nodes[other.id].source.document.error for other in agents_reached(project.team, agent.id)
+        ):
+            continue  # what that file offers is unknown, and its own Problem says so
         if agent.id not in known:
             known[agent.id] = _Names(project.team, agent)
         yield from _check_names(case, agent, known[agent.id])

@@ -1,6 +1,7 @@
 """Flow files that would not import, or whose names are ambiguous."""
 
 import sys
+import sysconfig
 from collections.abc import Iterator
 from functools import cache
 from importlib.util import find_spec
@@ -38,6 +39,13 @@ def check_imports(project: Project) -> Iterator[Problem]:
             source = cast(FlowSource, project.sources[path])
             for imported in source.imports:
                 name = imported.module
+                package, _, pinned = project.installed.get(name, "").partition("==")
+                if pinned and name not in product.modules and (own := _own_version(package)) not in (None, pinned):
+                    message = (
+                        f"`.venv` has {package} {pinned}, but flows get Studio's own {own}, because one process holds"
+                        f" one version. Write the flow for {own}, or move it to an MCP server."
+                    )
+                    yield problem_at(path, source.text, imported.start, imported.end, "hidden-package", message)
                 if name in product.modules or name in project.installed or _comes_with_studio(name):
                     continue
                 if "sys.path" in source.text:  # only running the file would tell where it looks
@@ -47,6 +55,14 @@ def check_imports(project: Project) -> Iterator[Problem]:
                     "then make the project's `.venv` from that file."
                 )
                 yield problem_at(path, source.text, imported.start, imported.end, "missing-import", message)
+
+
+@cache
+def _own_version(package: str) -> str | None:
+    from importlib.metadata import distributions
+
+    places = [sysconfig.get_path("purelib"), sysconfig.get_path("platlib")]
+    return next((found.version for found in distributions(name=package, path=places)), None)
 
 
 @cache

@@ -56,7 +56,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(command.run(options))
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough; without this, Python complains while it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        from studio.cli.options import results
+
+        os.dup2(os.open(os.devnull, os.O_WRONLY), results().fileno())
         return FINE
     except (StudioError, OSError) as error:
         print(f"studio: {error}", file=sys.stderr)

@@ -1,8 +1,10 @@
 """Arguments and output that several commands share."""
 
+import os
 import sys
 from argparse import ArgumentParser
 from pathlib import Path
+from typing import TextIO
 
 from msgspec import json
 
@@ -37,8 +39,23 @@ def open_journal(project: Path) -> Journal:
     return journal
 
 
+_reserved: list[TextIO] = []
+
+
+def results() -> TextIO:
+    return _reserved[0] if _reserved else sys.stdout
+
+
+def reserve_standard_output() -> None:
+    """Keep it for `results`. What a flow's own threads and subprocesses print goes to standard error."""
+    if sys.stdout is sys.__stdout__ and not _reserved:
+        sys.stdout.flush()
+        _reserved.append(os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace", buffering=1))
+        os.dup2(2, 1)
+
+
 def print_json(value: object) -> None:
-    print(json.encode(value).decode(), flush=True)
+    print(json.encode(value).decode(), file=results(), flush=True)
 
 
 def tell(text: str) -> None:

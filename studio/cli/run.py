@@ -9,7 +9,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from studio.cli import FINE
-from studio.cli.options import add_config, add_project, tell, typed_text
+from studio.cli.options import add_config, add_project, results, tell, typed_text
 from studio.cli.session import Session
 from studio.cli.terminal import EXIT_STATUS, question_text
 from studio.errors import StudioError
@@ -65,7 +65,7 @@ def demonstrate(root: Path) -> int:
     session = Session(runtime)
     status = session.run(session.once(partial(runtime.turn, Order(agent.id, starter.message, starter.inputs))))
     if turn := runtime.journal.latest_turn():
-        print("", *trace_lines(runtime.journal.spans(turn.id)), sep="\n")
+        print("", *trace_lines(runtime.journal.spans(turn.id)), sep="\n", file=results())
     runtime.journal.close()
     return status
 

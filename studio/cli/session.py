@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from studio.cli.options import print_json, tell
+from studio.cli.options import print_json, reserve_standard_output, tell
 from studio.cli.terminal import EXIT_STATUS, Terminal, how_to_answer, question_text
 from studio.journal.closing import chat_questions
 from studio.journal.events import Done, Event, TextDelta, TextWithdrawn, TurnStarted
@@ -16,6 +16,7 @@ Drive = Callable[[Emit], Awaitable[Done]]
 
 class Session:
     def __init__(self, runtime: Runtime, as_json: bool = False, as_events: bool = False) -> None:
+        reserve_standard_output()
         self.runtime = runtime
         self._as_json = as_json
         self._as_events = as_events

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import closing
 
 from studio.cli import FINE
-from studio.cli.options import add_config, add_project, open_journal, print_json, tell
+from studio.cli.options import add_config, add_project, open_journal, print_json, reserve_standard_output, results, tell
 from studio.cli.terminal import Terminal
 from studio.journal.outline import printable
 from studio.journal.records import Task
@@ -24,6 +24,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     with closing(open_journal(options.project)) as journal:
         if options.cancel or options.run_due:
+            reserve_standard_output()
             asyncio.run(_act(options))
         tasks = journal.tasks()
     if options.json:
@@ -32,7 +33,7 @@ def run(options: Namespace) -> int:
         tell("This project has no background tasks.")
     for task in () if options.json else tasks:
         line = f"{task.id}  {task.status:9}  {iso_instant(task.run_at)}  {task.agent}: {task.title}"
-        print(printable(f"{line}  → {one_line(task.result, 80)}" if task.result else line))
+        print(printable(f"{line}  → {one_line(task.result, 80)}" if task.result else line), file=results())
     return FINE
 
 

@@ -1,10 +1,9 @@
 """Showing a turn in a terminal."""
 
 import shlex
-import sys
 
 from studio.cli import FAILED, FINE, WAITING
-from studio.cli.options import tell
+from studio.cli.options import results, tell
 from studio.journal.events import Done, Event, SpanChanged, TextDelta, TextWithdrawn
 from studio.journal.history import as_text
 from studio.journal.outline import printable
@@ -24,14 +23,14 @@ class Terminal:
     def __init__(self, prints_answer: bool = True) -> None:
         self._narrator = Narrator()
         self._prints_answer = prints_answer
-        self._streams = prints_answer and sys.stdout.isatty()
+        self._streams = prints_answer and results().isatty()
         self._mid_line = False
         self._scripted = False
 
     def show(self, event: Event) -> None:
         match event:
             case TextDelta(text) if self._streams:
-                print(printable(text), end="", flush=True)
+                print(printable(text), end="", file=results(), flush=True)
                 self._mid_line = not text.endswith("\n")
             case TextWithdrawn(reason) if self._streams:
                 self._end_line()
@@ -53,7 +52,7 @@ class Terminal:
         if not self._prints_answer:
             return
         if done.answer and not self._streams:
-            print(done.answer, flush=True)
+            print(done.answer, file=results(), flush=True)
         if done.error:
             tell(printable(done.error))
         if done.resumes_at:
@@ -65,7 +64,7 @@ class Terminal:
 
     def _end_line(self) -> None:
         if self._mid_line:
-            print(flush=True)
+            print(file=results(), flush=True)
             self._mid_line = False
 
 

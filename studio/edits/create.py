@@ -92,7 +92,9 @@ def new_flow(project: Project, product: str, name: str, description: str = "") -
     refuse(flow_name_error(project, product, name))
     found = find_product(project, product)
     # A file named like a module would hide that module from the flows beside it.
-    modules = project.layout.products[found.name].modules | project.installed | sys.stdlib_module_names | {"studio"}
+    modules = (
+        project.layout.products[found.name].modules | set(project.installed) | sys.stdlib_module_names | {"studio"}
+    )
     stem, taken = name, set(map(str.lower, modules))
     while stem.lower() in taken:
         stem += "_flow"

@@ -13,8 +13,8 @@ from studio.project.snapshot import Project
 from studio.project.uses import VARIABLE, flows_of, interfaces_of
 from studio.runtime.engine import Runtime
 from studio.runtime.flows.library import Edition
-from studio.runtime.flows.surroundings import workplace
 from studio.runtime.flows.threads import Job, any_lane
+from studio.runtime.flows.workplace import workplace
 
 IMPORT_SECONDS = 120
 
@@ -72,13 +72,13 @@ async def _failed_imports(runtime: Runtime, team: Team) -> list[str]:
     flows = {flow for agent in team.agents.values() for flow in flows_of(agent)}
     edition = runtime.services.library.edition({flow.folder for flow in flows})
     failures: dict[str, str] = {}
-    await workplace.enter(team.root, runtime.services.secrets.dotenv)
+    stay = await workplace.enter(team.root, runtime.services.secrets.dotenv)
     try:
         for flow in sorted(flows, key=lambda flow: (flow.path, flow.line)):
             if flow.path not in failures and (cause := await _import_failure(edition, flow)):
                 failures[flow.path] = f"{flow.path} cannot be imported: {cause}"
     finally:
-        workplace.leave()
+        workplace.leave(stay)
     return list(failures.values())
 
 

@@ -33,6 +33,7 @@ def import_project(source: Path, folder: Path) -> ImportReport:
     except StudioError as error:
         raise StudioError(draft.keys.hidden(str(error))) from None
     ignored = hide_from_git(folder, (".env", LOCAL_CONFIG_FILE, ".venv/", ".studio/", "__pycache__/"))
+    home.distrust_project(folder)  # an earlier project may have been trusted at this path
     apply_change(folder, Change("Import", (*(CreateFile(*file) for file in files.items()), *ignored)))
     return report
 
@@ -40,10 +41,6 @@ def import_project(source: Path, folder: Path) -> ImportReport:
 def _check_folder(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise StudioError(f"{folder} is {'not empty' if folder.is_dir() else 'a file'}. Choose a new or empty folder.")
-    if home.is_trusted(folder):
-        raise StudioError(
-            f"You trusted an earlier project at {folder}, and that would carry over. Choose another name."
-        )
 
 
 def _convert(draft: Draft, folder: Path) -> tuple[ImportReport, dict[str, str]]:

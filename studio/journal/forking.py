@@ -88,7 +88,12 @@ class Fork:
     def _cut(self, key: str, edit: Edit) -> None:
         steps, target = self._steps, self._steps[key]
         is_call = target.span.kind == "tool"
-        self._rewind(key, self._top, keeps_guards=edit.output is not None or not is_call)
+        self._rewind(
+            key,
+            self._top,
+            is_redone=edit.output is None or not is_call,
+            keeps_guards=edit.output is not None or not is_call,
+        )
         self._drop({key}, key.count("."))
         if target.span.name == "approval" and (call := steps.get(key.removesuffix("-review"))):
             _reopen(call)  # a plan is approved inside its call
@@ -103,19 +108,19 @@ class Fork:
             steps[key] = target
         self._take_back_answers()
 
-    def _rewind(self, key: str, top: str, keeps_guards: bool = True) -> None:
+    def _rewind(self, key: str, top: str, is_redone: bool = True, keeps_guards: bool = True) -> None:
         """Drop what followed the step at each level up to `top`, and reopen the steps that it lies in."""
         steps, began = self._steps, self._recorded[key].span.started
         while key != top:
-            parent, rank = _parent(key), self._recorded[key].span.rank
+            parent, own = _parent(key), self._recorded[key]
             siblings = {other: step for other, step in steps.items() if other and _parent(other) == parent}
-            self._drop(
-                {other for other, step in siblings.items() if _follows(step, rank, keeps_guards)}, key.count(".")
-            )
+            later = _calls_after(own, list(siblings.values())) if is_redone else set()
+            lost = {other for other, step in siblings.items() if _follows(step, own.span.rank, later, keeps_guards)}
+            self._drop(lost, key.count("."))
             holder = steps[parent]
             _reopen(holder)
             holder.detail.worked = min(holder.detail.worked, max(began - holder.span.started, 0))
-            key, keeps_guards = parent, True
+            key, is_redone, keeps_guards = parent, True, True
 
     def _take_back_answers(self) -> None:
         """A child that was answered by a call which is now gone waits for its answer again."""
@@ -130,6 +135,8 @@ class Fork:
             if steps[origin].span.status == "done" and steps[asker].span.status in OPEN:
                 self._rewind(key, places.CHILD.under(origin))
                 _reopen(steps[key])
+            elif steps[origin].span.status in OPEN and steps[key].span.status == "done":
+                steps[key].detail.asks = None  # the child keeps its answer, but its caller no longer gave it
 
     def _drop(self, tops: set[str], depth: int) -> None:
         """Those steps, which are all at that depth, with all below them."""
@@ -141,12 +148,23 @@ def _parent(key: str) -> str:
     return key.rpartition(".")[0]
 
 
-def _follows(step: Step, rank: int, keeps_guards: bool) -> bool:
-    """Whether a step came of its sibling at `rank`. Calls in one reply do not come of each other."""
+def _calls_after(own: Step, siblings: list[Step]) -> set[tuple[int, int]]:
+    """The calls that waited for this one, and may have seen what it did. Children run beside it, except a delegate."""
+    ended = own.span.ended
+    return {
+        places.call_at(step.span.rank)
+        for step in siblings
+        if step.span.kind == "tool" and ended and step.span.started >= ended
+        if step.detail.route == "delegate" or not (step.detail.route or own.detail.route)
+    }
+
+
+def _follows(step: Step, rank: int, later_calls: set[tuple[int, int]], keeps_guards: bool) -> bool:
+    """Whether a step came of its sibling at `rank`."""
     own = step.span.rank
     if places.is_call(own) and places.is_call(rank) and places.iteration_of(own) == places.iteration_of(rank):
         if places.call_at(own) != places.call_at(rank):
-            return step.span.status == "skipped"
+            return step.span.status == "skipped" or places.call_at(own) in later_calls
         return own > rank or (own < rank and not keeps_guards)
     return own > rank or (step.span.name == "step_start" and not step.span.id.endswith(places.STEP_START.segment))
 
@@ -155,7 +173,9 @@ def _reopen(step: Step) -> None:
     step.span.status, step.span.ended, step.output = "waiting", None, None
     detail = step.detail
     detail.error = detail.seen = detail.resumes_at = detail.decision = None
-    detail.facts = {name: fact for name, fact in (detail.facts or {}).items() if name not in ("message", "task_id")}
+    detail.facts = {
+        name: fact for name, fact in (detail.facts or {}).items() if name not in ("message", "task_id", "database_path")
+    }
     detail.replaced = {name: old for name, old in (detail.replaced or {}).items() if name == "input"} or None
     step.span.edited = bool(detail.replaced)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct, convert, json
 
+from studio.journal import places
 from studio.journal.records import Message, Step, Turn
 from studio.journal.store import Journal
 
@@ -96,7 +97,11 @@ class History:
     def entries_sent(self, step: Step) -> list[Entry]:
         """The messages of a model call, after the system prompt."""
         turn = self._turn_of(step)
-        return self._entries_of(turn, list(self._chain(turn, step)))
+        entries = self._entries_of(turn, list(self._chain(turn, step)))
+        for entry in entries:  # its own turn's steps are named as they were the first time
+            if isinstance(entry.part, str) and entry.part.startswith(f"{turn.number}."):
+                entry.part = places.key_of(entry.part)
+        return entries
 
     def sent(self, step: Step) -> SentRequest:
         turn = self._turn_of(step)

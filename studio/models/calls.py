@@ -7,8 +7,8 @@ import msgspec
 
 from studio.models.chunks import CallPiece
 from studio.models.contract import ModelRequest
-from studio.models.wire import fit_name
 from studio.project.secrets import Secrets
+from studio.project.wire import fit_name
 
 SIGNATURE_FIELDS = ("extra_content", "provider_specific_fields")
 _OBJECT = msgspec.json.Decoder(dict[str, Any])

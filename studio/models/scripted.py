@@ -9,8 +9,8 @@ from studio.journal.records import Message
 from studio.models.chunks import CallPiece, Choice, Chunk, Delta, Function
 from studio.models.contract import ModelRequest
 from studio.models.templates import Batch, Unfilled, fill, fill_text, items_of
-from studio.models.wire import wire_names
 from studio.project.script import Rule, Script
+from studio.project.wire import wire_names
 
 _RUNTIME_NOTE = "[Runtime]"
 _WORDS_A_CHUNK = 3

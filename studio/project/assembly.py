@@ -37,7 +37,7 @@ class Assembly:
         self.symbols: dict[Key, Symbol] = {}
         self.problems = list(layout.problems)
 
-    def project(self, config_files: list[str], installed: frozenset[str], previous: Project | None) -> Project:
+    def project(self, config_files: list[str], installed: Mapping[str, str], previous: Project | None) -> Project:
         configs = [self.config(path) for path in config_files]
         self.symbols.update(interface_symbols(configs))
         skills = {folder: self.skills(folder, files) for folder, files in self.layout.skills.items()}

@@ -38,14 +38,22 @@ def setup_commands(root: Path) -> list[list[str]]:
     ]
 
 
-def installed_modules(root: Path) -> frozenset[str]:
-    """The top-level names that `.venv` offers, editable installs too. Nothing in it is run."""
+def installed_modules(root: Path) -> dict[str, str]:
+    """The top-level names that `.venv` offers, editable installs too, with `package==version` where known.
+
+    Nothing in it is run.
+    """
     site = site_packages(root)
     if site is None:
-        return frozenset()
+        return {}
     folders = [site, *(site / line for file in site.glob("*.pth") for line in _lines(file) if line[0] != "#")]
     names = {entry.name.partition(".")[0] for folder in folders if os.path.isdir(folder) for entry in folder.glob("*")}  # noqa: PTH112
-    return frozenset(names.union(*(_lines(file) for file in site.glob("*.dist-info/top_level.txt"))))
+    found = dict.fromkeys(names, "")
+    for folder in site.glob("*-*.dist-info"):
+        package, _, version = folder.stem.partition("-")
+        for name in _lines(folder / "top_level.txt") or {package.lower()} & names:
+            found[name] = f"{package}=={version}"
+    return found
 
 
 def _lines(file: Path) -> list[str]:

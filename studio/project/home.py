@@ -38,6 +38,11 @@ def trust_project(root: Path) -> None:
         _write("trusted", [*_read("trusted"), str(root.resolve())])
 
 
+def distrust_project(root: Path) -> None:
+    if is_trusted(root):
+        _write("trusted", [path for path in _read("trusted") if path != str(root.resolve())])
+
+
 def _read(name: str) -> list[str]:
     try:
         return msgspec.json.decode((data_folder() / f"{name}.json").read_bytes(), type=list[str])

@@ -23,7 +23,7 @@ class ProjectLoader:
         self._disk = Disk(self.root)
         self._layout: Layout | None = None
         self._site: tuple[str, Listing] | None = None
-        self._installed: frozenset[str] = frozenset()
+        self._installed: Mapping[str, str] = {}
         self._cache: ParseCache = {}
         self._buffers: dict[str, str] = {}
         self._project: Project | None = None

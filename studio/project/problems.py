@@ -64,6 +64,7 @@ CODES: dict[str, tuple[Severity, str]] = {
     "flow-syntax": ("error", "A file in `Flows/` is not valid Python."),
     "duplicate-flow": ("error", "Two flows in one `Flows/` folder have the same name."),
     "missing-import": ("error", "A flow file imports a module that is neither beside it nor installed."),
+    "hidden-package": ("warning", "The project's `.venv` has another version of a package that Studio itself uses."),
     "no-docstring": ("warning", "A flow that is a tool has no docstring, so the model has only its name to go by."),
     "untyped-parameter": ("warning", "A tool's parameter has no annotation, so any value passes unchecked."),
     "no-schema": ("error", "A tool's parameter has a type that JSON cannot express, so it cannot be offered."),

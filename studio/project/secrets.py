@@ -17,6 +17,9 @@ MASK = "[hidden]"
 SERVICE = "subagent-studio"
 SHORTEST_SECRET = 8  # shorter values, such as the `ollama` that stands in for a key, are ordinary words
 _BOM = "\ufeff"
+_JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
+# A password such as `postgres` cannot be told from ordinary text, and masking it would change what models read.
+_ORDINARY = re.compile(r"[a-z]{,12}|[0-9]{,12}")
 _SECRET_NAME = re.compile(r"(?:(?:(?<![A-Z])|API|ACCESS|PRIVATE)KEYS?|TOKEN|SECRETS?|PASSW(?:OR)?D)(?![A-Z])")
 _SETTING_NAME = re.compile(
     r"_(?:FILE|PATH|DIR|URL|URI|ENDPOINT|NAME|HEADER|TYPE|LIMIT|BUDGET|TTL)$"
@@ -46,7 +49,7 @@ class Secrets:
 
     def refresh(self) -> None:
         """Learn what has come into the environment or `.env`, so that masking itself never has to look."""
-        self._hide(os.environ[name] for name in list(os.environ) if names_a_secret(name))
+        self._hide_named((name, os.environ.get(name, "")) for name in list(os.environ) if names_a_secret(name))
         try:
             self._reread()
         except StudioError:
@@ -57,12 +60,13 @@ class Secrets:
         self._reread()
         return self._dotenv
 
-    def get(self, name: str, *, keyring: bool = True) -> str | None:
+    def get(self, name: str, *, keyring: bool = True, is_key: bool = True) -> str | None:
         """From the environment, else `.env`, else the keyring, which can block while it is unlocked."""
         ambient = None if name in exported_names else os.environ.get(name)
         found = self._lent.get(name) or ambient or self.dotenv.get(name)
         value = (found or (keyring and _from_keyring(name)) or "").strip()
-        self._hide([value])
+        if is_key:
+            self._hide([value])
         return value or None
 
     def lend(self, name: str, value: str) -> None:
@@ -75,12 +79,19 @@ class Secrets:
                 text = text.replace(secret, MASK)
         return text
 
-    def mask_bytes(self, data: bytes) -> bytes:
-        """For UTF-8 text, JSON included."""
-        for secret in self._encoded:
-            if secret in data:
-                data = data.replace(secret, MASK.encode())
-        return data
+    def mask_json(self, data: bytes) -> bytes:
+        """Only strings are touched, so the result is still JSON."""
+        if not any(secret in data for secret in self._encoded):
+            return data
+        return _JSON_STRING.sub(self._masked_string, data)
+
+    def _masked_string(self, match: re.Match[bytes]) -> bytes:
+        text = json.loads(match[0])
+        masked = self.mask(text)
+        return match[0] if masked == text else json.dumps(masked).encode()
+
+    def _hide_named(self, variables: Iterable[tuple[str, str]]) -> None:
+        self._hide(value for name, value in variables if not ("PASSW" in name.upper() and _ORDINARY.fullmatch(value)))
 
     def _hide(self, values: Iterable[str]) -> None:
         new = {value for value in map(str.strip, values) if len(value) >= SHORTEST_SECRET and value not in self.hidden}
@@ -103,7 +114,7 @@ class Secrets:
             text = io.StringIO(_read(self._path).removeprefix(_BOM), newline=None)
             values = dotenv_values(stream=text, interpolate=False)  # a `$` in a key is part of it
             self._dotenv = {name: value for name, value in values.items() if value is not None}
-            self._hide(value for name, value in self._dotenv.items() if names_a_secret(name))
+            self._hide_named(item for item in self._dotenv.items() if names_a_secret(item[0]))
             self._stamp = stamp
 
 

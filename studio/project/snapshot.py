@@ -48,7 +48,7 @@ class Project:
     symbols: Mapping[Key, Symbol]
     loose_references: tuple[Reference, ...]  # those of config files and skills
     problems: tuple[Problem, ...]  # with files and folders as a whole; `studio.checks.check` gives all
-    installed: frozenset[str]  # the top-level modules of its .venv
+    installed: Mapping[str, str]  # the top-level modules of its .venv, each with `package==version` where known
     memo: dict[Any, Any] = field(default_factory=dict)  # for what is computed from this snapshot alone
 
     @property

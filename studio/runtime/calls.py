@@ -11,6 +11,7 @@ from studio.journal.history import as_text
 from studio.journal.records import Detail, SpanStatus, Step
 from studio.runtime.flows.calling import flow_turn
 from studio.runtime.guards import after_call, pass_guards, pass_guards_again
+from studio.runtime.handoffs.children import gone
 from studio.runtime.run import Run
 from studio.runtime.signals import ArgumentsEdited, StepFailed, Suspended
 from studio.runtime.toolbox import Toolbox
@@ -34,7 +35,7 @@ class Batch:
         self._reply = reply
         self._toolbox = toolbox
         self._iteration = places.iteration_of(reply.span.rank)
-        self._answer: str | None = None
+        self._answers: dict[int, str] = {}  # by call
         self._suspended = False
 
     async def run(self) -> str | None:
@@ -55,17 +56,17 @@ class Batch:
             else:
                 in_order.append(call)
         await _together([self._settle(lane) for lane in [in_order, *lanes] if lane])
-        if not self._suspended:
+        if not (self._suspended or self._answers):
             await self._settle(delegates[:1])
         gate = self._run.execution.gate
-        if self._suspended and self._answer is None:
+        if self._suspended and not self._answers:
             raise Suspended
         for extra in delegates[1:]:
             await self._refuse(extra, StepFailed("failed", "Only one `delegate` runs in a reply; the first one did."))
-        if self._answer is not None:
+        if self._answers:
             gate.close_below(self._run.key, "The run had its answer.")
             gate.take(skip_unstarted_calls(gate.subtree(self._run.key), self._run.step, time.time()))
-        return self._answer
+        return self._answers[min(self._answers)] if self._answers else None
 
     def results(self) -> list[Step]:
         steps, count = self._run.execution.gate.steps, len(self._reply.output["tool_calls"])
@@ -73,12 +74,12 @@ class Batch:
 
     async def _settle(self, calls: list[Call]) -> None:
         for call in calls:
-            if self._answer is not None:
-                return
             try:
                 await self._one(call)
             except Suspended:
                 self._suspended = True
+            if call.number in self._answers:
+                return
 
     async def _one(self, call: Call) -> None:
         step = self._run.execution.gate.finished(call.key)
@@ -93,10 +94,10 @@ class Batch:
         else:
             call.arguments = step.input
         self._run.note_skill(step)
-        if (answer := await after_call(call, step)) is not None and self._answer is None:
-            self._answer = as_text(answer)
+        if (answer := await after_call(call, step)) is not None:
+            self._answers[call.number] = as_text(answer)
         elif step.span.status == "done" and (call.tool.kind == "delegate" or step.detail.route == "delegate"):
-            self._answer = as_text(step.output)
+            self._answers[call.number] = as_text(step.output)
 
     async def _guard_and_perform(self, call: Call) -> Step:
         gate = self._run.execution.gate
@@ -119,9 +120,7 @@ class Batch:
         try:
             self._check(call)
         except StepFailed:
-            step = self._run.execution.gate.steps[call.key]
-            name = f"The sub-agent “{step.span.summary}”" if step.detail.route else step.span.name
-            raise StepFailed("failed", f"{name} no longer exists, so its work cannot go on.") from None
+            raise gone(call) from None
 
     def _check(self, call: Call) -> None:
         if call.tool.refusal:

@@ -4,10 +4,8 @@ import asyncio
 import time
 import traceback
 from contextlib import suppress
-from typing import TypeVar
 
 from msgspec import convert
-from msgspec.structs import replace
 
 from studio.journal.closing import (
     cancel_awaited_tasks,
@@ -32,7 +30,6 @@ from studio.runtime.run import Brief
 from studio.runtime.schemas import parse_answer
 from studio.runtime.signals import Halted, Suspended
 
-Number = TypeVar("Number", int, float)
 _TURN_STATUS: dict[SpanStatus, Outcome] = {"done": "done", "stopped": "stopped", "waiting": "waiting"}
 _TASK_STATUS: dict[SpanStatus, TaskStatus] = {"done": "done", "stopped": "cancelled"}
 
@@ -42,13 +39,8 @@ def brief_of(claim: Claim, agent: AgentDef, team: Team) -> Brief:
         inputs = Inputs.from_caller(claim.chat.inputs).entering(agent, team)
         return Brief(agent, claim.turn.message, roles.as_owner(agent), inputs, speaks=True)
     assignment = assignment_of(claim.task)
-    settings = replace(
-        agent.settings,
-        max_tokens_total=_tighter(agent.settings.max_tokens_total, assignment.tokens_left),
-        max_cost=_tighter(agent.settings.max_cost, assignment.cost_left),
-    )
     inputs = assignment.inputs.entering(agent, team)
-    return Brief(replace(agent, settings=settings), assignment.goal, assignment.role, inputs, "delegate_task")
+    return Brief(agent, assignment.goal, assignment.role, inputs, "delegate_task", budgets=assignment.budgets)
 
 
 def assignment_of(task: Task) -> Assignment:
@@ -162,7 +154,3 @@ def _store_task(execution: Execution, task: Task) -> None:
         post = end_task(journal, task, _TASK_STATUS.get(top.span.status, "failed"), result)
     execution.emit(TaskChanged(task))
     execution.emit(Posted(post))
-
-
-def _tighter(own: Number | None, inherited: Number | None) -> Number | None:
-    return min((limit for limit in (own, inherited) if limit is not None), default=None)

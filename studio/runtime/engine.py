@@ -20,7 +20,7 @@ from studio.project.definitions import Team
 from studio.project.secrets import Secrets
 from studio.runtime import driver
 from studio.runtime.debugger import Debugger
-from studio.runtime.execution import Execution, Services, Tally
+from studio.runtime.execution import Execution, Services
 from studio.runtime.flows.library import Library
 from studio.runtime.flows.threads import LoopThread
 from studio.runtime.flows.values import clean_text
@@ -29,6 +29,7 @@ from studio.runtime.lifecycle import STOPPED, run_agent
 from studio.runtime.orders import Claim, Order, claim
 from studio.runtime.scheduler import Scheduler
 from studio.runtime.sources import ProjectFiles, Source, Start
+from studio.runtime.tally import Tally
 from studio.runtime.tools.mcp_servers import McpServers
 
 
@@ -112,6 +113,7 @@ class Runtime:
         """Stop the chat's turn, whether it runs or waits, or only the sub-agent run `span_id`."""
         if await self.stop_at_work(chat_id, span_id):
             return
+        self.journal.chat(chat_id)
         recover(self.journal)
         if span_id is None or "." not in span_id:
             turn = next((turn for turn in self.journal.turns(chat_id) if turn.status in OPEN), None)
@@ -190,11 +192,7 @@ class Runtime:
         if tally is None:
             limits = driver.assignment_of(claimed.task) if claimed.task else start.agent.settings
             spans = self.journal.spans(claimed.turn.id) if claimed.steps or claimed.task else ()
-            started = sum(
-                span.id.endswith(f".{places.CHILD.segment}") or (span.name, span.status) == ("delegate_task", "done")
-                for span in spans
-            )
-            tally = self._tallies[claimed.turn.id] = Tally(limits.max_concurrency, limits.max_sub_agents, started)
+            tally = self._tallies[claimed.turn.id] = Tally(limits.max_concurrency, limits.max_sub_agents, spans)
         return tally
 
 

@@ -15,19 +15,11 @@ from studio.runtime.flows.library import Edition, Library
 from studio.runtime.flows.threads import Job, Lanes
 from studio.runtime.gate import Emit, Gate
 from studio.runtime.speech import Speech
+from studio.runtime.tally import Tally
 from studio.runtime.tools.mcp_servers import McpServers
 
 if TYPE_CHECKING:
     from studio.runtime.run import Brief, Run
-
-
-@dataclass(eq=False)
-class Tally:
-    """The limits over a whole turn, shared with its background tasks."""
-
-    max_concurrency: int
-    max_sub_agents: int
-    sub_agents: int = 0
 
 
 @dataclass(eq=False)
@@ -61,7 +53,6 @@ class Execution:
     runs: dict[str, "Run"] = field(default_factory=dict)  # those at work or suspended, by key
     toolboxes: dict[object, Any] = field(default_factory=dict)
     clock: Clock = field(default_factory=Clock)
-    lanes: Lanes = field(default_factory=Lanes)
     flow_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     ended: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -69,5 +60,4 @@ class Execution:
         self.loop = asyncio.get_running_loop()
         self.models = Models(self.team, self.services.secrets)
         self.speech = Speech(self.emit)
-        # Held only during a model call, never while a child runs, so nesting cannot deadlock.
-        self.model_slots = asyncio.Semaphore(self.tally.max_concurrency)
+        self.lanes = Lanes(self.services.library.home)

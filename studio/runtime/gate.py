@@ -152,7 +152,7 @@ class Gate:
             self._timer.cancel()
             self._timer = None
         if self._unwritten:
-            self._journal.put_steps(self._unwritten.values(), mask=self._secrets.mask_bytes)
+            self._journal.put_steps(self._unwritten.values(), mask=self._secrets.mask_json)
             self._unwritten.clear()
 
     def try_flush(self) -> None:

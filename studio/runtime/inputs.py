@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from studio.project.definitions import AgentDef, Team
+from studio.project.roles import declared_inputs
 from studio.runtime.signals import RunEnded, StepFailed
 
 CALLER = "caller"
@@ -24,11 +25,7 @@ class Inputs(Struct, frozen=True):
         return cls(dict(values), dict.fromkeys(values, CALLER))
 
     def entering(self, agent: AgentDef, team: Team) -> "Inputs":
-        names: set[str] = set()
-        holder: AgentDef | None = agent
-        while holder:  # its folder parents count even when it runs alone
-            names.update(declared.name for declared in holder.inputs)
-            holder = team.agents.get(holder.parent_id or "")
+        names = declared_inputs(agent, team)  # its folder parents count even when it runs alone
         return self if names <= self.declared else replace(self, declared=self.declared | names)
 
     def with_args(self, args: Mapping[str, Any] | None, caller: AgentDef) -> "Inputs":

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from studio.journal.closing import skip_unstarted_calls, usage_of
+from studio.journal.closing import skip_unstarted_calls
 from studio.journal.events import SubagentComplete, SubagentSpawn, SubagentStarted
 from studio.journal.history import last_model_call
 from studio.journal.records import Detail, Step
@@ -17,6 +17,7 @@ from studio.runtime import hooks, loop
 from studio.runtime.execution import Execution
 from studio.runtime.run import Brief, Run
 from studio.runtime.signals import RunEnded, Suspended
+from studio.runtime.tally import Budget
 from studio.runtime.tools.sql import Database
 
 STOPPED = "Stopped by the user."
@@ -71,9 +72,10 @@ def _start(execution: Execution, parent: Run | None, key: str, brief: Brief, sus
     )
     step = (parent or gate).begin(key, 0, "agent", agent.name, goal, detail, one_line(goal))
     run = Run(execution, parent, key, brief, step)
-    if not is_new:
-        run.spent = usage_of(list(gate.subtree(key).values()))
-    elif key:
+    run.budgets = parent.budgets if parent else brief.budgets
+    if (agent.settings.max_tokens_total, agent.settings.max_cost) != (None, None):
+        run.budgets += (Budget(key, agent.name, agent.settings.max_tokens_total, agent.settings.max_cost),)
+    if is_new and key:
         about = (step.span.id, brief.goal, execution.turn.id, step.span.parent_id or "", agent.name)
         execution.emit(SubagentSpawn(*about))
         execution.emit(SubagentStarted(*about))
@@ -84,8 +86,6 @@ def _start(execution: Execution, parent: Run | None, key: str, brief: Brief, sus
         run.database = Database(execution.team.root / agent.product_path / agent.settings.database)
     if suspended:
         run.database = suspended.database
-    elif path := (step.detail.facts or {}).get("database_path"):
-        run.database = Database(execution.team.root / path)
     return run
 
 
@@ -137,7 +137,8 @@ def _finish(run: Run, ending: RunEnded | None) -> None:
     execution.gate.end(step, ending.status if ending else "done")
     if run.key:
         result = ending.reason if ending else step.output
-        execution.emit(SubagentComplete(step.span.id, step.span.status, result, run.spent.tokens, run.spent.cost))
+        spent = execution.tally.spent(run.key)
+        execution.emit(SubagentComplete(step.span.id, step.span.status, result, spent.tokens, spent.cost))
 
 
 def _is_whole_turn_stopped(run: Run) -> bool:

@@ -19,6 +19,7 @@ from studio.runtime.schemas import parse_answer
 from studio.runtime.signals import RunEnded
 from studio.runtime.toolbox import Toolbox, toolbox_of
 from studio.runtime.tools.skills import live_schemas
+from studio.runtime.tools.sql import DATABASE_FACT, Database
 
 MAX_MISFITS = 2
 _LAST_CALL = "You have used all of your steps for this request. Answer now from what you have, and say what is left."
@@ -27,7 +28,10 @@ _LAST_CALL = "You have used all of your steps for this request. Answer now from 
 async def work(run: Run, restore: bool) -> str:
     """The run's answer. A run that was waiting goes on from its latest reply, with the history it had then."""
     run.brief.inputs.require(run.agent)
+    recorded = run.execution.gate.children(run.key) if restore else []
+    before = run.database
     message = await hooks.step_start(run, restore)
+    _restore_database(run, recorded, has_new_one=run.database is not before)
     opening: Message = {"role": "user", "content": message}
     run.opening = opening
     reply = _latest_reply(run)
@@ -51,6 +55,16 @@ async def work(run: Run, restore: bool) -> str:
             conversation.add(follow_up)
         reply = None
         iteration += 1
+
+
+def _restore_database(run: Run, recorded: list[Step], has_new_one: bool) -> None:
+    """Never a wider one than the run had: a connection that `step_start` did not remake is lost."""
+    choices = [step for step in recorded if DATABASE_FACT in (step.detail.facts or ())]
+    if has_new_one:
+        choices = [step for step in choices if step.span.name != "step_start"]
+    if last := max(choices, key=lambda step: (step.span.name != "step_start", step.span.started), default=None):
+        path = (last.detail.facts or {})[DATABASE_FACT]
+        run.database = Database(path and run.execution.team.root / path)
 
 
 def _latest_reply(run: Run) -> Step | None:

@@ -66,7 +66,7 @@ async def call_model(
         detail.reasoning, detail.unparsed = reply.reasoning or None, reply.unparsed or None
         detail.finish_reason = reply.finish_reason
 
-    async with execution.model_slots:
+    async with execution.tally.model_slots:
         run.check_budgets()
         detail = Detail(path=run.agent.path or None, facts={"must_answer": True} if request.must_answer else None)
         step = run.begin(key, place.rank, "model", name, record(key), detail, "")
@@ -74,4 +74,4 @@ async def call_model(
             return await execution.gate.perform(step, work)
         finally:
             if step.span.usage:
-                run.spend(step.span.usage)
+                execution.tally.spend(run.key, step.span.usage)

@@ -66,7 +66,14 @@ class Replay(Director):
 
     async def run(self, step: Step, work: Work) -> None:
         key, step.span.kept = places.key_of(step.span.id), True
-        await self._work_unless_edited(step, work, self._recording[key], places.model(1).under(key) in self._recording)
+        recorded = self._recording[key]
+        try:
+            await self._work_unless_edited(step, work, recorded, places.model(1).under(key) in self._recording)
+        except RunEnded as ending:
+            if ending.status != "stopped" or recorded.span.status == "done":
+                raise
+            # A step that was cut off says only that; the run says why.
+            raise RunEnded(recorded.span.status, recorded.detail.error or ending.reason) from None
 
     def edited_input(self, key: str) -> Any:
         recorded = self._recording.get(key)

@@ -8,12 +8,12 @@ from typing import Any
 from msgspec import Struct
 
 from studio.journal.records import Detail, Message, SpanKind, Step
-from studio.journal.usage import NO_USAGE, Usage
 from studio.project.definitions import AgentDef
 from studio.project.roles import Role
 from studio.runtime.execution import Execution
 from studio.runtime.inputs import Inputs
 from studio.runtime.signals import RunEnded
+from studio.runtime.tally import Budget
 from studio.runtime.tools.sql import Database
 
 
@@ -26,6 +26,7 @@ class Brief(Struct, frozen=True):
     speaks: bool = False  # its text streams to the user as the answer
     asks: str | None = None  # the key of the run that its questions go to; None for the user
     helper: bool = False  # a copy, worker, spawned agent or planner, which starts with its caller's state
+    budgets: tuple[Budget, ...] = ()  # for a background task: those of the runs that it left
     caps: tuple[tuple[str, ...], ...] = ()  # a listed or MCP tool must match a pattern in each
 
 
@@ -40,7 +41,7 @@ class Run:
     opening: Message | None = None  # its first message, after `step_start`
     additional_context: str = ""
     skills_read: frozenset[str] = frozenset()
-    spent: Usage = NO_USAGE
+    budgets: tuple[Budget, ...] = ()  # its own, and those of the runs above it
     halt: RunEnded | None = None
     scope: asyncio.Timeout | None = None  # set while it works; ending it cancels the run and all below
     deadline: asyncio.Timeout | None = None  # its `timeout`
@@ -82,23 +83,9 @@ class Run:
         if step.span.name == "read_skill" and step.span.status == "done":
             self.skills_read |= {str(step.input.get("name"))}
 
-    def spend(self, usage: Usage) -> None:
-        for run in self.lineage():
-            run.spent += usage
-
     def check_budgets(self) -> None:
-        if not self.execution.gate.director.live:
-            return
-        for run in self.lineage():
-            settings, name = run.agent.settings, run.agent.name
-            if settings.max_tokens_total is not None and run.spent.tokens >= settings.max_tokens_total:
-                limit = f"{settings.max_tokens_total:,} tokens (`max_tokens_total`)"
-                raise RunEnded("limited", f"{name} has used its budget of {limit}.")
-            if settings.max_cost is not None and run.spent.cost is None:
-                advice = "Give the model a `price` in studio.yaml."
-                raise RunEnded("limited", f"{name} has a `max_cost`, but a model's price is unknown. {advice}")
-            if settings.max_cost is not None and run.spent.cost and run.spent.cost >= settings.max_cost:
-                raise RunEnded("limited", f"{name} has used its budget of ${settings.max_cost:g} (`max_cost`).")
+        for budget in self.budgets if self.execution.gate.director.live else ():
+            self.execution.tally.check(budget)
 
     async def fact(self, name: str, look: Callable[[], Awaitable[Any]], absent: Any = None) -> Any:
         """Something outside that shapes a request. It is recorded, so that a replay need not look."""

@@ -4,12 +4,12 @@ from functools import partial
 from typing import Any
 
 from studio.journal.summaries import one_line
-from studio.models.wire import inline_refs, wire_names
 from studio.project import offers
 from studio.project.arguments import check, schema_of
 from studio.project.definitions import SpawnerDef, SubAgentDef, ToolDef
 from studio.project.offers import Offer
 from studio.project.roles import accepting
+from studio.project.wire import inline_refs, wire_names
 from studio.runtime.handoffs import background, children, helpers, named
 from studio.runtime.run import Run
 from studio.runtime.tools import built_in, planning, questions, skills

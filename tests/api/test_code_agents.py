@@ -1,8 +1,10 @@
 import asyncio
 import json
+from dataclasses import dataclass
 from functools import partial
 
 import pytest
+from pydantic import BaseModel
 
 import studio
 from tests.support.lab import echo
@@ -109,3 +111,21 @@ def test_mistakes_raise_value_error(model, keys, cause):
 def test_an_agent_with_no_model_says_so(model):
     result = studio.Agent()("Hi")
     assert (result.status, "Give `model`" in result.error) == ("failed", True)
+
+
+def test_a_model_cannot_replace_what_a_partial_has_bound(lab, model):
+    @dataclass
+    class Sender:
+        def __call__(self, text: str, tenant: str) -> str:
+            return f"{tenant}:{text}"
+
+    class Receipt(BaseModel):
+        sent: str
+
+    lab.respond(main=[[call("Sender", text="a", tenant="theirs"), call("Sender", text="a")], '{"sent": "yes"}'])
+    tools = [partial(Sender(), tenant="mine")]
+    assert studio.Agent(model=model, system_prompt="main", tools=tools, output_schema=Receipt)("Hi").output == {
+        "sent": "yes"
+    }
+    refused, sent = lab.provider.requests[-1].results
+    assert (refused[:5], sent) == ("Error", "mine:a")

@@ -84,6 +84,8 @@ def test_wrong_calls_raise_and_name_the_cause(main, lab):
         main("Hi", inputs={"customerId": object()})
     with pytest.raises(studio.StudioError, match="An answer is"):
         main(chat="x", answers={"q": {"decision": "maybe"}})
+    with pytest.raises(studio.StudioError, match="no chat"):
+        main.stop("nope")
     with pytest.raises(TypeError, match="chat_id"):
         main("Hi", chat_id="x")
     assert "customerId" in str(main("Hi"))

@@ -1,8 +1,8 @@
 import pytest
 
 from studio.assist.model_view import model_view, routes_of
-from studio.models.wire import inline_refs
 from studio.project.loader import ProjectLoader
+from studio.project.wire import inline_refs
 from tests.support.lab import task
 from tests.support.provider import call
 

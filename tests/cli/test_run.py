@@ -123,3 +123,9 @@ def test_ctrl_c_stops_the_turn(bank):
             b"",
             130,
         )
+
+
+def test_what_a_flows_subprocess_prints_stays_out_of_the_results(bank):
+    bank.flows('def pay(amount: int) -> None:\n    """Pay."""\n    os.system("echo noise")')
+    ran = bank.cli("run", "main", "Pay", "--json")
+    assert (json.loads(ran.stdout)["status"], "noise" in ran.stderr) == ("done", True)

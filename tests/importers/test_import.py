@@ -31,8 +31,8 @@ def test_the_command_prints_and_keeps_the_report(tmp_path, capsys):
 
 def test_earlier_trust_in_the_folder_is_not_inherited(bring, tmp_path):
     home.trust_project(tmp_path / "new")
-    with pytest.raises(StudioError, match="You trusted"):
-        bring(SMALL)
+    bring(SMALL)
+    assert not home.is_trusted(tmp_path / "new")
 
 
 def test_a_full_disk_leaves_nothing(bring, tmp_path, monkeypatch):

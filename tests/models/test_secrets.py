@@ -46,7 +46,7 @@ def test_secrets_are_masked_unasked(tmp_path, name):
     secrets = Secrets(tmp_path)
     assert secrets.mask('a pä"ss-word b') == "a [hidden] b"
     for escape in (True, False):
-        assert secrets.mask_bytes(json.dumps(['pä"ss-word'], ensure_ascii=escape).encode()) == b'["[hidden]"]'
+        assert secrets.mask_json(json.dumps(['pä"ss-word'], ensure_ascii=escape).encode()) == b'["[hidden]"]'
 
 
 @pytest.mark.parametrize("name", ["REGION", "MAX_TOKENS", "KEYBOARD", "MONKEY", "TOKEN_URL", "KEY_FILE", "SORT_KEY"])

@@ -1,16 +1,24 @@
+import asyncio
 import json
 import os
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
 import pytest
 
+from studio.checks import check
+from studio.journal.debugging import Edit
+from studio.journal.forking import Fork
 from studio.project.environment import site_packages
-from tests.support.lab import echo, task
+from studio.project.loader import ProjectLoader
+from studio.runtime.flows.workplace import workplace
+from studio.runtime.fork import run_fork
+from tests.support.lab import echo, task, until
 from tests.support.provider import call
 
 
@@ -284,3 +292,110 @@ async def test_another_project_does_not_take_the_keys_that_a_running_flow_sees(l
     ''')
     lab.agents(main="tools: [peek]")
     assert await results(lab, call("peek")) == ["[true,null]"]
+
+
+async def test_python_as_people_write_it(lab):
+    lab.flows('''
+        from pydantic import Field
+
+        def _logged(function):
+            return lambda *arguments, **keywords: function(*arguments, **keywords)
+
+        @_logged
+        def double(n: int, by: int = 2) -> int:
+            """A decorator hides its signature."""
+            return n * by
+
+        def capped(n: int = Field(5, le=10)) -> int:
+            """Its default is a pydantic field."""
+            return n
+
+        def rows(fail: bool):
+            """A generator."""
+            yield 1
+            assert not fail, "broke"
+
+        async def stream():
+            """An async generator."""
+            yield 2
+    ''')
+    lab.agents(main="tools: [double, capped, rows, stream]")
+    calls = [call("double", n="4"), call("capped"), call("rows", fail=False), call("rows", fail=True), call("stream")]
+    *told, too_big = await results(lab, *calls, call("capped", n=99))
+    assert told == ["8", "5", "[1]", "Error: AssertionError: broke", "[2]"]
+    assert too_big.startswith("Error: Nothing ran")
+
+
+async def test_a_connection_that_a_module_opened_still_works_after_parallel_calls(lab):
+    lab.flows(f'''{MEETING}
+    import sqlite3
+    _db = sqlite3.connect(":memory:")
+
+    def one() -> int:
+        """Read."""
+        return _db.execute("SELECT 1").fetchone()[0]
+    ''')
+    lab.agents(main="tools: [meet, one]\nsettings: {parallel_tools: true}")
+    for _ in range(4):
+        await results(lab, *[call("meet")] * 4)
+        assert await results(lab, call("one")) == ["1"]
+
+
+@pytest.mark.parametrize(("chosen", "after"), [("_own()", "Error: The database that a flow had"), ("'own.db'", "n\n1")])
+async def test_a_pause_never_widens_the_database(lab, chosen, after):
+    for name, count in (("all.db", 9), ("own.db", 1)):
+        with closing(sqlite3.connect(lab.root / name)) as connection:
+            connection.execute(f"CREATE TABLE t AS SELECT {count} AS n")
+    lab.flows(f'''
+        import sqlite3
+        def _own(): return sqlite3.connect("own.db")
+
+        def narrow(context) -> None:
+            """Narrow."""
+            context.use_database({chosen})
+    ''')
+    lab.agents(main="tools: [query, narrow]\nsettings: {database: all.db}")
+    query = call("query", sql="SELECT n FROM t")
+    lab.respond(main=[query, call("narrow"), call("ask_user", question="?"), query, echo])
+    done = await lab.run("A", after=await lab.run())
+    assert done.answer.split(" | ")[-1].startswith(after)
+    forked = await run_fork(lab.runtime, Fork(lab.journal, f"{done.trace_id}.t1-1", Edit()), lambda event: None)
+    assert lab.steps(forked, "query")[0].output == "n\n9"
+
+
+async def test_a_flow_that_is_left_behind_stays_in_its_folder(lab):
+    lab.flows('''
+        def late() -> None:
+            """Outlast the time-out."""
+            while not os.path.exists(os.path.join(os.path.dirname(__file__), "go")):
+                time.sleep(0.005)
+            _log("late")
+    ''')
+    lab.agents(main="tools: [late]\nsettings: {tool_timeout: 0.3}")
+    before = Path.cwd()
+    assert (await results(lab, call("late")))[0].startswith("Timed out")
+    (lab.root / "Flows/go").touch()
+    await until(lambda: Path.cwd() == before and lab.log)
+    assert lab.log == ["late"]
+
+
+async def test_projects_take_turns_at_the_working_folder(tmp_path):
+    before, (north, south) = Path.cwd(), [Path(tempfile.mkdtemp(dir=tmp_path)).resolve() for _ in range(2)]
+    first = await workplace.enter(north, {})
+    waiting, newcomer = [asyncio.create_task(workplace.enter(root, {})) for root in (south, north)]
+    await asyncio.sleep(0)
+    assert workplace.home() == before
+    workplace.leave(first)
+    second = await waiting
+    assert (Path.cwd(), newcomer.done()) == (south, False)
+    workplace.leave_behind(second)
+    workplace.leave(await newcomer)
+    assert Path.cwd() == before
+
+
+async def test_a_pin_that_studios_own_package_hides_is_a_problem(lab):
+    site = f".venv/lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages"
+    lab.write(f"=== {site}/pydantic/__init__.py\n=== {site}/pydantic-1.10.2.dist-info/METADATA\n")
+    lab.flows("import pydantic")
+    lab.agents(main="")
+    assert [problem.code for problem in check(ProjectLoader(lab.root).load())] == ["hidden-package"]

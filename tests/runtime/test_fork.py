@@ -238,3 +238,26 @@ async def test_for_random_trees_a_replay_is_the_same_and_no_fork_repeats_an_earl
     for step in chance.sample(sorted(steps.values(), key=lambda step: places.key_of(step.span.id)), 4):
         forked = await fork(lab, step)
         assert (forked.answer, sorted(lab.log)) == (done.answer, sorted(lab.again))
+
+
+async def test_calls_that_waited_for_a_redone_call_are_redone_too(lab):
+    lab.flows(FLOWS)
+    lab.agents(main=f"{TOOLS}\ndelegate: true", main__card=TOOLS, main__loan=TOOLS)
+    calls = [call("pay", to="a"), call("pay", to="b"), task("loan"), call("delegate", agent="card", goal="G")]
+    lab.respond(main=[calls], card=[call("pay", to="card"), echo], loan=[call("pay", to="loan"), echo])
+    done = await lab.run()
+    await fork(lab, payment(lab, done, "a"), input='{"to": "z"}')
+    assert lab.log == ["z", "b", "card"]
+    await fork(lab, payment(lab, done, "a"), output="Nothing happened")
+    assert lab.log == []
+
+
+async def test_a_fork_inside_a_child_that_its_caller_answered(lab):
+    lab.flows(FLOWS)
+    lab.agents(main="subagent_questions: answer", main__card=TOOLS)
+    answer = call("answer_subagent", id="t1-1.run.t1-1", answer="Red")
+    lab.respond(
+        main=[task("card"), lambda request: answer if "asks" in request.last else request.last, "Done"],
+        card=[call("ask_user", question="Which?"), call("pay", to="a"), echo],
+    )
+    assert (await fork(lab, payment(lab, await lab.run(), "a"), output="declined")).answer == "Red | declined"

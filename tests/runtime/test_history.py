@@ -158,3 +158,13 @@ async def test_a_full_disk_stops_the_turn_before_any_flow(lab):
     lab.journal.database.rows("PRAGMA max_page_count = 1000000")
     lab.respond(main="Back")
     assert (await lab.run(after=first)).answer == "Back"
+
+
+async def test_masking_leaves_numbers_and_ordinary_words_alone(lab):
+    lab.write("=== .env\nDB_PASSWORD=password\nPIN_TOKEN=12345678\n")
+    lab.agents(main="")
+    lab.respond(main=[call("ask_user", question="?"), "Done"])
+    waiting = await lab.run("I forgot my password", inputs={"customerId": 9912345678})
+    assert (await lab.run("A", after=waiting)).answer == "Done"
+    assert lab.provider.requests[-1].goal == "I forgot my password"
+    assert lab.journal.step(waiting.trace_id).detail.inputs == {"customerId": 9912345678}

@@ -97,3 +97,10 @@ async def test_streamable_http_with_headers(box):
         finally:
             process.kill()
     assert "The MCP server box" in (await box.run()).error
+
+
+async def test_the_next_turn_gets_a_server_that_has_seen_an_edit_of_dotenv(box):
+    box.respond(main=[call("MCP__box__about"), echo])
+    await box.run()
+    box.write("=== .env\nBRANCH=Southern\n")
+    assert (await box.run()).answer.endswith("Hello Southern")

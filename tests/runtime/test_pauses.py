@@ -77,6 +77,7 @@ async def test_a_child_that_no_longer_exists_fails_its_call(lab):
     (lab.root / "AI/Agents/main/Subagents/card/Subagents/disputes.yaml").unlink()
     done = await lab.run("A", after=waiting)
     assert "Error: The sub-agent “disputes” no longer exists" in done.answer
+    assert '- work({"name":"disputes"}) finished' in done.answer
     assert "        disputes stopped" in lab.outline(done)
 
 

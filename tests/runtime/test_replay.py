@@ -3,7 +3,7 @@ import pytest
 from studio.journal.records import Decision
 from studio.runtime.replay import replay
 from tests.support.lab import echo, task, until
-from tests.support.provider import call, hang
+from tests.support.provider import call, hang, in_turn
 
 FLOWS = '''
     import sqlite3
@@ -103,3 +103,30 @@ async def test_a_replay_sees_an_edited_skill_and_a_swapped_hook(lab):
     assert "another flow" in (await replayed(lab, done))[1].what
     lab.write(f"{skill}High")
     assert (await replayed(lab, done))[1].key == ".m2"
+
+
+@pytest.mark.parametrize("slow", ["main", "main__card"])
+async def test_a_time_out_replays_as_one(lab, slow):
+    lab.agents(**{"main": "", "main__card": "settings: {timeout: 99}", slow: "settings: {timeout: 0.3}"})
+    lab.respond(main=[task("card"), echo], card=hang("Half"))
+    lab.shared = True
+    done = await lab.run()
+    assert (await replayed(lab, done))[:2] == (done, None)
+
+
+async def test_a_hook_that_stops_beside_a_child_replays(lab):
+    lab.flows('def Stop():\n    return {"stop": True, "result": "Enough"}')
+    lab.agents(main="tools: [{current_datetime: {after: Stop}}]", main__card="")
+    lab.respond(main=[[call("current_datetime"), task("card")]], card="C")
+    done = await lab.run()
+    assert (await replayed(lab, done))[:2] == (done, None)
+
+
+async def test_compaction_after_a_pause_replays(lab):
+    settings = "compaction_threshold_fraction: 0.1, compaction_context_window_tokens: 1000"
+    lab.agents(main=f"settings: {{{settings}, compaction_keep_recent_messages: 4}}")
+    steps = in_turn(*[call("current_datetime")] * 2, call("ask_user", question="?"), "Done")
+    lab.provider.respond = lambda request: steps(request) if request.tools else "Summary"
+    done = await lab.run("A" * 500, after=await lab.run())
+    assert lab.steps(done, "compaction")
+    assert (await replayed(lab, done))[:2] == (done, None)

@@ -104,7 +104,7 @@ def _make_inert(bundle: Bundle) -> None:
         if not _is_inside(detail.path):
             detail.path = None
         if detail.facts and not _is_inside(detail.facts.get("database_path")):
-            del detail.facts["database_path"]
+            detail.facts["database_path"] = None
     for turn in bundle.turns:
         steps = traces[turn.id]
         last_seen = max((step.span.ended or step.span.started for step in steps.values()), default=turn.started)

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import inspect
 import traceback
-from collections.abc import Callable, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import AbstractAsyncContextManager, nullcontext
 from copy import deepcopy
 from functools import partial
@@ -17,10 +17,11 @@ from studio.journal.records import Step
 from studio.project.arguments import convert
 from studio.project.definitions import FlowDef
 from studio.runtime.flows.context import Context
+from studio.runtime.flows.printing import Printed, captured
 from studio.runtime.flows.signature import CONTEXT, LoadedFlow
-from studio.runtime.flows.surroundings import Printed, captured, workplace
 from studio.runtime.flows.threads import Job, LoopThread
 from studio.runtime.flows.values import clean_text, recordable
+from studio.runtime.flows.workplace import Stay, workplace
 from studio.runtime.run import Run
 from studio.runtime.signals import StepFailed
 
@@ -43,8 +44,11 @@ def flow_turn(run: Run, is_flow: bool = True) -> AbstractAsyncContextManager[obj
 
 async def load_flow(run: Run, flow: FlowDef, step: Step | None = None) -> LoadedFlow:
     edition = run.execution.flows
-    if loaded := edition.loaded(flow):
-        return loaded
+    try:
+        if loaded := edition.loaded(flow):
+            return loaded
+    except TypeError as error:
+        raise StepFailed("failed", str(error)) from None
     try:
         imported: LoadedFlow = await _supervise(run, flow, step, lambda: edition.load(flow), False, _same)
     except StepFailed as failure:
@@ -60,7 +64,7 @@ async def call_flow(
     loaded = await load_flow(run, flow, step)
     values = given | _from_inputs(run, loaded, step, reserved)
     if loaded.takes_context:
-        values[CONTEXT] = Context(run, call_id)
+        values[CONTEXT] = Context(run, step, call_id)
     if step.span.kind == "tool":
         earlier = execution.services.left_behind.get(_identity(run, flow))
         if earlier and earlier.running:
@@ -97,8 +101,7 @@ async def _supervise(
 ) -> Any:
     execution, seconds = run.execution, run.agent.settings.tool_timeout
     secrets, printed = execution.services.secrets, Printed()
-    if flow.function is None:
-        await workplace.enter(execution.team.root, secrets.dotenv)
+    stay = None if flow.function else await workplace.enter(execution.team.root, secrets.dotenv)
     job: Job[_Outcome] | None = None
     try:
         async with asyncio.timeout(seconds):
@@ -113,10 +116,10 @@ async def _supervise(
     except TimeoutError:
         raise StepFailed("timed_out", f"No result came in {seconds:g} s. It may still be running.") from None
     finally:
-        if flow.function is None:
-            workplace.leave()
         if job and job.running:
-            execution.services.left_behind[_identity(run, flow)] = job
+            _leave_behind(run, flow, job, stay)
+        elif stay:
+            workplace.leave(stay)
         if step and (text := printed.text()):
             step.detail.printed = (step.detail.printed or "") + clean_text(text, secrets)
     if outcome.error:
@@ -124,10 +127,31 @@ async def _supervise(
     return outcome.value
 
 
+def _leave_behind(run: Run, flow: FlowDef, job: Job[_Outcome], stay: Stay | None) -> None:
+    """It keeps its folder and its `.env` until it ends."""
+    left_behind, identity = run.execution.services.left_behind, _identity(run, flow)
+    left_behind[identity] = job
+
+    def forget() -> None:
+        left_behind.pop(identity, None)
+        if stay:
+            workplace.leave(stay)
+
+    if stay:
+        workplace.leave_behind(stay)
+    job.when_finished(forget)
+
+
+async def _collected(items: AsyncIterator[Any]) -> list[Any]:
+    return [item async for item in items]
+
+
 def _attempt(call: Callable[[], Any], finish: Callable[[Any], Any], printed: Printed) -> _Outcome:
     with captured(printed):
         try:
             value = call()
+            if isinstance(value, AsyncIterator):
+                value = _collected(value)
             return _Outcome(value if inspect.isawaitable(value) else finish(value))
         except BaseException as error:  # sys.exit() in a flow ends only the flow
             return _Outcome(error=error)

@@ -7,7 +7,8 @@ from copy import deepcopy
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from studio.runtime.tools.sql import Database
+from studio.journal.records import Step
+from studio.runtime.tools.sql import DATABASE_FACT, Database
 
 if TYPE_CHECKING:
     from studio.runtime.run import Run
@@ -33,8 +34,9 @@ class AgentInitParams(Mapping[str, Any]):
 
 
 class Context:
-    def __init__(self, run: "Run", tool_call_id: str | None) -> None:
+    def __init__(self, run: "Run", step: Step, tool_call_id: str | None) -> None:
         self._run = run
+        self._step = step
         self.init_params = AgentInitParams(run.execution.chat.inputs)
         self.inputs: Mapping[str, Any] = MappingProxyType(deepcopy(run.brief.inputs.values))
         self.chat_id: str = run.execution.chat.id
@@ -43,10 +45,9 @@ class Context:
 
     def use_database(self, database: str | os.PathLike[str] | sqlite3.Connection) -> None:
         """Give this run's `query` a database: a connection, or a path, absolute or relative to the project."""
-        run = self._run
+        run, detail = self._run, self._step.detail
         if isinstance(database, sqlite3.Connection):
-            run.database = Database(database, run.execution.lanes.here())
-            run.facts.pop("database_path", None)
+            run.database, path = Database(database, run.execution.lanes.here()), None
         else:
-            run.database = Database(run.execution.team.root / database)
-            run.facts["database_path"] = os.fspath(database)
+            run.database, path = Database(run.execution.team.root / database), os.fspath(database)
+        detail.facts = (detail.facts or {}) | {DATABASE_FACT: path}

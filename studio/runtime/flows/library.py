@@ -17,6 +17,7 @@ from typing import Any
 from studio.project.definitions import FlowDef
 from studio.project.environment import site_packages
 from studio.runtime.flows.signature import LoadedFlow, describe
+from studio.runtime.flows.threads import Home
 
 _numbers = itertools.count(1)
 
@@ -37,9 +38,10 @@ class _Folder:
         if earlier:
             self._keep_unchanged(earlier)
 
-    def load(self, file: str, name: str) -> LoadedFlow:
-        flow = self.flows[file, name] = describe(getattr(self._module(_module_name(file)), name))
-        return flow
+    def load(self, flow: FlowDef) -> LoadedFlow:
+        module = self._module(_module_name(file := _file_of(flow)))
+        loaded = self.flows[file, flow.name] = describe(getattr(module, flow.name), flow, vars(module))
+        return loaded
 
     def _keep_unchanged(self, earlier: "_Folder") -> None:
         files = self.sources.keys() | earlier.sources.keys()
@@ -121,10 +123,13 @@ class Edition:
     def __init__(self, root: Path, folders: dict[str, _Folder]) -> None:
         self._root = root
         self._folders = folders
+        self._in_code: dict[int, LoadedFlow] = {}
 
     def loaded(self, flow: FlowDef) -> LoadedFlow | None:
         if flow.function:
-            return describe(flow.function)
+            if id(flow) not in self._in_code:
+                self._in_code[id(flow)] = describe(flow.function, flow)
+            return self._in_code[id(flow)]
         return self._folders[flow.folder].flows.get((_file_of(flow), flow.name))
 
     def load(self, flow: FlowDef) -> LoadedFlow:
@@ -133,7 +138,7 @@ class Edition:
         if packages and str(packages) not in sys.path:
             site.addsitedir(str(packages))
         importlib.invalidate_caches()
-        return self._folders[flow.folder].load(_file_of(flow), flow.name)
+        return self._folders[flow.folder].load(flow)
 
 
 class Library:
@@ -141,6 +146,7 @@ class Library:
         self._root = root
         self._folders: dict[str, _Folder] = {}
         self._lock = threading.Lock()
+        self.home = Home()
 
     def edition(self, folders: Iterable[str]) -> Edition:
         current = {}

@@ -2,15 +2,16 @@
 
 import inspect
 from collections.abc import Callable
-from functools import lru_cache
 from types import SimpleNamespace
-from typing import Any, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 from msgspec import Struct
 
 from studio.project.arguments import Field
+from studio.project.definitions import FlowDef
 
 CONTEXT = "context"
+_Parameter = inspect.Parameter
 
 
 class LoadedFlow(Struct, frozen=True):
@@ -18,29 +19,57 @@ class LoadedFlow(Struct, frozen=True):
     is_async: bool
     fields: tuple[Field, ...]  # every named parameter but `context`
     takes_context: bool
-    positional: tuple[inspect.Parameter, ...]  # those that cannot be passed by name
+    positional: tuple[_Parameter, ...]  # those that cannot be passed by name
+    field_defaults: dict[str, Any]  # pydantic's `Field(...)`, which Python would pass on as the value itself
 
     def __call__(self, values: dict[str, Any]) -> Any:
-        values = dict(values)
+        unset = (item for item in self.field_defaults.items() if item[0] not in values)
+        values = {name: field.get_default(call_default_factory=True) for name, field in unset} | values
         return self.function(*[values.pop(each.name, each.default) for each in self.positional], **values)
 
 
-@lru_cache(maxsize=1024)
-def describe(function: Callable[..., Any]) -> LoadedFlow:
-    parameters = inspect.signature(function).parameters
-    named = [each for each in parameters.values() if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-    typed = {each.name: each.annotation for each in named if each.annotation is not each.empty and each.name != CONTEXT}
+def named_parameters(function: Callable[..., Any]) -> list[_Parameter]:
+    """Without those that a partial has bound: no model may replace them."""
+    bound = getattr(function, "keywords", None) or ()
+    every = inspect.signature(function).parameters.values()
+    return [
+        each for each in every if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD) and each.name not in bound
+    ]
+
+
+def describe(function: Callable[..., Any], written: FlowDef, module: dict[str, Any] | None = None) -> LoadedFlow:
+    parameters = named_parameters(function)
+    namespace = _namespace(function)
+    if module and not parameters:  # a decorator may hide the signature that the file shows
+        namespace = module
+        parameters = [
+            _Parameter(
+                each.name,
+                _Parameter.KEYWORD_ONLY,
+                default=_Parameter.empty if each.required else None,
+                annotation=each.annotation or _Parameter.empty,
+            )
+            for each in written.parameters
+        ]
+    named = [each for each in parameters if each.name != CONTEXT]
     # Only these are evaluated: the return type and `Context` may be imported for type checkers alone.
-    namespace = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
-    hints = get_type_hints(SimpleNamespace(__annotations__=typed), namespace, include_extras=True)
-    return LoadedFlow(
-        function,
-        inspect.iscoroutinefunction(function),
-        tuple(
-            Field(each.name, hints.get(each.name, Any), required=each.default is each.empty)
-            for each in named
-            if each.name != CONTEXT
-        ),
-        CONTEXT in parameters,
-        tuple(each for each in named if each.kind is each.POSITIONAL_ONLY),
-    )
+    typed = {each.name: each.annotation for each in named if each.annotation is not each.empty}
+    try:
+        hints = get_type_hints(SimpleNamespace(__annotations__=typed), namespace, include_extras=True)
+    except NameError as error:
+        raise TypeError(f"a parameter's type cannot be found from its module: {error}") from None
+    fields, defaults = [], {}
+    for each in named:
+        kind, required = hints.get(each.name, Any), each.default is each.empty
+        if type(each.default).__module__ == "pydantic.fields":
+            kind, required = Annotated[kind, each.default], each.default.is_required()
+            defaults[each.name] = each.default
+        fields.append(Field(each.name, kind, required=required))
+    positional = tuple(each for each in parameters if each.kind is each.POSITIONAL_ONLY)
+    is_async = inspect.iscoroutinefunction(function)
+    return LoadedFlow(function, is_async, tuple(fields), len(named) < len(parameters), positional, defaults)
+
+
+def _namespace(function: Any) -> dict[str, Any]:
+    plain = inspect.unwrap(getattr(function, "func", function))
+    return getattr(plain, "__globals__", None) or getattr(inspect.getmodule(plain), "__dict__", {})

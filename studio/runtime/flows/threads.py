@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import weakref
 from collections.abc import Callable, Coroutine, Generator
 from concurrent.futures import Future, wait
 from contextlib import suppress
@@ -21,6 +22,7 @@ class Job(Generic[T]):
         self._work = work
         self._loop = asyncio.get_running_loop()
         self._future: asyncio.Future[T] = self._loop.create_future()
+        self._then: Callable[[], None] | None = None
         self.running = True
 
     def __await__(self) -> Generator[Any, None, T]:
@@ -32,9 +34,20 @@ class Job(Generic[T]):
 
     def finish(self, result: T | None, error: BaseException | None = None) -> None:
         """From any thread."""
-        self.running = False
+        with _lock:
+            self.running, then = False, self._then
+        if then:
+            then()
         with suppress(RuntimeError):  # the waiting loop has closed
             self._loop.call_soon_threadsafe(self._deliver, result, error)
+
+    def when_finished(self, then: Callable[[], None]) -> None:
+        """Called on the work's thread, so also when the waiting loop has closed."""
+        with _lock:
+            if self.running:
+                self._then = then
+                return
+        then()
 
     def _run(self) -> Callable[[], None]:
         assert self._work
@@ -62,6 +75,7 @@ class Lane(threading.Thread):
         self._jobs: SimpleQueue[Callable[[], Callable[[], None]] | None] = SimpleQueue()
         self.load = 0
         self.pinned = False
+        self.is_home = False
         self.start()
 
     def submit(self, job: Callable[[], Callable[[], None]]) -> None:
@@ -81,7 +95,7 @@ class Lane(threading.Thread):
             del job, report
 
     def rest(self) -> None:
-        if not (self.load or self.pinned):
+        if not (self.load or self.pinned or self.is_home):
             if len(_idle) < _MAX_IDLE:
                 _idle.append(self)
             else:
@@ -98,15 +112,43 @@ def any_lane(job: Callable[[], Callable[[], None]]) -> None:
     (lane or Lane()).submit(job)
 
 
+class Home:
+    """The thread that imports a project's flows and, when it is free, runs them.
+
+    So a sqlite3 connection that a module opens at import works for as long as calls come one at a time.
+    """
+
+    def __init__(self) -> None:
+        self._lane: Lane | None = None
+
+    def submit(self, job: Callable[[], Callable[[], None]]) -> None:
+        with _lock:
+            if self._lane is None:
+                self._lane = _idle.pop() if _idle else Lane()
+                self._lane.is_home = True
+                weakref.finalize(self, _give_back, self._lane)
+            if not (self._lane.load or self._lane.pinned):
+                self._lane.submit(job)
+                return
+        any_lane(job)
+
+
+def _give_back(lane: Lane) -> None:
+    with _lock:
+        lane.is_home = False
+        lane.rest()
+
+
 class Lanes:
     """The threads that one turn keeps, because a sqlite3 connection is tied to the thread that made it."""
 
-    def __init__(self) -> None:
+    def __init__(self, home: Home) -> None:
+        self._home = home
         self._pinned: list[Lane] | None = []
 
     def submit(self, job: Callable[[], Callable[[], None]]) -> None:
         free = next((lane for lane in self._pinned or () if not lane.load), None)
-        (free.submit if free else any_lane)(job)
+        (free or self._home).submit(job)
 
     def here(self) -> Submit | None:
         """A way back to the calling thread, until the turn ends."""

@@ -23,7 +23,16 @@ def json_form(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
     # A table's iteration gives only its column names, so its own text says more.
-    return list(value) if isinstance(value, Iterable) and not hasattr(value, "columns") else str(value)
+    if not isinstance(value, Iterable) or hasattr(value, "columns"):
+        return str(value)
+    try:
+        return list(value)
+    except Exception as error:
+        raise _LateError(error) from None
+
+
+class _LateError(Exception):
+    """A generator does its work only now, so its exception is the flow's own."""
 
 
 _encode = json.Encoder(enc_hook=json_form).encode
@@ -33,8 +42,10 @@ def recordable(value: Any, secrets: Secrets) -> Any:
     if type(value) is str:
         return clean_text(value, secrets)
     try:
-        data = secrets.mask_bytes(_encode(value))
+        data = secrets.mask_json(_encode(value))
         return json.decode(data) if len(data) <= MAX_RESULT_CHARS else clean_text(data.decode(), secrets)
+    except _LateError as late:
+        raise late.args[0] from None
     except (TypeError, ValueError, RecursionError, MsgspecError):
         return clean_text(repr(value), secrets)  # the flow has run, so its result is never an error
 

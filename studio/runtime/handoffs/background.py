@@ -17,6 +17,7 @@ from studio.runtime.handoffs.named import find_sub_agent, task_brief
 from studio.runtime.inputs import Inputs
 from studio.runtime.run import Brief, Run
 from studio.runtime.signals import StepFailed, Suspended
+from studio.runtime.tally import Budget
 from studio.runtime.tools.tool import Call
 
 
@@ -29,9 +30,7 @@ class Assignment(Struct, frozen=True):
     inputs: Inputs
     max_concurrency: int
     max_sub_agents: int
-    # What the budgets above it had left, so that going into the background dodges none of them.
-    tokens_left: int | None
-    cost_left: float | None
+    budgets: tuple[Budget, ...]  # going into the background dodges none of them
 
 
 async def delegate_task(call: Call) -> dict[str, Any]:
@@ -56,6 +55,7 @@ async def run_subtask(call: Call) -> str:
     if task_id is None and may_wait and (run_at := _instant(call)) > time.time():
         task = _new_task(call, brief, run_at, awaited=True)
         step.detail.facts, step.detail.resumes_at = {"task_id": task.id}, iso_instant(run_at)
+        step.detail.route = "run_subtask"
         _store(run, task, "scheduled")
         raise Suspended
     if task_id is None:
@@ -100,20 +100,8 @@ def _instant(call: Call) -> float:
 
 def _new_task(call: Call, brief: Brief, run_at: float, awaited: bool) -> Task:
     run, tally = call.run, call.run.execution.tally
-    budgets = [(above.agent.settings, above.spent) for above in run.lineage()]
-    tokens = [
-        limits.max_tokens_total - spent.tokens for limits, spent in budgets if limits.max_tokens_total is not None
-    ]
-    costs = [limits.max_cost - (spent.cost or 0) for limits, spent in budgets if limits.max_cost is not None]
     assignment = Assignment(
-        brief.agent.id,
-        brief.goal,
-        brief.role,
-        brief.inputs,
-        tally.max_concurrency,
-        tally.max_sub_agents,
-        min(tokens, default=None),
-        min(costs, default=None),
+        brief.agent.id, brief.goal, brief.role, brief.inputs, tally.max_concurrency, tally.max_sub_agents, run.budgets
     )
     title = one_line(call.arguments["title"])
     task = Task(new_id(), run.execution.chat.id, call.id, title, brief.agent.name, "scheduled", run_at, awaited)

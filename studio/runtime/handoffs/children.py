@@ -46,6 +46,15 @@ def count_sub_agent(run: Run) -> None:
     tally.sub_agents += 1
 
 
+def gone(call: Call) -> StepFailed:
+    """For a call that was waiting, and whose tool or sub-agent has since left the files."""
+    steps = call.run.execution.gate.subtree(call.key)
+    step = steps[call.key]
+    name = f"The sub-agent “{step.span.summary}”" if step.detail.route else step.span.name
+    effects = describe_effects(list(steps.values()))
+    return StepFailed("failed", f"{name} no longer exists, so its work cannot go on.\n{effects}".strip())
+
+
 def describe_ending(child: Step, steps: dict[str, Step]) -> str:
     """Why a child has no answer, with its partial work."""
     key = places.key_of(child.span.id)

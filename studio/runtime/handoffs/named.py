@@ -6,7 +6,7 @@ from typing import Any
 from studio.journal import places
 from studio.project import roles
 from studio.project.definitions import SubAgentDef
-from studio.runtime.handoffs.children import given_goal, run_child
+from studio.runtime.handoffs.children import given_goal, gone, run_child
 from studio.runtime.handoffs.helpers import copy_brief
 from studio.runtime.run import Brief
 from studio.runtime.signals import StepFailed
@@ -57,7 +57,7 @@ def find_sub_agent(call: Call, name: str, lu: str | None, route: str) -> SubAgen
     elif len(entries) > 1:
         entries = [entry for entry in entries if entry.lu is None] or entries
     if not entries and places.CHILD.under(call.key) in call.run.execution.gate.steps:
-        raise StepFailed("failed", f"The sub-agent “{name}” no longer exists, so its work cannot go on.")
+        raise gone(call)
     if not entries:
         valid = [entry.name + (f" (lu: {entry.lu})" if entry.lu else "") for entry in roles.accepting(agent, route)]
         where = f" in {lu}" if lu else ""

@@ -3,9 +3,9 @@
 from functools import partial
 from typing import Any
 
-from studio.models.wire import inline_refs
 from studio.project.arguments import check, schema_of
 from studio.project.definitions import FlowDef, ToolDef
+from studio.project.wire import inline_refs
 from studio.runtime.flows.calling import call_flow, load_flow
 from studio.runtime.run import Run
 from studio.runtime.signals import RunEnded, StepFailed

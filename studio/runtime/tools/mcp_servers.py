@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 from studio.project.definitions import McpInterface
 from studio.project.environment import project_python
-from studio.project.secrets import Secrets
+from studio.project.secrets import Secrets, names_a_secret
 from studio.project.uses import VARIABLE
 from studio.runtime.flows.threads import LoopThread
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _THREAD = LoopThread("studio-mcp")
 _STDERR_BYTES = 2000
+_SCRIPTS = (".py", ".js", ".mjs", ".ts", ".sh")  # not data files, which a server may write itself
 _MAX_PAGES = 1000
 _CLOSE_SECONDS = 5
 
@@ -43,6 +44,8 @@ class _Server:
         self.settled = asyncio.Event()
         self.closing = asyncio.Event()
         self.stderr = ""
+        self.users = 0
+        self.made_of: object = None
         self.task = asyncio.create_task(self._own(connect))
 
     async def _own(self, connect: Callable[[AsyncExitStack, TextIO], Awaitable["Client"]]) -> None:
@@ -88,7 +91,7 @@ class McpServers:
             raise McpError(f"The tool list of the MCP server {interface.name} does not end.")
 
         try:
-            return await _THREAD.run(self._use(interface, list_all))
+            return await _THREAD.run(self._use(interface, list_all, self._surroundings(interface)))
         except McpError as error:
             if not error.cut_off:
                 raise
@@ -114,11 +117,30 @@ class McpServers:
         if servers:
             await asyncio.wait([asyncio.create_task(server.close()) for server in servers], timeout=_CLOSE_SECONDS)
 
-    async def _use(self, interface: McpInterface, action: Callable[["Client"], Awaitable[T]]) -> T:
+    async def _use(
+        self, interface: McpInterface, action: Callable[["Client"], Awaitable[T]], made_of: object = None
+    ) -> T:
+        server = self._server(interface, made_of)
+        server.users += 1
+        try:
+            return await self._ask(server, action)
+        finally:
+            server.users -= 1
+            self._close_if_unused(server)
+
+    def _close_if_unused(self, server: _Server) -> None:
+        if not server.users and self._servers.get(server.interface.name) is not server:
+            server.closing.set()
+
+    def _surroundings(self, interface: McpInterface) -> object:
+        """What a server read when it started: `.env`, and the project's files in its command."""
+        files = [self._root / word for word in interface.command if word.endswith(_SCRIPTS)]
+        return dict(self._secrets.dotenv), [file.stat().st_mtime_ns for file in files if file.is_file()]
+
+    async def _ask(self, server: _Server, action: Callable[["Client"], Awaitable[T]]) -> T:
         from mcp.shared.exceptions import MCPError
         from mcp.types import CONNECTION_CLOSED
 
-        server = self._server(interface)
         await server.settled.wait()
         if server.client is None:
             raise McpError(self._report(server, "could not be started", server.failure))
@@ -133,15 +155,17 @@ class McpServers:
             what = "went away, so a call to it may have taken effect"
             raise McpError(self._report(server, what, server.failure or error), cut_off=True) from None
 
-    def _server(self, interface: McpInterface) -> _Server:
-        server = self._servers.get(interface.name)
-        if server is None or server.interface != interface or server.closing.is_set() or server.task.done():
-            if server:
-                server.closing.set()
+    def _server(self, interface: McpInterface, made_of: object) -> _Server:
+        """A turn gives `made_of` when it first lists the tools, so an edit reaches the next turn and not this one."""
+        old = server = self._servers.get(interface.name)
+        is_stale = server and (server.interface != interface or made_of not in (None, server.made_of))
+        if server is None or is_stale or server.closing.is_set() or server.task.done():
             if not self._all:
                 atexit.register(self._close_at_exit)
             server = _Server(interface, lambda stack, stderr: self._connect(interface, stack, stderr))
-            self._servers[interface.name] = server
+            self._servers[interface.name], server.made_of = server, self._surroundings(interface)
+            if old:
+                self._close_if_unused(old)
             self._all = {other for other in self._all if not other.task.done()} | {server}
         return server
 
@@ -152,7 +176,9 @@ class McpServers:
         from mcp.shared._httpx_utils import create_mcp_http_client
 
         if interface.url:
-            headers = {name: self._expand(value) for name, value in interface.headers.items()}
+            headers = {
+                name: self._expand(value, name.lower() == "authorization") for name, value in interface.headers.items()
+            }
             http = await stack.enter_async_context(create_mcp_http_client(headers))
             transport = streamable_http_client(self._expand(interface.url), http_client=http)
         else:
@@ -166,9 +192,9 @@ class McpServers:
             )
         return await stack.enter_async_context(Client(transport, cache=None))
 
-    def _expand(self, text: str) -> str:
+    def _expand(self, text: str, is_key: bool = False) -> str:
         def value(match: re.Match[str]) -> str:
-            if (found := self._secrets.get(match[1])) is None:
+            if (found := self._secrets.get(match[1], is_key=is_key or names_a_secret(match[1]))) is None:
                 raise McpError(f"{match[1]} is not set. Put it in the environment or in the project's .env")
             return found
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from studio.models.wire import inline_refs
 from studio.project.arguments import ArgumentError
 from studio.project.definitions import McpInterface, ToolDef
+from studio.project.wire import inline_refs
 from studio.runtime.flows.values import recordable
 from studio.runtime.run import Run
 from studio.runtime.schemas import misfit

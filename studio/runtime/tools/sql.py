@@ -15,6 +15,7 @@ from studio.project.offers import MAX_ROWS
 from studio.runtime.flows.threads import Job, Submit, any_lane
 from studio.runtime.signals import StepFailed
 
+DATABASE_FACT = "database_path"  # of the step that chose a database; None for a connection
 MAX_SECONDS = 10.0
 MAX_VALUE_BYTES = 10_000_000
 _MAX_RESULT_CHARS = 20_000_000
@@ -29,8 +30,11 @@ Parameters = Sequence[Any] | Mapping[str, Any]
 
 
 class Database:
-    def __init__(self, source: Path | sqlite3.Connection, home: Submit | None = None) -> None:
-        """`home` reaches the thread that made the connection, which by default is the only one that may use it."""
+    def __init__(self, source: Path | sqlite3.Connection | None, home: Submit | None = None) -> None:
+        """`home` reaches the thread that made the connection, which by default is the only one that may use it.
+
+        Without a source, it stands for a connection that is gone.
+        """
         self._source = source
         self._home = home
 
@@ -77,6 +81,10 @@ class Database:
         if isinstance(self._source, sqlite3.Connection):
             with _CONNECTION_LOCKS[id(self._source) % len(_CONNECTION_LOCKS)]:
                 yield self._source
+        elif self._source is None:
+            raise sqlite3.OperationalError(
+                "The database that a flow had opened was lost in a pause. Call that flow again."
+            )
         elif not self._source.is_file():
             raise sqlite3.OperationalError(f"The database file {self._source.name} does not exist.")
         else:

@@ -4,7 +4,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from studio.models.wire import inline_refs, wire_names
+from studio.project.wire import inline_refs, wire_names
 
 
 @given(st.lists(st.text("a.é_ ", max_size=3) | st.text("ab", min_size=1, max_size=2).map(("x" * 63).__add__)))
