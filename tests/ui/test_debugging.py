@@ -76,8 +76,11 @@ def paused(window, title, count=1):
 
 
 def field(parent, name):
-    (found,) = [f for f in parent.findChildren(QPlainTextEdit) if f.isVisible() and f.accessibleName() == name]
-    return found
+    def found():
+        return [box for box in parent.findChildren(QPlainTextEdit) if box.isVisible() and box.accessibleName() == name]
+
+    (box,) = wait_until(found)
+    return box
 
 
 def retype(parent, name, text):
@@ -225,6 +228,7 @@ def test_breakpoints_are_set_in_the_gutter_kept_listed_and_removed(window, open_
         editor = click_gutter(DEEP, line)
     assert list(editor.gutter.marks("breakpoints")) == [4, 2, 1]
     assert window.editors.designer.canvas.lights.marked == {"lead/left/deep"}
+    assert "debug.toggle" in window.editors.designer.canvas.menu_actions
     editor = window.editors.source("Flows/money.py").editor
     editor.setFocus()
     assert editor.gutter.marks("breakpoints")[1].tip == "Before pay in lead/left/deep"

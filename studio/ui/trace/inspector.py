@@ -162,7 +162,8 @@ class _Page(QWidget):
     def _model_call(self, step: Step) -> None:
         detail = step.detail
         ending = detail.finish_reason and f"finish reason: {detail.finish_reason}"
-        self._add(Label(joined(detail.interface, detail.model, ending), "small", wrap=True))
+        if about := joined(detail.interface, detail.model, ending):
+            self._add(Label(about, "small", wrap=True))
         if detail.attempts:
             self._heading("Failed attempts")
             for attempt in detail.attempts:
