@@ -99,7 +99,7 @@ def test_an_import_points_at_no_file_outside_the_project(journal, file):
     journal.put_steps([step])
     export_chat(journal, turn.chat_id, file, NOTHING)
     detail = journal.step(journal.turns(import_chat(journal, file).id)[0].id).detail
-    assert (detail.path, detail.facts) == (None, {})
+    assert (detail.path, detail.facts) == (None, {"database_path": None})
 
 
 @pytest.mark.parametrize(
