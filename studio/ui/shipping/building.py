@@ -1,8 +1,10 @@
 """Build…: choose the file, wait, and read what went in or why nothing did."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
+from zipfile import is_zipfile
 
 from msgspec import convert
 from PySide6.QtCore import QLocale, QUrl, Signal
@@ -17,6 +19,8 @@ from studio.ui.widgets import Button, choose, quoted_names
 
 if TYPE_CHECKING:
     from studio.ui.window import MainWindow
+
+_DRAFTS = f".{'[0-9a-f]' * 12}.tmp"
 
 
 class BuildDialog(JobDialog):
@@ -69,7 +73,9 @@ class BuildDialog(JobDialog):
             self.accept_button.setEnabled(True)
         if may_begin:
             self.ordered.emit(order)
-            if (value := await self.work(order, "Starting…")) is not None:
+            with _clearing_drafts(output.parent):
+                value = await self.work(order, "Starting…")
+            if value is not None:
                 outcome: BuildWritten | BuildRefused = convert(value, BuildWritten | BuildRefused)
                 if isinstance(outcome, BuildWritten):
                     self._show_written(output, outcome)
@@ -86,9 +92,9 @@ class BuildDialog(JobDialog):
         size = QLocale.c().formattedDataSize(built.size, 1, QLocale.DataSizeFormat.DataSizeSIFormat)
         self.say(f"Wrote {output}\n{joined(f'build {built.id}', size, tests)}", "fine")
         entries = [(f"Left out: {name}", f"Because {why}.") for name, why in built.left_out.items()]
-        entries.append(
-            ("Not shipped", "Keys, studio.local.yaml, the history and tests. See .buildignore in the manual.")
-        )
+        if entries:
+            entries.append(("To ship one of these", "Add a line !NAME to .buildignore in the project's folder."))
+        entries.append(("Always left out", "The .env files, studio.local.yaml and the history."))
         entries.append((f"{counted(len(built.files), 'file')} went in", "\n".join(built.files)))
         self.form.hide()
         self.show_report(entries, "the archive")
@@ -98,8 +104,8 @@ class BuildDialog(JobDialog):
 
     def _show_refused(self, refusal: BuildRefused) -> None:
         self.say(refusal.headline, "error")
-        reasons = (quoted_names(reason).partition("\n") for reason in refusal.reasons)
-        self.show_report([(first, rest) for first, _, rest in reasons])
+        reasons = (reason.partition("\n") for reason in refusal.reasons)
+        self.show_report([(quoted_names(first), rest) for first, _, rest in reasons])
         self._tests.setVisible(refusal.stage == "testing")
         self._problems.setVisible(refusal.stage == "validating" and refusal.headline.endswith("has errors:"))
 
@@ -113,3 +119,15 @@ class BuildDialog(JobDialog):
 
     def _show_folder(self) -> None:
         QDesktopServices.openUrl(QUrl.fromLocalFile(self.output.path().parent))
+
+
+@contextmanager
+def _clearing_drafts(folder: Path) -> Iterator[None]:
+    """A worker that a test has crashed or hung cannot remove the archive that it packed beforehand."""
+    before = set(folder.glob(_DRAFTS))
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            for draft in filter(is_zipfile, set(folder.glob(_DRAFTS)) - before):
+                draft.unlink()

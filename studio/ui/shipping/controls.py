@@ -71,7 +71,7 @@ class Shipping(QObject):
 
     def _add_actions(self) -> None:
         suite, panel, actions = self.suite, self.panel, self._window.actions
-        test = partial(Action, menu="Run/Tests", group="tests")
+        test = partial(Action, menu="Project/Tests", group="tests")
 
         def running(id: str, what: str, paths: Callable[[], list[str]], run: Callable[[], None], keys: str) -> Action:
             return test(
@@ -88,20 +88,20 @@ class Shipping(QObject):
             running("failed", "Failed Tests", lambda: suite.failed, lambda: self._run_some(suite.failed), ""),
             test("tests.cancel", "Cancel the Tests", suite.cancel, enabled=lambda: suite.job is not None),
         )
-        actions.menu("Run/Tests").addSeparator()
+        actions.menu("Project/Tests").addSeparator()
         for mode, (title, _, _) in _MODES.items():
             is_chosen = partial(lambda mode: self.mode == mode, mode)
             actions.add(test(f"tests.{mode.lower()}", title, partial(self._choose, mode, None), checked=is_chosen))
-        actions.menu("Run/Tests").addSeparator()
+        actions.menu("Project/Tests").addSeparator()
         for times in _REPEATS:
             title = f"Run Each Test {times} Times" if times > 1 else "Run Each Test Once"
             is_chosen = partial(lambda times: self.repeat == times, times)
             actions.add(test(f"tests.repeat_{times}", title, partial(self._choose, None, times), checked=is_chosen))
-        actions.menu("Run/Tests").addSeparator()
+        actions.menu("Project/Tests").addSeparator()
         actions.add(
             test("tests.trace", "Show the Test in Trace", self._show_trace, enabled=lambda: bool(self._span())),
             test("tests.gaps", "Show What Is Not Covered", self._show_gaps, enabled=self._has_coverage),
-            Action("tests.save", "Save as Test…", self._save_latest, "Run", enabled=self._can_save, group="tests"),
+            Action("tests.save", "Save as Test…", self._save_latest, "Project", enabled=self._can_save, group="tests"),
             Action("project.build", "Build…", self._build, "Project", "Ctrl+Shift+B", group="build"),
             Action("file.import", "Import…", self._import, "File"),
         )

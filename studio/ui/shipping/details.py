@@ -11,7 +11,7 @@ from studio.journal.summaries import one_line
 from studio.journal.usage import format_cost, format_duration, format_tokens
 from studio.project.cases import Case
 from studio.ui.shipping.results import Kept
-from studio.ui.shipping.suite import Standing
+from studio.ui.shipping.suite import BAD, Standing
 from studio.ui.shipping.texts import DifferenceColors
 from studio.ui.trace.looks import Look, joined, moment
 from studio.ui.trace.values import FittedText, ValueBox
@@ -58,7 +58,8 @@ class CasePage(QWidget):
         heading = row(IconLabel(look.icon, look.tone), name, STRETCH, Label(look.text, tone=look.tone))
         self._body = column(heading, margins=(14, 11, 14, 12), spacing=5)
         self.setLayout(self._body)
-        if case and (description := case.source.values.get("description")):
+        description = case.source.values.get("description") if case else None
+        if description and standing not in BAD:  # a failure needs the room
             self._body.addWidget(Label(one_line(description, 400), "muted", wrap=True))
         if kept and standing not in ("waiting", "running"):
             self._result(kept, standing)

@@ -55,7 +55,7 @@ class Job:
             died = not self.link.running
         except asyncio.CancelledError:  # the window is closing
             self.cancel()
-            await self._reply
+            await asyncio.shield(self._reply)
             raise
         finally:
             self._end()

@@ -1,14 +1,14 @@
 """Read-only text with headings and colours, for reports and differences."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from PySide6.QtGui import QFont, QSyntaxHighlighter, QTextCharFormat, QTextCursor, QTextDocument
 from PySide6.QtWidgets import QPlainTextEdit
 
 from studio.ui.theme import theme
 
-_SHOWN_CHARS = 4000
-_SHOWN_ENTRIES = 2000
+_ENTRY_CHARS = 20_000
+_ALL_CHARS = 200_000
 _DIFFERENCE_TONES = {"+": "fine", "-": "error", "@": "muted"}
 
 
@@ -30,26 +30,22 @@ class Entries(QPlainTextEdit):
         self.setAccessibleName(name)
         self.setMinimumHeight(120)
 
-    def show_entries(self, entries: Iterable[tuple[str, str]], rest_is_in: str = "") -> None:
+    def show_entries(self, entries: Sequence[tuple[str, str]], rest_is_in: str = "") -> None:
         """Very long texts and lists are cut, and say so."""
         self.clear()
-        cursor, plain, strong, faint = (
-            QTextCursor(self.document()),
-            QTextCharFormat(),
-            QTextCharFormat(),
-            QTextCharFormat(),
-        )
+        plain, strong, aside = QTextCharFormat(), QTextCharFormat(), QTextCharFormat()
         strong.setFontWeight(QFont.Weight.DemiBold)
-        faint.setFontItalic(True)
-        where, entries = f" in {rest_is_in}" if rest_is_in else "", list(entries)
+        aside.setFontItalic(True)
+        cursor, where = QTextCursor(self.document()), f" in {rest_is_in}" if rest_is_in else ""
         cursor.beginEditBlock()
-        for number, (heading, text) in enumerate(entries[:_SHOWN_ENTRIES]):
-            cursor.insertText("\n\n" * bool(number) + heading[:_SHOWN_CHARS], strong)
+        for number, (heading, text) in enumerate(entries):
+            if cursor.position() > _ALL_CHARS:
+                cursor.insertText(f"\n\n… {len(entries) - number:,} more{where}", aside)
+                break
+            cursor.insertText("\n\n" * bool(number) + heading[:_ENTRY_CHARS], strong)
             if text := text.rstrip():
-                cursor.insertText(f"\n{text[:_SHOWN_CHARS]}", plain)
-            if len(text) > _SHOWN_CHARS:
-                cursor.insertText(f"… {len(text) - _SHOWN_CHARS:,} more characters{where}", faint)
-        if len(entries) > _SHOWN_ENTRIES:
-            cursor.insertText(f"\n\n… {len(entries) - _SHOWN_ENTRIES:,} more{where}", faint)
+                cursor.insertText(f"\n{text[:_ENTRY_CHARS]}", plain)
+            if len(text) > _ENTRY_CHARS:
+                cursor.insertText(f"… {len(text) - _ENTRY_CHARS:,} more characters{where}", aside)
         cursor.endEditBlock()
         self.moveCursor(QTextCursor.MoveOperation.Start)

@@ -1,0 +1,184 @@
+"""Save as test, Build… and Import…, with clicks and keys, through real workers."""
+
+import zipfile
+
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+
+from studio.project import home
+from studio.ui.shipping.saving import suggested_name
+from tests.support.files import write_files
+from tests.support.provider import Provider
+from tests.support.ui import click, delete_pending, dialog, press, shown_dialog, type_text, wait_until
+from tests.ui.chatting import project, say, turn_when, words_in
+from tests.ui.shipping.shop import EVALS, LEAD, TEAM, respond, show_tests, when
+
+SCRIPTED = f"""
+=== studio.yaml
+llm_interfaces:
+  default: {{script: script.yaml}}
+=== script.yaml
+rules:
+  - when: die
+    calls: [die: {{}}]
+  - when: slow
+    calls: [dawdle: {{}}]
+  - reply: Hello
+=== {LEAD}
+description: Leads
+system_prompt: You are lead.
+tools: [die, dawdle]
+=== Flows/scales.py
+import asyncio, os, pathlib
+
+def die() -> None:
+    "Die."
+    os._exit(7)
+
+async def dawdle() -> None:
+    "Take a long time."
+    pathlib.Path("began").touch()
+    await asyncio.sleep(600)
+=== .gitignore
+notes.txt
+=== notes.txt
+Private.
+"""
+
+
+@pytest.fixture
+def root(tmp_path):
+    with Provider(respond) as provider:
+        yield project(tmp_path, provider, TEAM)
+
+
+def with_case(root, text):
+    return write_files(root, f"{SCRIPTED}=== {EVALS}/only.yaml\n{text}\n")
+
+
+def outcome(form):
+    return wait_until(lambda: form.job is None and form.message.text())
+
+
+def replace_text(form, text):
+    press(form, "Ctrl+A")
+    type_text(form, str(text))
+
+
+def test_a_chat_becomes_a_test_once_its_data_has_been_shown(window, root):
+    assert "Save as test" in words_in(show_tests(window))
+    write_files(root, f"=== {EVALS}/taken.recording.json\n{{}}\n")
+    say(window, "weigh")
+    click(turn_when(window, "done"), "Save as test")
+    form = dialog()
+    assert outcome(form) == f"{EVALS}/weigh.yaml"
+    assert "lead: weigh result\n5" in form.report.toPlainText()
+    for name, cause in (("Taken", "is taken"), ("../up", "starts with a letter")):
+        replace_text(form, f"{name}\n")
+        assert cause in form.message.text()
+    assert [file.name for file in (root / EVALS).iterdir()] == ["taken.recording.json"]
+    replace_text(form, "five\n")
+    when(window, five="passed")
+    assert window.editors.current.buffer.path == f"{EVALS}/five.yaml"
+    assert not any(form._stand_in in file.read_text() for file in (root / EVALS).iterdir())
+
+
+def test_a_chat_from_before_an_edit_is_refused(window, root):
+    say(window, "hi")
+    turn_when(window, "done")
+    window.open_location(LEAD, 2, 28)
+    type_text(window, "s")
+    press(window, "Ctrl+Shift+P")
+    type_text(window, "Save as Test\n")
+    form = dialog()
+    assert "The project has changed since this chat ran" in outcome(form)
+    press(form, "Return")
+    assert not (root / EVALS).exists()
+
+
+@pytest.mark.parametrize(
+    ("message", "name"),
+    [("What's my limit, 8,000 or more?", "whats-my-limit-or"), ("你好", "chat"), ("Hi", "hi-2"), ("nul", "nul-2")],
+)
+def test_the_suggested_name_is_free_and_valid(message, name):
+    assert suggested_name(message, ["HI"]) == name
+
+
+def test_a_build_is_refused_mended_and_written(open_window, root, tmp_path):
+    window = open_window(with_case(root, "message: hi\nexpect: {contains: Bye}"))
+    output = tmp_path / "out.zip"
+    press(window, "Ctrl+Shift+B")
+    form = dialog()
+    replace_text(form, "out.zip\n")
+    assert outcome(form) == "Archive: give a full path."
+    replace_text(form, f"{output}\n")
+    wait_until(lambda: "tests do not pass" in form.message.text())
+    assert "lead/only: failed" in form.report.toPlainText()
+    click(form, "Show in Tests")
+    when(window, only="failed")
+
+    window.open_location(f"{EVALS}/only.yaml")
+    replace_text(window, "mesage: hi")
+    press(window, "Ctrl+Shift+B")
+    click(form := dialog(), "Build")
+    assert "the project has errors" in outcome(form)
+    click(form, "Show Problems")
+    assert window.bottom.current == "problems"
+
+    window.open_location(f"{EVALS}/only.yaml")
+    replace_text(window, "message: hi")
+    output.write_text("Something else")
+    press(window, "Ctrl+Shift+B")
+    click(form := dialog(), "Build")
+    click(wait_until(lambda: next((d for d in form.children() if getattr(d, "accept_button", None)), None)), "Replace")
+    assert "1 test passed" in outcome(form)
+    assert all(part in form.report.toPlainText() for part in ("Left out: notes.txt", LEAD))
+    with zipfile.ZipFile(output) as archive:
+        assert LEAD in archive.namelist()
+
+
+def test_a_cancelled_build_leaves_no_file(open_window, root):
+    window = open_window(with_case(root, "message: slow\nreal: dawdle"))
+    press(window, "Ctrl+Shift+B")
+    press(form := dialog(), "Return")
+    wait_until(lambda: (root / "began").exists() and form.step.text() == "Testing… · 0 of 1")
+    press(form, "Escape")
+    assert outcome(form) == "Cancelled."
+    assert not list((root / "dist").iterdir())
+
+
+def test_a_build_whose_worker_dies_says_so_and_can_be_tried_again(open_window, root):
+    window = open_window(with_case(root, "message: die\nreal: die"))
+    press(window, "Ctrl+Shift+B")
+    press(form := dialog(), "Return")
+    assert "exit status 7" in outcome(form)
+    assert form.accept_button.isEnabled()
+    assert not form.progress.isVisible()
+    assert not list((root / "dist").iterdir())
+
+
+def test_an_import_reports_and_opens_an_untrusted_project(window, tmp_path):
+    source = write_files(
+        tmp_path / "kiosk", "=== root_agent.yaml\nname: kiosk\ninstruction: Sell.\ntools:\n  - name: shop.weigh\n"
+    )
+    opened = []
+    window.closed.connect(opened.append)
+    menu = window.actions.menu("File")
+    press(window, "Alt+F")
+    wait_until(menu.isVisible)
+    place = menu.actionGeometry(window.actions.item("file.import")).center()
+    QTest.mouseClick(menu, Qt.MouseButton.LeftButton, pos=place)
+    form = dialog()
+    type_text(form, f"{tmp_path / 'absent'}\n")
+    assert "absent" in outcome(form)
+    form.source.setFocus()
+    replace_text(form, f"{source}\n")
+    wait_until(lambda: "Imported 1 agent from Google ADK" in form.message.text())
+    assert "Left out · root_agent.yaml:4" in form.report.toPlainText()
+    press(form, "Return")
+    assert wait_until(lambda: opened) == [tmp_path / "kiosk-agents"]
+    delete_pending()
+    assert (opened[0] / "studio.yaml").exists()
+    assert not home.is_trusted(opened[0])
+    assert not shown_dialog()
