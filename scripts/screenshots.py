@@ -32,6 +32,30 @@ async def until(condition: Callable[[], object]) -> None:
             await asyncio.sleep(0.02)
 
 
+async def save(window: MainWindow, folder: Path, scene: str) -> None:
+    for mode in MODES:
+        theme.install(mode)
+        await asyncio.sleep(SETTLING_SECONDS)
+        window.grab().save(str(folder / f"{scene}-{mode}.png"))
+
+
+async def stage_authoring(window: MainWindow) -> None:
+    """The team as a tree, with a missing sub-agent and a misspelt tool."""
+    await window.editors.close_files(window.editors.paths)
+    for file, old, new in (
+        ("agent.yaml", "sub_agents:\n", "sub_agents:\n  - loyalty\n"),
+        ("Subagents/credit-card.yaml", "- query\n", "- query\n  - current_datetme\n"),
+    ):
+        path = window.workspace.root / AGENTS / file
+        path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
+    await window.workspace.rescan()
+    window.side.hide()
+    window.show_panel("problems")
+    window.splitters["bottom"].setSizes([715, 115])
+    for file in ("agent.yaml", "Subagents/credit-card.yaml"):
+        window.open_location(f"{AGENTS}/{file}")
+
+
 async def shoot(root: Path, folder: Path) -> None:
     window = MainWindow(root)
     window.resize(1440, 900)
@@ -42,17 +66,16 @@ async def shoot(root: Path, folder: Path) -> None:
         assert desk
         for name, sizes in {"explorer": [250, 1190], "side": [760, 430], "bottom": [350, 480]}.items():
             window.splitters[name].setSizes(sizes)
-        window.open_location(f"{AGENTS}/Subagents/credit-card.yaml")
+        window.open_location(f"{AGENTS}/Subagents/credit-card.yaml", 1)
         for starter in (1, 0):  # a first turn's timeline would show imports, not the agents
             desk.chat.new_chat()
             desk.chat.findChildren(Choice)[starter].click()
             await until(lambda: desk.chat.status == "done")
         spans = desk.trace.table.rows.spans
         desk.show_span(next(span.id for span in spans if span.name == "updateCreditCardLimit"))
-        for mode in MODES:
-            theme.install(mode)
-            await asyncio.sleep(SETTLING_SECONDS)
-            window.grab().save(str(folder / f"debug-{mode}.png"))
+        await save(window, folder, "debug")
+        await stage_authoring(window)
+        await save(window, folder, "author")
     finally:
         await window.shut_down()
 

@@ -1,4 +1,5 @@
 import gc
+import threading
 from itertools import pairwise
 
 import pytest
@@ -11,6 +12,7 @@ from studio.ui.canvas.cards import HEIGHT
 from studio.ui.canvas.painting import add_area, card_area, fix_area, fold_area
 from studio.ui.theme import theme
 from tests.support.files import write_files
+from tests.support.provider import Provider, call
 from tests.support.ui import (
     DESK,
     FLOWS,
@@ -38,7 +40,7 @@ from tests.ui.authoring import (
     spot,
     use,
 )
-from tests.ui.chatting import example, turn_when
+from tests.ui.chatting import project, say, turn_when
 
 COURIER = "post/AI/Agents/courier/agent.yaml"
 TEAM = ["desk [main]", "  gifts [off]", "  returns [task only]", "  courier [linked]"]
@@ -60,6 +62,9 @@ def test_it_draws_routes_links_helpers_missing_agents_and_problems(open_window, 
     assert drawn(window) == [*TEAM, "  ghost", "  worker [workers]", "  critic [spawner]"]
     assert card(window, "returns").spoken() == "returns, task only, Takes goods back, 1 error, level 2"
     assert (card(window, "gifts").muted, card(window, "ghost").kind) == (True, "missing")
+    card_menu(window, "returns")
+    choose_item("Remove the entry")
+    assert not card(window, "returns").problems
     click_card(window, "critic")
     assert form_of(window).sections["Workers and spawners"].is_open
 
@@ -114,6 +119,9 @@ def test_pan_zoom_and_fit(window):
     assert (canvas.on_plane(at) - under).manhattanLength() < 2
     click(window, "Fit the Tree")
     assert canvas.sight.contains(canvas.extent)
+    size = canvas.size()
+    click(window, "Hide or Show the Panels")
+    wait_until(lambda: canvas.width() > size.width() and canvas.height() > size.height())
 
 
 def test_mute_route_link_and_unlink_change_only_their_lines(window, root):
@@ -213,18 +221,28 @@ def test_a_marked_agent_has_a_red_dot_and_the_menu_takes_more_actions(window):
 
 
 def test_agents_light_up_while_they_run(open_window, tmp_path):
-    window, seen = open_window(example(tmp_path)), set()
-    canvas = canvas_of(window)
+    release = threading.Event()
+    team = """
+        === AI/Agents/lead/agent.yaml
+        description: Leads
+        === AI/Agents/lead/Subagents/busy.yaml
+        allow_sub_agents: true
+        === AI/Agents/lead/Subagents/idle.yaml
+        description: Rests
+    """
+    replies = [call("task", task_id="a", agent="busy", goal="Work"), call("spawn_worker", input="Dig")]
+    with Provider(lambda _: replies.pop(0) if replies else release.wait(30) and "Done") as provider:
+        window = open_window(project(tmp_path, provider, team))
+        canvas = canvas_of(window)
 
-    def lit():
-        seen.update(card.title for card in canvas.tree.cards.values() if canvas.lights.is_active(card))
-        return seen
+        def lit():
+            return {card.title for card in canvas.tree.cards.values() if canvas.lights.is_active(card)}
 
-    click(window, "How much is in my accounts?")
-    wait_until(lambda: len(lit()) > 1)
-    turn_when(window, "done")
-    wait_until(lambda: not canvas.lights.active)
-    assert seen == {"banking", "dda"}
+        say(window, "Go")
+        wait_until(lambda: lit() == {"lead", "busy", "worker"})
+        release.set()
+        turn_when(window, "done")
+        wait_until(lambda: not lit())
 
 
 def test_a_team_of_a_thousand_is_walked_to_its_end(open_window, root):
@@ -253,3 +271,19 @@ def test_opening_and_closing_the_views_200_times_leaks_nothing(window):
         return len(QApplication.allWidgets())
 
     assert alive_after(3) == alive_after(201)
+
+
+def test_files_that_go_from_outside_leave_the_canvas(window, root):
+    click_card(window, "gifts")
+    (root / "store/AI/Agents/desk/Subagents/gifts.yaml").unlink()
+    finish(window.workspace.rescan())
+    assert (canvas_of(window).selected.title, form_of(window).heading.text()) == ("desk", "DESK")
+    assert card(window, "gifts").kind == "missing"
+    text = (root / DESK).read_text()
+    (root / DESK).unlink()
+    finish(window.workspace.rescan())
+    assert window.editors.current.banner.isVisible()
+    (root / DESK).write_text(text)
+    finish(window.workspace.rescan())
+    assert window.editors.visual
+    assert card(window, "returns").parent.title == "desk"

@@ -326,3 +326,35 @@ def test_tab_goes_down_the_form_in_the_order_that_it_shows(desk):
             break
     else:
         pytest.fail("The form keeps the focus")
+
+
+def test_a_prompt_in_a_file_is_opened_and_not_overwritten(open_window, root):
+    (root / DESK).write_text("system_prompt_file: prompt.md\n")
+    (root / DESK).with_name("prompt.md").write_text("Help.\n")
+    window = open_window(root)
+    assert not control(window, "System prompt").isEnabled()
+    assert "· not while System prompt file is set" in form_text(window)
+    use(window, "Open System prompt file")
+    assert window.editors.current.buffer.text == "Help.\n"
+
+
+def test_a_file_of_any_shape_can_be_shown(desk, root):
+    form = form_of(desk)
+    for section in form.sections.values():
+        section.header.click()
+    shapes = ("", "3", "[a, [b], {c: d}, null]", "{a: {b: [c]}, name: [d]}", "*unknown")
+    texts = ["".join(f"{key}: {shape}\n" for key in AGENT.keys) for shape in shapes]
+    for text in (*texts, *shapes, "a: &a {b: 1}\nsettings: *a\n<<: {tools: [query]}\n"):
+        (root / DESK).write_text(text)
+        finish(desk.workspace.rescan())
+        assert form.sheet.now.text == text
+    assert control(desk, "query").isVisible()
+    assert not desk.workspace.buffers[DESK].dirty
+
+
+def test_an_entry_without_a_value_can_be_removed(open_window, root):
+    (root / DESK).write_text("spawners:\n  critic:\n  scout:\n")
+    window = open_window(root)
+    use(window, "Workers and spawners")
+    use(window, "Remove critic")
+    assert text_of(window) == "spawners:\n  scout:\n"

@@ -8,6 +8,7 @@ from PySide6.QtCore import QObject, QPoint
 
 from studio.edits import structure
 from studio.edits.changes import Change
+from studio.journal.summaries import one_line
 from studio.project.definitions import Invoke, SubAgentDef
 from studio.ui import refactoring
 from studio.ui.actions import Action
@@ -15,15 +16,15 @@ from studio.ui.canvas.cards import Card
 from studio.ui.canvas.painting import card_area
 from studio.ui.canvas.surface import ZOOM_STEP
 from studio.ui.canvas.view import Canvas
-from studio.ui.fixing import Offer, offers_for, show_offers
+from studio.ui.fixing import offers_for, show_offers
 from studio.ui.form.sub_agents import AS_TOOL, ROUTES, ask_for_link, restructure
-from studio.ui.widgets import plain_title, popup_menu
+from studio.ui.widgets import plain_title, popup_menu, quoted_names
 
 if TYPE_CHECKING:
     from studio.ui.window import MainWindow
 
 _ROUTE_MENU = "Project/Route"
-_MOST_FIXES = 6
+_MOST_PROBLEMS = 3
 
 
 class TeamCommands(QObject):
@@ -70,6 +71,7 @@ class TeamCommands(QObject):
             ),
             action("canvas.zoom_in", "Zoom In", partial(zoom, ZOOM_STEP), shortcut="Ctrl+= | Ctrl++", icon="plus"),
             action("canvas.zoom_out", "Zoom Out", partial(zoom, 1 / ZOOM_STEP), shortcut="Ctrl+-", icon="minus"),
+            action("canvas.room", "Hide or Show the Panels", self._make_room, shortcut="Ctrl+Shift+J", icon="panels"),
             action("canvas.fit", "Fit the Tree", fit, shortcut="Ctrl+0", icon="fit"),
             action(
                 "canvas.fold",
@@ -110,6 +112,12 @@ class TeamCommands(QObject):
             ),
         )
 
+    def _make_room(self) -> None:
+        panels = self._window.side, self._window.bottom
+        all_hidden = all(panel.isHidden() for panel in panels)
+        for panel in panels:
+            panel.setVisible(all_hidden)
+
     def _holds(self, test: Callable[[SubAgentDef], bool]) -> Callable[[], bool]:
         return lambda: self._entry is not None and test(self._entry)
 
@@ -143,13 +151,11 @@ class TeamCommands(QObject):
     def _open_source(self) -> None:
         self._window.editors.source().setFocus()
 
-    def _offers(self, card: Card) -> list[Offer]:
-        return [offer for problem in card.problems[:_MOST_FIXES] for offer in offers_for(self._window, problem)]
-
     def _create(self) -> None:
         if not (card := self._card):
             return
-        if creation := next((offer for offer in self._offers(card) if offer.title.startswith("Create")), None):
+        offers = (offer for problem in card.problems for offer in offers_for(self._window, problem))
+        if creation := next((offer for offer in offers if offer.title.startswith("Create")), None):
             creation.take()
         else:
             corner = self._canvas.on_screen(card_area(card)).bottomLeft().toPoint()
@@ -164,8 +170,12 @@ class TeamCommands(QObject):
 
         if card:
             self._window.workspace.select_agent(card.agent_id)
-            for offer in self._offers(card)[:_MOST_FIXES]:
-                menu.addAction(plain_title(offer.title), offer.take)
+            for problem in card.problems[:_MOST_PROBLEMS]:
+                if offers := offers_for(self._window, problem):
+                    menu.addSeparator()
+                    menu.addAction(plain_title(one_line(quoted_names(problem.message), 48))).setEnabled(False)
+                for offer in offers:
+                    menu.addAction(plain_title(offer.title), offer.take)
         actions.refresh()
         if card and card.kind == "agent":
             group("project.new_sub_agent", "team.link")

@@ -79,7 +79,7 @@ class Designer(Frame):
         self._resized = True
 
     def _add_zoom_buttons(self) -> None:
-        buttons = [self._window.actions.button(f"canvas.{id}", "icon") for id in ("zoom_out", "zoom_in", "fit")]
+        buttons = [self._window.actions.button(f"canvas.{id}", "icon") for id in ("zoom_out", "zoom_in", "fit", "room")]
         tray = Frame("card", row(*buttons, margins=(2, 2, 2, 2), spacing=0))
         self.canvas.setLayout(column(STRETCH, row(tray, STRETCH), margins=(10, 10, 10, 10)))
 

@@ -51,7 +51,7 @@ class Canvas(Surface):
         self.setAccessibleName("Agent tree")
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setMouseTracking(True)
-        self.setMinimumWidth(140)
+        self.setMinimumWidth(150)
 
     @property
     def selected(self) -> Card | None:

@@ -77,11 +77,15 @@ class Field(QWidget, Editor):
         parts.addWidget(self.notes)
         self.setLayout(parts)
 
-    def refresh(self) -> None:
+    def refresh(self, rival: str = "") -> None:
+        """`rival` is a key that is set and excludes this one."""
         sheet, at = self.sheet, self.at
         self.editor.refresh()
+        self.editor.widget.setEnabled(not rival)
         is_set, inherited = sheet.now.written(at) is not None, sheet.inherited(at)
-        if inherited:
+        if rival:
+            aside = f"not while {title_of(rival)} is set"
+        elif inherited:
             above = inherited.name
             aside = f"replaces {sheet.default_text(at)} of {above}" if is_set else f"inherited from {above}"
         elif at == ("system_prompt",) and is_set:
@@ -118,7 +122,7 @@ class Fields(QWidget, Editor):
         self._folded = set(self._names) - common if common and not names else set()
         self.fields: dict[str, Field] = {}
         self._path, self._kept = "", set[str]()
-        self._more = Button("", "link", on_click=sheet.changed.emit)
+        self._more = Button("Show more", "link", on_click=sheet.changed.emit)
         self._more.setCheckable(True)
         self._parts = column(spacing=_SPACING)
         self._parts.addWidget(self._more, alignment=Qt.AlignmentFlag.AlignLeft)
@@ -130,7 +134,9 @@ class Fields(QWidget, Editor):
         if self._path != sheet.path:
             self._path, self._kept = sheet.path, set()
         self._kept |= given | {name for name in self._folded if sheet.inherited((*self.at, name))}
-        barred = {name for pair in self._record.exclusive if given & set(pair) for name in pair} - given
+        pairs = [pair for one, other in self._record.exclusive for pair in ((one, other), (other, one))]
+        rivals = {name: rival for name, rival in pairs if rival in given and name not in given}
+        barred = {name for name in rivals if not self._record.keys[name].common}
         folded = self._folded - self._kept - barred
         hidden = barred if self._more.isChecked() else barred | folded
         self._more.set_title("Show fewer" if self._more.isChecked() else f"Show {len(folded)} more")
@@ -141,7 +147,7 @@ class Fields(QWidget, Editor):
             QTimer.singleShot(1, self, self.sheet.changed.emit)
         for name in self._names:
             if name not in hidden and name not in waiting:
-                self._field(name).refresh()
+                self._field(name).refresh(rivals.get(name, ""))
             if name in self.fields:
                 self.fields[name].setVisible(name not in hidden)
         self._parts.setEnabled(True)
@@ -283,7 +289,7 @@ def _editor_for(sheet: Sheet, at: At, key: Key) -> Editor:
         case ListOf() if at == ("sub_agents",):
             return SubAgents(sheet)
         case Text(long=True):
-            return Box(sheet, at, kind, "markdown", (4, 14) if key.common else (2, 10))
+            return Box(sheet, at, kind, "markdown", (4, 12) if key.common else (2, 10))
         case Text() if at == ("description",):
             return Box(sheet, at, kind)
         case Text() | Number():

@@ -17,7 +17,7 @@ _ROUTES: dict[Route, str] = {"owner": "Run directly", "task": "As a task", "dele
 
 
 def tokens(count: int) -> str:
-    return f"about {counted(count, 'token')}"
+    return f"~{counted(count, 'token')}"
 
 
 def view_of(sheet: Sheet, route: Route | None = None) -> ModelView:

@@ -19,6 +19,8 @@ from studio.ui.form.titles import title_of
 if TYPE_CHECKING:
     from studio.ui.window import MainWindow
 
+_REMOVED = object()  # unlike None, it also takes away an entry that has no value
+
 
 @dataclass(eq=False)
 class _Run:
@@ -112,7 +114,7 @@ class Sheet(QObject):
 
     def remove(self, at: At) -> None:
         self._run = None
-        self.set(at, None)
+        self.set(at, _REMOVED)
         self._run = None
 
     def add(self, at: At, item: str) -> None:
@@ -145,7 +147,7 @@ def _with_value(file: LiveValues, at: At, value: object) -> str:
     text, path = file.text, file.path
     if value == file.written(at):
         return text
-    if value is None:
+    if value is None or value is _REMOVED:
         return edited(text, values.remove_value(text, at, path))
     for end in range(1, len(at)):
         if file.written(at[:end]) == {}:  # a new entry's first key makes it a block
