@@ -55,6 +55,7 @@ class Actions(QObject):
         self._window = window
         self._records: dict[str, Action] = {}
         self._items: dict[str, QAction] = {}
+        self._states: dict[str, tuple[str, bool]] = {}  # as last shown; telling Qt again is slow
         self._buttons: list[tuple[Action, Button]] = []
         self._tasks: set[asyncio.Task[Any]] = set()
         self._menus = {name: menu_bar.addMenu(f"&{name}") for name in MENUS}
@@ -142,8 +143,10 @@ class Actions(QObject):
 
     def _update(self, action: Action) -> None:
         item = self._items[action.id]
-        item.setText(plain_title(action.text))
-        item.setEnabled(action.available)
+        if (state := (action.text, action.available)) != self._states.get(action.id):
+            self._states[action.id] = state
+            item.setText(plain_title(state[0]))
+            item.setEnabled(state[1])
         if action.checked is not None:
             item.setChecked(action.checked())
 
