@@ -48,8 +48,8 @@ def results() -> TextIO:
 
 def reserve_standard_output() -> None:
     """Keep it for `results`. What a flow's own threads and subprocesses print goes to standard error."""
-    if sys.stdout is sys.__stdout__ and not _reserved:
-        sys.stdout.flush()
+    if sys.__stdout__ and sys.stdout is sys.__stdout__ and not _reserved:
+        sys.__stdout__.flush()
         _reserved.append(os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace", buffering=1))
         os.dup2(2, 1)
 

@@ -111,12 +111,12 @@ def apply_edit(step: Step, edit: Edit) -> None:
     output = None if edit.output is None else _output_from(step, edit.output)
     span, detail = step.span, step.detail
     if edit.input is not None:
-        detail.replaced = {"input": step.input} | (detail.replaced or {})
+        detail.replaced = {"input": step.input, **(detail.replaced or {})}
         step.input, span.edited = given, True
         if span.kind == "agent":
             span.summary = summaries.one_line(edit.input)
     if edit.output is not None:
-        detail.replaced = {"output": detail.error or step.output} | (detail.replaced or {})
+        detail.replaced = {"output": detail.error or step.output, **(detail.replaced or {})}
         step.output, span.edited = output, True
         detail.error = detail.unparsed = detail.decision = detail.finish_reason = None
         detail.seen = edit.output if span.kind == "tool" and not isinstance(output, str) else None
