@@ -96,6 +96,7 @@ def _conclude(execution: Execution, claim: Claim, brief: Brief) -> Done:
     except JournalError as error:
         journal.let_go(claim.task.id if claim.task else claim.turn.id)
         done.status, done.error, done.questions = "failed", str(error), []
+    execution.gate.close()
     execution.lanes.release()
     execution.ended.set()
     execution.emit(done)

@@ -55,6 +55,7 @@ class Gate:
     ) -> None:
         self._secrets = secrets
         self.steps = steps
+        self.is_resumed = bool(steps)
         self.director = director
         self._journal = journal
         self._trace_id = trace_id
@@ -145,12 +146,9 @@ class Gate:
     def store(self, step: Step) -> None:
         self._unwritten[step.span.id] = step
         if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(FLUSH_SECONDS, self.try_flush)
+            self._timer = asyncio.get_running_loop().call_later(FLUSH_SECONDS, self._flush_in_time)
 
     def flush(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-            self._timer = None
         if self._unwritten:
             self._journal.put_steps(self._unwritten.values(), mask=self._secrets.mask_json)
             self._unwritten.clear()
@@ -159,6 +157,14 @@ class Gate:
         # The steps stay queued, so the flush before the next flow, or at the end, reports the fault.
         with suppress(JournalError):
             self.flush()
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _flush_in_time(self) -> None:
+        self._timer = None
+        self.try_flush()
 
     def _adopt(self, key: str) -> None:
         if key:

@@ -21,6 +21,8 @@ _DECISIONS = {"ALLOW": "allowed", "BLOCK": "blocked", "ASK": "asked"}
 async def pass_guards(call: Call) -> None:
     """Raises StepFailed unless the call may run. The user may have edited its arguments."""
     tool, run = call.tool, call.run
+    if _is_bare(call):
+        return
     reasons = await _consult(call, "pre", "before")
     place = call.place("approval")
     if reasons or any(rule.approve for rule in tool.rules) or place.under(run.key) in run.execution.gate.steps:
@@ -39,6 +41,8 @@ async def pass_guards_again(call: Call, arguments: dict[str, Any], general: Slot
 
 async def after_call(call: Call, step: Step) -> Any:
     """The answer with which a hook ends the run, or None."""
+    if _is_bare(call):
+        return None
     hooks = _hooks(call, "after", [rule.after for rule in call.tool.rules])
     hooks += _hooks(call, "post", [call.run.agent.hooks.get("post_tool_call")])
     answer = None
@@ -60,6 +64,14 @@ def plain(arguments: dict[str, Any]) -> dict[str, Any]:
     """Converted arguments as JSON values, so that a guard compares numbers where the flow gets numbers."""
     converted: dict[str, Any] = to_builtins(arguments, enc_hook=json_form, str_keys=True)
     return converted
+
+
+def _is_bare(call: Call) -> bool:
+    """Nothing stands around the call, neither in the files nor on record."""
+    hooks = call.run.agent.hooks
+    if call.run.execution.gate.is_resumed or "pre_tool_call" in hooks or "post_tool_call" in hooks:
+        return False
+    return not any(rule.before or rule.after or rule.approve for rule in call.tool.rules)
 
 
 async def _consult(call: Call, general: Slot, own: Slot) -> list[str]:
