@@ -179,28 +179,28 @@ def test_flows_import_from_the_projects_own_environment(lab):
 
 MEETING = '''
     import threading
-    _both, _inside = threading.Barrier(2), []
+    _both = threading.Barrier(2)
 
     def meet() -> str:
         """Returns only when two calls are inside at once."""
         _both.wait()
         return "met"
-
-    def alone() -> int:
-        """How many calls are inside."""
-        _inside.append(1)
-        time.sleep(0.01)
-        count = len(_inside)
-        _inside.pop()
-        return count
 '''
 
 
 async def test_flows_run_one_at_a_time_over_the_whole_turn(lab):
-    lab.flows(MEETING)
-    lab.agents(main="", main__desk="tools: [alone]")
-    lab.respond(main=[[task("desk")] * 4, echo], desk=[[call("alone")] * 2, echo])
-    assert (await lab.run()).answer == " | ".join("1" * 8)
+    lab.flows('def look() -> None:\n    """Look."""')
+    lab.agents(main="", main__desk="tools: [look]")
+    together = asyncio.Barrier(4)
+
+    async def look(request):
+        await together.wait()
+        return [call("look")] * 2
+
+    lab.respond(main=[[task("desk")] * 4, "Done"], desk=[look, "Seen"])
+    await lab.run()
+    statuses = [event.span.status for event in lab.events if event.type == "span" and event.span.name == "look"]
+    assert statuses == ["running", "done"] * 8
 
 
 async def test_parallel_tools_run_together_in_workers_too(lab):
