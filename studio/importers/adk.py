@@ -10,8 +10,9 @@ from studio.importers.fields import Field
 from studio.importers.servers import limited_to, local_server, remote_server
 from studio.project.builder import DEFAULT_SETTINGS
 from studio.project.definitions import Invoke
+from studio.project.model_names import GEMINI
 
-_DEFAULT_MODEL = "gemini-flash-latest"
+_DEFAULT_MODEL = GEMINI[0]
 _PARAMS = {name: name for name in ("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty")}
 _PARAMS["max_output_tokens"] = "max_tokens"
 _PLANS = {

@@ -5,8 +5,9 @@ from typing import Any
 
 from studio.importers.draft import Agent, Draft, Model, thinking
 from studio.importers.fields import Field
+from studio.project.model_names import CLAUDE
 
-_AUTOMATIC = "anthropic/claude-sonnet-5-5"
+_AUTOMATIC = f"anthropic/{CLAUDE['sonnet']}"
 _PROVIDERS = {
     **{name: name for name in ("openai", "anthropic", "mistral", "xai", "groq", "nebius", "azure", "openrouter")},
     **{name: name for name in ("deepseek", "cerebras", "baseten", "minimax", "huggingface", "moonshot", "ovhcloud")},

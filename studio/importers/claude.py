@@ -10,8 +10,8 @@ from studio.importers.fields import Field, Passage
 from studio.importers.front_matter import read_markdown
 from studio.importers.servers import limited_to, local_server, remote_server
 from studio.importers.source import Unusable
+from studio.project.model_names import CLAUDE
 
-_ALIASES = {"sonnet": "claude-sonnet-5-5", "opus": "claude-opus-5-5", "haiku": "claude-haiku-5-5"}
 _LEAD_PROMPT = "Give each request to the sub-agent whose description fits it, and report its answer.\n"
 _LEFT_OUT = {
     "color": "agents have no colour here.",
@@ -68,7 +68,7 @@ class _Reader:
                 self.servers |= self.server(spec)
         self.skills: dict[str, str] = {}
         self.skill_names = Names("skill", "readme")
-        self.default = Model("sonnet", {"model": f"anthropic/{_ALIASES['sonnet']}"})
+        self.default = Model("sonnet", {"model": f"anthropic/{CLAUDE['sonnet']}"})
         for file in self.settings:
             self.default = self.model(file["model"])
             file["$schema"]
@@ -159,12 +159,12 @@ class _Reader:
         name = field.word.lower()
         if name in ("", "inherit", "default"):
             return self.default
-        if name in _ALIASES:
-            field.approximated(f"The alias `{name}` became `anthropic/{_ALIASES[name]}`.")
+        if name in CLAUDE:
+            field.approximated(f"The alias `{name}` became `anthropic/{CLAUDE[name]}`.")
         elif not re.fullmatch(r"claude-[\w.-]+", name):
             field.left_out(f"The model `{field.word}` is not known, so `{self.default.interface['model']}` is used.")
             return self.default
-        return Model(name, {"model": f"anthropic/{_ALIASES.get(name, name)}"})
+        return Model(name, {"model": f"anthropic/{CLAUDE.get(name, name)}"})
 
     def server(self, spec: Field) -> dict[str, str]:
         kind = spec["type"].word

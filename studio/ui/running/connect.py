@@ -11,13 +11,13 @@ from studio.edits.connect import connect_model
 from studio.errors import StudioError
 from studio.journal.messages import Probe, Reply
 from studio.journal.summaries import one_line
-from studio.project import home
+from studio.project import home, model_names
 from studio.project.config import default_transport
 from studio.project.definitions import LlmInterface
 from studio.project.secrets import check_key, store_key
 from studio.ui.chat.markdown import is_web_link
 from studio.ui.running.runs import Runs
-from studio.ui.widgets import Button, Dialog, Label, restyle
+from studio.ui.widgets import Button, Dialog, Label, quoted_names, restyle
 from studio.ui.window import MainWindow
 
 
@@ -29,11 +29,11 @@ class Provider(NamedTuple):
 
 SERVER = Provider("A local server or gateway (Ollama, LM Studio, vLLM, llama.cpp)", "openai/")
 PROVIDERS = (
-    Provider("Anthropic", "anthropic/", ("claude-sonnet-5-5", "claude-opus-5-5", "claude-haiku-5-5")),
-    Provider("OpenAI", "openai/", ("gpt-5.5", "gpt-5.4", "gpt-5.4-mini")),
-    Provider("Google Gemini", "gemini/", ("gemini-flash-latest", "gemini-pro-latest")),
-    Provider("Mistral", "mistral/", ("mistral-large-latest", "mistral-small-latest")),
-    Provider("Groq", "groq/", ("openai/gpt-oss-120b", "openai/gpt-oss-20b")),
+    Provider("Anthropic", "anthropic/", tuple(model_names.CLAUDE.values())),
+    Provider("OpenAI", "openai/", model_names.GPT),
+    Provider("Google Gemini", "gemini/", model_names.GEMINI),
+    Provider("Mistral", "mistral/", model_names.MISTRAL),
+    Provider("Groq", "groq/", model_names.GROQ),
     Provider("OpenRouter", "openrouter/"),
     SERVER,
     Provider("Another provider that litellm knows", ""),
@@ -168,5 +168,5 @@ class ConnectDialog(Dialog):
         self._say("Test sends one short request.", "muted")
 
     def _say(self, text: str, tone: str) -> None:
-        self.outcome.setText(one_line(text, 400))
+        self.outcome.setText(quoted_names(one_line(text, 400)))
         restyle(self.outcome, tone=tone)
