@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from studio.api.runnable import Runnable, new_runtime
 from studio.errors import StudioError
+from studio.journal.records import CODE_PREFIX
 from studio.journal.store import Journal
 from studio.project.config import build_interface
 from studio.project.definitions import AgentDef, Config, FlowDef, LlmInterface, Parameter, SubAgentDef, Team
@@ -27,7 +28,7 @@ from studio.project.yaml_tree import Document, node_of
 from studio.runtime.engine import Runtime
 from studio.runtime.flows.signature import named_parameters
 from studio.runtime.flows.workplace import workplace
-from studio.runtime.sources import CODE_PREFIX, Start
+from studio.runtime.sources import Start
 
 Function = Callable[..., Any]
 ToolEntry = Function | str | Mapping[Function | str, Mapping[str, Any]]

@@ -26,6 +26,7 @@ Outcome = Literal["done", "failed", "stopped", "waiting"]
 TurnStatus = Literal["running", Outcome]
 TaskStatus = Literal["scheduled", "running", "done", "failed", "cancelled"]
 OPEN = ("running", "waiting", "paused")
+CODE_PREFIX = "python:"  # begins the id of an agent that is defined in code
 
 
 class Span(Struct, gc=False):

@@ -6,6 +6,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from studio.checks import blocking
+from studio.journal.records import CODE_PREFIX
 from studio.project.definitions import AgentDef, Team
 from studio.project.loader import ProjectLoader
 from studio.project.snapshot import Project
@@ -31,9 +32,6 @@ class Source(Protocol):
 
     def owns(self, agent_id: str) -> bool:
         """Whether a stored task of that agent is this runtime's to start."""
-
-
-CODE_PREFIX = "python:"
 
 
 class ProjectFiles:
