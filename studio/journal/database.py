@@ -3,15 +3,20 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from msgspec import json
 
 from studio.errors import StudioError
 
 FORMAT_VERSION = 1
 BUSY_SECONDS = 10
+_DAMAGED = "It is damaged. Restore it from a backup, or move it away to start a new history."
+_READ_ONLY = ("SQLITE_READONLY", "SQLITE_CANTOPEN")
+Record = TypeVar("Record")
 
 # Records are JSON. Only what is searched or sorted by has a column of its own, and stands before the
 # record, so that reading it never loads a long text.
@@ -40,6 +45,23 @@ class JournalError(StudioError):
     """The history cannot be read or written."""
 
 
+def damaged(fault: object) -> JournalError:
+    """For a record that is wrong inside a file that SQLite finds sound."""
+    return JournalError(f"The history .studio/history.db has a record that cannot be read: {fault}. {_DAMAGED}")
+
+
+def record_reader(shape: type[Record]) -> Callable[[bytes | str], Record]:
+    decode = json.Decoder(shape).decode
+
+    def read(stored: bytes | str) -> Record:
+        try:
+            return decode(stored)
+        except (ValueError, TypeError, RecursionError) as error:
+            raise damaged(error) from None
+
+    return read
+
+
 class Database:
     """One connection, for any thread. Reading never creates the file."""
 
@@ -48,6 +70,7 @@ class Database:
         self.folder = folder
         self.path = folder / "history.db" if folder else None
         self._connection: sqlite3.Connection | None = None
+        self._frozen = False  # the connection sees no later write, so it serves one reading
         self._lock = threading.RLock()
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
@@ -55,9 +78,11 @@ class Database:
             try:
                 if self._connection is None and not (self.path and self.path.exists()):
                     return []
-                return self._connect().execute(sql, parameters).fetchall()
+                return self._connect(writing=False).execute(sql, parameters).fetchall()
             except (sqlite3.Error, OSError) as error:
                 raise self._explain(error) from error
+            finally:
+                self._end_reading()
 
     @contextmanager
     def transaction(self, *, writing: bool = True) -> Iterator[sqlite3.Connection]:
@@ -67,7 +92,7 @@ class Database:
         """
         with self._lock:
             try:
-                connection = self._connect()
+                connection = self._connect(writing=writing)
                 if connection.in_transaction:
                     yield connection
                     return
@@ -76,28 +101,45 @@ class Database:
                     yield connection
             except (sqlite3.Error, OSError) as error:
                 raise self._explain(error) from error
+            finally:
+                self._end_reading()
 
     def close(self) -> None:
         with self._lock:
             if self._connection is not None:
                 self._connection.close()
-                self._connection = None
+                self._connection, self._frozen = None, False
 
-    def _connect(self) -> sqlite3.Connection:
+    def _end_reading(self) -> None:
+        if self._frozen and self._connection and not self._connection.in_transaction:
+            self.close()
+
+    def _connect(self, *, writing: bool) -> sqlite3.Connection:
         if self._connection is None:
-            if self.folder and not (self.folder / ".gitignore").exists():
-                self.folder.mkdir(parents=True, exist_ok=True)
-                (self.folder / ".gitignore").write_bytes(b"*\n")
-            connection = sqlite3.connect(
-                self.path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
-            )
             try:
-                self._prepare(connection)
-            except BaseException:
-                connection.close()
-                raise
-            self._connection = connection
+                if self.folder and not (self.folder / ".gitignore").exists():
+                    self.folder.mkdir(parents=True, exist_ok=True)
+                    (self.folder / ".gitignore").write_bytes(b"*\n")
+                self._connection = self._open(self.path or ":memory:")
+            except (sqlite3.OperationalError, OSError) as error:
+                # Even to read, SQLite makes files beside this one, which a read-only or full disk refuses.
+                refused = isinstance(error, OSError) or _code_of(error).startswith((*_READ_ONLY, "SQLITE_IOERR"))
+                if writing or not (refused and self.path and _holds_every_write(self.path)):
+                    raise
+                self._connection = self._open(f"{self.path.absolute().as_uri()}?immutable=1", uri=True)
+                self._frozen = True
         return self._connection
+
+    def _open(self, target: Path | str, *, uri: bool = False) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            target, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=uri
+        )
+        try:
+            self._prepare(connection)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
         version = connection.execute("PRAGMA user_version").fetchone()[0]
@@ -117,16 +159,27 @@ class Database:
                         connection.execute(statement)
 
     def _explain(self, error: Exception) -> JournalError:
-        code = getattr(error, "sqlite_errorname", "")
-        if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            advice = "It is damaged. Restore it from a backup, or move it away to start a new history."
-        elif code.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")) or isinstance(error, PermissionError):
+        code = _code_of(error)
+        # A missing table, broken JSON and text that is not UTF-8 have no code of their own.
+        malformed = isinstance(error, sqlite3.OperationalError) and code in ("", "SQLITE_ERROR")
+        if malformed or code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            advice = _DAMAGED
+        elif code.startswith(_READ_ONLY) or isinstance(error, PermissionError):
             advice = "Make its folder writable, or copy the project to one that is."
         elif code.startswith("SQLITE_BUSY"):
             advice = "Another program holds it. Close that program and try again."
         else:
             advice = "Check that the disk has room and can be written."
-        return JournalError(f"The history {self.path} cannot be used: {error}. {advice}")
+        return JournalError(f"The history {self.path} cannot be used: {str(error)[:200]}. {advice}")
+
+
+def _code_of(error: Exception) -> str:
+    return getattr(error, "sqlite_errorname", "")
+
+
+def _holds_every_write(path: Path) -> bool:
+    log = path.with_name(f"{path.name}-wal")
+    return path.exists() and not (log.exists() and log.stat().st_size)
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:

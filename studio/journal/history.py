@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from msgspec import Struct, convert, json
+from msgspec import Struct, ValidationError, convert, json
 
 from studio.journal import places
+from studio.journal.database import damaged
 from studio.journal.records import Message, Step, Turn
 from studio.journal.store import Journal
 
@@ -59,7 +60,10 @@ def message_of(step: Step) -> Message:
 
 
 def request_of(step: Step) -> Request:
-    return step.input if isinstance(step.input, Request) else convert(step.input, Request)
+    try:
+        return step.input if isinstance(step.input, Request) else convert(step.input, Request)
+    except ValidationError as error:
+        raise damaged(error) from None
 
 
 def last_model_call(steps: Mapping[str, Step], run_key: str = "") -> Step | None:
@@ -137,12 +141,16 @@ class History:
     def _step(self, turn: Turn, key: str) -> Step:
         step = self._steps(turn).get(key) if key.count(".") == 1 else self._journal.step(turn.id + key)
         if step is None:
-            raise LookupError(f"the history lacks step {turn.id}{key}")
+            raise damaged(f"step {turn.id}{key} is missing")
         return step
 
     def _steps(self, turn: Turn) -> dict[str, Step]:
         if turn.number not in self._top_steps:
-            self._top_steps[turn.number] = self._journal.steps(turn.id, max_depth=1)
+            steps = self._journal.steps(turn.id, max_depth=1)
+            for key in steps:  # a gap would hide the calls behind it, and their messages would quietly be lost
+                if key[:2] == ".m" and key[2:].isdigit() and key != ".m1" and f".m{int(key[2:]) - 1}" not in steps:
+                    raise damaged(f"the step before {turn.id}{key} is missing")
+            self._top_steps[turn.number] = steps
         return self._top_steps[turn.number]
 
 

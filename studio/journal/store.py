@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import json
 
 from studio.errors import StudioError
-from studio.journal.database import Database
+from studio.journal.database import Database, record_reader
 from studio.journal.owners import Owners
 from studio.journal.places import key_of
 from studio.journal.records import Chat, Detail, Span, Step, Task, Turn
@@ -22,11 +22,11 @@ _UPDATE_TURN = """UPDATE turns SET (owner, status, task_id, usage, record) = (?,
     WHERE (id, chat_id, number, started) = (?, ?, ?, ?)"""
 
 _encode = json.Encoder().encode
-_chat = json.Decoder(Chat).decode
-_turn = json.Decoder(Turn).decode
-_task = json.Decoder(Task).decode
-_span = json.Decoder(Span).decode
-_payload = json.Decoder(tuple[Any, Any, Detail]).decode
+_chat = record_reader(Chat)
+_turn = record_reader(Turn)
+_task = record_reader(Task)
+_span = record_reader(Span)
+_payload = record_reader(tuple[Any, Any, Detail])
 
 
 def new_id(size: int = 6) -> str:

@@ -80,6 +80,25 @@ except StudioError as error: print(error)
         assert "Make its folder writable" in start(root, code).communicate()[0]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no read-only folders")
+def test_a_history_in_a_read_only_folder_can_be_read_and_is_never_stale():
+    code = """
+if os.getuid() == 0: os.setuid(65534)
+for _ in sys.stdin:
+    with journal.database.transaction(writing=False):
+        print(len(journal.chats()), bool(journal.steps(journal.latest_turn().id)), flush=True)
+"""
+    with tempfile.TemporaryDirectory(prefix="100% é?#") as folder, start(root := Path(folder), code) as reader:
+        root.chmod(0o755)
+        for count in (1, 2):
+            with closing(Journal.of(root)) as journal:
+                write_chat(journal)
+            (root / ".studio").chmod(0o555)
+            print(file=reader.stdin, flush=True)
+            assert reader.stdout.readline() == f"{count} True\n"
+            (root / ".studio").chmod(0o755)
+
+
 def test_a_newer_history_is_refused_and_left_alone(journal):
     write_chat(journal)
     journal.database.rows("PRAGMA user_version = 2")

@@ -82,8 +82,9 @@ def _application(desk: Desk, token: str) -> web.Application:
         except web.HTTPClientError as error:
             refusal = Refusal(error.status, "no_such_route", f"{error.reason}: {request.method} {request.raw_path}")
             headers = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else {}
-        except Exception:
-            log.exception("%s %s failed.", request.method, request.raw_path)
+        except Exception as error:
+            unexpected = not isinstance(error, StudioError)
+            log.error("%s %s failed: %s", request.method, request.raw_path, error, exc_info=unexpected)
             refusal = Refusal(500, "server_error", DEFAULT_ERROR_MESSAGE)
         response = json_response(refusal.body, refusal.status)
         response.headers.update(headers)

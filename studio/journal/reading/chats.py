@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct, json
 
+from studio.journal.database import record_reader
 from studio.journal.reading.finding import folded
 from studio.journal.records import Chat, Span, TurnStatus
 from studio.journal.store import Journal
@@ -54,10 +55,10 @@ class _Said(Struct, gc=False):
     error: str | None = None
 
 
-_chat = json.Decoder(Chat).decode
-_said = json.Decoder(_Said).decode
-_span = json.Decoder(Span).decode
-_usage = json.Decoder(Usage).decode
+_chat = record_reader(Chat)
+_said = record_reader(_Said)
+_span = record_reader(Span)
+_usage = record_reader(Usage)
 _EVERY_CHAT = ChatFilter()
 
 

@@ -5,8 +5,9 @@ from datetime import date, datetime
 from functools import lru_cache
 from math import ceil, fsum, inf
 
-from msgspec import Struct, json
+from msgspec import Struct
 
+from studio.journal.database import record_reader
 from studio.journal.places import key_of
 from studio.journal.reading.finding import ERRORS
 from studio.journal.records import Span
@@ -15,7 +16,7 @@ from studio.journal.usage import Usage
 
 UNKNOWN = "unknown"
 _QUARTER_HOUR = 900  # every time zone's midnight falls on one
-_span = json.Decoder(Span).decode
+_span = record_reader(Span)
 
 
 class Figures(Struct, frozen=True):

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct, convert
 
-from studio.journal.history import Part, request_of
+from studio.journal.history import Part, Request
 from studio.journal.places import key_of
 from studio.journal.records import Step, Turn
 from studio.journal.sharing.bundle import Bundle
@@ -60,7 +60,7 @@ def check(bundle: Bundle) -> None:
 
 
 def _check_model_call(step: Step, turn: Turn, bundle: Bundle, steps: Mapping[str, Step]) -> None:
-    span, request = step.span, request_of(step)
+    span, request = step.span, convert(step.input, Request)
     if request.follows:
         before = steps[turn.id + request.follows].span if turn.id + request.follows in steps else None
         follows = before and (before.kind, before.parent_id) == ("model", span.parent_id) and before.rank < span.rank
