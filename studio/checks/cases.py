@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from typing import Any
 
 from studio.errors import StudioError
 from studio.project import offers
@@ -134,9 +135,8 @@ def _check_names(case: Case, top: AgentDef, names: _Names) -> Iterator[Problem]:
 
 def _check_inputs(project: Project, case: Case, top: AgentDef, names: _Names) -> Iterator[Problem]:
     document, given = case.source.document, case.inputs
-    for name in given.keys() - names.inputs:
-        # A flow can read an undeclared input from its `context`, but it must spell the name to do so.
-        if not (names.reads_any_input and _flows_quote(project, name)):
+    for name in given:
+        if not _is_read(project, names, name):
             message = f"No agent that `{top.name}` reaches has an input `{name}`.{did_you_mean(name, names.inputs)}"
             yield document.key_problem(["inputs", name], "test-unknown-input", message)
     expects_failure = any(expectation.values.get("status") == "failed" for expectation in case.expectations)
@@ -144,6 +144,17 @@ def _check_inputs(project: Project, case: Case, top: AgentDef, names: _Names) ->
         if need.required and given.get(need.name) is None:
             message = f"`{top.name}` needs the input `{need.name}`. Add it under `inputs`."
             yield document.key_problem(["inputs"], "test-missing-input", message)
+
+
+def inputs_in_use(project: Project, agent_id: str, given: dict[str, Any]) -> dict[str, Any]:
+    """Those that a test of that agent may give."""
+    names = _Names(project.team, project.team.agents[agent_id])
+    return {name: value for name, value in given.items() if _is_read(project, names, name)}
+
+
+def _is_read(project: Project, names: _Names, name: str) -> bool:
+    # A flow can read an undeclared input from its `context`, but it must spell the name to do so.
+    return name in names.inputs or (names.reads_any_input and _flows_quote(project, name))
 
 
 def _flows_quote(project: Project, name: str) -> bool:

@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from studio.checks.cases import inputs_in_use
 from studio.edits.changes import Change, CreateFile, apply_change
 from studio.edits.create import name_error
 from studio.errors import StudioError
@@ -48,9 +49,10 @@ async def preview_case(root: Path, trace_id: str, name: str, *, config_file: Pat
                 raise StudioError(f"This chat cannot be written as a test. {cause}")
             return Case(f"{home.address}/{name}", home.id, source)
 
-        await _require_same_project(bench, case_of(chat.inputs, messages, turns), turns, stored[0].started)
+        used = inputs_in_use(bench.project, chat.agent_id, chat.inputs)
+        await _require_same_project(bench, case_of(used, messages, turns), turns, stored[0].started)
         scrubber = Scrubber(bench.project, turns, [chat.inputs, messages])
-        inputs = scrubber.data(chat.inputs)
+        inputs = scrubber.data(used)
         case = case_of(inputs, list(map(scrubber.text, messages)), scrubber.turns(turns))
         recording, played = await seal(bench, case, turns, scrubber, [])
         if findings := unmet(case, played):
@@ -58,7 +60,7 @@ async def preview_case(root: Path, trace_id: str, name: str, *, config_file: Pat
     finally:
         await bench.runtime.aclose()
     files = {case.path: case.source.text, case.recording_path: recording_text(recording)}
-    return CasePreview(case.name, files, list(_data(recording)), list(_notes(scrubber, inputs != chat.inputs)))
+    return CasePreview(case.name, files, list(_data(recording)), list(_notes(scrubber, inputs != used)))
 
 
 def save_case(root: Path, preview: CasePreview) -> None:

@@ -1,8 +1,10 @@
 """A new chat that keeps all that came before one step, and all that did not depend on it."""
 
 import time
+from collections.abc import Callable
 from copy import deepcopy
 
+from msgspec import json
 from msgspec.structs import replace
 
 from studio.errors import StudioError
@@ -48,12 +50,13 @@ class Fork:
         ]
         return sorted(lost, key=lambda step: step.span.started)
 
-    def store(self, origin: str) -> tuple[Chat, Turn, Task | None]:
-        """The new chat, with its turn or its background task claimed by this process."""
+    def store(self, origin: str, mask: Callable[[bytes], bytes]) -> tuple[Chat, Turn, Task | None]:
+        """The new chat, with its turn or its background task claimed by this process. `mask` hides keys in JSON."""
         journal, now = self._journal, time.time()
         chat = replace(self.chat, id=new_id(16), origin=origin, created=now, updated=now, forked_from=self._span_id)
         chat.unattended = False
-        turn = Turn(new_id(), chat.id, self.original.number, "running", self._message, now)
+        message = json.decode(mask(json.encode(self._message)), type=str)
+        turn = Turn(new_id(), chat.id, self.original.number, "running", message, now)
         task = None
         if self.task:
             turn = replace(self.original, id=turn.id, chat_id=chat.id, started=now)
@@ -68,7 +71,7 @@ class Fork:
                 journal.put_turn(copied)
                 journal.put_steps(_moved(journal.steps(earlier.id), copied.id, None, 0))
             journal.put_turn(turn)
-            journal.put_steps(_moved(self._steps, turn.id, self._top, shift))
+            journal.put_steps(_moved(self._steps, turn.id, self._top, shift), mask=mask)
             if task:
                 journal.put_task(task, working=True)
         return chat, turn, task

@@ -26,6 +26,7 @@ class _Pause:
     step: Step
     when: When
     resumed: asyncio.Future[Edit]
+    mask: Callable[[str], str]
 
 
 class Debugger:
@@ -47,6 +48,7 @@ class Debugger:
             raise StudioError("That step is not paused.")
         if edit.input is not None and pause.when == "after":
             raise StudioError("The step has already run. To run it with other input, use Edit and rerun from here.")
+        edit = Edit(edit.input and pause.mask(edit.input), edit.output and pause.mask(edit.output))
         apply_edit(pause.step, edit)
         span = pause.step.span
         # A breakpoint that interrupts a step over or out ends it. Steps in other branches go on.
@@ -88,8 +90,8 @@ class Debugger:
                 reason = reason or "breakpoint"
         return reason
 
-    async def hold(self, step: Step, when: When, announce: Callable[[], None]) -> Edit:
-        pause = self._pauses[step.span.id] = _Pause(step, when, asyncio.get_running_loop().create_future())
+    async def hold(self, step: Step, when: When, announce: Callable[[], None], mask: Callable[[str], str]) -> Edit:
+        pause = self._pauses[step.span.id] = _Pause(step, when, asyncio.get_running_loop().create_future(), mask)
         try:
             announce()
             return await pause.resumed
@@ -144,7 +146,9 @@ class _Stepper(Director):
         execution.gate.changed(step)
         execution.gate.flush()
         with execution.clock.paused():
-            edit = await self._debugger.hold(step, when, lambda: execution.emit(Paused(span.id, when, reason)))
+            edit = await self._debugger.hold(
+                step, when, lambda: execution.emit(Paused(span.id, when, reason)), execution.services.secrets.mask
+            )
         span.status = "running"
         if when == "before":  # the timeline shows the work, not the pause
             span.started = time.time()

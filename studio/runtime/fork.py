@@ -13,7 +13,7 @@ async def run_fork(runtime: Runtime, fork: Fork, emit: Emit) -> Done:
     if start.obstacle:
         emit(done := Done("failed", error=start.obstacle))
         return done
-    chat, turn, task = fork.store(runtime.origin)
+    chat, turn, task = fork.store(runtime.origin, runtime.services.secrets.mask_json)
     return await runtime.drive(
         Claim(chat, turn, steps_of(runtime.journal, turn.id, top_of(task)), {}, task), start, emit
     )

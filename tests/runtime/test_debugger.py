@@ -188,3 +188,10 @@ async def test_the_clock_runs_again_after_a_pause():
             with clock.paused():
                 assert limit.when() is None
             await asyncio.Event().wait()
+
+
+async def test_a_key_that_is_pasted_into_an_edit_is_masked(debug):
+    debug.lab.write("=== .env\nMY_API_KEY=planted-0123456789\n")
+    await debug.start(Breakpoint("tool", tool="pay"))
+    assert await debug.go(output="planted-0123456789") == "[hidden]"
+    assert "planted" not in str(debug.lab.events)
