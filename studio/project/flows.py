@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 
 from msgspec import Struct
 
@@ -17,6 +18,8 @@ from studio.project.sources import Source
 _DEFINITION = re.compile(r"^(?:async[ \t]+)?def[ \t]+([^\W_]\w*)", re.MULTILINE)
 _HEADER = re.compile(r".*?\)[ \t]*(->[^:]*)?:", re.DOTALL)
 _LONGEST_HEADER = 2000
+MAX_TOKENS = 200_000  # Python's parser takes up to a kilobyte for each
+_TOKEN = re.compile(r"\w+|[^\w \t]")
 
 
 class Import(Struct, frozen=True):
@@ -37,6 +40,10 @@ class FlowSource(Source, kw_only=True):
 
 
 def read_flows(path: str, text: str) -> FlowSource:
+    if len(text) > MAX_TOKENS and next(islice(_TOKEN.finditer(text), MAX_TOKENS, None), None):
+        message = f"The file has over {MAX_TOKENS:,} words, signs and line ends. Split it, or move data to a file."
+        problem = problem_at(path, text, 0, 0, "limit-exceeded", message)
+        return FlowSource(path, text, [problem], flows=[], imports=[], unfit={})
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(text)

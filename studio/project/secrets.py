@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from studio.errors import StudioError
+from studio.project.text import UnreadableText, encode, read_text
 
 MASK = "[hidden]"
 SERVICE = "subagent-studio"
@@ -159,9 +160,10 @@ def _to_keyring(name: str, value: str) -> bool:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_bytes().decode()
-    except UnicodeDecodeError:
-        raise StudioError(".env is not UTF-8. Save it as UTF-8.") from None
+        file = read_text(path)
+        return encode(file.text, file.style).decode()
+    except UnreadableText as error:
+        raise StudioError(f"Cannot read .env. {error}") from None
     except OSError as error:
         raise StudioError(f"Cannot read .env: {error.strerror}.") from None
 

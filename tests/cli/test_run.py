@@ -129,3 +129,10 @@ def test_what_a_flows_subprocess_prints_stays_out_of_the_results(bank):
     bank.flows('def pay(amount: int) -> None:\n    """Pay."""\n    os.system("echo noise")')
     ran = bank.cli("run", "main", "Pay", "--json")
     assert (json.loads(ran.stdout)["status"], "noise" in ran.stderr) == ("done", True)
+
+
+def test_a_dotenv_that_the_locale_cannot_spell_still_reaches_flows(bank):
+    bank.write("=== .env\nREGION=東京\n")
+    bank.flows('def pay(amount: int) -> str:\n    """Pay."""\n    return os.fsencode(os.environ["REGION"]).decode()')
+    plain = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert bank.cli("run", "main", "Pay", env=plain).stdout == "東京\n"

@@ -95,7 +95,7 @@ class _Workplace:
         for name, value in stay.dotenv.items():
             if name in exported_names or name not in os.environ:
                 exported_names.add(name)
-                os.environ[name] = value
+                os.environ[name] = os.fsdecode(value.encode())  # the locale may lack its characters
 
 
 workplace = _Workplace()
