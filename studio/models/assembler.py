@@ -47,7 +47,7 @@ class Assembler:
             for chunk in chunks:
                 if chunk.error:
                     raise error_in_stream(chunk.error)
-                if chunk.usage and (chunk.usage.prompt_tokens or chunk.usage.completion_tokens):
+                if chunk.usage and chunk.usage.are_reported:
                     self.counts = chunk.usage
                 for choice in chunk.choices or ():
                     if choice.index:
@@ -110,8 +110,8 @@ class Assembler:
         """Mistral's reasoning models send typed parts where the others send text."""
         for part in parts:
             if isinstance(thought := part.get("thinking"), list):
-                self._reasoning.add(Delta(reasoning="".join(str(piece.get("text", "")) for piece in thought)))
-        return "".join(str(part.get("text") or "") for part in parts)
+                self._reasoning.add(Delta(reasoning=_text_in(thought)))
+        return _text_in(parts)
 
     def _add_text(self, text: str) -> None:
         self._characters += len(text)
@@ -125,6 +125,10 @@ class Assembler:
             text = self._secrets.mask(text)
             self._text.append(text)
             self._show(text)
+
+
+def _text_in(parts: list[Any]) -> str:
+    return "".join(str(part.get("text") or "") for part in parts if isinstance(part, dict))
 
 
 def _before_open_secret(text: str, secrets: tuple[str, ...]) -> int:

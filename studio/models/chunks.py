@@ -48,6 +48,12 @@ class Counts(Struct, gc=False):
     prompt_cache_hit_tokens: int | None = None  # DeepSeek
     cache_creation_input_tokens: int | None = None  # Anthropic
 
+    @property
+    def are_reported(self) -> bool:
+        """A server that does not count sends zeros, or -1, which would shrink a budget's total."""
+        counts = (self.prompt_tokens or 0, self.completion_tokens or 0)
+        return any(counts) and all(0 <= count < 1e12 for count in counts)
+
 
 class Chunk(Struct, gc=False):
     choices: list[Choice] | None = None

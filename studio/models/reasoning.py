@@ -55,19 +55,23 @@ class Reasoning:
         goes_on = not last.get("signature") if index is None else index == self._block_index
         self._block_index = index
         if goes_on and last.get("type") == piece.get("type") == "thinking":
-            joined = {key: (last.get(key) or "") + (piece.get(key) or "") for key in ("thinking", "signature")}
+            joined = {key: _joined(last, piece, key) for key in ("thinking", "signature")}
             last.update(piece, **joined)
         else:
             self._blocks.append(piece)
 
     def _add_detail(self, detail: dict[str, Any]) -> None:
         last = self._details[-1] if self._details else {}
-        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
+        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(str(detail.get("type")))
         if field and not last.get("signature") and all(last.get(key) == detail.get(key) for key in ("type", "index")):
-            joined = (last.get(field) or "") + (detail.get(field) or "")
+            joined = _joined(last, detail, field)
             last.update({key: value for key, value in detail.items() if value}, **{field: joined})
         else:
             self._details.append(dict(detail))
+
+
+def _joined(first: dict[str, Any], second: dict[str, Any], key: str) -> str:
+    return f"{first.get(key) or ''}{second.get(key) or ''}"
 
 
 def history_for(interface: LlmInterface, messages: list[Message]) -> list[Message]:

@@ -178,3 +178,25 @@ def test_a_key_is_masked_however_the_text_is_split(parts, size):
     for start in range(0, len(text), size):
         assembler.add([Chunk([Choice(delta=Delta(text[start : start + size]))])])
     assert assembler.reply().message["content"] == "".join(shown) == text.replace(KEY, MASK)
+
+
+@pytest.mark.parametrize("count", [-1, 10**30])
+async def test_impossible_counts_are_estimated(ask_directly, provider, count):
+    usage = {"prompt_tokens": 7, "completion_tokens": count}
+    provider.respond = lambda request: chunks(delta(content="x" * 400), *ending(usage=usage))
+    await ask_directly()
+    assert [(usage.estimated, usage.output_tokens) for usage in ask_directly.seen.usages] == [(True, 100)]
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"content": [{"thinking": [None]}]},
+        {"reasoning_details": [{"type": {}}]},
+        {"reasoning_details": [{"type": "reasoning.text", "text": text} for text in ("a", 1)]},
+        {"thinking_blocks": [{"type": "thinking", "thinking": text} for text in ("a", 1)]},
+    ],
+)
+async def test_reasoning_of_an_odd_shape_does_not_lose_the_reply(ask_directly, provider, odd):
+    provider.respond = lambda request: chunks(delta(**odd), delta(content="Hi"), *ending())
+    assert (await ask_directly()).message["content"] == "Hi"
