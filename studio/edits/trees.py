@@ -82,11 +82,11 @@ def as_list(node: Node | None, kind: Kind | None) -> Sequence:
 
 def with_key(mapping: Mapping, kind: Kind | None, name: str, new: Node | None) -> Mapping:
     pairs = mapping.pairs()
-    index = next((index for index, (key, _) in enumerate(pairs) if meaning(key) == name), None)
+    index = next((index for index, (key, _) in enumerate(pairs) if _spells(key, name)), None)
     if new is None:
         pairs = [pair for index_, pair in enumerate(pairs) if index_ != index]
         rest = _with_pairs(mapping, pairs)
-        if name not in rest.merged() or any(meaning(key) == name for key, _ in pairs):
+        if name not in rest.merged() or any(_spells(key, name) for key, _ in pairs):
             return rest
         if isinstance(kind, Record):  # an empty value hides the merged one
             return with_key(mapping, kind, name, node_of(None))
@@ -96,6 +96,11 @@ def with_key(mapping: Mapping, kind: Kind | None, name: str, new: Node | None) -
     else:
         pairs[index] = pairs[index][0], new
     return _with_pairs(mapping, pairs)
+
+
+def _spells(key: Node, name: str) -> bool:
+    """As a key, `null` is a word like any other."""
+    return isinstance(value := follow(key), Scalar) and value.value == name
 
 
 def _with_pairs(mapping: Mapping, pairs: list[tuple[Node, Node]]) -> Mapping:

@@ -26,7 +26,7 @@ _ADVICE = {
 _BLAME_THE_START = ("could not find expected ':'", "did not find expected ','", "found unexpected")
 _PASTED = {
     r"^```": "This is a Markdown code fence, not YAML. Remove it, and the one that closes it.",
-    r"^ *(?:-|[\w-]+:)?\xa0": "This line has a no-break space, as text copied from a page does. Type an ordinary one.",
+    r"^ *(?:-|(?:- +)?[\w-]+:)?\xa0": "This line has a no-break space, as pasted text can. Type an ordinary one.",
 }
 _CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
 
@@ -43,8 +43,8 @@ def explain(error: yaml.YAMLError, text: str, data: bytes) -> tuple[int, str]:
     mark = error.context_mark if problem.startswith(_BLAME_THE_START) else error.problem_mark
     offset = min(mark.index if mark else 0, len(text.rstrip()))
     line_end = text.find("\n", offset) % (len(text) + 1)
-    # Such a line is noticed on the spot or on the next.
-    previous_line = text.rfind("\n", 0, max(text.rfind("\n", 0, offset), 0)) + 1
+    # Such a line is noticed on the spot, or on the next that is not blank.
+    previous_line = text[: max(text.rfind("\n", 0, offset), 0)].rstrip(" \n").rfind("\n") + 1
     for pattern, message in _PASTED.items():
         if found := re.compile(pattern, re.MULTILINE).search(text, previous_line, line_end):
             return found.start(), message

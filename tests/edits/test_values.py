@@ -33,6 +33,7 @@ def after(text, key, value):
         ("a: &x {b: 1}\nc: *x\n", "c.b", 2, "a: &x {b: 1}\nc: {b: 2}\n"),
         ("a: &x {b: 1}\nc:\n  <<: *x\n", "c.b", 2, "a: &x {b: 1}\nc:\n  <<: *x\n  b: 2\n"),
         ("a:   x\n", "a", "x", "a:   x\n"),
+        ("a:\n  null: old\n", "a.null", "new", "a:\n  null: new\n"),
     ],
 )
 def test_only_the_value_changes(before, key, value, expected):

@@ -61,6 +61,8 @@ def test_positions_count_code_points():
         ("system_prompt: !include a.md", 1, "tags"),
         ("```yaml\ncopies: no\n```", 1, "code fence"),
         ("x-a: 1\ndescription:\xa0a\ncopies: no", 2, "no-break"),
+        ("description:\xa0a\n\ncopies: no", 1, "no-break"),
+        ("skills:\n  - name:\xa0a\n    auto_load: no", 2, "no-break"),
         ("x-a: &a [*a]", 1, "anchor"),
     ],
 )
