@@ -7,6 +7,7 @@ import os
 import threading
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from hashlib import sha256
 from importlib.metadata import version
 from itertools import count
@@ -80,8 +81,12 @@ async def build(
             raise
         tests = await _test(root, config_file, on_progress)
         draft.replace(output)
+    except OSError as error:
+        named = error.filename not in (None, str(draft))  # the draft's name means nothing to the user
+        raise OSError(error.errno, error.strerror or str(error), error.filename if named else str(output)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # a read-only disk refuses even to remove what is not there
+            draft.unlink()
     return Built(manifest.id, output.stat().st_size, tuple(manifest.files), left_out, tests)
 
 

@@ -1,4 +1,5 @@
 import asyncio
+import errno
 import os
 import shutil
 import sqlite3
@@ -196,6 +197,18 @@ async def test_a_cancelled_build_leaves_nothing(root, output, stage):
     with pytest.raises(asyncio.CancelledError):
         await building
     assert not list(output.parent.iterdir())
+
+
+async def test_a_full_disk_names_the_archive_and_keeps_the_old_one(root, output, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    await build(root, output)
+    before = output.read_bytes()
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=f"No space left.*{output.name}"):
+        await build(root, output)
+    assert (list(output.parent.iterdir()), output.read_bytes()) == ([output], before)
 
 
 async def test_progress_is_reported(root, output):
