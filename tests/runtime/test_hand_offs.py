@@ -1,3 +1,4 @@
+import asyncio
 import threading
 
 import pytest
@@ -126,6 +127,7 @@ async def test_folder_sub_agents_inherit_settings_and_linked_ones_do_not(lab):
     assert [lab.requests(name)[0].body["model"] for name in ("loan", "support")] == ["small", "main"]
 
 
+@BOTH_TRANSPORTS
 async def test_each_way_for_a_child_to_end_reads_differently(lab):
     lab.agents(
         main="settings: {max_retries: 0}",
@@ -235,6 +237,7 @@ async def test_the_authors_cap_binds_workers(lab):
 
 @pytest.mark.parametrize("guard", ["tools: [erase]\nhooks: {pre_tool_call: Deny}", "tools: [{erase: {before: Deny}}]"])
 @pytest.mark.parametrize("hand_off", [task(), call("spawn_worker", input="Go"), call("spawn_subagent", task="Go")])
+@BOTH_TRANSPORTS
 async def test_handing_off_dodges_no_guard(lab, guard, hand_off):
     lab.flows(FILES)
     lab.agents(main=f"{guard}\nallow_sub_agents: true\nspawners: true")
@@ -242,6 +245,33 @@ async def test_handing_off_dodges_no_guard(lab, guard, hand_off):
     assert (await lab.run()).answer.startswith("Blocked")
     assert lab.log == []
     assert "ask_user" not in lab.provider.requests[1].tools
+
+
+@BOTH_TRANSPORTS
+async def test_a_router_without_tools_calls_a_specialist_that_has_some(lab):
+    lab.flows(FILES)
+    lab.agents(main="tools: []", main__desk="tools: [erase]")
+    lab.respond(main=[task("desk"), echo], desk=[call("erase"), echo])
+    assert lab.outline(await lab.run()) == ["main", "  task", "    desk", "      erase"]
+    assert (len(lab.log), "erase" in lab.requests("main")[0].tools) == (1, False)
+
+
+@BOTH_TRANSPORTS
+async def test_parallel_runs_of_one_helper_keep_their_own_model_and_tools(lab):
+    lab.flows(FILES)
+    lab.agents(main="tools: [read, erase]\nallow_sub_agents: true\nspawners: true")
+    calls = [call("spawn_worker", input="Go", tool_list=[name]) for name in ("read", "erase")]
+    calls += [call("spawn_subagent", task="Go", model_role=role) for role in ("small", "default")]
+    together = asyncio.Barrier(len(calls))
+
+    async def respond(asked):
+        if asked.goal != "Go":
+            return echo(asked) or calls
+        await together.wait()
+        return " ".join([asked.body["model"], *sorted({"read", "erase"} & {*asked.tools})])
+
+    lab.provider.respond = respond
+    assert (await lab.run()).answer == "main read | main erase | small erase read | main erase read"
 
 
 async def test_spawners_have_defaults_that_a_call_may_override(lab):

@@ -48,6 +48,7 @@ async def test_an_error_problem_fails_the_turn_and_the_next_turn_uses_the_edit(l
     assert (await lab.run(after=failed)).status == "done"
 
 
+@BOTH_TRANSPORTS
 async def test_reasoning_goes_back_unchanged_after_a_restart(lab):
     lab.agents(main="")
     details = [{"type": "reasoning.encrypted", "data": "sig==", "index": 0}]

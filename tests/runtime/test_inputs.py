@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from studio.errors import StudioError
-from tests.support.lab import echo, task
+from tests.support.lab import BOTH_TRANSPORTS, echo, task
 from tests.support.provider import call
 
 FLOWS = '''
@@ -107,6 +107,7 @@ async def test_a_chat_keeps_its_inputs(lab):
         await lab.run(after=first, agent="other")
 
 
+@BOTH_TRANSPORTS
 async def test_parallel_chats_share_nothing(lab):
     lab.flows(FLOWS)
     lab.agents(main=MAIN)

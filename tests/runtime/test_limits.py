@@ -109,6 +109,7 @@ async def test_arguments_that_do_not_parse_never_run(lab):
     assert lab.log == []
 
 
+@BOTH_TRANSPORTS
 async def test_a_huge_result_reaches_the_model_cut_and_the_trace_whole(lab):
     lab.flows('def dump() -> str:\n    """Dump."""\n    return "x" * 5_000_000')
     lab.agents(main="tools: [dump]")

@@ -93,6 +93,7 @@ async def test_a_problem_leaves_a_waiting_turn_waiting(lab):
 
 
 @pytest.mark.parametrize("order", list(itertools.permutations("abc"))[::2])
+@BOTH_TRANSPORTS
 async def test_three_questions_may_be_answered_in_any_order(lab, order):
     lab.flows(FLOWS)
     lab.agents(main="", main__desk="tools: [work]")

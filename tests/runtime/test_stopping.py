@@ -122,6 +122,7 @@ async def test_cancelling_the_caller_stops_the_turn(lab):
     assert [turn.status for turn in lab.journal.turns(chat_id)] == ["stopped"] == [lab.events[-1].status]
 
 
+@BOTH_TRANSPORTS
 async def test_after_a_crash_every_call_has_one_result_and_none_is_rerun(lab):
     lab.flows(FLOWS)
     lab.agents(main=TOOLS)

@@ -1,0 +1,65 @@
+"""Flows that loop for ever, flood their output or end the process, through the command line, Python and HTTP."""
+
+import json
+import subprocess
+import sys
+
+import aiohttp
+import pytest
+
+from studio.journal.closing import CRASHED
+from tests.hosts.serving import serve_process
+from tests.support.lab import echo
+from tests.support.provider import call
+
+FLOWS = '''
+    def spin() -> None:
+        """Never end."""
+        while True:
+            print("again")
+
+    def flood() -> str:
+        """Print 50 MB."""
+        for _ in range(50_000):
+            print("x" * 999)
+        return "drained"
+
+    def die() -> None:
+        """End the process."""
+        os._exit(7)
+'''
+ENDINGS = {"flood": "drained", "spin": "Timed out: No result came in 1.5 s. It may still be running."}
+
+
+@pytest.fixture(autouse=True)
+def team(lab):
+    lab.flows(FLOWS)
+    lab.agents(main="tools: [spin, flood, die]\nsettings: {tool_timeout: 1.5}")
+    lab.respond(main=lambda asked: echo(asked) or (call(asked.goal) if asked.goal in asked.tools else "Hello"))
+
+
+@pytest.mark.parametrize("flow", ENDINGS)
+def test_a_command_ends_with_the_turn_and_the_output_is_cut(lab, flow):
+    ran = lab.cli("run", "main", flow)
+    assert (ran.returncode, ran.stdout) == (0, f"{ENDINGS[flow]}\n")
+    printed = json.loads(lab.cli("trace", "--json").stdout)["children"][1]["detail"]["printed"]
+    assert (len(ran.stderr) < 1000, len(printed) < 100_100, printed[-8:]) == (True, True, "ere cut]")
+
+
+def test_a_script_goes_on_and_ends(lab):
+    code = f"import studio, sys\nmain = studio.open_project(sys.argv[1]).agent('main')\nfor flow in {[*ENDINGS]}:"
+    ran = subprocess.run([sys.executable, "-c", f"{code} print(main(flow))", lab.root], capture_output=True, text=True)
+    assert (ran.returncode, ran.stdout.splitlines(), ran.stderr) == (0, [*ENDINGS.values()], "")
+
+
+async def test_a_server_goes_on_and_after_its_death_the_chat_says_so(lab):
+    async with serve_process(lab.root) as (process, caller):
+        for flow, ending in ENDINGS.items():
+            assert (await caller.turn(flow))[-1]["answer"] == ending
+        chat_id = (await caller.turn())[-1]["chat_id"]
+        with pytest.raises(aiohttp.ClientError):
+            await caller.turn("die", chat_id=chat_id)
+        assert await process.wait() == 7
+    async with serve_process(lab.root) as (_, caller):
+        assert (await caller.turn(chat_id=chat_id))[-1]["answer"] == "Hello"
+    assert [turn.error for turn in lab.journal.turns(chat_id)] == [None, CRASHED, None]
