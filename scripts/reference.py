@@ -4,12 +4,23 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from studio.project import cases, keys, text, yaml_tree
+from studio.edits import create, undoing
+from studio.evals import recording, runner
+from studio.hosts import readiness
+from studio.hosts.archive import format as archive
+from studio.hosts.http import server, wire
+from studio.importers import source
+from studio.journal import database, upkeep
+from studio.journal.sharing import chat_file
+from studio.project import cases, definitions, flows, keys, offers, reading, text, yaml_tree
 from studio.project.kinds import Key, Record, describe
 from studio.project.problems import CODES
+from studio.runtime.flows import printing, values
+from studio.runtime.tools import mcp_servers, questions, sql
+from studio.ui import history
 
 DOCS = Path(__file__).parent.parent / "docs"
-PAGES = ("project-format.md", "problems.md", "testing.md")
+PAGES = ("project-format.md", "problems.md", "testing.md", "limits.md")
 _GENERATED = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -22,16 +33,50 @@ def _table(name: str) -> str:
     if name == "CODES":
         return _rows("Code | Severity | Meaning", [(f"`{code}`", *entry) for code, entry in CODES.items()])
     if name == "LIMITS":
-        limits = [
-            ("Bytes in a file", text.MAX_FILE_BYTES),
-            ("Levels of YAML nesting", yaml_tree.MAX_NESTING),
-            ("YAML values in a file, with aliases expanded", yaml_tree.MAX_NODES),
-            ("Characters in those values", yaml_tree.MAX_CHARACTERS),
-        ]
-        return _rows("What | At most", [(what, f"{limit:,}") for what, limit in limits])
+        return _rows("What | At most | Past it", _limits())
     record: Record = getattr(keys, name, None) or getattr(cases, name)
     rows = [(f"`{key}`", describe(entry.kind), _default(entry), entry.help) for key, entry in record.keys.items()]
     return _rows("Key | Takes | Default | Meaning", rows)
+
+
+def _limits() -> list[tuple[str, ...]]:
+    problem = "The Problem `limit-exceeded`"
+    limits: list[tuple[str, float, str]] = [
+        ("Bytes in an agent, interface, script, skill, reference, test or flow file", text.MAX_FILE_BYTES, problem),
+        ("Levels of YAML nesting", yaml_tree.MAX_NESTING, problem),
+        ("YAML values in a file, with aliases expanded", yaml_tree.MAX_NODES, problem),
+        ("Characters in those values", yaml_tree.MAX_CHARACTERS, problem),
+        ("Words, signs and line ends in a flow file", flows.MAX_TOKENS, problem),
+        ("Problems with the keys of one file", reading._MAX_PROBLEMS, "The rest show once these are mended"),
+        ("Bytes in `.env`", text.MAX_FILE_BYTES, "Whatever needs it fails"),
+        ("Characters in a new name", create.MAX_NAME_LENGTH, "It is refused"),
+        ("Bytes that one deletion or copy takes", undoing.MAX_KEPT_BYTES, "It is refused"),
+        ("Steps that the window can undo", history._MOST_STEPS, "The oldest is forgotten"),
+        ("Depth of hand-offs", definitions.MAX_DEPTH, "None is offered, and a call to one is refused"),
+        ("Answers that a caller gives one child", questions.MAX_ANSWERS, "The child is told to go on"),
+        ("Characters that one flow call prints", printing.MAX_PRINTED_CHARS, "The trace says how many were cut"),
+        ("Characters in a flow's result", values.MAX_RESULT_CHARS, "The trace says how many were cut"),
+        ("Rows from `query`", offers.MAX_ROWS, "The result is cut and marked"),
+        ("Characters from `query`", sql._MAX_RESULT_CHARS, "The result is cut and marked"),
+        ("Seconds for `query`", sql.MAX_SECONDS, "The call fails"),
+        ("Bytes in one value of `query`", sql.MAX_VALUE_BYTES, "The call fails"),
+        ("Rows in a widget", offers.MAX_ROWS, "The call fails"),
+        ("Pages in an MCP server's tool list", mcp_servers._MAX_PAGES, "The run fails"),
+        ("Seconds to wait for a history that is locked", database.BUSY_SECONDS, "The turn or command fails"),
+        ("Characters in a chat's title", upkeep.LONGEST_TITLE, "It is refused"),
+        ("Megabytes in a chat file", chat_file.LARGEST_MB, "It is not exported or imported"),
+        ("Bytes in a recording", recording.MAX_BYTES, "Its test ends with an error"),
+        ("`--repeat` of a test", runner.MAX_REPEAT, "Nothing runs"),
+        ("YAML and Markdown files in a folder to import", source.MAX_FILES, "Nothing is imported"),
+        ("Files in an archive", archive.MAX_FILES, "It is not built or unpacked"),
+        ("Bytes in an archive", archive.MAX_BYTES, "It is not built or unpacked"),
+        ("Seconds to import a flow file when a server starts", readiness.IMPORT_SECONDS, "It does not start"),
+        ("Bytes in an HTTP request", server.MAX_REQUEST_BYTES, "Status 413"),
+        ("Seconds for its body to arrive", wire.STALL_SECONDS, "Status 408"),
+        ("Bytes that a reader of events falls behind", wire.MAX_BACKLOG_BYTES, "It is cut off, and the turn goes on"),
+        ("Seconds in which that reader accepts nothing", wire.STALL_SECONDS, "It is cut off, and the turn goes on"),
+    ]
+    return [(what, f"{limit:,.0f}", then) for what, limit, then in limits]
 
 
 def _default(key: Key) -> str:
