@@ -318,11 +318,19 @@ async def test_python_as_people_write_it(lab):
         async def stream():
             """An async generator."""
             yield 2
+
+        class _Berth:
+            def __init__(self):
+                self.number, self._owner = 3, "private"
+
+        def berth():
+            """An object with no text of its own."""
+            return _Berth()
     ''')
-    lab.agents(main="tools: [double, capped, rows, stream]")
+    lab.agents(main="tools: [double, capped, rows, stream, berth]")
     calls = [call("double", n="4"), call("capped"), call("rows", fail=False), call("rows", fail=True), call("stream")]
-    *told, too_big = await results(lab, *calls, call("capped", n=99))
-    assert told == ["8", "5", "[1]", "Error: AssertionError: broke", "[2]"]
+    *told, too_big = await results(lab, *calls, call("berth"), call("capped", n=99))
+    assert told == ["8", "5", "[1]", "Error: AssertionError: broke", "[2]", '{"number":3}']
     assert too_big.startswith("Error: Nothing ran")
 
 

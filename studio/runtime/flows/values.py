@@ -22,6 +22,8 @@ def json_form(value: Any) -> Any:
             return exact(value)
     if hasattr(value, "tolist"):
         return value.tolist()
+    if not isinstance(value, Iterable) and hasattr(value, "__dict__") and str(value) == object.__repr__(value):
+        return {name: item for name, item in vars(value).items() if not name.startswith("_")}
     # A table's iteration gives only its column names, so its own text says more.
     if not isinstance(value, Iterable) or hasattr(value, "columns"):
         return str(value)
