@@ -26,9 +26,8 @@ from studio.hosts.jobs import do_job
 from studio.journal import messages
 from studio.journal.debugging import Replayed
 from studio.journal.events import Event, TextDelta, TurnStarted
-from studio.journal.forking import Fork
+from studio.journal.forking import Fork, call_of
 from studio.journal.messages import Call, Happened, Reply, Report
-from studio.journal.summaries import of_value
 from studio.models.client import probe, warm_up
 from studio.models.options import key_variable
 from studio.project.config import default_transport
@@ -150,7 +149,7 @@ class Worker:
                 self._debugger.resume(span_id, action, edit)
             case messages.PlanRerun(span_id, edit):
                 fork = await asyncio.to_thread(Fork, runtime.journal, span_id, edit)
-                return [(step.span.name, of_value(step.input)) for step in fork.may_run_again()]
+                return [(step.span.kind, *call_of(step)) for step in fork.may_run_again()]
             case messages.Rerun(span_id, edit):
                 fork = await asyncio.to_thread(Fork, runtime.journal, span_id, edit)
                 done = await run_fork(runtime, fork, partial(self._outbox.emit, call.number))

@@ -11,9 +11,10 @@ from studio.errors import StudioError
 from studio.journal import places
 from studio.journal.closing import close_steps
 from studio.journal.debugging import Edit, apply_edit
-from studio.journal.history import last_model_call
+from studio.journal.history import as_text, last_model_call
 from studio.journal.records import OPEN, Chat, Step, Task, Turn
 from studio.journal.store import Journal, new_id
+from studio.journal.summaries import one_line
 
 _NOT_CARRIED = "A fork does not carry on the tasks of the chat that it came from."
 
@@ -42,13 +43,9 @@ class Fork:
         self._cut(key, edit)
 
     def may_run_again(self) -> list[Step]:
-        """The flow and MCP calls that the fork does not keep, in the order in which they ran."""
-        lost = [
-            step
-            for key, step in self._recorded.items()
-            if step.detail.effect and (key not in self._steps or self._steps[key].span.status in OPEN)
-        ]
-        return sorted(lost, key=lambda step: step.span.started)
+        """The flows, hooks and MCP calls that had run and that the fork may call, in the order in which they ran."""
+        again = [step for key, step in self._recorded.items() if self._may_run_again(key, step)]
+        return sorted(again, key=lambda step: step.span.started)
 
     def store(self, origin: str, mask: Callable[[bytes], bytes]) -> tuple[Chat, Turn, Task | None]:
         """The new chat, with its turn or its background task claimed by this process. `mask` hides keys in JSON."""
@@ -75,6 +72,16 @@ class Fork:
             if task:
                 journal.put_task(task, working=True)
         return chat, turn, task
+
+    def _may_run_again(self, key: str, step: Step) -> bool:
+        span = step.span
+        if span.kind == "hook" and span.name == "step_start":  # a run that goes on repeats it, even where it is kept
+            return key == places.STEP_START.under(_parent(key)) and self._is_undone(_parent(key))
+        return bool(step.detail.effect or (span.kind == "hook" and step.detail.flow)) and self._is_undone(key)
+
+    def _is_undone(self, key: str) -> bool:
+        step = self._steps.get(key)
+        return step is None or (step.span.status in OPEN and places.runs_with(key, self._top))
 
     def _aim(self, key: str, edit: Edit) -> str:
         """The step that stands for the one that was named."""
@@ -145,6 +152,13 @@ class Fork:
         """Those steps, which are all at that depth, with all below them."""
         for key in [key for key in self._steps if ".".join(key.split(".")[: depth + 1]) in tops]:
             del self._steps[key]
+
+
+def call_of(step: Step) -> tuple[str, str]:
+    """A name and a few words for one of the calls that may run again."""
+    if step.span.kind == "hook":
+        return step.detail.flow or "", f"({step.span.name} hook)"
+    return step.span.name, one_line(as_text(step.input))
 
 
 def _parent(key: str) -> str:

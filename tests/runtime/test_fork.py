@@ -1,6 +1,7 @@
 import asyncio
 import json
 import random
+from textwrap import dedent
 
 import pytest
 
@@ -28,11 +29,15 @@ FLOWS = '''
 TOOLS = "tools: [pay]"
 
 
+def payees(plan):
+    return [step.input.get("to") for step in plan.may_run_again() if step.span.kind == "tool"]
+
+
 async def fork(lab, step, **edit):
     """Checks that the original is untouched, and that the fork replays."""
     before = lab.journal.steps(step.span.trace_id)
     plan = Fork(lab.journal, step.span.id, Edit(**edit))
-    lab.again = [step.input.get("to") for step in plan.may_run_again()]
+    lab.again = payees(plan)
     (lab.root / "log.txt").write_text("")
     lab.provider.requests.clear()
     done = await run_fork(lab.runtime, plan, lambda event: None)
@@ -150,6 +155,29 @@ async def test_wrong_forks_are_refused_before_anything_is_stored(lab, paid):
     assert len(lab.journal.chats()) == 1
 
 
+async def test_the_hooks_that_are_listed_are_those_that_run_again(lab):
+    hooks = "".join(f"\ndef {name}():\n    _log('{name}')\n" for name in ("Open", "Inner", "Check", "Close"))
+    lab.flows(dedent(FLOWS) + hooks)
+    lab.agents(
+        main="tools: [{pay: {before: Check}}]\nhooks: {step_start: Open, step_end: Close}",
+        main__card="hooks: {step_start: Inner}",
+    )
+    lab.respond(main=[task("card"), call("pay", to="a"), echo], card=["Fine"])
+    done = await lab.run("Pay")
+    last = lab.journal.step(f"{done.trace_id}.m3")
+    assert lab.cli("fork", last.span.id, "--dry-run").stderr.splitlines()[1:] == [
+        "  Open (step_start hook)",
+        "  Close (step_end hook)",
+    ]
+    for step in lab.journal.steps(done.trace_id).values():
+        listed = [
+            each.input.get("to") or each.detail.flow for each in Fork(lab.journal, step.span.id, Edit()).may_run_again()
+        ]
+        (lab.root / "log.txt").write_text("")
+        await run_fork(lab.runtime, Fork(lab.journal, step.span.id, Edit()), lambda event: None)
+        assert lab.log == listed, step.span.id
+
+
 async def test_the_commands(lab, paid):
     span_id = payment(lab, paid, "b").span.id
     assert span_id in lab.cli("trace").stdout
@@ -234,7 +262,7 @@ async def test_for_random_trees_a_replay_is_the_same_and_no_fork_repeats_an_earl
     payments = [step for step in steps.values() if step.span.name == "pay"]
     for step in steps.values():
         earlier = {paid.input["to"] for paid in payments if paid.span.ended < step.span.started}
-        assert not earlier & {paid.input["to"] for paid in Fork(lab.journal, step.span.id, Edit()).may_run_again()}
+        assert not earlier & set(payees(Fork(lab.journal, step.span.id, Edit())))
     for step in chance.sample(sorted(steps.values(), key=lambda step: places.key_of(step.span.id)), 4):
         forked = await fork(lab, step)
         assert (forked.answer, sorted(lab.log)) == (done.answer, sorted(lab.again))

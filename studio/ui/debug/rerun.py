@@ -22,7 +22,11 @@ _LISTED = 5
 
 
 def can_rerun(state: TurnState, span: Span) -> bool:
-    return state.turn.status not in (OPEN if background_run_of(span.id) else ("running",))
+    if state.in_code:
+        return False
+    if task_run := background_run_of(span.id):
+        return state.turn.status not in OPEN and state.tree.spans[task_run].status not in ("running", "paused")
+    return state.turn.status != "running"
 
 
 class RerunDialog(Dialog):
@@ -43,7 +47,7 @@ class RerunDialog(Dialog):
         page.setLayout(column(self.editor, STRETCH))
         scrolling(fields, page)
         fields.setMinimumHeight(min(max(page.sizeHint().height(), 200), 300))
-        about = "A new chat keeps the earlier steps, and runs the rest, hooks too, with today's files."
+        about = "A new chat keeps the earlier steps, and runs the rest with today's files."
         for widget in (Label(about, "muted", wrap=True), fields, self.effect, self.warning, self.again, self.error):
             self.body.addWidget(widget)
         self.body.setStretchFactor(fields, 1)
@@ -84,11 +88,11 @@ class RerunDialog(Dialog):
         found = (
             f"{counted(len(calls), 'call')} had run, and may run again:"
             if calls
-            else "No flow or MCP tool had been called from here on."
+            else "No flow, hook or MCP tool that had run will run again."
         )
         self.warning.setText((plan.error or found) if plan else "Looking for the calls that may run again…")
         restyle(self.warning, tone="error" if plan and plan.error else "warning" if calls else "muted")
-        self.again.set_rows([Row(at, name, "tool", "tool", detail=given) for at, (name, given) in enumerate(calls)])
+        self.again.set_rows([Row(at, name, kind, kind, detail=about) for at, (kind, name, about) in enumerate(calls)])
         self.again.setFixedHeight(min(len(calls), _LISTED) * self.again.verticalHeader().defaultSectionSize())
         self.again.setVisible(bool(calls))
         self.accept_button.setEnabled(bool(plan and not plan.error) and not self._sending)
