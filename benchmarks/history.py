@@ -47,7 +47,7 @@ def large_trace(journal: Journal, file: Path) -> None:
     timed("next error", lambda: finding.next_error(tree, turn.id))
     timed("agents only", lambda: finding.agents_only(tree))
     timed("critical path", lambda: finding.critical_path(tree))
-    timed("summary by tool", lambda: finding.summarise(tree, "tool"))
+    timed("summary", lambda: finding.summarise(tree))
     timed("compare", lambda: Comparison(journal, turn.id, other.id))
     redaction = Redaction(["pin"], ["a-planted-key"])
     timed("export", lambda: export_chat(journal, turn.chat_id, file, redaction))

@@ -31,7 +31,10 @@ if TYPE_CHECKING:
 
 _ACROSS, _DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
 _IN_CODE = "Run your program in this folder. Each run shows in Runs below, and opens with its chat and its trace."
-_PANELS = ("chat.cards", "chat.panel", "trace.panel", "running.desk", "form.fields", "form.panel", "canvas.designer")
+_PANELS = (
+    *("running.runs", "chat.cards", "chat.panel", "trace.panel", "debug.commands", "run_history.panel"),
+    *("run_history.commands", "shipping.controls", "running.desk", "form.fields", "form.panel", "canvas.designer"),
+)
 
 
 class MainWindow(QMainWindow):
@@ -165,16 +168,17 @@ class MainWindow(QMainWindow):
     async def _fill(self) -> None:
         """In many short parts, so that the window answers throughout."""
         await asyncio.gather(self.workspace.start(), _import_panels())
-        from studio.ui import running
         from studio.ui.canvas.designer import Designer
         from studio.ui.drafts import Drafts
+        from studio.ui.running.desk import Desk
 
         drafts = Drafts(self.workspace)
         recovered = drafts.recover()
         await _breathe()
-        runs = running.attach(self).runs
+        desk = Desk(self)
+        await desk.fill(_breathe)
         await _breathe()
-        Designer(self, runs)
+        Designer(self, desk.runs)
         await _breathe()
         self.search = SearchPanel(self)
         self.add_bottom_panel("search", "Search", self.search)

@@ -32,6 +32,7 @@ class Workspace(QObject):
     buffers_changed = Signal()  # one was opened, closed, saved or first edited
     buffer_moved = Signal(str, str)  # its old path and its new one
     buffer_closed = Signal(str)
+    agents_moved = Signal(list)  # each that was renamed or moved, as it was and as it is
     failed = Signal(str, str)  # a title and a text for the user
 
     project: "Project"  # from the end of `start` on
@@ -178,7 +179,7 @@ class Workspace(QObject):
     def _take(self, step: Step, *, at_once: bool) -> Step:
         from studio.ui import stepping
 
-        agent = self.current_agent
+        agent, before = self.current_agent, self.project.team.agents.values()
         self._stepping = True
         try:
             back = stepping.take(self, step)
@@ -190,6 +191,9 @@ class Workspace(QObject):
         if step.files:
             self._written.clear()
             self._read_now(rescan=True, follow=(agent and stepping.destination(step, agent.path)) or "")
+            now = {each.path: each for each in self.project.team.agents.values()}
+            pairs = ((old, now.get(stepping.destination(step, old.path) or "")) for old in before)
+            self.agents_moved.emit([(old, new) for old, new in pairs if new and new.id != old.id])
         elif at_once:
             self._read_now(rescan=False)
         return back

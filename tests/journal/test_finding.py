@@ -56,15 +56,29 @@ def test_the_critical_path_takes_the_slowest_of_parallel_calls_and_no_background
     }
 
 
-def test_summaries_count_nothing_twice(tree):
-    def table(kind):
-        return {row.name: (row.calls, row.failures, row.seconds, row.usage.tokens) for row in summarise(tree, kind)}
+def summary(tree, kind):
+    rows = (row for row in summarise(tree) if row.kind == kind)
+    return {row.name: (row.calls, row.failures, row.seconds, row.usage.tokens) for row in rows}
 
-    assert table("agent") == {
-        "main": (1, 0, 2, 30),
-        "loans": (1, 0, 2, 30),
+
+def test_summaries_count_nothing_twice(tree):
+    assert summary(tree, "agent") == {
+        "main": (1, 0, 3, 30),
+        "loans": (1, 0, 3, 30),
         "risk": (1, 0, 3, 30),
         "cards": (1, 0, 1, 15),
     }
-    assert table("tool") == {"task": (3, 0, 5, 75), "rate": (2, 1, 2, 0), "Größe": (1, 1, 1, 0)}
+    assert summary(tree, "tool") == {"task": (3, 0, 5, 75), "rate": (2, 1, 2, 0), "Größe": (1, 1, 1, 0)}
     assert tree.usage(tree.roots[0]).tokens == 105
+
+
+def test_no_wait_counts_as_an_agents_time():
+    tree = SpanTree(
+        [
+            Span("t", 0, "agent", "main", "stopped", 0, 900),
+            Span("t.a", 1, "tool", "ask_user", "done", 0, 300),
+            Span("t.b", 2, "tool", "pay", "done", 500, 502, held=True),
+            Span("t.c", 3, "tool", "pay", "interrupted", 502, 900, held=True),
+        ]
+    )
+    assert summary(tree, "agent") == {"main": (1, 0, 2, 0)}

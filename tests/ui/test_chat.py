@@ -131,7 +131,7 @@ def test_an_approval_is_edited_and_given_after_a_restart(window, open_window, pr
     click(card, "Approve")
     view = turn_when(window, "done")
     assert (root / "paid.txt").read_text() == "3\n"
-    assert "You approved pay for lead." in words_in(view)
+    assert "You approved pay for lead, with amount 3." in words_in(view)
 
 
 def test_a_denial_passes_its_reason_on(window, provider, root):
@@ -305,3 +305,41 @@ def test_a_due_task_waits_for_trust(window, open_window, provider, root):
     click(desk.tasks, "No task starts until you trust this project…")
     click(dialog(), "Trust and Run")
     wait_until(lambda: desk.tasks.current.status == "done")
+
+
+def test_a_question_and_a_post_in_another_chat_are_told(window, provider):
+    go_on, chat = threading.Event(), desk_of(window).chat
+    hand_over = call("delegate_task", target_agent="left", title="Count", instruction="Count them")
+    play(provider, lead=hand_over, left=lambda: go_on.wait() and call("ask_user", question="How many?"))
+    say(window, "Go")
+    turn_when(window, "done")
+    chat.new_chat()
+    go_on.set()
+    wait_until(lambda: chat.elsewhere.isVisible())
+    assert words_in(chat.elsewhere) == "left asks in “Go”"
+    click(chat.elsewhere, "Open That Chat")
+    (card,) = cards(window)
+    assert chat.elsewhere.isHidden()
+    desk_of(window).runs.answer(card.question.id, "Seven")
+    chat.new_chat()
+    wait_until(lambda: chat.elsewhere.isVisible() and words_in(chat.elsewhere) == "A task is done in “Go”")
+    click(chat.elsewhere, "Dismiss the Notice")
+    assert chat.elsewhere.isHidden()
+
+
+def test_a_question_that_was_left_open_is_told_at_the_next_start(window, open_window, provider, root):
+    play(provider, lead=call("pay", amount=5))
+    say(window, "Pay")
+    turn_when(window, "waiting")
+    finish(window.shut_down())
+    assert words_in(desk_of(open_window(root)).chat.elsewhere) == "lead needs approval in “Pay”"
+
+
+def test_the_inspector_counts_a_task_that_outlasts_its_turn(window, provider):
+    go_on, inspector = threading.Event(), desk_of(window).trace.inspector
+    hand_over = call("delegate_task", target_agent="left", title="Count", instruction="Count them")
+    play(provider, lead=hand_over, left=lambda: go_on.wait() and "Seven")
+    say(window, "Go")
+    wait_until(lambda: "20 tokens in" in words_in(inspector))
+    go_on.set()
+    wait_until(lambda: "With sub-agents: 30 tokens in" in words_in(inspector))

@@ -8,6 +8,7 @@ from PySide6.QtGui import QGuiApplication
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QPlainTextEdit
 
+from studio.edits.renaming import rename_agent
 from studio.journal.debugging import Breakpoint
 from studio.project import home
 from tests.support.provider import Provider, call
@@ -258,7 +259,7 @@ def test_edit_and_rerun_keeps_the_sibling_and_the_original(window, root):
     click(window, "Edit and rerun from here")
     form = dialog()
     wait_until(form.accept_button.isEnabled)
-    assert [(row.title, row.detail) for row in form.again.rows] == [("pay", "amount 5")]
+    assert [(row.title, row.detail) for row in form.again.rows] == [("pay", '{"amount":5}')]
     retype(form, "Arguments", "[9]")
     click(form, "Rerun")
     assert "must be a JSON object" in form.error.text()
@@ -347,3 +348,41 @@ def test_the_inspector_marks_the_runtime_s_sections_and_copies_the_exact_request
     click(inspector.widget(), "Copy as JSON")
     copied = json.loads(QGuiApplication.clipboard().text())["input"]
     assert (copied["messages"], copied["tools"]) == (provider.requests[0].messages, provider.requests[0].body["tools"])
+
+
+def test_breakpoints_follow_a_rename_and_its_undo(window):
+    points, workspace = desk_of(window).debugging.breakpoints, window.workspace
+
+    def aims():
+        return [(workspace.project.team.agents[point.agent_id].address, point.tool) for point in points.all]
+
+    lead, left, deep = (workspace.project.find_agent(name).id for name in ("lead", "lead/left", "lead/left/deep"))
+    points.add([Breakpoint("agent", left), Breakpoint("tool", deep, "pay"), Breakpoint("tool", lead, "left")])
+    before = aims()
+    workspace.apply(rename_agent(workspace.fresh(), left, "west").change())
+    assert aims() == [("lead/west", None), ("lead/west/deep", "pay"), ("lead", "west")]
+    workspace.travel(back=True)
+    assert aims() == before
+
+
+def test_a_background_task_is_paused_stopped_and_rerun(window, provider, root):
+    desk, lead = desk_of(window), root / "AI/Agents/lead/agent.yaml"
+    lead.write_text(f"{lead.read_text()}background_tasks: true\n")
+    hand_over, respond = call("delegate_task", target_agent="right", title="Pay", instruction="Pay"), provider.respond
+    provider.respond = lambda request: hand_over if request.last == "Go" else respond(request)
+    desk.debugging.breakpoints.add([point := Breakpoint("tool", tool="pay")])
+    say(window, "Go")
+    paused(window, "Before pay")
+    turn_when(window, "done")
+    wait_until(lambda: desk.tasks.rows.index(0, 0).data() == "paused" and offered(window) == ["Remove breakpoint"])
+    press(window, "Shift+F5")
+    turn_when(window, "stopped", 2)
+    assert paid(root) == []
+    desk.debugging.breakpoints.remove([point])
+    click_step(window, "right", "pay")
+    press(window, "Ctrl+R")
+    wait_until(dialog().accept_button.isEnabled)
+    click(dialog(), "Rerun")
+    assert turn_when(window, "done", 2).answer.source == "paid 7"
+    (card,) = turn_when(window, "done").calls.items.values()
+    assert "kept" not in card.detail.text()

@@ -117,7 +117,12 @@ def test_a_chat_with_an_agent_in_code_appears_and_opens(window, root):
     assert cells(panel.list)[0][1:3] == ["writer, python:writer", "Python"]
     click(panel, "Open")
     assert outline(window) == ["writer", "  model"]
-    wait_until(lambda: "Drafted" in words_in(desk_of(window).chat))
+    chat = desk_of(window).chat
+    wait_until(lambda: "Drafted" in words_in(chat))
+    assert (chat.title.tabText(0), chat.composer.isEnabled()) == ("Chat with writer", False)
+    assert not any(window.actions[id].available for id in ("tests.save", "debug.rerun", "debug.replay"))
+    click(chat, "New Chat")
+    assert (chat.title.tabText(0), chat.composer.isEnabled()) == ("Chat with desk", True)
 
 
 def test_deleting_several_is_refused_while_one_runs(window, journal):

@@ -1,8 +1,7 @@
 """Finding things in a trace. Nothing here reads a payload."""
 
-from collections import defaultdict
 from collections.abc import Iterable
-from itertools import chain
+from functools import cache
 from typing import Literal
 from unicodedata import normalize
 
@@ -15,6 +14,10 @@ from studio.journal.usage import NO_USAGE, Usage
 
 # A stop, a denial and a guard's refusal are decisions, not errors.
 ERRORS = frozenset({"failed", "timed_out", "limited", "interrupted"})
+QUESTIONS = ("ask_user", "approval")
+PAUSING = frozenset((*QUESTIONS, "run_subtask", "delegate_task", "answer_subagent"))  # these wait, and do no work
+_IDLE = frozenset({"waiting", "paused"})
+_CUT_OFF = frozenset({"stopped", "interrupted"})  # at a breakpoint, such a step's time is that of the pause
 _BACKGROUND = f".{BACKGROUND_CHILD.segment}"
 
 Row = tuple[int, Span]  # with its depth
@@ -47,7 +50,8 @@ def filter_spans(tree: SpanTree, wanted: SpanFilter) -> Found:
         spans = [span for span in spans if span.status in wanted.statuses]
     for word in folded(wanted.text).split():
         # Part of an id would match nearly anything, so only a whole one counts.
-        spans = [span for span in spans if word in folded(f"{span.name} {span.summary}") or word == span.id]
+        holds = cache(lambda text, word=word: word in folded(text))  # names and summaries repeat
+        spans = [span for span in spans if holds(span.name) or holds(span.summary) or word == span.id]
     if wanted.agents:
         spans = [span for span in spans if (run := run_of(tree, span)) and run.name in wanted.agents]
     matches = {span.id for span in spans}
@@ -80,16 +84,13 @@ def next_error(tree: SpanTree, after: str | None = None, *, backwards: bool = Fa
     """In the order of the trace, going round at its end."""
     roots = {root.id: number for number, root in enumerate(tree.roots)}
 
-    def place(span: Span) -> list[int]:
+    def place(span: Span) -> list[tuple[int, str]]:
         root, *below = reversed([span, *tree.ancestors(span)])
-        # Siblings may share a rank; the tree then keeps them in the order in which they came.
-        return [roots.get(root.id, 0), *(number for step in below for number in (step.rank, arrival[step.id]))]
+        return [(roots.get(root.id, 0), ""), *((step.rank, step.id) for step in below)]
 
-    errors = [span for span in tree.spans.values() if span.status in ERRORS]
-    if not errors:
+    places = [(place(span), span.id) for span in tree.spans.values() if span.status in ERRORS]
+    if not places:
         return None
-    arrival = dict(zip(tree.spans, range(len(tree.spans)), strict=True))
-    places = [(place(span), span.id) for span in errors]
     if start := tree.spans.get(after or ""):
         here = place(start)
         places = [each for each in places if (each[0] < here if backwards else each[0] > here)] or places
@@ -132,6 +133,7 @@ def last_moment(tree: SpanTree) -> float:
 
 
 class Summary(Struct):
+    kind: Literal["agent", "tool"]
     name: str
     calls: int = 0
     failures: int = 0
@@ -139,47 +141,38 @@ class Summary(Struct):
     usage: Usage = NO_USAGE
 
 
-def summarise(tree: SpanTree, kind: Literal["agent", "tool"], now: float | None = None) -> list[Summary]:
-    """One for each agent or tool, the slowest first.
+def summarise(tree: SpanTree, now: float | None = None) -> list[Summary]:
+    """One for each agent, then one for each tool, the slowest first.
 
-    Time and usage belong to the nearest run or call above them, so an agent's leave out its sub-agents', and a
-    hand-off's leave out those of the tools called below it.
+    The time and usage of each model call, hook and tool belong to the nearest run and the nearest call. So an agent's
+    leave out its sub-agents', a hand-off's leave out those of the tools called below it, and no wait counts.
     """
-    now = now or last_moment(tree)
-    summaries: dict[str, Summary] = {}
-    usages: defaultdict[str, list[Usage]] = defaultdict(list)
+    agents: dict[str, Summary] = {}
+    tools: dict[str, Summary] = {}
+    children_of, nobody = tree.children, Summary("tool", "")
 
-    def visit(siblings: list[Span], owner: Span | None, nested: list[Span]) -> None:
+    def visit(siblings: list[Span], run: Summary, call: Summary) -> None:
         for span in siblings:
-            children = tree.children(span)
-            if span.kind == kind:
-                nested.append(span)
-                summary = summaries.get(span.name) or summaries.setdefault(span.name, Summary(span.name))
-                summary.calls += span.status != "skipped"
-                summary.failures += span.status in ERRORS
-                below: list[Span] = []
-                if children:
-                    visit(children, span, below)
-                summary.seconds += _own_seconds(span, below, now)
-            elif children:
-                visit(children, owner, nested)
-            elif span.usage and owner:
-                usages[owner.name].append(span.usage)
+            kind, name, status, own = span.kind, span.name, span.status, call
+            if kind == "tool":
+                own = tools.get(name) or tools.setdefault(name, Summary("tool", name))
+            elif kind == "agent":
+                own = agents.get(name) or agents.setdefault(name, Summary("agent", name))
+            if kind == own.kind:
+                own.calls += status != "skipped"
+                own.failures += status in ERRORS
+            if kind == "agent":
+                visit(children_of(span), own, call)
+            elif kind == "tool" and (children := children_of(span)):
+                visit(children, run, own)
+            else:
+                if name not in PAUSING and status not in _IDLE and not (span.held and status in _CUT_OFF):
+                    seconds = (span.ended or now or span.started) - span.started
+                    run.seconds += seconds
+                    own.seconds += seconds
+                if span.usage:
+                    run.usage += span.usage
+                    own.usage += span.usage
 
-    visit(tree.roots, None, [])
-    for name, spent in usages.items():
-        summaries[name].usage = sum(spent, NO_USAGE)
-    return sorted(summaries.values(), key=lambda summary: (-summary.seconds, summary.name))
-
-
-def _own_seconds(span: Span, nested: list[Span], now: float) -> float:
-    """The time during which none of the nested spans, which may overlap, was at work."""
-    reached, end = span.started, span.ended or now
-    if not nested:
-        return end - reached
-    busy = sorted((each.started, each.ended or now) for each in nested if _BACKGROUND not in each.id[len(span.id) :])
-    own = 0.0
-    for started, ended in chain(busy, [(end, end)]):
-        own += max(min(started, end) - reached, 0)
-        reached = max(reached, ended)
-    return own
+    visit(tree.roots, nobody, nobody)
+    return sorted([*agents.values(), *tools.values()], key=lambda each: (each.kind, -each.seconds, each.name))

@@ -14,7 +14,19 @@ from studio.journal.summaries import one_line
 from studio.ui.running.turns import TurnState
 from studio.ui.trace.looks import STATUS, elapsed, joined, span_icon
 from studio.ui.trace.values import FittedText, WholeText
-from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, IconLabel, Label, column, plain_tooltip, restyle, row
+from studio.ui.widgets import (
+    STRETCH,
+    Button,
+    ElidedLabel,
+    Frame,
+    IconLabel,
+    Label,
+    column,
+    plain_tooltip,
+    quoted_names,
+    restyle,
+    row,
+)
 
 _BUBBLE_CHARS = 4000
 _SHOWN_TODOS = 7
@@ -96,7 +108,7 @@ class CallCard(Frame):
         if shown.status == "running":
             shown = next((span for span in state.paused() if places.is_within(span.id, call.id)), shown)
         look = STATUS[shown.status]
-        marks = [mark for mark in ("edited", "kept") if getattr(call, mark) or getattr(child, mark, False)]
+        marks = ["edited" * (call.edited or bool(child and child.edited)), "kept" * (child or call).kept]
         self._target = (child or call).id
         self._icon.set_icon(*span_icon(shown))
         self.name.setText((child or call).name)
@@ -118,7 +130,7 @@ class Notice(Frame):
         super().__init__("card")
         self.setProperty("tone", tone)
         self.text = FittedText(tone.capitalize())
-        self.text.setPlainText(text if len(text) <= _BUBBLE_CHARS else f"{text[:_BUBBLE_CHARS]}…")
+        self.text.setPlainText(quoted_names(text[:_BUBBLE_CHARS]) + "…" * (len(text) > _BUBBLE_CHARS))
         words = column(self.text, spacing=7)
         if buttons:
             words.addLayout(row(*buttons, STRETCH, spacing=6))

@@ -52,6 +52,11 @@ class Composer(Frame):
     def text(self) -> str:
         return document_text(self.field.document()).strip()
 
+    def set_hint(self, hint: str) -> None:
+        if hint != self.field.placeholderText():
+            self.field.setPlaceholderText(hint)
+            self.field.viewport().update()  # Qt leaves the old one standing
+
     def set_busy(self, busy: bool) -> None:
         if busy != self._busy:
             self._busy = busy

@@ -9,23 +9,25 @@ from PySide6.QtWidgets import QMenu, QScrollArea, QStackedWidget, QTabBar, QWidg
 
 from studio.journal.history import as_text
 from studio.journal.messages import Send
-from studio.journal.records import OPEN, Answer, Chat
+from studio.journal.records import CODE_PREFIX, Answer
 from studio.journal.summaries import one_line
 from studio.project.definitions import AgentDef, Team
 from studio.project.script import Starter, starters
 from studio.ui.actions import Actions
 from studio.ui.chat.composer import Composer
+from studio.ui.chat.elsewhere import Elsewhere
+from studio.ui.chat.history_menu import list_chats
 from studio.ui.chat.inputs import InputsDialog, inputs_of
 from studio.ui.chat.questions import Choice
 from studio.ui.chat.transcript import Transcript
 from studio.ui.chat.turn_view import Links
 from studio.ui.running.runs import Runs
-from studio.ui.running.turns import TurnState
+from studio.ui.running.turns import TurnState, agent_name
 from studio.ui.trace.inspector import scrolling
-from studio.ui.trace.looks import joined, moment
 from studio.ui.widgets import STRETCH, Button, Frame, IconLabel, Label, column, plain_title, plain_tooltip, row
 
-LISTED_CHATS = 20
+_NO_AGENT = ("No agent to chat with", "Choose New Agent… in the Project menu.")
+_IN_CODE = ("Your program runs these agents", "Open one of its chats from Runs to read it here.")
 
 
 class ChatPanel(Frame):
@@ -39,6 +41,7 @@ class ChatPanel(Frame):
         self.inputs: dict[str, Any] = {}
         self._runs, self._actions, self._prepare = runs, actions, prepare
         self._team: Team | None = None
+        self._without_agent = _NO_AGENT
         self._sending: object = None  # from Enter until the turn has started
         self._inputs_settled = False
         self._welcomed: object = ()
@@ -55,7 +58,8 @@ class ChatPanel(Frame):
         )
         self.transcript = Transcript(runs, links)
         self.composer = Composer()
-        self.banner = column()
+        self.elsewhere = Elsewhere(runs)
+        self.banner = column(self.elsewhere)
         self._welcome = QScrollArea()
         self._pages = QStackedWidget()
         self._pages.addWidget(self._welcome)
@@ -69,7 +73,8 @@ class ChatPanel(Frame):
         self.composer.submitted.connect(self.send)
         self.composer.stop_wanted.connect(self.stop)
         self.transcript.refreshed.connect(self._refresh)
-        self.transcript.chat_wanted.connect(lambda chat_id: actions.call(lambda: self.open_chat(chat_id)))
+        self.transcript.chat_wanted.connect(self._choose)
+        self.elsewhere.chat_wanted.connect(self._choose)
         self.transcript.answered.connect(self._answer)
         runs.turn_started.connect(self._started)
         self._refresh()
@@ -87,14 +92,21 @@ class ChatPanel(Frame):
     def untouched(self) -> bool:
         return self.transcript.chat_id is None and self._sending is None
 
-    def set_team(self, team: Team) -> None:
-        self._team = team
+    @property
+    def in_code(self) -> bool:
+        """Only the program that defines the agent can go on with its chat."""
+        return (self.agent_id or "").startswith(CODE_PREFIX)
+
+    def set_team(self, team: Team, *, history_only: bool) -> None:
+        self._team, self._without_agent = team, _IN_CODE if history_only else _NO_AGENT
         self._refresh()
 
     def new_chat(self, agent_id: str | None = None) -> None:
         """With the same agent, the inputs stay."""
         if agent_id and agent_id != self.agent_id:
             self.agent_id, self.inputs, self._inputs_settled = agent_id, {}, False
+        elif self.in_code:
+            self.agent_id, self.inputs = None, {}
         self._show(None)
 
     def start(self, agent_id: str, message: str, inputs: dict[str, Any]) -> None:
@@ -111,12 +123,12 @@ class ChatPanel(Frame):
         self._show(chat_id)
 
     def show_history(self) -> None:
-        self._actions.call(lambda: self._list_chats(self.history, 0))
+        self._actions.call(lambda: list_chats(self.history, self._runs.journal, self.transcript.chat_id, self._choose))
         corner = self.history_button.mapToGlobal(self.history_button.rect().bottomRight())
         self.history.popup(corner - QPoint(self.history.sizeHint().width(), 0))
 
     def send(self, message: str) -> None:
-        if self._sending is None and self.agent_id:
+        if self._sending is None and self.agent_id and not self.in_code:
             self._sending = attempt = object()
             self._actions.spawn(self._send(message, self.agent_id, attempt))
 
@@ -163,6 +175,7 @@ class ChatPanel(Frame):
         if self._sending is attempt:  # else the user has moved on to another chat
             self._sending = None
             self.transcript.show_chat(state.turn.chat_id)
+            self.elsewhere.follow(state.turn.chat_id)
 
     def _refused(self, attempt: object, message: str, error: str) -> None:
         if not self.composer.text:
@@ -181,6 +194,9 @@ class ChatPanel(Frame):
 
         self._actions.spawn(send())
 
+    def _choose(self, chat_id: str) -> None:
+        self._actions.call(lambda: self.open_chat(chat_id))
+
     def _start_with(self, starter: Starter) -> None:
         self.inputs, self._inputs_settled = {**starter.inputs, **self.inputs}, True
         self.send(starter.message)
@@ -193,19 +209,19 @@ class ChatPanel(Frame):
     def _show(self, chat_id: str | None) -> None:
         self._sending = None
         self.transcript.show_chat(chat_id)
+        self.elsewhere.follow(chat_id)
         self.turn_shown.emit(self.transcript.latest)
 
     def _refresh(self) -> None:
         agent = self.agent
-        name = agent.name if agent else (self.agent_id or "").rpartition("/")[2]
+        name = agent.name if agent else agent_name(self.agent_id or "")
         self.title.setTabText(0, plain_title(f"Chat with {name}" if name else "Chat"))
         given = ", ".join(f"{key} {as_text(value)}" for key, value in self.inputs.items())
         self.chip.set_title(one_line(given, 22) or "Inputs…")
         self.chip.setToolTip(plain_tooltip(f"Inputs: {given}" if given else ""))
         self.chip.setVisible(bool(given or (agent and agent.inputs) or self._offers_inputs()))
-        asking = self.status == "waiting" and bool(self.transcript.questions.items)
-        self.composer.field.setPlaceholderText("Answer above, or reply here…" if asking else f"Message {name}…")
-        self.composer.setEnabled(bool(self.agent_id))
+        self.composer.set_hint(self._hint(name))
+        self.composer.setEnabled(bool(self.agent_id) and not self.in_code)
         self.composer.set_busy(self.status == "running")
         empty = self.transcript.chat_id is None and not self.transcript.notice.items
         self._pages.setCurrentWidget(self._welcome if empty else self.transcript)
@@ -215,15 +231,20 @@ class ChatPanel(Frame):
             self._announced = now
             self.changed.emit()
 
+    def _hint(self, name: str) -> str:
+        if self.in_code:
+            return "Only your program can reply"
+        if self.status == "waiting" and self.transcript.questions.items:
+            return "Answer above, or reply here…"
+        return f"Message {name}…" if name else ""
+
     def _offers_inputs(self) -> bool:
         return bool(self.untouched and self._team and self.agent and inputs_of(self._team, self.agent))
 
     def _greet(self) -> None:
         agent = self.agent
         offered = starters(self._team, agent) if self._team and agent else []
-        title, hint = (
-            (agent.name, agent.description) if agent else ("No agent to chat with", "Add one with New Agent….")
-        )
+        title, hint = (agent.name, agent.description) if agent else self._without_agent
         if (title, hint, offered) != self._welcomed:
             self._welcomed = (title, hint, offered)
             choices = [Choice(starter.message, partial(self._start_with, starter)) for starter in offered]
@@ -232,24 +253,3 @@ class ChatPanel(Frame):
             page = QWidget()
             page.setLayout(column(heading, about, *choices, STRETCH, margins=(14, 14, 14, 4), spacing=6))
             scrolling(self._welcome, page)
-
-    def _list_chats(self, menu: QMenu, skipped: int) -> None:
-        for older in menu.findChildren(QMenu):
-            older.deleteLater()
-        menu.clear()
-        chats = self._runs.journal.chats(skipped + LISTED_CHATS + 1)[skipped:]
-        for chat in chats[:LISTED_CHATS]:
-            item = menu.addAction(self._describe(chat))
-            item.setCheckable(chat.id == self.transcript.chat_id)
-            item.setChecked(True)
-            item.triggered.connect(lambda _=False, id=chat.id: self._actions.call(lambda: self.open_chat(id)))
-        if len(chats) > LISTED_CHATS:
-            older = menu.addMenu("Older")
-            older.aboutToShow.connect(lambda: self._list_chats(older, skipped + LISTED_CHATS))
-        if not chats:
-            menu.addAction("No chats yet").setEnabled(False)
-
-    def _describe(self, chat: Chat) -> str:
-        status = next((turn.status for turn in self._runs.journal.turns(chat.id) if turn.status in OPEN), "")
-        about = joined(status, chat.agent_id.rpartition("/")[2], moment(chat.updated))
-        return plain_title(f"{one_line(chat.title, 48)}\t{about}")

@@ -12,11 +12,10 @@ from studio.journal.summaries import one_line
 from studio.ui.chat.markdown import MarkdownView
 from studio.ui.highlight import Highlighter
 from studio.ui.positions import document_text
+from studio.ui.running.turns import PLAN_TOOL
 from studio.ui.theme import theme
 from studio.ui.trace.values import ValueBox, whole_text
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, IconLabel, Label, column, plain_title, row
-
-PLAN_TOOL = "enter_plan_mode"
 
 
 def spoken(answer: object) -> str:
@@ -115,7 +114,7 @@ class ApprovalCard(AskingCard):
         plan = question.tool == PLAN_TOOL
         super().__init__(question, asker, "proposes a plan" if plan else "needs your approval", on_answer)
         self.editor: QPlainTextEdit | None = None
-        self.reason = QLineEdit(placeholderText="What should change? (optional)" if plan else "Why not? (optional)")
+        self.reason = QLineEdit(placeholderText="What should change?" if plan else "Why not? (optional)")
         self.reason.setAccessibleName("Reason for denying")
         self._fault = Label(tone="error", wrap=True)
         buttons = row(Button("Approve", "primary", on_click=self._approve), Button("Deny", on_click=self._deny))

@@ -146,6 +146,7 @@ class Transcript(QScrollArea):
         card = kind(question, question.agent, partial(self.answered.emit, question_id))
         card.setToolTip(plain_tooltip(" › ".join(state.agents_above(state.tree.spans[question_id]))))
         card.change.clicked.connect(lambda: self._runs.take_back(question_id))
+        card.setEnabled(not state.in_code)
         if background_run_of(question_id):
             card.header.addWidget(Chip("background task"))
         return card

@@ -4,24 +4,26 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from msgspec import ValidationError, convert
 from PySide6.QtWidgets import QWidget
 
 from studio.journal import places
 from studio.journal.events import Widget
-from studio.journal.records import Span
-from studio.journal.summaries import counted, one_line
+from studio.journal.reading.finding import QUESTIONS
+from studio.journal.records import Question, Span
+from studio.journal.summaries import counted, of_value, one_line
 from studio.journal.usage import format_cost, format_tokens
 from studio.ui.chat.cards import Bubble, CallCard, Notice, Stack
 from studio.ui.chat.charts import WidgetCard
 from studio.ui.chat.markdown import MarkdownView
 from studio.ui.chat.questions import spoken
 from studio.ui.running.runs import Runs
-from studio.ui.running.turns import QUESTIONS, WIDGETS, TurnState
+from studio.ui.running.turns import PLAN_TOOL, WIDGETS, TurnState
 from studio.ui.theme import theme
 from studio.ui.trace.looks import STATUS, elapsed, joined, moment, time_at_work
-from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, IconLabel, Label, column, row
+from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, IconLabel, Label, column, plain_tooltip, row
 
 SHOWN_CALLS = 6
 MORE_CALLS = 30
@@ -81,6 +83,7 @@ class TurnView(QWidget):
         failure = [turn.error or "The turn failed."] if turn.status == "failed" else []
         self.error.keep(failure, lambda error: Notice(error, *self._links.fixes(state)))
         self.footer.setText(self._summary())
+        self.footer.setToolTip(plain_tooltip(self.footer.text()))
         self.scripted.setVisible(state.scripted)
         self.edited.setVisible(state.edited)
         self._save.setVisible(state.can_be_a_test)
@@ -132,13 +135,7 @@ class TurnView(QWidget):
     def _exchange(self, span_id: str) -> QWidget:
         step, line = self._runs.journal.step(span_id), QWidget()
         if step and (question := step.detail.question) and step.detail.asks is None:
-            if question.kind == "approval":
-                text = (
-                    f"You {step.detail.decision or STATUS[step.span.status].text} {question.tool} for {question.agent}."
-                )
-            else:
-                text = f"{question.agent} asked: {one_line(question.question)}\nYou answered: {spoken(step.output)}"
-            line.setLayout(column(Label(text, "muted", wrap=True)))
+            line.setLayout(column(Label(_outcome(question, step.output), "muted", wrap=True)))
         return line
 
     def _widget(self, span_id: str) -> QWidget:
@@ -173,3 +170,12 @@ class TurnView(QWidget):
         if times and not any(detail.question for detail in details):
             return f"Goes on {moment(min(times))}"
         return "Waiting for you"
+
+
+def _outcome(question: Question, answer: Any) -> str:
+    if question.kind == "question":
+        return f"{question.agent} asked: {one_line(question.question)}\nYou answered: {spoken(answer)}"
+    verb = "approved" if answer["decision"] == "approve" else "denied"
+    what = f"the plan of {question.agent}" if question.tool == PLAN_TOOL else f"{question.tool} for {question.agent}"
+    edited = f", with {of_value(answer['arguments'])}" if answer.get("arguments") else ""
+    return f"You {verb} {what}{edited}" + (f": {one_line(answer['reason'])}" if answer.get("reason") else ".")

@@ -7,12 +7,13 @@ from os import fsencode
 from pathlib import Path
 
 from msgspec import DecodeError, json
+from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
 
 from studio.journal.debugging import Breakpoint, When
 from studio.journal.records import Span
 from studio.project import home
-from studio.project.definitions import Team
+from studio.project.definitions import AgentDef, Team
 from studio.project.text import save_bytes
 from studio.ui.running.turns import TurnState
 
@@ -53,6 +54,19 @@ class Breakpoints(QObject):
         else:
             self.add(places)
 
+    def follow(self, moves: list[tuple[AgentDef, AgentDef]]) -> None:
+        """Agents as they were and as they are. One that is offered as a tool gives that tool its name."""
+        ids: dict[str | None, str] = {old.id: new.id for old, new in moves}
+        tools = {(old.parent_id or "", old.name): new.name for old, new in moves if old.parent_id}
+
+        def moved(point: Breakpoint) -> Breakpoint:
+            tool = tools.get((point.agent_id or "", point.tool or ""))
+            return replace(point, agent_id=ids.get(point.agent_id) or point.agent_id, tool=tool or point.tool)
+
+        points = list(map(moved, self.all))
+        if points != self.all:
+            self._keep(list(dict.fromkeys(points)))
+
     def _keep(self, points: list[Breakpoint]) -> None:
         self.all = points
         self.changed.emit()
@@ -61,8 +75,8 @@ class Breakpoints(QObject):
 
 
 def for_step(state: TurnState, span: Span, when: When = "before") -> Breakpoint | None:
-    """None for a hook, at which only an error pauses."""
-    if span.kind == "hook":
+    """None for a hook, at which only an error pauses, and for an agent that the window does not run."""
+    if span.kind == "hook" or state.in_code:
         return None
     return Breakpoint(span.kind, state.agent_id_of(span), span.name if span.kind == "tool" else None, when)
 

@@ -54,6 +54,7 @@ class Debugging(QObject):
         trace.menu_opening.connect(self._offer)
         self._actions.refreshed.connect(self._show_buttons)
         self.breakpoints.changed.connect(self._follow_breakpoints)
+        self._workspace.agents_moved.connect(lambda moves: self._actions.call(lambda: self.breakpoints.follow(moves)))
         self._follow_breakpoints()
 
     def _calling(self, function: Callable[[], object]) -> Callable[[], None]:
@@ -133,7 +134,7 @@ class Debugging(QObject):
     def _show_buttons(self) -> None:
         selected = self._selected()
         self._rerun_button.setVisible(self._can_rerun())
-        self._break_button.setVisible(bool(selected and selected[1].kind != "hook"))
+        self._break_button.setVisible(bool(selected and for_step(*selected)))
         self._break_button.set_title(
             "Remove breakpoint" if selected and self.breakpoints.at_step(*selected) else "Break here"
         )
@@ -202,7 +203,7 @@ class Debugging(QObject):
         self._chat.open_chat(state.turn.chat_id)
 
     def _can_replay(self) -> bool:
-        return bool((state := self._trace.state) and state.turn.status != "running")
+        return bool((state := self._trace.state) and state.turn.status != "running" and not state.in_code)
 
     async def _replay(self) -> None:
         if (state := self._trace.state) and await self._prepare():

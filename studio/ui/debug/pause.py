@@ -50,7 +50,7 @@ class PausePane(Frame):
         self.others.setAccessibleName("Paused steps")
         self.error = Label(tone="error", wrap=True)
         self.controls = row(spacing=3)
-        stop = Button("Stop the Paused Run", "icon", icon="stop", on_click=self._stop)
+        stop = Button("Stop the Paused Run", "icon", icon="stop", on_click=self.stop)
         self._body = column(margins=(14, 0, 14, 10))
         self._scroll, page = QScrollArea(), QWidget()
         page.setLayout(column(self._body, STRETCH))
@@ -87,6 +87,11 @@ class PausePane(Frame):
         for pause in list(self.pauses.values()):
             self._resume(pause, "continue")
 
+    def stop(self) -> None:
+        if self._turn:
+            task_run = background_run_of(self.current.span_id) if self.current else None
+            self._runs.stop(self._turn.turn.chat_id, task_run)
+
     def _resume(self, pause: Paused, action: Action) -> None:
         key = _key(pause)
         if key in self._leaving:
@@ -109,11 +114,6 @@ class PausePane(Frame):
         self._go_to(pause)
         self.error.setText(one_line(error, 400))
         self.error.show()
-
-    def _stop(self) -> None:
-        if self._turn:
-            task_run = background_run_of(self.current.span_id) if self.current else None
-            self._runs.stop(self._turn.turn.chat_id, task_run)
 
     def _follow(self) -> None:
         pauses = {_key(pause): pause for pause in self._runs.pauses()}

@@ -43,6 +43,7 @@ class ReplayDialog(Dialog):
         self._progress.hide()
         self.accept_button.set_title("Close")
         result = Replayed(False, reply.error) if reply.error else convert(reply.value, Replayed)
+        self.detail.setText("No model was asked and no flow ran.")
         if result.same:
             self._say("Today's project sends the same requests.", "fine")
         elif result.divergence:

@@ -8,6 +8,7 @@ from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from studio.journal.reading.measures import MEASURES, Charts, Group
+from studio.journal.records import CODE_PREFIX
 from studio.journal.usage import Usage, format_duration, format_tokens
 from studio.ui.chat.charts import axis_ticks
 from studio.ui.run_history.cells import Cell, CellTable, Column, Meter, draw_unknown, faded
@@ -120,7 +121,7 @@ class ChartsView(QStackedWidget):
 
     def _cells(self, number: int) -> list[Cell]:
         group = self.groups[number]
-        above, _, name = group.name.rpartition("/")
+        above, _, name = group.name.removeprefix(CODE_PREFIX).rpartition("/")
         measures = zip(group.bars, self._highest, _TONES, strict=True)
         bars = (Cell(bar.text, meter=Meter(bar.value / most, tone, bar.unknown)) for bar, most, tone in measures)
         return [Cell(name, "text", above), *bars]

@@ -7,7 +7,7 @@ from PySide6.QtCore import QDate, QObject, QTimer, Signal
 from PySide6.QtWidgets import QComboBox, QDateEdit, QLineEdit
 
 from studio.journal.reading.chats import ChatFilter
-from studio.journal.records import TurnStatus
+from studio.journal.records import CODE_PREFIX, TurnStatus
 from studio.ui.actions import Actions
 from studio.ui.widgets import Dialog
 
@@ -89,7 +89,7 @@ class Filters(QObject):
         if agent_ids != [box.itemData(at) for at in range(1, box.count())]:
             box.model().removeRows(1, box.count() - 1)
             for agent_id in agent_ids:
-                above, _, name = agent_id.rpartition("/")
+                above, _, name = agent_id.removeprefix(CODE_PREFIX).rpartition("/")
                 box.addItem(f"{name} · {above}" if above else name, agent_id)
             box.setCurrentIndex(max(box.findData(chosen), 0))
             box.view().setMinimumWidth(min(box.view().sizeHintForColumn(0) + 32, 520))

@@ -7,6 +7,7 @@ from studio.journal.reading.chats import ChatPage, Cursor, ListedChat
 from studio.journal.summaries import one_line
 from studio.journal.usage import format_cost, format_tokens
 from studio.ui.run_history.cells import Cell, CellTable, Column
+from studio.ui.running.turns import agent_name
 from studio.ui.trace.looks import STATUS, joined, moment
 
 _COLUMNS = (
@@ -95,7 +96,7 @@ class ChatList(CellTable):
         about = joined("" if listed.status == "done" else look.text, chat.forked_from and "fork", listed.excerpt)
         return [
             Cell(one_line(chat.title, 200) or "Untitled", "text", about, (look.icon, look.tone)),
-            Cell(chat.agent_id.rpartition("/")[2].removeprefix("python:"), note=chat.agent_id),
+            Cell(agent_name(chat.agent_id), note=chat.agent_id),
             Cell(_ORIGINS.get(chat.origin, chat.origin)),
             Cell(moment(chat.updated)),
             Cell(f"{len(listed.trace_ids):,}"),

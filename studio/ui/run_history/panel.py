@@ -184,7 +184,11 @@ class RunsPanel(QWidget):
         elif self.grouping and self._charts and self.filters.wanted.since:
             self._explain("Nothing ran on those days", "Choose a longer time.", "filtered")
         elif self.grouping and self._charts:
-            self._explain("Nothing has run here yet", "Send a message in the chat. Imported chats do not count.", "")
+            self._explain(
+                "Nothing has run here yet",
+                "Send a message in the chat. Imported chats and replayed tests do not count.",
+                "",
+            )
 
     def _stopped(self, reason: str) -> None:
         self._read_at = None

@@ -15,6 +15,7 @@ from studio.journal.summaries import counted, one_line
 from studio.project.private import private_parts
 from studio.ui.run_history.filters import menu_box
 from studio.ui.run_history.waiting import with_progress
+from studio.ui.running.turns import agent_name
 from studio.ui.widgets import Dialog, Frame, Label, column, quoted_names, tell
 from studio.ui.window import MainWindow
 
@@ -146,7 +147,7 @@ class Sharing:
 
     async def _destination(self, chat: Chat, ending: str) -> Path | None:
         # Not named after the title, which may hold a value that is masked inside.
-        agent = re.sub(r"\W+", "-", chat.agent_id.rpartition("/")[2])[:40]
+        agent = re.sub(r"\W+", "-", agent_name(chat.agent_id))[:40]
         path = await _choose_file(self._window, "Export", self._folder / f"{agent}-{chat.id[:6]}.{ending}", saving=True)
         self._folder = path.parent if path else self._folder
         return path

@@ -1,6 +1,6 @@
 """Joins Chat, Trace, Tasks and the worker to one window."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from PySide6.QtCore import QObject
@@ -11,11 +11,11 @@ from studio.journal.summaries import one_line
 from studio.project import home
 from studio.project.definitions import AgentDef, LlmInterface
 from studio.ui.actions import Action
-from studio.ui.chat.cards import Notice, Stack
 from studio.ui.chat.panel import ChatPanel
 from studio.ui.chat.turn_view import Links
 from studio.ui.debug.commands import Debugging
 from studio.ui.run_history.commands import RunHistory
+from studio.ui.running.banner import Banner
 from studio.ui.running.connect import ConnectDialog
 from studio.ui.running.runs import Runs
 from studio.ui.running.tasks import TasksPanel
@@ -23,61 +23,81 @@ from studio.ui.running.turns import TurnState
 from studio.ui.shipping.controls import Shipping
 from studio.ui.trace.commands import add_trace_actions
 from studio.ui.trace.panel import TracePanel
-from studio.ui.trace.values import WholeText
 from studio.ui.widgets import Button, choose
 from studio.ui.window import MainWindow
 
-STUCK = "The runtime does not respond. A flow may be blocking it. Restarting ends the turn and keeps your files."
 CONNECT = "Connect a model…"
 
 
 class Desk(QObject):
     def __init__(self, window: MainWindow) -> None:
         super().__init__(window)
-        self._window, self._workspace, actions = window, window.workspace, window.actions
+        self._window, self._workspace = window, window.workspace
         self._chosen = self._chosen_agent()
         self.runs = Runs(self._workspace.root, self)
+        window.shutdown_hooks.append(self._close)
+
+    async def fill(self, breathe: Callable[[], Awaitable[None]]) -> None:
+        """A panel at a time, so that the window answers throughout."""
+        for part in (self._add_trace, self._add_chat, self._add_history, self._add_tasks, self._add_debugger):
+            part()
+            await breathe()
+        window = self._window
+        self.shipping = Shipping(window, self._prepare, self.show_span, lambda: self.chat.transcript.latest)
+        await breathe()
+        self._workspace.project_changed.connect(self._follow_project)
+        self._workspace.current_agent_changed.connect(self._follow_project)
+        self.chat.changed.connect(self._follow_chat)
+        self.chat.setEnabled(True)
+        self._follow_project()
+        await breathe()
+        self.runs.start()
+        self.chat.elsewhere.recall()
+        if home.is_trusted(self._workspace.root):
+            self._allow_tasks()
+
+    def _add_trace(self) -> None:
         self.trace = TracePanel(self.runs)
-        self.tasks = TasksPanel(self.runs)
-        self.chat = ChatPanel(self.runs, actions, Links(self.show_span, self._fixes, self._save_test), self._prepare)
-        self.banner: Stack[Notice] = Stack()
-        self.banner.setContentsMargins(14, 10, 14, 0)
+        self._window.add_bottom_panel("trace", "Trace", self.trace, self.trace.bar)
+        self.trace.inspector.source_wanted.connect(self._window.open_location)
+        self.runs.turn_started.connect(self._show_first_trace)
+
+    def _add_chat(self) -> None:
+        window, links = self._window, Links(self.show_span, self._fixes, self._save_test)
+        self.chat = ChatPanel(self.runs, window.actions, links, self._prepare)
+        self.chat.setEnabled(False)  # until all that it leads to is there
+        self.chat.turn_shown.connect(self.trace.show_turn)
+        self.banner = Banner(self.runs, partial(self._fixes, None))
+        self.banner.raised.connect(lambda: window.show_panel("chat"))
         self.chat.banner.addWidget(self.banner)
-        self.model = Button("", "link", on_click=self._connect_model)
-        self.model.setProperty("tone", "muted")
-        self._offer = Button(CONNECT, "link", on_click=self._connect_model)
-        self._add_actions()
+        self.chat.set_team(self._workspace.project.team, history_only=self._workspace.history_only)
+        self.chat.new_chat(self._chosen.id if self._chosen else None)
         window.set_side_panel(self.chat)
         self.chat.show()
         window.side.setMinimumWidth(self.chat.minimumWidth())
-        window.add_bottom_panel("trace", "Trace", self.trace, self.trace.bar)
-        self.history = RunHistory(window, self)
-        window.add_bottom_panel("tasks", "Tasks", self.tasks)
-        add_trace_actions(window, self.trace)
-        self.debugging = Debugging(window, self.runs, self.trace, self.chat, self._prepare)
-        self.shipping = Shipping(window, self._prepare, self.show_span, lambda: self.chat.transcript.latest)
+        self.model = Button("", "link", on_click=self._connect_model)
+        self.model.setProperty("tone", "muted")
+        self._offer = Button(CONNECT, "link", on_click=self._connect_model)
         window.add_status_widget(self.model)
         window.add_status_widget(self._offer)
+        self._add_actions()
         window.add_toolbar_action("run.agent", primary=True)
-        window.shutdown_hooks.append(self._close)
 
-        self.chat.turn_shown.connect(self.trace.show_turn)
-        self.chat.changed.connect(self._follow_chat)
-        self.trace.inspector.source_wanted.connect(window.open_location)
+    def _add_history(self) -> None:
+        self.history = RunHistory(self._window, self)
+
+    def _add_tasks(self) -> None:
+        self.tasks = TasksPanel(self.runs)
+        self._window.add_bottom_panel("tasks", "Tasks", self.tasks)
         self.tasks.chat_wanted.connect(self._open_chat)
         self.tasks.span_wanted.connect(self.show_span)
         self.tasks.cancel_wanted.connect(self._cancel)
-        self.tasks.trust_button.clicked.connect(lambda: actions.call(self._trust))
+        self.tasks.trust_button.clicked.connect(lambda: self._window.actions.call(self._trust))
         self.tasks.pending_changed.connect(self._count_tasks)
-        self.runs.turn_started.connect(self._show_first_trace)
-        self.runs.trouble.connect(self._show_trouble)
-        self.runs.link.stuck_changed.connect(self._show_stuck)
-        self._workspace.project_changed.connect(self._follow_project)
-        self._workspace.current_agent_changed.connect(self._follow_project)
-        self._follow_project()
-        self.runs.start()
-        if home.is_trusted(self._workspace.root):
-            self._allow_tasks()
+
+    def _add_debugger(self) -> None:
+        add_trace_actions(self._window, self.trace)
+        self.debugging = Debugging(self._window, self.runs, self.trace, self.chat, self._prepare)
 
     def show_span(self, span_id: str) -> None:
         self._window.show_panel("trace")
@@ -91,14 +111,12 @@ class Desk(QObject):
         chat, action = self.chat, partial(Action, menu="Run")
         self._window.actions.add(
             action("run.agent", self._run_title, self._run, shortcut="F5", enabled=self._can_run, icon="play"),
-            action(
-                "run.stop", "Stop", chat.stop, shortcut="Shift+F5", enabled=lambda: chat.status in OPEN, icon="stop"
-            ),
+            action("run.stop", "Stop", self._stop, shortcut="Shift+F5", enabled=self._can_stop, icon="stop"),
             action("run.new_chat", "New Chat", self._in_chat(chat.new_chat), shortcut="Ctrl+L", group="chat"),
             action("run.history", "Chat History…", self._in_chat(chat.show_history), group="chat"),
             action("run.inputs", "Inputs…", chat.edit_inputs, enabled=lambda: not chat.chip.isHidden(), group="chat"),
             action("run.connect", CONNECT, self._connect_model, icon="model", group="runtime"),
-            action("run.restart", "Restart Runtime", self._restart, icon="refresh", group="runtime"),
+            action("run.restart", "Restart Runtime", self.banner.restart, icon="refresh", group="runtime"),
         )
 
     def _in_chat(self, then: Callable[[], object]) -> Callable[[], None]:
@@ -123,7 +141,17 @@ class Desk(QObject):
         return f"Run {one_line(self._chosen.name, 24)}" if self._chosen else "Run"
 
     def _can_run(self) -> bool:
-        return self._chosen is not None or bool(self.runs.pauses())
+        return self.chat.isEnabled() and (self._chosen is not None or bool(self.runs.pauses()))
+
+    def _can_stop(self) -> bool:
+        return self.chat.status in OPEN or bool(self.runs.pauses())
+
+    def _stop(self) -> None:
+        """Like F5, it is first for what is paused, which may be a task or another chat's turn."""
+        if self.runs.pauses():
+            self.debugging.pane.stop()
+        else:
+            self.chat.stop()
 
     def _run(self) -> None:
         """At a pause, go on. Else send the draft to the current agent, or, with none, get a fresh chat ready."""
@@ -139,18 +167,21 @@ class Desk(QObject):
         chat.composer.submit()
 
     def _follow_project(self) -> None:
-        team = self._workspace.project.team
         self._chosen = self._chosen_agent()
-        self.chat.set_team(team)
+        self.chat.set_team(self._workspace.project.team, history_only=self._workspace.history_only)
         if self._chosen and self.chat.untouched and self.chat.agent_id != self._chosen.id:
             self.chat.new_chat(self._chosen.id)
         self._follow_chat()
 
     def _follow_chat(self) -> None:
+        if self._chosen and self.chat.agent_id is None:  # a chat with an agent in code was left
+            self.chat.new_chat(self._chosen.id)
         interface = self._interface()
         title = "none" if interface is None else interface.model or "scripted demo"
         self.model.set_title(f"Model: {one_line(title, 48)}")
-        self._offer.setVisible(not (interface and interface.model))
+        in_code = self.chat.in_code or self._workspace.history_only  # the program chooses the model
+        self.model.setVisible(not in_code)
+        self._offer.setVisible(not (in_code or (interface and interface.model)))
         self._window.actions.refresh()
 
     def _interface_name(self) -> str:
@@ -163,7 +194,7 @@ class Desk(QObject):
         """The worker reads the files, so they are saved first."""
         if not (await self._trust() and self._workspace.save_all()):
             return False
-        self.banner.keep([], Notice)
+        self.banner.clear()
         return True
 
     async def _trust(self) -> bool:
@@ -211,7 +242,7 @@ class Desk(QObject):
         if self._has_errors() and not steps:
             fixes.append(Button("Show Problems", on_click=lambda: self._window.actions.trigger("view.problems")))
         failed = [span for span in state.tree.spans.values() if span.status == "failed"] if state else []
-        if any(span.kind == "model" for span in failed) or self._interface() is None:
+        if not self.chat.in_code and (any(span.kind == "model" for span in failed) or self._interface() is None):
             fixes.append(Button(CONNECT, on_click=self._connect_model))
         if failed and steps:
             cause = max((span for span in failed if span.kind != "agent"), key=lambda s: s.started, default=failed[0])
@@ -221,30 +252,6 @@ class Desk(QObject):
     def _connect_model(self) -> None:
         name = self._interface_name()
         ConnectDialog(self._window, self.runs, name, self._interface()).open()
-
-    def _restart(self) -> None:
-        self.banner.keep([], Notice)
-        self.runs.restart()
-
-    def _show_stuck(self) -> None:
-        if self.runs.link.stuck:
-            restart = Button("Restart Runtime", "primary", on_click=self._restart)
-            self.banner.keep([STUCK], lambda text: Notice(text, restart, tone="warning"))
-            self._window.show_panel("chat")
-        elif STUCK in self.banner.items:
-            self.banner.keep([], Notice)
-
-    def _show_trouble(self, text: str, details: str) -> None:
-        def notice(text: str) -> Notice:
-            buttons = self._fixes(None)
-            if details:
-                buttons.append(Button("Details", on_click=lambda: WholeText(self._window, "Details", details).open()))
-            if not self.runs.link.running:
-                buttons.append(Button("Restart Runtime", on_click=self._restart))
-            return Notice(text, *buttons, Button("Dismiss", "link", on_click=lambda: self.banner.keep([], Notice)))
-
-        self.banner.keep([text], notice)
-        self._window.show_panel("chat")
 
     async def _close(self) -> None:
         self.runs.close()

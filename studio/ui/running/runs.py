@@ -39,6 +39,7 @@ class Runs(QObject):
     turn_changed = Signal(object, list)  # a `TurnState` and its new spans
     turn_reloaded = Signal(object)  # a `TurnState` whose tree was replaced
     records_changed = Signal()  # chats, turns or tasks, also by another process
+    news = Signal(str, object)  # a chat's id, and the `Asked` or `Posted` that happened in it
     trouble = Signal(str, str)  # what happened, and details
 
     def __init__(self, root: Path, parent: QObject | None = None) -> None:
@@ -224,7 +225,12 @@ class Runs(QObject):
                 self._conclude(state, event)
                 changes.added.setdefault(state, [])
                 changes.records = True
-            case events.TaskChanged() | events.Posted():
+            case events.Asked() if state := self._drives.get(report.drive):
+                self.news.emit(state.turn.chat_id, event)
+            case events.Posted(turn):
+                self.news.emit(turn.chat_id, event)
+                changes.records = True
+            case events.TaskChanged():
                 changes.records = True
 
     def _conclude(self, state: TurnState, done: events.Done) -> None:

@@ -7,6 +7,7 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
 from PySide6.QtWidgets import QHeaderView, QStackedWidget, QTableView, QWidget
 
 from studio.errors import StudioError
+from studio.journal.places import is_within
 from studio.journal.records import Task
 from studio.journal.summaries import one_line
 from studio.ui.rows import Index
@@ -27,7 +28,7 @@ class _Rows(QAbstractTableModel):
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent)
         self.tasks: list[Task] = []
-        self.waiting: set[str] = set()  # stored as running, but held up by a question
+        self.held_up: dict[str, str] = {}  # stored as running, but `waiting` for an answer or `paused`
 
     def rowCount(self, parent: Index = _TOP) -> int:
         return 0 if parent.isValid() else len(self.tasks)
@@ -37,7 +38,7 @@ class _Rows(QAbstractTableModel):
 
     def data(self, index: Index, role: int = _Role.DisplayRole) -> Any:
         task = self.tasks[index.row()]
-        look = STATUS["waiting" if task.id in self.waiting else task.status]
+        look = STATUS[self.held_up.get(task.id, task.status)]
         if role in (_Role.DisplayRole, _Role.ToolTipRole):
             text = (look.text, task.title, task.agent, moment(task.run_at), task.result or "")[index.column()]
             return one_line(text) if role == _Role.DisplayRole else plain_tooltip(one_line(text, 600))
@@ -56,6 +57,7 @@ class TasksPanel(QStackedWidget):
     def __init__(self, runs: Runs) -> None:
         super().__init__()
         self._runs = runs
+        self._paused: list[str] = []
         self.rows = _Rows(self)
         self.table = QTableView()
         self.table.setModel(self.rows)
@@ -80,11 +82,17 @@ class TasksPanel(QStackedWidget):
         self.table.activated.connect(self._open_chat)
         self.table.selectionModel().currentRowChanged.connect(self._offer)
         runs.records_changed.connect(self._refresh)
+        runs.turn_changed.connect(self._follow_pauses)
 
     @property
     def current(self) -> Task | None:
         index = self.table.currentIndex()
         return self.rows.tasks[index.row()] if index.isValid() else None
+
+    def _follow_pauses(self) -> None:
+        if (paused := [pause.span_id for pause in self._runs.pauses()]) != self._paused:
+            self._paused = paused
+            self._refresh()
 
     def _refresh(self) -> None:
         with suppress(StudioError):  # the chat says what is wrong with the history
@@ -92,9 +100,10 @@ class TasksPanel(QStackedWidget):
             pending = [task for task in stored if task.status in _PENDING]
             tasks = pending + [task for task in reversed(stored) if task.status not in _PENDING]
             begun = [task for task in pending if task.status == "running" and not task.awaited]
-            waiting = {task.id for task in begun if not self._runs.journal.is_working_on(task)}
-            if (tasks, waiting) != (self.rows.tasks, self.rows.waiting):
-                self.rows.waiting = waiting
+            held_up = {task.id: "waiting" for task in begun if not self._runs.journal.is_working_on(task)}
+            held_up |= {task.id: "paused" for task in pending for at in self._paused if is_within(at, task.span_id)}
+            if (tasks, held_up) != (self.rows.tasks, self.rows.held_up):
+                self.rows.held_up = held_up
                 self._list(tasks)
                 self.pending_changed.emit(len(pending))
 

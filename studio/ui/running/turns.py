@@ -5,16 +5,15 @@ from collections.abc import Iterable, Iterator
 from studio.journal import places
 from studio.journal.closing import open_questions
 from studio.journal.events import Paused
-from studio.journal.reading.finding import run_of
-from studio.journal.records import OPEN, Question, Span, Step, Turn
+from studio.journal.reading.finding import PAUSING, run_of
+from studio.journal.records import CODE_PREFIX, OPEN, Question, Span, Step, Turn
 from studio.journal.store import Journal
 from studio.journal.tree import SpanTree
 from studio.journal.usage import NO_USAGE
 
-QUESTIONS = ("ask_user", "approval")
-TODO_LISTS = ("todo_write", "enter_plan_mode")
+PLAN_TOOL = "enter_plan_mode"
+TODO_LISTS = ("todo_write", PLAN_TOOL)
 WIDGETS = ("show_widget",)
-PAUSING = frozenset((*QUESTIONS, "run_subtask", "delegate_task"))
 _NOTABLE = PAUSING.union(TODO_LISTS, WIDGETS)
 _BACKGROUND = f".{places.BACKGROUND_CHILD.segment}"
 
@@ -43,7 +42,12 @@ class TurnState:
 
     @property
     def can_be_a_test(self) -> bool:
-        return self.turn.status in ("done", "failed") and not self.turn.task_id
+        return self.turn.status in ("done", "failed") and not self.turn.task_id and not self.in_code
+
+    @property
+    def in_code(self) -> bool:
+        """Its agent is defined in a program, so the window can show it but not run it."""
+        return bool(self.root and (self.agent_id_of(self.root) or "").startswith(CODE_PREFIX))
 
     @property
     def has_paused(self) -> bool:
@@ -51,7 +55,7 @@ class TurnState:
 
     def pausing(self) -> list[Span]:
         """The steps that can wait for an answer or a time, or have waited for the debugger."""
-        return [span for span in self._notable.values() if span.name in PAUSING or span.held]
+        return [span for span in self._notable.values() if span.name in PAUSING or span.name == PLAN_TOOL or span.held]
 
     def paused(self) -> list[Span]:
         """Also where another window's debugger holds them."""
@@ -116,6 +120,11 @@ class TurnState:
     def waiting_steps(self) -> dict[str, Step]:
         spans = [span for span in self.open.values() if span.status == "waiting" and span.kind != "agent"]
         return {places.key_of(span.id): step for span in spans if (step := self.journal.step(span.id))}
+
+
+def agent_name(agent_id: str) -> str:
+    """Also of an agent that is not in the project."""
+    return agent_id.removeprefix(CODE_PREFIX).rpartition("/")[2]
 
 
 def background_run_of(span_id: str) -> str | None:

@@ -1,5 +1,6 @@
 """What Save as test, Build… and Import… share: a dialog that waits for a job, and a field for a path."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,10 +32,13 @@ class PathField(QLineEdit):
 
     def browser(self, title: str, mode: Mode, start: Path) -> Button:
         def browse() -> None:
-            dialog = QFileDialog(self.window(), self.accessibleName(), self.text().strip() or str(start))
+            typed = Path(self.text().strip().strip('"'))
+            folder = next(filter(os.path.isdir, (typed, *typed.parents)), start) if typed.is_absolute() else start
+            dialog = QFileDialog(self.window(), self.accessibleName(), str(folder))
             dialog.setFileMode(mode)
             if mode == Mode.AnyFile:
                 dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+                dialog.selectFile("" if typed == folder else typed.name)
                 dialog.setOption(QFileDialog.Option.DontConfirmOverwrite)  # the form asks
             dialog.fileSelected.connect(self.setText)
             dialog.finished.connect(dialog.deleteLater)

@@ -16,7 +16,7 @@ from studio.journal.summaries import arguments_of, counted
 from studio.journal.usage import NO_USAGE, Usage, format_cost, format_duration
 from studio.project.prompt import split_prompt
 from studio.ui.running.turns import TurnState
-from studio.ui.trace.looks import STATUS, elapsed, joined, time_at_work
+from studio.ui.trace.looks import STATUS, elapsed, is_repeat, joined, time_at_work
 from studio.ui.trace.values import ValueBox, WholeText, whole_text
 from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, EmptyState, IconLabel, Label, column, row
 
@@ -56,7 +56,9 @@ class Inspector(QScrollArea):
                 self._shown, self._span_id = None, ""
                 scrolling(self, EmptyState("No step is selected", "Select one to see its input and output."))
             return
-        shown = (span.id, span.status, span.ended, span.edited, span.summary)
+        # A step that has ended can still gain a hook after it, and the usage of a background task below it.
+        later = span.status not in OPEN and (state.tree.usage(span), [hook.status for hook in _hooks_of(state, span)])
+        shown = (span.id, span.status, span.ended, span.edited, span.summary, later)
         if shown != self._shown:
             position = self.verticalScrollBar().value() if span.id == self._span_id else 0
             self._shown, self._span_id = shown, span.id
@@ -107,8 +109,10 @@ class _Page(QWidget):
         if detail.question and span.status == "waiting":
             self._section("Waits for an answer to", detail.question.question)
         self._section("Resumes at", detail.resumes_at)
-        if span.kind == "tool":
-            self._hooks()
+        if hooks := _hooks_of(self._state, span):
+            self._heading("Hooks")
+        for hook in hooks:
+            self._hook(hook)
         self._section("Printed", detail.printed)
         self._section("Traceback", detail.traceback)
 
@@ -128,6 +132,8 @@ class _Page(QWidget):
         if span.status not in OPEN:
             facts += [elapsed(span), time_at_work(step)]
         lines = [joined(*facts), *(self._spending() if span.status not in OPEN else ())]
+        if is_repeat(span):
+            lines.append("Called again to restore the run, after a wait or in a rerun.")
         if span.kept:
             lines.append("Kept from the original chat: not run or paid for again.")
         if any(lines):
@@ -198,15 +204,6 @@ class _Page(QWidget):
         mark = [Chip("added by the runtime", tone="accent")] if by_runtime else []
         self._add(row(Label(role, "small"), *mark, STRETCH, spacing=6))
 
-    def _hooks(self) -> None:
-        tree, prefix = self._state.tree, f"{self._span.id}-"
-        run = next(tree.ancestors(self._span), self._span)
-        hooks = [span for span in tree.children(run) if span.id.startswith(prefix)]
-        if hooks:
-            self._heading("Hooks")
-        for hook in hooks:
-            self._hook(hook)
-
     def _hook(self, hook: Span) -> None:
         step = self._state.journal.step(hook.id)
         flow, decision = (step.detail.flow, step.detail.decision) if step else (None, None)
@@ -229,6 +226,11 @@ class _Page(QWidget):
             self._body.addLayout(item)
         else:
             self._body.addWidget(item)
+
+
+def _hooks_of(state: TurnState, call: Span) -> list[Span]:
+    run = state.tree.spans.get(call.parent_id or "") if call.kind == "tool" else None
+    return [span for span in state.tree.children(run) if span.id.startswith(f"{call.id}-")] if run else []
 
 
 def _spent(usage: Usage) -> str:

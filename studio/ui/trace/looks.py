@@ -4,6 +4,7 @@ import time
 from datetime import datetime
 from typing import NamedTuple
 
+from studio.journal.places import STEP_START
 from studio.journal.records import Span, Step
 from studio.journal.usage import format_duration
 
@@ -36,6 +37,10 @@ STATUS = {
 def span_icon(span: Span) -> tuple[str, str]:
     """Its name and colour: the kind's when all went well, else the status's."""
     return (span.kind, span.kind) if span.status == "done" else STATUS[span.status][1:]
+
+
+def is_repeat(span: Span) -> bool:
+    return span.kind == "hook" and span.name == "step_start" and not span.id.endswith(STEP_START.segment)
 
 
 def elapsed(span: Span) -> str:

@@ -10,7 +10,7 @@ from studio.journal.outline import marks_of
 from studio.journal.records import OPEN, Span
 from studio.ui.rows import Index
 from studio.ui.theme import ICON_SIZE, icon, theme
-from studio.ui.trace.looks import STATUS, joined, span_icon
+from studio.ui.trace.looks import STATUS, is_repeat, joined, span_icon
 from studio.ui.trace.rows import STEP, TIMELINE
 
 if TYPE_CHECKING:
@@ -67,7 +67,10 @@ class StepPainter(QStyledItemDelegate):
         look = STATUS[span.status]
         pieces = [(span.name, "text"), ("" if span.status == "done" else look.text, look.tone)]
         marks = [mark for mark in marks_of(span) if mark != "edited"]
-        pieces += [("edited" * span.edited, "accent"), (joined(*marks, span.summary), "muted")]
+        pieces += [
+            ("edited" * span.edited, "accent"),
+            (joined(*marks, "again" * is_repeat(span), span.summary), "muted"),
+        ]
         for number, (text, tone) in enumerate(pieces):
             font = theme.font(bold=number == 0 and span.kind == "agent")
             metrics = QFontMetrics(font)

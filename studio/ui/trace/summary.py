@@ -19,7 +19,7 @@ class SummaryTable(QTableWidget):
 
     def __init__(self) -> None:
         super().__init__(0, len(_TITLES))
-        self._listed: list[tuple[str, Summary]] = []
+        self._listed: list[Summary] = []
         plain_table(self, "Summary by agent and tool")
         for column, title in enumerate(_TITLES):
             self.setHorizontalHeaderItem(column, _cell(title, column))
@@ -29,27 +29,26 @@ class SummaryTable(QTableWidget):
         theme.changed.connect(self._fill)
 
     def show_tree(self, tree: SpanTree, now: float | None) -> None:
-        self._listed = [("agent", each) for each in summarise(tree, "agent", now)]
-        self._listed += [("tool", each) for each in summarise(tree, "tool", now)]
+        self._listed = summarise(tree, now)
         self._fill()
 
     def _fill(self) -> None:
         self.setRowCount(len(self._listed))
-        for row, (kind, summary) in enumerate(self._listed):
+        for row, summary in enumerate(self._listed):
             usage, failures = summary.usage, f"{summary.failures:,}" if summary.failures else ""
             spent = (format_tokens(usage), format_cost(usage.cost)) if usage.tokens else ("", "")
             texts = (summary.name, f"{summary.calls:,}", failures, format_duration(summary.seconds), *spent)
             cells = [_cell(text, column) for column, text in enumerate(texts)]
-            cells[0].setIcon(icon(kind, kind))
-            cells[0].setData(Qt.ItemDataRole.AccessibleTextRole, f"{kind} {summary.name}")
+            cells[0].setIcon(icon(summary.kind, summary.kind))
+            cells[0].setData(Qt.ItemDataRole.AccessibleTextRole, f"{summary.kind} {summary.name}")
             cells[_TITLES.index("FAILED")].setForeground(theme.color("error"))
             for column, cell in enumerate(cells):
                 self.setItem(row, column, cell)
 
     def _open(self, row: int) -> None:
-        kind, summary = self._listed[row]
+        summary = self._listed[row]
         by_agent = SpanFilter(agents=frozenset({summary.name}))
-        self.steps_wanted.emit(by_agent if kind == "agent" else SpanFilter(summary.name, frozenset({"tool"})))
+        self.steps_wanted.emit(by_agent if summary.kind == "agent" else SpanFilter(summary.name, frozenset({"tool"})))
 
 
 def _cell(text: str, column: int) -> QTableWidgetItem:

@@ -3,9 +3,10 @@
 import time
 from bisect import bisect_right
 
+from studio.journal.reading.finding import PAUSING
 from studio.journal.records import Span
 from studio.journal.tree import SpanTree
-from studio.ui.running.turns import PAUSING, TurnState
+from studio.ui.running.turns import TurnState
 
 _LONG_PAUSE = 2.0  # seconds
 _PAUSE_SHARE = 0.06
