@@ -1,7 +1,6 @@
 """How long the Runs panel and Compare take, and the window's longest stall. Run: python -m benchmarks.runs_panel"""
 
 import asyncio
-import gc
 import os
 import tempfile
 import time
@@ -9,13 +8,10 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from PySide6.QtWidgets import QApplication
-from qasync import QEventLoop
-
+from benchmarks.windows import in_window
 from studio.journal.store import Journal
 from studio.ui.run_history.compare import CompareDialog
 from studio.ui.running.desk import Desk
-from studio.ui.theme import theme
 from studio.ui.window import MainWindow
 from tests.support.files import write_files
 from tests.support.synthetic import write_large_trace, write_many_chats
@@ -33,16 +29,8 @@ async def timed(label: str, begin: Callable[[], object], done: Callable[[], obje
     print(f"{label:36}{(time.perf_counter() - began) * 1000:8,.0f} ms   longest stall {stall * 1000:3.0f} ms")
 
 
-async def measure(root: Path) -> None:
-    window = MainWindow(root)
-    window.resize(1440, 900)
-    window.show()
-    while not window.ready:
-        await asyncio.sleep(0.05)
-    gc.freeze()
+async def measure(window: MainWindow, desk: Desk) -> None:
     await asyncio.sleep(1)
-    desk = window.findChild(Desk)
-    assert desk
     panel, trigger = desk.history.panel, window.actions.trigger
     table = panel.list
 
@@ -55,7 +43,7 @@ async def measure(root: Path) -> None:
 
     await timed("Open the list of 10,000 chats", lambda: trigger("history.search"), lambda: table.count)
     await timed("Scroll through all of them", table.scrollToBottom, scrolled_through)
-    with closing(Journal.of(root)) as journal:
+    with closing(Journal.of(window.workspace.root)) as journal:
         write_many_chats(journal, 1, "Newcomer")
         first = table.chats
         await timed("Refresh them all", panel.follow, lambda: table.chats is not first)
@@ -67,18 +55,12 @@ async def measure(root: Path) -> None:
     await timed("Search again", lambda: None, lambda: table.count == 2)
     table.selectAll()
     await timed("Compare two turns of 100,000 steps", lambda: trigger("history.compare"), compared)
-    await window.shut_down()
 
 
 if __name__ == "__main__":
-    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
     with tempfile.TemporaryDirectory() as folder:
         os.environ["STUDIO_HOME"] = folder
         project = write_files(Path(folder, "shop"), SMALL_PROJECT)
         with closing(Journal.of(project)) as history:
             write_many_chats(history, 10_000, "Twenty letters here " * 50)
-        application = QApplication([])
-        application.setQuitOnLastWindowClosed(False)
-        theme.install("light")
-        with QEventLoop(application) as loop:
-            loop.run_until_complete(measure(project))
+        in_window(project, measure)

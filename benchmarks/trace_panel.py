@@ -4,18 +4,18 @@ import asyncio
 import os
 import tempfile
 import time
+from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
 from msgspec.structs import replace
 from PySide6.QtWidgets import QApplication
-from qasync import QEventLoop
 
 from benchmarks.history import timed
+from benchmarks.windows import in_window
 from studio.journal.reading.finding import SpanFilter
 from studio.ui.chat.markdown import MarkdownView
 from studio.ui.running.desk import Desk
-from studio.ui.theme import theme
 from studio.ui.window import MainWindow
 from tests.support.provider import Provider, call
 from tests.support.synthetic import write_large_trace
@@ -36,8 +36,7 @@ def large_trace(window: MainWindow, desk: Desk) -> None:
     print("A stored trace of 100,000 spans")
     trace_id, trace, table = write_large_trace(desk.runs.journal, 100_000).id, desk.trace, desk.trace.table
 
-    def drawn(label: str, work: object) -> None:
-        assert callable(work)
+    def drawn(label: str, work: Callable[[], object]) -> None:
         timed(label, lambda: (work(), QApplication.sendPostedEvents(), table.viewport().repaint()))
 
     drawn("show", lambda: desk.show_span(trace_id))
@@ -87,18 +86,10 @@ async def streaming(desk: Desk) -> None:
     print(f"  {'longest stall':28}{longest * 1000:8,.0f} ms ({desk.chat.status})")
 
 
-async def measure(root: Path) -> None:
-    window = MainWindow(root)
-    window.resize(1440, 900)
-    window.show()
-    while not window.ready:
-        await asyncio.sleep(0.05)
-    desk = window.findChild(Desk)
-    assert desk
+async def measure(window: MainWindow, desk: Desk) -> None:
     await streaming(desk)
     large_trace(window, desk)
     long_answer()
-    await window.shut_down()
 
 
 def main() -> None:
@@ -108,12 +99,7 @@ def main() -> None:
         Provider(lambda request: tasks if request.last == "Go" else "word " * 300) as provider,
     ):
         os.environ["STUDIO_HOME"] = str(Path(folder, "home"))
-        application = QApplication(["studio"])
-        application.setQuitOnLastWindowClosed(False)
-        theme.install("light")
-        with QEventLoop(application) as loop:
-            asyncio.set_event_loop(loop)
-            loop.run_until_complete(measure(project(Path(folder), provider, TEAM)))
+        in_window(project(Path(folder), provider, TEAM), measure)
 
 
 if __name__ == "__main__":
