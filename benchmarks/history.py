@@ -11,6 +11,7 @@ from studio.journal.reading import finding
 from studio.journal.reading.chats import ChatFilter, find_chats
 from studio.journal.reading.comparison import Comparison
 from studio.journal.reading.statistics import statistics
+from studio.journal.reading.tally import Tally
 from studio.journal.sharing.bundle import Redaction
 from studio.journal.sharing.chat_file import export_chat, import_chat
 from studio.journal.sharing.otlp import otlp_spans
@@ -47,7 +48,7 @@ def large_trace(journal: Journal, file: Path) -> None:
     timed("next error", lambda: finding.next_error(tree, turn.id))
     timed("agents only", lambda: finding.agents_only(tree))
     timed("critical path", lambda: finding.critical_path(tree))
-    timed("summary", lambda: finding.summarise(tree))
+    timed("summary", lambda: Tally(tree).count())
     timed("compare", lambda: Comparison(journal, turn.id, other.id))
     redaction = Redaction(["pin"], ["a-planted-key"])
     timed("export", lambda: export_chat(journal, turn.chat_id, file, redaction))

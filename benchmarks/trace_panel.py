@@ -54,10 +54,11 @@ def large_trace(window: MainWindow, desk: Desk) -> None:
     drawn("add a question", lambda: add("ask_user"))
     drawn("next error", lambda: trace.step_to_error(backwards=False))
     drawn("filter by text", lambda: trace.bar.set_filter(SpanFilter("tool_3")))
+    drawn("a filter that keeps most", lambda: trace.bar.set_filter(SpanFilter("t")))
     drawn("clear the filter", lambda: trace.bar.set_filter(SpanFilter()))
     drawn("critical path", trace.toggle_critical_path)
     trace.toggle_critical_path()
-    drawn("summary", trace.toggle_summary)
+    drawn("a slice of the summary", trace.toggle_summary)
     trace.toggle_summary()
     trace.show_turn(None)
 

@@ -1,6 +1,7 @@
 import pytest
 
-from studio.journal.reading.finding import SpanFilter, agents_only, critical_path, filter_spans, next_error, summarise
+from studio.journal.reading.finding import SpanFilter, agents_only, critical_path, filter_spans, next_error
+from studio.journal.reading.tally import Tally
 from studio.journal.records import Span
 from studio.journal.tree import SpanTree
 from tests.support.synthetic import run_steps
@@ -13,8 +14,9 @@ def tree():
     return SpanTree(step.span for step in run_steps("t", "main", "Go", "Gone", 100, CALLS))
 
 
-def shown(rows):
-    return [" " * depth + span.name for depth, span in rows]
+def shown(found, above="", depth=0):
+    spans = found.below.get(above, [])
+    return [row for span in spans for row in (" " * depth + span.name, *shown(found, span.id, depth + 1))]
 
 
 @pytest.mark.parametrize(
@@ -34,7 +36,7 @@ def shown(rows):
 )
 def test_a_filter_keeps_ancestors(tree, wanted, rows, matches):
     found = filter_spans(tree, wanted)
-    assert (shown(found.rows), len(found.matches)) == (rows, matches)
+    assert (shown(found), len(found.matches)) == (rows, matches)
 
 
 def test_next_error_goes_round_in_both_directions(tree):
@@ -46,6 +48,7 @@ def test_next_error_goes_round_in_both_directions(tree):
 
 def test_agents_only(tree):
     assert shown(agents_only(tree)) == ["main", " loans", "  risk", " cards"]
+    assert shown(agents_only(tree, filter_spans(tree, SpanFilter("rate")))) == ["main", " loans", "  risk"]
 
 
 def test_the_critical_path_takes_the_slowest_of_parallel_calls_and_no_background_task(tree):
@@ -57,7 +60,7 @@ def test_the_critical_path_takes_the_slowest_of_parallel_calls_and_no_background
 
 
 def summary(tree, kind):
-    rows = (row for row in summarise(tree) if row.kind == kind)
+    rows = (row for row in Tally(tree).count() if row.kind == kind)
     return {row.name: (row.calls, row.failures, row.seconds, row.usage.tokens) for row in rows}
 
 
@@ -82,3 +85,9 @@ def test_no_wait_counts_as_an_agents_time():
         ]
     )
     assert summary(tree, "agent") == {"main": (1, 0, 2, 0)}
+
+
+def test_a_tally_in_slices_gives_the_same(tree):
+    tally = Tally(tree)
+    *before, last = (tally.count(0) for _ in range(8))
+    assert (before[0], last) == (None, Tally(tree).count())

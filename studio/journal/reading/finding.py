@@ -1,8 +1,6 @@
 """Finding things in a trace. Nothing here reads a payload."""
 
 from collections.abc import Iterable
-from functools import cache
-from typing import Literal
 from unicodedata import normalize
 
 from msgspec import Struct
@@ -10,17 +8,10 @@ from msgspec import Struct
 from studio.journal.places import BACKGROUND_CHILD
 from studio.journal.records import Span, SpanKind, SpanStatus
 from studio.journal.tree import SpanTree
-from studio.journal.usage import NO_USAGE, Usage
 
 # A stop, a denial and a guard's refusal are decisions, not errors.
 ERRORS = frozenset({"failed", "timed_out", "limited", "interrupted"})
-QUESTIONS = ("ask_user", "approval")
-PAUSING = frozenset((*QUESTIONS, "run_subtask", "delegate_task", "answer_subagent"))  # these wait, and do no work
-_IDLE = frozenset({"waiting", "paused"})
-_CUT_OFF = frozenset({"stopped", "interrupted"})  # at a breakpoint, such a step's time is that of the pause
 _BACKGROUND = f".{BACKGROUND_CHILD.segment}"
-
-Row = tuple[int, Span]  # with its depth
 
 
 def folded(text: str) -> str:
@@ -38,38 +29,38 @@ class SpanFilter(Struct, frozen=True):
 
 
 class Found(Struct):
-    rows: list[Row]  # the matches and their ancestors, in the order of the trace
-    matches: set[str]
+    """Some of a tree's spans, as a tree of their own."""
+
+    below: dict[str, list[Span]]  # by the id of the span that they stand under; the top ones are under ""
+    matches: set[str] | None = None  # the rest are there as ancestors
 
 
 def filter_spans(tree: SpanTree, wanted: SpanFilter) -> Found:
+    runs = _runs(tree)
     spans: Iterable[Span] = tree.spans.values()
+    if wanted.agents:
+        spans = [span for run in runs if run.name in wanted.agents for span in (run, *tree.children(run))]
     if wanted.kinds:
         spans = [span for span in spans if span.kind in wanted.kinds]
     if wanted.statuses:
         spans = [span for span in spans if span.status in wanted.statuses]
     for word in folded(wanted.text).split():
-        # Part of an id would match nearly anything, so only a whole one counts.
-        holds = cache(lambda text, word=word: word in folded(text))  # names and summaries repeat
-        spans = [span for span in spans if holds(span.name) or holds(span.summary) or word == span.id]
-    if wanted.agents:
-        spans = [span for span in spans if (run := run_of(tree, span)) and run.name in wanted.agents]
+        by_id = tree.spans.get(word)  # part of an id would match nearly anything, so only a whole one counts
+        texts = {span.name for span in spans} | {span.summary for span in spans}  # most repeat, and folding is slow
+        texts = {text for text in texts if word in folded(text)}
+        spans = [span for span in spans if span.name in texts or span.summary in texts or span is by_id]
     matches = {span.id for span in spans}
-    shown = set(matches)
-    for span_id in matches:
-        while (span_id := span_id.rpartition(".")[0]) and span_id not in shown:
-            shown.add(span_id)
-    rows: list[Row] = []
+    below: dict[str, list[Span]] = {}
+    # Only a run, or the call that started one, has spans under it. The longest ids are the deepest.
+    for above in sorted({id for run in runs for id in (run.id, run.parent_id or "")}, key=len, reverse=True):
+        siblings = tree.children(tree.spans[above]) if above else tree.roots
+        if listed := [span for span in siblings if span.id in matches or span.id in below]:
+            below[above] = listed
+    return Found(below, matches)
 
-    def add(siblings: list[Span], depth: int) -> None:
-        for span in siblings:
-            if span.id in shown:
-                rows.append((depth, span))
-                if children := tree.children(span):
-                    add(children, depth + 1)
 
-    add(tree.roots, 0)
-    return Found(rows, matches)
+def _runs(tree: SpanTree) -> list[Span]:
+    return [span for span in tree.spans.values() if span.kind == "agent"]
 
 
 def run_of(tree: SpanTree, span: Span) -> Span | None:
@@ -97,19 +88,19 @@ def next_error(tree: SpanTree, after: str | None = None, *, backwards: bool = Fa
     return tree.spans[(max if backwards else min)(places)[1]]
 
 
-def agents_only(tree: SpanTree) -> list[Row]:
-    """Each run, one level below the run that started it."""
-    rows: list[Row] = []
+def agents_only(tree: SpanTree, found: Found | None = None) -> Found:
+    """Each run, of all or of those `found`, directly under the run that started it."""
+    below: dict[str, list[Span]] = {}
 
-    def add(siblings: list[Span], depth: int) -> None:
+    def add(siblings: list[Span], above: str) -> None:
         for span in siblings:
             if is_run := span.kind == "agent":
-                rows.append((depth, span))
-            if children := tree.children(span):
-                add(children, depth + is_run)
+                below.setdefault(above, []).append(span)
+            if children := found.below.get(span.id) if found else tree.children(span):
+                add(children, span.id if is_run else above)
 
-    add(tree.roots, 0)
-    return rows
+    add(found.below.get("", []) if found else tree.roots, "")
+    return Found(below, found.matches if found else None)
 
 
 def critical_path(tree: SpanTree, now: float | None = None) -> set[str]:
@@ -130,49 +121,3 @@ def critical_path(tree: SpanTree, now: float | None = None) -> set[str]:
 def last_moment(tree: SpanTree) -> float:
     """Stands for the end of a step that is still open."""
     return max((span.ended or span.started for span in tree.spans.values()), default=0.0)
-
-
-class Summary(Struct):
-    kind: Literal["agent", "tool"]
-    name: str
-    calls: int = 0
-    failures: int = 0
-    seconds: float = 0.0
-    usage: Usage = NO_USAGE
-
-
-def summarise(tree: SpanTree, now: float | None = None) -> list[Summary]:
-    """One for each agent, then one for each tool, the slowest first.
-
-    The time and usage of each model call, hook and tool belong to the nearest run and the nearest call. So an agent's
-    leave out its sub-agents', a hand-off's leave out those of the tools called below it, and no wait counts.
-    """
-    agents: dict[str, Summary] = {}
-    tools: dict[str, Summary] = {}
-    children_of, nobody = tree.children, Summary("tool", "")
-
-    def visit(siblings: list[Span], run: Summary, call: Summary) -> None:
-        for span in siblings:
-            kind, name, status, own = span.kind, span.name, span.status, call
-            if kind == "tool":
-                own = tools.get(name) or tools.setdefault(name, Summary("tool", name))
-            elif kind == "agent":
-                own = agents.get(name) or agents.setdefault(name, Summary("agent", name))
-            if kind == own.kind:
-                own.calls += status != "skipped"
-                own.failures += status in ERRORS
-            if kind == "agent":
-                visit(children_of(span), own, call)
-            elif kind == "tool" and (children := children_of(span)):
-                visit(children, run, own)
-            else:
-                if name not in PAUSING and status not in _IDLE and not (span.held and status in _CUT_OFF):
-                    seconds = (span.ended or now or span.started) - span.started
-                    run.seconds += seconds
-                    own.seconds += seconds
-                if span.usage:
-                    run.usage += span.usage
-                    own.usage += span.usage
-
-    visit(tree.roots, nobody, nobody)
-    return sorted([*agents.values(), *tools.values()], key=lambda each: (each.kind, -each.seconds, each.name))

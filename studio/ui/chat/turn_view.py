@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QWidget
 
 from studio.journal import places
 from studio.journal.events import Widget
-from studio.journal.reading.finding import QUESTIONS
+from studio.journal.reading.tally import QUESTIONS
 from studio.journal.records import Question, Span
 from studio.journal.summaries import counted, of_value, one_line
 from studio.journal.usage import format_cost, format_tokens

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from studio.journal import places
 from studio.journal.closing import open_questions
 from studio.journal.events import Paused
-from studio.journal.reading.finding import PAUSING, run_of
+from studio.journal.reading.finding import run_of
+from studio.journal.reading.tally import PAUSING
 from studio.journal.records import CODE_PREFIX, OPEN, Question, Span, Step, Turn
 from studio.journal.store import Journal
 from studio.journal.tree import SpanTree

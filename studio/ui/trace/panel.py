@@ -183,7 +183,7 @@ class TracePanel(QStackedWidget):
             self._relist()
 
     def _refresh(self) -> None:
-        if self._stale and time.monotonic() >= self._survey_due:
+        if self._stale and time.monotonic() >= self._survey_due and not self.summary.counting:
             self._survey()
         if self.table.current is None and self.state and self.state.root:
             self.table.reveal(self.state.root)

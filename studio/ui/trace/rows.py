@@ -8,7 +8,7 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, Qt
 
 from studio.journal.outline import marks_of
 from studio.journal.reading import finding
-from studio.journal.reading.finding import SpanFilter
+from studio.journal.reading.finding import Found, SpanFilter
 from studio.journal.records import Span
 from studio.journal.tree import SpanTree
 from studio.journal.usage import format_cost, format_tokens
@@ -39,8 +39,7 @@ class TraceRows(QAbstractTableModel):
         self.agents_only = False
         self.matches: set[str] | None = None  # None without a filter
         self.magnified = 1.0
-        self._below: dict[str, list[Span]] = {}  # these two are for a narrowed table
-        self._depths: dict[str, int] = {}
+        self._found: Found | None = None  # what a narrowed table lists
         self._turns: dict[str, int] = {}
 
     @property
@@ -50,20 +49,24 @@ class TraceRows(QAbstractTableModel):
 
     def below(self, span: Span) -> list[Span]:
         """The rows one level under it, folded or not."""
-        return self._below.get(span.id, []) if self._depths else self.tree.children(span)
+        return self._found.below.get(span.id, []) if self._found else self.tree.children(span)
 
     def depth(self, span: Span) -> int:
-        return self._depths[span.id] if self._depths else span.id.count(".")
+        return span.id.count(".") // (2 if self.agents_only else 1)  # runs and calls take turns
 
     def lists(self, span: Span) -> bool:
-        return not self.narrowed or span.id in self._depths
+        if self._found is None:
+            return True
+        above = ".".join(span.id.split(".")[: -2 if self.agents_only else -1])
+        return any(listed is span for listed in self._found.below.get(above, ()))
 
     def show(self, tree: SpanTree, folded: set[str]) -> None:
         self.beginResetModel()
         self.tree, self.folded = tree, folded
-        self.matches, self._below, self._depths = None, {}, {}
+        self._found = found = self._narrow()
+        self.matches = found.matches if found else None
         self._number_turns()
-        self.spans = self._visible(self._narrow() if self.narrowed else tree.roots, [])
+        self.spans = self._visible(found.below.get("", []) if found else tree.roots, [])
         self.endResetModel()
 
     def add(self, spans: list[Span]) -> None:
@@ -144,26 +147,16 @@ class TraceRows(QAbstractTableModel):
     def _number_turns(self) -> None:
         self._turns = {root.id: number for number, root in enumerate(self.tree.roots)}
 
-    def _narrow(self) -> list[Span]:
-        """Gives the rows at the top."""
-        listed = finding.agents_only(self.tree) if self.agents_only else []
-        if self.wanted != SpanFilter():
-            found = finding.filter_spans(self.tree, self.wanted)
-            self.matches = found.matches
-            runs = {span.id for _, span in found.rows} if self.agents_only else None
-            listed = found.rows if runs is None else [row for row in listed if row[1].id in runs]
-        above = [""]
-        for depth, span in listed:
-            self._below.setdefault(above[depth], []).append(span)
-            self._depths[span.id] = depth
-            above[depth + 1 :] = [span.id]
-        return self._below.get("", [])
+    def _narrow(self) -> Found | None:
+        found = finding.filter_spans(self.tree, self.wanted) if self.wanted != SpanFilter() else None
+        return finding.agents_only(self.tree, found) if self.agents_only else found
 
     def _visible(self, spans: list[Span], rows: list[Span]) -> list[Span]:
-        children_of, folded = self.below if self._depths else self.tree.children, self.folded
+        children_of, folded = self.tree.children, self.folded
+        below = self._found.below if self._found else None  # called for each span, `self.below` would double the time
         for span in spans:
             rows.append(span)
-            if (children := children_of(span)) and span.id not in folded:
+            if (children := children_of(span) if below is None else below.get(span.id)) and span.id not in folded:
                 self._visible(children, rows)
         return rows
 

@@ -1,15 +1,17 @@
-"""Where a trace's time and tokens went, by agent and by tool."""
+"""The table of where a trace's time and tokens went."""
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
 
-from studio.journal.reading.finding import SpanFilter, Summary, summarise
+from studio.journal.reading.finding import SpanFilter
+from studio.journal.reading.tally import Summary, Tally
 from studio.journal.tree import SpanTree
 from studio.journal.usage import format_cost, format_duration, format_tokens
 from studio.ui.theme import icon, theme
 from studio.ui.trace.table import plain_table
 
 _TITLES = ("AGENT OR TOOL", "CALLS", "FAILED", "OWN TIME", "TOKENS", "COST")
+_SLICE_SECONDS = 0.012
 _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
@@ -20,6 +22,10 @@ class SummaryTable(QTableWidget):
     def __init__(self) -> None:
         super().__init__(0, len(_TITLES))
         self._listed: list[Summary] = []
+        self._tree = SpanTree()
+        self._tally = Tally(self._tree)
+        self._counting = QTimer(self, interval=1, singleShot=True)
+        self._counting.timeout.connect(self._count)
         plain_table(self, "Summary by agent and tool")
         for column, title in enumerate(_TITLES):
             self.setHorizontalHeaderItem(column, _cell(title, column))
@@ -29,8 +35,24 @@ class SummaryTable(QTableWidget):
         theme.changed.connect(self._fill)
 
     def show_tree(self, tree: SpanTree, now: float | None) -> None:
-        self._listed = summarise(tree, now)
-        self._fill()
+        """A large one is counted in slices, during which the figures of the same tree stay in sight."""
+        if tree is not self._tree:
+            self._tree, self._listed = tree, []
+            self._fill()
+        self._tally = Tally(tree, now)
+        self._count()
+
+    def _count(self) -> None:
+        if (summaries := self._tally.count(_SLICE_SECONDS)) is None:
+            self._counting.start()
+        else:
+            self._counting.stop()
+            self._listed = summaries
+            self._fill()
+
+    @property
+    def counting(self) -> bool:
+        return self._counting.isActive()
 
     def _fill(self) -> None:
         self.setRowCount(len(self._listed))

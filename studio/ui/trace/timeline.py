@@ -3,7 +3,7 @@
 import time
 from bisect import bisect_right
 
-from studio.journal.reading.finding import PAUSING
+from studio.journal.reading.tally import PAUSING
 from studio.journal.records import Span
 from studio.journal.tree import SpanTree
 from studio.ui.running.turns import TurnState

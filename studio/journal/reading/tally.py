@@ -1,0 +1,71 @@
+"""Where a trace's time and tokens went, by agent and by tool."""
+
+import math
+import time
+from typing import Literal
+
+from msgspec import Struct
+
+from studio.journal.reading.finding import ERRORS
+from studio.journal.records import Span
+from studio.journal.tree import SpanTree
+from studio.journal.usage import NO_USAGE, Usage
+
+QUESTIONS = ("ask_user", "approval")
+PAUSING = frozenset((*QUESTIONS, "run_subtask", "delegate_task", "answer_subagent"))  # these wait, and do no work
+_IDLE = frozenset({"waiting", "paused"})
+_CUT_OFF = frozenset({"stopped", "interrupted"})  # at a breakpoint, such a step's time is that of the pause
+
+
+class Summary(Struct):
+    kind: Literal["agent", "tool"]
+    name: str
+    calls: int = 0
+    failures: int = 0
+    seconds: float = 0.0
+    usage: Usage = NO_USAGE
+
+
+class Tally:
+    """The time and usage of each model call, hook and tool belong to the nearest run and the nearest call.
+
+    So an agent's leave out its sub-agents', a hand-off's leave out those of the tools called below it, and no wait
+    counts.
+    """
+
+    def __init__(self, tree: SpanTree, now: float | None = None) -> None:
+        self._tree, self._now = tree, now
+        self._agents: dict[str, Summary] = {}
+        self._tools: dict[str, Summary] = {}
+        nobody = Summary("tool", "")
+        self._to_count = [(tree.roots, nobody, nobody)]
+
+    def count(self, seconds: float = math.inf) -> list[Summary] | None:
+        """The agents and then the tools, the slowest first. None if the time ran out: call again to go on."""
+        until = time.monotonic() + seconds
+        while self._to_count:
+            self._add(*self._to_count.pop())
+            if self._to_count and time.monotonic() >= until:
+                return None
+        summaries = [*self._agents.values(), *self._tools.values()]
+        return sorted(summaries, key=lambda each: (each.kind, -each.seconds, each.name))
+
+    def _add(self, siblings: list[Span], run: Summary, call: Summary) -> None:
+        for span in siblings:
+            kind, name, status, own = span.kind, span.name, span.status, call
+            if kind == "agent" or kind == "tool":
+                known = self._agents if kind == "agent" else self._tools
+                own = known.get(name) or known.setdefault(name, Summary(kind, name))
+                own.calls += status != "skipped"
+                own.failures += status in ERRORS
+            if kind == "agent":
+                self._to_count.append((self._tree.children(span), own, call))
+            elif children := self._tree.children(span):
+                self._to_count.append((children, run, own))
+            elif name not in PAUSING and status not in _IDLE and not (span.held and status in _CUT_OFF):
+                seconds = (span.ended or self._now or span.started) - span.started
+                run.seconds += seconds
+                own.seconds += seconds
+            if span.usage:
+                run.usage += span.usage
+                own.usage += span.usage
