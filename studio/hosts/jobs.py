@@ -1,5 +1,6 @@
 """The worker's long jobs: running tests, saving a chat as one, building and importing."""
 
+import asyncio
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, assert_never
@@ -26,10 +27,10 @@ async def do_job(root: Path, job: messages.Job, number: int, tell: Tell) -> obje
         case messages.Build():
             return await _build(root, job, number, tell)
         case messages.Import(source, folder):
-            from studio.importers import import_project
+            from studio.importers import plan_import, write_import
 
-            # A thread cannot be cancelled. Without one, an import that does finish is reported as finished.
-            return import_project(Path(source), Path(folder))
+            # Only the planning can be cancelled, so that no project is left half written.
+            return write_import(*await asyncio.to_thread(plan_import, Path(source), Path(folder)))
         case _:
             assert_never(job)
 

@@ -25,13 +25,22 @@ _EXPECTED = (
 
 def import_project(source: Path, folder: Path) -> ImportReport:
     """Makes a project that has no error and is not trusted or, raising StudioError, nothing."""
+    return write_import(*plan_import(source, folder))
+
+
+def plan_import(source: Path, folder: Path) -> tuple[ImportReport, dict[str, str]]:
+    """The report, and the new project's files. Nothing is written."""
     folder = folder.expanduser().resolve()
     _check_folder(folder)
     draft = Draft(Source(source))
     try:
-        report, files = _convert(draft, folder)
+        return _convert(draft, folder)
     except StudioError as error:
         raise StudioError(draft.keys.hidden(str(error))) from None
+
+
+def write_import(report: ImportReport, files: dict[str, str]) -> ImportReport:
+    _check_folder(folder := Path(report.folder))
     ignored = hide_from_git(folder, (".env", LOCAL_CONFIG_FILE, ".venv/", ".studio/", "__pycache__/"))
     home.distrust_project(folder)  # an earlier project may have been trusted at this path
     apply_change(folder, Change("Import", (*(CreateFile(*file) for file in files.items()), *ignored)))
