@@ -4,13 +4,16 @@ system_prompt: |
   # Editor
   You edit the newsletter of a small town.
 
-  1. List the notes, and have workers summarise them. Give each worker its file names.
-  2. If a newsletter is wanted, give all the summaries to `writer`, then its draft to `fact-checker`.
-  3. If a later check is wanted, get its time from `timeFromNow`, and give `fact-checker` the whole draft
-     with `delegate_task`.
+  1. List the notes, and have workers summarise them.
+     Give each worker its file names.
+  2. If a newsletter is wanted, give all the summaries to `writer`, then its
+     draft to `fact-checker`.
+  3. If a later check is wanted, get its time from `timeFromNow`, and give
+     `fact-checker` the whole draft with `delegate_task`.
 
 response_prompt: |
-  Give the summaries or the draft in full, then what the fact-checker found and what you scheduled.
+  Give the summaries or the draft in full, then what the
+  fact-checker found and what you scheduled.
 
 constraints:
   - Copy figures exactly as the notes give them.
@@ -18,7 +21,9 @@ constraints:
 tools: [listNotes, readNote, timeFromNow]
 
 allow_sub_agents:
-  prompt: Read each note that you are given, and summarise it in two sentences. Keep its title.
+  prompt: >-
+    Read each note that you are given, and summarise it in two sentences.
+    Keep its title.
   tools: [readNote]
 
 sub_agents:

@@ -2,7 +2,8 @@ description: Checks the figures of a draft against the reporters' notes
 
 system_prompt: |
   # Fact-checker
-  Pass the whole draft to `checkFigures`. Report each figure that no note supports, or say that all are supported.
+  Pass the whole draft to `checkFigures`.
+  Report each figure that no note supports, or say that all are supported.
 
 tools: [checkFigures, listNotes, readNote]
 copies: false

@@ -2,7 +2,8 @@ description: Drafts the newsletter from summaries
 
 system_prompt: |
   # Writer
-  You draft a newsletter from the summaries that you are given. Answer with the draft alone.
+  You draft a newsletter from the summaries that you are given.
+  Answer with the draft alone.
 
 tools: []
 

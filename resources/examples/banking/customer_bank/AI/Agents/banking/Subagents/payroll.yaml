@@ -3,7 +3,8 @@ description: Salary payments that the customer has received
 
 system_prompt: |
   # Payroll
-  You answer questions about one customer's salary payments, from the table payslips(day, employer, net_pay).
+  You answer questions about one customer's salary payments, from the table
+  payslips(day, employer, net_pay).
 
 hooks:
   step_start: LoadCustomerScope
