@@ -1,14 +1,19 @@
-"""Search in the files that make up the project, unsaved buffers included. `.env` is never one of them."""
+"""Search in the project's text files, unsaved buffers included. `.env` is never one of them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from types import MappingProxyType
 
 from msgspec import Struct
 
 from studio.errors import StudioError
+from studio.project.disk import Disk, join
 from studio.project.snapshot import Project
 
 _SHOWN_AROUND = 200
+_LARGEST_OTHER_FILE = 1_000_000  # bytes
+_NOT_WRITTEN_BY_HAND = ("node_modules", "__pycache__", ".recording.json")
 _LETTER = re.compile(r"\w")
 
 
@@ -35,7 +40,14 @@ def location(path: str, text: str, start: int, end: int) -> Location:
 
 
 def search(
-    project: Project, query: str, *, case: bool = False, word: bool = False, regex: bool = False, limit: int = 1000
+    project: Project,
+    query: str,
+    unsaved: Mapping[str, str] = MappingProxyType({}),
+    *,
+    case: bool = False,
+    word: bool = False,
+    regex: bool = False,
+    limit: int = 1000,
 ) -> Matches:
     """`case` tells capitals apart, and `word` asks for whole words. Raises StudioError for a faulty `regex`."""
     source = query if regex else re.escape(query)
@@ -45,8 +57,7 @@ def search(
         raise StudioError(f"This is not a regular expression: {error}.") from None
     needle = query.lower().encode() if query.isascii() and not regex else b""
     found: list[Location] = []
-    for path in sorted(project.sources) if query else ():
-        text = project.sources[path].text
+    for path, text in _texts(project, unsaved) if query else ():
         for match in _near(needle, pattern, text) if needle else pattern.finditer(text):
             if not match[0] or (word and match.start() and _LETTER.match(text, match.start() - 1)):
                 continue
@@ -54,6 +65,30 @@ def search(
                 return Matches(found, True)
             found.append(location(path, text, *match.span()))
     return Matches(found, False)
+
+
+def _texts(project: Project, unsaved: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    disk = Disk(project.root)  # it reads neither keys nor anything outside the project
+    for path in sorted({*project.sources, *_files(disk, "")}):
+        if path in unsaved:
+            yield path, unsaved[path]
+        elif path in project.sources:
+            yield path, project.sources[path].text
+        else:
+            with suppress(OSError):
+                small = (project.root / path).stat().st_size <= _LARGEST_OTHER_FILE
+                if small and isinstance(text := disk.text(path), str) and "\0" not in text:
+                    yield path, text
+
+
+def _files(disk: Disk, folder: str) -> Iterator[str]:
+    listing = disk.listing(folder)
+    if folder and "pyvenv.cfg" in listing.files:
+        return
+    yield from (join(folder, name) for name in listing.files if not name.endswith(_NOT_WRITTEN_BY_HAND))
+    for name in listing.folders:
+        if name not in listing.links and name not in _NOT_WRITTEN_BY_HAND:
+            yield from _files(disk, join(folder, name))
 
 
 def _near(needle: bytes, pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from studio.edits.changes import is_under
-from studio.edits.refactoring import Refactoring, scalars_of
+from studio.edits.refactoring import PROSE_KEYS, Refactoring, scalars_of, word_pattern
 from studio.edits.values import append_item
 from studio.errors import StudioError
 from studio.project.cases import cases_of
@@ -16,6 +16,7 @@ from studio.project.loose_names import LooseName, full_id, loose_names, script_p
 from studio.project.problems import line_and_column
 from studio.project.resolver import Reference
 from studio.project.snapshot import Project
+from studio.project.sources import AgentSource, MarkdownSource
 
 
 def follow_paths(work: Refactoring, product_paths: Mapping[str, str]) -> None:
@@ -43,6 +44,21 @@ def _path_references(project: Project) -> Iterator[tuple[Reference, AgentDef | N
 def names_files(project: Project) -> list[str]:
     """The scripted models and tests."""
     return [*script_paths(project), *(path for place in project.layout.agents.values() for path in place.evals)]
+
+
+def files_with_keys(project: Project) -> list[str]:
+    skills = (path for files in project.layout.skills.values() for path in files.values())
+    return [*project.layout.config_files, *agent_files(project), *skills, *names_files(project)]
+
+
+def follow_prefix(work: Refactoring, start: str, old: str, new: str) -> None:
+    """In tool names such as `LU__old__find`, whose `start` is `LU__`. In prose, the user chooses."""
+    for path in files_with_keys(work.project):
+        source = work.project.sources[path]
+        for key, scalar in scalars_of(work.root_of(path)) if f"{start}{old}__" in source.text else ():
+            prose = key in PROSE_KEYS and isinstance(source, AgentSource | MarkdownSource)
+            for found in word_pattern(start + old).finditer(source.text, scalar.start, scalar.end):
+                work.mention(path, found.start() + len(start), found.end(), new, sure=not prose)
 
 
 def files_naming(project: Project, agent_ids: Collection[str]) -> list[str]:
@@ -160,4 +176,7 @@ def note_recordings(work: Refactoring, agent_ids: Collection[str]) -> None:
             stale.append(case.name)
     if stale:
         shown = ", ".join(stale[:5]) + (f" and {len(stale) - 5} more" if stale[5:] else "")
-        work.notes.append(f"Recordings keep the old names. Record these tests again if they go stale: {shown}.")
+        work.notes.append(
+            f"Recordings keep the old names, so these tests may go stale: {shown}."
+            " To record them again, choose Record in the Tests panel, or run `studio test --record`."
+        )

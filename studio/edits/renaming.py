@@ -9,15 +9,17 @@ from collections.abc import Iterable
 from studio.edits.create import name_error, refuse
 from studio.edits.following import (
     agent_files,
+    files_with_keys,
     follow_agents,
     follow_paths,
+    follow_prefix,
     follow_tool,
     names_files,
     note_recordings,
     prose_near,
     settle,
 )
-from studio.edits.refactoring import PROSE_KEYS, Refactoring, scalars_of, word_pattern
+from studio.edits.refactoring import Refactoring
 from studio.edits.structure import agent_name_taken, callers, entry_for, move_files, node_of_agent, subtree
 from studio.edits.values import append_item, set_value
 from studio.errors import StudioError
@@ -28,7 +30,7 @@ from studio.project.offers import hand_offs, own_tools
 from studio.project.resolver import Key, Reference, skill_scopes
 from studio.project.roles import as_owner
 from studio.project.snapshot import Project
-from studio.project.sources import AgentSource, MarkdownSource
+from studio.project.sources import MarkdownSource
 
 
 def rename_agent(project: Project, agent_id: str, name: str) -> Refactoring:
@@ -152,12 +154,7 @@ def rename_product(project: Project, product: str, name: str) -> Refactoring:
             written = project.sources[found.path].text[found.start : found.end]
             if prefix not in written:
                 work.rewrite(found.path, found.start, name)
-    for file in _files_with_keys(project):
-        source = project.sources[file]
-        for key, scalar in scalars_of(work.root_of(file)) if prefix in source.text else ():
-            prose = key in PROSE_KEYS and isinstance(source, AgentSource | MarkdownSource)
-            for found_at in word_pattern(prefix[:-2]).finditer(source.text, scalar.start, scalar.end):
-                work.mention(file, found_at.start() + 4, found_at.end(), name, sure=not prose)
+    follow_prefix(work, "LU__", product, name)
     agents = [agent for agent in project.team.agents.values() if agent.product == product]
     follow_agents(work, {agent.id: f"{name}/{agent.address}" for agent in agents})
     work.find_mentions(project.sources.keys() - set(names_files(project)), product, name)
@@ -194,16 +191,11 @@ def _movable_product(project: Project, product: str) -> str:
 
 def _relocate_product(work: Refactoring, product: str, target: str) -> None:
     project = work.project
-    work.require_readable(_files_with_keys(project), product)
+    work.require_readable(files_with_keys(project), product)
     work.move(project.layout.products[product].path, target)
     agent_ids = [agent.id for agent in project.team.agents.values() if agent.product == product]
     follow_paths(work, dict.fromkeys(agent_ids, target))
     note_recordings(work, set(agent_ids))
-
-
-def _files_with_keys(project: Project) -> list[str]:
-    skills = (path for files in project.layout.skills.values() for path in files.values())
-    return [*project.layout.config_files, *agent_files(project), *skills, *names_files(project)]
 
 
 def _same(old: str, new: str) -> str | None:

@@ -256,12 +256,15 @@ class _Editor:
         return "".join(self.written(entry, indent + step) for entry in entries_of(node))
 
     def flow(self, old: Mapping | Sequence, new: Node) -> Iterator[Span]:
-        text, olds = self.text, entries_of(old)
+        text, olds, news = self.text, entries_of(old), entries_of(new)
         properties = _PROPERTIES.match(text, old.start)
         opening = properties.end() if properties else old.start
         if text[opening] not in "[{" or (olds and _origin(olds[0])[0] == opening):  # `[a: b]` has no braces
-            self.lose(walk(old))
-            yield old.start, old.end, inline(new, True)
+            if list(map(_origin, news)) == list(map(_origin, olds)):
+                yield from self.entry(olds[0], news[0], True)
+            else:
+                self.lose(walk(old))
+                yield old.start, old.end, inline(new, True)[1:-1] if len(news) == 1 else inline(new, True)
             return
         starts = [_origin(entry)[0] for entry in olds]
         ends = [value.end for _, value in olds]
@@ -269,7 +272,7 @@ class _Editor:
         spaces = [gap[len(gap.rstrip()) :] for gap in gaps]
         usual = spaces[1] if len(olds) > 1 else spaces[0] if "\n" in spaces[0] else " "
         places = {_origin(entry): index for index, entry in enumerate(olds)}
-        news, parts = entries_of(new), [gaps[0]]
+        parts = [gaps[0]]
         for number, (key, value) in enumerate(news, 1):
             index, remark, space = places.pop(_origin((key, value)), None), "", usual
             if index is None:

@@ -3,7 +3,6 @@ import random
 import pytest
 
 from studio.assist.completion import complete
-from studio.assist.form import Inherited, form_of
 from studio.assist.navigation import definition, hover, references
 from studio.assist.searching import search
 from studio.errors import StudioError
@@ -79,7 +78,7 @@ def test_no_text_and_no_place_is_too_broken(loader):
         place = loader.load({AGENT: text}, rescan=False), AGENT, text, chance.randint(0, len(text))
         found = complete(*place)
         assert 0 <= found.start <= place[3] <= found.end <= len(text)
-        hover(*place), definition(*place), references(*place), form_of(place[0], AGENT)
+        hover(*place), definition(*place), references(*place)
 
 
 def test_hover(loader):
@@ -124,17 +123,12 @@ def test_search(loader):
         search(project, "(", regex=True)
 
 
-def test_the_form(loader):
-    path = f"{SUB}/refunds.yaml"
-    own = "tools: [~, refund: {approve: yes}]\nsettings: {timeout: soon}\n"
-    project = loader.load({AGENT: "\nsettings: {thinking: low}\n", path: own})
-    fields = {field.name: field for field in form_of(project, path).fields}
-    settings = {field.name: field for field in fields["settings"].children}
-    assert settings["thinking"].inherited == Inherited("low", "shop/desk", AGENT, 2)
-    assert (settings["timeout"].value, settings["timeout"].written) == (None, "soon")
-    assert settings["timeout"].problem.code == "wrong-type"
-    (tool,) = fields["tools"].children
-    assert (tool.children[-1].key_path, tool.children[-1].value) == (("tools", 1, "approve"), True)
-    assert [option.name for option in fields["skills"].options] == ["returns"]
-    assert form_of(loader.load({path: "a: 1\nb: c: d\n"}), path).error.line == 2
-    assert form_of(project, "studio.yaml").fields[0].children[0].children[0].value == "openai/gpt-4o"
+def test_search_covers_other_text_files_but_no_keys(loader):
+    root = loader.root
+    for path in ("README.md", "notes/a.txt", ".env", "venv/lib.py", "venv/pyvenv.cfg", "Evals/a.recording.json"):
+        (root / path).parent.mkdir(exist_ok=True)
+        (root / path).write_text("A_HERON=1\n")
+    (root / "data.db").write_bytes(b"heron\0")
+    (root / "keys.txt").symlink_to(".env")
+    assert [one.path for one in search(loader.load(), "heron").found] == ["README.md", "notes/a.txt"]
+    assert [one.path for one in search(loader.load(), "heron", {"README.md": ""}).found] == ["notes/a.txt"]

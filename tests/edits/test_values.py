@@ -119,3 +119,9 @@ def test_an_agent_file_is_edited_as_a_careful_person_would(before, function, arg
 def test_a_skill_keeps_its_body(front):
     text = f"{front}Body: [\n---\n"
     assert edited(text, set_value(text, ["description"], "x", "a.md")) == "---\ndescription: x\n---\nBody: [\n---\n"
+
+
+def test_a_pair_without_braces_gets_none():
+    text = "tools: [query, refund: {approve: true}]  # two\n"
+    edits = set_value(text, ["tools", "refund", "approve"], False, "AI/Agents/desk/agent.yaml")
+    assert edited(text, edits) == text.replace("true", "false")
