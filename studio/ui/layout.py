@@ -56,7 +56,14 @@ def restore_frame(window: "MainWindow") -> None:
 
 
 def reset(window: "MainWindow") -> None:
+    _store(msgspec.structs.replace(_load(), sizes={}))
     _arrange(window, {}, [])
+
+
+def make_room_below(window: "MainWindow") -> None:
+    """The bottom panel starts as low as a few Problems. It grows for the other panels, unless the user has sized it."""
+    if not window.bottom.height_chosen and window.bottom.current != "problems":
+        _set_size(window, "bottom", max(_usual_bottom(window), window.splitters["bottom"].sizes()[1]))
 
 
 def restore_content(window: "MainWindow") -> None:
@@ -94,7 +101,8 @@ def remember(window: "MainWindow") -> None:
     state.geometry = bytes(window.saveGeometry().data())
     state.hidden = [name for name, panel in _panels(window).items() if panel.isHidden()]
     for name, panel in _panels(window).items():
-        if size := window.splitters[name].sizes()[window.splitters[name].indexOf(panel)]:
+        size = window.splitters[name].sizes()[window.splitters[name].indexOf(panel)]
+        if size and (name != "bottom" or window.bottom.height_chosen):
             state.sizes[name] = size
     if window.ready:
         state.projects.pop(root := str(window.workspace.root), None)
@@ -116,16 +124,25 @@ def _panels(window: "MainWindow") -> dict[str, QWidget]:
 
 def _arrange(window: "MainWindow", sizes: dict[str, int], hidden: list[str]) -> None:
     usual = {
-        "explorer": min(250, window.width() // 5),
-        "side": min(430, window.width() * 3 // 10),
-        "bottom": window.height() * 2 // 5,
+        "explorer": min(250, window.width() * 17 // 100),
+        "side": min(430, window.width() * 27 // 100),
+        "bottom": _usual_bottom(window),
     }
+    window.bottom.height_chosen = "bottom" in sizes
     for name, panel in _panels(window).items():
-        splitter, size = window.splitters[name], sizes.get(name, usual[name])
         panel.setVisible(name not in hidden)
-        # The other half stretches to whatever is left.
-        rest = max(1, sum(splitter.sizes()) - size) if window.isVisible() else 1
-        splitter.setSizes([size, rest] if splitter.indexOf(panel) == 0 else [rest, size])
+        _set_size(window, name, sizes.get(name, usual[name]))
+
+
+def _usual_bottom(window: "MainWindow") -> int:
+    return window.height() * (1 if window.bottom.current == "problems" else 2) // 5
+
+
+def _set_size(window: "MainWindow", name: str, size: int) -> None:
+    splitter = window.splitters[name]
+    # The other half stretches to whatever is left.
+    rest = max(1, sum(splitter.sizes()) - size) if window.isVisible() else 1
+    splitter.setSizes([size, rest] if splitter.indexOf(_panels(window)[name]) == 0 else [rest, size])
 
 
 def _load() -> _State:

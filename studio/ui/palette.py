@@ -24,7 +24,7 @@ def best_matches(query: str, rows: Sequence[Row]) -> list[Row]:
     for number, row in enumerate(rows):
         title = row.title.casefold()
         if query in title:
-            rank = (title != query) + (not title.startswith(query))
+            rank = (title.removesuffix("…") != query) + (not title.startswith(query))
         elif all(word in title or word in row.detail.casefold() for word in words):
             rank = 3
         elif letters.match(title):

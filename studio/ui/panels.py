@@ -22,6 +22,7 @@ class BottomPanels(Frame):
         self.bar = QTabBar(expanding=False, usesScrollButtons=False)
         self.bar.setAccessibleName("Panels")
         self.widgets: dict[str, QWidget] = {}
+        self.height_chosen = False  # by the user
         self._corners: dict[str, QWidget] = {}
         self._stack = QStackedWidget()
         close = Button("Hide the panel", "icon", icon="close", on_click=self.close_requested.emit)
@@ -48,6 +49,9 @@ class BottomPanels(Frame):
 
     def set_title(self, id: str, title: str) -> None:
         self.bar.setTabText(list(self.widgets).index(id), plain_title(title))
+
+    def keep_height(self) -> None:
+        self.height_chosen = True
 
     def _show_current(self) -> None:
         self._stack.setCurrentIndex(self.bar.currentIndex())

@@ -12,6 +12,8 @@ from studio.ui.creating import picker
 from studio.ui.outline import Subject
 
 if TYPE_CHECKING:
+    from studio.edits.refactoring import Refactoring
+    from studio.project.snapshot import Project
     from studio.ui.previewing import Plan, PreviewDialog
     from studio.ui.window import MainWindow
 
@@ -73,6 +75,13 @@ def move_agent(window: "MainWindow", agent_id: str, new_parent_id: str) -> None:
     _move(window, Subject("agent", agent_id, window.workspace.project.find_agent(agent_id).name), new_parent_id)
 
 
+def rename_entry(window: "MainWindow", path: str, key_path: tuple[str | int, ...]) -> None:
+    """Of an interface, a spawner, a variable or a header."""
+    from studio.edits import entries
+
+    _ask_new_name(window, str(key_path[-1]), lambda project, name: entries.rename_entry(project, path, key_path, name))
+
+
 def _in_hand(window: "MainWindow") -> Subject | None:
     """What the editor shows while it has the focus, and otherwise what is selected in the Explorer."""
     editors, focus = window.editors, window.finder.came_from or window.focusWidget()
@@ -88,10 +97,10 @@ def _rename_here(window: "MainWindow") -> None:
     _rename(window, subject)
 
 
-def _dialog(window: "MainWindow", verb: str, subject: Subject, hint: str) -> "PreviewDialog":
+def _dialog(window: "MainWindow", verb: str, name: str, hint: str) -> "PreviewDialog":
     from studio.ui.previewing import PreviewDialog
 
-    return PreviewDialog(window, f"{verb} “{subject.name}”", verb, f"{hint} {_UNDOABLE}".strip())
+    return PreviewDialog(window, f"{verb} “{name}”", verb, f"{hint} {_UNDOABLE}".strip())
 
 
 def _ask_name(dialog: "PreviewDialog", text: str, plan_for: Callable[[str], "Plan | None"]) -> None:
@@ -108,25 +117,26 @@ def _rename(window: "MainWindow", subject: Subject) -> None:
     from studio.edits.renaming import rename_agent, rename_product, rename_skill
 
     rename = {"agent": rename_agent, "skill": rename_skill, "product": rename_product}[subject.kind]
-    _ask_name(
-        _dialog(window, "Rename", subject, "Every reference follows."),
-        subject.name,
-        lambda name: None if name == subject.name else lambda project: rename(project, subject.key, name),
-    )
+    _ask_new_name(window, subject.name, lambda project, name: rename(project, subject.key, name))
+
+
+def _ask_new_name(window: "MainWindow", old: str, rename: Callable[["Project", str], "Refactoring"]) -> None:
+    dialog = _dialog(window, "Rename", old, "Every reference follows.")
+    _ask_name(dialog, old, lambda name: None if name == old else lambda project: rename(project, name))
 
 
 def _duplicate(window: "MainWindow", subject: Subject) -> None:
     from studio.edits.structure import copy_name, duplicate_agent
 
     _ask_name(
-        _dialog(window, "Duplicate", subject, "The copy gets its own sub-agents."),
+        _dialog(window, "Duplicate", subject.name, "The copy gets its own sub-agents."),
         copy_name(window.workspace.fresh(), subject.key),
         lambda name: partial(duplicate_agent, agent_id=subject.key, name=name),
     )
 
 
 def _move(window: "MainWindow", subject: Subject, parent_id: str = "") -> None:
-    dialog = _dialog(window, "Move", subject, "Every reference follows.")
+    dialog = _dialog(window, "Move", subject.name, "Every reference follows.")
     if subject.kind == "product":
         from studio.edits.renaming import move_product
 
@@ -179,7 +189,7 @@ def _delete(window: "MainWindow", subject: Subject) -> None:
     from studio.edits.structure import delete_agent
 
     delete = delete_agent if subject.kind == "agent" else delete_file
-    dialog = _dialog(window, "Delete", subject, "")
+    dialog = _dialog(window, "Delete", subject.name, "")
     dialog.propose(lambda project: delete(project, subject.key))
     dialog.accept_button.setFocus()
     dialog.open()

@@ -37,9 +37,7 @@ class SearchPanel(QWidget):
         }
         self.summary = Label("", "small")
         self.list = RowList("Search results", padding=8)
-        self._empty = EmptyState(
-            "Search the project", "Agents, skills, flows and tests, with unsaved text.", icon="search"
-        )
+        self._empty = EmptyState("Search the project", "Every text file, with unsaved changes.", icon="search")
         bar = row(self.query, *self._options.values(), self.summary, STRETCH, margins=(12, 7, 8, 5), spacing=4)
         self.setLayout(column(bar, self.list, self._empty))
         self.layout().setStretchFactor(self._empty, 1)  # type: ignore[union-attr]
@@ -97,8 +95,10 @@ class SearchPanel(QWidget):
 
         await asyncio.sleep(_PAUSE)
         options = {name: button.isChecked() for name, button in self._options.items()}
+        workspace = self._window.workspace
+        unsaved = {path: buffer.text for path, buffer in workspace.buffers.items() if buffer.dirty}
         try:
-            matches = await asyncio.to_thread(search, self._window.workspace.project, query, **options)
+            matches = await asyncio.to_thread(search, workspace.project, query, unsaved, **options)
         except StudioError as error:
             self._show((), str(error))
             return

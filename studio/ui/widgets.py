@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtGui import QKeyEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QDialog,
@@ -23,6 +23,7 @@ from PySide6.QtWidgets import (
 from studio.ui.theme import ICON_SIZE, icon, theme
 
 Margins = tuple[int, int, int, int]
+ENTER = (Qt.Key.Key_Return, Qt.Key.Key_Enter)
 STRETCH = None  # in `row` and `column`: the space that is left over
 
 
@@ -163,6 +164,13 @@ class Button(QPushButton):
     def set_icon(self, name: str, token: str = "") -> None:
         self._icon = (name, token or ("on_accent" if self.property("variant") == "primary" else "muted"))
         self._tint()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        # Qt would hand Enter on to a dialog's default button, even from Cancel.
+        if event.key() in ENTER and not event.modifiers() & ~Qt.KeyboardModifier.KeypadModifier:
+            self.click()
+        else:
+            super().keyPressEvent(event)
 
     def _tint(self) -> None:
         if self._icon[0]:

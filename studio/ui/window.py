@@ -85,6 +85,8 @@ class MainWindow(QMainWindow):
         self.explorer.verb_chosen.connect(self._refactor)
         self.problems.location_chosen.connect(self.open_location)
         self.bottom.close_requested.connect(self.bottom.hide)
+        self.bottom.bar.currentChanged.connect(self._follow_panel)
+        right.splitterMoved.connect(self.bottom.keep_height)
         self.editors.switched.connect(self._follow_tab)
         self.workspace.project_changed.connect(self._follow_project)
         self.workspace.current_agent_changed.connect(self.actions.refresh)
@@ -121,8 +123,8 @@ class MainWindow(QMainWindow):
     def show_panel(self, id: str) -> None:
         """A bottom panel's id, or `side` (also `chat`) or `explorer`. The focus stays where it is."""
         if id in self.bottom.widgets:
-            self.bottom.select(id)
             self.bottom.show()
+            self.bottom.select(id)
         else:
             {"explorer": self.explorer, "side": self.side, "chat": self.side}[id].show()
 
@@ -210,6 +212,9 @@ class MainWindow(QMainWindow):
 
     def _refactor(self, verb: str, subject: Subject) -> None:
         self.actions.call(lambda: refactoring.begin(self, verb, subject))
+
+    def _follow_panel(self) -> None:
+        layout.make_room_below(self)
 
     def _follow_tab(self) -> None:
         if path := self.editors.shown_path:

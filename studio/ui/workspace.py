@@ -152,6 +152,10 @@ class Workspace(QObject):
             self._read_now(rescan=False)
         return self.project
 
+    def unchecked(self) -> "Project":
+        """Like `fresh`, for a change that is applied at once: Problems and the panels follow only that."""
+        return self._loader.load(self._texts(written=True), rescan=False) if self._loader else self.project
+
     def apply(self, change: "Change", save: bool = True, merge_key: object = None) -> None:
         """Make a change as one step of the history or, raising StudioError, none of it.
 

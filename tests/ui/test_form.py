@@ -358,3 +358,35 @@ def test_an_entry_without_a_value_can_be_removed(open_window, root):
     use(window, "Workers and spawners")
     use(window, "Remove critic")
     assert text_of(window) == "spawners:\n  scout:\n"
+
+
+def test_unfinished_json_keeps_its_comments_while_another_field_is_edited(open_window, root):
+    schema = "output_schema:\n  # for the till\n  type: object  # always\n  maxProperties: 2\n"
+    (root / DESK).write_text(f"description: Desk\n{schema}delegate: true\n")
+    window = open_window(root)
+    use(window, "Reply")
+    use(window, "Output schema")
+    press(window, "Ctrl+End")
+    press(window, "Backspace")
+    fill(window, "Description", "Till")
+    assert "# for the till" in text_of(window)
+    use(window, "Output schema")
+    press(window, "Ctrl+End")
+    type_text(window, "}")
+    assert text_of(window) == f"description: Till\n{schema}delegate: true\n"
+
+
+def test_a_hook_made_from_the_form_asks_for_no_input(desk):
+    use(desk, "Hooks")
+    pick(desk, "Step start", "LoadShopper")
+    agent = desk.workspace.fresh().team.agents["store/desk"]
+    assert (agent.hooks["step_start"].name, agent.inputs) == ("LoadShopper", ())
+
+
+def test_a_spawner_is_renamed_from_the_form(open_window, root):
+    (root / DESK).write_text("spawners:\n  critic:  # harsh\n    max_iterations: 2\n")
+    window = open_window(root)
+    use(window, "Workers and spawners")
+    use(window, "Rename critic")
+    type_text(dialog(), "judge\n")
+    wait_until(lambda: (root / DESK).read_text() == "spawners:\n  judge:  # harsh\n    max_iterations: 2\n")

@@ -179,3 +179,27 @@ def test_the_palette_offers_recent_projects(window, tmp_path):
     press(window, "Ctrl+P")
     type_text(window, "recent bakery\n")
     assert wait_until(lambda: opened) == [other]
+
+
+def test_the_bottom_panel_is_low_for_problems_and_grows_unless_the_user_has_sized_it(window):
+    low = window.bottom.height()
+    assert low < window.height() / 4
+    window.show_panel("search")
+    assert window.bottom.height() > window.height() / 3
+    window.splitters["bottom"].moveSplitter(window.splitters["bottom"].height() - low, 1)
+    window.show_panel("trace")
+    assert window.bottom.height() <= low
+
+
+def test_a_whole_title_comes_first_in_the_palette(window):
+    press(window, "Ctrl+Shift+P")
+    type_text(window, "Import")
+    assert window.finder.results.rows[0].title == "Import…"
+
+
+def test_enter_on_cancel_cancels(window):
+    press(window, "Ctrl+N")
+    type_text(asking := dialog(), "billing")
+    asking.reject_button.setFocus()
+    press(asking, "Return")
+    assert "store/desk/billing" not in window.workspace.fresh().team.agents

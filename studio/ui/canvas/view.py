@@ -127,10 +127,14 @@ class Canvas(Surface):
         return tree
 
     def _frame(self) -> None:
+        if self.lights.dragged:
+            return
         if not self.steered:
             self.fit(_READABLE)
-        if self.selected:
-            self.bring_into_sight(card_area(self.selected))
+        if card := self.selected:
+            if card.children and not self.steered:  # where the team is too wide, the part that is worked on
+                self.bring_into_sight(card_area(card).translated(COLUMN, 0))
+            self.bring_into_sight(card_area(card))
 
     def paintEvent(self, event: QPaintEvent) -> None:
         self.lights.focused = self.hasFocus()
@@ -144,6 +148,8 @@ class Canvas(Surface):
                 artist.card(card)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
+        if event.oldSize().isValid():  # what was in the middle stays there
+            self.look(self.origin + QPointF(0, event.size().height() - event.oldSize().height()) / 2, self.zoom)
         self._frame()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
@@ -199,18 +205,20 @@ class Canvas(Surface):
         moved, self._pointer = point - self._pointer, point
         if self._pressed is None:
             self._hover(point)
-        elif lights.dragged:
+            return
+        start, key = self._pressed
+        if not lights.dragged and (not key or (point - start).manhattanLength() >= QApplication.startDragDistance()):
+            card = self.tree.cards.get(key) if self.tree else None
+            self.setCursor(_Cursor.ClosedHandCursor)
+            if card and card.parent and card.key == card.agent_id:
+                lights.dragged = card
+            else:
+                self.pan(moved)
+        if lights.dragged:
             over = self.card_at(point)
             lights.target = over if over and _can_adopt(over, lights.dragged) else None
             self.setCursor(_Cursor.ForbiddenCursor if over and not lights.target else _Cursor.ClosedHandCursor)
             self.bring_into_sight(QRectF(self.on_plane(point), self.on_plane(point + QPointF(_EDGE, _EDGE))))
-        elif (point - self._pressed[0]).manhattanLength() >= QApplication.startDragDistance() or not self._pressed[1]:
-            card = self.tree.cards.get(self._pressed[1]) if self.tree else None
-            self.setCursor(_Cursor.ClosedHandCursor)
-            if card and card.parent and card.key == card.agent_id:
-                lights.dragged, self.steered = card, True
-            else:
-                self.pan(moved)
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         pressed, dragged, target, card = self._pressed, self.lights.dragged, self.lights.target, self.selected

@@ -24,6 +24,7 @@ from studio.project.kinds import (
     Text,
 )
 from studio.project.problems import Problem
+from studio.ui import refactoring
 from studio.ui.form import lists
 from studio.ui.form.model_view import tokens
 from studio.ui.form.notes import Notes
@@ -48,7 +49,7 @@ class Field(QWidget, Editor):
         title, help = title_of(str(at[-1])), quoted_names(key.help)
         self.editor = _editor_for(sheet, at, key)
         self._switched = isinstance(self.editor, Switch | Switched)
-        self._help = help if look == "brief" else ""
+        self._help = help[:1].lower() + help[1:].partition(". ")[0].rstrip(".") if look == "brief" else ""
         self.aside = ElidedLabel("", "muted")
         self.aside.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.reset = Button("Reset", "link", on_click=self._reset)
@@ -245,11 +246,13 @@ class _Entry(QWidget):
         self._title = Button(str(at[-1])[:60], "flat", on_click=self._toggle)
         self._title.setProperty("tone", "text")
         self._is_open = is_open or isinstance(kind.value, Text)
+        rename = Button("Rename…", "link", on_click=lambda: refactoring.rename_entry(sheet.window, sheet.path, at))
+        rename.setAccessibleName(f"Rename {at[-1]}")
         remove = Button(f"Remove {at[-1]}", "icon", icon="close", on_click=partial(sheet.remove, at))
         self._notes = Notes(sheet)
         self._parts = column(margins=(10, 2, 0, 4))
         self._body = Frame("nested", self._parts)
-        self.setLayout(column(row(self._title, STRETCH, remove), self._notes, self._body, spacing=4))
+        self.setLayout(column(row(self._title, STRETCH, rename, remove), self._notes, self._body, spacing=4))
 
     def refresh(self) -> None:
         sheet, at, kind = self._sheet, self._at, self._kind.value

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from PySide6.QtCore import QRect, QSize, Qt
-from PySide6.QtGui import QKeyEvent, QResizeEvent
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from studio.ui.rows import RowList
@@ -21,7 +21,7 @@ class Section(Frame):
         super().__init__("section")
         self._make, self._on_open = make, on_open
         self.body: QWidget | None = None
-        self.header = _Header("", "section", on_click=lambda: self.set_open(not self.is_open))
+        self.header = Button("", "section", on_click=lambda: self.set_open(not self.is_open))
         self.header.setAccessibleName(title)
         self._chevron = IconLabel("chevron-right", size=14)
         self.summary = ElidedLabel("", "muted")
@@ -50,14 +50,6 @@ class Section(Frame):
         self.summary.setText(text)
         restyle(self.summary, tone=tone)
         self.header.setAccessibleDescription(f"{'expanded' if self.is_open else 'collapsed'}, {text}")
-
-
-class _Header(Button):
-    def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
-            self.click()
-        else:
-            super().keyPressEvent(event)
 
 
 class Wrap(Frame):

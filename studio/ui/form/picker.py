@@ -8,7 +8,9 @@ from PySide6.QtGui import QHideEvent
 from PySide6.QtWidgets import QWidget
 
 from studio.assist.live_values import At
+from studio.checks import fixes_for
 from studio.edits import create
+from studio.errors import StudioError
 from studio.journal.summaries import one_line
 from studio.project.kinds import ListOf, Name
 from studio.ui.form.sheet import Sheet
@@ -18,8 +20,8 @@ from studio.ui.widgets import quoted_names
 
 _WIDTH = 480
 _ICONS = {"tool": ("tool", "tool"), "hook": ("hook", "hook"), "skill": ("skill", "warning"), "mcp": ("tool", "tool")}
-_FLOW = "flow", create.flow_name_error, create.new_flow
-_MAKERS = {"tool": _FLOW, "hook": _FLOW, "skill": ("skill", create.skill_name_error, create.new_skill)}
+_FLOW = "flow", create.flow_name_error
+_CREATABLE = {"tool": _FLOW, "hook": _FLOW, "skill": ("skill", create.skill_name_error)}
 
 
 def pick_name(field: QWidget, sheet: Sheet, at: At, kind: Name, take: Callable[[str], object]) -> None:
@@ -38,22 +40,32 @@ def pick_name(field: QWidget, sheet: Sheet, at: At, kind: Name, take: Callable[[
         if name in taken:
             return []
         use = Row(partial(take, name), f"Use “{name}”", "check")
-        if agent is None or kind.refers not in _MAKERS:
+        if agent is None or kind.refers not in _CREATABLE:
             return [use]
-        noun, check, make = _MAKERS[kind.refers]
+        noun, check = _CREATABLE[kind.refers]
         if check(window.workspace.project, agent.product, name):
             return [use]
 
         def create_it() -> None:
-            change = make(window.workspace.fresh(), agent.product, name, "")
-            window.workspace.apply(change)
             take(name)
-            window.editors.add(change.open_path or "")
+            _create_missing(sheet, (*at, name) if in_list else at, name)
 
         return [Row(partial(window.actions.call, create_it), f"Create the {noun} “{name}”", "plus", "accent"), use]
 
-    hint = "Search, or type a new name" if kind.refers in _MAKERS else "Search, or type a name"
+    hint = "Search, or type a new name" if kind.refers in _CREATABLE else "Search, or type a name"
     pick(field, hint, rows, for_typed)
+
+
+def _create_missing(sheet: Sheet, at: At, name: str) -> None:
+    """By the name's quick fix, which knows the parameters that each hook takes."""
+    project = sheet.workspace.fresh()
+    sheet.read()
+    fixes = (fix for problem in sheet.problems(at) for fix in fixes_for(project, problem))
+    creation = next((fix for fix in fixes if fix.title.startswith("Create")), None)
+    if creation is None:
+        raise StudioError(f"{name} is listed, but could not be created. Mend the errors in Problems first.")
+    sheet.workspace.apply(creation.change)
+    sheet.window.editors.add(creation.change.open_path or "")
 
 
 def ask_for_name(field: QWidget, taken: Sequence[str], take: Callable[[str], object]) -> None:

@@ -17,9 +17,8 @@ from studio.ui.form.sheet import Sheet
 from studio.ui.highlight import Highlighter
 from studio.ui.positions import document_text
 from studio.ui.theme import theme
-from studio.ui.widgets import Button, plain_title, restyle
+from studio.ui.widgets import ENTER, Button, plain_title, restyle
 
-_ENTER = (Qt.Key.Key_Return, Qt.Key.Key_Enter)
 _NOTHING = object()
 
 
@@ -144,7 +143,7 @@ class Box(QPlainTextEdit, Typed):
             self._fit()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() not in _ENTER:
+        if event.key() not in ENTER:
             super().keyPressEvent(event)
         elif isinstance(self.kind, Text) and not self.kind.long:
             self.focusNextChild()
@@ -232,7 +231,7 @@ class Named(Button, Editor):
         restyle(self, tone="" if name else "muted")
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() in (*_ENTER, Qt.Key.Key_Down):
+        if event.key() == Qt.Key.Key_Down:
             self._pick()
         elif event.key() in (Qt.Key.Key_Delete, Qt.Key.Key_Backspace):
             self.sheet.set(self.at, None)

@@ -14,6 +14,7 @@ from studio.errors import StudioError
 from studio.project.definitions import AgentDef
 from studio.project.kinds import Name
 from studio.project.problems import Problem
+from studio.ui.buffers import common_ends
 from studio.ui.form.titles import title_of
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Sheet(QObject):
         self.path = self.agent_id = ""
         self.now = self._checked = LiveValues("", "")
         self._run: _Run | None = None
+        self._unfinished: dict[tuple[str, At], _Run] = {}  # those that left half-typed JSON in place of a mapping
 
     @property
     def agent(self) -> AgentDef | None:
@@ -125,12 +127,26 @@ class Sheet(QObject):
         run = self._run
         return run if run and (run.at, run.before.path, run.result) == (at, self.path, self.now.text) else None
 
+    def _before_unfinished(self, at: At) -> LiveValues:
+        """The text, with the mapping that half-typed JSON displaced back in its place, comments and layout too."""
+        if (run := self._unfinished.get((self.path, at))) is None:
+            return self.now
+        was, left = run.before.text, run.result
+        head, tail = common_ends(was, left)
+        start = left.rfind("\n", 0, head) + 1
+        draft = left[start : len(left) - tail]
+        if self.now.text.count(draft) != 1:
+            return self.now
+        restored = LiveValues(self.path, self.now.text.replace(draft, was[start : len(was) - tail]))
+        fits = not restored.document.error and restored.written(at) == run.before.written(at)
+        return restored if fits else self.now
+
     def _write(self, at: At, value: object) -> bool:
         path = self.path
         try:
             self.workspace.open_buffer(path).notice_outside_change()
             self.read()
-            run = self._run_at(at) or _Run(at, self.now, "")
+            run = self._run_at(at) or _Run(at, self._before_unfinished(at), "")
             result = _with_value(run.before, at, value)
             title = f"Edit {'.'.join(step for step in at if isinstance(step, str))}"
             edits = values.edits_between(path, self.now.text, result)
@@ -139,6 +155,9 @@ class Sheet(QObject):
             self.workspace.failed.emit("That did not work", str(error))
             return False
         run.result, self._run = result, run
+        self._unfinished.pop((path, at), None)
+        if isinstance(value, str) and isinstance(run.before.written(at), dict):
+            self._unfinished[path, at] = run
         self.read()
         return True
 

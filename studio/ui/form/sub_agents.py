@@ -26,7 +26,7 @@ AS_TOOL = "Also as a Tool"
 
 def restructure(window: "MainWindow", make: Callable[..., Change], *arguments: object) -> None:
     """`make` is a function of `studio.edits.structure`. It gets the project with every keystroke in it."""
-    window.actions.call(lambda: window.workspace.apply(make(window.workspace.fresh(), *arguments)))
+    window.actions.call(lambda: window.workspace.apply(make(window.workspace.unchecked(), *arguments)))
 
 
 def ask_for_link(window: "MainWindow", parent_id: str, under: QWidget | None = None) -> None:
