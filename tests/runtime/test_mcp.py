@@ -104,3 +104,11 @@ async def test_the_next_turn_gets_a_server_that_has_seen_an_edit_of_dotenv(box):
     await box.run()
     box.write("=== .env\nBRANCH=Southern\n")
     assert (await box.run()).answer.endswith("Hello Southern")
+
+
+async def test_a_mistyped_entry_never_leaves_a_tool_unguarded(box):
+    for options in ("approve: true", "enabled: false"):
+        box.agents(main=f"mcp_interfaces: [box]\ntools: [{{MCP__box__refsue: {{{options}}}}}]")
+        assert (await box.run()).error.endswith("Did you mean MCP__box__refuse?")
+    box.agents(main="mcp_interfaces: [box]\ntools: [{MCP__box__format_disk: {enabled: false}}]")
+    assert (await box.run()).status == "done"

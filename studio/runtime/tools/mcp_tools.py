@@ -5,8 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from studio.journal.summaries import one_line
 from studio.project.arguments import ArgumentError
-from studio.project.definitions import McpInterface, ToolDef
+from studio.project.definitions import AgentDef, McpInterface, ToolDef
+from studio.project.problems import nearest
 from studio.project.wire import inline_refs
 from studio.runtime.flows.values import recordable
 from studio.runtime.run import Run
@@ -20,13 +22,26 @@ async def mcp_tools(run: Run, rules: Callable[[str], tuple[ToolDef, ...] | None]
     tools = []
     for name in run.agent.mcp_interfaces:
         interface = run.execution.team.config.mcp_interfaces[name]
-        for listed in await _tool_list(run, interface):
-            full_name = f"MCP__{name}__{listed['name']}"
+        offered = {f"MCP__{name}__{listed['name']}": listed for listed in await _tool_list(run, interface)}
+        _check_entries(run.agent, f"MCP__{name}__", list(offered))
+        for full_name, listed in offered.items():
             if (guards := rules(full_name)) is not None:
                 schema = {"properties": {}, **inline_refs(listed["schema"]), "type": "object"}
                 check, work = partial(_check, listed["schema"]), partial(_call, interface, listed["name"])
                 tools.append(Tool(full_name, listed["description"], schema, check, work, "flow", guards))
     return tools
+
+
+def _check_entries(agent: AgentDef, prefix: str, names: list[str]) -> None:
+    """A mistyped entry would leave the real tool unguarded. Only the server can tell, so no Problem does."""
+    for entry in agent.listed_tools:
+        if not entry.name.startswith(prefix) or "*" in entry.name or entry.name in names:
+            continue
+        close = nearest(entry.name.removeprefix(prefix), [name.removeprefix(prefix) for name in names], cutoff=0.8)
+        # Turning off a tool that is not there is harmless, unless a real one was meant.
+        if entry.enabled or close:
+            advice = f"Did you mean {prefix}{close[0]}?" if close else f"It has: {one_line(', '.join(names), 600)}."
+            raise RunEnded("failed", f"{agent.name} lists {entry.name}, which that MCP server does not have. {advice}")
 
 
 async def _tool_list(run: Run, interface: McpInterface) -> Any:
