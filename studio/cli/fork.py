@@ -7,7 +7,7 @@ from studio.cli import FINE
 from studio.cli.options import add_config, add_project, open_journal, tell, typed_text
 from studio.cli.session import Session
 from studio.journal.debugging import Edit
-from studio.journal.forking import Fork, call_of
+from studio.journal.forking import Fork
 from studio.journal.outline import printable
 from studio.runtime.engine import Runtime
 from studio.runtime.fork import run_fork
@@ -29,7 +29,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     journal = open_journal(options.project)
     fork = Fork(journal, options.span, Edit(options.given, options.output))
-    again = [f"  {name} {about}" for name, about in map(call_of, fork.may_run_again())]
+    again = [f"  {name} {about}" for name, about in map(fork.describe, fork.may_run_again())]
     tell(
         printable("\n".join(["These calls had run, and may run again:", *again]))
         if again

@@ -26,7 +26,7 @@ from studio.hosts.jobs import do_job
 from studio.journal import messages
 from studio.journal.debugging import Replayed
 from studio.journal.events import Event, TextDelta, TurnStarted
-from studio.journal.forking import Fork, call_of
+from studio.journal.forking import Fork
 from studio.journal.messages import Call, Happened, Reply, Report
 from studio.models.client import probe, warm_up
 from studio.models.options import key_variable
@@ -149,7 +149,7 @@ class Worker:
                 self._debugger.resume(span_id, action, edit)
             case messages.PlanRerun(span_id, edit):
                 fork = await asyncio.to_thread(Fork, runtime.journal, span_id, edit)
-                return [(step.span.kind, *call_of(step)) for step in fork.may_run_again()]
+                return [(step.span.kind, *fork.describe(step)) for step in fork.may_run_again()]
             case messages.Rerun(span_id, edit):
                 fork = await asyncio.to_thread(Fork, runtime.journal, span_id, edit)
                 done = await run_fork(runtime, fork, partial(self._outbox.emit, call.number))

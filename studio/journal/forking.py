@@ -47,6 +47,13 @@ class Fork:
         again = [step for key, step in self._recorded.items() if self._may_run_again(key, step)]
         return sorted(again, key=lambda step: step.span.started)
 
+    def describe(self, step: Step) -> tuple[str, str]:
+        """A name and a few words for one of those."""
+        if step.span.kind != "hook":
+            return step.span.name, one_line(as_text(step.input))
+        run = self._recorded[_parent(places.key_of(step.span.id))]
+        return step.detail.flow or "", f"({step.span.name} hook of {run.span.name})"
+
     def store(self, origin: str, mask: Callable[[bytes], bytes]) -> tuple[Chat, Turn, Task | None]:
         """The new chat, with its turn or its background task claimed by this process. `mask` hides keys in JSON."""
         journal, now = self._journal, time.time()
@@ -152,13 +159,6 @@ class Fork:
         """Those steps, which are all at that depth, with all below them."""
         for key in [key for key in self._steps if ".".join(key.split(".")[: depth + 1]) in tops]:
             del self._steps[key]
-
-
-def call_of(step: Step) -> tuple[str, str]:
-    """A name and a few words for one of the calls that may run again."""
-    if step.span.kind == "hook":
-        return step.detail.flow or "", f"({step.span.name} hook)"
-    return step.span.name, one_line(as_text(step.input))
 
 
 def _parent(key: str) -> str:

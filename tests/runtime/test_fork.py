@@ -166,8 +166,8 @@ async def test_the_hooks_that_are_listed_are_those_that_run_again(lab):
     done = await lab.run("Pay")
     last = lab.journal.step(f"{done.trace_id}.m3")
     assert lab.cli("fork", last.span.id, "--dry-run").stderr.splitlines()[1:] == [
-        "  Open (step_start hook)",
-        "  Close (step_end hook)",
+        "  Open (step_start hook of main)",
+        "  Close (step_end hook of main)",
     ]
     for step in lab.journal.steps(done.trace_id).values():
         listed = [
