@@ -169,7 +169,7 @@ class TurnView(QWidget):
         times = [datetime.fromisoformat(detail.resumes_at).timestamp() for detail in details if detail.resumes_at]
         if times and not any(detail.question for detail in details):
             return f"Goes on {moment(min(times))}"
-        return "Waiting for you"
+        return "Waiting for your program" if self.state.in_code else "Waiting for you"
 
 
 def _outcome(question: Question, answer: Any) -> str:

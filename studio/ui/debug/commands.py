@@ -100,6 +100,7 @@ class Debugging(QObject):
         self._trace.split.addWidget(pane)
         self._trace.split.setSizes([400, 385, 330])
         pane.span_wanted.connect(self._show_step)
+        pane.focus_freed.connect(self._trace.setFocus)
         pane.moved.connect(self._follow_pause)
 
     def _selected(self) -> tuple[TurnState, Span] | None:

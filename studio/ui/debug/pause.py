@@ -34,6 +34,7 @@ _Key = tuple[str, str]  # a span's id, and before or after
 class PausePane(Frame):
     moved = Signal()  # `current` is another, or there are more or fewer pauses
     span_wanted = Signal(str)
+    focus_freed = Signal()  # the field that had it has gone
 
     def __init__(self, runs: Runs) -> None:
         super().__init__("page")
@@ -133,12 +134,16 @@ class PausePane(Frame):
             else:
                 self._go_to(next(iter(stepped or pauses.values()), None))
         if self.current is None and self._turn and not self._turn.live:
+            if self.isAncestorOf(QApplication.focusWidget() or self.window()):
+                self.focus_freed.emit()
             self._turn, self._had_focus = None, False
             self.hide()
 
     def _forget(self, key: _Key) -> None:
         page = self._pages.pop(key)
         self.editors.pop(key, None)
+        if page.isAncestorOf(QApplication.focusWidget() or self):
+            self.focus_freed.emit()
         page.hide()
         page.deleteLater()
 

@@ -72,7 +72,7 @@ class Sharing:
         from studio.journal.sharing.chat_file import export_chat
 
         redaction = await self._redaction()
-        about = "as one file, which a colleague opens with Import Chat…."
+        about = "as one file, for a colleague to import."
         dialog = self._dialog("Export the chat", "Choose File…", chat, about, redaction)
         if await dialog.answer() and (path := await self._destination(chat, _CHAT_FILE)):
             work = self._clerk.ask(export_chat, chat.id, path, redaction)

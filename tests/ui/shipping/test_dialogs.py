@@ -182,3 +182,14 @@ def test_an_import_reports_and_opens_an_untrusted_project(window, tmp_path):
     assert (opened[0] / "studio.yaml").exists()
     assert not home.is_trusted(opened[0])
     assert not shown_dialog()
+
+
+def test_a_cancelled_import_writes_nothing(window, tmp_path):
+    agent = "=== .claude/agents/a{0}.md\n---\nname: a{0}\ndescription: Number {0}\n---\nWork.\n"
+    source = write_files(tmp_path / "crowd", "".join(map(agent.format, range(300))))
+    window.actions.trigger("file.import")
+    type_text(form := dialog(), f"{source}\n")
+    wait_until(lambda: form.job)
+    click(form, "Cancel")
+    assert outcome(form) == "Cancelled."
+    assert not (tmp_path / "crowd-agents").exists()
