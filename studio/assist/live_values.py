@@ -8,6 +8,7 @@ from typing import Any
 from studio.edits import trees
 from studio.edits.plain import read_alone
 from studio.edits.rewriting import meaning
+from studio.edits.values import parsed
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef
 from studio.project.file_keys import record_of
@@ -15,7 +16,7 @@ from studio.project.keys import SETTINGS
 from studio.project.kinds import Entry, Json, Key, Kind, Record, kind_under, record_in
 from studio.project.problems import Problem, line_and_column
 from studio.project.snapshot import Project
-from studio.project.yaml_tree import Node, parse_yaml
+from studio.project.yaml_tree import Node, Scalar, follow
 
 At = tuple[str | int, ...]  # a key path, as `studio.edits.values` takes it
 
@@ -23,7 +24,7 @@ At = tuple[str | int, ...]  # a key path, as `studio.edits.values` takes it
 class LiveValues:
     def __init__(self, path: str, text: str) -> None:
         self.path, self.text, self.record = path, text, record_of(path)
-        self.document = parse_yaml(path, text)
+        self.document = parsed(path, text)
         self._nodes: dict[At, Node | None] = {}
 
     def kind(self, at: At) -> Kind | None:
@@ -47,6 +48,10 @@ class LiveValues:
             with suppress(StudioError):
                 trees.updated(self.document.root, self.record, at, note)
         return self._nodes[at]
+
+    def is_set(self, at: At) -> bool:
+        value = (node := self.node(at)) and follow(node)
+        return value is not None and not (isinstance(value, Scalar) and value.unset)
 
     def written(self, at: At) -> Any:
         """As text, lists and dicts, whether or not it fits the key. None when it is not set."""

@@ -52,7 +52,7 @@ def options_for(
     return []
 
 
-def node_at(project: Project, path: str) -> AgentNode | None:
+def _node_at(project: Project, path: str) -> AgentNode | None:
     return next((node for node in project.nodes.values() if node.place.path == path), None)
 
 
@@ -92,7 +92,7 @@ def _in_scopes(project: Project, kind: str, *scopes: str) -> Iterator[Option]:
 
 
 def _names(project: Project, path: str, refers: Refers, siblings: Mapping[str, object]) -> Iterator[Option]:
-    node = node_at(project, path)
+    node = _node_at(project, path)
     if refers in ("model", "role", "mcp", "product"):
         found = _in_scopes(project, "model" if refers == "role" else refers, "")
         yield from (option for option in found if refers != "product" or option.name != SHARED)

@@ -8,11 +8,11 @@ from studio.project.reading import read_document
 from studio.project.yaml_tree import Document, Mapping, Node, node_of
 
 
-def plain_value(value: Any) -> Any:
+def _plain(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: plain_value(item) for key, item in value.items()}
+        return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [plain_value(item) for item in value]
+        return [_plain(item) for item in value]
     return value.text if isinstance(value, Word) else value
 
 
@@ -20,4 +20,4 @@ def read_alone(node: Node, kind: Kind, key: str = "value") -> tuple[Any, list[Pr
     """One node read as that kind, and what is wrong with it. None when it is unset or does not fit."""
     document = Document("", "", Mapping(0, 0, [node_of(key), node]))
     values, problems = read_document(document, Record("", {key: Key(kind, "")}))
-    return plain_value(values.get(key)), problems
+    return _plain(values.get(key)), problems

@@ -12,6 +12,7 @@ and the short one when it loses its last. Other uses of an anchor keep their val
 from bisect import bisect_left
 from collections.abc import Callable
 from difflib import SequenceMatcher
+from functools import lru_cache
 from itertools import accumulate
 
 from msgspec.structs import replace
@@ -24,7 +25,7 @@ from studio.errors import StudioError
 from studio.project.file_keys import record_of
 from studio.project.kinds import Choice, Either, Entry, Kind, Number, kind_under
 from studio.project.sources import front_matter
-from studio.project.yaml_tree import KeyPath, Mapping, Node, Scalar, follow, node_of, parse_yaml
+from studio.project.yaml_tree import Document, KeyPath, Mapping, Node, Scalar, follow, node_of, parse_yaml
 
 
 def set_value(text: str, key_path: KeyPath, value: object, path: str = "") -> list[TextEdit]:
@@ -60,20 +61,6 @@ def append_item(
         if isinstance(item_kind, Entry) and meaning(new) in map(meaning, items):
             return old
         items.insert(len(items) if index is None else index, new)
-        return replace(listed, items=items)
-
-    return _update(text, path, key_path, update)
-
-
-def move_item(text: str, key_path: KeyPath, index: int, to: int, path: str = "") -> list[TextEdit]:
-    """Moves an item of the list, with its comments, so that it ends up at index `to`."""
-
-    def update(old: Node | None, kind: Kind | None) -> Node | None:
-        listed = trees.as_list(old, kind)
-        items = list(listed.items)
-        if not 0 <= index < len(items):
-            raise StudioError(f"There is no list item {index + 1}.")
-        items.insert(max(to, 0), items.pop(index))
         return replace(listed, items=items)
 
     return _update(text, path, key_path, update)
@@ -127,7 +114,7 @@ def replace_scalars(text: str, values: dict[int, str], path: str = "") -> list[T
 
     Each keeps its quotes and anchor. This is for renaming, so here an anchor's other uses do follow.
     """
-    root, edits = _parsed(text, path), []
+    root, edits = _root_of(text, path), []
     for node in walk(root) if root else ():
         if isinstance(node, Scalar) and node.start in values and node.end > node.start:
             end = node.start + len(text[node.start : node.end].rstrip())
@@ -155,6 +142,12 @@ def edits_between(path: str, old: str, new: str) -> list[TextEdit]:
     return edits
 
 
+@lru_cache(maxsize=4)
+def parsed(path: str, text: str) -> Document:
+    """Typing in the form edits one text again and again, and then reads each result."""
+    return parse_yaml(path, text)
+
+
 def _shared(one: str, other: str) -> int:
     """How many characters they start with alike."""
     return bisect_left(range(min(len(one), len(other))), True, key=lambda at: one[: at + 1] != other[: at + 1])
@@ -174,34 +167,34 @@ def _update(text: str, path: str, key_path: KeyPath, update: trees.Update) -> li
     return _edit(text, path, _dotted(key_path), lambda root, kind: trees.updated(root, kind, key_path, update))
 
 
-def _parsed(text: str, path: str) -> Node | None:
+def _root_of(text: str, path: str) -> Node | None:
     end = None
     if path.lower().endswith(".md"):
         opening, closing = front_matter(text)
         if opening and not closing:
             raise StudioError(f"{path}: the front matter is not closed. End it with a `---` line.")
         end = closing.start() if closing else 0
-    document = parse_yaml(path, text, end)
+    document = parsed(path, text) if end is None else parse_yaml(path, text, end)
     if document.error:
         raise StudioError(f"{path or 'The file'}, line {document.error.line}: {document.error.message}")
     return document.root
 
 
 def _edit(text: str, path: str, key: str, transform: Callable[[Node | None, Kind], Node | None]) -> list[TextEdit]:
-    _parsed(text, path)
+    _root_of(text, path)
     head, tail = text, ""
     if path.lower().endswith(".md"):
         closing = front_matter(text)[1]
         head, tail = (text[: closing.start()], text[closing.start() :]) if closing else ("---\n", f"---\n{text}")
-    for start in dict.fromkeys([head, with_last_block_closed(head, parse_yaml(path, head).root)]):
-        root = parse_yaml(path, start).root
+    for start in dict.fromkeys([head, with_last_block_closed(head, parsed(path, head).root)]):
+        root = parsed(path, start).root
         wanted = transform(root, record_of(path)) or Mapping(0, 0, [])
         if wanted is root or (root is None and not meaning(wanted)):
             return []
         unended = start[-1:] not in ("", "\n")
         for attempt in attempts(start + "\n" * unended, root, follow(wanted), hard=start != head or not unended):
             for new in (attempt.removesuffix("\n"), attempt) if unended else (attempt,):
-                result = parse_yaml(path, new)
+                result = parsed(path, new)
                 if not result.error and (meaning(result.root) or {}) == meaning(wanted):
                     return edits_between(path, text, new + tail)
     raise StudioError(

@@ -105,11 +105,9 @@ def random_edit(chance, data, merges=True):
     if action == "remove" and (len(holder) > 1 or steps[0].startswith("x-")):
         del holder[last]
         return values.remove_value, steps
-    if isinstance(holder, list) and action in ("add", "move"):
+    if isinstance(holder, list) and action == "add":
         to = chance.randrange(len(holder))
-        holder.insert(to, word if action == "add" else holder.pop(last))
-        if action == "move":
-            return values.move_item, steps[:-1], last, to
+        holder.insert(to, word)
         return lambda *given, path: values.append_item(*given, path, to), steps[:-1], word
     if action == "rename" and isinstance(holder, dict) and not merges:  # it would uncover the merged key
         holder["x-new"] = holder.pop(last)

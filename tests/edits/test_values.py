@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from studio.edits.changes import edited
-from studio.edits.values import append_item, move_item, move_key, remove_value, rename_key, set_value
+from studio.edits.values import append_item, move_key, remove_value, rename_key, set_value
 from studio.errors import StudioError
 
 
@@ -100,7 +100,6 @@ AGENT = "AI/Agents/a/agent.yaml"
         ("x-a: &a\n  timeout: 1\nsettings: *a\n", set_value, (["settings", "max_cost"], 2.0),
          "x-a: &a\n  timeout: 1\nsettings:\n  <<: *a\n  max_cost: 2\n"),
         ("output_schema: {const: 1}\n", set_value, (["output_schema", "const"], "1"), 'output_schema: {const: "1"}\n'),
-        ("inputs:\n  # why\n  - a\n  - b\n", move_item, (["inputs"], 0, 1), "inputs:\n  - b\n  # why\n  - a\n"),
         ("thinking: low # why\n", move_key, (["thinking"], ["settings", "thinking"]),
          "settings:\n  thinking: low # why\n"),
         ("descripton:  x\n", rename_key, (["descripton"], "description"), "description:  x\n"),

@@ -46,7 +46,6 @@ def click_card(window, title):
 
 def drag(widget, start, end):
     QTest.mousePress(widget, LEFT, pos=start)
-    QTest.mouseMove(widget, (start + end) / 2)
     QTest.mouseMove(widget, end)
     QTest.mouseRelease(widget, LEFT, pos=end)
 

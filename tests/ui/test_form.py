@@ -9,6 +9,7 @@ from studio.ui.canvas.painting import add_area
 from studio.ui.form.fields import Field, Fields
 from studio.ui.form.model_view import ModelPreview
 from studio.ui.form.panel import MODEL_VIEW
+from studio.ui.form.picker import Picker
 from tests.support.ui import DESK, RETURNS, click, click_row, dialog, finish, press, type_text, wait_until
 from tests.ui.authoring import (
     canvas_of,
@@ -374,6 +375,15 @@ def test_unfinished_json_keeps_its_comments_while_another_field_is_edited(open_w
     press(window, "Ctrl+End")
     type_text(window, "}")
     assert text_of(window) == f"description: Till\n{schema}delegate: true\n"
+
+
+def test_linking_from_the_palette_gives_the_focus_back(desk):
+    click_card(desk, "returns")
+    press(desk, "Ctrl+Shift+P")
+    type_text(desk, "link an\n")
+    assert [it for it in desk.findChildren(Picker) if it.isVisible()]
+    press(desk, "Escape")
+    assert canvas_of(desk).hasFocus()
 
 
 def test_a_hook_made_from_the_form_asks_for_no_input(desk):

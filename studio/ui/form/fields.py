@@ -83,7 +83,7 @@ class Field(QWidget, Editor):
         sheet, at = self.sheet, self.at
         self.editor.refresh()
         self.editor.widget.setEnabled(not rival)
-        is_set, inherited = sheet.now.written(at) is not None, sheet.inherited(at)
+        is_set, inherited = sheet.now.is_set(at), sheet.inherited(at)
         if rival:
             aside = f"not while {title_of(rival)} is set"
         elif inherited:
@@ -131,7 +131,7 @@ class Fields(QWidget, Editor):
 
     def refresh(self) -> None:
         sheet = self.sheet
-        given = {name for name in self._record.keys if sheet.now.written((*self.at, name)) is not None}
+        given = {name for name in self._record.keys if sheet.now.is_set((*self.at, name))}
         if self._path != sheet.path:
             self._path, self._kept = sheet.path, set()
         self._kept |= given | {name for name in self._folded if sheet.inherited((*self.at, name))}

@@ -104,8 +104,9 @@ class Picker(Palette):
         self._below = self._above + QPoint(0, field.height() + 6)
         self.query.setPlaceholderText(title)
         self.query.setAccessibleName(title)
-        if field.focusPolicy() != Qt.FocusPolicy.NoFocus:
-            field.setFocus()  # where the focus returns
+        # The focus returns to the field, unless that is the top bar's search box, which only gives the place.
+        if field.focusPolicy() != Qt.FocusPolicy.NoFocus and field.property("variant") != "search":
+            field.setFocus()
 
     def place(self) -> None:
         window = self.window()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtWidgets import QWidget
 
 from studio.edits import structure
-from studio.edits.changes import Change
+from studio.edits.changes import Change, is_under
 from studio.errors import StudioError
 from studio.project.definitions import Invoke, SubAgentDef
 from studio.ui.form.parts import fit_rows
@@ -33,6 +33,7 @@ def ask_for_link(window: "MainWindow", parent_id: str, under: QWidget | None = N
     agents = structure.linkable(window.workspace.project, parent_id)
     if not agents:
         raise StudioError("There is no other top-level agent to link. Make one with Project › New Agent….")
+    agents = sorted(agents, key=lambda agent: is_under(parent_id, agent.id))  # one that would make a cycle comes last
     link = partial(restructure, window, structure.link_agent, parent_id)
     rows = [Row(partial(link, agent.id), agent.name, "agent", "agent", detail=agent.product) for agent in agents]
     pick(under or window.top_bar.search, "Link a top-level agent", rows)
