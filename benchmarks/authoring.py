@@ -15,8 +15,10 @@ from qasync import QEventLoop
 from benchmarks.big_project import write
 from studio.edits.changes import Change
 from studio.edits.renaming import rename_agent
+from studio.edits.structure import set_muted
 from studio.edits.values import set_value
 from studio.ui.app import show_windows
+from studio.ui.form.sub_agents import restructure
 from studio.ui.theme import theme
 from studio.ui.window import MainWindow
 
@@ -51,6 +53,11 @@ async def measure(root: Path) -> None:
         edits = set_value(workspace.text(agent.path), ["description"], f"Saved: {save}", agent.path)
         workspace.apply(Change("Describe", tuple(edits)), save)
 
+    def save_and_mute() -> None:
+        describe(False)
+        workspace.save_all()
+        restructure(window, set_muted, agent.parent_id, agent.id, True)
+
     await longest_stall("selecting an agent", partial(window.open_location, agent.path))
     await longest_stall("a key in the form", partial(describe, False))
     window.open_location(agent.path, 3, 15)
@@ -58,6 +65,7 @@ async def measure(root: Path) -> None:
     await longest_stall("a key and its Problems at once", key_and_problems)
     await longest_stall("saving", workspace.save_all)
     await longest_stall("a saved change", partial(describe, True))
+    await longest_stall("muting right after a save", save_and_mute)
     await longest_stall("undo", partial(trigger, "edit.undo"))
     await longest_stall("completion", partial(trigger, "edit.complete"))
     await longest_stall("finding references", partial(trigger, "go.references"))
