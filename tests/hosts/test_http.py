@@ -8,6 +8,7 @@ import pytest
 
 from studio.hosts.http import wire
 from studio.hosts.http.server import MAX_REQUEST_BYTES
+from studio.runtime.orders import Order
 from tests.hosts.serving import TOKEN, has_ended, rest_of
 from tests.support.lab import echo, task, until
 from tests.support.provider import call, chunks, delta, ending, hang
@@ -172,3 +173,22 @@ async def test_500_chats_at_once_are_neither_lost_nor_mixed_up(lab, caller):
     assert [lab.journal.turns(events[-1]["chat_id"])[0].answer for events in chats] == answers
     for events in chats:
         assert {event["span"]["id"].split(".")[0] for event in events if "span" in event} == {events[-1]["trace_id"]}
+
+
+async def test_a_sub_agent_is_not_served(lab, caller):
+    lab.agents(main="sub_agents: [{name: muted, enabled: false}]", main__muted="", main__aide="")
+    own_chat = (await lab.runtime.turn(Order("main/aide", "Hi"), lambda event: None)).chat_id
+    messages = [{"role": "user", "content": "Hi"}]
+    for address in ("main/muted", "main/aide", "aide"):
+        refusal = (404, f"There is no top-level agent `{address}`.")
+        for path, body in (
+            ("/api/v1/agent", {"agent": address, "content": "Hi"}),
+            ("/api/v1/agent", {"agent": address, "content": "Hi", "chat_id": own_chat}),
+            ("/v1/chat/completions", {"model": address, "messages": messages}),
+        ):
+            status, message = await caller.refusal(path, json=body)
+            assert (status, message.partition(" Did you mean `main`")[0]) == refusal
+    assert (await caller.refusal("/api/v1/agent", json={"agent": "main", "content": "Hi", "chat_id": own_chat}))[
+        0
+    ] == 400
+    assert len(lab.provider.requests) == 1

@@ -10,7 +10,9 @@ from studio.journal.database import JournalError
 from studio.journal.events import Done, Event, Posted, TaskChanged, TextWithdrawn, TurnStarted
 from studio.journal.outline import printable
 from studio.journal.records import Chat
+from studio.journal.summaries import one_line
 from studio.project.definitions import AgentDef
+from studio.project.problems import did_you_mean
 from studio.runtime.engine import Runtime
 from studio.runtime.gate import Emit
 from studio.runtime.orders import Order
@@ -39,12 +41,17 @@ class Desk:
         return [agent for agent in self.runtime.team().agents.values() if agent.parent_id is None]
 
     def agent(self, address: str) -> AgentDef:
+        """Never a sub-agent, which would run without the hooks and inputs of the agents above it."""
         try:
-            return self.runtime.source.start(address).agent
+            if (agent := self.runtime.source.start(address).agent).parent_id is None:
+                return agent
         except StudioError as error:
             if not self.top_agents():  # the project's files are gone, which is not the caller's business
                 raise
-            raise Refusal(404, "agent_not_found", str(error)) from None
+            if sum(agent.address == address for agent in self.top_agents()) > 1:
+                raise Refusal(404, "agent_not_found", str(error)) from None
+        advice = did_you_mean(address, [agent.address for agent in self.top_agents()])
+        raise Refusal(404, "agent_not_found", f"There is no top-level agent `{one_line(address)}`.{advice}")
 
     def chat(self, chat_id: str) -> Chat:
         try:
@@ -65,15 +72,15 @@ class Desk:
     async def begin(self, order: Order, emit: Emit) -> TurnStarted | Done:
         """The turn's first event. `emit` gets every event, and always a Done. A wrong call raises instead."""
         self.check_open()
+        self.agent(order.agent)
         first: asyncio.Future[TurnStarted | Done] = asyncio.get_running_loop().create_future()
         self._turns.add(task := asyncio.create_task(self._drive(order, emit, first)))
         task.add_done_callback(self._turns.discard)
         try:
             return await first
         except StudioError as error:
-            self.agent(order.agent)  # each of these has a refusal of its own
             if order.chat_id is not None:
-                self.chat(order.chat_id)
+                self.chat(order.chat_id)  # it has a refusal of its own
             raise self.refusal(error, order.chat_id) from None
 
     async def close(self, grace: float, hurry: asyncio.Event) -> None:
