@@ -7,7 +7,7 @@ from pathlib import Path
 from studio.cli import FAILED, FINE
 from studio.cli.options import add_config, add_project, tell
 from studio.hosts.archive.selection import IGNORE_FILE
-from studio.hosts.build import Progress, build
+from studio.hosts.build import Progress, build, check_archive_path
 from studio.hosts.readiness import NotReady
 from studio.journal.outline import printable
 from studio.journal.summaries import counted
@@ -20,6 +20,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    check_archive_path(options.output)
     stages: set[str] = set()
 
     def on_progress(progress: Progress) -> None:

@@ -10,12 +10,13 @@ from typing import Any, get_args
 from studio.cli import FINE
 from studio.cli.options import add_project, open_journal, print_json, tell, typed_text
 from studio.errors import StudioError
+from studio.hosts.outputs import begins_with, check_output
 from studio.journal.outline import printable, usage_json
 from studio.journal.reading.chats import ChatFilter, ListedChat, find_chats
 from studio.journal.reading.statistics import Figures, statistics
 from studio.journal.records import TurnStatus
 from studio.journal.sharing.bundle import Redaction
-from studio.journal.sharing.chat_file import export_chat, import_chat
+from studio.journal.sharing.chat_file import FORMAT, export_chat, import_chat
 from studio.journal.store import Journal
 from studio.journal.summaries import counted, one_line
 from studio.journal.upkeep import clear_out, delete_chat, old_chats, rename_chat
@@ -75,6 +76,7 @@ def _act(journal: Journal, action: str, value: Any, options: Namespace) -> tuple
             from studio.project.private import private_parts
 
             redaction = Redaction(*private_parts(ProjectLoader(options.project).load()))
+            check_output(Path(value[1]), "an exported chat", begins_with(rf'\s*{{\s*"format":\s*"{FORMAT}"'))
             export_chat(journal, value[0], Path(value[1]), redaction)
             return {"chat_id": value[0], "file": typed_text(value[1])}, f"Wrote {value[1]}."
         case "import":

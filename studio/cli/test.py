@@ -9,6 +9,7 @@ from textwrap import indent
 from studio.cli import FAILED, FINE
 from studio.cli.options import add_config, tell, typed_text
 from studio.errors import StudioError
+from studio.hosts.outputs import begins_with, check_output
 from studio.journal.case_results import CaseResult, Coverage
 from studio.journal.outline import printable
 from studio.journal.summaries import counted
@@ -50,8 +51,8 @@ def _test(root: Path, options: Namespace) -> int:
     from studio.evals.runner import run_tests
 
     junit = options.junit and options.junit.resolve()  # flows run in the project's folder
-    if junit and junit.is_dir():
-        raise StudioError(f"{junit} is a folder. Give --junit the name of a file.")
+    if junit:
+        check_output(junit, "a JUnit report", begins_with(r"\s*(<\?xml[^>]*>\s*)?<testsuite"))
     covered: list[Coverage] = []
     results = asyncio.run(
         run_tests(

@@ -17,12 +17,12 @@ from typing import BinaryIO, Literal
 
 from msgspec import Struct
 
-from studio.errors import StudioError
 from studio.evals.runner import CaseResult, run_tests
 from studio.hosts.archive.format import CHUNK_BYTES, FORMAT_VERSION, MANIFEST, Entry, Manifest, add_entry, is_build
 from studio.hosts.archive.leaks import OVERLAP_BYTES, LeakFinder
 from studio.hosts.archive.selection import IGNORE_FILE, Selection, select
 from studio.hosts.archive.unpacking import unpacked
+from studio.hosts.outputs import check_output
 from studio.hosts.readiness import NotReady, errors_of
 from studio.project.environment import REQUIREMENTS
 from studio.project.loader import ProjectLoader
@@ -46,6 +46,10 @@ class Built(Struct, frozen=True):
     tests: int
 
 
+def check_archive_path(output: Path) -> None:
+    check_output(output, "an archive that Studio built", is_build)
+
+
 async def build(
     root: Path,
     output: Path,
@@ -58,10 +62,8 @@ async def build(
     `on_progress` is called on the caller's event loop.
     """
     root, output = root.resolve(), Path(os.path.realpath(output))
-    if output.is_dir():
-        raise StudioError(f"{output} is a folder. Name the file to write, such as {output / 'build.zip'}.")
-    if output.is_relative_to(root) and output.exists() and not is_build(output):
-        raise StudioError(f"{output} is one of the project's own files, so it is not replaced. Name another.")
+    if output.is_relative_to(root) or output.is_dir():  # the window may have been told to replace any other
+        check_archive_path(output)
     loop, cancelled = asyncio.get_running_loop(), threading.Event()
 
     def report(progress: Progress) -> None:
