@@ -17,6 +17,8 @@ from studio.checks import (
     models,
     prompts,
     references,
+    scripts,
+    servers,
     silence,
     tree,
     written_keys,
@@ -50,6 +52,7 @@ PROJECT_CHECKS: tuple[Callable[[Project], Iterable[Problem]], ...] = (
     references.check_names,
     flows.check_duplicates,
     flows.check_imports,
+    flows.check_imported_names,
     flows.check_tools,
     tree.check_cycles,
     tree.check_depth,
@@ -61,6 +64,8 @@ PROJECT_CHECKS: tuple[Callable[[Project], Iterable[Problem]], ...] = (
     model_use.check_server_variables,
     model_use.check_reasoning,
     model_use.check_budgets,
+    servers.check_scripts,
+    scripts.check_agents,
     cases.check_cases,
 )
 

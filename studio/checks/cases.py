@@ -8,8 +8,10 @@ from typing import Any
 from studio.errors import StudioError
 from studio.project import offers
 from studio.project.cases import Case, cases_of, is_named
-from studio.project.definitions import AgentDef, Team
+from studio.project.definitions import AgentDef, FlowDef, Team
+from studio.project.flows import FlowSource
 from studio.project.kinds import Word
+from studio.project.offers import LISTED_BUILT_INS
 from studio.project.problems import Problem, did_you_mean, problem_at
 from studio.project.roles import as_owner
 from studio.project.snapshot import Project
@@ -22,6 +24,7 @@ class _Names:
     def __init__(self, team: Team, top: AgentDef) -> None:
         self.agents: set[tuple[str, str]] = set()  # name and id
         self.tools: set[str] = set()
+        self.takers: list[tuple[str, FlowDef | offers.Offer]] = []  # by tool name: what takes its arguments
         self.routes: set[str] = set()
         self.inputs: set[str] = set()
         self.servers: set[str] = set()
@@ -40,9 +43,12 @@ class _Names:
         helpers += ["worker"] * bool(agent.workers) + ["planner"] * bool(agent.planning)
         self.agents.update([(agent.name, agent.id), *((name, "") for name in helpers)])
         listed = [*agent.tools, *(tool for skill in agent.skills for tool in skill.tools)]
-        self.routes.update(offer.name for offer in offers.hand_offs(agent, team))
+        hand_offs, own = list(offers.hand_offs(agent, team)), list(offers.own_tools(agent, as_owner(agent)))
+        self.routes.update(offer.name for offer in hand_offs)
         self.routes.update(["enter_plan_mode"] if agent.planning else ())
-        self.tools.update(self.routes, (offer.name for offer in offers.own_tools(agent, as_owner(agent))))
+        self.tools.update(self.routes, (offer.name for offer in own))
+        self.takers += [(offer.name, offer) for offer in (*hand_offs, *own)]
+        self.takers += [(one.name, taker) for one in listed if (taker := one.flow or LISTED_BUILT_INS.get(one.name))]
         self.tools.update(tool.name for tool in listed if not tool.name.startswith("MCP__"))
         self.servers.update(agent.mcp_interfaces)
         self.inputs.update(need.name for need in agent.inputs)
@@ -54,12 +60,13 @@ class _Names:
         return any(is_named(name, *agent) for agent in self.agents)
 
     def has_tool(self, pattern: str) -> bool:
+        return any(fnmatchcase(tool, pattern) for tool in self.tools) or self.may_be_served(pattern)
+
+    def may_be_served(self, pattern: str) -> bool:
         """Only a running server can tell its tools, so any name under a server passes."""
         fixed = pattern.partition("*")[0]
         prefixes = (f"MCP__{server}__" for server in self.servers)
-        return any(fnmatchcase(tool, pattern) for tool in self.tools) or any(
-            fixed.startswith(prefix) or ("*" in pattern and prefix.startswith(fixed)) for prefix in prefixes
-        )
+        return any(fixed.startswith(prefix) or ("*" in pattern and prefix.startswith(fixed)) for prefix in prefixes)
 
 
 def check_cases(project: Project) -> Iterator[Problem]:
@@ -80,6 +87,7 @@ def check_cases(project: Project) -> Iterator[Problem]:
         if agent.id not in known:
             known[agent.id] = _Names(project.team, agent)
         yield from _check_names(case, agent, known[agent.id])
+        yield from _check_arguments(project, case, known[agent.id])
         yield from _check_inputs(project, case, agent, known[agent.id])
 
 
@@ -110,12 +118,46 @@ def _fault_of(key: str, text: str) -> str | None:
     return None
 
 
+def _calls(case: Case) -> list[dict[str, Any]]:
+    expected = (one.values.get(key, ()) for one in case.expectations for key in ("called", "never_called"))
+    return [*case.mocks, *(call for calls in expected for call in calls)]
+
+
+def _check_arguments(project: Project, case: Case, names: _Names) -> Iterator[Problem]:
+    for call in _calls(case):
+        # A call with a wrong argument does not end as `done`, and a test may expect just that.
+        if not call.get("with") or call.get("status", "done") != "done":
+            continue
+        tool: Word = call["name"]
+        if (known := _parameters(project, names, tool.text)) is None:
+            continue
+        for key in call["with"].keys() - known:
+            advice = did_you_mean(key, known) or f" It takes {', '.join(f'`{n}`' for n in sorted(known)) or 'none'}."
+            message = f"`{tool.text}` has no parameter `{key}`, so no call can fit this.{advice}"
+            found = re.compile(rf"(?<![\w-]){re.escape(key)}(?=[\"']? *:)").search(case.source.text, tool.end)
+            yield _at(case, Word(key, *found.span()) if found else tool, "test-unknown-argument", message)
+
+
+def _parameters(project: Project, names: _Names, pattern: str) -> set[str] | None:
+    """Those of all the tools that fit. None when they cannot be told without running."""
+    takers = [taker for name, taker in names.takers if fnmatchcase(name, pattern)]
+    known: set[str] = set()
+    for taker in takers:
+        if isinstance(taker, FlowDef):
+            source = project.sources.get(taker.path)
+            if not isinstance(source, FlowSource) or source.problems or taker.name in source.decorated:
+                return None
+            known.update(parameter.name for parameter in taker.parameters if parameter.name != "context")
+        else:
+            known.update(field.name for field in taker.fields)
+    return known if takers and not names.may_be_served(pattern) else None
+
+
 def _check_names(case: Case, top: AgentDef, names: _Names) -> Iterator[Problem]:
     document = case.source.document
-    calls = list(case.mocks)
+    calls = _calls(case)
     agents: list[Word] = []
     for expectation in case.expectations:
-        calls += [*expectation.values.get("called", ()), *expectation.values.get("never_called", ())]
         for key in ("went_to", "never_went_to"):
             for index, visit in enumerate(expectation.values.get(key, ())):
                 agents += [visit[field] for field in ("name", "from") if field in visit]

@@ -1,9 +1,12 @@
 """Flow files that would not import, or whose names are ambiguous."""
 
+import re
+import symtable
 import sys
 import sysconfig
+import warnings
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from typing import cast
 
@@ -12,8 +15,11 @@ from msgspec.structs import replace
 from studio.checks.inputs import declared_from_above
 from studio.project.definitions import FlowDef
 from studio.project.flows import FlowSource
-from studio.project.problems import Problem, problem_at
+from studio.project.problems import Problem, did_you_mean, problem_at
 from studio.project.snapshot import Project
+
+# With any of these, only running a file would tell which names it has.
+_DYNAMIC = re.compile(r"import[\s\\]*\*|\b(?:globals|locals|vars|exec|setattr|__getattr__|global_enum|sys\.modules)\b")
 
 
 def flow_subject(flow: FlowDef) -> str:
@@ -55,6 +61,34 @@ def check_imports(project: Project) -> Iterator[Problem]:
                     "then make the project's `.venv` from that file."
                 )
                 yield problem_at(path, source.text, imported.start, imported.end, "missing-import", message)
+
+
+def check_imported_names(project: Project) -> Iterator[Problem]:
+    for product in project.layout.products.values():
+        sources = [cast(FlowSource, project.sources[path]) for path in product.flow_files]
+        for source, taken in ((one, taken) for one in sources for taken in one.taken):
+            stem, name = f"{source.path.rpartition('/')[0]}/{taken.module}", taken.name
+            other = project.sources.get(f"{stem}.py")
+            if other is None or other is source or other.problems or name == "*" or name.startswith("__"):
+                continue
+            if (names := _global_names(other.text)) is None or name in names or (project.root / stem).is_dir():
+                continue
+            set_from_outside = re.compile(rf"\.{name}\s*=|setattr\(\s*{taken.module}\b")
+            if not any(set_from_outside.search(one.text) for one in sources):
+                advice = did_you_mean(name, names) or " Define it there, or remove it here."
+                message = f"{taken.module}.py defines no `{name}`, so this file cannot be imported.{advice}"
+                end = taken.start + len(name)
+                yield problem_at(source.path, source.text, taken.start, end, "missing-name", message)
+
+
+@lru_cache(maxsize=256)
+def _global_names(text: str) -> frozenset[str] | None:
+    if _DYNAMIC.search(text):
+        return None
+    with warnings.catch_warnings(action="ignore"):
+        symbols = symtable.symtable(text, "", "exec").get_symbols()
+    bound = (one for one in symbols if one.is_assigned() or one.is_imported() or one.is_declared_global())
+    return frozenset(one.get_name() for one in bound)
 
 
 @cache

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any, Literal, cast
 
 from studio.checks.cycles import cycles, drawn
+from studio.checks.providers import provider_fault
 from studio.checks.tree import families
 from studio.errors import StudioError
 from studio.models.prices import has_price, model_facts
@@ -13,8 +14,8 @@ from studio.project.builder import AgentNode
 from studio.project.definitions import MAX_DEPTH, LlmInterface
 from studio.project.problems import Problem
 from studio.project.snapshot import Project
-from studio.project.sources import ConfigSource
-from studio.project.uses import VARIABLE, models_of, with_fallbacks
+from studio.project.sources import ConfigSource, interface_subject
+from studio.project.uses import models_of, variables_of, with_fallbacks
 from studio.project.yaml_tree import Document, KeyPath
 
 _Place = tuple[Document, KeyPath]
@@ -54,9 +55,13 @@ def check_models(project: Project) -> Iterator[Problem]:
         yield from _check_model(project, config.llm_interfaces[name], (document, [*steps, "model"]), used[name])
         fallbacks = _values(project, name).get("fallback", ())
         literal += [((document, [*steps, "fallback", at]), word.text, used[name]) for at, word in enumerate(fallbacks)]
+    for name, interface in config.llm_interfaces.items():
+        document, steps = _definition(project, name)
+        yield from _check_provider(interface, (document, [*steps, "model"]))
     keyed: set[str] = set()
     for at, name, tools in literal:
         if name not in config.llm_interfaces and (named := config.interface(name)):
+            yield from _check_provider(named, at)
             for problem in _check_model(project, named, at, tools):
                 if problem.code != "unset-key" or problem.message not in keyed:
                     keyed.add(problem.message)
@@ -65,8 +70,7 @@ def check_models(project: Project) -> Iterator[Problem]:
 
 def check_server_variables(project: Project) -> Iterator[Problem]:
     for name, server in project.team.config.mcp_interfaces.items():
-        texts = [server.url or "", *server.env.values(), *server.headers.values()]
-        for variable in dict.fromkeys(VARIABLE.findall("\n".join(texts))):
+        for variable in variables_of(server):
             document = _source(project, "mcp", name).document
             yield from _check_variable(project, variable, (document, ["mcp_interfaces", name]))
 
@@ -121,6 +125,13 @@ def check_budgets(project: Project) -> Iterator[Problem]:
                 "answered. Give it a `price` in studio.yaml."
             )
             yield node.source.document.key_problem(["settings", "max_cost"], "unknown-price", message)
+
+
+def _check_provider(interface: LlmInterface, place: _Place) -> Iterator[Problem]:
+    document, steps = place
+    if not document.error and (fault := provider_fault(interface)):
+        subject = interface_subject(document.path, "llm_interfaces", str(steps[1])) if steps[0] != "settings" else ""
+        yield document.problem(document.find(steps), *fault, subject)
 
 
 def _check_model(project: Project, interface: LlmInterface, place: _Place, tools: bool) -> Iterator[Problem]:

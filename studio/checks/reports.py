@@ -23,7 +23,8 @@ def printable(text: str) -> str:
 
 
 def as_text(project: Project, problems: Sequence[Problem]) -> str:
-    hidden = {(one.path, line) for one in problems if one.code == "key-in-file" for line in _lines_of(one)}
+    keys = (one for one in problems if one.code in ("key-in-file", "possible-key"))
+    hidden = {(one.path, line) for one in keys for line in _lines_of(one)}
     return "".join(
         f"{printable(str(problem))}\n{'' if (problem.path, problem.line) in hidden else _excerpt(project, problem)}"
         for problem in problems

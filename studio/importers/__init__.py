@@ -17,6 +17,8 @@ from studio.project.import_report import REPORT_FILE, ImportReport
 from studio.project.layout import LOCAL_CONFIG_FILE
 from studio.project.loader import ProjectLoader
 
+# These are the user's to mend in the new project: scripts are not copied, and a model keeps its name.
+_CARRIED_OVER = ("missing-mcp-script", "unknown-provider")
 _EXPECTED = (
     "Give a Google ADK agent config (YAML with `name` and `instruction` or `agent_class`), Docker cagent YAML"
     " (with `agents`), a Claude Code agent (Markdown with front matter), or a folder of them."
@@ -92,6 +94,6 @@ def _validate(files: dict[str, str]) -> None:
         for path, text in files.items():
             (file := Path(scratch, path)).parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(text.encode())
-        errors = [problem for problem in check(ProjectLoader(Path(scratch)).load()) if problem.severity == "error"]
-    if errors:
+        problems = check(ProjectLoader(Path(scratch)).load())
+    if errors := [problem for problem in problems if problem.severity == "error" and problem.code not in _CARRIED_OVER]:
         raise StudioError(f"Nothing was imported, because the new project would have an error: {errors[0]}")

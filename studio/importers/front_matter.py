@@ -4,11 +4,12 @@ import re
 
 from studio.importers.fields import Field, Passage, plain
 from studio.importers.source import Source, Unusable
-from studio.project.yaml_tree import Mapping, Scalar, parse_yaml
+from studio.project.yaml_tree import Document, Mapping, Scalar, parse_yaml
 
 _OPENING = re.compile(r"\s*^---[ \t]*\n", re.MULTILINE)
 _CLOSING = re.compile(r"^---[ \t]*$\n?", re.MULTILINE)
 _KEY = re.compile(r"([A-Za-z_][\w-]*) *:(?!//)")
+_COMMENT = re.compile(r"[ \t]*#.*")
 # A description often goes on, without indentation, with examples of dialogue.
 _DIALOGUE = ("user", "assistant", "context", "example", "examples", "commentary")
 # These end a description even inside an example that is never closed, as they may restrict the agent.
@@ -25,12 +26,22 @@ def read_markdown(source: Source, path: str) -> tuple[Field, str]:
     if not closing:
         raise Unusable(path, "Its front matter is not closed by a `---` line.")
     passage = Passage(source, path, text[opening.end() : closing.start()], opening[0].count("\n") + 1)
-    document = parse_yaml(path, passage.text)
+    document = _parse(passage)
     matter = Field(passage, document.root)
     if document.error or not matter.is_mapping or matter.has(*_DIALOGUE[:2]):
         matter = Field(passage, Mapping(0, 0, []))
         matter.adopt([_field(part) for part in _split(passage)])
     return matter, text[closing.end() :].lstrip("\n")
+
+
+def _parse(passage: Passage) -> Document:
+    """As YAML, except that ` #` does not end a description without quotes."""
+    document = parse_yaml(passage.path, passage.text)
+    entry = None if document.error else document.entry(["description"])
+    value = entry[1] if entry else None
+    if isinstance(value, Scalar) and not value.style and (rest := _COMMENT.match(passage.text, value.end)):
+        value.value = (value.value + rest[0]).strip()
+    return document
 
 
 def _split(passage: Passage) -> list[Passage]:
@@ -54,7 +65,7 @@ def _split(passage: Passage) -> list[Passage]:
 def _field(passage: Passage) -> Field:
     """As YAML where this one key is valid, else as the text that is written."""
     name, _, written = passage.text.partition(":")
-    document = parse_yaml(passage.path, passage.text)
+    document = _parse(passage)
     if not document.error and isinstance(document.root, Mapping) and len(document.root.items) == 2:
         return Field(passage, document.root.items[1], name.strip())
     text = re.sub(r"\A[|>][-+]?\n", "", written.strip())

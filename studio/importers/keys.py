@@ -5,6 +5,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
+from studio.checks.key_shapes import KEY_PARTS, names_a_key
 from studio.checks.written_keys import check_file
 from studio.importers.fields import Field
 from studio.importers.source import Source
@@ -13,22 +14,7 @@ from studio.project.problems import line_and_column, line_starts
 from studio.project.sources import read_plain
 
 REMOVED = "KEY_REMOVED"  # a plain word, so that any YAML around it stays valid
-_WORDS = r"(?:keys?|token|secrets?|passw(?:or)?d|pwd|pass|pat|credentials?|auth|authorization|cookie|sig|signature)"
-_SECRET_NAME = re.compile(rf"(?i)(?:(?<![a-z])|api|access|private|auth|client|pg){_WORDS}(?![a-z])")
-_HARMLESS_NAME = re.compile(r"(?i)[_-](?:file|path|dir|url|host|port|name|type|mode|limit)$|APPLICATION_CREDENTIALS")
 _SCHEME = r"(?:Bearer|Basic|Token) +"
-_PARTS = re.compile(
-    rf"""(?ix)
-      \b(?:Bearer|Basic)\ +(?P<bearer>[^\s"']+)
-    | ://[^/\s:@]*:(?P<password>[^/\s]+)@
-    | (?:(?<![a-z])|api|access){_WORDS}["']?\ ?[=:]\ ?["']?(?!Bearer\ |Basic\ )(?:Token\ )?(?P<assigned>[^\s"'&,;]+)
-    | (?<![a-z0-9])(?<!sha256:)(?=[a-z]*\d)(?=\d*[a-z])(?P<random>[a-z0-9]{{24,}})
-    """
-)
-
-
-def names_a_key(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name) and not _HARMLESS_NAME.search(name))
 
 
 def _known_shapes(text: str) -> list[str]:
@@ -73,10 +59,10 @@ class Keys:
             return scheme + variable(text.removeprefix(scheme))
         for key in _known_shapes(text):
             text = text.replace(key, variable(key))
-        return _PARTS.sub(part, text)
+        return KEY_PARTS.sub(part, text)
 
     def holds_a_key(self, text: str) -> bool:
-        return bool(_known_shapes(text) or _PARTS.search(text))
+        return bool(_known_shapes(text) or KEY_PARTS.search(text))
 
     def hidden(self, text: str) -> str:
         for key in self._keys_in(text):

@@ -4,12 +4,13 @@ import posixpath
 import re
 from typing import Any
 
+from studio.checks.key_shapes import FLAG, names_a_key
 from studio.importers.draft import Access, Draft
 from studio.importers.fields import Field
-from studio.importers.keys import names_a_key
+from studio.project.yaml_tree import Scalar
 
 _LAUNCHERS = ("npx", "uvx", "uv", "bunx", "node", "python", "python3", "docker", "run", "cmd", "/c")
-_LOCAL_PATH = re.compile(r"\.\.?([/\\].*)?|(?![/\\@~$-]|\w:)[^:=]+\.(py|js|mjs|ts|sh|jar|json|ya?ml|db)")
+_LOCAL_PATH = re.compile(r"\.\.?([/\\].*)?|(?![/\\@~$-]|\w:)[^:=]+\.(py|js|mjs|cjs|ts|sh|jar|json|ya?ml|db)")
 
 
 def local_server(draft: Draft, spec: Field, name: str = "", env: Field | None = None) -> str | None:
@@ -22,7 +23,7 @@ def local_server(draft: Draft, spec: Field, name: str = "", env: Field | None = 
     command, flag = [], ""
     for part in parts:
         command.append(_setting(draft, part, name, flag if names_a_key(flag) and part.text[:1] != "-" else ""))
-        flag = part.text if re.fullmatch(r"--?[\w-]+", part.text) else ""
+        flag = part.text if FLAG.fullmatch(part.text) else ""
         if _LOCAL_PATH.fullmatch(command[-1]):
             part.note(
                 "to do", f"The server starts in the new project, where `{command[-1]}` was not copied. Check the path."
@@ -55,8 +56,21 @@ def add_server(draft: Draft, wanted: str, interface: dict[str, Any]) -> str:
     return name
 
 
-def settings(draft: Draft, mapping: Field, owner: str) -> dict[str, str]:
-    return {name: _setting(draft, field, owner, name) for name, field in mapping.entries().items()}
+def settings(draft: Draft, written: Field, owner: str) -> dict[str, str]:
+    """From a mapping, or from a list of `NAME=value`."""
+    entries: dict[str, Field] = {}
+    for item in written.items():
+        entries |= item.entries() if item.is_mapping else _assignment(item)
+    return {name: _setting(draft, field, owner, name) for name, field in entries.items()}
+
+
+def _assignment(item: Field) -> dict[str, Field]:
+    """A name alone passes that variable on."""
+    found = re.fullmatch(r"\s*([\w.-]+)\s*(?:=(.*))?", item.text, re.DOTALL)
+    if not found:
+        raise item.error("must be a mapping, or a list of `NAME=value`")
+    name, value = found.groups(f"${{{found[1]}}}")
+    return {name: Field(item.passage, Scalar(0, 0, value, '"'), name, item.start)}
 
 
 def limited_to(names: list[str], origin: Field) -> Access:

@@ -6,9 +6,9 @@ from typing import TypeVar, cast
 
 from studio.project import sources as read
 from studio.project.builder import DEFAULT_SETTINGS, AgentNode, build_agent, build_tools, prompt_files, skill_subject
-from studio.project.cases import read_case
+from studio.project.cases import looks_like_a_test, read_case
 from studio.project.config import build_config, interface_symbols
-from studio.project.definitions import ReferenceDef, Team
+from studio.project.definitions import McpInterface, ReferenceDef, Team
 from studio.project.disk import KEYS_FILE, Disk, holds_keys, relative_path, unreadable_problem
 from studio.project.flows import read_flows
 from studio.project.kinds import Word
@@ -16,6 +16,7 @@ from studio.project.layout import AgentPlace, Layout, ProductPlace, skills_folde
 from studio.project.moved_flows import MovedFlows, only_moved
 from studio.project.problems import Problem, path_problem
 from studio.project.resolver import Key, Reference, Resolver, Symbol, agents_scope
+from studio.project.server_scripts import read_server_script, script_of
 from studio.project.snapshot import Product, Project, SkillFile
 from studio.project.sources import AgentSource, ConfigSource, MarkdownSource, Source
 from studio.project.text import MAX_FILE_BYTES, normalize, too_large
@@ -48,6 +49,10 @@ class Assembly:
             self.symbols["references", home, ""] = Symbol(f"{home}/References", 1, documents)
         nodes = self.build_agents(self.read_agents(), previous)
         config, references = build_config(configs, self.symbols)
+        for server in config.mcp_interfaces.values():
+            self.server_script(server)
+        for folder, paths in self.layout.stray_tests.items():
+            self.stray_tests(folder, paths)
         self.named.add(KEYS_FILE)  # so that a key that comes or goes makes a new snapshot
         self.disk.text(KEYS_FILE)
         team = Team(self.disk.root, config, {agent_id: node.definition for agent_id, node in nodes.items()})
@@ -86,6 +91,23 @@ class Assembly:
                 self.symbols["database", "", path] = Symbol(path)
             if isinstance(found, Problem):
                 self.problems.append(found)
+
+    def server_script(self, server: McpInterface) -> None:
+        if found := script_of(server.command):
+            self.named.add(path := found[1])
+            if self.disk.has_file(path) is not False:
+                self.symbols["program", "", path] = Symbol(path)
+                if path.endswith(".py") and path not in self.sources and isinstance(self.disk.text(path), str):
+                    self.source(path, read_server_script)
+
+    def stray_tests(self, folder: str, paths: list[str]) -> None:
+        """Other tools keep YAML in such folders too, so the text decides."""
+        for path in paths:
+            self.named.add(path)
+            if path not in self.sources and isinstance(text := self.disk.text(path), str) and looks_like_a_test(text):
+                message = f"No test in `{folder}/` is run. Move them to a folder `Evals` beside an `agent.yaml`."
+                self.problems.append(path_problem(path, "near-miss", message))
+                return
 
     def config(self, path: str) -> ConfigSource:
         source = self.source(path, read.read_config)

@@ -1,7 +1,9 @@
 """Tests of agents: every key that a file in `Evals/` may hold, and the cases that a project has."""
 
+import re
 from collections import Counter
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -233,6 +235,13 @@ def read_case(path: str, text: str) -> CaseSource:
     document = parse_yaml(path, text)
     values, problems = read_document(document, CASE)
     return CaseSource(path, text, problems, document=document, values=values)
+
+
+@lru_cache(maxsize=256)
+def looks_like_a_test(text: str) -> bool:
+    """Whether it has a message and an `expect`, and no key that a test cannot have."""
+    keys = set(re.findall(r"(?m)^(?!x-)([\w-]+) *:", text))
+    return keys <= CASE.keys.keys() and not keys.isdisjoint(CASE.one_of) and "expect:" in text
 
 
 def cases_of(project: "Project") -> list[Case]:

@@ -19,6 +19,7 @@ _DEFINITION = re.compile(r"^(?:async[ \t]+)?def[ \t]+([^\W_]\w*)", re.MULTILINE)
 _HEADER = re.compile(r".*?\)[ \t]*(->[^:]*)?:", re.DOTALL)
 _LONGEST_HEADER = 2000
 MAX_TOKENS = 200_000  # Python's parser takes up to a kilobyte for each
+NOT_PYTHON = (SyntaxError, ValueError, RecursionError, MemoryError)
 _TOKEN = re.compile(r"\w+|[^\w \t]")
 
 
@@ -28,11 +29,21 @@ class Import(Struct, frozen=True):
     end: int
 
 
+class Taken(Struct, frozen=True):
+    """One name of `from module import name`."""
+
+    module: str
+    name: str
+    start: int
+
+
 class FlowSource(Source, kw_only=True):
     flows: list[FlowDef]  # in order, with any duplicates
     imports: list[Import]  # those that always run when the file is imported
     # By flow: what keeps it from being a good tool, each with the parameter that it concerns, if any.
     unfit: dict[str, list[tuple[str, Problem]]]
+    taken: tuple[Taken, ...] = ()  # at the top level, from what may be a file beside it
+    decorated: frozenset[str] = frozenset()  # the flows whose parameters may not be those that are written
 
     def problem(self, flow: FlowDef, code: str, message: str, subject: str = "") -> Problem:
         """A Problem on the flow's name."""
@@ -40,16 +51,13 @@ class FlowSource(Source, kw_only=True):
 
 
 def read_flows(path: str, text: str) -> FlowSource:
-    if len(text) > MAX_TOKENS and next(islice(_TOKEN.finditer(text), MAX_TOKENS, None), None):
+    if is_too_long(text):
         message = f"The file has over {MAX_TOKENS:,} words, signs and line ends. Split it, or move data to a file."
         problem = problem_at(path, text, 0, 0, "limit-exceeded", message)
         return FlowSource(path, text, [problem], flows=[], imports=[], unfit={})
     try:
-        with warnings.catch_warnings(action="ignore"):
-            module = ast.parse(text)
-            compile(module, path, "exec", dont_inherit=True)  # the parser alone lets a stray `return` through
-        return _read_module(path, text, module)
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        return _read_module(path, text, parse_python(path, text))
+    except NOT_PYTHON as error:
         folder, starts = posixpath.dirname(path), line_starts(text)
         # The names that can still be made out resolve, so that their users are not blamed.
         names = {found[1]: line for line, start in enumerate(starts, 1) if (found := _DEFINITION.match(text, start))}
@@ -57,13 +65,25 @@ def read_flows(path: str, text: str) -> FlowSource:
             FlowDef(name, path, line, folder, "", _header_parameters(text, starts[line - 1]))
             for name, line in names.items()
         ]
-        return FlowSource(path, text, [_syntax_problem(path, text, starts, error)], flows=flows, imports=[], unfit={})
+        return FlowSource(path, text, [syntax_problem(path, text, error)], flows=flows, imports=[], unfit={})
+
+
+def is_too_long(text: str) -> bool:
+    return len(text) > MAX_TOKENS and any(islice(_TOKEN.finditer(text), MAX_TOKENS, None))
+
+
+def parse_python(path: str, text: str) -> ast.Module:
+    """Raises one of NOT_PYTHON."""
+    with warnings.catch_warnings(action="ignore"):
+        module = ast.parse(text)
+        compile(module, path, "exec", dont_inherit=True)  # the parser alone lets a stray `return` through
+    return module
 
 
 def _header_parameters(text: str, start: int) -> tuple[Parameter, ...]:
     """Of one function in a broken file, so that a half-typed line elsewhere changes no agent's inputs."""
     header = _HEADER.match(text, start, start + _LONGEST_HEADER)
-    with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
+    with suppress(*NOT_PYTHON), warnings.catch_warnings(action="ignore"):
         if header and isinstance(node := ast.parse(f"{header[0]} ...").body[0], ast.FunctionDef | ast.AsyncFunctionDef):
             return _parameters(node.args)
     return ()
@@ -71,8 +91,8 @@ def _header_parameters(text: str, start: int) -> tuple[Parameter, ...]:
 
 def _read_module(path: str, text: str, module: ast.Module) -> FlowSource:
     folder, starts = posixpath.dirname(path), line_starts(text)
-    flows, imports = [], []
-    unfit = {}
+    flows, imports, taken = [], [], []
+    unfit, decorated = {}, set()
     annotations = Annotations(module)
     for node in module.body:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
@@ -81,11 +101,23 @@ def _read_module(path: str, text: str, module: ast.Module) -> FlowSource:
                 flows.append(FlowDef(node.name, path, node.lineno, folder, docstring, _parameters(node.args)))
                 if faults := list(_tool_faults(path, text, node, annotations)):
                     unfit[node.name] = faults
+                if node.decorator_list:
+                    decorated.add(node.name)
         elif isinstance(node, ast.Import):
             imports += [_import(alias.name, text, starts[alias.lineno - 1]) for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            imports.append(_import(node.module, text, starts[node.lineno - 1]))
-    return FlowSource(path, text, flows=flows, imports=imports, unfit=unfit)
+        elif isinstance(node, ast.ImportFrom) and node.module and node.level <= 1:
+            if not node.level:
+                imports.append(_import(node.module, text, starts[node.lineno - 1]))
+            taken += [Taken(node.module, alias.name, _offset(text, alias)) for alias in node.names]
+    return FlowSource(
+        path, text, flows=flows, imports=imports, unfit=unfit, taken=tuple(taken), decorated=frozenset(decorated)
+    )
+
+
+def _offset(text: str, node: ast.arg | ast.alias) -> int:
+    """`ast` counts columns in bytes."""
+    start = line_starts(text)[node.lineno - 1]
+    return start + len(text[start : start + node.col_offset].encode()[: node.col_offset].decode())
 
 
 def _tool_faults(
@@ -103,8 +135,7 @@ def _tool_faults(
         else:
             code, fault = "no-schema", annotations.fault(argument.annotation) or ""
         if fault:
-            start = line_starts(text)[argument.lineno - 1]
-            start += len(text[start : start + argument.col_offset].encode()[: argument.col_offset].decode())
+            start = _offset(text, argument)
             yield name, problem_at(path, text, start, start + len(name), code, f"`{name}` {fault}")
 
 
@@ -133,10 +164,11 @@ def _parameters(arguments: ast.arguments) -> tuple[Parameter, ...]:
     )
 
 
-def _syntax_problem(path: str, text: str, starts: tuple[int, ...], error: Exception) -> Problem:
+def syntax_problem(path: str, text: str, error: Exception) -> Problem:
     if not isinstance(error, SyntaxError):
         cause = "it holds a character that is not text" if isinstance(error, ValueError) else "it is nested too deeply"
         return problem_at(path, text, 0, 0, "flow-syntax", f"Python cannot read this file: {cause}.")
+    starts = line_starts(text)
     line_start = starts[min(error.lineno or 1, len(starts)) - 1]
     line_end = end if (end := text.find("\n", line_start)) >= 0 else len(text)
     start = min(line_start + max(error.offset or 1, 1) - 1, line_end)

@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,6 +18,8 @@ _SKIPPED = ("node_modules", "__pycache__", "site-packages")
 _YAML = (".yaml", ".yml")
 _MARKDOWN = (".md",)
 _AGENT_FOLDERS = ("Subagents", "Skills", "References", "Evals")
+_TEST_FOLDER = re.compile(r"(?i)evals?|evaluations?|tests?|(?:test[_-]?)?cases")
+_MOST_STRAYS = 20  # of one folder; each is read
 # What an editor that adds `.txt`, or a slip of the finger, makes of each ending.
 _SLIPS = {
     _YAML: re.compile(r"(?i)\.(ya?ml\.txt|yam|ymal|yalm|yaml\.ya?ml)$"),
@@ -55,6 +58,7 @@ class Layout(Struct):
     beside: dict[tuple[str, str], AgentPlace] = {}
     skills: dict[str, dict[str, str]] = {}  # Skills/ folder, name, path
     references: dict[str, list[str]] = {}  # by top-level agent's folder
+    stray_tests: dict[str, list[str]] = {}  # YAML in folders that are named for tests and are no agent's Evals/
     config_files: list[str] = []
     folders: list[str] = []
     links: set[str] = set()
@@ -122,9 +126,26 @@ class _Scanner:
         """Those of the known folders that exist. Near misses are reported."""
         found = set(self.entries(folder).folders)
         for name in sorted(found.difference(known)):
-            for meant in nearest(name, known, cutoff=0.85):
-                self.misplaced(join(folder, name), endings, f"Rename the folder to `{meant}`.")
+            if meant := nearest(name, known, cutoff=0.85):
+                self.misplaced(join(folder, name), endings, f"Rename the folder to `{meant[0]}`.")
+            else:
+                self.note_tests(join(folder, name))
         return found.intersection(known)
+
+    def note_tests(self, folder: str) -> None:
+        noted = self.layout.stray_tests
+        is_named = _TEST_FOLDER.fullmatch(posixpath.basename(folder)) and folder not in self.layout.links
+        if is_named and not any(f"{folder}/".startswith(f"{other}/") for other in noted):
+            noted[folder] = list(islice(self.plain_yaml(folder), _MOST_STRAYS))
+
+    def plain_yaml(self, folder: str, depth: int = 2) -> Iterator[str]:
+        """Without links, and with no Problem for a folder that is closed."""
+        listing = self.disk.listing(folder)
+        self.layout.folders.append(folder)
+        yield from (join(folder, name) for name in listing.files if _stem(name, _YAML) and name not in listing.links)
+        for name in listing.folders if depth else ():
+            if name not in listing.links and name not in _SKIPPED:
+                yield from self.plain_yaml(join(folder, name), depth - 1)
 
     def named_files(self, folder: str, endings: tuple[str, ...]) -> dict[str, str]:
         files: dict[str, str] = {}
@@ -177,6 +198,7 @@ class _Scanner:
                 self.layout.folders.append(folder)
                 return ()
         inner = self.entries(folder).folders
+        self.note_tests(folder)
         if name != SHARED and folder and "Flows" in inner and nearest(name, [SHARED], cutoff=0.85):
             self.misplaced(folder, (".py", ".md"), f"Rename the folder to `{SHARED}`.")
         elif name == SHARED or "AI" in inner:

@@ -1,6 +1,7 @@
 """The names in scripted models and tests. They are matched while a turn runs, so each can stand for several things."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
@@ -74,6 +75,14 @@ def loose_names(project: Project, *holding: str, only: str | None = None) -> Ite
     for case in cases_of(project):
         if only in (None, case.path) and any(text in case.source.text for text in holding):
             yield from _case_names(project, case, everyone)
+
+
+@lru_cache(maxsize=16)
+def script_choosers(text: str) -> list[tuple[str, Word]]:
+    """Each name under the `agent` of a script's starter or rule, with its section."""
+    root = parse_yaml("", text).root
+    entries = ((section, entry) for section in ("starters", "rules") for entry in _items(_at(root, section)))
+    return [(section, word) for section, entry in entries for word in _words(_at(entry, "agent"))]
 
 
 def within_reach(project: Project, top: AgentDef) -> list[AgentDef]:

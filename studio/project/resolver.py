@@ -11,7 +11,9 @@ from studio.project.disk import relative_path
 from studio.project.kinds import Refers, Word
 from studio.project.layout import SHARED, AgentPlace, skills_folder
 
-SymbolKind = Literal["flow", "skill", "agent", "product", "model", "mcp", "file", "database", "references", "unknown"]
+SymbolKind = Literal[
+    "flow", "skill", "agent", "product", "model", "mcp", "file", "database", "program", "references", "unknown"
+]
 Key = tuple[SymbolKind, str, str]  # kind, scope and name
 
 # Present while a config file is too broken to tell which interfaces it defines.

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from studio.project.definitions import AgentDef, Config, FlowDef, LlmInterface, Team
+from studio.project.definitions import AgentDef, Config, FlowDef, LlmInterface, McpInterface, Team
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")  # in an MCP interface
 
@@ -48,3 +48,9 @@ def with_fallbacks(config: Config, names: Iterable[str]) -> Iterator[LlmInterfac
 
 def interfaces_of(config: Config, agents: Iterable[AgentDef]) -> Iterator[LlmInterface]:
     return with_fallbacks(config, (name for agent in agents for name in models_of(agent)))
+
+
+def variables_of(server: McpInterface) -> list[str]:
+    """Those that must be set before it can start."""
+    text = " ".join([*server.command, *server.env.values(), server.url or "", *server.headers.values()])
+    return list(dict.fromkeys(VARIABLE.findall(text)))

@@ -29,7 +29,7 @@ def test_a_long_line_is_cut_around_the_mark(validate):
 
 
 @pytest.mark.parametrize(
-    "interface", ["{model: a/b, params: {api_key: %s}, zzz: 1}", "{api_key_env: %s}", "{token: %s"]
+    "interface", ["{model: ollama_chat/b, params: {api_key: %s}, zzz: 1}", "{api_key_env: %s}", "{token: %s"]
 )
 @pytest.mark.parametrize("form", ["text", "json", "sarif", "github"])
 def test_no_report_shows_a_key(validate, interface, form):

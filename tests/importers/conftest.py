@@ -18,7 +18,8 @@ class Imported:
         self.root = Path(report.folder)
         self.project = ProjectLoader(self.root).load()
         self.config = self.project.team.config
-        assert not [problem for problem in check(self.project) if problem.severity == "error"]
+        errors = {problem.code for problem in check(self.project) if problem.severity == "error"}
+        assert errors <= ({"missing-mcp-script"} if self.noted("was not copied. Check the path") else set())
 
     def __getitem__(self, address):
         return self.project.find_agent(address)

@@ -107,3 +107,17 @@ def test_a_denied_hand_off_is_not_offered(bring):
     agents = "{root: {model: openai/m, sub_agents: [a], handoffs: [a]}, a: {model: openai/m}}"
     new = bring(f"=== t.yaml\npermissions: {{deny: [transfer_*]}}\nagents: {agents}\n")
     assert new.routes("root") == {"a": "delegate"}
+
+
+def test_env_as_a_list_and_a_script_that_is_not_copied(bring):
+    imported = bring("""
+        === team.yaml
+        agents:
+          root:
+            model: openai/gpt-4o
+            toolsets:
+              - {type: mcp, command: python, args: [depot.py], env: ["A=b=c", "EMPTY=", HOME, "API_KEY=planted1"]}
+    """)
+    env = {"A": "b=c", "EMPTY": "", "HOME": "${HOME}", "API_KEY": "${DEPOT_API_KEY}"}
+    assert imported.config.mcp_interfaces["depot"].env == env
+    assert imported.noted("`depot.py` was not copied")

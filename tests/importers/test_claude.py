@@ -114,3 +114,13 @@ def test_denying_the_agent_tool_leaves_no_hand_off(bring):
 def test_settings_that_cannot_be_read_stop_the_import(bring):
     with pytest.raises(StudioError, match=r"settings\.json:1: .* Mend this file"):
         bring(PROJECT.replace('"deny":', '"deny"'))
+
+
+@pytest.mark.parametrize("other", ["", "color: a: b\n"])
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [("Fix #1 bugs in the C# code", None), ("#1 fixer", None), ("'Fix #1' # a comment", "Fix #1")],
+)
+def test_a_hash_does_not_end_a_description(bring, written, read, other):
+    imported = bring(f"=== .claude/agents/db.md\n---\nname: db # short\n{other}description: {written}\n---\nBody")
+    assert imported["db"].description == (read or written)

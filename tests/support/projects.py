@@ -13,7 +13,7 @@ OPENAI_API_KEY=none
 llm_interfaces:
   default: {{model: openai/gpt-4o}}
 mcp_interfaces:
-  files: {{command: [python, server.py]}}
+  files: {{command: [files-server]}}
 === {AGENT}
 description: Front desk
 === {SUB}/refunds.yaml
