@@ -178,5 +178,5 @@ def note_recordings(work: Refactoring, agent_ids: Collection[str]) -> None:
         shown = ", ".join(stale[:5]) + (f" and {len(stale) - 5} more" if stale[5:] else "")
         work.notes.append(
             f"Recordings keep the old names, so these tests may go stale: {shown}."
-            " To record them again, choose Record in the Tests panel, or run `studio test --record`."
+            " Record them again with `studio test --record`, or with Call Real Models and Record in the Tests panel."
         )

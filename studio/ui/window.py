@@ -55,7 +55,7 @@ class MainWindow(QMainWindow):
         self.finder = Palette(self, lambda query: commands.search(self, query))
         self.explorer = Explorer(self.workspace, self.actions)
         go = Button("Go to Anything…", on_click=self.finder.begin)
-        self._empty = EmptyState("No file is open", "", go, icon="agent")
+        self._empty = EmptyState("Opening the project…", "", go, icon="agent")
         self.editors = EditorTabs(self.workspace, self.actions, self._empty)
         self.problems = ProblemsPanel(self)
         self.bottom = BottomPanels()

@@ -35,7 +35,7 @@ class Form(Frame):
         self.sheet = Sheet(window, self)
         self._window = window
         self._obstacle: Problem | None = None
-        self.banner = ConflictBanner(window.actions)
+        self.banner = ConflictBanner(window.actions)  # too wide for the form, so its owner places it
         self.heading = ElidedLabel("", "heading")
         self.heading.setContentsMargins(PADDING, 12, PADDING, 6)
         self.first = Fields(self.sheet, (), AGENT, FIRST, "brief")
@@ -53,7 +53,7 @@ class Form(Frame):
         self.scroll_area.setWidget(self._body)
         self._show_line = Button("Show the Line", "primary", on_click=self._go_to_obstacle)
         self.notice = EmptyState("", "", self._show_line, icon="error")
-        self.setLayout(column(self.banner, self.scroll_area, self.notice))
+        self.setLayout(column(self.scroll_area, self.notice))
         self.setMinimumWidth(280)
         self.setAccessibleName("Form")
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
