@@ -1,4 +1,4 @@
-"""Drive the real window on the banking example, and write the README's screenshots.
+"""Drive the real window on the banking example, and write the screenshots of the README and the manual.
 
 python scripts/screenshots.py [FOLDER]      # docs/images by default; without a display, put xvfb-run before it
 """
@@ -11,12 +11,13 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QLineEdit, QWidget
 from qasync import QEventLoop
 
 from studio.paths import RESOURCES
 from studio.project import home
 from studio.ui.chat.questions import Choice
+from studio.ui.previewing import PreviewDialog
 from studio.ui.running.desk import Desk
 from studio.ui.theme import Mode, theme
 from studio.ui.window import MainWindow
@@ -32,8 +33,8 @@ async def until(condition: Callable[[], object]) -> None:
             await asyncio.sleep(0.02)
 
 
-async def save(window: MainWindow, folder: Path, scene: str) -> None:
-    for mode in MODES:
+async def save(window: QWidget, folder: Path, scene: str, modes: tuple[Mode, ...] = MODES) -> None:
+    for mode in modes:
         theme.install(mode)
         await asyncio.sleep(SETTLING_SECONDS)
         window.grab().save(str(folder / f"{scene}-{mode}.png"))
@@ -56,6 +57,16 @@ async def stage_authoring(window: MainWindow) -> None:
         window.open_location(f"{AGENTS}/{file}")
 
 
+async def stage_renaming(window: MainWindow) -> PreviewDialog:
+    window.workspace.select_agent("customer_bank/banking/credit-card/disputes")
+    window.actions.trigger("agent.rename")
+    dialog = window.findChild(PreviewDialog)
+    assert dialog
+    dialog.findChildren(QLineEdit)[0].setText("chargebacks")
+    await until(lambda: dialog.changes.rows)
+    return dialog
+
+
 async def shoot(root: Path, folder: Path) -> None:
     window = MainWindow(root)
     window.resize(1440, 900)
@@ -74,8 +85,13 @@ async def shoot(root: Path, folder: Path) -> None:
         spans = desk.trace.table.rows.spans
         desk.show_span(next(span.id for span in spans if span.name == "updateCreditCardLimit"))
         await save(window, folder, "debug")
+        await save(dialog := await stage_renaming(window), folder, "rename", ("light",))
+        dialog.reject()
         await stage_authoring(window)
         await save(window, folder, "author")
+        misspelt = next(problem for problem in window.workspace.problems if problem.code == "missing-flow")
+        window.open_location(misspelt.path, misspelt.line, misspelt.column)
+        await save(window, folder, "fixes", ("dark",))
     finally:
         await window.shut_down()
 
