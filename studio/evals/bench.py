@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from studio.errors import StudioError
 from studio.evals.capture import steps_in_order
 from studio.evals.hook_code import HookCode
+from studio.evals.limits import breaches
 from studio.evals.playback import Playback, difference
 from studio.evals.recording import Post, Recording
 from studio.evals.stand_ins import StandIns
@@ -43,6 +44,7 @@ class Played(Struct):
     turns: list[PlayedTurn] = []
     status: CaseStatus | None = None
     findings: list[Finding] = []
+    servers: dict[str, list[str]] = {}  # the tools of MCP servers that the case names and no agent started
 
     def break_off(self, status: CaseStatus, finding: Finding) -> "Played":
         self.status, self.findings = status, [finding]
@@ -101,6 +103,10 @@ class Bench:
                     text = f"In {director.agent_at(found.key)}, {found.what}. {RECORD_AGAIN}"
                     line, shown = case.source.line_of([*turn.at, "message"]), difference(found.recorded, found.now)
                     return played.break_off("stale", Finding(text, line, f"{done.trace_id}{key}", shown))
+                start = self.start(case)
+                if breach := next(breaches(start.team, start.agent, steps), None):
+                    line = case.source.line_of([*turn.at, "message"])
+                    return played.break_off("stale", Finding(f"{breach[0]} {RECORD_AGAIN}", line, breach[1].span.id))
                 if done.status == "waiting":
                     break
         finally:

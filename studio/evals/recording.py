@@ -69,6 +69,7 @@ class Recording(Struct, omit_defaults=True, kw_only=True):
     given: dict[str, Any]  # the parts of the case that shape a run
     hooks: dict[str, dict[str, str]] = {}  # by `path:flow`: a digest of each definition that it can reach
     roles: list[str] = []  # the interfaces that a spawner could choose from
+    servers: dict[str, list[str]] = {}  # the tools of MCP servers that the case names and no agent started
     verdicts: list[Verdict] = []
     turns: list[RecordedTurn]
 

@@ -7,6 +7,8 @@ from contextlib import closing
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from studio.checks import check
 from studio.errors import StudioError
 from studio.evals.bench import Bench, Played
@@ -14,6 +16,7 @@ from studio.evals.capture import capture
 from studio.evals.coverage import coverage
 from studio.evals.expectations import covered, unmet
 from studio.evals.judge import ask_judge, criteria_of, rejections
+from studio.evals.mcp_names import check_mcp_names
 from studio.evals.recorder import changes_since, seal
 from studio.evals.recording import RecordedTurn, Recording, read_recording, recording_text
 from studio.evals.scrubbing import Scrubber
@@ -134,11 +137,13 @@ class _Trial:
         for _ in range(repeat):
             played = await (bench.replay(case, recording) if recording and not live else bench.live(case, recording))
             turns = capture(bench.journal, bench.journal.turns(played.chat_id)) if record else []  # while it may wait
+            if played.status in (None, "failed"):
+                await check_mcp_names(bench, case, played, None if result.live else recording)
             verdicts = await self._judge(played, None if result.live else recording)
             if result.status in ("stale", "error"):
                 return
         if record and result.status == "passed":
-            await self._record(turns, verdicts)
+            await self._record(turns, verdicts, played.servers)
 
     async def _judge(self, played: Played, replayed: Recording | None) -> list[Verdict]:
         """Counts one run. The result tells of the first that did not pass, or else of the last."""
@@ -161,7 +166,7 @@ class _Trial:
         result.passes += not findings
         return verdicts
 
-    async def _record(self, turns: list[RecordedTurn], verdicts: list[Verdict]) -> None:
+    async def _record(self, turns: list[RecordedTurn], verdicts: list[Verdict], servers: dict[str, list[str]]) -> None:
         bench, case = self._bench, self._case
         scrubber = Scrubber(bench.project, turns, case.inputs, public=case.source.text)
         recording, replayed = await seal(bench, case, turns, scrubber, verdicts)
@@ -170,7 +175,7 @@ class _Trial:
         if not is_inside(bench.project.root, case.recording_path):
             raise StudioError(f"{case.recording_path} leads out of the project.")
         try:
-            save_text(bench.project.root / case.recording_path, recording_text(recording))
+            save_text(bench.project.root / case.recording_path, recording_text(replace(recording, servers=servers)))
         except OSError as error:
             raise StudioError(f"{case.recording_path} cannot be written: {error.strerror}.") from None
         self._result.recorded = True
