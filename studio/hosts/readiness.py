@@ -1,4 +1,4 @@
-"""What must hold before a project is served: no errors, every key set, every flow imported."""
+"""What must hold before a project is served: no errors, every key set, and all that its agents use at hand."""
 
 import asyncio
 import traceback
@@ -6,11 +6,13 @@ from collections.abc import Iterator
 
 from studio.checks import check
 from studio.errors import StudioError
+from studio.evals.mcp_names import list_tools
 from studio.models.client import warm_up
 from studio.models.options import key_variable
-from studio.project.definitions import FlowDef, Team
+from studio.project.definitions import AgentDef, FlowDef, Team
+from studio.project.disk import join
 from studio.project.snapshot import Project
-from studio.project.uses import VARIABLE, flows_of, interfaces_of
+from studio.project.uses import agents_reached, flows_of, interfaces_of, variables_of
 from studio.runtime.engine import Runtime
 from studio.runtime.flows.library import Edition
 from studio.runtime.flows.threads import Job, any_lane
@@ -41,7 +43,10 @@ async def make_ready(runtime: Runtime, project: Project) -> None:
     reasons = errors_of(project, folders_of_tests(project))
     if not (reasons or project.team.agents):
         reasons = ["It has no agents."]
-    reasons = reasons or [*_unset_keys(runtime, project.team), *await _failed_imports(runtime, project.team)]
+    team = project.team
+    # Flows come first, since importing one may make a database.
+    reasons = reasons or [*_unset_keys(runtime, team), *await failed_imports(runtime, team), *missing_databases(team)]
+    reasons = reasons or await _failed_servers(runtime, team)
     if reasons:
         raise NotReady("The project cannot be served:", list(map(runtime.services.secrets.mask, reasons)))
     await asyncio.to_thread(warm_up, project.team)
@@ -56,9 +61,7 @@ def needed_keys(team: Team) -> Iterator[tuple[str, str]]:
         if variable and required:
             yield variable, f"the model `{interface.name}`"
     for name in sorted({name for agent in team.agents.values() for name in agent.mcp_interfaces}):
-        server = team.config.mcp_interfaces[name]
-        text = " ".join([*server.command, *server.env.values(), server.url or "", *server.headers.values()])
-        for variable in dict.fromkeys(VARIABLE.findall(text)):
+        for variable in variables_of(team.config.mcp_interfaces[name]):
             yield variable, f"the MCP server `{name}`"
 
 
@@ -68,7 +71,38 @@ def _unset_keys(runtime: Runtime, team: Team) -> Iterator[str]:
             yield f"{variable} is not set, and {user} needs it. Set it in the environment or in {team.root / '.env'}."
 
 
-async def _failed_imports(runtime: Runtime, team: Team) -> list[str]:
+def missing_databases(team: Team) -> Iterator[str]:
+    for agent in _agents_served(team):
+        if (name := agent.settings.database) and not (team.root / agent.product_path / name).is_file():
+            yield f"{join(agent.product_path, name)} is missing, and it is the `database` of {agent.address}."
+
+
+def servers_in_use(team: Team) -> dict[str, float]:
+    """Each MCP server, with the longest that an agent waits for it."""
+    agents = sorted(_agents_served(team), key=lambda agent: agent.settings.tool_timeout)
+    return {name: agent.settings.tool_timeout for agent in agents for name in agent.mcp_interfaces}
+
+
+def _agents_served(team: Team) -> list[AgentDef]:
+    tops = (agent for agent in team.agents.values() if agent.parent_id is None)
+    return list({agent.id: agent for top in tops for agent in agents_reached(team, top.id)}.values())
+
+
+async def _failed_servers(runtime: Runtime, team: Team) -> list[str]:
+    """One at a URL is not asked: its outage would pass, and must not keep every agent down meanwhile."""
+
+    async def failure(name: str, seconds: float) -> str | None:
+        try:
+            await list_tools(runtime, name, seconds)
+        except StudioError as error:
+            return str(error)
+        return None
+
+    local = [server for server in servers_in_use(team).items() if not team.config.mcp_interfaces[server[0]].url]
+    return list(filter(None, await asyncio.gather(*(failure(*server) for server in local))))
+
+
+async def failed_imports(runtime: Runtime, team: Team) -> list[str]:
     flows = {flow for agent in team.agents.values() for flow in flows_of(agent)}
     edition = runtime.services.library.edition({flow.folder for flow in flows})
     failures: dict[str, str] = {}

@@ -3,12 +3,15 @@ import errno
 import os
 import shutil
 import sqlite3
+import subprocess
+import sys
 import zipfile
 from contextlib import closing
 
 import pytest
 
 from studio.errors import StudioError
+from studio.evals.runner import run_tests
 from studio.hosts.archive.format import CHUNK_BYTES, MANIFEST
 from studio.hosts.build import build
 from studio.hosts.readiness import NotReady
@@ -27,6 +30,15 @@ a,1
 """
 SHIPPED = {"studio.yaml", "script.yaml", "AI/Agents/main/agent.yaml", "Data/rates.csv", "requirements.txt"}
 CASE = "=== AI/Agents/main/Evals/greets.yaml\nturns: [{{message: Hi, expect: {{matches: {}}}}}]\n"
+AGENT = "=== AI/Agents/main/agent.yaml\n"
+PAYS = AGENT + 'tools: [pay]\n=== Flows/pay.py\n{}\ndef pay():\n    """Pay."""\n'
+CRM = """=== studio.yaml
+llm_interfaces: {default: {script: script.yaml}}
+mcp_interfaces: {crm: {command: [python, crm.py]}}
+=== AI/Agents/main/agent.yaml
+mcp_interfaces: [crm]
+"""
+SITE = f".venv/lib/python3.{sys.version_info.minor}/site-packages"
 KEY = "planted-4f9a-value"
 LINKS = pytest.mark.skipif(os.name == "nt", reason="links need a privilege")
 
@@ -161,6 +173,10 @@ async def test_a_link_within_the_project_becomes_a_copy(root, output):
         ("=== AI/Agents/main/agent.yaml\ntols: []\n", "unknown-key"),
         (CASE.format("Goodbye"), "greets: failed"),
         ("=== .gitignore\nFlows/\n=== Flows/x.py\n", "reads Flows/x.py. Add `!Flows`"),
+        (AGENT + "settings: {database: x.db}\n=== x.db\n=== .buildignore\n*.db\n", "x.db is missing"),
+        ("=== crm.py\n=== .gitignore\ncrm.py\n" + CRM, "crm.py"),
+        (PAYS.format("from os import nothing"), "pay.py cannot be imported: ImportError"),
+        (PAYS.format("open('Data/rates.csv').close()") + "=== .buildignore\nData/\n", "FileNotFoundError"),
         (f"=== {MANIFEST.upper()}\n", "manifest"),
     ],
 )
@@ -201,7 +217,8 @@ async def test_a_cancelled_build_leaves_nothing(root, output, stage):
 
 async def test_a_full_disk_names_the_archive_and_keeps_the_old_one(root, output, monkeypatch):
     def full(descriptor):
-        raise OSError(errno.ENOSPC, "No space left on device")
+        if any(output.parent.glob(".*.tmp")):
+            raise OSError(errno.ENOSPC, "No space left on device")
 
     await build(root, output)
     before = output.read_bytes()
@@ -231,3 +248,58 @@ async def test_a_chat_goes_on_after_a_redeploy(lab, output):
         chat_id = done["chat_id"]
     lab.root = output.with_name("app-served")
     assert "Two 4" in lab.cli("trace").stdout
+
+
+async def test_the_tests_run_on_what_is_shipped(root, output):
+    write_files(root, CASE.format("Hello") + "=== AI/Agents/main/Subagents/aide.yaml\ndescription: Helps.\n")
+    write_files(root, "=== AI/Agents/draft/agent.yaml\n" + CASE.format("Goodbye").replace("main", "draft"))
+    assert (await run_tests(root, names=["main/greets"], record=True))[0].recorded
+    write_files(root, "=== .buildignore\ndraft/\n")
+    assert (await build(root, output)).tests == 1
+    write_files(root, "=== .buildignore\ndraft/\naide.yaml\n")
+    assert "main/greets: stale" in await refusal(root, output)
+
+
+async def test_flows_are_imported_with_the_projects_keys_and_packages(root, output):
+    write_files(root, PAYS.format("import os, made_up_tool\nos.environ['BRANCH']") + "=== .env\nBRANCH=North\n")
+    write_files(root, f"=== {SITE}/made_up_tool.py\n")
+    assert "Add `made-up-tool` to requirements.txt" in await refusal(root, output)
+    write_files(root, "=== requirements.txt\nmade_up_tool\n")
+    assert await names(root, output) == SHIPPED | {"Flows/pay.py"}
+    assert (root / SITE / "made_up_tool.py").exists() and (root / ".env").exists()
+
+
+@pytest.mark.parametrize(
+    ("files", "listed", "is_enough"),
+    [
+        ("=== Flows/x.py\ndef _late():\n    import soup.bowl", "other\n# nice-soup", False),
+        ("=== crm.py\nimport near\n=== near.py\nfrom soup import bowl\n" + CRM, "", False),
+        ("=== Flows/x.py\nimport soup", "kitchen", False),
+        ("=== Flows/x.py\nimport soup", "kitchen[hot]>=1", True),
+        ("=== Flows/x.py\nimport soup, yaml, json", "Nice.Soup==4.1  # pinned\r", True),
+        ("=== Flows/x.py\nimport soup\n=== more.txt\nnice-soup", "-r more.txt", True),
+        ("=== Flows/x.py\ntry:\n    import soup\nexcept ImportError:\n    pass", "", True),
+    ],
+)
+async def test_an_imported_package_must_be_required(root, output, files, listed, is_enough):
+    write_files(
+        root,
+        f"=== {SITE}/soup/__init__.py\n=== {SITE}/nice_soup-4.1.dist-info/RECORD\nsoup/__init__.py,,\n"
+        f"=== {SITE}/nice_soup-4.1.dist-info/METADATA\nName: nice_soup\nVersion: 4.1\n"
+        f"=== {SITE}/kitchen-1.dist-info/METADATA\nName: kitchen\nRequires-Dist: nice-soup; extra == 'hot'\n"
+        f"=== requirements.txt\n\ufeff{listed}\n{files}\n",
+    )
+    if is_enough:
+        assert "Flows/x.py" in await names(root, output)
+    else:
+        assert "imports `soup`. Add `nice-soup==4.1` to requirements.txt" in await refusal(root, output)
+
+
+def test_a_killed_build_leaves_nothing_beside_the_archive_and_the_next_clears_up(root, output, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    command = [sys.executable, "-m", "studio", "build", root, "-o", output]
+    for code, status, files, leftovers in (("import os; os._exit(7)", 7, [], 1), ("", 0, [output], 0)):
+        write_files(root, PAYS.format(code))
+        ended = subprocess.run(command, env=os.environ | {"TMPDIR": str(scratch)}, capture_output=True, check=False)
+        assert (ended.returncode, list(output.parent.iterdir())) == (status, files)
+        assert len(list(scratch.glob("studio-build-*"))) == leftovers

@@ -82,3 +82,15 @@ async def test_a_task_that_another_process_scheduled_is_run(lab):
     async with serve_process(lab.root) as (_, caller), asyncio.timeout(60):
         chat = await caller.chat_when(done.chat_id, lambda chat: len(chat["turns"]) == 2)
     assert chat["turns"][1]["answer"] == "Five"
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [("settings: {database: gone.db}", "gone.db is missing"), ("mcp_interfaces: [crm]", "No module named 'gone'")],
+)
+def test_a_missing_database_or_a_broken_mcp_server_is_named_at_start(lab, keys, named):
+    lab.configure("mcp_interfaces: {crm: {command: [python, crm.py]}}")
+    lab.write("=== crm.py\nimport gone\n")
+    lab.agents(main="", main__aide=keys)
+    result = lab.cli("serve", "--port", "0")
+    assert (result.returncode, result.stdout, named in result.stderr) == (1, "", True)

@@ -38,7 +38,7 @@ def die() -> None:
 
 async def dawdle() -> None:
     "Take a long time."
-    pathlib.Path("began").touch()
+    pathlib.Path(os.environ["BEGAN"]).touch()
     await asyncio.sleep(600)
 === .gitignore
 notes.txt
@@ -138,7 +138,8 @@ def test_a_build_is_refused_mended_and_written(open_window, root, tmp_path):
         assert LEAD in archive.namelist()
 
 
-def test_a_cancelled_build_leaves_no_file(open_window, root):
+def test_a_cancelled_build_leaves_no_file(open_window, root, monkeypatch):
+    monkeypatch.setenv("BEGAN", str(root / "began"))  # a build tests a copy of the project
     window = open_window(with_case(root, "message: slow\nreal: dawdle"))
     press(window, "Ctrl+Shift+B")
     press(form := dialog(), "Return")
