@@ -14,6 +14,8 @@ from studio.journal.records import Task
 from studio.journal.store import Journal
 from studio.journal.upkeep import Cleared, clear_out, delete_chat, plan_clearing, rename_chat
 from studio.journal.usage import Usage
+from tests.support.lab import until
+from tests.support.provider import call
 from tests.support.synthetic import START, write_chat, write_many_chats
 
 
@@ -190,3 +192,16 @@ def test_a_large_history_is_not_rewritten_beside_a_running_turn(journal, monkeyp
     journal.put_turn(replace(running, status="done"))
     delete_chat(journal, second.chat_id)
     assert free_pages() == 0
+
+
+async def test_a_background_task_counts_before_it_posts_and_once_after(lab):
+    lab.agents(main="background_tasks: true", main__desk="")
+    later = call("delegate_task", target_agent="desk", title="T", instruction="I")
+    lab.respond(main=[later, "Started"], desk=[call("ask_user", question="?"), "Done"])
+    done = await lab.run()
+    lab.runtime.tasks.start(lambda event: None)
+    await until(lambda: any(span.status == "waiting" for span in lab.journal.spans(done.trace_id)))
+    await until(lambda: not lab.journal.is_working_on(lab.journal.tasks()[0]))
+    assert find_chats(lab.journal).chats[0].usage.tokens == 45
+    await lab.runtime.tasks.cancel(lab.journal.tasks()[0].id)
+    assert find_chats(lab.journal).chats[0].usage.tokens == 45

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct, json
 
 from studio.journal.database import record_reader
+from studio.journal.places import BACKGROUND_CHILD
 from studio.journal.reading.finding import folded
 from studio.journal.records import Chat, Span, TurnStatus
 from studio.journal.store import Journal
@@ -22,6 +23,8 @@ _IS_RUN = "json_extract(CAST(span AS TEXT), '$.kind') = 'agent'"
 _HAS_AGENT = f"""EXISTS (SELECT 1 FROM json_each(?) WHERE value = chats.agent_id OR EXISTS (
     SELECT 1 FROM turns JOIN steps ON trace_id = turns.id
     WHERE chat_id = chats.id AND depth > 0 AND subject = value AND {_IS_RUN}))"""
+_HAS_BACKGROUND = f"""EXISTS (SELECT 1 FROM steps
+    WHERE trace_id = turns.id AND depth > 1 AND key GLOB '*.{BACKGROUND_CHILD.segment}')"""
 
 Cursor = tuple[float, str]
 
@@ -71,10 +74,13 @@ def find_chats(
     matches = (listed for batch in batches for listed in _matching(journal, batch, words))
     found = list(islice(matches, limit + 1))
     page = {listed.chat.id: listed for listed in found[:limit]}
-    turns = _turns(journal, list(page), "id, status, task_id, usage")
-    for chat_id, trace_id, status, task_id, usage in turns:
+    turns = _turns(journal, list(page), f"id, status, task_id, usage, {_HAS_BACKGROUND}")
+    # A turn's record has its usage once it ends or waits, and a background task's comes only with its post.
+    by_steps = {chat_id for chat_id, _, status, _, _, has_background in turns if has_background or status == "running"}
+    for chat_id, trace_id, status, task_id, usage, _ in turns:
         listed = page[chat_id]
-        listed.usage += _spent_anew(journal, trace_id) if listed.chat.forked_from else _usage(usage)
+        is_by_steps = listed.chat.forked_from or chat_id in by_steps
+        listed.usage += _spent_anew(journal, trace_id) if is_by_steps else _usage(usage)
         if task_id is None:
             listed.status = status
             listed.trace_ids.append(trace_id)
