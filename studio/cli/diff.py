@@ -58,6 +58,7 @@ def _lines(comparison: Comparison) -> Iterator[str]:
     )
     cost = "cost unknown" if change.cost is None else _signed(change.cost, format_cost(abs(change.cost)))
     yield f"\nChange: {seconds}, {change.tokens:+,} tokens, {cost}"
+    yield comparison.basis
 
 
 def _signed(amount: float, text: str) -> str:
@@ -75,7 +76,7 @@ def _as_json(comparison: Comparison) -> dict[str, Any]:
     def side(of: Side, span: Span | None) -> dict[str, Any] | None:
         if span is None:
             return None
-        seconds = None if span.ended is None else span.ended - span.started
+        seconds = comparison.seconds(span)
         return {"id": span.id, "status": span.status, "seconds": seconds, "usage": usage_json(of.tree.usage(span))}
 
     def step(pair: Pair) -> dict[str, Any]:

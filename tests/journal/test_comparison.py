@@ -8,7 +8,7 @@ from studio.journal.reading.texts import text_difference
 from studio.journal.usage import Usage
 from tests.support.lab import task
 from tests.support.provider import call
-from tests.support.synthetic import write_chat
+from tests.support.synthetic import START, write_chat
 
 
 @pytest.fixture
@@ -98,3 +98,30 @@ def test_a_long_text_shows_only_what_differs():
     lines = [str(number) for number in range(10_000)]
     difference = text_difference("\n".join(lines), "\n".join([*lines[:5000], "new", *lines[5001:]]))
     assert "".join(line.mark for line in difference) == "…  -+  …"
+
+
+def delayed(journal, turn, after, seconds, kept=False):
+    """As if the turn had stood still for a while."""
+    steps = list(journal.steps(turn.id).values())
+    for span in (step.span for step in steps):
+        span.kept = kept and span.ended <= START + after
+        span.started += seconds * (span.started >= START + after)
+        span.ended += seconds * (span.ended > START + after)
+    journal.put_steps(steps)
+    return turn.id
+
+
+def test_pauses_and_waits_are_not_compared(journal):
+    calls = [("rate", "done"), ("fee", "done")]
+    paused = delayed(journal, write_chat(journal, calls=calls), 1, 60)
+    comparison = Comparison(journal, paused, write_chat(journal, calls=calls).id)
+    assert (comparison.seconds(comparison.pairs[0].left), comparison.change().seconds) == (3, 0)
+    asked = write_chat(journal, calls=[("ask_user", "done")])
+    assert Comparison(journal, write_chat(journal).id, asked.id).change().seconds == 1
+
+
+def test_a_fork_is_compared_by_the_sum_of_its_steps(journal):
+    original, fork = (write_chat(journal, calls=[("rate", "done"), ("fee", "done")]) for _ in range(2))
+    comparison = Comparison(journal, original.id, delayed(journal, fork, 2, 60, kept=True))
+    assert (comparison.seconds(comparison.pairs[0].right), comparison.change().seconds) == (4, 0)
+    assert "Kept steps" in comparison.basis

@@ -10,12 +10,16 @@ from studio.errors import StudioError
 from studio.journal import places
 from studio.journal.history import History, message_of, request_of
 from studio.journal.reading.alignment import Likeness, align
+from studio.journal.reading.tally import time_at_work
 from studio.journal.reading.texts import DiffLine, canonical, message_text, request_text, text_difference, value_text
 from studio.journal.records import Span, Step
 from studio.journal.store import Journal
 from studio.journal.tree import SpanTree
+from studio.journal.usage import NO_USAGE
 
 Aspect = Literal["name", "input", "output", "status"]
+AT_WORK = "Time leaves out pauses and waits for an answer."
+ADDED_UP = "Time is the sum of the steps' own, without pauses and waits. Kept steps count as they first ran."
 
 
 class Change(Struct, frozen=True):
@@ -128,15 +132,29 @@ class Comparison:
 
     def __init__(self, journal: Journal, left_id: str, right_id: str) -> None:
         self.left, self.right = Side(journal, left_id), Side(journal, right_id)
+        trees = self.left.tree, self.right.tree
+        # A fork's kept steps did not run beside its new ones, so the clock would favour one side.
+        self.added_up = any(span.kept for tree in trees for span in tree.spans.values())
+        self._seconds = {id: time for tree in trees for id, time in time_at_work(tree, added_up=self.added_up).items()}
         self.pairs: list[Pair] = []
         self.first_divergence: Pair | None = None
         self._add(Pair(0, self.left.tree.roots[0], self.right.tree.roots[0]))
 
+    @property
+    def basis(self) -> str:
+        return ADDED_UP if self.added_up else AT_WORK
+
+    def seconds(self, span: Span | None) -> float | None:
+        """At work, so without pauses and waits. None until it has ended."""
+        return 0.0 if span is None else None if span.ended is None else self._seconds[span.id]
+
     def change(self, pair: Pair | None = None) -> Change:
         """Of the pair and all below it; of the whole turn by default. A missing side counts as nothing."""
         pair = pair or self.pairs[0]
-        (seconds, tokens, cost), after = _spent(self.left.tree, pair.left), _spent(self.right.tree, pair.right)
-        return Change(_less(after[0], seconds), after[1] - tokens, _less(after[2], cost))
+        before = self.left.tree.usage(pair.left) if pair.left else NO_USAGE
+        after = self.right.tree.usage(pair.right) if pair.right else NO_USAGE
+        seconds = _less(self.seconds(pair.right), self.seconds(pair.left))
+        return Change(seconds, after.tokens - before.tokens, _less(after.cost, before.cost))
 
     def differences(self, pair: Pair) -> dict[Literal["input", "output"], list[DiffLine]]:
         found: dict[Literal["input", "output"], list[DiffLine]] = {}
@@ -170,13 +188,6 @@ class Comparison:
                 self._add(Pair(pair.depth + 1, *spans, moved=moved))
         if pair.differs:
             self.first_divergence = self.first_divergence or pair
-
-
-def _spent(tree: SpanTree, span: Span | None) -> tuple[float | None, int, float | None]:
-    if span is None:
-        return 0.0, 0, 0.0
-    usage = tree.usage(span)
-    return _less(span.ended, span.started), usage.tokens, usage.cost
 
 
 def _less(value: float | None, other: float | None) -> float | None:

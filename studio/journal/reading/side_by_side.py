@@ -37,6 +37,7 @@ class Choice(Struct, frozen=True):
 class Line(Struct, gc=False):
     pair: Pair
     change: Change
+    seconds: tuple[float | None, float | None]
 
 
 class Outline(Struct, frozen=True):
@@ -44,6 +45,7 @@ class Outline(Struct, frozen=True):
     differing: list[int]
     first_divergence: int | None
     usages: tuple[Usage, Usage]
+    basis: str  # what the times are of
 
     def line(self, number: int) -> Line:
         return _line(self.packed[number])
@@ -133,7 +135,8 @@ def outline(journal: Journal, left_id: str, right_id: str) -> Outline:
     differing = [number for number, pair in enumerate(pairs) if pair.state != "same"]
     first = next((number for number in differing if pairs[number] is found.first_divergence), None)
     left, right = (side.tree.usage(side.tree.roots[0]) for side in (found.left, found.right))
-    return Outline([encode(Line(pair, found.change(pair))) for pair in pairs], differing, first, (left, right))
+    lines = (Line(pair, found.change(pair), (found.seconds(pair.left), found.seconds(pair.right))) for pair in pairs)
+    return Outline(list(map(encode, lines)), differing, first, (left, right), found.basis)
 
 
 def shown_texts(journal: Journal, left_id: str, right_id: str, number: int) -> Texts:

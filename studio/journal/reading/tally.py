@@ -17,6 +17,34 @@ _IDLE = frozenset({"waiting", "paused"})
 _CUT_OFF = frozenset({"stopped", "interrupted"})  # at a breakpoint, such a step's time is that of the pause
 
 
+def is_work(span: Span) -> bool:
+    """Whether the time of a step with none under it was spent working."""
+    return span.name not in PAUSING and span.status not in _IDLE and not (span.held and span.status in _CUT_OFF)
+
+
+def time_at_work(tree: SpanTree, *, added_up: bool) -> dict[str, float]:
+    """By span: for how long some model call, hook or tool was at work in it, or, `added_up`, the sum of their times."""
+    seconds: dict[str, float] = {}
+
+    def stretches(span: Span) -> list[tuple[float, float]]:
+        if children := tree.children(span):
+            found = [stretch for child in children for stretch in stretches(child)]
+            if span.name == "delegate_task" and span.kind == "tool":  # nothing waits for its task
+                found = []
+        else:
+            found = [(span.started, span.ended)] if span.ended and span.kind != "agent" and is_work(span) else []
+        total, reached = 0.0, -math.inf
+        for start, end in sorted(found):
+            total += max(end - (start if added_up else max(start, reached)), 0)
+            reached = max(reached, end)
+        seconds[span.id] = total
+        return found
+
+    for root in tree.roots:
+        stretches(root)
+    return seconds
+
+
 class Summary(Struct):
     kind: Literal["agent", "tool"]
     name: str
@@ -62,7 +90,7 @@ class Tally:
                 self._to_count.append((self._tree.children(span), own, call))
             elif children := self._tree.children(span):
                 self._to_count.append((children, run, own))
-            elif name not in PAUSING and status not in _IDLE and not (span.held and status in _CUT_OFF):
+            elif is_work(span):
                 seconds = (span.ended or self._now or span.started) - span.started
                 run.seconds += seconds
                 own.seconds += seconds

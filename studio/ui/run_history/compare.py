@@ -50,15 +50,15 @@ def _changes(change: Change, unchanged: str = "") -> list[Cell]:
     return [_signed(amount, write, unchanged) for amount, write in amounts]
 
 
-def _duration(span: Span | None) -> str:
-    return format_duration(span.ended - span.started) if span and span.ended else "not ended"
+def _duration(seconds: float | None) -> str:
+    return "not ended" if seconds is None else format_duration(seconds)
 
 
-def _step(pair: Pair, span: Span | None) -> Cell:
+def _step(pair: Pair, span: Span | None, seconds: float | None) -> Cell:
     if span is None:
         return Cell(tint="faint", note="no such step")
     about = joined("" if span.status == "done" else STATUS[span.status].text, "edited" * span.edited, span.summary)
-    note = f"{span.kind}, level {pair.depth + 1}, {_duration(span)}"
+    note = f"{span.kind}, level {pair.depth + 1}, {_duration(seconds)}"
     look = (span_icon(span), pair.depth * _INDENT, span.kind == "agent", _TONES[pair.state])
     return Cell(span.name, "text", about, *look, note=note)
 
@@ -79,6 +79,7 @@ class CompareDialog(Dialog):
             box.activated.connect(self._compare)
         self.activity = Activity(actions, "Comparing", self._stopped)
         self.verdict, self.about = Label("", "strong"), ElidedLabel("", "strong")
+        self.basis = ElidedLabel("", "small")
         self.totals = [(Label("", "muted"), Label("", "strong")) for _ in range(3)]
         self.table, self.texts = CellTable("Steps of both turns", _COLUMNS, self._cells), Differences()
         self._all = Button("Cut here. Show all", "link", on_click=lambda: self.activity.start(self._show_all))
@@ -124,6 +125,7 @@ class CompareDialog(Dialog):
             choosing.setStretchFactor(box, 1)
         self.body.addLayout(choosing)
         self.body.addLayout(summary)
+        self.body.addWidget(self.basis)
         self.body.addWidget(self._pages, 1)
         self.body.setContentsMargins(0, 10, 0, 12)
         self.layout().setStretchFactor(self.body, 1000)  # type: ignore[union-attr]
@@ -164,11 +166,12 @@ class CompareDialog(Dialog):
         amounts, changes, verdict = ["", "", ""], [Cell()] * 3, ""
         if found:
             root, count = found.line(0), len(found.differing)
-            sides = zip((root.pair.left, root.pair.right), found.usages, strict=True)
-            figures = ((_duration(span), format_tokens(usage), format_cost(usage.cost)) for span, usage in sides)
+            sides = zip(root.seconds, found.usages, strict=True)
+            figures = ((_duration(time), format_tokens(usage), format_cost(usage.cost)) for time, usage in sides)
             amounts, changes = list(map(" → ".join, zip(*figures, strict=True))), _changes(root.change, "same")
             verdict = f"Differences in {count:,} of {counted(len(found.packed), 'step')}" if count else "No differences"
         self.verdict.setText(verdict)
+        self.basis.setText(found.basis if found else "")
         for (amount, change), text, cell in zip(self.totals, amounts, changes, strict=True):
             amount.setText(text)
             change.setText(cell.text)
@@ -182,7 +185,8 @@ class CompareDialog(Dialog):
         what = ", ".join([*pair.differs, *["moved"] * pair.moved]) or (pair.state if tone else "")
         first = "first divergence" if number == self.outline.first_divergence else ""
         difference = Cell(what, tone or "muted", first, bold=bool(first), note="" if tone else "same")
-        return [_step(pair, pair.left), _step(pair, pair.right), difference, *_changes(line.change)]
+        before, after = line.seconds
+        return [_step(pair, pair.left, before), _step(pair, pair.right, after), difference, *_changes(line.change)]
 
     def _move(self, step: int) -> None:
         if self.outline and (differing := self.outline.differing):
