@@ -38,6 +38,9 @@ class SpanTree:
     def children(self, span: Span) -> list[Span]:
         return self._children.get(span.id, [])
 
+    def parent_ids(self) -> list[str]:
+        return [id for id in self._children if id in self.spans]
+
     def ancestors(self, span: Span) -> Iterator[Span]:
         """From the parent up to the root."""
         while parent := self.spans.get(span.parent_id or ""):
@@ -82,6 +85,9 @@ class Forest(SpanTree):
 
     def children(self, span: Span) -> list[Span]:
         return self._trees[span.trace_id].children(span)
+
+    def parent_ids(self) -> list[str]:
+        return [id for tree in self._trees.values() for id in tree.parent_ids() if id in self.spans]
 
     def usage(self, span: Span) -> Usage:
         return self._trees[span.trace_id].usage(span)

@@ -36,7 +36,7 @@ def shown(found, above="", depth=0):
 )
 def test_a_filter_keeps_ancestors(tree, wanted, rows, matches):
     found = filter_spans(tree, wanted)
-    assert (shown(found), len(found.matches)) == (rows, matches)
+    assert (shown(found), sum(map(len, found.below.values())) - len(found.unmatched)) == (rows, matches)
 
 
 def test_next_error_goes_round_in_both_directions(tree):

@@ -1,6 +1,5 @@
 """Finding things in a trace. Nothing here reads a payload."""
 
-from collections.abc import Iterable
 from unicodedata import normalize
 
 from msgspec import Struct
@@ -32,35 +31,45 @@ class Found(Struct):
     """Some of a tree's spans, as a tree of their own."""
 
     below: dict[str, list[Span]]  # by the id of the span that they stand under; the top ones are under ""
-    matches: set[str] | None = None  # the rest are there as ancestors
+    unmatched: set[str] = set()  # there only as ancestors
+
+
+class _Holding(dict[str, bool]):
+    """Whether a text holds the word. Most texts repeat, and folding is slow."""
+
+    def __init__(self, word: str) -> None:
+        self._word = word
+
+    def __missing__(self, text: str) -> bool:
+        holds = self[text] = self._word in folded(text)
+        return holds
 
 
 def filter_spans(tree: SpanTree, wanted: SpanFilter) -> Found:
-    runs = _runs(tree)
-    spans: Iterable[Span] = tree.spans.values()
-    if wanted.agents:
-        spans = [span for run in runs if run.name in wanted.agents for span in (run, *tree.children(run))]
-    if wanted.kinds:
-        spans = [span for span in spans if span.kind in wanted.kinds]
-    if wanted.statuses:
-        spans = [span for span in spans if span.status in wanted.statuses]
-    for word in folded(wanted.text).split():
-        by_id = tree.spans.get(word)  # part of an id would match nearly anything, so only a whole one counts
-        texts = {span.name for span in spans} | {span.summary for span in spans}  # most repeat, and folding is slow
-        texts = {text for text in texts if word in folded(text)}
-        spans = [span for span in spans if span.name in texts or span.summary in texts or span is by_id]
-    matches = {span.id for span in spans}
+    # Part of an id would match nearly anything, so only a whole one counts.
+    words = [(_Holding(word), tree.spans.get(word)) for word in folded(wanted.text).split()]
+    unmatched: set[str] = set()
     below: dict[str, list[Span]] = {}
-    # Only a run, or the call that started one, has spans under it. The longest ids are the deepest.
-    for above in sorted({id for run in runs for id in (run.id, run.parent_id or "")}, key=len, reverse=True):
-        siblings = tree.children(tree.spans[above]) if above else tree.roots
-        if listed := [span for span in siblings if span.id in matches or span.id in below]:
-            below[above] = listed
-    return Found(below, matches)
-
-
-def _runs(tree: SpanTree) -> list[Span]:
-    return [span for span in tree.spans.values() if span.kind == "agent"]
+    leading_on: set[str] = set()  # those with a child that is in `below`
+    for above in sorted(["", *tree.parent_ids()], key=len, reverse=True):  # the longest ids are the deepest
+        parent = tree.spans.get(above)
+        spans = siblings = tree.children(parent) if parent else tree.roots
+        if wanted.agents and not (parent and parent.kind == "agent" and parent.name in wanted.agents):
+            spans = [span for span in spans if span.kind == "agent" and span.name in wanted.agents]
+        if wanted.kinds:
+            spans = [span for span in spans if span.kind in wanted.kinds]
+        if wanted.statuses:
+            spans = [span for span in spans if span.status in wanted.statuses]
+        for holds, by_id in words:
+            spans = [span for span in spans if holds[span.name] or holds[span.summary] or span is by_id]
+        if above in leading_on:
+            matches = {span.id for span in spans}
+            spans = [span for span in siblings if span.id in matches or span.id in below]
+            unmatched.update(span.id for span in spans if span.id not in matches)
+        if spans:
+            below[above] = spans[:]
+            leading_on.add(above.rpartition(".")[0])
+    return Found(below, unmatched)
 
 
 def run_of(tree: SpanTree, span: Span) -> Span | None:
@@ -100,7 +109,7 @@ def agents_only(tree: SpanTree, found: Found | None = None) -> Found:
                 add(children, span.id if is_run else above)
 
     add(found.below.get("", []) if found else tree.roots, "")
-    return Found(below, found.matches if found else None)
+    return Found(below, found.unmatched if found else set())
 
 
 def critical_path(tree: SpanTree, now: float | None = None) -> set[str]:

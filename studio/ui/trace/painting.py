@@ -41,7 +41,7 @@ class StepPainter(QStyledItemDelegate):
                 painter.fillRect(area.x(), area.y(), 2, area.height(), theme.color("accent"))
         if column == STEP:
             self._gutter(painter, area, span, index.row())
-            if rows.matches is not None and span.id not in rows.matches:
+            if span.id in rows.unmatched:
                 painter.setOpacity(_DIMMED)
             self._step(painter, area, span)
         elif column == TIMELINE:

@@ -160,9 +160,9 @@ class TracePanel(QStackedWidget):
         rows.wanted = self.bar.wanted
         self._show_view(table)
         table.replace(rows.tree, set())
-        current, matches = table.current, rows.matches
-        if matches and not (current and current.id in matches):
-            current = next((span for span in rows.spans if span.id in matches), current)
+        current, unmatched = table.current, rows.unmatched
+        if rows.wanted != SpanFilter() and (current is None or current.id in unmatched):
+            current = next((span for span in rows.spans if span.id not in unmatched), current)
         if current:
             table.reveal(current)
         self._refresh()

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from math import inf
+from operator import attrgetter
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, Qt
@@ -26,6 +27,7 @@ _ACCESSIBLE, _ALIGNMENT = Qt.ItemDataRole.AccessibleTextRole, Qt.ItemDataRole.Te
 _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _HORIZONTAL = Qt.Orientation.Horizontal
+_ID = attrgetter("id")
 _TOP = QModelIndex()
 
 
@@ -37,7 +39,7 @@ class TraceRows(QAbstractTableModel):
         self.folded: set[str] = set()
         self.wanted = SpanFilter()
         self.agents_only = False
-        self.matches: set[str] | None = None  # None without a filter
+        self.unmatched: set[str] = set()  # listed only as ancestors of what the filter keeps
         self.magnified = 1.0
         self._found: Found | None = None  # what a narrowed table lists
         self._turns: dict[str, int] = {}
@@ -64,7 +66,7 @@ class TraceRows(QAbstractTableModel):
         self.beginResetModel()
         self.tree, self.folded = tree, folded
         self._found = found = self._narrow()
-        self.matches = found.matches if found else None
+        self.unmatched = found.unmatched if found else set()
         self._number_turns()
         self.spans = self._visible(found.below.get("", []) if found else tree.roots, [])
         self.endResetModel()
@@ -157,7 +159,10 @@ class TraceRows(QAbstractTableModel):
         for span in spans:
             rows.append(span)
             if (children := children_of(span) if below is None else below.get(span.id)) and span.id not in folded:
-                self._visible(children, rows)
+                if below is not None and below.keys().isdisjoint(map(_ID, children)):
+                    rows += children
+                else:
+                    self._visible(children, rows)
         return rows
 
     def _insert(self, row: int, spans: list[Span]) -> None:
