@@ -5,6 +5,7 @@ import pytest
 from msgspec.structs import replace
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QLineEdit
 
 from studio.journal.messages import Ping
 from studio.journal.store import Journal
@@ -15,6 +16,7 @@ from tests.support.ui import click, dialog, finish, press, type_text, wait_until
 from tests.ui.chatting import (
     cards,
     desk_of,
+    example,
     outline,
     project,
     restart,
@@ -343,3 +345,13 @@ def test_the_inspector_counts_a_task_that_outlasts_its_turn(window, provider):
     wait_until(lambda: "20 tokens in" in words_in(inspector))
     go_on.set()
     wait_until(lambda: "With sub-agents: 30 tokens in" in words_in(inspector))
+
+
+def test_after_other_inputs_the_next_keys_go_to_the_message(open_window, tmp_path):
+    window = open_window(example(tmp_path))
+    window.actions.trigger("trace.filter")
+    click(window, "Inputs…")
+    form = dialog()
+    form.findChild(QLineEdit).setText("1002")
+    click(form, "Save")
+    wait_until(lambda: desk_of(window).chat.inputs and window.focusWidget() is desk_of(window).chat.composer.field)

@@ -120,3 +120,30 @@ def test_closing_beside_an_endless_loop_exits_cleanly(root):
     ran = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2], timeout=60)
     assert (ran.returncode, "Traceback" in ran.stderr) == (0, False)
     assert not list((root / ".studio/owners").iterdir())  # a process that runs turns holds a file here
+
+
+def test_a_turn_whose_end_cannot_be_written_is_not_listed_as_running(window):
+    say(window, "hi")
+    turn_when(window, "done")
+    desk = desk_of(window)
+    with desk.runs.journal.database.transaction() as connection:
+        connection.execute("CREATE TRIGGER no_room BEFORE UPDATE ON turns BEGIN SELECT RAISE(ABORT, 'full'); END")
+    say(window, "again")
+    failed = turn_when(window, "failed", 2).state.id
+    assert desk.runs.journal.turn(failed).status == "running"
+    desk.chat.new_chat()
+    click(window, "Chat History")
+    assert "running" not in desk.chat.history.actions()[0].text()
+    desk.chat.history.close()
+
+
+def test_a_request_with_a_part_missing_can_still_be_selected_and_edited(window):
+    say(window, "hi")
+    trace_id, desk = turn_when(window, "done").state.id, desk_of(window)
+    step = desk.runs.journal.step(f"{trace_id}.m1")
+    step.input["tools"] = [{}]
+    desk.runs.journal.put_steps([step])
+    desk.trace.show_span(step.span.id)
+    wait_until(lambda: "a part of the record is missing" in words_in(desk.trace.inspector))
+    click(window, "Edit and rerun from here")
+    wait_until(lambda: "Rerun" in words_in(shown_dialog() or window).title() and shown_dialog()).reject()

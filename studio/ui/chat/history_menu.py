@@ -5,8 +5,8 @@ from collections.abc import Callable
 from PySide6.QtWidgets import QMenu
 
 from studio.journal.records import OPEN, Chat
-from studio.journal.store import Journal
 from studio.journal.summaries import one_line
+from studio.ui.running.runs import Runs
 from studio.ui.running.turns import agent_name
 from studio.ui.trace.looks import joined, moment
 from studio.ui.widgets import plain_title
@@ -15,24 +15,25 @@ LISTED_CHATS = 20
 
 
 def list_chats(
-    menu: QMenu, journal: Journal, open_id: str | None, on_choice: Callable[[str], object], skipped: int = 0
+    menu: QMenu, runs: Runs, open_id: str | None, on_choice: Callable[[str], object], skipped: int = 0
 ) -> None:
     for older in menu.findChildren(QMenu):
         older.deleteLater()
     menu.clear()
-    chats = journal.chats(skipped + LISTED_CHATS + 1)[skipped:]
+    chats = runs.journal.chats(skipped + LISTED_CHATS + 1)[skipped:]
     for chat in chats[:LISTED_CHATS]:
-        item = menu.addAction(_describe(journal, chat))
+        item = menu.addAction(_describe(runs, chat))
         item.setCheckable(chat.id == open_id)
         item.setChecked(True)
         item.triggered.connect(lambda _=False, id=chat.id: on_choice(id))
     if len(chats) > LISTED_CHATS:
         older = menu.addMenu("Older")
-        older.aboutToShow.connect(lambda: list_chats(older, journal, open_id, on_choice, skipped + LISTED_CHATS))
+        older.aboutToShow.connect(lambda: list_chats(older, runs, open_id, on_choice, skipped + LISTED_CHATS))
     if not chats:
         menu.addAction("No chats yet").setEnabled(False)
 
 
-def _describe(journal: Journal, chat: Chat) -> str:
-    status = next((turn.status for turn in journal.turns(chat.id) if turn.status in OPEN), "")
+def _describe(runs: Runs, chat: Chat) -> str:
+    turns = map(runs.as_known, runs.journal.turns(chat.id))
+    status = next((turn.status for turn in turns if turn.status in OPEN), "")
     return plain_title(f"{one_line(chat.title, 48)}\t{joined(status, agent_name(chat.agent_id), moment(chat.updated))}")

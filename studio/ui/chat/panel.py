@@ -123,7 +123,7 @@ class ChatPanel(Frame):
         self._show(chat_id)
 
     def show_history(self) -> None:
-        self._actions.call(lambda: list_chats(self.history, self._runs.journal, self.transcript.chat_id, self._choose))
+        self._actions.call(lambda: list_chats(self.history, self._runs, self.transcript.chat_id, self._choose))
         corner = self.history_button.mapToGlobal(self.history_button.rect().bottomRight())
         self.history.popup(corner - QPoint(self.history.sizeHint().width(), 0))
 
@@ -138,8 +138,10 @@ class ChatPanel(Frame):
 
     async def edit_inputs(self) -> None:
         before = self.inputs
-        if await self._ask_inputs("Save" if self.untouched else "Start New Chat") and self.inputs != before:
-            self.new_chat()
+        if await self._ask_inputs("Save" if self.untouched else "Start New Chat"):
+            if self.inputs != before:
+                self.new_chat()
+            self.composer.setFocus()
 
     async def _send(self, message: str, agent_id: str, attempt: object) -> None:
         sent = False

@@ -51,6 +51,7 @@ class Runs(QObject):
         self._breakpoints: list[Breakpoint] = []
         self._states: WeakValueDictionary[str, TurnState] = WeakValueDictionary()
         self._drives: dict[int, TurnState] = {}  # what the worker is at work on
+        self._unwritten: dict[str, str | None] = {}  # by turn: the failure that the journal could not take
         self._sent: dict[int, _Sent] = {}
         self._tasks_allowed = False
         self._crashes = 0  # since the user last sent something
@@ -109,8 +110,15 @@ class Runs(QObject):
         trace_id = turn if isinstance(turn, str) else turn.id
         if (state := self._states.get(trace_id)) is None:
             record = self.journal.turn(turn) if isinstance(turn, str) else turn
-            state = self._states[trace_id] = TurnState(self.journal, record, self.journal.spans(trace_id))
+            state = TurnState(self.journal, self.as_known(record), self.journal.spans(trace_id))
+            self._states[trace_id] = state
         return state
+
+    def as_known(self, turn: Turn) -> Turn:
+        """A turn whose end could not be written, as on a full disk, is still `running` in the journal."""
+        if turn.status == "running" and turn.id in self._unwritten:
+            turn.status, turn.error = "failed", self._unwritten[turn.id]
+        return turn
 
     def send(
         self, order: Send | Rerun, on_start: Callable[[TurnState], object], on_refusal: Callable[[str], object]
@@ -163,7 +171,7 @@ class Runs(QObject):
     def _reload(self) -> None:
         for state in list(self._states.values()):
             if state not in self._drives.values() and (state.live or state.open or state.turn.status in OPEN):
-                state.live, state.turn = False, self.journal.turn(state.id)
+                state.live, state.turn = False, self.as_known(self.journal.turn(state.id))
                 spans = self.journal.spans(state.id)
                 if {span.id: span for span in spans} != state.tree.spans:
                     state.load(spans)
@@ -211,6 +219,7 @@ class Runs(QObject):
                 changes.added.setdefault(state, [])
             case events.TurnStarted():
                 state = self._drives[report.drive] = self.state(event.trace_id)
+                self._unwritten.pop(state.id, None)
                 state.live, state.turn = True, self.journal.turn(state.id)
                 if sent := self._sent.get(report.number or 0):
                     sent.drive = report.drive
@@ -241,7 +250,8 @@ class Runs(QObject):
         if state.turn.status != "running":
             state.text = ""
         elif done.status == "failed" and not state.live:  # the journal is what failed
-            state.turn.status, state.turn.error = "failed", done.error
+            self._unwritten[state.id] = done.error
+            self.as_known(state.turn)
 
     def _send_held(self) -> None:
         ready: dict[tuple[str, str | None], dict[str, Answer]] = {}  # each task's answers go by themselves

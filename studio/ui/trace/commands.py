@@ -42,6 +42,7 @@ def add_trace_actions(window: MainWindow, trace: TracePanel) -> None:
     def copy() -> None:
         if span := table.current:
             copy_as_json(trace.states[span.trace_id], span)
+            trace.inspector.copied.emit()
 
     def offer(menu: QMenu) -> None:
         actions.refresh()

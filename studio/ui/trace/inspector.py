@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QLayout, QScrollArea, QWidget
 
@@ -20,6 +20,7 @@ from studio.ui.trace.looks import STATUS, elapsed, is_repeat, joined, time_at_wo
 from studio.ui.trace.values import ValueBox, WholeText, whole_text
 from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, EmptyState, IconLabel, Label, column, row
 
+_COPIED_MS = 1500
 _SHOWN_MESSAGES = 6
 _DECISION_TONES = {"allowed": "fine", "approved": "fine"}
 _TITLES = {"agent": ("Message", "Answer"), "tool": ("Input", "Output"), "hook": ("Input", "Returned")}
@@ -38,6 +39,7 @@ def scrolling(area: QScrollArea, page: QWidget) -> None:
 class Inspector(QScrollArea):
     source_wanted = Signal(str, int)
     span_wanted = Signal(str)
+    copied = Signal()
     copy_wanted = Signal()
 
     def __init__(self) -> None:
@@ -82,6 +84,8 @@ class _Page(QWidget):
         look = STATUS[span.status]
         marks = [Chip(mark, tone="accent" if mark == "edited" else "") for mark in marks_of(span)]
         copy = Button("Copy as JSON", "icon", icon="copy", on_click=inspector.copy_wanted.emit)
+        inspector.copied.connect(self._show_copied)
+        self._copy = copy
         name, status = ElidedLabel(span.name, "strong"), Label(look.text, tone=look.tone)
         self._add(row(IconLabel(span.kind, span.kind), name, *marks, STRETCH, status, copy, spacing=6))
         try:
@@ -89,9 +93,14 @@ class _Page(QWidget):
                 self._fill(step)
             else:
                 self._add(Label("Its details are not in the history.", "muted", wrap=True))
-        except (StudioError, LookupError) as error:
-            self._add(Label(f"Its details cannot be read: {error}", tone="error", wrap=True))
+        except (StudioError, LookupError) as error:  # messages and tools are stored as JSON of any shape
+            cause = error if isinstance(error, StudioError) else f"a part of the record is missing ({error})."
+            self._add(Label(f"Its details cannot be read: {cause}", tone="error", wrap=True))
         self._body.addStretch(1)
+
+    def _show_copied(self) -> None:
+        self._copy.set_icon("check", "fine")
+        QTimer.singleShot(_COPIED_MS, self, lambda: self._copy.set_icon("copy", "muted"))
 
     def _fill(self, step: Step) -> None:
         span, detail = self._span, step.detail
