@@ -12,12 +12,14 @@ from msgspec import Struct
 
 from studio.project.annotations import Annotations
 from studio.project.definitions import FlowDef, Parameter
-from studio.project.problems import Problem, line_starts, problem_at
+from studio.project.problems import Problem, did_you_mean, line_starts, problem_at
+from studio.project.python_names import undefined_names
 from studio.project.sources import Source
 
 _DEFINITION = re.compile(r"^(?:async[ \t]+)?def[ \t]+([^\W_]\w*)", re.MULTILINE)
 _HEADER = re.compile(r".*?\)[ \t]*(->[^:]*)?:", re.DOTALL)
 _LONGEST_HEADER = 2000
+_MOST_UNDEFINED = 20
 MAX_TOKENS = 200_000  # Python's parser takes up to a kilobyte for each
 NOT_PYTHON = (SyntaxError, ValueError, RecursionError, MemoryError)
 _TOKEN = re.compile(r"\w+|[^\w \t]")
@@ -109,12 +111,24 @@ def _read_module(path: str, text: str, module: ast.Module) -> FlowSource:
             if not node.level:
                 imports.append(_import(node.module, text, starts[node.lineno - 1]))
             taken += [Taken(node.module, alias.name, _offset(text, alias)) for alias in node.names]
+    problems = []
+    for use, defined in islice(undefined_names(module), _MOST_UNDEFINED):
+        start = _offset(text, use)
+        message = f"`{use.id}` is not defined in this file, so this line will fail.{did_you_mean(use.id, defined)}"
+        problems.append(problem_at(path, text, start, start + len(use.id), "undefined-name", message))
     return FlowSource(
-        path, text, flows=flows, imports=imports, unfit=unfit, taken=tuple(taken), decorated=frozenset(decorated)
+        path,
+        text,
+        problems,
+        flows=flows,
+        imports=imports,
+        unfit=unfit,
+        taken=tuple(taken),
+        decorated=frozenset(decorated),
     )
 
 
-def _offset(text: str, node: ast.arg | ast.alias) -> int:
+def _offset(text: str, node: ast.arg | ast.alias | ast.Name) -> int:
     """`ast` counts columns in bytes."""
     start = line_starts(text)[node.lineno - 1]
     return start + len(text[start : start + node.col_offset].encode()[: node.col_offset].decode())

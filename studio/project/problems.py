@@ -68,6 +68,7 @@ CODES: dict[str, tuple[Severity, str]] = {
     "flow-syntax": ("error", "A file in `Flows/` is not valid Python."),
     "duplicate-flow": ("error", "Two flows in one `Flows/` folder have the same name."),
     "missing-import": ("error", "A flow file imports a module that is neither beside it nor installed."),
+    "undefined-name": ("warning", "A flow file uses a name that it neither defines nor imports."),
     "missing-name": ("error", "A flow file imports a name that the file beside it does not define."),
     "hidden-package": ("warning", "The project's `.venv` has another version of a package that Studio itself uses."),
     "no-docstring": ("warning", "A flow that is a tool has no docstring, so the model has only its name to go by."),

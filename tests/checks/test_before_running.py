@@ -208,3 +208,20 @@ def test_a_script_names_only_agents_that_exist(tmp_path):
     project = shop(tmp_path, files).load()
     assert found(project) == [("script-unknown-agent", "dsk"), ("script-unknown-agent", "desk/refunds")]
     assert [problem.message.rpartition(" ")[2] for problem in check(project)] == ["`desk`?", "`refunds`?"]
+
+
+@pytest.mark.parametrize(
+    ("body", "marked"),
+    [
+        ("log('é', log)", "log"),
+        ("_log(size=size)", "size"),
+        ("import os.path as p, json.tool\n    return p, json, len, __file__, [n for n in ()]", None),
+        ("try: pass\n    except OSError as error: return error", None),
+        ("match 1:\n        case {'a': one, **rest}: return one, rest", None),
+        ("value: Later = 1", None),
+        ("globals()['made'] = 1\n    return made", None),
+    ],
+)
+def test_a_name_that_a_flow_never_defines(tmp_path, body, marked):
+    project = shop(tmp_path, f"=== shop/Flows/act.py\ndef _log(): pass\ndef act():\n    {body}\n").load()
+    assert found(project) == [("undefined-name", marked)] * bool(marked)
