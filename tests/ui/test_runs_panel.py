@@ -6,9 +6,9 @@ from datetime import datetime
 
 import pytest
 from msgspec.structs import replace
-from PySide6.QtCore import QDate, Qt
+from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QAbstractButton, QComboBox, QDateEdit, QLineEdit, QTableView
+from PySide6.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QTableView
 
 from studio.journal.upkeep import rename_chat
 from studio.journal.usage import Usage
@@ -78,8 +78,8 @@ def test_filters(window, journal):
     listed(panel, "Handed off")
     pick(filters.agent, "Any")
     pick(filters.period, "Between")
-    for field in titled("Between dates").findChildren(QDateEdit):
-        field.setDate(QDate(2024, 3, 1))
+    for field in titled("Between dates").findChildren(QLineEdit):
+        field.setText("2024-03-01")
     answer("Between dates", "Show")
     listed(panel, "Old")
 
@@ -147,6 +147,20 @@ def test_clearing_out_says_what_will_go(window, journal):
     assert all(part in said for part in ("“Question 4”", "and 2 more", "5 turns", "keeps 1 chat"))
     assert "Deleted 5 chats." in answer("Cleared out", "OK")
     listed(panel, "Recent", "Running")
+
+
+def test_clearing_out_takes_the_day_as_typed_and_no_other(window, journal):
+    write_chat(journal, at=datetime(2024, 3, 1, 12).timestamp())
+    runs_panel(window)
+    click(window, "Clear out…")
+    form = titled("Clear out old history")
+    field = form.findChild(QLineEdit)
+    for typed, sound in (("2024-02-30", False), ("24-03-02", False), ("2024-3-2", True)):
+        field.selectAll()
+        QTest.keyClicks(field, typed)
+        assert (form.accept_button.isEnabled(), "Write a day" in words_in(form)) == (sound, not sound)
+    answer("Clear out old history", "Show What Will Go")
+    assert "before 2024-03-02" in answer("Delete 1 chat?", "Cancel")
 
 
 def test_charts_never_draw_an_unknown_cost_as_zero(window, journal):

@@ -1,17 +1,19 @@
 """The controls that say which chats, and which days, are meant."""
 
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from typing import get_args
 
-from PySide6.QtCore import QDate, QObject, QTimer, Signal
-from PySide6.QtWidgets import QComboBox, QDateEdit, QLineEdit
+from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtWidgets import QComboBox, QLineEdit
 
 from studio.journal.reading.chats import ChatFilter
 from studio.journal.records import CODE_PREFIX, TurnStatus
 from studio.ui.actions import Actions
-from studio.ui.widgets import Dialog
+from studio.ui.widgets import Dialog, Label
 
 TYPING_MS = 150
+_YEARS = range(2000, 3000)
 _BETWEEN = "Between dates…"
 _PERIODS = {"Any time": None, "Today": 0, "Last 7 days": 6, "Last 30 days": 29, _BETWEEN: None}
 
@@ -20,16 +22,38 @@ def midnight(day: date) -> float:
     return datetime.combine(day, time()).timestamp()
 
 
-class DayField(QDateEdit):
+class DayField(QLineEdit):
+    """Plain text, since Qt's date field turns a date that is typed over it into another without a word."""
+
     def __init__(self, day: date) -> None:
-        super().__init__(QDate(day.year, day.month, day.day))
-        self.setDisplayFormat("yyyy-MM-dd")
-        self.setButtonSymbols(QDateEdit.ButtonSymbols.NoButtons)
-        self.setDateRange(QDate(2000, 1, 1), QDate(2999, 1, 1))
+        super().__init__(day.isoformat())
+        self.selectAll()
 
     @property
-    def day(self) -> date:
-        return date(self.date().year(), self.date().month(), self.date().day())
+    def day(self) -> date | None:
+        with suppress(ValueError):
+            day = datetime.strptime(self.text().strip(), "%Y-%m-%d").date()
+            return day if day.year in _YEARS else None
+        return None
+
+
+async def ask_days(dialog: Dialog, offered: dict[str, date], note: str = "") -> list[date]:
+    """One for each title, or none if the dialog is cancelled."""
+    fields, fault = [DayField(day) for day in offered.values()], Label("", tone="error")
+
+    def check() -> None:
+        sound = all(field.day for field in fields)
+        dialog.accept_button.setEnabled(sound)
+        fault.setText("" if sound else f"Write a day from {_YEARS[0]} to {_YEARS[-1]}, such as {date.today()}.")
+
+    for title, field in zip(offered, fields, strict=True):
+        dialog.add_field(title, field, "year-month-day")
+        field.textChanged.connect(check)
+    if note:
+        dialog.body.addWidget(Label(note, "muted"))
+    dialog.body.addWidget(fault)
+    fields[0].setFocus()
+    return [day for field in fields if (day := field.day)] if await dialog.answer() else []
 
 
 def menu_box(name: str, letters: int) -> QComboBox:
@@ -104,12 +128,8 @@ class Filters(QObject):
 
     async def _ask_days(self) -> None:
         dialog = Dialog(self.period.window(), "Between dates", "Show")
-        fields = [DayField(day) for day in self._between]
-        for title, field in zip(("First day", "Last day"), fields, strict=True):
-            dialog.add_field(title, field, "year-month-day")
-        fields[0].setFocus()
-        if await dialog.answer():
-            first, last = sorted(field.day for field in fields)
+        if days := await ask_days(dialog, dict(zip(("First day", "Last day"), self._between, strict=True))):
+            first, last = sorted(days)
             self._between, self._chosen_period = (first, last), len(_PERIODS) - 1
             self.period.setItemText(self._chosen_period, f"{first.day} {first:%b} to {last.day} {last:%b}")
             self.changed.emit()

@@ -73,7 +73,7 @@ class RunsPanel(QWidget):
         boxes = (self.filters.agent, self.filters.status, self.filters.period)
         bar = row(*boxes, self.activity, STRETCH, self.chat_buttons, self._chart_buttons, margins=(14, 7, 10, 5))
         self._list_page, self._pages = QWidget(), QStackedWidget()
-        self._list_page.setLayout(column(self.list, margins=(8, 0, 0, 0)))
+        self._list_page.setLayout(column(self.list, margins=(8, 0, 8, 0)))
         for page in (self._list_page, self.charts, self.empty):
             self._pages.addWidget(page)
         self.setLayout(column(bar, self._pages))

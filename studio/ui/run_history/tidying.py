@@ -8,7 +8,7 @@ from studio.journal import upkeep
 from studio.journal.reading.clerk import Clerk
 from studio.journal.records import Chat, Task
 from studio.journal.summaries import counted, one_line
-from studio.ui.run_history.filters import DayField, midnight
+from studio.ui.run_history.filters import ask_days, midnight
 from studio.ui.run_history.waiting import with_progress
 from studio.ui.widgets import Dialog, Label, tell
 
@@ -39,13 +39,12 @@ async def delete(parent: QWidget, clerk: Clerk, chats: list[Chat], tasks: list[T
 
 async def clear_out(parent: QWidget, clerk: Clerk) -> None:
     dialog = Dialog(parent, "Clear out old history", "Show What Will Go")
-    field = DayField(date.today() - timedelta(_KEPT_DAYS))
-    dialog.add_field("Delete the chats last used before", field, "year-month-day")
-    dialog.body.addWidget(Label("This covers the whole history, whatever the list is filtered by.", "muted"))
-    field.setFocus()
-    if not await dialog.answer():
+    offered = {"Delete the chats last used before": date.today() - timedelta(_KEPT_DAYS)}
+    if not (
+        days := await ask_days(dialog, offered, "This covers the whole history, whatever the list is filtered by.")
+    ):
         return
-    day = field.day
+    (day,) = days
     plan = await with_progress(parent, "Finding old chats", clerk.ask(upkeep.plan_clearing, midnight(day)))
     spared = f" It keeps {counted(plan.spared, 'chat')} with a turn or a task still to finish." if plan.spared else ""
     if not plan.chat_ids:
