@@ -9,7 +9,7 @@ from studio.journal.tree import SpanTree
 from studio.journal.usage import Usage
 from studio.ui.running.runs import Runs
 from studio.ui.trace.panel import TracePanel
-from studio.ui.trace.rows import TraceRows
+from studio.ui.trace.rows import TIMELINE, TraceRows
 from studio.ui.trace.values import PAGE_CHARS, SHOWN_CHARS, preview
 from tests.support.ui import click, delete_pending, dialog, wait_until
 from tests.ui.chatting import words_in
@@ -113,3 +113,11 @@ def test_a_long_wait_does_not_squash_the_timeline(panel):
     assert timeline.pauses == [(1.0, 602.0)]
     start, end = timeline.extent(panel.state.tree.spans["t.1"])
     assert (start, round(end, 2)) == (0, 0.47)
+
+
+def test_the_timeline_is_hidden_or_as_wide_as_its_title(panel):
+    table, widths = panel.table, set()
+    for width in range(340, 560, 10):
+        table.resize(width, 200)
+        widths.add(table.columnWidth(TIMELINE))
+    assert min(widths - {0}) > table.fontMetrics().horizontalAdvance("TIMELINE")

@@ -11,7 +11,7 @@ from studio.journal.tree import SpanTree
 from studio.ui.rows import Index, flat_table
 from studio.ui.theme import ICON_SIZE, theme
 from studio.ui.trace.painting import GUTTER, INDENT, StepPainter
-from studio.ui.trace.rows import COST, STEP, TIME, TIMELINE, TOKENS, TraceRows
+from studio.ui.trace.rows import COST, STEP, TIME, TIMELINE, TITLES, TOKENS, TraceRows
 from studio.ui.trace.timeline import Timeline, Zoom
 
 _NOTCH = 120  # of a mouse wheel
@@ -186,7 +186,8 @@ class TraceTable(QTableView):
             widths[TOKENS] = widths[COST] = 0
         rest = self.viewport().width() - sum(widths.values())
         widths[STEP] = min(rest, max(int(rest * 0.6), 330))
-        widths[TIMELINE] = rest - widths[STEP]
+        widths[TIMELINE] = max(rest - widths[STEP], measure(TITLES[TIMELINE]) + 14) if rest > widths[STEP] else 0
+        widths[STEP] = rest - widths[TIMELINE]
         for column, width in widths.items():
             self.setColumnHidden(column, not width)
             self.setColumnWidth(column, width)
