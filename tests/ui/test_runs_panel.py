@@ -92,6 +92,10 @@ def test_open_rename_and_delete_a_chat_whose_agent_is_gone(window, journal):
     press(window, "Return")
     assert (window.bottom.current, outline(window)) == ("trace", ["gone/ghost", "  model", "  rate", "  model"])
     wait_until(lambda: "Still here" in words_in(desk.chat))
+    window.open_location(
+        next(agent.path for agent in window.workspace.project.team.agents.values() if "Subagents" in agent.path), 1
+    )
+    assert window.workspace.current_agent.name != "desk"
 
     runs_panel(window).list.setFocus()
     press(window, "F2")

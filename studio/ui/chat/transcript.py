@@ -87,7 +87,8 @@ class Transcript(QScrollArea):
     def _origin(self, span_id: str) -> QWidget:
         line, journal = QWidget(), self._runs.journal
         step = journal.step(span_id)  # None once the original is deleted
-        text = ElidedLabel(f"Rerun from {step.span.name if step else 'a step'} of another chat", "muted")
+        name = "a step" if step is None else "a model call" if step.span.kind == "model" else step.span.name
+        text = ElidedLabel(f"Rerun from {name}", "muted")
         line.setLayout(layout := row(IconLabel("refresh"), text, STRETCH, spacing=6))
         if step:
             chat_id = journal.turn(step.span.trace_id).chat_id

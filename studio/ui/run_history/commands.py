@@ -181,8 +181,7 @@ class RunHistory(QObject):
     def _forget_deleted(self) -> None:
         chat, trace = self._desk.chat, self._desk.trace
         if not self._exists(chat.transcript.chat_id):
-            agent = chat.agent or self._window.workspace.current_agent
-            chat.new_chat(agent.id if agent else None)
+            self._desk.leave_chat()
         if trace.state and not self._exists(trace.state.turn.chat_id):
             trace.show_turn(None)
 

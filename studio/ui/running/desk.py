@@ -166,6 +166,11 @@ class Desk(QObject):
             chat.new_chat(self._chosen.id)
         chat.composer.submit()
 
+    def leave_chat(self) -> None:
+        """For a new one with the same agent or, if the project lacks it, with the one that Run starts."""
+        agent = self.chat.agent or self._chosen
+        self.chat.new_chat(agent.id if agent else None)
+
     def _follow_project(self) -> None:
         self._chosen = self._chosen_agent()
         self.chat.set_team(self._workspace.project.team, history_only=self._workspace.history_only)
