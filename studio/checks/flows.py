@@ -69,7 +69,9 @@ def check_imported_names(project: Project) -> Iterator[Problem]:
         for source, taken in ((one, taken) for one in sources for taken in one.taken):
             stem, name = f"{source.path.rpartition('/')[0]}/{taken.module}", taken.name
             other = project.sources.get(f"{stem}.py")
-            if other is None or other is source or other.problems or name == "*" or name.startswith("__"):
+            if other is None or other is source or name == "*" or name.startswith("__"):
+                continue
+            if any(problem.severity == "error" for problem in other.problems):
                 continue
             if (names := _global_names(other.text)) is None or name in names or (project.root / stem).is_dir():
                 continue

@@ -101,6 +101,7 @@ async def build(
             await in_thread(add_tests, project, shipped)
             tests = await _test(shipped.root, config_file, on_progress)
             written = output
+            output.parent.mkdir(parents=True, exist_ok=True)
             # Only now, when none of the project's code can end the process any more.
             await in_thread(_copy, archive, draft)
         draft.replace(output)
@@ -139,7 +140,6 @@ def _pack(
     _refuse("the project has errors", errors_of(project))
     selection = select(project, output)
     _refuse("some files cannot go into it", selection.faults)
-    output.parent.mkdir(parents=True, exist_ok=True)
     with archive.open("xb") as file:
         return project, _write(project, selection, file, report), selection.left_out
 

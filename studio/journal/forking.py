@@ -12,9 +12,11 @@ from studio.journal import places
 from studio.journal.closing import close_steps
 from studio.journal.debugging import Edit, apply_edit
 from studio.journal.history import as_text, last_model_call
+from studio.journal.reading.tally import time_at_work
 from studio.journal.records import OPEN, Chat, Step, Task, Turn
 from studio.journal.store import Journal, new_id
 from studio.journal.summaries import one_line
+from studio.journal.tree import SpanTree
 
 _NOT_CARRIED = "A fork does not carry on the tasks of the chat that it came from."
 
@@ -124,19 +126,21 @@ class Fork:
                 target.detail.question = None
             steps[key] = target
         self._take_back_answers()
+        at_work = time_at_work(SpanTree(step.span for step in steps.values()), added_up=False)
+        for step in steps.values():
+            if step.span.kind == "agent" and step.span.status in OPEN:  # only what is kept counts toward its time-out
+                step.detail.worked = at_work[step.span.id]
 
     def _rewind(self, key: str, top: str, is_redone: bool = True, keeps_guards: bool = True) -> None:
         """Drop what followed the step at each level up to `top`, and reopen the steps that it lies in."""
-        steps, began = self._steps, self._recorded[key].span.started
+        steps = self._steps
         while key != top:
             parent, own = _parent(key), self._recorded[key]
             siblings = {other: step for other, step in steps.items() if other and _parent(other) == parent}
             later = _calls_after(own, list(siblings.values())) if is_redone else set()
             lost = {other for other, step in siblings.items() if _follows(step, own.span.rank, later, keeps_guards)}
             self._drop(lost, key.count("."))
-            holder = steps[parent]
-            _reopen(holder)
-            holder.detail.worked = min(holder.detail.worked, max(began - holder.span.started, 0))
+            _reopen(steps[parent])
             key, is_redone, keeps_guards = parent, True, True
 
     def _take_back_answers(self) -> None:

@@ -63,6 +63,10 @@ async def call_model(
             step.output = {"role": "assistant", "content": "".join(recorder.parts)}  # kept if it broke off
         step.output, step.span.summary = reply.message, summaries.of_reply(reply.message)
         detail = step.detail
+        if detail.attempts:
+            fell_back = detail.attempts[0].interface != detail.interface
+            how = f"by {detail.interface}" if fell_back else f"on try {len(detail.attempts) + 1}"
+            step.span.summary = summaries.one_line(f"({how}) {step.span.summary}")
         detail.reasoning, detail.unparsed = reply.reasoning or None, reply.unparsed or None
         detail.finish_reason = reply.finish_reason
 

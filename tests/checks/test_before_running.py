@@ -135,7 +135,7 @@ assert read == own.union(JSONProviderRegistry.list_providers())
 @pytest.mark.parametrize(
     ("rules", "is_missing"),
     [
-        ("LIMITS = 1\nprint(LIMIT)", True),
+        ("LIMITS = 1\ndef _show(LIMIT): print(LIMIT)", True),
         ("def _f():\n    LIMIT = 1", True),
         ("try:\n    from os import sep as LIMIT\nexcept ImportError:\n    pass", False),
         ("def _f():\n    global LIMIT\n    LIMIT = 1", False),

@@ -289,3 +289,14 @@ async def test_a_fork_inside_a_child_that_its_caller_answered(lab):
         card=[call("ask_user", question="Which?"), call("pay", to="a"), echo],
     )
     assert (await fork(lab, payment(lab, await lab.run(), "a"), output="declined")).answer == "Red | declined"
+
+
+async def test_only_the_steps_that_a_fork_keeps_count_toward_its_time_out(lab):
+    lab.agents(main="settings: {timeout: 60}")
+    lab.respond(main=[call("ask_user", question="?"), "Slow"])
+    done = await lab.run("A", after=await lab.run())
+    steps = lab.journal.steps(done.trace_id)
+    steps[""].span.started -= 3600
+    steps[""].detail.worked = 3000
+    lab.journal.put_steps(steps.values())
+    assert (await fork(lab, steps[".m2"])).status == "done"

@@ -97,6 +97,7 @@ async def test_a_fallback_takes_over(lab):
     lab.provider.respond = lambda request: fail(500) if request.body["model"] == "main" else "From small"
     done = await lab.run()
     assert (done.answer, lab.steps(done, "model")[0].detail.interface) == ("From small", "small")
+    assert lab.steps(done, "model")[0].span.summary == "(by small) From small"
 
 
 @BOTH_TRANSPORTS

@@ -1,10 +1,8 @@
 """Build…: choose the file, wait, and read what went in or why nothing did."""
 
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
-from zipfile import is_zipfile
 
 from msgspec import convert
 from PySide6.QtCore import QLocale, QUrl, Signal
@@ -19,8 +17,6 @@ from studio.ui.widgets import Button, choose, quoted_names
 
 if TYPE_CHECKING:
     from studio.ui.window import MainWindow
-
-_DRAFTS = f".{'[0-9a-f]' * 12}.tmp"
 
 
 class BuildDialog(JobDialog):
@@ -73,8 +69,7 @@ class BuildDialog(JobDialog):
             self.accept_button.setEnabled(True)
         if may_begin:
             self.ordered.emit(order)
-            with _clearing_drafts(output.parent):
-                value = await self.work(order, "Starting…")
+            value = await self.work(order, "Starting…")
             if value is not None:
                 outcome: BuildWritten | BuildRefused = convert(value, BuildWritten | BuildRefused)
                 if isinstance(outcome, BuildWritten):
@@ -119,15 +114,3 @@ class BuildDialog(JobDialog):
 
     def _show_folder(self) -> None:
         QDesktopServices.openUrl(QUrl.fromLocalFile(self.output.path().parent))
-
-
-@contextmanager
-def _clearing_drafts(folder: Path) -> Iterator[None]:
-    """A worker that a test has crashed or hung cannot remove the archive that it packed beforehand."""
-    before = set(folder.glob(_DRAFTS))
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            for draft in filter(is_zipfile, set(folder.glob(_DRAFTS)) - before):
-                draft.unlink()
