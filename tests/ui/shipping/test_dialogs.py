@@ -146,7 +146,7 @@ def test_a_cancelled_build_leaves_no_file(open_window, root, monkeypatch):
     wait_until(lambda: (root / "began").exists() and form.step.text() == "Testing… · 0 of 1")
     press(form, "Escape")
     assert outcome(form) == "Cancelled."
-    assert not list((root / "dist").iterdir())
+    assert not (root / "dist").exists()
 
 
 def test_a_build_whose_worker_dies_says_so_and_can_be_tried_again(open_window, root):
@@ -156,7 +156,7 @@ def test_a_build_whose_worker_dies_says_so_and_can_be_tried_again(open_window, r
     assert "exit status 7" in outcome(form)
     assert form.accept_button.isEnabled()
     assert not form.progress.isVisible()
-    assert not list((root / "dist").iterdir())
+    assert not (root / "dist").exists()
 
 
 def test_an_import_reports_and_opens_an_untrusted_project(window, tmp_path):
