@@ -248,8 +248,10 @@ def test_an_inherited_setting_says_where_it_comes_from_and_resets(desk):
     assert text_of(desk, RETURNS) == f"{before}settings:\n  max_iterations: 3\n"
     assert "· replaces 12 of desk" in form_text(desk)
     assert (desk.editors.paths, desk.editors.current.buffer.path) == ([DESK, RETURNS], DESK)
+    use(desk, "Description")
     use(desk, "Reset Max iterations")
     assert text_of(desk, RETURNS) == before
+    assert desk.focusWidget() is control(desk, "Max iterations")
 
 
 def test_a_missing_name_is_marked_and_mended_in_place(open_window, root):

@@ -107,6 +107,7 @@ class Field(QWidget, Editor):
             self.sheet.window.open_location(*self._place)
 
     def _reset(self) -> None:
+        self.reset.setFocus()  # a click does not, and the form would scroll to whatever follows the old focus
         self.focusNextChild()
         self.sheet.remove(self.at)
 
