@@ -62,7 +62,8 @@ async def measure(root: Path) -> None:
     await longest_stall("a key in the form", partial(describe, False))
     window.open_location(agent.path, 3, 15)
     await longest_stall("a key in the source", key)
-    await longest_stall("a key and its Problems at once", key_and_problems)
+    for attempt in range(1, 4):
+        await longest_stall(f"a key and its Problems, {attempt} of 3", key_and_problems)
     await longest_stall("saving", workspace.save_all)
     await longest_stall("a saved change", partial(describe, True))
     await longest_stall("muting right after a save", save_and_mute)

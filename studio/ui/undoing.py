@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QEvent, QObject
+from PySide6.QtCore import QEvent, QObject, QTimer
 from PySide6.QtGui import QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QApplication, QLineEdit, QPlainTextEdit, QTextEdit, QWidget
 
@@ -92,7 +92,15 @@ class Undoing(QObject):
         ((path, (old, new)),) = step.texts.items()
         if editors.visual and editors.designer and editors.designer.draws(path):
             return
+        place = line_and_column(new, len(new) - common_ends(old, new)[1])
+        if path in editors.paths:
+            self._go_to(path, place)
+        else:  # rereading a large project and opening a tab are too long for one frame
+            QTimer.singleShot(1, self._window, lambda: self._window.actions.call(lambda: self._go_to(path, place)))
+
+    def _go_to(self, path: str, place: tuple[int, int]) -> None:
+        editors = self._window.editors
         page = editors.open(path)
-        page.editor.go_to(*line_and_column(new, len(new) - common_ends(old, new)[1]))
+        page.editor.go_to(*place)
         if not editors.visual:
             page.setFocus()
