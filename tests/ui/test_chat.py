@@ -7,6 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QLineEdit
 
+from studio.edits.renaming import rename_agent
 from studio.journal.messages import Ping
 from studio.journal.store import Journal
 from studio.ui.chat.cards import CallCard
@@ -355,3 +356,16 @@ def test_after_other_inputs_the_next_keys_go_to_the_message(open_window, tmp_pat
     form.findChild(QLineEdit).setText("1002")
     click(form, "Save")
     wait_until(lambda: desk_of(window).chat.inputs and window.focusWidget() is desk_of(window).chat.composer.field)
+
+
+def test_after_its_agent_is_renamed_the_chat_starts_anew_with_the_same_inputs(window, provider):
+    chat, workspace = desk_of(window).chat, window.workspace
+    play(provider)
+    chat.start("lead", "Go", {"region": "north"})
+    turn_when(window, "done")
+    workspace.apply(rename_agent(workspace.fresh(), "lead", "chief").change())
+    assert chat.untouched
+    say(window, "Again")
+    turn_when(window, "done")
+    kept = desk_of(window).runs.journal.chat(chat.transcript.chat_id)
+    assert (kept.agent_id, kept.inputs) == ("chief", {"region": "north"})

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QMenu, QScrollArea, QStackedWidget, QTabBar, QWidg
 
 from studio.journal.history import as_text
 from studio.journal.messages import Send
-from studio.journal.records import CODE_PREFIX, Answer
+from studio.journal.records import CODE_PREFIX, OPEN, Answer
 from studio.journal.summaries import one_line
 from studio.project.definitions import AgentDef, Team
 from studio.project.script import Starter, starters
@@ -108,6 +108,13 @@ class ChatPanel(Frame):
         elif self.in_code:
             self.agent_id, self.inputs = None, {}
         self._show(None)
+
+    def follow_moves(self, moves: list[tuple[AgentDef, AgentDef]]) -> None:
+        """A chat keeps its agent's old name and cannot go on, so a new one takes its place, with the same inputs."""
+        moved = next((new for old, new in moves if old.id == self.agent_id), None)
+        if moved and self.status not in OPEN:
+            self.agent_id = moved.id
+            self._show(None)
 
     def start(self, agent_id: str, message: str, inputs: dict[str, Any]) -> None:
         """A new chat, whose first message goes out at once."""

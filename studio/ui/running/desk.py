@@ -47,6 +47,7 @@ class Desk(QObject):
         await breathe()
         self._workspace.project_changed.connect(self._follow_project)
         self._workspace.current_agent_changed.connect(self._follow_project)
+        self._workspace.agents_moved.connect(self.chat.follow_moves)
         self.chat.changed.connect(self._follow_chat)
         self.chat.setEnabled(True)
         self._follow_project()
