@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -60,6 +60,14 @@ def record_reader(shape: type[Record]) -> Callable[[bytes | str], Record]:
             raise damaged(error) from None
 
     return read
+
+
+class SelfClosing(sqlite3.Connection):
+    """For a connection that lives as long as its holder. Python 3.13 warns of one that is only dropped."""
+
+    def __del__(self) -> None:
+        with suppress(sqlite3.ProgrammingError):  # it never opened
+            self.close()
 
 
 class Database:
@@ -132,7 +140,7 @@ class Database:
 
     def _open(self, target: Path | str, *, uri: bool = False) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            target, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=uri
+            target, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=uri, factory=SelfClosing
         )
         try:
             self._prepare(connection)

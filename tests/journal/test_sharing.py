@@ -113,7 +113,7 @@ def test_an_import_points_at_no_file_outside_the_project(journal, file):
         (r'"\.t1-1"', '".t1-9"', "a message of turn 1 is missing"),
         (r'"started":[\d.]+', '"started":1e300', "impossible time"),
         ('"function":{', '"function":{},"x":{', "missing required field"),
-        ('"inputs":{}', '"inputs":{"a":' + "[" * 5000 + "]" * 5000 + "}", "damaged"),
+        ('"inputs":{}', '"inputs":{"a":' + "[" * 100_000 + "]" * 100_000 + "}", "damaged"),
     ],
     ids=lambda text: text[:20],
 )

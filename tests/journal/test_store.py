@@ -66,6 +66,7 @@ def test_reading_creates_nothing(journal, tmp_path):
 @pytest.mark.parametrize("has_history", [False, True])
 def test_a_read_only_folder_is_named(has_history):
     code = """
+import urllib.parse  # that user may not be able to read this Python's files
 if os.getuid() == 0: os.setuid(65534)  # root may write anywhere
 try: write_chat(journal)
 except StudioError as error: print(error)
@@ -83,6 +84,7 @@ except StudioError as error: print(error)
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no read-only folders")
 def test_a_history_in_a_read_only_folder_can_be_read_and_is_never_stale():
     code = """
+import urllib.parse  # that user may not be able to read this Python's files
 if os.getuid() == 0: os.setuid(65534)
 for _ in sys.stdin:
     with journal.database.transaction(writing=False):

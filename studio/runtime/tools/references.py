@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from functools import lru_cache
 
+from studio.journal.database import SelfClosing
 from studio.project.definitions import ReferenceDef
 
 MAX_PASSAGES = 5
@@ -27,7 +28,7 @@ def search(references: tuple[ReferenceDef, ...], query: str) -> list[str]:
 
 @lru_cache(maxsize=16)
 def _index(references: tuple[ReferenceDef, ...]) -> sqlite3.Connection:
-    connection = sqlite3.connect(":memory:", check_same_thread=False, factory=_Index)
+    connection = sqlite3.connect(":memory:", check_same_thread=False, factory=SelfClosing)
     connection.execute("CREATE VIRTUAL TABLE passages USING fts5(about, text, shown UNINDEXED, tokenize='porter')")
     rows = (
         (
@@ -40,11 +41,6 @@ def _index(references: tuple[ReferenceDef, ...]) -> sqlite3.Connection:
     )
     connection.executemany("INSERT INTO passages VALUES (?, ?, ?)", rows)
     return connection
-
-
-class _Index(sqlite3.Connection):
-    def __del__(self) -> None:
-        self.close()
 
 
 def _passages(body: str) -> Iterator[str]:
