@@ -18,6 +18,14 @@ def own_home(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
+def provider():
+    from tests.support.provider import Provider
+
+    with Provider() as provider:
+        yield provider
+
+
+@pytest.fixture
 async def lab(request, tmp_path):
     """Parametrise it indirectly to choose the transport."""
     from tests.support.lab import Lab

@@ -10,7 +10,7 @@ from studio.assist.cursor import spot_at, word_at
 from studio.assist.options import agent_symbol, describe_symbol, options_for
 from studio.assist.searching import Location, location
 from studio.project.flows import FlowSource
-from studio.project.loose_names import LooseName, listed_tools, loose_names, skill_named
+from studio.project.loose_names import LooseName, loose_names, skill_named
 from studio.project.problems import line_and_column, line_starts
 from studio.project.resolver import Key
 from studio.project.snapshot import Project
@@ -101,7 +101,7 @@ def _loose_targets(project: Project, name: LooseName) -> Iterator[Key]:
             path = skill.path if (skill := skill_named(agent, word)) else None
             yield from (("skill", at, word) for at, files in project.layout.skills.items() if files.get(word) == path)
         elif name.kind == "tool":
-            for flow in (tool.flow for tool in listed_tools(agent) if tool.flow and tool.name == word):
+            for flow in (tool.flow for tool in agent.listed_tools if tool.flow and tool.name == word):
                 yield from (("flow", one.name, flow.name) for one in project.products if flow.path in one.flow_files)
             yield from (agent_symbol(project, entry.agent_id) for entry in agent.sub_agents if entry.name == word)
         else:

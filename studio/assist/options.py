@@ -12,7 +12,7 @@ from studio.project.cases import cases_of
 from studio.project.definitions import FlowDef
 from studio.project.kinds import Choice, Either, Entry, Flag, Kind, ListOf, Name, Refers
 from studio.project.layout import SHARED
-from studio.project.loose_names import listed_tools, script_paths, tool_names, within_reach
+from studio.project.loose_names import script_paths, tool_names, within_reach
 from studio.project.offers import LISTED_BUILT_INS
 from studio.project.resolver import Key, agents_scope, skill_scopes
 from studio.project.snapshot import Project
@@ -172,5 +172,5 @@ def _in_a_test(project: Project, path: str, refers: Refers) -> Iterator[Option]:
             if refers == "sub-agent":
                 yield _option(project, agent_symbol(project, agent.id))
             else:
-                helps = {tool.name: tool.flow.docstring for tool in listed_tools(agent) if tool.flow}
+                helps = {tool.name: tool.flow.docstring for tool in agent.listed_tools if tool.flow}
                 yield from (Option(name, helps.get(name, "")) for name in tool_names(agent))

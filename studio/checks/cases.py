@@ -42,7 +42,7 @@ class _Names:
         helpers = [spawner.name for spawner in agent.spawners]
         helpers += ["worker"] * bool(agent.workers) + ["planner"] * bool(agent.planning)
         self.agents.update([(agent.name, agent.id), *((name, "") for name in helpers)])
-        listed = [*agent.tools, *(tool for skill in agent.skills for tool in skill.tools)]
+        listed = agent.listed_tools
         hand_offs, own = list(offers.hand_offs(agent, team)), list(offers.own_tools(agent, as_owner(agent)))
         self.routes.update(offer.name for offer in hand_offs)
         self.routes.update(["enter_plan_mode"] if agent.planning else ())

@@ -12,6 +12,7 @@ from studio.project.problems import Problem
 from studio.project.resolver import Key
 from studio.project.snapshot import Project
 from studio.project.sources import interface_subject
+from studio.project.uses import agents_reached
 
 # A sub-agent that is run by itself takes only settings from above, and these cannot spoil them.
 _NOT_INHERITED = (
@@ -24,12 +25,8 @@ _NOT_INHERITED = (
 def reach(project: Project, agent_id: str) -> Callable[[Problem], bool]:
     walk = _Walk(project)
     ancestors: set[str] = set()
-    waiting, seen = [agent_id], {agent_id}
-    for node in (project.nodes[waiting_id] for waiting_id in waiting):
-        walk.agent(node)
-        fresh = {entry.agent_id for entry in node.definition.sub_agents if entry.enabled} - seen
-        waiting += fresh
-        seen |= fresh
+    for agent in agents_reached(project.team, agent_id):
+        walk.agent(node := project.nodes[agent.id])
         while node.place.parent_id:
             node = project.nodes[node.place.parent_id]
             ancestors.add(node.place.path)

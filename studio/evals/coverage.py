@@ -26,7 +26,7 @@ def coverage(team: Team, results: Iterable[CaseResult]) -> Coverage:
 
 
 def _tools(agent: AgentDef, called: set[str]) -> dict[str, bool]:
-    entries = [*agent.tools, *(tool for skill in agent.skills for tool in skill.tools)]
+    entries = agent.listed_tools
     left_out = {entry.name for entry in entries if not entry.enabled or entry.name.startswith("MCP__")}
     if not (agent.settings.database or agent.hooks or "query" in called):
         left_out.add("query")  # it is never offered without a database

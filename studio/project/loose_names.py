@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from studio.errors import StudioError
 from studio.project.cases import Case, cases_of, is_named
-from studio.project.definitions import AgentDef, SkillDef, ToolDef
+from studio.project.definitions import AgentDef, SkillDef
 from studio.project.kinds import Word
 from studio.project.snapshot import Project
 from studio.project.yaml_tree import KeyPath, Mapping, Node, Scalar, Sequence, follow, parse_yaml
@@ -51,13 +51,9 @@ def skill_named(agent: AgentDef, name: str) -> SkillDef | None:
     return next((skill for skill in agent.skills if skill.name == name), None)
 
 
-def listed_tools(agent: AgentDef) -> list[ToolDef]:
-    return [*agent.tools, *(tool for skill in agent.skills for tool in skill.tools)]
-
-
 def tool_names(agent: AgentDef) -> list[str]:
     """Those that the author chose: of listed tools, spawners, and sub-agents that are offered as tools."""
-    names = [tool.name for tool in listed_tools(agent)] + [spawner.tool_name for spawner in agent.spawners]
+    names = [tool.name for tool in agent.listed_tools] + [spawner.tool_name for spawner in agent.spawners]
     return names + [entry.name for entry in agent.sub_agents if entry.as_tool]
 
 

@@ -4,13 +4,6 @@ import pytest
 
 from studio.models import client
 from tests.models.asking import Asker
-from tests.support.provider import Provider
-
-
-@pytest.fixture
-def provider():
-    with Provider() as provider:
-        yield provider
 
 
 @pytest.fixture(autouse=True)

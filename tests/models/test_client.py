@@ -13,14 +13,10 @@ from studio.models.contract import ModelError
 from studio.models.failures import refused
 from studio.project.definitions import LlmInterface
 from tests.models.asking import user
+from tests.support.lab import until
 from tests.support.provider import call, chunks, delta, ending, fail, hang, in_turn
 
 KEY = "sk-planted-0123456789"
-
-
-async def until(condition):
-    while not condition():
-        await asyncio.sleep(0.005)
 
 
 @pytest.mark.parametrize(("status", "requests"), [(500, 3), (503, 3), (429, 3), (400, 1), (401, 1), (404, 1)])

@@ -52,12 +52,6 @@ BOTH = [call("task", task_id=name, agent=name, goal=f"Go {name}") for name in ("
 
 
 @pytest.fixture
-def provider():
-    with Provider() as provider:
-        yield provider
-
-
-@pytest.fixture
 def root(tmp_path, provider):
     return project(tmp_path, provider, TEAM)
 

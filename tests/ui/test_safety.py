@@ -7,7 +7,6 @@ import pytest
 from PySide6.QtWidgets import QApplication
 
 import studio
-from tests.support.provider import Provider
 from tests.support.ui import (
     click,
     click_row,
@@ -33,12 +32,6 @@ sub_agents: [ aide ]
 description: Helps
 system_prompt: You are aide.
 """
-
-
-@pytest.fixture
-def provider():
-    with Provider() as provider:
-        yield provider
 
 
 @pytest.fixture
