@@ -1,12 +1,17 @@
 """`studio trace`: the tree of one turn."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator
 from contextlib import closing
+from typing import Any
+
+from msgspec import json
 
 from studio.cli import FAILED, FINE
-from studio.cli.options import add_project, open_journal, print_json, tell
+from studio.cli.options import add_project, open_journal, results, tell
 from studio.errors import StudioError
 from studio.journal.outline import trace_json, trace_lines
+from studio.journal.records import Turn
 from studio.journal.store import Journal
 from studio.journal.summaries import counted
 
@@ -30,36 +35,47 @@ def run(options: Namespace) -> int:
         raise StudioError("--header needs --collector.")
     with closing(open_journal(options.project)) as journal:
         turn = journal.turn(options.trace) if options.trace else journal.latest_turn()
-        spans = journal.spans(turn.id) if turn else []
-        if not (turn and spans):
+        if not (turn and journal.step(turn.id)):
             raise StudioError("That turn has no steps." if turn else "Nothing has run in this project yet.")
         if options.otlp or options.collector is not None:
-            return _export(journal, turn.id, options)
+            return _export(journal, turn, options)
         if options.json:
-            print_json(trace_json(journal, turn))
+            _print_pieces(_pieces(trace_json(journal, turn)))
         else:
-            print(*trace_lines(spans), sep="\n")
+            print("\n".join(trace_lines(journal.spans(turn.id))))
     return FINE
 
 
-def _export(journal: Journal, trace_id: str, options: Namespace) -> int:
+def _pieces(step: dict[str, Any], lead: bytes = b"") -> Iterator[bytes]:
+    """Each request repeats those before it, so a long run's JSON may not fit in memory as one text."""
+    children = step.pop("children")
+    yield b'%b%b,"children":[' % (lead, json.encode(step)[:-1])
+    for number, child in enumerate(children):
+        yield from _pieces(child, b"," * bool(number))
+    yield b"]}"
+
+
+def _print_pieces(pieces: Iterable[bytes]) -> None:
+    results().buffer.writelines(pieces)
+    print(file=results(), flush=True)
+
+
+def _export(journal: Journal, turn: Turn, options: Namespace) -> int:
     from studio.journal.sharing.bundle import Redaction
-    from studio.journal.sharing.collector import CollectorError, send_spans
-    from studio.journal.sharing.otlp import otlp_request, otlp_spans
+    from studio.journal.sharing.collector import CollectorError, headers_in, send_spans
+    from studio.journal.sharing.otlp import Spans, otlp_request, otlp_trace_id
     from studio.project.loader import ProjectLoader
     from studio.project.private import private_parts
 
-    headers = [header.partition("=") for header in options.header]
-    if not all(name.strip() and sign for name, sign, _ in headers):
-        raise StudioError("Write each --header as NAME=VALUE.")
-    spans = otlp_spans(journal, trace_id, Redaction(*private_parts(ProjectLoader(options.project).load())))
+    headers = headers_in(options.header)
+    spans = Spans(journal, turn.chat_id, turn.id, Redaction(*private_parts(ProjectLoader(options.project).load())))
     if options.collector is None:
-        print_json(otlp_request(spans))
+        _print_pieces(otlp_request(spans))
         return FINE
     try:
-        send_spans(spans, options.collector, {name.strip(): value.strip() for name, _, value in headers})
+        send_spans(spans, options.collector, headers)
     except CollectorError as error:
         tell(f"studio: {error}")
         return FAILED
-    tell(f"Sent {counted(len(spans), 'span')} as trace {spans[0]['traceId']}.")
+    tell(f"Sent {counted(len(spans), 'span')} as trace {otlp_trace_id(turn.id)}.")
     return FINE

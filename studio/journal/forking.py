@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from copy import deepcopy
 
 from msgspec import json
 from msgspec.structs import replace
@@ -41,7 +40,11 @@ class Fork:
         if self.original.status == "running" or (self.task and self.original.status in OPEN):
             raise StudioError("That turn has not ended. Let it finish, or stop it, before you rerun a step.")
         self._message = edit.input if key == "" and edit.input else self.original.message
-        self._steps = deepcopy(self._recorded)
+        # Edits set the fields of a span or a detail, and never change a payload in place, so those can be shared.
+        self._steps = {
+            key: Step(replace(step.span), step.input, step.output, replace(step.detail))
+            for key, step in self._recorded.items()
+        }
         self._cut(key, edit)
 
     def may_run_again(self) -> list[Step]:

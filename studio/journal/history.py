@@ -1,7 +1,7 @@
 """A chat's messages, and each request exactly as it was sent, read from the steps that hold them."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 from msgspec import Struct, ValidationError, convert, json
 
@@ -11,6 +11,8 @@ from studio.journal.records import Message, Step, Turn
 from studio.journal.store import Journal
 
 RUNTIME_MARK = "[Runtime]"
+Given = TypeVar("Given")
+Made = TypeVar("Made")
 
 # A message, or the step that holds it: `.m2` in the same turn, `3.m2` in the chat's third.
 Part = str | Message
@@ -31,6 +33,8 @@ class Request(Struct, omit_defaults=True):
 
 
 class SentRequest(Struct):
+    """The requests from one `History` share their messages and tools, so change none of them."""
+
     messages: list[Message]
     tools: list[dict[str, Any]]
     params: dict[str, Any]
@@ -74,84 +78,128 @@ def last_model_call(steps: Mapping[str, Step], run_key: str = "") -> Step | None
     return steps.get(f"{run_key}.m{iteration}")
 
 
+class _Opened(Struct, gc=False):
+    """A request with all that it takes from those before it."""
+
+    key: str | None
+    system: str
+    tools: list[dict[str, Any]]
+    messages: list[Message]
+
+
 class History:
-    """Of one chat."""
+    """Of one chat. Asked for a run's requests in their order, it opens each message once."""
 
     def __init__(self, journal: Journal, chat_id: str) -> None:
         self._journal = journal
-        self._turns = journal.turns(chat_id)
-        self._top_steps: dict[int, dict[str, Step]] = {}
+        self._turns = {turn.number: turn for turn in journal.turns(chat_id)}
+        self._by_id = {turn.id: turn for turn in self._turns.values()}
+        self._steps: dict[int, Mapping[str, Step]] = {}  # by turn: its top run's, or all that were given to `use`
+        self._added: dict[int, tuple[bool, list[Entry]]] = {}
+        self._latest: dict[str | None, _Opened] = {}  # by run
+
+    def use(self, turn: Turn, steps: Mapping[str, Step]) -> None:
+        """Take a turn and its steps, by key, in the place of the journal's."""
+        self._turns[turn.number] = self._by_id[turn.id] = turn
+        self._steps[turn.number] = _without_gaps(turn, steps)
 
     def entries(self, earlier: int, lean: bool) -> list[Entry]:
         """What the first `earlier` turns put into a later request."""
         entries: list[Entry] = []
-        for turn in self._turns[:earlier]:
-            last = last_model_call(self._steps(turn))
-            chain = list(self._chain(turn, last))[::-1] if last else []
-            if chain and chain[0].compacted:
+        for turn in list(self._turns.values())[:earlier]:
+            compacted, added = self._added_by(turn)
+            if compacted:
                 entries = []  # the notes among them were carried into the compacted request
-            for part in [part for request in chain for part in request.add] + turn.tail:
-                entry = self._entry(turn, part)
-                if not (lean and (entry.message["role"] == "tool" or entry.message.get("tool_calls"))):
-                    entries.append(entry)
-            if turn.note:
-                entries.append(self._entry(turn, f"{turn.number}.note"))
+            entries += [entry for entry in added if not _is_tool_use(entry.message)] if lean else added
         return entries
 
     def entries_sent(self, step: Step) -> list[Entry]:
         """The messages of a model call, after the system prompt."""
-        turn = self._turn_of(step)
-        entries = self._entries_of(turn, list(self._chain(turn, step)))
-        for entry in entries:  # its own turn's steps are named as they were the first time
+        turn = self._by_id[step.span.trace_id]
+        chain = self._chain(turn, step)
+        own = [self._entry(turn, part) for request in chain for part in request.add]
+        for entry in own:  # its own turn's steps are named as they were the first time
             if isinstance(entry.part, str) and entry.part.startswith(f"{turn.number}."):
                 entry.part = places.key_of(entry.part)
-        return entries
+        return self.entries(chain[0].earlier, chain[0].lean) + own
 
     def sent(self, step: Step) -> SentRequest:
-        turn = self._turn_of(step)
-        chain = list(self._chain(turn, step))
-        system = next(request.system for request in chain if request.system is not None)
-        tools = next((request.tools for request in chain if request.tools is not None), [])
-        messages = [entry.message for entry in self._entries_of(turn, chain)]
-        return SentRequest(with_system(system, messages), tools, chain[0].params)
+        turn, run_id = self._by_id[step.span.trace_id], step.span.parent_id
+        opened = self._latest.pop(run_id, None)
+        chain = self._chain(turn, step, opened.key if opened else None)
+        if opened is None or not chain[0].follows:
+            opened = _Opened(None, "", [], [entry.message for entry in self.entries(chain[0].earlier, chain[0].lean)])
+        for request in chain:
+            opened.system = opened.system if request.system is None else request.system
+            opened.tools = opened.tools if request.tools is None else request.tools
+            opened.messages += [self._entry(turn, part).message for part in request.add]
+        opened.key, self._latest[run_id] = places.key_of(step.span.id), opened
+        return SentRequest(with_system(opened.system, opened.messages), opened.tools, chain[-1].params)
 
-    def _turn_of(self, step: Step) -> Turn:
-        return next(turn for turn in self._turns if turn.id == step.span.trace_id)
+    def _added_by(self, turn: Turn) -> tuple[bool, list[Entry]]:
+        """Whether the turn compacted the history before it, and what it adds."""
+        if turn.number not in self._added:
+            last = last_model_call(self._steps_of(turn))
+            chain = self._chain(turn, last) if last else []
+            parts = [part for request in chain for part in request.add] + turn.tail + [".note"] * bool(turn.note)
+            self._added[turn.number] = bool(chain and chain[0].compacted), [self._entry(turn, part) for part in parts]
+        return self._added[turn.number]
 
-    def _entries_of(self, turn: Turn, chain: list[Request]) -> list[Entry]:
-        own = [self._entry(turn, part) for request in reversed(chain) for part in request.add]
-        return self.entries(chain[-1].earlier, chain[-1].lean) + own
-
-    def _chain(self, turn: Turn, step: Step) -> Iterator[Request]:
-        """The step's request, then those that it follows."""
-        yield (request := request_of(step))
-        while request.follows:
-            yield (request := request_of(self._step(turn, request.follows)))
+    def _chain(self, turn: Turn, step: Step, after: str | None = None) -> list[Request]:
+        """The requests that lead to the step's, and then its own: from the first, or from the one `after` that key."""
+        chain = [request_of(step)]
+        while (key := chain[-1].follows) and key != after:
+            chain.append(request_of(self._step(turn, key)))
+        return chain[::-1]
 
     def _entry(self, turn: Turn, part: Part) -> Entry:
         if not isinstance(part, str):
             return Entry(part, part)
         number, dot, rest = part.partition(".")
-        holder = self._turns[int(number) - 1] if number else turn
+        holder = self._turns[int(number)] if number else turn
         part = f"{holder.number}.{rest}"
         if rest == "note":
             return Entry(runtime_message(holder.note or ""), part, lasting=True)
         return Entry(message_of(self._step(holder, dot + rest)), part)
 
     def _step(self, turn: Turn, key: str) -> Step:
-        step = self._steps(turn).get(key) if key.count(".") == 1 else self._journal.step(turn.id + key)
+        read = self._steps_of(turn) if key.count(".") == 1 else self._steps.get(turn.number, {})
+        step = read.get(key) or self._journal.step(turn.id + key)
         if step is None:
             raise damaged(f"step {turn.id}{key} is missing")
         return step
 
-    def _steps(self, turn: Turn) -> dict[str, Step]:
-        if turn.number not in self._top_steps:
-            steps = self._journal.steps(turn.id, max_depth=1)
-            for key in steps:  # a gap would hide the calls behind it, and their messages would quietly be lost
-                if key[:2] == ".m" and key[2:].isdigit() and key != ".m1" and f".m{int(key[2:]) - 1}" not in steps:
-                    raise damaged(f"the step before {turn.id}{key} is missing")
-            self._top_steps[turn.number] = steps
-        return self._top_steps[turn.number]
+    def _steps_of(self, turn: Turn) -> Mapping[str, Step]:
+        if turn.number not in self._steps:
+            self.use(turn, self._journal.steps(turn.id, max_depth=1))
+        return self._steps[turn.number]
+
+
+def _is_tool_use(message: Message) -> bool:
+    return message["role"] == "tool" or bool(message.get("tool_calls"))
+
+
+def _without_gaps(turn: Turn, steps: Mapping[str, Step]) -> Mapping[str, Step]:
+    """A gap would hide the model calls behind it, and their messages would quietly be lost."""
+    for key in steps:
+        if key[:2] == ".m" and key[2:].isdigit() and key != ".m1" and f".m{int(key[2:]) - 1}" not in steps:
+            raise damaged(f"the step before {turn.id}{key} is missing")
+    return steps
+
+
+def once_each(make: Callable[[Given], Made]) -> Callable[[Given], Made]:
+    """For the messages that requests share, which cannot be hashed."""
+    made: dict[int, Made] = {}
+    alive = []  # or another object could get the same id
+
+    def remembered(given: Given) -> Made:
+        try:
+            return made[id(given)]
+        except KeyError:
+            alive.append(given)
+            return made.setdefault(id(given), make(given))
+
+    return remembered
 
 
 def with_system(system: str, messages: list[Message]) -> list[Message]:

@@ -1,10 +1,13 @@
 """A trace as lines of text, or as nested JSON."""
 
+import re
 from typing import Any
 
 from msgspec import to_builtins
+from msgspec.structs import asdict
 
 from studio.journal.history import History
+from studio.journal.places import key_of
 from studio.journal.records import Span, Step, Turn
 from studio.journal.store import Journal
 from studio.journal.summaries import one_line
@@ -13,6 +16,7 @@ from studio.journal.usage import NO_USAGE, Usage, format_cost, format_duration, 
 
 _LABEL_WIDTH = 84
 _MARKS = ("scripted", "edited", "kept")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def marks_of(span: Span) -> list[str]:
@@ -27,10 +31,7 @@ def usage_json(usage: Usage) -> dict[str, Any]:
 
 def printable(text: str) -> str:
     """Without the control characters through which a model or a tool could drive a terminal."""
-    return text.translate(_CONTROLS)
-
-
-_CONTROLS = {code: "\ufffd" for code in [*range(32), *range(127, 160)] if chr(code) not in "\n\t"} | {13: ""}
+    return _CONTROL.sub("\ufffd", text.replace("\r", ""))
 
 
 def trace_lines(spans: list[Span]) -> list[str]:
@@ -65,7 +66,7 @@ def step_json(step: Step, history: History, usage: Usage) -> dict[str, Any]:
         "kind": span.kind,
         "name": span.name,
         "status": span.status,
-        "input": to_builtins(history.sent(step)) if span.kind == "model" else step.input,
+        "input": asdict(history.sent(step)) if span.kind == "model" else step.input,
         "output": step.output,
         "error": step.detail.error,
         "usage": usage_json(usage),
@@ -77,11 +78,12 @@ def step_json(step: Step, history: History, usage: Usage) -> dict[str, Any]:
 
 
 def trace_json(journal: Journal, turn: Turn) -> dict[str, Any]:
-    steps = {step.span.id: step for step in journal.steps(turn.id).values()}
-    tree, history = SpanTree(step.span for step in steps.values()), History(journal, turn.chat_id)
+    steps, history = journal.steps(turn.id), History(journal, turn.chat_id)
+    history.use(turn, steps)
+    tree = SpanTree(step.span for step in steps.values())
 
     def node(span: Span) -> dict[str, Any]:
         children = [node(child) for child in tree.children(span)]
-        return step_json(steps[span.id], history, tree.usage(span)) | {"children": children}
+        return step_json(steps[key_of(span.id)], history, tree.usage(span)) | {"children": children}
 
     return node(tree.roots[0])

@@ -8,6 +8,7 @@ from studio.journal.history import as_text
 from studio.journal.records import Message
 
 WIDTH = 120
+_decode_object = json.Decoder(dict[str, Any]).decode
 
 
 def one_line(text: str, width: int = WIDTH) -> str:
@@ -34,6 +35,6 @@ def counted(count: int, noun: str) -> str:
 
 def arguments_of(call: dict[str, Any]) -> dict[str, Any]:
     try:
-        return json.decode(call["function"]["arguments"], type=dict[str, Any])
+        return _decode_object(call["function"]["arguments"])
     except DecodeError:
         return {}

@@ -96,7 +96,7 @@ def test_every_step_is_aligned_once(left, right):
 
 def test_a_long_text_shows_only_what_differs():
     lines = [str(number) for number in range(10_000)]
-    difference = text_difference("\n".join(lines), "\n".join([*lines[:5000], "new", *lines[5001:]]))
+    difference = text_difference(lines, [*lines[:5000], "new", *lines[5001:]])
     assert "".join(line.mark for line in difference) == "…  -+  …"
 
 

@@ -6,7 +6,7 @@ from studio.cli import main
 from studio.errors import StudioError
 from studio.journal.sharing import collector as sending
 from studio.journal.sharing.bundle import Redaction
-from studio.journal.sharing.otlp import otlp_spans
+from studio.journal.sharing.otlp import Spans
 from tests.support.collector import collecting, parse
 from tests.support.lab import task
 from tests.support.provider import call, fail
@@ -79,7 +79,7 @@ def test_a_refusal_is_reported(journal, collector, tmp_path, capsys, status, rep
     "form", ["127.0.0.1:{}", "grpc://127.0.0.1:{}", "http://a:b@127.0.0.1:{}", "http://127.0.0.1:{}x", ""]
 )
 def test_a_wrong_address_sends_nothing(journal, collector, form):
-    spans = otlp_spans(journal, write_chat(journal).id, Redaction())
+    spans = Spans(journal, write_chat(journal).chat_id, None, Redaction())
     with pytest.raises(StudioError, match="address"):
-        sending.send_spans(spans, form.format(collector.server_port))
+        sending.send_spans(spans, form.format(collector.server_port), {})
     assert collector.received == []

@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -14,8 +15,9 @@ from studio.journal.reading.statistics import statistics
 from studio.journal.sharing.bundle import Redaction
 from studio.journal.sharing.chat_file import LARGEST_MB, export_chat, import_chat
 from studio.journal.sharing.masking import Fields, Masker
-from studio.journal.sharing.otlp import otlp_spans
+from studio.journal.sharing.otlp import Spans
 from studio.runtime.fork import run_fork
+from studio.runtime.orders import Order
 from tests.support.lab import echo, task
 from tests.support.provider import call
 from tests.support.synthetic import write_chat
@@ -52,6 +54,29 @@ async def test_a_chat_opens_whole_in_another_project_however_often_it_is_importe
     assert requests(journal, first.id) == requests(journal, second.id) == requests(lab.journal, done.chat_id)
     assert [bool(turn.task_id) for turn in journal.turns(second.id)] == [False, True, False]
     assert statistics(journal).total.usage.tokens == 0
+
+
+async def test_a_chat_file_of_format_1_opens_whole_and_goes_on(lab, file):
+    """The files in stored/ are never regenerated."""
+    stored = Path(__file__).parent / "stored/chat-1.json"
+    chat = import_chat(lab.journal, stored)
+    turns = lab.journal.turns(chat.id)
+    assert (chat.title, chat.inputs) == ("Write a report", {"customerId": "C-1001"})
+    assert [turn.status for turn in turns] == ["done", "done", "done", "failed", "stopped"]
+    assert [turn.answer for turn in turns[:3]] == ["Queued 银行", "Written", '{"paid":5,"email":"[hidden]"}']
+    export_chat(lab.journal, chat.id, file, NOTHING)
+    then, now = (json.loads(path.read_bytes())["steps"] for path in (stored, file))
+    now = {step["span"]["id"]: step for step in now}
+    for step in (step for step in then if step["span"]["status"] != "waiting"):
+        again = now[step["span"]["id"]]
+        assert (again["input"], again["output"]) == (step["input"], step["output"])
+        assert step["span"].items() <= again["span"].items() and step["detail"].items() <= again["detail"].items()
+    assert len(list(Spans(lab.journal, chat.id, None, NOTHING))) == len(now) >= len(then) > 20
+    lab.agents(main="")
+    lab.respond(main="Going on")
+    assert (await lab.runtime.turn(Order("main", "More", chat_id=chat.id), lambda event: None)).answer == "Going on"
+    said = [message["content"] for message in lab.provider.requests[-1].messages if message["role"] == "user"]
+    assert [said[0], said[1][-7:], *said[2:]] == ["Write a report", "Written", "Pay", "Fail", "Pay again", "More"]
 
 
 async def test_an_imported_chat_has_nothing_left_to_run_and_can_go_on(lab, file):
@@ -146,7 +171,7 @@ def test_whatever_is_imported_can_be_opened(journal, file):
             except StudioError:
                 continue
             imported += 1
-            assert trace_json(journal, turn) and otlp_spans(journal, turn.id, Redaction(["pin"]))
+            assert trace_json(journal, turn) and list(Spans(journal, turn.chat_id, None, Redaction(["pin"])))
             assert Comparison(journal, turn.id, turn.id).first_divergence is None
     assert imported > 50
 
@@ -177,7 +202,7 @@ async def test_fields_and_keys_are_masked_wherever_they_stand(lab, journal, file
     assert (done.status, lab.steps(done, "find")[0].span.status) == ("done", "done")
     redaction = Redaction(["customer_id", "PIN", "card", "email", "role", "name"], [key])
     export_chat(lab.journal, done.chat_id, file, redaction)
-    for text in (file.read_text("utf-8"), json.dumps(otlp_spans(lab.journal, done.trace_id, redaction))):
+    for text in (file.read_text("utf-8"), b"".join(Spans(lab.journal, done.chat_id, None, redaction)).decode()):
         assert [part for part in ("CUST-", "987654321", "XK55", "example.test", "sk-pl") if part in text] == []
     last = max(requests(journal, import_chat(journal, file).id), key=lambda request: len(request.messages))
     assert [message["role"] for message in last.messages] == ["system", "user", *["assistant", "tool"] * 2]

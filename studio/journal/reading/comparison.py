@@ -1,23 +1,24 @@
 """Two turns side by side."""
 
-from collections.abc import Hashable
+from itertools import chain
 from operator import attrgetter
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
 from studio.errors import StudioError
 from studio.journal import places
-from studio.journal.history import History, message_of, request_of
+from studio.journal.history import History, Part, message_of, once_each, request_of
 from studio.journal.reading.alignment import Likeness, align
 from studio.journal.reading.tally import time_at_work
-from studio.journal.reading.texts import DiffLine, canonical, message_text, request_text, text_difference, value_text
-from studio.journal.records import Span, Step
+from studio.journal.reading.texts import DiffLine, canonical, lines_of, message_text, text_difference, value_text
+from studio.journal.records import Message, Span, Step
 from studio.journal.store import Journal
 from studio.journal.tree import SpanTree
 from studio.journal.usage import NO_USAGE
 
 Aspect = Literal["name", "input", "output", "status"]
+_ASPECTS: tuple[Aspect, ...] = get_args(Aspect)
 AT_WORK = "Time leaves out pauses and waits for an answer."
 ADDED_UP = "Time is the sum of the steps' own, without pauses and waits. Kept steps count as they first ran."
 
@@ -58,73 +59,100 @@ class _Sent(Struct, frozen=True, gc=False):
     messages: int
 
 
+class _Marks(Struct, frozen=True, gc=False):
+    """For each `Aspect`, what two steps share when they are the same in it."""
+
+    name: str
+    input: int
+    output: int
+    status: str
+
+
 class Side:
     def __init__(self, journal: Journal, trace_id: str) -> None:
         self.turn = journal.turn(trace_id)
-        self._steps = {step.span.id: step for step in journal.steps(trace_id).values()}
+        self._steps = journal.steps(trace_id)
         if not self._steps:
             raise StudioError(f"The turn {trace_id} has no steps.")
-        self.tree = SpanTree(step.span for step in self._steps.values())
+        self.tree = SpanTree([step.span for step in self._steps.values()])
         self._history = History(journal, self.turn.chat_id)
-        self._sent: dict[str, _Sent] = {}
-        in_order = sorted(self.tree.spans.values(), key=attrgetter("rank"))  # a request after the one it follows
-        self.marks = {span.id: self._marks(self._steps[span.id]) for span in in_order}
+        self._history.use(self.turn, self._steps)
+        self._message_lines = once_each(_message_lines)
+        self._tool_lines = once_each(lambda tools: lines_of(value_text(tools)))
+        self._sent: dict[str, _Sent] = {}  # by key, like `_replies`
+        self._replies: dict[str, int] = {}
+        self.marks: dict[str, _Marks] = {}
+        calls = []
+        for step in self._steps.values():
+            span, detail = step.span, step.detail
+            if span.kind == "model":
+                calls.append(span)
+            else:
+                given, result = canonical((step.input, detail.inputs or None)), canonical((step.output, detail.error))
+                self.marks[span.id] = _Marks(span.name, hash(given), hash(result), span.status)
+        for span in sorted(calls, key=attrgetter("rank")):  # a request after the one that it follows
+            self.marks[span.id] = self._model_marks(places.key_of(span.id))
 
-    def children(self, span: Span | None) -> list[Span]:
+    def children(self, span: Span) -> list[Span]:
         """A run that is resumed or forked calls `step_start` again, which is no difference unless its result is."""
-        spans = self.tree.children(span) if span else []
-        first = self.tree.spans.get(places.STEP_START.under(span.id)) if span else None
+        spans = self.tree.children(span)
+        first = self.tree.spans.get(places.STEP_START.under(span.id)) if spans else None
         if first is None:
             return spans
-        alike = (first.name, first.status, self.marks[first.id])
-        return [one for one in spans if one is first or (one.name, one.status, self.marks[one.id]) != alike]
+        return [one for one in spans if one is first or self.marks[one.id] != self.marks[first.id]]
 
-    def input_text(self, span: Span) -> str:
-        step = self._steps[span.id]
+    def input_lines(self, span: Span) -> list[str]:
+        step = self._step(span)
         if span.kind == "model":
-            return request_text(self._history.sent(step), step.detail.model)
+            request = self._history.sent(step)
+            setup = lines_of(f"[model] {step.detail.model or ''}\n[parameters]\n{value_text(request.params)}\n[tools]")
+            return [*setup, *self._tool_lines(request.tools), *chain(*map(self._message_lines, request.messages))]
         inputs = step.detail.inputs
-        return value_text(step.input) + (f"\n[inputs]\n{value_text(inputs)}" if inputs else "")
+        return lines_of(value_text(step.input) + (f"\n[inputs]\n{value_text(inputs)}" if inputs else ""))
 
-    def output_text(self, span: Span) -> str:
-        step = self._steps[span.id]
+    def output_lines(self, span: Span) -> list[str]:
+        step = self._step(span)
         text = message_text(step.output) if span.kind == "model" and step.output else value_text(step.output)
-        return f"{text}\n[error] {step.detail.error}".lstrip("\n") if step.detail.error else text
+        return lines_of(f"{text}\n[error] {step.detail.error}".lstrip("\n") if step.detail.error else text)
 
     def likeness(self, span: Span) -> Likeness:
-        given, result = self.marks[span.id]
-        step = self._steps[span.id]
+        marks, step = self.marks[span.id], self._step(span)
         if span.kind == "model":
             # Once two runs have parted every request differs, so model calls are told apart by their replies.
             asked = tuple(call["function"]["name"] for call in (step.output or {}).get("tool_calls") or ())
-            return (span.name, result), (span.name, asked), (span.name, asked), span.name
+            return (span.name, marks.output), (span.name, asked), (span.name, asked), span.name
         # Hand-offs to different agents are different steps, though one tool makes them all.
         below = self.tree.children(span) if span.kind == "tool" else None
         what = (span.kind, span.name, step.detail.flow, below[0].name if below else None)
-        return (what, given, result), (what, given), what, what
+        return (what, marks.input, marks.output), (what, marks.input), what, what
 
-    def _marks(self, step: Step) -> tuple[Hashable, Hashable]:
-        if step.span.kind == "model":
-            return self._request_mark(step), hash(self.output_text(step.span))
-        detail = step.detail
-        return hash(canonical((step.input, detail.inputs or None))), hash(canonical((step.output, detail.error)))
+    def _step(self, span: Span) -> Step:
+        return self._steps[span.id[len(self.turn.id) :]]
 
-    def _request_mark(self, step: Step) -> Hashable:
-        request, trace_id = request_of(step), self.turn.id
-        before = self._sent.get(trace_id + request.follows) if request.follows else None
-        if before and all(not isinstance(part, str) or trace_id + part in self._steps for part in request.add):
-            added = [message_of(self._steps[trace_id + p]) if isinstance(p, str) else p for p in request.add]
-            system, tools, messages = before.system, before.tools, before.messages
-            system = system if request.system is None else hash(request.system)
-            tools = tools if request.tools is None else hash(canonical(request.tools))
+    def _model_marks(self, key: str) -> _Marks:
+        step = self._steps[key]
+        request, span, detail = request_of(step), step.span, step.detail
+        before = self._sent.get(request.follows or "")
+        if before and all(not isinstance(part, str) or part in self._steps for part in request.add):
+            added, messages = list(map(self._message_mark, request.add)), before.messages
+            system = before.system if request.system is None else hash(request.system)
+            tools = before.tools if request.tools is None else hash(canonical(request.tools))
         else:
             whole = self._history.sent(step)
-            added, tools, messages = whole.messages, hash(canonical(whole.tools)), 0
-            system = hash(added.pop(0)["content"] if added and added[0]["role"] == "system" else "")
-        for message in added:
-            messages = hash((messages, message_text(message)))
-        sent = self._sent[step.span.id] = _Sent(system, tools, messages)
-        return sent, step.detail.model, canonical(request.params)
+            has_prompt = whole.messages and whole.messages[0]["role"] == "system"
+            system, tools = hash(whole.messages.pop(0)["content"] if has_prompt else ""), hash(canonical(whole.tools))
+            added, messages = list(map(self._message_mark, whole.messages)), 0
+        for mark in added:
+            messages = hash((messages, mark))
+        sent = self._sent[key] = _Sent(system, tools, messages)
+        reply = self._replies[key] = self._message_mark(step.output) if step.output else 0
+        given = hash((sent, detail.model, canonical(request.params)))
+        return _Marks(span.name, given, hash((reply, detail.error or None)), span.status)
+
+    def _message_mark(self, part: Part) -> int:
+        if isinstance(part, str):
+            return self._replies.get(part) or hash(message_text(message_of(self._steps[part])))
+        return hash(message_text(part))
 
 
 class Comparison:
@@ -161,33 +189,30 @@ class Comparison:
         sides = ((self.left, pair.left), (self.right, pair.right))
         alone = not (pair.left and pair.right)
         if alone or "input" in pair.differs:
-            found["input"] = text_difference(*(side.input_text(span) if span else "" for side, span in sides))
+            found["input"] = text_difference(*(side.input_lines(span) if span else [] for side, span in sides))
         if alone or "output" in pair.differs:
-            found["output"] = text_difference(*(side.output_text(span) if span else "" for side, span in sides))
+            found["output"] = text_difference(*(side.output_lines(span) if span else [] for side, span in sides))
         return {aspect: lines for aspect, lines in found.items() if lines}
 
     def _add(self, pair: Pair) -> None:
         self.pairs.append(pair)
         left, right = pair.left, pair.right
-        if left and right:
-            (given, result), (other_given, other_result) = self.left.marks[left.id], self.right.marks[right.id]
-            tests: dict[Aspect, bool] = {
-                "name": left.name != right.name,
-                "input": given != other_given,
-                "output": result != other_result,
-                "status": left.status != right.status,
-            }
-            pair.differs = tuple(aspect for aspect, differs in tests.items() if differs)
+        if left and right and (before := self.left.marks[left.id]) != (after := self.right.marks[right.id]):
+            pair.differs = tuple(aspect for aspect in _ASPECTS if getattr(before, aspect) != getattr(after, aspect))
         # A step's input comes before the steps below it, and its output after them.
         if not (left and right) or pair.moved or "input" in pair.differs or "name" in pair.differs:
             self.first_divergence = self.first_divergence or pair
-        old, new = self.left.children(left), self.right.children(right)
+        old, new = self.left.children(left) if left else [], self.right.children(right) if right else []
         if old or new:
             for a, b, moved in align(list(map(self.left.likeness, old)), list(map(self.right.likeness, new))):
                 spans = (None if a is None else old[a], None if b is None else new[b])
                 self._add(Pair(pair.depth + 1, *spans, moved=moved))
         if pair.differs:
             self.first_divergence = self.first_divergence or pair
+
+
+def _message_lines(message: Message) -> list[str]:
+    return lines_of(message_text(message))
 
 
 def _less(value: float | None, other: float | None) -> float | None:

@@ -27,16 +27,19 @@ def time_at_work(tree: SpanTree, *, added_up: bool) -> dict[str, float]:
     seconds: dict[str, float] = {}
 
     def stretches(span: Span) -> list[tuple[float, float]]:
-        if children := tree.children(span):
-            found = [stretch for child in children for stretch in stretches(child)]
-            if span.name == "delegate_task" and span.kind == "tool":  # nothing waits for its task
-                found = []
-        else:
+        if not (children := tree.children(span)):
             found = [(span.started, span.ended)] if span.ended and span.kind != "agent" and is_work(span) else []
+            seconds[span.id] = max(found[0][1] - span.started, 0.0) if found else 0.0
+            return found
+        found = [stretch for child in children for stretch in stretches(child)]
+        if span.name == "delegate_task" and span.kind == "tool":  # nothing waits for its task
+            found = []
         total, reached = 0.0, -math.inf
         for start, end in sorted(found):
-            total += max(end - (start if added_up else max(start, reached)), 0)
-            reached = max(reached, end)
+            if not added_up and start < reached:
+                start = reached
+            if end > start:
+                total, reached = total + (end - start), end
         seconds[span.id] = total
         return found
 

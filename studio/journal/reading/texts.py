@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from itertools import compress, count
+from operator import ne
 from typing import Literal
 
 from msgspec import Struct, json
 
-from studio.journal.history import SentRequest, as_text
+from studio.journal.history import as_text
 from studio.journal.records import Message
 from studio.journal.summaries import arguments_of
 
@@ -38,16 +40,14 @@ def message_text(message: Message) -> str:
     return "\n".join(lines)
 
 
-def request_text(request: SentRequest, model: str | None) -> str:
-    parts = [f"[model] {model or ''}", "[parameters]", value_text(request.params), "[tools]", value_text(request.tools)]
-    return "\n".join([*parts, *map(message_text, request.messages)])
+def lines_of(text: str) -> list[str]:
+    return text.split("\n") if text else []
 
 
-def text_difference(left: str, right: str) -> list[DiffLine]:
-    """Empty when they are the same."""
-    if left == right:
+def text_difference(old: list[str], new: list[str]) -> list[DiffLine]:
+    """Empty when the lines are the same."""
+    if old == new:
         return []
-    old, new = (text.split("\n") if text else [] for text in (left, right))
     head = shared_start(old, new)
     tail = shared_start(old[head:][::-1], new[head:][::-1])
     old_part, new_part = old[head : len(old) - tail], new[head : len(new) - tail]
@@ -63,7 +63,7 @@ def text_difference(left: str, right: str) -> list[DiffLine]:
 
 
 def shared_start(old: Sequence[str], new: Sequence[str]) -> int:
-    return next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+    return next(compress(count(), map(ne, old, new)), min(len(old), len(new)))
 
 
 def _same(lines: list[str], first: int, last: int) -> list[DiffLine]:

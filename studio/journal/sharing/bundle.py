@@ -1,21 +1,25 @@
 """All the records of one chat, as they may leave the project."""
 
 from collections.abc import Callable, Collection
+from itertools import compress
+from operator import attrgetter
 from typing import Any
 
-from msgspec import Struct, convert, to_builtins
+from msgspec import Struct
+from msgspec.structs import replace
 
 from studio.journal.history import Part, request_of
-from studio.journal.records import Chat, Detail, Step, Turn
+from studio.journal.records import Attempt, Chat, Detail, Step, Turn
 from studio.journal.sharing.masking import Fields, Masker
 from studio.journal.store import Journal
 
 Rewrite = Callable[[Any], Any]
 
-# Any other field of a `Detail` is taken to hold users' data.
 _NAMES = {"path", "line", "agent_id", "route", "worked", "interface", "model", "finish_reason", "call_id", "effect"}
-_NAMES |= {"flow", "decision", "asks", "resumes_at", "input_sources", "question"}
-_WORDING = {"attempts", "facts"}
+_NAMES |= {"flow", "decision", "asks", "resumes_at", "input_sources"}
+# Any other field of a `Detail`, also one that is added later, is taken to hold users' data.
+_PRIVATE = [name for name in Detail.__struct_fields__ if name not in _NAMES]
+_private_values = attrgetter(*_PRIVATE)
 
 
 class Redaction(Struct, frozen=True):
@@ -30,12 +34,13 @@ class Bundle(Struct):
     turns: list[Turn]
     steps: list[Step]
 
-    def store(self, journal: Journal) -> None:
-        with journal.transaction():
-            journal.put_chat(self.chat)
-            for turn in self.turns:
-                journal.put_turn(turn)
-            journal.put_steps(self.steps, spent_here=False)
+    def steps_by_turn(self) -> list[tuple[Turn, dict[str, Step]]]:
+        """Each turn with its steps, by key."""
+        traces: dict[str, dict[str, Step]] = {turn.id: {} for turn in self.turns}
+        for step in self.steps:
+            trace_id, dot, rest = step.span.id.partition(".")
+            traces[trace_id][dot + rest] = step
+        return [(turn, traces[turn.id]) for turn in self.turns]
 
 
 def masked_bundle(journal: Journal, chat_id: str, redaction: Redaction) -> Bundle:
@@ -82,22 +87,23 @@ def _rewrite(bundle: Bundle, data: Rewrite, wording: Rewrite) -> None:
         if step.span.kind == "model":
             request = step.input = request_of(step)
             request.add = list(map(part, request.add))
-            request.system, request.tools, request.params = map(
-                wording, (request.system, request.tools, request.params)
-            )
+            request.system, request.tools, request.params = wording((request.system, request.tools, request.params))
             step.output = step.output and part(step.output)
         else:
             step.input, step.output = data(step.input), data(step.output)
-        step.detail = _rewritten_detail(step.detail, data, wording)
+        for name in compress(_PRIVATE, _private_values(step.detail)):
+            setattr(step.detail, name, _rewritten_field(name, getattr(step.detail, name), data, wording))
 
 
-def _rewritten_detail(detail: Detail, data: Rewrite, wording: Rewrite) -> Detail:
-    fields = to_builtins(detail, str_keys=True)
-    for name in fields.keys() - _NAMES:
-        if name in ("unparsed", "replaced"):  # their keys are not names of fields
-            fields[name] = {key: data(value) for key, value in fields[name].items()}
-        else:
-            fields[name] = (wording if name in _WORDING else data)(fields[name])
-    if question := fields.get("question"):
-        question |= {name: data(question[name]) for name in ("question", "options", "arguments")}
-    return convert(fields, Detail, str_keys=True)
+def _rewritten_field(name: str, value: Any, data: Rewrite, wording: Rewrite) -> Any:
+    match name:
+        case "facts":
+            return wording(value)
+        case "attempts":
+            return [Attempt(wording(each.interface), wording(each.error), each.waited) for each in value]
+        case "question":
+            parts = {part: data(getattr(value, part)) for part in ("question", "arguments")}
+            return replace(value, options=tuple(data(value.options)), **parts)
+        case "unparsed" | "replaced":  # their keys are not names of fields
+            return {key: data(item) for key, item in value.items()}
+    return data(value)

@@ -2,16 +2,17 @@
 
 import codecs
 import time
-from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 
 from msgspec import MsgspecError, Struct, json
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from studio.errors import StudioError
 from studio.journal.closing import close_steps, close_turn
 from studio.journal.places import key_of
-from studio.journal.records import OPEN, Chat, Step
+from studio.journal.records import OPEN, Chat
 from studio.journal.sharing.bundle import Bundle, Redaction, masked_bundle
 from studio.journal.sharing.soundness import check
 from studio.journal.store import Journal, new_id
@@ -35,14 +36,13 @@ class _File(Bundle):
 
 def export_chat(journal: Journal, chat_id: str, path: Path, redaction: Redaction) -> None:
     bundle = masked_bundle(journal, chat_id, redaction)
-    records = {name: getattr(bundle, name) for name in Bundle.__struct_fields__}
-    data = json.encode({"format": FORMAT, "version": VERSION} | records)
+    data = json.encode({"format": FORMAT, "version": VERSION} | asdict(bundle))
     if len(data) > LARGEST_MB * 1_000_000:
         raise StudioError(f"This chat takes {len(data) / 1e6:,.0f} MB. A chat file holds at most {LARGEST_MB} MB.")
-    write_whole(path, data)
+    write_whole(path, [data])
 
 
-def write_whole(path: Path, data: bytes) -> None:
+def write_whole(path: Path, pieces: Iterable[bytes]) -> None:
     """A failure leaves an earlier file as it was."""
     path = path.resolve()
     if path.exists() and not path.is_file():
@@ -50,7 +50,8 @@ def write_whole(path: Path, data: bytes) -> None:
     draft = path.with_name(f".{new_id()}.part")
     try:
         try:
-            draft.write_bytes(data)
+            with draft.open("wb") as file:
+                file.writelines(pieces)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
@@ -66,7 +67,10 @@ def import_chat(journal: Journal, path: Path) -> Chat:
     with journal.transaction():
         if _collides(journal, bundle):
             _renumber(bundle)
-        bundle.store(journal)
+        journal.put_chat(bundle.chat)
+        for turn in bundle.turns:
+            journal.put_turn(turn)
+        journal.put_steps(bundle.steps, spent_here=False)
     return bundle.chat
 
 
@@ -96,17 +100,15 @@ def _read(path: Path) -> Bundle:
 
 
 def _make_inert(bundle: Bundle) -> None:
-    traces: defaultdict[str, dict[str, Step]] = defaultdict(dict)
     for step in bundle.steps:
-        traces[step.span.trace_id][key_of(step.span.id)] = step
         detail = step.detail
         # The window opens the one and a fork opens the other, so neither may lead out of this project.
-        if not _is_inside(detail.path):
+        if detail.path and not _is_inside(detail.path):
             detail.path = None
-        if detail.facts and not _is_inside(detail.facts.get("database_path")):
+        if detail.facts and not _is_inside(str(detail.facts.get("database_path") or "")):
             detail.facts["database_path"] = None
-    for turn in bundle.turns:
-        steps = traces[turn.id]
+    traces = bundle.steps_by_turn()
+    for turn, steps in traces:
         last_seen = max((step.span.ended or step.span.started for step in steps.values()), default=turn.started)
         for key, step in list(steps.items()):
             if step.span.status in OPEN:
@@ -114,11 +116,12 @@ def _make_inert(bundle: Bundle) -> None:
         if turn.status in OPEN:
             turn.error = UNFINISHED
             close_turn(turn, steps, "stopped", last_seen)
-    bundle.steps = [step for steps in traces.values() for step in steps.values()]
+    bundle.steps = [step for _, steps in traces for step in steps.values()]
 
 
-def _is_inside(path: object) -> bool:
-    written = PureWindowsPath(str(path or ""))  # it understands both separators
+@lru_cache
+def _is_inside(path: str) -> bool:
+    written = PureWindowsPath(path)  # it understands both separators
     return not (written.anchor or ".." in written.parts)
 
 

@@ -1,15 +1,16 @@
 """Sending spans to the collector that the user names, over OTLP/HTTP. No proxy is used and no redirect followed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from urllib.parse import urlsplit
 
-from msgspec import DecodeError, Raw, Struct, json
+from msgspec import DecodeError, Struct, json
 
 from studio.errors import StudioError
 from studio.journal.outline import printable
-from studio.journal.sharing.otlp import Json, otlp_request
+from studio.journal.sharing.masking import MASK
+from studio.journal.sharing.otlp import Spans, otlp_request
 from studio.journal.summaries import one_line
 
 TRACES_PATH = "/v1/traces"
@@ -30,14 +31,14 @@ class _Response(Struct, rename="camel"):
     partial_success: _Partial | None = None
 
 
-def send_spans(spans: list[Json], address: str, headers: Mapping[str, str] | None = None) -> None:
+def send_spans(spans: Spans, address: str, headers: Mapping[str, str]) -> None:
     """Blocks. `/v1/traces` is added to an address that does not end with it."""
     connection, path = _connection(address)
     host, sent = f"{connection.host}:{connection.port}", 0
     with closing(connection):
         for batch in _batches(spans):
             try:
-                _post(connection, path, batch, headers or {})
+                _post(connection, path, batch, headers)
             except (OSError, HTTPException) as error:
                 cause = printable(one_line(str(error) or type(error).__name__, 300)).rstrip(".")
                 earlier = f" {sent:,} of {len(spans):,} spans had arrived." if sent else ""
@@ -47,11 +48,10 @@ def send_spans(spans: list[Json], address: str, headers: Mapping[str, str] | Non
             sent += len(batch)
 
 
-def headers_in(text: str) -> dict[str, str]:
-    """From `NAME=VALUE, NAME=VALUE`."""
-    headers = [header.partition("=") for header in text.split(",") if header.strip()]
+def headers_in(typed: Iterable[str]) -> dict[str, str]:
+    headers = [header.partition("=") for header in typed if header.strip()]
     if not all(len(name.split()) == 1 and sign for name, sign, _ in headers):
-        raise StudioError("Write each header as NAME=VALUE, with commas between them.")
+        raise StudioError("Write each header as NAME=VALUE.")
     return {name.strip(): value.strip() for name, _, value in headers}
 
 
@@ -69,20 +69,20 @@ def _connection(address: str) -> tuple[HTTPConnection, str]:
     raise StudioError(f"“{address}” is not a collector's address. Write it like http://localhost:4318.")
 
 
-def _batches(spans: list[Json]) -> Iterator[list[Raw]]:
-    batch: list[Raw] = []
+def _batches(spans: Spans) -> Iterator[list[bytes]]:
+    batch: list[bytes] = []
     size = 0
-    for data in map(json.encode, spans):
+    for data in spans:
         if batch and size + len(data) > BATCH_BYTES:
             yield batch
             batch, size = [], 0
-        batch.append(Raw(data))
+        batch.append(data)
         size += len(data)
     yield batch
 
 
-def _post(connection: HTTPConnection, path: str, batch: list[Raw], headers: Mapping[str, str]) -> None:
-    body = json.encode(otlp_request(batch))
+def _post(connection: HTTPConnection, path: str, batch: list[bytes], headers: Mapping[str, str]) -> None:
+    body = b"".join(otlp_request(batch))
     connection.request("POST", path, body, {**headers, "Content-Type": "application/json"})
     response = connection.getresponse()
     reply = response.read(65_536)
@@ -90,7 +90,7 @@ def _post(connection: HTTPConnection, path: str, batch: list[Raw], headers: Mapp
     if response.status // 100 != 2:
         text = reply.decode(errors="replace")
         for value in filter(None, headers.values()):
-            text = text.replace(value.split()[-1], "[hidden]")
+            text = text.replace(value.split()[-1], MASK)
         raise HTTPException(f"{response.status} {response.reason} {text}")
     if response.headers.get_content_type() == "text/html":
         raise HTTPException("it answered with a web page. Give the address of its OTLP/HTTP receiver")

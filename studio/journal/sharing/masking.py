@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -25,6 +26,7 @@ _ASSIGNED = (
 )
 _BARE = r"""[^\s,;&"'\\)\]}]{1,300}"""
 _WORDS = ("", "true", "false", "null", "none", MASK)
+_REMEMBERED = 4096  # texts: names, prompts and results come again and again in one chat
 _decode_start = lenient_json.JSONDecoder().raw_decode
 
 
@@ -33,8 +35,9 @@ def _lower(text: str) -> str:
     return text.replace("İ", "I").replace("Σ", "σ").replace("ς", "σ").lower()
 
 
-def _bare_name(name: object) -> str:
-    return str(name).casefold().replace("_", "").replace("-", "").replace(" ", "")
+@lru_cache(_REMEMBERED)
+def _bare_name(name: str) -> str:
+    return name.casefold().replace("_", "").replace("-", "").replace(" ", "")
 
 
 def _parsed(text: str) -> Any:
@@ -52,30 +55,31 @@ class Fields:
         self.values: set[str] = set()
         spellings = "|".join("[-_ ]?".join(map(re.escape, name)) for name in self.names)
         self._assigned = re.compile(rf"(?<![a-z0-9_])(?:{spellings}){_ASSIGNED % _BARE}", re.IGNORECASE)
+        self._learn_text = lru_cache(_REMEMBERED)(self._learn_new_text)
 
     def learn(self, value: Any) -> Any:
         """Returns the value, so that it can stand in for `Masker.data`."""
         if isinstance(value, str):
             self._learn_text(value)
-        elif isinstance(value, list | tuple):
-            for item in value:
-                self.learn(item)
         elif isinstance(value, dict):
             for name, item in value.items():
                 (self._keep if self.holds(name, item) else self.learn)(item)
             if isinstance(columns := value.get("columns"), list) and isinstance(rows := value.get("rows"), list):
                 self._learn_table(columns, (row for row in rows if isinstance(row, list)))
+        elif isinstance(value, (list, tuple)):
+            for item in value:
+                self.learn(item)
         return value
 
-    def holds(self, name: object, value: Any) -> bool:
+    def holds(self, name: str, value: Any) -> bool:
         """A schema describes a field, and holds no value of it."""
         return _bare_name(name) in self.names and not (isinstance(value, dict) and value.get("type") in _SCHEMA_TYPES)
 
-    def _learn_text(self, text: str) -> None:
+    def _learn_new_text(self, text: str) -> None:
         if (parsed := _parsed(text)) is not None:
             self.learn(parsed)
             return
-        for match in self._assigned.finditer(text):
+        for match in self._assigned.finditer(text) if ":" in text or "=" in text else ():
             quoted_name = "'" in (gap := text[match.start() : match.start("sign")]) or '"' in gap
             if quoted_name:
                 with suppress(ValueError, RecursionError):
@@ -93,7 +97,7 @@ class Fields:
                 self._learn_table(next(rows), rows)
 
     def _learn_table(self, columns: list[Any], rows: Iterable[list[Any]]) -> None:
-        named = [index for index, name in enumerate(columns) if _bare_name(name) in self.names]
+        named = [index for index, name in enumerate(columns) if _bare_name(str(name)) in self.names]
         for row in rows if named else ():
             self._keep([row[index] for index in named if index < len(row)])
 
@@ -119,7 +123,8 @@ class Masker:
             lengths[value[:_HEAD]].add(len(value))
         self._lengths = {head: sorted(sizes, reverse=True) for head, sizes in lengths.items()}
         self._longest = max(map(len, self._values), default=0)
-        self._heads = re.compile(f"(?={_any_of(sorted(lengths))})" if lengths else "(?!)")
+        self._heads = re.compile(_any_of(sorted(lengths)) if lengths else "(?!)")
+        self._masked_text = lru_cache(_REMEMBERED)(self._masked_new_text)
 
     def data(self, value: Any) -> Any:
         """For what users, models and flows made."""
@@ -131,23 +136,26 @@ class Masker:
         if isinstance(value, dict):
             holds = self._fields.holds
             return {self.text(name): MASK if holds(name, item) else self.data(item) for name, item in value.items()}
-        if isinstance(value, list | tuple):
+        if isinstance(value, (list, tuple)):
             return [self.data(item) for item in value]
-        return MASK if isinstance(value, int | float) and str(value) in self._values else value
+        return MASK if isinstance(value, (int, float)) and str(value) in self._values else value
 
     def wording(self, value: Any) -> Any:
         """For prompts, schemas and settings, whose names and numbers are no one's data."""
+        if isinstance(value, str):
+            return self.text(value)
         if isinstance(value, dict):
             return {name: self.wording(item) for name, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.wording(item) for item in value]
-        return self.text(value) if isinstance(value, str) else value
+        return [self.wording(item) for item in value] if isinstance(value, (list, tuple)) else value
 
     def text(self, text: str) -> str:
+        return self._masked_text(text)
+
+    def _masked_new_text(self, text: str) -> str:
         lower = _lower(text)
         parts: list[str] = []
-        done, cut = 0, -1
-        for match in self._heads.finditer(lower):
+        done, start, cut = 0, -1, -1
+        while match := self._heads.search(lower, start + 1):
             start = match.start()
             if cut <= start:
                 cut = found.start() if (found := _CUT.search(lower, start + 1)) else len(lower) + 1

@@ -1,14 +1,17 @@
 """A turn as OTLP JSON, under the OpenTelemetry GenAI conventions."""
 
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from hashlib import blake2b
-from itertools import groupby
 from typing import Any
 
+from msgspec import Raw, Struct, json
+
 from studio.errors import StudioError
-from studio.journal.history import History, as_text
+from studio.journal.history import History, as_text, once_each
+from studio.journal.places import key_of
 from studio.journal.reading.finding import ERRORS, last_moment, run_of
-from studio.journal.records import Chat, Message, Step
+from studio.journal.records import Message, Step
 from studio.journal.sharing.bundle import Redaction, masked_bundle
 from studio.journal.store import Journal
 from studio.journal.summaries import arguments_of
@@ -32,70 +35,116 @@ _PROVIDERS = {
 }
 _FRACTIONS = ("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty")
 _COUNTS = {"max_tokens": "max_tokens", "max_completion_tokens": "max_tokens", "seed": "seed"}
+_encode = json.Encoder().encode
 
 
-def otlp_spans(journal: Journal, trace_id: str, redaction: Redaction) -> list[Json]:
-    return chat_spans(journal, journal.turn(trace_id).chat_id, trace_id, redaction)
+class _Text(Struct, rename="camel", gc=False):
+    string_value: str | Raw
 
 
-def chat_spans(journal: Journal, chat_id: str, trace_id: str | None, redaction: Redaction) -> list[Json]:
-    """Of one turn or all, parents first. Ids come from the steps' own, so they are the same in every export."""
-    bundle = masked_bundle(journal, chat_id, redaction)
-    steps = {step.span.id: step for step in bundle.steps if trace_id in (None, step.span.trace_id)}
-    if not steps:
-        raise StudioError("That turn has no steps.")
-    turns = groupby((step.span for step in steps.values()), key=lambda span: span.trace_id)
-    spans: list[Json] = []
-    with closing(Journal(None)) as masked:
-        bundle.store(masked)
-        history = History(masked, chat_id)
-        for tree in (SpanTree(own) for _, own in turns):
+class _Attribute(Struct, gc=False):
+    key: str
+    value: _Text | Json
+
+
+class _Span(Struct, rename="camel", kw_only=True, omit_defaults=True, gc=False):
+    trace_id: str
+    span_id: str
+    parent_span_id: str | None = None
+    name: str
+    kind: int
+    start_time_unix_nano: str
+    end_time_unix_nano: str
+    attributes: list[_Attribute]
+    events: list[Json] | None = None
+    status: Json
+
+
+class Spans:
+    """Of one turn of a chat or all, masked, parents first.
+
+    Each is encoded when it is asked for: every request repeats those before it, so a long run's may not fit in memory.
+    """
+
+    def __init__(self, journal: Journal, chat_id: str, trace_id: str | None, redaction: Redaction) -> None:
+        traces = masked_bundle(journal, chat_id, redaction).steps_by_turn()
+        self._chat_id = chat_id
+        self._history = History(Journal(None), chat_id)  # an empty journal, so that nothing unmasked can be read
+        for turn, steps in traces:
+            self._history.use(turn, steps)
+        self._traces = [steps for turn, steps in traces if steps and trace_id in (None, turn.id)]
+        if not self._traces:
+            raise StudioError("That turn has no steps.")
+        self._quoted_message = once_each(_quoted_message)
+        self._tool_definitions = once_each(_tool_definitions)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._traces))
+
+    def __iter__(self) -> Iterator[bytes]:
+        for steps in self._traces:
+            tree = SpanTree(step.span for step in steps.values())
             last = last_moment(tree)
-            spans += (_span(steps[span.id], bundle.chat, tree, history, last) for _, span in tree.walk())
-    return spans
+            for _, span in tree.walk():
+                yield _encode(self._span(steps[key_of(span.id)], tree, last))
+
+    def _span(self, step: Step, tree: SpanTree, last: float) -> _Span:
+        span, detail = step.span, step.detail
+        own = self._of_model(step) if span.kind == "model" else _OWN[span.kind](step)
+        subject = own.get("gen_ai.request.model", span.name) or ""
+        run, parent_id, failed = run_of(tree, span), span.parent_id, span.status in ERRORS
+        own |= {
+            "gen_ai.conversation.id": self._chat_id,
+            "gen_ai.agent.name": run and run.name,
+            "error.type": span.status if failed else None,
+            "studio.span.id": span.id,
+            "studio.status": span.status,
+            "studio.scripted": span.scripted or None,
+            "studio.kept": span.kept or None,
+        }
+        return _Span(
+            trace_id=otlp_trace_id(span.trace_id),
+            span_id=_hex_id(span.id, 8),
+            parent_span_id=parent_id and _hex_id(parent_id, 8),
+            name=f"{own.get('gen_ai.operation.name', span.kind)} {subject}".strip(),
+            kind=_CLIENT if span.kind == "model" else _INTERNAL,
+            start_time_unix_nano=_nanoseconds(span.started),
+            end_time_unix_nano=_nanoseconds(span.ended or last),
+            attributes=_attributes(own),
+            events=_retries(step) if detail.attempts else None,
+            status={"code": _STATUS_ERROR, "message": detail.error or span.status} if failed else {},
+        )
+
+    def _of_model(self, step: Step) -> Json:
+        request = self._history.sent(step)
+        messages = Raw(b'"[%b]"' % b",".join(map(self._quoted_message, request.messages)))
+        return _of_model(step, request.params, messages, self._tool_definitions(request.tools))
 
 
-def otlp_request(spans: list[Any]) -> Json:
-    """An `ExportTraceServiceRequest`."""
+def otlp_request(spans: Iterable[bytes]) -> Iterator[bytes]:
+    """An `ExportTraceServiceRequest`, in pieces."""
     resource = {"attributes": _attributes({"service.name": SERVICE})}
-    return {"resourceSpans": [{"resource": resource, "scopeSpans": [{"scope": {"name": SERVICE}, "spans": spans}]}]}
+    empty = {"resourceSpans": [{"resource": resource, "scopeSpans": [{"scope": {"name": SERVICE}, "spans": []}]}]}
+    opening, closing = _encode(empty).split(b"[]")
+    yield opening + b"["
+    for number, span in enumerate(spans):
+        yield b"," + span if number else span
+    yield b"]" + closing
 
 
-def _span(step: Step, chat: Chat, tree: SpanTree, history: History, last: float) -> Json:
-    span, detail = step.span, step.detail
-    subject, own = span.name, _OWN[span.kind](step) if span.kind != "model" else _of_model(step, history)
-    run, failed = run_of(tree, span), span.status in ERRORS
-    attributes = own | {
-        "gen_ai.conversation.id": chat.id,
-        "gen_ai.agent.name": run and run.name,
-        "error.type": span.status if failed else None,
-        "studio.span.id": span.id,
-        "studio.status": span.status,
-        "studio.scripted": span.scripted or None,
-        "studio.kept": span.kept or None,
-    }
-    if span.kind == "model":
-        subject = own["gen_ai.request.model"] or ""
-    retries = [
+def otlp_trace_id(trace_id: str) -> str:
+    return _hex_id(trace_id, 16)
+
+
+def _retries(step: Step) -> list[Json]:
+    return [
         {
             "name": "retry",
-            "timeUnixNano": _nanoseconds(span.started),
+            "timeUnixNano": _nanoseconds(step.span.started),
             "attributes": _attributes({"studio.interface": attempt.interface, "exception.message": attempt.error}),
         }
-        for attempt in detail.attempts or ()
+        for attempt in step.detail.attempts or ()
     ]
-    return {
-        "traceId": _hex_id(span.trace_id, 16),
-        "spanId": _hex_id(span.id, 8),
-        **({"parentSpanId": _hex_id(span.parent_id, 8)} if span.parent_id else {}),
-        "name": f"{own.get('gen_ai.operation.name', span.kind)} {subject}".strip(),
-        "kind": _CLIENT if span.kind == "model" else _INTERNAL,
-        "startTimeUnixNano": _nanoseconds(span.started),
-        "endTimeUnixNano": _nanoseconds(span.ended or last),
-        "attributes": _attributes(attributes),
-        **({"events": retries} if retries else {}),
-        "status": {"code": _STATUS_ERROR, "message": detail.error or span.status} if failed else {},
-    }
 
 
 def _of_agent(step: Step) -> Json:
@@ -132,11 +181,10 @@ def _of_hook(step: Step) -> Json:
 _OWN = {"agent": _of_agent, "tool": _of_tool, "hook": _of_hook}
 
 
-def _of_model(step: Step, history: History) -> Json:
-    detail, request = step.detail, history.sent(step)
+def _of_model(step: Step, params: Json, messages: Raw, tools: str | None) -> Json:
+    detail = step.detail
     provider, slash, model = (detail.model or "").partition("/")
-    tools = [{"type": "function"} | tool.get("function", {}) for tool in request.tools]
-    numbers = {name: value for name, value in request.params.items() if type(value) in (int, float)}
+    numbers = {name: value for name, value in params.items() if type(value) in (int, float)}
     attributes = {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": _PROVIDERS.get(provider, provider) if slash else "unknown",
@@ -144,9 +192,9 @@ def _of_model(step: Step, history: History) -> Json:
         **{f"gen_ai.request.{name}": float(numbers[name]) for name in _FRACTIONS if name in numbers},
         **{f"gen_ai.request.{known}": int(numbers[name]) for name, known in _COUNTS.items() if name in numbers},
         "gen_ai.response.finish_reasons": [detail.finish_reason] if detail.finish_reason else None,
-        "gen_ai.input.messages": as_text(list(map(_message, request.messages))),
+        "gen_ai.input.messages": messages,
         "gen_ai.output.messages": _output(step.output, step) if step.output else None,
-        "gen_ai.tool.definitions": _text(tools or None),
+        "gen_ai.tool.definitions": tools,
         "studio.interface": detail.interface,
     }
     # Only here, and only once: a collector adds up the usage of every span.
@@ -159,6 +207,15 @@ def _of_model(step: Step, history: History) -> Json:
             "studio.usage.estimated": usage.estimated or None,
         }
     return attributes
+
+
+def _tool_definitions(tools: list[Json]) -> str | None:
+    return _text([{"type": "function"} | tool.get("function", {}) for tool in tools] or None)
+
+
+def _quoted_message(message: Message) -> bytes:
+    """Its JSON, as that stands inside a JSON string."""
+    return _encode(as_text(_message(message)))[1:-1]
 
 
 def _message(message: Message) -> Json:
@@ -184,11 +241,15 @@ def _text(value: object) -> str | None:
     return None if value is None else as_text(value)
 
 
-def _attributes(values: Json) -> list[Json]:
-    return [{"key": key, "value": _value(value)} for key, value in values.items() if value is not None]
+def _attributes(values: Json) -> list[_Attribute]:
+    return [
+        _Attribute(key, _Text(value) if type(value) is str else _value(value))
+        for key, value in values.items()
+        if value is not None
+    ]
 
 
-def _value(value: object) -> Json:
+def _value(value: Any) -> _Text | Json:
     match value:
         case bool():
             return {"boolValue": value}
@@ -198,10 +259,12 @@ def _value(value: object) -> Json:
             return {"doubleValue": value}
         case list():
             return {"arrayValue": {"values": list(map(_value, value))}}
-    return {"stringValue": value}
+    return _Text(value)
 
 
+@lru_cache
 def _hex_id(own: str, size: int) -> str:
+    """From the step's own id, so it is the same in every export."""
     return blake2b(own.encode(), digest_size=size).hexdigest()
 
 

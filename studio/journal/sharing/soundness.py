@@ -7,7 +7,6 @@ from typing import Any
 from msgspec import Struct, convert
 
 from studio.journal.history import Part, Request
-from studio.journal.places import key_of
 from studio.journal.records import Step, Turn
 from studio.journal.sharing.bundle import Bundle
 from studio.journal.usage import Usage
@@ -15,7 +14,7 @@ from studio.journal.usage import Usage
 DEEPEST = 200
 _LATEST = 32_000_000_000  # the year 2984; some platforms cannot show a later time
 _ID = re.compile(r"[\w-]{1,64}", re.ASCII)
-_KEY = re.compile(rf"(?:\.[\w-]{{1,64}}){{0,{DEEPEST}}}", re.ASCII)
+_MODEL_PLACE = re.compile(r"m\d+")
 _REFERENCE = re.compile(r"([1-9]\d{0,8})?(\..+)", re.ASCII)
 
 
@@ -47,16 +46,23 @@ def check(bundle: Bundle) -> None:
         _check_figures(f"turn {number}", turn.usage, turn.started, turn.ended)
         _check_parts(turn.tail, turn, bundle, steps)
     for step in bundle.steps:
-        span = step.span
-        _need(span.trace_id in turns and _KEY.fullmatch(key_of(span.id)), "a step belongs to no turn")
-        _need(span.parent_id in steps if span.parent_id else span.kind == "agent", f"{span.id} lacks its parent")
-        _check_figures(span.id, span.usage, span.started, span.ended)
-        if span.kind == "model":
-            _check_model_call(step, turns[span.trace_id], bundle, steps)
-        else:
-            _need(not re.search(r"\.m\d+$", span.id), f"{span.id} is not a model call")
-        if span.kind == "agent":
-            convert([step.input, step.output], list[str | None])
+        _check_step(step, turns, bundle, steps)
+
+
+def _check_step(step: Step, turns: Mapping[str, Turn], bundle: Bundle, steps: Mapping[str, Step]) -> None:
+    span = step.span
+    turn, (parent_id, dot, place) = turns.get(span.trace_id), span.id.rpartition(".")
+    if turn is None or not _ID.fullmatch(place) or span.id.count(".") > DEEPEST:
+        raise ValueError("a step belongs to no turn")
+    if not (parent_id in steps if dot else span.kind == "agent"):
+        raise ValueError(f"{span.id} lacks its parent")
+    _check_figures(span.id, span.usage, span.started, span.ended)
+    if span.kind == "model":
+        _check_model_call(step, turn, bundle, steps)
+    elif dot and _MODEL_PLACE.fullmatch(place):
+        raise ValueError(f"{span.id} is not a model call")
+    elif span.kind == "agent":
+        convert([step.input, step.output], list[str | None])
 
 
 def _check_model_call(step: Step, turn: Turn, bundle: Bundle, steps: Mapping[str, Step]) -> None:
@@ -85,10 +91,12 @@ def _check_parts(parts: list[Part], turn: Turn, bundle: Bundle, steps: Mapping[s
         _need(match[2] == ".note" or (step and (step.span.kind != "model" or step.output)), missing)
 
 
-def _check_figures(subject: str, usage: Usage | None, *times: float | None) -> None:
-    _need(all(0 <= (time or 0) <= _LATEST for time in times), f"{subject} has an impossible time")
-    amounts = (usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cost or 0) if usage else ()
-    _need(all(0 <= amount < 1e15 for amount in amounts), f"{subject} has impossible usage")
+def _check_figures(subject: str, usage: Usage | None, began: float, ended: float | None) -> None:
+    if not (0 <= began <= _LATEST and 0 <= (ended or 0) <= _LATEST):
+        raise ValueError(f"{subject} has an impossible time")
+    if usage:
+        amounts = (usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cost or 0)
+        _need(all(0 <= amount < 1e15 for amount in amounts), f"{subject} has impossible usage")
 
 
 def _need(holds: object, fault: str) -> None:

@@ -3,24 +3,22 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from msgspec import json
-
 from studio.journal.sharing.bundle import Redaction
 from studio.journal.sharing.chat_file import write_whole
 from studio.journal.sharing.collector import send_spans
-from studio.journal.sharing.otlp import chat_spans, otlp_request
+from studio.journal.sharing.otlp import Spans, otlp_request
 from studio.journal.store import Journal
 
 
 def save_traces(journal: Journal, chat_id: str, trace_id: str | None, redaction: Redaction, path: Path) -> int:
-    spans = chat_spans(journal, chat_id, trace_id, redaction)
-    write_whole(path, json.encode(otlp_request(spans)))
+    spans = Spans(journal, chat_id, trace_id, redaction)
+    write_whole(path, otlp_request(spans))
     return len(spans)
 
 
 def send_traces(
     journal: Journal, chat_id: str, trace_id: str | None, redaction: Redaction, address: str, headers: Mapping[str, str]
 ) -> int:
-    spans = chat_spans(journal, chat_id, trace_id, redaction)
+    spans = Spans(journal, chat_id, trace_id, redaction)
     send_spans(spans, address, headers)
     return len(spans)

@@ -113,7 +113,8 @@ class Sharing:
                 return
             self._address, typed, trace_id = address.text().strip(), headers.text(), turns.currentData()
             try:
-                work = self._clerk.ask(send_traces, chat.id, trace_id, redaction, self._address, headers_in(typed))
+                given = headers_in(typed.split(","))
+                work = self._clerk.ask(send_traces, chat.id, trace_id, redaction, self._address, given)
                 note = "Spans that have arrived stay there if you cancel."
                 count = await with_progress(self._window, "Sending to the collector", work, note)
             except StudioError as error:
