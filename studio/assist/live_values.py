@@ -8,7 +8,6 @@ from typing import Any
 from studio.edits import trees
 from studio.edits.plain import read_alone
 from studio.edits.rewriting import meaning
-from studio.edits.values import parsed
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef
 from studio.project.file_keys import record_of
@@ -16,7 +15,7 @@ from studio.project.keys import SETTINGS
 from studio.project.kinds import Entry, Json, Key, Kind, Record, kind_under, record_in
 from studio.project.problems import Problem, line_and_column
 from studio.project.snapshot import Project
-from studio.project.yaml_tree import Node, Scalar, follow
+from studio.project.yaml_tree import Node, is_unset, parsed
 
 At = tuple[str | int, ...]  # a key path, as `studio.edits.values` takes it
 
@@ -50,8 +49,7 @@ class LiveValues:
         return self._nodes[at]
 
     def is_set(self, at: At) -> bool:
-        value = (node := self.node(at)) and follow(node)
-        return value is not None and not (isinstance(value, Scalar) and value.unset)
+        return not is_unset(self.node(at))
 
     def written(self, at: At) -> Any:
         """As text, lists and dicts, whether or not it fits the key. None when it is not set."""

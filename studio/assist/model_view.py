@@ -1,7 +1,6 @@
 """What the model sees in the first request of a run, as far as the files tell it."""
 
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -14,6 +13,7 @@ from studio.journal.usage import estimate_tokens
 from studio.project import offers, roles
 from studio.project.arguments import Field, schema_of
 from studio.project.definitions import MAX_DEPTH, AgentDef, FlowDef
+from studio.project.listed_tools import ListedTools
 from studio.project.prompt import system_prompt
 from studio.project.snapshot import Project
 from studio.project.wire import inline_refs, wire_names
@@ -97,10 +97,8 @@ def _chain(project: Project, agent: AgentDef, route: Route, caller_id: str | Non
 
 
 def _listed(agent: AgentDef, declared: set[str], unknown: list[str]) -> Iterator[ToolView]:
-    entries = [*agent.tools, *(tool for skill in agent.skills if skill.auto_load for tool in skill.tools)]
-    for name, entry in {entry.name: entry for entry in entries}.items():
-        if any(not other.enabled and fnmatchcase(name, other.name) for other in entries):
-            continue
+    for entry, _ in ListedTools(agent).offered():
+        name = entry.name
         if entry.flow:
             yield _flow(name, entry.flow, declared, unknown)
         elif name == "query" and not agent.settings.database:

@@ -12,10 +12,12 @@ from studio.project.cases import cases_of
 from studio.project.definitions import FlowDef
 from studio.project.kinds import Choice, Either, Entry, Flag, Kind, ListOf, Name, Refers
 from studio.project.layout import SHARED
-from studio.project.loose_names import script_paths, tool_names, within_reach
+from studio.project.loose_names import script_paths, tool_names
 from studio.project.offers import LISTED_BUILT_INS
-from studio.project.resolver import Key, agents_scope, skill_scopes
+from studio.project.reading import FLAGS
+from studio.project.resolver import Key, agent_key, agents_scope, skill_scopes
 from studio.project.snapshot import Project
+from studio.project.uses import agents_reached
 
 _PROMPT_ENDINGS, _DATABASE_ENDINGS = (".md", ".txt"), (".db", ".sqlite", ".sqlite3")
 
@@ -43,17 +45,15 @@ def options_for(
             return options_for(project, path, kind.record.keys["name"].kind, siblings)
         case Name():
             key = options_for, path, kind.refers, str(siblings.get("lu")), str(siblings.get("sibling"))
-            if key not in project.memo:
-                unique: dict[str, Option] = {}
-                for option in _names(project, path, kind.refers, siblings):
-                    unique.setdefault(option.name, option)
-                project.memo[key] = unique.values()
-            return list(project.memo[key])
+            return list(project.kept(key, lambda: _first_of_each(_names(project, path, kind.refers, siblings))))
     return []
 
 
-def _node_at(project: Project, path: str) -> AgentNode | None:
-    return next((node for node in project.nodes.values() if node.place.path == path), None)
+def _first_of_each(options: Iterator[Option]) -> list[Option]:
+    unique: dict[str, Option] = {}
+    for option in options:
+        unique.setdefault(option.name, option)
+    return list(unique.values())
 
 
 def describe_symbol(project: Project, key: Key) -> str:
@@ -92,7 +92,7 @@ def _in_scopes(project: Project, kind: str, *scopes: str) -> Iterator[Option]:
 
 
 def _names(project: Project, path: str, refers: Refers, siblings: Mapping[str, object]) -> Iterator[Option]:
-    node = _node_at(project, path)
+    node = project.node_at(path)
     if refers in ("model", "role", "mcp", "product"):
         found = _in_scopes(project, "model" if refers == "role" else refers, "")
         yield from (option for option in found if refers != "product" or option.name != SHARED)
@@ -136,7 +136,7 @@ def _sub_agents(project: Project, node: AgentNode, siblings: Mapping[str, object
     if lu := siblings.get("lu"):
         product = project.layout.products.get(str(lu))
         return _in_scopes(project, "agent", *([agents_scope(product.path)] if product else []))
-    beside = str(siblings.get("sibling")).lower() in ("true", "yes", "on")
+    beside = FLAGS.get(str(siblings.get("sibling")).lower())
     return _in_scopes(
         project, "agent", posixpath.dirname(node.place.path) if beside else f"{node.place.folder}/Subagents"
     )
@@ -153,8 +153,7 @@ def _files(project: Project, folder: str, endings: tuple[str, ...]) -> Iterator[
 
 
 def agent_symbol(project: Project, agent_id: str) -> Key:
-    place = project.nodes[agent_id].place
-    return "agent", posixpath.dirname(place.path) if place.parent_id else agents_scope(place.product_path), place.name
+    return agent_key(project.nodes[agent_id].place)
 
 
 def _in_a_test(project: Project, path: str, refers: Refers) -> Iterator[Option]:
@@ -168,7 +167,7 @@ def _in_a_test(project: Project, path: str, refers: Refers) -> Iterator[Option]:
             top = project.find_agent(case.agent)
         except StudioError:
             top = project.team.agents[case.owner_id]
-        for agent in within_reach(project, top):
+        for agent in agents_reached(project.team, top.id, muted=True):
             if refers == "sub-agent":
                 yield _option(project, agent_symbol(project, agent.id))
             else:

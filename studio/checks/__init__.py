@@ -80,11 +80,12 @@ def check(project: Project) -> list[Problem]:
 
 def blocking(project: Project, agent_id: str) -> list[Problem]:
     """The errors in anything that the agent can reach. While there is one, it must not run."""
-    key = blocking, agent_id
-    if key not in project.memo:
+
+    def errors_in_reach() -> list[Problem]:
         errors = [problem for problem in _findings(project) if problem.severity == "error"]
-        project.memo[key] = list(filter(reach(project, agent_id), errors)) if errors else []
-    return list(project.memo[key])
+        return list(filter(reach(project, agent_id), errors)) if errors else []
+
+    return list(project.kept((blocking, agent_id), errors_in_reach))
 
 
 def fixes_for(project: Project, problem: Problem) -> list[Fix]:
@@ -98,20 +99,21 @@ def fixes_for(project: Project, problem: Problem) -> list[Fix]:
 
 
 def _findings(project: Project) -> list[Problem]:
-    if _findings not in project.memo:
-        found = list(project.problems)
-        for source in project.sources.values():
-            if source.checked is None:
-                source.checked = [*source.problems, *(problem for run in FILE_CHECKS for problem in run(source))]
-            found += source.checked
-        for node in project.nodes.values():
-            if node.checked is None:
-                # What is read of a file with a syntax error is too uncertain to judge.
-                checked = node.problems + [problem for run in AGENT_CHECKS for problem in run(node, project)]
-                node.checked = [] if node.source.document.error else checked
-            found += node.checked
-        for run in PROJECT_CHECKS:
-            found += run(project)
-        project.memo[_findings] = sorted(map(written_keys.masked, silence.unsilenced(project, set(found))))
-    findings: list[Problem] = project.memo[_findings]
-    return findings
+    return project.kept(_findings, lambda: _run_checks(project))
+
+
+def _run_checks(project: Project) -> list[Problem]:
+    found = list(project.problems)
+    for source in project.sources.values():
+        if source.checked is None:
+            source.checked = [*source.problems, *(problem for run in FILE_CHECKS for problem in run(source))]
+        found += source.checked
+    for node in project.nodes.values():
+        if node.checked is None:
+            # What is read of a file with a syntax error is too uncertain to judge.
+            checked = node.problems + [problem for run in AGENT_CHECKS for problem in run(node, project)]
+            node.checked = [] if node.source.document.error else checked
+        found += node.checked
+    for run in PROJECT_CHECKS:
+        found += run(project)
+    return sorted(map(written_keys.masked, silence.unsilenced(project, set(found))))

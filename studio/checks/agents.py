@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from studio.checks.entries import option_problem, word_problem
 from studio.project import offers
-from studio.project.builder import AgentNode
-from studio.project.definitions import HOOK_FIELDS, FlowDef, HookName, SubAgentDef
+from studio.project.builder import AgentNode, hook_uses
+from studio.project.definitions import HOOK_FIELDS, SubAgentDef
 from studio.project.output_schema import schema_fault
 from studio.project.problems import Problem, problem_at
 from studio.project.roles import accepting, as_owner
@@ -53,12 +53,9 @@ def check_hook_fields(node: AgentNode, project: Project) -> Iterator[Problem]:
     suspects = {need.name for need in agent.inputs if need.required and need.name in _FIELDS}
     if not (suspects := suspects.difference(node.source.values.get("inputs", ()))):
         return
-    hooks: list[tuple[HookName, FlowDef | None]] = list(agent.hooks.items())
-    for tool in agent.listed_tools:
-        hooks += [("pre_tool_call", tool.before), ("post_tool_call", tool.after)] * tool.enabled
-    for hook, flow in hooks:
-        for parameter in flow.parameters if flow else ():
-            if flow and parameter.required and parameter.name in suspects.difference(HOOK_FIELDS[hook]):
+    for hook, flow in hook_uses(agent.hooks, agent.listed_tools):
+        for parameter in flow.parameters:
+            if parameter.required and parameter.name in suspects.difference(HOOK_FIELDS[hook]):
                 message = (
                     f"`{flow.name}` takes `{parameter.name}`, which `{hook}` does not pass, so it becomes a required "
                     f"input. This hook's fields are {', '.join(f'`{field}`' for field in HOOK_FIELDS[hook])}."

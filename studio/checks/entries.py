@@ -4,7 +4,7 @@ from studio.project.builder import AgentNode
 from studio.project.definitions import SubAgentDef
 from studio.project.kinds import Word
 from studio.project.problems import Problem, path_problem, problem_at
-from studio.project.yaml_tree import Mapping, Sequence, follow
+from studio.project.yaml_tree import Mapping, follow
 
 
 def word_problem(node: AgentNode, word: Word, code: str, message: str) -> Problem:
@@ -29,8 +29,7 @@ def entry_problem(node: AgentNode, entry: SubAgentDef, child_path: str, code: st
 def option_problem(node: AgentNode, entry: SubAgentDef, option: str, code: str, message: str) -> Problem:
     """On one option of the entry, in whichever of its forms that is written."""
     document, word = node.source.document, written_name(node, entry)
-    listed = follow(found) if (found := document.find(["sub_agents"])) else None
-    for index, item in enumerate(listed.items if isinstance(listed, Sequence) else ()):
+    for index, item in enumerate(document.items(["sub_agents"])):
         if word and isinstance(mapping := follow(item), Mapping):
             key, name = mapping.merged().get("name") or mapping.merged().get(entry.name) or (item, item)
             if word.start in (key.start, follow(name).start):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from unicodedata import combining, east_asian_width
 
-from studio.project.problems import CODES, Problem, line_starts
+from studio.project.problems import CODES, Problem, line_end, line_starts
 from studio.project.snapshot import Project
 from studio.project.sources import ConfigSource
 
@@ -40,7 +40,7 @@ def _excerpt(project: Project, problem: Problem) -> str:
     if not source or not source.text or (problem.end_line, problem.end_column) == (1, 1):
         return ""
     start = line_starts(source.text)[problem.line - 1]
-    end = source.text.find("\n", start) % (len(source.text) + 1)
+    end = line_end(source.text, start)
     # A key in the wrong field, or in a file that does not parse, is not known for what it is.
     if isinstance(source, ConfigSource) and _NEAR_A_KEY.search(source.text, start, end):
         return ""

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import product
 
-from studio.project.problems import CODES, Problem, did_you_mean, line_and_column, line_starts, problem_at
+from studio.project.problems import CODES, Problem, did_you_mean, line_and_column, line_end, line_starts, problem_at
 from studio.project.snapshot import Project
 from studio.project.sources import ConfigSource, MarkdownSource, Source, YamlSource
 from studio.project.yaml_tree import Mapping, Node, Scalar, Sequence, follow
@@ -49,8 +49,7 @@ def unsilenced(project: Project, problems: Iterable[Problem]) -> Iterator[Proble
 
 
 def _listed(source: Source) -> list[Scalar]:
-    found = source.document.find([_KEY]) if isinstance(source, ConfigSource) and _KEY in source.values else None
-    items = map(follow, listed.items) if found and isinstance(listed := follow(found), Sequence) else ()
+    items = map(follow, source.document.items([_KEY])) if isinstance(source, ConfigSource) else ()
     return [item for item in items if isinstance(item, Scalar) and not item.unset]
 
 
@@ -91,7 +90,7 @@ def _text_spans(source: Source) -> Iterator[tuple[int, int]]:
     text = source.text
     for scalar in _scalars(source):
         is_block = scalar.style in ("|", ">")  # its header may hold a comment
-        yield (text.find("\n", scalar.start) % (len(text) + 1) if is_block else scalar.start), scalar.end
+        yield (line_end(text, scalar.start) if is_block else scalar.start), scalar.end
     if not isinstance(source, YamlSource):
         starts = line_starts(text)
         with suppress(tokenize.TokenError, SyntaxError):

@@ -1,6 +1,6 @@
 """The shape of the agent tree: circles, depth, and sub-agents that a parent cannot tell apart."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
 from studio.checks.cycles import cycles, drawn
@@ -98,7 +98,9 @@ def check_names(project: Project) -> Iterator[Problem]:
             yield path_problem(paths[names[later]] or ".", "name-collision", _collision(names[earlier], names[later]))
 
 
-def _alike(names: Iterable[str]) -> Iterator[tuple[int, int]]:
+def _alike(names: list[str]) -> Iterator[tuple[int, int]]:
+    if len(set(map(str.casefold, names))) == len(names):
+        return
     first: dict[str, int] = {}
     for index, name in enumerate(names):
         if (earlier := first.setdefault(name.casefold(), index)) != index:

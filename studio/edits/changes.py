@@ -83,6 +83,15 @@ def path_after(edits: Iterable[Edit], path: str) -> str | None:
     return path
 
 
+def text_edits(edits: Iterable[Edit]) -> dict[str, list[TextEdit]]:
+    """By path."""
+    by_path: dict[str, list[TextEdit]] = {}
+    for edit in edits:
+        if isinstance(edit, TextEdit):
+            by_path.setdefault(edit.path, []).append(edit)
+    return by_path
+
+
 def edited(text: str, edits: Iterable[TextEdit]) -> str:
     parts: list[str] = []
     position = 0
@@ -114,11 +123,7 @@ class _Work:
         self.bin: list[Path] = []  # what is deleted waits here until all else has worked
 
     def run(self, edits: tuple[Edit, ...]) -> None:
-        texts: dict[str, list[TextEdit]] = {}
-        for edit in edits:
-            if isinstance(edit, TextEdit):
-                texts.setdefault(edit.path, []).append(edit)
-        for path, its_edits in texts.items():
+        for path, its_edits in text_edits(edits).items():
             self.rewrite(self.inside(path), its_edits)
         for edit in edits:
             match edit:

@@ -12,11 +12,12 @@ from studio.project.cases import cases_of
 from studio.project.definitions import AgentDef
 from studio.project.disk import relative_path
 from studio.project.kinds import Word
-from studio.project.loose_names import LooseName, full_id, loose_names, script_paths, within_reach
+from studio.project.loose_names import LooseName, full_id, loose_names, script_paths
 from studio.project.problems import line_and_column
 from studio.project.resolver import Reference
 from studio.project.snapshot import Project
 from studio.project.sources import AgentSource, MarkdownSource
+from studio.project.uses import agents_reached
 
 
 def follow_paths(work: Refactoring, product_paths: Mapping[str, str]) -> None:
@@ -171,7 +172,7 @@ def agent_files(project: Project, folder: str = "") -> list[str]:
 def note_recordings(work: Refactoring, agent_ids: Collection[str]) -> None:
     project, stale = work.project, []
     for case in cases_of(project):
-        reached = within_reach(project, project.team.agents[case.owner_id])
+        reached = agents_reached(project.team, case.owner_id, muted=True)
         if any(agent.id in agent_ids for agent in reached) and (project.root / case.recording_path).exists():
             stale.append(case.name)
     if stale:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from studio.edits.changes import Change, CreateFile, DeleteFile, MoveFile, PutFile, TextEdit, edited
+from studio.edits.changes import Change, CreateFile, DeleteFile, MoveFile, PutFile, edited, text_edits
 from studio.project.snapshot import Project
 
 
@@ -24,12 +24,9 @@ class FilePreview(Struct, frozen=True):
 
 def preview(project: Project, change: Change) -> list[FilePreview]:
     """Edited files first, by path. A file that is edited and moved comes twice."""
-    texts: dict[str, list[TextEdit]] = {}
     others = []
     for edit in change.edits:
         match edit:
-            case TextEdit():
-                texts.setdefault(edit.path, []).append(edit)
             case MoveFile():
                 others.append(FilePreview(edit.path, "move", edit.to))
             case DeleteFile():
@@ -37,7 +34,7 @@ def preview(project: Project, change: Change) -> list[FilePreview]:
             case CreateFile() | PutFile(data=bytes()):
                 others.append(FilePreview(edit.path, "create"))
     files = []
-    for path, edits in sorted(texts.items()):
+    for path, edits in sorted(text_edits(change.edits).items()):
         old = project.sources[path].text if edits[0].base is None else edits[0].base
         before, after = old.split("\n"), edited(old, edits).split("\n")
         hunks = tuple(

@@ -13,7 +13,8 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from studio.edits.yaml_writing import Writer, entries_of, inline, is_block
-from studio.project.yaml_tree import Alias, Mapping, Node, Scalar, Sequence, follow
+from studio.project.problems import line_end
+from studio.project.yaml_tree import Alias, Mapping, Node, Scalar, Sequence
 
 Span = tuple[int, int, str]  # start, end and the new text
 _Entry = tuple[Node | None, Node]
@@ -23,19 +24,21 @@ _PROPERTIES = re.compile(r"(?:[&!]\S*\s+)*")
 
 def walk(node: Node) -> Iterator[Node]:
     """Aliases are not followed."""
-    yield node
-    for item in node.items if isinstance(node, Mapping | Sequence) else ():
-        yield from walk(item)
+    waiting = [node]
+    while waiting:
+        yield (node := waiting.pop())
+        if type(node) is Mapping or type(node) is Sequence:
+            waiting += reversed(node.items)
 
 
 def meaning(node: Node | None) -> object:
     """Plain dicts, lists and text, with aliases and merges applied."""
-    value = follow(node) if node else None
+    value = node.target if isinstance(node, Alias) else node
+    if isinstance(value, Scalar):
+        return None if value.unset else value.value
     if isinstance(value, Mapping):
         return {name: meaning(item) for name, (_, item) in value.merged().items()}
-    if isinstance(value, Sequence):
-        return [meaning(item) for item in value.items]
-    return None if value is None or value.unset else value.value
+    return None if value is None else [meaning(item) for item in value.items]
 
 
 def spliced(text: str, spans: Iterable[Span], start: int = 0, end: int | None = None) -> str:
@@ -111,17 +114,19 @@ class _Editor:
             at = node.start
             for entry in entries_of(node) if is_block(node) else ():
                 dash = None if entry[0] else _TO_DASH.match(text, at)
-                self.heads[_origin(entry)] = dash.end() if dash else _origin(entry)[0], entry
+                origin = _origin(entry)
+                self.heads[origin] = dash.end() if dash else origin[0], entry
                 at = entry[1].end
 
     def document(self, wanted: Node) -> list[Span]:
         root, text = self.root, self.text
         entries = [entry for node in walk(wanted) if is_block(node) for entry in entries_of(node)]
-        self.kept = Counter(map(_origin, entries))
+        origins = list(map(_origin, entries))
+        self.kept = Counter(origins)
         self.whole = {
-            _origin(entry)
-            for entry in entries
-            if self.careful and (old := self.heads.get(_origin(entry))) and self.kept[_origin(entry)] == 1
+            origin
+            for origin, entry in zip(origins, entries, strict=True)
+            if self.careful and (old := self.heads.get(origin)) and self.kept[origin] == 1
             if old[1][0] is entry[0] and old[1][1] is entry[1]
         }
         if isinstance(root, Mapping | Sequence):
@@ -173,9 +178,9 @@ class _Editor:
         if simple and "\n" not in written and not self.comments(value, value.start, end):
             return value.start, end, written.lstrip(" ")
         # Comments stay: the first line's at its end, and the others on lines of their own.
-        end = self.line_end(end)
+        end = line_end(self.text, end)
         comments = self.comments(value, lead, end)
-        first = comments.pop(0)[1] if comments and comments[0][0] < self.line_end(lead) else ""
+        first = comments.pop(0)[1] if comments and comments[0][0] < line_end(self.text, lead) else ""
         header, newline, rest = written.partition("\n")
         if not key and "\n" not in gap and not newline:
             header = (gap or " ") + header.lstrip(" ")
@@ -185,7 +190,7 @@ class _Editor:
     def block(self, old: Mapping | Sequence, new: Node) -> Iterator[Span]:
         olds, news = entries_of(old), entries_of(new)
         heads = [self.heads[_origin(entry)][0] for entry in olds]
-        ends = [self.line_end(self.end_of(value)) + 1 for _, value in olds]
+        ends = [line_end(self.text, self.end_of(value)) + 1 for _, value in olds]
         indent = self.column(heads[0])
         gaps = [
             bool(re.search(r"\n *\n", self.text[end - 1 : head])) for end, head in zip(ends, heads[1:], strict=False)
@@ -248,7 +253,7 @@ class _Editor:
         head = self.heads[_origin(entry)][0]
         column = self.column(head)
         lines = self.text[self.comments_above(head) : head - column] + " " * column
-        lines += self.text[head : self.line_end(self.end_of(entry[1])) + 1]
+        lines += self.text[head : line_end(self.text, self.end_of(entry[1])) + 1]
         return re.sub(rf"(?m)^ {{0,{column}}}(?=.)", " " * indent, lines)
 
     def children(self, node: Node, indent: int) -> str:
@@ -295,7 +300,7 @@ class _Editor:
         edges = [start]
         for scalar in walk(node):
             if isinstance(scalar, Scalar) and start <= scalar.start < end:
-                header = self.line_end(scalar.start) if scalar.style in ("|", ">") else scalar.start
+                header = line_end(self.text, scalar.start) if scalar.style in ("|", ">") else scalar.start
                 edges += [header, self.end_of(scalar)]
         pattern = re.compile(r"(?:^[ \t]*|[ \t]+)#.*", re.MULTILINE)
         between = list(pairwise([*edges, end]))[::2]
@@ -334,8 +339,4 @@ class _Editor:
             return node.end
         if re.match(r"([&!]\S+\s+)*[|>]\d?\+", written):
             return node.end - written.endswith("\n")
-        return self.line_end(node.start + len(written.rstrip(" \n")))
-
-    def line_end(self, offset: int) -> int:
-        end = self.text.find("\n", offset)
-        return len(self.text) if end < 0 else end
+        return line_end(self.text, node.start + len(written.rstrip(" \n")))

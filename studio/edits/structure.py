@@ -15,6 +15,7 @@ from studio.edits.create import agent_name_error, name_error, refuse
 from studio.edits.following import agent_files, files_naming, follow_paths
 from studio.edits.plain import read_alone
 from studio.edits.refactoring import Refactoring
+from studio.edits.trees import entry_name
 from studio.edits.undoing import contents
 from studio.edits.values import append_item, remove_value, set_value
 from studio.errors import StudioError
@@ -22,10 +23,11 @@ from studio.project.builder import AgentNode
 from studio.project.definitions import AgentDef, Invoke, SubAgentDef
 from studio.project.keys import SUB_AGENT
 from studio.project.kinds import Entry
+from studio.project.problems import line_end
 from studio.project.snapshot import Project
-from studio.project.yaml_tree import Sequence, follow
 
 ROUTE_KEYS = ("enabled", "invoke", "as_tool")
+_ENTRY = Entry(SUB_AGENT)
 
 
 def node_of_agent(project: Project, agent: str) -> AgentNode:
@@ -43,17 +45,15 @@ def callers(project: Project, agent_id: str) -> list[tuple[AgentNode, SubAgentDe
     return [(node, entry) for node in nodes for entry in node.definition.sub_agents if entry.agent_id == agent_id]
 
 
-def written_entries(node: AgentNode) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The place and the plain values of each `sub_agents` entry."""
-    listed = follow(written) if (written := node.source.document.find(["sub_agents"])) else None
-    for index, item in enumerate(listed.items if isinstance(listed, Sequence) else ()):
-        if values := read_alone(item, Entry(SUB_AGENT))[0]:
+def written_entries(node: AgentNode, wanted: str | int) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The place and the plain values of each `sub_agents` entry that has this name or place."""
+    for index, item in enumerate(node.source.document.items(["sub_agents"])):
+        if wanted in (index, str(entry_name(item, _ENTRY)).strip()) and (values := read_alone(item, _ENTRY)[0]):
             yield index, values
 
 
 def entry_for(node: AgentNode, name: str, lu: str | None) -> tuple[int | None, dict[str, Any]]:
-    found = (pair for pair in written_entries(node) if (pair[1]["name"], pair[1].get("lu")) == (name, lu))
-    return next(found, (None, {"name": name}))
+    return next((pair for pair in written_entries(node, name) if pair[1].get("lu") == lu), (None, {"name": name}))
 
 
 def linkable(project: Project, parent_id: str) -> list[AgentDef]:
@@ -111,20 +111,30 @@ def _adjust(project: Project, parent_id: str, child_id: str, verb: str, options:
     if index is None:
         if options:
             work.edit(path, append_item, ["sub_agents"], written | options)
-    elif options and set(written | options) == {"name", *defaults} and not _lists_plain_names(parent, index):
-        work.edit(path, remove_value, ["sub_agents", index])
-    else:
-        for key, value in options.items():
-            edit: tuple[Any, ...] = (remove_value,) if key in defaults else (set_value, value)
-            work.edit(path, edit[0], ["sub_agents", index, key], *edit[1:])
+        return work.change()
+    for key in (key for key in options if key not in defaults):
+        work.edit(path, set_value, ["sub_agents", index, key], options[key])
+    if defaults:
+        unset_options(work, parent, index, written | options, defaults)
     return work.change()
 
 
-def _lists_plain_names(parent: AgentNode, index: int) -> bool:
-    """Whether an entry without options is worth keeping: others have none either, or it has a comment."""
-    item, text = parent.source.document.find(["sub_agents", index]), parent.source.text
-    commented = item is not None and "#" in text[item.start : item.end] + text[item.end :].partition("\n")[0]
-    return commented or any(len(values) == 1 for _, values in written_entries(parent))
+def unset_options(work: Refactoring, parent: AgentNode, index: int, values: dict[str, Any], keys: list[str]) -> None:
+    """Of the `sub_agents` entry with these values. The whole entry goes if it would only repeat a file's name."""
+    place = parent.place
+    if values.keys() == {"name", *keys} and values["name"] in place.children and not _keeps_bare_name(parent, index):
+        work.edit(place.path, remove_value, ["sub_agents", index])
+    else:
+        for key in keys:
+            work.edit(place.path, remove_value, ["sub_agents", index, key])
+
+
+def _keeps_bare_name(parent: AgentNode, index: int) -> bool:
+    """It does if it has a comment, or if the author lists every sub-agent, with options or without."""
+    item, text = parent.source.document.items(["sub_agents"])[index], parent.source.text
+    entries = parent.source.values["sub_agents"]
+    lists_all = {entry["name"].text for entry in entries}.issuperset(parent.place.children)
+    return "#" in text[item.start : line_end(text, item.end)] or (lists_all and 1 in map(len, entries))
 
 
 def agent_name_taken(project: Project, node: AgentNode, name: str, own: bool = False) -> str | None:

@@ -11,7 +11,18 @@ from studio.project import keys
 from studio.project.definitions import BUILT_IN_TOOLS
 from studio.project.kinds import Choice, Either, Entry, Flag, Json, Kind, ListOf, MapOf, Record, kind_under
 from studio.project.reading import FLAGS
-from studio.project.yaml_tree import Alias, KeyPath, Mapping, Node, Scalar, Sequence, follow, is_merge, node_of
+from studio.project.yaml_tree import (
+    Alias,
+    KeyPath,
+    Mapping,
+    Node,
+    Scalar,
+    Sequence,
+    follow,
+    is_merge,
+    is_unset,
+    node_of,
+)
 
 # Gets the node at the end of a path (None when absent) and its kind. Gives the new one, or None to remove it.
 Update = Callable[[Node | None, Kind | None], Node | None]
@@ -51,12 +62,8 @@ def _says_nothing(node: Node, record: Record, name: str) -> bool:
     return not (isinstance(key.kind, ListOf) and key.default_text)
 
 
-def _is_unset(node: Node | None) -> bool:
-    return node is None or (isinstance(value := follow(node), Scalar) and value.unset)
-
-
 def as_mapping(node: Node | None, kind: Kind | None, name: str) -> Mapping:
-    value = None if node is None or _is_unset(node) else follow(node)
+    value = None if node is None or is_unset(node) else follow(node)
     if isinstance(value, Scalar) and isinstance(kind, Either) and isinstance(kind.scalar, Flag):
         on = FLAGS.get(value.value.lower())
         if isinstance(kind.other, MapOf):
@@ -70,7 +77,7 @@ def as_mapping(node: Node | None, kind: Kind | None, name: str) -> Mapping:
 
 def as_list(node: Node | None, kind: Kind | None) -> Sequence:
     """With the items that an omitted key, or a single value, stands for."""
-    if node is None or _is_unset(node):
+    if node is None or is_unset(node):
         return Sequence(0, 0, [node_of(name) for name in BUILT_IN_TOOLS if kind is _AGENT_TOOLS])
     value = follow(node)
     if isinstance(value, Scalar) and isinstance(kind, Either | ListOf | None):
@@ -126,8 +133,8 @@ def _in_list(node: Node | None, kind: Kind | None, steps: KeyPath, update: Updat
     items, item_kind = list(listed.items), kind_under(kind, 0)
     if isinstance(step, int) and not 0 <= step < len(items):
         raise StudioError(f"There is no list item {step + 1}.")
-    names = [entry_name(item, item_kind) for item in items]
-    index = step if isinstance(step, int) else names.index(step) if step in names else None
+    named = (at for at, item in enumerate(items) if entry_name(item, item_kind) == step)
+    index = step if isinstance(step, int) else next(named, None)
     old = items[index] if index is not None else node_of(step) if steps[1:] else None
     new = updated(old, item_kind, steps[1:], update)
     if new is old:
@@ -144,13 +151,14 @@ def _in_list(node: Node | None, kind: Kind | None, steps: KeyPath, update: Updat
 def short_name(node: Node, record: Record) -> Scalar | None:
     """The name of an entry that is written `name: {options}`."""
     value = follow(node)
-    first = value.items[0] if isinstance(value, Mapping) and value.items and "name" not in value.merged() else None
-    return first if isinstance(first, Scalar) and first.value not in record.keys and not is_merge(first) else None
+    if not (isinstance(value, Mapping) and value.items and isinstance(first := value.items[0], Scalar)):
+        return None
+    return None if first.value in record.keys or is_merge(first) or "name" in value.merged() else first
 
 
 def entry_name(node: Node, kind: Kind | None) -> object:
-    said = meaning((isinstance(kind, Entry) and short_name(node, kind.record)) or node)
-    return said.get("name") if isinstance(said, dict) else said
+    value = follow((isinstance(kind, Entry) and short_name(node, kind.record)) or node)
+    return meaning(value.merged().get("name", (None, None))[1] if isinstance(value, Mapping) else value)
 
 
 def _in_entry(node: Node | None, record: Record, steps: KeyPath, update: Update) -> Node | None:
@@ -170,7 +178,7 @@ def _in_entry(node: Node | None, record: Record, steps: KeyPath, update: Update)
             changed = updated(value.items[1], record, steps, update)
             if changed is value.items[1]:
                 return node
-            if isinstance(changed, Mapping) and _is_unset(value.items[1]):
+            if isinstance(changed, Mapping) and is_unset(value.items[1]):
                 changed = replace(changed, flow=True)
             return replace(value, items=[name, changed]) if changed and meaning(changed) else name
     whole = Mapping(0, 0, [node_of("name"), value]) if isinstance(value, Scalar) else value
@@ -208,7 +216,7 @@ def adopted(old: Node | None, new: Node, kind: Kind | None) -> Node:
         result, wanted = value, new.merged()
         holder = kind.other if isinstance(kind, Either) else kind
         for name, (_, item) in value.merged().items():
-            if name not in wanted and not _is_unset(item):
+            if name not in wanted and not is_unset(item):
                 result = with_key(result, holder, name, None)
         for name, (_, item) in wanted.items():
             before = value.merged().get(name, (None, None))[1]

@@ -3,8 +3,10 @@
 from studio.edits.changes import Change
 from studio.edits.plain import read_alone
 from studio.edits.refactoring import Refactoring
+from studio.edits.structure import ROUTE_KEYS, unset_options, written_entries
 from studio.edits.values import remove_value, set_value
 from studio.errors import StudioError
+from studio.project.builder import AgentNode
 from studio.project.file_keys import record_of
 from studio.project.kinds import (
     Choice,
@@ -42,7 +44,7 @@ def set_typed(project: Project, path: str, key_path: KeyPath, typed: str) -> Cha
     if typed:
         work.edit(path, set_value, steps, parse_typed(kind, key, typed))
     else:
-        work.edit(path, remove_value, steps)
+        _unset(work, path, steps)
     if path.lower().endswith(".md"):
         return work.change()
     known = {problem.message for problem in source.problems}
@@ -50,6 +52,16 @@ def set_typed(project: Project, path: str, key_path: KeyPath, typed: str) -> Cha
         if problem.code == "conflicting-keys" and problem.message not in known:
             raise StudioError(problem.message)
     return work.change()
+
+
+def _unset(work: Refactoring, path: str, steps: KeyPath) -> None:
+    match steps, work.project.node_at(path):
+        case ["sub_agents", entry, str(key)], AgentNode() as parent if key in ROUTE_KEYS:
+            for index, values in written_entries(parent, entry):
+                if key in values:
+                    unset_options(work, parent, index, values, [key])
+                    return
+    work.edit(path, remove_value, steps)
 
 
 def _steps(record: Record, key_path: KeyPath) -> tuple[KeyPath, Kind]:

@@ -19,6 +19,7 @@ from studio.edits.changes import (
     TextEdit,
     edited,
     path_after,
+    text_edits,
 )
 from studio.edits.values import edits_between
 from studio.errors import StudioError
@@ -34,13 +35,9 @@ def inverse(root: Path, change: Change, buffers: Mapping[str, str] = MappingProx
     the inverse just before undoing, so that nothing typed in between is lost. A text that has changed since is refused.
     """
     moves: list[Edit] = [edit for edit in change.edits if not isinstance(edit, TextEdit)]
-    texts: dict[str, list[TextEdit]] = {}
-    for edit in change.edits:
-        if isinstance(edit, TextEdit):
-            texts.setdefault(edit.path, []).append(edit)
     back: list[Edit] = []
     try:
-        for path, edits in texts.items():
+        for path, edits in text_edits(change.edits).items():
             if (now := path_after(moves, path)) is not None:
                 old = edits[0].base
                 if old is None:

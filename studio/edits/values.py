@@ -9,10 +9,8 @@ reach into `query`, `query: {…}` and `{name: query, …}`. An entry takes the 
 and the short one when it loses its last. Other uses of an anchor keep their value.
 """
 
-from bisect import bisect_left
 from collections.abc import Callable
 from difflib import SequenceMatcher
-from functools import lru_cache
 from itertools import accumulate
 
 from msgspec.structs import replace
@@ -25,7 +23,8 @@ from studio.errors import StudioError
 from studio.project.file_keys import record_of
 from studio.project.kinds import Choice, Either, Entry, Kind, Number, kind_under
 from studio.project.sources import front_matter
-from studio.project.yaml_tree import Document, KeyPath, Mapping, Node, Scalar, follow, node_of, parse_yaml
+from studio.project.text import common_ends
+from studio.project.yaml_tree import KeyPath, Mapping, Node, Scalar, follow, node_of, parse_yaml, parsed
 
 
 def set_value(text: str, key_path: KeyPath, value: object, path: str = "") -> list[TextEdit]:
@@ -125,7 +124,7 @@ def replace_scalars(text: str, values: dict[int, str], path: str = "") -> list[T
 
 def edits_between(path: str, old: str, new: str) -> list[TextEdit]:
     """Small edits that turn one text into the other, so that a cursor elsewhere stays put."""
-    head = old.rfind("\n", 0, _shared(old, new)) + 1
+    head = old.rfind("\n", 0, common_ends(old, new)[0]) + 1
     olds, news = old[head:].splitlines(keepends=True), new[head:].splitlines(keepends=True)
     while olds and news and olds[-1] == news[-1]:
         olds.pop()
@@ -134,23 +133,11 @@ def edits_between(path: str, old: str, new: str) -> list[TextEdit]:
     for tag, start, stop, new_start, new_stop in SequenceMatcher(None, olds, news).get_opcodes():
         if tag != "equal":
             before, after = "".join(olds[start:stop]), "".join(news[new_start:new_stop])
-            lead = _shared(before, after)
-            tail = _shared(before[lead:][::-1], after[lead:][::-1])
+            lead, tail = common_ends(before, after)
             edits.append(
                 TextEdit(path, starts[start] + lead, starts[stop] - tail, after[lead : len(after) - tail], old)
             )
     return edits
-
-
-@lru_cache(maxsize=4)
-def parsed(path: str, text: str) -> Document:
-    """Typing in the form edits one text again and again, and then reads each result."""
-    return parse_yaml(path, text)
-
-
-def _shared(one: str, other: str) -> int:
-    """How many characters they start with alike."""
-    return bisect_left(range(min(len(one), len(other))), True, key=lambda at: one[: at + 1] != other[: at + 1])
 
 
 def _entry(mapping: Mapping, key_path: KeyPath) -> tuple[Scalar, Node]:
@@ -189,13 +176,15 @@ def _edit(text: str, path: str, key: str, transform: Callable[[Node | None, Kind
     for start in dict.fromkeys([head, with_last_block_closed(head, parsed(path, head).root)]):
         root = parsed(path, start).root
         wanted = transform(root, record_of(path)) or Mapping(0, 0, [])
-        if wanted is root or (root is None and not meaning(wanted)):
+        if wanted is root:
+            return []
+        if not (meant := meaning(wanted)) and root is None:
             return []
         unended = start[-1:] not in ("", "\n")
         for attempt in attempts(start + "\n" * unended, root, follow(wanted), hard=start != head or not unended):
             for new in (attempt.removesuffix("\n"), attempt) if unended else (attempt,):
                 result = parsed(path, new)
-                if not result.error and (meaning(result.root) or {}) == meaning(wanted):
+                if not result.error and (meaning(result.root) or {}) == meant:
                     return edits_between(path, text, new + tail)
     raise StudioError(
         f"`{key}` cannot be changed without disturbing the rest of {path or 'the file'}. Edit it as text."

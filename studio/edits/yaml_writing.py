@@ -82,7 +82,7 @@ class Writer(Struct, frozen=True):
 
 
 def is_block(node: tree.Node) -> bool:
-    return isinstance(node, tree.Mapping | tree.Sequence) and bool(node.items) and not node.flow
+    return isinstance(node, (tree.Mapping, tree.Sequence)) and bool(node.items) and not node.flow
 
 
 def entries_of(node: tree.Node) -> list[tuple[tree.Node | None, tree.Node]]:

@@ -1,25 +1,25 @@
 """Puts one snapshot together, keeping all of the previous one that still holds."""
 
+import dataclasses
 import posixpath
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import TypeVar, cast
 
 from studio.project import sources as read
-from studio.project.builder import DEFAULT_SETTINGS, AgentNode, build_agent, build_tools, prompt_files, skill_subject
-from studio.project.cases import looks_like_a_test, read_case
+from studio.project.builder import DEFAULT_SETTINGS, AgentNode, build_agent, build_tools, skill_subject
+from studio.project.cases import Case, looks_like_a_test, read_case
 from studio.project.config import build_config, interface_symbols
-from studio.project.definitions import McpInterface, ReferenceDef, Team
+from studio.project.definitions import Config, McpInterface, ReferenceDef, Team
 from studio.project.disk import KEYS_FILE, Disk, holds_keys, relative_path, unreadable_problem
 from studio.project.flows import read_flows
-from studio.project.kinds import Word
 from studio.project.layout import AgentPlace, Layout, ProductPlace, skills_folder
 from studio.project.moved_flows import MovedFlows, only_moved
 from studio.project.problems import Problem, path_problem
-from studio.project.resolver import Key, Reference, Resolver, Symbol, agents_scope
+from studio.project.resolver import Key, Reference, Resolver, Symbol, agent_key
 from studio.project.server_scripts import read_server_script, script_of
 from studio.project.snapshot import Product, Project, SkillFile
 from studio.project.sources import AgentSource, ConfigSource, MarkdownSource, Source
-from studio.project.text import MAX_FILE_BYTES, normalize, too_large
+from studio.project.text import MAX_FILE_BYTES, MAX_RECORDING_BYTES, normalize, too_large
 
 Parsed = TypeVar("Parsed", bound=Source)
 # By path and reader: the content as it came, and what was made of it.
@@ -31,8 +31,8 @@ class Assembly:
         self.disk = disk
         self.layout = layout
         self.buffers = buffers
-        self.old_cache = cache
-        self.cache: ParseCache = {}
+        self.cache = cache
+        self.parsed: set[tuple[str, object]] = set()  # the entries of the cache that are in use
         self.sources: dict[str, Source] = {}
         self.named: set[str] = set()  # the paths that files name, whether they exist or not
         self.symbols: dict[Key, Symbol] = {}
@@ -47,21 +47,41 @@ class Assembly:
         for home, paths in self.layout.references.items():
             documents = tuple(self.reference(home, path) for path in paths)
             self.symbols["references", home, ""] = Symbol(f"{home}/References", 1, documents)
-        nodes = self.build_agents(self.read_agents(), previous)
+        nodes = self.build_agents(self.read_agents(), previous, *self.changed_symbols(previous))
         config, references = build_config(configs, self.symbols)
         for server in config.mcp_interfaces.values():
             self.server_script(server)
         for folder, paths in self.layout.stray_tests.items():
             self.stray_tests(folder, paths)
-        self.named.add(KEYS_FILE)  # so that a key that comes or goes makes a new snapshot
-        self.disk.text(KEYS_FILE)
-        team = Team(self.disk.root, config, {agent_id: node.definition for agent_id, node in nodes.items()})
+        self.keys_file()
+        team = self.team(config, nodes)
         folders = tuple(dict.fromkeys([*self.layout.folders, *map(posixpath.dirname, sorted(self.named))]))
         references += self.skill_references(products)
         return Project(
             self.disk.root, team, products, nodes, self.sources, folders, self.layout, self.symbols,
             tuple(references), tuple(self.problems), installed,
         )  # fmt: skip
+
+    def revised(self, previous: Project, typed: Collection[str]) -> Project | None:
+        """After typing in those files and no other change. None if more than the agents themselves must be read."""
+        sources = dict(previous.sources)
+        for path in typed:
+            old = sources.get(path)
+            if not isinstance(old, AgentSource) or ("file", "", path) in previous.symbols:
+                return None
+            new = sources[path] = self.source(path, read.read_agent)
+            if new.named != old.named:
+                return None
+        self.symbols = dict(previous.symbols)
+        agents = [
+            (node.place, cast(AgentSource, sources[node.place.path]) if node.place.path in typed else node.source)
+            for node in previous.nodes.values()
+        ]
+        nodes = self.build_agents(agents, previous, set(), set())
+        return dataclasses.replace(previous, team=self.team(previous.team.config, nodes), nodes=nodes, sources=sources)
+
+    def team(self, config: Config, nodes: Mapping[str, AgentNode]) -> Team:
+        return Team(self.disk.root, config, {agent_id: node.definition for agent_id, node in nodes.items()})
 
     def source(self, path: str, parse: Callable[[str, str], Parsed]) -> Parsed:
         """An unreadable file counts as empty, with the cause as its only Problem."""
@@ -70,27 +90,42 @@ class Assembly:
             content = self.buffers[path]
         elif content is None:
             content = path_problem(path, "unreadable-file", "This is a broken link, or no ordinary file. Remove it.")
-        cached = self.old_cache.get((path, parse))
+        cached = self.cache.get(key := (path, parse))
         if cached is None or cached[0] != content:
-            cached = content, _parse(path, content, parse)
-        self.cache[path, parse] = cached
+            cached = self.cache[key] = content, _parse(path, content, parse)
+        self.parsed.add(key)
         self.sources.setdefault(path, cached[1])
         return cast(Parsed, cached[1])
 
-    def named_file(self, folder: str, word: Word, parse: Callable[[str, str], Source]) -> None:
-        if path := relative_path(folder, word.text):
+    def named_file(self, folder: str, written: str, parse: Callable[[str, str], Source]) -> None:
+        if path := relative_path(folder, written):
             self.named.add(path)
             # The keys of `.env` must never reach a prompt.
             if not holds_keys(path) and self.disk.text(path) is not None:
                 self.symbols["file", "", path] = Symbol(path, 1, self.source(path, parse).text)
 
-    def database(self, folder: str, word: Word) -> None:
-        if path := relative_path(folder, word.text):
+    def database(self, folder: str, written: str) -> None:
+        if path := relative_path(folder, written):
             self.named.add(path)
             if found := self.disk.has_file(path):
                 self.symbols["database", "", path] = Symbol(path)
             if isinstance(found, Problem):
                 self.problems.append(found)
+
+    def keys_file(self) -> None:
+        self.named.add(KEYS_FILE)  # so that a key that comes or goes makes a new snapshot
+        found = self.disk.text(KEYS_FILE)
+        if isinstance(found, Problem) and found.code == "limit-exceeded":
+            self.problems.append(_oversized(KEYS_FILE, MAX_FILE_BYTES, "no key in it is read. Keep only variables."))
+        elif isinstance(found, Problem) and found.code == "unreadable-file":  # a link that leads out is fine here
+            self.problems.append(found)
+
+    def test(self, owner: AgentPlace, path: str) -> None:
+        recording = Case(path, owner.id, self.source(path, read_case)).recording_path
+        self.named.add(recording)
+        if self.disk.size(recording) > MAX_RECORDING_BYTES:
+            advice = "its test cannot be replayed. Delete it, split the test and record again."
+            self.problems.append(_oversized(recording, MAX_RECORDING_BYTES, advice))
 
     def server_script(self, server: McpInterface) -> None:
         if found := script_of(server.command):
@@ -113,7 +148,7 @@ class Assembly:
         source = self.source(path, read.read_config)
         for values in source.values.get("llm_interfaces", {}).values():
             if "script" in values:
-                self.named_file("", values["script"], read.read_script_source)
+                self.named_file("", values["script"].text, read.read_script_source)
         return source
 
     def skills(self, folder: str, files: Mapping[str, str]) -> tuple[SkillFile, ...]:
@@ -146,24 +181,21 @@ class Assembly:
             source = self.source(place.path, read.read_agent)
             agents.append((place, source))
             for path in place.evals:
-                self.source(path, read_case)
-            folder = place.path.rpartition("/")[0]
-            scope = folder if place.parent_id else agents_scope(place.product_path)
-            self.symbols["agent", scope, place.name] = Symbol(place.path, 1, place.id)
-            for word in prompt_files(source.values):
-                self.named_file(folder, word, read.read_plain)
-            if database := source.values.get("settings", {}).get("database"):
-                self.database(place.product_path, database)
-            for entry in source.values.get("sub_agents", ()) if beside else ():
-                sibling = beside.pop((folder, entry["name"].text), None) if entry.get("sibling") else None
-                if sibling and sibling.id not in self.layout.agents:
+                self.test(place, path)
+            self.symbols[agent_key(place)] = Symbol(place.path, 1, place.id)
+            folder, named = place.path.rpartition("/")[0], source.named
+            for written in named.prompt_files:
+                self.named_file(folder, written, read.read_plain)
+            if named.database:
+                self.database(place.product_path, named.database)
+            for name in named.siblings:
+                if (sibling := beside.pop((folder, name), None)) and sibling.id not in self.layout.agents:
                     places.append(sibling)
         return agents
 
-    def build_agents(
-        self, agents: list[tuple[AgentPlace, AgentSource]], previous: Project | None
-    ) -> dict[str, AgentNode]:
-        old_nodes, old_symbols = (previous.nodes, previous.symbols) if previous else ({}, {})
+    def changed_symbols(self, previous: Project | None) -> tuple[set[Key], set[Key]]:
+        """Those that came, went or mean something else, and the flows that have only moved."""
+        old_symbols = previous.symbols if previous else {}
         changed = {
             key
             for key, symbol in self.symbols.items()
@@ -172,8 +204,13 @@ class Assembly:
         moved = {
             key for key in changed if key in old_symbols and only_moved(old_symbols[key].value, self.symbols[key].value)
         }
+        return (changed - moved) | (old_symbols.keys() - self.symbols.keys()), moved
+
+    def build_agents(
+        self, agents: list[tuple[AgentPlace, AgentSource]], previous: Project | None, changed: set[Key], moved: set[Key]
+    ) -> dict[str, AgentNode]:
+        old_nodes = previous.nodes if previous else {}
         moved_flows = MovedFlows({(self.symbols[key].path, key[2]): self.symbols[key].value for key in moved})
-        changed = (changed - moved) | (old_symbols.keys() - self.symbols.keys())
         nodes: dict[str, AgentNode] = {}
         for place, source in agents:
             inherited = nodes[place.parent_id].bequest if place.parent_id else DEFAULT_SETTINGS
@@ -183,7 +220,7 @@ class Assembly:
                 and node.source is source
                 and node.place == place
                 and (node.inherited is inherited or node.inherited == inherited)
-                and changed.isdisjoint(node.uses)
+                and (not changed or changed.isdisjoint(node.uses))
             ):
                 node = build_agent(place, source, inherited, self.symbols)
             elif moved and not moved.isdisjoint(node.uses):
@@ -201,6 +238,10 @@ class Assembly:
                     build_tools(tools, resolver)
                     references += resolver.references
         return references
+
+
+def _oversized(path: str, most: int, consequence: str) -> Problem:
+    return path_problem(path, "limit-exceeded", f"The file is larger than {most // 10**6} MB, so {consequence}")
 
 
 def _parse(path: str, content: str | Problem, parse: Callable[[str, str], Source]) -> Source:

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -33,6 +34,7 @@ from studio.project.sources import AgentSource, MarkdownSource
 DEFAULT_SETTINGS = keys.SETTINGS.with_defaults({})
 _NOT_INHERITED = {name: key.default for name, key in keys.SETTINGS.keys.items() if not key.inherited}
 _AGENT_DEFAULTS = keys.AGENT.with_defaults({})
+_SUB_AGENT_DEFAULTS = keys.SUB_AGENT.with_defaults({})
 _DEFAULT_TOOLS = tuple(ToolDef(name) for name in BUILT_IN_TOOLS)
 
 
@@ -54,7 +56,7 @@ class AgentNode(Struct, eq=False):
     bequest: Mapping[str, Any]  # those that its folder sub-agents start from
     references: list[Reference]
     unresolved: list[Reference]
-    uses: set[Key]
+    uses: tuple[Key, ...]
     missing: tuple[MissingSubAgent, ...]
     problems: list[Problem]
     checked: list[Problem] | None = None  # where `studio.checks` keeps its findings
@@ -82,11 +84,23 @@ def build_tools(entries: Iterable[dict[str, Any]], resolver: Resolver) -> tuple[
     return tuple(tools)
 
 
-def prompt_files(values: Mapping[str, Any]) -> list[Word]:
-    """The files that must be read before the agent is built."""
-    spawners = values.get("spawners")
-    holders = (values, *spawners.values()) if isinstance(spawners, dict) else (values,)
-    return [holder["system_prompt_file"] for holder in holders if "system_prompt_file" in holder]
+def hook_uses(hooks: Mapping[HookName, FlowDef], tools: Iterable[ToolDef]) -> list[tuple[HookName, FlowDef]]:
+    """Each flow that is called as a hook. A tool's `before` and `after` count as the hooks whose fields they get."""
+    uses = list(hooks.items())
+    for tool in tools:
+        if tool.enabled and tool.before:
+            uses.append(("pre_tool_call", tool.before))
+        if tool.enabled and tool.after:
+            uses.append(("post_tool_call", tool.after))
+    return uses
+
+
+@lru_cache(maxsize=256)
+def _in_force(settings: tuple[tuple[str, Any], ...]) -> tuple[Settings, Mapping[str, Any]]:
+    """An agent's own, and those that its folder sub-agents start from. Agents with equal settings share them."""
+    values = dict(settings)
+    overridable: Any = () if values["overridable_inputs"] == "none" else values["overridable_inputs"]
+    return Settings(**values | {"overridable_inputs": overridable}), values | _NOT_INHERITED
 
 
 def _options(value: bool | dict[str, Any], record: Record) -> dict[str, Any] | None:
@@ -112,7 +126,7 @@ class _Builder:
 
     def build(self, inherited: Mapping[str, Any]) -> AgentNode:
         place, values, resolver = self.place, self.values, self.resolver
-        settings = self.settings(inherited)
+        settings, bequest = _in_force(tuple(self.settings(inherited).items()))
         tools = _DEFAULT_TOOLS if values["tools"] is None else build_tools(self.distinct(values["tools"]), resolver)
         skills = self.skills()
         hooks = {name: flow for name, word in (values["hooks"] or {}).items() if (flow := resolver.flow(word))}
@@ -121,8 +135,6 @@ class _Builder:
         references = resolver.get(("references", place.home, ""))
         workers = _options(values["allow_sub_agents"], keys.WORKERS)
         search = _options(values["search_reference"], keys.SEARCH)
-        overridable = settings["overridable_inputs"]
-        overridable = () if overridable == "none" else overridable if overridable == "all" else tuple(overridable)
         definition = AgentDef(
             id=place.id,
             name=place.name,
@@ -152,12 +164,12 @@ class _Builder:
             planning=self.planning(),
             search_reference=SearchDef(search["prompt"]) if search else None,
             widget=values["widget"],
-            settings=Settings(**{**settings, "overridable_inputs": overridable}),
+            settings=settings,
         )
         unresolved = [reference for reference in resolver.references if reference.target is None]
         return AgentNode(
-            definition, place, self.source, inherited, settings | _NOT_INHERITED,
-            resolver.references, unresolved, resolver.uses, tuple(self.missing), self.problems,
+            definition, place, self.source, inherited, bequest,
+            resolver.references, unresolved, tuple(resolver.uses), tuple(self.missing), self.problems,
         )  # fmt: skip
 
     def report(self, word: Word, code: str, message: str) -> None:
@@ -182,6 +194,8 @@ class _Builder:
             elif isinstance(word, Word):
                 self.resolver.interface(word, "model")
                 settings[name] = word.text
+            elif isinstance(word, list):
+                settings[name] = tuple(word)
         # The default is a name too, though written nowhere. Sub-agents inherit the outcome.
         if self.place.parent_id is None and "llm_interface" not in own:
             self.resolver.interface(Word(settings["llm_interface"], 0, 0), "model")
@@ -213,12 +227,8 @@ class _Builder:
 
     def inputs(self, hooks: Mapping[HookName, FlowDef], tools: list[ToolDef]) -> tuple[InputDef, ...]:
         inputs = {name: InputDef(name, True, "") for name in self.values["inputs"] or () if name}
-        flows: list[tuple[HookName, FlowDef | None]] = list(hooks.items())
-        for tool in tools:
-            if tool.enabled and (tool.before or tool.after):
-                flows += [("pre_tool_call", tool.before), ("post_tool_call", tool.after)]
-        for hook, flow in flows:
-            for parameter in flow.parameters if flow else ():
+        for hook, flow in hook_uses(hooks, tools):
+            for parameter in flow.parameters:
                 name = parameter.name
                 if name != "context" and name not in HOOK_FIELDS[hook]:
                     old = inputs.get(name) or InputDef(name, False, "")
@@ -231,7 +241,7 @@ class _Builder:
         place = self.place
         found = {("", name): SubAgentDef(name, f"{place.id}/{name}") for name in place.children}
         for entry in self.distinct(self.values["sub_agents"]):
-            options = keys.SUB_AGENT.with_defaults(entry)
+            options = _SUB_AGENT_DEFAULTS | entry
             word, lu = options["name"], options["lu"].text if options["lu"] else None
             if options["sibling"] and lu:
                 self.report(word, "conflicting-keys", "`sibling` and `lu` exclude each other. Remove one.")

@@ -4,7 +4,7 @@ import os
 import posixpath
 import stat
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -68,6 +68,7 @@ class Disk:
         self._listings: dict[str, _Seen[Listing]] = {}
         self._texts: dict[str, _Seen[str | Problem | None]] = {}
         self._presence: dict[str, _Seen[bool | Problem]] = {}
+        self._sizes: dict[str, _Seen[int]] = {}
 
     def listing(self, folder: str) -> Listing:
         return self._recall(self._listings, folder, self._list)
@@ -79,14 +80,29 @@ class Disk:
     def has_file(self, path: str) -> bool | Problem:
         return self._recall(self._presence, path, self._probe)
 
-    def refresh(self) -> tuple[bool, bool]:
-        """Whether any listing has changed, and whether any file has."""
-        listings = self._refresh(self._listings, self._list)
-        texts = self._refresh(self._texts, self._read_inside)
-        return listings, self._refresh(self._presence, self._probe) or texts
+    def size(self, path: str) -> int:
+        """0 when there is no such file."""
+        return self._recall(self._sizes, path, self._measure)
+
+    def refresh(self, near: Collection[str] | None = None) -> tuple[bool, bool]:
+        """Whether any listing has changed, and whether any file has.
+
+        With `near`, it looks only at those paths, at what they hold and at the folders above them.
+        """
+        above = {path[:at] for path in near or () for at in range(len(path) + 1) if not at or f"{path}/"[at] == "/"}
+        below = tuple(f"{path}/" for path in near or ())
+
+        def again(seen: dict[str, _Seen[Content]], read: Callable[[str], Content]) -> bool:
+            paths = seen if near is None else [path for path in seen if path in above or path.startswith(below)]
+            return any([self._reread(path, seen[path], read) for path in paths])  # noqa: C419 (none may be skipped)
+
+        listings = again(self._listings, self._list)
+        texts = again(self._texts, self._read_inside)
+        return listings, texts | again(self._presence, self._probe) | again(self._sizes, self._measure)
 
     def forget_unused(self, folders: set[str], files: set[str]) -> None:
-        for seen, used in ((self._listings, folders), (self._texts, files), (self._presence, files)):
+        for seen in (self._listings, self._texts, self._presence, self._sizes):
+            used = folders if seen is self._listings else files
             for path in seen.keys() - used:
                 del seen[path]
 
@@ -97,16 +113,18 @@ class Disk:
             seen[path] = _Seen(read(path), stamp, settled)
         return seen[path].content
 
-    def _refresh(self, seen: dict[str, _Seen[Content]], read: Callable[[str], Content]) -> bool:
-        changed = False
-        for path, old in seen.items():
-            stamp = self._stamp(path)
-            # Where a link leads can change while its folder does not.
-            if stamp != old.stamp or not old.settled or (isinstance(old.content, Listing) and old.content.links):
-                old.stamp, old.settled = stamp, _is_settled(stamp)
-                if (content := read(path)) != old.content:
-                    old.content, changed = content, True
+    def _reread(self, path: str, old: _Seen[Content], read: Callable[[str], Content]) -> bool:
+        stamp = self._stamp(path)
+        # Where a link leads can change while its folder does not.
+        if stamp == old.stamp and old.settled and not (isinstance(old.content, Listing) and old.content.links):
+            return False
+        old.stamp, old.settled = stamp, _is_settled(stamp)
+        if changed := (content := read(path)) != old.content:
+            old.content = content
         return changed
+
+    def _measure(self, path: str) -> int:
+        return stamp[2] if (stamp := self._stamp(path)) else 0
 
     def _full(self, path: str) -> str:
         return path if os.path.isabs(path) else self._prefix + path  # noqa: PTH117 (a hot path)

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from studio.project.annotations import Annotations
 from studio.project.definitions import FlowDef, Parameter
-from studio.project.problems import Problem, did_you_mean, line_starts, problem_at
+from studio.project.problems import Problem, did_you_mean, line_end, line_starts, problem_at
 from studio.project.python_names import undefined_names
 from studio.project.sources import Source
 
@@ -184,8 +184,6 @@ def syntax_problem(path: str, text: str, error: Exception) -> Problem:
         return problem_at(path, text, 0, 0, "flow-syntax", f"Python cannot read this file: {cause}.")
     starts = line_starts(text)
     line_start = starts[min(error.lineno or 1, len(starts)) - 1]
-    line_end = end if (end := text.find("\n", line_start)) >= 0 else len(text)
-    start = min(line_start + max(error.offset or 1, 1) - 1, line_end)
-    return problem_at(
-        path, text, start, line_end, "flow-syntax", f"This is not valid Python: {error.msg.rstrip('.?')}."
-    )
+    end = line_end(text, line_start)
+    start = min(line_start + max(error.offset or 1, 1) - 1, end)
+    return problem_at(path, text, start, end, "flow-syntax", f"This is not valid Python: {error.msg.rstrip('.?')}.")

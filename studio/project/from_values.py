@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from studio.project.builder import DEFAULT_SETTINGS, build_agent, prompt_files
+from studio.project.builder import DEFAULT_SETTINGS, build_agent
 from studio.project.definitions import AgentDef, FlowDef
 from studio.project.disk import Disk, relative_path
 from studio.project.keys import AGENT
@@ -13,7 +13,7 @@ from studio.project.output_schema import schema_fault
 from studio.project.problems import CODES, Problem
 from studio.project.reading import read_document
 from studio.project.resolver import INTERFACES_UNKNOWN, Key, Symbol
-from studio.project.sources import AgentSource
+from studio.project.sources import AgentSource, named_in
 from studio.project.unresolved import explain_unresolved
 from studio.project.yaml_tree import Document, node_of
 
@@ -24,13 +24,14 @@ def agent_from_values(name: str, values: Mapping[str, Any], flows: Mapping[str, 
     read, problems = read_document(document, AGENT)
     symbols: dict[Key, Symbol] = {("flow", "", key): Symbol(flow.path, flow.line, flow) for key, flow in flows.items()}
     symbols[INTERFACES_UNKNOWN] = Symbol("")
-    for word in prompt_files(read):
-        if (path := relative_path("", word.text)) and (text := Disk(root).text(path)) is not None:
+    source = AgentSource("", "", document=document, values=read, named=named_in(read))
+    for written in source.named.prompt_files:
+        if (path := relative_path("", written)) and (text := Disk(root).text(path)) is not None:
             if isinstance(text, Problem):
                 raise ValueError(f"{path}: {text.message}")
             symbols["file", "", path] = Symbol(path, 1, text)
     place = AgentPlace(name, name, name, None, "", "", "", "", "")
-    node = build_agent(place, AgentSource("", "", document=document, values=read), DEFAULT_SETTINGS, symbols)
+    node = build_agent(place, source, DEFAULT_SETTINGS, symbols)
     faults = [(problem.code, problem.message) for problem in problems + node.problems]
     faults += [explain_unresolved(reference, symbols) for reference in node.unresolved]
     errors = [message for code, message in faults if CODES[code][0] == "error"]

@@ -58,8 +58,7 @@ def _record(record: Record, with_required: bool = True) -> Schema:
     ignored = "".join(f"|^{pattern.replace('*', '.*')}$" for pattern in record.ignored)
     rules: list[Schema] = [{"not": _has(*pair)} for pair in record.exclusive]
     if with_required:
-        required = [names for names in (record.one_of, *((name,) for name in record.all_of)) if names]
-        rules += [{"anyOf": [{"type": "null"}, *map(_has, names)]} for names in required]
+        rules += [{"anyOf": [{"type": "null"}, *map(_has, names)]} for names in record.required]
     return {
         "type": ["object", "null"],
         "properties": {name: _key(key) for name, key in record.keys.items()},

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from studio.project.problems import one_of
+
 # What a name or a path in a file can refer to.
 Refers = Literal[
     "tool",
@@ -83,6 +85,11 @@ class Record(Struct, frozen=True):
     one_of: tuple[str, ...] = ()  # at least one of these must be set
     all_of: tuple[str, ...] = ()
 
+    @property
+    def required(self) -> list[tuple[str, ...]]:
+        """Of each group, at least one key must be set."""
+        return [self.one_of] * bool(self.one_of) + [(name,) for name in self.all_of]
+
     def with_defaults(self, values: dict[str, Any]) -> dict[str, Any]:
         return {name: values.get(name, key.default) for name, key in self.keys.items()}
 
@@ -122,8 +129,7 @@ def describe(kind: Kind) -> str:
                 return f"{noun} from {kind.least:g} to {kind.most:g}"
             return f"{noun} above 0" if kind.positive else f"{noun}, {kind.least:g} or more"
         case Choice():
-            *first, last = (f"`{word}`" for word in kind.words)
-            return f"{', '.join(first)} or {last}" if first else last
+            return one_of(kind.words)
         case Name():
             return "a path" if kind.refers in ("prompt-file", "script", "database") else "a name"
         case ListOf():

@@ -1,7 +1,7 @@
 """Loads a project again and again, doing only the work that changes call for."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from types import MappingProxyType
 
@@ -28,27 +28,37 @@ class ProjectLoader:
         self._buffers: dict[str, str] = {}
         self._project: Project | None = None
 
-    def load(self, buffers: Mapping[str, str] = MappingProxyType({}), *, rescan: bool = True) -> Project:
+    def load(
+        self, buffers: Mapping[str, str] = MappingProxyType({}), *, rescan: bool | Collection[str] = True
+    ) -> Project:
         """The project now; the very same object if nothing has changed.
 
         `buffers` are unsaved texts of existing files, by relative path. Without `rescan`, the disk is taken to be as
-        last seen, and only a file that a buffer names for the first time is looked for.
+        last seen, and only a file that a buffer names for the first time is looked for. `rescan` may also be the
+        paths of the only files and folders that have changed.
         """
         with self._lock:
-            changed = self._rescan() if rescan or self._layout is None else False
+            near = None if isinstance(rescan, bool) or self._layout is None else rescan
+            changed = self._rescan(near) if rescan or self._layout is None else False
             if changed or self._project is None or buffers != self._buffers:
+                typed = {path for path, _ in buffers.items() ^ self._buffers.items()}
                 self._buffers = dict(buffers)
                 previous, self._project = self._project, None
-                self._project = self._assemble(previous)
+                revised = self._assembly().revised(previous, typed) if previous and not changed else None
+                self._project = revised or self._assemble(previous)
             return self._project
 
-    def _rescan(self) -> bool:
+    def _assembly(self) -> Assembly:
+        assert self._layout is not None
+        return Assembly(self._disk, self._layout, self._buffers, self._cache)
+
+    def _rescan(self, near: Collection[str] | None) -> bool:
         if not self.root.is_dir():
             cause = "is a file. Give the project's folder" if self.root.exists() else "does not exist"
             raise StudioError(f"{self.root} {cause}.")
         if self._config_file and not self._config_file.is_file():
             raise StudioError(f"The config file {self._config_file} does not exist.")
-        folders_changed, changed = self._disk.refresh()
+        folders_changed, changed = self._disk.refresh(near)
         if folders_changed or self._layout is None:
             layout = scan(self._disk)
             if layout != self._layout:
@@ -60,14 +70,14 @@ class ProjectLoader:
         return changed
 
     def _assemble(self, previous: Project | None) -> Project:
-        assert self._layout is not None
-        config_files = list(self._layout.config_files)
+        assembly = self._assembly()
+        config_files = list(assembly.layout.config_files)
         if extra := self._config_file:
             path = (extra.relative_to(self.root) if extra.is_relative_to(self.root) else extra).as_posix()
             config_files = [*(other for other in config_files if other != path), path]
-        assembly = Assembly(self._disk, self._layout, self._buffers, self._cache)
         project = assembly.project(config_files, self._installed, previous)
-        self._cache = assembly.cache
+        for unused in self._cache.keys() - assembly.parsed:
+            del self._cache[unused]
         site = self._site[:1] if self._site else ()
-        self._disk.forget_unused({*self._layout.folders, *site}, assembly.named.union(project.sources))
+        self._disk.forget_unused({*assembly.layout.folders, *site}, assembly.named.union(project.sources))
         return project

@@ -11,6 +11,7 @@ from studio.project.cases import Case, cases_of, is_named
 from studio.project.definitions import AgentDef, SkillDef
 from studio.project.kinds import Word
 from studio.project.snapshot import Project
+from studio.project.uses import agents_reached
 from studio.project.yaml_tree import KeyPath, Mapping, Node, Scalar, Sequence, follow, parse_yaml
 
 _Kind = Literal["agent", "address", "product", "tool", "skill"]
@@ -81,16 +82,6 @@ def script_choosers(text: str) -> list[tuple[str, Word]]:
     return [(section, word) for section, entry in entries for word in _words(_at(entry, "agent"))]
 
 
-def within_reach(project: Project, top: AgentDef) -> list[AgentDef]:
-    """The agent and all below it, muted ones too."""
-    found, seen = [top], {top.id}
-    for agent in found:
-        fresh = {entry.agent_id for entry in agent.sub_agents} - seen
-        seen |= fresh
-        found += (project.team.agents[agent_id] for agent_id in sorted(fresh))
-    return found
-
-
 def _at(node: Node | None, key: str) -> Node | None:
     value = follow(node) if node else None
     return value.merged().get(key, (None, None))[1] if isinstance(value, Mapping) else None
@@ -159,7 +150,7 @@ def _case_names(project: Project, case: Case, everyone: list[AgentDef]) -> Itera
     root, path = case.source.document.root, case.path
     yield from (LooseName("address", path, word, everyone) for word in _words(_at(root, "agent")))
     try:
-        agents = within_reach(project, project.find_agent(case.agent))
+        agents = list(agents_reached(project.team, project.find_agent(case.agent).id, muted=True))
     except StudioError:
         return
     yield from (LooseName("tool", path, word, agents) for word in _words(_at(root, "real")))

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote
+
+from studio.project.wire import pointed_at
 
 Steps = list[str | int]
 
@@ -30,7 +31,8 @@ def schema_fault(schema: dict[str, Any] | None) -> tuple[Steps, str] | None:
     except RecursionError:
         return [], "`output_schema` is nested too deeply. Simplify it."
     for steps, target in _references(schema, []):
-        if not _leads_somewhere(schema, target):
+        is_anchor = target.startswith("#") and not target.startswith("#/")
+        if not is_anchor and pointed_at(schema, target) is None:
             return steps, f"`$ref` must point into this schema, as `#/$defs/name` does. `{target}` does not."
     return None
 
@@ -42,14 +44,3 @@ def _references(part: Any, steps: Steps) -> Iterator[tuple[Steps, str]]:
                 yield [*steps, step], inner
             elif step not in ("const", "enum", "default", "examples"):
                 yield from _references(inner, [*steps, step])
-
-
-def _leads_somewhere(schema: Any, target: str) -> bool:
-    if not target.startswith("#/"):
-        return target.startswith("#")  # the schema itself, or an `$anchor`
-    try:
-        for step in unquote(target[2:]).split("/"):
-            schema = schema[int(step) if isinstance(schema, list) else step.replace("~1", "/").replace("~0", "~")]
-    except (LookupError, TypeError, ValueError):
-        return False
-    return True

@@ -1,7 +1,7 @@
 """Problems, and the one table of their codes."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from typing import Literal
@@ -136,17 +136,40 @@ def line_starts(text: str) -> tuple[int, ...]:
     return 0, *accumulate(len(line) + 1 for line in text.split("\n")[:-1])
 
 
+def line_end(text: str, offset: int) -> int:
+    end = text.find("\n", offset)
+    return len(text) if end < 0 else end
+
+
 def nearest(name: str, candidates: Iterable[str], count: int = 1, cutoff: float = 0.7) -> list[str]:
     """The candidates that `name` may be a slip for, best first. Case, `_` and `-` make no difference."""
-    from difflib import get_close_matches
+    from difflib import SequenceMatcher
 
     folded = {fold(candidate): candidate for candidate in candidates}
-    return [folded[match] for match in get_close_matches(fold(name[:100]), folded, count, cutoff)]
+    matcher = SequenceMatcher(b=fold(name[:100]))
+
+    def score(candidate: str, ratio: Callable[[], float]) -> tuple[float, str]:
+        matcher.set_seq1(candidate)
+        return ratio(), candidate
+
+    # `get_close_matches` takes the slow ratio of every candidate, and among a thousand like names all are close.
+    best: list[tuple[float, str]] = []
+    for bound in sorted((score(candidate, matcher.quick_ratio) for candidate in folded), reverse=True):
+        if bound[0] < cutoff or (len(best) == count and bound < best[-1]):
+            break
+        best = sorted([*best, score(bound[1], matcher.ratio)], reverse=True)[:count]
+    return [folded[match] for ratio, match in best if ratio >= cutoff]
 
 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing."""
     return "".join(f" Did you mean `{match}`?" for match in nearest(name, candidates))
+
+
+def one_of(names: Sequence[str]) -> str:
+    """As in "`a`, `b` or `c`"."""
+    *first, last = (f"`{name}`" for name in names)
+    return f"{', '.join(first)} or {last}" if first else last
 
 
 def fold(name: str) -> str:

@@ -23,7 +23,7 @@ from studio.project.kinds import (
     describe,
     record_in,
 )
-from studio.project.problems import Problem, did_you_mean
+from studio.project.problems import Problem, did_you_mean, one_of
 from studio.project.yaml_tree import (
     Alias,
     Document,
@@ -34,6 +34,7 @@ from studio.project.yaml_tree import (
     Value,
     follow,
     is_merge,
+    is_unset,
     merge_sources,
 )
 
@@ -49,7 +50,7 @@ def read_document(document: Document, record: Record) -> tuple[dict[str, Any], l
     """The values that are set, and the Problems. A syntax error stands alone, as all else may follow from it."""
     reader = _Reader(document)
     root = document.root
-    if root is None or (isinstance(root, Scalar) and root.unset):
+    if root is None or is_unset(root):
         root = Mapping(0, 0, [])
     values = reader.read(root, record, "") or {}
     return values, [document.error] if document.error else reader.problems
@@ -182,11 +183,10 @@ class _Reader:
             return {"name": Word(text, node.start, node.end)} if text else None
         if not isinstance(node, Mapping):
             return _MISFIT
-        pairs = node.pairs()
-        first = pairs[0][0] if pairs else None
+        first = node.items[0] if len(node.items) > 1 else None
         if isinstance(first, Scalar) and first.value not in record.keys and "name" not in node.merged():
-            options = follow(pairs[0][1])
-            if len(pairs) == 1 and isinstance(options, Mapping):
+            options = follow(node.items[1])
+            if len(node.items) // 2 == 1 and isinstance(options, Mapping):
                 node = Mapping(node.start, node.end, [Scalar(first.start, first.end, "name"), first, *options.items])
             elif isinstance(options, Scalar) and options.unset:  # any options stand level with the name
                 node = Mapping(node.start, node.end, [Scalar(first.start, first.end, "name"), first, *node.items[2:]])
@@ -216,11 +216,14 @@ class _Reader:
                     entries[other][0], "conflicting-keys", f"`{one}` and `{other}` exclude each other. Remove one."
                 )
         # A misspelt or mistyped key has been reported already; calling it missing too would be noise.
-        if (kind.one_of or kind.all_of) and not any(problem.severity == "error" for problem in self.problems[before:]):
-            for names in [kind.one_of, *((name,) for name in kind.all_of)]:
-                if names and all(values.get(name) in (None, "", []) for name in names):
-                    wanted = " or ".join(f"`{name}`" for name in names)
-                    self.report(node, "missing-key", f"{kind.title[0].upper()}{kind.title[1:]} needs {wanted}. Add it.")
+        if len(self.problems) == before or all(problem.severity != "error" for problem in self.problems[before:]):
+            for names in kind.required:
+                for name in names:
+                    if values.get(name) not in (None, "", []):
+                        break
+                else:
+                    message = f"{kind.title[0].upper()}{kind.title[1:]} needs {one_of(names)}. Add it."
+                    self.report(node, "missing-key", message)
         return values
 
     def stranger(self, key: Scalar, value: Node, record: Record) -> None:

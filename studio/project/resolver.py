@@ -2,12 +2,13 @@
 
 import posixpath
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from studio.project.definitions import BUILT_IN_TOOLS, FlowDef
-from studio.project.disk import relative_path
+from studio.project.disk import join, relative_path
 from studio.project.kinds import Refers, Word
 from studio.project.layout import SHARED, AgentPlace, skills_folder
 
@@ -41,7 +42,11 @@ class Reference(Struct, frozen=True, gc=False):
 
 def agents_scope(product_path: str) -> str:
     """The scope of a Data Product's top-level agents. A sub-agent's is the folder that holds its file."""
-    return posixpath.join(product_path, "AI/Agents")
+    return join(product_path, "AI/Agents")
+
+
+def agent_key(place: AgentPlace) -> Key:
+    return "agent", place.path.rpartition("/")[0] if place.parent_id else agents_scope(place.product_path), place.name
 
 
 def skill_scopes(shared: Symbol | None, home: str, product_path: str) -> list[str]:
@@ -71,7 +76,7 @@ class Resolver:
         return self.symbols.get(key)
 
     def _find(self, refers: Refers, word: Word, *keys: Key, name: str | None = None) -> Symbol | None:
-        target = symbol = None
+        keys, target, symbol = _shared(keys), None, None
         for key in keys:
             self.uses.add(key)
             if (symbol := self.symbols.get(key)) is not None:
@@ -130,6 +135,12 @@ class Resolver:
         path = relative_path(folder, word.text)
         keys: list[Key] = [] if path is None else [("database" if refers == "database" else "file", "", path)]
         return self._find(refers, word, *keys)
+
+
+@lru_cache(maxsize=1024)
+def _shared(keys: tuple[Key, ...]) -> tuple[Key, ...]:
+    """One object for equal keys: most agents look for the same flows and skills."""
+    return keys
 
 
 def candidates(symbols: Iterable[Key], reference: Reference) -> list[str]:

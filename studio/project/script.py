@@ -13,7 +13,7 @@ from studio.project.kinds import Either, Json, Key, ListOf, MapOf, Number, Recor
 from studio.project.problems import Problem
 from studio.project.reading import read_document
 from studio.project.text import read_text
-from studio.project.yaml_tree import Document, KeyPath, Mapping, Sequence, follow, parse_yaml
+from studio.project.yaml_tree import Document, KeyPath, Mapping, follow, parse_yaml
 
 PATH = r"[A-Za-z_][\w-]*(?:\.(?:[\w-]+|\*))*"
 # `{{name}}` stands for `{name}` itself. Other braces, such as those of JSON, are plain text.
@@ -83,9 +83,8 @@ def parse_script(path: str, text: str) -> tuple[Script, list[Problem]]:
     offered = tuple(_starter(entry) for entry in values.get("starters", ()) if entry)
     if problems:
         return Script(path, offered), problems
-    listed = follow(node) if (node := document.find(["rules"])) else None
     # The reader skips an empty list item, so positions are counted in the tree.
-    items = listed.items if isinstance(listed, Sequence) else []
+    items = document.items(["rules"])
     places = [index for index, item in enumerate(items) if isinstance(follow(item), Mapping)]
     rules, line, offset = [], 1, 0
     for index, entry in zip(places, values.get("rules", ()), strict=True):

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from studio.errors import StudioError
+from studio.project.disk import KEYS_FILE
 from studio.project.text import UnreadableText, encode, read_text
 
 MASK = "[hidden]"
@@ -39,7 +40,7 @@ class Secrets:
     """The keys of one project. Safe to share between threads."""
 
     def __init__(self, root: Path | None) -> None:
-        self._path = Path(root, ".env") if root else None
+        self._path = Path(root, KEYS_FILE) if root else None
         self._lent: dict[str, str] = {}
         self._stamp: tuple[int, int, int] | None = None
         self._dotenv: dict[str, str] = {}
@@ -125,7 +126,7 @@ def store_key(root: Path, name: str, value: str) -> Literal["keyring", ".env"]:
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise StudioError(f"`{name}` cannot name a variable. Use letters, digits and `_`, as in OPENAI_API_KEY.")
     check_key(value)
-    path = Path(root, ".env")
+    path = Path(root, KEYS_FILE)
     if _to_keyring(name, value):
         if path.is_file():
             _edit_dotenv(path, name, None)  # .env is asked first, so an old key there would win

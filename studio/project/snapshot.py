@@ -11,11 +11,12 @@ from studio.errors import StudioError
 from studio.project.builder import AgentNode
 from studio.project.definitions import AgentDef, FlowDef, Team
 from studio.project.layout import Layout
-from studio.project.problems import Problem, nearest
+from studio.project.problems import Problem, nearest, one_of
 from studio.project.resolver import Key, Reference, Symbol
 from studio.project.sources import ConfigSource, Source
 
 Kept = TypeVar("Kept")
+_MOST_SHOWN = 8  # names in one message
 
 
 class SkillFile(Struct, frozen=True):
@@ -49,7 +50,7 @@ class Project:
     loose_references: tuple[Reference, ...]  # those of config files and skills
     problems: tuple[Problem, ...]  # with files and folders as a whole; `studio.checks.check` gives all
     installed: Mapping[str, str]  # the top-level modules of its .venv, each with `package==version` where known
-    memo: dict[Any, Any] = field(default_factory=dict)  # for what is computed from this snapshot alone
+    _memo: dict[object, Any] = field(default_factory=dict, init=False)
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -61,9 +62,13 @@ class Project:
 
     def kept(self, key: object, make: Callable[[], Kept]) -> Kept:
         """Made once for this snapshot."""
-        if key not in self.memo:
-            self.memo[key] = make()
-        return cast(Kept, self.memo[key])
+        if key not in self._memo:
+            self._memo[key] = make()
+        return cast(Kept, self._memo[key])
+
+    def node_at(self, path: str) -> AgentNode | None:
+        """The agent whose file that is."""
+        return self.kept(AgentNode, lambda: {node.place.path: node for node in self.nodes.values()}).get(path)
 
     def references(self) -> Iterator[Reference]:
         """Every name in the project, with its target. One in a skill comes once for each agent that has the skill."""
@@ -86,18 +91,13 @@ class Project:
         if len(found) == 1:
             return found[0]
         if found:
-            raise StudioError(f"`{address}` is ambiguous. Write {_listed([agent.id for agent in found])}.")
+            raise StudioError(f"`{address}` is ambiguous. Write {one_of([agent.id for agent in found[:_MOST_SHOWN]])}.")
         if not agents:
             cause = f" {self.problems[0].message}" if self.problems else ""
             raise StudioError(f"There is no agent in {self.root}.{cause}")
         close = [agent.address for agent in agents.values() if agent.name.casefold() == address.casefold()]
         names = [agent.id if address.startswith(f"{agent.product}/") else agent.address for agent in agents.values()]
         if close := list(dict.fromkeys(close)) or nearest(address, names, 3):
-            raise StudioError(f"There is no agent `{address}`. Did you mean {_listed(close)}?")
+            raise StudioError(f"There is no agent `{address}`. Did you mean {one_of(close[:_MOST_SHOWN])}?")
         top_level = [agent.address for agent in agents.values() if agent.parent_id is None]
-        raise StudioError(f"There is no agent `{address}`. Try {_listed(top_level)}.")
-
-
-def _listed(names: list[str]) -> str:
-    *first, last = (f"`{name}`" for name in names[:8])
-    return f"{', '.join(first)} or {last}" if first else last
+        raise StudioError(f"There is no agent `{address}`. Try {one_of(top_level[:_MOST_SHOWN])}.")

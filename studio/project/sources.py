@@ -11,7 +11,7 @@ from studio.project.keys import AGENT, CONFIG, REFERENCE, SKILL
 from studio.project.kinds import Record
 from studio.project.problems import Problem, line_and_column, path_problem
 from studio.project.reading import read_document
-from studio.project.yaml_tree import Document, Mapping, Node, Scalar, follow, parse_yaml
+from studio.project.yaml_tree import Document, Mapping, Node, Scalar, follow, parse_yaml, parsed
 
 INTERFACE_SECTIONS: dict[str, Literal["model", "mcp"]] = {"llm_interfaces": "model", "mcp_interfaces": "mcp"}
 _OPENING = re.compile(r"^---[ \t]*$", re.MULTILINE)
@@ -30,8 +30,16 @@ class YamlSource(Source, kw_only=True):
     values: dict[str, Any]
 
 
-class AgentSource(YamlSource):
-    pass
+class Named(Struct, frozen=True):
+    """The other files that an agent's file names. They must be read before the agent is built."""
+
+    prompt_files: tuple[str, ...]
+    database: str
+    siblings: tuple[str, ...]
+
+
+class AgentSource(YamlSource, kw_only=True):
+    named: Named
 
 
 class ConfigSource(YamlSource):
@@ -63,9 +71,20 @@ def read_script_source(path: str, text: str) -> Source:
 
 
 def read_agent(path: str, text: str) -> AgentSource:
-    document = parse_yaml(path, text)
+    document = parsed(path, text)
     values, problems = read_document(document, AGENT)
-    return AgentSource(path, text, problems, document=document, values=values)
+    return AgentSource(path, text, problems, document=document.without_tree(), values=values, named=named_in(values))
+
+
+def named_in(values: dict[str, Any]) -> Named:
+    spawners = values.get("spawners")
+    holders = (values, *spawners.values()) if isinstance(spawners, dict) else (values,)
+    database = values.get("settings", {}).get("database")
+    return Named(
+        tuple(holder["system_prompt_file"].text for holder in holders if "system_prompt_file" in holder),
+        database.text if database else "",
+        tuple(entry["name"].text for entry in values.get("sub_agents", ()) if entry.get("sibling")),
+    )
 
 
 def read_config(path: str, text: str) -> ConfigSource:

@@ -5,6 +5,7 @@ import errno
 import os
 import re
 import stat
+from bisect import bisect_left
 from pathlib import Path
 
 from msgspec import Struct
@@ -12,6 +13,7 @@ from msgspec import Struct
 from studio.errors import StudioError
 
 MAX_FILE_BYTES = 2_000_000
+MAX_RECORDING_BYTES = 50_000_000
 _BOM = "\ufeff"
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
@@ -94,6 +96,13 @@ def _with_old_ends(text: str, old: str, newline: str) -> str:
         if ends[index] == "\r" and not lines[index + 1] and ends[index + 1] == "\n":
             ends[index + 1] = "\r"  # together the two would read as one line end
     return "".join(line + end for line, end in zip(lines, ends, strict=True))
+
+
+def common_ends(old: str, new: str) -> tuple[int, int]:
+    """How many characters the two share at their start and, after those, at their end."""
+    most = min(len(old), len(new))
+    head = bisect_left(range(1, most + 1), True, key=lambda count: old[:count] != new[:count])
+    return head, bisect_left(range(1, most - head + 1), True, key=lambda count: old[-count:] != new[-count:])
 
 
 def save_text(path: Path, text: str, style: TextStyle = TextStyle()) -> None:  # noqa: B008 (it is immutable)

@@ -8,14 +8,15 @@ from studio.project.definitions import AgentDef, Config, FlowDef, LlmInterface, 
 VARIABLE = re.compile(r"\$\{(\w+)\}")  # in an MCP interface
 
 
-def agents_reached(team: Team, agent_id: str) -> Iterator[AgentDef]:
-    """The agent, then every enabled sub-agent below it."""
+def agents_reached(team: Team, agent_id: str, *, muted: bool = False) -> Iterator[AgentDef]:
+    """The agent, then every enabled sub-agent below it; with `muted`, the others too."""
     waiting, seen = [agent_id], {agent_id}
     for agent in (team.agents[one] for one in waiting):
         yield agent
-        fresh = [entry.agent_id for entry in agent.sub_agents if entry.enabled and entry.agent_id not in seen]
-        seen.update(fresh)
-        waiting += dict.fromkeys(fresh)
+        for entry in agent.sub_agents:
+            if (muted or entry.enabled) and entry.agent_id not in seen:
+                seen.add(entry.agent_id)
+                waiting.append(entry.agent_id)
 
 
 def flows_of(agent: AgentDef) -> list[FlowDef]:

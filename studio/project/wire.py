@@ -48,7 +48,7 @@ def inline_refs(schema: dict[str, Any]) -> dict[str, Any]:
             return node
         copy: dict[str, Any] = {}
         if isinstance(reference := node.get("$ref"), str):
-            target = _follow(schema, reference)
+            target = found if isinstance(found := pointed_at(schema, reference), dict) else {}  # {} allows anything
             budget -= 1
             if reference in entered or budget < 0 or len(entered) > _DEEPEST_INLINED:
                 copy = {key: target[key] for key in ("type", "description") if key in target}
@@ -69,13 +69,12 @@ def inline_refs(schema: dict[str, Any]) -> dict[str, Any]:
     return inlined
 
 
-def _follow(schema: dict[str, Any], reference: str) -> dict[str, Any]:
-    """What a reference points to. One that leads outside the schema or nowhere allows anything."""
-    start, *steps = reference.split("/")
+def pointed_at(schema: dict[str, Any], reference: str) -> Any:
+    """The part that a `$ref` such as `#/$defs/name` leads to. None if it leads outside the schema or nowhere."""
+    start, *steps = unquote(reference).split("/")
     node: Any = schema if start == "#" else None
     for step in steps:
-        key = unquote(step).replace("~1", "/").replace("~0", "~")
         if isinstance(node, list):
             node = {str(index): item for index, item in enumerate(node)}
-        node = node.get(key) if isinstance(node, dict) else None
-    return node if isinstance(node, dict) else {}
+        node = node.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
+    return node

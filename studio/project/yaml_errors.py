@@ -4,6 +4,8 @@ import re
 
 import yaml
 
+from studio.project.problems import line_end
+
 _QUOTE = "If this is text, put it in quotes."
 _INDENT = "Line it up with the entries beside it."
 _ADVICE = {
@@ -42,11 +44,10 @@ def explain(error: yaml.YAMLError, text: str, data: bytes) -> tuple[int, str]:
     problem = error.problem or "it cannot be read"
     mark = error.context_mark if problem.startswith(_BLAME_THE_START) else error.problem_mark
     offset = min(mark.index if mark else 0, len(text.rstrip()))
-    line_end = text.find("\n", offset) % (len(text) + 1)
     # Such a line is noticed on the spot, or on the next that is not blank.
     previous_line = text[: max(text.rfind("\n", 0, offset), 0)].rstrip(" \n").rfind("\n") + 1
     for pattern, message in _PASTED.items():
-        if found := re.compile(pattern, re.MULTILINE).search(text, previous_line, line_end):
+        if found := re.compile(pattern, re.MULTILINE).search(text, previous_line, line_end(text, offset)):
             return found.start(), message
     if "tab character" in problem or text[offset : offset + 1] == "\t":
         return offset, "YAML cannot be indented with tabs. Use spaces."

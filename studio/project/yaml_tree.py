@@ -4,13 +4,15 @@ Offsets count code points. A node's range includes its anchor, its quotes and, f
 """
 
 from collections.abc import Sequence as Steps
+from functools import cached_property, lru_cache
+from sys import intern
 from typing import Any
 
 import yaml
 from msgspec import Struct
 from yaml._yaml import CParser
 
-from studio.project.problems import Problem, problem_at
+from studio.project.problems import Problem, line_end, problem_at
 
 MAX_NESTING = 64
 MAX_NODES = 100_000  # counted with every alias expanded, as is the next
@@ -58,12 +60,15 @@ class Mapping(Struct, gc=False):
         """Key and value by name, with `<<` applied. Of duplicates, the first counts."""
         entries: dict[str, tuple[Scalar, Node]] = {}
         bases: list[Value] = []
-        for written, value in self.pairs():
-            key = follow(written)
-            if is_merge(key):
+        items = iter(self.items)
+        for written, value in zip(items, items, strict=False):
+            key = written.target if type(written) is Alias else written
+            if type(key) is not Scalar:
+                continue
+            if key.value == "<<" and is_merge(key):
                 bases += merge_sources(value)
-            elif isinstance(key, Scalar):
-                entries.setdefault(key.value, (key, value))
+            elif key.value not in entries:
+                entries[key.value] = key, value
         for base in bases:
             if isinstance(base, Mapping):
                 for name, entry in base.merged().items():
@@ -86,6 +91,10 @@ def follow(node: Node) -> Value:
     return node.target if isinstance(node, Alias) else node
 
 
+def is_unset(node: Node | None) -> bool:
+    return node is None or (isinstance(value := follow(node), Scalar) and value.unset)
+
+
 def is_merge(key: Node) -> bool:
     return isinstance(key, Scalar) and key.value == "<<" and not key.style
 
@@ -95,11 +104,20 @@ def merge_sources(node: Node) -> list[Value]:
     return [follow(item) for item in value.items] if isinstance(value, Sequence) else [value]
 
 
-class Document(Struct):
-    path: str
-    text: str
-    root: Node | None  # after an error, what came before it
-    error: Problem | None = None
+class Document:
+    def __init__(self, path: str, text: str, root: Node | None, error: Problem | None = None) -> None:
+        """After an error, `root` is what came before it."""
+        self.path, self.text, self.root, self.error = path, text, root, error
+
+    def without_tree(self) -> "Document":
+        """The same, but it parses again if its tree is asked for. Few are, and a thousand trees take megabytes."""
+        light = Document(self.path, self.text, None, self.error)
+        del light.root
+        return light
+
+    @cached_property
+    def root(self) -> Node | None:
+        return parsed(self.path, self.text).root
 
     def entry(self, key_path: KeyPath) -> tuple[Node, Node] | None:
         """The key and the value at that path, through aliases and merges. A list item is its own key."""
@@ -118,11 +136,15 @@ class Document(Struct):
         found = self.entry(key_path)
         return found[1] if found else None
 
+    def items(self, key_path: KeyPath) -> list[Node]:
+        """Of the list at that path; none for anything else."""
+        value = follow(found) if (found := self.find(key_path)) else None
+        return value.items if isinstance(value, Sequence) else []
+
     def problem(self, node: Node | None, code: str, message: str, subject: str = "") -> Problem:
         """A Problem on the node's first line."""
         start, end = (node.start, node.end) if node else (0, 0)
-        line_end = self.text.find("\n", start, end)
-        return problem_at(self.path, self.text, start, end if line_end < 0 else line_end, code, message, subject)
+        return problem_at(self.path, self.text, start, min(end, line_end(self.text, start)), code, message, subject)
 
     def key_problem(self, key_path: KeyPath, code: str, message: str, subject: str = "") -> Problem:
         """A Problem on the last key of the path that is written in the file."""
@@ -142,7 +164,7 @@ def parse_yaml(path: str, text: str, end: int | None = None) -> Document:
     data = text[:end].encode(errors="surrogatepass")
     try:
         _compose(CParser(data), roots)
-        extra = next((root for root in roots[1:] if not (isinstance(root, Scalar) and root.unset)), None)
+        extra = next((root for root in roots[1:] if not is_unset(root)), None)
         if extra is None:
             return Document(path, text, roots[0] if roots else None)
         offset, code, message = extra.start, "yaml-syntax", "A second document starts here. Remove the `---` above."
@@ -154,9 +176,14 @@ def parse_yaml(path: str, text: str, end: int | None = None) -> Document:
         code, (offset, message) = "yaml-syntax", explain(error, text[:end], data)
         if "depth" in getattr(error, "problem", ""):  # the parser looks ahead, and has a limit of its own
             code, message = "limit-exceeded", _TOO_DEEP
-    line_end = text.find("\n", offset)
-    problem = problem_at(path, text, offset, len(text) if line_end < 0 else line_end, code, message)
+    problem = problem_at(path, text, offset, line_end(text, offset), code, message)
     return Document(path, text, roots[0] if roots else None, problem)
+
+
+@lru_cache(maxsize=4)
+def parsed(path: str, text: str) -> Document:
+    """An edit, the form and the loader read the same text one after another."""
+    return parse_yaml(path, text)
 
 
 def _compose(parser: Any, roots: list[Node]) -> None:
@@ -168,7 +195,7 @@ def _compose(parser: Any, roots: list[Node]) -> None:
     for event in iter(parser.get_event, None):
         kind = type(event)
         if kind is yaml.ScalarEvent:
-            value, anchor = event.value, event.anchor
+            value, anchor = intern(event.value), event.anchor  # most files have the same keys and names
             scalar = Scalar(event.start_mark.index, event.end_mark.index, value, event.style or "", anchor)
             if event.tag:
                 _check_tag(event)

@@ -1,6 +1,5 @@
 """The text of an open file. Any number of views can share one buffer."""
 
-from bisect import bisect_left
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +8,7 @@ from PySide6.QtGui import QTextCursor, QTextDocument
 from PySide6.QtWidgets import QPlainTextDocumentLayout
 
 from studio.errors import StudioError
-from studio.project.text import TextFile, UnreadableText, read_text, save_text
+from studio.project.text import TextFile, UnreadableText, common_ends, read_text, save_text
 from studio.ui.positions import document_text, qt_length
 
 Conflict = Literal["", "changed", "deleted", "unreadable"]
@@ -134,13 +133,6 @@ class Buffer(QObject):
         self.edited.emit()
         if self.dirty != was_dirty:
             self.state_changed.emit()
-
-
-def common_ends(old: str, new: str) -> tuple[int, int]:
-    """How many characters the two share at their start and, after those, at their end."""
-    most = min(len(old), len(new))
-    head = bisect_left(range(1, most + 1), True, key=lambda count: old[:count] != new[:count])
-    return head, bisect_left(range(1, most - head + 1), True, key=lambda count: old[-count:] != new[-count:])
 
 
 def _from_document(text: str) -> str:

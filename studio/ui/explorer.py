@@ -8,7 +8,7 @@ from PySide6.QtGui import QContextMenuEvent, QDesktopServices, QKeyEvent
 from PySide6.QtWidgets import QApplication
 
 from studio.ui.actions import Actions
-from studio.ui.outline import Node, Subject, outline
+from studio.ui.outline import Node, Outline, Subject, all_nodes, tip_of
 from studio.ui.refactoring import VERBS
 from studio.ui.rows import Row, RowList, chevron_end
 from studio.ui.widgets import Frame, Label, column, popup_menu
@@ -24,9 +24,8 @@ class Explorer(Frame):
     def __init__(self, workspace: Workspace, actions: Actions) -> None:
         super().__init__("panel")
         self._workspace, self._actions = workspace, actions
-        self._roots: list[Node] = []
+        self._outline = Outline()
         self._shown: dict[str, Node] = {}
-        self._by_path: dict[str, tuple[Node, ...]] | None = None
         self.expanded: dict[str, bool] = {}  # the user's choices
         self.badges: dict[str, tuple[str, str]] = {}  # by a row's key
         self._redrawing = False
@@ -56,44 +55,39 @@ class Explorer(Frame):
 
     def places(self) -> list[Node]:
         """Everything that can be opened, agents first."""
-        nodes = (chain[-1] for chain in _chains(self._roots) if chain[-1].path and not chain[-1].points_elsewhere)
+        nodes = (node for node in all_nodes(self._outline.roots) if node.path and not node.points_elsewhere)
         return sorted(nodes, key=lambda node: node.icon != "agent")
 
     def reveal(self, path: str) -> None:
         if self.current and self.current.path == path:
             return
-        if chain := self._chain_to(path):
+        if chain := self._outline.chain_to(path):
             if chain[-1].key not in self._shown:
                 self.expanded.update((node.key, True) for node in chain[:-1])
                 self.show_rows()
             self.tree.select_key(chain[-1].key)
 
     def subject_at(self, path: str) -> Subject | None:
-        return chain[-1].subject if (chain := self._chain_to(path)) else None
+        return chain[-1].subject if (chain := self._outline.chain_to(path)) else None
 
     def show_rows(self) -> None:
         self._shown, self._redrawing = {}, True
-        self.tree.set_rows(list(self._rows(self._roots, 0)))
+        self.tree.set_rows(list(self._rows(self._outline.roots, 0)))
         self._redrawing = False
-
-    def _chain_to(self, path: str) -> tuple[Node, ...]:
-        if self._by_path is None:
-            self._by_path = {}
-            for chain in _chains(self._roots):
-                if not chain[-1].points_elsewhere:
-                    self._by_path.setdefault(chain[-1].path, chain)
-        return self._by_path.get(path, ())
 
     def _request_delete(self) -> None:
         if self.current and (subject := self.current.subject) and "delete" in VERBS[subject.kind]:
             self.verb_chosen.emit("delete", subject)
 
     def _rebuild(self) -> None:
-        selected, agent = self.current, self._workspace.current_agent
-        self._roots, self._by_path = outline(self._workspace.project, self._workspace.problems), None
+        selected, workspace = self.current, self._workspace
+        self._outline.follow(workspace.project, workspace.problems)
         self.show_rows()
-        if selected and selected.agent_id and agent and not self.current:  # it was renamed, moved or deleted
-            self.reveal(agent.path)
+        if selected and not self.current:  # it was renamed, moved or deleted
+            if selected.agent_id and workspace.current_agent:
+                self.reveal(workspace.current_agent.path)
+            elif path := workspace.destination(selected.path or selected.folder):
+                self.reveal(path)
 
     def _rows(self, nodes: Sequence[Node], depth: int) -> Iterator[Row]:
         few = sum(bool(node.children) and node.starts_open for node in nodes) <= _FEW
@@ -108,9 +102,9 @@ class Explorer(Frame):
                 node.tone,
                 chip=node.chip,
                 badge=self.badges.get(node.key, ("", "")),
-                errors=node.errors,
-                warnings=node.warnings,
-                tip=node.tip or node.path,
+                errors=self._outline.count(node, "error"),
+                warnings=self._outline.count(node, "warning"),
+                tip=tip_of(node, self._workspace.project),
                 depth=depth,
                 expanded=expanded,
             )
@@ -150,13 +144,6 @@ class Explorer(Frame):
             menu.addAction("Copy Path", lambda: QApplication.clipboard().setText(str(file)))
             menu.addAction("Show Its Folder", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(file.parent)))
         menu.popup(point)
-
-
-def _chains(nodes: Sequence[Node], above: tuple[Node, ...] = ()) -> Iterator[tuple[Node, ...]]:
-    for node in nodes:
-        yield (chain := (*above, node))
-        if node.children:
-            yield from _chains(node.children, chain)
 
 
 class _Tree(RowList):

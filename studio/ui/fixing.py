@@ -22,12 +22,11 @@ class Offer(NamedTuple):
 def offers_for(window: "MainWindow", problem: Problem) -> list[Offer]:
     from studio.checks import fixes_for
 
-    project, key = window.workspace.project, (offers_for, problem)
-    if key not in project.memo:
-        project.memo[key] = [fix.title for fix in fixes_for(project, problem)]
+    project = window.workspace.project
+    titles = project.kept((offers_for, problem), lambda: [fix.title for fix in fixes_for(project, problem)])
     offers = [
         Offer(quoted_names(title), partial(window.actions.call, partial(_fix, window, problem, title)))
-        for title in project.memo[key]
+        for title in titles
     ]
     if problem.code == "missing-import":
         offers.append(Offer("Make .venv…", partial(window.actions.trigger, "project.environment")))

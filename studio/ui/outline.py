@@ -1,8 +1,10 @@
 """A project as the Explorer shows it. No Qt here."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -11,7 +13,7 @@ from msgspec import Struct
 from studio.project.problems import Problem
 
 if TYPE_CHECKING:
-    from studio.project.definitions import SubAgentDef
+    from studio.project.definitions import FlowDef, SubAgentDef
     from studio.project.snapshot import Product, Project
 
 _TEXT_ENDINGS = (".yaml", ".yml", ".md", ".txt", ".py", ".json", ".toml", ".sql", ".csv")
@@ -37,10 +39,9 @@ class Node(Struct, gc=False):
     tone: str = "text"
     chip: str = ""
     tip: str = ""
-    errors: int = 0
-    warnings: int = 0
     agent_id: str = ""
     product: str = ""
+    folder: str = ""  # of that Data Product
     points_elsewhere: bool = False  # a linked or missing agent: its file has a row of its own
 
     @property
@@ -58,23 +59,66 @@ class Node(Struct, gc=False):
         )
 
 
-def outline(project: "Project", problems: Sequence[Problem]) -> list[Node]:
-    return _Outliner(project, problems).roots()
+class Outline:
+    """Most keystrokes change no row, so the rows are made again only when what they show has changed."""
+
+    def __init__(self) -> None:
+        self.roots: list[Node] = []
+        self._made_from: object = None
+        self._chains: dict[str, tuple[Node, ...]] = {}
+        self._counts: Counter[tuple[str, str]] = Counter()
+
+    def follow(self, project: "Project", problems: Sequence[Problem]) -> None:
+        paths = {*project.sources, *(problem.path for problem in problems), *_top_files(project.root)} - {"."}
+        entries = [(node.definition.sub_agents, node.missing) for node in project.nodes.values()]
+        if (made_from := (project.layout, project.products, paths, entries)) != self._made_from:
+            self._made_from, self.roots, self._chains = made_from, _Outliner(project).roots(paths), {}
+            self._index(self.roots, ())
+        self._counts = Counter((node.key, one.severity) for one in problems for node in self.chain_to(one.path))
+
+    def chain_to(self, path: str) -> tuple[Node, ...]:
+        """The row of a file, or of a Data Product's folder, after those above it."""
+        return self._chains.get(path, ())
+
+    def count(self, node: Node, severity: str) -> int:
+        """Of the Problems in it and below it."""
+        return self._counts.get((node.key, severity), 0)
+
+    def _index(self, nodes: Sequence[Node], above: tuple[Node, ...]) -> None:
+        for node in nodes:
+            chain = (*above, node)
+            if (node.path or node.product) and not node.points_elsewhere:
+                self._chains.setdefault(node.path or node.folder, chain)
+            if node.children:
+                self._index(node.children, chain)
+
+
+def all_nodes(nodes: Sequence[Node]) -> Iterator[Node]:
+    for node in nodes:
+        yield node
+        if node.children:
+            yield from all_nodes(node.children)
+
+
+def tip_of(node: Node, project: "Project") -> str:
+    """An agent's description is not in its row, or each key in it would make all rows again."""
+    if node.agent_id and not node.tip:
+        return _tip(project.team.agents[node.agent_id].description, node.path)
+    return node.tip or node.path
+
+
+def _tip(about: str, path: str) -> str:
+    return f"{about[:300]}\n{path}".strip()
 
 
 class _Outliner:
-    def __init__(self, project: "Project", problems: Sequence[Problem]) -> None:
+    def __init__(self, project: "Project") -> None:
         self.project = project
-        self.problems = problems
-        self.counts = Counter((problem.path, problem.severity) for problem in problems)
         self.listed: set[str] = set()
 
-    def roots(self) -> list[Node]:
+    def roots(self, known: set[str]) -> list[Node]:
         products = [self.product(product) for product in self.project.products]
-        others = {*self.project.files, *(problem.path for problem in self.problems), *_top_files(self.project.root)}
-        paths = sorted(
-            others - self.listed - {"."}, key=lambda path: (path != "studio.yaml", "/" in path, path.lower())
-        )
+        paths = sorted(known - self.listed, key=lambda path: (path != "studio.yaml", "/" in path, path.lower()))
         beside = {place.path: place.id for place in self.project.layout.beside.values()}
         files = [self.file(path) for path in paths]
         for node in files:
@@ -86,27 +130,33 @@ class _Outliner:
     def product(self, product: "Product") -> Node:
         key = f"product {product.name}"
         skills = [self.file(skill.path, skill.name, "skill", "warning", skill.description) for skill in product.skills]
+        flows = {path: list(its) for path, its in groupby(product.flows, attrgetter("path"))}
         children = [
             *map(self.agent, product.agents),
             *_group(key, "Skills", skills),
-            *_group(key, "Flows", [self.flow_file(path, product) for path in product.flow_files]),
+            *_group(key, "Flows", [self.flow_file(path, flows.get(path, ())) for path in product.flow_files]),
         ]
-        return _sum_up(Node(key, product.name, "product", children=children, starts_open=True, product=product.name))
+        self.listed.add(product.path)
+        return Node(
+            key, product.name, "product", children=children, starts_open=True, product=product.name, folder=product.path
+        )
 
-    def flow_file(self, path: str, product: "Product") -> Node:
+    def flow_file(self, path: str, flows: Sequence["FlowDef"]) -> Node:
         node = self.file(path)
         node.starts_open = True
         node.children = [
             Node(f"{path} {flow.name}", flow.name, "tool", "tool", path, flow.line, tip=flow.docstring)
-            for flow in product.flows
-            if flow.path == path
+            for flow in flows
         ]
         return node
 
     def agent(self, id: str) -> Node:
-        agent, built, layout = self.project.team.agents[id], self.project.nodes[id], self.project.layout
-        place = built.place
-        node = self.file(agent.path, agent.name, "agent", "agent", agent.description)
+        built, layout = self.project.nodes[id], self.project.layout
+        agent, place = built.definition, built.place
+        node = self.file(agent.path, agent.name, "agent", "agent")
+        node.agent_id, node.starts_open = id, True
+        if agent.parent_id and not (agent.sub_agents or place.children or built.missing or place.evals):
+            return node
         children = [self.sub_agent(node.key, id, entry) for entry in agent.sub_agents]
         shown = {entry.agent_id for entry in agent.sub_agents}
         children += [self.agent(child) for name in place.children if (child := f"{id}/{name}") not in shown]
@@ -123,8 +173,8 @@ class _Outliner:
             children += _group(id, "References", [self.file(path, icon="reference") for path in references])
         if place.evals:
             children += _group(id, "Tests", [self.file(path) for path in place.evals])
-        node.children, node.agent_id, node.starts_open = children, id, True
-        return _sum_up(node) if children else node
+        node.children = children
+        return node
 
     def sub_agent(self, parent_key: str, parent_id: str, entry: "SubAgentDef") -> Node:
         agent = self.project.team.agents[entry.agent_id]
@@ -145,20 +195,11 @@ class _Outliner:
 
     def file(self, path: str, title: str = "", icon: str = "file", color: str = "muted", about: str = "") -> Node:
         self.listed.add(path)
-        node = Node(path, title or path.rpartition("/")[2], icon, color, path, tip=f"{about[:300]}\n{path}".strip())
-        if self.counts:
-            node.errors, node.warnings = self.counts.get((path, "error"), 0), self.counts.get((path, "warning"), 0)
-        return node
+        return Node(path, title or path.rpartition("/")[2], icon, color, path, tip=about and _tip(about, path))
 
 
 def _group(owner: str, title: str, children: list[Node]) -> list[Node]:
-    return [_sum_up(Node(f"{owner} {title}", title, "folder", children=children))] if children else []
-
-
-def _sum_up(node: Node) -> Node:
-    node.errors += sum(child.errors for child in node.children)
-    node.warnings += sum(child.warnings for child in node.children)
-    return node
+    return [Node(f"{owner} {title}", title, "folder", children=children)] if children else []
 
 
 def _top_files(root: Path) -> Iterable[str]:

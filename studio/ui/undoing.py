@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QApplication, QLineEdit, QPlainTextEdit, QTextEdit
 
 from studio.errors import StudioError
 from studio.project.problems import line_and_column
+from studio.project.text import common_ends
 from studio.ui.actions import Action
-from studio.ui.buffers import common_ends
 from studio.ui.history import Step
 from studio.ui.widgets import choose, quoted_names
 

@@ -51,6 +51,7 @@ class Workspace(QObject):
         self._read_revision = 0
         self._written: dict[str, str] = {}  # texts that were saved after the loader last looked at the disk
         self._stepping = False
+        self._moving: Step | None = None  # the step whose moves the panels are being told of
         self._disk_changed = False
         self._scan_cost = 0.0
 
@@ -95,6 +96,14 @@ class Workspace(QObject):
         self.current_agent = agents.get(id) or agents.get(parent_id or "") or _main_agent(agents)
         if (before and before.id) != (self.current_agent and self.current_agent.id):
             self.current_agent_changed.emit()
+
+    def destination(self, path: str) -> str | None:
+        """While `project_changed` is sent: where the change has moved a file or folder. None if it deleted it."""
+        if self._moving is None:
+            return path
+        from studio.ui import stepping
+
+        return stepping.destination(self._moving, path)
 
     def open_buffer(self, path: str, base: TextFile | None = None) -> Buffer:
         if path not in self.buffers:
@@ -183,28 +192,41 @@ class Workspace(QObject):
     def _take(self, step: Step, *, at_once: bool) -> Step:
         from studio.ui import stepping
 
-        agent, before = self.current_agent, self.project.team.agents.values()
         self._stepping = True
         try:
             back = stepping.take(self, step)
         finally:
             self._stepping = False
         self._written.update((path, back.texts[path][0]) for path in back.saved)
-        self._disk_changed |= bool(step.saved)
+        self._disk_changed |= bool(step.saved or step.files)
         self._note_edit()
         if step.files:
-            self._written.clear()
-            self._read_now(rescan=True, follow=(agent and stepping.destination(step, agent.path)) or "")
-            now = {each.path: each for each in self.project.team.agents.values()}
-            pairs = ((old, now.get(stepping.destination(step, old.path) or "")) for old in before)
-            self.agents_moved.emit([(old, new) for old, new in pairs if new and new.id != old.id])
+            self._follow_files(step, step.files)
         elif at_once:
             self._read_now(rescan=False)
         return back
 
-    def _read_now(self, *, rescan: bool, follow: str = "") -> None:
+    def _follow_files(self, step: Step, change: "Change") -> None:
+        """Only what the step touched is looked at now. The rest of the disk follows in the background."""
+        touched = {path for edit in change.edits for path in (edit.path, getattr(edit, "to", edit.path))}
+        touched.update(self._written, self.buffers)
+        self._written.clear()
+        before, self._moving = self.project.team.agents, step
+        try:
+            self._read_now(rescan=touched)
+            gone = (old for id, old in before.items() if id not in self.project.nodes)
+            moved = [(old, new) for old in gone if (new := self._moved(old))]
+        finally:
+            self._moving = None
+        self.agents_moved.emit(moved)
+
+    def _moved(self, agent: "AgentDef") -> "AgentDef | None":
+        node = self.project.node_at(self.destination(agent.path) or "")
+        return node.definition if node else None
+
+    def _read_now(self, *, rescan: bool | set[str]) -> None:
         self._revision += 1
-        self._publish(*self._read(self._texts(written=not rescan), rescan), follow)
+        self._publish(*self._read(self._texts(written=not rescan), rescan))
 
     def _notice_outside_changes(self) -> None:
         for buffer in list(self.buffers.values()):
@@ -244,30 +266,31 @@ class Workspace(QObject):
         unsaved = {path: buffer.text for path, buffer in self.buffers.items() if buffer.dirty}
         return self._written | unsaved if written else unsaved
 
-    def _read(self, texts: dict[str, str], rescan: bool) -> tuple["Project", Sequence[Problem]]:
+    def _read(self, texts: dict[str, str], rescan: bool | set[str]) -> tuple["Project", Sequence[Problem]]:
         from studio.checks import check
         from studio.project.loader import ProjectLoader
 
         started, first = thread_time(), self._loader is None
         self._loader = self._loader or ProjectLoader(self.root)
         project = self._loader.load(texts, rescan=rescan)
-        if rescan and not first:
+        if rescan is True and not first:
             self._scan_cost = min(thread_time() - started, 0.1)
         problems = check(project)
         if _history_only(project):
             problems = [problem for problem in problems if problem.code != "no-data-product"]
         return project, problems
 
-    def _publish(self, project: "Project", problems: Sequence[Problem], follow: str = "") -> None:
-        """`follow` is the file that the current agent has moved to."""
+    def _publish(self, project: "Project", problems: Sequence[Problem]) -> None:
         self._read_revision = self._revision
         if project is getattr(self, "project", None) and problems == self.problems:
             return
         self.project, self.problems, self._by_path = project, problems, {}
         for problem in problems:
             self._by_path.setdefault(problem.path, []).append(problem)
-        moved = (agent.id for agent in project.team.agents.values() if agent.path == follow) if follow else iter(())
-        self.select_agent(next(moved, self.current_agent.id if self.current_agent else ""))
+        agent = self.current_agent
+        if agent and self._moving:
+            agent = self._moved(agent) or agent
+        self.select_agent(agent.id if agent else "")
         self.project_changed.emit()
 
 

@@ -38,8 +38,7 @@ class Spot:
     @property
     def node(self) -> AgentNode | None:
         """The agent whose file this is."""
-        nodes = self.project.nodes.values()
-        return self.project.kept(Spot, lambda: {node.place.path: node for node in nodes}).get(self.path)
+        return self.project.node_at(self.path)
 
     @property
     def entry(self) -> Steps:

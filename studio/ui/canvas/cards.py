@@ -14,7 +14,7 @@ from studio.ui.form.sub_agents import chips_of, is_linked
 from studio.ui.rows import counted
 
 WIDTH, HEIGHT = 200, 54
-COLUMN, ROW = WIDTH + 64, HEIGHT + 32
+COLUMN, ROW = WIDTH + 48, HEIGHT + 32
 _TOP = attrgetter("y")
 
 

@@ -27,7 +27,6 @@ class Designer(Frame):
         self._window, self._workspace = window, window.workspace
         self.path = ""  # the file that the form shows
         self._resized = False  # the user has moved the divider
-        self._agents: tuple[object, dict[str, str]] = None, {}
         self.canvas = Canvas(self._workspace)
         self.form = Form(window)
         self._halves = splitter(Qt.Orientation.Horizontal, self.canvas, self.form, grows=0)
@@ -86,10 +85,7 @@ class Designer(Frame):
         self.canvas.setLayout(column(STRETCH, row(tray, STRETCH), margins=(10, 10, 10, 10)))
 
     def _agent_at(self, path: str) -> str:
-        project = self._workspace.project
-        if self._agents[0] is not project:
-            self._agents = project, {agent.path: agent.id for agent in project.team.agents.values()}
-        return self._agents[1].get(path, "")
+        return node.place.id if (node := self._workspace.project.node_at(path)) else ""
 
     def _show_form(self, path: str) -> None:
         self.path = path

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QWidget
 from studio.ui.theme import theme
 
 LEAST_ZOOM, MOST_ZOOM, ZOOM_STEP = 0.02, 2.0, 1.2
-MARGIN = 24
+MARGIN = 18
 _GRID = 22
 _KEPT_IN_SIGHT = 60
 
@@ -44,10 +44,11 @@ class Surface(QWidget):
         zoom, self.steered = min(max(zoom, LEAST_ZOOM), MOST_ZOOM), True
         self.look(around - self.on_plane(around) * zoom, zoom)
 
-    def fit(self, least: float = LEAST_ZOOM) -> None:
+    def fit(self, least: float = LEAST_ZOOM, least_across: float = LEAST_ZOOM) -> None:
+        """It goes below `least`, as far as `least_across`, only if that brings the whole width into sight."""
         across = (self.width() - 2 * MARGIN) / max(self.extent.width(), 1)
         down = (self.height() - 2 * MARGIN) / max(self.extent.height(), 1)
-        zoom = max(min(across, down, 1), least)
+        zoom = min(max(down, least), across if across >= least_across else least, 1)
         origin = self.rect().toRectF().center() - self.extent.center() * zoom
         self.look(QPointF(max(origin.x(), MARGIN), origin.y()), zoom)
 

@@ -25,7 +25,8 @@ from studio.ui.workspace import Workspace
 _Key, _Cursor = Qt.Key, Qt.CursorShape
 _ARROWS = {_Key.Key_Left: (-1, 0), _Key.Key_Right: (1, 0), _Key.Key_Up: (0, -1), _Key.Key_Down: (0, 1)}
 _ZOOMS = {_Key.Key_Plus: ZOOM_STEP, _Key.Key_Equal: ZOOM_STEP, _Key.Key_Minus: 1 / ZOOM_STEP}
-_READABLE = 0.7  # a team opens no smaller than this
+_READABLE = 0.7  # a team opens no smaller than this,
+_BARELY_READABLE = 0.45  # unless all its levels then fit side by side
 _EDGE = 20  # dragging this near the edge pans
 
 
@@ -130,7 +131,7 @@ class Canvas(Surface):
         if self.lights.dragged:
             return
         if not self.steered:
-            self.fit(_READABLE)
+            self.fit(_READABLE, _BARELY_READABLE)
         if card := self.selected:
             if card.children and not self.steered:  # where the team is too wide, the part that is worked on
                 self.bring_into_sight(card_area(card).translated(COLUMN, 0))

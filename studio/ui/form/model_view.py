@@ -24,13 +24,13 @@ def view_of(sheet: Sheet, route: Route | None = None) -> ModelView:
     """By that route if the agent has it; else as its parent usually calls it."""
     project, agent = sheet.workspace.project, sheet.agent
     assert agent is not None
-    key = view_of, agent.id, route
-    if key not in project.memo:
+
+    def make() -> ModelView:
         routes = routes_of(project, agent.id)
         usual = routes[1] if agent.parent_id and routes[1:] else routes[0]
-        project.memo[key] = model_view(project, agent.id, route if route and route in routes else usual)
-    view: ModelView = project.memo[key]
-    return view
+        return model_view(project, agent.id, route if route and route in routes else usual)
+
+    return project.kept((view_of, agent.id, route), make)
 
 
 class ModelPreview(QWidget):

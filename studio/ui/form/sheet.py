@@ -14,7 +14,7 @@ from studio.errors import StudioError
 from studio.project.definitions import AgentDef
 from studio.project.kinds import Name
 from studio.project.problems import Problem
-from studio.ui.buffers import common_ends
+from studio.project.text import common_ends
 from studio.ui.form.titles import title_of
 
 if TYPE_CHECKING:
