@@ -92,6 +92,14 @@ class Database:
             finally:
                 self._end_reading()
 
+    def write(self, sql: str, parameters: Sequence[Any]) -> None:
+        """One statement, which is a transaction by itself unless it stands in one."""
+        with self._lock:
+            try:
+                self._connect(writing=True).execute(sql, parameters)
+            except (sqlite3.Error, OSError) as error:
+                raise self._explain(error) from error
+
     @contextmanager
     def transaction(self, *, writing: bool = True) -> Iterator[sqlite3.Connection]:
         """Holds the write lock from the start, so what is read inside stays true. It nests.

@@ -4,7 +4,9 @@ A step's key is its span id without the trace id, so it is the same in a resume,
 It depends on the step's place alone, never on when it ran.
 """
 
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, get_args
+
+from msgspec import Struct
 
 # What happens around one tool call, in order. Arguments that are edited, in an approval or at a
 # breakpoint, pass the guards again.
@@ -14,7 +16,7 @@ _ITERATION = 1 << 28
 _CALL = 16
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True, gc=False):
     segment: str
     rank: int
 

@@ -3,7 +3,8 @@
 import math
 import os
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ HISTORY_FOLDER = ".studio"
 # Replacing the row would rewrite a page of each of its indexes.
 _UPDATE_TURN = """UPDATE turns SET (owner, status, task_id, usage, record) = (?, ?, ?, ?, ?)
     WHERE (id, chat_id, number, started) = (?, ?, ?, ?)"""
+_STEP_COLUMNS = 8
+_STEPS_AT_ONCE = 32
 
 _encode = json.Encoder().encode
 _chat = record_reader(Chat)
@@ -31,6 +34,14 @@ _payload = record_reader(tuple[Any, Any, Detail])
 
 def new_id(size: int = 6) -> str:
     return os.urandom(size).hex()
+
+
+@cache
+def _put_steps_sql(count: int) -> str:
+    rows = ", ".join([f"({', '.join('?' * _STEP_COLUMNS)})"] * count)
+    return f"""INSERT INTO steps VALUES {rows} ON CONFLICT (trace_id, depth, key) DO UPDATE
+        SET (counted, subject, worked, span, payload)
+        = (excluded.counted, excluded.subject, excluded.worked, excluded.span, excluded.payload)"""
 
 
 def _step(span: bytes, payload: bytes) -> Step:
@@ -131,16 +142,20 @@ class Journal:
         self, steps: Iterable[Step], *, spent_here: bool = True, mask: Callable[[bytes], bytes] = bytes
     ) -> None:
         """Statistics leave out the steps that were not `spent_here`, and those that a fork kept."""
-        rows = []
+        values: list[object] = []
         for step in steps:
             span, detail = step.span, step.detail
             trace_id, dot, rest = span.id.partition(".")
             counted = span.started if spent_here and not span.kept and span.kind in ("agent", "model") else None
             measures = (counted, detail.agent_id or detail.model, detail.worked)
             payload = mask(_encode((step.input, step.output, detail)))
-            rows.append((trace_id, span.id.count("."), dot + rest, *measures, mask(_encode(span)), payload))
-        with self.database.transaction() as connection:
-            connection.executemany("REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            values += (trace_id, span.id.count("."), dot + rest, *measures, mask(_encode(span)), payload)
+        # The commit before each flow is one statement, which costs a third less without BEGIN and COMMIT.
+        size = _STEPS_AT_ONCE * _STEP_COLUMNS
+        with self.transaction() if len(values) > size else nullcontext():
+            for start in range(0, len(values), size):
+                batch = values[start : start + size]
+                self.database.write(_put_steps_sql(len(batch) // _STEP_COLUMNS), batch)
 
     def is_working_on(self, task: Task) -> bool:
         """Whether some process is."""
@@ -176,5 +191,4 @@ class Journal:
         return [_task(record) for (record,) in rows]
 
     def _replace(self, table: str, *values: object) -> None:
-        with self.database.transaction() as connection:
-            connection.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(values))})", values)
+        self.database.write(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(values))})", values)

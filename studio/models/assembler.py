@@ -70,7 +70,7 @@ class Assembler:
         if calls:
             message["content"] = message["content"] or None
             message["tool_calls"] = calls
-        self._reasoning.keep_in(message, self._interface)
+        self._reasoning.keep_in(message, self._interface, self._calls.are_signed)
         return ModelReply(message, unparsed, self._secrets.mask(self._reasoning.text), self.finish_reason)
 
     def break_off(self) -> None:

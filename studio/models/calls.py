@@ -42,6 +42,7 @@ class Calls:
         self._by_id: dict[str, _Call] = {}
         self._named_again: _Call | None = None
         self.characters = 0
+        self.are_signed = False
 
     def add(self, piece: CallPiece) -> None:
         name, arguments = (piece.function.name or "", piece.function.arguments) if piece.function else ("", None)
@@ -68,21 +69,20 @@ class Calls:
         if arguments:
             call.arguments.append(arguments)
             self.characters += len(arguments)
-        for field in SIGNATURE_FIELDS:
-            if signature := getattr(piece, field):
-                call.signatures[field] = signature
+        if piece.extra_content or piece.provider_specific_fields:
+            call.signatures |= {field: signature for field in SIGNATURE_FIELDS if (signature := getattr(piece, field))}
+            self.are_signed = True
 
     def finish(self, cut_off: bool, secrets: Secrets) -> tuple[list[dict[str, Any]], dict[int, str]]:
         """The calls as the history takes them, and the arguments that were not a JSON object."""
         if not self._calls:
             return [], {}
         taken = {call["id"] for message in self._request.messages for call in message.get("tool_calls") or ()}
-        # Nine letters and digits, the only form that Mistral takes.
-        spare_ids = (f"call{number:05d}" for number in count(len(taken) + 1))
+        numbers = count(len(taken) + 1)
         finished, unparsed = [], {}
         for position, call in enumerate(self._calls):
             while not call.id or call.id in taken:
-                call.id = next(spare_ids)
+                call.id = f"call{next(numbers):05d}"  # nine letters and digits, the only form that Mistral takes
             taken.add(call.id)
             arguments = secrets.mask("".join(call.arguments))
             if not arguments.strip() and not (cut_off and call is self._calls[-1]):

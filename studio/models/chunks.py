@@ -51,8 +51,8 @@ class Counts(Struct, gc=False):
     @property
     def are_reported(self) -> bool:
         """A server that does not count sends zeros, or -1, which would shrink a budget's total."""
-        counts = (self.prompt_tokens or 0, self.completion_tokens or 0)
-        return any(counts) and all(0 <= count < 1e12 for count in counts)
+        sent, made = self.prompt_tokens or 0, self.completion_tokens or 0
+        return sent >= 0 and made >= 0 and 0 < sent + made < 1e12
 
 
 class Chunk(Struct, gc=False):

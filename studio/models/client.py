@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +12,10 @@ from msgspec.structs import replace
 from studio.errors import StudioError
 from studio.journal.records import Attempt
 from studio.journal.usage import Usage, format_duration
+from studio.models import through_litellm
 from studio.models.assembler import Assembler
 from studio.models.chunks import Chunk
-from studio.models.contract import ModelError, ModelReply, ModelRequest, Progress
+from studio.models.contract import ModelError, ModelReply, ModelRequest, Progress, Transport
 from studio.models.failures import RequestError
 from studio.models.options import key_variable, parameters, patience
 from studio.models.prices import model_facts
@@ -40,7 +42,6 @@ class Models:
         self._secrets = secrets
         self._keys: dict[str, str | None] = {}
         self._scripts: dict[str, Script] = {}
-        secrets.refresh()
 
     def context_window(self, interface_name: str) -> int | None:
         interface = self._team.config.interface(interface_name)
@@ -102,13 +103,9 @@ class Models:
         self, interface: LlmInterface, request: ModelRequest, params: dict[str, Any], assembler: Assembler
     ) -> None:
         key = await self._key(interface)
-        if interface.transport == "direct":
-            from studio.models.direct import stream
-        else:
-            from studio.models.through_litellm import ready, stream
-
-            await ready()
-        seconds = patience(interface)
+        if interface.transport == "litellm":
+            await through_litellm.ready()
+        stream, seconds = _transport(interface.transport), patience(interface)
         loop = asyncio.get_running_loop()
         renewed = loop.time()
 
@@ -121,7 +118,7 @@ class Models:
                 deadline.reschedule(now + seconds)
 
         try:
-            async with asyncio.timeout(seconds) as deadline:
+            async with asyncio.timeout_at(renewed + seconds) as deadline:
                 await stream(interface, key, params, history_for(interface, request.messages), request.tools, receive)
         except TimeoutError:
             assembler.begun = True
@@ -164,6 +161,15 @@ class Models:
         return f"{message.removesuffix('.')}. {advice}" if advice else message
 
 
+@cache
+def _transport(name: str) -> Transport:
+    if name == "litellm":
+        return through_litellm.stream
+    from studio.models.direct import stream  # aiohttp is slow to import, and a scripted model needs none
+
+    return stream
+
+
 def _wait_after(failure: RequestError, retries: int) -> float | None:
     """Seconds until the next try, or None when there is no point in one."""
     if not failure.retry or (failure.wait or 0) > LONGEST_RETRY_AFTER:
@@ -184,11 +190,9 @@ def warm_up(team: Team) -> None:
     reachable = interfaces_of(team.config, team.agents.values())
     transports = {interface.transport for interface in reachable if interface.model}
     if "direct" in transports:
-        import studio.models.direct  # noqa: F401
+        _transport("direct")
     if "litellm" in transports:
-        from studio.models.through_litellm import load
-
-        load()
+        through_litellm.load()
 
 
 class _Unwatched:
@@ -216,9 +220,7 @@ async def probe(interface: LlmInterface, key: str | None) -> str:
     tools = [{"type": "function", "function": function}]
     request = ModelRequest(tried.name, [{"role": "user", "content": "Say OK."}], tools, use_cache=False)
     if tried.transport == "litellm":
-        from studio.models.through_litellm import ready
-
-        await ready()
+        await through_litellm.ready()
     started = time.perf_counter()
     await Models(Team(Path(), Config({tried.name: tried}), {}), secrets).complete(request, _Unwatched())
     return f"{interface.model} answered in {format_duration(time.perf_counter() - started)}."

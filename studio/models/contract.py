@@ -1,5 +1,6 @@
 """What the runtime asks of a model, and what it gets back."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -7,7 +8,14 @@ from msgspec import Struct
 from studio.errors import StudioError
 from studio.journal.records import Attempt, Message
 from studio.journal.usage import Usage
-from studio.project.definitions import Thinking
+from studio.models.chunks import Chunk
+from studio.project.definitions import LlmInterface, Thinking
+
+# Sends one request, given the key, params, messages and tools, and passes on the chunks as they come.
+Transport = Callable[
+    [LlmInterface, str | None, dict[str, Any], list[Message], list[dict[str, Any]], Callable[[list[Chunk]], None]],
+    Awaitable[None],
+]
 
 
 class ModelRequest(Struct):

@@ -47,7 +47,8 @@ async def stream(
     if key:
         headers["Authorization"] = f"Bearer {key}"
     # The same two params as in litellm, so that an interface means the same on either transport.
-    headers |= {str(name): str(value) for name, value in (body.pop("extra_headers", None) or {}).items()}
+    for name, value in (body.pop("extra_headers", None) or {}).items():
+        headers[str(name)] = str(value)
     body |= body.pop("extra_body", None) or {}
     if tools:
         body["tools"] = tools
@@ -94,9 +95,9 @@ async def _read(response: aiohttp.ClientResponse, receive: Callable[[list[Chunk]
                 if line[5:].strip():
                     raise _not_a_reply(line) if data else ended_early() from None
         receive(chunks)
-        finished = finished or _finishes(chunks)
         if done:
             return await _drain(response)
+        finished = finished or _finishes(chunks)
         if not data:
             break
     if not streamed and (whole := b"\n".join(other).strip()):

@@ -37,14 +37,15 @@ class Reasoning:
         for detail in delta.reasoning_details or ():
             self._add_detail(detail)
 
-    def keep_in(self, message: Message, interface: LlmInterface) -> None:
-        calls = message.get("tool_calls", ())
+    def keep_in(self, message: Message, interface: LlmInterface, has_signed_calls: bool) -> None:
+        if not (self.characters or has_signed_calls):
+            return
         blocks = [block for block in self._blocks if block.get("signature") or block.get("data")]
         signed = zip(_STATE_FIELDS, (blocks, self._items, self._details), strict=False)
         state: dict[str, Any] = {field: value for field, value in signed if value}
-        if calls and self._wants_text_back and not state:
+        if "tool_calls" in message and self._wants_text_back and not state:
             state["reasoning_content"] = self.text  # DeepSeek and Kimi refuse a call that comes back without it
-        if state or any(field in call for call in calls for field in SIGNATURE_FIELDS):
+        if state or has_signed_calls:
             message.update(state, **{_AUTHOR: _author(interface)})
 
     def _add_block(self, piece: dict[str, Any]) -> None:

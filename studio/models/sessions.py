@@ -8,6 +8,10 @@ import aiohttp
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=20)
 _sessions: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[None, None]]] = {}
 
+# asyncio allocates 256 kB for each read of a socket. glibc maps and unmaps a block of that size every time, until the
+# process has once freed a larger one.
+bytes(1024 * 1024)
+
 
 async def shared_session() -> aiohttp.ClientSession:
     loop = asyncio.get_running_loop()

@@ -35,6 +35,7 @@ class Batch:
         self._reply = reply
         self._toolbox = toolbox
         self._iteration = places.iteration_of(reply.span.rank)
+        self._calls: list[Call] = []
         self._answers: dict[int, str] = {}  # by call
         self._suspended = False
 
@@ -49,6 +50,7 @@ class Batch:
             call = Call(
                 self._run, self._toolbox, tool, self._iteration, number, asked["id"], summaries.arguments_of(asked)
             )
+            self._calls.append(call)
             if tool.kind == "delegate":
                 delegates.append(call)
             elif tool.kind == "hand_off" or (tool.kind == "flow" and self._run.agent.settings.parallel_tools):
@@ -56,7 +58,7 @@ class Batch:
             else:
                 in_order.append(call)
         await _together([self._settle(lane) for lane in [in_order, *lanes] if lane])
-        if not (self._suspended or self._answers):
+        if delegates and not (self._suspended or self._answers):
             await self._settle(delegates[:1])
         gate = self._run.execution.gate
         if self._suspended and not self._answers:
@@ -69,8 +71,7 @@ class Batch:
         return self._answers[min(self._answers)] if self._answers else None
 
     def results(self) -> list[Step]:
-        steps, count = self._run.execution.gate.steps, len(self._reply.output["tool_calls"])
-        return [steps[places.call(self._iteration, number + 1).under(self._run.key)] for number in range(count)]
+        return [self._run.execution.gate.steps[call.key] for call in self._calls]
 
     async def _settle(self, calls: list[Call]) -> None:
         for call in calls:
@@ -158,7 +159,7 @@ class Batch:
         tool = call.tool
         detail = Detail(call_id=call.provider_id, path=tool.path, line=tool.line)
         summary = tool.summary(call.given) if tool.summary else summaries.of_value(call.given)
-        return self._run.begin(call.key, call.place("call").rank, "tool", tool.name, call.given, detail, summary)
+        return self._run.begin(call.key, call.rank, "tool", tool.name, call.given, detail, summary)
 
     def _present(self, call: Call, step: Step) -> Step:
         """Settle what the model is told. The trace keeps the whole result."""

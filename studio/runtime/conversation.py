@@ -1,5 +1,6 @@
 """One run's messages, and how much of them the journal has seen."""
 
+from collections.abc import Callable
 from typing import Any
 
 from studio.journal.history import Entry, Request, message_of
@@ -30,11 +31,13 @@ class Conversation:
         for entry in entries:
             self._append(entry)
 
-    def request(self, key: str, system: str, tools: list[dict[str, Any]], setup: dict[str, Any]) -> Request:
+    def request(
+        self, key: str, system: str, tools: list[dict[str, Any]], setup: Callable[[], dict[str, Any]]
+    ) -> Request:
         """The record of the request that the model call `key` sends."""
         request, self._next = self._next, Request(follows=key)
         if self._system is None:
-            request.setup = setup
+            request.setup = setup()
         if system != self._system:
             request.system = self._system = system
         if tools is not self._tools and tools != self._tools:

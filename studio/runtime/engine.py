@@ -66,8 +66,8 @@ class Runtime:
     async def turn(self, order: Order, emit: Emit, director: Director | None = None) -> Done:
         """Start a turn, or go on with one that waits. A wrong call raises StudioError before any event."""
         start = self.source.start(order.agent)
+        self.services.secrets.refresh()
         if order.message:
-            self.services.secrets.refresh()
             order = replace(order, message=clean_text(order.message, self.services.secrets))
         try:
             claimed = claim(self.journal, order, start.agent.id, self.origin, start.obstacle)
@@ -84,6 +84,8 @@ class Runtime:
         self, claimed: Claim, start: Start, emit: Emit, director: Director | None = None, order: Order | None = None
     ) -> Done:
         turn = claimed.turn
+        if order is None:
+            self.services.secrets.refresh()
         try:
             execution = self.executions[turn.id + claimed.top] = Execution(
                 self.services,

@@ -1,8 +1,9 @@
 """One drive of a turn, or of a background task, until it ends or waits."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from studio.journal.records import Answer, Chat, Message, Step, Task, Turn
@@ -61,3 +62,8 @@ class Execution:
         self.models = Models(self.team, self.services.secrets)
         self.speech = Speech(self.emit)
         self.lanes = Lanes(self.services.library.home)
+
+    @cached_property
+    def dotenv(self) -> Mapping[str, str]:
+        """Read once, like every other file of the project."""
+        return self.services.secrets.dotenv

@@ -5,8 +5,9 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from copy import copy
 from typing import Any
+
+from msgspec.structs import replace
 
 from studio.journal import places
 from studio.journal.closing import close_steps
@@ -141,7 +142,7 @@ class Gate:
 
     def changed(self, step: Step) -> None:
         self.store(step)
-        self._emit(SpanChanged(copy(step.span)))
+        self._emit(SpanChanged(replace(step.span)))
 
     def store(self, step: Step) -> None:
         self._unwritten[step.span.id] = step

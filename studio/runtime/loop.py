@@ -112,7 +112,7 @@ async def _ask(run: Run, conversation: Conversation, iteration: int, system: str
         settings.use_cache,
         settings.max_retries,
     )
-    record = partial(conversation.request, system=system, tools=toolbox.wire, setup=_setup(run))
+    record = partial(conversation.request, system=system, tools=toolbox.wire, setup=partial(_setup, run))
     reply = await call_model(run, places.model(iteration), "model", request, record, run.brief.speaks)
     if reply.span.status != "done":
         raise RunEnded(reply.span.status, reply.detail.error or "The model call did not finish.")

@@ -45,11 +45,11 @@ class Run:
     halt: RunEnded | None = None
     scope: asyncio.Timeout | None = None  # set while it works; ending it cancels the run and all below
     deadline: asyncio.Timeout | None = None  # its `timeout`
+    agent: AgentDef = field(init=False)
     _locks: dict[str, asyncio.Lock] = field(default_factory=dict)
 
-    @property
-    def agent(self) -> AgentDef:
-        return self.brief.agent
+    def __post_init__(self) -> None:
+        self.agent = self.brief.agent
 
     @property
     def facts(self) -> dict[str, Any]:

@@ -407,3 +407,22 @@ async def test_a_pin_that_studios_own_package_hides_is_a_problem(lab):
     lab.flows("import pydantic")
     lab.agents(main="")
     assert [problem.code for problem in check(ProjectLoader(lab.root).load())] == ["hidden-package"]
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+async def test_a_flow_that_was_always_quick_can_still_be_timed_out_and_left_behind(lab, kind):
+    lab.flows(f"""
+        {kind} look(stall: bool = False):
+            while stall and not os.path.exists("go"):
+                time.sleep(0.005)
+            return "seen"
+    """)
+    lab.agents(main="tools: [look]\nsettings: {tool_timeout: 0.3}")
+    try:
+        *quick, slow, again = await results(lab, *[call("look")] * 5, call("look", stall=True), call("look"))
+    finally:
+        (lab.root / "go").touch()
+    assert quick == ["seen"] * 5
+    assert slow.startswith("Timed out")
+    assert "still running" in again
+    await until(lambda: not lab.runtime.services.left_behind)

@@ -2,19 +2,37 @@
 
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 MAX_PRINTED_CHARS = 100_000
-_lock = threading.Lock()
 
 
 class Printed:
+    """Inside `with`, it takes what this thread or task writes to the standard streams."""
+
+    _in_use = 0
+
     def __init__(self) -> None:
         self._parts: list[str] = []
         self._size = 0
+
+    def __enter__(self) -> None:
+        with _lock:
+            Printed._in_use += 1
+            for name, switch in _SWITCHES:
+                if (stream := getattr(sys, name)) is not switch:
+                    switch.stream = stream
+                    setattr(sys, name, switch)
+        self._token = _printed.set(self)
+
+    def __exit__(self, *_: object) -> None:
+        _printed.reset(self._token)
+        with _lock:
+            Printed._in_use -= 1
+            for name, switch in _SWITCHES:
+                if not Printed._in_use and getattr(sys, name) is switch:
+                    setattr(sys, name, switch.stream)
 
     def write(self, text: str) -> None:
         if self._size < MAX_PRINTED_CHARS:
@@ -24,9 +42,6 @@ class Printed:
     def text(self) -> str:
         cut = self._size - MAX_PRINTED_CHARS
         return "".join(self._parts) + (f"\n[{cut:,} more characters were cut]" if cut > 0 else "")
-
-
-_printed: ContextVar[Printed | None] = ContextVar("printed", default=None)
 
 
 class _Switch:
@@ -49,27 +64,7 @@ class _Switch:
         return getattr(self.stream, name)
 
 
+_lock = threading.Lock()
+_printed: ContextVar[Printed | None] = ContextVar("printed", default=None)
 # They are never dropped: `print` on another thread holds no reference of its own to the stream.
-_switches = {"stdout": _Switch(), "stderr": _Switch()}
-_capturing = 0
-
-
-@contextmanager
-def captured(printed: Printed) -> Iterator[None]:
-    global _capturing
-    with _lock:
-        _capturing += 1
-        for name, switch in _switches.items():
-            if getattr(sys, name) is not switch:
-                switch.stream = getattr(sys, name)
-                setattr(sys, name, switch)
-    token = _printed.set(printed)
-    try:
-        yield
-    finally:
-        _printed.reset(token)
-        with _lock:
-            _capturing -= 1
-            for name, switch in _switches.items():
-                if not _capturing and getattr(sys, name) is switch:
-                    setattr(sys, name, switch.stream)
+_SWITCHES = (("stdout", _Switch()), ("stderr", _Switch()))

@@ -14,15 +14,18 @@ CONTEXT = "context"
 _Parameter = inspect.Parameter
 
 
-class LoadedFlow(Struct, frozen=True):
+class LoadedFlow(Struct):
     function: Callable[..., Any]
     is_async: bool
     fields: tuple[Field, ...]  # every named parameter but `context`
     takes_context: bool
     positional: tuple[_Parameter, ...]  # those that cannot be passed by name
     field_defaults: dict[str, Any]  # pydantic's `Field(...)`, which Python would pass on as the value itself
+    was_quick: bool = False  # its latest call
 
     def __call__(self, values: dict[str, Any]) -> Any:
+        if not (self.field_defaults or self.positional):
+            return self.function(**values)
         unset = (item for item in self.field_defaults.items() if item[0] not in values)
         values = {name: field.get_default(call_default_factory=True) for name, field in unset} | values
         return self.function(*[values.pop(each.name, each.default) for each in self.positional], **values)

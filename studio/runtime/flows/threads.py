@@ -20,26 +20,44 @@ class Job(Generic[T]):
 
     def __init__(self, work: Callable[[], T] | None = None) -> None:
         self._work = work
-        self._loop = asyncio.get_running_loop()
-        self._future: asyncio.Future[T] = self._loop.create_future()
+        self._waiter: asyncio.Future[None] | None = None
         self._then: Callable[[], None] | None = None
+        self._result: Any = None
+        self._error: BaseException | None = None
+        self._unfinished = threading.Lock()
+        self._unfinished.acquire()
         self.running = True
 
     def __await__(self) -> Generator[Any, None, T]:
-        return self._future.__await__()
+        with _lock:
+            if self.running:
+                self._waiter = asyncio.get_running_loop().create_future()
+        if self._waiter:
+            yield from self._waiter
+        if self._error:
+            raise self._error
+        result: T = self._result
+        return result
 
     def on(self, submit: Submit) -> "Job[T]":
         submit(self._run)
         return self
 
+    def ends_within(self, seconds: float) -> bool:
+        """Blocks the calling thread."""
+        return self._unfinished.acquire(timeout=seconds)
+
     def finish(self, result: T | None, error: BaseException | None = None) -> None:
         """From any thread."""
         with _lock:
-            self.running, then = False, self._then
+            self._result, self._error, self.running = result, error, False
+            then, waiter = self._then, self._waiter
         if then:
             then()
-        with suppress(RuntimeError):  # the waiting loop has closed
-            self._loop.call_soon_threadsafe(self._deliver, result, error)
+        self._unfinished.release()
+        if waiter:
+            with suppress(RuntimeError):  # the waiting loop has closed
+                waiter.get_loop().call_soon_threadsafe(_wake, waiter)
 
     def when_finished(self, then: Callable[[], None]) -> None:
         """Called on the work's thread, so also when the waiting loop has closed."""
@@ -58,13 +76,10 @@ class Job(Generic[T]):
             return lambda: self.finish(None, failure)
         return lambda: self.finish(result)
 
-    def _deliver(self, result: Any, error: BaseException | None) -> None:
-        if self._future.done():
-            return
-        if error:
-            self._future.set_exception(error)
-        else:
-            self._future.set_result(result)
+
+def _wake(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)
 
 
 class Lane(threading.Thread):

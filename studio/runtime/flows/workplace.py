@@ -3,6 +3,7 @@
 Both belong to the whole process, so they are given back when no flow runs, and projects take turns at them.
 """
 
+# ruff: noqa: PTH109  (`Path.cwd` takes ten times as long, twice in every call of a flow)
 import os
 import threading
 from collections.abc import Mapping
@@ -14,9 +15,9 @@ from studio.project.secrets import exported_names
 from studio.runtime.flows.threads import Job
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Stay:
-    root: Path
+    root: str
     dotenv: Mapping[str, str]
     turn: Job[None] | None = None
     left_behind: bool = False  # nobody waits for its flow, so it gives way to another project
@@ -25,20 +26,21 @@ class Stay:
 class _Workplace:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._root: Path | None = None
-        self._home = Path()
+        self._root: str | None = None
+        self._home = ""
         self._inside: set[Stay] = set()
         self._waiting: list[Stay] = []
 
     def home(self) -> Path:
         """The program's own working folder, also while a flow has borrowed it."""
         with self._lock:
-            return self._home if self._root and Path.cwd() == self._root else Path.cwd()
+            here = os.getcwd()
+            return Path(self._home if here == self._root else here)
 
     async def enter(self, root: Path, dotenv: Mapping[str, str]) -> Stay:
-        stay = Stay(root, dotenv)
+        stay = Stay(str(root), dotenv)
         with self._lock:
-            if self._root in (None, root) and not self._waiting:
+            if self._root in (None, stay.root) and not self._waiting:
                 self._admit(stay)
                 return stay
             stay.turn = Job()
@@ -69,7 +71,7 @@ class _Workplace:
             self._inside.clear()
         if self._root and not self._inside:
             with suppress(OSError):
-                if Path.cwd() == self._root:  # unless the program has moved meanwhile
+                if os.getcwd() == self._root:  # unless the program has moved meanwhile
                     os.chdir(self._home)
             while exported_names:
                 os.environ.pop(exported_names.pop(), None)
@@ -86,7 +88,7 @@ class _Workplace:
                     stay.turn.finish(None)
 
     def _admit(self, stay: Stay) -> None:
-        here = Path.cwd()
+        here = os.getcwd()
         if here != stay.root:
             os.chdir(stay.root)
         if self._root is None or here != stay.root:

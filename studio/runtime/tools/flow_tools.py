@@ -20,8 +20,10 @@ async def flow_tool(run: Run, name: str, flow: FlowDef, rules: tuple[ToolDef, ..
     except (StepFailed, TypeError) as error:
         raise RunEnded("failed", f"The flow {flow.name} cannot be offered as a tool: {error}") from None
 
+    offered = {field.name for field in fields}
+
     async def work(call: Call) -> Any:
         call.step.detail.flow = flow.name
-        return await call_flow(call.run, flow, call.step, call.arguments, call.id, [field.name for field in fields])
+        return await call_flow(call.run, flow, call.step, call.arguments, call.id, offered)
 
     return Tool(name, flow.docstring, schema, partial(check, fields), work, "flow", rules, flow.path or None, flow.line)

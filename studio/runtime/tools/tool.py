@@ -64,10 +64,12 @@ class Call:
     arguments: dict[str, Any] = field(default_factory=dict)  # checked and converted
     edited: bool = False
     key: str = field(init=False)
+    rank: int = field(init=False)
     step: Step = field(init=False)  # once it has begun
 
     def __post_init__(self) -> None:
-        self.key = self.place("call").under(self.run.key)
+        place = self.place("call")
+        self.key, self.rank = place.under(self.run.key), place.rank
 
     @property
     def id(self) -> str:

@@ -1,0 +1,147 @@
+"""Running the author's code: off the event loop, in the project folder, and for no longer than `tool_timeout`."""
+
+import asyncio
+import contextvars
+import inspect
+import time
+import traceback
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from studio.journal.records import Step
+from studio.project.definitions import FlowDef
+from studio.runtime.flows.printing import Printed
+from studio.runtime.flows.threads import Job, LoopThread
+from studio.runtime.flows.values import clean_text
+from studio.runtime.flows.workplace import Stay, workplace
+from studio.runtime.run import Run
+from studio.runtime.signals import StepFailed
+
+# A flow that last took less than this is waited for in place, for at most twice as long. A trip through the event loop
+# would cost more than the flow does.
+QUICK_SECONDS = 0.0005
+# One lasting loop, so that a module's connection pool lives on, and a flow that blocks it stalls no stream.
+_ASYNC_FLOWS = LoopThread("studio-async-flows")
+_OWN_FOLDER = str(Path(__file__).parent)
+_tasks: dict[Job[None], asyncio.Task[None]] = {}  # a loop keeps no task alive
+
+
+@dataclass(eq=False, slots=True)
+class Attempt:
+    """One execution of the author's code, and what came of it."""
+
+    call: Callable[[], Any]
+    convert: Callable[[Any], Any] = lambda value: value  # on the code's own thread, since a generator works only then
+    is_async: bool = False
+    expects_quick: bool = False
+    is_quick: bool = False
+    value: Any = None
+    error: BaseException | None = None
+    printed: Printed = field(default_factory=Printed)
+    _awaitable: Awaitable[Any] | None = None  # from an async function under a plain decorator, or an async generator
+
+    def run(self) -> None:
+        began = time.perf_counter()
+        with self.printed:
+            try:
+                value = self.call()
+                if isinstance(value, AsyncIterator):
+                    value = _collected(value)
+                if inspect.isawaitable(value):
+                    self._awaitable, self.is_async = value, True
+                    return
+                self.value = self.convert(value)
+            except BaseException as error:  # sys.exit() in a flow ends only the flow
+                self.error = error
+        self.is_quick = time.perf_counter() - began < QUICK_SECONDS
+
+    def start_task(self, job: Job[None]) -> None:
+        _tasks[job] = asyncio.Task(self._run_async(job))  # never eagerly, whatever task factory the caller's loop has
+
+    async def _run_async(self, job: Job[None]) -> None:
+        began = time.perf_counter()
+        with self.printed:
+            try:
+                self.value = self.convert(await (self.call() if self._awaitable is None else self._awaitable))
+            except BaseException as error:
+                self.error = error
+        self.is_quick = time.perf_counter() - began < QUICK_SECONDS
+        del _tasks[job]
+        job.finish(None)
+
+
+async def supervise(run: Run, flow: FlowDef, step: Step | None, attempt: Attempt) -> Any:
+    """The attempt's value. Anything else raises StepFailed."""
+    execution, seconds = run.execution, run.agent.settings.tool_timeout
+    secrets = execution.services.secrets
+    stay = None if flow.function else await workplace.enter(execution.team.root, execution.dotenv)
+    deadline = execution.loop.time() + seconds
+    job: Job[None] | None = None
+    try:
+        if not attempt.is_async:
+            job = Job(attempt.run).on(execution.lanes.submit)
+            await _wait(job, deadline, attempt.expects_quick)
+        if attempt.is_async:
+            job = Job()
+            if flow.function:
+                attempt.start_task(job)  # a tool defined in code may use things that belong to its caller's loop
+            else:
+                _ASYNC_FLOWS.loop.call_soon_threadsafe(attempt.start_task, job, context=contextvars.Context())
+            await _wait(job, deadline, attempt.expects_quick and not flow.function)
+    except TimeoutError:
+        raise StepFailed("timed_out", f"No result came in {seconds:g} s. It may still be running.") from None
+    finally:
+        if job and job.running:
+            _leave_behind(run, flow, job, stay)
+        elif stay:
+            workplace.leave(stay)
+        if step and (text := attempt.printed.text()):
+            step.detail.printed = (step.detail.printed or "") + clean_text(text, secrets)
+    if attempt.error:
+        raise _failure(run, step, attempt.error)
+    return attempt.value
+
+
+def is_left_behind(run: Run, flow: FlowDef) -> bool:
+    """Whether an earlier call in this chat, which nobody waits for, is still running."""
+    job = run.execution.services.left_behind.get(_identity(run, flow))
+    return bool(job and job.running)
+
+
+async def _wait(job: Job[None], deadline: float, in_place: bool) -> None:
+    if not (in_place and job.ends_within(2 * QUICK_SECONDS)):
+        async with asyncio.timeout_at(deadline):
+            await job
+
+
+def _leave_behind(run: Run, flow: FlowDef, job: Job[None], stay: Stay | None) -> None:
+    """It keeps its folder and its `.env` until it ends."""
+    left_behind, identity = run.execution.services.left_behind, _identity(run, flow)
+    left_behind[identity] = job
+
+    def forget() -> None:
+        left_behind.pop(identity, None)
+        if stay:
+            workplace.leave(stay)
+
+    if stay:
+        workplace.leave_behind(stay)
+    job.when_finished(forget)
+
+
+async def _collected(items: AsyncIterator[Any]) -> list[Any]:
+    return [item async for item in items]
+
+
+def _failure(run: Run, step: Step | None, error: BaseException) -> StepFailed:
+    secrets = run.execution.services.secrets
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OWN_FOLDER)]
+    (step or run.step).detail.traceback = clean_text("".join(report.format()), secrets)
+    return StepFailed("failed", clean_text("".join(report.format_exception_only()).strip(), secrets))
+
+
+def _identity(run: Run, flow: FlowDef) -> tuple[str, str, str]:
+    return run.execution.chat.id, flow.path, flow.name
