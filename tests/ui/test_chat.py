@@ -12,7 +12,7 @@ from studio.journal.messages import Ping
 from studio.journal.store import Journal
 from studio.ui.chat.cards import CallCard
 from studio.ui.chat.charts import Chart
-from tests.support.provider import Provider, call, fail, hang, in_turn
+from tests.support.provider import Provider, call, chunks, delta, fail, hang, in_turn
 from tests.support.ui import click, dialog, finish, press, type_text, wait_until
 from tests.ui.chatting import (
     cards,
@@ -353,13 +353,62 @@ def test_after_other_inputs_the_next_keys_go_to_the_message(open_window, tmp_pat
 
 
 def test_after_its_agent_is_renamed_the_chat_starts_anew_with_the_same_inputs(window, provider):
-    chat, workspace = desk_of(window).chat, window.workspace
+    chat = desk_of(window).chat
     play(provider)
     chat.start("lead", "Go", {"region": "north"})
     turn_when(window, "done")
-    workspace.apply(rename_agent(workspace.fresh(), "lead", "chief").change())
+    rename(window, "lead", "chief")
     assert chat.untouched
     say(window, "Again")
     turn_when(window, "done")
     kept = desk_of(window).runs.journal.chat(chat.transcript.chat_id)
     assert (kept.agent_id, kept.inputs) == ("chief", {"region": "north"})
+
+
+def rename(window, old, new):
+    window.workspace.apply(rename_agent(window.workspace.fresh(), old, new).change())
+
+
+def test_a_turn_outlasts_renames_of_its_agent_and_the_next_message_starts_a_new_chat(window, provider):
+    desk, release = desk_of(window), threading.Event()
+    provider.respond = lambda request: release.wait(30) and "Done"
+    desk.chat.start("lead", "Go", {"region": "north"})
+    wait_until(lambda: provider.requests)
+    rename(window, "lead", "chief")
+    rename(window, "chief", "boss")
+    release.set()
+    assert turn_when(window, "done").answer.source == "Done"
+    say(window, "Again")
+    assert turn_when(window, "done").state.turn.message == "Again"
+    kept = desk.runs.journal.chat(desk.chat.transcript.chat_id)
+    assert (kept.agent_id, kept.inputs) == ("boss", {"region": "north"})
+
+
+def test_a_question_of_a_renamed_agent_says_so_and_can_be_answered_after_an_undo(window, provider):
+    play(provider, lead=call("ask_user", question="Which?", options=["A", "B"]))
+    say(window, "Go")
+    turn_when(window, "waiting")
+    rename(window, "lead", "chief")
+    click(cards(window)[0], "A")
+    wait_until(lambda: "is now chief. Undo" in words_in(desk_of(window).chat.transcript.notice))
+    window.workspace.travel(back=True)
+    click(cards(window)[0], "A")
+    assert turn_when(window, "done").answer.source == "A"
+    assert not desk_of(window).chat.transcript.notice.items
+
+
+def test_a_retry_does_not_double_the_text_on_screen(open_window, tmp_path, provider):
+    window = open_window(project(tmp_path, provider, TEAM.replace("max_retries: 0", "max_retries: 1")))
+    provider.respond = in_turn(chunks(delta(content="All of"), then="drop"), hang("All of it"))
+    say(window, "Go")
+    view = turn_when(window, "running")
+    assert wait_until(lambda: (text := view.answer.toPlainText()).endswith("it") and text) == "All of it"
+
+
+def test_a_delegates_reply_is_on_screen_once(open_window, tmp_path, provider):
+    window = open_window(project(tmp_path, provider, TEAM.replace("widget:", "delegate:")))
+    play(provider, lead=call("delegate", agent="left", goal="Go"), left="The limit is 5.")
+    say(window, "Go")
+    assert words_in(turn_when(window, "done")).count("The limit is 5.") == 1
+    window = restart(window, open_window)
+    assert words_in(turn_when(window, "done")).count("The limit is 5.") == 1

@@ -28,6 +28,7 @@ from studio.ui.widgets import STRETCH, Button, Frame, IconLabel, Label, column, 
 
 _NO_AGENT = ("No agent to chat with", "Choose New Agent… in the Project menu.")
 _IN_CODE = ("Your program runs these agents", "Open one of its chats from Runs to read it here.")
+_RENAMED = "This chat's agent is now {}. Undo that change to answer here, or stop the turn to start a new chat."
 
 
 class ChatPanel(Frame):
@@ -41,6 +42,7 @@ class ChatPanel(Frame):
         self.inputs: dict[str, Any] = {}
         self._runs, self._actions, self._prepare = runs, actions, prepare
         self._team: Team | None = None
+        self._new_ids: dict[str, str] = {}  # of the agents that were renamed or moved, by each earlier id
         self._without_agent = _NO_AGENT
         self._sending: object = None  # from Enter until the turn has started
         self._inputs_settled = False
@@ -84,6 +86,13 @@ class ChatPanel(Frame):
         return self._team.agents.get(self.agent_id or "") if self._team else None
 
     @property
+    def _successor(self) -> AgentDef | None:
+        """The chat's agent under its new name. A chat keeps the old name, so it cannot go on."""
+        if self._team is None or self.agent:
+            return None
+        return self._team.agents.get(self._new_ids.get(self.agent_id or "", ""))
+
+    @property
     def status(self) -> str | None:
         """Of the latest turn."""
         return latest.turn.status if (latest := self.transcript.latest) else None
@@ -103,6 +112,8 @@ class ChatPanel(Frame):
 
     def new_chat(self, agent_id: str | None = None) -> None:
         """With the same agent, the inputs stay."""
+        if successor := self._successor:
+            self.agent_id = successor.id
         if agent_id and agent_id != self.agent_id:
             self.agent_id, self.inputs, self._inputs_settled = agent_id, {}, False
         elif self.in_code:
@@ -110,11 +121,10 @@ class ChatPanel(Frame):
         self._show(None)
 
     def follow_moves(self, moves: list[tuple[AgentDef, AgentDef]]) -> None:
-        """A chat keeps its agent's old name and cannot go on, so a new one takes its place, with the same inputs."""
-        moved = next((new for old, new in moves if old.id == self.agent_id), None)
-        if moved and self.status not in OPEN:
-            self.agent_id = moved.id
-            self._show(None)
+        """A new chat takes this one's place: now or, if a turn is open, with the first message after that turn."""
+        moved = {old.id: new.id for old, new in moves}
+        self._new_ids = {first: moved.get(last, last) for first, last in self._new_ids.items()} | moved
+        self._follow_successor()
 
     def start(self, agent_id: str, message: str, inputs: dict[str, Any]) -> None:
         """A new chat, whose first message goes out at once."""
@@ -135,7 +145,8 @@ class ChatPanel(Frame):
         self.history.popup(corner - QPoint(self.history.sizeHint().width(), 0))
 
     def send(self, message: str) -> None:
-        if self._sending is None and self.agent_id and not self.in_code:
+        self._follow_successor()
+        if self._sending is None and self.agent_id and not self.in_code and self._can_go_on():
             self._sending = attempt = object()
             self._actions.spawn(self._send(message, self.agent_id, attempt))
 
@@ -149,6 +160,15 @@ class ChatPanel(Frame):
             if self.inputs != before:
                 self.new_chat()
             self.composer.setFocus()
+
+    def _follow_successor(self) -> None:
+        if self._successor and self.status not in OPEN:
+            self.new_chat()
+
+    def _can_go_on(self) -> bool:
+        if successor := self._successor:
+            self.transcript.show_notice(_RENAMED.format(successor.address))
+        return successor is None
 
     async def _send(self, message: str, agent_id: str, attempt: object) -> None:
         sent = False
@@ -196,7 +216,8 @@ class ChatPanel(Frame):
 
     def _answer(self, question_id: str, answer: Answer) -> None:
         async def send() -> None:
-            if await self._prepare():
+            if self._can_go_on() and await self._prepare():
+                self.transcript.show_notice(None)
                 self.transcript.follow()
                 self._runs.answer(question_id, answer)
                 self.composer.setFocus()
