@@ -17,7 +17,7 @@ from contextvars import ContextVar
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import BinaryIO, assert_never
+from typing import BinaryIO, NoReturn, assert_never
 
 from msgspec import json
 
@@ -25,7 +25,7 @@ from studio.errors import StudioError
 from studio.hosts.jobs import do_job
 from studio.journal import messages
 from studio.journal.debugging import Replayed
-from studio.journal.events import Event, TextDelta, TurnStarted
+from studio.journal.events import Done, Event, TextDelta, TurnStarted
 from studio.journal.forking import Fork
 from studio.journal.messages import Call, Happened, Reply, Report
 from studio.models.client import probe, warm_up
@@ -81,8 +81,7 @@ class Outbox:
 
     def flush(self) -> None:
         reports, self._reports = self._reports, []
-        with suppress(StudioError):  # the turn meets the same fault, and reports it
-            self._commit()
+        self._commit()  # the window reads the payloads of what it is told from the journal
         with suppress(OSError):  # the window is gone, and the end of input follows
             self._pipe.write(json.Encoder().encode_lines(reports))
             self._pipe.flush()
@@ -127,9 +126,7 @@ class Worker:
         match command := call.command:
             case messages.Send(agent, message, inputs, chat_id, answers):
                 order = Order(agent=agent, message=message, inputs=inputs, chat_id=chat_id, answers=answers)
-                done = await runtime.turn(order, partial(self._outbox.emit, call.number))
-                if done.trace_id is None:
-                    raise StudioError(done.error)
+                _require_start(await runtime.turn(order, partial(self._outbox.emit, call.number)))
             case messages.Stop():
                 await runtime.stop(command.chat_id, command.span_id)
             case messages.StartTasks():
@@ -152,9 +149,7 @@ class Worker:
                 return [(step.span.kind, *fork.describe(step)) for step in fork.may_run_again()]
             case messages.Rerun(span_id, edit):
                 fork = await asyncio.to_thread(Fork, runtime.journal, span_id, edit)
-                done = await run_fork(runtime, fork, partial(self._outbox.emit, call.number))
-                if done.trace_id is None:
-                    raise StudioError(done.error)
+                _require_start(await run_fork(runtime, fork, partial(self._outbox.emit, call.number)))
             case messages.Replay(trace_id):
                 done, divergence = await replay(runtime, trace_id, lambda event: None)
                 return Replayed.of(runtime.journal.turn(trace_id), done, divergence)
@@ -170,6 +165,12 @@ class Worker:
         return None
 
 
+def _require_start(done: Done) -> None:
+    """The window shows a turn that never began as a refused call, and gives the message back."""
+    if done.trace_id is None:
+        raise StudioError(done.error)
+
+
 def _listen(pipe: BinaryIO, deliver: Callable[[Call | None], object]) -> None:
     decode = json.Decoder(Call).decode
     try:
@@ -178,7 +179,14 @@ def _listen(pipe: BinaryIO, deliver: Callable[[Call | None], object]) -> None:
     finally:
         deliver(None)
         time.sleep(CLOSING_SECONDS)  # whatever hangs on the way out must not keep the process alive
-        os._exit(0)
+        _leave()
+
+
+def _leave() -> NoReturn:
+    """Take along the programs that flows started, since a window that has died cannot end them."""
+    if sys.platform != "win32" and os.getsid(0) == os.getpid():
+        os.killpg(0, signal.SIGKILL)
+    os._exit(0)  # an orderly exit would wait for threads that flows left behind
 
 
 def _take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
@@ -197,15 +205,13 @@ def _take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
 def main(root: Path) -> None:
     calls, reports = _take_standard_streams()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C in the terminal is the window's to handle
-    status = 1
     try:
         os.chdir(root)
         asyncio.new_event_loop().run_until_complete(Worker(root, reports).serve(calls))
-        status = 0
     except BaseException:
         _log.exception("The runtime ended")
-    finally:
-        os._exit(status)  # an orderly exit would wait for threads that flows left behind
+        os._exit(1)
+    _leave()
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ Afterwards every tool call has exactly one result, and the chat can go on.
 
 import time
 
+from msgspec.structs import replace
+
 from studio.journal import places
 from studio.journal.history import Part, as_text, last_model_call, runtime_message
 from studio.journal.records import OPEN, Detail, Question, Span, SpanStatus, Step, Task, TaskStatus, Turn, TurnStatus
@@ -171,6 +173,13 @@ def end_task(journal: Journal, task: Task, status: TaskStatus, result: str) -> T
         post.tail = [runtime_message(f"The background task “{task.title}” of {task.agent} {outcome}:\n{result}")]
         journal.put_turn(post)
     return post
+
+
+def as_it_stands(journal: Journal, turn: Turn) -> Turn:
+    """Where `recover` cannot write, as on a full disk, a turn that nobody runs is still stored as running."""
+    if turn.status == "running" and any(abandoned.id == turn.id for abandoned in journal.abandoned_turns()):
+        return replace(turn, status="failed", error=CRASHED)
+    return turn
 
 
 def recover(journal: Journal) -> list[Turn]:

@@ -1,5 +1,9 @@
-"""The window beside a wild flow, and on a history that cannot be used."""
+"""The window beside a wild flow, on a full disk, and on a history that cannot be used."""
 
+import ast
+import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,20 +12,35 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
+import studio.ui
 from studio.journal.store import Journal
+from studio.ui.running.runs import REPLACED
 from studio.ui.trace.panel import TracePanel
 from tests.support.damage import WAYS, damage
+from tests.support.processes import has_ended, linux_only, set_room
 from tests.support.provider import Provider, call
-from tests.support.ui import click, finish, shown_dialog, wait_until
+from tests.support.ui import click, dialog, finish, press, shown_dialog, type_text, wait_until
 from tests.ui.chatting import desk_of, project, say, turn_when, words_in
+from tests.ui.editing import files_of, source
 
 TEAM = '''
 === AI/Agents/lead/agent.yaml
 description: Leads
 system_prompt: You are lead.
-tools: [spin, flood]
+tools: [spin, flood, pay, hire]
 === Flows/faults.py
-import os, pathlib
+import os, pathlib, subprocess, sys
+
+def pay() -> None:
+    """Pay."""
+    pathlib.Path("paid").touch()
+
+def hire() -> None:
+    """Wait for another program."""
+    child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(120)"])
+    pathlib.Path("pids").write_text(f"{os.getpid()} {child.pid}")
+    pathlib.Path("began").touch()
+    child.wait()
 
 def spin() -> None:
     """Never end."""
@@ -36,6 +55,7 @@ def flood() -> None:
         os.write(1, b"x" * 1000)
         os.write(2, b"x" * 1000)
 '''
+NO_ROOM = "CREATE TRIGGER no_room BEFORE UPDATE ON turns BEGIN SELECT RAISE(ABORT, 'full'); END"
 
 
 @pytest.fixture
@@ -73,6 +93,88 @@ def test_opening_a_chat_of_an_unusable_history_names_the_cause(open_window, root
     wait_until(lambda: words in words_in(shown_dialog() or window))
 
 
+@pytest.mark.parametrize("way", ["garbage", "newer", "no table"])
+def test_an_unusable_history_is_left_alone_and_can_be_moved_away_while_the_window_is_open(open_window, root, way):
+    window = open_window(root)
+    say(window, "hi")
+    turn_when(window, "done")
+    finish(window.shut_down())
+    words, path = damage(root, way), root / ".studio/history.db"
+    before = path.read_bytes()
+    window = open_window(root)
+    window.show_panel("runs")
+    say(window, "again")
+    wait_until(lambda: words in words_in(desk_of(window).chat.transcript))
+    moved = path.rename(root / "old.db")
+    say(window, "")
+    assert turn_when(window, "done").state.turn.message == "again"
+    assert moved.read_bytes() == before
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows keeps an open file in its place")
+@pytest.mark.parametrize(
+    "remove", [lambda folder: (folder / "history.db").unlink(), shutil.rmtree], ids=["file", "all"]
+)
+def test_turns_are_kept_after_the_history_is_deleted_under_the_window(window, root, remove):
+    desk = desk_of(window)
+    say(window, "hi")
+    turn_when(window, "done")
+    window.show_panel("runs")
+    wait_until(lambda: desk.history.panel.filters.agent.count() > 1)  # the panel's own process has it open too
+    remove(root / ".studio")
+    wait_until(lambda: REPLACED in words_in(desk.banner))
+    say(window, "again")
+    turn_when(window, "done")
+    listed = subprocess.run([sys.executable, "-m", "studio", "chats", root], capture_output=True, text=True)
+    assert [line.split()[-1] for line in listed.stdout.splitlines()] == ["TITLE", "again"]
+
+
+@linux_only
+def test_a_disk_that_fills_mid_turn_starts_no_flow_and_the_chat_goes_on_once_there_is_room(
+    open_window, tmp_path, provider
+):
+    window = open_window(root := project(tmp_path, provider, TEAM))
+    desk = desk_of(window)
+    worker = desk.runs.link._process.processId()
+    provider.respond = lambda request: set_room(worker, False) or call("pay")
+    say(window, "Pay")
+    assert "disk has room" in words_in(turn_when(window, "failed"))
+    say(window, "Again")
+    wait_until(lambda: "disk has room" in words_in(desk.chat.transcript.notice))
+    set_room(worker, True)
+    provider.respond = lambda request: "Hello"
+    say(window, "")
+    assert turn_when(window, "done", 2).state.turn.message == "Again"
+    assert not (root / "paid").exists()
+
+
+@linux_only
+def test_a_save_that_finds_no_room_changes_nothing_and_works_later(window, root):
+    path, before = "AI/Agents/lead/agent.yaml", files_of(root)
+    page = source(window, path)
+    type_text(window, "# mine\n")
+    set_room(os.getpid(), False)
+    try:
+        press(window, "Ctrl+S")
+    finally:
+        set_room(os.getpid(), True)
+    assert f"{path}: File too large" in words_in(dialog())
+    assert (files_of(root), page.buffer.dirty) == (before, True)
+    click(dialog(), "OK")
+    press(window, "Ctrl+S")
+    assert files_of(root) == before | {path: b"# mine\n" + before[path]}
+
+
+def test_a_turn_whose_worker_died_is_not_shown_running_while_nothing_can_be_written(window, root):
+    say(window, "spin")
+    wait_until((root / "began").exists)
+    runs = desk_of(window).runs
+    with runs.journal.database.transaction() as connection:
+        connection.execute(NO_ROOM)
+    runs.link._process.kill()
+    assert runs.journal.turn(turn_when(window, "failed").state.id).status == "running"
+
+
 def test_a_trace_reads_only_the_payload_that_is_selected(window, monkeypatch):
     say(window, "flood")
     turn_when(window, "done")
@@ -89,7 +191,7 @@ def test_a_trace_reads_only_the_payload_that_is_selected(window, monkeypatch):
 def test_a_live_trace_is_refreshed_less_often_than_steps_arrive(open_window, tmp_path, monkeypatch):
     refreshes, refresh = [], TracePanel._refresh
     monkeypatch.setattr(TracePanel, "_refresh", lambda panel: refreshes.append(1) or refresh(panel))
-    team = TEAM.replace("[spin, flood]", "[current_datetime]")
+    team = TEAM.replace("[spin, flood, pay, hire]", "[current_datetime]")
     with Provider(lambda request: "Done" if request.results else [call("current_datetime")] * 1000) as provider:
         window = open_window(project(tmp_path, provider, team))
         say(window, "hi")
@@ -99,25 +201,56 @@ def test_a_live_trace_is_refreshed_less_often_than_steps_arrive(open_window, tmp
 
 
 CLOSE_MID_RUN = """
-import sys, studio.cli
+import os, sys, studio.cli
+flow, how = os.environ['PLAN'].split()
 from PySide6.QtCore import QTimer
 from studio.ui.window import MainWindow
 from tests.ui.chatting import desk_of, say
 show, said = MainWindow.show, []
 def act(window):
     if (window.workspace.root / "began").exists():
-        return window.close()
+        return window.close() if how == 'close' else os._exit(9)
     if window.ready and desk_of(window) and not said:
-        said.append(say(window, "spin"))
+        said.append(say(window, flow))
     QTimer.singleShot(10, lambda: act(window))
 MainWindow.show = lambda window: (show(window), act(window))
 sys.exit(studio.cli.main())
 """
 
 
+def end_mid_run(root, flow, how):
+    command, env = [sys.executable, "-c", CLOSE_MID_RUN, root], os.environ | {"PLAN": f"{flow} {how}"}
+    return subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2], env=env, timeout=60)
+
+
+@linux_only
+@pytest.mark.parametrize(("how", "status"), [("close", 0), ("crash", 9)])
+def test_neither_the_worker_nor_a_flows_program_outlives_the_window(qt_loop, root, how, status):
+    assert end_mid_run(root, "hire", how).returncode == status
+    wait_until(lambda: all(map(has_ended, (root / "pids").read_text().split())))
+
+
+@linux_only
+def test_a_worker_that_dies_leaves_no_program_behind(window, root):
+    say(window, "hire")
+    wait_until((root / "began").exists)
+    worker, child = (root / "pids").read_text().split()
+    os.kill(int(worker), 9)
+    turn_when(window, "failed")
+    wait_until(lambda: has_ended(child))
+
+
+def test_nothing_waits_for_a_dialog_in_a_loop_of_its_own():
+    """Every stream would stand still under it."""
+    blocking = re.compile(r"\.(exec_?|processEvents)$|^Q\w+Dialog\.get|^QMessageBox\.")
+    trees = [ast.parse(path.read_bytes()) for path in Path(studio.ui.__file__).parent.rglob("*.py")]
+    called = {ast.unparse(node.func) for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Call)}
+    assert "dialog.answer" in called
+    assert not list(filter(blocking.search, called))
+
+
 def test_closing_beside_an_endless_loop_exits_cleanly(root):
-    command = [sys.executable, "-c", CLOSE_MID_RUN, root]
-    ran = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2], timeout=60)
+    ran = end_mid_run(root, "spin", "close")
     assert (ran.returncode, "Traceback" in ran.stderr) == (0, False)
     assert not list((root / ".studio/owners").iterdir())  # a process that runs turns holds a file here
 
@@ -127,7 +260,7 @@ def test_a_turn_whose_end_cannot_be_written_is_not_listed_as_running(window):
     turn_when(window, "done")
     desk = desk_of(window)
     with desk.runs.journal.database.transaction() as connection:
-        connection.execute("CREATE TRIGGER no_room BEFORE UPDATE ON turns BEGIN SELECT RAISE(ABORT, 'full'); END")
+        connection.execute(NO_ROOM)
     say(window, "again")
     failed = turn_when(window, "failed", 2).state.id
     assert desk.runs.journal.turn(failed).status == "running"

@@ -1,5 +1,6 @@
 """The routes under /api/v1."""
 
+from contextlib import suppress
 from typing import Any
 
 from aiohttp import web
@@ -10,6 +11,7 @@ from studio.hosts.http import public
 from studio.hosts.http.desk import Desk
 from studio.hosts.http.wire import EventStream, Refusal, json_response, read_body
 from studio.journal.closing import recover
+from studio.journal.database import JournalError
 from studio.journal.events import Done, Event
 from studio.journal.records import Answer
 from studio.project.definitions import AgentDef
@@ -61,7 +63,8 @@ class NativeApi:
 
     async def _chat(self, request: web.Request) -> web.Response:
         chat = self._desk.chat(request.match_info["id"])
-        recover(self._runtime.journal)
+        with suppress(JournalError):  # a history that cannot be written can still be read
+            recover(self._runtime.journal)
         return json_response(public.chat_json(self._runtime.journal, chat))
 
     async def _stop(self, request: web.Request) -> web.Response:

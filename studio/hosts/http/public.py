@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from studio.journal.closing import chat_questions
+from studio.journal.closing import as_it_stands, chat_questions
 from studio.journal.events import Done, Event, Posted, SpanChanged, SubagentComplete, TaskChanged, TextDelta
 from studio.journal.outline import usage_json
 from studio.journal.records import OPEN, Chat, Span, Step, Task, Turn
@@ -68,7 +68,7 @@ def chat_json(journal: Journal, chat: Chat) -> dict[str, Any]:
         "inputs": chat.inputs,
         "created": chat.created,
         "updated": chat.updated,
-        "turns": [_turn(turn) for turn in journal.turns(chat.id)],
+        "turns": [_turn(as_it_stands(journal, turn)) for turn in journal.turns(chat.id)],
         "questions": chat_questions(journal, chat.id),
         "tasks": [_task(task) for task in journal.tasks(chat.id)],
     }

@@ -49,6 +49,7 @@ class Desk(QObject):
         self._workspace.current_agent_changed.connect(self._follow_project)
         self._workspace.agents_moved.connect(self.chat.follow_moves)
         self.chat.changed.connect(self._follow_chat)
+        self.runs.history_replaced.connect(self._leave_old_history)
         self.chat.setEnabled(True)
         self._follow_project()
         await breathe()
@@ -172,6 +173,11 @@ class Desk(QObject):
         agent = self.chat.agent or self._chosen
         self.chat.new_chat(agent.id if agent else None)
 
+    def _leave_old_history(self) -> None:
+        self._window.actions.spawn(self.history.panel.clerk.close())  # SQLite's side files stay until all have let go
+        if self.chat.transcript.chat_id:
+            self.leave_chat()
+
     def _follow_project(self) -> None:
         self._chosen = self._chosen_agent()
         self.chat.set_team(self._workspace.project.team, history_only=self._workspace.history_only)
@@ -200,6 +206,7 @@ class Desk(QObject):
         """The worker reads the files, so they are saved first."""
         if not (await self._trust() and self._workspace.save_all()):
             return False
+        self.runs.follow_history_file()
         self.banner.clear()
         return True
 

@@ -1,7 +1,10 @@
 """The window's end of the pipes to its worker process."""
 
+import os
+import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -12,7 +15,7 @@ from studio.journal.messages import Advanced, Call, Command, Happened, Ping, Rep
 
 PING_MS = 1000
 SILENT_PINGS = 8  # so many without a word, and the worker counts as stuck
-CLOSING_MS = 2000
+CLOSING_MS = 1500
 _KEPT_FAULT_BYTES = 4000
 
 OnReply = Callable[[Reply], object]
@@ -31,6 +34,7 @@ class WorkerLink(QObject):
         self._has_spoken = False
         self._root = root
         self._process: QProcess | None = None
+        self._group = 0  # the process group of the worker and of the programs that its flows start
         self._numbers = count(1)
         self._waiting: dict[int, OnReply | None] = {}
         self._faults = b""
@@ -69,8 +73,11 @@ class WorkerLink(QObject):
         process.readyReadStandardError.connect(self._read_faults)
         process.finished.connect(self._finished)
         process.errorOccurred.connect(self._failed)
+        if sys.platform != "win32":
+            process.setUnixProcessParameters(QProcess.UnixProcessFlag.CreateNewSession)
         # -P keeps the working folder off the import path: it may be a project that is not trusted.
         process.start(sys.executable, ["-P", "-m", "studio.hosts.worker", str(self._root)])
+        self._group = process.processId()
         self._pulse.start()
         return process
 
@@ -124,7 +131,10 @@ class WorkerLink(QObject):
     def _forget(self, reason: str) -> None:
         if self._process:
             self._process.deleteLater()
-        self._process = None
+        if sys.platform != "win32" and self._group:
+            with suppress(OSError):  # nothing was left
+                os.killpg(self._group, signal.SIGKILL)
+        self._process, self._group = None, 0
         self._pulse.stop()
         self._set_stuck(False)
         waiting, self._waiting = self._waiting, {}

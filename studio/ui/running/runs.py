@@ -10,7 +10,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from studio.errors import StudioError
 from studio.journal import events, messages
-from studio.journal.closing import recover
+from studio.journal.closing import as_it_stands, recover
 from studio.journal.debugging import Breakpoint
 from studio.journal.messages import Command, Happened, Reply, Rerun, Send
 from studio.journal.records import OPEN, Answer, Span, Turn
@@ -20,6 +20,7 @@ from studio.ui.running.turns import TurnState, background_run_of
 
 POLL_MS = 1500
 RESTARTS = 2
+REPLACED = "The history file was moved, deleted or replaced. Chats now go to the one in its place."
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Runs(QObject):
     turn_reloaded = Signal(object)  # a `TurnState` whose tree was replaced
     records_changed = Signal()  # chats, turns or tasks, also by another process
     news = Signal(str, object)  # a chat's id, and the `Asked` or `Posted` that happened in it
+    history_replaced = Signal()  # what was read from the old one no longer holds
     trouble = Signal(str, str)  # what happened, and details
 
     def __init__(self, root: Path, parent: QObject | None = None) -> None:
@@ -56,6 +58,7 @@ class Runs(QObject):
         self._tasks_allowed = False
         self._crashes = 0  # since the user last sent something
         self._seen: object = None
+        self._opened: int | None = None  # the identity of the history's file
         self._poll = QTimer(self, interval=POLL_MS)
         self._poll.timeout.connect(self.look_for_changes)
         self.link.happened.connect(self._happened)
@@ -64,6 +67,7 @@ class Runs(QObject):
     def start(self) -> None:
         self._poll.start()
         self._drives.clear()
+        self._opened = self._opened or self._history_file()
         self.link.call(messages.SetBreakpoints(self._breakpoints))
         self.link.call(messages.WarmUp())
         if self._tasks_allowed:
@@ -118,7 +122,7 @@ class Runs(QObject):
         """A turn whose end could not be written, as on a full disk, is still `running` in the journal."""
         if turn.status == "running" and turn.id in self._unwritten:
             turn.status, turn.error = "failed", self._unwritten[turn.id]
-        return turn
+        return as_it_stands(self.journal, turn)
 
     def send(
         self, order: Send | Rerun, on_start: Callable[[TurnState], object], on_refusal: Callable[[str], object]
@@ -151,22 +155,50 @@ class Runs(QObject):
 
     def look_for_changes(self) -> None:
         """Notice what no event tells: the work of the command line, Python or another window."""
+        self.follow_history_file()
         with suppress(StudioError):  # whatever the user does next says what is wrong
             seen = (self.journal.chats(limit=1), self.journal.tasks())
             if (seen != self._seen and not self._drives) or self._runs_elsewhere():
                 self._seen = seen
-                recover(self.journal)
-                self._reload()
+                self._recover_and_reload()
+
+    def follow_history_file(self) -> None:
+        """Both processes would go on with a file that was moved away or deleted, and all that they wrote be lost."""
+        opened, self._opened = self._opened, self._history_file()
+        if opened in (None, self._opened):
+            return
+        self.held.clear()
+        self._drives.clear()
+        self.link.close(REPLACED)
+        self.journal.close()
+        self._states.clear()
+        self.history_replaced.emit()
+        self.start()
+        self.trouble.emit(REPLACED, "")
+
+    def _history_file(self) -> int | None:
+        assert self.journal.database.path
+        try:
+            return self.journal.database.path.stat().st_ino
+        except FileNotFoundError:
+            return None
+        except OSError:  # a share that is briefly out of reach must not end a turn
+            return self._opened
 
     def _runs_elsewhere(self) -> bool:
         return any(state.turn.status == "running" and not state.live for state in self._states.values())
 
     def _catch_up(self) -> None:
         try:
-            recover(self.journal)
-            self._reload()
+            self._recover_and_reload()
         except StudioError as error:
             self.trouble.emit(str(error), "")
+
+    def _recover_and_reload(self) -> None:
+        try:
+            recover(self.journal)
+        finally:  # a history that cannot be written can still be read
+            self._reload()
 
     def _reload(self) -> None:
         for state in list(self._states.values()):
@@ -220,6 +252,7 @@ class Runs(QObject):
             case events.TurnStarted():
                 state = self._drives[report.drive] = self.state(event.trace_id)
                 self._unwritten.pop(state.id, None)
+                self._opened = self._opened or self._history_file()
                 state.live, state.turn = True, self.journal.turn(state.id)
                 if sent := self._sent.get(report.number or 0):
                     sent.drive = report.drive

@@ -1,0 +1,23 @@
+"""Watching a process that a test started, and giving it a full disk."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and the limits of a running process")
+
+
+def has_ended(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
+def set_room(pid, has_room):
+    """Without room, every write to a file fails after the file's first byte."""
+    import resource
+
+    _, most = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (most if has_room else 1, most))
