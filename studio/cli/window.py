@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from studio.cli import COMMANDS, FAILED
+from studio.cli import COMMANDS, FAILED, FINE
 from studio.project import home
 
 # What Qt and its X11 plugin load from the system: library, Debian package, Fedora package.
@@ -33,12 +33,18 @@ LIBRARIES = (
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--version", action="store_true", help="print the version")
     parser.add_argument(
         "project", nargs="?", type=_project_folder, help="the project's folder (default: the last one, or the example)"
     )
 
 
 def run(options: argparse.Namespace) -> int:
+    if options.version:
+        from importlib.metadata import version
+
+        print("Subagent Studio", version("subagent-studio"))
+        return FINE
     if not _has_display():
         return _list_commands(options.project) if options.project else _demonstrate()
     try:

@@ -52,7 +52,8 @@ class Execution:
     earlier_messages: Sequence[Message] = ()  # a history that the caller keeps
     again: bool = False  # a waiting branch has changed, so drive once more before waiting
     runs: dict[str, "Run"] = field(default_factory=dict)  # those at work or suspended, by key
-    toolboxes: dict[object, Any] = field(default_factory=dict)
+    toolboxes: dict[object, Any] = field(default_factory=dict)  # by all that decides which tools a run has
+    mcp_tool_lists: dict[str, Any] = field(default_factory=dict)
     clock: Clock = field(default_factory=Clock)
     flow_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     ended: asyncio.Event = field(default_factory=asyncio.Event)

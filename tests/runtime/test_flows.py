@@ -426,3 +426,12 @@ async def test_a_flow_that_was_always_quick_can_still_be_timed_out_and_left_behi
     assert slow.startswith("Timed out")
     assert "still running" in again
     await until(lambda: not lab.runtime.services.left_behind)
+
+
+async def test_a_neighbour_past_the_size_limit_fails_only_the_flow_that_imports_it(lab):
+    lab.flows("def fine():\n    return 'fine'\n\ndef heavy():\n    from data import table\n")
+    lab.write("=== Flows/data/table.py\n" + "#" * 2_000_001)
+    lab.agents(main="tools: [fine, heavy]")
+    fine, heavy = await results(lab, call("fine"), call("heavy"))
+    assert fine == "fine"
+    assert "Flows/data/table.py: The file is larger than 2 MB" in heavy

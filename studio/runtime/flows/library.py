@@ -4,18 +4,18 @@ import builtins
 import importlib
 import itertools
 import linecache
-import os
 import site
 import sys
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from importlib.util import decode_source
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from studio.project.definitions import FlowDef
+from studio.project.disk import Disk
 from studio.project.environment import site_packages
+from studio.project.problems import Problem
 from studio.runtime.flows.signature import LoadedFlow, describe
 from studio.runtime.flows.threads import Home
 
@@ -25,7 +25,7 @@ _numbers = itertools.count(1)
 class _Folder:
     """One Flows/ folder as it was at one moment."""
 
-    def __init__(self, path: Path, sources: dict[str, bytes], earlier: "_Folder | None") -> None:
+    def __init__(self, path: Path, sources: dict[str, str | Problem], earlier: "_Folder | None") -> None:
         self.path = path
         self.sources = sources  # by relative path
         self.flows: dict[tuple[str, str], LoadedFlow] = {}
@@ -68,7 +68,8 @@ class _Folder:
             try:
                 if file := self._files.get(name):
                     module.__file__ = str(self.path / file)
-                    text = decode_source(self.sources[file])
+                    if isinstance(text := self.sources[file], Problem):
+                        raise ImportError(f"{text.path}: {text.message}")
                     linecache.cache[module.__file__] = (len(text), None, text.splitlines(True), module.__file__)
                     exec(compile(text, module.__file__, "exec", dont_inherit=True), module.__dict__)
             except BaseException:
@@ -144,31 +145,31 @@ class Edition:
 class Library:
     def __init__(self, root: Path) -> None:
         self._root = root
+        self._disk = Disk(root)
         self._folders: dict[str, _Folder] = {}
+        self._current: set[str] = set()  # the folders that are known to be as the disk has them
         self._lock = threading.Lock()
         self.home = Home()
 
-    def edition(self, folders: Iterable[str]) -> Edition:
-        current = {}
+    def edition(self, folders: Collection[str]) -> Edition:
         with self._lock:
-            for name in folders:
-                known, path = self._folders.get(name), self._root / name
-                sources = dict(_read_sources(str(path), ""))
+            if any(self._disk.refresh()):
+                self._current.clear()
+            for name in set(folders) - self._current:
+                known, sources = self._folders.get(name), dict(self._sources(name, ""))
                 if known is None or known.sources != sources:
-                    known = self._folders[name] = _Folder(path, sources, known)
-                current[name] = known
-        return Edition(self._root, current)
+                    self._folders[name] = _Folder(self._root / name, sources, known)
+                self._current.add(name)
+            return Edition(self._root, {name: self._folders[name] for name in folders})
 
-
-def _read_sources(folder: str, prefix: str) -> Iterable[tuple[str, bytes]]:
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.name.startswith(".") or entry.name == "__pycache__":
-                continue
-            if entry.is_dir(follow_symlinks=False):
-                yield from _read_sources(entry.path, f"{prefix}{entry.name}/")
-            elif entry.name.lower().endswith(".py") and entry.is_file():
-                yield prefix + entry.name, Path(entry.path).read_bytes()
+    def _sources(self, folder: str, prefix: str) -> Iterator[tuple[str, str | Problem]]:
+        listing = self._disk.listing(folder)
+        for name in listing.files:
+            if name.lower().endswith(".py") and (text := self._disk.text(f"{folder}/{name}")) is not None:
+                yield prefix + name, text
+        for name in listing.folders:
+            if name != "__pycache__" and name not in listing.links:
+                yield from self._sources(f"{folder}/{name}", f"{prefix}{name}/")
 
 
 def _file_of(flow: FlowDef) -> str:

@@ -47,7 +47,7 @@ def _check_entries(agent: AgentDef, prefix: str, names: list[str]) -> None:
 async def _tool_list(run: Run, interface: McpInterface) -> Any:
     """Asked once for each drive, and recorded on its top run."""
     *_, top = run.lineage()
-    name, known = f"tools of {interface.name}", run.execution.toolboxes
+    name, known = f"tools of {interface.name}", run.execution.mcp_tool_lists
     async with top.lock(name):
         if name not in known:
             try:
