@@ -1,46 +1,76 @@
-"""How long each edit holds the window, at 1,000 agents. Run it from the checkout: python -m benchmarks.authoring"""
+"""What authoring costs, at a usual size and at ten times that: python -m benchmarks.authoring [AGENTS]
+
+The last column is one parent file that lists all the other agents.
+"""
 
 import asyncio
 import os
+import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from statistics import median
 from time import thread_time
 
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 from qasync import QEventLoop
 
-from benchmarks.big_project import write
+from benchmarks import big_project
+from benchmarks.validate import STUDIO, seconds
+from studio.assist.searching import search
 from studio.edits.changes import Change
 from studio.edits.renaming import rename_agent
 from studio.edits.structure import set_muted
 from studio.edits.values import set_value
+from studio.project.problems import line_and_column
 from studio.ui.app import show_windows
 from studio.ui.form.sub_agents import restructure
 from studio.ui.theme import theme
 from studio.ui.window import MainWindow
 
+ROUNDS = 3
+WAIT = 0.25  # seconds; longer than the pause after which the window follows an edit
+Figures = dict[str, float]  # seconds, by title
 
-async def longest_stall(title: str, work: Callable[[], object], seconds: float = 0.8) -> None:
+
+async def longest_stall(work: Callable[[], object], wait: float = WAIT) -> float:
     """In CPU time of the window's thread, with all that follows from the work, such as painting."""
     ticks, timer = [thread_time()], QTimer(interval=1)
     timer.timeout.connect(lambda: ticks.append(thread_time()))
     timer.start()
     work()
-    await asyncio.sleep(seconds)
+    await asyncio.sleep(wait)
     timer.stop()
-    print(f"{title:32}{max(map(float.__sub__, ticks[1:], ticks)) * 1000:5.0f} ms", flush=True)
+    return max(map(float.__sub__, [*ticks[1:], thread_time()], ticks))
 
 
-async def measure(root: Path) -> None:
+def cpu(work: Callable[[], object]) -> float:
+    began = thread_time()
+    work()
+    return thread_time() - began
+
+
+async def in_the_window(root: Path) -> Figures:
     shown = asyncio.ensure_future(show_windows(root))
     await asyncio.sleep(0)
-    (window,) = (widget for widget in QApplication.topLevelWidgets() if isinstance(widget, MainWindow))
-    await longest_stall("filling in", lambda: None, 8)
+    (window,) = (one for one in QApplication.topLevelWidgets() if isinstance(one, MainWindow) and one.isVisible())
+    figures = {"filling in": 0.0}
+    while not window.ready:
+        figures["filling in"] = max(figures["filling in"], await longest_stall(lambda: None))
     workspace, trigger = window.workspace, window.actions.trigger
-    agent = list(workspace.project.team.agents.values())[503]
+    agents = list(workspace.project.team.agents.values())
+    agent = agents[len(agents) // 2 + 3]
+    parent = workspace.project.team.agents[agent.parent_id or ""]
+
+    async def time(title: str, work: Callable[[], object], rounds: int = 1, wait: float = WAIT) -> None:
+        """The worst round counts."""
+        figures[title] = max([await longest_stall(work, wait) for _ in range(rounds)])
+
+    def put_cursor_after(path: str, text: str) -> None:
+        whole = workspace.text(path)
+        window.open_location(path, *line_and_column(whole, whole.index(text) + len(text)))
 
     def key() -> None:
         window.editors.source().editor.insertPlainText("x")
@@ -56,42 +86,84 @@ async def measure(root: Path) -> None:
     def save_and_mute() -> None:
         describe(False)
         workspace.save_all()
-        restructure(window, set_muted, agent.parent_id, agent.id, True)
+        restructure(window, set_muted, parent.id, agent.id, True)
 
-    await longest_stall("selecting an agent", partial(window.open_location, agent.path))
-    await longest_stall("a key in the form", partial(describe, False))
-    window.open_location(agent.path, 3, 15)
-    await longest_stall("a key in the source", key)
-    for attempt in range(1, 4):
-        await longest_stall(f"a key and its Problems, {attempt} of 3", key_and_problems)
-    await longest_stall("saving", workspace.save_all)
-    await longest_stall("a saved change", partial(describe, True))
-    await longest_stall("muting right after a save", save_and_mute)
-    await longest_stall("undo", partial(trigger, "edit.undo"))
-    await longest_stall("completion", partial(trigger, "edit.complete"))
-    await longest_stall("finding references", partial(trigger, "go.references"))
-    await longest_stall("search", partial(window.search.query.setText, "rule"))
+    await time("selecting an agent", partial(window.open_location, agent.path))
+    await time("a key in the form", partial(describe, False))
+    await time("opening its source", partial(put_cursor_after, agent.path, "Check rule"))
+    await time("a key and its Problems", key_and_problems, ROUNDS)
+    await time("saving", workspace.save_all)
+    await time("a saved change", partial(describe, True))
+    await time("muting right after a save", save_and_mute)
+    await time("undo", partial(trigger, "edit.undo"))
+    await longest_stall(partial(put_cursor_after, parent.path, "Check rule"), 1)
+    await time("a key and its Problems, in the parent", key_and_problems, ROUNDS)
+    await longest_stall(partial(put_cursor_after, parent.path, "name: desk-"))
+    await time("completion", partial(trigger, "edit.complete"))
+    window.assistant.suggestions.hide()
+    await time("a key that misspells a sub-agent", key_and_problems)
+    await longest_stall(partial(trigger, "edit.undo"))
+    workspace.save_all()
+    await longest_stall(partial(put_cursor_after, agent.path, "lookUp"))
+    await time("finding references", partial(trigger, "go.references"))
+    await time("go to definition", partial(trigger, "go.definition"))
+    await time("the palette", partial(window.finder.begin, "desk"))
+    await time("a key in the palette", partial(window.finder.query.insert, "-"))
+    window.finder.hide()
+    await time("search", partial(window.search.query.setText, "rule"))
+    figures["search in vain, in a thread"] = cpu(partial(search, workspace.project, "nowhere"))
     window.show_panel("problems")
-    await longest_stall("a rename", partial(workspace.apply, rename_agent(workspace.fresh(), agent.id, "x").change()))
-    await longest_stall("opening 10,000 lines", partial(window.open_location, "long.py", 1), 4)
-    await longest_stall("a key in them", key)
-    await longest_stall("saving them", workspace.save_all)
+    work = partial(rename_agent, workspace.fresh(), agent.id, "x")
+    figures["working out a rename, in a thread"] = cpu(work)
+    await time("a rename", partial(workspace.apply, work().change()))
+    await time("undoing it", partial(trigger, "edit.undo"))
+    await time("opening 10,000 lines", partial(window.open_location, "long.py", 1), wait=2)
+    await time("a key in them", key)
+    await time("saving them", workspace.save_all)
     await window.leave()
     await shown
+    return figures
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
+def on_the_command_line(root: Path) -> Figures:
+    rounds = [
+        {
+            "studio add": seconds([*STUDIO, "add", root, "team-0", f"new-{number}"]),
+            "studio set": seconds([*STUDIO, "set", root, "team-0", "settings.max_retries", str(number)]),
+            "studio rename": seconds([*STUDIO, "rename", root, f"team-0/desk-{number}", f"renamed-{number}"]),
+            "studio schema": seconds([*STUDIO, "schema"]),
+        }
+        for number in range(ROUNDS)
+    ]
+    return {title: median(figures[title] for figures in rounds) for title in rounds[0]}
+
+
+def show(heading: str, columns: dict[str, Figures]) -> None:
+    print(f"{heading:40}", *(f"{name:>12}" for name in columns))
+    for title in next(iter(columns.values())):
+        print(f"  {title:38}", *(f"{figures[title] * 1000:12.0f}" for figures in columns.values()), flush=True)
+
+
+def main(agents: int) -> None:
+    application = QApplication(["studio"])
+    application.setQuitOnLastWindowClosed(False)
+    theme.install("light")
+    sizes = {
+        f"{agents // 10:,} agents": (agents // 10, big_project.project_files),
+        f"{agents:,} agents": (agents, big_project.project_files),
+        "one family": (agents, big_project.one_family),
+    }
+    with tempfile.TemporaryDirectory() as folder, QEventLoop(application) as loop:
+        asyncio.set_event_loop(loop)
         os.environ["STUDIO_HOME"] = str(Path(folder, "home"))
-        write(root := Path(folder, "big"), 1000)
-        (root / "long.py").write_text("def following(number):\n    return number + 1  # one more\n" * 5000)
-        application = QApplication(["studio"])
-        application.setQuitOnLastWindowClosed(False)
-        theme.install("light")
-        with QEventLoop(application) as loop:
-            asyncio.set_event_loop(loop)
-            loop.run_until_complete(measure(root))
+        roots = {name: Path(folder, str(number)) for number, name in enumerate(sizes)}
+        for name, root in roots.items():
+            big_project.write(root, *sizes[name])
+            (root / "long.py").write_text("def following(number):\n    return number + 1  # one more\n" * 5000)
+        stalls = {name: loop.run_until_complete(in_the_window(root)) for name, root in roots.items()}
+        show("The window's longest stall, ms of CPU", stalls)
+        show("Commands, ms by the clock", {name: on_the_command_line(root) for name, root in roots.items()})
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]) if sys.argv[1:] else 1000)

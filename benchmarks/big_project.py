@@ -4,6 +4,7 @@ One agent in ten is top-level, with nine sub-agents. Each Data Product holds ten
 """
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 FLOWS = 20
@@ -45,8 +46,17 @@ def project_files(agents: int) -> dict[str, str]:
     return files
 
 
-def write(folder: Path, agents: int) -> None:
-    for name, text in project_files(agents).items():
+def one_family(agents: int) -> dict[str, str]:
+    """One team, whose parent file lists all the others."""
+    files, folder = project_files(10), "product_0/AI/Agents/team-0"
+    for desk in range(2, agents - 1):
+        files[f"{folder}/Subagents/desk-{desk}.yaml"] = agent_text(f"desk-{desk}", desk)
+        files[f"{folder}/agent.yaml"] += f"  - name: desk-{desk}\n    invoke: task\n"
+    return files
+
+
+def write(folder: Path, agents: int, shape: Callable[[int], dict[str, str]] = project_files) -> None:
+    for name, text in shape(agents).items():
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from studio.edits import create, undoing
-from studio.evals import recording, runner
+from studio.evals import runner
 from studio.hosts import readiness
 from studio.hosts.archive import format as archive
 from studio.hosts.http import server, wire
@@ -48,7 +48,7 @@ def _limits() -> list[tuple[str, ...]]:
         ("Characters in those values", yaml_tree.MAX_CHARACTERS, problem),
         ("Words, signs and line ends in a flow file", flows.MAX_TOKENS, problem),
         ("Problems with the keys of one file", reading._MAX_PROBLEMS, "The rest show once these are mended"),
-        ("Bytes in `.env`", text.MAX_FILE_BYTES, "Whatever needs it fails"),
+        ("Bytes in `.env`", text.MAX_FILE_BYTES, f"{problem}, and whatever needs a key from it fails"),
         ("Characters in a new name", create.MAX_NAME_LENGTH, "It is refused"),
         ("Bytes that one deletion or copy takes", undoing.MAX_KEPT_BYTES, "It is refused"),
         ("Steps that the window can undo", history._MOST_STEPS, "The oldest is forgotten"),
@@ -65,7 +65,7 @@ def _limits() -> list[tuple[str, ...]]:
         ("Seconds to wait for a history that is locked", database.BUSY_SECONDS, "The turn or command fails"),
         ("Characters in a chat's title", upkeep.LONGEST_TITLE, "It is refused"),
         ("Megabytes in a chat file", chat_file.LARGEST_MB, "It is not exported or imported"),
-        ("Bytes in a recording", recording.MAX_BYTES, "Its test ends with an error"),
+        ("Bytes in a recording", text.MAX_RECORDING_BYTES, f"{problem}, and its test ends with an error"),
         ("`--repeat` of a test", runner.MAX_REPEAT, "Nothing runs"),
         ("YAML and Markdown files in a folder to import", source.MAX_FILES, "Nothing is imported"),
         ("Files in an archive", archive.MAX_FILES, "It is not built or unpacked"),

@@ -28,7 +28,7 @@ from studio.checks.reach import reach
 from studio.project.builder import AgentNode
 from studio.project.problems import Problem
 from studio.project.snapshot import Project
-from studio.project.sources import Source, YamlSource
+from studio.project.sources import Source
 
 __all__ = ["Fix", "blocking", "check", "fixes_for"]
 
@@ -90,12 +90,9 @@ def blocking(project: Project, agent_id: str) -> list[Problem]:
 
 def fixes_for(project: Project, problem: Problem) -> list[Fix]:
     """The ways to mend a Problem of this snapshot, the likeliest first."""
-    from studio.checks.fixes import FIXES, Spot
+    from studio.checks.fixes import mend
 
-    source, mend = project.sources.get(problem.path), FIXES.get(problem.code)
-    if not (mend and isinstance(source, YamlSource)) or source.document.error:
-        return []
-    return list(mend(Spot(project, problem, source)))
+    return list(mend(project, problem))
 
 
 def _findings(project: Project) -> list[Problem]:

@@ -16,6 +16,10 @@ class Fix:
         self.unambiguous = unambiguous
         self._make = make
 
+    @staticmethod
+    def of(change: "Change", title: str = "") -> "Fix":
+        return Fix(title or change.title, lambda: change)
+
     @cached_property
     def change(self) -> "Change":
         """Worked out on first use. Raises StudioError where the file's layout allows no clean edit."""

@@ -63,6 +63,7 @@ class Layout(Struct):
     folders: list[str] = []
     links: set[str] = set()
     problems: list[Problem] = []
+    moves: dict[Problem, tuple[str, str]] = {}  # for a near miss: the file or folder, and where it would be read
 
 
 def scan(disk: Disk) -> Layout:
@@ -88,6 +89,12 @@ class _Scanner:
 
     def report(self, path: str, code: str, message: str) -> None:
         self.layout.problems.append(path_problem(path, code, message, self.owner))
+
+    def near_miss(self, path: str, message: str, move: tuple[str, str] | None, subject: str | None = None) -> None:
+        problem = path_problem(path, "near-miss", message, self.owner if subject is None else subject)
+        self.layout.problems.append(problem)
+        if move:
+            self.layout.moves[problem] = move
 
     def entries(self, folder: str) -> Listing:
         if folder not in self.listings:
@@ -117,17 +124,20 @@ class _Scanner:
         deeper = (self.first_file(join(folder, name), endings, depth - 1) for name in listing.folders if depth)
         return next(own, None) or next(filter(None, deeper), None)
 
-    def misplaced(self, folder: str, endings: tuple[str, ...], advice: str) -> None:
+    def misplaced(self, folder: str, endings: tuple[str, ...], advice: str, meant: str = "") -> None:
         """The Problem goes on a file, so that a click can open it."""
         if path := self.first_file(folder, endings):
-            self.report(path, "near-miss", f"Nothing in `{folder}/` is read. {advice}")
+            self.near_miss(path, f"Nothing in `{folder}/` is read. {advice}", (folder, meant) if meant else None)
+
+    def misnamed(self, folder: str, endings: tuple[str, ...], name: str) -> None:
+        self.misplaced(folder, endings, f"Rename the folder to `{name}`.", join(posixpath.dirname(folder), name))
 
     def known_folders(self, folder: str, known: Iterable[str], endings: tuple[str, ...]) -> set[str]:
         """Those of the known folders that exist. Near misses are reported."""
         found = set(self.entries(folder).folders)
         for name in sorted(found.difference(known)):
             if meant := nearest(name, known, cutoff=0.85):
-                self.misplaced(join(folder, name), endings, f"Rename the folder to `{meant[0]}`.")
+                self.misnamed(join(folder, name), endings, meant[0])
             else:
                 self.note_tests(join(folder, name))
         return found.intersection(known)
@@ -153,7 +163,8 @@ class _Scanner:
             if stem := _stem(name, endings):
                 self.claim(files, stem, join(folder, name))
             elif _SLIPS[endings].search(name):
-                self.report(join(folder, name), "near-miss", f"This file is not read. End its name in `{endings[0]}`.")
+                path, message = join(folder, name), f"This file is not read. End its name in `{endings[0]}`."
+                self.near_miss(path, message, (path, _SLIPS[endings].sub(endings[0], path)))
         return files
 
     def claim(self, files: dict[str, str], name: str, path: str) -> None:
@@ -172,9 +183,10 @@ class _Scanner:
             stem = _SLIPS[_YAML].sub("", name) if _SLIPS[_YAML].search(name) else _stem(name, _YAML)
             if stem and join(folder, name) not in files.values():
                 for meant in set(nearest(stem, stems, cutoff=0.9)) - files.keys():
-                    subject = self.owner if folder else CONFIG_FILE
-                    message = f"This file is not read. Rename it to `{meant}.yaml`."
-                    self.layout.problems.append(path_problem(join(folder, name), "near-miss", message, subject))
+                    path, message = join(folder, name), f"This file is not read. Rename it to `{meant}.yaml`."
+                    self.near_miss(
+                        path, message, (path, join(folder, f"{meant}.yaml")), None if folder else CONFIG_FILE
+                    )
         return files
 
     def project(self) -> None:
@@ -200,15 +212,15 @@ class _Scanner:
         inner = self.entries(folder).folders
         self.note_tests(folder)
         if name != SHARED and folder and "Flows" in inner and nearest(name, [SHARED], cutoff=0.85):
-            self.misplaced(folder, (".py", ".md"), f"Rename the folder to `{SHARED}`.")
+            self.misnamed(folder, (".py", ".md"), SHARED)
         elif name == SHARED or "AI" in inner:
             self.product(folder, shared=name == SHARED)
             inner = () if folder else tuple(child for child in inner if child not in ("AI", "Flows"))
         elif name.lower() == "ai" and "agents" in map(str.lower, inner):
-            self.misplaced(folder, _YAML, "Rename the folder to `AI`.")
+            self.misnamed(folder, _YAML, "AI")
             return ()
         elif name == "Agents" and any("agent.yaml" in self.entries(join(folder, child)).files for child in inner):
-            self.misplaced(folder, _YAML, "Move the folder into `AI/`.")
+            self.misplaced(folder, _YAML, "Move the folder into `AI/`.", join(posixpath.dirname(folder), "AI/Agents"))
             return ()
         return [join(folder, child) for child in inner if child not in _SKIPPED]
 
@@ -227,7 +239,7 @@ class _Scanner:
             ai = join(path, "AI")
             found = self.known_folders(ai, ("Agents", "Skills", "Flows"), (*_YAML, ".md"))
             if "Flows" in found:
-                self.misplaced(f"{ai}/Flows", (".py",), "Move the folder beside `AI/`.")
+                self.misplaced(f"{ai}/Flows", (".py",), "Move the folder beside `AI/`.", flows)
             if "Skills" in found:
                 self.skills(skills_folder(path))
             if "Agents" in found and shared:
@@ -239,8 +251,9 @@ class _Scanner:
     def top_level_agents(self, product: str, product_path: str) -> list[str]:
         folder = join(product_path, "AI/Agents")
         for name, stray in self.named_files(folder, _YAML).items():
-            meant = "<name>" if name == "agent" else name
-            self.report(stray, "near-miss", f"This file is not read. Move it to `{folder}/{meant}/agent.yaml`.")
+            meant = f"{folder}/{'<name>' if name == 'agent' else name}/agent.yaml"
+            move = None if name == "agent" else (stray, meant)
+            self.near_miss(stray, f"This file is not read. Move it to `{meant}`.", move)
         ids = []
         for name in self.entries(folder).folders:
             home, reported = f"{folder}/{name}", len(self.layout.problems)
@@ -270,7 +283,8 @@ class _Scanner:
         found = self.known_folders(place.folder, _AGENT_FOLDERS, (*_YAML, ".md"))
         if place.parent_id is not None:
             for name in sorted(found & {"Skills", "References"}):
-                self.misplaced(f"{place.folder}/{name}", _MARKDOWN, f"Move its files to `{place.home}/{name}/`.")
+                meant = f"{place.home}/{name}"
+                self.misplaced(f"{place.folder}/{name}", _MARKDOWN, f"Move its files to `{meant}/`.", meant)
                 found.remove(name)
         if "References" in found:
             self.layout.references[place.home] = self.files_below(f"{place.home}/References", _MARKDOWN)
@@ -297,8 +311,9 @@ class _Scanner:
             if name not in files:
                 self.misplaced(f"{folder}/{name}", _YAML, f"A sub-agent is a file: `{folder}/{name}.yaml` is missing.")
             elif stray:
-                message = f"This file is not read. Sub-agents of `{name}` belong in `{folder}/{name}/Subagents/`."
-                self.report(f"{folder}/{name}/{stray[0]}", "near-miss", message)
+                path, meant = f"{folder}/{name}/{stray[0]}", f"{folder}/{name}/Subagents"
+                message = f"This file is not read. Sub-agents of `{name}` belong in `{meant}/`."
+                self.near_miss(path, message, (path, f"{meant}/{stray[0]}"))
         return tuple(name for name in sorted(files) if self.agent(_child(parent, name, files[name]), name in folders))
 
     def skills(self, folder: str) -> tuple[str, ...]:

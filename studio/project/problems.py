@@ -131,6 +131,11 @@ def line_and_column(text: str, offset: int) -> tuple[int, int]:
     return line, offset - starts[line - 1] + 1
 
 
+def offsets_of(problem: Problem, text: str) -> tuple[int, int]:
+    starts = line_starts(text)
+    return starts[problem.line - 1] + problem.column - 1, starts[problem.end_line - 1] + problem.end_column - 1
+
+
 @lru_cache(maxsize=8)
 def line_starts(text: str) -> tuple[int, ...]:
     return 0, *accumulate(len(line) + 1 for line in text.split("\n")[:-1])
@@ -146,7 +151,8 @@ def nearest(name: str, candidates: Iterable[str], count: int = 1, cutoff: float 
     from difflib import SequenceMatcher
 
     folded = {fold(candidate): candidate for candidate in candidates}
-    matcher = SequenceMatcher(b=fold(name[:100]))
+    matcher = SequenceMatcher(b=(name := fold(name[:100])))
+    of_like_length = (one for one in folded if 2 * min(len(one), len(name)) >= cutoff * (len(one) + len(name)) - 1e-9)
 
     def score(candidate: str, ratio: Callable[[], float]) -> tuple[float, str]:
         matcher.set_seq1(candidate)
@@ -154,7 +160,7 @@ def nearest(name: str, candidates: Iterable[str], count: int = 1, cutoff: float 
 
     # `get_close_matches` takes the slow ratio of every candidate, and among a thousand like names all are close.
     best: list[tuple[float, str]] = []
-    for bound in sorted((score(candidate, matcher.quick_ratio) for candidate in folded), reverse=True):
+    for bound in sorted((score(candidate, matcher.quick_ratio) for candidate in of_like_length), reverse=True):
         if bound[0] < cutoff or (len(best) == count and bound < best[-1]):
             break
         best = sorted([*best, score(bound[1], matcher.ratio)], reverse=True)[:count]
@@ -164,6 +170,12 @@ def nearest(name: str, candidates: Iterable[str], count: int = 1, cutoff: float 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing."""
     return "".join(f" Did you mean `{match}`?" for match in nearest(name, candidates))
+
+
+def suggested(message: str) -> tuple[str, list[str]]:
+    """The name that a message doubts, and what its "Did you mean" offers instead."""
+    doubt, _, question = message.partition(" Did you mean ")
+    return "".join(doubt.split("`")[1::2][-1:]), question.partition("`?")[0].split("`")[1::2]
 
 
 def one_of(names: Sequence[str]) -> str:

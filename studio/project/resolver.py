@@ -75,8 +75,8 @@ class Resolver:
         self.uses.add(key)
         return self.symbols.get(key)
 
-    def _find(self, refers: Refers, word: Word, *keys: Key, name: str | None = None) -> Symbol | None:
-        keys, target, symbol = _shared(keys), None, None
+    def _find(self, refers: Refers, word: Word, keys: tuple[Key, ...], name: str | None = None) -> Symbol | None:
+        target = symbol = None
         for key in keys:
             self.uses.add(key)
             if (symbol := self.symbols.get(key)) is not None:
@@ -92,11 +92,11 @@ class Resolver:
         name = word.text
         if name.startswith("LU__") and "__" in name[4:]:
             product, name = self._split(name[4:], "product")
-            if not self._find("product", word, ("product", "", product), name=product):
+            if not self._find("product", word, _keys("product", product, ""), product):
                 return None
-            symbol = self._find(refers, word, ("flow", product, name), name=name)
+            symbol = self._find(refers, word, _keys("flow", name, product), name)
         else:
-            symbol = self._find(refers, word, ("flow", self.product, name), ("flow", SHARED, name))
+            symbol = self._find(refers, word, _keys("flow", name, self.product, SHARED))
         return symbol.value if symbol else None
 
     def _split(self, text: str, kind: SymbolKind) -> tuple[str, str]:
@@ -118,29 +118,31 @@ class Resolver:
         key: Key = ("mcp" if refers == "mcp" else "model", "", name)
         if not self.get(key) and ((refers == "model" and "/" in name) or self.get(INTERFACES_UNKNOWN)):
             return True
-        return bool(self._find(refers, word, key, name=name))
+        return bool(self._find(refers, word, (key,), name))
 
     def skill(self, word: Word, place: AgentPlace) -> Symbol | None:
         folders = skill_scopes(self.get(("product", "", SHARED)), place.home, place.product_path)
-        return self._find("skill", word, *(("skill", folder, word.text) for folder in folders))
+        return self._find("skill", word, _keys("skill", word.text, *folders))
 
     def sub_agent(self, word: Word, place: AgentPlace, lu: Word | None, sibling: bool) -> Symbol | None:
         if lu is None:
             folder = posixpath.dirname(place.path) if sibling else f"{place.folder}/Subagents"
-            return self._find("sub-agent", word, ("agent", folder, word.text))
-        product = self._find("product", lu, ("product", "", lu.text))
-        return self._find("linked-agent", word, ("agent", agents_scope(product.path), word.text)) if product else None
+            return self._find("sub-agent", word, (("agent", folder, word.text),))
+        product = self._find("product", lu, _keys("product", lu.text, ""))
+        return (
+            self._find("linked-agent", word, _keys("agent", word.text, agents_scope(product.path))) if product else None
+        )
 
     def file(self, word: Word, refers: Literal["prompt-file", "script", "database"], folder: str) -> Symbol | None:
         path = relative_path(folder, word.text)
-        keys: list[Key] = [] if path is None else [("database" if refers == "database" else "file", "", path)]
-        return self._find(refers, word, *keys)
+        kind: SymbolKind = "database" if refers == "database" else "file"
+        return self._find(refers, word, () if path is None else _keys(kind, path, ""))
 
 
 @lru_cache(maxsize=1024)
-def _shared(keys: tuple[Key, ...]) -> tuple[Key, ...]:
-    """One object for equal keys: most agents look for the same flows and skills."""
-    return keys
+def _keys(kind: SymbolKind, name: str, *scopes: str) -> tuple[Key, ...]:
+    """Kept, because most agents look for the same flows and skills."""
+    return tuple((kind, scope, name) for scope in scopes)
 
 
 def candidates(symbols: Iterable[Key], reference: Reference) -> list[str]:

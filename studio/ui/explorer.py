@@ -81,8 +81,8 @@ class Explorer(Frame):
 
     def _rebuild(self) -> None:
         selected, workspace = self.current, self._workspace
-        self._outline.follow(workspace.project, workspace.problems)
-        self.show_rows()
+        if self._outline.follow(workspace.project, workspace.problems):
+            self.show_rows()
         if selected and not self.current:  # it was renamed, moved or deleted
             if selected.agent_id and workspace.current_agent:
                 self.reveal(workspace.current_agent.path)

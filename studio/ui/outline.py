@@ -67,14 +67,19 @@ class Outline:
         self._made_from: object = None
         self._chains: dict[str, tuple[Node, ...]] = {}
         self._counts: Counter[tuple[str, str]] = Counter()
+        self._descriptions: list[str] = []
 
-    def follow(self, project: "Project", problems: Sequence[Problem]) -> None:
+    def follow(self, project: "Project", problems: Sequence[Problem]) -> bool:
+        """Whether any row, count or tip has changed."""
+        before = self.roots, self._counts, self._descriptions
         paths = {*project.sources, *(problem.path for problem in problems), *_top_files(project.root)} - {"."}
         entries = [(node.definition.sub_agents, node.missing) for node in project.nodes.values()]
         if (made_from := (project.layout, project.products, paths, entries)) != self._made_from:
             self._made_from, self.roots, self._chains = made_from, _Outliner(project).roots(paths), {}
             self._index(self.roots, ())
         self._counts = Counter((node.key, one.severity) for one in problems for node in self.chain_to(one.path))
+        self._descriptions = [agent.description for agent in project.team.agents.values()]
+        return self.roots is not before[0] or (self._counts, self._descriptions) != before[1:]
 
     def chain_to(self, path: str) -> tuple[Node, ...]:
         """The row of a file, or of a Data Product's folder, after those above it."""

@@ -208,7 +208,10 @@ class Workspace(QObject):
 
     def _follow_files(self, step: Step, change: "Change") -> None:
         """Only what the step touched is looked at now. The rest of the disk follows in the background."""
-        touched = {path for edit in change.edits for path in (edit.path, getattr(edit, "to", edit.path))}
+        from studio.edits.changes import DropFolder, MoveFile
+
+        touched = {edit.path for edit in change.edits if not isinstance(edit, DropFolder)}
+        touched.update(edit.to for edit in change.edits if isinstance(edit, MoveFile))
         touched.update(self._written, self.buffers)
         self._written.clear()
         before, self._moving = self.project.team.agents, step

@@ -8,6 +8,8 @@ from tests.support.projects import AGENT, SUB, found, shop
 REFUNDS = f"{SUB}/refunds.yaml"
 SKILL = "shop/AI/Skills/returns.md"
 GUIDE = "shop/AI/Agents/desk/References/guide.md"
+CASE = "shop/AI/Agents/desk/Evals/a.yaml"
+FLOW = "shop/Flows/more.py"
 MODELS = "llm_interfaces:\n  default: "
 
 
@@ -62,6 +64,40 @@ def offered(project):
             "sub_agents: [{name: refunds, invoke: delegate}]\ndelegate: true",
             False,
         ),
+        (
+            AGENT,
+            "system_prompt: Hand over to `refund`",
+            "Change to refunds",
+            "system_prompt: Hand over to `refunds`",
+            False,
+        ),
+        (
+            AGENT,
+            "system_prompt: Ask `refunds`\nsub_agents: [refunds: {enabled: no}]",
+            "Unmute refunds",
+            "system_prompt: Ask `refunds`",
+            False,
+        ),
+        (
+            AGENT,
+            "copies: no  # studio: ignore link-cycel",
+            "Change to link-cycle",
+            "copies: no  # studio: ignore link-cycle",
+            False,
+        ),
+        (
+            CASE,
+            "message: a\nexpect: {went_to: ['refnds']}",
+            "Change to refunds",
+            "message: a\nexpect: {went_to: ['refunds']}",
+            False,
+        ),
+        (CASE, "message: a\nreal: qurey", "Change to query", "message: a\nreal: query", False),
+        (CASE, "agent: desk/refund\nmessage: a", "Change to desk/refunds", "agent: desk/refunds\nmessage: a", False),
+        (FLOW, "é = 'é'; total = 1; x = totl", "Change to total", "é = 'é'; total = 1; x = total", False),
+        (FLOW, "from orders import refnd", "Change to refund", "from orders import refund", False),
+        (SKILL, "---\nname: a\n---\nSoon.", "Add a description", "---\ndescription: Soon.\nname: a\n---\nSoon.", False),
+        ("studio.yaml", MODELS + "{model: opneai/x}", "Change to openai", MODELS + "{model: openai/x}", False),
         (AGENT, "settings: {thinking: low}", "Turn thinking off", "settings: {thinking: off}", False),
         (AGENT, "description: a\nsub_agents: [desk: {lu: shop}]", "Remove the entry", "description: a", False),
         (
@@ -86,8 +122,41 @@ def test_an_edit_mends_the_problem_and_nothing_else(tmp_path, path, before, titl
 
 
 @pytest.mark.parametrize(
+    ("wrong", "title", "right"),
+    [
+        (f"{SUB}/a.yaml.txt", "Rename to a.yaml", f"{SUB}/a.yaml"),
+        (f"{SUB}/refunds/a.yaml", "Move it there", f"{SUB}/refunds/Subagents/a.yaml"),
+        ("crm/AI/Agents/support/subagents/a.yaml", "Rename to Subagents", "crm/AI/Agents/support/Subagents/a.yaml"),
+        ("shop/AI/Agents/b/agents.yaml", "Rename to agent.yaml", "shop/AI/Agents/b/agent.yaml"),
+        ("shop/AI/Agents/b.yaml", "Move it there", "shop/AI/Agents/b/agent.yaml"),
+        ("other/ai/Agents/b/agent.yaml", "Rename to AI", "other/AI/Agents/b/agent.yaml"),
+        ("other/Agents/b/agent.yaml", "Move it there", "other/AI/Agents/b/agent.yaml"),
+    ],
+)
+def test_a_near_miss_is_moved_to_where_it_is_read(tmp_path, wrong, title, right):
+    loader = shop(tmp_path, f"=== {wrong}\ndescription: Gifts\n")
+    fix = offered(loader.load())[title]
+    apply_change(tmp_path, fix.change)
+    assert loader.load().node_at(right).definition.description == "Gifts"
+    assert (found(loader.load()), fix.unambiguous) == ([], False)
+
+
+def test_a_near_miss_is_never_moved_over_something(tmp_path):
+    assert offered(shop(tmp_path, f"=== {SUB}/refunds.yaml.txt\ndescription: Other\n").load()) == {}
+
+
+@pytest.mark.parametrize(("gone", "prompt"), [("system_prompt", "Filed"), ("system_prompt_file", "Typed")])
+def test_either_of_two_conflicting_keys_can_go(tmp_path, gone, prompt):
+    text = "system_prompt: Typed\nsystem_prompt_file: a.txt"
+    loader = shop(tmp_path, f"=== {AGENT}\n{text}\n=== shop/AI/Agents/desk/a.txt\nFiled\n")
+    apply_change(tmp_path, offered(loader.load())[f"Remove {gone}"].change)
+    assert (found(loader.load()), loader.load().find_agent("desk").system_prompt.strip()) == ([], prompt)
+
+
+@pytest.mark.parametrize(
     ("text", "made"),
     [
+        ("system_prompt: Hand over to `loyalty`", f"{SUB}/loyalty.yaml"),
         ("sub_agents: [loyalty]", f"{SUB}/loyalty.yaml"),
         ("sub_agents: [loyalty: {sibling: true}]", "shop/AI/Agents/desk/loyalty.yaml"),
         ("sub_agents: [loyalty: {lu: crm}]", "crm/AI/Agents/loyalty/agent.yaml"),

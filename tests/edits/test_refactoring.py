@@ -74,6 +74,30 @@ def test_mute_and_route_leave_no_trace_when_taken_back(tmp_path):
     assert do(loader, structure.set_route, "desk", "desk/refunds", "both", False)[AGENT] == "description: Front desk\n"
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("- {name: refunds, invoke: task}\n- support: {lu: crm}", "- support: {lu: crm}"),
+        ("- refunds: {invoke: task}\n- gifts", "- gifts"),
+        ("- refunds: {invoke: task}\n- gifts\n- loans", "- refunds\n- gifts\n- loans"),
+        ("- refunds: {invoke: task}  # why", "- refunds  # why"),
+        ("- refunds: {invoke: task, as_tool: yes}", "- refunds: {as_tool: yes}"),
+    ],
+)
+@pytest.mark.parametrize(
+    "reset",
+    [
+        (structure.set_route, "desk", "desk/refunds", "both"),
+        (set_typed, AGENT, ["sub_agents", "refunds", "invoke"], ""),
+        (set_typed, AGENT, ["sub_agents", "0", "invoke"], ""),
+    ],
+)
+def test_a_route_that_is_reset_leaves_no_idle_entry(tmp_path, reset, before, after):
+    others = f"=== {SUB}/gifts.yaml\ndescription: Gifts\n=== {SUB}/loans.yaml\ndescription: Loans\n"
+    loader = shop(tmp_path, f"{others}=== {AGENT}\nsub_agents:\n{before}\n")
+    assert do(loader, *reset)[AGENT] == f"sub_agents:\n{after}\n"
+
+
 def test_a_link_is_written_like_its_neighbours_and_can_be_removed(tmp_path):
     text = "sub_agents:\n- {name: refunds, invoke: task}  # why\n"
     loader = shop(tmp_path, f"=== {AGENT}\n{text}")

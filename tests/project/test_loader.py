@@ -1,14 +1,18 @@
 import os
+import random
 import sys
+from difflib import get_close_matches
 
 import pytest
 
-from studio.checks import check
+from studio.checks import blocking, check
 from studio.errors import StudioError
 from studio.project import home
 from studio.project.definitions import FlowDef, InputDef, Parameter, Price, SubAgentDef
 from studio.project.from_values import agent_from_values
 from studio.project.loader import ProjectLoader
+from studio.project.problems import nearest
+from studio.project.text import MAX_FILE_BYTES, MAX_RECORDING_BYTES
 from tests.support.files import write_files
 from tests.support.projects import AGENT, SUB, found, shop
 
@@ -181,6 +185,57 @@ def test_removing_and_restoring_any_file_gives_what_a_fresh_load_does(tmp_path):
             step()
             kept, fresh = loader.load(), ProjectLoader(tmp_path).load()
             assert (kept.team, check(kept)) == (fresh.team, check(fresh))
+
+
+def test_typing_in_agent_files_gives_what_a_fresh_load_does(tmp_path):
+    loader, chance, buffers = shop(tmp_path, TEAM), random.Random(1), {}
+    paths = [node.place.path for node in loader.load().nodes.values()]
+    texts = [loader.load().sources[path].text for path in paths]
+    texts += ["settings: {thinking: low}", "settings: {database: a.db}", "system_prompt_file: agent.yaml", "a: [b"]
+    texts += ["sub_agents: [refunds: {sibling: true}]", "tools: [zzz]", "inputs: [a]", ""]
+    for _ in range(150):
+        buffers[path := chance.choice(paths)] = chance.choice(texts)
+        if chance.random() < 0.2:
+            del buffers[path]
+        kept, fresh = loader.load(buffers, rescan=False), ProjectLoader(tmp_path).load(buffers)
+        assert (kept.team, kept.files, check(kept)) == (fresh.team, fresh.files, check(fresh))
+
+
+def test_a_rescan_of_some_paths_leaves_the_rest_to_the_next(tmp_path):
+    loader, old, new = shop(tmp_path), "crm/AI/Agents/support", "crm/AI/Agents/help"
+    loader.load()
+    (tmp_path / old).rename(tmp_path / new)
+    (tmp_path / AGENT).write_text("description: Later")
+    agents = loader.load(rescan={old, new}).team.agents
+    assert (agents["crm/help"].description, agents["shop/desk"].description) == ("Tickets", "Front desk")
+    assert loader.load().team == ProjectLoader(tmp_path).load().team
+
+
+@pytest.mark.parametrize(
+    ("path", "most"), [(".env", MAX_FILE_BYTES), ("shop/AI/Agents/desk/Evals/a.recording.json", MAX_RECORDING_BYTES)]
+)
+def test_an_oversized_keys_file_or_recording_is_a_problem_that_stops_no_agent(tmp_path, path, most):
+    loader = shop(tmp_path, "=== shop/AI/Agents/desk/Evals/a.yaml\nmessage: Hello\n")
+    loader.load()
+    with (tmp_path / path).open("ab") as file:
+        file.truncate(most + 1)
+    errors = [(one.path, one.code) for one in check(loader.load()) if one.severity == "error"]
+    assert (errors, blocking(loader.load(), "shop/desk")) == ([(path, "limit-exceeded")], [])
+    (tmp_path / path).write_text("OPENAI_API_KEY=none")
+    assert check(loader.load()) == []
+
+
+def test_a_keys_file_that_is_not_utf_8_is_a_problem(tmp_path):
+    loader = shop(tmp_path)
+    (tmp_path / ".env").write_text("OPENAI_API_KEY=none", "utf-16")
+    assert (".env", "unreadable-file") in [(one.path, one.code) for one in check(loader.load())]
+
+
+def test_the_nearest_names_are_those_that_difflib_finds():
+    chance = random.Random(2)
+    for count, cutoff in [(1, 0.7), (2, 0.7), (3, 0.85)] * 100:
+        name, *names = ("".join(chance.choices("abc", k=chance.randint(0, 8))) for _ in range(30))
+        assert nearest(name, names, count, cutoff) == get_close_matches(name, set(names), count, cutoff)
 
 
 def test_a_new_venv_mends_a_missing_import(tmp_path):

@@ -8,6 +8,7 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
+from studio.edits.create import new_project
 from studio.ui.canvas.cards import HEIGHT
 from studio.ui.canvas.painting import add_area, card_area, fix_area, fold_area
 from studio.ui.theme import theme
@@ -101,6 +102,14 @@ def test_keys_walk_and_fold_the_tree_and_all_else_follows(window):
     assert drawn(window) == ["desk [main]"]
     click_row(window.explorer.tree, "returns")
     assert (drawn(window), canvas.selected.title, window.editors.paths) == (TEAM, "returns", [DESK])
+
+
+def test_three_levels_open_in_sight_beside_the_chat(open_window, tmp_path):
+    window = open_window(new_project(tmp_path / "bank", "banking"))
+    canvas = canvas_of(window)
+    assert window.side.isVisible()
+    assert len(canvas.tree.columns) == 3
+    assert all(canvas.sight.contains(card_area(card)) for card in canvas.tree.columns[-1])
 
 
 def test_pan_zoom_and_fit(window):

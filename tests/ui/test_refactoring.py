@@ -1,5 +1,7 @@
 """Rename, move, duplicate and delete, with clicks and keys."""
 
+import pytest
+
 from studio.ui.refactoring import move_agent
 from tests.support.ui import DESK, FLOWS, RETURNS, click, click_row, dialog, press, type_text, wait_until
 from tests.ui.authoring import choose_item
@@ -85,6 +87,17 @@ def test_a_skill_is_moved_renamed_and_deleted(window, root):
     for _ in range(3):
         press(window, "Ctrl+Z")
     assert files_of(root) == before
+
+
+@pytest.mark.parametrize("titles", [("Skills", "manners"), ("post",)])
+def test_the_explorer_keeps_its_selection_through_a_rename_and_its_undo(window, titles):
+    select(window, *titles)
+    press(window, "F2")
+    type_text(dialog(), "other")
+    confirm(previewed())
+    assert window.explorer.current.title == "other"
+    press(window, "Ctrl+Z")
+    assert window.explorer.current.title == titles[-1]
 
 
 def test_an_agent_is_duplicated_from_the_palette(window):

@@ -35,6 +35,21 @@ def remove_key(spot: Spot) -> Iterator[Fix]:
         yield spot.removing(f"Remove {name[:40]}", spot.steps)
 
 
+def remove_entry(spot: Spot) -> Iterator[Fix]:
+    if spot.steps and isinstance(spot.entry[-1], int):
+        yield spot.removing("Remove the entry", spot.entry)
+
+
+def remove_either(spot: Spot) -> Iterator[Fix]:
+    holder = spot.steps[:-1]
+    record, written = _record_at(spot, holder), _keys_at(spot, holder)
+    pairs = (
+        pair for pair in (record.exclusive if record else ()) if pair[1:] == spot.steps[-1:] and pair[0] in written
+    )
+    for name in next(pairs, ()):
+        yield spot.removing(f"Remove {name}", (*holder, name))
+
+
 def mend_choice(spot: Spot) -> Iterator[Fix]:
     kind, found = _kind_at(spot, spot.steps), spot.document.find(spot.steps)
     if isinstance(kind, Choice) and found and isinstance(word := follow(found), Scalar):

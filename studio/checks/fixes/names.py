@@ -61,8 +61,7 @@ def _listed_beside(spot: Spot) -> Iterator[str]:
 def _creations(spot: Spot, reference: Reference) -> Iterator[Fix]:
     if (make := _maker(spot, reference)) is not None:
         with suppress(StudioError):  # nothing can have that name
-            change = make()
-            yield Fix("Create it", lambda: change)
+            yield Fix.of(make(), "Create it")
 
 
 def _maker(spot: Spot, reference: Reference) -> Callable[[], Change] | None:

@@ -1,13 +1,18 @@
 """Takes the nearest name."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from studio.checks.fix import Fix
 from studio.checks.fixes.spot import Spot
+from studio.edits.changes import Change, TextEdit
+from studio.edits.refactoring import word_pattern
 from studio.edits.values import replace_scalars
-from studio.project.problems import fold, nearest
+from studio.project.problems import Problem, fold, nearest, offsets_of, suggested
+from studio.project.snapshot import Project
 from studio.project.yaml_tree import Scalar
 
+_NEEDS_NO_QUOTES = re.compile(r"\w[\w./-]*")
 _SHORTEST_SLIP = 5  # in a shorter word, one letter makes another word
 
 
@@ -28,6 +33,16 @@ def respelling(spot: Spot, word: Scalar, name: str, other: str, unambiguous: boo
     at = value.rindex(name) if value.endswith(name) else value.index(name, value.find("__") + 1)
     new = value[:at] + other + value[at + len(name) :]
     return spot.fix(f"Change to {other}", lambda text: replace_scalars(text, {word.start: new}, spot.path), unambiguous)
+
+
+def take_suggestion(project: Project, problem: Problem) -> Iterator[Fix]:
+    """Puts what the message suggests in place of the name that it marks, in a file of any kind."""
+    text, (name, others) = project.sources[problem.path].text, suggested(problem.message)
+    start, end = offsets_of(problem, text)
+    if found := name and word_pattern(name).search(text, start, end):
+        for other in filter(_NEEDS_NO_QUOTES.fullmatch, others):
+            change = Change(f"Change to {other}", (TextEdit(problem.path, *found.span(), other, text),))
+            yield Fix.of(change)
 
 
 def _is_slip(written: str, meant: str) -> bool:

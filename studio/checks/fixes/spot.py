@@ -7,7 +7,7 @@ from studio.checks.fix import Fix
 from studio.edits.changes import Change, TextEdit
 from studio.edits.values import remove_value, set_value
 from studio.project.builder import AgentNode
-from studio.project.problems import Problem, line_starts
+from studio.project.problems import Problem, offsets_of
 from studio.project.snapshot import Project
 from studio.project.sources import YamlSource
 from studio.project.yaml_tree import KeyPath, Mapping, Node, Sequence, follow
@@ -27,7 +27,7 @@ class Spot:
 
     @cached_property
     def start(self) -> int:
-        return line_starts(self.source.text)[self.problem.line - 1] + self.problem.column - 1
+        return offsets_of(self.problem, self.source.text)[0]
 
     @cached_property
     def steps(self) -> Steps:

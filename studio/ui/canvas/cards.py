@@ -67,7 +67,7 @@ class Tree:
     def __init__(
         self, project: Project, root_id: str, problems_in: Callable[[str], Sequence[Problem]], folds: Mapping[str, bool]
     ) -> None:
-        self._project, self._problems_in, self._folds = project, problems_in, folds
+        self.project, self._problems_in, self._folds = project, problems_in, folds
         self.cards: dict[str, Card] = {}
         self.columns: list[list[Card]] = []  # each from the top down
         self._rows = 0
@@ -114,7 +114,7 @@ class Tree:
             card.y, self._rows = self._rows * ROW, self._rows + 1
 
     def _below(self, card: Card) -> Iterator[Card]:
-        node = self._project.nodes[card.agent_id]
+        node = self.project.nodes[card.agent_id]
         agent = node.definition
         for entry in agent.sub_agents:
             yield self._sub_agent(card, entry)
@@ -131,7 +131,7 @@ class Tree:
             yield _helper(card, spawner.name, about, "spawners", "spawner")
 
     def _sub_agent(self, parent: Card, entry: SubAgentDef) -> Card:
-        agent = self._project.team.agents[entry.agent_id]
+        agent = self.project.team.agents[entry.agent_id]
         linked = is_linked(parent.agent_id, entry)
         key = f"{parent.key} link {agent.id}" if linked else f"{parent.key}/{agent.name}"
         card = self._agent(key, agent, parent)

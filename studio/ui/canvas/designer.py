@@ -107,7 +107,8 @@ class Designer(Frame):
 
     def _follow_project(self) -> None:
         if self._window.editors.visual:
-            self.canvas.rebuild()
+            if not (self.canvas.tree and self.canvas.tree.project is self._workspace.project):
+                self.canvas.rebuild()
             page = self._window.editors.current
             if self.canvas.tree is None and page and self._agent_at(page.buffer.path):  # the team has a new name
                 self.show_file(page.buffer.path)

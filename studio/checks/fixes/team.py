@@ -1,0 +1,65 @@
+"""Fixes for routes, inputs and prompts that do not fit the team."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+from studio.checks.fix import Fix
+from studio.checks.fixes.keys import remove_key
+from studio.checks.fixes.spot import Spot
+from studio.checks.inputs import undeclared_inputs
+from studio.edits.changes import TextEdit, edited
+from studio.edits.create import new_sub_agent
+from studio.edits.structure import set_muted
+from studio.edits.values import append_item, edits_between, remove_value, set_value
+from studio.errors import StudioError
+from studio.project.problems import suggested
+
+
+def mend_route(spot: Spot) -> Iterator[Fix]:
+    yield spot.setting("Turn on delegate", ["delegate"], True)
+    yield spot.setting("Call it by task", spot.steps, "task")
+
+
+def mend_response_prompt(spot: Spot) -> Iterator[Fix]:
+    values = spot.source.values
+    style, rules = values["response_prompt"], values.get("constraints")
+
+    def editing(text: str) -> list[TextEdit]:
+        if isinstance(rules, list):
+            added = append_item(text, ["constraints"], style.strip(), spot.path)
+        else:
+            added = set_value(text, ["constraints"], f"{rules.rstrip()}\n{style}" if rules else style, spot.path)
+        between = edited(text, added)
+        return edits_between(spot.path, text, edited(between, remove_value(between, ["response_prompt"], spot.path)))
+
+    yield spot.fix("Move to constraints", editing)
+    yield from remove_key(spot)
+
+
+def declare_inputs(spot: Spot) -> Iterator[Fix]:
+    project = spot.project
+    found = project.kept(declare_inputs, lambda: {one[2]: one[:2] for one in undeclared_inputs(project)})
+    if spot.problem in found:
+        parent, names = found[spot.problem]
+        inputs = [*parent.source.values.get("inputs", ()), *names]
+        yield Spot(project, spot.problem, parent.source).setting(
+            f"Declare it in {parent.place.name}", ["inputs"], inputs
+        )
+
+
+def unmute(spot: Spot) -> Iterator[Fix]:
+    name, _ = suggested(spot.problem.message)
+    if node := spot.node:
+        for entry in node.definition.sub_agents:
+            if entry.name == name:
+                yield Fix(f"Unmute {name}", partial(set_muted, spot.project, node.place.id, entry.agent_id, False))
+                return
+
+
+def create_mentioned(spot: Spot) -> Iterator[Fix]:
+    name, _ = suggested(spot.problem.message)
+    # A `sub_agents` entry of that name has a Problem of its own, whose fix knows where the file belongs.
+    if (node := spot.node) and all(entry.name != name for entry in node.missing):
+        with suppress(StudioError):  # nothing can have that name
+            yield Fix.of(new_sub_agent(spot.project, node.place.id, name), "Create it")
