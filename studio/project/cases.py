@@ -8,11 +8,27 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from studio.project.kinds import Choice, Either, Entry, Flag, Json, Key, Kind, ListOf, Name, Number, Record, Text, Word
+from studio.project.kinds import (
+    Choice,
+    Either,
+    Entry,
+    Flag,
+    Json,
+    Key,
+    Kind,
+    ListOf,
+    Name,
+    Number,
+    Record,
+    Text,
+    Word,
+    kind_under,
+    record_in,
+)
 from studio.project.problems import line_and_column
 from studio.project.reading import read_document
 from studio.project.sources import YamlSource
-from studio.project.yaml_tree import KeyPath, parse_yaml
+from studio.project.yaml_tree import Document, KeyPath, Mapping, Node, Sequence, follow, is_merge, parse_yaml
 
 if TYPE_CHECKING:
     from studio.project.snapshot import Project
@@ -233,8 +249,24 @@ class Case(Struct, frozen=True):
 
 def read_case(path: str, text: str) -> CaseSource:
     document = parse_yaml(path, text)
-    values, problems = read_document(document, CASE)
+    values, problems = read_document(Document(path, text, _with_lists(document.root, CASE), document.error), CASE)
     return CaseSource(path, text, problems, document=document, values=values)
+
+
+def _with_lists(written: Node | None, kind: Kind | None) -> Any:
+    """A copy of the tree in which a mapping that stands for a list of one, as in `called: {pay: {…}}`, is that list."""
+    node = written and follow(written)
+    if not (kind and record_in(kind) and isinstance(node, Mapping | Sequence)):
+        return written
+    item_kind = kind_under(kind, 0)
+    if isinstance(node, Sequence) or item_kind:
+        items = node.items if isinstance(node, Sequence) else [node]
+        # What is listed where no list belongs are the mappings that `<<` merges.
+        return Sequence(node.start, node.end, [_with_lists(item, item_kind or kind) for item in items])
+    parts: list[Node] = []
+    for key, value in node.pairs():
+        parts += key, _with_lists(value, kind if is_merge(key) else kind_under(kind, getattr(key, "value", "")))
+    return Mapping(node.start, node.end, parts)
 
 
 @lru_cache(maxsize=256)

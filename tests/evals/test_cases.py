@@ -32,6 +32,8 @@ def in_cases(project):
         (HEAD + "expect: {went_to: [refunds: {from: support}]}", "test-unknown-agent", "support"),
         (HEAD + "expect: {went_to: [refunds: {route: delegate}]}", "test-unknown-tool", "refunds: {route: delegate}"),
         (HEAD + "expect: {never_called: [refnud]}", "test-unknown-tool", "refnud"),
+        (HEAD + "expect: {called: {refnud: {times: 1}}}", "test-unknown-tool", "refnud"),
+        (HEAD + "expect: {called: {refund: {}, task: {}}}", "wrong-type", "{refund: {}, task: {}}"),
         (HEAD + "mocks: [MCP__crm__find]", "test-unknown-tool", "MCP__crm__find"),
         (HEAD + "real: Guard", "test-unknown-tool", "Guard"),
         ("inputs: {channel: web, chanel: web}\nmessage: Hi", "test-unknown-input", "chanel"),
@@ -41,6 +43,21 @@ def in_cases(project):
 def test_a_broken_case_is_a_problem_that_blocks_no_run(tmp_path, text, code, marked):
     project = shop(tmp_path, f"{DESK}=== {EVALS}/one.yaml\n{text}").load()
     assert in_cases(project) == [(code, marked)] and blocking(project, "shop/desk") == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "expect: {called: [{refund: {times: 1}}], never_went_to: [{name: refunds, route: task}]}",
+        "expect: {<<: {never_called: [{refund: {by: desk}}]}, went_to: [{refunds: {times: 2}}]}",
+        "mocks: [{refund: {returns: {done: true}}}]\nanswers: [{decision: deny, reason: No}]",
+        "turns: [{message: Hi, expect: {called: [{name: refund}]}}]",
+    ],
+)
+def test_a_mapping_stands_for_a_list_of_one(text):
+    text = text if text.startswith("turns") else HEAD + text
+    listed, single = read_case("one.yaml", text), read_case("one.yaml", re.sub(r"[][]", " ", text))
+    assert (single.values, single.problems) == (listed.values, [])
 
 
 def test_a_misnamed_case_blocks_no_run(tmp_path):
