@@ -1,10 +1,11 @@
 """Other tools' agents as a new project. Each format's reader fills a `Draft`, and `writing` turns that into files."""
 
+import posixpath
 import tempfile
 from pathlib import Path
 
 from studio.checks import check
-from studio.edits.changes import Change, CreateFile, apply_change
+from studio.edits.changes import Change, MoveFile, apply_change
 from studio.edits.connect import hide_from_git
 from studio.errors import StudioError
 from studio.importers import adk, cagent, claude
@@ -16,9 +17,11 @@ from studio.project import home
 from studio.project.import_report import REPORT_FILE, ImportReport
 from studio.project.layout import LOCAL_CONFIG_FILE
 from studio.project.loader import ProjectLoader
+from studio.project.text import TextStyle, encode
 
 # These are the user's to mend in the new project: scripts are not copied, and a model keeps its name.
 _CARRIED_OVER = ("missing-mcp-script", "unknown-provider")
+_IGNORED = (".env", LOCAL_CONFIG_FILE, ".venv/", ".studio/", "__pycache__/")
 _EXPECTED = (
     "Give a Google ADK agent config (YAML with `name` and `instruction` or `agent_class`), Docker cagent YAML"
     " (with `agents`), a Claude Code agent (Markdown with front matter), or a folder of them."
@@ -42,10 +45,19 @@ def plan_import(source: Path, folder: Path) -> tuple[ImportReport, dict[str, str
 
 
 def write_import(report: ImportReport, files: dict[str, str]) -> ImportReport:
+    """The project is made and validated in a hidden folder on the same disk, and only then put in place."""
     _check_folder(folder := Path(report.folder))
-    ignored = hide_from_git(folder, (".env", LOCAL_CONFIG_FILE, ".venv/", ".studio/", "__pycache__/"))
-    home.distrust_project(folder)  # an earlier project may have been trusted at this path
-    apply_change(folder, Change("Import", (*(CreateFile(*file) for file in files.items()), *ignored)))
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    try:
+        with tempfile.TemporaryDirectory(prefix=".studio-import-", dir=nearest) as name:
+            _write(staging := Path(name), files)
+            _validate(staging)
+            home.distrust_project(folder)  # an earlier project may have been trusted at this path
+            place = folder.relative_to(nearest).as_posix()
+            moves = [MoveFile(f"{staging.name}/{part.name}", f"{place}/{part.name}") for part in staging.iterdir()]
+            apply_change(nearest, Change("Import", tuple(moves)))
+    except OSError as error:
+        raise StudioError(f"Nothing was imported, because {folder} cannot be written: {error.strerror}.") from None
     return report
 
 
@@ -63,7 +75,6 @@ def _convert(draft: Draft, folder: Path) -> tuple[ImportReport, dict[str, str]]:
     draft.keys.note_the_rest(draft.source)
     files, addresses = project_files(draft)
     files = {path: draft.keys.hidden(text) for path, text in files.items()}
-    _validate(files)
     notes = sorted(map(draft.keys.hidden_in_note, draft.source.notes))
     report = ImportReport(str(folder), formats, addresses, tuple(notes))
     return report, files | {REPORT_FILE: report_text(report)}
@@ -89,11 +100,16 @@ def _read(draft: Draft) -> tuple[str, ...]:
     return tuple(name for name, present in found.items() if present)
 
 
-def _validate(files: dict[str, str]) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        for path, text in files.items():
-            (file := Path(scratch, path)).parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(text.encode())
-        problems = check(ProjectLoader(Path(scratch)).load())
+def _write(root: Path, files: dict[str, str]) -> None:
+    for folder in {posixpath.dirname(path) for path in files}:
+        (root / folder).mkdir(parents=True, exist_ok=True)
+    for path, text in files.items():
+        with (root / path).open("xb") as file:
+            file.write(encode(text, TextStyle()))
+    apply_change(root, Change("Import", tuple(hide_from_git(root, _IGNORED))))
+
+
+def _validate(root: Path) -> None:
+    problems = check(ProjectLoader(root).load())
     if errors := [problem for problem in problems if problem.severity == "error" and problem.code not in _CARRIED_OVER]:
         raise StudioError(f"Nothing was imported, because the new project would have an error: {errors[0]}")

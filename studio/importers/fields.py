@@ -1,6 +1,7 @@
 """Values of a source file that know their line. A key that no reader takes ends up in the report."""
 
 import re
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -52,25 +53,27 @@ class Field:
 
     def __getitem__(self, name: str) -> "Field":
         """Takes the key. `top_p`, `topP` and `Top-P` are one."""
+        if self.node is None:
+            return Field(self.passage, None, name, self.start)
         if self._keys is None:
             self.adopt(list(self.entries().values()))
         assert self._keys is not None
-        self.unread.pop(plain(name), None)
-        found = self._keys.get(plain(name))
+        self.unread.pop(key := plain(name), None)
+        found = self._keys.get(key)
         return Field(self.passage, None, name, self.start) if found is None else found
 
     def adopt(self, fields: list["Field"]) -> None:
         """Makes these its keys."""
         self._keys = {}
         for field in fields:
-            if plain(field.name) in self._keys:
-                self._keys[plain(field.name)].repeated()
-            self._keys[plain(field.name)] = field
+            if (key := plain(field.name)) in self._keys:
+                self._keys[key].repeated()
+            self._keys[key] = field
         self.unread = dict(self._keys)
         self.passage.source.opened.append(self)
 
     def has(self, *names: str) -> bool:
-        return isinstance(self.node, Mapping) and any(plain(name) in map(plain, self.node.merged()) for name in names)
+        return isinstance(self.node, Mapping) and bool({*map(plain, names)} & {*map(plain, self.node.merged())})
 
     def entries(self) -> dict[str, "Field"]:
         """A mapping whose names are the author's. Of duplicates, the last counts."""
@@ -151,5 +154,6 @@ class Field:
                 field.left_out(f"`{field.name}`: {reason}")
 
 
+@lru_cache(maxsize=1024)
 def plain(name: str) -> str:
     return re.sub(r"[-_ ]", "", name.lower())

@@ -72,8 +72,8 @@ class Keys:
     def hidden_in_note(self, note: ImportNote) -> ImportNote:
         """Also without control characters, which could steer a terminal."""
         path, message = (
-            "".join(sign if sign.isprintable() else " " for sign in self.hidden(text))
-            for text in (note.path, note.message)
+            text if text.isprintable() else "".join(sign if sign.isprintable() else " " for sign in text)
+            for text in map(self.hidden, (note.path, note.message))
         )
         return replace(note, path=path, message=message)
 

@@ -7,7 +7,6 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from studio.cli import main
-from studio.edits import changes
 from studio.errors import StudioError
 from studio.importers import import_project
 from studio.project import home
@@ -36,15 +35,30 @@ def test_earlier_trust_in_the_folder_is_not_inherited(bring, tmp_path):
 
 
 def test_a_full_disk_leaves_nothing(bring, tmp_path, monkeypatch):
-    def save(path, data, real=changes.save_bytes):
+    def opened(path, *arguments, real=Path.open, **options):
         if path.name == "import-report.md":
             raise OSError(28, "No space left on device", str(path))
-        real(path, data)
+        return real(path, *arguments, **options)
 
-    monkeypatch.setattr(changes, "save_bytes", save)
+    monkeypatch.setattr(Path, "open", opened)
     with pytest.raises(StudioError, match="No space"):
         bring(SMALL, into="deep/new")
-    assert not (tmp_path / "deep").exists()
+    assert not [*tmp_path.glob("deep"), *tmp_path.glob(".studio-*")]
+
+
+def test_an_empty_folder_gets_the_same_files_as_a_new_one(bring, tmp_path):
+    (tmp_path / "empty").mkdir()
+    assert bring(SMALL, into="empty").texts() == bring(SMALL, into="deep/new").texts()
+    names = {path.name for path in (tmp_path / "empty").iterdir()}
+    assert names == {".gitignore", "import-report.md", "studio.yaml", "team"} and not list(tmp_path.glob(".studio-*"))
+
+
+def test_a_project_that_would_have_an_error_is_not_written(bring, tmp_path, monkeypatch):
+    files = {"team/AI/Agents/a/agent.yaml": "tols: []"}
+    monkeypatch.setattr("studio.importers.project_files", lambda draft: (files, ("a",)))
+    with pytest.raises(StudioError, match=r"would have an error: .*`tols`"):
+        bring(SMALL)
+    assert not [*tmp_path.glob("new"), *tmp_path.glob(".studio-*")]
 
 
 def test_bom_and_crlf_make_no_difference(bring):
