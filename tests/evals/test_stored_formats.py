@@ -1,0 +1,31 @@
+"""A recording that an earlier version wrote opens whole. The files in stored/ are never regenerated."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from studio.evals.recording import read_recording, recording_text
+from studio.evals.runner import run_tests
+from tests.support.files import write_files
+
+STORED = Path(__file__).parent / "stored"
+PATH = "AI/Agents/main/Evals/one.recording.json"
+TEXT = (STORED / "recording-1.json").read_text("utf-8")
+
+
+@pytest.fixture
+def root(tmp_path):
+    return write_files(tmp_path, f"{(STORED / 'project-1.txt').read_text('utf-8')}=== {PATH}\n{TEXT}")
+
+
+def test_no_part_of_a_recording_of_format_1_is_lost(root):
+    assert json.loads(recording_text(read_recording(root, PATH))) == json.loads(TEXT)
+
+
+async def test_a_recording_of_format_1_still_passes(root):
+    """Rewording a built-in prompt or tool fails this, as it would make every user's recordings stale."""
+    (result,) = await run_tests(root)
+    assert (result.status, result.failures, result.live) == ("passed", [], False)
+    assert (result.agents, result.tools) == (["main", "main/clerk"], [("main", "task"), ("main/clerk", "pay")])
+    assert (len(result.trace_ids), result.usage.tokens, result.verdicts[0].reason) == (2, 75, "It paid 50.")
