@@ -24,7 +24,9 @@ def run(options: Namespace) -> int:
     stages: set[str] = set()
 
     def on_progress(progress: Progress) -> None:
-        if progress.stage not in stages:
+        if progress.stage == "skipping":
+            tell(printable(progress.name))
+        elif progress.stage not in stages:
             stages.add(progress.stage)
             tell(f"{progress.stage.capitalize()}…")
 

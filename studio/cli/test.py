@@ -49,6 +49,7 @@ def run(options: Namespace) -> int:
 
 def _test(root: Path, options: Namespace) -> int:
     from studio.evals.runner import run_tests
+    from studio.project.loader import ProjectLoader
 
     junit = options.junit and options.junit.resolve()  # flows run in the project's folder
     if junit:
@@ -56,8 +57,7 @@ def _test(root: Path, options: Namespace) -> int:
     covered: list[Coverage] = []
     results = asyncio.run(
         run_tests(
-            root,
-            config_file=options.config,
+            ProjectLoader(root, options.config).load(),
             on_result=_show,
             on_coverage=covered.append,
             names=options.case,
@@ -90,6 +90,8 @@ def _show(result: CaseResult) -> None:
         facts.append("recorded" if result.recorded else "live")
     lines = [f"{result.status:7} {result.name}  ({', '.join(facts)})"]
     lines += [indent(f"{result.path}:{finding.line}: {finding}", " " * 8) for finding in result.findings]
+    if result.note:
+        lines.append(f"        {result.note}")
     if result.findings and result.trace_ids:
         span_id = result.findings[0].span_id or result.trace_ids[-1]
         lines.append(f"        Trace: {span_id.partition('.')[0]}")

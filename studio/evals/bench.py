@@ -2,7 +2,6 @@
 
 import re
 import time
-from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -54,10 +53,13 @@ class Played(Struct):
 class _PinnedFiles(ProjectFiles):
     """The project as it was when the tests began."""
 
-    roles: list[str] | None = None  # in a replay, the interfaces that the recording knew
+    def __init__(self, project: Project) -> None:
+        super().__init__(project.root, None)
+        self.roles: list[str] | None = None  # in a replay, the interfaces that the recording knew
+        self._pinned = project
 
     def project(self) -> Project:
-        return self._loader.load(rescan=False)
+        return self._pinned
 
     def start(self, agent: str) -> Start:
         start = super().start(agent)
@@ -70,12 +72,12 @@ class _PinnedFiles(ProjectFiles):
 class Bench:
     """It plays one case at a time."""
 
-    def __init__(self, root: Path, config_file: Path | None) -> None:
-        self._files = _PinnedFiles(root, config_file)
-        self.project = self._files.project()
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self._files = _PinnedFiles(project)
         self.journal = Journal(None)
-        self.runtime = Runtime(root, origin=TEST_ORIGIN, source=self._files, journal=self.journal)
-        self.hook_code = HookCode(self.project.root)
+        self.runtime = Runtime(project.root, origin=TEST_ORIGIN, source=self._files, journal=self.journal)
+        self.hook_code = HookCode(project.root)
 
     def start(self, case: Case) -> Start:
         start = self._files.start(case.agent)
@@ -97,16 +99,9 @@ class Bench:
                 steps = self._note(played, turn, done)
                 if broken := _fault_in(steps):
                     return played.break_off("error", broken)
-                director.check_complete()
-                if found := director.divergence:
-                    key = found.key if found.key in steps else found.key.rpartition(".")[0]
-                    text = f"In {director.agent_at(found.key)}, {found.what}. {RECORD_AGAIN}"
-                    line, shown = case.source.line_of([*turn.at, "message"]), difference(found.recorded, found.now)
-                    return played.break_off("stale", Finding(text, line, f"{done.trace_id}{key}", shown))
-                start = self.start(case)
-                if breach := next(breaches(start.team, start.agent, steps), None):
-                    line = case.source.line_of([*turn.at, "message"])
-                    return played.break_off("stale", Finding(f"{breach[0]} {RECORD_AGAIN}", line, breach[1].span.id))
+                if change := self._change_in(case, director, steps):
+                    text, line = f"{change.text} {RECORD_AGAIN}", case.source.line_of([*turn.at, "message"])
+                    return played.break_off("stale", replace(change, text=text, line=line))
                 if done.status == "waiting":
                     break
         finally:
@@ -131,6 +126,17 @@ class Bench:
             if done.status == "waiting":
                 break
         return played
+
+    def _change_in(self, case: Case, director: Playback, steps: dict[str, Step]) -> Finding | None:
+        """Where today's project parts from the recording of a turn that has been replayed."""
+        director.check_complete()
+        if found := director.divergence:
+            step = steps.get(found.key) or steps.get(found.key.rpartition(".")[0]) or steps[""]
+            text = f"In {director.agent_at(found.key)}, {found.what}."
+            return Finding(text, span_id=step.span.id, difference=difference(found.recorded, found.now))
+        start = self.start(case)
+        limits = (Finding(text, span_id=step.span.id) for text, step in breaches(start.team, start.agent, steps))
+        return next(limits, None)
 
     def _new_chat(self, case: Case) -> Played:
         now = time.time()

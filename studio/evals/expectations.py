@@ -7,13 +7,13 @@ from typing import Any
 from msgspec import Struct
 
 from studio.evals.bench import Played, PlayedTurn
-from studio.evals.matching import agent_id_of, holds, is_call, is_run_of, was_refused
+from studio.evals.matching import agent_id_of, holds, is_call, is_run_of, marks_of, was_refused
 from studio.journal.case_results import Finding
 from studio.journal.history import as_text
 from studio.journal.records import Step
 from studio.journal.summaries import counted, one_line
 from studio.journal.usage import NO_USAGE
-from studio.project.cases import Case, Expectation
+from studio.project.cases import Case
 from studio.project.kinds import Word
 
 _QUOTED = 300
@@ -46,15 +46,11 @@ def unmet(case: Case, played: Played) -> list[Finding]:
     if findings:
         return findings  # all else would only repeat it
     for expectation in expectations:
-        turns = turns_of(expectation, played)
+        turns = played.turns if expectation.turn is None else [played.turns[expectation.turn]]
         for at, text, step in _misses(expectation.values, turns):
             span_id = step.span.id if step else turns[-1].done.trace_id
             findings.append(Finding(text, case.source.line_of([*expectation.at, *at]), span_id))
     return findings
-
-
-def turns_of(expectation: Expectation, played: Played) -> list[PlayedTurn]:
-    return played.turns if expectation.turn is None else [played.turns[expectation.turn]]
 
 
 def calls_in(turns: list[PlayedTurn]) -> Iterator[tuple[Step, Step]]:
@@ -87,20 +83,33 @@ def _ending(turn: PlayedTurn, wanted: str) -> str:
 def _misses(expected: dict[str, Any], turns: list[PlayedTurn]) -> Iterator[_Miss]:
     yield from _of_answer(expected, turns[-1])
     yield from _of_usage(expected, turns)
-    visits, calls = list(visits_in(turns)), list(calls_in(turns))
+    yield from _of_visits(expected, list(visits_in(turns)))
+    yield from _of_calls(expected, list(calls_in(turns)))
+
+
+def _of_visits(expected: dict[str, Any], visits: list[Visit]) -> Iterator[_Miss]:
     for key in ("went_to", "never_went_to"):
         for index, entry in enumerate(expected.get(key, ())):
             found = [visit.step for visit in visits if _is_visit(visit, entry)]
-            others = [f"{visit.name} by {visit.route} from {visit.caller.span.name}" for visit in visits]
-            if text := _miscount(key, entry, found, "run", "It went to", others):
-                yield (key, index), text, next(iter(found), None)
+            if text := _miscount(key, entry, len(found), "run"):
+                others = [f"{visit.name} by {visit.route} from {visit.caller.span.name}" for visit in visits]
+                yield (key, index), text if found else text + _instead("It went to", others), next(iter(found), None)
+
+
+def _of_calls(expected: dict[str, Any], calls: list[tuple[Step, Step]]) -> Iterator[_Miss]:
+    marked: dict[object, list[tuple[Step, Step]]] = {}  # a saved chat has an entry for each of its calls
+    for call, run in calls:
+        for mark in marks_of(call.input):
+            marked.setdefault(mark, []).append((call, run))
     for key in ("called", "never_called"):
         for index, entry in enumerate(expected.get(key, ())):
-            found = [call for call, run in calls if is_call(call, run, entry) and _ended_so(call, entry.get("status"))]
-            near = [(call, run) for call, run in calls if is_call(call, run, {"name": entry["name"]})]
-            others = [_call_text(call, run) for call, run in near] or [call.span.name for call, _ in calls]
-            if text := _miscount(key, entry, found, "call", "It called", others):
-                yield (key, index), text, next(iter([*found, *(call for call, _ in near)]), None)
+            few = min((marked.get(mark, []) for mark in marks_of(entry.get("with"))), key=len, default=calls)
+            found = [call for call, run in few if is_call(call, run, entry) and _ended_so(call, entry.get("status"))]
+            if text := _miscount(key, entry, len(found), "call"):
+                near = [(call, run) for call, run in calls if is_call(call, run, {"name": entry["name"]})]
+                others = [_call_text(call, run) for call, run in near] or [call.span.name for call, _ in calls]
+                step = next(iter([*found, *(call for call, _ in near)]), None)
+                yield (key, index), text if found else text + _instead("It called", others), step
 
 
 def _of_answer(expected: dict[str, Any], turn: PlayedTurn) -> Iterator[_Miss]:
@@ -146,17 +155,20 @@ def _ended_so(call: Step, status: str | None) -> bool:
     return call.span.status == status if status else not was_refused(call)
 
 
-def _miscount(key: str, entry: dict[str, Any], found: list[Step], noun: str, did: str, others: list[str]) -> str | None:
+def _miscount(key: str, entry: dict[str, Any], found: int, noun: str) -> str | None:
     times = 0 if key.startswith("never") else entry.get("times")
-    if len(found) == times or (found and times is None):
+    if found == times or (found and times is None):
         return None
     words = {"with": "with", "by": "by", "route": "by", "from": "from", "status": "that is"}
     details = [f"{word} {_text(entry[field])}" for field, word in words.items() if field in entry]
     wanted = f"a {noun}" if times is None else counted(times, noun) if times else f"no {noun}"
-    text = f"Expected {wanted} of {' '.join([entry['name'].text, *details])}, and found {len(found) or 'none'}."
+    return f"Expected {wanted} of {' '.join([entry['name'].text, *details])}, and found {found or 'none'}."
+
+
+def _instead(opening: str, others: list[str]) -> str:
     distinct = list(dict.fromkeys(others))
     more = "; …" if len(distinct) > _LISTED else "."
-    return f"{text} {did}: {'; '.join(distinct[:_LISTED])}{more}" if distinct and not found else text
+    return f" {opening}: {'; '.join(distinct[:_LISTED])}{more}" if distinct else ""
 
 
 def _call_text(call: Step, run: Step) -> str:

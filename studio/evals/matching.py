@@ -1,5 +1,7 @@
 """Whether a step is the one that a case describes."""
 
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -16,6 +18,19 @@ def holds(actual: Any, wanted: Any) -> bool:
     if isinstance(wanted, list):
         return isinstance(actual, list) and len(actual) == len(wanted) and all(map(holds, actual, wanted))
     return not isinstance(actual, dict | list) and same_value(actual, wanted)
+
+
+def marks_of(arguments: Any) -> frozenset[tuple[str, float | str]]:
+    """To look calls up by: where `holds(actual, wanted)`, the marks of `wanted` are among those of `actual`."""
+    pairs = arguments.items() if isinstance(arguments, dict) else ()
+    return frozenset((name, _mark(value)) for name, value in pairs if not isinstance(value, dict | list | None))
+
+
+def _mark(value: object) -> float | str:
+    with suppress(InvalidOperation):
+        if not (number := Decimal(str(value))).is_nan():
+            return float(number)
+    return str(value).lower()
 
 
 def is_run_of(run: Step, word: Word | None) -> bool:

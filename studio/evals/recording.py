@@ -15,10 +15,11 @@ from studio.journal.records import Detail, Span, SpanKind, SpanStatus, Step
 from studio.journal.sharing.soundness import MessageShape
 from studio.journal.usage import Usage
 from studio.project.disk import is_inside
+from studio.project.text import MAX_RECORDING_BYTES
 
 VERSION = 1
-MAX_BYTES = 50_000_000
 _WIDTH = 120
+_flat = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class RecordedStep(Struct, omit_defaults=True):
@@ -93,8 +94,8 @@ def read_recording(root: Path, path: str) -> Recording | None:
     if not is_inside(root, path):
         raise StudioError(f"{path} leads out of the project.")
     try:
-        if file.stat().st_size > MAX_BYTES:
-            raise StudioError(f"{path} is larger than {MAX_BYTES // 10**6} MB. Split the test.")
+        if file.stat().st_size > MAX_RECORDING_BYTES:
+            raise StudioError(f"{path} is larger than {MAX_RECORDING_BYTES // 10**6} MB. Split the test.")
         text = file.read_text(encoding="utf-8-sig")
         if (version := msgspec.json.decode(text, type=_Header).version) > VERSION:
             raise StudioError(f"{path} was written by a newer Subagent Studio (format {version}). Upgrade to read it.")
@@ -125,19 +126,19 @@ def _check_shape(recording: Recording) -> None:
 
 def recording_text(recording: Recording) -> str:
     text = laid_out(msgspec.to_builtins(recording)) + "\n"
-    if len(text.encode()) > MAX_BYTES:
-        raise StudioError(f"The recording would be larger than {MAX_BYTES // 10**6} MB. Test a smaller chat.")
+    if len(text.encode()) > MAX_RECORDING_BYTES:
+        raise StudioError(f"The recording would be over {MAX_RECORDING_BYTES // 10**6} MB. Test a smaller chat.")
     return text
 
 
 def laid_out(value: Any, margin: str = "") -> str:
     """JSON for a diff: what fits a line takes one, and all else has a line for each member."""
-    flat = json.dumps(value, ensure_ascii=False)
+    flat = _flat(value)
     if len(flat) + len(margin) <= _WIDTH or not isinstance(value, dict | list | tuple):
         return flat
     inner = f"{margin} "
     if isinstance(value, dict):
-        members = [f"{json.dumps(key, ensure_ascii=False)}: {laid_out(item, inner)}" for key, item in value.items()]
+        members = [f"{_flat(key)}: {laid_out(item, inner)}" for key, item in value.items()]
     else:
         members = [laid_out(item, inner) for item in value]
     return f"{flat[0]}\n{inner}" + f",\n{inner}".join(members) + f"\n{margin}{flat[-1]}"

@@ -25,20 +25,18 @@ from studio.journal.case_runs import CaseRuns
 from studio.journal.usage import NO_USAGE
 from studio.project.cases import Case, cases_of
 from studio.project.disk import is_inside
+from studio.project.loader import ProjectLoader
 from studio.project.problems import Problem, did_you_mean
 from studio.project.snapshot import Project
 from studio.project.text import save_text
 from studio.project.uses import agents_reached, models_of, with_fallbacks
 
-__all__ = ["CaseResult", "run_tests"]
-
 MAX_REPEAT = 1000
 
 
 async def run_tests(
-    root: Path,
+    project: Project | Path,
     *,
-    config_file: Path | None = None,
     on_result: Callable[[CaseResult], None] | None = None,
     on_start: Callable[[list[str]], None] | None = None,
     on_coverage: Callable[[Coverage], None] | None = None,
@@ -53,14 +51,15 @@ async def run_tests(
     """
     if not 1 <= repeat <= MAX_REPEAT:
         raise StudioError(f"A case can be repeated 1 to {MAX_REPEAT:,} times.")
-    bench = Bench(root, config_file)
+    project = ProjectLoader(project).load() if isinstance(project, Path) else project
+    bench = Bench(project)
     try:
-        cases = cases_of(bench.project)
-        if not bench.project.team.agents:
-            bench.project.find_agent("")  # it says why there is none
+        cases = cases_of(project)
+        if not project.team.agents:
+            project.find_agent("")  # it says why there is none
         chosen = select(cases, names)
-        errors = _errors_by_path(bench.project)
-        strays = [] if names else _strays(bench.project, errors)
+        errors = _errors_by_path(project)
+        strays = [] if names else _strays(project, cases, errors)
         if on_start:
             on_start([stray.name for stray in strays] + [case.name for case in chosen])
         results: list[CaseResult] = []
@@ -72,12 +71,12 @@ async def run_tests(
 
         for stray in strays:
             report(stray)
-        with closing(CaseRuns(bench.project.root, {case.name for case in cases})) as history:
+        with closing(CaseRuns(project.root, {case.name for case in cases})) as history:
             for case in chosen:
                 trial = _Trial(bench, case, history)
                 report(await trial.run(errors.get(case.path, []), live or record, record, repeat))
         if on_coverage:
-            on_coverage(coverage(bench.project.team, results))
+            on_coverage(coverage(project.team, results))
         return results
     finally:
         await bench.runtime.aclose()
@@ -85,22 +84,30 @@ async def run_tests(
 
 def select(cases: list[Case], names: Sequence[str]) -> list[Case]:
     """By whole name, by its last parts, by path, or by a pattern with `*`."""
+    if not names:
+        return cases
+    by_ending: dict[str, list[str]] = {}
+    for case in cases:
+        for ending in (*_endings(case.name), *_endings(case.path)):
+            by_ending.setdefault(ending, []).append(case.path)
+    paths = {case.path for case in cases}
     chosen: set[str] = set()
     for name in names:
         pattern = name.strip().replace("\\", "/").removeprefix("./")
-        found = [
-            case.path
-            for case in cases
-            if f"/{pattern}".endswith(f"/{case.path}")
-            or any(f"/{whole}".endswith(f"/{pattern}") for whole in (case.name, case.path))
-            or ("*" in pattern and fnmatchcase(f"/{case.name}", f"*/{pattern}"))
-        ]
+        found = [*by_ending.get(pattern, ()), *paths.intersection(_endings(pattern))]
+        if "*" in pattern:
+            found += [case.path for case in cases if fnmatchcase(f"/{case.name}", f"*/{pattern}")]
         if not found:
             known = [case.name if "/" in pattern else case.name.rpartition("/")[2] for case in cases]
             advice = did_you_mean(pattern, known) or (f" Try `{cases[0].name}`." if cases else " The project has none.")
             raise StudioError(f"There is no test `{name}`.{advice}")
         chosen.update(found)
-    return [case for case in cases if not names or case.path in chosen]
+    return [case for case in cases if case.path in chosen]
+
+
+def _endings(path: str) -> list[str]:
+    parts = path.split("/")
+    return ["/".join(parts[first:]) for first in range(len(parts))]
 
 
 class _Trial:
@@ -122,31 +129,36 @@ class _Trial:
                 await self._run(live, record, repeat)
         except StudioError as error:
             self._end("error", [*result.findings, Finding(str(error), span_id=next(iter(result.trace_ids), None))])
+        if record and not result.recorded:
+            had_one = (self._bench.project.root / self._case.recording_path).is_file()
+            result.note = "Not recorded. The earlier recording is kept." if had_one else "Not recorded."
         result.seconds = time.perf_counter() - began
         return result
 
     async def _run(self, live: bool, record: bool, repeat: int) -> None:
         bench, case, result = self._bench, self._case, self._result
         recording = read_recording(bench.project.root, case.recording_path)
-        result.live = live or recording is None
+        replayed = None if live else recording
+        result.live = replayed is None
         if recording is None and not live:
             self._require_scripts()
-        elif recording and not live and (changes := changes_since(bench, case, recording)):
+        elif replayed and (changes := changes_since(bench, case, replayed)):
             self._end("stale", changes)
             return
         for _ in range(repeat):
-            played = await (bench.replay(case, recording) if recording and not live else bench.live(case, recording))
-            turns = capture(bench.journal, bench.journal.turns(played.chat_id)) if record else []  # while it may wait
+            played = await (bench.replay(case, replayed) if replayed else bench.live(case, recording))
+            # Before `_count`, which stops a turn that waits.
+            turns = capture(bench.journal, bench.journal.turns(played.chat_id)) if record else []
             if played.status in (None, "failed"):
-                await check_mcp_names(bench, case, played, None if result.live else recording)
-            verdicts = await self._judge(played, None if result.live else recording)
+                await check_mcp_names(bench, case, played, replayed)
+            verdicts = await self._count(played, replayed)
             if result.status in ("stale", "error"):
                 return
         if record and result.status == "passed":
             await self._record(turns, verdicts, played.servers)
 
-    async def _judge(self, played: Played, replayed: Recording | None) -> list[Verdict]:
-        """Counts one run. The result tells of the first that did not pass, or else of the last."""
+    async def _count(self, played: Played, replayed: Recording | None) -> list[Verdict]:
+        """Judges one run. The result tells of the first that did not pass, or else of the last."""
         bench, case, result = self._bench, self._case, self._result
         result.runs += 1
         result.usage += sum((turn.done.usage for turn in played.turns), NO_USAGE)
@@ -206,10 +218,11 @@ def _errors_by_path(project: Project) -> dict[str, list[Problem]]:
     return errors
 
 
-def _strays(project: Project, errors: dict[str, list[Problem]]) -> list[CaseResult]:
+def _strays(project: Project, cases: list[Case], errors: dict[str, list[Problem]]) -> list[CaseResult]:
     """Files that were meant as tests and are not read as such. Passing over them would look like a pass."""
+    known = {*project.sources, *(case.recording_path for case in cases)}
     return [
         CaseResult(path, path, "error", [Finding(problem.message) for problem in problems])
         for path, problems in errors.items()
-        if path not in project.sources and ("/Evals/" in f"{path}/" or "`Evals`" in problems[0].message)
+        if path not in known and ("/Evals/" in f"{path}/" or "`Evals`" in problems[0].message)
     ]

@@ -26,6 +26,7 @@ from studio.journal.sharing.masking import MASK
 from studio.journal.store import Journal
 from studio.project.cases import Case, read_case
 from studio.project.layout import AgentPlace
+from studio.project.loader import ProjectLoader
 from studio.project.text import MAX_FILE_BYTES
 
 _RUN_AGAIN = "Run the chat again, and save that one."
@@ -33,7 +34,7 @@ _RUN_AGAIN = "Run the chat again, and save that one."
 
 async def preview_case(root: Path, trace_id: str, name: str, *, config_file: Path | None = None) -> CasePreview:
     """The chat up to and with that turn. Nothing is written; the files of the preview pass as they are."""
-    bench = Bench(root, config_file)
+    bench = Bench(ProjectLoader(root, config_file).load())
     try:
         with closing(Journal.of(bench.project.root)) as journal:
             recover(journal)

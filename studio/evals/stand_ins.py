@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from studio.edits.yaml_writing import inline
-from studio.evals.matching import holds, is_call, was_refused
+from studio.evals.matching import holds, is_call, marks_of, was_refused
 from studio.evals.playback import MOCKED
 from studio.evals.recording import RecordedStep, Recording
 from studio.journal import summaries
@@ -29,9 +29,10 @@ class StandIns(Director):
         self._case = case
         self._mocks = list(case.mocks)
         self._run_of = run_of
-        self._recorded: dict[str, list[tuple[RecordedStep, RecordedStep]]] = {}  # by tool: each call, with its run
+        # By tool and the marks of its arguments: each call, with its run.
+        self._recorded: dict[object, list[tuple[RecordedStep, RecordedStep]]] = {}
         for call, run in _calls_that_ran(recording):
-            self._recorded.setdefault(call.name, []).append((call, run))
+            self._recorded.setdefault((call.name, marks_of(call.input)), []).append((call, run))
 
     async def perform(self, step: Step, work: Work) -> None:
         if step.span.kind != "tool" or was_refused(step):
@@ -58,7 +59,7 @@ class StandIns(Director):
         if any(fnmatchcase(name, word.text) for word in self._case.real):
             await work(step)
             return
-        run, known = self._run_of(step), self._recorded.get(name, [])
+        run, known = self._run_of(step), self._recorded.get((name, marks_of(step.input)), [])
         # A flow is filled from its run's inputs, so another customer's call is another call.
         equal = [
             index

@@ -5,6 +5,7 @@ import io
 import os
 import shutil
 import threading
+import time
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,42 +18,39 @@ from typing import BinaryIO, Literal, TypeVar
 
 from msgspec import Struct
 
-from studio.evals.runner import CaseResult, run_tests
+from studio.evals.bench import Bench
+from studio.evals.runner import run_tests
 from studio.hosts.archive.format import CHUNK_BYTES, FORMAT_VERSION, MANIFEST, Entry, Manifest, add_entry, is_build
 from studio.hosts.archive.leaks import OVERLAP_BYTES, LeakFinder
 from studio.hosts.archive.requirements import unlisted_packages
 from studio.hosts.archive.selection import IGNORE_FILE, Selection, select
 from studio.hosts.outputs import check_output
-from studio.hosts.readiness import NotReady, errors_of, failed_imports, missing_databases, servers_in_use
-from studio.hosts.rehearsal import add_tests, scratch_folder, unpack_copy
-from studio.journal.case_results import TEST_ORIGIN
-from studio.journal.store import Journal
+from studio.hosts.readiness import NotReady, errors_of, failed_imports, failed_servers, local_servers, missing_databases
+from studio.hosts.rehearsal import add_tests, lend_node_packages, reason_not_to_start, scratch_folder, unpack_copy
+from studio.journal.case_results import CaseResult
+from studio.journal.messages import BuildWritten
 from studio.project.environment import REQUIREMENTS
 from studio.project.loader import ProjectLoader
 from studio.project.snapshot import Project
-from studio.runtime.engine import Runtime
 
 T = TypeVar("T")
 _WHEN_SERVED = (
     "it would fail where it is served, in another folder and without studio.local.yaml or ignored files."
     f" Give the server's interfaces with --config, or bring a file in with `!NAME` in {IGNORE_FILE}"
 )
+_NO_START = (
+    "an MCP server does not start from its files. If it runs only where it is served, name a variable that is set only"
+    " there in its `env`, as `${NAME}`"
+)
+_REPORT_SECONDS = 0.05
 _NO_REQUIREMENTS = b"# This project's flows need no package beyond subagent-studio.\n"
 
 
 class Progress(Struct, frozen=True):
-    stage: Literal["validating", "packing", "testing"]
+    stage: Literal["validating", "packing", "starting servers", "skipping", "testing"]
     done: int = 0  # files or tests
     total: int | None = None
-    name: str = ""  # of the latest
-
-
-class Built(Struct, frozen=True):
-    id: str  # the same for the same files
-    size: int
-    files: tuple[str, ...]
-    left_out: dict[str, str]  # why, for the files and folders that the author might expect in it
-    tests: int
+    name: str = ""  # of the latest; for `skipping`, a sentence on what could not be checked
 
 
 def check_archive_path(output: Path) -> None:
@@ -65,7 +63,7 @@ async def build(
     *,
     config_file: Path | None = None,
     on_progress: Callable[[Progress], object] = lambda progress: None,
-) -> Built:
+) -> BuildWritten:
     """Raises NotReady with every reason. Unless it returns, `output` is as it was, also when it is cancelled.
 
     `on_progress` is called on the caller's event loop.
@@ -74,11 +72,14 @@ async def build(
     if output.is_relative_to(root) or output.is_dir():  # the window may have been told to replace any other
         check_archive_path(output)
     loop, cancelled = asyncio.get_running_loop(), threading.Event()
+    reported: dict[str, float] = {}  # when, by stage
 
     def report(progress: Progress) -> None:
         if cancelled.is_set():
             raise asyncio.CancelledError
-        loop.call_soon_threadsafe(on_progress, progress)
+        if progress.stage not in reported or time.monotonic() - reported[progress.stage] > _REPORT_SECONDS:
+            reported[progress.stage] = time.monotonic()
+            loop.call_soon_threadsafe(on_progress, progress)
 
     async def in_thread(work: Callable[..., T], *arguments: object) -> T:
         """A cancellation waits for it, so that it writes nothing after the clearing up."""
@@ -96,10 +97,9 @@ async def build(
         with scratch_folder() as scratch:
             archive = scratch / "archive.zip"
             project, manifest, left_out = await in_thread(_pack, root, config_file, output, archive, report)
-            shipped = await in_thread(_unpack, archive, project, config_file)
-            await _try_out(shipped, project, config_file)
-            await in_thread(add_tests, project, shipped)
-            tests = await _test(shipped.root, config_file, on_progress)
+            loader = await in_thread(_unpack, archive, project, config_file)
+            await _try_out(loader.load(rescan=False), project, on_progress)
+            tests = await _test(await in_thread(add_tests, project, loader), on_progress)
             written = output
             output.parent.mkdir(parents=True, exist_ok=True)
             # Only now, when none of the project's code can end the process any more.
@@ -111,10 +111,10 @@ async def build(
     finally:
         with suppress(OSError):  # a read-only disk refuses even to remove what is not there
             draft.unlink()
-    return Built(manifest.id, output.stat().st_size, tuple(manifest.files), left_out, tests)
+    return BuildWritten(manifest.id, output.stat().st_size, tuple(manifest.files), left_out, tests)
 
 
-async def _test(root: Path, config_file: Path | None, on_progress: Callable[[Progress], object]) -> int:
+async def _test(shipped: Project, on_progress: Callable[[Progress], object]) -> int:
     names: list[str] = []
     finished = count(1)
 
@@ -125,7 +125,7 @@ async def _test(root: Path, config_file: Path | None, on_progress: Callable[[Pro
     def on_result(result: CaseResult) -> None:
         on_progress(Progress("testing", next(finished), len(names), result.name))
 
-    results = await run_tests(root, config_file=config_file, on_start=on_start, on_result=on_result)
+    results = await run_tests(shipped, on_start=on_start, on_result=on_result)
     bad = [result for result in results if result.status != "passed"]
     reasons = ["\n".join([f"{each.name}: {each.status}", *each.failures]) for each in bad]
     _refuse("tests do not pass on its files, which lack studio.local.yaml and whatever is ignored", reasons)
@@ -167,30 +167,43 @@ def _write(project: Project, selection: Selection, file: BinaryIO, report: Calla
     return manifest
 
 
-def _unpack(archive: Path, project: Project, config_file: Path | None) -> Project:
+def _unpack(archive: Path, project: Project, config_file: Path | None) -> ProjectLoader:
     unpack_copy(archive, project.root, folder := archive.with_name("served"))
-    _refuse(_WHEN_SERVED, errors_of(ProjectLoader(folder, config_file).load()))
-    # A test is not shipped, so it may depend on the folder's name.
-    (home := archive.with_name("tested")).mkdir()
-    shipped = ProjectLoader(folder.rename(home / (project.root.name or "project")), config_file).load()
+    loader = ProjectLoader(folder, config_file)
+    _refuse(_WHEN_SERVED, errors_of(shipped := loader.load()))
     _refuse("the server would lack packages", list(unlisted_packages(shipped)))
-    return shipped
+    # Such a Data Product is named after its folder. A test is not shipped, so it may depend on that name.
+    if any(not product.path for product in shipped.products):
+        (home := archive.with_name("tested")).mkdir()
+        loader = ProjectLoader(folder.rename(home / (project.root.name or "project")), config_file)
+        loader.load()
+    return loader
 
 
-async def _try_out(shipped: Project, project: Project, config_file: Path | None) -> None:
+async def _try_out(shipped: Project, project: Project, on_progress: Callable[[Progress], object]) -> None:
     """What `serve` checks, less what needs the server's own keys and programs."""
-    runtime = Runtime(shipped.root, origin=TEST_ORIGIN, config_file=config_file, journal=Journal(None))
+    team, runtime = shipped.team, Bench(shipped).runtime
+    secrets = runtime.services.secrets
     try:
-        failures = await failed_imports(runtime, shipped.team)
+        failures = await failed_imports(runtime, team)
+        _refuse("some flows cannot be imported from its files", list(map(secrets.mask, failures)))
+        servers = local_servers(team)
+        reasons = list(missing_databases(team))
+        for name in servers:
+            for word in team.config.mcp_interfaces[name].command:
+                if os.path.isfile(project.root / word) and not (shipped.root / word).exists():  # noqa: PTH113 (any word)
+                    reasons.append(f"{word} is left out, and the MCP server `{name}` needs it.")
+        _refuse(_WHEN_SERVED, reasons)
+        for name in list(servers):
+            if reason := reason_not_to_start(team.config.mcp_interfaces[name], secrets):
+                del servers[name]
+                on_progress(Progress("skipping", name=f"The MCP server `{name}` was not started, because {reason}."))
+        if servers:
+            on_progress(Progress("starting servers", name=", ".join(servers)))
+            lend_node_packages(project.root, shipped.root)
+            _refuse(_NO_START, await failed_servers(runtime, servers))
     finally:
         await runtime.aclose()
-    _refuse("some flows cannot be imported from its files", list(map(runtime.services.secrets.mask, failures)))
-    reasons = list(missing_databases(shipped.team))
-    for name in servers_in_use(shipped.team):
-        for word in shipped.team.config.mcp_interfaces[name].command:
-            if os.path.isfile(project.root / word) and not (shipped.root / word).exists():  # noqa: PTH113 (any word)
-                reasons.append(f"{word} is left out, and the MCP server `{name}` needs it.")
-    _refuse(_WHEN_SERVED, reasons)
 
 
 def _copy(archive: Path, draft: Path) -> None:

@@ -65,7 +65,6 @@ async def _build(root: Path, job: messages.Build, number: int, tell: Tell) -> Bu
 
     config_file = Path(job.config_file) if job.config_file else None
     try:
-        built = await build(root, Path(job.output), config_file=config_file, on_progress=on_progress)
+        return await build(root, Path(job.output), config_file=config_file, on_progress=on_progress)
     except NotReady as refusal:
         return BuildRefused(stage, str(refusal).partition("\n")[0], refusal.reasons)
-    return BuildWritten(built.id, built.size, built.files, built.left_out, built.tests)

@@ -46,7 +46,7 @@ async def make_ready(runtime: Runtime, project: Project) -> None:
     team = project.team
     # Flows come first, since importing one may make a database.
     reasons = reasons or [*_unset_keys(runtime, team), *await failed_imports(runtime, team), *missing_databases(team)]
-    reasons = reasons or await _failed_servers(runtime, team)
+    reasons = reasons or await failed_servers(runtime, local_servers(team))
     if reasons:
         raise NotReady("The project cannot be served:", list(map(runtime.services.secrets.mask, reasons)))
     await asyncio.to_thread(warm_up, project.team)
@@ -77,10 +77,14 @@ def missing_databases(team: Team) -> Iterator[str]:
             yield f"{join(agent.product_path, name)} is missing, and it is the `database` of {agent.address}."
 
 
-def servers_in_use(team: Team) -> dict[str, float]:
-    """Each MCP server, with the longest that an agent waits for it."""
+def local_servers(team: Team) -> dict[str, float]:
+    """Each MCP server in use that has a command, with the longest that an agent waits for it.
+
+    One at a URL is never tried out: its outage would pass, and must not keep every agent down meanwhile.
+    """
     agents = sorted(_agents_served(team), key=lambda agent: agent.settings.tool_timeout)
-    return {name: agent.settings.tool_timeout for agent in agents for name in agent.mcp_interfaces}
+    in_use = {name: agent.settings.tool_timeout for agent in agents for name in agent.mcp_interfaces}
+    return {name: seconds for name, seconds in in_use.items() if not team.config.mcp_interfaces[name].url}
 
 
 def _agents_served(team: Team) -> list[AgentDef]:
@@ -88,9 +92,7 @@ def _agents_served(team: Team) -> list[AgentDef]:
     return list({agent.id: agent for top in tops for agent in agents_reached(team, top.id)}.values())
 
 
-async def _failed_servers(runtime: Runtime, team: Team) -> list[str]:
-    """One at a URL is not asked: its outage would pass, and must not keep every agent down meanwhile."""
-
+async def failed_servers(runtime: Runtime, servers: dict[str, float]) -> list[str]:
     async def failure(name: str, seconds: float) -> str | None:
         try:
             await list_tools(runtime, name, seconds)
@@ -98,8 +100,7 @@ async def _failed_servers(runtime: Runtime, team: Team) -> list[str]:
             return str(error)
         return None
 
-    local = [server for server in servers_in_use(team).items() if not team.config.mcp_interfaces[server[0]].url]
-    return list(filter(None, await asyncio.gather(*(failure(*server) for server in local))))
+    return list(filter(None, await asyncio.gather(*(failure(*server) for server in servers.items()))))
 
 
 async def failed_imports(runtime: Runtime, team: Team) -> list[str]:

@@ -1,5 +1,6 @@
 """An archive unpacked as a server would have it, so that a build checks what it ships and nothing else."""
 
+import os
 import shutil
 import sys
 from collections.abc import Iterator
@@ -11,8 +12,12 @@ from studio.hosts.archive.unpacking import unpacked
 from studio.hosts.readiness import folders_of_tests
 from studio.journal.owners import Owners
 from studio.project.cases import cases_of
+from studio.project.definitions import McpInterface
 from studio.project.disk import is_inside
+from studio.project.loader import ProjectLoader
+from studio.project.secrets import Secrets
 from studio.project.snapshot import Project
+from studio.project.uses import variables_of
 
 _PREFIX = "studio-build-"
 
@@ -38,14 +43,35 @@ def unpack_copy(archive: Path, source: Path, folder: Path) -> None:
             _lend(source / name, folder / name)
 
 
-def add_tests(source: Project, shipped: Project) -> None:
-    """Those of the agents that are shipped."""
+def lend_node_packages(source: Path, folder: Path) -> None:
+    """A server installs its own, for the MCP servers that need them."""
+    for listing in list(folder.rglob("package.json")):
+        packages = listing.with_name("node_modules")
+        if (installed := source / packages.relative_to(folder)).is_dir() and not packages.exists():
+            _lend(installed, packages)
+
+
+def add_tests(source: Project, loader: ProjectLoader) -> Project:
+    """The loader's project, with the tests that its agents have in `source`."""
+    shipped = loader.load(rescan=False)
     folders = folders_of_tests(shipped)
     for case in cases_of(source):
         for path in (case.path, case.recording_path) if case.path.startswith(folders) else ():
             if (source.root / path).is_file() and is_inside(source.root, path):
                 (shipped.root / path).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source.root / path, shipped.root / path)
+    return loader.load()
+
+
+def reason_not_to_start(server: McpInterface, secrets: Secrets) -> str | None:
+    """What an MCP server needs from the machine, which the one that builds need not have."""
+    if unset := [name for name in variables_of(server) if secrets.get(name) is None]:
+        return f"{unset[0]} is not set here"
+    absent = [word for word in server.command if Path(word).is_absolute() and not os.path.lexists(word)]
+    program = server.command[0]
+    if not (program in ("python", "python3") or "/" in program or "${" in program or shutil.which(program)):
+        return f"{program} is not installed here"
+    return f"there is no {absent[0]} here" if absent else None
 
 
 def _lend(source: Path, target: Path) -> None:

@@ -43,6 +43,7 @@ class CaseResult(Struct):
     trace_ids: list[str] = []  # one for each turn of that chat
     live: bool = False  # models and hooks ran; otherwise it was replayed
     recorded: bool = False  # its recording was written
+    note: str = ""  # where it was to be recorded and was not: what became of the recording
     runs: int = 0
     passes: int = 0
     seconds: float = 0.0

@@ -10,6 +10,7 @@ from studio.cli import main
 from studio.evals.junit import junit_xml
 from studio.journal.case_results import CaseResult, Finding
 from studio.paths import RESOURCES
+from studio.project.text import MAX_RECORDING_BYTES
 from tests.support.files import write_files
 
 EVALS = "customer_bank/AI/Agents/banking/Evals"
@@ -72,6 +73,18 @@ def test_every_way_not_to_pass_is_shown_and_reaches_junit(bank, studio, tmp_path
     suite = ElementTree.parse(tmp_path / "out" / "junit.xml").find("testsuite")
     assert [suite.get(key) for key in ("tests", "failures", "errors")] == ["6", "3", "2"]
     assert [fault.get("type") for fault in suite.iter("failure")] == ["failed", "stale", "stale"]
+
+
+def test_a_failed_recording_says_that_the_earlier_one_is_kept(bank, studio):
+    write_files(bank, f"=== {EVALS}/routing.yaml\nmesage: Hi\n")
+    status, printed = studio("--case", "routing", "--record")
+    assert status == 1 and "Not recorded. The earlier recording is kept." in printed
+
+
+def test_an_oversized_recording_is_one_error(bank, studio):
+    os.truncate(bank / EVALS / "routing.recording.json", MAX_RECORDING_BYTES + 1)
+    status, printed = studio()
+    assert status == 1 and "3 passed, 1 error" in printed and "larger than 50 MB" in printed
 
 
 @pytest.mark.parametrize("name", ["routing", "banking/routing", "rout*", "routing.yaml", f"copy/{EVALS}/routing.yaml"])

@@ -16,6 +16,7 @@ SERVER = str(Path(__file__).parents[1] / "support" / "mcp_server.py")
 async def test_a_call_that_nothing_answers_fails_the_case_and_does_not_run(shop):
     result = await shop.run(shop.head, record=True)
     assert (result.status, shop.lab.log, shop.recording.exists()) == ("failed", ["guard"], False)
+    assert result.note == "Not recorded."
     mock = result.failures[0].splitlines()[-1]
     assert mock == "- pay: {with: {amount: 50, note: Thank you}, returns: …}"
     await shop.passes(f"{shop.head}mocks:\n{mock}\nexpect: {{equals: …}}", live=True)
@@ -99,6 +100,7 @@ async def test_a_failing_model_is_an_error_that_keeps_the_old_recording(suite):
     suite.lab.respond(main=fail(401))
     result = await suite.run(record=True)
     assert result.status == "error" and "key" in result.failures[0] and suite.recording.read_bytes() == before
+    assert result.note == "Not recorded. The earlier recording is kept."
 
 
 async def test_repeat_gives_a_pass_rate_and_shows_the_first_failure(suite):

@@ -7,15 +7,18 @@ import subprocess
 import sys
 import zipfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
+from studio.cli import main
 from studio.errors import StudioError
 from studio.evals.runner import run_tests
 from studio.hosts.archive.format import CHUNK_BYTES, MANIFEST
-from studio.hosts.build import build
+from studio.hosts.build import Progress, build
 from studio.hosts.readiness import NotReady
 from tests.hosts.serving import serve_process
+from tests.support import mcp_server
 from tests.support.files import write_files
 
 PROJECT = """
@@ -175,6 +178,8 @@ async def test_a_link_within_the_project_becomes_a_copy(root, output):
         ("=== .gitignore\nFlows/\n=== Flows/x.py\n", "reads Flows/x.py. Add `!Flows`"),
         (AGENT + "settings: {database: x.db}\n=== x.db\n=== .buildignore\n*.db\n", "x.db is missing"),
         ("=== crm.py\n=== .gitignore\ncrm.py\n" + CRM, "crm.py"),
+        ("=== crm.py\nimport gone\n" + CRM, "crm could not be started"),
+        ("=== crm.py\nopen('Data/rates.csv')\n=== .buildignore\nData/\n" + CRM, "FileNotFoundError"),
         (PAYS.format("from os import nothing"), "pay.py cannot be imported: ImportError"),
         (PAYS.format("open('Data/rates.csv').close()") + "=== .buildignore\nData/\n", "FileNotFoundError"),
         (f"=== {MANIFEST.upper()}\n", "manifest"),
@@ -183,6 +188,38 @@ async def test_a_link_within_the_project_becomes_a_copy(root, output):
 async def test_a_build_is_refused(root, output, files, named):
     write_files(root, files)
     assert named in await refusal(root, output)
+
+
+async def test_an_mcp_server_is_started_with_the_node_packages_that_are_not_shipped(root, output):
+    write_files(root, f"{CRM}=== package.json\n{{}}\n=== node_modules/tool/index.js\n")
+    text = Path(mcp_server.__file__).read_text("utf-8")
+    (root / "crm.py").write_text(f"open('node_modules/tool/index.js').close()\n{text}", "utf-8")
+    (root / "requirements.txt").write_text("uvicorn\n")
+    reports = []
+    assert await names(root, output, on_progress=reports.append) == SHIPPED | {"crm.py", "package.json"}
+    assert Progress("starting servers", name="crm") in reports
+
+
+@pytest.mark.parametrize(
+    ("server", "reason"),
+    [
+        ("[python, crm.py], env: {KEY: '${CRM_IN_PRODUCTION}'}", "CRM_IN_PRODUCTION is not set here"),
+        ("[made-up-launcher, crm.py]", "made-up-launcher is not installed here"),
+        ("[python, crm.py, 'ABSENT']", "there is no ABSENT here"),
+    ],
+)
+def test_an_mcp_server_that_needs_another_machine_is_named_and_not_started(root, output, capsys, server, reason):
+    server, reason = (text.replace("ABSENT", str(root.parent / "absent.db")) for text in (server, reason))
+    write_files(root, "=== crm.py\nraise SystemExit(1)\n" + CRM.replace("[python, crm.py]", server))
+    assert main(["build", str(root), "-o", str(output)]) == 0
+    assert f"The MCP server `crm` was not started, because {reason}." in capsys.readouterr().err
+
+
+async def test_tests_run_in_a_project_of_several_data_products(root, output):
+    write_files(root, CASE.format("Hello"))
+    (root / "shop").mkdir()
+    (root / "AI").rename(root / "shop/AI")
+    assert (await build(root, output)).tests == 1
 
 
 async def test_a_model_that_only_the_local_file_has_needs_the_servers_config(root, output, tmp_path):

@@ -15,6 +15,7 @@ from studio.project.sources import Source
 OVERLAP_BYTES = 8192  # chunks overlap by more than any key is long
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:\s|\\[rn])+[A-Za-z0-9+/:-]{9}")
 _URL_PASSWORD = re.compile(r"://[^\s/:@]*:(?!\$\{)([^\s/@]+)@")
+_TO_ASCII = bytes(range(128)) + b"?" * 128  # the shapes of keys are ASCII, and other text is slow to search
 _STAND_IN = re.compile(r"[a-z]{1,11}")  # such as `postgres` or `changeme`, which any text may hold
 _SAMPLES = (".example", ".sample", ".template", ".dist")
 
@@ -29,7 +30,7 @@ class LeakFinder:
             return f"{name} holds the value of a key from the environment, a .env file or the keyring. Remove it."
         if vouched:
             return None
-        text = data.decode("latin-1")
+        text = data.translate(_TO_ASCII).decode()
         if (
             _PRIVATE_KEY.search(data)
             or any(check_file(Source(name, text)))

@@ -11,7 +11,7 @@ from importlib.metadata import Distribution, distributions
 from pathlib import Path
 
 from studio.errors import StudioError
-from studio.hosts.readiness import servers_in_use
+from studio.hosts.readiness import local_servers
 from studio.project.environment import REQUIREMENTS, site_packages
 from studio.project.snapshot import Project
 from studio.project.text import read_text
@@ -50,8 +50,8 @@ def unlisted_packages(project: Project) -> Iterator[str]:
 def _imported(project: Project) -> dict[str, str]:
     """The outside modules of flows and of MCP servers written in Python, each with a file that imports it."""
     own = {path: product.modules for product in project.layout.products.values() for path in product.flow_files}
-    commands = (project.team.config.mcp_interfaces[name].command for name in servers_in_use(project.team))
-    words = (word for command in commands if command and "python" in command[0] for word in command)
+    commands = (project.team.config.mcp_interfaces[name].command for name in local_servers(project.team))
+    words = (word for command in commands if "python" in command[0] for word in command)
     paths = [*own, *(word for word in words if word.endswith(".py") and not Path(word).is_absolute())]
     found: dict[str, str] = {}
     for path in paths:

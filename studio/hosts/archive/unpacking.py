@@ -3,8 +3,10 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import cache, partial
 from hashlib import file_digest
 from pathlib import Path
+from posixpath import dirname
 from tempfile import TemporaryDirectory
 
 from msgspec import DecodeError, json
@@ -55,10 +57,13 @@ def _earlier(folder: Path) -> Manifest | None:
 
 
 def _check_room(manifest: Manifest, earlier: Manifest | None, folder: Path) -> None:
+    # Following every link of a path is slow, so it is done once for each folder, and for a file that is a link.
+    stays_inside = cache(partial(is_inside, folder))
     for name in manifest.files.keys() | (earlier.files.keys() if earlier else set()):
-        if is_private(name) or not (is_portable(name) and is_inside(folder, name)):
+        path = folder / name
+        if is_private(name) or not (is_portable(name) and stays_inside(name if path.is_symlink() else dirname(name))):
             raise StudioError(f"{name} is not a place in {folder} that a build may write.")
-        if earlier is None and (folder / name).exists():
+        if earlier is None and path.exists():
             raise StudioError(f"{folder} already holds {name}, which no build put there. Name another with --folder.")
 
 

@@ -28,6 +28,7 @@ class BuildDialog(JobDialog):
         root = window.workspace.root
         self._prepare = prepare
         self._is_written = False
+        self._skipped: list[str] = []  # what this computer could not check
         self.output = PathField(last.output if last else str(root / "dist" / f"{root.name}.zip"))
         self.config = PathField((last and last.config_file) or "")
         browse = self.output.browser("Browse…", Mode.AnyFile, root)
@@ -50,7 +51,9 @@ class BuildDialog(JobDialog):
             self._window.actions.spawn(self._build())
 
     def advance(self, news: Advanced) -> None:
-        if self.job and not self.job.cancelled:
+        if news.stage == "skipping":
+            self._skipped.append(news.name)
+        elif self.job and not self.job.cancelled:
             count = f"{news.done:,} of {news.total:,}" if news.total else ""
             self.step.setText(joined(f"{news.stage.capitalize()}…", count, news.name))
             self.progress.count(news.done, news.total)
@@ -58,6 +61,7 @@ class BuildDialog(JobDialog):
     async def _build(self) -> None:
         self._problems.hide()
         self._tests.hide()
+        self._skipped.clear()
         try:
             output = self.output.path()
             order = Build(str(output), str(self.config.path()) if self.config.text().strip() else None)
@@ -89,6 +93,7 @@ class BuildDialog(JobDialog):
         entries = [(f"Left out: {name}", f"Because {why}.") for name, why in built.left_out.items()]
         if entries:
             entries.append(("To ship one of these", "Add a line !NAME to .buildignore in the project's folder."))
+        entries += [("Not checked", quoted_names(sentence)) for sentence in self._skipped]
         entries.append(("Always left out", "The .env files, studio.local.yaml and the history."))
         entries.append((f"{counted(len(built.files), 'file')} went in", "\n".join(built.files)))
         self.form.hide()

@@ -73,6 +73,8 @@ class CasePage(QWidget):
         how = "recorded" if result.recorded else "live" if result.live else "replayed" if result.runs else ""
         facts = joined(how, moment(kept.time), format_duration(result.seconds), *spent * result.live, pass_rate(result))
         add(Label(facts, "small", wrap=True))
+        if result.note:
+            add(Label(result.note, tone="warning", wrap=True))
         if standing == "out of date":
             was = {"stale": "was stale"}.get(result.status, LOOKS[result.status].text)
             add(Label(f"It {was}, but files have changed since. Run it again.", tone="warning", wrap=True))

@@ -1,5 +1,6 @@
 """The Tests panel: the cases by agent, the chosen one's details, and what no test covers."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import groupby
@@ -34,6 +35,7 @@ from studio.ui.widgets import (
 from studio.ui.workspace import Workspace
 
 REDRAW_MS = 40
+_DRAWING_SHARE = 0.05
 _HOW_TO_BEGIN = (
     "Chat with an agent, then choose Save as test under its answer. Or write a YAML file in the agent's Evals folder."
 )
@@ -113,7 +115,7 @@ class TestsPanel(QStackedWidget):
         self.gaps.setFocus()
 
     def refresh(self) -> None:
-        suite = self._suite
+        suite, began = self._suite, time.thread_time()
         standings = {path: suite.standing(path) for path in (*suite.cases, *suite.strays)}
         self.list.selectionModel().blockSignals(True)
         self.list.set_rows(list(self._rows(standings)))
@@ -130,6 +132,8 @@ class TestsPanel(QStackedWidget):
         self._show_coverage()
         self.setCurrentWidget(self._page if standings or suite.job or suite.failure else self.empty)
         self.redrawn.emit()
+        # A long list is drawn less often, or a run's drawing would grow with the square of its tests.
+        self._redraw.setInterval(max(REDRAW_MS, round((time.thread_time() - began) * 1000 / _DRAWING_SHARE)))
 
     def _redraw_soon(self) -> None:
         if not self._redraw.isActive():

@@ -138,6 +138,14 @@ def test_a_build_is_refused_mended_and_written(open_window, root, tmp_path):
         assert LEAD in archive.namelist()
 
 
+def test_a_build_names_an_mcp_server_that_it_could_not_start(open_window, root):
+    server = "llm_interfaces: {default: {script: script.yaml}}\nmcp_interfaces: {crm: {command: [made-up-launcher]}}"
+    write_files(root, f"{SCRIPTED}=== {LEAD}\nmcp_interfaces: [crm]\n=== studio.yaml\n{server}\n")
+    press(open_window(root), "Ctrl+Shift+B")
+    press(form := dialog(), "Return")
+    assert "Wrote" in outcome(form) and "made-up-launcher is not installed here" in form.report.toPlainText()
+
+
 def test_a_cancelled_build_leaves_no_file(open_window, root, monkeypatch):
     monkeypatch.setenv("BEGAN", str(root / "began"))  # a build tests a copy of the project
     window = open_window(with_case(root, "message: slow\nreal: dawdle"))

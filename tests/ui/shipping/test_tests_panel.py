@@ -72,6 +72,15 @@ def test_record_break_read_the_difference_and_mend(window, open_window, root):
     when(window, greets="out of date", weighs="stale")
 
 
+def test_a_failed_recording_says_that_the_earlier_one_is_kept(open_window, root):
+    window = open_window(write_files(root, f"=== {EVALS}/weighs.recording.json\n{{}}\n"))
+    panel = show_tests(window)
+    click(window, "Record")
+    click(window, "Run All")
+    when(window, greets="passed", weighs="could not run")
+    assert "The earlier recording is kept." in words_in(panel.details)
+
+
 def test_a_failure_links_to_its_line_and_span_and_runs_again_alone(open_window, root, provider):
     window = open_window(
         write_files(root, f"=== {EVALS}/weighs.yaml\nmessage: weigh\nreal: weigh\nexpect:\n  never_called: weigh\n")
@@ -80,6 +89,7 @@ def test_a_failure_links_to_its_line_and_span_and_runs_again_alone(open_window, 
     click(window, "Live")
     click(window, "Run All")
     when(window, greets="passed", weighs="failed")
+    assert "Not recorded" not in words_in(panel.details)
     follow(panel.details, "Show in Trace")
     assert desk_of(window).trace.table.current.name == "weigh"
     show_tests(window)
