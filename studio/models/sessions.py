@@ -1,11 +1,17 @@
 """One pool of HTTP connections for each event loop, shared by both transports."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator
+from contextvars import ContextVar
+from typing import Any
+from weakref import WeakSet
 
 import aiohttp
 
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=20)
+_ROUND_TRIP_SECONDS = 1.0  # a connection that lasts longer was not closed before the request came
+_on_old_connection = ContextVar("on_old_connection", default=False)
 _sessions: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[None, None]]] = {}
 
 # asyncio allocates 256 kB for each read of a socket. glibc maps and unmaps a block of that size every time, until the
@@ -13,11 +19,46 @@ _sessions: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGen
 bytes(1024 * 1024)
 
 
+class _Pool(aiohttp.TCPConnector):
+    def __init__(self) -> None:
+        super().__init__(limit=0)
+        self._used: WeakSet[Any] = WeakSet()
+
+    async def connect(self, req: aiohttp.ClientRequest, traces: Any, timeout: Any) -> aiohttp.connector.Connection:
+        connection = await super().connect(req, traces, timeout)
+        if connection.protocol in self._used:
+            _on_old_connection.set(True)
+        else:
+            self._used.add(connection.protocol)
+        return connection
+
+
+async def _past_old_connections(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """A server may close an idle connection just as a request sets out on it; llama.cpp does after each stream.
+
+    That is no failure of the model, so it costs no retry.
+    """
+    while True:
+        _on_old_connection.set(False)
+        began = time.monotonic()
+        try:
+            return await send(request)
+        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionError):
+            if not _on_old_connection.get() or time.monotonic() - began > _ROUND_TRIP_SECONDS:
+                raise
+
+
 async def shared_session() -> aiohttp.ClientSession:
     loop = asyncio.get_running_loop()
     if loop not in _sessions or _sessions[loop][0].closed:
-        connector = aiohttp.TCPConnector(limit=0)
-        session = aiohttp.ClientSession(connector=connector, timeout=_TIMEOUT, cookie_jar=aiohttp.DummyCookieJar())
+        session = aiohttp.ClientSession(
+            connector=_Pool(),
+            timeout=_TIMEOUT,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            middlewares=(_past_old_connections,),
+        )
         closer = _close_with_loop(loop, session)
         _sessions[loop] = (session, closer)
         await anext(closer)

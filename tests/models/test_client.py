@@ -1,5 +1,6 @@
 import asyncio
 import copy
+import re
 import socket
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from studio.models.failures import refused
 from studio.project.definitions import LlmInterface
 from tests.models.asking import user
 from tests.support.lab import until
-from tests.support.provider import call, chunks, delta, ending, fail, hang, in_turn
+from tests.support.provider import call, chunks, delta, ending, event, fail, hang, in_turn
 
 KEY = "sk-planted-0123456789"
 
@@ -221,3 +222,32 @@ for transport in ("direct", "direct", "litellm", "litellm"):
 def test_a_process_stays_offline_and_quiet_and_imports_litellm_only_to_use_it(provider):
     ran = subprocess.run([sys.executable, "-c", PROGRAM, provider.url], capture_output=True, text=True)
     assert (ran.stdout.split(), ran.stderr) == (["False", "False", "True", "True"], "")
+
+
+@pytest.mark.parametrize("answered", [1, 0])
+async def test_only_an_old_connection_that_closes_unanswered_costs_no_retry(ask, answered):
+    body = b"".join(part if isinstance(part, bytes) else event(part) for part in [delta(content="Fine"), *ending()])
+    head = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: %d\r\n\r\n" % len(body)
+    connections = []
+
+    async def serve(reader, writer):
+        connections.append(writer)
+        for _ in range(answered):
+            asked = await reader.readuntil(b"\r\n\r\n")
+            await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", asked)[1]))
+            writer.write(head + body)
+        await reader.read(1)
+        writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        ask.define(api_base=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1")
+        if answered:
+            for _ in range(3):
+                assert (await ask()).message["content"] == "Fine"
+                assert not ask.seen.attempts
+        else:
+            with pytest.raises(ModelError, match="broke off"):
+                await ask(max_retries=2)
+        assert len(connections) == 3
+        for writer in connections:
+            writer.close()
