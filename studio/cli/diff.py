@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
+from msgspec import json
+
 from studio.cli import FINE
-from studio.cli.options import add_project, open_journal, print_json
+from studio.cli.options import add_project, open_journal
+from studio.cli.pieces import Pieces, print_pieces, with_list
 from studio.journal.outline import printable, usage_json
 from studio.journal.reading.comparison import Comparison, Pair, Side
 from studio.journal.reading.texts import DiffLine
@@ -29,7 +32,7 @@ def run(options: Namespace) -> int:
     with closing(open_journal(options.project)) as journal:
         comparison = Comparison(journal, options.left, options.right)
         if options.json:
-            print_json(_as_json(comparison))
+            print_pieces(_as_json(comparison))
         else:
             print(printable("\n".join(_lines(comparison))))
     return FINE
@@ -72,7 +75,7 @@ def _text(title: str, lines: list[DiffLine]) -> Iterator[str]:
         yield f"  … {len(lines) - _SHOWN_LINES:,} more lines; --json has them all"
 
 
-def _as_json(comparison: Comparison) -> dict[str, Any]:
+def _as_json(comparison: Comparison) -> Pieces:
     def side(of: Side, span: Span | None) -> dict[str, Any] | None:
         if span is None:
             return None
@@ -94,9 +97,9 @@ def _as_json(comparison: Comparison) -> dict[str, Any]:
         }
 
     first = comparison.first_divergence
-    return {
+    summary = {
         "same": first is None,
         "first_divergence": comparison.pairs.index(first) if first else None,
         "change": comparison.change(),
-        "steps": list(map(step, comparison.pairs)),
     }
+    return with_list(summary, "steps", ([json.encode(step(pair))] for pair in comparison.pairs))

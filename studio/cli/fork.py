@@ -1,6 +1,7 @@
 """`studio fork`: rerun a turn from one of its steps, in a new chat."""
 
 from argparse import ArgumentParser, Namespace
+from contextlib import closing
 from functools import partial
 
 from studio.cli import FINE
@@ -27,16 +28,17 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    journal = open_journal(options.project)
-    fork = Fork(journal, options.span, Edit(options.given, options.output))
-    again = [f"  {name} {about}" for name, about in map(fork.describe, fork.may_run_again())]
-    tell(
-        printable("\n".join(["These calls had run, and may run again:", *again]))
-        if again
-        else "No flow, hook or MCP tool that had run will run again."
-    )
-    if options.dry_run:
-        return FINE
-    runtime = Runtime(options.project, origin="cli", config_file=options.config, journal=journal)
-    session = Session(runtime, options.json)
-    return session.run(session.once(partial(run_fork, runtime, fork)))
+    with closing(open_journal(options.project)) as journal:
+        fork = Fork(journal, options.span, Edit(options.given, options.output))
+        tell(_warning(fork))
+        if options.dry_run:
+            return FINE
+        runtime = Runtime(options.project, origin="cli", config_file=options.config, journal=journal)
+        session = Session(runtime, options.json)
+        return session.run(session.once(partial(run_fork, runtime, fork)))
+
+
+def _warning(fork: Fork) -> str:
+    if again := [f"  {name} {about}" for name, about in map(fork.describe, fork.may_run_again())]:
+        return printable("\n".join(["These calls had run, and may run again:", *again]))
+    return "No flow, hook or MCP tool that had run will run again."

@@ -1,14 +1,12 @@
 """`studio trace`: the tree of one turn."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import Any
 
-from msgspec import json
-
 from studio.cli import FAILED, FINE
-from studio.cli.options import add_project, open_journal, results, tell
+from studio.cli.options import add_project, open_journal, tell
+from studio.cli.pieces import Pieces, print_pieces, with_list
 from studio.errors import StudioError
 from studio.journal.outline import trace_json, trace_lines
 from studio.journal.records import Turn
@@ -40,24 +38,14 @@ def run(options: Namespace) -> int:
         if options.otlp or options.collector is not None:
             return _export(journal, turn, options)
         if options.json:
-            _print_pieces(_pieces(trace_json(journal, turn)))
+            print_pieces(_pieces(trace_json(journal, turn)))
         else:
             print("\n".join(trace_lines(journal.spans(turn.id))))
     return FINE
 
 
-def _pieces(step: dict[str, Any], lead: bytes = b"") -> Iterator[bytes]:
-    """Each request repeats those before it, so a long run's JSON may not fit in memory as one text."""
-    children = step.pop("children")
-    yield b'%b%b,"children":[' % (lead, json.encode(step)[:-1])
-    for number, child in enumerate(children):
-        yield from _pieces(child, b"," * bool(number))
-    yield b"]}"
-
-
-def _print_pieces(pieces: Iterable[bytes]) -> None:
-    results().buffer.writelines(pieces)
-    print(file=results(), flush=True)
+def _pieces(step: dict[str, Any]) -> Pieces:
+    return with_list(step, "children", map(_pieces, step["children"]))
 
 
 def _export(journal: Journal, turn: Turn, options: Namespace) -> int:
@@ -70,7 +58,7 @@ def _export(journal: Journal, turn: Turn, options: Namespace) -> int:
     headers = headers_in(options.header)
     spans = Spans(journal, turn.chat_id, turn.id, Redaction(*private_parts(ProjectLoader(options.project).load())))
     if options.collector is None:
-        _print_pieces(otlp_request(spans))
+        print_pieces(otlp_request(spans))
         return FINE
     try:
         send_spans(spans, options.collector, headers)

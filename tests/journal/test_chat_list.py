@@ -205,3 +205,9 @@ async def test_a_background_task_counts_before_it_posts_and_once_after(lab):
     assert find_chats(lab.journal).chats[0].usage.tokens == 45
     await lab.runtime.tasks.cancel(lab.journal.tasks()[0].id)
     assert find_chats(lab.journal).chats[0].usage.tokens == 45
+
+
+def test_an_excerpt_holds_the_word_after_letters_that_fold_to_several(journal):
+    write_chat(journal, answer="Große Straße… " * 40 + "The Needle is here")
+    (listed,) = find_chats(journal, ChatFilter("needle")).chats
+    assert listed.excerpt == "…oße Straße… Große Straße… The Needle is here"

@@ -211,6 +211,15 @@ async def test_fields_and_keys_are_masked_wherever_they_stand(lab, journal, file
     assert card in str(lab.steps(done, "find")[0].output)
 
 
+async def test_a_value_is_masked_in_the_parameters_of_a_model(lab, file):
+    lab.configure(default=", params: {user: CUST-PLANTED-77}")
+    lab.agents(main="inputs: [customerId]")
+    lab.respond(main="Done")
+    done = await lab.run(inputs={"customerId": "CUST-PLANTED-77"})
+    export_chat(lab.journal, done.chat_id, file, Redaction(["customerId"]))
+    assert re.findall(r'"user":"(.*?)"', file.read_text("utf-8")) == ["[hidden]"] * 2
+
+
 @pytest.mark.parametrize(
     ("value", "masked"),
     [

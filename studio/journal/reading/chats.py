@@ -1,5 +1,6 @@
 """The list of chats, and searching it."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
@@ -141,10 +142,10 @@ def _matching(journal: Journal, chats: list[Chat], words: list[str]) -> Iterator
 
 
 def _excerpt(texts: list[str], word: str) -> str:
-    for text in texts:
-        if (at := folded(text).find(word)) >= 0:
-            return one_line(text if at <= _LEAD_IN else f"…{text[at - _LEAD_IN :]}")
-    return ""
+    text = next((text for text in texts if word in folded(text)), "")
+    # Folding changes lengths, as of ß and …, so a place in the folded text is not one in the text.
+    at = bisect_left(range(len(text)), folded(text).find(word), key=lambda end: len(folded(text[:end])))
+    return one_line(text if at <= _LEAD_IN else f"…{text[at - _LEAD_IN :]}")
 
 
 def _turns(journal: Journal, chat_ids: list[str], columns: str) -> list[Any]:

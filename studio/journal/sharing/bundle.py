@@ -87,7 +87,8 @@ def _rewrite(bundle: Bundle, data: Rewrite, wording: Rewrite) -> None:
         if step.span.kind == "model":
             request = step.input = request_of(step)
             request.add = list(map(part, request.add))
-            request.system, request.tools, request.params = wording((request.system, request.tools, request.params))
+            request.system, request.tools = wording(request.system), wording(request.tools)
+            request.setup, request.params = wording(request.setup), wording(request.params)
             step.output = step.output and part(step.output)
         else:
             step.input, step.output = data(step.input), data(step.output)

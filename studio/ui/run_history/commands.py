@@ -141,9 +141,11 @@ class RunHistory(QObject):
         return len(self._chat_ids()) in (1, 2) if self._listing else self._desk.trace.state is not None
 
     async def _compare(self) -> None:
-        state, work = self._desk.trace.state, self._clerk.ask
-        asking = work(choice_for_turn, state.id) if state and not self._listing else None
-        choice = await with_progress(self._window, "Finding turns", asking or work(choice_for_chats, self._chat_ids()))
+        if (state := self._desk.trace.state) and not self._listing:
+            finding = self._clerk.ask(choice_for_turn, state.id)
+        else:
+            finding = self._clerk.ask(choice_for_chats, self._chat_ids())
+        choice = await with_progress(self._window, "Finding turns", finding)
         if choice.left is None:
             hint = "Send another message, or choose a step in the Trace and press Edit and rerun from here."
             tell(self._window, "There is no other turn to compare with", hint)

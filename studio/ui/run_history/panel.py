@@ -34,9 +34,9 @@ class RunsPanel(QWidget):
         self.grouping: str | None = None  # of the charts; unset while the chats are listed
         self.clerk = Clerk(root)
         self._root, self._journal, self._actions = root, runs.journal, actions
-        self._read_at: object = None
+        self._read_at: object = None  # the history's revision
         self._listed = ChatFilter()
-        self._agents_at: object = None
+        self._newest: object = None  # the first chat when the agents were last listed
         self._charts: Charts | None = None
         self._to_select: str | None = None
         self.filters = Filters(self, actions)
@@ -145,8 +145,8 @@ class RunsPanel(QWidget):
         else:
             self._explain("No chat matches", "Try fewer words, or another agent, status or date.", "filtered")
         self._actions.refresh()
-        if wanted == ChatFilter() and page.chats[:1] != self._agents_at:
-            self._agents_at = page.chats[:1]
+        if wanted == ChatFilter() and page.chats[:1] != self._newest:
+            self._newest = page.chats[:1]
             self._actions.spawn(self._list_agents())
         self._look_ahead_soon()
 
