@@ -105,6 +105,8 @@ class Worker:
         threading.Thread(target=_listen, args=(pipe, deliver), daemon=True).start()
         while call := await calls.get():
             self._answering[call.number] = asyncio.create_task(self._answer(call))
+        if stdio := sys.modules.get("mcp.client.stdio"):  # it would wait for a server longer than the window waits
+            vars(stdio)["PROCESS_TERMINATION_TIMEOUT"] = CLOSING_SECONDS / 3
         await self._runtime.aclose()
 
     async def _answer(self, call: Call) -> None:

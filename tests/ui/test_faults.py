@@ -1,6 +1,7 @@
 """The window beside a wild flow, on a full disk, and on a history that cannot be used."""
 
 import ast
+import json
 import os
 import re
 import shutil
@@ -16,6 +17,7 @@ import studio.ui
 from studio.journal.store import Journal
 from studio.ui.running.runs import REPLACED
 from studio.ui.trace.panel import TracePanel
+from tests.runtime.test_mcp import SERVER
 from tests.support.damage import WAYS, damage
 from tests.support.processes import has_ended, linux_only, set_room
 from tests.support.provider import Provider, call
@@ -23,6 +25,7 @@ from tests.support.ui import click, dialog, finish, press, shown_dialog, type_te
 from tests.ui.chatting import desk_of, project, say, turn_when, words_in
 from tests.ui.editing import files_of, source
 
+LEAD = "AI/Agents/lead/agent.yaml"
 TEAM = '''
 === AI/Agents/lead/agent.yaml
 description: Leads
@@ -150,19 +153,19 @@ def test_a_disk_that_fills_mid_turn_starts_no_flow_and_the_chat_goes_on_once_the
 
 @linux_only
 def test_a_save_that_finds_no_room_changes_nothing_and_works_later(window, root):
-    path, before = "AI/Agents/lead/agent.yaml", files_of(root)
-    page = source(window, path)
+    before = files_of(root)
+    page = source(window, LEAD)
     type_text(window, "# mine\n")
     set_room(os.getpid(), False)
     try:
         press(window, "Ctrl+S")
     finally:
         set_room(os.getpid(), True)
-    assert f"{path}: File too large" in words_in(dialog())
+    assert f"{LEAD}: File too large" in words_in(dialog())
     assert (files_of(root), page.buffer.dirty) == (before, True)
     click(dialog(), "OK")
     press(window, "Ctrl+S")
-    assert files_of(root) == before | {path: b"# mine\n" + before[path]}
+    assert files_of(root) == before | {LEAD: b"# mine\n" + before[LEAD]}
 
 
 def test_a_turn_whose_worker_died_is_not_shown_running_while_nothing_can_be_written(window, root):
@@ -197,7 +200,12 @@ def test_a_live_trace_is_refreshed_less_often_than_steps_arrive(open_window, tmp
         say(window, "hi")
         turn_when(window, "done")
     wait_until(lambda: len(desk_of(window).trace.table.rows.spans) > 1000)
-    assert 0 < len(refreshes) < 500
+    desk, before = desk_of(window), len(refreshes)
+    assert 0 < before < 500
+    for _ in range(100):  # the worker batches too, which would hide a panel that does not
+        desk.runs.turn_changed.emit(desk.trace.state, [])
+    assert len(refreshes) == before
+    wait_until(lambda: len(refreshes) > before)
 
 
 CLOSE_MID_RUN = """
@@ -238,6 +246,20 @@ def test_a_worker_that_dies_leaves_no_program_behind(window, root):
     os.kill(int(worker), 9)
     turn_when(window, "failed")
     wait_until(lambda: has_ended(child))
+
+
+@linux_only
+def test_an_mcp_server_that_ignores_the_end_of_its_input_does_not_outlive_the_window(open_window, root):
+    serve = f"import runpy, time; runpy.run_path({SERVER!r}, run_name='__main__'); time.sleep(120)"
+    start = f"import os, pathlib; pathlib.Path('pid').write_text(str(os.getpid())); {serve}"
+    for name, keys in [("studio.yaml", {"box": {"command": ["python", "-c", start]}}), (LEAD, ["box"])]:
+        with (root / name).open("a") as file:
+            print("mcp_interfaces:", json.dumps(keys), file=file)
+    window = open_window(root)
+    say(window, "hi")
+    turn_when(window, "done")
+    finish(window.shut_down())
+    wait_until(lambda: has_ended((root / "pid").read_text()))
 
 
 def test_nothing_waits_for_a_dialog_in_a_loop_of_its_own():
