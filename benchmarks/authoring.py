@@ -1,6 +1,6 @@
 """What authoring costs, at a usual size and at ten times that: python -m benchmarks.authoring [AGENTS]
 
-The last column is one parent file that lists all the other agents.
+Each team of ten has two tests. The last column is one parent file that lists all the other agents.
 """
 
 import asyncio
@@ -107,6 +107,9 @@ async def in_the_window(root: Path) -> Figures:
     await longest_stall(partial(put_cursor_after, agent.path, "lookUp"))
     await time("finding references", partial(trigger, "go.references"))
     await time("go to definition", partial(trigger, "go.definition"))
+    await longest_stall(partial(put_cursor_after, window.shown_path, "Look up"))
+    await time("a key and its Problems, in a flow", key_and_problems)
+    await longest_stall(partial(trigger, "edit.undo"))
     await time("the palette", partial(window.finder.begin, "desk"))
     await time("a key in the palette", partial(window.finder.query.insert, "-"))
     window.finder.hide()
@@ -149,8 +152,8 @@ def main(agents: int) -> None:
     application.setQuitOnLastWindowClosed(False)
     theme.install("light")
     sizes = {
-        f"{agents // 10:,} agents": (agents // 10, big_project.project_files),
-        f"{agents:,} agents": (agents, big_project.project_files),
+        f"{agents // 10:,} agents": (agents // 10, big_project.with_tests),
+        f"{agents:,} agents": (agents, big_project.with_tests),
         "one family": (agents, big_project.one_family),
     }
     with tempfile.TemporaryDirectory() as folder, QEventLoop(application) as loop:

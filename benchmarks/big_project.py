@@ -46,6 +46,14 @@ def project_files(agents: int) -> dict[str, str]:
     return files
 
 
+def with_tests(agents: int) -> dict[str, str]:
+    """Two for each team."""
+    files = project_files(agents)
+    test = "message: Hello\ninputs: {customerId: '7'}\nexpect:\n  went_to: [desk-1]\n  called: [current_datetime]\n"
+    homes = [name.removesuffix("/agent.yaml") for name in files if name.endswith("/agent.yaml")]
+    return files | {f"{home}/Evals/{name}.yaml": test for home in homes for name in ("first", "second")}
+
+
 def one_family(agents: int) -> dict[str, str]:
     """One team, whose parent file lists all the others."""
     files, folder = project_files(10), "product_0/AI/Agents/team-0"

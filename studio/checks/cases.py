@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from typing import Any
+from functools import cache, partial
+from typing import Any, cast
 
 from studio.errors import StudioError
 from studio.project import offers
@@ -13,7 +14,7 @@ from studio.project.flows import FlowSource
 from studio.project.kinds import Word
 from studio.project.offers import LISTED_BUILT_INS
 from studio.project.problems import Problem, did_you_mean, problem_at
-from studio.project.roles import as_owner
+from studio.project.roles import as_owner, declared_inputs
 from studio.project.snapshot import Project
 from studio.project.uses import agents_reached
 
@@ -21,22 +22,21 @@ from studio.project.uses import agents_reached
 class _Names:
     """What a turn of one agent can come upon."""
 
-    def __init__(self, team: Team, top: AgentDef) -> None:
+    def __init__(self, team: Team, reached: list[AgentDef], above: set[str]) -> None:
+        """`above` are the inputs that the first agent and its folder parents declare."""
+        self.made_from = reached, above
+        self.findings: dict[str, tuple[object, list[Problem]]] = {}  # by test: what was judged, and what was found
         self.agents: set[tuple[str, str]] = set()  # name and id
         self.tools: set[str] = set()
         self.takers: list[tuple[str, FlowDef | offers.Offer]] = []  # by tool name: what takes its arguments
         self.routes: set[str] = set()
-        self.inputs: set[str] = set()
+        self.inputs = set(above)
         self.servers: set[str] = set()
         self.reads_any_input = False
-        reached = list(agents_reached(team, top.id))
         for agent in reached:
             self._add(team, agent)
             # A test may well insist that a muted sub-agent stays out of it.
             self.agents.update((entry.name, entry.agent_id) for entry in agent.sub_agents)
-        while top.parent_id:
-            top = team.agents[top.parent_id]
-            self.inputs.update(need.name for need in top.inputs)
 
     def _add(self, team: Team, agent: AgentDef) -> None:
         helpers = [spawner.name for spawner in agent.spawners]
@@ -69,26 +69,41 @@ class _Names:
         return any(fixed.startswith(prefix) or ("*" in pattern and prefix.startswith(fixed)) for prefix in prefixes)
 
 
+def _names_for(project: Project, agent_id: str) -> _Names:
+    """Kept from one snapshot to the next while the agents in reach stay the same."""
+    team, node = project.team, project.nodes[agent_id]
+    made_from = list(agents_reached(team, agent_id)), declared_inputs(node.definition, team)
+    names: _Names | None = node.tested
+    if names is None or names.made_from != made_from:
+        names = node.tested = _Names(team, *made_from)
+    return names
+
+
 def check_cases(project: Project) -> Iterator[Problem]:
-    known: dict[str, _Names] = {}
+    sources = (cast(FlowSource, project.sources[path]) for one in project.products for path in one.flow_files)
+    flows = [(source.path, bool(source.problems), source.decorated) for source in sources]  # what `_parameters` reads
+    broken = {agent_id for agent_id, node in project.nodes.items() if node.source.document.error}
+    names_for = cache(partial(_names_for, project))
     for case in cases_of(project):
         if case.source.document.error:
             continue
-        yield from _check_values(case)
         try:
             agent = project.find_agent(case.agent)
         except StudioError as error:
+            yield from _check_values(case)
             yield _at(case, case.source.values["agent"], "test-unknown-agent", str(error))
             continue
-        if agent.id not in known and any(
-            project.nodes[other.id].source.document.error for other in agents_reached(project.team, agent.id)
-        ):
-            continue  # what that file offers is unknown, and its own Problem says so
-        if agent.id not in known:
-            known[agent.id] = _Names(project.team, agent)
-        yield from _check_names(case, agent, known[agent.id])
-        yield from _check_arguments(project, case, known[agent.id])
-        yield from _check_inputs(project, case, agent, known[agent.id])
+        # What a file with a syntax error offers is unknown, and its own Problem says so.
+        if broken and any(other.id in broken for other in agents_reached(project.team, agent.id)):
+            yield from _check_values(case)
+            continue
+        names = names_for(agent.id)
+        judged, found = names.findings.get(case.path, (None, []))
+        if judged != (case.source, flows):
+            found = [*_check_values(case), *_check_names(case, agent, names), *_check_arguments(project, case, names)]
+            names.findings[case.path] = (case.source, flows), found
+        yield from found
+        yield from _check_inputs(project, case, agent, names)
 
 
 def _check_values(case: Case) -> Iterator[Problem]:
@@ -181,16 +196,17 @@ def _check_inputs(project: Project, case: Case, top: AgentDef, names: _Names) ->
         if not _is_read(project, names, name):
             message = f"No agent that `{top.name}` reaches has an input `{name}`.{did_you_mean(name, names.inputs)}"
             yield document.key_problem(["inputs", name], "test-unknown-input", message)
-    expects_failure = any(expectation.values.get("status") == "failed" for expectation in case.expectations)
-    for need in () if expects_failure or case.source.problems else top.inputs:
-        if need.required and given.get(need.name) is None:
-            message = f"`{top.name}` needs the input `{need.name}`. Add it under `inputs`."
-            yield document.key_problem(["inputs"], "test-missing-input", message)
+    lacking = [need.name for need in top.inputs if need.required and given.get(need.name) is None]
+    if not lacking or case.source.problems or any(one.values.get("status") == "failed" for one in case.expectations):
+        return
+    for name in lacking:
+        message = f"`{top.name}` needs the input `{name}`. Add it under `inputs`."
+        yield document.key_problem(["inputs"], "test-missing-input", message)
 
 
 def inputs_in_use(project: Project, agent_id: str, given: dict[str, Any]) -> dict[str, Any]:
     """Those that a test of that agent may give."""
-    names = _Names(project.team, project.team.agents[agent_id])
+    names = _names_for(project, agent_id)
     return {name: value for name, value in given.items() if _is_read(project, names, name)}
 
 

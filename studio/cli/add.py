@@ -4,7 +4,7 @@ from pathlib import Path
 from studio.cli import FINE
 from studio.edits.changes import apply_change
 from studio.edits.create import new_sub_agent
-from studio.project.loader import ProjectLoader
+from studio.project.loader import load_once
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    project = ProjectLoader(options.project).load()
+    project = load_once(options.project)
     change = new_sub_agent(project, options.parent, options.name, options.description)
     apply_change(project.root, change)
     print(change.open_path)

@@ -5,7 +5,7 @@ from studio.cli.options import add_project, tell, typed_text
 from studio.edits.changes import apply_change
 from studio.edits.preview import preview
 from studio.edits.renaming import rename_agent
-from studio.project.loader import ProjectLoader
+from studio.project.loader import load_once
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    project = ProjectLoader(options.project).load()
+    project = load_once(options.project)
     work = rename_agent(project, options.agent, options.name)
     change = work.change(work.mentions if options.mentions else ())
     if not options.dry_run:

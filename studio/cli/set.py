@@ -4,7 +4,7 @@ from studio.cli import FINE
 from studio.cli.options import add_project, typed_text
 from studio.edits.changes import apply_change
 from studio.edits.typed import set_typed
-from studio.project.loader import ProjectLoader
+from studio.project.loader import load_once
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    project = ProjectLoader(options.project).load()
+    project = load_once(options.project)
     path = project.find_agent(options.agent).path
     apply_change(project.root, set_typed(project, path, options.key.split("."), options.value))
     print(path)

@@ -1,5 +1,4 @@
 import argparse
-import gc
 import sys
 from collections import Counter
 from pathlib import Path
@@ -7,7 +6,7 @@ from pathlib import Path
 from studio.checks import check
 from studio.checks.reports import FORMATS, printable
 from studio.cli import FAILED, FINE
-from studio.project.loader import ProjectLoader
+from studio.project.loader import ProjectLoader, load_once
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,16 +18,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    loader = ProjectLoader(options.project, options.config)
     if options.fix:
-        _fix(loader)
-    gc.disable()  # all that is made stays in use, so collecting would only cost time
-    try:
-        project = loader.load()
-        problems = check(project)
-    finally:
-        gc.freeze()
-        gc.enable()
+        _fix(ProjectLoader(options.project, options.config))
+    project = load_once(options.project, options.config)
+    problems = check(project)
     counts = Counter(problem.severity for problem in problems)
     print(FORMATS[options.format](project, problems), end="", flush=True)
     if options.format == "text":

@@ -60,6 +60,7 @@ class AgentNode(Struct, eq=False):
     missing: tuple[MissingSubAgent, ...]
     problems: list[Problem]
     checked: list[Problem] | None = None  # where `studio.checks` keeps its findings
+    tested: Any = None  # and what it knows about the tests of this agent
 
 
 def build_agent(

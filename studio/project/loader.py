@@ -1,5 +1,6 @@
 """Loads a project again and again, doing only the work that changes call for."""
 
+import gc
 import threading
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -11,6 +12,16 @@ from studio.project.disk import Disk, Listing
 from studio.project.environment import installed_modules, site_packages
 from studio.project.layout import Layout, scan
 from studio.project.snapshot import Project
+
+
+def load_once(root: Path, config_file: Path | None = None) -> Project:
+    """For a command that ends soon. All that it makes stays in use, so collecting garbage would only cost time."""
+    gc.disable()
+    try:
+        return ProjectLoader(root, config_file).load()
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class ProjectLoader:

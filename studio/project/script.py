@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from msgspec import Struct
 
@@ -164,20 +164,11 @@ def read_script(root: Path, path: str) -> Script:
     return script
 
 
-class _HasTeam(Protocol):
-    @property
-    def team(self) -> Team: ...
-
-
-def starters(project: Team | _HasTeam, agent: AgentDef | str) -> list[Starter]:
-    """The questions that an empty chat offers. `agent` is a definition, an id or an address.
+def starters(team: Team, agent: AgentDef) -> list[Starter]:
+    """The questions that an empty chat offers.
 
     An agent that has moved to a real model keeps those that name it, as long as some interface has the script.
     """
-    team = project if isinstance(project, Team) else project.team
-    if isinstance(agent, str):
-        found = team.agents.get(agent) or next((one for one in team.agents.values() if one.address == agent), None)
-        return starters(team, found) if found else []
     own = team.config.interface(agent.settings.llm_interface)
     own_script = own.script if own else None
     paths = [own_script] if own_script else [interface.script for interface in team.config.llm_interfaces.values()]

@@ -195,7 +195,9 @@ def _compose(parser: Any, roots: list[Node]) -> None:
     for event in iter(parser.get_event, None):
         kind = type(event)
         if kind is yaml.ScalarEvent:
-            value, anchor = intern(event.value), event.anchor  # most files have the same keys and names
+            value, anchor = event.value, event.anchor
+            if not event.style:  # most files have the same keys and names
+                value = intern(value)
             scalar = Scalar(event.start_mark.index, event.end_mark.index, value, event.style or "", anchor)
             if event.tag:
                 _check_tag(event)

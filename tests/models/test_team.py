@@ -33,14 +33,14 @@ def load(tmp_path):
 
 
 def messages(project, agent):
-    return [starter.message for starter in starters(project, agent)]
+    return [starter.message for starter in starters(project.team, project.find_agent(agent))]
 
 
 def test_starters(load):
     project = load()
     assert messages(project, "desk") == ["For everyone", "For the desk"]
     assert starters(project.team, project.team.agents["desk"])[1].inputs == {"id": "007"}
-    assert (messages(project, "desk/clerk"), messages(project, "nobody")) == (["For the clerk"], [])
+    assert messages(project, "desk/clerk") == ["For the clerk"]
 
 
 def test_an_agent_on_a_real_model_keeps_the_starters_that_name_it(load):

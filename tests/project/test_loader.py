@@ -187,8 +187,25 @@ def test_removing_and_restoring_any_file_gives_what_a_fresh_load_does(tmp_path):
             assert (kept.team, check(kept)) == (fresh.team, check(fresh))
 
 
+TESTED = """
+=== shop/AI/Agents/desk/Evals/a.yaml
+message: Hello
+inputs: {a: 1}
+expect: {went_to: refunds, called: [refund: {with: {order: 1}}]}
+"""
+
+
+def test_a_test_is_judged_again_when_it_or_its_flow_changes(tmp_path):
+    loader = shop(tmp_path, f"=== {AGENT}\ninputs: [a]\ntools: [refund]{TESTED}")
+    assert check(loader.load()) == []
+    for path in ("shop/Flows/orders.py", "shop/AI/Agents/desk/Evals/a.yaml"):
+        typed = {path: loader.load().sources[path].text.replace("order:", "id:")}
+        assert [problem.code for problem in check(loader.load(typed))] == ["test-unknown-argument"]
+        assert check(loader.load()) == []
+
+
 def test_typing_in_agent_files_gives_what_a_fresh_load_does(tmp_path):
-    loader, chance, buffers = shop(tmp_path, TEAM), random.Random(1), {}
+    loader, chance, buffers = shop(tmp_path, TEAM + TESTED), random.Random(1), {}
     paths = [node.place.path for node in loader.load().nodes.values()]
     texts = [loader.load().sources[path].text for path in paths]
     texts += ["settings: {thinking: low}", "settings: {database: a.db}", "system_prompt_file: agent.yaml", "a: [b"]
