@@ -1,24 +1,26 @@
-import argparse
+"""`studio import`: another tool's agents as a project."""
+
 import sys
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from studio.cli import FINE
 from studio.importers import import_project
+from studio.journal.summaries import counted
 from studio.project.import_report import REPORT_FILE
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: ArgumentParser) -> None:
     what = "a file or folder of Google ADK agent configs, Docker cagent YAML or Claude Code agents"
     parser.add_argument("source", type=Path, metavar="SOURCE", help=what)
     parser.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
 
 
-def run(options: argparse.Namespace) -> int:
+def run(options: Namespace) -> int:
     report = import_project(options.source, options.folder)
     sys.stdout.writelines(f"{note}\n" for note in report.notes)
-    count = len(report.agents)
     print(
-        f"Imported {count:,} agent{'s' * (count != 1)} from {' and '.join(report.formats)} into {report.folder}.",
+        f"Imported {counted(len(report.agents), 'agent')} from {' and '.join(report.formats)} into {report.folder}.",
         f"Start with `{report.agents[0]}`.",
         f"What differs is listed above and in {REPORT_FILE}." if report.notes else "Nothing was left out.",
         file=sys.stderr,

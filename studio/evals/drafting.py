@@ -66,11 +66,15 @@ def _expect(turn: RecordedTurn) -> dict[str, Any]:
             visits.append({"name": step.input["target_agent"], "route": "delegate_task"})
         elif step.kind == "tool" and (step.detail.effect or step.status in ("blocked", "denied")):
             calls.append(_call(step))
-    status = {"done": "done", "waiting": "waiting"}.get(turn.steps[""].status, "failed")
-    lists = {"went_to": visits, "called": calls}
-    distinct = {key: list({repr(entry): entry for entry in entries}.values()) for key, entries in lists.items()}
-    expected = {"status": status} | {key: entries for key, entries in distinct.items() if entries}
-    return {key: value for key, value in expected.items() if value != "done" or len(expected) == 1}
+    expected: dict[str, Any] = {
+        key: list({repr(entry): entry for entry in entries}.values())
+        for key, entries in {"went_to": visits, "called": calls}.items()
+        if entries
+    }
+    status = turn.steps[""].status
+    if status == "done" and expected:
+        return expected
+    return {"status": status if status in ("done", "waiting") else "failed", **expected}
 
 
 def _call(step: RecordedStep) -> dict[str, Any]:

@@ -75,15 +75,15 @@ def _used_by(flow: str, module: list[ast.stmt]) -> list[ast.stmt]:
         spare = [function for function in spare if function not in needed]
         used = used.union(*map(_names_in, needed))
     idle = set().union(*map(_names_in, spare)) - used
-    kept = []
+    kept: list[ast.stmt] = []
     for statement in module:
         if isinstance(statement, _IMPORTS):
             names = [alias for alias in statement.names if (alias.asname or alias.name.partition(".")[0]) not in idle]
             if names:
                 kept.append(type(statement)(**{**dict(ast.iter_fields(statement)), "names": names}))
         elif statement not in spare:
-            kept.append(statement)  # type: ignore[arg-type]
-    return list(kept)
+            kept.append(statement)
+    return kept
 
 
 def _names_in(statement: ast.stmt) -> set[str]:

@@ -100,8 +100,8 @@ async def _require_same_project(bench: Bench, case: Case, turns: list[RecordedTu
     """Otherwise the recording would vouch for files that never gave these replies."""
     recording = outline(bench, case, turns)
     played = await bench.replay(case, recording)
-    for finding in played.findings:
-        text = str(finding).replace(RECORD_AGAIN, _RUN_AGAIN)
+    if played.findings:
+        text = str(played.findings[0]).replace(RECORD_AGAIN, _RUN_AGAIN)
         raise StudioError(f"The project has changed since this chat ran. {text}")
     for path in (path for hook in recording.hooks for path in bench.hook_code.files(hook)):
         if started < (bench.project.root / path).stat().st_mtime <= time.time():

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from studio.checks import check
 from studio.errors import StudioError
-from studio.evals.mcp_names import list_tools
 from studio.models.client import warm_up
 from studio.models.options import key_variable
 from studio.project.definitions import AgentDef, FlowDef, Team
@@ -94,6 +93,8 @@ def _agents_served(team: Team) -> list[AgentDef]:
 
 async def failed_servers(runtime: Runtime, servers: dict[str, float]) -> list[str]:
     async def failure(name: str, seconds: float) -> str | None:
+        from studio.evals.mcp_names import list_tools  # here, so that `serve` starts without the test runner
+
         try:
             await list_tools(runtime, name, seconds)
         except StudioError as error:

@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import accumulate
 from pathlib import Path
 
 from msgspec import Struct
@@ -66,15 +67,24 @@ def _needed_but_left_out(project: Project, found: Selection) -> Iterator[str]:
     """The tests run beside these files and the server would not, so the author must say which is meant."""
     paths = project.files
     code = {path: project.sources[path].text for path in paths if path.endswith(".py")}
+    read: dict[str, str] = {}  # by each file that the project reads, and each folder above one: such a file
+    for path in paths if found.left_out else ():
+        for name in accumulate(_stored_name(path).split("/"), join):
+            read.setdefault(name, path)
     for name, reason in found.left_out.items():
-        word = re.escape(own_name := name.rpartition("/")[2])
-        in_a_path = rf"""/\s*["']?{word}["'/]|["']{word}/|Path\(["']{word}["']"""
-        mention = re.compile(in_a_path if (project.root / name).is_dir() else rf"""["'/]{word}["']""")
         left = f"{name} is left out, because {reason}"
-        if inner := next((path for path in paths if f"{_stored_name(path)}/".startswith(f"{name}/")), None):
+        if inner := read.get(name):
             yield f"{left}, but the project reads {inner}. Add `!{name}` to {IGNORE_FILE}."
-        elif user := next((path for path, text in code.items() if own_name in text and mention.search(text)), None):
+        elif user := next((path for path, text in code.items() if _names(text, project.root, name)), None):
             yield f"{left}, but {user} names it. In {IGNORE_FILE}, add `!{name}` to ship it or `{name}` not to."
+
+
+def _names(code: str, root: Path, name: str) -> bool:
+    if (own_name := name.rpartition("/")[2]) not in code:
+        return False
+    word = re.escape(own_name)
+    in_a_path = rf"""/\s*["']?{word}["'/]|["']{word}/|Path\(["']{word}["']"""
+    return bool(re.search(in_a_path if (root / name).is_dir() else rf"""["'/]{word}["']""", code))
 
 
 class _Walk:
