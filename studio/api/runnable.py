@@ -134,6 +134,7 @@ class Runnable(ABC):
         order = Order(
             agent_id, message, _inputs(options.get("inputs")), options.get("chat"), _answers(options.get("answers"))
         )
+        runtime.tasks.take_up_stored()
         return runtime, order, _narrated(receive) if options.get("verbose") else receive
 
 

@@ -6,11 +6,12 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 
 from studio.errors import StudioError
 
 FINE, FAILED, WRONG_CALL, WAITING = range(4)
-INTERRUPTED = 130
+INTERRUPTED, TERMINATED = 130, 143
 
 COMMANDS = {
     "new": "Make a project",
@@ -35,6 +36,8 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if words[:1] == ["help"] and not Path("help").is_dir():
+        words = [*words[1:2], "--help"]
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")

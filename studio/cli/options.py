@@ -54,6 +54,16 @@ def reserve_standard_output() -> None:
         os.dup2(2, 1)
 
 
+def reserve_standard_input() -> TextIO:
+    """For a conversation. A flow's subprocess would otherwise swallow the next message."""
+    if sys.stdin is not sys.__stdin__:
+        return sys.stdin
+    kept = os.fdopen(os.dup(0), encoding="utf-8", errors="replace")
+    with Path(os.devnull).open("rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return kept
+
+
 def print_json(value: object) -> None:
     print(json.encode(value).decode(), file=results(), flush=True)
 

@@ -4,18 +4,18 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 from msgspec.structs import replace
 
-from studio.cli import FINE
-from studio.cli.options import add_config, add_project, results, tell, typed_text
+from studio.cli import FINE, WAITING
+from studio.cli.options import add_config, add_project, reserve_standard_input, results, tell, typed_text
 from studio.cli.session import Session
 from studio.cli.terminal import EXIT_STATUS, question_text
 from studio.errors import StudioError
 from studio.journal.closing import chat_questions
 from studio.journal.outline import trace_lines
-from studio.journal.records import Answer, Decision, Question
+from studio.journal.records import Answer, Decision, Question, means_yes
 from studio.runtime.engine import Runtime
 from studio.runtime.flows.threads import Job, any_lane
 from studio.runtime.orders import Order
@@ -29,7 +29,14 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "message", metavar="MESSAGE", type=typed_text, nargs="?", help="without one, or an answer: a conversation"
     )
-    parser.add_argument("--input", metavar="K=V", type=_pair, action="append", default=[], help="an input of the chat")
+    parser.add_argument(
+        "--input",
+        metavar="K=V",
+        type=_pair,
+        action="append",
+        default=[],
+        help="an input of the chat; a list or mapping as JSON",
+    )
     parser.add_argument("--chat", metavar="ID", help="go on with this chat")
     parser.add_argument(
         "--answer", metavar="ID=TEXT", type=_pair, action="append", default=[], help="answer a question"
@@ -44,6 +51,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     answers = _answers(options)
+    if answers and not options.chat:
+        raise StudioError("An answer needs --chat, with the chat that asked the question.")
     order = Order(options.agent, options.message, _unique(options.input, "input"), options.chat, answers)
     session = Session(Runtime(options.project, origin="cli", config_file=options.config), options.json, options.events)
     if order.message is None and not answers:
@@ -73,17 +82,21 @@ def demonstrate(root: Path) -> int:
 async def _converse(session: Session, order: Order) -> int:
     runtime = session.runtime
     agent = runtime.source.start(order.agent).agent
-    inputs = dict(order.inputs)
+    inputs, keyboard = dict(order.inputs), reserve_standard_input()
     for need in () if order.chat_id else agent.inputs:
-        if need.required and need.name not in inputs and sys.stdin.isatty():
-            inputs[need.name] = await _read(f"{need.name}: ") or ""
+        if need.required and need.name not in inputs and keyboard.isatty():
+            inputs[need.name] = await _read(keyboard, f"{need.name}: ") or ""
     order = replace(order, inputs=inputs)
-    status, questions = FINE, chat_questions(runtime.journal, order.chat_id) if order.chat_id else []
+    questions = chat_questions(runtime.journal, order.chat_id) if order.chat_id else []
+    status = WAITING if questions else FINE
     while True:
         if questions:
             tell(question_text(questions[0]))
-        line = await _read("approve? [yes, or why not] " if questions and questions[0].tool else f"{agent.name}> ")
+        prompt = "approve? [yes, or why not] " if questions and questions[0].tool else f"{agent.name}> "
+        line = await _read(keyboard, prompt)
         if line is None:
+            if questions:
+                session.tell_how_to_answer(questions[0])
             return status
         if line:
             answers = {questions[0].id: _typed_answer(questions[0], line)} if questions else {}
@@ -94,16 +107,16 @@ async def _converse(session: Session, order: Order) -> int:
             status, questions = EXIT_STATUS[done.status], done.questions if done.trace_id else questions
 
 
-async def _read(prompt: str) -> str | None:
+async def _read(keyboard: TextIO, prompt: str) -> str | None:
     """The next line, or None at the end of input."""
-    if sys.stdin.isatty():
+    if keyboard.isatty():
         print(prompt, end="", file=sys.stderr, flush=True)
-    line = await Job(sys.stdin.readline).on(any_lane)
+    line = await Job(keyboard.readline).on(any_lane)
     return line.strip() if line else None
 
 
 def _typed_answer(question: Question, line: str) -> Answer:
-    if question.kind == "approval" and line.lower() in ("y", "yes"):
+    if question.kind == "approval" and means_yes(line):
         return Decision("approve")
     return line
 

@@ -1,12 +1,15 @@
 """Driving turns from the command line, and printing what they do."""
 
 import asyncio
+import signal
 from collections.abc import Awaitable, Callable
 
+from studio.cli import TERMINATED
 from studio.cli.options import print_json, reserve_standard_output, tell
 from studio.cli.terminal import EXIT_STATUS, Terminal, how_to_answer, question_text
 from studio.journal.closing import chat_questions
 from studio.journal.events import Done, Event, TextDelta, TextWithdrawn, TurnStarted
+from studio.journal.records import Question
 from studio.journal.results import result_json
 from studio.runtime.engine import Runtime
 from studio.runtime.gate import Emit
@@ -26,19 +29,32 @@ class Session:
 
     def run(self, work: Awaitable[int]) -> int:
         async def then_close() -> int:
+            loop, task = asyncio.get_running_loop(), asyncio.current_task()
+            assert task
+            before = signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(task.cancel))
             try:
                 return await work
             finally:
+                signal.signal(signal.SIGTERM, before)
                 await self.runtime.aclose()
 
-        return asyncio.run(then_close())
+        try:
+            return asyncio.run(then_close())
+        except asyncio.CancelledError:
+            return TERMINATED
 
     async def once(self, drive: Drive) -> int:
         done = await self.turn(drive)
         if not (self._as_json or self._as_events):
             for question in done.questions:
-                tell(f"{question_text(question)}\n{how_to_answer(question, done.chat_id or '')}")
+                tell(question_text(question))
+                self.tell_how_to_answer(question)
         return EXIT_STATUS[done.status]
+
+    def tell_how_to_answer(self, question: Question) -> None:
+        runtime = self.runtime
+        chat = runtime.journal.chat(runtime.journal.turn(question.id.partition(".")[0]).chat_id)
+        tell(how_to_answer(question, chat, runtime.root, runtime.config_file))
 
     async def turn(self, drive: Drive) -> Done:
         """One turn, and the background tasks that it starts."""

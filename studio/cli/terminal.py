@@ -1,13 +1,14 @@
 """Showing a turn in a terminal."""
 
 import shlex
+from pathlib import Path
 
 from studio.cli import FAILED, FINE, WAITING
 from studio.cli.options import results, tell
 from studio.journal.events import Done, Event, SpanChanged, TextDelta, TextWithdrawn
 from studio.journal.history import as_text
 from studio.journal.outline import printable
-from studio.journal.records import Question
+from studio.journal.records import Chat, Question
 from studio.journal.results import Narrator
 from studio.journal.usage import format_cost, format_tokens
 
@@ -76,6 +77,13 @@ def question_text(question: Question) -> str:
     return printable("\n".join(lines))
 
 
-def how_to_answer(question: Question, chat_id: str) -> str:
-    reply = f"--approve {question.id} (or --deny)" if question.kind == "approval" else f"--answer {question.id}=TEXT"
-    return f"  Run again with: --chat {shlex.quote(chat_id)} {reply}"
+def how_to_answer(question: Question, chat: Chat, root: Path, config_file: Path | None) -> str:
+    words = ["studio", "run", _as_typed(root), chat.agent_id, "--chat", chat.id]
+    words += ["--config", _as_typed(config_file)] if config_file else []
+    if question.kind == "approval":
+        return f"  Go on with --approve or --deny: {shlex.join([*words, '--approve', question.id])}"
+    return f"  Go on with: {shlex.join([*words, '--answer', f'{question.id}=TEXT'])}"
+
+
+def _as_typed(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

@@ -79,6 +79,10 @@ class Decision(Struct, frozen=True, omit_defaults=True):
 Answer = str | list[str] | Decision
 
 
+def means_yes(text: str) -> bool:
+    return text.strip().rstrip(".!").lower() in ("y", "yes", "ok", "okay", "approve", "approved", "allow", "true")
+
+
 class Attempt(Struct, frozen=True):
     """A request that failed, before a retry or a fallback."""
 
@@ -167,6 +171,7 @@ class Turn(Struct):
     task_id: str | None = None
     tail: list[str | Message] = []  # what joins the history after the turn's last request
     note: str | None = None  # the calls that may have taken effect in a turn that did not finish
+    config: str | None = None  # the `--config` file that it began with, which its pauses and its tasks keep
 
 
 class Task(Struct):

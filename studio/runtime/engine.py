@@ -49,6 +49,8 @@ class Runtime:
         """Background tasks run on `task_thread`, for callers whose own loop may end before they do."""
         self.root = root.resolve()
         self.source = source or ProjectFiles(self.root, config_file)
+        self.config_file = config_file and config_file.resolve()
+        self._sources: dict[str, Source] | None = None if source or config_file else {}  # by other callers' configs
         self.journal = journal or Journal(self.root / HISTORY_FOLDER)
         self.tasks = Scheduler(self, task_thread)
         secrets = Secrets(self.root)
@@ -63,14 +65,28 @@ class Runtime:
     def team(self) -> Team:
         return self.source.team()
 
+    def source_for(self, turn: Turn) -> Source:
+        """A turn goes on with the config that it began with, unless this runtime was given one."""
+        if turn.config is None or self._sources is None:
+            return self.source
+        return self._sources.setdefault(turn.config, ProjectFiles(self.root, Path(turn.config)))
+
     async def turn(self, order: Order, emit: Emit, director: Director | None = None) -> Done:
         """Start a turn, or go on with one that waits. A wrong call raises StudioError before any event."""
         start = self.source.start(order.agent)
         self.services.secrets.refresh()
         if order.message:
             order = replace(order, message=clean_text(order.message, self.services.secrets))
+
+        def obstacle(waiting: Turn) -> str | None:
+            nonlocal start
+            if (source := self.source_for(waiting)) is not self.source:
+                start = source.start(start.agent.id)
+            return start.obstacle
+
+        config = str(self.config_file) if self.config_file else None
         try:
-            claimed = claim(self.journal, order, start.agent.id, self.origin, start.obstacle)
+            claimed = claim(self.journal, order, start.agent.id, self.origin, config, obstacle)
         except JournalError as error:
             claimed = str(error)
         if isinstance(claimed, str):

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from studio.project.definitions import AgentDef, Team
+from studio.project.problems import nearest
 from studio.project.roles import declared_inputs
 from studio.runtime.signals import RunEnded, StepFailed
 
@@ -46,10 +47,13 @@ class Inputs(Struct, frozen=True):
         return replace(self, values=values, sources=sources)
 
     def require(self, agent: AgentDef) -> None:
-        missing = [f"“{need.name}”" for need in agent.inputs if need.required and self.values.get(need.name) is None]
+        missing = [need.name for need in agent.inputs if need.required and self.values.get(need.name) is None]
         if missing:
             noun = "input" if len(missing) == 1 else "inputs"
-            raise RunEnded("failed", f"{agent.name} needs the {noun} {', '.join(missing)}, which nobody gave.")
+            names = ", ".join(f"“{name}”" for name in missing)
+            close = nearest(missing[0], self.values.keys() - self.declared)
+            hint = f" Was “{close[0]}” meant for it?" if close else ""
+            raise RunEnded("failed", f"{agent.name} needs the {noun} {names}, which nobody gave.{hint}")
 
 
 def same_value(one: object, other: object) -> bool:

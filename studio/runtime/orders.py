@@ -1,7 +1,7 @@
 """What a caller asks of a chat, and claiming the chat for it."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -9,12 +9,13 @@ from msgspec import Struct
 from studio.errors import StudioError
 from studio.journal import places
 from studio.journal.closing import open_questions, recover
-from studio.journal.records import OPEN, Answer, Chat, Decision, Message, Question, Step, Task, Turn
+from studio.journal.records import OPEN, Answer, Chat, Decision, Message, Question, Step, Task, Turn, means_yes
 from studio.journal.store import Journal, new_id
 from studio.journal.summaries import one_line
 from studio.runtime.inputs import same_value
 
 TITLE_CHARS = 80
+Obstacle = Callable[[Turn], str | None]  # what keeps that turn from going on
 
 
 class Order(Struct, frozen=True):
@@ -45,7 +46,9 @@ def top_of(task: Task | None) -> str:
     return places.top_of_task(task.span_id) if task else ""
 
 
-def claim(journal: Journal, order: Order, agent_id: str, origin: str, obstacle: str | None) -> Claim | str:
+def claim(
+    journal: Journal, order: Order, agent_id: str, origin: str, config: str | None, obstacle: Obstacle
+) -> Claim | str:
     """Raises StudioError for a wrong call. An `obstacle` leaves a waiting turn as it is, and is returned."""
     if order.chat_id is None and order.answers:
         raise StudioError("An answer needs the chat that asked the question.")
@@ -58,7 +61,7 @@ def claim(journal: Journal, order: Order, agent_id: str, origin: str, obstacle: 
         )
         chat.unattended = order.unattended
         with journal.transaction():
-            return _new_turn(journal, chat, order, 1)
+            return _new_turn(journal, chat, order, 1, config)
     journal.chat(order.chat_id)  # a mistyped id must not create a history
     recover(journal)
     with journal.transaction():
@@ -75,30 +78,30 @@ def claim(journal: Journal, order: Order, agent_id: str, origin: str, obstacle: 
             return _resume(journal, chat, current, None, order, obstacle)
         if order.answers:
             raise StudioError(f"This chat has no open question “{next(iter(order.answers))}”.")
-        return _new_turn(journal, chat, order, len(turns) + 1)
+        return _new_turn(journal, chat, order, len(turns) + 1, config)
 
 
 def steps_of(journal: Journal, trace_id: str, top: str) -> dict[str, Step]:
     return {key: step for key, step in journal.steps(trace_id).items() if places.runs_with(key, top)}
 
 
-def _new_turn(journal: Journal, chat: Chat, order: Order, number: int) -> Claim:
+def _new_turn(journal: Journal, chat: Chat, order: Order, number: int, config: str | None) -> Claim:
     if order.message is None:
         raise StudioError("Give a message: nothing in this chat is waiting.")
-    turn = Turn(new_id(), chat.id, number, "running", order.message, chat.updated)
+    turn = Turn(new_id(), chat.id, number, "running", order.message, chat.updated, config=config)
     journal.put_chat(chat)
     journal.put_turn(turn)
     return Claim(chat, turn)
 
 
 def _resume(
-    journal: Journal, chat: Chat, turn: Turn, task: Task | None, order: Order, obstacle: str | None
+    journal: Journal, chat: Chat, turn: Turn, task: Task | None, order: Order, obstacle: Obstacle
 ) -> Claim | str:
     top = top_of(task)
     steps = steps_of(journal, turn.id, top)
     answers = _match_answers(open_questions(steps, top), order)
-    if obstacle:
-        return obstacle
+    if reason := obstacle(turn):
+        return reason
     journal.put_chat(chat)
     if task:
         journal.put_task(task, working=True)
@@ -132,6 +135,8 @@ def _match_answers(questions: list[Question], order: Order) -> dict[str, Answer]
         question = by_id.get(question_id)
         if question is None:
             raise StudioError(f"This chat has no open question “{question_id}”. Open: {', '.join(by_id) or 'none'}.")
+        if isinstance(answer, str) and question.kind == "approval":
+            answers[question_id] = _decision_in(answer)
         if isinstance(answer, Decision) and question.kind != "approval":
             raise StudioError(f"“{question_id}” is a question, not an approval. Answer it with text.")
         if isinstance(answer, Decision) and answer.arguments is not None and question.arguments is None:
@@ -145,6 +150,14 @@ def _match_answers(questions: list[Question], order: Order) -> dict[str, Answer]
             raise StudioError(f"This chat has no question that the message could answer. {advice}")
         answers[oldest] = order.message
     return answers
+
+
+def _decision_in(text: str) -> Decision:
+    """For text that names an approval by its id. Any other words deny it, and are the reason."""
+    word = text.strip().lower()
+    if word != "approve" and means_yes(text):  # a denial is surely not meant, yet only a decision approves
+        raise StudioError(f"“{text}” is not a decision. Answer an approval with “approve” or “deny”.")
+    return Decision("approve") if word == "approve" else Decision("deny", None if word == "deny" else text)
 
 
 def _check_same_chat(chat: Chat, order: Order, agent_id: str) -> None:

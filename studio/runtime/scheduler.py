@@ -33,12 +33,21 @@ class Scheduler:
         self._thread = thread
         self._at_work: set[Future[Any]] = set()
         self._polling: Future[None] | None = None
+        self._looked = False
         self._closed = False
 
     def start(self, emit: Emit) -> None:
         """From now on, start every task of the project that falls due."""
         self.emit = emit
         self._polling = self._polling or self._submit(self._poll())
+
+    def take_up_stored(self) -> None:
+        """For a program that embeds the runtime: the tasks that an earlier process left are now its to start."""
+        if not self._looked:
+            self._looked = True
+            with suppress(StudioError):  # the turn reports a history that fails
+                if self._journal.scheduled_tasks():
+                    self.start(self.emit)
 
     def start_due(self) -> None:
         for turn in recover(self._journal):
@@ -111,7 +120,8 @@ class Scheduler:
     async def drive(self, claimed: Claim, emit: Emit) -> Done:
         task, turn = claimed.task, claimed.turn
         try:
-            start = self._runtime.source.start(assignment_of(task).agent_id if task else claimed.chat.agent_id)
+            agent_id = assignment_of(task).agent_id if task else claimed.chat.agent_id
+            start = self._runtime.source_for(turn).start(agent_id)
         except StudioError as error:
             emit(TurnStarted(turn.chat_id, turn.id, True))
             if task:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import studio
-from tests.support.lab import echo, task
+from tests.support.lab import echo, task, until
 from tests.support.provider import call, hang
 
 PAY = '''
@@ -123,3 +123,19 @@ def test_a_script_that_ends_lets_its_tasks_finish_and_prints_nothing_else(lab):
     script = f"import studio; print(studio.open_project({str(lab.root)!r}).agent('main')('Go'))"
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (ran.stdout, ran.stderr, lab.journal.tasks()[0].status) == ("Queued\n", "", "done")
+
+
+async def test_a_program_takes_up_the_tasks_that_another_left_with_their_config(lab, tmp_path_factory):
+    config = tmp_path_factory.mktemp("configs") / "other.yaml"
+    config.write_text(f"llm_interfaces:\n  default: {{model: openai/other, api_base: '{lab.provider.url}'}}\n")
+    lab.agents(main="background_tasks: true", main__desk="", plain="")
+    later = call("delegate_task", target_agent="desk", title="T", instruction="I", run_at="2999-01-01T00:00:00")
+    lab.respond(main=[later, "Queued"], desk="Written", plain="Hi")
+    lab.cli("run", "main", "Go", "--config", str(config))
+    (stored,) = lab.journal.tasks()
+    stored.run_at = 0
+    lab.journal.put_task(stored)
+    with studio.open_project(lab.root) as project:
+        await project.agent("plain").run("Hi")
+        await until(lambda: lab.journal.task(stored.id).status == "done")
+    assert [request.body["model"] for request in lab.requests("desk")] == ["other"]

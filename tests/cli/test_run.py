@@ -1,12 +1,13 @@
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
 
 import pytest
 
-from tests.support.lab import echo, task
+from tests.support.lab import echo, task, until
 from tests.support.provider import call, fail, hang
 
 
@@ -95,7 +96,7 @@ def test_text_survives_a_locale_that_is_not_utf8(bank):
         (["run", "main", " "], 2, "empty"),
         (["run", "main", "Hi", "--input", "x"], 2, "NAME=VALUE"),
         (["run", "main", "Hi", "--chat", "nope"], 2, "no chat"),
-        (["run", "main", "--approve", "x"], 2, "needs the chat"),
+        (["run", "main", "--approve", "x"], 2, "needs --chat"),
         (["run", "main", "Hi"], 1, "Wrong key"),
         (["trace"], 2, "Nothing has run"),
         (["trace", "nope"], 2, "no trace"),
@@ -136,3 +137,50 @@ def test_a_dotenv_that_the_locale_cannot_spell_still_reaches_flows(bank):
     bank.flows('def pay(amount: int) -> str:\n    """Pay."""\n    return os.fsencode(os.environ["REGION"]).decode()')
     plain = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     assert bank.cli("run", "main", "Pay", env=plain).stdout == "東京\n"
+
+
+@pytest.fixture
+def other_config(lab, tmp_path_factory):
+    path = tmp_path_factory.mktemp("configs") / "other one.yaml"
+    path.write_text(f"llm_interfaces:\n  default: {{model: openai/other, api_base: '{lab.provider.url}'}}\n")
+    return str(path)
+
+
+def test_a_waiting_turn_keeps_its_config_and_says_how_to_go_on(lab, other_config):
+    lab.flows("def pay(): ...")
+    lab.agents(main="tools: [{pay: {approve: true}}]")
+    lab.respond(main=[call("pay"), "Paid"])
+    for keeps_the_option in (True, False):
+        waiting = lab.cli("run", "main", "Pay", "--config", other_config)
+        studio, command, folder, *words = shlex.split(waiting.stderr.rpartition("--deny: ")[2])
+        assert (studio, command, folder, words[3:5]) == ("studio", "run", str(lab.root), ["--config", other_config])
+        assert lab.cli("run", *words[:3], input="").returncode == 3
+        assert lab.cli("run", *(words if keeps_the_option else words[:3] + words[5:])).stdout == "Paid\n"
+    assert {request.body["model"] for request in lab.provider.requests} == {"other"}
+
+
+def test_a_flows_subprocess_cannot_swallow_the_next_message(lab):
+    lab.flows("""
+        import subprocess, sys
+
+        def eat():
+            return subprocess.check_output([sys.executable, "-c", "import sys; print(len(sys.stdin.read()))"])
+    """)
+    lab.agents(main="tools: [eat]")
+    lab.respond(main=[call("eat"), echo])
+    command = [sys.executable, "-m", "studio", "run", str(lab.root), "main"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        print("Eat", file=process.stdin, flush=True)
+        assert process.stdout.readline() == "0\n"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no such signal")
+async def test_sigterm_stops_the_turn(lab):
+    lab.agents(main="")
+    lab.respond(main=hang())
+    command = [sys.executable, "-m", "studio", "run", str(lab.root), "main", "Hi", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        await until(lambda: lab.provider.requests)
+        process.terminate()
+        assert json.loads(process.communicate()[0])["status"] == "stopped"
+    assert (process.returncode, lab.journal.latest_turn().status) == (143, "stopped")

@@ -16,6 +16,7 @@ from studio.journal.debugging import Edit
 from studio.journal.forking import Fork
 from studio.project.environment import site_packages
 from studio.project.loader import ProjectLoader
+from studio.runtime.flows import thread_folders
 from studio.runtime.flows.workplace import workplace
 from studio.runtime.fork import run_fork
 from tests.support.lab import echo, task, until
@@ -164,7 +165,7 @@ async def test_a_module_that_cannot_be_imported_fails_the_run_with_the_cause(lab
     lab.flows('raise RuntimeError("no licence")\ndef use():\n    """Use."""')
     lab.agents(main="tools: [use]")
     done = await lab.run()
-    assert "Flows/flows.py cannot be imported. RuntimeError: no licence" in done.error
+    assert "Flows/flows.py cannot be imported. Flows/flows.py:6: RuntimeError: no licence" in done.error
     assert "no licence" in lab.steps(done, "main")[0].detail.traceback
 
 
@@ -387,7 +388,8 @@ async def test_a_flow_that_is_left_behind_stays_in_its_folder(lab):
     assert lab.log == ["late"]
 
 
-async def test_projects_take_turns_at_the_working_folder(tmp_path):
+async def test_projects_take_turns_at_the_working_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(thread_folders, "are_possible", lambda: False)
     before, (north, south) = Path.cwd(), [Path(tempfile.mkdtemp(dir=tmp_path)).resolve() for _ in range(2)]
     first = await workplace.enter(north, {})
     waiting, newcomer = [asyncio.create_task(workplace.enter(root, {})) for root in (south, north)]
@@ -435,3 +437,46 @@ async def test_a_neighbour_past_the_size_limit_fails_only_the_flow_that_imports_
     fine, heavy = await results(lab, call("fine"), call("heavy"))
     assert fine == "fine"
     assert "Flows/data/table.py: The file is larger than 2 MB" in heavy
+
+
+@pytest.mark.skipif(not thread_folders.are_possible(), reason="this system has one working folder for a process")
+@pytest.mark.parametrize("kind", ["def", "async def"])
+async def test_the_program_keeps_its_working_folder_while_a_flow_runs(lab, kind):
+    other_thread = "await asyncio.to_thread(os.getcwd)" if kind == "async def" else "_POOL.submit(os.getcwd).result()"
+    lab.flows(f"""
+        import asyncio, concurrent.futures
+        _POOL = concurrent.futures.ThreadPoolExecutor()
+
+        {kind} where():
+            _log("here")
+            while not os.path.exists("go"):
+                time.sleep(0.005)
+            return [os.getcwd(), {other_thread}]
+    """)
+    lab.agents(main="tools: [where]")
+    before, turn = Path.cwd(), asyncio.create_task(results(lab, call("where")))
+    await until(lambda: lab.log)
+    during = Path.cwd()
+    (lab.root / "go").touch()
+    assert json.loads((await turn)[0]) == [str(lab.root.resolve())] * 2
+    assert during == before
+
+
+async def test_a_subprocess_is_heard_in_words(lab):
+    lab.flows("""
+        import subprocess, sys
+
+        def run(code: str):
+            return subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout
+    """)
+    lab.agents(main="tools: [run]")
+    said, failed = await results(lab, call("run", code="print('amd64')"), call("run", code="exit('no ' + 'disk')"))
+    assert said.strip() == "amd64"
+    assert failed.endswith("exit status 1.\nno disk")
+
+
+async def test_a_failed_import_names_the_line_that_failed(lab):
+    lab.flows("import common\n\ndef look(): ...")
+    lab.write("=== Flows/common.py\nsettings = {}\nsettings['host']\n")
+    lab.agents(main="tools: [look]")
+    assert "Flows/flows.py cannot be imported. Flows/common.py:2: KeyError: 'host'" in (await lab.run()).error

@@ -115,3 +115,17 @@ async def test_parallel_chats_share_nothing(lab):
     lab.shared = True
     results = await asyncio.gather(*(lab.run(inputs={"customerId": number}) for number in range(20)))
     assert [done.answer for done in results] == [f"id\n{number}" for number in range(20)]
+
+
+async def test_a_list_may_be_given_as_json_text(lab):
+    lab.flows("def Start(hosts: list[str], note: str):\n    _log(repr([hosts, note]))")
+    lab.agents(main="hooks: {step_start: Start}")
+    assert (await lab.run(inputs={"hosts": '["a", "b"]', "note": "[1]"})).status == "done"
+    assert lab.log == ["[['a', 'b'], '[1]']"]
+    assert "“hosts” does not fit" in (await lab.run(inputs={"hosts": "[a", "note": ""})).error
+
+
+async def test_a_missing_input_points_at_a_near_miss(lab):
+    lab.flows("def Start(engineer: str): ...")
+    lab.agents(main="hooks: {step_start: Start}")
+    assert (await lab.run(inputs={"enginer": "A"})).error.endswith("Was “enginer” meant for it?")

@@ -204,3 +204,15 @@ async def test_with_none_task_children_cannot_ask_but_a_delegate_can(lab):
     )
     await lab.run()
     assert ["ask_user" in lab.requests(name)[0].tools for name in ("card", "deep", "loan")] == [False, False, True]
+
+
+@pytest.mark.parametrize(("text", "paid"), [("approve", ["paid"]), (" Approve", ["paid"]), ("deny", []), ("later", [])])
+async def test_text_for_an_approval_decides_it_only_when_it_is_plain(lab, text, paid):
+    lab.flows("def pay():\n    _log('paid')")
+    lab.agents(main="tools: [{pay: {approve: true}}]")
+    lab.respond(main=[call("pay"), echo])
+    waiting = await lab.run()
+    with pytest.raises(StudioError, match="is not a decision"):
+        await lab.answer(waiting, {waiting.questions[0].id: "Yes!"})
+    assert (await lab.answer(waiting, {waiting.questions[0].id: text})).status == "done"
+    assert lab.log == paid

@@ -16,7 +16,9 @@ from studio.runtime.hooks import DEFAULT_ERROR_MESSAGE
 
 STOPPED = "This was stopped before it finished."
 _NAME = r"“[^”\n]{1,80}”"
-_MISSING_INPUT = re.compile(rf"[^\n:“]{{1,200}} needs the inputs? {_NAME}(?:, {_NAME})*, which nobody gave\.")
+_MISSING_INPUT = re.compile(
+    rf"[^\n:“]{{1,200}} needs the inputs? {_NAME}(?:, {_NAME})*, which nobody gave\.(?: Was {_NAME} meant for it\?)?"
+)
 _UNFIT_INPUT = re.compile(rf"The \w+ hook \w+ failed: (The input {_NAME} does not fit)")
 # These hooks are handed the text of an error, and may hand it back.
 _SEES_ERRORS = ("on_error", "post_tool_call", "after")

@@ -109,6 +109,7 @@ def _make_inert(bundle: Bundle) -> None:
             detail.facts["database_path"] = None
     traces = bundle.steps_by_turn()
     for turn, steps in traces:
+        turn.config = None
         last_seen = max((step.span.ended or step.span.started for step in steps.values()), default=turn.started)
         for key, step in list(steps.items()):
             if step.span.status in OPEN:

@@ -6,10 +6,13 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
+from msgspec import json
+
 from studio.journal.records import Step
 from studio.project.arguments import convert
 from studio.project.definitions import FlowDef
 from studio.runtime.flows.context import Context
+from studio.runtime.flows.failures import place_of
 from studio.runtime.flows.signature import CONTEXT, LoadedFlow
 from studio.runtime.flows.supervising import Attempt, is_left_behind, supervise
 from studio.runtime.flows.values import recordable
@@ -31,10 +34,12 @@ async def load_flow(run: Run, flow: FlowDef, step: Step | None = None) -> Loaded
             return loaded
     except TypeError as error:
         raise StepFailed("failed", str(error)) from None
+    attempt = Attempt(partial(edition.load, flow))
     try:
-        imported: LoadedFlow = await supervise(run, flow, step, Attempt(partial(edition.load, flow)))
+        imported: LoadedFlow = await supervise(run, flow, step, attempt)
     except StepFailed as failure:
-        raise StepFailed(failure.status, f"{flow.path} cannot be imported. {failure.reason}") from None
+        place = place_of(attempt.error, run.execution.team.root) if attempt.error else ""
+        raise StepFailed(failure.status, f"{flow.path} cannot be imported. {place}{failure.reason}") from None
     return imported
 
 
@@ -68,7 +73,7 @@ def _from_inputs(run: Run, loaded: LoadedFlow, step: Step, reserved: Collection[
             continue
         if (value := inputs.values.get(field.name)) is not None:
             try:
-                filled[field.name] = convert(deepcopy(value), field.type)
+                filled[field.name] = _as_type(value, field.type)
             except (ValueError, TypeError) as error:
                 raise StepFailed("failed", f"The input “{field.name}” does not fit: {error}") from None
         elif field.required:
@@ -77,3 +82,13 @@ def _from_inputs(run: Run, loaded: LoadedFlow, step: Step, reserved: Collection[
         step.detail.inputs = {name: inputs.values[name] for name in filled}
         step.detail.input_sources = {name: inputs.sources[name] for name in filled}
     return filled
+
+
+def _as_type(value: Any, annotation: Any) -> Any:
+    """The window and the command line give only text, so a list or a mapping may come as JSON."""
+    try:
+        return convert(deepcopy(value), annotation)
+    except ValueError:
+        if not (isinstance(value, str) and value.lstrip().startswith(("[", "{"))):
+            raise
+    return convert(json.decode(value), annotation)

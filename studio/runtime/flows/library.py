@@ -17,6 +17,7 @@ from studio.project.disk import Disk
 from studio.project.environment import site_packages
 from studio.project.problems import Problem
 from studio.runtime.flows.signature import LoadedFlow, describe
+from studio.runtime.flows.thread_folders import move_this_thread
 from studio.runtime.flows.threads import Home
 
 _numbers = itertools.count(1)
@@ -134,7 +135,8 @@ class Edition:
         return self._folders[flow.folder].flows.get((_file_of(flow), flow.name))
 
     def load(self, flow: FlowDef) -> LoadedFlow:
-        """Runs the author's code, so it may block or raise anything."""
+        """Runs the author's code, so it may block or raise anything. Call it on a lane."""
+        move_this_thread(str(self._root))
         packages = site_packages(self._root)
         if packages and str(packages) not in sys.path:
             site.addsitedir(str(packages))

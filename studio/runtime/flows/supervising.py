@@ -4,15 +4,17 @@ import asyncio
 import contextvars
 import inspect
 import time
-import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from studio.journal.records import Step
 from studio.project.definitions import FlowDef
+from studio.runtime.flows.failures import summary_of, traceback_of
 from studio.runtime.flows.printing import Printed
+from studio.runtime.flows.thread_folders import move_this_thread
 from studio.runtime.flows.threads import Job, LoopThread
 from studio.runtime.flows.values import clean_text
 from studio.runtime.flows.workplace import Stay, workplace
@@ -24,7 +26,6 @@ from studio.runtime.signals import StepFailed
 QUICK_SECONDS = 0.0005
 # One lasting loop, so that a module's connection pool lives on, and a flow that blocks it stalls no stream.
 _ASYNC_FLOWS = LoopThread("studio-async-flows")
-_OWN_FOLDER = str(Path(__file__).parent)
 _tasks: dict[Job[None], asyncio.Task[None]] = {}  # a loop keeps no task alive
 
 
@@ -42,10 +43,11 @@ class Attempt:
     printed: Printed = field(default_factory=Printed)
     _awaitable: Awaitable[Any] | None = None  # from an async function under a plain decorator, or an async generator
 
-    def run(self) -> None:
+    def run(self, folder: str) -> None:
         began = time.perf_counter()
         with self.printed:
             try:
+                move_this_thread(folder)
                 value = self.call()
                 if isinstance(value, AsyncIterator):
                     value = _collected(value)
@@ -57,13 +59,16 @@ class Attempt:
                 self.error = error
         self.is_quick = time.perf_counter() - began < QUICK_SECONDS
 
-    def start_task(self, job: Job[None]) -> None:
-        _tasks[job] = asyncio.Task(self._run_async(job))  # never eagerly, whatever task factory the caller's loop has
+    def start_task(self, job: Job[None], folder: str | None) -> None:
+        # Never eagerly, whatever task factory the caller's loop has.
+        _tasks[job] = asyncio.Task(self._run_async(job, folder))
 
-    async def _run_async(self, job: Job[None]) -> None:
+    async def _run_async(self, job: Job[None], folder: str | None) -> None:
         began = time.perf_counter()
         with self.printed:
             try:
+                if folder and move_this_thread(folder):  # the threads of `asyncio.to_thread` would stay behind
+                    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
                 self.value = self.convert(await (self.call() if self._awaitable is None else self._awaitable))
             except BaseException as error:
                 self.error = error
@@ -75,20 +80,20 @@ class Attempt:
 async def supervise(run: Run, flow: FlowDef, step: Step | None, attempt: Attempt) -> Any:
     """The attempt's value. Anything else raises StepFailed."""
     execution, seconds = run.execution, run.agent.settings.tool_timeout
-    secrets = execution.services.secrets
+    secrets, folder = execution.services.secrets, str(execution.team.root)
     stay = None if flow.function else await workplace.enter(execution.team.root, execution.dotenv)
     deadline = execution.loop.time() + seconds
     job: Job[None] | None = None
     try:
         if not attempt.is_async:
-            job = Job(attempt.run).on(execution.lanes.submit)
+            job = Job(partial(attempt.run, folder)).on(execution.lanes.submit)
             await _wait(job, deadline, attempt.expects_quick)
         if attempt.is_async:
             job = Job()
             if flow.function:
-                attempt.start_task(job)  # a tool defined in code may use things that belong to its caller's loop
+                attempt.start_task(job, None)  # a tool defined in code may use things that belong to its caller's loop
             else:
-                _ASYNC_FLOWS.loop.call_soon_threadsafe(attempt.start_task, job, context=contextvars.Context())
+                _ASYNC_FLOWS.loop.call_soon_threadsafe(attempt.start_task, job, folder, context=contextvars.Context())
             await _wait(job, deadline, attempt.expects_quick and not flow.function)
     except TimeoutError:
         raise StepFailed("timed_out", f"No result came in {seconds:g} s. It may still be running.") from None
@@ -100,7 +105,8 @@ async def supervise(run: Run, flow: FlowDef, step: Step | None, attempt: Attempt
         if step and (text := attempt.printed.text()):
             step.detail.printed = (step.detail.printed or "") + clean_text(text, secrets)
     if attempt.error:
-        raise _failure(run, step, attempt.error)
+        (step or run.step).detail.traceback = clean_text(traceback_of(attempt.error), secrets)
+        raise StepFailed("failed", clean_text(summary_of(attempt.error), secrets))
     return attempt.value
 
 
@@ -133,14 +139,6 @@ def _leave_behind(run: Run, flow: FlowDef, job: Job[None], stay: Stay | None) ->
 
 async def _collected(items: AsyncIterator[Any]) -> list[Any]:
     return [item async for item in items]
-
-
-def _failure(run: Run, step: Step | None, error: BaseException) -> StepFailed:
-    secrets = run.execution.services.secrets
-    report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OWN_FOLDER)]
-    (step or run.step).detail.traceback = clean_text("".join(report.format()), secrets)
-    return StepFailed("failed", clean_text("".join(report.format_exception_only()).strip(), secrets))
 
 
 def _identity(run: Run, flow: FlowDef) -> tuple[str, str, str]:

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from msgspec import MsgspecError, json
@@ -41,6 +42,9 @@ _encode = json.Encoder(enc_hook=json_form).encode
 
 
 def recordable(value: Any, secrets: Secrets) -> Any:
+    if isinstance(value, bytes):  # such as a subprocess's output
+        with suppress(UnicodeDecodeError):
+            value = value.decode()
     if type(value) is str:
         return clean_text(value, secrets)
     try:

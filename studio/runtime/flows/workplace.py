@@ -1,9 +1,10 @@
 """The project folder and `.env`, lent to flows.
 
-Both belong to the whole process, so they are given back when no flow runs, and projects take turns at them.
+Both belong to the whole process, so they are given back when no flow runs, and projects take turns at them. Where a
+thread can have a folder of its own, the process stays where it is.
 """
 
-# ruff: noqa: PTH109  (`Path.cwd` takes ten times as long, twice in every call of a flow)
+# ruff: noqa: PTH109  (`Path.cwd` takes ten times as long, in every call of a flow)
 import os
 import threading
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from studio.project.secrets import exported_names
+from studio.runtime.flows import thread_folders
 from studio.runtime.flows.threads import Job
 
 
@@ -27,7 +29,7 @@ class _Workplace:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._root: str | None = None
-        self._home = ""
+        self._home = ""  # where the process was, if it has been moved
         self._inside: set[Stay] = set()
         self._waiting: list[Stay] = []
 
@@ -35,7 +37,7 @@ class _Workplace:
         """The program's own working folder, also while a flow has borrowed it."""
         with self._lock:
             here = os.getcwd()
-            return Path(self._home if here == self._root else here)
+            return Path(self._home if self._home and here == self._root else here)
 
     async def enter(self, root: Path, dotenv: Mapping[str, str]) -> Stay:
         stay = Stay(str(root), dotenv)
@@ -71,11 +73,11 @@ class _Workplace:
             self._inside.clear()
         if self._root and not self._inside:
             with suppress(OSError):
-                if os.getcwd() == self._root:  # unless the program has moved meanwhile
+                if self._home and os.getcwd() == self._root:  # unless the program has moved meanwhile
                     os.chdir(self._home)
             while exported_names:
                 os.environ.pop(exported_names.pop(), None)
-            self._root = None
+            self._root, self._home = None, ""
         while self._waiting and self._root in (None, root := self._waiting[0].root):
             for stay in [stay for stay in self._waiting if stay.root == root]:
                 self._waiting.remove(stay)
@@ -88,11 +90,10 @@ class _Workplace:
                     stay.turn.finish(None)
 
     def _admit(self, stay: Stay) -> None:
-        here = os.getcwd()
-        if here != stay.root:
+        if not thread_folders.are_possible() and (here := os.getcwd()) != stay.root:
             os.chdir(stay.root)
-        if self._root is None or here != stay.root:
-            self._root, self._home = stay.root, here
+            self._home = here
+        self._root = stay.root
         self._inside.add(stay)
         for name, value in stay.dotenv.items():
             if name in exported_names or name not in os.environ:
