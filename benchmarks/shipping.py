@@ -47,7 +47,7 @@ def write(folder: Path, files: dict[str, str]) -> Path:
 
 
 def tests(folder: Path, scale: int, model: str) -> Iterator[Row]:
-    count = 30 * scale
+    count = 20 * scale
     write_project(model, folder)
     case = f"message: {MESSAGE}\nexpect: {{contains: w99, went_to: worker, called: ping}}\nreal: ping\n"
     write(folder / "AI/Agents/manager/Evals", {f"case-{number}.yaml": case for number in range(count)})
