@@ -10,6 +10,7 @@ from msgspec import json
 
 from studio.errors import StudioError
 from studio.journal.closing import recover
+from studio.journal.database import JournalError
 from studio.journal.store import Journal
 
 
@@ -35,7 +36,11 @@ def open_journal(project: Path) -> Journal:
     if not project.is_dir():
         raise StudioError(f"There is no folder {project}.")
     journal = Journal.of(project)
-    recover(journal)
+    try:
+        recover(journal)
+    except JournalError as error:  # a history that cannot be written can still be read
+        if journal.abandoned_turns() or journal.abandoned_tasks():
+            tell(f"Work that was cut off cannot be closed yet. {error}")
     return journal
 
 

@@ -17,6 +17,7 @@ from studio.journal.usage import NO_USAGE, Usage
 CUT_OFF = "Interrupted: this call was cut off and may have taken effect. Check before you repeat it."
 NOT_STARTED = "Not started: the run ended before this call began, so it had no effect."
 CRASHED = "The program ended while this was running."
+UNWRITTEN = "How this ended could not be written to the history. The disk may have been full."
 _NOTED_CHARS = 300
 
 
@@ -178,7 +179,7 @@ def end_task(journal: Journal, task: Task, status: TaskStatus, result: str) -> T
 def as_it_stands(journal: Journal, turn: Turn) -> Turn:
     """Where `recover` cannot write, as on a full disk, a turn that nobody runs is still stored as running."""
     if turn.status == "running" and any(abandoned.id == turn.id for abandoned in journal.abandoned_turns()):
-        return replace(turn, status="failed", error=CRASHED)
+        return replace(turn, status="failed", error=_cause(journal, turn))
     return turn
 
 
@@ -190,5 +191,9 @@ def recover(journal: Journal) -> list[Turn]:
         turns = journal.abandoned_turns()
         for turn in turns:
             last_seen = max((span.ended or span.started for span in journal.spans(turn.id)), default=turn.started)
-            stop_stored_turn(journal, turn, "failed", CRASHED, last_seen)
-        return turns + [end_task(journal, task, "failed", CRASHED) for task in journal.abandoned_tasks()]
+            stop_stored_turn(journal, turn, "failed", _cause(journal, turn), last_seen)
+        return turns + [end_task(journal, task, "failed", _cause(journal, task)) for task in journal.abandoned_tasks()]
+
+
+def _cause(journal: Journal, abandoned: Turn | Task) -> str:
+    return UNWRITTEN if journal.was_let_go(abandoned.id) else CRASHED

@@ -33,6 +33,15 @@ class Owners:
             return True
         return False
 
+    def give_up(self, record_id: str) -> None:
+        """Tell other processes with an empty file, which even a full disk takes."""
+        if self._folder and self._lock:
+            with suppress(OSError):
+                (self._folder / f"{self.id}.{record_id}").touch()
+
+    def was_given_up(self, record_id: str) -> bool:
+        return bool(self._folder and any(self._folder.glob(f"*.{record_id}")))
+
     def close(self) -> None:
         if self._lock:
             self._lock()
@@ -53,4 +62,5 @@ def _acquire(path: Path) -> sqlite3.Connection:
 def _release(connection: sqlite3.Connection, path: Path) -> None:
     connection.close()
     with suppress(OSError):
-        path.unlink()
+        for file in (path, *path.parent.glob(f"{path.name}.*")):
+            file.unlink()

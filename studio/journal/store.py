@@ -164,6 +164,11 @@ class Journal:
     def let_go(self, record_id: str) -> None:
         """Give up a turn or task whose end could not be written, so that it counts as crashed."""
         self._held.discard(record_id)
+        self._owners.give_up(record_id)
+
+    def was_let_go(self, record_id: str) -> bool:
+        """By a process that is still there."""
+        return self._owners.was_given_up(record_id)
 
     def abandoned_turns(self) -> list[Turn]:
         return [_turn(record) for record in self._abandoned("turns")]
@@ -176,7 +181,9 @@ class Journal:
         rows = self.database.rows(f"SELECT id, owner, record FROM {table} WHERE owner IS NOT NULL")
         alive = {owner for owner in {row[1] for row in rows} - {mine} if self._owners.is_alive(owner)}
         return [
-            record for id_, owner, record in rows if owner not in alive and (owner != mine or id_ not in self._held)
+            record
+            for id_, owner, record in rows
+            if (self.was_let_go(id_) if owner in alive else owner != mine or id_ not in self._held)
         ]
 
     def _own(self, record_id: str, owned: bool) -> str | None:

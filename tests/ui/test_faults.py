@@ -290,6 +290,8 @@ def test_a_turn_whose_end_cannot_be_written_is_not_listed_as_running(window):
     click(window, "Chat History")
     assert "running" not in desk.chat.history.actions()[0].text()
     desk.chat.history.close()
+    window.show_panel("runs")
+    assert wait_until(lambda: desk.history.panel.list.chats)[0].status == "failed"
 
 
 def test_a_request_with_a_part_missing_can_still_be_selected_and_edited(window):

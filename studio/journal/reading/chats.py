@@ -19,7 +19,8 @@ from studio.journal.usage import NO_USAGE, Usage
 PAGE_SIZE = 100
 _BATCH = 500  # the connection is free for other threads between batches
 _LEAD_IN = 30
-_STATUS = "(SELECT status FROM turns WHERE chat_id = chats.id AND task_id IS NULL ORDER BY number DESC LIMIT 1)"
+_HAS_STATUS = """(SELECT iif(id IN (SELECT value FROM json_each(?)), 'failed', status) FROM turns
+    WHERE chat_id = chats.id AND task_id IS NULL ORDER BY number DESC LIMIT 1) = ?"""
 _IS_RUN = "json_extract(CAST(span AS TEXT), '$.kind') = 'agent'"
 _HAS_AGENT = f"""EXISTS (SELECT 1 FROM json_each(?) WHERE value = chats.agent_id OR EXISTS (
     SELECT 1 FROM turns JOIN steps ON trace_id = turns.id
@@ -78,12 +79,13 @@ def find_chats(
     turns = _turns(journal, list(page), f"id, status, task_id, usage, {_HAS_BACKGROUND}")
     # A turn's record has its usage once it ends or waits, and a background task's comes only with its post.
     by_steps = {chat_id for chat_id, _, status, _, _, has_background in turns if has_background or status == "running"}
+    cut_off = _cut_off(journal)
     for chat_id, trace_id, status, task_id, usage, _ in turns:
         listed = page[chat_id]
         is_by_steps = listed.chat.forked_from or chat_id in by_steps
         listed.usage += _spent_anew(journal, trace_id) if is_by_steps else _usage(usage)
         if task_id is None:
-            listed.status = status
+            listed.status = "failed" if trace_id in cut_off else status
             listed.trace_ids.append(trace_id)
     last = found[limit - 1].chat if len(found) > limit else None
     return ChatPage(found[:limit], (last.updated, last.id) if last else None)
@@ -97,7 +99,12 @@ def chat_agents(journal: Journal) -> list[str]:
 
 def revision(journal: Journal) -> object:
     """Differs from the last one, from the same journal, if anyone has written to the history since."""
-    return journal.database.rows("SELECT data_version, total_changes() FROM pragma_data_version")
+    return journal.database.rows("SELECT data_version, total_changes() FROM pragma_data_version"), _cut_off(journal)
+
+
+def _cut_off(journal: Journal) -> list[str]:
+    """The turns that are stored as running, though nobody runs them. On a full disk they stay so."""
+    return [turn.id for turn in journal.abandoned_turns()]
 
 
 def _spent_anew(journal: Journal, trace_id: str) -> Usage:
@@ -114,15 +121,17 @@ def _batches(journal: Journal, wanted: ChatFilter, after: Cursor | None, size: i
         agents = json.encode([wanted.agent] if wanted.agent in named else named).decode()
     conditions = {
         _HAS_AGENT: agents,
-        f"{_STATUS} = ?": wanted.status,
         "updated >= ?": wanted.since,
         "updated < ?": wanted.before,
     }
-    given = {condition: value for condition, value in conditions.items() if value is not None}
+    given = {condition: [value] for condition, value in conditions.items() if value is not None}
+    if wanted.status:
+        given[_HAS_STATUS] = [json.encode(_cut_off(journal)).decode(), wanted.status]
+    values = [value for own in given.values() for value in own]
     where = " AND ".join(["(updated, id) < (?, ?)", *given])
     sql = f"SELECT record FROM chats WHERE {where} ORDER BY updated DESC, id DESC LIMIT ?"
     after = after or (float("inf"), "")
-    while batch := [_chat(record) for (record,) in journal.database.rows(sql, (*after, *given.values(), size))]:
+    while batch := [_chat(record) for (record,) in journal.database.rows(sql, (*after, *values, size))]:
         yield batch
         after = (batch[-1].updated, batch[-1].id)
 

@@ -80,11 +80,12 @@ def _serve(root: Path) -> None:
         _thread.interrupt_main()  # so that a half-written file is removed
         requests.put(None)
 
-    with suppress(KeyboardInterrupt, BrokenPipeError), closing(Journal.of(root)) as journal:
+    with suppress(KeyboardInterrupt, BrokenPipeError):
         threading.Thread(target=listen, daemon=True).start()
         for work, args, kwargs in iter(requests.get, None):
             try:
-                result = work(journal, *args, **kwargs)
+                with closing(Journal.of(root)) as journal:  # so that it never holds a file that was moved away
+                    result = work(journal, *args, **kwargs)
             except StudioError as error:
                 result = error
             pickle.dump(result, sys.stdout.buffer)

@@ -10,7 +10,6 @@ from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QButtonGroup, QStackedWidget, QWidget
 
 from studio.errors import StudioError
-from studio.journal.closing import recover
 from studio.journal.reading.chats import PAGE_SIZE, ChatFilter, ChatPage, Cursor, chat_agents, find_chats, revision
 from studio.journal.reading.clerk import Clerk
 from studio.journal.reading.measures import Charts, charts
@@ -111,8 +110,6 @@ class RunsPanel(QWidget):
         """Read again if anything was written, here or by another process."""
         if self.isVisible() and not self.activity.busy:
             with suppress(StudioError):  # reading says what is wrong
-                if any(listed.status == "running" for listed in self.list.chats):
-                    recover(self._journal)
                 if self._read_at is not None and revision(self._journal) != self._read_at:
                     self.activity.start(partial(self._read, afresh=False), quietly=True)
 

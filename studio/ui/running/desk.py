@@ -49,7 +49,7 @@ class Desk(QObject):
         self._workspace.current_agent_changed.connect(self._follow_project)
         self._workspace.agents_moved.connect(self.chat.follow_moves)
         self.chat.changed.connect(self._follow_chat)
-        self.runs.history_replaced.connect(self._leave_old_history)
+        self.runs.history_replaced.connect(self._leave_stored_chat)
         self.chat.setEnabled(True)
         self._follow_project()
         await breathe()
@@ -173,8 +173,7 @@ class Desk(QObject):
         agent = self.chat.agent or self._chosen
         self.chat.new_chat(agent.id if agent else None)
 
-    def _leave_old_history(self) -> None:
-        self._window.actions.spawn(self.history.panel.clerk.close())  # SQLite's side files stay until all have let go
+    def _leave_stored_chat(self) -> None:
         if self.chat.transcript.chat_id:
             self.leave_chat()
 
