@@ -59,12 +59,32 @@ class Node(Struct, gc=False):
         )
 
 
+class _Team(NamedTuple):
+    source: object  # all that its rows show
+    node: Node
+    paths: set[str]  # the files that have a row in it
+
+
+def _team_sources(project: "Project") -> dict[str, list[object]]:
+    layout, nodes, teams = project.layout, project.nodes, dict[str, list[object]]()
+    by_home: dict[str, list[object]] = {}
+    for node in nodes.values():
+        place, entries = node.place, node.definition.sub_agents
+        if place.parent_id is None:
+            documents = layout.skills.get(f"{place.home}/Skills"), layout.references.get(place.home)
+            teams[place.id] = by_home[place.home] = [documents]
+        links = entries and [nodes[entry.agent_id].place.path for entry in entries if entry.lu]
+        by_home[place.home].append((place, entries, links, node.missing))
+    return teams
+
+
 class Outline:
     """Most keystrokes change no row, so the rows are made again only when what they show has changed."""
 
     def __init__(self) -> None:
         self.roots: list[Node] = []
         self._made_from: object = None
+        self._teams: dict[str, _Team] = {}  # by top-level agent
         self._chains: dict[str, tuple[Node, ...]] = {}
         self._counts: Counter[tuple[str, str]] = Counter()
         self._descriptions: list[str] = []
@@ -73,9 +93,12 @@ class Outline:
         """Whether any row, count or tip has changed."""
         before = self.roots, self._counts, self._descriptions
         paths = {*project.sources, *(problem.path for problem in problems), *_top_files(project.root)} - {"."}
-        entries = [(node.definition.sub_agents, node.missing) for node in project.nodes.values()]
-        if (made_from := (project.layout, project.products, paths, entries)) != self._made_from:
-            self._made_from, self.roots, self._chains = made_from, _Outliner(project).roots(paths), {}
+        sources = _team_sources(project)
+        if (made_from := (project.products, paths, sources, project.layout.beside)) != self._made_from:
+            kept = {top: team for top, team in self._teams.items() if team.source == sources.get(top)}
+            outliner = _Outliner(project)
+            self._teams = {top: kept.get(top) or outliner.team(top, source) for top, source in sources.items()}
+            self._made_from, self.roots, self._chains = made_from, outliner.roots(self._teams, paths), {}
             self._index(self.roots, ())
         self._counts = Counter((node.key, one.severity) for one in problems for node in self.chain_to(one.path))
         self._descriptions = [agent.description for agent in project.team.agents.values()]
@@ -121,8 +144,13 @@ class _Outliner:
         self.project = project
         self.listed: set[str] = set()
 
-    def roots(self, known: set[str]) -> list[Node]:
-        products = [self.product(product) for product in self.project.products]
+    def team(self, top: str, source: object) -> _Team:
+        self.listed = set()
+        return _Team(source, self.agent(top), self.listed)
+
+    def roots(self, teams: dict[str, _Team], known: set[str]) -> list[Node]:
+        self.listed = set().union(*(team.paths for team in teams.values()))
+        products = [self.product(product, teams) for product in self.project.products]
         paths = sorted(known - self.listed, key=lambda path: (path != "studio.yaml", "/" in path, path.lower()))
         beside = {place.path: place.id for place in self.project.layout.beside.values()}
         files = [self.file(path) for path in paths]
@@ -132,12 +160,12 @@ class _Outliner:
         top = [node for node in files if "/" not in node.path]
         return [*products, *top, *_group("", "Other files", [node for node in files if "/" in node.path])]
 
-    def product(self, product: "Product") -> Node:
+    def product(self, product: "Product", teams: dict[str, _Team]) -> Node:
         key = f"product {product.name}"
         skills = [self.file(skill.path, skill.name, "skill", "warning", skill.description) for skill in product.skills]
         flows = {path: list(its) for path, its in groupby(product.flows, attrgetter("path"))}
         children = [
-            *map(self.agent, product.agents),
+            *(teams[top].node for top in product.agents),
             *_group(key, "Skills", skills),
             *_group(key, "Flows", [self.flow_file(path, flows.get(path, ())) for path in product.flow_files]),
         ]

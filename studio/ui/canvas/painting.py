@@ -10,6 +10,7 @@ from studio.ui.canvas.cards import COLUMN, HEIGHT, ROW, WIDTH, Card, Tree, withi
 from studio.ui.theme import icon, theme
 
 ADD = "+ New Sub-Agent…"
+_DETAILED = 0.55  # below this zoom, a card has a larger name and no description
 _LEGIBLE = 0.3  # below this zoom, a card is a plain block
 _LONGEST_FAN = 12 * ROW  # children that spread further share one trunk
 _BEND = (COLUMN - WIDTH) / 2
@@ -57,6 +58,9 @@ class TreePainter:
         self._painter, self._sight, self._zoom, self._lights = painter, sight, zoom, lights
         self._strong, self._small, self._plain = theme.font(bold=True), theme.font(small=True), theme.font()
         self._plain.setPointSizeF(self._plain.pointSizeF() * 0.93)
+        self._brief = zoom < _DETAILED
+        if self._brief:
+            self._strong.setPointSizeF(self._strong.pointSizeF() * 1.6)
         for font in (self._strong, self._small, self._plain):
             font.setHintingPreference(QFont.HintingPreference.PreferNoHinting)  # hinted text does not scale evenly
 
@@ -93,8 +97,9 @@ class TreePainter:
             painter.setOpacity(painter.opacity() * 0.55)
         name = "running" if active else "copy" if card.kind == "helper" else "agent"
         color = "fine" if active else "error" if missing else "muted" if card.muted else "agent"
-        icon(name, color).paint(painter, int(area.x()) + 11, int(area.y()) + 10, 16, 16)
-        first = QRectF(area.x() + 33, area.y() + 8, WIDTH - 43, 20)
+        top = area.y() + (17 if self._brief and not (card.chips or missing) else 8)
+        icon(name, color).paint(painter, int(area.x()) + 11, int(top) + 2, 16, 16)
+        first = QRectF(area.x() + 33, top, WIDTH - 43, 20)
         second = QRectF(area.x() + 12, area.y() + 28, WIDTH - 22, 18)
         if missing:
             self._at_end(first, "Create", self._plain, "accent")
@@ -105,9 +110,11 @@ class TreePainter:
         title = QFontMetricsF(self._strong).horizontalAdvance(card.title)
         for chip in card.chips:
             width = QFontMetricsF(self._small).horizontalAdvance(chip) + 14
-            self._chip(first if first.width() - width > min(title, 110) else second, chip, width)
-        self._text(first, card.title, self._strong, "text")
-        self._text(second, card.about, self._plain, "muted")
+            beside = not self._brief and first.width() - width > min(title, 110)
+            self._chip(first if beside else second, chip, width)
+        self._text(first.adjusted(0, -6, 0, 6), card.title, self._strong, "text")
+        if not self._brief:
+            self._text(second, card.about, self._plain, "muted")
         painter.restore()
         if card.kind == "agent" and card.agent_id in lights.marked:
             self._box(QRectF(area.x() - 5, area.y() - 5, 13, 13), theme.color("error"), _pen("background", 2), 6.5)
