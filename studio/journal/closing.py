@@ -4,6 +4,7 @@ Afterwards every tool call has exactly one result, and the chat can go on.
 """
 
 import time
+from collections import defaultdict
 
 from msgspec.structs import replace
 
@@ -27,21 +28,31 @@ def steps_with(steps: dict[str, Step], top: str) -> list[Step]:
 
 def close_steps(steps: dict[str, Step], top: str, status: SpanStatus, reason: str, now: float) -> list[Step]:
     """End the open steps at and below `top`. Returns those that changed, with those added to `steps`."""
+    own = steps_with(steps, top)
+    effects = _effects_below(own)
     changed = []
-    for step in steps_with(steps, top):
-        if step.span.status in OPEN:
-            changed += end_step(steps, step, status, reason, now)
+    for step in own:
+        span, detail = step.span, step.detail
+        if span.status not in OPEN:
+            continue
+        span.status = "interrupted" if detail.effect and span.status != "waiting" else status
+        span.ended, detail.error = now, reason
+        if span.kind == "tool":
+            work = describe_effects(effects[span.id]) if detail.route else ""
+            detail.seen = CUT_OFF if span.status == "interrupted" else f"Stopped: {reason}\n{work}".strip()
+        changed += [step, *skip_unstarted_calls(steps, step, now)] if span.kind == "agent" else [step]
     return changed
 
 
-def end_step(steps: dict[str, Step], step: Step, status: SpanStatus, reason: str, now: float) -> list[Step]:
-    span, detail = step.span, step.detail
-    span.status = "interrupted" if detail.effect and span.status != "waiting" else status
-    span.ended, detail.error = now, reason
-    if span.kind == "tool":
-        work = describe_effects(steps_with(steps, places.key_of(span.id))) if detail.route else ""
-        detail.seen = CUT_OFF if span.status == "interrupted" else f"Stopped: {reason}\n{work}".strip()
-    return [step, *skip_unstarted_calls(steps, step, now)] if span.kind == "agent" else [step]
+def _effects_below(steps: list[Step]) -> defaultdict[str, list[Step]]:
+    """The calls with an effect, under the id of each step that they lie in."""
+    below = defaultdict(list)
+    for step in steps:
+        above = step.span.id if step.detail.effect else ""
+        while above:
+            below[above].append(step)
+            above = above.rpartition(".")[0]
+    return below
 
 
 def skip_unstarted_calls(steps: dict[str, Step], run: Step, now: float) -> list[Step]:

@@ -79,6 +79,7 @@ class Database:
         self.path = folder / "history.db" if folder else None
         self._connection: sqlite3.Connection | None = None
         self._frozen = False  # the connection sees no later write, so it serves one reading
+        self._inode: int | None = None
         self._lock = threading.RLock()
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
@@ -123,8 +124,18 @@ class Database:
     def close(self) -> None:
         with self._lock:
             if self._connection is not None:
+                if self.has_moved():  # SQLite would leave the latest writes behind, in the log under the old name
+                    with suppress(sqlite3.Error):
+                        self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
                 self._connection.close()
-                self._connection, self._frozen = None, False
+                self._connection, self._frozen, self._inode = None, False, None
+
+    def has_moved(self) -> bool:
+        """Whether the open file was moved away, deleted or replaced. What is written to it then is lost."""
+        try:
+            return bool(self.path and self._inode and self.path.stat().st_ino != self._inode)
+        except OSError as error:  # a share that is briefly out of reach has not moved
+            return isinstance(error, FileNotFoundError)
 
     def _end_reading(self) -> None:
         if self._frozen and self._connection and not self._connection.in_transaction:
@@ -137,6 +148,7 @@ class Database:
                     self.folder.mkdir(parents=True, exist_ok=True)
                     (self.folder / ".gitignore").write_bytes(b"*\n")
                 self._connection = self._open(self.path or ":memory:")
+                self._inode = self.path.stat().st_ino if self.path else None
             except (sqlite3.OperationalError, OSError) as error:
                 # Even to read, SQLite makes files beside this one, which a read-only or full disk refuses.
                 refused = isinstance(error, OSError) or _code_of(error).startswith((*_READ_ONLY, "SQLITE_IOERR"))

@@ -86,6 +86,7 @@ class Runtime:
 
         config = str(self.config_file) if self.config_file else None
         try:
+            self._follow_history()
             claimed = claim(self.journal, order, start.agent.id, self.origin, config, obstacle)
         except JournalError as error:
             claimed = str(error)
@@ -168,6 +169,12 @@ class Runtime:
         await asyncio.gather(*(self.stop_at_work(execution.chat.id, top, reason) for top, execution in at_work))
         await self.services.mcp.aclose()
         self.journal.close()
+
+    def _follow_history(self) -> None:
+        if self.journal.database.has_moved():
+            if self.executions:
+                raise JournalError("The history was moved or deleted. Try again when the turns at work have ended.")
+            self.journal.close()
 
     def _on_this_loop(self) -> Iterator[Execution]:
         loop = asyncio.get_running_loop()

@@ -154,6 +154,16 @@ class Gate:
             self._journal.put_steps(self._unwritten.values(), mask=self._secrets.mask_json)
             self._unwritten.clear()
 
+    def commit_before_effect(self, step: Step) -> None:
+        """After a crash, the step either is not on record and did nothing, or is and never runs again."""
+        step.detail.effect = step.span.kind == "tool"
+        self.store(step)
+        try:
+            self.flush()
+        except JournalError:
+            step.detail.effect = False
+            raise
+
     def try_flush(self) -> None:
         # The steps stay queued, so the flush before the next flow, or at the end, reports the fault.
         with suppress(JournalError):

@@ -9,6 +9,7 @@ from studio.journal.closing import UNWRITTEN
 from studio.journal.reading.chats import revision
 from studio.journal.store import Journal
 from studio.runtime.orders import Order
+from tests.support.provider import call
 
 
 def execute(lab, sql):
@@ -50,3 +51,15 @@ async def test_a_list_that_follows_the_history_notices_it(lab):
         before = revision(reader)
         lab.journal.let_go(turn.id)
         assert revision(reader) != before
+
+
+async def test_a_flow_that_a_full_disk_kept_from_starting_is_not_called_interrupted(lab):
+    lab.flows("def pay():\n    _log('paid')")
+    lab.agents(main="tools: [pay]")
+    await lab.run()
+    lab.journal.database.rows("PRAGMA max_page_count = 1")
+    lab.respond(main=[["x" * 100_000, call("pay")]])
+    events = []
+    await lab.runtime.turn(Order("main", "Pay"), events.append)
+    statuses = [event.span.status for event in events if event.type == "span" and event.span.name == "pay"]
+    assert (lab.log, statuses[-1]) == ([], "stopped")

@@ -52,12 +52,9 @@ async def call_flow(
     values = given | _from_inputs(run, loaded, step, reserved)
     if loaded.takes_context:
         values[CONTEXT] = Context(run, step, call_id)
-    if step.span.kind == "tool":
-        if is_left_behind(run, flow):
-            raise StepFailed("blocked", f"An earlier call of {flow.name} is still running, so it was not called again.")
-        step.detail.effect = True
-    execution.gate.store(step)
-    execution.gate.flush()
+    if step.span.kind == "tool" and is_left_behind(run, flow):
+        raise StepFailed("blocked", f"An earlier call of {flow.name} is still running, so it was not called again.")
+    execution.gate.commit_before_effect(step)
     as_json = partial(recordable, secrets=execution.services.secrets)
     attempt = Attempt(partial(loaded, values), as_json, loaded.is_async, loaded.was_quick)
     try:

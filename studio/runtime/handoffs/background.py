@@ -38,10 +38,8 @@ async def delegate_task(call: Call) -> dict[str, Any]:
     brief, run_at = _brief(call), _instant(call)
     count_sub_agent(run)
     task = _new_task(call, brief, run_at, awaited=False)
-    # The call is on record before its task is, so that after a crash the chat knows that one may exist.
-    call.step.detail.effect, call.step.detail.route = True, "delegate_task"
-    execution.gate.store(call.step)
-    execution.gate.flush()
+    call.step.detail.route = "delegate_task"
+    execution.gate.commit_before_effect(call.step)
     if _schedules(run):
         _store(run, task, "scheduled")
     return {"task_id": task.id, "run_at": iso_instant(run_at), "note": "Its result will be posted to this chat."}

@@ -68,9 +68,7 @@ def _check(schema: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
 
 async def _call(interface: McpInterface, name: str, call: Call) -> Any:
     execution, seconds = call.run.execution, call.run.agent.settings.tool_timeout
-    call.step.detail.effect = True
-    execution.gate.store(call.step)
-    execution.gate.flush()
+    execution.gate.commit_before_effect(call.step)
     try:
         async with asyncio.timeout(seconds):
             result = await execution.services.mcp.call(interface, name, call.arguments)
