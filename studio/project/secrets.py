@@ -7,12 +7,12 @@ import re
 import tempfile
 import threading
 from collections.abc import Iterable, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Literal
 
 from studio.errors import StudioError
 from studio.project.disk import KEYS_FILE
+from studio.project.key_names import keys_in, may_hold_a_key
 from studio.project.text import UnreadableText, encode, read_text
 
 MASK = "[hidden]"
@@ -20,20 +20,8 @@ SERVICE = "subagent-studio"
 SHORTEST_SECRET = 8  # shorter values, such as the `ollama` that stands in for a key, are ordinary words
 _BOM = "\ufeff"
 _JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
-# A password such as `postgres` cannot be told from ordinary text, and masking it would change what models read.
-_ORDINARY = re.compile(r"[a-z]{,12}|[0-9]{,12}")
-_SECRET_NAME = re.compile(r"(?:(?:(?<![A-Z])|API|ACCESS|PRIVATE)KEYS?|TOKEN|SECRETS?|PASSW(?:OR)?D)(?![A-Z])")
-_SETTING_NAME = re.compile(
-    r"_(?:FILE|PATH|DIR|URL|URI|ENDPOINT|NAME|HEADER|TYPE|LIMIT|BUDGET|TTL)$"
-    r"|(?:SORT|PARTITION|PRIMARY|PUBLIC|GIT_CONFIG)_KEY"
-)
 # Variables that a running flow was given from its project's .env. They are no other project's keys, and may be stale.
 exported_names: set[str] = set()
-
-
-@cache
-def names_a_secret(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name.upper()) and not _SETTING_NAME.search(name.upper()))
 
 
 class Secrets:
@@ -47,11 +35,13 @@ class Secrets:
         self._lock = threading.Lock()
         self._encoded: tuple[bytes, ...] = ()
         self.hidden: tuple[str, ...] = ()  # longest first, so that a key that holds another is masked whole
+        self.variable_of: dict[str, str] = {}  # by key
+        self._looked_at: set[tuple[str, str]] = set()
         self.refresh()
 
     def refresh(self) -> None:
         """Learn what has come into the environment or `.env`, so that masking itself never has to look."""
-        self._hide_named((name, os.environ.get(name, "")) for name in list(os.environ) if names_a_secret(name))
+        self._hide_named((name, os.environ.get(name, "")) for name in list(os.environ) if may_hold_a_key(name))
         try:
             self._reread()
         except StudioError:
@@ -68,7 +58,7 @@ class Secrets:
         found = self._lent.get(name) or ambient or self.dotenv.get(name)
         value = (found or (keyring and _from_keyring(name)) or "").strip()
         if is_key:
-            self._hide([value])
+            self._hide(name, value)
         return value or None
 
     def lend(self, name: str, value: str) -> None:
@@ -83,9 +73,10 @@ class Secrets:
 
     def mask_json(self, data: bytes) -> bytes:
         """Only strings are touched, so the result is still JSON."""
-        if not any(secret in data for secret in self._encoded):
-            return data
-        return _JSON_STRING.sub(self._masked_string, data)
+        for secret in self._encoded:
+            if secret in data:
+                return _JSON_STRING.sub(self._masked_string, data)
+        return data
 
     def _masked_string(self, match: re.Match[bytes]) -> bytes:
         text = json.loads(match[0])
@@ -93,15 +84,19 @@ class Secrets:
         return match[0] if masked == text else json.dumps(masked).encode()
 
     def _hide_named(self, variables: Iterable[tuple[str, str]]) -> None:
-        self._hide(value for name, value in variables if not ("PASSW" in name.upper() and _ORDINARY.fullmatch(value)))
+        for variable in variables:
+            if variable not in self._looked_at:
+                for key in keys_in(*variable):
+                    self._hide(variable[0], key)
+                self._looked_at.add(variable)
 
-    def _hide(self, values: Iterable[str]) -> None:
-        new = {value for value in map(str.strip, values) if len(value) >= SHORTEST_SECRET and value not in self.hidden}
-        if not new:
+    def _hide(self, name: str, key: str) -> None:
+        if len(key) < SHORTEST_SECRET or key in self.hidden:
             return
-        in_json = {json.dumps(value, ensure_ascii=escape)[1:-1] for value in new for escape in (False, True)}
+        forms = {key, json.dumps(key)[1:-1], json.dumps(key, ensure_ascii=False)[1:-1]}
         with self._lock:
-            self.hidden = tuple(sorted({*self.hidden, *new, *in_json}, key=len, reverse=True))
+            self.variable_of |= dict.fromkeys(forms, name)
+            self.hidden = tuple(sorted(self.variable_of, key=len, reverse=True))
             self._encoded = tuple(value.encode(errors="replace") for value in self.hidden)
 
     def _reread(self) -> None:
@@ -116,7 +111,7 @@ class Secrets:
             text = io.StringIO(_read(self._path).removeprefix(_BOM), newline=None)
             values = dotenv_values(stream=text, interpolate=False)  # a `$` in a key is part of it
             self._dotenv = {name: value for name, value in values.items() if value is not None}
-            self._hide_named(item for item in self._dotenv.items() if names_a_secret(item[0]))
+            self._hide_named(self._dotenv.items())
             self._stamp = stamp
 
 

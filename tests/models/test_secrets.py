@@ -107,3 +107,24 @@ def test_bad_names_and_keys_are_refused(tmp_path, name, value):
     with pytest.raises(StudioError):
         store_key(tmp_path, name, value)
     assert not (tmp_path / ".env").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "text", "masked"),
+    [
+        ("DB=postgres://ops:Xk29%40sLq0@db/pk", "Xk29%40sLq0 Xk29@sLq0 ops", "[hidden] [hidden] ops"),
+        ("DB=Server=db;Password=Xk29sLq0vT;User=ops", "Xk29sLq0vT", "[hidden]"),
+        ("DATABASE_URL=postgres://postgres:postgres@db/pk", "postgres", "postgres"),
+        ("SSH_KEY_PACKAGE=openssh-client", "openssh-client", "openssh-client"),
+        ("API_KEY_STAGING=sk-plain-words", "sk-plain-words", "[hidden]"),
+        ("API_KEY_2=plain-words", "plain-words", "[hidden]"),
+    ],
+)
+def test_what_counts_as_a_key(tmp_path, line, text, masked):
+    (tmp_path / ".env").write_text(line)
+    assert Secrets(tmp_path).mask(text) == masked
+
+
+def test_a_password_in_an_address_of_the_environment_is_masked(monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", "postgres://ops:Xk29sLq0vTz8@db/pk")
+    assert Secrets(None).mask(os.environ["DATABASE_URL"]) == "postgres://ops:[hidden]@db/pk"

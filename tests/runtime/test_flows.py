@@ -480,3 +480,13 @@ async def test_a_failed_import_names_the_line_that_failed(lab):
     lab.write("=== Flows/common.py\nsettings = {}\nsettings['host']\n")
     lab.agents(main="tools: [look]")
     assert "Flows/flows.py cannot be imported. Flows/common.py:2: KeyError: 'host'" in (await lab.run()).error
+
+
+async def test_a_flow_never_gets_the_mask_in_place_of_a_value(lab):
+    (lab.root / ".env").write_text("PACKAGE_KEY=openssh-client")
+    lab.flows("def hold(package: str):\n    _log(package)")
+    lab.agents(main="tools: [hold]")
+    assert (
+        "Nothing ran, because “package” is [hidden]" in (await results(lab, call("hold", package="openssh-client")))[0]
+    )
+    assert lab.log == []

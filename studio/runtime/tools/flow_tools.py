@@ -24,6 +24,7 @@ async def flow_tool(run: Run, name: str, flow: FlowDef, rules: tuple[ToolDef, ..
 
     async def work(call: Call) -> Any:
         call.step.detail.flow = flow.name
+        call.refuse_masks()
         return await call_flow(call.run, flow, call.step, call.arguments, call.id, offered)
 
     return Tool(name, flow.docstring, schema, partial(check, fields), work, "flow", rules, flow.path or None, flow.line)

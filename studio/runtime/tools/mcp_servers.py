@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 from studio.project.definitions import McpInterface
 from studio.project.environment import project_python
-from studio.project.secrets import Secrets, names_a_secret
+from studio.project.key_names import names_a_secret
+from studio.project.secrets import Secrets
 from studio.project.uses import VARIABLE
 from studio.runtime.flows.threads import LoopThread
 

@@ -11,6 +11,7 @@ from studio.journal.history import as_text
 from studio.journal.records import Step
 from studio.project.arguments import ArgumentError
 from studio.project.definitions import ToolDef
+from studio.project.secrets import MASK
 from studio.runtime.run import Run
 from studio.runtime.signals import StepFailed
 
@@ -74,6 +75,16 @@ class Call:
     @property
     def id(self) -> str:
         return self.run.execution.turn.id + self.key
+
+    def refuse_masks(self) -> None:
+        """A tool would store or send the mask as if it were the value."""
+        for name, value in self.given.items():
+            if value == MASK and self.run.execution.services.secrets.hidden:
+                raise StepFailed(
+                    "failed",
+                    f"Nothing ran, because “{name}” is {MASK}: its text was the value of a variable that is named like"
+                    " a key, and was masked. A tool reads keys from the environment.",
+                )
 
     def place(self, slot: places.Slot) -> places.Place:
         return places.call(self.iteration, self.number, slot)
