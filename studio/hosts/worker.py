@@ -28,8 +28,9 @@ from studio.journal.debugging import Replayed
 from studio.journal.events import Done, Event, TextDelta, TurnStarted
 from studio.journal.forking import Fork
 from studio.journal.messages import Call, Happened, Reply, Report
-from studio.models.client import probe, warm_up
+from studio.models.client import warm_up
 from studio.models.options import key_variable
+from studio.models.probe import probe
 from studio.project.config import default_transport
 from studio.project.definitions import LlmInterface
 from studio.runtime.debugger import Debugger

@@ -2,16 +2,12 @@
 
 import asyncio
 import random
-import time
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from msgspec.structs import replace
 
 from studio.errors import StudioError
 from studio.journal.records import Attempt
-from studio.journal.usage import Usage, format_duration
+from studio.journal.usage import format_duration
 from studio.models import through_litellm
 from studio.models.assembler import Assembler
 from studio.models.chunks import Chunk
@@ -20,7 +16,7 @@ from studio.models.failures import RequestError
 from studio.models.options import key_variable, parameters, patience
 from studio.models.prices import model_facts
 from studio.models.reasoning import history_for
-from studio.project.definitions import Config, LlmInterface, Team
+from studio.project.definitions import LlmInterface, Team
 from studio.project.secrets import Secrets, check_key
 from studio.project.uses import interfaces_of, with_fallbacks
 
@@ -31,7 +27,6 @@ FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 20.0
 LONGEST_RETRY_AFTER = 120.0  # beyond this, a fallback or an error serves better than a silent wait
 _LONGEST_MESSAGE = 700
-_PROBE_SECONDS = 60
 
 
 class Models:
@@ -193,34 +188,3 @@ def warm_up(team: Team) -> None:
         _transport("direct")
     if "litellm" in transports:
         through_litellm.load()
-
-
-class _Unwatched:
-    def sending(self, interface: str, model: str, scripted: bool, params: dict[str, Any]) -> None: ...
-
-    def text(self, delta: str) -> None: ...
-
-    def used(self, usage: Usage) -> None: ...
-
-    def retrying(self, attempt: Attempt) -> None: ...
-
-
-async def probe(interface: LlmInterface, key: str | None) -> str:
-    """Send one tiny request with a tool in it. Without `key`, the environment or the keyring gives it."""
-    if interface.model is None:
-        return "A scripted model needs no connection."
-    name = key_variable(interface)[0] or "the key field"
-    secrets = Secrets(None)
-    params = {"timeout": _PROBE_SECONDS, **interface.params}
-    tried = replace(interface, name=interface.model, fallback=(), params=params)
-    if key and key.strip():
-        secrets.lend(name, key)
-        tried = replace(tried, api_key_env=name)
-    function = {"name": "ping", "description": "Not needed.", "parameters": {"type": "object", "properties": {}}}
-    tools = [{"type": "function", "function": function}]
-    request = ModelRequest(tried.name, [{"role": "user", "content": "Say OK."}], tools, use_cache=False)
-    if tried.transport == "litellm":
-        await through_litellm.ready()
-    started = time.perf_counter()
-    await Models(Team(Path(), Config({tried.name: tried}), {}), secrets).complete(request, _Unwatched())
-    return f"{interface.model} answered in {format_duration(time.perf_counter() - started)}."

@@ -9,9 +9,9 @@ from email.utils import formatdate
 import pytest
 from msgspec.structs import replace
 
-from studio.models.client import probe
 from studio.models.contract import ModelError
 from studio.models.failures import refused
+from studio.models.probe import probe
 from studio.project.definitions import LlmInterface
 from tests.models.asking import user
 from tests.support.lab import until
@@ -204,7 +204,7 @@ async def test_probe_names_an_unknown_provider():
 
 PROGRAM = """
 import asyncio, sys
-from studio.models.client import probe
+from studio.models.probe import probe
 from studio.project.definitions import LlmInterface
 
 def only_loopback(event, arguments):

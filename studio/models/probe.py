@@ -1,0 +1,49 @@
+"""Trying out a model's connection."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from studio.journal.records import Attempt
+from studio.journal.usage import Usage, format_duration
+from studio.models import through_litellm
+from studio.models.client import Models
+from studio.models.contract import ModelRequest
+from studio.models.options import key_variable
+from studio.project.definitions import Config, LlmInterface, Team
+from studio.project.secrets import Secrets
+
+_PROBE_SECONDS = 60
+
+
+class _Unwatched:
+    def sending(self, interface: str, model: str, scripted: bool, params: dict[str, Any]) -> None: ...
+
+    def text(self, delta: str) -> None: ...
+
+    def used(self, usage: Usage) -> None: ...
+
+    def retrying(self, attempt: Attempt) -> None: ...
+
+
+async def probe(interface: LlmInterface, key: str | None) -> str:
+    """Send one tiny request with a tool in it. Without `key`, the environment or the keyring gives it."""
+    if interface.model is None:
+        return "A scripted model needs no connection."
+    name = key_variable(interface)[0] or "the key field"
+    secrets = Secrets(None)
+    params = {"timeout": _PROBE_SECONDS, **interface.params}
+    tried = replace(interface, name=interface.model, fallback=(), params=params)
+    if key and key.strip():
+        secrets.lend(name, key)
+        tried = replace(tried, api_key_env=name)
+    function = {"name": "ping", "description": "Not needed.", "parameters": {"type": "object", "properties": {}}}
+    tools = [{"type": "function", "function": function}]
+    request = ModelRequest(tried.name, [{"role": "user", "content": "Say OK."}], tools, use_cache=False)
+    if tried.transport == "litellm":
+        await through_litellm.ready()
+    started = time.perf_counter()
+    await Models(Team(Path(), Config({tried.name: tried}), {}), secrets).complete(request, _Unwatched())
+    return f"{interface.model} answered in {format_duration(time.perf_counter() - started)}."
