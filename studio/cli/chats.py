@@ -9,8 +9,10 @@ from typing import Any, get_args
 
 from studio.cli import FINE
 from studio.cli.options import add_project, open_journal, print_json, tell, typed_text
+from studio.cli.terminal import question_text
 from studio.errors import StudioError
 from studio.hosts.outputs import begins_with, check_output
+from studio.journal.closing import chat_questions
 from studio.journal.outline import printable, usage_json
 from studio.journal.reading.chats import ChatFilter, ListedChat, find_chats
 from studio.journal.reading.statistics import Figures, statistics
@@ -24,7 +26,7 @@ from studio.journal.usage import format_cost, format_duration, format_tokens, is
 
 LISTED = 50
 _FILTERS = ("text", "agent", "status", "since", "before", "limit")
-_ACTIONS = ("stats", "export", "import", "rename", "delete", "clear_before")
+_ACTIONS = ("show", "stats", "export", "import", "rename", "delete", "clear_before")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -37,6 +39,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--limit", metavar="N", type=_count, help=f"how many to list; {LISTED} by default")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     action = parser.add_mutually_exclusive_group().add_argument
+    action("--show", metavar="CHAT_ID", help="print a chat's messages, answers and open questions")
     action("--stats", action="store_const", const=True, help="spend, latency and failures by day, agent and model")
     action("--export", nargs=2, metavar=("CHAT_ID", "FILE"), help="write a chat to a file, masked")
     action("--import", metavar="FILE", type=Path, help="add an exported chat to this history")
@@ -57,6 +60,8 @@ def run(options: Namespace) -> int:
     with closing(open_journal(options.project)) as journal:
         if action is None:
             _list(journal, options)
+        elif action == "show":
+            _show_chat(journal, options.show, options.json)
         elif action == "stats":
             _show_statistics(journal, options)
         else:
@@ -134,6 +139,24 @@ def _as_json(listed: ListedChat) -> dict[str, Any]:
         "usage": usage_json(listed.usage),
         "excerpt": listed.excerpt,
     }
+
+
+def _show_chat(journal: Journal, chat_id: str, as_json: bool) -> None:
+    chat, questions = journal.chat(chat_id), chat_questions(journal, chat_id)
+    turns = journal.turns(chat.id)
+    if as_json:
+        shown = ("status", "message", "answer", "error", "task_id")
+        said = [{"trace_id": None if t.task_id else t.id} | {name: getattr(t, name) for name in shown} for t in turns]
+        print_json(
+            {"id": chat.id, "agent": chat.agent_id, "inputs": chat.inputs, "turns": said, "questions": questions}
+        )
+        return
+    for turn in turns:
+        opening = f"── {turn.message}" if turn.task_id else f"> {turn.message}"
+        ending = f"({turn.status})" if turn.task_id else f"({turn.status} · trace {turn.id})"
+        print(printable("\n".join(filter(None, [opening, turn.answer, turn.error, ending]))), end="\n\n")
+    for question in questions:
+        print(f"{question_text(question)}\n  id {question.id}")
 
 
 def _show_statistics(journal: Journal, options: Namespace) -> None:

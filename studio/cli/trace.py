@@ -4,19 +4,25 @@ from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from typing import Any
 
+from msgspec import json
+
 from studio.cli import FAILED, FINE
-from studio.cli.options import add_project, open_journal, tell
+from studio.cli.options import add_project, open_journal, print_json, tell
 from studio.cli.pieces import Pieces, print_pieces, with_list
 from studio.errors import StudioError
-from studio.journal.outline import trace_json, trace_lines
+from studio.journal.history import History, as_text
+from studio.journal.outline import printable, step_json, trace_json, trace_lines
 from studio.journal.records import Turn
 from studio.journal.store import Journal
 from studio.journal.summaries import counted
+from studio.journal.tree import SpanTree
 
 
 def configure(parser: ArgumentParser) -> None:
     add_project(parser)
-    parser.add_argument("trace", metavar="TRACE_ID", nargs="?", help="the latest turn by default")
+    parser.add_argument(
+        "trace", metavar="TRACE_ID", nargs="?", help="the latest turn by default; a step's id prints that step whole"
+    )
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print it as one JSON object, with inputs and outputs")
     form.add_argument(
@@ -32,16 +38,37 @@ def run(options: Namespace) -> int:
     if options.header and options.collector is None:
         raise StudioError("--header needs --collector.")
     with closing(open_journal(options.project)) as journal:
-        turn = journal.turn(options.trace) if options.trace else journal.latest_turn()
+        trace_id, _, key = (options.trace or "").partition(".")
+        turn = journal.turn(trace_id) if options.trace else journal.latest_turn()
         if not (turn and journal.step(turn.id)):
             raise StudioError("That turn has no steps." if turn else "Nothing has run in this project yet.")
         if options.otlp or options.collector is not None:
+            if key:
+                raise StudioError(f"OTLP holds a whole trace. Give {trace_id}.")
             return _export(journal, turn, options)
-        if options.json:
+        if key:
+            _print_step(journal, turn, options.trace, options.json)
+        elif options.json:
             print_pieces(_pieces(trace_json(journal, turn)))
         else:
             print("\n".join(trace_lines(journal.spans(turn.id))))
     return FINE
+
+
+def _print_step(journal: Journal, turn: Turn, span_id: str, as_json: bool) -> None:
+    if (step := journal.step(span_id)) is None:
+        raise StudioError(f"There is no step “{span_id}”. `studio trace` shows the id of each.")
+    usage = SpanTree(journal.spans(turn.id)).usage(step.span)
+    fields = step_json(step, History(journal, turn.chat_id), usage)
+    if as_json:
+        print_json(fields)
+        return
+    print(printable(f"{step.span.name} ({step.span.kind}, {step.span.status.replace('_', ' ')})"))
+    parts = {name: fields[name] for name in ("input", "output", "error")}
+    for name, value in (parts | {"printed": step.detail.printed, "traceback": step.detail.traceback}).items():
+        if value is not None:
+            text = value if isinstance(value, str) else json.format(as_text(value))
+            print(printable(f"\n{name.upper()}\n{text.rstrip()}"))
 
 
 def _pieces(step: dict[str, Any]) -> Pieces:

@@ -70,6 +70,8 @@ class Journal:
     def chat(self, chat_id: str) -> Chat:
         for (record,) in self.database.rows("SELECT record FROM chats WHERE id = ?", (chat_id,)):
             return _chat(record)
+        for (owner,) in self.database.rows("SELECT chat_id FROM turns WHERE id = ?", (chat_id,)):
+            raise StudioError(f"“{chat_id}” is a trace. Its chat is {owner}.")
         raise StudioError(f"There is no chat “{chat_id}” in this project's history.")
 
     def chats(self, limit: int = 100) -> list[Chat]:
@@ -80,6 +82,8 @@ class Journal:
     def turn(self, trace_id: str) -> Turn:
         for (record,) in self.database.rows("SELECT record FROM turns WHERE id = ?", (trace_id,)):
             return _turn(record)
+        if turns := self.turns(trace_id):
+            raise StudioError(f"“{trace_id}” is a chat. The trace of its latest turn is {turns[-1].id}.")
         raise StudioError(f"There is no trace “{trace_id}” in this project's history.")
 
     def turns(self, chat_id: str) -> list[Turn]:

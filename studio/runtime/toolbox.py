@@ -7,6 +7,7 @@ from studio.journal.summaries import one_line
 from studio.project import offers
 from studio.project.arguments import check, schema_of
 from studio.project.definitions import SpawnerDef, SubAgentDef, ToolDef
+from studio.project.listed_tools import ListedTools
 from studio.project.offers import Offer
 from studio.project.roles import accepting
 from studio.project.wire import inline_refs, wire_names
@@ -71,25 +72,13 @@ async def toolbox_of(run: Run, iteration: int) -> Toolbox:
 
 
 async def _listed(run: Run, has_database: bool) -> list[Tool]:
-    agent = run.agent
-    loaded = [skill for skill in agent.skills if skill.auto_load or skill.name in run.skills_read]
-    entries = [*agent.tools, *(entry for skill in loaded for entry in skill.tools)]
-
-    def rules(name: str) -> tuple[ToolDef, ...] | None:
-        """Every entry for a tool guards it, and any one turns it off."""
-        found = tuple(entry for entry in entries if helpers.matches(name, (entry.name,)))
-        allowed = all(entry.enabled for entry in found) and all(helpers.matches(name, cap) for cap in run.brief.caps)
-        return found if allowed else None
-
-    tools = []
-    for entry in {entry.name: entry for entry in entries}.values():
-        if (guards := rules(entry.name)) is None:
-            continue
+    listed, tools = ListedTools(run.agent, run.skills_read, run.brief.caps), []
+    for entry, guards in listed.offered():
         if entry.flow:
             tools.append(await flow_tool(run, entry.name, entry.flow, guards))
         elif entry.name in offers.LISTED_BUILT_INS and (has_database or entry.name != "query"):
             tools.append(_offered(run, offers.LISTED_BUILT_INS[entry.name], "plain", guards))
-    return tools + await mcp_tools(run, rules)
+    return tools + await mcp_tools(run, listed.rules)
 
 
 def _own(run: Run, may_ask: bool) -> list[Tool]:

@@ -184,3 +184,17 @@ async def test_sigterm_stops_the_turn(lab):
         process.terminate()
         assert json.loads(process.communicate()[0])["status"] == "stopped"
     assert (process.returncode, lab.journal.latest_turn().status) == (143, "stopped")
+
+
+def test_a_step_and_a_chat_can_be_read_whole(bank):
+    result = json.loads(bank.cli("run", "main", "--json", "Pay").stdout)
+    chat_id, trace_id = result["chat_id"], result["trace_id"]
+    step = f"{trace_id}.t1-1.run.t1-1"
+    assert bank.cli("trace", step).stdout == (
+        'pay (tool, done)\n\nINPUT\n{\n  "amount": 5\n}\n\nOUTPUT\npaid 5\n\nPRINTED\nnoise\n'
+    )
+    assert json.loads(bank.cli("trace", step, "--json").stdout)["output"] == "paid 5"
+    assert bank.cli("chats", "--show", chat_id).stdout == f"> Pay\npaid 5\n(done · trace {trace_id})\n\n"
+    assert json.loads(bank.cli("chats", "--show", chat_id, "--json").stdout)["turns"][0]["trace_id"] == trace_id
+    assert f"is a chat. The trace of its latest turn is {trace_id}" in bank.cli("trace", chat_id).stderr
+    assert f"is a trace. Its chat is {chat_id}" in bank.cli("chats", "--show", trace_id).stderr

@@ -67,7 +67,11 @@ async def spawn_worker(call: Call) -> str:
     cap, wanted = agent.workers.tools, call.arguments.get("tool_list")
     if wanted is not None:
         listed = call.toolbox.listed
-        allowed = [name for name, tool in listed.items() if cap is None or matches(tool.name, cap)]
+        allowed = [
+            name
+            for name, tool in listed.items()
+            if cap is None or any(fnmatchcase(tool.name, pattern) for pattern in cap)
+        ]
         # The others, such as sub-agents, are not the list's to give or withhold.
         if wrong := [
             name for name in wanted if name not in allowed and (name in listed or name not in call.toolbox.tools)
@@ -103,7 +107,3 @@ async def spawn(spawner: SpawnerDef, call: Call) -> str:
         max_iterations=spawner.max_iterations,
     )
     return await run_child(call, brief)
-
-
-def matches(name: str, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
