@@ -70,8 +70,8 @@ class Journal:
     def chat(self, chat_id: str) -> Chat:
         for (record,) in self.database.rows("SELECT record FROM chats WHERE id = ?", (chat_id,)):
             return _chat(record)
-        for (owner,) in self.database.rows("SELECT chat_id FROM turns WHERE id = ?", (chat_id,)):
-            raise StudioError(f"“{chat_id}” is a trace. Its chat is {owner}.")
+        if self.database.rows("SELECT 1 FROM turns WHERE id = ?", (chat_id,)):
+            raise StudioError(f"“{chat_id}” is a trace, not a chat.")  # a chat's id is a secret, so it is not given
         raise StudioError(f"There is no chat “{chat_id}” in this project's history.")
 
     def chats(self, limit: int = 100) -> list[Chat]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from studio.journal.history import RUNTIME_MARK
 from studio.journal.records import Message
 from studio.models.chunks import CallPiece, Choice, Chunk, Delta, Function
 from studio.models.contract import ModelRequest
@@ -12,7 +13,6 @@ from studio.models.templates import Batch, Unfilled, fill, fill_text, items_of
 from studio.project.script import Rule, Script
 from studio.project.wire import wire_names
 
-_RUNTIME_NOTE = "[Runtime]"
 _WORDS_A_CHUNK = 3
 _Call = tuple[str, dict[str, Any]]
 
@@ -55,7 +55,7 @@ class _Situation:
 
 
 def _is_users(message: Message) -> bool:
-    return message["role"] == "user" and not message["content"].startswith(_RUNTIME_NOTE)
+    return message["role"] == "user" and not message["content"].startswith(RUNTIME_MARK)
 
 
 def _calls(rule: Rule, values: dict[str, Any], request: ModelRequest) -> list[_Call]:

@@ -197,4 +197,4 @@ def test_a_step_and_a_chat_can_be_read_whole(bank):
     assert bank.cli("chats", "--show", chat_id).stdout == f"> Pay\npaid 5\n(done · trace {trace_id})\n\n"
     assert json.loads(bank.cli("chats", "--show", chat_id, "--json").stdout)["turns"][0]["trace_id"] == trace_id
     assert f"is a chat. The trace of its latest turn is {trace_id}" in bank.cli("trace", chat_id).stderr
-    assert f"is a trace. Its chat is {chat_id}" in bank.cli("chats", "--show", trace_id).stderr
+    assert "is a trace, not a chat" in bank.cli("chats", "--show", trace_id).stderr
