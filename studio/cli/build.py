@@ -24,7 +24,7 @@ def run(options: Namespace) -> int:
     stages: set[str] = set()
 
     def on_progress(progress: Progress) -> None:
-        if progress.stage == "skipping":
+        if progress.stage == "warning":
             tell(printable(progress.name))
         elif progress.stage not in stages:
             stages.add(progress.stage)

@@ -14,11 +14,11 @@ from studio.cli import FAILED, FINE
 from studio.cli.options import add_config, tell
 from studio.errors import StudioError
 from studio.hosts.http.server import address_of, listen, serving
-from studio.hosts.readiness import NotReady, make_ready
+from studio.hosts.readiness import NotReady, make_ready, scripted_models
 from studio.journal.outline import printable
-from studio.project.loader import ProjectLoader
 from studio.project.secrets import Secrets, check_key
 from studio.runtime.engine import Runtime
+from studio.runtime.sources import ProjectFiles
 
 TOKEN_VARIABLE = "STUDIO_TOKEN"
 _OPEN_FILES = 10_240  # the most that macOS grants
@@ -70,12 +70,15 @@ def run(options: Namespace) -> int:
 
 
 async def _serve(root: Path, listener: socket.socket, options: Namespace) -> None:
-    project = ProjectLoader(root, options.config).load()
     runtime = Runtime(root, origin="http", config_file=options.config)
     secrets = runtime.services.secrets
     try:
+        assert isinstance(runtime.source, ProjectFiles)
+        project = runtime.source.project()  # the one that turns will read, so the first finds it loaded and checked
         token, is_new = _token(secrets)
         await make_ready(runtime, project)
+        for _, sentence in scripted_models(project.team):
+            tell(printable(f"{sentence} To serve a real one, give --config."))
         _log_to_standard_error(secrets)
         ending, hurry = _on_signals()
         async with serving(runtime, listener, token, options.grace, hurry):

@@ -87,11 +87,10 @@ def _show(result: CaseResult) -> None:
     if result.runs > 1:
         facts.append(f"{result.passes} of {result.runs} runs passed ({result.passes * 100 // result.runs}%)")
     if result.live and result.runs:
-        facts.append("recorded" if result.recorded else "live")
+        facts.append(result.manner)
     lines = [f"{result.status:7} {result.name}  ({', '.join(facts)})"]
     lines += [indent(f"{result.path}:{finding.line}: {finding}", " " * 8) for finding in result.findings]
-    if result.note:
-        lines.append(f"        {result.note}")
+    lines += [f"        {sentence}" for sentence in (*result.advice, result.note) if sentence]
     if result.findings and result.trace_ids:
         span_id = result.findings[0].span_id or result.trace_ids[-1]
         lines.append(f"        Trace: {span_id.partition('.')[0]}")

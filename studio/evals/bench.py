@@ -11,10 +11,11 @@ from studio.errors import StudioError
 from studio.evals.capture import steps_in_order
 from studio.evals.hook_code import HookCode
 from studio.evals.limits import breaches
-from studio.evals.playback import Playback, difference
+from studio.evals.playback import Playback
 from studio.evals.recording import Post, Recording
 from studio.evals.stand_ins import StandIns
 from studio.journal.case_results import TEST_ORIGIN, CaseStatus, Finding
+from studio.journal.differences import difference
 from studio.journal.events import Done
 from studio.journal.places import key_of
 from studio.journal.records import Answer, Chat, Decision, Question, Step, Turn
@@ -26,8 +27,6 @@ from studio.project.snapshot import Project
 from studio.runtime.engine import Runtime
 from studio.runtime.orders import Order
 from studio.runtime.sources import ProjectFiles, Start
-
-RECORD_AGAIN = "If that is intended, record it again with `studio test --record`."
 
 
 class PlayedTurn(Struct):
@@ -100,8 +99,8 @@ class Bench:
                 if broken := _fault_in(steps):
                     return played.break_off("error", broken)
                 if change := self._change_in(case, director, steps):
-                    text, line = f"{change.text} {RECORD_AGAIN}", case.source.line_of([*turn.at, "message"])
-                    return played.break_off("stale", replace(change, text=text, line=line))
+                    line = case.source.line_of([*turn.at, "message"])
+                    return played.break_off("stale", replace(change, line=line))
                 if done.status == "waiting":
                     break
         finally:

@@ -71,7 +71,8 @@ class _Taker:
         whole = step.detail
         detail = Detail(**{name: getattr(whole, name) for name in _KEPT})
         detail.call_id = self._call_ids.pop(key, whole.call_id)
-        detail.facts = {name: fact for name, fact in (whole.facts or {}).items() if name not in _LOCAL_FACTS} or None
+        facts = whole.facts or {}  # parallel agents add theirs in any order
+        detail.facts = {name: facts[name] for name in sorted(facts) if name not in _LOCAL_FACTS} or None
         detail.replaced = dict.fromkeys(whole.replaced) if whole.replaced else None
         detail.question = whole.question and replace(whole.question, id=key)
         if step.span.kind == "agent":
@@ -83,16 +84,24 @@ class _Taker:
         return detail
 
     def _reply(self, key: str, step: Step) -> Message | None:
-        if self._verbatim or not step.output:
-            return step.output or None
-        reply = {"role": "assistant", "content": step.output.get("content")}
+        if not step.output:
+            return None
+        reply = dict(step.output) if self._verbatim else {"role": "assistant", "content": step.output.get("content")}
         iteration, run_key = places.iteration_of(step.span.rank), key.rpartition(".")[0]
-        for number, call in enumerate(step.output.get("tool_calls") or (), 1):
-            self._calls += 1
-            call_id = self._call_ids[places.call(iteration, number).under(run_key)] = f"call_{self._calls}"
-            function = {name: call["function"][name] for name in ("name", "arguments")}
-            reply.setdefault("tool_calls", []).append({"id": call_id, "type": "function", "function": function})
+        if calls := step.output.get("tool_calls"):
+            keys = (places.call(iteration, number).under(run_key) for number in range(1, len(calls) + 1))
+            reply["tool_calls"] = list(map(self._call, keys, calls))
         return reply
+
+    def _call(self, key: str, call: dict[str, Any]) -> dict[str, Any]:
+        self._calls += 1
+        if self._verbatim:
+            call = call | {"id": str(self._calls).zfill(len(call["id"]))}
+        else:
+            function = {name: call["function"][name] for name in ("name", "arguments")}
+            call = {"id": f"call_{self._calls}", "type": "function", "function": function}
+        self._call_ids[key] = call["id"]
+        return call
 
 
 def _request(step: Step) -> dict[str, Any]:

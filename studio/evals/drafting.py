@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from studio.edits.yaml_writing import Writer
+from studio.edits.yaml_writing import Writer, inline
 from studio.evals.recording import RecordedStep, RecordedTurn
+from studio.journal.events import Done
 from studio.project.yaml_tree import Mapping, Node, Sequence, node_of
 
 _HEADER = "# Saved from a chat. Change `expect` freely; after any other change, record it again."
 _LONGEST_ARGUMENT = 40
+_QUOTED_ANSWER = 80
 
 
 def case_text(agent: str | None, inputs: dict[str, Any], messages: list[str], turns: list[RecordedTurn]) -> str:
@@ -20,6 +22,20 @@ def case_text(agent: str | None, inputs: dict[str, Any], messages: list[str], tu
     parts = [{key: value for key, value in turn.items() if value} for turn in written]
     whole = {key: value for key, value in head.items() if value} | (parts[0] if len(parts) == 1 else {"turns": parts})
     return f"{_HEADER}{Writer().lines(_compact(node_of(whole)), 0)}\n"
+
+
+def answer_check(last: Done, turns: int) -> str:
+    """Lines for the end of the case, in its last `expect`. They are a comment: a live model words its answer anew."""
+    opening = " ".join(last.answer.split())
+    if last.status != "done" or not opening:
+        return ""
+    if len(opening) > _QUOTED_ANSWER:
+        opening = opening[: _QUOTED_ANSWER + 1].rsplit(" ", 1)[0]
+    margin = " " * (2 if turns == 1 else 6)
+    return (
+        f"{margin}# To check the answer, remove the next # and keep only the words that any right answer has.\n"
+        f"{margin}# contains: {inline(node_of(opening), flow=True)}\n"
+    )
 
 
 def _compact(node: Node, key: str = "") -> Node:

@@ -27,7 +27,8 @@ def junit_xml(name: str, results: list[CaseResult]) -> bytes:
         if result.status != "passed":
             tag, message = "error" if result.status == "error" else "failure", result.failures[0].partition("\n")[0]
             fault = ElementTree.SubElement(case, tag, type=result.status, message=_legal(message))
-            fault.text = _legal("\n\n".join(f"{result.path}:{finding.line}: {finding}" for finding in result.findings))
+            findings = (f"{result.path}:{finding.line}: {finding}" for finding in result.findings)
+            fault.text = _legal("\n\n".join([*findings, *result.advice]))
         if result.runs > 1:
             ElementTree.SubElement(case, "system-out").text = f"{result.passes} of {result.runs} runs passed."
     ElementTree.indent(root)

@@ -1,18 +1,15 @@
 """The MCP tools that a case names. Only a server knows its tools, and a typo under `never_called` would always pass."""
 
-import asyncio
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from studio.errors import StudioError
-from studio.evals.bench import RECORD_AGAIN, Bench, Played
+from studio.evals.bench import Bench, Played
 from studio.evals.recording import Recording
 from studio.journal.case_results import Finding
 from studio.project.cases import Case
 from studio.project.problems import did_you_mean
 from studio.project.uses import agents_reached
-from studio.runtime.engine import Runtime
-from studio.runtime.tools.mcp_servers import McpError
+from studio.runtime.tools.mcp_tools import list_tools
 
 
 async def check_mcp_names(bench: Bench, case: Case, played: Played, replayed: Recording | None) -> None:
@@ -28,11 +25,12 @@ async def check_mcp_names(bench: Bench, case: Case, played: Played, replayed: Re
         for server in servers:
             listed = _listed_in(played, server)
             if listed is None and replayed and (listed := replayed.servers.get(server)) is None:
-                text = f"The recording lacks the tools of the MCP server {server}, to check `{name}`. {RECORD_AGAIN}"
+                text = f"The recording lacks the tools of the MCP server {server}, to check `{name}`."
                 played.break_off("stale", Finding(text, line))
                 return
             if listed is None:
-                listed = played.servers[server] = await list_tools(bench.runtime, server, patience[server])
+                listing = await list_tools(bench.runtime.services, start.team, server, patience[server])
+                listed = played.servers[server] = [tool["name"] for tool in listing]
             tools += [f"MCP__{server}__{tool}" for tool in listed]
         if not any(fnmatchcase(tool, name) for tool in tools):
             text = f"The MCP server {servers[0]} has no tool `{name}`.{did_you_mean(name, tools)}"
@@ -55,15 +53,3 @@ def _listed_in(played: Played, server: str) -> list[str] | None:
         if listed := (turn.steps[""].detail.facts or {}).get(f"tools of {server}"):
             return [tool["name"] for tool in listed]
     return played.servers.get(server)
-
-
-async def list_tools(runtime: Runtime, server: str, seconds: float) -> list[str]:
-    """Starts the server if need be. Raises StudioError."""
-    try:
-        async with asyncio.timeout(seconds):
-            listed = await runtime.services.mcp.tools(runtime.team().config.mcp_interfaces[server])
-    except McpError as error:
-        raise StudioError(str(error)) from None
-    except TimeoutError:
-        raise StudioError(f"The MCP server {server} did not list its tools in time.") from None
-    return [tool["name"] for tool in listed]

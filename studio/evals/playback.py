@@ -1,13 +1,10 @@
 """Replaying one turn of a recording, and telling how a recording differs from today's project."""
 
-from difflib import unified_diff
-from itertools import islice
 from typing import Any
 
-from msgspec import to_builtins
 from msgspec.structs import replace
 
-from studio.evals.recording import RecordedTurn, laid_out
+from studio.evals.recording import RecordedTurn
 from studio.journal import places
 from studio.journal.debugging import Divergence
 from studio.journal.records import Step
@@ -17,8 +14,6 @@ from studio.runtime.gate import Work
 from studio.runtime.replay import Replay
 
 MOCKED = "mocked"  # among a step's facts
-_SHOWN_LINES = 40
-_LONGEST_LINE = 400
 
 
 class Playback(Replay):
@@ -66,18 +61,3 @@ def given_by(case: Case, agent_id: str) -> dict[str, Any]:
         "turns": turns,
     }
     return {key: value for key, value in parts.items() if value}
-
-
-def difference(recorded: Any, today: Any) -> str:
-    lines = list(islice(unified_diff(_lines(recorded), _lines(today), lineterm="", n=2), 2, None))
-    shown = lines[:_SHOWN_LINES]
-    if len(lines) > _SHOWN_LINES:
-        shown.append(f"… and {len(lines) - _SHOWN_LINES:,} more lines")
-    return "\n".join(["--- recorded", "+++ today", *shown]) if lines else ""
-
-
-def _lines(value: Any) -> list[str]:
-    """A very long line is taken in pieces, so that only the piece with the change is shown."""
-    text = value if isinstance(value, str | None) else laid_out(to_builtins(value)).replace("\\n", "\\n\n")
-    lines = (text or "").split("\n")
-    return [line[start : start + _LONGEST_LINE] for line in lines for start in range(0, len(line) or 1, _LONGEST_LINE)]

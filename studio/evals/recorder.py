@@ -3,13 +3,14 @@
 from msgspec.structs import replace
 
 from studio.errors import StudioError
-from studio.evals.bench import RECORD_AGAIN, Bench, Played
+from studio.evals.bench import Bench, Played
 from studio.evals.capture import capture
 from studio.evals.judge import criteria_of
-from studio.evals.playback import difference, given_by
-from studio.evals.recording import VERSION, RecordedTurn, Recording
+from studio.evals.playback import given_by
+from studio.evals.recording import VERSION, RecordedTurn, Recording, replies_in
 from studio.evals.scrubbing import Scrubber
 from studio.journal.case_results import Finding, Verdict
+from studio.journal.differences import difference
 from studio.journal.summaries import one_line
 from studio.project.cases import Case
 from studio.project.uses import agents_reached
@@ -43,9 +44,20 @@ async def seal(
         played = await bench.replay(case, recording)
     if played.status:
         cause = " once its `redact` fields are masked" if scrubber.hides_fields else ""
-        reason = str(played.findings[0]).replace(f" {RECORD_AGAIN}", "")
-        raise StudioError(f"This run cannot be recorded, because it does not replay{cause}. {reason}")
+        raise StudioError(f"This run cannot be recorded, because it does not replay{cause}. {played.findings[0]}")
     return recording, played
+
+
+def require_real_models(earlier: Recording, turns: list[RecordedTurn], path: str) -> None:
+    """A mistyped or forgotten config must not put a script's replies in the place of a real model's."""
+    models = {agent: step.detail.model for agent, step in replies_in(earlier.turns) if not step.scripted}
+    scripted_before = {agent for agent, step in replies_in(earlier.turns) if step.scripted}
+    for agent, step in replies_in(turns):
+        if step.scripted and models.get(agent) and agent not in scripted_before:
+            raise StudioError(
+                f"A scripted model answered for {agent}, where the recording has {models[agent]}. Connect that model"
+                f" or another real one. To record the script instead, first delete {path}."
+            )
 
 
 def changes_since(bench: Bench, case: Case, recording: Recording) -> list[Finding]:
@@ -55,7 +67,7 @@ def changes_since(bench: Bench, case: Case, recording: Recording) -> list[Findin
     if changed := [key for key in {**recording.given, **given} if given.get(key) != recording.given.get(key)]:
         then, now = ({key: parts[key] for key in changed if key in parts} for parts in (recording.given, given))
         written = "message" if changed[0] == "turns" and "turns" not in case.source.values else changed[0]
-        text = f"The case has changed since it was recorded. {RECORD_AGAIN}"
+        text = "The test has changed since it was recorded."
         findings.append(Finding(text, line_of([written]), difference=difference(then, now)))
     for hook, digests in recording.hooks.items():
         if (today := bench.hook_code.digests(hook)) != digests:
@@ -65,10 +77,10 @@ def changes_since(bench: Bench, case: Case, recording: Recording) -> list[Findin
                 for unit in units
             )
             path, _, flow = hook.rpartition(":")
-            text = f"The code of the hook {flow}, in {path}, has changed. {RECORD_AGAIN}"
+            text = f"The code of the hook {flow}, in {path}, has changed."
             findings.append(Finding(text, difference="\n".join(shown)))
     judged = {(verdict.turn, verdict.criterion) for verdict in recording.verdicts}
     for turn, criterion, line in criteria_of(case):
         if (turn, criterion) not in judged:
-            findings.append(Finding(f"The recording has no verdict on “{one_line(criterion)}”. {RECORD_AGAIN}", line))
+            findings.append(Finding(f"The recording has no verdict on “{one_line(criterion)}”.", line))
     return findings

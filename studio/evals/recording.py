@@ -1,15 +1,17 @@
 """The file beside a case: all that a replay needs, and nothing that differs between two equal runs."""
 
-import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from studio.errors import StudioError
 from studio.journal import summaries
 from studio.journal.case_results import Verdict
+from studio.journal.differences import laid_out
 from studio.journal.history import Part
 from studio.journal.records import Detail, Span, SpanKind, SpanStatus, Step
 from studio.journal.sharing.soundness import MessageShape
@@ -18,8 +20,6 @@ from studio.project.disk import is_inside
 from studio.project.text import MAX_RECORDING_BYTES
 
 VERSION = 1
-_WIDTH = 120
-_flat = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class RecordedStep(Struct, omit_defaults=True):
@@ -41,7 +41,7 @@ class RecordedStep(Struct, omit_defaults=True):
                 given["system"] = "\n".join(given["system"])
         span = Span(key, 0, self.kind, self.name, self.status, 0, 0, self._summary(), self.usage, self.scripted)
         span.edited = bool(self.detail.replaced)
-        return Step(span, given, self.output, self.detail)
+        return Step(span, given, self.output, replace(self.detail))  # a replay writes its own ids into it
 
     def _summary(self) -> str:
         if self.detail.error:
@@ -71,8 +71,17 @@ class Recording(Struct, omit_defaults=True, kw_only=True):
     hooks: dict[str, dict[str, str]] = {}  # by `path:flow`: a digest of each definition that it can reach
     roles: list[str] = []  # the interfaces that a spawner could choose from
     servers: dict[str, list[str]] = {}  # the tools of MCP servers that the case names and no agent started
+    masked: list[str] = []  # the inputs whose values Save as test replaced
     verdicts: list[Verdict] = []
     turns: list[RecordedTurn]
+
+
+def replies_in(turns: list[RecordedTurn]) -> Iterator[tuple[str, RecordedStep]]:
+    """Each model call that was answered, with the name of its agent."""
+    for turn in turns:
+        for key, step in turn.steps.items():
+            if (step.kind, step.status) == ("model", "done"):
+                yield turn.steps[key.rpartition(".")[0]].name, step
 
 
 class _Header(Struct):
@@ -129,16 +138,3 @@ def recording_text(recording: Recording) -> str:
     if len(text.encode()) > MAX_RECORDING_BYTES:
         raise StudioError(f"The recording would be over {MAX_RECORDING_BYTES // 10**6} MB. Test a smaller chat.")
     return text
-
-
-def laid_out(value: Any, margin: str = "") -> str:
-    """JSON for a diff: what fits a line takes one, and all else has a line for each member."""
-    flat = _flat(value)
-    if len(flat) + len(margin) <= _WIDTH or not isinstance(value, dict | list | tuple):
-        return flat
-    inner = f"{margin} "
-    if isinstance(value, dict):
-        members = [f"{_flat(key)}: {laid_out(item, inner)}" for key, item in value.items()]
-    else:
-        members = [laid_out(item, inner) for item in value]
-    return f"{flat[0]}\n{inner}" + f",\n{inner}".join(members) + f"\n{margin}{flat[-1]}"

@@ -17,9 +17,9 @@ from studio.evals.coverage import coverage
 from studio.evals.expectations import covered, unmet
 from studio.evals.judge import ask_judge, criteria_of, rejections
 from studio.evals.mcp_names import check_mcp_names
-from studio.evals.recorder import changes_since, seal
+from studio.evals.recorder import changes_since, require_real_models, seal
 from studio.evals.recording import RecordedTurn, Recording, read_recording, recording_text
-from studio.evals.scrubbing import Scrubber
+from studio.evals.scrubbing import Scrubber, masked_parts
 from studio.journal.case_results import CaseResult, CaseStatus, Coverage, Finding, Verdict
 from studio.journal.case_runs import CaseRuns
 from studio.journal.usage import NO_USAGE
@@ -145,6 +145,9 @@ class _Trial:
         elif replayed and (changes := changes_since(bench, case, replayed)):
             self._end("stale", changes)
             return
+        if result.live and (masked := list(masked_parts(case, recording))):
+            self._end("error", masked)
+            return
         for _ in range(repeat):
             played = await (bench.replay(case, replayed) if replayed else bench.live(case, recording))
             # Before `_count`, which stops a turn that waits.
@@ -155,6 +158,8 @@ class _Trial:
             if result.status in ("stale", "error"):
                 return
         if record and result.status == "passed":
+            if recording:
+                require_real_models(recording, turns, case.recording_path)
             await self._record(turns, verdicts, played.servers)
 
     async def _count(self, played: Played, replayed: Recording | None) -> list[Verdict]:
@@ -162,6 +167,8 @@ class _Trial:
         bench, case, result = self._bench, self._case, self._result
         result.runs += 1
         result.usage += sum((turn.done.usage for turn in played.turns), NO_USAGE)
+        steps = (step for turn in played.turns for step in turn.steps.values())
+        result.scripted |= result.live and any(step.span.scripted for step in steps)
         findings, verdicts = played.findings or unmet(case, played), []
         await bench.runtime.stop(played.chat_id)  # or an answer given in the window would run real tools
         is_shown = result.status == "passed" or played.status == "error"
@@ -201,10 +208,8 @@ class _Trial:
             names += [*models_of(agent), *(config.llm_interfaces if agent.spawners else ())]
         for interface in with_fallbacks(config, names):
             if interface.model:
-                raise StudioError(
-                    f"It has no recording, and its model, {interface.model}, is not a scripted one. Record it with"
-                    f" `studio test --record --case {self._case.name}`, which calls that model."
-                )
+                self._result.lacks_recording = True
+                raise StudioError(f"It has no recording, and its model, {interface.model}, is not a scripted one.")
 
     def _end(self, status: CaseStatus, findings: list[Finding]) -> None:
         self._result.status, self._result.findings = status, findings

@@ -7,17 +7,19 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from studio.checks.cases import inputs_in_use
 from studio.edits.changes import Change, CreateFile, apply_change
 from studio.edits.create import name_error
 from studio.errors import StudioError
-from studio.evals.bench import RECORD_AGAIN, Bench
+from studio.evals.bench import Bench
 from studio.evals.capture import capture
-from studio.evals.drafting import case_text
+from studio.evals.drafting import answer_check, case_text
 from studio.evals.expectations import unmet
 from studio.evals.recorder import outline, seal
 from studio.evals.recording import RecordedTurn, Recording, recording_text
-from studio.evals.scrubbing import HIDDEN_NUMBER, Scrubber
+from studio.evals.scrubbing import HIDDEN_NUMBER, Scrubber, masked_parts
 from studio.journal.case_results import CasePreview
 from studio.journal.closing import recover
 from studio.journal.history import as_text
@@ -60,8 +62,11 @@ async def preview_case(root: Path, trace_id: str, name: str, *, config_file: Pat
             raise StudioError(f"This chat would not pass as a test. {findings[0].text}")
     finally:
         await bench.runtime.aclose()
-    files = {case.path: case.source.text, case.recording_path: recording_text(recording)}
-    return CasePreview(case.name, files, list(_data(recording)), list(_notes(scrubber, inputs != used)))
+    recording.masked = [name for name, value in inputs.items() if value != used.get(name)]
+    offer = answer_check(played.turns[-1].done, len(messages))
+    files = {case.path: case.source.text + offer, case.recording_path: recording_text(recording)}
+    notes = _notes(scrubber, bool(offer), any(masked_parts(case, recording)))
+    return CasePreview(case.name, files, list(_data(recording)), list(notes))
 
 
 def save_case(root: Path, preview: CasePreview) -> None:
@@ -101,8 +106,8 @@ async def _require_same_project(bench: Bench, case: Case, turns: list[RecordedTu
     recording = outline(bench, case, turns)
     played = await bench.replay(case, recording)
     if played.findings:
-        text = str(played.findings[0]).replace(RECORD_AGAIN, _RUN_AGAIN)
-        raise StudioError(f"The project has changed since this chat ran. {text}")
+        text = f"The project has changed since this chat ran. {played.findings[0].text} {_RUN_AGAIN}"
+        raise StudioError(str(replace(played.findings[0], text=text)))
     for path in (path for hook in recording.hooks for path in bench.hook_code.files(hook)):
         if started < (bench.project.root / path).stat().st_mtime <= time.time():
             raise StudioError(f"{path}, which a hook uses, was saved after this chat began. {_RUN_AGAIN}")
@@ -130,7 +135,9 @@ def _data(recording: Recording) -> Iterator[tuple[str, str]]:
             )
 
 
-def _notes(scrubber: Scrubber, inputs_changed: bool) -> Iterator[str]:
+def _notes(scrubber: Scrubber, has_answer: bool, is_masked: bool) -> Iterator[str]:
+    if has_answer:
+        yield "The test expects the hand-offs and calls. To expect words of the answer too, edit its last line."
     yield "The recording also holds the agents' prompts and tool definitions. Keys and this machine's paths are masked."
     if scrubber.hides_fields:
         yield (
@@ -139,5 +146,5 @@ def _notes(scrubber: Scrubber, inputs_changed: bool) -> Iterator[str]:
         )
     else:
         yield "No field is masked. To mask one, list its name under `redact` in studio.yaml."
-    if inputs_changed:
-        yield "An input is masked, so give the case test values before you run it live."
+    if is_masked:
+        yield "Part of what the user gave is masked, so the test needs test values before it can run live."

@@ -2,14 +2,18 @@
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from studio.checks.written_keys import mask_keys
-from studio.evals.recording import Post, RecordedStep, RecordedTurn
+from studio.evals.recording import Post, RecordedStep, RecordedTurn, Recording
+from studio.journal.case_results import Finding
+from studio.journal.history import as_text
 from studio.journal.sharing.masking import MASK, Fields, Masker
+from studio.project.cases import Case
 from studio.project.private import private_parts
 from studio.project.snapshot import Project
 
@@ -84,6 +88,24 @@ class Scrubber(Masker):
     def _post(self, post: Post) -> Post:
         tail = [part if isinstance(part, str) else part | {"content": self.text(part["content"])} for part in post.tail]
         return Post(self.text(post.title), self.text(post.text), tail, self.data(post.note))
+
+
+def masked_parts(case: Case, recording: Recording | None) -> Iterator[Finding]:
+    """Where a live run would hand a mask to hooks and flows as if it were data."""
+    saved = recording.given.get("inputs", {}) if recording else {}
+    parts: list[tuple[str, list[str | int]]] = [
+        (f"The input `{name}`", ["inputs", name])
+        for name, value in case.inputs.items()
+        # Only the recording can tell a masked number from a test value.
+        if MASK in as_text(value) or (recording and name in recording.masked and value == saved.get(name))
+    ]
+    for turn in case.turns:
+        for title, key, value in (("The message", "message", turn.message), ("An answer", "answers", turn.answers)):
+            if MASK in as_text(value):
+                parts.append((title, [*turn.at, key]))
+    for title, at in parts:
+        text = f"{title} is masked, so the test cannot run live. Put a test value in the place of the mask."
+        yield Finding(text, case.source.line_of(at))
 
 
 def _stands_in(text: str, value: str) -> bool:

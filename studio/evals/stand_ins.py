@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -82,8 +81,8 @@ class StandIns(Director):
 
     def _unschedule(self, step: Step) -> None:
         """The model hears what it would in production, less the id and the time that would differ on each run."""
-        now = self._case.now or datetime.now().astimezone()
-        step.output |= {"task_id": "test", "run_at": step.input.get("run_at") or now.isoformat(timespec="seconds")}
+        now = self._case.now.isoformat(timespec="seconds") if self._case.now else "now"
+        step.output |= {"task_id": "test", "run_at": step.input.get("run_at") or now}
         step.span.summary = f"{step.span.summary}, not scheduled in a test"
 
 

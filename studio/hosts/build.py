@@ -7,6 +7,7 @@ import shutil
 import threading
 import time
 import zipfile
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
@@ -25,10 +26,20 @@ from studio.hosts.archive.leaks import OVERLAP_BYTES, LeakFinder
 from studio.hosts.archive.requirements import unlisted_packages
 from studio.hosts.archive.selection import IGNORE_FILE, Selection, select
 from studio.hosts.outputs import check_output
-from studio.hosts.readiness import NotReady, errors_of, failed_imports, failed_servers, local_servers, missing_databases
+from studio.hosts.readiness import (
+    NotReady,
+    errors_of,
+    failed_imports,
+    local_servers,
+    missing_databases,
+    scripted_models,
+    try_servers,
+)
 from studio.hosts.rehearsal import add_tests, lend_node_packages, reason_not_to_start, scratch_folder, unpack_copy
-from studio.journal.case_results import CaseResult
+from studio.journal.case_results import CaseResult, CaseStatus
 from studio.journal.messages import BuildWritten
+from studio.journal.summaries import counted, one_line
+from studio.project.cases import cases_of
 from studio.project.environment import REQUIREMENTS
 from studio.project.loader import ProjectLoader
 from studio.project.snapshot import Project
@@ -47,10 +58,11 @@ _NO_REQUIREMENTS = b"# This project's flows need no package beyond subagent-stud
 
 
 class Progress(Struct, frozen=True):
-    stage: Literal["validating", "packing", "starting servers", "skipping", "testing"]
+    stage: Literal["validating", "packing", "starting servers", "testing", "warning"]
     done: int = 0  # files or tests
     total: int | None = None
-    name: str = ""  # of the latest; for `skipping`, a sentence on what could not be checked
+    name: str = ""  # of the latest; for `warning`, a sentence on something that does not stop the build
+    result: CaseResult | None = None  # of a test that did not pass
 
 
 def check_archive_path(output: Path) -> None:
@@ -99,7 +111,9 @@ async def build(
             project, manifest, left_out = await in_thread(_pack, root, config_file, output, archive, report)
             loader = await in_thread(_unpack, archive, project, config_file)
             await _try_out(loader.load(rescan=False), project, on_progress)
-            tests = await _test(await in_thread(add_tests, project, loader), on_progress)
+            tested = await in_thread(add_tests, project, loader)
+            lacking = project.sources.keys() - tested.sources.keys() - manifest.files.keys()
+            tests = await _test(tested, [*sorted(lacking), *left_out], on_progress)
             written = output
             output.parent.mkdir(parents=True, exist_ok=True)
             # Only now, when none of the project's code can end the process any more.
@@ -111,10 +125,13 @@ async def build(
     finally:
         with suppress(OSError):  # a read-only disk refuses even to remove what is not there
             draft.unlink()
+    if any(case.path not in manifest.files for case in cases_of(project)):
+        left_out["Evals/"] = "a server runs no tests, and their recordings hold conversations"
     return BuildWritten(manifest.id, output.stat().st_size, tuple(manifest.files), left_out, tests)
 
 
-async def _test(shipped: Project, on_progress: Callable[[Progress], object]) -> int:
+async def _test(shipped: Project, lacking: list[str], on_progress: Callable[[Progress], object]) -> int:
+    """`lacking` are the project's files that the archive does not have."""
     names: list[str] = []
     finished = count(1)
 
@@ -123,13 +140,27 @@ async def _test(shipped: Project, on_progress: Callable[[Progress], object]) -> 
         on_progress(Progress("testing", 0, len(names)))
 
     def on_result(result: CaseResult) -> None:
-        on_progress(Progress("testing", next(finished), len(names), result.name))
+        shown = None if result.status == "passed" else result
+        on_progress(Progress("testing", next(finished), len(names), result.name, shown))
 
     results = await run_tests(shipped, on_start=on_start, on_result=on_result)
     bad = [result for result in results if result.status != "passed"]
-    reasons = ["\n".join([f"{each.name}: {each.status}", *each.failures]) for each in bad]
-    _refuse("tests do not pass on its files, which lack studio.local.yaml and whatever is ignored", reasons)
+    if bad and lacking:
+        sentence = f"The tests ran on the archive's files, which lack {one_line(', '.join(lacking), 300)}."
+        on_progress(Progress("warning", name=sentence))
+    _refuse(_verdict(bad), ["\n".join([f"{one.name}: {one.status}", *one.failures, *one.advice]) for one in bad])
     return len(results)
+
+
+def _verdict(bad: list[CaseResult]) -> str:
+    """Such as `1 test failed and 2 tests are stale`."""
+    counts = Counter(result.status for result in bad)
+    verbs: dict[CaseStatus, str] = {
+        "failed": "failed",
+        "stale": "is stale" if counts["stale"] == 1 else "are stale",
+        "error": "could not run",
+    }
+    return " and ".join(f"{counted(counts[status], 'test')} {verb}" for status, verb in verbs.items() if counts[status])
 
 
 def _pack(
@@ -185,6 +216,10 @@ async def _try_out(shipped: Project, project: Project, on_progress: Callable[[Pr
     team, runtime = shipped.team, Bench(shipped).runtime
     secrets = runtime.services.secrets
     try:
+        for name, sentence in scripted_models(team):
+            if (own := project.team.config.interface(name)) and own.model:
+                sentence += f" Yours, {own.model}, is in studio.local.yaml, which is not shipped."
+            on_progress(Progress("warning", name=f"{sentence} To serve a real one, give `studio serve` a `--config`."))
         failures = await failed_imports(runtime, team)
         _refuse("some flows cannot be imported from its files", list(map(secrets.mask, failures)))
         servers = local_servers(team)
@@ -197,11 +232,13 @@ async def _try_out(shipped: Project, project: Project, on_progress: Callable[[Pr
         for name in list(servers):
             if reason := reason_not_to_start(team.config.mcp_interfaces[name], secrets):
                 del servers[name]
-                on_progress(Progress("skipping", name=f"The MCP server `{name}` was not started, because {reason}."))
+                on_progress(Progress("warning", name=f"The MCP server `{name}` was not started, because {reason}."))
         if servers:
             on_progress(Progress("starting servers", name=", ".join(servers)))
             lend_node_packages(project.root, shipped.root)
-            _refuse(_NO_START, await failed_servers(runtime, servers))
+            failures, misnamed = await try_servers(runtime, team, servers)
+            _refuse(_NO_START, failures)
+            _refuse("agents list tools that their MCP servers lack", misnamed)
     finally:
         await runtime.aclose()
 

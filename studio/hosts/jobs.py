@@ -60,8 +60,9 @@ async def _build(root: Path, job: messages.Build, number: int, tell: Tell) -> Bu
 
     def on_progress(progress: "Progress") -> None:
         nonlocal stage
-        stage = progress.stage
-        tell(Advanced(number, stage, progress.done, progress.total or 0, progress.name))
+        stage = stage if progress.stage == "warning" else progress.stage
+        done, total = progress.done, progress.total or 0
+        tell(Advanced(number, progress.stage, done, total, progress.name, result=progress.result))
 
     config_file = Path(job.config_file) if job.config_file else None
     try:

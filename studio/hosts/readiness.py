@@ -1,8 +1,9 @@
 """What must hold before a project is served: no errors, every key set, and all that its agents use at hand."""
 
 import asyncio
-import traceback
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 from studio.checks import check
 from studio.errors import StudioError
@@ -13,9 +14,11 @@ from studio.project.disk import join
 from studio.project.snapshot import Project
 from studio.project.uses import agents_reached, flows_of, interfaces_of, variables_of
 from studio.runtime.engine import Runtime
+from studio.runtime.flows.failures import place_of, summary_of
 from studio.runtime.flows.library import Edition
 from studio.runtime.flows.threads import Job, any_lane
 from studio.runtime.flows.workplace import workplace
+from studio.runtime.tools.mcp_tools import list_tools, misnamed_tools
 
 IMPORT_SECONDS = 120
 
@@ -45,7 +48,9 @@ async def make_ready(runtime: Runtime, project: Project) -> None:
     team = project.team
     # Flows come first, since importing one may make a database.
     reasons = reasons or [*_unset_keys(runtime, team), *await failed_imports(runtime, team), *missing_databases(team)]
-    reasons = reasons or await failed_servers(runtime, local_servers(team))
+    if not reasons:
+        failures, misnamed = await try_servers(runtime, team, local_servers(team))
+        reasons = [*failures, *misnamed]
     if reasons:
         raise NotReady("The project cannot be served:", list(map(runtime.services.secrets.mask, reasons)))
     await asyncio.to_thread(warm_up, project.team)
@@ -91,17 +96,33 @@ def _agents_served(team: Team) -> list[AgentDef]:
     return list({agent.id: agent for top in tops for agent in agents_reached(team, top.id)}.values())
 
 
-async def failed_servers(runtime: Runtime, servers: dict[str, float]) -> list[str]:
-    async def failure(name: str, seconds: float) -> str | None:
-        from studio.evals.mcp_names import list_tools  # here, so that `serve` starts without the test runner
+async def try_servers(runtime: Runtime, team: Team, servers: dict[str, float]) -> tuple[list[str], list[str]]:
+    """Why any of them does not start, and the tools that agents list and the others lack."""
+    failures: dict[str, str] = {}
+    listings: dict[str, list[dict[str, Any]]] = {}
 
+    async def start(name: str) -> None:
         try:
-            await list_tools(runtime, name, seconds)
+            listings[name] = await list_tools(runtime.services, team, name, servers[name])
         except StudioError as error:
-            return str(error)
-        return None
+            failures[name] = str(error)
 
-    return list(filter(None, await asyncio.gather(*(failure(*server) for server in servers.items()))))
+    await asyncio.gather(*map(start, servers))
+    misnamed = [
+        f"{agent.path}: {fault}"
+        for agent in _agents_served(team)
+        for name in agent.mcp_interfaces
+        if name in listings
+        for fault in misnamed_tools(agent, name, listings[name])
+    ]
+    return [failures[name] for name in sorted(failures)], misnamed
+
+
+def scripted_models(team: Team) -> Iterator[tuple[str, str]]:
+    """Each one that a caller could get an answer from, with a sentence that says so."""
+    for interface in interfaces_of(team.config, _agents_served(team)):
+        if not interface.model:
+            yield interface.name, f"The model `{interface.name}` is not a real one: {interface.script} has its replies."
 
 
 async def failed_imports(runtime: Runtime, team: Team) -> list[str]:
@@ -111,23 +132,23 @@ async def failed_imports(runtime: Runtime, team: Team) -> list[str]:
     stay = await workplace.enter(team.root, runtime.services.secrets.dotenv)
     try:
         for flow in sorted(flows, key=lambda flow: (flow.path, flow.line)):
-            if flow.path not in failures and (cause := await _import_failure(edition, flow)):
-                failures[flow.path] = f"{flow.path} cannot be imported: {cause}"
+            if flow.path not in failures and (cause := await _import_failure(edition, flow, team.root)):
+                failures[flow.path] = f"{flow.path} cannot be imported. {cause}"
     finally:
         workplace.leave(stay)
     return list(failures.values())
 
 
-async def _import_failure(edition: Edition, flow: FlowDef) -> str | None:
+async def _import_failure(edition: Edition, flow: FlowDef, root: Path) -> str | None:
     def attempt() -> str | None:
         try:
             edition.load(flow)
         except BaseException as error:  # also sys.exit() at the top of a file
-            return "".join(traceback.format_exception_only(error)).strip()
+            return place_of(error, root) + summary_of(error)
         return None
 
     try:
         async with asyncio.timeout(IMPORT_SECONDS):
             return await Job(attempt).on(any_lane)
     except TimeoutError:
-        return f"it did not finish in {IMPORT_SECONDS} seconds."
+        return f"It did not finish in {IMPORT_SECONDS} seconds."

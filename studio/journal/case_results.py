@@ -1,5 +1,6 @@
 """What the tests of agents report. The window gets these from its worker."""
 
+import shlex
 from typing import Literal
 
 from msgspec import Struct
@@ -42,7 +43,9 @@ class CaseResult(Struct):
     chat_id: str | None = None  # of the run that the findings are about, in the project's history
     trace_ids: list[str] = []  # one for each turn of that chat
     live: bool = False  # models and hooks ran; otherwise it was replayed
+    scripted: bool = False  # it ran live, and a script stood in for a model
     recorded: bool = False  # its recording was written
+    lacks_recording: bool = False  # and cannot run without one
     note: str = ""  # where it was to be recorded and was not: what became of the recording
     runs: int = 0
     passes: int = 0
@@ -55,6 +58,24 @@ class CaseResult(Struct):
     @property
     def failures(self) -> list[str]:
         return [str(finding) for finding in self.findings]
+
+    @property
+    def manner(self) -> str:
+        """How it ran, if it did."""
+        how = "recorded" if self.recorded else "live" if self.live else "replayed"
+        return f"{how}{' with a scripted model' * self.scripted}" if self.runs else ""
+
+    @property
+    def needs_recording(self) -> bool:
+        return self.status == "stale" or self.lacks_recording
+
+    @property
+    def advice(self) -> list[str]:
+        """For a terminal. The window has a button in its place."""
+        command = f"`studio test --record --case {shlex.quote(self.name)}`"
+        if self.status == "stale":
+            return [f"If that is intended, record it again with {command}."]
+        return [f"Record it with {command}, which calls that model."] if self.lacks_recording else []
 
     @property
     def line(self) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 from studio.journal.case_results import TEST_ORIGIN
 from studio.journal.database import JournalError
 from studio.journal.store import Journal
-from studio.journal.upkeep import _delete as delete_rows
+from studio.journal.upkeep import delete_rows
 
 # A chat in which somebody has gone on since is theirs now.
 _UNTOUCHED = (

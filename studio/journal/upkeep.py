@@ -51,7 +51,7 @@ def delete_chat(journal: Journal, *chat_ids: str) -> None:
         for (chat_id,) in journal.database.rows(_AT_WORK):
             if chat_id in titles:
                 raise StudioError(f"A turn or a task of “{titles[chat_id]}” is running. Stop it, then delete the chat.")
-        _delete(journal, list(titles))
+        delete_rows(journal, list(titles))
     _erase_leftovers(journal)
 
 
@@ -82,7 +82,7 @@ def clear_out(journal: Journal, before: float, only: Collection[str] | None = No
     with journal.transaction():
         old = set(old_chats(journal, before))
         doomed = (old if only is None else old.intersection(only)) - _unfinished(journal)
-        _delete(journal, list(doomed))
+        delete_rows(journal, list(doomed))
     _erase_leftovers(journal)
     return Cleared(len(doomed), len(old) - len(doomed))
 
@@ -92,7 +92,8 @@ def _unfinished(journal: Journal) -> set[str]:
     return {chat_id for (chat_id,) in journal.database.rows(sql)}
 
 
-def _delete(journal: Journal, chat_ids: list[str]) -> None:
+def delete_rows(journal: Journal, chat_ids: list[str]) -> None:
+    """Within the caller's transaction, with no check, and with no erasing of what SQLite leaves behind."""
     for rows in (
         f"steps WHERE trace_id IN (SELECT id FROM turns WHERE chat_id IN {_GIVEN})",
         f"turns WHERE chat_id IN {_GIVEN}",

@@ -85,7 +85,7 @@ async def test_budgets_hold(suite):
 
 async def test_without_a_recording_only_a_script_runs(suite):
     result = await suite.run("message: Hi\nexpect: {equals: Scripted}")
-    assert result.status == "error" and "--record --case main/one" in result.failures[0]
+    assert result.status == "error" and "--record --case main/one" in result.advice[0]
     suite.lab.configure("  demo: {script: s.yaml, fallback: [small]}")
     suite.lab.write("=== s.yaml\nrules: [reply: Scripted]")
     suite.lab.agents(main="settings: {llm_interface: demo}")
@@ -101,6 +101,20 @@ async def test_a_failing_model_is_an_error_that_keeps_the_old_recording(suite):
     result = await suite.run(record=True)
     assert result.status == "error" and "key" in result.failures[0] and suite.recording.read_bytes() == before
     assert result.note == "Not recorded. The earlier recording is kept."
+
+
+async def test_a_script_never_replaces_a_real_models_recording(suite):
+    assert (await suite.passes("message: Hi", record=True)).manner == "recorded"
+    before = suite.recording.read_bytes()
+    suite.lab.write("=== studio.local.yaml\nllm_interfaces: {default: {script: s.yaml}}\n=== s.yaml\nrules: [reply: A]")
+    result = await suite.run(record=True)
+    assert result.status == "error" and "where the recording has openai/main" in result.failures[0]
+    assert (result.manner, suite.recording.read_bytes()) == ("live with a scripted model", before)
+    suite.recording.unlink()
+    for _ in range(2):
+        assert (await suite.passes(record=True)).manner == "recorded with a scripted model"
+    (suite.root / "studio.local.yaml").unlink()
+    assert (await suite.passes(record=True)).manner == "recorded"
 
 
 async def test_repeat_gives_a_pass_rate_and_shows_the_first_failure(suite):

@@ -135,6 +135,11 @@ KINDS_OF_CHAT = {
     "bad calls": ("tools: [pay]", {"main": [[call("pay"), call("nothing"), raw_call("pay", '{"am')], echo]}),
     "a limit": ("settings: {max_iterations: 1}", {"main": call("current_datetime")}),
     "too many children": ("settings: {max_sub_agents: 1}", {"main": [[task("aide")] * 2, echo], "aide": "Yes"}),
+    "an approval": ("tools: [pay: {approve: true}]", {"main": [call("pay", amount=1), echo]}),
+    "a background task": (
+        "background_tasks: true",
+        {"main": [call("delegate_task", target_agent="aide", title="T", instruction="Go"), echo], "aide": "Yes"},
+    ),
     "a copy": ("", {"main": lambda r: "Copied" if r.last == "Go" else echo(r) if r.results else task()}),
 }
 
@@ -150,7 +155,58 @@ async def test_every_kind_of_chat_can_be_saved_and_recorded_again(suite, kind):
         done = await lab.answer(done, {question.id: Decision("approve") if question.kind == "approval" else "Red"})
     await suite.save(done)
     result = await suite.record()
-    assert lab.journal.turn(result.trace_ids[0]).answer == done.answer
+    answer = lab.journal.turn(result.trace_ids[0]).answer
+    assert answer == done.answer or '"task_id":"test","run_at":"now"' in answer
+    first = suite.recording.read_text()
+    await suite.record()
+    assert suite.recording.read_text() == first
+
+
+async def test_a_chat_that_was_compacted_is_recorded_without_the_providers_ids(suite):
+    lab = suite.lab
+    lab.flows("def read():\n    'Read.'\n    return 'word ' * 2000")
+    compaction = "compaction_threshold_fraction: 0.001, compaction_keep_recent_messages: 1"
+    lab.agents(main=f"tools: [read]\nsettings: {{{compaction}}}")
+    lab.provider.respond = lambda request: call("read") if request.tools and request.last == "Read" else "Done"
+    await suite.record("turns: [Read, Read]\nreal: read")
+    first = suite.recording.read_text()
+    await suite.record()
+    assert '"compaction"' in first and suite.recording.read_text() == first
+
+
+@pytest.mark.parametrize("turns", [1, 2])
+async def test_a_check_of_the_answer_is_offered_and_holds(suite, turns):
+    suite.lab.respond(main='You owe: "1.5" #now\n\n' + "and more " * 30)
+    done = None
+    for _ in range(turns):
+        done = await suite.lab.run(after=done)
+    await suite.save(done)
+    suite.edit(suite.folder / "one.yaml", "# contains", "contains")
+    await suite.replays()
+    suite.lab.respond(main="Nothing")
+    assert 'should contain “You owe: "1.5" #now and more' in (await suite.run(live=True)).failures[0]
+
+
+@pytest.mark.parametrize(
+    ("customer", "message", "mask", "named"),
+    [
+        ("Sample-77", "Pay", '"[hidden]"', "The input `customer`"),
+        (73519, "Pay", "1}", "The input `customer`"),
+        (None, "Pay pin=88213", "[hidden]", "The message"),
+    ],
+)
+async def test_a_mask_never_runs_live(shop, customer, message, mask, named):
+    lab, file = shop.lab, shop.folder / "one.yaml"
+    lab.configure("redact: [pin]" if customer is None else "redact: [customer]")
+    preview = await shop.save(await lab.run(message, inputs={"customer": customer or "C1"}))
+    assert "test values" in preview.notes[-1]
+    file.write_text(file.read_text() + "real: pay\n")
+    before = lab.log
+    for mode in ("live", "record"):
+        result = await shop.run(**{mode: True})
+        assert (result.status, lab.log) == ("error", before) and f"{named} is masked" in result.failures[0]
+    shop.edit(file, mask, "7}" if mask == "1}" else "7")
+    await shop.record()
 
 
 async def test_a_fork_with_an_edited_result_can_be_saved(shop):

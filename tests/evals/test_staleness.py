@@ -25,7 +25,7 @@ STALE = [
     ("Flows/deep/base.py", "100", "100.0", "~ deep/base.py: MOST"),
     (CASE, "Pay me", "Pay us", '+{"turns": [{"message": "Pay us"}]}'),
     (CASE, "C1", "C2", "C2"),
-    (CASE, "paid: 50", "paid: 5", "The case has changed"),
+    (CASE, "paid: 50", "paid: 5", "The test has changed"),
     (CASE, "message:", "now: 2030-01-01\nmessage:", "2030-01-01T00:00:00+00:00"),
     (CASE, "message:", "answers: [approve]\nmessage:", "approve"),
 ]

@@ -98,6 +98,7 @@ async def test_what_is_private_stays_out(root, output, tmp_path):
     write_files(root, CASE.format("Hello"))
     assert await names(root, output) == SHIPPED | {"Data/keep.sql", "Data/model.onnx"}
     left_out = (await build(root, output)).left_out
+    assert left_out.pop("Evals/").startswith("a server runs no tests")
     assert set(left_out) == {".npmrc", "Data/local", "Data/mine.csv", "Data/server.pem", "credentials.json", "dump.sql"}
 
 
@@ -180,7 +181,9 @@ async def test_a_link_within_the_project_becomes_a_copy(root, output):
         ("=== crm.py\n=== .gitignore\ncrm.py\n" + CRM, "crm.py"),
         ("=== crm.py\nimport gone\n" + CRM, "crm could not be started"),
         ("=== crm.py\nopen('Data/rates.csv')\n=== .buildignore\nData/\n" + CRM, "FileNotFoundError"),
-        (PAYS.format("from os import nothing"), "pay.py cannot be imported: ImportError"),
+        (PAYS.format("from os import nothing"), "pay.py cannot be imported. Flows/pay.py:1: ImportError"),
+        (PAYS.format("import base") + "=== Flows/base.py\n\n{}['NOPE']\n", "Flows/base.py:2: KeyError: 'NOPE'"),
+        ("=== crm.py\nimport mcp\n" + CRM, "crm.py imports `mcp`. Add `mcp=="),
         (PAYS.format("open('Data/rates.csv').close()") + "=== .buildignore\nData/\n", "FileNotFoundError"),
         (f"=== {MANIFEST.upper()}\n", "manifest"),
     ],
@@ -194,7 +197,7 @@ async def test_an_mcp_server_is_started_with_the_node_packages_that_are_not_ship
     write_files(root, f"{CRM}=== package.json\n{{}}\n=== node_modules/tool/index.js\n")
     text = Path(mcp_server.__file__).read_text("utf-8")
     (root / "crm.py").write_text(f"open('node_modules/tool/index.js').close()\n{text}", "utf-8")
-    (root / "requirements.txt").write_text("uvicorn\n")
+    (root / "requirements.txt").write_text("mcp\n")
     reports = []
     assert await names(root, output, on_progress=reports.append) == SHIPPED | {"crm.py", "package.json"}
     assert Progress("starting servers", name="crm") in reports
@@ -213,6 +216,23 @@ def test_an_mcp_server_that_needs_another_machine_is_named_and_not_started(root,
     write_files(root, "=== crm.py\nraise SystemExit(1)\n" + CRM.replace("[python, crm.py]", server))
     assert main(["build", str(root), "-o", str(output)]) == 0
     assert f"The MCP server `crm` was not started, because {reason}." in capsys.readouterr().err
+
+
+async def test_an_mcp_tool_that_its_server_lacks_is_refused(root, output):
+    write_files(root, f"{CRM}tools: [MCP__crm__about, MCP__crm__abuot, MCP__crm__m*]\n=== requirements.txt\nmcp\n")
+    shutil.copyfile(mcp_server.__file__, root / "crm.py")
+    (reason,) = (await refusal(root, output)).splitlines()[1:]
+    assert "agent.yaml: main lists MCP__crm__abuot" in reason and "Did you mean MCP__crm__about?" in reason
+
+
+def test_a_scripted_model_is_named_when_the_real_one_is_not_shipped(root, output, capsys):
+    real = "llm_interfaces: {default: {model: openai/big}}\n"
+    write_files(root, f"=== studio.local.yaml\n{real}")
+    assert main(["build", str(root), "-o", str(output)]) == 0
+    assert "script.yaml has its replies. Yours, openai/big, is in studio.local.yaml" in capsys.readouterr().err
+    write_files(root, f"=== studio.yaml\n{real}")
+    assert main(["build", str(root), "-o", str(output)]) == 0
+    assert "script.yaml" not in capsys.readouterr().err
 
 
 async def test_tests_run_in_a_project_of_several_data_products(root, output):
@@ -241,7 +261,7 @@ async def test_a_file_that_is_no_archive_is_not_replaced(root):
         await build(root, root / "studio.yaml")
 
 
-@pytest.mark.parametrize("stage", ["validating", "packing", "testing"])
+@pytest.mark.parametrize("stage", ["validating", "packing", "warning", "testing"])
 async def test_a_cancelled_build_leaves_nothing(root, output, stage):
     write_files(root, CASE.format("Hello"))
     building = asyncio.create_task(
@@ -269,7 +289,7 @@ async def test_progress_is_reported(root, output):
     write_files(root, CASE.format("Hello"))
     reports = []
     assert (await build(root, output, on_progress=reports.append)).tests == 1
-    assert list(dict.fromkeys(report.stage for report in reports)) == ["validating", "packing", "testing"]
+    assert list(dict.fromkeys(report.stage for report in reports)) == ["validating", "packing", "warning", "testing"]
     assert (reports[-1].done, reports[-1].total) == (1, 1)
 
 
@@ -287,14 +307,19 @@ async def test_a_chat_goes_on_after_a_redeploy(lab, output):
     assert "Two 4" in lab.cli("trace").stdout
 
 
-async def test_the_tests_run_on_what_is_shipped(root, output):
+async def test_the_tests_run_on_what_is_shipped(root, output, capsys):
     write_files(root, CASE.format("Hello") + "=== AI/Agents/main/Subagents/aide.yaml\ndescription: Helps.\n")
     write_files(root, "=== AI/Agents/draft/agent.yaml\n" + CASE.format("Goodbye").replace("main", "draft"))
     assert (await run_tests(root, names=["main/greets"], record=True))[0].recorded
     write_files(root, "=== .buildignore\ndraft/\n")
     assert (await build(root, output)).tests == 1
     write_files(root, "=== .buildignore\ndraft/\naide.yaml\n")
-    assert "main/greets: stale" in await refusal(root, output)
+    assert "because 1 test is stale:\n  main/greets: stale" in await refusal(root, output)
+    output.unlink()
+    assert await asyncio.to_thread(main, ["build", str(root), "-o", str(output)]) == 1
+    printed = capsys.readouterr().err
+    assert "which lack AI/Agents/draft/" in printed and "aide.yaml" in printed and "local" not in printed
+    assert "`studio test --record --case main/greets`" in printed
 
 
 async def test_flows_are_imported_with_the_projects_keys_and_packages(root, output):

@@ -36,6 +36,20 @@ async def test_a_chat_is_streamed_kept_and_traced(lab, caller):
     assert (agent["id"], agent["inputs"]) == ("main", [{"name": "customer", "required": True, "type": None}])
 
 
+async def test_a_chat_knows_its_agent(lab, caller):
+    lab.agents(main="", main__aide="")
+    chat_id, of_aide = (await caller.turn())[-1]["chat_id"], (await lab.run(agent="main/aide")).chat_id
+    assert (await caller.turn("Again", agent=None, chat_id=chat_id))[-1]["status"] == "done"
+    for fields, status in (({}, 400), ({"chat_id": "none"}, 404), ({"chat_id": of_aide}, 404)):
+        assert (await caller.refusal(TURN, json={"content": "Hi", **fields}))[0] == status
+
+
+async def test_a_trace_is_not_read_on_the_loop_that_streams(lab, caller, monkeypatch):
+    done = (await caller.turn())[-1]
+    monkeypatch.delattr(type(lab.journal), "steps")  # in this process alone
+    assert (await caller.get(f"traces/{done['trace_id']}"))["output"] == done["answer"]
+
+
 async def test_lu_chooses_between_agents_of_one_name(lab, caller):
     lab.write("=== a/AI/Agents/x/agent.yaml\nsystem_prompt: A\n=== b/AI/Agents/x/agent.yaml\nsystem_prompt: B\n")
     lab.provider.respond = lambda request: request.system[0]

@@ -1,13 +1,17 @@
 """`studio serve` as a process."""
 
 import asyncio
+import shutil
 import sys
+import venv
 from datetime import datetime, timedelta
 
 import pytest
 
 from studio.hosts.http.desk import SHUT_DOWN
+from studio.project.environment import project_python
 from tests.hosts.serving import rest_of, serve_process
+from tests.support import mcp_server
 from tests.support.lab import until
 from tests.support.provider import call, hang
 
@@ -21,7 +25,7 @@ def test_every_unset_key_and_failing_import_is_named_at_start(lab):
     lab.agents(main="tools: [pay]\nmcp_interfaces: [crm]\nsettings: {secondary_model: unused}")
     result = lab.cli("serve", "--port", "0")
     assert (result.returncode, result.stdout) == (1, "")
-    for named in ("SPARE_KEY is not set", "CRM_PASS is not set", "flows.py cannot be imported: KeyError: 'NO_SUCH"):
+    for named in ("SPARE_KEY is not set", "CRM_PASS is not set", "Flows/flows.py:6: KeyError: 'NO_SUCH"):
         assert named in result.stderr
     assert "ANTHROPIC" not in result.stderr
 
@@ -94,3 +98,20 @@ def test_a_missing_database_or_a_broken_mcp_server_is_named_at_start(lab, keys, 
     lab.agents(main="", main__aide=keys)
     result = lab.cli("serve", "--port", "0")
     assert (result.returncode, result.stdout, named in result.stderr) == (1, "", True)
+
+
+def test_an_mcp_tool_that_its_server_lacks_or_a_venv_without_its_packages_is_named_at_start(lab):
+    lab.configure("mcp_interfaces: {crm: {command: [python, crm.py]}}")
+    shutil.copyfile(mcp_server.__file__, lab.root / "crm.py")
+    lab.agents(main="", main__aide="mcp_interfaces: [crm]\ntools: [MCP__crm__page]")
+    result = lab.cli("serve", "--port", "0")
+    assert (result.returncode, "aide lists MCP__crm__page, which that MCP server" in result.stderr) == (1, True)
+    venv.create(project_python(lab.root).parents[1], symlinks=sys.platform != "win32")
+    assert "Add its own to requirements.txt" in lab.cli("serve", "--port", "0").stderr
+
+
+async def test_a_scripted_model_is_named_at_start(lab):
+    lab.agents(main="")
+    lab.write("=== studio.yaml\nllm_interfaces: {default: {script: s.yaml}}\n=== s.yaml\nrules: [reply: A]")
+    async with serve_process(lab.root) as (process, _):
+        assert b"`default` is not a real one: s.yaml has its replies" in await process.stderr.readline()

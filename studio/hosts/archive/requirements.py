@@ -5,7 +5,7 @@ import posixpath
 import re
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
@@ -23,36 +23,45 @@ _OPTIONAL = re.compile(r"\b(ImportError|ModuleNotFoundError)\b")
 
 
 def unlisted_packages(project: Project) -> Iterator[str]:
-    imported = _imported(project)
-    if not imported:
+    of_flows, of_servers = _imported(project, _flow_files(project)), _imported(project, _server_files(project))
+    if not (of_flows or of_servers):
         return
     site = site_packages(project.root)
     places = [*([str(site)] if site else []), sysconfig.get_path("purelib"), sysconfig.get_path("platlib")]
     packages = {_normal(package.name): package for package in reversed(list(distributions(path=places)))}
     lines = list(_lines(project.root / REQUIREMENTS, set()))
-    listed = _with_dependencies(["subagent-studio", *lines], packages)
+    listed = _with_dependencies(list(lines), packages)
     has_addresses = any(re.match(r"-e|--editable|[./]|[\w+]+://|\S+[/\\]|\S+\.(whl|zip|gz)$", line) for line in lines)
     owners: dict[str, list[str]] = {}
     for name, package in packages.items():
         if has_addresses and package.read_text("direct_url.json"):  # a line that is a path or a URL names no package
             listed.add(name)
-        for module in _modules_of(package) & imported.keys():
+        for module in _modules_of(package) & {*of_flows, *of_servers}:
             owners.setdefault(module, []).append(name)
-    for module, path in imported.items():
+    # Flows run in Studio's process. An MCP server runs in `.venv` once there is one, and Studio is not in that.
+    with_studio = listed | _with_dependencies(["subagent-studio"], packages)
+    for module, path in (of_flows | of_servers).items():
         names = owners.get(module) or ([_normal(module)] if module in project.installed else [])
-        if names and listed.isdisjoint(names):
+        if names and (listed if module in of_servers else with_studio).isdisjoint(names):
             pins = " or ".join(
                 f"`{name}=={packages[name].version}`" if name in packages else f"`{name}`" for name in names
             )
             yield f"{path} imports `{module}`. Add {pins} to {REQUIREMENTS}."
 
 
-def _imported(project: Project) -> dict[str, str]:
-    """The outside modules of flows and of MCP servers written in Python, each with a file that imports it."""
-    own = {path: product.modules for product in project.layout.products.values() for path in product.flow_files}
+def _flow_files(project: Project) -> dict[str, Collection[str]]:
+    return {path: product.modules for product in project.layout.products.values() for path in product.flow_files}
+
+
+def _server_files(project: Project) -> dict[str, Collection[str]]:
     commands = (project.team.config.mcp_interfaces[name].command for name in local_servers(project.team))
     words = (word for command in commands if "python" in command[0] for word in command)
-    paths = [*own, *(word for word in words if word.endswith(".py") and not Path(word).is_absolute())]
+    return {word: () for word in words if word.endswith(".py") and not Path(word).is_absolute()}
+
+
+def _imported(project: Project, own: dict[str, Collection[str]]) -> dict[str, str]:
+    """Each outside module, with a file that imports it. `own` has the files, each with the project's modules for it."""
+    paths = list(own)
     found: dict[str, str] = {}
     for path in paths:
         for module in _imports_of(project.root / path):

@@ -9,6 +9,7 @@ from studio.hosts.http.wire import Refusal, bad_request
 from studio.journal.database import JournalError
 from studio.journal.events import Done, Event, Posted, TaskChanged, TextWithdrawn, TurnStarted
 from studio.journal.outline import printable
+from studio.journal.reading.clerk import Clerk
 from studio.journal.records import Chat
 from studio.journal.summaries import one_line
 from studio.project.definitions import AgentDef
@@ -26,6 +27,7 @@ log = logging.getLogger("studio.serve")
 class Desk:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
+        self.clerk = Clerk(runtime.root)  # a large trace takes seconds to read, and streams must go on meanwhile
         self._closing = False
         self._turns: set[asyncio.Task[None]] = set()
         self._listeners: dict[str, list[Emit]] = {}  # by chat

@@ -4,12 +4,12 @@ from contextlib import suppress
 from typing import Any
 
 from aiohttp import web
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from studio.errors import StudioError
 from studio.hosts.http import public
 from studio.hosts.http.desk import Desk
-from studio.hosts.http.wire import EventStream, Refusal, json_response, read_body
+from studio.hosts.http.wire import EventStream, Refusal, bad_request, json_response, read_body
 from studio.journal.closing import recover
 from studio.journal.database import JournalError
 from studio.journal.events import Done, Event
@@ -20,7 +20,7 @@ from studio.runtime.orders import Order
 
 # A misspelt `chat_id` must not quietly start a new chat.
 class _Turn(Struct, forbid_unknown_fields=True):
-    agent: str
+    agent: str | None = None
     lu: str | None = None
     content: str | None = None
     chat_id: str | None = None
@@ -46,7 +46,7 @@ class NativeApi:
 
     async def _turn(self, request: web.Request) -> web.StreamResponse:
         body = await read_body(request, _Turn)
-        address = f"{body.lu}/{body.agent}" if body.lu else body.agent
+        address = self._address(body)
         stream = EventStream(request)
 
         def emit(event: Event) -> None:
@@ -57,6 +57,13 @@ class NativeApi:
 
         await self._desk.begin(Order(address, body.content, body.inputs or {}, body.chat_id, body.answers or {}), emit)
         return await stream.send()
+
+    def _address(self, body: _Turn) -> str:
+        if body.agent is not None:
+            return f"{body.lu}/{body.agent}" if body.lu else body.agent
+        if body.chat_id is None or body.lu:
+            raise bad_request("Give `agent`. It may be left out only with a `chat_id` and no `lu`.")
+        return self._desk.chat(body.chat_id).agent_id
 
     async def _agents(self, request: web.Request) -> web.Response:
         return json_response({"agents": [_agent_json(agent) for agent in self._desk.top_agents()]})
@@ -78,8 +85,8 @@ class NativeApi:
 
     async def _trace(self, request: web.Request) -> web.Response:
         self._runtime.flush()
-        if steps := self._runtime.journal.steps(request.match_info["id"]):
-            return json_response(public.trace_json(steps))
+        if encoded := await self._desk.clerk.ask(public.encoded_trace, request.match_info["id"]):
+            return json_response(Raw(encoded))
         raise Refusal(404, "trace_not_found", "There is no such trace.")
 
 

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from msgspec import json
 from msgspec.structs import replace
 
 from studio.journal.closing import as_it_stands, chat_questions
@@ -76,7 +77,12 @@ def chat_json(journal: Journal, chat: Chat) -> dict[str, Any]:
     }
 
 
-def trace_json(steps: dict[str, Step]) -> dict[str, Any]:
+def encoded_trace(journal: Journal, trace_id: str) -> bytes | None:
+    steps = journal.steps(trace_id)
+    return json.encode(_trace_json(steps)) if steps else None
+
+
+def _trace_json(steps: dict[str, Step]) -> dict[str, Any]:
     by_id = {step.span.id: step for step in steps.values()}
     tree = SpanTree(step.span for step in steps.values())
 

@@ -55,6 +55,7 @@ async def serving(
         await site.stop()
         await desk.close(grace, hurry or asyncio.Event())
         await runner.cleanup()
+        await desk.clerk.close()
 
 
 def _application(desk: Desk, token: str) -> web.Application:

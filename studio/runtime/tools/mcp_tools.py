@@ -1,15 +1,18 @@
 """The tools of an agent's MCP servers."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from studio.errors import StudioError
 from studio.journal.summaries import one_line
 from studio.project.arguments import ArgumentError
-from studio.project.definitions import AgentDef, McpInterface, ToolDef
+from studio.project.definitions import AgentDef, McpInterface, Team, ToolDef
+from studio.project.environment import REQUIREMENTS, project_python
 from studio.project.problems import nearest
 from studio.project.wire import inline_refs
+from studio.runtime.execution import Services
 from studio.runtime.flows.values import recordable
 from studio.runtime.run import Run
 from studio.runtime.schemas import misfit
@@ -17,13 +20,17 @@ from studio.runtime.signals import RunEnded, StepFailed
 from studio.runtime.tools.mcp_servers import McpError
 from studio.runtime.tools.tool import Call, Tool
 
+_IN_VENV = f"It runs in .venv, without Studio's packages. Add its own to {REQUIREMENTS}, and install them there."
+
 
 async def mcp_tools(run: Run, rules: Callable[[str], tuple[ToolDef, ...] | None]) -> list[Tool]:
     tools = []
     for name in run.agent.mcp_interfaces:
         interface = run.execution.team.config.mcp_interfaces[name]
-        offered = {f"MCP__{name}__{listed['name']}": listed for listed in await _tool_list(run, interface)}
-        _check_entries(run.agent, f"MCP__{name}__", list(offered))
+        listing = await _tool_list(run, name)
+        for fault in misnamed_tools(run.agent, name, listing):
+            raise RunEnded("failed", fault)
+        offered = {f"MCP__{name}__{listed['name']}": listed for listed in listing}
         for full_name, listed in offered.items():
             if (guards := rules(full_name)) is not None:
                 schema = {"properties": {}, **inline_refs(listed["schema"]), "type": "object"}
@@ -32,31 +39,48 @@ async def mcp_tools(run: Run, rules: Callable[[str], tuple[ToolDef, ...] | None]
     return tools
 
 
-def _check_entries(agent: AgentDef, prefix: str, names: list[str]) -> None:
+def misnamed_tools(agent: AgentDef, server: str, listing: list[dict[str, Any]]) -> Iterator[str]:
     """A mistyped entry would leave the real tool unguarded. Only the server can tell, so no Problem does."""
+    prefix, names = f"MCP__{server}__", [listed["name"] for listed in listing]
     for entry in agent.listed_tools:
-        if not entry.name.startswith(prefix) or "*" in entry.name or entry.name in names:
+        name = entry.name.removeprefix(prefix)
+        if name == entry.name or "*" in name or name in names:
             continue
-        close = nearest(entry.name.removeprefix(prefix), [name.removeprefix(prefix) for name in names], cutoff=0.8)
+        close = nearest(name, names, cutoff=0.8)
         # Turning off a tool that is not there is harmless, unless a real one was meant.
         if entry.enabled or close:
-            advice = f"Did you mean {prefix}{close[0]}?" if close else f"It has: {one_line(', '.join(names), 600)}."
-            raise RunEnded("failed", f"{agent.name} lists {entry.name}, which that MCP server does not have. {advice}")
+            offered = one_line(", ".join(prefix + other for other in names), 600)
+            advice = f"Did you mean {prefix}{close[0]}?" if close else f"It has: {offered}."
+            yield f"{agent.name} lists {entry.name}, which that MCP server does not have. {advice}"
 
 
-async def _tool_list(run: Run, interface: McpInterface) -> Any:
+async def list_tools(services: Services, team: Team, server: str, seconds: float) -> list[dict[str, Any]]:
+    """Starts the server if need be. Raises StudioError."""
+    interface = team.config.mcp_interfaces[server]
+    try:
+        async with asyncio.timeout(seconds):
+            return await services.mcp.tools(interface)
+    except McpError as error:
+        in_venv = interface.command[:1] in (("python",), ("python3",)) and project_python(team.root).exists()
+        raise StudioError(
+            f"{error}\n{_IN_VENV}" if in_venv and "No module named" in str(error) else str(error)
+        ) from None
+    except TimeoutError:
+        raise StudioError(f"The MCP server {server} did not list its tools in time.") from None
+
+
+async def _tool_list(run: Run, server: str) -> Any:
     """Asked once for each drive, and recorded on its top run."""
     *_, top = run.lineage()
-    name, known = f"tools of {interface.name}", run.execution.mcp_tool_lists
+    execution = run.execution
+    name, known = f"tools of {server}", execution.mcp_tool_lists
     async with top.lock(name):
         if name not in known:
+            ask = partial(list_tools, execution.services, execution.team, server, run.agent.settings.tool_timeout)
             try:
-                async with asyncio.timeout(run.agent.settings.tool_timeout):
-                    known[name] = await top.fact(name, partial(run.execution.services.mcp.tools, interface), [])
-            except McpError as error:
+                known[name] = await top.fact(name, ask, [])
+            except StudioError as error:
                 raise RunEnded("failed", str(error)) from None
-            except TimeoutError:
-                raise RunEnded("failed", f"The MCP server {interface.name} did not list its tools in time.") from None
     return known[name]
 
 

@@ -1,6 +1,6 @@
 """Build…: choose the file, wait, and read what went in or why nothing did."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,9 +9,12 @@ from PySide6.QtCore import QLocale, QUrl, Signal
 from PySide6.QtGui import QDesktopServices
 
 from studio.errors import StudioError
+from studio.journal.case_results import CaseResult
 from studio.journal.messages import Advanced, Build, BuildRefused, BuildWritten
 from studio.journal.summaries import counted
+from studio.ui.shipping.details import LOOKS
 from studio.ui.shipping.dialogs import JobDialog, Mode, PathField
+from studio.ui.shipping.texts import Entry
 from studio.ui.trace.looks import joined
 from studio.ui.widgets import Button, choose, quoted_names
 
@@ -28,7 +31,8 @@ class BuildDialog(JobDialog):
         root = window.workspace.root
         self._prepare = prepare
         self._is_written = False
-        self._skipped: list[str] = []  # what this computer could not check
+        self._warnings: list[Entry] = []
+        self._bad_tests: list[CaseResult] = []
         self.output = PathField(last.output if last else str(root / "dist" / f"{root.name}.zip"))
         self.config = PathField((last and last.config_file) or "")
         browse = self.output.browser("Browse…", Mode.AnyFile, root)
@@ -51,8 +55,10 @@ class BuildDialog(JobDialog):
             self._window.actions.spawn(self._build())
 
     def advance(self, news: Advanced) -> None:
-        if news.stage == "skipping":
-            self._skipped.append(news.name)
+        if news.result:
+            self._bad_tests.append(news.result)
+        if news.stage == "warning":
+            self._warnings.append(Entry("Note", quoted_names(news.name)))
         elif self.job and not self.job.cancelled:
             count = f"{news.done:,} of {news.total:,}" if news.total else ""
             self.step.setText(joined(f"{news.stage.capitalize()}…", count, news.name))
@@ -61,7 +67,8 @@ class BuildDialog(JobDialog):
     async def _build(self) -> None:
         self._problems.hide()
         self._tests.hide()
-        self._skipped.clear()
+        self._warnings.clear()
+        self._bad_tests.clear()
         try:
             output = self.output.path()
             order = Build(str(output), str(self.config.path()) if self.config.text().strip() else None)
@@ -90,12 +97,12 @@ class BuildDialog(JobDialog):
         tests = f"{counted(built.tests, 'test')} passed" if built.tests else "no tests"
         size = QLocale.c().formattedDataSize(built.size, 1, QLocale.DataSizeFormat.DataSizeSIFormat)
         self.say(f"Wrote {output}\n{joined(f'build {built.id}', size, tests)}", "fine")
-        entries = [(f"Left out: {name}", f"Because {why}.") for name, why in built.left_out.items()]
-        if entries:
-            entries.append(("To ship one of these", "Add a line !NAME to .buildignore in the project's folder."))
-        entries += [("Not checked", quoted_names(sentence)) for sentence in self._skipped]
-        entries.append(("Always left out", "The .env files, studio.local.yaml and the history."))
-        entries.append((f"{counted(len(built.files), 'file')} went in", "\n".join(built.files)))
+        entries = [*self._warnings]
+        entries += [Entry(f"Left out: {name}", f"Because {why}.") for name, why in built.left_out.items()]
+        if built.left_out:
+            entries.append(Entry("To ship one of these", "Add a line !NAME to .buildignore in the project's folder."))
+        entries.append(Entry("Always left out", "The .env files, studio.local.yaml and the history."))
+        entries.append(Entry(f"{counted(len(built.files), 'file')} went in", "\n".join(built.files)))
         self.form.hide()
         self.show_report(entries, "the archive")
         self.reject_button.hide()
@@ -104,8 +111,12 @@ class BuildDialog(JobDialog):
 
     def _show_refused(self, refusal: BuildRefused) -> None:
         self.say(refusal.headline, "error")
-        reasons = (reason.partition("\n") for reason in refusal.reasons)
-        self.show_report([(quoted_names(first), rest) for first, _, rest in reasons])
+        if self._bad_tests:
+            entries = [entry for result in self._bad_tests for entry in _entries_of(result)]
+        else:
+            reasons = (reason.partition("\n") for reason in refusal.reasons)
+            entries = [Entry(quoted_names(first), rest) for first, _, rest in reasons]
+        self.show_report([*entries, *self._warnings])
         self._tests.setVisible(refusal.stage == "testing")
         self._problems.setVisible(refusal.stage == "validating" and refusal.headline.endswith("has errors:"))
 
@@ -119,3 +130,9 @@ class BuildDialog(JobDialog):
 
     def _show_folder(self) -> None:
         QDesktopServices.openUrl(QUrl.fromLocalFile(self.output.path().parent))
+
+
+def _entries_of(result: CaseResult) -> Iterator[Entry]:
+    for number, finding in enumerate(result.findings):
+        heading = "" if number else f"{result.name}: {LOOKS[result.status].text}"
+        yield Entry(heading, quoted_names(finding.text), finding.difference)

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QWidget
 from studio.journal.messages import Build, RunTests
 from studio.ui.actions import Action
 from studio.ui.running.turns import TurnState
-from studio.ui.shipping.details import Ways, span_of
+from studio.ui.shipping.details import Ways, badge, span_of
 from studio.ui.shipping.panel import TestsPanel
 from studio.ui.shipping.suite import BAD, Standing, Suite
 from studio.ui.widgets import Button, plain_tooltip, popup_menu, row
@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 
 # Each mode's menu item, its verb, and what it does.
 _MODES = {
-    "Replay": ("Replay Recordings", "Run {}", "Answer from the recordings, with no key and at no cost"),
-    "Live": ("Call Real Models", "Run {} Live", "Call real models and run hooks"),
-    "Record": ("Call Real Models and Record", "Record {}", "Run live, and record each test that passes"),
+    "Replay": ("Replay: Use the Recordings", "Run {}", "Answer from the recordings, with no key and at no cost"),
+    "Live": ("Live: Call Real Models", "Run {} Live", "Call real models and run hooks"),
+    "Record": ("Record: Call Real Models and Record", "Record {}", "Run live, and record each test that passes"),
 }
 _REPEATS = (1, 3, 5, 10, 20, 100)
 
@@ -182,12 +182,12 @@ class Shipping(QObject):
         owners: dict[str, Counter[Standing]] = {}
         for path, case in self.suite.cases.items():
             owners.setdefault(case.owner_id, Counter())[self.suite.standing(path)] += 1
-        badges = {f"{owner} Tests": _badge(counts) for owner, counts in owners.items()}
+        badges = {f"{owner} Tests": badge(counts) for owner, counts in owners.items()}
         if badges != (explorer := self._window.explorer).badges:
             explorer.badges = badges
             explorer.show_rows()
-        bad = sum(counts[standing] for counts in owners.values() for standing in BAD)
-        self._window.bottom.set_title("tests", f"Tests {bad:,}" if bad else "Tests")
+        whole = sum(owners.values(), Counter[Standing]())
+        self._window.bottom.set_title("tests", f"Tests · {badge(whole)[0]}" if whole.keys() & BAD else "Tests")
         self._window.actions.refresh()
 
     def _go_to_chat(self) -> None:
@@ -221,12 +221,3 @@ class Shipping(QObject):
         from studio.ui.shipping.importing import ImportDialog
 
         ImportDialog(self._window).open()
-
-
-def _badge(counts: Counter[Standing]) -> tuple[str, str]:
-    """Its text and its tone."""
-    if bad := sum(counts[standing] for standing in BAD):
-        return f"{bad:,} ✗", "error"
-    if counts["passed"] == counts.total():
-        return f"{counts.total():,} ✓", "fine"
-    return f"{counts.total():,}", "muted"

@@ -1,5 +1,6 @@
 """What the Tests panel says of one test."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -40,6 +41,18 @@ class Ways:
     record: Callable[[str], object]
 
 
+def badge(counts: Counter[Standing]) -> tuple[str, str]:
+    """Several tests in a word, and its tone."""
+    bad = sum(counts[standing] for standing in BAD)
+    if bad > counts["stale"]:
+        return f"{bad:,} ✗", "error"
+    if bad:
+        return f"{bad:,} stale", LOOKS["stale"].tone
+    if counts and counts["passed"] == counts.total():
+        return f"{counts.total():,} ✓", "fine"
+    return f"{counts.total():,}", "muted"
+
+
 def pass_rate(result: CaseResult) -> str:
     return f"{result.passes:,} of {result.runs:,} runs passed" if result.runs > 1 else ""
 
@@ -70,8 +83,8 @@ class CasePage(QWidget):
     def _result(self, kept: Kept, standing: Standing) -> None:
         result, add = kept.result, self._body.addWidget
         spent = [f"{format_tokens(result.usage)} tokens", format_cost(result.usage.cost)] if result.usage.tokens else []
-        how = "recorded" if result.recorded else "live" if result.live else "replayed" if result.runs else ""
-        facts = joined(how, moment(kept.time), format_duration(result.seconds), *spent * result.live, pass_rate(result))
+        when, took = moment(kept.time), format_duration(result.seconds)
+        facts = joined(result.manner, when, took, *spent * result.live, pass_rate(result))
         add(Label(facts, "small", wrap=True))
         if result.note:
             add(Label(result.note, tone="warning", wrap=True))
@@ -90,10 +103,11 @@ class CasePage(QWidget):
 
     def _finding(self, result: CaseResult, finding: Finding) -> None:
         text = FittedText("Failure")
-        text.setPlainText(quoted_names(finding.text[:_SHOWN_CHARS]))
+        advice = " If that is intended, record it again." if result.status == "stale" else ""
+        text.setPlainText(quoted_names(finding.text[:_SHOWN_CHARS]) + advice)
         self._body.addSpacing(6)
         self._body.addWidget(text)
-        self._links(finding.line, span_of(result, finding), offers_recording="--record" in finding.text)
+        self._links(finding.line, span_of(result, finding), offers_recording=result.needs_recording)
         if finding.difference:
             box = ValueBox("Difference", finding.difference)
             DifferenceColors(box.text.document())

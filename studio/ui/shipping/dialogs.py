@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
 from studio.errors import StudioError
 from studio.journal import messages
 from studio.ui.shipping.jobs import Cancelled, Job, JobFailed, Progress
-from studio.ui.shipping.texts import Entries
+from studio.ui.shipping.texts import Entries, Entry
 from studio.ui.widgets import STRETCH, Button, Dialog, ElidedLabel, Label, column, quoted_names, restyle, row
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class JobDialog(Dialog):
         self.message.setVisible(bool(text))
         restyle(self.message, tone=tone)
 
-    def show_report(self, entries: list[tuple[str, str]], rest_is_in: str = "") -> None:
+    def show_report(self, entries: list[Entry], rest_is_in: str = "") -> None:
         self.report.show_entries(entries, rest_is_in)
         self.report.setVisible(bool(entries))
         if entries:
@@ -104,7 +104,7 @@ class JobDialog(Dialog):
             headline, _, rest = str(failure).partition("\n")
             self.say(headline, "error")
             if details := rest or failure.details:
-                self.show_report([("Details", details)])
+                self.show_report([Entry("Details", difference=details)])
         finally:
             self.job = None
             self._show_busy(False)

@@ -10,6 +10,7 @@ from studio.journal.messages import Import
 from studio.journal.summaries import counted
 from studio.project.import_report import REPORT_FILE, ImportReport, NoteKind
 from studio.ui.shipping.dialogs import JobDialog, Mode, PathField
+from studio.ui.shipping.texts import Entry
 from studio.ui.widgets import quoted_names
 
 if TYPE_CHECKING:
@@ -65,7 +66,10 @@ class ImportDialog(JobDialog):
         notes = sorted(report.notes, key=lambda note: get_args(NoteKind).index(note.kind))
         self.form.hide()
         self.show_report(
-            [(f"{note.kind.capitalize()} · {note.path}:{note.line}", quoted_names(note.message)) for note in notes],
+            [
+                Entry(f"{note.kind.capitalize()} · {note.path}:{note.line}", quoted_names(note.message))
+                for note in notes
+            ],
             REPORT_FILE,
         )
         self.reject_button.set_title("Close")

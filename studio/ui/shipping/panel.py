@@ -13,7 +13,7 @@ from studio.journal.summaries import counted, one_line
 from studio.journal.usage import format_duration
 from studio.project.cases import Case
 from studio.ui.rows import Row, RowList
-from studio.ui.shipping.details import LOOKS, CasePage, Ways, pass_rate
+from studio.ui.shipping.details import LOOKS, CasePage, Ways, badge, pass_rate
 from studio.ui.shipping.jobs import Progress
 from studio.ui.shipping.suite import BAD, Standing, Suite
 from studio.ui.trace.inspector import scrolling
@@ -181,7 +181,7 @@ class TestsPanel(QStackedWidget):
             text, tone = one_line(quoted_names(str(suite.failure)), 400), "error"
         else:
             text = joined(*(f"{counts[one]:,} {look.text}" for one, look in LOOKS.items() if counts[one]))
-            tone = "error" if any(counts[one] for one in BAD) else "fine" if set(counts) == {"passed"} else tone
+            tone = badge(counts)[1]
         self.summary.setText(text)
         self.summary.setToolTip(plain_tooltip(text))
         restyle(self.summary, tone=tone)

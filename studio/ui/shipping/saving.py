@@ -16,6 +16,7 @@ from studio.errors import StudioError
 from studio.journal.case_results import CasePreview
 from studio.journal.messages import PreviewCase
 from studio.ui.shipping.dialogs import JobDialog
+from studio.ui.shipping.texts import Entry
 from studio.ui.trace.values import WholeText
 from studio.ui.widgets import STRETCH, Button, Label, quoted_names, restyle, row
 
@@ -82,7 +83,7 @@ class SaveDialog(JobDialog):
         self.body.insertLayout(self.body.indexOf(self.report), heading)
         self.notes.setText(quoted_names(" ".join(preview.notes)))
         self.form.show()
-        self.show_report(preview.data, "the recording")
+        self.show_report([Entry(label, text) for label, text in preview.data], "the recording")
         message = next((text for label, text in preview.data if label == "message"), "")
         self.name.setText(suggested_name(message, self._taken()))
         self.name.selectAll()

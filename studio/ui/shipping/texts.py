@@ -1,6 +1,7 @@
 """Read-only text with headings and colours, for reports and differences."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from PySide6.QtGui import QFont, QSyntaxHighlighter, QTextCharFormat, QTextCursor, QTextDocument
 from PySide6.QtWidgets import QPlainTextEdit
@@ -22,15 +23,19 @@ class DifferenceColors(QSyntaxHighlighter):
             self.setFormat(0, self.currentBlock().length(), theme.color(tone))
 
 
-class Entries(QPlainTextEdit):
-    """Each entry is a heading and the text under it."""
+class Entry(NamedTuple):
+    heading: str
+    text: str = ""
+    difference: str = ""
 
+
+class Entries(QPlainTextEdit):
     def __init__(self, name: str) -> None:
         super().__init__(readOnly=True, tabChangesFocus=True, undoRedoEnabled=False)
         self.setAccessibleName(name)
         self.setMinimumHeight(120)
 
-    def show_entries(self, entries: Sequence[tuple[str, str]], rest_is_in: str = "") -> None:
+    def show_entries(self, entries: Sequence[Entry], rest_is_in: str = "") -> None:
         """Very long texts and lists are cut, and say so."""
         self.clear()
         plain, strong, aside = QTextCharFormat(), QTextCharFormat(), QTextCharFormat()
@@ -38,14 +43,24 @@ class Entries(QPlainTextEdit):
         aside.setFontItalic(True)
         cursor, where = QTextCursor(self.document()), f" in {rest_is_in}" if rest_is_in else ""
         cursor.beginEditBlock()
-        for number, (heading, text) in enumerate(entries):
+        for number, (heading, text, difference) in enumerate(entries):
             if cursor.position() > _ALL_CHARS:
                 cursor.insertText(f"\n\n… {len(entries) - number:,} more{where}", aside)
                 break
-            cursor.insertText("\n\n" * bool(number) + heading[:_ENTRY_CHARS], strong)
+            cursor.insertText("\n\n" * bool(number and heading) + heading[:_ENTRY_CHARS], strong)
             if text := text.rstrip():
                 cursor.insertText(f"\n{text[:_ENTRY_CHARS]}", plain)
             if len(text) > _ENTRY_CHARS:
                 cursor.insertText(f"… {len(text) - _ENTRY_CHARS:,} more characters{where}", aside)
+            for line in difference[-_ENTRY_CHARS:].splitlines():
+                cursor.insertText(f"\n{line}", _format_of(line))
         cursor.endEditBlock()
         self.moveCursor(QTextCursor.MoveOperation.Start)
+
+
+def _format_of(line: str) -> QTextCharFormat:
+    look = QTextCharFormat()
+    look.setFont(theme.code_font(small=True))
+    if tone := _DIFFERENCE_TONES.get(line[:1]):
+        look.setForeground(theme.color(tone))
+    return look

@@ -8,6 +8,7 @@ from PySide6.QtTest import QTest
 
 from studio.project import home
 from studio.ui.shipping.saving import suggested_name
+from studio.ui.theme import theme
 from tests.support.files import write_files
 from tests.support.provider import Provider
 from tests.support.ui import click, delete_pending, dialog, press, shown_dialog, type_text, wait_until
@@ -113,7 +114,7 @@ def test_a_build_is_refused_mended_and_written(open_window, root, tmp_path):
     replace_text(form, "out.zip\n")
     assert outcome(form) == "Archive: give a full path."
     replace_text(form, f"{output}\n")
-    wait_until(lambda: "tests do not pass" in form.message.text())
+    wait_until(lambda: "because 1 test failed" in form.message.text())
     assert "lead/only: failed" in form.report.toPlainText()
     click(form, "Show in Tests")
     when(window, only="failed")
@@ -133,9 +134,28 @@ def test_a_build_is_refused_mended_and_written(open_window, root, tmp_path):
     click(form := dialog(), "Build")
     click(wait_until(lambda: next((d for d in form.children() if getattr(d, "accept_button", None)), None)), "Replace")
     assert "1 test passed" in outcome(form)
-    assert all(part in form.report.toPlainText() for part in ("Left out: notes.txt", LEAD))
+    assert all(
+        part in form.report.toPlainText()
+        for part in ("Left out: notes.txt", "Left out: Evals/", "not a real one", LEAD)
+    )
     with zipfile.ZipFile(output) as archive:
         assert LEAD in archive.namelist()
+
+
+def test_a_stale_test_refuses_a_build_with_its_difference(open_window, root):
+    window = open_window(with_case(root, "message: hi"))
+    show_tests(window)
+    click(window, "Record")
+    click(window, "Run All")
+    when(window, only="passed")
+    window.open_location(LEAD, 2, 28)
+    type_text(window, "s")
+    press(window, "Ctrl+Shift+B")
+    press(form := dialog(), "Return")
+    assert outcome(form) == "No archive was written, because 1 test is stale:"
+    added = form.report.document().find("+You are leads.").charFormat()
+    assert (added.foreground().color(), added.font().family()) == (theme.color("fine"), theme.code_font().family())
+    assert "studio.local.yaml" not in form.report.toPlainText()
 
 
 def test_a_build_names_an_mcp_server_that_it_could_not_start(open_window, root):

@@ -61,7 +61,9 @@ def test_record_break_read_the_difference_and_mend(window, open_window, root):
     when(window, greets="stale", weighs="stale")
     assert "You are leads." in (root / LEAD).read_text()
     assert "+You are leads." in words_in(panel.details)
-    assert badge(window) == "2 ✗"
+    assert (badge(window), panel.summary.property("tone")) == ("2 stale", "warning")
+    assert "--record" not in words_in(panel.details)
+    assert "Tests · 2 stale" in map(window.bottom.bar.tabText, range(window.bottom.bar.count()))
     follow(panel.details, "Record It")
     when(window, greets="passed", weighs="stale")
 
