@@ -58,7 +58,7 @@ def definition(project: Project, path: str, text: str, offset: int) -> Location 
 
 def references(project: Project, path: str, text: str, offset: int) -> list[Location]:
     """To what is named or defined at the cursor, else to the agent, skill or prompt that the file is."""
-    keys = used_at(project, path, text, offset) or _defined_at(project, path, text, offset)
+    keys = used_at(project, path, text, offset) or defined_at(project, path, text, offset)
     return sorted({found for key in keys for found in references_to(project, key)})
 
 
@@ -108,7 +108,7 @@ def _loose_targets(project: Project, name: LooseName) -> Iterator[Key]:
             yield agent_symbol(project, agent.id)
 
 
-def _defined_at(project: Project, path: str, text: str, offset: int) -> list[Key]:
+def defined_at(project: Project, path: str, text: str, offset: int) -> list[Key]:
     start, end = word_at(text, offset)
     keys = [key for key, symbol in project.symbols.items() if symbol.path == path and key[0] != "unknown"]
     if not isinstance(project.sources.get(path), FlowSource) and not any(key[0] in ("model", "mcp") for key in keys):

@@ -1,4 +1,4 @@
-"""New projects, agents, skills and flows.
+"""New projects, agents, skills, flows, references, tests and plain files.
 
 Each `…_name_error` gives what is wrong with a name, or None, for a dialog to show while the user types.
 The function that makes the thing raises the same words as a StudioError.
@@ -9,11 +9,12 @@ import keyword
 import re
 import sys
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from studio.edits.changes import Change, CreateFile, apply_change
+from studio.edits.changes import Change, CreateFile, apply_change, edited
 from studio.edits.connect import hide_from_git
 from studio.edits.templates import TEMPLATES, template
+from studio.edits.values import set_value
 from studio.edits.yaml_writing import quoted
 from studio.errors import StudioError
 from studio.paths import RESOURCES
@@ -61,12 +62,45 @@ def skill_name_error(project: Project, product: str, name: str, agent_id: str | 
     return name_error(name, project.layout.skills.get(skills_folder_of(project, product, agent_id), ()))
 
 
-def flow_name_error(project: Project, product: str, name: str) -> str | None:
+def flow_name_error(project: Project, product: str, name: str, replacing: str = "") -> str | None:
     if "-" in name or keyword.iskeyword(name) or hasattr(builtins, name):
         return "A flow is a Python function: its name has no -, and is none of Python's own words."
     if name.startswith(("LU__", "MCP__")):
         return "LU__ and MCP__ start the names of other tools. Choose another name."
-    return name_error(name, [*BUILT_IN_TOOLS, *(flow.name for flow in find_product(project, product).flows)])
+    others = (flow.name for flow in find_product(project, product).flows if flow.name != replacing)
+    return name_error(name, [*BUILT_IN_TOOLS, *others])
+
+
+def reference_name_error(project: Project, agent_id: str, name: str) -> str | None:
+    return name_error(name, _stems(project.root / _references_folder(project, agent_id)))
+
+
+def case_name_error(project: Project, agent_id: str, name: str) -> str | None:
+    return name_error(name, _stems(project.root / _tests_folder(project, agent_id)))
+
+
+def file_name_error(name: str) -> str | None:
+    """Of one file or folder, on any system."""
+    if not name:
+        return "Give it a name."
+    if found := re.search(r'[<>:"/\\|?*\x00-\x1f]', name):
+        return f"A file's name cannot hold {found[0]!r}."
+    if name.startswith("."):
+        return "A name that starts with a dot would be hidden."
+    if name.endswith((".", " ")) or _DEVICES.fullmatch(name.partition(".")[0]):
+        return f"Windows allows no file called {name}. Choose another name."
+    return "The name is too long." if len(name.encode(errors="replace")) > 240 else None
+
+
+def file_path_error(project: Project, path: str) -> str | None:
+    parts = path.replace("\\", "/").split("/")
+    if not path.endswith(("/", "\\")) and len(parts) > 1 and (not parts[0] or ".." in parts or ":" in parts[0]):
+        return "Give a path inside the project, such as data/books.csv."
+    if error := next(filter(None, map(file_name_error, parts)), None):
+        return error
+    folder = project.root.joinpath(*parts[:-1])
+    clashes = (it for it in (folder.iterdir() if folder.is_dir() else ()) if it.name.lower() == parts[-1].lower())
+    return next((f"{it.name} is there already. Choose another name." for it in clashes), None)
 
 
 def new_sub_agent(project: Project, parent_id: str, name: str, description: str = "") -> Change:
@@ -91,17 +125,39 @@ def new_skill(project: Project, product: str, name: str, description: str = "", 
 def new_flow(project: Project, product: str, name: str, description: str = "") -> Change:
     refuse(flow_name_error(project, product, name))
     found = find_product(project, product)
-    # A file named like a module would hide that module from the flows beside it.
-    modules = (
-        project.layout.products[found.name].modules | set(project.installed) | sys.stdlib_module_names | {"studio"}
-    )
-    stem, taken = name, set(map(str.lower, modules))
+    stem, taken = name, module_names(project, found.name)
     while stem.lower() in taken:
         stem += "_flow"
     words = " ".join(description.split()) or "Say what this does. The model reads it to choose its tools."
     docstring = "".join(f"\\{sign}" if sign in '\\"' else sign for sign in words if sign.isprintable())
     text = template("flow.py.txt", name=name, description=docstring)
     return _create(f"New flow {name}", join(found.path, f"Flows/{stem}.py"), text)
+
+
+def module_names(project: Project, product: str) -> set[str]:
+    """In lower case. A file named like one of them would hide that module from the flows beside it."""
+    own = project.layout.products[product].modules
+    return {name.lower() for name in (*own, *project.installed, *sys.stdlib_module_names, "studio")}
+
+
+def new_reference(project: Project, agent_id: str, name: str, description: str = "") -> Change:
+    refuse(reference_name_error(project, agent_id, name))
+    text = template("reference.md", name=quoted(name), description=quoted(description.strip() or f"About {name}"))
+    return _create(f"New reference {name}", f"{_references_folder(project, agent_id)}/{name}.md", text)
+
+
+def new_case(project: Project, agent_id: str, name: str, description: str = "") -> Change:
+    refuse(case_name_error(project, agent_id, name))
+    text = template("test.yaml", description=quoted(description.strip() or "Answers a greeting"))
+    if needed := [wanted.name for wanted in project.find_agent(agent_id).inputs if wanted.required]:
+        text = edited(text, set_value(text, ["inputs"], dict.fromkeys(needed, "example")))
+    return _create(f"New test {name}", f"{_tests_folder(project, agent_id)}/{name}.yaml", text)
+
+
+def new_file(project: Project, path: str) -> Change:
+    refuse(file_path_error(project, path))
+    path = path.replace("\\", "/")
+    return _create(f"New file {PurePosixPath(path).name}", path, "")
 
 
 def examples() -> list[str]:
@@ -133,7 +189,7 @@ def new_project(folder: Path, example: str | None = None) -> Path:
         for path in paths
         if path.name != LOCAL_CONFIG_FILE and not any(part.startswith((".", "__pycache__")) for part in path.parts)
     ]
-    ignored = hide_from_git(folder, (".env", LOCAL_CONFIG_FILE, ".venv/", ".studio/", "__pycache__/"))
+    ignored = hide_from_git(folder, (".env", LOCAL_CONFIG_FILE, ".venv/", ".studio/", "__pycache__/", "dist/"))
     apply_change(folder, Change("New project", (*files, *ignored)))
     if was_empty:  # a `.venv` or `.env` that was here before is somebody else's code
         home.trust_project(folder)
@@ -147,6 +203,18 @@ def refuse(error: str | None) -> None:
 
 def _create(title: str, path: str, text: str) -> Change:
     return Change(title, (CreateFile(path, text),), path)
+
+
+def _references_folder(project: Project, agent_id: str) -> str:
+    return f"{project.nodes[project.find_agent(agent_id).id].place.home}/References"
+
+
+def _tests_folder(project: Project, agent_id: str) -> str:
+    return f"{project.nodes[project.find_agent(agent_id).id].place.folder}/Evals"
+
+
+def _stems(folder: Path) -> list[str]:
+    return [file.name.partition(".")[0] for file in folder.glob("*.*")]
 
 
 def _agent_text(name: str, description: str) -> str:

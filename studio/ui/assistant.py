@@ -59,17 +59,22 @@ class Assistant(QObject):
         add("go.back", "Go Back", lambda: window.open_location(*self._trail.pop()), "Alt+Left", lambda: self._trail)
 
     def subject_at_cursor(self) -> Subject | None:
-        """The agent, skill or Data Product that is named at the cursor of a focused source."""
-        from studio.assist.navigation import used_at
+        """What is named at the cursor of a focused source."""
+        from studio.assist.cursor import word_at
+        from studio.assist.navigation import defined_at, used_at
 
         editor, window = self._editor, self._window
         if editor is None or editor is not (window.finder.came_from or window.focusWidget()):
             return None
         project, path, text, offset = self._place(editor.textCursor())
-        for key in used_at(project, path, text, offset):
+        word = text[slice(*word_at(text, offset))]
+        defined = (key for key in defined_at(project, path, text, offset) if key[2] == word)
+        for key in used_at(project, path, text, offset) or defined:
             if key[0] == "product":
                 return Subject("product", key[2], key[2])
-            return window.explorer.subject_at(project.symbols[key].path) or Subject("file", "", key[2])
+            if (kind := key[0]) == "flow" or kind == "model" or kind == "mcp":
+                return Subject(kind, project.symbols[key].path, key[2])
+            return window.explorer.subject_at(project.symbols[key].path)
         return None
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:

@@ -1,6 +1,7 @@
 """The New… and Open… dialogs. What they check and write is in `studio.edits.create`."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox, QFileDialog, QLineEdit, QWidget
 
 from studio.errors import StudioError
+from studio.ui.actions import Action
 from studio.ui.widgets import Button, Dialog, Label, restyle
 
 if TYPE_CHECKING:
@@ -44,7 +46,7 @@ class CheckedDialog(Dialog):
         except (StudioError, OSError) as failure:
             error = str(failure)
         self.accept_button.setEnabled(not error)
-        self._show_error(error if error and self.name.text() else "")
+        self._show_error(error if error and self.name.text()[-1:] not in "/" else "")
 
     def accept(self) -> None:
         try:
@@ -88,6 +90,58 @@ def new_flow(window: "MainWindow") -> None:
 
     products, hint = _product_picker(window, shared=True), "how a model decides to call it"
     _ask(window, "New Flow", "Data Product", products, hint, create.flow_name_error, create.new_flow)
+
+
+def new_reference(window: "MainWindow") -> None:
+    from studio.edits import create
+    from studio.ui.canvas.cards import root_of
+
+    project, agent = window.workspace.project, window.workspace.current_agent
+    top_level = (id for product in project.products for id in product.agents)
+    owners = picker(top_level, root_of(project, agent.id) if agent else "")
+    _ask(window, "New Reference", "Agent", owners, "what it tells", create.reference_name_error, create.new_reference)
+
+
+def new_test(window: "MainWindow") -> None:
+    from studio.edits import create
+
+    agent = window.workspace.current_agent
+    owners = picker(window.workspace.project.team.agents, agent.id if agent else "")
+    _ask(window, "New Test", "Agent", owners, "what it checks", create.case_name_error, create.new_case)
+
+
+def new_file(window: "MainWindow") -> None:
+    from studio.edits import create
+
+    workspace, selected = window.workspace, window.explorer.current
+    dialog: CheckedDialog = CheckedDialog(
+        window,
+        "New File",
+        lambda: create.file_path_error(workspace.project, dialog.name.text().strip()),
+        lambda: window.apply(create.new_file(workspace.project, dialog.name.text().strip())),
+    )
+    dialog.add_name("with its folders, such as data/books.csv")
+    if folder := selected and (selected.detail or selected.folder):
+        dialog.name.setText(f"{folder}/")
+    dialog.recheck()
+    dialog.open()
+
+
+def register(window: "MainWindow") -> None:
+    """They stand after New Flow…."""
+
+    def has_agent() -> bool:
+        return window.ready and window.workspace.current_agent is not None
+
+    action, actions = partial(Action, menu="Project", group="check"), window.actions
+    for added in (
+        action("project.new_reference", "New Reference…", partial(new_reference, window), enabled=has_agent),
+        action("project.new_test", "New Test…", partial(new_test, window), enabled=has_agent),
+        action("project.new_file", "New File…", partial(new_file, window), enabled=lambda: window.ready),
+    ):
+        actions.add(added)
+        items = actions.menu("Project").actions()
+        actions.menu("Project").insertAction(next(item for item in items if item.isSeparator()), actions.item(added.id))
 
 
 def new_project(window: "MainWindow") -> None:

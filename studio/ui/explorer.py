@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from PySide6.QtCore import QPoint, Qt, QUrl, Signal
-from PySide6.QtGui import QContextMenuEvent, QDesktopServices, QKeyEvent
+from PySide6.QtGui import QContextMenuEvent, QDesktopServices, QKeyEvent, QMouseEvent
 from PySide6.QtWidgets import QApplication
 
+from studio.project.text import UnreadableText, read_text
 from studio.ui.actions import Actions
+from studio.ui.keyed_list import KeyedList
 from studio.ui.outline import Node, Outline, Subject, all_nodes, tip_of
 from studio.ui.refactoring import VERBS
-from studio.ui.rows import Row, RowList, chevron_end
+from studio.ui.rows import Row, chevron_end
 from studio.ui.widgets import Frame, Label, column, popup_menu
 from studio.ui.workspace import Workspace
 
@@ -35,13 +37,14 @@ class Explorer(Frame):
         self.setLayout(column(heading, self.tree))
         self.setFocusProxy(self.tree)
         self.setMinimumWidth(160)
-        self.tree.picked.connect(self._activate)
+        self.tree.picked.connect(self._look_at)
         self.tree.entered_row.connect(self._activate)
         self.tree.fold_requested.connect(self._set_expanded)
         self.tree.menu_requested.connect(self._show_menu)
         self.tree.delete_requested.connect(self._request_delete)
         self.tree.selectionModel().currentChanged.connect(self._follow_selection)
         workspace.project_changed.connect(self._rebuild)
+        workspace.files_changed.connect(self._rebuild)
 
     @property
     def current(self) -> Node | None:
@@ -81,9 +84,9 @@ class Explorer(Frame):
 
     def _rebuild(self) -> None:
         selected, workspace = self.current, self._workspace
-        if self._outline.follow(workspace.project, workspace.problems):
+        if self._outline.follow(workspace.project, workspace.problems, workspace.files):
             self.show_rows()
-        if selected and not self.current:  # it was renamed, moved or deleted
+        if selected and selected.key not in self._shown:  # it was renamed, moved or deleted
             if selected.agent_id and workspace.current_agent:
                 self.reveal(workspace.current_agent.path)
             elif path := workspace.destination(selected.path or selected.folder):
@@ -100,6 +103,7 @@ class Explorer(Frame):
                 node.icon,
                 node.color,
                 node.tone,
+                detail=node.detail,
                 chip=node.chip,
                 badge=self.badges.get(node.key, ("", "")),
                 errors=self._outline.count(node, "error"),
@@ -115,6 +119,21 @@ class Explorer(Frame):
         self.expanded[row.key] = expanded
         self.show_rows()
 
+    def _look_at(self, row: Row) -> None:
+        """The keys stay here. In the editor, a Delete that is meant for the row would go into the file's text."""
+        if not self._is_data(self._shown[row.key].path):
+            self._activate(row)
+        self.tree.setFocus()
+
+    def _is_data(self, path: str) -> bool:
+        """Such as a database, which can be selected but not shown."""
+        if path and path not in self._workspace.project.sources:
+            try:
+                read_text(self._workspace.root / path)
+            except (UnreadableText, OSError):
+                return True
+        return False
+
     def _activate(self, row: Row) -> None:
         node = self._shown[row.key]
         if node.path:
@@ -128,10 +147,8 @@ class Explorer(Frame):
 
     def _show_menu(self, point: QPoint) -> None:
         node, menu = self.current, popup_menu(self)
-        if node and node.agent_id:
-            self._workspace.select_agent(node.agent_id)
-            menu.addAction(self._actions.item("project.new_sub_agent"))
-        menu.addActions([self._actions.item(f"project.new_{kind}") for kind in ("agent", "skill", "flow")])
+        if node and node.path and not self._is_data(node.path):
+            menu.addAction("Open", lambda: self.location_chosen.emit(node.path, node.line))
         if node and (subject := node.subject):
             menu.addSeparator()
             for verb in VERBS[subject.kind]:
@@ -140,22 +157,36 @@ class Explorer(Frame):
         if node and node.path:
             file = self._workspace.root / node.path
             menu.addSeparator()
-            menu.addAction("Open", lambda: self.location_chosen.emit(node.path, node.line))
             menu.addAction("Copy Path", lambda: QApplication.clipboard().setText(str(file)))
             menu.addAction("Show Its Folder", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(file.parent)))
+        if node and node.agent_id:
+            self._workspace.select_agent(node.agent_id)
+            kinds = ["sub_agent", "skill", "flow", "reference", "test"]
+        else:
+            kinds = ["file"] if node and node.path else ["agent", "skill", "flow", "file"]
+        menu.addSeparator()
+        menu.addActions([self._actions.item(f"project.new_{kind}") for kind in kinds])
         menu.popup(point)
 
 
-class _Tree(RowList):
+class _Tree(KeyedList):
     fold_requested = Signal(object, bool)
     menu_requested = Signal(QPoint)
     delete_requested = Signal()
+    _doubled = False  # the click that is ending is the second of two
 
     def clicked_at(self, row: Row, x: int) -> None:
+        doubled, self._doubled = self._doubled, False
         if row.expanded is not None and x < chevron_end(row):
             self.fold_requested.emit(row, not row.expanded)
+        elif doubled:
+            self.entered_row.emit(row)
         else:
             super().clicked_at(row, x)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        super().mouseDoubleClickEvent(event)
+        self._doubled = True
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         row, number, opening = self.current, self.currentIndex().row(), event.key() == Qt.Key.Key_Right

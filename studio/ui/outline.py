@@ -2,10 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import groupby
 from operator import attrgetter
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec import Struct
@@ -16,14 +14,12 @@ if TYPE_CHECKING:
     from studio.project.definitions import FlowDef, SubAgentDef
     from studio.project.snapshot import Product, Project
 
-_TEXT_ENDINGS = (".yaml", ".yml", ".md", ".txt", ".py", ".json", ".toml", ".sql", ".csv")
-
 
 class Subject(NamedTuple):
     """Something to rename, move or delete."""
 
-    kind: Literal["agent", "skill", "product", "file"]
-    key: str  # an agent's id, a Data Product's name, or a path
+    kind: Literal["agent", "skill", "product", "file", "flow", "model", "mcp"]
+    key: str  # an agent's id, a Data Product's name, or the path of the file that is or defines it
     name: str
 
 
@@ -38,6 +34,7 @@ class Node(Struct, gc=False):
     starts_open: bool = False
     tone: str = "text"
     chip: str = ""
+    detail: str = ""
     tip: str = ""
     agent_id: str = ""
     product: str = ""
@@ -52,6 +49,8 @@ class Node(Struct, gc=False):
             return Subject("agent", self.agent_id, self.agent_id.rpartition("/")[2])
         if self.product:
             return Subject("product", self.product, self.product)
+        if self.icon == "tool":
+            return Subject("flow", self.path, self.title)
         return (
             Subject("skill" if self.icon == "skill" else "file", self.path, self.title)
             if self.key == self.path
@@ -89,10 +88,10 @@ class Outline:
         self._counts: Counter[tuple[str, str]] = Counter()
         self._descriptions: list[str] = []
 
-    def follow(self, project: "Project", problems: Sequence[Problem]) -> bool:
+    def follow(self, project: "Project", problems: Sequence[Problem], files: Iterable[str]) -> bool:
         """Whether any row, count or tip has changed."""
         before = self.roots, self._counts, self._descriptions
-        paths = {*project.sources, *(problem.path for problem in problems), *_top_files(project.root)} - {"."}
+        paths = {*project.sources, *(problem.path for problem in problems), *files} - {"."}
         sources = _team_sources(project)
         if (made_from := (project.products, paths, sources, project.layout.beside)) != self._made_from:
             kept = {top: team for top, team in self._teams.items() if team.source == sources.get(top)}
@@ -155,6 +154,7 @@ class _Outliner:
         beside = {place.path: place.id for place in self.project.layout.beside.values()}
         files = [self.file(path) for path in paths]
         for node in files:
+            node.detail = node.path.rpartition("/")[0]
             if beside.get(node.path) in self.project.nodes:
                 node.icon, node.color, node.agent_id = "agent", "agent", beside[node.path]
         top = [node for node in files if "/" not in node.path]
@@ -233,11 +233,3 @@ class _Outliner:
 
 def _group(owner: str, title: str, children: list[Node]) -> list[Node]:
     return [Node(f"{owner} {title}", title, "folder", children=children)] if children else []
-
-
-def _top_files(root: Path) -> Iterable[str]:
-    """README.md, requirements.txt and the like, which no agent names."""
-    with suppress(OSError):
-        for file in root.iterdir():
-            if file.name.endswith(_TEXT_ENDINGS) and not file.name.startswith(".") and file.is_file():
-                yield file.name

@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from PySide6.QtWidgets import QWidget
+from PySide6.QtCore import QPoint, QRect, QSize
+from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from studio.edits.changes import Change, TextEdit, path_after
 from studio.edits.preview import FilePreview, preview
 from studio.edits.refactoring import Mention, Refactoring
 from studio.errors import StudioError
 from studio.project.snapshot import Project
+from studio.ui.keyed_list import KeyedList
 from studio.ui.rows import Row, RowList, counted
 from studio.ui.widgets import STRETCH, Button, Dialog, Frame, Label, column, quoted_names, restyle, row
 
@@ -34,7 +36,7 @@ class PreviewDialog(Dialog):
         self._chosen: set[tuple[str, int]] = set()  # by place, so that the choice outlasts a change of name
         self.message = Label(hint, "muted", wrap=True)
         self.message.setAccessibleName("What will happen")
-        self.changes, self.mentions = RowList("Changes", padding=7), RowList("Mentions", padding=9)
+        self.changes, self.mentions = KeyedList("Changes", padding=7), KeyedList("Mentions", padding=9)
         self._all = Button("Choose All", "link", on_click=self._toggle_all)
         about = Label("change only those that you choose", "muted")
         heading = row(Label("Mentions", "strong"), about, STRETCH, self._all, margins=(0, 8, 0, 0))
@@ -48,7 +50,7 @@ class PreviewDialog(Dialog):
         self._fields.addWidget(_boxed(self.changes), 3)
         self._fields.addWidget(self._mention_part, 2)
         self.layout().setStretchFactor(self._fields, 1000)  # type: ignore[union-attr]
-        self.resize(720, min(600, window.height() - 60))
+        self.resize(560, 0)
         self.mentions.picked.connect(self._toggle)
         self.mentions.entered_row.connect(self.accept)
         self.changes.entered_row.connect(self.accept)
@@ -131,6 +133,20 @@ class PreviewDialog(Dialog):
         self.mentions.set_rows([_mention_row(it, (it.path, it.start) in self._chosen) for it in mentions])
         self._mention_part.setVisible(bool(mentions))
         self._all.set_title("Choose None" if self._all_chosen() else "Choose All")
+        self._grow()
+
+    def _grow(self) -> None:
+        """To what it lists. It never shrinks, or it would jump while the user types."""
+        lists = (self.changes, self.mentions) if self.mentions.rows else (self.changes,)
+        room = max(self._window.height() - 400, 120) // len(lists)
+        for rows in lists:
+            wanted = min(rows.verticalHeader().length(), room)
+            rows.setMinimumHeight(max(wanted, rows.minimumHeight()))
+        width = 720 if len(self.changes.rows) > 2 or self.mentions.rows else 0
+        size = self.size().expandedTo(QSize(width, self.heightForWidth(max(width, self.width()))))
+        if size != self.size():
+            corner = self._window.geometry().center() - QPoint(size.width(), size.height()) / 2
+            self.setGeometry(QRect(corner, size))
 
     def _toggle(self, chosen: Row) -> None:
         self._chosen ^= {chosen.key}
@@ -148,8 +164,9 @@ class PreviewDialog(Dialog):
             self._window.actions.call(self._show)
 
 
-def _boxed(rows: QWidget) -> Frame:
-    rows.setMinimumHeight(60)
+def _boxed(rows: RowList) -> Frame:
+    rows.setMinimumHeight(rows.verticalHeader().defaultSectionSize())
+    rows.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
     return Frame("card", column(rows, margins=(1, 4, 1, 4)))
 
 

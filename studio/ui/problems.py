@@ -10,8 +10,9 @@ from PySide6.QtWidgets import QProgressBar, QWidget
 from studio.project.problems import Problem
 from studio.ui.editor.gutter import SEVERITY_TONES
 from studio.ui.fixing import offers_for, show_offers
+from studio.ui.keyed_list import KeyedList
 from studio.ui.processes import run_command
-from studio.ui.rows import Row, RowList
+from studio.ui.rows import Row
 from studio.ui.widgets import Button, ElidedLabel, EmptyState, Frame, choose, column, quoted_names, row
 
 if TYPE_CHECKING:
@@ -92,7 +93,7 @@ class ProblemsPanel(QWidget):
         await self._workspace.rescan()
 
 
-class _List(RowList):
+class _List(KeyedList):
     def __init__(self, window: "MainWindow") -> None:
         super().__init__("Problems", padding=12)
         self._window = window

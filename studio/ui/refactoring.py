@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 from PySide6.QtWidgets import QLineEdit
 
 from studio.errors import StudioError
+from studio.ui import creating
 from studio.ui.actions import Action
 from studio.ui.creating import picker
 from studio.ui.outline import Subject
+from studio.ui.widgets import restyle
 
 if TYPE_CHECKING:
     from studio.edits.refactoring import Refactoring
@@ -22,13 +24,17 @@ VERBS = {
     "agent": ("rename", "move", "duplicate", "delete"),
     "skill": ("rename", "move", "delete"),
     "product": ("rename", "move"),
-    "file": ("delete",),
+    "file": ("rename", "delete"),
+    "flow": ("rename",),
+    "model": ("rename",),
+    "mcp": ("rename",),
 }
 _UNDOABLE = "Undo takes all of it back."
 
 
 def register(window: "MainWindow") -> None:
     workspace = window.workspace
+    creating.register(window)
 
     def agent() -> Subject | None:
         return Subject("agent", it.id, it.name) if (it := workspace.current_agent) else None
@@ -92,8 +98,8 @@ def _in_hand(window: "MainWindow") -> Subject | None:
 
 def _rename_here(window: "MainWindow") -> None:
     subject = window.assistant.subject_at_cursor() or _in_hand(window)
-    if subject is None or "rename" not in VERBS[subject.kind]:
-        raise StudioError("Select an agent, a skill or a Data Product, or put the cursor on its name.")
+    if subject is None:
+        raise StudioError("Nothing here can be renamed. Select a row in the Explorer, or put the cursor on a name.")
     _rename(window, subject)
 
 
@@ -108,16 +114,26 @@ def _ask_name(dialog: "PreviewDialog", text: str, plan_for: Callable[[str], "Pla
     name.textChanged.connect(lambda text: dialog.propose(plan_for(text.strip()) if text.strip() else None))
     dialog.add_field("Name", name)
     dialog.propose(plan_for(text))
-    name.selectAll()
+    name.setSelection(0, len(text.rpartition(".")[0] or text))  # a file's ending stays
     name.setFocus()
     dialog.open()
 
 
 def _rename(window: "MainWindow", subject: Subject) -> None:
+    from studio.edits.create import refuse
     from studio.edits.renaming import rename_agent, rename_product, rename_skill
+    from studio.edits.renaming_files import fixed_name_error, rename_file
+    from studio.edits.renaming_flows import rename_flow
 
-    rename = {"agent": rename_agent, "skill": rename_skill, "product": rename_product}[subject.kind]
-    _ask_new_name(window, subject.name, lambda project, name: rename(project, subject.key, name))
+    kind, key, old = subject
+    if kind in ("model", "mcp"):
+        rename_entry(window, key, ("llm_interfaces" if kind == "model" else "mcp_interfaces", old))
+    elif kind == "flow":
+        _ask_new_name(window, old, lambda project, name: rename_flow(project, key, old, name))
+    else:
+        refuse(fixed_name_error(window.workspace.project, key) if kind == "file" else None)
+        rename = {"agent": rename_agent, "skill": rename_skill, "product": rename_product, "file": rename_file}[kind]
+        _ask_new_name(window, old, lambda project, name: rename(project, key, name))
 
 
 def _ask_new_name(window: "MainWindow", old: str, rename: Callable[["Project", str], "Refactoring"]) -> None:
@@ -190,6 +206,7 @@ def _delete(window: "MainWindow", subject: Subject) -> None:
 
     delete = delete_agent if subject.kind == "agent" else delete_file
     dialog = _dialog(window, "Delete", subject.name, "")
+    restyle(dialog.accept_button, variant="", tone="error")
     dialog.propose(lambda project: delete(project, subject.key))
     dialog.accept_button.setFocus()
     dialog.open()

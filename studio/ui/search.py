@@ -11,8 +11,9 @@ from PySide6.QtWidgets import QWidget
 
 from studio.errors import StudioError
 from studio.ui.editor.find import find_field, find_option
+from studio.ui.keyed_list import KeyedList
 from studio.ui.positions import position_at, qt_length
-from studio.ui.rows import Row, RowList, counted
+from studio.ui.rows import Row, counted
 from studio.ui.widgets import STRETCH, EmptyState, Label, column, restyle, row
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class SearchPanel(QWidget):
             "regex": find_option(".*", "Regular expression", self._search),
         }
         self.summary = Label("", "small")
-        self.list = RowList("Search results", padding=8)
+        self.list = KeyedList("Search results", padding=8)
         self._empty = EmptyState("Search the project", "Every text file, with unsaved changes.", icon="search")
         bar = row(self.query, *self._options.values(), self.summary, STRETCH, margins=(12, 7, 8, 5), spacing=4)
         self.setLayout(column(bar, self.list, self._empty))

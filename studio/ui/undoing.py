@@ -84,8 +84,8 @@ class Undoing(QObject):
     def _show(self, step: Step) -> None:
         """Bring what changed into sight, so that no undo goes unseen."""
         editors = self._window.editors
-        for path, buffer in list(self._window.workspace.buffers.items()):
-            if buffer.dirty or path in step.reopen:
+        for path in step.reopen:
+            if path in self._window.workspace.buffers:
                 editors.add(path)
         if step.files is not None or len(step.texts) != 1:
             return

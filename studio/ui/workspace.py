@@ -11,12 +11,13 @@ from PySide6.QtCore import QObject, Signal
 
 from studio.errors import StudioError
 from studio.project.problems import Problem, path_problem
-from studio.project.text import TextFile, read_text
+from studio.project.text import MAX_FILE_BYTES, TextFile, UnreadableText, read_text
 from studio.ui.buffers import Buffer
 from studio.ui.highlight import lexer_for
 from studio.ui.history import History, Step
 
 if TYPE_CHECKING:
+    from studio.assist.all_files import AllFiles
     from studio.edits.changes import Change
     from studio.project.definitions import AgentDef
     from studio.project.loader import ProjectLoader
@@ -28,6 +29,7 @@ _POLL = 0.7  # seconds between looks at the disk; a large project or a window at
 
 class Workspace(QObject):
     project_changed = Signal()
+    files_changed = Signal()  # while the snapshot and the Problems stay the same
     current_agent_changed = Signal()
     buffers_changed = Signal()  # one was opened, closed, saved or first edited
     buffer_moved = Signal(str, str)  # its old path and its new one
@@ -41,11 +43,13 @@ class Workspace(QObject):
         super().__init__(parent)
         self.root = root.resolve()
         self.problems: Sequence[Problem] = ()
+        self.files: frozenset[str] = frozenset()  # also those that the snapshot does not hold
         self.buffers: dict[str, Buffer] = {}
         self.history = History()
         self.current_agent: AgentDef | None = None
         self._by_path: dict[str, list[Problem]] = {}
         self._loader: ProjectLoader | None = None
+        self._all_files: AllFiles | None = None
         self._edited = asyncio.Event()
         self._revision = 0  # a reading that began before the latest edit is thrown away
         self._read_revision = 0
@@ -107,7 +111,7 @@ class Workspace(QObject):
 
     def open_buffer(self, path: str, base: TextFile | None = None) -> Buffer:
         if path not in self.buffers:
-            buffer = self.buffers[path] = Buffer(self.root, path, base or read_text(self.root / path), self)
+            buffer = self.buffers[path] = Buffer(self.root, path, base or self._read_file(path), self)
             buffer.edited.connect(self._note_edit)
             buffer.typed.connect(partial(self._note_typing, buffer))
             buffer.reloaded.connect(lambda: self.history.forget(buffer.path, buffer.text))
@@ -189,6 +193,15 @@ class Workspace(QObject):
             source.append(step)
             raise
 
+    def _read_file(self, path: str) -> TextFile:
+        try:
+            return read_text(self.root / path)
+        except UnreadableText as error:
+            if path in self.project.sources:
+                raise
+            limit = f"The editor shows UTF-8 text of up to {MAX_FILE_BYTES // 10**6} MB"
+            raise StudioError(f"{limit}. Open {path} with another program.") from error
+
     def _take(self, step: Step, *, at_once: bool) -> Step:
         from studio.ui import stepping
 
@@ -259,7 +272,7 @@ class Workspace(QObject):
         try:
             snapshot = await asyncio.to_thread(self._read, self._texts(written=not rescan), rescan)
         except StudioError as error:  # the folder has gone; it may come back
-            snapshot = self.project, [path_problem(".", "unreadable-file", str(error))]
+            snapshot = self.project, [path_problem(".", "unreadable-file", str(error))], self.files
         if revision == self._revision:
             if rescan:
                 self._written.clear()
@@ -269,23 +282,30 @@ class Workspace(QObject):
         unsaved = {path: buffer.text for path, buffer in self.buffers.items() if buffer.dirty}
         return self._written | unsaved if written else unsaved
 
-    def _read(self, texts: dict[str, str], rescan: bool | set[str]) -> tuple["Project", Sequence[Problem]]:
+    def _read(
+        self, texts: dict[str, str], rescan: bool | set[str]
+    ) -> tuple["Project", Sequence[Problem], frozenset[str]]:
+        from studio.assist.all_files import AllFiles
         from studio.checks import check
         from studio.project.loader import ProjectLoader
 
         started, first = thread_time(), self._loader is None
         self._loader = self._loader or ProjectLoader(self.root)
-        project = self._loader.load(texts, rescan=rescan)
+        self._all_files = self._all_files or AllFiles(self.root)
+        project, files = self._loader.load(texts, rescan=rescan), self._all_files.paths(rescan)
         if rescan is True and not first:
             self._scan_cost = min(thread_time() - started, 0.1)
         problems = check(project)
         if _history_only(project):
             problems = [problem for problem in problems if problem.code != "no-data-product"]
-        return project, problems
+        return project, problems, files
 
-    def _publish(self, project: "Project", problems: Sequence[Problem]) -> None:
+    def _publish(self, project: "Project", problems: Sequence[Problem], files: frozenset[str]) -> None:
         self._read_revision = self._revision
+        before, self.files = self.files, files
         if project is getattr(self, "project", None) and problems == self.problems:
+            if files is not before:
+                self.files_changed.emit()
             return
         self.project, self.problems, self._by_path = project, problems, {}
         for problem in problems:

@@ -296,3 +296,18 @@ def test_files_that_go_from_outside_leave_the_canvas(window, root):
     finish(window.workspace.rescan())
     assert window.editors.visual
     assert card(window, "returns").parent.title == "desk"
+
+
+@pytest.mark.parametrize(("size", "stacked"), [((1280, 720), True), ((2200, 1000), False)])
+def test_a_team_of_three_levels_is_whole_and_readable_with_each_offer(open_window, root, size, stacked):
+    write_files(root, f"=== {RETURNS.removesuffix('.yaml')}/Subagents/fees.yaml\ndescription: Fees\n")
+    window = open_window(root)
+    window.resize(*size)
+    canvas = canvas_of(window)
+    wait_until(lambda: canvas.tree.stacked == stacked)
+    for title in [one.title for one in canvas.tree.cards.values()]:
+        click_card(window, title)
+        cards, offer = [card_area(one) for one in canvas.tree.cards.values()], add_area(canvas.selected)
+        assert all(canvas.sight.contains(area) for area in [*cards, offer] if area.isValid())
+        assert not any(area.intersects(offer) for area in cards)
+        assert canvas.zoom >= 0.85

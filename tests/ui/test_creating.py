@@ -18,9 +18,8 @@ def test_new_sub_agent_from_the_context_menu(window, root):
     point = QPoint(90, tree.rowViewportPosition(row) + 5)
     QApplication.sendEvent(tree.viewport(), QContextMenuEvent(QContextMenuEvent.Reason.Mouse, point, point))
     menu = wait_until(QApplication.activePopupWidget)
-    assert menu.actions()[0].text() == "New Sub-Agent…"
     menu.close()
-    menu.actions()[0].trigger()
+    next(item for item in menu.actions() if item.text() == "New Sub-Agent…").trigger()
     form = dialog()
     description = 'off: "12:30" # 0123'
     type_text(form, "1st\n")

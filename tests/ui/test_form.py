@@ -1,6 +1,8 @@
 import subprocess
 
 import pytest
+from PySide6.QtCore import QPoint
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QWidget
 
 from studio.project.keys import AGENT, CONFIG, SETTINGS
@@ -12,6 +14,7 @@ from studio.ui.form.panel import MODEL_VIEW
 from studio.ui.form.picker import Picker
 from tests.support.ui import DESK, RETURNS, click, click_row, dialog, finish, press, type_text, wait_until
 from tests.ui.authoring import (
+    LEFT,
     canvas_of,
     card,
     choose_item,
@@ -247,7 +250,7 @@ def test_an_inherited_setting_says_where_it_comes_from_and_resets(desk):
     fill(desk, "Max iterations", "3")
     assert text_of(desk, RETURNS) == f"{before}settings:\n  max_iterations: 3\n"
     assert "· replaces 12 of desk" in form_text(desk)
-    assert (desk.editors.paths, desk.editors.current.buffer.path) == ([DESK, RETURNS], DESK)
+    assert (desk.editors.paths, desk.editors.current.buffer.path) == ([DESK], DESK)
     use(desk, "Description")
     use(desk, "Reset Max iterations")
     assert text_of(desk, RETURNS) == before
@@ -316,12 +319,12 @@ def test_tab_goes_down_the_form_in_the_order_that_it_shows(desk):
     use(desk, "Constraints")
     click_card(desk, "desk")
     names = []
-    for _ in range(10):
+    for _ in range(11):
         press(desk, "Tab" if names else "Return")
         names.append(desk.focusWidget().accessibleName())
     assert names == [
         "Description", "System prompt", "Reset Tools", "findOrder", "Add to Tools",
-        "Constraints", "Constraints 1", "Skills", "Hooks", "Step start",
+        "Inputs", "Constraints", "Constraints 1", "Skills", "Hooks", "Step start",
     ]  # fmt: skip
     for _ in range(40):
         press(desk, "Tab")
@@ -402,3 +405,28 @@ def test_a_spawner_is_renamed_from_the_form(open_window, root):
     use(window, "Rename critic")
     type_text(dialog(), "judge\n")
     wait_until(lambda: (root / DESK).read_text() == "spawners:\n  judge:  # harsh\n    max_iterations: 2\n")
+
+
+def test_a_click_beside_the_chips_or_typing_on_them_adds_a_tool(desk):
+    box = control(desk, "Add to Tools").parentWidget()
+    QTest.mouseClick(box, LEFT, pos=box.rect().bottomRight() - QPoint(3, 3))
+    type_text(desk, "query\n")
+    assert "[findOrder, query]" in text_of(desk, DESK)
+    control(desk, "findOrder").setFocus()
+    type_text(desk, "c")
+    type_text(desk, "urrent_datetime\n")
+    assert "[findOrder, query, current_datetime]" in text_of(desk, DESK)
+
+
+def test_another_agents_form_starts_at_its_name_and_offers_only_what_it_can_use(desk):
+    use(desk, "More")
+    assert use(desk, "Planning")
+    scroll = form_of(desk).scroll_area.verticalScrollBar()
+    assert scroll.value()
+    assert "Set to false" not in form_text(desk)
+    click_card(desk, "returns")
+    assert not scroll.value()
+    assert "plan mode" not in form_text(desk)
+    use(desk, "Inputs")
+    fill(desk, "Inputs 1", "memberId")
+    assert "memberId" in text_of(desk, RETURNS)

@@ -1,5 +1,6 @@
 import random
 
+from studio.assist.all_files import AllFiles
 from studio.checks import check
 from studio.ui.outline import Outline, all_nodes, tip_of
 from tests.support.projects import AGENT, SUB, shop
@@ -25,6 +26,7 @@ def shown(outline, project):
 
 def test_kept_rows_are_those_that_a_new_outline_has(tmp_path):
     loader, chance, kept, drawn = shop(tmp_path), random.Random(1), Outline(), []
+    files = AllFiles(tmp_path)
     for _ in range(200):
         file = tmp_path / (path := chance.choice(list(TEXTS)))
         file.parent.mkdir(exist_ok=True)
@@ -33,7 +35,7 @@ def test_kept_rows_are_those_that_a_new_outline_has(tmp_path):
         else:
             file.write_text(text)
         project, new = loader.load(), Outline()
-        new.follow(project, check(project))
-        if kept.follow(project, check(project)):
+        new.follow(project, check(project), files.paths(True))
+        if kept.follow(project, check(project), files.paths(False)):
             drawn = shown(kept, project)
         assert drawn == shown(new, project)

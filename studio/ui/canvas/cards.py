@@ -15,6 +15,8 @@ from studio.ui.rows import counted
 
 WIDTH, HEIGHT = 200, 54
 COLUMN, ROW = WIDTH + 48, HEIGHT + 32
+INDENT, STACKED_ROW = 24, HEIGHT + 10
+OFFER_WIDTH, OFFER_HEIGHT = 130, 24
 _TOP = attrgetter("y")
 
 
@@ -35,11 +37,9 @@ class Card(Struct, eq=False):
     branches: int = 0  # the cards right below it, shown or not
     children: list["Card"] = []
     depth: int = 0
+    x: float = 0
     y: float = 0
-
-    @property
-    def x(self) -> float:
-        return self.depth * COLUMN
+    offer_at: tuple[float, float] = (0, 0)  # of a new sub-agent: in free room, so that selecting moves nothing
 
     @property
     def folded(self) -> bool:
@@ -62,7 +62,7 @@ class Card(Struct, eq=False):
 
 
 class Tree:
-    """Each leaf has a row of its own, and a parent stands midway between its first and last child."""
+    """Its levels stand side by side or, where that takes too much width, are stacked like an outline."""
 
     def __init__(
         self, project: Project, root_id: str, problems_in: Callable[[str], Sequence[Problem]], folds: Mapping[str, bool]
@@ -70,13 +70,28 @@ class Tree:
         self.project, self._problems_in, self._folds = project, problems_in, folds
         self.cards: dict[str, Card] = {}
         self.columns: list[list[Card]] = []  # each from the top down
-        self._rows = 0
+        self.stacked, self.width, self.height = False, 0.0, 0.0
         agent = project.team.agents[root_id]
         self.root = self._agent(root_id, agent, None)
         self.root.chips = ("main",) if agent.parent_id is None else ()
-        self._place(self.root)
-        self.width = (len(self.columns) - 1) * COLUMN + WIDTH
-        self.height = (self._rows - 1) * ROW + HEIGHT
+        self._add(self.root)
+        # A lone agent leaves room for the offer of its first sub-agent.
+        self.spread_width = max((len(self.columns) - 1) * COLUMN + WIDTH, COLUMN + OFFER_WIDTH)
+
+    def arrange(self, *, stacked: bool) -> None:
+        self.stacked = stacked
+        if stacked:
+            for number, card in enumerate(self.cards.values()):
+                card.x, card.y = card.depth * INDENT, number * STACKED_ROW
+                card.offer_at = card.x + WIDTH + 14, card.y + (HEIGHT - OFFER_HEIGHT) / 2
+            self.width = (len(self.columns) - 1) * INDENT + WIDTH + 14 + OFFER_WIDTH
+            self.height = (len(self.cards) - 1) * STACKED_ROW + HEIGHT
+        else:
+            self.width, self.height = self.spread_width, self._spread(self.root, 0) - 4
+
+    def in_line_with(self, card: Card) -> list[Card]:
+        """The cards above and below it, and itself."""
+        return list(self.cards.values()) if self.stacked else self.columns[card.depth]
 
     def between(self, top: float, bottom: float) -> Iterator[Card]:
         for column in self.columns:
@@ -92,7 +107,7 @@ class Tree:
         card.problems = self._problems_in(agent.path)
         return card
 
-    def _place(self, card: Card) -> None:
+    def _add(self, card: Card) -> None:
         if card.parent is not None:
             card.depth, card.muted = card.parent.depth + 1, card.muted or card.parent.muted
         if card.depth == len(self.columns):
@@ -107,11 +122,22 @@ class Tree:
             # A link unfolds only when asked, as links could multiply without end.
             card.children = [] if self._folds.get(card.key, card.linked) else below
         for child in card.children:
-            self._place(child)
-        if card.children:
-            card.y = (card.children[0].y + card.children[-1].y) / 2
-        else:
-            card.y, self._rows = self._rows * ROW, self._rows + 1
+            self._add(child)
+
+    def _spread(self, card: Card, top: float) -> float:
+        """Each leaf has a row of its own, and a parent stands midway between its children. Gives the next free top."""
+        card.x = card.depth * COLUMN
+        if not card.children:
+            card.y = top
+            beside = card.x + COLUMN, top + (HEIGHT - OFFER_HEIGHT) / 2
+            fits = beside[0] + OFFER_WIDTH <= self.spread_width
+            card.offer_at = beside if fits else (card.x + WIDTH - OFFER_WIDTH, top + HEIGHT + 4)
+            return top + ROW
+        for child in card.children:
+            top = self._spread(child, top)
+        card.y = (card.children[0].y + card.children[-1].y) / 2
+        card.offer_at = card.x + COLUMN, card.children[-1].y + HEIGHT + 4
+        return top
 
     def _below(self, card: Card) -> Iterator[Card]:
         node = self.project.nodes[card.agent_id]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPainterPath, QPen
 
-from studio.ui.canvas.cards import COLUMN, HEIGHT, ROW, WIDTH, Card, Tree, within
+from studio.ui.canvas.cards import COLUMN, HEIGHT, INDENT, OFFER_HEIGHT, OFFER_WIDTH, ROW, WIDTH, Card, Tree, within
 from studio.ui.theme import icon, theme
 
 ADD = "+ New Sub-Agent…"
@@ -46,11 +46,9 @@ def fix_area(card: Card) -> QRectF:
 
 
 def add_area(card: Card | None) -> QRectF:
-    """It lies in room that the layout leaves free, so that selecting moves nothing."""
     if card is None or card.kind != "agent" or card.folded:
         return QRectF()
-    top = card.children[-1].y + HEIGHT + 4 if card.children else card.y + HEIGHT / 2 - 12
-    return QRectF(card.x + COLUMN, top, 144, 24)
+    return QRectF(*card.offer_at, OFFER_WIDTH, OFFER_HEIGHT)
 
 
 class TreePainter:
@@ -70,8 +68,9 @@ class TreePainter:
         self._painter.setRenderHint(QPainter.RenderHint.Antialiasing, legible)
         for column in tree.columns[:-1]:
             for card in column:
-                if card.children and card.children[0].y - HEIGHT <= bottom and card.children[-1].y + HEIGHT >= top:
-                    self._edges(card, top, bottom)
+                below = card.children
+                if below and min(card.y, below[0].y) - HEIGHT <= bottom and below[-1].y + HEIGHT >= top:
+                    self._edges(card, top, bottom, stacked=tree.stacked)
         for card in tree.between(top, bottom):
             if not legible:
                 self._block(card)
@@ -128,16 +127,16 @@ class TreePainter:
         token = "fine" if self._lights.is_active(card) else "accent" if card is self._lights.selected else token
         self._painter.fillRect(card_area(card), theme.color(token))
 
-    def _edges(self, parent: Card, top: float, bottom: float) -> None:
+    def _edges(self, parent: Card, top: float, bottom: float, *, stacked: bool) -> None:
         painter, children = self._painter, parent.children
-        start = QPointF(parent.x + WIDTH, parent.y + HEIGHT / 2)
-        middle = start.x() + _BEND
-        trunk = children[-1].y - children[0].y > _LONGEST_FAN
+        start = QPointF(parent.x, parent.y) + (QPointF(INDENT / 2, HEIGHT) if stacked else QPointF(WIDTH, HEIGHT / 2))
+        middle = start.x() + (0 if stacked else _BEND)
+        trunk = stacked or children[-1].y - children[0].y > _LONGEST_FAN
         painter.setBrush(_NO_BRUSH)
         if trunk:
             painter.setPen(_pen("edge", 1.2))
             painter.drawLine(start, QPointF(middle, start.y()))
-            ends = max(children[0].y + HEIGHT / 2, top), min(children[-1].y + HEIGHT / 2, bottom)
+            ends = max(min(start.y(), children[0].y + HEIGHT / 2), top), min(children[-1].y + HEIGHT / 2, bottom)
             painter.drawLine(QPointF(middle, ends[0]), QPointF(middle, ends[1]))
         for child in within(children, top, bottom) if trunk else children:
             end = QPointF(child.x, child.y + HEIGHT / 2)

@@ -44,13 +44,13 @@ class Surface(QWidget):
         zoom, self.steered = min(max(zoom, LEAST_ZOOM), MOST_ZOOM), True
         self.look(around - self.on_plane(around) * zoom, zoom)
 
-    def fit(self, least: float = LEAST_ZOOM, least_across: float = LEAST_ZOOM) -> None:
-        """It goes below `least`, as far as `least_across`, only if that brings the whole width into sight."""
+    def fit(self, least: float = LEAST_ZOOM) -> None:
+        """What does not fit at the `least` zoom is shown from its top left corner."""
         across = (self.width() - 2 * MARGIN) / max(self.extent.width(), 1)
         down = (self.height() - 2 * MARGIN) / max(self.extent.height(), 1)
-        zoom = min(max(down, least), across if across >= least_across else least, 1)
+        zoom = min(max(min(across, down), least), 1)
         origin = self.rect().toRectF().center() - self.extent.center() * zoom
-        self.look(QPointF(max(origin.x(), MARGIN), origin.y()), zoom)
+        self.look(QPointF(max(origin.x(), MARGIN), max(origin.y(), MARGIN)), zoom)
 
     def bring_into_sight(self, area: QRectF) -> None:
         shown = self.on_screen(area).adjusted(-MARGIN / 2, -MARGIN / 2, MARGIN / 2, MARGIN / 2)

@@ -16,17 +16,16 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QApplication, QToolTip
 
-from studio.ui.canvas.cards import COLUMN, ROW, Card, Tree, root_of
+from studio.ui.canvas.cards import ROW, Card, Tree, root_of
 from studio.ui.canvas.painting import Highlights, TreePainter, add_area, card_area, fix_area, fold_area
-from studio.ui.canvas.surface import ZOOM_STEP, Surface
+from studio.ui.canvas.surface import MARGIN, ZOOM_STEP, Surface
 from studio.ui.widgets import plain_tooltip, quoted_names
 from studio.ui.workspace import Workspace
 
 _Key, _Cursor = Qt.Key, Qt.CursorShape
 _ARROWS = {_Key.Key_Left: (-1, 0), _Key.Key_Right: (1, 0), _Key.Key_Up: (0, -1), _Key.Key_Down: (0, 1)}
 _ZOOMS = {_Key.Key_Plus: ZOOM_STEP, _Key.Key_Equal: ZOOM_STEP, _Key.Key_Minus: 1 / ZOOM_STEP}
-_READABLE = 0.7  # a team opens no smaller than this,
-_BARELY_READABLE = 0.45  # unless all its levels then fit side by side
+_READABLE = 0.85  # a team opens no smaller than this
 _EDGE = 20  # dragging this near the edge pans
 
 
@@ -46,6 +45,7 @@ class Canvas(Surface):
         self.tree: Tree | None = None
         self.menu_actions: list[str] = []  # ids of further actions for an agent's context menu
         self.lights = Highlights()
+        self._stacked = False
         self._folds: dict[str, bool] = {}
         self._pressed: tuple[QPointF, str] | None = None  # where, and the key of the card there
         self._pointer = QPointF()
@@ -99,7 +99,7 @@ class Canvas(Surface):
             self.selection_changed.emit()
 
     def select(self, card: Card) -> None:
-        self.bring_into_sight(card_area(card))
+        self._bring_card_into_sight(card)
         if card is not self.selected:
             self.lights.selected = card
             self.setAccessibleDescription(card.spoken())
@@ -119,23 +119,32 @@ class Canvas(Surface):
 
     def _lay_out(self, root: str) -> Tree:
         tree = self.tree = Tree(self._workspace.project, root, self._workspace.problems_in, self._folds)
-        # A lone agent leaves room for the offer of its first sub-agent.
-        self.extent = QRectF(0, 0, max(tree.width, COLUMN + 144), tree.height + 28)
+        self._arrange(tree)
         lights = self.lights
         lights.hovered, lights.dragged, lights.target = (
             card and tree.cards.get(card.key) for card in (lights.hovered, lights.dragged, lights.target)
         )
         return tree
 
+    def _arrange(self, tree: Tree) -> None:
+        if not self.steered:
+            self._stacked = len(tree.cards) > 1 and tree.spread_width * _READABLE > self.width() - 2 * MARGIN
+        tree.arrange(stacked=self._stacked)
+        self.extent = QRectF(0, 0, tree.width, tree.height)
+
     def _frame(self) -> None:
         if self.lights.dragged:
             return
         if not self.steered:
-            self.fit(_READABLE, _BARELY_READABLE)
+            self.fit(_READABLE)
         if card := self.selected:
-            if card.children and not self.steered:  # where the team is too wide, the part that is worked on
-                self.bring_into_sight(card_area(card).translated(COLUMN, 0))
-            self.bring_into_sight(card_area(card))
+            self._bring_card_into_sight(card)
+
+    def _bring_card_into_sight(self, card: Card) -> None:
+        """With its offer, unless that lies below its children."""
+        if self._stacked or not card.children:
+            self.bring_into_sight(card_area(card).united(add_area(card)))
+        self.bring_into_sight(card_area(card))
 
     def paintEvent(self, event: QPaintEvent) -> None:
         self.lights.focused = self.hasFocus()
@@ -151,6 +160,8 @@ class Canvas(Surface):
     def resizeEvent(self, event: QResizeEvent) -> None:
         if event.oldSize().isValid():  # what was in the middle stays there
             self.look(self.origin + QPointF(0, event.size().height() - event.oldSize().height()) / 2, self.zoom)
+        if self.tree:
+            self._arrange(self.tree)
         self._frame()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
@@ -168,7 +179,7 @@ class Canvas(Surface):
         elif key in _ZOOMS:
             self.zoom_to(self.zoom * _ZOOMS[key], self.on_screen(card_area(card)).center())
         elif key in (_Key.Key_Home, _Key.Key_End):
-            self.select(self.tree.columns[card.depth][-(key == _Key.Key_End)])
+            self.select(self.tree.in_line_with(card)[-(key == _Key.Key_End)])
         elif key == _Key.Key_Space:
             self.toggle_fold()
         elif key in (_Key.Key_Return, _Key.Key_Enter):
@@ -181,7 +192,7 @@ class Canvas(Surface):
             super().keyPressEvent(event)
 
     def _step(self, tree: Tree, card: Card, across: int, down: int) -> None:
-        column = tree.columns[card.depth]
+        column = tree.in_line_with(card)
         if down:
             self.select(column[min(max(column.index(card) + down, 0), len(column) - 1)])
         elif across < 0:

@@ -1,17 +1,17 @@
-"""The open files, a tab each."""
+"""The open files, a tab each. The agents of a team can share one."""
 
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QMouseEvent
+from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
 
 from studio.ui.actions import Actions
 from studio.ui.buffers import Buffer
 from studio.ui.editor.page import EditorPage
+from studio.ui.editor.tab_strip import TabStrip
 from studio.ui.widgets import Button, Frame, choose, column, plain_title, plain_tooltip, row
 from studio.ui.workspace import Workspace
 
@@ -29,18 +29,16 @@ class EditorTabs(Frame):
         super().__init__("page")
         self._workspace, self._actions = workspace, actions
         self.pages: dict[str, EditorPage] = {}
-        self.bar = _Bar(movable=True, expanding=False, elideMode=Qt.TextElideMode.ElideNone)
-        self.bar.setAccessibleName("Open files")
-        self.bar.setProperty("variant", "files")
-        self.bar.setSelectionBehaviorOnRemove(QTabBar.SelectionBehavior.SelectPreviousTab)
+        self.strip = TabStrip()
+        self.bar = self.strip.bar
         self.designer: Designer | None = None  # one for all tabs, from when the project has been read
         self.prefers_visual = True  # the latest choice between Tree and Source, which new tabs follow
         self._visual_button = Button("Tree", "flat", on_click=lambda: self.choose_view(visual=True))
         self._source_button = Button("Source", "flat", on_click=lambda: self.choose_view(visual=False))
         for button in (self._visual_button, self._source_button):
             button.setCheckable(True)
-        strip = row(self.bar, self._visual_button, self._source_button, margins=(4, 0, 8, 0), spacing=4)
-        strip.setStretchFactor(self.bar, 1)
+        strip = row(self.strip, self._visual_button, self._source_button, margins=(4, 0, 8, 0), spacing=4)
+        strip.setStretchFactor(self.strip, 1)
         self._header = Frame("strip", strip)
         self._stack = QStackedWidget()
         self._shown: EditorPage | None = None
@@ -52,7 +50,8 @@ class EditorTabs(Frame):
         workspace.project_changed.connect(self._follow_project)
         workspace.buffer_moved.connect(self._follow_move)
         workspace.buffer_closed.connect(self._remove)
-        workspace.buffers_changed.connect(self._show_unsaved)
+        workspace.buffers_changed.connect(self._follow_buffers)
+        self.strip.chosen.connect(lambda path: self.open(path).setFocus())
 
     @property
     def current(self) -> EditorPage | None:
@@ -82,18 +81,20 @@ class EditorTabs(Frame):
     @property
     def shown_buffers(self) -> list[Buffer]:
         """The current tab's, and those of the team that it draws."""
-        paths = [self.current.buffer.path] if self.current else []
-        if self.designer and self.visual:
-            paths += [path for path in self.pages if path not in paths and self.designer.draws(path)]
-        return [self.pages[path].buffer for path in paths]
+        tabs = [self.current.buffer.path] if self.current else []
+        drawn = self.designer.draws if self.designer and self.visual else lambda path: False
+        return [it for path, it in self._workspace.buffers.items() if self._tab_of(path) in tabs or drawn(path)]
 
     def attach(self, designer: "Designer") -> None:
         self.designer = designer
         self._stack.addWidget(designer)
 
     def present(self, path: str) -> None:
-        """Show and focus a file. An agent of the team on the canvas is selected there, and needs no tab."""
-        if self.designer and self.visual and path not in self.pages and self.designer.in_team(path):
+        """Show and focus a file. An agent whose team has a Tree is selected there, and needs no tab."""
+        if self.designer and path not in self.pages and not (self.visual and self.designer.in_team(path)):
+            trees = (tab for tab in self._team_tabs(path) if self.pages[tab].visual and self.prefers_visual)
+            self.open(next(trees, path))
+        if self.designer and self.visual and path not in self.pages:
             self.designer.show_file(path)
             self.designer.setFocus()
         else:
@@ -128,7 +129,6 @@ class EditorTabs(Frame):
             page.visual = self.prefers_visual
             page.editor.show_problems(self._workspace.problems_in(path))
             page.editor.cursorPositionChanged.connect(self.changed)
-            page.buffer.state_changed.connect(self._retitle)
             self._stack.addWidget(page)
             index = self.bar.insertTab(self.bar.currentIndex() + 1, "")
             self.bar.setTabData(index, path)
@@ -147,24 +147,35 @@ class EditorTabs(Frame):
 
     async def close_files(self, paths: Sequence[str]) -> None:
         if await self.settle(paths):
-            for path in paths:
-                if path in self.pages:
-                    self._workspace.close_buffer(path)
+            for path in [path for path in self._workspace.buffers if self._tab_of(path) in paths]:
+                self._workspace.close_buffer(path)
             if self.current:
                 self.current.setFocus()
 
     async def settle(self, paths: Sequence[str]) -> bool:
-        """Ask about the unsaved files among these. False when the user would rather go on editing."""
-        dirty = [self.pages[path].buffer for path in paths if path in self.pages and self.pages[path].buffer.dirty]
+        """Ask about the unsaved files of these tabs. False when the user would rather go on editing."""
+        dirty = [it for path, it in self._workspace.buffers.items() if it.dirty and self._tab_of(path) in paths]
         if not dirty:
             return True
         names = "\n".join(buffer.path for buffer in dirty[:10]) + "\n…" * (len(dirty) > 10)
         answer = await choose(self, "Save your changes?", f"Not yet saved:\n{names}", "Save", "Don’t Save")
         return self._workspace.save(dirty) if answer == "Save" else answer is not None
 
+    def _team_tabs(self, path: str) -> list[str]:
+        """Those of agents in the same team as this file's."""
+        node_at = self._workspace.project.node_at
+        home = node.place.home if (node := node_at(path)) else None
+        return [tab for tab in self.pages if (other := node_at(tab)) and other.place.home == home]
+
+    def _tab_of(self, path: str) -> str | None:
+        """The tab that answers for a file's unsaved work: its own, or else its team's."""
+        if path in self.pages:
+            return path
+        return min(self._team_tabs(path), key=lambda tab: not self.pages[tab].visual, default=None)
+
     def _remove(self, path: str) -> None:
         if page := self.pages.pop(path, None):
-            self.bar.removeTab(self.paths.index(path))
+            self.strip.remove(self.paths.index(path))
             self._stack.removeWidget(page)
             page.deleteLater()
             self._retitle()
@@ -202,11 +213,16 @@ class EditorTabs(Frame):
             self.switched.emit()
             self.changed.emit()
 
+    def _follow_buffers(self) -> None:
+        self._retitle()
+        QTimer.singleShot(0, self, self._show_unsaved)  # in the middle of a move, a file is in no team
+
     def _show_unsaved(self) -> None:
-        """The form edits files that have no tab. Unsaved work always gets one."""
+        """Unsaved work always has a tab, and a conflict has one of its own."""
         for path, buffer in list(self._workspace.buffers.items()):
-            if buffer.dirty and self.visual and path not in self.pages:
+            if self.designer and buffer.dirty and (buffer.conflict or not self._tab_of(path)):
                 self.add(path)
+        self._retitle()
 
     def _follow_project(self) -> None:
         for path, page in self.pages.items():
@@ -216,8 +232,9 @@ class EditorTabs(Frame):
     def _retitle(self) -> None:
         titles = [_title_parts(path) for path in self.paths]
         uses = Counter(parts[-1] for parts in titles)
+        unsaved = {self._tab_of(path) for path, buffer in self._workspace.buffers.items() if buffer.dirty}
         for index, (path, parts) in enumerate(zip(self.paths, titles, strict=True)):
-            title, dirty = parts[-1], self.pages[path].buffer.dirty
+            title, dirty = parts[-1], path in unsaved
             if uses[title] > 1:
                 others = [other for other in titles if other is not parts and other[-1] == title]
                 own = [folder for folder in parts[:-1] if not all(folder in other[:-1] for other in others)]
@@ -226,6 +243,7 @@ class EditorTabs(Frame):
             self.bar.setAccessibleTabName(index, title + ", not saved" * dirty)
             if isinstance(close := self.bar.tabButton(index, _RIGHT), Button):
                 close.set_icon(*(("dot", "text") if dirty else ("close", "faint")))
+        self.strip.fit()
         self.changed.emit()
 
 
@@ -235,12 +253,3 @@ def _title_parts(path: str) -> tuple[str, ...]:
     if file.name in ("agent.yaml", "agent.yml", "SKILL.md") and file.parent.name:
         return file.parent.parts
     return (*file.parent.parts, file.stem) if file.parent.name == "Subagents" else file.parts
-
-
-class _Bar(QTabBar):
-    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        index = self.tabAt(event.position().toPoint())
-        if event.button() == Qt.MouseButton.MiddleButton and index >= 0:
-            self.tabCloseRequested.emit(index)
-        else:
-            super().mouseReleaseEvent(event)

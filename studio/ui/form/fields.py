@@ -46,7 +46,7 @@ class Field(QWidget, Editor):
     def __init__(self, sheet: Sheet, at: At, key: Key, look: Look) -> None:
         super().__init__()
         self.sheet, self.at, self._key = sheet, at, key
-        title, help = title_of(str(at[-1])), quoted_names(key.help)
+        title, help = title_of(str(at[-1])), quoted_names(key.help).replace("Set to false", "Untick")
         self.editor = _editor_for(sheet, at, key)
         self._switched = isinstance(self.editor, Switch | Switched)
         self._help = help[:1].lower() + help[1:].partition(". ")[0].rstrip(".") if look == "brief" else ""
@@ -139,6 +139,8 @@ class Fields(QWidget, Editor):
         pairs = [pair for one, other in self._record.exclusive for pair in ((one, other), (other, one))]
         rivals = {name: rival for name, rival in pairs if rival in given and name not in given}
         barred = {name for name in rivals if not self._record.keys[name].common}
+        if not self.at and sheet.agent and sheet.agent.parent_id:
+            barred |= {"planning"} - self._kept  # only a top-level agent can plan
         folded = self._folded - self._kept - barred
         hidden = barred if self._more.isChecked() else barred | folded
         self._more.set_title("Show fewer" if self._more.isChecked() else f"Show {len(folded)} more")

@@ -21,7 +21,7 @@ _MARKS = {"enabled": (False, "off"), "approve": (True, "asks"), "auto_load": (Tr
 
 
 class Chips(QWidget, Editor):
-    """Pressing a chip shows its options under the list. Delete removes it."""
+    """Pressing a chip shows its options under the list. Delete removes it. Typing adds another."""
 
     def __init__(self, sheet: Sheet, at: At, kind: Name, options: Callable[[At], Editor] | None = None) -> None:
         super().__init__()
@@ -30,6 +30,8 @@ class Chips(QWidget, Editor):
         self._open: tuple[str, str] | None = None  # a path and a name
         self._options: tuple[Frame, Editor | None] | None = None
         self._wrap = Wrap()
+        self._wrap.setCursor(Qt.CursorShape.IBeamCursor)
+        self._wrap.pressed.connect(self._pick)
         self._add = Button("+ Add", "link", on_click=self._pick)
         self._add.setProperty("tone", "muted")
         self._add.setAccessibleName(f"Add to {title_of(str(at[-1]))}")
@@ -57,6 +59,12 @@ class Chips(QWidget, Editor):
         self._wrap.arrange([*self._chips[: len(shown)], self._add])
         if self._options and self._options[1]:
             self._options[1].refresh()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.text().isalnum() and self._wrap.isAncestorOf(self.focusWidget()):
+            self._pick(event.text())
+        else:
+            super().keyPressEvent(event)
 
     def _marks(self, index: int) -> list[str]:
         options = self.sheet.now.value((*self.at, index))
@@ -92,8 +100,8 @@ class Chips(QWidget, Editor):
         self._add.setFocus()
         self.sheet.remove((*self.at, index))
 
-    def _pick(self) -> None:
-        pick_name(self._add, self.sheet, self.at, self._kind, partial(self.sheet.add, self.at))
+    def _pick(self, typed: str = "") -> None:
+        pick_name(self._add, self.sheet, self.at, self._kind, partial(self.sheet.add, self.at), typed)
 
 
 class _Chip(Button):
@@ -132,7 +140,7 @@ class Rows(QWidget, Editor):
             line.setVisible(index < shown)
             if index < shown:
                 editor.at = self.at if alone and not index else (*self.at, index)
-                editor.hint = "Add…" if index == count else "Empty"
+                editor.hint = "+ Add" if index == count else "Empty"
                 editor.refresh()
                 remove.setVisible(index < count)
 
@@ -142,9 +150,6 @@ class Rows(QWidget, Editor):
         editor = make(self.sheet, at, kind, stays=True)
         editor.setAccessibleName(name)
         remove = Button(f"Remove {name}", "icon", icon="close", on_click=lambda: self.sheet.remove(editor.at))
-        policy = remove.sizePolicy()
-        policy.setRetainSizeWhenHidden(True)
-        remove.setSizePolicy(policy)
         line = Frame("", row(editor, remove, spacing=2))
         self._parts.addWidget(line)
         self._rows.append((line, editor, remove))

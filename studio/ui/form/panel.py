@@ -61,6 +61,8 @@ class Form(Frame):
         window.workspace.buffers_changed.connect(self._show_conflict)
 
     def show_file(self, path: str, agent_id: str) -> None:
+        if path != self.sheet.path:
+            self.scroll_area.verticalScrollBar().setValue(0)
         self.sheet.path, self.sheet.agent_id = path, agent_id
         self.refresh()
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QRect, QSize, Qt
-from PySide6.QtGui import QResizeEvent
+from PySide6.QtCore import QRect, QSize, Qt, Signal
+from PySide6.QtGui import QMouseEvent, QResizeEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from studio.ui.rows import RowList
@@ -55,6 +55,8 @@ class Section(Frame):
 class Wrap(Frame):
     """Lays its parts out like words in a paragraph."""
 
+    pressed = Signal()  # beside its parts
+
     def __init__(self, *, framed: bool = True) -> None:
         super().__init__("card" if framed else "")
         self._margin = 7 if framed else 0
@@ -67,6 +69,10 @@ class Wrap(Frame):
                 part.setParent(self)
             part.show()
         self._place()
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if event.button() == Qt.MouseButton.LeftButton:
+            self.pressed.emit()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._place()

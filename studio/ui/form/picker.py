@@ -24,7 +24,7 @@ _FLOW = "flow", create.flow_name_error
 _CREATABLE = {"tool": _FLOW, "hook": _FLOW, "skill": ("skill", create.skill_name_error)}
 
 
-def pick_name(field: QWidget, sheet: Sheet, at: At, kind: Name, take: Callable[[str], object]) -> None:
+def pick_name(field: QWidget, sheet: Sheet, at: At, kind: Name, take: Callable[[str], object], typed: str = "") -> None:
     """Offers the names that would resolve there, and to make a flow or skill of a new name."""
     window, agent = sheet.window, sheet.agent
     in_list = isinstance(sheet.now.kind(at), ListOf)
@@ -53,7 +53,7 @@ def pick_name(field: QWidget, sheet: Sheet, at: At, kind: Name, take: Callable[[
         return [Row(partial(window.actions.call, create_it), f"Create the {noun} “{name}”", "plus", "accent"), use]
 
     hint = "Search, or type a new name" if kind.refers in _CREATABLE else "Search, or type a name"
-    pick(field, hint, rows, for_typed)
+    pick(field, hint, rows, for_typed, typed)
 
 
 def _create_missing(sheet: Sheet, at: At, name: str) -> None:
@@ -65,7 +65,6 @@ def _create_missing(sheet: Sheet, at: At, name: str) -> None:
     if creation is None:
         raise StudioError(f"{name} is listed, but could not be created. Mend the errors in Problems first.")
     sheet.workspace.apply(creation.change)
-    sheet.window.editors.add(creation.change.open_path or "")
 
 
 def ask_for_name(field: QWidget, taken: Sequence[str], take: Callable[[str], object]) -> None:
@@ -79,7 +78,11 @@ def ask_for_name(field: QWidget, taken: Sequence[str], take: Callable[[str], obj
 
 
 def pick(
-    field: QWidget, title: str, rows: Sequence[Row], for_typed: Callable[[str], list[Row]] = lambda text: []
+    field: QWidget,
+    title: str,
+    rows: Sequence[Row],
+    for_typed: Callable[[str], list[Row]] = lambda text: [],
+    begun: str = "",
 ) -> None:
     """Each row's key is the function that choosing it calls. `for_typed` gives rows for a name that is not listed."""
 
@@ -88,7 +91,7 @@ def pick(
         is_new = typed and all(row.title != typed for row in rows)
         return [*best_matches(query, rows), *(for_typed(typed) if is_new else ())]
 
-    Picker(field, title, search).begin()
+    Picker(field, title, search).begin(begun)
 
 
 def _gist(help: str) -> str:

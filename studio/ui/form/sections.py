@@ -10,6 +10,7 @@ from studio.ui.rows import counted
 
 FIRST = ("description", "system_prompt", "system_prompt_file", "tools")
 _GROUPS = {
+    "Inputs": ("inputs",),
     "Constraints": ("constraints",),
     "Skills": ("skills",),
     "Hooks": ("hooks",),
@@ -27,14 +28,14 @@ def summary(sheet: Sheet, title: str) -> str:
     agent = sheet.agent
     assert agent is not None
     match title:
+        case "Inputs":
+            return ", ".join(wanted.name for wanted in agent.inputs[:_MOST_NAMES] if wanted.required)
         case "Constraints":
             return counted(len(agent.constraints), "rule") if agent.constraints else ""
         case "Skills":
             return ", ".join(skill.name + " (auto-loaded)" * skill.auto_load for skill in agent.skills[:_MOST_NAMES])
         case "Hooks":
-            needed = ", ".join(wanted.name for wanted in agent.inputs if wanted.required)
-            flows = ", ".join(flow.name for flow in agent.hooks.values())
-            return f"{flows} · needs {needed}" if flows and needed else flows
+            return ", ".join(flow.name for flow in agent.hooks.values())
         case "Sub-agents":
             return ", ".join(entry.name for entry in agent.sub_agents[:_MOST_NAMES])
         case "Workers and spawners":

@@ -14,7 +14,8 @@ from studio.ui.form.parts import fit_rows
 from studio.ui.form.picker import pick
 from studio.ui.form.scalars import Editor
 from studio.ui.form.sheet import Sheet
-from studio.ui.rows import Row, RowList
+from studio.ui.keyed_list import KeyedList
+from studio.ui.rows import Row
 from studio.ui.widgets import STRETCH, Button, Frame, column, popup_menu, row
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ class SubAgents(QWidget, Editor):
         super().__init__()
         self.sheet = sheet
         self._shown: object = None
-        self.list = RowList("List of sub-agents")
+        self.list = KeyedList("List of sub-agents")
         self.list.setAccessibleDescription("Enter mutes a sub-agent or changes its route.")
         self._frame = Frame("card", column(self.list, margins=(1, 3, 1, 3)))
         new = Button("+ New…", "link", on_click=self._new)

@@ -1,0 +1,6 @@
+description: $description
+
+message: Hello
+
+expect:
+  status: done

@@ -1,0 +1,76 @@
+"""Tabs that are shown whole or not at all. A button lists those for which there is no room."""
+
+from functools import partial
+
+from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtGui import QMouseEvent, QResizeEvent
+from PySide6.QtWidgets import QSizePolicy, QTabBar, QWidget
+
+from studio.ui.widgets import STRETCH, Button, plain_title, popup_menu, row
+
+
+class TabStrip(QWidget):
+    chosen = Signal(str)  # the data of a tab that was hidden
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._first = 0  # of those in sight
+        self.bar = _Bar(movable=True, expanding=False, usesScrollButtons=False, elideMode=Qt.TextElideMode.ElideMiddle)
+        self.bar.setAccessibleName("Open files")
+        self.bar.setProperty("variant", "files")
+        self.bar.setSelectionBehaviorOnRemove(QTabBar.SelectionBehavior.SelectPreviousTab)
+        self.more = Button("", "flat", icon="chevron-down", on_click=self._list_hidden)
+        self.setLayout(row(self.bar, STRETCH, self.more, spacing=0))
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.bar.currentChanged.connect(self.fit)
+
+    def remove(self, index: int) -> None:
+        self._show(range(self.bar.count()))  # Qt goes back to the previous tab only if that is visible
+        self.bar.removeTab(index)
+
+    def fit(self) -> None:
+        """The tabs in sight stay there for as long as the current one is among them."""
+        widths, room = [self.bar.tabSizeHint(index).width() for index in range(self.bar.count())], self.width()
+        if sum(widths) > room:
+            self.more.set_title(f"{len(widths)} more")  # at its widest
+            room -= self.more.sizeHint().width()
+        current = max(self.bar.currentIndex(), 0)
+        first, end = min(self._first, current), min(current + 1, len(widths))
+        while first < current and sum(widths[first:end]) > room:
+            first += 1
+        while end < len(widths) and sum(widths[first : end + 1]) <= room:
+            end += 1
+        while first and sum(widths[first - 1 : end]) <= room:
+            first -= 1
+        self._first, hidden = first, len(widths) - (end - first)
+        self._show(range(first, end))
+        self.more.set_title(f"{hidden} more")
+        self.more.setVisible(hidden > 0)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.fit()
+
+    def _show(self, shown: range) -> None:
+        for index in range(self.bar.count()):
+            if self.bar.isTabVisible(index) != (index in shown):
+                self.bar.setTabVisible(index, index in shown)
+        self.bar.setIconSize(self.bar.iconSize())  # makes Qt lay the tabs out, which hiding one does not
+
+    def _list_hidden(self) -> None:
+        bar, menu = self.bar, popup_menu(self)
+        for index in range(bar.count()):
+            if not bar.isTabVisible(index):
+                menu.addAction(plain_title(bar.accessibleTabName(index)), partial(self.chosen.emit, bar.tabData(index)))
+        menu.popup(self.more.mapToGlobal(self.more.rect().bottomLeft()))
+
+
+class _Bar(QTabBar):
+    def minimumSizeHint(self) -> QSize:
+        return QSize(0, super().minimumSizeHint().height())
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        index = self.tabAt(event.position().toPoint())
+        if event.button() == Qt.MouseButton.MiddleButton and index >= 0:
+            self.tabCloseRequested.emit(index)
+        else:
+            super().mouseReleaseEvent(event)

@@ -1,0 +1,86 @@
+import pytest
+
+from tests.support.ui import DESK, FLOWS, RETURNS, click, click_row, dialog, finish, press, type_text, wait_until
+from tests.ui.authoring import choose_item, click_card, fill, form_of, pick
+from tests.ui.editing import said
+
+
+@pytest.fixture
+def first_view():
+    return "Tree"
+
+
+def names(window):
+    return [window.editors.bar.accessibleTabName(index) for index in range(window.editors.bar.count())]
+
+
+@pytest.fixture
+def edited(window):
+    click_card(window, "returns")
+    fill(window, "Description", "Refunds")
+    return window
+
+
+def test_a_team_has_one_tab_which_shows_and_saves_its_unsaved_work(edited, root):
+    click_card(edited, "gifts")
+    pick(edited, "Add to Tools", "wrapGift")
+    wait_until((root / "store/Flows/wrapGift.py").exists)
+    assert names(edited) == ["desk, not saved"]
+    edited.open_location(FLOWS)
+    click_row(edited.explorer.tree, "returns")
+    assert (names(edited), form_of(edited).sheet.path) == (["desk, not saved", "orders.py"], RETURNS)
+    press(edited, "Ctrl+S")
+    assert "Refunds" in (root / RETURNS).read_text()
+    assert names(edited) == ["desk", "orders.py"]
+
+
+@pytest.mark.parametrize("keys", ["Ctrl+W", "Ctrl+Q"])
+def test_closing_asks_about_the_teams_files(edited, keys):
+    press(edited, keys)
+    assert RETURNS in said(dialog())
+    dialog().reject()
+
+
+def test_work_that_is_given_up_goes_with_the_tab(edited):
+    press(edited, "Ctrl+W")
+    click(dialog(), "Don’t Save")
+    wait_until(lambda: not edited.workspace.buffers)
+    assert not edited.editors.paths
+
+
+def test_unsaved_work_gets_a_tab_when_it_conflicts_or_its_team_has_none(edited, root):
+    click_card(edited, "gifts")
+    fill(edited, "Description", "Bows")
+    edited.workspace.close_buffer(DESK)
+    wait_until(lambda: names(edited) == ["returns, not saved"])
+    (root / "store/AI/Agents/desk/Subagents/gifts.yaml").write_text("description: Theirs\n")
+    finish(edited.workspace.rescan())
+    wait_until(lambda: names(edited) == ["returns, not saved", "gifts, not saved"])
+
+
+def test_tabs_are_whole_or_listed(window, root):
+    editors, bar = window.editors, window.editors.bar
+
+    def in_sight():
+        shown = [index for index in range(bar.count()) if bar.isTabVisible(index)]
+        wait_until(lambda: all(bar.tabRect(index).width() == bar.tabSizeHint(index).width() for index in shown))
+        assert bar.currentIndex() in shown
+        assert editors.strip.more.text() == f"{bar.count() - len(shown)} more"
+        assert all(bar.rect().contains(bar.tabRect(index)) for index in shown)
+        return [bar.tabText(index) for index in shown]
+
+    files = [f"notes-{number}.md" for number in range(12)]
+    for name in files:
+        (root / name).write_text("")
+        window.open_location(name)
+    assert "desk" not in in_sight()
+    click(editors, editors.strip.more.text())
+    choose_item("notes-1.md")
+    assert in_sight()[0] == "notes-1.md"
+    type_text(window, "x")
+    assert editors.pages["notes-1.md"].buffer.text == "x"
+    press(window, "Ctrl+S")
+    press(window, "Ctrl+W")
+    wait_until(lambda: editors.current.buffer.path == "notes-11.md")
+    assert in_sight()[-1] == "notes-11.md"
+    assert editors.paths == [DESK, files[0], *files[2:]]
