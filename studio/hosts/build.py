@@ -219,7 +219,7 @@ async def _try_out(shipped: Project, project: Project, on_progress: Callable[[Pr
         for name, sentence in scripted_models(team):
             if (own := project.team.config.interface(name)) and own.model:
                 sentence += f" Yours, {own.model}, is in studio.local.yaml, which is not shipped."
-            on_progress(Progress("warning", name=f"{sentence} To serve a real one, give `studio serve` a `--config`."))
+            on_progress(Progress("warning", name=f"{sentence} To serve a real one, use `studio serve --config`."))
         failures = await failed_imports(runtime, team)
         _refuse("some flows cannot be imported from its files", list(map(secrets.mask, failures)))
         servers = local_servers(team)

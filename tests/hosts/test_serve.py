@@ -8,7 +8,9 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from studio.cli import main, serve
 from studio.hosts.http.desk import SHUT_DOWN
+from studio.hosts.readiness import NotReady
 from studio.project.environment import project_python
 from tests.hosts.serving import rest_of, serve_process
 from tests.support import mcp_server
@@ -115,3 +117,15 @@ async def test_a_scripted_model_is_named_at_start(lab):
     lab.write("=== studio.yaml\nllm_interfaces: {default: {script: s.yaml}}\n=== s.yaml\nrules: [reply: A]")
     async with serve_process(lab.root) as (process, _):
         assert b"`default` is not a real one: s.yaml has its replies" in await process.stderr.readline()
+
+
+def test_turns_read_the_project_that_was_checked_at_start(lab, monkeypatch):
+    same = []
+
+    async def make_ready(runtime, project):
+        same.append(runtime.source.start("main").team is project.team)
+        raise NotReady("Far enough.", [])
+
+    lab.agents(main="")
+    monkeypatch.setattr(serve, "make_ready", make_ready)
+    assert (main(["serve", str(lab.root), "--port", "0"]), same) == (1, [True])

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
+from copy import deepcopy
 from typing import Literal
 
 from msgspec import convert
@@ -104,7 +105,7 @@ class Suite(QObject):
         try:
             coverage = convert(await self.job.value(), Coverage)
             if not order.paths:
-                self.results.coverage, self.results.covered = coverage, self._began
+                self.results.coverage, self.results.covered = coverage, deepcopy(self._began)  # `_keep` alters it
         except Cancelled:
             pass
         except JobFailed as failure:

@@ -66,6 +66,7 @@ def test_record_break_read_the_difference_and_mend(window, open_window, root):
     assert "Tests · 2 stale" in map(window.bottom.bar.tabText, range(window.bottom.bar.count()))
     follow(panel.details, "Record It")
     when(window, greets="passed", weighs="stale")
+    assert panel.coverage.text() == "Coverage is out of date"
 
     finish(window.shut_down())
     window = open_window(root)
