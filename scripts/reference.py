@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from studio.edits import create, undoing
 from studio.evals import runner
 from studio.hosts import readiness
@@ -13,6 +15,7 @@ from studio.importers import source
 from studio.journal import database, upkeep
 from studio.journal.sharing import chat_file
 from studio.project import cases, definitions, flows, keys, offers, reading, text, yaml_tree
+from studio.project.from_values import agent_from_values
 from studio.project.kinds import Key, Record, describe
 from studio.project.problems import CODES
 from studio.runtime.flows import printing, values
@@ -20,7 +23,7 @@ from studio.runtime.tools import mcp_servers, questions, sql
 from studio.ui import history
 
 DOCS = Path(__file__).parent.parent / "docs"
-PAGES = ("project-format.md", "problems.md", "testing.md", "limits.md")
+PAGES = ("project-format.md", "problems.md", "testing.md", "limits.md", "hand-offs.md")
 _GENERATED = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -34,9 +37,25 @@ def _table(name: str) -> str:
         return _rows("Code | Severity | Meaning", [(f"`{code}`", *entry) for code, entry in CODES.items()])
     if name == "LIMITS":
         return _rows("What | At most | Past it", _limits())
+    if name == "HAND_OFFS":
+        return _rows("Tool | Needs | May also take", _hand_offs())
     record: Record = getattr(keys, name, None) or getattr(cases, name)
     rows = [(f"`{key}`", describe(entry.kind), _default(entry), entry.help) for key, entry in record.keys.items()]
     return _rows("Key | Takes | Default | Meaning", rows)
+
+
+def _hand_offs() -> list[tuple[str, ...]]:
+    """What an agent with every route is offered."""
+    routes = dict.fromkeys(("delegate", "background_tasks", "allow_sub_agents"), True)
+    values = routes | {"spawners": {"NAME": {}}, "subagent_questions": "answer"}
+    agent = agent_from_values("NAME", values, {}, DOCS)
+    agent = replace(agent, sub_agents=(definitions.SubAgentDef(agent.name, agent.id, as_tool=True),))
+    rows: list[tuple[str, ...]] = []
+    for offer in offers.hand_offs(agent, definitions.Team(DOCS, definitions.Config(), {agent.id: agent})):
+        tool = f"`{offer.name}`{' (`as_tool`)' * isinstance(offer.target, definitions.SubAgentDef)}"
+        fields = ([one for one in offer.fields if one.required == required] for required in (True, False))
+        rows.append((tool, *(", ".join(f"`{field.name}`" for field in some) for some in fields)))
+    return rows
 
 
 def _limits() -> list[tuple[str, ...]]:

@@ -11,12 +11,16 @@ from msgspec.structs import replace
 from studio.checks import (
     agents,
     cases,
+    databases,
     flows,
+    guards,
     inputs,
     model_use,
     models,
+    overrides,
     prompts,
     references,
+    script_calls,
     scripts,
     servers,
     silence,
@@ -44,8 +48,10 @@ AGENT_CHECKS: tuple[Callable[[AgentNode, Project], Iterable[Problem]], ...] = (
     agents.check_workers,
     agents.check_routes,
     agents.check_response_prompt,
+    agents.check_references,
     agents.check_hook_fields,
     agents.check_tool_names,
+    databases.check_query,
     prompts.check_mentions,
 )
 PROJECT_CHECKS: tuple[Callable[[Project], Iterable[Problem]], ...] = (
@@ -59,6 +65,9 @@ PROJECT_CHECKS: tuple[Callable[[Project], Iterable[Problem]], ...] = (
     tree.check_descriptions,
     tree.check_names,
     inputs.check_inputs,
+    guards.check_arguments,
+    databases.check_tables,
+    overrides.check_overrides,
     model_use.check_fallbacks,
     model_use.check_models,
     model_use.check_server_variables,
@@ -66,6 +75,7 @@ PROJECT_CHECKS: tuple[Callable[[Project], Iterable[Problem]], ...] = (
     model_use.check_budgets,
     servers.check_scripts,
     scripts.check_agents,
+    script_calls.check_calls,
     cases.check_cases,
 )
 

@@ -48,6 +48,12 @@ def check_response_prompt(node: AgentNode, project: Project) -> Iterator[Problem
         yield node.source.document.key_problem(["response_prompt"], "idle-response-prompt", message)
 
 
+def check_references(node: AgentNode, project: Project) -> Iterator[Problem]:
+    if node.definition.search_reference and not node.definition.references:
+        message = f"No search can find anything: there is no `.md` file in `{node.place.home}/References/`. Add one."
+        yield node.source.document.key_problem(["search_reference"], "no-references", message)
+
+
 def check_hook_fields(node: AgentNode, project: Project) -> Iterator[Problem]:
     agent = node.definition
     suspects = {need.name for need in agent.inputs if need.required and need.name in _FIELDS}

@@ -4,15 +4,21 @@ import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cache, partial
-from typing import Any, cast
+from typing import Any
 
+from studio.checks.parameters import (
+    Taker,
+    are_as_written,
+    flow_doubts,
+    listed_takers,
+    parameter_advice,
+    written_parameters,
+)
 from studio.errors import StudioError
 from studio.project import offers
 from studio.project.cases import Case, cases_of, is_named
-from studio.project.definitions import AgentDef, FlowDef, Team
-from studio.project.flows import FlowSource
+from studio.project.definitions import AgentDef, Team
 from studio.project.kinds import Word
-from studio.project.offers import LISTED_BUILT_INS
 from studio.project.problems import Problem, did_you_mean, problem_at
 from studio.project.roles import as_owner, declared_inputs
 from studio.project.snapshot import Project
@@ -28,7 +34,7 @@ class _Names:
         self.findings: dict[str, tuple[object, list[Problem]]] = {}  # by test: what was judged, and what was found
         self.agents: set[tuple[str, str]] = set()  # name and id
         self.tools: set[str] = set()
-        self.takers: list[tuple[str, FlowDef | offers.Offer]] = []  # by tool name: what takes its arguments
+        self.takers: list[tuple[str, Taker]] = []  # by tool name
         self.routes: set[str] = set()
         self.inputs = set(above)
         self.servers: set[str] = set()
@@ -39,16 +45,14 @@ class _Names:
             self.agents.update((entry.name, entry.agent_id) for entry in agent.sub_agents)
 
     def _add(self, team: Team, agent: AgentDef) -> None:
-        helpers = [spawner.name for spawner in agent.spawners]
-        helpers += ["worker"] * bool(agent.workers) + ["planner"] * bool(agent.planning)
-        self.agents.update([(agent.name, agent.id), *((name, "") for name in helpers)])
+        self.agents.update([(agent.name, agent.id), *((name, "") for name in agent.helper_names)])
         listed = agent.listed_tools
         hand_offs, own = list(offers.hand_offs(agent, team)), list(offers.own_tools(agent, as_owner(agent)))
         self.routes.update(offer.name for offer in hand_offs)
         self.routes.update(["enter_plan_mode"] if agent.planning else ())
         self.tools.update(self.routes, (offer.name for offer in own))
         self.takers += [(offer.name, offer) for offer in (*hand_offs, *own)]
-        self.takers += [(one.name, taker) for one in listed if (taker := one.flow or LISTED_BUILT_INS.get(one.name))]
+        self.takers += listed_takers(agent)
         self.tools.update(tool.name for tool in listed if not tool.name.startswith("MCP__"))
         self.servers.update(agent.mcp_interfaces)
         self.inputs.update(need.name for need in agent.inputs)
@@ -80,8 +84,7 @@ def _names_for(project: Project, agent_id: str) -> _Names:
 
 
 def check_cases(project: Project) -> Iterator[Problem]:
-    sources = (cast(FlowSource, project.sources[path]) for one in project.products for path in one.flow_files)
-    flows = [(source.path, bool(source.problems), source.decorated) for source in sources]  # what `_parameters` reads
+    flows = flow_doubts(project)
     broken = {agent_id for agent_id, node in project.nodes.items() if node.source.document.error}
     names_for = cache(partial(_names_for, project))
     for case in cases_of(project):
@@ -147,8 +150,7 @@ def _check_arguments(project: Project, case: Case, names: _Names) -> Iterator[Pr
         if (known := _parameters(project, names, tool.text)) is None:
             continue
         for key in call["with"].keys() - known:
-            advice = did_you_mean(key, known) or f" It takes {', '.join(f'`{n}`' for n in sorted(known)) or 'none'}."
-            message = f"`{tool.text}` has no parameter `{key}`, so no call can fit this.{advice}"
+            message = f"`{tool.text}` has no parameter `{key}`, so no call can fit this.{parameter_advice(key, known)}"
             found = re.compile(rf"(?<![\w-]){re.escape(key)}(?=[\"']? *:)").search(case.source.text, tool.end)
             yield _at(case, Word(key, *found.span()) if found else tool, "test-unknown-argument", message)
 
@@ -156,16 +158,9 @@ def _check_arguments(project: Project, case: Case, names: _Names) -> Iterator[Pr
 def _parameters(project: Project, names: _Names, pattern: str) -> set[str] | None:
     """Those of all the tools that fit. None when they cannot be told without running."""
     takers = [taker for name, taker in names.takers if fnmatchcase(name, pattern)]
-    known: set[str] = set()
-    for taker in takers:
-        if isinstance(taker, FlowDef):
-            source = project.sources.get(taker.path)
-            if not isinstance(source, FlowSource) or source.problems or taker.name in source.decorated:
-                return None
-            known.update(parameter.name for parameter in taker.parameters if parameter.name != "context")
-        else:
-            known.update(field.name for field in taker.fields)
-    return known if takers and not names.may_be_served(pattern) else None
+    if not takers or names.may_be_served(pattern) or not are_as_written(project, takers):
+        return None
+    return {name for taker in takers for name in written_parameters(taker)}
 
 
 def _check_names(case: Case, top: AgentDef, names: _Names) -> Iterator[Problem]:

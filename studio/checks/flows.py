@@ -1,5 +1,6 @@
 """Flow files that would not import, or whose names are ambiguous."""
 
+import os
 import re
 import symtable
 import sys
@@ -13,11 +14,17 @@ from typing import cast
 from msgspec.structs import replace
 
 from studio.checks.inputs import declared_from_above
+from studio.project.builder import AgentNode
 from studio.project.definitions import FlowDef
+from studio.project.disk import join
+from studio.project.environment import site_packages, typed_commands
 from studio.project.flows import FlowSource
+from studio.project.layout import ProductPlace
 from studio.project.problems import Problem, did_you_mean, problem_at
+from studio.project.resolver import Key
 from studio.project.snapshot import Project
 
+_DOTTED = re.compile(r"[\w.]+")
 # With any of these, only running a file would tell which names it has.
 _DYNAMIC = re.compile(r"import[\s\\]*\*|\b(?:globals|locals|vars|exec|setattr|__getattr__|global_enum|sys\.modules)\b")
 
@@ -27,16 +34,30 @@ def flow_subject(flow: FlowDef) -> str:
 
 
 def check_duplicates(project: Project) -> Iterator[Problem]:
+    """Two files may each have a `main`, as long as nothing names it."""
+    repeated: dict[Key, list[FlowDef]] = {}
     for product in project.products:
-        first: dict[str, FlowDef] = {}
         for flow in product.flows:
-            if (other := first.setdefault(flow.name, flow)) is not flow:
-                message = (
-                    f"`{flow.name}` is also defined in {other.path}, line {other.line}. "
-                    "Rename one, or start a helper's name with `_`."
-                )
-                source = cast(FlowSource, project.sources[flow.path])
-                yield source.problem(flow, "duplicate-flow", message, flow_subject(flow))
+            key: Key = "flow", product.name, flow.name
+            if project.symbols[key].value is not flow:
+                repeated.setdefault(key, []).append(flow)
+    if not repeated:
+        return
+    used = {reference.target for reference in project.loose_references}
+    used.update(*{node.kept(_flows_named, project) for node in project.nodes.values()})
+    for key, flows in repeated.items():
+        first = project.symbols[key]
+        for flow in flows if key in used else ():
+            message = (
+                f"`{flow.name}` is also defined in {first.path}, line {first.line}. "
+                "Rename one, or start a helper's name with `_`."
+            )
+            source = cast(FlowSource, project.sources[flow.path])
+            yield source.problem(flow, "duplicate-flow", message, flow_subject(flow))
+
+
+def _flows_named(node: AgentNode, project: Project) -> frozenset[Key]:
+    return frozenset(one.target for one in node.references if one.target and one.target[0] == "flow")
 
 
 def check_imports(project: Project) -> Iterator[Problem]:
@@ -56,11 +77,49 @@ def check_imports(project: Project) -> Iterator[Problem]:
                     continue
                 if "sys.path" in source.text:  # only running the file would tell where it looks
                     break
-                message = (
-                    f"`{name}` is neither beside this file nor installed. List its package in requirements.txt, "
-                    "then make the project's `.venv` from that file."
-                )
-                yield problem_at(path, source.text, imported.start, imported.end, "missing-import", message)
+                dotted = _DOTTED.match(source.text, imported.start)
+                fault = _own_code(project, product, dotted[0] if dotted else name) or _lacking_package(project, name)
+                yield problem_at(path, source.text, imported.start, imported.end, *fault)
+
+
+def _own_code(project: Project, product: ProductPlace, dotted: str) -> tuple[str, str] | None:
+    """A Problem's code and message, if the import means a file of the project."""
+    steps, home = dotted.split("."), join(product.path, "Flows")
+    name, others = steps[0], (join(one.path, "Flows") for one in project.layout.products.values())
+    beside = dotted.removeprefix(f"{home.replace('/', '.')}.").removeprefix("Flows.")
+    if steps[-1] == "Flows" or beside != dotted:
+        written = f"`{beside}` for `{dotted}`" if beside != dotted else f"`import name` for `from {dotted} import name`"
+        return "unreachable-import", f"Files in `Flows/` import each other by their own names. Write {written}."
+    for folder in product.sub_folders:
+        if found := _module_file(project, f"{home}/{folder}", name):
+            return "unreachable-import", f"`{found}` is in a sub-folder. Import it as `{folder}.{name}`."
+    places = [(folder, name) for folder in (*others, product.path, "")]
+    if "Flows" in steps[1:-1]:
+        places.insert(0, ("/".join(steps[:-1]), steps[-1]))
+    for folder, module in places:
+        if found := _module_file(project, folder, module):
+            return "unreachable-import", (
+                f"`{found}` cannot be imported from here: a flow sees only its own `Flows/` and installed packages. "
+                f"Move it into `{home}/`, or share it as a package that requirements.txt lists."
+            )
+    return None
+
+
+def _module_file(project: Project, folder: str, name: str) -> str | None:
+    paths = (join(folder, name + ending) for ending in (".py", "/__init__.py"))
+    return next((path for path in paths if os.path.isfile(project.root / path)), None)  # noqa: PTH113 (never raises)
+
+
+def _lacking_package(project: Project, name: str) -> tuple[str, str]:
+    create, install = typed_commands()
+    if site_packages(project.root):
+        cause, commands = "nor in the project's `.venv`", f"`{install}`"
+    else:
+        cause, commands = "nor installed, and the project has no `.venv`", f"`{create}` and `{install}`"
+    return "missing-import", (
+        f"`{name}` is neither beside this file {cause}. "
+        f"Once requirements.txt lists its package, run {commands} in the project's folder."
+    )
 
 
 def check_imported_names(project: Project) -> Iterator[Problem]:

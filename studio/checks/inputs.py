@@ -3,30 +3,17 @@
 from collections.abc import Iterator
 
 from studio.checks.entries import entry_problem
-from studio.checks.tree import families
+from studio.checks.guards import taken_arguments
+from studio.checks.tree import agents_above, families
 from studio.project.builder import AgentNode
-from studio.project.definitions import MAX_DEPTH
 from studio.project.problems import Problem
 from studio.project.snapshot import Project
 
 
 def declared_from_above(project: Project, agent_id: str) -> set[str]:
     """The inputs of the agent, and of every agent that can stand above it in a run."""
-    callers = project.kept(_callers, lambda: _callers(project))
-    above = level = {agent_id}
-    for _ in range(MAX_DEPTH):
-        level = {caller for one in level for caller in callers.get(one, ())} - above
-        above = above | level
-    return {need.name for one in above for need in project.team.agents[one].inputs}
-
-
-def _callers(project: Project) -> dict[str, list[str]]:
-    callers: dict[str, list[str]] = {}
-    for parent in families(project):
-        for entry in project.team.agents[parent].sub_agents:
-            if entry.enabled or not entry.lu:  # a folder parent's inputs count even when its child runs alone
-                callers.setdefault(entry.agent_id, []).append(parent)
-    return callers
+    agents = (project.team.agents[one] for one in (agent_id, *agents_above(project, agent_id)))
+    return {need.name for agent in agents for need in agent.inputs}
 
 
 def check_inputs(project: Project) -> Iterator[Problem]:
@@ -46,7 +33,8 @@ def undeclared_inputs(project: Project) -> Iterator[tuple[AgentNode, list[str], 
             if needs == own or not (names := [n.name for n in needs if n.required and n.name not in declared]):
                 continue
             above = declared_from_above(project, parent_id) if above is None else above
-            if names := [name for name in names if name not in above]:
+            mistaken = {taken.name for taken in taken_arguments(project, child)}  # declaring those would be wrong
+            if names := [name for name in names if name not in above and name not in mistaken]:
                 message = (
                     f"`{entry.name}` requires {', '.join(f'`{name}`' for name in names)}, which no agent above it "
                     f"declares. It fails unless the caller or the model supplies that. "

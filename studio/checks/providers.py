@@ -10,13 +10,14 @@ from studio.project.definitions import LlmInterface
 from studio.project.problems import nearest
 
 _COMMON = frozenset(("openai", "anthropic", "gemini", "mistral", "groq", "openrouter", "ollama", "ollama_chat"))
+_KNOWN_BY_SHAPE = re.compile(r"^(?:claude-|ft:gpt-|jev-|amazon_nova)|anthropic\.claude-")  # bare names in no list
 _HOST = re.compile(r"(?:\w+://)?(?:[^/]*@)?([\w.-]*)")
 
 
 def provider_fault(interface: LlmInterface) -> tuple[str, str] | None:
     """A Problem's code and message."""
     provider, slash, _ = (model := interface.model or "").partition("/")
-    if not slash or provider in _COMMON or interface.transport == "direct":
+    if not model or (slash and provider in _COMMON) or interface.transport == "direct":
         return None
     if {"custom_llm_provider", "use_litellm_proxy"} & interface.params.keys() or os.environ.get("USE_LITELLM_PROXY"):
         return None
@@ -25,8 +26,9 @@ def provider_fault(interface: LlmInterface) -> tuple[str, str] | None:
 
 @lru_cache(maxsize=256)
 def _fault(model: str, api_base: str) -> tuple[str, str] | None:
-    provider, known = model.partition("/")[0], _providers()
-    if provider in known or not known >= _COMMON:  # without the common ones, the list was not understood
+    (provider, slash, _), known = model.partition("/"), _providers()
+    is_routed = provider in known if slash else _KNOWN_BY_SHAPE.search(model)
+    if is_routed or not known >= _COMMON:  # without the common ones, the list was not understood
         return None
     # litellm also routes the models and the hosts that it lists, and a Replicate model by its version.
     host = found[1].lower() if (found := _HOST.match(api_base)) else ""
@@ -35,6 +37,9 @@ def _fault(model: str, api_base: str) -> tuple[str, str] | None:
         return None
     if f'"{model}"' in _text("model_prices_and_context_window_backup.json"):
         return None
+    if not slash:
+        advice = f"Did you mean `openai/{model[:80]}`?" if api_base else "Write it as `provider/model`."
+        return "no-provider", f"Calls fail, because litellm cannot tell the provider of `{model[:80]}`. {advice}"
     message = f"litellm has no provider `{provider[:80]}`."
     own_server = " For a server that speaks OpenAI's protocol, put `openai/` before the model's name."
     if meant := nearest(provider, sorted(_COMMON), cutoff=0.8) or nearest(provider, known, cutoff=0.8):

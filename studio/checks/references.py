@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from studio.project.disk import join
 from studio.project.layout import CONFIG_FILE
-from studio.project.problems import Problem, problem_at
+from studio.project.problems import Problem, one_of, problem_at
+from studio.project.resolver import Reference
 from studio.project.snapshot import Project
 from studio.project.sources import YamlSource
 from studio.project.unresolved import explain_unresolved
@@ -22,5 +24,15 @@ def check_names(project: Project) -> Iterator[Problem]:
             continue  # a default, which the broken key may have been meant to replace
         key = reference.refers, reference.name, reference.searched
         if key not in explained:
-            explained[key] = explain_unresolved(reference, project.symbols)
+            code, message = explain_unresolved(reference, project.symbols)
+            explained[key] = code, message + _where_else(project, reference)
         yield problem_at(source.path, source.text, reference.start, reference.end, *explained[key], reference.subject)
+
+
+def _where_else(project: Project, reference: Reference) -> str:
+    """A sentence on where the thing may lie without being found, or nothing."""
+    if reference.refers in ("model", "role", "mcp") and project.layout.inside:
+        return f" {project.layout.inside}"
+    products = (project.layout.products.get(key[1]) for key in reference.searched if key[0] == "flow")
+    folders = [join(one.path, f"Flows/{name}/") for one in products if one for name in one.sub_folders]
+    return f" Flows are not looked for in sub-folders, such as {one_of(folders[:3])}." if folders else ""

@@ -10,7 +10,7 @@ from itertools import product
 
 from studio.project.problems import CODES, Problem, did_you_mean, line_and_column, line_end, line_starts, problem_at
 from studio.project.snapshot import Project
-from studio.project.sources import ConfigSource, MarkdownSource, Source, YamlSource
+from studio.project.sources import ConfigSource, MarkdownSource, ScriptSource, Source, YamlSource
 from studio.project.yaml_tree import Mapping, Node, Scalar, Sequence, follow
 
 _MARK = "studio:"
@@ -18,6 +18,7 @@ _CODE = re.compile(r"\w+(?:-\w+)*")
 _COMMENT = re.compile(rf"(#|<!--)[ \t]*studio:[ \t]*ignore\b:?((?:[ \t,]+{_CODE.pattern})*)")
 _NO_CONTENT = re.compile(r"\s*(#|<!--|@|---|$)")
 _KEY = "ignore_problems"
+_YAML = (YamlSource, ScriptSource)
 
 
 def check_codes(source: Source) -> Iterator[Problem]:
@@ -74,7 +75,7 @@ def _comments(source: Source) -> list[re.Match[str]]:
     """Without look-alikes inside a prompt or a Python string."""
     text = source.text
     found = list(_COMMENT.finditer(text)) if _MARK in text else []
-    if not found or not (isinstance(source, YamlSource) or source.path.endswith(".py")):
+    if not found or not (isinstance(source, _YAML) or source.path.endswith(".py")):
         return []
     spans = sorted(_text_spans(source))
     body = source.front_matter_end if isinstance(source, MarkdownSource) else len(text)
@@ -91,7 +92,7 @@ def _text_spans(source: Source) -> Iterator[tuple[int, int]]:
     for scalar in _scalars(source):
         is_block = scalar.style in ("|", ">")  # its header may hold a comment
         yield (line_end(text, scalar.start) if is_block else scalar.start), scalar.end
-    if not isinstance(source, YamlSource):
+    if not isinstance(source, _YAML):
         starts = line_starts(text)
         with suppress(tokenize.TokenError, SyntaxError):
             for token in tokenize.generate_tokens(io.StringIO(text).readline):
@@ -100,7 +101,7 @@ def _text_spans(source: Source) -> Iterator[tuple[int, int]]:
 
 
 def _scalars(source: Source) -> Iterator[Scalar]:
-    waiting: list[Node | None] = [source.document.root] if isinstance(source, YamlSource) else []
+    waiting: list[Node | None] = [source.document.root] if isinstance(source, _YAML) else []
     while waiting:
         if isinstance(node := waiting.pop(), Mapping | Sequence):
             waiting += reversed(node.items)

@@ -26,6 +26,25 @@ def families(project: Project) -> Mapping[str, Family]:
     )
 
 
+def agents_above(project: Project, agent_id: str) -> set[str]:
+    """The others that can stand above it in a run."""
+    callers = project.kept(_callers, lambda: _callers(project))
+    above = level = {agent_id}
+    for _ in range(MAX_DEPTH):
+        level = {caller for one in level for caller in callers.get(one, ())} - above
+        above = above | level
+    return above - {agent_id}
+
+
+def _callers(project: Project) -> dict[str, list[str]]:
+    callers: dict[str, list[str]] = {}
+    for parent in families(project):
+        for entry in project.team.agents[parent].sub_agents:
+            if entry.enabled or not entry.lu:  # a folder parent's inputs count even when its child runs alone
+                callers.setdefault(entry.agent_id, []).append(parent)
+    return callers
+
+
 def check_cycles(project: Project) -> Iterator[Problem]:
     below = families(project)
     parents = {

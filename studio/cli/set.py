@@ -1,10 +1,15 @@
 import argparse
 
 from studio.cli import FINE
-from studio.cli.options import add_project, typed_text
-from studio.edits.changes import apply_change
+from studio.cli.options import add_project, tell, typed_text
+from studio.edits.changes import apply_change, edited, text_edits
 from studio.edits.typed import set_typed
-from studio.project.loader import load_once
+from studio.errors import StudioError
+from studio.project.loader import ProjectLoader, first_load
+from studio.project.problems import CODES
+from studio.project.unresolved import explain_unresolved
+
+_ENTRIES = ("tool", "skill", "sub-agent", "mcp", "product")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,8 +20,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    project = load_once(options.project)
+    loader = ProjectLoader(options.project)
+    project, steps = first_load(loader), options.key.split(".")
     path = project.find_agent(options.agent).path
-    apply_change(project.root, set_typed(project, path, options.key.split("."), options.value))
+    change = set_typed(project, path, steps, options.value)
+    text = edited(project.sources[path].text, text_edits(change.edits).get(path, ()))
+    after = loader.load({path: text}, rescan=False)
+    known = {(one.refers, one.name) for one in project.unresolved() if one.path == path}
+    lost = [one for one in after.unresolved() if one.path == path and (one.refers, one.name) not in known]
+    for reference in lost:
+        # A value may name what is yet to be written, but a key means an entry that is there to be changed.
+        if len(steps) > 2 and reference.refers in _ENTRIES and reference.name in steps[1]:
+            raise StudioError(f"Nothing was changed. {explain_unresolved(reference, after.symbols)[1]}")
+    apply_change(project.root, change)
     print(path)
+    for reference in lost:
+        code, message = explain_unresolved(reference, after.symbols)
+        tell(f"{path}: {CODES[code][0]}: {message} [{code}]")
     return FINE

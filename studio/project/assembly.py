@@ -37,6 +37,7 @@ class Assembly:
         self.named: set[str] = set()  # the paths that files name, whether they exist or not
         self.symbols: dict[Key, Symbol] = {}
         self.problems = list(layout.problems)
+        self.has_tables = False  # no database is opened unless a skill names tables
 
     def project(self, config_files: list[str], installed: Mapping[str, str], previous: Project | None) -> Project:
         configs = [self.config(path) for path in config_files]
@@ -108,7 +109,9 @@ class Assembly:
         if path := relative_path(folder, written):
             self.named.add(path)
             if found := self.disk.has_file(path):
-                self.symbols["database", "", path] = Symbol(path)
+                self.symbols["database", "", path] = Symbol(
+                    path, 1, self.disk.tables(path) if self.has_tables else None
+                )
             if isinstance(found, Problem):
                 self.problems.append(found)
 
@@ -156,6 +159,7 @@ class Assembly:
         for name, path in files.items():
             source = self.source(path, read.read_skill)
             self.symbols["skill", folder, name] = Symbol(path, 1, source)
+            self.has_tables |= "tables" in source.values
             found.append(SkillFile(name, path, source.values.get("description", "").strip()))
         return tuple(found)
 

@@ -1,9 +1,9 @@
 """From the values of an agent file to its definition."""
 
 import posixpath
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from msgspec import Struct
 
@@ -31,6 +31,8 @@ from studio.project.problems import Problem, line_and_column, problem_at
 from studio.project.resolver import Key, Reference, Resolver, Symbol
 from studio.project.sources import AgentSource, MarkdownSource
 
+Kept = TypeVar("Kept")
+Given = TypeVar("Given")
 DEFAULT_SETTINGS = keys.SETTINGS.with_defaults({})
 _NOT_INHERITED = {name: key.default for name, key in keys.SETTINGS.keys.items() if not key.inherited}
 _AGENT_DEFAULTS = keys.AGENT.with_defaults({})
@@ -61,6 +63,13 @@ class AgentNode(Struct, eq=False):
     problems: list[Problem]
     checked: list[Problem] | None = None  # where `studio.checks` keeps its findings
     tested: Any = None  # and what it knows about the tests of this agent
+    _memo: dict[object, Any] = {}
+
+    def kept(self, make: Callable[["AgentNode", Given], Kept], given: Given) -> Kept:
+        """Made once, and kept until the agent is built again. So it must rest on this agent alone."""
+        if make not in self._memo:
+            self._memo[make] = make(self, given)
+        return cast(Kept, self._memo[make])
 
 
 def build_agent(

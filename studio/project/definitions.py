@@ -177,6 +177,12 @@ class AgentDef(Struct, frozen=True):
             tools += skill.tools
         return tools
 
+    @property
+    def helper_names(self) -> list[str]:
+        """Of the children that are made from it, and have no file."""
+        spawned = [spawner.name for spawner in self.spawners]
+        return spawned + ["worker"] * bool(self.workers) + ["planner"] * bool(self.planning)
+
 
 class Price(Struct, frozen=True):
     """US dollars a million tokens."""

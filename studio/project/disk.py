@@ -69,6 +69,7 @@ class Disk:
         self._texts: dict[str, _Seen[str | Problem | None]] = {}
         self._presence: dict[str, _Seen[bool | Problem]] = {}
         self._sizes: dict[str, _Seen[int]] = {}
+        self._tables: dict[str, _Seen[frozenset[str] | None]] = {}
 
     def listing(self, folder: str) -> Listing:
         return self._recall(self._listings, folder, self._list)
@@ -84,6 +85,10 @@ class Disk:
         """0 when there is no such file."""
         return self._recall(self._sizes, path, self._measure)
 
+    def tables(self, path: str) -> frozenset[str] | None:
+        """Of a database for which `has_file` holds."""
+        return self._recall(self._tables, path, self._read_tables)
+
     def refresh(self, near: Collection[str] | None = None) -> tuple[bool, bool]:
         """Whether any listing has changed, and whether any file has.
 
@@ -98,10 +103,11 @@ class Disk:
 
         listings = again(self._listings, self._list)
         texts = again(self._texts, self._read_inside)
-        return listings, texts | again(self._presence, self._probe) | again(self._sizes, self._measure)
+        files = again(self._presence, self._probe) | again(self._sizes, self._measure)
+        return listings, texts | files | again(self._tables, self._read_tables)
 
     def forget_unused(self, folders: set[str], files: set[str]) -> None:
-        for seen in (self._listings, self._texts, self._presence, self._sizes):
+        for seen in (self._listings, self._texts, self._presence, self._sizes, self._tables):
             used = folders if seen is self._listings else files
             for path in seen.keys() - used:
                 del seen[path]
@@ -125,6 +131,11 @@ class Disk:
 
     def _measure(self, path: str) -> int:
         return stamp[2] if (stamp := self._stamp(path)) else 0
+
+    def _read_tables(self, path: str) -> frozenset[str] | None:
+        from studio.project.tables import table_names
+
+        return table_names(self.root / path) if self._probe(path) is True else None
 
     def _full(self, path: str) -> str:
         return path if os.path.isabs(path) else self._prefix + path  # noqa: PTH117 (a hot path)

@@ -38,6 +38,13 @@ def setup_commands(root: Path) -> list[list[str]]:
     ]
 
 
+def typed_commands() -> tuple[str, str]:
+    """`setup_commands`, as a person types them."""
+    version = f"{sys.version_info.major}.{sys.version_info.minor}"
+    python = f"py -{version}" if os.name == "nt" else f"python{version}"
+    return f"{python} -m venv .venv", f"{project_python(Path())} -m pip install -r {REQUIREMENTS}"
+
+
 def installed_modules(root: Path) -> dict[str, str]:
     """The top-level names that `.venv` offers, editable installs too, with `package==version` where known.
 

@@ -1,9 +1,11 @@
 """Which files make up a project, judged by their names alone."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -19,6 +21,7 @@ _YAML = (".yaml", ".yml")
 _MARKDOWN = (".md",)
 _AGENT_FOLDERS = ("Subagents", "Skills", "References", "Evals")
 _TEST_FOLDER = re.compile(r"(?i)evals?|evaluations?|tests?|(?:test[_-]?)?cases")
+_OTHER_DOCUMENT = re.compile(r"(?i)(?!(?:readme|licen[cs]e|notice)\.)(.+)\.(txt|rst|html?|pdf|docx?|odt|rtf)")
 _MOST_STRAYS = 20  # of one folder; each is read
 # What an editor that adds `.txt`, or a slip of the finger, makes of each ending.
 _SLIPS = {
@@ -49,6 +52,7 @@ class ProductPlace(Struct, frozen=True):
     agents: tuple[str, ...]
     flow_files: tuple[str, ...]
     modules: frozenset[str]  # what its flow files can import from beside them
+    sub_folders: tuple[str, ...]  # of its Flows/, where no flow is looked for
 
 
 class Layout(Struct):
@@ -60,6 +64,7 @@ class Layout(Struct):
     references: dict[str, list[str]] = {}  # by top-level agent's folder
     stray_tests: dict[str, list[str]] = {}  # YAML in folders that are named for tests and are no agent's Evals/
     config_files: list[str] = []
+    inside: str = ""  # for a folder with no studio.yaml that lies in a project: a sentence that names that project
     folders: list[str] = []
     links: set[str] = set()
     problems: list[Problem] = []
@@ -74,6 +79,16 @@ def scan(disk: Disk) -> Layout:
 
 def skills_folder(product_path: str) -> str:
     return join(product_path, "AI/Skills")
+
+
+def _project_above(root: Path) -> str:
+    """A Data Product holds `AI/` too, so a studio.yaml counts first."""
+    for marks in ((CONFIG_FILE, "studio.yml"), ("AI/Agents",)):
+        for depth, folder in enumerate(root.parents, 1):
+            if any(os.path.exists(folder / mark) for mark in marks):  # noqa: PTH110 (Path raises for a closed folder)
+                way = "/".join([".."] * depth)
+                return f"This folder is part of the project `{folder.name}`. Use that instead: it is `{way}` from here."
+    return ""
 
 
 def _stem(name: str, endings: tuple[str, ...]) -> str | None:
@@ -195,7 +210,13 @@ class _Scanner:
         waiting = [""]
         for folder in waiting:
             waiting += self.search(folder)
-        if not self.layout.problems and all(product.shared for product in self.layout.products.values()):
+        if not self.layout.config_files:
+            self.layout.inside = _project_above(self.disk.root)
+        if self.layout.inside and not self.layout.agents:
+            # Seen from here everything looks misplaced, and a fix would break the real project.
+            self.layout = Layout(folders=self.layout.folders, inside=self.layout.inside)
+            self.report(".", "no-data-product", self.layout.inside)
+        elif not self.layout.problems and all(product.shared for product in self.layout.products.values()):
             message = "No folder here holds `AI/`, so the project has no agents. Create `AI/Agents/<name>/agent.yaml`."
             self.report(".", "no-data-product", message)
 
@@ -246,7 +267,8 @@ class _Scanner:
                 self.misplaced(f"{ai}/Agents", _YAML, "Move the agents into a Data Product.")
             elif "Agents" in found:
                 agents = self.top_level_agents(name, path)
-        self.layout.products[name] = ProductPlace(name, path, shared, tuple(agents), flow_files, modules)
+        sub_folders = tuple(folder for folder in listing.folders if folder not in _SKIPPED)
+        self.layout.products[name] = ProductPlace(name, path, shared, tuple(agents), flow_files, modules, sub_folders)
 
     def top_level_agents(self, product: str, product_path: str) -> list[str]:
         folder = join(product_path, "AI/Agents")
@@ -288,6 +310,7 @@ class _Scanner:
                 found.remove(name)
         if "References" in found:
             self.layout.references[place.home] = self.files_below(f"{place.home}/References", _MARKDOWN)
+            self.unread_references(f"{place.home}/References")
         self.layout.agents[place.id] = replace(
             place,
             own_skills=self.skills(f"{place.home}/Skills") if "Skills" in found else (),
@@ -296,6 +319,21 @@ class _Scanner:
         )
         self.owner = outer
         return True
+
+    def unread_references(self, folder: str) -> None:
+        """The original of a converted document may stay beside it."""
+        listing = self.entries(folder)
+        read = {_stem(name, _MARKDOWN) for name in listing.files}
+        for found in filter(None, map(_OTHER_DOCUMENT.fullmatch, listing.files)):
+            if found[1] not in read and not _SLIPS[_MARKDOWN].search(found[0]):
+                is_text = found[2].lower() == "txt"
+                advice = "End its name in `.md`." if is_text else "Convert it."
+                message = f"Only Markdown is searched, so no search finds this file. {advice}"
+                self.report(path := f"{folder}/{found[0]}", "unread-reference", message)
+                if is_text:
+                    self.layout.moves[self.layout.problems[-1]] = path, f"{folder}/{found[1]}.md"
+        for name in listing.folders:
+            self.unread_references(f"{folder}/{name}")
 
     def evals(self, folder: str) -> tuple[str, ...]:
         owner, self.owner = self.owner, ""  # a misnamed test keeps no agent from running

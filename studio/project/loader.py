@@ -15,10 +15,14 @@ from studio.project.snapshot import Project
 
 
 def load_once(root: Path, config_file: Path | None = None) -> Project:
+    return first_load(ProjectLoader(root, config_file))
+
+
+def first_load(loader: "ProjectLoader") -> Project:
     """For a command that ends soon. All that it makes stays in use, so collecting garbage would only cost time."""
     gc.disable()
     try:
-        return ProjectLoader(root, config_file).load()
+        return loader.load()
     finally:
         gc.freeze()
         gc.enable()

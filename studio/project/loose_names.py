@@ -12,10 +12,11 @@ from studio.project.definitions import AgentDef, SkillDef
 from studio.project.kinds import Word
 from studio.project.snapshot import Project
 from studio.project.uses import agents_reached
-from studio.project.yaml_tree import KeyPath, Mapping, Node, Scalar, Sequence, follow, parse_yaml
+from studio.project.yaml_tree import Document, KeyPath, Mapping, Node, Scalar, Sequence, follow, is_unset, parse_yaml
 
 _Kind = Literal["agent", "address", "product", "tool", "skill"]
 _HAND_OFFS = ("task", "delegate", "run_subtask", "delegate_task")
+Arguments = list[tuple[Word, Word | None]]  # each name, with its value where that is one scalar
 
 
 class LooseName(Struct, frozen=True):
@@ -82,6 +83,27 @@ def script_choosers(text: str) -> list[tuple[str, Word]]:
     return [(section, word) for section, entry in entries for word in _words(_at(entry, "agent"))]
 
 
+def script_rules(document: Document) -> Iterator[tuple[tuple[str, ...], list[Word], list[tuple[Word, Arguments]]]]:
+    """The `agent`, `after` and `calls` of each."""
+    for rule in document.items(["rules"]):
+        calls = [(tool, _arguments(given)) for tool, given in _calls(rule)]
+        yield tuple(word.text for word in _words(_at(rule, "agent"))), _words(_at(rule, "after")), calls
+
+
+def _calls(rule: Node) -> Iterator[tuple[Word, Node | None]]:
+    for call in map(follow, _items(_at(rule, "calls"))):
+        written = call.merged().values() if isinstance(call, Mapping) else [(call, None)]
+        yield from ((word, given) for tool, given in written if not is_unset(tool) for word in _words(tool))
+
+
+def _arguments(given: Node | None) -> Arguments:
+    mapping = follow(given) if given else None
+    return [
+        (_words(key)[0], _words(value)[0] if isinstance(follow(value), Scalar) and not is_unset(value) else None)
+        for key, value in (mapping.merged().values() if isinstance(mapping, Mapping) else ())
+    ]
+
+
 def _at(node: Node | None, key: str) -> Node | None:
     value = follow(node) if node else None
     return value.merged().get(key, (None, None))[1] if isinstance(value, Mapping) else None
@@ -140,10 +162,8 @@ class _Script:
                 named = {word.text for word in words}
                 callers = [agent for agent in self.agents if agent.name in named] if named else self.agents
                 yield from (LooseName("tool", self.path, word, callers) for word in _words(_at(rule, "after")))
-                for call in map(follow, _items(_at(rule, "calls"))):
-                    tool, given = call.items[:2] if isinstance(call, Mapping) and call.items else (call, None)
-                    for word in _words(tool):
-                        yield from _call(self.project, self.path, word, given, callers)
+                for tool, given in _calls(rule):
+                    yield from _call(self.project, self.path, tool, given, callers)
 
 
 def _case_names(project: Project, case: Case, everyone: list[AgentDef]) -> Iterator[LooseName]:

@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 Severity = Literal["error", "warning", "info"]
+_SHORTEST_SLIP = 5  # in a shorter word, one letter makes another word
 
 
 class Problem(Struct, frozen=True, order=True):
@@ -55,6 +56,8 @@ CODES: dict[str, tuple[Severity, str]] = {
     "missing-prompt-file": ("error", "`system_prompt_file` names a file that does not exist."),
     "missing-script": ("error", "A scripted model's `script` names a file that does not exist."),
     "missing-database": ("warning", "`database` names a file that does not exist, so `query` would fail."),
+    "no-database": ("info", "`query` is listed, but nothing gives the agent a database, so it is not offered."),
+    "missing-table": ("warning", "A skill's `tables` names a table that the agent's database does not have."),
     "missing-interface": ("error", "A model setting, `model_role` or `fallback` names no model interface."),
     "missing-mcp-interface": ("error", "The name is not among the MCP interfaces of `studio.yaml`."),
     "missing-mcp-script": ("error", "An MCP server's `command` starts a script that the project does not have."),
@@ -66,8 +69,9 @@ CODES: dict[str, tuple[Severity, str]] = {
     "key-in-file": ("error", "An API key is written into a project file. Keep it in `.env` or the keyring."),
     "possible-key": ("warning", "A setting in `studio.yaml` is named like a key, and its value may be one."),
     "flow-syntax": ("error", "A file in `Flows/` is not valid Python."),
-    "duplicate-flow": ("error", "Two flows in one `Flows/` folder have the same name."),
+    "duplicate-flow": ("error", "Two flows in one `Flows/` folder have the same name, and something uses it."),
     "missing-import": ("error", "A flow file imports a module that is neither beside it nor installed."),
+    "unreachable-import": ("error", "A flow file imports the project's own code from where flows cannot reach it."),
     "undefined-name": ("warning", "A flow file uses a name that it neither defines nor imports."),
     "missing-name": ("error", "A flow file imports a name that the file beside it does not define."),
     "hidden-package": ("warning", "The project's `.venv` has another version of a package that Studio itself uses."),
@@ -75,6 +79,14 @@ CODES: dict[str, tuple[Severity, str]] = {
     "untyped-parameter": ("warning", "A tool's parameter has no annotation, so any value passes unchecked."),
     "no-schema": ("error", "A tool's parameter has a type that JSON cannot express, so it cannot be offered."),
     "foreign-hook-field": ("warning", "A hook takes another hook's field, which thereby becomes a required input."),
+    "guard-takes-argument": (
+        "warning",
+        "A sub-agent's guard takes its tool's parameter, as an input that nobody gives.",
+    ),
+    "guard-hides-argument": (
+        "info",
+        "A guard takes a tool's parameter, which makes it an input, hidden from the model.",
+    ),
     "link-cycle": ("warning", "Agents call each other in a circle. Only the depth limit ends it."),
     "out-of-reach": ("warning", "A sub-agent lies below depth 3, where no agent may hand off work."),
     "delegate-off": ("warning", "A sub-agent accepts only `delegate`, which its parent does not offer."),
@@ -88,6 +100,8 @@ CODES: dict[str, tuple[Severity, str]] = {
     "prompt-names-missing": ("warning", "A prompt names, in backticks, a sub-agent that the agent does not have."),
     "undeclared-input": ("info", "A sub-agent requires an input that no agent above it declares."),
     "fallback-cycle": ("warning", "Model interfaces fall back on each other in a circle. Each is tried only once."),
+    "idle-interface": ("warning", "An interface in `studio.local.yaml` or `--config` replaces none and has no user."),
+    "no-provider": ("warning", "A model's name has no provider, such as `openai/`, and litellm does not know it."),
     "unknown-provider": ("error", "litellm has no such provider, but has one with nearly that name."),
     "unlisted-provider": ("warning", "litellm has no such provider, so calls fail unless your code registers it."),
     "model-lacks-tools": ("warning", "litellm's table says that the model cannot call tools."),
@@ -99,9 +113,13 @@ CODES: dict[str, tuple[Severity, str]] = {
     "unknown-price": ("warning", "`max_cost` covers a model with no known price. The run ends once that has answered."),
     "unset-key": ("info", "A variable that an interface needs is in neither the environment nor `.env`."),
     "reference-front-matter": ("warning", "A reference has no `title` or no `description` in its front matter."),
+    "no-references": ("warning", "`search_reference` is on, but the agent has no reference to search."),
+    "unread-reference": ("info", "A document in `References/` is not Markdown, so no search finds it."),
     "unknown-code": ("warning", "A comment or `ignore_problems` names a code that does not exist."),
     "cannot-silence": ("warning", "A comment or `ignore_problems` names the code of an error."),
-    "script-unknown-agent": ("warning", "A scripted model's rule or starter names an agent that does not exist."),
+    "script-unknown-agent": ("warning", "A scripted model's rule, starter or call names an agent that is not there."),
+    "script-unknown-tool": ("warning", "A rule's `calls` or `after` names a tool that its agents do not have."),
+    "script-wrong-argument": ("warning", "A rule's call lacks an argument, or has one that the tool does not take."),
     "test-unknown-agent": ("error", "A test names an agent that its own agent does not reach."),
     "test-unknown-tool": ("error", "A test names a tool or a route that no agent in its reach has."),
     "test-unknown-argument": ("error", "A test's `with` names a parameter that the tool does not have."),
@@ -165,6 +183,19 @@ def nearest(name: str, candidates: Iterable[str], count: int = 1, cutoff: float 
             break
         best = sorted([*best, score(bound[1], matcher.ratio)], reverse=True)[:count]
     return [folded[match] for ratio, match in best if ratio >= cutoff]
+
+
+def is_slip(written: str, meant: str) -> bool:
+    """One letter missing or extra, or two swapped.
+
+    Another letter, a digit, a first letter or a plural can name another thing: `getLimit` and `setLimit`,
+    `pay` and `pay2`, `encode` and `recode`, `closeCard` and `closeCards`.
+    """
+    same = next((at for at, sign in enumerate(written) if sign != meant[at : at + 1]), len(written))
+    short, long = sorted((written[same:], meant[same:]), key=len)
+    if len(meant) < _SHORTEST_SLIP or not same or long == "s" or not long[:1].isalpha():
+        return False
+    return short == long[1:] or (len(short) == len(long) and short == long[1::-1] + long[2:])
 
 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:

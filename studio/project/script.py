@@ -13,7 +13,7 @@ from studio.project.kinds import Either, Json, Key, ListOf, MapOf, Number, Recor
 from studio.project.problems import Problem
 from studio.project.reading import read_document
 from studio.project.text import read_text
-from studio.project.yaml_tree import Document, KeyPath, Mapping, follow, parse_yaml
+from studio.project.yaml_tree import Document, KeyPath, Mapping, follow, parsed
 
 PATH = r"[A-Za-z_][\w-]*(?:\.(?:[\w-]+|\*))*"
 # `{{name}}` stands for `{name}` itself. Other braces, such as those of JSON, are plain text.
@@ -78,7 +78,7 @@ class Script(Struct, frozen=True):
 
 
 def parse_script(path: str, text: str) -> tuple[Script, list[Problem]]:
-    document = parse_yaml(path, text)
+    document = parsed(path, text)
     values, problems = read_document(document, SCRIPT)
     offered = tuple(_starter(entry) for entry in values.get("starters", ()) if entry)
     if problems:

@@ -60,14 +60,20 @@ class MarkdownSource(YamlSource, kw_only=True):
     front_matter_end: int = 0  # where its closing `---` starts; 0 without front matter
 
 
+class ScriptSource(Source, kw_only=True):
+    document: Document
+    calls_judged: object = None  # what `studio.checks` last held its calls against
+    call_problems: list[Problem] = []  # and what it found
+
+
 def read_plain(path: str, text: str) -> Source:
     return Source(path, text)
 
 
-def read_script_source(path: str, text: str) -> Source:
+def read_script_source(path: str, text: str) -> ScriptSource:
     from studio.project.script import parse_script
 
-    return Source(path, text, parse_script(path, text)[1])
+    return ScriptSource(path, text, parse_script(path, text)[1], document=parsed(path, text))
 
 
 def read_agent(path: str, text: str) -> AgentSource:

@@ -24,6 +24,8 @@ def explain_unresolved(reference: Reference, symbols: Mapping[Key, Symbol]) -> t
         case "tool" | "hook":
             places = " or ".join(key[1] for key in reference.searched) if scope else "this agent"
             advice = hint or f" Define `def {name}(…)` in a file in `Flows/`, or remove the name."
+            if owner := next((key[1] for key in symbols if key[0] == "flow" and key[2] == name), None):
+                advice = f" For the one in {owner}, write `LU__{owner}__{name}`.{hint}"
             if name.startswith("_"):
                 advice = " A function whose name starts with `_` is private. Rename it."
             code = "missing-flow" if reference.refers == "tool" else "missing-hook"

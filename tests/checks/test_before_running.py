@@ -171,8 +171,8 @@ def test_a_name_that_the_neighbour_lacks(tmp_path, rules, is_missing, module):
     ],
 )
 def test_an_argument_that_no_call_can_have(tmp_path, written, marked):
-    flow = "=== shop/Flows/w.py\n@staticmethod\ndef wrapped():\n    'Wraps.'\n"
-    desk = f"{DESK}tools: [refund, query, wrapped]\nmcp_interfaces: [files]\n"
+    flow = "=== shop/Flows/w.py\n@staticmethod\ndef wrapped():\n    'Wraps.'\ndef Open(context): ...\n"
+    desk = f"{DESK}tools: [refund, query, wrapped]\nmcp_interfaces: [files]\nhooks: {{on_error: Open}}\n"
     project = shop(tmp_path, f"{flow}{desk}=== shop/AI/Agents/desk/Evals/a.yaml\nmessage: Hello\n{written}").load()
     assert found(project) == [("test-unknown-argument", marked)] * bool(marked)
     assert stopped(project) == []

@@ -90,7 +90,7 @@ def test_in_an_agent(tmp_path, text, code, marked, words):
         ("=== shop/AI/Skills/a.md\n---\ndescription: a\n", "front-matter", "a.md"),
         ("=== shop/AI/Skills/a.md\n---\n---\n", "missing-key", "a.md"),
         ("=== shop/AI/Skills/a.md\n\n---\ndescription: a\ntools: [zzz]\n---\n", "missing-flow", "zzz"),
-        ("=== shop/Flows/z.py\ndef refund(): ...", "duplicate-flow", "refund"),
+        (f"=== shop/Flows/z.py\ndef refund(): ...\n=== {AGENT}\ntools: [refund]", "duplicate-flow", "refund"),
         ("=== shop/Flows/z.py\nx = 1\nreturn x", "flow-syntax", "return x"),
         pytest.param(f"=== shop/Flows/z.py\ndef z(a: {'a.' * 900}a): ...", "flow-syntax", "z.py", id="deep"),
         (MODELS + "{script: s.yaml}", "missing-script", "s.yaml"),

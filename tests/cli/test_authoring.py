@@ -38,3 +38,28 @@ def test_validate(tmp_path, capsys):
         >= {"path": AGENT, "line": 1, "column": 1, "severity": "warning", "code": "always-recorded"}.items()
     )
     assert main(["validate", str(tmp_path / "gone")]) == 2
+
+
+@pytest.mark.parametrize(
+    ("key", "meant"),
+    [
+        ("tools.refnd.approve", "refund"),
+        ("skills.retruns.auto_load", "returns"),
+        ("sub_agents.refund.enabled", "refunds"),
+    ],
+)
+def test_set_adds_no_entry_for_a_mistyped_key(tmp_path, capsys, key, meant):
+    shop(tmp_path, f"=== {AGENT}\ntools: [refund]\n")
+    before = (tmp_path / AGENT).read_bytes()
+    assert main(["set", str(tmp_path), "desk", key, "true"]) == 2
+    assert f"mean `{meant}`" in capsys.readouterr().err and (tmp_path / AGENT).read_bytes() == before
+    assert main(["set", str(tmp_path), "desk", key.replace(key.split(".")[1], meant), "true"]) == 0
+    assert capsys.readouterr().err == ""
+
+
+def test_set_writes_a_value_that_names_nothing_yet_and_says_so(tmp_path, capsys):
+    shop(tmp_path, f"=== {AGENT}\ntools: [gone]\n")
+    assert main(["set", str(tmp_path), "desk", "hooks.step_end", "Later"]) == 0
+    (said,) = capsys.readouterr().err.splitlines()
+    assert "no flow `Later`" in said and "Later" in (tmp_path / AGENT).read_text()
+    assert main(["set", str(tmp_path), "desk", "tools.gone.enabled", "false"]) == 0

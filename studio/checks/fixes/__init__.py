@@ -13,15 +13,16 @@ _MISSING = (
     "sub-agent", "data-product", "linked-agent", "flow", "hook", "skill", "prompt-file", "script", "database",
     "interface", "mcp-interface",
 )  # fmt: skip
-_IDLE_KEYS = ("no-effect", "always-recorded", "planning-in-sub-agent", "no-delegate-taker")
+_IDLE_KEYS = ("no-effect", "always-recorded", "planning-in-sub-agent", "no-delegate-taker", "no-references")
 _MISSPELT = (
     "unknown-provider", "unknown-code", "prompt-names-missing", "script-unknown-agent", "undefined-name",
     "missing-name", "test-unknown-agent", "test-unknown-tool", "test-unknown-argument", "test-unknown-input",
+    "script-unknown-tool", "script-wrong-argument", "missing-table", "no-provider", "idle-interface",
 )  # fmt: skip
 
 _OF_ANY_FILE: dict[str, Callable[[Project, Problem], Iterable[Fix]]] = {
     **dict.fromkeys(_MISSPELT, spelling.take_suggestion),
-    "near-miss": files.move_into_place,
+    **dict.fromkeys(("near-miss", "unread-reference"), files.move_into_place),
 }
 _OF_YAML: dict[str, Callable[[Spot], Iterable[Fix]]] = {
     **{f"missing-{what}": names.mend_name for what in _MISSING},

@@ -8,19 +8,18 @@ from studio.checks.fixes.spot import Spot
 from studio.edits.changes import Change, TextEdit
 from studio.edits.refactoring import word_pattern
 from studio.edits.values import replace_scalars
-from studio.project.problems import Problem, fold, nearest, offsets_of, suggested
+from studio.project.problems import Problem, fold, is_slip, nearest, offsets_of, suggested
 from studio.project.snapshot import Project
 from studio.project.yaml_tree import Scalar
 
 _NEEDS_NO_QUOTES = re.compile(r"\w[\w./-]*")
-_SHORTEST_SLIP = 5  # in a shorter word, one letter makes another word
 
 
 def respellings(spot: Spot, word: Scalar, name: str, names: Iterable[str], taken: Iterable[str] = ()) -> Iterator[Fix]:
     """Replaces `name`, which is all or part of the word. A name that is `taken` would then be there twice."""
     names, taken = list(names), set(taken)
     meant = [other for other in names if fold(other) == fold(name)]
-    meant = meant or [other for other in names if _is_slip(fold(name), fold(other))]
+    meant = meant or [other for other in names if is_slip(fold(name), fold(other))]
     longer = [other for other in names if len(name) > 3 and fold(other).startswith(fold(name))]
     for other in list(dict.fromkeys(meant or [*nearest(name, names, 2), *sorted(longer, key=len)]))[:2]:
         if other not in taken:
@@ -43,16 +42,3 @@ def take_suggestion(project: Project, problem: Problem) -> Iterator[Fix]:
         for other in filter(_NEEDS_NO_QUOTES.fullmatch, others):
             change = Change(f"Change to {other}", (TextEdit(problem.path, *found.span(), other, text),))
             yield Fix.of(change)
-
-
-def _is_slip(written: str, meant: str) -> bool:
-    """One letter missing or extra, or two swapped.
-
-    Another letter, a digit, a first letter or a plural can name another thing: `getLimit` and `setLimit`,
-    `pay` and `pay2`, `encode` and `recode`, `closeCard` and `closeCards`.
-    """
-    same = next((at for at, sign in enumerate(written) if sign != meant[at : at + 1]), len(written))
-    short, long = sorted((written[same:], meant[same:]), key=len)
-    if len(meant) < _SHORTEST_SLIP or not same or long == "s" or not long[:1].isalpha():
-        return False
-    return short == long[1:] or (len(short) == len(long) and short == long[1::-1] + long[2:])
