@@ -4,15 +4,18 @@ import asyncio
 import signal
 from collections.abc import Awaitable, Callable
 
+from studio.checks.overrides import check_overrides
 from studio.cli import TERMINATED
 from studio.cli.options import print_json, reserve_standard_output, tell
 from studio.cli.terminal import EXIT_STATUS, Terminal, how_to_answer, question_text
 from studio.journal.closing import chat_questions
 from studio.journal.events import Done, Event, TextDelta, TextWithdrawn, TurnStarted
+from studio.journal.outline import printable
 from studio.journal.records import Question
 from studio.journal.results import result_json
 from studio.runtime.engine import Runtime
 from studio.runtime.gate import Emit
+from studio.runtime.sources import ProjectFiles
 
 Drive = Callable[[Emit], Awaitable[Done]]
 
@@ -26,6 +29,9 @@ class Session:
         self._terminal = Terminal(prints_answer=not (as_json or as_events))
         self._done: Done | None = None
         runtime.tasks.emit = self._in_background
+        if runtime.config_file and isinstance(runtime.source, ProjectFiles):
+            for problem in check_overrides(runtime.source.project()):
+                tell(printable(f"{problem.path}:{problem.line}: {problem.message}"))
 
     def run(self, work: Awaitable[int]) -> int:
         async def then_close() -> int:

@@ -4,6 +4,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -198,3 +199,8 @@ def test_a_step_and_a_chat_can_be_read_whole(bank):
     assert json.loads(bank.cli("chats", "--show", chat_id, "--json").stdout)["turns"][0]["trace_id"] == trace_id
     assert f"is a chat. The trace of its latest turn is {trace_id}" in bank.cli("trace", chat_id).stderr
     assert "is a trace, not a chat" in bank.cli("chats", "--show", trace_id).stderr
+
+
+def test_a_config_that_replaces_nothing_is_pointed_out(bank, other_config):
+    Path(other_config).write_text(Path(other_config).read_text().replace("default", "defualt"))
+    assert "`defualt` replaces no interface" in bank.cli("run", "main", "Pay", "--config", other_config).stderr

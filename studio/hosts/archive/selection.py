@@ -22,7 +22,7 @@ IGNORE_FILE = ".buildignore"
 # No rule can bring these in.
 _PRIVATE = re.compile(r"(?i)\.(git|hg|svn|studio|venv|envrc|env([._-].*)?)|.*\.env|studio\.local\.ya?ml.*")
 _CLUTTER = re.compile(
-    r"(?i)\.(git\w+|\w+ignore|\w+_cache|ds_store|idea|vscode|\w+\.tmp)|__pycache__|node_modules"
+    r"(?i)\.(git\w+|\w+ignore|\w+_cache|ds_store|idea|vscode|\w+\.tmp)|__pycache__|node_modules|.+\.egg-info"
     r"|thumbs\.db|desktop\.ini|.*(\.py[co]|\.swp|\.bak|\.orig|\.log|-shm|-wal|~)"
 )
 _KEY_FILE = re.compile(
