@@ -1,5 +1,6 @@
 """What the author asks of the debugger, and what an edit does to a step."""
 
+import json as plain_json
 import re
 from difflib import unified_diff
 from typing import Any, Literal
@@ -89,7 +90,7 @@ def reply_text(content: str, calls: list[tuple[str, str]]) -> str:
     """An `Edit.output` from a reply's words and its calls, each a tool's name and its arguments as typed."""
     if not calls:
         return content
-    return _pretty(_Reply([_Call(name, _arguments(text, f" of {name}")) for name, text in calls], content or None))
+    return _pretty(_Reply([_Call(name, read_arguments(text, f" of {name}")) for name, text in calls], content or None))
 
 
 def blank_arguments(tool: dict[str, Any]) -> dict[str, Any]:
@@ -133,14 +134,27 @@ def _input_from(step: Step, text: str) -> Any:
         return _not_empty(text, "goal")
     if step.span.kind != "tool":
         raise StudioError("Only a tool's arguments and an agent's goal can be edited. Edit the step's output instead.")
-    return _arguments(text)
+    return read_arguments(text)
 
 
-def _arguments(text: str, whose: str = "") -> dict[str, Any]:
+def read_arguments(text: str, whose: str = "") -> dict[str, Any]:
     try:
         return json.decode(text, type=dict[str, Any])
     except DecodeError as error:
-        raise StudioError(f"The arguments{whose} must be a JSON object: {error}") from None
+        raise StudioError(f"The arguments{whose} must be a JSON object. {_fault_in(text) or error}") from None
+
+
+def _fault_in(text: str) -> str:
+    """Where it stops being JSON. msgspec counts only bytes, and gives no place for a text that ends early."""
+    try:
+        plain_json.loads(text)
+    except plain_json.JSONDecodeError as error:
+        if not text[error.pos :].strip():
+            return "The text ends too early: a value or a closing bracket is missing."
+        return f"Line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}."
+    except (RecursionError, ValueError):  # too deep, or a number too long
+        pass
+    return ""
 
 
 def _output_from(step: Step, text: str) -> Any:
@@ -167,7 +181,7 @@ def _reply_from(step: Step, text: str, value: Any) -> Message:
     kept = {name: part for name, part in (step.output or {}).items() if name != "tool_calls"} | {"role": "assistant"}
     if not (isinstance(value, dict) and "tool_calls" in value):
         if value is text and text.lstrip().startswith("{") and '"tool_calls"' in text:
-            raise StudioError(f"That is not valid JSON. A reply with calls has the form {REPLY_FORM}")
+            raise StudioError(f"That is not valid JSON. {_fault_in(text)} A reply with calls has the form {REPLY_FORM}")
         return kept | {"content": _not_empty(text, "reply")}
     try:
         reply = convert(value, _Reply)

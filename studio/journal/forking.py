@@ -11,13 +11,14 @@ from studio.journal import places
 from studio.journal.closing import close_steps
 from studio.journal.debugging import Edit, apply_edit
 from studio.journal.history import as_text, last_model_call
-from studio.journal.reading.tally import time_at_work
-from studio.journal.records import OPEN, Chat, Step, Task, Turn
+from studio.journal.records import OPEN, Chat, Span, Step, Task, Turn
 from studio.journal.store import Journal, new_id
-from studio.journal.summaries import one_line
+from studio.journal.summaries import of_value, one_line
+from studio.journal.timing import Folding
 from studio.journal.tree import SpanTree
 
 _NOT_CARRIED = "A fork does not carry on the tasks of the chat that it came from."
+_LONGEST_GAP = 0.001  # seconds; more than none, so that the steps keep their order
 
 
 class Fork:
@@ -59,28 +60,27 @@ class Fork:
         run = self._recorded[_parent(places.key_of(step.span.id))]
         return step.detail.flow or "", f"({step.span.name} hook of {run.span.name})"
 
-    def store(self, origin: str, mask: Callable[[bytes], bytes]) -> tuple[Chat, Turn, Task | None]:
+    def store(self, origin: str, mask: Callable[[bytes], bytes], config: str | None) -> tuple[Chat, Turn, Task | None]:
         """The new chat, with its turn or its background task claimed by this process. `mask` hides keys in JSON."""
         journal, now = self._journal, time.time()
         chat = replace(self.chat, id=new_id(16), origin=origin, created=now, updated=now, forked_from=self._span_id)
         chat.unattended = False
         message = json.decode(mask(json.encode(self._message)), type=str)
-        turn = Turn(new_id(), chat.id, self.original.number, "running", message, now)
+        turn = Turn(new_id(), chat.id, self.original.number, "running", message, now, config=config)
         task = None
         if self.task:
-            turn = replace(self.original, id=turn.id, chat_id=chat.id, started=now)
+            turn = replace(self.original, id=turn.id, chat_id=chat.id, started=now, config=config)
             span_id = turn.id + places.key_of(self.task.span_id)
             task = replace(self.task, id=new_id(), chat_id=chat.id, span_id=span_id, status="running", result=None)
-        # The kept steps are moved in time to meet the new ones, so that the timeline has no gap.
-        shift = now - max((step.span.ended or step.span.started for step in self._steps.values()), default=now)
+        _end_at(now, [step.span for step in self._steps.values()])
         with journal.transaction():
             journal.put_chat(chat)
             for earlier in journal.turns(self.chat.id)[: turn.number - 1]:
                 copied = replace(earlier, id=new_id(), chat_id=chat.id)
                 journal.put_turn(copied)
-                journal.put_steps(_moved(journal.steps(earlier.id), copied.id, None, 0))
+                journal.put_steps(_moved(journal.steps(earlier.id), copied.id, None))
             journal.put_turn(turn)
-            journal.put_steps(_moved(self._steps, turn.id, self._top, shift), mask=mask)
+            journal.put_steps(_moved(self._steps, turn.id, self._top), mask=mask)
             if task:
                 journal.put_task(task, working=True)
         return chat, turn, task
@@ -127,12 +127,14 @@ class Fork:
             if edit.output is None:
                 _reopen(target)
                 target.detail.question = None
+                if is_call and not target.detail.route:  # it was the old result
+                    target.span.summary = of_value(target.input)
             steps[key] = target
         self._take_back_answers()
-        at_work = time_at_work(SpanTree(step.span for step in steps.values()), added_up=False)
+        kept = SpanTree(step.span for step in steps.values())
         for step in steps.values():
             if step.span.kind == "agent" and step.span.status in OPEN:  # only what is kept counts toward its time-out
-                step.detail.worked = at_work[step.span.id]
+                step.detail.worked = kept.seconds(step.span)
 
     def _rewind(self, key: str, top: str, is_redone: bool = True, keeps_guards: bool = True) -> None:
         """Drop what followed the step at each level up to `top`, and reopen the steps that it lies in."""
@@ -194,7 +196,7 @@ def _follows(step: Step, rank: int, later_calls: set[tuple[int, int]], keeps_gua
 
 
 def _reopen(step: Step) -> None:
-    step.span.status, step.span.ended, step.output = "waiting", None, None
+    step.span.status, step.span.ended, step.span.held, step.output = "waiting", None, False, None
     detail = step.detail
     detail.error = detail.seen = detail.resumes_at = detail.decision = None
     detail.facts = {
@@ -204,7 +206,17 @@ def _reopen(step: Step) -> None:
     step.span.edited = bool(detail.replaced)
 
 
-def _moved(steps: dict[str, Step], trace_id: str, live_top: str | None, shift: float) -> list[Step]:
+def _end_at(now: float, spans: list[Span]) -> None:
+    """Move the kept steps in time to meet the new ones, without the original's pauses and waits between them."""
+    start = min((span.started for span in spans), default=now)
+    end = max((span.ended or span.started for span in spans), default=now)
+    clock = Folding(start, SpanTree(spans).worked().gaps(start, end, _LONGEST_GAP), _LONGEST_GAP)
+    shift = now - clock.read(end)
+    for span in spans:
+        span.started, span.ended = shift + clock.read(span.started), span.ended and shift + clock.read(span.ended)
+
+
+def _moved(steps: dict[str, Step], trace_id: str, live_top: str | None) -> list[Step]:
     """Under another trace id. Only what runs with `live_top` stays open, and nothing waits for a time."""
     for key, step in list(steps.items()):
         is_live = live_top is not None and places.runs_with(key, live_top)
@@ -212,7 +224,7 @@ def _moved(steps: dict[str, Step], trace_id: str, live_top: str | None, shift: f
             close_steps(steps, key, "stopped", _NOT_CARRIED, step.span.started)
     for key, step in steps.items():
         span = step.span
-        span.id, span.started, span.ended = trace_id + key, span.started + shift, span.ended and span.ended + shift
+        span.id = trace_id + key
         span.kept = span.status not in OPEN
         if step.detail.question:
             step.detail.question = replace(step.detail.question, id=span.id)

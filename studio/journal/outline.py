@@ -23,6 +23,11 @@ def marks_of(span: Span) -> list[str]:
     return [mark for mark in _MARKS if getattr(span, mark)]
 
 
+def time_text(tree: SpanTree, span: Span, now: float | None = None) -> str:
+    """Empty for a step that has no time or, without `now`, has not ended."""
+    return format_duration(tree.seconds(span, now)) if (now or span.ended) and tree.is_timed(span) else ""
+
+
 def usage_json(usage: Usage) -> dict[str, Any]:
     return {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens, "cost": usage.cost} | {
         name: value for name, value in (("cached_tokens", usage.cached_tokens), ("estimated", usage.estimated)) if value
@@ -45,7 +50,7 @@ def trace_lines(spans: list[Span]) -> list[str]:
         label = printable(f"{branch}{span.name}{mark}  {one_line(span.summary, room)}").rstrip()
         usage = tree.usage(span)
         spent = ("", "") if usage is NO_USAGE else (format_tokens(usage), format_cost(usage.cost))
-        rows.append((label, format_duration(span.ended - span.started) if span.ended else "", *spent, span.id))
+        rows.append((label, time_text(tree, span), *spent, span.id))
         children = tree.children(span)
         for child in children:
             is_last = child is children[-1]

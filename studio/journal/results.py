@@ -3,11 +3,12 @@
 from typing import Any
 
 from msgspec import to_builtins
+from msgspec.structs import replace
 
-from studio.journal.events import Done, Event, Posted, SpanChanged, TodosChanged, Widget, WidgetShown
-from studio.journal.outline import printable, usage_json
+from studio.journal.events import Done, Event, Posted, SpanChanged, SubagentSpawn, TodosChanged, Widget, WidgetShown
+from studio.journal.outline import printable, time_text, usage_json
 from studio.journal.records import Span
-from studio.journal.usage import format_duration
+from studio.journal.tree import SpanTree
 
 _TODO_MARKS = {"pending": " ", "in_progress": "~", "done": "x"}
 
@@ -22,13 +23,17 @@ class Narrator:
     """Says which agent calls what, one line for each."""
 
     def __init__(self) -> None:
-        self._agents: dict[str, str] = {}
+        self._tree = SpanTree()
+        self._spawned: set[str] = set()  # the runs that it has seen from their start
         self._begun: set[str] = set()
 
     def lines(self, event: Event) -> list[str]:
         match event:
             case SpanChanged(span):
                 lines = self._of_span(span)
+            case SubagentSpawn():
+                self._spawned.add(event.spawn_id)
+                lines = []
             case TodosChanged(todos):
                 lines = [f"  [{_TODO_MARKS[todo.status]}] {todo.content}" for todo in todos]
             case WidgetShown(_, widget):
@@ -40,18 +45,20 @@ class Narrator:
         return [printable(line) for line in lines]
 
     def _of_span(self, span: Span) -> list[str]:
-        if span.kind == "agent":
-            self._agents[span.id] = span.name
+        self._tree.put(replace(span))
         if span.kind != "tool":
             return []
-        caller = "  " * (span.id.count(".") // 2) + self._agents.get(span.parent_id or "", "…")
+        run = self._tree.spans.get(span.parent_id or "")
+        caller = "  " * (span.id.count(".") // 2) + (run.name if run else "…")
         if span.status == "running" and span.id not in self._begun:
             self._begun.add(span.id)
             return [f"{caller} → {span.name} {span.summary}".rstrip()]
         if span.ended is None:
             return []
         self._begun.discard(span.id)
-        outcome = format_duration(span.ended - span.started) if span.status == "done" else span.status.replace("_", " ")
+        # Of a run that was resumed or rerun, it has heard only the last steps.
+        is_known = span.status == "done" and all(child.id in self._spawned for child in self._tree.children(span))
+        outcome = (time_text(self._tree, span) if is_known else "") or span.status.replace("_", " ")
         return [f"{caller} ← {span.name} ({outcome}) {span.summary}".rstrip()]
 
 

@@ -1,13 +1,17 @@
-"""Spans as a tree, with usage rolled up."""
+"""Spans as a tree, with usage and time rolled up."""
 
 from bisect import insort
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
+from studio.journal.places import BACKGROUND_CHILD
 from studio.journal.records import Span
+from studio.journal.timing import Stretch, Stretches, is_work
 from studio.journal.usage import NO_USAGE, Usage
 
 _PLACE = attrgetter("rank", "id")
+_TASK = BACKGROUND_CHILD.under("")
+_ALL = ""  # in place of a span's id: the whole tree, with its background tasks
 
 
 class SpanTree:
@@ -16,23 +20,32 @@ class SpanTree:
         self.roots: list[Span] = []
         self._children: dict[str, list[Span]] = {}
         self._totals: dict[str, Usage] = {}
+        self._worked: dict[str, Stretches] = {}  # by the steps that have ended
+        self._running = {span.id: span for span in self.spans.values() if span.status == "running"}
+        self._busy: dict[str, float] | None = None  # since when the steps that have not ended are at work
         for span in self.spans.values():
             self._siblings(span).append(span)
         for siblings in self._children.values():
             siblings.sort(key=_PLACE)
+        self._has_tasks = any(siblings[0].id.endswith(_TASK) for siblings in self._children.values())
 
     def put(self, span: Span) -> bool:
         """Add a span or update it in place. True when it is new."""
         known = self.spans.get(span.id)
+        # A step's time also ends when it gains a child, which takes over.
+        counting = (known or self.spans.get(span.parent_id or "")) if self._worked else None
+        counted = self._stretch(counting) if counting else None
         if known is None:
             self.spans[span.id] = span
             insort(self._siblings(span), span, key=_PLACE)
+            self._has_tasks |= span.id.endswith(_TASK)
         else:
             for field in Span.__struct_fields__:
                 setattr(known, field, getattr(span, field))
         if span.usage is not None:
             for above in self.ancestors(span):
                 self._totals.pop(above.id, None)
+        self._follow_time(known or span, counted)
         return known is None
 
     def children(self, span: Span) -> list[Span]:
@@ -58,12 +71,87 @@ class SpanTree:
             total = self._totals[span.id] = sum(parts, NO_USAGE)
         return total
 
+    def seconds(self, span: Span, now: float | None = None) -> float:
+        """Its time, as `timing` defines it. The steps that are still at work count up to `now`, if that is given."""
+        if not self.children(span):
+            start, end = self._stretch(span, now) or (0.0, 0.0)
+            return end - start
+        worked = self.worked(span)
+        since = now and self.busy_since(span)
+        return worked.before(since) + max(now - since, 0.0) if now and since else worked.seconds
+
+    def is_timed(self, span: Span) -> bool:
+        """False for a step that only waits, never began, or has nothing under it to take time."""
+        return self.seconds(span) > 0 or self.busy_since(span) is not None or self._stretch(span) is not None
+
+    def worked(self, span: Span | None = None) -> Stretches:
+        """When the steps that have ended were at work: those that the span waits for, or all."""
+        if span and self.roots == [span] and not self._has_tasks:  # the same steps, so they are read once
+            span = None
+        key = span.id if span else _ALL
+        if key not in self._worked:
+            self._worked[key] = Stretches(filter(None, map(self._stretch, self._awaited(span))))
+        return self._worked[key]
+
+    def kept_seconds(self, span: Span) -> float:
+        """The part of its time that a rerun copied from its original."""
+        return Stretches(filter(None, (self._stretch(step) for step in self._awaited(span) if step.kept))).seconds
+
+    def busy_since(self, span: Span | None = None) -> float | None:
+        """When the oldest of the steps that are at work in the span, or anywhere, began."""
+        if self._busy is None:
+            self._busy = {}
+            for step in self._running.values():
+                if step.ended is None and (stretch := self._stretch(step, step.started)):
+                    for key in (step.id, *self._waiting_for(step)):
+                        self._busy[key] = min(self._busy.get(key, stretch[0]), stretch[0])
+        return self._busy.get(span.id if span else _ALL)
+
     def walk(self, spans: list[Span] | None = None, depth: int = 0) -> Iterator[tuple[int, Span]]:
         """Each span with its depth, in the order of a trace."""
         for span in self.roots if spans is None else spans:
             yield depth, span
             if children := self.children(span):
                 yield from self.walk(children, depth + 1)
+
+    def _stretch(self, span: Span, now: float | None = None) -> Stretch | None:
+        """When a model call, hook or tool was at work."""
+        start, end = span.started, span.ended or (now if span.status == "running" else None)
+        if end is None or span.id in self._children or not is_work(span):
+            return None
+        # A call that a rerun edits is on record before its approval.
+        if span.edited and (approval := self.spans.get(f"{span.id}-approval")):
+            start = max(start, approval.ended or end)
+        return start, max(start, end)
+
+    def _awaited(self, span: Span | None) -> Iterable[Span]:
+        if span is None:
+            return self.spans.values()
+        found = [span]
+        for step in found:
+            if (children := self._children.get(step.id)) and not children[0].id.endswith(_TASK):
+                found += children
+        return found
+
+    def _waiting_for(self, span: Span) -> Iterator[str]:
+        yield _ALL
+        for above in self.ancestors(span):
+            yield above.id
+            if above.id.endswith(_TASK):
+                return
+
+    def _follow_time(self, span: Span, counted: Stretch | None) -> None:
+        """A live turn may have a hundred thousand steps, so the time of one that ends is added to what is known."""
+        self._busy = None
+        if span.status == "running":
+            self._running[span.id] = span
+        else:
+            self._running.pop(span.id, None)
+        if counted and counted != self._stretch(span):
+            self._worked.clear()
+        elif self._worked and (stretch := self._stretch(span)):
+            for key in self._worked.keys() & self._waiting_for(span):
+                self._worked[key].add(*stretch)
 
     def _siblings(self, span: Span) -> list[Span]:
         parent_id = span.id.rpartition(".")[0]
@@ -91,3 +179,9 @@ class Forest(SpanTree):
 
     def usage(self, span: Span) -> Usage:
         return self._trees[span.trace_id].usage(span)
+
+    def seconds(self, span: Span, now: float | None = None) -> float:
+        return self._trees[span.trace_id].seconds(span, now)
+
+    def is_timed(self, span: Span) -> bool:
+        return self._trees[span.trace_id].is_timed(span)

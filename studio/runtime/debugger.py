@@ -14,6 +14,7 @@ from studio.journal import places
 from studio.journal.debugging import Action, Breakpoint, Edit, When, apply_edit
 from studio.journal.events import Paused
 from studio.journal.records import Step
+from studio.journal.timing import is_work
 from studio.runtime.execution import Execution
 from studio.runtime.gate import Director, Work
 from studio.runtime.signals import ArgumentsEdited, RunEnded, StepFailed
@@ -99,6 +100,14 @@ class Debugger:
             del self._pauses[step.span.id]
 
 
+def start_edited_call(step: Step) -> bool:
+    """Such a call is on record from its edit, but begins only now, after its MCP servers and its guards."""
+    span = step.span
+    if begins := span.edited and span.kind == "tool" and not step.detail.route and is_work(span):
+        span.started = time.time()
+    return begins
+
+
 class _Stepper(Director):
     def __init__(self, debugger: Debugger, execution: Execution) -> None:
         self._debugger = debugger
@@ -109,6 +118,8 @@ class _Stepper(Director):
         await self._direct(step, work, RunEnded)
 
     async def perform(self, step: Step, work: Work) -> None:
+        if start_edited_call(step):
+            self._execution.gate.changed(step)
         await self._direct(step, work, StepFailed)
 
     async def _direct(self, step: Step, work: Work, failing: type[RunEnded | StepFailed]) -> None:
@@ -142,17 +153,17 @@ class _Stepper(Director):
         reason = self._debugger.reason_to_pause(step, when, run.detail.agent_id, is_error)
         if reason is None:
             return Edit()
-        span.status, span.held, reached = "paused", True, time.time()
+        span.status, span.held = "paused", True
+        if when == "after":  # a step's times are those of its work, not of its pauses
+            span.ended = time.time()
         execution.gate.changed(step)
         execution.gate.flush()
         with execution.clock.paused():
             edit = await self._debugger.hold(
                 step, when, lambda: execution.emit(Paused(span.id, when, reason)), execution.services.secrets.mask
             )
-        span.status = "running"
-        if when == "before":  # the timeline shows the work, not the pause
+        span.status, span.held = "running", False
+        if when == "before":
             span.started = time.time()
-        else:
-            span.ended = reached
         execution.gate.changed(step)
         return edit

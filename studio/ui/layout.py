@@ -1,7 +1,7 @@
-"""What the window remembers: its theme and panels, and each project's tabs."""
+"""What the window remembers: its theme and panels, and each project's tabs and chat."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from PySide6.QtCore import QByteArray, QSize
@@ -18,6 +18,14 @@ if TYPE_CHECKING:
 
 _PROJECTS_KEPT = 30
 _TITLE_BAR = QSize(0, 32)
+_ROOM_ABOVE = 480  # for the bars, and for a form or a chat that can be used
+
+
+class OpenChat(msgspec.Struct):
+    agent_id: str = ""
+    chat_id: str | None = None  # None before its first message
+    inputs: dict[str, Any] = {}
+    draft: str = ""
 
 
 class _Desk(msgspec.Struct):
@@ -27,6 +35,7 @@ class _Desk(msgspec.Struct):
     panel: str = ""
     agent: str = ""
     expanded: dict[str, bool] = {}
+    chat: OpenChat = msgspec.field(default_factory=OpenChat)
 
 
 class _State(msgspec.Struct):
@@ -34,6 +43,7 @@ class _State(msgspec.Struct):
     visual: bool = True  # agents open as Tree
     geometry: bytes = b""
     sizes: dict[str, int] = {}
+    bottom_share: float | None = None
     hidden: list[str] = []
     projects: dict[str, _Desk] = {}
 
@@ -51,19 +61,30 @@ def restore_frame(window: "MainWindow") -> None:
     state = _load()
     if not (state.geometry and window.restoreGeometry(QByteArray(state.geometry))):
         window.resize((window.screen().availableSize() - _TITLE_BAR).boundedTo(QSize(1440, 900)))
+    window.bottom.share = state.bottom_share
     _arrange(window, state.sizes, state.hidden)
     window.editors.prefers_visual = state.visual
 
 
 def reset(window: "MainWindow") -> None:
-    _store(msgspec.structs.replace(_load(), sizes={}))
+    _store(msgspec.structs.replace(_load(), sizes={}, bottom_share=None))
+    window.bottom.share, window.bottom.grown = None, False
     _arrange(window, {}, [])
 
 
-def make_room_below(window: "MainWindow") -> None:
-    """The bottom panel starts as low as a few Problems. It grows for the other panels, unless the user has sized it."""
-    if not window.bottom.height_chosen and window.bottom.current != "problems":
-        _set_size(window, "bottom", max(_usual_bottom(window), window.splitters["bottom"].sizes()[1]))
+def fit_bottom(window: "MainWindow") -> None:
+    """It starts as low as a few Problems, grows for the other panels, and follows the window's height."""
+    bottom, height = window.bottom, window.height()
+    bottom.grown |= bottom.current != "problems"
+    if bottom.share is not None:
+        size = round(height * bottom.share)
+    else:
+        size = max(min(height * 2 // 5, height - _ROOM_ABOVE) if bottom.grown else 0, height // 5)
+    _set_size(window, "bottom", size)
+
+
+def keep_bottom(window: "MainWindow") -> None:
+    window.bottom.share = window.splitters["bottom"].sizes()[1] / window.height()
 
 
 def restore_content(window: "MainWindow") -> None:
@@ -93,6 +114,7 @@ def restore_content(window: "MainWindow") -> None:
     if desk.panel in window.bottom.widgets:
         window.bottom.select(desk.panel)
     workspace.select_agent(desk.agent)
+    window.desk.chat.restore(desk.chat)
 
 
 def remember(window: "MainWindow") -> None:
@@ -102,8 +124,9 @@ def remember(window: "MainWindow") -> None:
     state.hidden = [name for name, panel in _panels(window).items() if panel.isHidden()]
     for name, panel in _panels(window).items():
         size = window.splitters[name].sizes()[window.splitters[name].indexOf(panel)]
-        if size and (name != "bottom" or window.bottom.height_chosen):
+        if size and name != "bottom":
             state.sizes[name] = size
+    state.bottom_share = window.bottom.share
     if window.ready:
         state.projects.pop(root := str(window.workspace.root), None)
         state.projects[root] = _Desk(
@@ -113,6 +136,7 @@ def remember(window: "MainWindow") -> None:
             window.bottom.current,
             agent.id if agent else "",
             window.explorer.expanded,
+            window.desk.chat.memo(),
         )
         state.projects = dict(list(state.projects.items())[-_PROJECTS_KEPT:])
     _store(state)
@@ -126,16 +150,12 @@ def _arrange(window: "MainWindow", sizes: dict[str, int], hidden: list[str]) -> 
     usual = {
         "explorer": min(250, window.width() * 17 // 100),
         "side": min(430, window.width() * 27 // 100),
-        "bottom": _usual_bottom(window),
     }
-    window.bottom.height_chosen = "bottom" in sizes
     for name, panel in _panels(window).items():
         panel.setVisible(name not in hidden)
-        _set_size(window, name, sizes.get(name, usual[name]))
-
-
-def _usual_bottom(window: "MainWindow") -> int:
-    return window.height() * (1 if window.bottom.current == "problems" else 2) // 5
+    for name, size in usual.items():
+        _set_size(window, name, sizes.get(name, size))
+    fit_bottom(window)
 
 
 def _set_size(window: "MainWindow", name: str, size: int) -> None:

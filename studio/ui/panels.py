@@ -22,7 +22,8 @@ class BottomPanels(Frame):
         self.bar = QTabBar(expanding=False, usesScrollButtons=False)
         self.bar.setAccessibleName("Panels")
         self.widgets: dict[str, QWidget] = {}
-        self.height_chosen = False  # by the user
+        self.share: float | None = None  # of the window's height, once the user has sized it
+        self.grown = False  # a panel other than Problems has been shown
         self._corners: dict[str, QWidget] = {}
         self._stack = QStackedWidget()
         close = Button("Hide the panel", "icon", icon="close", on_click=self.close_requested.emit)
@@ -49,9 +50,6 @@ class BottomPanels(Frame):
 
     def set_title(self, id: str, title: str) -> None:
         self.bar.setTabText(list(self.widgets).index(id), plain_title(title))
-
-    def keep_height(self) -> None:
-        self.height_chosen = True
 
     def _show_current(self) -> None:
         self._stack.setCurrentIndex(self.bar.currentIndex())

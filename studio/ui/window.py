@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QCloseEvent, QPaintEvent
+from PySide6.QtGui import QCloseEvent, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QMainWindow, QMenuBar, QWidget
 
 from studio.ui import commands, layout, refactoring
@@ -85,8 +85,8 @@ class MainWindow(QMainWindow):
         self.explorer.verb_chosen.connect(self._refactor)
         self.problems.location_chosen.connect(self.open_location)
         self.bottom.close_requested.connect(self.bottom.hide)
-        self.bottom.bar.currentChanged.connect(self._follow_panel)
-        right.splitterMoved.connect(self.bottom.keep_height)
+        self.bottom.bar.currentChanged.connect(self._fit_bottom)
+        right.splitterMoved.connect(self._keep_bottom)
         self.editors.switched.connect(self._follow_tab)
         self.workspace.project_changed.connect(self._follow_project)
         self.workspace.current_agent_changed.connect(self.actions.refresh)
@@ -163,6 +163,10 @@ class MainWindow(QMainWindow):
         event.ignore()
         self.actions.spawn(self.leave())
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._fit_bottom()
+
     def paintEvent(self, event: QPaintEvent) -> None:
         if self._filling is None:
             self._filling = self.actions.spawn(self._fill())
@@ -177,10 +181,10 @@ class MainWindow(QMainWindow):
         drafts = Drafts(self.workspace)
         recovered = drafts.recover()
         await _breathe()
-        desk = Desk(self)
-        await desk.fill(_breathe)
+        self.desk = Desk(self)
+        await self.desk.fill(_breathe)
         await _breathe()
-        Designer(self, desk.runs)
+        Designer(self, self.desk.runs)
         await _breathe()
         self.search = SearchPanel(self)
         self.add_bottom_panel("search", "Search", self.search)
@@ -213,8 +217,11 @@ class MainWindow(QMainWindow):
     def _refactor(self, verb: str, subject: Subject) -> None:
         self.actions.call(lambda: refactoring.begin(self, verb, subject))
 
-    def _follow_panel(self) -> None:
-        layout.make_room_below(self)
+    def _fit_bottom(self) -> None:
+        layout.fit_bottom(self)
+
+    def _keep_bottom(self) -> None:
+        layout.keep_bottom(self)
 
     def _follow_tab(self) -> None:
         if path := self.editors.shown_path:

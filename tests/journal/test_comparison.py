@@ -50,7 +50,7 @@ async def test_an_inserted_step_shifts_nothing(compare):
     assert states(comparison, "model") == ["model same", "model added", "model changed", "model changed"]
     assert comparison.first_divergence.right.id.endswith(".m2")
     assert (comparison.change().tokens, comparison.change().cost) == (15, 0.02)
-    added = ["+[assistant]", '+→ look {"item":"x"}', "+[tool]", "+x"]
+    added = ["+Assistant:", '+→ look {"item":"x"}', "+Tool:", "+x"]
     assert sorted(changed(comparison.differences(comparison.pairs[-1])["input"])) == sorted(added)
 
 
@@ -120,8 +120,33 @@ def test_pauses_and_waits_are_not_compared(journal):
     assert Comparison(journal, write_chat(journal).id, asked.id).change().seconds == 1
 
 
-def test_a_fork_is_compared_by_the_sum_of_its_steps(journal):
+def test_a_fork_counts_its_kept_steps_as_they_first_ran(journal):
     original, fork = (write_chat(journal, calls=[("rate", "done"), ("fee", "done")]) for _ in range(2))
     comparison = Comparison(journal, original.id, delayed(journal, fork, 2, 60, kept=True))
-    assert (comparison.seconds(comparison.pairs[0].right), comparison.change().seconds) == (4, 0)
+    assert (comparison.seconds(comparison.pairs[0].right), comparison.change().seconds) == (3, 0)
     assert "Kept steps" in comparison.basis
+
+
+def test_a_rerun_of_one_of_two_parallel_steps_is_not_called_slower(journal):
+    original, fork = (write_chat(journal, calls=[("rate", "done"), ("fee", "done")]) for _ in range(2))
+    for turn, fee_started in ((original, START), (fork, START + 9)):
+        steps = {step.span.name: step for step in journal.steps(turn.id).values()}
+        rate, fee = steps["rate"].span, steps["fee"].span
+        rate.started, rate.ended, rate.kept = START, START + 9, turn is fork
+        fee.started, fee.ended = fee_started, fee_started + 9
+        journal.put_steps(steps.values())
+    for comparison in (Comparison(journal, original.id, fork.id), Comparison(journal, fork.id, original.id)):
+        assert comparison.change().seconds is None
+        assert [comparison.change(pair).seconds for pair in comparison.pairs if pair.span.kind == "tool"] == [0, 0]
+        assert "unknown" in comparison.basis
+
+
+def test_a_tool_s_inputs_are_shown_among_its_arguments(journal):
+    turns = [write_chat(journal, calls=[("rate", "done")]) for _ in range(2)]
+    for turn, member in zip(turns, "ab", strict=True):
+        (step,) = [step for step in journal.steps(turn.id).values() if step.span.name == "rate"]
+        step.input, step.detail.inputs = {"weeks": 1}, {"member": member}
+        journal.put_steps([step])
+    comparison = Comparison(journal, turns[0].id, turns[1].id)
+    lines = [line.text.strip() for line in comparison.differences(comparison.first_divergence)["input"]]
+    assert lines == ["{", '"member": "a",', '"member": "b",', '"weeks": 1', "}"]

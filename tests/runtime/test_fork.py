@@ -1,6 +1,7 @@
 import asyncio
 import json
 import random
+import time
 from textwrap import dedent
 
 import pytest
@@ -9,7 +10,11 @@ from studio.errors import StudioError
 from studio.journal import places
 from studio.journal.debugging import Edit
 from studio.journal.forking import Fork
+from studio.journal.outline import time_text
 from studio.journal.records import Decision
+from studio.journal.results import Narrator
+from studio.journal.tree import SpanTree
+from studio.runtime.debugger import Debugger
 from studio.runtime.fork import run_fork
 from studio.runtime.gate import Director
 from studio.runtime.orders import Order
@@ -289,6 +294,38 @@ async def test_a_fork_inside_a_child_that_its_caller_answered(lab):
         card=[call("ask_user", question="Which?"), call("pay", to="a"), echo],
     )
     assert (await fork(lab, payment(lab, await lab.run(), "a"), output="declined")).answer == "Red | declined"
+
+
+@pytest.mark.parametrize("debugged", [False, True])
+async def test_a_rerun_has_neither_the_pause_of_its_original_nor_its_own_start_up(lab, monkeypatch, debugged):
+    lab.flows(FLOWS)
+    lab.agents(main="", main__card=TOOLS)
+    lab.respond(main=[task("card"), echo], card=[call("pay", to="a"), echo])
+    original = await lab.run()
+    paid, steps = payment(lab, original, "a"), lab.journal.steps(original.trace_id)
+    for span in (step.span for step in steps.values()):  # an hour at a breakpoint
+        span.started -= 3600 * (span.started < paid.span.started)
+        span.ended -= 3600 * (span.ended < paid.span.started)
+    lab.journal.put_steps(steps.values())
+    lab.runtime.debugger = Debugger() if debugged else None
+    lab.runtime.config_file, narrator, lines, ready = lab.root / "other.yaml", Narrator(), [], []
+
+    async def start_servers(run, rules):
+        ready.append(time.time())
+        return []
+
+    monkeypatch.setattr("studio.runtime.toolbox.mcp_tools", start_servers)
+    plan = Fork(lab.journal, paid.span.id, Edit('{"to": "b"}'))
+    done = await run_fork(lab.runtime, plan, lambda event: lines.extend(narrator.lines(event)))
+    tree, again = SpanTree(lab.journal.spans(done.trace_id)), payment(lab, done, "b").span
+    assert again.started >= max(ready)
+    assert tree.roots[0].ended - tree.roots[0].started < 600
+    assert [line.strip() for line in lines[1:]] == [
+        "card → pay to b",
+        f"card ← pay ({time_text(tree, again)}) paid b",
+        "main ← task (done) card",
+    ]
+    assert lab.journal.turn(done.trace_id).config == str(lab.root / "other.yaml")
 
 
 async def test_only_the_steps_that_a_fork_keeps_count_toward_its_time_out(lab):

@@ -1,4 +1,5 @@
 import json
+import shutil
 import threading
 
 import pytest
@@ -123,12 +124,94 @@ def test_an_approval_is_edited_and_given_after_a_restart(window, open_window, pr
     click(card, "Edit arguments")
     card.editor.setPlainText('{"amount": ')
     click(card, "Approve")
-    assert "must be one JSON object" in words_in(card)
+    assert "must be a JSON object. The text ends too early" in words_in(card)
     card.editor.setPlainText('{"amount": 3}')
     click(card, "Approve")
     view = turn_when(window, "done")
     assert (root / "paid.txt").read_text() == "3\n"
     assert "You approved pay for lead, with amount 3." in words_in(view)
+
+
+def test_a_typed_yes_is_not_sent_as_a_denial(window, provider, root):
+    play(provider, lead=call("pay", amount=5))
+    say(window, "Pay")
+    turn_when(window, "waiting")
+    (card,), chat = cards(window), desk_of(window).chat
+    assert (words_in(card).count("lead"), words_in(card).count("pay")) == (1, 1)
+    assert chat.composer.field.placeholderText() == "A message denies. Alt+A goes to Approve"
+    press(window, "Alt+A")
+    assert window.focusWidget().accessibleName() == "Approve"
+    say(window, "Yes!")
+    assert (chat.composer.text, chat.not_sent.isVisible(), chat.status) == ("Yes!", True, "waiting")
+    press(window, "Return")
+    assert "You approved pay" in words_in(turn_when(window, "done"))
+    assert (chat.composer.text, chat.not_sent.isVisible()) == ("", False)
+    say(window, "Again")
+    turn_when(window, "waiting", 2)
+    say(window, "yes, but only 2")
+    assert "You denied pay for lead: yes, but only 2" in words_in(turn_when(window, "done", 2))
+    assert (root / "paid.txt").read_text() == "5\n"
+
+
+def test_run_without_a_draft_leaves_the_chat_and_its_trace(window, provider):
+    provider.respond = lambda request: "Hello"
+    say(window, "Go")
+    view, desk = turn_when(window, "done"), desk_of(window)
+    desk.trace.setFocus()
+    press(window, "F5")
+    assert desk.chat.transcript.latest is desk.trace.state is view.state
+    assert window.focusWidget() is desk.chat.composer.field
+
+
+@pytest.mark.parametrize("history_kept", [True, False])
+def test_a_restart_brings_back_the_chat_its_inputs_and_the_draft(window, open_window, provider, root, history_kept):
+    provider.respond = lambda request: "Hello"
+    chat = desk_of(window).chat
+    chat.start(chat.agent_id, "Go", {"member": "m-7"})
+    chat_id = turn_when(window, "done").state.turn.chat_id
+    chat.composer.field.setPlainText("Half a\nthought")
+    finish(window.leave())
+    if not history_kept:
+        shutil.rmtree(root / ".studio")
+    chat = desk_of(open_window(root)).chat
+    assert (chat.inputs, chat.composer.text) == ({"member": "m-7"}, "Half a\nthought")
+    assert chat.transcript.chat_id == (chat_id if history_kept else None)
+
+
+def test_a_footer_that_does_not_fit_is_not_cut(window, provider):
+    provider.respond = lambda request: "Hello"
+    say(window, "Go")
+    view = turn_when(window, "done")
+    view._footer.set_text("12 ms, 4 ms of it kept · ~2.4k tokens, ~2.2k of them kept · no price")
+    wait_until(lambda: view._save.y() >= view.footer.geometry().bottom())
+    wait_until(lambda: view.footer.height() >= view.footer.heightForWidth(view.footer.width()))
+
+
+def test_a_broken_file_of_interfaces_names_no_model_and_gives_no_test(open_window, root):
+    (root / "studio.local.yaml").write_text("llm_interfaces:\n  default: a: b\n")
+    window = open_window(root)
+    say(window, "Go")
+    assert not turn_when(window, "failed")._save.isVisible()
+    window.show_panel("trace")
+    click(window, "Model: none until studio.local.yaml is mended")
+    assert window.bottom.current == "problems"
+
+
+def test_disconnect_goes_back_to_the_project_s_model(window, root):
+    click(window, "Model: openai/fake")
+    form = dialog()
+    assert (form.model.property("variant"), "Disconnect" in words_in(form)) == ("field", False)
+    form.provider.showPopup()
+    assert form.provider.view().sizeHintForRow(0) >= form.fontMetrics().height() + 10
+    form.provider.hidePopup()
+    form.model.setCurrentText("mine")
+    click(form, "Connect")
+    wait_until(lambda: desk_of(window).model.text() == "Model: openai/mine")
+    click(window, "Model: openai/mine")
+    click(dialog(), "Disconnect")
+    wait_until(lambda: desk_of(window).model.text() == "Model: openai/fake")
+    assert "mine" not in (root / "studio.local.yaml").read_text()
+    assert not [problem for problem in window.workspace.problems if problem.path == "studio.local.yaml"]
 
 
 def test_a_denial_passes_its_reason_on(window, provider, root):

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QPlainTextEdit
 from studio.edits.renaming import rename_agent
 from studio.journal.debugging import Breakpoint
 from studio.project import home
+from studio.ui.trace.rows import TIME
 from tests.support.provider import Provider, call
 from tests.support.ui import click, dialog, finish, press, shown_dialog, type_text, wait_until
 from tests.ui.chatting import desk_of, project, say, turn_when, words_in
@@ -120,19 +121,26 @@ def test_break_at_depth_two_edit_the_result_and_see_the_answer_change(window, ro
     pane, desk = paused(window, "Before pay"), desk_of(window)
     assert (pane.where.text(), desk.trace.table.current.status) == ("deep · breakpoint", "paused")
     wait_until(lambda: "Paused at pay" in words_in(desk.chat) and "paused" in words_in(desk.chat))
+    assert not desk.trace.inspector.isVisible()  # it would show the arguments a second time
+    click(pane, "Details")
     assert offered(window) == ["Remove breakpoint"]
+    assert "ARGUMENTS" in words_in(desk.trace.inspector)
+    click(pane, "Details")
+    assert "in deep" in words_in(desk.chat)
     assert not desk.debugging._stepping["into"].isEnabled()
 
     retype(pane, "Arguments", '{"amount": 6')
     press(window, "F5")
     wait_until(pane.error.isVisible)
-    assert "must be a JSON object" in pane.error.text()
+    assert "must be a JSON object. The text ends too early" in pane.error.text()
     QTest.keyClicks(field(pane, "Arguments"), "}")
     press(window, "F10")
     paused(window, "After pay")
     assert field(pane, "Result").toPlainText() == "paid 6"
+    assert "amount: 6" in words_in(pane)
     retype(pane, "Result", "paid nothing")
     press(window, "F5")
+    wait_until(desk.trace.inspector.isVisible)
     view = turn_when(window, "done")
     assert view.answer.toPlainText().startswith("paid nothing")
     assert view.edited.isVisible()
@@ -365,6 +373,26 @@ def test_breakpoints_follow_a_rename_and_its_undo(window):
     assert aims() == before
 
 
+def test_a_rerun_has_one_name_and_one_time_in_the_chat_the_trace_and_compare(window):
+    view, desk = ran(window), desk_of(window)
+    click_step(window, "deep", "pay")
+    press(window, "Ctrl+R")
+    form = dialog()
+    retype(form, "Arguments", '{"amount": 6}')
+    wait_until(form.accept_button.isEnabled)
+    click(form, "Rerun")
+    wait_until(lambda: desk.chat.transcript.latest is not view.state)
+    rerun = turn_when(window, "done")
+    took = desk.trace.table.rows.text(rerun.state.root, TIME)
+    assert rerun.footer.text().startswith(f"{took}, ")
+    click(window, "Compare…")
+    compare = dialog()
+    wait_until(lambda: compare.outline)
+    assert compare.totals[0][0].text().endswith(f"→ {took}")
+    assert compare.sides[1].currentText().startswith("Rerun · ")
+    assert compare.table.columnWidth(2) > compare.fontMetrics().horizontalAdvance("input, output   first divergence")
+
+
 def test_a_background_task_is_paused_stopped_and_rerun(window, provider, root):
     desk, lead = desk_of(window), root / "AI/Agents/lead/agent.yaml"
     lead.write_text(f"{lead.read_text()}background_tasks: true\n")
@@ -374,7 +402,9 @@ def test_a_background_task_is_paused_stopped_and_rerun(window, provider, root):
     say(window, "Go")
     paused(window, "Before pay")
     turn_when(window, "done")
-    wait_until(lambda: desk.tasks.rows.index(0, 0).data() == "paused" and offered(window) == ["Remove breakpoint"])
+    wait_until(lambda: desk.tasks.rows.index(0, 0).data() == "paused")
+    click(desk.debugging.pane, "Details")
+    assert offered(window) == ["Remove breakpoint"]
     press(window, "Shift+F5")
     turn_when(window, "stopped", 2)
     assert paid(root) == []

@@ -1,6 +1,9 @@
+import time
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
@@ -9,7 +12,7 @@ from studio.journal.tree import SpanTree
 from studio.journal.usage import Usage
 from studio.ui.running.runs import Runs
 from studio.ui.trace.panel import TracePanel
-from studio.ui.trace.rows import TIMELINE, TraceRows
+from studio.ui.trace.rows import TIME, TIMELINE, TraceRows
 from studio.ui.trace.values import PAGE_CHARS, SHOWN_CHARS, preview
 from tests.support.ui import click, delete_pending, dialog, wait_until
 from tests.ui.chatting import words_in
@@ -113,6 +116,26 @@ def test_a_long_wait_does_not_squash_the_timeline(panel):
     assert timeline.pauses == [(1.0, 602.0)]
     start, end = timeline.extent(panel.state.tree.spans["t.1"])
     assert (start, round(end, 2)) == (0, 0.47)
+
+
+def test_every_pause_is_folded_and_no_bar_is_lost_when_the_turn_ends_behind_the_clock(panel):
+    began = time.time() - 60
+    root = replace(span((), "agent", "lead", began, None), status="running")
+    steps = [span((n,), started=began + at, ended=began + at + 0.01) for n, at in enumerate((0, 8, 9.5), 1)]
+    panel.state.load([root, *steps])
+    timeline = panel.table.timelines["t"]
+    timeline.follow(panel.state)
+    assert len(timeline.pauses) == 3
+    panel.state.put(replace(root, status="done", ended=began + 9.51))
+    timeline.follow(panel.state)
+    assert len(timeline.pauses) == 2
+    assert [round(end - start, 1) for start, end in map(timeline.extent, steps)] == [0.3] * 3
+
+
+def test_a_row_and_the_inspector_give_the_same_time_without_the_wait(panel):
+    rows = panel.table.rows
+    assert [rows.text(panel.state.tree.spans[id], TIME) for id in ("t", "t.1", "t.2")] == ["2.0 s", "1.0 s", ""]
+    assert "2.0 s · not counted: 10 min of pauses" in words_in(panel.inspector)
 
 
 def test_the_timeline_is_hidden_or_as_wide_as_its_title(panel):

@@ -185,10 +185,21 @@ def test_the_bottom_panel_is_low_for_problems_and_grows_unless_the_user_has_size
     low = window.bottom.height()
     assert low < window.height() / 4
     window.show_panel("search")
-    assert window.bottom.height() > window.height() / 3
+    assert window.bottom.height() == window.height() / 3
     window.splitters["bottom"].moveSplitter(window.splitters["bottom"].height() - low, 1)
     window.show_panel("trace")
     assert window.bottom.height() <= low
+
+
+@pytest.mark.parametrize("sized", [False, True])
+def test_the_bottom_panel_shrinks_with_the_window(window, sized):
+    window.resize(1440, 1080)
+    window.show_panel("trace")
+    wait_until(lambda: window.bottom.height() == 432)
+    if sized:
+        window.splitters["bottom"].moveSplitter(window.splitters["bottom"].height() - 301, 1)
+    window.resize(1280, 720)
+    wait_until(lambda: window.bottom.height() == (200 if sized else 240))
 
 
 def test_a_whole_title_comes_first_in_the_palette(window):

@@ -10,7 +10,6 @@ from studio.errors import StudioError
 from studio.journal import places
 from studio.journal.history import History, Part, message_of, once_each, request_of
 from studio.journal.reading.alignment import Likeness, align
-from studio.journal.reading.tally import time_at_work
 from studio.journal.reading.texts import DiffLine, canonical, lines_of, message_text, text_difference, value_text
 from studio.journal.records import Message, Span, Step
 from studio.journal.store import Journal
@@ -19,8 +18,9 @@ from studio.journal.usage import NO_USAGE
 
 Aspect = Literal["name", "input", "output", "status"]
 _ASPECTS: tuple[Aspect, ...] = get_args(Aspect)
-AT_WORK = "Time leaves out pauses and waits for an answer."
-ADDED_UP = "Time is the sum of the steps' own, without pauses and waits. Kept steps count as they first ran."
+AT_WORK = "Time is how long a model call, hook or tool was at work, so without pauses, waits and start-up."
+KEPT = "Kept steps count as they first ran."
+UNEVEN = "Kept steps ran beside the rerun ones only in the original, so the change in time above them is unknown."
 
 
 class Change(Struct, frozen=True):
@@ -37,6 +37,7 @@ class Pair(Struct, gc=False):
     right: Span | None
     differs: tuple[Aspect, ...] = ()
     moved: bool = False
+    uneven: bool = False  # steps below it ran at once on one side, while the other kept some and reran the rest
 
     @property
     def span(self) -> Span:
@@ -105,15 +106,17 @@ class Side:
         step = self._step(span)
         if span.kind == "model":
             request = self._history.sent(step)
-            setup = lines_of(f"[model] {step.detail.model or ''}\n[parameters]\n{value_text(request.params)}\n[tools]")
+            setup = lines_of(f"Model: {step.detail.model or ''}\nParameters: {value_text(request.params)}\nTools:")
             return [*setup, *self._tool_lines(request.tools), *chain(*map(self._message_lines, request.messages))]
         inputs = step.detail.inputs
-        return lines_of(value_text(step.input) + (f"\n[inputs]\n{value_text(inputs)}" if inputs else ""))
+        if inputs and isinstance(step.input, dict):  # a flow takes them as arguments, and the inspector shows them so
+            return lines_of(value_text(step.input | inputs))
+        return lines_of(value_text(step.input) + (f"\n\nInputs: {value_text(inputs)}" if inputs else ""))
 
     def output_lines(self, span: Span) -> list[str]:
         step = self._step(span)
         text = message_text(step.output) if span.kind == "model" and step.output else value_text(step.output)
-        return lines_of(f"{text}\n[error] {step.detail.error}".lstrip("\n") if step.detail.error else text)
+        return lines_of(f"{text}\nError: {step.detail.error}".lstrip("\n") if step.detail.error else text)
 
     def likeness(self, span: Span) -> Likeness:
         marks, step = self.marks[span.id], self._step(span)
@@ -160,28 +163,30 @@ class Comparison:
 
     def __init__(self, journal: Journal, left_id: str, right_id: str) -> None:
         self.left, self.right = Side(journal, left_id), Side(journal, right_id)
-        trees = self.left.tree, self.right.tree
-        # A fork's kept steps did not run beside its new ones, so the clock would favour one side.
-        self.added_up = any(span.kept for tree in trees for span in tree.spans.values())
-        self._seconds = {id: time for tree in trees for id, time in time_at_work(tree, added_up=self.added_up).items()}
         self.pairs: list[Pair] = []
         self.first_divergence: Pair | None = None
         self._add(Pair(0, self.left.tree.roots[0], self.right.tree.roots[0]))
 
     @property
     def basis(self) -> str:
-        return ADDED_UP if self.added_up else AT_WORK
+        if self.pairs[0].uneven:
+            return UNEVEN
+        has_kept = any(span.kept for side in (self.left, self.right) for span in side.tree.spans.values())
+        return f"{AT_WORK} {KEPT}" if has_kept else AT_WORK
 
     def seconds(self, span: Span | None) -> float | None:
-        """At work, so without pauses and waits. None until it has ended."""
-        return 0.0 if span is None else None if span.ended is None else self._seconds[span.id]
+        """None until it has ended."""
+        if span is None:
+            return 0.0
+        side = self.left if span.trace_id == self.left.turn.id else self.right
+        return None if span.ended is None else side.tree.seconds(span)
 
     def change(self, pair: Pair | None = None) -> Change:
         """Of the pair and all below it; of the whole turn by default. A missing side counts as nothing."""
         pair = pair or self.pairs[0]
         before = self.left.tree.usage(pair.left) if pair.left else NO_USAGE
         after = self.right.tree.usage(pair.right) if pair.right else NO_USAGE
-        seconds = _less(self.seconds(pair.right), self.seconds(pair.left))
+        seconds = None if pair.uneven else _less(self.seconds(pair.right), self.seconds(pair.left))
         return Change(seconds, after.tokens - before.tokens, _less(after.cost, before.cost))
 
     def differences(self, pair: Pair) -> dict[Literal["input", "output"], list[DiffLine]]:
@@ -194,7 +199,7 @@ class Comparison:
             found["output"] = text_difference(*(side.output_lines(span) if span else [] for side, span in sides))
         return {aspect: lines for aspect, lines in found.items() if lines}
 
-    def _add(self, pair: Pair) -> None:
+    def _add(self, pair: Pair) -> Pair:
         self.pairs.append(pair)
         left, right = pair.left, pair.right
         if left and right and (before := self.left.marks[left.id]) != (after := self.right.marks[right.id]):
@@ -204,11 +209,21 @@ class Comparison:
             self.first_divergence = self.first_divergence or pair
         old, new = self.left.children(left) if left else [], self.right.children(right) if right else []
         if old or new:
+            below = []
             for a, b, moved in align(list(map(self.left.likeness, old)), list(map(self.right.likeness, new))):
                 spans = (None if a is None else old[a], None if b is None else new[b])
-                self._add(Pair(pair.depth + 1, *spans, moved=moved))
+                below.append(self._add(Pair(pair.depth + 1, *spans, moved=moved)))
+            both = [(one.left, one.right) for one in below if one.left and one.right]
+            pair.uneven = any(one.uneven for one in below) or _parted(both) or _parted([(b, a) for a, b in both])
         if pair.differs:
             self.first_divergence = self.first_divergence or pair
+        return pair
+
+
+def _parted(siblings: list[tuple[Span, Span]]) -> bool:
+    """Whether the second side kept a step and reran another, which on the first side ran at the same time."""
+    kept_until = max((first.ended or first.started for first, second in siblings if second.kept), default=0.0)
+    return any(first.started < kept_until for first, second in siblings if not second.kept)
 
 
 def _message_lines(message: Message) -> list[str]:

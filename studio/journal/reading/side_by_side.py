@@ -113,7 +113,7 @@ def _original(journal: Journal, chat: Chat, turn: Turn) -> Turn | None:
 
 def _candidates(journal: Journal, chat: Chat, *, every: bool) -> list[Candidate]:
     turns = [turn for turn in reversed(journal.turns(chat.id)) if turn.task_id is None]
-    return [_candidate(chat, turn, "Fork" if chat.forked_from else "") for turn in turns[: None if every else 1]]
+    return [_candidate(chat, turn, "Rerun" if chat.forked_from else "") for turn in turns[: None if every else 1]]
 
 
 def _candidate(chat: Chat, turn: Turn, role: str = "") -> Candidate:

@@ -11,42 +11,6 @@ from studio.journal.records import Span
 from studio.journal.tree import SpanTree
 from studio.journal.usage import NO_USAGE, Usage
 
-QUESTIONS = ("ask_user", "approval")
-PAUSING = frozenset((*QUESTIONS, "run_subtask", "delegate_task", "answer_subagent"))  # these wait, and do no work
-_IDLE = frozenset({"waiting", "paused"})
-_CUT_OFF = frozenset({"stopped", "interrupted"})  # at a breakpoint, such a step's time is that of the pause
-
-
-def is_work(span: Span) -> bool:
-    """Whether the time of a step with none under it was spent working."""
-    return span.name not in PAUSING and span.status not in _IDLE and not (span.held and span.status in _CUT_OFF)
-
-
-def time_at_work(tree: SpanTree, *, added_up: bool) -> dict[str, float]:
-    """By span: for how long some model call, hook or tool was at work in it, or, `added_up`, the sum of their times."""
-    seconds: dict[str, float] = {}
-
-    def stretches(span: Span) -> list[tuple[float, float]]:
-        if not (children := tree.children(span)):
-            found = [(span.started, span.ended)] if span.ended and span.kind != "agent" and is_work(span) else []
-            seconds[span.id] = max(found[0][1] - span.started, 0.0) if found else 0.0
-            return found
-        found = [stretch for child in children for stretch in stretches(child)]
-        if span.name == "delegate_task" and span.kind == "tool":  # nothing waits for its task
-            found = []
-        total, reached = 0.0, -math.inf
-        for start, end in sorted(found):
-            if not added_up and start < reached:
-                start = reached
-            if end > start:
-                total, reached = total + (end - start), end
-        seconds[span.id] = total
-        return found
-
-    for root in tree.roots:
-        stretches(root)
-    return seconds
-
 
 class Summary(Struct):
     kind: Literal["agent", "tool"]
@@ -93,8 +57,8 @@ class Tally:
                 self._to_count.append((self._tree.children(span), own, call))
             elif children := self._tree.children(span):
                 self._to_count.append((children, run, own))
-            elif is_work(span):
-                seconds = (span.ended or self._now or span.started) - span.started
+            else:
+                seconds = self._tree.seconds(span, self._now)
                 run.seconds += seconds
                 own.seconds += seconds
             if span.usage:

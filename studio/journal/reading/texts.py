@@ -32,7 +32,7 @@ def value_text(value: object) -> str:
 
 def message_text(message: Message) -> str:
     """Without the provider's call ids and reasoning state, which differ in every run."""
-    lines = [f"[{message.get('role')}]"]
+    lines = [f"{str(message.get('role')).capitalize()}:"]
     if content := message.get("content"):
         lines.append(as_text(content))
     for call in message.get("tool_calls") or ():

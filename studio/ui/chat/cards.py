@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QBoxLayout, QWidget
 
 from studio.journal import places
 from studio.journal.events import Todo
@@ -85,6 +85,34 @@ class Bubble(QWidget):
         return QSize(0, super().minimumSizeHint().height())
 
 
+class Footer(QWidget):
+    """A turn's figures, with its marks and buttons beside them or, where that would cut them, below."""
+
+    def __init__(self, *beside: QWidget | None) -> None:
+        super().__init__()
+        self.figures = Label("", "small", wrap=True)
+        self._beside = row(*beside, spacing=6)
+        self._layout = row(self.figures, self._beside, spacing=6)
+        self.setLayout(self._layout)
+
+    def set_text(self, text: str) -> None:
+        self.figures.setText(text)
+        self._arrange()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._arrange()
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(0, super().minimumSizeHint().height())
+
+    def _arrange(self) -> None:
+        width = self.figures.fontMetrics().horizontalAdvance(self.figures.text())
+        fits = width + self._beside.sizeHint().width() + 10 <= self.width()
+        self.figures.setWordWrap(not fits)
+        self._layout.setDirection(QBoxLayout.Direction.LeftToRight if fits else QBoxLayout.Direction.TopToBottom)
+        self._layout.setSpacing(6 if fits else 0)
+
+
 class CallCard(Frame):
     """A tool call, or the sub-agent that it started."""
 
@@ -116,11 +144,21 @@ class CallCard(Frame):
         self.status.setVisible(shown.status != "done")
         restyle(self.status, tone=look.tone)
         route = "as tool" if child and child.name == call.name else call.name
-        self.detail.setText(joined(*marks, *((route, elapsed(shown)) if child else (elapsed(call), call.summary))))
+        took = elapsed(state.tree, child or call)
+        about = (_inner_runs(state, child) or route, took) if child else (took, call.summary)
+        self.detail.setText(joined(*marks, *about))
         self.stop_button.setVisible(bool(child and child.status in OPEN and state.live))
         self.stop_button.setAccessibleName(f"Stop {self.name.text()}")
         self.setToolTip(plain_tooltip((child or call).summary))
         self.setAccessibleName(joined(self.name.text(), look.text, self.detail.text()))
+
+
+def _inner_runs(state: TurnState, run: Span) -> str:
+    """Who has the work, while the run has handed it on."""
+    if run.status not in OPEN or not (inner := state.runs_open_below(run)):
+        return ""
+    trail = [*state.agents_above(inner[0])[len(state.agents_above(run)) + 1 :], inner[0].name]
+    return f"in {' › '.join(trail)}" + (f" +{len(inner) - 1:,}" if len(inner) > 1 else "")
 
 
 class Notice(Frame):

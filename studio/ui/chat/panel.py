@@ -1,15 +1,17 @@
 """Which chat is open, with which agent and inputs, and how a message goes out."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtWidgets import QMenu, QScrollArea, QStackedWidget, QTabBar, QWidget
 
+from studio.errors import StudioError
 from studio.journal.history import as_text
 from studio.journal.messages import Send
-from studio.journal.records import CODE_PREFIX, OPEN, Answer
+from studio.journal.records import CODE_PREFIX, OPEN, Answer, means_yes
 from studio.journal.summaries import one_line
 from studio.project.definitions import AgentDef, Team
 from studio.project.script import Starter, starters
@@ -21,6 +23,7 @@ from studio.ui.chat.inputs import InputsDialog, inputs_of
 from studio.ui.chat.questions import Choice
 from studio.ui.chat.transcript import Transcript
 from studio.ui.chat.turn_view import Links
+from studio.ui.layout import OpenChat
 from studio.ui.running.runs import Runs
 from studio.ui.running.turns import TurnState, agent_name
 from studio.ui.trace.inspector import scrolling
@@ -29,10 +32,11 @@ from studio.ui.widgets import STRETCH, Button, Frame, IconLabel, Label, column, 
 _NO_AGENT = ("No agent to chat with", "Choose New Agent… in the Project menu.")
 _IN_CODE = ("Your program runs these agents", "Open one of its chats from Runs to read it here.")
 _RENAMED = "This chat's agent is now {}. Undo that change to answer here, or stop the turn to start a new chat."
+_NOT_SENT = "Not sent, because a message would deny the request. Press Approve, which now has the focus."
 
 
 class ChatPanel(Frame):
-    changed = Signal()  # the agent, or whether a turn is under way
+    changed = Signal()  # the agent, whether a turn is under way, or whether a question is open
     turn_shown = Signal(object)  # the `TurnState` that the trace should follow, or None
 
     def __init__(self, runs: Runs, actions: Actions, links: Links, prepare: Callable[[], Awaitable[bool]]) -> None:
@@ -66,13 +70,16 @@ class ChatPanel(Frame):
         self._pages = QStackedWidget()
         self._pages.addWidget(self._welcome)
         self._pages.addWidget(self.transcript)
-        below = column(self.transcript.todos, self.composer, margins=(14, 6, 14, 10), spacing=6)
+        self.not_sent = Label(_NOT_SENT, tone="warning", wrap=True)
+        self.not_sent.hide()
+        below = column(self.transcript.todos, self.not_sent, self.composer, margins=(14, 6, 14, 10), spacing=6)
         layout = column(header, self.banner, self._pages, below)
         layout.setStretchFactor(self._pages, 1)
         self.setLayout(layout)
         self.setMinimumWidth(320)
         self.setFocusProxy(self.composer)
         self.composer.submitted.connect(self.send)
+        self.composer.field.textChanged.connect(self.not_sent.hide)
         self.composer.stop_wanted.connect(self.stop)
         self.transcript.refreshed.connect(self._refresh)
         self.transcript.chat_wanted.connect(self._choose)
@@ -139,6 +146,21 @@ class ChatPanel(Frame):
         self.agent_id, self.inputs, self._inputs_settled = chat.agent_id, chat.inputs, True
         self._show(chat_id)
 
+    def memo(self) -> OpenChat:
+        return OpenChat(self.agent_id or "", self.transcript.chat_id, self.inputs, self.composer.text)
+
+    def restore(self, memo: OpenChat) -> None:
+        """Of a chat or an agent that has gone since, the draft is left."""
+        if not self.untouched or self.composer.text:  # the user was quicker
+            return
+        self.composer.field.insertPlainText(memo.draft)
+        if self._team and memo.agent_id in self._team.agents:
+            self.agent_id, self.inputs, self._inputs_settled = memo.agent_id, memo.inputs, bool(memo.inputs)
+            self._show(None)
+            with suppress(StudioError):
+                if memo.chat_id:
+                    self.open_chat(memo.chat_id)
+
     def show_history(self) -> None:
         self._actions.call(lambda: list_chats(self.history, self._runs, self.transcript.chat_id, self._choose))
         corner = self.history_button.mapToGlobal(self.history_button.rect().bottomRight())
@@ -146,7 +168,10 @@ class ChatPanel(Frame):
 
     def send(self, message: str) -> None:
         self._follow_successor()
-        if self._sending is None and self.agent_id and not self.in_code and self._can_go_on():
+        if self.transcript.message_denies and means_yes(message):  # only the button approves
+            self.not_sent.show()
+            self.transcript.go_to_question()
+        elif self._sending is None and self.agent_id and not self.in_code and self._can_go_on():
             self._sending = attempt = object()
             self._actions.spawn(self._send(message, self.agent_id, attempt))
 
@@ -219,6 +244,8 @@ class ChatPanel(Frame):
             if self._can_go_on() and await self._prepare():
                 self.transcript.show_notice(None)
                 self.transcript.follow()
+                if self.transcript.message_denies and means_yes(self.composer.text):  # it was meant for this
+                    self.composer.field.clear()
                 self._runs.answer(question_id, answer)
                 self.composer.setFocus()
 
@@ -251,19 +278,23 @@ class ChatPanel(Frame):
         self.chip.setToolTip(plain_tooltip(f"Inputs: {given}" if given else ""))
         self.chip.setVisible(bool(given or (agent and agent.inputs) or self._offers_inputs()))
         self.composer.set_hint(self._hint(name))
+        if not self.transcript.message_denies:
+            self.not_sent.hide()
         self.composer.setEnabled(bool(self.agent_id) and not self.in_code)
         self.composer.set_busy(self.status == "running")
         empty = self.transcript.chat_id is None and not self.transcript.notice.items
         self._pages.setCurrentWidget(self._welcome if empty else self.transcript)
         if empty:
             self._greet()
-        if (now := (self.agent_id, self.status)) != self._announced:
+        if (now := (self.agent_id, self.status, self.transcript.next_question is None)) != self._announced:
             self._announced = now
             self.changed.emit()
 
     def _hint(self, name: str) -> str:
         if self.in_code:
             return "Only your program can reply"
+        if self.transcript.message_denies:
+            return f"A message denies. {self._actions['run.question'].keys_text} goes to Approve"
         if self.status == "waiting" and self.transcript.questions.items:
             return "Answer above, or reply here…"
         return f"Message {name}…" if name else ""

@@ -1,11 +1,11 @@
 """Cards that ask the user: a question, a tool call to approve, or a plan."""
 
 from collections.abc import Callable
-from typing import Any
 
-from msgspec import DecodeError, json
 from PySide6.QtWidgets import QCheckBox, QLayout, QLineEdit, QPlainTextEdit, QPushButton, QSizePolicy, QWidget
 
+from studio.errors import StudioError
+from studio.journal.debugging import read_arguments
 from studio.journal.history import as_text
 from studio.journal.records import Answer, Decision, Question
 from studio.journal.summaries import one_line
@@ -84,6 +84,7 @@ class QuestionCard(AskingCard):
         self._add(row(self.text, self._send, spacing=6))
         self.text.returnPressed.connect(self._submit)
         self.text.textChanged.connect(self._check)
+        self.setFocusProxy(self._form.findChild(Choice) or next(iter(self._boxes.values()), self.text))
         self._check()
 
     def _choice(self, option: str) -> QWidget:
@@ -117,18 +118,22 @@ class ApprovalCard(AskingCard):
         self.reason = QLineEdit(placeholderText="What should change?" if plan else "Why not? (optional)")
         self.reason.setAccessibleName("Reason for denying")
         self._fault = Label(tone="error", wrap=True)
-        buttons = row(Button("Approve", "primary", on_click=self._approve), Button("Deny", on_click=self._deny))
-        buttons.addWidget(self.reason)
+        approve = Button("Approve", "primary", on_click=self._approve)
+        buttons = row(approve, Button("Deny", on_click=self._deny), self.reason)
         if plan:
             self._body.insertWidget(1, MarkdownView("Plan", question.question))
         else:
             self._edit = Button("Edit arguments", "link", on_click=self._start_editing)
             self._arguments = ValueBox("Arguments", question.arguments or {})
             tool = row(IconLabel("tool", "tool"), ElidedLabel(question.tool or ""), STRETCH, self._edit, spacing=6)
-            self._add(Label(one_line(question.question, 600), "muted", wrap=True), tool)
+            self._add(tool)
+            # The card already names both, so only the guards' reasons are left to say.
+            if why := question.question.removeprefix(f"Allow {question.agent} to call {question.tool}?").strip():
+                self._add(Label(one_line(why, 600), "muted", wrap=True))
             self._fields.addWidget(self._arguments)
         self._add(self._fault, buttons)
         self._fault.hide()
+        self.setFocusProxy(approve)
 
     def _start_editing(self) -> None:
         self.editor = QPlainTextEdit(whole_text(self.question.arguments or {}), tabChangesFocus=True)
@@ -145,9 +150,9 @@ class ApprovalCard(AskingCard):
         edited = None
         if self.editor is not None:
             try:
-                edited = json.decode(document_text(self.editor.document()), type=dict[str, Any])
-            except DecodeError as error:
-                self._fault.setText(f"The arguments must be one JSON object. {error}")
+                edited = read_arguments(document_text(self.editor.document()))
+            except StudioError as error:
+                self._fault.setText(str(error))
                 self._fault.show()
                 return
         self._fault.hide()

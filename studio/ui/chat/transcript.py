@@ -67,6 +67,22 @@ class Transcript(QScrollArea):
         """The last turn that is not a task's post."""
         return next((state for state in reversed(self.states) if not state.turn.task_id), None)
 
+    @property
+    def next_question(self) -> AskingCard | None:
+        """The oldest that has no answer yet. The turn's own come before its background tasks'."""
+        return next((card for id, card in self.questions.items.items() if id not in self._runs.held), None)
+
+    @property
+    def message_denies(self) -> bool:
+        """Whether a message would go to an approval."""
+        card = self.next_question
+        return isinstance(card, ApprovalCard) and not background_run_of(card.question.id)
+
+    def go_to_question(self) -> None:
+        if card := self.next_question:
+            card.setFocus()
+            self.ensureWidgetVisible(card.focusProxy() or card)
+
     def show_chat(self, chat_id: str | None) -> None:
         if chat_id != self.chat_id:
             turns = self._runs.journal.turns(chat_id) if chat_id else []

@@ -11,19 +11,19 @@ from PySide6.QtWidgets import QWidget
 
 from studio.journal import places
 from studio.journal.events import Widget
-from studio.journal.reading.tally import QUESTIONS
 from studio.journal.records import Question, Span
 from studio.journal.summaries import counted, of_value, one_line
-from studio.journal.usage import format_cost, format_tokens
-from studio.ui.chat.cards import Bubble, CallCard, Notice, Stack
+from studio.journal.timing import QUESTIONS
+from studio.journal.usage import format_cost, format_duration, format_tokens
+from studio.ui.chat.cards import Bubble, CallCard, Footer, Notice, Stack
 from studio.ui.chat.charts import WidgetCard
 from studio.ui.chat.markdown import MarkdownView
 from studio.ui.chat.questions import spoken
 from studio.ui.running.runs import Runs
 from studio.ui.running.turns import PLAN_TOOL, WIDGETS, TurnState
 from studio.ui.theme import theme
-from studio.ui.trace.looks import STATUS, elapsed, joined, moment, time_at_work
-from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, IconLabel, Label, column, plain_tooltip, row
+from studio.ui.trace.looks import STATUS, elapsed, joined, moment
+from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, IconLabel, Label, column, row
 
 SHOWN_CALLS = 6
 MORE_CALLS = 30
@@ -53,19 +53,20 @@ class TurnView(QWidget):
         self.widgets: Stack[QWidget] = Stack()
         self.answer = MarkdownView("Answer")
         self.error: Stack[Notice] = Stack()
-        self.footer = ElidedLabel("", "small")
         self.scripted = Chip("scripted")
         self.edited = Chip("edited", tone="accent")
         self.stop_button = Button("Stop", "link", on_click=self._stop)
         self._save = Button("Save as test", "link", on_click=lambda: links.save_test(state))
         self._save.setFont(theme.font(small=True))
         trace = Button("Show in Trace", "icon", icon="trace", on_click=lambda: links.show_span(self._trace))
+        self._footer = Footer(self.scripted, self.edited, self._save, STRETCH, self.stop_button, trace)
+        self.footer = self._footer.figures
         self.setLayout(
             column(
                 self._post_heading() if turn.task_id else Bubble(turn.message),
                 self.earlier,
                 *(self.calls, self.exchanges, self.widgets, self.answer, self.error),
-                row(self.footer, self.scripted, self.edited, self._save, STRETCH, self.stop_button, trace, spacing=6),
+                self._footer,
                 spacing=8,
             )
         )
@@ -82,12 +83,11 @@ class TurnView(QWidget):
         self.answer.setVisible(bool(text))
         failure = [turn.error or "The turn failed."] if turn.status == "failed" else []
         self.error.keep(failure, lambda error: Notice(error, *self._links.fixes(state)))
-        self.footer.setText(self._summary())
-        self.footer.setToolTip(plain_tooltip(self.footer.text()))
         self.scripted.setVisible(state.scripted)
         self.edited.setVisible(state.edited)
         self._save.setVisible(state.can_be_a_test)
         self.stop_button.setVisible(turn.status == "waiting")
+        self._footer.set_text(self._summary())
 
     def _post_heading(self) -> QWidget:
         heading = QWidget()
@@ -160,8 +160,9 @@ class TurnView(QWidget):
             return joined(self._waits_for(), *spent)
         if turn.task_id:
             return joined("Cancelled" if turn.status == "stopped" else "", moment(turn.started), *spent)
-        step = self._runs.journal.step(turn.id) if state.has_paused else None
-        took = (time_at_work(step) if step else "") or (elapsed(root) if root else "")
+        took = elapsed(state.tree, root) if root else ""
+        if root and state.kept.tokens and not root.kept:
+            took += f", {format_duration(state.tree.kept_seconds(root))} of it kept"
         return joined("Stopped" if turn.status == "stopped" else "", took, *spent)
 
     def _waits_for(self) -> str:

@@ -47,7 +47,7 @@ class Debugging(QObject):
         self._alone_button = Button("Run alone…", on_click=self._calling(self._run_step_alone))
         buttons = (self._rerun_button, self._break_button, self._alone_button)
         self._footer = Frame("footer", row(*buttons, STRETCH, margins=(14, 7, 8, 7), spacing=6))
-        trace.details.addWidget(self._footer)
+        trace.details_column.addWidget(self._footer)
         trace.table.has_breakpoint = lambda span: bool(self.breakpoints.at_step(trace.states[span.trace_id], span))
         trace.table.gutter_clicked.connect(self._calling(self._toggle_step))
         trace.selection_changed.connect(self._follow_selection)
@@ -102,6 +102,8 @@ class Debugging(QObject):
         pane.span_wanted.connect(self._show_step)
         pane.focus_freed.connect(self._trace.setFocus)
         pane.moved.connect(self._follow_pause)
+        pane.left.connect(self._share_room)
+        pane.details.toggled.connect(self._share_room)
 
     def _selected(self) -> tuple[TurnState, Span] | None:
         span = self._trace.table.current
@@ -120,6 +122,14 @@ class Debugging(QObject):
     def _follow_selection(self) -> None:
         if span := self._trace.table.current:
             self.pane.select(span.id)
+        self._share_room()
+
+    def _share_room(self) -> None:
+        """The pane takes the inspector's place for the step that it shows, so that the trace can still be read."""
+        pane, span = self.pane, self._trace.table.current
+        is_covered = bool(span and pane.covers(span))
+        pane.details.setVisible(is_covered)
+        self._trace.details.setVisible(not is_covered or pane.details.isChecked())
 
     def _follow_breakpoints(self) -> None:
         self._runs.set_breakpoints(self.breakpoints.all)
@@ -127,6 +137,7 @@ class Debugging(QObject):
         self._actions.refresh()
 
     def _follow_pause(self) -> None:
+        self._share_room()
         self._continue.setEnabled(self.pane.current is not None)
         for id, button in self._stepping.items():
             button.setEnabled(self._can_enter() if id == "into" else self._can_step())

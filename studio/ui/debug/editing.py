@@ -19,15 +19,10 @@ from studio.ui.highlight import Highlighter
 from studio.ui.positions import document_text
 from studio.ui.rows import Row
 from studio.ui.theme import theme
+from studio.ui.trace.looks import titles_of
 from studio.ui.trace.values import PAGE_CHARS, whole_text
 from studio.ui.widgets import STRETCH, Button, IconLabel, Label, column, row
 
-_TITLES = {
-    "agent": ("Goal", "Answer"),
-    "tool": ("Arguments", "Result"),
-    "model": ("", "Reply"),
-    "hook": ("", "Returns"),
-}
 _FEWEST_LINES, _MOST_LINES = 2, 12
 
 
@@ -81,7 +76,7 @@ class StepEditor(QWidget):
         self._fields = column(spacing=5)
         self.setLayout(self._fields)
         kind, is_model = step.span.kind, step.span.kind == "model"
-        given, returned = _TITLES[kind]
+        given, returned = titles_of(step.span)
         if with_input and (text := editable_input(step)) is not None:
             self.input = self._add(given, TextField(given, text, code=kind == "tool"))
         reply = (step.output or {}) if is_model else {}

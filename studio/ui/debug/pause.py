@@ -16,7 +16,7 @@ from studio.ui.debug.editing import StepEditor
 from studio.ui.running.runs import Runs
 from studio.ui.running.turns import TurnState, background_run_of
 from studio.ui.trace.inspector import readable, scrolling
-from studio.ui.trace.looks import joined
+from studio.ui.trace.looks import joined, titles_of
 from studio.ui.trace.values import ValueBox
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, IconLabel, Label, column, row
 
@@ -33,6 +33,7 @@ _Key = tuple[str, str]  # a span's id, and before or after
 
 class PausePane(Frame):
     moved = Signal()  # `current` is another, or there are more or fewer pauses
+    left = Signal()  # it has closed, at the end of the turn
     span_wanted = Signal(str)
     focus_freed = Signal()  # the field that had it has gone
 
@@ -43,6 +44,8 @@ class PausePane(Frame):
         self.editors: dict[_Key, StepEditor] = {}  # what is typed for one pause stays while another is shown
         self._runs = runs
         self._pages: dict[_Key, QWidget] = {}
+        self._whole: set[_Key] = set()  # the pages that show all that matters of their step
+        self._covered_id = ""  # it stays between two pauses, so that stepping moves nothing
         self._leaving: set[_Key] = set()
         self._turn: TurnState | None = None  # the pane stays until it ends, so that stepping moves nothing
         self._had_focus = False
@@ -52,12 +55,16 @@ class PausePane(Frame):
         self.error = Label(tone="error", wrap=True)
         self.controls = row(spacing=3)
         stop = Button("Stop the Paused Run", "icon", icon="stop", on_click=self.stop)
+        self.details = Button("Details", "flat")
+        self.details.setCheckable(True)
         self._body = column(margins=(14, 0, 14, 10))
         self._scroll, page = QScrollArea(), QWidget()
         page.setLayout(column(self._body, STRETCH))
         scrolling(self._scroll, page)
         heading = row(self._icon, self.title, self.where, STRETCH, spacing=6)
-        top = column(heading, self.others, row(self.controls, STRETCH, stop), self.error, spacing=6)
+        top = column(
+            heading, self.others, row(self.controls, STRETCH, self.details, stop, spacing=3), self.error, spacing=6
+        )
         top.setContentsMargins(14, 10, 14, 6)
         self.setLayout(column(top, self._scroll))
         self.setMinimumWidth(290)
@@ -73,6 +80,10 @@ class PausePane(Frame):
     @property
     def span(self) -> Span | None:
         return self._span_of(self.current) if self.current else None
+
+    def covers(self, span: Span) -> bool:
+        """Whether the inspector would mostly repeat the pane. A request or a traceback is only there."""
+        return span.id == self._covered_id
 
     def select(self, span_id: str) -> None:
         """Show that step's pause, if it has one."""
@@ -136,12 +147,14 @@ class PausePane(Frame):
         if self.current is None and self._turn and not self._turn.live:
             if self.isAncestorOf(QApplication.focusWidget() or self.window()):
                 self.focus_freed.emit()
-            self._turn, self._had_focus = None, False
+            self._turn, self._had_focus, self._covered_id = None, False, ""
             self.hide()
+            self.left.emit()
 
     def _forget(self, key: _Key) -> None:
         page = self._pages.pop(key)
         self.editors.pop(key, None)
+        self._whole.discard(key)
         if page.isAncestorOf(QApplication.focusWidget() or self):
             self.focus_freed.emit()
         page.hide()
@@ -167,6 +180,7 @@ class PausePane(Frame):
             self.others.setCurrentIndex(list(self.pauses).index(_key(pause)))
             if _key(pause) not in self._pages and (step := self._runs.journal.step(pause.span_id)):
                 self._add_page(pause, step)
+            self._covered_id = pause.span_id if _key(pause) in self._whole else ""
             self.show()
         for key, page in self._pages.items():
             page.setVisible(pause is not None and key == _key(pause))
@@ -188,6 +202,12 @@ class PausePane(Frame):
             lines.addWidget(Label(title.upper(), "heading"))
             lines.addWidget(ValueBox(title, one_line(str(readable(last)), _HEARD_CHARS)))
         lines.addWidget(editor)
+        if step.span.kind != "model" and not step.detail.error:
+            self._whole.add(_key(pause))
+            if not is_before:
+                title = titles_of(step.span)[0]
+                lines.addLayout(row(Label(title.upper(), "heading"), margins=(0, 4, 0, 0)))
+                lines.addWidget(ValueBox(title, step.input))
         page = self._pages[_key(pause)] = QWidget()
         page.setLayout(lines)
         self._body.addWidget(page)

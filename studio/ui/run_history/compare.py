@@ -30,7 +30,7 @@ _TONES = {"same": "", "changed": "warning", "moved": "accent", "added": "fine", 
 _COLUMNS = (
     Column("BEFORE"),
     Column("AFTER"),
-    Column("DIFFERENCE", "output first divergence"),
+    Column("DIFFERENCE", "input, output, status   first divergence"),
     Column("TIME", "unknown ", right=True),
     Column("TOKENS", "+000,000", right=True),
     Column("COST", "+<$0.001", right=True),

@@ -93,7 +93,7 @@ class ChatList(CellTable):
     def _cells(self, number: int) -> list[Cell]:
         listed = self.chats[number]
         chat, usage, look = listed.chat, listed.usage, STATUS[listed.status]
-        about = joined("" if listed.status == "done" else look.text, chat.forked_from and "fork", listed.excerpt)
+        about = joined("" if listed.status == "done" else look.text, chat.forked_from and "rerun", listed.excerpt)
         return [
             Cell(one_line(chat.title, 200) or "Untitled", "text", about, (look.icon, look.tone)),
             Cell(agent_name(chat.agent_id), note=chat.agent_id),

@@ -2,12 +2,14 @@
 
 import os
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from PySide6.QtCore import QUrl
 from PySide6.QtWidgets import QComboBox, QLineEdit
 
 from studio.edits.connect import connect_model
+from studio.edits.disconnect import disconnect_model
 from studio.errors import StudioError
 from studio.journal.messages import Probe, Reply
 from studio.journal.summaries import one_line
@@ -86,6 +88,10 @@ class ConnectDialog(Dialog):
         self.test_button = Button("Test", on_click=self._test)
         self.buttons.insertWidget(0, self.test_button)
         about = f"It becomes “{name}” in studio.local.yaml, which is yours alone and stays out of git."
+        with suppress(StudioError, OSError):  # Connect says what is wrong with the file
+            if disconnect_model(self._workspace.project, name):
+                self.buttons.insertWidget(1, Button("Disconnect", on_click=self._disconnect))
+                about += " Disconnect goes back to what studio.yaml says, such as the scripted model."
         self.body.addWidget(Label(about, "muted", wrap=True))
         self.add_field("Provider", self.provider)
         labels = set(self.findChildren(Label))
@@ -117,6 +123,15 @@ class ConnectDialog(Dialog):
             self._runs.warm_up()
             super().accept()
 
+    def _disconnect(self) -> None:
+        try:
+            if change := disconnect_model(self._workspace.project, self._name):
+                self._workspace.apply(change)
+        except (StudioError, OSError) as error:
+            self._say(str(error), "error")
+        else:
+            super().accept()
+
     def _fill_in(self, model: str, address: str | None) -> None:
         served = address and model.startswith(SERVER.prefix)
         provider = SERVER if served else next(one for one in PROVIDERS if model.startswith(one.prefix))
@@ -128,6 +143,7 @@ class ConnectDialog(Dialog):
         provider = PROVIDERS[self.provider.currentIndex()]
         self.model.clear()
         self.model.addItems(provider.models)
+        restyle(self.model, variant="" if provider.models else "field")
         if editor := self.model.lineEdit():
             editor.setPlaceholderText("The model's name" if provider.prefix else "provider/name")
         self.key.clear()  # one provider's key must not go to another

@@ -6,6 +6,7 @@ from functools import partial
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
+from studio.checks import blocking
 from studio.journal.records import OPEN, Task
 from studio.journal.summaries import one_line
 from studio.project import home
@@ -77,7 +78,7 @@ class Desk(QObject):
         window.set_side_panel(self.chat)
         self.chat.show()
         window.side.setMinimumWidth(self.chat.minimumWidth())
-        self.model = Button("", "link", on_click=self._connect_model)
+        self.model = Button("", "link", on_click=self._show_model)
         self.model.setProperty("tone", "muted")
         self._offer = Button(CONNECT, "link", on_click=self._connect_model)
         window.add_status_widget(self.model)
@@ -114,6 +115,14 @@ class Desk(QObject):
         self._window.actions.add(
             action("run.agent", self._run_title, self._run, shortcut="F5", enabled=self._can_run, icon="play"),
             action("run.stop", "Stop", self._stop, shortcut="Shift+F5", enabled=self._can_stop, icon="stop"),
+            action(
+                "run.question",
+                "Go to the Question or Approval",
+                self._in_chat(chat.transcript.go_to_question),
+                shortcut="Alt+A",
+                enabled=lambda: chat.transcript.next_question is not None,
+                group="chat",
+            ),
             action("run.new_chat", "New Chat", self._in_chat(chat.new_chat), shortcut="Ctrl+L", group="chat"),
             action("run.history", "Chat History…", self._in_chat(chat.show_history), group="chat"),
             action("run.inputs", "Inputs…", chat.edit_inputs, enabled=lambda: not chat.chip.isHidden(), group="chat"),
@@ -130,9 +139,10 @@ class Desk(QObject):
         return run
 
     def _chosen_agent(self) -> AgentDef | None:
-        """The top-level agent at or above the current one."""
+        return self._top_of(self._workspace.current_agent)
+
+    def _top_of(self, agent: AgentDef | None) -> AgentDef | None:
         agents = self._workspace.project.team.agents
-        agent = self._workspace.current_agent
         while agent and agent.parent_id:
             agent = agents.get(agent.parent_id)
         return agent
@@ -156,7 +166,7 @@ class Desk(QObject):
             self.chat.stop()
 
     def _run(self) -> None:
-        """At a pause, go on. Else send the draft to the current agent, or, with none, get a fresh chat ready."""
+        """At a pause, go on. Else send the draft to the current agent, or, with none, go to the message box."""
         if self.runs.pauses():
             self.debugging.pane.resume("continue")
             return
@@ -164,7 +174,9 @@ class Desk(QObject):
         chat = self.chat
         self._window.show_panel("chat")
         chat.setFocus()
-        if chat.agent_id != self._chosen.id or not (chat.composer.text or chat.status in OPEN):
+        # F5 is also Continue, so one press too many must leave the chat, also that of a sub-agent run alone.
+        agent = chat.agent if chat.composer.text else self._top_of(chat.agent)
+        if agent is None or agent.id != self._chosen.id:
             chat.new_chat(self._chosen.id)
         chat.composer.submit()
 
@@ -189,11 +201,27 @@ class Desk(QObject):
             self.chat.new_chat(self._chosen.id)
         interface = self._interface()
         title = "none" if interface is None else interface.model or "scripted demo"
+        if broken := self._broken_config():
+            title = f"none until {broken} is mended"
         self.model.set_title(f"Model: {one_line(title, 48)}")
         in_code = self.chat.in_code or self._workspace.history_only  # the program chooses the model
         self.model.setVisible(not in_code)
-        self._offer.setVisible(not (in_code or (interface and interface.model)))
+        self._offer.setVisible(not (in_code or broken or (interface and interface.model)))
         self._window.actions.refresh()
+
+    def _broken_config(self) -> str | None:
+        """The file of interfaces whose error keeps the chat's agent from running."""
+        project, agent = self._workspace.project, self.chat.agent
+        files = project.layout.config_files
+        if agent is None or not any(one.path in files for one in self._workspace.problems):
+            return None
+        return next((one.path for one in blocking(project, agent.id) if one.path in files), None)
+
+    def _show_model(self) -> None:
+        if self._broken_config():
+            self._window.actions.trigger("view.problems")
+        else:
+            self._connect_model()
 
     def _interface_name(self) -> str:
         return agent.settings.llm_interface if (agent := self.chat.agent) else "default"

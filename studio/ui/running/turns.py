@@ -6,16 +6,16 @@ from studio.journal import places
 from studio.journal.closing import open_questions
 from studio.journal.events import Paused
 from studio.journal.reading.finding import run_of
-from studio.journal.reading.tally import PAUSING
 from studio.journal.records import CODE_PREFIX, OPEN, Question, Span, Step, Turn
 from studio.journal.store import Journal
+from studio.journal.timing import QUESTIONS
 from studio.journal.tree import SpanTree
 from studio.journal.usage import NO_USAGE
 
 PLAN_TOOL = "enter_plan_mode"
 TODO_LISTS = ("todo_write", PLAN_TOOL)
 WIDGETS = ("show_widget",)
-_NOTABLE = PAUSING.union(TODO_LISTS, WIDGETS)
+_NOTABLE = frozenset((*QUESTIONS, *TODO_LISTS, *WIDGETS))
 _BACKGROUND = f".{places.BACKGROUND_CHILD.segment}"
 
 
@@ -43,20 +43,13 @@ class TurnState:
 
     @property
     def can_be_a_test(self) -> bool:
-        return self.turn.status in ("done", "failed") and not self.turn.task_id and not self.in_code
+        has_started = bool(self.root and self.tree.children(self.root))
+        return has_started and self.turn.status in ("done", "failed") and not self.turn.task_id and not self.in_code
 
     @property
     def in_code(self) -> bool:
         """Its agent is defined in a program, so the window can show it but not run it."""
         return bool(self.root and (self.agent_id_of(self.root) or "").startswith(CODE_PREFIX))
-
-    @property
-    def has_paused(self) -> bool:
-        return bool(self.pausing())
-
-    def pausing(self) -> list[Span]:
-        """The steps that can wait for an answer or a time, or have waited for the debugger."""
-        return [span for span in self._notable.values() if span.name in PAUSING or span.name == PLAN_TOOL or span.held]
 
     def paused(self) -> list[Span]:
         """Also where another window's debugger holds them."""
@@ -78,7 +71,7 @@ class TurnState:
         self.kept = sum((span.usage for span in known if span.kept and span.usage), NO_USAGE)  # paid for before a fork
         self.edited = any(span.edited for span in known)
         self.latest = max((span.ended or span.started for span in known), default=self.turn.started)
-        self._notable = {span.id: span for span in known if span.name in _NOTABLE or span.held}
+        self._notable = {span.id: span for span in known if span.name in _NOTABLE}
 
     def put(self, span: Span) -> bool:
         """True when the span is new."""
@@ -90,7 +83,7 @@ class TurnState:
             self.open.pop(span.id, None)
         if span.status != "paused":
             self.pauses.pop(span.id, None)
-        if span.name in _NOTABLE or span.held:
+        if span.name in _NOTABLE:
             self._notable[span.id] = span
         self.scripted |= span.scripted
         self.edited |= span.edited
@@ -104,6 +97,12 @@ class TurnState:
 
     def child_run(self, call: Span) -> Span | None:
         return next((span for span in self.tree.children(call) if span.kind == "agent"), None)
+
+    def runs_open_below(self, run: Span) -> list[Span]:
+        """The innermost runs that the run is waiting for."""
+        runs = [span for span in self.open.values() if span.kind == "agent" and places.runs_with(span.id, run.id)]
+        callers = {span.id.rsplit(".", 2)[0] for span in runs}
+        return [span for span in runs if span.id not in callers and span.id != run.id]
 
     def agents_above(self, span: Span) -> list[str]:
         """From the top-level agent down."""

@@ -16,14 +16,14 @@ from studio.journal.summaries import arguments_of, counted
 from studio.journal.usage import NO_USAGE, Usage, format_cost, format_duration
 from studio.project.prompt import split_prompt
 from studio.ui.running.turns import TurnState
-from studio.ui.trace.looks import STATUS, elapsed, is_repeat, joined, time_at_work
+from studio.ui.trace.looks import STATUS, elapsed, is_repeat, joined, titles_of
 from studio.ui.trace.values import ValueBox, WholeText, whole_text
 from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, EmptyState, IconLabel, Label, column, row
 
 _COPIED_MS = 1500
 _SHOWN_MESSAGES = 6
 _DECISION_TONES = {"allowed": "fine", "approved": "fine"}
-_TITLES = {"agent": ("Message", "Answer"), "tool": ("Input", "Output"), "hook": ("Input", "Returned")}
+_NOTABLE_WAIT = 0.5  # seconds
 
 
 def scrolling(area: QScrollArea, page: QWidget) -> None:
@@ -139,7 +139,7 @@ class _Page(QWidget):
         self._add(line)
         facts = [detail.route and f"by {detail.route}", detail.flow if span.kind == "hook" else "", detail.decision]
         if span.status not in OPEN:
-            facts += [elapsed(span), time_at_work(step)]
+            facts += [elapsed(self._state.tree, span), self._idle_time()]
         lines = [joined(*facts), *(self._spending() if span.status not in OPEN else ())]
         if is_repeat(span):
             lines.append("Called again to restore the run, after a wait or in a rerun.")
@@ -147,6 +147,14 @@ class _Page(QWidget):
             lines.append("Kept from the original chat: not run or paid for again.")
         if any(lines):
             self._add(Label("\n".join(filter(None, lines)), "small", wrap=True))
+
+    def _idle_time(self) -> str:
+        tree, span = self._state.tree, self._span
+        idle = (span.ended or span.started) - span.started - tree.seconds(span)
+        if idle < _NOTABLE_WAIT:
+            return ""
+        took = format_duration(idle)
+        return f"not counted: {took} of pauses, waits or start-up" if tree.is_timed(span) else f"waited {took}"
 
     def _spending(self) -> list[str]:
         tree, span = self._state.tree, self._span
@@ -157,7 +165,7 @@ class _Page(QWidget):
         return [f"Own: {_spent(own)}" if own.tokens else "", f"With sub-agents: {_spent(total)}"]
 
     def _input_and_output(self, step: Step) -> None:
-        detail, (given, returned) = step.detail, _TITLES[self._span.kind]
+        detail, (given, returned) = step.detail, titles_of(self._span)
         inputs, sources = detail.inputs or {}, detail.input_sources or self._sources_of_run()
         notes = {name: _source_note(sources.get(name)) for name in inputs}
         if isinstance(step.input, dict):

@@ -4,9 +4,10 @@ import time
 from datetime import datetime
 from typing import NamedTuple
 
+from studio.journal.outline import time_text
 from studio.journal.places import STEP_START
-from studio.journal.records import Span, Step
-from studio.journal.usage import format_duration
+from studio.journal.records import Span
+from studio.journal.tree import SpanTree
 
 
 class Look(NamedTuple):
@@ -32,6 +33,12 @@ STATUS = {
     "denied": Look("denied", "blocked", "warning"),
     "skipped": Look("skipped", "blocked", "muted"),
 }
+_TITLES = {
+    "agent": ("Goal", "Answer"),
+    "tool": ("Arguments", "Result"),
+    "model": ("Request", "Reply"),
+    "hook": ("Arguments", "Result"),
+}
 
 
 def span_icon(span: Span) -> tuple[str, str]:
@@ -43,17 +50,13 @@ def is_repeat(span: Span) -> bool:
     return span.kind == "hook" and span.name == "step_start" and not span.id.endswith(STEP_START.segment)
 
 
-def elapsed(span: Span) -> str:
-    """Empty for a step that waits or never began."""
-    if span.status in ("waiting", "paused", "skipped"):
-        return ""
-    return format_duration((span.ended or time.time()) - span.started)
+def elapsed(tree: SpanTree, span: Span) -> str:
+    return time_text(tree, span, time.time())
 
 
-def time_at_work(run: Step) -> str:
-    """Empty unless the run also waited, for an answer or the debugger."""
-    span, worked = run.span, run.detail.worked
-    return f"{format_duration(worked)} of work" if worked and (span.ended or 0) - span.started > worked + 1 else ""
+def titles_of(span: Span) -> tuple[str, str]:
+    """Of its input and its output."""
+    return ("Message", "Answer") if span.parent_id is None else _TITLES[span.kind]
 
 
 def moment(seconds: float) -> str:

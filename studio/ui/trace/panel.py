@@ -34,7 +34,8 @@ class TracePanel(QStackedWidget):
         self.summary = SummaryTable()
         self.inspector = Inspector()
         self.bar = TraceBar(lambda: self.table.rows.tree)
-        self.details = column(self.inspector)
+        self.details, self.details_column = QWidget(), column(self.inspector)
+        self.details.setLayout(self.details_column)
         self._runs = runs
         self._announced: object = None
         self._stale, self._survey_due = False, 0.0
@@ -44,11 +45,9 @@ class TracePanel(QStackedWidget):
         self._views = QStackedWidget()
         self._views.addWidget(self.table)
         self._views.addWidget(self.summary)
-        details = QWidget()
-        details.setLayout(self.details)
         self.split = QSplitter(childrenCollapsible=False, handleWidth=1)
         self.split.addWidget(self._views)
-        self.split.addWidget(details)
+        self.split.addWidget(self.details)
         self.split.setStretchFactor(0, 1)
         self.split.setSizes([600, 370])
         self.addWidget(self._empty)

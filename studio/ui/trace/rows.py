@@ -109,7 +109,7 @@ class TraceRows(QAbstractTableModel):
         if column == TIMELINE:
             return STATUS[span.status].text
         if column == TIME:
-            return elapsed(span)
+            return elapsed(self.tree, span)
         usage = self.tree.usage(span)
         if not usage.tokens:
             return ""
@@ -126,7 +126,7 @@ class TraceRows(QAbstractTableModel):
         if role == _DISPLAY:
             return self.text(span, column)
         if role == _TOOLTIP and column <= TIMELINE:
-            return plain_tooltip(joined(self.text(span, STEP), STATUS[span.status].text, elapsed(span)))
+            return plain_tooltip(joined(self.text(span, STEP), STATUS[span.status].text, elapsed(self.tree, span)))
         if role == _ACCESSIBLE:
             return self._spoken(span) if column == STEP else self.text(span, column)
         return None
