@@ -36,7 +36,8 @@ def close_steps(steps: dict[str, Step], top: str, status: SpanStatus, reason: st
         if span.status not in OPEN:
             continue
         span.status = "interrupted" if detail.effect and span.status != "waiting" else status
-        span.ended, detail.error = now, reason
+        span.held = span.held and not span.ended  # paused after its work, it keeps the time of that work
+        span.ended, detail.error = span.ended or now, reason
         if span.kind == "tool":
             work = describe_effects(effects[span.id]) if detail.route else ""
             detail.seen = CUT_OFF if span.status == "interrupted" else f"Stopped: {reason}\n{work}".strip()

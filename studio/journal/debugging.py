@@ -2,13 +2,13 @@
 
 import json as plain_json
 import re
-from difflib import unified_diff
 from typing import Any, Literal
 
 from msgspec import DecodeError, Struct, ValidationError, convert, json
 
 from studio.errors import StudioError
 from studio.journal import summaries
+from studio.journal.differences import difference
 from studio.journal.events import Done
 from studio.journal.history import as_text
 from studio.journal.records import Message, Span, Step, Turn
@@ -47,8 +47,7 @@ class Divergence(Struct, frozen=True):
     now: Any = None
 
     def lines(self) -> list[str]:
-        then, now = (_pretty(value).replace("\\n", "\n").splitlines() for value in (self.recorded, self.now))
-        return list(unified_diff(then, now, "recorded", "now", n=2, lineterm=""))
+        return difference(self.recorded, self.now).splitlines()
 
 
 class _Call(Struct, forbid_unknown_fields=True):

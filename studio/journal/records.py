@@ -48,7 +48,7 @@ class Span(Struct, gc=False):
     scripted: bool = False
     edited: bool = False  # the author changed its input or its output; `Detail.replaced` says which
     kept: bool = False  # taken from a recording by a fork or a replay, and not done or paid for again
-    held: bool = False  # the debugger paused at it
+    held: bool = False  # it is paused by the debugger, or ended in that pause
 
     @property
     def parent_id(self) -> str | None:

@@ -14,7 +14,6 @@ from studio.journal import places
 from studio.journal.debugging import Action, Breakpoint, Edit, When, apply_edit
 from studio.journal.events import Paused
 from studio.journal.records import Step
-from studio.journal.timing import is_work
 from studio.runtime.execution import Execution
 from studio.runtime.gate import Director, Work
 from studio.runtime.signals import ArgumentsEdited, RunEnded, StepFailed
@@ -100,14 +99,6 @@ class Debugger:
             del self._pauses[step.span.id]
 
 
-def start_edited_call(step: Step) -> bool:
-    """Such a call is on record from its edit, but begins only now, after its MCP servers and its guards."""
-    span = step.span
-    if begins := span.edited and span.kind == "tool" and not step.detail.route and is_work(span):
-        span.started = time.time()
-    return begins
-
-
 class _Stepper(Director):
     def __init__(self, debugger: Debugger, execution: Execution) -> None:
         self._debugger = debugger
@@ -118,8 +109,6 @@ class _Stepper(Director):
         await self._direct(step, work, RunEnded)
 
     async def perform(self, step: Step, work: Work) -> None:
-        if start_edited_call(step):
-            self._execution.gate.changed(step)
         await self._direct(step, work, StepFailed)
 
     async def _direct(self, step: Step, work: Work, failing: type[RunEnded | StepFailed]) -> None:

@@ -62,6 +62,11 @@ class Runtime:
         self.origin = origin
         self._tallies: WeakValueDictionary[str, Tally] = WeakValueDictionary()
 
+    @property
+    def config_path(self) -> str | None:
+        """As a turn records it."""
+        return str(self.config_file) if self.config_file else None
+
     def team(self) -> Team:
         return self.source.team()
 
@@ -84,10 +89,9 @@ class Runtime:
                 start = source.start(start.agent.id)
             return start.obstacle
 
-        config = str(self.config_file) if self.config_file else None
         try:
             self._follow_history()
-            claimed = claim(self.journal, order, start.agent.id, self.origin, config, obstacle)
+            claimed = claim(self.journal, order, start.agent.id, self.origin, self.config_path, obstacle)
         except JournalError as error:
             claimed = str(error)
         if isinstance(claimed, str):

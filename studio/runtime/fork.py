@@ -1,14 +1,10 @@
 """Edit and rerun: a fork goes on live, with today's files."""
 
-from collections.abc import Awaitable
-
 from studio.journal.events import Done
 from studio.journal.forking import Fork
-from studio.journal.records import Step
-from studio.runtime.debugger import start_edited_call
 from studio.runtime.driver import assignment_of
 from studio.runtime.engine import Runtime
-from studio.runtime.gate import Director, Emit, Work
+from studio.runtime.gate import Emit
 from studio.runtime.orders import Claim, steps_of, top_of
 
 
@@ -17,13 +13,6 @@ async def run_fork(runtime: Runtime, fork: Fork, emit: Emit) -> Done:
     if start.obstacle:
         emit(done := Done("failed", error=start.obstacle))
         return done
-    config = str(runtime.config_file) if runtime.config_file else None
-    chat, turn, task = fork.store(runtime.origin, runtime.services.secrets.mask_json, config)
+    chat, turn, task = fork.store(runtime.origin, runtime.services.secrets.mask_json, runtime.config_path)
     claim = Claim(chat, turn, steps_of(runtime.journal, turn.id, top_of(task)), {}, task)
-    return await runtime.drive(claim, start, emit, None if runtime.debugger else _Rerunner())
-
-
-class _Rerunner(Director):
-    def perform(self, step: Step, work: Work) -> Awaitable[None]:
-        start_edited_call(step)
-        return work(step)
+    return await runtime.drive(claim, start, emit)

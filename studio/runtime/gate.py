@@ -16,6 +16,7 @@ from studio.journal.events import Event, SpanChanged
 from studio.journal.records import OPEN, Detail, Span, SpanKind, SpanStatus, Step
 from studio.journal.store import Journal
 from studio.journal.summaries import one_line
+from studio.journal.timing import is_work
 from studio.project.secrets import Secrets
 from studio.runtime.signals import StepFailed, Suspended
 
@@ -89,7 +90,10 @@ class Gate:
             step = self.steps[key] = Step(span, given, None, detail)
             self._adopt(key)
         else:
-            step.span.status, step.input = "running", given
+            span = step.span
+            span.status, step.input = "running", given
+            if span.edited and kind == "tool" and not step.detail.route and is_work(span):
+                span.started = time.time()  # it is on record from its edit, but begins only after its guards
         self.changed(step)
         return step
 

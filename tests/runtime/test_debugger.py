@@ -5,6 +5,7 @@ import pytest
 
 from studio.errors import StudioError
 from studio.journal.debugging import Breakpoint, Edit, editable_output
+from studio.journal.tree import SpanTree
 from studio.runtime.clock import Clock
 from studio.runtime.debugger import Debugger
 from studio.runtime.replay import replay
@@ -195,3 +196,13 @@ async def test_a_key_that_is_pasted_into_an_edit_is_masked(debug):
     await debug.start(Breakpoint("tool", tool="pay"))
     assert await debug.go(output="planted-0123456789") == "[hidden]"
     assert "planted" not in str(debug.lab.events)
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+async def test_a_step_stopped_in_a_pause_keeps_the_time_of_its_work_and_no_more(debug, when):
+    await debug.start(Breakpoint("tool", tool="pay", when=when))
+    await debug.lab.runtime.stop(debug.chat_id)
+    tree = SpanTree(debug.lab.journal.spans((await debug.turn).trace_id))
+    span = tree.spans[debug.pause.span_id]
+    assert tree.is_timed(span) == (when == "after")
+    assert when == "before" or span.ended == debug.step.span.ended

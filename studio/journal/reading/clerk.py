@@ -3,6 +3,7 @@
 import _thread
 import asyncio
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -80,16 +81,18 @@ def _serve(root: Path) -> None:
         _thread.interrupt_main()  # so that a half-written file is removed
         requests.put(None)
 
-    with suppress(KeyboardInterrupt, BrokenPipeError):
+    with suppress(KeyboardInterrupt):
         threading.Thread(target=listen, daemon=True).start()
-        for work, args, kwargs in iter(requests.get, None):
-            try:
-                with closing(Journal.of(root)) as journal:  # so that it never holds a file that was moved away
-                    result = work(journal, *args, **kwargs)
-            except StudioError as error:
-                result = error
-            pickle.dump(result, sys.stdout.buffer)
-            sys.stdout.buffer.flush()
+        with suppress(BrokenPipeError):
+            for work, args, kwargs in iter(requests.get, None):
+                try:
+                    with closing(Journal.of(root)) as journal:  # so that it never holds a file that was moved away
+                        result = work(journal, *args, **kwargs)
+                except StudioError as error:
+                    result = error
+                pickle.dump(result, sys.stdout.buffer)
+                sys.stdout.buffer.flush()
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # nothing is left to interrupt
 
 
 if __name__ == "__main__":
