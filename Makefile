@@ -30,6 +30,7 @@ bench: $(READY) $(PEERS)/installed
 	$(BIN)/python -m benchmarks.validate $(PEERS)/$(SCRIPTS)/check-jsonschema
 	$(BIN)/python -m benchmarks.interfaces
 	$(BIN)/python -m benchmarks.history
+	$(BIN)/python -m benchmarks.shipping
 	$(BIN)/python -m benchmarks.authoring
 	$(BIN)/python -m benchmarks.trace_panel
 	$(BIN)/python -m benchmarks.runs_panel
