@@ -179,5 +179,5 @@ def note_recordings(work: Refactoring, agent_ids: Collection[str]) -> None:
         shown = ", ".join(stale[:5]) + (f" and {len(stale) - 5} more" if stale[5:] else "")
         work.notes.append(
             f"Recordings keep the old names, so these tests may go stale: {shown}."
-            " Record them again with `studio test --record`, or with Call Real Models and Record in the Tests panel."
+            " Record them again with `studio test --record`, or with Record in the Tests panel."
         )

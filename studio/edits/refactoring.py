@@ -42,6 +42,7 @@ class Refactoring:
         self.project = project
         self.title = title
         self.notes: list[str] = []  # consequences that no edit shows
+        self.advised: list[Mention] = []  # those that start as chosen, since code would break without them
         self.open_path: str | None = None
         self.moves: list[Edit] = []
         self._mentions: set[Mention] = set()

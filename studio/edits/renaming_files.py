@@ -35,8 +35,9 @@ def rename_file(project: Project, path: str, name: str) -> Refactoring:
         work.move(case.recording_path, to.removesuffix(old.suffix) + RECORDING_ENDING)
     follow_paths(work, {})
     work.find_mentions((other for other in project.sources if not holds_keys(other)), old.name, name)
-    if any(mention.path.endswith(".py") or mention.path in project.layout.config_files for mention in work.mentions):
-        work.notes.append(f"A flow or server that opens `{old.name}` needs its mention changed.")
+    if not is_flows:
+        configs = project.layout.config_files
+        work.advised = [it for it in work.mentions if it.path.endswith(".py") or it.path in configs]
     return work.checked()
 
 

@@ -36,17 +36,18 @@ def rename_flow(project: Project, path: str, old: str, name: str) -> Refactoring
     _follow_imports(work, path, old, name)
     key: Key = "flow", product.name, old
     _follow_references(work, key, name)
+    code = [file for other in project.products for file in other.flow_files]
     users = [node for node in project.nodes.values() if any(found.target == key for found in node.references)]
     for prefix in ("", f"LU__{product.name}__"):
         holders = [node for node in users if _offers(node, prefix + old, path)]
         for node in holders:
             _follow_in_agent(work, node, prefix + old, prefix + name)
         if holders:
+            work.find_mentions(code, prefix + old, prefix + name)
             _follow_in_tests(work, prefix + old, prefix + name, {node.place.id for node in holders})
-    code = [file for other in project.products for file in other.flow_files]
-    work.find_mentions([*code, *prose_near(project, (node.definition for node in users))], old, name)
-    if any(mention.path in code for mention in work.mentions):
-        work.notes.append(f"Python holds `{old}` as text. A hook that looks for this tool needs that mention changed.")
+    work.find_mentions(prose_near(project, (node.definition for node in users)), old, name)
+    # A hook that looks for the old name would stop guarding the tool.
+    work.advised = [it for it in work.mentions if it.path in code and "tool_name" in project.sources[it.path].text]
     folder, file = posixpath.split(path)
     alone = sum(flow.path == path for flow in product.flows) == 1
     if alone and file == f"{old}.py" and not flow_file_error(project, path, name):

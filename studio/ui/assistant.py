@@ -107,7 +107,7 @@ class Assistant(QObject):
         editor.viewport().installEventFilter(self)
         editor.viewport().setMouseTracking(True)
         editor.cursorPositionChanged.connect(self._forget_cue)
-        editor.problems_changed.connect(self._show_cue)
+        editor.problems_changed.connect(self._moved.start)
         editor.menu_requested.connect(self._show_menu)
         editor.gutter.bulb_clicked.connect(self._quick_fix)
 

@@ -34,6 +34,7 @@ class PreviewDialog(Dialog):
         self._work: Refactoring | Change | None = None
         self._task: asyncio.Task[None] | None = None
         self._chosen: set[tuple[str, int]] = set()  # by place, so that the choice outlasts a change of name
+        self._advised: set[tuple[str, int]] = set()  # each was chosen once, and is the user's to choose from then on
         self.message = Label(hint, "muted", wrap=True)
         self.message.setAccessibleName("What will happen")
         self.changes, self.mentions = KeyedList("Changes", padding=7), KeyedList("Mentions", padding=9)
@@ -88,6 +89,7 @@ class PreviewDialog(Dialog):
                 await workspace.rescan()
             if self._plan is not None:
                 self._work = await asyncio.to_thread(self._plan, workspace.fresh())
+            self._take_advice()
             self._show()
             if apply:
                 self._apply()
@@ -95,6 +97,11 @@ class PreviewDialog(Dialog):
             self._work = None
             self._show(str(error))
             self.accept_button.setEnabled(apply)
+
+    def _take_advice(self) -> None:
+        advised = {(it.path, it.start) for it in self._work.advised} if isinstance(self._work, Refactoring) else set()
+        self._chosen |= advised - self._advised
+        self._advised |= advised
 
     def _apply(self) -> None:
         change, workspace = self._change(), self._window.workspace

@@ -93,9 +93,9 @@ class Undoing(QObject):
         if editors.visual and editors.designer and editors.designer.draws(path):
             return
         place = line_and_column(new, len(new) - common_ends(old, new)[1])
-        if path in editors.paths:
+        if path in editors.pages and not editors.pages[path].visual:
             self._go_to(path, place)
-        else:  # rereading a large project and opening a tab are too long for one frame
+        else:  # rereading a large project and opening a tab or a Tree are too long for one frame
             QTimer.singleShot(1, self._window, lambda: self._window.actions.call(lambda: self._go_to(path, place)))
 
     def _go_to(self, path: str, place: tuple[int, int]) -> None:

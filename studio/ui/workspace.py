@@ -199,8 +199,12 @@ class Workspace(QObject):
         except UnreadableText as error:
             if path in self.project.sources:
                 raise
-            limit = f"The editor shows UTF-8 text of up to {MAX_FILE_BYTES // 10**6} MB"
-            raise StudioError(f"{limit}. Open {path} with another program.") from error
+            cause = (
+                f"is larger than {MAX_FILE_BYTES // 10**6} MB"
+                if error.code == "limit-exceeded"
+                else "is not UTF-8 text"
+            )
+            raise StudioError(f"{path} {cause}. Open it with another program.") from error
 
     def _take(self, step: Step, *, at_once: bool) -> Step:
         from studio.ui import stepping

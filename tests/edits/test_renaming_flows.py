@@ -78,10 +78,10 @@ def test_a_flow_is_renamed_wherever_its_name_stands_for_it(library):
     assert files["lib/AI/Agents/desk/prompt.md"] == "Call renew.\n"
 
 
-def test_a_neighbour_keeps_its_name_for_the_flow_and_a_guard_is_pointed_out(library):
+def test_a_neighbour_keeps_its_name_for_the_flow_and_a_guard_follows(library):
     guard = 'from renew import renew\ndef guard(tool_name):\n    return renew and tool_name == "renew"\n'
     (library.root / "lib/Flows/guards.py").write_text(guard)
-    assert "hook" in rename_flow(library.load(), RENEW, "renew", "extend").notes[0]
+    assert [it.line for it in rename_flow(library.load(), RENEW, "renew", "extend").advised] == [3]
     files = do(library, rename_flow, RENEW, "renew", "extend", chosen=True)
     assert files["lib/Flows/guards.py"] == guard.replace("import ", "import extend as ").replace('"renew"', '"extend"')
     assert "def extend" in files[RENEW]

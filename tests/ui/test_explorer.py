@@ -60,12 +60,14 @@ def test_a_data_file_is_listed_once_it_appears_and_can_be_renamed(window, root):
     assert others == {"books.db", "store/Data/rows.csv"}
     click_row(window.explorer.tree, "books.db")
     assert not shown_dialog()
+    (root / FLOWS).write_text((root / FLOWS).read_text() + 'BOOKS = "books.db"\n')
     press(window, "F2")
     type_text(dialog(), "loans")
     confirm(previewed())
+    assert 'BOOKS = "loans.db"' in (root / FLOWS).read_text()
     assert window.explorer.current.path == "loans.db"
     press(window, "Return")
-    assert "Open loans.db with another program" in said(dialog())
+    assert "loans.db is not UTF-8 text. Open it with another program" in said(dialog())
 
 
 @pytest.mark.parametrize(
