@@ -51,6 +51,7 @@ class PreviewDialog(Dialog):
         self._fields.addWidget(_boxed(self.changes), 3)
         self._fields.addWidget(self._mention_part, 2)
         self.layout().setStretchFactor(self._fields, 1000)  # type: ignore[union-attr]
+        self._centred = QSize()  # its size when it was last put in the middle
         self.resize(560, 0)
         self.mentions.picked.connect(self._toggle)
         self.mentions.entered_row.connect(self.accept)
@@ -150,8 +151,10 @@ class PreviewDialog(Dialog):
             wanted = min(rows.verticalHeader().length(), room)
             rows.setMinimumHeight(max(wanted, rows.minimumHeight()))
         width = 720 if len(self.changes.rows) > 2 or self.mentions.rows else 0
+        self.layout().activate()  # type: ignore[union-attr]
         size = self.size().expandedTo(QSize(width, self.heightForWidth(max(width, self.width()))))
-        if size != self.size():
+        if size != self._centred:
+            self._centred = size
             corner = self._window.geometry().center() - QPoint(size.width(), size.height()) / 2
             self.setGeometry(QRect(corner, size))
 
