@@ -12,6 +12,7 @@ from studio.edits.refactoring import Refactoring, word_pattern
 from studio.edits.renaming_files import flow_file_error
 from studio.errors import StudioError
 from studio.project.builder import AgentNode
+from studio.project.flows import offset_of
 from studio.project.layout import SHARED
 from studio.project.loose_names import loose_names, tool_names
 from studio.project.offers import hand_offs, own_tools
@@ -77,7 +78,7 @@ def _follow_in_own_file(work: Refactoring, path: str, old: str, name: str) -> No
             start = word_pattern(old).search(text, text.index("def", line_starts(text)[line - 1]))
             _replace(work, path, start.start() if start else 0, old, name)
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
-            _replace(work, path, _offset(text, node), old, name)
+            _replace(work, path, offset_of(text, node), old, name)
         else:
             raise StudioError(f"In {path}, line {line}, `{old}` also names something else. Change that by hand first.")
 
@@ -101,18 +102,12 @@ def _follow_imports(work: Refactoring, path: str, old: str, name: str) -> None:
         attributes = [node for node in ast.walk(module) if isinstance(node, ast.Attribute) and node.attr == old]
         for alias, from_inside in taken:
             if from_inside and alias.name == old and other in work.project.sources:
-                _replace(work, other, _offset(text, alias), old, name if alias.asname else f"{name} as {old}")
+                _replace(work, other, offset_of(text, alias), old, name if alias.asname else f"{name} as {old}")
             elif alias.name in (old, "*") if from_inside else attributes:
                 raise StudioError(
                     f"Nothing was changed: {other}, line {alias.lineno}, imports `{old}` in a way that Rename cannot"
                     " follow. It follows `from file import name` in the files of `Flows/` itself."
                 )
-
-
-def _offset(text: str, node: ast.Name | ast.alias) -> int:
-    """`ast` counts columns in bytes."""
-    start = line_starts(text)[node.lineno - 1]
-    return start + len(text[start : start + node.col_offset].encode()[: node.col_offset].decode(errors="ignore"))
 
 
 def _replace(work: Refactoring, path: str, start: int, old: str, new: str) -> None:

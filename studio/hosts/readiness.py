@@ -16,7 +16,7 @@ from studio.project.uses import agents_reached, flows_of, interfaces_of, variabl
 from studio.runtime.engine import Runtime
 from studio.runtime.flows.failures import place_of, summary_of
 from studio.runtime.flows.library import Edition
-from studio.runtime.flows.threads import Job, any_lane
+from studio.runtime.flows.threads import Job
 from studio.runtime.flows.workplace import workplace
 from studio.runtime.tools.mcp_tools import list_tools, misnamed_tools
 
@@ -149,6 +149,6 @@ async def _import_failure(edition: Edition, flow: FlowDef, root: Path) -> str | 
 
     try:
         async with asyncio.timeout(IMPORT_SECONDS):
-            return await Job(attempt).on(any_lane)
+            return await Job(attempt).on(edition.home.submit)
     except TimeoutError:
         return f"It did not finish in {IMPORT_SECONDS} seconds."

@@ -4,14 +4,14 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Literal
 from weakref import WeakSet
 
 import aiohttp
 
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=20)
 _ROUND_TRIP_SECONDS = 1.0  # a connection that lasts longer was not closed before the request came
-_on_old_connection = ContextVar("on_old_connection", default=False)
+_connection: ContextVar[Literal["any", "is old", "must be new"]] = ContextVar("connection", default="any")
 _sessions: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[None, None]]] = {}
 
 # asyncio allocates 256 kB for each read of a socket. glibc maps and unmaps a block of that size every time, until the
@@ -26,8 +26,11 @@ class _Pool(aiohttp.TCPConnector):
 
     async def connect(self, req: aiohttp.ClientRequest, traces: Any, timeout: Any) -> aiohttp.connector.Connection:
         connection = await super().connect(req, traces, timeout)
+        while _connection.get() == "must be new" and connection.protocol in self._used:
+            connection.close()
+            connection = await super().connect(req, traces, timeout)
         if connection.protocol in self._used:
-            _on_old_connection.set(True)
+            _connection.set("is old")
         else:
             self._used.add(connection.protocol)
         return connection
@@ -38,16 +41,17 @@ async def _past_old_connections(
 ) -> aiohttp.ClientResponse:
     """A server may close an idle connection just as a request sets out on it; llama.cpp does after each stream.
 
-    That is no failure of the model, so it costs no retry.
+    That is no failure of the model, so the request goes out once more, on a new connection, and costs no retry.
     """
-    while True:
-        _on_old_connection.set(False)
-        began = time.monotonic()
-        try:
-            return await send(request)
-        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionError):
-            if not _on_old_connection.get() or time.monotonic() - began > _ROUND_TRIP_SECONDS:
-                raise
+    _connection.set("any")
+    began = time.monotonic()
+    try:
+        return await send(request)
+    except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionError):
+        if _connection.get() != "is old" or time.monotonic() - began > _ROUND_TRIP_SECONDS:
+            raise
+    _connection.set("must be new")
+    return await send(request)
 
 
 async def shared_session() -> aiohttp.ClientSession:

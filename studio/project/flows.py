@@ -3,6 +3,7 @@
 import ast
 import posixpath
 import re
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,6 +24,7 @@ _MOST_UNDEFINED = 20
 MAX_TOKENS = 200_000  # Python's parser takes up to a kilobyte for each
 NOT_PYTHON = (SyntaxError, ValueError, RecursionError, MemoryError)
 _TOKEN = re.compile(r"\w+|[^\w \t]")
+_PARSING = threading.RLock()  # Python 3.11 counts the parser's depth in one place for all threads
 
 
 class Import(Struct, frozen=True):
@@ -76,7 +78,7 @@ def is_too_long(text: str) -> bool:
 
 def parse_python(path: str, text: str) -> ast.Module:
     """Raises one of NOT_PYTHON."""
-    with warnings.catch_warnings(action="ignore"):
+    with _PARSING, warnings.catch_warnings(action="ignore"):
         module = ast.parse(text)
         compile(module, path, "exec", dont_inherit=True)  # the parser alone lets a stray `return` through
     return module
@@ -85,7 +87,7 @@ def parse_python(path: str, text: str) -> ast.Module:
 def _header_parameters(text: str, start: int) -> tuple[Parameter, ...]:
     """Of one function in a broken file, so that a half-typed line elsewhere changes no agent's inputs."""
     header = _HEADER.match(text, start, start + _LONGEST_HEADER)
-    with suppress(*NOT_PYTHON), warnings.catch_warnings(action="ignore"):
+    with suppress(*NOT_PYTHON), _PARSING, warnings.catch_warnings(action="ignore"):
         if header and isinstance(node := ast.parse(f"{header[0]} ...").body[0], ast.FunctionDef | ast.AsyncFunctionDef):
             return _parameters(node.args)
     return ()
@@ -110,10 +112,10 @@ def _read_module(path: str, text: str, module: ast.Module) -> FlowSource:
         elif isinstance(node, ast.ImportFrom) and node.module and node.level <= 1:
             if not node.level:
                 imports.append(_import(node.module, text, starts[node.lineno - 1]))
-            taken += [Taken(node.module, alias.name, _offset(text, alias)) for alias in node.names]
+            taken += [Taken(node.module, alias.name, offset_of(text, alias)) for alias in node.names]
     problems = []
     for use, defined in islice(undefined_names(module), _MOST_UNDEFINED):
-        start = _offset(text, use)
+        start = offset_of(text, use)
         message = f"`{use.id}` is not defined in this file, so this line will fail.{did_you_mean(use.id, defined)}"
         problems.append(problem_at(path, text, start, start + len(use.id), "undefined-name", message))
     return FlowSource(
@@ -128,10 +130,10 @@ def _read_module(path: str, text: str, module: ast.Module) -> FlowSource:
     )
 
 
-def _offset(text: str, node: ast.arg | ast.alias | ast.Name) -> int:
+def offset_of(text: str, node: ast.arg | ast.alias | ast.Name) -> int:
     """`ast` counts columns in bytes."""
     start = line_starts(text)[node.lineno - 1]
-    return start + len(text[start : start + node.col_offset].encode()[: node.col_offset].decode())
+    return start + len(text[start : start + node.col_offset].encode()[: node.col_offset].decode(errors="ignore"))
 
 
 def _tool_faults(
@@ -149,7 +151,7 @@ def _tool_faults(
         else:
             code, fault = "no-schema", annotations.fault(argument.annotation) or ""
         if fault:
-            start = _offset(text, argument)
+            start = offset_of(text, argument)
             yield name, problem_at(path, text, start, start + len(name), code, f"`{name}` {fault}")
 
 

@@ -7,12 +7,13 @@ from urllib.parse import unquote
 
 URL_PASSWORD = re.compile(r"://[^\s/:@]*:(?!\$\{)([^\s/@]+)@")
 _DSN_PASSWORD = re.compile(r"\b(?:password|pwd)=([^\s;&]+)", re.IGNORECASE)
-_KEY_WORD = r"(?:(?:(?<![A-Z])|API|ACCESS|PRIVATE)KEYS?|TOKEN|SECRETS?|PASSW(?:OR)?D)(?![A-Z])"
-_SECRET_NAME = re.compile(_KEY_WORD)
-_ENDS_IN_KEY_WORD = re.compile(rf"{_KEY_WORD}[_\d]*$")
+_SECRET_NAME = re.compile(
+    r"(?:(?:(?<![A-Z])|API|ACCESS|PRIVATE)KEYS?|TOKEN|SECRETS?|PASSW(?:OR)?D|PASSPHRASE)(?![A-Z])"
+)
+_SURELY_SECRET = re.compile(r"KEYS?[_\d]*$|API|TOKEN|SECRET|PASS")
 _SETTING_NAME = re.compile(
     r"_(?:FILE|PATH|DIR|URL|URI|ENDPOINT|NAME|HEADER|TYPE|LIMIT|BUDGET|TTL)$"
-    r"|(?:SORT|PARTITION|PRIMARY|PUBLIC|CACHE|ROUTING|GIT_CONFIG)_KEY"
+    r"|(?:SORT|PARTITION|PRIMARY|PUBLIC|GIT_CONFIG)_KEY"
 )
 _ADDRESS_NAME = re.compile(r"URL|URI|DSN|CONN|PROXY")
 # Masking such a value would change what models read: a password like `postgres`, or SSH_KEY_PACKAGE=openssh-client.
@@ -43,4 +44,4 @@ def keys_in(name: str, value: str) -> Iterator[str]:
 def _is_ordinary(name: str, value: str) -> bool:
     if "PASSW" in name:
         return bool(_ORDINARY_PASSWORD.fullmatch(value))
-    return not _ENDS_IN_KEY_WORD.search(name) and bool(_PLAIN_WORDS.fullmatch(value))
+    return not _SURELY_SECRET.search(name) and bool(_PLAIN_WORDS.fullmatch(value))

@@ -64,8 +64,10 @@ class Runtime:
 
     @property
     def config_path(self) -> str | None:
-        """As a turn records it."""
-        return str(self.config_file) if self.config_file else None
+        """As a turn records it: relative where it can be, so that the project may move."""
+        if (path := self.config_file) is None:
+            return None
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
     def team(self) -> Team:
         return self.source.team()
@@ -74,7 +76,7 @@ class Runtime:
         """A turn goes on with the config that it began with, unless this runtime was given one."""
         if turn.config is None or self._sources is None:
             return self.source
-        return self._sources.setdefault(turn.config, ProjectFiles(self.root, Path(turn.config)))
+        return self._sources.setdefault(turn.config, ProjectFiles(self.root, self.root / turn.config))
 
     async def turn(self, order: Order, emit: Emit, director: Director | None = None) -> Done:
         """Start a turn, or go on with one that waits. A wrong call raises StudioError before any event."""

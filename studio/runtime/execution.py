@@ -32,7 +32,7 @@ class Services:
     library: Library
     mcp: McpServers
     on_task: Callable[[Task], None]  # a task was stored, or changed
-    left_behind: dict[tuple[str, str, str], Job[Any]] = field(default_factory=dict)  # by chat, file and flow
+    left_behind: dict[Job[Any], tuple[str, str, str]] = field(default_factory=dict)  # each with its chat, file and flow
 
 
 @dataclass(eq=False)
@@ -62,7 +62,7 @@ class Execution:
         self.loop = asyncio.get_running_loop()
         self.models = Models(self.team, self.services.secrets)
         self.speech = Speech(self.emit)
-        self.lanes = Lanes(self.services.library.home)
+        self.lanes = Lanes(self.flows.home)
 
     @cached_property
     def dotenv(self) -> Mapping[str, str]:

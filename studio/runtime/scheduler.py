@@ -49,12 +49,15 @@ class Scheduler:
                 if self._journal.scheduled_tasks():
                     self.start(self.emit)
 
-    def start_due(self) -> None:
+    def start_due(self, only_with_own_config: bool = False) -> None:
         for turn in recover(self._journal):
             if turn.task_id:
                 self.emit(TaskChanged(self._journal.task(turn.task_id)))
                 self.emit(Posted(turn))
         for task in self._journal.scheduled_tasks(due_by=time.time()):
+            own = self._runtime.config_path if only_with_own_config else None
+            if own and own != self._journal.turn(task.trace_id).config:
+                continue
             if self._runtime.source.owns(assignment_of(task).agent_id):
                 self._start(task)
 
@@ -190,7 +193,8 @@ class Scheduler:
     async def _poll(self) -> None:
         while True:
             with suppress(StudioError):  # a chat was just deleted, or the history fails, which every turn reports
-                self.start_due()
+                # A program that embeds the runtime was not asked to run others' tasks on its own models.
+                self.start_due(only_with_own_config=self._thread is not None)
             await asyncio.sleep(POLL_SECONDS)
 
     def _submit(self, coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:

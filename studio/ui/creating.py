@@ -1,7 +1,6 @@
 """The New… and Open… dialogs. What they check and write is in `studio.edits.create`."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +8,6 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox, QFileDialog, QLineEdit, QWidget
 
 from studio.errors import StudioError
-from studio.ui.actions import Action
 from studio.ui.widgets import Button, Dialog, Label, restyle
 
 if TYPE_CHECKING:
@@ -125,23 +123,6 @@ def new_file(window: "MainWindow") -> None:
         dialog.name.setText(f"{folder}/")
     dialog.recheck()
     dialog.open()
-
-
-def register(window: "MainWindow") -> None:
-    """They stand after New Flow…."""
-
-    def has_agent() -> bool:
-        return window.ready and window.workspace.current_agent is not None
-
-    action, actions = partial(Action, menu="Project", group="check"), window.actions
-    for added in (
-        action("project.new_reference", "New Reference…", partial(new_reference, window), enabled=has_agent),
-        action("project.new_test", "New Test…", partial(new_test, window), enabled=has_agent),
-        action("project.new_file", "New File…", partial(new_file, window), enabled=lambda: window.ready),
-    ):
-        actions.add(added)
-        items = actions.menu("Project").actions()
-        actions.menu("Project").insertAction(next(item for item in items if item.isSeparator()), actions.item(added.id))
 
 
 def new_project(window: "MainWindow") -> None:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from PySide6.QtWidgets import QLineEdit
 
 from studio.errors import StudioError
-from studio.ui import creating
 from studio.ui.actions import Action
 from studio.ui.creating import picker
 from studio.ui.outline import Subject
@@ -34,7 +33,6 @@ _UNDOABLE = "Undo takes all of it back."
 
 def register(window: "MainWindow") -> None:
     workspace = window.workspace
-    creating.register(window)
 
     def agent() -> Subject | None:
         return Subject("agent", it.id, it.name) if (it := workspace.current_agent) else None

@@ -34,6 +34,7 @@ class Workspace(QObject):
     buffers_changed = Signal()  # one was opened, closed, saved or first edited
     buffer_moved = Signal(str, str)  # its old path and its new one
     buffer_closed = Signal(str)
+    flow_renamed = Signal(str, str)  # its old name and its new one
     agents_moved = Signal(list)  # each that was renamed or moved, as it was and as it is
     failed = Signal(str, str)  # a title and a text for the user
 
@@ -217,10 +218,14 @@ class Workspace(QObject):
         self._written.update((path, back.texts[path][0]) for path in back.saved)
         self._disk_changed |= bool(step.saved or step.files)
         self._note_edit()
+        flows = _flow_names(self.project)
         if step.files:
             self._follow_files(step, step.files)
         elif at_once:
             self._read_now(rescan=False)
+        lost, gained = flows - (now := _flow_names(self.project)), now - flows
+        if len(lost) == len(gained) == 1:
+            self.flow_renamed.emit(*lost, *gained)
         return back
 
     def _follow_files(self, step: Step, change: "Change") -> None:
@@ -329,3 +334,7 @@ def _main_agent(agents: "Mapping[str, AgentDef]") -> "AgentDef | None":
     """The top-level agent with the most sub-agents."""
     top_level = (agent for agent in agents.values() if agent.parent_id is None)
     return max(top_level, key=lambda agent: len(agent.sub_agents), default=None)
+
+
+def _flow_names(project: "Project") -> set[str]:
+    return {flow.name for product in project.products for flow in product.flows}

@@ -4,6 +4,7 @@ import re
 import socket
 import subprocess
 import sys
+import threading
 from email.utils import formatdate
 
 import pytest
@@ -15,7 +16,7 @@ from studio.models.probe import probe
 from studio.project.definitions import LlmInterface
 from tests.models.asking import user
 from tests.support.lab import until
-from tests.support.provider import call, chunks, delta, ending, event, fail, hang, in_turn
+from tests.support.provider import Stream, call, chunks, delta, ending, event, fail, hang, in_turn
 
 KEY = "sk-planted-0123456789"
 
@@ -251,3 +252,13 @@ async def test_only_an_old_connection_that_closes_unanswered_costs_no_retry(ask,
         assert len(connections) == 3
         for writer in connections:
             writer.close()
+
+
+async def test_a_server_that_drops_a_request_gets_it_at_most_twice(ask_directly, provider):
+    arrived = threading.Barrier(5)
+    provider.respond = lambda request: arrived.wait() * "" + "Fine"
+    await asyncio.gather(*(ask_directly() for _ in range(5)))
+    provider.respond = lambda request: Stream([], then="vanish")
+    with pytest.raises(ModelError, match="broke off"):
+        await ask_directly()
+    assert len(provider.requests) - 5 in (1, 2)  # one where the machine is slow

@@ -117,6 +117,9 @@ def test_bad_names_and_keys_are_refused(tmp_path, name, value):
         ("DATABASE_URL=postgres://postgres:postgres@db/pk", "postgres", "postgres"),
         ("SSH_KEY_PACKAGE=openssh-client", "openssh-client", "openssh-client"),
         ("API_KEY_STAGING=sk-plain-words", "sk-plain-words", "[hidden]"),
+        ("PAGERDUTY_ROUTING_KEY=r0u71ng4r3", "r0u71ng4r3", "[hidden]"),
+        ("SSH_KEY_PASSPHRASE=correct horse", "correct horse", "[hidden]"),
+        ("SECRET_KEY_BASE=plain-words", "plain-words", "[hidden]"),
         ("API_KEY_2=plain-words", "plain-words", "[hidden]"),
     ],
 )

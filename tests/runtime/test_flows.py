@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -16,10 +17,10 @@ from studio.journal.debugging import Edit
 from studio.journal.forking import Fork
 from studio.project.environment import site_packages
 from studio.project.loader import ProjectLoader
-from studio.runtime.flows import thread_folders
+from studio.runtime.flows import thread_folders, threads
 from studio.runtime.flows.workplace import workplace
 from studio.runtime.fork import run_fork
-from tests.support.lab import echo, task, until
+from tests.support.lab import Lab, echo, task, until
 from tests.support.provider import call
 
 
@@ -490,3 +491,45 @@ async def test_a_flow_never_gets_the_mask_in_place_of_a_value(lab):
         "Nothing ran, because “package” is [hidden]" in (await results(lab, call("hold", package="openssh-client")))[0]
     )
     assert lab.log == []
+
+
+async def test_a_pool_of_threads_follows_the_flows_from_project_to_project(lab, tmp_path_factory):
+    other = Lab(tmp_path_factory.mktemp("other"), lab.provider)
+    for each in (lab, other):
+        each.flows("import asyncio\n\nasync def where():\n    return await asyncio.to_thread(os.getcwd)")
+        each.agents(main="tools: [where]")
+    for each in (lab, other, lab):
+        assert await results(each, call("where")) == [str(each.root.resolve())]
+    await other.close()
+
+
+async def test_an_exception_that_is_falsy_still_fails_the_call(lab):
+    lab.flows("class Faults(Exception):\n    __len__ = lambda self: 0\n\ndef check():\n    raise Faults")
+    lab.agents(main="tools: [check]")
+    assert "Faults" in (await results(lab, call("check")))[0]
+
+
+async def test_a_flow_is_refused_until_every_call_that_was_left_behind_has_ended(lab):
+    lab.flows("def wait(name: str):\n    while not os.path.exists(name):\n        time.sleep(0.005)")
+    lab.agents(main="tools: [wait]\nsettings: {tool_timeout: 0.3, parallel_tools: true}")
+    lab.respond(main=[[call("wait", name="a"), call("wait", name="b")], echo])
+    first, left_behind = await lab.run(), lab.runtime.services.left_behind
+    (lab.root / "a").touch()
+    await until(lambda: len(left_behind) == 1)
+    again = await lab.run(after=first)
+    (lab.root / "b").touch()
+    assert again.answer.count("An earlier call of wait is still running") == 2
+    await until(lambda: not left_behind)
+
+
+def test_collecting_a_projects_thread_takes_no_lock():
+    home, ran = threads.Home(apart=True), threading.Event()
+    home.submit(lambda: ran.set)
+    ran.wait()
+    holder, lane = [home], home._lane
+    del home
+    with threads._lock:  # as while a new thread starts, on which the collector may run
+        collector = threading.Thread(target=holder.clear)
+        collector.start()
+        collector.join()
+    asyncio.run(until(lambda: not lane.is_home))

@@ -325,7 +325,7 @@ async def test_a_rerun_has_neither_the_pause_of_its_original_nor_its_own_start_u
         f"card ← pay ({time_text(tree, again)}) paid b",
         "main ← task (done) card",
     ]
-    assert lab.journal.turn(done.trace_id).config == str(lab.root / "other.yaml")
+    assert lab.journal.turn(done.trace_id).config == "other.yaml"
 
 
 async def test_only_the_steps_that_a_fork_keeps_count_toward_its_time_out(lab):

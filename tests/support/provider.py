@@ -48,7 +48,7 @@ class Failure:
 @dataclass
 class Stream:
     parts: list
-    then: str = "end"  # or `hang`, `keep-alive`, `drop`
+    then: str = "end"  # or `hang`, `keep-alive`, `drop`, or `vanish` before the headers
     content_type: str = "text/event-stream"
 
 
@@ -271,6 +271,8 @@ class Provider:
     async def _send(self, http, stream):
         response = web.StreamResponse(headers={"Content-Type": stream.content_type})
         try:
+            if stream.then == "vanish":
+                http.transport.close()
             await response.prepare(http)
             for part in stream.parts:
                 await response.write(part if isinstance(part, bytes) else event(part))

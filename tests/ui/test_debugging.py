@@ -9,6 +9,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QPlainTextEdit
 
 from studio.edits.renaming import rename_agent
+from studio.edits.renaming_flows import rename_flow
 from studio.journal.debugging import Breakpoint
 from studio.project import home
 from studio.ui.trace.rows import TIME
@@ -371,6 +372,9 @@ def test_breakpoints_follow_a_rename_and_its_undo(window):
     assert aims() == [("lead/west", None), ("lead/west/deep", "pay"), ("lead", "west")]
     workspace.travel(back=True)
     assert aims() == before
+    flow = next(flow for product in workspace.project.products for flow in product.flows if flow.name == "pay")
+    workspace.apply(rename_flow(workspace.fresh(), flow.path, "pay", "settle").change())
+    assert aims()[1] == ("lead/left/deep", "settle")
 
 
 def test_a_rerun_has_one_name_and_one_time_in_the_chat_the_trace_and_compare(window):

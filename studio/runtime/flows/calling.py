@@ -38,7 +38,7 @@ async def load_flow(run: Run, flow: FlowDef, step: Step | None = None) -> Loaded
     try:
         imported: LoadedFlow = await supervise(run, flow, step, attempt)
     except StepFailed as failure:
-        place = place_of(attempt.error, run.execution.team.root) if attempt.error else ""
+        place = place_of(attempt.error, run.execution.team.root) if attempt.error is not None else ""
         raise StepFailed(failure.status, f"{flow.path} cannot be imported. {place}{failure.reason}") from None
     return imported
 

@@ -17,7 +17,7 @@ from studio.project.disk import Disk
 from studio.project.environment import site_packages
 from studio.project.problems import Problem
 from studio.runtime.flows.signature import LoadedFlow, describe
-from studio.runtime.flows.thread_folders import move_this_thread
+from studio.runtime.flows.thread_folders import move_flows
 from studio.runtime.flows.threads import Home
 
 _numbers = itertools.count(1)
@@ -122,7 +122,8 @@ class _Folder:
 class Edition:
     """The flows as they were when a turn began, so that an edit never reaches a running turn."""
 
-    def __init__(self, root: Path, folders: dict[str, _Folder]) -> None:
+    def __init__(self, root: Path, folders: dict[str, _Folder], home: Home) -> None:
+        self.home = home
         self._root = root
         self._folders = folders
         self._in_code: dict[int, LoadedFlow] = {}
@@ -135,8 +136,8 @@ class Edition:
         return self._folders[flow.folder].flows.get((_file_of(flow), flow.name))
 
     def load(self, flow: FlowDef) -> LoadedFlow:
-        """Runs the author's code, so it may block or raise anything. Call it on a lane."""
-        move_this_thread(str(self._root))
+        """Runs the author's code, so it may block or raise anything. Call it through `home`."""
+        move_flows(str(self._root))
         packages = site_packages(self._root)
         if packages and str(packages) not in sys.path:
             site.addsitedir(str(packages))
@@ -151,7 +152,7 @@ class Library:
         self._folders: dict[str, _Folder] = {}
         self._current: set[str] = set()  # the folders that are known to be as the disk has them
         self._lock = threading.Lock()
-        self.home = Home()
+        self._home, self._home_of_code = Home(apart=True), Home(apart=False)
 
     def edition(self, folders: Collection[str]) -> Edition:
         with self._lock:
@@ -162,7 +163,8 @@ class Library:
                 if known is None or known.sources != sources:
                     self._folders[name] = _Folder(self._root / name, sources, known)
                 self._current.add(name)
-            return Edition(self._root, {name: self._folders[name] for name in folders})
+            home = self._home if folders else self._home_of_code  # tools in code keep their program's folder
+            return Edition(self._root, {name: self._folders[name] for name in folders}, home)
 
     def _sources(self, folder: str, prefix: str) -> Iterator[tuple[str, str | Problem]]:
         listing = self._disk.listing(folder)

@@ -5,7 +5,6 @@ import contextvars
 import inspect
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -14,7 +13,7 @@ from studio.journal.records import Step
 from studio.project.definitions import FlowDef
 from studio.runtime.flows.failures import summary_of, traceback_of
 from studio.runtime.flows.printing import Printed
-from studio.runtime.flows.thread_folders import move_this_thread
+from studio.runtime.flows.thread_folders import move_flows, start_apart
 from studio.runtime.flows.threads import Job, LoopThread
 from studio.runtime.flows.values import clean_text
 from studio.runtime.flows.workplace import Stay, workplace
@@ -25,7 +24,7 @@ from studio.runtime.signals import StepFailed
 # would cost more than the flow does.
 QUICK_SECONDS = 0.0005
 # One lasting loop, so that a module's connection pool lives on, and a flow that blocks it stalls no stream.
-_ASYNC_FLOWS = LoopThread("studio-async-flows")
+_ASYNC_FLOWS = LoopThread("studio-async-flows", start_apart)
 _tasks: dict[Job[None], asyncio.Task[None]] = {}  # a loop keeps no task alive
 
 
@@ -43,11 +42,12 @@ class Attempt:
     printed: Printed = field(default_factory=Printed)
     _awaitable: Awaitable[Any] | None = None  # from an async function under a plain decorator, or an async generator
 
-    def run(self, folder: str) -> None:
+    def run(self, folder: str | None) -> None:
         began = time.perf_counter()
         with self.printed:
             try:
-                move_this_thread(folder)
+                if folder:
+                    move_flows(folder)
                 value = self.call()
                 if isinstance(value, AsyncIterator):
                     value = _collected(value)
@@ -67,8 +67,8 @@ class Attempt:
         began = time.perf_counter()
         with self.printed:
             try:
-                if folder and move_this_thread(folder):  # the threads of `asyncio.to_thread` would stay behind
-                    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
+                if folder:
+                    move_flows(folder)
                 self.value = self.convert(await (self.call() if self._awaitable is None else self._awaitable))
             except BaseException as error:
                 self.error = error
@@ -80,8 +80,9 @@ class Attempt:
 async def supervise(run: Run, flow: FlowDef, step: Step | None, attempt: Attempt) -> Any:
     """The attempt's value. Anything else raises StepFailed."""
     execution, seconds = run.execution, run.agent.settings.tool_timeout
-    secrets, folder = execution.services.secrets, str(execution.team.root)
+    secrets = execution.services.secrets
     stay = None if flow.function else await workplace.enter(execution.team.root, execution.dotenv)
+    folder = stay.root if stay else None
     deadline = execution.loop.time() + seconds
     job: Job[None] | None = None
     try:
@@ -104,7 +105,7 @@ async def supervise(run: Run, flow: FlowDef, step: Step | None, attempt: Attempt
             workplace.leave(stay)
         if step and (text := attempt.printed.text()):
             step.detail.printed = (step.detail.printed or "") + clean_text(text, secrets)
-    if attempt.error:
+    if attempt.error is not None:
         (step or run.step).detail.traceback = clean_text(traceback_of(attempt.error), secrets)
         raise StepFailed("failed", clean_text(summary_of(attempt.error), secrets))
     return attempt.value
@@ -112,8 +113,8 @@ async def supervise(run: Run, flow: FlowDef, step: Step | None, attempt: Attempt
 
 def is_left_behind(run: Run, flow: FlowDef) -> bool:
     """Whether an earlier call in this chat, which nobody waits for, is still running."""
-    job = run.execution.services.left_behind.get(_identity(run, flow))
-    return bool(job and job.running)
+    left_behind = run.execution.services.left_behind
+    return any(job.running and its == _identity(run, flow) for job, its in list(left_behind.items()))
 
 
 async def _wait(job: Job[None], deadline: float, in_place: bool) -> None:
@@ -124,11 +125,11 @@ async def _wait(job: Job[None], deadline: float, in_place: bool) -> None:
 
 def _leave_behind(run: Run, flow: FlowDef, job: Job[None], stay: Stay | None) -> None:
     """It keeps its folder and its `.env` until it ends."""
-    left_behind, identity = run.execution.services.left_behind, _identity(run, flow)
-    left_behind[identity] = job
+    left_behind = run.execution.services.left_behind
+    left_behind[job] = _identity(run, flow)
 
     def forget() -> None:
-        left_behind.pop(identity, None)
+        del left_behind[job]
         if stay:
             workplace.leave(stay)
 

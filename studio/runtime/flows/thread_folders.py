@@ -1,11 +1,20 @@
-"""A working folder for one thread, so that a program that embeds the runtime keeps its own. Only Linux has them."""
+"""A working folder that the flows' threads share apart from the process, so that an embedding program keeps its own.
+
+Only Linux can do this. A thread shares its folder with the one that started it, so all of them descend from one.
+"""
 
 import os
 import sys
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import cache
+from queue import SimpleQueue
 
 _CLONE_FS = 0x200
+_unborn: SimpleQueue[tuple[threading.Thread, Future[None]]] = SimpleQueue()
+_lock = threading.Lock()
+_ancestor: threading.Thread | None = None
 
 
 @cache
@@ -22,18 +31,32 @@ def are_possible() -> bool:
     return _unshare() is not None
 
 
-def move_this_thread(folder: str) -> bool:
-    """Whether it moved. The threads that it has started stay where they are."""
-    unshare = _unshare()
-    if unshare is None or _is_here(folder):
-        return False
+def start_apart(thread: threading.Thread) -> None:
+    global _ancestor
+    if (unshare := _unshare()) is None:
+        return thread.start()
+    with _lock:
+        if _ancestor is None:
+            _ancestor = threading.Thread(target=_start_threads, args=[unshare], name="studio-ancestor", daemon=True)
+            _ancestor.start()
+    started: Future[None] = Future()
+    _unborn.put((thread, started))
+    return started.result()
+
+
+def move_flows(folder: str) -> None:
+    """On a thread that was started apart."""
+    if are_possible():
+        os.chdir(folder)
+
+
+def _start_threads(unshare: Callable[[int], int]) -> None:
     unshare(_CLONE_FS)
-    os.chdir(folder)
-    return True
-
-
-def _is_here(folder: str) -> bool:
-    try:
-        return os.getcwd() == folder  # noqa: PTH109 (a hot path)
-    except FileNotFoundError:  # it was deleted
-        return False
+    while True:
+        thread, started = _unborn.get()
+        try:
+            thread.start()
+        except RuntimeError as error:
+            started.set_exception(error)
+        else:
+            started.set_result(None)

@@ -9,10 +9,15 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
+from studio.runtime.flows.thread_folders import start_apart
+
 T = TypeVar("T")
-Submit = Callable[[Callable[[], Callable[[], None]]], None]
+Errand = Callable[[], Callable[[], None]]  # does the work, and returns what reports it
+Submit = Callable[[Errand], None]
 _MAX_IDLE = 32
 _WIND_DOWN_SECONDS = 2
+_lock = threading.RLock()
+_idle: dict[bool, list["Lane"]] = {False: [], True: []}  # by whether they are apart
 
 
 class Job(Generic[T]):
@@ -34,7 +39,7 @@ class Job(Generic[T]):
                 self._waiter = asyncio.get_running_loop().create_future()
         if self._waiter:
             yield from self._waiter
-        if self._error:
+        if self._error is not None:
             raise self._error
         result: T = self._result
         return result
@@ -85,46 +90,63 @@ def _wake(waiter: asyncio.Future[None]) -> None:
 class Lane(threading.Thread):
     """One reusable thread. While it is pinned, it stays out of the common pool."""
 
-    def __init__(self) -> None:
+    def __init__(self, apart: bool) -> None:
+        """`apart` from the process's working folder, for a project's flows."""
         super().__init__(name="studio-flow", daemon=True)
-        self._jobs: SimpleQueue[Callable[[], Callable[[], None]] | None] = SimpleQueue()
+        self._jobs: SimpleQueue[Errand | None] = SimpleQueue()
+        self._pool = _idle[apart]
         self.load = 0
         self.pinned = False
         self.is_home = False
-        self.start()
+        if apart:
+            start_apart(self)
+        else:
+            self.start()
 
-    def submit(self, job: Callable[[], Callable[[], None]]) -> None:
+    @classmethod
+    def take(cls, apart: bool) -> "Lane":
         with _lock:
-            if self in _idle:
-                _idle.remove(self)
+            lane = _idle[apart].pop() if _idle[apart] else None
+        return lane or cls(apart)
+
+    def submit(self, errand: Errand) -> None:
+        with _lock:
+            if self in self._pool:
+                self._pool.remove(self)
             self.load += 1
-        self._jobs.put(job)
+        self._jobs.put(errand)
+
+    def be_home_of(self, owner: object) -> None:
+        self.is_home = True
+        # The collector may run on any thread at any moment, so it must take no lock.
+        weakref.finalize(owner, self._jobs.put, _leave_home)
 
     def run(self) -> None:
-        while job := self._jobs.get():
-            report = job()
+        while errand := self._jobs.get():
+            report = errand()
             with _lock:
-                self.load -= 1
+                if errand is _leave_home:
+                    self.is_home = False
+                else:
+                    self.load -= 1
                 self.rest()
             report()  # only now, so that the next job finds this lane free
-            del job, report
+            del errand, report
 
     def rest(self) -> None:
         if not (self.load or self.pinned or self.is_home):
-            if len(_idle) < _MAX_IDLE:
-                _idle.append(self)
+            if len(self._pool) < _MAX_IDLE:
+                self._pool.append(self)
             else:
                 self._jobs.put(None)
 
 
-_lock = threading.RLock()
-_idle: list[Lane] = []
+def _leave_home() -> Callable[[], None]:
+    return lambda: None
 
 
-def any_lane(job: Callable[[], Callable[[], None]]) -> None:
-    with _lock:
-        lane = _idle.pop() if _idle else None
-    (lane or Lane()).submit(job)
+def any_lane(errand: Errand) -> None:
+    Lane.take(apart=False).submit(errand)
 
 
 class Home:
@@ -133,25 +155,19 @@ class Home:
     So a sqlite3 connection that a module opens at import works for as long as calls come one at a time.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, apart: bool) -> None:
+        self._apart = apart
         self._lane: Lane | None = None
 
-    def submit(self, job: Callable[[], Callable[[], None]]) -> None:
+    def submit(self, errand: Errand) -> None:
         with _lock:
             if self._lane is None:
-                self._lane = _idle.pop() if _idle else Lane()
-                self._lane.is_home = True
-                weakref.finalize(self, _give_back, self._lane)
+                self._lane = Lane.take(self._apart)
+                self._lane.be_home_of(self)
             if not (self._lane.load or self._lane.pinned):
-                self._lane.submit(job)
+                self._lane.submit(errand)
                 return
-        any_lane(job)
-
-
-def _give_back(lane: Lane) -> None:
-    with _lock:
-        lane.is_home = False
-        lane.rest()
+        Lane.take(self._apart).submit(errand)
 
 
 class Lanes:
@@ -161,9 +177,9 @@ class Lanes:
         self._home = home
         self._pinned: list[Lane] | None = []
 
-    def submit(self, job: Callable[[], Callable[[], None]]) -> None:
+    def submit(self, errand: Errand) -> None:
         free = next((lane for lane in self._pinned or () if not lane.load), None)
-        (free or self._home).submit(job)
+        (free or self._home).submit(errand)
 
     def here(self) -> Submit | None:
         """A way back to the calling thread, until the turn ends."""
@@ -171,8 +187,8 @@ class Lanes:
         if not isinstance(thread, Lane):
             loop = asyncio.get_running_loop()
 
-            def submit(job: Callable[[], Callable[[], None]]) -> None:
-                loop.call_soon_threadsafe(lambda: job()())
+            def submit(errand: Errand) -> None:
+                loop.call_soon_threadsafe(lambda: errand()())
 
             return submit
         with _lock:
@@ -194,8 +210,9 @@ class Lanes:
 class LoopThread:
     """An event loop on a thread of its own, started when first used."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, start: Callable[[threading.Thread], None] = threading.Thread.start) -> None:
         self._name = name
+        self._start = start
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread: threading.Thread | None = None
 
@@ -205,7 +222,7 @@ class LoopThread:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
                 self._thread = threading.Thread(target=self._loop.run_forever, name=self._name, daemon=True)
-                self._thread.start()
+                self._start(self._thread)
             return self._loop
 
     @property

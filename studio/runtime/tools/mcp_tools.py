@@ -92,6 +92,7 @@ def _check(schema: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
 
 async def _call(interface: McpInterface, name: str, call: Call) -> Any:
     execution, seconds = call.run.execution, call.run.agent.settings.tool_timeout
+    call.refuse_masks()
     execution.gate.commit_before_effect(call.step)
     try:
         async with asyncio.timeout(seconds):

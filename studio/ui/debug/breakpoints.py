@@ -1,6 +1,6 @@
 """A project's breakpoints, which last from one start to the next."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from hashlib import sha256
 from os import fsencode
@@ -63,7 +63,17 @@ class Breakpoints(QObject):
             tool = tools.get((point.agent_id or "", point.tool or ""))
             return replace(point, agent_id=ids.get(point.agent_id) or point.agent_id, tool=tool or point.tool)
 
-        points = list(map(moved, self.all))
+        self._change(moved)
+
+    def follow_flow(self, old: str, new: str) -> None:
+        def renamed(point: Breakpoint) -> Breakpoint:
+            product, mark, name = (point.tool or "").rpartition("__")
+            return replace(point, tool=product + mark + new) if name == old else point
+
+        self._change(renamed)
+
+    def _change(self, change: Callable[[Breakpoint], Breakpoint]) -> None:
+        points = list(map(change, self.all))
         if points != self.all:
             self._keep(list(dict.fromkeys(points)))
 

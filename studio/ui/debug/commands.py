@@ -55,6 +55,9 @@ class Debugging(QObject):
         self._actions.refreshed.connect(self._show_buttons)
         self.breakpoints.changed.connect(self._follow_breakpoints)
         self._workspace.agents_moved.connect(lambda moves: self._actions.call(lambda: self.breakpoints.follow(moves)))
+        self._workspace.flow_renamed.connect(
+            lambda old, new: self._actions.call(lambda: self.breakpoints.follow_flow(old, new))
+        )
         self._follow_breakpoints()
 
     def _calling(self, function: Callable[[], object]) -> Callable[[], None]:
