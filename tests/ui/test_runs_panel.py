@@ -52,6 +52,7 @@ def test_it_pages_as_it_scrolls_and_stays_in_place(window, journal):
     for count in (200, 250):
         press(window, "End")
         wait_until(lambda count=count: table.count == count)
+    wait_until(lambda: table.verticalScrollBar().maximum() > 200)  # the rows settle once the last page is laid out
     top = table.chats[table.rowAt(0)].chat.title
     write_chat(journal, "Newest", at=time.time())
     wait_until(lambda: table.chats[0].chat.title == "Newest")
