@@ -183,7 +183,7 @@ def _inputs(inputs: Mapping[str, Any] | None) -> dict[str, Any]:
 
 def _answers(answers: Mapping[str, Answer | Mapping[str, Any]] | None) -> dict[str, Answer]:
     try:
-        return convert(answers or {}, dict[str, Answer])
+        return convert(answers, dict[str, Answer]) if answers else {}
     except ValidationError as error:
         valid = 'text, a list of options, or {"decision": "approve" | "deny", "reason", "arguments"}'
         raise StudioError(f"An answer is {valid}: {error}") from None

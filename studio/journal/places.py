@@ -32,6 +32,7 @@ STEP_START = Place("start", 0)
 ON_ERROR = Place("error", 1 << 52)
 CHILD = Place("run", 0)
 BACKGROUND_CHILD = Place("bg", 0)
+_IN_BACKGROUND = BACKGROUND_CHILD.under("")
 
 
 def compaction(iteration: int) -> Place:
@@ -87,4 +88,4 @@ def is_within(key: str, top: str) -> bool:
 
 def runs_with(key: str, top: str) -> bool:
     """Whether the step starts and ends with `top`. A background task below it has a life of its own."""
-    return is_within(key, top) and f".{BACKGROUND_CHILD.segment}" not in key[len(top) :]
+    return (not top or is_within(key, top)) and _IN_BACKGROUND not in key[len(top) :]

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ _UPDATE_TURN = """UPDATE turns SET (owner, status, task_id, usage, record) = (?,
     WHERE (id, chat_id, number, started) = (?, ?, ?, ?)"""
 _STEP_COLUMNS = 8
 _STEPS_AT_ONCE = 32
+_LIGHT_STEPS, _LIGHT_BYTES = 500, 2_000_000
 
 _encode = json.Encoder().encode
 _chat = record_reader(Chat)
@@ -112,6 +113,12 @@ class Journal:
         sql = "SELECT key, span, payload FROM steps WHERE trace_id = ? AND depth <= ? ORDER BY depth"
         return {key: _step(span, payload) for key, span, payload in self.database.rows(sql, (trace_id, max_depth))}
 
+    def is_light(self, trace_id: str) -> bool:
+        """Whether the trace is read in a few milliseconds."""
+        sql = "SELECT length(payload) FROM steps WHERE trace_id = ? LIMIT ?"
+        sizes = [size for (size,) in self.database.rows(sql, (trace_id, _LIGHT_STEPS + 1))]
+        return len(sizes) <= _LIGHT_STEPS and sum(sizes) <= _LIGHT_BYTES
+
     def task(self, task_id: str) -> Task:
         for task in self._tasks("id = ?", task_id):
             return task
@@ -156,10 +163,12 @@ class Journal:
             values += (trace_id, span.id.count("."), dot + rest, *measures, mask(_encode(span)), payload)
         # The commit before each flow is one statement, which costs a third less without BEGIN and COMMIT.
         size = _STEPS_AT_ONCE * _STEP_COLUMNS
-        with self.transaction() if len(values) > size else nullcontext():
+        if 0 < len(values) <= size:
+            self._write_steps(values)
+            return
+        with self.transaction():
             for start in range(0, len(values), size):
-                batch = values[start : start + size]
-                self.database.write(_put_steps_sql(len(batch) // _STEP_COLUMNS), batch)
+                self._write_steps(values[start : start + size])
 
     def is_working_on(self, task: Task) -> bool:
         """Whether some process is."""
@@ -179,6 +188,9 @@ class Journal:
 
     def abandoned_tasks(self) -> list[Task]:
         return [_task(record) for record in self._abandoned("tasks")]
+
+    def _write_steps(self, values: list[object]) -> None:
+        self.database.write(_put_steps_sql(len(values) // _STEP_COLUMNS), values)
 
     def _abandoned(self, table: str) -> list[str]:
         mine = self._owners.id

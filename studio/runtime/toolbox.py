@@ -1,11 +1,11 @@
 """The tools that a run is offered, and only those run."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from studio.journal.summaries import one_line
 from studio.project import offers
-from studio.project.arguments import check, schema_of
+from studio.project.arguments import Field, check, schema_of
 from studio.project.definitions import SpawnerDef, SubAgentDef, ToolDef
 from studio.project.listed_tools import ListedTools
 from studio.project.offers import Offer
@@ -115,7 +115,7 @@ def _offered(run: Run, offer: Offer, kind: ToolKind, rules: tuple[ToolDef, ...] 
     return Tool(
         offer.name,
         offer.description,
-        inline_refs(schema_of(offer.fields)),
+        _schema_of(offer.fields),
         partial(check, offer.fields),
         work,
         kind,
@@ -123,6 +123,11 @@ def _offered(run: Run, offer: Offer, kind: ToolKind, rules: tuple[ToolDef, ...] 
         run.agent.path or None,
         summary=None if kind == "plain" else partial(_child_name, run.agent.name, offer),
     )
+
+
+@lru_cache(maxsize=1024)
+def _schema_of(fields: tuple[Field, ...]) -> dict[str, Any]:
+    return inline_refs(schema_of(fields))
 
 
 def _child_name(caller: str, offer: Offer, given: dict[str, Any]) -> str:

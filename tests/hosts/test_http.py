@@ -44,8 +44,9 @@ async def test_a_chat_knows_its_agent(lab, caller):
         assert (await caller.refusal(TURN, json={"content": "Hi", **fields}))[0] == status
 
 
-async def test_a_trace_is_not_read_on_the_loop_that_streams(lab, caller, monkeypatch):
+async def test_a_heavy_trace_is_not_read_on_the_loop_that_streams(lab, caller, monkeypatch):
     done = (await caller.turn())[-1]
+    monkeypatch.setattr("studio.journal.store._LIGHT_STEPS", 1)
     monkeypatch.delattr(type(lab.journal), "steps")  # in this process alone
     assert (await caller.get(f"traces/{done['trace_id']}"))["output"] == done["answer"]
 

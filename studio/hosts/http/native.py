@@ -85,7 +85,12 @@ class NativeApi:
 
     async def _trace(self, request: web.Request) -> web.Response:
         self._runtime.flush()
-        if encoded := await self._desk.clerk.ask(public.encoded_trace, request.match_info["id"]):
+        journal, trace_id = self._runtime.journal, request.match_info["id"]
+        if journal.is_light(trace_id):  # sooner done than a process is started
+            encoded = public.encoded_trace(journal, trace_id)
+        else:
+            encoded = await self._desk.clerk.ask(public.encoded_trace, trace_id)
+        if encoded:
             return json_response(Raw(encoded))
         raise Refusal(404, "trace_not_found", "There is no such trace.")
 

@@ -2,6 +2,7 @@
 
 import _thread
 import asyncio
+import gc
 import pickle
 import signal
 import subprocess
@@ -72,6 +73,7 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
 
 
 def _serve(root: Path) -> None:
+    gc.set_threshold(100_000)  # a reading makes many objects and few cycles
     requests: SimpleQueue[Any] = SimpleQueue()
 
     def listen() -> None:

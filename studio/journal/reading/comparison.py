@@ -183,11 +183,14 @@ class Comparison:
 
     def change(self, pair: Pair | None = None) -> Change:
         """Of the pair and all below it; of the whole turn by default. A missing side counts as nothing."""
-        pair = pair or self.pairs[0]
+        return self.change_and_seconds(pair or self.pairs[0])[0]
+
+    def change_and_seconds(self, pair: Pair) -> tuple[Change, tuple[float | None, float | None]]:
         before = self.left.tree.usage(pair.left) if pair.left else NO_USAGE
         after = self.right.tree.usage(pair.right) if pair.right else NO_USAGE
-        seconds = None if pair.uneven else _less(self.seconds(pair.right), self.seconds(pair.left))
-        return Change(seconds, after.tokens - before.tokens, _less(after.cost, before.cost))
+        left, right = self.seconds(pair.left), self.seconds(pair.right)
+        seconds = None if pair.uneven else _less(right, left)
+        return Change(seconds, after.tokens - before.tokens, _less(after.cost, before.cost)), (left, right)
 
     def differences(self, pair: Pair) -> dict[Literal["input", "output"], list[DiffLine]]:
         found: dict[Literal["input", "output"], list[DiffLine]] = {}

@@ -135,7 +135,7 @@ def outline(journal: Journal, left_id: str, right_id: str) -> Outline:
     differing = [number for number, pair in enumerate(pairs) if pair.state != "same"]
     first = next((number for number in differing if pairs[number] is found.first_divergence), None)
     left, right = (side.tree.usage(side.tree.roots[0]) for side in (found.left, found.right))
-    lines = (Line(pair, found.change(pair), (found.seconds(pair.left), found.seconds(pair.right))) for pair in pairs)
+    lines = (Line(pair, *found.change_and_seconds(pair)) for pair in pairs)
     return Outline(list(map(encode, lines)), differing, first, (left, right), found.basis)
 
 

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import cache
 from queue import SimpleQueue
 
@@ -46,8 +47,10 @@ def start_apart(thread: threading.Thread) -> None:
 
 def move_flows(folder: str) -> None:
     """On a thread that was started apart."""
-    if are_possible():
-        os.chdir(folder)
+    with suppress(FileNotFoundError):  # where they were is deleted
+        if not are_possible() or os.getcwd() == folder:  # noqa: PTH109 (a hot path)
+            return
+    os.chdir(folder)
 
 
 def _start_threads(unshare: Callable[[int], int]) -> None:
