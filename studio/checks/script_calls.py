@@ -112,7 +112,12 @@ class _Offered:
         if tool.text in self.tools or tool.text.startswith(self.servers):  # only a running server knows its tools
             return
         source = offers.OFFERED_BY.get(tool.text)
-        advice = f" It comes with {source}." if source else did_you_mean(tool.text, self.tools)
+        if source:
+            advice = f" It comes with {source}."
+        elif any(flow.name == tool.text for product in self.project.products for flow in product.flows):
+            advice = " List that flow under the agent's `tools`."
+        else:
+            advice = did_you_mean(tool.text, self.tools)
         yield tool, "script-unknown-tool", f"{self.lacks} tool `{tool.text[:80]}`, so {outcome}.{advice}"
 
     def check_arguments(self, tool: Word, arguments: Arguments) -> Iterator[_Finding]:

@@ -143,7 +143,10 @@ def module_names(project: Project, product: str) -> set[str]:
 def new_reference(project: Project, agent_id: str, name: str, description: str = "") -> Change:
     refuse(reference_name_error(project, agent_id, name))
     text = template("reference.md", name=quoted(name), description=quoted(description.strip() or f"About {name}"))
-    return _create(f"New reference {name}", f"{_references_folder(project, agent_id)}/{name}.md", text)
+    path, agent = f"{_references_folder(project, agent_id)}/{name}.md", project.find_agent(agent_id)
+    own = project.sources[agent.path].text
+    searching = () if agent.search_reference else set_value(own, ["search_reference"], True, agent.path)
+    return Change(f"New reference {name}", (*searching, CreateFile(path, text)), path)
 
 
 def new_case(project: Project, agent_id: str, name: str, description: str = "") -> Change:

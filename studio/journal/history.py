@@ -11,6 +11,7 @@ from studio.journal.records import Message, Step, Turn
 from studio.journal.store import Journal
 
 RUNTIME_MARK = "[Runtime]"
+EDITED_MARK = "\n[The user changed the arguments to "  # follows a tool's result
 Given = TypeVar("Given")
 Made = TypeVar("Made")
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from studio.journal.history import RUNTIME_MARK
+from studio.journal.history import EDITED_MARK, RUNTIME_MARK
 from studio.journal.records import Message
 from studio.models.chunks import CallPiece, Choice, Chunk, Delta, Function
 from studio.models.contract import ModelRequest
@@ -32,8 +32,8 @@ class _Situation:
                 names = {call["id"]: call["function"]["name"] for call in calls}
                 self.latest_tools, self.latest = set(names.values()), Batch()
             elif message["role"] == "tool":
-                self.latest.append(message["content"])
-                self.by_tool[names.get(message["tool_call_id"], "")] = message["content"]
+                self.latest.append(result := message["content"].partition(EDITED_MARK)[0])
+                self.by_tool[names.get(message["tool_call_id"], "")] = result
 
     def values_for(self, rule: Rule, agent: str) -> dict[str, Any] | None:
         """What the rule's placeholders can name, or None when its conditions do not hold."""

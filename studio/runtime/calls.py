@@ -7,7 +7,7 @@ from typing import Any
 
 from studio.journal import places, summaries
 from studio.journal.closing import skip_unstarted_calls
-from studio.journal.history import as_text
+from studio.journal.history import EDITED_MARK, as_text
 from studio.journal.records import Detail, SpanStatus, Step
 from studio.runtime.flows.calling import flow_turn
 from studio.runtime.guards import after_call, pass_guards, pass_guards_again
@@ -172,7 +172,7 @@ class Batch:
             else:
                 text = whole if step.output is not None and whole.strip() else "Done. It returned nothing."
             if call.edited:
-                text += f"\n[The user changed the arguments to {as_text(call.given)}]"
+                text += f"{EDITED_MARK}{as_text(call.given)}]"
         limit = self._run.agent.settings.max_tool_result_chars
         if len(text) > limit:
             text = f"{text[:limit]}\n[{len(text) - limit:,} more {CUT_MARK}"

@@ -37,7 +37,7 @@ TOOL, ARGUMENT, CHILD = "script-unknown-tool", "script-wrong-argument", "script-
     ("rule", "code", "marked", "words"),
     [
         ("calls: [noSuchTool]", TOOL, "noSuchTool", "No agent has a tool"),
-        ("agent: support, calls: [refund: {order: a}]", TOOL, "refund", "`support` has no tool"),
+        ("agent: support, calls: [refund: {order: a}]", TOOL, "refund", "List that flow"),
         ("agent: worker, calls: [pionts]", TOOL, "pionts", "mean `points`"),
         ("agent: support, calls: [spawn_worker: {input: a}]", TOOL, "spawn_worker", "`allow_sub_agents: true`"),
         ("agent: support, calls: [MCP__files__read]", TOOL, "MCP__files__read", "passed over"),

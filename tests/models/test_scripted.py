@@ -3,6 +3,7 @@ from textwrap import dedent
 
 import pytest
 
+from studio.journal.history import EDITED_MARK
 from studio.models.contract import ModelError
 from studio.models.templates import Unfilled, fill, fill_text
 from studio.project.script import parse_script
@@ -121,3 +122,9 @@ def test_a_placeholder_without_a_value_is_never_made_up(template):
 def test_problems_have_positions(rule, column, words):
     _, [problem] = parse_script("script.yaml", f"rules:\n  -\n  - {rule}\n")
     assert (problem.line, problem.column) == (3, column) and words in problem.message
+
+
+async def test_a_result_can_be_read_after_its_arguments_were_edited(scripted):
+    ask = scripted("rules:\n- {after: ping, reply: 'The {ping.bike}.'}\n- calls: [ping]")
+    history = answered(await ask(), '{"bike": "Trek"}' + EDITED_MARK + '{"job":2}]')
+    assert (await ask(user("Hello"), *history)).message["content"] == "The Trek."
