@@ -21,7 +21,6 @@ _STAND_INS = (("\u2029", "\ufded"), ("\ufdd0", "\ufdee"), ("\ufdd1", "\ufdef"))
 class Buffer(QObject):
     edited = Signal()
     typed = Signal(str, int, int, int)  # not by `set_text`: the text before, and where how much went and came
-    reloaded = Signal()  # it had no unsaved work, and took another program's text
     state_changed = Signal()  # `dirty`, `conflict` or `path`
 
     def __init__(self, root: Path, path: str, disk: TextFile, parent: QObject) -> None:
@@ -110,7 +109,6 @@ class Buffer(QObject):
                 self.disk = disk
             elif not self.dirty or disk.text == self.text:
                 self.settle(disk)
-                self.reloaded.emit()
             else:
                 conflict = "changed"
         if conflict != self.conflict:

@@ -1,5 +1,6 @@
 """The one undo history of a project. Typing, the form, the canvas and renames all add steps to it. No Qt here."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -55,7 +56,7 @@ class History:
         self.key = None
 
     def forget(self, path: str, text: str) -> None:
-        """The file went to this text by no step, so its latest steps can no longer be taken."""
+        """The user gave up what the file held and went back to this text, so its latest steps go too."""
         self.seal()
         for steps in (self.undos, self.redos):
             for index in reversed(range(len(steps))):
@@ -63,6 +64,15 @@ class History:
                     if step.texts[path][0] == text or not step.only_edits(path):
                         break
                     del steps[index]
+
+
+def skip(steps: list[Step], step: Step, texts: Mapping[str, str]) -> None:
+    """Drops the latest step, and those right behind it that edit the same file and do not fit its text either."""
+    if steps and steps[-1] is step:
+        steps.pop()
+        for path in filter(step.only_edits, step.texts):
+            while path in texts and steps and steps[-1].only_edits(path) and steps[-1].texts[path][0] != texts[path]:
+                steps.pop()
 
 
 def _continues(undo: Step, last: Step) -> bool:

@@ -10,7 +10,7 @@ from studio.errors import StudioError
 from studio.project.problems import line_and_column
 from studio.project.text import common_ends
 from studio.ui.actions import Action
-from studio.ui.history import Step
+from studio.ui.history import Step, skip
 from studio.ui.widgets import choose, quoted_names
 
 if TYPE_CHECKING:
@@ -78,8 +78,8 @@ class Undoing(QObject):
     async def _refuse(self, verb: str, step: Step, reason: str) -> None:
         text = f"{quoted_names(reason)}\n\nAll files are as they were. Skip this step to reach the ones beyond it."
         title = f"Cannot {verb} {quoted_names(step.title)}"
-        if await choose(self._window, title, text, "Skip This Step") and step in (steps := self._steps(verb)):
-            steps.remove(step)
+        if await choose(self._window, title, text, "Skip This Step"):
+            skip(self._steps(verb), step, {path: it.text for path, it in self._window.workspace.buffers.items()})
 
     def _show(self, step: Step) -> None:
         """Bring what changed into sight, so that no undo goes unseen."""

@@ -115,7 +115,6 @@ class Workspace(QObject):
             buffer = self.buffers[path] = Buffer(self.root, path, base or self._read_file(path), self)
             buffer.edited.connect(self._note_edit)
             buffer.typed.connect(partial(self._note_typing, buffer))
-            buffer.reloaded.connect(lambda: self.history.forget(buffer.path, buffer.text))
             buffer.state_changed.connect(self._note_state)
         return self.buffers[path]
 

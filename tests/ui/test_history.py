@@ -122,3 +122,20 @@ def test_the_find_field_undoes_its_own_text(window):
     type_text(window, "order")
     press(window, "Ctrl+Z")
     assert (page.find_bar.query.text(), page.buffer.dirty) == ("", True)
+
+
+def test_undo_names_a_file_that_was_rewritten_and_never_passes_it_unasked(window, root):
+    first = source(window, RETURNS)
+    type_text(window, "#")
+    second = source(window, FLOWS)
+    type_text(window, "# one\n# two\n")
+    press(window, "Ctrl+S")
+    (root / FLOWS).write_text(theirs := second.buffer.text + "# theirs\n")
+    wait_until(lambda: second.buffer.text == theirs)
+    press(window, "Ctrl+Z")
+    assert f"{FLOWS} has changed since" in said(dialog())
+    assert first.buffer.dirty
+    click(dialog(), "Skip This Step")
+    wait_until(lambda: len(window.workspace.history.undos) == 1)
+    press(window, "Ctrl+Z")
+    assert (first.buffer.dirty, second.buffer.text) == (False, theirs)
