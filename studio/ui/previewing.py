@@ -151,7 +151,9 @@ class PreviewDialog(Dialog):
             wanted = min(rows.verticalHeader().length(), room)
             rows.setMinimumHeight(max(wanted, rows.minimumHeight()))
         width = 720 if len(self.changes.rows) > 2 or self.mentions.rows else 0
-        self.layout().activate()  # type: ignore[union-attr]
+        # From the inside out: a frame would tell its parent of its new height only on a later event.
+        for part in (self.changes.parentWidget(), self.mentions.parentWidget(), self._mention_part, self):
+            part.layout().activate()  # type: ignore[union-attr]
         size = self.size().expandedTo(QSize(width, self.heightForWidth(max(width, self.width()))))
         if size != self._centred:
             self._centred = size

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QKeyEvent, QPainter, QPaintEvent
+from PySide6.QtGui import QKeyEvent, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QDialog,
@@ -234,6 +234,13 @@ class Dialog(QDialog):
         finally:
             self.hide()
             self.deleteLater()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        """It grows downward with what it shows, which would push its buttons off the screen."""
+        super().resizeEvent(event)
+        frame, screen = self.frameGeometry(), self.screen().availableGeometry()
+        if self.isVisible() and event.size().height() > event.oldSize().height() and frame.bottom() > screen.bottom():
+            self.move(frame.left(), max(screen.top(), screen.bottom() + 1 - frame.height()))
 
     def _dispose(self) -> None:
         if not self._awaited:

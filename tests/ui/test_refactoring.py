@@ -1,8 +1,10 @@
 """Rename, move, duplicate and delete, with clicks and keys."""
 
 import pytest
+from PySide6.QtWidgets import QApplication
 
 from studio.ui.refactoring import move_agent
+from studio.ui.widgets import tell
 from tests.support.ui import DESK, FLOWS, RETURNS, click, click_row, dialog, press, type_text, wait_until
 from tests.ui.authoring import choose_item
 from tests.ui.editing import command, confirm, files_of, previewed, said, source
@@ -138,3 +140,25 @@ def test_a_data_product_moves_into_a_folder_with_its_tabs(window, root):
     assert not window.workspace.problems
     press(window, "Ctrl+Z")
     assert not (root / "teams").exists()
+
+
+def test_a_preview_that_grows_in_one_go_stays_in_the_middle(window):
+    select(window, "returns")
+    press(window, "F2")
+    form = dialog()
+    wait_until(form._task.done)
+    low = form.height()
+    form.focusWidget().insert("refunds")
+    wait_until(lambda: form.changes.rows and form.height() > low)
+    QApplication.processEvents()
+    assert abs(form.geometry().center().y() - window.geometry().center().y()) <= 4
+
+
+def test_a_dialog_that_grows_keeps_its_buttons_on_the_screen(window):
+    tell(window, "Note", "Short")
+    form, screen = dialog(), window.screen().availableGeometry()
+    form.body.addSpacing(screen.height() // 2)
+    wait_until(lambda: form.height() > screen.height() // 2)
+    QApplication.processEvents()
+    assert form.frameGeometry().bottom() <= screen.bottom()
+    form.accept()
