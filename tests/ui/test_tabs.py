@@ -52,10 +52,29 @@ def test_unsaved_work_gets_a_tab_when_it_conflicts_or_its_team_has_none(edited, 
     click_card(edited, "gifts")
     fill(edited, "Description", "Bows")
     edited.workspace.close_buffer(DESK)
-    wait_until(lambda: names(edited) == ["returns, not saved"])
+    wait_until(lambda: names(edited) == ["desk, not saved"])
     (root / "store/AI/Agents/desk/Subagents/gifts.yaml").write_text("description: Theirs\n")
     finish(edited.workspace.rescan())
-    wait_until(lambda: names(edited) == ["returns, not saved", "gifts, not saved"])
+    wait_until(lambda: names(edited) == ["desk · returns, not saved", "desk · gifts, not saved"])
+
+
+def test_a_tree_is_named_after_its_team_and_a_source_after_its_file(window):
+    finish(window.editors.close_files([DESK]))
+    click_row(window.explorer.tree, "gifts")
+    click_row(window.explorer.tree, "returns")
+    fill(window, "Description", "Refunds")
+    assert names(window) == ["desk, not saved"]
+    click_card(window, "gifts")
+    click(window, "Source")
+    wait_until(lambda: names(window) == ["gifts", "returns, not saved"])
+    click_row(window.explorer.tree, "desk")
+    click_row(window.explorer.tree, "gifts")
+    click(window, "Tree")
+    assert names(window) == ["desk · Tree", "desk", "returns, not saved"]
+    click_row(window.explorer.tree, "returns")
+    click(window, "Tree")
+    assert names(window) == ["desk", "desk · Tree, not saved"]
+    assert window.workspace.buffers[RETURNS].dirty
 
 
 def test_tabs_are_whole_or_listed(window, root):

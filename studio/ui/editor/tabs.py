@@ -88,12 +88,12 @@ class EditorTabs(Frame):
     def attach(self, designer: "Designer") -> None:
         self.designer = designer
         self._stack.addWidget(designer)
+        self._retitle()
 
     def present(self, path: str) -> None:
         """Show and focus a file. An agent whose team has a Tree is selected there, and needs no tab."""
         if self.designer and path not in self.pages and not (self.visual and self.designer.in_team(path)):
-            trees = (tab for tab in self._team_tabs(path) if self.pages[tab].visual and self.prefers_visual)
-            self.open(next(trees, path))
+            self.open(next(iter(self._trees(path)), path) if self.prefers_visual else path)
         if self.designer and self.visual and path not in self.pages:
             self.designer.show_file(path)
             self.designer.setFocus()
@@ -104,6 +104,7 @@ class EditorTabs(Frame):
         """Show a file as text: by default, the one that is shown."""
         path = path or self.shown_path
         self.add(path).visual = False
+        self._follow_buffers()
         return self.open(path)
 
     def choose_view(self, *, visual: bool) -> None:
@@ -111,6 +112,10 @@ class EditorTabs(Frame):
         page = self.current if visual else self.source()
         assert page is not None
         page.visual = visual
+        for tab in self._trees(page.buffer.path) if visual else ():
+            if self.pages[tab] is not page and not self.pages[tab].buffer.conflict:
+                self._remove(tab)  # a team has one Tree, which takes over the unsaved work
+        self._retitle()
         self._show_current()
         page.setFocus()
 
@@ -161,17 +166,17 @@ class EditorTabs(Frame):
         answer = await choose(self, "Save your changes?", f"Not yet saved:\n{names}", "Save", "Don’t Save")
         return self._workspace.save(dirty) if answer == "Save" else answer is not None
 
-    def _team_tabs(self, path: str) -> list[str]:
-        """Those of agents in the same team as this file's."""
+    def _trees(self, path: str) -> list[str]:
+        """The tabs that show this file's team as a Tree."""
         node_at = self._workspace.project.node_at
         home = node.place.home if (node := node_at(path)) else None
-        return [tab for tab in self.pages if (other := node_at(tab)) and other.place.home == home]
+        return [
+            tab for tab, page in self.pages.items() if page.visual and (it := node_at(tab)) and it.place.home == home
+        ]
 
     def _tab_of(self, path: str) -> str | None:
         """The tab that answers for a file's unsaved work: its own, or else its team's."""
-        if path in self.pages:
-            return path
-        return min(self._team_tabs(path), key=lambda tab: not self.pages[tab].visual, default=None)
+        return path if path in self.pages else next(iter(self._trees(path)), None)
 
     def _remove(self, path: str) -> None:
         if page := self.pages.pop(path, None):
@@ -227,10 +232,19 @@ class EditorTabs(Frame):
     def _follow_project(self) -> None:
         for path, page in self.pages.items():
             page.editor.show_problems(self._workspace.problems_in(path))
+        self._retitle()
         self._show_current()
 
+    def _name_parts(self, path: str) -> tuple[str, ...]:
+        """A Tree is named after its team. The last part is the name, and the others tell namesakes apart."""
+        node = self._workspace.project.node_at(path) if self.designer and self.pages[path].visual else None
+        if node is None:
+            return _title_parts(path)
+        *folders, team = PurePosixPath(node.place.home).parts
+        return (*folders, "Tree", *[node.place.name] * (len(self._trees(path)) > 1), team)
+
     def _retitle(self) -> None:
-        titles = [_title_parts(path) for path in self.paths]
+        titles = [self._name_parts(path) for path in self.paths]
         uses = Counter(parts[-1] for parts in titles)
         unsaved = {self._tab_of(path) for path, buffer in self._workspace.buffers.items() if buffer.dirty}
         for index, (path, parts) in enumerate(zip(self.paths, titles, strict=True)):
