@@ -12,9 +12,10 @@ from studio.edits.renaming import rename_agent
 from studio.edits.renaming_flows import rename_flow
 from studio.journal.debugging import Breakpoint
 from studio.project import home
+from studio.ui.debug.breakpoints import Breakpoints
 from studio.ui.trace.rows import TIME
 from tests.support.provider import Provider, call
-from tests.support.ui import click, dialog, finish, press, shown_dialog, type_text, wait_until
+from tests.support.ui import click, click_row, dialog, finish, press, shown_dialog, type_text, wait_until
 from tests.ui.chatting import desk_of, project, say, turn_when, words_in
 
 DEEP = "AI/Agents/lead/Subagents/left/Subagents/deep.yaml"
@@ -165,6 +166,19 @@ def test_parallel_pauses_keep_what_was_typed_for_each(window):
     assert field(pane, "Result").toPlainText() == "deep by hand"
     window.actions.trigger("debug.continue_all")
     assert turn_when(window, "done").state.turn.answer == "deep by hand and right by hand"
+
+
+def test_f9_in_the_explorer_takes_the_selected_row_or_nothing(window):
+    points = window.findChild(Breakpoints)
+    window.explorer.reveal("Flows/money.py")
+    click_row(window.explorer.tree, "pay")
+    press(window, "F9")
+    assert points.all == [Breakpoint("tool", tool="pay")]
+    click_row(window.explorer.tree, "studio.yaml")
+    press(window, "F9")
+    assert "No breakpoint can go here" in words_in(dialog())
+    dialog().accept()
+    assert points.all == [Breakpoint("tool", tool="pay")]
 
 
 def test_stepping_by_key_and_stopping(window):

@@ -17,6 +17,7 @@ from studio.ui.actions import Action
 from studio.ui.chat.panel import ChatPanel
 from studio.ui.debug.alone import AloneDialog
 from studio.ui.debug.breakpoints import ANY_ERROR, ANY_MODEL_CALL, Breakpoints, for_step
+from studio.ui.debug.lines import breakable_lines
 from studio.ui.debug.listing import BreakpointsDialog
 from studio.ui.debug.marks import Marks
 from studio.ui.debug.pause import PausePane
@@ -193,14 +194,23 @@ class Debugging(QObject):
             self.breakpoints.add([point])
 
     def _toggle_at_focus(self) -> None:
-        """On the step, the line or the agent that the user is at."""
-        focus, page, agent = self._window.focusWidget(), self._window.editors.current, self._workspace.current_agent
+        """On the row of the Trace or the Explorer that has the focus, or else on what the editor shows."""
+        window, editors = self._window, self._window.editors
+        focus = window.finder.came_from or window.focusWidget()
         if focus and self._trace.isAncestorOf(focus):
             self._toggle_step()
-        elif page and focus is page.editor:
-            self._marks.toggle_line(page.editor, page.editor.textCursor().blockNumber() + 1)
-        elif agent:
-            self.breakpoints.toggle_place([Breakpoint("agent", agent.id)])
+        elif focus and window.explorer.isAncestorOf(focus) and (node := window.explorer.current):
+            self._toggle_at(node.path, 1 if node.agent_id else node.line)
+        elif editors.current and not editors.visual:
+            editor = editors.current.editor
+            self._marks.toggle_line(editor, editor.textCursor().blockNumber() + 1)
+        else:
+            self._toggle_at(editors.shown_path, 1)
+
+    def _toggle_at(self, path: str, line: int) -> None:
+        if not (places := breakable_lines(self._workspace.fresh(), path).get(line)):
+            raise StudioError("No breakpoint can go here. Select an agent, a tool’s flow or a step in the Trace.")
+        self.breakpoints.toggle_place(places)
 
     def _list(self) -> None:
         BreakpointsDialog(self._window, self.breakpoints).open()
