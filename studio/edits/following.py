@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from studio.edits.changes import is_under
-from studio.edits.refactoring import PROSE_KEYS, Refactoring, scalars_of, word_pattern
+from studio.edits.refactoring import PROSE_KEYS, Refactoring, first_few, scalars_of, word_pattern
 from studio.edits.values import append_item
 from studio.errors import StudioError
 from studio.project.cases import cases_of
@@ -54,6 +54,7 @@ def files_with_keys(project: Project) -> list[str]:
 
 def follow_prefix(work: Refactoring, start: str, old: str, new: str) -> None:
     """In tool names such as `LU__old__find`, whose `start` is `LU__`. In prose, the user chooses."""
+    work.lost_tools.update((agent_id, f"{start}{old}__*") for agent_id in work.project.team.agents)
     for path in files_with_keys(work.project):
         source = work.project.sources[path]
         for key, scalar in scalars_of(work.root_of(path)) if f"{start}{old}__" in source.text else ():
@@ -72,6 +73,7 @@ def files_naming(project: Project, agent_ids: Collection[str]) -> list[str]:
 def follow_agents(work: Refactoring, new_ids: Mapping[str, str]) -> None:
     """`new_ids` gives each agent's new `product/address`, by its present id."""
     agents = work.project.team.agents
+    work.lost_agents.update(new_ids)
     parts = {part for old, new in new_ids.items() for part in (*new.split("/"), *full_id(agents[old]).split("/"))}
     for name in loose_names(work.project, *parts):
         text = name.word.text
@@ -126,6 +128,7 @@ def settle(work: Refactoring, name: LooseName, wanted: Iterable[str]) -> None:
 def follow_tool(work: Refactoring, old: str, new: str, holders: Collection[str]) -> None:
     """The agents with these ids now call their tool `old` by another name."""
     project, scripts = work.project, set()
+    work.lost_tools.update((agent_id, old) for agent_id in holders)
     for name in loose_names(project, old):
         if name.kind == "tool" and name.word.text == old:
             wanted = {new if agent.id in holders else old for agent in name.meant()}
@@ -176,8 +179,7 @@ def note_recordings(work: Refactoring, agent_ids: Collection[str]) -> None:
         if any(agent.id in agent_ids for agent in reached) and (project.root / case.recording_path).exists():
             stale.append(case.name)
     if stale:
-        shown = ", ".join(stale[:5]) + (f" and {len(stale) - 5} more" if stale[5:] else "")
         work.notes.append(
-            f"Recordings keep the old names, so these tests may go stale: {shown}."
+            f"Recordings keep the old names, so these tests may go stale: {first_few(stale)}."
             " Record them again with `studio test --record`, or with Record in the Tests panel."
         )

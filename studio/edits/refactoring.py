@@ -43,6 +43,8 @@ class Refactoring:
         self.title = title
         self.notes: list[str] = []  # consequences that no edit shows
         self.advised: list[Mention] = []  # those that start as chosen, since code would break without them
+        self.lost_agents: set[str] = set()  # the ids that will stand for no agent
+        self.lost_tools: set[tuple[str, str]] = set()  # an agent's id, and a name or pattern that it can no longer call
         self.open_path: str | None = None
         self.moves: list[Edit] = []
         self._mentions: set[Mention] = set()
@@ -161,6 +163,10 @@ class Refactoring:
     def _scalar_edits(self, path: str) -> list[TextEdit]:
         values = self._scalars.get(path)
         return replace_scalars(self.project.sources[path].text, values, path) if values else []
+
+
+def first_few(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
 
 
 def word_pattern(word: str) -> re.Pattern[str]:

@@ -34,11 +34,17 @@ def rename_file(project: Project, path: str, name: str) -> Refactoring:
     if case:
         work.move(case.recording_path, to.removesuffix(old.suffix) + RECORDING_ENDING)
     follow_paths(work, {})
-    work.find_mentions((other for other in project.sources if not holds_keys(other)), old.name, name)
+    find_file_mentions(work, path, name)
     if not is_flows:
         configs = project.layout.config_files
         work.advised = [it for it in work.mentions if it.path.endswith(".py") or it.path in configs]
     return work.checked()
+
+
+def find_file_mentions(work: Refactoring, path: str, new_name: str) -> None:
+    work.find_mentions(
+        (other for other in work.project.sources if not holds_keys(other)), posixpath.basename(path), new_name
+    )
 
 
 def fixed_name_error(project: Project, path: str) -> str | None:

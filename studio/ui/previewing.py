@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 from studio.edits.changes import Change, TextEdit, path_after
 from studio.edits.preview import FilePreview, preview
 from studio.edits.refactoring import Mention, Refactoring
+from studio.edits.waiting import note_waiting_chats
 from studio.errors import StudioError
 from studio.project.snapshot import Project
 from studio.ui.keyed_list import KeyedList
@@ -89,7 +90,7 @@ class PreviewDialog(Dialog):
             if apply:
                 await workspace.rescan()
             if self._plan is not None:
-                self._work = await asyncio.to_thread(self._plan, workspace.fresh())
+                self._work = await asyncio.to_thread(_planned, self._plan, workspace.fresh())
             self._take_advice()
             self._show()
             if apply:
@@ -174,6 +175,13 @@ class PreviewDialog(Dialog):
     def _reshow(self) -> None:
         if self._work is not None:
             self._window.actions.call(self._show)
+
+
+def _planned(plan: Plan, project: Project) -> Refactoring | Change:
+    work = plan(project)
+    if isinstance(work, Refactoring):
+        note_waiting_chats(work)
+    return work
 
 
 def _boxed(rows: RowList) -> Frame:

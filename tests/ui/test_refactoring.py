@@ -162,3 +162,15 @@ def test_a_dialog_that_grows_keeps_its_buttons_on_the_screen(window):
     QApplication.processEvents()
     assert form.frameGeometry().bottom() <= screen.bottom()
     form.accept()
+
+
+def test_deleting_a_file_names_the_lines_that_mention_or_import_it(open_window, root):
+    (root / "stock.csv").write_text("id\n")
+    (root / "store/Flows/stock.py").write_text('from orders import findOrder\n\nFILE = "../stock.csv"\n')
+    window = open_window(root)
+    for path, note in (("stock.csv", "line 3, mentions it"), (FLOWS, "line 1, imports it")):
+        source(window, path)
+        command(window, "Delete")
+        form = previewed()
+        assert f"store/Flows/stock.py, {note}" in said(form)
+        form.reject()
