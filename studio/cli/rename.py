@@ -5,6 +5,7 @@ from studio.cli.options import add_project, tell, typed_text
 from studio.edits.changes import apply_change
 from studio.edits.preview import preview
 from studio.edits.renaming import rename_agent
+from studio.edits.waiting import note_waiting_chats
 from studio.project.loader import load_once
 
 
@@ -19,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     project = load_once(options.project)
     work = rename_agent(project, options.agent, options.name)
+    note_waiting_chats(work)
     change = work.change(work.mentions if options.mentions else ())
     if not options.dry_run:
         apply_change(project.root, change)

@@ -204,3 +204,9 @@ def test_a_step_and_a_chat_can_be_read_whole(bank):
 def test_a_config_that_replaces_nothing_is_pointed_out(bank, other_config):
     Path(other_config).write_text(Path(other_config).read_text().replace("default", "defualt"))
     assert "`defualt` replaces no interface" in bank.cli("run", "main", "Pay", "--config", other_config).stderr
+
+
+def test_a_rename_names_the_chat_that_waits_at_the_agent(bank):
+    bank.respond(main=task("card"), card=call("ask_user", question="Which?"))
+    assert bank.cli("run", "main", "Pay").returncode == 3
+    assert "will fail, in the chat “Pay”" in bank.cli("rename", "main/card", "cards", "--dry-run").stderr

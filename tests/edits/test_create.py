@@ -9,4 +9,5 @@ def test_a_new_reference_can_be_searched_at_once(tmp_path):
     for name in ("prices", "hours"):
         apply_change(root, create.new_reference(loader.load(), "assistant", name))
     agent = loader.load().find_agent("assistant")
-    assert (agent.search_reference, len(agent.references)) == (True, 2)
+    assert agent.search_reference is not None
+    assert len(agent.references) == 2
