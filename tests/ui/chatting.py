@@ -46,6 +46,8 @@ def turn_when(window, status, number=1):
         return views and views[0].state.turn.status == status and views[0]
 
     view = wait_until(found)
+    if status != "running":  # the record of a quick turn can be read before the last of its events has come
+        wait_until(lambda: not view.state.live or any(".bg" in span_id for span_id in view.state.open))
     wait_until(lambda: view.state.active or not transcript._stale)
     return view
 

@@ -16,6 +16,7 @@ from studio.ui.debug.breakpoints import Breakpoints
 from studio.ui.trace.rows import TIME
 from tests.support.provider import Provider, call
 from tests.support.ui import click, click_row, dialog, finish, press, shown_dialog, type_text, wait_until
+from tests.ui.browsing import titled
 from tests.ui.chatting import desk_of, project, say, turn_when, words_in
 
 DEEP = "AI/Agents/lead/Subagents/left/Subagents/deep.yaml"
@@ -404,7 +405,7 @@ def test_a_rerun_has_one_name_and_one_time_in_the_chat_the_trace_and_compare(win
     took = desk.trace.table.rows.text(rerun.state.root, TIME)
     assert rerun.footer.text().startswith(f"{took}, ")
     click(window, "Compare…")
-    compare = dialog()
+    compare = titled("Compare two turns")
     wait_until(lambda: compare.outline)
     assert compare.totals[0][0].text().endswith(f"→ {took}")
     assert compare.sides[1].currentText().startswith("Rerun · ")
