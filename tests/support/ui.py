@@ -96,8 +96,10 @@ def type_text(window, text):
 
 
 def click(parent, name):
-    """Press the one visible button with that accessible name."""
-    (button,) = [b for b in parent.findChildren(QAbstractButton) if b.isVisible() and b.accessibleName() == name]
+    """Press the one visible button with that accessible name, once it shows."""
+    (button,) = wait_until(
+        lambda: [b for b in parent.findChildren(QAbstractButton) if b.isVisible() and b.accessibleName() == name]
+    )
     QTest.mouseClick(button, Qt.MouseButton.LeftButton)
 
 
