@@ -56,8 +56,7 @@ def run(options: Namespace) -> int:
 
 
 def _print_step(journal: Journal, turn: Turn, span_id: str, as_json: bool) -> None:
-    if (step := journal.step(span_id)) is None:
-        raise StudioError(f"There is no step “{span_id}”. `studio trace` shows the id of each.")
+    step = journal.named_step(span_id)
     usage = SpanTree(journal.spans(turn.id)).usage(step.span)
     fields = step_json(step, History(journal, turn.chat_id), usage)
     if as_json:

@@ -27,8 +27,7 @@ class Fork:
     def __init__(self, journal: Journal, span_id: str, edit: Edit) -> None:
         self._journal = journal
         self._span_id = span_id
-        if journal.step(span_id) is None:
-            raise StudioError(f"There is no step “{span_id}”. `studio trace` shows the id of each.")
+        journal.named_step(span_id)
         self.original = journal.turn(span_id.partition(".")[0])
         self.chat = journal.chat(self.original.chat_id)
         self._recorded = journal.steps(self.original.id)

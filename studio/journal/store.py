@@ -108,6 +108,12 @@ class Journal:
         rows = self.database.rows(sql, (span_id.partition(".")[0], span_id.count("."), key_of(span_id)))
         return _step(*rows[0]) if rows else None
 
+    def named_step(self, span_id: str) -> Step:
+        """For an id that a user gave."""
+        if (step := self.step(span_id)) is None:
+            raise StudioError(f"There is no step “{span_id}”. `studio trace` shows the id of each.")
+        return step
+
     def steps(self, trace_id: str, max_depth: int = 1 << 30) -> dict[str, Step]:
         """By key; parents before their children."""
         sql = "SELECT key, span, payload FROM steps WHERE trace_id = ? AND depth <= ? ORDER BY depth"

@@ -76,7 +76,9 @@ class Runtime:
         """A turn goes on with the config that it began with, unless this runtime was given one."""
         if turn.config is None or self._sources is None:
             return self.source
-        return self._sources.setdefault(turn.config, ProjectFiles(self.root, self.root / turn.config))
+        if turn.config not in self._sources:
+            self._sources[turn.config] = ProjectFiles(self.root, self.root / turn.config)
+        return self._sources[turn.config]
 
     async def turn(self, order: Order, emit: Emit, director: Director | None = None) -> Done:
         """Start a turn, or go on with one that waits. A wrong call raises StudioError before any event."""

@@ -21,8 +21,7 @@ _DECISIONS = {"ALLOW": "allowed", "BLOCK": "blocked", "ASK": "asked"}
 async def pass_guards(call: Call) -> None:
     """Raises StepFailed unless the call may run. The user may have edited its arguments."""
     tool, run = call.tool, call.run
-    call.is_bare = _is_bare(call)
-    if call.is_bare:
+    if _is_bare(call):
         return
     reasons = await _consult(call, "pre", "before")
     place = call.place("approval")
@@ -42,7 +41,7 @@ async def pass_guards_again(call: Call, arguments: dict[str, Any], general: Slot
 
 async def after_call(call: Call, step: Step) -> Any:
     """The answer with which a hook ends the run, or None."""
-    if call.is_bare:
+    if _is_bare(call):
         return None
     hooks = _hooks(call, "after", [rule.after for rule in call.tool.rules])
     hooks += _hooks(call, "post", [call.run.agent.hooks.get("post_tool_call")])

@@ -54,8 +54,8 @@ class Scheduler:
             if turn.task_id:
                 self.emit(TaskChanged(self._journal.task(turn.task_id)))
                 self.emit(Posted(turn))
+        own = self._runtime.config_path if only_with_own_config else None
         for task in self._journal.scheduled_tasks(due_by=time.time()):
-            own = self._runtime.config_path if only_with_own_config else None
             if own and own != self._journal.turn(task.trace_id).config:
                 continue
             if self._runtime.source.owns(assignment_of(task).agent_id):

@@ -114,9 +114,7 @@ async def supervise(run: Run, flow: FlowDef, step: Step | None, attempt: Attempt
 def is_left_behind(run: Run, flow: FlowDef) -> bool:
     """Whether an earlier call in this chat, which nobody waits for, is still running."""
     left_behind = run.execution.services.left_behind
-    return bool(left_behind) and any(
-        job.running and its == _identity(run, flow) for job, its in list(left_behind.items())
-    )
+    return any(job.running and its == _identity(run, flow) for job, its in list(left_behind.items()))
 
 
 async def _wait(job: Job[None], deadline: float, in_place: bool) -> None:

@@ -64,7 +64,6 @@ class Call:
     given: dict[str, Any]  # as the model, or the user who edited them, wrote them
     arguments: dict[str, Any] = field(default_factory=dict)  # checked and converted
     edited: bool = False
-    is_bare: bool = False  # it is known to have no guard, approval or hook
     key: str = field(init=False)
     rank: int = field(init=False)
     step: Step = field(init=False)  # once it has begun
