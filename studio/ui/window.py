@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QCloseEvent, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QMainWindow, QMenuBar, QWidget
 
@@ -150,6 +150,8 @@ class MainWindow(QMainWindow):
 
     async def shut_down(self) -> None:
         self.hide()
+        for timer in self.findChildren(QTimer):
+            timer.blockSignals(True)  # a repaint that is still due would open the history again
         if self._filling is not None:
             self._filling.cancel()  # or it might still add a panel whose hook is never called
         for result in await asyncio.gather(*(hook() for hook in self.shutdown_hooks), return_exceptions=True):

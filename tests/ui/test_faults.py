@@ -1,6 +1,7 @@
 """The window beside a wild flow, on a full disk, and on a history that cannot be used."""
 
 import ast
+import asyncio
 import json
 import os
 import re
@@ -10,7 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtTest import QTest
 
 import studio.ui
@@ -76,6 +77,23 @@ def test_a_flood_and_an_endless_loop_leave_the_chat_usable(window, root):
     turn_when(window, "stopped", 2)
     say(window, "hi")
     assert turn_when(window, "done", 3).answer.source == "Hello"
+
+
+def test_a_closing_window_lets_go_of_the_history(window, root):
+    say(window, "hi")
+    turn_when(window, "done")
+    desk = desk_of(window)
+
+    async def read_while_closing():
+        pending.start()
+        while pending.isActive():
+            await asyncio.sleep(0)
+
+    pending = QTimer(desk.trace, singleShot=True)  # as a repaint that is still due
+    pending.timeout.connect(desk.runs.journal.chats)
+    window.shutdown_hooks.append(read_while_closing)
+    finish(window.shut_down())
+    assert [path.name for path in (root / ".studio").glob("history.db*")] == ["history.db"]
 
 
 @pytest.mark.parametrize("way", WAYS)
