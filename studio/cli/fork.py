@@ -31,8 +31,6 @@ def run(options: Namespace) -> int:
     with closing(open_journal(options.project)) as journal:
         fork = Fork(journal, options.span, Edit(options.given, options.output))
         tell(_warning(fork))
-        if fork.original.config and not options.config:
-            tell(printable(f"The original ran with --config {fork.original.config}, which this rerun does not have."))
         if options.dry_run:
             return FINE
         runtime = Runtime(options.project, origin="cli", config_file=options.config, journal=journal)

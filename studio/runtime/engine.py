@@ -73,7 +73,7 @@ class Runtime:
         return self.source.team()
 
     def source_for(self, turn: Turn) -> Source:
-        """A turn goes on with the config that it began with, unless this runtime was given one."""
+        """A turn goes on, reruns and replays with the config that it began with, unless this runtime was given one."""
         if turn.config is None or self._sources is None:
             return self.source
         if turn.config not in self._sources:

@@ -154,14 +154,14 @@ async def replay(runtime: Runtime, trace_id: str, emit: Emit) -> tuple[Done, Div
     turn = Turn(original.id, chat.id, original.number, "running", original.message, original.started)
     recording = source.steps(trace_id)
     director = Replay(recording, same_models=True)
-    offline = Runtime(runtime.root, origin=chat.origin, source=runtime.source, journal=scratch)
+    offline = Runtime(runtime.root, origin=chat.origin, source=runtime.source_for(original), journal=scratch)
     try:
         scratch.put_chat(chat)
         for earlier in source.turns(chat.id)[: original.number - 1]:
             scratch.put_turn(earlier)
             scratch.put_steps(source.steps(earlier.id, max_depth=1).values())
         scratch.put_turn(turn)
-        start = runtime.source.start(chat.agent_id)
+        start = offline.source.start(chat.agent_id)
         done = await offline.drive(Claim(chat, turn), start, emit, director)
     finally:
         await offline.aclose()

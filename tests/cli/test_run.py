@@ -160,6 +160,18 @@ def test_a_waiting_turn_keeps_its_config_and_says_how_to_go_on(lab, other_config
     assert {request.body["model"] for request in lab.provider.requests} == {"other"}
 
 
+def test_a_rerun_and_a_replay_keep_the_config_unless_given_another(lab, other_config):
+    lab.agents(main="")
+    lab.respond(main="Hello")
+    trace_id = json.loads(lab.cli("run", "main", "Hi", "--json", "--config", other_config).stdout)["trace_id"]
+    rerun_id = json.loads(lab.cli("fork", f"{trace_id}.m1", "--json").stdout)["trace_id"]
+    assert lab.cli("replay", rerun_id).returncode == 0
+    assert [request.body["model"] for request in lab.provider.requests] == ["other", "other"]
+    moved = Path(other_config).rename(lab.root.parent / "moved.yaml")
+    assert "other one.yaml does not exist" in lab.cli("fork", f"{trace_id}.m1").stderr
+    assert lab.cli("fork", f"{trace_id}.m1", "--config", str(moved)).stdout == "Hello\n"
+
+
 def test_a_flows_subprocess_cannot_swallow_the_next_message(lab):
     lab.flows("""
         import subprocess, sys
