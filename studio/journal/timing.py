@@ -5,8 +5,9 @@ least one of them was at work. So a pause, a wait and the start of an MCP server
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import compress, count, islice
+from math import inf
 from operator import sub
 
 from studio.journal.records import Span
@@ -29,15 +30,20 @@ class Stretches:
     """Stretches of time, merged where they overlap."""
 
     def __init__(self, stretches: Iterable[Stretch] = ()) -> None:
-        self._starts: list[float] = []
-        self._ends: list[float] = []
+        starts: list[float] = []
+        ends: list[float] = []
+        reached = -inf
         for start, end in sorted(stretches):
-            if self._ends and start <= self._ends[-1]:
-                self._ends[-1] = max(self._ends[-1], end)
-            else:
-                self._starts.append(start)
-                self._ends.append(end)
-        self.seconds = self._within(0, None)
+            if start > reached:
+                starts.append(start)
+                ends.append(reached := end)
+            elif end > reached:
+                ends[-1] = reached = end
+        self._starts, self._ends = starts, ends
+        self.seconds: float = sum(map(sub, ends, starts), 0.0)
+
+    def __iter__(self) -> Iterator[Stretch]:
+        return zip(self._starts, self._ends, strict=True)
 
     def add(self, start: float, end: float) -> None:
         first, last = bisect_left(self._ends, start), bisect_right(self._starts, end)

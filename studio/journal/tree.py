@@ -2,6 +2,7 @@
 
 from bisect import insort
 from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
 from operator import attrgetter
 
 from studio.journal.places import BACKGROUND_CHILD
@@ -14,6 +15,10 @@ _TASK = BACKGROUND_CHILD.under("")
 _ALL = ""  # in place of a span's id: the whole tree, with its background tasks
 
 
+def _parent_id(span: Span) -> str:
+    return span.id.rpartition(".")[0]
+
+
 class SpanTree:
     def __init__(self, spans: Iterable[Span] = ()) -> None:
         self.spans: dict[str, Span] = {span.id: span for span in spans}
@@ -23,11 +28,10 @@ class SpanTree:
         self._worked: dict[str, Stretches] = {}  # by the steps that have ended
         self._running = {span.id: span for span in self.spans.values() if span.status == "running"}
         self._busy: dict[str, float] | None = None  # since when the steps that have not ended are at work
-        for span in self.spans.values():
-            self._siblings(span).append(span)
+        for parent_id, siblings in groupby(self.spans.values(), _parent_id):  # they mostly come together
+            self._under(parent_id).extend(siblings)
         for siblings in self._children.values():
             siblings.sort(key=_PLACE)
-        self._has_tasks = any(siblings[0].id.endswith(_TASK) for siblings in self._children.values())
 
     def put(self, span: Span) -> bool:
         """Add a span or update it in place. True when it is new."""
@@ -37,8 +41,7 @@ class SpanTree:
         counted = self._stretch(counting) if counting else None
         if known is None:
             self.spans[span.id] = span
-            insort(self._siblings(span), span, key=_PLACE)
-            self._has_tasks |= span.id.endswith(_TASK)
+            insort(self._under(_parent_id(span)), span, key=_PLACE)
         else:
             for field in Span.__struct_fields__:
                 setattr(known, field, getattr(span, field))
@@ -73,7 +76,7 @@ class SpanTree:
 
     def seconds(self, span: Span, now: float | None = None) -> float:
         """Its time, as `timing` defines it. The steps that are still at work count up to `now`, if that is given."""
-        if not self.children(span):
+        if span.id not in self._children:
             start, end = self._stretch(span, now) or (0.0, 0.0)
             return end - start
         worked = self.worked(span)
@@ -86,16 +89,23 @@ class SpanTree:
 
     def worked(self, span: Span | None = None) -> Stretches:
         """When the steps that have ended were at work: those that the span waits for, or all."""
-        if span and self.roots == [span] and not self._has_tasks:  # the same steps, so they are read once
-            span = None
         key = span.id if span else _ALL
-        if key not in self._worked:
-            self._worked[key] = Stretches(filter(None, map(self._stretch, self._awaited(span))))
-        return self._worked[key]
+        if (known := self._worked.get(key)) is None:
+            stretches: list[Stretch] = []
+            for step in self._awaited(span):
+                if step.id in self._children:
+                    stretches += self.worked(step)
+                elif stretch := self._stretch(step):
+                    stretches.append(stretch)
+            known = self._worked[key] = Stretches(stretches)
+        return known
 
     def kept_seconds(self, span: Span) -> float:
         """The part of its time that a rerun copied from its original."""
-        return Stretches(filter(None, (self._stretch(step) for step in self._awaited(span) if step.kept))).seconds
+        steps = [span]
+        for step in steps:
+            steps += self._awaited(step)
+        return Stretches(filter(None, (self._stretch(step) for step in steps if step.kept))).seconds
 
     def busy_since(self, span: Span | None = None) -> float | None:
         """When the oldest of the steps that are at work in the span, or anywhere, began."""
@@ -122,16 +132,15 @@ class SpanTree:
         # A call that a rerun edits is on record before its approval.
         if span.edited and (approval := self.spans.get(f"{span.id}-approval")):
             start = max(start, approval.ended or end)
-        return start, max(start, end)
+        return start, end if end > start else start
 
-    def _awaited(self, span: Span | None) -> Iterable[Span]:
-        if span is None:
-            return self.spans.values()
-        found = [span]
-        for step in found:
-            if (children := self._children.get(step.id)) and not children[0].id.endswith(_TASK):
-                found += children
-        return found
+    def _awaited(self, span: Span | None) -> list[Span]:
+        """The children that the span waits for; without one, the steps that no span of this tree waits for."""
+        if span:
+            children = self._children.get(span.id, [])
+            return [] if children and children[0].id.endswith(_TASK) else children
+        apart = (steps for id, steps in self._children.items() if id not in self.spans or steps[0].id.endswith(_TASK))
+        return [*self.roots, *chain.from_iterable(apart)]
 
     def _waiting_for(self, span: Span) -> Iterator[str]:
         yield _ALL
@@ -153,8 +162,7 @@ class SpanTree:
             for key in self._worked.keys() & self._waiting_for(span):
                 self._worked[key].add(*stretch)
 
-    def _siblings(self, span: Span) -> list[Span]:
-        parent_id = span.id.rpartition(".")[0]
+    def _under(self, parent_id: str) -> list[Span]:
         return self._children.setdefault(parent_id, []) if parent_id else self.roots
 
 
