@@ -2,8 +2,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from studio.journal.outline import time_text, trace_lines
-from studio.journal.records import Span
+from studio.journal.reading.measures import charts
+from studio.journal.reading.statistics import statistics
+from studio.journal.records import Detail, Span, Step
 from studio.journal.tree import SpanTree
+from tests.support.lab import task
 
 
 def span(id, name, started, ended, kind="tool", **fields):
@@ -40,3 +43,29 @@ def test_the_time_of_a_live_turn_is_the_seconds_in_which_some_step_was_at_work(c
         for above in runs:
             at_work = {second for id, seconds in latest.items() if id.startswith(f"{above.id}.") for second in seconds}
             assert tree.seconds(above, now) == len(at_work)
+
+
+async def test_statistics_give_a_turn_and_a_run_the_time_of_the_trace(lab):
+    lab.agents(main="", main__helper="")
+    lab.respond(main=[[task("helper")], "Done"], helper="Helped")
+    done = await lab.run()
+    tree, found = SpanTree(lab.journal.spans(done.trace_id)), statistics(lab.journal)
+    times = {run.name: tree.seconds(run) for run in tree.spans.values() if run.kind == "agent"}
+    assert {id.rpartition("/")[2]: each.median_seconds for id, each in found.by_agent.items()} == times
+    assert (found.total.median_seconds, found.total.p95_seconds) == (times["main"], times["main"])
+    assert charts(lab.journal, None, None).total.bars[2].text.startswith(f"{time_text(tree, tree.roots[0])} · ")
+
+
+def test_latency_leaves_out_start_up_and_what_never_worked(journal):
+    spans = [
+        span("t", "lead", 1, 12, "agent"),
+        span("t.m1", "model", 7, 9, "model"),
+        span("t.a", "ping", 9, 12),
+        span("u", "lead", 1, 2, "agent", status="failed"),
+        span("v", "lead", 1, 600, "agent", status="stopped"),
+        span("v.m1", "model", 2, 600, "model", status="stopped", held=True),
+    ]
+    journal.put_steps(Step(each, None, None, Detail(agent_id=each.name, worked=11)) for each in spans)
+    for found in (statistics(journal), statistics(journal, before=1.5)):
+        assert (found.total.count, found.total.median_seconds, found.total.p95_seconds) == (3, 5, 5)
+    assert statistics(journal).by_model["model"].p95_seconds == 2

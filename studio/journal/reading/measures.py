@@ -56,7 +56,7 @@ def _group(name: str, figures: Figures, noun: str) -> Group:
     bars = (
         Bar(figures.known_cost, cost, unknown=bool(figures.unpriced_calls)),
         Bar(figures.usage.tokens, format_tokens(figures.usage)),
-        Bar(median or 0, latency or "none ended"),
+        Bar(median or 0, latency or "none timed"),
         Bar(figures.failures, f"{figures.failures:,} of {counted(figures.count, noun)}"),
     )
     return Group(name, bars)

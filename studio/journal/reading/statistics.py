@@ -1,21 +1,23 @@
-"""Spend, tokens, latency and failures by day, agent and model, read from an index that holds no payload."""
+"""Spend, tokens, latency and failures by day, agent and model. Nothing here reads a payload."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from datetime import date, datetime
 from functools import lru_cache
 from math import ceil, fsum, inf
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from studio.journal.database import record_reader
-from studio.journal.places import key_of
 from studio.journal.reading.finding import ERRORS
 from studio.journal.records import Span
 from studio.journal.store import Journal
+from studio.journal.tree import SpanTree
 from studio.journal.usage import Usage
 
 UNKNOWN = "unknown"
 _QUARTER_HOUR = 900  # every time zone's midnight falls on one
+_TRACES_AT_ONCE = 200
 _span = record_reader(Span)
 
 
@@ -24,7 +26,7 @@ class Figures(Struct, frozen=True):
 
     count: int
     failures: int
-    median_seconds: float | None  # of those that have ended, without the time spent waiting for an answer
+    median_seconds: float | None  # of those that have ended, each with the time that its trace shows
     p95_seconds: float | None
     usage: Usage  # its cost is None when any price is unknown
     known_cost: float  # of the calls that have a price: a lower bound
@@ -44,11 +46,11 @@ class _Tally:
         self.seconds: list[float] = []
         self.usages: list[Usage] = []
 
-    def add(self, span: Span, worked: float) -> None:
+    def add(self, span: Span, seconds: float | None) -> None:
         self.count += 1
         self.failures += span.status in ERRORS
-        if span.ended is not None:
-            self.seconds.append(worked or span.ended - span.started)
+        if seconds is not None:
+            self.seconds.append(seconds)
 
     def figures(self) -> Figures:
         seconds, usages = sorted(self.seconds), self.usages
@@ -67,37 +69,41 @@ class _Tally:
 
 def statistics(journal: Journal, since: float | None = None, before: float | None = None) -> Statistics:
     """Of the steps that began in that time. Imported steps, and those that a fork kept, were not spent here."""
-    sql = "SELECT subject, worked, span FROM steps WHERE counted >= ? AND counted < ?"
-    rows = journal.database.rows(sql, (-inf if since is None else since, inf if before is None else before))
     total = _Tally()
     days: defaultdict[date, _Tally] = defaultdict(_Tally)
     agents: defaultdict[str, _Tally] = defaultdict(_Tally)
     models: defaultdict[str, _Tally] = defaultdict(_Tally)
-    agent_of_run: dict[str, str] = {}
     day_of = lru_cache(None)(lambda quarter: datetime.fromtimestamp(quarter * _QUARTER_HOUR).date())
-    for subject, worked, record in rows:
-        span, subject = _span(record), subject or UNKNOWN
-        day = days[day_of(span.started // _QUARTER_HOUR)]
-        if span.kind == "agent":
-            agent_of_run[span.id] = subject
-            for tally in (agents[subject],) if "." in span.id else (agents[subject], day, total):
-                tally.add(span, worked)
-            continue
-        (model := models[subject]).add(span, worked)
-        if span.usage:
-            run_id = span.id.rpartition(".")[0]
-            agent = agent_of_run.get(run_id) or agent_of_run.setdefault(run_id, _agent_of(journal, run_id))
-            for tally in (model, agents[agent], day, total):
-                tally.usages.append(span.usage)
+    for tree, subjects, counted in _batches(journal, since, before):
+        for span in counted:
+            day, subject = days[day_of(span.started // _QUARTER_HOUR)], subjects.get(span.id, UNKNOWN)
+            seconds = tree.seconds(span) if span.ended and tree.is_timed(span) else None
+            if span.kind == "agent":
+                for tally in (agents[subject],) if "." in span.id else (agents[subject], day, total):
+                    tally.add(span, seconds)
+                continue
+            (model := models[subject]).add(span, seconds)
+            if span.usage:
+                for tally in (model, agents[subjects.get(span.parent_id or "", UNKNOWN)], day, total):
+                    tally.usages.append(span.usage)
     by_day = {day: days[day].figures() for day in sorted(days)}
     return Statistics(total.figures(), by_day, _ranked(agents), _ranked(models))
 
 
-def _agent_of(journal: Journal, run_id: str) -> str:
-    """For a run that began before the period."""
-    sql = "SELECT subject FROM steps WHERE trace_id = ? AND depth = ? AND key = ?"
-    rows = journal.database.rows(sql, (run_id.partition(".")[0], run_id.count("."), key_of(run_id)))
-    return (rows and rows[0][0]) or UNKNOWN
+def _batches(
+    journal: Journal, since: float | None, before: float | None
+) -> Iterator[tuple[SpanTree, dict[str, str], list[Span]]]:
+    """Some whole traces, since a run's time is that of its steps; the agents and models by span id; what counts."""
+    period = (-inf if since is None else since, inf if before is None else before)
+    counts = "counted >= ? AND counted < ?"
+    # The plus keeps SQLite to the index of times.
+    ids = [id_ for (id_,) in journal.database.rows(f"SELECT DISTINCT +trace_id FROM steps WHERE {counts}", period)]
+    sql = f"SELECT span, subject, {counts} FROM steps WHERE trace_id IN (SELECT value FROM json_each(?))"
+    for start in range(0, len(ids), _TRACES_AT_ONCE):
+        rows = journal.database.rows(sql, (*period, json.encode(ids[start : start + _TRACES_AT_ONCE]).decode()))
+        spans = [_span(row[0]) for row in rows]
+        subjects = {span.id: row[1] for span, row in zip(spans, rows, strict=True) if row[1]}
+        yield SpanTree(spans), subjects, [span for span, row in zip(spans, rows, strict=True) if row[2]]
 
 
 def _ranked(tallies: dict[str, _Tally]) -> dict[str, Figures]:
