@@ -1,6 +1,9 @@
+from contextlib import closing
+
 from msgspec.structs import replace
 
 from studio.journal.reading.side_by_side import choice_for_chats, choice_for_turn, outline, shown_texts, whole_texts
+from studio.journal.store import Journal
 from studio.journal.upkeep import delete_chat
 from tests.support.synthetic import START, write_chat
 
@@ -25,6 +28,16 @@ def test_a_difference_deep_in_a_long_line_is_shown_and_marked(journal):
     marked = [(line.mark, line.text[line.start : line.end], len(line.text)) for line in texts.aspects["output"]]
     assert (marked, texts.cut) == ([("-", "yes", 1202), ("+", "no", 1202)], True)
     assert len(whole_texts(journal, left, right, 0)) > 200_000
+
+
+def test_texts_come_from_the_outlines_comparison_though_the_history_was_opened_again(journal, tmp_path):
+    left, right = (write_chat(journal, answer=answer).id for answer in ("yes", "no"))
+    with closing(Journal.of(tmp_path)) as first:
+        outline(first, left, right)
+    journal.put_steps([replace(journal.step(right), output="later")])
+    assert whole_texts(journal, left, right, 0) == "OUTPUT\n- yes\n+ no"
+    outline(journal, left, right)
+    assert whole_texts(journal, left, right, 0) == "OUTPUT\n- yes\n+ later"
 
 
 def test_a_repeated_step_start_differs_only_by_its_result(journal):

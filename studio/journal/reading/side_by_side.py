@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from itertools import groupby
+from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct, msgpack
 
@@ -64,7 +65,8 @@ class Texts(Struct, frozen=True):
 
 
 _line = msgpack.Decoder(Line).decode
-_comparison = lru_cache(1)(Comparison)
+# A clerk opens the history anew for each request, and comparing again for each line's texts could take seconds.
+_latest: dict[tuple[Path | None, str, str], tuple[Comparison, Journal]] = {}
 
 
 def choice_for_turn(journal: Journal, trace_id: str) -> Choice:
@@ -129,8 +131,8 @@ def _each_once(candidates: list[Candidate]) -> list[Candidate]:
 
 
 def outline(journal: Journal, left_id: str, right_id: str) -> Outline:
-    _comparison.cache_clear()  # a turn may have gone on since
-    found = _comparison(journal, left_id, right_id)
+    _latest.clear()  # a turn may have gone on since
+    found, _ = _comparison(journal, left_id, right_id)
     pairs, encode = found.pairs, msgpack.Encoder().encode
     differing = [number for number, pair in enumerate(pairs) if pair.state != "same"]
     first = next((number for number in differing if pairs[number] is found.first_divergence), None)
@@ -141,9 +143,9 @@ def outline(journal: Journal, left_id: str, right_id: str) -> Outline:
 
 def shown_texts(journal: Journal, left_id: str, right_id: str, number: int) -> Texts:
     """The start of each text difference of that line of the outline."""
-    found, cut = _comparison(journal, left_id, right_id), False
+    cut = False
     aspects: dict[str, list[MarkedLine]] = {}
-    for aspect, lines in found.differences(found.pairs[number]).items():
+    for aspect, lines in _differences(journal, left_id, right_id, number).items():
         shown, room = aspects.setdefault(aspect, []), SHOWN_CHARS
         for line in _marked(lines):
             if room < 0 or len(shown) == SHOWN_LINES:
@@ -156,11 +158,30 @@ def shown_texts(journal: Journal, left_id: str, right_id: str, number: int) -> T
 
 
 def whole_texts(journal: Journal, left_id: str, right_id: str, number: int) -> str:
-    found = _comparison(journal, left_id, right_id)
     return "\n\n".join(
         "\n".join([aspect.upper(), *(f"{line.mark} {line.text}" for line in lines)])
-        for aspect, lines in found.differences(found.pairs[number]).items()
+        for aspect, lines in _differences(journal, left_id, right_id, number).items()
     )
+
+
+def _comparison(journal: Journal, left_id: str, right_id: str) -> tuple[Comparison, Journal]:
+    """With the journal that it reads."""
+    key = (journal.database.path, left_id, right_id)
+    if key not in _latest:
+        _latest.clear()
+        _latest[key] = Comparison(journal, left_id, right_id), journal
+    return _latest[key]
+
+
+def _differences(
+    journal: Journal, left_id: str, right_id: str, number: int
+) -> dict[Literal["input", "output"], list[DiffLine]]:
+    found, source = _comparison(journal, left_id, right_id)
+    try:
+        return found.differences(found.pairs[number])
+    finally:
+        if source is not journal:  # an earlier request's, which reading has opened again
+            source.close()
 
 
 def _marked(lines: list[DiffLine]) -> Iterator[MarkedLine]:
