@@ -23,7 +23,7 @@ _UPDATE_TURN = """UPDATE turns SET (owner, status, task_id, usage, record) = (?,
     WHERE (id, chat_id, number, started) = (?, ?, ?, ?)"""
 _STEP_COLUMNS = 8
 _STEPS_AT_ONCE = 32
-_LIGHT_STEPS, _LIGHT_BYTES = 500, 2_000_000
+_LIGHT_STEPS, _LIGHT_BYTES = 2_500, 2_000_000
 
 _encode = json.Encoder().encode
 _chat = record_reader(Chat)
@@ -120,7 +120,7 @@ class Journal:
         return {key: _step(span, payload) for key, span, payload in self.database.rows(sql, (trace_id, max_depth))}
 
     def is_light(self, trace_id: str) -> bool:
-        """Whether the trace is read in a few milliseconds."""
+        """Whether the trace is read in about 30 ms or less."""
         sql = "SELECT length(payload) FROM steps WHERE trace_id = ? LIMIT ?"
         sizes = [size for (size,) in self.database.rows(sql, (trace_id, _LIGHT_STEPS + 1))]
         return len(sizes) <= _LIGHT_STEPS and sum(sizes) <= _LIGHT_BYTES
