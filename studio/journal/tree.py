@@ -2,7 +2,7 @@
 
 from bisect import insort
 from collections.abc import Iterable, Iterator
-from itertools import chain, groupby
+from itertools import chain
 from operator import attrgetter
 
 from studio.journal.places import BACKGROUND_CHILD
@@ -15,10 +15,6 @@ _TASK = BACKGROUND_CHILD.under("")
 _ALL = ""  # in place of a span's id: the whole tree, with its background tasks
 
 
-def _parent_id(span: Span) -> str:
-    return span.id.rpartition(".")[0]
-
-
 class SpanTree:
     def __init__(self, spans: Iterable[Span] = ()) -> None:
         self.spans: dict[str, Span] = {span.id: span for span in spans}
@@ -28,8 +24,8 @@ class SpanTree:
         self._worked: dict[str, Stretches] = {}  # by the steps that have ended
         self._running = {span.id: span for span in self.spans.values() if span.status == "running"}
         self._busy: dict[str, float] | None = None  # since when the steps that have not ended are at work
-        for parent_id, siblings in groupby(self.spans.values(), _parent_id):  # they mostly come together
-            self._under(parent_id).extend(siblings)
+        for span in self.spans.values():
+            self._siblings(span).append(span)
         for siblings in self._children.values():
             siblings.sort(key=_PLACE)
 
@@ -41,7 +37,7 @@ class SpanTree:
         counted = self._stretch(counting) if counting else None
         if known is None:
             self.spans[span.id] = span
-            insort(self._under(_parent_id(span)), span, key=_PLACE)
+            insort(self._siblings(span), span, key=_PLACE)
         else:
             for field in Span.__struct_fields__:
                 setattr(known, field, getattr(span, field))
@@ -162,7 +158,8 @@ class SpanTree:
             for key in self._worked.keys() & self._waiting_for(span):
                 self._worked[key].add(*stretch)
 
-    def _under(self, parent_id: str) -> list[Span]:
+    def _siblings(self, span: Span) -> list[Span]:
+        parent_id = span.id.rpartition(".")[0]
         return self._children.setdefault(parent_id, []) if parent_id else self.roots
 
 

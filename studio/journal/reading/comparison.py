@@ -18,6 +18,7 @@ from studio.journal.usage import NO_USAGE
 
 Aspect = Literal["name", "input", "output", "status"]
 _ASPECTS: tuple[Aspect, ...] = get_args(Aspect)
+_aspects_of = attrgetter(*_ASPECTS)
 AT_WORK = "Time is how long a model call, hook or tool was at work, so without pauses, waits and start-up."
 KEPT = "Kept steps count as they first ran."
 UNEVEN = "Kept steps ran beside the rerun ones only in the original, so the change in time above them is unknown."
@@ -67,6 +68,7 @@ class _Marks(Struct, frozen=True, gc=False):
     input: int
     output: int
     status: str
+    what: int = 0  # not an aspect: steps that differ in it are never paired
 
 
 class Side:
@@ -90,7 +92,10 @@ class Side:
                 calls.append(span)
             else:
                 given, result = canonical((step.input, detail.inputs or None)), canonical((step.output, detail.error))
-                self.marks[span.id] = _Marks(span.name, hash(given), hash(result), span.status)
+                # Hand-offs to different agents are different steps, though one tool makes them all.
+                below = self.tree.children(span) if span.kind == "tool" else None
+                what = hash((span.kind, span.name, detail.flow, below[0].name if below else None))
+                self.marks[span.id] = _Marks(span.name, hash(given), hash(result), span.status, what)
         for span in sorted(calls, key=attrgetter("rank")):  # a request after the one that it follows
             self.marks[span.id] = self._model_marks(places.key_of(span.id))
 
@@ -100,7 +105,8 @@ class Side:
         first = self.tree.spans.get(places.STEP_START.under(span.id)) if spans else None
         if first is None:
             return spans
-        return [one for one in spans if one is first or self.marks[one.id] != self.marks[first.id]]
+        repeated = _aspects_of(self.marks[first.id])
+        return [one for one in spans if one is first or _aspects_of(self.marks[one.id]) != repeated]
 
     def input_lines(self, span: Span) -> list[str]:
         step = self._step(span)
@@ -119,14 +125,13 @@ class Side:
         return lines_of(f"{text}\nError: {step.detail.error}".lstrip("\n") if step.detail.error else text)
 
     def likeness(self, span: Span) -> Likeness:
-        marks, step = self.marks[span.id], self._step(span)
+        marks = self.marks[span.id]
         if span.kind == "model":
+            step = self._step(span)
             # Once two runs have parted every request differs, so model calls are told apart by their replies.
             asked = tuple(call["function"]["name"] for call in (step.output or {}).get("tool_calls") or ())
             return (span.name, marks.output), (span.name, asked), (span.name, asked), span.name
-        # Hand-offs to different agents are different steps, though one tool makes them all.
-        below = self.tree.children(span) if span.kind == "tool" else None
-        what = (span.kind, span.name, step.detail.flow, below[0].name if below else None)
+        what = marks.what
         return (what, marks.input, marks.output), (what, marks.input), what, what
 
     def _step(self, span: Span) -> Step:
@@ -163,6 +168,7 @@ class Comparison:
 
     def __init__(self, journal: Journal, left_id: str, right_id: str) -> None:
         self.left, self.right = Side(journal, left_id), Side(journal, right_id)
+        self._has_kept = any(span.kept for side in (self.left, self.right) for span in side.tree.spans.values())
         self.pairs: list[Pair] = []
         self.first_divergence: Pair | None = None
         self._add(Pair(0, self.left.tree.roots[0], self.right.tree.roots[0]))
@@ -171,8 +177,7 @@ class Comparison:
     def basis(self) -> str:
         if self.pairs[0].uneven:
             return UNEVEN
-        has_kept = any(span.kept for side in (self.left, self.right) for span in side.tree.spans.values())
-        return f"{AT_WORK} {KEPT}" if has_kept else AT_WORK
+        return f"{AT_WORK} {KEPT}" if self._has_kept else AT_WORK
 
     def seconds(self, span: Span | None) -> float | None:
         """None until it has ended."""
@@ -212,15 +217,22 @@ class Comparison:
             self.first_divergence = self.first_divergence or pair
         old, new = self.left.children(left) if left else [], self.right.children(right) if right else []
         if old or new:
-            below = []
-            for a, b, moved in align(list(map(self.left.likeness, old)), list(map(self.right.likeness, new))):
-                spans = (None if a is None else old[a], None if b is None else new[b])
-                below.append(self._add(Pair(pair.depth + 1, *spans, moved=moved)))
-            both = [(one.left, one.right) for one in below if one.left and one.right]
-            pair.uneven = any(one.uneven for one in below) or _parted(both) or _parted([(b, a) for a, b in both])
+            below = [self._add(child) for child in self._paired(old, new, pair.depth + 1)]
+            if self._has_kept:
+                both = [(one.left, one.right) for one in below if one.left and one.right]
+                pair.uneven = any(one.uneven for one in below) or _parted(both) or _parted([(b, a) for a, b in both])
         if pair.differs:
             self.first_divergence = self.first_divergence or pair
         return pair
+
+    def _paired(self, old: list[Span], new: list[Span], depth: int) -> list[Pair]:
+        if [self.left.marks[span.id] for span in old] == [self.right.marks[span.id] for span in new]:
+            return [Pair(depth, left, right) for left, right in zip(old, new, strict=True)]
+        matches = align(list(map(self.left.likeness, old)), list(map(self.right.likeness, new)))
+        return [
+            Pair(depth, None if a is None else old[a], None if b is None else new[b], moved=moved)
+            for a, b, moved in matches
+        ]
 
 
 def _parted(siblings: list[tuple[Span, Span]]) -> bool:

@@ -32,12 +32,11 @@ def value_text(value: object) -> str:
 
 def message_text(message: Message) -> str:
     """Without the provider's call ids and reasoning state, which differ in every run."""
-    lines = [f"{str(message.get('role')).capitalize()}:"]
-    if content := message.get("content"):
-        lines.append(as_text(content))
-    for call in message.get("tool_calls") or ():
-        lines.append(f"→ {call['function']['name']} {canonical(arguments_of(call)).decode()}")
-    return "\n".join(lines)
+    role, content = str(message.get("role")).capitalize(), message.get("content")
+    text = f"{role}:\n{as_text(content)}" if content else f"{role}:"
+    if calls := message.get("tool_calls"):
+        text += "".join(f"\n→ {call['function']['name']} {canonical(arguments_of(call)).decode()}" for call in calls)
+    return text
 
 
 def lines_of(text: str) -> list[str]:
