@@ -65,17 +65,20 @@ def _rewrite(bundle: Bundle, data: Rewrite, wording: Rewrite) -> None:
     def part(message: Part) -> Part:
         if isinstance(message, str):
             return message
-        result = {
-            name: value if name in ("role", "tool_call_id") else wording(value) for name, value in message.items()
-        }
-        if "content" in message:
-            result["content"] = data(message["content"])
-        if calls := message.get("tool_calls"):
-            result["tool_calls"] = [
-                call | {"function": call["function"] | {"arguments": data(call["function"]["arguments"])}}
-                for call in calls
-            ]
-        return result
+        return {name: field(name, value) for name, value in message.items()}
+
+    def field(name: str, value: Any) -> Any:
+        match name:
+            case "role" | "tool_call_id":
+                return value
+            case "content":
+                return data(value)
+            case "tool_calls" if value:
+                return [
+                    call | {"function": call["function"] | {"arguments": data(call["function"]["arguments"])}}
+                    for call in value
+                ]
+        return wording(value)
 
     chat = bundle.chat
     chat.title, chat.inputs = wording(chat.title), data(chat.inputs)

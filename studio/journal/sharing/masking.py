@@ -124,15 +124,13 @@ class Masker:
         self._lengths = {head: sorted(sizes, reverse=True) for head, sizes in lengths.items()}
         self._longest = max(map(len, self._values), default=0)
         self._heads = re.compile(_any_of(sorted(lengths)) if lengths else "(?!)")
-        self._masked_text = lru_cache(_REMEMBERED)(self._masked_new_text)
+        self.text = lru_cache(_REMEMBERED)(self._masked_text)
+        self._text_or_json = lru_cache(_REMEMBERED)(self._masked_text_or_json)
 
     def data(self, value: Any) -> Any:
         """For what users, models and flows made."""
         if isinstance(value, str):
-            parsed = _parsed(value)
-            if parsed is not None and (masked := self.data(parsed)) != parsed:
-                return json.encode(masked).decode()  # so that arguments still parse
-            return self.text(value)
+            return self._text_or_json(value)
         if isinstance(value, dict):
             holds = self._fields.holds
             return {self.text(name): MASK if holds(name, item) else self.data(item) for name, item in value.items()}
@@ -148,10 +146,13 @@ class Masker:
             return {name: self.wording(item) for name, item in value.items()}
         return [self.wording(item) for item in value] if isinstance(value, (list, tuple)) else value
 
-    def text(self, text: str) -> str:
-        return self._masked_text(text)
+    def _masked_text_or_json(self, text: str) -> str:
+        parsed = _parsed(text)
+        if parsed is not None and (masked := self.data(parsed)) != parsed:
+            return json.encode(masked).decode()  # so that arguments still parse
+        return self.text(text)
 
-    def _masked_new_text(self, text: str) -> str:
+    def _masked_text(self, text: str) -> str:
         lower = _lower(text)
         parts: list[str] = []
         done, start, cut = 0, -1, -1

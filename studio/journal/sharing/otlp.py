@@ -10,8 +10,8 @@ from msgspec import Raw, Struct, json
 from studio.errors import StudioError
 from studio.journal.history import History, as_text, once_each
 from studio.journal.places import key_of
-from studio.journal.reading.finding import ERRORS, last_moment, run_of
-from studio.journal.records import Message, Step
+from studio.journal.reading.finding import ERRORS, last_moment
+from studio.journal.records import Message, Span, Step
 from studio.journal.sharing.bundle import Redaction, masked_bundle
 from studio.journal.store import Journal
 from studio.journal.summaries import arguments_of
@@ -85,32 +85,24 @@ class Spans:
         for steps in self._traces:
             tree = SpanTree(step.span for step in steps.values())
             last = last_moment(tree)
-            for _, span in tree.walk():
-                yield _encode(self._span(steps[key_of(span.id)], tree, last))
+            for span, run_name in _with_runs(tree, tree.roots, None):
+                yield _encode(self._span(steps[key_of(span.id)], run_name, last))
 
-    def _span(self, step: Step, tree: SpanTree, last: float) -> _Span:
+    def _span(self, step: Step, run_name: str | None, last: float) -> _Span:
         span, detail = step.span, step.detail
         own = self._of_model(step) if span.kind == "model" else _OWN[span.kind](step)
         subject = own.get("gen_ai.request.model", span.name) or ""
-        run, parent_id, failed = run_of(tree, span), span.parent_id, span.status in ERRORS
-        own |= {
-            "gen_ai.conversation.id": self._chat_id,
-            "gen_ai.agent.name": run and run.name,
-            "error.type": span.status if failed else None,
-            "studio.span.id": span.id,
-            "studio.status": span.status,
-            "studio.scripted": span.scripted or None,
-            "studio.kept": span.kept or None,
-        }
+        parent_id, failed = span.parent_id, span.status in ERRORS
+        before, after = _common(self._chat_id, run_name, span.status, span.scripted, span.kept)
         return _Span(
             trace_id=otlp_trace_id(span.trace_id),
             span_id=_hex_id(span.id, 8),
-            parent_span_id=parent_id and _hex_id(parent_id, 8),
+            parent_span_id=parent_id and _shared_hex_id(parent_id, 8),
             name=f"{own.get('gen_ai.operation.name', span.kind)} {subject}".strip(),
             kind=_CLIENT if span.kind == "model" else _INTERNAL,
             start_time_unix_nano=_nanoseconds(span.started),
             end_time_unix_nano=_nanoseconds(span.ended or last),
-            attributes=_attributes(own),
+            attributes=[*_attributes(own), *before, _Attribute("studio.span.id", _Text(span.id)), *after],
             events=_retries(step) if detail.attempts else None,
             status={"code": _STATUS_ERROR, "message": detail.error or span.status} if failed else {},
         )
@@ -133,7 +125,27 @@ def otlp_request(spans: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def otlp_trace_id(trace_id: str) -> str:
-    return _hex_id(trace_id, 16)
+    return _shared_hex_id(trace_id, 16)
+
+
+def _with_runs(tree: SpanTree, spans: list[Span], run_name: str | None) -> Iterator[tuple[Span, str | None]]:
+    """In the order of the trace, each with the name of the run that it is, or is a step of."""
+    for span in spans:
+        name = span.name if span.kind == "agent" else run_name
+        yield span, name
+        if children := tree.children(span):
+            yield from _with_runs(tree, children, name)
+
+
+@lru_cache
+def _common(
+    chat_id: str, run_name: str | None, status: str, scripted: bool, kept: bool
+) -> tuple[list[_Attribute], list[_Attribute]]:
+    """The attributes that many spans share: those before the span's id, and those after it."""
+    error = status if status in ERRORS else None
+    before = {"gen_ai.conversation.id": chat_id, "gen_ai.agent.name": run_name, "error.type": error}
+    after = {"studio.status": status, "studio.scripted": scripted or None, "studio.kept": kept or None}
+    return _attributes(before), _attributes(after)
 
 
 def _retries(step: Step) -> list[Json]:
@@ -262,10 +274,12 @@ def _value(value: Any) -> _Text | Json:
     return _Text(value)
 
 
-@lru_cache
 def _hex_id(own: str, size: int) -> str:
     """From the step's own id, so it is the same in every export."""
     return blake2b(own.encode(), digest_size=size).hexdigest()
+
+
+_shared_hex_id = lru_cache(_hex_id)
 
 
 def _nanoseconds(seconds: float) -> str:
