@@ -10,11 +10,9 @@ from studio.evals.bench import Bench, Played, PlayedTurn
 from studio.evals.expectations import calls_in
 from studio.journal.case_results import Finding, Verdict
 from studio.journal.history import as_text, with_system
-from studio.journal.records import Attempt
 from studio.journal.summaries import one_line
-from studio.journal.usage import Usage
 from studio.models.client import Models
-from studio.models.contract import ModelRequest
+from studio.models.contract import ModelRequest, Progress
 from studio.project.cases import Case
 
 _INSTRUCTIONS = (
@@ -32,7 +30,7 @@ class _Reply(Struct):
     reason: str = ""
 
 
-class _Sender:
+class _Sender(Progress):
     """Notes which model answered, which may be a fallback."""
 
     model = ""
@@ -40,12 +38,6 @@ class _Sender:
 
     def sending(self, interface: str, model: str, scripted: bool, params: dict[str, Any]) -> None:
         self.model, self.scripted = model, scripted
-
-    def text(self, delta: str) -> None: ...
-
-    def used(self, usage: Usage) -> None: ...
-
-    def retrying(self, attempt: Attempt) -> None: ...
 
 
 def criteria_of(case: Case) -> Iterator[tuple[int | None, str, int]]:

@@ -11,7 +11,7 @@ from studio.journal.usage import format_duration
 from studio.models import through_litellm
 from studio.models.assembler import Assembler
 from studio.models.chunks import Chunk
-from studio.models.contract import ModelError, ModelReply, ModelRequest, Progress, Transport
+from studio.models.contract import ModelError, ModelReply, ModelRequest, Progress, Transport, current_progress
 from studio.models.failures import RequestError
 from studio.models.options import key_variable, parameters, patience
 from studio.models.prices import model_facts
@@ -44,6 +44,7 @@ class Models:
         return facts.context_window if facts else None
 
     async def complete(self, request: ModelRequest, progress: Progress) -> ModelReply:
+        current_progress.set(progress)
         failures: list[tuple[LlmInterface, str]] = []
         for interface in with_fallbacks(self._team.config, [request.interface]):
             if failures:

@@ -1,7 +1,8 @@
 """What the runtime asks of a model, and what it gets back."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, Protocol
+from contextvars import ContextVar
+from typing import Any
 
 from msgspec import Struct
 
@@ -38,19 +39,27 @@ class ModelReply(Struct):
     finish_reason: str | None
 
 
-class Progress(Protocol):
+class Progress:
     """Told as things happen, so that a call that fails or is cancelled is still recorded truly."""
 
     def sending(self, interface: str, model: str, scripted: bool, params: dict[str, Any]) -> None:
         """A request is about to go out. `params` is all that is sent beside messages, tools and the key."""
 
-    def text(self, delta: str) -> None: ...
+    def text(self, delta: str) -> None:
+        """A piece of the answer has come."""
 
     def used(self, usage: Usage) -> None:
         """Once for each request that may be billed, also one that broke off or was cancelled."""
 
     def retrying(self, attempt: Attempt) -> None:
         """A request failed and another follows. The text so far is void."""
+
+    def resending(self) -> None:
+        """A connection from an earlier request closed with no reply, and the request goes out on a new one."""
+
+
+# For the connection pool, which litellm reaches by itself.
+current_progress: ContextVar[Progress] = ContextVar("progress")
 
 
 class ModelError(StudioError):

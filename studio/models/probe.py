@@ -2,30 +2,18 @@
 
 import time
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
-from studio.journal.records import Attempt
-from studio.journal.usage import Usage, format_duration
+from studio.journal.usage import format_duration
 from studio.models import through_litellm
 from studio.models.client import Models
-from studio.models.contract import ModelRequest
+from studio.models.contract import ModelRequest, Progress
 from studio.models.options import key_variable
 from studio.project.definitions import Config, LlmInterface, Team
 from studio.project.secrets import Secrets
 
 _PROBE_SECONDS = 60
-
-
-class _Unwatched:
-    def sending(self, interface: str, model: str, scripted: bool, params: dict[str, Any]) -> None: ...
-
-    def text(self, delta: str) -> None: ...
-
-    def used(self, usage: Usage) -> None: ...
-
-    def retrying(self, attempt: Attempt) -> None: ...
 
 
 async def probe(interface: LlmInterface, key: str | None) -> str:
@@ -45,5 +33,5 @@ async def probe(interface: LlmInterface, key: str | None) -> str:
     if tried.transport == "litellm":
         await through_litellm.ready()
     started = time.perf_counter()
-    await Models(Team(Path(), Config({tried.name: tried}), {}), secrets).complete(request, _Unwatched())
+    await Models(Team(Path(), Config({tried.name: tried}), {}), secrets).complete(request, Progress())
     return f"{interface.model} answered in {format_duration(time.perf_counter() - started)}."

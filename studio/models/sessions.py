@@ -9,6 +9,8 @@ from weakref import WeakSet
 
 import aiohttp
 
+from studio.models.contract import Progress, current_progress
+
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=20)
 _ROUND_TRIP_SECONDS = 1.0  # a connection that lasts longer was not closed before the request came
 _connection: ContextVar[Literal["any", "is old", "must be new"]] = ContextVar("connection", default="any")
@@ -50,6 +52,7 @@ async def _past_old_connections(
     except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionError):
         if _connection.get() != "is old" or time.monotonic() - began > _ROUND_TRIP_SECONDS:
             raise
+    current_progress.get(Progress()).resending()
     _connection.set("must be new")
     return await send(request)
 

@@ -9,6 +9,7 @@ from studio.project.secrets import Secrets
 class Recorder:
     def __init__(self):
         self.sent, self.deltas, self.usages, self.attempts = [], [], [], []
+        self.resends = 0
 
     @property
     def shown(self):
@@ -26,6 +27,9 @@ class Recorder:
     def retrying(self, attempt):
         self.attempts.append(attempt)
         self.deltas.clear()
+
+    def resending(self):
+        self.resends += 1
 
 
 def tool(name):

@@ -226,7 +226,8 @@ def test_a_process_stays_offline_and_quiet_and_imports_litellm_only_to_use_it(pr
 
 
 @pytest.mark.parametrize("answered", [1, 0])
-async def test_only_an_old_connection_that_closes_unanswered_costs_no_retry(ask, answered):
+async def test_only_an_old_connection_that_closes_unanswered_costs_no_retry(ask, answered, monkeypatch):
+    monkeypatch.setattr("studio.models.sessions._ROUND_TRIP_SECONDS", 3600)  # however slow the machine is
     body = b"".join(part if isinstance(part, bytes) else event(part) for part in [delta(content="Fine"), *ending()])
     head = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: %d\r\n\r\n" % len(body)
     connections = []
@@ -243,9 +244,9 @@ async def test_only_an_old_connection_that_closes_unanswered_costs_no_retry(ask,
     async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
         ask.define(api_base=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1")
         if answered:
-            for _ in range(3):
+            for resends in (0, 1, 1):
                 assert (await ask()).message["content"] == "Fine"
-                assert not ask.seen.attempts
+                assert (ask.seen.attempts, ask.seen.resends) == ([], resends)
         else:
             with pytest.raises(ModelError, match="broke off"):
                 await ask(max_retries=2)
