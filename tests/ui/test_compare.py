@@ -51,6 +51,18 @@ def test_fork_and_compare(open_window, tmp_path):
     assert runs_panel(window).list.chats[0].usage.tokens == spent < fork.turn.usage.tokens
 
 
+def test_a_turn_that_never_worked_has_no_time(window, root):
+    with history_of(root) as journal:
+        write_chat(journal)
+        turn = write_chat(journal, at=START + 5)
+        call = journal.step(f"{turn.id}.m1")
+        call.span.status = "skipped"
+        journal.put_steps([call])
+    select(runs_panel(window).list, 1, Qt.KeyboardModifier.ControlModifier)
+    press(window, "Ctrl+Alt+D")
+    assert comparison().totals[0][0].text() == "1.0 s → no time"
+
+
 def test_two_chats_from_runs(window, root):
     with history_of(root) as journal:
         write_chat(journal, answer="<b>Yes</b>", calls=[("rate", "done")])

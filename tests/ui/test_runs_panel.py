@@ -197,6 +197,18 @@ def test_charts_never_draw_an_unknown_cost_as_zero(window, journal):
     wait_until(lambda: "Nothing ran on those days" in words_in(panel))
 
 
+def test_the_focus_goes_to_the_charts_and_back_to_the_list(window, journal):
+    write_chat(journal)
+    panel = runs_panel(window)
+    wait_until(lambda: panel.list.count)
+    panel.list.setFocus()
+    wait_until(panel.list.hasFocus)
+    panel.show_view("day")
+    assert window.focusWidget().accessibleName() == "By day"
+    panel.show_view(None)
+    assert window.focusWidget() is panel.list
+
+
 def test_a_damaged_history_is_explained(window, journal):
     journal.database.folder.mkdir(exist_ok=True)
     journal.database.path.write_bytes(b"not a database" * 100)

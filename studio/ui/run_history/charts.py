@@ -22,6 +22,8 @@ _AXES: tuple[Callable[[float], str], ...] = (
     lambda seconds: format_duration(seconds) if seconds else "0",
     lambda count: f"{count:,.0f}" if count.is_integer() else "",
 )
+_BAR = "room for a bar"
+_SAMPLES = ("credit-card  customer_bank/banking", f"{_BAR} $0.000 + 00 unpriced", "", f"{_BAR} 000 ms · p95 000 ms", "")
 _Align = Qt.AlignmentFlag
 
 
@@ -98,7 +100,7 @@ class ChartsView(QStackedWidget):
             cards.addWidget(Frame("card", inside), 1)
         self._cards = QWidget()
         self._cards.setLayout(cards)
-        columns = [Column("NAME", "credit-card shop/desk"), *(Column(title.upper()) for title in MEASURES)]
+        columns = [Column(title.upper(), sample) for title, sample in zip(("Name", *MEASURES), _SAMPLES, strict=True)]
         self.table = CellTable("Statistics", columns, self._cells)
         self._bars = QWidget()
         self._bars.setLayout(column(self.table, margins=(8, 0, 0, 0)))

@@ -51,7 +51,12 @@ def _changes(change: Change, unchanged: str = "") -> list[Cell]:
 
 
 def _duration(seconds: float | None) -> str:
-    return "not ended" if seconds is None else format_duration(seconds)
+    return "not ended" if seconds is None else format_duration(seconds) if seconds else "no time"
+
+
+def _named(span: Span) -> str:
+    """A hook called `before` or `after` would read as a side of the comparison."""
+    return one_line(span.name) + " hook" * (span.kind == "hook")
 
 
 def _step(pair: Pair, span: Span | None, seconds: float | None) -> Cell:
@@ -197,9 +202,7 @@ class CompareDialog(Dialog):
     def _describe(self) -> None:
         pair = self.current
         first = self.outline and self.table.currentIndex().row() == self.outline.first_divergence
-        self.about.setText(
-            joined("First divergence" * bool(first), one_line(pair.span.name), pair.state) if pair else ""
-        )
+        self.about.setText(joined("First divergence" * bool(first), _named(pair.span), pair.state) if pair else "")
         for button, span in zip(self._jumps, (pair.left, pair.right) if pair else (None, None), strict=True):
             button.setEnabled(span is not None)
         self._all.hide()

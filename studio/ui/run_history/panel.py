@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QTimer
 from PySide6.QtGui import QHideEvent, QShowEvent
-from PySide6.QtWidgets import QButtonGroup, QStackedWidget, QWidget
+from PySide6.QtWidgets import QApplication, QButtonGroup, QStackedWidget, QWidget
 
 from studio.errors import StudioError
 from studio.journal.reading.chats import PAGE_SIZE, ChatFilter, ChatPage, Cursor, chat_agents, find_chats, revision
@@ -82,6 +82,8 @@ class RunsPanel(QWidget):
     def show_view(self, grouping: str | None) -> None:
         """The charts by one of GROUPINGS, or the list."""
         turned, self.grouping = bool(grouping) != bool(self.grouping), grouping
+        focused = QApplication.focusWidget()
+        takes_focus = focused and (self.isAncestorOf(focused) if turned else focused in self._groupings.buttons())
         for widget in (self.filters.text, self.filters.agent, self.filters.status, self.chat_buttons):
             widget.setVisible(not grouping)
         self._chart_buttons.setVisible(bool(grouping))
@@ -94,6 +96,8 @@ class RunsPanel(QWidget):
             self._charts = None
             self._pages.setCurrentWidget(self.charts if grouping else self._list_page)
             self.reload()
+        if takes_focus:  # or it would fall to the date box, whose arrow keys change the period
+            self.setFocus()
         self._draw()
         self._actions.refresh()
 

@@ -27,6 +27,7 @@ class SummaryTable(QTableWidget):
         self._counting = QTimer(self, interval=1, singleShot=True)
         self._counting.timeout.connect(self._count)
         plain_table(self, "Summary by agent and tool")
+        self.setStyleSheet("QTableView::item { padding: 0 3px; }")  # in line with the header's text
         for column, title in enumerate(_TITLES):
             self.setHorizontalHeaderItem(column, _cell(title, column))
             self.setColumnWidth(column, self.fontMetrics().horizontalAdvance("OWN TIME") + 18)
@@ -59,7 +60,8 @@ class SummaryTable(QTableWidget):
         for row, summary in enumerate(self._listed):
             usage, failures = summary.usage, f"{summary.failures:,}" if summary.failures else ""
             spent = (format_tokens(usage), format_cost(usage.cost)) if usage.tokens else ("", "")
-            texts = (summary.name, f"{summary.calls:,}", failures, format_duration(summary.seconds), *spent)
+            time = format_duration(summary.seconds) if summary.seconds else ""
+            texts = (summary.name, f"{summary.calls:,}", failures, time, *spent)
             cells = [_cell(text, column) for column, text in enumerate(texts)]
             cells[0].setIcon(icon(summary.kind, summary.kind))
             cells[0].setData(Qt.ItemDataRole.AccessibleTextRole, f"{summary.kind} {summary.name}")
