@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from studio.errors import StudioError
 from studio.journal import places
 from studio.journal.closing import close_steps
-from studio.journal.debugging import Edit, apply_edit
+from studio.journal.debugging import Edit, apply_edit, editable_input
 from studio.journal.history import as_text, last_model_call
 from studio.journal.records import OPEN, Chat, Span, Step, Task, Turn
 from studio.journal.store import Journal, new_id
@@ -39,12 +39,14 @@ class Fork:
             raise StudioError("That step's background task is not in this history, so it cannot be rerun.")
         if self.original.status == "running" or (self.task and self.original.status in OPEN):
             raise StudioError("That turn has not ended. Let it finish, or stop it, before you rerun a step.")
-        self._message = edit.input if key == "" and edit.input else self.original.message
         # Edits set the fields of a span or a detail, and never change a payload in place, so those can be shared.
         self._steps = {
             key: Step(replace(step.span), step.input, step.output, replace(step.detail))
             for key, step in self._recorded.items()
         }
+        if edit == Edit():
+            edit = self._earlier_edit(key)
+        self._message = edit.input if key == "" and edit.input else self.original.message
         self._cut(key, edit)
 
     def may_run_again(self) -> list[Step]:
@@ -104,31 +106,44 @@ class Fork:
             if last is None:
                 raise StudioError("This turn never reached its model, so it has no answer to replace.")
             return places.key_of(last.span.id)
+        if call := self._edited_call_after(key):
+            if edit.output is None:
+                return call
+            if step.span.rank > places.call(*places.call_at(step.span.rank), "approval").rank:
+                raise StudioError("This guard judged arguments that were edited midway. Rerun the call instead.")
         return key
+
+    def _edited_call_after(self, key: str) -> str | None:
+        """For a guard or an approval: its call, if the author changed the arguments."""
+        call = places.call_guarded_by(key, self._recorded[key].span.rank)
+        return call if call in self._recorded and "input" in (self._recorded[call].detail.replaced or ()) else None
+
+    def _earlier_edit(self, key: str) -> Edit:
+        """A step runs again with the input that it shows, not with the model's."""
+        step = self._steps[key]
+        replaced, approval = step.detail.replaced or {}, self._steps.get(f"{key}-approval")
+        if approval and isinstance(approval.output, dict) and approval.output.get("arguments") is not None:
+            replaced = step.detail.replaced = {"input": approval.input["arguments"], **replaced}
+        return Edit(editable_input(step) if "input" in replaced else None)
 
     def _cut(self, key: str, edit: Edit) -> None:
         steps, target = self._steps, self._steps[key]
         is_call = target.span.kind == "tool"
+        edited_call = steps[call_key] if (call_key := self._edited_call_after(key)) else None
         self._rewind(
             key,
             self._top,
             is_redone=edit.output is None or not is_call,
-            keeps_guards=edit.output is not None or not is_call,
+            keeps_guards=(edit.output is not None or not is_call) and not edited_call,
         )
         self._drop({key}, key.count("."))
         if target.span.name == "approval" and (call := steps.get(key.removesuffix("-review"))):
             _reopen(call)  # a plan is approved inside its call
         if edit.output is not None or (edit.input is not None and key):
             apply_edit(target, edit)
-            target.span.usage, target.span.ended, target.detail.worked = None, target.span.started, 0
-            target.detail.effect, target.detail.printed, target.detail.traceback = False, None, None
-            target.span.status, target.detail.resumes_at = "done", None
-            if edit.output is None:
-                _reopen(target)
-                target.detail.question = None
-                if is_call and not target.detail.route:  # it was the old result
-                    target.span.summary = of_value(target.input)
-            steps[key] = target
+            steps[key] = _to_redo(target) if edit.output is None else _without_work(target)
+        if edited_call:
+            steps[places.key_of(edited_call.span.id)] = _to_redo(edited_call)
         self._take_back_answers()
         kept = SpanTree(step.span for step in steps.values())
         for step in steps.values():
@@ -190,8 +205,24 @@ def _follows(step: Step, rank: int, later_calls: set[tuple[int, int]], keeps_gua
     if places.is_call(own) and places.is_call(rank) and places.iteration_of(own) == places.iteration_of(rank):
         if places.call_at(own) != places.call_at(rank):
             return step.span.status == "skipped" or places.call_at(own) in later_calls
-        return own > rank or (own < rank and not keeps_guards)
+        return own > rank or not keeps_guards
     return own > rank or (step.span.name == "step_start" and not step.span.id.endswith(places.STEP_START.segment))
+
+
+def _without_work(step: Step) -> Step:
+    span, detail = step.span, step.detail
+    span.status, span.usage, span.ended = "done", None, span.started
+    detail.worked, detail.effect = 0, False
+    detail.printed = detail.traceback = detail.resumes_at = None
+    return step
+
+
+def _to_redo(step: Step) -> Step:
+    _reopen(_without_work(step))
+    step.detail.question = None
+    if step.span.kind == "tool" and not step.detail.route:  # it was the old result
+        step.span.summary = of_value(step.input)
+    return step
 
 
 def _reopen(step: Step) -> None:

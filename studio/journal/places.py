@@ -72,6 +72,12 @@ def call_at(rank: int) -> tuple[int, int]:
     return rank // _ITERATION, rank % _ITERATION // _CALL
 
 
+def call_guarded_by(key: str, rank: int) -> str | None:
+    """The key of the call, for one of the guards or the approval before it."""
+    place = call(*call_at(rank))
+    return place.under(key.rpartition(".")[0]) if is_call(rank) and rank < place.rank else None
+
+
 def key_of(span_id: str) -> str:
     _, dot, rest = span_id.partition(".")
     return dot + rest

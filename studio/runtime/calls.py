@@ -159,7 +159,9 @@ class Batch:
         tool = call.tool
         detail = Detail(call_id=call.provider_id, path=tool.path, line=tool.line)
         summary = tool.summary(call.given) if tool.summary else summaries.of_value(call.given)
-        return self._run.begin(call.key, call.rank, "tool", tool.name, call.given, detail, summary)
+        step = self._run.begin(call.key, call.rank, "tool", tool.name, call.given, detail, summary)
+        step.span.edited |= call.edited
+        return step
 
     def _present(self, call: Call, step: Step) -> Step:
         """Settle what the model is told. The trace keeps the whole result."""

@@ -95,6 +95,36 @@ async def test_edited_arguments_pass_the_guards(lab, paid, to, told):
     assert done.answer.split(" | ")[2].startswith(told)
 
 
+async def test_a_step_that_was_edited_runs_again_with_what_it_shows(lab, paid):
+    edited = await fork(lab, payment(lab, paid, "b"), input='{"to": "z"}')
+    again = await fork(lab, payment(lab, edited, "z"))
+    assert (lab.log, payment(lab, again, "z").detail.replaced) == (["z", "last"], {"input": {"to": "b"}})
+    await fork(lab, lab.journal.step(f"{payment(lab, edited, 'z').span.id}-before"))
+    assert lab.log == ["z", "last"]
+    edited = await fork(lab, lab.steps(paid, "card")[0], input="Other goal")
+    await fork(lab, lab.steps(edited, "card")[0])
+    assert lab.provider.requests[0].goal == "Other goal"
+
+
+async def test_a_verdict_that_is_written_for_a_guard_is_on_the_edited_arguments(lab, paid):
+    blocked = await fork(lab, payment(lab, paid, "b"), input='{"to": "thief"}')
+    await fork(lab, lab.journal.step(f"{payment(lab, blocked, 'thief').span.id}-before"), output="ALLOW")
+    assert lab.log == ["thief", "last"]
+
+
+async def test_arguments_edited_at_an_approval_are_marked_and_are_what_a_rerun_asks_for(lab):
+    lab.flows(FLOWS)
+    lab.agents(main="tools: [{pay: {approve: true}}]")
+    lab.respond(main=[call("pay", to="a"), echo])
+    waiting = await lab.run()
+    done = await lab.answer(waiting, {waiting.questions[0].id: Decision("approve", arguments={"to": "z"})})
+    assert payment(lab, done, "z").span.edited
+    forked = await fork(lab, payment(lab, done, "z"))
+    assert forked.questions[0].arguments == {"to": "z"}
+    done = await lab.answer(forked, {forked.questions[0].id: Decision("approve")})
+    assert (lab.log, payment(lab, done, "z").detail.replaced) == (["z"], {"input": {"to": "a"}})
+
+
 async def test_editing_a_reply_a_goal_an_answer_or_the_message(lab, paid):
     (card,), (root,) = lab.steps(paid, "card"), lab.steps(paid, "main")
     first_reply = lab.journal.step(f"{card.span.id}.m1")
