@@ -169,6 +169,22 @@ def test_parallel_pauses_keep_what_was_typed_for_each(window):
     assert turn_when(window, "done").state.turn.answer == "deep by hand and right by hand"
 
 
+def test_the_keys_act_on_the_pause_of_the_open_chat(window):
+    desk = desk_of(window)
+    desk.debugging.breakpoints.add([Breakpoint("agent", agent_id=desk.chat.agent_id)])
+    desk.runs.restart()
+    say(window, "First")
+    pane = paused(window, "Before lead")
+    press(window, "Ctrl+L")
+    wait_until(lambda: "In another chat, at “First”" in words_in(pane))
+    say(window, "Second")
+    wait_until(lambda: len(pane.pauses) == 2 and "another chat" not in words_in(pane))
+    assert pane.others.currentText() == "2 of 2: “Second” · Before lead"
+    press(window, "F5")
+    assert turn_when(window, "done").state.turn.message == "Second"
+    assert (len(pane.pauses), "“First”" in words_in(pane)) == (1, True)
+
+
 def test_f9_in_the_explorer_takes_the_selected_row_or_nothing(window):
     points = window.findChild(Breakpoints)
     window.explorer.reveal("Flows/money.py")

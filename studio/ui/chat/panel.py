@@ -286,7 +286,8 @@ class ChatPanel(Frame):
         self._pages.setCurrentWidget(self._welcome if empty else self.transcript)
         if empty:
             self._greet()
-        if (now := (self.agent_id, self.status, self.transcript.next_question is None)) != self._announced:
+        now = (self.agent_id, self.transcript.chat_id, self.status, self.transcript.next_question is None)
+        if now != self._announced:
             self._announced = now
             self.changed.emit()
 

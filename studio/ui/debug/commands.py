@@ -103,6 +103,7 @@ class Debugging(QObject):
             pane.controls.addWidget(button)
         self._trace.split.addWidget(pane)
         self._trace.split.setSizes([400, 385, 330])
+        self._chat.changed.connect(lambda: pane.follow_chat(self._chat.transcript.chat_id))
         pane.span_wanted.connect(self._show_step)
         pane.focus_freed.connect(self._trace.setFocus)
         pane.moved.connect(self._follow_pause)

@@ -1,5 +1,6 @@
 """The pane beside the inspector while steps are paused: where, the fields to edit, and how to go on."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from PySide6.QtCore import QTimer, Signal
@@ -49,9 +50,11 @@ class PausePane(Frame):
         self._leaving: set[_Key] = set()
         self._turn: TurnState | None = None  # the pane stays until it ends, so that stepping moves nothing
         self._had_focus = False
+        self._chat_id: str | None = None
         self._icon, self.title, self.where = IconLabel("pause"), ElidedLabel("", "strong"), ElidedLabel("", "muted")
         self.others = QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.others.setAccessibleName("Paused steps")
+        self.elsewhere = Label(tone="warning", wrap=True)
         self.error = Label(tone="error", wrap=True)
         self.controls = row(spacing=3)
         stop = Button("Stop the Paused Run", "icon", icon="stop", on_click=self.stop)
@@ -62,9 +65,8 @@ class PausePane(Frame):
         page.setLayout(column(self._body, STRETCH))
         scrolling(self._scroll, page)
         heading = row(self._icon, self.title, self.where, STRETCH, spacing=6)
-        top = column(
-            heading, self.others, row(self.controls, STRETCH, self.details, stop, spacing=3), self.error, spacing=6
-        )
+        buttons = row(self.controls, STRETCH, self.details, stop, spacing=3)
+        top = column(heading, self.elsewhere, self.others, buttons, self.error, spacing=6)
         top.setContentsMargins(14, 10, 14, 6)
         self.setLayout(column(top, self._scroll))
         self.setMinimumWidth(290)
@@ -90,6 +92,13 @@ class PausePane(Frame):
         pause = next((pause for pause in self.pauses.values() if pause.span_id == span_id), None)
         if pause and pause is not self.current:
             self._show(pause)
+
+    def follow_chat(self, chat_id: str | None) -> None:
+        """The keys act on the pause that is shown, so one of the open chat comes to the front."""
+        if chat_id != self._chat_id:
+            self._chat_id = chat_id
+            if self.current:
+                self._show(next(iter(self._due_in_front(self.pauses.values())), self.current))
 
     def resume(self, action: Action) -> None:
         if self.current:
@@ -130,26 +139,34 @@ class PausePane(Frame):
     def _follow(self) -> None:
         pauses = {_key(pause): pause for pause in self._runs.pauses()}
         if pauses != self.pauses:
+            new = [pause for key, pause in pauses.items() if key not in self.pauses]
             # A step that the user took ends in front, even while other branches are paused.
-            stepped = [pause for key, pause in pauses.items() if pause.reason == "step" and key not in self.pauses]
+            front = [pause for pause in new if pause.reason == "step"] or self._due_in_front(new)
             self.pauses = pauses
             for key in self._pages.keys() - pauses.keys():
                 self._forget(key)
             self.others.clear()
-            titles = (self._describe(pause) for pause in pauses.values())
+            has_many_turns = len({self._state_of(pause) for pause in pauses.values()}) > 1
+            titles = ((self._message_of(pause) * has_many_turns, *self._describe(pause)) for pause in pauses.values())
             self.others.addItems([f"{at} of {len(pauses)}: {joined(*title)}" for at, title in enumerate(titles, 1)])
             self.others.setVisible(len(pauses) > 1)
-            if self.current and _key(self.current) in pauses and not stepped:
+            if self.current and _key(self.current) in pauses and not front:
                 self.others.setCurrentIndex(list(pauses).index(_key(self.current)))
                 self.moved.emit()
             else:
-                self._go_to(next(iter(stepped or pauses.values()), None))
+                self._go_to(next(iter(front or self._in_open_chat(pauses.values()) or pauses.values()), None))
         if self.current is None and self._turn and not self._turn.live:
             if self.isAncestorOf(QApplication.focusWidget() or self.window()):
                 self.focus_freed.emit()
             self._turn, self._had_focus, self._covered_id = None, False, ""
             self.hide()
             self.left.emit()
+
+    def _in_open_chat(self, pauses: Iterable[Paused]) -> list[Paused]:
+        return [pause for pause in pauses if self._state_of(pause).turn.chat_id == self._chat_id]
+
+    def _due_in_front(self, pauses: Iterable[Paused]) -> list[Paused]:
+        return [] if self.current and self._in_open_chat([self.current]) else self._in_open_chat(pauses)
 
     def _forget(self, key: _Key) -> None:
         page = self._pages.pop(key)
@@ -175,8 +192,10 @@ class PausePane(Frame):
         self._icon.set_icon(*(("pause", "warning") if pause else ("running", "accent")))
         self.title.setText(title)
         self.where.setText(joined(where, _REASONS[pause.reason] if pause else ""))
+        self.elsewhere.setVisible(bool(pause and not self._in_open_chat([pause])))
         if pause:
             self._turn = self._state_of(pause)
+            self.elsewhere.setText(f"In another chat, at {self._message_of(pause)}")
             self.others.setCurrentIndex(list(self.pauses).index(_key(pause)))
             if _key(pause) not in self._pages and (step := self._runs.journal.step(pause.span_id)):
                 self._add_page(pause, step)
@@ -224,6 +243,9 @@ class PausePane(Frame):
         span = self._span_of(pause)
         name = "the model call" if span.kind == "model" else span.name
         return f"{pause.when.capitalize()} {name}", "".join(self._state_of(pause).agents_above(span)[-1:])
+
+    def _message_of(self, pause: Paused) -> str:
+        return f"“{one_line(self._state_of(pause).turn.message, 40)}”"
 
     def _state_of(self, pause: Paused) -> TurnState:
         return self._runs.state(pause.span_id.partition(".")[0])
