@@ -23,7 +23,7 @@ from studio.ui.panels import BottomPanels, splitter
 from studio.ui.problems import ProblemsPanel
 from studio.ui.search import SearchPanel
 from studio.ui.theme import icon
-from studio.ui.widgets import Button, EmptyState, Frame, column, tell
+from studio.ui.widgets import Button, EmptyState, Frame, choose, column, tell
 from studio.ui.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -46,6 +46,7 @@ class MainWindow(QMainWindow):
     def __init__(self, root: Path) -> None:
         super().__init__()
         self.workspace = Workspace(root, self)
+        self.is_at_work: Callable[[], bool] = lambda: False
         self.shutdown_hooks: list[Callable[[], Awaitable[None]]] = []  # awaited before the window goes
         self.ready = False  # the project is read, and every panel is in place
         self._closing = False
@@ -137,16 +138,20 @@ class MainWindow(QMainWindow):
         return button
 
     async def leave(self, next_root: Path | None = None) -> None:
-        """Close, unless the user keeps unsaved work open."""
+        """Close, unless the user keeps unsaved or running work open."""
         if self._closing:
             return
         self._closing = True
-        if not await self.editors.settle(self.editors.paths):
+        if not ((next_root is None or await self._may_stop_work()) and await self.editors.settle(self.editors.paths)):
             self._closing = False
             return
         layout.remember(self)
         await self.shut_down()
         self.closed.emit(next_root)
+
+    async def _may_stop_work(self) -> bool:
+        text = f"Opening another project stops the turns and tasks that are running in {self.workspace.root.name}."
+        return not self.is_at_work() or bool(await choose(self, "Stop what is running?", text, "Stop and Open"))
 
     async def shut_down(self) -> None:
         self.hide()

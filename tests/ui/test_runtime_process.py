@@ -1,5 +1,7 @@
+import asyncio
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -61,6 +63,17 @@ def test_a_stuck_worker_is_reported_and_restarted(monkeypatch, open_window, root
     turn_when(window, "failed")
     say(window, "hi")
     assert turn_when(window, "done", 2).answer.source == "Hello"
+
+
+@pytest.mark.parametrize(("button", "status"), [("Cancel", "running"), ("Stop and Open", "stopped")])
+def test_opening_another_project_mid_run_asks_first(window, root, tmp_path, button, status):
+    say(window, "dawdle")
+    wait_until(lambda: (root / "began").exists() and desk_of(window).chat.status == "running")
+    leaving = asyncio.ensure_future(window.leave(tmp_path))
+    click(dialog(), button)
+    wait_until(leaving.done)
+    with closing(Journal.of(root)) as journal:
+        assert journal.latest_turn().status == status
 
 
 @pytest.mark.parametrize(("flow", "status"), [("dawdle", "stopped"), ("block", "failed")])

@@ -36,6 +36,7 @@ class Desk(QObject):
         self._window, self._workspace = window, window.workspace
         self._chosen = self._chosen_agent()
         self.runs = Runs(self._workspace.root, self)
+        window.is_at_work = self.runs.is_at_work
         window.shutdown_hooks.append(self._close)
 
     async def fill(self, breathe: Callable[[], Awaitable[None]]) -> None:

@@ -87,6 +87,9 @@ class Runs(QObject):
         if self.link.running:
             self.link.call(messages.SetBreakpoints(breakpoints))
 
+    def is_at_work(self) -> bool:
+        return bool(self._drives)
+
     def pauses(self) -> list[events.Paused]:
         """Of the steps that wait for this window's debugger."""
         return [pause for state in dict.fromkeys(self._drives.values()) for pause in state.pauses.values()]
