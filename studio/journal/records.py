@@ -46,7 +46,7 @@ class Span(Struct, gc=False):
     summary: str = ""  # one short line: the goal, the sub-agent, the hook's flow, the result
     usage: Usage | None = None  # a model call's own; `SpanTree` rolls it up
     scripted: bool = False
-    edited: bool = False  # the author changed its input or its output; `Detail.replaced` says which
+    edited: bool = False  # its input or output was changed; `Detail.replaced`, or else its approval, says from what
     kept: bool = False  # taken from a recording by a fork or a replay, and not done or paid for again
     held: bool = False  # it is paused by the debugger, or ended in that pause
 
@@ -110,6 +110,7 @@ class Detail(Struct, omit_defaults=True, gc=False):
     reasoning: str | None = None
     finish_reason: str | None = None
     attempts: list[Attempt] | None = None
+    resent: bool = False  # a request went out twice, as its connection closed with no reply
     unparsed: dict[int, str] | None = None  # by call index: arguments that were not JSON, as they came
     # Tool calls and hooks
     call_id: str | None = None  # the provider's

@@ -8,12 +8,12 @@ from studio.journal.history import Request
 from studio.journal.places import Place
 from studio.journal.records import Attempt, Detail, Step
 from studio.journal.usage import NO_USAGE, Usage
-from studio.models.contract import ModelError, ModelRequest
+from studio.models.contract import ModelError, ModelRequest, Progress
 from studio.runtime.run import Run
 from studio.runtime.signals import StepFailed
 
 
-class _Recorder:
+class _Recorder(Progress):
     def __init__(self, run: Run, step: Step, speaks: bool) -> None:
         self._run = run
         self._step = step
@@ -42,6 +42,9 @@ class _Recorder:
         self._run.execution.gate.changed(self._step)
         if self._speech:
             self._speech.withdraw("retry")
+
+    def resending(self) -> None:
+        self._step.detail.resent = True
 
 
 async def call_model(

@@ -174,3 +174,13 @@ async def test_one_mcp_server_serves_parallel_chats_outlives_its_first_caller_an
     assert {done.answer.split()[0] for done in answers} == {pid}
     await lab.close()
     assert has_ended(pid)
+
+
+async def test_a_request_that_went_out_twice_is_on_record(lab, monkeypatch):
+    monkeypatch.setattr("studio.models.sessions._ROUND_TRIP_SECONDS", 3600)  # however slow the machine is
+    lab.agents(main="")
+    replies = iter([call("current_datetime"), Stream([], then="vanish"), "Fine"])
+    lab.provider.respond = lambda request: next(replies)
+    done = await lab.run()
+    first, second = (lab.journal.step(f"{done.trace_id}.m{number}").detail for number in (1, 2))
+    assert (done.answer, first.resent, second.resent, second.attempts) == ("Fine", False, True, None)

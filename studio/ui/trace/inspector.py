@@ -187,6 +187,8 @@ class _Page(QWidget):
         ending = detail.finish_reason and f"finish reason: {detail.finish_reason}"
         if about := joined(detail.interface, detail.model, ending):
             self._add(Label(about, "small", wrap=True))
+        if detail.resent:
+            self._add(Label("Sent twice: a reused connection closed with no reply.", "small", wrap=True))
         if detail.attempts:
             self._heading("Failed attempts")
             for attempt in detail.attempts:
