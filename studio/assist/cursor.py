@@ -13,7 +13,7 @@ from studio.project.loose_names import script_paths
 from studio.project.script import SCRIPT
 from studio.project.snapshot import Project
 from studio.project.sources import front_matter
-from studio.project.yaml_tree import Mapping, Node, Scalar, Sequence, parse_yaml
+from studio.project.yaml_tree import Mapping, Node, Scalar, Sequence, parsed
 
 _MARK = "\ue000here"  # stands in for the word at the cursor
 _WORD = re.compile(r"[\w./*@+-]*")
@@ -63,7 +63,7 @@ def spot_at(project: Project, path: str, text: str, offset: int) -> Spot | None:
     if record is None or text[start : start + 1] == "*":
         return None
     for attempt in _repairs(text, start, end):
-        document = parse_yaml(path, attempt)
+        document = parsed(path, attempt)
         if not document.error:
             spot = Spot(start, end, text[start:end])
             lead = text[text.rfind("\n", 0, start) + 1 : start]

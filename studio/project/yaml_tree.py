@@ -183,7 +183,9 @@ def parse_yaml(path: str, text: str, end: int | None = None) -> Document:
 @lru_cache(maxsize=4)
 def parsed(path: str, text: str) -> Document:
     """An edit, the form and the loader read the same text one after another."""
-    return parse_yaml(path, text)
+    from studio.project.long_lists import parse_again
+
+    return parse_again(path, text)
 
 
 def _compose(parser: Any, roots: list[Node]) -> None:
