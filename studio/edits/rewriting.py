@@ -6,7 +6,7 @@ The result is read back before it is given out, so an edit is either right or re
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from difflib import SequenceMatcher
 from itertools import pairwise
 
@@ -22,13 +22,14 @@ _TO_DASH = re.compile(r"(?:\s|#.*+|[&!]\S*+)*+(?=-)")
 _PROPERTIES = re.compile(r"(?:[&!]\S*\s+)*")
 
 
-def walk(node: Node) -> Iterator[Node]:
-    """Aliases are not followed."""
+def walk(node: Node, skipped: Container[int] = ()) -> Iterator[Node]:
+    """Aliases are not followed. The nodes whose ids are `skipped` are left out, with all that is in them."""
     waiting = [node]
     while waiting:
-        yield (node := waiting.pop())
-        if type(node) is Mapping or type(node) is Sequence:
-            waiting += reversed(node.items)
+        if id(node := waiting.pop()) not in skipped:
+            yield node
+            if type(node) is Mapping or type(node) is Sequence:
+                waiting += reversed(node.items)
 
 
 def meaning(node: Node | None) -> object:
@@ -39,6 +40,21 @@ def meaning(node: Node | None) -> object:
     if isinstance(value, Mapping):
         return {name: meaning(item) for name, (_, item) in value.merged().items()}
     return None if value is None else [meaning(item) for item in value.items]
+
+
+def mean_the_same(one: Node, other: Node) -> bool:
+    """Whether their `meaning` is equal. That is made only for the parts that are written differently."""
+    if type(one) is Sequence and type(other) is Sequence:
+        return len(one.items) == len(other.items) and all(map(mean_the_same, one.items, other.items))
+    if type(one) is Mapping and type(other) is Mapping and len(one.items) == len(other.items):
+        keys, values = (one.items[::2], other.items[::2]), (one.items[1::2], other.items[1::2])
+        if one is other or (all(map(_written_alike, *keys)) and all(map(mean_the_same, *values))):
+            return True
+    return _written_alike(one, other) or meaning(one) == meaning(other)
+
+
+def _written_alike(one: Node, other: Node) -> bool:
+    return type(one) is Scalar and type(other) is Scalar and one.value == other.value and one.style == other.style
 
 
 def spliced(text: str, spans: Iterable[Span], start: int = 0, end: int | None = None) -> str:
@@ -78,6 +94,17 @@ def with_last_block_closed(text: str, root: Node | None) -> str:
     return f"{text}\n"
 
 
+def _untouched(old: Node | None, new: Node) -> Iterator[int]:
+    """The ids of the lists and mappings that stay as they are, in the same parent. No edit has to look into them."""
+    if isinstance(old, Mapping | Sequence) and isinstance(new, Mapping | Sequence):
+        olds = {item.start: item for item in old.items if type(item) is Mapping or type(item) is Sequence}
+        for item in new.items:
+            if (before := olds.get(item.start)) is item:
+                yield id(item)
+            elif before is not None:
+                yield from _untouched(before, item)
+
+
 def _copied(node: Node) -> Node:
     """It stands nowhere in the text."""
     if isinstance(node, Mapping | Sequence):
@@ -110,17 +137,18 @@ class _Editor:
         self.lost_anchors: set[int] = set()
         self.whole: set[tuple[int, int]] = set()  # the entries that are wanted once, as they are, here or elsewhere
         self.heads: dict[tuple[int, int], tuple[int, _Entry]] = {}  # each block entry's key or dash, by origin
-        for node in walk(root) if root else ():
+
+    def document(self, wanted: Node) -> list[Span]:
+        root, text = self.root, self.text
+        untouched = set(_untouched(root, wanted))
+        for node in walk(root, untouched) if root else ():
             at = node.start
             for entry in entries_of(node) if is_block(node) else ():
                 dash = None if entry[0] else _TO_DASH.match(text, at)
                 origin = _origin(entry)
                 self.heads[origin] = dash.end() if dash else origin[0], entry
                 at = entry[1].end
-
-    def document(self, wanted: Node) -> list[Span]:
-        root, text = self.root, self.text
-        entries = [entry for node in walk(wanted) if is_block(node) for entry in entries_of(node)]
+        entries = [entry for node in walk(wanted, untouched) if is_block(node) for entry in entries_of(node)]
         origins = list(map(_origin, entries))
         self.kept = Counter(origins)
         self.whole = {
@@ -187,22 +215,31 @@ class _Editor:
         below = "".join(f"\n{self.comment_line(at, remark, indent)}" for at, remark in comments)
         return lead, end, header + first + (below + newline + rest if is_block(new) else newline + rest + below)
 
+    def entries(self, olds: list[_Entry], news: list[_Entry]) -> Iterator[Span]:
+        """Of a block, where each stays in its place."""
+        for old, new in zip(olds, news, strict=True):
+            if old[0] is not new[0] or old[1] is not new[1]:
+                yield from self.entry(old, new, False)
+
     def block(self, old: Mapping | Sequence, new: Node) -> Iterator[Span]:
         olds, news = entries_of(old), entries_of(new)
-        heads = [self.heads[_origin(entry)][0] for entry in olds]
+        old_origins, new_origins = list(map(_origin, olds)), list(map(_origin, news))
+        if old_origins == new_origins:
+            yield from self.entries(olds, news)
+            return
+        heads = [self.heads[origin][0] for origin in old_origins]
         ends = [line_end(self.text, self.end_of(value)) + 1 for _, value in olds]
         indent = self.column(heads[0])
         gaps = [
             bool(re.search(r"\n *\n", self.text[end - 1 : head])) for end, head in zip(ends, heads[1:], strict=False)
         ]
         blank = "\n" * (self.spaced and sum(gaps) * 2 > len(gaps))
-        matcher = SequenceMatcher(None, list(map(_origin, olds)), list(map(_origin, news)), autojunk=False)
+        matcher = SequenceMatcher(None, old_origins, new_origins, autojunk=False)
         # The first key of a list item shares its line with the dash.
         shares_line = bool(self.text[heads[0] - indent : heads[0]].strip())
         for tag, start, stop, new_start, new_stop in matcher.get_opcodes():
             if tag == "equal":
-                for before, after in zip(olds[start:stop], news[new_start:new_stop], strict=True):
-                    yield from self.entry(before, after, False)
+                yield from self.entries(olds[start:stop], news[new_start:new_stop])
                 continue
             added = [self.written(entry, indent) for entry in news[new_start:new_stop]]
             for entry in olds[start:stop]:

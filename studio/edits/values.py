@@ -17,14 +17,14 @@ from msgspec.structs import replace
 
 from studio.edits import trees
 from studio.edits.changes import TextEdit, edited
-from studio.edits.rewriting import attempts, meaning, walk, with_last_block_closed
+from studio.edits.rewriting import attempts, mean_the_same, meaning, walk, with_last_block_closed
 from studio.edits.yaml_writing import quoted
 from studio.errors import StudioError
 from studio.project.file_keys import record_of
 from studio.project.kinds import Choice, Either, Entry, Kind, Number, kind_under
 from studio.project.sources import front_matter
 from studio.project.text import common_ends
-from studio.project.yaml_tree import KeyPath, Mapping, Node, Scalar, follow, node_of, parse_yaml, parsed
+from studio.project.yaml_tree import KeyPath, Mapping, Node, Scalar, follow, is_unset, node_of, parse_yaml, parsed
 
 
 def set_value(text: str, key_path: KeyPath, value: object, path: str = "") -> list[TextEdit]:
@@ -167,6 +167,10 @@ def _root_of(text: str, path: str) -> Node | None:
     return document.root
 
 
+def _or_empty(root: Node | None) -> Node:
+    return Mapping(0, 0, []) if root is None or is_unset(root) else root
+
+
 def _edit(text: str, path: str, key: str, transform: Callable[[Node | None, Kind], Node | None]) -> list[TextEdit]:
     _root_of(text, path)
     head, tail = text, ""
@@ -178,13 +182,13 @@ def _edit(text: str, path: str, key: str, transform: Callable[[Node | None, Kind
         wanted = transform(root, record_of(path)) or Mapping(0, 0, [])
         if wanted is root:
             return []
-        if not (meant := meaning(wanted)) and root is None:
+        if root is None and not meaning(wanted):
             return []
         unended = start[-1:] not in ("", "\n")
         for attempt in attempts(start + "\n" * unended, root, follow(wanted), hard=start != head or not unended):
             for new in (attempt.removesuffix("\n"), attempt) if unended else (attempt,):
                 result = parsed(path, new)
-                if not result.error and (meaning(result.root) or {}) == meant:
+                if not result.error and mean_the_same(_or_empty(result.root), wanted):
                     return edits_between(path, text, new + tail)
     raise StudioError(
         f"`{key}` cannot be changed without disturbing the rest of {path or 'the file'}. Edit it as text."
