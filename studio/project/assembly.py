@@ -2,7 +2,7 @@
 
 import dataclasses
 import posixpath
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeVar, cast
 
 from studio.project import sources as read
@@ -11,7 +11,7 @@ from studio.project.cases import Case, looks_like_a_test, read_case
 from studio.project.config import build_config, interface_symbols
 from studio.project.definitions import Config, McpInterface, ReferenceDef, Team
 from studio.project.disk import KEYS_FILE, Disk, holds_keys, relative_path, unreadable_problem
-from studio.project.flows import read_flows
+from studio.project.flows import FlowSource, read_flows
 from studio.project.layout import AgentPlace, Layout, ProductPlace, skills_folder
 from studio.project.moved_flows import MovedFlows, only_moved
 from studio.project.problems import Problem, path_problem
@@ -48,7 +48,9 @@ class Assembly:
         for home, paths in self.layout.references.items():
             documents = tuple(self.reference(home, path) for path in paths)
             self.symbols["references", home, ""] = Symbol(f"{home}/References", 1, documents)
-        nodes = self.build_agents(self.read_agents(), previous, *self.changed_symbols(previous))
+        agents, old_symbols = self.read_agents(), previous.symbols if previous else {}
+        changed, moved = self.changed_symbols(old_symbols)
+        nodes = self.build_agents(agents, previous, changed | (old_symbols.keys() - self.symbols.keys()), moved)
         config, references = build_config(configs, self.symbols)
         for server in config.mcp_interfaces.values():
             self.server_script(server)
@@ -63,23 +65,35 @@ class Assembly:
             tuple(references), tuple(self.problems), installed,
         )  # fmt: skip
 
-    def revised(self, previous: Project, typed: Collection[str]) -> Project | None:
-        """After typing in those files and no other change. None if more than the agents themselves must be read."""
-        sources = dict(previous.sources)
-        for path in typed:
-            old = sources.get(path)
-            if not isinstance(old, AgentSource) or ("file", "", path) in previous.symbols:
-                return None
-            new = sources[path] = self.source(path, read.read_agent)
-            if new.named != old.named:
-                return None
-        self.symbols = dict(previous.symbols)
+    def revised(self, previous: Project, typed: set[str]) -> Project | None:
+        """After typing in those files and no other change. None if that may bring or take away a file or a name."""
+        if any(("file", "", path) in previous.symbols or not self.names_the_same(path, previous) for path in typed):
+            return None
+        sources = {**previous.sources, **self.sources}
+        products = tuple(
+            product
+            if typed.isdisjoint(product.flow_files)
+            else self.product(self.layout.products[product.name], product.skills)
+            for product in previous.products
+        )
+        changed, moved = self.changed_symbols(previous.symbols)
+        self.symbols = {**previous.symbols, **self.symbols}
         agents = [
             (node.place, cast(AgentSource, sources[node.place.path]) if node.place.path in typed else node.source)
             for node in previous.nodes.values()
         ]
-        nodes = self.build_agents(agents, previous, set(), set())
-        return dataclasses.replace(previous, team=self.team(previous.team.config, nodes), nodes=nodes, sources=sources)
+        nodes = self.build_agents(agents, previous, changed, moved)
+        team = self.team(previous.team.config, nodes)
+        return dataclasses.replace(
+            previous, team=team, products=products, nodes=nodes, sources=sources, symbols=self.symbols
+        )
+
+    def names_the_same(self, path: str, previous: Project) -> bool:
+        """Whether an agent's file still names the same files, or a flow file still defines the same flows."""
+        old = previous.sources.get(path)
+        if isinstance(old, FlowSource):
+            return [flow.name for flow in self.source(path, read_flows).flows] == [flow.name for flow in old.flows]
+        return isinstance(old, AgentSource) and self.source(path, read.read_agent).named == old.named
 
     def team(self, config: Config, nodes: Mapping[str, AgentNode]) -> Team:
         return Team(self.disk.root, config, {agent_id: node.definition for agent_id, node in nodes.items()})
@@ -197,9 +211,8 @@ class Assembly:
                     places.append(sibling)
         return agents
 
-    def changed_symbols(self, previous: Project | None) -> tuple[set[Key], set[Key]]:
-        """Those that came, went or mean something else, and the flows that have only moved."""
-        old_symbols = previous.symbols if previous else {}
+    def changed_symbols(self, old_symbols: Mapping[Key, Symbol]) -> tuple[set[Key], set[Key]]:
+        """Of those read so far: the ones that are new or mean something else, and the flows that have only moved."""
         changed = {
             key
             for key, symbol in self.symbols.items()
@@ -208,7 +221,7 @@ class Assembly:
         moved = {
             key for key in changed if key in old_symbols and only_moved(old_symbols[key].value, self.symbols[key].value)
         }
-        return (changed - moved) | (old_symbols.keys() - self.symbols.keys()), moved
+        return changed - moved, moved
 
     def build_agents(
         self, agents: list[tuple[AgentPlace, AgentSource]], previous: Project | None, changed: set[Key], moved: set[Key]

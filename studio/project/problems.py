@@ -191,6 +191,8 @@ def is_slip(written: str, meant: str) -> bool:
     Another letter, a digit, a first letter or a plural can name another thing: `getLimit` and `setLimit`,
     `pay` and `pay2`, `encode` and `recode`, `closeCard` and `closeCards`.
     """
+    if abs(len(written) - len(meant)) > 1 or len(set(written).symmetric_difference(meant)) > 1:
+        return False
     same = next((at for at, sign in enumerate(written) if sign != meant[at : at + 1]), len(written))
     short, long = sorted((written[same:], meant[same:]), key=len)
     if len(meant) < _SHORTEST_SLIP or not same or long == "s" or not long[:1].isalpha():

@@ -218,6 +218,23 @@ def test_typing_in_agent_files_gives_what_a_fresh_load_does(tmp_path):
         assert (kept.team, kept.files, check(kept)) == (fresh.team, fresh.files, check(fresh))
 
 
+def test_typing_in_flow_files_gives_what_a_fresh_load_does(tmp_path):
+    loader, chance, buffers = shop(tmp_path, TEAM + TESTED), random.Random(1), {}
+    first = loader.load()
+    paths = [path for product in first.products for path in product.flow_files] + [AGENT]
+    slips = [("", ""), ("def ", "\n\ndef "), ("(", "(more: int, "), ('"""', '"""More. '), (":", ""), ("def ", "def x")]
+    for _ in range(150):
+        path = chance.choice(paths)
+        text = first.sources[path].text
+        buffers[path] = text.replace(*chance.choice(slips), chance.randint(1, 2)) + text * (chance.random() < 0.1)
+        kept, fresh = loader.load(buffers, rescan=False), ProjectLoader(tmp_path).load(buffers)
+        assert (kept.team, kept.products, kept.files) == (fresh.team, fresh.products, fresh.files)
+        assert [(key, it.path, it.line) for key, it in kept.symbols.items()] == [
+            (key, it.path, it.line) for key, it in fresh.symbols.items()
+        ]
+        assert (list(kept.references()), check(kept)) == (list(fresh.references()), check(fresh))
+
+
 def test_a_rescan_of_some_paths_leaves_the_rest_to_the_next(tmp_path):
     loader, old, new = shop(tmp_path), "crm/AI/Agents/support", "crm/AI/Agents/help"
     loader.load()

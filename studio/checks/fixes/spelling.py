@@ -18,9 +18,10 @@ _NEEDS_NO_QUOTES = re.compile(r"\w[\w./-]*")
 def respellings(spot: Spot, word: Scalar, name: str, names: Iterable[str], taken: Iterable[str] = ()) -> Iterator[Fix]:
     """Replaces `name`, which is all or part of the word. A name that is `taken` would then be there twice."""
     names, taken = list(names), set(taken)
-    meant = [other for other in names if fold(other) == fold(name)]
-    meant = meant or [other for other in names if is_slip(fold(name), fold(other))]
-    longer = [other for other in names if len(name) > 3 and fold(other).startswith(fold(name))]
+    written, folded = fold(name), {other: fold(other) for other in names}
+    meant = [other for other in names if folded[other] == written]
+    meant = meant or [other for other in names if is_slip(written, folded[other])]
+    longer = [other for other in names if len(name) > 3 and folded[other].startswith(written)]
     for other in list(dict.fromkeys(meant or [*nearest(name, names, 2), *sorted(longer, key=len)]))[:2]:
         if other not in taken:
             yield respelling(spot, word, name, other, meant == [other])
