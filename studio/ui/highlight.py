@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import islice
+from math import inf
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -86,8 +87,9 @@ def _format(kind: Any, scheme: str) -> QTextCharFormat | None:
 class Highlighter(QObject):
     """`Highlighter(document, "yaml")` is all it takes; the document owns it. An unknown language stays plain."""
 
-    def __init__(self, document: QTextDocument, language: str) -> None:
+    def __init__(self, document: QTextDocument, language: str, *, paused: bool = False) -> None:
         super().__init__(document)
+        self._paused = paused
         self.first_in_sight: Callable[[], QTextBlock] | None = None  # set by a view of a long document
         self._previewed = (0, 0)
         self._painted: list[QTextBlock] = []
@@ -109,6 +111,11 @@ class Highlighter(QObject):
         self._language = language
         self._colour_all()
 
+    def set_paused(self, paused: bool) -> None:
+        """For a document that nobody sees. Edits meanwhile are noted, and coloured afterwards."""
+        self._paused = paused
+        self._go_on()
+
     def _colour_all(self) -> None:
         self._edited(0, 0, self._document.characterCount())
 
@@ -120,8 +127,14 @@ class Highlighter(QObject):
         self._first.setPosition(min(position, limit))
         self._last.setPosition(min(end, limit))
         self._work = self._colour()
-        self._timer.start()
-        self._advance()
+        self._go_on()
+
+    def _go_on(self) -> None:
+        if self._paused:
+            self._timer.stop()
+        elif self.busy:
+            self._timer.start()
+            self._advance()
 
     def _advance(self) -> None:
         deadline = perf_counter() + _SLICE
@@ -177,11 +190,19 @@ class Highlighter(QObject):
         text = document_text(self._document, block.position()) + "\n"
         spans: list[Span] = []
         column, restart, in_fence, previous = 0, True, False, ()
+        # In YAML, lexing can also start at an item of a list that lies right under a top-level key.
+        blank, shallowest = True, inf if block.position() else -1  # the least indent since that key
         for kind, value in self._tokens(text, block.position() == 0):
             for piece in _PIECES.findall(value):
                 if column == 0:
                     in_fence ^= self._language == "markdown" and block.text().lstrip().startswith("```")
                     restart = not in_fence and self._needs_no_history(piece, kind, previous)
+                if blank and self._language == "yaml" and not piece.isspace():
+                    blank = False
+                    if column == 0 and restart:
+                        shallowest = inf
+                    elif column <= shallowest and not piece.startswith("#"):
+                        shallowest, restart = column, piece == "-" and kind[-1] == "Indicator"
                 length = qt_length(piece)
                 if column < _LONGEST_COLOURED_LINE:
                     spans.append((column, length, kind))
@@ -190,7 +211,7 @@ class Highlighter(QObject):
                 column += length
                 if piece[-1] == "\n":
                     yield block, spans, restart
-                    block, spans, column, previous = block.next(), [], 0, kind
+                    block, spans, column, previous, blank = block.next(), [], 0, kind, True
                     if not block.isValid():
                         return
 
@@ -201,8 +222,10 @@ class Highlighter(QObject):
         for language, part in parts:
             lexer = lexer_for("yaml" if language == "front matter" else language) or lexer_for("text")
             assert lexer is not None
-            for _, kind, value in lexer.get_tokens_unprocessed(part):
-                yield kind, value
+            above = "key:\n" if language == "yaml" and not from_top else ""  # for the item of a list
+            for start, kind, value in lexer.get_tokens_unprocessed(above + part):
+                if start + len(value) > len(above):
+                    yield kind, value[max(len(above) - start, 0) :]
 
     def _needs_no_history(self, first: str, kind: tuple[str, ...], previous: tuple[str, ...]) -> bool:
         """Whether lexing can start at a line, given its first token and the token that ended the line before."""

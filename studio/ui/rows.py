@@ -1,9 +1,9 @@
 """The list that the Explorer, Problems and the palette draw. A flat table costs the same at any length."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRect, Qt, Signal
 from PySide6.QtGui import QFontMetrics, QKeyEvent, QMouseEvent, QPainter
 from PySide6.QtWidgets import QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
@@ -24,8 +24,7 @@ _CENTRED = Qt.AlignmentFlag.AlignCenter
 _SELECTED, _HOVERED = QStyle.StateFlag.State_Selected, QStyle.StateFlag.State_MouseOver
 
 
-@dataclass(slots=True)
-class Row:
+class Row(Struct):
     key: Any  # keeps the selection when the rows are replaced
     title: str
     icon: str = ""
@@ -89,8 +88,11 @@ class RowList(QTableView):
         return self.rows[self.currentIndex().row()] if self.currentIndex().isValid() else None
 
     def set_rows(self, rows: Sequence[Row]) -> None:
-        if rows == self.rows:
-            return
+        if len(rows) == len(self.rows):
+            changed = [number for number, (old, new) in enumerate(zip(self.rows, rows, strict=True)) if old != new]
+            if all(self.rows[number].key == rows[number].key for number in changed):
+                self._model.revise(rows, changed)
+                return
         current, scroll = self.current, self.verticalScrollBar().value()
         self._model.beginResetModel()
         self._model.rows = rows
@@ -162,6 +164,12 @@ class _Model(QAbstractTableModel):
         super().__init__(view)
         self.rows: Sequence[Row] = ()
         self._view = view
+
+    def revise(self, rows: Sequence[Row], changed: list[int]) -> None:
+        """The same rows with other contents. Only those that changed are painted again."""
+        self.rows = rows
+        for number in changed:
+            self.dataChanged.emit(index := self.index(number, 0), index)
 
     def rowCount(self, parent: Index = _TOP) -> int:
         return 0 if parent.isValid() else len(self.rows)

@@ -10,7 +10,10 @@ from tests.support.ui import wait_until
 
 PIECES = {
     "python": ["def f(x):\n", '    """', "text\n", '"""\n', "# note\n", "return 1\n", "'a'", "\n"],
-    "yaml": ["key: value\n", "prompt: |\n", "  # text\n", "# note\n", "list:\n", "  - one\n", "\n", 'q: "a"\n'],
+    "yaml": [
+        *("key: value\n", "prompt: |\n", "  # text\n", "# note\n", "list:\n", "  - one\n", "\n", 'q: "a"\n'),
+        *("  - a: b\n", "    c: |\n", "    - d\n", "- e\n", "  f:\n", "  g\n", "h\n"),
+    ],
     "markdown": ["# Title\n", "```python\n", "```\n", "# note\n", "x = 1\n", "**bold**\n", "\n", "---\n"],
 }
 
@@ -43,6 +46,17 @@ def test_colours_after_edits_equal_those_of_a_fresh_look(qt_loop, language, data
         )
         cursor.insertText(data.draw(piece))
     assert colours(document, highlighter) == colours(*coloured(document_text(document), language))
+
+
+def test_a_key_in_a_long_list_does_not_colour_the_whole_list_again(qt_loop):
+    document, highlighter = coloured("list:\n" + "  - name: a\n    invoke: task\n" * 100, "yaml")
+    before = colours(document, highlighter)
+    for number in (11, 191):
+        document.findBlockByNumber(number).layout().clearFormats()
+    document.markContentsDirty(0, document.characterCount())  # or Qt counts that as part of the next edit
+    QTextCursor(document.findBlockByNumber(101)).insertText("  - b\n")
+    after = colours(document, highlighter)
+    assert (after[11], after[192], after[102]) == ([], [], before[101])
 
 
 def test_colours_count_emoji_as_qt_does_and_follow_the_theme(qt_loop):

@@ -67,7 +67,7 @@ class Tree:
     def __init__(
         self, project: Project, root_id: str, problems_in: Callable[[str], Sequence[Problem]], folds: Mapping[str, bool]
     ) -> None:
-        self.project, self._problems_in, self._folds = project, problems_in, folds
+        self.project, self._problems_in, self.folds = project, problems_in, dict(folds)
         self.cards: dict[str, Card] = {}
         self.columns: list[list[Card]] = []  # each from the top down
         self.stacked, self.width, self.height = False, 0.0, 0.0
@@ -120,7 +120,7 @@ class Tree:
             below = list(self._below(card))
             card.branches = len(below)
             # A link unfolds only when asked, as links could multiply without end.
-            card.children = [] if self._folds.get(card.key, card.linked) else below
+            card.children = [] if self.folds.get(card.key, card.linked) else below
         for child in card.children:
             self._add(child)
 

@@ -118,7 +118,9 @@ class Canvas(Surface):
         return next((card for card in near if card_area(card).contains(at) or fold_area(card).contains(at)), None)
 
     def _lay_out(self, root: str) -> Tree:
-        tree = self.tree = Tree(self._workspace.project, root, self._workspace.problems_in, self._folds)
+        tree, project = self.tree, self._workspace.project
+        if tree is None or (tree.project, tree.root.key, tree.folds) != (project, root, self._folds):
+            tree = self.tree = Tree(project, root, self._workspace.problems_in, self._folds)
         self._arrange(tree)
         lights = self.lights
         lights.hovered, lights.dragged, lights.target = (

@@ -7,11 +7,13 @@ from PySide6.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, Signal
 from PySide6.QtGui import (
     QContextMenuEvent,
     QHelpEvent,
+    QHideEvent,
     QKeyEvent,
     QPainter,
     QPaintEvent,
     QPen,
     QResizeEvent,
+    QShowEvent,
     QTextCursor,
     QTextFormat,
 )
@@ -54,7 +56,8 @@ class SourceEditor(QPlainTextEdit):
         self.setTabStopDistance(4 * self.fontMetrics().horizontalAdvance(" "))
         if buffer.language != "markdown":
             self.toggle_wrap()
-        self.highlighter = Highlighter(buffer.document, buffer.language)
+        self.highlighter = Highlighter(buffer.document, buffer.language, paused=True)
+        self.highlighter.setParent(self)  # the buffer may outlive this view
         self.highlighter.first_in_sight = self.firstVisibleBlock
         self.cursorPositionChanged.connect(self._shade)
         theme.changed.connect(self._shade)
@@ -175,6 +178,14 @@ class SourceEditor(QPlainTextEdit):
             if not cursor.selectionStart() <= clicked.position() <= cursor.selectionEnd():
                 self.setTextCursor(clicked)
         self.menu_requested.emit(event.globalPos())
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self.highlighter.set_paused(False)
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        super().hideEvent(event)
+        self.highlighter.set_paused(True)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)

@@ -42,6 +42,7 @@ class EditorTabs(Frame):
         self._header = Frame("strip", strip)
         self._stack = QStackedWidget()
         self._shown: EditorPage | None = None
+        self._titled: list[tuple[str, str, bool]] = []  # each tab as last shown; laying the bar out again is slow
         self._stack.addWidget(empty)
         self.setLayout(column(self._header, self._stack))
         self._header.hide()
@@ -120,7 +121,7 @@ class EditorTabs(Frame):
         page.setFocus()
 
     def open(self, path: str) -> EditorPage:
-        page, shown = self.add(path), self.current
+        shown, page = self.current, self.add(path)
         self.bar.setCurrentIndex(self.paths.index(path))
         self._show_current()
         if self.designer and self.visual and page is shown:
@@ -247,18 +248,26 @@ class EditorTabs(Frame):
         titles = [self._name_parts(path) for path in self.paths]
         uses = Counter(parts[-1] for parts in titles)
         unsaved = {self._tab_of(path) for path, buffer in self._workspace.buffers.items() if buffer.dirty}
-        for index, (path, parts) in enumerate(zip(self.paths, titles, strict=True)):
-            title, dirty = parts[-1], path in unsaved
+        tabs = []
+        for path, parts in zip(self.paths, titles, strict=True):
+            title = parts[-1]
             if uses[title] > 1:
                 others = [other for other in titles if other is not parts and other[-1] == title]
                 own = [folder for folder in parts[:-1] if not all(folder in other[:-1] for other in others)]
                 title += f" · {own[-1]}" if own else ""
+            tabs.append((path, title, path in unsaved))
+        if tabs != self._titled:
+            self._show_titles(tabs)
+        self.changed.emit()
+
+    def _show_titles(self, tabs: list[tuple[str, str, bool]]) -> None:
+        self._titled = tabs
+        for index, (_, title, dirty) in enumerate(tabs):
             self.bar.setTabText(index, plain_title(title))
             self.bar.setAccessibleTabName(index, title + ", not saved" * dirty)
             if isinstance(close := self.bar.tabButton(index, _RIGHT), Button):
                 close.set_icon(*(("dot", "text") if dirty else ("close", "faint")))
         self.strip.fit()
-        self.changed.emit()
 
 
 def _title_parts(path: str) -> tuple[str, ...]:

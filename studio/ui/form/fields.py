@@ -156,6 +156,12 @@ class Fields(QWidget, Editor):
                 self.fields[name].setVisible(name not in hidden)
         self._parts.setEnabled(True)
 
+    def make_all(self) -> None:
+        """Ahead of the first file, which is enough work for one frame without this."""
+        for name in self._names:
+            if name not in self.fields:
+                self._field(name).hide()
+
     def shows(self, problem: Problem) -> bool:
         return any(problem in self.sheet.problems(field.at) for field in self.fields.values() if not field.isHidden())
 

@@ -33,6 +33,7 @@ class Chips(QWidget, Editor):
         self._wrap.setCursor(Qt.CursorShape.IBeamCursor)
         self._wrap.pressed.connect(self._pick)
         self._add = Button("+ Add", "link", on_click=self._pick)
+        self._add.setParent(self._wrap)
         self._add.setProperty("tone", "muted")
         self._add.setAccessibleName(f"Add to {title_of(str(at[-1]))}")
         self._parts = column(self._wrap, spacing=6)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QCoreApplication, QEvent, QPoint, Qt, Signal
+from PySide6.QtCore import QCoreApplication, QEvent, QPoint, Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QScrollArea, QWidget
 
@@ -59,6 +59,7 @@ class Form(Frame):
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.sheet.changed.connect(self.refresh)
         window.workspace.buffers_changed.connect(self._show_conflict)
+        QTimer.singleShot(1, self, self.first.make_all)
 
     def show_file(self, path: str, agent_id: str) -> None:
         if path != self.sheet.path:

@@ -41,13 +41,12 @@ def ask_for_link(window: "MainWindow", parent_id: str, under: QWidget | None = N
 
 
 def chips_of(entry: SubAgentDef, *, linked: bool) -> tuple[str, ...]:
-    chips = {
-        "off": not entry.enabled,
-        "linked" if entry.lu else "sibling": linked,
-        f"{entry.invoke} only": entry.invoke != "both",
-        "as tool": entry.as_tool,
-    }
-    return tuple(chip for chip, holds in chips.items() if holds)
+    return (
+        ("off",) * (not entry.enabled)
+        + ("linked" if entry.lu else "sibling",) * linked
+        + (f"{entry.invoke} only",) * (entry.invoke != "both")
+        + ("as tool",) * entry.as_tool
+    )
 
 
 def is_linked(parent_id: str, entry: SubAgentDef) -> bool:
