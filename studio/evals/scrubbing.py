@@ -43,7 +43,7 @@ class Scrubber(Masker):
         ]
 
     def turns(self, turns: list[RecordedTurn]) -> list[RecordedTurn]:
-        """Without their requests, which a replay of the result has to build anew."""
+        """With empty requests, which a replay of the result has to build anew."""
         return [
             RecordedTurn({key: self._step(step) for key, step in turn.steps.items()}, list(map(self._post, turn.posts)))
             for turn in turns
@@ -56,10 +56,10 @@ class Scrubber(Masker):
         masked = super().data(value)
         return HIDDEN_NUMBER if masked == MASK and not isinstance(value, str) else masked
 
-    def text(self, text: str) -> str:
+    def _masked_text(self, text: str) -> str:
         for path, name in self._paths:
             text = path.sub(name, text)
-        return mask_keys(super().text(text))
+        return mask_keys(super()._masked_text(text))
 
     def _step(self, step: RecordedStep) -> RecordedStep:
         old = step.detail
@@ -76,7 +76,7 @@ class Scrubber(Masker):
             parts = {name: self.data(getattr(asked, name)) for name in ("question", "arguments")}
             detail.question = replace(asked, options=tuple(map(self.text, asked.options)), **parts)
         output = self._reply(step.output) if step.kind == "model" and step.output else self.data(step.output)
-        return replace(step, input=self.data(step.input), request=None, output=output, detail=detail)
+        return replace(step, input=self.data(step.input), request=step.request and {}, output=output, detail=detail)
 
     def _reply(self, reply: dict[str, Any]) -> dict[str, Any]:
         clean = {key: item if key in ("role", "tool_calls") else self.data(item) for key, item in reply.items()}
