@@ -76,7 +76,7 @@ def _test(root: Path, options: Namespace) -> int:
         return FINE
     print(f"\n{_summary(results)}")
     if not options.case:
-        print(printable("\n".join(_coverage_lines(covered[0]))))
+        print(printable("\n".join(_coverage_lines(covered[0], results))))
     if options.repeat > 1 and not any(result.live for result in results):
         tell("A replay is the same every time. Add --live for a pass rate that says something.")
     return FINE if all(result.status == "passed" for result in results) else FAILED
@@ -86,7 +86,7 @@ def _show(result: CaseResult) -> None:
     facts = [format_duration(result.seconds)]
     if result.runs > 1:
         facts.append(f"{result.passes} of {result.runs} runs passed ({result.passes * 100 // result.runs}%)")
-    if result.live and result.runs:
+    if result.runs and (result.live or result.scripted):
         facts.append(result.manner)
     lines = [f"{result.status:7} {result.name}  ({', '.join(facts)})"]
     lines += [indent(f"{result.path}:{finding.line}: {finding}", " " * 8) for finding in result.findings]
@@ -106,11 +106,11 @@ def _summary(results: list[CaseResult]) -> str:
     return f"{text} Live runs took {format_tokens(spent)} tokens ({format_cost(spent.cost)})." if spent.tokens else text
 
 
-def _coverage_lines(coverage: Coverage) -> list[str]:
+def _coverage_lines(coverage: Coverage, results: list[CaseResult]) -> list[str]:
     (agents_run, agents), (tools_called, tools) = coverage.agent_counts, coverage.tool_counts
     lines = [f"Covered: {agents_run:,} of {counted(agents, 'agent')}, {tools_called:,} of {counted(tools, 'tool')}."]
     gaps = {
-        "Never ran": [agent.address for agent in coverage.agents if not agent.ran],
+        "Not covered": [agent.address for agent in coverage.agents if not agent.ran],
         "Never called": [
             f"{tool} by {agent.address}"
             for agent in coverage.agents
@@ -121,6 +121,8 @@ def _coverage_lines(coverage: Coverage) -> list[str]:
     for title, names in gaps.items():
         more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
         lines += [f"{title}: {', '.join(names[:_LISTED])}{more}."] if names else []
+    if agents_run < agents and any(tool == "delegate_task" for result in results for _, tool in result.tools):
+        lines.append("A test hands a `delegate_task` over and never starts it. Give its agent a test of its own.")
     return lines
 
 
@@ -133,7 +135,8 @@ def _save(root: Path, options: Namespace) -> int:
         lines.append(
             f"  {label}:\n{indent(text.rstrip(), ' ' * 6)}" if "\n" in text.rstrip() else f"  {label}: {text.rstrip()}"
         )
-    print(printable("\n".join([*lines, "", *preview.notes, ""])), flush=True)
+    outlook, *notes = preview.notes
+    print(printable("\n".join([*lines, "", *notes, "", outlook, ""])), flush=True)
     if not options.dry_run:
         save_case(root, preview)
     for path in preview.files:

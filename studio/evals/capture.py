@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import to_builtins
 from msgspec.structs import replace
 
+from studio.evals.edited import MOCKED, becomes_a_mock
 from studio.evals.recording import Post, RecordedStep, RecordedTurn
 from studio.journal import places
 from studio.journal.history import request_of
@@ -60,10 +61,10 @@ class _Taker:
             recorded.request, recorded.output = _request(step), self._reply(key, step)
             recorded.usage, recorded.scripted = span.usage, span.scripted
             return recorded
-        edited = step.detail.replaced or ()
-        if span.kind == "tool" or "input" in edited:
+        if span.kind == "tool":
             recorded.input = step.input
-        if span.kind != "agent" or "output" in edited:  # a replay runs every agent, and so gets its answer anew
+        # A replay runs every agent, and so gets its answer anew.
+        if span.kind != "agent" or "output" in (step.detail.replaced or ()):
             recorded.output = step.output
         return recorded
 
@@ -71,9 +72,11 @@ class _Taker:
         whole = step.detail
         detail = Detail(**{name: getattr(whole, name) for name in _KEPT})
         detail.call_id = self._call_ids.pop(key, whole.call_id)
-        facts = whole.facts or {}  # parallel agents add theirs in any order
+        facts = {MOCKED: True} if becomes_a_mock(step) else whole.facts or {}
+        # Parallel agents add theirs in any order.
         detail.facts = {name: facts[name] for name in sorted(facts) if name not in _LOCAL_FACTS} or None
-        detail.replaced = dict.fromkeys(whole.replaced) if whole.replaced else None
+        # The top agent's edited goal becomes the test's message.
+        detail.replaced = {part: None for part in whole.replaced or () if key or part != "input"} or None
         detail.question = whole.question and replace(whole.question, id=key)
         if step.span.kind == "agent":
             detail.inputs = whole.inputs

@@ -1,11 +1,14 @@
 """The text of a case that says what a chat did."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from studio.edits.refactoring import first_few
 from studio.edits.yaml_writing import Writer, inline
+from studio.evals.edited import acted_parts, is_mocked, is_users_answer
 from studio.evals.recording import RecordedStep, RecordedTurn
-from studio.journal.events import Done
+from studio.journal.summaries import one_line
 from studio.project.yaml_tree import Mapping, Node, Sequence, node_of
 
 _HEADER = "# Saved from a chat. Change `expect` freely; after any other change, record it again."
@@ -14,20 +17,24 @@ _QUOTED_ANSWER = 80
 
 
 def case_text(agent: str | None, inputs: dict[str, Any], messages: list[str], turns: list[RecordedTurn]) -> str:
-    head = {"agent": agent, "inputs": inputs, "now": next(_clock_readings(turns), None)}
+    head = {"agent": agent, "inputs": inputs, "now": next(_clock_readings(turns), None), "mocks": _mocks(turns)}
     written = [
         {"message": message, "answers": list(_answers(turn)), "expect": _expect(turn)}
         for message, turn in zip(messages, turns, strict=True)
     ]
     parts = [{key: value for key, value in turn.items() if value} for turn in written]
     whole = {key: value for key, value in head.items() if value} | (parts[0] if len(parts) == 1 else {"turns": parts})
-    return f"{_HEADER}{Writer().lines(_compact(node_of(whole)), 0)}\n"
+    header = _HEADER
+    if acted := acted_parts(turns):
+        header += f"\n# Edited by hand in that chat: {one_line(first_few(acted), 400)}."
+        header += "\n# So `expect` says what the agents should do. Record the test to see whether they do."
+    return f"{header}{Writer().lines(_compact(node_of(whole)), 0)}\n"
 
 
-def answer_check(last: Done, turns: int) -> str:
+def answer_check(answer: str, turns: int) -> str:
     """Lines for the end of the case, in its last `expect`. They are a comment: a live model words its answer anew."""
-    opening = " ".join(last.answer.split())
-    if last.status != "done" or not opening:
+    opening = " ".join(answer.split())
+    if not opening:
         return ""
     if len(opening) > _QUOTED_ANSWER:
         opening = opening[: _QUOTED_ANSWER + 1].rsplit(" ", 1)[0]
@@ -41,7 +48,7 @@ def answer_check(last: Done, turns: int) -> str:
 def _compact(node: Node, key: str = "") -> Node:
     """Inputs take one line, and so does each entry of a list."""
     if isinstance(node, Mapping):
-        node.flow = key in ("inputs", "answers", "went_to", "called")
+        node.flow = key in ("inputs", "mocks", "answers", "went_to", "called")
         for name, value in () if node.flow else node.merged().values():
             _compact(value, name.value)
     elif isinstance(node, Sequence):
@@ -56,18 +63,31 @@ def _clock_readings(turns: list[RecordedTurn]) -> Iterator[str]:
             yield step.output
 
 
+def _mocks(turns: list[RecordedTurn]) -> list[dict[str, Any]]:
+    """A tool's calls before its last mocked one get mocks too, or one of them could take that one's result."""
+    steps = (step for turn in turns for step in turn.steps.values() if step.kind == "tool")
+    calls = [call for call in steps if is_mocked(call) or not (call.detail.decision or call.status == "skipped")]
+    last = {call.name: index for index, call in enumerate(calls) if is_mocked(call)}
+    counts = Counter(call.name for call in calls)
+    return [
+        _call(call)
+        | ({"returns": call.output} if call.status == "done" else {"fails": call.detail.error})
+        | ({"once": True} if counts[call.name] > 1 else {})
+        for index, call in enumerate(calls)
+        if index <= last.get(call.name, -1) and (is_mocked(call) or not call.detail.route)
+    ]
+
+
 def _answers(turn: RecordedTurn) -> Iterator[Any]:
     """With several, each says whose it is, since parallel agents need not ask in the same order twice."""
     asked = [
-        (step.detail.question, step.output)
-        for step in turn.steps.values()
-        if step.detail.question and step.detail.asks is None and step.status == "done"
+        (turn.steps[key.rpartition(".")[0]].name, step) for key, step in turn.steps.items() if is_users_answer(step)
     ]
-    is_one_asker = len({question.agent for question, _ in asked}) == 1
-    for question, output in asked:
-        answer = dict(output) if question.kind == "approval" else {"text": output}
+    is_one_asker = len({agent for agent, _ in asked}) == 1
+    for agent, step in asked:
+        answer = dict(step.output) if step.kind == "hook" else {"text": step.output}
         if not is_one_asker:
-            yield {"about": question.agent, **answer}
+            yield {"about": agent, **answer}
         else:
             (first, *others) = answer.values()
             yield first if isinstance(first, str) and not others else answer
@@ -80,8 +100,9 @@ def _expect(turn: RecordedTurn) -> dict[str, Any]:
             visits.append({"name": step.name, "route": step.detail.route})
         elif step.detail.route == "delegate_task" and step.status == "done":
             visits.append({"name": step.input["target_agent"], "route": "delegate_task"})
-        elif step.kind == "tool" and (step.detail.effect or step.status in ("blocked", "denied")):
-            calls.append(_call(step))
+        elif step.kind == "tool" and (step.detail.effect or is_mocked(step) or step.status in ("blocked", "denied")):
+            ending = {"status": step.status} if step.status in ("blocked", "denied", "failed") else {}
+            calls.append(_call(step) | ending)
     expected: dict[str, Any] = {
         key: list({repr(entry): entry for entry in entries}.values())
         for key, entries in {"went_to": visits, "called": calls}.items()
@@ -101,5 +122,4 @@ def _call(step: RecordedStep) -> dict[str, Any]:
         if isinstance(value, int | float)
         or (isinstance(value, str) and len(value) <= _LONGEST_ARGUMENT and " " not in value)
     }
-    status = step.status if step.status in ("blocked", "denied", "failed") else None
-    return {key: value for key, value in {"name": step.name, "with": fixed, "status": status}.items() if value}
+    return {"name": step.name} | ({"with": fixed} if fixed else {})

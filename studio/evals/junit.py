@@ -29,8 +29,10 @@ def junit_xml(name: str, results: list[CaseResult]) -> bytes:
             fault = ElementTree.SubElement(case, tag, type=result.status, message=_legal(message))
             findings = (f"{result.path}:{finding.line}: {finding}" for finding in result.findings)
             fault.text = _legal("\n\n".join([*findings, *result.advice]))
-        if result.runs > 1:
-            ElementTree.SubElement(case, "system-out").text = f"{result.passes} of {result.runs} runs passed."
+        facts = [f"{result.passes} of {result.runs} runs passed."] if result.runs > 1 else []
+        facts += [f"{result.manner.capitalize()}."] if result.scripted else []
+        if facts:
+            ElementTree.SubElement(case, "system-out").text = " ".join(facts)
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
 

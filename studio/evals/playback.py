@@ -13,8 +13,6 @@ from studio.project.kinds import Word
 from studio.runtime.gate import Work
 from studio.runtime.replay import Replay
 
-MOCKED = "mocked"  # among a step's facts
-
 
 class Playback(Replay):
     """Stricter than a replay: no hook may be left out, even one that changed no request."""
@@ -32,6 +30,8 @@ class Playback(Replay):
             await super().perform(step, work)
         finally:
             step.detail.path, step.detail.line = today.path, today.line
+            if then.replaced and today.decision == "refused":  # a result that the author wrote hides no refusal
+                step.detail.decision = today.decision
 
     def check_complete(self) -> None:
         for key, step in self._recording.items():

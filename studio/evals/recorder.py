@@ -2,9 +2,11 @@
 
 from msgspec.structs import replace
 
+from studio.edits.refactoring import first_few
 from studio.errors import StudioError
 from studio.evals.bench import Bench, Played
 from studio.evals.capture import capture
+from studio.evals.edited import acted_parts
 from studio.evals.judge import criteria_of
 from studio.evals.playback import given_by
 from studio.evals.recording import VERSION, RecordedTurn, Recording, replies_in
@@ -63,6 +65,9 @@ def require_real_models(earlier: Recording, turns: list[RecordedTurn], path: str
 def changes_since(bench: Bench, case: Case, recording: Recording) -> list[Finding]:
     """What makes the recording stale, as far as that shows without a replay."""
     findings = []
+    if acted := acted_parts(recording.turns):
+        text = f"The recording holds edits made by hand: {first_few(acted)}. The agents must now pass without them."
+        findings.append(Finding(text, case.source.line_of(["expect"])))
     given, line_of = given_by(case, bench.start(case).agent.id), case.source.line_of
     if changed := [key for key in {**recording.given, **given} if given.get(key) != recording.given.get(key)]:
         then, now = ({key: parts[key] for key in changed if key in parts} for parts in (recording.given, given))

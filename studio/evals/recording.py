@@ -26,7 +26,7 @@ class RecordedStep(Struct, omit_defaults=True):
     kind: SpanKind
     name: str
     status: SpanStatus = "done"
-    input: Any = None  # a call's arguments, or a goal that the author edited
+    input: Any = None  # a call's arguments
     request: dict[str, Any] | None = None  # a `Request`, with its system prompt as lines
     output: Any = None
     usage: Usage | None = None
@@ -92,8 +92,17 @@ class _Reply(MessageShape):
     content: str | None = None
 
 
+class _Function(Struct):
+    name: str
+
+
+class _Tool(Struct):
+    function: _Function
+
+
 class _RequestShape(Struct):
     system: list[str] = []
+    tools: list[_Tool] | None = None
 
 
 def read_recording(root: Path, path: str) -> Recording | None:

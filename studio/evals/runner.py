@@ -168,7 +168,7 @@ class _Trial:
         result.runs += 1
         result.usage += sum((turn.done.usage for turn in played.turns), NO_USAGE)
         steps = (step for turn in played.turns for step in turn.steps.values())
-        result.scripted |= result.live and any(step.span.scripted for step in steps)
+        result.scripted |= any(step.span.scripted for step in steps)
         findings, verdicts = played.findings or unmet(case, played), []
         await bench.runtime.stop(played.chat_id)  # or an answer given in the window would run real tools
         is_shown = result.status == "passed" or played.status == "error"

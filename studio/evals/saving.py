@@ -12,10 +12,12 @@ from msgspec.structs import replace
 from studio.checks.cases import inputs_in_use
 from studio.edits.changes import Change, CreateFile, apply_change
 from studio.edits.create import name_error
+from studio.edits.refactoring import first_few
 from studio.errors import StudioError
 from studio.evals.bench import Bench
 from studio.evals.capture import capture
 from studio.evals.drafting import answer_check, case_text
+from studio.evals.edited import acted_parts, is_mocked
 from studio.evals.expectations import unmet
 from studio.evals.recorder import outline, seal
 from studio.evals.recording import RecordedTurn, Recording, recording_text
@@ -35,14 +37,17 @@ _RUN_AGAIN = "Run the chat again, and save that one."
 
 
 async def preview_case(root: Path, trace_id: str, name: str, *, config_file: Path | None = None) -> CasePreview:
-    """The chat up to and with that turn. Nothing is written; the files of the preview pass as they are."""
+    """The chat up to and with that turn. Nothing is written. The first note says what the test will do.
+
+    The files of the preview pass as they are, unless the author acted for an agent: then they are stale.
+    """
     bench = Bench(ProjectLoader(root, config_file).load())
     try:
         with closing(Journal.of(bench.project.root)) as journal:
             recover(journal)
             chat, stored = _turns_up_to(journal, trace_id)
             turns = capture(journal, stored)
-        messages = [turn.message for turn in stored if not turn.task_id]
+            messages = [_message_of(journal, turn) for turn in stored if not turn.task_id]
         home, agent = _home_of(bench, chat, name)
 
         def case_of(inputs: dict[str, Any], messages: list[str], turns: list[RecordedTurn]) -> Case:
@@ -53,20 +58,25 @@ async def preview_case(root: Path, trace_id: str, name: str, *, config_file: Pat
             return Case(f"{home.address}/{name}", home.id, source)
 
         used = inputs_in_use(bench.project, chat.agent_id, chat.inputs)
-        await _require_same_project(bench, case_of(used, messages, turns), turns, stored[0].started)
+        if not acted_parts(turns):  # else the recording vouches for nothing, whatever has changed
+            await _require_same_project(bench, case_of(used, messages, turns), turns, stored[0].started)
         scrubber = Scrubber(bench.project, turns, [chat.inputs, messages])
         inputs = scrubber.data(used)
         case = case_of(inputs, list(map(scrubber.text, messages)), scrubber.turns(turns))
-        recording, played = await seal(bench, case, turns, scrubber, [])
-        if findings := unmet(case, played):
-            raise StudioError(f"This chat would not pass as a test. {findings[0].text}")
+        if acted_parts(turns):  # it is never replayed, and is kept for its results, which answer a live run's calls
+            recording, answer = outline(bench, case, scrubber.turns(turns)), scrubber.text(stored[-1].answer or "")
+        else:
+            recording, played = await seal(bench, case, turns, scrubber, [])
+            if findings := unmet(case, played):
+                raise StudioError(f"This chat would not pass as a test. {findings[0].text}")
+            answer = played.turns[-1].done.answer
     finally:
         await bench.runtime.aclose()
     recording.masked = [name for name, value in inputs.items() if value != used.get(name)]
-    offer = answer_check(played.turns[-1].done, len(messages))
+    offer = answer_check(answer, len(messages)) if stored[-1].status == "done" else ""
     files = {case.path: case.source.text + offer, case.recording_path: recording_text(recording)}
-    notes = _notes(scrubber, bool(offer), any(masked_parts(case, recording)))
-    return CasePreview(case.name, files, list(_data(recording)), list(notes))
+    notes = [_outlook(recording.turns), *_notes(scrubber, bool(offer), any(masked_parts(case, recording)))]
+    return CasePreview(case.name, files, list(_data(recording)), notes)
 
 
 def save_case(root: Path, preview: CasePreview) -> None:
@@ -87,6 +97,12 @@ def _turns_up_to(journal: Journal, trace_id: str) -> tuple[Chat, list[Turn]]:
     return journal.chat(last.chat_id), turns
 
 
+def _message_of(journal: Journal, turn: Turn) -> str:
+    """As the top agent got it, which may be after an edit at a breakpoint."""
+    run = journal.named_step(turn.id)
+    return run.input if "input" in (run.detail.replaced or ()) else turn.message
+
+
 def _home_of(bench: Bench, chat: Chat, name: str) -> tuple[AgentPlace, str | None]:
     """The agent whose Evals/ gets the case, and the case's `agent` where that is another."""
     project = bench.project
@@ -102,9 +118,18 @@ def _home_of(bench: Bench, chat: Chat, name: str) -> tuple[AgentPlace, str | Non
 
 
 async def _require_same_project(bench: Bench, case: Case, turns: list[RecordedTurn], started: float) -> None:
-    """Otherwise the recording would vouch for files that never gave these replies."""
+    """Otherwise the recording would vouch for files that never gave these replies.
+
+    It also notes in `turns` each call that was refused, where the author wrote a result over the refusal.
+    """
     recording = outline(bench, case, turns)
     played = await bench.replay(case, recording)
+    for turn, replayed in zip(turns, played.turns, strict=False):
+        for key, step in replayed.steps.items():
+            if step.detail.replaced:
+                turn.steps[key].detail.decision = step.detail.decision
+    if acted_parts(turns):
+        return
     if played.findings:
         text = f"The project has changed since this chat ran. {played.findings[0].text} {_RUN_AGAIN}"
         raise StudioError(str(replace(played.findings[0], text=text)))
@@ -123,7 +148,7 @@ def _data(recording: Recording) -> Iterator[tuple[str, str]]:
             agent = turn.steps[key.rpartition(".")[0]].name
             parts = {"error": step.detail.error}
             if step.kind == "agent":
-                agent = step.name
+                agent, parts["answer"] = step.name, step.output
                 parts |= {name: as_text(fact) for name, fact in (step.detail.facts or {}).items() if " of " in name}
             elif step.kind == "model":
                 parts["reply"] = (step.output or {}).get("content")
@@ -135,9 +160,20 @@ def _data(recording: Recording) -> Iterator[tuple[str, str]]:
             )
 
 
+def _outlook(turns: list[RecordedTurn]) -> str:
+    if acted := acted_parts(turns):
+        return (
+            f"This test will not pass yet, because you edited {first_few(acted)}. It expects the agents to make the"
+            " same hand-offs and calls by themselves. It is stale, and stops a build, until you record a run that does."
+        )
+    mocked = dict.fromkeys(step.name for turn in turns for step in turn.steps.values() if is_mocked(step))
+    mocks = f" What you put in place of the result of {first_few(list(mocked))} is under `mocks`." if mocked else ""
+    return f"The test expects the chat's hand-offs and calls.{mocks}"
+
+
 def _notes(scrubber: Scrubber, has_answer: bool, is_masked: bool) -> Iterator[str]:
     if has_answer:
-        yield "The test expects the hand-offs and calls. To expect words of the answer too, edit its last line."
+        yield "To expect words of the answer too, edit the test's last line."
     yield "The recording also holds the agents' prompts and tool definitions. Keys and this machine's paths are masked."
     if scrubber.hides_fields:
         yield (

@@ -6,11 +6,13 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from studio.edits.yaml_writing import inline
+from studio.evals.edited import MOCKED, has_effects, is_mocked
 from studio.evals.matching import holds, is_call, marks_of, was_refused
-from studio.evals.playback import MOCKED
 from studio.evals.recording import RecordedStep, Recording
+from studio.evals.renamed_tools import RenamedTools
 from studio.journal import summaries
 from studio.journal.case_results import Finding
+from studio.journal.history import request_of
 from studio.journal.records import Step
 from studio.project.cases import Case
 from studio.project.yaml_tree import node_of
@@ -30,10 +32,14 @@ class StandIns(Director):
         self._run_of = run_of
         # By tool and the marks of its arguments: each call, with its run.
         self._recorded: dict[object, list[tuple[RecordedStep, RecordedStep]]] = {}
-        for call, run in _calls_that_ran(recording):
+        calls = list(_calls_that_ran(recording))
+        for call, run in calls:
             self._recorded.setdefault((call.name, marks_of(call.input)), []).append((call, run))
+        self._renamed = RenamedTools(recording, (call.name for call, _ in calls))
 
     async def perform(self, step: Step, work: Work) -> None:
+        if step.span.kind == "model":
+            self._renamed.note_offered(request_of(step).tools or ())
         if step.span.kind != "tool" or was_refused(step):
             await work(step)
         elif mock := self._mock_for(step):
@@ -58,7 +64,8 @@ class StandIns(Director):
         if any(fnmatchcase(name, word.text) for word in self._case.real):
             await work(step)
             return
-        run, known = self._run_of(step), self._recorded.get((name, marks_of(step.input)), [])
+        run = self._run_of(step)
+        known = self._recorded.get((self._renamed.recorded_name(name), marks_of(step.input)), [])
         # A flow is filled from its run's inputs, so another customer's call is another call.
         equal = [
             index
@@ -86,17 +93,12 @@ class StandIns(Director):
         step.span.summary = f"{step.span.summary}, not scheduled in a test"
 
 
-def has_effects(call: Step) -> bool:
-    """Whether the call is of a flow or an MCP tool."""
-    return (call.detail.path or "").endswith(".py") or call.span.name.startswith("MCP__")
-
-
 def _calls_that_ran(recording: Recording | None) -> Iterator[tuple[RecordedStep, RecordedStep]]:
     """A mock's result is left out, so that it goes when the mock does."""
     for turn in recording.turns if recording else ():
         for key, step in turn.steps.items():
             run = turn.steps.get(key.rpartition(".")[0])
-            if run and step.detail.effect and MOCKED not in (step.detail.facts or {}):
+            if run and step.detail.effect and not is_mocked(step):
                 yield step, run
 
 

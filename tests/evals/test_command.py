@@ -68,7 +68,7 @@ def test_every_way_not_to_pass_is_shown_and_reaches_junit(bank, studio, tmp_path
     status, printed = studio("--junit", str(tmp_path / "out" / "junit.xml"))
     assert status == 1 and "1 passed, 1 failed, 2 stale, 2 errors" in printed
     assert f"{EVALS}/dispute.yaml:14: The answer should not contain" in printed
-    assert "~ cards.py: NEEDS_APPROVAL_ABOVE" in printed and "Never ran: banking/credit-card," in printed
+    assert "~ cards.py: NEEDS_APPROVAL_ABOVE" in printed and "Not covered: banking/credit-card," in printed
     assert "openDispute" in studio(printed.partition("Trace: ")[2].split()[0], name="trace")[1]
     suite = ElementTree.parse(tmp_path / "out" / "junit.xml").find("testsuite")
     assert [suite.get(key) for key in ("tests", "failures", "errors")] == ["6", "3", "2"]

@@ -77,6 +77,14 @@ async def test_now_is_fixed_and_no_task_is_ever_scheduled(suite):
     assert Journal.of(suite.root).tasks() == [] and len(lab.requests("later")) == 1
 
 
+async def test_an_agent_that_was_only_handed_a_task_is_not_covered_and_the_output_says_why(suite):
+    suite.lab.agents(main="background_tasks: true", main__later="")
+    suite.lab.respond(main=[call("delegate_task", target_agent="later", title="T", instruction="Go"), "Set"])
+    await suite.record("message: Hi\nexpect: {went_to: later}")
+    printed = suite.lab.cli("test").stdout
+    assert "Not covered: main/later." in printed and "hands a `delegate_task` over and never starts it" in printed
+
+
 async def test_budgets_hold(suite):
     suite.lab.agents(main="settings: {max_tokens_total: 20}")
     suite.lab.respond(main=call("current_datetime"))
@@ -114,7 +122,11 @@ async def test_a_script_never_replaces_a_real_models_recording(suite):
     for _ in range(2):
         assert (await suite.passes(record=True)).manner == "recorded with a scripted model"
     (suite.root / "studio.local.yaml").unlink()
+    assert (await suite.replays()).manner.endswith("with a scripted model")
+    assert "with a scripted model)" in suite.lab.cli("test", "--junit", str(report := suite.root / "out.xml")).stdout
+    assert "with a scripted model" in report.read_text()
     assert (await suite.passes(record=True)).manner == "recorded"
+    assert (await suite.replays()).manner == "replayed"
 
 
 async def test_repeat_gives_a_pass_rate_and_shows_the_first_failure(suite):

@@ -1,4 +1,3 @@
-import json
 import os
 import time
 
@@ -207,10 +206,3 @@ async def test_a_mask_never_runs_live(shop, customer, message, mask, named):
         assert (result.status, lab.log) == ("error", before) and f"{named} is masked" in result.failures[0]
     shop.edit(file, mask, "7}" if mask == "1}" else "7")
     await shop.record()
-
-
-async def test_a_fork_with_an_edited_result_can_be_saved(shop):
-    (paid,) = shop.lab.steps(await shop.lab.run(inputs=C1), "pay")
-    forked = json.loads(shop.lab.cli("fork", paid.span.id, "--output", "Edited", "--json").stdout)
-    save_case(shop.root, await preview_case(shop.root, forked["trace_id"], "one"))
-    assert shop.lab.journal.turn((await shop.replays()).trace_ids[0]).answer == "Edited"

@@ -199,7 +199,10 @@ class TestsPanel(QStackedWidget):
         self.gaps.set_rows(list(_gaps(coverage)))
         if self._suite.coverage_is_current:
             self.coverage.set_title(f"Covered: {counts}")
-            text = "No test that passed reaches these." if self.gaps.rows else "Every agent and tool is covered."
+            text = "No test that passed runs these." if self.gaps.rows else "Every agent and tool is covered."
+            called_tools = (tool for kept in self._suite.results.kept.values() for _, tool in kept.result.tools)
+            if ran < agents and "delegate_task" in called_tools:
+                text += " A test never starts a background task, so its agent needs a test of its own."
         else:
             self.coverage.set_title("Coverage is out of date")
             text = f"The last run of all tests covered {counts}. Much may have changed since, so run them all again."
@@ -248,7 +251,7 @@ def _short_name(case: Case) -> str:
 def _gaps(coverage: Coverage) -> Iterator[Row]:
     for agent in coverage.agents:
         if not agent.ran:
-            yield Row((agent.id, ""), agent.address, "agent", "agent", detail="never ran")
+            yield Row((agent.id, ""), agent.address, "agent", "agent", detail="no test runs it")
         for tool, called in agent.tools.items():
             if not called:
                 yield Row((agent.id, tool), tool, "tool", "tool", detail=f"never called by {agent.address}")

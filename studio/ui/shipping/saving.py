@@ -80,8 +80,10 @@ class SaveDialog(JobDialog):
             for title, text in zip(("Test", "Recording"), preview.files.values(), strict=True)
         ]
         heading = row(Label("This data goes into git", "strong"), STRETCH, *links, margins=(0, 6, 0, 0))
+        outlook, *notes = map(quoted_names, preview.notes)
+        self.body.insertWidget(self.body.indexOf(self.report), Label(outlook, wrap=True))
         self.body.insertLayout(self.body.indexOf(self.report), heading)
-        self.notes.setText(quoted_names(" ".join(preview.notes)))
+        self.notes.setText(" ".join(notes))
         self.form.show()
         self.show_report([Entry(label, text) for label, text in preview.data], "the recording")
         message = next((text for label, text in preview.data if label == "message"), "")

@@ -1,5 +1,8 @@
 """Save as test, Build… and Import…, with clicks and keys, through real workers."""
 
+import json
+import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -12,7 +15,7 @@ from studio.ui.theme import theme
 from tests.support.files import write_files
 from tests.support.provider import Provider
 from tests.support.ui import click, delete_pending, dialog, press, shown_dialog, type_text, wait_until
-from tests.ui.chatting import project, say, turn_when, words_in
+from tests.ui.chatting import desk_of, project, say, turn_when, words_in
 from tests.ui.shipping.shop import EVALS, LEAD, TEAM, respond, show_tests, when
 
 SCRIPTED = f"""
@@ -83,6 +86,23 @@ def test_a_chat_becomes_a_test_once_its_data_has_been_shown(window, root):
     when(window, five="passed")
     assert window.editors.current.buffer.path == f"{EVALS}/five.yaml"
     assert not any(form._stand_in in file.read_text() for file in (root / EVALS).iterdir())
+
+
+def test_an_edited_chat_says_that_its_test_will_not_pass_yet(open_window, root):
+    def run(*words):
+        command = [sys.executable, "-m", "studio", words[0], root, *words[1:], "--json"]
+        return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
+    forked = run("fork", run("run", "lead", "hi")["trace_id"], "--output", "Bye")
+    window = open_window(root)
+    show_tests(window)
+    desk_of(window)._open_chat(forked["chat_id"])
+    click(turn_when(window, "done"), "Save as test")
+    form = dialog()
+    assert outcome(form) == f"{EVALS}/hi.yaml"
+    wait_until(lambda: "will not pass yet, because you edited a model's reply in lead" in words_in(form))
+    press(form, "Return")
+    when(window, hi="stale")
 
 
 def test_a_chat_from_before_an_edit_is_refused(window, root):

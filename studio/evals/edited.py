@@ -1,0 +1,57 @@
+"""What becomes of the author's edits when a chat is saved as a test.
+
+A test can state what the agents are given: a message, an answer, or a tool's result. It cannot state what they do.
+So a recording in which the author acted for a model or a hook shows what should happen, and never passes.
+"""
+
+from collections.abc import Iterator
+
+from studio.evals.recording import RecordedStep, RecordedTurn
+from studio.journal.records import Step
+
+MOCKED = "mocked"  # among a step's facts
+_BUILT_IN_SOURCES = ("query", "current_datetime")
+_OUTPUTS = {
+    "tool": "the result of {name} in {agent}",
+    "agent": "the answer of {name}",
+    "model": "a model's reply in {agent}",
+    "hook": "the result of the hook {name} in {agent}",
+}
+
+
+def has_effects(call: Step) -> bool:
+    """Whether the call is of a flow or an MCP tool."""
+    return (call.detail.path or "").endswith(".py") or call.span.name.startswith("MCP__")
+
+
+def becomes_a_mock(step: Step) -> bool:
+    """Whether the author wrote the result of a call that only reaches the world outside the team."""
+    if step.span.kind != "tool" or "output" not in (step.detail.replaced or ()):
+        return False
+    return has_effects(step) or step.span.name in _BUILT_IN_SOURCES
+
+
+def is_mocked(step: RecordedStep) -> bool:
+    return MOCKED in (step.detail.facts or {})
+
+
+def is_users_answer(step: RecordedStep) -> bool:
+    """An answer that was written at a pause came before its question."""
+    is_written = step.name == "ask_user" and "output" in (step.detail.replaced or ())
+    return bool(step.detail.question or is_written) and step.detail.asks is None and step.status == "done"
+
+
+def acted_parts(turns: list[RecordedTurn]) -> list[str]:
+    """Each edit that a live run of the test would not repeat."""
+    return list(dict.fromkeys(part for turn in turns for key in turn.steps for part in _acted(turn, key)))
+
+
+def _acted(turn: RecordedTurn, key: str) -> Iterator[str]:
+    step = turn.steps[key]
+    edited = step.detail.replaced or ()
+    names = {"name": step.detail.flow or step.name, "agent": turn.steps[key.rpartition(".")[0]].name}
+    if "input" in edited:
+        yield ("the goal of {name}" if step.kind == "agent" else "the arguments of {name} in {agent}").format_map(names)
+    is_mock = is_mocked(step) and step.detail.decision != "refused"  # no mock answers a call that may not run
+    if "output" in edited and not (is_users_answer(step) or is_mock):
+        yield _OUTPUTS[step.kind].format_map(names)

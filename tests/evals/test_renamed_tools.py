@@ -1,0 +1,42 @@
+import pytest
+
+from studio.edits.changes import apply_change
+from studio.edits.renaming_flows import rename_flow
+from studio.project.loader import ProjectLoader
+from tests.support.lab import echo, task
+from tests.support.provider import call
+
+CLERK = "AI/Agents/main/Subagents/clerk.yaml"
+TWIN = '\ndef twin(amount: int, customer: str, note: str = "") -> dict:\n    """Pay the customer."""\n\ndef Guard'
+
+
+@pytest.fixture
+async def renamed(shop):
+    """A saved chat, after `pay` has become `repay`."""
+    await shop.save(await shop.lab.run(inputs={"customer": "C1"}))
+    apply_change(shop.root, rename_flow(ProjectLoader(shop.root).load(), "Flows/flows.py", "pay", "repay").change())
+    shop.lab.respond(main=[task("clerk"), echo], clerk=[call("repay", amount=50, note="Thank you"), echo])
+    return shop
+
+
+async def test_a_renamed_flow_keeps_its_recorded_results(renamed):
+    assert (await renamed.run()).status == "stale"
+    result = await renamed.record()
+    assert renamed.lab.journal.turn(result.trace_ids[0]).answer == '{"paid":50}'
+    assert renamed.lab.log.count("paid 50") == 1
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        [("Flows/flows.py", "Pay the customer", "Charge the customer")],
+        [("Flows/flows.py", "\ndef Guard", TWIN), (CLERK, "tools: [", "tools: [twin, ")],
+        [("Flows/flows.py", "\ndef Guard", TWIN.replace("twin", "pay")), (CLERK, "tools: [", "tools: [pay, ")],
+    ],
+    ids=["another description", "two that fit", "the old one stays"],
+)
+async def test_another_flow_does_not_get_them(renamed, edits):
+    for edit in edits:
+        renamed.edit(*edit)
+    result = await renamed.run(record=True)
+    assert result.status == "failed" and "neither a mock nor the recording" in result.failures[0]
