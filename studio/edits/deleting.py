@@ -27,7 +27,7 @@ def delete_file(project: Project, path: str) -> Refactoring:
     work.notes += (
         f"{user}, line {line}, {verb} it, and stays as it is." for user, line, verb in _uses_in_text(project, path)
     )
-    work.lost_tools.update(_tools_from(project, path))
+    work.lost.tools.update(_tools_from(project, path))
     return work
 
 

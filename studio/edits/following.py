@@ -54,7 +54,7 @@ def files_with_keys(project: Project) -> list[str]:
 
 def follow_prefix(work: Refactoring, start: str, old: str, new: str) -> None:
     """In tool names such as `LU__old__find`, whose `start` is `LU__`. In prose, the user chooses."""
-    work.lost_tools.update((agent_id, f"{start}{old}__*") for agent_id in work.project.team.agents)
+    work.lost.tools.update((agent_id, f"{start}{old}__*") for agent_id in work.project.team.agents)
     for path in files_with_keys(work.project):
         source = work.project.sources[path]
         for key, scalar in scalars_of(work.root_of(path)) if f"{start}{old}__" in source.text else ():
@@ -73,7 +73,7 @@ def files_naming(project: Project, agent_ids: Collection[str]) -> list[str]:
 def follow_agents(work: Refactoring, new_ids: Mapping[str, str]) -> None:
     """`new_ids` gives each agent's new `product/address`, by its present id."""
     agents = work.project.team.agents
-    work.lost_agents.update(new_ids)
+    work.lost.agents.update(new_ids)
     parts = {part for old, new in new_ids.items() for part in (*new.split("/"), *full_id(agents[old]).split("/"))}
     for name in loose_names(work.project, *parts):
         text = name.word.text
@@ -128,7 +128,7 @@ def settle(work: Refactoring, name: LooseName, wanted: Iterable[str]) -> None:
 def follow_tool(work: Refactoring, old: str, new: str, holders: Collection[str]) -> None:
     """The agents with these ids now call their tool `old` by another name."""
     project, scripts = work.project, set()
-    work.lost_tools.update((agent_id, old) for agent_id in holders)
+    work.lost.tools.update((agent_id, old) for agent_id in holders)
     for name in loose_names(project, old):
         if name.kind == "tool" and name.word.text == old:
             wanted = {new if agent.id in holders else old for agent in name.meant()}

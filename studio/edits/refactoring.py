@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from studio.edits.changes import Change, DropFolder, Edit, MoveFile, TextEdit, edited, path_after
+from studio.edits.losses import Losses
 from studio.edits.values import edits_between, replace_scalars
 from studio.errors import StudioError
 from studio.project.problems import line_and_column, line_starts
@@ -43,8 +44,7 @@ class Refactoring:
         self.title = title
         self.notes: list[str] = []  # consequences that no edit shows
         self.advised: list[Mention] = []  # those that start as chosen, since code would break without them
-        self.lost_agents: set[str] = set()  # the ids that will stand for no agent
-        self.lost_tools: set[tuple[str, str]] = set()  # an agent's id, and a name or pattern that it can no longer call
+        self.lost = Losses()
         self.open_path: str | None = None
         self.moves: list[Edit] = []
         self._mentions: set[Mention] = set()

@@ -214,7 +214,7 @@ def delete_agent(project: Project, agent_id: str) -> Refactoring:
     gone = {inner.place.id for inner in subtree(project, node.definition)}
     paths = [place.path] * bool(place.parent_id) + [place.folder] * (project.root / place.folder).exists()
     work.moves += map(DeleteFile, paths)
-    work.lost_agents |= gone
+    work.lost.agents |= gone
 
     def stays(path: str) -> bool:
         return not any(is_under(path, deleted) for deleted in paths)

@@ -4,7 +4,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing
 from fnmatch import fnmatchcase
+from pathlib import Path
 
+from studio.edits.losses import Losses
 from studio.edits.refactoring import Refactoring, first_few
 from studio.errors import StudioError
 from studio.journal import places
@@ -15,41 +17,46 @@ from studio.journal.summaries import one_line
 
 
 def note_waiting_chats(work: Refactoring) -> None:
-    """It reads the history. The note comes first, since Undo cannot bring back a call that has failed."""
-    if not (work.lost_agents or work.lost_tools):
-        return
+    """The note comes first, since Undo cannot bring back a call that has failed."""
+    if warning := waiting_warning(work.project.root, work.lost):
+        work.notes.insert(0, warning)
+
+
+def waiting_warning(root: Path, lost: Losses) -> str:
+    """It reads the history. Empty if nothing waits."""
+    if not (lost.agents or lost.tools):
+        return ""
     try:
-        with closing(Journal.of(work.project.root)) as journal:
-            chats = {chat.id: f"“{one_line(chat.title, 40)}”" for chat in _stranded(work, journal)}
+        with closing(Journal.of(root)) as journal:
+            chats = {chat.id: f"“{one_line(chat.title, 40)}”" for chat in _stranded(lost, journal)}
     except StudioError as error:
-        work.notes.insert(0, f"Whether a chat is waiting here is not known. {error}")
-        return
-    if chats:
-        work.notes.insert(
-            0,
-            f"A call or task that waits here will fail, in {'these chats' if len(chats) > 1 else 'the chat'}"
-            f" {first_few(list(chats.values()))}. Let it finish first.",
-        )
+        return f"Whether a chat is waiting here is not known. {error}"
+    if not chats:
+        return ""
+    return (
+        f"A call or task that waits here will fail, in {'these chats' if len(chats) > 1 else 'the chat'}"
+        f" {first_few(list(chats.values()))}. Let it finish first."
+    )
 
 
-def _stranded(work: Refactoring, journal: Journal) -> Iterator[Chat]:
+def _stranded(lost: Losses, journal: Journal) -> Iterator[Chat]:
     for listed in find_chats(journal, ChatFilter(status="waiting"), limit=sys.maxsize - 1).chats:
-        if _waits_at_loss(work, journal, listed.trace_ids[-1]):
+        if _waits_at_loss(lost, journal, listed.trace_ids[-1]):
             yield listed.chat
     for task in journal.tasks():
         if task.status in ("scheduled", "running") and (
-            task.assignment.get("agent_id") in work.lost_agents or _waits_at_loss(work, journal, task.trace_id)
+            task.assignment.get("agent_id") in lost.agents or _waits_at_loss(lost, journal, task.trace_id)
         ):
             yield journal.chat(task.chat_id)
 
 
-def _waits_at_loss(work: Refactoring, journal: Journal, trace_id: str) -> bool:
+def _waits_at_loss(lost: Losses, journal: Journal, trace_id: str) -> bool:
     spans = {span.id: span for span in journal.spans(trace_id)}
     for run in (span for span in spans.values() if span.kind == "agent" and span.status in OPEN):
         agent_id = step.detail.agent_id if (step := journal.step(run.id)) else None
-        lost = [pattern for holder, pattern in work.lost_tools if holder == agent_id]
-        calls = _unsettled_calls(journal, spans, run) if lost else ()
-        if agent_id in work.lost_agents or any(fnmatchcase(name, pattern) for name in calls for pattern in lost):
+        patterns = [pattern for holder, pattern in lost.tools if holder == agent_id]
+        calls = _unsettled_calls(journal, spans, run) if patterns else ()
+        if agent_id in lost.agents or any(fnmatchcase(name, pattern) for name in calls for pattern in patterns):
             return True
     return False
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from studio.edits.changes import Change
+    from studio.edits.losses import Losses
 
 _MOST_STEPS = 1000
 _MOST_CHARACTERS = 50_000_000
@@ -21,6 +22,7 @@ class Step:
     files: "Change | None" = None  # what is then created, moved and deleted
     doomed: dict[str, int | None] = field(default_factory=dict)  # a hash of each file that may be deleted
     reopen: dict[str, str] = field(default_factory=dict)  # what buffers held when their files were deleted
+    lost: "Losses | None" = None  # the agents and tools that it takes off the disk
 
     def only_edits(self, path: str) -> bool:
         return self.files is None and self.texts.keys() == {path}

@@ -67,13 +67,27 @@ class Undoing(QObject):
         if field := self._own_field():
             getattr(field, verb)()
         elif steps := self._steps(verb):
+            from studio.edits.waiting import waiting_warning
+
             step = steps[-1]
-            try:
-                self._window.workspace.travel(back=verb == "undo")
-            except StudioError as error:
-                self._window.actions.spawn(self._refuse(verb, step, str(error)))
+            if step.lost and (warning := waiting_warning(self._window.workspace.root, step.lost)):
+                self._window.actions.spawn(self._confirm(verb, step, warning))
             else:
-                self._show(step)
+                self._take(verb, step)
+
+    async def _confirm(self, verb: str, step: Step, warning: str) -> None:
+        """Going back again would not bring back a call that has failed meanwhile."""
+        title, text = f"{verb.title()} {quoted_names(step.title)}?", f"This takes away an agent or a tool. {warning}"
+        if await choose(self._window, title, text, f"{verb.title()} Anyway") and self._steps(verb)[-1:] == [step]:
+            self._take(verb, step)
+
+    def _take(self, verb: str, step: Step) -> None:
+        try:
+            self._window.workspace.travel(back=verb == "undo")
+        except StudioError as error:
+            self._window.actions.spawn(self._refuse(verb, step, str(error)))
+        else:
+            self._show(step)
 
     async def _refuse(self, verb: str, step: Step, reason: str) -> None:
         text = f"{quoted_names(reason)}\n\nAll files are as they were. Skip this step to reach the ones beyond it."

@@ -207,6 +207,7 @@ class Workspace(QObject):
             raise StudioError(f"{path} {cause}. Open it with another program.") from error
 
     def _take(self, step: Step, *, at_once: bool) -> Step:
+        from studio.edits.losses import losses_between
         from studio.ui import stepping
 
         self._stepping = True
@@ -217,11 +218,13 @@ class Workspace(QObject):
         self._written.update((path, back.texts[path][0]) for path in back.saved)
         self._disk_changed |= bool(step.saved or step.files)
         self._note_edit()
-        flows = _flow_names(self.project)
+        flows, agents = _flow_names(self.project), self.project.team.agents
         if step.files:
             self._follow_files(step, step.files)
         elif at_once:
             self._read_now(rescan=False)
+        if step.saved or step.files:
+            back.lost = losses_between(self.project.team.agents, agents)
         lost, gained = flows - (now := _flow_names(self.project)), now - flows
         if len(lost) == len(gained) == 1:
             self.flow_renamed.emit(*lost, *gained)

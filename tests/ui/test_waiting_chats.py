@@ -1,4 +1,4 @@
-"""A preview names the chats whose waiting calls the change would make fail."""
+"""A preview, Undo and Redo name the chats whose waiting calls the change would make fail."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from studio.edits.renaming_flows import rename_flow
 from studio.edits.structure import delete_agent
 from studio.edits.waiting import note_waiting_chats
 from tests.support.provider import call
-from tests.support.ui import click, dialog, press, type_text
+from tests.support.ui import click, dialog, press, shown_dialog, type_text, wait_until
 from tests.ui.chatting import cards, project, say, turn_when
 from tests.ui.editing import previewed, said, source
 
@@ -81,3 +81,49 @@ def test_the_preview_names_the_chat_of_a_scheduled_task(window, provider):
     form = previewed()
     assert "will fail, in the chat “Settle up”" in said(form)
     form.reject()
+
+
+def cancel(form):
+    click(form, "Cancel")
+    wait_until(lambda: not shown_dialog())
+
+
+@pytest.mark.parametrize(
+    "rename",
+    [lambda files: rename_agent(files, "lead/left", "west"), lambda files: rename_flow(files, MONEY, "pay", "settle")],
+    ids=["agent", "flow"],
+)
+def test_redo_asks_before_it_strands_a_call_and_the_undo_that_saves_it_does_not(window, provider, rename):
+    history = window.workspace.history
+    window.workspace.apply(rename(window.workspace.project).change())
+    window.actions.trigger("edit.undo")
+    start(window, provider, TASK)
+    cards(window)
+    source(window, "studio.yaml")
+    press(window, "Ctrl+Y")
+    assert "will fail, in the chat “Settle up”" in said(dialog())
+    cancel(dialog())
+    assert not history.undos
+    press(window, "Ctrl+Y")
+    click(dialog(), "Redo Anyway")
+    wait_until(lambda: history.undos)
+    press(window, "Ctrl+Z")
+    wait_until(lambda: history.redos)
+    click(cards(window)[0], "Approve")
+    turn_when(window, "done")
+    assert ["paid"] in [request.results for request in provider.requests]
+
+
+def test_undo_asks_before_it_strands_a_scheduled_task_but_not_for_another_agent(window, provider):
+    workspace = window.workspace
+    workspace.apply(rename_agent(workspace.project, "lead/left", "west").change())
+    workspace.apply(rename_agent(workspace.project, "lead/right", "east").change())
+    start(window, provider, call("delegate_task", **BACKGROUND | {"target_agent": "west"}, run_at="2999-01-01T00:00Z"))
+    turn_when(window, "done")
+    source(window, "studio.yaml")
+    press(window, "Ctrl+Z")
+    wait_until(lambda: "lead/right" in workspace.project.nodes)
+    press(window, "Ctrl+Z")
+    assert "will fail, in the chat “Settle up”" in said(dialog())
+    cancel(dialog())
+    assert "lead/west" in workspace.project.nodes
