@@ -36,7 +36,7 @@ from studio.project.sources import MarkdownSource
 def rename_agent(project: Project, agent_id: str, name: str) -> Refactoring:
     node = node_of_agent(project, agent_id)
     place, users = node.place, callers(project, node.place.id)
-    refuse(_same(place.name, name) or agent_name_taken(project, node, name, own=True))
+    refuse(same_name_error(place.name, name) or agent_name_taken(project, node, name, own=True))
     work = Refactoring(project, f"Rename {place.name} to {name}")
     work.require_readable(
         [*agent_files(project, place.home if place.parent_id else ""), *names_files(project)], place.name
@@ -69,7 +69,7 @@ def rename_agent(project: Project, agent_id: str, name: str) -> Refactoring:
 def rename_skill(project: Project, path: str, name: str) -> Refactoring:
     """`path` is the skill's Markdown file."""
     _, folder, old = skill_key(project, path)
-    refuse(_same(old, name))
+    refuse(same_name_error(old, name))
     return relocate_skill(Refactoring(project, f"Rename {old} to {name}"), path, folder, name)
 
 
@@ -140,7 +140,7 @@ def _check_skill_users(project: Project, listed: Iterable[Reference], old: Key, 
 
 
 def rename_product(project: Project, product: str, name: str) -> Refactoring:
-    refuse(_same(product, name))
+    refuse(same_name_error(product, name))
     path = _movable_product(project, product)
     others = [other.name for other in project.products if other.name != product]
     refuse(name_error(name, [*others, SHARED, "AI", "Flows", "node_modules"]))
@@ -198,5 +198,5 @@ def _relocate_product(work: Refactoring, product: str, target: str) -> None:
     note_recordings(work, set(agent_ids))
 
 
-def _same(old: str, new: str) -> str | None:
+def same_name_error(old: str, new: str) -> str | None:
     return f"It is already called {old}." if old == new else None

@@ -119,19 +119,12 @@ def _ask_name(dialog: "PreviewDialog", text: str, plan_for: Callable[[str], "Pla
 
 def _rename(window: "MainWindow", subject: Subject) -> None:
     from studio.edits.create import refuse
-    from studio.edits.renaming import rename_agent, rename_product, rename_skill
-    from studio.edits.renaming_files import fixed_name_error, rename_file
-    from studio.edits.renaming_flows import rename_flow
+    from studio.edits.renaming_files import fixed_name_error
+    from studio.edits.subjects import rename_subject
 
     kind, key, old = subject
-    if kind in ("model", "mcp"):
-        rename_entry(window, key, ("llm_interfaces" if kind == "model" else "mcp_interfaces", old))
-    elif kind == "flow":
-        _ask_new_name(window, old, lambda project, name: rename_flow(project, key, old, name))
-    else:
-        refuse(fixed_name_error(window.workspace.project, key) if kind == "file" else None)
-        rename = {"agent": rename_agent, "skill": rename_skill, "product": rename_product, "file": rename_file}[kind]
-        _ask_new_name(window, old, lambda project, name: rename(project, key, name))
+    refuse(fixed_name_error(window.workspace.project, key) if kind == "file" else None)
+    _ask_new_name(window, old, lambda project, name: rename_subject(project, kind, key, old, name))
 
 
 def _ask_new_name(window: "MainWindow", old: str, rename: Callable[["Project", str], "Refactoring"]) -> None:
