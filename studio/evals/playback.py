@@ -1,5 +1,6 @@
 """Replaying one turn of a recording, and telling how a recording differs from today's project."""
 
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from studio.project.cases import Case
 from studio.project.kinds import Word
 from studio.runtime.gate import Work
 from studio.runtime.replay import Replay
+from studio.runtime.signals import StepFailed, Suspended
 
 
 class Playback(Replay):
@@ -26,12 +28,17 @@ class Playback(Replay):
         then, today = self._recording[places.key_of(step.span.id)].detail, step.detail
         if then.question:
             then.question = replace(then.question, id=step.span.id)
+        if step.span.name == "ask_user" and then.asks is None and (then.question or then.replaced):
+            with suppress(Suspended, StepFailed):
+                await work(step)  # it only says who is asked
         try:
             await super().perform(step, work)
         finally:
             step.detail.path, step.detail.line = today.path, today.line
             if then.replaced and today.decision == "refused":  # a result that the author wrote hides no refusal
                 step.detail.decision = today.decision
+            if then.asks is None and today.asks is not None:  # a rerun or an edit answered for the calling agent
+                step.detail.asks, step.detail.replaced = today.asks, {"output": None}
 
     def check_complete(self) -> None:
         for key, step in self._recording.items():

@@ -120,14 +120,15 @@ def _home_of(bench: Bench, chat: Chat, name: str) -> tuple[AgentPlace, str | Non
 async def _require_same_project(bench: Bench, case: Case, turns: list[RecordedTurn], started: float) -> None:
     """Otherwise the recording would vouch for files that never gave these replies.
 
-    It also notes in `turns` each call that was refused, where the author wrote a result over the refusal.
+    It also notes in `turns` what only a replay shows of an edit: that it hid a refusal, or answered for an agent.
     """
     recording = outline(bench, case, turns)
     played = await bench.replay(case, recording)
     for turn, replayed in zip(turns, played.turns, strict=False):
         for key, step in replayed.steps.items():
-            if step.detail.replaced:
-                turn.steps[key].detail.decision = step.detail.decision
+            if (today := step.detail).replaced:
+                then = turn.steps[key].detail
+                then.replaced, then.decision, then.asks = today.replaced, today.decision, today.asks
     if acted_parts(turns):
         return
     if played.findings:

@@ -132,6 +132,18 @@ async def test_a_result_written_over_a_refusal_is_no_mock(guarded, way, amount):
     assert (await guarded.run(live=True)).status == "failed"
 
 
+@pytest.mark.parametrize(
+    ("way", "key", "edit"),
+    [("rerun", f"{RUN}.m2", Edit()), *((way, PAY, Edit(output="Blue")) for way in ("rerun", "before"))],
+)
+async def test_an_answer_that_the_calling_agent_did_not_give_is_not_the_users(shop, way, key, edit):
+    shop.lab.agents(main="inputs: [customer]\nsubagent_questions: answer")
+    answer = call("answer_subagent", id=PAY[1:], answer="Red")
+    shop.lab.respond(main=[task("clerk"), answer, echo], clerk=[call("ask_user", question="Which?"), echo])
+    await saved_as_stale(shop, await with_edit(shop.lab, way, key, edit), "the result of ask_user in clerk")
+    await shop.record()
+
+
 async def test_an_edited_decision_becomes_the_answer(guarded):
     await guarded.save(await rerun(guarded.lab, f"{PAY}-approval", Edit(output="deny")))
     assert "answers:\n  - deny\n" in (guarded.folder / "one.yaml").read_text()

@@ -202,11 +202,11 @@ class TestsPanel(QStackedWidget):
             text = "No test that passed runs these." if self.gaps.rows else "Every agent and tool is covered."
             called_tools = (tool for kept in self._suite.results.kept.values() for _, tool in kept.result.tools)
             if ran < agents and "delegate_task" in called_tools:
-                text += " A test never starts a background task, so its agent needs a test of its own."
+                text += " A test never starts a `delegate_task`, so its agent needs a test of its own."
         else:
             self.coverage.set_title("Coverage is out of date")
             text = f"The last run of all tests covered {counts}. Much may have changed since, so run them all again."
-        self._gaps_title.setText(text)
+        self._gaps_title.setText(quoted_names(text))
 
     def _note_choice(self) -> None:
         self._keeps_selection = True
