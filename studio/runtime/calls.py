@@ -83,12 +83,19 @@ class Batch:
                 return
 
     async def _one(self, call: Call) -> None:
-        step = self._run.execution.gate.finished(call.key)
+        gate = self._run.execution.gate
+        step = gate.finished(call.key)
         if step is None:
             try:
                 step = await self._guard_and_perform(call)
             except StepFailed as refusal:
-                await self._refuse(call, refusal)
+                try:
+                    await self._refuse(call, refusal, is_final=refusal.status != "failed" or call.edited)
+                except ArgumentsEdited:  # mended at a breakpoint, before any guard saw them
+                    step = gate.steps[call.key]
+                    step.detail.decision = None
+                    gate.wait(step)
+                    await self._one(call)
                 return
         elif step.detail.decision == "refused" or step.span.status == "skipped":
             return
@@ -146,13 +153,16 @@ class Batch:
             step = await self._run.execution.gate.perform(self._begin(call), work)
         return self._present(call, step)
 
-    async def _refuse(self, call: Call, refusal: StepFailed) -> None:
+    async def _refuse(self, call: Call, refusal: StepFailed, is_final: bool = True) -> None:
+        """Unless it `is_final`, other arguments may still run."""
+
         async def work(step: Step) -> None:
             raise refusal
 
         if not self._run.execution.gate.finished(call.key):
             step = self._begin(call)
             step.detail.decision = "refused"  # known to the director, so that no mock stands in for a refusal
+            step.detail.error = refusal.reason if is_final else None
             self._present(call, await self._run.execution.gate.perform(step, work))
 
     def _begin(self, call: Call) -> Step:

@@ -48,6 +48,8 @@ class Debugger:
             raise StudioError("That step is not paused.")
         if edit.input is not None and pause.when == "after":
             raise StudioError("The step has already run. To run it with other input, use Edit and rerun from here.")
+        if edit.input is not None and edit.output is None and pause.step.detail.error:
+            raise StudioError("The call has been refused. To try other arguments, let it fail and rerun from it.")
         edit = Edit(edit.input and pause.mask(edit.input), edit.output and pause.mask(edit.output))
         apply_edit(pause.step, edit)
         span = pause.step.span

@@ -86,6 +86,32 @@ async def test_edited_arguments_are_checked_and_guarded(debug, arguments, answer
     assert debug.lab.log[1:] == (["paid 7"] if answer == "paid 7" else [])
 
 
+@pytest.mark.parametrize(("amount", "answer"), [(7, "paid 7"), (500, "Blocked"), ("few", "Error: Nothing ran")])
+async def test_arguments_that_did_not_fit_can_be_mended(debug, amount, answer):
+    debug.lab.respond(main=[task("card"), echo], card=[task("deep"), echo], deep=[call("pay", amount="lots"), echo])
+    await debug.start(Breakpoint("tool", tool="pay"))
+    assert (await debug.go(input=json.dumps({"amount": amount}))).startswith(answer)
+    assert debug.lab.log[1:] == (["paid 7"] if amount == 7 else [])
+
+
+async def test_mended_arguments_still_need_their_approval(debug):
+    debug.lab.agents(main="tools: [{pay: {approve: true}}]")
+    debug.lab.respond(main=[call("pay", amount="lots"), echo])
+    await debug.start(Breakpoint("tool", tool="pay"))
+    await debug.go(input='{"amount": 7}')
+    (question,) = debug.done.questions
+    assert (question.arguments, debug.lab.log) == ({"amount": 7}, [])
+    assert (await debug.lab.answer(debug.done, {question.id: "approve"})).answer.startswith("paid 7")
+
+
+async def test_a_call_that_a_guard_blocked_takes_no_other_arguments(debug):
+    debug.lab.respond(main=[task("card"), echo], card=[task("deep"), echo], deep=[call("pay", amount=500), echo])
+    await debug.start(Breakpoint("tool", tool="pay"))
+    with pytest.raises(StudioError, match="has been refused"):
+        await debug.go(input='{"amount": 7}')
+    assert (await debug.go()).startswith("Blocked")
+
+
 async def test_a_result_given_beforehand_takes_the_place_of_the_work(debug):
     await debug.start(Breakpoint("tool", tool="pay"))
     assert await debug.go(output='{"ok":  true}') == '{"ok":  true}'
