@@ -43,7 +43,7 @@ class CaseResult(Struct):
     chat_id: str | None = None  # of the run that the findings are about, in the project's history
     trace_ids: list[str] = []  # one for each turn of that chat
     live: bool = False  # models and hooks ran; otherwise it was replayed
-    scripted: bool = False  # it ran live, and a script stood in for a model
+    scripted: bool = False  # a script stood in for a model, now or when it was recorded
     recorded: bool = False  # its recording was written
     lacks_recording: bool = False  # and cannot run without one
     note: str = ""  # where it was to be recorded and was not: what became of the recording
@@ -111,4 +111,4 @@ class CasePreview(Struct, frozen=True):
     name: str
     files: dict[str, str]  # path and whole text: the case, then its recording
     data: list[tuple[str, str]]  # label and text of all that the files hold beyond the project's own prompts
-    notes: list[str]  # what was masked, and what follows from that
+    notes: list[str]  # a headline, then what was edited or masked, and what follows from that

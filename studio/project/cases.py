@@ -113,9 +113,9 @@ EXPECT = Record(
         "matches": Key(_one_or_more(Text()), "A regular expression that is found in the answer."),
         "output": Key(Json(mapping=False), "Fields of the answer, under an `output_schema`. It may have others."),
         "error": Key(Text(), "Text that the error of a failed turn holds."),
-        "went_to": Key(_one_or_more(Entry(VISIT)), "Sub-agents that ran, at any depth.", common=True),
+        "went_to": Key(_one_or_more(Entry(VISIT)), "Sub-agents that were handed work, at any depth.", common=True),
         "never_went_to": Key(
-            _one_or_more(Entry(_never(VISIT, "a `never_went_to` entry"))), "Sub-agents that did not run."
+            _one_or_more(Entry(_never(VISIT, "a `never_went_to` entry"))), "Sub-agents that were handed no work."
         ),
         "called": Key(_one_or_more(Entry(CALL)), "Tools that were called, at any depth.", common=True),
         "never_called": Key(_one_or_more(Entry(_never(CALL, "a `never_called` entry"))), "Tools that did not run."),
