@@ -249,7 +249,7 @@ class _Builder:
 
     def sub_agents(self) -> tuple[SubAgentDef, ...]:
         place = self.place
-        found = {("", name): SubAgentDef(name, f"{place.id}/{name}") for name in place.children}
+        found: dict[tuple[bool, str, str], SubAgentDef] = {}  # by their order
         for entry in self.distinct(self.values["sub_agents"]):
             options = _SUB_AGENT_DEFAULTS | entry
             word, lu = options["name"], options["lu"].text if options["lu"] else None
@@ -259,10 +259,13 @@ class _Builder:
                 self.report(word, "duplicate-name", f"`Subagents/` also holds a `{word.text}`. Rename one of the two.")
             elif symbol := self.resolver.sub_agent(word, place, options["lu"], options["sibling"]):
                 route = options["enabled"], options["invoke"], options["as_tool"]
-                found[lu or "", word.text] = SubAgentDef(word.text, symbol.value, lu, *route)
+                found[lu is not None, word.text, lu or ""] = SubAgentDef(word.text, symbol.value, lu, *route)
             else:
                 self.missing.append(MissingSubAgent(word.text, lu, line_and_column(self.source.text, word.start)[0]))
-        return tuple(sorted(found.values(), key=lambda entry: (entry.lu is not None, entry.name, entry.lu or "")))
+        for name in place.children:
+            if (False, name, "") not in found:
+                found[False, name, ""] = SubAgentDef(name, f"{place.id}/{name}")
+        return tuple([found[order] for order in sorted(found)])
 
     def spawners(self) -> tuple[SpawnerDef, ...]:
         written = self.values["spawners"]

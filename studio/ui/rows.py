@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRect, Qt, Signal
-from PySide6.QtGui import QFontMetrics, QKeyEvent, QMouseEvent, QPainter
+from PySide6.QtGui import QFont, QFontMetrics, QKeyEvent, QMouseEvent, QPainter
 from PySide6.QtWidgets import QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
 from studio.ui.theme import ICON_SIZE, icon, theme
@@ -190,6 +190,7 @@ class _Painter(QStyledItemDelegate):
     def __init__(self, view: RowList) -> None:
         super().__init__(view)
         self._view = view
+        self._chip_font = theme.font(small=True)
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         row, area = self._view.rows[index.row()], option.rect
@@ -223,7 +224,7 @@ class _Painter(QStyledItemDelegate):
             icon(severity, severity).paint(painter, free.right() - 6, top + 2, 12, 12)
             free.setRight(free.right() - 13)
         if row.chip:
-            _chip(painter, free, row.chip, "error" if row.tone == "error" else "muted")
+            _chip(painter, free, self._chip_font, row.chip, "error" if row.tone == "error" else "muted")
         metrics = painter.fontMetrics()
         kept_for_detail = min(metrics.horizontalAdvance(row.detail) + 10, free.width() // 3) if row.detail else 0
         title = metrics.elidedText(row.title, Qt.TextElideMode.ElideRight, free.width() - kept_for_detail)
@@ -244,8 +245,7 @@ def _from_right(painter: QPainter, free: QRect, text: str, token: str) -> None:
     free.setRight(free.right() - painter.fontMetrics().horizontalAdvance(text) - 8)
 
 
-def _chip(painter: QPainter, free: QRect, text: str, token: str) -> None:
-    font = theme.font(small=True)
+def _chip(painter: QPainter, free: QRect, font: QFont, text: str, token: str) -> None:
     metrics = QFontMetrics(font)
     width, height = metrics.horizontalAdvance(text) + 14, metrics.height() + 3
     chip = QRect(free.right() - width + 1, free.y() + (free.height() - height) // 2, width, height)

@@ -56,6 +56,7 @@ class Workspace(QObject):
         self._read_revision = 0
         self._written: dict[str, str] = {}  # texts that were saved after the loader last looked at the disk
         self._stepping = False
+        self._buffers_touched = False  # a step changes a buffer's state several times, and tells of it once
         self._moving: Step | None = None  # the step whose moves the panels are being told of
         self._disk_changed = False
         self._scan_cost = 0.0
@@ -210,11 +211,13 @@ class Workspace(QObject):
         from studio.edits.losses import losses_between
         from studio.ui import stepping
 
-        self._stepping = True
+        self._stepping, self._buffers_touched = True, False
         try:
             back = stepping.take(self, step)
         finally:
             self._stepping = False
+            if self._buffers_touched:
+                self.buffers_changed.emit()
         self._written.update((path, back.texts[path][0]) for path in back.saved)
         self._disk_changed |= bool(step.saved or step.files)
         self._note_edit()
@@ -272,7 +275,10 @@ class Workspace(QObject):
     def _note_state(self) -> None:
         self._disk_changed = True  # a buffer that is clean again stands for its file
         self._note_edit()
-        self.buffers_changed.emit()
+        if self._stepping:
+            self._buffers_touched = True
+        else:
+            self.buffers_changed.emit()
 
     def _note_edit(self) -> None:
         self._revision += 1
