@@ -116,10 +116,12 @@ async def in_the_window(root: Path) -> Figures:
     await time("search", partial(window.search.query.setText, "rule"))
     figures["search in vain, in a thread"] = cpu(partial(search, workspace.project, "nowhere"))
     window.show_panel("problems")
+    window.editors.source().setFocus()  # Undo in the search field would take back only its text
     work = partial(rename_agent, workspace.fresh(), agent.id, "x")
     figures["working out a rename, in a thread"] = cpu(work)
     await time("a rename", partial(workspace.apply, work().change()))
     await time("undoing it", partial(trigger, "edit.undo"))
+    assert agent.id in workspace.project.nodes
     await time("opening 10,000 lines", partial(window.open_location, "long.py", 1), wait=2)
     await time("a key in them", key)
     await time("saving them", workspace.save_all)
