@@ -32,7 +32,7 @@ class AllFiles:
         folders, paths = [""], set[str]()
         for folder in folders:
             listing = self._disk.listing(folder)
-            if folder and ("pyvenv.cfg" in listing.files or "conda-meta" in listing.folders):
+            if folder and listing.is_foreign:
                 continue
             names = listing.files[:MOST_IN_A_FOLDER]
             paths.update(join(folder, name) for name in names if not name.endswith(RECORDING_ENDING))

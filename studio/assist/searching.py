@@ -83,7 +83,7 @@ def _texts(project: Project, unsaved: Mapping[str, str]) -> Iterator[tuple[str, 
 
 def _files(disk: Disk, folder: str) -> Iterator[str]:
     listing = disk.listing(folder)
-    if folder and "pyvenv.cfg" in listing.files:
+    if folder and listing.is_foreign:
         return
     yield from (join(folder, name) for name in listing.files if not name.endswith(_NOT_WRITTEN_BY_HAND))
     for name in listing.folders:

@@ -21,7 +21,7 @@ from msgspec import Struct
 
 from studio.evals.bench import Bench
 from studio.evals.runner import run_tests
-from studio.hosts.archive.format import CHUNK_BYTES, FORMAT_VERSION, MANIFEST, Entry, Manifest, add_entry, is_build
+from studio.hosts.archive.format import CHUNK_BYTES, FORMAT_VERSION, Entry, Manifest, add_entry, is_build
 from studio.hosts.archive.leaks import OVERLAP_BYTES, LeakFinder
 from studio.hosts.archive.requirements import unlisted_packages
 from studio.hosts.archive.selection import IGNORE_FILE, Selection, select
@@ -40,6 +40,7 @@ from studio.journal.case_results import CaseResult, CaseStatus
 from studio.journal.messages import BuildWritten
 from studio.journal.summaries import counted, one_line
 from studio.project.cases import cases_of
+from studio.project.disk import MANIFEST
 from studio.project.environment import REQUIREMENTS
 from studio.project.loader import ProjectLoader
 from studio.project.snapshot import Project

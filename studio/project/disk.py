@@ -14,6 +14,9 @@ from studio.project.problems import Problem, path_problem, problem_at
 from studio.project.text import UnreadableText, read_text
 
 KEYS_FILE = ".env"
+MANIFEST = "studio-build.json"
+# What marks a folder inside a project as no part of it: a virtual environment, or a build that was unpacked to serve.
+FOREIGN_MARKS = ("pyvenv.cfg", "conda-meta", MANIFEST)
 Content = TypeVar("Content")
 Stamp = tuple[int, int, int, int] | None
 
@@ -25,6 +28,10 @@ class Listing(Struct, frozen=True):
     folders: tuple[str, ...] = ()
     links: tuple[str, ...] = ()  # those of both that are symbolic links
     error: str | None = None
+
+    @property
+    def is_foreign(self) -> bool:
+        return any(mark in self.files or mark in self.folders for mark in FOREIGN_MARKS)
 
 
 class _Seen(Struct, Generic[Content]):

@@ -227,7 +227,7 @@ class _Scanner:
             return ()
         if folder and folder not in self.layout.links:  # a data folder that is closed to us is no Problem
             listing = self.disk.listing(folder)
-            if listing.error or "pyvenv.cfg" in listing.files or "conda-meta" in listing.folders:
+            if listing.error or listing.is_foreign:
                 self.layout.folders.append(folder)
                 return ()
         inner = self.entries(folder).folders

@@ -14,9 +14,10 @@ import pytest
 from studio.cli import main
 from studio.errors import StudioError
 from studio.evals.runner import run_tests
-from studio.hosts.archive.format import CHUNK_BYTES, MANIFEST
+from studio.hosts.archive.format import CHUNK_BYTES
 from studio.hosts.build import Progress, build
 from studio.hosts.readiness import NotReady
+from studio.project.disk import MANIFEST
 from tests.hosts.serving import serve_process
 from tests.support import mcp_server
 from tests.support.files import write_files

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from studio.hosts.archive.format import MANIFEST
 from studio.hosts.archive.unpacking import unpacked
+from studio.project.disk import MANIFEST
 from tests.hosts.serving import serve_process
 from tests.support.files import split_files
 

@@ -7,8 +7,8 @@ import pytest
 
 from studio.errors import StudioError
 from studio.hosts.archive import format as archive_format
-from studio.hosts.archive.format import MANIFEST
 from studio.hosts.archive.unpacking import unpacked
+from studio.project.disk import MANIFEST
 from tests.support.files import write_files
 
 

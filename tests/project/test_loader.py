@@ -57,6 +57,8 @@ tools: [refund]
 ---
 === node_modules/x/AI/Agents/no/agent.yaml
 === studio.ollama.yaml
+=== dist/shop-served/studio-build.json
+=== dist/shop-served/AI/Agents/no/agent.yaml
 === env/pyvenv.cfg
 === env/x/AI/Agents/no/agent.yaml
 """

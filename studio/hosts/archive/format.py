@@ -12,9 +12,9 @@ from typing import IO
 from msgspec import DecodeError, Struct, json
 
 from studio.errors import StudioError
+from studio.project.disk import MANIFEST
 
 FORMAT_VERSION = 1
-MANIFEST = "studio-build.json"
 MAX_FILES = 50_000
 MAX_BYTES = 2_000_000_000
 CHUNK_BYTES = 1 << 20

@@ -12,9 +12,9 @@ from pathspec import GitIgnoreSpec
 from pathspec.util import CheckResult
 
 from studio.errors import StudioError
-from studio.hosts.archive.format import MANIFEST, MAX_FILES, is_build, name_faults, size_fault
+from studio.hosts.archive.format import MAX_FILES, is_build, name_faults, size_fault
 from studio.hosts.readiness import folders_of_tests
-from studio.project.disk import join
+from studio.project.disk import FOREIGN_MARKS, MANIFEST, join
 from studio.project.snapshot import Project
 from studio.project.text import read_text
 
@@ -127,7 +127,7 @@ class _Walk:
         is_folder = path.is_dir()
         if _PRIVATE.fullmatch(path.name) or path == self._output or path == self._root / MANIFEST:
             return ""
-        if is_folder and any((path / mark).exists() for mark in ("pyvenv.cfg", "conda-meta", MANIFEST)):
+        if is_folder and any((path / mark).exists() for mark in FOREIGN_MARKS):
             return ""
         verdict = _ignored(self._own, path, is_folder)
         if verdict or self._is_asked_for(path):

@@ -13,11 +13,11 @@ from msgspec import DecodeError, json
 from msgspec.structs import replace
 
 from studio.errors import StudioError
-from studio.hosts.archive.format import MANIFEST, Archive, Entry, Manifest, is_portable, open_archive
+from studio.hosts.archive.format import Archive, Entry, Manifest, is_portable, open_archive
 from studio.hosts.archive.selection import is_private
 from studio.journal.owners import Owners
 from studio.journal.store import HISTORY_FOLDER
-from studio.project.disk import is_inside
+from studio.project.disk import MANIFEST, is_inside
 from studio.project.text import save_bytes
 
 Tell = Callable[[str], object]
