@@ -17,7 +17,7 @@ COMMANDS = {
     "new": "Make a project",
     "add": "Add a sub-agent",
     "set": "Set one key of an agent",
-    "rename": "Rename an agent and every reference to it",
+    "rename": "Rename an agent, flow, skill or file, and every reference to it",
     "validate": "List a project's Problems",
     "run": "Run one turn, or hold a conversation",
     "trace": "Print the trace of a turn",

@@ -68,7 +68,7 @@ class Assistant(QObject):
             return None
         project, path, text, offset = self._place(editor.textCursor())
         word = text[slice(*word_at(text, offset))]
-        defined = (key for key in defined_at(project, path, text, offset) if key[2] == word)
+        defined = (key for key in defined_at(project, path, text, offset) if word in (key[2], "def", "async"))
         for key in used_at(project, path, text, offset) or defined:
             if key[0] == "product":
                 return Subject("product", key[2], key[2])

@@ -107,8 +107,7 @@ def restore_content(window: "MainWindow") -> None:
             editors.add(path).editor.go_to(line, column)
             editors.bar.moveTab(editors.paths.index(path), editors.bar.count() - 1)
     editors.prefers_visual = prefers_visual
-    for path, page in editors.pages.items():
-        page.visual = path not in desk.as_source
+    editors.draw_all_but(desk.as_source)
     if editors.paths:
         editors.open(desk.current if desk.current in editors.pages else editors.paths[0])
     if desk.panel in window.bottom.widgets:

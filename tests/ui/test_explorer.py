@@ -89,7 +89,7 @@ def test_new_files_open_and_bring_no_problem(window, root, title, name, path):
     assert list(window.workspace.problems) == before
 
 
-@pytest.mark.parametrize(("path", "after"), [(RETURNS, "- findO"), (FLOWS, "def findO")])
+@pytest.mark.parametrize(("path", "after"), [(RETURNS, "- findO"), (FLOWS, "def findO"), (FLOWS, "d")])
 def test_f2_renames_the_flow_at_the_cursor(window, root, path, after):
     source(window, path, after)
     press(window, "F2")

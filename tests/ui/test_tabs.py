@@ -77,6 +77,13 @@ def test_a_tree_is_named_after_its_team_and_a_source_after_its_file(window):
     assert window.workspace.buffers[RETURNS].dirty
 
 
+def test_a_tree_keeps_its_name_in_the_next_window(window, open_window, root):
+    finish(window.editors.close_files([DESK]))
+    click_row(window.explorer.tree, "returns")
+    finish(window.leave())
+    assert names(open_window(root)) == ["desk"]
+
+
 def test_tabs_are_whole_or_listed(window, root):
     editors, bar = window.editors, window.editors.bar
 

@@ -31,7 +31,7 @@ from studio.ui.widgets import STRETCH, Button, Frame, IconLabel, Label, column, 
 
 _NO_AGENT = ("No agent to chat with", "Choose New Agent… in the Project menu.")
 _IN_CODE = ("Your program runs these agents", "Open one of its chats from Runs to read it here.")
-_RENAMED = "This chat's agent is now {}. Undo that change to answer here, or stop the turn to start a new chat."
+_RENAMED = "This chat's agent is now {}. Change it back to answer here, or stop the turn to start a new chat."
 _NOT_SENT = "Not sent, because a message would deny the request. Press Approve, which now has the focus."
 
 

@@ -120,6 +120,11 @@ class EditorTabs(Frame):
         self._show_current()
         page.setFocus()
 
+    def draw_all_but(self, as_source: Sequence[str]) -> None:
+        for path, page in self.pages.items():
+            page.visual = path not in as_source
+        self._retitle()
+
     def open(self, path: str) -> EditorPage:
         shown, page = self.current, self.add(path)
         self.bar.setCurrentIndex(self.paths.index(path))
