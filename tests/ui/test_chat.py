@@ -473,7 +473,7 @@ def test_a_question_of_a_renamed_agent_says_so_and_can_be_answered_after_an_undo
     turn_when(window, "waiting")
     rename(window, "lead", "chief")
     click(cards(window)[0], "A")
-    wait_until(lambda: "is now chief. Undo" in words_in(desk_of(window).chat.transcript.notice))
+    wait_until(lambda: "is now chief. Change it back" in words_in(desk_of(window).chat.transcript.notice))
     window.workspace.travel(back=True)
     click(cards(window)[0], "A")
     assert turn_when(window, "done").answer.source == "A"
