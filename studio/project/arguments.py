@@ -1,6 +1,9 @@
 """A tool's parameters: the JSON Schema that a model sees, and the check of what it sends."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import fields as fields_of
+from dataclasses import is_dataclass
 from functools import lru_cache, partial
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -34,9 +37,30 @@ def convert(value: object, annotation: Any) -> Any:
     if codec.only_text and isinstance(value, int | float) and not isinstance(value, bool):
         value = str(value)
     try:
-        return codec.convert(value)
+        converted = codec.convert(value)
     except msgspec.ValidationError as error:
         raise ValueError(str(error)) from None
+    if not _is_finite(converted):  # JSON has no such number, so a guard and an approval would be shown null
+        raise ValueError("a number must be finite")
+    return converted
+
+
+def _is_finite(value: Any) -> bool:
+    if value is None or isinstance(value, str | int):
+        return True
+    if isinstance(value, float):
+        return math.isfinite(value)
+    if isinstance(value, Mapping):
+        return all(map(_is_finite, value.values()))
+    if isinstance(value, list | tuple | set | frozenset):
+        return all(map(_is_finite, value))
+    if isinstance(value, Struct):
+        return _is_finite(msgspec.structs.astuple(value))
+    if is_dataclass(value) and not isinstance(value, type):
+        return all(_is_finite(getattr(value, field.name)) for field in fields_of(value))
+    if hasattr(value, "model_dump"):  # pydantic's
+        return _is_finite(value.model_dump())
+    return not hasattr(value, "is_finite") or bool(value.is_finite())  # Decimal's
 
 
 def schema_of(fields: Sequence[Field]) -> dict[str, Any]:
