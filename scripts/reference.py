@@ -10,7 +10,7 @@ from studio.edits import create, undoing
 from studio.evals import runner
 from studio.hosts import readiness
 from studio.hosts.archive import format as archive
-from studio.hosts.http import server, wire
+from studio.hosts.http import completions, server, wire
 from studio.importers import source
 from studio.journal import database, upkeep
 from studio.journal.sharing import chat_file
@@ -94,6 +94,7 @@ def _limits() -> list[tuple[str, ...]]:
         ("Seconds for its body to arrive", wire.STALL_SECONDS, "Status 408"),
         ("Bytes that a reader of events falls behind", wire.MAX_BACKLOG_BYTES, "It is cut off, and the turn goes on"),
         ("Seconds in which that reader accepts nothing", wire.STALL_SECONDS, "It is cut off, and the turn goes on"),
+        ("OpenAI requests whose repeat a server knows", completions.REMEMBERED_REQUESTS, "The oldest is forgotten"),
     ]
     return [(what, f"{limit:,.0f}", then) for what, limit, then in limits]
 

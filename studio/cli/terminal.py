@@ -8,7 +8,7 @@ from studio.cli.options import results, tell
 from studio.journal.events import Done, Event, SpanChanged, TextDelta, TextWithdrawn
 from studio.journal.history import as_text
 from studio.journal.outline import printable
-from studio.journal.records import Chat, Question
+from studio.journal.records import CUT_OFF_REASONS, Chat, Question
 from studio.journal.results import Narrator
 from studio.journal.usage import format_cost, format_tokens
 
@@ -56,6 +56,8 @@ class Terminal:
             print(done.answer, file=results(), flush=True)
         if done.error:
             tell(printable(done.error))
+        if done.cut_off:
+            tell(f"The answer was {CUT_OFF_REASONS[done.cut_off]}.")
         if done.resumes_at:
             tell(f"The turn goes on at {done.resumes_at}.")
         if done.trace_id:

@@ -202,9 +202,29 @@ def recover(journal: Journal) -> list[Turn]:
     with journal.transaction():
         turns = journal.abandoned_turns()
         for turn in turns:
-            last_seen = max((span.ended or span.started for span in journal.spans(turn.id)), default=turn.started)
-            stop_stored_turn(journal, turn, "failed", _cause(journal, turn), last_seen)
-        return turns + [end_task(journal, task, "failed", _cause(journal, task)) for task in journal.abandoned_tasks()]
+            cause = _cause(journal, turn)
+            last_seen = _close_crashed(journal, turn.id, "", cause)
+            stop_stored_turn(journal, turn, "failed", cause, last_seen or turn.started)
+        for task in journal.abandoned_tasks():
+            cause = _cause(journal, task)
+            _close_crashed(journal, task.trace_id, places.top_of_task(task.span_id), cause)
+            turns.append(end_task(journal, task, "failed", cause))
+        return turns
+
+
+def _close_crashed(journal: Journal, trace_id: str, top: str, cause: str) -> float:
+    """Gives the latest time on record. When the program ended, nobody knows."""
+    steps = journal.steps(trace_id)
+    spans = [step.span for step in steps_with(steps, top)]
+    last_seen = max((span.ended or span.started for span in spans), default=0.0)
+    for span in spans:
+        span.held |= span.status == "running" and span.kind != "agent"
+    changed = close_steps(steps, top, "stopped", cause, last_seen)
+    for step in changed:
+        if step.span.id == trace_id + top:
+            step.span.status = "interrupted"
+    journal.put_steps(changed)
+    return last_seen
 
 
 def _cause(journal: Journal, abandoned: Turn | Task) -> str:

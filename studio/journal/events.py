@@ -125,6 +125,7 @@ class Done(_Event, tag="done"):
     questions: list[Question] = []
     usage: Usage = NO_USAGE
     resumes_at: str | None = None
+    cut_off: str | None = None  # the finish reason, if the provider ended the answer early
 
     def __str__(self) -> str:
         return self.answer or self.error or "\n".join(question.question for question in self.questions)

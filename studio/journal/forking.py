@@ -32,7 +32,8 @@ class Fork:
         self.chat = journal.chat(self.original.chat_id)
         self._recorded = journal.steps(self.original.id)
         key = self._aim(places.key_of(span_id), edit)
-        tasks = (task for task in journal.tasks(self.chat.id) if task.trace_id == self.original.id)
+        tasks = [task for task in journal.tasks(self.chat.id) if task.trace_id == self.original.id]
+        self._still_scheduled = {task.span_id for task in tasks if task.status == "scheduled"}
         self.task = next((task for task in tasks if places.runs_with(key, places.top_of_task(task.span_id))), None)
         self._top = places.top_of_task(self.task.span_id) if self.task else ""
         if not places.runs_with(key, self._top):
@@ -56,6 +57,8 @@ class Fork:
 
     def describe(self, step: Step) -> tuple[str, str]:
         """A name and a few words for one of those."""
+        if step.span.id in self._still_scheduled:
+            return step.span.name, "Its task is still scheduled. Cancel that, or the work is done twice."
         if step.span.kind != "hook":
             return step.span.name, one_line(as_text(step.input))
         run = self._recorded[_parent(places.key_of(step.span.id))]
@@ -90,7 +93,8 @@ class Fork:
         span = step.span
         if span.kind == "hook" and span.name == "step_start":  # a run that goes on repeats it, even where it is kept
             return key == places.STEP_START.under(_parent(key)) and self._is_undone(_parent(key))
-        return bool(step.detail.effect or (span.kind == "hook" and step.detail.flow)) and self._is_undone(key)
+        has_acted = step.detail.effect or span.id in self._still_scheduled or (span.kind == "hook" and step.detail.flow)
+        return bool(has_acted) and self._is_undone(key)
 
     def _is_undone(self, key: str) -> bool:
         step = self._steps.get(key)

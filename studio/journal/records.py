@@ -48,7 +48,8 @@ class Span(Struct, gc=False):
     scripted: bool = False
     edited: bool = False  # its input or output was changed; `Detail.replaced`, or else its approval, says from what
     kept: bool = False  # taken from a recording by a fork or a replay, and not done or paid for again
-    held: bool = False  # it is paused by the debugger, or ended in that pause
+    held: bool = False  # it is paused by the debugger, or its end is that of a pause or a crash and not of its work
+    fell_back: bool = False  # a model call went on to another interface
 
     @property
     def parent_id(self) -> str | None:
@@ -91,6 +92,14 @@ class Attempt(Struct, frozen=True):
     waited: float
 
 
+class Leg(Struct, frozen=True):
+    """One model's part in a call that went on to a fallback, with its retries and their waits."""
+
+    model: str
+    seconds: float
+    usage: Usage | None
+
+
 class Detail(Struct, omit_defaults=True, gc=False):
     """What a step has beside its input and output. Each kind sets only its own fields."""
 
@@ -110,6 +119,7 @@ class Detail(Struct, omit_defaults=True, gc=False):
     reasoning: str | None = None
     finish_reason: str | None = None
     attempts: list[Attempt] | None = None
+    legs: list[Leg] | None = None  # where the span `fell_back`
     resent: bool = False  # a request went out twice, as its connection closed with no reply
     unparsed: dict[int, str] | None = None  # by call index: arguments that were not JSON, as they came
     # Tool calls and hooks
@@ -156,6 +166,10 @@ class Chat(Struct):
     unattended: bool = False  # nobody can be asked: `ask_user` is not offered, and approvals are denied
 
 
+# The finish reasons of a reply that the provider ended early, with what a person is told.
+CUT_OFF_REASONS = {"length": "cut off at the output limit", "content_filter": "cut off by a content filter"}
+
+
 class Turn(Struct):
     """A message and what came of it, or, with `task_id`, the result that a background task posted."""
 
@@ -173,6 +187,7 @@ class Turn(Struct):
     tail: list[str | Message] = []  # what joins the history after the turn's last request
     note: str | None = None  # the calls that may have taken effect in a turn that did not finish
     config: str | None = None  # the `--config` file that it began with, which its pauses and its tasks keep
+    cut_off: str | None = None  # one of CUT_OFF_REASONS
 
 
 class Task(Struct):

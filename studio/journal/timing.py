@@ -23,7 +23,7 @@ def is_work(span: Span) -> bool:
     """Whether a step with none under it spends its time working."""
     if span.kind == "agent" or span.name in _WAITING or span.status == "skipped":
         return False
-    return not (span.held and span.status in _CUT_OFF)  # it ended with its pause, not with its work
+    return not (span.held and span.status in _CUT_OFF)
 
 
 class Stretches:

@@ -65,6 +65,10 @@ class Models:
         raise ModelError("\n".join(f"{_title(interface)}: {message}" for interface, message in failures))
 
     async def _ask(self, interface: LlmInterface, request: ModelRequest, progress: Progress) -> ModelReply:
+        if interface.model:  # loading a transport can take seconds, and is no part of the request
+            if interface.transport == "litellm":
+                await through_litellm.ready()
+            _transport(interface.transport)
         params = parameters(interface, request)
         # A header's value may be a key.
         shown = {**params, "extra_headers": list(params["extra_headers"])} if "extra_headers" in params else params
@@ -99,8 +103,6 @@ class Models:
         self, interface: LlmInterface, request: ModelRequest, params: dict[str, Any], assembler: Assembler
     ) -> None:
         key = await self._key(interface)
-        if interface.transport == "litellm":
-            await through_litellm.ready()
         stream, seconds = _transport(interface.transport), patience(interface)
         loop = asyncio.get_running_loop()
         renewed = loop.time()

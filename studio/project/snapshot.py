@@ -99,5 +99,5 @@ class Project:
         names = [agent.id if address.startswith(f"{agent.product}/") else agent.address for agent in agents.values()]
         if close := list(dict.fromkeys(close)) or nearest(address, names, 3):
             raise StudioError(f"There is no agent `{address}`. Did you mean {one_of(close[:_MOST_SHOWN])}?")
-        top_level = [agent.address for agent in agents.values() if agent.parent_id is None]
+        top_level = list(dict.fromkeys(agent.address for agent in agents.values() if agent.parent_id is None))
         raise StudioError(f"There is no agent `{address}`. Try {one_of(top_level[:_MOST_SHOWN])}.")

@@ -183,7 +183,7 @@ class Batch:
                 text = f"{_LABELS.get(step.span.status, 'Error')}: {step.detail.error}"
             else:
                 text = whole if step.output is not None and whole.strip() else "Done. It returned nothing."
-            if call.edited:
+            if call.edited and "output" not in (step.detail.replaced or ()):
                 text += f"{EDITED_MARK}{as_text(call.given)}]"
         limit = self._run.agent.settings.max_tool_result_chars
         if len(text) > limit:

@@ -17,7 +17,7 @@ from studio.journal.closing import (
 )
 from studio.journal.database import JournalError
 from studio.journal.events import Done, Posted, TaskChanged, TurnStarted
-from studio.journal.records import Detail, Outcome, SpanStatus, Step, Task, TaskStatus
+from studio.journal.records import CUT_OFF_REASONS, Detail, Outcome, SpanStatus, Step, Task, TaskStatus
 from studio.journal.summaries import one_line
 from studio.project import roles
 from studio.project.definitions import AgentDef, Team
@@ -110,11 +110,13 @@ def _outcome(execution: Execution, brief: Brief) -> Done:
     done = Done(status, chat_id=execution.chat.id, trace_id=execution.turn.id, usage=usage_of(list(steps.values())))
     if status == "done":
         done.answer = top.output
+        done.cut_off = next((cut for step in steps.values() if (cut := _cut_of_answer(step, done.answer))), None)
         if brief.role.output_schema is not None:
             with suppress(ValueError):  # the author may have put any text in its place
                 done.output = parse_answer(done.answer, brief.role.output_schema)
     elif status == "waiting":
         done.questions = open_questions(steps, execution.top)
+        done.error = execution.refusal and execution.services.secrets.mask(execution.refusal)
         times = (step.detail.resumes_at for step in steps.values() if step.span.status == "waiting")
         done.resumes_at = min(filter(None, times), default=None)
     else:
@@ -125,11 +127,16 @@ def _outcome(execution: Execution, brief: Brief) -> Done:
     return done
 
 
+def _cut_of_answer(step: Step, answer: str) -> str | None:
+    reason = step.detail.finish_reason
+    return reason if reason in CUT_OFF_REASONS and step.output.get("content") == answer else None
+
+
 def _store_turn(execution: Execution, done: Done) -> None:
     journal, turn = execution.services.journal, execution.turn
-    turn.answer, turn.error = done.answer, done.error
+    turn.answer, turn.error, turn.cut_off = done.answer, done.error, done.cut_off
     if done.status == "waiting":
-        turn.status, turn.usage = "waiting", done.usage
+        turn.status, turn.usage, turn.error = "waiting", done.usage, None
     else:
         close_turn(turn, execution.gate.steps, done.status, time.time())
     with journal.transaction():

@@ -51,6 +51,7 @@ class Execution:
     answers: dict[str, Answer]  # by question id
     earlier_messages: Sequence[Message] = ()  # a history that the caller keeps
     again: bool = False  # a waiting branch has changed, so drive once more before waiting
+    refusal: str | None = None  # why an answer was not taken
     runs: dict[str, "Run"] = field(default_factory=dict)  # those at work or suspended, by key
     toolboxes: dict[object, Any] = field(default_factory=dict)  # by all that decides which tools a run has
     mcp_tool_lists: dict[str, Any] = field(default_factory=dict)

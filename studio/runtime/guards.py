@@ -1,5 +1,6 @@
 """What stands before and after a tool call: guards, approvals and hooks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import to_builtins
@@ -16,6 +17,7 @@ from studio.runtime.tools.questions import approval
 from studio.runtime.tools.tool import Call
 
 _DECISIONS = {"ALLOW": "allowed", "BLOCK": "blocked", "ASK": "asked"}
+_Hook = tuple[places.Place, str, FlowDef | None]  # without a flow, it has its result on record
 
 
 async def pass_guards(call: Call) -> None:
@@ -27,7 +29,7 @@ async def pass_guards(call: Call) -> None:
     place = call.place("approval")
     if reasons or any(rule.approve for rule in tool.rules) or place.under(run.key) in run.execution.gate.steps:
         text = " ".join([f"Allow {run.agent.name} to call {tool.name}?", *filter(None, reasons)])
-        decision = await approval(run, place, tool.name, text, plain(call.arguments))
+        decision = await approval(run, place, tool.name, text, plain(call.arguments), tool.check)
         if decision.arguments is not None and decision.arguments != plain(call.arguments):
             await pass_guards_again(call, decision.arguments, "pre2", "before2")
 
@@ -41,7 +43,7 @@ async def pass_guards_again(call: Call, arguments: dict[str, Any], general: Slot
 
 async def after_call(call: Call, step: Step) -> Any:
     """The answer with which a hook ends the run, or None."""
-    if _is_bare(call):
+    if _is_bare(call) or step.span.status == "blocked":
         return None
     hooks = _hooks(call, "after", [rule.after for rule in call.tool.rules])
     hooks += _hooks(call, "post", [call.run.agent.hooks.get("post_tool_call")])
@@ -76,8 +78,8 @@ def _is_bare(call: Call) -> bool:
 
 async def _consult(call: Call, general: Slot, own: Slot) -> list[str]:
     """The reason of each guard that asks for approval."""
-    guards = _hooks(call, general, [call.run.agent.hooks.get("pre_tool_call")])
-    guards += _hooks(call, own, [rule.before for rule in call.tool.rules])
+    guards = _guards(call, general, [call.run.agent.hooks.get("pre_tool_call")])
+    guards += _guards(call, own, [rule.before for rule in call.tool.rules])
     reasons = []
     for place, point, flow in guards:
         step = await call_hook(call.run, place, point, flow, _fields(call) | {"iteration": call.iteration}, _judge)
@@ -90,13 +92,26 @@ async def _consult(call: Call, general: Slot, own: Slot) -> list[str]:
     return reasons
 
 
-def _hooks(call: Call, slot: Slot, flows: list[FlowDef | None]) -> list[tuple[places.Place, str, FlowDef | None]]:
+def _guards(call: Call, slot: Slot, flows: list[FlowDef | None]) -> list[_Hook]:
+    """Each verdict on record stands, and a guard that the files have gained since has its say after them."""
+    judged = _recorded_flows(call, slot)
+    return _placed(call, slot, [*(None for _ in judged), *(flow for flow in flows if flow and flow.name not in judged)])
+
+
+def _hooks(call: Call, slot: Slot, flows: list[FlowDef | None]) -> list[_Hook]:
+    return _placed(call, slot, [flow for flow in flows if flow] or [None for _ in _recorded_flows(call, slot)])
+
+
+def _recorded_flows(call: Call, slot: Slot) -> list[str | None]:
+    place, run, names = call.place(slot), call.run, list[str | None]()
+    while step := run.execution.gate.finished(place.again(len(names)).under(run.key)):
+        names.append(step.detail.flow)
+    return names
+
+
+def _placed(call: Call, slot: Slot, flows: Sequence[FlowDef | None]) -> list[_Hook]:
     point = {"pre": "pre_tool_call", "post": "post_tool_call"}.get(name := slot.rstrip("23"), name)
-    place, run = call.place(slot), call.run
-    found: list[FlowDef | None] = [flow for flow in flows if flow]
-    if not found and place.under(run.key) in run.execution.gate.steps:
-        found = [None]
-    return [(place.again(index), point, flow) for index, flow in enumerate(found)]
+    return [(call.place(slot).again(index), point, flow) for index, flow in enumerate(flows)]
 
 
 def _fields(call: Call) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """One model call, as a step."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
 from studio.journal import summaries
 from studio.journal.history import Request
 from studio.journal.places import Place
-from studio.journal.records import Attempt, Detail, Step
+from studio.journal.records import CUT_OFF_REASONS, Attempt, Detail, Leg, Step
 from studio.journal.usage import NO_USAGE, Usage
 from studio.models.contract import ModelError, ModelRequest, Progress
 from studio.runtime.run import Run
@@ -18,10 +19,17 @@ class _Recorder(Progress):
         self._run = run
         self._step = step
         self._speech = run.execution.speech if speaks else None
+        self._leg_began = 0.0
+        self._leg_usage: Usage | None = None
         self.parts: list[str] = []
 
     def sending(self, interface: str, model: str, scripted: bool, params: dict[str, Any]) -> None:
         step = self._step
+        if not self._leg_began:  # loading the transport was start-up
+            step.span.started = self._leg_began = time.time()
+        elif step.detail.interface != interface:
+            step.span.fell_back = True
+            self.end_leg()
         step.detail.interface, step.detail.model, step.input.params = interface, model, params
         if step.span.scripted != scripted:
             step.span.scripted = scripted
@@ -34,6 +42,7 @@ class _Recorder(Progress):
 
     def used(self, usage: Usage) -> None:
         self._step.span.usage = (self._step.span.usage or NO_USAGE) + usage
+        self._leg_usage = (self._leg_usage or NO_USAGE) + usage
 
     def retrying(self, attempt: Attempt) -> None:
         self.parts.clear()
@@ -45,6 +54,11 @@ class _Recorder(Progress):
 
     def resending(self) -> None:
         self._step.detail.resent = True
+
+    def end_leg(self) -> None:
+        detail, now = self._step.detail, time.time()
+        detail.legs = [*(detail.legs or ()), Leg(detail.model or "", now - self._leg_began, self._leg_usage)]
+        self._leg_began, self._leg_usage = now, None
 
 
 async def call_model(
@@ -64,12 +78,15 @@ async def call_model(
             raise StepFailed("failed", str(error)) from None
         finally:
             step.output = {"role": "assistant", "content": "".join(recorder.parts)}  # kept if it broke off
+            if step.span.fell_back:
+                recorder.end_leg()
         step.output, step.span.summary = reply.message, summaries.of_reply(reply.message)
         detail = step.detail
         if detail.attempts:
-            fell_back = detail.attempts[0].interface != detail.interface
-            how = f"by {detail.interface}" if fell_back else f"on try {len(detail.attempts) + 1}"
+            how = f"by {detail.interface}" if step.span.fell_back else f"on try {len(detail.attempts) + 1}"
             step.span.summary = summaries.one_line(f"({how}) {step.span.summary}")
+        if reply.finish_reason in CUT_OFF_REASONS:
+            step.span.summary = summaries.one_line(f"({CUT_OFF_REASONS[reply.finish_reason]}) {step.span.summary}")
         detail.reasoning, detail.unparsed = reply.reasoning or None, reply.unparsed or None
         detail.finish_reason = reply.finish_reason
 

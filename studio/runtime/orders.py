@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct, json
 
 from studio.errors import StudioError
 from studio.journal import places
@@ -155,6 +155,12 @@ def _match_answers(questions: list[Question], order: Order) -> dict[str, Answer]
 def _decision_in(text: str) -> Decision:
     """For text that names an approval by its id. Any other words deny it, and are the reason."""
     word = text.strip().lower()
+    if word.startswith("{"):
+        try:
+            return json.decode(text, type=Decision)
+        except DecodeError as error:
+            form = '{"decision": "approve", "arguments": {…}}'
+            raise StudioError(f"A decision as JSON has the form {form}: {error}") from None
     if word != "approve" and means_yes(text):  # a denial is surely not meant, yet only a decision approves
         raise StudioError(f"“{text}” is not a decision. Answer an approval with “approve” or “deny”.")
     return Decision("approve") if word == "approve" else Decision("deny", None if word == "deny" else text)

@@ -6,6 +6,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from studio.checks import blocking
+from studio.errors import StudioError
 from studio.journal.records import CODE_PREFIX
 from studio.project.definitions import AgentDef, Team
 from studio.project.loader import ProjectLoader
@@ -46,6 +47,8 @@ class ProjectFiles:
         return self.project().team
 
     def start(self, agent: str) -> Start:
+        if not self.owns(agent):
+            raise StudioError("That agent is defined in code, so only its own program can run it.")
         project = self.project()
         known_project, starts = self._known
         if known_project is not project:

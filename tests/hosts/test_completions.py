@@ -1,12 +1,15 @@
 """The OpenAI route, through the official client."""
 
+import asyncio
+from functools import partial
+
 import openai
 import pytest
 
 from studio.runtime.hooks import DEFAULT_ERROR_MESSAGE
 from tests.hosts.serving import has_ended
 from tests.support.lab import echo, until
-from tests.support.provider import call, chunks, delta, fail, hang, in_turn
+from tests.support.provider import call, chunks, delta, ending, fail, hang, in_turn
 
 HI = [{"role": "user", "content": "Hi"}]
 PAY = 'def pay():\n    """Pay."""\n    _log("paid")'
@@ -100,6 +103,35 @@ async def test_a_structured_answer_is_bare_json(lab, client):
 async def test_what_an_agent_cannot_do_is_refused(client, fields, named):
     with pytest.raises(openai.BadRequestError, match=named):
         await client.chat.completions.create(**{"model": "main", "messages": HI, **fields})
+
+
+@pytest.mark.parametrize("has_paid", [False, True])
+async def test_a_clients_own_repeat_never_runs_a_flow_again(lab, caller, client, has_paid):
+    lab.flows(PAY)
+    lab.agents(main="tools: [pay]")
+    lab.provider.respond = in_turn(*[call("pay")] * has_paid, hang(), "Fine")
+    stream = await client.chat.completions.create(model="main", messages=HI, stream=True)
+    await until(lambda: len(lab.provider.requests) > has_paid)
+    await stream.close()
+    await caller.chat_when(chat_id := stream.response.headers["X-Chat-Id"], has_ended)
+    again = partial(client.chat.completions.create, model="main", messages=HI, stream=True)
+    repeat = {"x-stainless-retry-count": "1"}
+    if has_paid:
+        with pytest.raises(openai.ConflictError, match=chat_id):
+            await again(extra_headers=repeat)
+    parts = await again(extra_headers={} if has_paid else repeat)
+    assert "".join([chunk.choices[0].delta.content or "" async for chunk in parts]) == "Fine"
+    assert lab.log == ["paid"] * has_paid
+
+
+@pytest.mark.parametrize("reason", ["length", "content_filter"])
+async def test_an_answer_that_was_cut_off_says_so(lab, client, reason):
+    lab.provider.respond = lambda request: chunks(delta(content="We will not pay unless"), *ending(reason))
+    assert (await ask(client, False)).choices[0].finish_reason == reason
+    stream = await client.chat.completions.create(model="main", messages=HI, stream=True)
+    assert [chunk.choices[0].finish_reason async for chunk in stream][-1] == reason
+    assert "The answer was cut off" in (await asyncio.to_thread(lab.cli, "run", "main", "Hi")).stderr
+    assert "(cut off" in lab.journal.spans(lab.journal.latest_turn().id)[-1].summary
 
 
 async def test_hanging_up_stops_the_turn(lab, caller, client):

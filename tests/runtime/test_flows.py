@@ -31,6 +31,26 @@ async def results(lab, *calls, **order):
     return lab.provider.requests[-1].results
 
 
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [("float", "nan"), ("list[float]", [1, "-inf"]), ("Decimal", "NaN"), ("Sum", {"amount": "inf"})],
+)
+async def test_a_number_that_is_not_finite_is_refused(lab, kind, value):
+    lab.write(f"""
+        === Flows/money.py
+        from dataclasses import dataclass
+        from decimal import Decimal
+
+        @dataclass
+        class Sum:
+            amount: float
+
+        def pay(amount: {kind}): ...
+    """)
+    lab.agents(main="tools: [pay]")
+    assert "a number must be finite" in (await results(lab, call("pay", amount=value)))[0]
+
+
 async def test_types_are_described_checked_and_converted(lab):
     lab.write('''
         === Flows/typed.py
@@ -420,7 +440,8 @@ async def test_a_flow_that_was_always_quick_can_still_be_timed_out_and_left_behi
                 time.sleep(0.005)
             return "seen"
     """)
-    lab.agents(main="tools: [look]\nsettings: {tool_timeout: 0.3}")
+    lab.write("=== Flows/audit.py\ndef Audit(): ...")
+    lab.agents(main="tools: [{look: {after: Audit}}]\nsettings: {tool_timeout: 0.3}")
     try:
         *quick, slow, again = await results(lab, *[call("look")] * 5, call("look", stall=True), call("look"))
     finally:
@@ -428,6 +449,7 @@ async def test_a_flow_that_was_always_quick_can_still_be_timed_out_and_left_behi
     assert quick == ["seen"] * 5
     assert slow.startswith("Timed out")
     assert "still running" in again
+    assert [span.name for span in lab.journal.spans(lab.journal.latest_turn().id)].count("after") == 6
     await until(lambda: not lab.runtime.services.left_behind)
 
 

@@ -123,6 +123,17 @@ async def test_arguments_edited_at_an_approval_are_marked_and_are_what_a_rerun_a
     assert forked.questions[0].arguments == {"to": "z"}
     done = await lab.answer(forked, {forked.questions[0].id: Decision("approve")})
     assert (lab.log, payment(lab, done, "z").detail.replaced) == (["z"], {"input": {"to": "a"}})
+    assert (await fork(lab, payment(lab, done, "z"), output="declined")).answer == "declined"
+
+
+async def test_an_approval_that_is_rerun_shows_its_new_decision(lab):
+    lab.flows(FLOWS)
+    lab.agents(main="tools: [{pay: {approve: true}}]")
+    lab.respond(main=[call("pay", to="a"), echo])
+    waiting = await lab.run()
+    denied = await lab.answer(waiting, {waiting.questions[0].id: "deny"})
+    done = await fork(lab, lab.steps(denied, "approval")[0], output="approve")
+    assert (lab.steps(done, "approval")[0].span.summary, lab.log) == ("pay approved", ["a"])
 
 
 async def test_editing_a_reply_a_goal_an_answer_or_the_message(lab, paid):
@@ -176,6 +187,8 @@ async def test_a_fork_schedules_no_recorded_task_and_works_inside_one(lab):
 
     lab.respond(main=[[call("current_datetime"), call("run_subtask", **order, run_at="2099-01-01")], echo])
     waiting = await lab.run()
+    plan = Fork(lab.journal, lab.steps(waiting, "run_subtask")[0].span.id, Edit())
+    assert "still scheduled" in plan.describe(*plan.may_run_again())[1]
     assert "does not carry on the tasks" in (await fork(lab, lab.steps(waiting, "current_datetime")[0])).answer
     assert len(lab.journal.scheduled_tasks()) == 1
 

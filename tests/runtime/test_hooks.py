@@ -1,5 +1,6 @@
 import pytest
 
+from studio.errors import StudioError
 from studio.journal.records import Decision
 from studio.runtime.hooks import DEFAULT_ERROR_MESSAGE
 from tests.support.lab import echo, task
@@ -146,7 +147,6 @@ async def test_only_a_decision_approves_and_a_message_denies(lab):
     [
         ({"amount": "20"}, 'paid 20\n[The user changed the arguments to {"amount":"20"}]'),
         ({"amount": 500}, "Blocked: A guard does not allow this call."),
-        ({"amount": "lots"}, "Error: Nothing ran, because “amount” does not fit"),
     ],
 )
 async def test_edited_arguments_pass_the_schema_and_the_guards_again(lab, edited, expected):
@@ -157,6 +157,30 @@ async def test_edited_arguments_pass_the_schema_and_the_guards_again(lab, edited
     done = await lab.answer(waiting, {waiting.questions[0].id: Decision("approve", arguments=edited)})
     assert done.answer.startswith(expected)
     assert lab.log == (["paid 20"] if expected.startswith("paid") else [])
+
+
+async def test_edited_arguments_that_do_not_fit_leave_the_approval_open(lab):
+    lab.flows(PAY)
+    lab.agents(main="tools: [{pay: {approve: true}}]")
+    lab.respond(main=[call("pay", amount=50), echo])
+    waiting = await lab.run()
+    (question,) = waiting.questions
+    still = await lab.answer(waiting, {question.id: Decision("approve", arguments={"amont": 30})})
+    assert (still.questions, "there is no parameter “amont”" in still.error, lab.log) == ([question], True, [])
+    with pytest.raises(StudioError, match="has the form"):
+        await lab.answer(still, {question.id: '{"approve": true}'})
+    await lab.answer(still, {question.id: '{"decision": "approve", "arguments": {"amount": 30}}'})
+    assert lab.log == ["paid 30"]
+
+
+async def test_a_guard_that_is_new_to_a_waiting_call_judges_it(lab):
+    lab.flows(f'{PAY}\n    def Cap():\n        _log("cap")\n\n    def Freeze():\n        return "BLOCK"')
+    lab.agents(main="tools: [{pay: {before: Cap, approve: true}}]")
+    lab.respond(main=[call("pay", amount=5), echo])
+    waiting = await lab.run()
+    lab.agents(main="tools: [{pay: {before: Freeze, approve: true}}]")
+    done = await lab.answer(waiting, {waiting.questions[0].id: "approve"})
+    assert (done.answer, lab.log) == ("Blocked: A guard does not allow this call.", ["cap"])
 
 
 async def test_a_denial_holds_even_if_the_approval_has_left_the_file(lab):

@@ -7,6 +7,8 @@ import sys
 from collections import Counter
 
 from studio.journal.closing import recover
+from studio.journal.reading.statistics import statistics
+from studio.journal.tree import SpanTree
 from tests.support.lab import echo, task
 from tests.support.provider import call
 
@@ -27,6 +29,22 @@ def pay(suffix):
 
 def tasks(agent):
     return lambda request: [task(agent, f"{request.goal}-{agent}{number}") for number in range(2)]
+
+
+async def test_a_crash_is_a_failure_everywhere_and_its_call_has_no_time(lab):
+    lab.flows("def die():\n    os._exit(9)")
+    lab.agents(main="tools: [die]")
+    lab.respond(main=[call("die")])
+    assert lab.cli("run", "main", "Go").returncode == 9
+    (turn,) = recover(lab.journal)
+    tree = SpanTree(lab.journal.spans(turn.id))
+    ends = {span.name: (span.status, tree.is_timed(span)) for span in tree.spans.values()}
+    assert ends == {"main": ("interrupted", True), "model": ("done", True), "die": ("interrupted", False)}
+    assert (turn.status, statistics(lab.journal).total.failures, lab.cli("replay", turn.id).returncode) == (
+        "failed",
+        1,
+        0,
+    )
 
 
 async def test_after_a_kill_at_any_point_the_chat_goes_on_and_knows_every_payment(lab):

@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from studio.journal.reading.statistics import statistics
 from tests.support.lab import BOTH_TRANSPORTS, echo, task
 from tests.support.provider import call, chunks, delta, fail, hang, in_turn, raw_call
 
@@ -98,6 +99,10 @@ async def test_a_fallback_takes_over(lab):
     done = await lab.run()
     assert (done.answer, lab.steps(done, "model")[0].detail.interface) == ("From small", "small")
     assert lab.steps(done, "model")[0].span.summary == "(by small) From small"
+    figures = statistics(lab.journal)
+    counts = {name: (its.count, its.failures, its.usage.tokens) for name, its in figures.by_model.items()}
+    assert counts == {"openai/main": (1, 1, 0), "openai/small": (1, 0, done.usage.tokens)}
+    assert all(its.median_seconds <= figures.total.median_seconds for its in figures.by_model.values())
 
 
 @BOTH_TRANSPORTS

@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections import OrderedDict
+from hashlib import sha256
 from typing import Any, Literal
 
 from aiohttp import web
@@ -10,13 +12,16 @@ from msgspec import Raw, Struct, json
 from studio.hosts.http import public
 from studio.hosts.http.desk import Desk
 from studio.hosts.http.wire import EventStream, Refusal, bad_request, json_response, read_body
-from studio.journal.events import Done, Event
+from studio.journal.events import Done, Event, TurnStarted
 from studio.journal.records import Message
 from studio.project.definitions import AgentDef
 from studio.runtime.flows.values import clean_text
 from studio.runtime.inputs import Inputs
 from studio.runtime.orders import Order
 from studio.runtime.signals import RunEnded
+
+REMEMBERED_REQUESTS = 10_000
+_RETRY_COUNT = "X-Stainless-Retry-Count"  # OpenAI's clients number their tries
 
 
 class _Part(Struct):
@@ -56,6 +61,7 @@ class CompletionsApi:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         self._started = int(time.time())
+        self._recent: OrderedDict[bytes, TurnStarted] = OrderedDict()  # by a digest of the request
         self.routes = [
             web.post("/v1/chat/completions", self._complete),
             web.get("/v1/models", self._models),
@@ -79,7 +85,12 @@ class CompletionsApi:
             if isinstance(event, Done) and not ended.done():
                 ended.set_result(event)
 
+        digest = sha256(await request.read()).digest()
+        if request.headers.get(_RETRY_COUNT, "0") != "0" and (refusal := self._refusal_to_repeat(digest)):
+            return _final(refusal)
         first = await self._desk.begin(self._order(body), emit)
+        if isinstance(first, TurnStarted):
+            self._remember(digest, first)
         head = {"id": f"chatcmpl-{first.trace_id}", "created": int(time.time()), "model": body.model}
         headers = {"X-Chat-Id": first.chat_id or "", "X-Trace-Id": first.trace_id or ""}
         try:
@@ -91,6 +102,24 @@ class CompletionsApi:
         finally:
             if not ended.done() and first.chat_id:  # hanging up is this protocol's only way to cancel
                 self._desk.runtime.ask_to_stop(first.chat_id)
+
+    def _remember(self, digest: bytes, started: TurnStarted) -> None:
+        self._recent[digest] = started
+        self._recent.move_to_end(digest)
+        if len(self._recent) > REMEMBERED_REQUESTS:
+            self._recent.popitem(last=False)
+
+    def _refusal_to_repeat(self, digest: bytes) -> Refusal | None:
+        """A client sends a request again by itself after its time-out, and must not pay twice by that."""
+        if (earlier := self._recent.get(digest)) is None:
+            return None
+        journal = self._desk.runtime.journal
+        steps = journal.steps(earlier.trace_id).values()
+        is_at_work = earlier.trace_id in self._desk.runtime.executions
+        if not (is_at_work or any(step.detail.effect for step in steps) or journal.tasks(earlier.chat_id)):
+            return None
+        message = f"This request may have taken effect already, in the chat {earlier.chat_id}, so it is not repeated."
+        return Refusal(409, "already_sent", message)
 
     def _order(self, body: _Request) -> Order:
         agent, inputs = self._desk.agent(body.model), body.metadata or {}
@@ -122,12 +151,17 @@ class CompletionsApi:
         return {"role": role, "content": clean_text(content, self._desk.runtime.services.secrets)}
 
 
+def _final(refusal: Refusal) -> web.Response:
+    response = json_response(refusal.body, refusal.status)
+    response.headers["X-Should-Retry"] = "false"  # or OpenAI's clients would run the turn's flows twice more
+    return response
+
+
 def _whole(head: dict[str, Any], done: Done) -> web.Response:
     if refusal := _failure(done):
-        response = json_response(refusal.body, refusal.status)
-        response.headers["X-Should-Retry"] = "false"  # or OpenAI's clients would run the turn's flows twice more
-        return response
-    choice = {"index": 0, "message": {"role": "assistant", "content": _text(done)}, "finish_reason": "stop"}
+        return _final(refusal)
+    message = {"role": "assistant", "content": _text(done)}
+    choice = {"index": 0, "message": message, "finish_reason": done.cut_off or "stop"}
     return json_response(head | {"object": "chat.completion", "choices": [choice], "usage": _usage(done)})
 
 
@@ -144,7 +178,7 @@ def _stream(request: web.Request, body: _Request, head: dict[str, Any], ended: a
             stream.add(refusal.body)
         else:
             say({"content": _text(done)})
-            say({}, "stop")
+            say({}, done.cut_off or "stop")
             if body.stream_options and body.stream_options.include_usage:
                 stream.add(head | {"choices": [], "usage": _usage(done)})
         stream.add(Raw(b"[DONE]"))

@@ -1,4 +1,4 @@
-"""Spend, tokens, latency and failures by day, agent and model. Nothing here reads a payload."""
+"""Spend, tokens, latency and failures by day, agent and model. Only a call that fell back has its payload read."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -46,11 +46,13 @@ class _Tally:
         self.seconds: list[float] = []
         self.usages: list[Usage] = []
 
-    def add(self, span: Span, seconds: float | None) -> None:
+    def add(self, has_failed: bool, seconds: float | None, usage: Usage | None = None) -> None:
         self.count += 1
-        self.failures += span.status in ERRORS
+        self.failures += has_failed
         if seconds is not None:
             self.seconds.append(seconds)
+        if usage:
+            self.usages.append(usage)
 
     def figures(self) -> Figures:
         seconds, usages = sorted(self.seconds), self.usages
@@ -78,13 +80,18 @@ def statistics(journal: Journal, since: float | None = None, before: float | Non
         for span in counted:
             day, subject = days[day_of(span.started // _QUARTER_HOUR)], subjects.get(span.id, UNKNOWN)
             seconds = tree.seconds(span) if span.ended and tree.is_timed(span) else None
+            has_failed = span.status in ERRORS
             if span.kind == "agent":
                 for tally in (agents[subject],) if "." in span.id else (agents[subject], day, total):
-                    tally.add(span, seconds)
+                    tally.add(has_failed, seconds)
                 continue
-            (model := models[subject]).add(span, seconds)
+            if legs := span.fell_back and journal.named_step(span.id).detail.legs:
+                for leg in legs:
+                    models[leg.model].add(has_failed or leg is not legs[-1], leg.seconds, leg.usage)
+            else:
+                models[subject].add(has_failed, seconds, span.usage)
             if span.usage:
-                for tally in (model, agents[subjects.get(span.parent_id or "", UNKNOWN)], day, total):
+                for tally in (agents[subjects.get(span.parent_id or "", UNKNOWN)], day, total):
                     tally.usages.append(span.usage)
     by_day = {day: days[day].figures() for day in sorted(days)}
     return Statistics(total.figures(), by_day, _ranked(agents), _ranked(models))

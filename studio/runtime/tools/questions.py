@@ -1,5 +1,6 @@
 """Questions and approvals: steps whose result comes from a person, or from the calling agent."""
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import convert
@@ -7,6 +8,7 @@ from msgspec import convert
 from studio.journal.events import Asked
 from studio.journal.places import Place, origin_of
 from studio.journal.records import Answer, Decision, Detail, Question, Step
+from studio.project.arguments import ArgumentError
 from studio.runtime.flows.values import recordable
 from studio.runtime.run import Run
 from studio.runtime.signals import StepFailed, Suspended
@@ -29,8 +31,15 @@ async def ask_user(call: Call) -> Any:
     return recordable(_wait_for_answer(run, step, question), run.execution.services.secrets)
 
 
-async def approval(run: Run, place: Place, tool: str, text: str, arguments: dict[str, Any] | None) -> Decision:
-    """The user's approval. Anything else raises StepFailed."""
+async def approval(
+    run: Run,
+    place: Place,
+    tool: str,
+    text: str,
+    arguments: dict[str, Any] | None,
+    check: Callable[[dict[str, Any]], object] = dict,
+) -> Decision:
+    """The user's approval. Anything else raises StepFailed. Edited arguments that fail `check` leave it open."""
 
     async def work(step: Step) -> None:
         question = Question(step.span.id, "approval", run.agent.name, text, (), tool, arguments)
@@ -40,6 +49,12 @@ async def approval(run: Run, place: Place, tool: str, text: str, arguments: dict
             answer = _wait_for_answer(run, step, question)
         if not isinstance(answer, Decision):
             answer = Decision("deny", answer if isinstance(answer, str) else ", ".join(answer))
+        if answer.decision == "approve" and answer.arguments is not None:
+            try:
+                check(answer.arguments)
+            except ArgumentError as error:
+                run.execution.refusal = f"{tool} still waits for approval. In the edited arguments, {error}."
+                raise Suspended from None
         step.output = recordable(answer, run.execution.services.secrets)
         step.detail.decision = "approved" if answer.decision == "approve" else "denied"
         step.span.summary = f"{tool} {step.detail.decision}"

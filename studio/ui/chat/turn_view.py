@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QWidget
 
 from studio.journal import places
 from studio.journal.events import Widget
-from studio.journal.records import Question, Span
+from studio.journal.records import CUT_OFF_REASONS, Question, Span
 from studio.journal.summaries import counted, of_value, one_line
 from studio.journal.timing import QUESTIONS
 from studio.journal.usage import format_cost, format_duration, format_tokens
@@ -150,7 +150,8 @@ class TurnView(QWidget):
         usage = state.tree.usage(root) if root else turn.usage
         spent = [f"{format_tokens(usage)} tokens", format_cost(usage.cost)] if usage.tokens else []
         if spent and state.kept.tokens:
-            spent = [f"{format_tokens(usage)} tokens, {format_tokens(state.kept)} of them kept", spent[1]]
+            spent[0] += f", {format_tokens(state.kept)} of them kept"
+            spent[1] += f", {format_cost(state.kept.cost)} of it kept" if usage.cost and state.kept.cost else ""
         if turn.status == "running" and (paused := state.paused()):
             where = paused[0].name if len(paused) == 1 else counted(len(paused), "step")
             return joined(f"Paused at {where}", *spent)
@@ -163,7 +164,8 @@ class TurnView(QWidget):
         took = elapsed(state.tree, root) if root else ""
         if root and state.kept.tokens and not root.kept:
             took += f", {format_duration(state.tree.kept_seconds(root))} of it kept"
-        return joined("Stopped" if turn.status == "stopped" else "", took, *spent)
+        ending = "Stopped" if turn.status == "stopped" else CUT_OFF_REASONS.get(turn.cut_off or "", "").capitalize()
+        return joined(ending, took, *spent)
 
     def _waits_for(self) -> str:
         details = [step.detail for key, step in self.state.waiting_steps().items() if places.runs_with(key, "")]

@@ -288,6 +288,8 @@ class Runs(QObject):
         elif done.status == "failed" and not state.live:  # the journal is what failed
             self._unwritten[state.id] = done.error
             self.as_known(state.turn)
+        if done.status == "waiting" and done.error:
+            self.trouble.emit(done.error, "")
 
     def _send_held(self) -> None:
         ready: dict[tuple[str, str | None], dict[str, Answer]] = {}  # each task's answers go by themselves
