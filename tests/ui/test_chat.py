@@ -125,6 +125,10 @@ def test_an_approval_is_edited_and_given_after_a_restart(window, open_window, pr
     card.editor.setPlainText('{"amount": ')
     click(card, "Approve")
     assert "must be a JSON object. The text ends too early" in words_in(card)
+    card.editor.setPlainText('{"amont": 3}')
+    click(card, "Approve")
+    wait_until(lambda: "no parameter “amont”" in words_in(desk_of(window).banner) and card.editor.isEnabled())
+    assert card.editor.toPlainText() == '{"amont": 3}'
     card.editor.setPlainText('{"amount": 3}')
     click(card, "Approve")
     view = turn_when(window, "done")
