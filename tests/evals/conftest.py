@@ -64,6 +64,7 @@ class Suite:
         return result
 
     async def save(self, done):
+        await self.lab.runtime.tasks.idle()  # or the chat's own task might ask the model during the replay
         preview = await preview_case(self.root, done.trace_id, "one")
         save_case(self.root, preview)
         await self.replays()
