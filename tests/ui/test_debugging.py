@@ -176,7 +176,10 @@ def test_the_keys_act_on_the_pause_of_the_open_chat(window):
     say(window, "First")
     pane = paused(window, "Before lead")
     press(window, "Ctrl+L")
-    wait_until(lambda: "In another chat, at “First”" in words_in(pane))
+    wait_until(lambda: not pane.isVisible())
+    press(window, "F5")
+    wait_until(lambda: "In another chat, at “First”" in words_in(window))
+    assert not pane._leaving
     say(window, "Second")
     wait_until(lambda: len(pane.pauses) == 2 and "another chat" not in words_in(pane))
     assert pane.others.currentText() == "2 of 2: “Second” · Before lead"

@@ -101,7 +101,7 @@ class PausePane(Frame):
                 self._show(next(iter(self._due_in_front(self.pauses.values())), self.current))
 
     def resume(self, action: Action) -> None:
-        if self.current:
+        if self.current and not self._brings_into_sight():
             self._resume(self.current, action)
 
     def resume_all(self) -> None:
@@ -109,9 +109,16 @@ class PausePane(Frame):
             self._resume(pause, "continue")
 
     def stop(self) -> None:
-        if self._turn:
+        if self._turn and not self._brings_into_sight():
             task_run = background_run_of(self.current.span_id) if self.current else None
             self._runs.stop(self._turn.turn.chat_id, task_run)
+
+    def _brings_into_sight(self) -> bool:
+        """A key never acts on another chat's pause unseen: its first press shows it."""
+        is_unseen = bool(self.current and not self.isVisible() and not self._in_open_chat([self.current]))
+        if is_unseen:
+            self._go_to(self.current)
+        return is_unseen
 
     def _resume(self, pause: Paused, action: Action) -> None:
         key = _key(pause)
