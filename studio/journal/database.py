@@ -32,7 +32,7 @@ _SCHEMA = (
     """CREATE TABLE steps (trace_id TEXT NOT NULL, depth INTEGER NOT NULL, key TEXT NOT NULL,
         counted REAL, subject TEXT, worked REAL, span BLOB NOT NULL, payload BLOB NOT NULL,
         PRIMARY KEY (trace_id, depth, key))""",
-    "CREATE INDEX steps_counted ON steps (counted, subject, worked, span) WHERE counted IS NOT NULL",
+    "CREATE INDEX steps_counted ON steps (counted, trace_id) WHERE counted IS NOT NULL",
     """CREATE TABLE tasks (id TEXT PRIMARY KEY, chat_id TEXT NOT NULL, status TEXT NOT NULL,
         run_at REAL NOT NULL, owner TEXT, record TEXT NOT NULL)""",
     "CREATE INDEX tasks_by_status ON tasks (status, run_at)",

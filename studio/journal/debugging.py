@@ -4,14 +4,14 @@ import json as plain_json
 import re
 from typing import Any, Literal
 
-from msgspec import DecodeError, Struct, ValidationError, convert, json
+from msgspec import DecodeError, Struct, ValidationError, convert, json, to_builtins
 
 from studio.errors import StudioError
 from studio.journal import summaries
 from studio.journal.differences import difference
 from studio.journal.events import Done
 from studio.journal.history import as_text
-from studio.journal.records import Message, Span, Step, Turn
+from studio.journal.records import Decision, Message, Span, Step, Turn
 from studio.journal.store import new_id
 
 When = Literal["before", "after"]
@@ -169,10 +169,10 @@ def _output_from(step: Step, text: str) -> Any:
     if step.span.kind == "model":
         return _reply_from(step, text, value)
     if step.span.name == "approval":
-        decision = value.get("decision") if isinstance(value, dict) else value
-        if decision not in ("approve", "deny"):
-            raise StudioError("An approval's output is approve or deny.")
-        return value if isinstance(value, dict) else {"decision": decision}
+        try:
+            return to_builtins(convert(value if isinstance(value, dict) else {"decision": value}, Decision))
+        except ValidationError as error:
+            raise StudioError(f"An approval's output is approve or deny. {error}") from None
     if step.span.kind == "hook":
         return value if text.strip() else None
     return value if isinstance(value, dict | list) else text

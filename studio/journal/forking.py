@@ -113,9 +113,15 @@ class Fork:
         if call := self._edited_call_after(key):
             if edit.output is None:
                 return call
-            if step.span.rank > places.call(*places.call_at(step.span.rank), "approval").rank:
-                raise StudioError("This guard judged arguments that were edited midway. Rerun the call instead.")
+            if self._was_edited_midway(call):
+                raise StudioError("The call's arguments were edited between its checks. Rerun the call instead.")
         return key
+
+    def _was_edited_midway(self, call: str) -> bool:
+        """Then a verdict that is written for one check would stand for arguments that the check does not show."""
+        steps, approval = self._recorded, self._recorded.get(f"{call}-approval")
+        was_judged_again = any(f"{call}-{slot}" in steps for slot in ("pre2", "before2", "pre3", "before3"))
+        return was_judged_again or bool(approval and _asked_about(approval) != steps[call].input)
 
     def _edited_call_after(self, key: str) -> str | None:
         """For a guard or an approval: its call, if the author changed the arguments."""
@@ -126,8 +132,9 @@ class Fork:
         """A step runs again with the input that it shows, not with the model's."""
         step = self._steps[key]
         replaced, approval = step.detail.replaced or {}, self._steps.get(f"{key}-approval")
-        if approval and isinstance(approval.output, dict) and approval.output.get("arguments") is not None:
-            replaced = step.detail.replaced = {"input": approval.input["arguments"], **replaced}
+        decision = approval.output if approval and isinstance(approval.output, dict) else {}
+        if approval and decision.get("arguments") not in (None, asked := _asked_about(approval)):
+            replaced = step.detail.replaced = {"input": asked, **replaced}
         return Edit(editable_input(step) if "input" in replaced else None)
 
     def _cut(self, key: str, edit: Edit) -> None:
@@ -186,6 +193,10 @@ class Fork:
         """Those steps, which are all at that depth, with all below them."""
         for key in [key for key in self._steps if ".".join(key.split(".")[: depth + 1]) in tops]:
             del self._steps[key]
+
+
+def _asked_about(approval: Step) -> object:
+    return approval.input.get("arguments") if isinstance(approval.input, dict) else None
 
 
 def _parent(key: str) -> str:

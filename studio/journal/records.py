@@ -71,7 +71,7 @@ class Question(Struct, frozen=True):
     multi_select: bool = False
 
 
-class Decision(Struct, frozen=True, omit_defaults=True):
+class Decision(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     decision: Literal["approve", "deny"]
     reason: str | None = None
     arguments: dict[str, Any] | None = None  # edited arguments, checked and guarded again

@@ -46,6 +46,7 @@ def convert(value: object, annotation: Any) -> Any:
 
 
 def _is_finite(value: Any) -> bool:
+    """A default is the author's own, and may be anything."""
     if value is None or isinstance(value, str | int):
         return True
     if isinstance(value, float):
@@ -54,12 +55,11 @@ def _is_finite(value: Any) -> bool:
         return all(map(_is_finite, value.values()))
     if isinstance(value, list | tuple | set | frozenset):
         return all(map(_is_finite, value))
-    if isinstance(value, Struct):
-        return _is_finite(msgspec.structs.astuple(value))
-    if is_dataclass(value) and not isinstance(value, type):
-        return all(_is_finite(getattr(value, field.name)) for field in fields_of(value))
+    if isinstance(value, Struct) or is_dataclass(value):
+        fields = msgspec.structs.fields(value) if isinstance(value, Struct) else fields_of(value)
+        return all((held := getattr(value, field.name)) is field.default or _is_finite(held) for field in fields)
     if hasattr(value, "model_dump"):  # pydantic's
-        return _is_finite(value.model_dump())
+        return _is_finite(value.model_dump(exclude_unset=True))
     return not hasattr(value, "is_finite") or bool(value.is_finite())  # Decimal's
 
 

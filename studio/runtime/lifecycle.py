@@ -114,7 +114,7 @@ async def _fail(run: Run, ending: RunEnded) -> None:
     _abandon(run, ending)
     if run.brief.speaks and not (ending.status == "stopped" and _is_whole_turn_stopped(run)):
         run.execution.speech.withdraw("failed")
-    if ending.status != "stopped":
+    if ending.status not in ("stopped", "interrupted"):  # only the replay of a crash is interrupted
         with suppress(RunEnded):
             if message := await _stoppable(run, hooks.on_error(run, ending.reason)):
                 run.facts["message"] = message

@@ -125,11 +125,12 @@ async def test_a_clients_own_repeat_never_runs_a_flow_again(lab, caller, client,
 
 
 @pytest.mark.parametrize("reason", ["length", "content_filter"])
-async def test_an_answer_that_was_cut_off_says_so(lab, client, reason):
+async def test_an_answer_that_was_cut_off_says_so(lab, caller, client, reason):
     lab.provider.respond = lambda request: chunks(delta(content="We will not pay unless"), *ending(reason))
     assert (await ask(client, False)).choices[0].finish_reason == reason
     stream = await client.chat.completions.create(model="main", messages=HI, stream=True)
     assert [chunk.choices[0].finish_reason async for chunk in stream][-1] == reason
+    assert (await caller.get(f"chats/{stream.response.headers['X-Chat-Id']}"))["turns"][0]["cut_off"] == reason
     assert "The answer was cut off" in (await asyncio.to_thread(lab.cli, "run", "main", "Hi")).stderr
     assert "(cut off" in lab.journal.spans(lab.journal.latest_turn().id)[-1].summary
 

@@ -207,3 +207,27 @@ async def test_a_sub_agent_is_not_served(lab, caller):
         0
     ] == 400
     assert len(lab.provider.requests) == 1
+
+
+async def test_a_caller_learns_that_an_edit_does_not_fit_but_not_a_validators_words(lab, caller):
+    lab.write("""
+        === Flows/accounts.py
+        from dataclasses import dataclass
+
+        @dataclass
+        class Account:
+            id: int
+
+            def __post_init__(self):
+                if self.id != 1:
+                    raise ValueError("not in the private table")
+
+        def close(account: Account): ...
+    """)
+    lab.agents(main="tools: [{close: {approve: true}}]")
+    lab.respond(main=[call("close", account={"id": 1}), "Done"])
+    waiting = (await caller.turn())[-1]
+    answers = {waiting["questions"][0]["id"]: {"decision": "approve", "arguments": {"account": {"id": 2}}}}
+    events = await caller.turn(None, chat_id=waiting["chat_id"], answers=answers)
+    assert (events[-1]["questions"], "do not fit" in events[-1]["error"]) == (waiting["questions"], True)
+    assert "private" not in json.dumps(events)

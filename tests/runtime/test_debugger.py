@@ -5,6 +5,7 @@ import pytest
 
 from studio.errors import StudioError
 from studio.journal.debugging import Breakpoint, Edit, editable_output
+from studio.journal.forking import Fork
 from studio.journal.tree import SpanTree
 from studio.runtime.clock import Clock
 from studio.runtime.debugger import Debugger
@@ -110,6 +111,13 @@ async def test_a_call_that_a_guard_blocked_takes_no_other_arguments(debug):
     with pytest.raises(StudioError, match="has been refused"):
         await debug.go(input='{"amount": 7}')
     assert (await debug.go()).startswith("Blocked")
+
+
+async def test_a_guards_verdict_cannot_be_rewritten_for_arguments_that_it_never_saw(debug):
+    await debug.start(Breakpoint("tool", tool="pay"))
+    assert (await debug.go(input='{"amount": 500}')).startswith("Blocked")
+    with pytest.raises(StudioError, match="edited between its checks"):
+        Fork(debug.lab.journal, f"{debug.pause.span_id}-before", Edit(output="ALLOW"))
 
 
 async def test_a_result_given_beforehand_takes_the_place_of_the_work(debug):

@@ -44,11 +44,15 @@ async def test_a_number_that_is_not_finite_is_refused(lab, kind, value):
         @dataclass
         class Sum:
             amount: float
+            most: float = float("inf")
 
         def pay(amount: {kind}): ...
+
+        def plan(sum: Sum): return "planned"
     """)
-    lab.agents(main="tools: [pay]")
-    assert "a number must be finite" in (await results(lab, call("pay", amount=value)))[0]
+    lab.agents(main="tools: [pay, plan]")
+    refused, taken = await results(lab, call("pay", amount=value), call("plan", sum={"amount": 5}))
+    assert ("a number must be finite" in refused, taken) == (True, "planned")
 
 
 async def test_types_are_described_checked_and_converted(lab):

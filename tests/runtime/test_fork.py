@@ -126,6 +126,19 @@ async def test_arguments_edited_at_an_approval_are_marked_and_are_what_a_rerun_a
     assert (await fork(lab, payment(lab, done, "z"), output="declined")).answer == "declined"
 
 
+async def test_no_verdict_can_be_written_for_a_check_that_shows_other_arguments_than_its_call(lab):
+    lab.flows(FLOWS)
+    lab.agents(main="tools: [{pay: {approve: true}}]")
+    lab.respond(main=[call("pay", to="a"), echo])
+    waiting = await lab.run()
+    done = await lab.answer(waiting, {waiting.questions[0].id: Decision("approve", arguments={"to": "a"})})
+    assert not any(span.edited for span in lab.journal.spans((await fork(lab, payment(lab, done, "a"))).trace_id))
+    forked = await fork(lab, payment(lab, done, "a"), input='{"to": "b"}')
+    done = await lab.answer(forked, {forked.questions[0].id: Decision("approve", arguments={"to": "c"})})
+    with pytest.raises(StudioError, match="edited between its checks"):
+        await fork(lab, lab.steps(done, "approval")[0], output="approve")
+
+
 async def test_an_approval_that_is_rerun_shows_its_new_decision(lab):
     lab.flows(FLOWS)
     lab.agents(main="tools: [{pay: {approve: true}}]")

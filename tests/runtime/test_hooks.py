@@ -168,7 +168,7 @@ async def test_edited_arguments_that_do_not_fit_leave_the_approval_open(lab):
     still = await lab.answer(waiting, {question.id: Decision("approve", arguments={"amont": 30})})
     assert (still.questions, "there is no parameter “amont”" in still.error, lab.log) == ([question], True, [])
     with pytest.raises(StudioError, match="has the form"):
-        await lab.answer(still, {question.id: '{"approve": true}'})
+        await lab.answer(still, {question.id: '{"decision": "approve", "args": {"amount": 30}}'})
     await lab.answer(still, {question.id: '{"decision": "approve", "arguments": {"amount": 30}}'})
     assert lab.log == ["paid 30"]
 

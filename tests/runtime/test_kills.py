@@ -32,8 +32,8 @@ def tasks(agent):
 
 
 async def test_a_crash_is_a_failure_everywhere_and_its_call_has_no_time(lab):
-    lab.flows("def die():\n    os._exit(9)")
-    lab.agents(main="tools: [die]")
+    lab.flows("def die():\n    os._exit(9)\n\ndef Sorry(): ...")
+    lab.agents(main="tools: [die]\nhooks: {on_error: Sorry}")
     lab.respond(main=[call("die")])
     assert lab.cli("run", "main", "Go").returncode == 9
     (turn,) = recover(lab.journal)

@@ -13,7 +13,7 @@ from studio.hosts.http import public
 from studio.hosts.http.desk import Desk
 from studio.hosts.http.wire import EventStream, Refusal, bad_request, json_response, read_body
 from studio.journal.events import Done, Event, TurnStarted
-from studio.journal.records import Message
+from studio.journal.records import Message, Step
 from studio.project.definitions import AgentDef
 from studio.runtime.flows.values import clean_text
 from studio.runtime.inputs import Inputs
@@ -116,7 +116,7 @@ class CompletionsApi:
         journal = self._desk.runtime.journal
         steps = journal.steps(earlier.trace_id).values()
         is_at_work = earlier.trace_id in self._desk.runtime.executions
-        if not (is_at_work or any(step.detail.effect for step in steps) or journal.tasks(earlier.chat_id)):
+        if not (is_at_work or any(map(_may_have_acted, steps)) or journal.tasks(earlier.chat_id)):
             return None
         message = f"This request may have taken effect already, in the chat {earlier.chat_id}, so it is not repeated."
         return Refusal(409, "already_sent", message)
@@ -149,6 +149,10 @@ class CompletionsApi:
             content = "\n".join(part.text for part in content)
         role = "system" if message.role == "developer" else message.role
         return {"role": role, "content": clean_text(content, self._desk.runtime.services.secrets)}
+
+
+def _may_have_acted(step: Step) -> bool:
+    return step.detail.effect or bool(step.detail.flow and step.span.name != "step_start")  # that one is safe to repeat
 
 
 def _final(refusal: Refusal) -> web.Response:

@@ -16,6 +16,7 @@ from studio.journal.usage import iso_instant
 from studio.runtime.hooks import DEFAULT_ERROR_MESSAGE
 
 STOPPED = "This was stopped before it finished."
+UNFIT_EDIT = "The edited arguments do not fit the tool's parameters, so the approval is still open."
 _NAME = r"“[^”\n]{1,80}”"
 _MISSING_INPUT = re.compile(
     rf"[^\n:“]{{1,200}} needs the inputs? {_NAME}(?:, {_NAME})*, which nobody gave\.(?: Was {_NAME} meant for it\?)?"
@@ -59,6 +60,8 @@ def events_for(event: Event) -> tuple[object, ...]:
 
 
 def result(done: Done) -> Done:
+    if done.status == "waiting" and done.error:  # it may quote the exception of an author's validator
+        return replace(done, error=UNFIT_EDIT)
     error = error_text(done.status, done.error, done.answer)
     return replace(done, error=error, answer=_answer(done.status, done.answer, error)) if error else done
 
@@ -127,6 +130,7 @@ def _turn(turn: Turn) -> dict[str, Any]:
         "message": turn.message,
         "answer": _answer(turn.status, turn.answer, error),
         "error": error,
+        "cut_off": turn.cut_off,
         "usage": usage_json(turn.usage),
         "started": turn.started,
         "ended": turn.ended,
