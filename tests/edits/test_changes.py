@@ -3,7 +3,7 @@ import pytest
 from studio.checks import check
 from studio.edits import create
 from studio.edits.changes import Change, CreateFile, DeleteFile, MoveFile, TextEdit, apply_change
-from studio.edits.connect import connect_model
+from studio.edits.connect import connect_model, left_behind
 from studio.errors import StudioError
 from studio.project.definitions import LlmInterface
 from tests.support.projects import shop
@@ -82,3 +82,39 @@ def test_connecting_a_model_replaces_one_interface_and_hides_it(tmp_path):
     assert (tmp_path / ".gitignore").read_text() == "/.env\nstudio.local.yaml\n"
     with pytest.raises(StudioError, match="http://"):
         connect_model(loader.load(), LlmInterface("default", "openai/q", api_base="127.0.0.1:9"))
+
+
+TUNED = """
+llm_interfaces:
+  default:
+    model: openai/q
+    api_base: http://127.0.0.1:9/v1
+    transport: litellm
+    fallback: [spare]  # by hand
+    price: {input: 1, output: 0.5}
+    params: {temperature: 0, stream_options: null, stop: ["1"], extra_headers: {X-Team: blue}}
+  spare: {model: openai/spare}
+"""
+
+
+@pytest.mark.parametrize("file", ["studio.yaml", "studio.local.yaml"])
+@pytest.mark.parametrize(
+    ("model", "address", "lost"),
+    [
+        ("openai/q", "http://127.0.0.1:9/v1/", []),
+        ("openai/r", "http://127.0.0.1:9/v1", ["price"]),
+        ("openai/q", "http://127.0.0.1:10/v1", ["transport", "price", "stream_options", "stop", "extra_headers"]),
+        ("anthropic/x", None, ["transport", "price", "stream_options", "stop", "extra_headers"]),
+    ],
+)
+def test_connecting_keeps_what_still_applies_and_names_the_rest(tmp_path, file, model, address, lost):
+    loader = shop(tmp_path, f"=== {file}{TUNED}")
+    project, chosen = loader.load(), LlmInterface("default", model, None, address, "NEW_KEY")
+    assert [name.removeprefix("params.") for name in left_behind(project, chosen)] == lost
+    apply_change(tmp_path, connect_model(project, chosen))
+    before, after = (it.team.config.interface("default") for it in (project, loader.load()))
+    assert (after.model, after.api_base, after.api_key_env, after.fallback) == (model, address, "NEW_KEY", ("spare",))
+    assert after.params == {name: value for name, value in before.params.items() if name not in lost}
+    assert after.price == (None if "price" in lost else before.price)
+    local = (tmp_path / "studio.local.yaml").read_text()
+    assert ("transport" in local, "# by hand" in local) == ("transport" not in lost, file == "studio.local.yaml")

@@ -8,13 +8,12 @@ from typing import NamedTuple
 from PySide6.QtCore import QUrl
 from PySide6.QtWidgets import QComboBox, QLineEdit
 
-from studio.edits.connect import connect_model
+from studio.edits.connect import connect_model, is_same_host, left_behind
 from studio.edits.disconnect import disconnect_model
 from studio.errors import StudioError
 from studio.journal.messages import Probe, Reply
 from studio.journal.summaries import one_line
 from studio.project import home, model_names
-from studio.project.config import default_transport
 from studio.project.definitions import LlmInterface
 from studio.project.secrets import check_key, store_key
 from studio.ui.chat.markdown import is_web_link
@@ -29,6 +28,7 @@ class Provider(NamedTuple):
     models: tuple[str, ...] = ()  # suggestions; any other can be typed
 
 
+_USUAL_ADDRESS = "http://127.0.0.1:11434/v1"
 SERVER = Provider("A local server or gateway (Ollama, LM Studio, vLLM, llama.cpp)", "openai/")
 PROVIDERS = (
     Provider("Anthropic", "anthropic/", tuple(model_names.CLAUDE.values())),
@@ -43,24 +43,25 @@ PROVIDERS = (
 
 
 def describe_choice(provider: Provider, model: str, address: str, key: str) -> Probe:
-    """What the fields come to. Raises StudioError where one needs mending."""
+    """What the fields come to. Raises StudioError where one needs mending. Only a server needs an address."""
     model, address, key = model.strip(), address.strip().rstrip("/"), key.strip()
     if not model or any(map(str.isspace, model)):
         raise StudioError("Give the model's name, without spaces.")
     if key:
         check_key(key)
-    if provider is SERVER:
+    model = provider.prefix + (model if provider is SERVER else model.removeprefix(provider.prefix))
+    if "/" not in model:
+        raise StudioError("Write the model as provider/name, such as deepseek/deepseek-flash.")
+    if provider is SERVER or address:
         address = address.removesuffix("/chat/completions")
         url = QUrl(address if "://" in address else f"http://{address}")
         if not is_web_link(url.toString()) or url.userInfo():
             raise StudioError("Give the server's address, such as http://127.0.0.1:11434/v1, without a password.")
-        url.setPath(url.path() or "/v1")
+        if provider is SERVER:
+            url.setPath(url.path() or "/v1")
         # The keyring is shared by all projects, so a server's key is named after that server.
         variable = _variable(f"SERVER_{url.authority()}") if key else None
-        return Probe(provider.prefix + model, url.toString(), variable, key or None)
-    model = provider.prefix + model.removeprefix(provider.prefix)
-    if "/" not in model:
-        raise StudioError("Write the model as provider/name, such as deepseek/deepseek-flash.")
+        return Probe(model, url.toString(), variable, key or None)
     variable = _variable(model.partition("/")[0])
     if key and os.environ.get(variable, key) != key:  # the environment is asked first, and would win
         variable = f"STUDIO_{variable}"
@@ -80,9 +81,11 @@ class ConnectDialog(Dialog):
         self.setMinimumWidth(520)
         self.provider = QComboBox()
         self.provider.addItems([provider.title for provider in PROVIDERS])
-        self.address = QLineEdit(placeholderText="http://127.0.0.1:11434/v1")
+        self._addressed = {SERVER}  # the providers that show the address
+        self.address = QLineEdit()
         self.model = QComboBox(editable=True)
         self.key = QLineEdit(echoMode=QLineEdit.EchoMode.Password)
+        self.losses = Label(tone="warning", wrap=True)
         self.outcome = Label(wrap=True)
         self.outcome.setMinimumHeight(self.fontMetrics().lineSpacing() * 3)
         self.test_button = Button("Test", on_click=self._test)
@@ -95,14 +98,15 @@ class ConnectDialog(Dialog):
         self.body.addWidget(Label(about, "muted", wrap=True))
         self.add_field("Provider", self.provider)
         labels = set(self.findChildren(Label))
-        self.add_field("Address", self.address, "of an OpenAI-compatible API")
+        self.add_field("Address", self.address, "of the API, which gets the requests and the key")
         self._for_servers = [self.address, *set(self.findChildren(Label)) - labels]
         self.add_field("Model", self.model)
         self.add_field("Key", self.key, "kept in the system keyring, or in .env where there is none")
+        self.body.addWidget(self.losses)
         self.body.addWidget(self.outcome)
         self.provider.currentIndexChanged.connect(self._show_provider)
         for changed in (self.address.textChanged, self.model.currentTextChanged, self.key.textChanged):
-            changed.connect(self._forget_test)
+            changed.connect(self._follow_fields)
         self.finished.connect(self._forget_test)
         self._show_provider()
         if present and present.model:
@@ -111,10 +115,12 @@ class ConnectDialog(Dialog):
 
     def accept(self) -> None:
         try:
-            choice = self._choice()
-            transport = default_transport(choice.model, choice.api_base)
-            interface = LlmInterface(self._name, choice.model, None, choice.api_base, choice.api_key_env, transport)
-            self._workspace.apply(connect_model(self._workspace.project, interface))  # first: it hides .env from git
+            choice, told = self._choice(), self.losses.text()
+            self._show_losses()
+            if self.losses.text() not in ("", told):  # the file has changed under the dialog
+                return
+            change = connect_model(self._workspace.project, self._interface(choice))
+            self._workspace.apply(change)  # first: it hides .env from git
             if choice.key and choice.api_key_env:
                 store_key(self._workspace.root, choice.api_key_env, choice.key)
         except (StudioError, OSError) as error:
@@ -135,7 +141,10 @@ class ConnectDialog(Dialog):
     def _fill_in(self, model: str, address: str | None) -> None:
         served = address and model.startswith(SERVER.prefix)
         provider = SERVER if served else next(one for one in PROVIDERS if model.startswith(one.prefix))
+        if address:
+            self._addressed.add(provider)
         self.provider.setCurrentIndex(PROVIDERS.index(provider))
+        self._show_provider()
         self.model.setCurrentText(model.removeprefix(provider.prefix))
         self.address.setText(address or "")
 
@@ -150,20 +159,38 @@ class ConnectDialog(Dialog):
         self.key.setPlaceholderText(
             "Only if the server needs one" if provider is SERVER else "Paste it here, unless it is already set"
         )
+        self.address.setPlaceholderText(_USUAL_ADDRESS if provider is SERVER else "The provider's own")
         for widget in self._for_servers:
-            widget.setVisible(provider is SERVER)
+            widget.setVisible(provider in self._addressed)
+        self._follow_fields()
+
+    def _follow_fields(self) -> None:
         self._forget_test()
+        self._show_losses()
+
+    def _show_losses(self) -> None:
+        lost: list[str] = []
+        with suppress(StudioError, OSError):  # Connect says what is wrong
+            lost = left_behind(self._workspace.project, self._interface(self._choice()))
+        self.losses.setText(f"Connect drops what was set for the present model: {', '.join(lost)}." if lost else "")
+        self.losses.setVisible(bool(lost))
+
+    def _interface(self, choice: Probe) -> LlmInterface:
+        return LlmInterface(self._name, choice.model, None, choice.api_base, choice.api_key_env)
 
     def _choice(self) -> Probe:
         provider = PROVIDERS[self.provider.currentIndex()]
-        address = self.address.text() or self.address.placeholderText()
+        address = self.address.text().strip() if provider in self._addressed else ""
+        address = address or _USUAL_ADDRESS * (provider is SERVER)
         choice = describe_choice(provider, self.model.currentText(), address, self.key.text())
-        present = self._present
+        if (present := self._present) is None:
+            return choice
+        if address == present.api_base:  # as it is written, not as it would be completed
+            choice.api_base = address
+        same_host = is_same_host(present.model, present.api_base, self._interface(choice))
         # A project that is not trusted does not get to say which of the user's keys goes to its address.
-        if not choice.key and present and present.model and home.is_trusted(self._workspace.root):
-            same_provider = present.model.partition("/")[0] == choice.model.partition("/")[0]
-            if same_provider and present.api_base == choice.api_base:
-                choice.api_key_env = present.api_key_env
+        if same_host and not choice.key and home.is_trusted(self._workspace.root):
+            choice.api_key_env = present.api_key_env
         return choice
 
     def _test(self) -> None:
