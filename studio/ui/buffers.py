@@ -11,8 +11,14 @@ from studio.errors import StudioError
 from studio.project.text import TextFile, UnreadableText, common_ends, read_text, save_text
 from studio.ui.positions import document_text, qt_length
 
-Conflict = Literal["", "changed", "deleted", "unreadable"]
+Conflict = Literal["", "changed", "deleted", "unreadable", "rivalled"]
 
+_REFUSALS = {
+    "changed": "Another program changed it. Choose in its tab which text to keep.",
+    "deleted": "It was deleted or moved. Choose in its tab whether to bring it back.",
+    "unreadable": "It can no longer be read as text. Choose in its tab whether to write over it.",
+    "rivalled": "Another window left unsaved text for it too. Choose in its tab which text to keep.",
+}
 _LANGUAGES = {".yaml": "yaml", ".yml": "yaml", ".py": "python", ".md": "markdown", ".json": "json", ".sql": "sql"}
 # Qt would turn the first of each pair into a line break, so the document holds a noncharacter in its place.
 _STAND_INS = (("\u2029", "\ufded"), ("\ufdd0", "\ufdee"), ("\ufdd1", "\ufdef"))
@@ -22,6 +28,7 @@ class Buffer(QObject):
     edited = Signal()
     typed = Signal(str, int, int, int)  # not by `set_text`: the text before, and where how much went and came
     state_changed = Signal()  # `dirty`, `conflict` or `path`
+    given_up = Signal()  # the user wants it closed, unsaved
 
     def __init__(self, root: Path, path: str, disk: TextFile, parent: QObject) -> None:
         super().__init__(parent)
@@ -29,6 +36,7 @@ class Buffer(QObject):
         self.text = disk.text
         self.path = path
         self.conflict: Conflict = ""  # what has become of the file since this text was read or saved
+        self.rivals: list[str] = []  # the texts that several crashed windows held, the newest first, until one is kept
         self._root = root
         self._setting: str | None = None
         self.document = QTextDocument(self)
@@ -49,6 +57,11 @@ class Buffer(QObject):
     @property
     def dirty(self) -> bool:
         return self.text != self.disk.text
+
+    @property
+    def unsaved(self) -> bool:
+        """Whether closing it would lose text."""
+        return self.dirty or bool(self.rivals)
 
     @property
     def encoding(self) -> str:
@@ -77,11 +90,11 @@ class Buffer(QObject):
         cursor.endEditBlock()
 
     def save(self) -> None:
-        """Never writes over an outside change that the user has not seen."""
+        """Never writes over an outside change or a deletion before the user has chosen."""
         self.notice_outside_change()
-        if self.conflict in ("changed", "unreadable"):
-            raise StudioError("Another program changed it. Choose in its tab which text to keep.")
-        if self.dirty or self.conflict:
+        if self.conflict:
+            raise StudioError(_REFUSALS[self.conflict])
+        if self.dirty:
             self.overwrite()
 
     def overwrite(self) -> None:
@@ -96,21 +109,19 @@ class Buffer(QObject):
         self.replace_text(disk.text)
         self.settle(disk)
 
+    def show_rival(self) -> None:
+        """The next of them. What was typed meanwhile becomes one of them."""
+        if self.text not in self.rivals:
+            self.rivals.insert(0, self.text)
+        self.replace_text(self.rivals[(self.rivals.index(self.text) + 1) % len(self.rivals)])
+        self.state_changed.emit()
+
+    def drop_rivals(self) -> None:
+        self.rivals = []
+        self.notice_outside_change()
+
     def notice_outside_change(self) -> None:
-        conflict: Conflict = ""
-        try:
-            disk = read_text(self.file)
-        except (FileNotFoundError, NotADirectoryError):
-            conflict = "deleted"
-        except (OSError, UnreadableText):
-            conflict = "unreadable"
-        else:
-            if disk.text == self.disk.text:
-                self.disk = disk
-            elif not self.dirty or disk.text == self.text:
-                self.settle(disk)
-            else:
-                conflict = "changed"
+        conflict = "rivalled" if self.rivals else self._compare_with_file()
         if conflict != self.conflict:
             self.conflict = conflict
             self.state_changed.emit()
@@ -120,6 +131,22 @@ class Buffer(QObject):
         self.disk, self.conflict = disk, ""
         self.set_text(disk.text)
         self.state_changed.emit()
+
+    def _compare_with_file(self) -> Conflict:
+        """It takes the file's text where that loses nothing."""
+        try:
+            disk = read_text(self.file)
+        except (FileNotFoundError, NotADirectoryError):
+            return "deleted"
+        except (OSError, UnreadableText):
+            return "unreadable"
+        if disk.text == self.disk.text:
+            self.disk = disk
+        elif not self.dirty or disk.text == self.text:
+            self.settle(disk)
+        else:
+            return "changed"
+        return ""
 
     def _follow_document(self, position: int, removed: int, added: int) -> None:
         before, was_dirty = self.text, self.dirty

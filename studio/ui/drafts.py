@@ -3,14 +3,16 @@
 import asyncio
 import hashlib
 import os
-from contextlib import suppress
+import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import msgspec
 from PySide6.QtCore import QLockFile
 
+from studio.errors import StudioError
 from studio.project import home
-from studio.project.text import TextFile, save_bytes
+from studio.project.text import TextFile, read_text, save_bytes
 from studio.ui.workspace import Workspace
 
 _PAUSE = 0.5
@@ -20,6 +22,7 @@ class _Draft(msgspec.Struct):
     path: str
     base: TextFile  # the file as it was, to tell whether it has changed since
     text: str
+    typed: float = 0  # when it was first seen as it is
 
 
 class Drafts:
@@ -35,21 +38,27 @@ class Drafts:
         self._closed = False
 
     def recover(self) -> list[str]:
-        """Put back, as unsaved changes, what a window that crashed held. Gives the files' paths."""
-        for file in sorted(self._file.parent.glob(f"{self._project}-*.json")):
-            if (lock := _lock_for(file)).tryLock(0):
-                with suppress(OSError, msgspec.DecodeError):
-                    drafts = msgspec.json.decode(file.read_bytes(), type=list[_Draft])
-                    # Another crash's draft of the same file waits for the next start.
-                    if not any(draft.path in self._workspace.buffers for draft in drafts):
-                        for draft in drafts:
-                            buffer = self._workspace.open_buffer(draft.path, draft.base)
-                            buffer.replace_text(draft.text)
-                            buffer.notice_outside_change()
-                        self._store(self._unsaved())
-                        file.unlink()
-                lock.unlock()
-        return list(self._workspace.buffers)
+        """Put back, as unsaved changes, what the windows that crashed held.
+
+        Gives the files' paths. The last is the one to show: it needs a choice, or was edited last.
+        """
+        files, by_path = [], dict[str, list[_Draft]]()
+        with ExitStack() as locks:
+            for file in sorted(self._file.parent.glob(f"{self._project}-*.json")):
+                if (lock := _lock_for(file)).tryLock(0):
+                    locks.callback(lock.unlock)
+                    with suppress(OSError, msgspec.DecodeError):
+                        self._stored += msgspec.json.decode(file.read_bytes(), type=list[_Draft])
+                        files.append(file)
+            for draft in sorted(self._stored, key=lambda draft: -draft.typed):
+                by_path.setdefault(draft.path, []).append(draft)
+            paths = [path for path, drafts in by_path.items() if self._put_back(path, drafts)]
+            with suppress(OSError):
+                if files:
+                    self._store(self._unsaved())
+                for file in files:
+                    file.unlink()
+        return sorted(reversed(paths), key=lambda path: bool(self._workspace.buffers[path].conflict))
 
     async def keep(self) -> None:
         while True:
@@ -67,8 +76,31 @@ class Drafts:
                 self._file.unlink()
             self._lock.unlock()
 
+    def _put_back(self, path: str, drafts: list[_Draft]) -> bool:
+        """The newest comes first. False if the file already holds all that there is."""
+        saved = None
+        with suppress(OSError, StudioError):  # the buffer says what has become of the file
+            saved = read_text(self._workspace.root / path).text
+        if not (drafts := [draft for draft in drafts if draft.text != saved]):
+            return False
+        # If the file has changed under any of them, the user is asked before it is written.
+        base = next((draft.base for draft in drafts if draft.base.text != saved), drafts[0].base)
+        buffer = self._workspace.open_buffer(path, base)  # the user may have been quicker, and typed in it
+        texts = list(dict.fromkeys([buffer.text] * buffer.dirty + [draft.text for draft in drafts]))
+        buffer.disk = base
+        buffer.replace_text(texts[0])
+        buffer.rivals = texts if len(texts) > 1 else []
+        buffer.notice_outside_change()
+        return True
+
     def _unsaved(self) -> list[_Draft]:
-        return [_Draft(path, it.disk, it.text) for path, it in self._workspace.buffers.items() if it.dirty]
+        times, now = {(draft.path, draft.text): draft.typed for draft in self._stored}, time.time()
+        return [
+            _Draft(path, buffer.disk, text, times.get((path, text), now))
+            for path, buffer in self._workspace.buffers.items()
+            if buffer.unsaved
+            for text in dict.fromkeys((buffer.text, *buffer.rivals))
+        ]
 
     def _store(self, drafts: list[_Draft]) -> None:
         self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

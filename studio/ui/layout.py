@@ -1,9 +1,14 @@
 """What the window remembers: its theme and panels, and each project's tabs and chat."""
 
+import asyncio
+import threading
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import replace
 from PySide6.QtCore import QByteArray, QSize
 from PySide6.QtWidgets import QWidget
 
@@ -16,6 +21,8 @@ from studio.ui.theme import Mode, theme
 if TYPE_CHECKING:
     from studio.ui.window import MainWindow
 
+_PAUSE = 0.5
+_FILE_LOCK = threading.Lock()
 _PROJECTS_KEPT = 30
 _TITLE_BAR = QSize(0, 32)
 _ROOM_ABOVE = 480  # for the bars, and for a form or a chat that can be used
@@ -36,6 +43,7 @@ class _Desk(msgspec.Struct):
     agent: str = ""
     expanded: dict[str, bool] = {}
     chat: OpenChat = msgspec.field(default_factory=OpenChat)
+    recalled: float = 0  # what was cut off before this time has been told of
 
 
 class _State(msgspec.Struct):
@@ -48,13 +56,36 @@ class _State(msgspec.Struct):
     projects: dict[str, _Desk] = {}
 
 
+class Memory:
+    """Stores the window's state as it changes, so that it outlives a crash."""
+
+    def __init__(self, window: "MainWindow") -> None:
+        self._window = window
+        self._writing = asyncio.Lock()
+        self._closed = False
+
+    async def keep(self) -> None:
+        """It looks now and then and writes in a thread, so a keystroke has nothing to do."""
+        stored = None
+        while True:
+            await asyncio.sleep(_PAUSE)
+            async with self._writing:
+                if not self._closed and (state := _state_of(self._window)) != stored:
+                    await asyncio.to_thread(_update, partial(_merged, stored := state))
+
+    async def close(self) -> None:
+        async with self._writing:
+            self._closed = True
+            _update(partial(_merged, _state_of(self._window)))
+
+
 def remembered_theme() -> Mode:
     return _load().theme
 
 
 def choose_theme(mode: Mode) -> None:
     theme.install(mode)
-    _store(msgspec.structs.replace(_load(), theme=mode))
+    _update(partial(replace, theme=mode))
 
 
 def restore_frame(window: "MainWindow") -> None:
@@ -67,7 +98,7 @@ def restore_frame(window: "MainWindow") -> None:
 
 
 def reset(window: "MainWindow") -> None:
-    _store(msgspec.structs.replace(_load(), sizes={}, bottom_share=None))
+    _update(partial(replace, sizes={}, bottom_share=None))
     window.bottom.share, window.bottom.grown = None, False
     _arrange(window, {}, [])
 
@@ -114,10 +145,11 @@ def restore_content(window: "MainWindow") -> None:
         window.bottom.select(desk.panel)
     workspace.select_agent(desk.agent)
     window.desk.chat.restore(desk.chat)
+    window.desk.chat.elsewhere.recall_cut_off(since=desk.recalled)
 
 
-def remember(window: "MainWindow") -> None:
-    state, editors, agent = _load(), window.editors, window.workspace.current_agent
+def _state_of(window: "MainWindow") -> _State:
+    state, editors, agent = _State(), window.editors, window.workspace.current_agent
     state.visual = editors.prefers_visual
     state.geometry = bytes(window.saveGeometry().data())
     state.hidden = [name for name, panel in _panels(window).items() if panel.isHidden()]
@@ -127,18 +159,24 @@ def remember(window: "MainWindow") -> None:
             state.sizes[name] = size
     state.bottom_share = window.bottom.share
     if window.ready:
-        state.projects.pop(root := str(window.workspace.root), None)
-        state.projects[root] = _Desk(
+        state.projects[str(window.workspace.root)] = _Desk(
             [(path, *line_and_column(editors.pages[path].editor.textCursor())) for path in editors.paths],
             [path for path, page in editors.pages.items() if not page.visual],
             editors.current.buffer.path if editors.current else "",
             window.bottom.current,
             agent.id if agent else "",
-            window.explorer.expanded,
+            dict(window.explorer.expanded),
             window.desk.chat.memo(),
+            window.desk.chat.elsewhere.recalled,
         )
-        state.projects = dict(list(state.projects.items())[-_PROJECTS_KEPT:])
-    _store(state)
+    return state
+
+
+def _merged(own: _State, stored: _State) -> _State:
+    """One window's state, with what only the file knows."""
+    others = [(root, desk) for root, desk in stored.projects.items() if root not in own.projects]
+    projects = dict([*others, *own.projects.items()][-_PROJECTS_KEPT:])
+    return replace(own, theme=stored.theme, sizes=stored.sizes | own.sizes, projects=projects)
 
 
 def _panels(window: "MainWindow") -> dict[str, QWidget]:
@@ -171,7 +209,10 @@ def _load() -> _State:
         return _State()
 
 
-def _store(state: _State) -> None:
-    with suppress(OSError, UnicodeError):  # a layout that cannot be kept must not keep the window from closing
+def _update(change: Callable[[_State], _State]) -> None:
+    with (
+        _FILE_LOCK,
+        suppress(OSError, UnicodeError),
+    ):  # a layout that cannot be kept must not keep the window from closing
         home.data_folder().mkdir(parents=True, exist_ok=True)
-        save_bytes(home.data_folder() / "window.json", msgspec.json.encode(state))
+        save_bytes(home.data_folder() / "window.json", msgspec.json.encode(change(_load())))

@@ -50,6 +50,7 @@ class MainWindow(QMainWindow):
         self.shutdown_hooks: list[Callable[[], Awaitable[None]]] = []  # awaited before the window goes
         self.ready = False  # the project is read, and every panel is in place
         self._closing = False
+        self._memory = layout.Memory(self)
         self._filling: asyncio.Task[None] | None = None
         menu_bar = QMenuBar()
         self.actions: Actions = Actions(self, menu_bar)  # type: ignore[assignment]
@@ -145,7 +146,6 @@ class MainWindow(QMainWindow):
         if not ((next_root is None or await self._may_stop_work()) and await self.editors.settle(self.editors.paths)):
             self._closing = False
             return
-        layout.remember(self)
         await self.shut_down()
         self.closed.emit(next_root)
 
@@ -154,6 +154,7 @@ class MainWindow(QMainWindow):
         return not self.is_at_work() or bool(await choose(self, "Stop what is running?", text, "Stop and Open"))
 
     async def shut_down(self) -> None:
+        await self._memory.close()
         self.hide()
         for timer in self.findChildren(QTimer):
             timer.blockSignals(True)  # a repaint that is still due would open the history again
@@ -200,10 +201,11 @@ class MainWindow(QMainWindow):
         if self.workspace.history_only:
             self.show_panel("runs")
         for path in recovered:
-            self.editors.open(path)
+            self.editors.present(path)
         self.actions.spawn(drafts.keep())
         self.shutdown_hooks.append(drafts.discard)
         self.ready = True
+        self.actions.spawn(self._memory.keep())
         self.filled.emit()
         self.actions.refresh()
         await self.workspace.watch(self.isActiveWindow)

@@ -117,6 +117,7 @@ class Workspace(QObject):
             buffer.edited.connect(self._note_edit)
             buffer.typed.connect(partial(self._note_typing, buffer))
             buffer.state_changed.connect(self._note_state)
+            buffer.given_up.connect(lambda: self.close_buffer(buffer.path))
         return self.buffers[path]
 
     def close_buffer(self, path: str) -> None:
@@ -138,7 +139,7 @@ class Workspace(QObject):
         buffer.state_changed.emit()
 
     def save_all(self) -> bool:
-        return self.save([buffer for buffer in self.buffers.values() if buffer.dirty])
+        return self.save([buffer for buffer in self.buffers.values() if buffer.unsaved])
 
     def save(self, buffers: Iterable[Buffer]) -> bool:
         """Whether all were saved. The user is told of any that were not, and those stay dirty."""

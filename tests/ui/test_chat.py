@@ -415,6 +415,7 @@ def test_a_question_that_was_left_open_is_told_at_the_next_start(window, open_wi
     play(provider, lead=call("pay", amount=5))
     say(window, "Pay")
     turn_when(window, "waiting")
+    desk_of(window).chat.new_chat()
     finish(window.shut_down())
     assert words_in(desk_of(open_window(root)).chat.elsewhere) == "lead needs approval in “Pay”"
 

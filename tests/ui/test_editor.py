@@ -3,6 +3,7 @@ from PySide6.QtGui import QTextCursor
 from PySide6.QtWidgets import QApplication
 
 from tests.support.ui import DESK, FLOWS, RETURNS, click, dialog, press, shown_dialog, type_text, wait_until
+from tests.ui.editing import said
 
 
 def edit(window, path, content=None):
@@ -160,6 +161,20 @@ def test_a_deleted_file_stays_deleted_until_it_is_saved(window, root):
     assert not (root / RETURNS).exists()
     click(page.banner, "Save Mine")
     wait_until(lambda: not window.workspace.problems)
+
+
+@pytest.mark.parametrize(("choice", "back"), [("Discard Mine", False), ("Save Mine", True)])
+def test_unsaved_text_of_a_deleted_file_waits_for_a_choice(window, root, choice, back):
+    page = edit(window, RETURNS)
+    type_text(window, "# mine\n")
+    (root / RETURNS).unlink()
+    assert not window.workspace.save_all()
+    assert f"{RETURNS}: It was deleted" in said(dialog())
+    click(dialog(), "OK")
+    assert not (root / RETURNS).exists()
+    click(page.banner, choice)
+    assert window.workspace.save_all()
+    assert (root / RETURNS).exists() == (RETURNS in window.editors.pages) == back
 
 
 def test_a_file_that_is_not_text_is_refused_with_the_cause(window, root):

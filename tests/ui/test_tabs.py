@@ -1,8 +1,14 @@
 import pytest
 
+from studio.edits.moving import move_agent
+from studio.edits.structure import delete_agent
+from tests.support.files import write_files
 from tests.support.ui import DESK, FLOWS, RETURNS, click, click_row, dialog, finish, press, type_text, wait_until
 from tests.ui.authoring import choose_item, click_card, fill, form_of, pick
 from tests.ui.editing import said
+
+BOWS = "store/AI/Agents/desk/Subagents/returns/Subagents/bows.yaml"
+VANS = "post/AI/Agents/courier/Subagents/vans.yaml"
 
 
 @pytest.fixture
@@ -55,7 +61,7 @@ def test_unsaved_work_gets_a_tab_when_it_conflicts_or_its_team_has_none(edited, 
     wait_until(lambda: names(edited) == ["desk, not saved"])
     (root / "store/AI/Agents/desk/Subagents/gifts.yaml").write_text("description: Theirs\n")
     finish(edited.workspace.rescan())
-    wait_until(lambda: names(edited) == ["desk · returns, not saved", "desk · gifts, not saved"])
+    wait_until(lambda: names(edited) == ["desk, not saved", "gifts, not saved"])
 
 
 def test_a_tree_is_named_after_its_team_and_a_source_after_its_file(window):
@@ -110,3 +116,23 @@ def test_tabs_are_whole_or_listed(window, root):
     wait_until(lambda: editors.current.buffer.path == "notes-11.md")
     assert in_sight()[-1] == "notes-11.md"
     assert editors.paths == [DESK, files[0], *files[2:]]
+
+
+def test_undoing_a_deletion_gives_unsaved_work_back_to_the_teams_tree(window, root):
+    write_files(root, f"=== {BOWS}\ndescription: Ties")
+    wait_until(lambda: window.workspace.project.node_at(BOWS))
+    window.open_location(BOWS)
+    fill(window, "Description", "Knots")
+    window.workspace.apply(delete_agent(window.workspace.fresh(), "store/desk/returns").change())
+    window.actions.trigger("edit.undo")
+    wait_until(lambda: names(window) == ["desk, not saved"])
+    assert "Knots" in window.workspace.buffers[BOWS].text
+
+
+def test_an_agent_that_joins_a_team_joins_its_tree(window, root):
+    write_files(root, f"=== {VANS}\ndescription: Drives")
+    wait_until(lambda: window.workspace.project.node_at(VANS))
+    window.open_location(VANS)
+    assert names(window) == ["desk", "courier"]
+    window.workspace.apply(move_agent(window.workspace.fresh(), "post/courier/vans", "store/desk").change())
+    wait_until(lambda: names(window) == ["desk"])

@@ -8,7 +8,7 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QWidget
 
 from studio.ui.actions import Actions
-from studio.ui.buffers import Buffer
+from studio.ui.buffers import Buffer, Conflict
 from studio.ui.editor.find import FindBar
 from studio.ui.editor.source import SourceEditor
 from studio.ui.widgets import Button, Frame, IconLabel, Label, column, row
@@ -18,6 +18,13 @@ _CONFLICTS = {
     "deleted": "This file was deleted or moved.",
     "unreadable": "This file can no longer be read as text.",
 }
+_CHOICES: tuple[tuple[str, Callable[[Buffer], None], tuple[Conflict, ...]], ...] = (
+    ("Take Theirs", Buffer.reload, ("changed",)),
+    ("Discard Mine", lambda buffer: buffer.given_up.emit(), ("deleted", "unreadable")),
+    ("Save Mine", Buffer.overwrite, ("changed", "deleted", "unreadable")),
+    ("Show the Next", Buffer.show_rival, ("rivalled",)),
+    ("Keep This One", Buffer.drop_rivals, ("rivalled",)),
+)
 
 
 class EditorPage(QWidget):
@@ -60,15 +67,23 @@ class ConflictBanner(Frame):
 
         self._buffer: Buffer | None = None
         self.notice = Label(wrap=True)
-        self.reload_button = Button("Take Theirs", on_click=lambda: settle(Buffer.reload))
-        self.keep_button = Button("Save Mine", on_click=lambda: settle(Buffer.overwrite))
-        choice = row(IconLabel("warning", "warning"), self.notice, self.reload_button, self.keep_button)
+        self._choices = {Button(title, on_click=partial(settle, way)): offered for title, way, offered in _CHOICES}
+        choice = row(IconLabel("warning", "warning"), self.notice, *self._choices)
         choice.setContentsMargins(14, 6, 10, 6)
         choice.setStretchFactor(self.notice, 1)
         self.setLayout(choice)
+        self.show_for(None)
 
     def show_for(self, buffer: Buffer | None) -> None:
         self._buffer, conflict = buffer, buffer.conflict if buffer else ""
-        self.notice.setText(_CONFLICTS.get(conflict, ""))
-        self.reload_button.setVisible(conflict == "changed")
+        self.notice.setText(_about_rivals(buffer) if buffer and buffer.rivals else _CONFLICTS.get(conflict, ""))
+        for button, offered in self._choices.items():
+            button.setVisible(conflict in offered)
         self.setVisible(bool(conflict))
+
+
+def _about_rivals(buffer: Buffer) -> str:
+    rivals = buffer.rivals
+    number = rivals.index(buffer.text) + 1 if buffer.text in rivals else 1
+    which = "the newest" if number == 1 else "the oldest" if number == len(rivals) else f"number {number}"
+    return f"This file was left with {len(rivals)} unsaved texts. This is {which}."

@@ -113,10 +113,7 @@ class EditorTabs(Frame):
         page = self.current if visual else self.source()
         assert page is not None
         page.visual = visual
-        for tab in self._trees(page.buffer.path) if visual else ():
-            if self.pages[tab] is not page and not self.pages[tab].buffer.conflict:
-                self._remove(tab)  # a team has one Tree, which takes over the unsaved work
-        self._retitle()
+        self._merge_trees()
         self._show_current()
         page.setFocus()
 
@@ -128,6 +125,7 @@ class EditorTabs(Frame):
     def open(self, path: str) -> EditorPage:
         shown, page = self.current, self.add(path)
         self.bar.setCurrentIndex(self.paths.index(path))
+        self._merge_trees()
         self._show_current()
         if self.designer and self.visual and page is shown:
             self.designer.show_file(path)
@@ -150,7 +148,7 @@ class EditorTabs(Frame):
             close.setFixedSize(18, 18)
             close.setFocusPolicy(Qt.FocusPolicy.NoFocus)
             self.bar.setTabButton(index, _RIGHT, close)
-            self._retitle()
+            self._follow_buffers()
         return self.pages[path]
 
     def step(self, direction: int) -> None:
@@ -165,7 +163,7 @@ class EditorTabs(Frame):
 
     async def settle(self, paths: Sequence[str]) -> bool:
         """Ask about the unsaved files of these tabs. False when the user would rather go on editing."""
-        dirty = [it for path, it in self._workspace.buffers.items() if it.dirty and self._tab_of(path) in paths]
+        dirty = [it for path, it in self._workspace.buffers.items() if it.unsaved and self._tab_of(path) in paths]
         if not dirty:
             return True
         names = "\n".join(buffer.path for buffer in dirty[:10]) + "\n…" * (len(dirty) > 10)
@@ -179,6 +177,19 @@ class EditorTabs(Frame):
         return [
             tab for tab, page in self.pages.items() if page.visual and (it := node_at(tab)) and it.place.home == home
         ]
+
+    def _merge_trees(self) -> None:
+        """A team has one Tree, which takes over the unsaved work. A file in conflict keeps its tab, as source."""
+        homes, current = set(), self.current
+        for page in sorted(self.pages.values(), key=lambda page: (page is not current, bool(page.buffer.conflict))):
+            if self.designer and page.visual and (node := self._workspace.project.node_at(page.buffer.path)):
+                if node.place.home not in homes:
+                    homes.add(node.place.home)
+                elif page.buffer.conflict:
+                    page.visual = False
+                else:
+                    self._remove(page.buffer.path)
+        self._retitle()
 
     def _tab_of(self, path: str) -> str | None:
         """The tab that answers for a file's unsaved work: its own, or else its team's."""
@@ -231,14 +242,14 @@ class EditorTabs(Frame):
     def _show_unsaved(self) -> None:
         """Unsaved work always has a tab, and a conflict has one of its own."""
         for path, buffer in list(self._workspace.buffers.items()):
-            if self.designer and buffer.dirty and (buffer.conflict or not self._tab_of(path)):
+            if self.designer and buffer.unsaved and (buffer.conflict or not self._tab_of(path)):
                 self.add(path)
-        self._retitle()
+        self._merge_trees()
 
     def _follow_project(self) -> None:
         for path, page in self.pages.items():
             page.editor.show_problems(self._workspace.problems_in(path))
-        self._retitle()
+        self._merge_trees()
         self._show_current()
 
     def _name_parts(self, path: str) -> tuple[str, ...]:
@@ -247,7 +258,7 @@ class EditorTabs(Frame):
         if node is None:
             return _title_parts(path)
         *folders, team = PurePosixPath(node.place.home).parts
-        return (*folders, "Tree", *[node.place.name] * (len(self._trees(path)) > 1), team)
+        return (*folders, "Tree", team)
 
     def _retitle(self) -> None:
         titles = [self._name_parts(path) for path in self.paths]
