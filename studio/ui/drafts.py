@@ -52,13 +52,13 @@ class Drafts:
                         files.append(file)
             for draft in sorted(self._stored, key=lambda draft: -draft.typed):
                 by_path.setdefault(draft.path, []).append(draft)
-            paths = [path for path, drafts in by_path.items() if self._put_back(path, drafts)]
+            paths = [path for path, drafts in reversed(by_path.items()) if self._put_back(path, drafts)]
             with suppress(OSError):
                 if files:
                     self._store(self._unsaved())
                 for file in files:
                     file.unlink()
-        return sorted(reversed(paths), key=lambda path: bool(self._workspace.buffers[path].conflict))
+        return sorted(paths, key=lambda path: bool(self._workspace.buffers[path].conflict))
 
     async def keep(self) -> None:
         while True:
