@@ -4,7 +4,7 @@ from studio.edits.moving import move_agent
 from studio.edits.structure import delete_agent
 from tests.support.files import write_files
 from tests.support.ui import DESK, FLOWS, RETURNS, click, click_row, dialog, finish, press, type_text, wait_until
-from tests.ui.authoring import choose_item, click_card, fill, form_of, pick
+from tests.ui.authoring import choose_item, click_card, control, fill, form_of, pick
 from tests.ui.editing import said
 
 BOWS = "store/AI/Agents/desk/Subagents/returns/Subagents/bows.yaml"
@@ -62,6 +62,16 @@ def test_unsaved_work_gets_a_tab_when_it_conflicts_or_its_team_has_none(edited, 
     (root / "store/AI/Agents/desk/Subagents/gifts.yaml").write_text("description: Theirs\n")
     finish(edited.workspace.rescan())
     wait_until(lambda: names(edited) == ["desk, not saved", "gifts, not saved"])
+
+
+def test_typing_on_while_the_file_is_deleted_presses_no_button(window, root):
+    fill(window, "Description", "Mine")
+    control(window, "Description").setFocus()
+    (root / DESK).unlink()
+    wait_until(lambda: not window.editors.visual)
+    type_text(window, " ")
+    assert "Mine" in window.workspace.buffers[DESK].text
+    assert not (root / DESK).exists()
 
 
 def test_a_tree_is_named_after_its_team_and_a_source_after_its_file(window):

@@ -231,7 +231,10 @@ class EditorTabs(Frame):
                 page.setFocusProxy(designer or page.editor)
                 if designer:
                     designer.show_file(page.buffer.path)
+            had_focus = self._stack.isAncestorOf(self.window().focusWidget())
             self._stack.setCurrentWidget(shown)
+            if had_focus:  # Qt would choose a conflict's first button, which the next space typed would press
+                shown.setFocus()
             self.switched.emit()
             self.changed.emit()
 
