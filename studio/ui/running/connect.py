@@ -98,8 +98,8 @@ class ConnectDialog(Dialog):
         self.body.addWidget(Label(about, "muted", wrap=True))
         self.add_field("Provider", self.provider)
         labels = set(self.findChildren(Label))
-        self.add_field("Address", self.address, "of the API, which gets the requests and the key")
-        self._for_servers = [self.address, *set(self.findChildren(Label)) - labels]
+        self.add_field("Address", self.address, "of an OpenAI-compatible API")
+        self._address_title, self._address_hint = (it for it in self.findChildren(Label) if it not in labels)
         self.add_field("Model", self.model)
         self.add_field("Key", self.key, "kept in the system keyring, or in .env where there is none")
         self.body.addWidget(self.losses)
@@ -160,8 +160,9 @@ class ConnectDialog(Dialog):
             "Only if the server needs one" if provider is SERVER else "Paste it here, unless it is already set"
         )
         self.address.setPlaceholderText(_USUAL_ADDRESS if provider is SERVER else "The provider's own")
-        for widget in self._for_servers:
+        for widget in (self._address_title, self.address):
             widget.setVisible(provider in self._addressed)
+        self._address_hint.setVisible(provider is SERVER)
         self._follow_fields()
 
     def _follow_fields(self) -> None:
@@ -174,6 +175,9 @@ class ConnectDialog(Dialog):
             lost = left_behind(self._workspace.project, self._interface(self._choice()))
         self.losses.setText(f"Connect drops what was set for the present model: {', '.join(lost)}." if lost else "")
         self.losses.setVisible(bool(lost))
+        if lost:  # a dialog does not grow for a label that wraps
+            width = self.body.geometry().width() or self.minimumWidth()
+            self.losses.setMinimumHeight(self.losses.heightForWidth(width))
 
     def _interface(self, choice: Probe) -> LlmInterface:
         return LlmInterface(self._name, choice.model, None, choice.api_base, choice.api_key_env)
