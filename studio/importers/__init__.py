@@ -29,7 +29,7 @@ _EXPECTED = (
 
 
 def import_project(source: Path, folder: Path) -> ImportReport:
-    """Makes a project that has no error and is not trusted or, raising StudioError, nothing."""
+    """Makes a project that is not trusted or, raising StudioError, nothing."""
     return write_import(*plan_import(source, folder))
 
 

@@ -18,6 +18,7 @@ from studio.journal.usage import NO_USAGE, Usage
 CUT_OFF = "Interrupted: this call was cut off and may have taken effect. Check before you repeat it."
 NOT_STARTED = "Not started: the run ended before this call began, so it had no effect."
 CRASHED = "The program ended while this was running."
+CLOSED = "The program was closed."
 UNWRITTEN = "How this ended could not be written to the history. The disk may have been full."
 _NOTED_CHARS = 300
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from studio.errors import StudioError
 from studio.journal import places
-from studio.journal.closing import close_steps, recover, stop_stored_turn
+from studio.journal.closing import CLOSED, close_steps, recover, stop_stored_turn
 from studio.journal.database import JournalError
 from studio.journal.events import Done, SpanChanged, TurnStarted
 from studio.journal.records import OPEN, Turn
@@ -170,7 +170,7 @@ class Runtime:
         for execution in self._on_this_loop():
             execution.gate.try_flush()
 
-    async def aclose(self, reason: str = "The program was closed.") -> None:
+    async def aclose(self, reason: str = CLOSED) -> None:
         """Stop whatever is at work. Turns that wait, and tasks that are scheduled, stay as they are."""
         await self.tasks.aclose()
         at_work = list(self.executions.items())

@@ -89,6 +89,7 @@ def test_the_chat_and_the_unsent_message_come_back_with_word_of_the_turn(open_wi
     assert (chat.composer.text, chat.transcript.latest.turn.message) == ("Not yet sent", "Water")
     assert chat.elsewhere.isVisible()
     assert words_in(chat.elsewhere) == "1 turn cut off as the program ended"
+    assert ("Stopped as the program closed" in words_in(chat.transcript)) == (worker == "left")
     provider.respond = lambda request: "Done"
     say(window, "")
     turn_when(window, "done", 2)

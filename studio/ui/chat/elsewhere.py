@@ -8,7 +8,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from studio.errors import StudioError
-from studio.journal.closing import CRASHED
+from studio.journal.closing import CLOSED, CRASHED
 from studio.journal.events import Asked, Posted
 from studio.journal.records import Question, Turn
 from studio.journal.summaries import counted, one_line
@@ -17,7 +17,7 @@ from studio.ui.running.turns import questions_in
 from studio.ui.widgets import Button, ElidedLabel, Frame, IconLabel, column, plain_tooltip, row
 
 _ENDINGS = {"failed": "failed", "stopped": "was cancelled"}
-_PROGRAM_ENDS = (CRASHED, "The program was closed.")  # the runtime says the second when it outlives its window
+_PROGRAM_ENDS = (CRASHED, CLOSED)
 _CHATS_RECALLED = 10
 
 
@@ -53,7 +53,7 @@ class Elsewhere(QWidget):
         runs.records_changed.connect(self._show)
 
     def follow(self, open_id: str | None) -> None:
-        """Word of a cut-off stays until the chat goes on or is left, since the chat may only say Stopped."""
+        """Word of a cut-off stays until the chat goes on or is left."""
         self._news.pop(self._open_id or "", None)
         self._open_id = open_id
         if not isinstance(self._news.get(open_id or ""), _CutOff):

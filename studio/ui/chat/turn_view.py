@@ -10,8 +10,9 @@ from msgspec import ValidationError, convert
 from PySide6.QtWidgets import QWidget
 
 from studio.journal import places
+from studio.journal.closing import CLOSED
 from studio.journal.events import Widget
-from studio.journal.records import CUT_OFF_REASONS, Question, Span
+from studio.journal.records import CUT_OFF_REASONS, Question, Span, Turn
 from studio.journal.summaries import counted, of_value, one_line
 from studio.journal.timing import QUESTIONS
 from studio.journal.usage import format_cost, format_duration, format_tokens
@@ -160,12 +161,11 @@ class TurnView(QWidget):
         if turn.status == "waiting":
             return joined(self._waits_for(), *spent)
         if turn.task_id:
-            return joined("Cancelled" if turn.status == "stopped" else "", moment(turn.started), *spent)
+            return joined(_ending(turn), moment(turn.started), *spent)
         took = elapsed(state.tree, root) if root else ""
         if root and state.kept.tokens and not root.kept:
             took += f", {format_duration(state.tree.kept_seconds(root))} of it kept"
-        ending = "Stopped" if turn.status == "stopped" else CUT_OFF_REASONS.get(turn.cut_off or "", "").capitalize()
-        return joined(ending, took, *spent)
+        return joined(_ending(turn), took, *spent)
 
     def _waits_for(self) -> str:
         details = [step.detail for key, step in self.state.waiting_steps().items() if places.runs_with(key, "")]
@@ -173,6 +173,12 @@ class TurnView(QWidget):
         if times and not any(detail.question for detail in details):
             return f"Goes on {moment(min(times))}"
         return "Waiting for your program" if self.state.in_code else "Waiting for you"
+
+
+def _ending(turn: Turn) -> str:
+    if turn.status == "stopped":
+        return ("Cancelled" if turn.task_id else "Stopped") + " as the program closed" * (turn.error == CLOSED)
+    return CUT_OFF_REASONS.get(turn.cut_off or "", "").capitalize()
 
 
 def _outcome(question: Question, answer: Any) -> str:
