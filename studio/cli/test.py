@@ -121,7 +121,7 @@ def _coverage_lines(coverage: Coverage, results: list[CaseResult]) -> list[str]:
     for title, names in gaps.items():
         more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
         lines += [f"{title}: {', '.join(names[:_LISTED])}{more}."] if names else []
-    if agents_run < agents and any(tool == "delegate_task" for result in results for _, tool in result.tools):
+    if coverage.may_lack_a_task(results):
         lines.append("A test hands a `delegate_task` over and never starts it. Give its agent a test of its own.")
     return lines
 

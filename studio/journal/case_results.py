@@ -1,6 +1,7 @@
 """What the tests of agents report. The window gets these from its worker."""
 
 import shlex
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -103,6 +104,11 @@ class Coverage(Struct, frozen=True):
     def tool_counts(self) -> tuple[int, int]:
         called = [called for agent in self.agents for called in agent.tools.values()]
         return sum(called), len(called)
+
+    def may_lack_a_task(self, results: Iterable[CaseResult]) -> bool:
+        """Whether an agent may be uncovered because no test starts a `delegate_task`."""
+        has_gap = not all(agent.ran for agent in self.agents)
+        return has_gap and any(tool == "delegate_task" for result in results for _, tool in result.tools)
 
 
 class CasePreview(Struct, frozen=True):

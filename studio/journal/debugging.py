@@ -125,8 +125,7 @@ def apply_edit(step: Step, edit: Edit) -> None:
         elif span.kind == "tool" and not detail.route:
             span.summary = summaries.of_value(output)
         elif span.name == "approval" and isinstance(output, dict):
-            detail.decision = "approved" if output["decision"] == "approve" else "denied"
-            span.summary = f"{step.input['tool']} {detail.decision}"
+            summaries.note_decision(step)
         elif span.kind == "hook":
             span.summary = detail.flow or span.summary
 

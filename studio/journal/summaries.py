@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import DecodeError, json
 
 from studio.journal.history import as_text
-from studio.journal.records import Message
+from studio.journal.records import Message, Step
 
 WIDTH = 120
 _decode_object = json.Decoder(dict[str, Any]).decode
@@ -27,6 +27,12 @@ def of_reply(message: Message) -> str:
     if calls := message.get("tool_calls"):
         return f"asks for {counted(len(calls), 'tool')}"
     return one_line(message.get("content") or "")
+
+
+def note_decision(approval: Step) -> None:
+    """From the step's output."""
+    approval.detail.decision = "approved" if approval.output["decision"] == "approve" else "denied"
+    approval.span.summary = f"{approval.input['tool']} {approval.detail.decision}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from studio.journal.records import Message
+from studio.journal.records import CUT_OFF_REASONS, Message
 from studio.journal.usage import Usage, estimate_tokens
 from studio.models.calls import Calls
 from studio.models.chunks import Chunk, Counts, Delta
@@ -64,7 +64,7 @@ class Assembler:
         if self.finish_reason == "error":
             raise error_in_stream("the provider gave no reason")
         self._release(self._held)
-        cut_off = self.finish_reason in ("length", "content_filter")
+        cut_off = self.finish_reason in CUT_OFF_REASONS
         calls, unparsed = self._calls.finish(cut_off, self._secrets)
         message: Message = {"role": "assistant", "content": "".join(self._text)}
         if calls:

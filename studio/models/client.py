@@ -65,20 +65,17 @@ class Models:
         raise ModelError("\n".join(f"{_title(interface)}: {message}" for interface, message in failures))
 
     async def _ask(self, interface: LlmInterface, request: ModelRequest, progress: Progress) -> ModelReply:
-        if interface.model:  # loading a transport can take seconds, and is no part of the request
-            if interface.transport == "litellm":
-                await through_litellm.ready()
-            _transport(interface.transport)
+        stream = None if interface.model is None else await load_transport(interface.transport)
         params = parameters(interface, request)
         # A header's value may be a key.
         shown = {**params, "extra_headers": list(params["extra_headers"])} if "extra_headers" in params else params
         progress.sending(interface.name, interface.model or interface.script or "", interface.model is None, shown)
         assembler = Assembler(interface, request, self._secrets, progress.text)
         try:
-            if interface.model is None:
+            if stream is None:
                 await self._play(interface, request, assembler)
             else:
-                await self._stream(interface, request, params, assembler)
+                await self._stream(stream, interface, request, params, assembler)
             return assembler.reply()
         except (RequestError, asyncio.CancelledError):
             assembler.break_off()
@@ -100,10 +97,14 @@ class Models:
             raise RequestError(str(error), retry=False) from None
 
     async def _stream(
-        self, interface: LlmInterface, request: ModelRequest, params: dict[str, Any], assembler: Assembler
+        self,
+        stream: Transport,
+        interface: LlmInterface,
+        request: ModelRequest,
+        params: dict[str, Any],
+        assembler: Assembler,
     ) -> None:
-        key = await self._key(interface)
-        stream, seconds = _transport(interface.transport), patience(interface)
+        key, seconds = await self._key(interface), patience(interface)
         loop = asyncio.get_running_loop()
         renewed = loop.time()
 
@@ -157,6 +158,13 @@ class Models:
         elif failure.wait and failure.wait > LONGEST_RETRY_AFTER:
             advice = f"The provider asks to wait {format_duration(failure.wait)}."
         return f"{message.removesuffix('.')}. {advice}" if advice else message
+
+
+async def load_transport(name: str) -> Transport:
+    """It can take seconds the first time, so it comes before a request's time begins."""
+    if name == "litellm":
+        await through_litellm.ready()
+    return _transport(name)
 
 
 @cache

@@ -6,8 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from studio.journal.usage import format_duration
-from studio.models import through_litellm
-from studio.models.client import Models
+from studio.models.client import Models, load_transport
 from studio.models.contract import ModelRequest, Progress
 from studio.models.options import key_variable
 from studio.project.definitions import Config, LlmInterface, Team
@@ -30,8 +29,7 @@ async def probe(interface: LlmInterface, key: str | None) -> str:
     function = {"name": "ping", "description": "Not needed.", "parameters": {"type": "object", "properties": {}}}
     tools = [{"type": "function", "function": function}]
     request = ModelRequest(tried.name, [{"role": "user", "content": "Say OK."}], tools, use_cache=False)
-    if tried.transport == "litellm":
-        await through_litellm.ready()
+    await load_transport(tried.transport)
     started = time.perf_counter()
     await Models(Team(Path(), Config({tried.name: tried}), {}), secrets).complete(request, Progress())
     return f"{interface.model} answered in {format_duration(time.perf_counter() - started)}."

@@ -210,9 +210,7 @@ def _load() -> _State:
 
 
 def _update(change: Callable[[_State], _State]) -> None:
-    with (
-        _FILE_LOCK,
-        suppress(OSError, UnicodeError),
-    ):  # a layout that cannot be kept must not keep the window from closing
+    # A layout that cannot be kept must not keep the window from closing.
+    with _FILE_LOCK, suppress(OSError, UnicodeError):
         home.data_folder().mkdir(parents=True, exist_ok=True)
         save_bytes(home.data_folder() / "window.json", msgspec.json.encode(change(_load())))

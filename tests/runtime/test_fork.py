@@ -68,6 +68,15 @@ async def paid(lab):
     return await lab.run("Pay", after=first)
 
 
+@pytest.fixture
+async def waiting(lab):
+    """A turn that waits for the approval of a payment."""
+    lab.flows(FLOWS)
+    lab.agents(main="tools: [{pay: {approve: true}}]")
+    lab.respond(main=[call("pay", to="a"), echo])
+    return await lab.run()
+
+
 def payment(lab, done, to):
     return next(step for step in lab.steps(done, "pay") if step.input["to"] == to)
 
@@ -112,11 +121,7 @@ async def test_a_verdict_that_is_written_for_a_guard_is_on_the_edited_arguments(
     assert lab.log == ["thief", "last"]
 
 
-async def test_arguments_edited_at_an_approval_are_marked_and_are_what_a_rerun_asks_for(lab):
-    lab.flows(FLOWS)
-    lab.agents(main="tools: [{pay: {approve: true}}]")
-    lab.respond(main=[call("pay", to="a"), echo])
-    waiting = await lab.run()
+async def test_arguments_edited_at_an_approval_are_marked_and_are_what_a_rerun_asks_for(lab, waiting):
     done = await lab.answer(waiting, {waiting.questions[0].id: Decision("approve", arguments={"to": "z"})})
     assert payment(lab, done, "z").span.edited
     forked = await fork(lab, payment(lab, done, "z"))
@@ -126,11 +131,7 @@ async def test_arguments_edited_at_an_approval_are_marked_and_are_what_a_rerun_a
     assert (await fork(lab, payment(lab, done, "z"), output="declined")).answer == "declined"
 
 
-async def test_no_verdict_can_be_written_for_a_check_that_shows_other_arguments_than_its_call(lab):
-    lab.flows(FLOWS)
-    lab.agents(main="tools: [{pay: {approve: true}}]")
-    lab.respond(main=[call("pay", to="a"), echo])
-    waiting = await lab.run()
+async def test_no_verdict_can_be_written_for_a_check_that_shows_other_arguments_than_its_call(lab, waiting):
     done = await lab.answer(waiting, {waiting.questions[0].id: Decision("approve", arguments={"to": "a"})})
     assert not any(span.edited for span in lab.journal.spans((await fork(lab, payment(lab, done, "a"))).trace_id))
     forked = await fork(lab, payment(lab, done, "a"), input='{"to": "b"}')
@@ -139,11 +140,7 @@ async def test_no_verdict_can_be_written_for_a_check_that_shows_other_arguments_
         await fork(lab, lab.steps(done, "approval")[0], output="approve")
 
 
-async def test_an_approval_that_is_rerun_shows_its_new_decision(lab):
-    lab.flows(FLOWS)
-    lab.agents(main="tools: [{pay: {approve: true}}]")
-    lab.respond(main=[call("pay", to="a"), echo])
-    waiting = await lab.run()
+async def test_an_approval_that_is_rerun_shows_its_new_decision(lab, waiting):
     denied = await lab.answer(waiting, {waiting.questions[0].id: "deny"})
     done = await fork(lab, lab.steps(denied, "approval")[0], output="approve")
     assert (lab.steps(done, "approval")[0].span.summary, lab.log) == ("pay approved", ["a"])

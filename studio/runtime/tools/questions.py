@@ -8,6 +8,7 @@ from msgspec import convert
 from studio.journal.events import Asked
 from studio.journal.places import Place, origin_of
 from studio.journal.records import Answer, Decision, Detail, Question, Step
+from studio.journal.summaries import note_decision
 from studio.project.arguments import ArgumentError
 from studio.runtime.flows.values import recordable
 from studio.runtime.run import Run
@@ -56,8 +57,7 @@ async def approval(
                 run.execution.refusal = f"{tool} still waits for approval. In the edited arguments, {error}."
                 raise Suspended from None
         step.output = recordable(answer, run.execution.services.secrets)
-        step.detail.decision = "approved" if answer.decision == "approve" else "denied"
-        step.span.summary = f"{tool} {step.detail.decision}"
+        note_decision(step)
 
     gate, key = run.execution.gate, place.under(run.key)
     given = {"tool": tool, "arguments": arguments}

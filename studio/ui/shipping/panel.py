@@ -200,8 +200,7 @@ class TestsPanel(QStackedWidget):
         if self._suite.coverage_is_current:
             self.coverage.set_title(f"Covered: {counts}")
             text = "No test that passed runs these." if self.gaps.rows else "Every agent and tool is covered."
-            called_tools = (tool for kept in self._suite.results.kept.values() for _, tool in kept.result.tools)
-            if ran < agents and "delegate_task" in called_tools:
+            if coverage.may_lack_a_task(kept.result for kept in self._suite.results.kept.values()):
                 text += " A test never starts a `delegate_task`, so its agent needs a test of its own."
         else:
             self.coverage.set_title("Coverage is out of date")
