@@ -25,6 +25,9 @@ HOOK_FIELDS: Mapping[HookName, tuple[str, ...]] = {
     "on_error": ("error", "default_error_message"),
 }
 
+# Any hook may take these too. They are never required of the caller, but an input of such a name wins.
+RUN_FIELDS = ("sessionId", "agentName", "step_id")
+
 
 class Parameter(Struct, frozen=True):
     name: str
@@ -42,6 +45,13 @@ class FlowDef(Struct, frozen=True):
     function: Callable[..., Any] | None = None  # only for agents defined in code
 
 
+class Binding(Struct, frozen=True):
+    """A tool's parameter that is filled from an input of another name."""
+
+    parameter: str
+    input: str
+
+
 class ToolDef(Struct, frozen=True):
     """A `tools` entry. Without a flow, it names a built-in or MCP tools (`MCP__crm__*`)."""
 
@@ -51,6 +61,8 @@ class ToolDef(Struct, frozen=True):
     before: FlowDef | None = None
     after: FlowDef | None = None
     approve: bool = False
+    bind: tuple[Binding, ...] = ()
+    read_only: bool = False  # the author's word that a call changes nothing
 
 
 class SkillDef(Struct, frozen=True):
@@ -168,6 +180,7 @@ class AgentDef(Struct, frozen=True):
     search_reference: SearchDef | None
     widget: bool
     settings: Settings
+    inherits_database: bool = False  # `settings.database` is its folder parent's, not its own
 
     @property
     def listed_tools(self) -> tuple[ToolDef, ...]:
