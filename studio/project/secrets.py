@@ -78,6 +78,12 @@ class Secrets:
                 return _JSON_STRING.sub(self._masked_string, data)
         return data
 
+    def masked_argument(self, arguments: Mapping[str, object]) -> str | None:
+        """The name of the first argument that holds a mask, at any depth. None in a project with nothing to mask."""
+        if not self.hidden:
+            return None
+        return next((name for name, value in arguments.items() if MASK in name or holds_mask(value)), None)
+
     def _masked_string(self, match: re.Match[bytes]) -> bytes:
         text = json.loads(match[0])
         masked = self.mask(text)
@@ -113,6 +119,21 @@ class Secrets:
             self._dotenv = {name: value for name, value in values.items() if value is not None}
             self._hide_named(self._dotenv.items())
             self._stamp = stamp
+
+
+def holds_mask(value: object) -> bool:
+    """Whether any text in the JSON value, or any of its keys, contains the mask."""
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            if MASK in item:
+                return True
+        elif isinstance(item, Mapping):
+            pending += [*item.keys(), *item.values()]
+        elif isinstance(item, list | tuple):
+            pending += item
+    return False
 
 
 def store_key(root: Path, name: str, value: str) -> Literal["keyring", ".env"]:
