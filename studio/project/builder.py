@@ -11,7 +11,9 @@ from studio.project import keys
 from studio.project.definitions import (
     BUILT_IN_TOOLS,
     HOOK_FIELDS,
+    RUN_FIELDS,
     AgentDef,
+    Binding,
     FlowDef,
     HookName,
     InputDef,
@@ -88,7 +90,16 @@ def build_tools(entries: Iterable[dict[str, Any]], resolver: Resolver) -> tuple[
         else:
             options = keys.TOOL.with_defaults(entry)
             before, after = resolver.flow(options["before"]), resolver.flow(options["after"])
-            tool = ToolDef(entry["name"].text, flow, options["enabled"], before, after, options["approve"])
+            tool = ToolDef(
+                name=entry["name"].text,
+                flow=flow,
+                enabled=options["enabled"],
+                before=before,
+                after=after,
+                approve=options["approve"],
+                bind=tuple(Binding(*pair) for pair in (options["bind"] or {}).items()),
+                read_only=options["read_only"],
+            )
         if found:
             tools.append(tool)
     return tuple(tools)
@@ -175,6 +186,7 @@ class _Builder:
             search_reference=SearchDef(search["prompt"]) if search else None,
             widget=values["widget"],
             settings=settings,
+            inherits_database=settings.database is not None and "database" not in (values["settings"] or {}),
         )
         unresolved = [reference for reference in resolver.references if reference.target is None]
         return AgentNode(
@@ -240,11 +252,14 @@ class _Builder:
         for hook, flow in hook_uses(hooks, tools):
             for parameter in flow.parameters:
                 name = parameter.name
-                if name != "context" and name not in HOOK_FIELDS[hook]:
+                if name != "context" and name not in HOOK_FIELDS[hook] and name not in RUN_FIELDS:
                     old = inputs.get(name) or InputDef(name, False, "")
                     inputs[name] = InputDef(
                         name, old.required or parameter.required, old.annotation or parameter.annotation
                     )
+        for tool in tools:
+            for binding in tool.bind if tool.enabled else ():
+                inputs.setdefault(binding.input, InputDef(binding.input, False, ""))
         return tuple(inputs.values())
 
     def sub_agents(self) -> tuple[SubAgentDef, ...]:

@@ -83,6 +83,8 @@ TOOL = Record(
         "before": Key(Name("hook"), "A flow that may allow, block or ask about each call."),
         "after": Key(Name("hook"), "A flow that sees each result and may end the run."),
         "approve": Key(Flag(), "Ask the user before each call.", False),
+        "bind": Key(MapOf(Text()), "Fills parameters from inputs of other names: `{parameter: input}`."),
+        "read_only": Key(Flag(), "Your word that a call changes nothing, so that it may be repeated.", False),
     },
     one_of=("name",),
 )

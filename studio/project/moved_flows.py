@@ -40,6 +40,6 @@ class MovedFlows:
     def tool(self, old: ToolDef) -> ToolDef:
         flow, before, after = old.flow, old.before, old.after
         flow, before, after = flow and self.flow(flow), before and self.flow(before), after and self.flow(after)
-        new = ToolDef(old.name, flow, old.enabled, before, after, old.approve)
+        new = replace(old, flow=flow, before=before, after=after)
         new = self.by_old_id[id(old)] = self.made.setdefault(new, new)
         return new
