@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from studio.errors import StudioError
 from studio.evals.capture import steps_in_order
-from studio.evals.hook_code import HookCode
 from studio.evals.limits import breaches
 from studio.evals.playback import Playback
 from studio.evals.recording import Post, Recording
@@ -23,6 +22,7 @@ from studio.journal.store import Journal, new_id
 from studio.journal.summaries import one_line
 from studio.project.cases import Case, CaseTurn
 from studio.project.definitions import LlmInterface
+from studio.project.flow_code import FlowCode
 from studio.project.snapshot import Project
 from studio.runtime.engine import Runtime
 from studio.runtime.orders import Order
@@ -76,7 +76,7 @@ class Bench:
         self._files = _PinnedFiles(project)
         self.journal = Journal(None)
         self.runtime = Runtime(project.root, origin=TEST_ORIGIN, source=self._files, journal=self.journal)
-        self.hook_code = HookCode(project.root)
+        self.hook_code = FlowCode.on_disk(project.root)
 
     def start(self, case: Case) -> Start:
         start = self._files.start(case.agent)

@@ -10,7 +10,7 @@ from studio.errors import StudioError
 from studio.journal import places
 from studio.journal.closing import close_steps
 from studio.journal.debugging import Edit, apply_edit, editable_input
-from studio.journal.history import as_text, last_model_call
+from studio.journal.history import as_text, earlier_messages, last_model_call
 from studio.journal.records import OPEN, Chat, Span, Step, Task, Turn
 from studio.journal.store import Journal, new_id
 from studio.journal.summaries import of_value, one_line
@@ -71,6 +71,7 @@ class Fork:
         chat.unattended = False
         message = json.decode(mask(json.encode(self._message)), type=str)
         turn = Turn(new_id(), chat.id, self.original.number, "running", message, now, config=config)
+        turn.earlier_messages = earlier_messages(journal, self.original)
         task = None
         if self.task:
             turn = replace(self.original, id=turn.id, chat_id=chat.id, started=now, config=config)

@@ -71,6 +71,16 @@ def request_of(step: Step) -> Request:
         raise damaged(error) from None
 
 
+def earlier_messages(journal: Journal, turn: Turn) -> list[Message]:
+    """Give the history that the turn's caller sent with its message."""
+    first_call = journal.step(places.model(1).under(turn.id))
+    if turn.earlier_messages or turn.number > 1 or first_call is None:
+        return turn.earlier_messages
+    # A turn that was stored without the field has them only in its first request, before its own message.
+    request = request_of(first_call)
+    return [] if request.compacted else [part for part in request.add[:-1] if not isinstance(part, str)]
+
+
 def last_model_call(steps: Mapping[str, Step], run_key: str = "") -> Step | None:
     """The latest call of that run's loop."""
     iteration = 0

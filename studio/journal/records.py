@@ -69,6 +69,7 @@ class Question(Struct, frozen=True):
     tool: str | None = None
     arguments: dict[str, Any] | None = None
     multi_select: bool = False
+    defaults: dict[str, Any] | None = None  # what the tool takes for the arguments that the call leaves out
 
 
 class Decision(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -127,6 +128,8 @@ class Detail(Struct, omit_defaults=True, gc=False):
     seen: str | None = None  # what the model was told, where that is not the output as text
     effect: bool = False  # a flow or an MCP tool was started
     flow: str | None = None
+    code: str | None = None  # `FlowCode.digest` of a hook's flow, or of the flow that an approval is for
+    schema: str | None = None  # an approval's: a digest of the tool's parameters
     decision: str | None = None  # a guard's: `allowed`, `blocked`, `asked`; the user's: `approved`, `denied`
     printed: str | None = None
     traceback: str | None = None
@@ -188,6 +191,7 @@ class Turn(Struct):
     note: str | None = None  # the calls that may have taken effect in a turn that did not finish
     config: str | None = None  # the `--config` file that it began with, which its pauses and its tasks keep
     cut_off: str | None = None  # one of CUT_OFF_REASONS
+    earlier_messages: list[Message] = []  # the history that a caller who keeps its own sent with the message
 
 
 class Task(Struct):

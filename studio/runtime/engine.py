@@ -124,7 +124,6 @@ class Runtime:
                 self._tally(claimed, start),
                 run_agent,
                 claimed.answers,
-                order.earlier_messages if order else (),
             )
             if director is None and self.debugger:
                 execution.gate.director = self.debugger.director(execution)

@@ -1,12 +1,12 @@
 """One drive of a turn, or of a background task, until it ends or waits."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from studio.journal.records import Answer, Chat, Message, Step, Task, Turn
+from studio.journal.records import Answer, Chat, Step, Task, Turn
 from studio.journal.store import Journal
 from studio.models.client import Models
 from studio.project.definitions import Team
@@ -49,7 +49,6 @@ class Execution:
     # Given from above, because a run starts tools and a tool starts runs.
     run_agent: Callable[["Execution", "Run | None", str, "Brief"], Awaitable[Step]]
     answers: dict[str, Answer]  # by question id
-    earlier_messages: Sequence[Message] = ()  # a history that the caller keeps
     again: bool = False  # a waiting branch has changed, so drive once more before waiting
     refusal: str | None = None  # why an answer was not taken
     runs: dict[str, "Run"] = field(default_factory=dict)  # those at work or suspended, by key

@@ -39,6 +39,7 @@ async def call_hook(
     taken = {parameter.name: fields[parameter.name] for parameter in flow.parameters if parameter.name in fields}
     async with flow_turn(run):
         detail = Detail(flow=flow.name, path=flow.path or None, line=flow.line)
+        detail.code = None if flow.function else run.execution.flows.digest(flow)
         return await run.execution.gate.perform(
             run.begin(key, place.rank, "hook", point, taken, detail, flow.name), work
         )

@@ -81,7 +81,7 @@ def _open(run: Run, opening: Message) -> Conversation:
     lean = bool(earlier) and run.agent.settings.lean_history
     entries = History(execution.services.journal, execution.chat.id).entries(earlier, lean) if earlier else []
     conversation = Conversation(entries, Request(earlier=earlier, lean=lean))
-    for message in [*(() if run.key else execution.earlier_messages), opening]:
+    for message in [*(() if run.key else execution.turn.earlier_messages), opening]:
         conversation.add(message)
     return conversation
 

@@ -89,6 +89,7 @@ def _new_turn(journal: Journal, chat: Chat, order: Order, number: int, config: s
     if order.message is None:
         raise StudioError("Give a message: nothing in this chat is waiting.")
     turn = Turn(new_id(), chat.id, number, "running", order.message, chat.updated, config=config)
+    turn.earlier_messages = list(order.earlier_messages)
     journal.put_chat(chat)
     journal.put_turn(turn)
     return Claim(chat, turn)

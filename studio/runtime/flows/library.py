@@ -15,6 +15,7 @@ from typing import Any
 from studio.project.definitions import FlowDef
 from studio.project.disk import Disk
 from studio.project.environment import site_packages
+from studio.project.flow_code import FlowCode, function_digest
 from studio.project.problems import Problem
 from studio.runtime.flows.signature import LoadedFlow, describe
 from studio.runtime.flows.thread_folders import move_flows
@@ -36,6 +37,8 @@ class _Folder:
         self._importers: dict[str, set[str]] = {}
         self._prefix = f"studio_flows_{next(_numbers)}"
         self._lock = threading.RLock()
+        self._code: FlowCode | None = None
+        self._digests: dict[tuple[str, str], str] = {}  # by path and flow
         if earlier:
             self._keep_unchanged(earlier)
 
@@ -43,6 +46,15 @@ class _Folder:
         module = self._module(_module_name(file := _file_of(flow)))
         loaded = self.flows[file, flow.name] = describe(getattr(module, flow.name), flow, vars(module))
         return loaded
+
+    def digest(self, flow: FlowDef) -> str:
+        key = (flow.path, flow.name)
+        if key not in self._digests:
+            if self._code is None:
+                texts = {f"{flow.folder}/{file}": text for file, text in self.sources.items() if isinstance(text, str)}
+                self._code = FlowCode(texts.get)
+            self._digests[key] = self._code.digest(f"{flow.path}:{flow.name}")
+        return self._digests[key]
 
     def _keep_unchanged(self, earlier: "_Folder") -> None:
         files = self.sources.keys() | earlier.sources.keys()
@@ -134,6 +146,10 @@ class Edition:
                 self._in_code[id(flow)] = describe(flow.function, flow)
             return self._in_code[id(flow)]
         return self._folders[flow.folder].flows.get((_file_of(flow), flow.name))
+
+    def digest(self, flow: FlowDef) -> str | None:
+        """Give a digest of the code that the flow can reach, where its source is known."""
+        return function_digest(flow.function) if flow.function else self._folders[flow.folder].digest(flow)
 
     def load(self, flow: FlowDef) -> LoadedFlow:
         """Runs the author's code, so it may block or raise anything. Call it through `home`."""

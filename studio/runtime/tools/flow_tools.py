@@ -27,4 +27,15 @@ async def flow_tool(run: Run, name: str, flow: FlowDef, rules: tuple[ToolDef, ..
         call.refuse_masks()
         return await call_flow(call.run, flow, call.step, call.arguments, call.id, offered)
 
-    return Tool(name, flow.docstring, schema, partial(check, fields), work, "flow", rules, flow.path or None, flow.line)
+    return Tool(
+        name,
+        flow.docstring,
+        schema,
+        partial(check, fields),
+        work,
+        "flow",
+        rules,
+        flow.path or None,
+        flow.line,
+        flow=flow,
+    )

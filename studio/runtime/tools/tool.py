@@ -10,7 +10,7 @@ from studio.journal import places
 from studio.journal.history import as_text
 from studio.journal.records import Step
 from studio.project.arguments import ArgumentError
-from studio.project.definitions import ToolDef
+from studio.project.definitions import FlowDef, ToolDef
 from studio.project.secrets import MASK
 from studio.runtime.run import Run
 from studio.runtime.signals import StepFailed
@@ -35,6 +35,12 @@ class Tool(Struct, frozen=True):
     line: int | None = None
     summary: Callable[[dict[str, Any]], str] | None = None
     refusal: str | None = None  # set for a name that is not offered
+    flow: FlowDef | None = None
+
+    @property
+    def read_only(self) -> bool:
+        """Whether its author has said that a call changes nothing."""
+        return any(rule.read_only for rule in self.rules)
 
     @classmethod
     def refused(cls, name: str, reason: str) -> "Tool":

@@ -1,9 +1,11 @@
-"""Digests of the code that a hook can reach. Comments, docstrings, layout and the Python version do not count."""
+"""Digests of the code that a flow can reach. Comments, docstrings, layout and the Python version do not count."""
 
 import ast
+import inspect
 import posixpath
+import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from hashlib import sha256
 from pathlib import Path
 
@@ -15,35 +17,44 @@ _IMPORTS = (ast.Import, ast.ImportFrom)
 _OTHER = "its other statements"
 
 
-class HookCode:
-    """Each file is read once."""
+class FlowCode:
+    """Tells whether a flow's code has changed. A flow is named `path:flow`, and each file is read once."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, read: Callable[[str], str | bytes | None]) -> None:
+        """`read` gives the source at a path of the project, or None where there is no such file."""
+        self._read = read
         self._modules: dict[str, list[ast.stmt] | None] = {}
         self._reached: dict[str, dict[str, list[ast.stmt]]] = {}
         self._digests: dict[str, dict[str, str]] = {}
 
-    def digests(self, hook: str) -> dict[str, str]:
-        """For `path:flow`: by file and definition, such as `storage.py: connect`."""
-        if hook not in self._digests:
-            folder = posixpath.dirname(hook.rpartition(":")[0])
+    @classmethod
+    def on_disk(cls, root: Path) -> "FlowCode":
+        return cls(lambda path: (root / path).read_bytes() if is_inside(root, path) else None)
+
+    def digest(self, flow: str) -> str:
+        """Give one digest of all the code that the flow can reach."""
+        return _digest(sorted(self.digests(flow).items()))
+
+    def digests(self, flow: str) -> dict[str, str]:
+        """Give a digest of each definition that the flow can reach, by a name such as `storage.py: connect`."""
+        if flow not in self._digests:
+            folder = posixpath.dirname(flow.rpartition(":")[0])
             units: dict[str, list[object]] = {}
-            for path, statements in sorted(self._reach(hook).items()):
+            for path, statements in sorted(self._reach(flow).items()):
                 for statement in statements:
                     unit = f"{path.removeprefix(f'{folder}/')}: {_name_of(statement)}"
                     units.setdefault(unit, []).append(_essence(statement))
-            self._digests[hook] = {unit: sha256(ascii(code).encode()).hexdigest()[:12] for unit, code in units.items()}
-        return self._digests[hook]
+            self._digests[flow] = {unit: _digest(code) for unit, code in units.items()}
+        return self._digests[flow]
 
-    def files(self, hook: str) -> list[str]:
-        return list(self._reach(hook))
+    def files(self, flow: str) -> list[str]:
+        return list(self._reach(flow))
 
-    def _reach(self, hook: str) -> dict[str, list[ast.stmt]]:
-        """What the hook uses of its own file, and the whole of each neighbour that this imports."""
-        if hook not in self._reached:
-            path, _, flow = hook.rpartition(":")
-            reached = self._reached[hook] = {path: _used_by(flow, self._module(path) or [])}
+    def _reach(self, flow: str) -> dict[str, list[ast.stmt]]:
+        """Find what the flow uses of its own file, and the whole of each neighbour that this imports."""
+        if flow not in self._reached:
+            path, _, name = flow.rpartition(":")
+            reached = {path: _used_by(name, self._module(path) or [])}
             waiting, whole = [path], set()
             for user in waiting:
                 for imported in _imported_files(posixpath.dirname(path), user, reached[user]):
@@ -51,20 +62,38 @@ class HookCode:
                         reached[imported] = module
                         whole.add(imported)
                         waiting.append(imported)
-        return self._reached[hook]
+            self._reached[flow] = reached
+        return self._reached[flow]
 
     def _module(self, path: str) -> list[ast.stmt] | None:
-        """None where there is no such file, or Python could not import it."""
         if path not in self._modules:
-            self._modules[path] = None
-            try:
-                if is_inside(self._root, path):
-                    with warnings.catch_warnings(action="ignore"):
-                        body = ast.parse((self._root / path).read_bytes()).body
-                    self._modules[path] = [statement for statement in body if not _is_docstring(statement)]
-            except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
-                pass
+            self._modules[path] = self._parse(path)
         return self._modules[path]
+
+    def _parse(self, path: str) -> list[ast.stmt] | None:
+        """Give the file's statements, or None where there is no such file or Python could not import it."""
+        try:
+            source = self._read(path)
+            if source is None:
+                return None
+            with warnings.catch_warnings(action="ignore"):
+                body = ast.parse(source).body
+        except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
+            return None
+        return [statement for statement in body if not _is_docstring(statement)]
+
+
+def function_digest(function: Callable[..., object]) -> str | None:
+    """Give a digest of a function that a program defines, or None where its source cannot be found."""
+    try:
+        source = inspect.getsource(getattr(function, "func", function))
+        return _digest(_essence(ast.parse(textwrap.dedent(source)).body))
+    except (OSError, TypeError, SyntaxError):
+        return None
+
+
+def _digest(essence: object) -> str:
+    return sha256(ascii(essence).encode()).hexdigest()[:12]
 
 
 def _used_by(flow: str, module: list[ast.stmt]) -> list[ast.stmt]:

@@ -1,6 +1,6 @@
 import pytest
 
-from studio.evals.hook_code import HookCode
+from studio.project.flow_code import FlowCode
 from tests.support.files import write_files
 
 FILES = """
@@ -37,7 +37,7 @@ GUARD = "Flows/hooks.py:Guard"
 
 @pytest.fixture
 def code(tmp_path):
-    return HookCode(write_files(tmp_path, FILES))
+    return FlowCode.on_disk(write_files(tmp_path, FILES))
 
 
 def test_a_hook_reaches_what_it_imports_at_any_depth_but_not_its_files_tools(code):
