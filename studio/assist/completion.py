@@ -4,11 +4,14 @@ from typing import Literal
 
 from msgspec import Struct
 
+from studio.assist.bindings import input_options, parameter_options
 from studio.assist.cursor import Spot, spot_at
 from studio.assist.options import options_for
 from studio.edits.yaml_writing import quoted
 from studio.project.kinds import Entry, Key, ListOf, MapOf, Record, describe
 from studio.project.snapshot import Project
+
+_BIND = ("tools", "bind")
 
 
 class Completion(Struct, frozen=True):
@@ -34,6 +37,12 @@ def complete(project: Project, path: str, text: str, offset: int) -> Completions
         free = [name for name in spot.record.keys if name not in spot.siblings]
         free.sort(key=lambda name: not (spot.record and spot.record.keys[name].common))
         items += [_key(name, spot.record.keys[name], text, spot) for name in free]
+    if spot.steps == _BIND and spot.map_key:
+        ending = "" if _has_colon(text, spot) else ": "
+        unbound = (one for one in parameter_options(project, path, spot.entry) if one.name not in spot.siblings)
+        items += [Completion(one.name, one.name + ending, "key", one.help) for one in unbound]
+    elif spot.steps[:-1] == _BIND:
+        items += [Completion(one.name, one.name, "name", one.help) for one in input_options(project, path)]
     # After `key: `, a list needs its brackets before an item can stand there.
     bracket = isinstance(spot.kind, ListOf)
     in_quotes = text[spot.start - 1 : spot.start] in ("'", '"')
@@ -65,12 +74,16 @@ def _spelt(value: object) -> str:
 
 def _key(name: str, key: Key, text: str, spot: Spot) -> Completion:
     ending = ": "
-    if text[spot.end :].lstrip(" ").startswith(":"):
+    if _has_colon(text, spot):
         ending = ""
     elif not spot.flow and isinstance(key.kind, ListOf | MapOf | Record):
         column = spot.start - text.rfind("\n", 0, spot.start) - 1
         ending = ":\n" + " " * (column + 2) + "- " * isinstance(key.kind, ListOf)
     return Completion(name, name + ending, "key", key_help(key))
+
+
+def _has_colon(text: str, spot: Spot) -> bool:
+    return text[spot.end :].lstrip(" ").startswith(":")
 
 
 def _name_of(item: object) -> str:

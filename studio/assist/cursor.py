@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from studio.edits.rewriting import meaning, walk
-from studio.edits.trees import short_name
-from studio.project.file_keys import record_of
+from studio.edits.trees import entry_name, short_name
+from studio.project.file_keys import is_markdown, record_of
 from studio.project.kinds import Either, Entry, Key, Kind, ListOf, MapOf, Record, kind_under
 from studio.project.loose_names import script_paths
 from studio.project.script import SCRIPT
@@ -34,13 +34,15 @@ class Spot(Struct):
     siblings: dict[str, object] = {}  # the nearest mapping's other values
     listed: list[object] = []  # the list's other items
     flow: bool = False
+    entry: str = ""  # the name of the list entry whose options hold the cursor
+    map_key: bool = False  # a key of the author's choice may stand here
 
 
 def keys_of(project: Project, path: str) -> Record | None:
     """None for a file without keys, such as a flow or a prompt."""
     if path in script_paths(project):
         return SCRIPT
-    if path.lower().endswith(".md"):
+    if is_markdown(path):
         return record_of(path) if "/Skills/" in path or "/References/" in path else None
     is_yaml = path.lower().endswith((".yaml", ".yml"))
     return record_of(path) if is_yaml and (path in project.sources or "AI/Agents/" in path) else None
@@ -54,7 +56,7 @@ def word_at(text: str, offset: int) -> tuple[int, int]:
 def spot_at(project: Project, path: str, text: str, offset: int) -> Spot | None:
     """None in a comment, in prose, or where the keys are not known."""
     record = keys_of(project, path)
-    if path.lower().endswith(".md"):
+    if is_markdown(path):
         opening, closing = front_matter(text)
         if not opening or offset <= opening.end() or (closing and offset >= closing.start()):
             return None
@@ -107,6 +109,8 @@ class _Finder:
             spot.key, spot.kind = key, kind
             if isinstance(holder, Record) and self.opens_line:
                 spot.record, spot.siblings = holder, {}
+            elif isinstance(holder, MapOf) and self.opens_line:
+                spot.map_key, spot.siblings = True, {}
             return True
         if isinstance(kind, Either):
             fits = isinstance(node, Sequence) == isinstance(kind.other, ListOf)
@@ -122,6 +126,8 @@ class _Finder:
         spot, steps = self.spot, self.spot.steps
         record = kind.record if isinstance(kind, Entry) else kind if isinstance(kind, Record) else None
         name = short_name(node, kind.record) if isinstance(kind, Entry) else None
+        if isinstance(kind, Entry):
+            spot.entry = str(entry_name(node, kind) or "")
         for name_node, value in node.pairs():
             word = str(meaning(name_node))
             if not any(map(_is_mark, [name_node, *walk(value)])):
@@ -133,7 +139,7 @@ class _Finder:
                 if is_name and not (node.flow and isinstance(value, Scalar)):
                     spot.key, spot.kind = key, kind
                 else:
-                    spot.record = record
+                    spot.record, spot.map_key = record, isinstance(kind, MapOf)
                 return record is not None or isinstance(kind, MapOf)
             if name_node is name:
                 return self.find(value, record, key)

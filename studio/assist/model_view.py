@@ -97,10 +97,11 @@ def _chain(project: Project, agent: AgentDef, route: Route, caller_id: str | Non
 
 
 def _listed(agent: AgentDef, declared: set[str], unknown: list[str]) -> Iterator[ToolView]:
-    for entry, _ in ListedTools(agent).offered():
+    for entry, rules in ListedTools(agent).offered():
         name = entry.name
         if entry.flow:
-            yield _flow(name, entry.flow, declared, unknown)
+            bound = {binding.parameter for rule in rules for binding in rule.bind}
+            yield _flow(name, entry.flow, declared | bound, unknown)
         elif name == "query" and not agent.settings.database:
             # Only a flow that takes `context` can choose a database.
             start = agent.hooks.get("step_start")

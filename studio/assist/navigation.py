@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from studio.assist.completion import key_help
-from studio.assist.cursor import spot_at, word_at
+from studio.assist.cursor import Spot, spot_at, word_at
+from studio.assist.inherited import inheritance_help
 from studio.assist.options import agent_symbol, describe_symbol, options_for
 from studio.assist.searching import Location, location
+from studio.project.definitions import TOOL_OPTIONS
 from studio.project.flows import FlowSource
 from studio.project.loose_names import LooseName, loose_names, skill_named
 from studio.project.problems import line_and_column, line_starts
@@ -27,15 +29,26 @@ def hover(project: Project, path: str, text: str, offset: int) -> Hover | None:
     start, end = word_at(text, offset)
     if start == end:
         return None
-    for key in used_at(project, path, text, offset):
-        return Hover(start, end, key[2], f"{describe_symbol(project, key)}\n{project.symbols[key].path}".strip())
     spot = spot_at(project, path, text, offset)
+    inheritance = _inheritance_at(project, path, spot) if spot else ""
+    for key in used_at(project, path, text, offset):
+        about = f"{describe_symbol(project, key)}\n{project.symbols[key].path}".strip()
+        return Hover(start, end, key[2], about + inheritance)
     if spot and spot.record and spot.word in spot.record.keys:
-        return Hover(start, end, spot.word, key_help(spot.record.keys[spot.word]))
+        return Hover(start, end, spot.word, key_help(spot.record.keys[spot.word]) + inheritance)
     for option in options_for(project, path, spot.kind, spot.siblings) if spot else ():
         if spot and spot.key and option.name == spot.word:
-            return Hover(start, end, spot.word, option.help or key_help(spot.key))
-    return None
+            return Hover(start, end, spot.word, (option.help or key_help(spot.key)) + inheritance)
+    return Hover(start, end, text[start:end], inheritance.strip()) if inheritance else None
+
+
+def _inheritance_at(project: Project, path: str, spot: Spot) -> str:
+    """What the `tools` entry at the cursor, or its option there, has from above."""
+    if spot.steps == ("tools",) and spot.record and spot.word in TOOL_OPTIONS:
+        return inheritance_help(project, path, spot.entry, only=spot.word)
+    if spot.steps in (("tools",), ("tools", "name")):
+        return inheritance_help(project, path, spot.word)
+    return ""
 
 
 def definition(project: Project, path: str, text: str, offset: int) -> Location | None:

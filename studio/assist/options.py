@@ -28,6 +28,9 @@ class Option(Struct, frozen=True):
     symbol: Key | None = None  # a key of `Project.symbols`
 
 
+_NONE = Option("none", "Turns off the guard that a folder parent sets for this tool.")
+
+
 def options_for(
     project: Project, path: str, kind: Kind | None, siblings: Mapping[str, object] = MappingProxyType({})
 ) -> list[Option]:
@@ -45,7 +48,8 @@ def options_for(
             return options_for(project, path, kind.record.keys["name"].kind, siblings)
         case Name():
             key = options_for, path, kind.refers, str(siblings.get("lu")), str(siblings.get("sibling"))
-            return list(project.kept(key, lambda: _first_of_each(_names(project, path, kind.refers, siblings))))
+            names = project.kept(key, lambda: _first_of_each(_names(project, path, kind.refers, siblings)))
+            return [*names, _NONE] if kind.or_none else list(names)
     return []
 
 

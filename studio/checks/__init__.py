@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from studio.checks import (
     agents,
+    bindings,
     cases,
     databases,
     flows,
@@ -66,6 +67,7 @@ PROJECT_CHECKS: tuple[Callable[[Project], Iterable[Problem]], ...] = (
     tree.check_names,
     inputs.check_inputs,
     guards.check_arguments,
+    bindings.check_bindings,
     databases.check_tables,
     overrides.check_overrides,
     model_use.check_fallbacks,

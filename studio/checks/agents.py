@@ -50,7 +50,7 @@ def check_response_prompt(node: AgentNode, project: Project) -> Iterator[Problem
 
 def check_references(node: AgentNode, project: Project) -> Iterator[Problem]:
     if node.definition.search_reference and not node.definition.references:
-        message = f"No search can find anything: there is no `.md` file in `{node.place.home}/References/`. Add one."
+        message = f"No search can find anything: there is no Markdown file in `{node.place.home}/References/`. Add one."
         yield node.source.document.key_problem(["search_reference"], "no-references", message)
 
 

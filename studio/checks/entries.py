@@ -4,7 +4,8 @@ from studio.project.builder import AgentNode
 from studio.project.definitions import SubAgentDef
 from studio.project.kinds import Word
 from studio.project.problems import Problem, path_problem, problem_at
-from studio.project.yaml_tree import Mapping, follow
+from studio.project.sources import YamlSource
+from studio.project.yaml_tree import Document, KeyPath, Mapping, follow
 
 
 def word_problem(node: AgentNode, word: Word, code: str, message: str) -> Problem:
@@ -28,11 +29,23 @@ def entry_problem(node: AgentNode, entry: SubAgentDef, child_path: str, code: st
 
 def option_problem(node: AgentNode, entry: SubAgentDef, option: str, code: str, message: str) -> Problem:
     """On one option of the entry, in whichever of its forms that is written."""
-    document, word = node.source.document, written_name(node, entry)
-    for index, item in enumerate(document.items(["sub_agents"])):
-        if word and isinstance(mapping := follow(item), Mapping):
-            key, name = mapping.merged().get("name") or mapping.merged().get(entry.name) or (item, item)
-            if word.start in (key.start, follow(name).start):
-                nested = document.entry(["sub_agents", index, entry.name, option])
-                return document.key_problem(["sub_agents", index, *[entry.name] * bool(nested), option], code, message)
-    return document.key_problem(["sub_agents"], code, message)
+    word = written_name(node, entry)
+    steps = _option_steps(node.source.document, "sub_agents", word, option) if word else ("sub_agents",)
+    return node.source.document.key_problem(steps, code, message)
+
+
+def option_steps(source: YamlSource, key: str, name: str, option: str) -> KeyPath:
+    """The path to an option of the first entry of that name which sets it, in the list under `key`."""
+    entries = (entry for entry in source.values.get(key, ()) if entry["name"].text == name and option in entry)
+    entry = next(entries, None)
+    return _option_steps(source.document, key, entry["name"], option) if entry else (key,)
+
+
+def _option_steps(document: Document, key: str, word: Word, option: str) -> KeyPath:
+    for index, item in enumerate(document.items([key])):
+        if isinstance(mapping := follow(item), Mapping):
+            name_key, name = mapping.merged().get("name") or mapping.merged().get(word.text) or (item, item)
+            if word.start in (name_key.start, follow(name).start):
+                nested = (key, index, word.text, option)
+                return nested if document.entry(nested) else (key, index, option)
+    return (key,)

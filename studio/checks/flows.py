@@ -20,6 +20,7 @@ from studio.project.disk import join
 from studio.project.environment import site_packages, typed_commands
 from studio.project.flows import FlowSource
 from studio.project.layout import ProductPlace
+from studio.project.listed_tools import bound_parameters
 from studio.project.problems import Problem, did_you_mean, problem_at
 from studio.project.resolver import Key
 from studio.project.snapshot import Project
@@ -173,7 +174,7 @@ def check_tools(project: Project) -> Iterator[Problem]:
         for tool in agent.listed_tools:
             if (flow := tool.flow) and tool.enabled and (faults := unreported.get((flow.path, flow.name))):
                 # An input fills such a parameter, and the model never sees it.
-                filled = declared_from_above(project, agent.id)
+                filled = declared_from_above(project, agent.id) | bound_parameters(agent, tool.name)
                 later = unreported[flow.path, flow.name] = []
                 for name, problem in faults:
                     stops_agent = problem.severity == "error"

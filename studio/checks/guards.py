@@ -6,7 +6,7 @@ from typing import NamedTuple
 from studio.checks.parameters import listed_takers, written_parameters
 from studio.checks.tree import agents_above
 from studio.project.builder import AgentNode, hook_uses
-from studio.project.definitions import HOOK_FIELDS
+from studio.project.definitions import HOOK_FIELDS, RUN_FIELDS
 from studio.project.problems import Problem, problem_at
 from studio.project.snapshot import Project
 
@@ -47,7 +47,8 @@ def _suspects(node: AgentNode, project: Project) -> tuple[TakenArgument, ...]:
     agent = node.definition
     if not (agent.hooks.keys() & _AROUND_CALLS or any(tool.before or tool.after for tool in agent.listed_tools)):
         return ()
-    meant = {*node.source.values.get("inputs", ())}
+    meant = {*node.source.values.get("inputs", ()), *RUN_FIELDS}
+    meant.update(binding.input for tool in agent.guarding_tools for binding in tool.bind)
     for hook, flow in hook_uses(agent.hooks, agent.listed_tools):
         takes = written_parameters(flow)
         # A guard that takes `arguments` knows where to find them.

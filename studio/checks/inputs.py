@@ -1,11 +1,13 @@
-"""Inputs that a sub-agent requires and that nobody above it asks the caller for."""
+"""Inputs that only a sub-agent declares. Unless the caller gives one, a model chooses it."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from studio.checks.entries import entry_problem
 from studio.checks.guards import taken_arguments
 from studio.checks.tree import agents_above, families
 from studio.project.builder import AgentNode
+from studio.project.definitions import InputDef
 from studio.project.problems import Problem
 from studio.project.snapshot import Project
 
@@ -16,12 +18,17 @@ def declared_from_above(project: Project, agent_id: str) -> set[str]:
     return {need.name for agent in agents for need in agent.inputs}
 
 
+class UndeclaredInputs(NamedTuple):
+    top: AgentNode  # the agent that should declare them
+    needs: tuple[InputDef, ...]
+    problem: Problem
+
+
 def check_inputs(project: Project) -> Iterator[Problem]:
-    return (problem for _, _, problem in undeclared_inputs(project))
+    return (undeclared.problem for undeclared in undeclared_inputs(project))
 
 
-def undeclared_inputs(project: Project) -> Iterator[tuple[AgentNode, list[str], Problem]]:
-    """The parent, the inputs that it lacks, and the Problem."""
+def undeclared_inputs(project: Project) -> Iterator[UndeclaredInputs]:
     for parent_id, family in families(project).items():
         parent = project.nodes[parent_id]
         if parent.source.document.error or any(one.refers == "hook" for one in parent.unresolved):
@@ -30,18 +37,44 @@ def undeclared_inputs(project: Project) -> Iterator[tuple[AgentNode, list[str], 
         declared, above = {need.name for need in own}, None
         for entry, child in family:
             needs = child.definition.inputs
-            if needs == own or not (names := [n.name for n in needs if n.required and n.name not in declared]):
+            if needs == own or not (needs := tuple(need for need in needs if need.name not in declared)):
                 continue
             above = declared_from_above(project, parent_id) if above is None else above
             mistaken = {taken.name for taken in taken_arguments(project, child)}  # declaring those would be wrong
-            if names := [name for name in names if name not in above and name not in mistaken]:
-                message = (
-                    f"`{entry.name}` requires {', '.join(f'`{name}`' for name in names)}, which no agent above it "
-                    f"declares. It fails unless the caller or the model supplies that. "
-                    f"Add it to the `inputs` of `{parent.place.name}`."
-                )
+            if needs := tuple(need for need in needs if need.name not in above and need.name not in mistaken):
+                top = _top_level(project, parent)
+                message = _message(entry.name, needs, top.place.name)
                 if entry.lu:
-                    yield parent, names, entry_problem(parent, entry, child.place.path, "undeclared-input", message)
+                    problem = entry_problem(parent, entry, child.place.path, "undeclared-input", message)
                 else:
-                    key = "inputs" if names[0] in child.source.values.get("inputs", ()) else "hooks"
-                    yield parent, names, child.source.document.key_problem([key], "undeclared-input", message)
+                    key = _declaring_key(child, needs[0].name)
+                    problem = child.source.document.key_problem([key], "undeclared-input", message)
+                yield UndeclaredInputs(top, needs, problem)
+
+
+def _top_level(project: Project, node: AgentNode) -> AgentNode:
+    while node.place.parent_id:
+        node = project.nodes[node.place.parent_id]
+    return node
+
+
+def _message(child: str, needs: tuple[InputDef, ...], top: str) -> str:
+    names = ", ".join(f"`{need.name}`" for need in needs)
+    them = "it" if len(needs) == 1 else "them"
+    is_required = all(need.required for need in needs)
+    optional_way = "" if is_required else " A hook's parameter with a default declares an optional input."
+    return (
+        f"`{child}` {'requires' if is_required else 'takes'} {names}, which no agent above it declares. "
+        f"Unless the caller gives {them}, the model will choose {them}, in `args`. "
+        f"To leave {them} to the caller alone, add {them} to the `inputs` of `{top}`.{optional_way}"
+    )
+
+
+def _declaring_key(node: AgentNode, name: str) -> str:
+    """The key of the agent's file that brings the input."""
+    values = node.source.values
+    if name in values.get("inputs", ()):
+        return "inputs"
+    if any(parameter.name == name for flow in node.definition.hooks.values() for parameter in flow.parameters):
+        return "hooks"
+    return "tools" if "tools" in values else "skills"

@@ -8,32 +8,44 @@ from studio.project.definitions import FlowDef, ToolDef
 from studio.project.disk import relative_path
 from studio.project.flows import FlowSource
 from studio.project.layout import CONFIG_FILE
-from studio.project.problems import Problem
+from studio.project.problems import Problem, line_and_column
 from studio.project.resolver import Key
 from studio.project.snapshot import Project
 from studio.project.sources import interface_subject
+from studio.project.tool_inheritance import may_have
 from studio.project.uses import agents_reached
 
-# A sub-agent that is run by itself takes only settings from above, and these cannot spoil them.
+# A sub-agent that is run by itself takes settings and tools' options from above. These cannot spoil them, unless they
+# stand in a broken entry.
 _NOT_INHERITED = (
-    "missing-flow", "missing-hook", "missing-skill", "missing-sub-agent", "missing-linked-agent",
+    "missing-flow", "missing-hook", "missing-sub-agent", "missing-linked-agent",
     "missing-data-product", "missing-prompt-file", "missing-mcp-interface", "invalid-output-schema",
-    "planning-in-sub-agent", "near-miss", "no-schema", "tool-collision",
+    "near-miss", "no-schema", "tool-collision",
 )  # fmt: skip
 
 
 def reach(project: Project, agent_id: str) -> Callable[[Problem], bool]:
     walk = _Walk(project)
     ancestors: set[str] = set()
+    broken: set[tuple[str, int, int]] = set()  # where an inherited entry has a name that does not resolve
     for agent in agents_reached(project.team, agent_id):
         walk.agent(node := project.nodes[agent.id])
         while node.place.parent_id:
             node = project.nodes[node.place.parent_id]
             ancestors.add(node.place.path)
+            for skill in node.definition.skills:
+                ancestors |= {skill.path, skill_subject(skill.path, agent.product)}
+            for entry in node.broken_entries:
+                if entry.tool is None or may_have(agent, entry.tool):
+                    path = entry.reference.path
+                    broken.add((path, *line_and_column(project.sources[path].text, entry.reference.start)))
 
     def concerns(problem: Problem) -> bool:
         subject = problem.subject or problem.path
-        return subject in walk.subjects or (subject in ancestors and problem.code not in _NOT_INHERITED)
+        if subject in walk.subjects:
+            return True
+        is_inherited = problem.code not in _NOT_INHERITED or (problem.path, problem.line, problem.column) in broken
+        return subject in ancestors and is_inherited
 
     return concerns
 
@@ -49,12 +61,11 @@ class _Walk:
     def agent(self, node: AgentNode) -> None:
         agent, settings = node.definition, node.definition.settings
         self.subjects.add(agent.path)
-        self.tools(agent.tools)
+        self.tools(agent.guarding_tools)
         for flow in agent.hooks.values():
             self.flow(flow)
         for skill in agent.skills:
             self.subjects |= {skill.path, skill_subject(skill.path, agent.product)}
-            self.tools(skill.tools)
         if agent.search_reference or agent.planning:
             self.subjects.update(document.path for document in agent.references)
         self.subjects.update(used.target[2] for used in node.references if used.target and used.target[0] == "file")

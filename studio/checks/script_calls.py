@@ -21,7 +21,7 @@ from studio.project.kinds import Word
 from studio.project.loose_names import Arguments, script_paths, script_rules
 from studio.project.problems import Problem, did_you_mean, problem_at
 from studio.project.roles import as_owner
-from studio.project.script import PLACEHOLDER
+from studio.project.script import PLACEHOLDER, parse_script
 from studio.project.snapshot import Project
 from studio.project.sources import ScriptSource
 
@@ -36,6 +36,7 @@ class _Caller(NamedTuple):
     takers: dict[str, Taker]
     servers: tuple[str, ...]
     inputs: tuple[str, ...]
+    bound: frozenset[tuple[str, str]]  # each tool and parameter that `bind` fills
     is_broken: bool
 
 
@@ -71,6 +72,7 @@ def _caller(node: AgentNode, project: Project) -> _Caller:
         {offer.name: offer for offer in own} | dict(listed_takers(agent)),
         agent.mcp_interfaces,
         tuple(need.name for need in agent.inputs),
+        frozenset((tool.name, binding.parameter) for tool in agent.guarding_tools for binding in tool.bind),
         any(one.refers in ("tool", "skill", "sub-agent", "linked-agent", "product", "mcp") for one in node.unresolved)
         or any(problem.severity == "error" for source in sources for problem in source.problems),
     )
@@ -82,6 +84,8 @@ def _judge(project: Project, source: ScriptSource, callers: list[_Caller]) -> It
         for name in caller.names:
             by_name[name].append(caller)
     inputs = {name for caller in callers for name in caller.inputs}
+    # An input that a starter gives fills the parameters of its name, declared or not.
+    inputs.update(name for starter in parse_script(source.path, source.text)[0].starters for name in starter.inputs)
     offered: dict[tuple[str, ...], _Offered | None] = {}
     for agents, after, calls in script_rules(source.document):
         if agents not in offered:
@@ -139,6 +143,7 @@ class _Offered:
                 faults.append((key, "script-wrong-argument", message + parameter_advice(key.text, known)))
         yield from faults
         given = {key.text for key, _ in arguments}.union(() if are_built_in else self.inputs)
+        given.update(parameter for one in self.callers for name, parameter in one.bound if name == called)
         lacking = min(
             ([name for name in form if form[name] and name not in given] for form in forms),
             key=lambda names: (len(names), names),

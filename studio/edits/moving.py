@@ -24,6 +24,7 @@ from studio.project.loose_names import full_id
 from studio.project.resolver import Key, agents_scope, skill_scopes
 from studio.project.roles import declared_inputs
 from studio.project.snapshot import Product, Project
+from studio.project.tool_inheritance import inherited_by
 
 
 def move_agent(project: Project, agent_id: str, parent_id: str) -> Refactoring:
@@ -162,10 +163,25 @@ def _keep_meanings(work: Refactoring, nodes: list[AgentNode], product: Product, 
                         work.rewrite(node.place.path, scalar.start, new)
 
 
+def _tools_guarded_otherwise(project: Project, node: AgentNode, parent: AgentNode | None) -> set[str]:
+    """The tools of the agent and of its folder sub-agents that inherit other options under the new parent."""
+    names: set[str] = set()
+    for moved in project.nodes.values():
+        if is_under(moved.place.id, node.place.id):
+            from_within = moved.tools_above[: len(moved.tools_above) - len(node.tools_above)]
+            after = inherited_by(moved.definition, from_within + (parent.tools_below if parent else ()))
+            before = {inherited.entry for inherited in moved.definition.inherited_tools}
+            names.update(entry.name for entry in before ^ {inherited.entry for inherited in after})
+    return names
+
+
 def _note_inheritance(work: Refactoring, node: AgentNode, parent: AgentNode | None) -> None:
     after, own = parent.bequest if parent else DEFAULT_SETTINGS, node.source.values.get("settings", {})
     if changed := [f"`{key}`" for key, value in after.items() if key not in own and node.inherited[key] != value]:
         work.notes.append(f"It will inherit other settings: {', '.join(changed)}.")
+    if differing := _tools_guarded_otherwise(work.project, node, parent):
+        tools = ", ".join(f"`{name}`" for name in sorted(differing))
+        work.notes.append(f"It will inherit other guards and options for {tools}.")
     team = work.project.team
     lost = declared_inputs(node.definition, team) - {need.name for need in node.definition.inputs}
     if parent and (lost := lost - declared_inputs(parent.definition, team)):

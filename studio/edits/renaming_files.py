@@ -10,6 +10,7 @@ from studio.edits.refactoring import Refactoring
 from studio.errors import StudioError
 from studio.project.cases import RECORDING_ENDING, cases_of
 from studio.project.disk import holds_keys, join
+from studio.project.layout import REFERENCE_ENDINGS
 from studio.project.snapshot import Project
 
 _SQLITE_COMPANIONS = ("-wal", "-shm", "-journal")  # they may hold the latest writes
@@ -22,7 +23,8 @@ def rename_file(project: Project, path: str, name: str) -> Refactoring:
     is_flows = any(path in product.flow_files for product in project.products)
     case = next((case for case in cases_of(project) if case.path == path), None)
     is_reference = any(path in paths for paths in project.layout.references.values())
-    if (is_flows or case or is_reference) and not name.endswith(old.suffix):
+    endings = (old.suffix, *REFERENCE_ENDINGS) if is_reference else (old.suffix,)
+    if (is_flows or case or is_reference) and not name.endswith(endings):
         raise StudioError(f"End the name in `{old.suffix}`, or the file is no longer read.")
     if is_flows:
         refuse(flow_file_error(project, path, name.removesuffix(".py")))

@@ -9,7 +9,19 @@ from studio.edits.rewriting import meaning
 from studio.errors import StudioError
 from studio.project import keys
 from studio.project.definitions import BUILT_IN_TOOLS
-from studio.project.kinds import Choice, Either, Entry, Flag, Json, Kind, ListOf, MapOf, Record, kind_under
+from studio.project.kinds import (
+    Choice,
+    Either,
+    Entry,
+    Flag,
+    Json,
+    Kind,
+    ListOf,
+    MapOf,
+    Record,
+    kind_under,
+    split_at_commas,
+)
 from studio.project.reading import FLAGS
 from studio.project.yaml_tree import (
     Alias,
@@ -80,6 +92,8 @@ def as_list(node: Node | None, kind: Kind | None) -> Sequence:
     if node is None or is_unset(node):
         return Sequence(0, 0, [node_of(name) for name in BUILT_IN_TOOLS if kind is _AGENT_TOOLS])
     value = follow(node)
+    if isinstance(value, Scalar) and isinstance(kind, ListOf) and kind.commas:
+        return Sequence(0, 0, [node_of(name) for name in split_at_commas(value.value)])
     if isinstance(value, Scalar) and isinstance(kind, Either | ListOf | None):
         return Sequence(0, 0, [] if isinstance(kind, Either) and isinstance(kind.scalar, Choice) else [node])
     if not isinstance(value, Sequence):

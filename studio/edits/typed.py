@@ -7,7 +7,7 @@ from studio.edits.structure import ROUTE_KEYS, unset_options, written_entries
 from studio.edits.values import remove_value, set_value
 from studio.errors import StudioError
 from studio.project.builder import AgentNode
-from studio.project.file_keys import record_of
+from studio.project.file_keys import is_markdown, record_of
 from studio.project.kinds import (
     Choice,
     Either,
@@ -20,8 +20,10 @@ from studio.project.kinds import (
     Number,
     Record,
     Text,
+    home_of,
     kind_under,
     record_in,
+    split_at_commas,
 )
 from studio.project.problems import did_you_mean
 from studio.project.reading import FLAGS, read_document
@@ -45,7 +47,7 @@ def set_typed(project: Project, path: str, key_path: KeyPath, typed: str) -> Cha
         work.edit(path, set_value, steps, parse_typed(kind, key, typed))
     else:
         _unset(work, path, steps)
-    if path.lower().endswith(".md"):
+    if is_markdown(path):
         return work.change()
     known = {problem.message for problem in source.problems}
     for problem in read_document(parse_yaml(path, work.text_of(path)), record_of(path))[1]:
@@ -71,13 +73,21 @@ def _steps(record: Record, key_path: KeyPath) -> tuple[KeyPath, Kind]:
         holder = kind.other if isinstance(kind, Either) else kind
         inner = Text() if str(step).startswith("x-") else kind_under(kind, step)
         if inner is None or step == "":
-            known = inside.keys if isinstance(holder, Record | Entry) and (inside := record_in(kind)) else {}
-            homes = [name for name, key in known.items() if kind_under(key.kind, step) and isinstance(key.kind, Record)]
-            hint = f" Did you mean `{homes[0]}.{step}`?" if homes else did_you_mean(str(step), known)
+            inside = record_in(kind) if isinstance(holder, Record | Entry) else None
+            hint = _hint(str(step), inside) if inside else ""
             raise StudioError(f"There is no key `{'.'.join(map(str, [*steps, step]))}`.{hint}")
         steps.append(int(step) if isinstance(holder, ListOf) and str(step).isdecimal() else step)
         kind = inner
     return steps, kind
+
+
+def _hint(name: str, record: Record) -> str:
+    home = home_of(name, record)
+    if home and home.under is None:
+        return f" Did you mean `{home.name}`?"
+    if home and home.under and isinstance(record.keys[home.under].kind, Record):
+        return f" Did you mean `{home.under}.{home.name}`?"
+    return did_you_mean(name, record.keys)
 
 
 def parse_typed(kind: Kind, key: str, typed: str) -> object:
@@ -107,5 +117,5 @@ def _node(kind: Kind, key: str, typed: str) -> Node:
         raise StudioError(f"`{key}`: {document.error.message if document.error else 'the value is empty.'}")
     listed = isinstance(kind.other if isinstance(kind, Either) else kind, ListOf)
     if listed and isinstance(root, Scalar):
-        return node_of([part.strip() for part in root.value.split(",") if part.strip()])
+        return node_of(split_at_commas(root.value))
     return root

@@ -20,7 +20,7 @@ from studio.edits.changes import TextEdit, edited
 from studio.edits.rewriting import attempts, mean_the_same, meaning, walk, with_last_block_closed
 from studio.edits.yaml_writing import quoted
 from studio.errors import StudioError
-from studio.project.file_keys import record_of
+from studio.project.file_keys import is_markdown, record_of
 from studio.project.kinds import Choice, Either, Entry, Kind, Number, kind_under
 from studio.project.sources import front_matter
 from studio.project.text import common_ends
@@ -156,7 +156,7 @@ def _update(text: str, path: str, key_path: KeyPath, update: trees.Update) -> li
 
 def _root_of(text: str, path: str) -> Node | None:
     end = None
-    if path.lower().endswith(".md"):
+    if is_markdown(path):
         opening, closing = front_matter(text)
         if opening and not closing:
             raise StudioError(f"{path}: the front matter is not closed. End it with a `---` line.")
@@ -174,7 +174,7 @@ def _or_empty(root: Node | None) -> Node:
 def _edit(text: str, path: str, key: str, transform: Callable[[Node | None, Kind], Node | None]) -> list[TextEdit]:
     _root_of(text, path)
     head, tail = text, ""
-    if path.lower().endswith(".md"):
+    if is_markdown(path):
         closing = front_matter(text)[1]
         head, tail = (text[: closing.start()], text[closing.start() :]) if closing else ("---\n", f"---\n{text}")
     for start in dict.fromkeys([head, with_last_block_closed(head, parsed(path, head).root)]):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar, cast
 
 from studio.project import sources as read
-from studio.project.builder import DEFAULT_SETTINGS, AgentNode, build_agent, build_tools, skill_subject
+from studio.project.builder import DEFAULT_SETTINGS, AgentNode, build_agent, skill_subject
 from studio.project.cases import Case, looks_like_a_test, read_case
 from studio.project.config import build_config, interface_symbols
 from studio.project.definitions import Config, McpInterface, ReferenceDef, Team
@@ -20,6 +20,7 @@ from studio.project.server_scripts import read_server_script, script_of
 from studio.project.snapshot import Product, Project, SkillFile
 from studio.project.sources import AgentSource, ConfigSource, MarkdownSource, Source
 from studio.project.text import MAX_FILE_BYTES, MAX_RECORDING_BYTES, normalize, too_large
+from studio.project.tool_entries import build_tools
 
 Parsed = TypeVar("Parsed", bound=Source)
 # By path and reader: the content as it came, and what was made of it.
@@ -231,17 +232,19 @@ class Assembly:
         nodes: dict[str, AgentNode] = {}
         for place, source in agents:
             inherited = nodes[place.parent_id].bequest if place.parent_id else DEFAULT_SETTINGS
+            tools_above = nodes[place.parent_id].tools_below if place.parent_id else ()
             node = old_nodes.get(place.id)
+            if node and moved and (node.tools_above or not moved.isdisjoint(node.uses)):
+                node = moved_flows.follow(node)
             if not (
                 node is not None
                 and node.source is source
                 and node.place == place
                 and (node.inherited is inherited or node.inherited == inherited)
+                and node.tools_above == tools_above
                 and (not changed or changed.isdisjoint(node.uses))
             ):
-                node = build_agent(place, source, inherited, self.symbols)
-            elif moved and not moved.isdisjoint(node.uses):
-                node = moved_flows.follow(node)
+                node = build_agent(place, source, inherited, self.symbols, tools_above)
             nodes[place.id] = node
         return nodes
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from studio.project import keys
 from studio.project.definitions import (
@@ -13,9 +14,9 @@ from studio.project.definitions import (
     HOOK_FIELDS,
     RUN_FIELDS,
     AgentDef,
-    Binding,
     FlowDef,
     HookName,
+    InheritedTool,
     InputDef,
     PlanningDef,
     SearchDef,
@@ -32,6 +33,8 @@ from studio.project.layout import AgentPlace
 from studio.project.problems import Problem, line_and_column, problem_at
 from studio.project.resolver import Key, Reference, Resolver, Symbol
 from studio.project.sources import AgentSource, MarkdownSource
+from studio.project.tool_entries import BrokenEntry, build_tools
+from studio.project.tool_inheritance import handed_down, inherited_by
 
 Kept = TypeVar("Kept")
 Given = TypeVar("Given")
@@ -63,6 +66,9 @@ class AgentNode(Struct, eq=False):
     uses: tuple[Key, ...]
     missing: tuple[MissingSubAgent, ...]
     problems: list[Problem]
+    tools_above: tuple[InheritedTool, ...]  # the entries with options of all its folder parents, nearest first
+    tools_below: tuple[InheritedTool, ...]  # the same for its folder sub-agents
+    broken_entries: tuple[BrokenEntry, ...]
     checked: list[Problem] | None = None  # where `studio.checks` keeps its findings
     tested: Any = None  # and what it knows about the tests of this agent
     _memo: dict[object, Any] = {}
@@ -75,34 +81,13 @@ class AgentNode(Struct, eq=False):
 
 
 def build_agent(
-    place: AgentPlace, source: AgentSource, inherited: Mapping[str, Any], symbols: Mapping[Key, Symbol]
+    place: AgentPlace,
+    source: AgentSource,
+    inherited: Mapping[str, Any],
+    symbols: Mapping[Key, Symbol],
+    tools_above: tuple[InheritedTool, ...] = (),
 ) -> AgentNode:
-    return _Builder(place, source, Resolver(symbols, place.path, place.product)).build(inherited)
-
-
-def build_tools(entries: Iterable[dict[str, Any]], resolver: Resolver) -> tuple[ToolDef, ...]:
-    tools = []
-    for entry in entries:
-        found = resolver.tool(entry["name"])
-        flow = None if isinstance(found, bool) else found
-        if len(entry) == 1:
-            tool = ToolDef(entry["name"].text, flow)
-        else:
-            options = keys.TOOL.with_defaults(entry)
-            before, after = resolver.flow(options["before"]), resolver.flow(options["after"])
-            tool = ToolDef(
-                name=entry["name"].text,
-                flow=flow,
-                enabled=options["enabled"],
-                before=before,
-                after=after,
-                approve=options["approve"],
-                bind=tuple(Binding(*pair) for pair in (options["bind"] or {}).items()),
-                read_only=options["read_only"],
-            )
-        if found:
-            tools.append(tool)
-    return tuple(tools)
+    return _Builder(place, source, Resolver(symbols, place.path, place.product)).build(inherited, tools_above)
 
 
 def hook_uses(hooks: Mapping[HookName, FlowDef], tools: Iterable[ToolDef]) -> list[tuple[HookName, FlowDef]]:
@@ -144,11 +129,14 @@ class _Builder:
         self.values = _AGENT_DEFAULTS | source.values
         self.missing: list[MissingSubAgent] = []
         self.problems: list[Problem] = []
+        self.broken: list[BrokenEntry] = []
 
-    def build(self, inherited: Mapping[str, Any]) -> AgentNode:
+    def build(self, inherited: Mapping[str, Any], tools_above: tuple[InheritedTool, ...]) -> AgentNode:
         place, values, resolver = self.place, self.values, self.resolver
         settings, bequest = _in_force(tuple(self.settings(inherited).items()))
-        tools = _DEFAULT_TOOLS if values["tools"] is None else build_tools(self.distinct(values["tools"]), resolver)
+        tools = _DEFAULT_TOOLS
+        if values["tools"] is not None:
+            tools = build_tools(self.distinct(values["tools"]), resolver, self.broken)
         skills = self.skills()
         hooks = {name: flow for name, word in (values["hooks"] or {}).items() if (flow := resolver.flow(word))}
         rules = [values["constraints"]] if isinstance(values["constraints"], str) else values["constraints"] or ()
@@ -188,11 +176,25 @@ class _Builder:
             settings=settings,
             inherits_database=settings.database is not None and "database" not in (values["settings"] or {}),
         )
+        if tools_above and (inherited_tools := inherited_by(definition, tools_above)):
+            definition = replace(definition, inherited_tools=inherited_tools)
+            definition = replace(definition, inputs=self.inputs(hooks, list(definition.guarding_tools)))
         unresolved = [reference for reference in resolver.references if reference.target is None]
         return AgentNode(
-            definition, place, self.source, inherited, bequest,
-            resolver.references, unresolved, tuple(resolver.uses), tuple(self.missing), self.problems,
-        )  # fmt: skip
+            definition=definition,
+            place=place,
+            source=self.source,
+            inherited=inherited,
+            bequest=bequest,
+            references=resolver.references,
+            unresolved=unresolved,
+            uses=tuple(resolver.uses),
+            missing=tuple(self.missing),
+            problems=self.problems,
+            tools_above=tools_above,
+            tools_below=handed_down(definition, tools_above),
+            broken_entries=tuple(self.broken),
+        )
 
     def report(self, word: Word, code: str, message: str) -> None:
         self.problems.append(problem_at(self.place.path, self.source.text, word.start, word.end, code, message))
@@ -218,6 +220,8 @@ class _Builder:
                 settings[name] = word.text
             elif isinstance(word, list):
                 settings[name] = tuple(word)
+            elif name == "compaction_context_window_tokens":
+                settings[name] = word or None
         # The default is a name too, though written nowhere. Sub-agents inherit the outcome.
         if self.place.parent_id is None and "llm_interface" not in own:
             self.resolver.interface(Word(settings["llm_interface"], 0, 0), "model")
@@ -243,7 +247,7 @@ class _Builder:
         values = source.values
         # A shared skill's flow may exist for one Data Product and not for another.
         resolver = self.resolver.within(source.path, skill_subject(source.path, self.place.product))
-        tools = build_tools(values.get("tools", ()), resolver)
+        tools = build_tools(values.get("tools", ()), resolver, self.broken)
         description = values.get("description", "").strip()
         return SkillDef(name, source.path, description, source.body, auto_load, tools, tuple(values.get("tables", ())))
 
@@ -252,13 +256,15 @@ class _Builder:
         for hook, flow in hook_uses(hooks, tools):
             for parameter in flow.parameters:
                 name = parameter.name
-                if name != "context" and name not in HOOK_FIELDS[hook] and name not in RUN_FIELDS:
+                is_passed = name in HOOK_FIELDS[hook] or (name in RUN_FIELDS and name not in inputs)
+                if name != "context" and not is_passed:
                     old = inputs.get(name) or InputDef(name, False, "")
                     inputs[name] = InputDef(
                         name, old.required or parameter.required, old.annotation or parameter.annotation
                     )
         for tool in tools:
-            for binding in tool.bind if tool.enabled else ():
+            # A disabled entry counts too: its sub-agents inherit the binding, and no model may choose that input.
+            for binding in tool.bind:
                 inputs.setdefault(binding.input, InputDef(binding.input, False, ""))
         return tuple(inputs.values())
 
@@ -304,7 +310,7 @@ class _Builder:
     def planning(self) -> PlanningDef | None:
         options = _options(self.values["planning"], keys.PLANNING)
         if options and self.place.parent_id is not None:
-            message = "Only a top-level agent can plan. Move `planning` to its `agent.yaml`, or remove it."
+            message = "`planning` has no effect in a sub-agent. Move it to the top-level `agent.yaml`, or remove it."
             self.problems.append(self.source.document.key_problem(["planning"], "planning-in-sub-agent", message))
             return None
         return PlanningDef(options["approve"], options["prompt"]) if options else None

@@ -27,6 +27,8 @@ HOOK_FIELDS: Mapping[HookName, tuple[str, ...]] = {
 
 # Any hook may take these too. They are never required of the caller, but an input of such a name wins.
 RUN_FIELDS = ("sessionId", "agentName", "step_id")
+# The options of a `tools` entry that folder sub-agents inherit.
+TOOL_OPTIONS = ("before", "after", "approve", "bind", "read_only")
 
 
 class Parameter(Struct, frozen=True):
@@ -63,6 +65,23 @@ class ToolDef(Struct, frozen=True):
     approve: bool = False
     bind: tuple[Binding, ...] = ()
     read_only: bool = False  # the author's word that a call changes nothing
+    turned_off: frozenset[str] = frozenset()  # options written as `false`, `none` or `{}`, and so not inherited
+
+    @property
+    def options_set(self) -> frozenset[str]:
+        """The inheritable options that the entry sets, on or off."""
+        return self.turned_off.union(option for option in TOOL_OPTIONS if getattr(self, option))
+
+    @property
+    def is_mcp(self) -> bool:
+        return self.flow is None and self.name not in BUILT_IN_TOOLS
+
+
+class InheritedTool(Struct, frozen=True):
+    """A `tools` entry of a folder parent. It guards a tool and never offers one."""
+
+    agent_id: str  # whose entry it is
+    entry: ToolDef
 
 
 class SkillDef(Struct, frozen=True):
@@ -181,6 +200,7 @@ class AgentDef(Struct, frozen=True):
     widget: bool
     settings: Settings
     inherits_database: bool = False  # `settings.database` is its folder parent's, not its own
+    inherited_tools: tuple[InheritedTool, ...] = ()  # those that can apply to its tools; for one tool, nearest first
 
     @property
     def listed_tools(self) -> tuple[ToolDef, ...]:
@@ -189,6 +209,11 @@ class AgentDef(Struct, frozen=True):
         for skill in self.skills:
             tools += skill.tools
         return tools
+
+    @property
+    def guarding_tools(self) -> tuple[ToolDef, ...]:
+        """Every entry whose options may apply to one of its calls: the listed ones, then the inherited ones."""
+        return self.listed_tools + tuple(inherited.entry for inherited in self.inherited_tools)
 
     @property
     def helper_names(self) -> list[str]:

@@ -14,6 +14,7 @@ from studio.project.problems import CODES, Problem
 from studio.project.reading import read_document
 from studio.project.resolver import INTERFACES_UNKNOWN, Key, Symbol
 from studio.project.sources import AgentSource, named_in
+from studio.project.tool_entries import binding_faults
 from studio.project.unresolved import explain_unresolved
 from studio.project.yaml_tree import Document, node_of
 
@@ -34,6 +35,7 @@ def agent_from_values(name: str, values: Mapping[str, Any], flows: Mapping[str, 
     node = build_agent(place, source, DEFAULT_SETTINGS, symbols)
     faults = [(problem.code, problem.message) for problem in problems + node.problems]
     faults += [explain_unresolved(reference, symbols) for reference in node.unresolved]
+    faults += [(fault.code, fault.message) for tool in node.definition.tools for fault in binding_faults(tool)]
     errors = [message for code, message in faults if CODES[code][0] == "error"]
     if fault := schema_fault(node.definition.output_schema):
         errors.append(fault[1])

@@ -41,7 +41,10 @@ def _schema(kind: Kind) -> Schema:
         case Json():
             return {"type": ["object", "null"]} if kind.mapping else {}
         case ListOf():
-            return {"type": ["array", "null"], "items": _schema(kind.item)}
+            return {"type": ["array", *_SCALAR] if kind.commas else ["array", "null"], "items": _schema(kind.item)}
+        case MapOf(needs_values=True):
+            value = {"allOf": [_schema(kind.value), _SET], "pattern": r"\S"}
+            return {"type": ["object", "null"], "additionalProperties": value}
         case MapOf():
             own: Schema = {"patternProperties": {"^x-": {}}} if isinstance(kind.value, Record) else {}
             return {"type": ["object", "null"], **own, "additionalProperties": _schema(kind.value)}
@@ -62,9 +65,16 @@ def _record(record: Record, with_required: bool = True) -> Schema:
     return {
         "type": ["object", "null"],
         "properties": {name: _key(key) for name, key in record.keys.items()},
-        "patternProperties": {f"^x-{ignored}": {}},
+        "patternProperties": {f"^x-{ignored}": {}, **{f"^{name}$": _off() for name in record.ignored_when_off}},
         "additionalProperties": False,
         **({"allOf": rules} if rules else {}),
+    }
+
+
+def _off() -> Schema:
+    off = {"anyOf": [{"const": False}, _spellings(word for word, on in FLAGS.items() if not on)]}
+    return {
+        "anyOf": [{"type": "null"}, off, {"type": "object", "required": ["enabled"], "properties": {"enabled": off}}]
     }
 
 

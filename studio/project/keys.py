@@ -9,7 +9,7 @@ _PROSE = Text(long=True)
 _COUNT = Number(whole=True)
 _POSITIVE_COUNT = Number(whole=True, positive=True)
 _POSITIVE = Number(positive=True)
-_THINKING = Choice(get_args(Thinking))
+_THINKING = Choice(get_args(Thinking), nearest=(("none", "off"), ("disable", "off"), ("minimal", "low")))
 _PROMPT_KEYS = (("system_prompt", "system_prompt_file"),)
 _PROMPT_FILE = Key(Name("prompt-file"), "A file that holds the instructions, relative to this file.")
 _AI_FUSION_KEYS = (
@@ -65,13 +65,17 @@ SETTINGS = Record(
             Number(most=1), "Summarise old history once it fills this share of the context window. 0 is never.", 0.0
         ),
         "compaction_context_window_tokens": _setting(
-            _POSITIVE_COUNT, "The size of the context window.", text="the model's"
+            _COUNT, "The size of the context window. 0 is the model's.", text="the model's"
         ),
         "compaction_keep_recent_messages": _setting(_COUNT, "The latest messages, which are never summarised.", 20),
         "compaction_interface": _setting(Name("model"), "The model that writes summaries.", text="`llm_interface`"),
     },
     ignored=_AI_FUSION_KEYS,
+    ignored_when_off=("fabric",),
+    our_names={"max_turns": "max_iterations", "reasoning_effort": "thinking", "model": "llm_interface"},
 )
+
+_GUARD = Name("hook", or_none=True)
 
 TOOL = Record(
     "a `tools` entry",
@@ -80,11 +84,13 @@ TOOL = Record(
             Name("tool"), "A built-in, a flow, `LU__<lu>__<flow>` or `MCP__<interface>__<tool>` (`*` allowed)."
         ),
         "enabled": _ENABLED,
-        "before": Key(Name("hook"), "A flow that may allow, block or ask about each call."),
-        "after": Key(Name("hook"), "A flow that sees each result and may end the run."),
-        "approve": Key(Flag(), "Ask the user before each call.", False),
-        "bind": Key(MapOf(Text()), "Fills parameters from inputs of other names: `{parameter: input}`."),
-        "read_only": Key(Flag(), "Your word that a call changes nothing, so that it may be repeated.", False),
+        "before": _setting(_GUARD, "A flow that may allow, block or ask about each call."),
+        "after": _setting(_GUARD, "A flow that sees each result and may end the run."),
+        "approve": _setting(Flag(), "Ask the user before each call.", False),
+        "bind": _setting(
+            MapOf(Text(), needs_values=True), "Fills parameters from inputs of other names: `{parameter: input}`."
+        ),
+        "read_only": _setting(Flag(), "Your word that a call changes nothing, so that it may be repeated.", False),
     },
     one_of=("name",),
 )
@@ -142,6 +148,7 @@ SPAWNER = Record(
         "tools": Key(ListOf(Text()), "The only tools that the spawned agent may use.", default_text="the agent's"),
     },
     exclusive=_PROMPT_KEYS,
+    our_names={"max_turns": "max_iterations"},
 )
 
 PLANNING = Record(
@@ -163,7 +170,7 @@ AGENT = Record(
         "system_prompt_file": _PROMPT_FILE,
         "response_prompt": Key(_PROSE, "The style of the reply to the user.", common=True),
         "constraints": Key(Either(_PROSE, ListOf(_PROSE)), "Hard rules. They follow a delegation.", common=True),
-        "inputs": Key(ListOf(Text()), "Required inputs, beside those that the hooks declare."),
+        "inputs": Key(ListOf(Text()), "Required inputs, beside those that hooks and `bind` declare."),
         "output_schema": Key(Json(), "A JSON Schema that the answer must fit."),
         "tools": Key(
             ListOf(Entry(TOOL)), "The tools on offer.", default_text="`query` and `current_datetime`", common=True
@@ -182,7 +189,7 @@ AGENT = Record(
         "background_tasks": Key(Flag(), "Offer `delegate_task` and `run_subtask`.", False),
         "allow_sub_agents": Key(Either(Flag(), WORKERS), "Offer `spawn_worker`.", False),
         "spawners": Key(Either(Flag(), MapOf(SPAWNER)), "Offer `spawn_subagent`, or one tool for each name.", False),
-        "planning": Key(Either(Flag(), PLANNING), "Offer plan mode. For top-level agents only.", False),
+        "planning": Key(Either(Flag(), PLANNING), "Offer plan mode. It has no effect in a folder sub-agent.", False),
         "search_reference": Key(Either(Flag(), SEARCH), "Offer `search_references` on `References/`.", False),
         "widget": Key(Flag(), "Let the agent show tables and charts in the chat.", False),
         "settings": Key(
@@ -191,6 +198,7 @@ AGENT = Record(
     },
     ignored=_AI_FUSION_KEYS,
     exclusive=_PROMPT_KEYS,
+    ignored_when_off=("fabric",),
 )
 
 VARIABLE_NAME = Text(
@@ -254,8 +262,9 @@ SKILL = Record(
     {
         "description": Key(Text(), "Tells the model when to read the skill.", common=True),
         "tools": Key(ListOf(Entry(TOOL)), "Tools that are offered once the skill is loaded."),
-        "tables": Key(ListOf(Text()), "Tables whose live schema is added to the skill's text."),
+        "tables": Key(ListOf(Text(), commas=True), "Tables whose live schema is added to the skill's text."),
         "name": Key(Text(), "A label for other tools. Here, the file or folder names the skill."),
+        "title": Key(Text(), "A label for other tools, as `name` is."),
     },
     ignored=("license", "metadata", "compatibility", "version", "allowed-tools"),
     one_of=("description",),

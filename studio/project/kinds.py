@@ -21,6 +21,7 @@ Refers = Literal[
     "script",
     "database",
 ]
+NONE_WORDS = ("none", "false")
 
 
 class Text(Struct, frozen=True):
@@ -42,12 +43,14 @@ class Number(Struct, frozen=True):
 
 class Choice(Struct, frozen=True):
     words: tuple[str, ...]
+    nearest: tuple[tuple[str, str], ...] = ()  # another tool's word, and which of ours comes closest
 
 
 class Name(Struct, frozen=True):
     """Text that refers to something. It is read as a `Word`, which keeps its position."""
 
     refers: Refers
+    or_none: bool = False  # one of `NONE_WORDS` stands for nothing
 
 
 class Json(Struct, frozen=True):
@@ -58,12 +61,14 @@ class Json(Struct, frozen=True):
 
 class ListOf(Struct, frozen=True):
     item: "Kind"
+    commas: bool = False  # it may also be written as one text, `a, b`
 
 
 class MapOf(Struct, frozen=True):
     """Names of the author's choice, each with a value."""
 
     value: "Kind"
+    needs_values: bool = False  # a name without a value is a mistake, not unset
 
 
 class Key(Struct, frozen=True):
@@ -84,6 +89,8 @@ class Record(Struct, frozen=True):
     exclusive: tuple[tuple[str, str], ...] = ()
     one_of: tuple[str, ...] = ()  # at least one of these must be set
     all_of: tuple[str, ...] = ()
+    ignored_when_off: tuple[str, ...] = ()  # other tools' features, which load only while they are switched off
+    our_names: dict[str, str] = {}  # for keys that other tools name otherwise
 
     @property
     def required(self) -> list[tuple[str, ...]]:
@@ -116,6 +123,11 @@ class Word(Struct, frozen=True, gc=False):
     end: int
 
 
+def our_word(kind: Kind | None, written: str) -> str | None:
+    """The choice that comes closest to another tool's word."""
+    return dict(kind.nearest).get(written.strip().lower()) if isinstance(kind, Choice) else None
+
+
 def describe(kind: Kind) -> str:
     """The kind in words, to follow "takes"."""
     match kind:
@@ -130,10 +142,12 @@ def describe(kind: Kind) -> str:
             return f"{noun} above 0" if kind.positive else f"{noun}, {kind.least:g} or more"
         case Choice():
             return one_of(kind.words)
+        case Name(or_none=True):
+            return "a name, or `none`"
         case Name():
             return "a path" if kind.refers in ("prompt-file", "script", "database") else "a name"
         case ListOf():
-            return "a list"
+            return "a list, or names with commas between them" if kind.commas else "a list"
         case Json() | MapOf() | Record():
             return "a mapping"
         case Entry():
@@ -156,6 +170,31 @@ def record_in(kind: Kind) -> Record | None:
         case Either():
             return record_in(kind.other)
     return None
+
+
+def split_at_commas(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+class Home(Struct, frozen=True):
+    """Where a key that a record does not have belongs, and what it is called there."""
+
+    name: str
+    under: str | None = None  # a key of the record; None for the record itself
+
+
+def home_of(name: str, record: Record) -> Home | None:
+    """The one place, in the record or one level in, for a key that is misplaced or has another tool's name."""
+    if name in record.our_names:
+        return Home(record.our_names[name])
+    homes = []
+    for under, key in record.keys.items():
+        if (inner := record_in(key.kind)) and (ours := inner.our_names.get(name, name)) in inner.keys:
+            homes.append(Home(ours, under))
+    # `max_iterations` is a key of each spawner too, but only `settings` can take it as it stands.
+    direct = [home for home in homes if isinstance(record.keys[home.under or ""].kind, Record)]
+    homes = direct or homes
+    return homes[0] if len(homes) == 1 else None
 
 
 def kind_under(kind: Kind | None, step: str | int) -> Kind | None:

@@ -19,6 +19,7 @@ LOCAL_CONFIG_FILE = "studio.local.yaml"
 _SKIPPED = ("node_modules", "__pycache__", "site-packages")
 _YAML = (".yaml", ".yml")
 _MARKDOWN = (".md",)
+REFERENCE_ENDINGS = (".md", ".markdown")
 _AGENT_FOLDERS = ("Subagents", "Skills", "References", "Evals")
 _TEST_FOLDER = re.compile(r"(?i)evals?|evaluations?|tests?|(?:test[_-]?)?cases")
 _OTHER_DOCUMENT = re.compile(r"(?i)(?!(?:readme|licen[cs]e|notice)\.)(.+)\.(txt|rst|html?|pdf|docx?|odt|rtf)")
@@ -27,6 +28,7 @@ _MOST_STRAYS = 20  # of one folder; each is read
 _SLIPS = {
     _YAML: re.compile(r"(?i)\.(ya?ml\.txt|yam|ymal|yalm|yaml\.ya?ml)$"),
     _MARKDOWN: re.compile(r"(?i)\.(md\.txt|markdown|mdx)$"),
+    REFERENCE_ENDINGS: re.compile(r"(?i)\.((md|markdown)\.txt|mdx)$"),
 }
 
 
@@ -302,14 +304,14 @@ class _Scanner:
         if not has_folder:
             return True
         outer, self.owner = self.owner, place.path
-        found = self.known_folders(place.folder, _AGENT_FOLDERS, (*_YAML, ".md"))
+        found = self.known_folders(place.folder, _AGENT_FOLDERS, (*_YAML, *REFERENCE_ENDINGS))
         if place.parent_id is not None:
             for name in sorted(found & {"Skills", "References"}):
                 meant = f"{place.home}/{name}"
-                self.misplaced(f"{place.folder}/{name}", _MARKDOWN, f"Move its files to `{meant}/`.", meant)
+                self.misplaced(f"{place.folder}/{name}", REFERENCE_ENDINGS, f"Move its files to `{meant}/`.", meant)
                 found.remove(name)
         if "References" in found:
-            self.layout.references[place.home] = self.files_below(f"{place.home}/References", _MARKDOWN)
+            self.layout.references[place.home] = self.files_below(f"{place.home}/References", REFERENCE_ENDINGS)
             self.unread_references(f"{place.home}/References")
         self.layout.agents[place.id] = replace(
             place,
@@ -323,9 +325,9 @@ class _Scanner:
     def unread_references(self, folder: str) -> None:
         """The original of a converted document may stay beside it."""
         listing = self.entries(folder)
-        read = {_stem(name, _MARKDOWN) for name in listing.files}
+        read = {_stem(name, REFERENCE_ENDINGS) for name in listing.files}
         for found in filter(None, map(_OTHER_DOCUMENT.fullmatch, listing.files)):
-            if found[1] not in read and not _SLIPS[_MARKDOWN].search(found[0]):
+            if found[1] not in read and not _SLIPS[REFERENCE_ENDINGS].search(found[0]):
                 is_text = found[2].lower() == "txt"
                 advice = "End its name in `.md`." if is_text else "Convert it."
                 message = f"Only Markdown is searched, so no search finds this file. {advice}"

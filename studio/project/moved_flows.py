@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from studio.project.builder import AgentNode
-from studio.project.definitions import FlowDef, ToolDef
+from studio.project.definitions import FlowDef, InheritedTool, ToolDef
 
 
 def only_moved(old: object, new: object) -> bool:
@@ -23,12 +23,27 @@ class MovedFlows:
         # Equal entries become one object, so that after the first keystroke each is made once for all agents.
         self.made: dict[ToolDef, ToolDef] = {}
         self.by_old_id: dict[int, ToolDef] = {}
+        self.made_inherited: dict[tuple[InheritedTool, ...], tuple[InheritedTool, ...]] = {}
 
     def follow(self, node: AgentNode) -> AgentNode:
         agent = node.definition
         skills = tuple([replace(one, tools=self.tools(one.tools)) if one.tools else one for one in agent.skills])
         hooks = {name: self.flow(flow) for name, flow in agent.hooks.items()}
-        return replace(node, definition=replace(agent, tools=self.tools(agent.tools), skills=skills, hooks=hooks))
+        agent = replace(
+            agent,
+            tools=self.tools(agent.tools),
+            skills=skills,
+            hooks=hooks,
+            inherited_tools=self.inherited(agent.inherited_tools),
+        )
+        above, below = self.inherited(node.tools_above), self.inherited(node.tools_below)
+        return replace(node, definition=agent, tools_above=above, tools_below=below)
+
+    def inherited(self, old: tuple[InheritedTool, ...]) -> tuple[InheritedTool, ...]:
+        if old not in self.made_inherited:
+            entries = self.tools(tuple(one.entry for one in old))
+            self.made_inherited[old] = tuple(replace(one, entry=entry) for one, entry in zip(old, entries, strict=True))
+        return self.made_inherited[old]
 
     def flow(self, flow: FlowDef) -> FlowDef:
         return self.flows.get((flow.path, flow.name), flow)

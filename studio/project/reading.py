@@ -21,7 +21,9 @@ from studio.project.kinds import (
     Text,
     Word,
     describe,
-    record_in,
+    home_of,
+    our_word,
+    split_at_commas,
 )
 from studio.project.problems import Problem, did_you_mean, one_of
 from studio.project.yaml_tree import (
@@ -133,7 +135,8 @@ class _Reader:
             return _MISFIT
         if (word := node.value.strip().lower()) in kind.words:
             return word
-        return self.report(node, "invalid-value", f"`{key}` takes {describe(kind)}.{did_you_mean(word, kind.words)}")
+        advice = did_you_mean(our_word(kind, word) or word, kind.words)
+        return self.report(node, "invalid-value", f"`{key}` takes {describe(kind)}.{advice}")
 
     def either(self, node: Value, kind: Either, key: str) -> Any:
         chosen = kind.scalar if isinstance(node, Scalar) else kind.other
@@ -142,6 +145,8 @@ class _Reader:
         return _READERS[type(chosen)](self, node, chosen, key)
 
     def list_of(self, node: Value, kind: ListOf, key: str) -> Any:
+        if kind.commas and isinstance(node, Scalar):
+            return split_at_commas(node.value)
         if not isinstance(node, Sequence):
             return _MISFIT
         return [value for item in node.items if (value := self.read(item, kind.item, key)) is not None]
@@ -156,6 +161,9 @@ class _Reader:
                 continue
             if holds_records and isinstance(value, Scalar) and value.unset:
                 value = Mapping(name_node.start, name_node.end, [])
+            if kind.needs_values and _is_blank(value):
+                self.report(name_node, "missing-key", f"`{name[:80]}` in `{key}` needs a value. Add it after a colon.")
+                continue
             read = self.read(value, kind.value, name)
             if read is not None or holds_records:  # a broken entry keeps its name, so that its users are not blamed
                 values[name] = {} if read is None else read
@@ -230,24 +238,35 @@ class _Reader:
         name = key.value
         if name.startswith("x-") or not self.reporting:
             return
-        if any(fnmatchcase(name, pattern) for pattern in record.ignored):
+        is_idle = name in record.ignored_when_off and self.is_off(value)
+        if is_idle or any(fnmatchcase(name, pattern) for pattern in record.ignored):
             if name == "observability" and self.flag(follow(value), Flag(), name) is False:
                 self.report(key, "always-recorded", "Every run is recorded, whatever `observability` says. Remove it.")
             else:
                 self.report(key, "no-effect", f"`{name}` has no effect here. You can remove it.")
             return
-        homes = [
-            other for other, known in record.keys.items() if (inner := record_in(known.kind)) and name in inner.keys
-        ]
+        home = home_of(name, record)
         if "\xa0" in name:
             advice = _NO_BREAK
+        elif name in record.ignored_when_off:
+            advice = " Studio does not have that feature. Remove it, or set its `enabled` to `false`."
         elif any(name in outer.keys for outer in self.records[:-1]):
             advice = " It belongs further out: indent it less."
-        elif len(homes) == 1:
-            advice = f" Move it under `{homes[0]}`."
+        elif home and home.name == name:
+            advice = f" Move it under `{home.under}`."
+        elif home:
+            where = f", under `{home.under}`" if home.under else ""
+            advice = f" Here it is called `{home.name}`{where}."
         else:
             advice = did_you_mean(name, record.keys) or " Remove it, or start it with `x-` to keep it as your own."
         self.report(key, "unknown-key", f"`{name[:80]}` is not a key of {record.title}.{advice}")
+
+    def is_off(self, written: Node) -> bool:
+        """Whether the value is `false`, empty, or a mapping with `enabled: false`."""
+        node = follow(written)
+        if isinstance(node, Mapping) and "enabled" in node.merged():
+            return self.flag(follow(node.merged()["enabled"][1]), Flag(), "enabled") is False
+        return is_unset(node) or self.flag(node, Flag(), "") is False
 
     def entries(self, node: Mapping) -> dict[str, tuple[Scalar, Node]]:
         entries: dict[str, tuple[Scalar, Node]] = {}
@@ -270,6 +289,11 @@ class _Reader:
             else:
                 entries[key.value] = key, value
         return node.merged() if merges else entries
+
+
+def _is_blank(node: Node) -> bool:
+    value = follow(node)
+    return isinstance(value, Scalar) and (value.unset or not value.value.strip())
 
 
 _MISFIT = object()

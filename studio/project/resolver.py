@@ -99,6 +99,10 @@ class Resolver:
             symbol = self._find(refers, word, _keys("flow", name, self.product, SHARED))
         return symbol.value if symbol else None
 
+    def has_flow(self, name: str) -> bool:
+        """Whether the plain name stands for a flow. Asking makes no reference."""
+        return any(self.get(key) for key in _keys("flow", name, self.product, SHARED))
+
     def _split(self, text: str, kind: SymbolKind) -> tuple[str, str]:
         """`<owner>__<rest>`, where the owner's own name may hold `__`."""
         splits = [(text[:at], text[at + 2 :]) for at in range(min(len(text), 255)) if text.startswith("__", at)]

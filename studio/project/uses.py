@@ -20,8 +20,8 @@ def agents_reached(team: Team, agent_id: str, *, muted: bool = False) -> Iterato
 
 
 def flows_of(agent: AgentDef) -> list[FlowDef]:
-    """Its hooks, and the flows and guards of its tools and of its skills' tools."""
-    tools = [tool for tool in agent.listed_tools if tool.enabled]
+    """Its hooks, and the flows and guards of its tools and of its skills' tools, inherited guards too."""
+    tools = [tool for tool in agent.guarding_tools if tool.enabled]
     return [*agent.hooks.values(), *(flow for tool in tools for flow in (tool.flow, tool.before, tool.after) if flow)]
 
 

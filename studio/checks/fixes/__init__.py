@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from studio.checks.fix import Fix
-from studio.checks.fixes import files, front_matter, keys, models, names, spelling, team
+from studio.checks.fixes import bindings, files, front_matter, keys, models, names, spelling, team
 from studio.checks.fixes.spot import Spot
 from studio.project.problems import Problem
 from studio.project.snapshot import Project
@@ -30,6 +30,8 @@ _OF_YAML: dict[str, Callable[[Spot], Iterable[Fix]]] = {
     **dict.fromkeys(("link-cycle", "fallback-cycle", "unknown-code", "cannot-silence"), keys.remove_entry),
     **dict.fromkeys(("front-matter", "reference-front-matter", "missing-key"), front_matter.add_front_matter),
     "unknown-key": keys.mend_unknown_key,
+    "bind-unknown-parameter": bindings.mend_parameter,
+    "bind-on-built-in": keys.remove_key,
     "conflicting-keys": keys.remove_either,
     "invalid-value": keys.mend_choice,
     "wrong-type": keys.mend_type,

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from studio.checks.fix import Fix
 from studio.checks.fixes.spelling import respelling, respellings
 from studio.checks.fixes.spot import Spot, Steps
-from studio.edits.values import move_key
+from studio.edits.changes import TextEdit, edited
+from studio.edits.values import edits_between, move_key, rename_key, set_value
 from studio.project.file_keys import record_of
-from studio.project.kinds import Choice, Either, Entry, Kind, ListOf, Name, Record, kind_under
+from studio.project.kinds import Choice, Either, Entry, Kind, ListOf, Name, Record, home_of, kind_under, our_word
 from studio.project.problems import nearest
 from studio.project.yaml_tree import Mapping, Scalar, follow
 
@@ -17,8 +18,8 @@ def mend_unknown_key(spot: Spot) -> Iterator[Fix]:
     if not spot.steps or not found or not isinstance(key := found[0], Scalar):
         return
     if record:
-        moves = list(_moves(spot, key.value, record))
-        beside = _keys_at(spot, spot.steps[:-1])
+        moves = [*_moves(spot, key.value, record), *_translations(spot, key.value, record)]
+        beside = keys_at(spot, spot.steps[:-1])
         # `tool` is no other key than `tools`, as it might be another flow.
         plural = [name for name in record.keys if key.value in (f"{name}s", name[:-1]) and name not in beside]
         if moves:
@@ -42,7 +43,7 @@ def remove_entry(spot: Spot) -> Iterator[Fix]:
 
 def remove_either(spot: Spot) -> Iterator[Fix]:
     holder = spot.steps[:-1]
-    record, written = _record_at(spot, holder), _keys_at(spot, holder)
+    record, written = _record_at(spot, holder), keys_at(spot, holder)
     pairs = (
         pair for pair in (record.exclusive if record else ()) if pair[1:] == spot.steps[-1:] and pair[0] in written
     )
@@ -54,7 +55,7 @@ def mend_choice(spot: Spot) -> Iterator[Fix]:
     kind, found = _kind_at(spot, spot.steps), spot.document.find(spot.steps)
     if isinstance(kind, Choice) and found and isinstance(word := follow(found), Scalar):
         written = word.value.strip()
-        for meant in nearest(written, kind.words):
+        for meant in nearest(our_word(kind, written) or written, kind.words):
             # `xhigh` is one letter from `high`, so only the same letters in another order are plain.
             yield respelling(spot, word, written, meant, sorted(written.lower()) == sorted(meant))
 
@@ -86,7 +87,7 @@ def _moves(spot: Spot, name: str, record: Record) -> Iterator[Fix]:
     inward = [(*here, other) for other, key in record.keys.items() if isinstance(key.kind, Record)]
     outward = [here[:length] for length in reversed(range(len(here)))]
     homes = [home for home in (*inward, *outward) if (held := _record_at(spot, home)) and name in held.keys]
-    if homes and name not in _keys_at(spot, home := homes[0]):
+    if homes and name not in keys_at(spot, home := homes[0]):
         # A key among a tool's or a spawner's options was meant for that one, and would apply to more outside it.
         slipped_in = home == here[:-1] and isinstance(_kind_at(spot, here), Record)
         title = f"Move to {home[-1]}" if home in inward else "Move it out"
@@ -94,7 +95,34 @@ def _moves(spot: Spot, name: str, record: Record) -> Iterator[Fix]:
         yield spot.fix(title, lambda text: move_key(text, spot.steps, (*home, name), spot.path), plain)
 
 
-def _keys_at(spot: Spot, steps: Steps) -> set[str]:
+def _translations(spot: Spot, name: str, record: Record) -> Iterator[Fix]:
+    """Gives another tool's key our name and place, and its value our word."""
+    home = home_of(name, record)
+    if home is None or home.name == name:
+        return
+    here = spot.steps[:-1]
+    holder = (*here, home.under) if home.under else here
+    if home.name in keys_at(spot, holder):
+        return
+    target, written = (*holder, home.name), spot.document.find(spot.steps)
+    value = follow(written) if written else None
+    word = our_word(_kind_at(spot, target), value.value) if isinstance(value, Scalar) else None
+
+    def editing(text: str) -> list[TextEdit]:
+        if home.under:
+            new = edited(text, move_key(text, spot.steps, target, spot.path))
+        else:
+            new = edited(text, rename_key(text, spot.steps, home.name, spot.path))
+        if word:
+            new = edited(new, set_value(new, target, word, spot.path))
+        return edits_between(spot.path, text, new)
+
+    title = f"Change to {home.under}.{home.name}" if home.under else f"Change to {home.name}"
+    # Our word for the value only comes close, so the author should see that change.
+    yield spot.fix(f"{title}: {word}" if word else title, editing, unambiguous=word is None)
+
+
+def keys_at(spot: Spot, steps: Steps) -> set[str]:
     found = spot.document.find(steps)
     return set(mapping.merged()) if found and isinstance(mapping := follow(found), Mapping) else set()
 

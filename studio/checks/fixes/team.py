@@ -39,13 +39,14 @@ def mend_response_prompt(spot: Spot) -> Iterator[Fix]:
 
 def declare_inputs(spot: Spot) -> Iterator[Fix]:
     project = spot.project
-    found = project.kept(declare_inputs, lambda: {one[2]: one[:2] for one in undeclared_inputs(project)})
+    found = project.kept(declare_inputs, lambda: {one.problem: one for one in undeclared_inputs(project)})
     if spot.problem in found:
-        parent, names = found[spot.problem]
-        inputs = [*parent.source.values.get("inputs", ()), *names]
-        yield Spot(project, spot.problem, parent.source).setting(
-            f"Declare it in {parent.place.name}", ["inputs"], inputs
-        )
+        top, needs, _ = found[spot.problem]
+        # What `inputs` lists is required, so optional inputs get a fix of their own, whose title says so.
+        required = [need.name for need in needs if need.required]
+        title = f"{'Declare' if required else 'Require'} it in {top.place.name}"
+        inputs = [*top.source.values.get("inputs", ()), *(required or (need.name for need in needs))]
+        yield Spot(project, spot.problem, top.source).setting(title, ["inputs"], inputs)
 
 
 def unmute(spot: Spot) -> Iterator[Fix]:

@@ -18,7 +18,10 @@ response_prompt: |
 constraints:
   - Copy figures exactly as the notes give them.
 
-tools: [listNotes, readNote, timeFromNow]
+tools:
+  - listNotes: {read_only: true}
+  - readNote: {read_only: true}
+  - timeFromNow: {read_only: true}
 
 allow_sub_agents:
   prompt: >-

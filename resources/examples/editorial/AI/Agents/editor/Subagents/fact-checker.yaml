@@ -5,5 +5,8 @@ system_prompt: |
   Pass the whole draft to `checkFigures`.
   Report each figure that no note supports, or say that all are supported.
 
-tools: [checkFigures, listNotes, readNote]
+tools:
+  - checkFigures: {read_only: true}
+  - listNotes
+  - readNote
 copies: false

@@ -14,7 +14,7 @@ hooks:
 
 tools:
   - query
-  - getCreditScore
+  - getCreditScore: {read_only: true}
   - updateCreditCardLimit:
       before: ValidateLimit
 

@@ -1,0 +1,115 @@
+"""Which options of the `tools` entries above a folder sub-agent hold for its own tools.
+
+Each option comes from the nearest agent that sets it for the tool:
+
+    desk                  wipe: {approve: true, before: Check}
+    desk/refunds          (does not list `wipe`)
+    desk/refunds/fraud    wipe: {approve: false}        so `Check` runs, and nobody is asked
+
+Only a running MCP server knows its tools. So `inherited_by` keeps every pattern that may fit one, and `in_force`
+decides once the tool's name is known.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from itertools import groupby
+
+from msgspec.structs import replace
+
+from studio.project.definitions import AgentDef, InheritedTool, ToolDef
+
+_PLAIN = ToolDef("")
+_WILDCARD = re.compile(r"[*?\[]")
+
+
+def handed_down(agent: AgentDef, above: tuple[InheritedTool, ...]) -> tuple[InheritedTool, ...]:
+    """What its folder sub-agents start from, nearest first. Disabled entries and those of unread skills count."""
+    own = [InheritedTool(agent.id, replace(tool, enabled=True)) for tool in agent.listed_tools if tool.options_set]
+    return (*own, *above) if own else above
+
+
+def in_force(own: Iterable[ToolDef], above: Iterable[InheritedTool]) -> Iterator[InheritedTool]:
+    """The entries above for one tool, each without the options that a nearer agent sets."""
+    settled = {option for entry in own for option in entry.options_set}
+    for agent_id, group in groupby(above, key=lambda inherited: inherited.agent_id):
+        entries = [inherited.entry for inherited in group]
+        for entry in entries:
+            if entry.options_set - settled:
+                yield InheritedTool(agent_id, _without(entry, settled))
+        settled.update(option for entry in entries for option in entry.options_set)
+
+
+def inherited_by(agent: AgentDef, above: Sequence[InheritedTool]) -> tuple[InheritedTool, ...]:
+    """Those of the entries above that can apply to one of the agent's tools, under its own names for them."""
+    always_loaded = [*agent.tools, *(tool for skill in agent.skills if skill.auto_load for tool in skill.tools)]
+    return (*_for_listed_tools(agent, always_loaded, above), *_for_servers(agent, always_loaded, above))
+
+
+def may_have(agent: AgentDef, tool: ToolDef) -> bool:
+    """Whether another agent's entry names a tool that this agent may be offered."""
+    if tool.is_mcp:
+        return any(_may_fit_server(tool.name, server) for server in agent.mcp_interfaces)
+    return any(own.enabled and _identity(own) == _identity(tool) for own in agent.listed_tools)
+
+
+def naming(tool: ToolDef, above: Iterable[InheritedTool]) -> list[InheritedTool]:
+    """Those of the entries above that name the entry's tool, or all of its MCP tools."""
+    if tool.is_mcp:
+        return [inherited for inherited in above if _covers(inherited.entry.name, tool.name)]
+    return [inherited for inherited in above if _identity(inherited.entry) == _identity(tool)]
+
+
+def _for_listed_tools(
+    agent: AgentDef, always_loaded: list[ToolDef], above: Sequence[InheritedTool]
+) -> Iterator[InheritedTool]:
+    by_identity: dict[tuple[str, str], list[InheritedTool]] = {}
+    for inherited in above:
+        by_identity.setdefault(_identity(inherited.entry), []).append(inherited)
+    by_name: dict[str, list[ToolDef]] = {}
+    for tool in agent.listed_tools:
+        if not tool.is_mcp and _identity(tool) in by_identity:
+            by_name.setdefault(tool.name, []).append(tool)
+    for name, entries in by_name.items():
+        certain = [entry for entry in entries if entry in always_loaded]
+        if not all(entry.enabled for entry in certain) or not any(entry.enabled for entry in entries):
+            continue
+        if not certain:
+            # Any one of the skills may be the only one that is read, so only what all of them set is settled.
+            common = frozenset.intersection(*(entry.options_set for entry in entries))
+            certain = [ToolDef(name, turned_off=common)]
+        for inherited in in_force(certain, by_identity[_identity(entries[0])]):
+            yield replace(inherited, entry=replace(inherited.entry, name=name))
+
+
+def _for_servers(
+    agent: AgentDef, always_loaded: list[ToolDef], above: Sequence[InheritedTool]
+) -> Iterator[InheritedTool]:
+    patterns = [inherited for inherited in above if inherited.entry.is_mcp and may_have(agent, inherited.entry)]
+    for index, inherited in enumerate(patterns):
+        nearer = [other.entry for other in patterns[:index] if other.agent_id != inherited.agent_id]
+        covering = [entry for entry in (*always_loaded, *nearer) if _covers(entry.name, inherited.entry.name)]
+        if all(entry.enabled for entry in covering):
+            yield from in_force(covering, [inherited])
+
+
+def _identity(tool: ToolDef) -> tuple[str, str]:
+    """A flow is one tool, whether it is listed as `pay` or as `LU__shop__pay`."""
+    return (tool.flow.path, tool.flow.name) if tool.flow else ("", tool.name)
+
+
+def _may_fit_server(pattern: str, server: str) -> bool:
+    fixed, prefix = _WILDCARD.split(pattern)[0], f"MCP__{server}__"
+    return fixed.startswith(prefix) or (fixed != pattern and prefix.startswith(fixed))
+
+
+def _covers(pattern: str, other: str) -> bool:
+    """Whether the pattern surely fits every name that the other one fits."""
+    if pattern == other:
+        return True
+    return "?" not in pattern and "[" not in pattern + other and fnmatchcase(other, pattern)
+
+
+def _without(entry: ToolDef, options: set[str]) -> ToolDef:
+    plain = {option: getattr(_PLAIN, option) for option in options}
+    return replace(entry, turned_off=entry.turned_off - options, **plain)
