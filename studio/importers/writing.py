@@ -93,6 +93,8 @@ class _Project:
         self.guards: list[str] = []
         self.addresses: dict[Agent, str] = {}
         self._settings: dict[Agent | None, dict[str, Any]] = {None: DEFAULT_SETTINGS}
+        # Each MCP server and option that an agent, or one above it, sets in `tools`.
+        self._options_set: dict[Agent | None, set[tuple[str, str]]] = {None: set()}
         self._model_names = Names("model")
         self._models: dict[str, str] = {}
         self._guard_names: dict[str, str] = {}
@@ -101,7 +103,8 @@ class _Project:
         parent = self.parents[agent]
         address = self.addresses[agent] = f"{self.addresses[parent]}/{agent.name}" if parent else agent.name
         path = f"{PRODUCT}/AI/Agents/{address.replace('/', '/Subagents/')}{'' if parent else '/agent'}.yaml"
-        rules = [entry for server, access in agent.servers.items() for entry in self._rules(server, access)]
+        self._options_set[agent] = set(self._options_set[parent])
+        rules = [entry for server in agent.servers for entry in self._rules(agent, server)]
         delegates = any(link.invoke != "task" for child, link in agent.links.items() if child is not agent)
         self.files[path] = _yaml(
             {
@@ -166,12 +169,18 @@ class _Project:
                 self.interfaces[name]["fallback"] = list(dict.fromkeys(map(self._interface, model.fallback)))
         return self._models[identity]
 
-    def _rules(self, server: str, access: Access) -> list[dict[str, Any]]:
+    def _rules(self, agent: Agent, server: str) -> list[dict[str, Any]]:
+        """The `tools` entries for a server. A sub-agent inherits guards here, so its parent's are turned off."""
+        access = agent.servers[server]
         rules: dict[str, dict[str, Any]] = {}
         if access.only is not None or (access.ask and access.unasked):
             rules["*"] = {"before": self._guard(server, access)}
         for pattern in [*["*"] * (access.ask and not access.unasked), *access.always_asked]:
             rules.setdefault(pattern, {})["approve"] = True
+        for option, off in (("before", "none"), ("approve", False)):
+            if (server, option) in self._options_set[self.parents[agent]]:
+                rules.setdefault("*", {}).setdefault(option, off)
+        self._options_set[agent].update((server, option) for options in rules.values() for option in options)
         rules |= {pattern: {"enabled": False} for pattern in access.denied}
         return [{"name": f"MCP__{server}__{pattern}", **options} for pattern, options in rules.items()]
 

@@ -1,0 +1,28 @@
+from studio.project.listed_tools import ListedTools
+
+TEAM = """
+=== team.yaml
+mcps:
+  box: {command: box}
+agents:
+  root:
+    model: openai/gpt-4o
+    instruction: Lead.
+    sub_agents: [helper]
+    toolsets: [{type: mcp, ref: box, tools: [read]}]
+  helper:
+    model: openai/gpt-4o
+    description: Helps
+    instruction: Help.
+    toolsets: [{type: mcp, ref: box}]
+"""
+
+
+def test_a_parents_list_of_allowed_tools_does_not_bind_its_sub_agent(bring):
+    new = bring(TEAM, "team.yaml")
+
+    def guards(address):
+        return [rule.before.name for rule in ListedTools(new[address]).rules("MCP__box__write") if rule.before]
+
+    assert (guards("root"), guards("root/helper")) == (["guard_1_box"], [])
+    assert any(rule.approve for rule in ListedTools(new["root/helper"]).rules("MCP__box__write"))
