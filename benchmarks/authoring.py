@@ -27,8 +27,8 @@ from studio.edits.values import set_value
 from studio.project.problems import line_and_column
 from studio.ui.app import show_windows
 from studio.ui.form.sub_agents import restructure
+from studio.ui.shell.window import MainWindow
 from studio.ui.theme import theme
-from studio.ui.window import MainWindow
 
 ROUNDS = 3
 WAIT = 0.25  # seconds; longer than the pause after which the window follows an edit
@@ -70,7 +70,7 @@ async def in_the_window(root: Path) -> Figures:
 
     def put_cursor_after(path: str, text: str) -> None:
         whole = workspace.text(path)
-        window.open_location(path, *line_and_column(whole, whole.index(text) + len(text)))
+        window.navigator.open_location(path, *line_and_column(whole, whole.index(text) + len(text)))
 
     def key() -> None:
         window.editors.source().editor.insertPlainText("x")
@@ -86,9 +86,9 @@ async def in_the_window(root: Path) -> Figures:
     def save_and_mute() -> None:
         describe(False)
         workspace.save_all()
-        restructure(window, set_muted, parent.id, agent.id, True)
+        restructure(window.workspace, window.actions, set_muted, parent.id, agent.id, True)
 
-    await time("selecting an agent", partial(window.open_location, agent.path))
+    await time("selecting an agent", partial(window.navigator.open_location, agent.path))
     await time("a key in the form", partial(describe, False))
     await time("opening its source", partial(put_cursor_after, agent.path, "Check rule"))
     await time("a key and its Problems", key_and_problems, ROUNDS)
@@ -107,22 +107,22 @@ async def in_the_window(root: Path) -> Figures:
     await longest_stall(partial(put_cursor_after, agent.path, "lookUp"))
     await time("finding references", partial(trigger, "go.references"))
     await time("go to definition", partial(trigger, "go.definition"))
-    await longest_stall(partial(put_cursor_after, window.shown_path, "Look up"))
+    await longest_stall(partial(put_cursor_after, window.editors.shown_path, "Look up"))
     await time("a key and its Problems, in a flow", key_and_problems)
     await longest_stall(partial(trigger, "edit.undo"))
-    await time("the palette", partial(window.finder.begin, "desk"))
-    await time("a key in the palette", partial(window.finder.query.insert, "-"))
-    window.finder.hide()
+    await time("the palette", partial(window.command_palette.begin, "desk"))
+    await time("a key in the palette", partial(window.command_palette.query.insert, "-"))
+    window.command_palette.hide()
     await time("search", partial(window.search.query.setText, "rule"))
     figures["search in vain, in a thread"] = cpu(partial(search, workspace.project, "nowhere"))
-    window.show_panel("problems")
+    window.docks.show("problems")
     window.editors.source().setFocus()  # Undo in the search field would take back only its text
     work = partial(rename_agent, workspace.fresh(), agent.id, "x")
     figures["working out a rename, in a thread"] = cpu(work)
     await time("a rename", partial(workspace.apply, work().change()))
     await time("undoing it", partial(trigger, "edit.undo"))
     assert agent.id in workspace.project.nodes
-    await time("opening 10,000 lines", partial(window.open_location, "long.py", 1), wait=2)
+    await time("opening 10,000 lines", partial(window.navigator.open_location, "long.py", 1), wait=2)
     await time("a key in them", key)
     await time("saving them", workspace.save_all)
     await window.leave()

@@ -27,8 +27,7 @@ from studio.journal.upkeep import delete_chat
 from studio.project import home
 from studio.project.private import private_parts
 from studio.ui.run_history.compare import CompareDialog
-from studio.ui.running.desk import Desk
-from studio.ui.window import MainWindow
+from studio.ui.shell.window import MainWindow
 from tests.support.synthetic import write_many_chats
 
 PATIENCE_SECONDS = 60
@@ -53,8 +52,8 @@ async def awaited(work: Awaitable[object], floor: float) -> str:
     return figures
 
 
-async def listing(window: MainWindow, desk: Desk) -> Column:
-    panel, trigger = desk.history.panel, window.actions.trigger
+async def listing(window: MainWindow) -> Column:
+    panel, trigger = window.history.panel, window.actions.trigger
     table = panel.list
 
     def scrolled_through() -> bool:
@@ -73,9 +72,9 @@ async def listing(window: MainWindow, desk: Desk) -> Column:
     }
 
 
-async def comparing(window: MainWindow, desk: Desk, words: str, floor: float) -> str:
+async def comparing(window: MainWindow, words: str, floor: float) -> str:
     """The two chats that a search for the words finds."""
-    panel = desk.history.panel
+    panel = window.history.panel
 
     def found() -> bool:
         return [words in listed.chat.title for listed in panel.list.chats] == [True, True]
@@ -91,15 +90,15 @@ async def comparing(window: MainWindow, desk: Desk, words: str, floor: float) ->
     return figures
 
 
-async def one_chat(window: MainWindow, desk: Desk, made: Made) -> Column:
-    root, ask, runs = window.workspace.root, desk.history.panel.clerk.ask, desk.runs
+async def one_chat(window: MainWindow, made: Made) -> Column:
+    root, ask, runs = window.workspace.root, window.history.panel.clerk.ask, window.runs
     floor, redaction = reading_seconds(root, made.chat_id), Redaction(*private_parts(window.workspace.fresh()))
     file, replies, forks = root / ".studio/chat.json", [], []
     await timed(lambda: runs.call(Replay(made.trace_id), replies.append), lambda: replies)  # it starts the worker
     replay = partial(runs.call, Replay(made.trace_id), replies.append)
     rerun = partial(runs.send, Rerun(made.last_call, Edit()), forks.append, forks.append)
     column = {
-        "Compare": await comparing(window, desk, "fan=", floor),
+        "Compare": await comparing(window, "fan=", floor),
         "Export OTLP": await awaited(ask(save_traces, made.chat_id, None, redaction, file), floor),
         "Export the chat": await awaited(ask(export_chat, made.chat_id, file, redaction), floor),
         "Import it": await awaited(ask(import_chat, file), floor),
@@ -114,13 +113,13 @@ async def one_chat(window: MainWindow, desk: Desk, made: Made) -> Column:
 def in_a_window(root: Path, made: Made, with_huge_turns: bool) -> Column:
     column: Column = {}
 
-    async def measure(window: MainWindow, desk: Desk) -> None:
+    async def measure(window: MainWindow) -> None:
         await asyncio.sleep(1)
-        column.update(await listing(window, desk) | await one_chat(window, desk, made))
+        column.update(await listing(window) | await one_chat(window, made))
         if with_huge_turns:
             huge = apart(write_huge_turns, root)
             floor = apart(reading_seconds, root, huge.chat_id)
-            column["Compare 100,000 spans"] = await comparing(window, desk, "Hello", floor)
+            column["Compare 100,000 spans"] = await comparing(window, "Hello", floor)
 
     in_window(root, measure)
     return column

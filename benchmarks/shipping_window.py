@@ -8,17 +8,16 @@ from pathlib import Path
 
 from benchmarks.windows import in_window
 from studio.project.home import trust_project
-from studio.ui.running.desk import Desk
-from studio.ui.shipping.building import BuildDialog
-from studio.ui.shipping.importing import ImportDialog
-from studio.ui.shipping.saving import SaveDialog
-from studio.ui.window import MainWindow
+from studio.ui.build.dialog import BuildDialog
+from studio.ui.import_.dialog import ImportDialog
+from studio.ui.shell.window import MainWindow
+from studio.ui.tests.save_dialog import SaveDialog
 
 
-def begin(window: MainWindow, desk: Desk, work: str, *words: str) -> Callable[[], bool]:
+def begin(window: MainWindow, work: str, *words: str) -> Callable[[], bool]:
     """Returns what tells that the work has ended well."""
     if work in ("record", "replay"):
-        suite = desk.shipping.suite
+        suite = window.tests.suite
         suite.results.kept.clear()
         window.actions.trigger(f"tests.{work}")
         window.actions.trigger("tests.all")
@@ -49,10 +48,10 @@ def measure(work: str, folder: str, *words: str) -> list[float]:
     """CPU seconds, and the most that the window's thread took between two turns of its loop."""
     figures = []
 
-    async def run(window: MainWindow, desk: Desk) -> None:
+    async def run(window: MainWindow) -> None:
         await asyncio.sleep(0.3)
         began, stall = sum(os.times()[:4]), 0.0  # a worker counts once it has ended
-        is_done = begin(window, desk, work, *words)
+        is_done = begin(window, work, *words)
         async with asyncio.timeout(60):
             while not is_done():
                 last = time.thread_time()

@@ -5,6 +5,7 @@ import os
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 
@@ -14,12 +15,12 @@ from PySide6.QtWidgets import QApplication
 from benchmarks.history import timed
 from benchmarks.windows import in_window
 from studio.journal.reading.finding import SpanFilter
-from studio.ui.chat.markdown import MarkdownView
-from studio.ui.running.desk import Desk
-from studio.ui.window import MainWindow
+from studio.journal.store import Journal
+from studio.ui.shell.window import MainWindow
+from studio.ui.widgets.markdown import MarkdownView
 from tests.support.provider import Provider, call
 from tests.support.synthetic import write_large_trace
-from tests.ui.chatting import project
+from tests.ui.helpers.chat import project
 
 TEAM = """
 === AI/Agents/lead/agent.yaml
@@ -32,22 +33,24 @@ system_prompt: Help.
 PARAGRAPHS = "## Part\n\nSome **words** and `code`, " + "and more words " * 20 + "\n\n- one\n- two\n\n"
 
 
-def large_trace(window: MainWindow, desk: Desk) -> None:
+def large_trace(window: MainWindow) -> None:
     print("A stored trace of 100,000 spans")
-    trace_id, trace, table = write_large_trace(desk.runs.journal, 100_000).id, desk.trace, desk.trace.table
+    with closing(Journal.of(window.workspace.root)) as journal:
+        trace_id = write_large_trace(journal, 100_000).id
+    trace, table = window.trace, window.trace.table
 
     def drawn(label: str, work: Callable[[], object]) -> None:
         timed(label, lambda: (work(), QApplication.sendPostedEvents(), table.viewport().repaint()))
 
-    drawn("show", lambda: desk.show_span(trace_id))
-    state, numbers = desk.runs.state(trace_id), count(1)
+    drawn("show", lambda: window.show_span(trace_id))
+    state, numbers = window.runs.state(trace_id), count(1)
     drawn("scroll", lambda: table.verticalScrollBar().setValue(50_000))
 
     def add(name: str) -> None:
         near = table.rows.spans[50_005]
         span = replace(near, id=f"{near.id}-{next(numbers)}", name=name, ended=state.latest + 10)
         state.put(span)
-        desk.runs.turn_changed.emit(state, [span])
+        window.runs.turn_changed.emit(state, [span])
         trace._refresh()
 
     drawn("add a row", lambda: add("tool"))
@@ -75,21 +78,21 @@ def long_answer() -> None:
     view.deleteLater()
 
 
-async def streaming(desk: Desk) -> None:
+async def streaming(window: MainWindow) -> None:
     print("100 sub-agents at once")
-    desk.chat.new_chat()
-    desk.chat.send("Go")
+    window.chat.new_chat()
+    window.chat.send("Go")
     longest = 0.0
-    while desk.chat.status not in ("done", "failed"):
+    while window.chat.status not in ("done", "failed"):
         before = time.thread_time()
         await asyncio.sleep(0.001)
         longest = max(longest, time.thread_time() - before)
-    print(f"  {'longest stall':28}{longest * 1000:8,.0f} ms ({desk.chat.status})")
+    print(f"  {'longest stall':28}{longest * 1000:8,.0f} ms ({window.chat.status})")
 
 
-async def measure(window: MainWindow, desk: Desk) -> None:
-    await streaming(desk)
-    large_trace(window, desk)
+async def measure(window: MainWindow) -> None:
+    await streaming(window)
+    large_trace(window)
     long_answer()
 
 

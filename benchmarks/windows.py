@@ -9,12 +9,11 @@ from PySide6.QtWidgets import QApplication
 from qasync import QEventLoop
 
 from studio.ui.app import show_windows
-from studio.ui.running.desk import Desk
+from studio.ui.shell.window import MainWindow
 from studio.ui.theme import theme
-from studio.ui.window import MainWindow
 
 
-def in_window(root: Path, measure: Callable[[MainWindow, Desk], Awaitable[None]]) -> None:
+def in_window(root: Path, measure: Callable[[MainWindow], Awaitable[None]]) -> None:
     async def run() -> None:
         shown = asyncio.ensure_future(show_windows(root))
         await asyncio.sleep(0)
@@ -22,9 +21,7 @@ def in_window(root: Path, measure: Callable[[MainWindow, Desk], Awaitable[None]]
         window.resize(1440, 900)
         while not window.ready:
             await asyncio.sleep(0.05)
-        desk = window.findChild(Desk)
-        assert desk
-        await measure(window, desk)
+        await measure(window)
         await window.leave()
         await shown
 

@@ -20,7 +20,7 @@ from studio.project.kinds import Key, Record, describe
 from studio.project.problems import CODES
 from studio.runtime.flows import printing, values
 from studio.runtime.tools import mcp_servers, questions, sql
-from studio.ui import history
+from studio.workspace import history
 
 DOCS = Path(__file__).parent.parent / "docs"
 PAGES = ("project-format.md", "problems.md", "testing.md", "limits.md", "hand-offs.md")

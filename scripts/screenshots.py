@@ -17,10 +17,9 @@ from qasync import QEventLoop
 from studio.paths import RESOURCES
 from studio.project import home
 from studio.ui.chat.questions import Choice
-from studio.ui.previewing import PreviewDialog
-from studio.ui.running.desk import Desk
+from studio.ui.explorer.preview import PreviewDialog
+from studio.ui.shell.window import MainWindow
 from studio.ui.theme import Mode, theme
-from studio.ui.window import MainWindow
 
 AGENTS = "customer_bank/AI/Agents/banking"
 MODES: tuple[Mode, ...] = ("light", "dark")
@@ -50,11 +49,11 @@ async def stage_authoring(window: MainWindow) -> None:
         path = window.workspace.root / AGENTS / file
         path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
     await window.workspace.rescan()
-    window.side.hide()
-    window.show_panel("problems")
-    window.splitters["bottom"].setSizes([715, 115])
+    window.docks.side.hide()
+    window.docks.show("problems")
+    window.docks.splitters["bottom"].setSizes([715, 115])
     for file in ("agent.yaml", "Subagents/credit-card.yaml"):
-        window.open_location(f"{AGENTS}/{file}")
+        window.navigator.open_location(f"{AGENTS}/{file}")
 
 
 async def stage_renaming(window: MainWindow) -> PreviewDialog:
@@ -73,24 +72,22 @@ async def shoot(root: Path, folder: Path) -> None:
     window.show()
     try:
         await until(lambda: window.ready)
-        desk = window.findChild(Desk)
-        assert desk
         for name, sizes in {"explorer": [250, 1190], "side": [760, 430], "bottom": [350, 480]}.items():
-            window.splitters[name].setSizes(sizes)
-        window.open_location(f"{AGENTS}/Subagents/credit-card.yaml", 1)
+            window.docks.splitters[name].setSizes(sizes)
+        window.navigator.open_location(f"{AGENTS}/Subagents/credit-card.yaml", 1)
         for starter in (1, 0):  # a first turn's timeline would show imports, not the agents
-            desk.chat.new_chat()
-            desk.chat.findChildren(Choice)[starter].click()
-            await until(lambda: desk.chat.status == "done")
-        spans = desk.trace.table.rows.spans
-        desk.show_span(next(span.id for span in spans if span.name == "updateCreditCardLimit"))
+            window.chat.new_chat()
+            window.chat.findChildren(Choice)[starter].click()
+            await until(lambda: window.chat.status == "done")
+        spans = window.trace.table.rows.spans
+        window.show_span(next(span.id for span in spans if span.name == "updateCreditCardLimit"))
         await save(window, folder, "debug")
         await save(dialog := await stage_renaming(window), folder, "rename", ("light",))
         dialog.reject()
         await stage_authoring(window)
         await save(window, folder, "author")
         misspelt = next(problem for problem in window.workspace.problems if problem.code == "missing-flow")
-        window.open_location(misspelt.path, misspelt.line, misspelt.column)
+        window.navigator.open_location(misspelt.path, misspelt.line, misspelt.column)
         await save(window, folder, "fixes", ("dark",))
     finally:
         await window.shut_down()

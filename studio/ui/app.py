@@ -10,9 +10,9 @@ from PySide6.QtCore import QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 from qasync import QEventLoop
 
-from studio.ui.layout import remembered_theme
+from studio.ui.shell.session import remembered_theme
+from studio.ui.shell.window import MainWindow
 from studio.ui.theme import theme
-from studio.ui.window import MainWindow
 
 
 def main(root: Path, cannot_start: Callable[[list[str]], object]) -> int:

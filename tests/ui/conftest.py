@@ -8,8 +8,8 @@ import shiboken6
 from PySide6.QtWidgets import QApplication
 from qasync import QEventLoop
 
+from studio.ui.shell.window import MainWindow
 from studio.ui.theme import theme
-from studio.ui.window import MainWindow
 from tests.support.files import write_files
 from tests.support.ui import SMALL_PROJECT, delete_pending, finish, wait_until
 

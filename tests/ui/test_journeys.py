@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QApplication
 
 from studio.ui.chat.cards import CallCard
 from tests.support.ui import click, click_row, delete_pending, dialog, press, type_text, wait_until
-from tests.ui.chatting import cards, desk_of, example, restart, turn_when, words_in
+from tests.ui.helpers.chat import cards, example, restart, turn_when, words_in
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_author_break_mend_chat_and_find_the_child_under_its_call(window, root):
     assert view.scripted.isVisible()
 
     click(view.findChildren(CallCard)[1], "Show in Trace")
-    trace = desk_of(window).trace
+    trace = window.trace
     child = trace.table.current
     assert trace.isVisible()
     assert [span.name for span in (child, *trace.state.tree.ancestors(child))] == ["loan", "task", "banking"]
@@ -63,25 +63,25 @@ def test_a_question_from_depth_two_is_answered_after_a_restart(window, open_wind
     window = restart(window, open_window)
     (card,) = cards(window)
     assert card.accessibleName() == "disputes asks"
-    assert desk_of(window).chat.chip.text() == "customerId 1001"
+    assert window.chat.chip.text() == "customerId 1001"
     click(card, card.question.options[1])
     view = turn_when(window, "done")
     assert "I opened dispute" in view.answer.toPlainText()
     assert f"You answered: {card.question.options[1]}" in words_in(view)
-    names = [span.name for span in desk_of(window).trace.table.rows.spans]
+    names = [span.name for span in window.trace.table.rows.spans]
     assert (names.count("query"), names.count("openDispute")) == (1, 1)
 
 
 def test_opening_and_closing_a_chat_200_times_leaks_nothing(window):
     click(window, "How much is in my accounts?")
-    chat_id, desk = turn_when(window, "done").state.turn.chat_id, desk_of(window)
+    chat_id = turn_when(window, "done").state.turn.chat_id
 
     def alive_after(rounds):
         for _ in range(rounds):
-            desk.chat.open_chat(chat_id)
-            desk.chat.new_chat()
+            window.chat.open_chat(chat_id)
+            window.chat.new_chat()
             delete_pending()
         gc.collect()
-        return len(QApplication.allWidgets()), len(desk.runs._states)
+        return len(QApplication.allWidgets()), len(window.runs._states)
 
     assert alive_after(1) == alive_after(200)

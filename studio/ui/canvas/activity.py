@@ -6,9 +6,9 @@ from PySide6.QtCore import QObject, QTimer
 
 from studio.journal.records import Span
 from studio.project.definitions import AgentDef
-from studio.ui.running.runs import Runs
-from studio.ui.running.turns import TurnState
-from studio.ui.workspace import Workspace
+from studio.ui.client.runs import Runs
+from studio.ui.client.turns import TurnState
+from studio.workspace.workspace import Workspace
 
 Actor = tuple[str, str]  # an agent's id, and the name of its worker or spawner, or ""
 _BATCH_MS = 60

@@ -11,7 +11,7 @@ from studio.project.definitions import AgentDef, SubAgentDef
 from studio.project.problems import Problem
 from studio.project.snapshot import Project
 from studio.ui.form.sub_agents import chips_of, is_linked
-from studio.ui.rows import counted
+from studio.ui.widgets.rows import counted
 
 WIDTH, HEIGHT = 200, 54
 COLUMN, ROW = WIDTH + 48, HEIGHT + 32

@@ -2,35 +2,50 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QPoint
+from PySide6.QtWidgets import QWidget
 
 from studio.edits import structure
 from studio.edits.changes import Change
 from studio.journal.summaries import one_line
 from studio.project.definitions import Invoke, SubAgentDef
-from studio.ui import refactoring
-from studio.ui.actions import Action
 from studio.ui.canvas.cards import Card
 from studio.ui.canvas.painting import card_area
 from studio.ui.canvas.surface import ZOOM_STEP
 from studio.ui.canvas.view import Canvas
-from studio.ui.fixing import offers_for, show_offers
+from studio.ui.editor.tabs import EditorTabs
+from studio.ui.form.sheet import FormServices
 from studio.ui.form.sub_agents import AS_TOOL, ROUTES, ask_for_link, restructure
+from studio.ui.services.actions import Action
+from studio.ui.services.docks import Docks
 from studio.ui.widgets import plain_title, popup_menu, quoted_names
-
-if TYPE_CHECKING:
-    from studio.ui.window import MainWindow
+from studio.workspace.workspace import Workspace
 
 _ROUTE_MENU = "Project/Route"
 _MOST_PROBLEMS = 3
 
 
 class TeamCommands(QObject):
-    def __init__(self, window: "MainWindow", canvas: Canvas) -> None:
+    def __init__(
+        self,
+        canvas: Canvas,
+        workspace: Workspace,
+        services: FormServices,
+        editors: EditorTabs,
+        docks: Docks,
+        picker_anchor: QWidget,
+    ) -> None:
+        """The list of agents to link opens under `picker_anchor`."""
         super().__init__(canvas)
-        self._window, self._canvas = window, canvas
+        self._canvas = canvas
+        self._workspace = workspace
+        self._editors = editors
+        self._picker_anchor = picker_anchor
+        self._docks = docks
+        self._actions = services.actions
+        self._fixes = services.fixes
+        self._refactorings = services.refactorings
         self._add_view_actions()
         self._add_team_actions()
         canvas.add_wanted.connect(partial(self._trigger, "project.new_sub_agent"))
@@ -50,7 +65,7 @@ class TeamCommands(QObject):
 
     def _add_view_actions(self) -> None:
         canvas, action = self._canvas, partial(Action, menu="View/Tree", enabled=self._canvas.isVisible, group="tree")
-        editors = self._window.editors
+        editors = self._editors
 
         def zoom(factor: float) -> None:
             canvas.zoom_to(canvas.zoom * factor)
@@ -59,7 +74,7 @@ class TeamCommands(QObject):
             canvas.steered = True
             canvas.fit()
 
-        self._window.actions.add(
+        self._actions.add(
             Action(
                 "view.switch",
                 lambda: f"Show as {editors.visual_title if editors.visual_title and not editors.visual else 'Source'}",
@@ -71,7 +86,13 @@ class TeamCommands(QObject):
             ),
             action("canvas.zoom_in", "Zoom In", partial(zoom, ZOOM_STEP), shortcut="Ctrl+= | Ctrl++", icon="plus"),
             action("canvas.zoom_out", "Zoom Out", partial(zoom, 1 / ZOOM_STEP), shortcut="Ctrl+-", icon="minus"),
-            action("canvas.room", "Hide or Show the Panels", self._make_room, shortcut="Ctrl+Shift+J", icon="panels"),
+            action(
+                "canvas.room",
+                "Hide or Show the Panels",
+                self._docks.toggle_side_and_bottom,
+                shortcut="Ctrl+Shift+J",
+                icon="panels",
+            ),
             action("canvas.fit", "Fit the Tree", fit, shortcut="Ctrl+0", icon="fit"),
             action(
                 "canvas.fold",
@@ -90,10 +111,8 @@ class TeamCommands(QObject):
             return action(f"team.route_{invoke}", ROUTES[invoke], run, menu=_ROUTE_MENU, checked=chosen)
 
         muted, as_tool = self._holds(lambda entry: not entry.enabled), self._holds(lambda entry: entry.as_tool)
-        self._window.actions.add(
-            action(
-                "team.link", "Link an Agent…", self._link, enabled=lambda: bool(self._window.workspace.current_agent)
-            ),
+        self._actions.add(
+            action("team.link", "Link an Agent…", self._link, enabled=lambda: bool(self._workspace.current_agent)),
             action("team.unlink", "Unlink", self._unlink, enabled=lambda: bool(self._card and self._card.linked)),
             action(
                 "team.mute",
@@ -112,32 +131,28 @@ class TeamCommands(QObject):
             ),
         )
 
-    def _make_room(self) -> None:
-        panels = self._window.side, self._window.bottom
-        all_hidden = all(panel.isHidden() for panel in panels)
-        for panel in panels:
-            panel.setVisible(all_hidden)
-
     def _holds(self, test: Callable[[SubAgentDef], bool]) -> Callable[[], bool]:
         return lambda: self._entry is not None and test(self._entry)
 
     def _trigger(self, id: str) -> None:
         """For the actions on the current agent, which the Explorer may have changed."""
         if self._card:
-            self._window.workspace.select_agent(self._card.agent_id)
-            self._window.actions.trigger(id)
+            self._workspace.select_agent(self._card.agent_id)
+            self._actions.trigger(id)
 
     def _adjust(self, make: Callable[..., Change], *arguments: object) -> None:
         if (card := self._card) and card.parent:
-            restructure(self._window, make, card.parent.agent_id, card.agent_id, *arguments)
+            restructure(self._workspace, self._actions, make, card.parent.agent_id, card.agent_id, *arguments)
 
     def _link(self) -> None:
-        if agent := self._window.workspace.current_agent:
-            ask_for_link(self._window, agent.id)
+        if agent := self._workspace.current_agent:
+            ask_for_link(self._workspace, self._actions, agent.id, self._picker_anchor)
 
     def _unlink(self) -> None:
         if (card := self._card) and card.parent:
-            restructure(self._window, structure.remove_entry, card.parent.agent_id, card.title, card.lu)
+            restructure(
+                self._workspace, self._actions, structure.remove_entry, card.parent.agent_id, card.title, card.lu
+            )
 
     def _delete(self) -> None:
         if (card := self._card) and (card.linked or card.kind == "missing"):
@@ -146,32 +161,32 @@ class TeamCommands(QObject):
             self._trigger("agent.delete")
 
     def _move(self, agent_id: str, parent_id: str) -> None:
-        self._window.actions.call(lambda: refactoring.move_agent(self._window, agent_id, parent_id))
+        self._actions.call(lambda: self._refactorings.move_agent(agent_id, parent_id))
 
     def _open_source(self) -> None:
-        self._window.editors.source().setFocus()
+        self._editors.source().setFocus()
 
     def _create(self) -> None:
         if not (card := self._card):
             return
-        offers = (offer for problem in card.problems for offer in offers_for(self._window, problem))
+        offers = (offer for problem in card.problems for offer in self._fixes.offers_for(problem))
         if creation := next((offer for offer in offers if offer.title.startswith("Create")), None):
             creation.take()
         else:
             corner = self._canvas.on_screen(card_area(card)).bottomLeft().toPoint()
-            show_offers(self._window, card.problems, self._canvas.mapToGlobal(corner))
+            self._fixes.show_offers(card.problems, self._canvas.mapToGlobal(corner))
 
     def _show_menu(self, point: QPoint, on_card: bool) -> None:
-        actions, menu, card = self._window.actions, popup_menu(self._canvas), self._card if on_card else None
+        actions, menu, card = self._actions, popup_menu(self._canvas), self._card if on_card else None
 
         def group(*ids: str) -> None:
             menu.addSeparator()
             menu.addActions([actions.item(id) for id in ids if actions[id].available])
 
         if card:
-            self._window.workspace.select_agent(card.agent_id)
+            self._workspace.select_agent(card.agent_id)
             for problem in card.problems[:_MOST_PROBLEMS]:
-                if offers := offers_for(self._window, problem):
+                if offers := self._fixes.offers_for(problem):
                     menu.addSeparator()
                     menu.addAction(plain_title(one_line(quoted_names(problem.message), 48))).setEnabled(False)
                 for offer in offers:

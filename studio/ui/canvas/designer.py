@@ -1,42 +1,40 @@
 """The Tree view of an agent, and the Form view of studio.yaml. A window has one, which all its tabs share."""
 
-from typing import TYPE_CHECKING
-
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QResizeEvent
 
 from studio.project.sources import ConfigSource
 from studio.ui.canvas.activity import Activity
 from studio.ui.canvas.cards import root_of
-from studio.ui.canvas.commands import TeamCommands
 from studio.ui.canvas.view import Canvas
+from studio.ui.client.runs import Runs
+from studio.ui.editor.tabs import EditorTabs, VisualEditor
 from studio.ui.form.panel import Form
-from studio.ui.panels import splitter
-from studio.ui.running.runs import Runs
-from studio.ui.widgets import STRETCH, Frame, column, row
-
-if TYPE_CHECKING:
-    from studio.ui.window import MainWindow
+from studio.ui.form.sheet import FormServices
+from studio.ui.widgets import STRETCH, Frame, column, row, splitter
+from studio.workspace.workspace import Workspace
 
 _FORM_WIDTHS = 290, 400
 
 
-class Designer(Frame):
-    def __init__(self, window: "MainWindow", runs: Runs) -> None:
+class Designer(VisualEditor):
+    selected = Signal(str)  # the path of the agent that the canvas has selected
+
+    def __init__(self, workspace: Workspace, services: FormServices, editors: EditorTabs, runs: Runs) -> None:
         super().__init__("page")
-        self._window, self._workspace = window, window.workspace
+        self._workspace = workspace
+        self._editors = editors
+        self._actions = services.actions
         self.path = ""  # the file that the form shows
         self._resized = False  # the user has moved the divider
         self.canvas = Canvas(self._workspace)
-        self.form = Form(window)
+        self.form = Form(workspace, services)
         self._halves = splitter(Qt.Orientation.Horizontal, self.canvas, self.form, grows=0)
         parts = column(self.form.banner, self._halves)
         parts.setStretchFactor(self._halves, 1)
         self.setLayout(parts)
         self.setFocusProxy(self.canvas)
-        window.editors.attach(self)
-        self.commands = TeamCommands(window, self.canvas)
-        self._add_zoom_buttons()
+        editors.attach(self)
         self._activity = Activity(self._workspace, runs, self.canvas.set_active)
         self._halves.splitterMoved.connect(self._note_resized)
         self.canvas.selection_changed.connect(self._follow_canvas)
@@ -79,8 +77,9 @@ class Designer(Frame):
     def _note_resized(self) -> None:
         self._resized = True
 
-    def _add_zoom_buttons(self) -> None:
-        buttons = [self._window.actions.button(f"canvas.{id}", "icon") for id in ("zoom_out", "zoom_in", "fit", "room")]
+    def add_zoom_buttons(self) -> None:
+        """Put buttons for the actions of `TeamCommands` on the canvas."""
+        buttons = [self._actions.button(f"canvas.{id}", "icon") for id in ("zoom_out", "zoom_in", "fit", "room")]
         tray = Frame("card", row(*buttons, margins=(2, 2, 2, 2), spacing=0))
         self.canvas.setLayout(column(STRETCH, row(tray, STRETCH), margins=(10, 10, 10, 10)))
 
@@ -96,20 +95,20 @@ class Designer(Frame):
             self._show_form(self._workspace.project.team.agents[card.agent_id].path)
             if card.setting:
                 self.form.reveal(card.setting)
-            self._window.explorer.reveal(self.path)
+            self.selected.emit(self.path)
             self._workspace.select_agent(card.agent_id)
-            self._window.actions.refresh()
+            self._actions.refresh()
 
     def _follow_agent(self) -> None:
         agent, card = self._workspace.current_agent, self.canvas.selected
-        if self._window.editors.visual and agent and card and card.agent_id != agent.id and self.in_team(agent.path):
+        if self._editors.visual and agent and card and card.agent_id != agent.id and self.in_team(agent.path):
             self.canvas.show_agent(agent.id)
 
     def _follow_project(self) -> None:
-        if self._window.editors.visual:
+        if self._editors.visual:
             if not (self.canvas.tree and self.canvas.tree.project is self._workspace.project):
                 self.canvas.rebuild()
-            page = self._window.editors.current
+            page = self._editors.current
             if self.canvas.tree is None and page and self._agent_at(page.buffer.path):  # the team has a new name
                 self.show_file(page.buffer.path)
             self.form.refresh()

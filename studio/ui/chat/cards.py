@@ -11,9 +11,7 @@ from studio.journal import places
 from studio.journal.events import Todo
 from studio.journal.records import OPEN, Span
 from studio.journal.summaries import one_line
-from studio.ui.running.turns import TurnState
-from studio.ui.trace.looks import STATUS, elapsed, joined, span_icon
-from studio.ui.trace.values import FittedText, WholeText
+from studio.ui.client.turns import TurnState
 from studio.ui.widgets import (
     STRETCH,
     Button,
@@ -27,6 +25,8 @@ from studio.ui.widgets import (
     restyle,
     row,
 )
+from studio.ui.widgets.styles import STATUS, elapsed, joined, span_icon
+from studio.ui.widgets.values import FittedText, WholeText
 
 _BUBBLE_CHARS = 4000
 _SHOWN_TODOS = 7

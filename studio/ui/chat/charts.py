@@ -8,10 +8,9 @@ from PySide6.QtGui import QColor, QPainter, QPainterPath, QPaintEvent, QPen
 from PySide6.QtWidgets import QStackedWidget, QTableView, QWidget
 
 from studio.journal.events import Widget
-from studio.ui.rows import Index
 from studio.ui.theme import theme
-from studio.ui.trace.table import plain_table
 from studio.ui.widgets import Button, Frame, Label, column, row
+from studio.ui.widgets.rows import Index, plain_table
 
 _SERIES = ("accent", "tool", "warning", "agent", "error", "fine", "muted")
 _TABLE_ROWS = 10

@@ -4,8 +4,8 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QApplication, QPlainTextEdit, QWidget
 
-from studio.ui.positions import document_text
 from studio.ui.widgets import Button, Frame, restyle, row
+from studio.ui.widgets.positions import document_text
 
 _MOST_LINES = 8
 

@@ -6,10 +6,10 @@ from PySide6.QtWidgets import QMenu
 
 from studio.journal.records import OPEN, Chat
 from studio.journal.summaries import one_line
-from studio.ui.running.runs import Runs
-from studio.ui.running.turns import agent_name
-from studio.ui.trace.looks import joined, moment
+from studio.ui.client.runs import Runs
+from studio.ui.client.turns import agent_name
 from studio.ui.widgets import plain_title
+from studio.ui.widgets.styles import joined, moment
 
 LISTED_CHATS = 20
 

@@ -15,19 +15,29 @@ from studio.journal.records import CODE_PREFIX, OPEN, Answer, means_yes
 from studio.journal.summaries import one_line
 from studio.project.definitions import AgentDef, Team
 from studio.project.script import Starter, starters
-from studio.ui.actions import Actions
 from studio.ui.chat.composer import Composer
-from studio.ui.chat.elsewhere import Elsewhere
 from studio.ui.chat.history_menu import list_chats
 from studio.ui.chat.inputs import InputsDialog, inputs_of
+from studio.ui.chat.notifications import Notifications
+from studio.ui.chat.open_chat import OpenChat
 from studio.ui.chat.questions import Choice
 from studio.ui.chat.transcript import Transcript
 from studio.ui.chat.turn_view import Links
-from studio.ui.layout import OpenChat
-from studio.ui.running.runs import Runs
-from studio.ui.running.turns import TurnState, agent_name
-from studio.ui.trace.inspector import scrolling
-from studio.ui.widgets import STRETCH, Button, Frame, IconLabel, Label, column, plain_title, plain_tooltip, row
+from studio.ui.client.runs import Runs
+from studio.ui.client.turns import TurnState, agent_name
+from studio.ui.services.actions import Actions
+from studio.ui.widgets import (
+    STRETCH,
+    Button,
+    Frame,
+    IconLabel,
+    Label,
+    column,
+    plain_title,
+    plain_tooltip,
+    row,
+    scrolling,
+)
 
 _NO_AGENT = ("No agent to chat with", "Choose New Agent… in the Project menu.")
 _IN_CODE = ("Your program runs these agents", "Open one of its chats from Runs to read it here.")
@@ -64,8 +74,8 @@ class ChatPanel(Frame):
         )
         self.transcript = Transcript(runs, links)
         self.composer = Composer()
-        self.elsewhere = Elsewhere(runs)
-        self.banner = column(self.elsewhere)
+        self.notifications = Notifications(runs)
+        self.banner = column(self.notifications)
         self._welcome = QScrollArea()
         self._pages = QStackedWidget()
         self._pages.addWidget(self._welcome)
@@ -83,7 +93,7 @@ class ChatPanel(Frame):
         self.composer.stop_wanted.connect(self.stop)
         self.transcript.refreshed.connect(self._refresh)
         self.transcript.chat_wanted.connect(self._choose)
-        self.elsewhere.chat_wanted.connect(self._choose)
+        self.notifications.chat_wanted.connect(self._choose)
         self.transcript.answered.connect(self._answer)
         runs.turn_started.connect(self._started)
         self._refresh()
@@ -229,7 +239,7 @@ class ChatPanel(Frame):
         if self._sending is attempt:  # else the user has moved on to another chat
             self._sending = None
             self.transcript.show_chat(state.turn.chat_id)
-            self.elsewhere.follow(state.turn.chat_id)
+            self.notifications.follow(state.turn.chat_id)
 
     def _refused(self, attempt: object, message: str, error: str) -> None:
         if not self.composer.text:
@@ -266,7 +276,7 @@ class ChatPanel(Frame):
     def _show(self, chat_id: str | None) -> None:
         self._sending = None
         self.transcript.show_chat(chat_id)
-        self.elsewhere.follow(chat_id)
+        self.notifications.follow(chat_id)
         self.turn_shown.emit(self.transcript.latest)
 
     def _refresh(self) -> None:

@@ -9,13 +9,13 @@ from studio.journal.debugging import read_arguments
 from studio.journal.history import as_text
 from studio.journal.records import Answer, Decision, Question
 from studio.journal.summaries import one_line
-from studio.ui.chat.markdown import MarkdownView
-from studio.ui.highlight import Highlighter
-from studio.ui.positions import document_text
-from studio.ui.running.turns import PLAN_TOOL
+from studio.ui.client.turns import PLAN_TOOL
 from studio.ui.theme import theme
-from studio.ui.trace.values import ValueBox, whole_text
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, IconLabel, Label, column, plain_title, row
+from studio.ui.widgets.highlight import Highlighter
+from studio.ui.widgets.markdown import MarkdownView
+from studio.ui.widgets.positions import document_text
+from studio.ui.widgets.values import ValueBox, whole_text
 
 
 def spoken(answer: object) -> str:

@@ -11,10 +11,9 @@ from studio.journal.records import Question, Turn
 from studio.ui.chat.cards import Notice, Stack, TodoList
 from studio.ui.chat.questions import ApprovalCard, AskingCard, QuestionCard
 from studio.ui.chat.turn_view import Links, TurnView
-from studio.ui.running.runs import Runs
-from studio.ui.running.turns import TODO_LISTS, TurnState, background_run_of, questions_in
-from studio.ui.trace.inspector import scrolling
-from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, IconLabel, column, plain_tooltip, row
+from studio.ui.client.runs import Runs
+from studio.ui.client.turns import TODO_LISTS, TurnState, background_run_of, questions_in
+from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, IconLabel, column, plain_tooltip, row, scrolling
 
 REFRESH_MS = 50
 SHOWN_TURNS = 10

@@ -18,13 +18,13 @@ from studio.journal.timing import QUESTIONS
 from studio.journal.usage import format_cost, format_duration, format_tokens
 from studio.ui.chat.cards import Bubble, CallCard, Footer, Notice, Stack
 from studio.ui.chat.charts import WidgetCard
-from studio.ui.chat.markdown import MarkdownView
 from studio.ui.chat.questions import spoken
-from studio.ui.running.runs import Runs
-from studio.ui.running.turns import PLAN_TOOL, WIDGETS, TurnState
+from studio.ui.client.runs import Runs
+from studio.ui.client.turns import PLAN_TOOL, WIDGETS, TurnState
 from studio.ui.theme import theme
-from studio.ui.trace.looks import STATUS, elapsed, joined, moment
 from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, IconLabel, Label, column, row
+from studio.ui.widgets.markdown import MarkdownView
+from studio.ui.widgets.styles import STATUS, elapsed, joined, moment
 
 SHOWN_CALLS = 6
 MORE_CALLS = 30

@@ -15,7 +15,7 @@ from studio.journal.records import Span
 from studio.project import home
 from studio.project.definitions import AgentDef, Team
 from studio.project.text import save_bytes
-from studio.ui.running.turns import TurnState
+from studio.ui.client.turns import TurnState
 
 ANY_ERROR, ANY_MODEL_CALL = Breakpoint("error"), Breakpoint("model")
 

@@ -1,11 +1,11 @@
 """Joins the debugger to a window: its actions, and its buttons in the Trace."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 from typing import Literal
 
 from PySide6.QtCore import QObject
-from PySide6.QtWidgets import QMenu
+from PySide6.QtWidgets import QMenu, QWidget
 
 from studio.errors import StudioError
 from studio.journal.debugging import Breakpoint
@@ -13,34 +13,58 @@ from studio.journal.records import Span, Step
 from studio.journal.summaries import one_line
 from studio.project import offers
 from studio.project.definitions import AgentDef
-from studio.ui.actions import Action
 from studio.ui.chat.panel import ChatPanel
-from studio.ui.debug.alone import AloneDialog
+from studio.ui.client.preflight import Preflight
+from studio.ui.client.runs import Runs
+from studio.ui.client.turns import TurnState
 from studio.ui.debug.breakpoints import ANY_ERROR, ANY_MODEL_CALL, Breakpoints, for_step
+from studio.ui.debug.breakpoints_dialog import BreakpointsDialog
 from studio.ui.debug.lines import breakable_lines
-from studio.ui.debug.listing import BreakpointsDialog
-from studio.ui.debug.marks import Marks
+from studio.ui.debug.marks import GutterMarks
 from studio.ui.debug.pause import PausePane
-from studio.ui.debug.replaying import ReplayDialog
+from studio.ui.debug.replay import ReplayDialog
 from studio.ui.debug.rerun import RerunDialog, can_rerun
-from studio.ui.running.runs import Runs
-from studio.ui.running.turns import TurnState
+from studio.ui.debug.run_alone import AloneDialog
+from studio.ui.editor.tabs import EditorTabs
+from studio.ui.explorer.panel import Explorer
+from studio.ui.services.actions import Action, Actions
+from studio.ui.services.docks import Docks
 from studio.ui.trace.panel import TracePanel
 from studio.ui.widgets import STRETCH, Button, Frame, plain_tooltip, row
-from studio.ui.window import MainWindow
+from studio.workspace.workspace import Workspace
 
 
-class Debugging(QObject):
+class DebugCommands(QObject):
     def __init__(
-        self, window: MainWindow, runs: Runs, trace: TracePanel, chat: ChatPanel, prepare: Callable[[], Awaitable[bool]]
+        self,
+        parent: QWidget,
+        *,
+        workspace: Workspace,
+        actions: Actions,
+        docks: Docks,
+        runs: Runs,
+        preflight: Preflight,
+        trace: TracePanel,
+        chat: ChatPanel,
+        editors: EditorTabs,
+        explorer: Explorer,
+        user_focus: Callable[[], QWidget | None],
     ) -> None:
-        """`prepare` comes before anything runs, and may call it off."""
-        super().__init__(window)
-        self._window, self._workspace, self._actions = window, window.workspace, window.actions
-        self._runs, self._trace, self._chat, self._prepare = runs, trace, chat, prepare
-        self.breakpoints = Breakpoints(window.workspace.root, self)
+        super().__init__(parent)
+        self._parent = parent
+        self._workspace = workspace
+        self._actions = actions
+        self._docks = docks
+        self._runs = runs
+        self._preflight = preflight
+        self._trace = trace
+        self._chat = chat
+        self._editors = editors
+        self._explorer = explorer
+        self._user_focus = user_focus
+        self.breakpoints = Breakpoints(workspace.root, self)
         self.pane = PausePane(runs)
-        self._marks = Marks(window, self.breakpoints)
+        self._marks = GutterMarks(workspace, actions, editors, self.breakpoints)
         self._add_actions()
         self._add_pane()
         self._rerun_button = Button("Edit and rerun from here", "primary", on_click=self._calling(self._rerun))
@@ -121,7 +145,7 @@ class Debugging(QObject):
         raise StudioError("That step's details are not in the history.")
 
     def _show_step(self, span_id: str) -> None:
-        self._window.show_panel("trace")
+        self._docks.show("trace")
         self._trace.show_span(span_id)
 
     def _follow_selection(self) -> None:
@@ -196,11 +220,11 @@ class Debugging(QObject):
 
     def _toggle_at_focus(self) -> None:
         """On the row of the Trace or the Explorer that has the focus, or else on what the editor shows."""
-        window, editors = self._window, self._window.editors
-        focus = window.finder.came_from or window.focusWidget()
+        editors = self._editors
+        focus = self._user_focus()
         if focus and self._trace.isAncestorOf(focus):
             self._toggle_step()
-        elif focus and window.explorer.isAncestorOf(focus) and (node := window.explorer.current):
+        elif focus and self._explorer.isAncestorOf(focus) and (node := self._explorer.current):
             self._toggle_at(node.path, 1 if node.agent_id else node.line)
         elif editors.current and not editors.visual:
             editor = editors.current.editor
@@ -214,26 +238,26 @@ class Debugging(QObject):
         self.breakpoints.toggle_place(places)
 
     def _list(self) -> None:
-        BreakpointsDialog(self._window, self.breakpoints).open()
+        BreakpointsDialog(self._parent, self._actions, self._workspace.project.team, self.breakpoints).open()
 
     def _can_rerun(self) -> bool:
         return bool((selected := self._selected()) and can_rerun(*selected))
 
     async def _rerun(self) -> None:
         step = self._selected_step()
-        if await self._prepare():
-            RerunDialog(self._window, self._runs, step, self._open_chat).open()
+        if await self._preflight.check():
+            RerunDialog(self._parent, self._runs, step, self._open_chat).open()
 
     def _open_chat(self, state: TurnState) -> None:
-        self._window.show_panel("chat")
+        self._docks.show("chat")
         self._chat.open_chat(state.turn.chat_id)
 
     def _can_replay(self) -> bool:
         return bool((state := self._trace.state) and state.turn.status != "running" and not state.in_code)
 
     async def _replay(self) -> None:
-        if (state := self._trace.state) and await self._prepare():
-            ReplayDialog(self._window, self._runs, state, self._show_step).open()
+        if (state := self._trace.state) and await self._preflight.check():
+            ReplayDialog(self._parent, self._runs, state, self._show_step).open()
 
     def _sub_agent(self) -> AgentDef | None:
         return agent if (agent := self._workspace.current_agent) and agent.parent_id else None
@@ -259,7 +283,7 @@ class Debugging(QObject):
             await self._run_alone(agent, step.input, step.detail.inputs or {})
 
     async def _run_alone(self, agent: AgentDef, goal: str, inputs: dict[str, object]) -> None:
-        dialog = AloneDialog(self._window, self._workspace.project.team, agent, goal, inputs)
+        dialog = AloneDialog(self._parent, self._workspace.project.team, agent, goal, inputs)
         if await dialog.answer():
-            self._window.show_panel("chat")
+            self._docks.show("chat")
             self._chat.start(agent.id, dialog.goal, dialog.values)

@@ -1,6 +1,7 @@
 """Breakpoints in the editor's gutter and on the canvas."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from PySide6.QtCore import QObject
@@ -10,35 +11,51 @@ from studio.ui.debug.breakpoints import Breakpoints, describe
 from studio.ui.debug.lines import WHERE, breakable_lines
 from studio.ui.editor.gutter import Mark
 from studio.ui.editor.source import SourceEditor
+from studio.ui.editor.tabs import EditorTabs
+from studio.ui.services.actions import Actions
 from studio.ui.widgets import plain_tooltip
-from studio.ui.window import MainWindow
+from studio.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from studio.ui.canvas.view import Canvas
 
 _CANVAS_ACTIONS = ("debug.toggle", "debug.alone")
 
 
-class Marks(QObject):
-    def __init__(self, window: MainWindow, breakpoints: Breakpoints) -> None:
-        super().__init__(window)
-        self._window, self._workspace, self._breakpoints = window, window.workspace, breakpoints
+def mark_canvas(canvas: "Canvas", breakpoints: Breakpoints) -> None:
+    """Show breakpoints on the agents' cards, and add the debugger's actions to their menu."""
+
+    def show() -> None:
+        canvas.set_marked(point.agent_id for point in breakpoints.all if point.agent_id)
+
+    canvas.menu_actions += _CANVAS_ACTIONS
+    breakpoints.changed.connect(show)
+    show()
+
+
+class GutterMarks(QObject):
+    def __init__(self, workspace: Workspace, actions: Actions, editors: EditorTabs, breakpoints: Breakpoints) -> None:
+        super().__init__(editors)
+        self._workspace = workspace
+        self._actions = actions
+        self._editors = editors
+        self._breakpoints = breakpoints
         self._wired: WeakSet[SourceEditor] = WeakSet()
-        for changed in (breakpoints.changed, window.editors.switched, window.workspace.project_changed):
-            changed.connect(self._show)
+        breakpoints.changed.connect(self._show)
+        editors.switched.connect(self._show)
+        workspace.project_changed.connect(self._show)
         self._show()
 
     def toggle_line(self, editor: SourceEditor, line: int) -> None:
         if places := breakable_lines(self._workspace.fresh(), editor.buffer.path).get(line):
-            self._window.actions.call(lambda: self._breakpoints.toggle_place(places))
+            self._actions.call(lambda: self._breakpoints.toggle_place(places))
         else:
             block = editor.document().findBlockByNumber(line - 1)
             corner = editor.blockBoundingGeometry(block).translated(editor.contentOffset()).topLeft().toPoint()
             QToolTip.showText(editor.viewport().mapToGlobal(corner), plain_tooltip(WHERE), editor)
 
     def _show(self) -> None:
-        project, editors, points = self._workspace.project, self._window.editors, self._breakpoints
-        if editors.designer:
-            canvas = editors.designer.canvas
-            canvas.menu_actions += [id for id in _CANVAS_ACTIONS if id not in canvas.menu_actions]
-            canvas.set_marked(point.agent_id for point in points.all if point.agent_id)
+        project, editors, points = self._workspace.project, self._editors, self._breakpoints
         if editors.current is None:
             return
         editor = editors.current.editor

@@ -13,13 +13,13 @@ from studio.journal.history import sent_request
 from studio.journal.messages import Reply, Resume
 from studio.journal.records import Span, Step
 from studio.journal.summaries import one_line
-from studio.ui.debug.editing import StepEditor
-from studio.ui.running.runs import Runs
-from studio.ui.running.turns import TurnState, background_run_of
-from studio.ui.trace.inspector import readable, scrolling
-from studio.ui.trace.looks import joined, titles_of
-from studio.ui.trace.values import ValueBox
-from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, IconLabel, Label, column, row
+from studio.ui.client.runs import Runs
+from studio.ui.client.turns import TurnState, background_run_of
+from studio.ui.debug.step_editor import StepEditor
+from studio.ui.trace.inspector import readable
+from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, IconLabel, Label, column, row, scrolling
+from studio.ui.widgets.styles import joined, titles_of
+from studio.ui.widgets.values import ValueBox
 
 _REASONS = {"breakpoint": "breakpoint", "error": "error", "step": "stepped here"}
 _HINTS = {

@@ -11,12 +11,11 @@ from studio.journal.debugging import Edit, apply_edit
 from studio.journal.messages import PlanRerun, Reply, Rerun
 from studio.journal.records import OPEN, Span, Step
 from studio.journal.summaries import counted, one_line
-from studio.ui.debug.editing import StepEditor
-from studio.ui.rows import Row, RowList
-from studio.ui.running.runs import Runs
-from studio.ui.running.turns import TurnState, background_run_of
-from studio.ui.trace.inspector import scrolling
-from studio.ui.widgets import STRETCH, Dialog, Label, column, restyle
+from studio.ui.client.runs import Runs
+from studio.ui.client.turns import TurnState, background_run_of
+from studio.ui.debug.step_editor import StepEditor
+from studio.ui.widgets import STRETCH, Dialog, Label, column, restyle, scrolling
+from studio.ui.widgets.rows import Row, RowList
 
 _LISTED = 5
 

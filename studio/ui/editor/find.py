@@ -10,8 +10,8 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QLineEdit
 
 from studio.ui.editor.source import SourceEditor
-from studio.ui.positions import document_text, qt_length
 from studio.ui.widgets import STRETCH, Button, Frame, Label, column, restyle, row
+from studio.ui.widgets.positions import document_text, qt_length
 
 _MOST_MATCHES = 10_000
 _SHADED = 150  # on each side of the cursor
@@ -46,7 +46,7 @@ class FindBar(Frame):
         self._recount = QTimer(self, singleShot=True, interval=100)
         self._recount.timeout.connect(self._search)
         self.query.textChanged.connect(self._search_from_cursor)
-        editor.buffer.edited.connect(self._recount.start)
+        editor.source.edited.connect(self._recount.start)
 
     def begin(self, *, replace: bool) -> None:
         selected = self._editor.textCursor().selectedText()

@@ -1,17 +1,15 @@
 """The strip beside the text: line numbers, Problems, and marks that other parts of the window put there."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from PySide6.QtCore import QEvent, QRect, QRectF, Qt, Signal
 from PySide6.QtGui import QHelpEvent, QMouseEvent, QPainter, QPaintEvent, QTextCursor
-from PySide6.QtWidgets import QToolTip, QWidget
+from PySide6.QtWidgets import QPlainTextEdit, QToolTip, QWidget
 
+from studio.project.problems import Problem
 from studio.ui.theme import icon, theme
-from studio.ui.widgets import plain_tooltip
-
-if TYPE_CHECKING:
-    from studio.ui.editor.source import SourceEditor
+from studio.ui.widgets import plain_tooltip, quoted_names
 
 SEVERITY_TONES = {"error": "error", "warning": "warning", "info": "accent"}
 _LANE = 18
@@ -23,11 +21,29 @@ class Mark(NamedTuple):
     tip: str = ""
 
 
+class MarkedEditor(QPlainTextEdit):
+    """A text view with Problems marked in it: all that the gutter needs of the editor."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.marks: list[tuple[Problem, QTextCursor]] = []
+        self.cue = ""  # shown after the cursor's line while a quick fix is on offer there
+
+    def line_of(self, extent: QTextCursor) -> int:
+        return self.document().findBlock(extent.selectionStart()).blockNumber() + 1
+
+    def problems_on(self, line: int) -> list[Problem]:
+        return [problem for problem, extent in self.marks if self.line_of(extent) == line]
+
+    def messages_on(self, line: int) -> list[str]:
+        return [quoted_names(problem.message) for problem in self.problems_on(line)]
+
+
 class Gutter(QWidget):
     clicked = Signal(int)  # a line, from 1
     bulb_clicked = Signal()
 
-    def __init__(self, editor: "SourceEditor") -> None:
+    def __init__(self, editor: MarkedEditor) -> None:
         super().__init__(editor)
         self._editor = editor
         self._marks: dict[str, list[tuple[QTextCursor, Mark]]] = {}

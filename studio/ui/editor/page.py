@@ -7,11 +7,11 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QWidget
 
-from studio.ui.actions import Actions
-from studio.ui.buffers import Buffer, Conflict
 from studio.ui.editor.find import FindBar
 from studio.ui.editor.source import SourceEditor
+from studio.ui.services.actions import Actions
 from studio.ui.widgets import Button, Frame, IconLabel, Label, column, row
+from studio.workspace.buffer import Buffer, Conflict
 
 _CONFLICTS = {
     "changed": "Another program changed this file.",
@@ -20,10 +20,10 @@ _CONFLICTS = {
 }
 _CHOICES: tuple[tuple[str, Callable[[Buffer], None], tuple[Conflict, ...]], ...] = (
     ("Take Theirs", Buffer.reload, ("changed",)),
-    ("Discard Mine", lambda buffer: buffer.given_up.emit(), ("deleted", "unreadable")),
+    ("Discard Mine", lambda buffer: buffer.close_requested.emit(), ("deleted", "unreadable")),
     ("Save Mine", Buffer.overwrite, ("changed", "deleted", "unreadable")),
-    ("Show the Next", Buffer.show_rival, ("rivalled",)),
-    ("Keep This One", Buffer.drop_rivals, ("rivalled",)),
+    ("Show the Next", Buffer.show_next_recovered, ("several_drafts",)),
+    ("Keep This One", Buffer.keep_shown_text, ("several_drafts",)),
 )
 
 
@@ -37,7 +37,7 @@ class EditorPage(QWidget):
         self._parts = column(self.banner, self.editor)
         self.setLayout(self._parts)
         self.setFocusProxy(self.editor)
-        buffer.state_changed.connect(self._show_conflict)
+        self.editor.source.state_changed.connect(self._show_conflict)
         self._show_conflict()
 
     @cached_property
@@ -76,14 +76,16 @@ class ConflictBanner(Frame):
 
     def show_for(self, buffer: Buffer | None) -> None:
         self._buffer, conflict = buffer, buffer.conflict if buffer else ""
-        self.notice.setText(_about_rivals(buffer) if buffer and buffer.rivals else _CONFLICTS.get(conflict, ""))
+        self.notice.setText(
+            _about_drafts(buffer) if buffer and buffer.recovered_texts else _CONFLICTS.get(conflict, "")
+        )
         for button, offered in self._choices.items():
             button.setVisible(conflict in offered)
         self.setVisible(bool(conflict))
 
 
-def _about_rivals(buffer: Buffer) -> str:
-    rivals = buffer.rivals
-    number = rivals.index(buffer.text) + 1 if buffer.text in rivals else 1
-    which = "the newest" if number == 1 else "the oldest" if number == len(rivals) else f"number {number}"
-    return f"This file was left with {len(rivals)} unsaved texts. This is {which}."
+def _about_drafts(buffer: Buffer) -> str:
+    recovered_texts = buffer.recovered_texts
+    number = recovered_texts.index(buffer.text) + 1 if buffer.text in recovered_texts else 1
+    which = "the newest" if number == 1 else "the oldest" if number == len(recovered_texts) else f"number {number}"
+    return f"This file was left with {len(recovered_texts)} unsaved texts. This is {which}."

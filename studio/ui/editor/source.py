@@ -20,44 +20,43 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QPlainTextEdit, QTextEdit, QToolTip
 
 from studio.project.problems import Problem
-from studio.ui.buffers import Buffer
 from studio.ui.editor import typing_aids
-from studio.ui.editor.gutter import SEVERITY_TONES, Gutter
-from studio.ui.highlight import Highlighter
-from studio.ui.positions import position_at
+from studio.ui.editor.document import BufferDocument
+from studio.ui.editor.gutter import SEVERITY_TONES, Gutter, MarkedEditor
 from studio.ui.theme import theme
 from studio.ui.widgets import plain_tooltip, quoted_names
+from studio.ui.widgets.highlight import Highlighter
+from studio.ui.widgets.positions import position_at
+from studio.workspace.buffer import Buffer
 
 _MOST_MARKS = 300
 _KEEP = QTextCursor.MoveMode.KeepAnchor
 _Key = Qt.Key
 
 
-class SourceEditor(QPlainTextEdit):
+class SourceEditor(MarkedEditor):
     problems_changed = Signal()
     menu_requested = Signal(QPoint)
 
     def __init__(self, buffer: Buffer) -> None:
         super().__init__()
         self.buffer = buffer
-        self.marks: list[tuple[Problem, QTextCursor]] = []
         self._problems: Sequence[Problem] = ()
         self._matches: list[tuple[int, int]] = []
         self._link: QTextCursor | None = None
-        self.cue = ""  # shown after the cursor's line while a quick fix is on offer there
         self.explain: Callable[[QTextCursor], str] | None = None  # gives the help for a place, as markup
         self.gutter = Gutter(self)
         self.setProperty("variant", "source")
         self.setAccessibleName(f"Source of {buffer.path}")
         self.setAccessibleDescription("Tab indents. F6 moves to the next panel.")
         self.setFont(theme.code_font())
-        buffer.document.setDefaultFont(self.font())
-        self.setDocument(buffer.document)
+        self.source = BufferDocument(buffer, self)
+        self.source.setDefaultFont(self.font())
+        self.setDocument(self.source)
         self.setTabStopDistance(4 * self.fontMetrics().horizontalAdvance(" "))
         if buffer.language != "markdown":
             self.toggle_wrap()
-        self.highlighter = Highlighter(buffer.document, buffer.language, paused=True)
-        self.highlighter.setParent(self)  # the buffer may outlive this view
+        self.highlighter = Highlighter(self.source, buffer.language, paused=True)
         self.highlighter.first_in_sight = self.firstVisibleBlock
         self.cursorPositionChanged.connect(self._shade)
         theme.changed.connect(self._shade)
@@ -108,15 +107,6 @@ class SourceEditor(QPlainTextEdit):
             self.viewport().update()
             self.gutter.update()
             self.problems_changed.emit()
-
-    def line_of(self, extent: QTextCursor) -> int:
-        return self.document().findBlock(extent.selectionStart()).blockNumber() + 1
-
-    def problems_on(self, line: int) -> list[Problem]:
-        return [problem for problem, extent in self.marks if self.line_of(extent) == line]
-
-    def messages_on(self, line: int) -> list[str]:
-        return [quoted_names(problem.message) for problem in self.problems_on(line)]
 
     def show_cue(self, cue: str) -> None:
         if cue or self.cue:

@@ -7,9 +7,9 @@ from PySide6.QtGui import QKeyEvent, QTextCursor
 from PySide6.QtWidgets import QWidget
 
 from studio.ui.editor.source import SourceEditor
-from studio.ui.positions import qt_length
-from studio.ui.rows import Row, RowList
 from studio.ui.widgets import Frame, Label, column, quoted_names
+from studio.ui.widgets.positions import qt_length
+from studio.ui.widgets.rows import Row, RowList
 
 if TYPE_CHECKING:
     from studio.assist.completion import Completions

@@ -1,24 +1,42 @@
 """The open files, a tab each. The agents of a team can share one."""
 
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
 
-from studio.ui.actions import Actions
-from studio.ui.buffers import Buffer
 from studio.ui.editor.page import EditorPage
 from studio.ui.editor.tab_strip import TabStrip
+from studio.ui.services.actions import Actions
 from studio.ui.widgets import Button, Frame, choose, column, plain_title, plain_tooltip, row
-from studio.ui.workspace import Workspace
-
-if TYPE_CHECKING:
-    from studio.ui.canvas.designer import Designer
+from studio.workspace.buffer import Buffer
+from studio.workspace.workspace import Workspace
 
 _RIGHT = QTabBar.ButtonPosition.RightSide
+
+
+class VisualEditor(Frame):
+    """What a tab can show in place of a file's source. The canvas provides it."""
+
+    path = ""  # the file that it shows
+
+    @abstractmethod
+    def title_for(self, path: str) -> str:
+        """The name of its view of a file, or "" if it has none."""
+
+    @abstractmethod
+    def in_team(self, path: str) -> bool:
+        """Whether the file is an agent of the team that is shown."""
+
+    @abstractmethod
+    def draws(self, path: str) -> bool:
+        """Whether the file can be edited in what is shown."""
+
+    @abstractmethod
+    def show_file(self, path: str) -> None: ...
 
 
 class EditorTabs(Frame):
@@ -31,7 +49,7 @@ class EditorTabs(Frame):
         self.pages: dict[str, EditorPage] = {}
         self.strip = TabStrip()
         self.bar = self.strip.bar
-        self.designer: Designer | None = None  # one for all tabs, from when the project has been read
+        self.designer: VisualEditor | None = None  # one for all tabs, from when the project has been read
         self.prefers_visual = True  # the latest choice between Tree and Source, which new tabs follow
         self._visual_button = Button("Tree", "flat", on_click=lambda: self.choose_view(visual=True))
         self._source_button = Button("Source", "flat", on_click=lambda: self.choose_view(visual=False))
@@ -86,7 +104,7 @@ class EditorTabs(Frame):
         drawn = self.designer.draws if self.designer and self.visual else lambda path: False
         return [it for path, it in self._workspace.buffers.items() if self._tab_of(path) in tabs or drawn(path)]
 
-    def attach(self, designer: "Designer") -> None:
+    def attach(self, designer: VisualEditor) -> None:
         self.designer = designer
         self._stack.addWidget(designer)
         self._retitle()
@@ -155,13 +173,13 @@ class EditorTabs(Frame):
         self.open(self.paths[(self.bar.currentIndex() + direction) % self.bar.count()]).setFocus()
 
     async def close_files(self, paths: Sequence[str]) -> None:
-        if await self.settle(paths):
+        if await self.ask_to_save(paths):
             for path in [path for path in self._workspace.buffers if self._tab_of(path) in paths]:
                 self._workspace.close_buffer(path)
             if self.current:
                 self.current.setFocus()
 
-    async def settle(self, paths: Sequence[str]) -> bool:
+    async def ask_to_save(self, paths: Sequence[str]) -> bool:
         """Ask about the unsaved files of these tabs. False when the user would rather go on editing."""
         dirty = [it for path, it in self._workspace.buffers.items() if it.unsaved and self._tab_of(path) in paths]
         if not dirty:

@@ -24,7 +24,6 @@ from studio.project.kinds import (
     Text,
 )
 from studio.project.problems import Problem
-from studio.ui import refactoring
 from studio.ui.form import lists
 from studio.ui.form.model_view import tokens
 from studio.ui.form.notes import Notes
@@ -104,7 +103,7 @@ class Field(QWidget, Editor):
 
     def _open_place(self) -> None:
         if self._place:
-            self.sheet.window.open_location(*self._place)
+            self.sheet.services.navigator.open_location(*self._place)
 
     def _reset(self) -> None:
         self.reset.setFocus()  # a click does not, and the form would scroll to whatever follows the old focus
@@ -255,7 +254,7 @@ class _Entry(QWidget):
         self._title = Button(str(at[-1])[:60], "flat", on_click=self._toggle)
         self._title.setProperty("tone", "text")
         self._is_open = is_open or isinstance(kind.value, Text)
-        rename = Button("Rename…", "link", on_click=lambda: refactoring.rename_entry(sheet.window, sheet.path, at))
+        rename = Button("Rename…", "link", on_click=lambda: sheet.services.refactorings.rename_entry(sheet.path, at))
         rename.setAccessibleName(f"Rename {at[-1]}")
         remove = Button(f"Remove {at[-1]}", "icon", icon="close", on_click=partial(sheet.remove, at))
         self._notes = Notes(sheet)

@@ -85,7 +85,9 @@ class Chips(QWidget, Editor):
             top = row(title, remove)
             top.setStretchFactor(title, 1)
             if place := self.sheet.definition_of(name):
-                top.insertWidget(1, Button("Open", "link", on_click=lambda: self.sheet.window.open_location(*place)))
+                top.insertWidget(
+                    1, Button("Open", "link", on_click=lambda: self.sheet.services.navigator.open_location(*place))
+                )
             editor = self._make_options((*self.at, name)) if self._make_options else None
             frame = Frame("nested", column(top, *([editor.widget] if editor else []), margins=(10, 0, 0, 4), spacing=8))
             self._parts.addWidget(frame)

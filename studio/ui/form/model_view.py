@@ -8,10 +8,10 @@ from PySide6.QtWidgets import QPlainTextEdit, QWidget
 from studio.assist.model_view import ModelView, Route, model_view, routes_of
 from studio.ui.form.parts import fit_rows
 from studio.ui.form.sheet import Sheet
-from studio.ui.highlight import Highlighter
-from studio.ui.rows import Row, RowList, counted
 from studio.ui.theme import theme
 from studio.ui.widgets import STRETCH, Button, Frame, Label, column, quoted_names, row
+from studio.ui.widgets.highlight import Highlighter
+from studio.ui.widgets.rows import Row, RowList, counted
 
 _ROUTES: dict[Route, str] = {"owner": "Run directly", "task": "As a task", "delegate": "As a delegate"}
 

@@ -6,7 +6,6 @@ from PySide6.QtWidgets import QWidget
 
 from studio.project.problems import Problem
 from studio.ui.editor.gutter import SEVERITY_TONES
-from studio.ui.fixing import offers_for
 from studio.ui.form.parts import Wrap, discard
 from studio.ui.form.sheet import Sheet
 from studio.ui.widgets import Button, Label, column, quoted_names
@@ -36,7 +35,7 @@ class Notes(QWidget):
         for problem in problems:
             tone = SEVERITY_TONES[problem.severity]
             self._widgets.append(Label(quoted_names(problem.message), "small", tone=tone, wrap=True))
-            if offers := offers_for(self._sheet.window, problem)[:_MOST]:
+            if offers := self._sheet.services.fixes.offers_for(problem)[:_MOST]:
                 self._widgets.append(links := Wrap(framed=False))
                 links.arrange([Button(offer.title, "link", on_click=offer.take) for offer in offers])
         for widget in self._widgets:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QCoreApplication, QEvent, QPoint, Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent
@@ -15,12 +14,10 @@ from studio.ui.form.fields import Fields
 from studio.ui.form.model_view import ModelPreview, tokens, view_of
 from studio.ui.form.parts import PADDING, Section
 from studio.ui.form.sections import FIRST, SECTIONS, summary
-from studio.ui.form.sheet import Sheet
-from studio.ui.rows import counted
+from studio.ui.form.sheet import FormServices, Sheet
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, EmptyState, Frame, column, quoted_names
-
-if TYPE_CHECKING:
-    from studio.ui.window import MainWindow
+from studio.ui.widgets.rows import counted
+from studio.workspace.workspace import Workspace
 
 MODEL_VIEW = "What the model sees"
 _WIDEST = 720
@@ -30,12 +27,11 @@ _UNREADABLE = ("unreadable-file", "limit-exceeded")
 class Form(Frame):
     left = Signal()  # by Escape
 
-    def __init__(self, window: "MainWindow") -> None:
+    def __init__(self, workspace: Workspace, services: FormServices) -> None:
         super().__init__("panel")
-        self.sheet = Sheet(window, self)
-        self._window = window
-        self._obstacle: Problem | None = None
-        self.banner = ConflictBanner(window.actions)  # too wide for the form, so its owner places it
+        self.sheet = Sheet(workspace, services, self)
+        self._blocking_error: Problem | None = None
+        self.banner = ConflictBanner(services.actions)  # too wide for the form, so its owner places it
         self.heading = ElidedLabel("", "heading")
         self.heading.setContentsMargins(PADDING, 12, PADDING, 6)
         self.first = Fields(self.sheet, (), AGENT, FIRST, "brief")
@@ -51,14 +47,14 @@ class Form(Frame):
         self.scroll_area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.scroll_area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.scroll_area.setWidget(self._body)
-        self._show_line = Button("Show the Line", "primary", on_click=self._go_to_obstacle)
+        self._show_line = Button("Show the Line", "primary", on_click=self._go_to_blocking_error)
         self.notice = EmptyState("", "", self._show_line, icon="error")
         self.setLayout(column(self.scroll_area, self.notice))
         self.setMinimumWidth(280)
         self.setAccessibleName("Form")
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.sheet.changed.connect(self.refresh)
-        window.workspace.buffers_changed.connect(self._show_conflict)
+        workspace.buffers_changed.connect(self._show_conflict)
         QTimer.singleShot(1, self, self.first.make_all)
 
     def show_file(self, path: str, agent_id: str) -> None:
@@ -75,16 +71,18 @@ class Form(Frame):
         sheet.read()
         self._show_conflict()
         unreadable = (problem for problem in source.problems if problem.code in _UNREADABLE)
-        self._obstacle = sheet.now.document.error or next(unreadable, None)
-        self.scroll_area.setVisible(self._obstacle is None)
-        self.notice.setVisible(self._obstacle is not None)
-        if obstacle := self._obstacle:
+        self._blocking_error = sheet.now.document.error or next(unreadable, None)
+        self.scroll_area.setVisible(self._blocking_error is None)
+        self.notice.setVisible(self._blocking_error is not None)
+        if blocking_error := self._blocking_error:
             name = sheet.path.rpartition("/")[2]
             fault = (
-                f"has a syntax error on line {obstacle.line}" if obstacle.code == "yaml-syntax" else "cannot be read"
+                f"has a syntax error on line {blocking_error.line}"
+                if blocking_error.code == "yaml-syntax"
+                else "cannot be read"
             )
             self.notice.title.setText(f"{name} {fault}")
-            self.notice.hint.setText(quoted_names(obstacle.message))
+            self.notice.hint.setText(quoted_names(blocking_error.message))
             return
         self.heading.setText((agent.name if agent else sheet.path).upper())
         self._agent.setVisible(agent is not None)
@@ -105,7 +103,7 @@ class Form(Frame):
         return field
 
     def focus_on(self, key: str = "") -> None:
-        controls = self._controls(self.reveal(key) if key and not self._obstacle else self)
+        controls = self._controls(self.reveal(key) if key and not self._blocking_error else self)
         if controls:
             controls[0].setFocus(Qt.FocusReason.TabFocusReason)
             self.scroll_area.ensureWidgetVisible(controls[0])
@@ -155,6 +153,6 @@ class Form(Frame):
     def _show_conflict(self) -> None:
         self.banner.show_for(self.sheet.workspace.buffers.get(self.sheet.path))
 
-    def _go_to_obstacle(self) -> None:
-        if problem := self._obstacle:
-            self._window.open_location(problem.path, problem.line, problem.column)
+    def _go_to_blocking_error(self) -> None:
+        if problem := self._blocking_error:
+            self.sheet.services.navigator.open_location(problem.path, problem.line, problem.column)

@@ -6,8 +6,8 @@ from PySide6.QtCore import QRect, QSize, Qt, Signal
 from PySide6.QtGui import QMouseEvent, QResizeEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from studio.ui.rows import RowList
 from studio.ui.widgets import Button, ElidedLabel, Frame, IconLabel, Label, column, restyle, row
+from studio.ui.widgets.rows import RowList
 
 PADDING = 14
 _GAP = 5

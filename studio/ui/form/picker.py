@@ -14,9 +14,9 @@ from studio.errors import StudioError
 from studio.journal.summaries import one_line
 from studio.project.kinds import ListOf, Name
 from studio.ui.form.sheet import Sheet
-from studio.ui.palette import Palette, best_matches
-from studio.ui.rows import Row
 from studio.ui.widgets import quoted_names
+from studio.ui.widgets.palette import Palette, best_matches
+from studio.ui.widgets.rows import Row
 
 _WIDTH = 480
 _ICONS = {"tool": ("tool", "tool"), "hook": ("hook", "hook"), "skill": ("skill", "warning"), "mcp": ("tool", "tool")}
@@ -26,7 +26,7 @@ _CREATABLE = {"tool": _FLOW, "hook": _FLOW, "skill": ("skill", create.skill_name
 
 def pick_name(field: QWidget, sheet: Sheet, at: At, kind: Name, take: Callable[[str], object], typed: str = "") -> None:
     """Offers the names that would resolve there, and to make a flow or skill of a new name."""
-    window, agent = sheet.window, sheet.agent
+    agent = sheet.agent
     in_list = isinstance(sheet.now.kind(at), ListOf)
     taken = sheet.now.names(at) if in_list else []
     look = _ICONS.get(kind.refers, ("model", "model"))
@@ -43,14 +43,17 @@ def pick_name(field: QWidget, sheet: Sheet, at: At, kind: Name, take: Callable[[
         if agent is None or kind.refers not in _CREATABLE:
             return [use]
         noun, check = _CREATABLE[kind.refers]
-        if check(window.workspace.project, agent.product, name):
+        if check(sheet.workspace.project, agent.product, name):
             return [use]
 
         def create_it() -> None:
             take(name)
             _create_missing(sheet, (*at, name) if in_list else at, name)
 
-        return [Row(partial(window.actions.call, create_it), f"Create the {noun} “{name}”", "plus", "accent"), use]
+        return [
+            Row(partial(sheet.services.actions.call, create_it), f"Create the {noun} “{name}”", "plus", "accent"),
+            use,
+        ]
 
     hint = "Search, or type a new name" if kind.refers in _CREATABLE else "Search, or type a name"
     pick(field, hint, rows, for_typed, typed)

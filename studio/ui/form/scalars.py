@@ -14,10 +14,10 @@ from studio.project.kinds import Choice, Json, Kind, Name, Number, Text
 from studio.project.problems import Problem
 from studio.ui.form.picker import pick_name
 from studio.ui.form.sheet import Sheet
-from studio.ui.highlight import Highlighter
-from studio.ui.positions import document_text
 from studio.ui.theme import theme
 from studio.ui.widgets import ENTER, Button, plain_title, restyle
+from studio.ui.widgets.highlight import Highlighter
+from studio.ui.widgets.positions import document_text
 
 _NOTHING = object()
 

@@ -6,7 +6,7 @@ from studio.project.definitions import AgentDef
 from studio.project.keys import AGENT, SETTINGS
 from studio.ui.form.sheet import Sheet
 from studio.ui.form.titles import title_of
-from studio.ui.rows import counted
+from studio.ui.widgets.rows import counted
 
 FIRST = ("description", "system_prompt", "system_prompt_file", "tools")
 _GROUPS = {

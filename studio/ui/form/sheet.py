@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
@@ -15,10 +15,12 @@ from studio.project.definitions import AgentDef
 from studio.project.kinds import Name
 from studio.project.problems import Problem
 from studio.project.text import common_ends
+from studio.ui.editor.navigator import Navigator
+from studio.ui.editor.quick_fixes import QuickFixes
+from studio.ui.explorer.refactor import Refactorings
 from studio.ui.form.titles import title_of
-
-if TYPE_CHECKING:
-    from studio.ui.window import MainWindow
+from studio.ui.services.actions import Actions
+from studio.workspace.workspace import Workspace
 
 _REMOVED = object()  # unlike None, it also takes away an entry that has no value
 
@@ -32,12 +34,23 @@ class _Run:
     result: str
 
 
+@dataclass(frozen=True)
+class FormServices:
+    """What the form's buttons and links use."""
+
+    actions: Actions
+    navigator: Navigator
+    fixes: QuickFixes
+    refactorings: Refactorings
+
+
 class Sheet(QObject):
     changed = Signal()
 
-    def __init__(self, window: "MainWindow", parent: QObject) -> None:
+    def __init__(self, workspace: Workspace, services: FormServices, parent: QObject) -> None:
         super().__init__(parent)
-        self.window, self.workspace = window, window.workspace
+        self.workspace = workspace
+        self.services = services
         self.path = self.agent_id = ""
         self.now = self._checked = LiveValues("", "")
         self._run: _Run | None = None

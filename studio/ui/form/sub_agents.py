@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QWidget
 
@@ -14,30 +13,28 @@ from studio.ui.form.parts import fit_rows
 from studio.ui.form.picker import pick
 from studio.ui.form.scalars import Editor
 from studio.ui.form.sheet import Sheet
-from studio.ui.keyed_list import KeyedList
-from studio.ui.rows import Row
+from studio.ui.services.actions import Actions
 from studio.ui.widgets import STRETCH, Button, Frame, column, popup_menu, row
-
-if TYPE_CHECKING:
-    from studio.ui.window import MainWindow
+from studio.ui.widgets.rows import KeyedList, Row
+from studio.workspace.workspace import Workspace
 
 ROUTES: dict[Invoke, str] = {"both": "Task or Delegate", "task": "Task Only", "delegate": "Delegate Only"}
 AS_TOOL = "Also as a Tool"
 
 
-def restructure(window: "MainWindow", make: Callable[..., Change], *arguments: object) -> None:
-    """`make` is a function of `studio.edits.structure`. It gets the project with every keystroke in it."""
-    window.actions.call(lambda: window.workspace.apply(make(window.workspace.unchecked(), *arguments)))
+def restructure(workspace: Workspace, actions: Actions, make: Callable[..., Change], *arguments: object) -> None:
+    """Apply the change that `make`, a function of `studio.edits.structure`, works out from the latest text."""
+    actions.call(lambda: workspace.apply(make(workspace.unchecked(), *arguments)))
 
 
-def ask_for_link(window: "MainWindow", parent_id: str, under: QWidget | None = None) -> None:
-    agents = structure.linkable(window.workspace.project, parent_id)
+def ask_for_link(workspace: Workspace, actions: Actions, parent_id: str, under: QWidget) -> None:
+    agents = structure.linkable(workspace.project, parent_id)
     if not agents:
         raise StudioError("There is no other top-level agent to link. Make one with Project › New Agent….")
     agents = sorted(agents, key=lambda agent: is_under(parent_id, agent.id))  # one that would make a cycle comes last
-    link = partial(restructure, window, structure.link_agent, parent_id)
+    link = partial(restructure, workspace, actions, structure.link_agent, parent_id)
     rows = [Row(partial(link, agent.id), agent.name, "agent", "agent", detail=agent.product) for agent in agents]
-    pick(under or window.top_bar.search, "Link a top-level agent", rows)
+    pick(under, "Link a top-level agent", rows)
 
 
 def chips_of(entry: SubAgentDef, *, linked: bool) -> tuple[str, ...]:
@@ -62,7 +59,7 @@ class SubAgents(QWidget, Editor):
         self.list.setAccessibleDescription("Enter mutes a sub-agent or changes its route.")
         self._frame = Frame("card", column(self.list, margins=(1, 3, 1, 3)))
         new = Button("+ New…", "link", on_click=self._new)
-        self._link = Button("+ Link…", "link", on_click=lambda: sheet.window.actions.call(self._ask_for_link))
+        self._link = Button("+ Link…", "link", on_click=lambda: sheet.services.actions.call(self._ask_for_link))
         new.setAccessibleName("Add a new sub-agent")
         self._link.setAccessibleName("Link an agent")
         self.setLayout(column(self._frame, row(new, self._link, STRETCH), spacing=6))
@@ -85,18 +82,20 @@ class SubAgents(QWidget, Editor):
 
     def _new(self) -> None:
         self.sheet.workspace.select_agent(self.sheet.agent_id)
-        self.sheet.window.actions.trigger("project.new_sub_agent")
+        self.sheet.services.actions.trigger("project.new_sub_agent")
 
     def _ask_for_link(self) -> None:
-        ask_for_link(self.sheet.window, self.sheet.agent_id, self._link)
+        ask_for_link(self.sheet.workspace, self.sheet.services.actions, self.sheet.agent_id, self._link)
 
     def _show_menu(self, chosen: Row) -> None:
-        window, agent, menu = self.sheet.window, self.sheet.agent, popup_menu(self)
+        agent = self.sheet.agent
+        menu = popup_menu(self)
+        apply = partial(restructure, self.sheet.workspace, self.sheet.services.actions)
         assert agent is not None
         entry = next(entry for entry in agent.sub_agents if entry.agent_id == chosen.key)
 
         def offer(title: str, checked: bool, make: Callable[..., Change], *arguments: object) -> None:
-            item = menu.addAction(title, partial(restructure, window, make, agent.id, entry.agent_id, *arguments))
+            item = menu.addAction(title, partial(apply, make, agent.id, entry.agent_id, *arguments))
             item.setCheckable(True)
             item.setChecked(checked)
 
@@ -107,7 +106,5 @@ class SubAgents(QWidget, Editor):
         offer(AS_TOOL, entry.as_tool, structure.set_route, None, not entry.as_tool)
         if is_linked(agent.id, entry):
             menu.addSeparator()
-            menu.addAction(
-                "Unlink", partial(restructure, window, structure.remove_entry, agent.id, entry.name, entry.lu)
-            )
+            menu.addAction("Unlink", partial(apply, structure.remove_entry, agent.id, entry.name, entry.lu))
         menu.popup(self.list.viewport().mapToGlobal(self.list.visualRect(self.list.currentIndex()).bottomLeft()))

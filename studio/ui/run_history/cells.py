@@ -8,10 +8,9 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, QRect, QRectF, Qt
 from PySide6.QtGui import QBrush, QColor, QFontMetrics, QKeyEvent, QPainter, QPen, QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
-from studio.ui.rows import Index
 from studio.ui.theme import ICON_SIZE, icon, theme
-from studio.ui.trace.table import plain_table
 from studio.ui.widgets import plain_tooltip
+from studio.ui.widgets.rows import Index, plain_table
 
 _MARGIN = 6
 _UNKNOWN_WIDTH = 22

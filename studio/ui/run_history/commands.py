@@ -1,42 +1,62 @@
 """Joins the Runs panel, Compare and Share to the window."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject, QPoint, Qt
+from PySide6.QtCore import QObject, QPoint, Qt, Signal
+from PySide6.QtWidgets import QWidget
 
 from studio.errors import StudioError
 from studio.journal.reading.clerk import Clerk
 from studio.journal.reading.side_by_side import Choice, choice_for_chats, choice_for_turn
 from studio.journal.records import Chat
-from studio.ui.actions import Action
-from studio.ui.run_history import tidying
+from studio.ui.chat.panel import ChatPanel
+from studio.ui.client.runs import Runs
+from studio.ui.run_history import delete_chats
 from studio.ui.run_history.compare import CompareDialog
 from studio.ui.run_history.panel import GROUPINGS, RunsPanel
 from studio.ui.run_history.sharing import Sharing
-from studio.ui.run_history.waiting import with_progress
+from studio.ui.services.actions import Action, Actions
+from studio.ui.services.docks import Docks
+from studio.ui.services.progress import with_progress
+from studio.ui.trace.panel import TracePanel
 from studio.ui.widgets import Button, popup_menu, tell
-from studio.ui.window import MainWindow
-
-if TYPE_CHECKING:
-    from studio.ui.running.desk import Desk
+from studio.workspace.workspace import Workspace
 
 _SHARING = ("export", "otlp", "collector")
 _ON_A_ROW = ("open", "compare", "", *_SHARING, "", "rename", "delete")
 
 
-class RunHistory(QObject):
-    """Its actions are on the chats selected in Runs while that list is in sight, and else on the open chat."""
+class HistoryCommands(QObject):
+    """Makes the Runs panel. Its actions are on the chats selected in Runs, if in sight, or else on the open chat."""
 
-    def __init__(self, window: MainWindow, desk: "Desk") -> None:
-        super().__init__(desk)
-        self._window, self._desk, self._journal = window, desk, desk.runs.journal
-        root = window.workspace.root
+    span_wanted = Signal(str)
+    open_chat_deleted = Signal()
+
+    def __init__(
+        self,
+        parent: QWidget,
+        workspace: Workspace,
+        actions: Actions,
+        docks: Docks,
+        runs: Runs,
+        chat: ChatPanel,
+        trace: TracePanel,
+    ) -> None:
+        super().__init__(parent)
+        self._parent = parent
+        self._actions = actions
+        self._docks = docks
+        self._runs = runs
+        self._chat = chat
+        self._trace = trace
+        self._journal = runs.journal
+        root = workspace.root
         self._clerk = Clerk(root)
-        self._sharing = Sharing(window, self._journal, self._clerk)
+        self._sharing = Sharing(parent, workspace, self._journal, self._clerk)
         self._buttons: dict[Button, str] = {}
-        self.panel = panel = RunsPanel(root, desk.runs, window.actions)
+        self.panel = panel = RunsPanel(root, runs, actions)
         self._add_actions()
         self._share = Button("Share", "flat")
         self._share.clicked.connect(self._offer_sharing)
@@ -44,14 +64,13 @@ class RunHistory(QObject):
             panel.chat_row.addWidget(self._button(title, name))
         panel.chat_row.insertWidget(2, self._share)
         panel.corner_row.addWidget(self._button("Clear out…", "clear"))
-        desk.trace.bar.add_button(self._button("Compare…", "compare"))
-        window.add_bottom_panel("runs", "Runs", panel, panel.corner)
-        window.shutdown_hooks += (self._clerk.close, self._close_panel)
-        window.actions.refreshed.connect(self._enable_buttons)
+        trace.bar.add_button(self._button("Compare…", "compare"))
+        docks.add_bottom("runs", "Runs", panel, panel.corner)
+        actions.refreshed.connect(self._enable_buttons)
         panel.list.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         panel.list.customContextMenuRequested.connect(self._offer_for_row)
         panel.list.action_wanted.connect(self._trigger)
-        panel.list.selectionModel().selectionChanged.connect(window.actions.refresh)
+        panel.list.selectionModel().selectionChanged.connect(actions.refresh)
 
     def _add_actions(self) -> None:
         def action(name: str, title: str, run: Callable[[], object], menu: str = "History", **more: object) -> Action:
@@ -61,17 +80,21 @@ class RunHistory(QObject):
             return action(name, title, lambda: run(self._chats()[0]), menu, enabled=lambda: len(self._chat_ids()) == 1)
 
         sharing = self._sharing
-        self._window.actions.add(
+        self._actions.add(
             action("search", "Search Chats", self._search, shortcut="Ctrl+Shift+H", icon="search"),
             action("unfilter", "Clear the Filters of Runs", self.panel.filters.clear),
             on_one("open", "Open Selected Chat", self._open),
             action("compare", "Compare Turns…", self._compare, shortcut="Ctrl+Alt+D", enabled=self._can_compare),
             on_one(
-                "rename", "Rename Chat…", lambda chat: self._change(tidying.rename(self._window, self._clerk, chat))
+                "rename",
+                "Rename Chat…",
+                lambda chat: self._change(delete_chats.rename(self._parent, self._clerk, chat)),
             ),
             action("delete", "Delete Chats…", self._delete, enabled=lambda: bool(self._chat_ids())),
             action(
-                "clear", "Clear Out Old History…", lambda: self._change(tidying.clear_out(self._window, self._clerk))
+                "clear",
+                "Clear Out Old History…",
+                lambda: self._change(delete_chats.clear_out(self._parent, self._clerk)),
             ),
             *(action(f"by_{by}", f"Charts by {by.title()}", partial(self._show, by)) for by in GROUPINGS),
             on_one("export", "Export Chat…", sharing.export_chat, "Share"),
@@ -86,11 +109,11 @@ class RunHistory(QObject):
         return button
 
     def _trigger(self, name: str) -> None:
-        self._window.actions.trigger(f"history.{name}")
+        self._actions.trigger(f"history.{name}")
 
     def _enable_buttons(self) -> None:
         for button, name in self._buttons.items():
-            button.setEnabled(self._window.actions.item(f"history.{name}").isEnabled())
+            button.setEnabled(self._actions.item(f"history.{name}").isEnabled())
 
     def _offer_sharing(self) -> None:
         self._offer((*_SHARING, "", "import"), self._share.mapToGlobal(self._share.rect().bottomLeft()))
@@ -102,7 +125,7 @@ class RunHistory(QObject):
         menu = popup_menu(self.panel)
         for name in names:
             if name:
-                menu.addAction(self._window.actions.item(f"history.{name}"))
+                menu.addAction(self._actions.item(f"history.{name}"))
             else:
                 menu.addSeparator()
         menu.popup(point)
@@ -114,7 +137,7 @@ class RunHistory(QObject):
     def _chat_ids(self) -> list[str]:
         if self._listing:
             return [listed.chat.id for listed in self.panel.list.selected]
-        return list(filter(None, [self._desk.chat.transcript.chat_id]))
+        return list(filter(None, [self._chat.transcript.chat_id]))
 
     def _chats(self) -> list[Chat]:
         if self._listing:
@@ -122,7 +145,7 @@ class RunHistory(QObject):
         return list(map(self._journal.chat, self._chat_ids()))
 
     def _show(self, grouping: str | None) -> None:
-        self._window.show_panel("runs")
+        self._docks.show("runs")
         self.panel.show_view(grouping)
         self.panel.setFocus()
 
@@ -132,41 +155,43 @@ class RunHistory(QObject):
         self.panel.filters.text.selectAll()
 
     def _open(self, chat: Chat) -> None:
-        self._desk.chat.open_chat(chat.id)
-        self._window.show_panel("chat")
-        self._window.show_panel("trace")
-        self._desk.trace.setFocus()
+        self._chat.open_chat(chat.id)
+        self._docks.show("chat")
+        self._docks.show("trace")
+        self._trace.setFocus()
 
     def _can_compare(self) -> bool:
-        return len(self._chat_ids()) in (1, 2) if self._listing else self._desk.trace.state is not None
+        return len(self._chat_ids()) in (1, 2) if self._listing else self._trace.state is not None
 
     async def _compare(self) -> None:
-        if (state := self._desk.trace.state) and not self._listing:
+        if (state := self._trace.state) and not self._listing:
             finding = self._clerk.ask(choice_for_turn, state.id)
         else:
             finding = self._clerk.ask(choice_for_chats, self._chat_ids())
-        choice = await with_progress(self._window, "Finding turns", finding)
+        choice = await with_progress(self._parent, "Finding turns", finding)
         if choice.left is None:
             hint = "Send another message, or choose a step in the Trace and press Edit and rerun from here."
-            tell(self._window, "There is no other turn to compare with", hint)
+            tell(self._parent, "There is no other turn to compare with", hint)
         else:
             await self._show_comparison(choice)
 
     async def _show_comparison(self, choice: Choice) -> None:
-        dialog = CompareDialog(self._window, self._window.actions, self._clerk, choice)
-        dialog.span_wanted.connect(self._desk.show_span)
+        dialog = CompareDialog(self._parent, self._actions, self._clerk, choice)
+        dialog.span_wanted.connect(self.span_wanted)
         try:
             await dialog.answer()
         finally:
             await self._clerk.close()  # with the memory that both turns took
 
     async def _delete(self) -> None:
-        await self._change(tidying.delete(self._window, self._clerk, self._chats(), self._journal.scheduled_tasks()))
+        await self._change(
+            delete_chats.delete(self._parent, self._clerk, self._chats(), self._journal.scheduled_tasks())
+        )
 
     async def _import(self) -> None:
         if chat := await self._sharing.import_chat():
-            self._desk.chat.open_chat(chat.id)
-            self._window.show_panel("chat")
+            self._chat.open_chat(chat.id)
+            self._docks.show("chat")
             self._show(None)
             self.panel.reveal(chat.id)
 
@@ -175,15 +200,15 @@ class RunHistory(QObject):
         try:
             await work
         finally:
-            if self._window.isVisible():
+            if self._parent.isVisible():
                 self._forget_deleted()
-                self._desk.runs.look_for_changes()
+                self._runs.look_for_changes()
                 self.panel.follow()
 
     def _forget_deleted(self) -> None:
-        chat, trace = self._desk.chat, self._desk.trace
+        chat, trace = self._chat, self._trace
         if not self._exists(chat.transcript.chat_id):
-            self._desk.leave_chat()
+            self.open_chat_deleted.emit()
         if trace.state and not self._exists(trace.state.turn.chat_id):
             trace.show_turn(None)
 
@@ -193,6 +218,6 @@ class RunHistory(QObject):
         except StudioError:
             return False
 
-    async def _close_panel(self) -> None:
+    async def close(self) -> None:
         self.panel.activity.cancel()
-        await self.panel.clerk.close()
+        await asyncio.gather(self._clerk.close(), self.panel.clerk.close())

@@ -15,15 +15,14 @@ from studio.journal.reading.side_by_side import Choice, Outline, Texts, outline,
 from studio.journal.records import Span
 from studio.journal.summaries import counted, one_line
 from studio.journal.usage import format_cost, format_duration, format_tokens
-from studio.ui.actions import Actions
-from studio.ui.panels import splitter
 from studio.ui.run_history.cells import Cell, CellTable, Column
 from studio.ui.run_history.differences import Differences
 from studio.ui.run_history.filters import menu_box
-from studio.ui.run_history.waiting import Activity
-from studio.ui.trace.looks import STATUS, joined, moment, span_icon
-from studio.ui.trace.values import WholeText
-from studio.ui.widgets import Button, Dialog, ElidedLabel, EmptyState, Frame, Label, column, restyle, row
+from studio.ui.services.actions import Actions
+from studio.ui.services.progress import Activity
+from studio.ui.widgets import Button, Dialog, ElidedLabel, EmptyState, Frame, Label, column, restyle, row, splitter
+from studio.ui.widgets.styles import STATUS, joined, moment, span_icon
+from studio.ui.widgets.values import WholeText
 
 _INDENT = 16
 _TONES = {"same": "", "changed": "warning", "moved": "accent", "added": "fine", "removed": "error"}

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QComboBox, QLineEdit
 
 from studio.journal.reading.chats import ChatFilter
 from studio.journal.records import CODE_PREFIX, TurnStatus
-from studio.ui.actions import Actions
+from studio.ui.services.actions import Actions
 from studio.ui.widgets import Dialog, Label
 
 TYPING_MS = 150

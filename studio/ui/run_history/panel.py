@@ -10,16 +10,16 @@ from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QApplication, QButtonGroup, QStackedWidget, QWidget
 
 from studio.errors import StudioError
+from studio.journal.read_only import ReadOnlyJournal
 from studio.journal.reading.chats import PAGE_SIZE, ChatFilter, ChatPage, Cursor, chat_agents, find_chats, revision
 from studio.journal.reading.clerk import Clerk
 from studio.journal.reading.measures import Charts, charts
-from studio.journal.store import Journal
-from studio.ui.actions import Actions
+from studio.ui.client.runs import Runs
 from studio.ui.run_history.charts import ChartsView
+from studio.ui.run_history.chat_list import ChatList
 from studio.ui.run_history.filters import Filters
-from studio.ui.run_history.listing import ChatList
-from studio.ui.run_history.waiting import Activity
-from studio.ui.running.runs import Runs
+from studio.ui.services.actions import Actions
+from studio.ui.services.progress import Activity
 from studio.ui.widgets import STRETCH, Button, EmptyState, column, row
 
 POLL_MS = 700
@@ -160,7 +160,7 @@ class RunsPanel(QWidget):
             return await self.clerk.ask(find_chats, wanted, after=after, limit=limit)
 
         def plain_page() -> ChatPage:  # sooner done than a process is started
-            with closing(Journal.of(self._root)) as journal:
+            with closing(ReadOnlyJournal.of(self._root)) as journal:
                 return find_chats(journal, after=after)
 
         return await asyncio.to_thread(plain_page)

@@ -13,11 +13,11 @@ from studio.journal.sharing.bundle import Redaction
 from studio.journal.store import Journal
 from studio.journal.summaries import counted, one_line
 from studio.project.private import private_parts
+from studio.ui.client.turns import agent_name
 from studio.ui.run_history.filters import menu_box
-from studio.ui.run_history.waiting import with_progress
-from studio.ui.running.turns import agent_name
+from studio.ui.services.progress import with_progress
 from studio.ui.widgets import Dialog, Frame, Label, column, quoted_names, tell
-from studio.ui.window import MainWindow
+from studio.workspace.workspace import Workspace
 
 _CHAT_FILE, _OTLP_FILE = "studio-chat.json", "otlp.json"
 
@@ -55,17 +55,20 @@ async def _choose_file(parent: QWidget, title: str, suggested: Path, *, saving: 
 class Sharing:
     """The modules that do the work are imported when they are used, since they bring in HTTP and TLS."""
 
-    def __init__(self, window: MainWindow, journal: Journal, clerk: Clerk) -> None:
-        self._window, self._journal, self._clerk = window, journal, clerk
+    def __init__(self, parent: QWidget, workspace: Workspace, journal: Journal, clerk: Clerk) -> None:
+        self._parent = parent
+        self._workspace = workspace
+        self._journal = journal
+        self._clerk = clerk
         self._folder = Path.home()
         self._address = ""
 
     async def import_chat(self) -> Chat | None:
         from studio.journal.sharing.chat_file import import_chat
 
-        if path := await _choose_file(self._window, "Import a chat", self._folder, saving=False):
+        if path := await _choose_file(self._parent, "Import a chat", self._folder, saving=False):
             self._folder = path.parent
-            return await with_progress(self._window, "Importing the chat", self._clerk.ask(import_chat, path))
+            return await with_progress(self._parent, "Importing the chat", self._clerk.ask(import_chat, path))
         return None
 
     async def export_chat(self, chat: Chat) -> None:
@@ -76,8 +79,8 @@ class Sharing:
         dialog = self._dialog("Export the chat", "Choose File…", chat, about, redaction)
         if await dialog.answer() and (path := await self._destination(chat, _CHAT_FILE)):
             work = self._clerk.ask(export_chat, chat.id, path, redaction)
-            await with_progress(self._window, "Exporting the chat", work)
-            tell(self._window, "Exported", f"Wrote {path}.")
+            await with_progress(self._parent, "Exporting the chat", work)
+            tell(self._parent, "Exported", f"Wrote {path}.")
 
     async def export_otlp(self, chat: Chat) -> None:
         from studio.journal.sharing.traces import save_traces
@@ -89,8 +92,8 @@ class Sharing:
             trace_id = turns.currentData()
             if path := await self._destination(chat, _OTLP_FILE):
                 work = self._clerk.ask(save_traces, chat.id, trace_id, redaction, path)
-                count = await with_progress(self._window, "Exporting OTLP", work)
-                tell(self._window, "Exported", f"Wrote {counted(count, 'span')} to {path}.")
+                count = await with_progress(self._parent, "Exporting OTLP", work)
+                tell(self._parent, "Exported", f"Wrote {counted(count, 'span')} to {path}.")
 
     async def send_otlp(self, chat: Chat) -> None:
         """After a failure it asks again, with all that was typed."""
@@ -116,19 +119,19 @@ class Sharing:
                 given = headers_in(typed.split(","))
                 work = self._clerk.ask(send_traces, chat.id, trace_id, redaction, self._address, given)
                 note = "Spans that have arrived stay there if you cancel."
-                count = await with_progress(self._window, "Sending to the collector", work, note)
+                count = await with_progress(self._parent, "Sending to the collector", work, note)
             except StudioError as error:
                 fault = str(error)
             else:
-                tell(self._window, "Sent", f"The collector took {counted(count, 'span')}.")
+                tell(self._parent, "Sent", f"The collector took {counted(count, 'span')}.")
                 return
 
     async def _redaction(self) -> Redaction:
-        work = asyncio.to_thread(private_parts, self._window.workspace.fresh())
-        return Redaction(*await with_progress(self._window, "Reading the project's keys", work))
+        work = asyncio.to_thread(private_parts, self._workspace.fresh())
+        return Redaction(*await with_progress(self._parent, "Reading the project's keys", work))
 
     def _dialog(self, title: str, accept: str, chat: Chat, about: str, redaction: Redaction) -> Dialog:
-        dialog = Dialog(self._window, title, accept)
+        dialog = Dialog(self._parent, title, accept)
         masked = (Label("MASKED", "heading"), Label(masking_text(redaction), wrap=True))
         dialog.body.addWidget(Label(f"“{one_line(chat.title, 60)}” {about}", wrap=True))
         dialog.body.addWidget(Frame("card", column(*masked, margins=(11, 8, 11, 9), spacing=4)))
@@ -149,6 +152,6 @@ class Sharing:
     async def _destination(self, chat: Chat, ending: str) -> Path | None:
         # Not named after the title, which may hold a value that is masked inside.
         agent = re.sub(r"\W+", "-", agent_name(chat.agent_id))[:40]
-        path = await _choose_file(self._window, "Export", self._folder / f"{agent}-{chat.id[:6]}.{ending}", saving=True)
+        path = await _choose_file(self._parent, "Export", self._folder / f"{agent}-{chat.id[:6]}.{ending}", saving=True)
         self._folder = path.parent if path else self._folder
         return path

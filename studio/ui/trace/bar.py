@@ -11,8 +11,8 @@ from PySide6.QtWidgets import QLineEdit, QMenu, QWidget
 from studio.journal.reading.finding import ERRORS, SpanFilter
 from studio.journal.records import SpanKind
 from studio.journal.tree import SpanTree
-from studio.ui.trace.looks import STATUS
 from studio.ui.widgets import Button, plain_title, row
+from studio.ui.widgets.styles import STATUS
 
 TYPING_MS = 120
 

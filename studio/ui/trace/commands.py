@@ -5,23 +5,31 @@ from functools import partial
 
 from PySide6.QtWidgets import QMenu
 
-from studio.ui.actions import Action
+from studio.ui.services.actions import Action, Actions
+from studio.ui.services.docks import Docks
 from studio.ui.trace.inspector import copy_as_json
 from studio.ui.trace.panel import TracePanel
 from studio.ui.widgets import Button, tell
-from studio.ui.window import MainWindow
+from studio.workspace.workspace import Workspace
 
 _MENU = "View/Trace"
 
 
-def add_trace_actions(window: MainWindow, trace: TracePanel) -> None:
-    actions, table, bar = window.actions, trace.table, trace.bar
+def show_span(actions: Actions, docks: Docks, trace: TracePanel, span_id: str) -> None:
+    """Bring the Trace into sight, with that step selected."""
+    docks.show("trace")
+    actions.call(lambda: trace.show_span(span_id))
+    trace.setFocus()
+
+
+def add_trace_actions(workspace: Workspace, actions: Actions, docks: Docks, trace: TracePanel) -> None:
+    table, bar = trace.table, trace.bar
 
     def add(
         id: str, title: str, run: Callable[[], object], keys: str = "", checked: Callable[[], bool] | None = None
     ) -> None:
         def in_trace() -> None:
-            window.show_panel("trace")
+            docks.show("trace")
             run()
 
         def enabled() -> bool:
@@ -37,7 +45,11 @@ def add_trace_actions(window: MainWindow, trace: TracePanel) -> None:
         if trace.step_to_error(backwards=backwards):
             trace.setFocus()
         else:
-            tell(window, "No errors", "No step of this trace failed, timed out, reached a limit or was interrupted.")
+            tell(
+                trace.window(),
+                "No errors",
+                "No step of this trace failed, timed out, reached a limit or was interrupted.",
+            )
 
     def copy() -> None:
         if span := table.current:
@@ -50,7 +62,7 @@ def add_trace_actions(window: MainWindow, trace: TracePanel) -> None:
         menu.addActions([actions.item(f"trace.{id}") for id in ("copy", "zoom_to", "expand", "collapse")])
 
     def prompt_of(agent_id: str | None) -> str:
-        agent = window.workspace.project.team.agents.get(agent_id or "")
+        agent = workspace.project.team.agents.get(agent_id or "")
         return agent.system_prompt if agent else ""
 
     menu = actions.menu(_MENU)

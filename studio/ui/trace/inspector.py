@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
 
-from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtCore import QTimer, Signal
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QLayout, QScrollArea, QWidget
 
@@ -15,25 +15,15 @@ from studio.journal.records import OPEN, Message, Span, Step
 from studio.journal.summaries import arguments_of, counted
 from studio.journal.usage import NO_USAGE, Usage, format_cost, format_duration
 from studio.project.prompt import split_prompt
-from studio.ui.running.turns import TurnState
-from studio.ui.trace.looks import STATUS, elapsed, is_repeat, joined, titles_of
-from studio.ui.trace.values import ValueBox, WholeText, whole_text
-from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, EmptyState, IconLabel, Label, column, row
+from studio.ui.client.turns import TurnState
+from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, EmptyState, IconLabel, Label, column, row, scrolling
+from studio.ui.widgets.styles import STATUS, elapsed, is_repeat, joined, titles_of
+from studio.ui.widgets.values import ValueBox, WholeText, whole_text
 
 _COPIED_MS = 1500
 _SHOWN_MESSAGES = 6
 _DECISION_TONES = {"allowed": "fine", "approved": "fine"}
 _NOTABLE_WAIT = 0.5  # seconds
-
-
-def scrolling(area: QScrollArea, page: QWidget) -> None:
-    """Put a page into a scroll area, over the panel's own background."""
-    area.setWidgetResizable(True)
-    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-    if old := area.takeWidget():
-        old.deleteLater()  # not at once: a button on it may be what asked for the new page
-    area.setWidget(page)
-    page.setAutoFillBackground(False)
 
 
 class Inspector(QScrollArea):

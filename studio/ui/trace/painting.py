@@ -1,20 +1,19 @@
 """How a step's row is drawn."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Protocol
 
-from PySide6.QtCore import QRect, QRectF, Qt
+from PySide6.QtCore import QObject, QRect, QRectF, Qt
 from PySide6.QtGui import QFontMetrics, QPainter, QPen
 from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from studio.journal.outline import marks_of
 from studio.journal.records import OPEN, Span
-from studio.ui.rows import Index
 from studio.ui.theme import ICON_SIZE, icon, theme
-from studio.ui.trace.looks import STATUS, is_repeat, joined, span_icon
-from studio.ui.trace.rows import STEP, TIMELINE
-
-if TYPE_CHECKING:
-    from studio.ui.trace.table import TraceTable
+from studio.ui.trace.rows import STEP, TIMELINE, TraceRows
+from studio.ui.trace.timeline import Timeline, Zoom
+from studio.ui.widgets.rows import Index
+from studio.ui.widgets.styles import STATUS, is_repeat, joined, span_icon
 
 GUTTER = INDENT = 16
 _MARGIN = 6
@@ -26,9 +25,22 @@ _SELECTED = QStyle.StateFlag.State_Selected
 _ELIDE = Qt.TextElideMode.ElideRight
 
 
+class PaintedTable(Protocol):
+    """What the painter reads of its table."""
+
+    rows: TraceRows
+    timelines: dict[str, Timeline]
+    zoom: Zoom
+    critical: set[str] | None
+    has_breakpoint: Callable[[Span], bool]
+    pointed_row: int
+
+    def hasFocus(self) -> bool: ...
+
+
 class StepPainter(QStyledItemDelegate):
-    def __init__(self, table: "TraceTable") -> None:
-        super().__init__(table)
+    def __init__(self, table: PaintedTable, parent: QObject) -> None:
+        super().__init__(parent)
         self._table = table
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:

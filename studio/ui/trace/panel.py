@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QMenu, QSplitter, QStackedWidget, QWidget
 from studio.journal.reading.finding import SpanFilter, critical_path, next_error
 from studio.journal.records import OPEN, Span
 from studio.journal.tree import Forest, SpanTree
-from studio.ui.running.runs import Runs
-from studio.ui.running.turns import TurnState
+from studio.ui.client.runs import Runs
+from studio.ui.client.turns import TurnState
 from studio.ui.trace.bar import TraceBar
 from studio.ui.trace.inspector import Inspector
 from studio.ui.trace.summary import SummaryTable

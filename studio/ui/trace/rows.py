@@ -13,9 +13,9 @@ from studio.journal.reading.finding import Found, SpanFilter
 from studio.journal.records import Span
 from studio.journal.tree import SpanTree
 from studio.journal.usage import format_cost, format_tokens
-from studio.ui.rows import Index
-from studio.ui.trace.looks import STATUS, elapsed, joined
 from studio.ui.widgets import plain_tooltip
+from studio.ui.widgets.rows import Index
+from studio.ui.widgets.styles import STATUS, elapsed, joined
 
 STEP, TIMELINE, TIME, TOKENS, COST = range(5)
 TITLES = ("STEP", "TIMELINE", "TIME", "TOKENS", "COST")

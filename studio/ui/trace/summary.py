@@ -8,7 +8,7 @@ from studio.journal.reading.tally import Summary, Tally
 from studio.journal.tree import SpanTree
 from studio.journal.usage import format_cost, format_duration, format_tokens
 from studio.ui.theme import icon, theme
-from studio.ui.trace.table import plain_table
+from studio.ui.widgets.rows import plain_table
 
 _TITLES = ("AGENT OR TOOL", "CALLS", "FAILED", "OWN TIME", "TOKENS", "COST")
 _SLICE_SECONDS = 0.012

@@ -8,24 +8,14 @@ from PySide6.QtWidgets import QHeaderView, QTableView
 
 from studio.journal.records import Span
 from studio.journal.tree import SpanTree
-from studio.ui.rows import Index, flat_table
 from studio.ui.theme import ICON_SIZE, theme
 from studio.ui.trace.painting import GUTTER, INDENT, StepPainter
 from studio.ui.trace.rows import COST, STEP, TIME, TIMELINE, TITLES, TOKENS, TraceRows
 from studio.ui.trace.timeline import Timeline, Zoom
+from studio.ui.widgets.rows import Index, plain_table
 
 _NOTCH = 120  # of a mouse wheel
 _ROOMY = 620  # a narrower table leaves out tokens and cost
-
-
-def plain_table(table: QTableView, name: str) -> None:
-    """With columns that are only read, and whole rows selected."""
-    flat_table(table, name)
-    table.setWordWrap(False)
-    table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
-    table.setEditTriggers(QTableView.EditTrigger.NoEditTriggers)
-    table.horizontalHeader().setHighlightSections(False)
-    table.horizontalHeader().setSectionsClickable(False)
 
 
 class TraceTable(QTableView):
@@ -42,7 +32,7 @@ class TraceTable(QTableView):
         self.pointed_row = -1  # the one whose gutter is under the pointer
         self._restoring = False
         self.setModel(self.rows)
-        self.setItemDelegate(StepPainter(self))
+        self.setItemDelegate(StepPainter(self, parent=self))
         self.setMouseTracking(True)
         self.setMinimumWidth(240)
         plain_table(self, "Trace")

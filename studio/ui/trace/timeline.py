@@ -4,7 +4,7 @@ import time
 
 from studio.journal.records import Span
 from studio.journal.timing import Folding, Stretch
-from studio.ui.running.turns import TurnState
+from studio.ui.client.turns import TurnState
 
 _SHORTEST_PAUSE = 0.25  # seconds; a shorter gap shrinks without a mark
 _PAUSE_SHARE, _ALL_PAUSES_SHARE = 0.06, 0.5  # of the time that is left

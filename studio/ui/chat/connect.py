@@ -1,0 +1,221 @@
+"""Connect a model…: a provider and its key, or a server's address."""
+
+import os
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+from PySide6.QtCore import QUrl
+from PySide6.QtWidgets import QComboBox, QLineEdit, QWidget
+
+from studio.edits.connect import connect_model, is_same_host, left_behind
+from studio.edits.disconnect import disconnect_model
+from studio.errors import StudioError
+from studio.journal.messages import Probe, Reply
+from studio.journal.summaries import one_line
+from studio.project import home, model_names
+from studio.project.definitions import LlmInterface
+from studio.project.secrets import check_key, store_key
+from studio.ui.client.runs import Runs
+from studio.ui.widgets import Button, Dialog, Label, quoted_names, restyle
+from studio.ui.widgets.markdown import is_web_link
+from studio.workspace.workspace import Workspace
+
+
+class Provider(NamedTuple):
+    title: str
+    prefix: str  # of its litellm model strings
+    models: tuple[str, ...] = ()  # suggestions; any other can be typed
+
+
+_USUAL_ADDRESS = "http://127.0.0.1:11434/v1"
+SERVER = Provider("A local server or gateway (Ollama, LM Studio, vLLM, llama.cpp)", "openai/")
+PROVIDERS = (
+    Provider("Anthropic", "anthropic/", tuple(model_names.CLAUDE.values())),
+    Provider("OpenAI", "openai/", model_names.GPT),
+    Provider("Google Gemini", "gemini/", model_names.GEMINI),
+    Provider("Mistral", "mistral/", model_names.MISTRAL),
+    Provider("Groq", "groq/", model_names.GROQ),
+    Provider("OpenRouter", "openrouter/"),
+    SERVER,
+    Provider("Another provider that litellm knows", ""),
+)
+
+
+def describe_choice(provider: Provider, model: str, address: str, key: str) -> Probe:
+    """What the fields come to. Raises StudioError where one needs mending. Only a server needs an address."""
+    model, address, key = model.strip(), address.strip().rstrip("/"), key.strip()
+    if not model or any(map(str.isspace, model)):
+        raise StudioError("Give the model's name, without spaces.")
+    if key:
+        check_key(key)
+    model = provider.prefix + (model if provider is SERVER else model.removeprefix(provider.prefix))
+    if "/" not in model:
+        raise StudioError("Write the model as provider/name, such as deepseek/deepseek-flash.")
+    if provider is SERVER or address:
+        address = address.removesuffix("/chat/completions")
+        url = QUrl(address if "://" in address else f"http://{address}")
+        if not is_web_link(url.toString()) or url.userInfo():
+            raise StudioError("Give the server's address, such as http://127.0.0.1:11434/v1, without a password.")
+        if provider is SERVER:
+            url.setPath(url.path() or "/v1")
+        # The keyring is shared by all projects, so a server's key is named after that server.
+        variable = _variable(f"SERVER_{url.authority()}") if key else None
+        return Probe(model, url.toString(), variable, key or None)
+    variable = _variable(model.partition("/")[0])
+    if key and os.environ.get(variable, key) != key:  # the environment is asked first, and would win
+        variable = f"STUDIO_{variable}"
+    return Probe(model, None, variable if key else None, key or None)
+
+
+def _variable(owner: str) -> str:
+    return re.sub(r"[^A-Z0-9]+", "_", f"{owner}_API_KEY".upper())
+
+
+class ConnectDialog(Dialog):
+    def __init__(
+        self, parent: QWidget, workspace: Workspace, runs: Runs, name: str, present: LlmInterface | None
+    ) -> None:
+        super().__init__(parent, "Connect a model", "Connect")
+        self._workspace, self._runs, self._name = workspace, runs, name
+        self._present = present
+        self._testing: int | None = None
+        self.setMinimumWidth(520)
+        self.provider = QComboBox()
+        self.provider.addItems([provider.title for provider in PROVIDERS])
+        self._addressed = {SERVER}  # the providers that show the address
+        self.address = QLineEdit()
+        self.model = QComboBox(editable=True)
+        self.key = QLineEdit(echoMode=QLineEdit.EchoMode.Password)
+        self.losses = Label(tone="warning", wrap=True)
+        self.outcome = Label(wrap=True)
+        self.outcome.setMinimumHeight(self.fontMetrics().lineSpacing() * 3)
+        self.test_button = Button("Test", on_click=self._test)
+        self.buttons.insertWidget(0, self.test_button)
+        about = f"It becomes “{name}” in studio.local.yaml, which is yours alone and stays out of git."
+        with suppress(StudioError, OSError):  # Connect says what is wrong with the file
+            if disconnect_model(self._workspace.project, name):
+                self.buttons.insertWidget(1, Button("Disconnect", on_click=self._disconnect))
+                about += " Disconnect goes back to what studio.yaml says, such as the scripted model."
+        self.body.addWidget(Label(about, "muted", wrap=True))
+        self.add_field("Provider", self.provider)
+        labels = set(self.findChildren(Label))
+        self.add_field("Address", self.address, "of an OpenAI-compatible API")
+        self._address_title, self._address_hint = (it for it in self.findChildren(Label) if it not in labels)
+        self.add_field("Model", self.model)
+        self.add_field("Key", self.key, "kept in the system keyring, or in .env where there is none")
+        self.body.addWidget(self.losses)
+        self.body.addWidget(self.outcome)
+        self.provider.currentIndexChanged.connect(self._show_provider)
+        for changed in (self.address.textChanged, self.model.currentTextChanged, self.key.textChanged):
+            changed.connect(self._follow_fields)
+        self.finished.connect(self._forget_test)
+        self._show_provider()
+        if present and present.model:
+            self._fill_in(present.model, present.api_base)
+        self.provider.setFocus()
+
+    def accept(self) -> None:
+        try:
+            choice, told = self._choice(), self.losses.text()
+            self._show_losses()
+            if self.losses.text() not in ("", told):  # the file has changed under the dialog
+                return
+            change = connect_model(self._workspace.project, self._interface(choice))
+            self._workspace.apply(change)  # first: it hides .env from git
+            if choice.key and choice.api_key_env:
+                store_key(self._workspace.root, choice.api_key_env, choice.key)
+        except (StudioError, OSError) as error:
+            self._say(str(error), "error")
+        else:
+            self._runs.warm_up()
+            super().accept()
+
+    def _disconnect(self) -> None:
+        try:
+            if change := disconnect_model(self._workspace.project, self._name):
+                self._workspace.apply(change)
+        except (StudioError, OSError) as error:
+            self._say(str(error), "error")
+        else:
+            super().accept()
+
+    def _fill_in(self, model: str, address: str | None) -> None:
+        served = address and model.startswith(SERVER.prefix)
+        provider = SERVER if served else next(one for one in PROVIDERS if model.startswith(one.prefix))
+        if address:
+            self._addressed.add(provider)
+        self.provider.setCurrentIndex(PROVIDERS.index(provider))
+        self._show_provider()
+        self.model.setCurrentText(model.removeprefix(provider.prefix))
+        self.address.setText(address or "")
+
+    def _show_provider(self) -> None:
+        provider = PROVIDERS[self.provider.currentIndex()]
+        self.model.clear()
+        self.model.addItems(provider.models)
+        restyle(self.model, variant="" if provider.models else "field")
+        if editor := self.model.lineEdit():
+            editor.setPlaceholderText("The model's name" if provider.prefix else "provider/name")
+        self.key.clear()  # one provider's key must not go to another
+        self.key.setPlaceholderText(
+            "Only if the server needs one" if provider is SERVER else "Paste it here, unless it is already set"
+        )
+        self.address.setPlaceholderText(_USUAL_ADDRESS if provider is SERVER else "The provider's own")
+        for widget in (self._address_title, self.address):
+            widget.setVisible(provider in self._addressed)
+        self._address_hint.setVisible(provider is SERVER)
+        self._follow_fields()
+
+    def _follow_fields(self) -> None:
+        self._forget_test()
+        self._show_losses()
+
+    def _show_losses(self) -> None:
+        lost: list[str] = []
+        with suppress(StudioError, OSError):  # Connect says what is wrong
+            lost = left_behind(self._workspace.project, self._interface(self._choice()))
+        self.losses.setText(f"Connect drops what was set for the present model: {', '.join(lost)}." if lost else "")
+        self.losses.setVisible(bool(lost))
+        if lost:  # a dialog does not grow for a label that wraps
+            width = self.body.geometry().width() or self.minimumWidth()
+            self.losses.setMinimumHeight(self.losses.heightForWidth(width))
+
+    def _interface(self, choice: Probe) -> LlmInterface:
+        return LlmInterface(self._name, choice.model, None, choice.api_base, choice.api_key_env)
+
+    def _choice(self) -> Probe:
+        provider = PROVIDERS[self.provider.currentIndex()]
+        address = self.address.text().strip() if provider in self._addressed else ""
+        address = address or _USUAL_ADDRESS * (provider is SERVER)
+        choice = describe_choice(provider, self.model.currentText(), address, self.key.text())
+        if (present := self._present) is None:
+            return choice
+        if address == present.api_base:  # as it is written, not as it would be completed
+            choice.api_base = address
+        same_host = is_same_host(present.model, present.api_base, self._interface(choice))
+        # A project that is not trusted does not get to say which of the user's keys goes to its address.
+        if same_host and not choice.key and home.is_trusted(self._workspace.root):
+            choice.api_key_env = present.api_key_env
+        return choice
+
+    def _test(self) -> None:
+        try:
+            choice = self._choice()
+        except StudioError as error:
+            self._say(str(error), "error")
+        else:
+            self._say(f"Asking {choice.model}…", "muted")
+            self._testing = self._runs.call(choice, self._tested)
+
+    def _tested(self, reply: Reply) -> None:
+        if reply.number == self._testing:
+            self._say(reply.error or reply.text, "error" if reply.error else "fine")
+
+    def _forget_test(self) -> None:
+        self._testing = None
+        self._say("Test sends one short request.", "muted")
+
+    def _say(self, text: str, tone: str) -> None:
+        self.outcome.setText(quoted_names(one_line(text, 400)))
+        restyle(self.outcome, tone=tone)

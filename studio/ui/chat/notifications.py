@@ -1,0 +1,139 @@
+"""Word of a question or a task's result in a chat that is not the open one, and of work that was cut off."""
+
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QWidget
+
+from studio.errors import StudioError
+from studio.journal.closing import CLOSED, CRASHED
+from studio.journal.events import Asked, Posted
+from studio.journal.records import Question, Turn
+from studio.journal.summaries import counted, one_line
+from studio.ui.client.runs import Runs
+from studio.ui.client.turns import questions_in
+from studio.ui.widgets import Button, ElidedLabel, Frame, IconLabel, column, plain_tooltip, row
+
+_ENDINGS = {"failed": "failed", "stopped": "was cancelled"}
+_PROGRAM_ENDS = (CRASHED, CLOSED)
+_CHATS_RECALLED = 10
+
+
+class _CutOff(NamedTuple):
+    """The turns of one chat, and the posts of its tasks, that ended because the program did."""
+
+    turns: list[Turn]
+
+
+_News = Asked | Posted | _CutOff
+
+
+class Notifications(QWidget):
+    """One line, about the newest. Opening or dismissing it brings the next."""
+
+    chat_wanted = Signal(str)
+
+    def __init__(self, runs: Runs) -> None:
+        super().__init__()
+        self._runs = runs
+        self._open_id: str | None = None
+        self.recalled = time.time()  # when it last looked for work that was cut off
+        self._news: dict[str, _News] = {}  # by chat, the oldest first
+        self._icon, self.text, self._more = IconLabel("question"), ElidedLabel(), ElidedLabel("", "muted")
+        self._opener = Button("Open", "link", on_click=lambda: self.chat_wanted.emit(next(reversed(self._news))))
+        self._opener.setAccessibleName("Open That Chat")
+        dismiss = Button("Dismiss the Notice", "icon", icon="close", on_click=self._dismiss)
+        line = row(self._icon, self.text, self._more, self._opener, dismiss, margins=(8, 2, 2, 2), spacing=6)
+        line.setStretchFactor(self.text, 1)
+        self.setLayout(column(Frame("card", line), margins=(14, 8, 14, 0)))
+        self.hide()
+        runs.news.connect(self._note)
+        runs.records_changed.connect(self._show)
+
+    def follow(self, open_id: str | None) -> None:
+        """Word of a cut-off stays until the chat goes on or is left."""
+        self._news.pop(self._open_id or "", None)
+        self._open_id = open_id
+        if not isinstance(self._news.get(open_id or ""), _CutOff):
+            self._news.pop(open_id or "", None)
+        self._show()
+
+    def recall(self) -> None:
+        """The question that the window's latest chat was left at."""
+        with suppress(StudioError):  # the runtime's start says what is wrong
+            for chat in self._runs.journal.chats(limit=1):
+                waiting = [turn for turn in self._runs.journal.turns(chat.id) if turn.status == "waiting"]
+                for turn in waiting if chat.origin == "window" else ():
+                    for question in questions_in(self._runs.state(turn).waiting_steps())[:1]:
+                        self._note(chat.id, Asked(question))
+
+    def recall_cut_off(self, since: float) -> None:
+        """In the window's latest chats, and in those of its latest tasks. The open chat comes first."""
+        journal, self.recalled = self._runs.journal, time.time()
+        with suppress(StudioError):
+            chat_ids = [task.chat_id for task in journal.tasks() if _blames_program(task.result)][-_CHATS_RECALLED:]
+            chat_ids += [chat.id for chat in reversed(journal.chats(limit=_CHATS_RECALLED))]
+            for chat_id in sorted(dict.fromkeys(chat_ids), key=lambda chat_id: chat_id == self._open_id):
+                turns = journal.turns(chat_id) if journal.chat(chat_id).origin == "window" else []
+                if cut := [turn for turn in turns if _blames_program(turn.error) and (turn.ended or 0) > since]:
+                    self._news.setdefault(chat_id, _CutOff(cut))
+        self._show()
+
+    def _note(self, chat_id: str, news: Asked | Posted) -> None:
+        if chat_id != self._open_id:
+            self._news.pop(chat_id, None)
+            self._news[chat_id] = news
+            self._show()
+
+    def _dismiss(self) -> None:
+        self._news.popitem()
+        self._show()
+
+    def _show(self) -> None:
+        self._news = {chat_id: news for chat_id, news in self._news.items() if self._holds(news)}
+        self.setVisible(bool(self._news))
+        if self._news:
+            chat_id, news = next(reversed(self._news.items()))
+            if isinstance(news, Asked):
+                text, picture = _asking(news.question), ("question", "warning")
+            elif isinstance(news, _CutOff):
+                text, picture = _cutting(news.turns), ("warning", "warning")
+            else:
+                text, picture = f"A task {_ENDINGS.get(news.turn.status, 'is done')}", ("clock", "agent")
+            if chat_id == self._open_id:
+                text += " as the program ended"
+            else:
+                text += f" in “{one_line(self._runs.journal.chat(chat_id).title, 60)}”"
+            self._opener.setVisible(chat_id != self._open_id)
+            self._icon.set_icon(*picture)
+            self.text.setText(text)
+            self.text.setToolTip(plain_tooltip(text))
+            self._more.setText(f"+{len(self._news) - 1:,}")
+            self._more.setToolTip(counted(len(self._news) - 1, "more chat"))
+            self._more.setVisible(len(self._news) > 1)
+
+    def _holds(self, news: _News) -> bool:
+        """Its chat may have been deleted, or its question answered by another program."""
+        try:
+            if not isinstance(news, Asked):
+                return bool(self._runs.journal.turn((news.turn if isinstance(news, Posted) else news.turns[0]).id))
+            step = self._runs.journal.step(news.question.id)
+        except StudioError:
+            return False
+        return bool(step and step.span.status == "waiting")
+
+
+def _blames_program(reason: str | None) -> bool:
+    return any(words in (reason or "") for words in _PROGRAM_ENDS)
+
+
+def _cutting(turns: list[Turn]) -> str:
+    tasks = sum(bool(turn.task_id) for turn in turns)
+    parts = [counted(count, noun) for count, noun in ((len(turns) - tasks, "turn"), (tasks, "task")) if count]
+    return f"{' and '.join(parts)} cut off"
+
+
+def _asking(question: Question) -> str:
+    return f"{question.agent} {'needs approval' if question.kind == 'approval' else 'asks'}"

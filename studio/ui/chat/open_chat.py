@@ -1,0 +1,12 @@
+"""What the window remembers of the open chat."""
+
+from typing import Any
+
+import msgspec
+
+
+class OpenChat(msgspec.Struct):
+    agent_id: str = ""
+    chat_id: str | None = None  # None before its first message
+    inputs: dict[str, Any] = {}
+    draft: str = ""

@@ -1,0 +1,87 @@
+"""Long work, each piece in a worker of its own.
+
+So a test shares no module, breakpoint or crash with the chat, and one that hangs can be ended at no cost to it.
+"""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtWidgets import QProgressBar
+
+from studio.errors import StudioError
+from studio.journal import messages
+from studio.journal.messages import Advanced, Reply
+from studio.ui.client.link import WorkerLink
+
+GRACE_SECONDS = 2.0  # for a cancelled job to tidy up
+
+
+class Cancelled(Exception):
+    pass
+
+
+class JobFailed(StudioError):
+    def __init__(self, reason: str, details: str, *, died: bool) -> None:
+        super().__init__(reason)
+        self.details = details  # the last of what a dying worker wrote
+        self.died = died
+
+
+class Job:
+    """Starts at once. Await `value`, which ends the worker."""
+
+    def __init__(self, root: Path, order: messages.Job, on_advance: Callable[[Advanced], object]) -> None:
+        self.cancelled = False
+        self.link = WorkerLink(root)
+        self._details = ""
+        self._reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
+        self._deadline: asyncio.TimerHandle | None = None
+        self.link.advanced.connect(on_advance)
+        self.link.ended.connect(self._note_details)
+        self._number = self.link.call(order, self._reply.set_result)
+
+    def cancel(self) -> None:
+        if not (self.cancelled or self._reply.done()):
+            self.cancelled = True
+            self.link.call(messages.Abandon(self._number))
+            self._deadline = asyncio.get_running_loop().call_later(GRACE_SECONDS, self._end)
+
+    async def value(self) -> Any:
+        """Raises Cancelled or JobFailed. A job that finished in spite of `cancel` gives its value."""
+        try:
+            reply = await asyncio.shield(self._reply)
+            died = not self.link.running
+        except asyncio.CancelledError:  # the window is closing
+            self.cancel()
+            await asyncio.shield(self._reply)
+            raise
+        finally:
+            self._end()
+            self.link.deleteLater()
+        if reply.error is None:
+            return reply.value
+        raise Cancelled if self.cancelled else JobFailed(reply.error, self._details, died=died)
+
+    def _end(self) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        # After its reply it ends in good order, which closes its MCP servers and flushes what flows wrote.
+        self.link.close("It was cancelled.", at_once=not self._reply.done())
+
+    def _note_details(self, reason: str, details: str) -> None:
+        self._details = details
+
+
+class Progress(QProgressBar):
+    def __init__(self, name: str) -> None:
+        super().__init__(textVisible=False)
+        self.setAccessibleName(name)
+        self.hide()
+
+    def count(self, done: int = 0, total: int = 0) -> None:
+        """Without a total it only shows that work goes on."""
+        self.setRange(0, total)
+        self.setValue(done)
+        self.show()

@@ -1,0 +1,371 @@
+"""What is running in one project, and what has run.
+
+The panels read this, and send their commands through it. The window only reads the history: the worker writes
+turns and tasks, and the history process recovers from crashes.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from studio.errors import StudioError
+from studio.journal import events, messages
+from studio.journal.closing import as_it_stands, recover
+from studio.journal.debugging import Breakpoint
+from studio.journal.messages import Command, Happened, Reply, Rerun, Send
+from studio.journal.read_only import ReadOnlyJournal
+from studio.journal.reading.clerk import Clerk
+from studio.journal.records import OPEN, Answer, Span, Turn
+from studio.ui.client.link import OnReply, WorkerLink
+from studio.ui.client.turns import TurnState, background_run_of
+
+POLL_MS = 1500
+RESTARTS = 2
+REPLACED = "The history file was moved, deleted or replaced. Chats now go to the one in its place."
+
+
+@dataclass
+class _Sent:
+    on_start: Callable[[TurnState], object]
+    drive: int | None = None
+
+
+@dataclass
+class _Changes:
+    added: dict[TurnState, list[Span]] = field(default_factory=dict)
+    records: bool = False
+
+
+class Runs(QObject):
+    turn_started = Signal(object)  # a `TurnState` that the user has begun or resumed
+    turn_changed = Signal(object, list)  # a `TurnState` and its new spans
+    turn_reloaded = Signal(object)  # a `TurnState` whose tree was replaced
+    records_changed = Signal()  # chats, turns or tasks, also by another process
+    news = Signal(str, object)  # a chat's id, and the `Asked` or `Posted` that happened in it
+    history_replaced = Signal()  # what was read from the old one no longer holds
+    trouble = Signal(str, str)  # what happened, and details
+
+    def __init__(self, root: Path, parent: QObject | None = None) -> None:
+        super().__init__(parent)
+        self.journal = ReadOnlyJournal.of(root)
+        self._root = root
+        self._recovery: asyncio.Task[None] | None = None
+        self._recover_again = False
+        self.link = WorkerLink(root, self)
+        self.held: dict[str, Answer] = {}  # by question: answers that the runtime has not yet taken
+        self._on_their_way: set[str] = set()
+        self._breakpoints: list[Breakpoint] = []
+        self._states: WeakValueDictionary[str, TurnState] = WeakValueDictionary()
+        self._drives: dict[int, TurnState] = {}  # what the worker is at work on
+        self._unwritten: dict[str, str | None] = {}  # by turn: the failure that the journal could not take
+        self._sent: dict[int, _Sent] = {}
+        self._tasks_allowed = False
+        self._crashes = 0  # since the user last sent something
+        self._seen: object = None
+        self._opened: int | None = None  # the identity of the history's file
+        self._poll = QTimer(self, interval=POLL_MS)
+        self._poll.timeout.connect(self.look_for_changes)
+        self.link.happened.connect(self._happened)
+        self.link.ended.connect(self._worker_ended)
+
+    def start(self) -> None:
+        self._poll.start()
+        self._drives.clear()
+        self._opened = self._opened or self._history_file()
+        self.link.call(messages.SetBreakpoints(self._breakpoints))
+        self.link.call(messages.WarmUp())
+        if self._tasks_allowed:
+            self.link.call(messages.StartTasks(), self._report)
+        self._catch_up()
+
+    def call(self, command: Command, on_reply: OnReply | None = None) -> int:
+        if not self.link.running:
+            self.start()
+        return self.link.call(command, on_reply)
+
+    def warm_up(self) -> None:
+        self.call(messages.WarmUp())
+
+    def set_breakpoints(self, breakpoints: list[Breakpoint]) -> None:
+        self._breakpoints = breakpoints
+        if self.link.running:
+            self.link.call(messages.SetBreakpoints(breakpoints))
+
+    def is_at_work(self) -> bool:
+        return bool(self._drives)
+
+    def pauses(self) -> list[events.Paused]:
+        """Of the steps that wait for this window's debugger."""
+        return [pause for state in dict.fromkeys(self._drives.values()) for pause in state.pauses.values()]
+
+    def allow_tasks(self) -> None:
+        if not self._tasks_allowed:
+            self._tasks_allowed = True
+            self.call(messages.StartTasks(), self._report)
+
+    def restart(self) -> None:
+        self.link.close("The runtime was restarted.")
+        self.start()
+
+    async def close(self) -> None:
+        self.blockSignals(True)
+        self._poll.stop()
+        self.held.clear()
+        self.link.close("The window was closed.")
+        await self.recovery()
+        with suppress(StudioError):  # the next start tries again, and says what is wrong
+            if self._has_abandoned_work():
+                await self._recover()
+        self.journal.close()
+
+    async def recovery(self) -> None:
+        """Wait for the crash recovery that is under way, if any."""
+        if self._recovery is not None:
+            await asyncio.shield(self._recovery)
+
+    def state(self, turn: Turn | str) -> TurnState:
+        """One object for each turn, which stays up to date for as long as it is held."""
+        trace_id = turn if isinstance(turn, str) else turn.id
+        if (state := self._states.get(trace_id)) is None:
+            record = self.journal.turn(turn) if isinstance(turn, str) else turn
+            state = TurnState(self.journal, self.as_known(record), self.journal.spans(trace_id))
+            self._states[trace_id] = state
+        return state
+
+    def as_known(self, turn: Turn) -> Turn:
+        """A turn whose end could not be written, as on a full disk, is still `running` in the journal."""
+        if turn.status == "running" and turn.id in self._unwritten:
+            turn.status, turn.error = "failed", self._unwritten[turn.id]
+        return as_it_stands(self.journal, turn)
+
+    def send(
+        self, order: Send | Rerun, on_start: Callable[[TurnState], object], on_refusal: Callable[[str], object]
+    ) -> None:
+        def replied(reply: Reply) -> None:
+            sent = self._sent.pop(reply.number)
+            if reply.error and sent.drive is None:
+                on_refusal(reply.error)
+            elif reply.error and self._drives.pop(sent.drive or 0, None):  # it ended without its `Done`
+                self._done_in_journal(reply)
+
+        self._crashes = 0
+        self._sent[self.call(order, replied)] = _Sent(on_start)
+
+    def answer(self, question_id: str, answer: Answer) -> None:
+        """Sent at once, or when the branches beside the question have finished."""
+        self.held[question_id] = answer
+        self._send_held()
+        self.turn_changed.emit(self.state(question_id.partition(".")[0]), [])
+
+    def take_back(self, question_id: str) -> None:
+        if question_id not in self._on_their_way and self.held.pop(question_id, None) is not None:
+            self.turn_changed.emit(self.state(question_id.partition(".")[0]), [])
+
+    def stop(self, chat_id: str, span_id: str | None = None) -> None:
+        self.call(messages.Stop(chat_id, span_id), self._done_in_journal)
+
+    def cancel_task(self, task_id: str) -> None:
+        self.call(messages.CancelTask(task_id), self._done_in_journal)
+
+    def look_for_changes(self) -> None:
+        """Notice what no event tells: the work of the command line, Python or another window."""
+        self.follow_history_file()
+        with suppress(StudioError):  # whatever the user does next says what is wrong
+            seen = (self.journal.chats(limit=1), self.journal.tasks())
+            if (seen != self._seen and not self._drives) or self._runs_elsewhere():
+                self._seen = seen
+                self._catch_up(quietly=True)
+
+    def follow_history_file(self) -> None:
+        """Both processes would go on with a file that was moved away or deleted, and all that they wrote be lost."""
+        opened, self._opened = self._opened, self._history_file()
+        if opened in (None, self._opened):
+            return
+        self.held.clear()
+        self._drives.clear()
+        self.link.close(REPLACED)
+        self.journal.close()
+        self._states.clear()
+        self.history_replaced.emit()
+        self.start()
+        self.trouble.emit(REPLACED, "")
+
+    def _history_file(self) -> int | None:
+        assert self.journal.database.path
+        try:
+            return self.journal.database.path.stat().st_ino
+        except FileNotFoundError:
+            return None
+        except OSError:  # a share that is briefly out of reach must not end a turn
+            return self._opened
+
+    def _runs_elsewhere(self) -> bool:
+        return any(state.turn.status == "running" and not state.live for state in self._states.values())
+
+    def _catch_up(self, *, quietly: bool = False) -> None:
+        """Read the open turns again, after closing any whose process has died."""
+        with self._reporting(quietly):
+            if self._recovery is not None:
+                self._recover_again = True  # another process may have died since it began
+            elif self._has_abandoned_work():
+                self._recovery = asyncio.ensure_future(self._recover_and_reload(quietly))
+            else:
+                self._reload()
+
+    def _has_abandoned_work(self) -> bool:
+        return bool(self.journal.abandoned_turns() or self.journal.abandoned_tasks())
+
+    async def _recover(self) -> None:
+        """Close what dead processes left open. The worker cannot do it, since it may be what died or hangs."""
+        clerk = Clerk(self._root)
+        try:
+            await clerk.ask(recover)
+        finally:
+            await clerk.close()
+
+    async def _recover_and_reload(self, quietly: bool) -> None:
+        self._recover_again = True
+        while self._recover_again:
+            self._recover_again = False
+            with self._reporting(quietly):
+                if self._has_abandoned_work():
+                    await self._recover()
+            with self._reporting(quietly):
+                self._reload()  # a history that cannot be written can still be read
+        self._recovery = None
+
+    @contextmanager
+    def _reporting(self, quietly: bool) -> Iterator[None]:
+        try:
+            yield
+        except StudioError as error:
+            if not quietly:
+                self.trouble.emit(str(error), "")
+
+    def _reload(self) -> None:
+        for state in list(self._states.values()):
+            if state not in self._drives.values() and (state.live or state.open or state.turn.status in OPEN):
+                state.live, state.turn = False, self.as_known(self.journal.turn(state.id))
+                spans = self.journal.spans(state.id)
+                if {span.id: span for span in spans} != state.tree.spans:
+                    state.load(spans)
+                    self.turn_reloaded.emit(state)
+                self.turn_changed.emit(state, [])
+        self._send_held()
+        self.records_changed.emit()
+
+    def _done_in_journal(self, reply: Reply) -> None:
+        self._report(reply)
+        self._catch_up()
+
+    def _report(self, reply: Reply) -> None:
+        if reply.error and self.link.running:
+            self.trouble.emit(reply.error, "")
+
+    def _worker_ended(self, reason: str, details: str) -> None:
+        self._crashes += 1
+        if self._crashes <= RESTARTS:
+            self.start()
+            self.trouble.emit(f"{reason} It has been started again.", details)
+        else:  # it would only fail again
+            self._drives.clear()
+            self._catch_up()
+            self.trouble.emit(reason, details)
+
+    def _happened(self, report: Happened) -> None:
+        changes = _Changes()
+        for event in report.events:
+            self._apply(report, event, changes)
+        for state, added in changes.added.items():
+            self.turn_changed.emit(state, added)
+        if changes.records:
+            self.records_changed.emit()
+        self._send_held()
+
+    def _apply(self, report: Happened, event: events.Event, changes: _Changes) -> None:
+        match event:
+            case events.SpanChanged(span) if state := self._states.get(span.trace_id):
+                added = changes.added.setdefault(state, [])
+                if state.put(span):
+                    added.append(span)
+            case events.Paused(span_id) if state := self._drives.get(report.drive):
+                state.pauses[span_id] = event
+                changes.added.setdefault(state, [])
+            case events.TurnStarted():
+                state = self._drives[report.drive] = self.state(event.trace_id)
+                self._unwritten.pop(state.id, None)
+                self._opened = self._opened or self._history_file()
+                state.live, state.turn = True, self.journal.turn(state.id)
+                if sent := self._sent.get(report.number or 0):
+                    sent.drive = report.drive
+                    sent.on_start(state)
+                    self.turn_started.emit(state)
+                changes.added.setdefault(state, [])
+                changes.records = True
+            case events.TextDelta() | events.TextWithdrawn() if state := self._drives.get(report.drive):
+                state.text = state.text + event.text if isinstance(event, events.TextDelta) else ""
+                changes.added.setdefault(state, [])
+            case events.Done() if state := self._drives.pop(report.drive, None):
+                self._conclude(state, event)
+                changes.added.setdefault(state, [])
+                changes.records = True
+            case events.Asked() if state := self._drives.get(report.drive):
+                self.news.emit(state.turn.chat_id, event)
+            case events.Posted(turn):
+                self.news.emit(turn.chat_id, event)
+                changes.records = True
+            case events.TaskChanged():
+                changes.records = True
+
+    def _conclude(self, state: TurnState, done: events.Done) -> None:
+        """A background task ends with a `Done` too, so how the turn stands is read from the journal."""
+        state.live = state in self._drives.values()
+        with suppress(StudioError):
+            state.turn = self.journal.turn(state.id)
+        if state.turn.status != "running":
+            state.text = ""
+        elif done.status == "failed" and not state.live:  # the journal is what failed
+            self._unwritten[state.id] = done.error
+            self.as_known(state.turn)
+        if done.status == "waiting" and done.error:
+            self.trouble.emit(done.error, "")
+
+    def _send_held(self) -> None:
+        ready: dict[tuple[str, str | None], dict[str, Answer]] = {}  # each task's answers go by themselves
+        for question_id in self.held.keys() - self._on_their_way:
+            state = self.state(question_id.partition(".")[0])
+            if question_id not in state.open:
+                del self.held[question_id]
+            elif self._can_take(state, question_id):
+                answers = ready.setdefault((state.turn.chat_id, background_run_of(question_id)), {})
+                answers[question_id] = self.held[question_id]
+        for (chat_id, _), answers in ready.items():
+            self._send_answers(chat_id, answers)
+
+    def _can_take(self, state: TurnState, question_id: str) -> bool:
+        if self._on_their_way:
+            return False
+        if run_id := background_run_of(question_id):
+            chat_id = state.turn.chat_id
+            tasks = [task for task in self.journal.tasks(chat_id) if task.span_id == run_id.rpartition(".")[0]]
+            return not any(map(self.journal.is_working_on, tasks))
+        return state.turn.status == "waiting"
+
+    def _send_answers(self, chat_id: str, answers: dict[str, Answer]) -> None:
+        def taken(_: object = None) -> None:
+            self._on_their_way -= answers.keys()
+            for question_id in answers:
+                self.held.pop(question_id, None)
+
+        def refused(error: str) -> None:
+            taken()
+            self._catch_up()
+            self.trouble.emit(error, "")
+
+        self._on_their_way |= answers.keys()
+        self.send(Send(self.journal.chat(chat_id).agent_id, chat_id=chat_id, answers=answers), taken, refused)

@@ -1,0 +1,163 @@
+"""The fields in which a step's input and output are changed, at a pause or for a rerun."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QKeyEvent, QTextCursor
+from PySide6.QtWidgets import QPlainTextEdit, QWidget
+
+from studio.errors import StudioError
+from studio.journal.debugging import Edit, blank_arguments, editable_input, editable_output, reply_text
+from studio.journal.history import sent_request
+from studio.journal.records import Step
+from studio.journal.store import Journal
+from studio.journal.summaries import arguments_of, one_line
+from studio.ui.form.picker import pick
+from studio.ui.theme import theme
+from studio.ui.widgets import STRETCH, Button, IconLabel, Label, column, row
+from studio.ui.widgets.highlight import Highlighter
+from studio.ui.widgets.positions import document_text
+from studio.ui.widgets.rows import Row
+from studio.ui.widgets.styles import titles_of
+from studio.ui.widgets.values import PAGE_CHARS, whole_text
+
+_FEWEST_LINES, _MOST_LINES = 2, 12
+
+
+class TextField(QPlainTextEdit):
+    """It grows with its text. Ctrl+Enter submits."""
+
+    submitted = Signal()
+
+    def __init__(self, name: str, text: str = "", hint: str = "", *, code: bool = False) -> None:
+        super().__init__(tabChangesFocus=True)
+        self.setAccessibleName(name)
+        is_long = len(text) > PAGE_CHARS
+        self.setPlaceholderText("It is too long to edit. What you write here takes its place." if is_long else hint)
+        if code:
+            self.setFont(theme.code_font())
+            Highlighter(self.document(), "json")
+        self.setPlainText("" if is_long else text)
+        self._first = self.text
+        self.document().documentLayout().documentSizeChanged.connect(self._fit)
+        self._fit()
+
+    @property
+    def text(self) -> str:
+        return document_text(self.document()).replace("\u2028", "\n")  # Shift+Enter
+
+    @property
+    def change(self) -> str | None:
+        return None if self.text == self._first else self.text
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        is_enter = event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter)
+        if is_enter and event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+            self.submitted.emit()
+        else:
+            super().keyPressEvent(event)
+
+    def _fit(self) -> None:
+        lines = min(max(int(self.document().size().height()), _FEWEST_LINES), _MOST_LINES)
+        self.setFixedHeight(lines * (self.fontMetrics().lineSpacing() + 1) + 22)
+
+
+class StepEditor(QWidget):
+    changed = Signal()
+    submitted = Signal()
+
+    def __init__(self, journal: Journal, step: Step, *, with_input: bool, hint: str = "") -> None:
+        """`hint` stands in the output's field while that is empty."""
+        super().__init__()
+        self.input: TextField | None = None
+        self.calls: list[tuple[str, TextField]] = []
+        self._fields = column(spacing=5)
+        self.setLayout(self._fields)
+        kind, is_model = step.span.kind, step.span.kind == "model"
+        given, returned = titles_of(step.span)
+        if with_input and (text := editable_input(step)) is not None:
+            self.input = self._add(given, TextField(given, text, code=kind == "tool"))
+        reply = (step.output or {}) if is_model else {}
+        text = (reply.get("content") or "") if is_model else editable_output(step)
+        self.output = TextField(returned, text, hint, code=not is_model and isinstance(step.output, dict | list))
+        self._hint = self.output.placeholderText()
+        self._tools = _offered(journal, step) if is_model else {}
+        self._add(returned, self.output, *([self._picker()] if self._tools else []))
+        for call in reply.get("tool_calls") or ():
+            self._add_call(call["function"]["name"], arguments_of(call))
+        self._first_calls = list(self.calls)
+        self.setFocusProxy(self.input or self.output)
+
+    @property
+    def gives_output(self) -> bool:
+        fields = [self.output, *(field for _, field in self.calls)]
+        return self.calls != self._first_calls or any(field.change is not None for field in fields)
+
+    def edit(self) -> Edit:
+        """Only what was changed. Raises StudioError where a call's arguments are wrong."""
+        calls = [(name, field.text) for name, field in self.calls]
+        output = reply_text(self.output.text, calls) if self.gives_output else None
+        return Edit(self.input.change if self.input else None, output)
+
+    def _add(self, title: str, field: TextField, *beside: QWidget) -> TextField:
+        self._fields.addLayout(row(Label(title.upper(), "heading"), STRETCH, *beside, margins=(0, 4, 0, 0)))
+        self._fields.addWidget(self._wired(field))
+        return field
+
+    def _wired(self, field: TextField) -> TextField:
+        field.textChanged.connect(self.changed)
+        field.submitted.connect(self.submitted)
+        return field
+
+    def _picker(self) -> Button:
+        rows = [
+            Row(partial(self._pick, name), name, "tool", "tool", tip=tool.get("description") or "")
+            for name, tool in self._tools.items()
+        ]
+        button: Button = Button("Call a tool…", "link", on_click=lambda: pick(button, "Tool to call", rows))
+        return button
+
+    def _pick(self, name: str) -> None:
+        field = self._add_call(name, blank_arguments(self._tools[name]))
+        self.changed.emit()
+        field.setFocus()
+        if field.find(": "):  # the first value, ready to be typed over
+            cursor = field.textCursor()
+            start, value = cursor.position(), cursor.block().text()[cursor.positionInBlock() :].rstrip(",")
+            inset = value[0] in '"[{'
+            cursor.setPosition(start + inset)
+            cursor.setPosition(start + len(value) - inset, QTextCursor.MoveMode.KeepAnchor)
+            field.setTextCursor(cursor)
+
+    def _add_call(self, name: str, arguments: dict[str, Any]) -> TextField:
+        field, card = self._wired(TextField(f"Arguments of {name}", whole_text(arguments), code=True)), QWidget()
+        remove = partial(self._remove_call, name, field, card)
+        close = Button(f"Remove the call to {name}", "icon", icon="close", on_click=remove)
+        lines = column(
+            row(IconLabel("tool", "tool"), Label(name, "strong"), STRETCH, close, spacing=6), field, spacing=3
+        )
+        parameters = self._tools.get(name, {}).get("parameters", {}).get("properties", {})
+        if others := [key for key in parameters if key not in arguments]:
+            lines.addWidget(Label(one_line(f"Also takes {', '.join(others)}"), "small", wrap=True))
+        card.setLayout(lines)
+        self._fields.addWidget(card)
+        card.show()
+        self.calls.append((name, field))
+        self.output.setPlaceholderText("What it says before its calls, if anything")
+        return field
+
+    def _remove_call(self, name: str, field: TextField, card: QWidget) -> None:
+        self.calls.remove((name, field))
+        if not self.calls:
+            self.output.setPlaceholderText(self._hint)
+        self.output.setFocus()
+        card.deleteLater()
+        self.changed.emit()
+
+
+def _offered(journal: Journal, step: Step) -> dict[str, dict[str, Any]]:
+    with suppress(StudioError, LookupError):  # the inspector says what is wrong
+        return {tool["function"]["name"]: tool["function"] for tool in sent_request(journal, step).tools}
+    return {}

@@ -1,0 +1,85 @@
+"""The Qt adapter of a buffer: a text document that always holds the buffer's text."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtGui import QTextCursor, QTextDocument
+from PySide6.QtWidgets import QPlainTextDocumentLayout
+
+from studio.project.text import common_ends
+from studio.ui.widgets.positions import document_text, qt_length
+from studio.workspace.buffer import Buffer, Keystroke
+from studio.workspace.events import Event
+
+# Qt would turn the first of each pair into a line break, so the document holds a noncharacter in its place.
+_SUBSTITUTES = (("\u2029", "\ufded"), ("\ufdd0", "\ufdee"), ("\ufdd1", "\ufdef"))
+
+
+class BufferDocument(QTextDocument):
+    """Typing here changes the buffer, and any other change of the buffer shows here.
+
+    It repeats the buffer's events as signals, which Qt disconnects when a view is deleted. The buffer may live on.
+    """
+
+    edited = Signal()
+    state_changed = Signal()
+
+    def __init__(self, buffer: Buffer, parent: QObject) -> None:
+        super().__init__(parent)
+        self._buffer = buffer
+        self._text = buffer.text
+        self._is_updating = False
+        self.setUndoRedoEnabled(False)  # the workspace has the history
+        self.setDocumentLayout(QPlainTextDocumentLayout(self))
+        self.setDocumentMargin(8)  # here, because it would count as an edit later
+        self.setPlainText(_for_document(buffer.text))
+        self.contentsChange.connect(self._update_buffer)
+        for event, listener in ((buffer.edited, self._follow_buffer), (buffer.state_changed, self._repeat_state)):
+            event.connect(listener)
+            self.destroyed.connect(partial(_disconnect, event, listener))
+
+    def _update_buffer(self, position: int, removed: int, added: int) -> None:
+        if not self._is_updating:
+            self._text = _from_document(document_text(self))
+            is_line_break = self.characterAt(position) == "\u2029"
+            self._buffer.replace_text(self._text, Keystroke(position, removed, added, is_line_break))
+
+    def _follow_buffer(self) -> None:
+        if self._text != self._buffer.text:
+            self._replace_difference(_for_document(self._text), _for_document(self._buffer.text))
+            self._text = self._buffer.text
+        self.edited.emit()
+
+    def _replace_difference(self, old: str, new: str) -> None:
+        """Replace only the part that differs, so that cursors elsewhere stay where they are."""
+        head, tail = common_ends(old, new)
+        cursor = QTextCursor(self)
+        self._is_updating = True
+        try:
+            cursor.beginEditBlock()
+            cursor.setPosition(qt_length(old[:head]))
+            cursor.setPosition(qt_length(old[: len(old) - tail]), QTextCursor.MoveMode.KeepAnchor)
+            cursor.insertText(new[head : len(new) - tail])
+            cursor.endEditBlock()
+        finally:
+            self._is_updating = False
+
+    def _repeat_state(self) -> None:
+        self.state_changed.emit()
+
+
+def _disconnect(event: Event[[]], listener: Callable[[], object], *_: object) -> None:
+    event.disconnect(listener)
+
+
+def _from_document(text: str) -> str:
+    for character, substitute in _SUBSTITUTES:
+        text = text.replace(substitute, character)
+    return text
+
+
+def _for_document(text: str) -> str:
+    for character, substitute in _SUBSTITUTES:
+        text = text.replace(character, substitute)
+    return text

@@ -1,0 +1,66 @@
+"""Quick fixes as the window offers them: in Problems, in the editor and on the canvas."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NamedTuple
+
+from PySide6.QtCore import QPoint
+from PySide6.QtWidgets import QWidget
+
+from studio.errors import StudioError
+from studio.project.problems import Problem
+from studio.ui.editor.navigator import Navigator
+from studio.ui.services.actions import Actions
+from studio.ui.widgets import plain_title, popup_menu, quoted_names
+from studio.workspace.workspace import Workspace
+
+
+class Offer(NamedTuple):
+    title: str
+    take: Callable[[], None]
+
+
+class QuickFixes:
+    def __init__(self, parent: QWidget, workspace: Workspace, actions: Actions, navigator: Navigator) -> None:
+        self._parent = parent
+        self._workspace = workspace
+        self._actions = actions
+        self._navigator = navigator
+
+    def offers_for(self, problem: Problem) -> list[Offer]:
+        from studio.checks import fixes_for
+
+        project = self._workspace.project
+        titles = project.kept((QuickFixes, problem), lambda: [fix.title for fix in fixes_for(project, problem)])
+        offers = [
+            Offer(quoted_names(title), partial(self._actions.call, partial(self._fix, problem, title)))
+            for title in titles
+        ]
+        if problem.code == "missing-import":
+            offers.append(Offer("Make .venv…", partial(self._actions.trigger, "project.environment")))
+        return offers
+
+    def show_offers(self, problems: Iterable[Problem], point: QPoint) -> None:
+        menu = popup_menu(self._parent)
+        for problem in problems:
+            menu.addSeparator()
+            for offer in self.offers_for(problem):
+                menu.addAction(plain_title(offer.title), offer.take)
+        if first := next((item for item in menu.actions() if not item.isSeparator()), None):
+            menu.popup(point)
+            menu.setActiveAction(first)
+        else:
+            menu.addAction("No quick fix here").setEnabled(False)
+            menu.popup(point)
+
+    def _fix(self, shown: Problem, title: str) -> None:
+        """Apply a fix. The user may have typed since it was offered, so its Problem is looked for again."""
+        from studio.checks import fixes_for
+
+        project = self._workspace.fresh()
+        alike = [it for it in self._workspace.problems_in(shown.path) if it.message == shown.message]
+        problem = min(alike, key=lambda it: (abs(it.line - shown.line), abs(it.column - shown.column)), default=None)
+        fix = next((fix for fix in (fixes_for(project, problem) if problem else ()) if fix.title == title), None)
+        if fix is None:
+            raise StudioError("The file has changed, and that fix no longer applies.")
+        self._navigator.apply(fix.change)

@@ -1,0 +1,201 @@
+"""The New… and Open… dialogs. What they check and write is in `studio.edits.create`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QComboBox, QFileDialog, QLineEdit, QWidget
+
+from studio.errors import StudioError
+from studio.ui.editor.navigator import Navigator
+from studio.ui.explorer.panel import Explorer
+from studio.ui.widgets import Button, Dialog, Label, picker, restyle
+from studio.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from studio.edits.changes import Change
+    from studio.project.snapshot import Project
+
+NameCheck = Callable[["Project", str, str], str | None]
+Maker = Callable[["Project", str, str, str], "Change"]
+
+
+class CheckedDialog(Dialog):
+    """Says what is wrong as the user types, and stays open with their input if creating fails."""
+
+    def __init__(self, parent: QWidget, title: str, check: Callable[[], str | None], make: Callable[[], None]) -> None:
+        super().__init__(parent, title, "Create")
+        self._check, self._make = check, make
+        self.name = QLineEdit()
+        self.error = Label("", "small", tone="error", wrap=True)
+        self.error.setAccessibleName("What is wrong")
+        self.name.textChanged.connect(self.recheck)
+        self.setMinimumWidth(520)
+
+    def add_name(self, hint: str = "") -> None:
+        self.add_field("Name", self.name, hint)
+        self.body.addWidget(self.error)
+        self.name.setFocus()
+
+    def recheck(self) -> None:
+        try:
+            error = self._check()
+        except (StudioError, OSError) as failure:
+            error = str(failure)
+        self.accept_button.setEnabled(not error)
+        self._show_error(error if error and self.name.text()[-1:] not in "/" else "")
+
+    def accept(self) -> None:
+        try:
+            self._make()
+        except (StudioError, OSError) as error:
+            self._show_error(str(error))
+        else:
+            super().accept()
+
+    def _show_error(self, text: str) -> None:
+        self.error.setText(text)
+        self.name.setAccessibleDescription(text)
+        restyle(self.name, tone="error" if text else "")
+
+
+class CreateDialogs:
+    def __init__(
+        self,
+        parent: QWidget,
+        workspace: Workspace,
+        explorer: Explorer,
+        navigator: Navigator,
+        open_project: Callable[[Path], object],
+    ) -> None:
+        self._parent = parent
+        self._workspace = workspace
+        self._explorer = explorer
+        self._navigator = navigator
+        self._open_project = open_project
+
+    def new_sub_agent(self) -> None:
+        from studio.edits import create
+
+        agent = self._workspace.current_agent
+        parents = picker(self._workspace.project.team.agents, agent.id if agent else "")
+        hint = "how its parent decides to call it"
+        self._ask("New Sub-Agent", "Parent", parents, hint, create.sub_agent_name_error, create.new_sub_agent)
+
+    def new_agent(self) -> None:
+        from studio.edits import create
+
+        products = self._product_picker(shared=False)
+        self._ask("New Agent", "Data Product", products, "what it is for", create.agent_name_error, create.new_agent)
+
+    def new_skill(self) -> None:
+        from studio.edits import create
+
+        products, hint = self._product_picker(shared=True), "when an agent should read it"
+        self._ask("New Skill", "Data Product", products, hint, create.skill_name_error, create.new_skill)
+
+    def new_flow(self) -> None:
+        from studio.edits import create
+
+        products, hint = self._product_picker(shared=True), "how a model decides to call it"
+        self._ask("New Flow", "Data Product", products, hint, create.flow_name_error, create.new_flow)
+
+    def new_reference(self) -> None:
+        from studio.edits import create
+        from studio.ui.canvas.cards import root_of
+
+        project, agent = self._workspace.project, self._workspace.current_agent
+        top_level = (id for product in project.products for id in product.agents)
+        owners = picker(top_level, root_of(project, agent.id) if agent else "")
+        self._ask("New Reference", "Agent", owners, "what it tells", create.reference_name_error, create.new_reference)
+
+    def new_test(self) -> None:
+        from studio.edits import create
+
+        agent = self._workspace.current_agent
+        owners = picker(self._workspace.project.team.agents, agent.id if agent else "")
+        self._ask("New Test", "Agent", owners, "what it checks", create.case_name_error, create.new_case)
+
+    def new_file(self) -> None:
+        from studio.edits import create
+
+        workspace, selected = self._workspace, self._explorer.current
+        dialog: CheckedDialog = CheckedDialog(
+            self._parent,
+            "New File",
+            lambda: create.file_path_error(workspace.project, dialog.name.text().strip()),
+            lambda: self._navigator.apply(create.new_file(workspace.project, dialog.name.text().strip())),
+        )
+        dialog.add_name("with its folders, such as data/books.csv")
+        if folder := selected and (selected.detail or selected.folder):
+            dialog.name.setText(f"{folder}/")
+        dialog.recheck()
+        dialog.open()
+
+    def new_project(self) -> None:
+        from studio.edits import create
+
+        def folder() -> Path:
+            return Path(location.text().strip()).expanduser() / dialog.name.text().strip()
+
+        def check() -> str | None:
+            try:
+                if not folder().is_absolute():
+                    return "Give the location as a full path."
+            except RuntimeError:
+                return "There is no such home folder."
+            return create.name_error(dialog.name.text().strip()) or create.project_folder_error(folder())
+
+        def make() -> None:
+            example = start.currentText() if start.currentIndex() else None
+            self._open_project(create.new_project(folder(), example))
+
+        dialog = CheckedDialog(self._parent, "New Project", check, make)
+        location = QLineEdit(str(Path.home()))
+        location.textChanged.connect(dialog.recheck)
+        start = picker(["A small starter project", *create.examples()], "")
+        dialog.add_name("of its folder")
+        dialog.add_field("Location", location)
+        browse = Button("Browse…", "link", on_click=lambda: _choose_folder(dialog, "Location", location.setText))
+        dialog.body.addWidget(browse, alignment=Qt.AlignmentFlag.AlignLeft)
+        dialog.add_field("Start from", start)
+        dialog.recheck()
+        dialog.open()
+
+    def open_project(self) -> None:
+        _choose_folder(self._parent, "Open Project", lambda folder: self._open_project(Path(folder)))
+
+    def _ask(self, title: str, owner_title: str, owner: QComboBox, hint: str, check: NameCheck, maker: Maker) -> None:
+        workspace = self._workspace
+
+        def make() -> None:
+            change = maker(workspace.project, owner.currentText(), dialog.name.text().strip(), description.text())
+            self._navigator.apply(change)
+
+        dialog = CheckedDialog(
+            self._parent, title, lambda: check(workspace.project, owner.currentText(), dialog.name.text().strip()), make
+        )
+        description = QLineEdit()
+        dialog.add_name()
+        dialog.add_field("Description", description, hint)
+        dialog.add_field(owner_title, owner)
+        owner.currentIndexChanged.connect(dialog.recheck)
+        dialog.recheck()
+        dialog.open()
+
+    def _product_picker(self, *, shared: bool) -> QComboBox:
+        names = [product.name for product in self._workspace.project.products if shared or not product.shared]
+        if not names:
+            raise StudioError("This folder has no Data Product. Choose File › New Project…, or open another folder.")
+        agent = self._workspace.current_agent
+        return picker(names, self._explorer.product or (agent.product if agent else ""))
+
+
+def _choose_folder(parent: QWidget, title: str, chosen: Callable[[str], object]) -> None:
+    dialog = QFileDialog(parent, title, str(Path.home()))
+    dialog.setFileMode(QFileDialog.FileMode.Directory)
+    dialog.setOption(QFileDialog.Option.ShowDirsOnly)
+    dialog.fileSelected.connect(chosen)
+    dialog.finished.connect(dialog.deleteLater)
+    dialog.open()

@@ -1,0 +1,213 @@
+"""The project as a tree of agents, skills, flows and files."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from PySide6.QtCore import QPoint, Qt, QUrl, Signal
+from PySide6.QtGui import QContextMenuEvent, QDesktopServices, QKeyEvent, QMouseEvent
+from PySide6.QtWidgets import QApplication
+
+from studio.project.text import UnreadableText, read_text
+from studio.ui.explorer.outline import VERBS, Node, Outline, Subject, all_nodes, tip_of
+from studio.ui.services.actions import Actions
+from studio.ui.widgets import Frame, Label, column, popup_menu
+from studio.ui.widgets.rows import KeyedList, Row, chevron_end
+from studio.workspace.workspace import Workspace
+
+_FEW = 3  # up to this many Data Products or agents, the first view shows what is in them
+
+
+class Explorer(Frame):
+    location_chosen = Signal(str, int)
+    verb_chosen = Signal(str, object)  # one of `VERBS`, and a Subject
+
+    def __init__(self, workspace: Workspace, actions: Actions) -> None:
+        super().__init__("panel")
+        self._workspace, self._actions = workspace, actions
+        self._outline = Outline()
+        self._shown: dict[str, Node] = {}
+        self.expanded: dict[str, bool] = {}  # the user's choices
+        self.badges: dict[str, tuple[str, str]] = {}  # by a row's key
+        self._redrawing = False
+        self.tree = _Tree("Explorer")
+        heading = Label("EXPLORER", "heading")
+        heading.setContentsMargins(11, 12, 8, 7)
+        self.setLayout(column(heading, self.tree))
+        self.setFocusProxy(self.tree)
+        self.setMinimumWidth(160)
+        self.tree.picked.connect(self._look_at)
+        self.tree.entered_row.connect(self._activate)
+        self.tree.fold_requested.connect(self._set_expanded)
+        self.tree.menu_requested.connect(self._show_menu)
+        self.tree.delete_requested.connect(self._request_delete)
+        self.tree.selectionModel().currentChanged.connect(self._follow_selection)
+        workspace.project_changed.connect(self._rebuild)
+        workspace.files_changed.connect(self._rebuild)
+
+    @property
+    def current(self) -> Node | None:
+        return self._shown[self.tree.current.key] if self.tree.current else None
+
+    @property
+    def product(self) -> str:
+        """The Data Product that the selection is in, if any."""
+        above = reversed(self.tree.rows[: self.tree.currentIndex().row() + 1])
+        return next((self._shown[row.key].product for row in above if row.depth == 0), "")
+
+    def places(self) -> list[Node]:
+        """Everything that can be opened, agents first."""
+        nodes = (node for node in all_nodes(self._outline.roots) if node.path and not node.points_elsewhere)
+        return sorted(nodes, key=lambda node: node.icon != "agent")
+
+    def reveal(self, path: str) -> None:
+        if self.current and self.current.path == path:
+            return
+        if chain := self._outline.chain_to(path):
+            if chain[-1].key not in self._shown:
+                self.expanded.update((node.key, True) for node in chain[:-1])
+                self.show_rows()
+            self.tree.select_key(chain[-1].key)
+
+    def subject_at(self, path: str) -> Subject | None:
+        return chain[-1].subject if (chain := self._outline.chain_to(path)) else None
+
+    def set_badges(self, badges: dict[str, tuple[str, str]]) -> None:
+        if badges != self.badges:
+            self.badges = badges
+            self.show_rows()
+
+    def show_rows(self) -> None:
+        self._shown, self._redrawing = {}, True
+        self.tree.set_rows(list(self._rows(self._outline.roots, 0)))
+        self._redrawing = False
+
+    def _request_delete(self) -> None:
+        if self.current and (subject := self.current.subject) and "delete" in VERBS[subject.kind]:
+            self.verb_chosen.emit("delete", subject)
+
+    def _rebuild(self) -> None:
+        selected, workspace = self.current, self._workspace
+        if self._outline.follow(workspace.project, workspace.problems, workspace.files):
+            self.show_rows()
+        if selected and selected.key not in self._shown:  # it was renamed, moved or deleted
+            if selected.agent_id and workspace.current_agent:
+                self.reveal(workspace.current_agent.path)
+            elif path := workspace.destination(selected.path or selected.folder):
+                self.reveal(path)
+
+    def _rows(self, nodes: Sequence[Node], depth: int) -> Iterator[Row]:
+        few = sum(bool(node.children) and node.starts_open for node in nodes) <= _FEW
+        for node in nodes:
+            self._shown[node.key] = node
+            expanded = self.expanded.get(node.key, node.starts_open and few) if node.children else None
+            yield Row(
+                node.key,
+                node.title,
+                node.icon,
+                node.color,
+                node.tone,
+                detail=node.detail,
+                chip=node.chip,
+                badge=self.badges.get(node.key, ("", "")),
+                errors=self._outline.count(node, "error"),
+                warnings=self._outline.count(node, "warning"),
+                tip=tip_of(node, self._workspace.project),
+                depth=depth,
+                expanded=expanded,
+            )
+            if expanded:
+                yield from self._rows(node.children, depth + 1)
+
+    def _set_expanded(self, row: Row, expanded: bool) -> None:
+        self.expanded[row.key] = expanded
+        self.show_rows()
+
+    def _look_at(self, row: Row) -> None:
+        """Open a row's file, and keep the keyboard focus. In the editor, Delete would go into the text."""
+        if not self._is_data(self._shown[row.key].path):
+            self._activate(row)
+        self.tree.setFocus()
+
+    def _is_data(self, path: str) -> bool:
+        """Such as a database, which can be selected but not shown."""
+        if path and path not in self._workspace.project.sources:
+            try:
+                read_text(self._workspace.root / path)
+            except (UnreadableText, OSError):
+                return True
+        return False
+
+    def _activate(self, row: Row) -> None:
+        node = self._shown[row.key]
+        if node.path:
+            self.location_chosen.emit(node.path, node.line)
+        else:
+            self._set_expanded(row, not row.expanded)
+
+    def _follow_selection(self) -> None:
+        if not self._redrawing and self.current and self.current.agent_id:
+            self._workspace.select_agent(self.current.agent_id)
+
+    def _show_menu(self, point: QPoint) -> None:
+        node, menu = self.current, popup_menu(self)
+        if node and node.path and not self._is_data(node.path):
+            menu.addAction("Open", lambda: self.location_chosen.emit(node.path, node.line))
+        if node and (subject := node.subject):
+            menu.addSeparator()
+            for verb in VERBS[subject.kind]:
+                keys = {"rename": "\tF2", "delete": "\tDel"}.get(verb, "")
+                menu.addAction(f"{verb.title()}…{keys}", partial(self.verb_chosen.emit, verb, subject))
+        if node and node.path:
+            file = self._workspace.root / node.path
+            menu.addSeparator()
+            menu.addAction("Copy Path", lambda: QApplication.clipboard().setText(str(file)))
+            menu.addAction("Show Its Folder", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(file.parent)))
+        if node and node.agent_id:
+            self._workspace.select_agent(node.agent_id)
+            kinds = ["sub_agent", "skill", "flow", "reference", "test"]
+        else:
+            kinds = ["file"] if node and node.path else ["agent", "skill", "flow", "file"]
+        menu.addSeparator()
+        menu.addActions([self._actions.item(f"project.new_{kind}") for kind in kinds])
+        menu.popup(point)
+
+
+class _Tree(KeyedList):
+    fold_requested = Signal(object, bool)
+    menu_requested = Signal(QPoint)
+    delete_requested = Signal()
+    _doubled = False  # the click that is ending is the second of two
+
+    def clicked_at(self, row: Row, x: int) -> None:
+        doubled, self._doubled = self._doubled, False
+        if row.expanded is not None and x < chevron_end(row):
+            self.fold_requested.emit(row, not row.expanded)
+        elif doubled:
+            self.entered_row.emit(row)
+        else:
+            super().clicked_at(row, x)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        super().mouseDoubleClickEvent(event)
+        self._doubled = True
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        row, number, opening = self.current, self.currentIndex().row(), event.key() == Qt.Key.Key_Right
+        if event.key() in (Qt.Key.Key_Delete, Qt.Key.Key_Backspace):
+            self.delete_requested.emit()
+        elif row is None or event.key() not in (Qt.Key.Key_Left, Qt.Key.Key_Right):
+            super().keyPressEvent(event)
+        elif row.expanded == (not opening):
+            self.fold_requested.emit(row, opening)
+        elif opening:
+            self.select_row(number + bool(row.expanded))
+        else:
+            above = (other for other in range(number, -1, -1) if self.rows[other].depth == (row.depth or 0) - 1)
+            self.select_row(next(above, number))
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        if event.reason() == QContextMenuEvent.Reason.Keyboard:
+            self.menu_requested.emit(self.viewport().mapToGlobal(self.visualRect(self.currentIndex()).center()))
+        else:
+            self.setCurrentIndex(self.indexAt(event.pos()))
+            self.menu_requested.emit(event.globalPos())

@@ -1,0 +1,231 @@
+"""The dialog that shows what a rename, move, copy or deletion would do, and then does it."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+
+from PySide6.QtCore import QPoint, QRect, QSize
+from PySide6.QtWidgets import QSizePolicy, QWidget
+
+from studio.edits.changes import Change, TextEdit, path_after
+from studio.edits.preview import FilePreview, preview
+from studio.edits.refactoring import Mention, Refactoring
+from studio.edits.waiting import note_waiting_chats
+from studio.errors import StudioError
+from studio.project.snapshot import Project
+from studio.ui.editor.tabs import EditorTabs
+from studio.ui.services.actions import Actions
+from studio.ui.widgets import STRETCH, Button, Dialog, Frame, Label, column, quoted_names, restyle, row
+from studio.ui.widgets.rows import KeyedList, Row, RowList, counted
+from studio.workspace.workspace import Workspace
+
+Plan = Callable[[Project], Refactoring | Change]
+
+_MOST_NOTES = 6
+_ACTIONS = {"create": ("plus", "fine", "new"), "delete": ("close", "error", "deleted")}
+
+
+class PreviewDialog(Dialog):
+    def __init__(
+        self,
+        parent: QWidget,
+        workspace: Workspace,
+        actions: Actions,
+        editors: EditorTabs,
+        title: str,
+        accept: str,
+        hint: str = "",
+    ) -> None:
+        super().__init__(parent, title, accept)
+        self._parent = parent
+        self._workspace = workspace
+        self._actions = actions
+        self._editors = editors
+        self._hint = hint
+        self._plan: Plan | None = None
+        self._work: Refactoring | Change | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._chosen: set[tuple[str, int]] = set()  # by place, so that the choice outlasts a change of name
+        self._advised: set[tuple[str, int]] = set()  # each was chosen once, and is the user's to choose from then on
+        self.message = Label(hint, "muted", wrap=True)
+        self.message.setAccessibleName("What will happen")
+        self.changes, self.mentions = KeyedList("Changes", padding=7), KeyedList("Mentions", padding=9)
+        self._all = Button("Choose All", "link", on_click=self._toggle_all)
+        about = Label("change only those that you choose", "muted")
+        heading = row(Label("Mentions", "strong"), about, STRETCH, self._all, margins=(0, 8, 0, 0))
+        self._mention_part = Frame("", column(heading, _boxed(self.mentions), spacing=6))
+        self._mention_part.hide()
+        self._fields = self.body
+        self.body = column(spacing=6)
+        self._fields.addLayout(self.body)
+        self._fields.addWidget(self.message)
+        self._fields.addLayout(row(Label("Changes", "strong"), margins=(0, 6, 0, 0)))
+        self._fields.addWidget(_boxed(self.changes), 3)
+        self._fields.addWidget(self._mention_part, 2)
+        self.layout().setStretchFactor(self._fields, 1000)  # type: ignore[union-attr]
+        self._centred = QSize()  # its size when it was last put in the middle
+        self.resize(560, 0)
+        self.mentions.picked.connect(self._toggle)
+        self.mentions.entered_row.connect(self.accept)
+        self.changes.entered_row.connect(self.accept)
+        self.accept_button.setEnabled(False)
+        self.finished.connect(self._stop)
+
+    def add_field(self, title: str, field: QWidget, hint: str = "") -> None:
+        super().add_field(title, field, hint)
+        for pair in pairwise((field, self.changes, self.mentions, self._all, self.reject_button, self.accept_button)):
+            self.setTabOrder(*pair)
+
+    def propose(self, plan: Plan | None) -> None:
+        """None while the user has yet to say what they want."""
+        self._plan = plan
+        self.accept_button.setEnabled(plan is not None)
+        self._start(apply=False)
+
+    def accept(self) -> None:
+        if self.accept_button.isEnabled():
+            self._start(apply=True)
+
+    def _start(self, *, apply: bool) -> None:
+        self._stop()
+        self._task = self._actions.spawn(self._work_out(apply))
+
+    def _stop(self) -> None:
+        if self._task is not None and self._task is not asyncio.current_task():
+            self._task.cancel()
+
+    async def _work_out(self, apply: bool) -> None:
+        workspace = self._workspace
+        self._work = None
+        try:
+            if apply:
+                await workspace.rescan()
+            if self._plan is not None:
+                self._work = await asyncio.to_thread(_planned, self._plan, workspace.fresh())
+            self._take_advice()
+            self._show()
+            if apply:
+                self._apply()
+        except (StudioError, OSError) as error:
+            self._work = None
+            self._show(str(error))
+            self.accept_button.setEnabled(apply)
+
+    def _take_advice(self) -> None:
+        advised = {(it.path, it.start) for it in self._work.advised} if isinstance(self._work, Refactoring) else set()
+        self._chosen |= advised - self._advised
+        self._advised |= advised
+
+    def _apply(self) -> None:
+        change, workspace = self._change(), self._workspace
+        # Left unsaved, they would go on naming on disk what is no longer there.
+        if workspace.save([workspace.buffers[path] for path in self._unsaved(change)]):
+            workspace.apply(change)
+            super().accept()
+            if isinstance(self._work, Change) and change.open_path:
+                self._editors.present(change.open_path)
+
+    def _mentions(self) -> list[Mention]:
+        return self._work.mentions if isinstance(self._work, Refactoring) else []
+
+    def _change(self) -> Change:
+        if isinstance(self._work, Refactoring):
+            return self._work.change(it for it in self._mentions() if (it.path, it.start) in self._chosen)
+        return self._work or Change("", ())
+
+    def _unsaved(self, change: Change) -> list[str]:
+        edited = {edit.path for edit in change.edits if isinstance(edit, TextEdit)}
+        return [path for path, buffer in self._workspace.buffers.items() if buffer.dirty and path in edited]
+
+    def _show(self, error: str = "") -> None:
+        change, workspace, mentions = self._change(), self._workspace, self._mentions()
+        notes = list(self._work.notes) if isinstance(self._work, Refactoring) else []
+        if len(notes) > _MOST_NOTES:
+            notes[_MOST_NOTES:] = [f"And {len(notes) - _MOST_NOTES:,} more."]
+        if unsaved := self._unsaved(change):
+            notes.append(f"Your unsaved changes in {counted(len(unsaved), 'file')} will be saved too.")
+        for path, buffer in workspace.buffers.items():
+            if buffer.dirty and path_after(change.edits, path) is None:
+                notes.append(f"{path} has unsaved changes. Undo brings them back.")
+        self.message.setText(quoted_names(error or "\n".join(notes) or self._hint))
+        restyle(self.message, tone="error" if error else "warning" if notes else "")
+        self.changes.set_rows([line for file in preview(workspace.project, change) for line in _file_rows(file)])
+        self.mentions.set_rows([_mention_row(it, (it.path, it.start) in self._chosen) for it in mentions])
+        self._mention_part.setVisible(bool(mentions))
+        self._all.set_title("Choose None" if self._all_chosen() else "Choose All")
+        self._grow()
+
+    def _grow(self) -> None:
+        """To what it lists. It never shrinks, or it would jump while the user types."""
+        lists = (self.changes, self.mentions) if self.mentions.rows else (self.changes,)
+        room = max(self._parent.height() - 400, 120) // len(lists)
+        for rows in lists:
+            wanted = min(rows.verticalHeader().length(), room)
+            rows.setMinimumHeight(max(wanted, rows.minimumHeight()))
+        width = 720 if len(self.changes.rows) > 2 or self.mentions.rows else 0
+        # From the inside out: a frame would tell its parent of its new height only on a later event.
+        for part in (self.changes.parentWidget(), self.mentions.parentWidget(), self._mention_part, self):
+            part.layout().activate()  # type: ignore[union-attr]
+        size = self.size().expandedTo(QSize(width, self.heightForWidth(max(width, self.width()))))
+        if size != self._centred:
+            self._centred = size
+            corner = self._parent.geometry().center() - QPoint(size.width(), size.height()) / 2
+            self.setGeometry(QRect(corner, size))
+
+    def _toggle(self, chosen: Row) -> None:
+        self._chosen ^= {chosen.key}
+        self._reshow()
+
+    def _all_chosen(self) -> bool:
+        return all(line.key in self._chosen for line in self.mentions.rows)
+
+    def _toggle_all(self) -> None:
+        self._chosen = set() if self._all_chosen() else {line.key for line in self.mentions.rows}
+        self._reshow()
+
+    def _reshow(self) -> None:
+        if self._work is not None:
+            self._actions.call(self._show)
+
+
+def _planned(plan: Plan, project: Project) -> Refactoring | Change:
+    work = plan(project)
+    if isinstance(work, Refactoring):
+        note_waiting_chats(work)
+    return work
+
+
+def _boxed(rows: RowList) -> Frame:
+    rows.setMinimumHeight(rows.verticalHeader().defaultSectionSize())
+    rows.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
+    return Frame("card", column(rows, margins=(1, 4, 1, 4)))
+
+
+def _file_rows(file: FilePreview) -> Iterator[Row]:
+    folder, _, name = file.path.rpartition("/")
+    if file.to is not None:
+        to_folder, _, to_name = file.to.rpartition("/")
+        where = folder if folder == to_folder else f"{folder or '.'} → {to_folder or '.'}"
+        title = name if name == to_name else f"{name} → {to_name}"
+        yield Row(file, title, "file", "accent", detail=where, chip="moved", tip=f"{file.path}\n→ {file.to}")
+        return
+    icon, color, chip = _ACTIONS.get(file.action, ("file", "muted", "edited"))
+    yield Row(file, name, icon, color, detail=folder, chip=chip, tip=file.path)
+    for hunk in file.hunks:
+        for lines, icon, tone in ((hunk.before, "minus", "error"), (hunk.after, "plus", "fine")):
+            for line in lines:
+                yield Row(None, line.strip()[:300], icon, tone, tone, tip=f"Line {hunk.line}", depth=1)
+
+
+def _mention_row(mention: Mention, chosen: bool) -> Row:
+    start = max(mention.column - 40, 0)
+    before = "…" * bool(start) + mention.line_text[start : mention.column - 1].lstrip()
+    return Row(
+        (mention.path, mention.start),
+        before + mention.line_text[mention.column - 1 :][:200],
+        *(("check", "accent") if chosen else ("circle", "muted")),
+        detail=f"{'/'.join(mention.path.split('/')[-2:])} {mention.line}:{mention.column}",
+        chip="change" if chosen else "keep",
+        tip=mention.path,
+        marked=(len(before), len(before) + mention.end - mention.start),
+    )

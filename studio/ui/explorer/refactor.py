@@ -1,0 +1,154 @@
+"""Rename, move, duplicate and delete. What each one changes is worked out in `studio.edits`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from PySide6.QtWidgets import QLineEdit, QWidget
+
+from studio.ui.editor.tabs import EditorTabs
+from studio.ui.explorer.outline import Subject
+from studio.ui.services.actions import Actions
+from studio.ui.widgets import picker, restyle
+from studio.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from studio.edits.refactoring import Refactoring
+    from studio.project.snapshot import Project
+    from studio.ui.explorer.preview import Plan, PreviewDialog
+
+_UNDOABLE = "Undo takes all of it back."
+
+
+class Refactorings:
+    """Opens the dialogs that preview a change of several files, and then make it."""
+
+    def __init__(self, parent: QWidget, workspace: Workspace, actions: Actions, editors: EditorTabs) -> None:
+        self._parent = parent
+        self._workspace = workspace
+        self._actions = actions
+        self._editors = editors
+
+    def begin(self, verb: str, subject: Subject) -> None:
+        """Open the dialog for one of `VERBS`."""
+        dialogs: dict[str, Callable[[Subject], None]] = {
+            "rename": self._rename,
+            "move": self._move,
+            "duplicate": self._duplicate,
+            "delete": self._delete,
+        }
+        dialogs[verb](subject)
+
+    def move_agent(self, agent_id: str, new_parent_id: str) -> None:
+        """Shows the move for the user to confirm, or why it cannot be made."""
+        self._move(Subject("agent", agent_id, self._workspace.project.find_agent(agent_id).name), new_parent_id)
+
+    def rename_entry(self, path: str, key_path: tuple[str | int, ...]) -> None:
+        """Rename an interface, a spawner, a variable or a header."""
+        from studio.edits import entries
+
+        self._ask_new_name(str(key_path[-1]), lambda project, name: entries.rename_entry(project, path, key_path, name))
+
+    def _dialog(self, verb: str, name: str, hint: str) -> "PreviewDialog":
+        from studio.ui.explorer.preview import PreviewDialog
+
+        return PreviewDialog(
+            self._parent,
+            self._workspace,
+            self._actions,
+            self._editors,
+            f"{verb} “{name}”",
+            verb,
+            f"{hint} {_UNDOABLE}".strip(),
+        )
+
+    def _rename(self, subject: Subject) -> None:
+        from studio.edits.create import refuse
+        from studio.edits.renaming_files import fixed_name_error
+        from studio.edits.subjects import rename_subject
+
+        kind, key, old = subject
+        refuse(fixed_name_error(self._workspace.project, key) if kind == "file" else None)
+        self._ask_new_name(old, lambda project, name: rename_subject(project, kind, key, old, name))
+
+    def _ask_new_name(self, old: str, rename: Callable[["Project", str], "Refactoring"]) -> None:
+        dialog = self._dialog("Rename", old, "Every reference follows.")
+        _ask_name(dialog, old, lambda name: None if name == old else lambda project: rename(project, name))
+
+    def _duplicate(self, subject: Subject) -> None:
+        from studio.edits.structure import copy_name, duplicate_agent
+
+        _ask_name(
+            self._dialog("Duplicate", subject.name, "The copy gets its own sub-agents."),
+            copy_name(self._workspace.fresh(), subject.key),
+            lambda name: partial(duplicate_agent, agent_id=subject.key, name=name),
+        )
+
+    def _move(self, subject: Subject, parent_id: str = "") -> None:
+        dialog = self._dialog("Move", subject.name, "Every reference follows.")
+        if subject.kind == "product":
+            from studio.edits.renaming import move_product
+
+            folder = QLineEdit(placeholderText="teams/retail")
+            folder.textChanged.connect(
+                lambda text: dialog.propose(partial(move_product, product=subject.key, folder=text.strip()))
+            )
+            dialog.add_field("Into the folder", folder, "inside the project; a dot is the project’s own")
+            folder.setFocus()
+        else:
+            places = self._places(subject, parent_id)
+            place = picker(places, "")
+            place.setPlaceholderText("Choose a place")
+            place.setCurrentIndex(-1)
+            place.currentTextChanged.connect(lambda text: dialog.propose(places[text]))
+            place.setCurrentText(parent_id)
+            dialog.add_field(
+                "To", place, "a parent, or a Data Product" if subject.kind == "agent" else "whose skill it becomes"
+            )
+            (dialog.accept_button if parent_id else place).setFocus()
+        dialog.open()
+
+    def _places(self, subject: Subject, wanted: str) -> dict[str, "Plan"]:
+        from studio.edits import moving
+        from studio.edits.changes import is_under
+
+        project, key = self._workspace.fresh(), subject.key
+        places: dict[str, Plan] = {}
+        for product in project.products:
+            if subject.kind == "skill":
+                places[product.name] = partial(moving.move_skill, path=key, product=product.name)
+                places.update(
+                    (id, partial(moving.move_skill, path=key, product=product.name, agent_id=id))
+                    for id in product.agents
+                )
+            elif not product.shared and key not in product.agents:
+                places[f"{product.name}, as a top-level agent"] = partial(
+                    moving.move_to_product, agent_id=key, product=product.name
+                )
+        if subject.kind == "agent":
+            now = project.find_agent(key).parent_id
+            for id in project.team.agents:
+                if id == wanted or (now and id != now and not is_under(id, key)):
+                    places[id] = partial(moving.move_agent, agent_id=key, parent_id=id)
+        return dict(sorted(places.items()))
+
+    def _delete(self, subject: Subject) -> None:
+        from studio.edits.deleting import delete_file
+        from studio.edits.structure import delete_agent
+
+        delete = delete_agent if subject.kind == "agent" else delete_file
+        dialog = self._dialog("Delete", subject.name, "")
+        restyle(dialog.accept_button, variant="", tone="error")
+        dialog.propose(lambda project: delete(project, subject.key))
+        dialog.accept_button.setFocus()
+        dialog.open()
+
+
+def _ask_name(dialog: "PreviewDialog", text: str, plan_for: Callable[[str], "Plan | None"]) -> None:
+    name = QLineEdit(text)
+    name.textChanged.connect(lambda text: dialog.propose(plan_for(text.strip()) if text.strip() else None))
+    dialog.add_field("Name", name)
+    dialog.propose(plan_for(text))
+    name.setSelection(0, len(text.rpartition(".")[0] or text))  # a file's ending stays
+    name.setFocus()
+    dialog.open()

@@ -1,0 +1,134 @@
+"""The Problems panel."""
+
+import asyncio
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QContextMenuEvent, QKeyEvent
+from PySide6.QtWidgets import QProgressBar, QWidget
+
+from studio.project.problems import Problem
+from studio.ui.editor.gutter import SEVERITY_TONES
+from studio.ui.editor.quick_fixes import QuickFixes
+from studio.ui.problems.processes import run_command
+from studio.ui.services.actions import Actions
+from studio.ui.widgets import Button, ElidedLabel, EmptyState, Frame, choose, column, quoted_names, row
+from studio.ui.widgets.rows import KeyedList, Row
+from studio.workspace.workspace import Workspace
+
+_ORDER = {severity: rank for rank, severity in enumerate(SEVERITY_TONES)}
+
+
+class ProblemsPanel(QWidget):
+    location_chosen = Signal(str, int, int)
+
+    def __init__(self, workspace: Workspace, actions: Actions, fixes: QuickFixes) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._actions = actions
+        self._installation: asyncio.Task[None] | None = None
+        self.list = ProblemList(fixes)
+        self.empty = EmptyState("No problems", "Mistakes in the project show here as you type.", icon="check")
+        self.progress = ElidedLabel("", "muted")
+        spinner = QProgressBar(maximum=0, textVisible=False)
+        spinner.setFixedWidth(90)
+        spinner.setAccessibleName("Installing")
+        line = row(spinner, self.progress, Button("Cancel", "flat", on_click=self._cancel), margins=(14, 5, 8, 5))
+        line.setStretchFactor(self.progress, 1)
+        self._banner = Frame("strip", line)
+        self.setLayout(column(self._banner, self.list, self.empty))
+        self.setFocusProxy(self.list)
+        for part in (self._banner, self.empty):
+            part.hide()
+        self.list.picked.connect(self._go)
+        self.list.entered_row.connect(self._go)
+        self._workspace.project_changed.connect(self._refill)
+
+    @property
+    def installing(self) -> bool:
+        return self._installation is not None and not self._installation.done()
+
+    def install(self) -> None:
+        if not self.installing:
+            self._installation = self._actions.spawn(self._install())
+
+    def step(self, direction: int) -> None:
+        here = self.list.currentIndex().row()
+        number = (max(here, 0) - 1 if direction < 0 else here + 1) % len(self.list.rows)
+        self.list.select_row(number)
+        self._go(self.list.rows[number])
+
+    def _refill(self) -> None:
+        problems = sorted(self._workspace.problems, key=lambda problem: _ORDER[problem.severity])
+        self.list.set_rows([_row(problem) for problem in problems])
+        self.list.viewport().update()  # the same Problem may have other fixes now
+        self.list.setVisible(bool(problems))
+        self.empty.setVisible(not problems)
+
+    def _go(self, chosen: Row) -> None:
+        self.location_chosen.emit(chosen.key.path, chosen.key.line, chosen.key.column)
+
+    def _cancel(self) -> None:
+        if self._installation is not None:
+            self._installation.cancel()
+
+    async def _install(self) -> None:
+        from studio.project.environment import setup_commands
+
+        commands = setup_commands(self._workspace.root)
+        text = (
+            "This makes .venv in the project and downloads the packages that requirements.txt lists. "
+            "Installing a package can run its code."
+        )
+        if not (await choose(self, "Install the requirements?", text, "Install") and self._workspace.save_all()):
+            return
+        self.progress.setText("Making .venv…")
+        self._banner.show()
+        try:
+            for command in commands:
+                await run_command(command, self._workspace.root, self.progress.setText)
+        finally:
+            self._banner.hide()
+        await self._workspace.rescan()
+
+
+class ProblemList(KeyedList):
+    def __init__(self, fixes: QuickFixes) -> None:
+        super().__init__("Problems", padding=12)
+        self._fixes = fixes
+        self.link_clicked.connect(self._take)
+
+    def links(self, row: Row) -> list[str]:
+        return [offer.title for offer in self._fixes.offers_for(row.key)]
+
+    def show_offers(self) -> None:
+        if self.current:
+            corner = self.visualRect(self.currentIndex()).center()
+            self._fixes.show_offers([self.current.key], self.viewport().mapToGlobal(corner))
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        links = self.links(self.current) if self.current and event.key() == Qt.Key.Key_Space else []
+        if self.current and len(links) == 1:
+            self._take(self.current, 0)
+        elif links:
+            self.show_offers()
+        else:
+            super().keyPressEvent(event)
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        self.show_offers()
+
+    def _take(self, row: Row, number: int) -> None:
+        self._fixes.offers_for(row.key)[number].take()
+
+
+def _row(problem: Problem) -> Row:
+    name = problem.path.rpartition("/")[2]
+    shown_path = "/".join(problem.path.split("/")[-2:]) if name.startswith(("agent.", "SKILL.")) else name
+    return Row(
+        problem,
+        quoted_names(problem.message),
+        problem.severity,
+        SEVERITY_TONES[problem.severity],
+        detail=f"{shown_path} {problem.line}:{problem.column}",
+        tip=f"{quoted_names(problem.message)}\n{problem.path} · {problem.code}",
+    )

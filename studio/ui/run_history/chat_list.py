@@ -1,0 +1,105 @@
+"""The list of chats, which grows as it scrolls."""
+
+from PySide6.QtCore import QEvent, QItemSelection, QItemSelectionModel, Qt, Signal
+from PySide6.QtGui import QKeyEvent
+
+from studio.journal.reading.chats import ChatPage, Cursor, ListedChat
+from studio.journal.summaries import one_line
+from studio.journal.usage import format_cost, format_tokens
+from studio.ui.client.turns import agent_name
+from studio.ui.run_history.cells import Cell, CellTable, Column
+from studio.ui.widgets.styles import STATUS, joined, moment
+
+_COLUMNS = (
+    Column("CHAT"),
+    Column("AGENT", "credit-card-desk"),
+    Column("FROM", "command line"),
+    Column("LAST USED", "30 Nov 2000 00:00"),
+    Column("TURNS", "0000", right=True),
+    Column("TOKENS", "~000.0k", right=True),
+    Column("COST", "<$0.001 ", right=True),
+)
+_ORIGINS = {"cli": "command line", "python": "Python", "http": "HTTP"}
+_KEYS: dict[int, str] = {
+    Qt.Key.Key_Return: "open",
+    Qt.Key.Key_Enter: "open",
+    Qt.Key.Key_F2: "rename",
+    Qt.Key.Key_Delete: "delete",
+}
+_AHEAD = 20  # rows
+
+
+class ChatList(CellTable):
+    more_wanted = Signal()
+    action_wanted = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__("Chats", _COLUMNS, self._cells)
+        self.chats: list[ListedChat] = []
+        self.next: Cursor | None = None
+        self.setSelectionMode(CellTable.SelectionMode.ExtendedSelection)
+        self.verticalScrollBar().valueChanged.connect(self.look_ahead)
+        self.doubleClicked.connect(lambda: self.action_wanted.emit("open"))
+
+    @property
+    def selected(self) -> list[ListedChat]:
+        ranges = self.selectionModel().selection()
+        numbers = {
+            number for at in range(ranges.count()) for number in range(ranges.at(at).top(), ranges.at(at).bottom() + 1)
+        }
+        return [self.chats[number] for number in sorted(numbers)]
+
+    def replace(self, page: ChatPage, *, afresh: bool) -> None:
+        """Unless `afresh`, the same chats stay selected and in sight."""
+        self.next = page.next
+        if page.chats == self.chats:
+            return
+        chosen = [listed.chat.id for listed in self.selected]
+        current, top = self.currentIndex().row(), self.rowAt(0)
+        current_id, top_id = (self.chats[number].chat.id if number >= 0 else "" for number in (current, top))
+        self.chats = page.chats
+        self.show_rows(len(self.chats))
+        places = {listed.chat.id: number for number, listed in enumerate(self.chats)}
+        self.go_to(places.get(current_id, 0 if afresh else min(max(current, 0), self.count - 1)))
+        self._select([places[chat_id] for chat_id in chosen if chat_id in places])
+        if not afresh:
+            self.verticalScrollBar().setValue(places.get(top_id, top) if top > 0 else 0)
+
+    def extend(self, page: ChatPage) -> None:
+        self.chats, self.next = self.chats + page.chats, page.next
+        self.add_rows(len(page.chats))
+
+    def look_ahead(self) -> None:
+        bar = self.verticalScrollBar()
+        if self.next and bar.value() >= bar.maximum() - _AHEAD:
+            self.more_wanted.emit()
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QKeyEvent) and event.key() in _KEYS and event.type() != QEvent.Type.KeyRelease:
+            event.accept()  # also ahead of the window's shortcuts
+            if event.type() == QEvent.Type.KeyPress:
+                self.action_wanted.emit(_KEYS[event.key()])
+            return True
+        return super().event(event)
+
+    def _select(self, numbers: list[int]) -> None:
+        selection, index, given = QItemSelection(), self.model().index, set(numbers)
+        starts, ends = ([number for number in sorted(given) if number + step not in given] for step in (-1, 1))
+        for start, end in zip(starts, ends, strict=True):
+            selection.select(index(start, 0), index(end, len(_COLUMNS) - 1))
+        if numbers:
+            self.selectionModel().select(selection, QItemSelectionModel.SelectionFlag.ClearAndSelect)
+
+    def _cells(self, number: int) -> list[Cell]:
+        listed = self.chats[number]
+        chat, usage, look = listed.chat, listed.usage, STATUS[listed.status]
+        about = joined("" if listed.status == "done" else look.text, chat.forked_from and "rerun", listed.excerpt)
+        return [
+            Cell(one_line(chat.title, 200) or "Untitled", "text", about, (look.icon, look.tone)),
+            Cell(agent_name(chat.agent_id), note=chat.agent_id),
+            Cell(_ORIGINS.get(chat.origin, chat.origin)),
+            Cell(moment(chat.updated)),
+            Cell(f"{len(listed.trace_ids):,}"),
+            Cell(format_tokens(usage) if usage.tokens else ""),
+            Cell(format_cost(usage.cost) if usage.tokens else ""),
+        ]

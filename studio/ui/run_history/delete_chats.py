@@ -1,0 +1,69 @@
+"""Renaming chats, deleting them, and clearing out old ones."""
+
+from datetime import date, timedelta
+
+from PySide6.QtWidgets import QLineEdit, QWidget
+
+from studio.journal import upkeep
+from studio.journal.reading.clerk import Clerk
+from studio.journal.records import Chat, Task
+from studio.journal.summaries import counted, one_line
+from studio.ui.run_history.filters import ask_days, midnight
+from studio.ui.services.progress import with_progress
+from studio.ui.widgets import Dialog, Label, tell
+
+_NAMED = 3
+_KEPT_DAYS = 30
+_IF_CANCELLED = "All go or none. If you cancel once they have gone, fragments can stay on disk until the next deletion."
+
+
+async def rename(parent: QWidget, clerk: Clerk, chat: Chat) -> None:
+    dialog = Dialog(parent, "Rename the chat", "Rename")
+    title = QLineEdit(chat.title, maxLength=upkeep.LONGEST_TITLE)
+    title.textChanged.connect(lambda text: dialog.accept_button.setEnabled(bool(text.strip())))
+    dialog.add_field("Title", title)
+    title.selectAll()
+    title.setFocus()
+    if await dialog.answer():
+        await with_progress(parent, "Renaming the chat", clerk.ask(upkeep.rename_chat, chat.id, title.text()))
+
+
+async def delete(parent: QWidget, clerk: Clerk, chats: list[Chat], tasks: list[Task]) -> None:
+    """`tasks` are the project's scheduled ones."""
+    ids = {chat.id for chat in chats}
+    scheduled = sum(task.chat_id in ids for task in tasks)
+    also = f", with {counted(scheduled, 'scheduled task')}" if scheduled else ""
+    if await _confirm(parent, len(ids), chats, f"Every turn and step goes for good{also}."):
+        await with_progress(parent, "Deleting", clerk.ask(upkeep.delete_chat, *ids), _IF_CANCELLED)
+
+
+async def clear_out(parent: QWidget, clerk: Clerk) -> None:
+    dialog = Dialog(parent, "Clear out old history", "Show What Will Go")
+    offered = {"Delete the chats last used before": date.today() - timedelta(_KEPT_DAYS)}
+    if not (
+        days := await ask_days(dialog, offered, "This covers the whole history, whatever the list is filtered by.")
+    ):
+        return
+    (day,) = days
+    plan = await with_progress(parent, "Finding old chats", clerk.ask(upkeep.plan_clearing, midnight(day)))
+    spared = f" It keeps {counted(plan.spared, 'chat')} with a turn or a task still to finish." if plan.spared else ""
+    if not plan.chat_ids:
+        tell(parent, "Nothing to clear out", f"This finds no chat to delete from before {day}.{spared}")
+        return
+    about = f"This deletes {counted(plan.turns, 'turn')} from before {day} for good, also from the charts.{spared}"
+    if await _confirm(parent, len(plan.chat_ids), plan.newest, about):
+        work = clerk.ask(upkeep.clear_out, midnight(day), plan.chat_ids)
+        cleared = await with_progress(parent, "Clearing out", work, _IF_CANCELLED)
+        tell(parent, "Cleared out", f"Deleted {counted(cleared.deleted, 'chat')}.")
+
+
+async def _confirm(parent: QWidget, count: int, chats: list[Chat], about: str) -> bool:
+    dialog = Dialog(parent, f"Delete {counted(count, 'chat')}?", "Delete")
+    names = [f"“{one_line(chat.title, 60)}”" for chat in chats[:_NAMED]]
+    names += [f"and {count - len(names):,} more"] * (count > len(names))
+    dialog.body.addWidget(Label("\n".join(names)))
+    dialog.body.addWidget(Label(about, "muted", wrap=True))
+    dialog.accept_button.setDefault(False)  # a stray Enter must not delete
+    dialog.reject_button.setDefault(True)
+    dialog.reject_button.setFocus()
+    return bool(await dialog.answer())

@@ -1,0 +1,1 @@
+"""What the window gives its panels: actions, places to dock, and progress for slow work."""

@@ -1,0 +1,169 @@
+"""The places around the editor where panels stand: the Explorer's, the side and the bottom."""
+
+from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtWidgets import QApplication, QStackedWidget, QTabBar, QWidget
+
+from studio.ui.services.actions import Action, Actions
+from studio.ui.widgets import STRETCH, Button, Frame, column, plain_title, row, splitter
+
+_ACROSS, _DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
+_ROOM_ABOVE = 480  # for the bars, and for a form or a chat that can be used
+
+
+class BottomPanels(Frame):
+    close_requested = Signal()
+
+    def __init__(self) -> None:
+        super().__init__("panel")
+        self.bar = QTabBar(expanding=False, usesScrollButtons=False)
+        self.bar.setAccessibleName("Panels")
+        self.widgets: dict[str, QWidget] = {}
+        self.share: float | None = None  # of the window's height, once the user has sized it
+        self.grown = False  # a panel other than Problems has been shown
+        self._corners: dict[str, QWidget] = {}
+        self._stack = QStackedWidget()
+        close = Button("Hide the panel", "icon", icon="close", on_click=self.close_requested.emit)
+        self._strip = row(self.bar, STRETCH, close, margins=(4, 0, 8, 0))
+        self.setLayout(column(Frame("strip", self._strip), self._stack))
+        self.setMinimumHeight(110)
+        self.bar.currentChanged.connect(self._show_current)
+
+    @property
+    def current(self) -> str:
+        return list(self.widgets)[self.bar.currentIndex()]
+
+    def add(self, id: str, title: str, widget: QWidget, corner: QWidget | None) -> None:
+        self.widgets[id] = widget
+        self._stack.addWidget(widget)
+        if corner is not None:
+            self._corners[id] = corner
+            self._strip.insertWidget(self._strip.count() - 1, corner)
+        self.bar.addTab(plain_title(title))
+        self._show_current()
+
+    def select(self, id: str) -> None:
+        self.bar.setCurrentIndex(list(self.widgets).index(id))
+
+    def set_title(self, id: str, title: str) -> None:
+        self.bar.setTabText(list(self.widgets).index(id), plain_title(title))
+
+    def _show_current(self) -> None:
+        self._stack.setCurrentIndex(self.bar.currentIndex())
+        for id, corner in self._corners.items():
+            corner.setVisible(id == self.current)
+
+
+class Docks(QObject):
+    """Shows, hides and sizes the panels. `widget` holds them all, with the editor in the middle."""
+
+    def __init__(self, actions: Actions, explorer: QWidget, centre: QWidget) -> None:
+        super().__init__(actions)
+        self._actions = actions
+        self.explorer = explorer
+        self.bottom = BottomPanels()
+        self._side_column = column()
+        self.side = Frame("panel", self._side_column)
+        self.side.setMinimumWidth(240)
+        upper = splitter(_ACROSS, centre, self.side, grows=0)
+        right = splitter(_DOWN, upper, self.bottom, grows=0)
+        self.widget = splitter(_ACROSS, explorer, right, grows=1)
+        self.splitters = {"explorer": self.widget, "bottom": right, "side": upper}
+        self._areas = {"explorer": explorer, "side": self.side, "bottom": self.bottom}
+        self.bottom.close_requested.connect(self.bottom.hide)
+        right.splitterMoved.connect(self._keep_bottom_share)
+
+    def set_side(self, widget: QWidget) -> None:
+        self._side_column.addWidget(widget)
+        self.side.setFocusProxy(widget)
+        self.side.setMinimumWidth(widget.minimumWidth())
+        widget.show()
+
+    def add_bottom(self, id: str, title: str, widget: QWidget, corner: QWidget | None = None) -> None:
+        """Add a tab below the editor, and the action `view.<id>` that shows it. `corner` stands beside the tabs."""
+
+        def focus() -> None:
+            self.show(id)
+            _focus_within(widget)
+
+        self.bottom.add(id, title, widget, corner)
+        if len(self.bottom.widgets) == 1:  # from now on there is a current panel to size the bottom for
+            self.bottom.bar.currentChanged.connect(self.fit_bottom)
+        keys = "Ctrl+Shift+M" if id == "problems" else ""
+        self._actions.add(Action(f"view.{id}", f"Show {title}", focus, "View", keys, group="panels"))
+
+    def show(self, id: str) -> None:
+        """Show a bottom panel by its id, or `chat` or `explorer`. The keyboard focus stays where it is."""
+        if id in self.bottom.widgets:
+            self.bottom.show()
+            self.bottom.select(id)
+        else:
+            self._areas["side" if id == "chat" else id].show()
+
+    def toggle_side_and_bottom(self) -> None:
+        both_hidden = self.side.isHidden() and self.bottom.isHidden()
+        self.side.setVisible(both_hidden)
+        self.bottom.setVisible(both_hidden)
+
+    def move_focus(self, editor: QWidget, direction: int) -> None:
+        """Give the keyboard focus to the next area (1) or the previous one (-1)."""
+        areas = [area for area in (self.explorer, editor, self.side, self.bottom) if area.isVisible()]
+        focus = QApplication.focusWidget()
+        here = next((number for number, area in enumerate(areas) if focus and area.isAncestorOf(focus)), -1)
+        _focus_within(areas[(here + direction) % len(areas)])
+
+    def hidden(self) -> list[str]:
+        return [name for name, area in self._areas.items() if area.isHidden()]
+
+    def widths(self) -> dict[str, int]:
+        """The widths of the Explorer and the side, where they are shown."""
+        widths = {}
+        for name in ("explorer", "side"):
+            parts = self.splitters[name]
+            if width := parts.sizes()[parts.indexOf(self._areas[name])]:
+                widths[name] = width
+        return widths
+
+    def arrange(self, widths: dict[str, int], hidden: list[str]) -> None:
+        """Restore what `widths` and `hidden` gave. An area without a width gets its usual one."""
+        whole = self.widget.window().width()
+        usual = {"explorer": min(250, whole * 17 // 100), "side": min(430, whole * 27 // 100)}
+        for name, area in self._areas.items():
+            area.setVisible(name not in hidden)
+        for name, width in usual.items():
+            self._set_size(name, widths.get(name, width))
+        self.fit_bottom()
+
+    def reset(self) -> None:
+        self.bottom.share = None
+        self.bottom.grown = False
+        self.arrange({}, [])
+
+    def fit_bottom(self) -> None:
+        """Size the bottom to the window's height. It starts as low as a few Problems, and grows for other panels."""
+        height = self.widget.window().height()
+        self.bottom.grown |= self.bottom.current != "problems"
+        if self.bottom.share is not None:
+            size = round(height * self.bottom.share)
+        elif self.bottom.grown:
+            size = max(min(height * 2 // 5, height - _ROOM_ABOVE), height // 5)
+        else:
+            size = height // 5
+        self._set_size("bottom", size)
+
+    def _keep_bottom_share(self) -> None:
+        self.bottom.share = self.splitters["bottom"].sizes()[1] / self.widget.window().height()
+
+    def _set_size(self, name: str, size: int) -> None:
+        parts = self.splitters[name]
+        # The other half stretches to whatever is left.
+        rest = max(1, sum(parts.sizes()) - size) if self.widget.window().isVisible() else 1
+        parts.setSizes([size, rest] if parts.indexOf(self._areas[name]) == 0 else [rest, size])
+
+
+def _focus_within(panel: QWidget) -> None:
+    """Give the keyboard focus to the panel's own choice, or else to the largest of its parts that takes it."""
+    parts = [part for part in panel.findChildren(QWidget) if part.isVisible() and part.focusPolicy().value & 1]
+    chosen = panel.focusProxy()
+    if chosen is None or not chosen.isVisible() or not (chosen.focusProxy() or chosen.focusPolicy().value):
+        chosen = max(parts, key=lambda part: part.width() * part.height(), default=panel)
+    chosen.setFocus()

@@ -1,0 +1,1 @@
+"""The main window, which creates the services and panels and connects them."""

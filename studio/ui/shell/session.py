@@ -1,0 +1,186 @@
+"""What the window remembers: its theme and panels, and each project's tabs and chat."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec.structs import replace
+from PySide6.QtCore import QByteArray, QSize
+from PySide6.QtWidgets import QWidget
+
+from studio.errors import StudioError
+from studio.project import home
+from studio.project.text import save_bytes
+from studio.ui.chat.open_chat import OpenChat
+from studio.ui.editor.tabs import EditorTabs
+from studio.ui.explorer.panel import Explorer
+from studio.ui.services.docks import Docks
+from studio.ui.theme import Mode, theme
+from studio.ui.widgets.positions import line_and_column
+from studio.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from studio.ui.chat.panel import ChatPanel
+
+_PAUSE = 0.5
+_FILE_LOCK = threading.Lock()
+_PROJECTS_KEPT = 30
+_TITLE_BAR = QSize(0, 32)
+
+
+class _ProjectState(msgspec.Struct):
+    tabs: list[tuple[str, int, int]] = []  # path, line, column
+    as_source: list[str] = []
+    current: str = ""
+    panel: str = ""
+    agent: str = ""
+    expanded: dict[str, bool] = {}
+    chat: OpenChat = msgspec.field(default_factory=OpenChat)
+    recalled: float = 0  # what was cut off before this time has been told of
+
+
+class _State(msgspec.Struct):
+    theme: Mode = "system"
+    visual: bool = True  # agents open as Tree
+    geometry: bytes = b""
+    sizes: dict[str, int] = {}
+    bottom_share: float | None = None
+    hidden: list[str] = []
+    projects: dict[str, _ProjectState] = {}
+
+
+class Session:
+    """Stores the window's state as it changes, so that it outlives a crash, and restores it at the next start."""
+
+    def __init__(
+        self, frame: QWidget, workspace: Workspace, docks: Docks, editors: EditorTabs, explorer: Explorer
+    ) -> None:
+        self._frame = frame
+        self._workspace = workspace
+        self._docks = docks
+        self._editors = editors
+        self._explorer = explorer
+        self._chat: ChatPanel | None = None  # from `restore_project` on
+        self._writing = asyncio.Lock()
+        self._closed = False
+
+    def restore_frame(self) -> None:
+        state = _load()
+        if not (state.geometry and self._frame.restoreGeometry(QByteArray(state.geometry))):
+            self._frame.resize((self._frame.screen().availableSize() - _TITLE_BAR).boundedTo(QSize(1440, 900)))
+        self._docks.bottom.share = state.bottom_share
+        self._docks.arrange(state.sizes, state.hidden)
+        self._editors.prefers_visual = state.visual
+
+    def restore_project(self, chat: "ChatPanel") -> None:
+        """Bring back the project's tabs and chat. A project that is new here opens on its main agent."""
+        workspace = self._workspace
+        with suppress(OSError):
+            home.remember_project(workspace.root)
+        stored = _load().projects.get(str(workspace.root))
+        if stored is not None:
+            self._explorer.expanded.update(stored.expanded)
+            self._explorer.show_rows()
+            self._restore_tabs(stored)
+            if stored.panel in self._docks.bottom.widgets:
+                self._docks.bottom.select(stored.panel)
+            workspace.select_agent(stored.agent)
+            chat.restore(stored.chat)
+            chat.notifications.recall_cut_off(since=stored.recalled)
+        elif workspace.current_agent is not None:
+            with suppress(OSError, StudioError):
+                self._editors.open(workspace.current_agent.path)
+        self._chat = chat
+
+    def reset_layout(self) -> None:
+        _update(partial(replace, sizes={}, bottom_share=None))
+        self._docks.reset()
+
+    async def keep(self) -> None:
+        """Store each change until cancelled. It polls and writes in a thread, so a keystroke has nothing to do."""
+        stored = None
+        while True:
+            await asyncio.sleep(_PAUSE)
+            async with self._writing:
+                state = self._state()
+                if not self._closed and state != stored:
+                    stored = state
+                    await asyncio.to_thread(_update, partial(_merged, state))
+
+    async def close(self) -> None:
+        async with self._writing:
+            self._closed = True
+            _update(partial(_merged, self._state()))
+
+    def _restore_tabs(self, stored: _ProjectState) -> None:
+        editors = self._editors
+        prefers_visual = editors.prefers_visual
+        editors.prefers_visual = False  # or the first tab would be drawn as a tree for nothing
+        for path, line, column in stored.tabs:
+            with suppress(OSError, StudioError):  # it has gone since
+                editors.add(path).editor.go_to(line, column)
+                editors.bar.moveTab(editors.paths.index(path), editors.bar.count() - 1)
+        editors.prefers_visual = prefers_visual
+        editors.draw_all_but(stored.as_source)
+        if editors.paths:
+            editors.open(stored.current if stored.current in editors.pages else editors.paths[0])
+
+    def _state(self) -> _State:
+        state = _State(
+            visual=self._editors.prefers_visual,
+            geometry=bytes(self._frame.saveGeometry().data()),
+            sizes=self._docks.widths(),
+            bottom_share=self._docks.bottom.share,
+            hidden=self._docks.hidden(),
+        )
+        if self._chat is not None:
+            state.projects[str(self._workspace.root)] = self._project_state(self._chat)
+        return state
+
+    def _project_state(self, chat: "ChatPanel") -> _ProjectState:
+        editors = self._editors
+        agent = self._workspace.current_agent
+        return _ProjectState(
+            tabs=[(path, *line_and_column(editors.pages[path].editor.textCursor())) for path in editors.paths],
+            as_source=[path for path, page in editors.pages.items() if not page.visual],
+            current=editors.current.buffer.path if editors.current else "",
+            panel=self._docks.bottom.current,
+            agent=agent.id if agent else "",
+            expanded=dict(self._explorer.expanded),
+            chat=chat.memo(),
+            recalled=chat.notifications.recalled,
+        )
+
+
+def remembered_theme() -> Mode:
+    return _load().theme
+
+
+def choose_theme(mode: Mode) -> None:
+    theme.install(mode)
+    _update(partial(replace, theme=mode))
+
+
+def _merged(own: _State, stored: _State) -> _State:
+    """One window's state, with what only the file knows."""
+    others = [(root, project) for root, project in stored.projects.items() if root not in own.projects]
+    projects = dict([*others, *own.projects.items()][-_PROJECTS_KEPT:])
+    return replace(own, theme=stored.theme, sizes=stored.sizes | own.sizes, projects=projects)
+
+
+def _load() -> _State:
+    try:
+        return msgspec.json.decode((home.data_folder() / "window.json").read_bytes(), type=_State)
+    except (OSError, msgspec.DecodeError):
+        return _State()
+
+
+def _update(change: Callable[[_State], _State]) -> None:
+    # A layout that cannot be kept must not keep the window from closing.
+    with _FILE_LOCK, suppress(OSError, UnicodeError):
+        home.data_folder().mkdir(parents=True, exist_ok=True)
+        save_bytes(home.data_folder() / "window.json", msgspec.json.encode(change(_load())))

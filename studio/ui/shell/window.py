@@ -1,0 +1,408 @@
+"""One project's window. It creates every service and panel, and hands each the few others that it uses.
+
+The frame, the Explorer, the editor and Problems are made at once. All else is imported and made after the first
+paint, in `_fill`, so that the window shows quickly.
+"""
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QTimer, Signal
+from PySide6.QtGui import QCloseEvent, QPaintEvent, QResizeEvent
+from PySide6.QtWidgets import QMainWindow, QMenuBar
+
+from studio.ui.editor.assistant import Assistant
+from studio.ui.editor.navigator import Navigator
+from studio.ui.editor.quick_fixes import QuickFixes
+from studio.ui.editor.tabs import EditorTabs
+from studio.ui.explorer.commands import RefactorCommands
+from studio.ui.explorer.create import CreateDialogs
+from studio.ui.explorer.panel import Explorer
+from studio.ui.explorer.refactor import Refactorings
+from studio.ui.problems.panel import ProblemsPanel
+from studio.ui.search.panel import SearchPanel
+from studio.ui.services.actions import Actions
+from studio.ui.services.docks import Docks
+from studio.ui.shell.bars import StatusBar, TopBar
+from studio.ui.shell.go_to import GoTo
+from studio.ui.shell.menus import Menus
+from studio.ui.shell.session import Session
+from studio.ui.theme import icon
+from studio.ui.widgets import Button, EmptyState, Frame, choose, column, tell
+from studio.ui.widgets.highlight import lexer_for
+from studio.ui.widgets.palette import Palette
+from studio.workspace.workspace import Workspace
+
+_IN_CODE = "Run your program in this folder. Each run shows in Runs below, and opens with its chat and its trace."
+
+
+class MainWindow(QMainWindow):
+    """Shows one project for its whole life. Opening another closes it, and `closed` names the next."""
+
+    filled = Signal()  # it has become `ready`
+    closed = Signal(object)  # a Path, or None to quit
+
+    def __init__(self, root: Path) -> None:
+        super().__init__()
+        self.shutdown_hooks: list[Callable[[], Awaitable[None]]] = []  # awaited before the window goes
+        self._closing = False
+        self._filling: asyncio.Task[None] | None = None
+        menu_bar = QMenuBar()
+        self.workspace = Workspace(root)
+        self.actions: Actions = Actions(self, menu_bar)  # type: ignore[assignment]
+        self._add_authoring()
+        self._add_menus()
+        self._add_frame(menu_bar)
+        self._connect_authoring()
+        self.explorer.tree.setFocus()
+
+    @property
+    def ready(self) -> bool:
+        """Whether the project is read, and every panel is in place."""
+        return self.actions.ready
+
+    async def leave(self, next_root: Path | None = None) -> None:
+        """Close, unless the user keeps unsaved or running work open."""
+        if self._closing:
+            return
+        self._closing = True
+        may_stop = next_root is None or await self._may_stop_work()
+        if not (may_stop and await self.editors.ask_to_save(self.editors.paths)):
+            self._closing = False
+            return
+        await self.shut_down()
+        self.closed.emit(next_root)
+
+    async def shut_down(self) -> None:
+        await self._session.close()
+        self.hide()
+        for timer in self.findChildren(QTimer):
+            timer.blockSignals(True)  # a repaint that is still due would open the history again
+        if self._filling is not None:
+            self._filling.cancel()  # or it might still add a panel whose hook is never called
+        for result in await asyncio.gather(*(hook() for hook in self.shutdown_hooks), return_exceptions=True):
+            if isinstance(result, Exception):
+                sys.excepthook(type(result), result, result.__traceback__)
+        self.shutdown_hooks.clear()
+        await self.actions.cancel_tasks()
+        self.deleteLater()
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        event.ignore()
+        self.actions.spawn(self.leave())
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self.docks.fit_bottom()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self._filling is None:
+            self._filling = self.actions.spawn(self._fill())
+
+    # Before the first paint
+
+    def _add_authoring(self) -> None:
+        workspace, actions = self.workspace, self.actions
+        self.command_palette = Palette(self, lambda query: self._go_to.search(query))
+        self.explorer = Explorer(workspace, actions)
+        go = Button("Go to Anything…", on_click=self.command_palette.begin)
+        self._empty = EmptyState("Opening the project…", "", go, icon="agent")
+        self.editors = EditorTabs(workspace, actions, self._empty)
+        self.navigator = Navigator(workspace, actions, self.editors)
+        self.fixes = QuickFixes(self, workspace, actions, self.navigator)
+        self.refactorings = Refactorings(self, workspace, actions, self.editors)
+        self.problems = ProblemsPanel(workspace, actions, self.fixes)
+        self.docks = Docks(actions, self.explorer, self.editors)
+        self._session = Session(self, workspace, self.docks, self.editors, self.explorer)
+        self._go_to: GoTo = GoTo(workspace, actions, self.editors, self.explorer, self.navigator, self._open_project)
+
+    def _add_menus(self) -> None:
+        """Add the first actions. A menu lists its items in the order in which they are added."""
+        workspace, actions = self.workspace, self.actions
+        Menus(
+            self,
+            workspace=workspace,
+            actions=actions,
+            docks=self.docks,
+            editors=self.editors,
+            problems=self.problems,
+            palette=self.command_palette,
+            session=self._session,
+            create=CreateDialogs(self, workspace, self.explorer, self.navigator, self._open_project),
+            begin_search=lambda: self.search.begin(),
+            open_project=self._open_project,
+        )
+        self.assistant = Assistant(
+            self, workspace, actions, self.editors, self.navigator, self.fixes, self.problems.list
+        )
+        RefactorCommands(
+            workspace,
+            actions,
+            self.refactorings,
+            self.explorer,
+            self.editors,
+            self.assistant,
+            self.command_palette.user_focus,
+        )
+
+    def _add_frame(self, menu_bar: QMenuBar) -> None:
+        self.top_bar = TopBar(self.workspace.root, menu_bar, self.actions)
+        self.status_bar = StatusBar(self.workspace, self.editors, self.actions)
+        frame = column(self.top_bar, self.docks.widget, self.status_bar)
+        frame.setStretchFactor(self.docks.widget, 1)
+        self.setCentralWidget(Frame("panel", frame))
+        self.setWindowTitle(f"{self.workspace.root.name.replace('[*]', '[*][*]')}[*] – Subagent Studio")
+        self.setWindowIcon(icon("agent", "agent"))
+        self.docks.add_bottom("problems", "Problems", self.problems)
+        for id in ("project.new_sub_agent", "project.validate"):
+            self.top_bar.buttons.addWidget(self.actions.button(id))
+        self._session.restore_frame()
+
+    def _connect_authoring(self) -> None:
+        self.explorer.location_chosen.connect(self.navigator.open_location)
+        self.problems.location_chosen.connect(self.navigator.open_location)
+        self.navigator.folder_wanted.connect(self._show_folder)
+        self.navigator.opened.connect(self._follow_tab)
+        self.editors.switched.connect(self._follow_tab)
+        self.workspace.project_changed.connect(self._follow_project)
+        self.workspace.current_agent_changed.connect(self.actions.refresh)
+        self.workspace.buffers_changed.connect(self._follow_buffers)
+        self.workspace.failed.connect(partial(tell, self))
+
+    # After the first paint
+
+    async def _fill(self) -> None:
+        """Read the project and add the other panels, in short steps, so that the window answers throughout."""
+        await asyncio.gather(self._read_project(), _import_panels())
+        from studio.workspace.drafts import Drafts
+
+        drafts = Drafts(self.workspace)
+        recovered = drafts.recover()
+        for add in (
+            self._add_trace,
+            self._add_chat,
+            self._add_history,
+            self._add_tasks,
+            self._add_debugger,
+            self._add_tests,
+            self._add_build_and_import,
+            self._start_running,
+            self._add_designer,
+            self._add_search,
+        ):
+            await _yield_to_ui()
+            add()
+        await self.runs.recovery()  # the chat is about to tell of the turns that a crash cut off
+        self.chat.notifications.recall()
+        await _yield_to_ui()
+        self._session.restore_project(self.chat)
+        if self.workspace.history_only:
+            self.docks.show("runs")
+        for path in recovered:
+            self.editors.present(path)
+        self.actions.spawn(drafts.keep())
+        self.shutdown_hooks.append(drafts.discard)
+        self.actions.ready = True
+        self.actions.spawn(self._session.keep())
+        self.filled.emit()
+        self.actions.refresh()
+        await asyncio.to_thread(lexer_for, "python")
+        await self.workspace.watch(self.isActiveWindow)
+
+    async def _read_project(self) -> None:
+        for language in ("yaml", "markdown"):  # compiled ahead, for the first tab
+            await asyncio.to_thread(lexer_for, language)
+        await self.workspace.start()
+
+    def _add_trace(self) -> None:
+        from studio.ui.client.runs import Runs
+        from studio.ui.trace.commands import show_span
+        from studio.ui.trace.panel import TracePanel
+
+        self.runs = Runs(self.workspace.root, self)
+        self.shutdown_hooks.append(self.runs.close)
+        self.trace = TracePanel(self.runs)
+        self.show_span = partial(show_span, self.actions, self.docks, self.trace)
+        self.docks.add_bottom("trace", "Trace", self.trace, self.trace.bar)
+        self.trace.inspector.source_wanted.connect(self.navigator.open_location)
+
+    def _add_chat(self) -> None:
+        from studio.ui.chat.controller import RunController
+        from studio.ui.client.preflight import Preflight
+
+        self._preflight = Preflight(self, self.workspace, self.runs)
+        self.run_controller = RunController(
+            self, self.workspace, self.actions, self.docks, self.runs, self._preflight, self.show_span
+        )
+        self.chat = self.run_controller.chat
+        self.chat.turn_shown.connect(self.trace.show_turn)
+        self.docks.set_side(self.chat)
+        self.status_bar.items.addWidget(self.run_controller.model)
+        self.status_bar.items.addWidget(self.run_controller.connect_offer)
+        self.top_bar.buttons.addWidget(self.actions.button("run.agent", "primary"))
+
+    def _add_history(self) -> None:
+        from studio.ui.run_history.commands import HistoryCommands
+
+        self.history = HistoryCommands(self, self.workspace, self.actions, self.docks, self.runs, self.chat, self.trace)
+        self.history.span_wanted.connect(self.show_span)
+        self.history.open_chat_deleted.connect(self.run_controller.leave_chat)
+        self.shutdown_hooks.append(self.history.close)
+
+    def _add_tasks(self) -> None:
+        from studio.ui.tasks.panel import TasksPanel
+
+        self.tasks = TasksPanel(self.runs, self.actions, self._preflight)
+        self.docks.add_bottom("tasks", "Tasks", self.tasks)
+        self.tasks.chat_wanted.connect(self.run_controller.open_chat)
+        self.tasks.span_wanted.connect(self.show_span)
+        self.tasks.pending_changed.connect(partial(self._show_count, "tasks", "Tasks"))
+
+    def _add_debugger(self) -> None:
+        from studio.ui.debug.commands import DebugCommands
+        from studio.ui.trace.commands import add_trace_actions
+
+        add_trace_actions(self.workspace, self.actions, self.docks, self.trace)
+        self.debugging = DebugCommands(
+            self,
+            workspace=self.workspace,
+            actions=self.actions,
+            docks=self.docks,
+            runs=self.runs,
+            preflight=self._preflight,
+            trace=self.trace,
+            chat=self.chat,
+            editors=self.editors,
+            explorer=self.explorer,
+            user_focus=self.command_palette.user_focus,
+        )
+        self.run_controller.continue_wanted.connect(lambda: self.debugging.pane.resume("continue"))
+        self.run_controller.stop_paused_wanted.connect(self.debugging.pane.stop)
+
+    def _add_tests(self) -> None:
+        from studio.ui.tests.commands import TestCommands
+
+        self.tests = TestCommands(
+            self,
+            self.workspace,
+            self.actions,
+            self.docks,
+            self.navigator,
+            self._preflight,
+            self.show_span,
+            latest_turn=lambda: self.chat.transcript.latest,
+        )
+        self.tests.badges_changed.connect(self.explorer.set_badges)
+        self.run_controller.test_wanted.connect(self.tests.save_as_test)
+        self.editors.switched.connect(lambda: self.tests.follow_file(self.editors.shown_path))
+        self.tests.panel.refresh()
+
+    def _add_build_and_import(self) -> None:
+        from studio.ui.build.commands import BuildCommand
+        from studio.ui.import_.commands import add_import_action
+
+        build = BuildCommand(self, self.workspace.root, self.actions, self._preflight)
+        build.tests_wanted.connect(self.tests.run_all)
+        add_import_action(self, self.workspace.root, self.actions, self._open_project)
+
+    def _start_running(self) -> None:
+        self.run_controller.start()
+        self.runs.start()
+        self._preflight.start_tasks_if_trusted()
+
+    def _add_designer(self) -> None:
+        from studio.ui.canvas.commands import TeamCommands
+        from studio.ui.canvas.designer import Designer
+        from studio.ui.debug.marks import mark_canvas
+        from studio.ui.form.sheet import FormServices
+
+        services = FormServices(self.actions, self.navigator, self.fixes, self.refactorings)
+        self.designer = Designer(self.workspace, services, self.editors, self.runs)
+        self.designer.selected.connect(self.explorer.reveal)
+        TeamCommands(self.designer.canvas, self.workspace, services, self.editors, self.docks, self.top_bar.search)
+        self.designer.add_zoom_buttons()
+        mark_canvas(self.designer.canvas, self.debugging.breakpoints)
+
+    def _add_search(self) -> None:
+        self.search: SearchPanel = SearchPanel(self.workspace, self.actions, self.docks, self.editors, self.navigator)
+        self.docks.add_bottom("search", "Search", self.search)
+        self.assistant.references_found.connect(self.search.show_references)
+
+    # What the frame itself does
+
+    def _open_project(self, root: Path) -> None:
+        self.actions.spawn(self.leave(root))
+
+    async def _may_stop_work(self) -> bool:
+        if not (self.ready and self.runs.is_at_work()):
+            return True
+        text = f"Opening another project stops the turns and tasks that are running in {self.workspace.root.name}."
+        return bool(await choose(self, "Stop what is running?", text, "Stop and Open"))
+
+    def _show_folder(self, path: str) -> None:
+        self.docks.show("explorer")
+        self.explorer.reveal(path)
+
+    def _show_count(self, panel: str, title: str, count: int) -> None:
+        self.docks.bottom.set_title(panel, f"{title} {count:,}" if count else title)
+
+    def _follow_tab(self) -> None:
+        if path := self.editors.shown_path:
+            self.explorer.reveal(path)
+        self.actions.refresh()
+
+    def _follow_project(self) -> None:
+        in_code = self.workspace.history_only
+        self._empty.title.setText("These agents are defined in code" if in_code else "No file is open")
+        self._empty.hint.setText(_IN_CODE if in_code else "Choose an agent in the Explorer to edit it.")
+        self._show_count("problems", "Problems", len(self.workspace.problems))
+        self.actions.refresh()
+
+    def _follow_buffers(self) -> None:
+        self.setWindowModified(any(buffer.dirty for buffer in self.workspace.buffers.values()))
+        self.actions.refresh()
+
+
+async def _import_panels() -> None:
+    """Import the larger panels while the project is being read, with a pause for the window after each."""
+    import studio.ui.client.runs
+
+    await _yield_to_ui()
+    import studio.ui.chat.cards
+
+    await _yield_to_ui()
+    import studio.ui.chat.panel
+
+    await _yield_to_ui()
+    import studio.ui.trace.panel
+
+    await _yield_to_ui()
+    import studio.ui.debug.commands
+
+    await _yield_to_ui()
+    import studio.ui.run_history.panel
+
+    await _yield_to_ui()
+    import studio.ui.run_history.commands
+
+    await _yield_to_ui()
+    import studio.ui.tests.commands
+
+    await _yield_to_ui()
+    import studio.ui.chat.controller
+
+    await _yield_to_ui()
+    import studio.ui.form.fields
+
+    await _yield_to_ui()
+    import studio.ui.form.panel
+
+    await _yield_to_ui()
+    import studio.ui.canvas.designer  # noqa: F401
+
+
+async def _yield_to_ui() -> None:
+    await asyncio.sleep(0.001)  # no pause at all would not let Qt paint

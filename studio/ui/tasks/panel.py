@@ -1,0 +1,141 @@
+"""The Tasks panel: the project's background tasks."""
+
+from contextlib import suppress
+from typing import Any
+
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
+from PySide6.QtWidgets import QHeaderView, QStackedWidget, QTableView, QWidget
+
+from studio.errors import StudioError
+from studio.journal.places import is_within
+from studio.journal.records import Task
+from studio.journal.summaries import one_line
+from studio.ui.client.preflight import Preflight
+from studio.ui.client.runs import Runs
+from studio.ui.services.actions import Actions
+from studio.ui.theme import icon
+from studio.ui.widgets import STRETCH, Button, EmptyState, column, plain_tooltip, row
+from studio.ui.widgets.rows import Index, plain_table
+from studio.ui.widgets.styles import STATUS, moment
+
+_TITLES = ("STATUS", "TASK", "AGENT", "STARTS", "RESULT")
+_WIDTHS = (120, 260, 130, 140)
+_PENDING = ("scheduled", "running")
+_TOP = QModelIndex()
+_Role = Qt.ItemDataRole
+
+
+class _Rows(QAbstractTableModel):
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.tasks: list[Task] = []
+        self.held_up: dict[str, str] = {}  # stored as running, but `waiting` for an answer or `paused`
+
+    def rowCount(self, parent: Index = _TOP) -> int:
+        return 0 if parent.isValid() else len(self.tasks)
+
+    def columnCount(self, parent: Index = _TOP) -> int:
+        return len(_TITLES)
+
+    def data(self, index: Index, role: int = _Role.DisplayRole) -> Any:
+        task = self.tasks[index.row()]
+        look = STATUS[self.held_up.get(task.id, task.status)]
+        if role in (_Role.DisplayRole, _Role.ToolTipRole):
+            text = (look.text, task.title, task.agent, moment(task.run_at), task.result or "")[index.column()]
+            return one_line(text) if role == _Role.DisplayRole else plain_tooltip(one_line(text, 600))
+        return icon(look.icon, look.tone) if role == _Role.DecorationRole and index.column() == 0 else None
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = _Role.DisplayRole) -> Any:
+        return _TITLES[section] if role == _Role.DisplayRole and orientation == Qt.Orientation.Horizontal else None
+
+
+class TasksPanel(QStackedWidget):
+    chat_wanted = Signal(str)
+    span_wanted = Signal(str)
+    pending_changed = Signal(int)
+
+    def __init__(self, runs: Runs, actions: Actions, preflight: Preflight) -> None:
+        super().__init__()
+        self._runs = runs
+        self._actions = actions
+        self._preflight = preflight
+        self._paused: list[str] = []
+        self.rows = _Rows(self)
+        self.table = QTableView()
+        self.table.setModel(self.rows)
+        plain_table(self.table, "Background tasks")
+        header = self.table.horizontalHeader()
+        header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
+        header.setSectionResizeMode(len(_WIDTHS), QHeaderView.ResizeMode.Stretch)
+        for at, width in enumerate(_WIDTHS):
+            self.table.setColumnWidth(at, width)
+        self.chat_button = Button("Open Chat", on_click=self._open_chat)
+        self.trace_button = Button("Show in Trace", on_click=self._show_trace)
+        self.cancel_button = Button("Cancel Task", on_click=self._cancel)
+        page = QWidget()
+        self.trust_button = Button("No task starts until you trust this project…", "link")
+        choices = (self.chat_button, self.trace_button, self.cancel_button)
+        buttons = row(*choices, STRETCH, self.trust_button, margins=(6, 6, 12, 8))
+        page.setLayout(column(self.table, buttons, margins=(8, 0, 0, 0)))
+        hint = "With background_tasks: true, an agent can hand work to a sub-agent for now or for later."
+        self.addWidget(EmptyState("No background tasks", hint, icon="clock"))
+        self.addWidget(page)
+        self.setFocusProxy(self.table)
+        self.table.activated.connect(self._open_chat)
+        self.table.selectionModel().currentRowChanged.connect(self._offer)
+        self.trust_button.clicked.connect(lambda: actions.call(preflight.ask_for_trust))
+        preflight.trusted.connect(self.trust_button.hide)
+        runs.records_changed.connect(self._refresh)
+        runs.turn_changed.connect(self._follow_pauses)
+
+    @property
+    def current(self) -> Task | None:
+        index = self.table.currentIndex()
+        return self.rows.tasks[index.row()] if index.isValid() else None
+
+    def _follow_pauses(self) -> None:
+        if (paused := [pause.span_id for pause in self._runs.pauses()]) != self._paused:
+            self._paused = paused
+            self._refresh()
+
+    def _refresh(self) -> None:
+        with suppress(StudioError):  # the chat says what is wrong with the history
+            stored = self._runs.journal.tasks()
+            pending = [task for task in stored if task.status in _PENDING]
+            tasks = pending + [task for task in reversed(stored) if task.status not in _PENDING]
+            begun = [task for task in pending if task.status == "running" and not task.awaited]
+            held_up = {task.id: "waiting" for task in begun if not self._runs.journal.is_working_on(task)}
+            held_up |= {task.id: "paused" for task in pending for at in self._paused if is_within(at, task.span_id)}
+            if (tasks, held_up) != (self.rows.tasks, self.rows.held_up):
+                self.rows.held_up = held_up
+                self._list(tasks)
+                self.pending_changed.emit(len(pending))
+
+    def _list(self, tasks: list[Task]) -> None:
+        chosen, position = self.current, self.table.verticalScrollBar().value()
+        self.rows.beginResetModel()
+        self.rows.tasks = tasks
+        self.rows.endResetModel()
+        self.table.selectRow(next((at for at, task in enumerate(tasks) if chosen and task.id == chosen.id), 0))
+        self.table.verticalScrollBar().setValue(position)
+        self.setCurrentIndex(1 if tasks else 0)
+        self._offer()
+
+    def _offer(self) -> None:
+        self.cancel_button.setEnabled(bool(self.current and self.current.status in _PENDING))
+
+    def _open_chat(self) -> None:
+        if task := self.current:
+            self.chat_wanted.emit(task.chat_id)
+
+    def _show_trace(self) -> None:
+        if task := self.current:
+            self.span_wanted.emit(task.span_id)
+
+    def _cancel(self) -> None:
+        if task := self.current:
+            self._actions.spawn(self._cancel_task(task))
+
+    async def _cancel_task(self, task: Task) -> None:
+        if not task.awaited or await self._preflight.check():  # the turn that waited for it goes on
+            self._runs.cancel_task(task.id)

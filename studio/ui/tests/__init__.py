@@ -1,0 +1,1 @@
+"""The Tests panel and Save as Test."""

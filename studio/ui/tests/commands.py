@@ -1,0 +1,219 @@
+"""The actions and buttons that run tests, and Save as Test."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QWidget
+
+from studio.journal.messages import RunTests
+from studio.ui.client.preflight import Preflight
+from studio.ui.client.turns import TurnState
+from studio.ui.editor.navigator import Navigator
+from studio.ui.services.actions import Action, Actions
+from studio.ui.services.docks import Docks
+from studio.ui.tests.details import TestLinks, badge, span_of
+from studio.ui.tests.panel import TestsPanel
+from studio.ui.tests.suite import BAD, Suite, TestStatus
+from studio.ui.widgets import Button, plain_tooltip, popup_menu, row
+from studio.workspace.workspace import Workspace
+
+# Each mode's menu item, its verb, and what it does.
+_MODES = {
+    "Replay": ("Replay: Use the Recordings", "Run {}", "Answer from the recordings, with no key and at no cost"),
+    "Live": ("Live: Call Real Models", "Run {} Live", "Call real models and run hooks"),
+    "Record": ("Record: Call Real Models and Record", "Record {}", "Run live, and record each test that passes"),
+}
+_REPEATS = (1, 3, 5, 10, 20, 100)
+
+
+class TestCommands(QObject):
+    badges_changed = Signal(object)  # for the Explorer: a text and a tone, by the key of an agent's Tests row
+
+    def __init__(
+        self,
+        parent: QWidget,
+        workspace: Workspace,
+        actions: Actions,
+        docks: Docks,
+        navigator: Navigator,
+        preflight: Preflight,
+        show_span: Callable[[str], object],
+        latest_turn: Callable[[], TurnState | None],
+    ) -> None:
+        super().__init__(parent)
+        self.mode = "Replay"
+        self.repeat = 1
+        self._parent = parent
+        self._workspace = workspace
+        self._actions = actions
+        self._docks = docks
+        self._navigator = navigator
+        self._preflight = preflight
+        self._show_span = show_span
+        self._latest_turn = latest_turn
+        self._was_busy = (False, False)
+        self.suite = Suite(self, workspace, preflight.check)
+        links_to = TestLinks(
+            navigator.open_location, show_span, lambda path: self._start(RunTests([path], record=True))
+        )
+        self.panel = TestsPanel(workspace, self.suite, links_to, self._go_to_chat)
+        self._mode_buttons = {mode: Button(mode, "flat", on_click=partial(self._choose, mode, None)) for mode in _MODES}
+        self._repeat_button = Button("", "flat", on_click=self._offer_repeats)
+        self._add_actions()
+        docks.add_bottom("tests", "Tests", self.panel, self._bar())
+        self.panel.run_wanted.connect(self._run_some)
+        self.panel.redrawn.connect(self._show_counts)
+        self.panel.list.selectionModel().currentChanged.connect(actions.refresh)
+        self.suite.changed.connect(self._follow_busy)
+        actions.refreshed.connect(self._follow_actions)
+        actions.spawn(self.suite.watch())
+
+    def run_all(self) -> None:
+        """Replay every test, whatever mode is chosen."""
+        self._start(RunTests([]))
+
+    def follow_file(self, path: str) -> None:
+        """Select the test in the file that the editor has switched to, if it is one."""
+        if path in self.suite.cases:
+            self.panel.select(path)
+
+    def save_as_test(self, state: TurnState) -> None:
+        async def save() -> None:
+            from studio.ui.tests.save_dialog import SaveDialog
+
+            if await self._preflight.check():
+                dialog = SaveDialog(self._parent, self._workspace.root, self._navigator)
+                dialog.saved.connect(self._show_saved)
+                await dialog.begin(state.id)
+
+        self._actions.spawn(save())
+
+    def _add_actions(self) -> None:
+        suite, panel, actions = self.suite, self.panel, self._actions
+        test = partial(Action, menu="Project/Tests", group="tests")
+
+        def running(id: str, what: str, paths: Callable[[], list[str]], run: Callable[[], None], keys: str) -> Action:
+            return test(
+                f"tests.{id}",
+                lambda: _MODES[self.mode][1].format(what),
+                run,
+                shortcut=keys,
+                enabled=lambda: not suite.busy and bool(paths()),
+            )
+
+        actions.add(
+            running("all", "All Tests", lambda: list(suite.cases), lambda: self._run([]), "Ctrl+T"),
+            running("chosen", "the Selected Test", lambda: panel.chosen, self._run_chosen, "Ctrl+Shift+T"),
+            running("failed", "Failed Tests", lambda: suite.failed, lambda: self._run_some(suite.failed), ""),
+            test("tests.cancel", "Cancel the Tests", suite.cancel, enabled=lambda: suite.job is not None),
+        )
+        actions.menu("Project/Tests").addSeparator()
+        for mode, (title, _, _) in _MODES.items():
+            is_chosen = partial(lambda mode: self.mode == mode, mode)
+            actions.add(test(f"tests.{mode.lower()}", title, partial(self._choose, mode, None), checked=is_chosen))
+        actions.menu("Project/Tests").addSeparator()
+        for times in _REPEATS:
+            title = f"Run Each Test {times} Times" if times > 1 else "Run Each Test Once"
+            is_chosen = partial(lambda times: self.repeat == times, times)
+            actions.add(test(f"tests.repeat_{times}", title, partial(self._choose, None, times), checked=is_chosen))
+        actions.menu("Project/Tests").addSeparator()
+        actions.add(
+            test("tests.trace", "Show the Test in Trace", self._show_trace, enabled=lambda: bool(self._span())),
+            test("tests.gaps", "Show What Is Not Covered", self._show_gaps, enabled=self._has_coverage),
+            Action("tests.save", "Save as Test…", self._save_latest, "Project", enabled=self._can_save, group="tests"),
+        )
+
+    def _bar(self) -> QWidget:
+        trigger = self._actions.trigger
+        self._run_buttons = {
+            "tests.all": Button("Run All", "flat", icon="play", on_click=lambda: trigger("tests.all")),
+            "tests.failed": Button("Run Failed", "flat", icon="refresh", on_click=lambda: trigger("tests.failed")),
+        }
+        for mode, button in self._mode_buttons.items():
+            button.setCheckable(True)
+            button.setToolTip(plain_tooltip(_MODES[mode][2]))
+        modes = row(*self._mode_buttons.values(), self._repeat_button, spacing=1)
+        bar = QWidget()
+        bar.setLayout(row(modes, row(*self._run_buttons.values(), spacing=3), spacing=16))
+        return bar
+
+    def _choose(self, mode: str | None, repeat: int | None) -> None:
+        self.mode, self.repeat = mode or self.mode, repeat or self.repeat
+        self._docks.show("tests")
+        self._actions.refresh()
+
+    def _offer_repeats(self) -> None:
+        menu = popup_menu(self._repeat_button)
+        menu.addActions([self._actions.item(f"tests.repeat_{times}") for times in _REPEATS])
+        menu.popup(self._repeat_button.mapToGlobal(self._repeat_button.rect().bottomLeft()))
+
+    def _follow_actions(self) -> None:
+        for mode, button in self._mode_buttons.items():
+            button.setChecked(mode == self.mode)
+        self._repeat_button.set_title(f"Repeat ×{self.repeat}")
+        for id, button in self._run_buttons.items():
+            button.setEnabled(self._actions[id].available)
+            button.setToolTip(plain_tooltip(f"{self._actions[id].text} {self._actions[id].keys_text}"))
+
+    def _follow_busy(self) -> None:
+        if (now := (self.suite.busy, self.suite.job is not None)) != self._was_busy:
+            self._was_busy = now
+            self._actions.refresh()
+
+    def _run_chosen(self) -> None:
+        self._run_some(self.panel.chosen)
+
+    def _run_some(self, paths: list[str]) -> None:
+        if paths:
+            self._run(paths)
+
+    def _run(self, paths: list[str]) -> None:
+        self._start(RunTests(paths, self.mode == "Live", self.mode == "Record", self.repeat))
+
+    def _start(self, order: RunTests) -> None:
+        self._docks.show("tests")
+        self._actions.spawn(self.suite.run(order))
+
+    def _span(self) -> str | None:
+        current = self.panel.list.current
+        kept = self.suite.results.kept.get(current.key) if current else None
+        return span_of(kept.result, next(iter(kept.result.findings), None)) if kept else None
+
+    def _show_trace(self) -> None:
+        if span_id := self._span():
+            self._show_span(span_id)
+
+    def _has_coverage(self) -> bool:
+        return self.suite.results.coverage is not None
+
+    def _show_gaps(self) -> None:
+        self._docks.show("tests")
+        self.panel.show_gaps()
+
+    def _show_counts(self) -> None:
+        owners: dict[str, Counter[TestStatus]] = {}
+        for path, case in self.suite.cases.items():
+            owners.setdefault(case.owner_id, Counter())[self.suite.status(path)] += 1
+        badges = {f"{owner} Tests": badge(counts) for owner, counts in owners.items()}
+        self.badges_changed.emit(badges)
+        whole = sum(owners.values(), Counter[TestStatus]())
+        self._docks.bottom.set_title("tests", f"Tests · {badge(whole)[0]}" if whole.keys() & BAD else "Tests")
+        self._actions.refresh()
+
+    def _go_to_chat(self) -> None:
+        self._docks.show("chat")
+        self._docks.side.setFocus()
+
+    def _can_save(self) -> bool:
+        return (state := self._latest_turn()) is not None and state.can_be_a_test
+
+    def _save_latest(self) -> None:
+        if state := self._latest_turn():
+            self.save_as_test(state)
+
+    def _show_saved(self, path: str) -> None:
+        self._docks.show("tests")
+        self.panel.select(path)
+        self._start(RunTests([path]))

@@ -1,0 +1,127 @@
+"""What the Tests panel says of one test."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from PySide6.QtWidgets import QWidget
+
+from studio.journal.case_results import CaseResult, Finding
+from studio.journal.summaries import one_line
+from studio.journal.usage import format_cost, format_duration, format_tokens
+from studio.project.cases import Case
+from studio.ui.tests.results import StoredResult
+from studio.ui.tests.suite import BAD, TestStatus
+from studio.ui.widgets import STRETCH, Button, ElidedLabel, IconLabel, Label, column, quoted_names, row
+from studio.ui.widgets.reports import DifferenceColors
+from studio.ui.widgets.styles import StatusStyle, joined, moment
+from studio.ui.widgets.values import FittedText, ValueBox
+
+STYLES: dict[TestStatus, StatusStyle] = {
+    "passed": StatusStyle("passed", "check", "fine"),
+    "failed": StatusStyle("failed", "error", "error"),
+    "stale": StatusStyle("stale", "warning", "warning"),
+    "error": StatusStyle("could not run", "blocked", "error"),
+    "out of date": StatusStyle("out of date", "history", "muted"),
+    "not run": StatusStyle("not run", "circle", "muted"),
+    "waiting": StatusStyle("waiting", "clock", "muted"),
+    "running": StatusStyle("running", "running", "accent"),
+}
+_SHOWN_FINDINGS = 20
+_SHOWN_CHARS = 4000
+
+
+@dataclass(frozen=True)
+class TestLinks:
+    """Where a test's links lead."""
+
+    open_location: Callable[[str, int], object]
+    show_span: Callable[[str], object]
+    record: Callable[[str], object]
+
+
+def badge(counts: Counter[TestStatus]) -> tuple[str, str]:
+    """Several tests in a word, and its tone."""
+    bad = sum(counts[status] for status in BAD)
+    if bad > counts["stale"]:
+        return f"{bad:,} ✗", "error"
+    if bad:
+        return f"{bad:,} stale", STYLES["stale"].tone
+    if counts and counts["passed"] == counts.total():
+        return f"{counts.total():,} ✓", "fine"
+    return f"{counts.total():,}", "muted"
+
+
+def pass_rate(result: CaseResult) -> str:
+    return f"{result.passes:,} of {result.runs:,} runs passed" if result.runs > 1 else ""
+
+
+def span_of(result: CaseResult, finding: Finding | None = None) -> str | None:
+    """None where the run is not in the history."""
+    return ((finding and finding.span_id) or result.trace_ids[-1]) if result.trace_ids else None
+
+
+class CasePage(QWidget):
+    def __init__(
+        self, path: str, case: Case | None, status: TestStatus, kept: StoredResult | None, links_to: TestLinks
+    ) -> None:
+        super().__init__()
+        self._path, self._links_to = path, links_to
+        look = STYLES[status]
+        name = ElidedLabel(case.name if case else path, "strong")
+        heading = row(IconLabel(look.icon, look.tone), name, STRETCH, Label(look.text, tone=look.tone))
+        self._body = column(heading, margins=(14, 11, 14, 12), spacing=5)
+        self.setLayout(self._body)
+        description = case.source.values.get("description") if case else None
+        if description and status not in BAD:  # a failure needs the room
+            self._body.addWidget(Label(one_line(description, 400), "muted", wrap=True))
+        if kept and status not in ("waiting", "running"):
+            self._result(kept, status)
+        else:
+            self._links(0, None)
+        self._body.addStretch(1)
+
+    def _result(self, kept: StoredResult, status: TestStatus) -> None:
+        result, add = kept.result, self._body.addWidget
+        spent = [f"{format_tokens(result.usage)} tokens", format_cost(result.usage.cost)] if result.usage.tokens else []
+        when, took = moment(kept.time), format_duration(result.seconds)
+        facts = joined(result.manner, when, took, *spent * result.live, pass_rate(result))
+        add(Label(facts, "small", wrap=True))
+        if result.note:
+            add(Label(result.note, tone="warning", wrap=True))
+        if status == "out of date":
+            was = {"stale": "was stale"}.get(result.status, STYLES[result.status].text)
+            add(Label(f"It {was}, but files have changed since. Run it again.", tone="warning", wrap=True))
+        for finding in result.findings[:_SHOWN_FINDINGS]:
+            self._finding(result, finding)
+        if len(result.findings) > _SHOWN_FINDINGS:
+            add(Label(f"And {len(result.findings) - _SHOWN_FINDINGS:,} more.", "muted"))
+        if not result.findings:
+            self._links(0, span_of(result))
+        for verdict in result.verdicts:
+            opinion = f"{verdict.model} judged “{verdict.criterion}” {'met' if verdict.passed else 'not met'}"
+            add(Label(one_line(f"{opinion}: {verdict.reason}", 600), "muted", wrap=True))
+
+    def _finding(self, result: CaseResult, finding: Finding) -> None:
+        text = FittedText("Failure")
+        advice = " If that is intended, record it again." if result.status == "stale" else ""
+        text.setPlainText(quoted_names(finding.text[:_SHOWN_CHARS]) + advice)
+        self._body.addSpacing(6)
+        self._body.addWidget(text)
+        self._links(finding.line, span_of(result, finding), offers_recording=result.needs_recording)
+        if finding.difference:
+            box = ValueBox("Difference", finding.difference)
+            DifferenceColors(box.text.document())
+            self._body.addWidget(box)
+
+    def _links(self, line: int, span_id: str | None, *, offers_recording: bool = False) -> None:
+        path, links_to = self._path, self._links_to
+        title = one_line(PurePosixPath(path).name, 40) + (f":{line}" if line else "")
+        links = [Button(title, "link", on_click=lambda: links_to.open_location(path, line))]
+        if span_id:
+            links.append(Button("Show in Trace", "link", on_click=lambda: links_to.show_span(span_id)))
+        if offers_recording:
+            links.append(Button("Record It", "link", on_click=lambda: links_to.record(path)))
+            links[-1].setToolTip("Calls the real models")
+        self._body.addLayout(row(*links, STRETCH, spacing=10))

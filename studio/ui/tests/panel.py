@@ -1,0 +1,256 @@
+"""The Tests panel: the cases by agent, the chosen one's details, and what no test covers."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import groupby
+
+from PySide6.QtCore import QTimer, Signal
+from PySide6.QtWidgets import QScrollArea, QSplitter, QStackedWidget, QWidget
+
+from studio.journal.case_results import Coverage
+from studio.journal.summaries import counted, one_line
+from studio.journal.usage import format_duration
+from studio.project.cases import Case
+from studio.ui.client.jobs import Progress
+from studio.ui.tests.details import STYLES, CasePage, TestLinks, badge, pass_rate
+from studio.ui.tests.suite import BAD, Suite, TestStatus
+from studio.ui.widgets import (
+    STRETCH,
+    Button,
+    ElidedLabel,
+    EmptyState,
+    Frame,
+    Label,
+    column,
+    plain_tooltip,
+    quoted_names,
+    restyle,
+    row,
+    scrolling,
+)
+from studio.ui.widgets.rows import Row, RowList
+from studio.ui.widgets.styles import joined
+from studio.ui.widgets.values import WholeText
+from studio.workspace.workspace import Workspace
+
+REDRAW_MS = 40
+_DRAWING_SHARE = 0.05
+_HOW_TO_BEGIN = (
+    "Chat with an agent, then choose Save as test under its answer. Or write a YAML file in the agent's Evals folder."
+)
+
+
+class TestsPanel(QStackedWidget):
+    run_wanted = Signal(list)  # paths
+    redrawn = Signal()
+
+    def __init__(self, workspace: Workspace, suite: Suite, links_to: TestLinks, begin: Callable[[], object]) -> None:
+        """`begin` is what the empty panel offers."""
+        super().__init__()
+        self._workspace, self._suite, self._links_to = workspace, suite, links_to
+        self._shown: object = ()
+        self._groups: dict[str, list[str]] = {}  # the paths under each heading
+        self._keeps_selection = False
+        self.list = _List(suite)
+        self.details = QScrollArea()
+        self.details.setAccessibleName("Test details")
+        self.gaps = RowList("Not covered")
+        self._gaps_title = Label("", "muted", wrap=True)
+        self._gaps_page = QWidget()
+        heading = column(Label("Not covered", "strong"), self._gaps_title, margins=(14, 11, 14, 6), spacing=5)
+        self._gaps_page.setLayout(column(heading, self.gaps))
+        self._beside = QStackedWidget()
+        self._beside.addWidget(self.details)
+        self._beside.addWidget(self._gaps_page)
+        self._beside.setMinimumWidth(260)
+        split = QSplitter(childrenCollapsible=False, handleWidth=1)
+        split.addWidget(self.list)
+        split.addWidget(self._beside)
+        split.setSizes([450, 550])
+        self.progress = Progress("Tests done")
+        self.progress.setFixedWidth(120)
+        self.summary = ElidedLabel("", "muted")
+        self._why = Button("Details", "link", on_click=self._show_failure)
+        self._cancel = Button("Cancel", "link", on_click=suite.cancel)
+        self.coverage = Button("", "link", on_click=self.show_gaps)
+        line = row(self.progress, self.summary, self._why, self._cancel, STRETCH, self.coverage, margins=(14, 5, 12, 5))
+        self._page = QWidget()
+        self._page.setLayout(layout := column(Frame("strip", line), split))
+        layout.setStretchFactor(split, 1)
+        self.empty = EmptyState("No tests yet", _HOW_TO_BEGIN, Button("Go to the Chat", on_click=begin), icon="check")
+        self.addWidget(self.empty)
+        self.addWidget(self._page)
+        self.setFocusProxy(self.list)
+        self._redraw = QTimer(self, interval=REDRAW_MS, singleShot=True)
+        self._redraw.timeout.connect(self.refresh)
+        suite.changed.connect(self._redraw_soon)
+        suite.began.connect(self._follow_failures)
+        self.list.selectionModel().currentChanged.connect(self._show_details)
+        self.list.moved.connect(self._note_choice)
+        self.list.entered_row.connect(self._open)
+        self.list.link_clicked.connect(lambda: self.run_wanted.emit(self.chosen))
+        self.gaps.picked.connect(self._open_gap)
+        self.gaps.entered_row.connect(self._open_gap)
+
+    @property
+    def chosen(self) -> list[str]:
+        """The selected test, or those of the selected agent."""
+        key = self.list.current.key if self.list.current else ""
+        return [path for path in self._groups.get(key, [key]) if path in self._suite.cases]
+
+    def select(self, path: str) -> None:
+        self.refresh()
+        self.list.select_key(path)
+        self._note_choice()
+
+    def _follow_failures(self) -> None:
+        """In a run of several, go to the first that does not pass, unless the user selects one before that."""
+        self._keeps_selection = self._suite.total == 1
+        self._beside.setCurrentWidget(self.details)
+
+    def show_gaps(self) -> None:
+        self._keeps_selection = True
+        self._beside.setCurrentWidget(self._gaps_page)
+        self.gaps.setFocus()
+
+    def refresh(self) -> None:
+        suite, began = self._suite, time.thread_time()
+        statuses = {path: suite.status(path) for path in (*suite.cases, *suite.misplaced)}
+        self.list.selectionModel().blockSignals(True)
+        self.list.set_rows(list(self._rows(statuses)))
+        self.list.selectionModel().blockSignals(False)
+        first_bad = next((path for path, status in statuses.items() if status in BAD), None)
+        if first_bad and not self._keeps_selection:
+            self._keeps_selection = True
+            self.list.select_key(first_bad)
+        elif self.list.current is None and statuses:
+            self.list.select_key(next(iter(statuses)))
+        self.list.viewport().update()
+        self._show_details()
+        self._show_summary(Counter(statuses.values()))
+        self._show_coverage()
+        self.setCurrentWidget(self._page if statuses or suite.job or suite.failure else self.empty)
+        self.redrawn.emit()
+        # A long list is drawn less often, or a run's drawing would grow with the square of its tests.
+        self._redraw.setInterval(max(REDRAW_MS, round((time.thread_time() - began) * 1000 / _DRAWING_SHARE)))
+
+    def _redraw_soon(self) -> None:
+        if not self._redraw.isActive():
+            self._redraw.start()
+
+    def _rows(self, statuses: dict[str, TestStatus]) -> Iterator[Row]:
+        self._groups = {}
+        places = self._workspace.project.layout.agents
+        for owner_id, group in groupby(self._suite.cases.values(), lambda case: case.owner_id):
+            cases = list(group)
+            key, place = f"agent {owner_id}", places[owner_id]
+            self._groups[key] = [case.path for case in cases]
+            yield Row(key, place.address, "agent", "agent", detail=counted(len(cases), "test"), tip=owner_id, depth=0)
+            for case in cases:
+                yield self._row(case.path, _short_name(case), statuses[case.path], 1)
+        for path in self._suite.misplaced:
+            yield self._row(path, path, statuses[path], 0)
+
+    def _row(self, path: str, title: str, status: TestStatus, depth: int) -> Row:
+        look, kept = STYLES[status], self._suite.results.kept.get(path)
+        facts = ""
+        if kept and status == kept.result.status:
+            facts = pass_rate(kept.result) or (format_duration(kept.result.seconds) if kept.result.runs else "")
+        return Row(path, title, look.icon, look.tone, detail=joined(look.text, facts), tip=path, depth=depth)
+
+    def _show_details(self) -> None:
+        suite, key = self._suite, self.list.current.key if self.list.current else ""
+        case, kept = suite.cases.get(key), suite.results.kept.get(key)
+        shown = (key, suite.status(key), kept, case and case.source.values.get("description"))
+        if shown != self._shown:
+            self._shown = shown
+            if case or kept:
+                scrolling(self.details, CasePage(key, case, suite.status(key), kept, self._links_to))
+            else:
+                scrolling(self.details, EmptyState("No test is selected", "Select one to see how it went."))
+
+    def _show_summary(self, counts: Counter[TestStatus]) -> None:
+        suite, job = self._suite, self._suite.job
+        tone = "muted"
+        if job:
+            text = f"{suite.done:,} of {counted(suite.total, 'test')} done" if suite.total else "Starting…"
+            text = "Cancelling…" if job.cancelled else text
+            self.progress.count(suite.done, suite.total)
+        elif suite.failure:
+            text, tone = one_line(quoted_names(str(suite.failure)), 400), "error"
+        else:
+            text = joined(*(f"{counts[one]:,} {look.text}" for one, look in STYLES.items() if counts[one]))
+            tone = badge(counts)[1]
+        self.summary.setText(text)
+        self.summary.setToolTip(plain_tooltip(text))
+        restyle(self.summary, tone=tone)
+        self.progress.setVisible(job is not None)
+        self._cancel.setVisible(job is not None and not job.cancelled)
+        self._why.setVisible(bool(suite.failure and suite.failure.details))
+
+    def _show_coverage(self) -> None:
+        coverage = self._suite.results.coverage
+        self.coverage.setVisible(coverage is not None and self._suite.job is None)
+        if coverage is None:
+            return
+        (ran, agents), (called, tools) = coverage.agent_counts, coverage.tool_counts
+        counts = f"{ran:,} of {counted(agents, 'agent')}, {called:,} of {counted(tools, 'tool')}"
+        self.gaps.set_rows(list(_gaps(coverage)))
+        if self._suite.coverage_is_current:
+            self.coverage.set_title(f"Covered: {counts}")
+            text = "No test that passed runs these." if self.gaps.rows else "Every agent and tool is covered."
+            if coverage.may_lack_a_task(kept.result for kept in self._suite.results.kept.values()):
+                text += " A test never starts a `delegate_task`, so its agent needs a test of its own."
+        else:
+            self.coverage.set_title("Coverage is out of date")
+            text = f"The last run of all tests covered {counts}. Much may have changed since, so run them all again."
+        self._gaps_title.setText(quoted_names(text))
+
+    def _note_choice(self) -> None:
+        self._keeps_selection = True
+        self._beside.setCurrentWidget(self.details)
+
+    def _open(self, chosen: Row) -> None:
+        if chosen.key not in self._groups:
+            kept = self._suite.results.kept.get(chosen.key)
+            self._links_to.open_location(chosen.key, kept.result.line if kept and kept.result.findings else 0)
+
+    def _open_gap(self, gap: Row) -> None:
+        if agent := self._workspace.project.team.agents.get(gap.key[0]):
+            self._links_to.open_location(agent.path, 0)
+
+    def _show_failure(self) -> None:
+        if self._suite.failure:
+            WholeText(self.window(), "Details", self._suite.failure.details).open()
+
+
+class _List(RowList):
+    moved = Signal()  # by the user
+
+    def __init__(self, suite: Suite) -> None:
+        super().__init__("Tests")
+        self._suite = suite
+        self.picked.connect(self.moved)
+        self.selectionModel().currentChanged.connect(self._note_keys)
+
+    def links(self, row: Row) -> list[str]:
+        can_run = row is self.current and not self._suite.busy and row.key not in self._suite.misplaced
+        return ["Run"] if can_run else []
+
+    def _note_keys(self) -> None:
+        if self.hasFocus():
+            self.moved.emit()
+
+
+def _short_name(case: Case) -> str:
+    return case.path.rpartition("/Evals/")[2].rpartition(".")[0]
+
+
+def _gaps(coverage: Coverage) -> Iterator[Row]:
+    for agent in coverage.agents:
+        if not agent.ran:
+            yield Row((agent.id, ""), agent.address, "agent", "agent", detail="no test runs it")
+        for tool, called in agent.tools.items():
+            if not called:
+                yield Row((agent.id, tool), tool, "tool", "tool", detail=f"never called by {agent.address}")

@@ -1,0 +1,1 @@
+"""Undo and Redo in the window. The history itself is in `studio.workspace`."""

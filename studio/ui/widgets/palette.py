@@ -1,0 +1,108 @@
+"""Go to anything: agents, skills, flows and files; commands after `>`; a line after `:`."""
+
+import re
+from collections.abc import Callable, Sequence
+from heapq import nsmallest
+
+from PySide6.QtCore import QEvent, QObject, Qt
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QApplication, QLineEdit, QWidget
+
+from studio.ui.widgets import Frame, Label, column
+from studio.ui.widgets.rows import Row, RowList
+
+_MOST_ROWS, _ROWS_IN_SIGHT = 100, 11
+_LIST_KEYS = (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown)
+
+
+def best_matches(query: str, rows: Sequence[Row]) -> list[Row]:
+    """Titles that start with the query, then hold it, then rows with all its words, then its letters in order."""
+    query = query.strip().casefold()
+    words = query.replace("/", " ").split()
+    letters = re.compile("".join(f"[^{letter}]*+{letter}" for letter in map(re.escape, "".join(words))))
+    ranked = []
+    for number, row in enumerate(rows):
+        title = row.title.casefold()
+        if query in title:
+            rank = (title.removesuffix("…") != query) + (not title.startswith(query))
+        elif all(word in title or word in row.detail.casefold() for word in words):
+            rank = 3
+        elif letters.match(title):
+            rank = 4
+        else:
+            continue
+        ranked.append((rank, number))
+    return [rows[number] for _, number in nsmallest(_MOST_ROWS, ranked)]
+
+
+class Palette(Frame):
+    """Lies over the window. Each row's key is the function that choosing it calls."""
+
+    def __init__(self, window: QWidget, search: Callable[[str], list[Row]]) -> None:
+        super().__init__("popup")
+        self.setParent(window)
+        self._search = search
+        self._came_from: QWidget | None = None
+        self.query = QLineEdit(placeholderText="A name, > for commands, or : for a line")
+        self.query.setAccessibleName("Go to agent, file or command")
+        self.results = RowList("Results", padding=12)
+        self.results.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self._nothing = Label("Nothing matches.", "muted")
+        self._nothing.setContentsMargins(8, 4, 8, 4)
+        self.setLayout(column(self.query, self.results, self._nothing, margins=(7, 7, 7, 7), spacing=6))
+        self.hide()
+        self.query.textChanged.connect(self._update)
+        self.query.installEventFilter(self)
+        self.results.picked.connect(self._choose)
+
+    def user_focus(self) -> QWidget | None:
+        """The widget that the user works in: the one with the keyboard focus or, while this is open, the one before."""
+        before = None if self.isHidden() else self._came_from
+        return before or self.window().focusWidget()
+
+    def begin(self, text: str = "") -> None:
+        if self.isHidden():
+            self._came_from = self.window().focusWidget()
+        self.query.setText(text)
+        self._update()
+        self.show()
+        self.raise_()
+        self.query.setFocus()
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.FocusOut and QApplication.activePopupWidget() is None:
+            self.hide()
+        elif isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress:
+            if event.key() in _LIST_KEYS:
+                self.results.keyPressEvent(event)
+            elif event.key() == Qt.Key.Key_Escape:
+                self._leave()
+            elif event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and self.results.current:
+                self._choose(self.results.current)
+            else:
+                return False
+            return True
+        return False
+
+    def _update(self) -> None:
+        rows = self._search(self.query.text())
+        self.results.set_rows(rows)
+        self.results.select_row(0)
+        self.results.setVisible(bool(rows))
+        self._nothing.setVisible(not rows)
+        self.results.setFixedHeight(min(len(rows), _ROWS_IN_SIGHT) * self.results.verticalHeader().defaultSectionSize())
+        self.place()
+
+    def place(self) -> None:
+        self.setFixedWidth(min(640, self.window().width() - 40))
+        self.adjustSize()
+        self.move((self.window().width() - self.width()) // 2, 5)
+
+    def _leave(self) -> None:
+        if self._came_from is not None:
+            self._came_from.setFocus()
+        self.hide()
+
+    def _choose(self, row: Row) -> None:
+        self._leave()
+        row.key()

@@ -1,0 +1,453 @@
+"""The debugger, with clicks and keys, through the real worker."""
+
+import json
+
+import pytest
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QAbstractButton, QApplication, QPlainTextEdit
+
+from studio.edits.renaming import rename_agent
+from studio.edits.renaming_flows import rename_flow
+from studio.journal.debugging import Breakpoint
+from studio.project import home
+from studio.ui.debug.breakpoints import Breakpoints
+from studio.ui.trace.rows import TIME
+from tests.support.provider import Provider, call
+from tests.support.ui import click, click_row, dialog, finish, press, shown_dialog, type_text, wait_until
+from tests.ui.helpers.chat import project, say, turn_when, words_in
+from tests.ui.helpers.run_history import titled
+
+DEEP = "AI/Agents/lead/Subagents/left/Subagents/deep.yaml"
+TEAM = f'''
+=== AI/Agents/lead/agent.yaml
+description: Leads
+system_prompt: |
+  You are lead.
+
+  ## Constraints
+  Be brief.
+=== AI/Agents/lead/Subagents/left.yaml
+description: Left
+system_prompt: You are left.
+=== {DEEP}
+description: Deep
+system_prompt: You are deep.
+tools:
+  - pay
+=== AI/Agents/lead/Subagents/right.yaml
+description: Right
+system_prompt: You are right.
+settings: {{parallel_tools: true}}
+tools: [pay]
+=== Flows/money.py
+def pay(amount: int) -> str:
+    """Pay."""
+    with open("paid.txt", "a") as file:
+        file.write(f"{{amount}} ")
+    return f"paid {{100 // amount and amount}}"
+'''
+FIRST_CALLS = {
+    "lead": [call("task", task_id=name, agent=name, goal=f"Go {name}") for name in ("left", "right")],
+    "left": call("task", task_id="deep", agent="deep", goal="Go deep"),
+    "deep": call("pay", amount=5),
+    "right": call("pay", amount=7),
+}
+
+
+@pytest.fixture
+def provider():
+    def respond(request):
+        return " and ".join(request.results) or FIRST_CALLS[request.system.split()[2].rstrip(".")]
+
+    with Provider(respond) as provider:
+        yield provider
+
+
+@pytest.fixture
+def root(tmp_path, provider):
+    return project(tmp_path, provider, TEAM)
+
+
+def paid(root):
+    return sorted((root / "paid.txt").read_text().split()) if (root / "paid.txt").exists() else []
+
+
+def paused(window, title, count=1):
+    pane = window.debugging.pane
+    wait_until(lambda: pane.title.text() == title and len(pane.pauses) == count and not pane._leaving)
+    return pane
+
+
+def field(parent, name):
+    def found():
+        return [box for box in parent.findChildren(QPlainTextEdit) if box.isVisible() and box.accessibleName() == name]
+
+    (box,) = wait_until(found)
+    return box
+
+
+def retype(parent, name, text):
+    box = field(parent, name)
+    box.selectAll()
+    QTest.keyClicks(box, text)
+
+
+def click_step(window, agent, name, x=150):
+    trace = window.trace
+    rows, state = trace.table.rows, trace.state
+    row = next(at for at, s in enumerate(rows.spans) if (state.agents_above(s)[-1:], s.name) == ([agent], name))
+    trace.table.scrollTo(rows.index(row, 0))
+    point = QPoint(x, trace.table.rowViewportPosition(row) + 5)
+    QTest.mouseClick(trace.table.viewport(), Qt.MouseButton.LeftButton, pos=point)
+
+
+def offered(window):
+    buttons = window.debugging._footer.findChildren(QAbstractButton)
+    return [button.text() for button in buttons if button.isVisible()]
+
+
+def ran(window):
+    say(window, "Go")
+    view = turn_when(window, "done")
+    assert view.state.turn.answer == "paid 5 and paid 7"
+    wait_until(lambda: not window.trace._repaint.isActive())
+    return view
+
+
+def test_break_at_depth_two_edit_the_result_and_see_the_answer_change(window, root):
+    ran(window)
+    click_step(window, "deep", "pay", x=8)
+    click(window, "New Chat")
+    say(window, "Go")
+    pane = paused(window, "Before pay")
+    assert (pane.where.text(), window.trace.table.current.status) == ("deep · breakpoint", "paused")
+    wait_until(lambda: "Paused at pay" in words_in(window.chat) and "paused" in words_in(window.chat))
+    assert not window.trace.inspector.isVisible()  # it would show the arguments a second time
+    click(pane, "Details")
+    assert offered(window) == ["Remove breakpoint"]
+    assert "ARGUMENTS" in words_in(window.trace.inspector)
+    click(pane, "Details")
+    assert "in deep" in words_in(window.chat)
+    assert not window.debugging._stepping["into"].isEnabled()
+
+    retype(pane, "Arguments", '{"amount": 6')
+    press(window, "F5")
+    wait_until(pane.error.isVisible)
+    assert "must be a JSON object. The text ends too early" in pane.error.text()
+    QTest.keyClicks(field(pane, "Arguments"), "}")
+    press(window, "F10")
+    paused(window, "After pay")
+    assert field(pane, "Result").toPlainText() == "paid 6"
+    assert "amount: 6" in words_in(pane)
+    retype(pane, "Result", "paid nothing")
+    press(window, "F5")
+    wait_until(window.trace.inspector.isVisible)
+    view = turn_when(window, "done")
+    assert view.answer.toPlainText().startswith("paid nothing")
+    assert view.edited.isVisible()
+    assert not pane.isVisible()
+    click_step(window, "deep", "pay")
+    wait_until(lambda: "OUTPUT BEFORE THE EDIT" in words_in(window.trace.inspector))
+    assert paid(root) == ["5", "6", "7", "7"]
+
+
+def test_parallel_pauses_keep_what_was_typed_for_each(window):
+    window.debugging.breakpoints.add([Breakpoint("tool", tool="pay")])
+    window.runs.restart()
+    say(window, "Go")
+    pane = paused(window, "Before pay", count=2)
+    for agent in ("deep", "right"):
+        click_step(window, agent, "pay")
+        assert pane.where.text().startswith(agent)
+        retype(pane, "Result", f"{agent} by hand")
+    click_step(window, "deep", "pay")
+    assert field(pane, "Result").toPlainText() == "deep by hand"
+    window.actions.trigger("debug.continue_all")
+    assert turn_when(window, "done").state.turn.answer == "deep by hand and right by hand"
+
+
+def test_the_keys_act_on_the_pause_of_the_open_chat(window):
+    window.debugging.breakpoints.add([Breakpoint("agent", agent_id=window.chat.agent_id)])
+    window.runs.restart()
+    say(window, "First")
+    pane = paused(window, "Before lead")
+    press(window, "Ctrl+L")
+    wait_until(lambda: not pane.isVisible())
+    press(window, "F5")
+    wait_until(lambda: "In another chat, at “First”" in words_in(window))
+    assert not pane._leaving
+    say(window, "Second")
+    wait_until(lambda: len(pane.pauses) == 2 and "another chat" not in words_in(pane))
+    assert pane.others.currentText() == "2 of 2: “Second” · Before lead"
+    press(window, "F5")
+    assert turn_when(window, "done").state.turn.message == "Second"
+    assert (len(pane.pauses), "“First”" in words_in(pane)) == (1, True)
+
+
+def test_f9_in_the_explorer_takes_the_selected_row_or_nothing(window):
+    points = window.findChild(Breakpoints)
+    window.explorer.reveal("Flows/money.py")
+    click_row(window.explorer.tree, "pay")
+    press(window, "F9")
+    assert points.all == [Breakpoint("tool", tool="pay")]
+    click_row(window.explorer.tree, "studio.yaml")
+    press(window, "F9")
+    assert "No breakpoint can go here" in words_in(dialog())
+    dialog().accept()
+    assert points.all == [Breakpoint("tool", tool="pay")]
+
+
+def test_stepping_by_key_and_stopping(window):
+    window.explorer.tree.setFocus()
+    press(window, "F9")
+    say(window, "Go")
+    paused(window, "Before lead")
+    for keys, title in [("F11", "Before the model call"), ("F10", "After the model call"), ("Shift+F11", "After lead")]:
+        press(window, keys)
+        pane = paused(window, title)
+    assert not window.actions["debug.over"].available
+    click(pane, "Stop the Paused Run")
+    turn_when(window, "stopped")
+    assert window.actions["run.agent"].text == "Run lead"
+
+
+def test_a_restart_ends_a_pause_and_no_two_actions_share_a_key(window):
+    window.actions.trigger("debug.play")
+    say(window, "Go")
+    pane = paused(window, "Before the model call")
+    window.actions.trigger("run.restart")
+    turn_when(window, "stopped")
+    assert (pane.isVisible(), window.actions["run.agent"].text) == (False, "Run lead")
+    keys = [key.toString() for action in window.actions for key in action.keys]
+    assert len(keys) == len(set(keys))
+
+
+def test_playing_the_model_asks_no_provider(window, provider):
+    window.actions.trigger("debug.play")
+    say(window, "Go")
+    pane = paused(window, "Before the model call")
+    click(pane, "Call a tool…")
+    type_text(window, "task\n")
+    arguments = field(pane, "Arguments of task")
+    assert QApplication.focusWidget() is arguments
+    type_text(window, "one")
+    assert json.loads(arguments.toPlainText()) == {"task_id": "one", "agent": "left", "goal": ""}
+    arguments.setPlainText('{"task_id": "one", "agent": "left", "goal": Count}')
+    press(window, "Ctrl+Return")
+    assert "The arguments of task must be" in pane.error.text()
+    arguments.setPlainText(arguments.toPlainText().replace("Count", '"Count"'))
+    press(window, "Ctrl+Return")
+    for agent, heard, reply in [("left", "Count", "Three"), ("lead", "Three", "It is three")]:
+        wait_until(lambda agent=agent: pane.where.text() == f"{agent} · breakpoint" and not pane._leaving)
+        assert heard in words_in(pane)
+        type_text(window, reply)
+        press(window, "Ctrl+Return")
+    assert turn_when(window, "done").answer.toPlainText() == "It is three"
+    assert not provider.requests
+
+
+def test_an_error_pauses_and_can_be_mended(window, monkeypatch):
+    monkeypatch.setitem(FIRST_CALLS, "right", call("pay", amount=0))
+    window.actions.trigger("debug.errors")
+    say(window, "Go")
+    pane = paused(window, "After pay")
+    wait_until(lambda: "ZeroDivisionError" in words_in(window.trace.inspector))
+    retype(pane, "Result", "mended")
+    click(pane, "Continue")
+    assert turn_when(window, "done").state.turn.answer == "paid 5 and mended"
+
+
+def test_breakpoints_are_set_in_the_gutter_kept_listed_and_removed(window, open_window, root):
+    def click_gutter(path, line):
+        editor = window.editors.source(path).editor
+        editor.go_to(line)
+        QTest.mouseClick(editor.gutter, Qt.MouseButton.LeftButton, pos=QPoint(8, editor.cursorRect().center().y()))
+        return editor
+
+    for line in (1, 2, 3, 4):
+        editor = click_gutter(DEEP, line)
+    assert list(editor.gutter.marks("breakpoints")) == [4, 2, 1]
+    assert window.designer.canvas.lights.marked == {"lead/left/deep"}
+    assert "debug.toggle" in window.designer.canvas.menu_actions
+    editor = window.editors.source("Flows/money.py").editor
+    editor.setFocus()
+    assert editor.gutter.marks("breakpoints")[1].tip == "Before pay in lead/left/deep"
+    press(window, "F9")
+    press(window, "F9")
+
+    finish(window.shut_down())
+    window = open_window(root)
+    press(window, "Ctrl+Shift+F9")
+    listing = dialog()
+    titles = ["Before a run of lead/left/deep", "Before a model call of lead/left/deep", "Before pay in any agent"]
+    assert [row.title for row in listing.list.rows] == titles
+    click(listing, "Remove")
+    click(listing, "Remove")
+    listing.kind.setCurrentText("On an error")
+    click(listing, "Add")
+    assert [row.title for row in listing.list.rows] == [titles[2], "On an error in any agent"]
+    click(listing, "Close")
+    say(window, "Go")
+    paused(window, "Before pay", count=2)
+
+
+def test_edit_and_rerun_keeps_the_sibling_and_the_original(window, root):
+    original = ran(window).state
+    click_step(window, "deep", "pay")
+    assert offered(window) == ["Edit and rerun from here", "Break here"]
+    click(window, "Edit and rerun from here")
+    form = dialog()
+    wait_until(form.accept_button.isEnabled)
+    assert [(row.title, row.detail) for row in form.again.rows] == [("pay", '{"amount":5}')]
+    retype(form, "Arguments", "[9]")
+    click(form, "Rerun")
+    assert "must be a JSON object" in form.error.text()
+    retype(form, "Arguments", '{"amount": 9}')
+
+    sound = (root / DEEP).read_text()
+    (root / DEEP).write_text(f"{sound}  - absent\n")
+    click(form, "Rerun")
+    wait_until(form.error.isVisible)
+    assert "cannot run until" in form.error.text()
+    (root / DEEP).write_text(sound)
+    click(form, "Rerun")
+    wait_until(lambda: window.chat.transcript.chat_id != original.turn.chat_id)
+    view = turn_when(window, "done")
+    assert view.state.turn.answer.startswith("paid 9")
+    assert paid(root) == ["5", "7", "9"]
+    assert "of them kept" in view.footer.text()
+    click_step(window, "right", "pay")
+    assert "not run or paid for again" in words_in(window.trace.inspector)
+    click(window, "Open the original")
+    assert turn_when(window, "done").answer.toPlainText() == "paid 5 and paid 7"
+
+
+def test_replay_names_the_request_that_an_unsaved_edit_changes(window, root, provider):
+    def replayed():
+        window.actions.trigger("debug.replay")
+        form = dialog()
+        wait_until(lambda: form.accept_button.text() == "Close")
+        return form
+
+    ran(window)
+    asked = len(provider.requests)
+    form = replayed()
+    assert form.verdict.text() == "Today's project sends the same requests."
+    click(form, "Close")
+    editor = window.editors.source(DEEP).editor
+    editor.find("You are deep.")
+    QTest.keyClicks(editor, "You are deeper.")
+    form = replayed()
+    assert (
+        form.verdict.text()
+        == "The first difference is in lead › left › deep: the request differs in its system prompt."
+    )
+    assert "-You are deep.\n+You are deeper." in field(form, "Differences").toPlainText()
+    click(form, "Show in Trace")
+    assert window.trace.table.current.id.endswith(".t1-1.run.t1-1.run.m1")
+    assert (len(provider.requests), paid(root)) == (asked, ["5", "7"])
+
+
+@pytest.mark.parametrize("action", ["debug.replay", "debug.rerun"])
+def test_nothing_is_run_again_without_trust(window, action):
+    ran(window)
+    (home.data_folder() / "trusted.json").unlink()
+    before = set(window.actions._tasks)
+    window.actions.trigger(action)
+    assert dialog().windowTitle() == "Trust this project?"
+    click(dialog(), "Cancel")
+    wait_until(lambda: window.actions._tasks <= before)
+    assert shown_dialog() is None
+
+
+def test_a_sub_agent_runs_alone_with_the_goal_and_inputs_of_its_span(window, provider):
+    window.chat.start("lead", "Go", {"limit": 3})
+    turn_when(window, "done")
+    window.trace.show_span(f"{window.trace.state.id}.t1-1.run")
+    click(window, "Run alone…")
+    form = dialog()
+    assert (form.goal, form.values) == ("Go left", {"limit": 3})
+    retype(form, "Goal", "Go alone")
+    press(form, "Ctrl+Return")
+    wait_until(lambda: window.chat.agent_id == "lead/left")
+    view = turn_when(window, "done")
+    assert (view.state.root.name, view.state.turn.message, view.state.turn.answer) == ("left", "Go alone", "paid 5")
+    assert window.runs.journal.chat(view.state.turn.chat_id).inputs == {"limit": 3}
+
+
+def test_the_inspector_marks_the_runtime_s_sections_and_copies_the_exact_request(window, provider):
+    ran(window)
+    inspector = window.trace.inspector
+    wait_until(lambda: "Own: " in words_in(inspector))
+    assert "With sub-agents: " in words_in(inspector)
+    click_step(window, "lead", "model")
+    wait_until(inspector.widget().isVisible)
+    assert words_in(inspector).count("added by the runtime") == 1
+    click(inspector.widget(), "Copy as JSON")
+    copied = json.loads(QGuiApplication.clipboard().text())["input"]
+    assert (copied["messages"], copied["tools"]) == (provider.requests[0].messages, provider.requests[0].body["tools"])
+
+
+def test_breakpoints_follow_a_rename_and_its_undo(window):
+    points, workspace = window.debugging.breakpoints, window.workspace
+
+    def aims():
+        return [(workspace.project.team.agents[point.agent_id].address, point.tool) for point in points.all]
+
+    lead, left, deep = (workspace.project.find_agent(name).id for name in ("lead", "lead/left", "lead/left/deep"))
+    points.add([Breakpoint("agent", left), Breakpoint("tool", deep, "pay"), Breakpoint("tool", lead, "left")])
+    before = aims()
+    workspace.apply(rename_agent(workspace.fresh(), left, "west").change())
+    assert aims() == [("lead/west", None), ("lead/west/deep", "pay"), ("lead", "west")]
+    workspace.undo()
+    assert aims() == before
+    flow = next(flow for product in workspace.project.products for flow in product.flows if flow.name == "pay")
+    workspace.apply(rename_flow(workspace.fresh(), flow.path, "pay", "settle").change())
+    assert aims()[1] == ("lead/left/deep", "settle")
+
+
+def test_a_rerun_has_one_name_and_one_time_in_the_chat_the_trace_and_compare(window):
+    view = ran(window)
+    click_step(window, "deep", "pay")
+    press(window, "Ctrl+R")
+    form = dialog()
+    retype(form, "Arguments", '{"amount": 6}')
+    wait_until(form.accept_button.isEnabled)
+    click(form, "Rerun")
+    wait_until(lambda: window.chat.transcript.latest is not view.state)
+    rerun = turn_when(window, "done")
+    took = window.trace.table.rows.text(rerun.state.root, TIME)
+    assert rerun.footer.text().startswith(f"{took}, ")
+    click(window, "Compare…")
+    compare = titled("Compare two turns")
+    wait_until(lambda: compare.outline)
+    assert compare.totals[0][0].text().endswith(f"→ {took}")
+    assert compare.sides[1].currentText().startswith("Rerun · ")
+    assert compare.table.columnWidth(2) > compare.fontMetrics().horizontalAdvance("input, output   first divergence")
+
+
+def test_a_background_task_is_paused_stopped_and_rerun(window, provider, root):
+    lead = root / "AI/Agents/lead/agent.yaml"
+    lead.write_text(f"{lead.read_text()}background_tasks: true\n")
+    hand_over, respond = call("delegate_task", target_agent="right", title="Pay", instruction="Pay"), provider.respond
+    provider.respond = lambda request: hand_over if request.last == "Go" else respond(request)
+    window.debugging.breakpoints.add([point := Breakpoint("tool", tool="pay")])
+    say(window, "Go")
+    paused(window, "Before pay")
+    turn_when(window, "done")
+    wait_until(lambda: window.tasks.rows.index(0, 0).data() == "paused")
+    click(window.debugging.pane, "Details")
+    assert offered(window) == ["Remove breakpoint"]
+    press(window, "Shift+F5")
+    turn_when(window, "stopped", 2)
+    assert paid(root) == []
+    window.debugging.breakpoints.remove([point])
+    click_step(window, "right", "pay")
+    press(window, "Ctrl+R")
+    wait_until(dialog().accept_button.isEnabled)
+    click(dialog(), "Rerun")
+    assert turn_when(window, "done", 2).answer.source == "paid 7"
+    (card,) = turn_when(window, "done").calls.items.values()
+    assert "kept" not in card.detail.text()

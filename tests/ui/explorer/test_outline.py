@@ -1,0 +1,41 @@
+import random
+
+from studio.assist.all_files import AllFiles
+from studio.checks import check
+from studio.ui.explorer.outline import Outline, all_nodes, tip_of
+from tests.support.projects import AGENT, SUB, shop
+
+TEXTS = {
+    AGENT: ["sub_agents: [support: {lu: crm}]", "sub_agents: [refunds: {enabled: no}, gone]", "a: [b", "tools: [zz]"],
+    f"{SUB}/refunds.yaml": ["description: One", "description: Two", ""],
+    f"{SUB}/gifts.yaml": ["description: Gifts", None],
+    "shop/AI/Agents/desk/Skills/tone.md": ["---\ndescription: Tone\n---\n", None],
+    "shop/AI/Agents/desk/References/guide.md": ["No front matter", None],
+    "shop/AI/Agents/desk/Evals/a.yaml": ["message: Hello", None],
+    "shop/Flows/more.py": ["def a(): ...", "\ndef a(): ...", None],
+    "notes.md": ["Notes", None],
+}
+
+
+def shown(outline, project):
+    nodes = all_nodes(outline.roots)
+    return [
+        (node, tip_of(node, project), outline.count(node, "error"), outline.count(node, "warning")) for node in nodes
+    ]
+
+
+def test_kept_rows_are_those_that_a_new_outline_has(tmp_path):
+    loader, chance, kept, drawn = shop(tmp_path), random.Random(1), Outline(), []
+    files = AllFiles(tmp_path)
+    for _ in range(200):
+        file = tmp_path / (path := chance.choice(list(TEXTS)))
+        file.parent.mkdir(exist_ok=True)
+        if (text := chance.choice(TEXTS[path])) is None:
+            file.unlink(missing_ok=True)
+        else:
+            file.write_text(text)
+        project, new = loader.load(), Outline()
+        new.follow(project, check(project), files.paths(True))
+        if kept.follow(project, check(project), files.paths(False)):
+            drawn = shown(kept, project)
+        assert drawn == shown(new, project)

@@ -1,0 +1,61 @@
+"""A small project with tests, and ways to read the Tests panel."""
+
+from tests.support.provider import call
+from tests.support.ui import click, wait_until
+
+LEAD = "AI/Agents/lead/agent.yaml"
+EVALS = "AI/Agents/lead/Evals"
+TEAM = f'''
+=== {LEAD}
+description: Leads
+system_prompt: You are lead.
+tools: [weigh, die, block]
+=== Flows/scales.py
+import os, pathlib, re
+
+def weigh() -> int:
+    """Weigh it."""
+    return 5
+
+def die() -> None:
+    """Die."""
+    os._exit(7)
+
+def block() -> None:
+    """Hold the interpreter's lock for a minute or so."""
+    pathlib.Path("began").touch()
+    re.match("(a+)+b", "a" * 31)
+'''
+
+
+def respond(request):
+    return call(request.last) if request.last in request.tools else "Hello"
+
+
+def panel_of(window):
+    return window.tests.panel
+
+
+def statuses(window):
+    return {row.title: row.detail.partition(" · ")[0] for row in panel_of(window).list.rows if row.depth}
+
+
+def when(window, **wanted):
+    """Wait until no run is under way and the tests stand so."""
+    suite = window.tests.suite
+    wanted = {name.replace("_", "-"): standing for name, standing in wanted.items()}
+    wait_until(lambda: not suite.busy and not panel_of(window)._redraw.isActive() and statuses(window) == wanted)
+
+
+def show_tests(window):
+    window.actions.trigger("view.tests")
+    return panel_of(window)
+
+
+def follow(area, link):
+    wait_until(area.widget().isVisible)
+    click(area.widget(), link)
+
+
+def badge(window):
+    return next(row.badge[0] for row in window.explorer.tree.rows if row.title == "Tests")

@@ -1,0 +1,96 @@
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QPlainTextEdit
+
+from studio.journal.usage import Usage
+from tests.support.synthetic import START, write_chat
+from tests.support.ui import click, dialog, press, wait_until
+from tests.ui.helpers.chat import example, turn_when, words_in
+from tests.ui.helpers.run_history import answer, cells, history_of, runs_panel, select, titled
+
+
+def comparison():
+    shown = titled("Compare two turns")
+    wait_until(lambda: shown.outline)
+    return shown
+
+
+def texts(shown):
+    return wait_until(shown.texts.toPlainText).splitlines()
+
+
+def test_fork_and_compare(open_window, tmp_path):
+    window = open_window(example(tmp_path))
+    click(window, "Raise my limit to 8,000 and check my loan")
+    original = turn_when(window, "done").state
+    click(window, "Compare…")
+    assert "Edit and rerun" in answer("There is no other turn to compare with", "OK")
+
+    window.show_span(next(span.id for span in original.tree.spans.values() if span.name == "getCreditScore"))
+    click(window, "Edit and rerun from here")
+    form = dialog()
+    form.findChildren(QPlainTextEdit)[-1].setPlainText("510")
+    wait_until(form.accept_button.isEnabled)
+    click(form, "Rerun")
+    wait_until(lambda: window.chat.transcript.chat_id != original.turn.chat_id)
+    fork = turn_when(window, "done").state
+
+    click(window, "Compare…")
+    shown = comparison()
+    assert [box.currentData() for box in shown.sides] == [original.id, fork.id]
+    assert shown.sides[0].currentText().startswith("Original")
+    assert (shown.about.text(), texts(shown)) == (
+        "First divergence · getCreditScore · changed",
+        ["OUTPUT", "- 742", "+ 510"],
+    )
+    assert shown.totals[1][1].text() == f"{fork.turn.usage.tokens - original.turn.usage.tokens:+,}"
+    click(shown, "Show Before in Trace")
+    assert (window.trace.state, window.trace.table.current.summary) == (original, "742")
+    spent = sum(span.usage.tokens for span in fork.tree.spans.values() if span.usage and not span.kept)
+    assert runs_panel(window).list.chats[0].usage.tokens == spent < fork.turn.usage.tokens
+
+
+def test_a_turn_that_never_worked_has_no_time(window, root):
+    with history_of(root) as journal:
+        write_chat(journal)
+        turn = write_chat(journal, at=START + 5)
+        call = journal.step(f"{turn.id}.m1")
+        call.span.status = "skipped"
+        journal.put_steps([call])
+    select(runs_panel(window).list, 1, Qt.KeyboardModifier.ControlModifier)
+    press(window, "Ctrl+Alt+D")
+    assert comparison().totals[0][0].text() == "1.0 s → no time"
+
+
+def test_two_chats_from_runs(window, root):
+    with history_of(root) as journal:
+        write_chat(journal, answer="<b>Yes</b>", calls=[("rate", "done")])
+        calls, usage = [("rate", "done"), ("audit", "failed")], Usage(20, 5, None)
+        write_chat(journal, answer="No " * 1000, calls=calls, usage=usage, at=START + 5)
+    panel = runs_panel(window)
+    select(panel.list, 1, Qt.KeyboardModifier.ControlModifier)
+    press(window, "Ctrl+Alt+D")
+    shown = comparison()
+    assert [line[2] for line in cells(shown.table)] == [
+        "output",
+        "output, first divergence",
+        "same",
+        "added",
+        "input, output",
+    ]
+    assert [[label.text() for label in pair] for pair in shown.totals] == [
+        ["3.0 s → 3.0 s", "same"],
+        ["30 → 50", "+20"],
+        ["$0.040 → no price", "unknown"],
+    ]
+    wait_until(shown.isActiveWindow)
+    QTest.keyClick(shown.table, Qt.Key.Key_F7)
+    assert (shown.current.span.name, texts(shown)[-1]) == ("audit", "+ Result 2")
+    click(shown, "Swap")
+    assert cells(comparison().table)[3][2] == "removed"
+    select(shown.table, 0)
+    assert texts(shown)[-1] == "+ <b>Yes</b>"
+    click(shown, "Cut here. Show all")
+    assert "No " * 600 in titled("Text differences").view.toPlainText()
+    answer("Text differences", "Close")
+    assert "Differences in 4 of 5 steps" in words_in(shown)
