@@ -17,6 +17,7 @@ test: $(READY)
 	$(BIN)/python -m pytest -n auto
 
 lint: $(READY)
+	$(BIN)/python scripts/check_lock.py
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -49,9 +50,10 @@ lock:
 	uv pip compile -q --universal --python-version 3.11 --generate-hashes --extra dev --no-header --no-annotate \
 		pyproject.toml -o requirements.lock
 
+# Nothing is resolved or built here, so no release elsewhere can change what is installed.
 $(READY): requirements.lock
 	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'Python 3.11 or newer is needed: make PYTHON=python3.12')"
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-deps --require-hashes -r requirements.lock
+	$(BIN)/python -m pip install --quiet --no-deps --only-binary :all: --require-hashes -r requirements.lock
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	@$(PYTHON) -c "open('$@', 'w').close()"
