@@ -22,6 +22,9 @@ def configure(parser: ArgumentParser) -> None:
     edit.add_argument(
         "--with", dest="given", metavar="TEXT", type=typed_text, help="redo it with this goal, or JSON arguments"
     )
+    parser.add_argument(
+        "--live-tools", action="store_true", help="run every flow and MCP call, even one that the original made"
+    )
     parser.add_argument("--dry-run", action="store_true", help="only list the calls that may run again")
     add_config(parser)
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
@@ -29,7 +32,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     with closing(open_journal(options.project)) as journal:
-        fork = Fork(journal, options.span, Edit(options.given, options.output))
+        fork = Fork(journal, options.span, Edit(options.given, options.output), options.live_tools)
         tell(_warning(fork))
         if options.dry_run:
             return FINE
@@ -40,5 +43,10 @@ def run(options: Namespace) -> int:
 
 def _warning(fork: Fork) -> str:
     if again := [f"  {name} {about}" for name, about in map(fork.describe, fork.may_run_again())]:
-        return printable("\n".join(["These calls had run, and may run again:", *again]))
-    return "No flow, hook or MCP tool that had run will run again."
+        lines = ["These calls had run, and may run again:", *again]
+    else:
+        lines = ["No flow, hook or MCP tool that had run will run again."]
+    if not fork.live_tools:
+        lines.append("Other calls that the original made get their recorded results.")
+        lines.append("A new call waits for approval unless it is read-only. --live-tools runs them all.")
+    return printable("\n".join(lines))

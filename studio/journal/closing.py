@@ -5,12 +5,25 @@ Afterwards every tool call has exactly one result, and the chat can go on.
 
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from studio.journal import places
 from studio.journal.history import Part, as_text, last_model_call, runtime_message
-from studio.journal.records import OPEN, Detail, Question, Span, SpanStatus, Step, Task, TaskStatus, Turn, TurnStatus
+from studio.journal.records import (
+    CUT_OFF_REASONS,
+    OPEN,
+    Detail,
+    Question,
+    Span,
+    SpanStatus,
+    Step,
+    Task,
+    TaskStatus,
+    Turn,
+    TurnStatus,
+)
 from studio.journal.store import Journal, new_id
 from studio.journal.summaries import arguments_of, one_line
 from studio.journal.usage import NO_USAGE, Usage
@@ -21,6 +34,10 @@ CRASHED = "The program ended while this was running."
 CLOSED = "The program was closed."
 UNWRITTEN = "How this ended could not be written to the history. The disk may have been full."
 _NOTED_CHARS = 300
+_CUT_OFF_NOTICES = {
+    "length": "\n[This answer was cut off at the model's output limit.]",
+    "content_filter": "\n[This answer was cut off by a content filter.]",
+}
 
 
 def steps_with(steps: dict[str, Step], top: str) -> list[Step]:
@@ -104,6 +121,20 @@ def chat_questions(journal: Journal, chat_id: str) -> list[Question]:
     return [question for trace_id, top in tops for question in open_questions(journal.steps(trace_id), top)]
 
 
+def cut_off_reason(steps: Iterable[Step], answer: str) -> str | None:
+    """Give the finish reason of the reply that became the answer, if the provider ended that reply early."""
+    for step in steps:
+        reason = step.detail.finish_reason
+        if reason in CUT_OFF_REASONS and step.output.get("content") == answer:
+            return reason
+    return None
+
+
+def cut_off_notice(steps: Iterable[Step], answer: str) -> str:
+    """Give the line that tells a model that a child's answer is not whole, or nothing."""
+    return _CUT_OFF_NOTICES.get(cut_off_reason(steps, answer) or "", "")
+
+
 def usage_of(steps: list[Step]) -> Usage:
     return sum((step.span.usage for step in steps if step.span.usage), NO_USAGE)
 
@@ -180,7 +211,8 @@ def end_task(journal: Journal, task: Task, status: TaskStatus, result: str) -> T
         post = Turn(new_id(), task.chat_id, len(journal.turns(task.chat_id)) + 1, "done", label, now, now)
         post.task_id, post.usage = task.id, usage_of(own)
         if status == "done":
-            post.answer = result
+            post.answer, post.cut_off = result, cut_off_reason(own, result)
+            result += cut_off_notice(own, result)
         else:
             post.status, post.error, post.note = "failed" if status == "failed" else "stopped", result, _note(own)
         outcome = {"done": "finished", "failed": "failed"}.get(status, "was cancelled")

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from msgspec import json
 
 from studio.errors import StudioError
+from studio.journal.private_folder import ensure_private_folder
 
 FORMAT_VERSION = 1
 BUSY_SECONDS = 10
@@ -79,6 +80,7 @@ class Database:
         self.path = folder / "history.db" if folder else None
         self._connection: sqlite3.Connection | None = None
         self._frozen = False  # the connection sees no later write, so it serves one reading
+        self._is_syncing = False
         self._inode: int | None = None
         self._lock = threading.RLock()
 
@@ -93,16 +95,18 @@ class Database:
             finally:
                 self._end_reading()
 
-    def write(self, sql: str, parameters: Sequence[Any]) -> None:
+    def write(self, sql: str, parameters: Sequence[Any], *, synced: bool = False) -> None:
         """One statement, which is a transaction by itself unless it stands in one."""
         with self._lock:
             try:
-                self._connect(writing=True).execute(sql, parameters)
+                connection = self._connect(writing=True)
+                self._choose_sync(connection, synced)
+                connection.execute(sql, parameters)
             except (sqlite3.Error, OSError) as error:
                 raise self._explain(error) from error
 
     @contextmanager
-    def transaction(self, *, writing: bool = True) -> Iterator[sqlite3.Connection]:
+    def transaction(self, *, writing: bool = True, synced: bool = False) -> Iterator[sqlite3.Connection]:
         """Holds the write lock from the start, so what is read inside stays true. It nests.
 
         Without `writing`, it reads the history of one moment and keeps no other process waiting.
@@ -113,6 +117,7 @@ class Database:
                 if connection.in_transaction:
                     yield connection
                     return
+                self._choose_sync(connection, synced)
                 with connection:
                     connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
                     yield connection
@@ -137,6 +142,12 @@ class Database:
         except OSError as error:  # a share that is briefly out of reach has not moved
             return isinstance(error, FileNotFoundError)
 
+    def _choose_sync(self, connection: sqlite3.Connection, synced: bool) -> None:
+        """Choose whether the next commit waits for the disk. One that does not can be lost in a power failure."""
+        if synced != self._is_syncing and not connection.in_transaction:
+            connection.execute("PRAGMA synchronous = FULL" if synced else "PRAGMA synchronous = NORMAL")
+            self._is_syncing = synced
+
     def _end_reading(self) -> None:
         if self._frozen and self._connection and not self._connection.in_transaction:
             self.close()
@@ -144,9 +155,8 @@ class Database:
     def _connect(self, *, writing: bool) -> sqlite3.Connection:
         if self._connection is None:
             try:
-                if self.folder and not (self.folder / ".gitignore").exists():
-                    self.folder.mkdir(parents=True, exist_ok=True)
-                    (self.folder / ".gitignore").write_bytes(b"*\n")
+                if self.folder:
+                    ensure_private_folder(self.folder)
                 self._connection = self._open(self.path or ":memory:")
                 self._inode = self.path.stat().st_ino if self.path else None
             except (sqlite3.OperationalError, OSError) as error:
@@ -177,6 +187,8 @@ class Database:
                 f" {FORMAT_VERSION}). Upgrade to open it."
             )
         connection.execute("PRAGMA synchronous = NORMAL")
+        self._is_syncing = False
+        connection.execute("PRAGMA fullfsync = ON")  # on macOS a plain sync stops at the drive's cache
         connection.execute("PRAGMA secure_delete = ON")
         if version == 0:
             _use_write_ahead_log(connection)

@@ -11,7 +11,7 @@ from studio.journal import places
 from studio.journal.closing import close_steps
 from studio.journal.debugging import Edit, apply_edit, editable_input
 from studio.journal.history import as_text, earlier_messages, last_model_call
-from studio.journal.records import OPEN, Chat, Span, Step, Task, Turn
+from studio.journal.records import OPEN, Chat, Rerun, Span, Step, Task, Turn
 from studio.journal.store import Journal, new_id
 from studio.journal.summaries import of_value, one_line
 from studio.journal.timing import Folding
@@ -24,7 +24,9 @@ _LONGEST_GAP = 0.001  # seconds; more than none, so that the steps keep their or
 class Fork:
     """Only `store` writes, and never to the original."""
 
-    def __init__(self, journal: Journal, span_id: str, edit: Edit) -> None:
+    def __init__(self, journal: Journal, span_id: str, edit: Edit, live_tools: bool = False) -> None:
+        """With `live_tools`, flows and MCP tools simply run. Without, `runtime/rerun.py` says what they do."""
+        self.live_tools = live_tools
         self._journal = journal
         self._span_id = span_id
         journal.named_step(span_id)
@@ -32,6 +34,7 @@ class Fork:
         self.chat = journal.chat(self.original.chat_id)
         self._recorded = journal.steps(self.original.id)
         key = self._aim(places.key_of(span_id), edit)
+        self._chosen = key
         tasks = [task for task in journal.tasks(self.chat.id) if task.trace_id == self.original.id]
         self._still_scheduled = {task.span_id for task in tasks if task.status == "scheduled"}
         self.task = next((task for task in tasks if places.runs_with(key, places.top_of_task(task.span_id))), None)
@@ -77,6 +80,7 @@ class Fork:
             turn = replace(self.original, id=turn.id, chat_id=chat.id, started=now, config=config)
             span_id = turn.id + places.key_of(self.task.span_id)
             task = replace(self.task, id=new_id(), chat_id=chat.id, span_id=span_id, status="running", result=None)
+        turn.rerun = None if self.live_tools else Rerun(self.original.id, self._chosen)
         _end_at(now, [step.span for step in self._steps.values()])
         with journal.transaction():
             journal.put_chat(chat)
@@ -94,6 +98,8 @@ class Fork:
         span = step.span
         if span.kind == "hook" and span.name == "step_start":  # a run that goes on repeats it, even where it is kept
             return key == places.STEP_START.under(_parent(key)) and self._is_undone(_parent(key))
+        if span.kind == "tool" and not (self.live_tools or step.detail.read_only or key == self._chosen):
+            return False
         has_acted = step.detail.effect or span.id in self._still_scheduled or (span.kind == "hook" and step.detail.flow)
         return bool(has_acted) and self._is_undone(key)
 
@@ -132,10 +138,10 @@ class Fork:
     def _earlier_edit(self, key: str) -> Edit:
         """A step runs again with the input that it shows, not with the model's."""
         step = self._steps[key]
-        replaced, approval = step.detail.replaced or {}, self._steps.get(f"{key}-approval")
-        decision = approval.output if approval and isinstance(approval.output, dict) else {}
-        if approval and decision.get("arguments") not in (None, asked := _asked_about(approval)):
-            replaced = step.detail.replaced = {"input": asked, **replaced}
+        replaced = step.detail.replaced or {}
+        approvals = [self._steps[other] for other in self._steps if other.startswith(f"{key}-approval")]
+        if any(_was_edited(approval) for approval in approvals):
+            replaced = step.detail.replaced = {"input": _asked_about(self._steps[f"{key}-approval"]), **replaced}
         return Edit(editable_input(step) if "input" in replaced else None)
 
     def _cut(self, key: str, edit: Edit) -> None:
@@ -196,6 +202,11 @@ class Fork:
             del self._steps[key]
 
 
+def _was_edited(approval: Step) -> bool:
+    decision = approval.output if isinstance(approval.output, dict) else {}
+    return decision.get("arguments") not in (None, _asked_about(approval))
+
+
 def _asked_about(approval: Step) -> object:
     return approval.input.get("arguments") if isinstance(approval.input, dict) else None
 
@@ -235,7 +246,7 @@ def _without_work(step: Step) -> Step:
 
 def _to_redo(step: Step) -> Step:
     _reopen(_without_work(step))
-    step.detail.question = None
+    step.detail.question = step.detail.code = step.detail.schema = None
     if step.span.kind == "tool" and not step.detail.route:  # it was the old result
         step.span.summary = of_value(step.input)
     return step
@@ -244,7 +255,7 @@ def _to_redo(step: Step) -> Step:
 def _reopen(step: Step) -> None:
     step.span.status, step.span.ended, step.span.held, step.output = "waiting", None, False, None
     detail = step.detail
-    detail.error = detail.seen = detail.resumes_at = detail.decision = None
+    detail.error = detail.cause = detail.seen = detail.resumes_at = detail.decision = detail.original = None
     detail.facts = {
         name: fact for name, fact in (detail.facts or {}).items() if name not in ("message", "task_id", "database_path")
     }

@@ -69,7 +69,7 @@ class Question(Struct, frozen=True):
     tool: str | None = None
     arguments: dict[str, Any] | None = None
     multi_select: bool = False
-    defaults: dict[str, Any] | None = None  # what the tool takes for the arguments that the call leaves out
+    defaults: dict[str, Any] | None = None  # those of `arguments` that the model left out, and the tool's defaults give
 
 
 class Decision(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -104,7 +104,8 @@ class Leg(Struct, frozen=True):
 class Detail(Struct, omit_defaults=True, gc=False):
     """What a step has beside its input and output. Each kind sets only its own fields."""
 
-    error: str | None = None
+    error: str | None = None  # as a model may be told it
+    cause: str | None = None  # the whole error, where that holds more than a model may read
     path: str | None = None  # the YAML or Python behind the step, relative to the project
     line: int | None = None
     replaced: dict[Literal["input", "output"], Any] | None = None  # what the author's edits took the place of
@@ -127,6 +128,8 @@ class Detail(Struct, omit_defaults=True, gc=False):
     call_id: str | None = None  # the provider's
     seen: str | None = None  # what the model was told, where that is not the output as text
     effect: bool = False  # a flow or an MCP tool was started
+    read_only: bool = False  # by its author's word, that call changed nothing
+    original: str | None = None  # in a rerun: the call of the original turn whose result it takes
     flow: str | None = None
     code: str | None = None  # `FlowCode.digest` of a hook's flow, or of the flow that an approval is for
     schema: str | None = None  # an approval's: a digest of the tool's parameters
@@ -173,6 +176,13 @@ class Chat(Struct):
 CUT_OFF_REASONS = {"length": "cut off at the output limit", "content_filter": "cut off by a content filter"}
 
 
+class Rerun(Struct, frozen=True):
+    """Marks a turn whose calls take their results from an earlier turn, or wait for approval."""
+
+    trace_id: str  # of the original
+    step: str  # the key of the step that the user chose, which does run
+
+
 class Turn(Struct):
     """A message and what came of it, or, with `task_id`, the result that a background task posted."""
 
@@ -192,6 +202,7 @@ class Turn(Struct):
     config: str | None = None  # the `--config` file that it began with, which its pauses and its tasks keep
     cut_off: str | None = None  # one of CUT_OFF_REASONS
     earlier_messages: list[Message] = []  # the history that a caller who keeps its own sent with the message
+    rerun: Rerun | None = None
 
 
 class Task(Struct):

@@ -156,9 +156,17 @@ class Journal:
             self._replace("tasks", task.id, task.chat_id, task.status, task.run_at, owner, _encode(task).decode())
 
     def put_steps(
-        self, steps: Iterable[Step], *, spent_here: bool = True, mask: Callable[[bytes], bytes] = bytes
+        self,
+        steps: Iterable[Step],
+        *,
+        spent_here: bool = True,
+        mask: Callable[[bytes], bytes] = bytes,
+        synced: bool = False,
     ) -> None:
-        """Statistics leave out the steps that were not `spent_here`, and those that a fork kept."""
+        """Write steps. With `synced` they are on the disk when this returns.
+
+        Statistics leave out the steps that were not `spent_here`, and those that a fork kept.
+        """
         values: list[object] = []
         for step in steps:
             span, detail = step.span, step.detail
@@ -170,9 +178,9 @@ class Journal:
         # The commit before each flow is one statement, which costs a third less without BEGIN and COMMIT.
         size = _STEPS_AT_ONCE * _STEP_COLUMNS
         if 0 < len(values) <= size:
-            self._write_steps(values)
+            self._write_steps(values, synced)
             return
-        with self.transaction():
+        with self.database.transaction(synced=synced):
             for start in range(0, len(values), size):
                 self._write_steps(values[start : start + size])
 
@@ -195,8 +203,8 @@ class Journal:
     def abandoned_tasks(self) -> list[Task]:
         return [_task(record) for record in self._abandoned("tasks")]
 
-    def _write_steps(self, values: list[object]) -> None:
-        self.database.write(_put_steps_sql(len(values) // _STEP_COLUMNS), values)
+    def _write_steps(self, values: list[object], synced: bool = False) -> None:
+        self.database.write(_put_steps_sql(len(values) // _STEP_COLUMNS), values, synced=synced)
 
     def _abandoned(self, table: str) -> list[str]:
         mine = self._owners.id

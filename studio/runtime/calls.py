@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Coroutine
+from itertools import count
 from typing import Any
 
 from studio.journal import places, summaries
@@ -12,6 +13,7 @@ from studio.journal.records import Detail, SpanStatus, Step
 from studio.runtime.flows.calling import flow_turn
 from studio.runtime.guards import after_call, pass_guards, pass_guards_again
 from studio.runtime.handoffs.children import gone
+from studio.runtime.rerun import take_original
 from studio.runtime.run import Run
 from studio.runtime.signals import ArgumentsEdited, StepFailed, Suspended
 from studio.runtime.toolbox import Toolbox
@@ -145,7 +147,7 @@ class Batch:
         async def work(step: Step) -> None:
             call.step = step
             waiting_summary = step.span.summary
-            step.output = await call.tool.work(call)
+            step.output = take_original(call, call.original) if call.original else await call.tool.work(call)
             if not step.detail.route and step.span.summary == waiting_summary:
                 step.span.summary = summaries.of_value(step.output)
 
@@ -159,11 +161,23 @@ class Batch:
         async def work(step: Step) -> None:
             raise refusal
 
+        self._withdraw_approval(call, refusal)
         if not self._run.execution.gate.finished(call.key):
             step = self._begin(call)
             step.detail.decision = "refused"  # known to the director, so that no mock stands in for a refusal
             step.detail.error = refusal.reason if is_final else None
             self._present(call, await self._run.execution.gate.perform(step, work))
+
+    def _withdraw_approval(self, call: Call, refusal: StepFailed) -> None:
+        """Close the open question of a call that today's files no longer allow."""
+        gate = self._run.execution.gate
+        for attempt in count():
+            step = gate.steps.get(call.place("approval").again(attempt).under(self._run.key))
+            if step is None:
+                return
+            if step.span.status == "waiting":
+                step.detail.error = refusal.reason
+                gate.end(step, "skipped")
 
     def _begin(self, call: Call) -> Step:
         tool = call.tool

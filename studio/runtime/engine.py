@@ -29,6 +29,7 @@ from studio.runtime.lifecycle import STOPPED, run_agent
 from studio.runtime.orders import Claim, Order, claim
 from studio.runtime.scheduler import Scheduler
 from studio.runtime.sources import ProjectFiles, Source, Start
+from studio.runtime.spellings import check_spellings
 from studio.runtime.tally import Tally
 from studio.runtime.tools.mcp_servers import McpServers
 
@@ -82,7 +83,12 @@ class Runtime:
 
     async def turn(self, order: Order, emit: Emit, director: Director | None = None) -> Done:
         """Start a turn, or go on with one that waits. A wrong call raises StudioError before any event."""
-        start = self.source.start(order.agent)
+        try:
+            start = self.source.start(order.agent)
+        except StudioError as error:
+            raise (StudioError(f"{error} Nothing ran.") if order.answers else error) from None
+        if order.chat_id is None:
+            check_spellings(order.inputs, start.spellings)
         self.services.secrets.refresh()
         if order.message:
             order = replace(order, message=clean_text(order.message, self.services.secrets))

@@ -11,9 +11,10 @@ from studio.journal.store import Journal
 from studio.models.client import Models
 from studio.project.definitions import Team
 from studio.project.secrets import Secrets
+from studio.runtime.active_calls import ActiveCall, ActiveCalls
 from studio.runtime.clock import Clock
 from studio.runtime.flows.library import Edition, Library
-from studio.runtime.flows.threads import Job, Lanes
+from studio.runtime.flows.threads import Lanes
 from studio.runtime.gate import Emit, Gate
 from studio.runtime.speech import Speech
 from studio.runtime.tally import Tally
@@ -32,7 +33,7 @@ class Services:
     library: Library
     mcp: McpServers
     on_task: Callable[[Task], None]  # a task was stored, or changed
-    left_behind: dict[Job[Any], tuple[str, str, str]] = field(default_factory=dict)  # each with its chat, file and flow
+    active_calls: ActiveCalls = field(default_factory=ActiveCalls)
 
 
 @dataclass(eq=False)
@@ -54,6 +55,8 @@ class Execution:
     runs: dict[str, "Run"] = field(default_factory=dict)  # those at work or suspended, by key
     toolboxes: dict[object, Any] = field(default_factory=dict)  # by all that decides which tools a run has
     mcp_tool_lists: dict[str, Any] = field(default_factory=dict)
+    original_steps: dict[str, Step] = field(default_factory=dict)  # of the turn that this one reruns
+    original_calls: dict[str, list[Step]] | None = None  # those of them whose results are still to be taken, by tool
     clock: Clock = field(default_factory=Clock)
     flow_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     ended: asyncio.Event = field(default_factory=asyncio.Event)
@@ -63,6 +66,14 @@ class Execution:
         self.models = Models(self.team, self.services.secrets)
         self.speech = Speech(self.emit)
         self.lanes = Lanes(self.flows.home)
+
+    async def start_call(self, step: Step, seconds: float) -> ActiveCall:
+        """Put a flow or an MCP call on record before it starts. Once the runtime is closing, wait for the stop."""
+        active_calls = self.services.active_calls
+        if active_calls.is_closed:
+            await asyncio.Event().wait()
+        self.gate.commit_before_effect(step)
+        return active_calls.add(self.chat.id, step, seconds)
 
     @cached_property
     def dotenv(self) -> Mapping[str, str]:

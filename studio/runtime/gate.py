@@ -112,8 +112,9 @@ class Gate:
             raise
         except StepFailed as failure:
             step.detail.error = failure.reason
+            step.detail.cause = failure.cause or step.detail.cause
             if not step.detail.route:
-                step.span.summary = one_line(failure.reason)
+                step.span.summary = one_line(step.detail.cause or failure.reason)
             self.close_below(places.key_of(step.span.id), failure.reason)
             self.end(step, failure.status)
         else:
@@ -153,17 +154,20 @@ class Gate:
         if self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(FLUSH_SECONDS, self._flush_in_time)
 
-    def flush(self) -> None:
+    def flush(self, *, synced: bool = False) -> None:
         if self._unwritten:
-            self._journal.put_steps(self._unwritten.values(), mask=self._secrets.mask_json)
+            self._journal.put_steps(self._unwritten.values(), mask=self._secrets.mask_json, synced=synced)
             self._unwritten.clear()
 
     def commit_before_effect(self, step: Step) -> None:
-        """After a crash, the step either is not on record and did nothing, or is and never runs again."""
+        """Put the step on record, so that after a crash it either did nothing or never runs again.
+
+        The record of a call that may change something also has to outlast a power failure.
+        """
         step.detail.effect = step.span.kind == "tool"
         self.store(step)
         try:
-            self.flush()
+            self.flush(synced=step.detail.effect and not step.detail.read_only)
         except JournalError:
             step.detail.effect = False
             raise

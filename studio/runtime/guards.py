@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec import to_builtins
-
 from studio.journal import places
 from studio.journal.history import message_of
 from studio.journal.places import Slot
 from studio.journal.records import Step
 from studio.project.definitions import FlowDef
-from studio.runtime.flows.values import json_form
+from studio.runtime import rerun
+from studio.runtime.approvals import approve
+from studio.runtime.flows.values import plain
 from studio.runtime.hooks import call_hook, result_of
 from studio.runtime.signals import RunEnded, StepFailed
-from studio.runtime.tools.questions import approval
 from studio.runtime.tools.tool import Call
 
 _DECISIONS = {"ALLOW": "allowed", "BLOCK": "blocked", "ASK": "asked"}
@@ -26,12 +25,14 @@ async def pass_guards(call: Call) -> None:
     if _is_bare(call):
         return
     reasons = await _consult(call, "pre", "before")
-    place = call.place("approval")
-    if reasons or any(rule.approve for rule in tool.rules) or place.under(run.key) in run.execution.gate.steps:
-        text = " ".join([f"Allow {run.agent.name} to call {tool.name}?", *filter(None, reasons)])
-        decision = await approval(run, place, tool.name, text, plain(call.arguments), tool.check)
-        if decision.arguments is not None and decision.arguments != plain(call.arguments):
-            await pass_guards_again(call, decision.arguments, "pre2", "before2")
+    rerun.claim_original(call)
+    if rerun.is_held_back(call) and tool.kind == "flow" and call.original is None:
+        reasons.append(rerun.NEW_CALL)
+    is_on_record = call.place("approval").under(run.key) in run.execution.gate.steps
+    if reasons or is_on_record or any(rule.approve for rule in tool.rules):
+        approved = await approve(call, reasons)
+        if approved != plain(call.arguments):
+            await pass_guards_again(call, approved, "pre2", "before2")
 
 
 async def pass_guards_again(call: Call, arguments: dict[str, Any], general: Slot, own: Slot) -> None:
@@ -39,6 +40,7 @@ async def pass_guards_again(call: Call, arguments: dict[str, Any], general: Slot
     call.given, call.edited = arguments, True
     call.arguments = call.tool.checked(arguments)
     await _consult(call, general, own)
+    rerun.claim_original(call)
 
 
 async def after_call(call: Call, step: Step) -> Any:
@@ -57,21 +59,16 @@ async def after_call(call: Call, step: Step) -> Any:
         if answer is None and isinstance(returned, dict) and returned.get("stop"):
             answer = returned.get("result")
             if answer is None and span.status != "done":  # an error is not an answer
-                raise RunEnded("failed", f"A hook ended the run after {span.name} failed: {step.detail.error}")
+                opening = f"A hook ended the run after {span.name} failed: "
+                raise RunEnded.failed(opening, step.detail.error, step.detail.cause)
             answer = message_of(step)["content"] if answer is None else answer
     return answer
 
 
-def plain(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Converted arguments as JSON values, so that a guard compares numbers where the flow gets numbers."""
-    converted: dict[str, Any] = to_builtins(arguments, enc_hook=json_form, str_keys=True)
-    return converted
-
-
 def _is_bare(call: Call) -> bool:
     """Nothing stands around the call, neither in the files nor on record."""
-    hooks = call.run.agent.hooks
-    if call.run.execution.gate.is_resumed or "pre_tool_call" in hooks or "post_tool_call" in hooks:
+    hooks, execution = call.run.agent.hooks, call.run.execution
+    if execution.gate.is_resumed or execution.turn.rerun or "pre_tool_call" in hooks or "post_tool_call" in hooks:
         return False
     return not any(rule.before or rule.after or rule.approve for rule in call.tool.rules)
 

@@ -8,8 +8,9 @@ from studio.journal import places
 from studio.journal.history import as_text
 from studio.journal.places import Place
 from studio.journal.records import Detail, Step
-from studio.project.definitions import FlowDef
-from studio.runtime.flows.calling import call_flow, flow_turn
+from studio.project.definitions import RUN_FIELDS, FlowDef
+from studio.runtime.flows.calling import call_flow, flow_turn, load_flow
+from studio.runtime.inputs import CALLER
 from studio.runtime.run import Run
 from studio.runtime.signals import RunEnded
 
@@ -32,11 +33,16 @@ async def call_hook(
 
     async def work(step: Step) -> None:
         # A hook that changes what it is given must not change the record, or the call that it guards.
-        step.output = await call_flow(run, flow, step, deepcopy(taken), fields.get("tool_call_id"), fields.keys())
+        given = deepcopy(taken) | _run_fields(run, flow)
+        loaded = await load_flow(run, flow, step)
+        names = [field.name for field in loaded.fields]
+        bindings = {name: name for name in names if name not in fields and name not in given}
+        step.output = await call_flow(run, flow, step, given, fields.get("tool_call_id"), bindings)
         if judge:
             judge(step)
 
-    taken = {parameter.name: fields[parameter.name] for parameter in flow.parameters if parameter.name in fields}
+    parameters = [parameter.name for parameter in flow.parameters]
+    taken = {name: fields[name] for name in parameters if name in fields}
     async with flow_turn(run):
         detail = Detail(flow=flow.name, path=flow.path or None, line=flow.line)
         detail.code = None if flow.function else run.execution.flows.digest(flow)
@@ -50,7 +56,8 @@ def result_of(step: Step | None) -> Any:
     if step and step.span.status != "done":
         if step.span.status == "stopped":  # only a replay comes upon one
             raise RunEnded("stopped", step.detail.error or "")
-        raise RunEnded("failed", f"The {step.span.name} hook {step.detail.flow} failed: {step.detail.error}")
+        opening = f"The {step.span.name} hook {step.detail.flow} failed: "
+        raise RunEnded.failed(opening, step.detail.error, step.detail.cause)
     return step.output if step else None
 
 
@@ -79,16 +86,37 @@ async def step_end(run: Run, iteration: int, answer: str) -> str:
     returned = result_of(
         await call_hook(run, places.step_end(iteration), "step_end", run.agent.hooks.get("step_end"), fields)
     )
-    if not isinstance(returned, str | None):
-        raise RunEnded("failed", f"The step_end hook must return None or text, not {str(returned)[:200]}.")
-    return (returned or "").strip()
+    follow_up = _unwrapped(returned)
+    if not isinstance(follow_up, str | None):
+        wanted = 'None, text, or a dict with text as its "result"'
+        raise RunEnded("failed", f"The step_end hook must return {wanted}, not {str(returned)[:200]}.")
+    return (follow_up or "").strip()
 
 
 async def on_error(run: Run, error: str) -> str | None:
     """The message for the user; None when the agent has no such hook."""
     fields = {"error": error, "default_error_message": DEFAULT_ERROR_MESSAGE}
     step = await call_hook(run, places.ON_ERROR, "on_error", run.agent.hooks.get("on_error"), fields)
-    return None if step is None else _text(step.output) or DEFAULT_ERROR_MESSAGE
+    return None if step is None else _text(_unwrapped(step.output)) or DEFAULT_ERROR_MESSAGE
+
+
+def _unwrapped(returned: object) -> object:
+    """Give the value of `{"result": …}`, and anything else as it is. An empty result is none."""
+    if isinstance(returned, dict) and (not returned or "result" in returned):
+        return returned.get("result") or None
+    return returned
+
+
+def _run_fields(run: Run, flow: FlowDef) -> dict[str, str]:
+    """Give the `RUN_FIELDS` that the hook takes, less those that an input fills. They are not put on record."""
+    inputs = run.brief.inputs
+    values = dict(zip(RUN_FIELDS, (run.execution.chat.id, run.agent.name, run.step.span.id), strict=True))
+    fields = {}
+    for name in (parameter.name for parameter in flow.parameters if parameter.name in values):
+        is_input = inputs.sources.get(name) == CALLER or any(need.name == name for need in run.agent.inputs)
+        if not (is_input and inputs.values.get(name) is not None):
+            fields[name] = values[name]
+    return fields
 
 
 def _previous_context(run: Run) -> str:

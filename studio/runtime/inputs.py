@@ -1,6 +1,6 @@
 """A run's inputs, and who may change them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -8,8 +8,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from studio.journal.records import Detail
 from studio.project.definitions import AgentDef, Team
-from studio.project.problems import nearest
+from studio.project.problems import fold, nearest
 from studio.project.roles import declared_inputs
 from studio.runtime.signals import RunEnded, StepFailed
 
@@ -19,15 +20,42 @@ CALLER = "caller"
 class Inputs(Struct, frozen=True):
     values: dict[str, Any]
     sources: dict[str, str]
-    declared: frozenset[str] = frozenset()  # by this agent or one above it; no model sets such a parameter
+    declared: frozenset[str] = frozenset()  # by the caller, this agent or one above; no model sets such a parameter
+    callers: frozenset[str] | None = None  # those given or declared at the top; None until the top run has begun
 
     @classmethod
     def from_caller(cls, values: Mapping[str, Any]) -> "Inputs":
         return cls(dict(values), dict.fromkeys(values, CALLER))
 
     def entering(self, agent: AgentDef, team: Team) -> "Inputs":
+        """Give the inputs of a run of that agent. What the first agent declares is the caller's, given or not."""
         names = declared_inputs(agent, team)  # its folder parents count even when it runs alone
+        if self.callers is None:
+            given = {name for name, source in self.sources.items() if source == CALLER}
+            callers = self.declared | names | given
+            return replace(self, declared=callers, callers=callers)
         return self if names <= self.declared else replace(self, declared=self.declared | names)
+
+    def other_spelling(self, name: str) -> str | None:
+        """Give the caller's input that differs from the name only in letter case, `_` or `-`."""
+        if not self.callers:
+            return None
+        folded = fold(name)
+        return min((other for other in self.callers if other != name and fold(other) == folded), default=None)
+
+    def fill(self, parameter_inputs: Mapping[str, str], required: Collection[str], detail: Detail) -> dict[str, Any]:
+        """Give each bound parameter its input's value, and note on the step where that came from."""
+        filled = {}
+        for parameter, name in parameter_inputs.items():
+            if self.values.get(name) is not None:
+                filled[parameter] = self.values[name]
+            elif parameter in required:
+                raise StepFailed("failed", f"It needs the input “{name}”, which nobody gave.")
+        if filled:
+            names = [parameter_inputs[parameter] for parameter in filled]
+            detail.inputs = {name: self.values[name] for name in names}
+            detail.input_sources = {name: self.sources[name] for name in names}
+        return filled
 
     def with_args(self, args: Mapping[str, Any] | None, caller: AgentDef) -> "Inputs":
         if not args:
@@ -37,12 +65,9 @@ class Inputs(Struct, frozen=True):
         for name, value in args.items():
             if value is None or (name in values and same_value(values[name], value)):
                 continue
-            if sources.get(name) == CALLER and overridable != "all" and name not in overridable:
-                raise StepFailed(
-                    "failed",
-                    f"The input “{name}” was set by the caller and is not in {caller.name}'s `overridable_inputs`,"
-                    " so `args` cannot change it. Leave it out; it is passed on for you.",
-                )
+            is_callers = name in (self.callers or ()) and sources.get(name, CALLER) == CALLER
+            if is_callers and overridable != "all" and name not in overridable:
+                raise StepFailed("failed", _not_overridable(name, caller, was_given=name in values))
             values[name], sources[name] = value, f"args from {caller.name}"
         return replace(self, values=values, sources=sources)
 
@@ -51,9 +76,17 @@ class Inputs(Struct, frozen=True):
         if missing:
             noun = "input" if len(missing) == 1 else "inputs"
             names = ", ".join(f"“{name}”" for name in missing)
-            close = nearest(missing[0], self.values.keys() - self.declared)
+            close = nearest(missing[0], self.values.keys() - {need.name for need in agent.inputs})
             hint = f" Was “{close[0]}” meant for it?" if close else ""
             raise RunEnded("failed", f"{agent.name} needs the {noun} {names}, which nobody gave.{hint}")
+
+
+def _not_overridable(name: str, agent: AgentDef, was_given: bool) -> str:
+    closed = f"is not in {agent.name}'s `overridable_inputs`"
+    if was_given:
+        advice = "Leave it out; it is passed on for you."
+        return f"The input “{name}” was set by the caller and {closed}, so `args` cannot change it. {advice}"
+    return f"The input “{name}” is the caller's to give and {closed}, so `args` cannot set it. Leave it out."
 
 
 def same_value(one: object, other: object) -> bool:

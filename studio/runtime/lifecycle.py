@@ -14,11 +14,11 @@ from studio.journal.history import last_model_call
 from studio.journal.records import Detail, Step
 from studio.journal.summaries import one_line
 from studio.runtime import hooks, loop
+from studio.runtime.databases import first_database
 from studio.runtime.execution import Execution
 from studio.runtime.run import Brief, Run
 from studio.runtime.signals import RunEnded, Suspended
 from studio.runtime.tally import Budget
-from studio.runtime.tools.sql import Database
 
 STOPPED = "Stopped by the user."
 T = TypeVar("T")
@@ -80,12 +80,9 @@ def _start(execution: Execution, parent: Run | None, key: str, brief: Brief, sus
         execution.emit(SubagentSpawn(*about))
         execution.emit(SubagentStarted(*about))
     if brief.helper and parent:
-        run.database, run.skills_read = parent.database, parent.skills_read
+        run.skills_read = parent.skills_read
         run.additional_context = parent.additional_context if brief.route == "task" else ""
-    elif agent.settings.database:
-        run.database = Database(execution.team.root / agent.product_path / agent.settings.database)
-    if suspended:
-        run.database = suspended.database
+    run.database = suspended.database if suspended else first_database(run)
     return run
 
 
@@ -116,7 +113,7 @@ async def _fail(run: Run, ending: RunEnded) -> None:
         run.execution.speech.withdraw("failed")
     if ending.status not in ("stopped", "interrupted"):  # only the replay of a crash is interrupted
         with suppress(RunEnded):
-            if message := await _stoppable(run, hooks.on_error(run, ending.reason)):
+            if message := await _stoppable(run, hooks.on_error(run, ending.cause or ending.reason)):
                 run.facts["message"] = message
         run.execution.gate.close_below(run.key, STOPPED)
     _finish(run, ending)
@@ -133,7 +130,10 @@ def _abandon(run: Run, ending: RunEnded) -> None:
 def _finish(run: Run, ending: RunEnded | None) -> None:
     step, execution = run.step, run.execution
     del execution.runs[run.key]
-    step.detail.error = ending.reason if ending else None
+    if ending and run.key:
+        step.detail.error, step.detail.cause = ending.reason, ending.cause
+    else:  # no model reads how the top run ended
+        step.detail.error = (ending.cause or ending.reason) if ending else None
     execution.gate.end(step, ending.status if ending else "done")
     if run.key:
         result = ending.reason if ending else step.output

@@ -8,18 +8,29 @@ class Suspended(Exception):
 
 
 class _Outcome(Exception):
-    def __init__(self, status: SpanStatus, reason: str) -> None:
+    def __init__(self, status: SpanStatus, reason: str, cause: str | None = None) -> None:
+        """A model may be told `reason`. `cause` says more, and is for the author alone."""
         super().__init__(reason)
         self.status: SpanStatus = status
         self.reason = reason
+        self.cause = cause
 
 
 class StepFailed(_Outcome):
     """Ends one step. Its run goes on."""
 
+    def within(self, opening: str) -> "StepFailed":
+        """Give the same failure, with words before its reason and its cause."""
+        return StepFailed(self.status, opening + self.reason, self.cause and opening + self.cause)
+
 
 class RunEnded(_Outcome):
     """Ends the run that it is raised in. Its caller goes on."""
+
+    @classmethod
+    def failed(cls, opening: str, reason: str | None, cause: str | None) -> "RunEnded":
+        """Fail a run for the failure of one of its steps."""
+        return cls("failed", f"{opening}{reason}", cause and opening + cause)
 
 
 class Halted(Exception):

@@ -12,6 +12,7 @@ from studio.project.definitions import AgentDef, Team
 from studio.project.loader import ProjectLoader
 from studio.project.snapshot import Project
 from studio.project.uses import agents_reached, flows_of
+from studio.runtime.spellings import Spellings, spellings_of
 
 _SHOWN_PROBLEMS = 5
 
@@ -23,6 +24,7 @@ class Start(Struct, frozen=True):
     agent: AgentDef
     flow_folders: frozenset[str] = frozenset()
     obstacle: str | None = None  # the errors that keep it from running
+    spellings: Spellings = {}
 
 
 class Source(Protocol):
@@ -56,7 +58,9 @@ class ProjectFiles:
             self._known = (project, starts)
         if agent not in starts:
             found = project.team.agents.get(agent) or project.find_agent(agent)
-            starts[agent] = Start(project.team, found, _flow_folders(project.team, found), _obstacle(project, found))
+            reached = list(agents_reached(project.team, found.id))
+            folders = frozenset(flow.folder for each in reached for flow in flows_of(each))
+            starts[agent] = Start(project.team, found, folders, _obstacle(project, found), spellings_of(reached))
         return starts[agent]
 
     def owns(self, agent_id: str) -> bool:
@@ -69,7 +73,3 @@ def _obstacle(project: Project, agent: AgentDef) -> str | None:
     if len(lines) > _SHOWN_PROBLEMS:
         lines[_SHOWN_PROBLEMS:] = [f"…and {len(lines) - _SHOWN_PROBLEMS} more."]
     return "\n".join([f"{agent.name} cannot run until these Problems are mended:", *lines]) if lines else None
-
-
-def _flow_folders(team: Team, top: AgentDef) -> frozenset[str]:
-    return frozenset(flow.folder for agent in agents_reached(team, top.id) for flow in flows_of(agent))

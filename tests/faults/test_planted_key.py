@@ -45,7 +45,7 @@ def test_no_command_shows_or_writes_it(lab, tmp_path):
     shown(0, "test", "--save", turn.id, "--name", "saved")
     shown(0, "build", "-o", tmp_path / "build.zip")
     shown(0, "fork", f"{turn.id}.t1-1", "--output", KEY, "--json")
-    shown(0, "fork", turn.id, "--with", f"Try {KEY}", "--json")
+    shown(0, "fork", turn.id, "--with", f"Try {KEY}", "--json", "--live-tools")
     lab.write("=== AI/Agents/main/Evals/failing.yaml\nmessage: Fail\n")
     shown(1, "test", "--live", "--case", "failing", "--junit", tmp_path / "junit.xml")
     assert "Bad key [hidden]" in (tmp_path / "junit.xml").read_text("utf-8")

@@ -70,7 +70,9 @@ async def test_a_chat_file_of_format_1_opens_whole_and_goes_on(lab, file):
     for step in (step for step in then if step["span"]["status"] != "waiting"):
         again = now[step["span"]["id"]]
         assert (again["input"], again["output"]) == (step["input"], step["output"])
-        assert step["span"].items() <= again["span"].items() and step["detail"].items() <= again["detail"].items()
+        assert step["span"].items() <= again["span"].items()
+        assert step["detail"].pop("question", {}).items() <= again["detail"].get("question", {}).items()
+        assert step["detail"].items() <= again["detail"].items()
     assert len(list(Spans(lab.journal, chat.id, None, NOTHING))) == len(now) >= len(then) > 20
     lab.agents(main="")
     lab.respond(main="Going on")

@@ -454,7 +454,7 @@ async def test_a_flow_that_was_always_quick_can_still_be_timed_out_and_left_behi
     assert slow.startswith("Timed out")
     assert "still running" in again
     assert [span.name for span in lab.journal.spans(lab.journal.latest_turn().id)].count("after") == 6
-    await until(lambda: not lab.runtime.services.left_behind)
+    await until(lambda: not lab.runtime.services.active_calls.abandoned())
 
 
 async def test_a_neighbour_past_the_size_limit_fails_only_the_flow_that_imports_it(lab):
@@ -497,9 +497,10 @@ async def test_a_subprocess_is_heard_in_words(lab):
             return subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout
     """)
     lab.agents(main="tools: [run]")
-    said, failed = await results(lab, call("run", code="print('amd64')"), call("run", code="exit('no ' + 'disk')"))
-    assert said.strip() == "amd64"
-    assert failed.endswith("exit status 1.\nno disk")
+    lab.respond(main=[[call("run", code="print('amd64')"), call("run", code="exit('no ' + 'disk')")], echo])
+    said, failed = lab.steps(await lab.run(), "run")
+    assert said.output.strip() == "amd64"
+    assert failed.detail.cause.endswith("exit status 1.\nno disk")
 
 
 async def test_a_failed_import_names_the_line_that_failed(lab):
@@ -514,7 +515,8 @@ async def test_a_flow_never_gets_the_mask_in_place_of_a_value(lab):
     lab.flows("def hold(package: str):\n    _log(package)")
     lab.agents(main="tools: [hold]")
     assert (
-        "Nothing ran, because “package” is [hidden]" in (await results(lab, call("hold", package="openssh-client")))[0]
+        "Nothing ran, because “package” holds [hidden]"
+        in (await results(lab, call("hold", package="openssh-client")))[0]
     )
     assert lab.log == []
 
@@ -539,13 +541,13 @@ async def test_a_flow_is_refused_until_every_call_that_was_left_behind_has_ended
     lab.flows("def wait(name: str):\n    while not os.path.exists(name):\n        time.sleep(0.005)")
     lab.agents(main="tools: [wait]\nsettings: {tool_timeout: 0.3, parallel_tools: true}")
     lab.respond(main=[[call("wait", name="a"), call("wait", name="b")], echo])
-    first, left_behind = await lab.run(), lab.runtime.services.left_behind
+    first, left_behind = await lab.run(), lab.runtime.services.active_calls.abandoned
     (lab.root / "a").touch()
-    await until(lambda: len(left_behind) == 1)
+    await until(lambda: len(left_behind()) == 1)
     again = await lab.run(after=first)
     (lab.root / "b").touch()
     assert again.answer.count("An earlier call of wait is still running") == 2
-    await until(lambda: not left_behind)
+    await until(lambda: not left_behind())
 
 
 def test_collecting_a_projects_thread_takes_no_lock():

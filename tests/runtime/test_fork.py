@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import json
 import random
 import time
@@ -41,7 +42,7 @@ def payees(plan):
 async def fork(lab, step, **edit):
     """Checks that the original is untouched, and that the fork replays."""
     before = lab.journal.steps(step.span.trace_id)
-    plan = Fork(lab.journal, step.span.id, Edit(**edit))
+    plan = Fork(lab.journal, step.span.id, Edit(**edit), live_tools=True)
     lab.again = payees(plan)
     (lab.root / "log.txt").write_text("")
     lab.provider.requests.clear()
@@ -223,23 +224,22 @@ async def test_the_hooks_that_are_listed_are_those_that_run_again(lab):
     lab.respond(main=[task("card"), call("pay", to="a"), echo], card=["Fine"])
     done = await lab.run("Pay")
     last = lab.journal.step(f"{done.trace_id}.m3")
-    assert lab.cli("fork", last.span.id, "--dry-run").stderr.splitlines()[1:] == [
+    assert lab.cli("fork", last.span.id, "--dry-run").stderr.splitlines()[1:-2] == [
         "  Open (step_start hook of main)",
         "  Close (step_end hook of main)",
     ]
-    for step in lab.journal.steps(done.trace_id).values():
-        listed = [
-            each.input.get("to") or each.detail.flow for each in Fork(lab.journal, step.span.id, Edit()).may_run_again()
-        ]
+    for step, live_tools in itertools.product(lab.journal.steps(done.trace_id).values(), [False, True]):
+        plan = Fork(lab.journal, step.span.id, Edit(), live_tools)
+        listed = [each.input.get("to") or each.detail.flow for each in plan.may_run_again()]
         (lab.root / "log.txt").write_text("")
-        await run_fork(lab.runtime, Fork(lab.journal, step.span.id, Edit()), lambda event: None)
+        await run_fork(lab.runtime, plan, lambda event: None)
         assert lab.log == listed, step.span.id
 
 
 async def test_the_commands(lab, paid):
     span_id = payment(lab, paid, "b").span.id
     assert span_id in lab.cli("trace").stdout
-    ran = lab.cli("fork", span_id, "--output", "declined", "--json")
+    ran = lab.cli("fork", span_id, "--output", "declined", "--json", "--live-tools")
     assert "declined" in json.loads(ran.stdout)["answer"]
     assert ran.stderr.startswith('These calls had run, and may run again:\n  pay {"to":"last"}')
     ran = lab.cli("replay", paid.trace_id)

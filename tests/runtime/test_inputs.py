@@ -53,15 +53,15 @@ async def test_a_missing_input_fails_its_run_by_name_before_any_model_call(lab):
         ("", 8, "Error: The input “customerId” was set by the caller and is not in main's `overridable_inputs`"),
         ("", 7.0, "7 US"),
         ("", "7", "7 US"),
-        ("settings: {overridable_inputs: [customerId]}", 8, "8 US {'customerId': '7'}"),
-        ("settings: {overridable_inputs: all}", 8, "8 US {'customerId': '7'}"),
+        ("settings: {overridable_inputs: [customerId]}", 8, "8 US {'customerId': '7',"),
+        ("settings: {overridable_inputs: all}", 8, "8 US {'customerId': '7',"),
     ],
 )
 async def test_args_replace_a_callers_input_only_where_the_author_allows(lab, setting, value, expected):
     lab.flows(FLOWS)
     lab.agents(main=MAIN + setting, main__card="tools: [whoami]")
     lab.respond(main=[task("card", args={"customerId": value, "region": "US"}), echo], card=[call("whoami"), echo])
-    assert (await lab.run(inputs={"customerId": "7"})).answer.startswith(expected)
+    assert (await lab.run(inputs={"customerId": "7", "region": "US"})).answer.startswith(expected)
 
 
 async def test_the_permission_is_not_inherited_but_args_may_replace_args(lab):

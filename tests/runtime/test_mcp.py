@@ -56,9 +56,11 @@ async def test_mcp_tools_are_turned_off_guarded_and_approved_like_flows(box):
 
 async def test_a_server_that_dies_reports_its_stderr_and_starts_again(box):
     box.respond(main=[[call("MCP__box__die"), call("MCP__box__refuse")], echo])
-    died, refused = (await box.run()).answer.split(" | ")
-    assert died.startswith("Interrupted: The MCP server box went away")
-    assert (died.endswith("out of memory"), refused) == (True, "Error: Refused")
+    done = await box.run()
+    died, refused = done.answer.split(" | ")
+    assert died == "Interrupted: The MCP server box went away, so a call to it may have taken effect."
+    assert box.steps(done, "MCP__box__die")[0].detail.cause.endswith("out of memory")
+    assert refused == "Error: Refused"
 
 
 async def test_a_call_times_out_and_the_server_lives_on(box):

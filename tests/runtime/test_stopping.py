@@ -147,7 +147,7 @@ async def test_a_flow_that_times_out_is_left_behind(lab):
     assert timed_out == "Timed out: No result came in 0.5 s. It may still be running."
     assert (refused[:7], paid) == ("Blocked", "receipt 1")
     (lab.root / "go").touch()
-    await until(lambda: not any(job.running for job in lab.runtime.services.left_behind))
+    await until(lambda: not lab.runtime.services.active_calls.abandoned())
     assert (await lab.run(after=done)).answer == "finally | finally | receipt 1"
 
 

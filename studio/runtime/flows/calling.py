@@ -1,6 +1,6 @@
 """Calling a flow: once, with its inputs, and on record before it starts."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from copy import deepcopy
 from functools import partial
@@ -39,45 +39,39 @@ async def load_flow(run: Run, flow: FlowDef, step: Step | None = None) -> Loaded
         imported: LoadedFlow = await supervise(run, flow, step, attempt)
     except StepFailed as failure:
         place = place_of(attempt.error, run.execution.team.root) if attempt.error is not None else ""
-        raise StepFailed(failure.status, f"{flow.path} cannot be imported. {place}{failure.reason}") from None
+        raise failure.within(f"{flow.path} cannot be imported. {place}") from None
     return imported
 
 
 async def call_flow(
-    run: Run, flow: FlowDef, step: Step, given: dict[str, Any], call_id: str | None, reserved: Collection[str]
+    run: Run, flow: FlowDef, step: Step, given: dict[str, Any], call_id: str | None, bindings: Mapping[str, str]
 ) -> Any:
-    """The flow's result as JSON values. Its parameters outside `reserved` are filled from the run's inputs."""
+    """Call the flow, and give its result as JSON values. `bindings` names the input that fills each other parameter."""
     execution = run.execution
     loaded = await load_flow(run, flow, step)
-    values = given | _from_inputs(run, loaded, step, reserved)
+    values = (given | _from_inputs(run, loaded, step, bindings)) if bindings else dict(given)
     if loaded.takes_context:
         values[CONTEXT] = Context(run, step, call_id)
     if step.span.kind == "tool" and is_left_behind(run, flow):
         raise StepFailed("blocked", f"An earlier call of {flow.name} is still running, so it was not called again.")
-    execution.gate.commit_before_effect(step)
     as_json = partial(recordable, secrets=execution.services.secrets)
-    attempt = Attempt(partial(loaded, values), as_json, loaded.is_async, loaded.was_quick)
+    attempt = Attempt(partial(loaded, values), as_json, loaded.is_async, loaded.was_quick, is_call=True)
     try:
         return await supervise(run, flow, step, attempt)
     finally:
         loaded.was_quick = attempt.is_quick
 
 
-def _from_inputs(run: Run, loaded: LoadedFlow, step: Step, reserved: Collection[str]) -> dict[str, Any]:
-    inputs, filled = run.brief.inputs, {}
-    for field in loaded.fields:
-        if field.name in reserved:
-            continue
-        if (value := inputs.values.get(field.name)) is not None:
-            try:
-                filled[field.name] = _as_type(value, field.type)
-            except (ValueError, TypeError) as error:
-                raise StepFailed("failed", f"The input “{field.name}” does not fit: {error}") from None
-        elif field.required:
-            raise StepFailed("failed", f"It needs the input “{field.name}”, which nobody gave.")
-    if filled:
-        step.detail.inputs = {name: inputs.values[name] for name in filled}
-        step.detail.input_sources = {name: inputs.sources[name] for name in filled}
+def _from_inputs(run: Run, loaded: LoadedFlow, step: Step, bindings: Mapping[str, str]) -> dict[str, Any]:
+    fields = {field.name: field for field in loaded.fields if field.name in bindings}
+    required = [name for name, field in fields.items() if field.required]
+    filled = run.brief.inputs.fill({name: bindings[name] for name in fields}, required, step.detail)
+    for name, value in filled.items():
+        try:
+            filled[name] = _as_type(value, fields[name].type)
+        except (ValueError, TypeError) as error:  # it may quote the value, which no model may see
+            reason = f"The input “{bindings[name]}” does not fit"
+            raise StepFailed("failed", f"{reason} its type.", f"{reason}: {error}") from None
     return filled
 
 

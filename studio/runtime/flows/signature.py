@@ -21,6 +21,7 @@ class LoadedFlow(Struct):
     takes_context: bool
     positional: tuple[_Parameter, ...]  # those that cannot be passed by name
     field_defaults: dict[str, Any]  # pydantic's `Field(...)`, which Python would pass on as the value itself
+    defaults: dict[str, Any]  # of its optional parameters, to show to a person
     was_quick: bool = False  # its latest call
 
     def __call__(self, values: dict[str, Any]) -> Any:
@@ -43,7 +44,8 @@ def named_parameters(function: Callable[..., Any]) -> list[_Parameter]:
 def describe(function: Callable[..., Any], written: FlowDef, module: dict[str, Any] | None = None) -> LoadedFlow:
     parameters = named_parameters(function)
     namespace = _namespace(function)
-    if module and not parameters:  # a decorator may hide the signature that the file shows
+    is_hidden = not parameters  # a decorator may hide the signature that the file shows
+    if module and is_hidden:
         namespace = module
         parameters = [
             _Parameter(
@@ -61,16 +63,21 @@ def describe(function: Callable[..., Any], written: FlowDef, module: dict[str, A
         hints = get_type_hints(SimpleNamespace(__annotations__=typed), namespace, include_extras=True)
     except NameError as error:
         raise TypeError(f"a parameter's type cannot be found from its module: {error}") from None
-    fields, defaults = [], {}
+    fields, field_defaults, defaults = [], {}, {}
     for each in named:
         kind, required = hints.get(each.name, Any), each.default is each.empty
         if type(each.default).__module__ == "pydantic.fields":
             kind, required = Annotated[kind, each.default], each.default.is_required()
+            field_defaults[each.name] = each.default
+            if not required and each.default.default_factory is None:
+                defaults[each.name] = each.default.default
+        elif not required and not is_hidden:
             defaults[each.name] = each.default
         fields.append(Field(each.name, kind, required=required))
     positional = tuple(each for each in parameters if each.kind is each.POSITIONAL_ONLY)
     is_async = inspect.iscoroutinefunction(function)
-    return LoadedFlow(function, is_async, tuple(fields), len(named) < len(parameters), positional, defaults)
+    takes_context = len(named) < len(parameters)
+    return LoadedFlow(function, is_async, tuple(fields), takes_context, positional, field_defaults, defaults)
 
 
 def _namespace(function: Any) -> dict[str, Any]:

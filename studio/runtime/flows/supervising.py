@@ -11,7 +11,8 @@ from typing import Any
 
 from studio.journal.records import Step
 from studio.project.definitions import FlowDef
-from studio.runtime.flows.failures import summary_of, traceback_of
+from studio.runtime.active_calls import ActiveCall
+from studio.runtime.flows.failures import is_projects_own, summary_of, traceback_of, type_of
 from studio.runtime.flows.printing import Printed
 from studio.runtime.flows.thread_folders import move_flows, start_apart
 from studio.runtime.flows.threads import Job, LoopThread
@@ -36,6 +37,7 @@ class Attempt:
     convert: Callable[[Any], Any] = lambda value: value  # on the code's own thread, since a generator works only then
     is_async: bool = False
     expects_quick: bool = False
+    is_call: bool = False  # of the flow, and not an import of its file
     is_quick: bool = False
     value: Any = None
     error: BaseException | None = None
@@ -85,7 +87,10 @@ async def supervise(run: Run, flow: FlowDef, step: Step | None, attempt: Attempt
     folder = stay.root if stay else None
     deadline = execution.loop.time() + seconds
     job: Job[None] | None = None
+    active: ActiveCall | None = None
     try:
+        if step and attempt.is_call:
+            active = await execution.start_call(step, seconds)
         if not attempt.is_async:
             job = Job(partial(attempt.run, folder)).on(execution.lanes.submit)
             await _wait(job, deadline, attempt.expects_quick)
@@ -100,21 +105,27 @@ async def supervise(run: Run, flow: FlowDef, step: Step | None, attempt: Attempt
         raise StepFailed("timed_out", f"No result came in {seconds:g} s. It may still be running.") from None
     finally:
         if job and job.running:
-            _leave_behind(run, flow, job, stay)
-        elif stay:
-            workplace.leave(stay)
+            _leave_behind(run, job, stay, active)
+        else:
+            _release(run, stay, active)
         if step and (text := attempt.printed.text()):
             step.detail.printed = (step.detail.printed or "") + clean_text(text, secrets)
     if attempt.error is not None:
         (step or run.step).detail.traceback = clean_text(traceback_of(attempt.error), secrets)
-        raise StepFailed("failed", clean_text(summary_of(attempt.error), secrets))
+        whole = clean_text(summary_of(attempt.error), secrets)
+        if is_projects_own(attempt.error, flow, execution.team.root):
+            raise StepFailed("failed", whole)
+        raise StepFailed("failed", type_of(attempt.error), whole)
     return attempt.value
 
 
 def is_left_behind(run: Run, flow: FlowDef) -> bool:
     """Whether an earlier call in this chat, which nobody waits for, is still running."""
-    left_behind = run.execution.services.left_behind
-    return any(job.running and its == _identity(run, flow) for job, its in list(left_behind.items()))
+    for call in run.execution.services.active_calls.abandoned():
+        is_same_flow = call.name == flow.name and (call.step.detail.path or "") == flow.path
+        if is_same_flow and call.chat_id == run.execution.chat.id:
+            return True
+    return False
 
 
 async def _wait(job: Job[None], deadline: float, in_place: bool) -> None:
@@ -123,24 +134,21 @@ async def _wait(job: Job[None], deadline: float, in_place: bool) -> None:
             await job
 
 
-def _leave_behind(run: Run, flow: FlowDef, job: Job[None], stay: Stay | None) -> None:
+def _leave_behind(run: Run, job: Job[None], stay: Stay | None, active: ActiveCall | None) -> None:
     """It keeps its folder and its `.env` until it ends."""
-    left_behind = run.execution.services.left_behind
-    left_behind[job] = _identity(run, flow)
-
-    def forget() -> None:
-        del left_behind[job]
-        if stay:
-            workplace.leave(stay)
-
+    if active:
+        run.execution.services.active_calls.abandon(active)
     if stay:
         workplace.leave_behind(stay)
-    job.when_finished(forget)
+    job.when_finished(partial(_release, run, stay, active))
+
+
+def _release(run: Run, stay: Stay | None, active: ActiveCall | None) -> None:
+    if active:
+        run.execution.services.active_calls.remove(active)
+    if stay:
+        workplace.leave(stay)
 
 
 async def _collected(items: AsyncIterator[Any]) -> list[Any]:
     return [item async for item in items]
-
-
-def _identity(run: Run, flow: FlowDef) -> tuple[str, str, str]:
-    return run.execution.chat.id, flow.path, flow.name

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from msgspec import MsgspecError, json
+from msgspec import MsgspecError, json, to_builtins
 
 from studio.project.secrets import Secrets
 
@@ -39,6 +39,12 @@ class _LateError(Exception):
 
 
 _encode = json.Encoder(enc_hook=json_form).encode
+
+
+def plain(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Give converted arguments as JSON values, so that a guard compares numbers where the flow gets numbers."""
+    converted: dict[str, Any] = to_builtins(arguments, enc_hook=json_form, str_keys=True)
+    return converted
 
 
 def recordable(value: Any, secrets: Secrets) -> Any:

@@ -12,6 +12,7 @@ from studio.journal.store import new_id
 from studio.journal.summaries import one_line
 from studio.journal.usage import iso_instant
 from studio.project.roles import Role
+from studio.runtime.databases import hand_to_task
 from studio.runtime.handoffs.children import count_sub_agent, run_child
 from studio.runtime.handoffs.named import find_sub_agent, task_brief
 from studio.runtime.inputs import Inputs
@@ -39,6 +40,8 @@ async def delegate_task(call: Call) -> dict[str, Any]:
     count_sub_agent(run)
     task = _new_task(call, brief, run_at, awaited=False)
     call.step.detail.route = "delegate_task"
+    if brief.agent.inherits_database:
+        hand_to_task(run, call.step)
     execution.gate.commit_before_effect(call.step)
     if _schedules(run):
         _store(run, task, "scheduled")

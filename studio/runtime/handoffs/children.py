@@ -3,8 +3,8 @@
 from typing import Any
 
 from studio.journal import places
-from studio.journal.closing import describe_effects, open_questions
-from studio.journal.history import as_text, last_model_call
+from studio.journal.closing import cut_off_notice, describe_effects, open_questions
+from studio.journal.history import as_text
 from studio.journal.records import Question, Step
 from studio.journal.summaries import one_line
 from studio.runtime.run import Brief, Run
@@ -30,10 +30,12 @@ async def run_child(call: Call, brief: Brief) -> str:
         raise
     if child.span.status != "done":
         raise StepFailed(child.span.status, describe_ending(child, execution.gate.subtree(key)))
-    last = last_model_call(execution.gate.steps, key)
-    if last and last.detail.finish_reason == "length" and brief.route != "delegate":
-        return f"{child.output}\n[This answer was cut off at the model's output limit.]"
-    return as_text(child.output)
+    answer = as_text(child.output)
+    notice = cut_off_notice(execution.gate.subtree(key).values(), answer)
+    if brief.route != "delegate":
+        return answer + notice
+    call.step.detail.seen = f"{brief.agent.name} answered in your place. Its reply follows.{notice}"
+    return answer
 
 
 def count_sub_agent(run: Run) -> None:
@@ -51,8 +53,11 @@ def gone(call: Call) -> StepFailed:
     steps = call.run.execution.gate.subtree(call.key)
     step = steps[call.key]
     name = f"The sub-agent “{step.span.summary}”" if step.detail.route else step.span.name
-    effects = describe_effects(list(steps.values()))
-    return StepFailed("failed", f"{name} no longer exists, so its work cannot go on.\n{effects}".strip())
+    lines = [f"{name} no longer exists, so its work cannot go on."]
+    for waiting in open_questions(steps, call.key):
+        if waiting.kind == "approval":
+            lines.append(f"Its call of {waiting.tool} waited for approval, and nothing ran for it.")
+    return StepFailed("failed", "\n".join([*lines, describe_effects(list(steps.values()))]).strip())
 
 
 def describe_ending(child: Step, steps: dict[str, Step]) -> str:

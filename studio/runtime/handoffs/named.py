@@ -34,9 +34,7 @@ async def delegate(call: Call) -> str:
     inputs = run.brief.inputs.with_args(arguments.get("args"), run.agent).entering(child, team)
     role = roles.as_delegate(child, run.brief.role)
     brief = Brief(child, given_goal(arguments["goal"]), role, inputs, "delegate", run.brief.speaks, run.brief.asks)
-    answer = await run_child(call, brief)
-    call.step.detail.seen = f"{child.name} answered in your place. Its reply follows."
-    return answer
+    return await run_child(call, brief)
 
 
 def task_brief(call: Call, entry: SubAgentDef, goal: str, args: Mapping[str, Any] | None = None) -> Brief:

@@ -9,23 +9,26 @@ from studio.project.wire import inline_refs
 from studio.runtime.flows.calling import call_flow, load_flow
 from studio.runtime.run import Run
 from studio.runtime.signals import RunEnded, StepFailed
+from studio.runtime.tools.binding import bindings_of
 from studio.runtime.tools.tool import Call, Tool
 
 
 async def flow_tool(run: Run, name: str, flow: FlowDef, rules: tuple[ToolDef, ...]) -> Tool:
+    opening = f"The flow {flow.name} cannot be offered as a tool: "
     try:
         loaded = await load_flow(run, flow)
-        fields = [field for field in loaded.fields if field.name not in run.brief.inputs.declared]
+        bindings = bindings_of(name, [field.name for field in loaded.fields], rules, run.brief.inputs)
+        fields = [field for field in loaded.fields if field.name not in bindings]
         schema = inline_refs(schema_of(fields))
-    except (StepFailed, TypeError) as error:
-        raise RunEnded("failed", f"The flow {flow.name} cannot be offered as a tool: {error}") from None
-
-    offered = {field.name for field in fields}
+    except StepFailed as failure:
+        raise RunEnded.failed(opening, failure.reason, failure.cause) from None
+    except TypeError as error:
+        raise RunEnded("failed", f"{opening}{error}") from None
 
     async def work(call: Call) -> Any:
         call.step.detail.flow = flow.name
-        call.refuse_masks()
-        return await call_flow(call.run, flow, call.step, call.arguments, call.id, offered)
+        call.prepare_effect()
+        return await call_flow(call.run, flow, call.step, call.arguments, call.id, bindings)
 
     return Tool(
         name,
@@ -33,9 +36,12 @@ async def flow_tool(run: Run, name: str, flow: FlowDef, rules: tuple[ToolDef, ..
         schema,
         partial(check, fields),
         work,
-        "flow",
-        rules,
-        flow.path or None,
-        flow.line,
+        kind="flow",
+        rules=rules,
+        path=flow.path or None,
+        line=flow.line,
         flow=flow,
+        bindings=bindings,
+        defaults={name: value for name, value in loaded.defaults.items() if name not in bindings},
+        code=partial(run.execution.flows.digest, flow),
     )

@@ -30,8 +30,11 @@ _CLOSE_SECONDS = 5
 
 
 class McpError(Exception):
-    def __init__(self, message: str, cut_off: bool = False) -> None:
-        super().__init__(message)
+    def __init__(self, reason: str, cause: str | None = None, cut_off: bool = False) -> None:
+        """A model may be told `reason`. `cause` adds what the server's process said, which can quote any data."""
+        super().__init__(cause or reason)
+        self.reason = reason
+        self.cause = cause
         self.cut_off = cut_off
 
 
@@ -105,6 +108,11 @@ class McpServers:
             raise McpError(self._secrets.mask("\n".join(parts)) or "The tool reported an error.")
         return "\n".join(parts) if parts else result.structured_content
 
+    def scripts(self, interface: McpInterface) -> list[Path]:
+        """Give the files of code that the server's command names."""
+        files = [self._root / word for word in interface.command if word.endswith(_SCRIPTS)]
+        return [file for file in files if file.is_file()]
+
     async def aclose(self) -> None:
         if self._all:
             atexit.unregister(self._close_at_exit)
@@ -135,8 +143,7 @@ class McpServers:
 
     def _surroundings(self, interface: McpInterface) -> object:
         """What a server read when it started: `.env`, and the project's files in its command."""
-        files = [self._root / word for word in interface.command if word.endswith(_SCRIPTS)]
-        return dict(self._secrets.dotenv), [file.stat().st_mtime_ns for file in files if file.is_file()]
+        return dict(self._secrets.dotenv), [file.stat().st_mtime_ns for file in self.scripts(interface)]
 
     async def _ask(self, server: _Server, action: Callable[["Client"], Awaitable[T]]) -> T:
         from mcp.shared.exceptions import MCPError
@@ -144,7 +151,7 @@ class McpServers:
 
         await server.settled.wait()
         if server.client is None:
-            raise McpError(self._report(server, "could not be started", server.failure))
+            raise self._failure(server, "could not be started", server.failure)
         try:
             return await action(server.client)
         except McpError:
@@ -154,7 +161,7 @@ class McpServers:
                 raise McpError(self._secrets.mask(str(error))) from None
             await server.close()
             what = "went away, so a call to it may have taken effect"
-            raise McpError(self._report(server, what, server.failure or error), cut_off=True) from None
+            raise self._failure(server, what, server.failure or error, cut_off=True) from None
 
     def _server(self, interface: McpInterface, made_of: object) -> _Server:
         """A turn gives `made_of` when it first lists the tools, so an edit reaches the next turn and not this one."""
@@ -201,9 +208,10 @@ class McpServers:
 
         return VARIABLE.sub(value, text)
 
-    def _report(self, server: _Server, what: str, error: BaseException | None) -> str:
+    def _failure(self, server: _Server, what: str, error: BaseException | None, cut_off: bool = False) -> McpError:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         cause = f": {str(error) or type(error).__name__}" if error else ""
         printed = f"\nIts standard error:\n{server.stderr}" if server.stderr else ""
-        return self._secrets.mask(f"The MCP server {server.interface.name} {what}{cause}.{printed}")
+        opening = f"The MCP server {server.interface.name} {what}"
+        return McpError(f"{opening}.", self._secrets.mask(f"{opening}{cause}.{printed}"), cut_off)

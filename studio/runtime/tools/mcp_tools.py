@@ -2,21 +2,22 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
 from functools import partial
+from hashlib import sha256
 from typing import Any
 
 from studio.errors import StudioError
 from studio.journal.summaries import one_line
-from studio.project.arguments import ArgumentError
 from studio.project.definitions import AgentDef, McpInterface, Team, ToolDef
 from studio.project.environment import REQUIREMENTS, project_python
-from studio.project.problems import nearest
-from studio.project.wire import inline_refs
+from studio.project.problems import did_you_mean, nearest
 from studio.runtime.execution import Services
 from studio.runtime.flows.values import recordable
 from studio.runtime.run import Run
-from studio.runtime.schemas import misfit
 from studio.runtime.signals import RunEnded, StepFailed
+from studio.runtime.tools.binding import bindings_of
+from studio.runtime.tools.mcp_arguments import McpParameters
 from studio.runtime.tools.mcp_servers import McpError
 from studio.runtime.tools.tool import Call, Tool
 
@@ -33,16 +34,15 @@ async def mcp_tools(run: Run, rules: Callable[[str], tuple[ToolDef, ...] | None]
         offered = {f"MCP__{name}__{listed['name']}": listed for listed in listing}
         for full_name, listed in offered.items():
             if (guards := rules(full_name)) is not None:
-                schema = {"properties": {}, **inline_refs(listed["schema"]), "type": "object"}
-                check, work = partial(_check, listed["schema"]), partial(_call, interface, listed["name"])
-                tools.append(Tool(full_name, listed["description"], schema, check, work, "flow", guards))
+                tools.append(_tool(run, interface, full_name, listed, guards))
     return tools
 
 
 def misnamed_tools(agent: AgentDef, server: str, listing: list[dict[str, Any]]) -> Iterator[str]:
     """A mistyped entry would leave the real tool unguarded. Only the server can tell, so no Problem does."""
     prefix, names = f"MCP__{server}__", [listed["name"] for listed in listing]
-    for entry in agent.listed_tools:
+    for entry in agent.guarding_tools:
+        yield from _misnamed_parameters(agent, entry, prefix, listing)
         name = entry.name.removeprefix(prefix)
         if name == entry.name or "*" in name or name in names:
             continue
@@ -52,6 +52,18 @@ def misnamed_tools(agent: AgentDef, server: str, listing: list[dict[str, Any]]) 
             offered = one_line(", ".join(prefix + other for other in names), 600)
             advice = f"Did you mean {prefix}{close[0]}?" if close else f"It has: {offered}."
             yield f"{agent.name} lists {entry.name}, which that MCP server does not have. {advice}"
+
+
+def _misnamed_parameters(agent: AgentDef, entry: ToolDef, prefix: str, listing: list[dict[str, Any]]) -> Iterator[str]:
+    """A mistyped `bind` would leave the real parameter to the model."""
+    if not (entry.bind and entry.enabled and entry.name.startswith(prefix)):
+        return
+    matched = [listed for listed in listing if fnmatchcase(prefix + listed["name"], entry.name)]
+    known = {name for listed in matched for name in McpParameters(listed["schema"]).properties}
+    for binding in entry.bind:
+        if matched and binding.parameter not in known:
+            advice = did_you_mean(binding.parameter, known)
+            yield f"{agent.name} binds “{binding.parameter}”, which {entry.name} does not take.{advice}"
 
 
 async def list_tools(services: Services, team: Team, server: str, seconds: float) -> list[dict[str, Any]]:
@@ -80,25 +92,51 @@ async def _tool_list(run: Run, server: str) -> Any:
             try:
                 known[name] = await top.fact(name, ask, [])
             except StudioError as error:
-                raise RunEnded("failed", str(error)) from None
+                raise RunEnded("failed", f"The MCP server {server} could not be used.", str(error)) from None
     return known[name]
 
 
-def _check(schema: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
-    if reason := misfit(arguments, schema):
-        raise ArgumentError(reason)
-    return arguments
+def _tool(run: Run, interface: McpInterface, name: str, listed: dict[str, Any], rules: tuple[ToolDef, ...]) -> Tool:
+    inputs = run.brief.inputs
+    parameters = McpParameters(listed["schema"])
+    bindings = bindings_of(name, parameters.properties, rules, inputs)
+    return Tool(
+        name,
+        listed["description"],
+        parameters.schema_without(bindings),
+        partial(parameters.check, bindings, inputs.declared),
+        partial(_call, interface, listed["name"], parameters),
+        kind="flow",
+        rules=rules,
+        bindings=bindings,
+        defaults=parameters.defaults_without(bindings),
+        code=partial(_digest, run.execution.services, interface, listed["description"]),
+    )
 
 
-async def _call(interface: McpInterface, name: str, call: Call) -> Any:
+def _digest(services: Services, interface: McpInterface, description: str) -> str:
+    """Of a remote server's code, only what it says of the tool can be known."""
+    digest = sha256(description.encode(errors="replace"))
+    for script in services.mcp.scripts(interface):
+        digest.update(script.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+async def _call(interface: McpInterface, name: str, parameters: McpParameters, call: Call) -> Any:
     execution, seconds = call.run.execution, call.run.agent.settings.tool_timeout
-    call.refuse_masks()
-    execution.gate.commit_before_effect(call.step)
+    call.prepare_effect()
+    bindings = call.tool.bindings
+    arguments = dict(call.arguments)
+    for parameter, value in call.run.brief.inputs.fill(bindings, parameters.required, call.step.detail).items():
+        arguments[parameter] = parameters.convert(parameter, bindings[parameter], value)
+    active = await execution.start_call(call.step, seconds)
     try:
         async with asyncio.timeout(seconds):
-            result = await execution.services.mcp.call(interface, name, call.arguments)
+            result = await execution.services.mcp.call(interface, name, arguments)
     except McpError as error:
-        raise StepFailed("interrupted" if error.cut_off else "failed", str(error)) from None
+        raise StepFailed("interrupted" if error.cut_off else "failed", error.reason, error.cause) from None
     except TimeoutError:
         raise StepFailed("timed_out", f"No result came in {seconds:g} s. It may still take effect.") from None
+    finally:
+        execution.services.active_calls.remove(active)
     return recordable(result, execution.services.secrets)

@@ -6,12 +6,12 @@ from typing import Any
 from msgspec import convert, to_builtins
 
 from studio.journal.events import Todo, TodosChanged
-from studio.journal.records import Step
+from studio.journal.records import Question, Step
 from studio.journal.summaries import counted, one_line
 from studio.project.prompt import sub_agent_lines
 from studio.runtime.handoffs.children import run_child
 from studio.runtime.handoffs.helpers import helper_brief
-from studio.runtime.tools.questions import approval
+from studio.runtime.tools.questions import ask_approval, decision_of
 from studio.runtime.tools.tool import Call
 
 PROCEDURES = "procedures"
@@ -28,7 +28,10 @@ async def enter_plan_mode(call: Call) -> dict[str, Any]:
     brief = helper_brief(call, call.arguments["goal"], name="planner", system_prompt=_planner_prompt(call), bare=True)
     plan = await run_child(call, brief)
     if run.agent.planning and run.agent.planning.approve:
-        await approval(run, call.place("review"), "enter_plan_mode", plan, None)
+        place = call.place("review")
+        question_id = place.under(run.step.span.id)
+        question = Question(question_id, "approval", run.agent.name, plan, tool="enter_plan_mode")
+        decision_of(await ask_approval(run, place, question))
     items = _NUMBERED.findall(plan) or _BULLETED.findall(plan) or [plan]
     return {"plan": plan} | _publish(call, [Todo(item.strip()) for item in items])
 

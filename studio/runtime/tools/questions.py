@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from msgspec import convert
+from msgspec.structs import replace
 
 from studio.journal.events import Asked
 from studio.journal.places import Place, origin_of
@@ -32,45 +33,66 @@ async def ask_user(call: Call) -> Any:
     return recordable(_wait_for_answer(run, step, question), run.execution.services.secrets)
 
 
-async def approval(
+async def ask_approval(
     run: Run,
     place: Place,
-    tool: str,
-    text: str,
-    arguments: dict[str, Any] | None,
+    question: Question,
+    arguments: dict[str, Any] | None = None,
+    *,
+    detail: Callable[[], Detail] = Detail,
     check: Callable[[dict[str, Any]], object] = dict,
-) -> Decision:
-    """The user's approval. Anything else raises StepFailed. Edited arguments that fail `check` leave it open."""
+    standing: Decision | None = None,
+) -> Step:
+    """Give the finished step of an approval. Edited arguments that fail `check` leave it open.
+
+    With a `standing` decision, nobody is asked.
+    """
 
     async def work(step: Step) -> None:
-        question = Question(step.span.id, "approval", run.agent.name, text, (), tool, arguments)
-        if run.execution.chat.unattended:
-            answer: Answer = Decision("deny", "Nobody can be asked for approval here.")
+        answer: Answer
+        if standing and step.detail.question is None:
+            answer, step.span.kept = standing, True
+        elif run.execution.chat.unattended:
+            answer = Decision("deny", "Nobody can be asked for approval here.")
         else:
             answer = _wait_for_answer(run, step, question)
         if not isinstance(answer, Decision):
             answer = Decision("deny", answer if isinstance(answer, str) else ", ".join(answer))
         if answer.decision == "approve" and answer.arguments is not None:
+            edited = _without_defaults(answer.arguments, step.detail.question)
             try:
-                check(answer.arguments)
+                check(edited)
             except ArgumentError as error:
-                run.execution.refusal = f"{tool} still waits for approval. In the edited arguments, {error}."
+                run.execution.refusal = f"{question.tool} still waits for approval. In the edited arguments, {error}."
                 raise Suspended from None
+            answer = replace(answer, arguments=edited)
         step.output = recordable(answer, run.execution.services.secrets)
         note_decision(step)
 
     gate, key = run.execution.gate, place.under(run.key)
-    given = {"tool": tool, "arguments": arguments}
-    step = gate.finished(key) or await gate.perform(
-        run.begin(key, place.rank, "hook", "approval", given, Detail(), tool), work
+    if step := gate.finished(key):
+        return step
+    given = {"tool": question.tool, "arguments": arguments}
+    return await gate.perform(
+        run.begin(key, place.rank, "hook", "approval", given, detail(), question.tool or ""), work
     )
-    if step.span.status != "done":
+
+
+def decision_of(approval: Step) -> Decision:
+    """Give the decision of a step that approves. Any other raises StepFailed."""
+    if approval.span.status != "done":
         raise StepFailed("skipped", "It was never approved, so it did not run.")
-    decision = convert(step.output, Decision)
+    decision = convert(approval.output, Decision)
     if decision.decision != "approve":
         said = f" They said: {decision.reason}" if decision.reason else ""
         raise StepFailed("denied", f"The user did not approve this, so it did not go ahead.{said}")
     return decision
+
+
+def _without_defaults(arguments: dict[str, Any], asked: Question | None) -> dict[str, Any]:
+    """A default that comes back as it was shown is no edit, and what was shown may be only its JSON form."""
+    defaults = (asked.defaults if asked else None) or {}
+    return {name: value for name, value in arguments.items() if name not in defaults or value != defaults[name]}
 
 
 def _answers_given(run: Run, key: str, asks: str) -> int:

@@ -36,6 +36,9 @@ class Tool(Struct, frozen=True):
     summary: Callable[[dict[str, Any]], str] | None = None
     refusal: str | None = None  # set for a name that is not offered
     flow: FlowDef | None = None
+    bindings: dict[str, str] = {}  # the input that fills each hidden parameter
+    defaults: dict[str, Any] = {}  # of the parameters that the model may leave out
+    code: Callable[[], str | None] | None = None  # gives a digest of what runs, where that can be known
 
     @property
     def read_only(self) -> bool:
@@ -70,6 +73,7 @@ class Call:
     given: dict[str, Any]  # as the model, or the user who edited them, wrote them
     arguments: dict[str, Any] = field(default_factory=dict)  # checked and converted
     edited: bool = False
+    original: Step | None = None  # in a rerun: the equal call whose result it takes
     key: str = field(init=False)
     rank: int = field(init=False)
     step: Step = field(init=False)  # once it has begun
@@ -82,15 +86,19 @@ class Call:
     def id(self) -> str:
         return self.run.execution.turn.id + self.key
 
+    def prepare_effect(self) -> None:
+        """Ready the step of a flow or an MCP call that is about to run."""
+        self.refuse_masks()
+        self.step.detail.read_only = self.tool.read_only
+
     def refuse_masks(self) -> None:
-        """A tool would store or send the mask as if it were the value."""
-        for name, value in self.given.items():
-            if value == MASK and self.run.execution.services.secrets.hidden:
-                raise StepFailed(
-                    "failed",
-                    f"Nothing ran, because “{name}” is {MASK}: its text was the value of a variable that is named like"
-                    " a key, and was masked. A tool reads keys from the environment.",
-                )
+        """Fail a call whose arguments hold a mask, which the tool would store or send as if it were the value."""
+        if name := self.run.execution.services.secrets.masked_argument(self.given):
+            raise StepFailed(
+                "failed",
+                f"Nothing ran, because “{name}” holds {MASK}, which stands for a secret that was masked. Leave it out:"
+                " a tool reads keys from the environment.",
+            )
 
     def place(self, slot: places.Slot) -> places.Place:
         return places.call(self.iteration, self.number, slot)

@@ -1,0 +1,97 @@
+"""A person's approval of one tool call. It holds only for the tool as it was when they were asked."""
+
+from collections.abc import Sequence
+from functools import partial
+from hashlib import sha256
+from itertools import count
+from typing import Any
+
+from msgspec import json
+
+from studio.journal.records import Decision, Detail, Question, Step
+from studio.runtime.flows.values import plain, recordable
+from studio.runtime.tools.questions import ask_approval, decision_of
+from studio.runtime.tools.tool import Call, Tool
+
+OUTDATED = "outdated"  # the `decision` of an approval that was given, and that no longer covers its call
+
+
+async def approve(call: Call, reasons: Sequence[str]) -> dict[str, Any]:
+    """Give the arguments that the user approved, which they may have edited. A denial raises StepFailed."""
+    run, tool = call.run, call.tool
+    arguments = plain(call.arguments)
+    why_again = ""
+    for attempt in count():
+        place = call.place("approval").again(attempt)
+        defaults = _defaults(call, arguments)
+        text = " ".join(filter(None, [f"Allow {run.agent.name} to call {tool.name}?", why_again, *reasons]))
+        question = Question(
+            id=place.under(run.step.span.id),
+            kind="approval",
+            agent=run.agent.name,
+            question=text,
+            tool=tool.name,
+            arguments=arguments | defaults,
+            defaults=defaults or None,
+        )
+        step = await ask_approval(
+            run,
+            place,
+            question,
+            arguments,
+            detail=partial(_fingerprint, call),
+            check=tool.check,
+            standing=_standing_decision(call, place.under(run.key)),
+        )
+        _outdate_if_changed(call, step)
+        if step.detail.decision != OUTDATED:
+            return _edited(decision_of(step).arguments, arguments)
+        arguments = _edited(step.output.get("arguments"), arguments)
+        why_again = step.detail.error or ""
+    raise AssertionError("unreachable")
+
+
+def _edited(edit: dict[str, Any] | None, arguments: dict[str, Any]) -> dict[str, Any]:
+    return arguments if edit is None else edit
+
+
+def _defaults(call: Call, arguments: dict[str, Any]) -> dict[str, Any]:
+    secrets = call.run.execution.services.secrets
+    return {name: recordable(value, secrets) for name, value in call.tool.defaults.items() if name not in arguments}
+
+
+def _standing_decision(call: Call, key: str) -> Decision | None:
+    """Nobody is asked about a call that will only get its recorded result, unless they chose to rerun the question."""
+    rerun = call.run.execution.turn.rerun
+    return Decision("approve") if rerun and call.original and key != rerun.step else None
+
+
+def _fingerprint(call: Call) -> Detail:
+    tool = call.tool
+    original = call.original.span.id if call.original else None
+    return Detail(code=tool.code() if tool.code else None, schema=_schema_digest(tool), original=original)
+
+
+def _schema_digest(tool: Tool) -> str:
+    return sha256(json.encode([tool.schema, tool.bindings], order="sorted")).hexdigest()[:12]
+
+
+def _outdate_if_changed(call: Call, step: Step) -> None:
+    gate = call.run.execution.gate
+    if step.detail.decision != "approved" or not gate.director.live or call.original:
+        return
+    if change := _change_since(step.detail, call.tool):
+        step.detail.decision, step.detail.error = OUTDATED, change
+        step.span.summary = f"{call.tool.name} did not run, and is asked about again"
+        gate.end(step, "skipped")
+
+
+def _change_since(asked: Detail, tool: Tool) -> str | None:
+    """An approval that was stored without digests has nothing to compare, and stands."""
+    if asked.original:
+        return "Nobody has approved it yet."
+    if asked.schema and asked.schema != _schema_digest(tool):
+        return "Its parameters have changed since you were asked, so nothing ran."
+    if asked.code and tool.code and asked.code != tool.code():
+        return "Its code has changed since you were asked, so nothing ran."
+    return None
