@@ -15,6 +15,7 @@ async def query(call: Call) -> str:
     run = call.run
     if run.database is None:
         raise StepFailed("failed", "This run has no database.")
+    call.refuse_masks()
     parameters = call.arguments.get("params", ())
     text, rows = await run.database.query(call.arguments["sql"], parameters, run.agent.settings.tool_timeout)
     call.step.span.summary = counted(rows, "row")

@@ -1,24 +1,28 @@
 """Read-only SQL on a run's database."""
 
-import csv
-import io
+import json
 import re
 import sqlite3
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from studio.project.offers import MAX_ROWS
 from studio.runtime.flows.threads import Job, Submit, any_lane
 from studio.runtime.signals import StepFailed
+from studio.runtime.tools import sql_rows
+from studio.runtime.tools.sql_rows import MAX_ROW_BYTES, MAX_VALUE_BYTES, ROW_TOO_LARGE, as_csv
 
 DATABASE_FACT = "database_path"  # of the step that chose a database; None for a connection
 MAX_SECONDS = 10.0
-MAX_VALUE_BYTES = 10_000_000
-_MAX_RESULT_CHARS = 20_000_000
+_POLL_SECONDS = 0.05
+# The instructions of SQLite's virtual machine that can leave a large value in memory.
+_MAKES_A_VALUE = {"Column", "VColumn", "Function", "PureFunc", "Concat", "AggStep", "Copy"}
 _COMMENTS = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*+", re.DOTALL)
 _READS = re.compile(r"(?:SELECT|WITH|VALUES)\b", re.IGNORECASE)
 _ONLY_READS = "Only one SELECT is allowed: `query` cannot write, ATTACH or use PRAGMA."
@@ -43,10 +47,25 @@ class Database:
         statement = _only_statement(sql)
         # As a subquery nothing but a read can parse, and the author's own authorizer stays in place.
         wrapped = f"SELECT * FROM (\n{statement}\n)"
-        return await self._read(lambda cursor: _as_csv(cursor.execute(wrapped, parameters)), min(seconds, MAX_SECONDS))
+
+        def read(cursor: sqlite3.Cursor, is_late: Callable[[], bool]) -> tuple[str, int]:
+            # SQLite builds a whole row before it hands over any of it, and can limit only each value's length.
+            share = min(MAX_VALUE_BYTES, MAX_ROW_BYTES // _values_held(cursor, wrapped, parameters))
+            cursor.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, share)
+            try:
+                return as_csv(cursor.execute(wrapped, parameters), MAX_ROWS)
+            except sqlite3.DataError:
+                if share == MAX_VALUE_BYTES:
+                    raise
+            if not isinstance(self._source, Path):
+                raise sqlite3.DataError(ROW_TOO_LARGE)
+            # One value is over its share, yet the row as a whole may fit.
+            return _query_in_child(self._source, wrapped, parameters, is_late)
+
+        return await self._read(read, min(seconds, MAX_SECONDS))
 
     async def schema(self, tables: Sequence[str]) -> str:
-        def read(cursor: sqlite3.Cursor) -> str:
+        def read(cursor: sqlite3.Cursor, _: object) -> str:
             names = "SELECT name, sql FROM {} WHERE type IN ('table', 'view')"
             rows = cursor.execute(f"{names.format('sqlite_master')} UNION ALL {names.format('sqlite_temp_master')}")
             found = {name.lower(): f"{sql};" for name, sql in rows}
@@ -54,12 +73,15 @@ class Database:
 
         return await self._read(read, MAX_SECONDS)
 
-    async def _read(self, read: Callable[[sqlite3.Cursor], T], seconds: float) -> T:
+    async def _read(self, read: Callable[[sqlite3.Cursor, Callable[[], bool]], T], seconds: float) -> T:
         deadline = time.monotonic() + seconds
 
+        def is_late() -> bool:
+            return time.monotonic() > deadline
+
         def work() -> T:
-            with self._connected() as connection, _bounded(connection, lambda: time.monotonic() > deadline) as cursor:
-                return read(cursor)
+            with self._connected() as connection, _bounded(connection, is_late) as cursor:
+                return read(cursor, is_late)
 
         try:
             try:
@@ -88,7 +110,7 @@ class Database:
         elif not self._source.is_file():
             raise sqlite3.OperationalError(f"The database file {self._source.name} does not exist.")
         else:
-            with closing(sqlite3.connect(f"{self._source.resolve().as_uri()}?mode=ro", uri=True)) as connection:
+            with closing(sqlite3.connect(_read_only_uri(self._source), uri=True)) as connection:
                 yield connection
 
 
@@ -122,15 +144,36 @@ def _only_statement(sql: str) -> str:
     return sql[start:]
 
 
-def _as_csv(cursor: sqlite3.Cursor) -> tuple[str, int]:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(column[0] for column in cursor.description)
-    count = 0
-    for row in cursor:
-        if count == MAX_ROWS or text.tell() > _MAX_RESULT_CHARS:
-            text.write(f"[Cut: only the first {count:,} rows are shown.]")
-            break
-        writer.writerow(f"<{len(value)} bytes>" if isinstance(value, bytes) else value for value in row)
-        count += 1
-    return text.getvalue().removesuffix("\n"), count
+def _read_only_uri(path: Path) -> str:
+    return f"{path.resolve().as_uri()}?mode=ro"
+
+
+def _values_held(cursor: sqlite3.Cursor, sql: str, parameters: Parameters) -> int:
+    """The most values that the statement can hold at once, with those of its subqueries."""
+    made, columns = 0, 1
+    for _, opcode, _, operand, *_ in cursor.execute(f"EXPLAIN {sql}", parameters):
+        name = opcode.decode() if isinstance(opcode, bytes) else opcode  # a flow may have set `text_factory`
+        made += name in _MAKES_A_VALUE
+        if name == "ResultRow":
+            columns = operand
+    return max(made, columns)
+
+
+def _query_in_child(path: Path, sql: str, parameters: Parameters, is_late: Callable[[], bool]) -> tuple[str, int]:
+    """Run the query in a process whose SQLite has a cap on its memory."""
+    request = {"uri": _read_only_uri(path), "sql": sql, "parameters": parameters, "max_rows": MAX_ROWS}
+    unsent: bytes | None = json.dumps(request).encode()
+    command = [sys.executable, "-I", "-S", sql_rows.__file__]
+    output = None
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
+        while output is None and not is_late():
+            with suppress(subprocess.TimeoutExpired):
+                output = child.communicate(unsent, _POLL_SECONDS)[0]
+            unsent = None
+        child.kill()
+    if child.returncode or not output:
+        raise sqlite3.OperationalError("The process that ran the query ended without a result.")
+    heading, _, text = output.partition(b"\n")
+    if (rows := json.loads(heading)) is None:
+        raise sqlite3.OperationalError(text.decode())
+    return text.decode(), rows
