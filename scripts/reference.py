@@ -14,12 +14,13 @@ from studio.hosts.http import completions, server, wire
 from studio.importers import source
 from studio.journal import database, upkeep
 from studio.journal.sharing import chat_file
+from studio.models import failures
 from studio.project import cases, definitions, flows, keys, offers, reading, text, yaml_tree
 from studio.project.from_values import agent_from_values
 from studio.project.kinds import Key, Record, describe
 from studio.project.problems import CODES
 from studio.runtime.flows import printing, values
-from studio.runtime.tools import mcp_servers, questions, sql
+from studio.runtime.tools import mcp_servers, questions, sql, sql_rows
 from studio.workspace import history
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -75,10 +76,16 @@ def _limits() -> list[tuple[str, ...]]:
         ("Answers that a caller gives one child", questions.MAX_ANSWERS, "The child is told to go on"),
         ("Characters that one flow call prints", printing.MAX_PRINTED_CHARS, "The trace says how many were cut"),
         ("Characters in a flow's result", values.MAX_RESULT_CHARS, "The trace says how many were cut"),
+        (
+            "Characters in a model's reply, with its reasoning and tool calls",
+            failures.MAX_REPLY_CHARS,
+            "The request is ended and fails, with no retry",
+        ),
         ("Rows from `query`", offers.MAX_ROWS, "The result is cut and marked"),
-        ("Characters from `query`", sql._MAX_RESULT_CHARS, "The result is cut and marked"),
+        ("Characters from `query`", sql_rows.MAX_RESULT_CHARS, "The result is cut and marked"),
         ("Seconds for `query`", sql.MAX_SECONDS, "The call fails"),
-        ("Bytes in one value of `query`", sql.MAX_VALUE_BYTES, "The call fails"),
+        ("Bytes in one value of `query`", sql_rows.MAX_VALUE_BYTES, "The call fails"),
+        ("Bytes that SQLite holds to build one row of `query`", sql_rows.MAX_ROW_BYTES, "The call fails"),
         ("Rows in a widget", offers.MAX_ROWS, "The call fails"),
         ("Pages in an MCP server's tool list", mcp_servers._MAX_PAGES, "The run fails"),
         ("Seconds to wait for a history that is locked", database.BUSY_SECONDS, "The turn or command fails"),

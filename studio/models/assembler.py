@@ -1,6 +1,7 @@
 """One reply, put together from the chunks of any transport."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -11,10 +12,11 @@ from studio.models.calls import Calls
 from studio.models.chunks import Chunk, Counts, Delta
 from studio.models.contract import ModelReply, ModelRequest
 from studio.models.failures import error_in_stream
+from studio.models.masked_stream import MaskedStream
 from studio.models.prices import cost_of
 from studio.models.reasoning import Reasoning
 from studio.project.definitions import LlmInterface
-from studio.project.secrets import SHORTEST_SECRET, Secrets
+from studio.project.secrets import Secrets
 
 
 class Assembler:
@@ -26,7 +28,7 @@ class Assembler:
         self._secrets = secrets
         self._show = show
         self._text: list[str] = []
-        self._held = ""  # the end of the text so far, while it may be the start of a key
+        self._stream = MaskedStream(secrets)
         self._calls = Calls(request)
         self._reasoning = Reasoning()
         self._characters = 0
@@ -38,6 +40,11 @@ class Assembler:
     def received(self) -> int:
         """Grows with every piece of the reply, and not with keep-alives."""
         return self._characters + self._calls.characters + self._reasoning.characters
+
+    @property
+    def size(self) -> int:
+        """The characters that the reply holds, with the signed state of its reasoning."""
+        return self.received + self._reasoning.signed_characters
 
     def add(self, chunks: Iterable[Chunk]) -> None:
         """Chunks that arrived together are shown together."""
@@ -63,7 +70,7 @@ class Assembler:
     def reply(self) -> ModelReply:
         if self.finish_reason == "error":
             raise error_in_stream("the provider gave no reason")
-        self._release(self._held)
+        self._release(self._stream.finish())
         cut_off = self.finish_reason in CUT_OFF_REASONS
         calls, unparsed = self._calls.finish(cut_off, self._secrets)
         message: Message = {"role": "assistant", "content": "".join(self._text)}
@@ -75,8 +82,7 @@ class Assembler:
 
     def break_off(self) -> None:
         """Show the last letters of a reply that will not go on, unless they are much of a key."""
-        if len(self._held) < SHORTEST_SECRET // 2:
-            self._release(self._held)
+        self._release(self._stream.break_off())
 
     def usage(self) -> Usage:
         counts = self.counts or Counts()
@@ -84,13 +90,17 @@ class Assembler:
         # Counts that came before the end of a reply say too little.
         estimated = not sent or made is None or (self.finish_reason is None and made < self.received / 10)
         if estimated:
-            sent = sent or estimate_tokens(len(msgspec.json.encode((self._request.messages, self._request.tools))))
+            sent = sent or self._estimated_input
             made = max(made or 0, estimate_tokens(self.received))
         assert sent is not None and made is not None
         details = counts.prompt_tokens_details
         cached = (details and details.cached_tokens) or counts.prompt_cache_hit_tokens or 0
         cost = cost_of(self._interface, sent, made, cached, counts.cache_creation_input_tokens or 0)
         return Usage(sent, made, cost, cached, estimated)
+
+    @cached_property
+    def _estimated_input(self) -> int:
+        return estimate_tokens(len(msgspec.json.encode((self._request.messages, self._request.tools))))
 
     def _add_delta(self, delta: Delta, words: list[str]) -> None:
         if content := delta.content or delta.refusal:
@@ -115,31 +125,13 @@ class Assembler:
 
     def _add_text(self, text: str) -> None:
         self._characters += len(text)
-        text = self._held + text
-        safe = _before_open_secret(text, self._secrets.hidden)
-        self._held = text[safe:]
-        self._release(text[:safe])
+        self._release(self._stream.add(text))
 
     def _release(self, text: str) -> None:
         if text:
-            text = self._secrets.mask(text)
             self._text.append(text)
             self._show(text)
 
 
 def _text_in(parts: list[Any]) -> str:
     return "".join(str(part.get("text") or "") for part in parts if isinstance(part, dict))
-
-
-def _before_open_secret(text: str, secrets: tuple[str, ...]) -> int:
-    """How much of the text can be masked now, because no key that begins in it ends later."""
-    safe, moved = len(text), True
-    while moved:
-        moved = False
-        for secret in secrets:
-            start = max(0, safe - len(secret) + 1)
-            while (start := text.find(secret[0], start, safe)) >= 0:
-                if secret.startswith(text[start : start + len(secret)]):
-                    safe, moved = start, True
-                start += 1
-    return safe

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +13,13 @@ from studio.models import through_litellm
 from studio.models.assembler import Assembler
 from studio.models.chunks import Chunk
 from studio.models.contract import ModelError, ModelReply, ModelRequest, Progress, Transport, current_progress
-from studio.models.failures import RequestError
+from studio.models.failures import MAX_REPLY_CHARS, RequestError, too_long
 from studio.models.options import key_variable, parameters, patience
 from studio.models.prices import model_facts
 from studio.models.reasoning import history_for
 from studio.project.definitions import LlmInterface, Team
-from studio.project.secrets import Secrets, check_key
+from studio.project.key_names import SHORTEST_SECRET
+from studio.project.secrets import MASK, Secrets, check_key
 from studio.project.uses import interfaces_of, with_fallbacks
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 20.0
 LONGEST_RETRY_AFTER = 120.0  # beyond this, a fallback or an error serves better than a silent wait
 _LONGEST_MESSAGE = 700
+_REPORT_EVERY_CHARS = 256  # how often a growing reply is held against its budgets
 
 
 class Models:
@@ -71,20 +74,21 @@ class Models:
         shown = {**params, "extra_headers": list(params["extra_headers"])} if "extra_headers" in params else params
         progress.sending(interface.name, interface.model or interface.script or "", interface.model is None, shown)
         assembler = Assembler(interface, request, self._secrets, progress.text)
+        add = _within_limits(assembler, progress)
         try:
             if stream is None:
-                await self._play(interface, request, assembler)
+                await self._play(interface, request, add)
             else:
-                await self._stream(stream, interface, request, params, assembler)
+                await self._stream(stream, interface, request, params, assembler, add)
             return assembler.reply()
-        except (RequestError, asyncio.CancelledError):
+        except (Exception, asyncio.CancelledError):
             assembler.break_off()
             raise
         finally:
             if assembler.begun:
                 progress.used(assembler.usage())
 
-    async def _play(self, interface: LlmInterface, request: ModelRequest, assembler: Assembler) -> None:
+    async def _play(self, interface: LlmInterface, request: ModelRequest, add: Callable[[list[Chunk]], None]) -> None:
         from studio.models import scripted
         from studio.project.script import read_script
 
@@ -92,7 +96,7 @@ class Models:
         try:
             if path not in self._scripts:
                 self._scripts[path] = read_script(self._team.root, path)
-            await scripted.stream(self._scripts[path], request, assembler.add)
+            await scripted.stream(self._scripts[path], request, add)
         except StudioError as error:
             raise RequestError(str(error), retry=False) from None
 
@@ -103,6 +107,7 @@ class Models:
         request: ModelRequest,
         params: dict[str, Any],
         assembler: Assembler,
+        add: Callable[[list[Chunk]], None],
     ) -> None:
         key, seconds = await self._key(interface), patience(interface)
         loop = asyncio.get_running_loop()
@@ -111,7 +116,7 @@ class Models:
         def receive(chunks: list[Chunk]) -> None:
             nonlocal renewed
             before = assembler.received
-            assembler.add(chunks)
+            add(chunks)
             if assembler.received != before and (now := loop.time()) - renewed > seconds / 100:
                 renewed = now
                 deadline.reschedule(now + seconds)
@@ -145,7 +150,11 @@ class Models:
         return self._keys[name]
 
     def _describe(self, interface: LlmInterface, failure: RequestError) -> str:
-        message = " ".join(self._secrets.mask(str(failure)).split())  # masked first, or a cut could leave half a key
+        message = str(failure)
+        key = self._keys.get(key_variable(interface)[0] or "")
+        if key and len(key) >= SHORTEST_SECRET:  # a provider may quote it, and here even a plain word is the key
+            message = message.replace(key, MASK)
+        message = " ".join(self._secrets.mask(message).split())  # masked first, or a cut could leave half a key
         if len(message) > _LONGEST_MESSAGE:
             message = message[:_LONGEST_MESSAGE] + "…"
         advice = ""
@@ -158,6 +167,27 @@ class Models:
         elif failure.wait and failure.wait > LONGEST_RETRY_AFTER:
             advice = f"The provider asks to wait {format_duration(failure.wait)}."
         return f"{message.removesuffix('.')}. {advice}" if advice else message
+
+
+def _within_limits(assembler: Assembler, progress: Progress) -> Callable[[list[Chunk]], None]:
+    """A function that adds chunks to the reply, and raises when the reply must not go on."""
+    reported = 0
+
+    def add(chunks: list[Chunk]) -> None:
+        nonlocal reported
+        size_before, had_finished = assembler.size, assembler.finish_reason is not None
+        assembler.add(chunks)
+        if (size := assembler.size) == size_before:
+            return
+        if size > MAX_REPLY_CHARS:
+            raise too_long()
+        if size - reported >= _REPORT_EVERY_CHARS:
+            reported = size
+            # A reply that has just become complete is paid for, so ending it would save nothing.
+            if had_finished or assembler.finish_reason is None:
+                progress.streaming(assembler.usage)
+
+    return add
 
 
 async def load_transport(name: str) -> Transport:

@@ -48,6 +48,9 @@ class Progress:
     def text(self, delta: str) -> None:
         """A piece of the answer has come."""
 
+    def streaming(self, usage_so_far: Callable[[], Usage]) -> None:
+        """The reply has grown and goes on. An exception that is raised here ends the request, with no retry."""
+
     def used(self, usage: Usage) -> None:
         """Once for each request that may be billed, also one that broke off or was cancelled."""
 

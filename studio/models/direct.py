@@ -12,12 +12,21 @@ from yarl import URL
 
 from studio.journal.records import Message
 from studio.models.chunks import Chunk
-from studio.models.failures import RequestError, ended_early, explanation, refused, unreachable
+from studio.models.failures import (
+    MAX_REPLY_CHARS,
+    RequestError,
+    ended_early,
+    explanation,
+    refused,
+    too_long,
+    unreachable,
+)
 from studio.models.sessions import shared_session
 from studio.project.definitions import LlmInterface
 
 _CHUNK = msgspec.json.Decoder(Chunk, strict=False)
 _LONGEST_ERROR = 64 * 1024
+_LONGEST_EVENT = 12 * MAX_REPLY_CHARS  # in JSON, one character takes up to 12 bytes
 _END_OF_BODY_WAIT = 0.25
 
 
@@ -73,9 +82,13 @@ async def _read(response: aiohttp.ClientResponse, receive: Callable[[list[Chunk]
     pending: list[bytes] = []
     other: list[bytes] = []  # what came before any event: all of the reply, from a server that does not stream
     streamed = finished = False
+    unread = 0  # bytes since the last event
     while True:
         data = await response.content.readany()
         pending.append(data)
+        unread += len(data)
+        if unread > _LONGEST_EVENT:
+            raise too_long()
         if data and b"\n" not in data:
             continue
         lines = b"".join(pending).split(b"\n")
@@ -86,7 +99,7 @@ async def _read(response: aiohttp.ClientResponse, receive: Callable[[list[Chunk]
                 if not streamed and not line.startswith((b":", b"event:")):
                     other.append(line)
                 continue
-            streamed = True
+            streamed, unread = True, 0
             try:
                 chunks.append(_CHUNK.decode(line[5:]))
             except ValueError:

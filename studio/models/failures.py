@@ -9,6 +9,7 @@ import msgspec
 
 from studio.project.definitions import LlmInterface
 
+MAX_REPLY_CHARS = 2_000_000  # text, reasoning and tool calls together
 _TRANSIENT = (408, 409, 425, 429)
 
 
@@ -37,6 +38,10 @@ def unreachable(interface: LlmInterface, insecure: Exception | None) -> RequestE
 
 def ended_early() -> RequestError:
     return RequestError("The reply broke off before its end.", retry=True)
+
+
+def too_long() -> RequestError:
+    return RequestError(f"The reply was ended, because it passed {MAX_REPLY_CHARS:,} characters.", retry=False)
 
 
 def error_in_stream(error: Any) -> RequestError:

@@ -10,6 +10,8 @@ from studio.project.definitions import LlmInterface
 # Marks a message that holds such state with the model that made it. Any other model would refuse the state.
 _AUTHOR = "reasoned_by"
 _STATE_FIELDS = ("thinking_blocks", "reasoning_items", "reasoning_details", "reasoning_content")
+_TEXT_FIELDS = ("thinking", "text", "summary")
+_SIGNED_FIELDS = ("signature", "data", "encrypted_content")
 
 
 class Reasoning:
@@ -21,6 +23,7 @@ class Reasoning:
         self._items: list[dict[str, Any]] = []
         self._details: list[dict[str, Any]] = []
         self.characters = 0
+        self.signed_characters = 0  # of signatures and encrypted state, which are not tokens
 
     @property
     def text(self) -> str:
@@ -29,7 +32,10 @@ class Reasoning:
     def add(self, delta: Delta) -> None:
         text = delta.reasoning_content or delta.reasoning or ""
         self._text.append(text)
-        self.characters += len(text) or 1
+        pieces = [*(delta.thinking_blocks or ()), *(delta.reasoning_items or ()), *(delta.reasoning_details or ())]
+        # Most providers send the text twice: by itself, and inside these pieces.
+        self.characters += len(text) or _length(pieces, _TEXT_FIELDS) or 1
+        self.signed_characters += _length(pieces, _SIGNED_FIELDS)
         self._wants_text_back |= bool(delta.reasoning_content)
         for block in delta.thinking_blocks or ():
             self._add_block(block)
@@ -69,6 +75,10 @@ class Reasoning:
             last.update({key: value for key, value in detail.items() if value}, **{field: joined})
         else:
             self._details.append(dict(detail))
+
+
+def _length(pieces: list[dict[str, Any]], fields: tuple[str, ...]) -> int:
+    return sum(len(str(piece.get(field) or "")) for piece in pieces for field in fields)
 
 
 def _joined(first: dict[str, Any], second: dict[str, Any], key: str) -> str:

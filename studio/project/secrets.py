@@ -12,12 +12,12 @@ from typing import Literal
 
 from studio.errors import StudioError
 from studio.project.disk import KEYS_FILE
-from studio.project.key_names import keys_in, may_hold_a_key
+from studio.project.key_names import is_distinctive, keys_in, may_hold_a_key, short_passwords_in
+from studio.project.short_passwords import MASK as MASK
+from studio.project.short_passwords import ShortPasswords, json_forms
 from studio.project.text import UnreadableText, encode, read_text
 
-MASK = "[hidden]"
 SERVICE = "subagent-studio"
-SHORTEST_SECRET = 8  # shorter values, such as the `ollama` that stands in for a key, are ordinary words
 _BOM = "\ufeff"
 _JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 # Variables that a running flow was given from its project's .env. They are no other project's keys, and may be stale.
@@ -35,6 +35,8 @@ class Secrets:
         self._lock = threading.Lock()
         self._encoded: tuple[bytes, ...] = ()
         self.hidden: tuple[str, ...] = ()  # longest first, so that a key that holds another is masked whole
+        self.short_passwords = ShortPasswords({})
+        self.masks_imported = False  # a chat came from an export, whose masks a model may copy
         self.variable_of: dict[str, str] = {}  # by key
         self._looked_at: set[tuple[str, str]] = set()
         self.refresh()
@@ -65,22 +67,23 @@ class Secrets:
         """Use a key that is being tried out and is not stored anywhere."""
         self._lent[name] = value
 
-    def mask(self, text: str) -> str:
+    def mask(self, text: str, before: str = "") -> str:
+        """Mask keys and short passwords. For a piece of a longer text, `before` is what came first."""
         for secret in self.hidden:
             if secret in text:
                 text = text.replace(secret, MASK)
-        return text
+        return self.short_passwords.mask(text, before) if self.short_passwords.forms else text
 
     def mask_json(self, data: bytes) -> bytes:
-        """Only strings are touched, so the result is still JSON."""
+        """Mask the values in JSON, so that the result is still JSON."""
         for secret in self._encoded:
             if secret in data:
-                return _JSON_STRING.sub(self._masked_string, data)
+                return self.short_passwords.mask_members(_JSON_STRING.sub(self._masked_string, data))
         return data
 
     def masked_argument(self, arguments: Mapping[str, object]) -> str | None:
         """The name of the first argument that holds a mask, at any depth. None in a project with nothing to mask."""
-        if not self.hidden:
+        if not (self.hidden or self.short_passwords.forms or self.masks_imported):
             return None
         return next((name for name, value in arguments.items() if MASK in name or holds_mask(value)), None)
 
@@ -94,16 +97,26 @@ class Secrets:
             if variable not in self._looked_at:
                 for key in keys_in(*variable):
                     self._hide(variable[0], key)
+                if passwords := frozenset(short_passwords_in(*variable)):
+                    self._hide_short(variable[0], passwords)
                 self._looked_at.add(variable)
 
     def _hide(self, name: str, key: str) -> None:
-        if len(key) < SHORTEST_SECRET or key in self.hidden:
+        if key in self.hidden or not is_distinctive(key):
             return
-        forms = {key, json.dumps(key)[1:-1], json.dumps(key, ensure_ascii=False)[1:-1]}
         with self._lock:
-            self.variable_of |= dict.fromkeys(forms, name)
+            self.variable_of |= dict.fromkeys(json_forms(key), name)
             self.hidden = tuple(sorted(self.variable_of, key=len, reverse=True))
-            self._encoded = tuple(value.encode(errors="replace") for value in self.hidden)
+            self._encode()
+
+    def _hide_short(self, name: str, passwords: frozenset[str]) -> None:
+        with self._lock:
+            known = self.short_passwords.by_variable
+            self.short_passwords = ShortPasswords({**known, name: passwords.union(known.get(name, ()))})
+            self._encode()
+
+    def _encode(self) -> None:
+        self._encoded = tuple(value.encode(errors="replace") for value in (*self.hidden, *self.short_passwords.forms))
 
     def _reread(self) -> None:
         if not (self._path and self._path.is_file()):  # a virtual environment is sometimes a folder named .env

@@ -6,7 +6,7 @@ from typing import Any
 
 from studio.journal import summaries
 from studio.journal.history import Request
-from studio.journal.places import Place
+from studio.journal.places import Place, key_of
 from studio.journal.records import CUT_OFF_REASONS, Attempt, Detail, Leg, Step
 from studio.journal.usage import NO_USAGE, Usage
 from studio.models.contract import ModelError, ModelRequest, Progress
@@ -39,6 +39,16 @@ class _Recorder(Progress):
         self.parts.append(delta)
         if self._speech:
             self._speech.say(delta)
+
+    def streaming(self, usage_so_far: Callable[[], Usage]) -> None:
+        run, span = self._run, self._step.span
+        if not (run.budgets and run.execution.gate.director.live):
+            return
+        tally = run.execution.tally
+        tally.set_streaming(key_of(span.id), (span.usage or NO_USAGE) + usage_so_far())  # with its earlier attempts
+        for budget in run.budgets:
+            if reason := tally.exhausted(budget):
+                raise StepFailed("limited", reason)
 
     def used(self, usage: Usage) -> None:
         self._step.span.usage = (self._step.span.usage or NO_USAGE) + usage
@@ -97,5 +107,4 @@ async def call_model(
         try:
             return await execution.gate.perform(step, work)
         finally:
-            if step.span.usage:
-                execution.tally.spend(run.key, step.span.usage)
+            execution.tally.end_call(run.key, key, step.span.usage)

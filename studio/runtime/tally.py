@@ -61,7 +61,8 @@ class Tally:
         self.model_slots = Slots(max_concurrency)
         self.sub_agents = 0
         self._spent: dict[str, Usage] = {}  # by run
-        self._lock = threading.Lock()
+        self._streaming: dict[str, Usage] = {}  # by model call: what the unfinished ones have used so far
+        self._lock = threading.RLock()
         for span in recorded:
             is_child = span.id.endswith(f".{places.CHILD.segment}")
             self.sub_agents += is_child or (span.name, span.status) == ("delegate_task", "done")
@@ -78,12 +79,33 @@ class Tally:
                 run_key = run_key.rsplit(".", 2)[0]  # past the call, to the run that made it
                 self._spent[run_key] = self.spent(run_key) + usage
 
+    def set_streaming(self, call_key: str, usage: Usage) -> None:
+        """Count what an unfinished model call has used so far against the budgets above it."""
+        with self._lock:
+            self._streaming[call_key] = usage
+
+    def end_call(self, run_key: str, call_key: str, usage: Usage | None) -> None:
+        """Put a model call's final usage in the place of what it had used while streaming."""
+        with self._lock:
+            self._streaming.pop(call_key, None)
+            if usage:
+                self.spend(run_key, usage)
+
     def check(self, budget: Budget) -> None:
-        spent, name = self.spent(budget.key), budget.agent
-        if budget.tokens is not None and spent.tokens >= budget.tokens:
-            raise RunEnded("limited", f"{name} has used its budget of {budget.tokens:,} tokens (`max_tokens_total`).")
-        if budget.cost is not None and spent.cost is None:
+        """Raise RunEnded if no more work may start under the budget."""
+        if reason := self.exhausted(budget):
+            raise RunEnded("limited", reason)
+        if budget.cost is not None and self.spent(budget.key).cost is None:
             advice = "Give the model a `price` in studio.yaml."
-            raise RunEnded("limited", f"{name} has a `max_cost`, but a model's price is unknown. {advice}")
-        if budget.cost is not None and (spent.cost or 0) >= budget.cost:
-            raise RunEnded("limited", f"{name} has used its budget of ${budget.cost:g} (`max_cost`).")
+            raise RunEnded("limited", f"{budget.agent} has a `max_cost`, but a model's price is unknown. {advice}")
+
+    def exhausted(self, budget: Budget) -> str | None:
+        """Which limit of the budget is reached, as a sentence. Replies that are still streaming count."""
+        with self._lock:
+            parts = [usage for key, usage in self._streaming.items() if key.startswith(f"{budget.key}.")]
+            parts.append(self.spent(budget.key))
+        if budget.tokens is not None and sum(part.tokens for part in parts) >= budget.tokens:
+            return f"{budget.agent} has used its budget of {budget.tokens:,} tokens (`max_tokens_total`)."
+        if budget.cost is not None and sum(part.cost or 0 for part in parts) >= budget.cost:
+            return f"{budget.agent} has used its budget of ${budget.cost:g} (`max_cost`)."
+        return None

@@ -145,6 +145,7 @@ async def test_a_turn_outlives_its_connection(lab, caller):
 
 async def test_a_reader_that_never_reads_is_cut_off_and_holds_up_nobody(lab, caller, monkeypatch):
     monkeypatch.setattr(wire, "MAX_BACKLOG_BYTES", 100_000)
+    monkeypatch.setattr("studio.models.client.MAX_REPLY_CHARS", 20_000_000)
     flood = chunks(*[delta(content="x" * 50_000)] * 400, *ending())
     lab.provider.respond = lambda request: flood if request.goal == "Flood" else "OK"
     body = b'{"agent": "main", "content": "Flood"}'

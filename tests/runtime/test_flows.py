@@ -511,7 +511,7 @@ async def test_a_failed_import_names_the_line_that_failed(lab):
 
 
 async def test_a_flow_never_gets_the_mask_in_place_of_a_value(lab):
-    (lab.root / ".env").write_text("PACKAGE_KEY=openssh-client")
+    (lab.root / ".env").write_text("PACKAGE_TOKEN=openssh-client")
     lab.flows("def hold(package: str):\n    _log(package)")
     lab.agents(main="tools: [hold]")
     assert (

@@ -8,8 +8,8 @@ from dotenv import dotenv_values
 from studio.checks.written_keys import check_file
 from studio.hosts.readiness import needed_keys
 from studio.project.environment import REQUIREMENTS
-from studio.project.key_names import URL_PASSWORD, keys_in
-from studio.project.secrets import SHORTEST_SECRET, Secrets
+from studio.project.key_names import SHORTEST_SECRET, URL_PASSWORD, keys_in
+from studio.project.secrets import Secrets
 from studio.project.snapshot import Project
 from studio.project.sources import Source
 
