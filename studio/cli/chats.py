@@ -14,14 +14,15 @@ from studio.errors import StudioError
 from studio.hosts.outputs import begins_with, check_output
 from studio.journal.closing import chat_questions
 from studio.journal.outline import printable, usage_json
-from studio.journal.reading.chats import ChatFilter, ListedChat, find_chats
+from studio.journal.reading.chats import ChatFilter, ListedChat, excerpt_of, find_chats
 from studio.journal.reading.statistics import Figures, statistics
 from studio.journal.records import TurnStatus
 from studio.journal.sharing.bundle import Redaction
 from studio.journal.sharing.chat_file import FORMAT, export_chat, import_chat
+from studio.journal.sharing.masked_journal import MaskedJournal
 from studio.journal.store import Journal
 from studio.journal.summaries import counted, one_line
-from studio.journal.upkeep import clear_out, delete_chat, old_chats, rename_chat
+from studio.journal.upkeep import clear_out, delete_chat, plan_clearing, rename_chat
 from studio.journal.usage import format_cost, format_duration, format_tokens, iso_instant
 
 LISTED = 50
@@ -61,7 +62,7 @@ def run(options: Namespace) -> int:
         if action is None:
             _list(journal, options)
         elif action == "show":
-            _show_chat(journal, options.show, options.json)
+            _show_chat(MaskedJournal(journal), options.show, options.json)
         elif action == "stats":
             _show_statistics(journal, options)
         else:
@@ -93,19 +94,34 @@ def _act(journal: Journal, action: str, value: Any, options: Namespace) -> tuple
         case "delete":
             delete_chat(journal, value)
             return {"deleted": 1}, "Deleted the chat."
-    if not options.yes and (old := old_chats(journal, value)):
-        raise StudioError(f"This deletes up to {counted(len(old), 'chat')} for good. Add --yes to go on.")
-    cleared = clear_out(journal, value)
-    spared = f" Kept {cleared.spared:,} with a turn or a task still to finish." if cleared.spared else ""
-    return {
-        "deleted": cleared.deleted,
-        "spared": cleared.spared,
-    }, f"Deleted {counted(cleared.deleted, 'chat')}.{spared}"
+    if not options.yes and (plan := plan_clearing(journal, value)).chat_ids:
+        kept = f" It keeps {_spared_text(plan.spared, plan.waiting)}." if plan.spared else ""
+        raise StudioError(
+            f"This deletes up to {counted(len(plan.chat_ids), 'chat')} for good.{kept} Add --yes to go on."
+        )
+    cleared = clear_out(journal, value, only=None if options.yes else ())
+    kept = f" Kept {_spared_text(cleared.spared, cleared.waiting)}." if cleared.spared else ""
+    counts = {"deleted": cleared.deleted, "spared": cleared.spared, "waiting": cleared.waiting}
+    return counts, f"Deleted {counted(cleared.deleted, 'chat')}.{kept}"
+
+
+def _spared_text(spared: int, waiting: int) -> str:
+    groups = []
+    if waiting:
+        groups.append(f"{waiting:,} waiting for an approval or an answer")
+    if spared > waiting:
+        groups.append(f"{spared - waiting:,} with a turn or a task still to finish")
+    return ", and ".join(groups)
 
 
 def _list(journal: Journal, options: Namespace) -> None:
     wanted = ChatFilter(" ".join(options.text), options.agent, options.status, options.since, options.before)
     page = find_chats(journal, wanted, limit=options.limit or LISTED)
+    masked = MaskedJournal(journal)
+    for listed in page.chats:
+        listed.chat = masked.chat(listed.chat.id)
+        if listed.excerpt:  # cut anew, because a secret that the first cut went through would not be recognised
+            listed.excerpt = excerpt_of(masked.turns(listed.chat.id), wanted.text)
     if options.json:
         print_json({"chats": list(map(_as_json, page.chats)), "more": page.next is not None})
         return

@@ -14,6 +14,7 @@ from studio.journal.outline import printable, usage_json
 from studio.journal.reading.comparison import Comparison, Pair, Side
 from studio.journal.reading.texts import DiffLine
 from studio.journal.records import Span
+from studio.journal.sharing.masked_journal import MaskedJournal
 from studio.journal.summaries import one_line
 from studio.journal.usage import format_cost, format_duration
 
@@ -30,7 +31,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     with closing(open_journal(options.project)) as journal:
-        comparison = Comparison(journal, options.left, options.right)
+        comparison = Comparison(MaskedJournal(journal), options.left, options.right)
         if options.json:
             print_pieces(_as_json(comparison))
         else:

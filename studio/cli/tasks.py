@@ -9,6 +9,7 @@ from studio.cli.options import add_config, add_project, open_journal, print_json
 from studio.cli.terminal import Terminal
 from studio.journal.outline import printable
 from studio.journal.records import Task
+from studio.journal.sharing.masked_journal import MaskedJournal
 from studio.journal.summaries import one_line
 from studio.journal.usage import iso_instant
 
@@ -26,7 +27,7 @@ def run(options: Namespace) -> int:
         if options.cancel or options.run_due:
             reserve_standard_output()
             asyncio.run(_act(options))
-        tasks = journal.tasks()
+        tasks = MaskedJournal(journal).tasks()
     if options.json:
         print_json({"tasks": [_as_json(task) for task in tasks]})
     elif not tasks:

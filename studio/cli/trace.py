@@ -13,6 +13,7 @@ from studio.errors import StudioError
 from studio.journal.history import History, as_text
 from studio.journal.outline import printable, step_json, trace_json, trace_lines
 from studio.journal.records import Turn
+from studio.journal.sharing.masked_journal import MaskedJournal
 from studio.journal.store import Journal
 from studio.journal.summaries import counted
 from studio.journal.tree import SpanTree
@@ -37,7 +38,8 @@ def run(options: Namespace) -> int:
         raise StudioError("--collector sends OTLP. Leave out --json.")
     if options.header and options.collector is None:
         raise StudioError("--header needs --collector.")
-    with closing(open_journal(options.project)) as journal:
+    with closing(open_journal(options.project)) as history:
+        journal = MaskedJournal(history)
         trace_id, _, key = (options.trace or "").partition(".")
         turn = journal.turn(trace_id) if options.trace else journal.latest_turn()
         if not (turn and journal.step(turn.id)):
@@ -45,7 +47,7 @@ def run(options: Namespace) -> int:
         if options.otlp or options.collector is not None:
             if key:
                 raise StudioError(f"OTLP holds a whole trace. Give {trace_id}.")
-            return _export(journal, turn, options)
+            return _export(history, turn, options)
         if key:
             _print_step(journal, turn, options.trace, options.json)
         elif options.json:

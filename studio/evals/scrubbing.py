@@ -1,4 +1,4 @@
-"""Keeping keys, this machine's paths and the values of `redact:` fields out of what goes into git."""
+"""Keeping keys, this machine's paths, secret inputs and the values of `redact:` fields out of what goes into git."""
 
 import json
 import re
@@ -13,6 +13,7 @@ from studio.evals.recording import Post, RecordedStep, RecordedTurn, Recording
 from studio.journal.case_results import Finding
 from studio.journal.history import as_text
 from studio.journal.sharing.masking import MASK, Fields, Masker
+from studio.journal.sharing.secret_inputs import RENEWED_FACT, inputs_of_runs, secret_values, secrets_by_name
 from studio.project.cases import Case
 from studio.project.private import private_parts
 from studio.project.snapshot import Project
@@ -25,16 +26,19 @@ class Scrubber(Masker):
 
     def __init__(self, project: Project, turns: list[RecordedTurn], typed: Any, public: str = "") -> None:
         """`typed` is what the user gave. A value that the `public` text holds is in git already, and stays."""
-        self.redact, secrets = private_parts(project)
-        fields = Fields(self.redact)
+        redact, keys, mask_passwords = private_parts(project)
+        steps = [step for turn in turns for step in turn.steps.values()]
+        fields = Fields(redact)
         if fields.names:
-            steps = (step for turn in turns for step in turn.steps.values())
             fields.learn([typed, *([step.input, step.output, step.detail.inputs, step.detail.error] for step in steps)])
             fields.learn([post.text for turn in turns for post in turn.posts])
         names = {agent.name for agent in project.team.agents.values()}
         fields.values = {value for value in fields.values - names if not _stands_in(public, value)}
-        self.hides_fields = bool(fields.values)
-        super().__init__(fields, secrets)
+        inputs = [typed, inputs_of_runs(step.detail for step in steps)]
+        secrets = {value for value in secret_values(inputs) - names if not _stands_in(public, value)}
+        self.redact = tuple(dict.fromkeys([*redact, *sorted(name for name, _ in secrets_by_name(inputs))]))
+        self.hides_fields = bool(fields.values or secrets)
+        super().__init__(fields, {*keys, *secrets}, mask_passwords)
         self._paths = [
             (re.compile(rf"(?:(?<=\\[nt])|(?<![\w.-])){re.escape(spelling)}(?![\w-])"), name)
             for folder, name in {project.root: "<project>", Path.home(): "~"}.items()
@@ -51,10 +55,13 @@ class Scrubber(Masker):
 
     def data(self, value: Any) -> Any:
         if isinstance(value, dict):
-            flags = {name for name, item in value.items() if isinstance(item, bool) and self._fields.holds(name, item)}
-            return {self.text(name): MASK if name in flags else self.data(item) for name, item in value.items()}
+            return {self.name(name): self._member(name, item) for name, item in value.items()}
         masked = super().data(value)
         return HIDDEN_NUMBER if masked == MASK and not isinstance(value, str) else masked
+
+    def _member(self, name: str, value: Any) -> Any:
+        is_flag = isinstance(value, bool) and self._fields.holds(name, value)
+        return MASK if is_flag or (isinstance(value, str) and self._is_password(name, value)) else self.data(value)
 
     def _masked_text(self, text: str) -> str:
         for path, name in self._paths:
@@ -63,6 +70,7 @@ class Scrubber(Masker):
 
     def _step(self, step: RecordedStep) -> RecordedStep:
         old = step.detail
+        facts = {name: fact for name, fact in (old.facts or {}).items() if name != RENEWED_FACT}
         detail = replace(
             old,
             error=self.data(old.error),
@@ -70,10 +78,10 @@ class Scrubber(Masker):
             seen=self.data(old.seen),
             inputs=self.data(old.inputs),
             unparsed=self.wording(old.unparsed),
-            facts=self.wording(old.facts),
+            facts=self.wording(facts or None),
         )
         if asked := old.question:
-            parts = {name: self.data(getattr(asked, name)) for name in ("question", "arguments")}
+            parts = {name: self.data(getattr(asked, name)) for name in ("question", "arguments", "defaults")}
             detail.question = replace(asked, options=tuple(map(self.text, asked.options)), **parts)
         output = self._reply(step.output) if step.kind == "model" and step.output else self.data(step.output)
         return replace(step, input=self.data(step.input), request=step.request and {}, output=output, detail=detail)

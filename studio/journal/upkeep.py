@@ -5,7 +5,7 @@ from collections.abc import Collection
 from msgspec import Struct, json
 
 from studio.errors import StudioError
-from studio.journal.closing import recover
+from studio.journal.closing import chat_questions, recover
 from studio.journal.database import JournalError
 from studio.journal.records import Chat
 from studio.journal.store import Journal
@@ -19,7 +19,8 @@ _AT_WORK = "SELECT chat_id FROM turns WHERE owner IS NOT NULL UNION SELECT chat_
 
 class Cleared(Struct, frozen=True):
     deleted: int
-    spared: int  # old enough, but at work or with a task still to finish
+    spared: int  # old enough, but with a turn or a task still to finish
+    waiting: int = 0  # those of the spared that wait for an approval or an answer
 
 
 class Clearing(Struct, frozen=True):
@@ -29,6 +30,7 @@ class Clearing(Struct, frozen=True):
     turns: int
     spared: int
     newest: list[Chat]  # a few of them
+    waiting: int = 0  # as in `Cleared`
 
 
 def rename_chat(journal: Journal, chat_id: str, title: str) -> Chat:
@@ -65,13 +67,14 @@ def old_chats(journal: Journal, before: float) -> list[str]:
 def plan_clearing(journal: Journal, before: float) -> Clearing:
     recover(journal)
     old = set(old_chats(journal, before))
-    doomed = list(old - _unfinished(journal))
+    spared = old & _unfinished(journal)
+    doomed, waiting = list(old - spared), _count_waiting(journal, spared)
     if not doomed:
-        return Clearing([], 0, len(old), [])
+        return Clearing([], 0, len(spared), [], waiting)
     rows, given = journal.database.rows, (json.encode(doomed).decode(),)
     ((turns,),) = rows(f"SELECT count(*) FROM turns WHERE chat_id IN {_GIVEN} AND task_id IS NULL", given)
     newest = rows(f"SELECT id FROM chats WHERE id IN {_GIVEN} ORDER BY updated DESC LIMIT 3", given)
-    return Clearing(doomed, turns, len(old) - len(doomed), [journal.chat(chat_id) for (chat_id,) in newest])
+    return Clearing(doomed, turns, len(spared), [journal.chat(chat_id) for (chat_id,) in newest], waiting)
 
 
 def clear_out(journal: Journal, before: float, only: Collection[str] | None = None) -> Cleared:
@@ -84,12 +87,17 @@ def clear_out(journal: Journal, before: float, only: Collection[str] | None = No
         doomed = (old if only is None else old.intersection(only)) - _unfinished(journal)
         delete_rows(journal, list(doomed))
     _erase_leftovers(journal)
-    return Cleared(len(doomed), len(old) - len(doomed))
+    return Cleared(len(doomed), len(old) - len(doomed), _count_waiting(journal, old - doomed))
 
 
 def _unfinished(journal: Journal) -> set[str]:
-    sql = f"{_AT_WORK} UNION SELECT chat_id FROM tasks WHERE status IN ('scheduled', 'running')"
+    sql = f"""{_AT_WORK} UNION SELECT chat_id FROM turns WHERE status = 'waiting'
+        UNION SELECT chat_id FROM tasks WHERE status IN ('scheduled', 'running')"""
     return {chat_id for (chat_id,) in journal.database.rows(sql)}
+
+
+def _count_waiting(journal: Journal, chat_ids: set[str]) -> int:
+    return sum(bool(chat_questions(journal, chat_id)) for chat_id in chat_ids)
 
 
 def delete_rows(journal: Journal, chat_ids: list[str]) -> None:

@@ -18,14 +18,17 @@ from studio.journal.closing import (
 from studio.journal.database import JournalError
 from studio.journal.events import Done, Posted, TaskChanged, TurnStarted
 from studio.journal.records import CUT_OFF_REASONS, Detail, Outcome, SpanStatus, Step, Task, TaskStatus
+from studio.journal.sharing.secret_inputs import chat_secrets, input_masker, inputs_of_runs, secret_values
 from studio.journal.summaries import one_line
 from studio.project import roles
 from studio.project.definitions import AgentDef, Team
+from studio.project.secrets import holds_mask
 from studio.runtime.execution import Execution
 from studio.runtime.handoffs.background import Assignment
 from studio.runtime.handoffs.children import describe_ending
 from studio.runtime.inputs import Inputs
 from studio.runtime.orders import Claim
+from studio.runtime.renewal import with_renewals
 from studio.runtime.run import Brief
 from studio.runtime.schemas import parse_answer
 from studio.runtime.signals import Halted, Suspended
@@ -39,7 +42,7 @@ def brief_of(claim: Claim, agent: AgentDef, team: Team) -> Brief:
         inputs = Inputs.from_caller(claim.chat.inputs).entering(agent, team)
         return Brief(agent, claim.turn.message, roles.as_owner(agent), inputs, speaks=True)
     assignment = assignment_of(claim.task)
-    inputs = assignment.inputs.entering(agent, team)
+    inputs = with_renewals(assignment.inputs, claim.chat).entering(agent, team)
     return Brief(agent, assignment.goal, assignment.role, inputs, "delegate_task", budgets=assignment.budgets)
 
 
@@ -50,6 +53,8 @@ def assignment_of(task: Task) -> Assignment:
 async def drive(execution: Execution, claim: Claim, brief: Brief, obstacle: str | None) -> Done:
     """Emits TurnStarted first and Done last, also when it is cancelled."""
     execution.emit(TurnStarted(claim.chat.id, claim.turn.id, bool(claim.steps or claim.task)))
+    if holds_mask(claim.chat.inputs):
+        execution.services.secrets.masks_imported = True
     try:
         if obstacle:
             _fail_top(execution, brief, obstacle)
@@ -76,7 +81,7 @@ async def _until_rest(execution: Execution, brief: Brief) -> None:
 
 def _fail_top(execution: Execution, brief: Brief, reason: str) -> Step:
     gate, top, agent = execution.gate, execution.top, brief.agent
-    detail = Detail(agent_id=agent.id, route=brief.route, path=agent.path or None)
+    detail = Detail(agent_id=agent.id, route=brief.route, path=agent.path or None, inputs=brief.inputs.values or None)
     step = gate.steps.get(top) or gate.begin(top, 0, "agent", agent.name, brief.goal, detail, one_line(brief.goal))
     gate.take(close_steps(gate.steps, top, "stopped", reason, time.time()))
     step.detail.error = reason
@@ -96,6 +101,9 @@ def _conclude(execution: Execution, claim: Claim, brief: Brief) -> Done:
     except JournalError as error:
         journal.let_go(claim.task.id if claim.task else claim.turn.id)
         done.status, done.error, done.questions = "failed", str(error), []
+        # The answer of a failed turn is the message of its `on_error` hook, which callers show as the error.
+        done.answer, done.output, done.cut_off, done.resumes_at = "", None, None, None
+        execution.speech.withdraw("failed")
     execution.gate.close()
     execution.lanes.release()
     execution.ended.set()
@@ -122,9 +130,21 @@ def _outcome(execution: Execution, brief: Brief) -> Done:
     else:
         done.error = top.detail.error
         done.answer = execution.speech.text if status == "stopped" else (top.detail.facts or {}).get("message", "")
+    if done.error:
+        done.error = _without_secret_inputs(execution, done.error)
     if brief.speaks:
         execution.speech.settle(done.answer)
     return done
+
+
+def _without_secret_inputs(execution: Execution, error: str) -> str:
+    """An error is printed and logged, and a library's often quotes the token that it was given."""
+    details = (step.detail for step in execution.gate.steps.values())
+    secrets = secret_values([execution.chat.inputs, inputs_of_runs(details)])
+    with suppress(JournalError):
+        secrets |= chat_secrets(execution.services.journal, execution.chat)
+    masker = input_masker(secrets)
+    return masker.text(error) if masker else error
 
 
 def _cut_of_answer(step: Step, answer: str) -> str | None:

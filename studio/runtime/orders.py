@@ -10,9 +10,10 @@ from studio.errors import StudioError
 from studio.journal import places
 from studio.journal.closing import open_questions, recover
 from studio.journal.records import OPEN, Answer, Chat, Decision, Message, Question, Step, Task, Turn, means_yes
+from studio.journal.sharing.secret_inputs import RENEWED_FACT
 from studio.journal.store import Journal, new_id
 from studio.journal.summaries import one_line
-from studio.runtime.inputs import same_value
+from studio.runtime.renewal import renewed_inputs
 
 TITLE_CHARS = 80
 Obstacle = Callable[[Turn], str | None]  # what keeps that turn from going on
@@ -66,16 +67,18 @@ def claim(
     recover(journal)
     with journal.transaction():
         chat = journal.chat(order.chat_id)
-        _check_same_chat(chat, order, agent_id)
-        chat.updated = now
+        if chat.agent_id != agent_id:
+            raise StudioError(f"That chat is with {chat.agent_id}, not {agent_id}.")
+        renewed = renewed_inputs(chat, order.inputs)
+        chat.inputs, chat.updated = chat.inputs | renewed, now
         turns = journal.turns(chat.id)
         current = next((turn for turn in turns if turn.status in OPEN), None)
         if task := _task_asked(journal, chat, order):
-            return _resume(journal, chat, journal.turn(task.trace_id), task, order, obstacle)
+            return _resume(journal, chat, journal.turn(task.trace_id), task, order, renewed, obstacle)
         if current and current.status == "running":
             raise StudioError("This chat is in the middle of a turn. Wait for it to end, or stop it.")
         if current:
-            return _resume(journal, chat, current, None, order, obstacle)
+            return _resume(journal, chat, current, None, order, renewed, obstacle)
         if order.answers:
             raise StudioError(f"This chat has no open question “{next(iter(order.answers))}”.")
         return _new_turn(journal, chat, order, len(turns) + 1, config)
@@ -96,7 +99,13 @@ def _new_turn(journal: Journal, chat: Chat, order: Order, number: int, config: s
 
 
 def _resume(
-    journal: Journal, chat: Chat, turn: Turn, task: Task | None, order: Order, obstacle: Obstacle
+    journal: Journal,
+    chat: Chat,
+    turn: Turn,
+    task: Task | None,
+    order: Order,
+    renewed: dict[str, Any],
+    obstacle: Obstacle,
 ) -> Claim | str:
     top = top_of(task)
     steps = steps_of(journal, turn.id, top)
@@ -104,12 +113,21 @@ def _resume(
     if reason := obstacle(turn):
         return reason
     journal.put_chat(chat)
+    if renewed:
+        _record_renewal(journal, steps[top], renewed)
     if task:
         journal.put_task(task, working=True)
     else:
         turn.status = "running"
         journal.put_turn(turn)
     return Claim(chat, turn, steps, answers, task)
+
+
+def _record_renewal(journal: Journal, run: Step, renewed: dict[str, Any]) -> None:
+    """The run's record has only the inputs that it began with. These must still be masked after the next renewal."""
+    facts = run.detail.facts or {}
+    run.detail.facts = facts | {RENEWED_FACT: [*facts.get(RENEWED_FACT, ()), renewed]}
+    journal.put_steps([run])
 
 
 def _task_asked(journal: Journal, chat: Chat, order: Order) -> Task | None:
@@ -165,11 +183,3 @@ def _decision_in(text: str) -> Decision:
     if word != "approve" and means_yes(text):  # a denial is surely not meant, yet only a decision approves
         raise StudioError(f"“{text}” is not a decision. Answer an approval with “approve” or “deny”.")
     return Decision("approve") if word == "approve" else Decision("deny", None if word == "deny" else text)
-
-
-def _check_same_chat(chat: Chat, order: Order, agent_id: str) -> None:
-    if chat.agent_id != agent_id:
-        raise StudioError(f"That chat is with {chat.agent_id}, not {agent_id}.")
-    for name, value in order.inputs.items():
-        if name not in chat.inputs or not same_value(chat.inputs[name], value):
-            raise StudioError(f"A chat keeps the inputs that it began with. Start a new chat to change “{name}”.")

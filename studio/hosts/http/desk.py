@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import traceback
 from contextlib import suppress
 
 from studio.errors import StudioError
@@ -11,6 +12,8 @@ from studio.journal.events import Done, Event, Posted, TaskChanged, TextWithdraw
 from studio.journal.outline import printable
 from studio.journal.reading.clerk import Clerk
 from studio.journal.records import Chat
+from studio.journal.sharing.masking import Masker
+from studio.journal.sharing.secret_inputs import chat_secrets, input_masker, secret_values
 from studio.journal.summaries import one_line
 from studio.project.definitions import AgentDef
 from studio.project.problems import did_you_mean
@@ -62,6 +65,14 @@ class Desk:
             raise
         except StudioError:
             raise Refusal(404, "chat_not_found", "There is no such chat.") from None
+
+    def masker_for(self, order: Order) -> Masker | None:
+        """What masks the secret inputs of the order and of its chat, if they have any."""
+        secrets = secret_values(dict(order.inputs))
+        if order.chat_id is not None:
+            with suppress(StudioError):  # the turn reports a chat that is unknown or cannot be read
+                secrets |= chat_secrets(self.runtime.journal, self.runtime.journal.chat(order.chat_id))
+        return input_masker(secrets)
 
     def refusal(self, error: StudioError, chat_id: str | None) -> Exception:
         """For what the runtime raised when it was asked to start or stop something in a chat."""
@@ -121,7 +132,8 @@ class Desk:
             self._report(await self.runtime.turn(order, receive))
         except Exception as error:
             if started:
-                log.exception("Trace %s broke off.", started.trace_id)
+                masker, cause = self.masker_for(order), traceback.format_exc()
+                log.error("Trace %s broke off.\n%s", started.trace_id, masker.text(cause) if masker else cause)
                 emit(TextWithdrawn("failed"))
                 emit(Done("failed", chat_id=started.chat_id, trace_id=started.trace_id))
             elif not first.done():

@@ -46,16 +46,17 @@ class NativeApi:
 
     async def _turn(self, request: web.Request) -> web.StreamResponse:
         body = await read_body(request, _Turn)
-        address = self._address(body)
+        order = Order(self._address(body), body.content, body.inputs or {}, body.chat_id, body.answers or {})
         stream = EventStream(request)
+        masker = self._desk.masker_for(order)
 
         def emit(event: Event) -> None:
-            for shown in public.events_for(event):
+            for shown in public.events_for(public.without_secret_inputs(event, masker) if masker else event):
                 stream.add(shown)
             if isinstance(event, Done):
                 stream.end()
 
-        await self._desk.begin(Order(address, body.content, body.inputs or {}, body.chat_id, body.answers or {}), emit)
+        await self._desk.begin(order, emit)
         return await stream.send()
 
     def _address(self, body: _Turn) -> str:
@@ -72,7 +73,7 @@ class NativeApi:
         chat = self._desk.chat(request.match_info["id"])
         with suppress(JournalError):  # a history that cannot be written can still be read
             recover(self._runtime.journal)
-        return json_response(public.chat_json(self._runtime.journal, chat))
+        return json_response(public.chat_json(self._runtime.journal, chat.id))
 
     async def _stop(self, request: web.Request) -> web.Response:
         body = await read_body(request, _Stop)
@@ -81,7 +82,7 @@ class NativeApi:
             await self._runtime.stop(chat.id, body.span_id)
         except StudioError as error:
             raise self._desk.refusal(error, chat.id) from None
-        return json_response(public.chat_json(self._runtime.journal, chat))
+        return json_response(public.chat_json(self._runtime.journal, chat.id))
 
     async def _trace(self, request: web.Request) -> web.Response:
         self._runtime.flush()

@@ -7,9 +7,22 @@ from msgspec import json
 from msgspec.structs import replace
 
 from studio.journal.closing import as_it_stands, chat_questions
-from studio.journal.events import Done, Event, Posted, SpanChanged, SubagentComplete, TaskChanged, TextDelta
+from studio.journal.events import (
+    Done,
+    Event,
+    Posted,
+    SpanChanged,
+    SubagentComplete,
+    SubagentIteration,
+    SubagentSpawn,
+    SubagentStarted,
+    TaskChanged,
+    TextDelta,
+)
 from studio.journal.outline import usage_json
-from studio.journal.records import OPEN, Chat, Span, Step, Task, Turn
+from studio.journal.records import OPEN, Span, Step, Task, Turn
+from studio.journal.sharing.masked_journal import MaskedJournal
+from studio.journal.sharing.masking import Masker
 from studio.journal.store import Journal
 from studio.journal.tree import SpanTree
 from studio.journal.usage import iso_instant
@@ -42,6 +55,24 @@ def error_text(status: str, error: str | None, message: str | None = None) -> st
     return callers_fault(error) or message or DEFAULT_ERROR_MESSAGE
 
 
+def without_secret_inputs(event: Event, masker: Masker) -> Event:
+    """Mask an event that tells of the trace. What the agent says to its caller stays as it is."""
+    match event:
+        case SpanChanged(span):
+            return SpanChanged(replace(span, summary=masker.text(span.summary)))
+        case SubagentSpawn() | SubagentStarted():
+            return replace(event, task=masker.text(event.task))
+        case SubagentIteration():
+            return replace(event, content=masker.text(event.content))
+        case SubagentComplete():
+            return replace(event, result=masker.data(event.result))
+        case TaskChanged(task):
+            return TaskChanged(replace(task, title=masker.text(task.title), result=masker.data(task.result)))
+        case Posted(turn):
+            return Posted(replace(turn, message=masker.text(turn.message), answer=masker.text(turn.answer)))
+    return event
+
+
 def events_for(event: Event) -> tuple[object, ...]:
     """What is sent in the place of the event."""
     match event:
@@ -66,7 +97,9 @@ def result(done: Done) -> Done:
     return replace(done, error=error, answer=_answer(done.status, done.answer, error)) if error else done
 
 
-def chat_json(journal: Journal, chat: Chat) -> dict[str, Any]:
+def chat_json(history: Journal, chat_id: str) -> dict[str, Any]:
+    journal = MaskedJournal(history)
+    chat = journal.chat(chat_id)
     return {
         "id": chat.id,
         "agent": chat.agent_id,
@@ -81,7 +114,7 @@ def chat_json(journal: Journal, chat: Chat) -> dict[str, Any]:
 
 
 def encoded_trace(journal: Journal, trace_id: str) -> bytes | None:
-    steps = journal.steps(trace_id)
+    steps = MaskedJournal(journal).steps(trace_id)
     return json.encode(_trace_json(steps)) if steps else None
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct, json
 from studio.journal.database import record_reader
 from studio.journal.places import BACKGROUND_CHILD
 from studio.journal.reading.finding import folded
-from studio.journal.records import Chat, Span, TurnStatus
+from studio.journal.records import Chat, Span, Turn, TurnStatus
 from studio.journal.store import Journal
 from studio.journal.summaries import one_line
 from studio.journal.usage import NO_USAGE, Usage
@@ -148,6 +148,12 @@ def _matching(journal: Journal, chats: list[Chat], words: list[str]) -> Iterator
         text = folded("\n".join([chat.title, *texts[chat.id]]))
         if all(word in text or word == chat.id for word in words):
             yield ListedChat(chat, excerpt="" if words[0] in folded(chat.title) else _excerpt(texts[chat.id], words[0]))
+
+
+def excerpt_of(turns: list[Turn], search: str) -> str:
+    """Where the first word of the search stands in the turns. Empty if it is in none."""
+    texts = [text for turn in turns for text in (turn.message, turn.answer, turn.error or "")]
+    return _excerpt(texts, folded(search).split()[0])
 
 
 def _excerpt(texts: list[str], word: str) -> str:

@@ -6,7 +6,7 @@ import json as lenient_json
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from itertools import groupby
@@ -16,6 +16,8 @@ from msgspec import DecodeError, json
 
 MASK = "[hidden]"
 _HEAD = 4  # a shorter value is hidden only where it stands alone: `12` is part of too many other things
+# Such a secret is hidden only where it stands alone, and never in a name: `test` is part of `latest`.
+_WORD_SECRET = re.compile(r".{,7}|[A-Za-z][a-z]{,11}")
 _CUT = re.compile(r"…|\s*\[[^\[\]\n]{0,60}cut\]")  # where a summary, a title or a long result was shortened
 _JSON_START = re.compile(r"\s*[\[{]")
 _SCHEMA_TYPES = ("string", "integer", "number", "boolean", "object", "array")
@@ -25,7 +27,7 @@ _ASSIGNED = (
     r"""\\*["']?[ \t]*(?P<sign>[:=])\s*(?=\\*"(?P<double>(?:[^"\\\n]|\\[^"])*)|'(?P<single>[^'\n]*)|(?P<bare>%s))"""
 )
 _BARE = r"""[^\s,;&"'\\)\]}]{1,300}"""
-_WORDS = ("", "true", "false", "null", "none", MASK)
+NO_VALUE = ("", "true", "false", "null", "none", MASK)
 _REMEMBERED = 4096  # texts: names, prompts and results come again and again in one chat
 _decode_start = lenient_json.JSONDecoder().raw_decode
 
@@ -40,7 +42,8 @@ def _bare_name(name: str) -> str:
     return name.casefold().replace("_", "").replace("-", "").replace(" ", "")
 
 
-def _parsed(text: str) -> Any:
+def parsed_json(text: str) -> Any:
+    """The object or array that the text is, or None."""
     try:
         return json.decode(text) if _JSON_START.match(text) else None
     except (DecodeError, RecursionError):
@@ -76,7 +79,7 @@ class Fields:
         return _bare_name(name) in self.names and not (isinstance(value, dict) and value.get("type") in _SCHEMA_TYPES)
 
     def _learn_new_text(self, text: str) -> None:
-        if (parsed := _parsed(text)) is not None:
+        if (parsed := parsed_json(text)) is not None:
             self.learn(parsed)
             return
         for match in self._assigned.finditer(text) if ":" in text or "=" in text else ():
@@ -105,7 +108,7 @@ class Fields:
         if isinstance(value, dict | list):
             for item in value.values() if isinstance(value, dict) else value:
                 self._keep(item)
-        elif (text := str(value).strip()).lower() not in _WORDS:
+        elif (text := str(value).strip()).lower() not in NO_VALUE:
             self.values.add(text)
             if isinstance(value, int | float) and abs(value) < 1e15:
                 self.values |= {f"{value:,}", f"{value:,.2f}", f"{value:.2f}", text.removesuffix(".0")}
@@ -114,8 +117,14 @@ class Fields:
 class Masker:
     """Takes time in step with the text, however many values there are."""
 
-    def __init__(self, fields: Fields, secrets: Iterable[str]) -> None:
+    def __init__(
+        self, fields: Fields, secrets: Collection[str], mask_passwords: Callable[[str], str] | None = None
+    ) -> None:
+        """`mask_passwords` masks the passwords that count only in an address or beside a name."""
         self._fields = fields
+        self._mask_passwords = mask_passwords
+        words = {secret for secret in {*secrets} - fields.values if _WORD_SECRET.fullmatch(secret)}
+        self._whole_words = set(map(_lower, words))
         self._values = {_lower(form) for value in {*fields.values, *secrets} for form in _forms(value) if form}
         self._sorted = sorted(self._values)
         lengths: defaultdict[str, set[int]] = defaultdict(set)
@@ -125,15 +134,20 @@ class Masker:
         self._longest = max(map(len, self._values), default=0)
         self._heads = re.compile(_any_of(sorted(lengths)) if lengths else "(?!)")
         self.text = lru_cache(_REMEMBERED)(self._masked_text)
+        self._for_names = Masker(fields, {*secrets} - words) if words else None
         self._text_or_json = lru_cache(_REMEMBERED)(self._masked_text_or_json)
+
+    def name(self, name: str) -> str:
+        """For the key of a mapping. The input `password` keeps its name when its value is "password"."""
+        return (self._for_names if self._for_names and name.isidentifier() else self).text(name)
 
     def data(self, value: Any) -> Any:
         """For what users, models and flows made."""
         if isinstance(value, str):
             return self._text_or_json(value)
         if isinstance(value, dict):
-            holds = self._fields.holds
-            return {self.text(name): MASK if holds(name, item) else self.data(item) for name, item in value.items()}
+            holds = self._is_hidden_member
+            return {self.name(name): MASK if holds(name, item) else self.data(item) for name, item in value.items()}
         if isinstance(value, (list, tuple)):
             return [self.data(item) for item in value]
         return MASK if isinstance(value, (int, float)) and str(value) in self._values else value
@@ -146,8 +160,16 @@ class Masker:
             return {name: self.wording(item) for name, item in value.items()}
         return [self.wording(item) for item in value] if isinstance(value, (list, tuple)) else value
 
+    def _is_hidden_member(self, name: str, value: Any) -> bool:
+        return self._fields.holds(name, value) or self._is_password(name, value)
+
+    def _is_password(self, name: str, value: Any) -> bool:
+        if self._mask_passwords is None or not isinstance(value, str | int):
+            return False
+        return self._mask_passwords(f"{name}={value}") == f"{name}={MASK}"
+
     def _masked_text_or_json(self, text: str) -> str:
-        parsed = _parsed(text)
+        parsed = parsed_json(text)
         if parsed is not None and (masked := self.data(parsed)) != parsed:
             return json.encode(masked).decode()  # so that arguments still parse
         return self.text(text)
@@ -164,12 +186,16 @@ class Masker:
             if end > done:
                 parts += (text[done:start], MASK) if start >= done else ()  # else it overlaps the one before
                 done = end
-        return "".join([*parts, text[done:]]) if parts else text
+        masked = "".join([*parts, text[done:]]) if parts else text
+        return self._mask_passwords(masked) if self._mask_passwords else masked
 
     def _end_of_value(self, text: str, start: int) -> int:
         for length in self._lengths.get(text[start : start + _HEAD], ()):
             if (part := text[start : start + length]) in self._values and len(part) >= _HEAD:
-                return start + len(part)
+                end = start + len(part)
+                is_joined = _JOINED_BEFORE.match(text, start) or _JOINED_AFTER.match(text, end)
+                if not (is_joined and part in self._whole_words):
+                    return end
         if not _JOINED_BEFORE.match(text, start):
             for end in range(min(start + _HEAD - 1, len(text)), start, -1):
                 if text[start:end] in self._values and not _JOINED_AFTER.match(text, end):
