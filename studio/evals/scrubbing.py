@@ -74,6 +74,7 @@ class Scrubber(Masker):
         detail = replace(
             old,
             error=self.data(old.error),
+            cause=self.data(old.cause),
             model=self.wording(old.model),  # a local server may name its model by a path
             seen=self.data(old.seen),
             inputs=self.data(old.inputs),

@@ -73,7 +73,7 @@ def step_json(step: Step, history: History, usage: Usage) -> dict[str, Any]:
         "status": span.status,
         "input": asdict(history.sent(step)) if span.kind == "model" else step.input,
         "output": step.output,
-        "error": step.detail.error,
+        "error": step.detail.cause or step.detail.error,
         "usage": usage_json(usage),
         "started": span.started,
         "ended": span.ended,

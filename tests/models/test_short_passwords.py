@@ -112,3 +112,13 @@ async def test_a_query_with_a_mask_does_not_run(lab):
     lab.respond(main=[call("query", sql="[hidden]"), "Done"])
     (step,) = lab.steps(await lab.run(), "query")
     assert step.detail.error.startswith("Nothing ran, because “sql”")
+
+
+async def test_a_flow_gets_an_ordinary_word_and_never_a_mask_inside_a_text(lab):
+    (lab.root / ".env").write_text(f"CACHE_KEY=production\nMY_API_KEY={KEY}")
+    lab.flows("def write(lines: list[str]):\n    _log(lines[0])")
+    lab.agents(main="tools: [write]")
+    lab.respond(main=[call("write", lines=["sort in production"]), call("write", lines=[f"use {KEY} here"]), "Done"])
+    done = await lab.run()
+    assert lab.log == ["sort in production"]
+    assert [step.span.status for step in lab.steps(done, "write")] == ["done", "failed"]

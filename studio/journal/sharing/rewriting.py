@@ -14,6 +14,7 @@ from studio.journal.sharing.secret_inputs import RENEWED_FACT
 
 _NAMES = {"path", "line", "agent_id", "route", "worked", "interface", "model", "finish_reason", "call_id", "effect"}
 _NAMES |= {"flow", "decision", "asks", "resumes_at", "input_sources", "resent", "legs", "code", "schema"}
+_NAMES |= {"read_only", "original"}
 # Any other field of a `Detail`, also one that is added later, is taken to hold users' data.
 _PRIVATE = [name for name in Detail.__struct_fields__ if name not in _NAMES]
 _private_values = attrgetter(*_PRIVATE)
