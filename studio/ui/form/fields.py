@@ -87,7 +87,9 @@ class Field(QWidget, Editor):
             aside = f"not while {title_of(rival)} is set"
         elif inherited:
             above = inherited.name
-            aside = f"replaces {sheet.default_text(at)} of {above}" if is_set else f"inherited from {above}"
+            value = sheet.default_text(at)
+            replaced = f"{value} in {above}" if isinstance(sheet.default(at), bool) else f"replaces {value} of {above}"
+            aside = replaced if is_set else f"inherited from {above}"
         elif at == ("system_prompt",) and is_set:
             aside = tokens(estimate_tokens(len(str(sheet.now.written(at)).encode(errors="replace"))))
         else:
@@ -222,11 +224,15 @@ class Entries(QWidget, Editor):
         self._entries: dict[str, _Entry] = {}
         self._add = Button("+ Add", "link", on_click=self._ask)
         self._add.setAccessibleName(f"Add to {title_of(str(at[-1]))}")
-        self._parts = column(row(self._add, STRETCH), spacing=8)
+        self._inherited = Label("", "muted", wrap=True)
+        self._parts = column(self._inherited, row(self._add, STRETCH), spacing=8)
         self.setLayout(self._parts)
 
     def refresh(self) -> None:
         names = self.sheet.now.keys_in(self.at)
+        inherited = self._inherited_entries()
+        self._inherited.setText("\n".join(f"{name}: {value}" for name, value in inherited.items()))
+        self._inherited.setVisible(bool(inherited))
         for name in self._entries.keys() - set(names):
             discard(self._entries.pop(name))
         for index, name in enumerate(names):
@@ -241,8 +247,19 @@ class Entries(QWidget, Editor):
     def _ask(self) -> None:
         ask_for_name(self._add, self.sheet.now.keys_in(self.at), self._create)
 
+    def _inherited_entries(self) -> dict[str, object]:
+        """The entries that hold from above, while this file sets none."""
+        if self.sheet.inherited(self.at) and not self.sheet.now.is_set(self.at):
+            return dict(self.sheet.default(self.at))
+        return {}
+
     def _create(self, name: str) -> None:
-        if self.sheet.set((*self.at, name), "" if isinstance(self._kind.value, Text) else {}):
+        blank: object = "" if isinstance(self._kind.value, Text) else {}
+        if inherited := self._inherited_entries():  # the file's own map replaces them, so it starts as their copy
+            done = self.sheet.set(self.at, {**inherited, name: inherited.get(name, blank)})
+        else:
+            done = self.sheet.set((*self.at, name), blank)
+        if done:
             self._entries[name].enter()
 
 

@@ -17,7 +17,12 @@ from studio.ui.form.titles import title_of
 from studio.ui.widgets import Button, ElidedLabel, Frame, column, restyle, row
 
 _MOST_ITEMS = 100  # a longer list is for the source view
-_MARKS = {"enabled": (False, "off"), "approve": (True, "asks"), "auto_load": (True, "auto-loaded")}
+_MARKS = {
+    "enabled": (False, "off"),
+    "approve": (True, "asks"),
+    "auto_load": (True, "auto-loaded"),
+    "read_only": (True, "read-only"),
+}
 
 
 class Chips(QWidget, Editor):
@@ -51,7 +56,7 @@ class Chips(QWidget, Editor):
         if self._open and (self._open[0] != sheet.path or self._open[1] not in names):
             self._close()
         for index, (chip, name) in enumerate(zip(self._chips, shown, strict=False)):
-            chip.set_title(" · ".join([name[:48], *self._marks(index)]))
+            chip.set_title(" · ".join([name[:48], *self._marks(index, name)]))
             chip.setAccessibleName(name)
             chip.setChecked(self._open == (sheet.path, name))
             broken = any(problem.severity == "error" for problem in sheet.problems((*self.at, name)))
@@ -67,12 +72,19 @@ class Chips(QWidget, Editor):
         else:
             super().keyPressEvent(event)
 
-    def _marks(self, index: int) -> list[str]:
-        options = self.sheet.now.value((*self.at, index))
-        if not isinstance(options, dict):
-            return []
+    def _marks(self, index: int, name: str) -> list[str]:
+        """A few words for the entry's options, its own and those that it inherits."""
+        own = self.sheet.now.value((*self.at, index))
+        options = self.sheet.inherited_values((*self.at, name))
+        if isinstance(own, dict):
+            options |= own
         marks = [mark for key, (value, mark) in _MARKS.items() if options.get(key) is value]
-        return marks + ["hooked"] * ("before" in options or "after" in options)
+        guards = (self.sheet.now.written((*self.at, name, key)) or options.get(key) for key in ("before", "after"))
+        if any(guard not in (None, "none") for guard in guards):
+            marks.append("hooked")
+        if options.get("bind"):
+            marks.append("bound")
+        return marks
 
     def _toggle(self, index: int) -> None:
         name = self.sheet.now.names(self.at)[index]

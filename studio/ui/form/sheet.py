@@ -6,6 +6,7 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
+from studio.assist.inherited import InheritedOption, inherited_options
 from studio.assist.live_values import At, LiveValues, setter_above
 from studio.assist.options import Option, options_for
 from studio.edits import values
@@ -74,10 +75,24 @@ class Sheet(QObject):
         return self._checked.problems_at(at, problems) if problems else []
 
     def inherited(self, at: At) -> AgentDef | None:
-        """The agent above that a setting comes from."""
+        """The agent above that a setting, or an option of a tool, comes from."""
+        if option := self._inherited_option(at):
+            return option.setter
         if len(at) != 2 or at[0] != "settings" or not self.agent_id:
             return None
         return setter_above(self.workspace.project, self.agent_id, str(at[1]))
+
+    def inherited_values(self, entry: At) -> dict[str, Any]:
+        """The options that a `tools` entry has from above, whether or not it sets them itself."""
+        return {option.option: option.value for option in self._inherited_options(entry)}
+
+    def _inherited_options(self, entry: At) -> list[InheritedOption]:
+        if len(entry) != 2 or entry[0] != "tools":
+            return []
+        return inherited_options(self.workspace.project, self.agent_id, str(entry[1]))
+
+    def _inherited_option(self, at: At) -> InheritedOption | None:
+        return next((option for option in self._inherited_options(at[:-1]) if option.option == at[-1]), None)
 
     def options(self, kind: Name) -> list[Option]:
         return options_for(self.workspace.project, self.path, kind)
@@ -94,6 +109,8 @@ class Sheet(QObject):
 
     def default(self, at: At) -> Any:
         """The value in force while the key is not set."""
+        if option := self._inherited_option(at):
+            return option.value
         if self.inherited(at):
             return self.workspace.project.nodes[self.agent_id].inherited[str(at[1])]
         return (key := self.now.key(at)) and key.default
@@ -104,6 +121,10 @@ class Sheet(QObject):
             words = (key and key.default_text) or ""
             other = re.fullmatch(r"`(\w+)`", words)
             return f"Same as {title_of(other[1])}" if other else words.replace("`", "")
+        if isinstance(default, bool):
+            return "on" if default else "off"
+        if isinstance(default, dict):
+            return ", ".join(f"{name}: {value}" for name, value in default.items())
         return str(int(default) if isinstance(default, float) and default.is_integer() else default)
 
     def before_typing(self, at: At) -> object:

@@ -8,6 +8,7 @@ _TITLES = {
     "subagent_questions": "Sub-agents’ questions",
     "allow_sub_agents": "Workers",
     "max_sub_agents": "Max sub-agents",
+    "read_only": "Read-only",
     "auto_load": "Auto-load",
     "pre_tool_call": "Before a tool call",
     "post_tool_call": "After a tool call",

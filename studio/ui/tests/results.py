@@ -1,4 +1,4 @@
-"""Each test's latest result, and whether the files are still those that gave it. No Qt here."""
+"""Each test's latest result, and whether the files are still those that gave it."""
 
 from collections.abc import Iterable
 from contextlib import suppress
