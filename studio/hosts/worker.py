@@ -147,11 +147,11 @@ class Worker:
                 self._debugger.breakpoints = breakpoints
             case messages.Resume(span_id, action, edit):
                 self._debugger.resume(span_id, action, edit)
-            case messages.PlanRerun(span_id, edit):
-                fork = await asyncio.to_thread(Fork, runtime.journal, span_id, edit)
+            case messages.PlanRerun(span_id, edit, live_tools):
+                fork = await asyncio.to_thread(Fork, runtime.journal, span_id, edit, live_tools)
                 return [(step.span.kind, *fork.describe(step)) for step in fork.may_run_again()]
-            case messages.Rerun(span_id, edit):
-                fork = await asyncio.to_thread(Fork, runtime.journal, span_id, edit)
+            case messages.Rerun(span_id, edit, live_tools):
+                fork = await asyncio.to_thread(Fork, runtime.journal, span_id, edit, live_tools)
                 _require_start(await run_fork(runtime, fork, partial(self._outbox.emit, call.number)))
             case messages.Replay(trace_id):
                 done, divergence = await replay(runtime, trace_id, lambda event: None)

@@ -67,6 +67,7 @@ class PlanRerun(_Message):
 
     span_id: str
     edit: Edit
+    live_tools: bool = False
 
 
 class Rerun(_Message):
@@ -74,6 +75,7 @@ class Rerun(_Message):
 
     span_id: str
     edit: Edit
+    live_tools: bool = False  # every call runs, also one that the original made
 
 
 class Replay(_Message):

@@ -124,12 +124,14 @@ class ApprovalCard(AskingCard):
             self._body.insertWidget(1, MarkdownView("Plan", question.question))
         else:
             self._edit = Button("Edit arguments", "link", on_click=self._start_editing)
-            self._arguments = ValueBox("Arguments", question.arguments or {})
+            self._arguments = ValueBox(
+                "Arguments", question.arguments or {}, dict.fromkeys(question.defaults or (), "default")
+            )
             tool = row(IconLabel("tool", "tool"), ElidedLabel(question.tool or ""), STRETCH, self._edit, spacing=6)
             self._add(tool)
-            # The card already names both, so only the guards' reasons are left to say.
+            # The card already names both, so only the reasons are left: a guard's, or that the tool has changed.
             if why := question.question.removeprefix(f"Allow {question.agent} to call {question.tool}?").strip():
-                self._add(Label(one_line(why, 600), "muted", wrap=True))
+                self._add(Label(one_line(why, 600), tone="warning", wrap=True))
             self._fields.addWidget(self._arguments)
         self._add(self._fault, buttons)
         self._fault.hide()

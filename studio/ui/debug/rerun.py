@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
+from typing import NamedTuple
 
-from PySide6.QtWidgets import QScrollArea, QWidget
+from PySide6.QtWidgets import QCheckBox, QScrollArea, QWidget
 
 from studio.errors import StudioError
 from studio.journal.debugging import Edit, apply_edit
@@ -18,6 +19,20 @@ from studio.ui.widgets import STRETCH, Dialog, Label, column, restyle, scrolling
 from studio.ui.widgets.rows import Row, RowList
 
 _LISTED = 5
+_RECORDED = (
+    "Other calls that the original made get their recorded results. Hooks and read-only tools run. "
+    "Any new call of a flow or an MCP tool waits for your approval."
+)
+_LIVE = (
+    "Flows and MCP tools run for real, so a payment or an email can happen twice. Only the project's own guards ask."
+)
+
+
+class _Choice(NamedTuple):
+    """What decides which calls may run again."""
+
+    gives_output: bool
+    live_tools: bool
 
 
 def can_rerun(state: TurnState, span: Span) -> bool:
@@ -35,22 +50,29 @@ class RerunDialog(Dialog):
         name = "this model call" if step.span.kind == "model" else step.span.name
         super().__init__(parent, f"Rerun from {name}", "Rerun")
         self._runs, self._step, self._on_start = runs, step, on_start
-        self._plans: dict[bool, Reply | None] = {}  # by whether an output is given; None until the answer comes
+        self._plans: dict[_Choice, Reply | None] = {}  # None until the answer comes
         self._sending = self._closed = False
         self.setMinimumWidth(580)
         self.editor = StepEditor(runs.journal, step, with_input=True)
         self.effect, self.warning = Label("", "muted", wrap=True), Label("", "strong", wrap=True)
         self.error = Label(tone="error", wrap=True)
         self.again = RowList("Calls that may run again")
+        self.live_tools = QCheckBox("Live tools: run every call, even one that the original made")
+        self.live_tools.setAccessibleName("Live tools")
+        self.other_calls = Label("", "muted", wrap=True)
         fields, page = QScrollArea(), QWidget()
         page.setLayout(column(self.editor, STRETCH))
         scrolling(fields, page)
         fields.setMinimumHeight(min(max(page.sizeHint().height(), 200), 300))
         about = "A new chat keeps the earlier steps, and runs the rest with today's files."
-        for widget in (Label(about, "muted", wrap=True), fields, self.effect, self.warning, self.again, self.error):
+        for widget in (Label(about, "muted", wrap=True), fields, self.effect, self.warning, self.again):
             self.body.addWidget(widget)
+        self.body.addSpacing(4)
+        for part in (self.live_tools, self.other_calls, self.error):
+            self.body.addWidget(part)
         self.body.setStretchFactor(fields, 1)
         self.editor.changed.connect(self._follow)
+        self.live_tools.toggled.connect(self._follow)
         self.editor.submitted.connect(self.accept_button.click)
         self.finished.connect(self._note_closed)
         self.editor.setFocus()
@@ -64,7 +86,8 @@ class RerunDialog(Dialog):
         else:
             self._sending = True
             self._follow()
-            self._runs.send(Rerun(self._step.span.id, edit), self._started, self._refused)
+            order = Rerun(self._step.span.id, edit, self.live_tools.isChecked())
+            self._runs.send(order, self._started, self._refused)
 
     def _checked(self) -> Edit:
         apply_edit(deepcopy(self._step), edit := self.editor.edit())
@@ -73,12 +96,14 @@ class RerunDialog(Dialog):
     def _follow(self) -> None:
         self.error.hide()
         is_replaced = self.editor.gives_output
-        if is_replaced not in self._plans:
-            self._plans[is_replaced] = None
+        is_live = self.live_tools.isChecked()
+        choice = _Choice(is_replaced, is_live)
+        if choice not in self._plans:
+            self._plans[choice] = None
             # Which calls are lost depends only on whether there is an output, so a sound one stands in.
             edit = Edit(output="approve" if is_replaced else None)
-            self._runs.call(PlanRerun(self._step.span.id, edit), partial(self._planned, is_replaced))
-        plan = self._plans[is_replaced]
+            self._runs.call(PlanRerun(self._step.span.id, edit, is_live), partial(self._planned, choice))
+        plan = self._plans[choice]
         calls = plan.value if plan and not plan.error else []
         if is_replaced:
             self.effect.setText("The step does not run: your text takes its place.")
@@ -94,13 +119,16 @@ class RerunDialog(Dialog):
         self.again.set_rows([Row(at, name, kind, kind, detail=about) for at, (kind, name, about) in enumerate(calls)])
         self.again.setFixedHeight(min(len(calls), _LISTED) * self.again.verticalHeader().defaultSectionSize())
         self.again.setVisible(bool(calls))
+        self.other_calls.setText(_LIVE if is_live else _RECORDED)
+        restyle(self.other_calls, tone="warning" if is_live else "")
+        self.live_tools.setEnabled(not self._sending)
         self.accept_button.setEnabled(bool(plan and not plan.error) and not self._sending)
         self.accept_button.set_title("Starting…" if self._sending else "Rerun")
         self.reject_button.setEnabled(not self._sending)
 
-    def _planned(self, is_replaced: bool, reply: Reply) -> None:
+    def _planned(self, choice: _Choice, reply: Reply) -> None:
         if not self._closed:
-            self._plans[is_replaced] = reply
+            self._plans[choice] = reply
             self._follow()
 
     def _started(self, state: TurnState) -> None:

@@ -46,7 +46,7 @@ async def clear_out(parent: QWidget, clerk: Clerk) -> None:
         return
     (day,) = days
     plan = await with_progress(parent, "Finding old chats", clerk.ask(upkeep.plan_clearing, midnight(day)))
-    spared = f" It keeps {counted(plan.spared, 'chat')} with a turn or a task still to finish." if plan.spared else ""
+    spared = _what_is_kept(plan.spared, plan.waiting)
     if not plan.chat_ids:
         tell(parent, "Nothing to clear out", f"This finds no chat to delete from before {day}.{spared}")
         return
@@ -54,7 +54,18 @@ async def clear_out(parent: QWidget, clerk: Clerk) -> None:
     if await _confirm(parent, len(plan.chat_ids), plan.newest, about):
         work = clerk.ask(upkeep.clear_out, midnight(day), plan.chat_ids)
         cleared = await with_progress(parent, "Clearing out", work, _IF_CANCELLED)
-        tell(parent, "Cleared out", f"Deleted {counted(cleared.deleted, 'chat')}.")
+        kept = _what_is_kept(cleared.spared, cleared.waiting)
+        tell(parent, "Cleared out", f"Deleted {counted(cleared.deleted, 'chat')}.{kept}")
+
+
+def _what_is_kept(spared: int, waiting: int) -> str:
+    """A sentence on the old chats that stay, with a space before it. `waiting` of them wait for the user."""
+    parts = []
+    if waiting:
+        parts.append(f"{counted(waiting, 'chat')} waiting for an approval or an answer")
+    if spared > waiting:
+        parts.append(f"{counted(spared - waiting, 'chat')} with a turn or a task still to finish")
+    return f" It keeps {', and '.join(parts)}." if parts else ""
 
 
 async def _confirm(parent: QWidget, count: int, chats: list[Chat], about: str) -> bool:

@@ -95,7 +95,7 @@ class _Page(QWidget):
     def _fill(self, step: Step) -> None:
         span, detail = self._span, step.detail
         self._whereabouts(step)
-        self._section("Error", detail.error, tone="error")
+        self._section("Error", detail.cause or detail.error, tone="error")
         if span.kind == "model":
             self._model_call(step)
         else:
@@ -166,6 +166,8 @@ class _Page(QWidget):
         self._section(returned, step.output)
         if detail.seen not in (None, step.output, detail.error):
             self._section("What the model was told", detail.seen)
+        elif detail.cause:
+            self._section("What a model may be told", detail.error)
 
     def _sources_of_run(self) -> dict[str, str]:
         run = next((above for above in self._state.tree.ancestors(self._span) if above.kind == "agent"), None)

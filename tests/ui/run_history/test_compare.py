@@ -30,6 +30,7 @@ def test_fork_and_compare(open_window, tmp_path):
     click(window, "Edit and rerun from here")
     form = dialog()
     form.findChildren(QPlainTextEdit)[-1].setPlainText("510")
+    form.live_tools.click()  # so that the answer differs: the limit is already raised
     wait_until(form.accept_button.isEnabled)
     click(form, "Rerun")
     wait_until(lambda: window.chat.transcript.chat_id != original.turn.chat_id)
