@@ -39,7 +39,7 @@ def configure(parser: ArgumentParser) -> None:
         metavar="SECONDS",
         type=float,
         default=25,
-        help="how long work may go on after SIGTERM (default: %(default)s)",
+        help="how long turns may go on after SIGTERM (default: %(default)s)",
     )
     add_config(parser)
 
@@ -62,14 +62,13 @@ def run(options: Namespace) -> int:
             manifest = stack.enter_context(unpacked(options.project, root, tell))
             tell(f"Build {manifest.id} is unpacked in {root}, which keeps its history.")
         try:
-            asyncio.run(_serve(root, listener, options))
+            return asyncio.run(_serve(root, listener, options))
         except NotReady as refusal:
             tell(printable(str(refusal)))
             return FAILED
-    return FINE
 
 
-async def _serve(root: Path, listener: socket.socket, options: Namespace) -> None:
+async def _serve(root: Path, listener: socket.socket, options: Namespace) -> int:
     runtime = Runtime(root, origin="http", config_file=options.config)
     secrets = runtime.services.secrets
     try:
@@ -81,10 +80,11 @@ async def _serve(root: Path, listener: socket.socket, options: Namespace) -> Non
             tell(printable(f"{sentence} To serve a real one, give --config."))
         _log_to_standard_error(secrets)
         ending, hurry = _on_signals()
-        async with serving(runtime, listener, token, options.grace, hurry):
+        async with serving(runtime, listener, token, options.grace, hurry) as desk:
             print(f"Serving on {address_of(listener)}" + (f"\nToken: {token}" if is_new else ""), flush=True)
             await ending.wait()
             tell(f"Finishing the work in flight, for up to {options.grace:g} s. Signal again to stop it now.")
+        return FAILED if desk.cut_off else FINE
     finally:
         await runtime.aclose()
 

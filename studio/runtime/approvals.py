@@ -1,6 +1,6 @@
 """A person's approval of one tool call. It holds only for the tool as it was when they were asked."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from hashlib import sha256
 from itertools import count
@@ -8,12 +8,15 @@ from typing import Any
 
 from msgspec import json
 
+from studio.journal import places
 from studio.journal.records import Decision, Detail, Question, Step
+from studio.runtime.execution import Execution
 from studio.runtime.flows.values import plain, recordable
 from studio.runtime.tools.questions import ask_approval, decision_of
 from studio.runtime.tools.tool import Call, Tool
 
 OUTDATED = "outdated"  # the `decision` of an approval that was given, and that no longer covers its call
+_UNUSED = "unused"  # that of one whose call could no longer be made when it came
 
 
 async def approve(call: Call, reasons: Sequence[str]) -> dict[str, Any]:
@@ -49,6 +52,24 @@ async def approve(call: Call, reasons: Sequence[str]) -> dict[str, Any]:
         arguments = _edited(step.output.get("arguments"), arguments)
         why_again = step.detail.error or ""
     raise AssertionError("unreachable")
+
+
+def mark_unused_approvals(execution: Execution) -> None:
+    """Put on record each approval that came for a call which today's project no longer makes."""
+    for question_id, answer in execution.answers.items():
+        step = execution.gate.finished(places.key_of(question_id))
+        if step and isinstance(answer, Decision) and answer.decision == "approve":
+            step.detail.decision = _UNUSED
+            step.span.summary = f"{step.input['tool']} was approved, but did not run"
+            execution.gate.changed(step)
+
+
+def unused_approvals(steps: Iterable[Step]) -> str | None:
+    """Say that nothing ran for those approvals. The model's answer cannot be trusted to."""
+    tools = [step.input["tool"] for step in steps if step.detail.decision == _UNUSED]
+    if not tools:
+        return None
+    return f"Nothing ran for your approval of {', '.join(tools)}: its agent or its tool has changed or is gone."
 
 
 def _edited(edit: dict[str, Any] | None, arguments: dict[str, Any]) -> dict[str, Any]:

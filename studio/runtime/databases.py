@@ -42,8 +42,7 @@ def follow_choice(run: Run, step: Step) -> None:
 def hand_to_task(run: Run, call: Step) -> None:
     """Put the run's database on record with a `delegate_task` call. A connection cannot be stored, and is lost."""
     root = run.execution.team.root
-    source = run.database._source if run.database else None
-    path = source if isinstance(source, Path) else None
+    path = run.database.path if run.database else None
     if path and path.is_relative_to(root):
         path = path.relative_to(root)  # so that the project may move
     call.detail.facts = {CALLERS_DATABASE_FACT: path.as_posix() if path else None}

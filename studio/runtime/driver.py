@@ -11,18 +11,20 @@ from studio.journal.closing import (
     cancel_awaited_tasks,
     close_steps,
     close_turn,
+    cut_off_reason,
     end_task,
     open_questions,
     usage_of,
 )
 from studio.journal.database import JournalError
 from studio.journal.events import Done, Posted, TaskChanged, TurnStarted
-from studio.journal.records import CUT_OFF_REASONS, Detail, Outcome, SpanStatus, Step, Task, TaskStatus
+from studio.journal.records import Detail, Outcome, SpanStatus, Step, Task, TaskStatus
 from studio.journal.sharing.secret_inputs import chat_secrets, input_masker, inputs_of_runs, secret_values
 from studio.journal.summaries import one_line
 from studio.project import roles
 from studio.project.definitions import AgentDef, Team
 from studio.project.secrets import holds_mask
+from studio.runtime.approvals import mark_unused_approvals, unused_approvals
 from studio.runtime.execution import Execution
 from studio.runtime.handoffs.background import Assignment
 from studio.runtime.handoffs.children import describe_ending
@@ -92,6 +94,7 @@ def _fail_top(execution: Execution, brief: Brief, reason: str) -> Step:
 
 def _conclude(execution: Execution, claim: Claim, brief: Brief) -> Done:
     journal = execution.services.journal
+    mark_unused_approvals(execution)
     done = _outcome(execution, brief)
     try:
         if claim.task:
@@ -118,7 +121,8 @@ def _outcome(execution: Execution, brief: Brief) -> Done:
     done = Done(status, chat_id=execution.chat.id, trace_id=execution.turn.id, usage=usage_of(list(steps.values())))
     if status == "done":
         done.answer = top.output
-        done.cut_off = next((cut for step in steps.values() if (cut := _cut_of_answer(step, done.answer))), None)
+        done.cut_off = cut_off_reason(steps.values(), done.answer)
+        done.error = unused_approvals(steps.values())
         if brief.role.output_schema is not None:
             with suppress(ValueError):  # the author may have put any text in its place
                 done.output = parse_answer(done.answer, brief.role.output_schema)
@@ -128,7 +132,7 @@ def _outcome(execution: Execution, brief: Brief) -> Done:
         times = (step.detail.resumes_at for step in steps.values() if step.span.status == "waiting")
         done.resumes_at = min(filter(None, times), default=None)
     else:
-        done.error = top.detail.error
+        done.error = top.detail.cause or top.detail.error
         done.answer = execution.speech.text if status == "stopped" else (top.detail.facts or {}).get("message", "")
     if done.error:
         done.error = _without_secret_inputs(execution, done.error)
@@ -145,11 +149,6 @@ def _without_secret_inputs(execution: Execution, error: str) -> str:
         secrets |= chat_secrets(execution.services.journal, execution.chat)
     masker = input_masker(secrets)
     return masker.text(error) if masker else error
-
-
-def _cut_of_answer(step: Step, answer: str) -> str | None:
-    reason = step.detail.finish_reason
-    return reason if reason in CUT_OFF_REASONS and step.output.get("content") == answer else None
 
 
 def _store_turn(execution: Execution, done: Done) -> None:

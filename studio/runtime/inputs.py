@@ -12,6 +12,7 @@ from studio.journal.records import Detail
 from studio.project.definitions import AgentDef, Team
 from studio.project.problems import fold, nearest
 from studio.project.roles import declared_inputs
+from studio.project.secrets import holds_mask
 from studio.runtime.signals import RunEnded, StepFailed
 
 CALLER = "caller"
@@ -47,6 +48,8 @@ class Inputs(Struct, frozen=True):
         """Give each bound parameter its input's value, and note on the step where that came from."""
         filled = {}
         for parameter, name in parameter_inputs.items():
+            if holds_mask(self.values.get(name)):  # as in an imported chat
+                raise StepFailed("failed", f"The input “{name}” is masked. Give it again.")
             if self.values.get(name) is not None:
                 filled[parameter] = self.values[name]
             elif parameter in required:

@@ -128,4 +128,6 @@ async def test_the_turn_says_that_nothing_ran_when_the_agent_is_gone(lab, waitin
     (lab.root / "AI/Agents/main/Subagents/desk.yaml").unlink()
     done = await decide(lab, waiting)
     assert "Its call of pay waited for approval, and nothing ran for it." in done.answer
+    assert done.error.startswith("Nothing ran for your approval of pay")
+    assert lab.journal.turn(done.trace_id).error == done.error
     assert lab.log == []

@@ -176,3 +176,17 @@ async def test_a_background_task_never_gets_a_wider_database(bank, hook, expecte
     done = await bank.run()
     await bank.runtime.tasks.idle()
     assert bank.journal.tasks(done.chat_id)[0].result.startswith(expected)
+
+
+async def test_a_masked_input_never_reaches_a_tool(shop):
+    shop.agents(main="tools: [orders]")
+    shop.respond(main=[call("orders"), echo])
+    done = await shop.run(inputs={"customerId": "[hidden]"})
+    assert done.answer == "Error: The input “customerId” is masked. Give it again."
+
+
+async def test_a_mask_inside_an_argument_never_reaches_an_mcp_tool(shop):
+    shop.write("=== .env\nSHOP_API_KEY=sk-9f8e7d6c5b4a3210\n")
+    shop.agents(main="mcp_interfaces: [shop]")
+    shop.respond(main=[call("MCP__shop__orders", customerId="use sk-9f8e7d6c5b4a3210 now"), echo])
+    assert (await shop.run()).answer.startswith("Error: Nothing ran, because “customerId” holds [hidden]")

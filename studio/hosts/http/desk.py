@@ -17,6 +17,8 @@ from studio.journal.sharing.secret_inputs import chat_secrets, input_masker, sec
 from studio.journal.summaries import one_line
 from studio.project.definitions import AgentDef
 from studio.project.problems import did_you_mean
+from studio.runtime.active_calls import ActiveCall
+from studio.runtime.draining import drain
 from studio.runtime.engine import Runtime
 from studio.runtime.gate import Emit
 from studio.runtime.orders import Order
@@ -31,6 +33,7 @@ class Desk:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
         self.clerk = Clerk(runtime.root)  # a large trace takes seconds to read, and streams must go on meanwhile
+        self.cut_off: list[ActiveCall] = []  # by `close`
         self._closing = False
         self._turns: set[asyncio.Task[None]] = set()
         self._listeners: dict[str, list[Emit]] = {}  # by chat
@@ -97,15 +100,19 @@ class Desk:
             raise self.refusal(error, order.chat_id) from None
 
     async def close(self, grace: float, hurry: asyncio.Event) -> None:
-        """Start nothing more. Whatever is still at work after `grace` seconds, or when `hurry` is set, is stopped."""
+        """Start nothing more, and give turns `grace` seconds. Then stop them, as their flows end or `hurry` is set."""
         self._closing = True
         await self.runtime.tasks.aclose()
         idle, hurried = asyncio.create_task(self._idle()), asyncio.create_task(hurry.wait())
         await asyncio.wait([idle, hurried], timeout=grace, return_when=asyncio.FIRST_COMPLETED)
         hurried.cancel()
-        for top_id, execution in list(self.runtime.executions.items()):
+        for execution in list(self.runtime.executions.values()):
             log.warning("Stopping trace %s of chat %s.", execution.turn.id, execution.chat.id)
-            self.runtime.ask_to_stop(execution.chat.id, top_id, SHUT_DOWN)
+        self.cut_off = await drain(self.runtime, SHUT_DOWN, hurry)
+        for call in self.cut_off:
+            log.error(
+                "Cut off %s, step %s of chat %s. It may be half done.", call.name, call.step.span.id, call.chat_id
+            )
         with suppress(TimeoutError):
             await asyncio.wait_for(idle, _STOP_SECONDS)
 

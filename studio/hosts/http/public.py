@@ -155,7 +155,8 @@ def _answer(status: str, answer: str, error: str | None) -> str:
 
 
 def _turn(turn: Turn) -> dict[str, Any]:
-    error = error_text(turn.status, turn.error, turn.answer)
+    # A turn that is done has an error only to say that an approved call did not run.
+    error = turn.error if turn.status == "done" else error_text(turn.status, turn.error, turn.answer)
     return {
         "trace_id": None if turn.task_id else turn.id,
         "task_id": turn.task_id,

@@ -39,7 +39,7 @@ def address_of(listener: socket.socket) -> str:
 @asynccontextmanager
 async def serving(
     runtime: Runtime, listener: socket.socket, token: str, grace: float, hurry: asyncio.Event | None = None
-) -> AsyncIterator[None]:
+) -> AsyncIterator[Desk]:
     """Leaving the block gives work in flight `grace` seconds, or until `hurry` is set, and then stops it."""
     desk = Desk(runtime)
     runner = web.AppRunner(
@@ -50,7 +50,7 @@ async def serving(
     await site.start()
     desk.open()
     try:
-        yield
+        yield desk
     finally:
         await site.stop()
         await desk.close(grace, hurry or asyncio.Event())

@@ -42,6 +42,11 @@ class Database:
         self._source = source
         self._home = home
 
+    @property
+    def path(self) -> Path | None:
+        """Its file, unless it is a connection."""
+        return self._source if isinstance(self._source, Path) else None
+
     async def query(self, sql: str, parameters: Parameters, seconds: float) -> tuple[str, int]:
         """CSV, and how many rows it has."""
         statement = _only_statement(sql)
