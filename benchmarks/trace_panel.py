@@ -20,7 +20,7 @@ from studio.ui.shell.window import MainWindow
 from studio.ui.widgets.markdown import MarkdownView
 from tests.support.provider import Provider, call
 from tests.support.synthetic import write_large_trace
-from tests.ui.helpers.chat import project
+from tests.ui.helpers.chat import trusted_project
 
 TEAM = """
 === AI/Agents/lead/agent.yaml
@@ -103,7 +103,7 @@ def main() -> None:
         Provider(lambda request: tasks if request.last == "Go" else "word " * 300) as provider,
     ):
         os.environ["STUDIO_HOME"] = str(Path(folder, "home"))
-        in_window(project(Path(folder), provider, TEAM), measure)
+        in_window(trusted_project(Path(folder), provider, TEAM), measure)
 
 
 if __name__ == "__main__":

@@ -7,12 +7,12 @@ from PySide6.QtWidgets import QApplication
 
 from studio.ui.chat.cards import CallCard
 from tests.support.ui import click, click_row, delete_pending, dialog, press, type_text, wait_until
-from tests.ui.helpers.chat import cards, example, restart, turn_when, words_in
+from tests.ui.helpers.chat import question_cards, restart, trusted_example, visible_text, wait_for_turn
 
 
 @pytest.fixture
 def root(tmp_path):
-    root = example(tmp_path)
+    root = trusted_example(tmp_path)
     script = root / "demo-script.yaml"
     script.write_text(script.read_text("utf-8").replace("words_per_second:", "x-words_per_second:"), "utf-8")
     return root
@@ -41,7 +41,7 @@ def test_author_break_mend_chat_and_find_the_child_under_its_call(window, root):
     form = dialog()
     assert not form.accept_button.isEnabled()
     type_text(form, "1001\n")
-    view = turn_when(window, "done")
+    view = wait_for_turn(window, "done")
     assert "LoadCustomerScope" in (root / problem.path).read_text()
     assert all(figure in view.answer.toPlainText() for figure in ("$8,000", "$12,430.00"))
     assert view.scripted.isVisible()
@@ -51,7 +51,7 @@ def test_author_break_mend_chat_and_find_the_child_under_its_call(window, root):
     child = trace.table.current
     assert trace.isVisible()
     assert [span.name for span in (child, *trace.state.tree.ancestors(child))] == ["loan", "task", "banking"]
-    assert "customerId: '1001'  # set by the caller" in words_in(trace.inspector)
+    assert "customerId: '1001'  # set by the caller" in visible_text(trace.inspector)
     wait_until(trace.inspector.widget().isVisible)
     click(trace.inspector.widget(), "loan.yaml")
     assert window.editors.current.buffer.path.endswith("Subagents/loan.yaml")
@@ -59,22 +59,22 @@ def test_author_break_mend_chat_and_find_the_child_under_its_call(window, root):
 
 def test_a_question_from_depth_two_is_answered_after_a_restart(window, open_window):
     click(window, "I want to dispute a charge")
-    turn_when(window, "waiting")
+    wait_for_turn(window, "waiting")
     window = restart(window, open_window)
-    (card,) = cards(window)
+    (card,) = question_cards(window)
     assert card.accessibleName() == "disputes asks"
     assert window.chat.chip.text() == "customerId 1001"
     click(card, card.question.options[1])
-    view = turn_when(window, "done")
+    view = wait_for_turn(window, "done")
     assert "I opened dispute" in view.answer.toPlainText()
-    assert f"You answered: {card.question.options[1]}" in words_in(view)
+    assert f"You answered: {card.question.options[1]}" in visible_text(view)
     names = [span.name for span in window.trace.table.rows.spans]
     assert (names.count("query"), names.count("openDispute")) == (1, 1)
 
 
 def test_opening_and_closing_a_chat_200_times_leaks_nothing(window):
     click(window, "How much is in my accounts?")
-    chat_id = turn_when(window, "done").state.turn.chat_id
+    chat_id = wait_for_turn(window, "done").state.turn.chat_id
 
     def alive_after(rounds):
         for _ in range(rounds):

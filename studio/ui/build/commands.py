@@ -26,9 +26,9 @@ class BuildCommand(QObject):
         from studio.ui.build.dialog import BuildDialog
 
         dialog = BuildDialog(self._parent, self._root, self._actions, self._preflight, self._last)
-        dialog.ordered.connect(self._remember)
+        dialog.requested.connect(self._remember)
         dialog.tests_wanted.connect(self.tests_wanted)
         dialog.open()
 
-    def _remember(self, order: Build) -> None:
-        self._last = order
+    def _remember(self, request: Build) -> None:
+        self._last = request

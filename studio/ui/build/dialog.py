@@ -22,7 +22,7 @@ from studio.ui.widgets.styles import joined
 
 
 class BuildDialog(JobDialog):
-    ordered = Signal(object)  # a `Build`
+    requested = Signal(object)  # a `Build`
     tests_wanted = Signal()
 
     def __init__(self, parent: QWidget, root: Path, actions: Actions, preflight: Preflight, last: Build | None) -> None:
@@ -53,15 +53,15 @@ class BuildDialog(JobDialog):
             self.accept_button.setEnabled(False)
             self._actions.spawn(self._build())
 
-    def advance(self, news: Advanced) -> None:
-        if news.result:
-            self._bad_tests.append(news.result)
-        if news.stage == "warning":
-            self._warnings.append(Entry("Note", quoted_names(news.name)))
+    def advance(self, progress: Advanced) -> None:
+        if progress.result:
+            self._bad_tests.append(progress.result)
+        if progress.stage == "warning":
+            self._warnings.append(Entry("Note", quoted_names(progress.name)))
         elif self.job and not self.job.cancelled:
-            count = f"{news.done:,} of {news.total:,}" if news.total else ""
-            self.step.setText(joined(f"{news.stage.capitalize()}…", count, news.name))
-            self.progress.count(news.done, news.total)
+            count = f"{progress.done:,} of {progress.total:,}" if progress.total else ""
+            self.step.setText(joined(f"{progress.stage.capitalize()}…", count, progress.name))
+            self.progress.count(progress.done, progress.total)
 
     async def _build(self) -> None:
         self._problems.hide()
@@ -70,7 +70,7 @@ class BuildDialog(JobDialog):
         self._bad_tests.clear()
         try:
             output = self.output.path()
-            order = Build(str(output), str(self.config.path()) if self.config.text().strip() else None)
+            request = Build(str(output), str(self.config.path()) if self.config.text().strip() else None)
             may_begin = await self._may_replace(output) and await self._preflight.check()
         except (StudioError, OSError) as error:
             self.say(str(error), "error")
@@ -78,8 +78,8 @@ class BuildDialog(JobDialog):
         finally:
             self.accept_button.setEnabled(True)
         if may_begin:
-            self.ordered.emit(order)
-            value = await self.work(order, "Starting…")
+            self.requested.emit(request)
+            value = await self.work(request, "Starting…")
             if value is not None:
                 outcome: BuildWritten | BuildRefused = convert(value, BuildWritten | BuildRefused)
                 if isinstance(outcome, BuildWritten):

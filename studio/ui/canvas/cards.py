@@ -55,7 +55,7 @@ class Card(Struct, eq=False):
             yield card
             card = card.parent
 
-    def spoken(self) -> str:
+    def accessible_text(self) -> str:
         counts = (counted(count, severity) for severity in ("error", "warning") if (count := self.count(severity)))
         state = ("collapsed" if self.folded else "expanded") if self.branches else ""
         return ", ".join(filter(None, (self.title, *self.chips, self.about, *counts, state, f"level {self.depth + 1}")))
@@ -170,13 +170,6 @@ class Tree:
 def within(cards: list[Card], top: float, bottom: float) -> list[Card]:
     """Of cards that stand one above another, those that reach between two heights."""
     return cards[bisect_left(cards, top - HEIGHT, key=_TOP) : bisect_right(cards, bottom, key=_TOP)]
-
-
-def root_of(project: Project, agent_id: str) -> str:
-    agents = project.team.agents
-    while (above := agents[agent_id].parent_id) in agents:
-        agent_id = str(above)
-    return agent_id
 
 
 def _helper(parent: Card, title: str, about: str, setting: str, chip: str) -> Card:

@@ -71,7 +71,7 @@ class TeamCommands(QObject):
             canvas.zoom_to(canvas.zoom * factor)
 
         def fit() -> None:
-            canvas.steered = True
+            canvas.moved_by_user = True
             canvas.fit()
 
         self._actions.add(
@@ -169,12 +169,12 @@ class TeamCommands(QObject):
     def _create(self) -> None:
         if not (card := self._card):
             return
-        offers = (offer for problem in card.problems for offer in self._fixes.offers_for(problem))
+        offers = (offer for problem in card.problems for offer in self._fixes.for_problem(problem))
         if creation := next((offer for offer in offers if offer.title.startswith("Create")), None):
             creation.take()
         else:
             corner = self._canvas.on_screen(card_area(card)).bottomLeft().toPoint()
-            self._fixes.show_offers(card.problems, self._canvas.mapToGlobal(corner))
+            self._fixes.show_fix_menu(card.problems, self._canvas.mapToGlobal(corner))
 
     def _show_menu(self, point: QPoint, on_card: bool) -> None:
         actions, menu, card = self._actions, popup_menu(self._canvas), self._card if on_card else None
@@ -186,7 +186,7 @@ class TeamCommands(QObject):
         if card:
             self._workspace.select_agent(card.agent_id)
             for problem in card.problems[:_MOST_PROBLEMS]:
-                if offers := self._fixes.offers_for(problem):
+                if offers := self._fixes.for_problem(problem):
                     menu.addSeparator()
                     menu.addAction(plain_title(one_line(quoted_names(problem.message), 48))).setEnabled(False)
                 for offer in offers:

@@ -5,10 +5,10 @@ from PySide6.QtGui import QResizeEvent
 
 from studio.project.sources import ConfigSource
 from studio.ui.canvas.activity import Activity
-from studio.ui.canvas.cards import root_of
 from studio.ui.canvas.view import Canvas
 from studio.ui.client.runs import Runs
 from studio.ui.editor.tabs import EditorTabs, VisualEditor
+from studio.ui.explorer.outline import root_of
 from studio.ui.form.panel import Form
 from studio.ui.form.sheet import FormServices
 from studio.ui.widgets import STRETCH, Frame, column, row, splitter

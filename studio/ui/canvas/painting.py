@@ -52,8 +52,8 @@ def add_area(card: Card | None) -> QRectF:
 
 
 class TreePainter:
-    def __init__(self, painter: QPainter, sight: QRectF, zoom: float, lights: Highlights) -> None:
-        self._painter, self._sight, self._zoom, self._lights = painter, sight, zoom, lights
+    def __init__(self, painter: QPainter, visible_area: QRectF, zoom: float, highlights: Highlights) -> None:
+        self._painter, self._visible_area, self._zoom, self._highlights = painter, visible_area, zoom, highlights
         self._strong, self._small, self._plain = theme.font(bold=True), theme.font(small=True), theme.font()
         self._plain.setPointSizeF(self._plain.pointSizeF() * 0.93)
         self._brief = zoom < _DETAILED
@@ -63,7 +63,7 @@ class TreePainter:
             font.setHintingPreference(QFont.HintingPreference.PreferNoHinting)  # hinted text does not scale evenly
 
     def draw(self, tree: Tree) -> None:
-        top, bottom = self._sight.top() - 8, self._sight.bottom() + 8
+        top, bottom = self._visible_area.top() - 8, self._visible_area.bottom() + 8
         legible = self._zoom >= _LEGIBLE
         self._painter.setRenderHint(QPainter.RenderHint.Antialiasing, legible)
         for column in tree.columns[:-1]:
@@ -74,25 +74,27 @@ class TreePainter:
         for card in tree.between(top, bottom):
             if not legible:
                 self._block(card)
-            elif card.x - 8 <= self._sight.right() and card.x + COLUMN >= self._sight.left():
+            elif card.x - 8 <= self._visible_area.right() and card.x + COLUMN >= self._visible_area.left():
                 self.card(card)
-        if legible and not self._lights.dragged and (area := add_area(self._lights.selected)).isValid():
+        if legible and not self._highlights.dragged and (area := add_area(self._highlights.selected)).isValid():
             self._box(area, None, _pen("faint", 1, dashed=True), 7)
             self._text(area, ADD, self._plain, "muted", Qt.AlignmentFlag.AlignHCenter)
 
     def card(self, card: Card) -> None:
-        painter, lights, area = self._painter, self._lights, card_area(card)
-        chosen, active, missing = card is lights.selected, lights.is_active(card), card.kind == "missing"
-        tone = "fine" if active else "accent" if chosen or card is lights.target else ""
-        if active or card is lights.target or (chosen and lights.focused):
-            glow = QColor(theme.color("accent" if chosen and lights.focused else tone))
+        painter, highlights, area = self._painter, self._highlights, card_area(card)
+        chosen, active, missing = card is highlights.selected, highlights.is_active(card), card.kind == "missing"
+        tone = "fine" if active else "accent" if chosen or card is highlights.target else ""
+        if active or card is highlights.target or (chosen and highlights.focused):
+            glow = QColor(theme.color("accent" if chosen and highlights.focused else tone))
             glow.setAlpha(56)
             self._box(area.adjusted(-4, -4, 4, 4), glow, None, 12)
-        edge = tone or ("error" if missing else "faint" if card is lights.hovered or card.kind == "helper" else "line")
+        edge = tone or (
+            "error" if missing else "faint" if card is highlights.hovered or card.kind == "helper" else "line"
+        )
         fill = theme.color("background" if card.muted or card.kind == "helper" else "card")
         self._box(area, fill, _pen(edge, 1.4 if tone else 1, dashed=card.kind != "agent"), 9)
         painter.save()
-        if card.muted or card is lights.dragged:
+        if card.muted or card is highlights.dragged:
             painter.setOpacity(painter.opacity() * 0.55)
         name = "running" if active else "copy" if card.kind == "helper" else "agent"
         color = "fine" if active else "error" if missing else "muted" if card.muted else "agent"
@@ -115,16 +117,16 @@ class TreePainter:
         if not self._brief:
             self._text(second, card.about, self._plain, "muted")
         painter.restore()
-        if card.kind == "agent" and card.agent_id in lights.marked:
+        if card.kind == "agent" and card.agent_id in highlights.marked:
             self._box(QRectF(area.x() - 5, area.y() - 5, 13, 13), theme.color("error"), _pen("background", 2), 6.5)
-        if card.folded or (card.branches and (chosen or card is lights.hovered)):
+        if card.folded or (card.branches and (chosen or card is highlights.hovered)):
             self._box(knob := fold_area(card), theme.color("raised"), _pen("faint", 1), 9)
             sign = str(card.branches) if card.folded else "−"
             self._text(knob, sign, self._small, "text", Qt.AlignmentFlag.AlignHCenter)
 
     def _block(self, card: Card) -> None:
         token = "error" if card.count("error") else "line" if card.muted else "faint"
-        token = "fine" if self._lights.is_active(card) else "accent" if card is self._lights.selected else token
+        token = "fine" if self._highlights.is_active(card) else "accent" if card is self._highlights.selected else token
         self._painter.fillRect(card_area(card), theme.color(token))
 
     def _edges(self, parent: Card, top: float, bottom: float, *, stacked: bool) -> None:
@@ -142,7 +144,7 @@ class TreePainter:
             end = QPointF(child.x, child.y + HEIGHT / 2)
             path = QPainterPath(QPointF(middle, end.y()) if trunk else start)
             path.cubicTo(QPointF(middle, end.y() if trunk else start.y()), QPointF(middle, end.y()), end)
-            active = self._lights.is_active(child)
+            active = self._highlights.is_active(child)
             token = "fine" if active else "error" if child.kind == "missing" else "line" if child.muted else "edge"
             dashed = (child.linked or child.kind != "agent") and self._zoom >= _LEGIBLE
             painter.setPen(_pen(token, 2 if active else 1.2, dashed=dashed))

@@ -11,7 +11,7 @@ from studio.ui.theme import theme
 LEAST_ZOOM, MOST_ZOOM, ZOOM_STEP = 0.02, 2.0, 1.2
 MARGIN = 18
 _GRID = 22
-_KEPT_IN_SIGHT = 60
+_KEPT_VISIBLE = 60
 
 
 class Surface(QWidget):
@@ -22,11 +22,11 @@ class Surface(QWidget):
         self.zoom = 1.0
         self.origin = QPointF()  # where the plane's corner is in the widget
         self.extent = QRectF()  # of what is drawn on it
-        self.steered = False  # the user has chosen what to look at
+        self.moved_by_user = False  # the user has chosen what to look at
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
 
     @property
-    def sight(self) -> QRectF:
+    def visible_area(self) -> QRectF:
         return QRectF(self.on_plane(QPointF()), self.size().toSizeF() / self.zoom)
 
     def on_plane(self, point: QPointF) -> QPointF:
@@ -36,13 +36,13 @@ class Surface(QWidget):
         return QRectF(area.topLeft() * self.zoom + self.origin, area.size() * self.zoom)
 
     def pan(self, by: QPointF) -> None:
-        self.steered = True
-        self.look(self.origin + by, self.zoom)
+        self.moved_by_user = True
+        self.set_view(self.origin + by, self.zoom)
 
     def zoom_to(self, zoom: float, around: QPointF | None = None) -> None:
         around = self.rect().toRectF().center() if around is None else around
-        zoom, self.steered = min(max(zoom, LEAST_ZOOM), MOST_ZOOM), True
-        self.look(around - self.on_plane(around) * zoom, zoom)
+        zoom, self.moved_by_user = min(max(zoom, LEAST_ZOOM), MOST_ZOOM), True
+        self.set_view(around - self.on_plane(around) * zoom, zoom)
 
     def fit(self, least: float = LEAST_ZOOM) -> None:
         """What does not fit at the `least` zoom is shown from its top left corner."""
@@ -50,19 +50,19 @@ class Surface(QWidget):
         down = (self.height() - 2 * MARGIN) / max(self.extent.height(), 1)
         zoom = min(max(min(across, down), least), 1)
         origin = self.rect().toRectF().center() - self.extent.center() * zoom
-        self.look(QPointF(max(origin.x(), MARGIN), max(origin.y(), MARGIN)), zoom)
+        self.set_view(QPointF(max(origin.x(), MARGIN), max(origin.y(), MARGIN)), zoom)
 
-    def bring_into_sight(self, area: QRectF) -> None:
+    def ensure_visible(self, area: QRectF) -> None:
         shown = self.on_screen(area).adjusted(-MARGIN / 2, -MARGIN / 2, MARGIN / 2, MARGIN / 2)
         across = max(-shown.left(), min(0, self.width() - shown.right()))
         down = max(-shown.top(), min(0, self.height() - shown.bottom()))
-        self.look(self.origin + QPointF(across, down), self.zoom)
+        self.set_view(self.origin + QPointF(across, down), self.zoom)
 
-    def look(self, origin: QPointF, zoom: float) -> None:
+    def set_view(self, origin: QPointF, zoom: float) -> None:
         """Some of the drawing always stays in sight."""
         size, changed = self.extent.size() * zoom, zoom != self.zoom
-        x = min(max(origin.x(), _KEPT_IN_SIGHT - size.width()), self.width() - _KEPT_IN_SIGHT)
-        y = min(max(origin.y(), _KEPT_IN_SIGHT - size.height()), self.height() - _KEPT_IN_SIGHT)
+        x = min(max(origin.x(), _KEPT_VISIBLE - size.width()), self.width() - _KEPT_VISIBLE)
+        y = min(max(origin.y(), _KEPT_VISIBLE - size.height()), self.height() - _KEPT_VISIBLE)
         self.origin, self.zoom = QPointF(round(x), round(y)), zoom
         self.update()
         if changed:

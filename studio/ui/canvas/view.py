@@ -16,9 +16,10 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QApplication, QToolTip
 
-from studio.ui.canvas.cards import ROW, Card, Tree, root_of
+from studio.ui.canvas.cards import ROW, Card, Tree
 from studio.ui.canvas.painting import Highlights, TreePainter, add_area, card_area, fix_area, fold_area
 from studio.ui.canvas.surface import MARGIN, ZOOM_STEP, Surface
+from studio.ui.explorer.outline import root_of
 from studio.ui.widgets import plain_tooltip, quoted_names
 from studio.workspace.workspace import Workspace
 
@@ -44,7 +45,7 @@ class Canvas(Surface):
         self._workspace = workspace
         self.tree: Tree | None = None
         self.menu_actions: list[str] = []  # ids of further actions for an agent's context menu
-        self.lights = Highlights()
+        self.highlights = Highlights()
         self._stacked = False
         self._folds: dict[str, bool] = {}
         self._pressed: tuple[QPointF, str] | None = None  # where, and the key of the card there
@@ -56,23 +57,23 @@ class Canvas(Surface):
 
     @property
     def selected(self) -> Card | None:
-        return self.lights.selected
+        return self.highlights.selected
 
     def set_marked(self, agent_ids: Iterable[str]) -> None:
         """These agents get a red dot."""
-        self.lights.marked = set(agent_ids)
+        self.highlights.marked = set(agent_ids)
         self.update()
 
     def set_active(self, active: set[tuple[str, str]]) -> None:
-        if active != self.lights.active:
-            self.lights.active = active
+        if active != self.highlights.active:
+            self.highlights.active = active
             self.update()
 
     def show_agent(self, agent_id: str) -> None:
         """Draw the agent's team, with the agent selected."""
         root = root_of(self._workspace.project, agent_id)
         if self.tree is None or self.tree.root.key != root:
-            self.lights.selected, self.steered = None, False
+            self.highlights.selected, self.moved_by_user = None, False
         elif self.selected and self.selected.kind == "agent" and self.selected.agent_id == agent_id:
             self.rebuild()
             return
@@ -85,31 +86,31 @@ class Canvas(Surface):
         """Follow the project. The selected card stays where it is on the screen."""
         before = self.selected
         if self.tree is None or before is None or self.tree.root.key not in self._workspace.project.nodes:
-            self.tree = self.lights.selected = None
+            self.tree = self.highlights.selected = None
             self.update()
             return
         extent, tree = self.extent, self._lay_out(self.tree.root.key)
         kept = next(card for card in before.lineage() if card.key in tree.cards)
-        card = self.lights.selected = tree.cards[kept.key]
-        self.look(self.origin + QPointF(0, kept.y - card.y) * self.zoom, self.zoom)
+        card = self.highlights.selected = tree.cards[kept.key]
+        self.set_view(self.origin + QPointF(0, kept.y - card.y) * self.zoom, self.zoom)
         if extent != self.extent:
             self._frame()
-        self.setAccessibleDescription(card.spoken())
+        self.setAccessibleDescription(card.accessible_text())
         if kept is not before:
             self.selection_changed.emit()
 
     def select(self, card: Card) -> None:
-        self._bring_card_into_sight(card)
+        self._ensure_card_visible(card)
         if card is not self.selected:
-            self.lights.selected = card
-            self.setAccessibleDescription(card.spoken())
+            self.highlights.selected = card
+            self.setAccessibleDescription(card.accessible_text())
             if self.hasFocus() and QAccessible.isActive():
-                QAccessible.updateAccessibility(QAccessibleAnnouncementEvent(self, card.spoken()))
+                QAccessible.updateAccessibility(QAccessibleAnnouncementEvent(self, card.accessible_text()))
             self.selection_changed.emit()
 
     def toggle_fold(self) -> None:
         if (card := self.selected) and card.branches:
-            self._folds[card.key], self.steered = not card.folded, True
+            self._folds[card.key], self.moved_by_user = not card.folded, True
             self.rebuild()
 
     def card_at(self, point: QPointF) -> Card | None:
@@ -122,46 +123,46 @@ class Canvas(Surface):
         if tree is None or (tree.project, tree.root.key, tree.folds) != (project, root, self._folds):
             tree = self.tree = Tree(project, root, self._workspace.problems_in, self._folds)
         self._arrange(tree)
-        lights = self.lights
-        lights.hovered, lights.dragged, lights.target = (
-            card and tree.cards.get(card.key) for card in (lights.hovered, lights.dragged, lights.target)
+        highlights = self.highlights
+        highlights.hovered, highlights.dragged, highlights.target = (
+            card and tree.cards.get(card.key) for card in (highlights.hovered, highlights.dragged, highlights.target)
         )
         return tree
 
     def _arrange(self, tree: Tree) -> None:
-        if not self.steered:
+        if not self.moved_by_user:
             self._stacked = len(tree.cards) > 1 and tree.spread_width * _READABLE > self.width() - 2 * MARGIN
         tree.arrange(stacked=self._stacked)
         self.extent = QRectF(0, 0, tree.width, tree.height)
 
     def _frame(self) -> None:
-        if self.lights.dragged:
+        if self.highlights.dragged:
             return
-        if not self.steered:
+        if not self.moved_by_user:
             self.fit(_READABLE)
         if card := self.selected:
-            self._bring_card_into_sight(card)
+            self._ensure_card_visible(card)
 
-    def _bring_card_into_sight(self, card: Card) -> None:
+    def _ensure_card_visible(self, card: Card) -> None:
         """With its offer, unless that lies below its children."""
         if self._stacked or not card.children:
-            self.bring_into_sight(card_area(card).united(add_area(card)))
-        self.bring_into_sight(card_area(card))
+            self.ensure_visible(card_area(card).united(add_area(card)))
+        self.ensure_visible(card_area(card))
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        self.lights.focused = self.hasFocus()
+        self.highlights.focused = self.hasFocus()
         with QPainter(self) as painter:
             self.begin_painting(painter)
-            artist = TreePainter(painter, self.sight, self.zoom, self.lights)
+            artist = TreePainter(painter, self.visible_area, self.zoom, self.highlights)
             if self.tree:
                 artist.draw(self.tree)
-            if card := self.lights.dragged:
+            if card := self.highlights.dragged:
                 painter.translate(self.on_plane(self._pointer) - card_area(card).topLeft() + QPointF(8, 8))
                 artist.card(card)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         if event.oldSize().isValid():  # what was in the middle stays there
-            self.look(self.origin + QPointF(0, event.size().height() - event.oldSize().height()) / 2, self.zoom)
+            self.set_view(self.origin + QPointF(0, event.size().height() - event.oldSize().height()) / 2, self.zoom)
         if self.tree:
             self._arrange(self.tree)
         self._frame()
@@ -212,30 +213,32 @@ class Canvas(Surface):
         if card:
             origin = self.origin
             self.select(card)
-            self.look(origin, self.zoom)  # nothing moves under the pointer
+            self.set_view(origin, self.zoom)  # nothing moves under the pointer
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        point, lights = event.position(), self.lights
+        point, highlights = event.position(), self.highlights
         moved, self._pointer = point - self._pointer, point
         if self._pressed is None:
             self._hover(point)
             return
         start, key = self._pressed
-        if not lights.dragged and (not key or (point - start).manhattanLength() >= QApplication.startDragDistance()):
+        if not highlights.dragged and (
+            not key or (point - start).manhattanLength() >= QApplication.startDragDistance()
+        ):
             card = self.tree.cards.get(key) if self.tree else None
             self.setCursor(_Cursor.ClosedHandCursor)
             if card and card.parent and card.key == card.agent_id:
-                lights.dragged = card
+                highlights.dragged = card
             else:
                 self.pan(moved)
-        if lights.dragged:
+        if highlights.dragged:
             over = self.card_at(point)
-            lights.target = over if over and _can_adopt(over, lights.dragged) else None
-            self.setCursor(_Cursor.ForbiddenCursor if over and not lights.target else _Cursor.ClosedHandCursor)
-            self.bring_into_sight(QRectF(self.on_plane(point), self.on_plane(point + QPointF(_EDGE, _EDGE))))
+            highlights.target = over if over and _can_adopt(over, highlights.dragged) else None
+            self.setCursor(_Cursor.ForbiddenCursor if over and not highlights.target else _Cursor.ClosedHandCursor)
+            self.ensure_visible(QRectF(self.on_plane(point), self.on_plane(point + QPointF(_EDGE, _EDGE))))
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        pressed, dragged, target, card = self._pressed, self.lights.dragged, self.lights.target, self.selected
+        pressed, dragged, target, card = self._pressed, self.highlights.dragged, self.highlights.target, self.selected
         self._end_drag()
         if dragged and target:
             self.dropped.emit(dragged.agent_id, target.agent_id)
@@ -261,7 +264,7 @@ class Canvas(Surface):
             self.menu_wanted.emit(event.globalPos(), self.card_at(QPointF(event.pos())) is not None)
 
     def leaveEvent(self, event: QEvent) -> None:
-        self.lights.hovered = None
+        self.highlights.hovered = None
         self.update()
 
     def event(self, event: QEvent) -> bool:
@@ -273,7 +276,7 @@ class Canvas(Surface):
         return super().event(event)
 
     def _ask_for_menu(self, card: Card) -> None:
-        self.bring_into_sight(card_area(card))
+        self.ensure_visible(card_area(card))
         self.menu_wanted.emit(self.mapToGlobal(self.on_screen(card_area(card)).center().toPoint()), True)
 
     def _on_control(self, point: QPointF) -> bool:
@@ -283,12 +286,12 @@ class Canvas(Surface):
 
     def _hover(self, point: QPointF) -> None:
         self.setCursor(_Cursor.PointingHandCursor if self._on_control(point) else _Cursor.ArrowCursor)
-        if (card := self.card_at(point)) is not self.lights.hovered:
-            self.lights.hovered = card
+        if (card := self.card_at(point)) is not self.highlights.hovered:
+            self.highlights.hovered = card
             self.update()
 
     def _end_drag(self) -> None:
-        self._pressed = self.lights.dragged = self.lights.target = None
+        self._pressed = self.highlights.dragged = self.highlights.target = None
         self.unsetCursor()
         self.update()
 

@@ -20,7 +20,7 @@ class Banner(Stack[Notice]):
         super().__init__()
         self._runs, self._fixes = runs, fixes
         self.setContentsMargins(14, 10, 14, 0)
-        runs.trouble.connect(self._show_trouble)
+        runs.error_reported.connect(self._show_error)
         runs.link.stuck_changed.connect(self._show_stuck)
 
     def clear(self) -> None:
@@ -38,7 +38,7 @@ class Banner(Stack[Notice]):
         elif STUCK in self.items:
             self.clear()
 
-    def _show_trouble(self, text: str, details: str) -> None:
+    def _show_error(self, text: str, details: str) -> None:
         def notice(text: str) -> Notice:
             buttons = self._fixes()
             if details:

@@ -135,14 +135,14 @@ class CallCard(Frame):
         shown = child if child and (call.status == "done" or child.status != "done") else call
         if shown.status == "running":
             shown = next((span for span in state.paused() if places.is_within(span.id, call.id)), shown)
-        look = STATUS[shown.status]
+        style = STATUS[shown.status]
         marks = ["edited" * (call.edited or bool(child and child.edited)), "kept" * (child or call).kept]
         self._target = (child or call).id
         self._icon.set_icon(*span_icon(shown))
         self.name.setText((child or call).name)
-        self.status.setText(look.text)
+        self.status.setText(style.text)
         self.status.setVisible(shown.status != "done")
-        restyle(self.status, tone=look.tone)
+        restyle(self.status, tone=style.tone)
         route = "as tool" if child and child.name == call.name else call.name
         took = elapsed(state.tree, child or call)
         about = (_inner_runs(state, child) or route, took) if child else (took, call.summary)
@@ -150,7 +150,7 @@ class CallCard(Frame):
         self.stop_button.setVisible(bool(child and child.status in OPEN and state.live))
         self.stop_button.setAccessibleName(f"Stop {self.name.text()}")
         self.setToolTip(plain_tooltip((child or call).summary))
-        self.setAccessibleName(joined(self.name.text(), look.text, self.detail.text()))
+        self.setAccessibleName(joined(self.name.text(), style.text, self.detail.text()))
 
 
 def _inner_runs(state: TurnState, run: Span) -> str:

@@ -27,7 +27,7 @@ class _CutOff(NamedTuple):
     turns: list[Turn]
 
 
-_News = Asked | Posted | _CutOff
+_Notification = Asked | Posted | _CutOff
 
 
 class Notifications(QWidget):
@@ -40,24 +40,26 @@ class Notifications(QWidget):
         self._runs = runs
         self._open_id: str | None = None
         self.recalled = time.time()  # when it last looked for work that was cut off
-        self._news: dict[str, _News] = {}  # by chat, the oldest first
+        self._notifications: dict[str, _Notification] = {}  # by chat, the oldest first
         self._icon, self.text, self._more = IconLabel("question"), ElidedLabel(), ElidedLabel("", "muted")
-        self._opener = Button("Open", "link", on_click=lambda: self.chat_wanted.emit(next(reversed(self._news))))
+        self._opener = Button(
+            "Open", "link", on_click=lambda: self.chat_wanted.emit(next(reversed(self._notifications)))
+        )
         self._opener.setAccessibleName("Open That Chat")
         dismiss = Button("Dismiss the Notice", "icon", icon="close", on_click=self._dismiss)
         line = row(self._icon, self.text, self._more, self._opener, dismiss, margins=(8, 2, 2, 2), spacing=6)
         line.setStretchFactor(self.text, 1)
         self.setLayout(column(Frame("card", line), margins=(14, 8, 14, 0)))
         self.hide()
-        runs.news.connect(self._note)
+        runs.chat_notified.connect(self._note)
         runs.records_changed.connect(self._show)
 
     def follow(self, open_id: str | None) -> None:
         """Word of a cut-off stays until the chat goes on or is left."""
-        self._news.pop(self._open_id or "", None)
+        self._notifications.pop(self._open_id or "", None)
         self._open_id = open_id
-        if not isinstance(self._news.get(open_id or ""), _CutOff):
-            self._news.pop(open_id or "", None)
+        if not isinstance(self._notifications.get(open_id or ""), _CutOff):
+            self._notifications.pop(open_id or "", None)
         self._show()
 
     def recall(self) -> None:
@@ -78,30 +80,32 @@ class Notifications(QWidget):
             for chat_id in sorted(dict.fromkeys(chat_ids), key=lambda chat_id: chat_id == self._open_id):
                 turns = journal.turns(chat_id) if journal.chat(chat_id).origin == "window" else []
                 if cut := [turn for turn in turns if _blames_program(turn.error) and (turn.ended or 0) > since]:
-                    self._news.setdefault(chat_id, _CutOff(cut))
+                    self._notifications.setdefault(chat_id, _CutOff(cut))
         self._show()
 
-    def _note(self, chat_id: str, news: Asked | Posted) -> None:
+    def _note(self, chat_id: str, notification: Asked | Posted) -> None:
         if chat_id != self._open_id:
-            self._news.pop(chat_id, None)
-            self._news[chat_id] = news
+            self._notifications.pop(chat_id, None)
+            self._notifications[chat_id] = notification
             self._show()
 
     def _dismiss(self) -> None:
-        self._news.popitem()
+        self._notifications.popitem()
         self._show()
 
     def _show(self) -> None:
-        self._news = {chat_id: news for chat_id, news in self._news.items() if self._holds(news)}
-        self.setVisible(bool(self._news))
-        if self._news:
-            chat_id, news = next(reversed(self._news.items()))
-            if isinstance(news, Asked):
-                text, picture = _asking(news.question), ("question", "warning")
-            elif isinstance(news, _CutOff):
-                text, picture = _cutting(news.turns), ("warning", "warning")
+        self._notifications = {
+            chat_id: notification for chat_id, notification in self._notifications.items() if self._holds(notification)
+        }
+        self.setVisible(bool(self._notifications))
+        if self._notifications:
+            chat_id, notification = next(reversed(self._notifications.items()))
+            if isinstance(notification, Asked):
+                text, picture = _asking(notification.question), ("question", "warning")
+            elif isinstance(notification, _CutOff):
+                text, picture = _cutting(notification.turns), ("warning", "warning")
             else:
-                text, picture = f"A task {_ENDINGS.get(news.turn.status, 'is done')}", ("clock", "agent")
+                text, picture = f"A task {_ENDINGS.get(notification.turn.status, 'is done')}", ("clock", "agent")
             if chat_id == self._open_id:
                 text += " as the program ended"
             else:
@@ -110,16 +114,20 @@ class Notifications(QWidget):
             self._icon.set_icon(*picture)
             self.text.setText(text)
             self.text.setToolTip(plain_tooltip(text))
-            self._more.setText(f"+{len(self._news) - 1:,}")
-            self._more.setToolTip(counted(len(self._news) - 1, "more chat"))
-            self._more.setVisible(len(self._news) > 1)
+            self._more.setText(f"+{len(self._notifications) - 1:,}")
+            self._more.setToolTip(counted(len(self._notifications) - 1, "more chat"))
+            self._more.setVisible(len(self._notifications) > 1)
 
-    def _holds(self, news: _News) -> bool:
+    def _holds(self, notification: _Notification) -> bool:
         """Its chat may have been deleted, or its question answered by another program."""
         try:
-            if not isinstance(news, Asked):
-                return bool(self._runs.journal.turn((news.turn if isinstance(news, Posted) else news.turns[0]).id))
-            step = self._runs.journal.step(news.question.id)
+            if not isinstance(notification, Asked):
+                return bool(
+                    self._runs.journal.turn(
+                        (notification.turn if isinstance(notification, Posted) else notification.turns[0]).id
+                    )
+                )
+            step = self._runs.journal.step(notification.question.id)
         except StudioError:
             return False
         return bool(step and step.span.status == "waiting")

@@ -156,20 +156,24 @@ class ChatPanel(Frame):
         self.agent_id, self.inputs, self._inputs_settled = chat.agent_id, chat.inputs, True
         self._show(chat_id)
 
-    def memo(self) -> OpenChat:
+    def remembered(self) -> OpenChat:
         return OpenChat(self.agent_id or "", self.transcript.chat_id, self.inputs, self.composer.text)
 
-    def restore(self, memo: OpenChat) -> None:
+    def restore(self, remembered: OpenChat) -> None:
         """Of a chat or an agent that has gone since, the draft is left."""
         if not self.untouched or self.composer.text:  # the user was quicker
             return
-        self.composer.field.insertPlainText(memo.draft)
-        if self._team and memo.agent_id in self._team.agents:
-            self.agent_id, self.inputs, self._inputs_settled = memo.agent_id, memo.inputs, bool(memo.inputs)
+        self.composer.field.insertPlainText(remembered.draft)
+        if self._team and remembered.agent_id in self._team.agents:
+            self.agent_id, self.inputs, self._inputs_settled = (
+                remembered.agent_id,
+                remembered.inputs,
+                bool(remembered.inputs),
+            )
             self._show(None)
             with suppress(StudioError):
-                if memo.chat_id:
-                    self.open_chat(memo.chat_id)
+                if remembered.chat_id:
+                    self.open_chat(remembered.chat_id)
 
     def show_history(self) -> None:
         self._actions.call(lambda: list_chats(self.history, self._runs, self.transcript.chat_id, self._choose))
@@ -210,8 +214,8 @@ class ChatPanel(Frame):
         try:
             if await self._prepare() and await self._has_inputs() and self._sending is attempt:
                 chat_id = self.transcript.chat_id
-                order = Send(agent_id, message, {} if chat_id else self.inputs, chat_id)
-                self._runs.send(order, partial(self._accepted, attempt), partial(self._refused, attempt, message))
+                request = Send(agent_id, message, {} if chat_id else self.inputs, chat_id)
+                self._runs.send(request, partial(self._accepted, attempt), partial(self._refused, attempt, message))
                 sent = True
                 if self.composer.text == message:
                     self.composer.field.clear()

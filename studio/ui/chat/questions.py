@@ -18,7 +18,7 @@ from studio.ui.widgets.positions import document_text
 from studio.ui.widgets.values import ValueBox, whole_text
 
 
-def spoken(answer: object) -> str:
+def answer_text(answer: object) -> str:
     if isinstance(answer, Decision):
         return answer.decision
     return one_line(", ".join(map(as_text, answer)) if isinstance(answer, list) else as_text(answer))
@@ -48,8 +48,8 @@ class AskingCard(Frame):
         self._form.setLayout(self._fields)
         self._note = Label("", "muted", wrap=True)
         self.change = Button("Change", "link")
-        self._held = QWidget()
-        self._held.setLayout(column(self._note, row(self.change, STRETCH), spacing=3))
+        self._pending = QWidget()
+        self._pending.setLayout(column(self._note, row(self.change, STRETCH), spacing=3))
         self.header = row(
             IconLabel("question", "warning"),
             ElidedLabel(asker, "strong"),
@@ -57,15 +57,15 @@ class AskingCard(Frame):
             STRETCH,
             spacing=6,
         )
-        self._body = column(self.header, self._form, self._held, margins=(11, 9, 11, 10), spacing=7)
+        self._body = column(self.header, self._form, self._pending, margins=(11, 9, 11, 10), spacing=7)
         self.setLayout(self._body)
-        self.set_held(None)
+        self.set_pending_answer(None)
 
-    def set_held(self, answer: Answer | None) -> None:
+    def set_pending_answer(self, answer: Answer | None) -> None:
         self._form.setEnabled(answer is None)
-        self._held.setVisible(answer is not None)
+        self._pending.setVisible(answer is not None)
         if answer is not None:
-            self._note.setText(f"Your answer, “{spoken(answer)}”, goes out when the running steps have finished.")
+            self._note.setText(f"Your answer, “{answer_text(answer)}”, goes out when the running steps have finished.")
 
     def _add(self, *items: QWidget | QLayout) -> None:
         self._fields.addLayout(column(*items, spacing=6))
@@ -117,7 +117,7 @@ class ApprovalCard(AskingCard):
         self.editor: QPlainTextEdit | None = None
         self.reason = QLineEdit(placeholderText="What should change?" if plan else "Why not? (optional)")
         self.reason.setAccessibleName("Reason for denying")
-        self._fault = Label(tone="error", wrap=True)
+        self._error = Label(tone="error", wrap=True)
         approve = Button("Approve", "primary", on_click=self._approve)
         buttons = row(approve, Button("Deny", on_click=self._deny), self.reason)
         if plan:
@@ -133,8 +133,8 @@ class ApprovalCard(AskingCard):
             if why := question.question.removeprefix(f"Allow {question.agent} to call {question.tool}?").strip():
                 self._add(Label(one_line(why, 600), tone="warning", wrap=True))
             self._fields.addWidget(self._arguments)
-        self._add(self._fault, buttons)
-        self._fault.hide()
+        self._add(self._error, buttons)
+        self._error.hide()
         self.setFocusProxy(approve)
 
     def _start_editing(self) -> None:
@@ -154,10 +154,10 @@ class ApprovalCard(AskingCard):
             try:
                 edited = read_arguments(document_text(self.editor.document()))
             except StudioError as error:
-                self._fault.setText(str(error))
-                self._fault.show()
+                self._error.setText(str(error))
+                self._error.show()
                 return
-        self._fault.hide()
+        self._error.hide()
         self._on_answer(Decision("approve", arguments=None if edited == self.question.arguments else edited))
 
     def _deny(self) -> None:

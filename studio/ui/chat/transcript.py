@@ -69,7 +69,7 @@ class Transcript(QScrollArea):
     @property
     def next_question(self) -> AskingCard | None:
         """The oldest that has no answer yet. The turn's own come before its background tasks'."""
-        return next((card for id, card in self.questions.items.items() if id not in self._runs.held), None)
+        return next((card for id, card in self.questions.items.items() if id not in self._runs.pending_answers), None)
 
     @property
     def message_denies(self) -> bool:
@@ -150,11 +150,11 @@ class Transcript(QScrollArea):
         if waiting != self._open_for:
             self._open_for = waiting
             self._open = {one.id: one for state in self.states for one in questions_in(state.waiting_steps())}
-        held = self._runs.held
+        held = self._runs.pending_answers
         unanswered = set([id for id in self._open if id not in held][:SHOWN_QUESTIONS])
         self.questions.keep((id for id in self._open if id in unanswered or id in held), self._card)
         for question_id, card in self.questions.items.items():
-            card.set_held(held.get(question_id))
+            card.set_pending_answer(held.get(question_id))
 
     def _card(self, question_id: str) -> AskingCard:
         question, state = self._open[question_id], self._runs.state(question_id.partition(".")[0])

@@ -18,7 +18,7 @@ from studio.journal.timing import QUESTIONS
 from studio.journal.usage import format_cost, format_duration, format_tokens
 from studio.ui.chat.cards import Bubble, CallCard, Footer, Notice, Stack
 from studio.ui.chat.charts import WidgetCard
-from studio.ui.chat.questions import spoken
+from studio.ui.chat.questions import answer_text
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import PLAN_TOOL, WIDGETS, TurnState
 from studio.ui.theme import theme
@@ -104,7 +104,7 @@ class TurnView(QWidget):
         self.refresh()
 
     def _show_calls(self) -> None:
-        steps = list(self.state.spoken())
+        steps = list(self.state.user_facing_steps())
         calls = [at for at, span in enumerate(steps) if span.kind == "tool"]
         hidden = calls[: -self._limit]
         shown = [span for span in steps[hidden[-1] + 1 if hidden else 0 :] if span.kind == "tool" or self._remark(span)]
@@ -183,7 +183,7 @@ def _ending(turn: Turn) -> str:
 
 def _outcome(question: Question, answer: Any) -> str:
     if question.kind == "question":
-        return f"{question.agent} asked: {one_line(question.question)}\nYou answered: {spoken(answer)}"
+        return f"{question.agent} asked: {one_line(question.question)}\nYou answered: {answer_text(answer)}"
     verb = "approved" if answer["decision"] == "approve" else "denied"
     what = f"the plan of {question.agent}" if question.tool == PLAN_TOOL else f"{question.tool} for {question.agent}"
     edited = f", with {of_value(answer['arguments'])}" if answer.get("arguments") else ""

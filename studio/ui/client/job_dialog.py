@@ -86,13 +86,13 @@ class JobDialog(Dialog):
             self.resize(self.width(), max(self.height(), min(520, self._parent.height() - 80)))
             self.move(self._parent.geometry().center() - self.rect().center())
 
-    async def work(self, order: messages.Job, step: str) -> Any:
+    async def work(self, request: messages.Job, step: str) -> Any:
         """The job's value; or None, and the dialog says why."""
         self.say("")
         self.report.hide()
         self.step.setText(step)
         self.progress.count()
-        self.job = Job(self._root, order, self.advance)
+        self.job = Job(self._root, request, self.advance)
         self._show_busy(True)
         try:
             return await self.job.value()
@@ -108,7 +108,7 @@ class JobDialog(Dialog):
             self._show_busy(False)
         return None
 
-    def advance(self, news: messages.Advanced) -> None:
+    def advance(self, progress: messages.Advanced) -> None:
         """For a job that counts its steps."""
 
     def reject(self) -> None:

@@ -32,7 +32,7 @@ class JobFailed(StudioError):
 class Job:
     """Starts at once. Await `value`, which ends the worker."""
 
-    def __init__(self, root: Path, order: messages.Job, on_advance: Callable[[Advanced], object]) -> None:
+    def __init__(self, root: Path, request: messages.Job, on_advance: Callable[[Advanced], object]) -> None:
         self.cancelled = False
         self.link = WorkerLink(root)
         self._details = ""
@@ -40,7 +40,7 @@ class Job:
         self._deadline: asyncio.TimerHandle | None = None
         self.link.advanced.connect(on_advance)
         self.link.ended.connect(self._note_details)
-        self._number = self.link.call(order, self._reply.set_result)
+        self._number = self.link.call(request, self._reply.set_result)
 
     def cancel(self) -> None:
         if not (self.cancelled or self._reply.done()):

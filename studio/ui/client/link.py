@@ -16,7 +16,7 @@ from studio.journal.messages import Advanced, Call, Command, Happened, Ping, Rep
 PING_MS = 1000
 SILENT_PINGS = 8  # so many without a word, and the worker counts as stuck
 CLOSING_MS = 1500
-_KEPT_FAULT_BYTES = 4000
+_KEPT_STDERR_BYTES = 4000
 
 OnReply = Callable[[Reply], object]
 _decode = json.Decoder(Report).decode
@@ -31,16 +31,16 @@ class WorkerLink(QObject):
     def __init__(self, root: Path, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self.stuck = False
-        self._has_spoken = False
+        self._has_replied = False
         self._root = root
         self._process: QProcess | None = None
         self._group = 0  # the process group of the worker and of the programs that its flows start
         self._numbers = count(1)
         self._waiting: dict[int, OnReply | None] = {}
-        self._faults = b""
-        self._silence = 0
-        self._pulse = QTimer(self, interval=PING_MS)
-        self._pulse.timeout.connect(self._check_pulse)
+        self._stderr = b""
+        self._silent_ticks = 0
+        self._heartbeat = QTimer(self, interval=PING_MS)
+        self._heartbeat.timeout.connect(self._check_heartbeat)
 
     @property
     def running(self) -> bool:
@@ -61,16 +61,16 @@ class WorkerLink(QObject):
             return
         process.blockSignals(True)
         process.closeWriteChannel()
-        if at_once or self.stuck or not self._has_spoken or not process.waitForFinished(CLOSING_MS):
+        if at_once or self.stuck or not self._has_replied or not process.waitForFinished(CLOSING_MS):
             process.kill()
             process.waitForFinished(CLOSING_MS)
         self._forget(reason)
 
     def _start(self) -> QProcess:
         process = self._process = QProcess(self)
-        self._faults, self._silence, self._has_spoken = b"", 0, False
+        self._stderr, self._silent_ticks, self._has_replied = b"", 0, False
         process.readyReadStandardOutput.connect(self._read)
-        process.readyReadStandardError.connect(self._read_faults)
+        process.readyReadStandardError.connect(self._read_stderr)
         process.finished.connect(self._finished)
         process.errorOccurred.connect(self._failed)
         if sys.platform != "win32":
@@ -78,7 +78,7 @@ class WorkerLink(QObject):
         # -P keeps the working folder off the import path: it may be a project that is not trusted.
         process.start(sys.executable, ["-P", "-m", "studio.hosts.worker", str(self._root)])
         self._group = process.processId()
-        self._pulse.start()
+        self._heartbeat.start()
         return process
 
     def _read(self) -> None:
@@ -88,7 +88,7 @@ class WorkerLink(QObject):
                 report = _decode(process.readLine().data())
             except DecodeError:  # printed by the interpreter's start-up files, before the worker took the pipe
                 continue
-            self._has_spoken, self._silence = True, 0
+            self._has_replied, self._silent_ticks = True, 0
             self._set_stuck(False)
             if isinstance(report, Happened):
                 self.happened.emit(report)
@@ -97,16 +97,16 @@ class WorkerLink(QObject):
             elif on_reply := self._waiting.pop(report.number, None):
                 on_reply(report)
 
-    def _read_faults(self) -> None:
+    def _read_stderr(self) -> None:
         if self._process:
-            self._faults = (self._faults + self._process.readAllStandardError().data())[-_KEPT_FAULT_BYTES:]
+            self._stderr = (self._stderr + self._process.readAllStandardError().data())[-_KEPT_STDERR_BYTES:]
 
-    def _check_pulse(self) -> None:
+    def _check_heartbeat(self) -> None:
         # Ticks are counted, not seconds, so a machine that slept does not look like a worker that hangs.
-        self._silence += 1
-        if self._silence == 2:
+        self._silent_ticks += 1
+        if self._silent_ticks == 2:
             self.call(Ping())
-        self._set_stuck(self._silence > SILENT_PINGS * (1 if self._has_spoken else 4))
+        self._set_stuck(self._silent_ticks > SILENT_PINGS * (1 if self._has_replied else 4))
 
     def _set_stuck(self, stuck: bool) -> None:
         if stuck != self.stuck:
@@ -120,13 +120,13 @@ class WorkerLink(QObject):
 
     def _finished(self, code: int, status: QProcess.ExitStatus) -> None:
         self._read()
-        self._read_faults()
+        self._read_stderr()
         crashed = status == QProcess.ExitStatus.CrashExit
         self._lost("The runtime crashed." if crashed else f"The runtime ended by itself, with exit status {code}.")
 
     def _lost(self, reason: str) -> None:
         self._forget(reason)
-        self.ended.emit(reason, self._faults.decode(errors="replace").strip())
+        self.ended.emit(reason, self._stderr.decode(errors="replace").strip())
 
     def _forget(self, reason: str) -> None:
         if self._process:
@@ -135,7 +135,7 @@ class WorkerLink(QObject):
             with suppress(OSError):  # nothing was left
                 os.killpg(self._group, signal.SIGKILL)
         self._process, self._group = None, 0
-        self._pulse.stop()
+        self._heartbeat.stop()
         self._set_stuck(False)
         waiting, self._waiting = self._waiting, {}
         for number, on_reply in waiting.items():

@@ -46,9 +46,9 @@ class Runs(QObject):
     turn_changed = Signal(object, list)  # a `TurnState` and its new spans
     turn_reloaded = Signal(object)  # a `TurnState` whose tree was replaced
     records_changed = Signal()  # chats, turns or tasks, also by another process
-    news = Signal(str, object)  # a chat's id, and the `Asked` or `Posted` that happened in it
+    chat_notified = Signal(str, object)  # a chat's id, and the `Asked` or `Posted` that happened in it
     history_replaced = Signal()  # what was read from the old one no longer holds
-    trouble = Signal(str, str)  # what happened, and details
+    error_reported = Signal(str, str)  # what happened, and details
 
     def __init__(self, root: Path, parent: QObject | None = None) -> None:
         super().__init__(parent)
@@ -57,11 +57,11 @@ class Runs(QObject):
         self._recovery: asyncio.Task[None] | None = None
         self._recover_again = False
         self.link = WorkerLink(root, self)
-        self.held: dict[str, Answer] = {}  # by question: answers that the runtime has not yet taken
-        self._on_their_way: set[str] = set()
+        self.pending_answers: dict[str, Answer] = {}  # by question: answers that the runtime has not yet taken
+        self._answers_in_flight: set[str] = set()
         self._breakpoints: list[Breakpoint] = []
         self._states: WeakValueDictionary[str, TurnState] = WeakValueDictionary()
-        self._drives: dict[int, TurnState] = {}  # what the worker is at work on
+        self._active_turns: dict[int, TurnState] = {}  # what the worker is at work on
         self._unwritten: dict[str, str | None] = {}  # by turn: the failure that the journal could not take
         self._sent: dict[int, _Sent] = {}
         self._tasks_allowed = False
@@ -75,7 +75,7 @@ class Runs(QObject):
 
     def start(self) -> None:
         self._poll.start()
-        self._drives.clear()
+        self._active_turns.clear()
         self._opened = self._opened or self._history_file()
         self.link.call(messages.SetBreakpoints(self._breakpoints))
         self.link.call(messages.WarmUp())
@@ -97,11 +97,11 @@ class Runs(QObject):
             self.link.call(messages.SetBreakpoints(breakpoints))
 
     def is_at_work(self) -> bool:
-        return bool(self._drives)
+        return bool(self._active_turns)
 
     def pauses(self) -> list[events.Paused]:
         """Of the steps that wait for this window's debugger."""
-        return [pause for state in dict.fromkeys(self._drives.values()) for pause in state.pauses.values()]
+        return [pause for state in dict.fromkeys(self._active_turns.values()) for pause in state.pauses.values()]
 
     def allow_tasks(self) -> None:
         if not self._tasks_allowed:
@@ -115,7 +115,7 @@ class Runs(QObject):
     async def close(self) -> None:
         self.blockSignals(True)
         self._poll.stop()
-        self.held.clear()
+        self.pending_answers.clear()
         self.link.close("The window was closed.")
         await self.recovery()
         with suppress(StudioError):  # the next start tries again, and says what is wrong
@@ -144,26 +144,26 @@ class Runs(QObject):
         return as_it_stands(self.journal, turn)
 
     def send(
-        self, order: Send | Rerun, on_start: Callable[[TurnState], object], on_refusal: Callable[[str], object]
+        self, request: Send | Rerun, on_start: Callable[[TurnState], object], on_refusal: Callable[[str], object]
     ) -> None:
         def replied(reply: Reply) -> None:
             sent = self._sent.pop(reply.number)
             if reply.error and sent.drive is None:
                 on_refusal(reply.error)
-            elif reply.error and self._drives.pop(sent.drive or 0, None):  # it ended without its `Done`
+            elif reply.error and self._active_turns.pop(sent.drive or 0, None):  # it ended without its `Done`
                 self._done_in_journal(reply)
 
         self._crashes = 0
-        self._sent[self.call(order, replied)] = _Sent(on_start)
+        self._sent[self.call(request, replied)] = _Sent(on_start)
 
     def answer(self, question_id: str, answer: Answer) -> None:
         """Sent at once, or when the branches beside the question have finished."""
-        self.held[question_id] = answer
-        self._send_held()
+        self.pending_answers[question_id] = answer
+        self._send_pending_answers()
         self.turn_changed.emit(self.state(question_id.partition(".")[0]), [])
 
     def take_back(self, question_id: str) -> None:
-        if question_id not in self._on_their_way and self.held.pop(question_id, None) is not None:
+        if question_id not in self._answers_in_flight and self.pending_answers.pop(question_id, None) is not None:
             self.turn_changed.emit(self.state(question_id.partition(".")[0]), [])
 
     def stop(self, chat_id: str, span_id: str | None = None) -> None:
@@ -177,7 +177,7 @@ class Runs(QObject):
         self.follow_history_file()
         with suppress(StudioError):  # whatever the user does next says what is wrong
             seen = (self.journal.chats(limit=1), self.journal.tasks())
-            if (seen != self._seen and not self._drives) or self._runs_elsewhere():
+            if (seen != self._seen and not self._active_turns) or self._runs_elsewhere():
                 self._seen = seen
                 self._catch_up(quietly=True)
 
@@ -186,14 +186,14 @@ class Runs(QObject):
         opened, self._opened = self._opened, self._history_file()
         if opened in (None, self._opened):
             return
-        self.held.clear()
-        self._drives.clear()
+        self.pending_answers.clear()
+        self._active_turns.clear()
         self.link.close(REPLACED)
         self.journal.close()
         self._states.clear()
         self.history_replaced.emit()
         self.start()
-        self.trouble.emit(REPLACED, "")
+        self.error_reported.emit(REPLACED, "")
 
     def _history_file(self) -> int | None:
         assert self.journal.database.path
@@ -245,18 +245,18 @@ class Runs(QObject):
             yield
         except StudioError as error:
             if not quietly:
-                self.trouble.emit(str(error), "")
+                self.error_reported.emit(str(error), "")
 
     def _reload(self) -> None:
         for state in list(self._states.values()):
-            if state not in self._drives.values() and (state.live or state.open or state.turn.status in OPEN):
+            if state not in self._active_turns.values() and (state.live or state.open or state.turn.status in OPEN):
                 state.live, state.turn = False, self.as_known(self.journal.turn(state.id))
                 spans = self.journal.spans(state.id)
                 if {span.id: span for span in spans} != state.tree.spans:
                     state.load(spans)
                     self.turn_reloaded.emit(state)
                 self.turn_changed.emit(state, [])
-        self._send_held()
+        self._send_pending_answers()
         self.records_changed.emit()
 
     def _done_in_journal(self, reply: Reply) -> None:
@@ -265,17 +265,17 @@ class Runs(QObject):
 
     def _report(self, reply: Reply) -> None:
         if reply.error and self.link.running:
-            self.trouble.emit(reply.error, "")
+            self.error_reported.emit(reply.error, "")
 
     def _worker_ended(self, reason: str, details: str) -> None:
         self._crashes += 1
         if self._crashes <= RESTARTS:
             self.start()
-            self.trouble.emit(f"{reason} It has been started again.", details)
+            self.error_reported.emit(f"{reason} It has been started again.", details)
         else:  # it would only fail again
-            self._drives.clear()
+            self._active_turns.clear()
             self._catch_up()
-            self.trouble.emit(reason, details)
+            self.error_reported.emit(reason, details)
 
     def _happened(self, report: Happened) -> None:
         changes = _Changes()
@@ -285,7 +285,7 @@ class Runs(QObject):
             self.turn_changed.emit(state, added)
         if changes.records:
             self.records_changed.emit()
-        self._send_held()
+        self._send_pending_answers()
 
     def _apply(self, report: Happened, event: events.Event, changes: _Changes) -> None:
         match event:
@@ -293,11 +293,11 @@ class Runs(QObject):
                 added = changes.added.setdefault(state, [])
                 if state.put(span):
                     added.append(span)
-            case events.Paused(span_id) if state := self._drives.get(report.drive):
+            case events.Paused(span_id) if state := self._active_turns.get(report.drive):
                 state.pauses[span_id] = event
                 changes.added.setdefault(state, [])
             case events.TurnStarted():
-                state = self._drives[report.drive] = self.state(event.trace_id)
+                state = self._active_turns[report.drive] = self.state(event.trace_id)
                 self._unwritten.pop(state.id, None)
                 self._opened = self._opened or self._history_file()
                 state.live, state.turn = True, self.journal.turn(state.id)
@@ -307,24 +307,24 @@ class Runs(QObject):
                     self.turn_started.emit(state)
                 changes.added.setdefault(state, [])
                 changes.records = True
-            case events.TextDelta() | events.TextWithdrawn() if state := self._drives.get(report.drive):
+            case events.TextDelta() | events.TextWithdrawn() if state := self._active_turns.get(report.drive):
                 state.text = state.text + event.text if isinstance(event, events.TextDelta) else ""
                 changes.added.setdefault(state, [])
-            case events.Done() if state := self._drives.pop(report.drive, None):
+            case events.Done() if state := self._active_turns.pop(report.drive, None):
                 self._conclude(state, event)
                 changes.added.setdefault(state, [])
                 changes.records = True
-            case events.Asked() if state := self._drives.get(report.drive):
-                self.news.emit(state.turn.chat_id, event)
+            case events.Asked() if state := self._active_turns.get(report.drive):
+                self.chat_notified.emit(state.turn.chat_id, event)
             case events.Posted(turn):
-                self.news.emit(turn.chat_id, event)
+                self.chat_notified.emit(turn.chat_id, event)
                 changes.records = True
             case events.TaskChanged():
                 changes.records = True
 
     def _conclude(self, state: TurnState, done: events.Done) -> None:
         """A background task ends with a `Done` too, so how the turn stands is read from the journal."""
-        state.live = state in self._drives.values()
+        state.live = state in self._active_turns.values()
         with suppress(StudioError):
             state.turn = self.journal.turn(state.id)
         if state.turn.status != "running":
@@ -333,22 +333,22 @@ class Runs(QObject):
             self._unwritten[state.id] = done.error
             self.as_known(state.turn)
         if done.status == "waiting" and done.error:
-            self.trouble.emit(done.error, "")
+            self.error_reported.emit(done.error, "")
 
-    def _send_held(self) -> None:
+    def _send_pending_answers(self) -> None:
         ready: dict[tuple[str, str | None], dict[str, Answer]] = {}  # each task's answers go by themselves
-        for question_id in self.held.keys() - self._on_their_way:
+        for question_id in self.pending_answers.keys() - self._answers_in_flight:
             state = self.state(question_id.partition(".")[0])
             if question_id not in state.open:
-                del self.held[question_id]
+                del self.pending_answers[question_id]
             elif self._can_take(state, question_id):
                 answers = ready.setdefault((state.turn.chat_id, background_run_of(question_id)), {})
-                answers[question_id] = self.held[question_id]
+                answers[question_id] = self.pending_answers[question_id]
         for (chat_id, _), answers in ready.items():
             self._send_answers(chat_id, answers)
 
     def _can_take(self, state: TurnState, question_id: str) -> bool:
-        if self._on_their_way:
+        if self._answers_in_flight:
             return False
         if run_id := background_run_of(question_id):
             chat_id = state.turn.chat_id
@@ -358,14 +358,14 @@ class Runs(QObject):
 
     def _send_answers(self, chat_id: str, answers: dict[str, Answer]) -> None:
         def taken(_: object = None) -> None:
-            self._on_their_way -= answers.keys()
+            self._answers_in_flight -= answers.keys()
             for question_id in answers:
-                self.held.pop(question_id, None)
+                self.pending_answers.pop(question_id, None)
 
         def refused(error: str) -> None:
             taken()
             self._catch_up()
-            self.trouble.emit(error, "")
+            self.error_reported.emit(error, "")
 
-        self._on_their_way |= answers.keys()
+        self._answers_in_flight |= answers.keys()
         self.send(Send(self.journal.chat(chat_id).agent_id, chat_id=chat_id, answers=answers), taken, refused)

@@ -108,14 +108,14 @@ class TurnState:
         """From the top-level agent down."""
         return [above.name for above in self.tree.ancestors(span) if above.kind == "agent"][::-1]
 
-    def spoken(self, run: Span | None = None) -> Iterator[Span]:
+    def user_facing_steps(self, run: Span | None = None) -> Iterator[Span]:
         """The model and tool calls of the runs that speak to the user: the top one and those it delegates to."""
         run = run or self.root
         for span in self.tree.children(run) if run else ():
             if span.kind != "hook":
                 yield span
             if span.name == "delegate" and (child := self.child_run(span)):
-                yield from self.spoken(child)
+                yield from self.user_facing_steps(child)
 
     def waiting_steps(self) -> dict[str, Step]:
         spans = [span for span in self.open.values() if span.status == "waiting" and span.kind != "agent"]

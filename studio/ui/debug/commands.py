@@ -19,8 +19,7 @@ from studio.ui.client.runs import Runs
 from studio.ui.client.turns import TurnState
 from studio.ui.debug.breakpoints import ANY_ERROR, ANY_MODEL_CALL, Breakpoints, for_step
 from studio.ui.debug.breakpoints_dialog import BreakpointsDialog
-from studio.ui.debug.lines import breakable_lines
-from studio.ui.debug.marks import GutterMarks
+from studio.ui.debug.marks import GutterMarks, breakable_lines
 from studio.ui.debug.pause import PausePane
 from studio.ui.debug.replay import ReplayDialog
 from studio.ui.debug.rerun import RerunDialog, can_rerun

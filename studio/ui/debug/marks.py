@@ -1,5 +1,6 @@
 """Breakpoints in the editor's gutter and on the canvas."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 from weakref import WeakSet
@@ -7,8 +8,12 @@ from weakref import WeakSet
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QToolTip
 
+from studio.journal.debugging import Breakpoint
+from studio.project.problems import line_and_column
+from studio.project.snapshot import Project
+from studio.project.sources import AgentSource
+from studio.project.yaml_tree import Document, Mapping, Scalar, Sequence, follow
 from studio.ui.debug.breakpoints import Breakpoints, describe
-from studio.ui.debug.lines import WHERE, breakable_lines
 from studio.ui.editor.gutter import Mark
 from studio.ui.editor.source import SourceEditor
 from studio.ui.editor.tabs import EditorTabs
@@ -19,6 +24,7 @@ from studio.workspace.workspace import Workspace
 if TYPE_CHECKING:
     from studio.ui.canvas.view import Canvas
 
+WHERE = "A breakpoint goes on an agent's first line, its system_prompt, a tools entry, or the def of a tool's flow."
 _CANVAS_ACTIONS = ("debug.toggle", "debug.alone")
 
 
@@ -67,3 +73,33 @@ class GutterMarks(QObject):
             tips = {line: [describe(at, project.team) for at in points.at_place(here)] for line, here in lines.items()}
             marks = {line: Mark("breakpoint", "error", "\n".join(tip)) for line, tip in tips.items() if tip}
             editor.gutter.set_marks("breakpoints", marks)
+
+
+def breakable_lines(project: Project, path: str) -> dict[int, list[Breakpoint]]:
+    agents, source = project.team.agents.values(), project.sources.get(path)
+    if path.endswith(".py"):
+        flows = (tool.flow for agent in agents for tool in agent.listed_tools)
+        return {flow.line: [Breakpoint("tool", tool=flow.name)] for flow in flows if flow and flow.path == path}
+    agent = next((agent for agent in agents if agent.path == path), None)
+    if agent is None or not isinstance(source, AgentSource):
+        return {}
+    placed = [(name.start, Breakpoint("tool", agent.id, _called(name.value))) for name in _tools(source.document)]
+    if prompt := source.document.entry(["system_prompt"]):
+        placed.append((prompt[0].start, Breakpoint("model", agent.id)))
+    lines: dict[int, list[Breakpoint]] = {}
+    for offset, point in placed:
+        lines.setdefault(line_and_column(source.text, offset)[0], []).append(point)
+    return lines | {1: [Breakpoint("agent", agent.id)]}
+
+
+def _tools(document: Document) -> Iterator[Scalar]:
+    listed = document.find(["tools"])
+    entries = follow(listed) if listed else None
+    for entry in map(follow, entries.items if isinstance(entries, Sequence) else ()):
+        name = entry.items[0] if isinstance(entry, Mapping) and entry.items else entry
+        if isinstance(name, Scalar) and not name.unset and "*" not in name.value:
+            yield name
+
+
+def _called(listed: str) -> str:
+    return listed.split("__")[-1] if listed.startswith("LU__") else listed

@@ -101,7 +101,7 @@ class PausePane(Frame):
                 self._show(next(iter(self._due_in_front(self.pauses.values())), self.current))
 
     def resume(self, action: Action) -> None:
-        if self.current and not self._brings_into_sight():
+        if self.current and not self._shows_hidden_pause():
             self._resume(self.current, action)
 
     def resume_all(self) -> None:
@@ -109,11 +109,11 @@ class PausePane(Frame):
             self._resume(pause, "continue")
 
     def stop(self) -> None:
-        if self._turn and not self._brings_into_sight():
+        if self._turn and not self._shows_hidden_pause():
             task_run = background_run_of(self.current.span_id) if self.current else None
             self._runs.stop(self._turn.turn.chat_id, task_run)
 
-    def _brings_into_sight(self) -> bool:
+    def _shows_hidden_pause(self) -> bool:
         """A key never acts on another chat's pause unseen: its first press shows it."""
         is_unseen = bool(self.current and not self.isVisible() and not self._in_open_chat([self.current]))
         if is_unseen:
@@ -219,7 +219,7 @@ class PausePane(Frame):
         )
         editor = self.editors[_key(pause)] = StepEditor(self._runs.journal, step, with_input=is_before, hint=hint)
         editor.changed.connect(self.error.hide)
-        editor.changed.connect(self._keep_in_sight)
+        editor.changed.connect(self._keep_focus_visible)
         editor.submitted.connect(lambda: self.resume("continue"))
         lines = column(spacing=5)
         if is_before and step.span.kind == "model":
@@ -238,7 +238,7 @@ class PausePane(Frame):
         page.setLayout(lines)
         self._body.addWidget(page)
 
-    def _keep_in_sight(self) -> None:
+    def _keep_focus_visible(self) -> None:
         def scroll() -> None:
             if field := self._scroll.focusWidget():
                 middle = field.mapTo(self._scroll.widget() or self, field.rect().center())

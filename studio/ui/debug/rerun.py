@@ -86,8 +86,8 @@ class RerunDialog(Dialog):
         else:
             self._sending = True
             self._follow()
-            order = Rerun(self._step.span.id, edit, self.live_tools.isChecked())
-            self._runs.send(order, self._started, self._refused)
+            request = Rerun(self._step.span.id, edit, self.live_tools.isChecked())
+            self._runs.send(request, self._started, self._refused)
 
     def _checked(self) -> Edit:
         apply_edit(deepcopy(self._step), edit := self.editor.edit())

@@ -15,7 +15,7 @@ from studio.ui.widgets import plain_title, popup_menu, quoted_names
 from studio.workspace.workspace import Workspace
 
 
-class Offer(NamedTuple):
+class QuickFix(NamedTuple):
     title: str
     take: Callable[[], None]
 
@@ -27,24 +27,24 @@ class QuickFixes:
         self._actions = actions
         self._navigator = navigator
 
-    def offers_for(self, problem: Problem) -> list[Offer]:
+    def for_problem(self, problem: Problem) -> list[QuickFix]:
         from studio.checks import fixes_for
 
         project = self._workspace.project
         titles = project.kept((QuickFixes, problem), lambda: [fix.title for fix in fixes_for(project, problem)])
         offers = [
-            Offer(quoted_names(title), partial(self._actions.call, partial(self._fix, problem, title)))
+            QuickFix(quoted_names(title), partial(self._actions.call, partial(self._fix, problem, title)))
             for title in titles
         ]
         if problem.code == "missing-import":
-            offers.append(Offer("Make .venv…", partial(self._actions.trigger, "project.environment")))
+            offers.append(QuickFix("Make .venv…", partial(self._actions.trigger, "project.environment")))
         return offers
 
-    def show_offers(self, problems: Iterable[Problem], point: QPoint) -> None:
+    def show_fix_menu(self, problems: Iterable[Problem], point: QPoint) -> None:
         menu = popup_menu(self._parent)
         for problem in problems:
             menu.addSeparator()
-            for offer in self.offers_for(problem):
+            for offer in self.for_problem(problem):
                 menu.addAction(plain_title(offer.title), offer.take)
         if first := next((item for item in menu.actions() if not item.isSeparator()), None):
             menu.popup(point)

@@ -57,7 +57,7 @@ class SourceEditor(MarkedEditor):
         if buffer.language != "markdown":
             self.toggle_wrap()
         self.highlighter = Highlighter(self.source, buffer.language, paused=True)
-        self.highlighter.first_in_sight = self.firstVisibleBlock
+        self.highlighter.first_visible_block = self.firstVisibleBlock
         self.cursorPositionChanged.connect(self._shade)
         theme.changed.connect(self._shade)
         self.gutter.place()

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from PySide6.QtWidgets import QWidget
 
 from studio.errors import StudioError
-from studio.ui.editor.assistant import Assistant
 from studio.ui.editor.tabs import EditorTabs
 from studio.ui.explorer.outline import VERBS, Subject
 from studio.ui.explorer.panel import Explorer
@@ -22,7 +21,7 @@ class RefactorCommands:
         refactorings: Refactorings,
         explorer: Explorer,
         editors: EditorTabs,
-        assistant: Assistant,
+        subject_at_cursor: Callable[[], Subject | None],
         user_focus: Callable[[], QWidget | None],
     ) -> None:
         self._workspace = workspace
@@ -30,7 +29,7 @@ class RefactorCommands:
         self._refactorings = refactorings
         self._explorer = explorer
         self._editors = editors
-        self._assistant = assistant
+        self._subject_at_cursor = subject_at_cursor
         self._user_focus = user_focus
         actions.add(
             Action("edit.rename", "Rename…", self._rename, "Edit", "F2", lambda: actions.ready, group="refactor")
@@ -71,7 +70,7 @@ class RefactorCommands:
         return self._explorer.current.subject if self._explorer.current else None
 
     def _rename(self) -> None:
-        subject = self._assistant.subject_at_cursor(self._user_focus(), self._explorer.subject_at) or self._selected()
+        subject = self._subject_at_cursor() or self._selected()
         if subject is None:
             raise StudioError("Nothing here can be renamed. Select a row in the Explorer, or put the cursor on a name.")
         self._refactorings.begin("rename", subject)

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QComboBox, QFileDialog, QLineEdit, QWidget
 
 from studio.errors import StudioError
 from studio.ui.editor.navigator import Navigator
+from studio.ui.explorer.outline import root_of
 from studio.ui.explorer.panel import Explorer
 from studio.ui.widgets import Button, Dialog, Label, picker, restyle
 from studio.workspace.workspace import Workspace
@@ -103,7 +104,6 @@ class CreateDialogs:
 
     def new_reference(self) -> None:
         from studio.edits import create
-        from studio.ui.canvas.cards import root_of
 
         project, agent = self._workspace.project, self._workspace.current_agent
         top_level = (id for product in project.products for id in product.agents)

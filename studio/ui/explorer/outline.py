@@ -245,3 +245,11 @@ class _Outliner:
 
 def _group(owner: str, title: str, children: list[Node]) -> list[Node]:
     return [Node(f"{owner} {title}", title, "folder", children=children)] if children else []
+
+
+def root_of(project: "Project", agent_id: str) -> str:
+    """The id of the top-level agent above an agent, or its own."""
+    agents = project.team.agents
+    while (above := agents[agent_id].parent_id) in agents:
+        agent_id = str(above)
+    return agent_id

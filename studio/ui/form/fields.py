@@ -35,20 +35,20 @@ from studio.ui.form.sub_agents import SubAgents
 from studio.ui.form.titles import title_of
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, Label, column, plain_tooltip, quoted_names, row
 
-Look = Literal["full", "brief", "untitled"]  # `brief` has the help on the title's line
+TitleStyle = Literal["full", "brief", "untitled"]  # `brief` has the help on the title's line
 _SPACING = 12
 _MADE_AT_ONCE = 6  # fields; the rest follow between events
 _MOST_OPEN = 3  # a map with more entries shows them folded
 
 
 class Field(QWidget, Editor):
-    def __init__(self, sheet: Sheet, at: At, key: Key, look: Look) -> None:
+    def __init__(self, sheet: Sheet, at: At, key: Key, title_style: TitleStyle) -> None:
         super().__init__()
         self.sheet, self.at, self._key = sheet, at, key
         title, help = title_of(str(at[-1])), quoted_names(key.help).replace("Set to false", "Untick")
         self.editor = _editor_for(sheet, at, key)
         self._switched = isinstance(self.editor, Switch | Switched)
-        self._help = help[:1].lower() + help[1:].partition(". ")[0].rstrip(".") if look == "brief" else ""
+        self._help = help[:1].lower() + help[1:].partition(". ")[0].rstrip(".") if title_style == "brief" else ""
         self.aside = ElidedLabel("", "muted")
         self.aside.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.reset = Button("Reset", "link", on_click=self._reset)
@@ -67,10 +67,10 @@ class Field(QWidget, Editor):
         for part in (heading, self.aside):
             part.setToolTip(plain_tooltip(f"{at[-1]}\n{help}"))
         self._top = Frame("", top)
-        if look == "untitled":
+        if title_style == "untitled":
             self._top.hide()
         parts = column(self._top, spacing=8 if isinstance(self.editor, Fields) else 4)
-        if look != "brief":
+        if title_style != "brief":
             parts.addWidget(Label(help, "small", wrap=True))
         if self.editor.widget is not heading:
             parts.addWidget(self.editor.widget)
@@ -101,7 +101,7 @@ class Field(QWidget, Editor):
         resettable = self._key.inherited or (self._key.default_text and isinstance(self._key.kind, ListOf))
         self.reset.setVisible(is_set and bool(resettable or isinstance(self.editor, Named | WordsOrList)))
         problems = [problem for problem in sheet.problems(at) if not self.editor.shows(problem)]
-        self.notes.show_problems(problems, self.editor.mistake)
+        self.notes.show_problems(problems, self.editor.validation_error)
 
     def _open_place(self) -> None:
         if self._place:
@@ -116,10 +116,12 @@ class Field(QWidget, Editor):
 class Fields(QWidget, Editor):
     """Keys of one record. A field is made when it is first shown."""
 
-    def __init__(self, sheet: Sheet, at: At, record: Record, names: Iterable[str] = (), look: Look = "full") -> None:
+    def __init__(
+        self, sheet: Sheet, at: At, record: Record, names: Iterable[str] = (), title_style: TitleStyle = "full"
+    ) -> None:
         """Without `names`, all keys are there, and those that are neither common nor set fold away."""
         super().__init__()
-        self.sheet, self.at, self._record, self._look = sheet, at, record, look
+        self.sheet, self.at, self._record, self._title_style = sheet, at, record, title_style
         self._names = list(names) or sorted(record.keys, key=lambda name: not record.keys[name].common)
         common = {name for name, key in record.keys.items() if key.common}
         self._folded = set(self._names) - common if common and not names else set()
@@ -168,7 +170,7 @@ class Fields(QWidget, Editor):
 
     def _field(self, name: str) -> Field:
         if name not in self.fields:
-            field = self.fields[name] = Field(self.sheet, (*self.at, name), self._record.keys[name], self._look)
+            field = self.fields[name] = Field(self.sheet, (*self.at, name), self._record.keys[name], self._title_style)
             self._parts.insertWidget(sorted(self.fields, key=self._names.index).index(name), field)
         return self.fields[name]
 

@@ -101,7 +101,7 @@ class _Text(QPlainTextEdit):
         self.setAccessibleName(name)
         self.setFont(theme.code_font(small=True))
         self.setFixedHeight(lines * self.fontMetrics().lineSpacing())
-        Highlighter(self.document(), language).first_in_sight = self.firstVisibleBlock
+        Highlighter(self.document(), language).first_visible_block = self.firstVisibleBlock
 
     def show_text(self, text: str) -> None:
         if text != self._text:

@@ -23,19 +23,19 @@ class Notes(QWidget):
         self.setLayout(self._parts)
         self.hide()
 
-    def show_problems(self, problems: Sequence[Problem], mistake: str = "") -> None:
+    def show_problems(self, problems: Sequence[Problem], validation_error: str = "") -> None:
         """A `mistake` is the editor's own, more exact account of what is wrong."""
-        problems = [] if mistake else problems[:_MOST]
-        if (shown := (mistake, [(problem.path, problem.message) for problem in problems])) == self._shown:
+        problems = [] if validation_error else problems[:_MOST]
+        if (shown := (validation_error, [(problem.path, problem.message) for problem in problems])) == self._shown:
             return
         self._shown = shown
         for widget in self._widgets:
             discard(widget)
-        self._widgets = [Label(mistake, "small", tone="error", wrap=True)] if mistake else []
+        self._widgets = [Label(validation_error, "small", tone="error", wrap=True)] if validation_error else []
         for problem in problems:
             tone = SEVERITY_TONES[problem.severity]
             self._widgets.append(Label(quoted_names(problem.message), "small", tone=tone, wrap=True))
-            if offers := self._sheet.services.fixes.offers_for(problem)[:_MOST]:
+            if offers := self._sheet.services.fixes.for_problem(problem)[:_MOST]:
                 self._widgets.append(links := Wrap(framed=False))
                 links.arrange([Button(offer.title, "link", on_click=offer.take) for offer in offers])
         for widget in self._widgets:

@@ -76,12 +76,12 @@ class Form(Frame):
         self.notice.setVisible(self._blocking_error is not None)
         if blocking_error := self._blocking_error:
             name = sheet.path.rpartition("/")[2]
-            fault = (
+            cause = (
                 f"has a syntax error on line {blocking_error.line}"
                 if blocking_error.code == "yaml-syntax"
                 else "cannot be read"
             )
-            self.notice.title.setText(f"{name} {fault}")
+            self.notice.title.setText(f"{name} {cause}")
             self.notice.hint.setText(quoted_names(blocking_error.message))
             return
         self.heading.setText((agent.name if agent else sheet.path).upper())

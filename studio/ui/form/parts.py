@@ -11,7 +11,7 @@ from studio.ui.widgets.rows import RowList
 
 PADDING = 14
 _GAP = 5
-_ROWS_IN_SIGHT = 10
+_VISIBLE_ROWS = 10
 
 
 class Section(Frame):
@@ -90,7 +90,7 @@ class Wrap(Frame):
 
 
 def fit_rows(view: RowList) -> None:
-    view.setFixedHeight(min(len(view.rows), _ROWS_IN_SIGHT) * view.verticalHeader().defaultSectionSize())
+    view.setFixedHeight(min(len(view.rows), _VISIBLE_ROWS) * view.verticalHeader().defaultSectionSize())
 
 
 def discard(widget: QWidget) -> None:

@@ -29,9 +29,9 @@ def pick_name(field: QWidget, sheet: Sheet, at: At, kind: Name, take: Callable[[
     agent = sheet.agent
     in_list = isinstance(sheet.now.kind(at), ListOf)
     taken = sheet.now.names(at) if in_list else []
-    look = _ICONS.get(kind.refers, ("model", "model"))
+    style = _ICONS.get(kind.refers, ("model", "model"))
     rows = [
-        Row(partial(take, option.name), option.name, *look, detail=_gist(option.help), tip=quoted_names(option.help))
+        Row(partial(take, option.name), option.name, *style, detail=_gist(option.help), tip=quoted_names(option.help))
         for option in sheet.options(kind)
         if option.name not in taken
     ]

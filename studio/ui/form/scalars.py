@@ -27,7 +27,7 @@ class Editor:
 
     sheet: Sheet
     at: At
-    mistake = ""  # what only the editor can tell about its text
+    validation_error = ""  # what only the editor can tell about its text
 
     def refresh(self) -> None:
         raise NotImplementedError
@@ -62,7 +62,7 @@ class Typed(Editor):
         text = self.typed_text() if now == self._known else _as_text(now[1], self.kind)
         self._known = now
         self.show_text(text, self.hint or self.sheet.default_text(self.at), same_file=same_file)
-        self.mistake = _read_json(text)[1] if isinstance(self.kind, Json) and isinstance(now[1], str) else ""
+        self.validation_error = _read_json(text)[1] if isinstance(self.kind, Json) and isinstance(now[1], str) else ""
 
     def commit(self) -> None:
         before = self.sheet.before_typing(self.at)
@@ -118,7 +118,7 @@ class Box(QPlainTextEdit, Typed):
         self.setMinimumWidth(60)
         if language:
             self.setFont(theme.code_font(small=True))
-            Highlighter(self.document(), language).first_in_sight = self.firstVisibleBlock
+            Highlighter(self.document(), language).first_visible_block = self.firstVisibleBlock
         self.textChanged.connect(self._edited)
 
     def typed_text(self) -> str:

@@ -41,12 +41,12 @@ class ImportDialog(JobDialog):
             self._open_project(self._made)
         elif self.accept_button.isEnabled():
             try:
-                order = Import(str(self.source.path()), str(self.folder.path()))
+                request = Import(str(self.source.path()), str(self.folder.path()))
             except StudioError as error:
                 self.say(str(error), "error")
             else:
                 self.accept_button.setEnabled(False)
-                self._actions.spawn(self._import(order))
+                self._actions.spawn(self._import(request))
 
     def _suggest_folder(self) -> None:
         """Beside the open project, until the user names one."""
@@ -55,8 +55,8 @@ class ImportDialog(JobDialog):
             self._suggested = str(self._root.parent / f"{stem}-agents") if stem else ""
             self.folder.setText(self._suggested)
 
-    async def _import(self, order: Import) -> None:
-        if (value := await self.work(order, "Reading and converting…")) is None:
+    async def _import(self, request: Import) -> None:
+        if (value := await self.work(request, "Reading and converting…")) is None:
             return
         report = convert(value, ImportReport)
         self._made = Path(report.folder)

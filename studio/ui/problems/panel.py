@@ -1,20 +1,24 @@
 """The Problems panel."""
 
 import asyncio
+from collections import deque
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QContextMenuEvent, QKeyEvent
 from PySide6.QtWidgets import QProgressBar, QWidget
 
+from studio.errors import StudioError
 from studio.project.problems import Problem
 from studio.ui.editor.gutter import SEVERITY_TONES
 from studio.ui.editor.quick_fixes import QuickFixes
-from studio.ui.problems.processes import run_command
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import Button, ElidedLabel, EmptyState, Frame, choose, column, quoted_names, row
 from studio.ui.widgets.rows import KeyedList, Row
 from studio.workspace.workspace import Workspace
 
+_LINES_REPORTED = 12
 _ORDER = {severity: rank for rank, severity in enumerate(SEVERITY_TONES)}
 
 
@@ -98,27 +102,27 @@ class ProblemList(KeyedList):
         self.link_clicked.connect(self._take)
 
     def links(self, row: Row) -> list[str]:
-        return [offer.title for offer in self._fixes.offers_for(row.key)]
+        return [offer.title for offer in self._fixes.for_problem(row.key)]
 
-    def show_offers(self) -> None:
+    def show_fix_menu(self) -> None:
         if self.current:
             corner = self.visualRect(self.currentIndex()).center()
-            self._fixes.show_offers([self.current.key], self.viewport().mapToGlobal(corner))
+            self._fixes.show_fix_menu([self.current.key], self.viewport().mapToGlobal(corner))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         links = self.links(self.current) if self.current and event.key() == Qt.Key.Key_Space else []
         if self.current and len(links) == 1:
             self._take(self.current, 0)
         elif links:
-            self.show_offers()
+            self.show_fix_menu()
         else:
             super().keyPressEvent(event)
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
-        self.show_offers()
+        self.show_fix_menu()
 
     def _take(self, row: Row, number: int) -> None:
-        self._fixes.offers_for(row.key)[number].take()
+        self._fixes.for_problem(row.key)[number].take()
 
 
 def _row(problem: Problem) -> Row:
@@ -132,3 +136,25 @@ def _row(problem: Problem) -> Row:
         detail=f"{shown_path} {problem.line}:{problem.column}",
         tip=f"{quoted_names(problem.message)}\n{problem.path} · {problem.code}",
     )
+
+
+async def run_command(command: Sequence[str], folder: Path, on_line: Callable[[str], object]) -> None:
+    """Cancelling ends the process. A failure is a StudioError with the last lines of its output."""
+    pipes = asyncio.subprocess
+    process = await asyncio.create_subprocess_exec(
+        *command, cwd=folder, stdin=pipes.DEVNULL, stdout=pipes.PIPE, stderr=pipes.STDOUT, limit=2**24
+    )
+    assert process.stdout is not None
+    last: deque[str] = deque(maxlen=_LINES_REPORTED)
+    try:
+        async for raw in process.stdout:
+            if line := raw.decode(errors="replace").strip()[:300]:
+                last.append(line)
+                on_line(line)
+        await process.wait()
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+    if process.returncode:
+        raise StudioError("\n".join(last) or f"{Path(command[0]).name} ended with status {process.returncode}.")

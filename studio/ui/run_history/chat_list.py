@@ -92,10 +92,10 @@ class ChatList(CellTable):
 
     def _cells(self, number: int) -> list[Cell]:
         listed = self.chats[number]
-        chat, usage, look = listed.chat, listed.usage, STATUS[listed.status]
-        about = joined("" if listed.status == "done" else look.text, chat.forked_from and "rerun", listed.excerpt)
+        chat, usage, style = listed.chat, listed.usage, STATUS[listed.status]
+        about = joined("" if listed.status == "done" else style.text, chat.forked_from and "rerun", listed.excerpt)
         return [
-            Cell(one_line(chat.title, 200) or "Untitled", "text", about, (look.icon, look.tone)),
+            Cell(one_line(chat.title, 200) or "Untitled", "text", about, (style.icon, style.tone)),
             Cell(agent_name(chat.agent_id), note=chat.agent_id),
             Cell(_ORIGINS.get(chat.origin, chat.origin)),
             Cell(moment(chat.updated)),

@@ -21,7 +21,7 @@ from studio.ui.services.actions import Action, Actions
 from studio.ui.services.docks import Docks
 from studio.ui.services.progress import with_progress
 from studio.ui.trace.panel import TracePanel
-from studio.ui.widgets import Button, popup_menu, tell
+from studio.ui.widgets import Button, popup_menu, show_message
 from studio.workspace.workspace import Workspace
 
 _SHARING = ("export", "otlp", "collector")
@@ -171,7 +171,7 @@ class HistoryCommands(QObject):
         choice = await with_progress(self._parent, "Finding turns", finding)
         if choice.left is None:
             hint = "Send another message, or choose a step in the Trace and press Edit and rerun from here."
-            tell(self._parent, "There is no other turn to compare with", hint)
+            show_message(self._parent, "There is no other turn to compare with", hint)
         else:
             await self._show_comparison(choice)
 

@@ -63,8 +63,8 @@ def _step(pair: Pair, span: Span | None, seconds: float | None) -> Cell:
         return Cell(tint="faint", note="no such step")
     about = joined("" if span.status == "done" else STATUS[span.status].text, "edited" * span.edited, span.summary)
     note = f"{span.kind}, level {pair.depth + 1}, {_duration(seconds)}"
-    look = (span_icon(span), pair.depth * _INDENT, span.kind == "agent", _TONES[pair.state])
-    return Cell(span.name, "text", about, *look, note=note)
+    style = (span_icon(span), pair.depth * _INDENT, span.kind == "agent", _TONES[pair.state])
+    return Cell(span.name, "text", about, *style, note=note)
 
 
 class CompareDialog(Dialog):
@@ -121,10 +121,10 @@ class CompareDialog(Dialog):
         above = Frame("card", column(self.table, margins=(4, 2, 4, 4)))
         self._split = splitter(Qt.Orientation.Vertical, above, below, grows=0)
         self._split.setSizes([340, 220])
-        self._trouble = EmptyState("The turns were not compared", "", Button("Try Again", on_click=self._compare))
+        self._error_page = EmptyState("The turns were not compared", "", Button("Try Again", on_click=self._compare))
         self._pages = QStackedWidget()
         self._pages.addWidget(self._split)
-        self._pages.addWidget(self._trouble)
+        self._pages.addWidget(self._error_page)
         for box in self.sides:
             choosing.setStretchFactor(box, 1)
         self.body.addLayout(choosing)
@@ -156,8 +156,8 @@ class CompareDialog(Dialog):
             self._fetching = None
 
     def _stopped(self, reason: str) -> None:
-        self._trouble.hint.setText(reason)
-        self._pages.setCurrentWidget(self._trouble)
+        self._error_page.hint.setText(reason)
+        self._pages.setCurrentWidget(self._error_page)
 
     def _swap(self) -> None:
         for box, number in zip(self.sides, [box.currentIndex() for box in reversed(self.sides)], strict=True):

@@ -10,7 +10,7 @@ from studio.journal.records import Chat, Task
 from studio.journal.summaries import counted, one_line
 from studio.ui.run_history.filters import ask_days, midnight
 from studio.ui.services.progress import with_progress
-from studio.ui.widgets import Dialog, Label, tell
+from studio.ui.widgets import Dialog, Label, show_message
 
 _NAMED = 3
 _KEPT_DAYS = 30
@@ -48,14 +48,14 @@ async def clear_out(parent: QWidget, clerk: Clerk) -> None:
     plan = await with_progress(parent, "Finding old chats", clerk.ask(upkeep.plan_clearing, midnight(day)))
     spared = _what_is_kept(plan.spared, plan.waiting)
     if not plan.chat_ids:
-        tell(parent, "Nothing to clear out", f"This finds no chat to delete from before {day}.{spared}")
+        show_message(parent, "Nothing to clear out", f"This finds no chat to delete from before {day}.{spared}")
         return
     about = f"This deletes {counted(plan.turns, 'turn')} from before {day} for good, also from the charts.{spared}"
     if await _confirm(parent, len(plan.chat_ids), plan.newest, about):
         work = clerk.ask(upkeep.clear_out, midnight(day), plan.chat_ids)
         cleared = await with_progress(parent, "Clearing out", work, _IF_CANCELLED)
         kept = _what_is_kept(cleared.spared, cleared.waiting)
-        tell(parent, "Cleared out", f"Deleted {counted(cleared.deleted, 'chat')}.{kept}")
+        show_message(parent, "Cleared out", f"Deleted {counted(cleared.deleted, 'chat')}.{kept}")
 
 
 def _what_is_kept(spared: int, waiting: int) -> str:

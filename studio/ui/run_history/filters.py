@@ -39,19 +39,19 @@ class DayField(QLineEdit):
 
 async def ask_days(dialog: Dialog, offered: dict[str, date], note: str = "") -> list[date]:
     """One for each title, or none if the dialog is cancelled."""
-    fields, fault = [DayField(day) for day in offered.values()], Label("", tone="error")
+    fields, error = [DayField(day) for day in offered.values()], Label("", tone="error")
 
     def check() -> None:
-        sound = all(field.day for field in fields)
-        dialog.accept_button.setEnabled(sound)
-        fault.setText("" if sound else f"Write a day from {_YEARS[0]} to {_YEARS[-1]}, such as {date.today()}.")
+        valid = all(field.day for field in fields)
+        dialog.accept_button.setEnabled(valid)
+        error.setText("" if valid else f"Write a day from {_YEARS[0]} to {_YEARS[-1]}, such as {date.today()}.")
 
     for title, field in zip(offered, fields, strict=True):
         dialog.add_field(title, field, "year-month-day")
         field.textChanged.connect(check)
     if note:
         dialog.body.addWidget(Label(note, "muted"))
-    dialog.body.addWidget(fault)
+    dialog.body.addWidget(error)
     fields[0].setFocus()
     return [day for field in fields if (day := field.day)] if await dialog.answer() else []
 

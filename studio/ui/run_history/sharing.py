@@ -16,7 +16,7 @@ from studio.project.private import private_parts
 from studio.ui.client.turns import agent_name
 from studio.ui.run_history.filters import menu_box
 from studio.ui.services.progress import with_progress
-from studio.ui.widgets import Dialog, Frame, Label, column, quoted_names, tell
+from studio.ui.widgets import Dialog, Frame, Label, column, quoted_names, show_message
 from studio.workspace.workspace import Workspace
 
 _CHAT_FILE, _OTLP_FILE = "studio-chat.json", "otlp.json"
@@ -80,7 +80,7 @@ class Sharing:
         if await dialog.answer() and (path := await self._destination(chat, _CHAT_FILE)):
             work = self._clerk.ask(export_chat, chat.id, path, redaction)
             await with_progress(self._parent, "Exporting the chat", work)
-            tell(self._parent, "Exported", f"Wrote {path}.")
+            show_message(self._parent, "Exported", f"Wrote {path}.")
 
     async def export_otlp(self, chat: Chat) -> None:
         from studio.journal.sharing.traces import save_traces
@@ -93,14 +93,14 @@ class Sharing:
             if path := await self._destination(chat, _OTLP_FILE):
                 work = self._clerk.ask(save_traces, chat.id, trace_id, redaction, path)
                 count = await with_progress(self._parent, "Exporting OTLP", work)
-                tell(self._parent, "Exported", f"Wrote {counted(count, 'span')} to {path}.")
+                show_message(self._parent, "Exported", f"Wrote {counted(count, 'span')} to {path}.")
 
     async def send_otlp(self, chat: Chat) -> None:
         """After a failure it asks again, with all that was typed."""
         from studio.journal.sharing.collector import headers_in
         from studio.journal.sharing.traces import send_traces
 
-        redaction, typed, trace_id, fault = await self._redaction(), "", None, ""
+        redaction, typed, trace_id, last_error = await self._redaction(), "", None, ""
         while True:
             dialog = self._dialog("Send to a collector", "Send", chat, "over OTLP/HTTP, one trace a turn.", redaction)
             turns = self._add_turns(dialog, chat)
@@ -109,8 +109,8 @@ class Sharing:
             headers = QLineEdit(typed, echoMode=QLineEdit.EchoMode.PasswordEchoOnEdit)
             dialog.add_field("Address", address, "such as http://localhost:4318")
             dialog.add_field("Headers", headers, "optional, not saved: NAME=VALUE, NAME=VALUE")
-            if fault:
-                dialog.body.addWidget(Label(quoted_names(fault), tone="error", wrap=True))
+            if last_error:
+                dialog.body.addWidget(Label(quoted_names(last_error), tone="error", wrap=True))
             address.setFocus()
             if not await dialog.answer():
                 return
@@ -121,9 +121,9 @@ class Sharing:
                 note = "Spans that have arrived stay there if you cancel."
                 count = await with_progress(self._parent, "Sending to the collector", work, note)
             except StudioError as error:
-                fault = str(error)
+                last_error = str(error)
             else:
-                tell(self._parent, "Sent", f"The collector took {counted(count, 'span')}.")
+                show_message(self._parent, "Sent", f"The collector took {counted(count, 'span')}.")
                 return
 
     async def _redaction(self) -> Redaction:

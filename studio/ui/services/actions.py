@@ -11,7 +11,7 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMenu, QMenuBar, QWidget
 
 from studio.errors import StudioError
-from studio.ui.widgets import Button, plain_title, plain_tooltip, tell
+from studio.ui.widgets import Button, plain_title, plain_tooltip, show_message
 
 MENUS = ("File", "Edit", "View", "Go", "Project", "Run")
 
@@ -160,4 +160,4 @@ class Actions(QObject):
             sys.excepthook(type(error), error, error.__traceback__)
 
     def _report(self, error: Exception) -> None:
-        tell(self._window, "That did not work", str(error))
+        show_message(self._window, "That did not work", str(error))

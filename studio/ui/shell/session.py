@@ -151,7 +151,7 @@ class Session:
             panel=self._docks.bottom.current,
             agent=agent.id if agent else "",
             expanded=dict(self._explorer.expanded),
-            chat=chat.memo(),
+            chat=chat.remembered(),
             recalled=chat.notifications.recalled,
         )
 

@@ -14,7 +14,7 @@ from PySide6.QtCore import QTimer, Signal
 from PySide6.QtGui import QCloseEvent, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QMainWindow, QMenuBar
 
-from studio.ui.editor.assistant import Assistant
+from studio.ui.assistant.assistant import Assistant
 from studio.ui.editor.navigator import Navigator
 from studio.ui.editor.quick_fixes import QuickFixes
 from studio.ui.editor.tabs import EditorTabs
@@ -31,7 +31,7 @@ from studio.ui.shell.go_to import GoTo
 from studio.ui.shell.menus import Menus
 from studio.ui.shell.session import Session
 from studio.ui.theme import icon
-from studio.ui.widgets import Button, EmptyState, Frame, choose, column, tell
+from studio.ui.widgets import Button, EmptyState, Frame, choose, column, show_message
 from studio.ui.widgets.highlight import lexer_for
 from studio.ui.widgets.palette import Palette
 from studio.workspace.workspace import Workspace
@@ -138,14 +138,15 @@ class MainWindow(QMainWindow):
         self.assistant = Assistant(
             self, workspace, actions, self.editors, self.navigator, self.fixes, self.problems.list
         )
+        user_focus = self.command_palette.user_focus
         RefactorCommands(
             workspace,
             actions,
             self.refactorings,
             self.explorer,
             self.editors,
-            self.assistant,
-            self.command_palette.user_focus,
+            subject_at_cursor=lambda: self.assistant.subject_at_cursor(user_focus(), self.explorer.subject_at),
+            user_focus=user_focus,
         )
 
     def _add_frame(self, menu_bar: QMenuBar) -> None:
@@ -170,7 +171,7 @@ class MainWindow(QMainWindow):
         self.workspace.project_changed.connect(self._follow_project)
         self.workspace.current_agent_changed.connect(self.actions.refresh)
         self.workspace.buffers_changed.connect(self._follow_buffers)
-        self.workspace.failed.connect(partial(tell, self))
+        self.workspace.failed.connect(partial(show_message, self))
 
     # After the first paint
 

@@ -39,11 +39,11 @@ class _Rows(QAbstractTableModel):
 
     def data(self, index: Index, role: int = _Role.DisplayRole) -> Any:
         task = self.tasks[index.row()]
-        look = STATUS[self.held_up.get(task.id, task.status)]
+        style = STATUS[self.held_up.get(task.id, task.status)]
         if role in (_Role.DisplayRole, _Role.ToolTipRole):
-            text = (look.text, task.title, task.agent, moment(task.run_at), task.result or "")[index.column()]
+            text = (style.text, task.title, task.agent, moment(task.run_at), task.result or "")[index.column()]
             return one_line(text) if role == _Role.DisplayRole else plain_tooltip(one_line(text, 600))
-        return icon(look.icon, look.tone) if role == _Role.DecorationRole and index.column() == 0 else None
+        return icon(style.icon, style.tone) if role == _Role.DecorationRole and index.column() == 0 else None
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = _Role.DisplayRole) -> Any:
         return _TITLES[section] if role == _Role.DisplayRole and orientation == Qt.Orientation.Horizontal else None

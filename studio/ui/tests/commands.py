@@ -172,9 +172,9 @@ class TestCommands(QObject):
     def _run(self, paths: list[str]) -> None:
         self._start(RunTests(paths, self.mode == "Live", self.mode == "Record", self.repeat))
 
-    def _start(self, order: RunTests) -> None:
+    def _start(self, request: RunTests) -> None:
         self._docks.show("tests")
-        self._actions.spawn(self.suite.run(order))
+        self._actions.spawn(self.suite.run(request))
 
     def _span(self) -> str | None:
         current = self.panel.list.current

@@ -68,9 +68,9 @@ class CasePage(QWidget):
     ) -> None:
         super().__init__()
         self._path, self._links_to = path, links_to
-        look = STYLES[status]
+        style = STYLES[status]
         name = ElidedLabel(case.name if case else path, "strong")
-        heading = row(IconLabel(look.icon, look.tone), name, STRETCH, Label(look.text, tone=look.tone))
+        heading = row(IconLabel(style.icon, style.tone), name, STRETCH, Label(style.text, tone=style.tone))
         self._body = column(heading, margins=(14, 11, 14, 12), spacing=5)
         self.setLayout(self._body)
         description = case.source.values.get("description") if case else None

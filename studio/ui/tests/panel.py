@@ -153,11 +153,11 @@ class TestsPanel(QStackedWidget):
             yield self._row(path, path, statuses[path], 0)
 
     def _row(self, path: str, title: str, status: TestStatus, depth: int) -> Row:
-        look, kept = STYLES[status], self._suite.results.kept.get(path)
+        style, kept = STYLES[status], self._suite.results.kept.get(path)
         facts = ""
         if kept and status == kept.result.status:
             facts = pass_rate(kept.result) or (format_duration(kept.result.seconds) if kept.result.runs else "")
-        return Row(path, title, look.icon, look.tone, detail=joined(look.text, facts), tip=path, depth=depth)
+        return Row(path, title, style.icon, style.tone, detail=joined(style.text, facts), tip=path, depth=depth)
 
     def _show_details(self) -> None:
         suite, key = self._suite, self.list.current.key if self.list.current else ""
@@ -180,7 +180,7 @@ class TestsPanel(QStackedWidget):
         elif suite.failure:
             text, tone = one_line(quoted_names(str(suite.failure)), 400), "error"
         else:
-            text = joined(*(f"{counts[one]:,} {look.text}" for one, look in STYLES.items() if counts[one]))
+            text = joined(*(f"{counts[one]:,} {style.text}" for one, style in STYLES.items() if counts[one]))
             tone = badge(counts)[1]
         self.summary.setText(text)
         self.summary.setToolTip(plain_tooltip(text))

@@ -32,7 +32,7 @@ class SaveDialog(JobDialog):
         self._preview: CasePreview | None = None
         self._given_up = False
         # A test's name is in its files' names alone, so one preview serves for whatever the user types.
-        self._stand_in = f"t{os.urandom(8).hex()}"
+        self._placeholder_name = f"t{os.urandom(8).hex()}"
         self.name = QLineEdit()
         self.add_line("Name", self.name, "of the test and its two files")
         self.notes = Label("", "small", wrap=True)
@@ -42,7 +42,9 @@ class SaveDialog(JobDialog):
 
     async def begin(self, trace_id: str) -> None:
         self.open()
-        value = await self.work(PreviewCase(trace_id, self._stand_in), "Checking that this chat passes as a test…")
+        value = await self.work(
+            PreviewCase(trace_id, self._placeholder_name), "Checking that this chat passes as a test…"
+        )
         if self._given_up:  # there is no form to go back to
             self.reject()
         elif value is None:
@@ -57,7 +59,7 @@ class SaveDialog(JobDialog):
             return
         name = self.name.text().strip()
         edits = tuple(
-            CreateFile(path.replace(self._stand_in, name), text) for path, text in self._preview.files.items()
+            CreateFile(path.replace(self._placeholder_name, name), text) for path, text in self._preview.files.items()
         )
         try:
             self._navigator.apply(Change(f"Save the test {name}", edits, open_path=edits[0].path))

@@ -70,14 +70,14 @@ class Suite(QObject):
         while True:
             self._edited.clear()
             if self.results.kept:
-                await self._look()
+                await self._take_fingerprints()
             try:
                 async with asyncio.timeout(_POLL):
                     await self._edited.wait()
             except TimeoutError:
                 pass
 
-    async def run(self, order: RunTests) -> None:
+    async def run(self, request: RunTests) -> None:
         if self.busy:
             return
         self.busy = True
@@ -85,8 +85,8 @@ class Suite(QObject):
         try:
             if await self._prepare():
                 await self._workspace.rescan()
-                self._began = await self._look()
-                await self._run(order)
+                self._began = await self._take_fingerprints()
+                await self._run(request)
         finally:
             self.busy, self.job = False, None
             self._queue.clear()
@@ -98,13 +98,13 @@ class Suite(QObject):
             self.job.cancel()
             self.changed.emit()
 
-    async def _run(self, order: RunTests) -> None:
+    async def _run(self, request: RunTests) -> None:
         self.done, self.total, self.failure = 0, 0, None
-        self.job = Job(self._workspace.root, order, self._advance)
+        self.job = Job(self._workspace.root, request, self._advance)
         self.changed.emit()
         try:
             coverage = convert(await self.job.value(), Coverage)
-            if not order.paths:
+            if not request.paths:
                 self.results.coverage, self.results.covered = coverage, deepcopy(self._began)  # `_keep` alters it
         except Cancelled:
             pass
@@ -118,16 +118,16 @@ class Suite(QObject):
             self.results.kept = {path: kept for path, kept in self.results.kept.items() if path in lasting}
             self.results.store(self._workspace.root)
 
-    def _advance(self, news: Advanced) -> None:
-        if news.result is None:
+    def _advance(self, progress: Advanced) -> None:
+        if progress.result is None:
             paths = {case.name: path for path, case in self.cases.items()}
-            self._queue = deque(paths.get(name, name) for name in news.cases)
-            self._queued, self.total = set(self._queue), news.total
+            self._queue = deque(paths.get(name, name) for name in progress.cases)
+            self._queued, self.total = set(self._queue), progress.total
             self.began.emit()
         else:
             self._queued.discard(self._queue.popleft())
             self.done += 1
-            self._keep(news.result)
+            self._keep(progress.result)
         self.changed.emit()
 
     def _keep(self, result: CaseResult) -> None:
@@ -141,7 +141,7 @@ class Suite(QObject):
             result, rests_on if rests_on == self._now.under(path) else [], time.time()
         )
 
-    async def _look(self) -> Fingerprints:
+    async def _take_fingerprints(self) -> Fingerprints:
         done = self.done
         basis = await asyncio.to_thread(Fingerprints.of, self._workspace.project)
         if basis != self._now and done == self.done:  # else a recording may have been written since

@@ -9,7 +9,7 @@ from studio.ui.services.actions import Action, Actions
 from studio.ui.services.docks import Docks
 from studio.ui.trace.inspector import copy_as_json
 from studio.ui.trace.panel import TracePanel
-from studio.ui.widgets import Button, tell
+from studio.ui.widgets import Button, show_message
 from studio.workspace.workspace import Workspace
 
 _MENU = "View/Trace"
@@ -45,7 +45,7 @@ def add_trace_actions(workspace: Workspace, actions: Actions, docks: Docks, trac
         if trace.step_to_error(backwards=backwards):
             trace.setFocus()
         else:
-            tell(
+            show_message(
                 trace.window(),
                 "No errors",
                 "No step of this trace failed, timed out, reached a limit or was interrupted.",

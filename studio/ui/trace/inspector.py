@@ -71,12 +71,12 @@ class _Page(QWidget):
         self._inspector, self._state, self._span = inspector, state, span
         self._body = column(margins=(14, 8, 14, 12), spacing=5)
         self.setLayout(self._body)
-        look = STATUS[span.status]
+        style = STATUS[span.status]
         marks = [Chip(mark, tone="accent" if mark == "edited" else "") for mark in marks_of(span)]
         copy = Button("Copy as JSON", "icon", icon="copy", on_click=inspector.copy_wanted.emit)
         inspector.copied.connect(self._show_copied)
         self._copy = copy
-        name, status = ElidedLabel(span.name, "strong"), Label(look.text, tone=look.tone)
+        name, status = ElidedLabel(span.name, "strong"), Label(style.text, tone=style.tone)
         self._add(row(IconLabel(span.kind, span.kind), name, *marks, STRETCH, status, copy, spacing=6))
         try:
             if step := state.journal.step(span.id):
@@ -220,9 +220,9 @@ class _Page(QWidget):
         flow, decision = (step.detail.flow, step.detail.decision) if step else (None, None)
         title = f"{hook.name}: {flow}" if flow else hook.name
         link = Button(title, "link", on_click=lambda: self._inspector.span_wanted.emit(hook.id))
-        look = STATUS[hook.status]
-        tone = _DECISION_TONES.get(decision, "warning") if decision else look.tone
-        self._add(row(link, ElidedLabel(decision or look.text, tone=tone), STRETCH, spacing=4))
+        style = STATUS[hook.status]
+        tone = _DECISION_TONES.get(decision, "warning") if decision else style.tone
+        self._add(row(link, ElidedLabel(decision or style.text, tone=tone), STRETCH, spacing=4))
 
     def _section(self, title: str, value: Any, notes: dict[str, str] | None = None, tone: str = "") -> None:
         if value is not None:

@@ -76,8 +76,8 @@ class StepPainter(QStyledItemDelegate):
         icon(*span_icon(span)).paint(painter, x + ICON_SIZE + 1, y, ICON_SIZE, ICON_SIZE)
         rest = QRect(area)
         rest.setLeft(x + 2 * ICON_SIZE + 7)
-        look = STATUS[span.status]
-        pieces = [(span.name, "text"), ("" if span.status == "done" else look.text, look.tone)]
+        style = STATUS[span.status]
+        pieces = [(span.name, "text"), ("" if span.status == "done" else style.text, style.tone)]
         marks = [mark for mark in marks_of(span) if mark != "edited"]
         pieces += [
             ("edited" * span.edited, "accent"),

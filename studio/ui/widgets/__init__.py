@@ -21,7 +21,7 @@ from studio.ui.widgets.controls import (
     scrolling,
     splitter,
 )
-from studio.ui.widgets.dialogs import Dialog, choose, tell
+from studio.ui.widgets.dialogs import Dialog, choose, show_message
 
 __all__ = [
     "ENTER",
@@ -44,6 +44,6 @@ __all__ = [
     "restyle",
     "row",
     "scrolling",
+    "show_message",
     "splitter",
-    "tell",
 ]

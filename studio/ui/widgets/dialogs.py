@@ -75,7 +75,7 @@ async def choose(parent: QWidget, title: str, text: str, accept: str, *others: s
     return (None, accept, *others)[await dialog.answer()]
 
 
-def tell(parent: QWidget, title: str, text: str) -> None:
+def show_message(parent: QWidget, title: str, text: str) -> None:
     dialog = Dialog(parent, title, reject="")
     message = Label(text, wrap=True)
     message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)

@@ -90,7 +90,7 @@ class Highlighter(QObject):
     def __init__(self, document: QTextDocument, language: str, *, paused: bool = False) -> None:
         super().__init__(document)
         self._paused = paused
-        self.first_in_sight: Callable[[], QTextBlock] | None = None  # set by a view of a long document
+        self.first_visible_block: Callable[[], QTextBlock] | None = None  # set by a view of a long document
         self._previewed = (0, 0)
         self._painted: list[QTextBlock] = []
         self._document = document
@@ -172,7 +172,7 @@ class Highlighter(QObject):
 
     def _preview(self) -> None:
         """Colour the lines in sight by a guess at their context, until the exact pass gets there."""
-        top = self.first_in_sight() if self.first_in_sight else self._first.block()
+        top = self.first_visible_block() if self.first_visible_block else self._first.block()
         view = top.blockNumber(), self._document.revision()
         if view == self._previewed or top.blockNumber() <= self._first.blockNumber():
             return
@@ -238,9 +238,9 @@ class Highlighter(QObject):
     def _paint(self, block: QTextBlock, spans: list[Span]) -> None:
         ranges = []
         for start, length, kind in spans:
-            if (look := token_format(kind)) is not None:
+            if (style := token_format(kind)) is not None:
                 entry = QTextLayout.FormatRange()
-                entry.start, entry.length, entry.format = start, length, look
+                entry.start, entry.length, entry.format = start, length, style
                 ranges.append(entry)
         block.layout().setFormats(ranges)
         self._painted.append(block)

@@ -149,32 +149,32 @@ class MarkdownView(FittedText):
         editor.beginEditBlock()
         block = document.lastBlock()
         while block.isValid():
-            self._dress_block(block)
-            self._dress_words(block)
+            self._style_block(block)
+            self._style_words(block)
             block = block.previous()
         for frame in document.rootFrame().childFrames():
             if isinstance(frame, QTextTable):
-                _dress_table(frame)
+                _style_table(frame)
         editor.endEditBlock()
 
-    def _dress_block(self, block: QTextBlock) -> None:
-        look, cursor = block.blockFormat(), QTextCursor(block)
-        code = look.hasProperty(QTextFormat.Property.BlockCodeLanguage)
+    def _style_block(self, block: QTextBlock) -> None:
+        style, cursor = block.blockFormat(), QTextCursor(block)
+        code = style.hasProperty(QTextFormat.Property.BlockCodeLanguage)
         if code:
-            look.setBackground(theme.color("raised"))
-            look.setNonBreakableLines(False)
+            style.setBackground(theme.color("raised"))
+            style.setNonBreakableLines(False)
         else:
-            look.setLineHeight(118, QTextBlockFormat.LineHeightTypes.ProportionalHeight.value)
-        if look.hasProperty(QTextFormat.Property.BlockQuoteLevel):
-            look.setLeftMargin(14)
-            look.setRightMargin(0)
+            style.setLineHeight(118, QTextBlockFormat.LineHeightTypes.ProportionalHeight.value)
+        if style.hasProperty(QTextFormat.Property.BlockQuoteLevel):
+            style.setLeftMargin(14)
+            style.setRightMargin(0)
         follows_its_kind = block.previous().textList() if block.textList() else code and _is_code(block.previous())
         close = follows_its_kind or cursor.currentTable() or not block.previous().isValid()
-        look.setTopMargin(0 if close else 7)
-        look.setBottomMargin(0)
-        cursor.setBlockFormat(look)
+        style.setTopMargin(0 if close else 7)
+        style.setBottomMargin(0)
+        cursor.setBlockFormat(style)
 
-    def _dress_words(self, block: QTextBlock) -> None:
+    def _style_words(self, block: QTextBlock) -> None:
         pieces, walker = [], block.begin()
         while not walker.atEnd():
             fragment = walker.fragment()
@@ -182,29 +182,29 @@ class MarkdownView(FittedText):
             walker += 1
         cursor, heading = QTextCursor(block), block.blockFormat().headingLevel()
         all_special = heading or self._tone != "text" or _is_code(block)
-        for start, length, look in reversed(pieces):
-            if not (all_special or look.isImageFormat() or look.isAnchor() or look.fontFixedPitch()):
+        for start, length, style in reversed(pieces):
+            if not (all_special or style.isImageFormat() or style.isAnchor() or style.fontFixedPitch()):
                 continue
             cursor.setPosition(start)
             cursor.setPosition(start + length, QTextCursor.MoveMode.KeepAnchor)
-            if look.isImageFormat():
+            if style.isImageFormat():
                 words = QTextCharFormat()
                 words.setForeground(theme.color("muted"))
-                description = look.stringProperty(QTextFormat.Property.ImageAltText)
+                description = style.stringProperty(QTextFormat.Property.ImageAltText)
                 cursor.insertText(f"[image: {description}]" if description else "[image]", words)
                 continue
-            if look.isAnchor() and not is_web_link(look.anchorHref()):
-                look.setAnchor(False)
-                look.clearProperty(QTextFormat.Property.AnchorHref)
-                look.setFontUnderline(False)
-            look.setForeground(theme.color("accent" if look.isAnchor() else self._tone))
-            if look.fontFixedPitch() or _is_code(block):
+            if style.isAnchor() and not is_web_link(style.anchorHref()):
+                style.setAnchor(False)
+                style.clearProperty(QTextFormat.Property.AnchorHref)
+                style.setFontUnderline(False)
+            style.setForeground(theme.color("accent" if style.isAnchor() else self._tone))
+            if style.fontFixedPitch() or _is_code(block):
                 font = theme.code_font()
-                look.setFontFamilies(font.families())
-                look.setFontPointSize(font.pointSizeF() * 0.94)
+                style.setFontFamilies(font.families())
+                style.setFontPointSize(font.pointSizeF() * 0.94)
             if heading:
-                look.setProperty(QTextFormat.Property.FontSizeAdjustment, 1 if heading <= 2 else 0)
-            cursor.setCharFormat(look)
+                style.setProperty(QTextFormat.Property.FontSizeAdjustment, 1 if heading <= 2 else 0)
+            cursor.setCharFormat(style)
 
 
 def _from(document: QTextDocument, position: int) -> QTextCursor:
@@ -218,13 +218,13 @@ def _is_code(block: QTextBlock) -> bool:
     return block.isValid() and block.blockFormat().hasProperty(QTextFormat.Property.BlockCodeLanguage)
 
 
-def _dress_table(table: QTextTable) -> None:
-    look = table.format()
-    look.setBorder(1)
-    look.setBorderCollapse(True)
-    look.setBorderStyle(QTextFrameFormat.BorderStyle.BorderStyle_Solid)
-    look.setBorderBrush(theme.color("line"))
-    look.setCellPadding(4)
-    look.setCellSpacing(0)
-    look.setTopMargin(7)
-    table.setFormat(look)
+def _style_table(table: QTextTable) -> None:
+    style = table.format()
+    style.setBorder(1)
+    style.setBorderCollapse(True)
+    style.setBorderStyle(QTextFrameFormat.BorderStyle.BorderStyle_Solid)
+    style.setBorderBrush(theme.color("line"))
+    style.setCellPadding(4)
+    style.setCellSpacing(0)
+    style.setTopMargin(7)
+    table.setFormat(style)

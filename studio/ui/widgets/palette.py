@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QApplication, QLineEdit, QWidget
 from studio.ui.widgets import Frame, Label, column
 from studio.ui.widgets.rows import Row, RowList
 
-_MOST_ROWS, _ROWS_IN_SIGHT = 100, 11
+_MOST_ROWS, _VISIBLE_ROWS = 100, 11
 _LIST_KEYS = (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown)
 
 
@@ -90,7 +90,7 @@ class Palette(Frame):
         self.results.select_row(0)
         self.results.setVisible(bool(rows))
         self._nothing.setVisible(not rows)
-        self.results.setFixedHeight(min(len(rows), _ROWS_IN_SIGHT) * self.results.verticalHeader().defaultSectionSize())
+        self.results.setFixedHeight(min(len(rows), _VISIBLE_ROWS) * self.results.verticalHeader().defaultSectionSize())
         self.place()
 
     def place(self) -> None:

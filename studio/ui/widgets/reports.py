@@ -59,8 +59,8 @@ class Entries(QPlainTextEdit):
 
 
 def _format_of(line: str) -> QTextCharFormat:
-    look = QTextCharFormat()
-    look.setFont(theme.code_font(small=True))
+    style = QTextCharFormat()
+    style.setFont(theme.code_font(small=True))
     if tone := _DIFFERENCE_TONES.get(line[:1]):
-        look.setForeground(theme.color(tone))
-    return look
+        style.setForeground(theme.color(tone))
+    return style

@@ -40,7 +40,7 @@ class Row(Struct):
     depth: int | None = None  # None in a list that is no tree
     expanded: bool | None = None  # None for a leaf
 
-    def spoken(self) -> str:
+    def accessible_text(self) -> str:
         state = {None: "", True: "expanded", False: "collapsed"}[self.expanded]
         level = "" if self.depth is None else f"level {self.depth + 1}"
         counts = (counted(count, noun) for count, noun in ((self.errors, "error"), (self.warnings, "warning")) if count)
@@ -182,7 +182,7 @@ class _Model(QAbstractTableModel):
             return self.rows[index.row()].title
         if role == _ACCESSIBLE:
             row = self.rows[index.row()]
-            return ", ".join([row.spoken(), *self._view.links(row)])
+            return ", ".join([row.accessible_text(), *self._view.links(row)])
         return plain_tooltip(self.rows[index.row()].tip) if role == _TIP else None
 
 

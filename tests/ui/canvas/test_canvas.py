@@ -27,20 +27,20 @@ from tests.support.ui import (
     type_text,
     wait_until,
 )
-from tests.ui.helpers.chat import project, say, turn_when
+from tests.ui.helpers.chat import send_message, trusted_project, wait_for_turn
 from tests.ui.helpers.form import (
     LEFT,
     canvas_of,
     card,
     card_menu,
+    card_outline,
     choose_item,
     click_area,
     click_card,
+    click_control,
     drag,
-    drawn,
     form_of,
-    spot,
-    use,
+    screen_point,
 )
 
 COURIER = "post/AI/Agents/courier/agent.yaml"
@@ -60,8 +60,8 @@ def test_it_draws_routes_links_helpers_missing_agents_and_problems(open_window, 
     append(root, DESK, "  - ghost\nallow_sub_agents: true\nspawners: {critic: {}}\n")
     append(root, RETURNS, "  - nothing\n")
     window = open_window(root)
-    assert drawn(window) == [*TEAM, "  ghost", "  worker [workers]", "  critic [spawner]"]
-    assert card(window, "returns").spoken() == "returns, task only, Takes goods back, 1 error, level 2"
+    assert card_outline(window) == [*TEAM, "  ghost", "  worker [workers]", "  critic [spawner]"]
+    assert card(window, "returns").accessible_text() == "returns, task only, Takes goods back, 1 error, level 2"
     assert (card(window, "gifts").muted, card(window, "ghost").kind) == (True, "missing")
     card_menu(window, "returns")
     choose_item("Remove the entry")
@@ -78,12 +78,12 @@ def test_it_draws_routes_links_helpers_missing_agents_and_problems(open_window, 
 def test_a_cycle_of_links_ends_where_it_comes_round(open_window, root):
     append(root, COURIER, "sub_agents: [{name: desk, lu: store}]\n")
     window = open_window(root)
-    assert drawn(window) == TEAM
+    assert card_outline(window) == TEAM
     click_area(window, fold_area(card(window, "courier")))
-    assert drawn(window) == [*TEAM, "    desk [linked] [loops back]"]
+    assert card_outline(window) == [*TEAM, "    desk [linked] [loops back]"]
     press(window, "Right")
     press(window, "Right")
-    assert len(drawn(window)) == 5
+    assert len(card_outline(window)) == 5
     assert canvas_of(window).selected.depth == 2
 
 
@@ -99,9 +99,9 @@ def test_keys_walk_and_fold_the_tree_and_all_else_follows(window):
     assert window.focusWidget().accessibleName() == "Description"
     for keys in ("Escape", "Left", "Space"):
         press(window, keys)
-    assert drawn(window) == ["desk [main]"]
+    assert card_outline(window) == ["desk [main]"]
     click_row(window.explorer.tree, "returns")
-    assert (drawn(window), canvas.selected.title, window.editors.paths) == (TEAM, "returns", [DESK])
+    assert (card_outline(window), canvas.selected.title, window.editors.paths) == (TEAM, "returns", [DESK])
 
 
 def test_three_levels_open_in_sight_beside_the_chat(open_window, tmp_path):
@@ -109,7 +109,7 @@ def test_three_levels_open_in_sight_beside_the_chat(open_window, tmp_path):
     canvas = canvas_of(window)
     assert window.docks.side.isVisible()
     assert len(canvas.tree.columns) == 3
-    assert all(canvas.sight.contains(card_area(card)) for card in canvas.tree.columns[-1])
+    assert all(canvas.visible_area.contains(card_area(card)) for card in canvas.tree.columns[-1])
 
 
 def test_pan_zoom_and_fit(window):
@@ -127,7 +127,7 @@ def test_pan_zoom_and_fit(window):
     assert canvas.zoom == pytest.approx(zoom * 1.44)
     assert (canvas.on_plane(at) - under).manhattanLength() < 2
     click(window, "Fit the Tree")
-    assert canvas.sight.contains(canvas.extent)
+    assert canvas.visible_area.contains(canvas.extent)
     size = canvas.size()
     click(window, "Hide or Show the Panels")
     wait_until(lambda: canvas.width() > size.width() and canvas.height() > size.height())
@@ -142,7 +142,7 @@ def test_mute_route_link_and_unlink_change_only_their_lines(window, root):
     press(window, "Ctrl+M")
     click_card(window, "courier")
     press(window, "Delete")
-    assert drawn(window) == ["desk [main]", "  gifts", "  returns [delegate only]"]
+    assert card_outline(window) == ["desk [main]", "  gifts", "  returns [delegate only]"]
     assert (root / COURIER).is_file()
 
     card_menu(window, "returns")
@@ -151,7 +151,7 @@ def test_mute_route_link_and_unlink_change_only_their_lines(window, root):
     assert (root / RETURNS).read_text().endswith("sub_agents:\n  - name: courier\n    lu: post\n")
     for _ in range(4):
         press(window, "Ctrl+Z")
-    assert ((root / DESK).read_text(), drawn(window)) == (before, TEAM)
+    assert ((root / DESK).read_text(), card_outline(window)) == (before, TEAM)
 
 
 def accept(title):
@@ -164,7 +164,9 @@ def accept(title):
 def test_drag_duplicate_rename_and_delete(window, root):
     canvas = canvas_of(window)
     click(window, "Fit the Tree")
-    gifts, returns, desk = (spot(window, card_area(card(window, title))) for title in ("gifts", "returns", "desk"))
+    gifts, returns, desk = (
+        screen_point(window, card_area(card(window, title))) for title in ("gifts", "returns", "desk")
+    )
     drag(canvas, gifts, desk)  # where it is already
     assert not QApplication.activeModalWidget()
     drag(canvas, gifts, returns)
@@ -193,7 +195,7 @@ def test_the_offer_of_a_new_sub_agent_is_under_the_selected_one(window):
     click_card(window, "returns")
     click_area(window, add_area(card(window, "returns")))
     type_text(dialog(), "labels\n")
-    assert "    labels" in drawn(window)
+    assert "    labels" in card_outline(window)
     assert canvas_of(window).selected.title == "labels"
     for column in canvas_of(window).tree.columns:
         assert all(below.y - above.y > HEIGHT for above, below in pairwise(column))
@@ -219,7 +221,7 @@ def test_the_view_is_remembered_and_a_line_opens_the_source(window, open_window,
 
 def test_a_marked_agent_has_a_red_dot_and_the_menu_takes_more_actions(window):
     canvas = canvas_of(window)
-    spot(window, card_area(card(window, "returns")))
+    screen_point(window, card_area(card(window, "returns")))
     corner = canvas.on_screen(card_area(card(window, "returns"))).topLeft().toPoint() + QPoint(1, 1)
     assert canvas.grab().toImage().pixelColor(corner) != theme.color("error")
     canvas.set_marked(["store/desk/returns"])
@@ -241,16 +243,16 @@ def test_agents_light_up_while_they_run(open_window, tmp_path):
     """
     replies = [call("task", task_id="a", agent="busy", goal="Work"), call("spawn_worker", input="Dig")]
     with Provider(lambda _: replies.pop(0) if replies else release.wait(30) and "Done") as provider:
-        window = open_window(project(tmp_path, provider, team))
+        window = open_window(trusted_project(tmp_path, provider, team))
         canvas = canvas_of(window)
 
         def lit():
-            return {card.title for card in canvas.tree.cards.values() if canvas.lights.is_active(card)}
+            return {card.title for card in canvas.tree.cards.values() if canvas.highlights.is_active(card)}
 
-        say(window, "Go")
+        send_message(window, "Go")
         wait_until(lambda: lit() == {"lead", "busy", "worker"})
         release.set()
-        turn_when(window, "done")
+        wait_for_turn(window, "done")
         wait_until(lambda: not lit())
 
 
@@ -264,12 +266,12 @@ def test_a_team_of_a_thousand_is_walked_to_its_end(open_window, root):
     for keys in ("Right", "End", "Up", "Up"):
         press(window, keys)
     assert canvas.selected.title == "n0999"
-    assert canvas.sight.contains(card_area(canvas.selected))
-    assert len(list(canvas.tree.between(canvas.sight.top(), canvas.sight.bottom()))) < 12
+    assert canvas.visible_area.contains(card_area(canvas.selected))
+    assert len(list(canvas.tree.between(canvas.visible_area.top(), canvas.visible_area.bottom()))) < 12
 
 
 def test_opening_and_closing_the_views_200_times_leaks_nothing(window):
-    use(window, "Settings")
+    click_control(window, "Settings")
 
     def alive_after(rounds):
         for number in range(rounds):
@@ -308,6 +310,6 @@ def test_a_team_of_three_levels_is_whole_and_readable_with_each_offer(open_windo
     for title in [one.title for one in canvas.tree.cards.values()]:
         click_card(window, title)
         cards, offer = [card_area(one) for one in canvas.tree.cards.values()], add_area(canvas.selected)
-        assert all(canvas.sight.contains(area) for area in [*cards, offer] if area.isValid())
+        assert all(canvas.visible_area.contains(area) for area in [*cards, offer] if area.isValid())
         assert not any(area.intersects(offer) for area in cards)
         assert canvas.zoom >= 0.85

@@ -16,14 +16,14 @@ from studio.ui.chat.charts import Chart
 from tests.support.provider import Provider, call, chunks, delta, fail, hang, in_turn
 from tests.support.ui import click, dialog, finish, press, type_text, wait_until
 from tests.ui.helpers.chat import (
-    cards,
-    example,
-    outline,
-    project,
+    question_cards,
     restart,
-    say,
-    turn_when,
-    words_in,
+    send_message,
+    trace_outline,
+    trusted_example,
+    trusted_project,
+    visible_text,
+    wait_for_turn,
 )
 
 TEAM = '''
@@ -53,7 +53,7 @@ BOTH = [call("task", task_id=name, agent=name, goal=f"Go {name}") for name in ("
 
 @pytest.fixture
 def root(tmp_path, provider):
-    return project(tmp_path, provider, TEAM)
+    return trusted_project(tmp_path, provider, TEAM)
 
 
 def play(provider, **first_replies):
@@ -72,14 +72,15 @@ def play(provider, **first_replies):
 
 def test_parallel_children_appear_live_under_their_own_calls_and_stop_one_by_one(window, provider):
     play(provider, lead=["Asking both.", *BOTH], left=hang("a"), right=hang("b"))
-    say(window, "Go")
+    send_message(window, "Go")
     child = ["  task", "    {}", "      model"]
     wait_until(
         lambda: (
-            outline(window) == ["lead", "  model", *(line.format(name) for name in ("left", "right") for line in child)]
+            trace_outline(window)
+            == ["lead", "  model", *(line.format(name) for name in ("left", "right") for line in child)]
         )
     )
-    view = turn_when(window, "running")
+    view = wait_for_turn(window, "running")
     wait_until(lambda: [card.name.text() for card in view.findChildren(CallCard)] == ["left", "right"])
     remark, left, right = view.calls.items.values()
     assert remark.toPlainText() == "Asking both."
@@ -88,15 +89,15 @@ def test_parallel_children_appear_live_under_their_own_calls_and_stop_one_by_one
     wait_until(lambda: left.status.text() == "stopped")
     assert right.status.text() == "running"
     click(window.chat.composer, "Stop")
-    assert turn_when(window, "stopped").footer.text().startswith("Stopped")
+    assert wait_for_turn(window, "stopped").footer.text().startswith("Stopped")
 
 
 def test_an_answer_is_held_while_a_sibling_runs(window, provider):
     release = threading.Event()
     question = call("ask_user", question="Which?", options=["a & b", "<b>c</b>", "d"], multi_select=True)
     play(provider, lead=BOTH, left=question, right=lambda: release.wait(30) and "right is done")
-    say(window, "Go")
-    (card,) = cards(window)
+    send_message(window, "Go")
+    (card,) = question_cards(window)
     assert card.accessibleName() == "left asks"
     for box in card._boxes.values():
         box.setChecked(box.accessibleName() != "d")
@@ -106,60 +107,60 @@ def test_an_answer_is_held_while_a_sibling_runs(window, provider):
     wait_until(card.text.isEnabled)
     card.text.setText("teal")
     click(card, "Answer")
-    wait_until(lambda: "Your answer, “a & b, <b>c</b>, teal”, goes out" in words_in(card))
+    wait_until(lambda: "Your answer, “a & b, <b>c</b>, teal”, goes out" in visible_text(card))
     release.set()
-    answer = turn_when(window, "done").state.turn.answer
+    answer = wait_for_turn(window, "done").state.turn.answer
     assert all(part in answer for part in ("a & b", "<b>c</b>", "teal", "right is done"))
-    cards(window, 0)
+    question_cards(window, 0)
 
 
 def test_an_approval_is_edited_and_given_after_a_restart(window, open_window, provider, root):
     play(provider, lead=call("pay", amount=5))
-    say(window, "Pay")
-    turn_when(window, "waiting")
+    send_message(window, "Pay")
+    wait_for_turn(window, "waiting")
     window = restart(window, open_window)
-    (card,) = cards(window)
-    assert "amount: 5" in words_in(card)
+    (card,) = question_cards(window)
+    assert "amount: 5" in visible_text(card)
     click(card, "Edit arguments")
     card.editor.setPlainText('{"amount": ')
     click(card, "Approve")
-    assert "must be a JSON object. The text ends too early" in words_in(card)
+    assert "must be a JSON object. The text ends too early" in visible_text(card)
     card.editor.setPlainText('{"amont": 3}')
     click(card, "Approve")
-    wait_until(lambda: "no parameter “amont”" in words_in(window.run_controller.banner) and card.editor.isEnabled())
+    wait_until(lambda: "no parameter “amont”" in visible_text(window.run_controller.banner) and card.editor.isEnabled())
     assert card.editor.toPlainText() == '{"amont": 3}'
     card.editor.setPlainText('{"amount": 3}')
     click(card, "Approve")
-    view = turn_when(window, "done")
+    view = wait_for_turn(window, "done")
     assert (root / "paid.txt").read_text() == "3\n"
-    assert "You approved pay for lead, with amount 3." in words_in(view)
+    assert "You approved pay for lead, with amount 3." in visible_text(view)
 
 
 def test_a_typed_yes_is_not_sent_as_a_denial(window, provider, root):
     play(provider, lead=call("pay", amount=5))
-    say(window, "Pay")
-    turn_when(window, "waiting")
-    (card,), chat = cards(window), window.chat
-    assert (words_in(card).count("lead"), words_in(card).count("pay")) == (1, 1)
+    send_message(window, "Pay")
+    wait_for_turn(window, "waiting")
+    (card,), chat = question_cards(window), window.chat
+    assert (visible_text(card).count("lead"), visible_text(card).count("pay")) == (1, 1)
     assert chat.composer.field.placeholderText() == "A message denies. Alt+A goes to Approve"
     press(window, "Alt+A")
     assert window.focusWidget().accessibleName() == "Approve"
-    say(window, "Yes!")
+    send_message(window, "Yes!")
     assert (chat.composer.text, chat.not_sent.isVisible(), chat.status) == ("Yes!", True, "waiting")
     press(window, "Return")
-    assert "You approved pay" in words_in(turn_when(window, "done"))
+    assert "You approved pay" in visible_text(wait_for_turn(window, "done"))
     assert (chat.composer.text, chat.not_sent.isVisible()) == ("", False)
-    say(window, "Again")
-    turn_when(window, "waiting", 2)
-    say(window, "yes, but only 2")
-    assert "You denied pay for lead: yes, but only 2" in words_in(turn_when(window, "done", 2))
+    send_message(window, "Again")
+    wait_for_turn(window, "waiting", 2)
+    send_message(window, "yes, but only 2")
+    assert "You denied pay for lead: yes, but only 2" in visible_text(wait_for_turn(window, "done", 2))
     assert (root / "paid.txt").read_text() == "5\n"
 
 
 def test_run_without_a_draft_leaves_the_chat_and_its_trace(window, provider):
     provider.respond = lambda request: "Hello"
-    say(window, "Go")
-    view = turn_when(window, "done")
+    send_message(window, "Go")
+    view = wait_for_turn(window, "done")
     window.trace.setFocus()
     press(window, "F5")
     assert window.chat.transcript.latest is window.trace.state is view.state
@@ -171,7 +172,7 @@ def test_a_restart_brings_back_the_chat_its_inputs_and_the_draft(window, open_wi
     provider.respond = lambda request: "Hello"
     chat = window.chat
     chat.start(chat.agent_id, "Go", {"member": "m-7"})
-    chat_id = turn_when(window, "done").state.turn.chat_id
+    chat_id = wait_for_turn(window, "done").state.turn.chat_id
     chat.composer.field.setPlainText("Half a\nthought")
     finish(window.leave())
     if not history_kept:
@@ -183,8 +184,8 @@ def test_a_restart_brings_back_the_chat_its_inputs_and_the_draft(window, open_wi
 
 def test_a_footer_that_does_not_fit_is_not_cut(window, provider):
     provider.respond = lambda request: "Hello"
-    say(window, "Go")
-    view = turn_when(window, "done")
+    send_message(window, "Go")
+    view = wait_for_turn(window, "done")
     view._footer.set_text("12 ms, 4 ms of it kept · ~2.4k tokens, ~2.2k of them kept · no price")
     wait_until(lambda: view._save.y() >= view.footer.geometry().bottom())
     wait_until(lambda: view.footer.height() >= view.footer.heightForWidth(view.footer.width()))
@@ -193,8 +194,8 @@ def test_a_footer_that_does_not_fit_is_not_cut(window, provider):
 def test_a_broken_file_of_interfaces_names_no_model_and_gives_no_test(open_window, root):
     (root / "studio.local.yaml").write_text("llm_interfaces:\n  default: a: b\n")
     window = open_window(root)
-    say(window, "Go")
-    assert not turn_when(window, "failed")._save.isVisible()
+    send_message(window, "Go")
+    assert not wait_for_turn(window, "failed")._save.isVisible()
     window.docks.show("trace")
     click(window, "Model: none until studio.local.yaml is mended")
     assert window.docks.bottom.current == "problems"
@@ -203,7 +204,7 @@ def test_a_broken_file_of_interfaces_names_no_model_and_gives_no_test(open_windo
 def test_disconnect_goes_back_to_the_project_s_model(window, root):
     click(window, "Model: openai/fake")
     form = dialog()
-    assert (form.model.property("variant"), "Disconnect" in words_in(form)) == ("field", False)
+    assert (form.model.property("variant"), "Disconnect" in visible_text(form)) == ("field", False)
     form.provider.showPopup()
     assert form.provider.view().sizeHintForRow(0) >= form.fontMetrics().height() + 10
     form.provider.hidePopup()
@@ -219,11 +220,11 @@ def test_disconnect_goes_back_to_the_project_s_model(window, root):
 
 def test_a_denial_passes_its_reason_on(window, provider, root):
     play(provider, lead=call("pay", amount=5))
-    say(window, "Pay")
-    (card,) = cards(window)
+    send_message(window, "Pay")
+    (card,) = question_cards(window)
     card.reason.setText("Too dear")
     click(card, "Deny")
-    assert "Too dear" in turn_when(window, "done").answer.source
+    assert "Too dear" in wait_for_turn(window, "done").answer.source
     assert not (root / "paid.txt").exists()
 
 
@@ -236,14 +237,14 @@ def test_a_plan_a_to_do_list_and_widgets_come_back_with_the_chat(window, open_wi
     pie = call("show_widget", kind="pie", title="pie", columns=["x", "y"], rows=[[str(n), n] for n in range(12)])
     todos = call("todo_write", todos=[{"content": "Look", "status": "done"}, {"content": "Leap", "status": "pending"}])
     provider.respond = in_turn(call("enter_plan_mode", goal="Jump"), "1. Look\n2. Leap", [todos, pie, *widgets], "Done")
-    say(window, "Plan")
-    (card,) = cards(window)
+    send_message(window, "Plan")
+    (card,) = question_cards(window)
     assert card.accessibleName() == "lead proposes a plan"
-    assert "Leap" in words_in(card)
+    assert "Leap" in visible_text(card)
     click(card, "Approve")
-    turn_when(window, "done")
+    wait_for_turn(window, "done")
     window = restart(window, open_window)
-    view = turn_when(window, "done")
+    view = wait_for_turn(window, "done")
     assert window.chat.transcript.todos.title.text() == "TO DO · 1 OF 2 DONE"
     tables = [card.table.model() for card in view.widgets.items.values()]
     assert sorted(table.rowCount() for table in tables) == [2, 2, 2, 12]
@@ -259,16 +260,16 @@ def test_a_plan_a_to_do_list_and_widgets_come_back_with_the_chat(window, open_wi
 def test_a_background_task_asks_and_posts_without_disturbing_its_turn(window, provider):
     hand_over = call("delegate_task", target_agent="left", title="Count", instruction="Count them")
     play(provider, lead=hand_over, left=call("ask_user", question="How many?"))
-    say(window, "Go")
-    first = turn_when(window, "done")
+    send_message(window, "Go")
+    first = wait_for_turn(window, "done")
     answer = first.answer.source
-    (card,) = cards(window)
-    assert "background task" in words_in(card)
+    (card,) = question_cards(window)
+    assert "background task" in visible_text(card)
     wait_until(lambda: window.tasks.rows.index(0, 0).data() == "waiting")
     QTest.keyClicks(card.text, "Seven")
     QTest.keyClick(card.text, Qt.Key.Key_Return)
-    post = turn_when(window, "done", 2)
-    assert "left: Count" in words_in(post)
+    post = wait_for_turn(window, "done", 2)
+    assert "left: Count" in visible_text(post)
     assert post.answer.source == "Seven"
     assert (first.answer.source, first.state.turn.status) == (answer, "done")
 
@@ -278,8 +279,8 @@ def test_a_turn_waits_for_a_time_and_goes_on_when_its_task_is_cancelled(window, 
         provider,
         lead=call("run_subtask", target_agent="left", title="Later", instruction="Do", run_at="2999-03-04T05:06"),
     )
-    say(window, "Go")
-    assert turn_when(window, "waiting").footer.text().startswith("Goes on 4 Mar 2999 05:06")
+    send_message(window, "Go")
+    assert wait_for_turn(window, "waiting").footer.text().startswith("Goes on 4 Mar 2999 05:06")
     tasks = window.tasks
     window.docks.show("tasks")
     wait_until(lambda: tasks.current)
@@ -287,15 +288,15 @@ def test_a_turn_waits_for_a_time_and_goes_on_when_its_task_is_cancelled(window, 
     assert window.trace.table.current.name == "run_subtask"
     window.docks.show("tasks")
     click(tasks, "Cancel Task")
-    assert "cancelled" in turn_when(window, "done").answer.source
+    assert "cancelled" in wait_for_turn(window, "done").answer.source
     assert tasks.current.status == "cancelled"
     assert not tasks.cancel_button.isEnabled()
 
 
 def test_many_calls_fold(window, provider):
     provider.respond = in_turn([call("current_datetime")] * 300, "Done")
-    say(window, "Go")
-    view = turn_when(window, "done")
+    send_message(window, "Go")
+    view = wait_for_turn(window, "done")
     assert (len(view.calls.items), view.earlier.text()) == (6, "294 earlier calls")
     click(view, "294 earlier calls")
     assert len(view.calls.items) == 36
@@ -303,9 +304,9 @@ def test_many_calls_fold(window, provider):
 
 def test_a_failed_model_call_offers_to_connect_one(window, provider, root):
     provider.respond = lambda request: fail(401, "Bad key")
-    say(window, "Go")
-    view = turn_when(window, "failed")
-    assert "Bad key" in words_in(view)
+    send_message(window, "Go")
+    view = wait_for_turn(window, "failed")
+    assert "Bad key" in visible_text(view)
     click(view, "Connect a model…")
     form = dialog()
     with Provider(lambda request: "From the other one") as other:
@@ -318,8 +319,8 @@ def test_a_failed_model_call_offers_to_connect_one(window, provider, root):
         click(form, "Connect")
         wait_until(lambda: window.run_controller.model.text() == "Model: openai/other")
         window.activateWindow()
-        say(window, "Again")
-        assert turn_when(window, "done", 2).answer.source == "From the other one"
+        send_message(window, "Again")
+        assert wait_for_turn(window, "done", 2).answer.source == "From the other one"
     assert [request.headers["Authorization"] for request in other.requests] == ["Bearer sk-planted-key"] * 2
     assert "sk-planted-key" in (root / ".env").read_text()
     assert "sk-planted-key" not in (root / "studio.local.yaml").read_text()
@@ -329,8 +330,8 @@ def test_sending_saves_first_and_a_problem_is_offered(window, provider, root):
     window.navigator.open_location("AI/Agents/lead/agent.yaml", 1, 1)
     type_text(window, "skills: [absent]\n")
     wait_until(lambda: window.workspace.problems)
-    say(window, "Go")
-    view = turn_when(window, "failed")
+    send_message(window, "Go")
+    view = wait_for_turn(window, "failed")
     assert "absent" in (root / "AI/Agents/lead/agent.yaml").read_text()
     window.docks.show("tasks")
     click(view, "Show Problems")
@@ -341,24 +342,24 @@ def test_sending_saves_first_and_a_problem_is_offered(window, provider, root):
 def test_streams_go_on_under_a_dialog_and_stop_keeps_the_text(window, provider):
     release = threading.Event()
     provider.respond = lambda request: release.wait(30) and hang("Still **streaming**")
-    say(window, "Go")
-    view = turn_when(window, "running")
+    send_message(window, "Go")
+    view = wait_for_turn(window, "running")
     window.actions.trigger("run.connect")
     form = dialog()
     release.set()
     wait_until(lambda: view.answer.toPlainText() == "Still streaming")
     click(form, "Cancel")
     press(window, "Shift+F5")
-    assert turn_when(window, "stopped").answer.toPlainText() == "Still streaming"
+    assert wait_for_turn(window, "stopped").answer.toPlainText() == "Still streaming"
 
 
 def test_the_inspector_shows_the_request_as_it_was_sent(window, provider, root):
     play(provider, lead=call("current_datetime"))
-    say(window, "What <b>time</b> is it?")
-    turn_when(window, "done")
+    send_message(window, "What <b>time</b> is it?")
+    wait_for_turn(window, "done")
     trace = window.trace
     trace.table.reveal(trace.table.rows.spans[-1])
-    assert "What <b>time</b> is it?" in words_in(trace.inspector)
+    assert "What <b>time</b> is it?" in visible_text(trace.inspector)
     click(trace.inspector.widget(), "Exact JSON")
     shown, sent = json.loads(dialog().view.toPlainText()), provider.requests[-1].body
     assert (shown["messages"], shown["tools"]) == (sent["messages"], sent["tools"])
@@ -373,8 +374,8 @@ def test_a_due_task_waits_for_trust(window, open_window, provider, root):
         provider,
         lead=call("delegate_task", target_agent="left", title="T", instruction="Do", run_at="2999-01-01T00:00"),
     )
-    say(window, "Go")
-    turn_when(window, "done")
+    send_message(window, "Go")
+    wait_for_turn(window, "done")
     finish(window.shut_down())
     journal = Journal.of(root)
     journal.put_task(replace(journal.tasks()[0], run_at=0.0))
@@ -394,43 +395,43 @@ def test_a_question_and_a_post_in_another_chat_are_told(window, provider):
     go_on, chat = threading.Event(), window.chat
     hand_over = call("delegate_task", target_agent="left", title="Count", instruction="Count them")
     play(provider, lead=hand_over, left=lambda: go_on.wait() and call("ask_user", question="How many?"))
-    say(window, "Go")
-    turn_when(window, "done")
+    send_message(window, "Go")
+    wait_for_turn(window, "done")
     chat.new_chat()
     go_on.set()
     wait_until(lambda: chat.notifications.isVisible())
-    assert words_in(chat.notifications) == "left asks in “Go”"
+    assert visible_text(chat.notifications) == "left asks in “Go”"
     click(chat.notifications, "Open That Chat")
-    (card,) = cards(window)
+    (card,) = question_cards(window)
     assert chat.notifications.isHidden()
     window.runs.answer(card.question.id, "Seven")
     chat.new_chat()
-    wait_until(lambda: chat.notifications.isVisible() and words_in(chat.notifications) == "A task is done in “Go”")
+    wait_until(lambda: chat.notifications.isVisible() and visible_text(chat.notifications) == "A task is done in “Go”")
     click(chat.notifications, "Dismiss the Notice")
     assert chat.notifications.isHidden()
 
 
 def test_a_question_that_was_left_open_is_told_at_the_next_start(window, open_window, provider, root):
     play(provider, lead=call("pay", amount=5))
-    say(window, "Pay")
-    turn_when(window, "waiting")
+    send_message(window, "Pay")
+    wait_for_turn(window, "waiting")
     window.chat.new_chat()
     finish(window.shut_down())
-    assert words_in(open_window(root).chat.notifications) == "lead needs approval in “Pay”"
+    assert visible_text(open_window(root).chat.notifications) == "lead needs approval in “Pay”"
 
 
 def test_the_inspector_counts_a_task_that_outlasts_its_turn(window, provider):
     go_on, inspector = threading.Event(), window.trace.inspector
     hand_over = call("delegate_task", target_agent="left", title="Count", instruction="Count them")
     play(provider, lead=hand_over, left=lambda: go_on.wait() and "Seven")
-    say(window, "Go")
-    wait_until(lambda: "20 tokens in" in words_in(inspector))
+    send_message(window, "Go")
+    wait_until(lambda: "20 tokens in" in visible_text(inspector))
     go_on.set()
-    wait_until(lambda: "With sub-agents: 30 tokens in" in words_in(inspector))
+    wait_until(lambda: "With sub-agents: 30 tokens in" in visible_text(inspector))
 
 
 def test_after_other_inputs_the_next_keys_go_to_the_message(open_window, tmp_path):
-    window = open_window(example(tmp_path))
+    window = open_window(trusted_example(tmp_path))
     window.actions.trigger("trace.filter")
     click(window, "Inputs…")
     form = dialog()
@@ -443,11 +444,11 @@ def test_after_its_agent_is_renamed_the_chat_starts_anew_with_the_same_inputs(wi
     chat = window.chat
     play(provider)
     chat.start("lead", "Go", {"region": "north"})
-    turn_when(window, "done")
+    wait_for_turn(window, "done")
     rename(window, "lead", "chief")
     assert chat.untouched
-    say(window, "Again")
-    turn_when(window, "done")
+    send_message(window, "Again")
+    wait_for_turn(window, "done")
     kept = window.runs.journal.chat(chat.transcript.chat_id)
     assert (kept.agent_id, kept.inputs) == ("chief", {"region": "north"})
 
@@ -464,38 +465,38 @@ def test_a_turn_outlasts_renames_of_its_agent_and_the_next_message_starts_a_new_
     rename(window, "lead", "chief")
     rename(window, "chief", "boss")
     release.set()
-    assert turn_when(window, "done").answer.source == "Done"
-    say(window, "Again")
-    assert turn_when(window, "done").state.turn.message == "Again"
+    assert wait_for_turn(window, "done").answer.source == "Done"
+    send_message(window, "Again")
+    assert wait_for_turn(window, "done").state.turn.message == "Again"
     kept = window.runs.journal.chat(window.chat.transcript.chat_id)
     assert (kept.agent_id, kept.inputs) == ("boss", {"region": "north"})
 
 
 def test_a_question_of_a_renamed_agent_says_so_and_can_be_answered_after_an_undo(window, provider):
     play(provider, lead=call("ask_user", question="Which?", options=["A", "B"]))
-    say(window, "Go")
-    turn_when(window, "waiting")
+    send_message(window, "Go")
+    wait_for_turn(window, "waiting")
     rename(window, "lead", "chief")
-    click(cards(window)[0], "A")
-    wait_until(lambda: "is now chief. Change it back" in words_in(window.chat.transcript.notice))
+    click(question_cards(window)[0], "A")
+    wait_until(lambda: "is now chief. Change it back" in visible_text(window.chat.transcript.notice))
     window.workspace.undo()
-    click(cards(window)[0], "A")
-    assert turn_when(window, "done").answer.source == "A"
+    click(question_cards(window)[0], "A")
+    assert wait_for_turn(window, "done").answer.source == "A"
     assert not window.chat.transcript.notice.items
 
 
 def test_a_retry_does_not_double_the_text_on_screen(open_window, tmp_path, provider):
-    window = open_window(project(tmp_path, provider, TEAM.replace("max_retries: 0", "max_retries: 1")))
+    window = open_window(trusted_project(tmp_path, provider, TEAM.replace("max_retries: 0", "max_retries: 1")))
     provider.respond = in_turn(chunks(delta(content="All of"), then="drop"), hang("All of it"))
-    say(window, "Go")
-    view = turn_when(window, "running")
+    send_message(window, "Go")
+    view = wait_for_turn(window, "running")
     assert wait_until(lambda: (text := view.answer.toPlainText()).endswith("it") and text) == "All of it"
 
 
 def test_a_delegates_reply_is_on_screen_once(open_window, tmp_path, provider):
-    window = open_window(project(tmp_path, provider, TEAM.replace("widget:", "delegate:")))
+    window = open_window(trusted_project(tmp_path, provider, TEAM.replace("widget:", "delegate:")))
     play(provider, lead=call("delegate", agent="left", goal="Go"), left="The limit is 5.")
-    say(window, "Go")
-    assert words_in(turn_when(window, "done")).count("The limit is 5.") == 1
+    send_message(window, "Go")
+    assert visible_text(wait_for_turn(window, "done")).count("The limit is 5.") == 1
     window = restart(window, open_window)
-    assert words_in(turn_when(window, "done")).count("The limit is 5.") == 1
+    assert visible_text(wait_for_turn(window, "done")).count("The limit is 5.") == 1

@@ -7,7 +7,7 @@ from studio.journal.messages import Probe
 from studio.ui.chat.connect import PROVIDERS, SERVER, describe_choice
 from tests.support.provider import Provider, fail
 from tests.support.ui import click, dialog, shown_dialog, wait_until
-from tests.ui.helpers.chat import project, say, turn_when
+from tests.ui.helpers.chat import send_message, trusted_project, wait_for_turn
 
 ANTHROPIC, OTHER = PROVIDERS[0], PROVIDERS[-1]
 
@@ -50,7 +50,7 @@ def test_a_wrong_field_is_named(fields, cause):
 def open_dialog(open_window, tmp_path, provider):
     def open_(interfaces):
         lead = "=== AI/Agents/lead/agent.yaml\nsystem_prompt: Lead.\nsettings: {max_retries: 0}"
-        root = project(tmp_path, provider, lead)
+        root = trusted_project(tmp_path, provider, lead)
         (root / "studio.yaml").write_text(f"llm_interfaces: {json.dumps(interfaces)}")
         window = open_window(root)
         window.actions.trigger("run.connect")
@@ -76,8 +76,8 @@ def test_a_new_key_keeps_the_fallback_and_the_headers(open_dialog, provider):
         form.key.setText("sk-planted-key")
         assert form.losses.isHidden()
         connect(form)
-        say(window, "Go")
-        assert turn_when(window, "done").answer.source == "From the spare"
+        send_message(window, "Go")
+        assert wait_for_turn(window, "done").answer.source == "From the spare"
     headers = provider.requests[0].headers
     assert (headers["X-Team"], headers["Authorization"]) == ("blue", "Bearer sk-planted-key")
 
@@ -91,8 +91,8 @@ def test_another_host_gets_no_header_or_key_and_the_dialog_says_so_first(open_di
         assert form.losses.isVisible()
         assert form.losses.text().endswith(": api_key_env, params.extra_headers.")
         connect(form)
-        say(window, "Go")
-        turn_when(window, "done")
+        send_message(window, "Go")
+        wait_for_turn(window, "done")
     (request,) = other.requests
     assert ("X-Team" in request.headers, "Authorization" in request.headers) == (False, False)
     assert request.body["temperature"] == 0

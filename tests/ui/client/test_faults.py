@@ -23,9 +23,9 @@ from tests.support.damage import WAYS, damage
 from tests.support.processes import has_ended, linux_only, set_room
 from tests.support.provider import Provider, call
 from tests.support.ui import click, dialog, finish, press, shown_dialog, type_text, wait_until
-from tests.ui.helpers.chat import project, say, turn_when, words_in
-from tests.ui.helpers.editor import files_of, source
-from tests.ui.helpers.run_history import history_of
+from tests.ui.helpers.chat import send_message, trusted_project, visible_text, wait_for_turn
+from tests.ui.helpers.editor import files_of, open_source
+from tests.ui.helpers.run_history import open_history
 
 LEAD = "AI/Agents/lead/agent.yaml"
 TEAM = '''
@@ -66,23 +66,23 @@ NO_ROOM = "CREATE TRIGGER no_room BEFORE UPDATE ON turns BEGIN SELECT RAISE(ABOR
 @pytest.fixture
 def root(tmp_path):
     with Provider(lambda request: call(request.last) if request.last in request.tools else "Hello") as provider:
-        yield project(tmp_path, provider, TEAM)
+        yield trusted_project(tmp_path, provider, TEAM)
 
 
 def test_a_flood_and_an_endless_loop_leave_the_chat_usable(window, root):
-    say(window, "flood")
-    assert turn_when(window, "done").answer.source == "Hello"
-    say(window, "spin")
+    send_message(window, "flood")
+    assert wait_for_turn(window, "done").answer.source == "Hello"
+    send_message(window, "spin")
     wait_until((root / "began").exists)
     click(window.chat.composer, "Stop")
-    turn_when(window, "stopped", 2)
-    say(window, "hi")
-    assert turn_when(window, "done", 3).answer.source == "Hello"
+    wait_for_turn(window, "stopped", 2)
+    send_message(window, "hi")
+    assert wait_for_turn(window, "done", 3).answer.source == "Hello"
 
 
 def test_a_closing_window_lets_go_of_the_history(window, root):
-    say(window, "hi")
-    turn_when(window, "done")
+    send_message(window, "hi")
+    wait_for_turn(window, "done")
 
     async def read_while_closing():
         pending.start()
@@ -99,8 +99,8 @@ def test_a_closing_window_lets_go_of_the_history(window, root):
 @pytest.mark.parametrize("way", WAYS)
 def test_opening_a_chat_of_an_unusable_history_names_the_cause(open_window, root, way):
     window = open_window(root)
-    say(window, "hi")
-    turn_when(window, "done")
+    send_message(window, "hi")
+    wait_for_turn(window, "done")
     finish(window.shut_down())
     words = damage(root, way)
     window = open_window(root)
@@ -110,25 +110,25 @@ def test_opening_a_chat_of_an_unusable_history_names_the_cause(open_window, root
         QTest.mouseClick(menu, Qt.MouseButton.LeftButton, pos=menu.actionGeometry(latest).center())
     menu.close()
     if not shown_dialog():
-        say(window, "hi")
-    wait_until(lambda: words in words_in(shown_dialog() or window))
+        send_message(window, "hi")
+    wait_until(lambda: words in visible_text(shown_dialog() or window))
 
 
 @pytest.mark.parametrize("way", ["garbage", "newer", "no table"])
 def test_an_unusable_history_is_left_alone_and_can_be_moved_away_while_the_window_is_open(open_window, root, way):
     window = open_window(root)
-    say(window, "hi")
-    turn_when(window, "done")
+    send_message(window, "hi")
+    wait_for_turn(window, "done")
     finish(window.shut_down())
     words, path = damage(root, way), root / ".studio/history.db"
     before = path.read_bytes()
     window = open_window(root)
     window.docks.show("runs")
-    say(window, "again")
-    wait_until(lambda: words in words_in(window.chat.transcript))
+    send_message(window, "again")
+    wait_until(lambda: words in visible_text(window.chat.transcript))
     moved = path.rename(root / "old.db")
-    say(window, "")
-    assert turn_when(window, "done").state.turn.message == "again"
+    send_message(window, "")
+    assert wait_for_turn(window, "done").state.turn.message == "again"
     assert moved.read_bytes() == before
 
 
@@ -137,14 +137,14 @@ def test_an_unusable_history_is_left_alone_and_can_be_moved_away_while_the_windo
     "remove", [lambda folder: (folder / "history.db").unlink(), shutil.rmtree], ids=["file", "all"]
 )
 def test_turns_are_kept_after_the_history_is_deleted_under_the_window(window, root, remove):
-    say(window, "hi")
-    turn_when(window, "done")
+    send_message(window, "hi")
+    wait_for_turn(window, "done")
     window.docks.show("runs")
     wait_until(lambda: window.history.panel.filters.agent.count() > 1)  # the panel's own process has it open too
     remove(root / ".studio")
-    wait_until(lambda: REPLACED in words_in(window.run_controller.banner))
-    say(window, "again")
-    turn_when(window, "done")
+    wait_until(lambda: REPLACED in visible_text(window.run_controller.banner))
+    send_message(window, "again")
+    wait_for_turn(window, "done")
     listed = subprocess.run([sys.executable, "-m", "studio", "chats", root], capture_output=True, text=True)
     assert [line.split()[-1] for line in listed.stdout.splitlines()] == ["TITLE", "again"]
 
@@ -153,31 +153,31 @@ def test_turns_are_kept_after_the_history_is_deleted_under_the_window(window, ro
 def test_a_disk_that_fills_mid_turn_starts_no_flow_and_the_chat_goes_on_once_there_is_room(
     open_window, tmp_path, provider
 ):
-    window = open_window(root := project(tmp_path, provider, TEAM))
+    window = open_window(root := trusted_project(tmp_path, provider, TEAM))
     worker = window.runs.link._process.processId()
     provider.respond = lambda request: set_room(worker, False) or call("pay")
-    say(window, "Pay")
-    assert "disk has room" in words_in(turn_when(window, "failed"))
-    say(window, "Again")
-    wait_until(lambda: "disk has room" in words_in(window.chat.transcript.notice))
+    send_message(window, "Pay")
+    assert "disk has room" in visible_text(wait_for_turn(window, "failed"))
+    send_message(window, "Again")
+    wait_until(lambda: "disk has room" in visible_text(window.chat.transcript.notice))
     set_room(worker, True)
     provider.respond = lambda request: "Hello"
-    say(window, "")
-    assert turn_when(window, "done", 2).state.turn.message == "Again"
+    send_message(window, "")
+    assert wait_for_turn(window, "done", 2).state.turn.message == "Again"
     assert not (root / "paid").exists()
 
 
 @linux_only
 def test_a_save_that_finds_no_room_changes_nothing_and_works_later(window, root):
     before = files_of(root)
-    page = source(window, LEAD)
+    page = open_source(window, LEAD)
     type_text(window, "# mine\n")
     set_room(os.getpid(), False)
     try:
         press(window, "Ctrl+S")
     finally:
         set_room(os.getpid(), True)
-    assert f"{LEAD}: File too large" in words_in(dialog())
+    assert f"{LEAD}: File too large" in visible_text(dialog())
     assert (files_of(root), page.buffer.dirty) == (before, True)
     click(dialog(), "OK")
     press(window, "Ctrl+S")
@@ -185,18 +185,18 @@ def test_a_save_that_finds_no_room_changes_nothing_and_works_later(window, root)
 
 
 def test_a_turn_whose_worker_died_is_not_shown_running_while_nothing_can_be_written(window, root):
-    say(window, "spin")
+    send_message(window, "spin")
     wait_until((root / "began").exists)
     runs = window.runs
-    with history_of(root) as journal, journal.database.transaction() as connection:
+    with open_history(root) as journal, journal.database.transaction() as connection:
         connection.execute(NO_ROOM)
     runs.link._process.kill()
-    assert runs.journal.turn(turn_when(window, "failed").state.id).status == "running"
+    assert runs.journal.turn(wait_for_turn(window, "failed").state.id).status == "running"
 
 
 def test_a_trace_reads_only_the_payload_that_is_selected(window, monkeypatch):
-    say(window, "flood")
-    turn_when(window, "done")
+    send_message(window, "flood")
+    wait_for_turn(window, "done")
     trace, read, step = window.trace, [], Journal.step
     (tool,) = [span for span in trace.table.rows.spans if span.kind == "tool"]
     monkeypatch.setattr(Journal, "step", lambda journal, id_: read.append(id_) or step(journal, id_))
@@ -212,9 +212,9 @@ def test_a_live_trace_is_refreshed_less_often_than_steps_arrive(open_window, tmp
     monkeypatch.setattr(TracePanel, "_refresh", lambda panel: refreshes.append(1) or refresh(panel))
     team = TEAM.replace("[spin, flood, pay, hire]", "[current_datetime]")
     with Provider(lambda request: "Done" if request.results else [call("current_datetime")] * 1000) as provider:
-        window = open_window(project(tmp_path, provider, team))
-        say(window, "hi")
-        turn_when(window, "done")
+        window = open_window(trusted_project(tmp_path, provider, team))
+        send_message(window, "hi")
+        wait_for_turn(window, "done")
     wait_until(lambda: len(window.trace.table.rows.spans) > 1000)
     before = len(refreshes)
     assert 0 < before < 500
@@ -229,13 +229,13 @@ import os, sys, studio.cli
 flow, how = os.environ['PLAN'].split()
 from PySide6.QtCore import QTimer
 from studio.ui.shell.window import MainWindow
-from tests.ui.helpers.chat import say
+from tests.ui.helpers.chat import send_message
 show, said = MainWindow.show, []
 def act(window):
     if (window.workspace.root / "began").exists():
         return window.close() if how == 'close' else os._exit(9)
     if window.ready and not said:
-        said.append(say(window, flow))
+        said.append(send_message(window, flow))
     QTimer.singleShot(10, lambda: act(window))
 MainWindow.show = lambda window: (show(window), act(window))
 sys.exit(studio.cli.main())
@@ -256,11 +256,11 @@ def test_neither_the_worker_nor_a_flows_program_outlives_the_window(qt_loop, roo
 
 @linux_only
 def test_a_worker_that_dies_leaves_no_program_behind(window, root):
-    say(window, "hire")
+    send_message(window, "hire")
     wait_until((root / "began").exists)
     worker, child = (root / "pids").read_text().split()
     os.kill(int(worker), 9)
-    turn_when(window, "failed")
+    wait_for_turn(window, "failed")
     wait_until(lambda: has_ended(child))
 
 
@@ -272,8 +272,8 @@ def test_an_mcp_server_that_ignores_the_end_of_its_input_does_not_outlive_the_wi
         with (root / name).open("a") as file:
             print("mcp_interfaces:", json.dumps(keys), file=file)
     window = open_window(root)
-    say(window, "hi")
-    turn_when(window, "done")
+    send_message(window, "hi")
+    wait_for_turn(window, "done")
     finish(window.shut_down())
     wait_until(lambda: has_ended((root / "pid").read_text()))
 
@@ -294,12 +294,12 @@ def test_closing_beside_an_endless_loop_exits_cleanly(root):
 
 
 def test_a_turn_whose_end_cannot_be_written_is_not_listed_as_running(window, root):
-    say(window, "hi")
-    turn_when(window, "done")
-    with history_of(root) as journal, journal.database.transaction() as connection:
+    send_message(window, "hi")
+    wait_for_turn(window, "done")
+    with open_history(root) as journal, journal.database.transaction() as connection:
         connection.execute(NO_ROOM)
-    say(window, "again")
-    failed = turn_when(window, "failed", 2).state.id
+    send_message(window, "again")
+    failed = wait_for_turn(window, "failed", 2).state.id
     assert window.runs.journal.turn(failed).status == "running"
     window.chat.new_chat()
     click(window, "Chat History")
@@ -310,13 +310,13 @@ def test_a_turn_whose_end_cannot_be_written_is_not_listed_as_running(window, roo
 
 
 def test_a_request_with_a_part_missing_can_still_be_selected_and_edited(window, root):
-    say(window, "hi")
-    trace_id = turn_when(window, "done").state.id
+    send_message(window, "hi")
+    trace_id = wait_for_turn(window, "done").state.id
     step = window.runs.journal.step(f"{trace_id}.m1")
     step.input["tools"] = [{}]
-    with history_of(root) as journal:
+    with open_history(root) as journal:
         journal.put_steps([step])
     window.trace.show_span(step.span.id)
-    wait_until(lambda: "a part of the record is missing" in words_in(window.trace.inspector))
+    wait_until(lambda: "a part of the record is missing" in visible_text(window.trace.inspector))
     click(window, "Edit and rerun from here")
-    wait_until(lambda: "Rerun" in words_in(shown_dialog() or window).title() and shown_dialog()).reject()
+    wait_until(lambda: "Rerun" in visible_text(shown_dialog() or window).title() and shown_dialog()).reject()

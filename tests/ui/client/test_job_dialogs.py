@@ -15,8 +15,8 @@ from studio.ui.theme import theme
 from tests.support.files import write_files
 from tests.support.provider import Provider
 from tests.support.ui import click, delete_pending, dialog, press, shown_dialog, type_text, wait_until
-from tests.ui.helpers.chat import project, say, turn_when, words_in
-from tests.ui.helpers.tests_panel import EVALS, LEAD, TEAM, respond, show_tests, when
+from tests.ui.helpers.chat import send_message, trusted_project, visible_text, wait_for_turn
+from tests.ui.helpers.tests_panel import EVALS, LEAD, TEAM, respond, show_tests, wait_for_statuses
 
 SCRIPTED = f"""
 === studio.yaml
@@ -54,7 +54,7 @@ Private.
 @pytest.fixture
 def root(tmp_path):
     with Provider(respond) as provider:
-        yield project(tmp_path, provider, TEAM)
+        yield trusted_project(tmp_path, provider, TEAM)
 
 
 def with_case(root, text):
@@ -71,10 +71,10 @@ def replace_text(form, text):
 
 
 def test_a_chat_becomes_a_test_once_its_data_has_been_shown(window, root):
-    assert "Save as test" in words_in(show_tests(window))
+    assert "Save as test" in visible_text(show_tests(window))
     write_files(root, f"=== {EVALS}/taken.recording.json\n{{}}\n")
-    say(window, "weigh")
-    click(turn_when(window, "done"), "Save as test")
+    send_message(window, "weigh")
+    click(wait_for_turn(window, "done"), "Save as test")
     form = dialog()
     assert outcome(form) == f"{EVALS}/weigh.yaml"
     assert "lead: weigh result\n5" in form.report.toPlainText()
@@ -83,9 +83,9 @@ def test_a_chat_becomes_a_test_once_its_data_has_been_shown(window, root):
         assert cause in form.message.text()
     assert [file.name for file in (root / EVALS).iterdir()] == ["taken.recording.json"]
     replace_text(form, "five\n")
-    when(window, five="passed")
+    wait_for_statuses(window, five="passed")
     assert window.editors.current.buffer.path == f"{EVALS}/five.yaml"
-    assert not any(form._stand_in in file.read_text() for file in (root / EVALS).iterdir())
+    assert not any(form._placeholder_name in file.read_text() for file in (root / EVALS).iterdir())
 
 
 def test_an_edited_chat_says_that_its_test_will_not_pass_yet(open_window, root):
@@ -97,17 +97,17 @@ def test_an_edited_chat_says_that_its_test_will_not_pass_yet(open_window, root):
     window = open_window(root)
     show_tests(window)
     window.run_controller.open_chat(forked["chat_id"])
-    click(turn_when(window, "done"), "Save as test")
+    click(wait_for_turn(window, "done"), "Save as test")
     form = dialog()
     assert outcome(form) == f"{EVALS}/hi.yaml"
-    wait_until(lambda: "will not pass yet, because you edited a model's reply in lead" in words_in(form))
+    wait_until(lambda: "will not pass yet, because you edited a model's reply in lead" in visible_text(form))
     press(form, "Return")
-    when(window, hi="stale")
+    wait_for_statuses(window, hi="stale")
 
 
 def test_a_chat_from_before_an_edit_is_refused(window, root):
-    say(window, "hi")
-    turn_when(window, "done")
+    send_message(window, "hi")
+    wait_for_turn(window, "done")
     window.navigator.open_location(LEAD, 2, 28)
     type_text(window, "s")
     press(window, "Ctrl+Shift+P")
@@ -137,7 +137,7 @@ def test_a_build_is_refused_mended_and_written(open_window, root, tmp_path):
     wait_until(lambda: "because 1 test failed" in form.message.text())
     assert "lead/only: failed" in form.report.toPlainText()
     click(form, "Show in Tests")
-    when(window, only="failed")
+    wait_for_statuses(window, only="failed")
 
     window.navigator.open_location(f"{EVALS}/only.yaml")
     replace_text(window, "mesage: hi")
@@ -167,7 +167,7 @@ def test_a_stale_test_refuses_a_build_with_its_difference(open_window, root):
     show_tests(window)
     click(window, "Record")
     click(window, "Run All")
-    when(window, only="passed")
+    wait_for_statuses(window, only="passed")
     window.navigator.open_location(LEAD, 2, 28)
     type_text(window, "s")
     press(window, "Ctrl+Shift+B")

@@ -11,7 +11,7 @@ from studio.journal.store import Journal
 from studio.ui.client import link
 from tests.support.provider import Provider, call
 from tests.support.ui import click, delete_pending, dialog, finish, wait_until
-from tests.ui.helpers.chat import project, say, turn_when, words_in
+from tests.ui.helpers.chat import send_message, trusted_project, visible_text, wait_for_turn
 
 TEAM = '''
 === AI/Agents/lead/agent.yaml
@@ -40,34 +40,34 @@ def dawdle() -> None:
 @pytest.fixture
 def root(tmp_path):
     with Provider(lambda request: call(request.last) if request.last in request.tools else "Hello") as provider:
-        yield project(tmp_path, provider, TEAM)
+        yield trusted_project(tmp_path, provider, TEAM)
 
 
 def test_a_crash_is_reported_and_the_chat_goes_on(window):
-    say(window, "hi")
-    turn_when(window, "done")  # now it is warm, and dies before its first batch is due
-    say(window, "die")
-    assert CRASHED in words_in(turn_when(window, "failed", 2))
-    assert "exit status 7" in words_in(window.run_controller.banner)
+    send_message(window, "hi")
+    wait_for_turn(window, "done")  # now it is warm, and dies before its first batch is due
+    send_message(window, "die")
+    assert CRASHED in visible_text(wait_for_turn(window, "failed", 2))
+    assert "exit status 7" in visible_text(window.run_controller.banner)
     assert "interrupted" in [span.status for span in window.trace.table.rows.spans]
-    say(window, "hi")
-    assert turn_when(window, "done", 3).answer.source == "Hello"
+    send_message(window, "hi")
+    assert wait_for_turn(window, "done", 3).answer.source == "Hello"
 
 
 def test_a_stuck_worker_is_reported_and_restarted(monkeypatch, open_window, root):
     monkeypatch.setattr(link, "PING_MS", 40)
     window = open_window(root)
-    say(window, "block")
-    wait_until(lambda: (root / "began").exists() and "does not respond" in words_in(window.run_controller.banner))
+    send_message(window, "block")
+    wait_until(lambda: (root / "began").exists() and "does not respond" in visible_text(window.run_controller.banner))
     click(window.run_controller.banner, "Restart Runtime")
-    turn_when(window, "failed")
-    say(window, "hi")
-    assert turn_when(window, "done", 2).answer.source == "Hello"
+    wait_for_turn(window, "failed")
+    send_message(window, "hi")
+    assert wait_for_turn(window, "done", 2).answer.source == "Hello"
 
 
 @pytest.mark.parametrize(("button", "status"), [("Cancel", "running"), ("Stop and Open", "stopped")])
 def test_opening_another_project_mid_run_asks_first(window, root, tmp_path, button, status):
-    say(window, "dawdle")
+    send_message(window, "dawdle")
     wait_until(lambda: (root / "began").exists() and window.chat.status == "running")
     leaving = asyncio.ensure_future(window.leave(tmp_path))
     click(dialog(), button)
@@ -78,7 +78,7 @@ def test_opening_another_project_mid_run_asks_first(window, root, tmp_path, butt
 
 @pytest.mark.parametrize(("flow", "status"), [("dawdle", "stopped"), ("block", "failed")])
 def test_closing_mid_run_leaves_no_process_and_no_open_turn(window, root, flow, status):
-    say(window, flow)
+    send_message(window, flow)
     wait_until((root / "began").exists)
     finish(window.shut_down())
     journal = Journal.of(root)
@@ -89,23 +89,23 @@ def test_closing_mid_run_leaves_no_process_and_no_open_turn(window, root, flow, 
 
 def test_a_project_from_elsewhere_runs_only_once_it_is_trusted(open_window, root):
     window = open_window(root.rename(root.with_name("foreign")))
-    say(window, "hi")
+    send_message(window, "hi")
     click(dialog(), "Cancel")
     wait_until(lambda: window.chat.untouched)
     delete_pending()
     assert window.chat.composer.text == "hi"
     assert not (window.workspace.root / ".studio").exists()
-    say(window, "")
+    send_message(window, "")
     click(dialog(), "Trust and Run")
-    turn_when(window, "done")
+    wait_for_turn(window, "done")
 
 
 def test_a_turn_of_the_command_line_shows_up_in_the_open_chat(window, root):
-    say(window, "hi")
-    chat_id = turn_when(window, "done").state.turn.chat_id
+    send_message(window, "hi")
+    chat_id = wait_for_turn(window, "done").state.turn.chat_id
     subprocess.run([sys.executable, "-m", "studio", "run", root, "lead", "again", "--chat", chat_id], check=True)
     window.runs.look_for_changes()
-    assert turn_when(window, "done", 2).state.turn.message == "again"
+    assert wait_for_turn(window, "done", 2).state.turn.message == "again"
 
 
 def test_a_damaged_history_is_explained_and_the_message_is_kept(open_window, root):
@@ -113,14 +113,14 @@ def test_a_damaged_history_is_explained_and_the_message_is_kept(open_window, roo
     (root / ".studio" / "history.db").write_bytes(b"not a database" * 100)
     window = open_window(root)
     chat = window.chat
-    say(window, "hi")
-    wait_until(lambda: "It is damaged" in words_in(chat.transcript))
+    send_message(window, "hi")
+    wait_until(lambda: "It is damaged" in visible_text(chat.transcript))
     assert chat.composer.text == "hi"
 
 
 def test_the_window_cannot_write_the_history(window):
-    say(window, "hi")
-    turn = turn_when(window, "done").state.turn
+    send_message(window, "hi")
+    turn = wait_for_turn(window, "done").state.turn
     journal = window.runs.journal
     with pytest.raises(JournalError, match="readonly"):
         journal.put_turn(turn)
@@ -129,8 +129,8 @@ def test_the_window_cannot_write_the_history(window):
 
 
 def test_another_process_closes_the_turn_of_a_worker_that_died(window, root):
-    say(window, "die")
-    turn_when(window, "failed")
+    send_message(window, "die")
+    wait_for_turn(window, "failed")
     finish(window.runs.recovery())
     with closing(Journal.of(root)) as journal:
         assert journal.latest_turn().error == CRASHED

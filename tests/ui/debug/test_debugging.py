@@ -16,8 +16,8 @@ from studio.ui.debug.breakpoints import Breakpoints
 from studio.ui.trace.rows import TIME
 from tests.support.provider import Provider, call
 from tests.support.ui import click, click_row, dialog, finish, press, shown_dialog, type_text, wait_until
-from tests.ui.helpers.chat import project, say, turn_when, words_in
-from tests.ui.helpers.run_history import titled
+from tests.ui.helpers.chat import send_message, trusted_project, visible_text, wait_for_turn
+from tests.ui.helpers.run_history import dialog_titled
 
 DEEP = "AI/Agents/lead/Subagents/left/Subagents/deep.yaml"
 TEAM = f'''
@@ -67,7 +67,7 @@ def provider():
 
 @pytest.fixture
 def root(tmp_path, provider):
-    return project(tmp_path, provider, TEAM)
+    return trusted_project(tmp_path, provider, TEAM)
 
 
 def paid(root):
@@ -109,8 +109,8 @@ def offered(window):
 
 
 def ran(window):
-    say(window, "Go")
-    view = turn_when(window, "done")
+    send_message(window, "Go")
+    view = wait_for_turn(window, "done")
     assert view.state.turn.answer == "paid 5 and paid 7"
     wait_until(lambda: not window.trace._repaint.isActive())
     return view
@@ -120,16 +120,16 @@ def test_break_at_depth_two_edit_the_result_and_see_the_answer_change(window, ro
     ran(window)
     click_step(window, "deep", "pay", x=8)
     click(window, "New Chat")
-    say(window, "Go")
+    send_message(window, "Go")
     pane = paused(window, "Before pay")
     assert (pane.where.text(), window.trace.table.current.status) == ("deep · breakpoint", "paused")
-    wait_until(lambda: "Paused at pay" in words_in(window.chat) and "paused" in words_in(window.chat))
+    wait_until(lambda: "Paused at pay" in visible_text(window.chat) and "paused" in visible_text(window.chat))
     assert not window.trace.inspector.isVisible()  # it would show the arguments a second time
     click(pane, "Details")
     assert offered(window) == ["Remove breakpoint"]
-    assert "ARGUMENTS" in words_in(window.trace.inspector)
+    assert "ARGUMENTS" in visible_text(window.trace.inspector)
     click(pane, "Details")
-    assert "in deep" in words_in(window.chat)
+    assert "in deep" in visible_text(window.chat)
     assert not window.debugging._stepping["into"].isEnabled()
 
     retype(pane, "Arguments", '{"amount": 6')
@@ -140,23 +140,23 @@ def test_break_at_depth_two_edit_the_result_and_see_the_answer_change(window, ro
     press(window, "F10")
     paused(window, "After pay")
     assert field(pane, "Result").toPlainText() == "paid 6"
-    assert "amount: 6" in words_in(pane)
+    assert "amount: 6" in visible_text(pane)
     retype(pane, "Result", "paid nothing")
     press(window, "F5")
     wait_until(window.trace.inspector.isVisible)
-    view = turn_when(window, "done")
+    view = wait_for_turn(window, "done")
     assert view.answer.toPlainText().startswith("paid nothing")
     assert view.edited.isVisible()
     assert not pane.isVisible()
     click_step(window, "deep", "pay")
-    wait_until(lambda: "OUTPUT BEFORE THE EDIT" in words_in(window.trace.inspector))
+    wait_until(lambda: "OUTPUT BEFORE THE EDIT" in visible_text(window.trace.inspector))
     assert paid(root) == ["5", "6", "7", "7"]
 
 
 def test_parallel_pauses_keep_what_was_typed_for_each(window):
     window.debugging.breakpoints.add([Breakpoint("tool", tool="pay")])
     window.runs.restart()
-    say(window, "Go")
+    send_message(window, "Go")
     pane = paused(window, "Before pay", count=2)
     for agent in ("deep", "right"):
         click_step(window, agent, "pay")
@@ -165,25 +165,25 @@ def test_parallel_pauses_keep_what_was_typed_for_each(window):
     click_step(window, "deep", "pay")
     assert field(pane, "Result").toPlainText() == "deep by hand"
     window.actions.trigger("debug.continue_all")
-    assert turn_when(window, "done").state.turn.answer == "deep by hand and right by hand"
+    assert wait_for_turn(window, "done").state.turn.answer == "deep by hand and right by hand"
 
 
 def test_the_keys_act_on_the_pause_of_the_open_chat(window):
     window.debugging.breakpoints.add([Breakpoint("agent", agent_id=window.chat.agent_id)])
     window.runs.restart()
-    say(window, "First")
+    send_message(window, "First")
     pane = paused(window, "Before lead")
     press(window, "Ctrl+L")
     wait_until(lambda: not pane.isVisible())
     press(window, "F5")
-    wait_until(lambda: "In another chat, at “First”" in words_in(window))
+    wait_until(lambda: "In another chat, at “First”" in visible_text(window))
     assert not pane._leaving
-    say(window, "Second")
-    wait_until(lambda: len(pane.pauses) == 2 and "another chat" not in words_in(pane))
+    send_message(window, "Second")
+    wait_until(lambda: len(pane.pauses) == 2 and "another chat" not in visible_text(pane))
     assert pane.others.currentText() == "2 of 2: “Second” · Before lead"
     press(window, "F5")
-    assert turn_when(window, "done").state.turn.message == "Second"
-    assert (len(pane.pauses), "“First”" in words_in(pane)) == (1, True)
+    assert wait_for_turn(window, "done").state.turn.message == "Second"
+    assert (len(pane.pauses), "“First”" in visible_text(pane)) == (1, True)
 
 
 def test_f9_in_the_explorer_takes_the_selected_row_or_nothing(window):
@@ -194,7 +194,7 @@ def test_f9_in_the_explorer_takes_the_selected_row_or_nothing(window):
     assert points.all == [Breakpoint("tool", tool="pay")]
     click_row(window.explorer.tree, "studio.yaml")
     press(window, "F9")
-    assert "No breakpoint can go here" in words_in(dialog())
+    assert "No breakpoint can go here" in visible_text(dialog())
     dialog().accept()
     assert points.all == [Breakpoint("tool", tool="pay")]
 
@@ -202,23 +202,23 @@ def test_f9_in_the_explorer_takes_the_selected_row_or_nothing(window):
 def test_stepping_by_key_and_stopping(window):
     window.explorer.tree.setFocus()
     press(window, "F9")
-    say(window, "Go")
+    send_message(window, "Go")
     paused(window, "Before lead")
     for keys, title in [("F11", "Before the model call"), ("F10", "After the model call"), ("Shift+F11", "After lead")]:
         press(window, keys)
         pane = paused(window, title)
     assert not window.actions["debug.over"].available
     click(pane, "Stop the Paused Run")
-    turn_when(window, "stopped")
+    wait_for_turn(window, "stopped")
     assert window.actions["run.agent"].text == "Run lead"
 
 
 def test_a_restart_ends_a_pause_and_no_two_actions_share_a_key(window):
     window.actions.trigger("debug.play")
-    say(window, "Go")
+    send_message(window, "Go")
     pane = paused(window, "Before the model call")
     window.actions.trigger("run.restart")
-    turn_when(window, "stopped")
+    wait_for_turn(window, "stopped")
     assert (pane.isVisible(), window.actions["run.agent"].text) == (False, "Run lead")
     keys = [key.toString() for action in window.actions for key in action.keys]
     assert len(keys) == len(set(keys))
@@ -226,7 +226,7 @@ def test_a_restart_ends_a_pause_and_no_two_actions_share_a_key(window):
 
 def test_playing_the_model_asks_no_provider(window, provider):
     window.actions.trigger("debug.play")
-    say(window, "Go")
+    send_message(window, "Go")
     pane = paused(window, "Before the model call")
     click(pane, "Call a tool…")
     type_text(window, "task\n")
@@ -241,22 +241,22 @@ def test_playing_the_model_asks_no_provider(window, provider):
     press(window, "Ctrl+Return")
     for agent, heard, reply in [("left", "Count", "Three"), ("lead", "Three", "It is three")]:
         wait_until(lambda agent=agent: pane.where.text() == f"{agent} · breakpoint" and not pane._leaving)
-        assert heard in words_in(pane)
+        assert heard in visible_text(pane)
         type_text(window, reply)
         press(window, "Ctrl+Return")
-    assert turn_when(window, "done").answer.toPlainText() == "It is three"
+    assert wait_for_turn(window, "done").answer.toPlainText() == "It is three"
     assert not provider.requests
 
 
 def test_an_error_pauses_and_can_be_mended(window, monkeypatch):
     monkeypatch.setitem(FIRST_CALLS, "right", call("pay", amount=0))
     window.actions.trigger("debug.errors")
-    say(window, "Go")
+    send_message(window, "Go")
     pane = paused(window, "After pay")
-    wait_until(lambda: "ZeroDivisionError" in words_in(window.trace.inspector))
+    wait_until(lambda: "ZeroDivisionError" in visible_text(window.trace.inspector))
     retype(pane, "Result", "mended")
     click(pane, "Continue")
-    assert turn_when(window, "done").state.turn.answer == "paid 5 and mended"
+    assert wait_for_turn(window, "done").state.turn.answer == "paid 5 and mended"
 
 
 def test_breakpoints_are_set_in_the_gutter_kept_listed_and_removed(window, open_window, root):
@@ -269,7 +269,7 @@ def test_breakpoints_are_set_in_the_gutter_kept_listed_and_removed(window, open_
     for line in (1, 2, 3, 4):
         editor = click_gutter(DEEP, line)
     assert list(editor.gutter.marks("breakpoints")) == [4, 2, 1]
-    assert window.designer.canvas.lights.marked == {"lead/left/deep"}
+    assert window.designer.canvas.highlights.marked == {"lead/left/deep"}
     assert "debug.toggle" in window.designer.canvas.menu_actions
     editor = window.editors.source("Flows/money.py").editor
     editor.setFocus()
@@ -289,7 +289,7 @@ def test_breakpoints_are_set_in_the_gutter_kept_listed_and_removed(window, open_
     click(listing, "Add")
     assert [row.title for row in listing.list.rows] == [titles[2], "On an error in any agent"]
     click(listing, "Close")
-    say(window, "Go")
+    send_message(window, "Go")
     paused(window, "Before pay", count=2)
 
 
@@ -314,14 +314,14 @@ def test_edit_and_rerun_keeps_the_sibling_and_the_original(window, root):
     (root / DEEP).write_text(sound)
     click(form, "Rerun")
     wait_until(lambda: window.chat.transcript.chat_id != original.turn.chat_id)
-    view = turn_when(window, "done")
+    view = wait_for_turn(window, "done")
     assert view.state.turn.answer.startswith("paid 9")
     assert paid(root) == ["5", "7", "9"]
     assert "of them kept" in view.footer.text()
     click_step(window, "right", "pay")
-    assert "not run or paid for again" in words_in(window.trace.inspector)
+    assert "not run or paid for again" in visible_text(window.trace.inspector)
     click(window, "Open the original")
-    assert turn_when(window, "done").answer.toPlainText() == "paid 5 and paid 7"
+    assert wait_for_turn(window, "done").answer.toPlainText() == "paid 5 and paid 7"
 
 
 def test_replay_names_the_request_that_an_unsaved_edit_changes(window, root, provider):
@@ -364,7 +364,7 @@ def test_nothing_is_run_again_without_trust(window, action):
 
 def test_a_sub_agent_runs_alone_with_the_goal_and_inputs_of_its_span(window, provider):
     window.chat.start("lead", "Go", {"limit": 3})
-    turn_when(window, "done")
+    wait_for_turn(window, "done")
     window.trace.show_span(f"{window.trace.state.id}.t1-1.run")
     click(window, "Run alone…")
     form = dialog()
@@ -372,7 +372,7 @@ def test_a_sub_agent_runs_alone_with_the_goal_and_inputs_of_its_span(window, pro
     retype(form, "Goal", "Go alone")
     press(form, "Ctrl+Return")
     wait_until(lambda: window.chat.agent_id == "lead/left")
-    view = turn_when(window, "done")
+    view = wait_for_turn(window, "done")
     assert (view.state.root.name, view.state.turn.message, view.state.turn.answer) == ("left", "Go alone", "paid 5")
     assert window.runs.journal.chat(view.state.turn.chat_id).inputs == {"limit": 3}
 
@@ -380,11 +380,11 @@ def test_a_sub_agent_runs_alone_with_the_goal_and_inputs_of_its_span(window, pro
 def test_the_inspector_marks_the_runtime_s_sections_and_copies_the_exact_request(window, provider):
     ran(window)
     inspector = window.trace.inspector
-    wait_until(lambda: "Own: " in words_in(inspector))
-    assert "With sub-agents: " in words_in(inspector)
+    wait_until(lambda: "Own: " in visible_text(inspector))
+    assert "With sub-agents: " in visible_text(inspector)
     click_step(window, "lead", "model")
     wait_until(inspector.widget().isVisible)
-    assert words_in(inspector).count("added by the runtime") == 1
+    assert visible_text(inspector).count("added by the runtime") == 1
     click(inspector.widget(), "Copy as JSON")
     copied = json.loads(QGuiApplication.clipboard().text())["input"]
     assert (copied["messages"], copied["tools"]) == (provider.requests[0].messages, provider.requests[0].body["tools"])
@@ -417,11 +417,11 @@ def test_a_rerun_has_one_name_and_one_time_in_the_chat_the_trace_and_compare(win
     wait_until(form.accept_button.isEnabled)
     click(form, "Rerun")
     wait_until(lambda: window.chat.transcript.latest is not view.state)
-    rerun = turn_when(window, "done")
+    rerun = wait_for_turn(window, "done")
     took = window.trace.table.rows.text(rerun.state.root, TIME)
     assert rerun.footer.text().startswith(f"{took}, ")
     click(window, "Compare…")
-    compare = titled("Compare two turns")
+    compare = dialog_titled("Compare two turns")
     wait_until(lambda: compare.outline)
     assert compare.totals[0][0].text().endswith(f"→ {took}")
     assert compare.sides[1].currentText().startswith("Rerun · ")
@@ -434,20 +434,20 @@ def test_a_background_task_is_paused_stopped_and_rerun(window, provider, root):
     hand_over, respond = call("delegate_task", target_agent="right", title="Pay", instruction="Pay"), provider.respond
     provider.respond = lambda request: hand_over if request.last == "Go" else respond(request)
     window.debugging.breakpoints.add([point := Breakpoint("tool", tool="pay")])
-    say(window, "Go")
+    send_message(window, "Go")
     paused(window, "Before pay")
-    turn_when(window, "done")
+    wait_for_turn(window, "done")
     wait_until(lambda: window.tasks.rows.index(0, 0).data() == "paused")
     click(window.debugging.pane, "Details")
     assert offered(window) == ["Remove breakpoint"]
     press(window, "Shift+F5")
-    turn_when(window, "stopped", 2)
+    wait_for_turn(window, "stopped", 2)
     assert paid(root) == []
     window.debugging.breakpoints.remove([point])
     click_step(window, "right", "pay")
     press(window, "Ctrl+R")
     wait_until(dialog().accept_button.isEnabled)
     click(dialog(), "Rerun")
-    assert turn_when(window, "done", 2).answer.source == "paid 7"
-    (card,) = turn_when(window, "done").calls.items.values()
+    assert wait_for_turn(window, "done", 2).answer.source == "paid 7"
+    (card,) = wait_for_turn(window, "done").calls.items.values()
     assert "kept" not in card.detail.text()

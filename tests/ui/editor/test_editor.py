@@ -4,7 +4,7 @@ from PySide6.QtWidgets import QApplication
 
 from studio.ui.editor.document import BufferDocument
 from tests.support.ui import DESK, FLOWS, RETURNS, click, dialog, press, shown_dialog, type_text, wait_until
-from tests.ui.helpers.editor import said
+from tests.ui.helpers.editor import label_texts
 
 
 def edit(window, path, content=None):
@@ -170,7 +170,7 @@ def test_unsaved_text_of_a_deleted_file_waits_for_a_choice(window, root, choice,
     type_text(window, "# mine\n")
     (root / RETURNS).unlink()
     assert not window.workspace.save_all()
-    assert f"{RETURNS}: It was deleted" in said(dialog())
+    assert f"{RETURNS}: It was deleted" in label_texts(dialog())
     click(dialog(), "OK")
     assert not (root / RETURNS).exists()
     click(page.banner, choice)

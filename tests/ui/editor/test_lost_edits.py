@@ -18,8 +18,8 @@ from tests.support.ui import (
     type_text,
     wait_until,
 )
-from tests.ui.helpers.chat import project, say, turn_when, words_in
-from tests.ui.helpers.editor import confirm, files_of, previewed, source
+from tests.ui.helpers.chat import send_message, trusted_project, visible_text, wait_for_turn
+from tests.ui.helpers.editor import confirm, files_of, open_source, wait_for_preview
 from tests.ui.helpers.form import control, fill
 
 LEAD, AIDE = "AI/Agents/lead/agent.yaml", "AI/Agents/lead/Subagents/aide.yaml"
@@ -36,12 +36,12 @@ system_prompt: You are aide.
 
 @pytest.fixture
 def root(tmp_path, provider):
-    return project(tmp_path, provider, TEAM)
+    return trusted_project(tmp_path, provider, TEAM)
 
 
 def prompt_of_next_turn(window, provider, number=1):
-    say(window, "Go")
-    turn_when(window, "done", number)
+    send_message(window, "Go")
+    wait_for_turn(window, "done", number)
     return provider.requests[-1].system
 
 
@@ -49,7 +49,7 @@ def test_form_and_source_share_one_history(window, root):
     before = files_of(root)
     click(window, "Tree")
     fill(window, "Description", "Leads well")
-    page = source(window, LEAD)
+    page = open_source(window, LEAD)
     type_text(window, "# top\n")
     click(window, "Tree")
     control(window, "Description").setFocus()
@@ -64,24 +64,24 @@ def test_form_and_source_share_one_history(window, root):
 
 
 def test_an_invalid_draft_outlasts_a_tab_switch_and_a_run_that_never_starts(window, root, provider):
-    page = source(window, LEAD, "[ aide")
+    page = open_source(window, LEAD, "[ aide")
     type_text(window, ", [")
     draft = page.buffer.text
     click_row(window.explorer.tree, "studio.yaml")
-    say(window, "Go")
-    wait_until(lambda: "agent.yaml" in words_in(window.chat))
+    send_message(window, "Go")
+    wait_until(lambda: "agent.yaml" in visible_text(window.chat))
     assert page.buffer.text == (root / LEAD).read_text() == draft
     assert not provider.requests
 
 
 def test_a_misplaced_key_stops_the_run_until_its_fix_is_taken(window, root, provider):
-    source(window, LEAD)
+    open_source(window, LEAD)
     press(window, "Ctrl+End")
     type_text(window, "max_iterations: 3")
     (row,) = wait_until(lambda: window.problems.list.rows)
     assert row.detail == "lead/agent.yaml 4:1"
-    say(window, "Go")
-    wait_until(lambda: "max_iterations" in words_in(window.chat))
+    send_message(window, "Go")
+    wait_until(lambda: "max_iterations" in visible_text(window.chat))
     assert not provider.requests
     window.docks.show("problems")
     click_row(window.problems.list, row.title, window.problems.list.placed_links(row)[0][1] + 3)
@@ -92,13 +92,13 @@ def test_a_misplaced_key_stops_the_run_until_its_fix_is_taken(window, root, prov
 def test_a_reply_streams_on_under_the_rename_dialog(window, provider):
     release = threading.Event()
     provider.respond = lambda request: release.wait(30) and "Done"
-    say(window, "Go")
-    turn_when(window, "running")
-    source(window, AIDE)
+    send_message(window, "Go")
+    wait_for_turn(window, "running")
+    open_source(window, AIDE)
     press(window, "F2")
     form = dialog()
     release.set()
-    assert turn_when(window, "done").answer.source == "Done"
+    assert wait_for_turn(window, "done").answer.source == "Done"
     assert form.isVisible()
 
 
@@ -112,7 +112,7 @@ def test_opening_and_closing_a_preview_leaks_nothing(window):
         wait_until(lambda: not shown_dialog())
         return len(QApplication.allWidgets())
 
-    source(window, AIDE)
+    open_source(window, AIDE)
     assert alive_after(1) == alive_after(200)
 
 
@@ -122,7 +122,7 @@ def test_the_next_turn_follows_typing_and_a_git_checkout(window, root, provider)
 
     git("init")
     git("add", "AI")
-    page = source(window, LEAD, "You are ")
+    page = open_source(window, LEAD, "You are ")
     type_text(window, "the new ")
     assert prompt_of_next_turn(window, provider).startswith("You are the new lead.")
     git("checkout", "AI")
@@ -133,7 +133,7 @@ def test_the_next_turn_follows_typing_and_a_git_checkout(window, root, provider)
 
 @pytest.mark.parametrize("word", ["off", "0123", "1.10", "12:30"])
 def test_what_yaml_might_take_for_a_number_reaches_the_model_as_typed(window, provider, word):
-    source(window, LEAD, "system_prompt: ")
+    open_source(window, LEAD, "system_prompt: ")
     press(window, "Shift+End")
     type_text(window, word)
     assert prompt_of_next_turn(window, provider).split()[0] == word
@@ -143,10 +143,10 @@ def test_a_rename_to_a_yaml_word_keeps_bom_crlf_and_wide_characters(open_window,
     text = "\ufeff# 漢字 😀\r\n" + (root / LEAD).read_text().replace("\n", "\r\n")
     (root / LEAD).write_bytes(text.encode())
     window = open_window(root)
-    source(window, AIDE)
+    open_source(window, AIDE)
     press(window, "F2")
     type_text(dialog(), "off")
-    confirm(previewed())
+    confirm(wait_for_preview())
     assert [entry.name for entry in window.workspace.project.find_agent("lead").sub_agents] == ["off"]
     assert (root / LEAD).read_bytes().replace(b'"', b"") == text.replace("aide", "off").encode()
     press(window, "Ctrl+Z")

@@ -4,7 +4,7 @@ from studio.edits.moving import move_agent
 from studio.edits.structure import delete_agent
 from tests.support.files import write_files
 from tests.support.ui import DESK, FLOWS, RETURNS, click, click_row, dialog, finish, press, type_text, wait_until
-from tests.ui.helpers.editor import said
+from tests.ui.helpers.editor import label_texts
 from tests.ui.helpers.form import choose_item, click_card, control, fill, form_of, pick
 
 BOWS = "store/AI/Agents/desk/Subagents/returns/Subagents/bows.yaml"
@@ -43,7 +43,7 @@ def test_a_team_has_one_tab_which_shows_and_saves_its_unsaved_work(edited, root)
 @pytest.mark.parametrize("keys", ["Ctrl+W", "Ctrl+Q"])
 def test_closing_asks_about_the_teams_files(edited, keys):
     press(edited, keys)
-    assert RETURNS in said(dialog())
+    assert RETURNS in label_texts(dialog())
     dialog().reject()
 
 

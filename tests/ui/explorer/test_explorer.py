@@ -5,7 +5,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from tests.support.ui import DESK, FLOWS, RETURNS, click_row, dialog, finish, press, shown_dialog, type_text, wait_until
-from tests.ui.helpers.editor import command, confirm, previewed, said, source
+from tests.ui.helpers.editor import confirm, label_texts, open_source, run_command, wait_for_preview
 from tests.ui.helpers.form import LEFT
 
 
@@ -24,8 +24,8 @@ def test_delete_after_a_click_asks_and_leaves_the_text(window, title, key):
     click_row(window.explorer.tree, title)
     assert window.editors.current is not None
     press(window, key)
-    form = previewed()
-    assert f"Delete “{title}”" in said(form)
+    form = wait_for_preview()
+    assert f"Delete “{title}”" in label_texts(form)
     assert not any(buffer.dirty for buffer in window.workspace.buffers.values())
     assert form.height() < 400
     assert form.accept_button.property("variant") != "primary"
@@ -63,11 +63,11 @@ def test_a_data_file_is_listed_once_it_appears_and_can_be_renamed(window, root):
     (root / FLOWS).write_text((root / FLOWS).read_text() + 'BOOKS = "books.db"\n')
     press(window, "F2")
     type_text(dialog(), "loans")
-    confirm(previewed())
+    confirm(wait_for_preview())
     assert 'BOOKS = "loans.db"' in (root / FLOWS).read_text()
     assert window.explorer.current.path == "loans.db"
     press(window, "Return")
-    assert "loans.db is not UTF-8 text. Open it with another program" in said(dialog())
+    assert "loans.db is not UTF-8 text. Open it with another program" in label_texts(dialog())
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_new_files_open_and_bring_no_problem(window, root, title, name, path):
     (root / DESK).write_text((root / DESK).read_text() + "inputs: [customerId]\n")
     finish(window.workspace.rescan())
     before = list(window.workspace.problems)
-    command(window, title)
+    run_command(window, title)
     press(dialog(), "Ctrl+A")
     type_text(dialog(), f"{name}\n")
     assert window.editors.current.buffer.path == window.explorer.current.path == path
@@ -91,26 +91,26 @@ def test_new_files_open_and_bring_no_problem(window, root, title, name, path):
 
 @pytest.mark.parametrize(("path", "after"), [(RETURNS, "- findO"), (FLOWS, "def findO"), (FLOWS, "d")])
 def test_f2_renames_the_flow_at_the_cursor(window, root, path, after):
-    source(window, path, after)
+    open_source(window, path, after)
     press(window, "F2")
     type_text(dialog(), "lookUp")
-    confirm(previewed())
+    confirm(wait_for_preview())
     assert "def lookUp(" in (root / FLOWS).read_text()
     assert "- lookUp" in (root / RETURNS).read_text()
 
 
 def test_f2_in_the_config_renames_the_interface_and_never_the_file(window):
-    source(window, "studio.yaml", "  defa")
+    open_source(window, "studio.yaml", "  defa")
     press(window, "F2")
-    assert "Rename “default”" in said(dialog())
+    assert "Rename “default”" in label_texts(dialog())
     dialog().reject()
-    source(window, "studio.yaml", "api_")
+    open_source(window, "studio.yaml", "api_")
     press(window, "F2")
-    assert "studio.yaml is found by its name" in said(dialog())
+    assert "studio.yaml is found by its name" in label_texts(dialog())
 
 
 def test_problems_shows_the_row_that_its_keys_act_on(window):
-    page, problems = source(window, RETURNS, "findOrder"), window.problems.list
+    page, problems = open_source(window, RETURNS, "findOrder"), window.problems.list
     type_text(window, "x")
     wait_until(lambda: problems.rows)
     press(window, "Ctrl+Shift+M")

@@ -3,9 +3,9 @@
 import pytest
 from PySide6.QtWidgets import QApplication
 
-from studio.ui.widgets import tell
+from studio.ui.widgets import show_message
 from tests.support.ui import DESK, FLOWS, RETURNS, click, click_row, dialog, press, type_text, wait_until
-from tests.ui.helpers.editor import command, confirm, files_of, previewed, said, source
+from tests.ui.helpers.editor import confirm, files_of, label_texts, open_source, run_command, wait_for_preview
 from tests.ui.helpers.form import choose_item
 
 SKILL = "store/AI/Skills/manners.md"
@@ -21,11 +21,11 @@ def test_renaming_an_agent_changes_the_chosen_mentions_only(window, root):
     text = (root / DESK).read_text().replace("Help the shopper.", "Ask returns about returns.  # keep")
     (root / DESK).write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
     before = files_of(root)
-    source(window, RETURNS)
+    open_source(window, RETURNS)
     wait_until(lambda: "Ask" in window.workspace.project.sources[DESK].text)
     press(window, "F2")
     type_text(dialog(), "refunds")
-    form = previewed()
+    form = wait_for_preview()
     assert {"- name: returns", "- name: refunds"} <= {row.title for row in form.changes.rows}
     assert len(form.mentions.rows) == 2
     for key in ("Tab", "Tab", "Home", "Space"):
@@ -50,13 +50,13 @@ def test_a_name_that_is_taken_is_refused_with_the_reason(window, root):
 
 
 def test_unsaved_text_is_saved_with_a_rename_that_touches_it(window, root):
-    source(window, DESK)
+    open_source(window, DESK)
     type_text(window, "# draft\n")
     select(window, "post")
     press(window, "F2")
     type_text(dialog(), "mail")
-    form = previewed()
-    assert "will be saved too" in said(form)
+    form = wait_for_preview()
+    assert "will be saved too" in label_texts(form)
     confirm(form)
     assert (root / DESK).read_text().startswith("# draft\n")
     assert "lu: mail" in (root / DESK).read_text()
@@ -66,7 +66,7 @@ def test_unsaved_text_is_saved_with_a_rename_that_touches_it(window, root):
 def test_moving_an_agent_keeps_its_route_and_the_selection(window):
     select(window, "returns")
     window.refactorings.move_agent("store/desk/returns", "store/desk/gifts")
-    confirm(previewed())
+    confirm(wait_for_preview())
     (entry,) = window.workspace.project.team.agents["store/desk/gifts"].sub_agents
     assert (entry.name, entry.invoke) == ("returns", "task")
     assert window.workspace.current_agent.id == window.explorer.current.agent_id == "store/desk/gifts/returns"
@@ -74,16 +74,16 @@ def test_moving_an_agent_keeps_its_route_and_the_selection(window):
 
 def test_a_skill_is_moved_renamed_and_deleted(window, root):
     before = files_of(root)
-    source(window, SKILL)
-    command(window, "Move")
+    open_source(window, SKILL)
+    run_command(window, "Move")
     type_text(dialog(), "post")
-    confirm(previewed())
+    confirm(wait_for_preview())
     press(window, "F2")
     type_text(dialog(), "greeting")
-    confirm(previewed())
+    confirm(wait_for_preview())
     assert (root / "post/AI/Skills/greeting.md").read_bytes() == before[SKILL]
-    command(window, "Delete")
-    confirm(previewed())
+    run_command(window, "Delete")
+    confirm(wait_for_preview())
     assert not (root / "post/AI/Skills/greeting.md").exists()
     for _ in range(3):
         press(window, "Ctrl+Z")
@@ -95,7 +95,7 @@ def test_the_explorer_keeps_its_selection_through_a_rename_and_its_undo(window, 
     select(window, *titles)
     press(window, "F2")
     type_text(dialog(), "other")
-    confirm(previewed())
+    confirm(wait_for_preview())
     assert window.explorer.current.title == "other"
     press(window, "Ctrl+Z")
     assert window.explorer.current.title == titles[-1]
@@ -103,8 +103,8 @@ def test_the_explorer_keeps_its_selection_through_a_rename_and_its_undo(window, 
 
 def test_an_agent_is_duplicated_from_the_palette(window):
     select(window, "returns")
-    command(window, "Duplicate Agent")
-    confirm(previewed())
+    run_command(window, "Duplicate Agent")
+    confirm(wait_for_preview())
     assert window.workspace.project.team.agents["store/desk/returns-copy"].description == "Takes goods back"
 
 
@@ -112,18 +112,18 @@ def test_deleting_says_what_refers_to_it_and_can_be_undone(window, root):
     before = files_of(root)
     select(window, "returns")
     press(window, "Del")
-    form = previewed()
-    assert "“desk” lists it" in said(form)
+    form = wait_for_preview()
+    assert "“desk” lists it" in label_texts(form)
     confirm(form)
     assert "returns" not in (root / DESK).read_text()
     assert not window.workspace.problems
     press(window, "Ctrl+Z")
-    source(window, FLOWS)
+    open_source(window, FLOWS)
     press(window, "Ctrl+Shift+E")
     window.explorer.tree.menu_requested.emit(window.pos())
     choose_item("Delete…\tDel")
-    form = previewed()
-    assert f"{RETURNS} uses “findOrder”" in said(form)
+    form = wait_for_preview()
+    assert f"{RETURNS} uses “findOrder”" in label_texts(form)
     click(form, "Delete")
     wait_until(lambda: window.workspace.problems)
     press(window, "Ctrl+Z")
@@ -132,9 +132,9 @@ def test_deleting_says_what_refers_to_it_and_can_be_undone(window, root):
 
 def test_a_data_product_moves_into_a_folder_with_its_tabs(window, root):
     select(window, "returns")
-    command(window, "Move Data Product")
+    run_command(window, "Move Data Product")
     type_text(dialog(), "teams")
-    confirm(previewed())
+    confirm(wait_for_preview())
     assert window.editors.paths == [f"teams/{DESK}", f"teams/{RETURNS}"]
     assert not window.workspace.problems
     press(window, "Ctrl+Z")
@@ -154,7 +154,7 @@ def test_a_preview_that_grows_in_one_go_stays_in_the_middle(window):
 
 
 def test_a_dialog_that_grows_keeps_its_buttons_on_the_screen(window):
-    tell(window, "Note", "Short")
+    show_message(window, "Note", "Short")
     form, screen = dialog(), window.screen().availableGeometry()
     form.body.addSpacing(screen.height() // 2)
     wait_until(lambda: form.height() > screen.height() // 2)
@@ -168,8 +168,8 @@ def test_deleting_a_file_names_the_lines_that_mention_or_import_it(open_window, 
     (root / "store/Flows/stock.py").write_text('from orders import findOrder\n\nFILE = "../stock.csv"\n')
     window = open_window(root)
     for path, note in (("stock.csv", "line 3, mentions it"), (FLOWS, "line 1, imports it")):
-        source(window, path)
-        command(window, "Delete")
-        form = previewed()
-        assert f"store/Flows/stock.py, {note}" in said(form)
+        open_source(window, path)
+        run_command(window, "Delete")
+        form = wait_for_preview()
+        assert f"store/Flows/stock.py, {note}" in label_texts(form)
         form.reject()

@@ -10,8 +10,8 @@ from studio.edits.structure import delete_agent
 from studio.edits.waiting import note_waiting_chats
 from tests.support.provider import call
 from tests.support.ui import click, dialog, press, shown_dialog, type_text, wait_until
-from tests.ui.helpers.chat import cards, project, say, turn_when
-from tests.ui.helpers.editor import previewed, said, source
+from tests.ui.helpers.chat import question_cards, send_message, trusted_project, wait_for_turn
+from tests.ui.helpers.editor import label_texts, open_source, wait_for_preview
 
 MONEY = "Flows/money.py"
 TEAM = f'''
@@ -42,12 +42,12 @@ BACKGROUND = {"target_agent": "left", "title": "Pay", "instruction": "Go"}
 
 @pytest.fixture
 def root(tmp_path, provider):
-    return project(tmp_path, provider, TEAM)
+    return trusted_project(tmp_path, provider, TEAM)
 
 
 def start(window, provider, hand_off):
     provider.respond = lambda it: "Done" if it.results else hand_off if "are lead" in it.system else call("pay")
-    say(window, "Settle up")
+    send_message(window, "Settle up")
 
 
 def warns(work):
@@ -58,7 +58,7 @@ def warns(work):
 @pytest.mark.parametrize("hand_off", [TASK, call("delegate_task", **BACKGROUND)])
 def test_only_a_change_to_what_waits_names_the_chat(window, provider, hand_off):
     start(window, provider, hand_off)
-    (card,), files = cards(window), window.workspace.project
+    (card,), files = question_cards(window), window.workspace.project
     assert warns(rename_flow(files, MONEY, "pay", "settle"))
     assert warns(rename_agent(files, "lead/left", "west"))
     assert warns(rename_agent(files, "lead", "chief"))
@@ -68,18 +68,18 @@ def test_only_a_change_to_what_waits_names_the_chat(window, provider, hand_off):
     assert not warns(rename_flow(files, MONEY, "count", "tally"))
     assert not warns(delete_agent(files, "lead/right"))
     click(card, "Approve")
-    turn_when(window, "done", 1 if hand_off is TASK else 2)
+    wait_for_turn(window, "done", 1 if hand_off is TASK else 2)
     assert not warns(delete_agent(files, "lead/left"))
 
 
 def test_the_preview_names_the_chat_of_a_scheduled_task(window, provider):
     start(window, provider, call("delegate_task", **BACKGROUND, run_at="2999-01-01T00:00:00Z"))
-    turn_when(window, "done")
-    source(window, "AI/Agents/lead/Subagents/left.yaml")
+    wait_for_turn(window, "done")
+    open_source(window, "AI/Agents/lead/Subagents/left.yaml")
     press(window, "F2")
     type_text(dialog(), "west")
-    form = previewed()
-    assert "will fail, in the chat “Settle up”" in said(form)
+    form = wait_for_preview()
+    assert "will fail, in the chat “Settle up”" in label_texts(form)
     form.reject()
 
 
@@ -98,10 +98,10 @@ def test_redo_asks_before_it_strands_a_call_and_the_undo_that_saves_it_does_not(
     window.workspace.apply(rename(window.workspace.project).change())
     window.actions.trigger("edit.undo")
     start(window, provider, TASK)
-    cards(window)
-    source(window, "studio.yaml")
+    question_cards(window)
+    open_source(window, "studio.yaml")
     press(window, "Ctrl+Y")
-    assert "will fail, in the chat “Settle up”" in said(dialog())
+    assert "will fail, in the chat “Settle up”" in label_texts(dialog())
     cancel(dialog())
     assert not history.undos
     press(window, "Ctrl+Y")
@@ -109,8 +109,8 @@ def test_redo_asks_before_it_strands_a_call_and_the_undo_that_saves_it_does_not(
     wait_until(lambda: history.undos)
     press(window, "Ctrl+Z")
     wait_until(lambda: history.redos)
-    click(cards(window)[0], "Approve")
-    turn_when(window, "done")
+    click(question_cards(window)[0], "Approve")
+    wait_for_turn(window, "done")
     assert ["paid"] in [request.results for request in provider.requests]
 
 
@@ -119,11 +119,11 @@ def test_undo_asks_before_it_strands_a_scheduled_task_but_not_for_another_agent(
     workspace.apply(rename_agent(workspace.project, "lead/left", "west").change())
     workspace.apply(rename_agent(workspace.project, "lead/right", "east").change())
     start(window, provider, call("delegate_task", **BACKGROUND | {"target_agent": "west"}, run_at="2999-01-01T00:00Z"))
-    turn_when(window, "done")
-    source(window, "studio.yaml")
+    wait_for_turn(window, "done")
+    open_source(window, "studio.yaml")
     press(window, "Ctrl+Z")
     wait_until(lambda: "lead/right" in workspace.project.nodes)
     press(window, "Ctrl+Z")
-    assert "will fail, in the chat “Settle up”" in said(dialog())
+    assert "will fail, in the chat “Settle up”" in label_texts(dialog())
     cancel(dialog())
     assert "lead/west" in workspace.project.nodes

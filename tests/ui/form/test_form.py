@@ -17,17 +17,17 @@ from tests.ui.helpers.form import (
     LEFT,
     canvas_of,
     card,
+    card_outline,
     choose_item,
     click_area,
     click_card,
+    click_control,
     control,
-    drawn,
     fill,
     form_of,
     form_text,
     pick,
-    settled,
-    use,
+    wait_for_snapshot,
 )
 
 CAREFUL = """\
@@ -75,23 +75,23 @@ def test_someone_who_knows_no_yaml_builds_three_levels(open_window, root):
     fill(window, "Description", "Refunds: money back")
     fill(window, "System prompt", "# Refunds\nPay it back.")
     pick(window, "Add to Tools", "findO")
-    use(window, "findOrder")
-    use(window, "Approve")
-    use(window, "Skills")
+    click_control(window, "findOrder")
+    click_control(window, "Approve")
+    click_control(window, "Skills")
     pick(window, "Add to Skills", "mann")
-    use(window, "manners")
-    use(window, "Auto-load")
-    use(window, "Hooks")
+    click_control(window, "manners")
+    click_control(window, "Auto-load")
+    click_control(window, "Hooks")
     pick(window, "Step start", "LoadShopper")  # made on the spot
     click_card(window, "desk")
     pick(window, "Add to Tools", "current")
-    use(window, "Constraints")
+    click_control(window, "Constraints")
     fill(window, "Constraints 1", "Be kind.")
     fill(window, "Constraints 2", "Never guess.")
     press(window, "Ctrl+S")
-    settled(window)
+    wait_for_snapshot(window)
 
-    assert drawn(window)[:3] == ["desk [main]", "  billing", "    refunds"]
+    assert card_outline(window)[:3] == ["desk [main]", "  billing", "    refunds"]
     assert not [problem for problem in window.workspace.problems if problem.severity == "error"]
     assert (root / "store/AI/Agents/desk/Subagents/billing/Subagents/refunds.yaml").read_text() == (
         "# A parent reads the description to choose whom to call.\n"
@@ -125,7 +125,7 @@ def test_looking_at_every_key_changes_no_byte_and_each_has_a_named_field(open_wi
         for more in [
             it for it in form.findChildren(QWidget) if it.isVisible() and it.accessibleName().endswith(" more")
         ]:
-            use(window, more.accessibleName())
+            click_control(window, more.accessibleName())
         lists = [it for it in form.findChildren(Fields) if it.isVisible() and it.at == ("settings",)]
         wait_until(lambda: all(len(it.fields) == len(SETTINGS.keys) for it in lists))
         controls = [it for it in form.findChildren(QWidget) if it.isVisible() and it.focusPolicy().value & 1]
@@ -138,8 +138,8 @@ def test_looking_at_every_key_changes_no_byte_and_each_has_a_named_field(open_wi
 
     for section in form.sections.values():
         section.header.click()
-    use(window, "findOrder")
-    use(window, "manners")
+    click_control(window, "findOrder")
+    click_control(window, "manners")
     assert shown() == keys(AGENT)
     window.navigator.open_location("studio.yaml")
     assert shown() == keys(CONFIG)
@@ -149,7 +149,7 @@ def test_looking_at_every_key_changes_no_byte_and_each_has_a_named_field(open_wi
 @pytest.mark.parametrize("typed", ["off", "0123", "1.10", "12:30", "a: b #c", "  'lead\"", "- [x]", "null"])
 def test_any_text_reads_back_and_nothing_else_changes(desk, typed):
     field = fill(desk, "Description", typed)
-    settled(desk)
+    wait_for_snapshot(desk)
     assert desk.workspace.project.sources[DESK].values["description"] == field.toPlainText() == typed
     old, new = CAREFUL.splitlines(), text_of(desk).splitlines()
     assert (new[:1] + new[2:], new[1][-15:]) == (old[:1] + old[2:], "# short, please")
@@ -162,19 +162,19 @@ def test_the_steps_of_typing_leave_no_trace_and_undo_as_one(desk):
     assert text_of(desk) == typed.replace("  Help the shopper.", "  Greet.\n\n  Then help.")
     press(desk, "Ctrl+Z")
     assert (text_of(desk), control(desk, "System prompt").toPlainText()) == (typed, "Help the shopper.")
-    use(desk, "Sub-agents")
-    use(desk, "Delegate")
+    click_control(desk, "Sub-agents")
+    click_control(desk, "Delegate")
     assert "delegate" not in text_of(desk)
-    use(desk, "Delegate")
+    click_control(desk, "Delegate")
     assert text_of(desk) == typed
 
 
 def test_a_refresh_takes_neither_the_cursor_nor_a_keystroke(desk):
-    field = use(desk, "System prompt")
+    field = click_control(desk, "System prompt")
     press(desk, "Ctrl+End")
     for piece in ("\n", "\n", "Be ", " brief", "\n"):
         type_text(desk, piece)
-        settled(desk)
+        wait_for_snapshot(desk)
         finish(desk.workspace.rescan())
     assert field.hasFocus()
     assert field.toPlainText() == "Help the shopper.\n\nBe  brief\n"
@@ -195,7 +195,7 @@ def test_bom_crlf_and_wide_characters_survive(open_window, root):
 
 
 def test_outside_and_source_edits_show_and_a_conflict_is_a_choice(desk, root):
-    field = use(desk, "Description")
+    field = click_control(desk, "Description")
     (root / DESK).write_text(CAREFUL.replace("n: Front desk", "n: Theirs"))
     wait_until(lambda: field.toPlainText() == "Theirs")
     press(desk, "End")
@@ -212,10 +212,10 @@ def test_outside_and_source_edits_show_and_a_conflict_is_a_choice(desk, root):
 
 
 def test_an_invalid_draft_is_kept_and_says_what_is_wrong(desk):
-    use(desk, "Settings")
+    click_control(desk, "Settings")
     number = fill(desk, "Max iterations", "1e")
     wait_until(lambda: "takes a whole number above 0" in form_text(desk))
-    use(desk, "Reply")
+    click_control(desk, "Reply")
     schema = fill(desk, "Output schema", '{"type": ')
     assert "This is not JSON yet. Line 1, column 10" in form_text(desk)
     click_card(desk, "returns")
@@ -224,7 +224,7 @@ def test_an_invalid_draft_is_kept_and_says_what_is_wrong(desk):
     assert (number.text(), schema.toPlainText()) == ("1e", '{"type": ')
     fill(desk, "Max iterations", "15")
     fill(desk, "Output schema", '{"type": "object", "maxProperties": 2}')
-    settled(desk)
+    wait_for_snapshot(desk)
     assert "  max_iterations: 15  # enough\n" in text_of(desk)
     assert desk.workspace.current_agent.output_schema == {"type": "object", "maxProperties": 2}
 
@@ -244,15 +244,15 @@ def test_an_inherited_setting_says_where_it_comes_from_and_resets(desk):
     click_card(desk, "returns")
     before = text_of(desk, RETURNS)
     assert "1 inherited from desk" in form_text(desk)
-    use(desk, "Settings")
+    click_control(desk, "Settings")
     assert control(desk, "Max iterations").placeholderText() == "12"
     assert "· inherited from desk" in form_text(desk)
     fill(desk, "Max iterations", "3")
     assert text_of(desk, RETURNS) == f"{before}settings:\n  max_iterations: 3\n"
     assert "· replaces 12 of desk" in form_text(desk)
     assert (desk.editors.paths, desk.editors.current.buffer.path) == ([DESK], DESK)
-    use(desk, "Description")
-    use(desk, "Reset Max iterations")
+    click_control(desk, "Description")
+    click_control(desk, "Reset Max iterations")
     assert text_of(desk, RETURNS) == before
     assert desk.focusWidget() is control(desk, "Max iterations")
 
@@ -262,8 +262,8 @@ def test_a_missing_name_is_marked_and_mended_in_place(open_window, root):
     window = open_window(root)
     assert [control(window, name).property("tone") for name in ("query", "findOrdr")] == ["", "error"]
     (offer,) = [it for it in form_of(window).findChildren(QWidget) if it.accessibleName().startswith("Change to")]
-    use(window, offer.accessibleName())
-    use(window, "query")
+    click_control(window, offer.accessibleName())
+    click_control(window, "query")
     press(window, "Delete")
     assert text_of(window) == "tools: [findOrder]\n"
 
@@ -272,11 +272,11 @@ def test_what_the_model_sees_differs_by_route(open_window, root):
     (root / DESK).write_text("delegate: true\nresponse_prompt: Speak in rhyme.\n")
     window = open_window(root)
     click_card(window, "returns")
-    use(window, MODEL_VIEW)
+    click_control(window, MODEL_VIEW)
     preview = form_of(window).findChild(ModelPreview)
     assert preview.prompt.toPlainText() == "Take it back."
     size = form_of(window).sections[MODEL_VIEW].summary.text()
-    use(window, "As a delegate")
+    click_control(window, "As a delegate")
     assert "Speak in rhyme." in preview.prompt.toPlainText()
     assert form_of(window).sections[MODEL_VIEW].summary.text() not in ("", size)
     click_row(preview.tools, "findOrder")
@@ -284,18 +284,18 @@ def test_what_the_model_sees_differs_by_route(open_window, root):
 
 
 def test_sub_agents_and_spawners_from_the_form(desk):
-    use(desk, "Sub-agents")
+    click_control(desk, "Sub-agents")
     click_row(control(desk, "List of sub-agents"), "gifts")
     choose_item("Mute")
-    assert "  gifts [off]" in drawn(desk)
-    use(desk, "Workers and spawners")
-    use(desk, "Spawners")
+    assert "  gifts [off]" in card_outline(desk)
+    click_control(desk, "Workers and spawners")
+    click_control(desk, "Spawners")
     pick(desk, "Add to Spawners", "critic")
     type_text(desk, "Find fault.")
-    use(desk, "Remove subagent")
-    settled(desk)
+    click_control(desk, "Remove subagent")
+    wait_for_snapshot(desk)
     assert "spawners:\n  critic:\n    system_prompt: Find fault.\n" in text_of(desk)
-    assert "  critic [spawner]" in drawn(desk)
+    assert "  critic [spawner]" in card_outline(desk)
 
 
 def test_studio_yaml_has_a_form(window, root):
@@ -315,8 +315,8 @@ def test_studio_yaml_has_a_form(window, root):
 
 
 def test_tab_goes_down_the_form_in_the_order_that_it_shows(desk):
-    use(desk, "Hooks")
-    use(desk, "Constraints")
+    click_control(desk, "Hooks")
+    click_control(desk, "Constraints")
     click_card(desk, "desk")
     names = []
     for _ in range(11):
@@ -340,7 +340,7 @@ def test_a_prompt_in_a_file_is_opened_and_not_overwritten(open_window, root):
     window = open_window(root)
     assert not control(window, "System prompt").isEnabled()
     assert "· not while System prompt file is set" in form_text(window)
-    use(window, "Open System prompt file")
+    click_control(window, "Open System prompt file")
     assert window.editors.current.buffer.text == "Help.\n"
 
 
@@ -361,8 +361,8 @@ def test_a_file_of_any_shape_can_be_shown(desk, root):
 def test_an_entry_without_a_value_can_be_removed(open_window, root):
     (root / DESK).write_text("spawners:\n  critic:\n  scout:\n")
     window = open_window(root)
-    use(window, "Workers and spawners")
-    use(window, "Remove critic")
+    click_control(window, "Workers and spawners")
+    click_control(window, "Remove critic")
     assert text_of(window) == "spawners:\n  scout:\n"
 
 
@@ -370,13 +370,13 @@ def test_unfinished_json_keeps_its_comments_while_another_field_is_edited(open_w
     schema = "output_schema:\n  # for the till\n  type: object  # always\n  maxProperties: 2\n"
     (root / DESK).write_text(f"description: Desk\n{schema}delegate: true\n")
     window = open_window(root)
-    use(window, "Reply")
-    use(window, "Output schema")
+    click_control(window, "Reply")
+    click_control(window, "Output schema")
     press(window, "Ctrl+End")
     press(window, "Backspace")
     fill(window, "Description", "Till")
     assert "# for the till" in text_of(window)
-    use(window, "Output schema")
+    click_control(window, "Output schema")
     press(window, "Ctrl+End")
     type_text(window, "}")
     assert text_of(window) == f"description: Till\n{schema}delegate: true\n"
@@ -392,7 +392,7 @@ def test_linking_from_the_palette_gives_the_focus_back(desk):
 
 
 def test_a_hook_made_from_the_form_asks_for_no_input(desk):
-    use(desk, "Hooks")
+    click_control(desk, "Hooks")
     pick(desk, "Step start", "LoadShopper")
     agent = desk.workspace.fresh().team.agents["store/desk"]
     assert (agent.hooks["step_start"].name, agent.inputs) == ("LoadShopper", ())
@@ -401,8 +401,8 @@ def test_a_hook_made_from_the_form_asks_for_no_input(desk):
 def test_a_spawner_is_renamed_from_the_form(open_window, root):
     (root / DESK).write_text("spawners:\n  critic:  # harsh\n    max_iterations: 2\n")
     window = open_window(root)
-    use(window, "Workers and spawners")
-    use(window, "Rename critic")
+    click_control(window, "Workers and spawners")
+    click_control(window, "Rename critic")
     type_text(dialog(), "judge\n")
     wait_until(lambda: (root / DESK).read_text() == "spawners:\n  judge:  # harsh\n    max_iterations: 2\n")
 
@@ -419,14 +419,14 @@ def test_a_click_beside_the_chips_or_typing_on_them_adds_a_tool(desk):
 
 
 def test_another_agents_form_starts_at_its_name_and_offers_only_what_it_can_use(desk):
-    use(desk, "More")
-    assert use(desk, "Planning")
+    click_control(desk, "More")
+    assert click_control(desk, "Planning")
     scroll = form_of(desk).scroll_area.verticalScrollBar()
     assert scroll.value()
     assert "Set to false" not in form_text(desk)
     click_card(desk, "returns")
     assert not scroll.value()
     assert "plan mode" not in form_text(desk)
-    use(desk, "Inputs")
+    click_control(desk, "Inputs")
     fill(desk, "Inputs 1", "memberId")
     assert "memberId" in text_of(desk, RETURNS)

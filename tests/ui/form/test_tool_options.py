@@ -5,7 +5,7 @@ import pytest
 from studio.project.definitions import Binding
 from tests.support.files import write_files
 from tests.support.ui import type_text
-from tests.ui.helpers.form import click_card, control, form_text, pick, settled, use
+from tests.ui.helpers.form import click_card, click_control, control, form_text, pick, wait_for_snapshot
 
 LEAD = "AI/Agents/lead/agent.yaml"
 AIDE = "AI/Agents/lead/Subagents/aide.yaml"
@@ -47,17 +47,17 @@ def root(tmp_path):
 
 def open_options(window, agent, tool):
     click_card(window, agent)
-    return use(window, tool)
+    return click_control(window, tool)
 
 
 def tool_of(window, agent_id, name):
-    settled(window)
+    wait_for_snapshot(window)
     return next(tool for tool in window.workspace.project.team.agents[agent_id].tools if tool.name == name)
 
 
 def test_a_tool_is_marked_read_only(window):
     chip = open_options(window, "lead", "look")
-    use(window, "Read-only")
+    click_control(window, "Read-only")
     assert tool_of(window, "lead", "look").read_only
     assert chip.text() == "look · read-only"
 
@@ -82,10 +82,10 @@ def test_a_sub_agent_shows_the_options_that_it_inherits(window):
 def test_an_inherited_approval_is_turned_off_and_reset(window):
     before = window.workspace.text(AIDE)
     open_options(window, "aide", "wipe")
-    use(window, "Approve")
+    click_control(window, "Approve")
     assert "approve: false" in window.workspace.text(AIDE)
     assert "on in lead" in form_text(window)
-    use(window, "Reset Approve")
+    click_control(window, "Reset Approve")
     assert window.workspace.text(AIDE) == before
 
 

@@ -12,13 +12,13 @@ from tests.support.files import write_files
 from tests.support.ui import click, finish, type_text, wait_until
 
 
-def example(folder, name="banking"):
+def trusted_example(folder, name="banking"):
     root = shutil.copytree(RESOURCES / "examples" / name, folder / name, ignore=shutil.ignore_patterns(".studio"))
     home.trust_project(root)
     return root
 
 
-def project(folder, provider, files):
+def trusted_project(folder, provider, files):
     """A trusted project whose default model is the fake provider."""
     root = write_files(folder / "team", files)
     interface = f"{{model: openai/fake, api_base: '{provider.url}', price: {{input: 100, output: 100}}}}"
@@ -27,12 +27,12 @@ def project(folder, provider, files):
     return root
 
 
-def say(window, message):
+def send_message(window, message):
     window.chat.setFocus()
     type_text(window, f"{message}\n")
 
 
-def turn_when(window, status, number=1):
+def wait_for_turn(window, status, number=1):
     """The view of the chat's `number`th turn, once it has that status and is drawn."""
     transcript = window.chat.transcript
 
@@ -47,7 +47,7 @@ def turn_when(window, status, number=1):
     return view
 
 
-def cards(window, count=1):
+def question_cards(window, count=1):
     questions = window.chat.transcript.questions
     wait_until(lambda: len(questions.items) == count and all(card.isVisible() for card in questions.items.values()))
     return list(questions.items.values())
@@ -64,10 +64,10 @@ def restart(window, open_window):
     return window
 
 
-def words_in(widget):
+def visible_text(widget):
     labels = [label.text() for label in widget.findChildren(QLabel) if label.isVisibleTo(widget)]
     return "\n".join(labels + [box.toPlainText() for box in widget.findChildren(QTextEdit) if box.isVisibleTo(widget)])
 
 
-def outline(window):
+def trace_outline(window):
     return ["  " * span.id.count(".") + span.name for span in window.trace.table.rows.spans]

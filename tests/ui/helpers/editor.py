@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QLabel
 from tests.support.ui import dialog, press, shown_dialog, type_text, wait_until
 
 
-def source(window, path, after=""):
+def open_source(window, path, after=""):
     """Show the file as text, with the cursor just past the first `after`."""
     page = window.editors.source(path)
     page.setFocus()
@@ -20,12 +20,12 @@ def files_of(root):
     return {file.relative_to(root).as_posix(): file.is_file() and file.read_bytes() for file in found}
 
 
-def command(window, title):
+def run_command(window, title):
     press(window, "Ctrl+Shift+P")
     type_text(window, f"{title}\n")
 
 
-def previewed():
+def wait_for_preview():
     form = dialog()
     wait_until(lambda: form.changes.rows and form._task.done())
     return form
@@ -36,5 +36,5 @@ def confirm(form):
     wait_until(lambda: not shown_dialog())
 
 
-def said(form):
+def label_texts(form):
     return "\n".join(label.text() for label in form.findChildren(QLabel))

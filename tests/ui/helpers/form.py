@@ -24,20 +24,20 @@ def card(window, title):
     return next(card for card in canvas_of(window).tree.cards.values() if card.title == title)
 
 
-def drawn(window):
+def card_outline(window):
     cards = canvas_of(window).tree.cards.values()
     return [f"{'  ' * card.depth}{card.title}" + "".join(f" [{chip}]" for chip in card.chips) for card in cards]
 
 
-def spot(window, area):
+def screen_point(window, area):
     """Where the middle of an area of the plane is, once it has been scrolled to."""
     canvas = canvas_of(window)
-    canvas.bring_into_sight(area)
+    canvas.ensure_visible(area)
     return canvas.on_screen(area).center().toPoint()
 
 
 def click_area(window, area):
-    QTest.mouseClick(canvas_of(window), LEFT, pos=spot(window, area))
+    QTest.mouseClick(canvas_of(window), LEFT, pos=screen_point(window, area))
 
 
 def click_card(window, title):
@@ -52,7 +52,7 @@ def drag(widget, start, end):
 
 def card_menu(window, title):
     click_card(window, title)
-    canvas, point = canvas_of(window), spot(window, card_area(card(window, title)))
+    canvas, point = canvas_of(window), screen_point(window, card_area(card(window, title)))
     QApplication.sendEvent(canvas, QContextMenuEvent(QContextMenuEvent.Reason.Mouse, point, canvas.mapToGlobal(point)))
     return wait_until(QApplication.activePopupWidget)
 
@@ -79,7 +79,7 @@ def control(window, name):
     return found
 
 
-def use(window, name):
+def click_control(window, name):
     found = control(window, name)
     form_of(window).scroll_area.ensureWidgetVisible(found)
     QTest.mouseClick(found.viewport() if hasattr(found, "viewport") else found, LEFT, pos=QPoint(8, 8))
@@ -87,7 +87,7 @@ def use(window, name):
 
 
 def fill(window, name, text):
-    found = use(window, name)
+    found = click_control(window, name)
     press(window, "Ctrl+A")
     press(window, "Backspace")
     type_text(window, text)
@@ -95,7 +95,7 @@ def fill(window, name, text):
 
 
 def pick(window, name, typed):
-    use(window, name)
+    click_control(window, name)
     assert [picker for picker in window.findChildren(Picker) if picker.isVisible()]
     type_text(window, f"{typed}\n")
 
@@ -105,7 +105,7 @@ def form_text(window):
     return "\n".join(label.text() for label in form_of(window).findChildren(QLabel) if label.isVisible())
 
 
-def settled(window):
+def wait_for_snapshot(window):
     """The snapshot has caught up with the typing."""
     workspace = window.workspace
     wait_until(lambda: all(workspace.project.sources[path].text == it.text for path, it in workspace.buffers.items()))

@@ -8,10 +8,10 @@ from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit
 
 from studio.journal.store import Journal
 from tests.support.ui import click, press, wait_until
-from tests.ui.helpers.chat import words_in
+from tests.ui.helpers.chat import visible_text
 
 
-def history_of(root):
+def open_history(root):
     return closing(Journal.of(root))
 
 
@@ -22,7 +22,7 @@ def runs_panel(window):
     return panel
 
 
-def listed(panel, *titles):
+def wait_for_chats(panel, *titles):
     wait_until(lambda: tuple(one.chat.title for one in panel.list.chats) == titles)
 
 
@@ -42,7 +42,7 @@ def pick(box, text):
     box.activated.emit(number)
 
 
-def titled(title):
+def dialog_titled(title):
     def found():
         shown = (one for one in QApplication.topLevelWidgets() if isinstance(one, QDialog) and one.isVisible())
         return next((one for one in shown if one.windowTitle() == title), None)
@@ -50,13 +50,13 @@ def titled(title):
     return wait_until(found)
 
 
-def answer(title, button):
+def answer_dialog(title, button):
     """What the dialog said."""
-    words = words_in(dialog := titled(title))
+    words = visible_text(dialog := dialog_titled(title))
     click(dialog, button)
     return words
 
 
 def choose_file(title, path):
-    titled(title).findChild(QLineEdit, "fileNameEdit").setText(str(path))
-    QFileDialog.accept(titled(title))
+    dialog_titled(title).findChild(QLineEdit, "fileNameEdit").setText(str(path))
+    QFileDialog.accept(dialog_titled(title))

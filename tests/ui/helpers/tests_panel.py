@@ -40,7 +40,7 @@ def statuses(window):
     return {row.title: row.detail.partition(" · ")[0] for row in panel_of(window).list.rows if row.depth}
 
 
-def when(window, **wanted):
+def wait_for_statuses(window, **wanted):
     """Wait until no run is under way and the tests stand so."""
     suite = window.tests.suite
     wanted = {name.replace("_", "-"): standing for name, standing in wanted.items()}
@@ -52,7 +52,7 @@ def show_tests(window):
     return panel_of(window)
 
 
-def follow(area, link):
+def click_link(area, link):
     wait_until(area.widget().isVisible)
     click(area.widget(), link)
 

@@ -5,12 +5,12 @@ from PySide6.QtWidgets import QPlainTextEdit
 from studio.journal.usage import Usage
 from tests.support.synthetic import START, write_chat
 from tests.support.ui import click, dialog, press, wait_until
-from tests.ui.helpers.chat import example, turn_when, words_in
-from tests.ui.helpers.run_history import answer, cells, history_of, runs_panel, select, titled
+from tests.ui.helpers.chat import trusted_example, visible_text, wait_for_turn
+from tests.ui.helpers.run_history import answer_dialog, cells, dialog_titled, open_history, runs_panel, select
 
 
 def comparison():
-    shown = titled("Compare two turns")
+    shown = dialog_titled("Compare two turns")
     wait_until(lambda: shown.outline)
     return shown
 
@@ -20,11 +20,11 @@ def texts(shown):
 
 
 def test_fork_and_compare(open_window, tmp_path):
-    window = open_window(example(tmp_path))
+    window = open_window(trusted_example(tmp_path))
     click(window, "Raise my limit to 8,000 and check my loan")
-    original = turn_when(window, "done").state
+    original = wait_for_turn(window, "done").state
     click(window, "Compare…")
-    assert "Edit and rerun" in answer("There is no other turn to compare with", "OK")
+    assert "Edit and rerun" in answer_dialog("There is no other turn to compare with", "OK")
 
     window.show_span(next(span.id for span in original.tree.spans.values() if span.name == "getCreditScore"))
     click(window, "Edit and rerun from here")
@@ -34,7 +34,7 @@ def test_fork_and_compare(open_window, tmp_path):
     wait_until(form.accept_button.isEnabled)
     click(form, "Rerun")
     wait_until(lambda: window.chat.transcript.chat_id != original.turn.chat_id)
-    fork = turn_when(window, "done").state
+    fork = wait_for_turn(window, "done").state
 
     click(window, "Compare…")
     shown = comparison()
@@ -52,7 +52,7 @@ def test_fork_and_compare(open_window, tmp_path):
 
 
 def test_a_turn_that_never_worked_has_no_time(window, root):
-    with history_of(root) as journal:
+    with open_history(root) as journal:
         write_chat(journal)
         turn = write_chat(journal, at=START + 5)
         call = journal.step(f"{turn.id}.m1")
@@ -64,7 +64,7 @@ def test_a_turn_that_never_worked_has_no_time(window, root):
 
 
 def test_two_chats_from_runs(window, root):
-    with history_of(root) as journal:
+    with open_history(root) as journal:
         write_chat(journal, answer="<b>Yes</b>", calls=[("rate", "done")])
         calls, usage = [("rate", "done"), ("audit", "failed")], Usage(20, 5, None)
         write_chat(journal, answer="No " * 1000, calls=calls, usage=usage, at=START + 5)
@@ -92,6 +92,6 @@ def test_two_chats_from_runs(window, root):
     select(shown.table, 0)
     assert texts(shown)[-1] == "+ <b>Yes</b>"
     click(shown, "Cut here. Show all")
-    assert "No " * 600 in titled("Text differences").view.toPlainText()
-    answer("Text differences", "Close")
-    assert "Differences in 4 of 5 steps" in words_in(shown)
+    assert "No " * 600 in dialog_titled("Text differences").view.toPlainText()
+    answer_dialog("Text differences", "Close")
+    assert "Differences in 4 of 5 steps" in visible_text(shown)

@@ -17,28 +17,37 @@ from studio.ui.theme import theme
 from tests.support.provider import Provider
 from tests.support.synthetic import START, write_chat, write_many_chats
 from tests.support.ui import click, press, type_text, wait_until
-from tests.ui.helpers.chat import outline, words_in
-from tests.ui.helpers.run_history import answer, cells, history_of, listed, pick, runs_panel, select, titled
+from tests.ui.helpers.chat import trace_outline, visible_text
+from tests.ui.helpers.run_history import (
+    answer_dialog,
+    cells,
+    dialog_titled,
+    open_history,
+    pick,
+    runs_panel,
+    select,
+    wait_for_chats,
+)
 
 
 @pytest.fixture
 def journal(root):
-    with history_of(root) as journal:
+    with open_history(root) as journal:
         yield journal
 
 
 def test_the_list_follows_other_processes_and_keeps_the_selection(window, journal):
     panel = runs_panel(window)
     assert list(window.docks.bottom.widgets)[1:4] == ["trace", "runs", "tasks"]
-    assert "No chats yet" in words_in(panel)
+    assert "No chats yet" in visible_text(panel)
     assert not journal.database.path.exists()
     running = write_chat(journal, "<b>First</b>", status="running", usage=Usage(9, 1, None))
-    listed(panel, "<b>First</b>")
+    wait_for_chats(panel, "<b>First</b>")
     assert (cells(panel.list)[0][0], cells(panel.list)[0][-1]) == ("<b>First</b>, running", "no price")
     write_chat(journal, "Second", at=START + 1)
     journal.put_turn(replace(running, status="failed"))
     rename_chat(journal, running.chat_id, "Renamed")
-    listed(panel, "Second", "Renamed")
+    wait_for_chats(panel, "Second", "Renamed")
     assert [(one.chat.title, one.status) for one in panel.list.selected] == [("Renamed", "failed")]
     for control in (one for kind in (QAbstractButton, QComboBox, QTableView) for one in panel.findChildren(kind)):
         assert control.accessibleName() or not control.isVisible()
@@ -66,23 +75,23 @@ def test_filters(window, journal):
     panel = runs_panel(window)
     filters = panel.filters
     type_text(window, "NEEDLE")
-    listed(panel, "Old")
+    wait_for_chats(panel, "Old")
     assert cells(panel.list)[0][0] == "Old, A needle here"
     pick(filters.status, "Failed")
-    wait_until(lambda: "No chat matches" in words_in(panel))
+    wait_until(lambda: "No chat matches" in visible_text(panel))
     click(panel, "Clear Filters")
-    listed(panel, "Handed off", "Failed", "Old")
+    wait_for_chats(panel, "Handed off", "Failed", "Old")
     pick(filters.period, "Last 7")
-    listed(panel, "Handed off", "Failed")
+    wait_for_chats(panel, "Handed off", "Failed")
     wait_until(lambda: filters.agent.count() == 3)
     pick(filters.agent, "loans")
-    listed(panel, "Handed off")
+    wait_for_chats(panel, "Handed off")
     pick(filters.agent, "Any")
     pick(filters.period, "Between")
-    for field in titled("Between dates").findChildren(QLineEdit):
+    for field in dialog_titled("Between dates").findChildren(QLineEdit):
         field.setText("2024-03-01")
-    answer("Between dates", "Show")
-    listed(panel, "Old")
+    answer_dialog("Between dates", "Show")
+    wait_for_chats(panel, "Old")
 
 
 def test_open_rename_and_delete_a_chat_whose_agent_is_gone(window, journal):
@@ -91,8 +100,11 @@ def test_open_rename_and_delete_a_chat_whose_agent_is_gone(window, journal):
     panel = runs_panel(window)
     press(window, "Return")
     press(window, "Return")
-    assert (window.docks.bottom.current, outline(window)) == ("trace", ["gone/ghost", "  model", "  rate", "  model"])
-    wait_until(lambda: "Still here" in words_in(window.chat))
+    assert (window.docks.bottom.current, trace_outline(window)) == (
+        "trace",
+        ["gone/ghost", "  model", "  rate", "  model"],
+    )
+    wait_until(lambda: "Still here" in visible_text(window.chat))
     window.navigator.open_location(
         next(agent.path for agent in window.workspace.project.team.agents.values() if "Subagents" in agent.path), 1
     )
@@ -100,14 +112,14 @@ def test_open_rename_and_delete_a_chat_whose_agent_is_gone(window, journal):
 
     runs_panel(window).list.setFocus()
     press(window, "F2")
-    QTest.keyClicks(titled("Rename the chat").findChild(QLineEdit), "Ghost & co")
-    answer("Rename the chat", "Rename")
-    listed(panel, "Ghost & co", "Kept")
+    QTest.keyClicks(dialog_titled("Rename the chat").findChild(QLineEdit), "Ghost & co")
+    answer_dialog("Rename the chat", "Rename")
+    wait_for_chats(panel, "Ghost & co", "Kept")
     QTest.keyClick(panel.list, Qt.Key.Key_Delete)
-    QTest.keyClick(titled("Delete 1 chat?").focusWidget(), Qt.Key.Key_Return)
+    QTest.keyClick(dialog_titled("Delete 1 chat?").focusWidget(), Qt.Key.Key_Return)
     click(panel, "Delete…")
-    assert "“Ghost & co”" in answer("Delete 1 chat?", "Delete")
-    listed(panel, "Kept")
+    assert "“Ghost & co”" in answer_dialog("Delete 1 chat?", "Delete")
+    wait_for_chats(panel, "Kept")
     wait_until(lambda: window.chat.transcript.chat_id is None)
     assert (window.trace.state, window.chat.agent.name) == (None, "desk")
 
@@ -118,12 +130,12 @@ def test_a_chat_with_an_agent_in_code_appears_and_opens(window, root):
         model = {"model": "openai/fake", "api_base": provider.url}
         code = f"import studio; studio.Agent(name='writer', model={model})('Draft it')"
         subprocess.run([sys.executable, "-c", code], cwd=root, check=True)
-    listed(panel, "Draft it")
+    wait_for_chats(panel, "Draft it")
     assert cells(panel.list)[0][1:3] == ["writer, python:writer", "Python"]
     click(panel, "Open")
-    assert outline(window) == ["writer", "  model"]
+    assert trace_outline(window) == ["writer", "  model"]
     chat = window.chat
-    wait_until(lambda: "Drafted" in words_in(chat))
+    wait_until(lambda: "Drafted" in visible_text(chat))
     assert (chat.title.tabText(0), chat.composer.isEnabled()) == ("Chat with writer", False)
     assert not any(window.actions[id].available for id in ("tests.save", "debug.rerun", "debug.replay"))
     click(chat, "New Chat")
@@ -136,8 +148,8 @@ def test_deleting_several_is_refused_while_one_runs(window, journal):
     panel = runs_panel(window)
     select(panel.list, 1, Qt.KeyboardModifier.ShiftModifier)
     click(panel, "Delete…")
-    answer("Delete 2 chats?", "Delete")
-    assert "“Busy” is running" in answer("That did not work", "OK")
+    answer_dialog("Delete 2 chats?", "Delete")
+    assert "“Busy” is running" in answer_dialog("That did not work", "OK")
     assert len(journal.chats()) == 2
 
 
@@ -147,25 +159,25 @@ def test_clearing_out_says_what_will_go(window, journal):
     write_chat(journal, "Recent", at=time.time())
     panel = runs_panel(window)
     click(window, "Clear out…")
-    answer("Clear out old history", "Show What Will Go")
-    said = answer("Delete 5 chats?", "Delete")
+    answer_dialog("Clear out old history", "Show What Will Go")
+    said = answer_dialog("Delete 5 chats?", "Delete")
     assert all(part in said for part in ("“Question 4”", "and 2 more", "5 turns", "keeps 1 chat"))
-    assert "Deleted 5 chats." in answer("Cleared out", "OK")
-    listed(panel, "Recent", "Running")
+    assert "Deleted 5 chats." in answer_dialog("Cleared out", "OK")
+    wait_for_chats(panel, "Recent", "Running")
 
 
 def test_clearing_out_takes_the_day_as_typed_and_no_other(window, journal):
     write_chat(journal, at=datetime(2024, 3, 1, 12).timestamp())
     runs_panel(window)
     click(window, "Clear out…")
-    form = titled("Clear out old history")
+    form = dialog_titled("Clear out old history")
     field = form.findChild(QLineEdit)
     for typed, sound in (("2024-02-30", False), ("24-03-02", False), ("2024-3-2", True)):
         field.selectAll()
         QTest.keyClicks(field, typed)
-        assert (form.accept_button.isEnabled(), "Write a day" in words_in(form)) == (sound, not sound)
-    answer("Clear out old history", "Show What Will Go")
-    assert "before 2024-03-02" in answer("Delete 1 chat?", "Cancel")
+        assert (form.accept_button.isEnabled(), "Write a day" in visible_text(form)) == (sound, not sound)
+    answer_dialog("Clear out old history", "Show What Will Go")
+    assert "before 2024-03-02" in answer_dialog("Delete 1 chat?", "Cancel")
 
 
 def test_charts_never_draw_an_unknown_cost_as_zero(window, journal):
@@ -194,7 +206,7 @@ def test_charts_never_draw_an_unknown_cost_as_zero(window, journal):
     window.actions.trigger("history.by_agent")
     assert [line[:2] for line in cells(panel.charts.table)] == [["main", "$0.040 + 1 unpriced"], ["loans", "$0.020"]]
     pick(panel.filters.period, "Today")
-    wait_until(lambda: "Nothing ran on those days" in words_in(panel))
+    wait_until(lambda: "Nothing ran on those days" in visible_text(panel))
 
 
 def test_the_focus_goes_to_the_charts_and_back_to_the_list(window, journal):
@@ -213,17 +225,17 @@ def test_a_damaged_history_is_explained(window, journal):
     journal.database.folder.mkdir(exist_ok=True)
     journal.database.path.write_bytes(b"not a database" * 100)
     panel = runs_panel(window)
-    assert "It is damaged" in words_in(panel)
+    assert "It is damaged" in visible_text(panel)
 
 
 def test_slow_work_can_be_cancelled(window):
     work = window.actions.spawn(with_progress(window, "Working", asyncio.Event().wait()))
-    answer("Working", "Cancel")
+    answer_dialog("Working", "Cancel")
     wait_until(work.cancelled)
     panel = runs_panel(window)
     panel.activity.start(asyncio.Event().wait)
     wait_until(panel.activity.isVisible)
     click(panel, "Cancel")
-    assert "It was cancelled." in words_in(panel)
+    assert "It was cancelled." in visible_text(panel)
     click(panel, "Try Again")
-    wait_until(lambda: "No chats yet" in words_in(panel))
+    wait_until(lambda: "No chats yet" in visible_text(panel))

@@ -6,8 +6,17 @@ from PySide6.QtWidgets import QComboBox, QLineEdit
 from tests.support.collector import collecting, parse
 from tests.support.synthetic import START, write_chat
 from tests.support.ui import wait_until
-from tests.ui.helpers.chat import words_in
-from tests.ui.helpers.run_history import answer, cells, choose_file, history_of, listed, pick, runs_panel, titled
+from tests.ui.helpers.chat import visible_text
+from tests.ui.helpers.run_history import (
+    answer_dialog,
+    cells,
+    choose_file,
+    dialog_titled,
+    open_history,
+    pick,
+    runs_panel,
+    wait_for_chats,
+)
 
 SEND = "Send to a collector"
 
@@ -17,7 +26,7 @@ def window(open_window, root):
     """On a chat of two turns, which name a masked value."""
     with (root / "studio.yaml").open("a") as file:
         file.write("redact: [account]\n")
-    with history_of(root) as journal:
+    with open_history(root) as journal:
         first, second = (write_chat(journal, "Look up", f"account=AC-7{n}", at=START + n) for n in range(2))
         journal.database.rows("DELETE FROM chats WHERE id = ?", (second.chat_id,))
         second.chat_id, second.number = first.chat_id, 2
@@ -27,38 +36,38 @@ def window(open_window, root):
 
 
 def fill(address, headers=""):
-    for field, text in zip(titled(SEND).findChildren(QLineEdit), (address, headers), strict=True):
+    for field, text in zip(dialog_titled(SEND).findChildren(QLineEdit), (address, headers), strict=True):
         field.setText(text)
-    answer(SEND, "Send")
+    answer_dialog(SEND, "Send")
 
 
 def test_export_and_import(window, tmp_path):
     file = tmp_path / "loan.studio-chat.json"
     window.actions.trigger("history.export")
-    assert "So do the values of account" in answer("Export the chat", "Choose File…")
+    assert "So do the values of account" in answer_dialog("Export the chat", "Choose File…")
     choose_file("Export", file)
-    assert str(file) in answer("Exported", "OK")
+    assert str(file) in answer_dialog("Exported", "OK")
     assert b"AC-7" not in file.read_bytes()
 
     window.actions.trigger("history.import")
     choose_file("Import a chat", file)
     panel = window.history.panel
-    listed(panel, "Look up", "Look up")
+    wait_for_chats(panel, "Look up", "Look up")
     assert (cells(panel.list)[0][2], panel.list.selected) == ("import", panel.list.chats[:1])
-    wait_until(lambda: "account=[hidden]" in words_in(window.chat))
+    wait_until(lambda: "account=[hidden]" in visible_text(window.chat))
 
     file.write_text("{}")
     window.actions.trigger("history.import")
     choose_file("Import a chat", file)
-    assert "is not a chat" in answer("That did not work", "OK")
+    assert "is not a chat" in answer_dialog("That did not work", "OK")
 
 
 def test_otlp_of_one_turn_as_a_file(window, tmp_path):
     window.actions.trigger("history.otlp")
-    pick(titled("Export OTLP").findChild(QComboBox), "Turn 2")
-    answer("Export OTLP", "Choose File…")
+    pick(dialog_titled("Export OTLP").findChild(QComboBox), "Turn 2")
+    answer_dialog("Export OTLP", "Choose File…")
     choose_file("Export", file := tmp_path / "turn.json")
-    assert "Wrote 2 spans" in answer("Exported", "OK")
+    assert "Wrote 2 spans" in answer_dialog("Exported", "OK")
     assert [span.start_time_unix_nano for span in parse(file.read_bytes())] == [int(START + 1) * 10**9] * 2
 
 
@@ -66,13 +75,13 @@ def test_a_collector_that_refuses_and_then_takes_every_turn(window):
     with collecting() as collector:
         window.actions.trigger("history.collector")
         fill(collector.url, "no sign")
-        assert "Write each header as NAME=VALUE" in words_in(titled(SEND))
+        assert "Write each header as NAME=VALUE" in visible_text(dialog_titled(SEND))
         collector.status = 401
         fill(collector.url, "Authorization=Bearer a=b, X-Team=shop")
-        assert "401" in words_in(titled(SEND))
+        assert "401" in visible_text(dialog_titled(SEND))
         collector.status = 200
-        answer(SEND, "Send")
-        assert "took 4 spans" in answer("Sent", "OK")
+        answer_dialog(SEND, "Send")
+        assert "took 4 spans" in answer_dialog("Sent", "OK")
     _, (path, headers, body) = collector.received
     assert (path, headers["Authorization"], headers["X-Team"]) == ("/v1/traces", "Bearer a=b", "shop")
     assert (len({span.trace_id for span in parse(body)}), b"AC-7" in body) == (2, False)
@@ -82,7 +91,7 @@ def test_sending_to_a_silent_collector_is_cancelled(window):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         window.actions.trigger("history.collector")
         fill(f"http://127.0.0.1:{silent.getsockname()[1]}")
-        answer("Sending to the collector", "Cancel")
+        answer_dialog("Sending to the collector", "Cancel")
         window.actions.trigger("history.clear")
-        answer("Clear out old history", "Show What Will Go")
-        assert "“Look up”" in answer("Delete 1 chat?", "Cancel")
+        answer_dialog("Clear out old history", "Show What Will Go")
+        assert "“Look up”" in answer_dialog("Delete 1 chat?", "Cancel")

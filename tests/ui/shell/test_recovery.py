@@ -13,7 +13,7 @@ from studio.workspace.workspace import Workspace
 from tests.support.processes import has_ended, linux_only
 from tests.support.provider import call
 from tests.support.ui import click, dialog, finish, wait_until
-from tests.ui.helpers.chat import project, say, turn_when, words_in
+from tests.ui.helpers.chat import send_message, trusted_project, visible_text, wait_for_turn
 
 LEAD, AIDE = "AI/Agents/lead/agent.yaml", "AI/Agents/lead/Subagents/aide.yaml"
 TEAM = f'''
@@ -70,7 +70,7 @@ def first_view():
 
 @pytest.fixture
 def root(tmp_path, provider):
-    return project(tmp_path, provider, TEAM)
+    return trusted_project(tmp_path, provider, TEAM)
 
 
 def die_mid_flow(root, status, worker):
@@ -88,11 +88,11 @@ def test_the_chat_and_the_unsent_message_come_back_with_word_of_the_turn(open_wi
     chat = window.chat
     assert (chat.composer.text, chat.transcript.latest.turn.message) == ("Not yet sent", "Water")
     assert chat.notifications.isVisible()
-    assert words_in(chat.notifications) == "1 turn cut off as the program ended"
-    assert ("Stopped as the program closed" in words_in(chat.transcript)) == (worker == "left")
+    assert visible_text(chat.notifications) == "1 turn cut off as the program ended"
+    assert ("Stopped as the program closed" in visible_text(chat.transcript)) == (worker == "left")
     provider.respond = lambda request: "Done"
-    say(window, "")
-    turn_when(window, "done", 2)
+    send_message(window, "")
+    wait_for_turn(window, "done", 2)
     assert chat.notifications.isHidden()
 
 
@@ -103,9 +103,9 @@ def test_a_task_that_was_cut_off_in_another_chat_is_told_once(open_window, root,
     provider.respond = lambda it: "Begun" if it.results else hand_over if "are lead" in it.system else call("soak")
     die_mid_flow(root, "done", worker)
     window = open_window(root)
-    assert words_in(window.chat.notifications) == "1 task cut off in “Water”"
+    assert visible_text(window.chat.notifications) == "1 task cut off in “Water”"
     click(window, "Open That Chat")
-    assert words_in(window.chat.notifications) == "1 task cut off as the program ended"
+    assert visible_text(window.chat.notifications) == "1 task cut off as the program ended"
     finish(window.shut_down())
     assert open_window(root).chat.notifications.isHidden()
 
@@ -130,7 +130,7 @@ def test_the_newest_of_two_texts_comes_first_and_the_other_is_offered(open_windo
     assert window.workspace.buffers[AIDE].text.startswith("# latest")
     wait_until(lambda: window.editors.paths == [LEAD])
     assert banner.isVisible()
-    assert "2 unsaved texts. This is the newest." in words_in(banner)
+    assert "2 unsaved texts. This is the newest." in visible_text(banner)
     assert not window.workspace.save_all()
     click(dialog(), "OK")
     for _ in range(turns):

@@ -35,7 +35,7 @@ def test_the_explorer_shows_routes_muted_and_linked_agents(window):
     shown = rows(window)
     assert [shown[name].chip for name in ("returns", "gifts", "courier")] == ["task", "off", "linked"]
     assert {"store", "desk", "References", "Skills", "Flows", "studio.yaml"} <= shown.keys()
-    assert shown["gifts"].spoken() == "gifts, agent, off, level 3"
+    assert shown["gifts"].accessible_text() == "gifts, agent, off, level 3"
     click_row(window.explorer.tree, "courier")
     assert window.editors.current.buffer.path == "post/AI/Agents/courier/agent.yaml"
 

@@ -7,8 +7,18 @@ from studio.ui.client import jobs
 from tests.support.files import write_files
 from tests.support.provider import Provider, hang
 from tests.support.ui import click, click_row, delete_pending, dialog, finish, press, type_text, wait_until
-from tests.ui.helpers.chat import project, say, turn_when, words_in
-from tests.ui.helpers.tests_panel import EVALS, LEAD, TEAM, badge, follow, respond, show_tests, statuses, when
+from tests.ui.helpers.chat import send_message, trusted_project, visible_text, wait_for_turn
+from tests.ui.helpers.tests_panel import (
+    EVALS,
+    LEAD,
+    TEAM,
+    badge,
+    click_link,
+    respond,
+    show_tests,
+    statuses,
+    wait_for_statuses,
+)
 
 CASES = f"""
 === {EVALS}/greets.yaml
@@ -30,7 +40,7 @@ def provider():
 
 @pytest.fixture
 def root(tmp_path, provider):
-    return project(tmp_path, provider, TEAM + CASES)
+    return trusted_project(tmp_path, provider, TEAM + CASES)
 
 
 def ask_for(root, message):
@@ -42,7 +52,7 @@ def test_record_break_read_the_difference_and_mend(window, open_window, root):
     assert (statuses(window), badge(window)) == ({"greets": "not run", "weighs": "not run"}, "2")
     click(window, "Record")
     click(window, "Run All")
-    when(window, greets="passed", weighs="passed")
+    wait_for_statuses(window, greets="passed", weighs="passed")
     assert (root / EVALS / "weighs.recording.json").exists()
     assert badge(window) == "2 ✓"
     click(window, "Covered: 1 of 1 agent, 1 of 3 tools")
@@ -50,29 +60,29 @@ def test_record_break_read_the_difference_and_mend(window, open_window, root):
 
     window.navigator.open_location(LEAD, 2, 28)
     type_text(window, "s")
-    when(window, greets="out of date", weighs="out of date")
+    wait_for_statuses(window, greets="out of date", weighs="out of date")
     assert (badge(window), panel.coverage.text()) == ("2", "Coverage is out of date")
     press(window, "Ctrl+Z")
-    when(window, greets="passed", weighs="passed")
+    wait_for_statuses(window, greets="passed", weighs="passed")
 
     type_text(window, "s")
     click(window, "Replay")
     press(window, "Ctrl+T")
-    when(window, greets="stale", weighs="stale")
+    wait_for_statuses(window, greets="stale", weighs="stale")
     assert "You are leads." in (root / LEAD).read_text()
-    assert "+You are leads." in words_in(panel.details)
+    assert "+You are leads." in visible_text(panel.details)
     assert (badge(window), panel.summary.property("tone")) == ("2 stale", "warning")
-    assert "--record" not in words_in(panel.details)
+    assert "--record" not in visible_text(panel.details)
     assert "Tests · 2 stale" in map(window.docks.bottom.bar.tabText, range(window.docks.bottom.bar.count()))
-    follow(panel.details, "Record It")
-    when(window, greets="passed", weighs="stale")
+    click_link(panel.details, "Record It")
+    wait_for_statuses(window, greets="passed", weighs="stale")
     assert panel.coverage.text() == "Coverage is out of date"
 
     finish(window.shut_down())
     window = open_window(root)
-    when(window, greets="passed", weighs="stale")
+    wait_for_statuses(window, greets="passed", weighs="stale")
     (root / EVALS / "greets.recording.json").write_text("{}")
-    when(window, greets="out of date", weighs="stale")
+    wait_for_statuses(window, greets="out of date", weighs="stale")
 
 
 def test_a_failed_recording_says_that_the_earlier_one_is_kept(open_window, root):
@@ -80,8 +90,8 @@ def test_a_failed_recording_says_that_the_earlier_one_is_kept(open_window, root)
     panel = show_tests(window)
     click(window, "Record")
     click(window, "Run All")
-    when(window, greets="passed", weighs="could not run")
-    assert "The earlier recording is kept." in words_in(panel.details)
+    wait_for_statuses(window, greets="passed", weighs="could not run")
+    assert "The earlier recording is kept." in visible_text(panel.details)
 
 
 def test_a_failure_links_to_its_line_and_span_and_runs_again_alone(open_window, root, provider):
@@ -91,23 +101,23 @@ def test_a_failure_links_to_its_line_and_span_and_runs_again_alone(open_window, 
     panel = show_tests(window)
     click(window, "Live")
     click(window, "Run All")
-    when(window, greets="passed", weighs="failed")
-    assert "Not recorded" not in words_in(panel.details)
-    follow(panel.details, "Show in Trace")
+    wait_for_statuses(window, greets="passed", weighs="failed")
+    assert "Not recorded" not in visible_text(panel.details)
+    click_link(panel.details, "Show in Trace")
     assert window.trace.table.current.name == "weigh"
     show_tests(window)
-    follow(panel.details, "weighs.yaml:4")
+    click_link(panel.details, "weighs.yaml:4")
     assert window.editors.current.editor.textCursor().blockNumber() == 3
     window.editors.current.editor.go_to(4, 3)
     for _ in "never_":
         press(window, "Delete")
-    when(window, greets="passed", weighs="out of date")
+    wait_for_statuses(window, greets="passed", weighs="out of date")
 
     before = len(provider.requests)
     press(window, "Ctrl+Shift+P")
     type_text(window, "Run Each Test 3 Times\n")
     click(window, "Run Failed")
-    when(window, greets="passed", weighs="passed")
+    wait_for_statuses(window, greets="passed", weighs="passed")
     assert panel.list.current.detail == "passed · 3 of 3 runs passed"
     assert len(provider.requests) - before == 6
 
@@ -126,10 +136,10 @@ def test_a_chat_goes_on_beside_a_test_that_hangs_until_it_is_cancelled(window, r
     wait_until(lambda: statuses(window) == {"greets": "passed", "weighs": "running"})
     wait_until(lambda: message == "hang" or (root / "began").exists())
     assert panel.summary.text() == "1 of 2 tests done"
-    say(window, "hi")
-    turn_when(window, "done")
+    send_message(window, "hi")
+    wait_for_turn(window, "done")
     click(panel, "Cancel")
-    when(window, greets="passed", weighs="not run")
+    wait_for_statuses(window, greets="passed", weighs="not run")
     assert not panel.progress.isVisible()
 
 
@@ -138,9 +148,9 @@ def test_a_worker_that_dies_blames_the_test_and_leaves_nothing_spinning(window, 
     panel = show_tests(window)
     click(window, "Live")
     click(window, "Run All")
-    when(window, greets="passed", weighs="could not run")
+    wait_for_statuses(window, greets="passed", weighs="could not run")
     assert "exit status 7" in panel.summary.text()
-    assert "This test was running" in words_in(panel.details)
+    assert "This test was running" in visible_text(panel.details)
     assert not panel.progress.isVisible()
     assert window.actions["tests.all"].available
 
@@ -149,13 +159,13 @@ def test_nothing_runs_or_is_written_without_trust(open_window, root):
     window = open_window(root.rename(root.with_name("foreign")))
     press(window, "Ctrl+T")
     click(dialog(), "Cancel")
-    when(window, greets="not run", weighs="not run")
+    wait_for_statuses(window, greets="not run", weighs="not run")
     delete_pending()
     assert not (window.workspace.root / ".studio").exists()
     press(window, "Ctrl+T")
     click(dialog(), "Trust and Run")
-    when(window, greets="could not run", weighs="could not run")
-    assert "It has no recording" in words_in(show_tests(window).details)
+    wait_for_statuses(window, greets="could not run", weighs="could not run")
+    assert "It has no recording" in visible_text(show_tests(window).details)
 
 
 def test_closing_the_window_ends_the_tests_worker(window, root):
@@ -175,7 +185,7 @@ def test_tests_pass_breakpoints_and_a_misplaced_one_is_not_passed_over(window, r
     panel = show_tests(window)
     click(window, "Live")
     click(window, "Run All")
-    when(window, greets="passed", weighs="passed")
+    wait_for_statuses(window, greets="passed", weighs="passed")
     assert panel.summary.text() == "2 passed · 1 could not run"
     (root / EVALS / "lost.yaml.txt").unlink()
     wait_until(lambda: panel.summary.text() == "2 passed")

@@ -8,15 +8,15 @@ from studio.ui.trace.rows import TIMELINE
 from tests.support.provider import Provider, call
 from tests.support.synthetic import write_chat
 from tests.support.ui import click, press, type_text, wait_until
-from tests.ui.helpers.chat import project, say, turn_when
-from tests.ui.helpers.run_history import history_of
+from tests.ui.helpers.chat import send_message, trusted_project, wait_for_turn
+from tests.ui.helpers.run_history import open_history
 
 CALLS = [("look", "done"), ("cards", [("pay", "failed"), ("fraud", [("score", "done")])]), ("mail", "timed_out")]
 
 
 @pytest.fixture
 def trace(window):
-    with history_of(window.workspace.root) as journal:
+    with open_history(window.workspace.root) as journal:
         turn = write_chat(journal, calls=CALLS)
     window.show_span(turn.id)
     return window.trace
@@ -90,16 +90,16 @@ def test_the_critical_path_and_the_zoom(window, trace):
 
 def test_all_turns_of_a_chat_stay_in_order_and_follow_a_filter_live(open_window, tmp_path):
     with Provider(lambda request: "Done" if request.last != "Time" else call("current_datetime")) as provider:
-        window = open_window(project(tmp_path, provider, "=== AI/Agents/lead/agent.yaml\nsystem_prompt: Lead."))
+        window = open_window(trusted_project(tmp_path, provider, "=== AI/Agents/lead/agent.yaml\nsystem_prompt: Lead."))
         trace = window.trace
         for number in range(1, 5):
-            say(window, f"Turn {number}")
-            turn_when(window, "done", number)
+            send_message(window, f"Turn {number}")
+            wait_for_turn(window, "done", number)
             if number == 2:
                 window.actions.trigger("trace.turns")
         assert [span.summary for span in trace.table.rows.spans[::2]] == [f"Turn {n}" for n in range(1, 5)]
         assert trace.table.current.summary == "Turn 4"
         choose(trace.bar.choices, "Kind: tool")
-        say(window, "Time")
-        turn_when(window, "done", 5)
+        send_message(window, "Time")
+        wait_for_turn(window, "done", 5)
         wait_until(lambda: listed(trace) == ["lead", ".current_datetime"])

@@ -15,8 +15,8 @@ from studio.ui.trace.panel import TracePanel
 from studio.ui.trace.rows import TIME, TIMELINE, TraceRows
 from studio.ui.widgets.values import PAGE_CHARS, SHOWN_CHARS, preview
 from tests.support.ui import click, delete_pending, dialog, finish, wait_until
-from tests.ui.helpers.chat import words_in
-from tests.ui.helpers.run_history import history_of
+from tests.ui.helpers.chat import visible_text
+from tests.ui.helpers.run_history import open_history
 
 HUGE = "x" * 5_000_000 + "the end"
 
@@ -36,7 +36,7 @@ def panel(qt_loop, tmp_path):
         Step(span((2,), name="ask_user", started=1.0, ended=602.0), {}, "Yes", Detail()),
         *(Step(span((n,), started=602.0, ended=603.0), {}, "", Detail()) for n in range(10, 110)),
     ]
-    with history_of(tmp_path) as journal:
+    with open_history(tmp_path) as journal:
         journal.put_turn(Turn("t", "chat", 1, "done", "Go", 0.0))
         journal.put_steps(steps)
     panel = TracePanel(runs)
@@ -92,7 +92,7 @@ def test_new_rows_leave_selection_and_scroll_alone(panel, count):
 
 def test_a_huge_payload_is_cut_and_can_be_read_to_its_end(panel):
     panel.show_span("t.1.0.2")
-    words = words_in(panel.inspector)
+    words = visible_text(panel.inspector)
     assert len(words) < 2 * SHOWN_CHARS
     assert all(part in words for part in ("lead › child", "id: '7'  # set by the caller", "<b>said</b>"))
     wait_until(panel.inspector.widget().isVisible)
@@ -137,7 +137,7 @@ def test_every_pause_is_folded_and_no_bar_is_lost_when_the_turn_ends_behind_the_
 def test_a_row_and_the_inspector_give_the_same_time_without_the_wait(panel):
     rows = panel.table.rows
     assert [rows.text(panel.state.tree.spans[id], TIME) for id in ("t", "t.1", "t.2")] == ["2.0 s", "1.0 s", ""]
-    assert "2.0 s · not counted: 10 min of pauses" in words_in(panel.inspector)
+    assert "2.0 s · not counted: 10 min of pauses" in visible_text(panel.inspector)
 
 
 def test_the_timeline_is_hidden_or_as_wide_as_its_title(panel):

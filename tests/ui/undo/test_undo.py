@@ -2,7 +2,7 @@
 
 from studio.edits.changes import Change, CreateFile, DeleteFile, MoveFile, TextEdit
 from tests.support.ui import DESK, FLOWS, RETURNS, click, dialog, press, shown_dialog, type_text, wait_until
-from tests.ui.helpers.editor import files_of, said, source
+from tests.ui.helpers.editor import files_of, label_texts, open_source
 
 MOVED = RETURNS.replace("returns", "refunds")
 NEW = "store/AI/Skills/new/SKILL.md"
@@ -19,9 +19,9 @@ EVERYTHING = Change(
 
 
 def test_typing_in_two_files_is_undone_in_order_and_brought_into_sight(window):
-    first = source(window, FLOWS)
+    first = open_source(window, FLOWS)
     type_text(window, "# one")
-    second = source(window, RETURNS)
+    second = open_source(window, RETURNS)
     type_text(window, "# two")
     for _ in range(2):
         press(window, "Backspace")
@@ -42,9 +42,9 @@ def test_typing_in_two_files_is_undone_in_order_and_brought_into_sight(window):
 def test_a_change_over_several_files_is_undone_and_redone_whole(window, root):
     (root / "store/Flows/model.bin").write_bytes(b"\0\xff")
     before = files_of(root)
-    source(window, FLOWS)
+    open_source(window, FLOWS)
     type_text(window, "# unsaved\n")
-    page = source(window, RETURNS)
+    page = open_source(window, RETURNS)
     window.workspace.apply(EVERYTHING)
     after = files_of(root)
     assert window.editors.pages[MOVED] is page
@@ -63,7 +63,7 @@ def test_undo_after_saved_typing_leaves_the_disk_as_it_was(window, root):
     before = files_of(root)
     window.workspace.apply(EVERYTHING)
     for path in (MOVED, NEW):
-        source(window, path)
+        open_source(window, path)
         type_text(window, "# more")
         press(window, "Ctrl+S")
     for _ in range(3):
@@ -73,7 +73,7 @@ def test_undo_after_saved_typing_leaves_the_disk_as_it_was(window, root):
 
 
 def test_undo_never_takes_another_programs_work(window, root):
-    source(window, DESK)
+    open_source(window, DESK)
     type_text(window, "#")
     for path in (MOVED, NEW):
         window.workspace.apply(EVERYTHING)
@@ -81,7 +81,7 @@ def test_undo_never_takes_another_programs_work(window, root):
         (root / path).write_text("theirs")
         theirs = files_of(root)
         press(window, "Ctrl+Z")
-        assert f"{path} has changed since" in said(dialog())
+        assert f"{path} has changed since" in label_texts(dialog())
         assert files_of(root) == theirs
         click(dialog(), "Cancel" if path == MOVED else "Skip This Step")
         wait_until(lambda path=path: not shown_dialog() and len(window.workspace.history.undos) == 1 + (path == MOVED))
@@ -104,9 +104,9 @@ def test_edits_with_one_key_are_one_step_and_stay_unsaved(window, root):
 
 
 def test_text_that_was_given_up_leaves_the_history(window):
-    first = source(window, FLOWS)
+    first = open_source(window, FLOWS)
     type_text(window, "#")
-    source(window, RETURNS)
+    open_source(window, RETURNS)
     type_text(window, "#")
     press(window, "Ctrl+W")
     click(dialog(), "Don’t Save")
@@ -116,7 +116,7 @@ def test_text_that_was_given_up_leaves_the_history(window):
 
 
 def test_the_find_field_undoes_its_own_text(window):
-    page = source(window, FLOWS)
+    page = open_source(window, FLOWS)
     type_text(window, "#")
     press(window, "Ctrl+F")
     type_text(window, "order")
@@ -125,15 +125,15 @@ def test_the_find_field_undoes_its_own_text(window):
 
 
 def test_undo_names_a_file_that_was_rewritten_and_never_passes_it_unasked(window, root):
-    first = source(window, RETURNS)
+    first = open_source(window, RETURNS)
     type_text(window, "#")
-    second = source(window, FLOWS)
+    second = open_source(window, FLOWS)
     type_text(window, "# one\n# two\n")
     press(window, "Ctrl+S")
     (root / FLOWS).write_text(theirs := second.buffer.text + "# theirs\n")
     wait_until(lambda: second.buffer.text == theirs)
     press(window, "Ctrl+Z")
-    assert f"{FLOWS} has changed since" in said(dialog())
+    assert f"{FLOWS} has changed since" in label_texts(dialog())
     assert first.buffer.dirty
     click(dialog(), "Skip This Step")
     wait_until(lambda: len(window.workspace.history.undos) == 1)

@@ -14,8 +14,8 @@ from studio.ui.widgets.rows import Row, RowList
 if TYPE_CHECKING:
     from studio.assist.completion import Completions
 
-_WIDTH, _ROWS_IN_SIGHT, _MOST_ROWS, _MOST_HELP = 380, 8, 200, 280
-_LOOKS = {"key": ("command", "accent"), "value": ("dot", "warning"), "name": ("reference", "tool")}
+_WIDTH, _VISIBLE_ROWS, _MOST_ROWS, _MOST_HELP = 380, 8, 200, 280
+_ICONS = {"key": ("command", "accent"), "value": ("dot", "warning"), "name": ("reference", "tool")}
 _Key = Qt.Key
 
 
@@ -38,10 +38,8 @@ class Suggestions(Frame):
     def offer(self, editor: SourceEditor, found: "Completions", preselect: bool) -> None:
         self._editor, text = editor, editor.buffer.text
         self._replaced = editor.extent(qt_length(text[: found.start]), qt_length(text[: found.end]))
-        self.list.set_rows([Row(item, item.label, *_LOOKS[item.kind]) for item in found.items[:_MOST_ROWS]])
-        self.list.setFixedHeight(
-            min(len(found.items), _ROWS_IN_SIGHT) * self.list.verticalHeader().defaultSectionSize()
-        )
+        self.list.set_rows([Row(item, item.label, *_ICONS[item.kind]) for item in found.items[:_MOST_ROWS]])
+        self.list.setFixedHeight(min(len(found.items), _VISIBLE_ROWS) * self.list.verticalHeader().defaultSectionSize())
         self.list.select_row(0 if preselect else -1)
         self.show()
         self.raise_()

@@ -6,14 +6,14 @@ from PySide6.QtWidgets import QToolTip
 
 from studio.ui.editor.gutter import Mark
 from tests.support.ui import DESK, FLOWS, RETURNS, click, click_row, dialog, press, type_text, wait_until
-from tests.ui.helpers.editor import confirm, files_of, previewed, source
+from tests.ui.helpers.editor import confirm, files_of, open_source, wait_for_preview
 from tests.ui.helpers.form import choose_item
 
 LEFT = Qt.MouseButton.LeftButton
 
 
 def test_keys_and_names_are_completed_as_one_types(window):
-    page, suggestions = source(window, DESK, "true"), window.assistant.suggestions
+    page, suggestions = open_source(window, DESK, "true"), window.assistant.suggestions
     page.editor.insertPlainText("  # 😀")
     type_text(window, "\nskil")
     wait_until(suggestions.isVisible)
@@ -27,7 +27,7 @@ def test_keys_and_names_are_completed_as_one_types(window):
 
 
 def test_enter_after_a_name_of_ones_own_starts_a_line(window):
-    page = source(window, RETURNS, "findOrder")
+    page = open_source(window, RETURNS, "findOrder")
     type_text(window, "\n- ry")
     wait_until(window.assistant.suggestions.isVisible)
     press(window, "Return")
@@ -38,14 +38,14 @@ def test_enter_after_a_name_of_ones_own_starts_a_line(window):
 def test_help_shows_a_flows_own_words_as_text(window, root):
     (root / FLOWS).write_text('def findOrder():\n    """Find <b>it</b>."""\n')
     wait_until(lambda: "<b>" in window.workspace.project.sources[FLOWS].text)
-    source(window, RETURNS, "findO")
+    open_source(window, RETURNS, "findO")
     press(window, "F1")
     assert "Find &lt;b&gt;it" in QToolTip.text()
     QToolTip.hideText()
 
 
 def test_definitions_lead_into_python_and_back(window):
-    editor = source(window, RETURNS, "findO").editor
+    editor = open_source(window, RETURNS, "findO").editor
     point = editor.cursorRect().center()
     for go in (
         lambda: press(window, "F12"),
@@ -59,7 +59,7 @@ def test_definitions_lead_into_python_and_back(window):
 
 
 def test_references_are_listed_and_opened(window):
-    source(window, FLOWS, "findO")
+    open_source(window, FLOWS, "findO")
     press(window, "Shift+F12")
     assert [row.title for row in window.search.list.rows] == ["returns.yaml", "- findOrder"]
     press(window, "Return")
@@ -67,15 +67,15 @@ def test_references_are_listed_and_opened(window):
 
 
 def test_f2_renames_what_is_named_at_the_cursor(window):
-    source(window, DESK, "name: gif")
+    open_source(window, DESK, "name: gif")
     press(window, "F2")
     type_text(dialog(), "presents")
-    confirm(previewed())
+    confirm(wait_for_preview())
     assert "store/desk/presents" in window.workspace.project.team.agents
 
 
 def test_search_finds_unsaved_text_and_names_a_faulty_pattern(window):
-    source(window, FLOWS)
+    open_source(window, FLOWS)
     type_text(window, "# wrap later\n")
     press(window, "Ctrl+Shift+F")
     type_text(window, "wrap")
@@ -92,7 +92,7 @@ def test_search_finds_unsaved_text_and_names_a_faulty_pattern(window):
 
 def test_a_problems_link_creates_the_missing_sub_agent_undoably(window, root):
     before, problems = files_of(root), window.problems.list
-    source(window, DESK, "lu: post")
+    open_source(window, DESK, "lu: post")
     press(window, "Return")
     press(window, "Shift+Tab")
     type_text(window, "- name: loyalty")
@@ -108,7 +108,7 @@ def test_a_problems_link_creates_the_missing_sub_agent_undoably(window, root):
 
 
 def test_the_editor_shows_a_cue_and_takes_the_nearest_name(window):
-    page = source(window, RETURNS, "findOrd")
+    page = open_source(window, RETURNS, "findOrd")
     type_text(window, "d")
     wait_until(lambda: "findOrder" in page.editor.cue)
     press(window, "Ctrl+.")
@@ -119,7 +119,7 @@ def test_the_editor_shows_a_cue_and_takes_the_nearest_name(window):
 
 
 def test_gutter_marks_follow_their_lines_and_clicks_name_a_line(window):
-    editor, clicks, mark = source(window, FLOWS).editor, [], Mark("dot", "error")
+    editor, clicks, mark = open_source(window, FLOWS).editor, [], Mark("dot", "error")
     editor.gutter.set_marks("test", {2: mark})
     editor.gutter.clicked.connect(clicks.append)
     type_text(window, "\n\n")

@@ -8,10 +8,10 @@ from PySide6.QtGui import QKeyEvent, QMouseEvent, QTextCursor
 from PySide6.QtWidgets import QWidget
 
 from studio.project.problems import line_starts
+from studio.ui.assistant.suggestions import Suggestions
 from studio.ui.editor.navigator import Navigator
 from studio.ui.editor.quick_fixes import QuickFixes
 from studio.ui.editor.source import SourceEditor
-from studio.ui.editor.suggestions import Suggestions
 from studio.ui.editor.tabs import EditorTabs
 from studio.ui.explorer.outline import Subject
 from studio.ui.problems.panel import ProblemList
@@ -237,20 +237,20 @@ class Assistant(QObject):
     def _show_cue(self) -> None:
         if editor := self._editor:
             problems = editor.problems_on(editor.textCursor().blockNumber() + 1)
-            titles = [offer.title for problem in problems for offer in self._fixes.offers_for(problem)]
+            titles = [offer.title for problem in problems for offer in self._fixes.for_problem(problem)]
             keys = self._actions["edit.quick_fix"].keys_text
             editor.show_cue(f"{keys}   {'  ·  '.join(titles[:3])}" if titles else "")
 
     def _quick_fix(self) -> None:
         self._workspace.fresh()
         if self._problems.hasFocus() or self._editors.current is None:
-            self._problems.show_offers()
+            self._problems.show_fix_menu()
         elif editor := self._editor:
             problems = editor.problems_on(editor.textCursor().blockNumber() + 1)
-            self._fixes.show_offers(problems, editor.viewport().mapToGlobal(editor.cursorRect().bottomLeft()))
+            self._fixes.show_fix_menu(problems, editor.viewport().mapToGlobal(editor.cursorRect().bottomLeft()))
         else:
             point = self._editors.mapToGlobal(self._editors.rect().center())
-            self._fixes.show_offers(self._workspace.problems_in(self._editors.shown_path), point)
+            self._fixes.show_fix_menu(self._workspace.problems_in(self._editors.shown_path), point)
 
     def _show_menu(self, point: QPoint) -> None:
         menu, actions = popup_menu(self._parent), self._actions

@@ -1,0 +1,1 @@
+"""Help as you type: completion, hover, definitions, references and quick fixes in the editor."""
