@@ -107,8 +107,7 @@ def _summary(results: list[CaseResult]) -> str:
 
 
 def _coverage_lines(coverage: Coverage, results: list[CaseResult]) -> list[str]:
-    (agents_run, agents), (tools_called, tools) = coverage.agent_counts, coverage.tool_counts
-    lines = [f"Covered: {agents_run:,} of {counted(agents, 'agent')}, {tools_called:,} of {counted(tools, 'tool')}."]
+    lines = [f"Covered: {coverage.summary}."]
     gaps = {
         "Not covered": [agent.address for agent in coverage.agents if not agent.ran],
         "Never called": [
@@ -116,6 +115,9 @@ def _coverage_lines(coverage: Coverage, results: list[CaseResult]) -> list[str]:
             for agent in coverage.agents
             for tool, called in agent.tools.items()
             if agent.ran and not called
+        ],
+        "Only recorded or mocked": [
+            f"{tool} by {agent.address}" for agent in coverage.agents for tool in agent.only_recorded
         ],
     }
     for title, names in gaps.items():

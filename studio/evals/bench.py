@@ -7,11 +7,16 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from studio.checks import blocking
 from studio.errors import StudioError
+from studio.evals import format_1
 from studio.evals.capture import steps_in_order
-from studio.evals.limits import breaches
+from studio.evals.limits import breaches, limits_met
+from studio.evals.model_changes import ModelChanges
 from studio.evals.playback import Playback
-from studio.evals.recording import Post, Recording
+from studio.evals.real_flows import RealFlows
+from studio.evals.recording import Authored, Limits, Post, RecordedTurn, Recording
+from studio.evals.request_check import RequestCheck, texts_in
 from studio.evals.stand_ins import StandIns
 from studio.journal.case_results import TEST_ORIGIN, CaseStatus, Finding
 from studio.journal.differences import difference
@@ -33,6 +38,8 @@ class PlayedTurn(Struct):
     message: str
     done: Done
     steps: dict[str, Step]  # by key, in the order of the trace
+    ran: set[str]  # the span ids of those that no recording or mock answered
+    authored: dict[str, Authored] = {}  # by key, in a replay
 
 
 class Played(Struct):
@@ -44,8 +51,8 @@ class Played(Struct):
     findings: list[Finding] = []
     servers: dict[str, list[str]] = {}  # the tools of MCP servers that the case names and no agent started
 
-    def break_off(self, status: CaseStatus, finding: Finding) -> "Played":
-        self.status, self.findings = status, [finding]
+    def break_off(self, status: CaseStatus, *findings: Finding) -> "Played":
+        self.status, self.findings = status, list(findings)
         return self
 
 
@@ -60,8 +67,14 @@ class _PinnedFiles(ProjectFiles):
     def project(self) -> Project:
         return self._pinned
 
+    def start_live(self, agent: str) -> Start:
+        return super().start(agent)
+
     def start(self, agent: str) -> Start:
+        """A replay calls no model, so it needs no interface. CI may lack the file that defines them."""
         start = super().start(agent)
+        if start.obstacle and all(one.code == "missing-interface" for one in blocking(self._pinned, start.agent.id)):
+            start = replace(start, obstacle=None)
         if not self.roles:
             return start
         config = replace(start.team.config, llm_interfaces={name: LlmInterface(name) for name in self.roles})
@@ -84,37 +97,50 @@ class Bench:
             raise StudioError(start.obstacle)
         return start
 
-    async def replay(self, case: Case, recording: Recording, compares: bool = True) -> Played:
+    async def replay(self, case: Case, recording: Recording, compares: bool = True, runs_flows: bool = False) -> Played:
+        """With `runs_flows`, those that are both `real` and `read_only` run."""
         played = self._new_chat(case)
+        real_flows = RealFlows(self.project, case, recording) if runs_flows and case.real else None
+        texts = texts_in(recording.turns, [turn.message for turn in case.turns])
+        models = ModelChanges(self.project, recording)
+        model_changes: dict[str, Finding] = {}  # each once, by its text
         self._files.roles = recording.roles
         try:
             for turn, recorded in zip(case.turns, recording.turns, strict=True):
                 for post in recorded.posts:
                     self._post(played.chat_id, post)
-                director = Playback(recorded, compares)
-                done = await self.runtime.turn(
-                    Order(case.agent, turn.message, chat_id=played.chat_id), _unheard, director
-                )
-                steps = self._note(played, turn, done)
+                requests = RequestCheck(recorded, texts)
+                director = Playback(recorded, requests, models, real_flows, compares)
+                done = await self.runtime.turn(_order(case, turn, played), _unheard, director)
+                steps = self._note(played, turn, done, director.ran)
+                played.turns[-1].authored = requests.today
                 if broken := _fault_in(steps):
                     return played.break_off("error", broken)
-                if change := self._change_in(case, director, steps):
-                    line = case.source.line_of([*turn.at, "message"])
-                    return played.break_off("stale", replace(change, line=line))
+                line = case.source.line_of([*turn.at, "message"])
+                for finding in director.model_changes:
+                    model_changes.setdefault(finding.text, replace(finding, line=line))
+                change = _divergence_of(director, steps)
+                if compares and not change:
+                    met = self._limits_of(recorded, steps)
+                    change = next(breaches(self.project.team, steps, met), None)
+                if change:
+                    return played.break_off("stale", replace(change, line=line), *model_changes.values())
                 if done.status == "waiting":
                     break
         finally:
             self._files.roles = None
-        return played
+        return played.break_off("stale", *model_changes.values()) if model_changes else played
 
     async def live(self, case: Case, recording: Recording | None) -> Played:
+        if obstacle := self._files.start_live(case.agent).obstacle:
+            raise StudioError(obstacle)
         played, director = self._new_chat(case), StandIns(case, recording, self._run_of)
         for turn in case.turns:
-            order, left = Order(case.agent, turn.message, chat_id=played.chat_id), list(turn.answers)
+            order, left = _order(case, turn, played), list(turn.answers)
             done = await self.runtime.turn(order, _unheard, director)
             while done.questions and (answers := self._answers(done, left)):
                 done = await self.runtime.turn(replace(order, message=None, answers=answers), _unheard, director)
-            steps = self._note(played, turn, done)
+            steps = self._note(played, turn, done, director.ran)
             if director.unmatched:
                 return played.break_off("failed", director.unmatched)
             if broken := _fault_in(steps) or _failed_model_call(steps):
@@ -126,20 +152,17 @@ class Bench:
                 break
         return played
 
-    def _change_in(self, case: Case, director: Playback, steps: dict[str, Step]) -> Finding | None:
-        """Where today's project parts from the recording of a turn that has been replayed."""
-        director.check_complete()
-        if found := director.divergence:
-            step = steps.get(found.key) or steps.get(found.key.rpartition(".")[0]) or steps[""]
-            text = f"In {director.agent_at(found.key)}, {found.what}."
-            return Finding(text, span_id=step.span.id, difference=difference(found.recorded, found.now))
-        start = self.start(case)
-        limits = (Finding(text, span_id=step.span.id) for text, step in breaches(start.team, start.agent, steps))
-        return next(limits, None)
+    def _limits_of(self, recorded: RecordedTurn, steps: dict[str, Step]) -> dict[str, Limits]:
+        """Give the limits that the turn met when it was recorded."""
+        if not any(step.request is not None for step in recorded.steps.values()):
+            return {key: step.limits for key, step in recorded.steps.items() if step.limits}
+        # A chat that is being saved may word its errors otherwise than format 1.
+        return format_1.read_limits(recorded) or limits_met(self.project.team, steps)
 
     def _new_chat(self, case: Case) -> Played:
         now = time.time()
         chat = Chat(new_id(16), self.start(case).agent.id, case.name, case.inputs, TEST_ORIGIN, now, now)
+        chat.unattended = case.unattended
         self.journal.put_chat(chat)
         return Played(chat.id)
 
@@ -148,10 +171,10 @@ class Bench:
         turn = Turn(new_id(), chat_id, number, "done", post.title, now, now, post.text, task_id=new_id())
         self.journal.put_turn(replace(turn, tail=post.tail, note=post.note))
 
-    def _note(self, played: Played, turn: CaseTurn, done: Done) -> dict[str, Step]:
+    def _note(self, played: Played, turn: CaseTurn, done: Done, ran: set[str]) -> dict[str, Step]:
         if done.trace_id is None:
             raise StudioError(done.error or "The turn was refused.")
-        played.turns.append(PlayedTurn(turn.message, done, steps_in_order(self.journal, done.trace_id)))
+        played.turns.append(PlayedTurn(turn.message, done, steps_in_order(self.journal, done.trace_id), ran))
         return played.turns[-1].steps
 
     def _run_of(self, call: Step) -> Step:
@@ -168,6 +191,21 @@ class Bench:
                     left.remove(written)
                     break
         return answers
+
+
+def _order(case: Case, turn: CaseTurn, played: Played) -> Order:
+    earlier = [] if played.turns else case.earlier_messages
+    return Order(case.agent, turn.message, chat_id=played.chat_id, earlier_messages=earlier)
+
+
+def _divergence_of(director: Playback, steps: dict[str, Step]) -> Finding | None:
+    """Where today's project parts from the recording of a turn that has been replayed."""
+    director.check_complete()
+    if (found := director.divergence) is None:
+        return None
+    step = steps.get(found.key) or steps.get(found.key.rpartition(".")[0]) or steps[""]
+    text = f"In {director.agent_at(found.key)}, {found.what}."
+    return Finding(text, span_id=step.span.id, difference=difference(found.recorded, found.now))
 
 
 def _fault_in(steps: dict[str, Step]) -> Finding | None:

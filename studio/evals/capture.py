@@ -7,7 +7,8 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from studio.evals.edited import MOCKED, becomes_a_mock
-from studio.evals.recording import Post, RecordedStep, RecordedTurn
+from studio.evals.recording import Authored, Post, RecordedStep, RecordedTurn
+from studio.evals.request_check import cut_of
 from studio.journal import places
 from studio.journal.history import request_of
 from studio.journal.records import Detail, Message, Step, Turn
@@ -31,6 +32,7 @@ def steps_in_order(journal: Journal, trace_id: str) -> dict[str, Step]:
 
 
 def capture(journal: Journal, turns: Iterable[Turn]) -> list[RecordedTurn]:
+    """The turns still have their requests as text. Sealing puts what the author wrote in their place."""
     stored = [(turn, steps_in_order(journal, turn.id)) for turn in turns]
     # Compaction goes by the size of the history, so where it is on, every byte of a reply counts.
     verbatim = any(step.span.name == "compaction" for _, steps in stored for step in steps.values())
@@ -60,12 +62,15 @@ class _Taker:
         if span.kind == "model":
             recorded.request, recorded.output = _request(step), self._reply(key, step)
             recorded.usage, recorded.scripted = span.usage, span.scripted
+            recorded.asked_for = step.detail.legs[0].model if step.detail.legs else None
             return recorded
         if span.kind == "tool":
             recorded.input = step.input
         # A replay runs every agent, and so gets its answer anew.
         if span.kind != "agent" or "output" in (step.detail.replaced or ()):
             recorded.output = step.output
+        if (seen := step.detail.seen or "").endswith(CUT_MARK):
+            recorded.authored = Authored(cut_to=cut_of(recorded, seen.rfind("\n")))
         return recorded
 
     def _detail(self, key: str, step: Step) -> Detail:
@@ -81,7 +86,7 @@ class _Taker:
         if step.span.kind == "agent":
             detail.inputs = whole.inputs
         elif step.span.kind == "hook":
-            detail.path = whole.path
+            detail.path, detail.cause = whole.path, whole.cause  # a failed turn's error quotes the cause
         if step.span.status == "done" and (detail.seen or "").endswith(CUT_MARK):
             detail.seen = None
         return detail

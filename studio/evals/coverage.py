@@ -1,28 +1,47 @@
 """Which agents and tools the cases that passed have exercised."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from studio.journal.case_results import AgentCoverage, CaseResult, Coverage
+from studio.journal.records import Step
 from studio.project.definitions import AgentDef, Team
 from studio.project.uses import agents_reached
+from studio.runtime.gate import Work
+
+
+def noting_runs(work: Work, ran: set[str]) -> Work:
+    """Wrap a step's work, so that `ran` gets the step's span id if the work is done."""
+
+    async def noted(step: Step) -> None:
+        ran.add(step.span.id)
+        await work(step)
+
+    return noted
 
 
 def coverage(team: Team, results: Iterable[CaseResult]) -> Coverage:
     """Of every agent that is not muted, and the tools that it lists. An MCP server counts as one tool."""
     passed = [result for result in results if result.status == "passed"]
-    ran = {agent_id for result in passed for agent_id in result.agents}
-    called: dict[str, set[str]] = {}
-    for agent_id, tool in (pair for result in passed for pair in result.tools):
-        called.setdefault(agent_id, set()).add(tool)
+    agents_run = {agent_id for result in passed for agent_id in result.agents}
+    called = _by_agent(pair for result in passed for pair in result.tools)
+    tools_run = _by_agent(pair for result in passed for pair in result.tools_run)
     tops = (agent for agent in team.agents.values() if agent.parent_id is None)
     reached = {agent.id for top in tops for agent in agents_reached(team, top.id)}
-    return Coverage(
-        [
-            AgentCoverage(agent.id, agent.address, agent.id in ran, _tools(agent, called.get(agent.id, set())))
-            for agent in team.agents.values()
-            if agent.id in reached
-        ]
-    )
+    covered = []
+    for agent in team.agents.values():
+        if agent.id in reached:
+            ran = [name for name, has_run in _tools(agent, tools_run[agent.id]).items() if has_run]
+            tools = _tools(agent, called[agent.id])
+            covered.append(AgentCoverage(agent.id, agent.address, agent.id in agents_run, tools, ran))
+    return Coverage(covered)
+
+
+def _by_agent(calls: Iterable[tuple[str, str]]) -> defaultdict[str, set[str]]:
+    tools = defaultdict(set)
+    for agent_id, tool in calls:
+        tools[agent_id].add(tool)
+    return tools
 
 
 def _tools(agent: AgentDef, called: set[str]) -> dict[str, bool]:

@@ -4,10 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec import Struct
+
 from studio.edits.refactoring import first_few
 from studio.edits.yaml_writing import Writer, inline
 from studio.evals.edited import acted_parts, is_mocked, is_users_answer
 from studio.evals.recording import RecordedStep, RecordedTurn
+from studio.journal.records import Message
 from studio.journal.summaries import one_line
 from studio.project.yaml_tree import Mapping, Node, Sequence, node_of
 
@@ -16,11 +19,27 @@ _LONGEST_ARGUMENT = 40
 _QUOTED_ANSWER = 80
 
 
-def case_text(agent: str | None, inputs: dict[str, Any], messages: list[str], turns: list[RecordedTurn]) -> str:
-    head = {"agent": agent, "inputs": inputs, "now": next(_clock_readings(turns), None), "mocks": _mocks(turns)}
+class Caller(Struct, frozen=True):
+    """What a chat's caller gave."""
+
+    inputs: dict[str, Any]
+    messages: list[str]  # one for each turn
+    earlier_messages: list[Message]
+    unattended: bool
+
+
+def case_text(agent: str | None, caller: Caller, turns: list[RecordedTurn]) -> str:
+    head = {
+        "agent": agent,
+        "inputs": caller.inputs,
+        "now": next(_clock_readings(turns), None),
+        "unattended": caller.unattended,
+        "earlier_messages": [{message["role"]: message["content"]} for message in caller.earlier_messages],
+        "mocks": _mocks(turns),
+    }
     written = [
         {"message": message, "answers": list(_answers(turn)), "expect": _expect(turn)}
-        for message, turn in zip(messages, turns, strict=True)
+        for message, turn in zip(caller.messages, turns, strict=True)
     ]
     parts = [{key: value for key, value in turn.items() if value} for turn in written]
     whole = {key: value for key, value in head.items() if value} | (parts[0] if len(parts) == 1 else {"turns": parts})

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -27,6 +27,35 @@ class Visit(Struct, frozen=True):
     route: str
     step: Step  # the run; for a background task, which no test starts, the call that asks for it
     caller: Step
+
+
+class Covered(NamedTuple):
+    agents: list[str]  # the ids of those that ran
+    tools: list[tuple[str, str]]  # agent id and tool, for the calls that were not refused
+    tools_run: list[tuple[str, str]]  # those that no recording or mock answered
+
+
+def findings_of(case: Case, played: Played) -> list[Finding]:
+    """Why the run does not pass, but for the judge. A wrong route comes first, since the rest often follows from it."""
+    if played.status in ("stale", "error"):
+        return played.findings
+    routes = list(_wrong_routes(case, played))
+    return routes + [finding for finding in played.findings or unmet(case, played) if finding not in routes]
+
+
+def _wrong_routes(case: Case, played: Played) -> Iterator[Finding]:
+    """A run that broke off may only have been on its way, so a missing hand-off counts if it went elsewhere."""
+    for expectation in case.expectations:
+        last = len(case.turns) - 1 if expectation.turn is None else expectation.turn
+        turns = played.turns if expectation.turn is None else played.turns[last : last + 1]
+        visits = list(visits_in(turns))
+        wanted = [entry for one in case.expectations for entry in one.values.get("went_to", ())]
+        went_elsewhere = any(not any(_is_visit(visit, entry) for entry in wanted) for visit in visits)
+        is_complete = len(played.turns) > last and turns[-1].done.status == "done"
+        for at, text, step in _of_visits(expectation.values, visits):
+            if is_complete or went_elsewhere or at[0] == "never_went_to":
+                span_id = step.span.id if step else turns[-1].done.trace_id
+                yield Finding(text, case.source.line_of([*expectation.at, *at]), span_id)
 
 
 def unmet(case: Case, played: Played) -> list[Finding]:
@@ -176,13 +205,18 @@ def _call_text(call: Step, run: Step) -> str:
     return f"{call.span.name} with {_text(call.input)} by {run.span.name}{ending}"
 
 
-def covered(played: Played) -> tuple[list[str], list[tuple[str, str]]]:
-    """The agents that ran, and the tools that each called."""
+def covered(played: Played) -> Covered:
     runs = (step for turn in played.turns for step in turn.steps.values() if step.span.kind == "agent")
-    calls = (pair for pair in calls_in(played.turns) if not was_refused(pair[0]))
-    return (
+    ran = {span_id for turn in played.turns for span_id in turn.ran}
+    calls = {
+        call.span.id: (run.detail.agent_id or "", call.span.name)
+        for call, run in calls_in(played.turns)
+        if not was_refused(call)
+    }
+    return Covered(
         sorted({agent_id for run in runs if (agent_id := agent_id_of(run))}),
-        sorted({(run.detail.agent_id or "", call.span.name) for call, run in calls}),
+        sorted(set(calls.values())),
+        sorted({tool for span_id, tool in calls.items() if span_id in ran}),
     )
 
 

@@ -33,10 +33,12 @@ class _Reply(Struct):
 class _Sender(Progress):
     """Notes which model answered, which may be a fallback."""
 
+    first_model = ""
     model = ""
     scripted = False
 
     def sending(self, interface: str, model: str, scripted: bool, params: dict[str, Any]) -> None:
+        self.first_model = self.first_model or model
         self.model, self.scripted = model, scripted
 
 
@@ -52,7 +54,7 @@ async def ask_judge(bench: Bench, case: Case, played: Played) -> list[Verdict]:
     verdicts = []
     for turn, criterion, _ in criteria_of(case):
         turns = played.turns if turn is None else played.turns[: turn + 1]
-        evidence = as_text({"criterion": criterion, "conversation": list(map(_evidence, turns))})
+        evidence = as_text({"criterion": criterion, "conversation": [*case.earlier_messages, *map(_evidence, turns)]})
         system = _INSTRUCTIONS.format(scope="the whole conversation" if turn is None else "its last turn")
         messages = with_system(system, [{"role": "user", "content": evidence}])
         request = ModelRequest(case.judge_model, messages, [], "judge", use_cache=False, max_retries=_RETRIES)
@@ -64,7 +66,8 @@ async def ask_judge(bench: Bench, case: Case, played: Played) -> list[Verdict]:
             reply = json.decode(text[text.find("{") : text.rfind("}") + 1], type=_Reply)
         except DecodeError:
             raise StudioError(f"The judge model {sender.model} gave no verdict. It said: {one_line(text)}") from None
-        verdicts.append(Verdict(criterion, reply.passed, reply.reason, sender.model, turn))
+        asked_for = sender.first_model if sender.first_model != sender.model else None
+        verdicts.append(Verdict(criterion, reply.passed, reply.reason, sender.model, turn, asked_for))
     return verdicts
 
 

@@ -1,5 +1,7 @@
 """Making a recording from turns that have run, and finding whether one still stands for its case."""
 
+from typing import Literal
+
 from msgspec.structs import replace
 
 from studio.edits.refactoring import first_few
@@ -8,11 +10,14 @@ from studio.evals.bench import Bench, Played
 from studio.evals.capture import capture
 from studio.evals.edited import acted_parts
 from studio.evals.judge import criteria_of
+from studio.evals.limits import limits_met
+from studio.evals.model_changes import ModelChanges
 from studio.evals.playback import given_by
 from studio.evals.recording import VERSION, RecordedTurn, Recording, replies_in
-from studio.evals.scrubbing import Scrubber
+from studio.evals.scrubbing import Scrubber, masked_parts
 from studio.journal.case_results import Finding, Verdict
 from studio.journal.differences import difference
+from studio.journal.sharing.masking import MASK
 from studio.journal.summaries import one_line
 from studio.project.cases import Case
 from studio.project.uses import agents_reached
@@ -33,21 +38,60 @@ def outline(bench: Bench, case: Case, turns: list[RecordedTurn]) -> Recording:
     )
 
 
+def masks_in(case: Case, recording: Recording | None) -> list[Finding]:
+    """Where a live run would take a mask for data."""
+    text = "An earlier message is masked, so the test cannot run live. Put a test value in the place of the mask."
+    earlier = [index for index, message in enumerate(case.earlier_messages) if MASK in message["content"]]
+    lines = [case.source.line_of(["earlier_messages", index]) for index in earlier]
+    return [*masked_parts(case, recording), *(Finding(text, line) for line in lines)]
+
+
+def masked(turns: list[RecordedTurn], scrubber: Scrubber) -> list[RecordedTurn]:
+    """The turns as they may go into git, without their requests."""
+    clean = scrubber.turns(turns)
+    for turn, clean_turn in zip(turns, clean, strict=True):
+        for key, step in clean_turn.steps.items():
+            step.request, step.asked_for = None, scrubber.wording(step.asked_for)
+            if step.detail.effect:
+                parts: tuple[Literal["input", "output"], ...] = ("input", "output")
+                step.masked = [part for part in parts if getattr(step, part) != getattr(turn.steps[key], part)]
+    return clean
+
+
 async def seal(
     bench: Bench, case: Case, turns: list[RecordedTurn], scrubber: Scrubber, verdicts: list[Verdict]
 ) -> tuple[Recording, Played]:
-    """The recording to write, and its replay. Masking changes what the model was sent, so requests are built anew."""
-    draft = outline(bench, case, scrubber.turns(turns))
+    """The recording to write, and its replay. A first replay of the masked turns finds the author's part in them."""
+    draft = outline(bench, case, masked(turns, scrubber))
     played = await bench.replay(case, draft, compares=False)
     if not played.status:
-        verdicts = [replace(one, reason=scrubber.text(one.reason), model=scrubber.text(one.model)) for one in verdicts]
-        rebuilt = capture(bench.journal, bench.journal.turns(played.chat_id))
-        recording = replace(draft, turns=rebuilt, verdicts=verdicts)
+        verdicts = [
+            replace(
+                one,
+                reason=scrubber.text(one.reason),
+                model=scrubber.text(one.model),
+                asked_for=scrubber.wording(one.asked_for),
+            )
+            for one in verdicts
+        ]
+        recording = replace(draft, turns=_rebuilt(bench, draft, played), verdicts=verdicts)
         played = await bench.replay(case, recording)
     if played.status:
         cause = " once its `redact` fields are masked" if scrubber.hides_fields else ""
         raise StudioError(f"This run cannot be recorded, because it does not replay{cause}. {played.findings[0]}")
     return recording, played
+
+
+def _rebuilt(bench: Bench, draft: Recording, played: Played) -> list[RecordedTurn]:
+    """The turns of the draft's replay, with what the author wrote in the place of their requests."""
+    turns = capture(bench.journal, bench.journal.turns(played.chat_id))
+    for turn, drafted, replayed in zip(turns, draft.turns, played.turns, strict=False):
+        limits = limits_met(bench.project.team, replayed.steps)
+        for key, step in turn.steps.items():
+            step.request, step.authored, step.limits = None, replayed.authored.get(key), limits.get(key, {})
+            if original := drafted.steps.get(key):
+                step.asked_for, step.masked = original.asked_for, original.masked
+    return turns
 
 
 def require_real_models(earlier: Recording, turns: list[RecordedTurn], path: str) -> None:
@@ -77,15 +121,27 @@ def changes_since(bench: Bench, case: Case, recording: Recording) -> list[Findin
     for hook, digests in recording.hooks.items():
         if (today := bench.hook_code.digests(hook)) != digests:
             units = (unit for unit in {**digests, **today} if digests.get(unit) != today.get(unit))
-            shown = (
+            shown = [
                 f"{'~' if unit in digests and unit in today else '+' if unit in today else '-'} {unit}"
                 for unit in units
-            )
+            ]
             path, _, flow = hook.rpartition(":")
             text = f"The code of the hook {flow}, in {path}, has changed."
+            if not digests:
+                text, shown = f"The saved chat does not say which code of the hook {flow} ran in it.", []
             findings.append(Finding(text, difference="\n".join(shown)))
-    judged = {(verdict.turn, verdict.criterion) for verdict in recording.verdicts}
+    return [*findings, *_changes_in_judging(bench, case, recording)]
+
+
+def _changes_in_judging(bench: Bench, case: Case, recording: Recording) -> list[Finding]:
+    verdicts = {(verdict.turn, verdict.criterion): verdict for verdict in recording.verdicts}
+    models = ModelChanges(bench.project, recording)
+    findings: dict[str, Finding] = {}  # each once, by its text
     for turn, criterion, line in criteria_of(case):
-        if (turn, criterion) not in judged:
-            findings.append(Finding(f"The recording has no verdict on “{one_line(criterion)}”.", line))
-    return findings
+        if verdict := verdicts.get((turn, criterion)):
+            text = models.of_verdict(verdict, case.judge_model)
+        else:
+            text = f"The recording has no verdict on “{one_line(criterion)}”."
+        if text:
+            findings.setdefault(text, Finding(text, line))
+    return list(findings.values())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -19,7 +19,25 @@ from studio.journal.usage import Usage
 from studio.project.disk import is_inside
 from studio.project.text import MAX_RECORDING_BYTES
 
-VERSION = 1
+VERSION = 2
+
+Prompt = dict[str, list[str]]  # the lines of each part that the author wrote
+Tools = dict[str, dict[str, Any]]  # by name: what the author says of each
+Limits = dict[str, float | None]  # by the name of a setting
+
+
+class Authored(Struct, omit_defaults=True):
+    """The author's part in a step, which a replay compares. It holds none of Studio's own words."""
+
+    # Model calls. `prompt` and `tools` are unset where the run's call before had the same.
+    prompt: Prompt | None = None
+    tools: Tools | None = None
+    lean: bool = False
+    kept: int | None = None  # how many messages a compaction just before it left
+    compaction: dict[str, float] | None = None  # the settings that say when that happens
+    # Tool calls
+    source: str | None = None  # a digest of the skill or the references that it read
+    cut_to: int | None = None  # the `max_tool_result_chars` that cut its result
 
 
 class RecordedStep(Struct, omit_defaults=True):
@@ -27,10 +45,14 @@ class RecordedStep(Struct, omit_defaults=True):
     name: str
     status: SpanStatus = "done"
     input: Any = None  # a call's arguments
-    request: dict[str, Any] | None = None  # a `Request`, with its system prompt as lines
+    request: dict[str, Any] | None = None  # in format 1: a `Request`, with its system prompt as lines
+    authored: Authored | None = None
     output: Any = None
     usage: Usage | None = None
     scripted: bool = False
+    asked_for: str | None = None  # where a fallback replied: the model that was tried first
+    limits: Limits = {}  # those that ended it, or a run below it
+    masked: list[Literal["input", "output"]] = []  # the parts of a flow's call in which a value was replaced
     detail: Detail = msgspec.field(default_factory=Detail)
 
     def as_step(self, key: str) -> Step:
@@ -92,8 +114,14 @@ class _Reply(MessageShape):
     content: str | None = None
 
 
+class _Parameters(Struct):
+    properties: dict[str, Any]
+
+
 class _Function(Struct):
     name: str
+    description: str
+    parameters: _Parameters
 
 
 class _Tool(Struct):
@@ -101,6 +129,7 @@ class _Tool(Struct):
 
 
 class _RequestShape(Struct):
+    add: list[Part] = []
     system: list[str] = []
     tools: list[_Tool] | None = None
 
@@ -137,7 +166,7 @@ def _check_shape(recording: Recording) -> None:
         for step in turn.steps.values():
             if step.kind == "model":
                 msgspec.convert(step.output, _Reply if step.status == "done" else _Reply | None)
-                msgspec.convert(step.request, _RequestShape)
+                msgspec.convert(step.request, _RequestShape | None)
             elif step.kind == "tool":
                 msgspec.convert(step.input, dict)
 

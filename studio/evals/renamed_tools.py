@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from studio.evals.recording import Recording, replies_in
+from studio.evals import format_1
+from studio.evals.recording import Recording, Tools, replies_in
 from studio.journal.history import as_text
 from studio.project.wire import wire_names
 
@@ -14,12 +15,16 @@ class RenamedTools:
     """A tool was renamed if one has gone, one has come, and models are told the same of both but for the name."""
 
     def __init__(self, recording: Recording | None, called: Iterable[str]) -> None:
-        replies = replies_in(recording.turns if recording else [])
-        self._then = _by_name(tool for _, step in replies for tool in (step.request or {}).get("tools") or ())
+        self._then: dict[str, Definition] = {}
+        for _, step in replies_in(recording.turns if recording else []):
+            if step.request:
+                self._then |= _by_name(format_1.read_tools(step.request.get("tools") or []))
+            elif step.authored:
+                self._then |= _by_name(step.authored.tools or {})
         self._now: dict[str, Definition] = {}
         self._called = {wire: name for name, wire in wire_names(called).items()}
 
-    def note_offered(self, tools: Iterable[dict[str, Any]]) -> None:
+    def note_offered(self, tools: Tools) -> None:
         self._now |= _by_name(tools)
 
     def recorded_name(self, name: str) -> str:
@@ -34,8 +39,9 @@ class RenamedTools:
         return self._called.get(gone[0], name) if come == [wire] else name
 
 
-def _by_name(tools: Iterable[dict[str, Any]]) -> dict[str, Definition]:
-    return {tool["function"]["name"]: tool["function"] for tool in tools}
+def _by_name(tools: Tools) -> dict[str, Definition]:
+    """Format 1 has only the names that a model saw, so both sides go by those."""
+    return {name: {"name": name, **tool} for name, tool in format_1.tools_as_stored(tools).items()}
 
 
 def _alike(old: Definition, new: Definition) -> bool:

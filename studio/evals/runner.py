@@ -14,12 +14,12 @@ from studio.errors import StudioError
 from studio.evals.bench import Bench, Played
 from studio.evals.capture import capture
 from studio.evals.coverage import coverage
-from studio.evals.expectations import covered, unmet
+from studio.evals.expectations import covered, findings_of, unmet
 from studio.evals.judge import ask_judge, criteria_of, rejections
 from studio.evals.mcp_names import check_mcp_names
-from studio.evals.recorder import changes_since, require_real_models, seal
+from studio.evals.recorder import changes_since, masks_in, require_real_models, seal
 from studio.evals.recording import RecordedTurn, Recording, read_recording, recording_text
-from studio.evals.scrubbing import Scrubber, masked_parts
+from studio.evals.scrubbing import Scrubber
 from studio.journal.case_results import CaseResult, CaseStatus, Coverage, Finding, Verdict
 from studio.journal.case_runs import CaseRuns
 from studio.journal.usage import NO_USAGE
@@ -145,11 +145,11 @@ class _Trial:
         elif replayed and (changes := changes_since(bench, case, replayed)):
             self._end("stale", changes)
             return
-        if result.live and (masked := list(masked_parts(case, recording))):
+        if result.live and (masked := masks_in(case, recording)):
             self._end("error", masked)
             return
         for _ in range(repeat):
-            played = await (bench.replay(case, replayed) if replayed else bench.live(case, recording))
+            played = await (bench.replay(case, replayed, runs_flows=True) if replayed else bench.live(case, recording))
             # Before `_count`, which stops a turn that waits.
             turns = capture(bench.journal, bench.journal.turns(played.chat_id)) if record else []
             if played.status in (None, "failed"):
@@ -169,7 +169,7 @@ class _Trial:
         result.usage += sum((turn.done.usage for turn in played.turns), NO_USAGE)
         steps = (step for turn in played.turns for step in turn.steps.values())
         result.scripted |= any(step.span.scripted for step in steps)
-        findings, verdicts = played.findings or unmet(case, played), []
+        findings, verdicts = findings_of(case, played), []
         await bench.runtime.stop(played.chat_id)  # or an answer given in the window would run real tools
         is_shown = result.status == "passed" or played.status == "error"
         stored = self._history.keep(bench.journal, played.chat_id)
@@ -179,7 +179,7 @@ class _Trial:
             verdicts = replayed.verdicts if replayed else await ask_judge(bench, case, played)
             findings = rejections(case, played, verdicts)
         if is_shown:
-            result.agents, result.tools = covered(played)
+            result.agents, result.tools, result.tools_run = covered(played)
             result.verdicts = verdicts
             self._end(played.status or ("failed" if findings else "passed"), findings)
         result.passes += not findings

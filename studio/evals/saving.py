@@ -1,11 +1,9 @@
 """Save as test: a chat as a case and its recording, shown before anything is written."""
 
 import posixpath
-import time
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -15,17 +13,18 @@ from studio.edits.create import name_error
 from studio.edits.refactoring import first_few
 from studio.errors import StudioError
 from studio.evals.bench import Bench
-from studio.evals.capture import capture
-from studio.evals.drafting import answer_check, case_text
+from studio.evals.capture import capture, steps_in_order
+from studio.evals.drafting import Caller, answer_check, case_text
 from studio.evals.edited import acted_parts, is_mocked
 from studio.evals.expectations import unmet
-from studio.evals.recorder import outline, seal
+from studio.evals.recorder import masked, masks_in, outline, seal
 from studio.evals.recording import RecordedTurn, Recording, recording_text
-from studio.evals.scrubbing import HIDDEN_NUMBER, Scrubber, masked_parts
+from studio.evals.saved_approvals import settle_approvals
+from studio.evals.scrubbing import HIDDEN_NUMBER, Scrubber
 from studio.journal.case_results import CasePreview
 from studio.journal.closing import recover
-from studio.journal.history import as_text
-from studio.journal.records import Chat, Turn
+from studio.journal.history import as_text, earlier_messages
+from studio.journal.records import Chat, Step, Turn
 from studio.journal.sharing.masking import MASK
 from studio.journal.store import Journal
 from studio.project.cases import Case, read_case
@@ -47,24 +46,32 @@ async def preview_case(root: Path, trace_id: str, name: str, *, config_file: Pat
             recover(journal)
             chat, stored = _turns_up_to(journal, trace_id)
             turns = capture(journal, stored)
+            for turn, own in zip(turns, (turn for turn in stored if not turn.task_id), strict=True):
+                settle_approvals(turn, bench.project.team, is_rerun=own.rerun is not None)
             messages = [_message_of(journal, turn) for turn in stored if not turn.task_id]
+            earlier = earlier_messages(journal, stored[0])
+            hooks = [step for turn in stored for step in steps_in_order(journal, turn.id).values() if _is_hook(step)]
         home, agent = _home_of(bench, chat, name)
 
-        def case_of(inputs: dict[str, Any], messages: list[str], turns: list[RecordedTurn]) -> Case:
-            source = read_case(f"{home.folder}/Evals/{name}.yaml", case_text(agent, inputs, messages, turns))
+        def case_of(caller: Caller, turns: list[RecordedTurn]) -> Case:
+            source = read_case(f"{home.folder}/Evals/{name}.yaml", case_text(agent, caller, turns))
             if source.problems or len(source.text.encode()) > MAX_FILE_BYTES:
                 cause = source.problems[0].message if source.problems else "Its messages are too long."
                 raise StudioError(f"This chat cannot be written as a test. {cause}")
             return Case(f"{home.address}/{name}", home.id, source)
 
         used = inputs_in_use(bench.project, chat.agent_id, chat.inputs)
+        caller = Caller(used, messages, earlier, chat.unattended)
         if not acted_parts(turns):  # else the recording vouches for nothing, whatever has changed
-            await _require_same_project(bench, case_of(used, messages, turns), turns, stored[0].started)
-        scrubber = Scrubber(bench.project, turns, [chat.inputs, messages])
+            await _require_same_project(bench, case_of(caller, turns), turns)
+        doubtful = [] if acted_parts(turns) else _check_hook_code(bench, hooks)
+        scrubber = Scrubber(bench.project, turns, [chat.inputs, messages, [one["content"] for one in earlier]])
         inputs = scrubber.data(used)
-        case = case_of(inputs, list(map(scrubber.text, messages)), scrubber.turns(turns))
+        earlier = [message | {"content": scrubber.text(message["content"])} for message in earlier]
+        caller = Caller(inputs, list(map(scrubber.text, messages)), earlier, chat.unattended)
+        case = case_of(caller, scrubber.turns(turns))
         if acted_parts(turns):  # it is never replayed, and is kept for its results, which answer a live run's calls
-            recording, answer = outline(bench, case, scrubber.turns(turns)), scrubber.text(stored[-1].answer or "")
+            recording, answer = outline(bench, case, masked(turns, scrubber)), scrubber.text(stored[-1].answer or "")
         else:
             recording, played = await seal(bench, case, turns, scrubber, [])
             if findings := unmet(case, played):
@@ -73,9 +80,10 @@ async def preview_case(root: Path, trace_id: str, name: str, *, config_file: Pat
     finally:
         await bench.runtime.aclose()
     recording.masked = [name for name, value in inputs.items() if value != used.get(name)]
+    recording.hooks |= {hook: {} for hook in doubtful}
     offer = answer_check(answer, len(messages)) if stored[-1].status == "done" else ""
     files = {case.path: case.source.text + offer, case.recording_path: recording_text(recording)}
-    notes = [_outlook(recording.turns), *_notes(scrubber, bool(offer), any(masked_parts(case, recording)))]
+    notes = [_outlook(recording.turns, doubtful), *_notes(scrubber, bool(offer), bool(masks_in(case, recording)))]
     return CasePreview(case.name, files, list(_data(recording)), notes)
 
 
@@ -117,7 +125,7 @@ def _home_of(bench: Bench, chat: Chat, name: str) -> tuple[AgentPlace, str | Non
     return home, None if home.id == place.id else place.id
 
 
-async def _require_same_project(bench: Bench, case: Case, turns: list[RecordedTurn], started: float) -> None:
+async def _require_same_project(bench: Bench, case: Case, turns: list[RecordedTurn]) -> None:
     """Otherwise the recording would vouch for files that never gave these replies.
 
     It also notes in `turns` what only a replay shows of an edit: that it hid a refusal, or answered for an agent.
@@ -134,20 +142,42 @@ async def _require_same_project(bench: Bench, case: Case, turns: list[RecordedTu
     if played.findings:
         text = f"The project has changed since this chat ran. {played.findings[0].text} {_RUN_AGAIN}"
         raise StudioError(str(replace(played.findings[0], text=text)))
-    for path in (path for hook in recording.hooks for path in bench.hook_code.files(hook)):
-        if started < (bench.project.root / path).stat().st_mtime <= time.time():
-            raise StudioError(f"{path}, which a hook uses, was saved after this chat began. {_RUN_AGAIN}")
+
+
+def _is_hook(step: Step) -> bool:
+    return step.span.kind == "hook" and bool(step.detail.flow)
+
+
+def _check_hook_code(bench: Bench, hooks: list[Step]) -> list[str]:
+    """Refuse a chat whose hooks ran other code than today's. Gives the hooks for which nobody can tell.
+
+    A chat that an older Studio stored has no digests. Its hooks are surely today's only if no file of theirs was
+    saved since. A fresh clone has newer files with the same code, so a newer file is no reason to refuse.
+    """
+    doubtful = []
+    for step in hooks:
+        hook = f"{step.detail.path}:{step.detail.flow}"
+        if step.detail.code is None:
+            saved = [(bench.project.root / path).stat().st_mtime for path in bench.hook_code.files(hook)]
+            if max(saved) > step.span.started:
+                doubtful.append(hook)
+        elif step.detail.code != bench.hook_code.digest(hook):
+            text = f"The code of the hook {step.detail.flow}, in {step.detail.path}, has changed since this chat ran."
+            raise StudioError(f"{text} {_RUN_AGAIN}")
+    return list(dict.fromkeys(doubtful))
 
 
 def _data(recording: Recording) -> Iterator[tuple[str, str]]:
     if inputs := recording.given.get("inputs"):
         yield "inputs", as_text(inputs)
+    for message in recording.given.get("earlier_messages", ()):
+        yield f"earlier message of the {message['role']}", message["content"]
     for given, turn in zip(recording.given["turns"], recording.turns, strict=True):
         yield from ((f"background task {post.title}", post.text) for post in turn.posts)
         yield "message", given["message"]
         for key, step in turn.steps.items():
             agent = turn.steps[key.rpartition(".")[0]].name
-            parts = {"error": step.detail.error}
+            parts = {"error": step.detail.cause or step.detail.error}
             if step.kind == "agent":
                 agent, parts["answer"] = step.name, step.output
                 parts |= {name: as_text(fact) for name, fact in (step.detail.facts or {}).items() if " of " in name}
@@ -161,7 +191,13 @@ def _data(recording: Recording) -> Iterator[tuple[str, str]]:
             )
 
 
-def _outlook(turns: list[RecordedTurn]) -> str:
+def _outlook(turns: list[RecordedTurn], doubtful_hooks: list[str]) -> str:
+    if doubtful_hooks:
+        names = first_few([hook.rpartition(":")[2] for hook in doubtful_hooks])
+        return (
+            f"This test will not pass yet. An older Studio stored the chat without noting the code of its hooks, and"
+            f" the files of {names} are newer. It is stale, and stops a build, until you record it."
+        )
     if acted := acted_parts(turns):
         return (
             f"This test will not pass yet, because you edited {first_few(acted)}. It expects the agents to make the"

@@ -6,27 +6,32 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from studio.edits.yaml_writing import inline
+from studio.evals.authored import tools_of
+from studio.evals.coverage import noting_runs
 from studio.evals.edited import MOCKED, has_effects, is_mocked
 from studio.evals.matching import holds, is_call, marks_of, was_refused
 from studio.evals.recording import RecordedStep, Recording
 from studio.evals.renamed_tools import RenamedTools
 from studio.journal import summaries
 from studio.journal.case_results import Finding
-from studio.journal.history import request_of
 from studio.journal.records import Step
 from studio.project.cases import Case
 from studio.project.yaml_tree import node_of
-from studio.runtime.gate import Director, Work
+from studio.runtime.gate import Work
+from studio.runtime.observer import Observer
+from studio.runtime.run import Run
 from studio.runtime.signals import Halted, StepFailed
+from studio.runtime.toolbox import Toolbox
 
 
-class StandIns(Director):
+class StandIns(Observer):
     """For one run of a case, through all of its turns."""
 
     schedules = False
 
     def __init__(self, case: Case, recording: Recording | None, run_of: Callable[[Step], Step]) -> None:
         self.unmatched: Finding | None = None
+        self.ran: set[str] = set()  # the span ids of the steps whose work was done
         self._case = case
         self._mocks = list(case.mocks)
         self._run_of = run_of
@@ -37,9 +42,12 @@ class StandIns(Director):
             self._recorded.setdefault((call.name, marks_of(call.input)), []).append((call, run))
         self._renamed = RenamedTools(recording, (call.name for call, _ in calls))
 
+    async def before_request(self, run: Run, toolbox: Toolbox) -> None:
+        if self._recorded:
+            self._renamed.note_offered(await tools_of(run, toolbox))
+
     async def perform(self, step: Step, work: Work) -> None:
-        if step.span.kind == "model":
-            self._renamed.note_offered(request_of(step).tools or ())
+        work = noting_runs(work, self.ran)
         if step.span.kind != "tool" or was_refused(step):
             await work(step)
         elif mock := self._mock_for(step):

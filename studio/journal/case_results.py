@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from studio.journal.summaries import counted
 from studio.journal.usage import NO_USAGE, Usage
 
 TEST_ORIGIN = "test"  # of the chats that tests leave in the history
@@ -34,6 +35,7 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     reason: str
     model: str
     turn: int | None = None  # from 0; None for the whole chat
+    asked_for: str | None = None  # where `model` was a fallback: the one that was tried first
 
 
 class CaseResult(Struct):
@@ -54,7 +56,8 @@ class CaseResult(Struct):
     usage: Usage = NO_USAGE  # of all runs, as recorded where it was replayed; without the judge's
     verdicts: list[Verdict] = []
     agents: list[str] = []  # the ids of those that ran
-    tools: list[tuple[str, str]] = []  # agent id and tool, for each call that ran
+    tools: list[tuple[str, str]] = []  # agent id and tool, for each call that was not refused
+    tools_run: list[tuple[str, str]] = []  # those of them that really ran, and had no recorded or mocked result
 
     @property
     def failures(self) -> list[str]:
@@ -88,6 +91,12 @@ class AgentCoverage(Struct, frozen=True):
     address: str
     ran: bool
     tools: dict[str, bool]  # whether each was called
+    tools_run: list[str] = []  # those that really ran in some test
+
+    @property
+    def only_recorded(self) -> list[str]:
+        """The tools that were called, and always answered by a recording or a mock."""
+        return [name for name, called in self.tools.items() if called and name not in self.tools_run]
 
 
 class Coverage(Struct, frozen=True):
@@ -104,6 +113,14 @@ class Coverage(Struct, frozen=True):
     def tool_counts(self) -> tuple[int, int]:
         called = [called for agent in self.agents for called in agent.tools.values()]
         return sum(called), len(called)
+
+    @property
+    def summary(self) -> str:
+        """Such as `2 of 3 agents, 4 of 5 tools (1 ran, 3 only recorded or mocked)`."""
+        (agents_run, agents), (called, tools) = self.agent_counts, self.tool_counts
+        text = f"{agents_run:,} of {counted(agents, 'agent')}, {called:,} of {counted(tools, 'tool')}"
+        recorded = sum(len(agent.only_recorded) for agent in self.agents)
+        return f"{text} ({called - recorded:,} ran, {recorded:,} only recorded or mocked)" if called else text
 
     def may_lack_a_task(self, results: Iterable[CaseResult]) -> bool:
         """Whether an agent may be uncovered because no test starts a `delegate_task`."""

@@ -137,6 +137,17 @@ TURN = Record(
     one_of=("message",),
 )
 
+EARLIER_MESSAGE = Record(
+    "an earlier message",
+    {
+        "user": Key(_PROSE, "What the user said."),
+        "assistant": Key(_PROSE, "What the agent answered."),
+        "system": Key(_PROSE, "Instructions that the caller sent."),
+    },
+    exclusive=(("user", "assistant"), ("user", "system"), ("assistant", "system")),
+    one_of=("user", "assistant", "system"),
+)
+
 CASE = Record(
     "a test",
     {
@@ -144,11 +155,18 @@ CASE = Record(
         "agent": Key(Name("linked-agent"), "The agent to run, by its address.", default_text="the owner of `Evals/`"),
         "inputs": Key(Json(), "The chat's inputs.", common=True),
         "now": Key(Text(), "What `current_datetime` gives, in ISO 8601; UTC without an offset.", None, "the clock"),
+        "earlier_messages": Key(
+            ListOf(EARLIER_MESSAGE), "A history that the caller sends with the first message, as an OpenAI client does."
+        ),
+        "unattended": Key(Flag(), "Nobody can be asked: `ask_user` is not offered, and approvals are denied.", False),
         "message": _MESSAGE,
         "answers": _ANSWERS,
         "turns": Key(ListOf(Either(_PROSE, TURN)), "Several turns of one chat, in place of `message`."),
         "mocks": Key(ListOf(Entry(MOCK)), "Results for tools. The first mock that fits a call answers it."),
-        "real": Key(_one_or_more(Name("tool")), "Flows and MCP tools that really run when models do."),
+        "real": Key(
+            _one_or_more(Name("tool")),
+            "Flows and MCP tools that really run when models do. A `read_only` flow also runs in a replay.",
+        ),
         "expect": Key(EXPECT, "What must hold of the last answer, and of all turns' traces together.", common=True),
         "judge_model": Key(Name("model"), "The model that checks `judge`.", "default"),
     },
@@ -212,6 +230,16 @@ class Case(Struct, frozen=True):
             return None
         time = datetime.fromisoformat(self.source.values["now"].strip().upper())
         return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+    @property
+    def earlier_messages(self) -> list[dict[str, str]]:
+        """Each has a `role` and its `content`."""
+        written = _listed(self.source.values.get("earlier_messages"))
+        return [{"role": role, "content": text} for message in written for role, text in message.items()]
+
+    @property
+    def unattended(self) -> bool:
+        return bool(self.source.values.get("unattended"))
 
     @property
     def mocks(self) -> list[dict[str, Any]]:

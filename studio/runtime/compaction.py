@@ -3,10 +3,11 @@
 from studio.journal import places
 from studio.journal.history import Entry, Request, as_text, runtime_message, with_system
 from studio.journal.records import Message
-from studio.journal.usage import CHARS_PER_TOKEN, estimate_tokens
+from studio.journal.usage import CHARS_PER_TOKEN
 from studio.models.contract import ModelRequest
 from studio.runtime.conversation import Conversation
 from studio.runtime.model_calls import call_model
+from studio.runtime.observer import ContextUse, Observer
 from studio.runtime.run import Run
 
 ASSUMED_WINDOW = 128_000
@@ -27,7 +28,11 @@ async def compact_if_due(run: Run, conversation: Conversation, iteration: int, s
 
     # Recorded, so that a replay under another model summarises at the same point.
     window = settings.compaction_context_window_tokens or await run.fact("window", models_window, ASSUMED_WINDOW)
-    if _size(run, conversation, iteration, system) < window * settings.compaction_threshold_fraction:
+    threshold = window * settings.compaction_threshold_fraction
+    use = ContextUse(system, conversation.messages, _reported_tokens(run, iteration), threshold)
+    director = run.execution.gate.director
+    is_due = director.is_compaction_due(run, iteration, use) if isinstance(director, Observer) else use.is_over()
+    if not is_due:
         return
     entries = conversation.entries
     cut = max(len(entries) - max(settings.compaction_keep_recent_messages, 1), 0)
@@ -55,12 +60,10 @@ async def compact_if_due(run: Run, conversation: Conversation, iteration: int, s
         conversation.replace([Entry(summary, summary), *kept, *entries[cut:]])
 
 
-def _size(run: Run, conversation: Conversation, iteration: int, system: str) -> int:
-    counted = estimate_tokens(len(system) + len(as_text(conversation.messages).encode()))
+def _reported_tokens(run: Run, iteration: int) -> int:
     last = run.execution.gate.steps.get(places.model(iteration - 1).under(run.key))
     # A call that was retried has the tokens of every attempt, so it says nothing about size.
-    reported = last.span.usage.tokens if last and last.span.usage and not last.detail.attempts else 0
-    return max(counted, reported)
+    return last.span.usage.tokens if last and last.span.usage and not last.detail.attempts else 0
 
 
 def _is_summary(message: Message) -> bool:

@@ -14,6 +14,7 @@ from studio.runtime.calls import Batch
 from studio.runtime.compaction import compact_if_due
 from studio.runtime.conversation import Conversation
 from studio.runtime.model_calls import call_model
+from studio.runtime.observer import Observer
 from studio.runtime.run import Run
 from studio.runtime.schemas import parse_answer
 from studio.runtime.signals import RunEnded
@@ -98,6 +99,8 @@ def _resume(run: Run, reply: Step) -> Conversation:
 
 async def _ask(run: Run, conversation: Conversation, iteration: int, system: str, toolbox: Toolbox) -> Step:
     settings = run.agent.settings
+    if isinstance(director := run.execution.gate.director, Observer):
+        await director.before_request(run, toolbox)
     await compact_if_due(run, conversation, iteration, system)
     must_answer = iteration > settings.max_iterations
     if must_answer:

@@ -8,7 +8,7 @@ from studio.errors import StudioError
 from studio.journal import places
 from studio.journal.debugging import Divergence
 from studio.journal.events import Done
-from studio.journal.history import Part, message_of, request_of
+from studio.journal.history import Part, earlier_messages, message_of, request_of
 from studio.journal.records import OPEN, Message, Step, Turn
 from studio.journal.store import Journal
 from studio.runtime.calls import CUT_MARK
@@ -17,7 +17,7 @@ from studio.runtime.gate import Director, Emit, Work
 from studio.runtime.orders import Claim
 from studio.runtime.signals import Halted, RunEnded, StepFailed, Suspended
 
-_FROM_THE_PROJECT = ("read_skill", "search_references")  # they read its files and nothing else, so they run again
+FROM_THE_PROJECT = ("read_skill", "search_references")  # they read its files and nothing else, so they run again
 
 
 class Replay(Director):
@@ -25,8 +25,7 @@ class Replay(Director):
 
     live = False
 
-    def __init__(self, recording: dict[str, Step], same_models: bool = False) -> None:
-        self._same_models = same_models
+    def __init__(self, recording: dict[str, Step]) -> None:
         self.divergence: Divergence | None = None
         self._recording = {key: step for key, step in recording.items() if places.runs_with(key, "")}
         self._replayed: dict[str, Step] = {}
@@ -57,7 +56,7 @@ class Replay(Director):
             raise self._diverge(Divergence(key, f"its {step.span.name} hook is another flow", *flows))
         drives_a_child = places.CHILD.under(key) in self._recording or then.route == "answer_subagent"
         is_built_in = recorded.span.status == "done" and not (then.facts or then.flow)  # not a mock or a flow
-        if drives_a_child or then.asks is not None or (is_built_in and step.span.name in _FROM_THE_PROJECT):
+        if drives_a_child or then.asks is not None or (is_built_in and step.span.name in FROM_THE_PROJECT):
             await self._work_unless_edited(step, work, recorded)
         else:
             take_result(step, recorded)
@@ -99,7 +98,7 @@ class Replay(Director):
         then, now = _changes(self._recording, recorded, before_then), _changes(self._replayed, step, before_now)
         self._compared[key] = (then, now)
         for what in then:
-            if then[what] != now[what] and (self._same_models or what != "model or its parameters"):
+            if then[what] != now[what]:
                 raise self._diverge(Divergence(key, f"the request differs in its {what}", then[what], now[what]))
 
     def _diverge(self, divergence: Divergence) -> Halted:
@@ -152,8 +151,9 @@ async def replay(runtime: Runtime, trace_id: str, emit: Emit) -> tuple[Done, Div
         raise StudioError("Only a turn that has ended or waits can be replayed.")
     chat, scratch = source.chat(original.chat_id), Journal(None)
     turn = Turn(original.id, chat.id, original.number, "running", original.message, original.started)
+    turn.earlier_messages = earlier_messages(source, original)
     recording = source.steps(trace_id)
-    director = Replay(recording, same_models=True)
+    director = Replay(recording)
     offline = Runtime(runtime.root, origin=chat.origin, source=runtime.source_for(original), journal=scratch)
     try:
         scratch.put_chat(chat)

@@ -75,7 +75,7 @@ def test_cases_are_listed_by_agent_and_path(tmp_path):
     assert in_cases(project) == []
 
 
-def test_the_manuals_example_is_a_sound_case():
+def test_the_manuals_examples_are_sound_cases():
     page = (Path(__file__).parents[2] / "docs" / "testing.md").read_text("utf-8")
-    (text,) = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
-    assert read_case("one.yaml", text).problems == []
+    cases = [text for text in re.findall(r"```yaml\n(.*?)```", page, re.DOTALL) if "message:" in text]
+    assert [read_case("one.yaml", text).problems for text in cases] == [[], [], []]

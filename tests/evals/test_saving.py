@@ -1,6 +1,3 @@
-import os
-import time
-
 import msgspec
 import pytest
 
@@ -88,8 +85,8 @@ async def test_what_cannot_be_vouched_for_is_refused(shop):
     assert "no trace" in await refusal("nothing")
     assert "is taken" in await refusal(done.trace_id, "taken")
     assert "starts with a letter" in await refusal(done.trace_id, "../one")
-    os.utime(shop.root / "Flows/deep/base.py", (time.time(),) * 2)
-    assert "Flows/deep/base.py, which a hook uses" in await refusal(done.trace_id)
+    shop.edit("Flows/deep/base.py", "100", "200")
+    assert "The code of the hook Guard, in Flows/flows.py, has changed" in await refusal(done.trace_id)
     lab.agents(main="inputs: [customer]\nconstraints: Be brief.")
     assert "+- Be brief." in await refusal(done.trace_id)
     lab.respond(main=hang())

@@ -23,6 +23,7 @@ STALE = [
     (FLOWS, "print(text", "print(text, 1", "~ flows.py: _log"),
     ("Flows/rules.py", "return MOST", "return MOST + 1", "~ rules.py: limit"),
     ("Flows/deep/base.py", "100", "100.0", "~ deep/base.py: MOST"),
+    ("studio.yaml", "openai/main", "openai/other", "recorded on openai/main, and `default` now names openai/other"),
     (CASE, "Pay me", "Pay us", '+{"turns": [{"message": "Pay us"}]}'),
     (CASE, "C1", "C2", "C2"),
     (CASE, "paid: 50", "paid: 5", "The test has changed"),
@@ -30,9 +31,8 @@ STALE = [
     (CASE, "message:", "answers: [approve]\nmessage:", "approve"),
 ]
 FRESH = [
-    ("studio.yaml", "openai/main", "openai/other"),
     ("studio.yaml", "input: 1000", "input: 7"),
-    (CLERK, "tools:", "settings: {llm_interface: anthropic/claude-sonnet-4-5, thinking: high}\ntools:"),
+    (CLERK, "tools:", "settings: {thinking: high}\ntools:"),
     (FLOWS, "def Guard(arguments):", '# Why\ndef Guard(\n    arguments,\n):\n    """Guards."""'),
     (FLOWS, '_log(f"paid {amount}")', "pass"),
     (FLOWS, "def Other(): ...", "import json\ndef Other(): return json"),
@@ -75,7 +75,8 @@ async def test_a_colleagues_interfaces_and_context_window_change_nothing(suite):
     lab.respond(main=[spawn, "Done"], helper="Helped " * 200, Summarise="Short")
     await suite.record("turns: [One, Two]")
     assert lab.requests("Summarise")
-    lab.write("=== studio.local.yaml\nllm_interfaces: {default: {model: openai/gpt-4.1}, mine: {model: openai/x}}")
+    lab.write("=== studio.local.yaml\nllm_interfaces: {default: {script: script.yaml}, mine: {model: openai/x}}")
+    lab.write("=== script.yaml\nrules: [reply: Hi]")
     await suite.replays()
 
 
@@ -84,7 +85,7 @@ async def test_equal_runs_give_equal_bytes_that_name_no_machine(shop):
     await shop.record(shop.head + "real: pay")
     first = shop.recording.read_bytes()
     await shop.record()
-    assert shop.recording.read_bytes() == first and json.loads(first)["version"] == 1
+    assert shop.recording.read_bytes() == first and json.loads(first)["version"] == 2
     assert b"<project>" in first and not any(text.encode() in first for text in (str(shop.root), "127.0.0.1", "noise"))
     shop.recording.write_bytes(b"\xef\xbb\xbf" + first.replace(b"\n", b"\r\n"))
     await shop.replays()
@@ -92,7 +93,7 @@ async def test_equal_runs_give_equal_bytes_that_name_no_machine(shop):
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [("<<<<<<< HEAD", "is damaged"), ('{"version": 2}', "newer"), ('{"version":1,"given":{},"turns":[]}', "damaged")],
+    [("<<<<<<< HEAD", "is damaged"), ('{"version": 3}', "newer"), ('{"version":1,"given":{},"turns":[]}', "damaged")],
 )
 async def test_a_recording_that_cannot_be_read_is_an_error_and_is_never_overwritten(suite, text, words):
     suite.case("message: Hi")

@@ -20,11 +20,19 @@ def root(tmp_path):
 
 
 def test_no_part_of_a_recording_of_format_1_is_lost(root):
-    assert json.loads(recording_text(read_recording(root, PATH))) == json.loads(TEXT)
+    assert keeps(json.loads(recording_text(read_recording(root, PATH))), json.loads(TEXT))
+
+
+def keeps(written, stored):
+    """A record may have gained fields since, which are then empty."""
+    if isinstance(stored, dict):
+        return stored.keys() <= written.keys() and all(keeps(written[key], stored.get(key)) for key in written)
+    if isinstance(stored, list):
+        return len(written) == len(stored) and all(map(keeps, written, stored))
+    return written == stored
 
 
 async def test_a_recording_of_format_1_still_passes(root):
-    """Rewording a built-in prompt or tool fails this, as it would make every user's recordings stale."""
     (result,) = await run_tests(root)
     assert (result.status, result.failures, result.live) == ("passed", [], False)
     assert (result.agents, result.tools) == (["main", "main/clerk"], [("main", "task"), ("main/clerk", "pay")])

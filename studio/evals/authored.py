@@ -1,0 +1,200 @@
+"""What a project's author put into a request, taken from the definitions and never from the request's text.
+
+A recording holds this in place of the request, so Studio may word its prompts and tools as it likes. The names and
+layouts here are part of the recording's format. A new key of an agent that reaches a model needs an entry here, which
+must be absent while the key is not used.
+"""
+
+import json
+from collections.abc import Iterator
+from hashlib import sha256
+from typing import Any
+
+from msgspec import to_builtins
+
+from studio.evals import parameter_schema
+from studio.evals.recording import Prompt, Tools
+from studio.project.definitions import AgentDef, SkillDef, SubAgentDef
+from studio.project.listed_tools import ListedTools
+from studio.project.roles import accepting, declared_inputs
+from studio.runtime.flows.calling import load_flow
+from studio.runtime.run import Run
+from studio.runtime.toolbox import Toolbox
+from studio.runtime.tools.tool import Tool
+
+WORKER = "spawn_worker"
+PLANNER = "enter_plan_mode"
+
+
+def prompt_of(run: Run) -> Prompt:
+    """Give the author's parts of the run's system prompt."""
+    agent, role = run.agent, run.brief.role
+    loaded = [skill for skill in agent.skills if skill.auto_load]
+    sections = {
+        "instructions": _instructions(run),
+        "procedures": _procedures(agent) if helper_route(run) == PLANNER else "",
+        "sub-agents": "\n".join(_sub_agent_lines(run)) if role.may_hand_off else "",
+        "skills": "\n".join(f"- {skill.name}: {_one_line(skill.description)}" for skill in _on_demand(agent)),
+        "loaded skills": paragraphs(*(skill_text(run, skill) for skill in loaded)),
+        "tables": "\n".join(f"- {skill.name}: {', '.join(skill.tables)}" for skill in loaded if skill.tables),
+        "planning": agent.planning.prompt if agent.planning and role.depth == 0 else "",
+        "additional context": run.additional_context,
+        "response prompt": role.response_prompt,
+        "output schema": "" if role.output_schema is None else json.dumps(role.output_schema, ensure_ascii=False),
+        "constraints": "\n".join(map(_constraint, role.constraints)),
+    }
+    return {name: paragraphs(text).split("\n") for name, text in sections.items() if paragraphs(text)}
+
+
+async def tools_of(run: Run, toolbox: Toolbox) -> Tools:
+    """Give what the author says of each tool: the listed ones in their order, then the others by name."""
+    offered = {tool.name: tool for tool in toolbox.listed.values()}
+    declared = {name for above in run.lineage() for name in declared_inputs(above.agent, run.execution.team)}
+    tools: Tools = {}
+    for entry, _ in ListedTools(run.agent, run.skills_read, run.brief.caps).offered():
+        if entry.flow and entry.name in offered:
+            bound = {binding.parameter for rule in offered[entry.name].rules for binding in rule.bind}
+            fields = (await load_flow(run, entry.flow)).fields
+            schema = parameter_schema.of_flow(field for field in fields if field.name not in declared | bound)
+            tools[entry.name] = {"description": entry.flow.docstring, "parameters": schema}
+        elif entry.name in offered and offered[entry.name].kind != "flow":
+            tools[entry.name] = {}
+    for server in run.agent.mcp_interfaces:
+        for listed in run.execution.mcp_tool_lists[f"tools of {server}"]:
+            if tool := offered.get(f"MCP__{server}__{listed['name']}"):
+                tools[tool.name] = _mcp_tool(tool, listed, declared)
+    turned_on = dict(_own_tools(run))
+    if run.brief.role.may_hand_off:
+        turned_on |= _hand_offs(run)
+    for name in sorted(turned_on):
+        tools.setdefault(name, turned_on[name])
+    as_stored: Tools = json.loads(json.dumps(to_builtins(tools)))  # a default may be a tuple
+    return as_stored
+
+
+def source_digest(run: Run, tool: str, arguments: dict[str, Any]) -> str:
+    """Give a digest of the files that a call of `read_skill` or `search_references` reads."""
+    if tool == "read_skill":
+        skills = [skill for skill in run.agent.skills if skill.name == arguments.get("name")]
+        read: object = [(skill.body.strip(), skill.tables) for skill in skills]
+    else:
+        read = [(one.path, one.title, one.description, one.body) for one in run.agent.references]
+    return sha256(json.dumps(read).encode()).hexdigest()[:12]
+
+
+def helper_route(run: Run) -> str | None:
+    """Give the tool that started a worker, a planner or a spawned agent. Any other run has None."""
+    return run.brief.route if run.brief.helper and run.brief.route != "task" else None
+
+
+def skill_text(run: Run, skill: SkillDef) -> str:
+    tables = (run.step.detail.facts or {}).get(f"schema of {skill.name}") if skill.tables else ""
+    return paragraphs(f"### {skill.name}", skill.body, tables and f"```sql\n{tables}\n```")
+
+
+def paragraphs(*texts: str | None) -> str:
+    written = [text for text in texts if text and not text.isspace()]
+    return "\n\n".join(text.lstrip("\n").rstrip() for text in written)
+
+
+def _instructions(run: Run) -> str | None:
+    """A helper's own prompt may be Studio's, so this looks at what its caller was given for it."""
+    route = helper_route(run)
+    if route is None or run.parent is None:
+        return run.agent.system_prompt
+    caller = run.parent.agent
+    for spawner in caller.spawners:
+        if spawner.tool_name == route:
+            call = run.execution.gate.steps[run.key.rpartition(".")[0]]
+            return str(call.input.get("system_prompt") or spawner.system_prompt or "")
+    return caller.workers.prompt if route == WORKER and caller.workers else None
+
+
+def _procedures(agent: AgentDef) -> str:
+    documents = [document for document in agent.references if document.pack.casefold() == "procedures"]
+    return "\n\n".join(f"### {document.title}\n{document.body.strip()}" for document in documents)
+
+
+def _sub_agent_lines(run: Run) -> Iterator[str]:
+    for entry in run.agent.sub_agents:
+        if not entry.enabled:
+            continue
+        child = run.execution.team.agents[entry.agent_id]
+        required = ", ".join(need.name for need in child.inputs if need.required)
+        parts = [
+            f"- {entry.name}",
+            f" [{entry.invoke} only]" if entry.invoke != "both" else "",
+            f": {_one_line(child.description)}" if child.description else "",
+            f" (required inputs: {required})" if required else "",
+            f" (lu: {entry.lu})" if entry.lu else "",
+        ]
+        yield "".join(parts)
+
+
+def _mcp_tool(tool: Tool, listed: dict[str, Any], declared: set[str]) -> dict[str, Any]:
+    schema = parameter_schema.of_mcp_tool(listed["schema"])
+    bound = {binding.parameter for rule in tool.rules for binding in rule.bind}
+    described = {"description": listed["description"], "parameters": schema}
+    for key, names in (("bound", bound), ("declared", declared)):
+        if hidden := sorted(names.intersection(schema["properties"])):
+            described[key] = hidden
+    return described
+
+
+def _own_tools(run: Run) -> Iterator[tuple[str, dict[str, Any]]]:
+    agent, brief = run.agent, run.brief
+    if skills := _on_demand(agent):
+        yield "read_skill", {"choices": [skill.name for skill in skills]}
+    if agent.search_reference:
+        yield "search_references", described(agent.search_reference.prompt)
+    if agent.planning and brief.role.depth == 0:
+        yield PLANNER, {}
+    if agent.widget:
+        yield "show_widget", {}
+    has_listener = brief.asks is not None or not run.execution.chat.unattended
+    if brief.role.may_ask and has_listener:
+        yield "ask_user", {}
+
+
+def _hand_offs(run: Run) -> Tools:
+    agent = run.agent
+    takers, delegates = accepting(agent, "task"), accepting(agent, "delegate")
+    tools: Tools = {}
+    if takers or agent.copies:
+        tools["task"] = {"choices": _names(takers), "copies": agent.copies}
+    if agent.delegate and delegates:
+        tools["delegate"] = {"choices": _names(delegates)}
+    if agent.background_tasks and takers:
+        tools["delegate_task"] = {"choices": _names(takers)}
+    if agent.workers:
+        tools[WORKER] = {}
+    if agent.subagent_questions == "answer" and takers:
+        tools["answer_subagent"] = {}
+    for entry in takers:
+        if entry.as_tool:
+            tools.setdefault(entry.name, described(run.execution.team.agents[entry.agent_id].description))
+    for spawner in agent.spawners:
+        tools.setdefault(spawner.tool_name, described(spawner.tool_description))
+    return tools
+
+
+def described(text: str | None) -> dict[str, Any]:
+    """Give the entry of one of Studio's tools, to whose description the author may add this text."""
+    return {"description": text.strip()} if text and text.strip() else {}
+
+
+def _on_demand(agent: AgentDef) -> list[SkillDef]:
+    return [skill for skill in agent.skills if not skill.auto_load]
+
+
+def _names(entries: list[SubAgentDef]) -> list[str]:
+    return list(dict.fromkeys(entry.name for entry in entries))
+
+
+def _constraint(rule: str) -> str:
+    rule = rule.strip()
+    return rule if "\n" in rule else f"- {rule}"
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())

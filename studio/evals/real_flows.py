@@ -1,0 +1,141 @@
+"""Running, in a replay, the flows that a test lists under `real` and their author calls `read_only`."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from copy import deepcopy
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any
+
+from studio.evals.edited import is_mocked
+from studio.evals.recording import RecordedStep, RecordedTurn, Recording
+from studio.evals.scrubbing import HIDDEN_NUMBER, Scrubber
+from studio.journal import places
+from studio.journal.debugging import Divergence
+from studio.journal.history import as_text
+from studio.journal.records import Step
+from studio.journal.sharing.masking import MASK, Fields
+from studio.project.cases import Case
+from studio.project.snapshot import Project
+from studio.runtime.gate import Work
+from studio.runtime.run import Run
+from studio.runtime.signals import StepFailed
+from studio.runtime.tools.tool import Tool
+
+
+class RealFlows:
+    """For one replay of a case, through all of its turns."""
+
+    def __init__(self, project: Project, case: Case, recording: Recording) -> None:
+        self._project = project
+        self._case = case
+        self._recording = recording
+        self._set_ups: dict[str, tuple[Step, Work]] = {}  # by span id: the `step_start` hooks that have not run
+        self._results: dict[str, RecordedStep] = {}  # today's, from which the values of `redact` fields are learnt
+        self._writer: str | None = None  # the latest flow that really ran in the recording, and does not run here
+
+    def note_step_start(self, step: Step, work: Work) -> None:
+        self._set_ups[step.span.id] = (step, work)
+
+    def runs(self, tool: Tool, recorded: RecordedStep, run: Run) -> bool:
+        """Whether the call is to run. A flow is never handed a mask as if it were data."""
+        if not any(fnmatchcase(tool.name, word.text) for word in self._case.real):
+            return False
+        if not recorded.detail.effect or is_mocked(recorded) or recorded.detail.replaced:
+            return False
+        if not tool.read_only:
+            self._writer = tool.name
+            return False
+        return bool(tool.flow) and recorded.status in ("done", "failed") and not self._is_given_a_mask(recorded, run)
+
+    async def check(self, step: Step, work: Work, recorded: RecordedStep, run: Run) -> Divergence | None:
+        """Run the flow and compare its result.
+
+        A replay runs no hook unless it must. So only a flow that gives another result is tried again after
+        `step_start`, which may have opened its connection.
+        """
+        today = await self._call(step, work, recorded)
+        if not _is_same(recorded, today) and await self._set_up(run):
+            today = await self._call(step, work, recorded)
+        if _is_same(recorded, today):
+            return None
+        what = f"the flow {recorded.name} gives another result"
+        if self._writer:
+            what += f". It may depend on {self._writer}, which came before it and does not run in a replay"
+        return Divergence(places.key_of(step.span.id), what, _shown(recorded), _shown(today))
+
+    async def _call(self, step: Step, work: Work, recorded: RecordedStep) -> RecordedStep:
+        """Give today's result, masked as a recording would have it unless the recording holds it as it is."""
+        result = self._results[step.span.id] = RecordedStep("tool", step.span.name, input=step.input)
+        try:
+            await work(step)
+            result.output = step.output
+        except StepFailed as failure:
+            result.status, result.detail.error = failure.status, failure.cause or failure.reason
+        if (result.status, result.output) == ("done", recorded.output):
+            return result
+        known = [RecordedTurn(self._results)]
+        scrubber = Scrubber(self._project, known, self._case.inputs, public=self._case.source.text)
+        return scrubber.turns([RecordedTurn({"": result})])[0].steps[""]
+
+    async def _set_up(self, run: Run) -> bool:
+        """Run the `step_start` hooks of the run and of those above it, from the top. Their recorded results stay."""
+        ids = [places.STEP_START.under(above.step.span.id) for above in run.lineage()]
+        hooks = [self._set_ups.pop(span_id) for span_id in reversed(ids) if span_id in self._set_ups]
+        for step, work in hooks:
+            output, detail = step.output, deepcopy(step.detail)
+            with suppress(StepFailed):  # the flow's own result tells what is missing
+                await work(step)
+            step.output, step.detail = output, detail
+            run.execution.gate.store(step)
+        return bool(hooks)
+
+    def _is_given_a_mask(self, call: RecordedStep, run: Run) -> bool:
+        if self._recording.masked or "input" in call.masked or MASK in as_text([call.input, run.brief.inputs.values]):
+            return True
+        # Format 1 does not say what it masked.
+        is_format_1 = self._recording.version == 1
+        return is_format_1 and any(map(self._may_be_masked, call.input.items()))
+
+    def _may_be_masked(self, argument: tuple[str, Any]) -> bool:
+        name, value = argument
+        return "<project>" in as_text(value) or (value == HIDDEN_NUMBER and self._redacted.holds(name, value))
+
+    @cached_property
+    def _redacted(self) -> Fields:
+        return Fields(self._project.team.config.redact)
+
+
+def _is_same(recorded: RecordedStep, today: RecordedStep) -> bool:
+    """Of two failures only that is compared, since an error's words are partly Studio's."""
+    if recorded.status != "done" or today.status != "done":
+        return recorded.status == today.status
+    return _fits(recorded.output, today.output, masks_numbers="output" in recorded.masked)
+
+
+def _fits(recorded: Any, today: Any, masks_numbers: bool) -> bool:
+    """A mask stands for any one value, because the recording may have learnt it from a step that does not run."""
+    pairs: Iterable[tuple[Any, Any]]
+    if isinstance(recorded, dict) and isinstance(today, dict) and recorded.keys() == today.keys():
+        pairs = ((value, today[name]) for name, value in recorded.items())
+    elif isinstance(recorded, list) and isinstance(today, list) and len(recorded) == len(today):
+        pairs = zip(recorded, today, strict=True)
+    elif isinstance(recorded, str) and isinstance(today, str) and MASK in recorded:
+        return _fits_masked_text(recorded, today)
+    elif masks_numbers and type(recorded) is int and recorded == HIDDEN_NUMBER:
+        return type(today) in (int, float)
+    else:
+        return bool(recorded == today) and isinstance(recorded, bool) == isinstance(today, bool)
+    return all(_fits(then, now, masks_numbers) for then, now in pairs)
+
+
+def _fits_masked_text(recorded: str, today: str) -> bool:
+    """A mask never stands for more than one line, so a further row is a difference."""
+    first, *middle, last = map(re.escape, recorded.split(MASK))
+    pattern = "".join([first, *(f"(?>.+?{part})" for part in middle), f".+{last}"])
+    return re.fullmatch(pattern, today) is not None
+
+
+def _shown(call: RecordedStep) -> Any:
+    return call.output if call.status == "done" else f"{call.status.replace('_', ' ')}: {call.detail.error}"

@@ -1,0 +1,206 @@
+"""Comparing what the author puts into the requests of one turn today with what its recording holds."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
+
+from studio.evals import authored, format_1
+from studio.evals.recording import Authored, Prompt, RecordedStep, RecordedTurn, Tools
+from studio.journal import places
+from studio.journal.debugging import Divergence
+from studio.journal.history import as_text, request_of
+from studio.journal.records import Step
+from studio.runtime.observer import ContextUse
+from studio.runtime.run import Run
+from studio.runtime.toolbox import Toolbox
+
+_MOST_CHARS_OF_A_NOTICE = 1000  # that Studio added to a conversation in format 1
+
+
+@dataclass
+class RunState:
+    """What a run's latest request holds. A recording repeats none of it until it changes."""
+
+    run: Run
+    toolbox: Toolbox
+    prompt: Prompt
+    tools: Tools
+    compaction: dict[str, float] | None = None
+    noted: Authored = field(default_factory=Authored)  # what `RequestCheck.today` has of this run so far
+    recorded: Authored = field(default_factory=Authored)
+    recorded_text: dict[str, Any] = field(default_factory=dict)  # of format 1: `system` and `tools`
+    sent_text: dict[str, Any] = field(default_factory=dict)  # the same, as Studio words them today
+
+
+class RequestCheck:
+    """Each check gives the first difference, or None.
+
+    A step of format 1, or of a chat that is being saved, has its request as text. It stands if today's text is the
+    same, or if today's definitions would give that text in the words of format 1.
+    """
+
+    def __init__(self, turn: RecordedTurn, recorded_texts: set[str]) -> None:
+        """`recorded_texts` are the contents of messages that the recording holds word for word."""
+        self.today: dict[str, Authored] = {}  # by step: what a new recording would hold
+        self._steps = turn.steps
+        self._recorded_texts = recorded_texts
+        self._runs: dict[str, RunState] = {}
+        self._tools: dict[Toolbox, Tools] = {}
+
+    async def note_run(self, run: Run, toolbox: Toolbox) -> None:
+        if toolbox not in self._tools:
+            self._tools[toolbox] = await authored.tools_of(run, toolbox)
+        if state := self._runs.get(run.key):
+            state.run, state.toolbox, state.tools = run, toolbox, self._tools[toolbox]
+        else:
+            self._runs[run.key] = RunState(run, toolbox, authored.prompt_of(run), self._tools[toolbox])
+
+    def of_run(self, key: str) -> RunState:
+        """Give the state of the run that the step belongs to."""
+        return self._runs[key.rpartition(".")[0]]
+
+    def check_request(self, key: str, step: Step) -> Divergence | None:
+        state, recorded, request = self.of_run(key), self._steps[key], request_of(step)
+        today = self.today[key] = Authored(
+            prompt=state.prompt if state.prompt != state.noted.prompt else None,
+            tools=state.tools if state.tools is not state.noted.tools else None,
+            lean=request.lean,
+            kept=len(request.add) if request.compacted else None,
+            compaction=state.compaction,
+        )
+        state.noted = Authored(state.prompt, state.tools)
+        if recorded.request is None:
+            then = recorded.authored or Authored()
+            parts = self._parts(state, then)
+        else:
+            kept = len(recorded.request.get("add", ())) if recorded.request.get("compacted") else None
+            then = Authored(lean=recorded.request.get("lean", False), kept=kept)
+            parts = self._parts_in_text(state, recorded.request, step)
+        parts["history"] = (_history(then), _history(today))
+        parts["messages"] = (_last_call(recorded.detail.facts), _last_call(step.detail.facts))
+        for name, (before, now) in parts.items():
+            if before != now:
+                return Divergence(key, f"the request differs in its {name}", before, now)
+        return None
+
+    def check_cut(self, key: str) -> Divergence | None:
+        """Compare where `max_tool_result_chars` cuts the call's result."""
+        recorded = self._steps[key]
+        cut_to = cut_of(recorded, self.of_run(key).run.agent.settings.max_tool_result_chars)
+        then = recorded.authored.cut_to if recorded.authored else None
+        if cut_to is not None:
+            self.today[key] = Authored(cut_to=cut_to)
+        if cut_to == then:
+            return None
+        before, now = (f"cut to {chars:,} characters" if chars is not None else "whole" for chars in (then, cut_to))
+        return Divergence(key, f"the request differs in its messages, at the result of {recorded.name}", before, now)
+
+    def check_reading(self, key: str, step: Step) -> Divergence | None:
+        """Compare what `read_skill` or `search_references` has just read with what it read in the recording."""
+        run, recorded, tool = self.of_run(key).run, self._steps[key], step.span.name
+        digest = authored.source_digest(run, tool, step.input)
+        self.today[key] = replace(self.today.get(key, Authored()), source=digest)
+        then, result = recorded.authored and recorded.authored.source, step.output
+        if then == digest:
+            return None
+        if not then and result != recorded.output:
+            result = format_1.result_of(run, tool, step.input)
+        if result != recorded.output:
+            return Divergence(key, f"{tool} gives another result", recorded.output, result)
+        if then and tool == "read_skill":  # the tables' definitions are the recorded ones, so the result hides this
+            return Divergence(key, f"the skill {step.input['name']} names other `tables`")
+        return None
+
+    def is_compaction_due(self, run: Run, iteration: int, use: ContextUse, trusts_recording: bool) -> bool:
+        """Compact where the recording did, unless the author has moved that point. Studio's words do not count."""
+        state = self._runs[run.key]
+        keeps = run.agent.settings.compaction_keep_recent_messages
+        state.compaction = {"at_tokens": use.threshold_tokens, "keeps": keeps}
+        was_due = places.compaction(iteration).under(run.key) in self._steps
+        recorded = self._steps.get(places.model(iteration).under(run.key))
+        if trusts_recording or recorded is None:
+            return was_due
+        if recorded.request is None:
+            is_unchanged = recorded.authored and recorded.authored.compaction == state.compaction
+            return was_due if is_unchanged else use.is_over()
+        # Format 1 lacks the settings, so measure. The notices in today's words may have had any length then.
+        system = "\n".join(recorded.request.get("system") or state.recorded_text.get("system", ()))
+        if not was_due:
+            known = [message for message in use.messages if not self._is_notice(message)]
+            return replace(use, system=system, messages=known).is_over()
+        notices = sum(map(self._is_notice, use.messages))
+        return replace(use, system=system).is_over(notices * _MOST_CHARS_OF_A_NOTICE)
+
+    def _is_notice(self, message: dict[str, Any]) -> bool:
+        return bool(message.get("content")) and message["content"] not in self._recorded_texts
+
+    def _parts(self, state: RunState, then: Authored) -> dict[str, tuple[Any, Any]]:
+        prompt = state.recorded.prompt if then.prompt is None else then.prompt
+        tools = state.recorded.tools if then.tools is None else then.tools
+        state.recorded = Authored(prompt, tools)
+        return {
+            "system prompt": (_prompt_text(prompt or {}), _prompt_text(state.prompt)),
+            "tools": (_in_order(tools or {}), _in_order(state.tools)),
+        }
+
+    def _parts_in_text(self, state: RunState, recorded: dict[str, Any], step: Step) -> dict[str, tuple[Any, Any]]:
+        request, then, sent = request_of(step), state.recorded_text, state.sent_text
+        then |= {name: recorded[name] for name in ("system", "tools") if recorded.get(name) is not None}
+        sent |= {name: text for name in ("system", "tools") if (text := getattr(request, name)) is not None}
+        parts: dict[str, tuple[Any, Any]] = {}
+        system = "\n".join(then.get("system", ()))
+        if system != sent.get("system"):
+            parts["system prompt"] = (format_1.comparable(system), format_1.comparable(self._old_prompt(state)))
+        if then.get("tools", []) != sent.get("tools", []):
+            tools = format_1.read_tools(then.get("tools", []))
+            parts["tools"] = (_in_order(tools), _in_order(format_1.tools_as_stored(state.tools)))
+        return parts
+
+    def _old_prompt(self, state: RunState) -> str:
+        instructions = ""
+        if (route := authored.helper_route(state.run)) and state.run.parent:
+            caller = self._runs[state.run.parent.key]
+            instructions = format_1.helper_instructions(route, state.prompt, caller.prompt, caller.tools)
+        return format_1.system_prompt(state.prompt, state.tools, instructions)
+
+
+def cut_of(call: RecordedStep, limit: int) -> int | None:
+    """Give the limit if it cuts the call's recorded result. The label that Studio adds to an error does not count."""
+    told = call.detail.seen or as_text(call.output)
+    if call.status != "done":
+        error = call.detail.error or ""
+        told = min(error, call.detail.seen or error, key=len)
+    return limit if len(told) > limit else None
+
+
+def texts_in(turns: list[RecordedTurn], messages: list[str]) -> set[str]:
+    """Collect the contents of the messages that a replay takes from the recording, or from the test's `messages`."""
+    texts = set(messages)
+    for step in (step for turn in turns for step in turn.steps.values()):
+        if step.kind == "model":
+            texts.add((step.output or {}).get("content") or "")
+        else:
+            texts.add(step.detail.seen or as_text(step.output))
+        added = (step.request or {}).get("add", ())
+        texts.update(as_text(part.get("content")) for part in added if isinstance(part, dict))
+    return texts
+
+
+def _prompt_text(prompt: Prompt) -> str:
+    return "\n\n".join("\n".join([f"({name})", *lines]) for name, lines in prompt.items())
+
+
+def _in_order(tools: Tools) -> list[dict[str, Any]]:
+    return [{"name": name, **tool} for name, tool in tools.items()]
+
+
+def _history(request: Authored) -> str:
+    lines = [f"lean_history: {str(request.lean).lower()}"]
+    if request.kept is not None:
+        lines.append(f"{request.kept:,} messages after the compaction")
+    return "\n".join(lines)
+
+
+def _last_call(facts: dict[str, Any] | None) -> str:
+    return "The model must answer now (`max_iterations`)." if (facts or {}).get("must_answer") else ""
