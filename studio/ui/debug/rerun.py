@@ -20,11 +20,11 @@ from studio.ui.widgets.rows import Row, RowList
 
 _LISTED = 5
 _RECORDED = (
-    "Other calls that the original made get their recorded results. Hooks and read-only tools run. "
-    "Any new call of a flow or an MCP tool waits for your approval."
+    "While this is off, any other flow or MCP call gets the original's recorded result or, if it is new, "
+    "waits for your approval. Hooks and read-only tools still run."
 )
 _LIVE = (
-    "Flows and MCP tools run for real, so a payment or an email can happen twice. Only the project's own guards ask."
+    "Flows and MCP tools run for real, so a payment or an email can happen twice. Your approval rules still hold."
 )
 
 

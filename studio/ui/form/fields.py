@@ -88,7 +88,7 @@ class Field(QWidget, Editor):
         elif inherited:
             above = inherited.name
             value = sheet.default_text(at)
-            replaced = f"{value} in {above}" if isinstance(sheet.default(at), bool) else f"replaces {value} of {above}"
+            replaced = f"overrides {above}" if isinstance(sheet.default(at), bool) else f"replaces {value} of {above}"
             aside = replaced if is_set else f"inherited from {above}"
         elif at == ("system_prompt",) and is_set:
             aside = tokens(estimate_tokens(len(str(sheet.now.written(at)).encode(errors="replace"))))

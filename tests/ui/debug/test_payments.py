@@ -70,7 +70,7 @@ def test_a_rerun_does_not_pay_again(window, root):
     form = rerun_dialog(window)
     assert not form.live_tools.isChecked()
     assert not form.again.rows
-    assert "get their recorded results" in visible_text(form)
+    assert "gets the original's recorded result" in visible_text(form)
     rerun(window, form, "done")
     assert paid(root) == ["5"]
 

@@ -84,7 +84,7 @@ def test_an_inherited_approval_is_turned_off_and_reset(window):
     open_options(window, "aide", "wipe")
     click_control(window, "Approve")
     assert "approve: false" in window.workspace.text(AIDE)
-    assert "on in lead" in form_text(window)
+    assert "overrides lead" in form_text(window)
     click_control(window, "Reset Approve")
     assert window.workspace.text(AIDE) == before
 
