@@ -6,8 +6,10 @@ from typing import Any
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from studio.journal.history import as_text
+from studio.journal.sharing.secret_inputs import is_secret_name
 from studio.project.definitions import AgentDef, InputDef, Team
 from studio.project.uses import agents_reached
+from studio.ui.client.secret_inputs import is_secret, renewals
 from studio.ui.widgets import Dialog, Label
 
 
@@ -29,6 +31,9 @@ class InputsDialog(Dialog):
         self._introduce()
         for one in inputs:
             hint = ", ".join(filter(None, (one.annotation, "required" if one.required else "optional")))
+            if is_secret(one.name, given.get(one.name)):
+                self.fields[one.name].setEchoMode(QLineEdit.EchoMode.Password)
+                hint += ", secret"
             self.add_field(one.name, self.fields[one.name], hint)
             self.fields[one.name].textChanged.connect(self._check)
         if inputs:
@@ -43,6 +48,8 @@ class InputsDialog(Dialog):
 
     def _introduce(self) -> None:
         about = "They reach every sub-agent, and stay the same for the whole chat."
+        if any(map(is_secret_name, self.fields)):
+            about += " Only a secret can be renewed later."
         self.body.addWidget(Label(about, "muted", wrap=True))
 
     def _is_complete(self) -> bool:
@@ -50,3 +57,20 @@ class InputsDialog(Dialog):
 
     def _check(self) -> None:
         self.accept_button.setEnabled(self._is_complete())
+
+
+class OpenChatInputsDialog(InputsDialog):
+    """For a chat that has begun. Its button says whether the chat goes on, or a new one starts."""
+
+    def __init__(self, parent: QWidget, title: str, inputs: list[InputDef], given: Mapping[str, Any]) -> None:
+        declared = {one.name for one in inputs}
+        others = [InputDef(name, False, "") for name in given if name not in declared]
+        super().__init__(parent, title, [*inputs, *others], given, "Save")
+
+    def _check(self) -> None:
+        super()._check()
+        renewed = renewals(self._given, self.values)
+        if renewed is None:
+            self.accept_button.set_title("Start New Chat")
+        else:
+            self.accept_button.set_title("Renew" if renewed else "Save")

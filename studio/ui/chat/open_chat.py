@@ -10,3 +10,4 @@ class OpenChat(msgspec.Struct):
     chat_id: str | None = None  # None before its first message
     inputs: dict[str, Any] = {}
     draft: str = ""
+    lacks_secrets: bool = False  # some inputs were left out, and must be asked for again

@@ -17,13 +17,14 @@ from studio.project.definitions import AgentDef, Team
 from studio.project.script import Starter, starters
 from studio.ui.chat.composer import Composer
 from studio.ui.chat.history_menu import list_chats
-from studio.ui.chat.inputs import InputsDialog, inputs_of
+from studio.ui.chat.inputs import InputsDialog, OpenChatInputsDialog, inputs_of
 from studio.ui.chat.notifications import Notifications
 from studio.ui.chat.open_chat import OpenChat
 from studio.ui.chat.questions import Choice
 from studio.ui.chat.transcript import Transcript
 from studio.ui.chat.turn_view import Links
 from studio.ui.client.runs import Runs
+from studio.ui.client.secret_inputs import is_secret, masked, renewals
 from studio.ui.client.turns import TurnState, agent_name
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import (
@@ -153,27 +154,30 @@ class ChatPanel(Frame):
 
     def open_chat(self, chat_id: str) -> None:
         chat = self._runs.journal.chat(chat_id)
-        self.agent_id, self.inputs, self._inputs_settled = chat.agent_id, chat.inputs, True
+        self.agent_id = chat.agent_id
+        self.inputs = chat.inputs | self._runs.renewed.get(chat_id, {})
+        self._inputs_settled = True
         self._show(chat_id)
 
     def remembered(self) -> OpenChat:
-        return OpenChat(self.agent_id or "", self.transcript.chat_id, self.inputs, self.composer.text)
+        """What to remember of the chat. Secret inputs are left out, since only the history may hold them."""
+        inputs = {name: value for name, value in self.inputs.items() if not is_secret(name, value)}
+        lacks_secrets = len(inputs) < len(self.inputs)
+        return OpenChat(self.agent_id or "", self.transcript.chat_id, inputs, self.composer.text, lacks_secrets)
 
-    def restore(self, remembered: OpenChat) -> None:
-        """Of a chat or an agent that has gone since, the draft is left."""
+    def restore(self, stored: OpenChat) -> None:
+        """Bring back the chat and its unsent message. If the chat or its agent has gone, only the message returns."""
         if not self.untouched or self.composer.text:  # the user was quicker
             return
-        self.composer.field.insertPlainText(remembered.draft)
-        if self._team and remembered.agent_id in self._team.agents:
-            self.agent_id, self.inputs, self._inputs_settled = (
-                remembered.agent_id,
-                remembered.inputs,
-                bool(remembered.inputs),
-            )
+        self.composer.field.insertPlainText(stored.draft)
+        if self._team and stored.agent_id in self._team.agents:
+            self.agent_id = stored.agent_id
+            self.inputs = stored.inputs
+            self._inputs_settled = bool(stored.inputs) and not stored.lacks_secrets
             self._show(None)
             with suppress(StudioError):
-                if remembered.chat_id:
-                    self.open_chat(remembered.chat_id)
+                if stored.chat_id:
+                    self.open_chat(stored.chat_id)
 
     def show_history(self) -> None:
         self._actions.call(lambda: list_chats(self.history, self._runs, self.transcript.chat_id, self._choose))
@@ -194,9 +198,14 @@ class ChatPanel(Frame):
             self._runs.stop(self.transcript.chat_id)
 
     async def edit_inputs(self) -> None:
+        """Ask for other inputs. A chat that has begun goes on if only secrets change, and else a new one starts."""
         before = self.inputs
-        if await self._ask_inputs("Save" if self.untouched else "Start New Chat"):
-            if self.inputs != before:
+        if await self._ask_inputs("Save"):
+            chat_id = self.transcript.chat_id
+            renewed = renewals(before, self.inputs)
+            if chat_id and renewed:
+                self._runs.renewed.setdefault(chat_id, {}).update(renewed)
+            elif self.inputs != before:
                 self.new_chat()
             self.composer.setFocus()
 
@@ -232,9 +241,16 @@ class ChatPanel(Frame):
         return await self._ask_inputs("Send") if missing or (wanted and not self._inputs_settled) else True
 
     async def _ask_inputs(self, accept: str) -> bool:
-        if not (self._team and self.agent and (wanted := inputs_of(self._team, self.agent))):
+        if not (self._team and self.agent):
             return False
-        dialog = InputsDialog(self, f"Inputs for {self.agent.name}", wanted, self.inputs, accept)
+        title = f"Inputs for {self.agent.name}"
+        wanted = inputs_of(self._team, self.agent)
+        if self.transcript.chat_id and (wanted or self.inputs):
+            dialog: InputsDialog = OpenChatInputsDialog(self, title, wanted, self.inputs)
+        elif wanted:
+            dialog = InputsDialog(self, title, wanted, self.inputs, accept)
+        else:
+            return False
         if accepted := await dialog.answer():
             self.inputs, self._inputs_settled = dialog.values, True
         return bool(accepted)
@@ -287,7 +303,7 @@ class ChatPanel(Frame):
         agent = self.agent
         name = agent.name if agent else agent_name(self.agent_id or "")
         self.title.setTabText(0, plain_title(f"Chat with {name}" if name else "Chat"))
-        given = ", ".join(f"{key} {as_text(value)}" for key, value in self.inputs.items())
+        given = ", ".join(f"{key} {as_text(value)}" for key, value in masked(self.inputs).items())
         self.chip.set_title(one_line(given, 22) or "Inputs…")
         self.chip.setToolTip(plain_tooltip(f"Inputs: {given}" if given else ""))
         self.chip.setVisible(bool(given or (agent and agent.inputs) or self._offers_inputs()))

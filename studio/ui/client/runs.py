@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from weakref import WeakValueDictionary
 
 from PySide6.QtCore import QObject, QTimer, Signal
@@ -58,6 +59,7 @@ class Runs(QObject):
         self._recover_again = False
         self.link = WorkerLink(root, self)
         self.pending_answers: dict[str, Answer] = {}  # by question: answers that the runtime has not yet taken
+        self.renewed: dict[str, dict[str, Any]] = {}  # by chat: secret inputs that go with its next message or answer
         self._answers_in_flight: set[str] = set()
         self._breakpoints: list[Breakpoint] = []
         self._states: WeakValueDictionary[str, TurnState] = WeakValueDictionary()
@@ -153,8 +155,16 @@ class Runs(QObject):
             elif reply.error and self._active_turns.pop(sent.drive or 0, None):  # it ended without its `Done`
                 self._done_in_journal(reply)
 
+        def started(state: TurnState) -> None:
+            chat_id = state.turn.chat_id
+            if isinstance(request, Send) and self.renewed.get(chat_id) == request.inputs:
+                del self.renewed[chat_id]
+            on_start(state)
+
+        if isinstance(request, Send) and request.chat_id in self.renewed:
+            request.inputs = dict(self.renewed[request.chat_id])
         self._crashes = 0
-        self._sent[self.call(request, replied)] = _Sent(on_start)
+        self._sent[self.call(request, replied)] = _Sent(started)
 
     def answer(self, question_id: str, answer: Answer) -> None:
         """Sent at once, or when the branches beside the question have finished."""

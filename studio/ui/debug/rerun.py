@@ -23,9 +23,7 @@ _RECORDED = (
     "While this is off, any other flow or MCP call gets the original's recorded result or, if it is new, "
     "waits for your approval. Hooks and read-only tools still run."
 )
-_LIVE = (
-    "Flows and MCP tools run for real, so a payment or an email can happen twice. Your approval rules still hold."
-)
+_LIVE = "Flows and MCP tools run for real, so a payment or an email can happen twice. Your approval rules still hold."
 
 
 class _Choice(NamedTuple):

@@ -12,9 +12,11 @@ from studio.errors import StudioError
 from studio.journal.history import RUNTIME_MARK, History, sent_request
 from studio.journal.outline import marks_of, step_json
 from studio.journal.records import OPEN, Message, Span, Step
+from studio.journal.sharing.masked_journal import MaskedJournal
 from studio.journal.summaries import arguments_of, counted
 from studio.journal.usage import NO_USAGE, Usage, format_cost, format_duration
 from studio.project.prompt import split_prompt
+from studio.ui.client.secret_inputs import masked
 from studio.ui.client.turns import TurnState
 from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, EmptyState, IconLabel, Label, column, row, scrolling
 from studio.ui.widgets.styles import STATUS, elapsed, is_repeat, joined, titles_of
@@ -59,9 +61,11 @@ class Inspector(QScrollArea):
 
 
 def copy_as_json(state: TurnState, span: Span) -> None:
-    if (step := state.journal.step(span.id)) is None:
+    """Put the step on the clipboard, with the chat's secret inputs masked."""
+    journal = MaskedJournal(state.journal)
+    if (step := journal.step(span.id)) is None:
         raise StudioError("That step's details are not in the history.")
-    history = History(state.journal, state.turn.chat_id)
+    history = History(journal, state.turn.chat_id)
     QGuiApplication.clipboard().setText(whole_text(step_json(step, history, state.tree.usage(span))))
 
 
@@ -156,7 +160,7 @@ class _Page(QWidget):
 
     def _input_and_output(self, step: Step) -> None:
         detail, (given, returned) = step.detail, titles_of(self._span)
-        inputs, sources = detail.inputs or {}, detail.input_sources or self._sources_of_run()
+        inputs, sources = masked(detail.inputs or {}), detail.input_sources or self._sources_of_run()
         notes = {name: _source_note(sources.get(name)) for name in inputs}
         if isinstance(step.input, dict):
             self._section(given, {**step.input, **inputs} or None, notes)
