@@ -17,9 +17,9 @@ from studio.checks.parameters import (
 from studio.errors import StudioError
 from studio.project import offers
 from studio.project.cases import Case, cases_of, is_named
-from studio.project.definitions import AgentDef, Team
+from studio.project.definitions import RUN_FIELDS, AgentDef, Team
 from studio.project.kinds import Word
-from studio.project.problems import Problem, did_you_mean, problem_at
+from studio.project.problems import Problem, did_you_mean, nearest, problem_at
 from studio.project.roles import as_owner, declared_inputs
 from studio.project.snapshot import Project
 from studio.project.uses import agents_reached
@@ -57,8 +57,12 @@ class _Names:
         self.servers.update(agent.mcp_interfaces)
         self.inputs.update(need.name for need in agent.inputs)
         flows = [*agent.hooks.values(), *(flow for tool in listed for flow in (tool.flow, tool.before, tool.after))]
-        if any(parameter.name == "context" for flow in flows if flow for parameter in flow.parameters):
-            self.reads_any_input = True
+        parameters = {parameter.name for flow in flows if flow for parameter in flow.parameters}
+        self.reads_any_input |= "context" in parameters
+        # A caller's input fills these, although no agent declares it.
+        self.inputs.update(parameters.intersection(RUN_FIELDS))
+        self.inputs.update(parameter.name for tool in listed if tool.flow for parameter in tool.flow.parameters)
+        self.inputs.discard("context")
 
     def has_agent(self, name: str) -> bool:
         return any(is_named(name, *agent) for agent in self.agents)
@@ -194,9 +198,11 @@ def _check_names(case: Case, top: AgentDef, names: _Names) -> Iterator[Problem]:
 
 def _check_inputs(project: Project, case: Case, top: AgentDef, names: _Names) -> Iterator[Problem]:
     document, given = case.source.document, case.inputs
-    for name in given:
-        if not _is_read(project, names, name):
-            message = f"No agent that `{top.name}` reaches has an input `{name}`.{did_you_mean(name, names.inputs)}"
+    known = names.inputs | {name for name in given if _is_read(project, names, name)}
+    for name in (name for name in given if name not in known):
+        # Only a running MCP server can tell whether its tools take an input, so then only a likely slip counts.
+        if not names.servers or nearest(name, known, cutoff=0.9):
+            message = f"No agent that `{top.name}` reaches has an input `{name}`.{did_you_mean(name, known)}"
             yield document.key_problem(["inputs", name], "test-unknown-input", message)
     lacking = [need.name for need in top.inputs if need.required and given.get(need.name) is None]
     if not lacking or case.source.problems or any(one.values.get("status") == "failed" for one in case.expectations):
@@ -206,10 +212,10 @@ def _check_inputs(project: Project, case: Case, top: AgentDef, names: _Names) ->
         yield document.key_problem(["inputs"], "test-missing-input", message)
 
 
-def inputs_in_use(project: Project, agent_id: str, given: dict[str, Any]) -> dict[str, Any]:
-    """Those that a test of that agent may give."""
+def inputs_in_use(project: Project, agent_id: str, given: dict[str, Any], served: set[str]) -> dict[str, Any]:
+    """Those that a test of that agent may give. `served` are the parameters of its MCP tools."""
     names = _names_for(project, agent_id)
-    return {name: value for name, value in given.items() if _is_read(project, names, name)}
+    return {name: value for name, value in given.items() if name in served or _is_read(project, names, name)}
 
 
 def _is_read(project: Project, names: _Names, name: str) -> bool:

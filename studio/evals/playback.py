@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from studio.evals.coverage import noting_runs
+from studio.evals.edited import is_mocked
 from studio.evals.model_changes import ModelChanges
 from studio.evals.real_flows import RealFlows
 from studio.evals.recording import RecordedTurn
@@ -101,12 +102,22 @@ class Playback(Replay, Observer):
         self._report(self._requests.check_cut(key))
         state, recorded = self._requests.of_run(key), self._steps[key]
         tool = state.toolbox.named(step.span.name)
+        if tool and tool.kind != "flow" and self._was_turned_down(key, step):
+            with suppress(StepFailed):
+                await work(step)  # if `overridable_inputs` now lets it through, its child is a step too many
         if tool is None or tool.kind != "flow":
             return
         if not step.span.edited:
             step.input = recorded.input  # with what `_fit_calls` took out, which the test may expect
         if self._real_flows and self._real_flows.runs(tool, recorded, state.run):
             self._report(await self._real_flows.check(step, work, recorded, state.run))
+
+    def _was_turned_down(self, key: str, call: Step) -> bool:
+        """Whether it is a hand-off with `args` that failed in the recording before its child began."""
+        recorded = self._steps[key]
+        if recorded.status != "failed" or recorded.detail.replaced or is_mocked(recorded):
+            return False
+        return "args" in call.input and call.input == recorded.input and places.CHILD.under(key) not in self._steps
 
     def _fit_calls(self, key: str, reply: Step) -> None:
         """Have each call of a recorded reply end as it did, although Studio may offer other parameters today."""

@@ -17,6 +17,7 @@ from studio.evals.capture import capture, steps_in_order
 from studio.evals.drafting import Caller, answer_check, case_text
 from studio.evals.edited import acted_parts, is_mocked
 from studio.evals.expectations import unmet
+from studio.evals.parameter_schema import of_mcp_tool
 from studio.evals.recorder import masked, masks_in, outline, seal
 from studio.evals.recording import RecordedTurn, Recording, recording_text
 from studio.evals.saved_approvals import settle_approvals
@@ -60,7 +61,7 @@ async def preview_case(root: Path, trace_id: str, name: str, *, config_file: Pat
                 raise StudioError(f"This chat cannot be written as a test. {cause}")
             return Case(f"{home.address}/{name}", home.id, source)
 
-        used = inputs_in_use(bench.project, chat.agent_id, chat.inputs)
+        used = inputs_in_use(bench.project, chat.agent_id, chat.inputs, _mcp_parameters(turns))
         caller = Caller(used, messages, earlier, chat.unattended)
         if not acted_parts(turns):  # else the recording vouches for nothing, whatever has changed
             await _require_same_project(bench, case_of(caller, turns), turns)
@@ -109,6 +110,12 @@ def _message_of(journal: Journal, turn: Turn) -> str:
     """As the top agent got it, which may be after an edit at a breakpoint."""
     run = journal.named_step(turn.id)
     return run.input if "input" in (run.detail.replaced or ()) else turn.message
+
+
+def _mcp_parameters(turns: list[RecordedTurn]) -> set[str]:
+    facts = [fact for turn in turns for fact in (turn.steps[""].detail.facts or {}).items()]
+    tools = [tool for name, listing in facts if name.startswith("tools of ") for tool in listing]
+    return {name for tool in tools for name in of_mcp_tool(tool["schema"])["properties"]}
 
 
 def _home_of(bench: Bench, chat: Chat, name: str) -> tuple[AgentPlace, str | None]:

@@ -17,7 +17,7 @@ from studio.project import offers
 from studio.runtime.replay import replay
 from studio.runtime.tools import flow_tools
 from tests.support.files import write_files
-from tests.support.lab import echo
+from tests.support.lab import echo, task
 from tests.support.provider import call
 
 HERE = Path(__file__).parent
@@ -209,3 +209,12 @@ def test_the_examples_recordings_outlast_that_rewording(tmp_path, example):
     ran = subprocess.run([sys.executable, HERE / "reworded.py", root], input="[]", capture_output=True, text=True)
     results = json.loads(ran.stdout)["unedited"]
     assert results and all(result == ["passed"] for result in results.values()), results
+
+
+async def test_opening_an_input_to_a_model_that_tried_to_set_it_makes_a_test_stale(suite):
+    suite.lab.agents(main="inputs: [customer]", main__aide="")
+    suite.lab.respond(main=[task("aide", args={"customer": "bob"}), echo])
+    await suite.record("inputs: {customer: alice}\nmessage: Hi")
+    suite.lab.agents(main="inputs: [customer]\nsettings: {overridable_inputs: all}")
+    result = await suite.run()
+    assert result.status == "stale" and "goes on where the recording failed" in result.failures[0]

@@ -16,9 +16,11 @@ from studio.journal.sharing.bundle import Redaction
 from studio.journal.sharing.chat_file import export_chat, import_chat
 from studio.journal.store import Journal
 from studio.project.loader import ProjectLoader
+from studio.project.wire import wire_names
 from studio.runtime.fork import run_fork
 from studio.runtime.replay import replay
 from tests.evals.test_edited import C1, CLERK, to_the_end
+from tests.runtime.test_mcp import SERVER
 from tests.support.lab import echo, task
 from tests.support.provider import call
 
@@ -167,3 +169,18 @@ async def test_a_hooks_whole_error_can_be_expected(suite):
     suite.lab.flows("import sqlite3\ndef Open(): sqlite3.connect(':memory:').execute('SELECT * FROM gone')")
     suite.lab.agents(main="hooks: {step_start: Open}")
     await suite.record("message: Hi\nexpect: {status: failed, error: no such table}")
+
+
+async def test_undeclared_inputs_that_fill_parameters_are_saved_and_others_are_not(suite):
+    lab = suite.lab
+    lab.configure(f"mcp_interfaces: {json.dumps({'box': {'command': ['python', SERVER]}})}")
+    lab.flows("def orders(customer: str):\n    'List.'\n    return customer\ndef Open(sessionId): ...")
+    lab.agents(main="tools: [orders]\nmcp_interfaces: [box]\nhooks: {step_start: Open}")
+    add = wire_names(["MCP__box__math.add"])["MCP__box__math.add"]
+    lab.respond(main=[[call("orders"), call(add, b=2)], echo])
+    done = await lab.run(inputs={"customer": "alice", "a": 40, "sessionId": "s1", "idle": "x"})
+    preview = await suite.save(done)
+    assert done.answer == "alice | 42" and ("inputs", '{"customer":"alice","a":40,"sessionId":"s1"}') in preview.data
+    await suite.record()
+    suite.edit(suite.folder / "one.yaml", "customer:", "custmer:")
+    assert "Did you mean `customer`?" in (await suite.run()).failures[0]
