@@ -194,12 +194,13 @@ class TestsPanel(QStackedWidget):
         self.coverage.setVisible(coverage is not None and self._suite.job is None)
         if coverage is None:
             return
-        (ran, agents), (called, tools) = coverage.agent_counts, coverage.tool_counts
-        counts = f"{ran:,} of {counted(agents, 'agent')}, {called:,} of {counted(tools, 'tool')}"
+        counts = coverage.summary
         self.gaps.set_rows(list(_gaps(coverage)))
         if self._suite.coverage_is_current:
             self.coverage.set_title(f"Covered: {counts}")
             text = "No test that passed runs these." if self.gaps.rows else "Every agent and tool is covered."
+            if any(agent.only_recorded for agent in coverage.agents):
+                text += " A tool that is only recorded or mocked was called, but its code did not run."
             if coverage.may_lack_a_task(kept.result for kept in self._suite.results.kept.values()):
                 text += " A test never starts a `delegate_task`, so its agent needs a test of its own."
         else:
@@ -254,3 +255,7 @@ def _gaps(coverage: Coverage) -> Iterator[Row]:
         for tool, called in agent.tools.items():
             if not called:
                 yield Row((agent.id, tool), tool, "tool", "tool", detail=f"never called by {agent.address}")
+        for tool in agent.only_recorded:
+            yield Row(
+                (agent.id, tool), tool, "tool", detail=f"called by {agent.address}", chip="only recorded or mocked"
+            )

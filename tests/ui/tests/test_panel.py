@@ -55,7 +55,7 @@ def test_record_break_read_the_difference_and_mend(window, open_window, root):
     wait_for_statuses(window, greets="passed", weighs="passed")
     assert (root / EVALS / "weighs.recording.json").exists()
     assert badge(window) == "2 ✓"
-    click(window, "Covered: 1 of 1 agent, 1 of 3 tools")
+    click(window, "Covered: 1 of 1 agent, 1 of 3 tools (1 ran, 0 only recorded or mocked)")
     assert [row.title for row in panel.gaps.rows] == ["die", "block"]
 
     window.navigator.open_location(LEAD, 2, 28)
@@ -189,3 +189,18 @@ def test_tests_pass_breakpoints_and_a_misplaced_one_is_not_passed_over(window, r
     assert panel.summary.text() == "2 passed · 1 could not run"
     (root / EVALS / "lost.yaml.txt").unlink()
     wait_until(lambda: panel.summary.text() == "2 passed")
+
+
+def test_coverage_names_a_tool_that_a_replay_only_had_recorded(window):
+    panel = show_tests(window)
+    for mode in ("Record", "Replay"):
+        click(window, mode)
+        window.actions.trigger("tests.all")
+        wait_until(lambda: window.tests.suite.busy)
+        wait_for_statuses(window, greets="passed", weighs="passed")
+    click(window, "Covered: 1 of 1 agent, 1 of 3 tools (0 ran, 1 only recorded or mocked)")
+    assert {row.title: row.chip for row in panel.gaps.rows} == {
+        "die": "",
+        "block": "",
+        "weigh": "only recorded or mocked",
+    }
