@@ -29,6 +29,7 @@ from studio.runtime.engine import Runtime
 from studio.runtime.flows.signature import named_parameters
 from studio.runtime.flows.workplace import workplace
 from studio.runtime.sources import Start
+from studio.runtime.spellings import spellings_of
 
 Function = Callable[..., Any]
 ToolEntry = Function | str | Mapping[Function | str, Mapping[str, Any]]
@@ -102,6 +103,7 @@ class _CodeTeam:
         self._team = team
         faults = [fault for agent in team.agents.values() for fault in _faults(agent, team.config)]
         self._obstacle = "\n".join(faults) or None
+        self._spellings = spellings_of(team.agents.values())
 
     def team(self) -> Team:
         return self._team
@@ -109,7 +111,7 @@ class _CodeTeam:
     def start(self, agent: str) -> Start:
         if not self.owns(agent):
             raise StudioError(f"{agent} is not part of this agent's team.")
-        return Start(self._team, self._team.agents[agent], obstacle=self._obstacle)
+        return Start(self._team, self._team.agents[agent], obstacle=self._obstacle, spellings=self._spellings)
 
     def owns(self, agent_id: str) -> bool:
         return agent_id in self._team.agents

@@ -46,6 +46,10 @@ class Director:
         """The arguments or the goal that the author put in place of the model's, if any."""
         return None
 
+    def asked_approval(self, key: str) -> bool:
+        """Whether the approval at that key is asked for although no entry and no guard wants one."""
+        return False
+
     def facts(self, run_key: str) -> dict[str, Any] | None:
         """What the run is to find in place of its database and MCP servers; None to look at the real ones."""
         return None

@@ -28,7 +28,8 @@ async def pass_guards(call: Call) -> None:
     rerun.claim_original(call)
     if rerun.is_held_back(call) and tool.kind == "flow" and call.original is None:
         reasons.append(rerun.NEW_CALL)
-    is_on_record = call.place("approval").under(run.key) in run.execution.gate.steps
+    gate, key = run.execution.gate, call.place("approval").under(run.key)
+    is_on_record = key in gate.steps or gate.director.asked_approval(key)
     if reasons or is_on_record or any(rule.approve for rule in tool.rules):
         approved = await approve(call, reasons)
         if approved != plain(call.arguments):
@@ -68,7 +69,9 @@ async def after_call(call: Call, step: Step) -> Any:
 def _is_bare(call: Call) -> bool:
     """Nothing stands around the call, neither in the files nor on record."""
     hooks, execution = call.run.agent.hooks, call.run.execution
-    if execution.gate.is_resumed or execution.turn.rerun or "pre_tool_call" in hooks or "post_tool_call" in hooks:
+    if execution.gate.is_resumed or execution.turn.rerun or not execution.gate.director.live:
+        return False
+    if "pre_tool_call" in hooks or "post_tool_call" in hooks:
         return False
     return not any(rule.before or rule.after or rule.approve for rule in call.tool.rules)
 

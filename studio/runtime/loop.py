@@ -13,6 +13,7 @@ from studio.runtime import hooks
 from studio.runtime.calls import Batch
 from studio.runtime.compaction import compact_if_due
 from studio.runtime.conversation import Conversation
+from studio.runtime.databases import restore_database
 from studio.runtime.model_calls import call_model
 from studio.runtime.observer import Observer
 from studio.runtime.run import Run
@@ -20,7 +21,6 @@ from studio.runtime.schemas import parse_answer
 from studio.runtime.signals import RunEnded
 from studio.runtime.toolbox import Toolbox, toolbox_of
 from studio.runtime.tools.skills import live_schemas
-from studio.runtime.tools.sql import DATABASE_FACT, Database
 
 MAX_MISFITS = 2
 _LAST_CALL = "You have used all of your steps for this request. Answer now from what you have, and say what is left."
@@ -32,7 +32,7 @@ async def work(run: Run, restore: bool) -> str:
     recorded = run.execution.gate.children(run.key) if restore else []
     before = run.database
     message = await hooks.step_start(run, restore)
-    _restore_database(run, recorded, has_new_one=run.database is not before)
+    restore_database(run, recorded, has_new_one=run.database is not before)
     opening: Message = {"role": "user", "content": message}
     run.opening = opening
     reply = _latest_reply(run)
@@ -56,16 +56,6 @@ async def work(run: Run, restore: bool) -> str:
             conversation.add(follow_up)
         reply = None
         iteration += 1
-
-
-def _restore_database(run: Run, recorded: list[Step], has_new_one: bool) -> None:
-    """Never a wider one than the run had: a connection that `step_start` did not remake is lost."""
-    choices = [step for step in recorded if DATABASE_FACT in (step.detail.facts or ())]
-    if has_new_one:
-        choices = [step for step in choices if step.span.name != "step_start"]
-    if last := max(choices, key=lambda step: (step.span.name != "step_start", step.span.started), default=None):
-        path = (last.detail.facts or {})[DATABASE_FACT]
-        run.database = Database(path and run.execution.team.root / path)
 
 
 def _latest_reply(run: Run) -> Step | None:

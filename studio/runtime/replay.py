@@ -25,7 +25,8 @@ class Replay(Director):
 
     live = False
 
-    def __init__(self, recording: dict[str, Step]) -> None:
+    def __init__(self, recording: dict[str, Step], is_rerun: bool = False) -> None:
+        self._is_rerun = is_rerun  # then it also asked about each call that was new
         self.divergence: Divergence | None = None
         self._recording = {key: step for key, step in recording.items() if places.runs_with(key, "")}
         self._replayed: dict[str, Step] = {}
@@ -33,6 +34,10 @@ class Replay(Director):
 
     def facts(self, run_key: str) -> dict[str, Any]:
         return self._recording[run_key].detail.facts or {}
+
+    def asked_approval(self, key: str) -> bool:
+        question = self._recording[key].detail.question if key in self._recording else None
+        return self._is_rerun and question is not None
 
     def admit(self, key: str) -> None:
         if key in self._recording:
@@ -153,7 +158,7 @@ async def replay(runtime: Runtime, trace_id: str, emit: Emit) -> tuple[Done, Div
     turn = Turn(original.id, chat.id, original.number, "running", original.message, original.started)
     turn.earlier_messages = earlier_messages(source, original)
     recording = source.steps(trace_id)
-    director = Replay(recording)
+    director = Replay(recording, is_rerun=original.rerun is not None)
     offline = Runtime(runtime.root, origin=chat.origin, source=runtime.source_for(original), journal=scratch)
     try:
         scratch.put_chat(chat)

@@ -90,6 +90,7 @@ async def test_no_command_prints_an_old_or_a_new_value(bank, tmp_path):
         ["trace", "--json"],
         ["trace", f"{second.trace_id}.m2"],
         ["trace", "--otlp"],
+        ["replay", first.trace_id, "--json"],
         ["diff", first.trace_id, second.trace_id, "--json"],
     ):
         outputs.append(bank.cli(*words, check=True).stdout)

@@ -71,6 +71,7 @@ async def test_any_other_call_waits_for_approval_across_a_restart(lab, original,
     assert question.arguments == {"amount": amount}
     assert "the original turn did not make this call" in question.question
     assert lab.log == []
+    assert (await replay(lab.runtime, waiting.trace_id, lambda event: None))[1] is None
     lab.restart()
     assert (await approve(lab, waiting)).status == "done"
     assert lab.log == [f"pay {amount}"]
