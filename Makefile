@@ -22,6 +22,7 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/python scripts/check_imports.py
 
 # The peers have an environment of their own, apart from the product's dependencies.
 bench: $(READY) $(PEERS)/installed

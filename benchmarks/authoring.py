@@ -19,16 +19,16 @@ from qasync import QEventLoop
 
 from benchmarks import big_project
 from benchmarks.validate import STUDIO, seconds
-from studio.assist.searching import search
-from studio.edits.changes import Change
-from studio.edits.renaming import rename_agent
-from studio.edits.structure import set_muted
-from studio.edits.values import set_value
-from studio.project.problems import line_and_column
+from studio.analysis.edits.changes import Change
+from studio.analysis.edits.refactor.rename import rename_agent
+from studio.analysis.edits.structure import set_muted
+from studio.analysis.edits.values import set_value
+from studio.analysis.ide.text_search import search
 from studio.ui.app import show_windows
 from studio.ui.form.sub_agents import restructure
 from studio.ui.shell.window import MainWindow
 from studio.ui.theme import theme
+from studio.util.positions import line_and_column
 
 ROUNDS = 3
 WAIT = 0.25  # seconds; longer than the pause after which the window follows an edit

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, TypeVar
 import studio
 from benchmarks.contestants import write_project
 from benchmarks.system import allow_many_sockets
-from studio.journal.sharing.bundle import Redaction
-from studio.journal.sharing.chat_file import export_chat, import_chat
-from studio.journal.store import Journal
+from studio.store.journal import Journal
+from studio.traces.export.bundle import Redaction
+from studio.traces.export.chat_file import export_chat, import_chat
 from tests.support.synthetic import write_large_trace
 
 T = TypeVar("T")

@@ -22,7 +22,7 @@ from benchmarks.histories import Made, apart, long_chat, long_run, run_chat, wid
 from benchmarks.mock_model import serving
 from benchmarks.system import peak_megabytes
 from studio import cli
-from studio.journal.store import Journal
+from studio.store.journal import Journal
 from tests.support.synthetic import write_many_chats
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import big_project
-from studio.edits.create import new_project
+from studio.analysis.edits.create import new_project
 
 ROUNDS = 5
 MOST_TIMES, MOST_MEGABYTES = 3, 150

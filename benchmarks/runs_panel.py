@@ -17,17 +17,17 @@ from benchmarks.histories import Made, apart, run_chat, wide_turn, write_bank, w
 from benchmarks.history import Column, cell, print_table, reading_seconds
 from benchmarks.mock_model import serving
 from benchmarks.windows import in_window
-from studio.journal.debugging import Edit
-from studio.journal.messages import Replay, Rerun
-from studio.journal.sharing.bundle import Redaction
-from studio.journal.sharing.chat_file import export_chat, import_chat
-from studio.journal.sharing.traces import save_traces
-from studio.journal.store import Journal
-from studio.journal.upkeep import delete_chat
-from studio.project import home
-from studio.project.private import private_parts
+from studio.project.redaction import private_parts
+from studio.protocol.messages import Replay, Rerun
+from studio.store.journal import Journal
+from studio.store.retention import delete_chat
+from studio.traces.debugging import Edit
+from studio.traces.export.bundle import Redaction
+from studio.traces.export.chat_file import export_chat, import_chat
+from studio.traces.export.otlp_output import save_traces
 from studio.ui.run_history.compare import CompareDialog
 from studio.ui.shell.window import MainWindow
+from studio.util import user_state
 from tests.support.synthetic import write_many_chats
 
 PATIENCE_SECONDS = 60
@@ -91,7 +91,7 @@ async def comparing(window: MainWindow, words: str, floor: float) -> str:
 
 
 async def one_chat(window: MainWindow, made: Made) -> Column:
-    root, ask, runs = window.workspace.root, window.history.panel.clerk.ask, window.runs
+    root, ask, runs = window.workspace.root, window.history.panel.query_worker.ask, window.runs
     floor, redaction = reading_seconds(root, made.chat_id), Redaction(*private_parts(window.workspace.fresh()))
     file, replies, forks = root / ".studio/chat.json", [], []
     await timed(lambda: runs.call(Replay(made.trace_id), replies.append), lambda: replies)  # it starts the worker
@@ -130,7 +130,7 @@ def main() -> None:
         os.environ["STUDIO_HOME"], columns = folder, {}
         for scale in (1, 10):
             root, shape = write_bank(Path(folder, str(scale)), port), wide_turn(100 * scale)
-            home.trust_project(root)
+            user_state.trust_project(root)
             made = apart(run_chat, root, shape)
             with closing(Journal.of(root)) as journal:
                 write_many_chats(journal, 1000 * scale, "Twenty letters here " * 50)

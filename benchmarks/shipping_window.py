@@ -7,11 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.windows import in_window
-from studio.project.home import trust_project
 from studio.ui.build.dialog import BuildDialog
 from studio.ui.import_.dialog import ImportDialog
 from studio.ui.shell.window import MainWindow
 from studio.ui.tests.save_dialog import SaveDialog
+from studio.util.user_state import trust_project
 
 
 def begin(window: MainWindow, work: str, *words: str) -> Callable[[], bool]:

@@ -14,8 +14,8 @@ from PySide6.QtWidgets import QApplication
 
 from benchmarks.history import timed
 from benchmarks.windows import in_window
-from studio.journal.reading.finding import SpanFilter
-from studio.journal.store import Journal
+from studio.store.journal import Journal
+from studio.traces.search import SpanFilter
 from studio.ui.shell.window import MainWindow
 from studio.ui.widgets.markdown import MarkdownView
 from tests.support.provider import Provider, call

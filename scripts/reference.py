@@ -6,22 +6,28 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from studio.edits import create, undoing
+from studio.agents import built_in_tools
+from studio.analysis.edits import create, undo
+from studio.analysis.workspace import history
+from studio.build import archive, preflight
 from studio.evals import runner
-from studio.hosts import readiness
-from studio.hosts.archive import format as archive
-from studio.hosts.http import completions, server, wire
 from studio.importers import source
-from studio.journal import database, upkeep
-from studio.journal.sharing import chat_file
 from studio.models import failures
-from studio.project import cases, definitions, flows, keys, offers, reading, text, yaml_tree
-from studio.project.from_values import agent_from_values
-from studio.project.kinds import Key, Record, describe
+from studio.project import definitions, eval_cases
+from studio.project.loading.from_values import agent_from_values
 from studio.project.problems import CODES
+from studio.project.python import flow_files
+from studio.project.schema import fields, reader
+from studio.project.schema.types import Key, ObjectType, describe
+from studio.project.yaml import tree
 from studio.runtime.flows import printing, values
-from studio.runtime.tools import mcp_servers, questions, sql, sql_rows
-from studio.workspace import history
+from studio.runtime.mcp import servers
+from studio.runtime.tools import questions, sql, sql_rows
+from studio.server import app, completions, sse
+from studio.store import retention
+from studio.store.sqlite import database
+from studio.traces.export import chat_file
+from studio.util import text_files
 
 DOCS = Path(__file__).parent.parent / "docs"
 PAGES = ("project-format.md", "problems.md", "testing.md", "limits.md", "hand-offs.md")
@@ -30,7 +36,7 @@ _GENERATED = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL
 
 def current(page: str) -> str:
     """The page with every table as the code has it now."""
-    return _GENERATED.sub(lambda found: found[1] + _table(found[2]) + found[3], text.read_text(DOCS / page).text)
+    return _GENERATED.sub(lambda found: found[1] + _table(found[2]) + found[3], text_files.read_text(DOCS / page).text)
 
 
 def _table(name: str) -> str:
@@ -40,7 +46,7 @@ def _table(name: str) -> str:
         return _rows("What | At most | Past it", _limits())
     if name == "HAND_OFFS":
         return _rows("Tool | Needs | May also take", _hand_offs())
-    record: Record = getattr(keys, name, None) or getattr(cases, name)
+    record: ObjectType = getattr(fields, name, None) or getattr(eval_cases, name)
     rows = [(f"`{key}`", describe(entry.kind), _default(entry), entry.help) for key, entry in record.keys.items()]
     return _rows("Key | Takes | Default | Meaning", rows)
 
@@ -52,25 +58,29 @@ def _hand_offs() -> list[tuple[str, ...]]:
     agent = agent_from_values("NAME", values, {}, DOCS)
     agent = replace(agent, sub_agents=(definitions.SubAgentDef(agent.name, agent.id, as_tool=True),))
     rows: list[tuple[str, ...]] = []
-    for offer in offers.hand_offs(agent, definitions.Team(DOCS, definitions.Config(), {agent.id: agent})):
+    for offer in built_in_tools.hand_offs(agent, definitions.Team(DOCS, definitions.Config(), {agent.id: agent})):
         tool = f"`{offer.name}`{' (`as_tool`)' * isinstance(offer.target, definitions.SubAgentDef)}"
-        fields = ([one for one in offer.fields if one.required == required] for required in (True, False))
-        rows.append((tool, *(", ".join(f"`{field.name}`" for field in some) for some in fields)))
+        groups = ([one for one in offer.fields if one.required == required] for required in (True, False))
+        rows.append((tool, *(", ".join(f"`{field.name}`" for field in some) for some in groups)))
     return rows
 
 
 def _limits() -> list[tuple[str, ...]]:
     problem = "The Problem `limit-exceeded`"
     limits: list[tuple[str, float, str]] = [
-        ("Bytes in an agent, interface, script, skill, reference, test or flow file", text.MAX_FILE_BYTES, problem),
-        ("Levels of YAML nesting", yaml_tree.MAX_NESTING, problem),
-        ("YAML values in a file, with aliases expanded", yaml_tree.MAX_NODES, problem),
-        ("Characters in those values", yaml_tree.MAX_CHARACTERS, problem),
-        ("Words, signs and line ends in a flow file", flows.MAX_TOKENS, problem),
-        ("Problems with the keys of one file", reading._MAX_PROBLEMS, "The rest show once these are mended"),
-        ("Bytes in `.env`", text.MAX_FILE_BYTES, f"{problem}, and whatever needs a key from it fails"),
+        (
+            "Bytes in an agent, interface, script, skill, reference, test or flow file",
+            text_files.MAX_FILE_BYTES,
+            problem,
+        ),
+        ("Levels of YAML nesting", tree.MAX_NESTING, problem),
+        ("YAML values in a file, with aliases expanded", tree.MAX_NODES, problem),
+        ("Characters in those values", tree.MAX_CHARACTERS, problem),
+        ("Words, signs and line ends in a flow file", flow_files.MAX_TOKENS, problem),
+        ("Problems with the keys of one file", reader._MAX_PROBLEMS, "The rest show once these are mended"),
+        ("Bytes in `.env`", text_files.MAX_FILE_BYTES, f"{problem}, and whatever needs a key from it fails"),
         ("Characters in a new name", create.MAX_NAME_LENGTH, "It is refused"),
-        ("Bytes that one deletion or copy takes", undoing.MAX_KEPT_BYTES, "It is refused"),
+        ("Bytes that one deletion or copy takes", undo.MAX_KEPT_BYTES, "It is refused"),
         ("Steps that the window can undo", history._MOST_STEPS, "The oldest is forgotten"),
         ("Depth of hand-offs", definitions.MAX_DEPTH, "None is offered, and a call to one is refused"),
         ("Answers that a caller gives one child", questions.MAX_ANSWERS, "The child is told to go on"),
@@ -81,26 +91,26 @@ def _limits() -> list[tuple[str, ...]]:
             failures.MAX_REPLY_CHARS,
             "The request is ended and fails, with no retry",
         ),
-        ("Rows from `query`", offers.MAX_ROWS, "The result is cut and marked"),
+        ("Rows from `query`", built_in_tools.MAX_ROWS, "The result is cut and marked"),
         ("Characters from `query`", sql_rows.MAX_RESULT_CHARS, "The result is cut and marked"),
         ("Seconds for `query`", sql.MAX_SECONDS, "The call fails"),
         ("Bytes in one value of `query`", sql_rows.MAX_VALUE_BYTES, "The call fails"),
         ("Bytes that SQLite holds to build one row of `query`", sql_rows.MAX_ROW_BYTES, "The call fails"),
-        ("Rows in a widget", offers.MAX_ROWS, "The call fails"),
-        ("Pages in an MCP server's tool list", mcp_servers._MAX_PAGES, "The run fails"),
+        ("Rows in a widget", built_in_tools.MAX_ROWS, "The call fails"),
+        ("Pages in an MCP server's tool list", servers._MAX_PAGES, "The run fails"),
         ("Seconds to wait for a history that is locked", database.BUSY_SECONDS, "The turn or command fails"),
-        ("Characters in a chat's title", upkeep.LONGEST_TITLE, "It is refused"),
+        ("Characters in a chat's title", retention.LONGEST_TITLE, "It is refused"),
         ("Megabytes in a chat file", chat_file.LARGEST_MB, "It is not exported or imported"),
-        ("Bytes in a recording", text.MAX_RECORDING_BYTES, f"{problem}, and its test ends with an error"),
+        ("Bytes in a recording", text_files.MAX_RECORDING_BYTES, f"{problem}, and its test ends with an error"),
         ("`--repeat` of a test", runner.MAX_REPEAT, "Nothing runs"),
         ("YAML and Markdown files in a folder to import", source.MAX_FILES, "Nothing is imported"),
         ("Files in an archive", archive.MAX_FILES, "It is not built or unpacked"),
         ("Bytes in an archive", archive.MAX_BYTES, "It is not built or unpacked"),
-        ("Seconds to import a flow file when a server starts", readiness.IMPORT_SECONDS, "It does not start"),
-        ("Bytes in an HTTP request", server.MAX_REQUEST_BYTES, "Status 413"),
-        ("Seconds for its body to arrive", wire.STALL_SECONDS, "Status 408"),
-        ("Bytes that a reader of events falls behind", wire.MAX_BACKLOG_BYTES, "It is cut off, and the turn goes on"),
-        ("Seconds in which that reader accepts nothing", wire.STALL_SECONDS, "It is cut off, and the turn goes on"),
+        ("Seconds to import a flow file when a server starts", preflight.IMPORT_SECONDS, "It does not start"),
+        ("Bytes in an HTTP request", app.MAX_REQUEST_BYTES, "Status 413"),
+        ("Seconds for its body to arrive", sse.STALL_SECONDS, "Status 408"),
+        ("Bytes that a reader of events falls behind", sse.MAX_BACKLOG_BYTES, "It is cut off, and the turn goes on"),
+        ("Seconds in which that reader accepts nothing", sse.STALL_SECONDS, "It is cut off, and the turn goes on"),
         ("OpenAI requests whose repeat a server knows", completions.REMEMBERED_REQUESTS, "The oldest is forgotten"),
     ]
     return [(what, f"{limit:,.0f}", then) for what, limit, then in limits]
@@ -119,4 +129,4 @@ def _rows(header: str, rows: Sequence[tuple[str, ...]]) -> str:
 
 if __name__ == "__main__":
     for page in PAGES:
-        text.save_text(DOCS / page, current(page))
+        text_files.save_text(DOCS / page, current(page))

@@ -14,12 +14,12 @@ from pathlib import Path
 from PySide6.QtWidgets import QApplication, QLineEdit, QWidget
 from qasync import QEventLoop
 
-from studio.paths import RESOURCES
-from studio.project import home
 from studio.ui.chat.questions import Choice
 from studio.ui.explorer.preview import PreviewDialog
 from studio.ui.shell.window import MainWindow
 from studio.ui.theme import Mode, theme
+from studio.util import user_state
+from studio.util.resources import RESOURCES
 
 AGENTS = "customer_bank/AI/Agents/banking"
 MODES: tuple[Mode, ...] = ("light", "dark")
@@ -98,7 +98,7 @@ def main(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["STUDIO_HOME"] = str(Path(scratch, "home"))
         root = Path(shutil.copytree(RESOURCES / "examples" / "banking", Path(scratch, "banking-demo")))
-        home.trust_project(root)
+        user_state.trust_project(root)
         application = QApplication(["studio"])
         application.setQuitOnLastWindowClosed(False)
         theme.install(MODES[0])

@@ -7,10 +7,10 @@ if TYPE_CHECKING:
     from studio.api.code_agents import Agent
     from studio.api.projects import Project, open_project
     from studio.api.runnable import Runnable
+    from studio.core.events import Done as Result
+    from studio.core.events import Event
+    from studio.core.records import Question
     from studio.errors import StudioError
-    from studio.journal.events import Done as Result
-    from studio.journal.events import Event
-    from studio.journal.records import Question
     from studio.runtime.flows.context import AgentInitParams, Context
 
 __all__ = [
@@ -31,10 +31,10 @@ _HOMES = {
     "Agent": "api.code_agents.Agent",
     "AgentInitParams": "runtime.flows.context.AgentInitParams",
     "Context": "runtime.flows.context.Context",
-    "Event": "journal.events.Event",
+    "Event": "core.events.Event",
     "Project": "api.projects.Project",
-    "Question": "journal.records.Question",
-    "Result": "journal.events.Done",
+    "Question": "core.records.Question",
+    "Result": "core.events.Done",
     "Runnable": "api.runnable.Runnable",
     "StudioError": "errors.StudioError",
     "open_project": "api.projects.open_project",

@@ -1,4 +1,5 @@
 import os
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
@@ -26,13 +27,21 @@ def provider():
 
 
 @pytest.fixture
-async def lab(request, tmp_path):
+async def harness(request, tmp_path):
     """Parametrise it indirectly to choose the transport."""
-    from tests.support.lab import Lab
+    from tests.support.harness import RuntimeHarness
     from tests.support.provider import Provider
 
     (root := tmp_path / "project").mkdir()
     with Provider() as provider:
-        lab = Lab(root, provider, getattr(request, "param", "direct"))
-        yield lab
-        await lab.close()
+        harness = RuntimeHarness(root, provider, getattr(request, "param", "direct"))
+        yield harness
+        await harness.close()
+
+
+@pytest.fixture
+def journal(tmp_path):
+    from studio.store.journal import Journal
+
+    with closing(Journal.of(tmp_path)) as journal:
+        yield journal

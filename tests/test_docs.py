@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from studio.cli import COMMANDS
-from studio.project.cases import CASE
-from studio.project.keys import AGENT, CONFIG
-from studio.project.reading import read_document
-from studio.project.script import SCRIPT
-from studio.project.yaml_tree import parse_yaml
+from studio.project.eval_cases import CASE
+from studio.project.model_script import SCRIPT
+from studio.project.schema.fields import AGENT, CONFIG
+from studio.project.schema.reader import read_document
+from studio.project.yaml.tree import parse_yaml
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -15,7 +15,7 @@ def test_the_wheel_runs_the_example_from_another_folder(tmp_path):
         env = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
         return subprocess.check_output([sys.executable, *words], cwd=tmp_path, env=env, encoding="utf-8")
 
-    assert python("-c", "from studio.paths import RESOURCES; print(RESOURCES)").startswith(str(tmp_path))
+    assert python("-c", "from studio.util.resources import RESOURCES; print(RESOURCES)").startswith(str(tmp_path))
     python("-m", "studio", "new", "bank", "--example", "banking")
     assert "$12,430.00" in python(
         "-m", "studio", "run", "bank", "banking", "Check my loan", "--input", "customerId=1001"

@@ -1,1 +1,3 @@
 """The Python API, whose names `studio` exports."""
+
+__all__ = ["code_agents", "projects", "runnable"]

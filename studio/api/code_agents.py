@@ -12,24 +12,24 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from studio.api.runnable import Runnable, new_runtime
+from studio.core.records import CODE_PREFIX
 from studio.errors import StudioError
-from studio.journal.records import CODE_PREFIX
-from studio.journal.store import Journal
-from studio.project.config import build_interface
 from studio.project.definitions import AgentDef, Config, FlowDef, LlmInterface, Parameter, SubAgentDef, Team
-from studio.project.from_values import agent_from_values
-from studio.project.keys import LLM_INTERFACE, SETTINGS
-from studio.project.layout import CONFIG_FILE
-from studio.project.loader import ProjectLoader
-from studio.project.reading import read_document
-from studio.project.resolver import Resolver
+from studio.project.loading.config import build_interface
+from studio.project.loading.from_values import agent_from_values
+from studio.project.loading.layout import CONFIG_FILE
+from studio.project.loading.loader import ProjectLoader
+from studio.project.loading.resolver import Resolver
+from studio.project.schema.fields import LLM_INTERFACE, SETTINGS
+from studio.project.schema.reader import read_document
 from studio.project.uses import models_of
-from studio.project.yaml_tree import Document, node_of
-from studio.runtime.engine import Runtime
+from studio.project.yaml.tree import Document, node_of
 from studio.runtime.flows.signature import named_parameters
 from studio.runtime.flows.workplace import workplace
-from studio.runtime.sources import Start
-from studio.runtime.spellings import spellings_of
+from studio.runtime.turn.engine import Runtime
+from studio.runtime.turn.sources import ResolvedAgent
+from studio.runtime.turn.spellings import spellings_of
+from studio.store.journal import Journal
 
 Function = Callable[..., Any]
 ToolEntry = Function | str | Mapping[Function | str, Mapping[str, Any]]
@@ -102,16 +102,18 @@ class _CodeTeam:
     def __init__(self, team: Team) -> None:
         self._team = team
         faults = [fault for agent in team.agents.values() for fault in _faults(agent, team.config)]
-        self._obstacle = "\n".join(faults) or None
+        self._blocking_error = "\n".join(faults) or None
         self._spellings = spellings_of(team.agents.values())
 
     def team(self) -> Team:
         return self._team
 
-    def start(self, agent: str) -> Start:
+    def start(self, agent: str) -> ResolvedAgent:
         if not self.owns(agent):
             raise StudioError(f"{agent} is not part of this agent's team.")
-        return Start(self._team, self._team.agents[agent], obstacle=self._obstacle, spellings=self._spellings)
+        return ResolvedAgent(
+            self._team, self._team.agents[agent], blocking_error=self._blocking_error, spellings=self._spellings
+        )
 
     def owns(self, agent_id: str) -> bool:
         return agent_id in self._team.agents

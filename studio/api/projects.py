@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from studio.api.runnable import SHARED, Runnable, new_runtime
-from studio.runtime.engine import Runtime
 from studio.runtime.flows.workplace import workplace
+from studio.runtime.turn.engine import Runtime
 
 
 class Project:

@@ -14,17 +14,17 @@ from weakref import WeakSet
 
 from msgspec import MsgspecError, ValidationError, convert, json
 
+from studio.core.events import Done, Event
+from studio.core.records import Answer, Question, Task
 from studio.errors import StudioError
-from studio.journal.closing import chat_questions
-from studio.journal.events import Done, Event
-from studio.journal.records import Answer, Question, Task
-from studio.journal.results import Narrator
-from studio.journal.store import Journal
-from studio.runtime.engine import Runtime
 from studio.runtime.flows.threads import LoopThread
-from studio.runtime.gate import Emit
-from studio.runtime.orders import Order
-from studio.runtime.sources import Source
+from studio.runtime.steps.executor import Emit
+from studio.runtime.turn.engine import Runtime
+from studio.runtime.turn.requests import TurnRequest
+from studio.runtime.turn.sources import TeamSource
+from studio.store.finalize import chat_questions
+from studio.store.journal import Journal
+from studio.traces.narration import Narrator
 
 # Blocking callers share it, and background tasks run on it, because a caller's own loop may end first.
 SHARED = LoopThread("studio")
@@ -118,7 +118,7 @@ class Runnable(ABC):
     def cancel_task(self, task_id: str) -> None:
         SHARED.submit(self._target()[0].tasks.cancel(task_id)).result()
 
-    def _prepare(self, message: str | None, options: Options, receive: Emit) -> tuple[Runtime, Order, Emit]:
+    def _prepare(self, message: str | None, options: Options, receive: Emit) -> tuple[Runtime, TurnRequest, Emit]:
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {unknown.pop()!r}; use {', '.join(Options.__annotations__)}")
         if not isinstance(message, str | None):
@@ -131,7 +131,7 @@ class Runnable(ABC):
                 ' Use threads, or multiprocessing.get_context("spawn").'
             )
         runtime, agent_id = self._target()
-        order = Order(
+        order = TurnRequest(
             agent_id, message, _inputs(options.get("inputs")), options.get("chat"), _answers(options.get("answers"))
         )
         runtime.tasks.take_up_stored()
@@ -139,7 +139,7 @@ class Runnable(ABC):
 
 
 def new_runtime(
-    root: Path, *, config_file: Path | None = None, source: Source | None = None, journal: Journal | None = None
+    root: Path, *, config_file: Path | None = None, source: TeamSource | None = None, journal: Journal | None = None
 ) -> Runtime:
     runtime = Runtime(
         root, origin="python", config_file=config_file, source=source, journal=journal, task_thread=SHARED

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from studio.errors import StudioError
 
-FINE, FAILED, WRONG_CALL, WAITING = range(4)
+EXIT_OK, EXIT_FAILED, EXIT_USAGE, EXIT_WAITING = range(4)
 INTERRUPTED, TERMINATED = 130, 143
 
 COMMANDS = {
@@ -62,9 +62,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from studio.cli.options import results
 
         os.dup2(os.open(os.devnull, os.O_WRONLY), results().fileno())
-        return FINE
+        return EXIT_OK
     except (StudioError, OSError) as error:
         print(f"studio: {error}", file=sys.stderr)
-        return WRONG_CALL if isinstance(error, StudioError) else FAILED
+        return EXIT_USAGE if isinstance(error, StudioError) else EXIT_FAILED
     except KeyboardInterrupt:
         return INTERRUPTED

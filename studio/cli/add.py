@@ -1,10 +1,10 @@
 import argparse
 from pathlib import Path
 
-from studio.cli import FINE
-from studio.edits.changes import apply_change
-from studio.edits.create import new_sub_agent
-from studio.project.loader import load_once
+from studio.analysis.edits.changes import apply_change
+from studio.analysis.edits.create import new_sub_agent
+from studio.cli import EXIT_OK
+from studio.project.loading.loader import load_once
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,4 +19,4 @@ def run(options: argparse.Namespace) -> int:
     change = new_sub_agent(project, options.parent, options.name, options.description)
     apply_change(project.root, change)
     print(change.open_path)
-    return FINE
+    return EXIT_OK

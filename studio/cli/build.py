@@ -4,13 +4,13 @@ import asyncio
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from studio.cli import FAILED, FINE
-from studio.cli.options import add_config, add_project, tell
-from studio.hosts.archive.selection import IGNORE_FILE
-from studio.hosts.build import Progress, build, check_archive_path
-from studio.hosts.readiness import NotReady
-from studio.journal.outline import printable
-from studio.journal.summaries import counted
+from studio.build.builder import Progress, build, check_archive_path
+from studio.build.preflight import NotReady
+from studio.build.selection import IGNORE_FILE
+from studio.cli import EXIT_FAILED, EXIT_OK
+from studio.cli.options import add_config, add_project, eprint
+from studio.traces.outline import printable
+from studio.util.wording import counted
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -25,20 +25,20 @@ def run(options: Namespace) -> int:
 
     def on_progress(progress: Progress) -> None:
         if progress.stage == "warning":
-            tell(printable(progress.name))
+            eprint(printable(progress.name))
         elif progress.stage not in stages:
             stages.add(progress.stage)
-            tell(f"{progress.stage.capitalize()}…")
+            eprint(f"{progress.stage.capitalize()}…")
 
     try:
         built = asyncio.run(build(options.project, options.output, config_file=options.config, on_progress=on_progress))
     except NotReady as refusal:
-        tell(printable(str(refusal)))
-        return FAILED
+        eprint(printable(str(refusal)))
+        return EXIT_FAILED
     for name, reason in built.left_out.items():
-        tell(printable(f"Left out {name}, because {reason}."))
+        eprint(printable(f"Left out {name}, because {reason}."))
     if built.left_out:
-        tell(f"To ship one of these, add a line `!NAME` to {IGNORE_FILE}.")
+        eprint(f"To ship one of these, add a line `!NAME` to {IGNORE_FILE}.")
     tests = f"{counted(built.tests, 'test')} passed" if built.tests else "no tests"
     print(f"{options.output}: build {built.id}, {counted(len(built.files), 'file')}, {built.size:,} bytes, {tests}")
-    return FINE
+    return EXIT_OK

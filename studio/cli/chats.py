@@ -7,23 +7,23 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, get_args
 
-from studio.cli import FINE
-from studio.cli.options import add_project, open_journal, print_json, tell, typed_text
+from studio.build.outputs import begins_with, check_output
+from studio.cli import EXIT_OK
+from studio.cli.options import add_project, eprint, open_journal, print_json, typed_text
 from studio.cli.terminal import question_text
+from studio.core.records import TurnStatus
+from studio.core.usage import format_cost, format_duration, format_tokens, iso_instant
 from studio.errors import StudioError
-from studio.hosts.outputs import begins_with, check_output
-from studio.journal.closing import chat_questions
-from studio.journal.outline import printable, usage_json
-from studio.journal.reading.chats import ChatFilter, ListedChat, excerpt_of, find_chats
-from studio.journal.reading.statistics import Figures, statistics
-from studio.journal.records import TurnStatus
-from studio.journal.sharing.bundle import Redaction
-from studio.journal.sharing.chat_file import FORMAT, export_chat, import_chat
-from studio.journal.sharing.masked_journal import MaskedJournal
-from studio.journal.store import Journal
-from studio.journal.summaries import counted, one_line
-from studio.journal.upkeep import clear_out, delete_chat, plan_clearing, rename_chat
-from studio.journal.usage import format_cost, format_duration, format_tokens, iso_instant
+from studio.store.finalize import chat_questions
+from studio.store.journal import Journal
+from studio.store.retention import clear_out, delete_chat, plan_clearing, rename_chat
+from studio.traces.chat_list import ChatFilter, ListedChat, excerpt_of, find_chats
+from studio.traces.export.bundle import Redaction
+from studio.traces.export.chat_file import FORMAT, export_chat, import_chat
+from studio.traces.export.masked_journal import MaskedJournal
+from studio.traces.outline import printable, usage_json
+from studio.traces.statistics import Figures, statistics
+from studio.util.wording import counted, one_line
 
 LISTED = 50
 _FILTERS = ("text", "agent", "status", "since", "before", "limit")
@@ -67,19 +67,19 @@ def run(options: Namespace) -> int:
             _show_statistics(journal, options)
         else:
             result, report = _act(journal, action, given[action], options)
-            tell(printable(report))
+            eprint(printable(report))
             if options.json:
                 print_json(result)
             elif action == "import":
                 print(result["chat_id"])
-    return FINE
+    return EXIT_OK
 
 
 def _act(journal: Journal, action: str, value: Any, options: Namespace) -> tuple[dict[str, Any], str]:
     match action:
         case "export":
-            from studio.project.loader import ProjectLoader
-            from studio.project.private import private_parts
+            from studio.project.loading.loader import ProjectLoader
+            from studio.project.redaction import private_parts
 
             redaction = Redaction(*private_parts(ProjectLoader(options.project).load()))
             check_output(Path(value[1]), "an exported chat", begins_with(rf'\s*{{\s*"format":\s*"{FORMAT}"'))
@@ -135,9 +135,9 @@ def _list(journal: Journal, options: Namespace) -> None:
     if page.chats:
         _print_table(rows)
     else:
-        tell("This project has no chats." if wanted == ChatFilter() else "No chat matches.")
+        eprint("This project has no chats." if wanted == ChatFilter() else "No chat matches.")
     if page.next:
-        tell("There are more. Narrow the search, or raise --limit.")
+        eprint("There are more. Narrow the search, or raise --limit.")
 
 
 def _as_json(listed: ListedChat) -> dict[str, Any]:

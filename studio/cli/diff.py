@@ -7,16 +7,16 @@ from typing import Any
 
 from msgspec import json
 
-from studio.cli import FINE
+from studio.cli import EXIT_OK
 from studio.cli.options import add_project, open_journal
 from studio.cli.pieces import Pieces, print_pieces, with_list
-from studio.journal.outline import printable, usage_json
-from studio.journal.reading.comparison import Comparison, Pair, Side
-from studio.journal.reading.texts import DiffLine
-from studio.journal.records import Span
-from studio.journal.sharing.masked_journal import MaskedJournal
-from studio.journal.summaries import one_line
-from studio.journal.usage import format_cost, format_duration
+from studio.core.records import Span
+from studio.core.usage import format_cost, format_duration
+from studio.traces.compare.comparison import Comparison, Pair, Side
+from studio.traces.compare.texts import DiffLine
+from studio.traces.export.masked_journal import MaskedJournal
+from studio.traces.outline import printable, usage_json
+from studio.util.wording import one_line
 
 _MARKS = {"same": " ", "changed": "~", "moved": "↕", "added": "+", "removed": "-"}
 _SHOWN_LINES = 60
@@ -36,7 +36,7 @@ def run(options: Namespace) -> int:
             print_pieces(_as_json(comparison))
         else:
             print(printable("\n".join(_lines(comparison))))
-    return FINE
+    return EXIT_OK
 
 
 def _lines(comparison: Comparison) -> Iterator[str]:

@@ -4,14 +4,14 @@ from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from functools import partial
 
-from studio.cli import FINE
-from studio.cli.options import add_config, add_project, open_journal, tell, typed_text
+from studio.cli import EXIT_OK
+from studio.cli.options import add_config, add_project, eprint, open_journal, typed_text
 from studio.cli.session import Session
-from studio.journal.debugging import Edit
-from studio.journal.forking import Fork
-from studio.journal.outline import printable
-from studio.runtime.engine import Runtime
-from studio.runtime.fork import run_fork
+from studio.runtime.debug.fork import run_fork
+from studio.runtime.turn.engine import Runtime
+from studio.traces.debugging import Edit
+from studio.traces.outline import printable
+from studio.traces.rerun_plan import Fork
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -33,9 +33,9 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     with closing(open_journal(options.project)) as journal:
         fork = Fork(journal, options.span, Edit(options.given, options.output), options.live_tools)
-        tell(_warning(fork))
+        eprint(_warning(fork))
         if options.dry_run:
-            return FINE
+            return EXIT_OK
         runtime = Runtime(options.project, origin="cli", config_file=options.config, journal=journal)
         session = Session(runtime, options.json)
         return session.run(session.once(partial(run_fork, runtime, fork)))

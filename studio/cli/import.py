@@ -4,10 +4,10 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from studio.cli import FINE
+from studio.cli import EXIT_OK
 from studio.importers import import_project
-from studio.journal.summaries import counted
-from studio.project.import_report import REPORT_FILE
+from studio.protocol.import_report import REPORT_FILE
+from studio.util.wording import counted
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -25,4 +25,4 @@ def run(options: Namespace) -> int:
         f"What differs is listed above and in {REPORT_FILE}." if report.notes else "Nothing was left out.",
         file=sys.stderr,
     )
-    return FINE
+    return EXIT_OK

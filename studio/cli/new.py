@@ -2,8 +2,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from studio.cli import FINE
-from studio.edits.create import examples, new_project
+from studio.analysis.edits.create import examples, new_project
+from studio.cli import EXIT_OK
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -14,4 +14,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     print(new_project(options.folder, options.example))
     print("The project is ready, and needs no key. Open it with `studio` and its folder.", file=sys.stderr)
-    return FINE
+    return EXIT_OK

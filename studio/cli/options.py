@@ -9,9 +9,9 @@ from typing import TextIO
 from msgspec import json
 
 from studio.errors import StudioError
-from studio.journal.closing import recover
-from studio.journal.database import JournalError
-from studio.journal.store import Journal
+from studio.store.finalize import recover
+from studio.store.journal import Journal
+from studio.store.sqlite.database import JournalError
 
 
 def add_project(parser: ArgumentParser) -> None:
@@ -40,7 +40,7 @@ def open_journal(project: Path) -> Journal:
         recover(journal)
     except JournalError as error:  # a history that cannot be written can still be read
         if journal.abandoned_turns() or journal.abandoned_tasks():
-            tell(f"Work that was cut off cannot be closed yet. {error}")
+            eprint(f"Work that was cut off cannot be closed yet. {error}")
     return journal
 
 
@@ -73,6 +73,6 @@ def print_json(value: object) -> None:
     print(json.encode(value).decode(), file=results(), flush=True)
 
 
-def tell(text: str) -> None:
+def eprint(text: str) -> None:
     """Everything that is not a result goes to standard error."""
     print(text, file=sys.stderr, flush=True)

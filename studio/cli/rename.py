@@ -1,17 +1,17 @@
 import argparse
 from collections.abc import Iterator
 
-from studio.assist.all_files import AllFiles
-from studio.cli import FINE
-from studio.cli.options import add_project, tell, typed_text
-from studio.edits.changes import apply_change
-from studio.edits.preview import preview
-from studio.edits.subjects import rename_subject
-from studio.edits.waiting import note_waiting_chats
+from studio.analysis.edits.affected_chats import note_waiting_chats
+from studio.analysis.edits.changes import apply_change
+from studio.analysis.edits.preview import preview
+from studio.analysis.edits.subjects import rename_subject
+from studio.analysis.ide.all_files import AllFiles
+from studio.cli import EXIT_OK
+from studio.cli.options import add_project, eprint, typed_text
 from studio.errors import StudioError
-from studio.project.loader import load_once
-from studio.project.problems import did_you_mean, one_of
+from studio.project.loading.loader import load_once
 from studio.project.snapshot import Project
+from studio.util.spelling import did_you_mean, one_of
 
 _KINDS = {
     "agent": "agent",
@@ -54,10 +54,10 @@ def run(options: argparse.Namespace) -> int:
             print(f"{file.path}:{hunk.line}", *lines, sep="\n")
     for mention in (mention for mention in work.mentions if mention not in chosen):
         path = mention.path if options.dry_run else work.moved(mention.path)
-        tell(f"{path}:{mention.line}: mention left as it is: {mention.line_text.strip()}")
+        eprint(f"{path}:{mention.line}: mention left as it is: {mention.line_text.strip()}")
     for note in work.notes:
-        tell(note)
-    return FINE
+        eprint(note)
+    return EXIT_OK
 
 
 def _find(project: Project, kind: str, wanted: str) -> tuple[str, str]:

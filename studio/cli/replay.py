@@ -6,15 +6,15 @@ from contextlib import closing
 
 from msgspec import convert, to_builtins
 
-from studio.cli import FAILED, FINE
-from studio.cli.options import add_config, add_project, open_journal, print_json, tell
-from studio.journal.debugging import Divergence, Replayed
-from studio.journal.events import Done
-from studio.journal.outline import printable
-from studio.journal.results import result_json
-from studio.journal.sharing.secret_inputs import chat_secrets, input_masker
-from studio.runtime.engine import Runtime
-from studio.runtime.replay import replay
+from studio.cli import EXIT_FAILED, EXIT_OK
+from studio.cli.options import add_config, add_project, eprint, open_journal, print_json
+from studio.core.events import Done
+from studio.runtime.debug.replay import replay
+from studio.runtime.turn.engine import Runtime
+from studio.traces.debugging import Divergence, Replayed
+from studio.traces.export.secret_inputs import chat_secrets, input_masker
+from studio.traces.narration import result_json
+from studio.traces.outline import printable
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -37,7 +37,7 @@ def run(options: Namespace) -> int:
         print_json(result_json(done) | {"divergence": divergence})
     elif is_same:
         print(done)
-        tell("Today's project sends the same requests.")
+        eprint("Today's project sends the same requests.")
     else:
-        tell(printable("\n".join([done.error or "", *(divergence.lines() if divergence else ())])))
-    return FINE if is_same else FAILED
+        eprint(printable("\n".join([done.error or "", *(divergence.lines() if divergence else ())])))
+    return EXIT_OK if is_same else EXIT_FAILED

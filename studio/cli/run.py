@@ -8,17 +8,17 @@ from typing import TextIO, TypeVar
 
 from msgspec.structs import replace
 
-from studio.cli import FINE, WAITING
-from studio.cli.options import add_config, add_project, reserve_standard_input, results, tell, typed_text
+from studio.cli import EXIT_OK, EXIT_WAITING
+from studio.cli.options import add_config, add_project, eprint, reserve_standard_input, results, typed_text
 from studio.cli.session import Session
 from studio.cli.terminal import EXIT_STATUS, question_text
+from studio.core.records import Answer, Decision, Question, means_yes
 from studio.errors import StudioError
-from studio.journal.closing import chat_questions
-from studio.journal.outline import trace_lines
-from studio.journal.records import Answer, Decision, Question, means_yes
-from studio.runtime.engine import Runtime
 from studio.runtime.flows.threads import Job, any_lane
-from studio.runtime.orders import Order
+from studio.runtime.turn.engine import Runtime
+from studio.runtime.turn.requests import TurnRequest
+from studio.store.finalize import chat_questions
+from studio.traces.outline import trace_lines
 
 Value = TypeVar("Value")
 
@@ -53,7 +53,7 @@ def run(options: Namespace) -> int:
     answers = _answers(options)
     if answers and not options.chat:
         raise StudioError("An answer needs --chat, with the chat that asked the question.")
-    order = Order(options.agent, options.message, _unique(options.input, "input"), options.chat, answers)
+    order = TurnRequest(options.agent, options.message, _unique(options.input, "input"), options.chat, answers)
     session = Session(Runtime(options.project, origin="cli", config_file=options.config), options.json, options.events)
     if order.message is None and not answers:
         return session.run(_converse(session, order))
@@ -62,7 +62,7 @@ def run(options: Namespace) -> int:
 
 def demonstrate(root: Path) -> int:
     """Run the project's first starter question, and print its trace."""
-    from studio.project.script import starters
+    from studio.project.model_script import starters
 
     runtime = Runtime(root, origin="cli")
     team = runtime.team()
@@ -72,14 +72,14 @@ def demonstrate(root: Path) -> int:
         raise StudioError(f"This project has no starter question. Try: studio run {root} AGENT MESSAGE")
     print(f"{agent.name}> {starter.message}\n", flush=True)
     session = Session(runtime)
-    status = session.run(session.once(partial(runtime.turn, Order(agent.id, starter.message, starter.inputs))))
+    status = session.run(session.once(partial(runtime.turn, TurnRequest(agent.id, starter.message, starter.inputs))))
     if turn := runtime.journal.latest_turn():
         print("", *trace_lines(runtime.journal.spans(turn.id)), sep="\n", file=results())
     runtime.journal.close()
     return status
 
 
-async def _converse(session: Session, order: Order) -> int:
+async def _converse(session: Session, order: TurnRequest) -> int:
     runtime = session.runtime
     agent = runtime.source.start(order.agent).agent
     inputs, keyboard = dict(order.inputs), reserve_standard_input()
@@ -88,10 +88,10 @@ async def _converse(session: Session, order: Order) -> int:
             inputs[need.name] = await _read(keyboard, f"{need.name}: ") or ""
     order = replace(order, inputs=inputs)
     questions = chat_questions(runtime.journal, order.chat_id) if order.chat_id else []
-    status = WAITING if questions else FINE
+    status = EXIT_WAITING if questions else EXIT_OK
     while True:
         if questions:
-            tell(question_text(questions[0]))
+            eprint(question_text(questions[0]))
         prompt = "approve? [yes, or why not] " if questions and questions[0].tool else f"{agent.name}> "
         line = await _read(keyboard, prompt)
         if line is None:

@@ -1,17 +1,18 @@
 import argparse
 import json
 
-from studio.cli import FINE
-from studio.project import cases, keys, script
-from studio.project.json_schema import json_schema
+from studio.cli import EXIT_OK
+from studio.project import eval_cases, model_script
+from studio.project.schema import fields
+from studio.project.schema.json_schema import json_schema
 
 KINDS = {
-    "agent": keys.AGENT,
-    "config": keys.CONFIG,
-    "skill": keys.SKILL,
-    "reference": keys.REFERENCE,
-    "test": cases.CASE,
-    "script": script.SCRIPT,
+    "agent": fields.AGENT,
+    "config": fields.CONFIG,
+    "skill": fields.SKILL,
+    "reference": fields.REFERENCE,
+    "test": eval_cases.CASE,
+    "script": model_script.SCRIPT,
 }
 
 
@@ -21,4 +22,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     print(json.dumps(json_schema(KINDS[options.kind]), indent=2, ensure_ascii=False))
-    return FINE
+    return EXIT_OK

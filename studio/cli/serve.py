@@ -10,15 +10,15 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from secrets import token_urlsafe
 
-from studio.cli import FAILED, FINE
-from studio.cli.options import add_config, tell
+from studio.build.preflight import NotReady, make_ready, scripted_models
+from studio.cli import EXIT_FAILED, EXIT_OK
+from studio.cli.options import add_config, eprint
 from studio.errors import StudioError
-from studio.hosts.http.server import address_of, listen, serving
-from studio.hosts.readiness import NotReady, make_ready, scripted_models
-from studio.journal.outline import printable
-from studio.project.secrets import Secrets, check_key
-from studio.runtime.engine import Runtime
-from studio.runtime.sources import ProjectFiles
+from studio.runtime.turn.engine import Runtime
+from studio.runtime.turn.sources import ProjectFiles
+from studio.secrets.keys import Secrets, check_key
+from studio.server.app import address_of, listen, serving
+from studio.traces.outline import printable
 
 TOKEN_VARIABLE = "STUDIO_TOKEN"
 _OPEN_FILES = 10_240  # the most that macOS grants
@@ -56,16 +56,16 @@ def run(options: Namespace) -> int:
     with ExitStack() as stack:
         listener = stack.enter_context(listen(options.host, options.port))
         if root.is_file():
-            from studio.hosts.archive.unpacking import default_folder, unpacked
+            from studio.build.unpacking import default_folder, unpacked
 
             root = options.folder or default_folder(root)
-            manifest = stack.enter_context(unpacked(options.project, root, tell))
-            tell(f"Build {manifest.id} is unpacked in {root}, which keeps its history.")
+            manifest = stack.enter_context(unpacked(options.project, root, eprint))
+            eprint(f"Build {manifest.id} is unpacked in {root}, which keeps its history.")
         try:
             return asyncio.run(_serve(root, listener, options))
         except NotReady as refusal:
-            tell(printable(str(refusal)))
-            return FAILED
+            eprint(printable(str(refusal)))
+            return EXIT_FAILED
 
 
 async def _serve(root: Path, listener: socket.socket, options: Namespace) -> int:
@@ -77,14 +77,14 @@ async def _serve(root: Path, listener: socket.socket, options: Namespace) -> int
         token, is_new = _token(secrets)
         await make_ready(runtime, project)
         for _, sentence in scripted_models(project.team):
-            tell(printable(f"{sentence} To serve a real one, give --config."))
+            eprint(printable(f"{sentence} To serve a real one, give --config."))
         _log_to_standard_error(secrets)
         ending, hurry = _on_signals()
-        async with serving(runtime, listener, token, options.grace, hurry) as desk:
+        async with serving(runtime, listener, token, options.grace, hurry) as turn_manager:
             print(f"Serving on {address_of(listener)}" + (f"\nToken: {token}" if is_new else ""), flush=True)
             await ending.wait()
-            tell(f"Finishing the work in flight, for up to {options.grace:g} s. Signal again to stop it now.")
-        return FAILED if desk.cut_off else FINE
+            eprint(f"Finishing the work in flight, for up to {options.grace:g} s. Signal again to stop it now.")
+        return EXIT_FAILED if turn_manager.cut_off else EXIT_OK
     finally:
         await runtime.aclose()
 

@@ -4,18 +4,18 @@ import asyncio
 import signal
 from collections.abc import Awaitable, Callable
 
-from studio.checks.overrides import check_overrides
+from studio.analysis.diagnostics.overrides import check_overrides
 from studio.cli import TERMINATED
-from studio.cli.options import print_json, reserve_standard_output, tell
+from studio.cli.options import eprint, print_json, reserve_standard_output
 from studio.cli.terminal import EXIT_STATUS, Terminal, how_to_answer, question_text
-from studio.journal.closing import chat_questions
-from studio.journal.events import Done, Event, TextDelta, TextWithdrawn, TurnStarted
-from studio.journal.outline import printable
-from studio.journal.records import Question
-from studio.journal.results import result_json
-from studio.runtime.engine import Runtime
-from studio.runtime.gate import Emit
-from studio.runtime.sources import ProjectFiles
+from studio.core.events import Done, Event, TextDelta, TextWithdrawn, TurnStarted
+from studio.core.records import Question
+from studio.runtime.steps.executor import Emit
+from studio.runtime.turn.engine import Runtime
+from studio.runtime.turn.sources import ProjectFiles
+from studio.store.finalize import chat_questions
+from studio.traces.narration import result_json
+from studio.traces.outline import printable
 
 Drive = Callable[[Emit], Awaitable[Done]]
 
@@ -31,7 +31,7 @@ class Session:
         runtime.tasks.emit = self._in_background
         if runtime.config_file and isinstance(runtime.source, ProjectFiles):
             for problem in check_overrides(runtime.source.project()):
-                tell(printable(f"{problem.path}:{problem.line}: {problem.message}"))
+                eprint(printable(f"{problem.path}:{problem.line}: {problem.message}"))
 
     def run(self, work: Awaitable[int]) -> int:
         async def then_close() -> int:
@@ -53,14 +53,14 @@ class Session:
         done = await self.turn(drive)
         if not (self._as_json or self._as_events):
             for question in done.questions:
-                tell(question_text(question))
+                eprint(question_text(question))
                 self.tell_how_to_answer(question)
         return EXIT_STATUS[done.status]
 
     def tell_how_to_answer(self, question: Question) -> None:
         runtime = self.runtime
         chat = runtime.journal.chat(runtime.journal.turn(question.id.partition(".")[0]).chat_id)
-        tell(how_to_answer(question, chat, runtime.root, runtime.config_file))
+        eprint(how_to_answer(question, chat, runtime.root, runtime.config_file))
 
     async def turn(self, drive: Drive) -> Done:
         """One turn, and the background tasks that it starts."""

@@ -1,13 +1,13 @@
 import argparse
 
-from studio.cli import FINE
-from studio.cli.options import add_project, tell, typed_text
-from studio.edits.changes import apply_change, edited, text_edits
-from studio.edits.typed import set_typed
+from studio.analysis.edits.changes import apply_change, edited, text_edits
+from studio.analysis.edits.form_edits import set_typed
+from studio.cli import EXIT_OK
+from studio.cli.options import add_project, eprint, typed_text
 from studio.errors import StudioError
-from studio.project.loader import ProjectLoader, first_load
+from studio.project.loading.loader import ProjectLoader, first_load
+from studio.project.loading.unresolved import explain_unresolved
 from studio.project.problems import CODES
-from studio.project.unresolved import explain_unresolved
 
 _ENTRIES = ("tool", "skill", "sub-agent", "mcp", "product")
 
@@ -36,5 +36,5 @@ def run(options: argparse.Namespace) -> int:
     print(path)
     for reference in lost:
         code, message = explain_unresolved(reference, after.symbols)
-        tell(f"{path}: {CODES[code][0]}: {message} [{code}]")
-    return FINE
+        eprint(f"{path}: {CODES[code][0]}: {message} [{code}]")
+    return EXIT_OK

@@ -4,14 +4,22 @@ import asyncio
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 
-from studio.cli import FINE
-from studio.cli.options import add_config, add_project, open_journal, print_json, reserve_standard_output, results, tell
+from studio.cli import EXIT_OK
+from studio.cli.options import (
+    add_config,
+    add_project,
+    eprint,
+    open_journal,
+    print_json,
+    reserve_standard_output,
+    results,
+)
 from studio.cli.terminal import Terminal
-from studio.journal.outline import printable
-from studio.journal.records import Task
-from studio.journal.sharing.masked_journal import MaskedJournal
-from studio.journal.summaries import one_line
-from studio.journal.usage import iso_instant
+from studio.core.records import Task
+from studio.core.usage import iso_instant
+from studio.traces.export.masked_journal import MaskedJournal
+from studio.traces.outline import printable
+from studio.util.wording import one_line
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -31,15 +39,15 @@ def run(options: Namespace) -> int:
     if options.json:
         print_json({"tasks": [_as_json(task) for task in tasks]})
     elif not tasks:
-        tell("This project has no background tasks.")
+        eprint("This project has no background tasks.")
     for task in () if options.json else tasks:
         line = f"{task.id}  {task.status:9}  {iso_instant(task.run_at)}  {task.agent}: {task.title}"
         print(printable(f"{line}  → {one_line(task.result, 80)}" if task.result else line), file=results())
-    return FINE
+    return EXIT_OK
 
 
 async def _act(options: Namespace) -> None:
-    from studio.runtime.engine import Runtime
+    from studio.runtime.turn.engine import Runtime
 
     runtime = Runtime(options.project, origin="cli", config_file=options.config)
     runtime.tasks.emit = Terminal().narrate

@@ -3,16 +3,16 @@
 import shlex
 from pathlib import Path
 
-from studio.cli import FAILED, FINE, WAITING
-from studio.cli.options import results, tell
-from studio.journal.events import Done, Event, SpanChanged, TextDelta, TextWithdrawn
-from studio.journal.history import as_text
-from studio.journal.outline import printable
-from studio.journal.records import CUT_OFF_REASONS, Chat, Question
-from studio.journal.results import Narrator
-from studio.journal.usage import format_cost, format_tokens
+from studio.cli import EXIT_FAILED, EXIT_OK, EXIT_WAITING
+from studio.cli.options import eprint, results
+from studio.core.events import Done, Event, SpanChanged, TextDelta, TextWithdrawn
+from studio.core.records import CUT_OFF_REASONS, Chat, Question
+from studio.core.summaries import as_text
+from studio.core.usage import format_cost, format_tokens
+from studio.traces.narration import Narrator
+from studio.traces.outline import printable
 
-EXIT_STATUS = {"done": FINE, "failed": FAILED, "stopped": FAILED, "waiting": WAITING}
+EXIT_STATUS = {"done": EXIT_OK, "failed": EXIT_FAILED, "stopped": EXIT_FAILED, "waiting": EXIT_WAITING}
 
 
 class Terminal:
@@ -36,7 +36,7 @@ class Terminal:
             case TextWithdrawn(reason) if self._streams:
                 self._end_line()
                 if reason != "tool_calls":
-                    tell("(That text is withdrawn.)")
+                    eprint("(That text is withdrawn.)")
             case Done():
                 self._finish(event)
             case _:
@@ -46,7 +46,7 @@ class Terminal:
         self._scripted |= isinstance(event, SpanChanged) and event.span.scripted
         for line in self._narrator.lines(event):
             self._end_line()
-            tell(line)
+            eprint(line)
 
     def _finish(self, done: Done) -> None:
         self._end_line()
@@ -55,15 +55,15 @@ class Terminal:
         if done.answer and not self._streams:
             print(done.answer, file=results(), flush=True)
         if done.error:
-            tell(printable(done.error))
+            eprint(printable(done.error))
         if done.cut_off:
-            tell(f"The answer was {CUT_OFF_REASONS[done.cut_off]}.")
+            eprint(f"The answer was {CUT_OFF_REASONS[done.cut_off]}.")
         if done.resumes_at:
-            tell(f"The turn goes on at {done.resumes_at}.")
+            eprint(f"The turn goes on at {done.resumes_at}.")
         if done.trace_id:
             spent = f"{format_tokens(done.usage)} tokens · {format_cost(done.usage.cost)}"
             model = " · scripted model" if self._scripted else ""
-            tell(f"{done.status} · {spent}{model} · chat {done.chat_id} · trace {done.trace_id}")
+            eprint(f"{done.status} · {spent}{model} · chat {done.chat_id} · trace {done.trace_id}")
 
     def _end_line(self) -> None:
         if self._mid_line:

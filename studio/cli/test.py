@@ -6,14 +6,14 @@ from collections import Counter
 from pathlib import Path
 from textwrap import indent
 
-from studio.cli import FAILED, FINE
-from studio.cli.options import add_config, tell, typed_text
+from studio.build.outputs import begins_with, check_output
+from studio.cli import EXIT_FAILED, EXIT_OK
+from studio.cli.options import add_config, eprint, typed_text
+from studio.core.usage import NO_USAGE, format_cost, format_duration, format_tokens
 from studio.errors import StudioError
-from studio.hosts.outputs import begins_with, check_output
-from studio.journal.case_results import CaseResult, Coverage
-from studio.journal.outline import printable
-from studio.journal.summaries import counted
-from studio.journal.usage import NO_USAGE, format_cost, format_duration, format_tokens
+from studio.protocol.eval_results import CaseResult, Coverage
+from studio.traces.outline import printable
+from studio.util.wording import counted
 
 _LISTED = 10
 
@@ -49,7 +49,7 @@ def run(options: Namespace) -> int:
 
 def _test(root: Path, options: Namespace) -> int:
     from studio.evals.runner import run_tests
-    from studio.project.loader import ProjectLoader
+    from studio.project.loading.loader import ProjectLoader
 
     junit = options.junit and options.junit.resolve()  # flows run in the project's folder
     if junit:
@@ -72,14 +72,14 @@ def _test(root: Path, options: Namespace) -> int:
         junit.parent.mkdir(parents=True, exist_ok=True)
         junit.write_bytes(junit_xml(root.name, results))
     if not results:
-        tell("This project has no tests. Write one in an agent's Evals/ folder, or save a chat with --save.")
-        return FINE
+        eprint("This project has no tests. Write one in an agent's Evals/ folder, or save a chat with --save.")
+        return EXIT_OK
     print(f"\n{_summary(results)}")
     if not options.case:
         print(printable("\n".join(_coverage_lines(covered[0], results))))
     if options.repeat > 1 and not any(result.live for result in results):
-        tell("A replay is the same every time. Add --live for a pass rate that says something.")
-    return FINE if all(result.status == "passed" for result in results) else FAILED
+        eprint("A replay is the same every time. Add --live for a pass rate that says something.")
+    return EXIT_OK if all(result.status == "passed" for result in results) else EXIT_FAILED
 
 
 def _show(result: CaseResult) -> None:
@@ -143,4 +143,4 @@ def _save(root: Path, options: Namespace) -> int:
         save_case(root, preview)
     for path in preview.files:
         print(printable(f"{'Would write' if options.dry_run else 'Wrote'} {path}"))
-    return FINE
+    return EXIT_OK

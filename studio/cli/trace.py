@@ -6,17 +6,18 @@ from typing import Any
 
 from msgspec import json
 
-from studio.cli import FAILED, FINE
-from studio.cli.options import add_project, open_journal, print_json, tell
+from studio.cli import EXIT_FAILED, EXIT_OK
+from studio.cli.options import add_project, eprint, open_journal, print_json
 from studio.cli.pieces import Pieces, print_pieces, with_list
+from studio.core.records import Turn
+from studio.core.summaries import as_text
 from studio.errors import StudioError
-from studio.journal.history import History, as_text
-from studio.journal.outline import printable, step_json, trace_json, trace_lines
-from studio.journal.records import Turn
-from studio.journal.sharing.masked_journal import MaskedJournal
-from studio.journal.store import Journal
-from studio.journal.summaries import counted
-from studio.journal.tree import SpanTree
+from studio.store.history import History
+from studio.store.journal import Journal
+from studio.traces.export.masked_journal import MaskedJournal
+from studio.traces.outline import printable, step_json, trace_json, trace_lines
+from studio.traces.tree import SpanTree
+from studio.util.wording import counted
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -54,7 +55,7 @@ def run(options: Namespace) -> int:
             print_pieces(_pieces(trace_json(journal, turn)))
         else:
             print("\n".join(trace_lines(journal.spans(turn.id))))
-    return FINE
+    return EXIT_OK
 
 
 def _print_step(journal: Journal, turn: Turn, span_id: str, as_json: bool) -> None:
@@ -77,21 +78,21 @@ def _pieces(step: dict[str, Any]) -> Pieces:
 
 
 def _export(journal: Journal, turn: Turn, options: Namespace) -> int:
-    from studio.journal.sharing.bundle import Redaction
-    from studio.journal.sharing.collector import CollectorError, headers_in, send_spans
-    from studio.journal.sharing.otlp import Spans, otlp_request, otlp_trace_id
-    from studio.project.loader import ProjectLoader
-    from studio.project.private import private_parts
+    from studio.project.loading.loader import ProjectLoader
+    from studio.project.redaction import private_parts
+    from studio.traces.export.bundle import Redaction
+    from studio.traces.export.collector import CollectorError, headers_in, send_spans
+    from studio.traces.export.otlp import Spans, otlp_request, otlp_trace_id
 
     headers = headers_in(options.header)
     spans = Spans(journal, turn.chat_id, turn.id, Redaction(*private_parts(ProjectLoader(options.project).load())))
     if options.collector is None:
         print_pieces(otlp_request(spans))
-        return FINE
+        return EXIT_OK
     try:
         send_spans(spans, options.collector, headers)
     except CollectorError as error:
-        tell(f"studio: {error}")
-        return FAILED
-    tell(f"Sent {counted(len(spans), 'span')} as trace {otlp_trace_id(turn.id)}.")
-    return FINE
+        eprint(f"studio: {error}")
+        return EXIT_FAILED
+    eprint(f"Sent {counted(len(spans), 'span')} as trace {otlp_trace_id(turn.id)}.")
+    return EXIT_OK

@@ -3,10 +3,10 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from studio.checks import check
-from studio.checks.reports import FORMATS, printable
-from studio.cli import FAILED, FINE
-from studio.project.loader import ProjectLoader, load_once
+from studio.analysis.diagnostics import check
+from studio.analysis.diagnostics.reports import FORMATS, printable
+from studio.cli import EXIT_FAILED, EXIT_OK
+from studio.project.loading.loader import ProjectLoader, load_once
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,11 +27,11 @@ def run(options: argparse.Namespace) -> int:
     if options.format == "text":
         found = ", ".join(_counted(counts[kind], kind) for kind in ("error", "warning", "info") if counts[kind])
         print(f"{_counted(len(project.team.agents), 'agent')}: {found or 'no Problems'}.", file=sys.stderr)
-    return FAILED if counts["error"] or (options.strict and counts["warning"]) else FINE
+    return EXIT_FAILED if counts["error"] or (options.strict and counts["warning"]) else EXIT_OK
 
 
 def _fix(loader: ProjectLoader) -> None:
-    from studio.checks.fixes.applying import apply_fixes
+    from studio.analysis.diagnostics.fixes.applying import apply_fixes
 
     count = 0
     for problem, fix in apply_fixes(loader):

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from studio.cli import COMMANDS, FAILED, FINE
-from studio.project import home
+from studio.cli import COMMANDS, EXIT_FAILED, EXIT_OK
+from studio.util import user_state
 
 # What Qt and its X11 plugin load from the system: library, Debian package, Fedora package.
 LIBRARIES = (
@@ -44,7 +44,7 @@ def run(options: argparse.Namespace) -> int:
         from importlib.metadata import version
 
         print("Subagent Studio", version("subagent-studio"))
-        return FINE
+        return EXIT_OK
     if not _has_display():
         return _list_commands(options.project) if options.project else _demonstrate()
     try:
@@ -53,8 +53,8 @@ def run(options: argparse.Namespace) -> int:
         if not (advice := _missing_libraries()):
             raise
         print(f"studio: Qt could not be loaded ({error}).\n{advice}", file=sys.stderr)
-        return FAILED
-    return app.main(options.project or next(iter(home.recent_projects()), None) or _example(), _cannot_start)
+        return EXIT_FAILED
+    return app.main(options.project or next(iter(user_state.recent_projects()), None) or _example(), _cannot_start)
 
 
 def _project_folder(word: str) -> Path:
@@ -63,7 +63,7 @@ def _project_folder(word: str) -> Path:
         return path.resolve()
     if path.exists():
         raise argparse.ArgumentTypeError(f"{word} is a file. Name the project's folder.")
-    from studio.project.problems import nearest
+    from studio.util.spelling import nearest
 
     if match := nearest(word, COMMANDS, cutoff=0.6):
         raise argparse.ArgumentTypeError(
@@ -81,9 +81,9 @@ def _has_display() -> bool:
 
 
 def _example() -> Path:
-    root = home.data_folder() / "banking-demo"
+    root = user_state.data_folder() / "banking-demo"
     if not root.is_dir():
-        from studio.edits.create import new_project
+        from studio.analysis.edits.create import new_project
 
         new_project(root, example="banking")
     return root
@@ -92,7 +92,7 @@ def _example() -> Path:
 def _list_commands(root: Path) -> int:
     import shlex
 
-    from studio.project.loader import ProjectLoader
+    from studio.project.loading.loader import ProjectLoader
 
     agents = [agent for agent in ProjectLoader(root).load().team.agents.values() if agent.parent_id is None]
     folder = f'"{root}"' if shlex.quote(str(root)) != str(root) else str(root)
@@ -103,15 +103,15 @@ def _list_commands(root: Path) -> int:
         commands += [f"{name} {folder}" for name in ("chats", "trace")]
     print(f"studio: There is no display to open {root.name} on. These work in a terminal:", file=sys.stderr)
     print(*(f"  studio {command}" for command in commands or [f"validate {folder}"]), sep="\n", file=sys.stderr)
-    return FAILED
+    return EXIT_FAILED
 
 
 def _demonstrate() -> int:
     """Runs a fresh copy, because the user's own may by now name a model that costs money."""
     from tempfile import TemporaryDirectory
 
+    from studio.analysis.edits.create import new_project
     from studio.cli.run import demonstrate
-    from studio.edits.create import new_project
 
     print("There is no display to open the window on, so here is the example's first question.\n", file=sys.stderr)
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -126,7 +126,7 @@ def _cannot_start(messages: list[str]) -> NoReturn:
     said = "\n".join(message for message in messages[:-1] if "xcb-cursor0" not in message) or messages[-1]
     advice = _missing_libraries() or f"{said}\nCheck that the display ({display or 'none is set'}) can be reached."
     print(f"studio: The window could not be opened.\n{advice}", file=sys.stderr, flush=True)
-    os._exit(FAILED)
+    os._exit(EXIT_FAILED)
 
 
 def _missing_libraries() -> str:

@@ -12,15 +12,14 @@ from typing import Any
 
 from msgspec import to_builtins
 
+from studio.agents.listed_tools import ListedTools
+from studio.agents.roles import accepting, declared_inputs
 from studio.evals import parameter_schema
 from studio.evals.recording import Prompt, Tools
 from studio.project.definitions import AgentDef, SkillDef, SubAgentDef
-from studio.project.listed_tools import ListedTools
-from studio.project.roles import accepting, declared_inputs
 from studio.runtime.flows.calling import load_flow
-from studio.runtime.run import Run
-from studio.runtime.toolbox import Toolbox
-from studio.runtime.tools.tool import Tool
+from studio.runtime.tools.tool import Tool, Toolset
+from studio.runtime.turn.state import Run
 
 WORKER = "spawn_worker"
 PLANNER = "enter_plan_mode"
@@ -28,7 +27,7 @@ PLANNER = "enter_plan_mode"
 
 def prompt_of(run: Run) -> Prompt:
     """Give the author's parts of the run's system prompt."""
-    agent, role = run.agent, run.brief.role
+    agent, role = run.agent, run.spec.role
     loaded = [skill for skill in agent.skills if skill.auto_load]
     sections = {
         "instructions": _instructions(run),
@@ -46,12 +45,12 @@ def prompt_of(run: Run) -> Prompt:
     return {name: paragraphs(text).split("\n") for name, text in sections.items() if paragraphs(text)}
 
 
-async def tools_of(run: Run, toolbox: Toolbox) -> Tools:
+async def tools_of(run: Run, toolset: Toolset) -> Tools:
     """Give what the author says of each tool: the listed ones in their order, then the others by name."""
-    offered = {tool.name: tool for tool in toolbox.listed.values()}
-    declared = {name for above in run.lineage() for name in declared_inputs(above.agent, run.execution.team)}
+    offered = {tool.name: tool for tool in toolset.listed.values()}
+    declared = {name for above in run.lineage() for name in declared_inputs(above.agent, run.context.team)}
     tools: Tools = {}
-    for entry, _ in ListedTools(run.agent, run.skills_read, run.brief.caps).offered():
+    for entry, _ in ListedTools(run.agent, run.skills_read, run.spec.allowlists).offered():
         if entry.flow and entry.name in offered:
             bound = {binding.parameter for rule in offered[entry.name].rules for binding in rule.bind}
             fields = (await load_flow(run, entry.flow)).fields
@@ -60,11 +59,11 @@ async def tools_of(run: Run, toolbox: Toolbox) -> Tools:
         elif entry.name in offered and offered[entry.name].kind != "flow":
             tools[entry.name] = {}
     for server in run.agent.mcp_interfaces:
-        for listed in run.execution.mcp_tool_lists[f"tools of {server}"]:
+        for listed in run.context.mcp_tool_lists[f"tools of {server}"]:
             if tool := offered.get(f"MCP__{server}__{listed['name']}"):
                 tools[tool.name] = _mcp_tool(tool, listed, declared)
     turned_on = dict(_own_tools(run))
-    if run.brief.role.may_hand_off:
+    if run.spec.role.may_hand_off:
         turned_on |= _hand_offs(run)
     for name in sorted(turned_on):
         tools.setdefault(name, turned_on[name])
@@ -84,7 +83,7 @@ def source_digest(run: Run, tool: str, arguments: dict[str, Any]) -> str:
 
 def helper_route(run: Run) -> str | None:
     """Give the tool that started a worker, a planner or a spawned agent. Any other run has None."""
-    return run.brief.route if run.brief.helper and run.brief.route != "task" else None
+    return run.spec.route if run.spec.helper and run.spec.route != "task" else None
 
 
 def skill_text(run: Run, skill: SkillDef) -> str:
@@ -105,7 +104,7 @@ def _instructions(run: Run) -> str | None:
     caller = run.parent.agent
     for spawner in caller.spawners:
         if spawner.tool_name == route:
-            call = run.execution.gate.steps[run.key.rpartition(".")[0]]
+            call = run.context.executor.steps[run.key.rpartition(".")[0]]
             return str(call.input.get("system_prompt") or spawner.system_prompt or "")
     return caller.workers.prompt if route == WORKER and caller.workers else None
 
@@ -119,7 +118,7 @@ def _sub_agent_lines(run: Run) -> Iterator[str]:
     for entry in run.agent.sub_agents:
         if not entry.enabled:
             continue
-        child = run.execution.team.agents[entry.agent_id]
+        child = run.context.team.agents[entry.agent_id]
         required = ", ".join(need.name for need in child.inputs if need.required)
         parts = [
             f"- {entry.name}",
@@ -142,17 +141,17 @@ def _mcp_tool(tool: Tool, listed: dict[str, Any], declared: set[str]) -> dict[st
 
 
 def _own_tools(run: Run) -> Iterator[tuple[str, dict[str, Any]]]:
-    agent, brief = run.agent, run.brief
+    agent, spec = run.agent, run.spec
     if skills := _on_demand(agent):
         yield "read_skill", {"choices": [skill.name for skill in skills]}
     if agent.search_reference:
         yield "search_references", described(agent.search_reference.prompt)
-    if agent.planning and brief.role.depth == 0:
+    if agent.planning and spec.role.depth == 0:
         yield PLANNER, {}
     if agent.widget:
         yield "show_widget", {}
-    has_listener = brief.asks is not None or not run.execution.chat.unattended
-    if brief.role.may_ask and has_listener:
+    has_listener = spec.asks is not None or not run.context.chat.unattended
+    if spec.role.may_ask and has_listener:
         yield "ask_user", {}
 
 
@@ -172,7 +171,7 @@ def _hand_offs(run: Run) -> Tools:
         tools["answer_subagent"] = {}
     for entry in takers:
         if entry.as_tool:
-            tools.setdefault(entry.name, described(run.execution.team.agents[entry.agent_id].description))
+            tools.setdefault(entry.name, described(run.context.team.agents[entry.agent_id].description))
     for spawner in agent.spawners:
         tools.setdefault(spawner.tool_name, described(spawner.tool_description))
     return tools

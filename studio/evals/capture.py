@@ -6,28 +6,28 @@ from typing import Any
 from msgspec import to_builtins
 from msgspec.structs import replace
 
+from studio.core import step_path
+from studio.core.records import Detail, Message, Step, Turn
 from studio.evals.edited import MOCKED, becomes_a_mock
 from studio.evals.recording import Authored, Post, RecordedStep, RecordedTurn
 from studio.evals.request_check import cut_of
-from studio.journal import places
-from studio.journal.history import request_of
-from studio.journal.records import Detail, Message, Step, Turn
-from studio.journal.store import Journal
-from studio.journal.tree import SpanTree
-from studio.runtime.calls import CUT_MARK
+from studio.runtime.steps.tool_calls import CUT_MARK
+from studio.store.history import request_of
+from studio.store.journal import Journal
+from studio.traces.tree import SpanTree
 
 _KEPT = (
     "error", "agent_id", "route", "model", "finish_reason", "unparsed", "seen", "effect", "flow", "decision", "asks",
     "resumes_at",
 )  # fmt: skip
 _LOCAL_FACTS = ("database_path", "task_id")
-_REPEATED_START = f"{places.STEP_START.segment}-"
+_REPEATED_START = f"{step_path.STEP_START.segment}-"
 
 
 def steps_in_order(journal: Journal, trace_id: str) -> dict[str, Step]:
     """By key, in the order of the trace, without those of background tasks."""
-    steps = {key: step for key, step in journal.steps(trace_id).items() if places.runs_with(key, "")}
-    keys = (places.key_of(span.id) for _, span in SpanTree(step.span for step in steps.values()).walk())
+    steps = {key: step for key, step in journal.steps(trace_id).items() if step_path.runs_with(key, "")}
+    keys = (step_path.key_of(span.id) for _, span in SpanTree(step.span for step in steps.values()).walk())
     return {key: steps[key] for key in keys}
 
 
@@ -95,9 +95,9 @@ class _Taker:
         if not step.output:
             return None
         reply = dict(step.output) if self._verbatim else {"role": "assistant", "content": step.output.get("content")}
-        iteration, run_key = places.iteration_of(step.span.rank), key.rpartition(".")[0]
+        iteration, run_key = step_path.iteration_of(step.span.rank), key.rpartition(".")[0]
         if calls := step.output.get("tool_calls"):
-            keys = (places.call(iteration, number).under(run_key) for number in range(1, len(calls) + 1))
+            keys = (step_path.call(iteration, number).under(run_key) for number in range(1, len(calls) + 1))
             reply["tool_calls"] = list(map(self._call, keys, calls))
         return reply
 

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from studio.journal.case_results import AgentCoverage, CaseResult, Coverage
-from studio.journal.records import Step
+from studio.core.records import Step
 from studio.project.definitions import AgentDef, Team
 from studio.project.uses import agents_reached
-from studio.runtime.gate import Work
+from studio.protocol.eval_results import AgentCoverage, CaseResult, Coverage
+from studio.runtime.steps.executor import Work
 
 
 def noting_runs(work: Work, ran: set[str]) -> Work:

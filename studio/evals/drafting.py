@@ -6,13 +6,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from studio.edits.refactoring import first_few
-from studio.edits.yaml_writing import Writer, inline
+from studio.analysis.edits.refactor.plan import first_few
+from studio.analysis.edits.yaml.writer import Writer, inline
+from studio.core.records import Message
 from studio.evals.edited import acted_parts, is_mocked, is_users_answer
 from studio.evals.recording import RecordedStep, RecordedTurn
-from studio.journal.records import Message
-from studio.journal.summaries import one_line
-from studio.project.yaml_tree import Mapping, Node, Sequence, node_of
+from studio.project.yaml.tree import Mapping, Node, Sequence, node_of
+from studio.util.wording import one_line
 
 _HEADER = "# Saved from a chat. Change `expect` freely; after any other change, record it again."
 _LONGEST_ARGUMENT = 40

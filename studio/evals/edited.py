@@ -6,8 +6,8 @@ So a recording in which the author acted for a model or a hook shows what should
 
 from collections.abc import Iterator
 
+from studio.core.records import Step
 from studio.evals.recording import RecordedStep, RecordedTurn
-from studio.journal.records import Step
 
 MOCKED = "mocked"  # among a step's facts
 _BUILT_IN_SOURCES = ("query", "current_datetime")

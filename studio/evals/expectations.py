@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from studio.evals.bench import Played, PlayedTurn
+from studio.core.records import Step
+from studio.core.summaries import as_text
+from studio.core.usage import NO_USAGE
+from studio.evals.harness import CaseRun, PlayedTurn
 from studio.evals.matching import agent_id_of, holds, is_call, is_run_of, marks_of, was_refused
-from studio.journal.case_results import Finding
-from studio.journal.history import as_text
-from studio.journal.records import Step
-from studio.journal.summaries import counted, one_line
-from studio.journal.usage import NO_USAGE
-from studio.project.cases import Case
-from studio.project.kinds import Word
+from studio.project.eval_cases import Case
+from studio.project.schema.types import SpannedStr
+from studio.protocol.eval_results import Finding
+from studio.util.wording import counted, one_line
 
 _QUOTED = 300
 _LISTED = 5
@@ -35,7 +35,7 @@ class Covered(NamedTuple):
     tools_run: list[tuple[str, str]]  # those that no recording or mock answered
 
 
-def findings_of(case: Case, played: Played) -> list[Finding]:
+def findings_of(case: Case, played: CaseRun) -> list[Finding]:
     """Why the run does not pass, but for the judge. A wrong route comes first, since the rest often follows from it."""
     if played.status in ("stale", "error"):
         return played.findings
@@ -43,7 +43,7 @@ def findings_of(case: Case, played: Played) -> list[Finding]:
     return routes + [finding for finding in played.findings or unmet(case, played) if finding not in routes]
 
 
-def _wrong_routes(case: Case, played: Played) -> Iterator[Finding]:
+def _wrong_routes(case: Case, played: CaseRun) -> Iterator[Finding]:
     """A run that broke off may only have been on its way, so a missing hand-off counts if it went elsewhere."""
     for expectation in case.expectations:
         last = len(case.turns) - 1 if expectation.turn is None else expectation.turn
@@ -58,7 +58,7 @@ def _wrong_routes(case: Case, played: Played) -> Iterator[Finding]:
                 yield Finding(text, case.source.line_of([*expectation.at, *at]), span_id)
 
 
-def unmet(case: Case, played: Played) -> list[Finding]:
+def unmet(case: Case, played: CaseRun) -> list[Finding]:
     """All but the judge's part."""
     findings = []
     expectations, count = case.expectations, len(case.turns)
@@ -205,7 +205,7 @@ def _call_text(call: Step, run: Step) -> str:
     return f"{call.span.name} with {_text(call.input)} by {run.span.name}{ending}"
 
 
-def covered(played: Played) -> Covered:
+def covered(played: CaseRun) -> Covered:
     runs = (step for turn in played.turns for step in turn.steps.values() if step.span.kind == "agent")
     ran = {span_id for turn in played.turns for span_id in turn.ran}
     calls = {
@@ -221,7 +221,7 @@ def covered(played: Played) -> Covered:
 
 
 def _text(value: Any) -> str:
-    return value.text if isinstance(value, Word) else one_line(as_text(value), _QUOTED)
+    return value.text if isinstance(value, SpannedStr) else one_line(as_text(value), _QUOTED)
 
 
 def _plain(text: str) -> str:

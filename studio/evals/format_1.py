@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
+from studio.agents.tool_names import wire_names
 from studio.evals.authored import PLANNER, WORKER, described, paragraphs, skill_text
 from studio.evals.recording import Limits, Prompt, RecordedTurn, Tools
 from studio.project.definitions import ReferenceDef
-from studio.project.wire import wire_names
-from studio.runtime.run import Run
+from studio.runtime.turn.state import Run
 
 _SUB_AGENTS = "A sub-agent sees nothing of this conversation but the goal that you give it, and the chat's inputs."
 _WORKERS = (

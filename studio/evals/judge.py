@@ -5,15 +5,16 @@ from typing import Any
 
 from msgspec import DecodeError, Struct, field, json
 
+from studio.core.summaries import as_text
 from studio.errors import StudioError
-from studio.evals.bench import Bench, Played, PlayedTurn
 from studio.evals.expectations import calls_in
-from studio.journal.case_results import Finding, Verdict
-from studio.journal.history import as_text, with_system
-from studio.journal.summaries import one_line
+from studio.evals.harness import CaseRun, EvalHarness, PlayedTurn
+from studio.models.base import ModelRequest, StreamObserver
 from studio.models.client import Models
-from studio.models.contract import ModelRequest, Progress
-from studio.project.cases import Case
+from studio.project.eval_cases import Case
+from studio.protocol.eval_results import Finding, Verdict
+from studio.store.history import with_system
+from studio.util.wording import one_line
 
 _INSTRUCTIONS = (
     "You check a conversation between a user and an assistant against one criterion. You get JSON with the criterion"
@@ -30,7 +31,7 @@ class _Reply(Struct):
     reason: str = ""
 
 
-class _Sender(Progress):
+class _Sender(StreamObserver):
     """Notes which model answered, which may be a fallback."""
 
     first_model = ""
@@ -49,7 +50,7 @@ def criteria_of(case: Case) -> Iterator[tuple[int | None, str, int]]:
             yield expectation.turn, criterion.strip(), case.source.line_of([*expectation.at, "judge", index])
 
 
-async def ask_judge(bench: Bench, case: Case, played: Played) -> list[Verdict]:
+async def ask_judge(harness: EvalHarness, case: Case, played: CaseRun) -> list[Verdict]:
     """Raises StudioError where no verdict can be had."""
     verdicts = []
     for turn, criterion, _ in criteria_of(case):
@@ -58,7 +59,7 @@ async def ask_judge(bench: Bench, case: Case, played: Played) -> list[Verdict]:
         system = _INSTRUCTIONS.format(scope="the whole conversation" if turn is None else "its last turn")
         messages = with_system(system, [{"role": "user", "content": evidence}])
         request = ModelRequest(case.judge_model, messages, [], "judge", use_cache=False, max_retries=_RETRIES)
-        models, sender = Models(bench.project.team, bench.runtime.services.secrets), _Sender()
+        models, sender = Models(harness.project.team, harness.runtime.services.secrets), _Sender()
         text = (await models.complete(request, sender)).message.get("content") or ""
         if sender.scripted:
             raise StudioError("A scripted model cannot judge. Name a real one in `judge_model`, or connect one.")
@@ -71,7 +72,7 @@ async def ask_judge(bench: Bench, case: Case, played: Played) -> list[Verdict]:
     return verdicts
 
 
-def rejections(case: Case, played: Played, verdicts: list[Verdict]) -> list[Finding]:
+def rejections(case: Case, played: CaseRun, verdicts: list[Verdict]) -> list[Finding]:
     given = {(verdict.turn, verdict.criterion): verdict for verdict in verdicts}
     findings = []
     for turn, criterion, line in criteria_of(case):

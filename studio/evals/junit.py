@@ -3,7 +3,7 @@
 import re
 from xml.etree import ElementTree
 
-from studio.journal.case_results import CaseResult
+from studio.protocol.eval_results import CaseResult
 
 # No escape makes these legal in XML 1.0.
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from math import isclose
 
+from studio.core import step_path
+from studio.core.records import Step
+from studio.core.usage import NO_USAGE, Usage
 from studio.evals.matching import agent_id_of
 from studio.evals.recording import Limits
-from studio.journal import places
-from studio.journal.case_results import Finding
-from studio.journal.history import last_model_call
-from studio.journal.records import Step
-from studio.journal.usage import NO_USAGE, Usage
 from studio.project.definitions import Settings, Team
+from studio.protocol.eval_results import Finding
+from studio.store.history import last_model_call
 
 _BUDGETS = ("max_tokens_total", "max_cost")
 
@@ -54,7 +54,7 @@ def _causes(team: Team, steps: dict[str, Step], key: str) -> list[tuple[str, str
     span = steps[key].span
     if span.kind == "agent":
         return [(key, "timeout")] if span.status == "timed_out" else _budgets_that_ended(team, steps, key)
-    if span.kind == "model" or places.CHILD.under(key) in steps or span.name in ("ask_user", "answer_subagent"):
+    if span.kind == "model" or step_path.CHILD.under(key) in steps or span.name in ("ask_user", "answer_subagent"):
         return []  # a run tells why, or no setting does
     return [(key, "tool_timeout" if span.status == "timed_out" else "max_sub_agents")]
 
@@ -63,7 +63,7 @@ def _budgets_that_ended(team: Team, steps: dict[str, Step], key: str) -> list[tu
     last = last_model_call(steps, key)
     if last and last.span.status == "done" and (last.detail.facts or {}).get("must_answer"):
         return []  # `max_iterations` did
-    runs = [above for above, step in steps.items() if step.span.kind == "agent" and places.runs_with(key, above)]
+    runs = [above for above, step in steps.items() if step.span.kind == "agent" and step_path.runs_with(key, above)]
     budgets, used_up = [], []
     for above, name in ((above, name) for above in runs for name in _BUDGETS):
         if (budget := _value(team, steps, above, name)) is not None:
@@ -101,7 +101,7 @@ def _shown(value: float | None, otherwise: str = "") -> str:
 
 def _starts_a_sub_agent(step: Step) -> bool:
     span = step.span
-    return span.id.endswith(places.CHILD.under("")) or (span.name, span.status) == ("delegate_task", "done")
+    return span.id.endswith(step_path.CHILD.under("")) or (span.name, span.status) == ("delegate_task", "done")
 
 
 def _is_used_up(name: str, budget: float, spent: Usage) -> bool:
@@ -120,7 +120,7 @@ def _spent_when_last_checked(steps: dict[str, Step], key: str) -> Usage:
 
 
 def _model_calls(steps: dict[str, Step], run_key: str) -> list[Step]:
-    return [step for key, step in steps.items() if step.span.kind == "model" and places.runs_with(key, run_key)]
+    return [step for key, step in steps.items() if step.span.kind == "model" and step_path.runs_with(key, run_key)]
 
 
 def _usage(calls: list[Step]) -> Usage:

@@ -5,10 +5,10 @@ from decimal import Decimal, InvalidOperation
 from fnmatch import fnmatchcase
 from typing import Any
 
-from studio.journal.records import Step
-from studio.project.cases import is_named
-from studio.project.kinds import Word
-from studio.runtime.inputs import same_value
+from studio.core.records import Step
+from studio.project.eval_cases import is_named
+from studio.project.schema.types import SpannedStr
+from studio.runtime.agent.inputs import same_value
 
 
 def holds(actual: Any, wanted: Any) -> bool:
@@ -33,7 +33,7 @@ def _mark(value: object) -> float | str:
     return str(value).lower()
 
 
-def is_run_of(run: Step, word: Word | None) -> bool:
+def is_run_of(run: Step, word: SpannedStr | None) -> bool:
     return word is None or is_named(word.text, run.span.name, agent_id_of(run))
 
 

@@ -3,22 +3,22 @@
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from studio.evals.bench import Bench, Played
+from studio.evals.harness import CaseRun, EvalHarness
 from studio.evals.recording import Recording
-from studio.journal.case_results import Finding
-from studio.project.cases import Case
-from studio.project.problems import did_you_mean
+from studio.project.eval_cases import Case
 from studio.project.uses import agents_reached
-from studio.runtime.tools.mcp_tools import list_tools
+from studio.protocol.eval_results import Finding
+from studio.runtime.mcp.tools import list_tools
+from studio.util.spelling import did_you_mean
 
 
-async def check_mcp_names(bench: Bench, case: Case, played: Played, replayed: Recording | None) -> None:
+async def check_mcp_names(harness: EvalHarness, case: Case, played: CaseRun, replayed: Recording | None) -> None:
     """Breaks `played` off at a wrong name. A live run asks any server that its agents did not start."""
-    start = bench.start(case)
+    start = harness.start(case)
     agents = agents_reached(start.team, start.agent.id)
-    patience = {server: agent.settings.tool_timeout for agent in agents for server in agent.mcp_interfaces}
+    timeouts = {server: agent.settings.tool_timeout for agent in agents for server in agent.mcp_interfaces}
     for name, line in _tools_named(case):
-        servers = [server for server in patience if name.startswith(f"MCP__{server}__")]
+        servers = [server for server in timeouts if name.startswith(f"MCP__{server}__")]
         if not servers or name.endswith("__*"):
             continue
         tools: list[str] = []
@@ -29,7 +29,7 @@ async def check_mcp_names(bench: Bench, case: Case, played: Played, replayed: Re
                 played.break_off("stale", Finding(text, line))
                 return
             if listed is None:
-                listing = await list_tools(bench.runtime.services, start.team, server, patience[server])
+                listing = await list_tools(harness.runtime.services, start.team, server, timeouts[server])
                 listed = played.servers[server] = [tool["name"] for tool in listing]
             tools += [f"MCP__{server}__{tool}" for tool in listed]
         if not any(fnmatchcase(tool, name) for tool in tools):
@@ -48,7 +48,7 @@ def _tools_named(case: Case) -> Iterator[tuple[str, int]]:
                 yield entry["name"].text, line_of([*expectation.at, key, index])
 
 
-def _listed_in(played: Played, server: str) -> list[str] | None:
+def _listed_in(played: CaseRun, server: str) -> list[str] | None:
     for turn in played.turns:
         if listed := (turn.steps[""].detail.facts or {}).get(f"tools of {server}"):
             return [tool["name"] for tool in listed]

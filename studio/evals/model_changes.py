@@ -5,10 +5,10 @@ from functools import cached_property
 
 from studio.evals.recording import RecordedStep, Recording, replies_in
 from studio.evals.scrubbing import Scrubber
-from studio.journal.case_results import Verdict
 from studio.project.definitions import Settings
 from studio.project.snapshot import Project
 from studio.project.uses import with_fallbacks
+from studio.protocol.eval_results import Verdict
 
 
 class ModelChanges:

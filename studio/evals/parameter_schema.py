@@ -9,8 +9,8 @@ from typing import Any, get_args
 
 import msgspec
 
-from studio.project.arguments import Field
-from studio.project.wire import pointed_at
+from studio.agents.arguments import Field
+from studio.util.json_refs import pointed_at
 
 _MOST_REFERENCES = 2000
 _DEEPEST_REFERENCE = 30

@@ -6,26 +6,26 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from studio.agents.arguments import ArgumentError
+from studio.core import step_path
+from studio.core.records import Step
+from studio.core.summaries import arguments_of
 from studio.evals.coverage import noting_runs
 from studio.evals.edited import is_mocked
 from studio.evals.model_changes import ModelChanges
 from studio.evals.real_flows import RealFlows
 from studio.evals.recording import RecordedTurn
 from studio.evals.request_check import RequestCheck
-from studio.journal import places
-from studio.journal.case_results import Finding
-from studio.journal.debugging import Divergence
-from studio.journal.records import Step
-from studio.journal.summaries import arguments_of
-from studio.project.arguments import ArgumentError
-from studio.project.cases import Case
-from studio.project.kinds import Word
-from studio.runtime.gate import Work
-from studio.runtime.observer import ContextUse, Observer
-from studio.runtime.replay import FROM_THE_PROJECT, Replay
-from studio.runtime.run import Run
-from studio.runtime.signals import StepFailed, Suspended
-from studio.runtime.toolbox import Toolbox
+from studio.project.eval_cases import Case
+from studio.project.schema.types import SpannedStr
+from studio.protocol.eval_results import Finding
+from studio.runtime.debug.replay import FROM_THE_PROJECT, Replay
+from studio.runtime.steps.executor import Work
+from studio.runtime.steps.observer import ContextUse, Observer
+from studio.runtime.steps.signals import StepFailed, Suspended
+from studio.runtime.tools.tool import Toolset
+from studio.runtime.turn.state import Run
+from studio.traces.debugging import Divergence
 
 
 class Playback(Replay, Observer):
@@ -49,14 +49,14 @@ class Playback(Replay, Observer):
         self._real_flows = real_flows
         self._compares = compares
 
-    async def before_request(self, run: Run, toolbox: Toolbox) -> None:
-        await self._requests.note_run(run, toolbox)
+    async def before_request(self, run: Run, toolset: Toolset) -> None:
+        await self._requests.note_run(run, toolset)
 
     def is_compaction_due(self, run: Run, iteration: int, use: ContextUse) -> bool:
         return self._requests.is_compaction_due(run, iteration, use, trusts_recording=not self._compares)
 
     async def perform(self, step: Step, work: Work) -> None:
-        key = places.key_of(step.span.id)
+        key = step_path.key_of(step.span.id)
         then, today = self._recording[key].detail, step.detail
         if then.question:
             then.question = replace(then.question, id=step.span.id)
@@ -101,7 +101,7 @@ class Playback(Replay, Observer):
     async def _before_call(self, key: str, step: Step, work: Work) -> None:
         self._report(self._requests.check_cut(key))
         state, recorded = self._requests.of_run(key), self._steps[key]
-        tool = state.toolbox.named(step.span.name)
+        tool = state.toolset.named(step.span.name)
         if tool and tool.kind != "flow" and self._was_turned_down(key, step):
             with suppress(StepFailed):
                 await work(step)  # if `overridable_inputs` now lets it through, its child is a step too many
@@ -117,15 +117,15 @@ class Playback(Replay, Observer):
         recorded = self._steps[key]
         if recorded.status != "failed" or recorded.detail.replaced or is_mocked(recorded):
             return False
-        return "args" in call.input and call.input == recorded.input and places.CHILD.under(key) not in self._steps
+        return "args" in call.input and call.input == recorded.input and step_path.CHILD.under(key) not in self._steps
 
     def _fit_calls(self, key: str, reply: Step) -> None:
         """Have each call of a recorded reply end as it did, although Studio may offer other parameters today."""
-        state, iteration = self._requests.of_run(key), places.iteration_of(reply.span.rank)
+        state, iteration = self._requests.of_run(key), step_path.iteration_of(reply.span.rank)
         calls = list(reply.output["tool_calls"])
         for index, call in enumerate(calls):
-            recorded = self._steps.get(places.call(iteration, index + 1).under(state.run.key))
-            tool = state.toolbox.tools.get(call["function"]["name"])
+            recorded = self._steps.get(step_path.call(iteration, index + 1).under(state.run.key))
+            tool = state.toolset.tools.get(call["function"]["name"])
             if recorded is None or tool is None or recorded.detail.replaced:
                 continue
             given = arguments_of(call)
@@ -150,7 +150,9 @@ class Playback(Replay, Observer):
 def given_by(case: Case, agent_id: str) -> dict[str, Any]:
     """The parts of a case that shape its run. Expectations are not among them: they are judged afresh."""
     turns = [{"message": turn.message} | ({"answers": turn.answers} if turn.answers else {}) for turn in case.turns]
-    mocks = [{key: value.text if isinstance(value, Word) else value for key, value in m.items()} for m in case.mocks]
+    mocks = [
+        {key: value.text if isinstance(value, SpannedStr) else value for key, value in m.items()} for m in case.mocks
+    ]
     parts = {
         "agent": agent_id,
         "inputs": case.inputs,

@@ -8,20 +8,21 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
+from studio.core import step_path
+from studio.core.records import Step
+from studio.core.summaries import as_text
 from studio.evals.edited import is_mocked
 from studio.evals.recording import RecordedStep, RecordedTurn, Recording
 from studio.evals.scrubbing import HIDDEN_NUMBER, Scrubber
-from studio.journal import places
-from studio.journal.debugging import Divergence
-from studio.journal.history import as_text
-from studio.journal.records import Step
-from studio.journal.sharing.masking import MASK, Fields
-from studio.project.cases import Case
+from studio.project.eval_cases import Case
 from studio.project.snapshot import Project
-from studio.runtime.gate import Work
-from studio.runtime.run import Run
-from studio.runtime.signals import StepFailed
+from studio.runtime.steps.executor import Work
+from studio.runtime.steps.signals import StepFailed
 from studio.runtime.tools.tool import Tool
+from studio.runtime.turn.state import Run
+from studio.secrets.mask import MASK
+from studio.secrets.redaction import Fields
+from studio.traces.debugging import Divergence
 
 
 class RealFlows:
@@ -63,7 +64,7 @@ class RealFlows:
         what = f"the flow {recorded.name} gives another result"
         if self._writer:
             what += f". It may depend on {self._writer}, which came before it and does not run in a replay"
-        return Divergence(places.key_of(step.span.id), what, _shown(recorded), _shown(today))
+        return Divergence(step_path.key_of(step.span.id), what, _shown(recorded), _shown(today))
 
     async def _call(self, step: Step, work: Work, recorded: RecordedStep) -> RecordedStep:
         """Give today's result, masked as a recording would have it unless the recording holds it as it is."""
@@ -81,18 +82,18 @@ class RealFlows:
 
     async def _set_up(self, run: Run) -> bool:
         """Run the `step_start` hooks of the run and of those above it, from the top. Their recorded results stay."""
-        ids = [places.STEP_START.under(above.step.span.id) for above in run.lineage()]
+        ids = [step_path.STEP_START.under(above.step.span.id) for above in run.lineage()]
         hooks = [self._set_ups.pop(span_id) for span_id in reversed(ids) if span_id in self._set_ups]
         for step, work in hooks:
             output, detail = step.output, deepcopy(step.detail)
             with suppress(StepFailed):  # the flow's own result tells what is missing
                 await work(step)
             step.output, step.detail = output, detail
-            run.execution.gate.store(step)
+            run.context.executor.store(step)
         return bool(hooks)
 
     def _is_given_a_mask(self, call: RecordedStep, run: Run) -> bool:
-        if self._recording.masked or "input" in call.masked or MASK in as_text([call.input, run.brief.inputs.values]):
+        if self._recording.masked or "input" in call.masked or MASK in as_text([call.input, run.spec.inputs.values]):
             return True
         # Format 1 does not say what it masked.
         is_format_1 = self._recording.version == 1

@@ -8,16 +8,17 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from studio.core import summaries
+from studio.core.records import Detail, Span, SpanKind, SpanStatus, Step
+from studio.core.usage import Usage
 from studio.errors import StudioError
-from studio.journal import summaries
-from studio.journal.case_results import Verdict
-from studio.journal.differences import laid_out
-from studio.journal.history import Part
-from studio.journal.records import Detail, Span, SpanKind, SpanStatus, Step
-from studio.journal.sharing.soundness import MessageShape
-from studio.journal.usage import Usage
-from studio.project.disk import is_inside
-from studio.project.text import MAX_RECORDING_BYTES
+from studio.project.loading.disk import is_inside
+from studio.protocol.eval_results import Verdict
+from studio.store.history import Part
+from studio.traces.export.validate import MessageShape
+from studio.util.diffs import laid_out
+from studio.util.text_files import MAX_RECORDING_BYTES
+from studio.util.wording import one_line
 
 VERSION = 2
 
@@ -67,7 +68,7 @@ class RecordedStep(Struct, omit_defaults=True):
 
     def _summary(self) -> str:
         if self.detail.error:
-            return summaries.one_line(self.detail.error)
+            return one_line(self.detail.error)
         if self.kind == "hook":
             return " ".join(filter(None, [self.detail.flow, self.detail.decision]))
         return summaries.of_reply(self.output or {}) if self.kind == "model" else summaries.of_value(self.output)

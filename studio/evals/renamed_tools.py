@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+from studio.agents.tool_names import wire_names
+from studio.core.summaries import as_text
 from studio.evals import format_1
 from studio.evals.recording import Recording, Tools, replies_in
-from studio.journal.history import as_text
-from studio.project.wire import wire_names
 
 Definition = dict[str, Any]
 

@@ -5,15 +5,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from studio.core import step_path
+from studio.core.records import Step
+from studio.core.summaries import as_text
 from studio.evals import authored, format_1
 from studio.evals.recording import Authored, Prompt, RecordedStep, RecordedTurn, Tools
-from studio.journal import places
-from studio.journal.debugging import Divergence
-from studio.journal.history import as_text, request_of
-from studio.journal.records import Step
-from studio.runtime.observer import ContextUse
-from studio.runtime.run import Run
-from studio.runtime.toolbox import Toolbox
+from studio.runtime.steps.observer import ContextUse
+from studio.runtime.tools.tool import Toolset
+from studio.runtime.turn.state import Run
+from studio.store.history import request_of
+from studio.traces.debugging import Divergence
 
 _MOST_CHARS_OF_A_NOTICE = 1000  # that Studio added to a conversation in format 1
 
@@ -23,7 +24,7 @@ class RunState:
     """What a run's latest request holds. A recording repeats none of it until it changes."""
 
     run: Run
-    toolbox: Toolbox
+    toolset: Toolset
     prompt: Prompt
     tools: Tools
     compaction: dict[str, float] | None = None
@@ -46,15 +47,15 @@ class RequestCheck:
         self._steps = turn.steps
         self._recorded_texts = recorded_texts
         self._runs: dict[str, RunState] = {}
-        self._tools: dict[Toolbox, Tools] = {}
+        self._tools: dict[Toolset, Tools] = {}
 
-    async def note_run(self, run: Run, toolbox: Toolbox) -> None:
-        if toolbox not in self._tools:
-            self._tools[toolbox] = await authored.tools_of(run, toolbox)
+    async def note_run(self, run: Run, toolset: Toolset) -> None:
+        if toolset not in self._tools:
+            self._tools[toolset] = await authored.tools_of(run, toolset)
         if state := self._runs.get(run.key):
-            state.run, state.toolbox, state.tools = run, toolbox, self._tools[toolbox]
+            state.run, state.toolset, state.tools = run, toolset, self._tools[toolset]
         else:
-            self._runs[run.key] = RunState(run, toolbox, authored.prompt_of(run), self._tools[toolbox])
+            self._runs[run.key] = RunState(run, toolset, authored.prompt_of(run), self._tools[toolset])
 
     def of_run(self, key: str) -> RunState:
         """Give the state of the run that the step belongs to."""
@@ -117,8 +118,8 @@ class RequestCheck:
         state = self._runs[run.key]
         keeps = run.agent.settings.compaction_keep_recent_messages
         state.compaction = {"at_tokens": use.threshold_tokens, "keeps": keeps}
-        was_due = places.compaction(iteration).under(run.key) in self._steps
-        recorded = self._steps.get(places.model(iteration).under(run.key))
+        was_due = step_path.compaction(iteration).under(run.key) in self._steps
+        recorded = self._steps.get(step_path.model(iteration).under(run.key))
         if trusts_recording or recorded is None:
             return was_due
         if recorded.request is None:

@@ -9,27 +9,28 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from studio.checks import check
+from studio.analysis.diagnostics import check
+from studio.core.usage import NO_USAGE
 from studio.errors import StudioError
-from studio.evals.bench import Bench, Played
 from studio.evals.capture import capture
 from studio.evals.coverage import coverage
 from studio.evals.expectations import covered, findings_of, unmet
+from studio.evals.harness import CaseRun, EvalHarness
 from studio.evals.judge import ask_judge, criteria_of, rejections
 from studio.evals.mcp_names import check_mcp_names
 from studio.evals.recorder import changes_since, masks_in, require_real_models, seal
 from studio.evals.recording import RecordedTurn, Recording, read_recording, recording_text
 from studio.evals.scrubbing import Scrubber
-from studio.journal.case_results import CaseResult, CaseStatus, Coverage, Finding, Verdict
-from studio.journal.case_runs import CaseRuns
-from studio.journal.usage import NO_USAGE
-from studio.project.cases import Case, cases_of
-from studio.project.disk import is_inside
-from studio.project.loader import ProjectLoader
-from studio.project.problems import Problem, did_you_mean
+from studio.evals.stored_runs import CaseRuns
+from studio.project.eval_cases import Case, cases_of
+from studio.project.loading.disk import is_inside
+from studio.project.loading.loader import ProjectLoader
+from studio.project.problems import Problem
 from studio.project.snapshot import Project
-from studio.project.text import save_text
 from studio.project.uses import agents_reached, models_of, with_fallbacks
+from studio.protocol.eval_results import CaseResult, CaseStatus, Coverage, Finding, Verdict
+from studio.util.spelling import did_you_mean
+from studio.util.text_files import save_text
 
 MAX_REPEAT = 1000
 
@@ -52,7 +53,7 @@ async def run_tests(
     if not 1 <= repeat <= MAX_REPEAT:
         raise StudioError(f"A case can be repeated 1 to {MAX_REPEAT:,} times.")
     project = ProjectLoader(project).load() if isinstance(project, Path) else project
-    bench = Bench(project)
+    harness = EvalHarness(project)
     try:
         cases = cases_of(project)
         if not project.team.agents:
@@ -73,13 +74,13 @@ async def run_tests(
             report(stray)
         with closing(CaseRuns(project.root, {case.name for case in cases})) as history:
             for case in chosen:
-                trial = _Trial(bench, case, history)
+                trial = _CaseRunner(harness, case, history)
                 report(await trial.run(errors.get(case.path, []), live or record, record, repeat))
         if on_coverage:
             on_coverage(coverage(project.team, results))
         return results
     finally:
-        await bench.runtime.aclose()
+        await harness.runtime.aclose()
 
 
 def select(cases: list[Case], names: Sequence[str]) -> list[Case]:
@@ -110,11 +111,11 @@ def _endings(path: str) -> list[str]:
     return ["/".join(parts[first:]) for first in range(len(parts))]
 
 
-class _Trial:
+class _CaseRunner:
     """One case, through all of its runs."""
 
-    def __init__(self, bench: Bench, case: Case, history: CaseRuns) -> None:
-        self._bench = bench
+    def __init__(self, harness: EvalHarness, case: Case, history: CaseRuns) -> None:
+        self._harness = harness
         self._case = case
         self._history = history
         self._result = CaseResult(case.name, case.path)
@@ -130,30 +131,32 @@ class _Trial:
         except StudioError as error:
             self._end("error", [*result.findings, Finding(str(error), span_id=next(iter(result.trace_ids), None))])
         if record and not result.recorded:
-            had_one = (self._bench.project.root / self._case.recording_path).is_file()
+            had_one = (self._harness.project.root / self._case.recording_path).is_file()
             result.note = "Not recorded. The earlier recording is kept." if had_one else "Not recorded."
         result.seconds = time.perf_counter() - began
         return result
 
     async def _run(self, live: bool, record: bool, repeat: int) -> None:
-        bench, case, result = self._bench, self._case, self._result
-        recording = read_recording(bench.project.root, case.recording_path)
+        harness, case, result = self._harness, self._case, self._result
+        recording = read_recording(harness.project.root, case.recording_path)
         replayed = None if live else recording
         result.live = replayed is None
         if recording is None and not live:
             self._require_scripts()
-        elif replayed and (changes := changes_since(bench, case, replayed)):
+        elif replayed and (changes := changes_since(harness, case, replayed)):
             self._end("stale", changes)
             return
         if result.live and (masked := masks_in(case, recording)):
             self._end("error", masked)
             return
         for _ in range(repeat):
-            played = await (bench.replay(case, replayed, runs_flows=True) if replayed else bench.live(case, recording))
+            played = await (
+                harness.replay(case, replayed, runs_flows=True) if replayed else harness.live(case, recording)
+            )
             # Before `_count`, which stops a turn that waits.
-            turns = capture(bench.journal, bench.journal.turns(played.chat_id)) if record else []
+            turns = capture(harness.journal, harness.journal.turns(played.chat_id)) if record else []
             if played.status in (None, "failed"):
-                await check_mcp_names(bench, case, played, replayed)
+                await check_mcp_names(harness, case, played, replayed)
             verdicts = await self._count(played, replayed)
             if result.status in ("stale", "error"):
                 return
@@ -162,21 +165,21 @@ class _Trial:
                 require_real_models(recording, turns, case.recording_path)
             await self._record(turns, verdicts, played.servers)
 
-    async def _count(self, played: Played, replayed: Recording | None) -> list[Verdict]:
+    async def _count(self, played: CaseRun, replayed: Recording | None) -> list[Verdict]:
         """Judges one run. The result tells of the first that did not pass, or else of the last."""
-        bench, case, result = self._bench, self._case, self._result
+        harness, case, result = self._harness, self._case, self._result
         result.runs += 1
         result.usage += sum((turn.done.usage for turn in played.turns), NO_USAGE)
         steps = (step for turn in played.turns for step in turn.steps.values())
         result.scripted |= any(step.span.scripted for step in steps)
         findings, verdicts = findings_of(case, played), []
-        await bench.runtime.stop(played.chat_id)  # or an answer given in the window would run real tools
+        await harness.runtime.stop(played.chat_id)  # or an answer given in the window would run real tools
         is_shown = result.status == "passed" or played.status == "error"
-        stored = self._history.keep(bench.journal, played.chat_id)
+        stored = self._history.keep(harness.journal, played.chat_id)
         if is_shown and stored:
             result.chat_id, result.trace_ids = played.chat_id, [turn.done.trace_id or "" for turn in played.turns]
         if not findings:
-            verdicts = replayed.verdicts if replayed else await ask_judge(bench, case, played)
+            verdicts = replayed.verdicts if replayed else await ask_judge(harness, case, played)
             findings = rejections(case, played, verdicts)
         if is_shown:
             result.agents, result.tools, result.tools_run = covered(played)
@@ -186,22 +189,22 @@ class _Trial:
         return verdicts
 
     async def _record(self, turns: list[RecordedTurn], verdicts: list[Verdict], servers: dict[str, list[str]]) -> None:
-        bench, case = self._bench, self._case
-        scrubber = Scrubber(bench.project, turns, case.inputs, public=case.source.text)
-        recording, replayed = await seal(bench, case, turns, scrubber, verdicts)
+        harness, case = self._harness, self._case
+        scrubber = Scrubber(harness.project, turns, case.inputs, public=case.source.text)
+        recording, replayed = await seal(harness, case, turns, scrubber, verdicts)
         if findings := unmet(case, replayed):
             raise StudioError(f"It would not pass with keys and `redact` fields masked. {findings[0].text}")
-        if not is_inside(bench.project.root, case.recording_path):
+        if not is_inside(harness.project.root, case.recording_path):
             raise StudioError(f"{case.recording_path} leads out of the project.")
         try:
-            save_text(bench.project.root / case.recording_path, recording_text(replace(recording, servers=servers)))
+            save_text(harness.project.root / case.recording_path, recording_text(replace(recording, servers=servers)))
         except OSError as error:
             raise StudioError(f"{case.recording_path} cannot be written: {error.strerror}.") from None
         self._result.recorded = True
 
     def _require_scripts(self) -> None:
         """Nothing reaches a real model unless the caller asked for that."""
-        start = self._bench.start(self._case)
+        start = self._harness.start(self._case)
         config = start.team.config
         names = [self._case.judge_model] if any(criteria_of(self._case)) else []
         for agent in agents_reached(start.team, start.agent.id):

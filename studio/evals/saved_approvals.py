@@ -6,10 +6,10 @@ approval is asked again when its tool has changed.
 
 from msgspec.structs import replace
 
+from studio.agents.listed_tools import ListedTools
+from studio.core.records import Question
 from studio.evals.recording import RecordedStep, RecordedTurn
-from studio.journal.records import Question
 from studio.project.definitions import Team
-from studio.project.listed_tools import ListedTools
 
 _SLOT = "-approval"
 

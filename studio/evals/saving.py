@@ -7,31 +7,32 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from studio.checks.cases import inputs_in_use
-from studio.edits.changes import Change, CreateFile, apply_change
-from studio.edits.create import name_error
-from studio.edits.refactoring import first_few
+from studio.analysis.diagnostics.cases import inputs_in_use
+from studio.analysis.edits.changes import Change, CreateFile, apply_change
+from studio.analysis.edits.create import name_error
+from studio.analysis.edits.refactor.plan import first_few
+from studio.core.records import Chat, Step, Turn
+from studio.core.summaries import as_text
 from studio.errors import StudioError
-from studio.evals.bench import Bench
 from studio.evals.capture import capture, steps_in_order
 from studio.evals.drafting import Caller, answer_check, case_text
 from studio.evals.edited import acted_parts, is_mocked
 from studio.evals.expectations import unmet
+from studio.evals.harness import EvalHarness
 from studio.evals.parameter_schema import of_mcp_tool
 from studio.evals.recorder import masked, masks_in, outline, seal
 from studio.evals.recording import RecordedTurn, Recording, recording_text
 from studio.evals.saved_approvals import settle_approvals
 from studio.evals.scrubbing import HIDDEN_NUMBER, Scrubber
-from studio.journal.case_results import CasePreview
-from studio.journal.closing import recover
-from studio.journal.history import as_text, earlier_messages
-from studio.journal.records import Chat, Step, Turn
-from studio.journal.sharing.masking import MASK
-from studio.journal.store import Journal
-from studio.project.cases import Case, read_case
-from studio.project.layout import AgentPlace
-from studio.project.loader import ProjectLoader
-from studio.project.text import MAX_FILE_BYTES
+from studio.project.eval_cases import Case, read_case
+from studio.project.loading.layout import AgentPlace
+from studio.project.loading.loader import ProjectLoader
+from studio.protocol.eval_results import CasePreview
+from studio.secrets.mask import MASK
+from studio.store.finalize import recover
+from studio.store.history import earlier_messages
+from studio.store.journal import Journal
+from studio.util.text_files import MAX_FILE_BYTES
 
 _RUN_AGAIN = "Run the chat again, and save that one."
 
@@ -41,18 +42,18 @@ async def preview_case(root: Path, trace_id: str, name: str, *, config_file: Pat
 
     The files of the preview pass as they are, unless the author acted for an agent: then they are stale.
     """
-    bench = Bench(ProjectLoader(root, config_file).load())
+    harness = EvalHarness(ProjectLoader(root, config_file).load())
     try:
-        with closing(Journal.of(bench.project.root)) as journal:
+        with closing(Journal.of(harness.project.root)) as journal:
             recover(journal)
             chat, stored = _turns_up_to(journal, trace_id)
             turns = capture(journal, stored)
             for turn, own in zip(turns, (turn for turn in stored if not turn.task_id), strict=True):
-                settle_approvals(turn, bench.project.team, is_rerun=own.rerun is not None)
+                settle_approvals(turn, harness.project.team, is_rerun=own.rerun is not None)
             messages = [_message_of(journal, turn) for turn in stored if not turn.task_id]
             earlier = earlier_messages(journal, stored[0])
             hooks = [step for turn in stored for step in steps_in_order(journal, turn.id).values() if _is_hook(step)]
-        home, agent = _home_of(bench, chat, name)
+        home, agent = _home_of(harness, chat, name)
 
         def case_of(caller: Caller, turns: list[RecordedTurn]) -> Case:
             source = read_case(f"{home.folder}/Evals/{name}.yaml", case_text(agent, caller, turns))
@@ -61,25 +62,25 @@ async def preview_case(root: Path, trace_id: str, name: str, *, config_file: Pat
                 raise StudioError(f"This chat cannot be written as a test. {cause}")
             return Case(f"{home.address}/{name}", home.id, source)
 
-        used = inputs_in_use(bench.project, chat.agent_id, chat.inputs, _mcp_parameters(turns))
+        used = inputs_in_use(harness.project, chat.agent_id, chat.inputs, _mcp_parameters(turns))
         caller = Caller(used, messages, earlier, chat.unattended)
         if not acted_parts(turns):  # else the recording vouches for nothing, whatever has changed
-            await _require_same_project(bench, case_of(caller, turns), turns)
-        doubtful = [] if acted_parts(turns) else _check_hook_code(bench, hooks)
-        scrubber = Scrubber(bench.project, turns, [chat.inputs, messages, [one["content"] for one in earlier]])
+            await _require_same_project(harness, case_of(caller, turns), turns)
+        doubtful = [] if acted_parts(turns) else _check_hook_code(harness, hooks)
+        scrubber = Scrubber(harness.project, turns, [chat.inputs, messages, [one["content"] for one in earlier]])
         inputs = scrubber.data(used)
         earlier = [message | {"content": scrubber.text(message["content"])} for message in earlier]
         caller = Caller(inputs, list(map(scrubber.text, messages)), earlier, chat.unattended)
         case = case_of(caller, scrubber.turns(turns))
         if acted_parts(turns):  # it is never replayed, and is kept for its results, which answer a live run's calls
-            recording, answer = outline(bench, case, masked(turns, scrubber)), scrubber.text(stored[-1].answer or "")
+            recording, answer = outline(harness, case, masked(turns, scrubber)), scrubber.text(stored[-1].answer or "")
         else:
-            recording, played = await seal(bench, case, turns, scrubber, [])
+            recording, played = await seal(harness, case, turns, scrubber, [])
             if findings := unmet(case, played):
                 raise StudioError(f"This chat would not pass as a test. {findings[0].text}")
             answer = played.turns[-1].done.answer
     finally:
-        await bench.runtime.aclose()
+        await harness.runtime.aclose()
     recording.masked = [name for name, value in inputs.items() if value != used.get(name)]
     recording.hooks |= {hook: {} for hook in doubtful}
     offer = answer_check(answer, len(messages)) if stored[-1].status == "done" else ""
@@ -118,9 +119,9 @@ def _mcp_parameters(turns: list[RecordedTurn]) -> set[str]:
     return {name for tool in tools for name in of_mcp_tool(tool["schema"])["properties"]}
 
 
-def _home_of(bench: Bench, chat: Chat, name: str) -> tuple[AgentPlace, str | None]:
+def _home_of(harness: EvalHarness, chat: Chat, name: str) -> tuple[AgentPlace, str | None]:
     """The agent whose Evals/ gets the case, and the case's `agent` where that is another."""
-    project = bench.project
+    project = harness.project
     if chat.agent_id not in project.nodes:
         raise StudioError(f"This chat's agent, {chat.agent_id}, is not in the project's files.")
     place = project.nodes[chat.agent_id].place
@@ -132,13 +133,13 @@ def _home_of(bench: Bench, chat: Chat, name: str) -> tuple[AgentPlace, str | Non
     return home, None if home.id == place.id else place.id
 
 
-async def _require_same_project(bench: Bench, case: Case, turns: list[RecordedTurn]) -> None:
+async def _require_same_project(harness: EvalHarness, case: Case, turns: list[RecordedTurn]) -> None:
     """Otherwise the recording would vouch for files that never gave these replies.
 
     It also notes in `turns` what only a replay shows of an edit: that it hid a refusal, or answered for an agent.
     """
-    recording = outline(bench, case, turns)
-    played = await bench.replay(case, recording)
+    recording = outline(harness, case, turns)
+    played = await harness.replay(case, recording)
     for turn, replayed in zip(turns, played.turns, strict=False):
         for key, step in replayed.steps.items():
             if (today := step.detail).replaced:
@@ -155,7 +156,7 @@ def _is_hook(step: Step) -> bool:
     return step.span.kind == "hook" and bool(step.detail.flow)
 
 
-def _check_hook_code(bench: Bench, hooks: list[Step]) -> list[str]:
+def _check_hook_code(harness: EvalHarness, hooks: list[Step]) -> list[str]:
     """Refuse a chat whose hooks ran other code than today's. Gives the hooks for which nobody can tell.
 
     A chat that an older Studio stored has no digests. Its hooks are surely today's only if no file of theirs was
@@ -165,10 +166,10 @@ def _check_hook_code(bench: Bench, hooks: list[Step]) -> list[str]:
     for step in hooks:
         hook = f"{step.detail.path}:{step.detail.flow}"
         if step.detail.code is None:
-            saved = [(bench.project.root / path).stat().st_mtime for path in bench.hook_code.files(hook)]
+            saved = [(harness.project.root / path).stat().st_mtime for path in harness.hook_code.files(hook)]
             if max(saved) > step.span.started:
                 doubtful.append(hook)
-        elif step.detail.code != bench.hook_code.digest(hook):
+        elif step.detail.code != harness.hook_code.digest(hook):
             text = f"The code of the hook {step.detail.flow}, in {step.detail.path}, has changed since this chat ran."
             raise StudioError(f"{text} {_RUN_AGAIN}")
     return list(dict.fromkeys(doubtful))

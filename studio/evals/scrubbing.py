@@ -8,15 +8,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from studio.checks.written_keys import mask_keys
+from studio.analysis.diagnostics.hardcoded_secrets import mask_keys
+from studio.core.summaries import as_text
 from studio.evals.recording import Post, RecordedStep, RecordedTurn, Recording
-from studio.journal.case_results import Finding
-from studio.journal.history import as_text
-from studio.journal.sharing.masking import MASK, Fields, Masker
-from studio.journal.sharing.secret_inputs import RENEWED_FACT, inputs_of_runs, secret_values, secrets_by_name
-from studio.project.cases import Case
-from studio.project.private import private_parts
+from studio.project.eval_cases import Case
+from studio.project.redaction import private_parts
 from studio.project.snapshot import Project
+from studio.protocol.eval_results import Finding
+from studio.secrets.mask import MASK
+from studio.secrets.redaction import Fields, Masker
+from studio.traces.export.secret_inputs import RENEWED_FACT, inputs_of_runs, secret_values, secrets_by_name
 
 HIDDEN_NUMBER = 1
 

@@ -4,20 +4,20 @@ import posixpath
 import tempfile
 from pathlib import Path
 
-from studio.checks import check
-from studio.edits.changes import Change, MoveFile, apply_change
-from studio.edits.connect import hide_from_git
+from studio.analysis.diagnostics import check
+from studio.analysis.edits.changes import Change, MoveFile, apply_change
+from studio.analysis.edits.connect import hide_from_git
 from studio.errors import StudioError
 from studio.importers import adk, cagent, claude
 from studio.importers.draft import Draft
 from studio.importers.fields import Field
 from studio.importers.source import Source
 from studio.importers.writing import project_files, report_text
-from studio.project import home
-from studio.project.import_report import REPORT_FILE, ImportReport
-from studio.project.layout import LOCAL_CONFIG_FILE
-from studio.project.loader import ProjectLoader
-from studio.project.text import TextStyle, encode
+from studio.project.loading.layout import LOCAL_CONFIG_FILE
+from studio.project.loading.loader import ProjectLoader
+from studio.protocol.import_report import REPORT_FILE, ImportReport
+from studio.util import user_state
+from studio.util.text_files import TextStyle, encode
 
 # These are the user's to mend in the new project: scripts are not copied, and a model keeps its name.
 _CARRIED_OVER = ("missing-mcp-script", "unknown-provider")
@@ -52,7 +52,7 @@ def write_import(report: ImportReport, files: dict[str, str]) -> ImportReport:
         with tempfile.TemporaryDirectory(prefix=".studio-import-", dir=nearest) as name:
             _write(staging := Path(name), files)
             _validate(staging)
-            home.distrust_project(folder)  # an earlier project may have been trusted at this path
+            user_state.distrust_project(folder)  # an earlier project may have been trusted at this path
             place = folder.relative_to(nearest).as_posix()
             moves = [MoveFile(f"{staging.name}/{part.name}", f"{place}/{part.name}") for part in staging.iterdir()]
             apply_change(nearest, Change("Import", tuple(moves)))

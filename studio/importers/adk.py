@@ -8,9 +8,9 @@ from typing import Any
 from studio.importers.draft import Access, Agent, Draft, Model, thinking
 from studio.importers.fields import Field
 from studio.importers.servers import limited_to, local_server, remote_server
-from studio.project.builder import DEFAULT_SETTINGS
 from studio.project.definitions import Invoke
-from studio.project.model_names import GEMINI
+from studio.project.loading.agent_builder import DEFAULT_SETTINGS
+from studio.project.model_suggestions import GEMINI
 
 _DEFAULT_MODEL = GEMINI[0]
 _PARAMS = {name: name for name in ("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty")}

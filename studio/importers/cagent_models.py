@@ -5,7 +5,7 @@ from typing import Any
 
 from studio.importers.draft import Agent, Draft, Model, thinking
 from studio.importers.fields import Field
-from studio.project.model_names import CLAUDE
+from studio.project.model_suggestions import CLAUDE
 
 _AUTOMATIC = f"anthropic/{CLAUDE['sonnet']}"
 _PROVIDERS = {

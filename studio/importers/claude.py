@@ -10,7 +10,7 @@ from studio.importers.fields import Field, Passage
 from studio.importers.front_matter import read_markdown
 from studio.importers.servers import limited_to, local_server, remote_server
 from studio.importers.source import Unusable
-from studio.project.model_names import CLAUDE
+from studio.project.model_suggestions import CLAUDE
 
 _LEAD_PROMPT = "Give each request to the sub-agent whose description fits it, and report its answer.\n"
 _LEFT_OUT = {

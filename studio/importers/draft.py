@@ -6,12 +6,12 @@ from typing import Any, get_args
 
 from msgspec import Struct
 
-from studio.edits.create import MAX_NAME_LENGTH, name_error
+from studio.analysis.edits.create import MAX_NAME_LENGTH, name_error
 from studio.importers.fields import Field
 from studio.importers.keys import Keys
 from studio.importers.source import Source
 from studio.project.definitions import Invoke, Thinking
-from studio.project.output_schema import schema_fault
+from studio.project.schema.output_schema import schema_fault
 
 # An agent of such a name would be taken for a part of the layout, or for one of the runtime's tools.
 _RESERVED = ("agent", "readme", "subagents", "node_modules", "task", "delegate", "ask_user", "read_skill")

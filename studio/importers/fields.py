@@ -2,25 +2,30 @@
 
 import re
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from msgspec import Struct
 
 from studio.errors import StudioError
-from studio.project.import_report import NoteKind
-from studio.project.kinds import Flag, Json, Key, Kind, Number, Record
-from studio.project.problems import line_and_column
-from studio.project.reading import read_document
-from studio.project.yaml_tree import Document, Mapping, Node, Scalar, Sequence, follow, is_merge
+from studio.project.schema.reader import read_document
+from studio.project.schema.types import Flag, Json, Key, Kind, Number, ObjectType
+from studio.project.yaml.tree import Document, Mapping, Node, Scalar, Sequence, follow, is_merge
+from studio.protocol.import_report import NoteKind
+from studio.util.positions import line_and_column
 
-if TYPE_CHECKING:
-    from studio.importers.source import Source
+
+class Report(Protocol):
+    """What fields report to: the source that they are read from."""
+
+    opened: list["Field"]
+
+    def note(self, path: str, line: int, kind: NoteKind, message: str) -> None: ...
 
 
 class Passage(Struct):
     """A file, or a part of one that is parsed by itself."""
 
-    source: "Source"
+    source: Report
     path: str
     text: str
     first_line: int = 1
@@ -127,7 +132,9 @@ class Field:
         if self.node is None:
             return None
         holder = Mapping(0, 0, [Scalar(0, 0, "value"), self.node])
-        values, problems = read_document(Document("", self.passage.text, holder), Record("", {"value": Key(kind, "")}))
+        values, problems = read_document(
+            Document("", self.passage.text, holder), ObjectType("", {"value": Key(kind, "")})
+        )
         if problems:
             raise self.error(fault)
         return values.get("value")

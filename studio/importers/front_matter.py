@@ -4,7 +4,7 @@ import re
 
 from studio.importers.fields import Field, Passage, plain
 from studio.importers.source import Source, Unusable
-from studio.project.yaml_tree import Document, Mapping, Scalar, parse_yaml
+from studio.project.yaml.tree import Document, Mapping, Scalar, parse_yaml
 
 _OPENING = re.compile(r"\s*^---[ \t]*\n", re.MULTILINE)
 _CLOSING = re.compile(r"^---[ \t]*$\n?", re.MULTILINE)

@@ -5,13 +5,13 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from studio.checks.key_shapes import KEY_PARTS, names_a_key
-from studio.checks.written_keys import check_file
+from studio.analysis.diagnostics.hardcoded_secrets import check_file
+from studio.analysis.diagnostics.key_shapes import KEY_PARTS, names_a_key
 from studio.importers.fields import Field
 from studio.importers.source import Source
-from studio.project.import_report import ImportNote
-from studio.project.problems import line_and_column, line_starts
-from studio.project.sources import read_plain
+from studio.project.loading.sources import read_plain
+from studio.protocol.import_report import ImportNote
+from studio.util.positions import line_and_column, line_starts
 
 REMOVED = "KEY_REMOVED"  # a plain word, so that any YAML around it stays valid
 _SCHEME = r"(?:Bearer|Basic|Token) +"

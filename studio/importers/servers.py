@@ -4,10 +4,10 @@ import posixpath
 import re
 from typing import Any
 
-from studio.checks.key_shapes import FLAG, names_a_key
+from studio.analysis.diagnostics.key_shapes import FLAG, names_a_key
 from studio.importers.draft import Access, Draft
 from studio.importers.fields import Field
-from studio.project.yaml_tree import Scalar
+from studio.project.yaml.tree import Scalar
 
 _LAUNCHERS = ("npx", "uvx", "uv", "bunx", "node", "python", "python3", "docker", "run", "cmd", "/c")
 _LOCAL_PATH = re.compile(r"\.\.?([/\\].*)?|(?![/\\@~$-]|\w:)[^:=]+\.(py|js|mjs|cjs|ts|sh|jar|json|ya?ml|db)")

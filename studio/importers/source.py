@@ -9,10 +9,10 @@ from pathlib import Path
 
 from studio.errors import StudioError
 from studio.importers.fields import Field, Passage
-from studio.project.disk import is_inside, relative_path
-from studio.project.import_report import ImportNote, NoteKind
-from studio.project.text import UnreadableText, read_text
-from studio.project.yaml_tree import parse_yaml
+from studio.project.loading.disk import is_inside, relative_path
+from studio.project.yaml.tree import parse_yaml
+from studio.protocol.import_report import ImportNote, NoteKind
+from studio.util.text_files import UnreadableText, read_text
 
 MAX_FILES = 5_000
 _ENDINGS = (".yaml", ".yml", ".md")

@@ -5,12 +5,12 @@ import posixpath
 from collections import Counter, deque
 from typing import Any, get_args
 
-from studio.edits.yaml_writing import Writer, inline
+from studio.analysis.edits.yaml.writer import Writer, inline
 from studio.importers.draft import Access, Agent, Draft, Model, Names
-from studio.project.builder import DEFAULT_SETTINGS
 from studio.project.definitions import MAX_DEPTH
-from studio.project.import_report import ImportReport, NoteKind
-from studio.project.yaml_tree import Mapping, Node, Scalar, Sequence, node_of
+from studio.project.loading.agent_builder import DEFAULT_SETTINGS
+from studio.project.yaml.tree import Mapping, Node, Scalar, Sequence, node_of
+from studio.protocol.import_report import ImportReport, NoteKind
 
 PRODUCT = "team"  # links name their Data Product, so it must not depend on what the project's folder is called
 _GUARDS = '''"""Limits on MCP tools that a `tools` entry cannot state."""

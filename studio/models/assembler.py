@@ -6,17 +6,17 @@ from typing import Any
 
 import msgspec
 
-from studio.journal.records import CUT_OFF_REASONS, Message
-from studio.journal.usage import Usage, estimate_tokens
+from studio.core.records import CUT_OFF_REASONS, Message
+from studio.core.usage import Usage, estimate_tokens
+from studio.models.base import ModelReply, ModelRequest
 from studio.models.calls import Calls
 from studio.models.chunks import Chunk, Counts, Delta
-from studio.models.contract import ModelReply, ModelRequest
 from studio.models.failures import error_in_stream
 from studio.models.masked_stream import MaskedStream
 from studio.models.prices import cost_of
 from studio.models.reasoning import Reasoning
 from studio.project.definitions import LlmInterface
-from studio.project.secrets import Secrets
+from studio.secrets.keys import Secrets
 
 
 class Assembler:

@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
+from studio.agents.tool_names import fit_name
+from studio.models.base import ModelRequest
 from studio.models.chunks import CallPiece
-from studio.models.contract import ModelRequest
-from studio.project.secrets import Secrets
-from studio.project.wire import fit_name
+from studio.secrets.keys import Secrets
 
 SIGNATURE_FIELDS = ("extra_content", "provider_specific_fields")
 _OBJECT = msgspec.json.Decoder(dict[str, Any])

@@ -6,24 +6,25 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from studio.core.records import FailedRequest
+from studio.core.usage import format_duration
 from studio.errors import StudioError
-from studio.journal.records import Attempt
-from studio.journal.usage import format_duration
-from studio.models import through_litellm
 from studio.models.assembler import Assembler
+from studio.models.base import ModelError, ModelReply, ModelRequest, StreamObserver, Transport, current_progress
 from studio.models.chunks import Chunk
-from studio.models.contract import ModelError, ModelReply, ModelRequest, Progress, Transport, current_progress
 from studio.models.failures import MAX_REPLY_CHARS, RequestError, too_long
-from studio.models.options import key_variable, parameters, patience
+from studio.models.options import idle_timeout, key_variable, parameters
 from studio.models.prices import model_facts
 from studio.models.reasoning import history_for
+from studio.models.transports import litellm_chat
 from studio.project.definitions import LlmInterface, Team
-from studio.project.key_names import SHORTEST_SECRET
-from studio.project.secrets import MASK, Secrets, check_key
 from studio.project.uses import interfaces_of, with_fallbacks
+from studio.secrets.detection import SHORTEST_SECRET
+from studio.secrets.keys import Secrets, check_key
+from studio.secrets.mask import MASK
 
 if TYPE_CHECKING:
-    from studio.project.script import Script
+    from studio.project.model_script import Script
 
 FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 20.0
@@ -46,12 +47,12 @@ class Models:
         facts = model_facts(interface.model) if interface and interface.model else None
         return facts.context_window if facts else None
 
-    async def complete(self, request: ModelRequest, progress: Progress) -> ModelReply:
+    async def complete(self, request: ModelRequest, progress: StreamObserver) -> ModelReply:
         current_progress.set(progress)
         failures: list[tuple[LlmInterface, str]] = []
         for interface in with_fallbacks(self._team.config, [request.interface]):
             if failures:
-                progress.retrying(Attempt(failures[-1][0].name, failures[-1][1], 0.0))
+                progress.retrying(FailedRequest(failures[-1][0].name, failures[-1][1], 0.0))
             for retries in range(request.max_retries + 1):
                 try:
                     return await self._ask(interface, request, progress)
@@ -61,13 +62,13 @@ class Models:
                 if wait is None or retries == request.max_retries:
                     failures.append((interface, message))
                     break
-                progress.retrying(Attempt(interface.name, message, wait))
+                progress.retrying(FailedRequest(interface.name, message, wait))
                 await asyncio.sleep(wait)
         if not failures:
             raise ModelError(f"There is no model `{request.interface}`. Add it to `llm_interfaces` in studio.yaml.")
         raise ModelError("\n".join(f"{_title(interface)}: {message}" for interface, message in failures))
 
-    async def _ask(self, interface: LlmInterface, request: ModelRequest, progress: Progress) -> ModelReply:
+    async def _ask(self, interface: LlmInterface, request: ModelRequest, progress: StreamObserver) -> ModelReply:
         stream = None if interface.model is None else await load_transport(interface.transport)
         params = parameters(interface, request)
         # A header's value may be a key.
@@ -89,8 +90,8 @@ class Models:
                 progress.used(assembler.usage())
 
     async def _play(self, interface: LlmInterface, request: ModelRequest, add: Callable[[list[Chunk]], None]) -> None:
-        from studio.models import scripted
-        from studio.project.script import read_script
+        from studio.models.transports import scripted
+        from studio.project.model_script import read_script
 
         path = interface.script or ""
         try:
@@ -109,7 +110,7 @@ class Models:
         assembler: Assembler,
         add: Callable[[list[Chunk]], None],
     ) -> None:
-        key, seconds = await self._key(interface), patience(interface)
+        key, seconds = await self._key(interface), idle_timeout(interface)
         loop = asyncio.get_running_loop()
         renewed = loop.time()
 
@@ -169,7 +170,7 @@ class Models:
         return f"{message.removesuffix('.')}. {advice}" if advice else message
 
 
-def _within_limits(assembler: Assembler, progress: Progress) -> Callable[[list[Chunk]], None]:
+def _within_limits(assembler: Assembler, progress: StreamObserver) -> Callable[[list[Chunk]], None]:
     """A function that adds chunks to the reply, and raises when the reply must not go on."""
     reported = 0
 
@@ -193,15 +194,17 @@ def _within_limits(assembler: Assembler, progress: Progress) -> Callable[[list[C
 async def load_transport(name: str) -> Transport:
     """It can take seconds the first time, so it comes before a request's time begins."""
     if name == "litellm":
-        await through_litellm.ready()
+        await litellm_chat.ready()
     return _transport(name)
 
 
 @cache
 def _transport(name: str) -> Transport:
     if name == "litellm":
-        return through_litellm.stream
-    from studio.models.direct import stream  # aiohttp is slow to import, and a scripted model needs none
+        return litellm_chat.stream
+    from studio.models.transports.openai_chat import (
+        stream,  # aiohttp is slow to import, and a scripted model needs none
+    )
 
     return stream
 
@@ -228,4 +231,4 @@ def warm_up(team: Team) -> None:
     if "direct" in transports:
         _transport("direct")
     if "litellm" in transports:
-        through_litellm.load()
+        litellm_chat.load()

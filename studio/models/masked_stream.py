@@ -1,8 +1,8 @@
 """Masking secrets in text that arrives in pieces."""
 
-from studio.project.key_names import SHORTEST_SECRET
-from studio.project.secrets import Secrets
-from studio.project.short_passwords import LONGEST_LEAD
+from studio.secrets.detection import SHORTEST_SECRET
+from studio.secrets.keys import Secrets
+from studio.secrets.short_passwords import LONGEST_LEAD
 
 
 class MaskedStream:

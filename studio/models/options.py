@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from studio.models.contract import ModelRequest
+from studio.models.base import ModelRequest
 from studio.models.failures import RequestError
 from studio.models.prices import model_facts
 from studio.project.definitions import LlmInterface
@@ -41,7 +41,7 @@ def key_variable(interface: LlmInterface) -> tuple[str | None, bool]:
     return f"{provider.upper()}_API_KEY", provider in _KEYED
 
 
-def patience(interface: LlmInterface) -> float:
+def idle_timeout(interface: LlmInterface) -> float:
     """Seconds that a model may stay silent."""
     seconds = interface.params.get("timeout")
     return float(seconds) if isinstance(seconds, int | float) and seconds > 0 else PATIENCE

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from studio.journal.usage import format_duration
+from studio.core.usage import format_duration
+from studio.models.base import ModelRequest, StreamObserver
 from studio.models.client import Models, load_transport
-from studio.models.contract import ModelRequest, Progress
 from studio.models.options import key_variable
 from studio.project.definitions import Config, LlmInterface, Team
-from studio.project.secrets import Secrets
+from studio.secrets.keys import Secrets
 
 _PROBE_SECONDS = 60
 
@@ -31,5 +31,5 @@ async def probe(interface: LlmInterface, key: str | None) -> str:
     request = ModelRequest(tried.name, [{"role": "user", "content": "Say OK."}], tools, use_cache=False)
     await load_transport(tried.transport)
     started = time.perf_counter()
-    await Models(Team(Path(), Config({tried.name: tried}), {}), secrets).complete(request, Progress())
+    await Models(Team(Path(), Config({tried.name: tried}), {}), secrets).complete(request, StreamObserver())
     return f"{interface.model} answered in {format_duration(time.perf_counter() - started)}."

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from studio.journal.records import Message
+from studio.core.records import Message
 from studio.models.calls import SIGNATURE_FIELDS
 from studio.models.chunks import Delta
 from studio.project.definitions import LlmInterface

@@ -10,6 +10,22 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+# Tools that a key turns on, and that `tools` therefore cannot list.
+OFFERED_BY = {
+    "task": "a sub-agent or `copies`",
+    "delegate": "`delegate: true`",
+    "delegate_task": "`background_tasks: true`",
+    "run_subtask": "`background_tasks: true`",
+    "spawn_worker": "`allow_sub_agents: true`",
+    "spawn_subagent": "`spawners: true`",
+    "read_skill": "`skills`",
+    "search_references": "`search_reference: true`",
+    "show_widget": "`widget: true`",
+    "ask_user": "every agent",
+    "answer_subagent": "`subagent_questions: answer`",
+    **dict.fromkeys(("enter_plan_mode", "todo_write", "todo_read"), "`planning: true`"),
+}
+
 Thinking = Literal["off", "low", "medium", "high", "xhigh", "max"]
 Invoke = Literal["both", "task", "delegate"]
 HookName = Literal["step_start", "step_end", "pre_tool_call", "post_tool_call", "on_error"]

@@ -1,15 +1,12 @@
 """Problems, and the one table of their codes."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
-from itertools import accumulate
 from typing import Literal
 
 from msgspec import Struct
 
+from studio.util.positions import line_and_column, line_starts
+
 Severity = Literal["error", "warning", "info"]
-_SHORTEST_SLIP = 5  # in a shorter word, one letter makes another word
 
 
 class Problem(Struct, frozen=True, order=True):
@@ -146,82 +143,6 @@ def path_problem(path: str, code: str, message: str, subject: str = "") -> Probl
     return Problem(path, 1, 1, 1, 1, CODES[code][0], code, message, subject)
 
 
-def line_and_column(text: str, offset: int) -> tuple[int, int]:
-    offset = min(offset, len(text))
-    if offset < 4096:  # counting is quicker than a table of lines, until a long file has many Problems
-        return text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
-    starts = line_starts(text)
-    line = bisect_right(starts, offset)
-    return line, offset - starts[line - 1] + 1
-
-
 def offsets_of(problem: Problem, text: str) -> tuple[int, int]:
     starts = line_starts(text)
     return starts[problem.line - 1] + problem.column - 1, starts[problem.end_line - 1] + problem.end_column - 1
-
-
-@lru_cache(maxsize=8)
-def line_starts(text: str) -> tuple[int, ...]:
-    return 0, *accumulate(len(line) + 1 for line in text.split("\n")[:-1])
-
-
-def line_end(text: str, offset: int) -> int:
-    end = text.find("\n", offset)
-    return len(text) if end < 0 else end
-
-
-def nearest(name: str, candidates: Iterable[str], count: int = 1, cutoff: float = 0.7) -> list[str]:
-    """The candidates that `name` may be a slip for, best first. Case, `_` and `-` make no difference."""
-    from difflib import SequenceMatcher
-
-    folded = {fold(candidate): candidate for candidate in candidates}
-    matcher = SequenceMatcher(b=(name := fold(name[:100])))
-    of_like_length = (one for one in folded if 2 * min(len(one), len(name)) >= cutoff * (len(one) + len(name)) - 1e-9)
-
-    def score(candidate: str, ratio: Callable[[], float]) -> tuple[float, str]:
-        matcher.set_seq1(candidate)
-        return ratio(), candidate
-
-    # `get_close_matches` takes the slow ratio of every candidate, and among a thousand like names all are close.
-    best: list[tuple[float, str]] = []
-    for bound in sorted((score(candidate, matcher.quick_ratio) for candidate in of_like_length), reverse=True):
-        if bound[0] < cutoff or (len(best) == count and bound < best[-1]):
-            break
-        best = sorted([*best, score(bound[1], matcher.ratio)], reverse=True)[:count]
-    return [folded[match] for ratio, match in best if ratio >= cutoff]
-
-
-def is_slip(written: str, meant: str) -> bool:
-    """One letter missing or extra, or two swapped.
-
-    Another letter, a digit, a first letter or a plural can name another thing: `getLimit` and `setLimit`,
-    `pay` and `pay2`, `encode` and `recode`, `closeCard` and `closeCards`.
-    """
-    if abs(len(written) - len(meant)) > 1 or len(set(written).symmetric_difference(meant)) > 1:
-        return False
-    same = next((at for at, sign in enumerate(written) if sign != meant[at : at + 1]), len(written))
-    short, long = sorted((written[same:], meant[same:]), key=len)
-    if len(meant) < _SHORTEST_SLIP or not same or long == "s" or not long[:1].isalpha():
-        return False
-    return short == long[1:] or (len(short) == len(long) and short == long[1::-1] + long[2:])
-
-
-def did_you_mean(name: str, candidates: Iterable[str]) -> str:
-    """A sentence to append to a message, or nothing."""
-    return "".join(f" Did you mean `{match}`?" for match in nearest(name, candidates))
-
-
-def suggested(message: str) -> tuple[str, list[str]]:
-    """The name that a message doubts, and what its "Did you mean" offers instead."""
-    doubt, _, question = message.partition(" Did you mean ")
-    return "".join(doubt.split("`")[1::2][-1:]), question.partition("`?")[0].split("`")[1::2]
-
-
-def one_of(names: Sequence[str]) -> str:
-    """As in "`a`, `b` or `c`"."""
-    *first, last = (f"`{name}`" for name in names)
-    return f"{', '.join(first)} or {last}" if first else last
-
-
-def fold(name: str) -> str:
-    return name.casefold().replace("_", "").replace("-", "")

@@ -8,12 +8,13 @@ from typing import Any, TypeVar, cast
 from msgspec import Struct
 
 from studio.errors import StudioError
-from studio.project.builder import AgentNode
 from studio.project.definitions import AgentDef, FlowDef, Team
-from studio.project.layout import Layout
-from studio.project.problems import Problem, nearest, one_of
-from studio.project.resolver import Key, Reference, Symbol
-from studio.project.sources import ConfigSource, Source
+from studio.project.loading.agent_builder import AgentNode
+from studio.project.loading.layout import Layout
+from studio.project.loading.resolver import Key, Reference, Symbol
+from studio.project.loading.sources import ConfigSource, Source
+from studio.project.problems import Problem
+from studio.util.spelling import nearest, one_of
 
 Kept = TypeVar("Kept")
 _MOST_SHOWN = 8  # names in one message
@@ -48,7 +49,7 @@ class Project:
     layout: Layout
     symbols: Mapping[Key, Symbol]
     loose_references: tuple[Reference, ...]  # those of config files and skills
-    problems: tuple[Problem, ...]  # with files and folders as a whole; `studio.checks.check` gives all
+    problems: tuple[Problem, ...]  # with files and folders as a whole; `studio.analysis.diagnostics.check` gives all
     installed: Mapping[str, str]  # the top-level modules of its .venv, each with `package==version` where known
     _memo: dict[object, Any] = field(default_factory=dict, init=False)
 

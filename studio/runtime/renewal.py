@@ -5,12 +5,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from studio.core.records import Chat
 from studio.errors import StudioError
-from studio.journal.records import Chat
-from studio.journal.sharing.masking import parsed_json
-from studio.journal.sharing.secret_inputs import is_secret_name
-from studio.project.secrets import holds_mask
-from studio.runtime.inputs import CALLER, Inputs, same_value
+from studio.runtime.agent.inputs import CALLER, Inputs, same_value
+from studio.secrets.mask import holds_mask
+from studio.secrets.redaction import parsed_json
+from studio.traces.export.secret_inputs import is_secret_name
 
 
 def renewed_inputs(chat: Chat, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,27 +6,46 @@ from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
+from studio.core import step_path
+from studio.core.events import Done, Event, Posted, TaskChanged, TurnStarted
+from studio.core.records import Task, Turn
 from studio.errors import StudioError
-from studio.journal import places
-from studio.journal.closing import end_task, recover, stop_stored_turn
-from studio.journal.events import Done, Event, Posted, TaskChanged, TurnStarted
-from studio.journal.records import Task
-from studio.runtime.driver import assignment_of
 from studio.runtime.flows.threads import LoopThread
-from studio.runtime.gate import Emit
-from studio.runtime.orders import Claim, steps_of, top_of
-
-if TYPE_CHECKING:
-    from studio.runtime.engine import Runtime
+from studio.runtime.steps.executor import Emit
+from studio.runtime.turn.driver import assignment_of
+from studio.runtime.turn.requests import TurnLease, steps_of, top_of
+from studio.runtime.turn.sources import ResolvedAgent, TeamSource
+from studio.runtime.turn.state import TurnContext
+from studio.store.finalize import end_task, recover, stop_stored_turn
+from studio.store.journal import Journal
 
 POLL_SECONDS = 0.5
 CANCELLED = "The task was cancelled."
 
 
+class TurnRunner(Protocol):
+    """What the scheduler needs of its runtime."""
+
+    journal: Journal
+    source: TeamSource
+    active_turns: dict[str, TurnContext]
+
+    @property
+    def config_path(self) -> str | None: ...
+
+    def source_for(self, turn: Turn) -> TeamSource: ...
+
+    async def drive(self, claimed: TurnLease, start: ResolvedAgent, emit: Emit) -> Done: ...
+
+    async def stop(self, chat_id: str, span_id: str | None = None) -> None: ...
+
+    async def stop_at_work(self, chat_id: str, span_id: str | None = None) -> bool: ...
+
+
 class Scheduler:
-    def __init__(self, runtime: "Runtime", thread: LoopThread | None) -> None:
+    def __init__(self, runtime: TurnRunner, thread: LoopThread | None) -> None:
         self.emit: Emit = lambda event: None  # gets the events that belong to no caller's turn
         self._runtime = runtime
         self._journal = runtime.journal
@@ -81,7 +100,7 @@ class Scheduler:
     async def cancel(self, task_id: str) -> None:
         recover(self._journal)
         task = self._journal.task(task_id)
-        child = places.CHILD if task.awaited else places.BACKGROUND_CHILD
+        child = step_path.CHILD if task.awaited else step_path.BACKGROUND_CHILD
         if task.status == "running" and task.awaited:
             await self._runtime.stop(task.chat_id, child.under(task.span_id))
         elif not (
@@ -91,15 +110,15 @@ class Scheduler:
 
     def task_whose_top_is(self, chat_id: str, span_id: str) -> Task | None:
         tasks = self._journal.tasks(chat_id)
-        return next((task for task in tasks if places.BACKGROUND_CHILD.under(task.span_id) == span_id), None)
+        return next((task for task in tasks if step_path.BACKGROUND_CHILD.under(task.span_id) == span_id), None)
 
-    def claim_around(self, chat_id: str, span_id: str) -> Claim | None:
+    def claim_around(self, chat_id: str, span_id: str) -> TurnLease | None:
         """Claim the waiting turn or task that the span runs with, unless some process is driving it."""
         journal = self._journal
         with journal.transaction():
             turn = journal.turn(span_id.partition(".")[0])
             tasks = (task for task in journal.tasks(chat_id) if not task.awaited)
-            task = next((task for task in tasks if places.runs_with(span_id, turn.id + top_of(task))), None)
+            task = next((task for task in tasks if step_path.runs_with(span_id, turn.id + top_of(task))), None)
             if task and task.status == "running" and not journal.is_working_on(task):
                 journal.put_task(task, working=True)
             elif task is None and turn.status == "waiting":
@@ -107,9 +126,9 @@ class Scheduler:
                 journal.put_turn(turn)
             else:
                 return None
-            return Claim(journal.chat(chat_id), turn, steps_of(journal, turn.id, top_of(task)), {}, task)
+            return TurnLease(journal.chat(chat_id), turn, steps_of(journal, turn.id, top_of(task)), {}, task)
 
-    def launch(self, claimed: Claim, news: Sequence[Event] = ()) -> None:
+    def launch(self, claimed: TurnLease, news: Sequence[Event] = ()) -> None:
         """Drive it with no caller waiting. `news` follows its TurnStarted."""
 
         def emit(event: Event) -> None:
@@ -120,7 +139,7 @@ class Scheduler:
         self._at_work.add(future := self._submit(self.drive(claimed, emit)))
         future.add_done_callback(self._at_work.discard)
 
-    async def drive(self, claimed: Claim, emit: Emit) -> Done:
+    async def drive(self, claimed: TurnLease, emit: Emit) -> Done:
         task, turn = claimed.task, claimed.turn
         try:
             agent_id = assignment_of(task).agent_id if task else claimed.chat.agent_id
@@ -158,7 +177,7 @@ class Scheduler:
                 if claimed is None:
                     return
             else:
-                claimed = Claim(journal.chat(task.chat_id), journal.turn(task.trace_id), task=task)
+                claimed = TurnLease(journal.chat(task.chat_id), journal.turn(task.trace_id), task=task)
             task.status = "running"
             journal.put_task(task, working=not task.awaited)
         self.emit(TaskChanged(copy(task)))
@@ -181,14 +200,14 @@ class Scheduler:
         if claimed:
             self.launch(claimed)
         elif task.awaited:
-            for top_id, execution in list(self._runtime.executions.items()):
-                execution.again |= places.runs_with(task.span_id, top_id)
+            for top_id, context in list(self._runtime.active_turns.items()):
+                context.again |= step_path.runs_with(task.span_id, top_id)
 
     async def _watch(self, task: Task) -> None:
         """Another process may cancel the task."""
         while self._journal.task(task.id).status == "running":
             await asyncio.sleep(POLL_SECONDS)
-        await self._runtime.stop_at_work(task.chat_id, places.BACKGROUND_CHILD.under(task.span_id))
+        await self._runtime.stop_at_work(task.chat_id, step_path.BACKGROUND_CHILD.under(task.span_id))
 
     async def _poll(self) -> None:
         while True:

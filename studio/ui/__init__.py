@@ -1,1 +1,3 @@
 """The window."""
+
+__all__ = ["app"]

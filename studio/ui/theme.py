@@ -10,7 +10,7 @@ from PySide6.QtGui import QColor, QFont, QFontDatabase, QIcon, QPainter, QPalett
 from PySide6.QtSvg import QSvgRenderer
 from PySide6.QtWidgets import QApplication
 
-from studio.paths import RESOURCES
+from studio.util.resources import RESOURCES
 
 Mode = Literal["system", "light", "dark"]
 ICON_SIZE = 16

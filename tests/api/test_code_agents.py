@@ -7,15 +7,15 @@ import pytest
 from pydantic import BaseModel
 
 import studio
-from tests.support.lab import echo
+from tests.support.harness import echo
 from tests.support.provider import call
 
 
 @pytest.fixture
-def model(lab, monkeypatch):
-    (lab.root / "studio.yaml").unlink()
-    monkeypatch.chdir(lab.root)
-    return {"model": "openai/big", "api_base": lab.provider.url}
+def model(harness, monkeypatch):
+    (harness.root / "studio.yaml").unlink()
+    monkeypatch.chdir(harness.root)
+    return {"model": "openai/big", "api_base": harness.provider.url}
 
 
 def read_file(name: str) -> str:
@@ -23,7 +23,7 @@ def read_file(name: str) -> str:
     return f"text of {name}"
 
 
-def test_a_team_in_code_runs_on_the_same_runtime_and_leaves_a_trace(lab, model):
+def test_a_team_in_code_runs_on_the_same_runtime_and_leaves_a_trace(harness, model):
     writer = studio.Agent(
         name="writer", description="Drafts.", system_prompt="writer", model=model | {"model": "openai/own"}
     )
@@ -37,27 +37,31 @@ def test_a_team_in_code_runs_on_the_same_runtime_and_leaves_a_trace(lab, model):
         parallel_tools=True,
         max_retries=0,
     )
-    lab.respond(
+    harness.respond(
         editor=[call("spawn_worker", input="Read"), echo],
         worker=[call("read_file", name="a"), call("writer", input="Draft"), echo],
         writer="draft",
     )
     result = editor("Go")
     assert result.answer == "text of a | draft"
-    assert [lab.requests(name)[0].body["model"] for name in ("editor", "worker", "writer")] == ["big", "small", "own"]
-    assert json.loads(lab.cli("trace", "--json").stdout)["id"] == result.trace_id
+    assert [harness.requests(name)[0].body["model"] for name in ("editor", "worker", "writer")] == [
+        "big",
+        "small",
+        "own",
+    ]
+    assert json.loads(harness.cli("trace", "--json").stdout)["id"] == result.trace_id
     assert editor("More", chat=result.chat_id).status == "done"
 
 
-def test_a_litellm_string_and_a_name_from_studio_yaml(lab, monkeypatch):
-    monkeypatch.chdir(lab.root)
+def test_a_litellm_string_and_a_name_from_studio_yaml(harness, monkeypatch):
+    monkeypatch.chdir(harness.root)
     monkeypatch.setenv("OPENAI_API_KEY", "test")
-    monkeypatch.setenv("OPENAI_BASE_URL", lab.provider.url)
+    monkeypatch.setenv("OPENAI_BASE_URL", harness.provider.url)
     assert [studio.Agent(model=name)("Hi").answer for name in ("openai/gpt-4o", "small")] == ["OK", "OK"]
-    assert [request.body["model"] for request in lab.provider.requests] == ["gpt-4o", "small"]
+    assert [request.body["model"] for request in harness.provider.requests] == ["gpt-4o", "small"]
 
 
-def test_hooks_guards_and_inputs(lab, model):
+def test_hooks_guards_and_inputs(harness, model):
     def scope(customerId: int, context: studio.Context):
         return {"additional_context": f"Customer {customerId + 1} {dict(context.init_params)}"}
 
@@ -67,22 +71,22 @@ def test_hooks_guards_and_inputs(lab, model):
 
     tools = [{partial(pay, "North"): {"before": lambda arguments: "ASK" if arguments["amount"] > 9 else None}}]
     agent = studio.Agent(model=model, system_prompt="main", tools=tools, hooks={"step_start": scope})
-    lab.respond(main=[call("pay", amount=10), echo])
+    harness.respond(main=[call("pay", amount=10), echo])
     waiting = agent("Pay", inputs={"customerId": "7"})
-    assert "Customer 8 {'customerId': '7'}" in lab.provider.requests[0].system
+    assert "Customer 8 {'customerId': '7'}" in harness.provider.requests[0].system
     assert (
         agent(chat=waiting.chat_id, answers={waiting.questions[0].id: {"decision": "approve"}}).answer == "North 7 10"
     )
 
 
-async def test_an_async_tool_runs_on_its_callers_loop(lab, model):
+async def test_an_async_tool_runs_on_its_callers_loop(harness, model):
     loop = asyncio.get_running_loop()
 
     async def where() -> bool:
         """Say where."""
         return asyncio.get_running_loop() is loop
 
-    lab.respond(main=[call("where"), echo])
+    harness.respond(main=[call("where"), echo])
     assert (await studio.Agent(model=model, system_prompt="main", tools=[where]).run("Hi")).answer == "true"
 
 
@@ -113,7 +117,7 @@ def test_an_agent_with_no_model_says_so(model):
     assert (result.status, "Give `model`" in result.error) == ("failed", True)
 
 
-def test_a_model_cannot_replace_what_a_partial_has_bound(lab, model):
+def test_a_model_cannot_replace_what_a_partial_has_bound(harness, model):
     @dataclass
     class Sender:
         def __call__(self, text: str, tenant: str) -> str:
@@ -122,10 +126,10 @@ def test_a_model_cannot_replace_what_a_partial_has_bound(lab, model):
     class Receipt(BaseModel):
         sent: str
 
-    lab.respond(main=[[call("Sender", text="a", tenant="theirs"), call("Sender", text="a")], '{"sent": "yes"}'])
+    harness.respond(main=[[call("Sender", text="a", tenant="theirs"), call("Sender", text="a")], '{"sent": "yes"}'])
     tools = [partial(Sender(), tenant="mine")]
     assert studio.Agent(model=model, system_prompt="main", tools=tools, output_schema=Receipt)("Hi").output == {
         "sent": "yes"
     }
-    refused, sent = lab.provider.requests[-1].results
+    refused, sent = harness.provider.requests[-1].results
     assert (refused[:5], sent) == ("Error", "mine:a")

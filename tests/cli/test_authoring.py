@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from studio.analysis.edits.create import examples
 from studio.cli import main
-from studio.edits.create import examples
-from studio.project.home import is_trusted
+from studio.util.user_state import is_trusted
 from tests.support.projects import AGENT, shop
 
 

@@ -7,8 +7,8 @@ from tests.support.synthetic import write_many_chats
 
 
 @pytest.fixture
-def chats(lab, capsys):
-    def chats(*words, root=lab.root):
+def chats(harness, capsys):
+    def chats(*words, root=harness.root):
         try:
             code = main(["chats", str(root), *map(str, words)])
         except SystemExit as stop:
@@ -18,11 +18,11 @@ def chats(lab, capsys):
     return chats
 
 
-async def test_list_search_and_statistics(lab, chats):
+async def test_list_search_and_statistics(harness, chats):
     assert chats() == (0, "", "This project has no chats.\n")
-    write_many_chats(lab.journal, 60)
-    lab.agents(main="")
-    done = await lab.run("Where is my café?")
+    write_many_chats(harness.journal, 60)
+    harness.agents(main="")
+    done = await harness.run("Where is my café?")
     _, out, err = chats()
     assert (len(out.splitlines()), done.chat_id in out.splitlines()[1], "There are more" in err) == (51, True, True)
     found = json.loads(chats("CAFÉ", "--agent", "main", "--status", "Done", "--since", "2024-01-01", "--json")[1])
@@ -31,11 +31,11 @@ async def test_list_search_and_statistics(lab, chats):
     assert "openai/main" in chats("--stats", "--since", "2024-01-01")[1]
 
 
-async def test_export_import_rename_and_delete(lab, chats, tmp_path):
-    lab.agents(main="")
-    done = await lab.run("Is planted-value-123 a key? My pin: 43219999")
-    lab.configure("redact: [pin]", default=", api_key_env: GATEWAY")
-    (lab.root / ".env").write_text("GATEWAY=planted-value-123\n")
+async def test_export_import_rename_and_delete(harness, chats, tmp_path):
+    harness.agents(main="")
+    done = await harness.run("Is planted-value-123 a key? My pin: 43219999")
+    harness.configure("redact: [pin]", default=", api_key_env: GATEWAY")
+    (harness.root / ".env").write_text("GATEWAY=planted-value-123\n")
     (other := tmp_path / "other").mkdir()
     assert chats("--export", done.chat_id, file := tmp_path / "chat.json")[0] == 0
     assert ("planted" in file.read_text(), "43219999" in file.read_text()) == (False, False)
@@ -46,17 +46,20 @@ async def test_export_import_rename_and_delete(lab, chats, tmp_path):
 
 
 @pytest.mark.parametrize("text", ["redact: [pin", "redcat: [pin]", "redact: {pin: 1}"])
-async def test_nothing_is_exported_while_the_redact_list_is_in_doubt(lab, chats, tmp_path, text):
-    (turn,) = write_many_chats(lab.journal, 1)
-    lab.configure(text)
+async def test_nothing_is_exported_while_the_redact_list_is_in_doubt(harness, chats, tmp_path, text):
+    (turn,) = write_many_chats(harness.journal, 1)
+    harness.configure(text)
     code, _, err = chats("--export", turn.chat_id, tmp_path / "chat.json")
     assert (code, "studio.yaml has an error" in err, (tmp_path / "chat.json").exists()) == (2, True, False)
 
 
-async def test_clearing_out_needs_a_yes_and_takes_no_filter(lab, chats):
-    write_many_chats(lab.journal, 3)
+async def test_clearing_out_needs_a_yes_and_takes_no_filter(harness, chats):
+    write_many_chats(harness.journal, 3)
     assert "up to 3 chats" in chats("--clear-before", "2024-01-01")[2]
     assert "does not take --agent" in chats("--clear-before", "2024-01-01", "--yes", "--agent", "agent-1")[2]
     assert "is not a date" in chats("--clear-before", "01/02/2024", "--yes")[2]
-    assert len(lab.journal.chats()) == 3
-    assert (chats("--clear-before", "2024-01-01", "--yes"), lab.journal.chats()) == ((0, "", "Deleted 3 chats.\n"), [])
+    assert len(harness.journal.chats()) == 3
+    assert (chats("--clear-before", "2024-01-01", "--yes"), harness.journal.chats()) == (
+        (0, "", "Deleted 3 chats.\n"),
+        [],
+    )

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from studio.cli import main
-from studio.journal.store import Journal
+from studio.store.journal import Journal
 from tests.support.synthetic import write_chat
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from studio.checks import check
+from studio.analysis.diagnostics import check
 from studio.cli import main
-from studio.project.loader import ProjectLoader
+from studio.project.loading.loader import ProjectLoader
 from tests.support.files import write_files
 
 DESK, FLOWS = "shop/AI/Agents/desk/agent.yaml", "shop/Flows/orders.py"

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.lab import echo, task, until
+from tests.support.harness import echo, task, until
 from tests.support.provider import call, fail, hang
 
 
 @pytest.fixture
-def bank(lab):
-    lab.flows('def pay(amount: int) -> str:\n    """Pay."""\n    print("noise")\n    return f"paid {amount}"')
-    lab.agents(main="", main__card="tools: [pay]")
-    lab.respond(main=[["Let me see.", task("card")], echo], card=[call("pay", amount=5), echo])
-    return lab
+def bank(harness):
+    harness.flows('def pay(amount: int) -> str:\n    """Pay."""\n    print("noise")\n    return f"paid {amount}"')
+    harness.agents(main="", main__card="tools: [pay]")
+    harness.respond(main=[["Let me see.", task("card")], echo], card=[call("pay", amount=5), echo])
+    return harness
 
 
 def test_the_answer_alone_goes_to_standard_output(bank):
@@ -141,62 +141,62 @@ def test_a_dotenv_that_the_locale_cannot_spell_still_reaches_flows(bank):
 
 
 @pytest.fixture
-def other_config(lab, tmp_path_factory):
+def other_config(harness, tmp_path_factory):
     path = tmp_path_factory.mktemp("configs") / "other one.yaml"
-    path.write_text(f"llm_interfaces:\n  default: {{model: openai/other, api_base: '{lab.provider.url}'}}\n")
+    path.write_text(f"llm_interfaces:\n  default: {{model: openai/other, api_base: '{harness.provider.url}'}}\n")
     return str(path)
 
 
-def test_a_waiting_turn_keeps_its_config_and_says_how_to_go_on(lab, other_config):
-    lab.flows("def pay(): ...")
-    lab.agents(main="tools: [{pay: {approve: true}}]")
-    lab.respond(main=[call("pay"), "Paid"])
+def test_a_waiting_turn_keeps_its_config_and_says_how_to_go_on(harness, other_config):
+    harness.flows("def pay(): ...")
+    harness.agents(main="tools: [{pay: {approve: true}}]")
+    harness.respond(main=[call("pay"), "Paid"])
     for keeps_the_option in (True, False):
-        waiting = lab.cli("run", "main", "Pay", "--config", other_config)
+        waiting = harness.cli("run", "main", "Pay", "--config", other_config)
         studio, command, folder, *words = shlex.split(waiting.stderr.rpartition("--deny: ")[2])
-        assert (studio, command, folder, words[3:5]) == ("studio", "run", str(lab.root), ["--config", other_config])
-        assert lab.cli("run", *words[:3], input="").returncode == 3
-        assert lab.cli("run", *(words if keeps_the_option else words[:3] + words[5:])).stdout == "Paid\n"
-    assert {request.body["model"] for request in lab.provider.requests} == {"other"}
+        assert (studio, command, folder, words[3:5]) == ("studio", "run", str(harness.root), ["--config", other_config])
+        assert harness.cli("run", *words[:3], input="").returncode == 3
+        assert harness.cli("run", *(words if keeps_the_option else words[:3] + words[5:])).stdout == "Paid\n"
+    assert {request.body["model"] for request in harness.provider.requests} == {"other"}
 
 
-def test_a_rerun_and_a_replay_keep_the_config_unless_given_another(lab, other_config):
-    lab.agents(main="")
-    lab.respond(main="Hello")
-    trace_id = json.loads(lab.cli("run", "main", "Hi", "--json", "--config", other_config).stdout)["trace_id"]
-    rerun_id = json.loads(lab.cli("fork", f"{trace_id}.m1", "--json").stdout)["trace_id"]
-    assert lab.cli("replay", rerun_id).returncode == 0
-    assert [request.body["model"] for request in lab.provider.requests] == ["other", "other"]
-    moved = Path(other_config).rename(lab.root.parent / "moved.yaml")
-    assert "other one.yaml does not exist" in lab.cli("fork", f"{trace_id}.m1").stderr
-    assert lab.cli("fork", f"{trace_id}.m1", "--config", str(moved)).stdout == "Hello\n"
+def test_a_rerun_and_a_replay_keep_the_config_unless_given_another(harness, other_config):
+    harness.agents(main="")
+    harness.respond(main="Hello")
+    trace_id = json.loads(harness.cli("run", "main", "Hi", "--json", "--config", other_config).stdout)["trace_id"]
+    rerun_id = json.loads(harness.cli("fork", f"{trace_id}.m1", "--json").stdout)["trace_id"]
+    assert harness.cli("replay", rerun_id).returncode == 0
+    assert [request.body["model"] for request in harness.provider.requests] == ["other", "other"]
+    moved = Path(other_config).rename(harness.root.parent / "moved.yaml")
+    assert "other one.yaml does not exist" in harness.cli("fork", f"{trace_id}.m1").stderr
+    assert harness.cli("fork", f"{trace_id}.m1", "--config", str(moved)).stdout == "Hello\n"
 
 
-def test_a_flows_subprocess_cannot_swallow_the_next_message(lab):
-    lab.flows("""
+def test_a_flows_subprocess_cannot_swallow_the_next_message(harness):
+    harness.flows("""
         import subprocess, sys
 
         def eat():
             return subprocess.check_output([sys.executable, "-c", "import sys; print(len(sys.stdin.read()))"])
     """)
-    lab.agents(main="tools: [eat]")
-    lab.respond(main=[call("eat"), echo])
-    command = [sys.executable, "-m", "studio", "run", str(lab.root), "main"]
+    harness.agents(main="tools: [eat]")
+    harness.respond(main=[call("eat"), echo])
+    command = [sys.executable, "-m", "studio", "run", str(harness.root), "main"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         print("Eat", file=process.stdin, flush=True)
         assert process.stdout.readline() == "0\n"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="no such signal")
-async def test_sigterm_stops_the_turn(lab):
-    lab.agents(main="")
-    lab.respond(main=hang())
-    command = [sys.executable, "-m", "studio", "run", str(lab.root), "main", "Hi", "--json"]
+async def test_sigterm_stops_the_turn(harness):
+    harness.agents(main="")
+    harness.respond(main=hang())
+    command = [sys.executable, "-m", "studio", "run", str(harness.root), "main", "Hi", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        await until(lambda: lab.provider.requests)
+        await until(lambda: harness.provider.requests)
         process.terminate()
         assert json.loads(process.communicate()[0])["status"] == "stopped"
-    assert (process.returncode, lab.journal.latest_turn().status) == (143, "stopped")
+    assert (process.returncode, harness.journal.latest_turn().status) == (143, "stopped")
 
 
 def test_a_step_and_a_chat_can_be_read_whole(bank):

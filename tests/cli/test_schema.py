@@ -6,11 +6,11 @@ from jsonschema import Draft7Validator
 
 from studio.cli import main
 from studio.cli.schema import KINDS
-from studio.paths import RESOURCES
-from studio.project.file_keys import record_of
-from studio.project.json_schema import json_schema
-from studio.project.loader import ProjectLoader
-from studio.project.sources import MarkdownSource, YamlSource, read_agent
+from studio.project.loading.loader import ProjectLoader
+from studio.project.loading.sources import MarkdownSource, YamlSource, read_agent
+from studio.project.schema.file_types import record_of
+from studio.project.schema.json_schema import json_schema
+from studio.util.resources import RESOURCES
 
 
 @pytest.mark.parametrize("kind", KINDS)

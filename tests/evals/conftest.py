@@ -4,7 +4,7 @@ import pytest
 
 from studio.evals.runner import run_tests
 from studio.evals.saving import preview_case, save_case
-from tests.support.lab import echo, task
+from tests.support.harness import echo, task
 from tests.support.provider import call
 
 EVALS = "AI/Agents/main/Evals"
@@ -25,16 +25,16 @@ def Other(): ...
 
 
 class Suite:
-    """The lab's project, used through its tests."""
+    """The harness's project, used through its tests."""
 
-    def __init__(self, lab):
-        self.lab = lab
-        self.root = lab.root
-        self.folder = lab.root / EVALS
+    def __init__(self, harness):
+        self.harness = harness
+        self.root = harness.root
+        self.folder = harness.root / EVALS
         self.recording = self.folder / "one.recording.json"
 
     def case(self, text, name="one"):
-        self.lab.write(f"=== {EVALS}/{name}.yaml\n{dedent(text).lstrip()}")
+        self.harness.write(f"=== {EVALS}/{name}.yaml\n{dedent(text).lstrip()}")
 
     def edit(self, path, old, new):
         text = (self.root / path).read_text("utf-8")
@@ -58,13 +58,13 @@ class Suite:
 
     async def replays(self):
         """It passes with no model, no hook and no flow."""
-        before = len(self.lab.provider.requests), self.lab.log
+        before = len(self.harness.provider.requests), self.harness.log
         result = await self.passes()
-        assert not result.live and before == (len(self.lab.provider.requests), self.lab.log)
+        assert not result.live and before == (len(self.harness.provider.requests), self.harness.log)
         return result
 
     async def save(self, done):
-        await self.lab.runtime.tasks.idle()  # or the chat's own task might ask the model during the replay
+        await self.harness.runtime.tasks.idle()  # or the chat's own task might ask the model during the replay
         preview = await preview_case(self.root, done.trace_id, "one")
         save_case(self.root, preview)
         await self.replays()
@@ -72,20 +72,20 @@ class Suite:
 
 
 @pytest.fixture
-def suite(lab):
-    lab.agents(main="")
-    return Suite(lab)
+def suite(harness):
+    harness.agents(main="")
+    return Suite(harness)
 
 
 @pytest.fixture
 def shop(suite):
     """`main` has `clerk` pay 50, behind a guard."""
-    lab = suite.lab
-    lab.agents(main="inputs: [customer]", main__clerk="tools: [pay: {before: Guard}]", main__idle="")
-    lab.flows(FLOWS)
-    lab.write("=== Flows/rules.py\nfrom deep.base import MOST\nclass limit:\n    def __new__(cls): return MOST\n")
-    lab.write("=== Flows/deep/base.py\nMOST = 100\n")
-    lab.respond(main=[task("clerk"), echo], clerk=[call("pay", amount=50, note="Thank you"), echo])
+    harness = suite.harness
+    harness.agents(main="inputs: [customer]", main__clerk="tools: [pay: {before: Guard}]", main__idle="")
+    harness.flows(FLOWS)
+    harness.write("=== Flows/rules.py\nfrom deep.base import MOST\nclass limit:\n    def __new__(cls): return MOST\n")
+    harness.write("=== Flows/deep/base.py\nMOST = 100\n")
+    harness.respond(main=[task("clerk"), echo], clerk=[call("pay", amount=50, note="Thank you"), echo])
     suite.head = "inputs: {customer: C1}\nmessage: Pay me\n"
     suite.mocked = suite.head + "mocks: [pay: {returns: {paid: 50}}]\n"
     return suite

@@ -12,7 +12,9 @@ import sys
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 
-SPEAKERS = re.compile(r"studio\.(runtime\.(?!replay).*|project\.(prompt|offers|arguments)|journal\.(closing|history))")
+SPEAKERS = re.compile(
+    r"studio\.(runtime\.(?!debug\.replay).*|agents\.(prompt|built_in_tools|arguments)|store\.(finalize|history))"
+)
 # SQL, regular expressions, and the names of facts on record.
 NOT_PROSE = re.compile(r"SELECT \W|SELECT \w+,? \w+ |CREATE |INSERT|UNION|^ OR $|\\|\(\?|^(tools|schema) of ")
 WORDS = re.compile(r"[A-Za-z][,.:`]* +\S|\S +[A-Za-z]|^ [a-z]+|[a-z]+:? $|^\[Runtime\]$")
@@ -48,30 +50,32 @@ def reword_on_import():
 def change_the_tools():
     from msgspec.structs import replace
 
-    from studio.project import arguments, offers
+    from studio.agents import arguments, built_in_tools
 
-    schema_of, hand_offs, own_tools = arguments.schema_of, offers.hand_offs, offers.own_tools
+    schema_of, hand_offs, own_tools = arguments.schema_of, built_in_tools.hand_offs, built_in_tools.own_tools
 
     def with_fewer_parameters(agent, team):
         for offer in hand_offs(agent, team):
             yield replace(offer, fields=tuple(one for one in offer.fields if one.name not in ("lu", "args", "task_id")))
 
     arguments.schema_of = lambda fields: schema_of(fields[::-1]) | {"additionalProperties": False}
-    offers.hand_offs = with_fewer_parameters
-    offers.own_tools = lambda agent, role: [offers.Offer("hand_back", "Give the chat back."), *own_tools(agent, role)]
+    built_in_tools.hand_offs = with_fewer_parameters
+    built_in_tools.own_tools = lambda agent, role: [
+        built_in_tools.ToolDefinition("hand_back", "Give the chat back."),
+        *own_tools(agent, role),
+    ]
 
-    from studio.runtime import toolbox
-    from studio.runtime.tools import references
+    from studio.runtime.tools import offered, references
 
-    toolbox._WORK["hand_back"] = None
+    offered._WORK["hand_back"] = None
     search = references.search
     references.search = lambda documents, query: [f"<hit>{hit}</hit>" for hit in search(documents, query)[::-1]]
 
 
 async def main(root, edits):
     from studio.evals.runner import run_tests
-    from studio.journal.history import sent_request
-    from studio.journal.store import Journal
+    from studio.store.history import sent_request
+    from studio.store.journal import Journal
 
     results = await run_tests(root)
     journal = Journal.of(root)

@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from studio.agents import built_in_tools
 from studio.evals.runner import run_tests
-from studio.project import offers
-from studio.runtime.replay import replay
+from studio.runtime.debug.replay import replay
 from studio.runtime.tools import flow_tools
 from tests.support.files import write_files
-from tests.support.lab import echo, task
+from tests.support.harness import echo, task
 from tests.support.provider import call
 
 HERE = Path(__file__).parent
@@ -143,12 +143,12 @@ def test_a_new_recording_holds_none_of_studios_prompts():
 
 
 async def test_a_result_that_was_cut_is_recorded_and_its_limit_counts(suite):
-    suite.lab.flows("def read():\n    'Read.'\n    return 'word ' * 100")
-    suite.lab.agents(main="tools: [read]\nsettings: {max_tool_result_chars: 50}")
-    suite.lab.respond(main=[call("read"), echo])
-    await suite.save(await suite.lab.run())
+    suite.harness.flows("def read():\n    'Read.'\n    return 'word ' * 100")
+    suite.harness.agents(main="tools: [read]\nsettings: {max_tool_result_chars: 50}")
+    suite.harness.respond(main=[call("read"), echo])
+    await suite.save(await suite.harness.run())
     await suite.record("message: Hi\nreal: read")
-    suite.lab.agents(main="tools: [read]")
+    suite.harness.agents(main="tools: [read]")
     result = await suite.run()
     assert result.status == "stale" and "-cut to 50 characters\n+whole" in result.failures[0]
 
@@ -156,9 +156,9 @@ async def test_a_result_that_was_cut_is_recorded_and_its_limit_counts(suite):
 @pytest.mark.parametrize("options", ["{}", "{auto_load: true}"])
 async def test_other_tables_in_a_skill_make_a_test_stale(suite, options):
     skill = "AI/Agents/main/Skills/books.md"
-    suite.lab.agents(main=f"skills: [books: {options}]")
-    suite.lab.write(f"=== {skill}\n---\ndescription: Books\ntables: [debts]\n---\nAsk.\n")
-    suite.lab.respond(main=[call("read_skill", name="books"), "Done"])
+    suite.harness.agents(main=f"skills: [books: {options}]")
+    suite.harness.write(f"=== {skill}\n---\ndescription: Books\ntables: [debts]\n---\nAsk.\n")
+    suite.harness.respond(main=[call("read_skill", name="books"), "Done"])
     await suite.record("message: Hi")
     suite.edit(skill, "debts", "loans")
     result = await suite.run()
@@ -173,21 +173,23 @@ async def test_a_reference_that_no_search_finds_changes_nothing(tmp_path):
 
 
 async def test_a_call_that_lacked_a_parameter_stays_refused_when_studio_drops_that(suite, monkeypatch):
-    suite.lab.flows("def Guard(): ...")
-    suite.lab.agents(main="hooks: {pre_tool_call: Guard}\ndelegate: true", main__aide="")
-    suite.lab.respond(main=[call("delegate", agent="aide"), "Sorry"])
+    suite.harness.flows("def Guard(): ...")
+    suite.harness.agents(main="hooks: {pre_tool_call: Guard}\ndelegate: true", main__aide="")
+    suite.harness.respond(main=[call("delegate", agent="aide"), "Sorry"])
     await suite.record("message: Hi")
-    hand_offs = offers.hand_offs
-    monkeypatch.setattr(offers, "hand_offs", lambda *of: [replace(o, fields=o.fields[:1]) for o in hand_offs(*of)])
+    hand_offs = built_in_tools.hand_offs
+    monkeypatch.setattr(
+        built_in_tools, "hand_offs", lambda *of: [replace(o, fields=o.fields[:1]) for o in hand_offs(*of)]
+    )
     await suite.replays()
 
 
 async def test_a_debugging_replay_still_shows_studios_own_words(suite, monkeypatch):
-    suite.lab.agents(main="", main__aide="")
-    suite.lab.respond(main="Hi")
-    done = await suite.lab.run()
-    monkeypatch.setattr("studio.project.prompt._SUB_AGENTS", "Other words.")
-    _, divergence = await replay(suite.lab.runtime, done.trace_id, lambda event: None)
+    suite.harness.agents(main="", main__aide="")
+    suite.harness.respond(main="Hi")
+    done = await suite.harness.run()
+    monkeypatch.setattr("studio.agents.prompt._SUB_AGENTS", "Other words.")
+    _, divergence = await replay(suite.harness.runtime, done.trace_id, lambda event: None)
     assert "+Other words." in divergence.lines()
     await suite.save(done)  # a chat from before an upgrade can still become a test
 
@@ -212,9 +214,9 @@ def test_the_examples_recordings_outlast_that_rewording(tmp_path, example):
 
 
 async def test_opening_an_input_to_a_model_that_tried_to_set_it_makes_a_test_stale(suite):
-    suite.lab.agents(main="inputs: [customer]", main__aide="")
-    suite.lab.respond(main=[task("aide", args={"customer": "bob"}), echo])
+    suite.harness.agents(main="inputs: [customer]", main__aide="")
+    suite.harness.respond(main=[task("aide", args={"customer": "bob"}), echo])
     await suite.record("inputs: {customer: alice}\nmessage: Hi")
-    suite.lab.agents(main="inputs: [customer]\nsettings: {overridable_inputs: all}")
+    suite.harness.agents(main="inputs: [customer]\nsettings: {overridable_inputs: all}")
     result = await suite.run()
     assert result.status == "stale" and "goes on where the recording failed" in result.failures[0]

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from studio.checks import blocking, check
-from studio.project.cases import cases_of, read_case
+from studio.analysis.diagnostics import blocking, check
+from studio.project.eval_cases import cases_of, read_case
 from tests.support.projects import AGENT, found, shop
 
 EVALS = "shop/AI/Agents/desk/Evals"

@@ -8,9 +8,9 @@ import pytest
 
 from studio.cli import main
 from studio.evals.junit import junit_xml
-from studio.journal.case_results import CaseResult, Finding
-from studio.paths import RESOURCES
-from studio.project.text import MAX_RECORDING_BYTES
+from studio.protocol.eval_results import CaseResult, Finding
+from studio.util.resources import RESOURCES
+from studio.util.text_files import MAX_RECORDING_BYTES
 from tests.support.files import write_files
 
 EVALS = "customer_bank/AI/Agents/banking/Evals"

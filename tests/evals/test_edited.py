@@ -5,13 +5,13 @@ import json
 
 import pytest
 
+from studio.core.records import Decision
 from studio.evals.saving import preview_case, save_case
-from studio.journal.debugging import Breakpoint, Edit
-from studio.journal.forking import Fork
-from studio.journal.records import Decision
-from studio.runtime.debugger import Debugger
-from studio.runtime.fork import run_fork
-from tests.support.lab import echo, task
+from studio.runtime.debug.debugger import Debugger
+from studio.runtime.debug.fork import run_fork
+from studio.traces.debugging import Breakpoint, Edit
+from studio.traces.rerun_plan import Fork
+from tests.support.harness import echo, task
 from tests.support.provider import call
 
 C1 = {"customer": "C1"}
@@ -26,23 +26,23 @@ def guarded(shop):
     return shop
 
 
-async def to_the_end(lab, done, arguments=None):
+async def to_the_end(harness, done, arguments=None):
     while done.questions:
         answers = {
             one.id: Decision("approve", None, arguments) if one.kind == "approval" else "Red" for one in done.questions
         }
-        done = await lab.answer(done, answers)
+        done = await harness.answer(done, answers)
     return done
 
 
-async def rerun(lab, key, edit, arguments=None):
-    first = await to_the_end(lab, await lab.run(inputs=C1), arguments)
-    fork = Fork(lab.journal, first.trace_id + key, edit)
-    return await to_the_end(lab, await run_fork(lab.runtime, fork, lab.events.append))
+async def rerun(harness, key, edit, arguments=None):
+    first = await to_the_end(harness, await harness.run(inputs=C1), arguments)
+    fork = Fork(harness.journal, first.trace_id + key, edit)
+    return await to_the_end(harness, await run_fork(harness.runtime, fork, harness.events.append))
 
 
-async def edited_at_a_pause(lab, key, when, edit, arguments=None):
-    debugger = lab.runtime.debugger = Debugger(Breakpoint(kind, when=when) for kind in ("agent", "tool", "model"))
+async def edited_at_a_pause(harness, key, when, edit, arguments=None):
+    debugger = harness.runtime.debugger = Debugger(Breakpoint(kind, when=when) for kind in ("agent", "tool", "model"))
     hold = debugger.hold
 
     def hold_and_go_on(step, *rest):
@@ -51,15 +51,15 @@ async def edited_at_a_pause(lab, key, when, edit, arguments=None):
         return hold(step, *rest)
 
     debugger.hold = hold_and_go_on
-    done = await to_the_end(lab, await lab.run(inputs=C1), arguments)
+    done = await to_the_end(harness, await harness.run(inputs=C1), arguments)
     debugger.breakpoints = []
     return done
 
 
-async def with_edit(lab, way, key, edit, arguments=None):
+async def with_edit(harness, way, key, edit, arguments=None):
     if way == "rerun":
-        return await rerun(lab, key, edit, arguments)
-    return await edited_at_a_pause(lab, key, way, edit, arguments)
+        return await rerun(harness, key, edit, arguments)
+    return await edited_at_a_pause(harness, key, way, edit, arguments)
 
 
 async def saved_as_stale(suite, done, part):
@@ -85,50 +85,52 @@ ACTED = [
 
 @pytest.mark.parametrize(("way", "key", "edit", "part"), ACTED)
 async def test_what_the_author_did_for_an_agent_never_passes_as_its_own(guarded, way, key, edit, part):
-    await saved_as_stale(guarded, await with_edit(guarded.lab, way, key, edit), part)
+    await saved_as_stale(guarded, await with_edit(guarded.harness, way, key, edit), part)
 
 
 async def test_such_a_test_is_recorded_once_the_agent_does_the_same(shop):
-    await saved_as_stale(shop, await rerun(shop.lab, PAY, TWELVE), "the arguments of pay")
+    await saved_as_stale(shop, await rerun(shop.harness, PAY, TWELVE), "the arguments of pay")
     assert (await shop.run(record=True)).status == "failed" and (await shop.run()).status == "stale"
-    shop.lab.respond(main=[task("clerk"), echo], clerk=[call("pay", amount=12), echo])
+    shop.harness.respond(main=[task("clerk"), echo], clerk=[call("pay", amount=12), echo])
     await shop.record()
-    assert shop.lab.log.count("paid 12") == 1
+    assert shop.harness.log.count("paid 12") == 1
 
 
 @pytest.mark.parametrize("way", ["rerun", "before"])
 async def test_an_edit_on_top_of_the_users_is_the_authors(guarded, way):
-    await saved_as_stale(guarded, await with_edit(guarded.lab, way, PAY, TWELVE, {"amount": 30}), "arguments of pay")
+    await saved_as_stale(
+        guarded, await with_edit(guarded.harness, way, PAY, TWELVE, {"amount": 30}), "arguments of pay"
+    )
 
 
 @pytest.mark.parametrize("way", ["rerun", "before", "after"])
 @pytest.mark.parametrize("arguments", [None, {"amount": 30}])
 async def test_a_tools_edited_result_becomes_a_mock(guarded, way, arguments):
-    done = await with_edit(guarded.lab, way, PAY, Edit(output='{"paid": 0}'), arguments)
+    done = await with_edit(guarded.harness, way, PAY, Edit(output='{"paid": 0}'), arguments)
     assert "under `mocks`" in (await guarded.save(done)).notes[0]
     fixed = f"name: pay, with: {{amount: {30 if arguments else 50}}}"
     text = (guarded.folder / "one.yaml").read_text()
     assert f"mocks:\n  - {{{fixed}, returns: {{paid: 0}}}}\n" in text and f"called:\n    - {{{fixed}}}\n" in text
     result = await guarded.record()
-    assert json.JSONDecoder().raw_decode(guarded.lab.journal.turn(result.trace_ids[0]).answer)[0] == {"paid": 0}
+    assert json.JSONDecoder().raw_decode(guarded.harness.journal.turn(result.trace_ids[0]).answer)[0] == {"paid": 0}
 
 
 @pytest.mark.parametrize("asked", [call("pay", amount=5), call("current_datetime"), call("ask_user", question="?")])
 @pytest.mark.parametrize("way", ["rerun", "before"])
 async def test_an_edited_result_answers_its_own_call_among_equal_ones(shop, way, asked):
-    shop.lab.agents(main="inputs: [customer]\ntools: [pay, current_datetime]")
-    shop.lab.respond(main=[asked, asked, asked, echo])
-    done = await with_edit(shop.lab, way, ".t2-1", Edit(output="Mine"))
+    shop.harness.agents(main="inputs: [customer]\ntools: [pay, current_datetime]")
+    shop.harness.respond(main=[asked, asked, asked, echo])
+    done = await with_edit(shop.harness, way, ".t2-1", Edit(output="Mine"))
     await shop.save(done)
     result = await shop.passes(live=True)
-    assert [part == "Mine" for part in shop.lab.journal.turn(result.trace_ids[0]).answer.split(" | ")] == [0, 1, 0]
+    assert [part == "Mine" for part in shop.harness.journal.turn(result.trace_ids[0]).answer.split(" | ")] == [0, 1, 0]
 
 
 @pytest.mark.parametrize("way", ["rerun", "after"])
 @pytest.mark.parametrize("amount", [500, "many"])
 async def test_a_result_written_over_a_refusal_is_no_mock(guarded, way, amount):
-    guarded.lab.respond(main=[task("clerk"), echo], clerk=[call("pay", amount=amount), echo])
-    await saved_as_stale(guarded, await with_edit(guarded.lab, way, PAY, Edit(output="Paid")), "the result of pay")
+    guarded.harness.respond(main=[task("clerk"), echo], clerk=[call("pay", amount=amount), echo])
+    await saved_as_stale(guarded, await with_edit(guarded.harness, way, PAY, Edit(output="Paid")), "the result of pay")
     assert (await guarded.run(live=True)).status == "failed"
 
 
@@ -137,29 +139,29 @@ async def test_a_result_written_over_a_refusal_is_no_mock(guarded, way, amount):
     [("rerun", f"{RUN}.m2", Edit()), *((way, PAY, Edit(output="Blue")) for way in ("rerun", "before"))],
 )
 async def test_an_answer_that_the_calling_agent_did_not_give_is_not_the_users(shop, way, key, edit):
-    shop.lab.agents(main="inputs: [customer]\nsubagent_questions: answer")
+    shop.harness.agents(main="inputs: [customer]\nsubagent_questions: answer")
     answer = call("answer_subagent", id=PAY[1:], answer="Red")
-    shop.lab.respond(main=[task("clerk"), answer, echo], clerk=[call("ask_user", question="Which?"), echo])
-    await saved_as_stale(shop, await with_edit(shop.lab, way, key, edit), "the result of ask_user in clerk")
+    shop.harness.respond(main=[task("clerk"), answer, echo], clerk=[call("ask_user", question="Which?"), echo])
+    await saved_as_stale(shop, await with_edit(shop.harness, way, key, edit), "the result of ask_user in clerk")
     await shop.record()
 
 
 async def test_an_edited_decision_becomes_the_answer(guarded):
-    await guarded.save(await rerun(guarded.lab, f"{PAY}-approval", Edit(output="deny")))
+    await guarded.save(await rerun(guarded.harness, f"{PAY}-approval", Edit(output="deny")))
     assert "answers:\n  - deny\n" in (guarded.folder / "one.yaml").read_text()
     await guarded.record()
 
 
 @pytest.mark.parametrize("way", ["rerun", "before"])
 async def test_the_top_agents_edited_goal_becomes_the_message(shop, way):
-    await shop.save(await shop.lab.run("Again", after=await with_edit(shop.lab, way, "", Edit("Pay now"))))
+    await shop.save(await shop.harness.run("Again", after=await with_edit(shop.harness, way, "", Edit("Pay now"))))
     text = (shop.folder / "one.yaml").read_text()
     assert "message: Pay now" in text and "Hello" not in text
     await shop.record()
 
 
 async def test_a_stale_test_is_masked_too(shop):
-    shop.lab.configure("redact: [customer, note]")
-    done = await rerun(shop.lab, PAY, Edit('{"amount": 12, "note": "Sample-77"}'))
+    shop.harness.configure("redact: [customer, note]")
+    done = await rerun(shop.harness, PAY, Edit('{"amount": 12, "note": "Sample-77"}'))
     preview = await preview_case(shop.root, done.trace_id, "one")
     assert "Sample-77" in done.answer and "Sample-77" not in "".join(preview.files.values())

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from studio.evals.coverage import coverage
-from studio.journal.store import Journal
-from tests.support.lab import echo, task
+from studio.store.journal import Journal
+from tests.support.harness import echo, task
 from tests.support.provider import call, fail, in_turn
 
 HOLDS = """
@@ -50,7 +50,7 @@ async def test_each_expectation_holds_or_says_what_happened_and_where(shop):
 
 
 async def test_a_blocked_call_is_not_a_call_and_no_mock_hides_the_block(shop):
-    shop.lab.respond(
+    shop.harness.respond(
         main=[call("task", task_id="t", agent="clerk", goal="Go"), echo], clerk=[call("pay", amount=500), echo]
     )
     await shop.record(shop.mocked + "expect: {never_called: pay, called: [pay: {status: blocked}], contains: Blocked}")
@@ -58,7 +58,7 @@ async def test_a_blocked_call_is_not_a_call_and_no_mock_hides_the_block(shop):
 
 
 async def test_a_turn_sees_itself_and_the_file_sees_all_turns(suite):
-    suite.lab.provider.respond = in_turn(call("current_datetime"), "First", "Second")
+    suite.harness.provider.respond = in_turn(call("current_datetime"), "First", "Second")
     case = """
         turns:
           - One
@@ -71,18 +71,18 @@ async def test_a_turn_sees_itself_and_the_file_sees_all_turns(suite):
 
 
 async def test_output_is_matched_in_part(suite):
-    suite.lab.agents(main="output_schema: {type: object}")
-    suite.lab.respond(main=json.dumps({"a": {"b": 1, "c": [1, {"d": True, "e": 0}]}, "z": 2}))
+    suite.harness.agents(main="output_schema: {type: object}")
+    suite.harness.respond(main=json.dumps({"a": {"b": 1, "c": [1, {"d": True, "e": 0}]}, "z": 2}))
     await suite.record("message: Hi\nexpect: {output: {a: {c: [1, {d: true}]}}}")
     assert (await suite.run("message: Hi\nexpect: {output: {a: {c: [1]}}}")).status == "failed"
 
 
 async def test_a_failed_turn_fails_the_case_unless_it_is_expected(suite):
-    suite.lab.agents(main="inputs: [customer]")
+    suite.harness.agents(main="inputs: [customer]")
     await suite.record("message: Hi\nexpect: {status: failed, error: needs the input}")
-    suite.lab.agents(main="")
+    suite.harness.agents(main="")
     assert (await suite.run()).status == "stale"
-    suite.lab.respond(main="")
+    suite.harness.respond(main="")
     assert "empty reply" in (await suite.run("message: Hi", live=True)).failures[0]
 
 
@@ -93,11 +93,11 @@ async def test_an_unknown_price_is_never_within_a_cost(suite):
 
 @pytest.fixture
 def asking(suite):
-    lab = suite.lab
-    lab.flows('def pay(amount: int):\n    """Pay."""\n    _log(amount)')
-    lab.agents(main="", main__a="", main__b="tools: [pay: {approve: true}]", main__c="")
+    harness = suite.harness
+    harness.flows('def pay(amount: int):\n    """Pay."""\n    _log(amount)')
+    harness.agents(main="", main__a="", main__b="tools: [pay: {approve: true}]", main__c="")
     ask = [call("ask_user", question="Which colours?", options=["red", "blue"], multi_select=True), echo]
-    lab.respond(main=[[task("a"), task("b"), task("c")], echo], a=ask, b=[call("pay", amount=5), echo], c=ask)
+    harness.respond(main=[[task("a"), task("b"), task("c")], echo], a=ask, b=[call("pay", amount=5), echo], c=ask)
     return suite
 
 
@@ -136,11 +136,11 @@ def verdict(passed):
 
 
 async def test_a_judges_verdict_is_a_models_and_is_recorded(suite):
-    suite.lab.respond(main="Good day", You=lambda request: verdict("polite" in request.last))
+    suite.harness.respond(main="Good day", You=lambda request: verdict("polite" in request.last))
     case = "message: Hi\njudge_model: small\nexpect: {judge: [%s]}"
     result = await suite.record(case % "Is polite")
     assert [(one.criterion, one.model, one.passed) for one in result.verdicts] == [("Is polite", "openai/small", True)]
-    assert json.loads(suite.lab.requests("You")[0].last)["conversation"][0]["assistant"] == "Good day"
+    assert json.loads(suite.harness.requests("You")[0].last)["conversation"][0]["assistant"] == "Good day"
     stale = await suite.run(case % "Is polite, Rhymes")
     assert stale.status == "stale" and "no verdict on “Rhymes”" in stale.failures[0]
     assert (await suite.run(live=True)).failures == ["The judge model openai/small finds “Rhymes” not met: Because."]
@@ -148,20 +148,20 @@ async def test_a_judges_verdict_is_a_models_and_is_recorded(suite):
 
 @pytest.mark.parametrize("reply", ["It passes.", '{"pass": "yes"}', fail(401)])
 async def test_a_judge_without_a_verdict_is_an_error(suite, reply):
-    suite.lab.respond(main="Good day", You=reply)
+    suite.harness.respond(main="Good day", You=reply)
     result = await suite.run("message: Hi\nexpect: {judge: Is polite}", record=True)
     assert (result.status, result.passes) == ("error", 0) and not suite.recording.exists()
 
 
 async def test_a_script_cannot_judge(suite):
-    suite.lab.write("=== studio.yaml\nllm_interfaces: {default: {script: s.yaml}}\n=== s.yaml\nrules: [reply: Hi]")
+    suite.harness.write("=== studio.yaml\nllm_interfaces: {default: {script: s.yaml}}\n=== s.yaml\nrules: [reply: Hi]")
     assert "cannot judge" in (await suite.run("message: Hi\nexpect: {judge: Is polite}")).failures[0]
 
 
 async def test_coverage_counts_what_passing_cases_exercised(shop):
     passed = await shop.passes(shop.mocked, live=True)
     failed = await shop.run(shop.mocked + "expect: {equals: x}", live=True)
-    team = shop.lab.runtime.team()
+    team = shop.harness.runtime.team()
     assert [(agent.id, agent.ran, agent.tools) for agent in coverage(team, [passed]).agents] == [
         ("main", True, {"current_datetime": False}),
         ("main/clerk", True, {"pay": True}),

@@ -2,13 +2,13 @@ import json
 
 import pytest
 
-from tests.runtime.test_mcp import SERVER
+from tests.runtime.mcp.test_mcp import SERVER
 
 
 @pytest.mark.parametrize("owner", ["main", "main__idle"])
 async def test_a_mistyped_mcp_tool_never_passes(suite, owner):
-    suite.lab.configure(f"mcp_interfaces: {json.dumps({'box': {'command': ['python', SERVER]}})}")
-    suite.lab.agents(**{owner: "mcp_interfaces: [box]"})
+    suite.harness.configure(f"mcp_interfaces: {json.dumps({'box': {'command': ['python', SERVER]}})}")
+    suite.harness.agents(**{owner: "mcp_interfaces: [box]"})
     case = "message: Hi\nexpect:\n  never_called: {}"
     await suite.record(case.format("MCP__box__*"))
     if owner != "main":  # it never ran, so nothing has listed its tools

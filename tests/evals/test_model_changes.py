@@ -2,11 +2,11 @@
 
 import pytest
 
+from studio.build.builder import build
+from studio.build.preflight import NotReady
 from studio.errors import StudioError
 from studio.evals.runner import run_tests
 from studio.evals.saving import preview_case
-from studio.hosts.build import build
-from studio.hosts.readiness import NotReady
 from tests.evals.test_authored import FORMATS, team
 from tests.evals.test_stored_formats import root  # noqa: F401 (a fixture)
 from tests.support.files import write_files
@@ -49,9 +49,9 @@ async def test_a_live_run_still_needs_its_interface(root):  # noqa: F811
 
 
 async def test_a_scripts_recording_replays_once_a_model_is_connected(suite):
-    suite.lab.write(SCRIPTED)
+    suite.harness.write(SCRIPTED)
     await suite.record("message: Hi")
-    suite.lab.configure()
+    suite.harness.configure()
     await suite.replays()
 
 
@@ -71,9 +71,9 @@ async def test_the_old_model_as_a_fallback_does_not_vouch_for_the_new_one(root):
 
 
 async def test_a_fallbacks_reply_stands_while_both_models_do(suite):
-    suite.lab.configure(default=", fallback: [small]")
+    suite.harness.configure(default=", fallback: [small]")
     verdict = '{"pass": true}'
-    suite.lab.provider.respond = lambda request: fail(400) if request.body["model"] == "main" else verdict
+    suite.harness.provider.respond = lambda request: fail(400) if request.body["model"] == "main" else verdict
     for case, subject in (("message: Hi", "main"), ("message: Hi\nexpect: {judge: Is kind}", "The judge")):
         await suite.record(case)
         for old, new, change in (
@@ -91,14 +91,14 @@ async def test_a_fallbacks_reply_stands_while_both_models_do(suite):
 
 async def test_a_model_that_is_named_by_a_path_is_the_same_once_masked(suite):
     suite.edit("studio.yaml", "openai/main", f"openai/{suite.root}/main.gguf")
-    suite.lab.respond(main="Hi")
+    suite.harness.respond(main="Hi")
     await suite.record("message: Hi")
     assert str(suite.root) not in suite.recording.read_text()
 
 
 async def test_a_chat_with_another_model_is_not_saved(suite):
-    suite.lab.respond(main="Hi")
-    done = await suite.lab.run()
+    suite.harness.respond(main="Hi")
+    done = await suite.harness.run()
     suite.edit("studio.yaml", "openai/main", "openai/new")
     with pytest.raises(StudioError, match="recorded on openai/main"):
         await preview_case(suite.root, done.trace_id, "one")

@@ -5,10 +5,10 @@ from contextlib import closing
 
 import pytest
 
+from studio.build.builder import build
+from studio.build.preflight import NotReady
 from studio.evals.runner import run_tests
-from studio.hosts.build import build
-from studio.hosts.readiness import NotReady
-from tests.support.lab import echo, task
+from tests.support.harness import echo, task
 from tests.support.provider import call
 
 FLOWS = "Flows/flows.py"
@@ -36,9 +36,9 @@ CASE = "inputs: {customer: alice}\nmessage: Hi\nreal: [orders, cancel]\n"
 def store(suite):
     with closing(sqlite3.connect(suite.root / "shop.db")) as db:
         db.executescript("CREATE TABLE orders(customer, total); INSERT INTO orders VALUES ('alice', 25), ('bob', 77)")
-    suite.lab.flows(CODE)
-    suite.lab.agents(main="inputs: [customer]\ntools: [orders: {read_only: true}, cancel]")
-    suite.lab.respond(main=[call("orders"), call("cancel"), "Done"])
+    suite.harness.flows(CODE)
+    suite.harness.agents(main="inputs: [customer]\ntools: [orders: {read_only: true}, cancel]")
+    suite.harness.respond(main=[call("orders"), call("cancel"), "Done"])
     return suite
 
 
@@ -50,7 +50,7 @@ async def recorded(store, case=CASE):
 async def test_only_the_read_only_flow_runs(store):
     await recorded(store)
     result = await store.passes()
-    assert (store.lab.log, result.live, result.tools_run) == (["orders"], False, [("main", "orders")])
+    assert (store.harness.log, result.live, result.tools_run) == (["orders"], False, [("main", "orders")])
 
 
 async def test_a_deleted_filter_makes_the_test_stale_with_the_difference(store):
@@ -63,7 +63,7 @@ async def test_a_deleted_filter_makes_the_test_stale_with_the_difference(store):
 
 async def test_a_deleted_filter_stops_a_build(store, tmp_path):
     await recorded(store)
-    store.lab.write("=== .studioignore\n!shop.db\nlog.txt\n")
+    store.harness.write("=== .studioignore\n!shop.db\nlog.txt\n")
     assert (await build(store.root, tmp_path / "good.zip")).tests == 1
     store.edit(FLOWS, *FILTER)
     with pytest.raises(NotReady, match="the flow orders gives another result"):
@@ -90,18 +90,18 @@ async def test_a_mock_comes_before_real(store):
 
 
 async def test_a_read_only_flow_that_is_not_real_does_not_run(store):
-    await store.save(await store.lab.run(inputs={"customer": "alice"}))
+    await store.save(await store.harness.run(inputs={"customer": "alice"}))
 
 
 async def test_a_read_after_a_write_says_what_did_not_run(store):
-    store.lab.respond(main=[call("cancel"), call("orders"), "Done"])
+    store.harness.respond(main=[call("cancel"), call("orders"), "Done"])
     await recorded(store)
     store.edit(FLOWS, *FILTER)
     assert "It may depend on cancel" in (await store.run()).failures[0]
 
 
 async def test_step_start_runs_only_for_a_flow_that_needs_it(suite):
-    suite.lab.flows('''
+    suite.harness.flows('''
         state = {}
         def Open(customer):
             _log("open")
@@ -114,16 +114,16 @@ async def test_step_start_runs_only_for_a_flow_that_needs_it(suite):
             return 1
     ''')
     tools = "tools: [whose: {read_only: true}, plain: {read_only: true}]"
-    suite.lab.agents(main="hooks: {step_start: Open}", main__aide=tools)
+    suite.harness.agents(main="hooks: {step_start: Open}", main__aide=tools)
     for flow, log in (("plain", []), ("whose", ["open"])):
-        suite.lab.respond(main=[task("aide"), echo], aide=[call(flow), echo])
+        suite.harness.respond(main=[task("aide"), echo], aide=[call(flow), echo])
         await recorded(suite, f"inputs: {{customer: alice}}\nmessage: Hi\nreal: {flow}")
         result = await suite.passes()
-        assert (suite.lab.log, ("main/aide", flow) in result.tools_run) == (log, True)
+        assert (suite.harness.log, ("main/aide", flow) in result.tools_run) == (log, True)
 
 
 async def test_a_masked_result_is_compared_masked_and_shown_masked(store):
-    store.lab.configure("redact: [total]")
+    store.harness.configure("redact: [total]")
     await recorded(store)
     assert (await store.passes()).tools_run == [("main", "orders")]
     store.edit(FLOWS, *FILTER)
@@ -132,7 +132,7 @@ async def test_a_masked_result_is_compared_masked_and_shown_masked(store):
 
 
 async def test_a_value_that_was_learnt_from_another_step_fits_its_mask(store):
-    store.lab.configure("redact: [ticket]")
+    store.harness.configure("redact: [ticket]")
     store.edit(FLOWS, '"Cancelled"', '{"ticket": "T-900"}')
     store.edit(FLOWS, '[{"customer": name, "total": total} for name, total in rows]', '"T-900,a\\n" * len(rows)')
     await recorded(store)
@@ -143,8 +143,8 @@ async def test_a_value_that_was_learnt_from_another_step_fits_its_mask(store):
 
 
 async def test_a_flow_is_never_run_on_a_masked_argument(store):
-    store.lab.configure("redact: [least]")
-    store.lab.respond(main=[call("orders", least=4711), "Done"])
+    store.harness.configure("redact: [least]")
+    store.harness.respond(main=[call("orders", least=4711), "Done"])
     await recorded(store)
     assert (await store.replays()).tools_run == []
 
@@ -155,5 +155,5 @@ async def test_coverage_tells_what_ran_from_what_was_only_recorded(store):
         covered = []
         await run_tests(store.root, on_coverage=covered.append, live=live)
         assert covered[0].agents[0].only_recorded == recorded_only
-    printed = store.lab.cli("test").stdout
+    printed = store.harness.cli("test").stdout
     assert "2 of 2 tools (1 ran, 1 only recorded or mocked).\nOnly recorded or mocked: cancel by main." in printed

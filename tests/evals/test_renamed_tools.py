@@ -1,9 +1,9 @@
 import pytest
 
-from studio.edits.changes import apply_change
-from studio.edits.renaming_flows import rename_flow
-from studio.project.loader import ProjectLoader
-from tests.support.lab import echo, task
+from studio.analysis.edits.changes import apply_change
+from studio.analysis.edits.refactor.rename_flows import rename_flow
+from studio.project.loading.loader import ProjectLoader
+from tests.support.harness import echo, task
 from tests.support.provider import call
 
 CLERK = "AI/Agents/main/Subagents/clerk.yaml"
@@ -13,17 +13,17 @@ TWIN = '\ndef twin(amount: int, customer: str, note: str = "") -> dict:\n    """
 @pytest.fixture
 async def renamed(shop):
     """A saved chat, after `pay` has become `repay`."""
-    await shop.save(await shop.lab.run(inputs={"customer": "C1"}))
+    await shop.save(await shop.harness.run(inputs={"customer": "C1"}))
     apply_change(shop.root, rename_flow(ProjectLoader(shop.root).load(), "Flows/flows.py", "pay", "repay").change())
-    shop.lab.respond(main=[task("clerk"), echo], clerk=[call("repay", amount=50, note="Thank you"), echo])
+    shop.harness.respond(main=[task("clerk"), echo], clerk=[call("repay", amount=50, note="Thank you"), echo])
     return shop
 
 
 async def test_a_renamed_flow_keeps_its_recorded_results(renamed):
     assert (await renamed.run()).status == "stale"
     result = await renamed.record()
-    assert renamed.lab.journal.turn(result.trace_ids[0]).answer == '{"paid":50}'
-    assert renamed.lab.log.count("paid 50") == 1
+    assert renamed.harness.journal.turn(result.trace_ids[0]).answer == '{"paid":50}'
+    assert renamed.harness.log.count("paid 50") == 1
 
 
 @pytest.mark.parametrize(

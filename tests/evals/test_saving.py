@@ -1,27 +1,27 @@
 import msgspec
 import pytest
 
+from studio.core.records import Decision
 from studio.errors import StudioError
 from studio.evals.saving import preview_case, save_case
-from studio.journal.case_results import CasePreview, CaseResult
-from studio.journal.records import Decision
-from tests.support.lab import echo, task, until
+from studio.protocol.eval_results import CasePreview, CaseResult
+from tests.support.harness import echo, task, until
 from tests.support.provider import call, hang, raw_call
 
 C1 = {"customer": "C1"}
 
 
 async def test_a_chat_with_an_approval_and_a_question_passes_replayed_and_live(shop):
-    lab = shop.lab
+    harness = shop.harness
     shop.edit("AI/Agents/main/Subagents/clerk.yaml", "Guard}]", "Guard, approve: true}]\nhooks: {step_start: Other}")
     ask = call("ask_user", question="Which?")
-    lab.respond(main=[[task("clerk"), task("idle")], echo], clerk=[call("pay", amount=50), echo], idle=[ask, echo])
+    harness.respond(main=[[task("clerk"), task("idle")], echo], clerk=[call("pay", amount=50), echo], idle=[ask, echo])
     done = None
     for decision in (Decision("approve", arguments={"amount": 40}), Decision("deny", "No: #1")):
-        done = await lab.run("Pay: me\n  now", after=done, inputs=C1)
+        done = await harness.run("Pay: me\n  now", after=done, inputs=C1)
         answers = {one.id: decision if one.kind == "approval" else "approve" for one in done.questions}
-        done = await lab.answer(done, answers)
-    await lab.run("Not part of it", after=done)
+        done = await harness.answer(done, answers)
+    await harness.run("Not part of it", after=done)
     preview = await preview_case(shop.root, done.trace_id, "one")
     assert not shop.folder.exists() and ("clerk: pay result", '{"paid":40}') in preview.data
     assert msgspec.json.decode(msgspec.json.encode(preview), type=CasePreview) == preview
@@ -31,36 +31,38 @@ async def test_a_chat_with_an_approval_and_a_question_passes_replayed_and_live(s
     result = await shop.replays()
     assert len(result.trace_ids) == 2 and msgspec.json.decode(msgspec.json.encode(result), type=CaseResult) == result
     await shop.passes(live=True)
-    assert lab.log.count("paid 40") == 1
+    assert harness.log.count("paid 40") == 1
 
 
 @pytest.mark.parametrize("text", ["off", " 0123\t", "a\r\nb\n\n", "- 日本語 😀 #x", "\x1b[31m\u2028\x85", "~", "{a: '"])
 async def test_any_text_survives(suite, text):
-    suite.lab.agents(main="inputs: [value]")
-    suite.lab.respond(main=lambda request: f"<{request.last}>")
-    await suite.save(await suite.lab.run(text, inputs={"value": [text, 1e-7, None, {text: True}]}))
+    suite.harness.agents(main="inputs: [value]")
+    suite.harness.respond(main=lambda request: f"<{request.last}>")
+    await suite.save(await suite.harness.run(text, inputs={"value": [text, 1e-7, None, {text: True}]}))
 
 
 async def test_a_chat_that_waits_and_one_with_a_posted_task(suite):
-    lab = suite.lab
-    lab.agents(main="background_tasks: true", main__later="")
-    lab.respond(main=[call("delegate_task", target_agent="later", title="T", instruction="Go"), "Set"], later="Found")
-    first = await lab.run()
-    await until(lambda: len(lab.journal.turns(first.chat_id)) == 2)
-    lab.respond(main=call("ask_user", question="Well?"))
-    preview = await suite.save(await lab.run("And?", after=first))
-    assert ("background task later: T", "Found") in preview.data and len(lab.journal.tasks()) == 1
+    harness = suite.harness
+    harness.agents(main="background_tasks: true", main__later="")
+    harness.respond(
+        main=[call("delegate_task", target_agent="later", title="T", instruction="Go"), "Set"], later="Found"
+    )
+    first = await harness.run()
+    await until(lambda: len(harness.journal.turns(first.chat_id)) == 2)
+    harness.respond(main=call("ask_user", question="Well?"))
+    preview = await suite.save(await harness.run("And?", after=first))
+    assert ("background task later: T", "Found") in preview.data and len(harness.journal.tasks()) == 1
 
 
 async def test_keys_and_redacted_values_reach_neither_file(shop):
-    lab, key, pasted = shop.lab, "planted-secret-value", "sk-" + "a1B2" * 8
-    lab.configure("redact: [customer, iban, amount, vip]")
-    lab.write(f"=== .env\nSHOP_TOKEN={key}\n")
+    harness, key, pasted = shop.harness, "planted-secret-value", "sk-" + "a1B2" * 8
+    harness.configure("redact: [customer, iban, amount, vip]")
+    harness.write(f"=== .env\nSHOP_TOKEN={key}\n")
     shop.edit("Flows/flows.py", '{"paid": amount}', '{"iban": "XX12 3456", "vip": True, "t": os.environ["SHOP_TOKEN"]}')
     shop.edit("Flows/deep/base.py", "100", "10**6")
     reply = "Sent $73,519 to xx12 3456 for Sample-77"
-    lab.respond(main=[task("clerk", "Pay Sample-77"), echo], clerk=[call("pay", amount=73519), reply])
-    preview = await shop.save(await lab.run(f"Pay 73519 with {pasted}", inputs={"customer": "Sample-77"}))
+    harness.respond(main=[task("clerk", "Pay Sample-77"), echo], clerk=[call("pay", amount=73519), reply])
+    preview = await shop.save(await harness.run(f"Pay 73519 with {pasted}", inputs={"customer": "Sample-77"}))
     written = "".join(preview.files.values()).lower()
     assert not [value for value in (key, pasted, "73519", "73,519", "xx12", "sample-77") if value.lower() in written]
     assert ("clerk: pay result", '{"iban":"[hidden]","vip":"[hidden]","t":"[hidden]"}') in preview.data
@@ -68,7 +70,7 @@ async def test_keys_and_redacted_values_reach_neither_file(shop):
 
 
 async def test_recording_masks_only_what_the_case_does_not_hold(shop):
-    shop.lab.configure("redact: [customer, amount, note]")
+    shop.harness.configure("redact: [customer, amount, note]")
     await shop.record(shop.head + "real: pay\nexpect: {called: [pay: {with: {amount: 50}}]}")
     assert "Thank you" not in shop.recording.read_text()
 
@@ -79,26 +81,26 @@ async def test_what_cannot_be_vouched_for_is_refused(shop):
             await preview_case(shop.root, trace_id, name)
         return str(raised.value)
 
-    lab = shop.lab
-    done = await lab.run(inputs=C1)
+    harness = shop.harness
+    done = await harness.run(inputs=C1)
     shop.case("message: Mine", "Taken")
     assert "no trace" in await refusal("nothing")
     assert "is taken" in await refusal(done.trace_id, "taken")
     assert "starts with a letter" in await refusal(done.trace_id, "../one")
     shop.edit("Flows/deep/base.py", "100", "200")
     assert "The code of the hook Guard, in Flows/flows.py, has changed" in await refusal(done.trace_id)
-    lab.agents(main="inputs: [customer]\nconstraints: Be brief.")
+    harness.agents(main="inputs: [customer]\nconstraints: Be brief.")
     assert "+- Be brief." in await refusal(done.trace_id)
-    lab.respond(main=hang())
-    turn, chat_id = await lab.start(inputs=C1)
-    await lab.runtime.stop(chat_id)
+    harness.respond(main=hang())
+    turn, chat_id = await harness.start(inputs=C1)
+    await harness.runtime.stop(chat_id)
     assert "was stopped" in await refusal((await turn).trace_id)
     assert [path.name for path in shop.folder.iterdir()] == ["Taken.yaml"]
 
 
 async def test_a_sub_agents_chat_goes_into_its_own_folder(shop):
-    shop.lab.respond(idle="Resting")
-    preview = await shop.save(await shop.lab.run(agent="main/idle"))
+    shop.harness.respond(idle="Resting")
+    preview = await shop.save(await shop.harness.run(agent="main/idle"))
     assert (preview.name, next(iter(preview.files))) == (
         "main/idle/one",
         "AI/Agents/main/Subagents/idle/Evals/one.yaml",
@@ -142,16 +144,16 @@ KINDS_OF_CHAT = {
 
 @pytest.mark.parametrize("kind", KINDS_OF_CHAT)
 async def test_every_kind_of_chat_can_be_saved_and_recorded_again(suite, kind):
-    lab, (keys, replies) = suite.lab, KINDS_OF_CHAT[kind]
-    lab.flows(HOOKS)
-    lab.agents(main=keys, main__aide="")
-    lab.respond(**replies)
-    done = await lab.run()
+    harness, (keys, replies) = suite.harness, KINDS_OF_CHAT[kind]
+    harness.flows(HOOKS)
+    harness.agents(main=keys, main__aide="")
+    harness.respond(**replies)
+    done = await harness.run()
     for question in done.questions:
-        done = await lab.answer(done, {question.id: Decision("approve") if question.kind == "approval" else "Red"})
+        done = await harness.answer(done, {question.id: Decision("approve") if question.kind == "approval" else "Red"})
     await suite.save(done)
     result = await suite.record()
-    answer = lab.journal.turn(result.trace_ids[0]).answer
+    answer = harness.journal.turn(result.trace_ids[0]).answer
     assert answer == done.answer or '"task_id":"test","run_at":"now"' in answer
     first = suite.recording.read_text()
     await suite.record()
@@ -159,11 +161,11 @@ async def test_every_kind_of_chat_can_be_saved_and_recorded_again(suite, kind):
 
 
 async def test_a_chat_that_was_compacted_is_recorded_without_the_providers_ids(suite):
-    lab = suite.lab
-    lab.flows("def read():\n    'Read.'\n    return 'word ' * 2000")
+    harness = suite.harness
+    harness.flows("def read():\n    'Read.'\n    return 'word ' * 2000")
     compaction = "compaction_threshold_fraction: 0.001, compaction_keep_recent_messages: 1"
-    lab.agents(main=f"tools: [read]\nsettings: {{{compaction}}}")
-    lab.provider.respond = lambda request: call("read") if request.tools and request.last == "Read" else "Done"
+    harness.agents(main=f"tools: [read]\nsettings: {{{compaction}}}")
+    harness.provider.respond = lambda request: call("read") if request.tools and request.last == "Read" else "Done"
     await suite.record("turns: [Read, Read]\nreal: read")
     first = suite.recording.read_text()
     await suite.record()
@@ -172,14 +174,14 @@ async def test_a_chat_that_was_compacted_is_recorded_without_the_providers_ids(s
 
 @pytest.mark.parametrize("turns", [1, 2])
 async def test_a_check_of_the_answer_is_offered_and_holds(suite, turns):
-    suite.lab.respond(main='You owe: "1.5" #now\n\n' + "and more " * 30)
+    suite.harness.respond(main='You owe: "1.5" #now\n\n' + "and more " * 30)
     done = None
     for _ in range(turns):
-        done = await suite.lab.run(after=done)
+        done = await suite.harness.run(after=done)
     await suite.save(done)
     suite.edit(suite.folder / "one.yaml", "# contains", "contains")
     await suite.replays()
-    suite.lab.respond(main="Nothing")
+    suite.harness.respond(main="Nothing")
     assert 'should contain “You owe: "1.5" #now and more' in (await suite.run(live=True)).failures[0]
 
 
@@ -192,14 +194,14 @@ async def test_a_check_of_the_answer_is_offered_and_holds(suite, turns):
     ],
 )
 async def test_a_mask_never_runs_live(shop, customer, message, mask, named):
-    lab, file = shop.lab, shop.folder / "one.yaml"
-    lab.configure("redact: [pin]" if customer is None else "redact: [customer]")
-    preview = await shop.save(await lab.run(message, inputs={"customer": customer or "C1"}))
+    harness, file = shop.harness, shop.folder / "one.yaml"
+    harness.configure("redact: [pin]" if customer is None else "redact: [customer]")
+    preview = await shop.save(await harness.run(message, inputs={"customer": customer or "C1"}))
     assert "test values" in preview.notes[-1]
     file.write_text(file.read_text() + "real: pay\n")
-    before = lab.log
+    before = harness.log
     for mode in ("live", "record"):
         result = await shop.run(**{mode: True})
-        assert (result.status, lab.log) == ("error", before) and f"{named} is masked" in result.failures[0]
+        assert (result.status, harness.log) == ("error", before) and f"{named} is masked" in result.failures[0]
     shop.edit(file, mask, "7}" if mask == "1}" else "7")
     await shop.record()

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from tests.support.lab import echo
+from tests.support.harness import echo
 from tests.support.provider import call
 
 CLERK = "AI/Agents/main/Subagents/clerk.yaml"
@@ -55,11 +55,11 @@ async def test_what_makes_a_case_stale_and_what_does_not(shop):
 
 
 async def test_skills_and_references_are_read_afresh(suite):
-    lab = suite.lab
-    lab.agents(main="search_reference: true")
+    harness = suite.harness
+    harness.agents(main="search_reference: true")
     skill, policy = "AI/Agents/main/Skills/tone.md", "AI/Agents/main/References/fees.md"
-    lab.write(f"=== {skill}\n---\ndescription: Tone\n---\nBe kind.\n=== {policy}\nThe fee is 5.\n")
-    lab.respond(main=[[call("read_skill", name="tone"), call("search_references", query="fee")], echo])
+    harness.write(f"=== {skill}\n---\ndescription: Tone\n---\nBe kind.\n=== {policy}\nThe fee is 5.\n")
+    harness.respond(main=[[call("read_skill", name="tone"), call("search_references", query="fee")], echo])
     for path, old, new in ((skill, "kind", "brief"), (policy, "is 5", "is 6")):
         await suite.record("message: Hi")
         suite.edit(path, old, new)
@@ -68,15 +68,15 @@ async def test_skills_and_references_are_read_afresh(suite):
 
 
 async def test_a_colleagues_interfaces_and_context_window_change_nothing(suite):
-    lab = suite.lab
+    harness = suite.harness
     compaction = "compaction_threshold_fraction: 0.001, compaction_keep_recent_messages: 1"
-    lab.agents(main=f"spawners: true\nsettings: {{{compaction}}}")
+    harness.agents(main=f"spawners: true\nsettings: {{{compaction}}}")
     spawn = call("spawn_subagent", task="Go", model_role="small", system_prompt="helper")
-    lab.respond(main=[spawn, "Done"], helper="Helped " * 200, Summarise="Short")
+    harness.respond(main=[spawn, "Done"], helper="Helped " * 200, Summarise="Short")
     await suite.record("turns: [One, Two]")
-    assert lab.requests("Summarise")
-    lab.write("=== studio.local.yaml\nllm_interfaces: {default: {script: script.yaml}, mine: {model: openai/x}}")
-    lab.write("=== script.yaml\nrules: [reply: Hi]")
+    assert harness.requests("Summarise")
+    harness.write("=== studio.local.yaml\nllm_interfaces: {default: {script: script.yaml}, mine: {model: openai/x}}")
+    harness.write("=== script.yaml\nrules: [reply: Hi]")
     await suite.replays()
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.lab import echo, task
+from tests.support.harness import echo, task
 from tests.support.provider import call
 
 WRONG_ROUTE = "Expected a run of refunds, and found none. It went to: orders by task from main."
@@ -10,8 +10,8 @@ WRONG_ROUTE = "Expected a run of refunds, and found none. It went to: orders by 
 
 @pytest.fixture
 def desk(suite):
-    suite.lab.flows('def track():\n    """Track."""')
-    suite.lab.agents(main="", main__refunds="", main__orders="tools: [track]")
+    suite.harness.flows('def track():\n    """Track."""')
+    suite.harness.agents(main="", main__refunds="", main__orders="tools: [track]")
     return suite
 
 
@@ -26,14 +26,14 @@ def desk(suite):
     ],
 )
 async def test_the_wrong_route_comes_first(desk, reply, more, second):
-    desk.lab.respond(main=[task("orders"), echo], orders=reply)
+    desk.harness.respond(main=[task("orders"), echo], orders=reply)
     result = await desk.run(f"message: Hi\nexpect:\n  contains: Refunded\n  went_to: refunds\n{more}", live=True)
     assert (result.status, result.failures[0], result.line) == ("failed", WRONG_ROUTE, 4)
     assert len(result.failures) == 2 and second in result.failures[1]
 
 
 async def test_a_forbidden_route_comes_first(desk):
-    desk.lab.respond(main=[task("orders"), echo], orders="Shipped")
+    desk.harness.respond(main=[task("orders"), echo], orders="Shipped")
     result = await desk.run("message: Hi\nanswers: [approve]\nexpect: {never_went_to: orders}", live=True)
     assert result.failures[0].startswith("Expected no run of orders")
 
@@ -42,6 +42,6 @@ async def test_a_forbidden_route_comes_first(desk):
     "case", ["message: Hi\nexpect: {went_to: refunds}", "turns: [Hi, {message: Go, expect: {went_to: refunds}}]"]
 )
 async def test_a_run_that_broke_off_before_any_hand_off_is_not_blamed_for_its_route(desk, case):
-    desk.lab.respond(main=call("ask_user", question="Which?"))
+    desk.harness.respond(main=call("ask_user", question="Which?"))
     (failure,) = (await desk.run(case, live=True)).failures
     assert failure.startswith("The turn waits")

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from studio.cli import main
-from studio.paths import RESOURCES
+from studio.util.resources import RESOURCES
 
 
 class Example:

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from studio.checks import check
+from studio.analysis.diagnostics import check
 from studio.errors import StudioError
-from studio.project.secrets import Secrets
+from studio.secrets.keys import Secrets
 from tests.support.projects import AGENT, shop
 
 SCRIPTED = "=== studio.local.yaml\nllm_interfaces: {demo: {script: script.yaml}}\n"

@@ -4,10 +4,11 @@ import os
 
 import pytest
 
-from studio.checks import check
-from studio.edits import create, renaming
+from studio.analysis.diagnostics import check
+from studio.analysis.edits import create
+from studio.analysis.edits.refactor import rename
 from studio.errors import StudioError
-from studio.project.cases import cases_of
+from studio.project.eval_cases import cases_of
 from tests.support.projects import AGENT, shop
 
 SKILL, CASE = "shop/AI/Skills/tone.md", "shop/AI/Agents/desk/Evals/greets.yaml"
@@ -63,11 +64,11 @@ def test_another_encoding_is_named(tmp_path, path, encoding):
     assert any("UTF-8" in problem.message for problem in check(project) if problem.path == path)
 
 
-def test_an_edit_keeps_wide_characters_under_a_locale_that_is_not_utf8(lab):
-    lab.agents(main="# 残高 🙂")
+def test_an_edit_keeps_wide_characters_under_a_locale_that_is_not_utf8(harness):
+    harness.agents(main="# 残高 🙂")
     plain = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    assert lab.cli("set", "main", "description", "受付 😀", env=plain).returncode == 0
-    saved = (lab.root / "AI/Agents/main/agent.yaml").read_text("utf-8")
+    assert harness.cli("set", "main", "description", "受付 😀", env=plain).returncode == 0
+    saved = (harness.root / "AI/Agents/main/agent.yaml").read_text("utf-8")
     assert saved == "description: 受付 😀\nsystem_prompt: main\n# 残高 🙂\n"
 
 
@@ -78,10 +79,10 @@ def test_an_edit_keeps_wide_characters_under_a_locale_that_is_not_utf8(lab):
         (create.new_sub_agent, "shop/desk"),
         (create.new_skill, "shop"),
         (create.new_flow, "shop"),
-        (renaming.rename_agent, "shop/desk"),
-        (renaming.rename_skill, SKILL),
-        (renaming.rename_product, "shop"),
-        (renaming.move_product, "shop"),
+        (rename.rename_agent, "shop/desk"),
+        (rename.rename_skill, SKILL),
+        (rename.rename_product, "shop"),
+        (rename.move_product, "shop"),
     ],
 )
 def test_no_name_leads_out_of_the_project(tmp_path, edit, subject):

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from tests.hosts.serving import serve_process
 from tests.support.processes import linux_only, set_room
 from tests.support.provider import call
+from tests.support.serving import serve_process
 
 pytestmark = linux_only
 ADVICE = "Check that the disk has room"
@@ -22,21 +22,21 @@ for line in sys.stdin:
 
 
 @pytest.fixture
-async def chat_id(lab):
-    lab.flows('def pay() -> None:\n    """Pay."""\n    open("paid", "w").close()')
-    lab.agents(main="tools: [pay]")
-    yield (await lab.run()).chat_id
-    assert not (lab.root / "paid").exists()
-    assert [turn.status for turn in lab.journal.turns(lab.journal.chats()[0].id)] == ["done", "failed", "done"]
+async def chat_id(harness):
+    harness.flows('def pay() -> None:\n    """Pay."""\n    open("paid", "w").close()')
+    harness.agents(main="tools: [pay]")
+    yield (await harness.run()).chat_id
+    assert not (harness.root / "paid").exists()
+    assert [turn.status for turn in harness.journal.turns(harness.journal.chats()[0].id)] == ["done", "failed", "done"]
 
 
-def fill_at_next_request(lab, pid):
+def fill_at_next_request(harness, pid):
     def respond(request):
-        lab.respond(main="Back")
+        harness.respond(main="Back")
         set_room(pid(), False)
         return call("pay")
 
-    lab.provider.respond = respond
+    harness.provider.respond = respond
 
 
 def python(*words):
@@ -44,17 +44,17 @@ def python(*words):
     return subprocess.Popen([sys.executable, *words], text=True, **pipes)
 
 
-def test_a_command(lab, chat_id):
-    fill_at_next_request(lab, lambda: process.pid)
-    process = python("-m", "studio", "run", lab.root, "main", "Pay", "--chat", chat_id, "--json")
+def test_a_command(harness, chat_id):
+    fill_at_next_request(harness, lambda: process.pid)
+    process = python("-m", "studio", "run", harness.root, "main", "Pay", "--chat", chat_id, "--json")
     printed, told = process.communicate()
     assert (process.returncode, ADVICE in json.loads(printed)["error"], "Traceback" in told) == (1, True, False)
-    assert lab.cli("run", "main", "Again", "--chat", chat_id).stdout == "Back\n"
+    assert harness.cli("run", "main", "Again", "--chat", chat_id).stdout == "Back\n"
 
 
-def test_a_script(lab, chat_id):
-    with python("-c", SCRIPT, lab.root, chat_id) as process:
-        fill_at_next_request(lab, lambda: process.pid)
+def test_a_script(harness, chat_id):
+    with python("-c", SCRIPT, harness.root, chat_id) as process:
+        fill_at_next_request(harness, lambda: process.pid)
         for message in ("Pay", "Still full"):
             print(message, file=process.stdin, flush=True)
             assert ADVICE in process.stdout.readline()
@@ -62,9 +62,9 @@ def test_a_script(lab, chat_id):
         assert process.communicate("Again\n") == ("Back\n", "")
 
 
-async def test_a_server(lab, chat_id):
-    async with serve_process(lab.root) as (process, caller):
-        fill_at_next_request(lab, lambda: process.pid)
+async def test_a_server(harness, chat_id):
+    async with serve_process(harness.root) as (process, caller):
+        fill_at_next_request(harness, lambda: process.pid)
         assert (await caller.turn("Pay", chat_id=chat_id))[-1]["status"] == "failed"
         assert ADVICE in (await process.stderr.readline()).decode()
         assert [turn["status"] for turn in (await caller.get(f"chats/{chat_id}"))["turns"]] == ["done", "failed"]

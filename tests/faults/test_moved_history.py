@@ -3,10 +3,10 @@
 import shutil
 from contextlib import closing
 
-from studio.journal.store import Journal
-from studio.runtime.orders import Order
+from studio.runtime.turn.requests import TurnRequest
+from studio.store.journal import Journal
 from tests.support.damage import damage
-from tests.support.lab import until
+from tests.support.harness import until
 from tests.support.provider import hang
 
 
@@ -15,34 +15,34 @@ def chat_ids(folder):
         return [chat.id for chat in journal.chats()]
 
 
-async def test_it_recovers_once_a_damaged_history_is_moved_away(lab):
-    lab.agents(main="")
-    await lab.run()
-    await lab.close()
-    damage(lab.root, "no table")
-    lab.restart()
-    assert "move it away" in (await lab.run()).error
-    (lab.root / ".studio/history.db").rename(lab.root / "old.db")
-    assert (await lab.run()).status == "done"
+async def test_it_recovers_once_a_damaged_history_is_moved_away(harness):
+    harness.agents(main="")
+    await harness.run()
+    await harness.close()
+    damage(harness.root, "no table")
+    harness.restart()
+    assert "move it away" in (await harness.run()).error
+    (harness.root / ".studio/history.db").rename(harness.root / "old.db")
+    assert (await harness.run()).status == "done"
 
 
-async def test_the_moved_file_keeps_the_old_turns_and_a_new_file_gets_the_new(lab):
-    lab.agents(main="")
-    old = await lab.run()
-    (lab.root / "kept").mkdir()
-    (lab.root / ".studio/history.db").rename(lab.root / "kept/history.db")
-    new = await lab.run()
-    assert (chat_ids(lab.root / "kept"), chat_ids(lab.root / ".studio")) == ([old.chat_id], [new.chat_id])
+async def test_the_moved_file_keeps_the_old_turns_and_a_new_file_gets_the_new(harness):
+    harness.agents(main="")
+    old = await harness.run()
+    (harness.root / "kept").mkdir()
+    (harness.root / ".studio/history.db").rename(harness.root / "kept/history.db")
+    new = await harness.run()
+    assert (chat_ids(harness.root / "kept"), chat_ids(harness.root / ".studio")) == ([old.chat_id], [new.chat_id])
 
 
-async def test_no_turn_starts_on_a_deleted_history(lab):
-    lab.agents(main="", slow="")
-    lab.respond(main="Hi", slow=hang())
-    turn, chat_id = await lab.start(agent="slow")
-    await until(lambda: lab.provider.requests)
-    shutil.rmtree(lab.root / ".studio")
-    assert "moved or deleted" in (await lab.runtime.turn(Order("main", "Hi"), lambda event: None)).error
-    await lab.runtime.stop(chat_id)
+async def test_no_turn_starts_on_a_deleted_history(harness):
+    harness.agents(main="", slow="")
+    harness.respond(main="Hi", slow=hang())
+    turn, chat_id = await harness.start(agent="slow")
+    await until(lambda: harness.provider.requests)
+    shutil.rmtree(harness.root / ".studio")
+    assert "moved or deleted" in (await harness.runtime.turn(TurnRequest("main", "Hi"), lambda event: None)).error
+    await harness.runtime.stop(chat_id)
     await turn
-    done = await lab.run()
-    assert chat_ids(lab.root / ".studio") == [done.chat_id]
+    done = await harness.run()
+    assert chat_ids(harness.root / ".studio") == [done.chat_id]

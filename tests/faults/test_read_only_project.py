@@ -20,17 +20,17 @@ def launcher():
 
 
 @pytest.fixture
-async def stored(lab):
+async def stored(harness):
     """The one turn of a project that has since become read-only."""
-    lab.agents(main="")
-    lab.respond(main="Hello")
-    done = await lab.run()
-    await lab.close()
-    modes = {path: path.stat().st_mode for path in (lab.root, *lab.root.rglob("*"))}
+    harness.agents(main="")
+    harness.respond(main="Hello")
+    done = await harness.run()
+    await harness.close()
+    modes = {path: path.stat().st_mode for path in (harness.root, *harness.root.rglob("*"))}
     for path, mode in modes.items():
         path.chmod(mode & ~0o222)
     yield done
-    assert ({lab.root, *lab.root.rglob("*")}, len(lab.provider.requests)) == (set(modes), 1)
+    assert ({harness.root, *harness.root.rglob("*")}, len(harness.provider.requests)) == (set(modes), 1)
     for path, mode in modes.items():
         path.chmod(mode)
 
@@ -39,16 +39,16 @@ def python(launcher, *words):
     return subprocess.run([*launcher, sys.executable, *words], capture_output=True, text=True)
 
 
-def test_a_command(lab, stored, launcher):
-    refused = python(launcher, "-m", "studio", "run", lab.root, "main", "Again")
+def test_a_command(harness, stored, launcher):
+    refused = python(launcher, "-m", "studio", "run", harness.root, "main", "Again")
     assert (refused.returncode, ADVICE in refused.stderr, "Traceback" in refused.stderr) == (1, True, False)
-    assert "Hello" in python(launcher, "-m", "studio", "trace", lab.root).stdout
+    assert "Hello" in python(launcher, "-m", "studio", "trace", harness.root).stdout
 
 
-def test_a_script(lab, stored, launcher):
-    assert ADVICE in python(launcher, "-c", SCRIPT, lab.root).stdout
+def test_a_script(harness, stored, launcher):
+    assert ADVICE in python(launcher, "-c", SCRIPT, harness.root).stdout
 
 
-def test_a_server_does_not_start(lab, stored, launcher):
-    refused = python(launcher, "-m", "studio", "serve", lab.root, "--port", "0")
+def test_a_server_does_not_start(harness, stored, launcher):
+    refused = python(launcher, "-m", "studio", "serve", harness.root, "--port", "0")
     assert (refused.returncode, refused.stdout, ADVICE in refused.stderr) == (2, "", True)

@@ -5,28 +5,28 @@ import pytest
 import studio
 from studio.cli import main
 from studio.errors import StudioError
-from studio.hosts.http.server import address_of, listen, serving
-from tests.hosts.serving import TOKEN, Caller
+from studio.server.app import address_of, listen, serving
 from tests.support.damage import WAYS, damage
 from tests.support.provider import call
+from tests.support.serving import TOKEN, Caller
 
 
 @pytest.fixture(params=WAYS)
-async def broken(request, lab):
+async def broken(request, harness):
     """The turn that was stored, and the words that name the damage."""
-    lab.agents(main="")
-    lab.respond(main=[call("current_datetime"), "Done"])
-    done = await lab.run()
-    await lab.close()
-    words = damage(lab.root, request.param)
-    lab.restart()
+    harness.agents(main="")
+    harness.respond(main=[call("current_datetime"), "Done"])
+    done = await harness.run()
+    await harness.close()
+    words = damage(harness.root, request.param)
+    harness.restart()
     return done, words
 
 
-def test_commands_name_the_damage_and_change_nothing(lab, broken, capsys, tmp_path):
+def test_commands_name_the_damage_and_change_nothing(harness, broken, capsys, tmp_path):
     done, words = broken
-    before = (lab.root / ".studio/history.db").read_bytes()
-    assert main(["trace", str(lab.root), "--json"]) == 2
+    before = (harness.root / ".studio/history.db").read_bytes()
+    assert main(["trace", str(harness.root), "--json"]) == 2
     assert words in capsys.readouterr().err
     for command, *rest in [
         ["trace"],
@@ -38,24 +38,24 @@ def test_commands_name_the_damage_and_change_nothing(lab, broken, capsys, tmp_pa
         ["chats", "--export", done.chat_id, str(tmp_path / "chat.json")],
         ["diff", done.trace_id, done.trace_id],
     ]:
-        status = main([command, str(lab.root), *rest])
+        status = main([command, str(harness.root), *rest])
         assert status == 0 or words in capsys.readouterr().err  # a command may not need the damaged part
-    assert (lab.root / ".studio/history.db").read_bytes() == before
+    assert (harness.root / ".studio/history.db").read_bytes() == before
 
 
-def test_python_names_the_damage_and_asks_no_model(lab, broken):
+def test_python_names_the_damage_and_asks_no_model(harness, broken):
     done, words = broken
     try:
-        said = studio.open_project(lab.root).agent("main")("Again", chat=done.chat_id).error
+        said = studio.open_project(harness.root).agent("main")("Again", chat=done.chat_id).error
     except StudioError as error:
         said = str(error)
-    assert (words in said, "The runtime failed" in said, len(lab.provider.requests)) == (True, False, 2)
+    assert (words in said, "The runtime failed" in said, len(harness.provider.requests)) == (True, False, 2)
 
 
-async def test_a_server_logs_the_damage_without_a_traceback(lab, broken, caplog):
+async def test_a_server_logs_the_damage_without_a_traceback(harness, broken, caplog):
     done, words = broken
     with listen("127.0.0.1", 0) as listener:
-        async with serving(lab.runtime, listener, TOKEN, grace=0), Caller(address_of(listener)) as caller:
+        async with serving(harness.runtime, listener, TOKEN, grace=0), Caller(address_of(listener)) as caller:
             assert (await caller.turn(chat_id=done.chat_id))[-1]["status"] == "failed"
             for path in (f"chats/{done.chat_id}", f"traces/{done.trace_id}"):
                 async with caller.http.get(f"/api/v1/{path}") as response:

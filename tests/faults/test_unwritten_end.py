@@ -5,61 +5,63 @@ from contextlib import closing
 
 import pytest
 
-from studio.journal.closing import UNWRITTEN
-from studio.journal.reading.chats import revision
-from studio.journal.store import Journal
-from studio.runtime.orders import Order
+from studio.runtime.turn.requests import TurnRequest
+from studio.store.finalize import UNWRITTEN
+from studio.store.journal import Journal
+from studio.traces.chat_list import revision
 from tests.support.provider import call
 
 
-def execute(lab, sql):
-    with lab.journal.database.transaction() as connection:
+def execute(harness, sql):
+    with harness.journal.database.transaction() as connection:
         connection.execute(sql)
 
 
 @pytest.fixture
-def fail_to_end(lab):
-    lab.agents(main="")
-    execute(lab, "CREATE TRIGGER no_room BEFORE UPDATE ON turns BEGIN SELECT RAISE(ABORT, 'full'); END")
-    return lambda: lab.runtime.turn(Order("main", "Hi"), lambda event: None)
+def fail_to_end(harness):
+    harness.agents(main="")
+    execute(harness, "CREATE TRIGGER no_room BEFORE UPDATE ON turns BEGIN SELECT RAISE(ABORT, 'full'); END")
+    return lambda: harness.runtime.turn(TurnRequest("main", "Hi"), lambda event: None)
 
 
 @pytest.mark.parametrize("has_exited", [False, True])
-async def test_it_is_listed_as_failed(lab, fail_to_end, has_exited):
+async def test_it_is_listed_as_failed(harness, fail_to_end, has_exited):
     await fail_to_end()
     if has_exited:
-        await lab.close()
+        await harness.close()
     for words, statuses in [([], ["failed"]), (["--status", "failed"], ["failed"]), (["--status", "running"], [])]:
-        assert [chat["status"] for chat in json.loads(lab.cli("chats", "--json", *words).stdout)["chats"]] == statuses
+        assert [
+            chat["status"] for chat in json.loads(harness.cli("chats", "--json", *words).stdout)["chats"]
+        ] == statuses
 
 
-async def test_its_chat_goes_on_elsewhere_once_there_is_room(lab, fail_to_end):
+async def test_its_chat_goes_on_elsewhere_once_there_is_room(harness, fail_to_end):
     done = await fail_to_end()
-    execute(lab, "DROP TRIGGER no_room")
-    assert lab.cli("run", "main", "Again", "--chat", done.chat_id).stdout == "OK\n"
-    assert lab.journal.turn(done.trace_id).error == UNWRITTEN
-    await lab.close()
-    assert not list((lab.root / ".studio/owners").iterdir())
+    execute(harness, "DROP TRIGGER no_room")
+    assert harness.cli("run", "main", "Again", "--chat", done.chat_id).stdout == "OK\n"
+    assert harness.journal.turn(done.trace_id).error == UNWRITTEN
+    await harness.close()
+    assert not list((harness.root / ".studio/owners").iterdir())
 
 
-async def test_a_list_that_follows_the_history_notices_it(lab):
-    lab.agents(main="")
-    turn = lab.journal.turn((await lab.run()).trace_id)
+async def test_a_list_that_follows_the_history_notices_it(harness):
+    harness.agents(main="")
+    turn = harness.journal.turn((await harness.run()).trace_id)
     turn.status = "running"
-    lab.journal.put_turn(turn)
-    with closing(Journal.of(lab.root)) as reader:
+    harness.journal.put_turn(turn)
+    with closing(Journal.of(harness.root)) as reader:
         before = revision(reader)
-        lab.journal.let_go(turn.id)
+        harness.journal.release(turn.id)
         assert revision(reader) != before
 
 
-async def test_a_flow_that_a_full_disk_kept_from_starting_is_not_called_interrupted(lab):
-    lab.flows("def pay():\n    _log('paid')")
-    lab.agents(main="tools: [pay]")
-    await lab.run()
-    lab.journal.database.rows("PRAGMA max_page_count = 1")
-    lab.respond(main=[["x" * 100_000, call("pay")]])
+async def test_a_flow_that_a_full_disk_kept_from_starting_is_not_called_interrupted(harness):
+    harness.flows("def pay():\n    _log('paid')")
+    harness.agents(main="tools: [pay]")
+    await harness.run()
+    harness.journal.database.rows("PRAGMA max_page_count = 1")
+    harness.respond(main=[["x" * 100_000, call("pay")]])
     events = []
-    await lab.runtime.turn(Order("main", "Pay"), events.append)
+    await harness.runtime.turn(TurnRequest("main", "Pay"), events.append)
     statuses = [event.span.status for event in events if event.type == "span" and event.span.name == "pay"]
-    assert (lab.log, statuses[-1]) == ([], "stopped")
+    assert (harness.log, statuses[-1]) == ([], "stopped")

@@ -7,10 +7,10 @@ import sys
 import aiohttp
 import pytest
 
-from studio.journal.closing import CRASHED
-from tests.hosts.serving import serve_process
-from tests.support.lab import echo
+from studio.store.finalize import CRASHED
+from tests.support.harness import echo
 from tests.support.provider import call
+from tests.support.serving import serve_process
 
 FLOWS = '''
     def spin() -> None:
@@ -32,34 +32,36 @@ ENDINGS = {"flood": "drained", "spin": "Timed out: No result came in 1.5 s. It m
 
 
 @pytest.fixture(autouse=True)
-def team(lab):
-    lab.flows(FLOWS)
-    lab.agents(main="tools: [spin, flood, die]\nsettings: {tool_timeout: 1.5}")
-    lab.respond(main=lambda asked: echo(asked) or (call(asked.goal) if asked.goal in asked.tools else "Hello"))
+def team(harness):
+    harness.flows(FLOWS)
+    harness.agents(main="tools: [spin, flood, die]\nsettings: {tool_timeout: 1.5}")
+    harness.respond(main=lambda asked: echo(asked) or (call(asked.goal) if asked.goal in asked.tools else "Hello"))
 
 
 @pytest.mark.parametrize("flow", ENDINGS)
-def test_a_command_ends_with_the_turn_and_the_output_is_cut(lab, flow):
-    ran = lab.cli("run", "main", flow)
+def test_a_command_ends_with_the_turn_and_the_output_is_cut(harness, flow):
+    ran = harness.cli("run", "main", flow)
     assert (ran.returncode, ran.stdout) == (0, f"{ENDINGS[flow]}\n")
-    printed = json.loads(lab.cli("trace", "--json").stdout)["children"][1]["detail"]["printed"]
+    printed = json.loads(harness.cli("trace", "--json").stdout)["children"][1]["detail"]["printed"]
     assert (len(ran.stderr) < 1000, len(printed) < 100_100, printed[-8:]) == (True, True, "ere cut]")
 
 
-def test_a_script_goes_on_and_ends(lab):
+def test_a_script_goes_on_and_ends(harness):
     code = f"import studio, sys\nmain = studio.open_project(sys.argv[1]).agent('main')\nfor flow in {[*ENDINGS]}:"
-    ran = subprocess.run([sys.executable, "-c", f"{code} print(main(flow))", lab.root], capture_output=True, text=True)
+    ran = subprocess.run(
+        [sys.executable, "-c", f"{code} print(main(flow))", harness.root], capture_output=True, text=True
+    )
     assert (ran.returncode, ran.stdout.splitlines(), ran.stderr) == (0, [*ENDINGS.values()], "")
 
 
-async def test_a_server_goes_on_and_after_its_death_the_chat_says_so(lab):
-    async with serve_process(lab.root) as (process, caller):
+async def test_a_server_goes_on_and_after_its_death_the_chat_says_so(harness):
+    async with serve_process(harness.root) as (process, caller):
         for flow, ending in ENDINGS.items():
             assert (await caller.turn(flow))[-1]["answer"] == ending
         chat_id = (await caller.turn())[-1]["chat_id"]
         with pytest.raises(aiohttp.ClientError):
             await caller.turn("die", chat_id=chat_id)
         assert await process.wait() == 7
-    async with serve_process(lab.root) as (_, caller):
+    async with serve_process(harness.root) as (_, caller):
         assert (await caller.turn(chat_id=chat_id))[-1]["answer"] == "Hello"
-    assert [turn.error for turn in lab.journal.turns(chat_id)] == [None, CRASHED, None]
+    assert [turn.error for turn in harness.journal.turns(chat_id)] == [None, CRASHED, None]

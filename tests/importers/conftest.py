@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from studio.checks import check
+from studio.analysis.diagnostics import check
 from studio.importers import import_project
-from studio.project.loader import ProjectLoader
+from studio.project.loading.loader import ProjectLoader
 from tests.support.files import write_files
 
 SERVER = json.dumps(str(Path(__file__).parents[1] / "support" / "mcp_server.py"))
@@ -49,16 +49,16 @@ def bring(tmp_path):
 
 
 @pytest.fixture
-def bring_to_lab(bring, lab):
+def bring_to_lab(bring, harness):
     """Only the models are replaced, as one person's overrides would do it."""
 
     def bring_to_lab(files):
         imported = bring(files)
-        fake = {"model": "openai/main", "api_base": lab.provider.url}
+        fake = {"model": "openai/main", "api_base": harness.provider.url}
         models = dict.fromkeys(imported.config.llm_interfaces, fake)
         (imported.root / "studio.local.yaml").write_text(json.dumps({"llm_interfaces": models}))
-        lab.root = imported.root
-        lab.restart()
+        harness.root = imported.root
+        harness.restart()
         return imported
 
     return bring_to_lab

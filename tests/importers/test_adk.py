@@ -1,7 +1,7 @@
 import pytest
 
 from studio.errors import StudioError
-from tests.support.lab import echo, task
+from tests.support.harness import echo, task
 from tests.support.provider import call
 
 DESK = """
@@ -61,20 +61,20 @@ def test_the_tree_models_and_schemas_are_carried_over(bring, given):
     assert new.noted("not a key") == new.noted("`colour`") == ["root_agent.yaml:18 left out"]
 
 
-async def test_it_runs_and_a_tool_filter_holds(bring_to_lab, lab):
+async def test_it_runs_and_a_tool_filter_holds(bring_to_lab, harness):
     bring_to_lab(DESK)
 
     def add_and_die(request):
         return [call(next(name for name in request.tools if "math" in name), a=2, b=3), call("MCP__box__die")]
 
     desk = [[call("clerk", input="Count")], [call("delegate", agent="till", goal="Add")]]
-    lab.respond(desk=desk, clerk='{"type": null}', till=[add_and_die, echo])
-    done = await lab.run(agent="desk")
+    harness.respond(desk=desk, clerk='{"type": null}', till=[add_and_die, echo])
+    done = await harness.run(agent="desk")
     assert done.answer.startswith("5 | Blocked")
-    assert sorted(lab.requests("desk")[0].tools) == ["ask_user", "clerk", "delegate", "task"]
+    assert sorted(harness.requests("desk")[0].tools) == ["ask_user", "clerk", "delegate", "task"]
 
 
-async def test_workflow_agents_become_coordinators_that_are_reported(bring_to_lab, lab):
+async def test_workflow_agents_become_coordinators_that_are_reported(bring_to_lab, harness):
     new = bring_to_lab("""
         === root_agent.yaml
         name: rounds
@@ -90,8 +90,8 @@ async def test_workflow_agents_become_coordinators_that_are_reported(bring_to_la
     assert (new["rounds"].settings.max_iterations, new["rounds/write"].settings.max_iterations) == (7, 20)
     assert new.noted("may stray") == ["root_agent.yaml:2 approximated"]
     assert new.noted("`{draft}`") == ["a.yaml:1 approximated"]
-    lab.respond(Call=[[task("write")], [task("check")], echo], write="Text", check="Fine")
-    assert (await lab.run(agent="rounds")).answer == "Text | Fine"
+    harness.respond(Call=[[task("write")], [task("check")], echo], write="Text", check="Fine")
+    assert (await harness.run(agent="rounds")).answer == "Text | Fine"
 
 
 def test_a_tool_callback_becomes_an_approval(bring):

@@ -1,7 +1,7 @@
 import pytest
 
 from studio.errors import StudioError
-from tests.support.lab import echo, task
+from tests.support.harness import echo, task
 from tests.support.provider import call
 
 TEAM = """
@@ -64,16 +64,16 @@ def test_shared_and_cyclic_agents_models_and_limits_are_carried_over(bring):
     assert not new.noted("not a key")
 
 
-async def test_it_runs_with_its_denials_confirmations_and_read_only_agents(bring_to_lab, lab):
+async def test_it_runs_with_its_denials_confirmations_and_read_only_agents(bring_to_lab, harness):
     bring_to_lab(TEAM.replace("max_cost: 0.5, ", ""))
-    lab.respond(
+    harness.respond(
         root=[[task("notes", lu="team")], [call("MCP__box__refuse"), call("MCP__box__about")], echo],
         notes='{"note": 1}',
     )
-    done = await lab.run(agent="root")
+    done = await harness.run(agent="root")
     assert [(question.kind, question.tool) for question in done.questions] == [("approval", "MCP__box__about")]
-    assert not {"MCP__box__die", "MCP__box__stall"} & set(lab.requests("root")[0].tools)
-    assert lab.requests("notes")[0].tools == ["ask_user"]
+    assert not {"MCP__box__die", "MCP__box__stall"} & set(harness.requests("root")[0].tools)
+    assert harness.requests("notes")[0].tools == ["ask_user"]
 
 
 def test_a_chain_past_the_depth_limit_is_reported(bring):

@@ -1,7 +1,7 @@
 import pytest
 
 from studio.errors import StudioError
-from tests.support.lab import echo, task
+from tests.support.harness import echo, task
 from tests.support.provider import call
 
 PROJECT = """
@@ -69,17 +69,17 @@ def test_a_project_is_carried_over(bring):
     assert not new.noted("not a key")
 
 
-async def test_it_runs_within_its_tool_list_and_permissions(bring_to_lab, lab):
+async def test_it_runs_within_its_tool_list_and_permissions(bring_to_lab, harness):
     bring_to_lab(PROJECT)
     calls = [call(f"MCP__box__{name}") for name in ("refuse", "stall", "about")]
-    lab.respond(main=[[task("reader")], echo], reader=[calls, echo])
-    done = await lab.run()
+    harness.respond(main=[[task("reader")], echo], reader=[calls, echo])
+    done = await harness.run()
     assert [question.tool for question in done.questions] == ["MCP__box__about"]
-    assert [lab.steps(done, f"MCP__box__{name}")[0].span.status for name in ("refuse", "stall")] == [
+    assert [harness.steps(done, f"MCP__box__{name}")[0].span.status for name in ("refuse", "stall")] == [
         "failed",
         "blocked",
     ]
-    assert "MCP__box__die" not in lab.requests("main")[0].tools
+    assert "MCP__box__die" not in harness.requests("main")[0].tools
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from studio.cli import main
 from studio.errors import StudioError
 from studio.importers import import_project
-from studio.project import home
-from studio.project.loader import ProjectLoader
+from studio.project.loading.loader import ProjectLoader
+from studio.util import user_state
 
 SMALL = "=== a.yaml\nname: a\nmodel: gemini-2.5-pro\ninstruction: |\n  Grüß\n  dich\nodd: 1\n"
 SHAPED = "sk-" + "planted0" * 4
@@ -22,16 +22,16 @@ def test_the_command_prints_and_keeps_the_report(tmp_path, capsys):
     assert capsys.readouterr().out.startswith("a.yaml:4: left out: `odd`")
     assert "- `a.yaml:4` `odd`" in (new / "import-report.md").read_text("utf-8")
     assert (new / "team/AI/Agents/a/agent.yaml").read_text() == "system_prompt: Hi\ntools: []\ncopies: false\n"
-    assert not home.is_trusted(new)
+    assert not user_state.is_trusted(new)
     assert main(["validate", str(new)]) == 0
     assert main(["import", str(source), str(new)]) == 2
     assert "is not empty" in capsys.readouterr().err
 
 
 def test_earlier_trust_in_the_folder_is_not_inherited(bring, tmp_path):
-    home.trust_project(tmp_path / "new")
+    user_state.trust_project(tmp_path / "new")
     bring(SMALL)
-    assert not home.is_trusted(tmp_path / "new")
+    assert not user_state.is_trusted(tmp_path / "new")
 
 
 def test_a_full_disk_leaves_nothing(bring, tmp_path, monkeypatch):

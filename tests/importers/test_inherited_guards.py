@@ -1,4 +1,4 @@
-from studio.project.listed_tools import ListedTools
+from studio.agents.listed_tools import ListedTools
 
 TEAM = """
 === team.yaml

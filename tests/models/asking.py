@@ -1,12 +1,12 @@
 from pathlib import Path
 
+from studio.models.base import ModelRequest, StreamObserver
 from studio.models.client import Models
-from studio.models.contract import ModelRequest, Progress
 from studio.project.definitions import Config, LlmInterface, Team
-from studio.project.secrets import Secrets
+from studio.secrets.keys import Secrets
 
 
-class Recorder(Progress):
+class Recorder(StreamObserver):
     def __init__(self):
         self.sent, self.deltas, self.usages, self.attempts = [], [], [], []
         self.resends = 0

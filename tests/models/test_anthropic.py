@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from studio.journal.usage import Usage
-from studio.models.contract import ModelError
+from studio.core.usage import Usage
+from studio.models.base import ModelError
 from tests.models.asking import Asker, user
 from tests.support.provider import chunks, fail, in_turn
 

@@ -10,12 +10,12 @@ from email.utils import formatdate
 import pytest
 from msgspec.structs import replace
 
-from studio.models.contract import ModelError
+from studio.models.base import ModelError
 from studio.models.failures import refused
 from studio.models.probe import probe
 from studio.project.definitions import LlmInterface
 from tests.models.asking import user
-from tests.support.lab import until
+from tests.support.harness import until
 from tests.support.provider import Stream, call, chunks, delta, ending, event, fail, hang, in_turn
 
 KEY = "sk-planted-0123456789"
@@ -227,7 +227,7 @@ def test_a_process_stays_offline_and_quiet_and_imports_litellm_only_to_use_it(pr
 
 @pytest.mark.parametrize("answered", [1, 0])
 async def test_only_an_old_connection_that_closes_unanswered_costs_no_retry(ask, answered, monkeypatch):
-    monkeypatch.setattr("studio.models.sessions._ROUND_TRIP_SECONDS", 3600)  # however slow the machine is
+    monkeypatch.setattr("studio.models.transports.sessions._ROUND_TRIP_SECONDS", 3600)  # however slow the machine is
     body = b"".join(part if isinstance(part, bytes) else event(part) for part in [delta(content="Fine"), *ending()])
     head = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: %d\r\n\r\n" % len(body)
     connections = []

@@ -3,10 +3,10 @@ from textwrap import dedent
 
 import pytest
 
-from studio.journal.history import EDITED_MARK
-from studio.models.contract import ModelError
-from studio.models.templates import Unfilled, fill, fill_text
-from studio.project.script import parse_script
+from studio.models.base import ModelError
+from studio.models.transports.script_templates import Unfilled, fill, fill_text
+from studio.project.model_script import parse_script
+from studio.store.history import EDITED_MARK
 from tests.models.asking import Asker, user
 
 

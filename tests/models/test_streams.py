@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from studio.journal.usage import Usage
+from studio.core.usage import Usage
 from studio.models.assembler import Assembler
+from studio.models.base import ModelError, ModelRequest
 from studio.models.chunks import Choice, Chunk, Delta
-from studio.models.contract import ModelError, ModelRequest
 from studio.project.definitions import LlmInterface, Price
-from studio.project.secrets import MASK, Secrets
+from studio.secrets.keys import Secrets
+from studio.secrets.mask import MASK
 from tests.models.asking import user
 from tests.support.provider import DONE, call, chunks, delta, ending, event, raw_call
 

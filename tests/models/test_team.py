@@ -1,11 +1,11 @@
 import pytest
 
-from studio.checks import check
-from studio.models import through_litellm
+from studio.analysis.diagnostics import check
 from studio.models.client import Models, warm_up
-from studio.project.loader import ProjectLoader
-from studio.project.script import starters
-from studio.project.secrets import Secrets
+from studio.models.transports import litellm_chat
+from studio.project.loading.loader import ProjectLoader
+from studio.project.model_script import starters
+from studio.secrets.keys import Secrets
 from tests.support.files import write_files
 
 FILES = """
@@ -59,7 +59,7 @@ def test_context_window(load):
 
 def test_litellm_is_warmed_up_only_when_an_agent_can_reach_it(load, monkeypatch):
     loads = []
-    monkeypatch.setattr(through_litellm, "load", lambda: loads.append("litellm"))
+    monkeypatch.setattr(litellm_chat, "load", lambda: loads.append("litellm"))
     warm_up(load().team)
     assert loads == []
     warm_up(load("script.yaml}", "script.yaml, fallback: [real]}").team)

@@ -1,6 +1,6 @@
 import pytest
 
-from studio.project.flow_code import FlowCode
+from studio.project.python.flow_code import FlowCode
 from tests.support.files import write_files
 
 FILES = """

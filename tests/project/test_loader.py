@@ -5,14 +5,14 @@ from difflib import get_close_matches
 
 import pytest
 
-from studio.checks import blocking, check
+from studio.analysis.diagnostics import blocking, check
 from studio.errors import StudioError
-from studio.project import home
 from studio.project.definitions import FlowDef, InputDef, Parameter, Price, SubAgentDef
-from studio.project.from_values import agent_from_values
-from studio.project.loader import ProjectLoader
-from studio.project.problems import nearest
-from studio.project.text import MAX_FILE_BYTES, MAX_RECORDING_BYTES
+from studio.project.loading.from_values import agent_from_values
+from studio.project.loading.loader import ProjectLoader
+from studio.util import user_state
+from studio.util.spelling import nearest
+from studio.util.text_files import MAX_FILE_BYTES, MAX_RECORDING_BYTES
 from tests.support.files import write_files
 from tests.support.projects import AGENT, SUB, found, shop
 
@@ -318,9 +318,9 @@ def test_an_agent_from_plain_values(tmp_path):
 
 def test_recent_and_trusted_projects(tmp_path):
     (other := tmp_path / "other").mkdir()
-    (home.data_folder() / "recent.json").write_text("{damaged")
+    (user_state.data_folder() / "recent.json").write_text("{damaged")
     for root in (tmp_path, other, tmp_path / "gone", tmp_path):
-        home.remember_project(root)
-    home.trust_project(tmp_path)
-    assert home.recent_projects() == [tmp_path, other]
-    assert home.is_trusted(tmp_path) and not home.is_trusted(other)
+        user_state.remember_project(root)
+    user_state.trust_project(tmp_path)
+    assert user_state.recent_projects() == [tmp_path, other]
+    assert user_state.is_trusted(tmp_path) and not user_state.is_trusted(other)

@@ -4,17 +4,17 @@ import pytest
 import yaml
 from jsonschema import Draft7Validator
 
-from studio.assist.searching import search
-from studio.checks import blocking, check, fixes_for
-from studio.edits.changes import apply_change, edited
-from studio.edits.renaming_files import rename_file
-from studio.edits.typed import set_typed
-from studio.edits.values import append_item
+from studio.analysis.diagnostics import blocking, check, fixes_for
+from studio.analysis.edits.changes import apply_change, edited
+from studio.analysis.edits.form_edits import set_typed
+from studio.analysis.edits.refactor.rename_files import rename_file
+from studio.analysis.edits.values import append_item
+from studio.analysis.ide.text_search import search
 from studio.errors import StudioError
-from studio.project import keys
-from studio.project.json_schema import json_schema
-from studio.project.reading import read_document
-from studio.project.yaml_tree import parse_yaml
+from studio.project.schema import fields
+from studio.project.schema.json_schema import json_schema
+from studio.project.schema.reader import read_document
+from studio.project.yaml.tree import parse_yaml
 from tests.support.projects import AGENT, SUB, found, shop
 
 REFUNDS, SKILL = f"{SUB}/refunds.yaml", "shop/AI/Skills/returns.md"
@@ -61,12 +61,12 @@ def test_only_a_feature_that_can_be_done_without_loads(tmp_path, text, code, sto
 @pytest.mark.parametrize(
     ("record", "text", "valid"),
     [
-        (keys.SKILL, "{description: a, title: b, tables: 'A, B'}", True),
-        (keys.AGENT, "{fabric: {enabled: false}, settings: {compaction_context_window_tokens: 0}}", True),
-        (keys.AGENT, "fabric: {enabled: true}", False),
-        (keys.AGENT, "tools: [a: {bind: {b: c}, read_only: true, before: none, after: false}]", True),
-        (keys.AGENT, "tools: [a: {bind: {b: }}]", False),
-        (keys.AGENT, "tools: [a: {bind: [b]}]", False),
+        (fields.SKILL, "{description: a, title: b, tables: 'A, B'}", True),
+        (fields.AGENT, "{fabric: {enabled: false}, settings: {compaction_context_window_tokens: 0}}", True),
+        (fields.AGENT, "fabric: {enabled: true}", False),
+        (fields.AGENT, "tools: [a: {bind: {b: c}, read_only: true, before: none, after: false}]", True),
+        (fields.AGENT, "tools: [a: {bind: {b: }}]", False),
+        (fields.AGENT, "tools: [a: {bind: [b]}]", False),
     ],
 )
 def test_the_schema_agrees_with_the_loader(record, text, valid):

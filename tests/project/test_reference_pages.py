@@ -2,7 +2,7 @@ import pytest
 
 from scripts.reference import DOCS, PAGES, current
 from studio.project.definitions import Settings
-from studio.project.keys import SETTINGS
+from studio.project.schema.fields import SETTINGS
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -2,11 +2,11 @@ import random
 
 import pytest
 
-from studio.checks import blocking
-from studio.edits.changes import apply_change
-from studio.edits.renaming_flows import rename_flow
-from studio.project.listed_tools import ListedTools
-from studio.project.loader import ProjectLoader
+from studio.agents.listed_tools import ListedTools
+from studio.analysis.diagnostics import blocking
+from studio.analysis.edits.changes import apply_change
+from studio.analysis.edits.refactor.rename_flows import rename_flow
+from studio.project.loading.loader import ProjectLoader
 from studio.project.uses import flows_of
 from tests.support.files import write_files
 from tests.support.projects import AGENT, SUB, found, shop

@@ -1,7 +1,7 @@
 """Small projects on disk, loaded and checked."""
 
-from studio.checks import check
-from studio.project.loader import ProjectLoader
+from studio.analysis.diagnostics import check
+from studio.project.loading.loader import ProjectLoader
 from tests.support.files import write_files
 
 AGENT = "shop/AI/Agents/desk/agent.yaml"

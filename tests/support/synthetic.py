@@ -1,11 +1,11 @@
 """Histories of any size, written straight into a journal."""
 
-from studio.journal import places
-from studio.journal.closing import usage_of
-from studio.journal.history import Request
-from studio.journal.records import Chat, Detail, Span, Step, Turn
-from studio.journal.store import new_id
-from studio.journal.usage import Usage
+from studio.core import step_path
+from studio.core.records import Chat, Detail, Span, Step, Turn
+from studio.core.usage import Usage
+from studio.store.finalize import usage_of
+from studio.store.history import Request
+from studio.store.journal import new_id
 
 START = 1_700_000_000.0
 USAGE = Usage(10, 5, 0.02)
@@ -16,11 +16,11 @@ def run_steps(run_id, name, goal, answer, at, calls=(), status="done", usage=USA
 
     A call is `(tool, status)`, or `(agent, calls)` for a hand-off.
     """
-    key, steps = places.key_of(run_id), []
+    key, steps = step_path.key_of(run_id), []
     request = Request(add=[{"role": "user", "content": goal}], system=name)
 
     def reply(iteration, request, message, started, status):
-        place = places.model(iteration)
+        place = step_path.model(iteration)
         span = Span(place.under(run_id), place.rank, "model", "model", status, started, started + 1, usage=usage)
         steps.append(Step(span, request, {"role": "assistant", **message}, Detail(model=model)))
 
@@ -28,10 +28,10 @@ def run_steps(run_id, name, goal, answer, at, calls=(), status="done", usage=USA
     if calls:
         asked, results = [], []
         for number, (tool, outcome) in enumerate(calls, 1):
-            place, hands_off = places.call(1, number), not isinstance(outcome, str)
+            place, hands_off = step_path.call(1, number), not isinstance(outcome, str)
             call_id, child = place.under(run_id), []
             if hands_off:
-                child = run_steps(places.CHILD.under(call_id), tool, "Go", "Gone", at + 1, outcome, usage=usage)
+                child = run_steps(step_path.CHILD.under(call_id), tool, "Go", "Gone", at + 1, outcome, usage=usage)
                 tool, outcome = "task", "done"
             ended = child[0].span.ended if child else at + 2
             span = Span(call_id, place.rank, "tool", tool, outcome, at + 1, ended, f"item {number}")

@@ -8,27 +8,27 @@ from typing import Any
 
 from msgspec import json
 
-from studio.journal.records import Step
-from studio.project.arguments import convert
+from studio.agents.arguments import convert
+from studio.core.records import Step
 from studio.project.definitions import FlowDef
 from studio.runtime.flows.context import Context
 from studio.runtime.flows.failures import place_of
 from studio.runtime.flows.signature import CONTEXT, LoadedFlow
 from studio.runtime.flows.supervising import Attempt, is_left_behind, supervise
 from studio.runtime.flows.values import recordable
-from studio.runtime.run import Run
-from studio.runtime.signals import StepFailed
+from studio.runtime.steps.signals import StepFailed
+from studio.runtime.turn.state import Run
 
 _ANY_TIME = nullcontext()
 
 
 def flow_turn(run: Run, is_flow: bool = True) -> AbstractAsyncContextManager[object]:
     """Without `parallel_tools`, a turn's flows run one at a time."""
-    return run.execution.flow_turn if is_flow and not run.agent.settings.parallel_tools else _ANY_TIME
+    return run.context.flow_turn if is_flow and not run.agent.settings.parallel_tools else _ANY_TIME
 
 
 async def load_flow(run: Run, flow: FlowDef, step: Step | None = None) -> LoadedFlow:
-    edition = run.execution.flows
+    edition = run.context.flows
     try:
         if loaded := edition.loaded(flow):
             return loaded
@@ -38,7 +38,7 @@ async def load_flow(run: Run, flow: FlowDef, step: Step | None = None) -> Loaded
     try:
         imported: LoadedFlow = await supervise(run, flow, step, attempt)
     except StepFailed as failure:
-        place = place_of(attempt.error, run.execution.team.root) if attempt.error is not None else ""
+        place = place_of(attempt.error, run.context.team.root) if attempt.error is not None else ""
         raise failure.within(f"{flow.path} cannot be imported. {place}") from None
     return imported
 
@@ -47,14 +47,14 @@ async def call_flow(
     run: Run, flow: FlowDef, step: Step, given: dict[str, Any], call_id: str | None, bindings: Mapping[str, str]
 ) -> Any:
     """Call the flow, and give its result as JSON values. `bindings` names the input that fills each other parameter."""
-    execution = run.execution
+    context = run.context
     loaded = await load_flow(run, flow, step)
     values = (given | _from_inputs(run, loaded, step, bindings)) if bindings else dict(given)
     if loaded.takes_context:
         values[CONTEXT] = Context(run, step, call_id)
     if step.span.kind == "tool" and is_left_behind(run, flow):
         raise StepFailed("blocked", f"An earlier call of {flow.name} is still running, so it was not called again.")
-    as_json = partial(recordable, secrets=execution.services.secrets)
+    as_json = partial(recordable, secrets=context.services.secrets)
     attempt = Attempt(partial(loaded, values), as_json, loaded.is_async, loaded.was_quick, is_call=True)
     try:
         return await supervise(run, flow, step, attempt)
@@ -65,7 +65,7 @@ async def call_flow(
 def _from_inputs(run: Run, loaded: LoadedFlow, step: Step, bindings: Mapping[str, str]) -> dict[str, Any]:
     fields = {field.name: field for field in loaded.fields if field.name in bindings}
     required = [name for name, field in fields.items() if field.required]
-    filled = run.brief.inputs.fill({name: bindings[name] for name in fields}, required, step.detail)
+    filled = run.spec.inputs.fill({name: bindings[name] for name in fields}, required, step.detail)
     for name, value in filled.items():
         try:
             filled[name] = _as_type(value, fields[name].type)

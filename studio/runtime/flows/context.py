@@ -7,11 +7,11 @@ from copy import deepcopy
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from studio.journal.records import Step
+from studio.core.records import Step
 from studio.runtime.tools.sql import DATABASE_FACT, Database
 
 if TYPE_CHECKING:
-    from studio.runtime.run import Run
+    from studio.runtime.turn.state import Run
 
 
 class AgentInitParams(Mapping[str, Any]):
@@ -37,9 +37,9 @@ class Context:
     def __init__(self, run: "Run", step: Step, tool_call_id: str | None) -> None:
         self._run = run
         self._step = step
-        self.init_params = AgentInitParams(run.execution.chat.inputs)
-        self.inputs: Mapping[str, Any] = MappingProxyType(deepcopy(run.brief.inputs.values))
-        self.chat_id: str = run.execution.chat.id
+        self.init_params = AgentInitParams(run.context.chat.inputs)
+        self.inputs: Mapping[str, Any] = MappingProxyType(deepcopy(run.spec.inputs.values))
+        self.chat_id: str = run.context.chat.id
         self.tool_call_id = tool_call_id
         self.agent: str = run.agent.name
 
@@ -47,7 +47,7 @@ class Context:
         """Give this run's `query` a database: a connection, or a path, absolute or relative to the project."""
         run, detail = self._run, self._step.detail
         if isinstance(database, sqlite3.Connection):
-            run.database, path = Database(database, run.execution.lanes.here()), None
+            run.database, path = Database(database, run.context.lanes.here()), None
         else:
-            run.database, path = Database(run.execution.team.root / database), os.fspath(database)
+            run.database, path = Database(run.context.team.root / database), os.fspath(database)
         detail.facts = (detail.facts or {}) | {DATABASE_FACT: path}

@@ -13,10 +13,10 @@ from types import ModuleType
 from typing import Any
 
 from studio.project.definitions import FlowDef
-from studio.project.disk import Disk
-from studio.project.environment import site_packages
-from studio.project.flow_code import FlowCode, function_digest
+from studio.project.loading.disk import Disk
 from studio.project.problems import Problem
+from studio.project.python.environment import site_packages
+from studio.project.python.flow_code import FlowCode, function_digest
 from studio.runtime.flows.signature import LoadedFlow, describe
 from studio.runtime.flows.thread_folders import move_flows
 from studio.runtime.flows.threads import Home

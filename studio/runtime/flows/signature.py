@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_type_hints
 
 from msgspec import Struct
 
-from studio.project.arguments import Field
+from studio.agents.arguments import Field
 from studio.project.definitions import FlowDef
 
 CONTEXT = "context"

@@ -9,17 +9,17 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from studio.journal.records import Step
+from studio.core.records import Step
 from studio.project.definitions import FlowDef
-from studio.runtime.active_calls import ActiveCall
 from studio.runtime.flows.failures import is_projects_own, summary_of, traceback_of, type_of
 from studio.runtime.flows.printing import Printed
 from studio.runtime.flows.thread_folders import move_flows, start_apart
 from studio.runtime.flows.threads import Job, LoopThread
 from studio.runtime.flows.values import clean_text
 from studio.runtime.flows.workplace import Stay, workplace
-from studio.runtime.run import Run
-from studio.runtime.signals import StepFailed
+from studio.runtime.steps.signals import StepFailed
+from studio.runtime.turn.active_calls import ActiveCall
+from studio.runtime.turn.state import Run
 
 # A flow that last took less than this is waited for in place, for at most twice as long. A trip through the event loop
 # would cost more than the flow does.
@@ -81,18 +81,18 @@ class Attempt:
 
 async def supervise(run: Run, flow: FlowDef, step: Step | None, attempt: Attempt) -> Any:
     """The attempt's value. Anything else raises StepFailed."""
-    execution, seconds = run.execution, run.agent.settings.tool_timeout
-    secrets = execution.services.secrets
-    stay = None if flow.function else await workplace.enter(execution.team.root, execution.dotenv)
+    context, seconds = run.context, run.agent.settings.tool_timeout
+    secrets = context.services.secrets
+    stay = None if flow.function else await workplace.enter(context.team.root, context.dotenv)
     folder = stay.root if stay else None
-    deadline = execution.loop.time() + seconds
+    deadline = context.loop.time() + seconds
     job: Job[None] | None = None
     active: ActiveCall | None = None
     try:
         if step and attempt.is_call:
-            active = await execution.start_call(step, seconds)
+            active = await context.start_call(step, seconds)
         if not attempt.is_async:
-            job = Job(partial(attempt.run, folder)).on(execution.lanes.submit)
+            job = Job(partial(attempt.run, folder)).on(context.lanes.submit)
             await _wait(job, deadline, attempt.expects_quick)
         if attempt.is_async:
             job = Job()
@@ -113,7 +113,7 @@ async def supervise(run: Run, flow: FlowDef, step: Step | None, attempt: Attempt
     if attempt.error is not None:
         (step or run.step).detail.traceback = clean_text(traceback_of(attempt.error), secrets)
         whole = clean_text(summary_of(attempt.error), secrets)
-        if is_projects_own(attempt.error, flow, execution.team.root):
+        if is_projects_own(attempt.error, flow, context.team.root):
             raise StepFailed("failed", whole)
         raise StepFailed("failed", type_of(attempt.error), whole)
     return attempt.value
@@ -121,9 +121,9 @@ async def supervise(run: Run, flow: FlowDef, step: Step | None, attempt: Attempt
 
 def is_left_behind(run: Run, flow: FlowDef) -> bool:
     """Whether an earlier call in this chat, which nobody waits for, is still running."""
-    for call in run.execution.services.active_calls.abandoned():
+    for call in run.context.services.active_calls.abandoned():
         is_same_flow = call.name == flow.name and (call.step.detail.path or "") == flow.path
-        if is_same_flow and call.chat_id == run.execution.chat.id:
+        if is_same_flow and call.chat_id == run.context.chat.id:
             return True
     return False
 
@@ -137,7 +137,7 @@ async def _wait(job: Job[None], deadline: float, in_place: bool) -> None:
 def _leave_behind(run: Run, job: Job[None], stay: Stay | None, active: ActiveCall | None) -> None:
     """It keeps its folder and its `.env` until it ends."""
     if active:
-        run.execution.services.active_calls.abandon(active)
+        run.context.services.active_calls.abandon(active)
     if stay:
         workplace.leave_behind(stay)
     job.when_finished(partial(_release, run, stay, active))
@@ -145,7 +145,7 @@ def _leave_behind(run: Run, job: Job[None], stay: Stay | None, active: ActiveCal
 
 def _release(run: Run, stay: Stay | None, active: ActiveCall | None) -> None:
     if active:
-        run.execution.services.active_calls.remove(active)
+        run.context.services.active_calls.remove(active)
     if stay:
         workplace.leave(stay)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import MsgspecError, json, to_builtins
 
-from studio.project.secrets import Secrets
+from studio.secrets.keys import Secrets
 
 MAX_RESULT_CHARS = 50_000_000  # SQLite refuses a value of a gigabyte, which would lose the whole step
 

@@ -12,9 +12,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from studio.project.secrets import exported_names
 from studio.runtime.flows import thread_folders
 from studio.runtime.flows.threads import Job
+from studio.secrets.keys import exported_names
 
 
 @dataclass(eq=False, slots=True)

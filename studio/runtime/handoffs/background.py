@@ -6,20 +6,20 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
-from studio.journal import places
-from studio.journal.records import Task, TaskStatus
-from studio.journal.store import new_id
-from studio.journal.summaries import one_line
-from studio.journal.usage import iso_instant
-from studio.project.roles import Role
-from studio.runtime.databases import hand_to_task
+from studio.agents.roles import Role
+from studio.core import step_path
+from studio.core.records import Task, TaskStatus
+from studio.core.usage import iso_instant
+from studio.runtime.agent.databases import hand_to_task
+from studio.runtime.agent.inputs import Inputs
 from studio.runtime.handoffs.children import count_sub_agent, run_child
-from studio.runtime.handoffs.named import find_sub_agent, task_brief
-from studio.runtime.inputs import Inputs
-from studio.runtime.run import Brief, Run
-from studio.runtime.signals import StepFailed, Suspended
-from studio.runtime.tally import Budget
+from studio.runtime.handoffs.named import find_sub_agent, task_spec
+from studio.runtime.steps.signals import StepFailed, Suspended
 from studio.runtime.tools.tool import Call
+from studio.runtime.turn.state import Run, RunSpec
+from studio.runtime.turn.usage_tracker import Budget
+from studio.store.journal import new_id
+from studio.util.wording import one_line
 
 
 class Assignment(Struct, frozen=True):
@@ -35,57 +35,57 @@ class Assignment(Struct, frozen=True):
 
 
 async def delegate_task(call: Call) -> dict[str, Any]:
-    run, execution = call.run, call.run.execution
-    brief, run_at = _brief(call), _instant(call)
+    run, context = call.run, call.run.context
+    spec, run_at = _spec(call), _instant(call)
     count_sub_agent(run)
-    task = _new_task(call, brief, run_at, awaited=False)
+    task = _new_task(call, spec, run_at, awaited=False)
     call.step.detail.route = "delegate_task"
-    if brief.agent.inherits_database:
+    if spec.agent.inherits_database:
         hand_to_task(run, call.step)
-    execution.gate.commit_before_effect(call.step)
+    context.executor.commit_before_effect(call.step)
     if _schedules(run):
         _store(run, task, "scheduled")
     return {"task_id": task.id, "run_at": iso_instant(run_at), "note": "Its result will be posted to this chat."}
 
 
 async def run_subtask(call: Call) -> str:
-    run, execution, step = call.run, call.run.execution, call.step
-    brief = _brief(call)
+    run, context, step = call.run, call.run.context, call.step
+    spec = _spec(call)
     task_id = (step.detail.facts or {}).get("task_id")
-    may_wait = _schedules(run) and places.CHILD.under(call.key) not in execution.gate.steps
+    may_wait = _schedules(run) and step_path.CHILD.under(call.key) not in context.executor.steps
     if task_id is None and may_wait and (run_at := _instant(call)) > time.time():
-        task = _new_task(call, brief, run_at, awaited=True)
+        task = _new_task(call, spec, run_at, awaited=True)
         step.detail.facts, step.detail.resumes_at = {"task_id": task.id}, iso_instant(run_at)
         step.detail.route = "run_subtask"
         _store(run, task, "scheduled")
         raise Suspended
     if task_id is None:
-        return await run_child(call, brief)
-    task = execution.services.journal.task(task_id)
+        return await run_child(call, spec)
+    task = context.services.journal.task(task_id)
     if task.status == "cancelled":
         raise StepFailed("stopped", f"The task “{task.title}” was cancelled before it started.")
     if task.run_at > time.time():
         raise Suspended
     _store(run, task, "running")
     try:
-        task.result = await run_child(call, brief)
+        task.result = await run_child(call, spec)
     except StepFailed as failure:
         task.result = failure.reason
         _store(run, task, "cancelled" if failure.status == "stopped" else "failed")
         raise
-    if execution.gate.finished(places.CHILD.under(call.key)):
+    if context.executor.finished(step_path.CHILD.under(call.key)):
         _store(run, task, "done")
     return f"{task.result}\n[It was scheduled for {iso_instant(task.run_at)}.]"
 
 
 def _schedules(run: Run) -> bool:
-    director = run.execution.gate.director
-    return director.live and director.schedules
+    interceptor = run.context.executor.interceptor
+    return interceptor.live and interceptor.schedules
 
 
-def _brief(call: Call) -> Brief:
+def _spec(call: Call) -> RunSpec:
     entry = find_sub_agent(call, call.arguments["target_agent"], None, "task")
-    return task_brief(call, entry, call.arguments["instruction"])
+    return task_spec(call, entry, call.arguments["instruction"])
 
 
 def _instant(call: Call) -> float:
@@ -99,18 +99,24 @@ def _instant(call: Call) -> float:
     return instant
 
 
-def _new_task(call: Call, brief: Brief, run_at: float, awaited: bool) -> Task:
-    run, tally = call.run, call.run.execution.tally
+def _new_task(call: Call, spec: RunSpec, run_at: float, awaited: bool) -> Task:
+    run, usage_tracker = call.run, call.run.context.usage_tracker
     assignment = Assignment(
-        brief.agent.id, brief.goal, brief.role, brief.inputs, tally.max_concurrency, tally.max_sub_agents, run.budgets
+        spec.agent.id,
+        spec.goal,
+        spec.role,
+        spec.inputs,
+        usage_tracker.max_concurrency,
+        usage_tracker.max_sub_agents,
+        run.budgets,
     )
     title = one_line(call.arguments["title"])
-    task = Task(new_id(), run.execution.chat.id, call.id, title, brief.agent.name, "scheduled", run_at, awaited)
+    task = Task(new_id(), run.context.chat.id, call.id, title, spec.agent.name, "scheduled", run_at, awaited)
     task.assignment = to_builtins(assignment)
     return task
 
 
 def _store(run: Run, task: Task, status: TaskStatus) -> None:
     task.status = status
-    run.execution.services.journal.put_task(task)
-    run.execution.services.on_task(task)
+    run.context.services.journal.put_task(task)
+    run.context.services.on_task(task)

@@ -2,55 +2,53 @@
 
 from typing import Any
 
-from studio.journal import places
-from studio.journal.closing import cut_off_notice, describe_effects, open_questions
-from studio.journal.history import as_text
-from studio.journal.records import Question, Step
-from studio.journal.summaries import one_line
-from studio.runtime.run import Brief, Run
-from studio.runtime.signals import StepFailed, Suspended
+from studio.core import step_path
+from studio.core.records import Question, Step
+from studio.core.summaries import as_text
+from studio.runtime.steps.signals import StepFailed, Suspended
 from studio.runtime.tools.tool import Call
+from studio.runtime.turn.state import Run, RunSpec
+from studio.store.finalize import cut_off_notice, describe_effects, open_questions
+from studio.util.wording import one_line
 
 _ENDINGS = {"stopped": "was stopped", "limited": "reached a limit", "timed_out": "timed out"}
 _SHOWN_RESULTS = 10
 
 
-async def run_child(call: Call, brief: Brief) -> str:
+async def run_child(call: Call, spec: RunSpec) -> str:
     """The child's answer, or its question where the caller answers those."""
-    run, execution = call.run, call.run.execution
-    key = places.CHILD.under(call.key)
-    call.step.detail.route, call.step.span.summary = brief.route, brief.agent.name
-    if key not in execution.gate.steps:
+    run, context = call.run, call.run.context
+    key = step_path.CHILD.under(call.key)
+    call.step.detail.route, call.step.span.summary = spec.route, spec.agent.name
+    if key not in context.executor.steps:
         count_sub_agent(run)
     try:
-        child = await execution.run_agent(execution, run, key, brief)
+        child = await context.run_agent(context, run, key, spec)
     except Suspended:
-        if questions := open_questions(execution.gate.subtree(key), key, asks=run.key):
+        if questions := open_questions(context.executor.subtree(key), key, asks=run.key):
             return "\n".join(map(_relayed, questions))
         raise
     if child.span.status != "done":
-        raise StepFailed(child.span.status, describe_ending(child, execution.gate.subtree(key)))
+        raise StepFailed(child.span.status, describe_ending(child, context.executor.subtree(key)))
     answer = as_text(child.output)
-    notice = cut_off_notice(execution.gate.subtree(key).values(), answer)
-    if brief.route != "delegate":
+    notice = cut_off_notice(context.executor.subtree(key).values(), answer)
+    if spec.route != "delegate":
         return answer + notice
-    call.step.detail.seen = f"{brief.agent.name} answered in your place. Its reply follows.{notice}"
+    call.step.detail.seen = f"{spec.agent.name} answered in your place. Its reply follows.{notice}"
     return answer
 
 
 def count_sub_agent(run: Run) -> None:
-    tally = run.execution.tally
-    if tally.sub_agents >= tally.max_sub_agents and run.execution.gate.director.live:
-        raise StepFailed(
-            "limited",
-            f"This turn has started its {tally.max_sub_agents:,} sub-agents (`max_sub_agents`). Finish without more.",
-        )
-    tally.sub_agents += 1
+    usage_tracker = run.context.usage_tracker
+    if usage_tracker.sub_agents >= usage_tracker.max_sub_agents and run.context.executor.interceptor.live:
+        started = f"{usage_tracker.max_sub_agents:,} sub-agents"
+        raise StepFailed("limited", f"This turn has started its {started} (`max_sub_agents`). Finish without more.")
+    usage_tracker.sub_agents += 1
 
 
 def gone(call: Call) -> StepFailed:
     """For a call that was waiting, and whose tool or sub-agent has since left the files."""
-    steps = call.run.execution.gate.subtree(call.key)
+    steps = call.run.context.executor.subtree(call.key)
     step = steps[call.key]
     name = f"The sub-agent “{step.span.summary}”" if step.detail.route else step.span.name
     lines = [f"{name} no longer exists, so its work cannot go on."]
@@ -62,7 +60,7 @@ def gone(call: Call) -> StepFailed:
 
 def describe_ending(child: Step, steps: dict[str, Step]) -> str:
     """Why a child has no answer, with its partial work."""
-    key = places.key_of(child.span.id)
+    key = step_path.key_of(child.span.id)
     reason = (child.detail.facts or {}).get("message") or child.detail.error
     lines = [f"{child.span.name} {_ENDINGS.get(child.span.status, 'failed')} and has no answer. {reason}"]
     if child.output:
@@ -80,24 +78,24 @@ def describe_ending(child: Step, steps: dict[str, Step]) -> str:
 
 async def answer_subagent(call: Call) -> Any:
     """Give a waiting child its answer, and drive it on under the call that started it."""
-    run, execution, step = call.run, call.run.execution, call.step
+    run, context, step = call.run, call.run.context, call.step
     key = f".{call.arguments['id']}"
-    asked = execution.gate.steps.get(key)
+    asked = context.executor.steps.get(key)
     is_resumed = step.detail.route is not None
     if asked is None or asked.detail.asks != run.key or not (is_resumed or asked.span.status == "waiting"):
-        ids = [_short_id(question) for question in open_questions(execution.gate.subtree(run.key), run.key, run.key)]
+        ids = [_short_id(question) for question in open_questions(context.executor.subtree(run.key), run.key, run.key)]
         raise StepFailed("failed", f"No such question is open. Open ones: {', '.join(ids) or 'none'}.")
-    origin = execution.gate.steps[places.origin_of(key, run.key)]
-    tool = call.toolbox.named(origin.span.name)
+    origin = context.executor.steps[step_path.origin_of(key, run.key)]
+    tool = call.toolset.named(origin.span.name)
     if tool is None:
         raise StepFailed("failed", f"{origin.span.summary} no longer exists.")
     step.detail.route, step.span.summary = "answer_subagent", origin.span.summary
     first = Call(
-        run, call.toolbox, tool, *places.call_at(origin.span.rank), "", origin.input, tool.checked(origin.input)
+        run, call.toolset, tool, *step_path.call_at(origin.span.rank), "", origin.input, tool.checked(origin.input)
     )
     first.step = origin
     async with run.lock(first.key):  # two of its questions may be answered in one reply
-        execution.answers[asked.span.id] = call.arguments["answer"]
+        context.answers[asked.span.id] = call.arguments["answer"]
         return await tool.work(first)
 
 
@@ -111,7 +109,7 @@ def _relayed(question: Question) -> str:
 
 def _short_id(question: Question) -> str:
     """Without the trace id, so that a replay or a fork shows the model the same text."""
-    return places.key_of(question.id)[1:]
+    return step_path.key_of(question.id)[1:]
 
 
 def given_goal(goal: str) -> str:

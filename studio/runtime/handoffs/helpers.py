@@ -10,39 +10,41 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from studio.project import roles
+from studio.agents import roles
 from studio.project.definitions import SpawnerDef
 from studio.runtime.handoffs.children import given_goal, run_child
-from studio.runtime.run import Brief
-from studio.runtime.signals import StepFailed
+from studio.runtime.steps.signals import StepFailed
 from studio.runtime.tools.tool import Call
+from studio.runtime.turn.state import RunSpec
 
 _WORKER = "You do one share of a larger job. Do exactly what you are given, and reply with the results alone."
 _SPAWNED = "You do one task for another agent. Reply with the result alone."
 _TOOL_HOOKS = ("pre_tool_call", "post_tool_call")
 
 
-def copy_brief(call: Call, goal: str, args: Mapping[str, Any] | None) -> Brief:
-    caller = call.run.brief
+def copy_spec(call: Call, goal: str, args: Mapping[str, Any] | None) -> RunSpec:
+    caller = call.run.spec
     inputs = caller.inputs.with_args(args, caller.agent)
     # With other inputs the caller's database and context may be the wrong ones, so `step_start` makes its own.
     kept = _TOOL_HOOKS if inputs.values == caller.inputs.values else (*_TOOL_HOOKS, "step_start")
     agent = replace(caller.agent, hooks={point: flow for point, flow in caller.agent.hooks.items() if point in kept})
-    return Brief(agent, given_goal(goal), roles.as_helper(caller.role), inputs, "task", helper=True, caps=caller.caps)
+    return RunSpec(
+        agent, given_goal(goal), roles.as_helper(caller.role), inputs, "task", helper=True, allowlists=caller.allowlists
+    )
 
 
-def helper_brief(
+def helper_spec(
     call: Call,
     goal: str,
     *,
     name: str,
     system_prompt: str,
-    caps: tuple[tuple[str, ...] | None, ...] = (),
+    allowlists: tuple[tuple[str, ...] | None, ...] = (),
     bare: bool = False,
     **settings: Any,
-) -> Brief:
+) -> RunSpec:
     """A `bare` one has no tools but reference search."""
-    caller = call.run.brief
+    caller = call.run.spec
     agent = replace(
         caller.agent,
         name=name,
@@ -56,9 +58,9 @@ def helper_brief(
     )
     if bare:
         agent = replace(agent, tools=(), mcp_interfaces=(), skills=(), sub_agents=(), widget=False)
-    limits = (*caller.caps, *(cap for cap in caps if cap is not None))
+    limits = (*caller.allowlists, *(cap for cap in allowlists if cap is not None))
     role = roles.as_helper(caller.role)
-    return Brief(agent, given_goal(goal), role, caller.inputs, call.tool.name, helper=True, caps=limits)
+    return RunSpec(agent, given_goal(goal), role, caller.inputs, call.tool.name, helper=True, allowlists=limits)
 
 
 async def spawn_worker(call: Call) -> str:
@@ -66,7 +68,7 @@ async def spawn_worker(call: Call) -> str:
     assert agent.workers
     cap, wanted = agent.workers.tools, call.arguments.get("tool_list")
     if wanted is not None:
-        listed = call.toolbox.listed
+        listed = call.toolset.listed
         allowed = [
             name
             for name, tool in listed.items()
@@ -74,36 +76,36 @@ async def spawn_worker(call: Call) -> str:
         ]
         # The others, such as sub-agents, are not the list's to give or withhold.
         if wrong := [
-            name for name in wanted if name not in allowed and (name in listed or name not in call.toolbox.tools)
+            name for name in wanted if name not in allowed and (name in listed or name not in call.toolset.tools)
         ]:
             valid = ", ".join(allowed) or "none"
             raise StepFailed("failed", f"A worker cannot have {', '.join(wrong)}. `tool_list` may name: {valid}.")
         wanted = tuple(escape(listed[name].name) for name in wanted if name in listed)
     settings = agent.settings
-    brief = helper_brief(
+    spec = helper_spec(
         call,
         call.arguments["input"],
         name="worker",
         system_prompt=agent.workers.prompt or _WORKER,
-        caps=(cap, wanted),
+        allowlists=(cap, wanted),
         llm_interface=settings.secondary_model or settings.llm_interface,
         thinking=settings.secondary_model_reasoning_effort or settings.thinking,
     )
-    return await run_child(call, brief)
+    return await run_child(call, spec)
 
 
 async def spawn(spawner: SpawnerDef, call: Call) -> str:
-    interfaces = call.run.execution.team.config.llm_interfaces
+    interfaces = call.run.context.team.config.llm_interfaces
     role = call.arguments.get("model_role")
     if role and role not in interfaces:
         raise StepFailed("failed", f"There is no model role “{role}”. Valid: {', '.join(interfaces) or 'none'}.")
-    brief = helper_brief(
+    spec = helper_spec(
         call,
         call.arguments["task"],
         name=spawner.name,
         system_prompt=call.arguments.get("system_prompt") or spawner.system_prompt or _SPAWNED,
-        caps=(spawner.tools,),
+        allowlists=(spawner.tools,),
         llm_interface=role or spawner.model_role or call.run.agent.settings.llm_interface,
         max_iterations=spawner.max_iterations,
     )
-    return await run_child(call, brief)
+    return await run_child(call, spec)

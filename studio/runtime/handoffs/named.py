@@ -3,58 +3,60 @@
 from collections.abc import Mapping
 from typing import Any
 
-from studio.journal import places
-from studio.project import roles
+from studio.agents import roles
+from studio.core import step_path
 from studio.project.definitions import SubAgentDef
 from studio.runtime.handoffs.children import given_goal, gone, run_child
-from studio.runtime.handoffs.helpers import copy_brief
-from studio.runtime.run import Brief
-from studio.runtime.signals import StepFailed
+from studio.runtime.handoffs.helpers import copy_spec
+from studio.runtime.steps.signals import StepFailed
 from studio.runtime.tools.tool import Call
+from studio.runtime.turn.state import RunSpec
 
 
 async def task(call: Call) -> str:
     arguments = call.arguments
     if name := arguments.get("agent"):
         entry = find_sub_agent(call, name, arguments.get("lu"), "task")
-        return await run_child(call, task_brief(call, entry, arguments["goal"], arguments.get("args")))
+        return await run_child(call, task_spec(call, entry, arguments["goal"], arguments.get("args")))
     if not call.run.agent.copies:
         raise StepFailed("failed", "Name the sub-agent in `agent`.")
-    return await run_child(call, copy_brief(call, arguments["goal"], arguments.get("args")))
+    return await run_child(call, copy_spec(call, arguments["goal"], arguments.get("args")))
 
 
 async def specialist(entry: SubAgentDef, call: Call) -> str:
-    return await run_child(call, task_brief(call, entry, call.arguments["input"]))
+    return await run_child(call, task_spec(call, entry, call.arguments["input"]))
 
 
 async def delegate(call: Call) -> str:
     run, arguments = call.run, call.arguments
-    team = run.execution.team
+    team = run.context.team
     child = team.agents[find_sub_agent(call, arguments["agent"], arguments.get("lu"), "delegate").agent_id]
-    inputs = run.brief.inputs.with_args(arguments.get("args"), run.agent).entering(child, team)
-    role = roles.as_delegate(child, run.brief.role)
-    brief = Brief(child, given_goal(arguments["goal"]), role, inputs, "delegate", run.brief.speaks, run.brief.asks)
-    return await run_child(call, brief)
+    inputs = run.spec.inputs.with_args(arguments.get("args"), run.agent).entering(child, team)
+    role = roles.as_delegate(child, run.spec.role)
+    spec = RunSpec(
+        child, given_goal(arguments["goal"]), role, inputs, "delegate", run.spec.streams_answer, run.spec.asks
+    )
+    return await run_child(call, spec)
 
 
-def task_brief(call: Call, entry: SubAgentDef, goal: str, args: Mapping[str, Any] | None = None) -> Brief:
+def task_spec(call: Call, entry: SubAgentDef, goal: str, args: Mapping[str, Any] | None = None) -> RunSpec:
     run = call.run
-    child = run.execution.team.agents[entry.agent_id]
-    inputs = run.brief.inputs.with_args(args, run.agent).entering(child, run.execution.team)
-    asks = run.key if run.agent.subagent_questions == "answer" else run.brief.asks
-    return Brief(
-        child, given_goal(goal), roles.as_task(child, run.agent, run.brief.role), inputs, call.tool.name, asks=asks
+    child = run.context.team.agents[entry.agent_id]
+    inputs = run.spec.inputs.with_args(args, run.agent).entering(child, run.context.team)
+    asks = run.key if run.agent.subagent_questions == "answer" else run.spec.asks
+    return RunSpec(
+        child, given_goal(goal), roles.as_task(child, run.agent, run.spec.role), inputs, call.tool.name, asks=asks
     )
 
 
 def find_sub_agent(call: Call, name: str, lu: str | None, route: str) -> SubAgentDef:
-    agent, agents = call.run.agent, call.run.execution.team.agents
+    agent, agents = call.run.agent, call.run.context.team.agents
     entries = [entry for entry in agent.sub_agents if entry.enabled and entry.name == name]
     if lu:
         entries = [entry for entry in entries if agents[entry.agent_id].product == lu]
     elif len(entries) > 1:
         entries = [entry for entry in entries if entry.lu is None] or entries
-    if not entries and places.CHILD.under(call.key) in call.run.execution.gate.steps:
+    if not entries and step_path.CHILD.under(call.key) in call.run.context.executor.steps:
         raise gone(call)
     if not entries:
         valid = [entry.name + (f" (lu: {entry.lu})" if entry.lu else "") for entry in roles.accepting(agent, route)]

@@ -1,1 +1,3 @@
 """What each tool does when it is called."""
+
+__all__ = ["tool"]

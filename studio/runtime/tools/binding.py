@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable
 
 from studio.project.definitions import ToolDef
-from studio.runtime.inputs import Inputs
-from studio.runtime.signals import RunEnded
+from studio.runtime.agent.inputs import Inputs
+from studio.runtime.steps.signals import RunEnded
 
 Bindings = dict[str, str]  # the input's name, by parameter
 

@@ -2,13 +2,13 @@
 
 from datetime import datetime
 
-from studio.journal.events import Widget, WidgetShown
-from studio.journal.summaries import counted, one_line
-from studio.project.offers import MAX_ROWS
+from studio.agents.built_in_tools import MAX_ROWS
+from studio.core.events import Widget, WidgetShown
 from studio.runtime.flows.threads import Job, any_lane
-from studio.runtime.signals import StepFailed
+from studio.runtime.steps.signals import StepFailed
 from studio.runtime.tools import references
 from studio.runtime.tools.tool import Call
+from studio.util.wording import counted, one_line
 
 
 async def query(call: Call) -> str:
@@ -19,7 +19,7 @@ async def query(call: Call) -> str:
     parameters = call.arguments.get("params", ())
     text, rows = await run.database.query(call.arguments["sql"], parameters, run.agent.settings.tool_timeout)
     call.step.span.summary = counted(rows, "row")
-    return run.execution.services.secrets.mask(text)
+    return run.context.services.secrets.mask(text)
 
 
 async def current_datetime(_: Call) -> str:
@@ -37,7 +37,7 @@ async def show_widget(call: Call) -> str:
     if fault := _fault_of(widget):
         raise StepFailed("failed", f"Nothing was shown, because {fault}.")
     call.step.span.summary = one_line(f"{widget.kind}: {widget.title}")
-    call.run.execution.emit(WidgetShown(call.id, widget))
+    call.run.context.emit(WidgetShown(call.id, widget))
     return "The user sees it now."
 
 

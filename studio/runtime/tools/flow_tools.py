@@ -3,21 +3,21 @@
 from functools import partial
 from typing import Any
 
-from studio.project.arguments import check, schema_of
+from studio.agents.arguments import check, schema_of
 from studio.project.definitions import FlowDef, ToolDef
-from studio.project.wire import inline_refs
 from studio.runtime.flows.calling import call_flow, load_flow
-from studio.runtime.run import Run
-from studio.runtime.signals import RunEnded, StepFailed
+from studio.runtime.steps.signals import RunEnded, StepFailed
 from studio.runtime.tools.binding import bindings_of
 from studio.runtime.tools.tool import Call, Tool
+from studio.runtime.turn.state import Run
+from studio.util.json_refs import inline_refs
 
 
 async def flow_tool(run: Run, name: str, flow: FlowDef, rules: tuple[ToolDef, ...]) -> Tool:
     opening = f"The flow {flow.name} cannot be offered as a tool: "
     try:
         loaded = await load_flow(run, flow)
-        bindings = bindings_of(name, [field.name for field in loaded.fields], rules, run.brief.inputs)
+        bindings = bindings_of(name, [field.name for field in loaded.fields], rules, run.spec.inputs)
         fields = [field for field in loaded.fields if field.name not in bindings]
         schema = inline_refs(schema_of(fields))
     except StepFailed as failure:
@@ -43,5 +43,5 @@ async def flow_tool(run: Run, name: str, flow: FlowDef, rules: tuple[ToolDef, ..
         flow=flow,
         bindings=bindings,
         defaults={name: value for name, value in loaded.defaults.items() if name not in bindings},
-        code=partial(run.execution.flows.digest, flow),
+        code=partial(run.context.flows.digest, flow),
     )

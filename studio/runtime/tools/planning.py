@@ -5,14 +5,14 @@ from typing import Any
 
 from msgspec import convert, to_builtins
 
-from studio.journal.events import Todo, TodosChanged
-from studio.journal.records import Question, Step
-from studio.journal.summaries import counted, one_line
-from studio.project.prompt import sub_agent_lines
+from studio.agents.prompt import sub_agent_lines
+from studio.core.events import Todo, TodosChanged
+from studio.core.records import Question, Step
 from studio.runtime.handoffs.children import run_child
-from studio.runtime.handoffs.helpers import helper_brief
+from studio.runtime.handoffs.helpers import helper_spec
 from studio.runtime.tools.questions import ask_approval, decision_of
 from studio.runtime.tools.tool import Call
+from studio.util.wording import counted, one_line
 
 PROCEDURES = "procedures"
 _PLANNER = (
@@ -25,8 +25,8 @@ _BULLETED = re.compile(r"^ {0,1}[-*]\s+(.+)", re.MULTILINE)
 
 async def enter_plan_mode(call: Call) -> dict[str, Any]:
     run = call.run
-    brief = helper_brief(call, call.arguments["goal"], name="planner", system_prompt=_planner_prompt(call), bare=True)
-    plan = await run_child(call, brief)
+    spec = helper_spec(call, call.arguments["goal"], name="planner", system_prompt=_planner_prompt(call), bare=True)
+    plan = await run_child(call, spec)
     if run.agent.planning and run.agent.planning.approve:
         place = call.place("review")
         question_id = place.under(run.step.span.id)
@@ -43,10 +43,10 @@ async def todo_write(call: Call) -> dict[str, Any]:
 
 
 async def todo_read(call: Call) -> dict[str, Any]:
-    execution = call.run.execution
-    journal = execution.services.journal
-    todos = _latest_todos(execution.gate.children(call.run.key))
-    for turn in reversed(journal.turns(execution.chat.id)[: execution.turn.number - 1]):
+    context = call.run.context
+    journal = context.services.journal
+    todos = _latest_todos(context.executor.children(call.run.key))
+    for turn in reversed(journal.turns(context.chat.id)[: context.turn.number - 1]):
         if todos is not None:
             break
         todos = _latest_todos(list(journal.steps(turn.id, max_depth=1).values()))
@@ -61,13 +61,13 @@ def _latest_todos(steps: list[Step]) -> Any:
 
 
 def _publish(call: Call, todos: list[Todo]) -> dict[str, Any]:
-    call.run.execution.emit(TodosChanged(todos))
+    call.run.context.emit(TodosChanged(todos))
     return {"todos": to_builtins(todos)}
 
 
 def _planner_prompt(call: Call) -> str:
     agent = call.run.agent
-    tools = [f"- {name}: {one_line(tool.description, 200)}" for name, tool in call.toolbox.listed.items()]
+    tools = [f"- {name}: {one_line(tool.description, 200)}" for name, tool in call.toolset.listed.items()]
     procedures = [
         f"### {document.title}\n{document.body.strip()}"
         for document in agent.references
@@ -76,7 +76,7 @@ def _planner_prompt(call: Call) -> str:
     sections = {
         "The agent's instructions": agent.system_prompt.strip(),
         "Its tools": "\n".join(tools),
-        "Its sub-agents": "\n".join(sub_agent_lines(agent, call.run.execution.team)),
+        "Its sub-agents": "\n".join(sub_agent_lines(agent, call.run.context.team)),
         "Procedures": "\n\n".join(procedures),
     }
     own = agent.planning.prompt if agent.planning else None

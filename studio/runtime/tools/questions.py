@@ -6,22 +6,22 @@ from typing import Any
 from msgspec import convert
 from msgspec.structs import replace
 
-from studio.journal.events import Asked
-from studio.journal.places import Place, origin_of
-from studio.journal.records import Answer, Decision, Detail, Question, Step
-from studio.journal.summaries import note_decision
-from studio.project.arguments import ArgumentError
+from studio.agents.arguments import ArgumentError
+from studio.core.events import Asked
+from studio.core.records import Answer, Decision, Detail, Question, Step
+from studio.core.step_path import PathSegment, origin_of
+from studio.core.summaries import note_decision
 from studio.runtime.flows.values import recordable
-from studio.runtime.run import Run
-from studio.runtime.signals import StepFailed, Suspended
+from studio.runtime.steps.signals import StepFailed, Suspended
 from studio.runtime.tools.tool import Call
+from studio.runtime.turn.state import Run
 
 MAX_ANSWERS = 3
 
 
 async def ask_user(call: Call) -> Any:
     run, step, arguments = call.run, call.step, call.arguments
-    asks = run.brief.asks
+    asks = run.spec.asks
     if asks is not None and _answers_given(run, call.key, asks) >= MAX_ANSWERS:
         raise StepFailed("limited", f"You have had your {MAX_ANSWERS} answers. Go on, and say what you still lack.")
     options = tuple(arguments.get("options", ()))
@@ -30,12 +30,12 @@ async def ask_user(call: Call) -> Any:
         step.span.id, "question", run.agent.name, arguments["question"], options, None, None, multi_select
     )
     step.detail.asks = asks
-    return recordable(_wait_for_answer(run, step, question), run.execution.services.secrets)
+    return recordable(_wait_for_answer(run, step, question), run.context.services.secrets)
 
 
 async def ask_approval(
     run: Run,
-    place: Place,
+    place: PathSegment,
     question: Question,
     arguments: dict[str, Any] | None = None,
     *,
@@ -52,7 +52,7 @@ async def ask_approval(
         answer: Answer
         if standing and step.detail.question is None:
             answer, step.span.kept = standing, True
-        elif run.execution.chat.unattended:
+        elif run.context.chat.unattended:
             answer = Decision("deny", "Nobody can be asked for approval here.")
         else:
             answer = _wait_for_answer(run, step, question)
@@ -63,17 +63,17 @@ async def ask_approval(
             try:
                 check(edited)
             except ArgumentError as error:
-                run.execution.refusal = f"{question.tool} still waits for approval. In the edited arguments, {error}."
+                run.context.refusal = f"{question.tool} still waits for approval. In the edited arguments, {error}."
                 raise Suspended from None
             answer = replace(answer, arguments=edited)
-        step.output = recordable(answer, run.execution.services.secrets)
+        step.output = recordable(answer, run.context.services.secrets)
         note_decision(step)
 
-    gate, key = run.execution.gate, place.under(run.key)
-    if step := gate.finished(key):
+    executor, key = run.context.executor, place.under(run.key)
+    if step := executor.finished(key):
         return step
     given = {"tool": question.tool, "arguments": arguments}
-    return await gate.perform(
+    return await executor.perform(
         run.begin(key, place.rank, "hook", "approval", given, detail(), question.tool or ""), work
     )
 
@@ -96,7 +96,7 @@ def _without_defaults(arguments: dict[str, Any], asked: Question | None) -> dict
 
 
 def _answers_given(run: Run, key: str, asks: str) -> int:
-    steps = run.execution.gate.subtree(origin_of(key, asks)).values()
+    steps = run.context.executor.subtree(origin_of(key, asks)).values()
     return sum(step.detail.asks == asks and step.span.status == "done" for step in steps)
 
 
@@ -104,8 +104,8 @@ def _wait_for_answer(run: Run, step: Step, question: Question) -> Answer:
     is_new = step.detail.question is None
     if is_new:
         step.detail.question = question
-    if (answer := run.execution.answers.pop(question.id, None)) is not None:
+    if (answer := run.context.answers.pop(question.id, None)) is not None:
         return answer
     if is_new and step.detail.asks is None:
-        run.execution.emit(Asked(question))
+        run.context.emit(Asked(question))
     raise Suspended

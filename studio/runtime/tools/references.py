@@ -6,8 +6,8 @@ import threading
 from collections.abc import Iterator
 from functools import lru_cache
 
-from studio.journal.database import SelfClosing
 from studio.project.definitions import ReferenceDef
+from studio.store.sqlite.database import SelfClosing
 
 MAX_PASSAGES = 5
 _PASSAGE_CHARS = 1200

@@ -2,11 +2,11 @@
 
 from functools import partial
 
+from studio.agents.prompt import skill_text
 from studio.project.definitions import SkillDef
-from studio.project.prompt import skill_text
-from studio.runtime.run import Run
-from studio.runtime.signals import RunEnded, StepFailed
+from studio.runtime.steps.signals import RunEnded, StepFailed
 from studio.runtime.tools.tool import Call
+from studio.runtime.turn.state import Run
 
 
 async def read_skill(call: Call) -> str:

@@ -12,9 +12,9 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from studio.project.offers import MAX_ROWS
+from studio.agents.built_in_tools import MAX_ROWS
 from studio.runtime.flows.threads import Job, Submit, any_lane
-from studio.runtime.signals import StepFailed
+from studio.runtime.steps.signals import StepFailed
 from studio.runtime.tools import sql_rows
 from studio.runtime.tools.sql_rows import MAX_ROW_BYTES, MAX_VALUE_BYTES, ROW_TOO_LARGE, as_csv
 

@@ -1,22 +1,20 @@
-"""A tool, and one call of it."""
+"""A tool, the set of tools that a run is offered, and one call of a tool."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
-from studio.journal import places
-from studio.journal.history import as_text
-from studio.journal.records import Step
-from studio.project.arguments import ArgumentError
+from studio.agents.arguments import ArgumentError
+from studio.agents.tool_names import wire_names
+from studio.core import step_path
+from studio.core.records import Step
+from studio.core.summaries import as_text
 from studio.project.definitions import FlowDef, ToolDef
-from studio.project.secrets import MASK
-from studio.runtime.run import Run
-from studio.runtime.signals import StepFailed
-
-if TYPE_CHECKING:
-    from studio.runtime.toolbox import Toolbox
+from studio.runtime.steps.signals import StepFailed
+from studio.runtime.turn.state import Run
+from studio.secrets.mask import MASK
 
 ToolWork = Callable[["Call"], Awaitable[Any]]
 # `flow` stands for MCP tools too: the author's code, which may have effects.
@@ -65,7 +63,7 @@ class Tool(Struct, frozen=True):
 @dataclass(eq=False, slots=True)
 class Call:
     run: Run
-    toolbox: "Toolbox"
+    toolset: "Toolset"
     tool: Tool
     iteration: int
     number: int
@@ -84,7 +82,7 @@ class Call:
 
     @property
     def id(self) -> str:
-        return self.run.execution.turn.id + self.key
+        return self.run.context.turn.id + self.key
 
     def prepare_effect(self) -> None:
         """Ready the step of a flow or an MCP call that is about to run."""
@@ -93,12 +91,33 @@ class Call:
 
     def refuse_masks(self) -> None:
         """Fail a call whose arguments hold a mask, which the tool would store or send as if it were the value."""
-        if name := self.run.execution.services.secrets.masked_argument(self.given):
+        if name := self.run.context.services.secrets.masked_argument(self.given):
             raise StepFailed(
                 "failed",
                 f"Nothing ran, because “{name}” holds {MASK}, which stands for a secret that was masked. Leave it out:"
                 " a tool reads keys from the environment.",
             )
 
-    def place(self, slot: places.Slot) -> places.Place:
-        return places.call(self.iteration, self.number, slot)
+    def place(self, slot: step_path.Slot) -> step_path.PathSegment:
+        return step_path.call(self.iteration, self.number, slot)
+
+
+class Toolset:
+    def __init__(self, listed: list[Tool], others: list[Tool], withheld: dict[str, str]) -> None:
+        unique: dict[str, Tool] = {}
+        for tool in [*listed, *others]:
+            unique.setdefault(tool.name, tool)
+        self._wire_names = wire_names(unique)
+        self.tools = {self._wire_names[name]: tool for name, tool in unique.items()}  # by the name that the model sees
+        self.listed = {self._wire_names[tool.name]: tool for tool in listed}  # built-ins, flows and MCP tools
+        self.withheld = withheld  # why a tool that the model may expect is not offered
+        self.wire: list[dict[str, Any]] = [
+            {
+                "type": "function",
+                "function": {"name": name, "description": tool.description, "parameters": tool.schema},
+            }
+            for name, tool in self.tools.items()
+        ]
+
+    def named(self, name: str) -> Tool | None:
+        return self.tools.get(self._wire_names.get(name, ""))

@@ -7,7 +7,7 @@ from PySide6.QtCore import QEvent, QObject, QPoint, Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QTextCursor
 from PySide6.QtWidgets import QWidget
 
-from studio.project.problems import line_starts
+from studio.analysis.workspace.workspace import Workspace
 from studio.ui.assistant.suggestions import Suggestions
 from studio.ui.editor.navigator import Navigator
 from studio.ui.editor.quick_fixes import QuickFixes
@@ -18,10 +18,10 @@ from studio.ui.problems.panel import ProblemList
 from studio.ui.services.actions import Action, Actions
 from studio.ui.widgets import plain_tooltip, popup_menu, quoted_names
 from studio.ui.widgets.positions import line_and_column, qt_length
-from studio.workspace.workspace import Workspace
+from studio.util.positions import line_starts
 
 if TYPE_CHECKING:
-    from studio.assist.searching import Location
+    from studio.analysis.ide.text_search import Location
     from studio.project.snapshot import Project
 
 _PAUSE_MS = 60
@@ -87,8 +87,8 @@ class Assistant(QObject):
 
     def subject_at_cursor(self, focus: QWidget | None, subject_at: Callable[[str], Subject | None]) -> Subject | None:
         """What is named at the cursor, if the source has the focus. `subject_at` says what a file defines."""
-        from studio.assist.cursor import word_at
-        from studio.assist.navigation import defined_at, used_at
+        from studio.analysis.ide.cursor import word_at
+        from studio.analysis.ide.navigation import defined_at, used_at
 
         editor = self._editor
         if editor is None or editor is not focus:
@@ -164,7 +164,7 @@ class Assistant(QObject):
 
     def _complete(self, asked: bool = True) -> None:
         """Unasked, it keeps out of the way: Enter takes only what begins with the letters typed."""
-        from studio.assist.completion import complete
+        from studio.analysis.ide.completion import complete
 
         if (editor := self._editor) is None:
             return
@@ -181,7 +181,7 @@ class Assistant(QObject):
                 editor.say(plain_tooltip("Nothing to suggest here."))
 
     def _help_at(self, cursor: QTextCursor) -> str:
-        from studio.assist.navigation import hover
+        from studio.analysis.ide.navigation import hover
 
         found = self._editor and hover(*self._place(cursor))
         return f"<b>{plain_tooltip(found.title)}</b>{plain_tooltip(quoted_names(found.text))}" if found else ""
@@ -191,12 +191,12 @@ class Assistant(QObject):
             editor.say(editor.help_at(editor.textCursor()) or plain_tooltip("No help for this."))
 
     def _definition(self, cursor: QTextCursor) -> "Location | None":
-        from studio.assist.navigation import definition
+        from studio.analysis.ide.navigation import definition
 
         return definition(*self._place(cursor))
 
     def _follow_mouse(self, event: QMouseEvent) -> None:
-        from studio.assist.cursor import word_at
+        from studio.analysis.ide.cursor import word_at
 
         if (editor := self._editor) is None:
             return
@@ -220,7 +220,7 @@ class Assistant(QObject):
             editor.say(plain_tooltip("Nothing here has a definition in the project."))
 
     def _find_references(self) -> None:
-        from studio.assist.navigation import references
+        from studio.analysis.ide.navigation import references
 
         if editor := self._editor:
             found = references(*self._place(editor.textCursor()))

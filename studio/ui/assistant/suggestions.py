@@ -12,7 +12,7 @@ from studio.ui.widgets.positions import qt_length
 from studio.ui.widgets.rows import Row, RowList
 
 if TYPE_CHECKING:
-    from studio.assist.completion import Completions
+    from studio.analysis.ide.completion import Completions
 
 _WIDTH, _VISIBLE_ROWS, _MOST_ROWS, _MOST_HELP = 380, 8, 200, 280
 _ICONS = {"key": ("command", "accent"), "value": ("dot", "warning"), "name": ("reference", "tool")}

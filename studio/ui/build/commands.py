@@ -5,7 +5,7 @@ from pathlib import Path
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
-from studio.journal.messages import Build
+from studio.protocol.messages import Build
 from studio.ui.client.preflight import Preflight
 from studio.ui.services.actions import Action, Actions
 

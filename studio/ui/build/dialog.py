@@ -9,9 +9,8 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QWidget
 
 from studio.errors import StudioError
-from studio.journal.case_results import CaseResult
-from studio.journal.messages import Advanced, Build, BuildRefused, BuildWritten
-from studio.journal.summaries import counted
+from studio.protocol.eval_results import CaseResult
+from studio.protocol.messages import Advanced, Build, BuildRefused, BuildWritten
 from studio.ui.client.job_dialog import JobDialog, Mode, PathField
 from studio.ui.client.preflight import Preflight
 from studio.ui.services.actions import Actions
@@ -19,6 +18,7 @@ from studio.ui.tests.details import STYLES
 from studio.ui.widgets import Button, choose, quoted_names
 from studio.ui.widgets.reports import Entry
 from studio.ui.widgets.styles import joined
+from studio.util.wording import counted
 
 
 class BuildDialog(JobDialog):

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 
 from PySide6.QtCore import QObject, QTimer
 
-from studio.journal.records import Span
+from studio.analysis.workspace.workspace import Workspace
+from studio.core.records import Span
 from studio.project.definitions import AgentDef
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import TurnState
-from studio.workspace.workspace import Workspace
 
 Actor = tuple[str, str]  # an agent's id, and the name of its worker or spawner, or ""
 _BATCH_MS = 60

@@ -6,9 +6,9 @@ from functools import partial
 from PySide6.QtCore import QObject, QPoint
 from PySide6.QtWidgets import QWidget
 
-from studio.edits import structure
-from studio.edits.changes import Change
-from studio.journal.summaries import one_line
+from studio.analysis.edits import structure
+from studio.analysis.edits.changes import Change
+from studio.analysis.workspace.workspace import Workspace
 from studio.project.definitions import Invoke, SubAgentDef
 from studio.ui.canvas.cards import Card
 from studio.ui.canvas.painting import card_area
@@ -20,7 +20,7 @@ from studio.ui.form.sub_agents import AS_TOOL, ROUTES, ask_for_link, restructure
 from studio.ui.services.actions import Action
 from studio.ui.services.docks import Docks
 from studio.ui.widgets import plain_title, popup_menu, quoted_names
-from studio.workspace.workspace import Workspace
+from studio.util.wording import one_line
 
 _ROUTE_MENU = "Project/Route"
 _MOST_PROBLEMS = 3

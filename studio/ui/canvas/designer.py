@@ -3,7 +3,8 @@
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QResizeEvent
 
-from studio.project.sources import ConfigSource
+from studio.analysis.workspace.workspace import Workspace
+from studio.project.loading.sources import ConfigSource
 from studio.ui.canvas.activity import Activity
 from studio.ui.canvas.view import Canvas
 from studio.ui.client.runs import Runs
@@ -12,7 +13,6 @@ from studio.ui.explorer.outline import root_of
 from studio.ui.form.panel import Form
 from studio.ui.form.sheet import FormServices
 from studio.ui.widgets import STRETCH, Frame, column, row, splitter
-from studio.workspace.workspace import Workspace
 
 _FORM_WIDTHS = 290, 400
 

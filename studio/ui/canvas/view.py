@@ -16,12 +16,12 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QApplication, QToolTip
 
+from studio.analysis.workspace.workspace import Workspace
 from studio.ui.canvas.cards import ROW, Card, Tree
 from studio.ui.canvas.painting import Highlights, TreePainter, add_area, card_area, fix_area, fold_area
 from studio.ui.canvas.surface import MARGIN, ZOOM_STEP, Surface
 from studio.ui.explorer.outline import root_of
 from studio.ui.widgets import plain_tooltip, quoted_names
-from studio.workspace.workspace import Workspace
 
 _Key, _Cursor = Qt.Key, Qt.CursorShape
 _ARROWS = {_Key.Key_Left: (-1, 0), _Key.Key_Right: (1, 0), _Key.Key_Up: (0, -1), _Key.Key_Down: (0, 1)}

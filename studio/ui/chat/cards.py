@@ -7,10 +7,9 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QWidget
 
-from studio.journal import places
-from studio.journal.events import Todo
-from studio.journal.records import OPEN, Span
-from studio.journal.summaries import one_line
+from studio.core import step_path
+from studio.core.events import Todo
+from studio.core.records import OPEN, Span
 from studio.ui.client.turns import TurnState
 from studio.ui.widgets import (
     STRETCH,
@@ -27,6 +26,7 @@ from studio.ui.widgets import (
 )
 from studio.ui.widgets.styles import STATUS, elapsed, joined, span_icon
 from studio.ui.widgets.values import FittedText, WholeText
+from studio.util.wording import one_line
 
 _BUBBLE_CHARS = 4000
 _SHOWN_TODOS = 7
@@ -134,7 +134,7 @@ class CallCard(Frame):
         child = state.child_run(call)
         shown = child if child and (call.status == "done" or child.status != "done") else call
         if shown.status == "running":
-            shown = next((span for span in state.paused() if places.is_within(span.id, call.id)), shown)
+            shown = next((span for span in state.paused() if step_path.is_within(span.id, call.id)), shown)
         style = STATUS[shown.status]
         marks = ["edited" * (call.edited or bool(child and child.edited)), "kept" * (child or call).kept]
         self._target = (child or call).id

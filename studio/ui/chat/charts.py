@@ -7,7 +7,7 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPaintEvent, QPen
 from PySide6.QtWidgets import QStackedWidget, QTableView, QWidget
 
-from studio.journal.events import Widget
+from studio.core.events import Widget
 from studio.ui.theme import theme
 from studio.ui.widgets import Button, Frame, Label, column, row
 from studio.ui.widgets.rows import Index, plain_table

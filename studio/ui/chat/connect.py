@@ -8,18 +8,18 @@ from typing import NamedTuple
 from PySide6.QtCore import QUrl
 from PySide6.QtWidgets import QComboBox, QLineEdit, QWidget
 
-from studio.edits.connect import connect_model, is_same_host, left_behind
-from studio.edits.disconnect import disconnect_model
+from studio.analysis.edits.connect import connect_model, disconnect_model, is_same_host, left_behind
+from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
-from studio.journal.messages import Probe, Reply
-from studio.journal.summaries import one_line
-from studio.project import home, model_names
+from studio.project import model_suggestions
 from studio.project.definitions import LlmInterface
-from studio.project.secrets import check_key, store_key
+from studio.protocol.messages import Probe, Reply
+from studio.secrets.keys import check_key, store_key
 from studio.ui.client.runs import Runs
 from studio.ui.widgets import Button, Dialog, Label, quoted_names, restyle
 from studio.ui.widgets.markdown import is_web_link
-from studio.workspace.workspace import Workspace
+from studio.util import user_state
+from studio.util.wording import one_line
 
 
 class Provider(NamedTuple):
@@ -31,11 +31,11 @@ class Provider(NamedTuple):
 _USUAL_ADDRESS = "http://127.0.0.1:11434/v1"
 SERVER = Provider("A local server or gateway (Ollama, LM Studio, vLLM, llama.cpp)", "openai/")
 PROVIDERS = (
-    Provider("Anthropic", "anthropic/", tuple(model_names.CLAUDE.values())),
-    Provider("OpenAI", "openai/", model_names.GPT),
-    Provider("Google Gemini", "gemini/", model_names.GEMINI),
-    Provider("Mistral", "mistral/", model_names.MISTRAL),
-    Provider("Groq", "groq/", model_names.GROQ),
+    Provider("Anthropic", "anthropic/", tuple(model_suggestions.CLAUDE.values())),
+    Provider("OpenAI", "openai/", model_suggestions.GPT),
+    Provider("Google Gemini", "gemini/", model_suggestions.GEMINI),
+    Provider("Mistral", "mistral/", model_suggestions.MISTRAL),
+    Provider("Groq", "groq/", model_suggestions.GROQ),
     Provider("OpenRouter", "openrouter/"),
     SERVER,
     Provider("Another provider that litellm knows", ""),
@@ -195,7 +195,7 @@ class ConnectDialog(Dialog):
             choice.api_base = address
         same_host = is_same_host(present.model, present.api_base, self._interface(choice))
         # A project that is not trusted does not get to say which of the user's keys goes to its address.
-        if same_host and not choice.key and home.is_trusted(self._workspace.root):
+        if same_host and not choice.key and user_state.is_trusted(self._workspace.root):
             choice.api_key_env = present.api_key_env
         return choice
 

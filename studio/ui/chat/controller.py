@@ -6,9 +6,9 @@ from functools import partial
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
-from studio.checks import blocking
-from studio.journal.records import OPEN
-from studio.journal.summaries import one_line
+from studio.analysis.diagnostics import blocking
+from studio.analysis.workspace.workspace import Workspace
+from studio.core.records import OPEN
 from studio.project.definitions import AgentDef, LlmInterface
 from studio.ui.chat.banner import Banner
 from studio.ui.chat.connect import ConnectDialog
@@ -20,7 +20,7 @@ from studio.ui.client.turns import TurnState
 from studio.ui.services.actions import Action, Actions
 from studio.ui.services.docks import Docks
 from studio.ui.widgets import Button
-from studio.workspace.workspace import Workspace
+from studio.util.wording import one_line
 
 CONNECT = "Connect a model…"
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from PySide6.QtWidgets import QMenu
 
-from studio.journal.records import OPEN, Chat
-from studio.journal.summaries import one_line
+from studio.core.records import OPEN, Chat
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import agent_name
 from studio.ui.widgets import plain_title
 from studio.ui.widgets.styles import joined, moment
+from studio.util.wording import one_line
 
 LISTED_CHATS = 20
 

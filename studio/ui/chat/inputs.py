@@ -5,10 +5,10 @@ from typing import Any
 
 from PySide6.QtWidgets import QLineEdit, QWidget
 
-from studio.journal.history import as_text
-from studio.journal.sharing.secret_inputs import is_secret_name
+from studio.core.summaries import as_text
 from studio.project.definitions import AgentDef, InputDef, Team
 from studio.project.uses import agents_reached
+from studio.traces.export.secret_inputs import is_secret_name
 from studio.ui.client.secret_inputs import is_secret, renewals
 from studio.ui.widgets import Dialog, Label
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
+from studio.core.events import Asked, Posted
+from studio.core.records import Question, Turn
 from studio.errors import StudioError
-from studio.journal.closing import CLOSED, CRASHED
-from studio.journal.events import Asked, Posted
-from studio.journal.records import Question, Turn
-from studio.journal.summaries import counted, one_line
+from studio.store.finalize import CLOSED, CRASHED
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import questions_in
 from studio.ui.widgets import Button, ElidedLabel, Frame, IconLabel, column, plain_tooltip, row
+from studio.util.wording import counted, one_line
 
 _ENDINGS = {"failed": "failed", "stopped": "was cancelled"}
 _PROGRAM_ENDS = (CRASHED, CLOSED)
@@ -84,10 +84,16 @@ class Notifications(QWidget):
         self._show()
 
     def _note(self, chat_id: str, notification: Asked | Posted) -> None:
-        if chat_id != self._open_id:
-            self._notifications.pop(chat_id, None)
-            self._notifications[chat_id] = notification
-            self._show()
+        if chat_id == self._open_id:
+            return
+        earlier = self._notifications.pop(chat_id, None)
+        self._notifications[chat_id] = notification
+        # The worker posts a crashed task if it finds it before the window's own recovery does.
+        if isinstance(notification, Posted) and _blames_program(notification.turn.error):
+            others = earlier.turns if isinstance(earlier, _CutOff) else []
+            turns = {turn.id: turn for turn in [*others, notification.turn]}
+            self._notifications[chat_id] = _CutOff(list(turns.values()))
+        self._show()
 
     def _dismiss(self) -> None:
         self._notifications.popitem()

@@ -8,13 +8,12 @@ from typing import Any
 from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtWidgets import QMenu, QScrollArea, QStackedWidget, QTabBar, QWidget
 
+from studio.core.records import CODE_PREFIX, OPEN, Answer, means_yes
+from studio.core.summaries import as_text
 from studio.errors import StudioError
-from studio.journal.history import as_text
-from studio.journal.messages import Send
-from studio.journal.records import CODE_PREFIX, OPEN, Answer, means_yes
-from studio.journal.summaries import one_line
 from studio.project.definitions import AgentDef, Team
-from studio.project.script import Starter, starters
+from studio.project.model_script import Starter, starters
+from studio.protocol.messages import Send
 from studio.ui.chat.composer import Composer
 from studio.ui.chat.history_menu import list_chats
 from studio.ui.chat.inputs import InputsDialog, OpenChatInputsDialog, inputs_of
@@ -39,6 +38,7 @@ from studio.ui.widgets import (
     row,
     scrolling,
 )
+from studio.util.wording import one_line
 
 _NO_AGENT = ("No agent to chat with", "Choose New Agent… in the Project menu.")
 _IN_CODE = ("Your program runs these agents", "Open one of its chats from Runs to read it here.")

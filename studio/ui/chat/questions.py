@@ -4,11 +4,10 @@ from collections.abc import Callable
 
 from PySide6.QtWidgets import QCheckBox, QLayout, QLineEdit, QPlainTextEdit, QPushButton, QSizePolicy, QWidget
 
+from studio.core.records import Answer, Decision, Question
+from studio.core.summaries import as_text
 from studio.errors import StudioError
-from studio.journal.debugging import read_arguments
-from studio.journal.history import as_text
-from studio.journal.records import Answer, Decision, Question
-from studio.journal.summaries import one_line
+from studio.traces.debugging import read_arguments
 from studio.ui.client.turns import PLAN_TOOL
 from studio.ui.theme import theme
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, IconLabel, Label, column, plain_title, row
@@ -16,6 +15,7 @@ from studio.ui.widgets.highlight import Highlighter
 from studio.ui.widgets.markdown import MarkdownView
 from studio.ui.widgets.positions import document_text
 from studio.ui.widgets.values import ValueBox, whole_text
+from studio.util.wording import one_line
 
 
 def answer_text(answer: object) -> str:

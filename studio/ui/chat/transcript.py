@@ -6,8 +6,8 @@ from msgspec import Struct, ValidationError, convert
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QScrollArea, QWidget
 
-from studio.journal.events import Todo
-from studio.journal.records import Question, Turn
+from studio.core.events import Todo
+from studio.core.records import Question, Turn
 from studio.ui.chat.cards import Notice, Stack, TodoList
 from studio.ui.chat.questions import ApprovalCard, AskingCard, QuestionCard
 from studio.ui.chat.turn_view import Links, TurnView

@@ -9,13 +9,13 @@ from typing import Any
 from msgspec import ValidationError, convert
 from PySide6.QtWidgets import QWidget
 
-from studio.journal import places
-from studio.journal.closing import CLOSED
-from studio.journal.events import Widget
-from studio.journal.records import CUT_OFF_REASONS, Question, Span, Turn
-from studio.journal.summaries import counted, of_value, one_line
-from studio.journal.timing import QUESTIONS
-from studio.journal.usage import format_cost, format_duration, format_tokens
+from studio.core import step_path
+from studio.core.events import Widget
+from studio.core.records import CUT_OFF_REASONS, Question, Span, Turn
+from studio.core.summaries import of_value
+from studio.core.usage import format_cost, format_duration, format_tokens
+from studio.store.finalize import CLOSED
+from studio.traces.timing import QUESTIONS
 from studio.ui.chat.cards import Bubble, CallCard, Footer, Notice, Stack
 from studio.ui.chat.charts import WidgetCard
 from studio.ui.chat.questions import answer_text
@@ -25,6 +25,7 @@ from studio.ui.theme import theme
 from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, IconLabel, Label, column, row
 from studio.ui.widgets.markdown import MarkdownView
 from studio.ui.widgets.styles import STATUS, elapsed, joined, moment
+from studio.util.wording import counted, one_line
 
 SHOWN_CALLS = 6
 MORE_CALLS = 30
@@ -168,7 +169,7 @@ class TurnView(QWidget):
         return joined(_ending(turn), took, *spent)
 
     def _waits_for(self) -> str:
-        details = [step.detail for key, step in self.state.waiting_steps().items() if places.runs_with(key, "")]
+        details = [step.detail for key, step in self.state.waiting_steps().items() if step_path.runs_with(key, "")]
         times = [datetime.fromisoformat(detail.resumes_at).timestamp() for detail in details if detail.resumes_at]
         if times and not any(detail.question for detail in details):
             return f"Goes on {moment(min(times))}"

@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
 
 from studio.errors import StudioError
-from studio.journal import messages
+from studio.protocol import messages
 from studio.ui.client.jobs import Cancelled, Job, JobFailed, Progress
 from studio.ui.widgets import STRETCH, Button, Dialog, ElidedLabel, Label, column, quoted_names, restyle, row
 from studio.ui.widgets.reports import Entries, Entry

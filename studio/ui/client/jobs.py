@@ -11,8 +11,8 @@ from typing import Any
 from PySide6.QtWidgets import QProgressBar
 
 from studio.errors import StudioError
-from studio.journal import messages
-from studio.journal.messages import Advanced, Reply
+from studio.protocol import messages
+from studio.protocol.messages import Advanced, Reply
 from studio.ui.client.link import WorkerLink
 
 GRACE_SECONDS = 2.0  # for a cancelled job to tidy up

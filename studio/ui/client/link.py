@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec import DecodeError, json
 from PySide6.QtCore import QObject, QProcess, QTimer, Signal
 
-from studio.journal.messages import Advanced, Call, Command, Happened, Ping, Reply, Report
+from studio.protocol.messages import Advanced, Call, Command, Happened, Ping, Reply, Report
 
 PING_MS = 1000
 SILENT_PINGS = 8  # so many without a word, and the worker counts as stuck
@@ -76,7 +76,7 @@ class WorkerLink(QObject):
         if sys.platform != "win32":
             process.setUnixProcessParameters(QProcess.UnixProcessFlag.CreateNewSession)
         # -P keeps the working folder off the import path: it may be a project that is not trusted.
-        process.start(sys.executable, ["-P", "-m", "studio.hosts.worker", str(self._root)])
+        process.start(sys.executable, ["-P", "-m", "studio.worker.main", str(self._root)])
         self._group = process.processId()
         self._heartbeat.start()
         return process

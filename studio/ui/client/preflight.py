@@ -3,10 +3,10 @@
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
-from studio.project import home
+from studio.analysis.workspace.workspace import Workspace
 from studio.ui.client.runs import Runs
 from studio.ui.widgets import choose
-from studio.workspace.workspace import Workspace
+from studio.util import user_state
 
 
 class Preflight(QObject):
@@ -29,18 +29,18 @@ class Preflight(QObject):
 
     async def ask_for_trust(self) -> bool:
         root = self._workspace.root
-        if not home.is_trusted(root):
+        if not user_state.is_trusted(root):
             text = (
                 f"Running {root.name} runs its Python flows and starts its MCP servers on this computer, with your"
                 f" rights and your keys. Trust it only if you know where it came from.\n\n{root}"
             )
             if not await choose(self._parent, "Trust this project?", text, "Trust and Run"):
                 return False
-            home.trust_project(root)
+            user_state.trust_project(root)
         self.start_tasks_if_trusted()
         return True
 
     def start_tasks_if_trusted(self) -> None:
-        if home.is_trusted(self._workspace.root):
+        if user_state.is_trusted(self._workspace.root):
             self.trusted.emit()
             self._runs.allow_tasks()

@@ -14,14 +14,15 @@ from weakref import WeakValueDictionary
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
+from studio.core import events
+from studio.core.records import OPEN, Answer, Span, Turn
 from studio.errors import StudioError
-from studio.journal import events, messages
-from studio.journal.closing import as_it_stands, recover
-from studio.journal.debugging import Breakpoint
-from studio.journal.messages import Command, Happened, Reply, Rerun, Send
-from studio.journal.read_only import ReadOnlyJournal
-from studio.journal.reading.clerk import Clerk
-from studio.journal.records import OPEN, Answer, Span, Turn
+from studio.protocol import messages
+from studio.protocol.messages import Command, Happened, Reply, Rerun, Send
+from studio.store.finalize import as_it_stands, recover
+from studio.store.read_only import ReadOnlyJournal
+from studio.traces.debugging import Breakpoint
+from studio.traces.query_worker import QueryWorker
 from studio.ui.client.link import OnReply, WorkerLink
 from studio.ui.client.turns import TurnState, background_run_of
 
@@ -232,11 +233,11 @@ class Runs(QObject):
 
     async def _recover(self) -> None:
         """Close what dead processes left open. The worker cannot do it, since it may be what died or hangs."""
-        clerk = Clerk(self._root)
+        query_worker = QueryWorker(self._root)
         try:
-            await clerk.ask(recover)
+            await query_worker.ask(recover)
         finally:
-            await clerk.close()
+            await query_worker.close()
 
     async def _recover_and_reload(self, quietly: bool) -> None:
         self._recover_again = True

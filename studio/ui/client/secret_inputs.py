@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from studio.journal.sharing.masking import MASK
-from studio.journal.sharing.secret_inputs import is_secret_name, secret_values
+from studio.secrets.mask import MASK
+from studio.traces.export.secret_inputs import is_secret_name, secret_values
 
 
 def is_secret(name: str, value: Any) -> bool:

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 
-from studio.journal import places
-from studio.journal.closing import open_questions
-from studio.journal.events import Paused
-from studio.journal.reading.finding import run_of
-from studio.journal.records import CODE_PREFIX, OPEN, Question, Span, Step, Turn
-from studio.journal.store import Journal
-from studio.journal.timing import QUESTIONS
-from studio.journal.tree import SpanTree
-from studio.journal.usage import NO_USAGE
+from studio.core import step_path
+from studio.core.events import Paused
+from studio.core.records import CODE_PREFIX, OPEN, Question, Span, Step, Turn
+from studio.core.usage import NO_USAGE
+from studio.store.finalize import open_questions
+from studio.store.journal import Journal
+from studio.traces.search import run_of
+from studio.traces.timing import QUESTIONS
+from studio.traces.tree import SpanTree
 
 PLAN_TOOL = "enter_plan_mode"
 TODO_LISTS = ("todo_write", PLAN_TOOL)
 WIDGETS = ("show_widget",)
 _NOTABLE = frozenset((*QUESTIONS, *TODO_LISTS, *WIDGETS))
-_BACKGROUND = f".{places.BACKGROUND_CHILD.segment}"
+_BACKGROUND = f".{step_path.BACKGROUND_CHILD.segment}"
 
 
 class TurnState:
@@ -100,7 +100,7 @@ class TurnState:
 
     def runs_open_below(self, run: Span) -> list[Span]:
         """The innermost runs that the run is waiting for."""
-        runs = [span for span in self.open.values() if span.kind == "agent" and places.runs_with(span.id, run.id)]
+        runs = [span for span in self.open.values() if span.kind == "agent" and step_path.runs_with(span.id, run.id)]
         callers = {span.id.rsplit(".", 2)[0] for span in runs}
         return [span for span in runs if span.id not in callers and span.id != run.id]
 
@@ -119,7 +119,7 @@ class TurnState:
 
     def waiting_steps(self) -> dict[str, Step]:
         spans = [span for span in self.open.values() if span.status == "waiting" and span.kind != "agent"]
-        return {places.key_of(span.id): step for span in spans if (step := self.journal.step(span.id))}
+        return {step_path.key_of(span.id): step for span in spans if (step := self.journal.step(span.id))}
 
 
 def agent_name(agent_id: str) -> str:

@@ -10,12 +10,12 @@ from msgspec import DecodeError, json
 from msgspec.structs import replace
 from PySide6.QtCore import QObject, Signal
 
-from studio.journal.debugging import Breakpoint, When
-from studio.journal.records import Span
-from studio.project import home
+from studio.core.records import Span
 from studio.project.definitions import AgentDef, Team
-from studio.project.text import save_bytes
+from studio.traces.debugging import Breakpoint, When
 from studio.ui.client.turns import TurnState
+from studio.util import user_state
+from studio.util.text_files import save_bytes
 
 ANY_ERROR, ANY_MODEL_CALL = Breakpoint("error"), Breakpoint("model")
 
@@ -26,7 +26,7 @@ class Breakpoints(QObject):
     def __init__(self, root: Path, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self.all: list[Breakpoint] = []
-        self._file = home.data_folder() / "breakpoints" / f"{sha256(fsencode(root)).hexdigest()[:24]}.json"
+        self._file = user_state.data_folder() / "breakpoints" / f"{sha256(fsencode(root)).hexdigest()[:24]}.json"
         with suppress(OSError, DecodeError):
             self.all = json.decode(self._file.read_bytes(), type=list[Breakpoint])
 

@@ -5,8 +5,8 @@ from typing import Literal
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QComboBox, QWidget
 
-from studio.journal.debugging import Breakpoint, When
 from studio.project.definitions import Team
+from studio.traces.debugging import Breakpoint, When
 from studio.ui.debug.breakpoints import Breakpoints, describe
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import Button, Dialog, Frame, Label, column, row

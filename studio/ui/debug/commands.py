@@ -7,12 +7,12 @@ from typing import Literal
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QMenu, QWidget
 
+from studio.agents import built_in_tools
+from studio.analysis.workspace.workspace import Workspace
+from studio.core.records import Span, Step
 from studio.errors import StudioError
-from studio.journal.debugging import Breakpoint
-from studio.journal.records import Span, Step
-from studio.journal.summaries import one_line
-from studio.project import offers
 from studio.project.definitions import AgentDef
+from studio.traces.debugging import Breakpoint
 from studio.ui.chat.panel import ChatPanel
 from studio.ui.client.preflight import Preflight
 from studio.ui.client.runs import Runs
@@ -30,7 +30,7 @@ from studio.ui.services.actions import Action, Actions
 from studio.ui.services.docks import Docks
 from studio.ui.trace.panel import TracePanel
 from studio.ui.widgets import STRETCH, Button, Frame, plain_tooltip, row
-from studio.workspace.workspace import Workspace
+from studio.util.wording import one_line
 
 
 class DebugCommands(QObject):
@@ -206,7 +206,7 @@ class DebugCommands(QObject):
             return False
         agent = team.agents.get(state.agent_id_of(span) or "")
         return span.kind == "agent" or bool(
-            agent and any(one.name == span.name for one in offers.hand_offs(agent, team))
+            agent and any(one.name == span.name for one in built_in_tools.hand_offs(agent, team))
         )
 
     def _toggle_step(self) -> None:

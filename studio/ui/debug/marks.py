@@ -8,18 +8,18 @@ from weakref import WeakSet
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QToolTip
 
-from studio.journal.debugging import Breakpoint
-from studio.project.problems import line_and_column
+from studio.analysis.workspace.workspace import Workspace
+from studio.project.loading.sources import AgentSource
 from studio.project.snapshot import Project
-from studio.project.sources import AgentSource
-from studio.project.yaml_tree import Document, Mapping, Scalar, Sequence, follow
+from studio.project.yaml.tree import Document, Mapping, Scalar, Sequence, follow
+from studio.traces.debugging import Breakpoint
 from studio.ui.debug.breakpoints import Breakpoints, describe
 from studio.ui.editor.gutter import Mark
 from studio.ui.editor.source import SourceEditor
 from studio.ui.editor.tabs import EditorTabs
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import plain_tooltip
-from studio.workspace.workspace import Workspace
+from studio.util.positions import line_and_column
 
 if TYPE_CHECKING:
     from studio.ui.canvas.view import Canvas

@@ -6,13 +6,12 @@ from functools import partial
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QApplication, QComboBox, QScrollArea, QWidget
 
+from studio.core.events import Paused
+from studio.core.records import Span, Step
 from studio.errors import StudioError
-from studio.journal.debugging import Action, Edit
-from studio.journal.events import Paused
-from studio.journal.history import sent_request
-from studio.journal.messages import Reply, Resume
-from studio.journal.records import Span, Step
-from studio.journal.summaries import one_line
+from studio.protocol.messages import Reply, Resume
+from studio.store.history import sent_request
+from studio.traces.debugging import Action, Edit
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import TurnState, background_run_of
 from studio.ui.debug.step_editor import StepEditor
@@ -20,6 +19,7 @@ from studio.ui.trace.inspector import readable
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, IconLabel, Label, column, row, scrolling
 from studio.ui.widgets.styles import joined, titles_of
 from studio.ui.widgets.values import ValueBox
+from studio.util.wording import one_line
 
 _REASONS = {"breakpoint": "breakpoint", "error": "error", "step": "stepped here"}
 _HINTS = {

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from msgspec import convert
 from PySide6.QtWidgets import QPlainTextEdit, QProgressBar, QWidget
 
-from studio.journal.debugging import Divergence, Replayed
-from studio.journal.messages import Abandon, Replay, Reply
-from studio.journal.summaries import one_line
+from studio.protocol.messages import Abandon, Replay, Reply
+from studio.traces.debugging import Divergence, Replayed
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import TurnState
 from studio.ui.theme import theme
 from studio.ui.widgets import Button, Dialog, Label, restyle
 from studio.ui.widgets.highlight import Highlighter
+from studio.util.wording import one_line
 
 _SHOWN_LINES, _SHOWN_CHARS = 1000, 2000
 

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from PySide6.QtWidgets import QCheckBox, QScrollArea, QWidget
 
+from studio.core.records import OPEN, Span, Step
 from studio.errors import StudioError
-from studio.journal.debugging import Edit, apply_edit
-from studio.journal.messages import PlanRerun, Reply, Rerun
-from studio.journal.records import OPEN, Span, Step
-from studio.journal.summaries import counted, one_line
+from studio.protocol.messages import PlanRerun, Reply, Rerun
+from studio.traces.debugging import Edit, apply_edit
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import TurnState, background_run_of
 from studio.ui.debug.step_editor import StepEditor
 from studio.ui.widgets import STRETCH, Dialog, Label, column, restyle, scrolling
 from studio.ui.widgets.rows import Row, RowList
+from studio.util.wording import counted, one_line
 
 _LISTED = 5
 _RECORDED = (

@@ -8,12 +8,12 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent, QTextCursor
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
+from studio.core.records import Step
+from studio.core.summaries import arguments_of
 from studio.errors import StudioError
-from studio.journal.debugging import Edit, blank_arguments, editable_input, editable_output, reply_text
-from studio.journal.history import sent_request
-from studio.journal.records import Step
-from studio.journal.store import Journal
-from studio.journal.summaries import arguments_of, one_line
+from studio.store.history import sent_request
+from studio.store.journal import Journal
+from studio.traces.debugging import Edit, blank_arguments, editable_input, editable_output, reply_text
 from studio.ui.form.picker import pick
 from studio.ui.theme import theme
 from studio.ui.widgets import STRETCH, Button, IconLabel, Label, column, row
@@ -22,6 +22,7 @@ from studio.ui.widgets.positions import document_text
 from studio.ui.widgets.rows import Row
 from studio.ui.widgets.styles import titles_of
 from studio.ui.widgets.values import PAGE_CHARS, whole_text
+from studio.util.wording import one_line
 
 _FEWEST_LINES, _MOST_LINES = 2, 12
 

@@ -7,10 +7,10 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QTextCursor, QTextDocument
 from PySide6.QtWidgets import QPlainTextDocumentLayout
 
-from studio.project.text import common_ends
+from studio.analysis.workspace.buffer import Buffer, Keystroke
+from studio.analysis.workspace.events import Event
 from studio.ui.widgets.positions import document_text, qt_length
-from studio.workspace.buffer import Buffer, Keystroke
-from studio.workspace.events import Event
+from studio.util.text_files import common_ends
 
 # Qt would turn the first of each pair into a line break, so the document holds a noncharacter in its place.
 _SUBSTITUTES = (("\u2029", "\ufded"), ("\ufdd0", "\ufdee"), ("\ufdd1", "\ufdef"))

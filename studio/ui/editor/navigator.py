@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
+from studio.analysis.workspace.workspace import Workspace
 from studio.ui.editor.tabs import EditorTabs
 from studio.ui.services.actions import Actions
-from studio.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from studio.edits.changes import Change
+    from studio.analysis.edits.changes import Change
 
 
 class Navigator(QObject):

@@ -7,11 +7,11 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QWidget
 
+from studio.analysis.workspace.buffer import Buffer, Conflict
 from studio.ui.editor.find import FindBar
 from studio.ui.editor.source import SourceEditor
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import Button, Frame, IconLabel, Label, column, row
-from studio.workspace.buffer import Buffer, Conflict
 
 _CONFLICTS = {
     "changed": "Another program changed this file.",

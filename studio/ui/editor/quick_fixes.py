@@ -7,12 +7,12 @@ from typing import NamedTuple
 from PySide6.QtCore import QPoint
 from PySide6.QtWidgets import QWidget
 
+from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
 from studio.project.problems import Problem
 from studio.ui.editor.navigator import Navigator
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import plain_title, popup_menu, quoted_names
-from studio.workspace.workspace import Workspace
 
 
 class QuickFix(NamedTuple):
@@ -28,7 +28,7 @@ class QuickFixes:
         self._navigator = navigator
 
     def for_problem(self, problem: Problem) -> list[QuickFix]:
-        from studio.checks import fixes_for
+        from studio.analysis.diagnostics import fixes_for
 
         project = self._workspace.project
         titles = project.kept((QuickFixes, problem), lambda: [fix.title for fix in fixes_for(project, problem)])
@@ -55,7 +55,7 @@ class QuickFixes:
 
     def _fix(self, shown: Problem, title: str) -> None:
         """Apply a fix. The user may have typed since it was offered, so its Problem is looked for again."""
-        from studio.checks import fixes_for
+        from studio.analysis.diagnostics import fixes_for
 
         project = self._workspace.fresh()
         alike = [it for it in self._workspace.problems_in(shown.path) if it.message == shown.message]

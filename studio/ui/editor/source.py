@@ -19,6 +19,7 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QPlainTextEdit, QTextEdit, QToolTip
 
+from studio.analysis.workspace.buffer import Buffer
 from studio.project.problems import Problem
 from studio.ui.editor import typing_aids
 from studio.ui.editor.document import BufferDocument
@@ -27,7 +28,6 @@ from studio.ui.theme import theme
 from studio.ui.widgets import plain_tooltip, quoted_names
 from studio.ui.widgets.highlight import Highlighter
 from studio.ui.widgets.positions import position_at
-from studio.workspace.buffer import Buffer
 
 _MOST_MARKS = 300
 _KEEP = QTextCursor.MoveMode.KeepAnchor

@@ -8,12 +8,12 @@ from pathlib import PurePosixPath
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
 
+from studio.analysis.workspace.buffer import Buffer
+from studio.analysis.workspace.workspace import Workspace
 from studio.ui.editor.page import EditorPage
 from studio.ui.editor.tab_strip import TabStrip
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import Button, Frame, choose, column, plain_title, plain_tooltip, row
-from studio.workspace.buffer import Buffer
-from studio.workspace.workspace import Workspace
 
 _RIGHT = QTabBar.ButtonPosition.RightSide
 

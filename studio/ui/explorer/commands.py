@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from PySide6.QtWidgets import QWidget
 
+from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
 from studio.ui.editor.tabs import EditorTabs
 from studio.ui.explorer.outline import VERBS, Subject
 from studio.ui.explorer.panel import Explorer
 from studio.ui.explorer.refactor import Refactorings
 from studio.ui.services.actions import Action, Actions
-from studio.workspace.workspace import Workspace
 
 
 class RefactorCommands:

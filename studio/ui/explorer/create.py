@@ -1,4 +1,4 @@
-"""The New… and Open… dialogs. What they check and write is in `studio.edits.create`."""
+"""The New… and Open… dialogs. What they check and write is in `studio.analysis.edits.create`."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox, QFileDialog, QLineEdit, QWidget
 
+from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
 from studio.ui.editor.navigator import Navigator
 from studio.ui.explorer.outline import root_of
 from studio.ui.explorer.panel import Explorer
 from studio.ui.widgets import Button, Dialog, Label, picker, restyle
-from studio.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from studio.edits.changes import Change
+    from studio.analysis.edits.changes import Change
     from studio.project.snapshot import Project
 
 NameCheck = Callable[["Project", str, str], str | None]
@@ -77,7 +77,7 @@ class CreateDialogs:
         self._open_project = open_project
 
     def new_sub_agent(self) -> None:
-        from studio.edits import create
+        from studio.analysis.edits import create
 
         agent = self._workspace.current_agent
         parents = picker(self._workspace.project.team.agents, agent.id if agent else "")
@@ -85,25 +85,25 @@ class CreateDialogs:
         self._ask("New Sub-Agent", "Parent", parents, hint, create.sub_agent_name_error, create.new_sub_agent)
 
     def new_agent(self) -> None:
-        from studio.edits import create
+        from studio.analysis.edits import create
 
         products = self._product_picker(shared=False)
         self._ask("New Agent", "Data Product", products, "what it is for", create.agent_name_error, create.new_agent)
 
     def new_skill(self) -> None:
-        from studio.edits import create
+        from studio.analysis.edits import create
 
         products, hint = self._product_picker(shared=True), "when an agent should read it"
         self._ask("New Skill", "Data Product", products, hint, create.skill_name_error, create.new_skill)
 
     def new_flow(self) -> None:
-        from studio.edits import create
+        from studio.analysis.edits import create
 
         products, hint = self._product_picker(shared=True), "how a model decides to call it"
         self._ask("New Flow", "Data Product", products, hint, create.flow_name_error, create.new_flow)
 
     def new_reference(self) -> None:
-        from studio.edits import create
+        from studio.analysis.edits import create
 
         project, agent = self._workspace.project, self._workspace.current_agent
         top_level = (id for product in project.products for id in product.agents)
@@ -111,14 +111,14 @@ class CreateDialogs:
         self._ask("New Reference", "Agent", owners, "what it tells", create.reference_name_error, create.new_reference)
 
     def new_test(self) -> None:
-        from studio.edits import create
+        from studio.analysis.edits import create
 
         agent = self._workspace.current_agent
         owners = picker(self._workspace.project.team.agents, agent.id if agent else "")
         self._ask("New Test", "Agent", owners, "what it checks", create.case_name_error, create.new_case)
 
     def new_file(self) -> None:
-        from studio.edits import create
+        from studio.analysis.edits import create
 
         workspace, selected = self._workspace, self._explorer.current
         dialog: CheckedDialog = CheckedDialog(
@@ -134,7 +134,7 @@ class CreateDialogs:
         dialog.open()
 
     def new_project(self) -> None:
-        from studio.edits import create
+        from studio.analysis.edits import create
 
         def folder() -> Path:
             return Path(location.text().strip()).expanduser() / dialog.name.text().strip()

@@ -7,12 +7,12 @@ from PySide6.QtCore import QPoint, Qt, QUrl, Signal
 from PySide6.QtGui import QContextMenuEvent, QDesktopServices, QKeyEvent, QMouseEvent
 from PySide6.QtWidgets import QApplication
 
-from studio.project.text import UnreadableText, read_text
+from studio.analysis.workspace.workspace import Workspace
 from studio.ui.explorer.outline import VERBS, Node, Outline, Subject, all_nodes, tip_of
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import Frame, Label, column, popup_menu
 from studio.ui.widgets.rows import KeyedList, Row, chevron_end
-from studio.workspace.workspace import Workspace
+from studio.util.text_files import UnreadableText, read_text
 
 _FEW = 3  # up to this many Data Products or agents, the first view shows what is in them
 

@@ -7,17 +7,17 @@ from itertools import pairwise
 from PySide6.QtCore import QPoint, QRect, QSize
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from studio.edits.changes import Change, TextEdit, path_after
-from studio.edits.preview import FilePreview, preview
-from studio.edits.refactoring import Mention, Refactoring
-from studio.edits.waiting import note_waiting_chats
+from studio.analysis.edits.affected_chats import note_waiting_chats
+from studio.analysis.edits.changes import Change, TextEdit, path_after
+from studio.analysis.edits.preview import FilePreview, preview
+from studio.analysis.edits.refactor.plan import Mention, Refactoring
+from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
 from studio.project.snapshot import Project
 from studio.ui.editor.tabs import EditorTabs
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import STRETCH, Button, Dialog, Frame, Label, column, quoted_names, restyle, row
 from studio.ui.widgets.rows import KeyedList, Row, RowList, counted
-from studio.workspace.workspace import Workspace
 
 Plan = Callable[[Project], Refactoring | Change]
 

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QLineEdit, QWidget
 
+from studio.analysis.workspace.workspace import Workspace
 from studio.ui.editor.tabs import EditorTabs
 from studio.ui.explorer.outline import Subject
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import picker, restyle
-from studio.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from studio.edits.refactoring import Refactoring
+    from studio.analysis.edits.refactor.plan import Refactoring
     from studio.project.snapshot import Project
     from studio.ui.explorer.preview import Plan, PreviewDialog
 
@@ -45,7 +45,7 @@ class Refactorings:
 
     def rename_entry(self, path: str, key_path: tuple[str | int, ...]) -> None:
         """Rename an interface, a spawner, a variable or a header."""
-        from studio.edits import entries
+        from studio.analysis.edits import entries
 
         self._ask_new_name(str(key_path[-1]), lambda project, name: entries.rename_entry(project, path, key_path, name))
 
@@ -63,9 +63,9 @@ class Refactorings:
         )
 
     def _rename(self, subject: Subject) -> None:
-        from studio.edits.create import refuse
-        from studio.edits.renaming_files import fixed_name_error
-        from studio.edits.subjects import rename_subject
+        from studio.analysis.edits.create import refuse
+        from studio.analysis.edits.refactor.rename_files import fixed_name_error
+        from studio.analysis.edits.subjects import rename_subject
 
         kind, key, old = subject
         refuse(fixed_name_error(self._workspace.project, key) if kind == "file" else None)
@@ -76,7 +76,7 @@ class Refactorings:
         _ask_name(dialog, old, lambda name: None if name == old else lambda project: rename(project, name))
 
     def _duplicate(self, subject: Subject) -> None:
-        from studio.edits.structure import copy_name, duplicate_agent
+        from studio.analysis.edits.structure import copy_name, duplicate_agent
 
         _ask_name(
             self._dialog("Duplicate", subject.name, "The copy gets its own sub-agents."),
@@ -87,7 +87,7 @@ class Refactorings:
     def _move(self, subject: Subject, parent_id: str = "") -> None:
         dialog = self._dialog("Move", subject.name, "Every reference follows.")
         if subject.kind == "product":
-            from studio.edits.renaming import move_product
+            from studio.analysis.edits.refactor.rename import move_product
 
             folder = QLineEdit(placeholderText="teams/retail")
             folder.textChanged.connect(
@@ -109,32 +109,31 @@ class Refactorings:
         dialog.open()
 
     def _places(self, subject: Subject, wanted: str) -> dict[str, "Plan"]:
-        from studio.edits import moving
-        from studio.edits.changes import is_under
+        from studio.analysis.edits.changes import is_under
+        from studio.analysis.edits.refactor import move
 
         project, key = self._workspace.fresh(), subject.key
         places: dict[str, Plan] = {}
         for product in project.products:
             if subject.kind == "skill":
-                places[product.name] = partial(moving.move_skill, path=key, product=product.name)
+                places[product.name] = partial(move.move_skill, path=key, product=product.name)
                 places.update(
-                    (id, partial(moving.move_skill, path=key, product=product.name, agent_id=id))
-                    for id in product.agents
+                    (id, partial(move.move_skill, path=key, product=product.name, agent_id=id)) for id in product.agents
                 )
             elif not product.shared and key not in product.agents:
                 places[f"{product.name}, as a top-level agent"] = partial(
-                    moving.move_to_product, agent_id=key, product=product.name
+                    move.move_to_product, agent_id=key, product=product.name
                 )
         if subject.kind == "agent":
             now = project.find_agent(key).parent_id
             for id in project.team.agents:
                 if id == wanted or (now and id != now and not is_under(id, key)):
-                    places[id] = partial(moving.move_agent, agent_id=key, parent_id=id)
+                    places[id] = partial(move.move_agent, agent_id=key, parent_id=id)
         return dict(sorted(places.items()))
 
     def _delete(self, subject: Subject) -> None:
-        from studio.edits.deleting import delete_file
-        from studio.edits.structure import delete_agent
+        from studio.analysis.edits.delete import delete_file
+        from studio.analysis.edits.structure import delete_agent
 
         delete = delete_agent if subject.kind == "agent" else delete_file
         dialog = self._dialog("Delete", subject.name, "")

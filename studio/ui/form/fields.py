@@ -7,9 +7,10 @@ from typing import Literal
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from studio.assist.live_values import At
-from studio.journal.usage import estimate_tokens
-from studio.project.kinds import (
+from studio.analysis.ide.live_values import At
+from studio.core.usage import estimate_tokens
+from studio.project.problems import Problem
+from studio.project.schema.types import (
     Choice,
     Either,
     Entry,
@@ -20,10 +21,9 @@ from studio.project.kinds import (
     MapOf,
     Name,
     Number,
-    Record,
+    ObjectType,
     Text,
 )
-from studio.project.problems import Problem
 from studio.ui.form import lists
 from studio.ui.form.model_view import tokens
 from studio.ui.form.notes import Notes
@@ -117,7 +117,7 @@ class Fields(QWidget, Editor):
     """Keys of one record. A field is made when it is first shown."""
 
     def __init__(
-        self, sheet: Sheet, at: At, record: Record, names: Iterable[str] = (), title_style: TitleStyle = "full"
+        self, sheet: Sheet, at: At, record: ObjectType, names: Iterable[str] = (), title_style: TitleStyle = "full"
     ) -> None:
         """Without `names`, all keys are there, and those that are neither common nor set fold away."""
         super().__init__()
@@ -178,7 +178,7 @@ class Fields(QWidget, Editor):
 class Switched(Frame, Editor):
     """`true`, or options. The switch stands in its field's title."""
 
-    def __init__(self, sheet: Sheet, at: At, kind: Record | MapOf) -> None:
+    def __init__(self, sheet: Sheet, at: At, kind: ObjectType | MapOf) -> None:
         super().__init__("nested")
         self.sheet, self.at, self._kind = sheet, at, kind
         self.switch = Switch(sheet, at, title_of(str(at[-1])))
@@ -188,7 +188,7 @@ class Switched(Frame, Editor):
 
     def refresh(self) -> None:
         kind = self._kind
-        keeps_options = isinstance(kind, Record) and "enabled" in kind.keys
+        keeps_options = isinstance(kind, ObjectType) and "enabled" in kind.keys
         has_options = isinstance(self.sheet.now.written(self.at), dict)
         self.switch.at = (*self.at, "enabled") if keeps_options and has_options else self.at
         self.switch.refresh()
@@ -288,7 +288,7 @@ class _Entry(QWidget):
         if self._is_open:
             if self._editor is None:
                 self._editor = (
-                    Fields(sheet, at, kind) if isinstance(kind, Record) else Line(sheet, at, kind, stays=True)
+                    Fields(sheet, at, kind) if isinstance(kind, ObjectType) else Line(sheet, at, kind, stays=True)
                 )
                 self._editor.widget.setAccessibleName(str(at[-1]))
                 self._parts.addWidget(self._editor.widget)
@@ -308,7 +308,7 @@ class _Entry(QWidget):
         self._sheet.changed.emit()
 
 
-def _nested(sheet: Sheet, at: At, kind: Record | MapOf, without: str) -> Editor:
+def _nested(sheet: Sheet, at: At, kind: ObjectType | MapOf, without: str) -> Editor:
     if isinstance(kind, MapOf):
         return Entries(sheet, at, kind)
     return Fields(sheet, at, kind, [name for name in kind.keys if name != without] if without else ())
@@ -334,14 +334,14 @@ def _editor_for(sheet: Sheet, at: At, key: Key) -> Editor:
             return Words(sheet, at, kind)
         case ListOf(item=Name() as name):
             return lists.Chips(sheet, at, name)
-        case ListOf(item=Entry(record=Record(keys={"name": Key(kind=Name() as name)}) as record)):
+        case ListOf(item=Entry(record=ObjectType(keys={"name": Key(kind=Name() as name)}) as record)):
             return lists.Chips(sheet, at, name, lambda entry: _nested(sheet, entry, record, "name"))
         case Either(scalar=Choice() as words, other=ListOf() as listed):
             return WordsOrList(sheet, at, words, listed)
         case ListOf(item=item) | Either(other=ListOf(item=item)):
             return lists.Rows(sheet, at, item)
-        case Either(other=Record() | MapOf() as options):
+        case Either(other=ObjectType() | MapOf() as options):
             return Switched(sheet, at, options)
-        case Record() | MapOf():
+        case ObjectType() | MapOf():
             return _nested(sheet, at, kind, "")
     raise TypeError(f"The form has no editor for {kind}")

@@ -7,8 +7,8 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QWidget
 
-from studio.assist.live_values import At
-from studio.project.kinds import Kind, Name, Text
+from studio.analysis.ide.live_values import At
+from studio.project.schema.types import Kind, Name, Text
 from studio.ui.form.parts import Wrap, discard
 from studio.ui.form.picker import pick_name
 from studio.ui.form.scalars import Box, Editor, Line

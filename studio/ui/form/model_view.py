@@ -5,7 +5,7 @@ from functools import partial
 
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
-from studio.assist.model_view import ModelView, Route, model_view, routes_of
+from studio.analysis.ide.model_view import ModelView, Route, model_view, routes_of
 from studio.ui.form.parts import fit_rows
 from studio.ui.form.sheet import Sheet
 from studio.ui.theme import theme

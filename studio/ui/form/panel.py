@@ -7,8 +7,9 @@ from PySide6.QtCore import QCoreApplication, QEvent, QPoint, Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QScrollArea, QWidget
 
-from studio.project.keys import AGENT, CONFIG
+from studio.analysis.workspace.workspace import Workspace
 from studio.project.problems import Problem
+from studio.project.schema.fields import AGENT, CONFIG
 from studio.ui.editor.page import ConflictBanner
 from studio.ui.form.fields import Fields
 from studio.ui.form.model_view import ModelPreview, tokens, view_of
@@ -17,7 +18,6 @@ from studio.ui.form.sections import FIRST, SECTIONS, summary
 from studio.ui.form.sheet import FormServices, Sheet
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, EmptyState, Frame, column, quoted_names
 from studio.ui.widgets.rows import counted
-from studio.workspace.workspace import Workspace
 
 MODEL_VIEW = "What the model sees"
 _WIDEST = 720

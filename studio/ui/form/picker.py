@@ -7,16 +7,16 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QHideEvent
 from PySide6.QtWidgets import QWidget
 
-from studio.assist.live_values import At
-from studio.checks import fixes_for
-from studio.edits import create
+from studio.analysis.diagnostics import fixes_for
+from studio.analysis.edits import create
+from studio.analysis.ide.live_values import At
 from studio.errors import StudioError
-from studio.journal.summaries import one_line
-from studio.project.kinds import ListOf, Name
+from studio.project.schema.types import ListOf, Name
 from studio.ui.form.sheet import Sheet
 from studio.ui.widgets import quoted_names
 from studio.ui.widgets.palette import Palette, best_matches
 from studio.ui.widgets.rows import Row
+from studio.util.wording import one_line
 
 _WIDTH = 480
 _ICONS = {"tool": ("tool", "tool"), "hook": ("hook", "hook"), "skill": ("skill", "warning"), "mcp": ("tool", "tool")}

@@ -7,11 +7,11 @@ from PySide6.QtCore import QMimeData, Qt
 from PySide6.QtGui import QKeyEvent, QResizeEvent, QTextCursor, QWheelEvent
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPlainTextEdit, QSizePolicy, QWidget
 
-from studio.assist.live_values import At
-from studio.edits.typed import parse_typed
+from studio.analysis.edits.form_edits import parse_typed
+from studio.analysis.ide.live_values import At
 from studio.errors import StudioError
-from studio.project.kinds import Choice, Json, Kind, Name, Number, Text
 from studio.project.problems import Problem
+from studio.project.schema.types import Choice, Json, Kind, Name, Number, Text
 from studio.ui.form.picker import pick_name
 from studio.ui.form.sheet import Sheet
 from studio.ui.theme import theme

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from studio.project.definitions import AgentDef
-from studio.project.keys import AGENT, SETTINGS
+from studio.project.schema.fields import AGENT, SETTINGS
 from studio.ui.form.sheet import Sheet
 from studio.ui.form.titles import title_of
 from studio.ui.widgets.rows import counted

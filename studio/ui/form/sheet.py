@@ -6,22 +6,22 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
-from studio.assist.inherited import InheritedOption, inherited_options
-from studio.assist.live_values import At, LiveValues, setter_above
-from studio.assist.options import Option, options_for
-from studio.edits import values
-from studio.edits.changes import Change, edited
+from studio.analysis.edits import values
+from studio.analysis.edits.changes import Change, edited
+from studio.analysis.ide.inherited import InheritedOption, inherited_options
+from studio.analysis.ide.live_values import At, LiveValues, setter_above
+from studio.analysis.ide.options import Option, options_for
+from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef
-from studio.project.kinds import Name
 from studio.project.problems import Problem
-from studio.project.text import common_ends
+from studio.project.schema.types import Name
 from studio.ui.editor.navigator import Navigator
 from studio.ui.editor.quick_fixes import QuickFixes
 from studio.ui.explorer.refactor import Refactorings
 from studio.ui.form.titles import title_of
 from studio.ui.services.actions import Actions
-from studio.workspace.workspace import Workspace
+from studio.util.text_files import common_ends
 
 _REMOVED = object()  # unlike None, it also takes away an entry that has no value
 

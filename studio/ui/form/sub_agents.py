@@ -5,8 +5,9 @@ from functools import partial
 
 from PySide6.QtWidgets import QWidget
 
-from studio.edits import structure
-from studio.edits.changes import Change, is_under
+from studio.analysis.edits import structure
+from studio.analysis.edits.changes import Change, is_under
+from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
 from studio.project.definitions import Invoke, SubAgentDef
 from studio.ui.form.parts import fit_rows
@@ -16,14 +17,13 @@ from studio.ui.form.sheet import Sheet
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import STRETCH, Button, Frame, column, popup_menu, row
 from studio.ui.widgets.rows import KeyedList, Row
-from studio.workspace.workspace import Workspace
 
 ROUTES: dict[Invoke, str] = {"both": "Task or Delegate", "task": "Task Only", "delegate": "Delegate Only"}
 AS_TOOL = "Also as a Tool"
 
 
 def restructure(workspace: Workspace, actions: Actions, make: Callable[..., Change], *arguments: object) -> None:
-    """Apply the change that `make`, a function of `studio.edits.structure`, works out from the latest text."""
+    """Apply the change that `make`, a function of `studio.analysis.edits.structure`, works out from the latest text."""
     actions.call(lambda: workspace.apply(make(workspace.unchecked(), *arguments)))
 
 

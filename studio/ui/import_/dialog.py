@@ -8,13 +8,13 @@ from msgspec import convert
 from PySide6.QtWidgets import QWidget
 
 from studio.errors import StudioError
-from studio.journal.messages import Import
-from studio.journal.summaries import counted
-from studio.project.import_report import REPORT_FILE, ImportReport, NoteKind
+from studio.protocol.import_report import REPORT_FILE, ImportReport, NoteKind
+from studio.protocol.messages import Import
 from studio.ui.client.job_dialog import JobDialog, Mode, PathField
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import quoted_names
 from studio.ui.widgets.reports import Entry
+from studio.util.wording import counted
 
 
 class ImportDialog(JobDialog):

@@ -9,6 +9,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QContextMenuEvent, QKeyEvent
 from PySide6.QtWidgets import QProgressBar, QWidget
 
+from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
 from studio.project.problems import Problem
 from studio.ui.editor.gutter import SEVERITY_TONES
@@ -16,7 +17,6 @@ from studio.ui.editor.quick_fixes import QuickFixes
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import Button, ElidedLabel, EmptyState, Frame, choose, column, quoted_names, row
 from studio.ui.widgets.rows import KeyedList, Row
-from studio.workspace.workspace import Workspace
 
 _LINES_REPORTED = 12
 _ORDER = {severity: rank for rank, severity in enumerate(SEVERITY_TONES)}
@@ -76,7 +76,7 @@ class ProblemsPanel(QWidget):
             self._installation.cancel()
 
     async def _install(self) -> None:
-        from studio.project.environment import setup_commands
+        from studio.project.python.environment import setup_commands
 
         commands = setup_commands(self._workspace.root)
         text = (

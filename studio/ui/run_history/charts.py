@@ -7,9 +7,9 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
-from studio.journal.reading.measures import MEASURES, Charts, Group
-from studio.journal.records import CODE_PREFIX
-from studio.journal.usage import Usage, format_duration, format_tokens
+from studio.core.records import CODE_PREFIX
+from studio.core.usage import Usage, format_duration, format_tokens
+from studio.traces.chart_data import MEASURES, Charts, Group
 from studio.ui.chat.charts import axis_ticks
 from studio.ui.run_history.cells import Cell, CellTable, Column, Meter, draw_unknown, faded
 from studio.ui.theme import theme

@@ -3,12 +3,12 @@
 from PySide6.QtCore import QEvent, QItemSelection, QItemSelectionModel, Qt, Signal
 from PySide6.QtGui import QKeyEvent
 
-from studio.journal.reading.chats import ChatPage, Cursor, ListedChat
-from studio.journal.summaries import one_line
-from studio.journal.usage import format_cost, format_tokens
+from studio.core.usage import format_cost, format_tokens
+from studio.traces.chat_list import ChatPage, Cursor, ListedChat
 from studio.ui.client.turns import agent_name
 from studio.ui.run_history.cells import Cell, CellTable, Column
 from studio.ui.widgets.styles import STATUS, joined, moment
+from studio.util.wording import one_line
 
 _COLUMNS = (
     Column("CHAT"),

@@ -7,10 +7,11 @@ from functools import partial
 from PySide6.QtCore import QObject, QPoint, Qt, Signal
 from PySide6.QtWidgets import QWidget
 
+from studio.analysis.workspace.workspace import Workspace
+from studio.core.records import Chat
 from studio.errors import StudioError
-from studio.journal.reading.clerk import Clerk
-from studio.journal.reading.side_by_side import Choice, choice_for_chats, choice_for_turn
-from studio.journal.records import Chat
+from studio.traces.compare.pages import Choice, choice_for_chats, choice_for_turn
+from studio.traces.query_worker import QueryWorker
 from studio.ui.chat.panel import ChatPanel
 from studio.ui.client.runs import Runs
 from studio.ui.run_history import delete_chats
@@ -22,7 +23,6 @@ from studio.ui.services.docks import Docks
 from studio.ui.services.progress import with_progress
 from studio.ui.trace.panel import TracePanel
 from studio.ui.widgets import Button, popup_menu, show_message
-from studio.workspace.workspace import Workspace
 
 _SHARING = ("export", "otlp", "collector")
 _ON_A_ROW = ("open", "compare", "", *_SHARING, "", "rename", "delete")
@@ -53,8 +53,8 @@ class HistoryCommands(QObject):
         self._trace = trace
         self._journal = runs.journal
         root = workspace.root
-        self._clerk = Clerk(root)
-        self._sharing = Sharing(parent, workspace, self._journal, self._clerk)
+        self._query_worker = QueryWorker(root)
+        self._sharing = Sharing(parent, workspace, self._journal, self._query_worker)
         self._buttons: dict[Button, str] = {}
         self.panel = panel = RunsPanel(root, runs, actions)
         self._add_actions()
@@ -88,13 +88,13 @@ class HistoryCommands(QObject):
             on_one(
                 "rename",
                 "Rename Chat…",
-                lambda chat: self._change(delete_chats.rename(self._parent, self._clerk, chat)),
+                lambda chat: self._change(delete_chats.rename(self._parent, self._query_worker, chat)),
             ),
             action("delete", "Delete Chats…", self._delete, enabled=lambda: bool(self._chat_ids())),
             action(
                 "clear",
                 "Clear Out Old History…",
-                lambda: self._change(delete_chats.clear_out(self._parent, self._clerk)),
+                lambda: self._change(delete_chats.clear_out(self._parent, self._query_worker)),
             ),
             *(action(f"by_{by}", f"Charts by {by.title()}", partial(self._show, by)) for by in GROUPINGS),
             on_one("export", "Export Chat…", sharing.export_chat, "Share"),
@@ -165,9 +165,9 @@ class HistoryCommands(QObject):
 
     async def _compare(self) -> None:
         if (state := self._trace.state) and not self._listing:
-            finding = self._clerk.ask(choice_for_turn, state.id)
+            finding = self._query_worker.ask(choice_for_turn, state.id)
         else:
-            finding = self._clerk.ask(choice_for_chats, self._chat_ids())
+            finding = self._query_worker.ask(choice_for_chats, self._chat_ids())
         choice = await with_progress(self._parent, "Finding turns", finding)
         if choice.left is None:
             hint = "Send another message, or choose a step in the Trace and press Edit and rerun from here."
@@ -176,16 +176,16 @@ class HistoryCommands(QObject):
             await self._show_comparison(choice)
 
     async def _show_comparison(self, choice: Choice) -> None:
-        dialog = CompareDialog(self._parent, self._actions, self._clerk, choice)
+        dialog = CompareDialog(self._parent, self._actions, self._query_worker, choice)
         dialog.span_wanted.connect(self.span_wanted)
         try:
             await dialog.answer()
         finally:
-            await self._clerk.close()  # with the memory that both turns took
+            await self._query_worker.close()  # with the memory that both turns took
 
     async def _delete(self) -> None:
         await self._change(
-            delete_chats.delete(self._parent, self._clerk, self._chats(), self._journal.scheduled_tasks())
+            delete_chats.delete(self._parent, self._query_worker, self._chats(), self._journal.scheduled_tasks())
         )
 
     async def _import(self) -> None:
@@ -220,4 +220,4 @@ class HistoryCommands(QObject):
 
     async def close(self) -> None:
         self.panel.activity.cancel()
-        await asyncio.gather(self._clerk.close(), self.panel.clerk.close())
+        await asyncio.gather(self._query_worker.close(), self.panel.query_worker.close())

@@ -9,12 +9,11 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
-from studio.journal.reading.clerk import Clerk
-from studio.journal.reading.comparison import Change, Pair
-from studio.journal.reading.side_by_side import Choice, Outline, Texts, outline, shown_texts, whole_texts
-from studio.journal.records import Span
-from studio.journal.summaries import counted, one_line
-from studio.journal.usage import format_cost, format_duration, format_tokens
+from studio.core.records import Span
+from studio.core.usage import format_cost, format_duration, format_tokens
+from studio.traces.compare.comparison import Change, Pair
+from studio.traces.compare.pages import Choice, Outline, Texts, outline, shown_texts, whole_texts
+from studio.traces.query_worker import QueryWorker
 from studio.ui.run_history.cells import Cell, CellTable, Column
 from studio.ui.run_history.differences import Differences
 from studio.ui.run_history.filters import menu_box
@@ -23,6 +22,7 @@ from studio.ui.services.progress import Activity
 from studio.ui.widgets import Button, Dialog, ElidedLabel, EmptyState, Frame, Label, column, restyle, row, splitter
 from studio.ui.widgets.styles import STATUS, joined, moment, span_icon
 from studio.ui.widgets.values import WholeText
+from studio.util.wording import counted, one_line
 
 _INDENT = 16
 _TONES = {"same": "", "changed": "warning", "moved": "accent", "added": "fine", "removed": "error"}
@@ -70,10 +70,10 @@ def _step(pair: Pair, span: Span | None, seconds: float | None) -> Cell:
 class CompareDialog(Dialog):
     span_wanted = Signal(str)
 
-    def __init__(self, parent: QWidget, actions: Actions, clerk: Clerk, choice: Choice) -> None:
+    def __init__(self, parent: QWidget, actions: Actions, query_worker: QueryWorker, choice: Choice) -> None:
         super().__init__(parent, "Compare two turns", accept="Close", reject="")
         self.outline: Outline | None = None
-        self._actions, self._clerk = actions, clerk
+        self._actions, self._query_worker = actions, query_worker
         self._fetching: asyncio.Task[None] | None = None
         self.sides = (menu_box("Before", 12), menu_box("After", 12))
         for box, chosen in zip(self.sides, (choice.left, choice.right), strict=True):
@@ -138,7 +138,7 @@ class CompareDialog(Dialog):
 
     def _compare(self) -> None:
         async def compare() -> None:
-            found = await self._clerk.ask(outline, *self._ids)
+            found = await self._query_worker.ask(outline, *self._ids)
             self._show(found)
             self.table.go_to(found.first_divergence or 0)
             self.table.scrollTo(self.table.currentIndex(), CellTable.ScrollHint.PositionAtCenter)
@@ -213,12 +213,12 @@ class CompareDialog(Dialog):
         """Moving on does not cancel it: that would end the process which holds the comparison."""
         number, texts = -1, _NO_TEXTS
         while number != (number := self.table.currentIndex().row()) and number >= 0:
-            texts = await self._clerk.ask(shown_texts, *self._ids, number)
+            texts = await self._query_worker.ask(shown_texts, *self._ids, number)
         self.texts.show_texts(texts, "The input and the output are the same in both turns.")
         self._all.setVisible(texts.cut)
 
     async def _show_all(self) -> None:
-        text = await self._clerk.ask(whole_texts, *self._ids, self.table.currentIndex().row())
+        text = await self._query_worker.ask(whole_texts, *self._ids, self.table.currentIndex().row())
         WholeText(self, "Text differences", text).open()
 
     def _jump(self, side: str) -> None:

@@ -4,40 +4,40 @@ from datetime import date, timedelta
 
 from PySide6.QtWidgets import QLineEdit, QWidget
 
-from studio.journal import upkeep
-from studio.journal.reading.clerk import Clerk
-from studio.journal.records import Chat, Task
-from studio.journal.summaries import counted, one_line
+from studio.core.records import Chat, Task
+from studio.store import retention
+from studio.traces.query_worker import QueryWorker
 from studio.ui.run_history.filters import ask_days, midnight
 from studio.ui.services.progress import with_progress
 from studio.ui.widgets import Dialog, Label, show_message
+from studio.util.wording import counted, one_line
 
 _NAMED = 3
 _KEPT_DAYS = 30
 _IF_CANCELLED = "All go or none. If you cancel once they have gone, fragments can stay on disk until the next deletion."
 
 
-async def rename(parent: QWidget, clerk: Clerk, chat: Chat) -> None:
+async def rename(parent: QWidget, query_worker: QueryWorker, chat: Chat) -> None:
     dialog = Dialog(parent, "Rename the chat", "Rename")
-    title = QLineEdit(chat.title, maxLength=upkeep.LONGEST_TITLE)
+    title = QLineEdit(chat.title, maxLength=retention.LONGEST_TITLE)
     title.textChanged.connect(lambda text: dialog.accept_button.setEnabled(bool(text.strip())))
     dialog.add_field("Title", title)
     title.selectAll()
     title.setFocus()
     if await dialog.answer():
-        await with_progress(parent, "Renaming the chat", clerk.ask(upkeep.rename_chat, chat.id, title.text()))
+        await with_progress(parent, "Renaming the chat", query_worker.ask(retention.rename_chat, chat.id, title.text()))
 
 
-async def delete(parent: QWidget, clerk: Clerk, chats: list[Chat], tasks: list[Task]) -> None:
+async def delete(parent: QWidget, query_worker: QueryWorker, chats: list[Chat], tasks: list[Task]) -> None:
     """`tasks` are the project's scheduled ones."""
     ids = {chat.id for chat in chats}
     scheduled = sum(task.chat_id in ids for task in tasks)
     also = f", with {counted(scheduled, 'scheduled task')}" if scheduled else ""
     if await _confirm(parent, len(ids), chats, f"Every turn and step goes for good{also}."):
-        await with_progress(parent, "Deleting", clerk.ask(upkeep.delete_chat, *ids), _IF_CANCELLED)
+        await with_progress(parent, "Deleting", query_worker.ask(retention.delete_chat, *ids), _IF_CANCELLED)
 
 
-async def clear_out(parent: QWidget, clerk: Clerk) -> None:
+async def clear_out(parent: QWidget, query_worker: QueryWorker) -> None:
     dialog = Dialog(parent, "Clear out old history", "Show What Will Go")
     offered = {"Delete the chats last used before": date.today() - timedelta(_KEPT_DAYS)}
     if not (
@@ -45,14 +45,14 @@ async def clear_out(parent: QWidget, clerk: Clerk) -> None:
     ):
         return
     (day,) = days
-    plan = await with_progress(parent, "Finding old chats", clerk.ask(upkeep.plan_clearing, midnight(day)))
+    plan = await with_progress(parent, "Finding old chats", query_worker.ask(retention.plan_clearing, midnight(day)))
     spared = _what_is_kept(plan.spared, plan.waiting)
     if not plan.chat_ids:
         show_message(parent, "Nothing to clear out", f"This finds no chat to delete from before {day}.{spared}")
         return
     about = f"This deletes {counted(plan.turns, 'turn')} from before {day} for good, also from the charts.{spared}"
     if await _confirm(parent, len(plan.chat_ids), plan.newest, about):
-        work = clerk.ask(upkeep.clear_out, midnight(day), plan.chat_ids)
+        work = query_worker.ask(retention.clear_out, midnight(day), plan.chat_ids)
         cleared = await with_progress(parent, "Clearing out", work, _IF_CANCELLED)
         kept = _what_is_kept(cleared.spared, cleared.waiting)
         show_message(parent, "Cleared out", f"Deleted {counted(cleared.deleted, 'chat')}.{kept}")

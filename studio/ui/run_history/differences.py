@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QTextBlockFormat, QTextCharFormat, QTextCursor
 from PySide6.QtWidgets import QTextEdit
 
-from studio.journal.reading.side_by_side import MarkedLine, Texts
+from studio.traces.compare.pages import MarkedLine, Texts
 from studio.ui.run_history.cells import faded
 from studio.ui.theme import theme
 

@@ -7,8 +7,8 @@ from typing import get_args
 from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtWidgets import QComboBox, QLineEdit
 
-from studio.journal.reading.chats import ChatFilter
-from studio.journal.records import CODE_PREFIX, TurnStatus
+from studio.core.records import CODE_PREFIX, TurnStatus
+from studio.traces.chat_list import ChatFilter
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import Dialog, Label
 

@@ -10,10 +10,10 @@ from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QApplication, QButtonGroup, QStackedWidget, QWidget
 
 from studio.errors import StudioError
-from studio.journal.read_only import ReadOnlyJournal
-from studio.journal.reading.chats import PAGE_SIZE, ChatFilter, ChatPage, Cursor, chat_agents, find_chats, revision
-from studio.journal.reading.clerk import Clerk
-from studio.journal.reading.measures import Charts, charts
+from studio.store.read_only import ReadOnlyJournal
+from studio.traces.chart_data import Charts, charts
+from studio.traces.chat_list import PAGE_SIZE, ChatFilter, ChatPage, Cursor, chat_agents, find_chats, revision
+from studio.traces.query_worker import QueryWorker
 from studio.ui.client.runs import Runs
 from studio.ui.run_history.charts import ChartsView
 from studio.ui.run_history.chat_list import ChatList
@@ -31,7 +31,7 @@ class RunsPanel(QWidget):
     def __init__(self, root: Path, runs: Runs, actions: Actions) -> None:
         super().__init__()
         self.grouping: str | None = None  # of the charts; unset while the chats are listed
-        self.clerk = Clerk(root)
+        self.query_worker = QueryWorker(root)
         self._root, self._journal, self._actions = root, runs.journal, actions
         self._read_at: object = None  # the history's revision
         self._listed = ChatFilter()
@@ -129,7 +129,7 @@ class RunsPanel(QWidget):
     async def _read(self, *, afresh: bool) -> None:
         self._read_at, wanted = revision(self._journal), self.filters.wanted
         if self.grouping:
-            self._charts = await self.clerk.ask(charts, wanted.since, wanted.before)
+            self._charts = await self.query_worker.ask(charts, wanted.since, wanted.before)
             self._draw()
             return
         afresh |= wanted != self._listed
@@ -153,11 +153,11 @@ class RunsPanel(QWidget):
 
     async def _list_agents(self) -> None:
         with suppress(StudioError):  # the list says what is wrong
-            self.filters.offer_agents(await self.clerk.ask(chat_agents) if self.list.chats else [])
+            self.filters.offer_agents(await self.query_worker.ask(chat_agents) if self.list.chats else [])
 
     async def _find(self, wanted: ChatFilter, after: Cursor | None, limit: int) -> ChatPage:
         if wanted != ChatFilter() or limit > PAGE_SIZE:
-            return await self.clerk.ask(find_chats, wanted, after=after, limit=limit)
+            return await self.query_worker.ask(find_chats, wanted, after=after, limit=limit)
 
         def plain_page() -> ChatPage:  # sooner done than a process is started
             with closing(ReadOnlyJournal.of(self._root)) as journal:

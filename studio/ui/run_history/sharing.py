@@ -6,18 +6,18 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QComboBox, QFileDialog, QLineEdit, QWidget
 
+from studio.analysis.workspace.workspace import Workspace
+from studio.core.records import Chat
 from studio.errors import StudioError
-from studio.journal.reading.clerk import Clerk
-from studio.journal.records import Chat
-from studio.journal.sharing.bundle import Redaction
-from studio.journal.store import Journal
-from studio.journal.summaries import counted, one_line
-from studio.project.private import private_parts
+from studio.project.redaction import private_parts
+from studio.store.journal import Journal
+from studio.traces.export.bundle import Redaction
+from studio.traces.query_worker import QueryWorker
 from studio.ui.client.turns import agent_name
 from studio.ui.run_history.filters import menu_box
 from studio.ui.services.progress import with_progress
 from studio.ui.widgets import Dialog, Frame, Label, column, quoted_names, show_message
-from studio.workspace.workspace import Workspace
+from studio.util.wording import counted, one_line
 
 _CHAT_FILE, _OTLP_FILE = "studio-chat.json", "otlp.json"
 
@@ -55,35 +55,35 @@ async def _choose_file(parent: QWidget, title: str, suggested: Path, *, saving: 
 class Sharing:
     """The modules that do the work are imported when they are used, since they bring in HTTP and TLS."""
 
-    def __init__(self, parent: QWidget, workspace: Workspace, journal: Journal, clerk: Clerk) -> None:
+    def __init__(self, parent: QWidget, workspace: Workspace, journal: Journal, query_worker: QueryWorker) -> None:
         self._parent = parent
         self._workspace = workspace
         self._journal = journal
-        self._clerk = clerk
+        self._query_worker = query_worker
         self._folder = Path.home()
         self._address = ""
 
     async def import_chat(self) -> Chat | None:
-        from studio.journal.sharing.chat_file import import_chat
+        from studio.traces.export.chat_file import import_chat
 
         if path := await _choose_file(self._parent, "Import a chat", self._folder, saving=False):
             self._folder = path.parent
-            return await with_progress(self._parent, "Importing the chat", self._clerk.ask(import_chat, path))
+            return await with_progress(self._parent, "Importing the chat", self._query_worker.ask(import_chat, path))
         return None
 
     async def export_chat(self, chat: Chat) -> None:
-        from studio.journal.sharing.chat_file import export_chat
+        from studio.traces.export.chat_file import export_chat
 
         redaction = await self._redaction()
         about = "as one file, for a colleague to import."
         dialog = self._dialog("Export the chat", "Choose File…", chat, about, redaction)
         if await dialog.answer() and (path := await self._destination(chat, _CHAT_FILE)):
-            work = self._clerk.ask(export_chat, chat.id, path, redaction)
+            work = self._query_worker.ask(export_chat, chat.id, path, redaction)
             await with_progress(self._parent, "Exporting the chat", work)
             show_message(self._parent, "Exported", f"Wrote {path}.")
 
     async def export_otlp(self, chat: Chat) -> None:
-        from studio.journal.sharing.traces import save_traces
+        from studio.traces.export.otlp_output import save_traces
 
         redaction = await self._redaction()
         dialog = self._dialog("Export OTLP", "Choose File…", chat, "as OTLP/JSON, one trace a turn.", redaction)
@@ -91,14 +91,14 @@ class Sharing:
         if await dialog.answer():
             trace_id = turns.currentData()
             if path := await self._destination(chat, _OTLP_FILE):
-                work = self._clerk.ask(save_traces, chat.id, trace_id, redaction, path)
+                work = self._query_worker.ask(save_traces, chat.id, trace_id, redaction, path)
                 count = await with_progress(self._parent, "Exporting OTLP", work)
                 show_message(self._parent, "Exported", f"Wrote {counted(count, 'span')} to {path}.")
 
     async def send_otlp(self, chat: Chat) -> None:
         """After a failure it asks again, with all that was typed."""
-        from studio.journal.sharing.collector import headers_in
-        from studio.journal.sharing.traces import send_traces
+        from studio.traces.export.collector import headers_in
+        from studio.traces.export.otlp_output import send_traces
 
         redaction, typed, trace_id, last_error = await self._redaction(), "", None, ""
         while True:
@@ -117,7 +117,7 @@ class Sharing:
             self._address, typed, trace_id = address.text().strip(), headers.text(), turns.currentData()
             try:
                 given = headers_in(typed.split(","))
-                work = self._clerk.ask(send_traces, chat.id, trace_id, redaction, self._address, given)
+                work = self._query_worker.ask(send_traces, chat.id, trace_id, redaction, self._address, given)
                 note = "Spans that have arrived stay there if you cancel."
                 count = await with_progress(self._parent, "Sending to the collector", work, note)
             except StudioError as error:

@@ -9,6 +9,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
+from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
 from studio.ui.editor.find import find_field, find_option
 from studio.ui.editor.navigator import Navigator
@@ -18,10 +19,9 @@ from studio.ui.services.docks import Docks
 from studio.ui.widgets import STRETCH, EmptyState, Label, column, restyle, row
 from studio.ui.widgets.positions import position_at, qt_length
 from studio.ui.widgets.rows import KeyedList, Row, counted
-from studio.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from studio.assist.searching import Location
+    from studio.analysis.ide.text_search import Location
 
 _PAUSE = 0.08
 _SHOWN_BEFORE = 40
@@ -102,7 +102,7 @@ class SearchPanel(QWidget):
             self._task = self._actions.spawn(self._find(self.query.text()))
 
     async def _find(self, query: str) -> None:
-        from studio.assist.searching import search
+        from studio.analysis.ide.text_search import search
 
         await asyncio.sleep(_PAUSE)
         options = {name: button.isChecked() for name, button in self._options.items()}

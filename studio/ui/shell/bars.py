@@ -6,12 +6,12 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMenuBar, QSizePolicy
 
+from studio.analysis.workspace.workspace import Workspace
 from studio.ui.editor.tabs import EditorTabs
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, Label, plain_tooltip, restyle, row
 from studio.ui.widgets.positions import line_and_column
 from studio.ui.widgets.rows import counted
-from studio.workspace.workspace import Workspace
 
 
 class TopBar(Frame):

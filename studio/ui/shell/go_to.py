@@ -4,14 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from studio.project import home
+from studio.analysis.workspace.workspace import Workspace
 from studio.ui.editor.navigator import Navigator
 from studio.ui.editor.tabs import EditorTabs
 from studio.ui.explorer.panel import Explorer
 from studio.ui.services.actions import Actions
 from studio.ui.widgets.palette import best_matches
 from studio.ui.widgets.rows import Row
-from studio.workspace.workspace import Workspace
+from studio.util import user_state
 
 
 class GoTo:
@@ -68,4 +68,4 @@ class GoTo:
 
 
 def other_projects(workspace: Workspace) -> list[Path]:
-    return [root for root in home.recent_projects() if root != workspace.root]
+    return [root for root in user_state.recent_projects() if root != workspace.root]

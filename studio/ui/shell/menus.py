@@ -6,6 +6,7 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QLineEdit, QPlainTextEdit, QTextEdit, QWidget
 
+from studio.analysis.workspace.workspace import Workspace
 from studio.ui.editor.page import EditorPage
 from studio.ui.editor.tabs import EditorTabs
 from studio.ui.editor.typing_aids import COMMENT_MARKS
@@ -19,7 +20,6 @@ from studio.ui.theme import Mode, theme
 from studio.ui.undo.commands import UndoCommands
 from studio.ui.widgets import plain_title
 from studio.ui.widgets.palette import Palette
-from studio.workspace.workspace import Workspace
 
 _THEMES: dict[Mode, str] = {"system": "Follow the System", "light": "Light", "dark": "Dark"}
 

@@ -12,16 +12,16 @@ from msgspec.structs import replace
 from PySide6.QtCore import QByteArray, QSize
 from PySide6.QtWidgets import QWidget
 
+from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
-from studio.project import home
-from studio.project.text import save_bytes
 from studio.ui.chat.open_chat import OpenChat
 from studio.ui.editor.tabs import EditorTabs
 from studio.ui.explorer.panel import Explorer
 from studio.ui.services.docks import Docks
 from studio.ui.theme import Mode, theme
 from studio.ui.widgets.positions import line_and_column
-from studio.workspace.workspace import Workspace
+from studio.util import user_state
+from studio.util.text_files import save_bytes
 
 if TYPE_CHECKING:
     from studio.ui.chat.panel import ChatPanel
@@ -80,7 +80,7 @@ class Session:
         """Bring back the project's tabs and chat. A project that is new here opens on its main agent."""
         workspace = self._workspace
         with suppress(OSError):
-            home.remember_project(workspace.root)
+            user_state.remember_project(workspace.root)
         stored = _load().projects.get(str(workspace.root))
         if stored is not None:
             self._explorer.expanded.update(stored.expanded)
@@ -174,7 +174,7 @@ def _merged(own: _State, stored: _State) -> _State:
 
 def _load() -> _State:
     try:
-        return msgspec.json.decode((home.data_folder() / "window.json").read_bytes(), type=_State)
+        return msgspec.json.decode((user_state.data_folder() / "window.json").read_bytes(), type=_State)
     except (OSError, msgspec.DecodeError):
         return _State()
 
@@ -182,5 +182,5 @@ def _load() -> _State:
 def _update(change: Callable[[_State], _State]) -> None:
     # A layout that cannot be kept must not keep the window from closing.
     with _FILE_LOCK, suppress(OSError, UnicodeError):
-        home.data_folder().mkdir(parents=True, exist_ok=True)
-        save_bytes(home.data_folder() / "window.json", msgspec.json.encode(change(_load())))
+        user_state.data_folder().mkdir(parents=True, exist_ok=True)
+        save_bytes(user_state.data_folder() / "window.json", msgspec.json.encode(change(_load())))

@@ -14,6 +14,7 @@ from PySide6.QtCore import QTimer, Signal
 from PySide6.QtGui import QCloseEvent, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QMainWindow, QMenuBar
 
+from studio.analysis.workspace.workspace import Workspace
 from studio.ui.assistant.assistant import Assistant
 from studio.ui.editor.navigator import Navigator
 from studio.ui.editor.quick_fixes import QuickFixes
@@ -34,7 +35,6 @@ from studio.ui.theme import icon
 from studio.ui.widgets import Button, EmptyState, Frame, choose, column, show_message
 from studio.ui.widgets.highlight import lexer_for
 from studio.ui.widgets.palette import Palette
-from studio.workspace.workspace import Workspace
 
 _IN_CODE = "Run your program in this folder. Each run shows in Runs below, and opens with its chat and its trace."
 
@@ -178,7 +178,7 @@ class MainWindow(QMainWindow):
     async def _fill(self) -> None:
         """Read the project and add the other panels, in short steps, so that the window answers throughout."""
         await asyncio.gather(self._read_project(), _import_panels())
-        from studio.workspace.drafts import Drafts
+        from studio.analysis.workspace.drafts import Drafts
 
         drafts = Drafts(self.workspace)
         recovered = drafts.recover()

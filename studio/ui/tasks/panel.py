@@ -6,10 +6,9 @@ from typing import Any
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
 from PySide6.QtWidgets import QHeaderView, QStackedWidget, QTableView, QWidget
 
+from studio.core.records import Task
+from studio.core.step_path import is_within
 from studio.errors import StudioError
-from studio.journal.places import is_within
-from studio.journal.records import Task
-from studio.journal.summaries import one_line
 from studio.ui.client.preflight import Preflight
 from studio.ui.client.runs import Runs
 from studio.ui.services.actions import Actions
@@ -17,6 +16,7 @@ from studio.ui.theme import icon
 from studio.ui.widgets import STRETCH, Button, EmptyState, column, plain_tooltip, row
 from studio.ui.widgets.rows import Index, plain_table
 from studio.ui.widgets.styles import STATUS, moment
+from studio.util.wording import one_line
 
 _TITLES = ("STATUS", "TASK", "AGENT", "STARTS", "RESULT")
 _WIDTHS = (120, 260, 130, 140)

@@ -7,7 +7,8 @@ from functools import partial
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
-from studio.journal.messages import RunTests
+from studio.analysis.workspace.workspace import Workspace
+from studio.protocol.messages import RunTests
 from studio.ui.client.preflight import Preflight
 from studio.ui.client.turns import TurnState
 from studio.ui.editor.navigator import Navigator
@@ -17,7 +18,6 @@ from studio.ui.tests.details import TestLinks, badge, span_of
 from studio.ui.tests.panel import TestsPanel
 from studio.ui.tests.suite import BAD, Suite, TestStatus
 from studio.ui.widgets import Button, plain_tooltip, popup_menu, row
-from studio.workspace.workspace import Workspace
 
 # Each mode's menu item, its verb, and what it does.
 _MODES = {

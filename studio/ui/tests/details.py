@@ -7,16 +7,16 @@ from pathlib import PurePosixPath
 
 from PySide6.QtWidgets import QWidget
 
-from studio.journal.case_results import CaseResult, Finding
-from studio.journal.summaries import one_line
-from studio.journal.usage import format_cost, format_duration, format_tokens
-from studio.project.cases import Case
+from studio.core.usage import format_cost, format_duration, format_tokens
+from studio.project.eval_cases import Case
+from studio.protocol.eval_results import CaseResult, Finding
 from studio.ui.tests.results import StoredResult
 from studio.ui.tests.suite import BAD, TestStatus
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, IconLabel, Label, column, quoted_names, row
 from studio.ui.widgets.reports import DifferenceColors
 from studio.ui.widgets.styles import StatusStyle, joined, moment
 from studio.ui.widgets.values import FittedText, ValueBox
+from studio.util.wording import one_line
 
 STYLES: dict[TestStatus, StatusStyle] = {
     "passed": StatusStyle("passed", "check", "fine"),

@@ -8,10 +8,10 @@ from itertools import groupby
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QScrollArea, QSplitter, QStackedWidget, QWidget
 
-from studio.journal.case_results import Coverage
-from studio.journal.summaries import counted, one_line
-from studio.journal.usage import format_duration
-from studio.project.cases import Case
+from studio.analysis.workspace.workspace import Workspace
+from studio.core.usage import format_duration
+from studio.project.eval_cases import Case
+from studio.protocol.eval_results import Coverage
 from studio.ui.client.jobs import Progress
 from studio.ui.tests.details import STYLES, CasePage, TestLinks, badge, pass_rate
 from studio.ui.tests.suite import BAD, Suite, TestStatus
@@ -32,7 +32,7 @@ from studio.ui.widgets import (
 from studio.ui.widgets.rows import Row, RowList
 from studio.ui.widgets.styles import joined
 from studio.ui.widgets.values import WholeText
-from studio.workspace.workspace import Workspace
+from studio.util.wording import counted, one_line
 
 REDRAW_MS = 40
 _DRAWING_SHARE = 0.05

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import msgspec
 
-from studio.journal.case_results import CaseResult, Coverage
-from studio.journal.store import HISTORY_FOLDER
-from studio.project.cases import Case, CaseSource, cases_of
+from studio.project.eval_cases import Case, CaseSource, cases_of
 from studio.project.snapshot import Project
-from studio.project.text import save_bytes
+from studio.protocol.eval_results import CaseResult, Coverage
+from studio.store.journal import HISTORY_FOLDER
+from studio.util.text_files import save_bytes
 
 _FILE = "tests.json"
 

@@ -9,11 +9,11 @@ from msgspec import convert
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QLineEdit, QWidget
 
-from studio.edits.changes import Change, CreateFile
-from studio.edits.create import name_error
+from studio.analysis.edits.changes import Change, CreateFile
+from studio.analysis.edits.create import name_error
 from studio.errors import StudioError
-from studio.journal.case_results import CasePreview
-from studio.journal.messages import PreviewCase
+from studio.protocol.eval_results import CasePreview
+from studio.protocol.messages import PreviewCase
 from studio.ui.client.job_dialog import JobDialog
 from studio.ui.editor.navigator import Navigator
 from studio.ui.widgets import STRETCH, Button, Label, quoted_names, restyle, row

@@ -10,12 +10,12 @@ from typing import Literal
 from msgspec import convert
 from PySide6.QtCore import QObject, Signal
 
-from studio.journal.case_results import CaseResult, CaseStatus, Coverage, Finding
-from studio.journal.messages import Advanced, RunTests
-from studio.project.cases import Case, cases_of
+from studio.analysis.workspace.workspace import Workspace
+from studio.project.eval_cases import Case, cases_of
+from studio.protocol.eval_results import CaseResult, CaseStatus, Coverage, Finding
+from studio.protocol.messages import Advanced, RunTests
 from studio.ui.client.jobs import Cancelled, Job, JobFailed
 from studio.ui.tests.results import Fingerprints, Results, StoredResult, recording_stamp
-from studio.workspace.workspace import Workspace
 
 TestStatus = CaseStatus | Literal["not run", "out of date", "waiting", "running"]
 BAD: tuple[TestStatus, ...] = ("failed", "stale", "error")

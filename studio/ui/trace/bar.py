@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QLineEdit, QMenu, QWidget
 
-from studio.journal.reading.finding import ERRORS, SpanFilter
-from studio.journal.records import SpanKind
-from studio.journal.tree import SpanTree
+from studio.core.records import SpanKind
+from studio.traces.search import ERRORS, SpanFilter
+from studio.traces.tree import SpanTree
 from studio.ui.widgets import Button, plain_title, row
 from studio.ui.widgets.styles import STATUS
 

@@ -5,12 +5,12 @@ from functools import partial
 
 from PySide6.QtWidgets import QMenu
 
+from studio.analysis.workspace.workspace import Workspace
 from studio.ui.services.actions import Action, Actions
 from studio.ui.services.docks import Docks
 from studio.ui.trace.inspector import copy_as_json
 from studio.ui.trace.panel import TracePanel
 from studio.ui.widgets import Button, show_message
-from studio.workspace.workspace import Workspace
 
 _MENU = "View/Trace"
 

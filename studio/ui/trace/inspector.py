@@ -8,19 +8,20 @@ from PySide6.QtCore import QTimer, Signal
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QLayout, QScrollArea, QWidget
 
+from studio.agents.prompt import split_prompt
+from studio.core.records import OPEN, Message, Span, Step
+from studio.core.summaries import arguments_of
+from studio.core.usage import NO_USAGE, Usage, format_cost, format_duration
 from studio.errors import StudioError
-from studio.journal.history import RUNTIME_MARK, History, sent_request
-from studio.journal.outline import marks_of, step_json
-from studio.journal.records import OPEN, Message, Span, Step
-from studio.journal.sharing.masked_journal import MaskedJournal
-from studio.journal.summaries import arguments_of, counted
-from studio.journal.usage import NO_USAGE, Usage, format_cost, format_duration
-from studio.project.prompt import split_prompt
+from studio.store.history import RUNTIME_MARK, History, sent_request
+from studio.traces.export.masked_journal import MaskedJournal
+from studio.traces.outline import marks_of, step_json
 from studio.ui.client.secret_inputs import masked
 from studio.ui.client.turns import TurnState
 from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, EmptyState, IconLabel, Label, column, row, scrolling
 from studio.ui.widgets.styles import STATUS, elapsed, is_repeat, joined, titles_of
 from studio.ui.widgets.values import ValueBox, WholeText, whole_text
+from studio.util.wording import counted
 
 _COPIED_MS = 1500
 _SHOWN_MESSAGES = 6

@@ -7,8 +7,8 @@ from PySide6.QtCore import QObject, QRect, QRectF, Qt
 from PySide6.QtGui import QFontMetrics, QPainter, QPen
 from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
-from studio.journal.outline import marks_of
-from studio.journal.records import OPEN, Span
+from studio.core.records import OPEN, Span
+from studio.traces.outline import marks_of
 from studio.ui.theme import ICON_SIZE, icon, theme
 from studio.ui.trace.rows import STEP, TIMELINE, TraceRows
 from studio.ui.trace.timeline import Timeline, Zoom

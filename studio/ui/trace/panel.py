@@ -5,9 +5,9 @@ import time
 from PySide6.QtCore import QPoint, Qt, QTimer, Signal
 from PySide6.QtWidgets import QMenu, QSplitter, QStackedWidget, QWidget
 
-from studio.journal.reading.finding import SpanFilter, critical_path, next_error
-from studio.journal.records import OPEN, Span
-from studio.journal.tree import Forest, SpanTree
+from studio.core.records import OPEN, Span
+from studio.traces.search import SpanFilter, critical_path, next_error
+from studio.traces.tree import Forest, SpanTree
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import TurnState
 from studio.ui.trace.bar import TraceBar

@@ -7,12 +7,12 @@ from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, Qt
 
-from studio.journal.outline import marks_of
-from studio.journal.reading import finding
-from studio.journal.reading.finding import Found, SpanFilter
-from studio.journal.records import Span
-from studio.journal.tree import SpanTree
-from studio.journal.usage import format_cost, format_tokens
+from studio.core.records import Span
+from studio.core.usage import format_cost, format_tokens
+from studio.traces import search
+from studio.traces.outline import marks_of
+from studio.traces.search import Found, SpanFilter
+from studio.traces.tree import SpanTree
 from studio.ui.widgets import plain_tooltip
 from studio.ui.widgets.rows import Index
 from studio.ui.widgets.styles import STATUS, elapsed, joined
@@ -150,8 +150,8 @@ class TraceRows(QAbstractTableModel):
         self._turns = {root.id: number for number, root in enumerate(self.tree.roots)}
 
     def _narrow(self) -> Found | None:
-        found = finding.filter_spans(self.tree, self.wanted) if self.wanted != SpanFilter() else None
-        return finding.agents_only(self.tree, found) if self.agents_only else found
+        found = search.filter_spans(self.tree, self.wanted) if self.wanted != SpanFilter() else None
+        return search.agents_only(self.tree, found) if self.agents_only else found
 
     def _visible(self, spans: list[Span], rows: list[Span]) -> list[Span]:
         children_of, folded = self.tree.children, self.folded

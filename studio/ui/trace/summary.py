@@ -3,10 +3,10 @@
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
 
-from studio.journal.reading.finding import SpanFilter
-from studio.journal.reading.tally import Summary, Tally
-from studio.journal.tree import SpanTree
-from studio.journal.usage import format_cost, format_duration, format_tokens
+from studio.core.usage import format_cost, format_duration, format_tokens
+from studio.traces.profile import Summary, TraceProfile
+from studio.traces.search import SpanFilter
+from studio.traces.tree import SpanTree
 from studio.ui.theme import icon, theme
 from studio.ui.widgets.rows import plain_table
 
@@ -23,7 +23,7 @@ class SummaryTable(QTableWidget):
         super().__init__(0, len(_TITLES))
         self._listed: list[Summary] = []
         self._tree = SpanTree()
-        self._tally = Tally(self._tree)
+        self._tally = TraceProfile(self._tree)
         self._counting = QTimer(self, interval=1, singleShot=True)
         self._counting.timeout.connect(self._count)
         plain_table(self, "Summary by agent and tool")
@@ -40,7 +40,7 @@ class SummaryTable(QTableWidget):
         if tree is not self._tree:
             self._tree, self._listed = tree, []
             self._fill()
-        self._tally = Tally(tree, now)
+        self._tally = TraceProfile(tree, now)
         self._count()
 
     def _count(self) -> None:

@@ -6,8 +6,8 @@ from PySide6.QtCore import QEvent, QModelIndex, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResizeEvent, QWheelEvent
 from PySide6.QtWidgets import QHeaderView, QTableView
 
-from studio.journal.records import Span
-from studio.journal.tree import SpanTree
+from studio.core.records import Span
+from studio.traces.tree import SpanTree
 from studio.ui.theme import ICON_SIZE, theme
 from studio.ui.trace.painting import GUTTER, INDENT, StepPainter
 from studio.ui.trace.rows import COST, STEP, TIME, TIMELINE, TITLES, TOKENS, TraceRows

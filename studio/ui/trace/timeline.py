@@ -2,8 +2,8 @@
 
 import time
 
-from studio.journal.records import Span
-from studio.journal.timing import Folding, Stretch
+from studio.core.records import Span
+from studio.traces.timing import CompressedClock, Stretch
 from studio.ui.client.turns import TurnState
 
 _SHORTEST_PAUSE = 0.25  # seconds; a shorter gap shrinks without a mark
@@ -17,7 +17,7 @@ class Timeline:
     def __init__(self) -> None:
         self.pauses: list[Stretch] = []
         self.end = 0.0
-        self._clock, self._length = Folding(0.0, [], 0.0), 1.0
+        self._clock, self._length = CompressedClock(0.0, [], 0.0), 1.0
 
     def follow(self, state: TurnState) -> None:
         if state.root is None:
@@ -30,7 +30,7 @@ class Timeline:
         self.pauses = [(since, until) for since, until in gaps if until - since > _SHORTEST_PAUSE]
         left = max(self.end - start - sum(until - since for since, until in gaps), 0.001)
         width = left * min(_PAUSE_SHARE, _ALL_PAUSES_SHARE / (len(gaps) or 1))
-        self._clock = Folding(start, gaps, width)
+        self._clock = CompressedClock(start, gaps, width)
         self._length = self._clock.read(self.end)
 
     def share(self, moment: float) -> float:

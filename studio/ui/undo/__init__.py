@@ -1,1 +1,1 @@
-"""Undo and Redo in the window. The history itself is in `studio.workspace`."""
+"""Undo and Redo in the window. The history itself is in `studio.analysis.workspace`."""

@@ -4,14 +4,14 @@ from PySide6.QtCore import QEvent, QObject, QTimer
 from PySide6.QtGui import QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QApplication, QLineEdit, QPlainTextEdit, QTextEdit, QWidget
 
+from studio.analysis.workspace.history import UndoStep, skip
+from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
-from studio.project.problems import line_and_column
-from studio.project.text import common_ends
 from studio.ui.editor.tabs import EditorTabs
 from studio.ui.services.actions import Action, Actions
 from studio.ui.widgets import choose, quoted_names
-from studio.workspace.history import UndoStep, skip
-from studio.workspace.workspace import Workspace
+from studio.util.positions import line_and_column
+from studio.util.text_files import common_ends
 
 _KEYS = {"undo": QKeySequence.StandardKey.Undo, "redo": QKeySequence.StandardKey.Redo}
 
@@ -70,7 +70,7 @@ class UndoCommands(QObject):
         if field := self._own_field():
             getattr(field, verb)()
         elif steps := self._steps(verb):
-            from studio.edits.waiting import waiting_warning
+            from studio.analysis.edits.affected_chats import waiting_warning
 
             step = steps[-1]
             if step.lost and (warning := waiting_warning(self._workspace.root, step.lost)):

@@ -4,10 +4,10 @@ import time
 from datetime import datetime
 from typing import NamedTuple
 
-from studio.journal.outline import time_text
-from studio.journal.places import STEP_START
-from studio.journal.records import Span
-from studio.journal.tree import SpanTree
+from studio.core.records import Span
+from studio.core.step_path import STEP_START
+from studio.traces.outline import time_text
+from studio.traces.tree import SpanTree
 
 
 class StatusStyle(NamedTuple):

@@ -9,10 +9,10 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QFontMetricsF, QGuiApplication, QResizeEvent, QTextOption
 from PySide6.QtWidgets import QPlainTextEdit, QSizePolicy, QTextEdit, QWidget
 
-from studio.journal.summaries import counted, one_line
 from studio.ui.theme import theme
 from studio.ui.widgets import STRETCH, Button, Dialog, Frame, Label, column, row
 from studio.ui.widgets.highlight import Highlighter
+from studio.util.wording import counted, one_line
 
 SHOWN_CHARS = 3000
 SHOWN_LINES = 40

@@ -8,7 +8,7 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
-from studio.edits.create import new_project
+from studio.analysis.edits.create import new_project
 from studio.ui.canvas.cards import HEIGHT
 from studio.ui.canvas.painting import add_area, card_area, fix_area, fold_area
 from studio.ui.theme import theme

@@ -8,9 +8,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QLineEdit
 
-from studio.edits.renaming import rename_agent
-from studio.journal.messages import Ping
-from studio.journal.store import Journal
+from studio.analysis.edits.refactor.rename import rename_agent
+from studio.protocol.messages import Ping
+from studio.store.journal import Journal
 from studio.ui.chat.cards import CallCard
 from studio.ui.chat.charts import Chart
 from tests.support.provider import Provider, call, chunks, delta, fail, hang, in_turn

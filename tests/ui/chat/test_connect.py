@@ -3,7 +3,7 @@ import json
 import pytest
 
 from studio.errors import StudioError
-from studio.journal.messages import Probe
+from studio.protocol.messages import Probe
 from studio.ui.chat.connect import PROVIDERS, SERVER, describe_choice
 from tests.support.provider import Provider, fail
 from tests.support.ui import click, dialog, shown_dialog, wait_until

@@ -4,7 +4,7 @@ import pytest
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QLineEdit
 
-from studio.project import home
+from studio.util import user_state
 from tests.support.provider import Provider, call
 from tests.support.ui import click, dialog, finish, shown_dialog, wait_until
 from tests.ui.helpers.chat import question_cards, send_message, trusted_project, visible_text, wait_for_turn
@@ -96,6 +96,6 @@ def test_it_is_not_remembered_outside_the_history(open_window, window, root):
     start(window)
     window.chat.new_chat()
     finish(window.shut_down())
-    assert OLD not in (home.data_folder() / "window.json").read_text()
+    assert OLD not in (user_state.data_folder() / "window.json").read_text()
     send_message(open_window(root), "Go")
     assert dialog().values == {"region": "north"}

@@ -15,10 +15,10 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtTest import QTest
 
 import studio.ui
-from studio.journal.store import Journal
+from studio.store.journal import Journal
 from studio.ui.client.runs import REPLACED
 from studio.ui.trace.panel import TracePanel
-from tests.runtime.test_mcp import SERVER
+from tests.runtime.mcp.test_mcp import SERVER
 from tests.support.damage import WAYS, damage
 from tests.support.processes import has_ended, linux_only, set_room
 from tests.support.provider import Provider, call

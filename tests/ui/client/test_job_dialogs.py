@@ -9,9 +9,9 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
-from studio.project import home
 from studio.ui.tests.save_dialog import suggested_name
 from studio.ui.theme import theme
+from studio.util import user_state
 from tests.support.files import write_files
 from tests.support.provider import Provider
 from tests.support.ui import click, delete_pending, dialog, press, shown_dialog, type_text, wait_until
@@ -229,7 +229,7 @@ def test_an_import_reports_and_opens_an_untrusted_project(window, tmp_path):
     assert wait_until(lambda: opened) == [tmp_path / "kiosk-agents"]
     delete_pending()
     assert (opened[0] / "studio.yaml").exists()
-    assert not home.is_trusted(opened[0])
+    assert not user_state.is_trusted(opened[0])
     assert not shown_dialog()
 
 

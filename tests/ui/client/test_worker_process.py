@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from studio.journal.closing import CRASHED
-from studio.journal.database import JournalError
-from studio.journal.store import Journal
+from studio.store.finalize import CRASHED
+from studio.store.journal import Journal
+from studio.store.sqlite.database import JournalError
 from studio.ui.client import link
 from tests.support.provider import Provider, call
 from tests.support.ui import click, delete_pending, dialog, finish, wait_until

@@ -8,12 +8,12 @@ from PySide6.QtGui import QGuiApplication
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QPlainTextEdit
 
-from studio.edits.renaming import rename_agent
-from studio.edits.renaming_flows import rename_flow
-from studio.journal.debugging import Breakpoint
-from studio.project import home
+from studio.analysis.edits.refactor.rename import rename_agent
+from studio.analysis.edits.refactor.rename_flows import rename_flow
+from studio.traces.debugging import Breakpoint
 from studio.ui.debug.breakpoints import Breakpoints
 from studio.ui.trace.rows import TIME
+from studio.util import user_state
 from tests.support.provider import Provider, call
 from tests.support.ui import click, click_row, dialog, finish, press, shown_dialog, type_text, wait_until
 from tests.ui.helpers.chat import send_message, trusted_project, visible_text, wait_for_turn
@@ -353,7 +353,7 @@ def test_replay_names_the_request_that_an_unsaved_edit_changes(window, root, pro
 @pytest.mark.parametrize("action", ["debug.replay", "debug.rerun"])
 def test_nothing_is_run_again_without_trust(window, action):
     ran(window)
-    (home.data_folder() / "trusted.json").unlink()
+    (user_state.data_folder() / "trusted.json").unlink()
     before = set(window.actions._tasks)
     window.actions.trigger(action)
     assert dialog().windowTitle() == "Trust this project?"

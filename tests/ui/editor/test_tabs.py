@@ -1,7 +1,7 @@
 import pytest
 
-from studio.edits.moving import move_agent
-from studio.edits.structure import delete_agent
+from studio.analysis.edits.refactor.move import move_agent
+from studio.analysis.edits.structure import delete_agent
 from tests.support.files import write_files
 from tests.support.ui import DESK, FLOWS, RETURNS, click, click_row, dialog, finish, press, type_text, wait_until
 from tests.ui.helpers.editor import label_texts

@@ -5,10 +5,11 @@ from PySide6.QtCore import QPoint
 from PySide6.QtGui import QContextMenuEvent
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
 
-from studio.edits.changes import Change, CreateFile, TextEdit
+from studio.analysis.edits.changes import Change, CreateFile, TextEdit
 from studio.errors import StudioError
-from studio.project import environment, home
+from studio.project.python import environment
 from studio.ui.widgets import Label
+from studio.util import user_state
 from tests.support.ui import DESK, FLOWS, RETURNS, click, click_row, dialog, press, shown_dialog, type_text, wait_until
 
 
@@ -75,7 +76,7 @@ def test_new_project_and_open_lead_to_the_next_window(open_window, root, tmp_pat
     assert "not empty" in form.error.text()
     type_text(form, "2\n")
     assert wait_until(lambda: opened) == [tmp_path / "shop2"]
-    assert home.is_trusted(opened[0])
+    assert user_state.is_trusted(opened[0])
 
     window = open_window(opened.pop())
     assert not window.workspace.problems

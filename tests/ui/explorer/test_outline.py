@@ -1,7 +1,7 @@
 import random
 
-from studio.assist.all_files import AllFiles
-from studio.checks import check
+from studio.analysis.diagnostics import check
+from studio.analysis.ide.all_files import AllFiles
 from studio.ui.explorer.outline import Outline, all_nodes, tip_of
 from tests.support.projects import AGENT, SUB, shop
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from studio.edits.deleting import delete_file
-from studio.edits.moving import move_agent
-from studio.edits.renaming import rename_agent
-from studio.edits.renaming_flows import rename_flow
-from studio.edits.structure import delete_agent
-from studio.edits.waiting import note_waiting_chats
+from studio.analysis.edits.affected_chats import note_waiting_chats
+from studio.analysis.edits.delete import delete_file
+from studio.analysis.edits.refactor.move import move_agent
+from studio.analysis.edits.refactor.rename import rename_agent
+from studio.analysis.edits.refactor.rename_flows import rename_flow
+from studio.analysis.edits.structure import delete_agent
 from tests.support.provider import call
 from tests.support.ui import click, dialog, press, shown_dialog, type_text, wait_until
 from tests.ui.helpers.chat import question_cards, send_message, trusted_project, wait_for_turn

@@ -5,8 +5,8 @@ from PySide6.QtCore import QPoint
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QWidget
 
-from studio.project.keys import AGENT, CONFIG, SETTINGS
-from studio.project.kinds import record_in
+from studio.project.schema.fields import AGENT, CONFIG, SETTINGS
+from studio.project.schema.types import record_in
 from studio.ui.canvas.painting import add_area
 from studio.ui.form.fields import Field, Fields
 from studio.ui.form.model_view import ModelPreview

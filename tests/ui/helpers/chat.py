@@ -6,15 +6,15 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QLabel, QTextEdit
 
-from studio.paths import RESOURCES
-from studio.project import home
+from studio.util import user_state
+from studio.util.resources import RESOURCES
 from tests.support.files import write_files
 from tests.support.ui import click, finish, type_text, wait_until
 
 
 def trusted_example(folder, name="banking"):
     root = shutil.copytree(RESOURCES / "examples" / name, folder / name, ignore=shutil.ignore_patterns(".studio"))
-    home.trust_project(root)
+    user_state.trust_project(root)
     return root
 
 
@@ -23,7 +23,7 @@ def trusted_project(folder, provider, files):
     root = write_files(folder / "team", files)
     interface = f"{{model: openai/fake, api_base: '{provider.url}', price: {{input: 100, output: 100}}}}"
     (root / "studio.yaml").write_text(f"llm_interfaces:\n  default: {interface}\n")
-    home.trust_project(root)
+    user_state.trust_project(root)
     return root
 
 

@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit
 
-from studio.journal.store import Journal
+from studio.store.journal import Journal
 from tests.support.ui import click, press, wait_until
 from tests.ui.helpers.chat import visible_text
 

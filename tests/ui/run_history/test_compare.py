@@ -2,7 +2,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QPlainTextEdit
 
-from studio.journal.usage import Usage
+from studio.core.usage import Usage
 from tests.support.synthetic import START, write_chat
 from tests.support.ui import click, dialog, press, wait_until
 from tests.ui.helpers.chat import trusted_example, visible_text, wait_for_turn

@@ -10,8 +10,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QTableView
 
-from studio.journal.upkeep import rename_chat
-from studio.journal.usage import Usage
+from studio.core.usage import Usage
+from studio.store.retention import rename_chat
 from studio.ui.services.progress import with_progress
 from studio.ui.theme import theme
 from tests.support.provider import Provider

@@ -2,8 +2,8 @@
 
 import os
 
-from studio.journal.messages import WarmUp
-from studio.project import home
+from studio.protocol.messages import WarmUp
+from studio.util import user_state
 from tests.support.ui import DESK, click, finish, press, wait_until
 
 # Every process that the window starts notes each attempt to use the network, and makes none.
@@ -26,7 +26,7 @@ def test_the_worker_warms_litellm_up_without_the_network(open_window, root, tmp_
     (tmp_path / "sitecustomize.py").write_text(WATCH)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     (root / "studio.yaml").write_text("llm_interfaces: {default: {model: anthropic/claude-sonnet-4-5}}")
-    home.trust_project(root)
+    user_state.trust_project(root)
     replies = []
     open_window(root).runs.call(WarmUp(), replies.append)
     assert wait_until(lambda: replies, 90)[0].error is None

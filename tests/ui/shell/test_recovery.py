@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from studio.project import home
-from studio.workspace.drafts import Drafts
-from studio.workspace.workspace import Workspace
+from studio.analysis.workspace.drafts import Drafts
+from studio.analysis.workspace.workspace import Workspace
+from studio.util import user_state
 from tests.support.processes import has_ended, linux_only
 from tests.support.provider import call
 from tests.support.ui import click, dialog, finish, wait_until
@@ -39,10 +39,10 @@ async def soak() -> None:
 DIE_MID_FLOW = """
 import os, sys, studio.cli
 from PySide6.QtCore import QTimer
-from studio.project import home
+from studio.util import user_state
 from studio.ui.shell.window import MainWindow
 def script(window):
-    root, state = window.workspace.root, home.data_folder() / "window.json"
+    root, state = window.workspace.root, user_state.data_folder() / "window.json"
     yield lambda: window.ready
     chat = window.chat
     chat.send("Water")
@@ -139,7 +139,7 @@ def test_the_newest_of_two_texts_comes_first_and_the_other_is_offered(open_windo
     assert window.workspace.save_all()
     assert (root / LEAD).read_text().startswith(f"# {kept}\ndescription")
     finish(window.shut_down())
-    assert not list((home.data_folder() / "drafts").glob("*.json"))
+    assert not list((user_state.data_folder() / "drafts").glob("*.json"))
 
 
 def test_both_texts_outlive_another_crash_and_a_changed_file_still_gets_its_choice(open_window, root):

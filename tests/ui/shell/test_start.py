@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from studio.cli import main
-from studio.project import home
+from studio.util import user_state
 from tests.support.ui import DESK
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display and libraries")
@@ -46,7 +46,7 @@ def test_the_first_start_opens_the_example_offline_and_later_ones_the_last_proje
 
     Path(root, DESK).write_bytes("# 漢字 😀        \ndescription: x\n".encode())
     Path(root, "post/AI/Agents/courier/agent.yaml").unlink()
-    home.remember_project(root)
+    user_state.remember_project(root)
     plain_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     later = studio(before=OPEN_AND_CLOSE, QT_QPA_PLATFORM="offscreen", **plain_locale)
     assert (later.returncode, later.stdout) == (0, "shop # 漢字 😀 False\n")
@@ -55,7 +55,7 @@ def test_the_first_start_opens_the_example_offline_and_later_ones_the_last_proje
 # Types into the first tab, and dies once the draft is stored.
 TYPE_AND_DIE = """
 import os
-from studio.workspace.drafts import Drafts
+from studio.analysis.workspace.drafts import Drafts
 from studio.ui.shell.window import MainWindow
 store, show = Drafts._store, MainWindow.show
 Drafts._store = lambda *arguments: (store(*arguments), os._exit(9))

@@ -4,12 +4,12 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QAbstractButton, QAbstractItemView, QApplication, QLineEdit, QPlainTextEdit, QTabBar
 
-from studio.project import home
 from studio.ui.app import show_windows
 from studio.ui.shell.session import remembered_theme
 from studio.ui.shell.window import MainWindow
 from studio.ui.theme import theme
 from studio.ui.widgets import Label
+from studio.util import user_state
 from tests.support.files import write_files
 from tests.support.ui import (
     DESK,
@@ -110,7 +110,7 @@ def test_panels_and_tabs_are_remembered(open_window, root):
 
 
 def test_a_damaged_state_file_is_ignored(open_window, root):
-    (home.data_folder() / "window.json").write_text('{"theme": 3')
+    (user_state.data_folder() / "window.json").write_text('{"theme": 3')
     assert open_window(root).editors.paths == [DESK]
 
 
@@ -143,7 +143,7 @@ def test_open_recent_replaces_the_window(open_window, root, tmp_path):
         windows = (w for w in QApplication.topLevelWidgets() if isinstance(w, MainWindow) and w.isVisible())
         return next((w for w in windows if w.ready and w.workspace.root == folder), None)
 
-    home.remember_project(other := write_files(tmp_path / "R&D", SMALL_PROJECT))
+    user_state.remember_project(other := write_files(tmp_path / "R&D", SMALL_PROJECT))
     windows = asyncio.ensure_future(show_windows(root))
     menu = wait_until(lambda: showing(root)).actions.menu("File/Open Recent")
     menu.aboutToShow.emit()
@@ -152,7 +152,7 @@ def test_open_recent_replaces_the_window(open_window, root, tmp_path):
     entry.trigger()
     press(wait_until(lambda: showing(other)), "Ctrl+Q")
     wait_until(windows.done)
-    assert home.recent_projects()[0] == other
+    assert user_state.recent_projects()[0] == other
 
 
 def test_it_fits_a_small_screen_with_named_controls_and_plain_labels(window):
@@ -180,7 +180,7 @@ def test_no_two_actions_share_a_shortcut(window):
 
 def test_the_palette_offers_recent_projects(window, tmp_path):
     (other := tmp_path / "bakery").mkdir()
-    home.remember_project(other)
+    user_state.remember_project(other)
     opened = []
     window.closed.connect(opened.append)
     press(window, "Ctrl+P")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from studio.journal.debugging import Breakpoint
+from studio.traces.debugging import Breakpoint
 from studio.ui.client import jobs
 from tests.support.files import write_files
 from tests.support.provider import Provider, hang

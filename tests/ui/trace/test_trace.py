@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
-from studio.journal.records import Detail, Span, Step, Turn
-from studio.journal.tree import SpanTree
-from studio.journal.usage import Usage
+from studio.core.records import Detail, Span, Step, Turn
+from studio.core.usage import Usage
+from studio.traces.tree import SpanTree
 from studio.ui.client.runs import Runs
 from studio.ui.trace.panel import TracePanel
 from studio.ui.trace.rows import TIME, TIMELINE, TraceRows

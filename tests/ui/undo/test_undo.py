@@ -1,6 +1,6 @@
 """One undo history for typing and for changes across files."""
 
-from studio.edits.changes import Change, CreateFile, DeleteFile, MoveFile, TextEdit
+from studio.analysis.edits.changes import Change, CreateFile, DeleteFile, MoveFile, TextEdit
 from tests.support.ui import DESK, FLOWS, RETURNS, click, dialog, press, shown_dialog, type_text, wait_until
 from tests.ui.helpers.editor import files_of, label_texts, open_source
 

@@ -1,0 +1,239 @@
+"""New projects, agents, skills, flows, references, tests and plain files.
+
+Each `…_name_error` gives what is wrong with a name, or None, for a dialog to show while the user types.
+The function that makes the thing raises the same words as a StudioError.
+"""
+
+import builtins
+import keyword
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+from studio.analysis.edits.changes import Change, CreateFile, apply_change, edited
+from studio.analysis.edits.connect import hide_from_git
+from studio.analysis.edits.templates import TEMPLATES, template
+from studio.analysis.edits.values import set_value
+from studio.analysis.edits.yaml.writer import quoted
+from studio.errors import StudioError
+from studio.project.definitions import BUILT_IN_TOOLS
+from studio.project.loading.disk import join
+from studio.project.loading.layout import LOCAL_CONFIG_FILE, SHARED, skills_folder
+from studio.project.snapshot import Product, Project
+from studio.util import user_state
+from studio.util.resources import RESOURCES
+from studio.util.spelling import did_you_mean
+from studio.util.text_files import read_text
+
+MAX_NAME_LENGTH = 64  # providers allow no longer tool names
+_DEVICES = re.compile(r"(?i)con|prn|aux|nul|(com|lpt)\d")
+
+
+def name_error(name: str, taken: Iterable[str] = ()) -> str | None:
+    if not name:
+        return "Give it a name."
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
+        return "A name starts with a letter, and has only the letters A to Z, digits, _ and -."
+    if len(name) > MAX_NAME_LENGTH:
+        return f"A name has at most {MAX_NAME_LENGTH} characters."
+    if _DEVICES.fullmatch(name):
+        return f"Windows allows no file called {name}. Choose another name."
+    # Names that differ by case alone are one file on Windows and macOS.
+    clash = next((other for other in taken if other.lower() == name.lower()), None)
+    return clash and f"The name {clash} is taken. Choose another."
+
+
+def sub_agent_name_error(project: Project, parent_id: str, name: str) -> str | None:
+    parent = project.find_agent(parent_id)
+    return name_error(name, (entry.name for entry in parent.sub_agents))
+
+
+def agent_name_error(project: Project, product: str, name: str) -> str | None:
+    found = find_product(project, product)
+    if found.shared:
+        return f"{SHARED} holds flows and skills. An agent belongs in a Data Product."
+    return name_error(name, (project.team.agents[agent_id].name for agent_id in found.agents))
+
+
+def skill_name_error(project: Project, product: str, name: str, agent_id: str | None = None) -> str | None:
+    if name == "README":
+        return "README.md is not read as a skill. Choose another name."
+    return name_error(name, project.layout.skills.get(skills_folder_of(project, product, agent_id), ()))
+
+
+def flow_name_error(project: Project, product: str, name: str, replacing: str = "") -> str | None:
+    if "-" in name or keyword.iskeyword(name) or hasattr(builtins, name):
+        return "A flow is a Python function: its name has no -, and is none of Python's own words."
+    if name.startswith(("LU__", "MCP__")):
+        return "LU__ and MCP__ start the names of other tools. Choose another name."
+    others = (flow.name for flow in find_product(project, product).flows if flow.name != replacing)
+    return name_error(name, [*BUILT_IN_TOOLS, *others])
+
+
+def reference_name_error(project: Project, agent_id: str, name: str) -> str | None:
+    return name_error(name, _stems(project.root / _references_folder(project, agent_id)))
+
+
+def case_name_error(project: Project, agent_id: str, name: str) -> str | None:
+    return name_error(name, _stems(project.root / _tests_folder(project, agent_id)))
+
+
+def file_name_error(name: str) -> str | None:
+    """Of one file or folder, on any system."""
+    if not name:
+        return "Give it a name."
+    if found := re.search(r'[<>:"/\\|?*\x00-\x1f]', name):
+        return f"A file's name cannot hold {found[0]!r}."
+    if name.startswith("."):
+        return "A name that starts with a dot would be hidden."
+    if name.endswith((".", " ")) or _DEVICES.fullmatch(name.partition(".")[0]):
+        return f"Windows allows no file called {name}. Choose another name."
+    return "The name is too long." if len(name.encode(errors="replace")) > 240 else None
+
+
+def file_path_error(project: Project, path: str) -> str | None:
+    parts = path.replace("\\", "/").split("/")
+    if not path.endswith(("/", "\\")) and len(parts) > 1 and (not parts[0] or ".." in parts or ":" in parts[0]):
+        return "Give a path inside the project, such as data/books.csv."
+    if error := next(filter(None, map(file_name_error, parts)), None):
+        return error
+    folder = project.root.joinpath(*parts[:-1])
+    clashes = (it for it in (folder.iterdir() if folder.is_dir() else ()) if it.name.lower() == parts[-1].lower())
+    return next((f"{it.name} is there already. Choose another name." for it in clashes), None)
+
+
+def new_sub_agent(project: Project, parent_id: str, name: str, description: str = "") -> Change:
+    refuse(sub_agent_name_error(project, parent_id, name))
+    folder = project.nodes[project.find_agent(parent_id).id].place.folder
+    return _create(f"New sub-agent {name}", f"{folder}/Subagents/{name}.yaml", _agent_text(name, description))
+
+
+def new_agent(project: Project, product: str, name: str, description: str = "") -> Change:
+    refuse(agent_name_error(project, product, name))
+    path = join(find_product(project, product).path, f"AI/Agents/{name}/agent.yaml")
+    return _create(f"New agent {name}", path, _agent_text(name, description))
+
+
+def new_skill(project: Project, product: str, name: str, description: str = "", agent_id: str | None = None) -> Change:
+    """A skill of the Data Product or, with `agent_id`, of that agent's top-level agent."""
+    refuse(skill_name_error(project, product, name, agent_id))
+    text = template("skill.md", name=name, description=quoted(description.strip() or f"What to know about {name}"))
+    return _create(f"New skill {name}", f"{skills_folder_of(project, product, agent_id)}/{name}.md", text)
+
+
+def new_flow(project: Project, product: str, name: str, description: str = "") -> Change:
+    refuse(flow_name_error(project, product, name))
+    found = find_product(project, product)
+    stem, taken = name, module_names(project, found.name)
+    while stem.lower() in taken:
+        stem += "_flow"
+    words = " ".join(description.split()) or "Say what this does. The model reads it to choose its tools."
+    docstring = "".join(f"\\{sign}" if sign in '\\"' else sign for sign in words if sign.isprintable())
+    text = template("flow.py.txt", name=name, description=docstring)
+    return _create(f"New flow {name}", join(found.path, f"Flows/{stem}.py"), text)
+
+
+def module_names(project: Project, product: str) -> set[str]:
+    """In lower case. A file named like one of them would hide that module from the flows beside it."""
+    own = project.layout.products[product].modules
+    return {name.lower() for name in (*own, *project.installed, *sys.stdlib_module_names, "studio")}
+
+
+def new_reference(project: Project, agent_id: str, name: str, description: str = "") -> Change:
+    refuse(reference_name_error(project, agent_id, name))
+    text = template("reference.md", name=quoted(name), description=quoted(description.strip() or f"About {name}"))
+    path, agent = f"{_references_folder(project, agent_id)}/{name}.md", project.find_agent(agent_id)
+    own = project.sources[agent.path].text
+    searching = () if agent.search_reference else set_value(own, ["search_reference"], True, agent.path)
+    return Change(f"New reference {name}", (*searching, CreateFile(path, text)), path)
+
+
+def new_case(project: Project, agent_id: str, name: str, description: str = "") -> Change:
+    refuse(case_name_error(project, agent_id, name))
+    text = template("test.yaml", description=quoted(description.strip() or "Answers a greeting"))
+    if needed := [wanted.name for wanted in project.find_agent(agent_id).inputs if wanted.required]:
+        text = edited(text, set_value(text, ["inputs"], dict.fromkeys(needed, "example")))
+    return _create(f"New test {name}", f"{_tests_folder(project, agent_id)}/{name}.yaml", text)
+
+
+def new_file(project: Project, path: str) -> Change:
+    refuse(file_path_error(project, path))
+    path = path.replace("\\", "/")
+    return _create(f"New file {PurePosixPath(path).name}", path, "")
+
+
+def examples() -> list[str]:
+    return sorted(folder.name for folder in (RESOURCES / "examples").iterdir() if (folder / "studio.yaml").is_file())
+
+
+def project_folder_error(folder: Path) -> str | None:
+    if folder.is_file():
+        return f"{folder} is a file. Choose a new or empty folder."
+    # A fresh clone or `git init` leaves only hidden entries.
+    if folder.is_dir() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
+        return f"{folder} is not empty. Choose a new or empty folder."
+    return None
+
+
+def new_project(folder: Path, example: str | None = None) -> Path:
+    """Makes the project, trusts it and gives its folder."""
+    if example is not None and example not in examples():
+        raise StudioError(f"There is no example `{example}`. Choose from: {', '.join(examples())}.")
+    folder = folder.expanduser().resolve()
+    refuse(project_folder_error(folder))
+    was_empty = not folder.is_dir() or all(
+        entry.name in (".git", ".gitignore", ".DS_Store") for entry in folder.iterdir()
+    )
+    source = RESOURCES / "examples" / example if example else TEMPLATES / "project"
+    paths = [file.relative_to(source) for file in sorted(source.rglob("*")) if file.is_file()]
+    files = [
+        CreateFile(path.as_posix(), read_text(source / path).text)
+        for path in paths
+        if path.name != LOCAL_CONFIG_FILE and not any(part.startswith((".", "__pycache__")) for part in path.parts)
+    ]
+    ignored = hide_from_git(folder, (".env", LOCAL_CONFIG_FILE, ".venv/", ".studio/", "__pycache__/", "dist/"))
+    apply_change(folder, Change("New project", (*files, *ignored)))
+    if was_empty:  # a `.venv` or `.env` that was here before is somebody else's code
+        user_state.trust_project(folder)
+    return folder
+
+
+def refuse(error: str | None) -> None:
+    if error:
+        raise StudioError(error)
+
+
+def _create(title: str, path: str, text: str) -> Change:
+    return Change(title, (CreateFile(path, text),), path)
+
+
+def _references_folder(project: Project, agent_id: str) -> str:
+    return f"{project.nodes[project.find_agent(agent_id).id].place.home}/References"
+
+
+def _tests_folder(project: Project, agent_id: str) -> str:
+    return f"{project.nodes[project.find_agent(agent_id).id].place.folder}/Evals"
+
+
+def _stems(folder: Path) -> list[str]:
+    return [file.name.partition(".")[0] for file in folder.glob("*.*")]
+
+
+def _agent_text(name: str, description: str) -> str:
+    return template("agent.yaml", name=name, description=quoted(description.strip() or f"Handles {name} requests"))
+
+
+def find_product(project: Project, name: str) -> Product:
+    """By name or by path."""
+    for product in project.products:
+        if name in (product.name, product.path):
+            return product
+    hint = did_you_mean(name, (product.name for product in project.products))
+    raise StudioError(f"There is no Data Product `{name}`.{hint}")
+
+
+def skills_folder_of(project: Project, product: str, agent_id: str | None) -> str:
+    if agent_id:
+        return f"{project.nodes[project.find_agent(agent_id).id].place.home}/Skills"
+    return skills_folder(find_product(project, product).path)

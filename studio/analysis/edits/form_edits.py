@@ -1,0 +1,121 @@
+"""One form edit: what a person typed, read by its key's type."""
+
+from studio.analysis.edits.changes import Change
+from studio.analysis.edits.refactor.plan import Refactoring
+from studio.analysis.edits.structure import ROUTE_KEYS, unset_options, written_entries
+from studio.analysis.edits.values import remove_value, set_value
+from studio.analysis.edits.yaml.transforms import read_alone
+from studio.errors import StudioError
+from studio.project.loading.agent_builder import AgentNode
+from studio.project.schema.file_types import is_markdown, record_of
+from studio.project.schema.reader import FLAGS, read_document
+from studio.project.schema.types import (
+    Choice,
+    Either,
+    Entry,
+    Flag,
+    Json,
+    Kind,
+    ListOf,
+    Name,
+    Number,
+    ObjectType,
+    Text,
+    home_of,
+    kind_under,
+    record_in,
+    split_at_commas,
+)
+from studio.project.snapshot import Project
+from studio.project.yaml.tree import KeyPath, Node, Scalar, Sequence, node_of, parse_yaml
+from studio.util.spelling import did_you_mean
+from studio.util.text_files import normalize
+
+
+def set_typed(project: Project, path: str, key_path: KeyPath, typed: str) -> Change:
+    """Empty text unsets the key. Text is taken as it is; a list or mapping is written as in YAML: `[a, b]`.
+
+    Raises StudioError for an unknown key, a value that does not fit, or a file with a syntax error.
+    """
+    source, key = project.sources[path], ".".join(map(str, key_path))
+    for problem in source.problems:
+        if problem.code in ("unreadable-file", "limit-exceeded"):
+            raise StudioError(f"{path}: {problem.message}")
+    steps, kind = _steps(record_of(path), key_path)
+    work = Refactoring(project, f"{'Set' if typed else 'Unset'} {key}")
+    if typed:
+        work.edit(path, set_value, steps, parse_typed(kind, key, typed))
+    else:
+        _unset(work, path, steps)
+    if is_markdown(path):
+        return work.change()
+    known = {problem.message for problem in source.problems}
+    for problem in read_document(parse_yaml(path, work.text_of(path)), record_of(path))[1]:
+        if problem.code == "conflicting-keys" and problem.message not in known:
+            raise StudioError(problem.message)
+    return work.change()
+
+
+def _unset(work: Refactoring, path: str, steps: KeyPath) -> None:
+    match steps, work.project.node_at(path):
+        case ["sub_agents", entry, str(key)], AgentNode() as parent if key in ROUTE_KEYS:
+            for index, values in written_entries(parent, entry):
+                if key in values:
+                    unset_options(work, parent, index, values, [key])
+                    return
+    work.edit(path, remove_value, steps)
+
+
+def _steps(record: ObjectType, key_path: KeyPath) -> tuple[KeyPath, Kind]:
+    kind: Kind = record
+    steps: list[str | int] = []
+    for step in key_path:
+        holder = kind.other if isinstance(kind, Either) else kind
+        inner = Text() if str(step).startswith("x-") else kind_under(kind, step)
+        if inner is None or step == "":
+            inside = record_in(kind) if isinstance(holder, ObjectType | Entry) else None
+            hint = _hint(str(step), inside) if inside else ""
+            raise StudioError(f"There is no key `{'.'.join(map(str, [*steps, step]))}`.{hint}")
+        steps.append(int(step) if isinstance(holder, ListOf) and str(step).isdecimal() else step)
+        kind = inner
+    return steps, kind
+
+
+def _hint(name: str, record: ObjectType) -> str:
+    home = home_of(name, record)
+    if home and home.under is None:
+        return f" Did you mean `{home.name}`?"
+    if home and home.under and isinstance(record.keys[home.under].kind, ObjectType):
+        return f" Did you mean `{home.under}.{home.name}`?"
+    return did_you_mean(name, record.keys)
+
+
+def parse_typed(kind: Kind, key: str, typed: str) -> object:
+    """The plain value for `set_value`. Raises StudioError with what the key takes."""
+    node = _node(kind, key, normalize(typed) if "\r" in typed else typed)
+    value, problems = read_alone(node, kind, key)
+    for problem in problems:
+        if problem.severity == "error":
+            raise StudioError(problem.message)
+    if value is None and not isinstance(kind, Json):
+        raise StudioError(f"`{key}` needs a value. Give an empty one to unset it.")
+    return value
+
+
+def _node(kind: Kind, key: str, typed: str) -> Node:
+    text = Scalar(0, 0, typed, '"')
+    if isinstance(kind, Text | Name | Flag | Number | Choice):
+        return text
+    document = parse_yaml("", typed)
+    root = None if document.error else document.root
+    if isinstance(kind, Either):
+        if isinstance(kind.scalar, Text):  # prose may well look like YAML
+            return root if isinstance(root, Sequence) and root.flow else text
+        if typed.strip().lower() in (kind.scalar.words if isinstance(kind.scalar, Choice) else FLAGS):
+            return text
+    if root is None:
+        raise StudioError(f"`{key}`: {document.error.message if document.error else 'the value is empty.'}")
+    listed = isinstance(kind.other if isinstance(kind, Either) else kind, ListOf)
+    if listed and isinstance(root, Scalar):
+        return node_of(split_at_commas(root.value))
+    return root

@@ -1,0 +1,3 @@
+"""Renames and moves, which every reference follows."""
+
+__all__ = ["move", "plan", "rename", "rename_files"]

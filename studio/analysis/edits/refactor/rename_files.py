@@ -1,0 +1,67 @@
+"""Renames a file that is no agent and no skill."""
+
+import posixpath
+from pathlib import PurePosixPath
+
+from studio.analysis.edits.create import file_name_error, module_names, refuse
+from studio.analysis.edits.refactor.plan import Refactoring
+from studio.analysis.edits.refactor.python_uses import python_beside, taken_from
+from studio.analysis.edits.refactor.update_references import files_with_keys, follow_paths
+from studio.errors import StudioError
+from studio.project.eval_cases import RECORDING_ENDING, cases_of
+from studio.project.loading.disk import holds_keys, join
+from studio.project.loading.layout import REFERENCE_ENDINGS
+from studio.project.snapshot import Project
+
+_SQLITE_COMPANIONS = ("-wal", "-shm", "-journal")  # they may hold the latest writes
+
+
+def rename_file(project: Project, path: str, name: str) -> Refactoring:
+    """It stays in its folder. A test keeps its recording."""
+    refuse(fixed_name_error(project, path) or file_name_error(name))
+    old, to = PurePosixPath(path), join(posixpath.dirname(path), name)
+    is_flows = any(path in product.flow_files for product in project.products)
+    case = next((case for case in cases_of(project) if case.path == path), None)
+    is_reference = any(path in paths for paths in project.layout.references.values())
+    endings = (old.suffix, *REFERENCE_ENDINGS) if is_reference else (old.suffix,)
+    if (is_flows or case or is_reference) and not name.endswith(endings):
+        raise StudioError(f"End the name in `{old.suffix}`, or the file is no longer read.")
+    if is_flows:
+        refuse(flow_file_error(project, path, name.removesuffix(".py")))
+    work = Refactoring(project, f"Rename {old.name} to {name}")
+    work.require_readable((other for other in files_with_keys(project) if other != path), old.name)
+    work.move(path, to)
+    for ending in _SQLITE_COMPANIONS:
+        work.move(path + ending, to + ending)
+    if case:
+        work.move(case.recording_path, to.removesuffix(old.suffix) + RECORDING_ENDING)
+    follow_paths(work, {})
+    find_file_mentions(work, path, name)
+    if not is_flows:
+        configs = project.layout.config_files
+        work.advised = [it for it in work.mentions if it.path.endswith(".py") or it.path in configs]
+    return work.checked()
+
+
+def find_file_mentions(work: Refactoring, path: str, new_name: str) -> None:
+    work.find_mentions(
+        (other for other in work.project.sources if not holds_keys(other)), posixpath.basename(path), new_name
+    )
+
+
+def fixed_name_error(project: Project, path: str) -> str | None:
+    if path in (*project.layout.config_files, "requirements.txt") or holds_keys(path):
+        return f"{path} is found by its name, so it cannot be renamed."
+    return None
+
+
+def flow_file_error(project: Project, path: str, stem: str) -> str | None:
+    """Why a file of flows cannot become the module `stem`."""
+    old = PurePosixPath(path).stem
+    product = next(product for product in project.products if path in product.flow_files)
+    if stem.lower() in module_names(project, product.name) - {old.lower()}:
+        return f"There is already a module `{stem}`, which this file would hide. Choose another name."
+    for other, _, module in python_beside(project, path, old):
+        for alias, _ in taken_from(module, path):
+            return f"{other} imports this file, on line {alias.lineno}. Rename does not change the names of modules."
+    return None

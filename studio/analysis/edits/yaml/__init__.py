@@ -1,0 +1,3 @@
+"""Changing a YAML text, and touching nothing else in it."""
+
+__all__ = ["writer"]

@@ -1,0 +1,13 @@
+"""Completion, hover, definitions, search, and what the form shows."""
+
+__all__ = [
+    "all_files",
+    "completion",
+    "cursor",
+    "inherited",
+    "live_values",
+    "model_view",
+    "navigation",
+    "options",
+    "text_search",
+]

@@ -1,0 +1,179 @@
+"""What may be written as a key's value: for completion, and for a form's pickers."""
+
+import posixpath
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+
+from msgspec import Struct
+
+from studio.agents.built_in_tools import LISTED_BUILT_INS
+from studio.errors import StudioError
+from studio.project.definitions import FlowDef
+from studio.project.dynamic_refs import script_paths, tool_names
+from studio.project.eval_cases import cases_of
+from studio.project.loading.agent_builder import AgentNode
+from studio.project.loading.layout import SHARED
+from studio.project.loading.resolver import Key, agent_key, agents_scope, skill_scopes
+from studio.project.schema.reader import FLAGS
+from studio.project.schema.types import Choice, Either, Entry, Flag, Kind, ListOf, Name, Refers
+from studio.project.snapshot import Project
+from studio.project.uses import agents_reached
+
+_PROMPT_ENDINGS, _DATABASE_ENDINGS = (".md", ".txt"), (".db", ".sqlite", ".sqlite3")
+
+
+class Option(Struct, frozen=True):
+    name: str
+    help: str = ""  # plain text; a name in it is between backticks
+    symbol: Key | None = None  # a key of `Project.symbols`
+
+
+_NONE = Option("none", "Turns off the guard that a folder parent sets for this tool.")
+
+
+def options_for(
+    project: Project, path: str, kind: Kind | None, siblings: Mapping[str, object] = MappingProxyType({})
+) -> list[Option]:
+    """For a value of that kind in that file, nearest first. `siblings` are the entry's other values, such as `lu`."""
+    match kind:
+        case Flag():
+            return [Option("true"), Option("false")]
+        case Choice():
+            return [Option(word) for word in kind.words]
+        case Either():
+            return options_for(project, path, kind.scalar, siblings) or options_for(project, path, kind.other)
+        case ListOf():
+            return options_for(project, path, kind.item, siblings)
+        case Entry():
+            return options_for(project, path, kind.record.keys["name"].kind, siblings)
+        case Name():
+            key = options_for, path, kind.refers, str(siblings.get("lu")), str(siblings.get("sibling"))
+            names = project.kept(key, lambda: _first_of_each(_names(project, path, kind.refers, siblings)))
+            return [*names, _NONE] if kind.or_none else list(names)
+    return []
+
+
+def _first_of_each(options: Iterator[Option]) -> list[Option]:
+    unique: dict[str, Option] = {}
+    for option in options:
+        unique.setdefault(option.name, option)
+    return list(unique.values())
+
+
+def describe_symbol(project: Project, key: Key) -> str:
+    symbol, config = project.symbols[key], project.team.config
+    match key[0]:
+        case "flow":
+            return f"`{signature(symbol.value)}`\n{symbol.value.docstring}".strip()
+        case "skill":
+            return str(symbol.value.values.get("description", "")).strip()
+        case "agent":
+            return project.team.agents[symbol.value].description
+        case "model":
+            interface = config.llm_interfaces[key[2]]
+            return interface.model or f"A scripted model: `{interface.script}`"
+        case "mcp":  # its address or command may hold a key
+            return f"An MCP server of `{symbol.path}`."
+        case "product":
+            return f"The Data Product in `{symbol.path or '.'}`."
+    return f"`{symbol.path}`"
+
+
+def signature(flow: FlowDef) -> str:
+    parameters = (
+        one.name + f": {one.annotation}" * bool(one.annotation) + " = …" * (not one.required) for one in flow.parameters
+    )
+    return f"{flow.name}({', '.join(parameters)})"
+
+
+def _option(project: Project, key: Key, name: str | None = None) -> Option:
+    return Option(name or key[2], describe_symbol(project, key), key)
+
+
+def _in_scopes(project: Project, kind: str, *scopes: str) -> Iterator[Option]:
+    found = [key for key in project.symbols if key[0] == kind and key[1] in scopes]
+    return (_option(project, key) for key in sorted(found, key=lambda key: (scopes.index(key[1]), key[2].lower())))
+
+
+def _names(project: Project, path: str, refers: Refers, siblings: Mapping[str, object]) -> Iterator[Option]:
+    node = project.node_at(path)
+    if refers in ("model", "role", "mcp", "product"):
+        found = _in_scopes(project, "model" if refers == "role" else refers, "")
+        yield from (option for option in found if refers != "product" or option.name != SHARED)
+    elif "/Evals/" in path and not node:
+        yield from _in_a_test(project, path, refers)
+    elif refers in ("tool", "hook"):
+        yield from _flows(project, path, node, refers)
+    elif refers == "script":
+        yield from (_option(project, ("file", "", script)) for script in script_paths(project))
+    elif node is None:
+        return
+    elif refers == "skill":
+        shared = project.symbols.get(("product", "", SHARED))
+        yield from _in_scopes(project, "skill", *skill_scopes(shared, node.place.home, node.place.product_path))
+    elif refers == "sub-agent":
+        yield from (
+            option
+            for option in _sub_agents(project, node, siblings)
+            if option.symbol and project.symbols[option.symbol].path != path
+        )
+    elif refers == "prompt-file":
+        yield from _files(project, posixpath.dirname(path), _PROMPT_ENDINGS)
+    elif refers == "database":
+        yield from _files(project, node.place.product_path, _DATABASE_ENDINGS)
+
+
+def _flows(project: Project, path: str, node: AgentNode | None, refers: Refers) -> Iterator[Option]:
+    holders = [product for product in project.products if path.startswith(f"{product.path}/") or not product.path]
+    own = max(holders, key=lambda product: len(product.path)).name if holders else ""
+    if refers == "tool":
+        yield from (Option(name, offer.description) for name, offer in LISTED_BUILT_INS.items())
+    yield from _in_scopes(project, "flow", own, SHARED)
+    servers = node.definition.mcp_interfaces if node and refers == "tool" else ()
+    yield from (Option(f"MCP__{name}__*", f"Every tool of `{name}`.", ("mcp", "", name)) for name in servers)
+    for key in project.symbols:
+        if key[0] == "flow" and key[1] not in (own, SHARED):
+            yield _option(project, key, f"LU__{key[1]}__{key[2]}")
+
+
+def _sub_agents(project: Project, node: AgentNode, siblings: Mapping[str, object]) -> Iterator[Option]:
+    if lu := siblings.get("lu"):
+        product = project.layout.products.get(str(lu))
+        return _in_scopes(project, "agent", *([agents_scope(product.path)] if product else []))
+    beside = FLAGS.get(str(siblings.get("sibling")).lower())
+    return _in_scopes(
+        project, "agent", posixpath.dirname(node.place.path) if beside else f"{node.place.folder}/Subagents"
+    )
+
+
+def _files(project: Project, folder: str, endings: tuple[str, ...]) -> Iterator[Option]:
+    """In the folder, and one folder down."""
+    base = project.root / folder
+    for file in sorted([*base.glob("*"), *base.glob("*/*")], key=lambda file: (len(file.parts), file)):
+        parts = file.relative_to(base).parts
+        hidden = any(part.startswith(".") or part in ("Skills", "References") for part in parts)
+        if file.suffix.lower() in endings and not hidden:
+            yield Option("/".join(parts))
+
+
+def agent_symbol(project: Project, agent_id: str) -> Key:
+    return agent_key(project.nodes[agent_id].place)
+
+
+def _in_a_test(project: Project, path: str, refers: Refers) -> Iterator[Option]:
+    if refers == "linked-agent":
+        yield from (
+            _option(project, agent_symbol(project, agent.id), agent.address) for agent in project.team.agents.values()
+        )
+        return
+    for case in (case for case in cases_of(project) if case.path == path):
+        try:
+            top = project.find_agent(case.agent)
+        except StudioError:
+            top = project.team.agents[case.owner_id]
+        for agent in agents_reached(project.team, top.id, muted=True):
+            if refers == "sub-agent":
+                yield _option(project, agent_symbol(project, agent.id))
+            else:
+                helps = {tool.name: tool.flow.docstring for tool in agent.listed_tools if tool.flow}
+                yield from (Option(name, helps.get(name, "")) for name in tool_names(agent))

@@ -1,0 +1,150 @@
+"""The one stream that feeds the window, the terminal, the Python API and the HTTP API."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from studio.core.records import Outcome, Question, Span, SpanStatus, Task, Turn
+from studio.core.usage import NO_USAGE, Usage
+
+
+class _Event(Struct, tag_field="type", gc=False):
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class TurnStarted(_Event, tag="turn.started"):
+    chat_id: str
+    trace_id: str
+    resumed: bool  # its earlier spans are in the journal and are not sent again
+
+
+class TextDelta(_Event, tag="text_delta"):
+    """The deltas since the last `text_withdrawn` add up to the answer."""
+
+    text: str
+
+
+class TextWithdrawn(_Event, tag="text_withdrawn"):
+    """The text streamed so far is not the answer. With `tool_calls` it was a remark before them."""
+
+    reason: Literal["tool_calls", "retry", "sent_back", "failed"]
+
+
+class SpanChanged(_Event, tag="span"):
+    """A step began, waits or ended. A parent is always sent before its children."""
+
+    span: Span
+
+
+class Asked(_Event, tag="question"):
+    question: Question
+
+
+class Paused(_Event, tag="paused"):
+    """A step waits for the debugger, before its work or after it. Its next `span` event says that it goes on."""
+
+    span_id: str
+    when: Literal["before", "after"]
+    reason: Literal["breakpoint", "error", "step"]
+
+
+class Todo(Struct, frozen=True):
+    content: str
+    status: Literal["pending", "in_progress", "done"] = "pending"
+
+
+class TodosChanged(_Event, tag="todos"):
+    todos: list[Todo]
+
+
+class Widget(Struct, frozen=True):
+    """A table, or a chart whose first column holds the labels and whose other columns are its series."""
+
+    kind: Literal["table", "bar", "line", "pie"]
+    title: str
+    columns: list[str]
+    rows: list[list[str | int | float | None]]
+
+
+class WidgetShown(_Event, tag="widget"):
+    span_id: str
+    widget: Widget
+
+
+class TaskChanged(_Event, tag="task"):
+    task: Task
+
+
+class Posted(_Event, tag="post"):
+    """A background task's result or failure joined its chat."""
+
+    turn: Turn
+
+
+class _Spawned(_Event):
+    spawn_id: str
+    task: str
+    parent_turn_id: str
+    tool_call_id: str
+    agent: str
+
+
+class SubagentSpawn(_Spawned, tag="subagent.spawn"):
+    pass
+
+
+class SubagentStarted(_Spawned, tag="subagent.started"):
+    pass
+
+
+class SubagentIteration(_Event, tag="subagent.iteration"):
+    spawn_id: str
+    iteration: int
+    content: str
+
+
+class SubagentComplete(_Event, tag="subagent.complete"):
+    spawn_id: str
+    status: SpanStatus
+    result: str
+    tokens_used: int
+    cost_usd: float | None
+
+
+class Done(_Event, tag="done"):
+    """Always last, and once. The ids are None only when the turn was refused before it had them."""
+
+    status: Outcome
+    answer: str = ""
+    output: Any = None  # the parsed answer under an `output_schema`
+    error: str | None = None
+    chat_id: str | None = None
+    trace_id: str | None = None
+    questions: list[Question] = []
+    usage: Usage = NO_USAGE
+    resumes_at: str | None = None
+    cut_off: str | None = None  # the finish reason, if the provider ended the answer early
+
+    def __str__(self) -> str:
+        return self.answer or self.error or "\n".join(question.question for question in self.questions)
+
+
+Event = (
+    TurnStarted
+    | TextDelta
+    | TextWithdrawn
+    | SpanChanged
+    | Asked
+    | Paused
+    | TodosChanged
+    | WidgetShown
+    | TaskChanged
+    | Posted
+    | SubagentSpawn
+    | SubagentStarted
+    | SubagentIteration
+    | SubagentComplete
+    | Done
+)

@@ -1,1 +1,0 @@
-"""The processes that hold a runtime."""

@@ -1,1 +1,0 @@
-"""The file that `studio build` writes and `studio serve` opens."""

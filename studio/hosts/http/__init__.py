@@ -1,1 +1,0 @@
-"""`studio serve`: one runtime behind an HTTP API."""

@@ -1,1 +1,0 @@
-"""The record of every run: events, store, span tree and usage."""

@@ -1,1 +1,0 @@
-"""Readings of the history: finding steps, comparing turns, listing chats, statistics."""

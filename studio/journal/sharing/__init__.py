@@ -1,1 +1,0 @@
-"""What leaves the history or enters it: chat files and OTLP."""

@@ -1,0 +1,69 @@
+"""What the runtime asks of a model, and what it gets back."""
+
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any
+
+from msgspec import Struct
+
+from studio.core.records import FailedRequest, Message
+from studio.core.usage import Usage
+from studio.errors import StudioError
+from studio.models.chunks import Chunk
+from studio.project.definitions import LlmInterface, Thinking
+
+# Sends one request, given the key, params, messages and tools, and passes on the chunks as they come.
+Transport = Callable[
+    [LlmInterface, str | None, dict[str, Any], list[Message], list[dict[str, Any]], Callable[[list[Chunk]], None]],
+    Awaitable[None],
+]
+
+
+class ModelRequest(Struct):
+    interface: str  # a name from studio.yaml, or a litellm model string
+    messages: list[Message]  # the system message first; never changed by this package
+    tools: list[dict[str, Any]]  # in the OpenAI format, with names and schemas already fit for the wire
+    agent: str = ""  # the asking run's name, which a scripted model matches on
+    must_answer: bool = False  # tools stay listed, because the history needs them, but may not be called
+    thinking: Thinking = "off"
+    use_cache: bool = True
+    max_retries: int = 0
+
+
+class ModelReply(Struct):
+    # Ready for the history: `content`, and `tool_calls` whose ids are set and unique within the request
+    # and whose arguments parse as an object. Thinking blocks and signatures are kept as they came.
+    message: Message
+    unparsed: dict[int, str]  # by call index: arguments that were not a JSON object, as they came
+    reasoning: str
+    finish_reason: str | None
+
+
+class StreamObserver:
+    """Told as things happen, so that a call that fails or is cancelled is still recorded truly."""
+
+    def sending(self, interface: str, model: str, scripted: bool, params: dict[str, Any]) -> None:
+        """A request is about to go out. `params` is all that is sent beside messages, tools and the key."""
+
+    def text(self, delta: str) -> None:
+        """A piece of the answer has come."""
+
+    def streaming(self, usage_so_far: Callable[[], Usage]) -> None:
+        """The reply has grown and goes on. An exception that is raised here ends the request, with no retry."""
+
+    def used(self, usage: Usage) -> None:
+        """Once for each request that may be billed, also one that broke off or was cancelled."""
+
+    def retrying(self, attempt: FailedRequest) -> None:
+        """A request failed and another follows. The text so far is void."""
+
+    def resending(self) -> None:
+        """A connection from an earlier request closed with no reply, and the request goes out on a new one."""
+
+
+# For the connection pool, which litellm reaches by itself.
+current_progress: ContextVar[StreamObserver] = ContextVar("progress")
+
+
+class ModelError(StudioError):
+    """The last retry of the last fallback failed. The message holds no key."""

@@ -1,0 +1,335 @@
+"""Tests of agents: every key that a file in `Evals/` may hold, and the cases that a project has."""
+
+import re
+from collections import Counter
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from studio.project.loading.sources import YamlSource
+from studio.project.schema.reader import read_document
+from studio.project.schema.types import (
+    Choice,
+    Either,
+    Entry,
+    Flag,
+    Json,
+    Key,
+    Kind,
+    ListOf,
+    Name,
+    Number,
+    ObjectType,
+    SpannedStr,
+    Text,
+    kind_under,
+    record_in,
+)
+from studio.project.yaml.tree import Document, KeyPath, Mapping, Node, Sequence, follow, is_merge, parse_yaml
+from studio.util.positions import line_and_column
+
+if TYPE_CHECKING:
+    from studio.project.snapshot import Project
+
+RECORDING_ENDING = ".recording.json"
+
+
+def _one_or_more(kind: Kind) -> Either:
+    return Either(kind, ListOf(kind))
+
+
+_PROSE = Text(long=True)
+_TOOL_NAME = Key(Name("tool"), "The tool, as the agent lists it. `*` stands for any text.")
+_WITH = Key(Json(), "Arguments that the call must have. It may have others.")
+_BY = Key(Name("sub-agent"), "The agent that makes the call.", default_text="any")
+_TIMES = Key(Number(whole=True), "The exact number.", default_text="at least one")
+
+MOCK = ObjectType(
+    "a mock",
+    {
+        "name": _TOOL_NAME,
+        "with": _WITH,
+        "by": _BY,
+        "returns": Key(Json(mapping=False), "The tool's result.", default_text="nothing"),
+        "fails": Key(Text(), "An error for the tool to give instead."),
+        "once": Key(Flag(), "Answer one call only, so that the next goes to a later mock.", False),
+    },
+    exclusive=(("returns", "fails"),),
+    one_of=("name",),
+)
+
+ANSWER = ObjectType(
+    "an answer",
+    {
+        "about": Key(Text(), "Words of the question, or the agent that asks it.", default_text="the first question"),
+        "text": Key(_one_or_more(_PROSE), "The answer to a question; a list where it lets several be chosen."),
+        "decision": Key(Choice(("approve", "deny")), "The answer to an approval."),
+        "reason": Key(Text(), "What the model is told about a denial."),
+        "arguments": Key(Json(), "Edited arguments for an approved call."),
+    },
+    exclusive=(("text", "decision"), ("text", "reason"), ("text", "arguments")),
+    one_of=("text", "decision"),
+)
+
+VISIT = ObjectType(
+    "a `went_to` entry",
+    {
+        "name": Key(Name("sub-agent"), "The sub-agent, by name or address, or `worker`, `planner` or a spawner."),
+        "route": Key(Text(), "The tool that started it, such as `task` or `delegate`.", default_text="any"),
+        "from": Key(Name("sub-agent"), "The agent that called it.", default_text="any"),
+        "times": _TIMES,
+    },
+    one_of=("name",),
+)
+
+CALL = ObjectType(
+    "a `called` entry",
+    {
+        "name": _TOOL_NAME,
+        "with": _WITH,
+        "by": _BY,
+        "status": Key(
+            Choice(("done", "failed", "blocked", "denied")), "How the call ended.", default_text="any call that ran"
+        ),
+        "times": _TIMES,
+    },
+    one_of=("name",),
+)
+
+
+def _never(record: ObjectType, title: str) -> ObjectType:
+    return ObjectType(title, {name: key for name, key in record.keys.items() if name != "times"}, one_of=record.one_of)
+
+
+EXPECT = ObjectType(
+    "`expect`",
+    {
+        "status": Key(Choice(("done", "failed", "waiting")), "How the turn ends.", "done"),
+        "equals": Key(_PROSE, "The whole answer."),
+        "contains": Key(_one_or_more(Text()), "Text that the answer holds, in any letter case.", common=True),
+        "not_contains": Key(_one_or_more(Text()), "Text that the answer does not hold."),
+        "matches": Key(_one_or_more(Text()), "A regular expression that is found in the answer."),
+        "output": Key(Json(mapping=False), "Fields of the answer, under an `output_schema`. It may have others."),
+        "error": Key(Text(), "Text that the error of a failed turn holds."),
+        "went_to": Key(_one_or_more(Entry(VISIT)), "Sub-agents that were handed work, at any depth.", common=True),
+        "never_went_to": Key(
+            _one_or_more(Entry(_never(VISIT, "a `never_went_to` entry"))), "Sub-agents that were handed no work."
+        ),
+        "called": Key(_one_or_more(Entry(CALL)), "Tools that were called, at any depth.", common=True),
+        "never_called": Key(_one_or_more(Entry(_never(CALL, "a `never_called` entry"))), "Tools that did not run."),
+        "max_cost": Key(Number(), "The most US dollars that it may cost."),
+        "max_tokens": Key(Number(whole=True), "The most tokens that it may use."),
+        "judge": Key(_one_or_more(_PROSE), "Criteria that a model checks the conversation against."),
+    },
+)
+
+_MESSAGE = Key(_PROSE, "What the user says.", common=True)
+_ANSWERS = Key(
+    Either(_PROSE, ListOf(Either(_PROSE, ANSWER))),
+    "Answers to questions, and `approve` or `deny` for approvals, in the order in which they are asked.",
+)
+
+TURN = ObjectType(
+    "a turn",
+    {"message": _MESSAGE, "answers": _ANSWERS, "expect": Key(EXPECT, "What must hold of this turn.", common=True)},
+    one_of=("message",),
+)
+
+EARLIER_MESSAGE = ObjectType(
+    "an earlier message",
+    {
+        "user": Key(_PROSE, "What the user said."),
+        "assistant": Key(_PROSE, "What the agent answered."),
+        "system": Key(_PROSE, "Instructions that the caller sent."),
+    },
+    exclusive=(("user", "assistant"), ("user", "system"), ("assistant", "system")),
+    one_of=("user", "assistant", "system"),
+)
+
+CASE = ObjectType(
+    "a test",
+    {
+        "description": Key(_PROSE, "What the test is for."),
+        "agent": Key(Name("linked-agent"), "The agent to run, by its address.", default_text="the owner of `Evals/`"),
+        "inputs": Key(Json(), "The chat's inputs.", common=True),
+        "now": Key(Text(), "What `current_datetime` gives, in ISO 8601; UTC without an offset.", None, "the clock"),
+        "earlier_messages": Key(
+            ListOf(EARLIER_MESSAGE), "A history that the caller sends with the first message, as an OpenAI client does."
+        ),
+        "unattended": Key(Flag(), "Nobody can be asked: `ask_user` is not offered, and approvals are denied.", False),
+        "message": _MESSAGE,
+        "answers": _ANSWERS,
+        "turns": Key(ListOf(Either(_PROSE, TURN)), "Several turns of one chat, in place of `message`."),
+        "mocks": Key(ListOf(Entry(MOCK)), "Results for tools. The first mock that fits a call answers it."),
+        "real": Key(
+            _one_or_more(Name("tool")),
+            "Flows and MCP tools that really run when models do. A `read_only` flow also runs in a replay.",
+        ),
+        "expect": Key(EXPECT, "What must hold of the last answer, and of all turns' traces together.", common=True),
+        "judge_model": Key(Name("model"), "The model that checks `judge`.", "default"),
+    },
+    exclusive=(("message", "turns"), ("answers", "turns")),
+    one_of=("message", "turns"),
+)
+
+_LISTS = ("contains", "not_contains", "matches", "went_to", "never_went_to", "called", "never_called", "judge")
+
+
+class CaseSource(YamlSource):
+    def line_of(self, key_path: KeyPath) -> int:
+        """Of the last key of the path that is written in the file."""
+        while key_path and not self.document.entry(key_path):
+            key_path = key_path[:-1]
+        found = self.document.entry(key_path) if key_path else None
+        return line_and_column(self.text, found[0].start)[0] if found else 1
+
+
+class CaseTurn(Struct, frozen=True):
+    message: str
+    answers: list[dict[str, Any]]  # each with the keys of ANSWER
+    at: tuple[str | int, ...]  # its key path in the file
+
+
+class Expectation(Struct, frozen=True):
+    turn: int | None  # from 0; None for the whole chat
+    values: dict[str, Any]  # with the keys of EXPECT; what takes one or more is a list
+    at: tuple[str | int, ...]
+
+
+class Case(Struct, frozen=True):
+    """Names in `mocks`, `real` and expectations are `Word`s, which keep their position."""
+
+    name: str  # the agent's address, then the file's path under Evals/ without its ending
+    owner_id: str  # the agent whose Evals/ holds it
+    source: CaseSource
+
+    @property
+    def path(self) -> str:
+        return self.source.path
+
+    @property
+    def recording_path(self) -> str:
+        return self.path.rpartition(".")[0] + RECORDING_ENDING
+
+    @property
+    def agent(self) -> str:
+        """An id, or the address that the file gives."""
+        word: SpannedStr | None = self.source.values.get("agent")
+        return word.text if word else self.owner_id
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return dict(self.source.values.get("inputs", {}))
+
+    @property
+    def now(self) -> datetime | None:
+        """Raises ValueError for text that is no time."""
+        if "now" not in self.source.values:
+            return None
+        time = datetime.fromisoformat(self.source.values["now"].strip().upper())
+        return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+    @property
+    def earlier_messages(self) -> list[dict[str, str]]:
+        """Each has a `role` and its `content`."""
+        written = _listed(self.source.values.get("earlier_messages"))
+        return [{"role": role, "content": text} for message in written for role, text in message.items()]
+
+    @property
+    def unattended(self) -> bool:
+        return bool(self.source.values.get("unattended"))
+
+    @property
+    def mocks(self) -> list[dict[str, Any]]:
+        return _listed(self.source.values.get("mocks"))
+
+    @property
+    def real(self) -> list[SpannedStr]:
+        return _listed(self.source.values.get("real"))
+
+    @property
+    def judge_model(self) -> str:
+        word: SpannedStr | None = self.source.values.get("judge_model")
+        return word.text if word else CASE.keys["judge_model"].default
+
+    @property
+    def turns(self) -> list[CaseTurn]:
+        return [
+            CaseTurn(values.get("message", ""), [_keyed(one, "text") for one in _listed(values.get("answers"))], at)
+            for at, values in self._written_turns()
+        ]
+
+    @property
+    def expectations(self) -> list[Expectation]:
+        """Those of each turn that has any, then always that of the whole chat."""
+        turns = [(number, at, values) for number, (at, values) in enumerate(self._written_turns()) if at]
+        written = [*(turn for turn in turns if "expect" in turn[2]), (None, (), self.source.values)]
+        return [Expectation(number, _expected(values), (*at, "expect")) for number, at, values in written]
+
+    def _written_turns(self) -> list[tuple[tuple[str | int, ...], dict[str, Any]]]:
+        values = self.source.values
+        if "turns" not in values:
+            return [((), values)]
+        return [(("turns", index), _keyed(turn, "message")) for index, turn in enumerate(values["turns"])]
+
+
+def read_case(path: str, text: str) -> CaseSource:
+    document = parse_yaml(path, text)
+    values, problems = read_document(Document(path, text, _with_lists(document.root, CASE), document.error), CASE)
+    return CaseSource(path, text, problems, document=document, values=values)
+
+
+def _with_lists(written: Node | None, kind: Kind | None) -> Any:
+    """A copy of the tree in which a mapping that stands for a list of one, as in `called: {pay: {…}}`, is that list."""
+    node = written and follow(written)
+    if not (kind and record_in(kind) and isinstance(node, Mapping | Sequence)):
+        return written
+    item_kind = kind_under(kind, 0)
+    if isinstance(node, Sequence) or item_kind:
+        items = node.items if isinstance(node, Sequence) else [node]
+        # What is listed where no list belongs are the mappings that `<<` merges.
+        return Sequence(node.start, node.end, [_with_lists(item, item_kind or kind) for item in items])
+    parts: list[Node] = []
+    for key, value in node.pairs():
+        parts += key, _with_lists(value, kind if is_merge(key) else kind_under(kind, getattr(key, "value", "")))
+    return Mapping(node.start, node.end, parts)
+
+
+@lru_cache(maxsize=256)
+def looks_like_a_test(text: str) -> bool:
+    """Whether it has a message and an `expect`, and no key that a test cannot have."""
+    keys = set(re.findall(r"(?m)^(?!x-)([\w-]+) *:", text))
+    return keys <= CASE.keys.keys() and not keys.isdisjoint(CASE.one_of) and "expect:" in text
+
+
+def cases_of(project: "Project") -> list[Case]:
+    """By agent, then by path. Broken ones too."""
+    places = project.layout.agents.values()
+    addresses = Counter(place.address for place in places if place.evals)
+    cases = []
+    for place in places:
+        for path in place.evals:
+            owner = place.address if addresses[place.address] == 1 else place.id
+            stem = path.removeprefix(f"{place.folder}/Evals/").rpartition(".")[0]
+            if isinstance(source := project.sources[path], CaseSource):
+                cases.append(Case(f"{owner}/{stem}", place.id, source))
+    return cases
+
+
+def is_named(name: str, agent_name: str, agent_id: str) -> bool:
+    """Whether a case's `credit-card` or `banking/credit-card` stands for that agent."""
+    return name == agent_name or ("/" in name and f"/{agent_id}".endswith(f"/{name}"))
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _keyed(value: Any, key: str) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {key: value}
+
+
+def _expected(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: _listed(value) if key in _LISTS else value for key, value in values.get("expect", {}).items()}

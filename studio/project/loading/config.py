@@ -1,0 +1,56 @@
+"""studio.yaml and the files that override it, as one `Config`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from studio.project.definitions import Config, LlmInterface, McpInterface, Price
+from studio.project.loading.resolver import INTERFACES_UNKNOWN, Key, Reference, Resolver, Symbol
+from studio.project.loading.sources import INTERFACE_SECTIONS, ConfigSource, interface_subject
+from studio.util.positions import line_and_column
+
+
+def default_transport(model: str | None, api_base: str | None) -> Literal["direct", "litellm"]:
+    return "direct" if api_base and model and model.startswith("openai/") else "litellm"
+
+
+def interface_symbols(sources: Sequence[ConfigSource]) -> dict[Key, Symbol]:
+    """A later file replaces an interface whole."""
+    symbols: dict[Key, Symbol] = {}
+    for source in sources:
+        for section, kind in INTERFACE_SECTIONS.items():
+            for name, key, _ in source.entries(section):
+                symbols[kind, "", name] = Symbol(source.path, line_and_column(source.text, key.start)[0])
+        if any(problem.severity == "error" and not problem.subject for problem in source.problems):
+            symbols[INTERFACES_UNKNOWN] = Symbol(source.path)
+    return symbols
+
+
+def build_config(sources: Sequence[ConfigSource], symbols: Mapping[Key, Symbol]) -> tuple[Config, list[Reference]]:
+    models, servers = {}, {}
+    redact: list[str] = []
+    references = []
+    for source in sources:
+        for name, values in source.values.get("llm_interfaces", {}).items():
+            resolver = Resolver(symbols, source.path, subject=interface_subject(source.path, "llm_interfaces", name))
+            models[name] = build_interface(name, values, resolver)
+            references += resolver.references
+        for name, values in source.values.get("mcp_interfaces", {}).items():
+            servers[name] = McpInterface(name, **{**values, "command": tuple(values.get("command", ()))})
+        redact += source.values.get("redact", ())
+    return Config(models, servers, tuple(dict.fromkeys(redact))), references
+
+
+def build_interface(name: str, values: dict[str, Any], resolver: Resolver) -> LlmInterface:
+    script = resolver.file(values["script"], "script", "") if "script" in values else None
+    model, price = values.get("model", "").strip() or None, values.get("price", {})
+    return LlmInterface(
+        name,
+        model=model,
+        script=script.path if script else None,
+        api_base=values.get("api_base"),
+        api_key_env=values.get("api_key_env"),
+        transport=values.get("transport") or default_transport(model, values.get("api_base")),
+        fallback=tuple(word.text for word in values.get("fallback", ()) if resolver.interface(word, "model")),
+        params=values.get("params", {}),
+        price=Price(**price) if len(price) == 2 else None,
+    )

@@ -1,0 +1,158 @@
+"""The one answer to "what does this name refer to?". Each answer is kept, with where the name is written."""
+
+import posixpath
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from studio.project.definitions import BUILT_IN_TOOLS, FlowDef
+from studio.project.loading.disk import join, relative_path
+from studio.project.loading.layout import SHARED, AgentPlace, skills_folder
+from studio.project.schema.types import Refers, SpannedStr
+
+SymbolKind = Literal[
+    "flow", "skill", "agent", "product", "model", "mcp", "file", "database", "program", "references", "unknown"
+]
+Key = tuple[SymbolKind, str, str]  # kind, scope and name
+
+# Present while a config file is too broken to tell which interfaces it defines.
+INTERFACES_UNKNOWN: Key = ("unknown", "", "interfaces")
+
+
+class Symbol(Struct, frozen=True, gc=False):
+    """Something that a name can refer to, and where it is defined."""
+
+    path: str
+    line: int = 1
+    value: Any = None
+
+
+class Reference(Struct, frozen=True, gc=False):
+    refers: Refers
+    name: str  # without any `LU__<lu>__`
+    path: str
+    start: int  # the whole value, with any quotes
+    end: int
+    searched: tuple[Key, ...]  # in order; empty for a path that leaves the project
+    target: Key | None  # a key of `Project.symbols`
+    subject: str = ""
+
+
+def agents_scope(product_path: str) -> str:
+    """The scope of a Data Product's top-level agents. A sub-agent's is the folder that holds its file."""
+    return join(product_path, "AI/Agents")
+
+
+def agent_key(place: AgentPlace) -> Key:
+    return "agent", place.path.rpartition("/")[0] if place.parent_id else agents_scope(place.product_path), place.name
+
+
+def skill_scopes(shared: Symbol | None, home: str, product_path: str) -> list[str]:
+    """The folders in which an agent's skills are looked for, in order. `shared` is SharedObjects."""
+    return [f"{home}/Skills", skills_folder(product_path), *([skills_folder(shared.path)] if shared else [])]
+
+
+class Resolver:
+    """Resolves the names of one file, as seen from one Data Product."""
+
+    def __init__(self, symbols: Mapping[Key, Symbol], path: str, product: str = "", subject: str = "") -> None:
+        self.symbols = symbols
+        self.path = path
+        self.product = product
+        self.subject = subject
+        self.references: list[Reference] = []
+        self.uses: set[Key] = set()  # the outcome stands until one of these changes
+
+    def within(self, path: str, subject: str) -> "Resolver":
+        """For names in another file, which count as this one's."""
+        other = Resolver(self.symbols, path, self.product, subject)
+        other.references, other.uses = self.references, self.uses
+        return other
+
+    def get(self, key: Key) -> Symbol | None:
+        self.uses.add(key)
+        return self.symbols.get(key)
+
+    def _find(self, refers: Refers, word: SpannedStr, keys: tuple[Key, ...], name: str | None = None) -> Symbol | None:
+        target = symbol = None
+        for key in keys:
+            self.uses.add(key)
+            if (symbol := self.symbols.get(key)) is not None:
+                target = key
+                break
+        name = word.text if name is None else name
+        self.references.append(Reference(refers, name, self.path, word.start, word.end, keys, target, self.subject))
+        return symbol
+
+    def flow(self, word: SpannedStr | None, refers: Refers = "hook") -> FlowDef | None:
+        if word is None:
+            return None
+        name = word.text
+        if name.startswith("LU__") and "__" in name[4:]:
+            product, name = self._split(name[4:], "product")
+            if not self._find("product", word, _keys("product", product, ""), product):
+                return None
+            symbol = self._find(refers, word, _keys("flow", name, product), name)
+        else:
+            symbol = self._find(refers, word, _keys("flow", name, self.product, SHARED))
+        return symbol.value if symbol else None
+
+    def has_flow(self, name: str) -> bool:
+        """Whether the plain name stands for a flow. Asking makes no reference."""
+        return any(self.get(key) for key in _keys("flow", name, self.product, SHARED))
+
+    def _split(self, text: str, kind: SymbolKind) -> tuple[str, str]:
+        """`<owner>__<rest>`, where the owner's own name may hold `__`."""
+        splits = [(text[:at], text[at + 2 :]) for at in range(min(len(text), 255)) if text.startswith("__", at)]
+        return next((split for split in splits if self.get((kind, "", split[0]))), splits[0] if splits else (text, ""))
+
+    def tool(self, word: SpannedStr) -> FlowDef | bool:
+        """The flow; otherwise whether the name stands for built-in or MCP tools."""
+        if word.text in BUILT_IN_TOOLS:
+            return True
+        if not word.text.startswith("MCP__"):
+            return self.flow(word, "tool") or False
+        interface, _ = self._split(word.text[5:], "mcp")
+        return "*" in interface or self.interface(word, "mcp", interface)
+
+    def interface(self, word: SpannedStr, refers: Literal["model", "role", "mcp"], name: str | None = None) -> bool:
+        name = word.text if name is None else name
+        key: Key = ("mcp" if refers == "mcp" else "model", "", name)
+        if not self.get(key) and ((refers == "model" and "/" in name) or self.get(INTERFACES_UNKNOWN)):
+            return True
+        return bool(self._find(refers, word, (key,), name))
+
+    def skill(self, word: SpannedStr, place: AgentPlace) -> Symbol | None:
+        folders = skill_scopes(self.get(("product", "", SHARED)), place.home, place.product_path)
+        return self._find("skill", word, _keys("skill", word.text, *folders))
+
+    def sub_agent(self, word: SpannedStr, place: AgentPlace, lu: SpannedStr | None, sibling: bool) -> Symbol | None:
+        if lu is None:
+            folder = posixpath.dirname(place.path) if sibling else f"{place.folder}/Subagents"
+            return self._find("sub-agent", word, (("agent", folder, word.text),))
+        product = self._find("product", lu, _keys("product", lu.text, ""))
+        return (
+            self._find("linked-agent", word, _keys("agent", word.text, agents_scope(product.path))) if product else None
+        )
+
+    def file(
+        self, word: SpannedStr, refers: Literal["prompt-file", "script", "database"], folder: str
+    ) -> Symbol | None:
+        path = relative_path(folder, word.text)
+        kind: SymbolKind = "database" if refers == "database" else "file"
+        return self._find(refers, word, () if path is None else _keys(kind, path, ""))
+
+
+@lru_cache(maxsize=1024)
+def _keys(kind: SymbolKind, name: str, *scopes: str) -> tuple[Key, ...]:
+    """Kept, because most agents look for the same flows and skills."""
+    return tuple((kind, scope, name) for scope in scopes)
+
+
+def candidates(symbols: Iterable[Key], reference: Reference) -> list[str]:
+    """The names that would resolve in the reference's place."""
+    scopes = {key[:2] for key in reference.searched}
+    names = [key[2] for key in symbols if key[:2] in scopes]
+    return [*names, *BUILT_IN_TOOLS] if reference.refers == "tool" else names

@@ -1,0 +1,142 @@
+"""One file, read on its own. A source depends on nothing but its text, so it is kept until that changes."""
+
+import re
+from bisect import bisect_left, bisect_right
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from studio.project.problems import Problem, path_problem
+from studio.project.schema.fields import AGENT, CONFIG, REFERENCE, SKILL
+from studio.project.schema.reader import read_document
+from studio.project.schema.types import ObjectType
+from studio.project.yaml.incremental import LazyDocument, parsed
+from studio.project.yaml.tree import Document, Mapping, Node, Scalar, follow, parse_yaml
+from studio.util.positions import line_and_column
+
+INTERFACE_SECTIONS: dict[str, Literal["model", "mcp"]] = {"llm_interfaces": "model", "mcp_interfaces": "mcp"}
+_OPENING = re.compile(r"^---[ \t]*$", re.MULTILINE)
+_CLOSING = re.compile(r"^(---|\.\.\.)[ \t]*$", re.MULTILINE)
+
+
+class Source(Struct, eq=False):
+    path: str
+    text: str  # empty when the file cannot be read
+    problems: list[Problem] = []
+    checked: list[Problem] | None = None  # where `studio.analysis.diagnostics` keeps its findings
+
+
+class YamlSource(Source, kw_only=True):
+    document: Document
+    values: dict[str, Any]
+
+
+class Named(Struct, frozen=True):
+    """The other files that an agent's file names. They must be read before the agent is built."""
+
+    prompt_files: tuple[str, ...]
+    database: str
+    siblings: tuple[str, ...]
+
+
+class AgentSource(YamlSource, kw_only=True):
+    named: Named
+
+
+class ConfigSource(YamlSource):
+    def entries(self, section: str) -> list[tuple[str, Scalar, Node]]:
+        """Name, key and value of each interface in the section."""
+        written = self.document.find([section])
+        mapping = follow(written) if written else None
+        entries = mapping.merged() if isinstance(mapping, Mapping) else {}
+        return [(name, *entry) for name, entry in entries.items() if name in self.values.get(section, ())]
+
+
+def interface_subject(path: str, section: str, name: str) -> str:
+    return f"{path} {section}.{name}"
+
+
+class MarkdownSource(YamlSource, kw_only=True):
+    body: str
+    front_matter_end: int = 0  # where its closing `---` starts; 0 without front matter
+
+
+class ScriptSource(Source, kw_only=True):
+    document: Document
+    calls_judged: object = None  # what `studio.analysis.diagnostics` last held its calls against
+    call_problems: list[Problem] = []  # and what it found
+
+
+def read_plain(path: str, text: str) -> Source:
+    return Source(path, text)
+
+
+def read_script_source(path: str, text: str) -> ScriptSource:
+    from studio.project.model_script import parse_script
+
+    return ScriptSource(path, text, parse_script(path, text)[1], document=parsed(path, text))
+
+
+def read_agent(path: str, text: str) -> AgentSource:
+    document = parsed(path, text)
+    values, problems = read_document(document, AGENT)
+    return AgentSource(path, text, problems, document=LazyDocument(document), values=values, named=named_in(values))
+
+
+def named_in(values: dict[str, Any]) -> Named:
+    spawners = values.get("spawners")
+    holders = (values, *spawners.values()) if isinstance(spawners, dict) else (values,)
+    database = values.get("settings", {}).get("database")
+    return Named(
+        tuple(holder["system_prompt_file"].text for holder in holders if "system_prompt_file" in holder),
+        database.text if database else "",
+        tuple(entry["name"].text for entry in values.get("sub_agents", ()) if entry.get("sibling")),
+    )
+
+
+def read_config(path: str, text: str) -> ConfigSource:
+    document = parse_yaml(path, text)
+    values, problems = read_document(document, CONFIG)
+    source = ConfigSource(path, text, problems, document=document, values=values)
+    # A mistake inside one interface stops only its users. An anchor may have users elsewhere, so then it stops all.
+    if problems and not document.error:
+        problems.sort()
+        places = [(problem.line, problem.column) for problem in problems]
+        for section in INTERFACE_SECTIONS:
+            for name, key, value in source.entries(section):
+                if isinstance(value, Mapping) and "&" not in text[key.start : value.end]:
+                    first, last = line_and_column(text, key.start), line_and_column(text, value.end)
+                    for index in range(bisect_left(places, first), bisect_right(places, last)):
+                        problems[index] = replace(problems[index], subject=interface_subject(path, section, name))
+    return source
+
+
+def read_skill(path: str, text: str) -> MarkdownSource:
+    return _read_markdown(path, text, SKILL)
+
+
+def read_reference(path: str, text: str) -> MarkdownSource:
+    return _read_markdown(path, text, REFERENCE)
+
+
+def front_matter(text: str) -> tuple[re.Match[str] | None, re.Match[str] | None]:
+    """The lines that open and close it."""
+    opening = _OPENING.match(text, len(text) - len(text.lstrip()))
+    return opening, _CLOSING.search(text, opening.end()) if opening else None
+
+
+def _read_markdown(path: str, text: str, record: ObjectType) -> MarkdownSource:
+    opening, closing = front_matter(text)
+    if closing:
+        document = parse_yaml(path, text, closing.start())
+        values, problems = read_document(document, record)
+        body, end = text[closing.end() :].strip(), closing.start()
+        return MarkdownSource(path, text, problems, document=document, values=values, body=body, front_matter_end=end)
+    problems = []
+    if opening:
+        problems.append(path_problem(path, "front-matter", "The front matter is not closed. End it with a `---` line."))
+    elif record.one_of:
+        message = "A skill starts with front matter. Add three lines: `---`, `description: …` and `---`."
+        problems.append(path_problem(path, "front-matter", message))
+    return MarkdownSource(path, text, problems, document=Document(path, text, None), values={}, body=text.strip())

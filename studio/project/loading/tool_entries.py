@@ -1,0 +1,87 @@
+"""From the `tools` entries of an agent or a skill to their definitions."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from studio.project.definitions import BUILT_IN_TOOLS, TOOL_OPTIONS, Binding, FlowDef, ToolDef
+from studio.project.loading.resolver import Reference, Resolver
+from studio.project.schema import fields
+from studio.project.schema.types import NONE_WORDS, SpannedStr
+from studio.util.spelling import did_you_mean
+
+
+class BrokenEntry(Struct, frozen=True):
+    """An entry with options, in which a name does not resolve. A sub-agent would go without one of its guards."""
+
+    reference: Reference
+    tool: ToolDef | None  # None when the tool's own name is the one
+
+
+class BindingFault(Struct, frozen=True):
+    code: str
+    message: str
+    parameter: str | None = None  # None when `bind` as a whole is at fault
+
+
+def build_tools(
+    entries: Iterable[dict[str, Any]], resolver: Resolver, broken: list[BrokenEntry] | None = None
+) -> tuple[ToolDef, ...]:
+    """The entries whose tool exists. Those that lose a guard to an unknown name are added to `broken`."""
+    tools = []
+    for entry in entries:
+        first_reference = len(resolver.references)
+        found = resolver.tool(entry["name"])
+        tool = ToolDef(entry["name"].text, None if isinstance(found, bool) else found)
+        if len(entry) > 1:
+            tool = _with_options(tool, entry, resolver)
+            if broken is not None and not entry.keys().isdisjoint(TOOL_OPTIONS):
+                unresolved = (one for one in resolver.references[first_reference:] if one.target is None)
+                broken += (BrokenEntry(reference, tool if found else None) for reference in unresolved)
+        if found:
+            tools.append(tool)
+    return tuple(tools)
+
+
+def _with_options(tool: ToolDef, entry: dict[str, Any], resolver: Resolver) -> ToolDef:
+    written = fields.TOOL.with_defaults(entry)
+    bound = written["bind"] or {}
+    options: dict[str, Any] = {
+        "before": _guard(written["before"], resolver),
+        "after": _guard(written["after"], resolver),
+        "approve": written["approve"],
+        "bind": tuple(Binding(parameter.strip(), name.strip()) for parameter, name in bound.items()),
+        "read_only": written["read_only"],
+    }
+    turned_off = frozenset(option for option, value in options.items() if option in entry and not value)
+    return ToolDef(tool.name, tool.flow, written["enabled"], turned_off=turned_off, **options)
+
+
+def _guard(word: SpannedStr | None, resolver: Resolver) -> FlowDef | None:
+    if word and word.text.lower() in NONE_WORDS and not resolver.has_flow(word.text):
+        return None
+    return resolver.flow(word)
+
+
+def bindable_parameters(flow: FlowDef) -> list[str]:
+    return [parameter.name for parameter in flow.parameters if parameter.name != "context"]
+
+
+def binding_faults(tool: ToolDef) -> Iterator[BindingFault]:
+    """What is wrong with the entry's `bind`. Only a running server knows the parameters of an MCP tool."""
+    if tool.bind and tool.name in BUILT_IN_TOOLS:
+        message = f"`bind` works for flows and MCP tools, not for the built-in `{tool.name}`. Remove it."
+        yield BindingFault("bind-on-built-in", message)
+    if not (tool.bind and tool.flow):
+        return
+    known = bindable_parameters(tool.flow)
+    for binding in tool.bind:
+        if binding.parameter in known:
+            continue
+        advice = did_you_mean(binding.parameter, known)
+        if not advice and binding.input in known:
+            advice = f" The parameter comes first: `{binding.input}: {binding.parameter[:80]}`."
+        advice = advice or f" It takes {', '.join(f'`{name}`' for name in known) or 'none'}."
+        message = f"`{tool.name}` has no parameter `{binding.parameter[:80]}` to bind.{advice}"
+        yield BindingFault("bind-unknown-parameter", message, binding.parameter)

@@ -1,0 +1,3 @@
+"""YAML as a tree that knows where everything is written."""
+
+__all__ = ["incremental", "tree"]

@@ -1,0 +1,137 @@
+"""What the tests of agents report. The window gets these from its worker."""
+
+import shlex
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from studio.core.usage import NO_USAGE, Usage
+from studio.util.wording import counted
+
+TEST_ORIGIN = "test"  # of the chats that tests leave in the history
+
+# `stale`: the recording no longer stands for today's project. `error`: the case could not be run or judged.
+CaseStatus = Literal["passed", "failed", "stale", "error"]
+
+
+class Finding(Struct, frozen=True):
+    """One reason why a case did not pass."""
+
+    text: str
+    line: int = 1  # in the case's file
+    span_id: str | None = None  # the step to show; a bare trace id stands for the turn
+    difference: str = ""  # a unified diff, from the recording to today
+
+    def __str__(self) -> str:
+        return f"{self.text}\n{self.difference}".rstrip()
+
+
+class Verdict(Struct, frozen=True, omit_defaults=True):
+    """A model's opinion on one criterion."""
+
+    criterion: str
+    passed: bool
+    reason: str
+    model: str
+    turn: int | None = None  # from 0; None for the whole chat
+    asked_for: str | None = None  # where `model` was a fallback: the one that was tried first
+
+
+class CaseResult(Struct):
+    name: str
+    path: str
+    status: CaseStatus = "passed"
+    findings: list[Finding] = []
+    chat_id: str | None = None  # of the run that the findings are about, in the project's history
+    trace_ids: list[str] = []  # one for each turn of that chat
+    live: bool = False  # models and hooks ran; otherwise it was replayed
+    scripted: bool = False  # a script stood in for a model, now or when it was recorded
+    recorded: bool = False  # its recording was written
+    lacks_recording: bool = False  # and cannot run without one
+    note: str = ""  # where it was to be recorded and was not: what became of the recording
+    runs: int = 0
+    passes: int = 0
+    seconds: float = 0.0
+    usage: Usage = NO_USAGE  # of all runs, as recorded where it was replayed; without the judge's
+    verdicts: list[Verdict] = []
+    agents: list[str] = []  # the ids of those that ran
+    tools: list[tuple[str, str]] = []  # agent id and tool, for each call that was not refused
+    tools_run: list[tuple[str, str]] = []  # those of them that really ran, and had no recorded or mocked result
+
+    @property
+    def failures(self) -> list[str]:
+        return [str(finding) for finding in self.findings]
+
+    @property
+    def manner(self) -> str:
+        """How it ran, if it did."""
+        how = "recorded" if self.recorded else "live" if self.live else "replayed"
+        return f"{how}{' with a scripted model' * self.scripted}" if self.runs else ""
+
+    @property
+    def needs_recording(self) -> bool:
+        return self.status == "stale" or self.lacks_recording
+
+    @property
+    def advice(self) -> list[str]:
+        """For a terminal. The window has a button in its place."""
+        command = f"`studio test --record --case {shlex.quote(self.name)}`"
+        if self.status == "stale":
+            return [f"If that is intended, record it again with {command}."]
+        return [f"Record it with {command}, which calls that model."] if self.lacks_recording else []
+
+    @property
+    def line(self) -> int:
+        return self.findings[0].line if self.findings else 1
+
+
+class AgentCoverage(Struct, frozen=True):
+    id: str
+    address: str
+    ran: bool
+    tools: dict[str, bool]  # whether each was called
+    tools_run: list[str] = []  # those that really ran in some test
+
+    @property
+    def only_recorded(self) -> list[str]:
+        """The tools that were called, and always answered by a recording or a mock."""
+        return [name for name, called in self.tools.items() if called and name not in self.tools_run]
+
+
+class Coverage(Struct, frozen=True):
+    """What the cases that passed have exercised."""
+
+    agents: list[AgentCoverage]
+
+    @property
+    def agent_counts(self) -> tuple[int, int]:
+        """Covered, and all."""
+        return sum(agent.ran for agent in self.agents), len(self.agents)
+
+    @property
+    def tool_counts(self) -> tuple[int, int]:
+        called = [called for agent in self.agents for called in agent.tools.values()]
+        return sum(called), len(called)
+
+    @property
+    def summary(self) -> str:
+        """Such as `2 of 3 agents, 4 of 5 tools (1 ran, 3 only recorded or mocked)`."""
+        (agents_run, agents), (called, tools) = self.agent_counts, self.tool_counts
+        text = f"{agents_run:,} of {counted(agents, 'agent')}, {called:,} of {counted(tools, 'tool')}"
+        recorded = sum(len(agent.only_recorded) for agent in self.agents)
+        return f"{text} ({called - recorded:,} ran, {recorded:,} only recorded or mocked)" if called else text
+
+    def may_lack_a_task(self, results: Iterable[CaseResult]) -> bool:
+        """Whether an agent may be uncovered because no test starts a `delegate_task`."""
+        has_gap = not all(agent.ran for agent in self.agents)
+        return has_gap and any(tool == "delegate_task" for result in results for _, tool in result.tools)
+
+
+class CasePreview(Struct, frozen=True):
+    """A chat as a test, before anything is written."""
+
+    name: str
+    files: dict[str, str]  # path and whole text: the case, then its recording
+    data: list[tuple[str, str]]  # label and text of all that the files hold beyond the project's own prompts
+    notes: list[str]  # a headline, then what was edited or masked, and what follows from that

@@ -1,0 +1,180 @@
+"""What the window and its worker say to each other: one JSON object a line."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from studio.core.events import Event
+from studio.core.records import Answer
+from studio.protocol.eval_results import CaseResult
+from studio.traces.debugging import Action, Breakpoint, Edit
+
+
+class _Message(Struct, tag=True):
+    pass
+
+
+class Send(_Message):
+    """Start a turn, or resume one with answers. The reply comes when it has ended or waits."""
+
+    agent: str
+    message: str | None = None
+    inputs: dict[str, Any] = {}
+    chat_id: str | None = None
+    answers: dict[str, Answer] = {}
+
+
+class Stop(_Message):
+    chat_id: str
+    span_id: str | None = None  # one sub-agent's run; unset for the whole turn
+
+
+class StartTasks(_Message):
+    """The project is trusted: run its background tasks as they fall due."""
+
+
+class CancelTask(_Message):
+    task_id: str
+
+
+class WarmUp(_Message):
+    """Import what the project's models need, so that the first turn does not wait for it."""
+
+
+class Probe(_Message):
+    """Ask a model that is not yet saved for one short reply."""
+
+    model: str
+    api_base: str | None = None
+    api_key_env: str | None = None
+    key: str | None = None
+
+
+class SetBreakpoints(_Message):
+    """All of them. They also apply to the turns that are under way."""
+
+    breakpoints: list[Breakpoint]
+
+
+class Resume(_Message):
+    span_id: str
+    action: Action
+    edit: Edit
+
+
+class PlanRerun(_Message):
+    """The reply's value lists the calls that had run and may run again, each as its name and its input."""
+
+    span_id: str
+    edit: Edit
+    live_tools: bool = False
+
+
+class Rerun(_Message):
+    """Fork at the step. It is answered like a `Send`."""
+
+    span_id: str
+    edit: Edit
+    live_tools: bool = False  # every call runs, also one that the original made
+
+
+class Replay(_Message):
+    """The reply's value is a `Replayed`."""
+
+    trace_id: str
+
+
+class Abandon(_Message):
+    """Give up on a call whose reply is no longer wanted."""
+
+    number: int
+
+
+class RunTests(_Message):
+    """The reply's value is their `Coverage`."""
+
+    paths: list[str]  # empty for all
+    live: bool = False
+    record: bool = False
+    repeat: int = 1
+
+
+class PreviewCase(_Message):
+    """The reply's value is a `CasePreview`."""
+
+    trace_id: str
+    name: str
+
+
+class Build(_Message):
+    """The reply's value is a `BuildWritten` or a `BuildRefused`."""
+
+    output: str
+    config_file: str | None = None
+
+
+class BuildWritten(_Message):
+    id: str
+    size: int
+    files: tuple[str, ...]
+    left_out: dict[str, str]  # with the reason
+    tests: int
+
+
+class BuildRefused(_Message):
+    stage: str
+    headline: str
+    reasons: list[str]
+
+
+class Import(_Message):
+    """The reply's value is an `ImportReport`."""
+
+    source: str
+    folder: str
+
+
+class Ping(_Message):
+    pass
+
+
+Debugging = SetBreakpoints | Resume | PlanRerun | Rerun | Replay
+Job = RunTests | PreviewCase | Build | Import
+Command = Send | Job | Debugging | Abandon | Stop | StartTasks | CancelTask | WarmUp | Probe | Ping
+
+
+class Call(Struct):
+    number: int
+    command: Command
+
+
+class Reply(_Message):
+    """One for each call."""
+
+    number: int
+    error: str | None = None
+    text: str = ""
+    value: Any = None
+
+
+class Happened(_Message):
+    """Events whose steps are already in the journal."""
+
+    number: int | None  # of the `Send` that caused them; unset for background work
+    drive: int  # the same from a `TurnStarted` to its `Done`; a turn and its tasks may be at work at once
+    events: list[Event]
+
+
+class Advanced(_Message):
+    """How far a `Job` has come."""
+
+    number: int
+    stage: str
+    done: int = 0
+    total: int = 0
+    name: str = ""
+    cases: list[str] = []  # the tests that are about to run, in their order
+    result: CaseResult | None = None  # of the next of those
+
+
+Report = Reply | Happened | Advanced

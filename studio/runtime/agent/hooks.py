@@ -1,0 +1,135 @@
+"""Calling a hook, as a step."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+from studio.core import step_path
+from studio.core.records import Detail, Step
+from studio.core.step_path import PathSegment
+from studio.core.summaries import as_text
+from studio.project.definitions import RUN_FIELDS, FlowDef
+from studio.runtime.agent.inputs import CALLER
+from studio.runtime.flows.calling import call_flow, flow_turn, load_flow
+from studio.runtime.steps.signals import RunEnded
+from studio.runtime.turn.state import Run
+
+DEFAULT_ERROR_MESSAGE = "Something went wrong, and I could not finish this. Please try again."
+
+
+async def call_hook(
+    run: Run,
+    place: PathSegment,
+    point: str,
+    flow: FlowDef | None,
+    fields: dict[str, Any],
+    judge: Callable[[Step], None] | None = None,
+) -> Step | None:
+    """A recorded result counts even when the hook has since left the file. `judge` sees a fresh one."""
+    key = place.under(run.key)
+    step = run.context.executor.finished(key)
+    if step or flow is None:
+        return step
+
+    async def work(step: Step) -> None:
+        # A hook that changes what it is given must not change the record, or the call that it guards.
+        given = deepcopy(taken) | _run_fields(run, flow)
+        loaded = await load_flow(run, flow, step)
+        names = [field.name for field in loaded.fields]
+        bindings = {name: name for name in names if name not in fields and name not in given}
+        step.output = await call_flow(run, flow, step, given, fields.get("tool_call_id"), bindings)
+        if judge:
+            judge(step)
+
+    parameters = [parameter.name for parameter in flow.parameters]
+    taken = {name: fields[name] for name in parameters if name in fields}
+    async with flow_turn(run):
+        detail = Detail(flow=flow.name, path=flow.path or None, line=flow.line)
+        detail.code = None if flow.function else run.context.flows.digest(flow)
+        return await run.context.executor.perform(
+            run.begin(key, place.rank, "hook", point, taken, detail, flow.name), work
+        )
+
+
+def result_of(step: Step | None) -> Any:
+    """What a hook returned. One that failed fails its run."""
+    if step and step.span.status != "done":
+        if step.span.status == "stopped":  # only a replay comes upon one
+            raise RunEnded("stopped", step.detail.error or "")
+        opening = f"The {step.span.name} hook {step.detail.flow} failed: "
+        raise RunEnded.failed(opening, step.detail.error, step.detail.cause)
+    return step.output if step else None
+
+
+async def step_start(run: Run, restore: bool) -> str:
+    """Sets the run's additional context, and returns its message. `restore` repeats a recorded call."""
+    flow, executor = run.agent.hooks.get("step_start"), run.context.executor
+    fields = {"query": run.spec.goal, "previous_additional_context": _previous_context(run) if flow else ""}
+    first = executor.finished(step_path.STEP_START.under(run.key))
+    if first and flow and restore:
+        repeats = sum(step.span.name == "step_start" for step in executor.children(run.key))
+        again = await call_hook(run, step_path.STEP_START.again(repeats), "step_start", flow, fields | first.input)
+        result_of(again)
+    returned = result_of(await call_hook(run, step_path.STEP_START, "step_start", flow, fields))
+    if returned is None:
+        return run.spec.goal
+    if not (isinstance(returned, dict) and returned.keys() <= {"result", "additional_context"}):
+        wanted = 'None, or a dict with "result" or "additional_context"'
+        raise RunEnded("failed", f"The step_start hook must return {wanted}, not {str(returned)[:200]}.")
+    run.additional_context = _text(returned.get("additional_context"))
+    return _text(returned.get("result")) or run.spec.goal
+
+
+async def step_end(run: Run, iteration: int, answer: str) -> str:
+    """The follow-up that sends the agent back, or nothing."""
+    fields = {"query": run.spec.goal, "final_answer": answer}
+    returned = result_of(
+        await call_hook(run, step_path.step_end(iteration), "step_end", run.agent.hooks.get("step_end"), fields)
+    )
+    follow_up = _unwrapped(returned)
+    if not isinstance(follow_up, str | None):
+        wanted = 'None, text, or a dict with text as its "result"'
+        raise RunEnded("failed", f"The step_end hook must return {wanted}, not {str(returned)[:200]}.")
+    return (follow_up or "").strip()
+
+
+async def on_error(run: Run, error: str) -> str | None:
+    """The message for the user; None when the agent has no such hook."""
+    fields = {"error": error, "default_error_message": DEFAULT_ERROR_MESSAGE}
+    step = await call_hook(run, step_path.ON_ERROR, "on_error", run.agent.hooks.get("on_error"), fields)
+    return None if step is None else _text(_unwrapped(step.output)) or DEFAULT_ERROR_MESSAGE
+
+
+def _unwrapped(returned: object) -> object:
+    """Give the value of `{"result": …}`, and anything else as it is. An empty result is none."""
+    if isinstance(returned, dict) and (not returned or "result" in returned):
+        return returned.get("result") or None
+    return returned
+
+
+def _run_fields(run: Run, flow: FlowDef) -> dict[str, str]:
+    """Give the `RUN_FIELDS` that the hook takes, less those that an input fills. They are not put on record."""
+    inputs = run.spec.inputs
+    values = dict(zip(RUN_FIELDS, (run.context.chat.id, run.agent.name, run.step.span.id), strict=True))
+    fields = {}
+    for name in (parameter.name for parameter in flow.parameters if parameter.name in values):
+        is_input = inputs.sources.get(name) == CALLER or any(need.name == name for need in run.agent.inputs)
+        if not (is_input and inputs.values.get(name) is not None):
+            fields[name] = values[name]
+    return fields
+
+
+def _previous_context(run: Run) -> str:
+    context = run.context
+    if run.key or context.turn.number == 1:
+        return ""
+    journal = context.services.journal
+    for turn in reversed(journal.turns(context.chat.id)[: context.turn.number - 1]):
+        step = journal.step(step_path.STEP_START.under(turn.id))
+        if step and step.span.status == "done":
+            return _text(step.output.get("additional_context")) if isinstance(step.output, dict) else ""
+    return ""
+
+
+def _text(value: object) -> str:
+    return "" if value is None else as_text(value).strip()

@@ -1,0 +1,102 @@
+"""A run's inputs, and who may change them."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from studio.agents.roles import declared_inputs
+from studio.core.records import Detail
+from studio.project.definitions import AgentDef, Team
+from studio.runtime.steps.signals import RunEnded, StepFailed
+from studio.secrets.mask import holds_mask
+from studio.util.spelling import fold, nearest
+
+CALLER = "caller"
+
+
+class Inputs(Struct, frozen=True):
+    values: dict[str, Any]
+    sources: dict[str, str]
+    declared: frozenset[str] = frozenset()  # by the caller, this agent or one above; no model sets such a parameter
+    callers: frozenset[str] | None = None  # those given or declared at the top; None until the top run has begun
+
+    @classmethod
+    def from_caller(cls, values: Mapping[str, Any]) -> "Inputs":
+        return cls(dict(values), dict.fromkeys(values, CALLER))
+
+    def entering(self, agent: AgentDef, team: Team) -> "Inputs":
+        """Give the inputs of a run of that agent. What the first agent declares is the caller's, given or not."""
+        names = declared_inputs(agent, team)  # its folder parents count even when it runs alone
+        if self.callers is None:
+            given = {name for name, source in self.sources.items() if source == CALLER}
+            callers = self.declared | names | given
+            return replace(self, declared=callers, callers=callers)
+        return self if names <= self.declared else replace(self, declared=self.declared | names)
+
+    def other_spelling(self, name: str) -> str | None:
+        """Give the caller's input that differs from the name only in letter case, `_` or `-`."""
+        if not self.callers:
+            return None
+        folded = fold(name)
+        return min((other for other in self.callers if other != name and fold(other) == folded), default=None)
+
+    def fill(self, parameter_inputs: Mapping[str, str], required: Collection[str], detail: Detail) -> dict[str, Any]:
+        """Give each bound parameter its input's value, and note on the step where that came from."""
+        filled = {}
+        for parameter, name in parameter_inputs.items():
+            if holds_mask(self.values.get(name)):  # as in an imported chat
+                raise StepFailed("failed", f"The input “{name}” is masked. Give it again.")
+            if self.values.get(name) is not None:
+                filled[parameter] = self.values[name]
+            elif parameter in required:
+                raise StepFailed("failed", f"It needs the input “{name}”, which nobody gave.")
+        if filled:
+            names = [parameter_inputs[parameter] for parameter in filled]
+            detail.inputs = {name: self.values[name] for name in names}
+            detail.input_sources = {name: self.sources[name] for name in names}
+        return filled
+
+    def with_args(self, args: Mapping[str, Any] | None, caller: AgentDef) -> "Inputs":
+        if not args:
+            return self
+        values, sources = dict(self.values), dict(self.sources)
+        overridable = caller.settings.overridable_inputs
+        for name, value in args.items():
+            if value is None or (name in values and same_value(values[name], value)):
+                continue
+            is_callers = name in (self.callers or ()) and sources.get(name, CALLER) == CALLER
+            if is_callers and overridable != "all" and name not in overridable:
+                raise StepFailed("failed", _not_overridable(name, caller, was_given=name in values))
+            values[name], sources[name] = value, f"args from {caller.name}"
+        return replace(self, values=values, sources=sources)
+
+    def require(self, agent: AgentDef) -> None:
+        missing = [need.name for need in agent.inputs if need.required and self.values.get(need.name) is None]
+        if missing:
+            noun = "input" if len(missing) == 1 else "inputs"
+            names = ", ".join(f"“{name}”" for name in missing)
+            close = nearest(missing[0], self.values.keys() - {need.name for need in agent.inputs})
+            hint = f" Was “{close[0]}” meant for it?" if close else ""
+            raise RunEnded("failed", f"{agent.name} needs the {noun} {names}, which nobody gave.{hint}")
+
+
+def _not_overridable(name: str, agent: AgentDef, was_given: bool) -> str:
+    closed = f"is not in {agent.name}'s `overridable_inputs`"
+    if was_given:
+        advice = "Leave it out; it is passed on for you."
+        return f"The input “{name}” was set by the caller and {closed}, so `args` cannot change it. {advice}"
+    return f"The input “{name}” is the caller's to give and {closed}, so `args` cannot set it. Leave it out."
+
+
+def same_value(one: object, other: object) -> bool:
+    """1001 and "1001" are the same; "007" and "7" are not."""
+    if isinstance(one, bool) or isinstance(other, bool):
+        return str(one).lower() == str(other).lower()
+    if isinstance(one, str) != isinstance(other, str):
+        with suppress(InvalidOperation):
+            return Decimal(str(one)) == Decimal(str(other))
+    return one == other

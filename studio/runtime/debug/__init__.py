@@ -1,0 +1,3 @@
+"""Breakpoints, reruns and replays."""
+
+__all__ = ["debugger", "fork", "replay"]

@@ -1,0 +1,3 @@
+"""MCP servers and their tools."""
+
+__all__ = ["tools"]

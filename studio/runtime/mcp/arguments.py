@@ -1,0 +1,65 @@
+"""The arguments of an MCP tool: those that the model sends, and those that are filled from inputs."""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import Any
+
+from msgspec import DecodeError, json
+
+from studio.agents.arguments import ArgumentError
+from studio.runtime.agent.schemas import validation_error
+from studio.runtime.steps.signals import StepFailed
+from studio.util.json_refs import inline_refs
+
+
+class McpParameters:
+    """Of one tool, as its server's JSON Schema describes them."""
+
+    def __init__(self, schema: dict[str, Any]) -> None:
+        self._whole = schema
+        self._inlined: dict[str, Any] = {"properties": {}, **inline_refs(schema), "type": "object"}
+        self.properties: dict[str, Any] = self._inlined["properties"]
+        self.required: list[str] = self._inlined.get("required") or []
+
+    def schema_without(self, bound: Collection[str]) -> dict[str, Any]:
+        """Give the schema that the model sees."""
+        if not bound:
+            return self._inlined
+        return self._inlined | {
+            "properties": {name: part for name, part in self.properties.items() if name not in bound},
+            "required": [name for name in self.required if name not in bound],
+        }
+
+    def defaults_without(self, bound: Collection[str]) -> dict[str, Any]:
+        described = {name: part for name, part in self.properties.items() if isinstance(part, dict)}
+        return {name: part["default"] for name, part in described.items() if "default" in part and name not in bound}
+
+    def check(self, bound: Collection[str], inputs: Collection[str], arguments: dict[str, Any]) -> dict[str, Any]:
+        """Check the model's arguments. A schema may allow any further name, but never that of an input."""
+        for name in arguments:
+            if name in bound or name in inputs:
+                raise ArgumentError(f"there is no parameter “{name}”")
+        if reason := validation_error(arguments, self.schema_without(bound) if bound else self._whole):
+            raise ArgumentError(reason)
+        return arguments
+
+    def convert(self, parameter: str, input_name: str, value: Any) -> Any:
+        """Give an input's value in the type that its parameter takes."""
+        schema = self.properties[parameter]
+        for candidate in _readings(value):
+            if validation_error(candidate, schema) is None:
+                return candidate
+        reason = f"The input “{input_name}” does not fit"
+        raise StepFailed("failed", f"{reason} its type.", f"{reason}: {validation_error(value, schema)}")
+
+
+def _readings(value: Any) -> Iterator[Any]:
+    """The window and the command line give only text, so a number, a list or a mapping may come as JSON."""
+    yield value
+    if isinstance(value, str):
+        with suppress(DecodeError):
+            # Text never stands for null, which a server may take to mean "any customer".
+            if (decoded := json.decode(value)) is not None:
+                yield decoded
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        yield str(value)

@@ -1,0 +1,142 @@
+"""The tools of an agent's MCP servers."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from functools import partial
+from hashlib import sha256
+from typing import Any
+
+from studio.errors import StudioError
+from studio.project.definitions import AgentDef, McpInterface, Team, ToolDef
+from studio.project.python.environment import REQUIREMENTS, project_python
+from studio.runtime.flows.values import recordable
+from studio.runtime.mcp.arguments import McpParameters
+from studio.runtime.mcp.servers import McpError
+from studio.runtime.steps.signals import RunEnded, StepFailed
+from studio.runtime.tools.binding import bindings_of
+from studio.runtime.tools.tool import Call, Tool
+from studio.runtime.turn.services import Services
+from studio.runtime.turn.state import Run
+from studio.util.spelling import did_you_mean, nearest
+from studio.util.wording import one_line
+
+_IN_VENV = f"It runs in .venv, without Studio's packages. Add its own to {REQUIREMENTS}, and install them there."
+
+
+async def mcp_tools(run: Run, rules: Callable[[str], tuple[ToolDef, ...] | None]) -> list[Tool]:
+    tools = []
+    for name in run.agent.mcp_interfaces:
+        interface = run.context.team.config.mcp_interfaces[name]
+        listing = await _tool_list(run, name)
+        for fault in misnamed_tools(run.agent, name, listing):
+            raise RunEnded("failed", fault)
+        offered = {f"MCP__{name}__{listed['name']}": listed for listed in listing}
+        for full_name, listed in offered.items():
+            if (guards := rules(full_name)) is not None:
+                tools.append(_tool(run, interface, full_name, listed, guards))
+    return tools
+
+
+def misnamed_tools(agent: AgentDef, server: str, listing: list[dict[str, Any]]) -> Iterator[str]:
+    """A mistyped entry would leave the real tool unguarded. Only the server can tell, so no Problem does."""
+    prefix, names = f"MCP__{server}__", [listed["name"] for listed in listing]
+    for entry in agent.guarding_tools:
+        yield from _misnamed_parameters(agent, entry, prefix, listing)
+        name = entry.name.removeprefix(prefix)
+        if name == entry.name or "*" in name or name in names:
+            continue
+        close = nearest(name, names, cutoff=0.8)
+        # Turning off a tool that is not there is harmless, unless a real one was meant.
+        if entry.enabled or close:
+            offered = one_line(", ".join(prefix + other for other in names), 600)
+            advice = f"Did you mean {prefix}{close[0]}?" if close else f"It has: {offered}."
+            yield f"{agent.name} lists {entry.name}, which that MCP server does not have. {advice}"
+
+
+def _misnamed_parameters(agent: AgentDef, entry: ToolDef, prefix: str, listing: list[dict[str, Any]]) -> Iterator[str]:
+    """A mistyped `bind` would leave the real parameter to the model."""
+    if not (entry.bind and entry.enabled and entry.name.startswith(prefix)):
+        return
+    matched = [listed for listed in listing if fnmatchcase(prefix + listed["name"], entry.name)]
+    known = {name for listed in matched for name in McpParameters(listed["schema"]).properties}
+    for binding in entry.bind:
+        if matched and binding.parameter not in known:
+            advice = did_you_mean(binding.parameter, known)
+            yield f"{agent.name} binds “{binding.parameter}”, which {entry.name} does not take.{advice}"
+
+
+async def list_tools(services: Services, team: Team, server: str, seconds: float) -> list[dict[str, Any]]:
+    """Starts the server if need be. Raises StudioError."""
+    interface = team.config.mcp_interfaces[server]
+    try:
+        async with asyncio.timeout(seconds):
+            return await services.mcp.tools(interface)
+    except McpError as error:
+        in_venv = interface.command[:1] in (("python",), ("python3",)) and project_python(team.root).exists()
+        raise StudioError(
+            f"{error}\n{_IN_VENV}" if in_venv and "No module named" in str(error) else str(error)
+        ) from None
+    except TimeoutError:
+        raise StudioError(f"The MCP server {server} did not list its tools in time.") from None
+
+
+async def _tool_list(run: Run, server: str) -> Any:
+    """Asked once for each drive, and recorded on its top run."""
+    *_, top = run.lineage()
+    context = run.context
+    name, known = f"tools of {server}", context.mcp_tool_lists
+    async with top.lock(name):
+        if name not in known:
+            ask = partial(list_tools, context.services, context.team, server, run.agent.settings.tool_timeout)
+            try:
+                known[name] = await top.fact(name, ask, [])
+            except StudioError as error:
+                raise RunEnded("failed", f"The MCP server {server} could not be used.", str(error)) from None
+    return known[name]
+
+
+def _tool(run: Run, interface: McpInterface, name: str, listed: dict[str, Any], rules: tuple[ToolDef, ...]) -> Tool:
+    inputs = run.spec.inputs
+    parameters = McpParameters(listed["schema"])
+    bindings = bindings_of(name, parameters.properties, rules, inputs)
+    return Tool(
+        name,
+        listed["description"],
+        parameters.schema_without(bindings),
+        partial(parameters.check, bindings, inputs.declared),
+        partial(_call, interface, listed["name"], parameters),
+        kind="flow",
+        rules=rules,
+        bindings=bindings,
+        defaults=parameters.defaults_without(bindings),
+        code=partial(_digest, run.context.services, interface, listed["description"]),
+    )
+
+
+def _digest(services: Services, interface: McpInterface, description: str) -> str:
+    """Of a remote server's code, only what it says of the tool can be known."""
+    digest = sha256(description.encode(errors="replace"))
+    for script in services.mcp.scripts(interface):
+        digest.update(script.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+async def _call(interface: McpInterface, name: str, parameters: McpParameters, call: Call) -> Any:
+    context, seconds = call.run.context, call.run.agent.settings.tool_timeout
+    call.prepare_effect()
+    bindings = call.tool.bindings
+    arguments = dict(call.arguments)
+    for parameter, value in call.run.spec.inputs.fill(bindings, parameters.required, call.step.detail).items():
+        arguments[parameter] = parameters.convert(parameter, bindings[parameter], value)
+    active = await context.start_call(call.step, seconds)
+    try:
+        async with asyncio.timeout(seconds):
+            result = await context.services.mcp.call(interface, name, arguments)
+    except McpError as error:
+        raise StepFailed("interrupted" if error.cut_off else "failed", error.reason, error.cause) from None
+    except TimeoutError:
+        raise StepFailed("timed_out", f"No result came in {seconds:g} s. It may still take effect.") from None
+    finally:
+        context.services.active_calls.remove(active)
+    return recordable(result, context.services.secrets)

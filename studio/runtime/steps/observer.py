@@ -1,0 +1,34 @@
+"""What a test's director may learn from the agent loop, beyond the steps that pass the gate."""
+
+from msgspec import Struct
+
+from studio.core.records import Message
+from studio.core.summaries import as_text
+from studio.core.usage import estimate_tokens
+from studio.runtime.steps.executor import StepInterceptor
+from studio.runtime.tools.tool import Toolset
+from studio.runtime.turn.state import Run
+
+
+class ContextUse(Struct, frozen=True):
+    """How full the model's window is before a request."""
+
+    system: str
+    messages: list[Message]
+    reported_tokens: int  # what the provider counted for the run's last call
+    threshold_tokens: float
+
+    def is_over(self, more_chars: int = 0) -> bool:
+        """Whether compaction is due, or would be with that many more characters."""
+        counted = estimate_tokens(len(self.system) + len(as_text(self.messages).encode()) + more_chars)
+        return max(counted, self.reported_tokens) >= self.threshold_tokens
+
+
+class Observer(StepInterceptor):
+    """A director that sees the run behind each request, and not only the request's text."""
+
+    async def before_request(self, run: Run, toolset: Toolset) -> None:
+        """Called before each model call of the run's loop, and before the summary that may come first."""
+
+    def is_compaction_due(self, run: Run, iteration: int, use: ContextUse) -> bool:
+        return use.is_over()

@@ -1,0 +1,34 @@
+"""The text that the user sees while a turn runs."""
+
+from typing import Literal
+
+from studio.core.events import TextDelta, TextWithdrawn
+from studio.runtime.steps.executor import Emit
+
+
+class AnswerStream:
+    """Keeps one promise: the deltas since the last withdrawal add up to the answer."""
+
+    def __init__(self, emit: Emit) -> None:
+        self._emit = emit
+        self._parts: list[str] = []
+
+    @property
+    def text(self) -> str:
+        return "".join(self._parts)
+
+    def say(self, delta: str) -> None:
+        self._parts.append(delta)
+        self._emit(TextDelta(delta))
+
+    def withdraw(self, reason: Literal["tool_calls", "retry", "sent_back", "failed"]) -> None:
+        if self._parts:
+            self._parts.clear()
+            self._emit(TextWithdrawn(reason))
+
+    def settle(self, answer: str) -> None:
+        """For an answer that was not streamed: a recorded one, or a hook's."""
+        if self.text != answer:
+            self.withdraw("sent_back")
+            if answer:
+                self.say(answer)

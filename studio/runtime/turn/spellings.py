@@ -1,0 +1,54 @@
+"""Refusing a chat whose caller spells an input otherwise than the agents do, before anything runs."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from msgspec import Struct
+
+from studio.agents.listed_tools import ListedTools
+from studio.errors import StudioError
+from studio.project.definitions import AgentDef
+from studio.runtime.tools.binding import spelling_advice
+from studio.util.spelling import fold
+
+
+class Spelling(Struct, frozen=True):
+    """A name that an input would have to have, to reach an agent or a flow."""
+
+    name: str
+    taker: str
+    is_tool: bool
+
+
+Spellings = Mapping[str, Mapping[str, Spelling]]  # by folded name, then by name
+
+
+def spellings_of(agents: Iterable[AgentDef]) -> Spellings:
+    found: dict[str, dict[str, Spelling]] = {}
+    for agent in agents:
+        for spelling in _taken_by(agent):
+            found.setdefault(fold(spelling.name), {}).setdefault(spelling.name, spelling)
+    return found
+
+
+def check_spellings(given: Collection[str], spellings: Spellings) -> None:
+    """Raise StudioError for an input that differs from a known name only in letter case, `_` or `-`."""
+    for name in given:
+        for known in spellings.get(fold(name), {}).values():
+            if known.name in given:
+                continue
+            if known.is_tool:
+                raise StudioError(spelling_advice(name, known.name, known.taker))
+            raise StudioError(
+                f"The input is spelled “{name}”, but {known.taker} takes “{known.name}”. Use one spelling."
+            )
+
+
+def _taken_by(agent: AgentDef) -> Iterator[Spelling]:
+    for need in agent.inputs:
+        yield Spelling(need.name, agent.name, is_tool=False)
+    listed = ListedTools(agent, skills_read=[skill.name for skill in agent.skills])
+    for entry, rules in listed.offered():
+        bound = {binding.parameter for rule in rules for binding in rule.bind}
+        for parameter in entry.flow.parameters if entry.flow else ():
+            if parameter.name not in bound and parameter.name != "context":
+                yield Spelling(parameter.name, entry.name, is_tool=True)

@@ -1,0 +1,161 @@
+"""The state of a turn at work: what its runs share, and what each run has of its own."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from msgspec import Struct
+
+from studio.agents.roles import Role
+from studio.core.records import Answer, Chat, Detail, Message, SpanKind, Step, Turn
+from studio.models.client import Models
+from studio.project.definitions import AgentDef, Team
+from studio.runtime.agent.inputs import Inputs
+from studio.runtime.flows.library import Edition
+from studio.runtime.flows.threads import Lanes
+from studio.runtime.steps.executor import Emit, StepExecutor
+from studio.runtime.steps.signals import RunEnded
+from studio.runtime.tools.sql import Database
+from studio.runtime.turn.active_calls import ActiveCall
+from studio.runtime.turn.answer_stream import AnswerStream
+from studio.runtime.turn.clock import Clock
+from studio.runtime.turn.services import Services
+from studio.runtime.turn.usage_tracker import Budget, UsageTracker
+
+
+@dataclass(eq=False)
+class TurnContext:
+    """One drive of a turn, or of a background task, until it ends or waits."""
+
+    services: Services
+    team: Team
+    flows: Edition
+    chat: Chat
+    turn: Turn
+    top: str  # the key of the run at the top: the turn's own, or the task's
+    executor: StepExecutor
+    emit: Emit
+    usage_tracker: UsageTracker
+    # Given from above, because a run starts tools and a tool starts runs.
+    run_agent: Callable[["TurnContext", "Run | None", str, "RunSpec"], Awaitable[Step]]
+    answers: dict[str, Answer]  # by question id
+    again: bool = False  # a waiting branch has changed, so drive once more before waiting
+    refusal: str | None = None  # why an answer was not taken
+    runs: dict[str, "Run"] = field(default_factory=dict)  # those at work or suspended, by key
+    toolsets: dict[object, Any] = field(default_factory=dict)  # by all that decides which tools a run has
+    mcp_tool_lists: dict[str, Any] = field(default_factory=dict)
+    original_steps: dict[str, Step] = field(default_factory=dict)  # of the turn that this one reruns
+    original_calls: dict[str, list[Step]] | None = None  # those of them whose results are still to be taken, by tool
+    clock: Clock = field(default_factory=Clock)
+    flow_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def __post_init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.models = Models(self.team, self.services.secrets)
+        self.answer_stream = AnswerStream(self.emit)
+        self.lanes = Lanes(self.flows.home)
+
+    async def start_call(self, step: Step, seconds: float) -> ActiveCall:
+        """Put a flow or an MCP call on record before it starts. Once the runtime is closing, wait for the stop."""
+        active_calls = self.services.active_calls
+        if active_calls.is_closed:
+            await asyncio.Event().wait()
+        self.executor.commit_before_effect(step)
+        return active_calls.add(self.chat.id, step, seconds)
+
+    @cached_property
+    def dotenv(self) -> Mapping[str, str]:
+        """Read once, like every other file of the project."""
+        return self.services.secrets.dotenv
+
+
+class RunSpec(Struct, frozen=True):
+    """What a run is given."""
+
+    agent: AgentDef
+    goal: str
+    role: Role
+    inputs: Inputs
+    route: str | None = None  # the tool that started it
+    streams_answer: bool = False  # its text streams to the user as the answer
+    asks: str | None = None  # the key of the run that its questions go to; None for the user
+    helper: bool = False  # a copy, worker, spawned agent or planner, which starts with its caller's state
+    budgets: tuple[Budget, ...] = ()  # for a background task: those of the runs that it left
+    allowlists: tuple[tuple[str, ...], ...] = ()  # a listed or MCP tool must match a pattern in each
+
+
+@dataclass(eq=False, slots=True)
+class Run:
+    """One agent at work, with all that changes while it runs."""
+
+    context: TurnContext
+    parent: "Run | None"
+    key: str
+    spec: RunSpec
+    step: Step
+    database: Database | None = None
+    opening: Message | None = None  # its first message, after `step_start`
+    additional_context: str = ""
+    skills_read: frozenset[str] = frozenset()
+    budgets: tuple[Budget, ...] = ()  # its own, and those of the runs above it
+    halt: RunEnded | None = None
+    scope: asyncio.Timeout | None = None  # set while it works; ending it cancels the run and all below
+    deadline: asyncio.Timeout | None = None  # its `timeout`
+    agent: AgentDef = field(init=False)
+    _locks: dict[str, asyncio.Lock] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.agent = self.spec.agent
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        if self.step.detail.facts is None:
+            self.step.detail.facts = {}
+        return self.step.detail.facts
+
+    def lineage(self) -> Iterator["Run"]:
+        """This run, then those above it."""
+        run: Run | None = self
+        while run:
+            yield run
+            run = run.parent
+
+    def begin(self, key: str, rank: int, kind: SpanKind, name: str, given: Any, detail: Detail, summary: str) -> Step:
+        """Start a step of this run. Nothing starts after a stop, even before the cancellation arrives."""
+        for run in self.lineage():
+            if run.halt:
+                raise RunEnded(run.halt.status, run.halt.reason)
+        return self.context.executor.begin(key, rank, kind, name, given, detail, summary)
+
+    def stop(self, reason: str) -> None:
+        self.halt = RunEnded("stopped", reason)
+        if self.scope and not self.scope.expired():
+            self.scope.reschedule(0)
+
+    def lock(self, name: str) -> asyncio.Lock:
+        return self._locks.setdefault(name, asyncio.Lock())
+
+    def note_skill(self, step: Step) -> None:
+        if step.span.name == "read_skill" and step.span.status == "done":
+            self.skills_read |= {str(step.input.get("name"))}
+
+    def check_budgets(self) -> None:
+        for budget in self.budgets if self.context.executor.interceptor.live else ():
+            self.context.usage_tracker.check(budget)
+
+    async def fact(self, name: str, look: Callable[[], Awaitable[Any]], absent: Any = None) -> Any:
+        """Something outside that shapes a request. It is recorded, so that a replay need not look."""
+        given = self.context.executor.interceptor.facts(self.key)
+        value = self.facts[name] = await look() if given is None else given.get(name, absent)
+        self.context.executor.store(self.step)
+        return value
+
+    def has_database(self, iteration: int) -> bool:
+        given = self.context.executor.interceptor.facts(self.key)
+        present = self.database is not None if given is None else iteration >= given.get("database_from", 1 << 30)
+        if present:
+            self.facts.setdefault("database_from", iteration)
+        return present

@@ -1,0 +1,3 @@
+"""The HTTP server of `studio serve`."""
+
+__all__ = ["app"]

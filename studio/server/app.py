@@ -1,0 +1,106 @@
+"""The HTTP server: its token, its limits, and its start and end."""
+
+import asyncio
+import hmac
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from hashlib import sha256
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from studio.errors import StudioError
+from studio.runtime.agent.hooks import DEFAULT_ERROR_MESSAGE
+from studio.runtime.turn.engine import Runtime
+from studio.server.completions import CompletionsApi
+from studio.server.native import NativeApi
+from studio.server.sse import HttpError, json_response
+from studio.server.turn_manager import TurnManager, log
+
+MAX_REQUEST_BYTES = 4 << 20
+_BACKLOG = 4096
+_LAST_WRITE_SECONDS = 1
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except (OSError, OverflowError) as error:
+        raise StudioError(f"Cannot listen on {host}, port {port}: {error}. Choose with --host and --port.") from None
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@asynccontextmanager
+async def serving(
+    runtime: Runtime, listener: socket.socket, token: str, grace: float, hurry: asyncio.Event | None = None
+) -> AsyncIterator[TurnManager]:
+    """Leaving the block gives work in flight `grace` seconds, or until `hurry` is set, and then stops it."""
+    turn_manager = TurnManager(runtime)
+    runner = web.AppRunner(
+        _application(turn_manager, token),
+        handler_cancellation=True,
+        access_log=None,
+        shutdown_timeout=_LAST_WRITE_SECONDS,
+    )
+    await runner.setup()
+    site = web.SockSite(runner, listener, backlog=_BACKLOG)
+    await site.start()
+    turn_manager.open()
+    try:
+        yield turn_manager
+    finally:
+        await site.stop()
+        await turn_manager.close(grace, hurry or asyncio.Event())
+        await runner.cleanup()
+        await turn_manager.query_worker.close()
+
+
+def _application(turn_manager: TurnManager, token: str) -> web.Application:
+    expected = _digest(token)
+
+    async def health(request: web.Request) -> web.Response:
+        turn_manager.check_open()
+        return json_response({"status": "ok"})
+
+    def check_token(request: web.Request) -> None:
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        if not (hmac.compare_digest(_digest(given.strip()), expected) and scheme.lower() == "bearer"):
+            raise HttpError(401, "invalid_token", "Send the server's token as `Authorization: Bearer TOKEN`.")
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        headers = {}
+        try:
+            if request.match_info.handler is not health:
+                check_token(request)
+            return await handler(request)
+        except HttpError as raised:
+            refusal = raised
+            headers = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else {}
+        except web.HTTPClientError as error:
+            refusal = HttpError(error.status, "no_such_route", f"{error.reason}: {request.method} {request.raw_path}")
+            headers = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else {}
+        except Exception as error:
+            unexpected = not isinstance(error, StudioError)
+            log.error("%s %s failed: %s", request.method, request.raw_path, error, exc_info=unexpected)
+            refusal = HttpError(500, "server_error", DEFAULT_ERROR_MESSAGE)
+        response = json_response(refusal.body, refusal.status)
+        response.headers.update(headers)
+        return response
+
+    application = web.Application(middlewares=[guard], client_max_size=MAX_REQUEST_BYTES)
+    application.add_routes(
+        [web.get("/health", health), *NativeApi(turn_manager).routes, *CompletionsApi(turn_manager).routes]
+    )
+    return application
+
+
+def _digest(token: str) -> bytes:
+    """Digests are compared, so that the time taken does not even tell the token's length."""
+    return sha256(token.encode(errors="surrogateescape")).digest()

@@ -1,0 +1,213 @@
+"""The OpenAI protocol: an agent as a model."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from hashlib import sha256
+from typing import Any, Literal
+
+from aiohttp import web
+from msgspec import Raw, Struct, json
+
+from studio.core.events import Done, Event, TurnStarted
+from studio.core.records import Message, Step
+from studio.project.definitions import AgentDef
+from studio.runtime.agent.inputs import Inputs
+from studio.runtime.flows.values import clean_text
+from studio.runtime.steps.signals import RunEnded
+from studio.runtime.turn.requests import TurnRequest
+from studio.server import public
+from studio.server.sse import EventStream, HttpError, bad_request, json_response, read_body
+from studio.server.turn_manager import TurnManager
+
+REMEMBERED_REQUESTS = 10_000
+_RETRY_COUNT = "X-Stainless-Retry-Count"  # OpenAI's clients number their tries
+
+
+class _Part(Struct):
+    type: str
+    text: str = ""
+
+
+class _Message(Struct):
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    content: str | list[_Part] | None = None
+    tool_calls: list[Any] | None = None
+
+
+class _StreamOptions(Struct):
+    include_usage: bool | None = None
+
+
+class _Format(Struct):
+    type: str = "text"
+
+
+class _Request(Struct):
+    """Sampling parameters are the agent's own, so those fields are ignored."""
+
+    model: str
+    messages: list[_Message]
+    metadata: dict[str, Any] | None = None
+    stream: bool | None = None
+    stream_options: _StreamOptions | None = None
+    n: int | None = None
+    tools: list[Any] | None = None
+    functions: list[Any] | None = None
+    response_format: _Format | None = None
+
+
+class CompletionsApi:
+    def __init__(self, turn_manager: TurnManager) -> None:
+        self._turn_manager = turn_manager
+        self._started = int(time.time())
+        self._recent: OrderedDict[bytes, TurnStarted] = OrderedDict()  # by a digest of the request
+        self.routes = [
+            web.post("/v1/chat/completions", self._complete),
+            web.get("/v1/models", self._models),
+            web.get("/v1/models/{id:.+}", self._model),
+        ]
+
+    async def _models(self, request: web.Request) -> web.Response:
+        return json_response(
+            {"object": "list", "data": [self._as_model(agent) for agent in self._turn_manager.top_agents()]}
+        )
+
+    async def _model(self, request: web.Request) -> web.Response:
+        return json_response(self._as_model(self._turn_manager.agent(request.match_info["id"])))
+
+    def _as_model(self, agent: AgentDef) -> dict[str, Any]:
+        return {"id": agent.id, "object": "model", "created": self._started, "owned_by": "subagent-studio"}
+
+    async def _complete(self, request: web.Request) -> web.StreamResponse:
+        body = await read_body(request, _Request)
+        ended: asyncio.Future[Done] = asyncio.get_running_loop().create_future()
+
+        def emit(event: Event) -> None:
+            if isinstance(event, Done) and not ended.done():
+                ended.set_result(event)
+
+        digest = sha256(await request.read()).digest()
+        if request.headers.get(_RETRY_COUNT, "0") != "0" and (refusal := self._refusal_to_repeat(digest)):
+            return _final(refusal)
+        first = await self._turn_manager.begin(self._order(body), emit)
+        if isinstance(first, TurnStarted):
+            self._remember(digest, first)
+        head = {"id": f"chatcmpl-{first.trace_id}", "created": int(time.time()), "model": body.model}
+        headers = {"X-Chat-Id": first.chat_id or "", "X-Trace-Id": first.trace_id or ""}
+        try:
+            if body.stream:
+                return await _stream(request, body, head, ended).send(headers)
+            response = _whole(head, await asyncio.shield(ended))
+            response.headers.update(headers)
+            return response
+        finally:
+            if not ended.done() and first.chat_id:  # hanging up is this protocol's only way to cancel
+                self._turn_manager.runtime.ask_to_stop(first.chat_id)
+
+    def _remember(self, digest: bytes, started: TurnStarted) -> None:
+        self._recent[digest] = started
+        self._recent.move_to_end(digest)
+        if len(self._recent) > REMEMBERED_REQUESTS:
+            self._recent.popitem(last=False)
+
+    def _refusal_to_repeat(self, digest: bytes) -> HttpError | None:
+        """A client sends a request again by itself after its time-out, and must not pay twice by that."""
+        if (earlier := self._recent.get(digest)) is None:
+            return None
+        journal = self._turn_manager.runtime.journal
+        steps = journal.steps(earlier.trace_id).values()
+        is_at_work = earlier.trace_id in self._turn_manager.runtime.active_turns
+        if not (is_at_work or any(map(_may_have_acted, steps)) or journal.tasks(earlier.chat_id)):
+            return None
+        message = f"This request may have taken effect already, in the chat {earlier.chat_id}, so it is not repeated."
+        return HttpError(409, "already_sent", message)
+
+    def _order(self, body: _Request) -> TurnRequest:
+        agent, inputs = self._turn_manager.agent(body.model), body.metadata or {}
+        if body.tools or body.functions:
+            raise bad_request("An agent has its own tools and cannot call yours. Leave out `tools` and `functions`.")
+        if body.n not in (None, 1):
+            raise bad_request("An agent gives one answer. Leave out `n`.")
+        if body.response_format and body.response_format.type != "text" and agent.output_schema is None:
+            raise bad_request(f"{agent.name} has no `output_schema`, so it cannot promise a `response_format`.")
+        if not body.messages or body.messages[-1].role != "user":
+            raise bad_request("The last of `messages` must be the user's.")
+        try:
+            Inputs.from_caller(inputs).require(agent)
+        except RunEnded as missing:
+            raise bad_request(f"{missing.reason} Inputs go in `metadata`.") from None
+        *earlier, last = map(self._message, body.messages)
+        history = [message for message in earlier if message["content"].strip()]  # providers refuse empty ones
+        return TurnRequest(agent.id, last["content"], inputs, unattended=True, earlier_messages=history)
+
+    def _message(self, message: _Message) -> Message:
+        if message.role in ("tool", "function") or message.tool_calls:
+            raise bad_request("`messages` cannot hold tool calls or their results. An agent calls its own tools.")
+        content = message.content or ""
+        if not isinstance(content, str):
+            if other := next((part for part in content if part.type != "text"), None):
+                raise bad_request(f"`messages` can hold only text, not “{other.type[:40]}”.")
+            content = "\n".join(part.text for part in content)
+        role = "system" if message.role == "developer" else message.role
+        return {"role": role, "content": clean_text(content, self._turn_manager.runtime.services.secrets)}
+
+
+def _may_have_acted(step: Step) -> bool:
+    return step.detail.effect or bool(step.detail.flow and step.span.name != "step_start")  # that one is safe to repeat
+
+
+def _final(refusal: HttpError) -> web.Response:
+    response = json_response(refusal.body, refusal.status)
+    response.headers["X-Should-Retry"] = "false"  # or OpenAI's clients would run the turn's flows twice more
+    return response
+
+
+def _whole(head: dict[str, Any], done: Done) -> web.Response:
+    if refusal := _failure(done):
+        return _final(refusal)
+    message = {"role": "assistant", "content": _text(done)}
+    choice = {"index": 0, "message": message, "finish_reason": done.cut_off or "stop"}
+    return json_response(head | {"object": "chat.completion", "choices": [choice], "usage": _usage(done)})
+
+
+def _stream(request: web.Request, body: _Request, head: dict[str, Any], ended: asyncio.Future[Done]) -> EventStream:
+    """Until a turn ends, any of its text can be withdrawn. This protocol cannot take text back, so it waits."""
+    stream = EventStream(request)
+    head = head | {"object": "chat.completion.chunk"}
+
+    def say(delta: dict[str, str], finish: str | None = None) -> None:
+        stream.add(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
+
+    def conclude(_: object) -> None:
+        if refusal := _failure(done := ended.result()):
+            stream.add(refusal.body)
+        else:
+            say({"content": _text(done)})
+            say({}, done.cut_off or "stop")
+            if body.stream_options and body.stream_options.include_usage:
+                stream.add(head | {"choices": [], "usage": _usage(done)})
+        stream.add(Raw(b"[DONE]"))
+        stream.end()
+
+    say({"role": "assistant", "content": ""})
+    ended.add_done_callback(conclude)
+    return stream
+
+
+def _failure(done: Done) -> HttpError | None:
+    message = public.result(done).error
+    if message is None:
+        return None
+    return bad_request(message) if public.callers_fault(done.error) else HttpError(500, f"turn_{done.status}", message)
+
+
+def _text(done: Done) -> str:
+    if done.status == "waiting":  # nobody can be asked here, so it waits for a time
+        return f"This work is scheduled, and goes on at {done.resumes_at}."
+    return done.answer if done.output is None else json.encode(done.output).decode()  # without a code fence
+
+
+def _usage(done: Done) -> dict[str, int]:
+    usage = done.usage
+    return {"prompt_tokens": usage.input_tokens, "completion_tokens": usage.output_tokens, "total_tokens": usage.tokens}

@@ -1,0 +1,183 @@
+"""All that a caller may see of a run. The history keeps the real cause of a failure; a caller gets none of it."""
+
+import re
+from typing import Any
+
+from msgspec import json
+from msgspec.structs import replace
+
+from studio.core.events import (
+    Done,
+    Event,
+    Posted,
+    SpanChanged,
+    SubagentComplete,
+    SubagentIteration,
+    SubagentSpawn,
+    SubagentStarted,
+    TaskChanged,
+    TextDelta,
+)
+from studio.core.records import OPEN, Span, Step, Task, Turn
+from studio.core.usage import iso_instant
+from studio.runtime.agent.hooks import DEFAULT_ERROR_MESSAGE
+from studio.secrets.redaction import Masker
+from studio.store.finalize import as_it_stands, chat_questions
+from studio.store.journal import Journal
+from studio.traces.export.masked_journal import MaskedJournal
+from studio.traces.outline import usage_json
+from studio.traces.tree import SpanTree
+
+STOPPED = "This was stopped before it finished."
+UNFIT_EDIT = "The edited arguments do not fit the tool's parameters, so the approval is still open."
+_NAME = r"“[^”\n]{1,80}”"
+_MISSING_INPUT = re.compile(
+    rf"[^\n:“]{{1,200}} needs the inputs? {_NAME}(?:, {_NAME})*, which nobody gave\.(?: Was {_NAME} meant for it\?)?"
+)
+_UNFIT_INPUT = re.compile(rf"The \w+ hook \w+ failed: (The input {_NAME} does not fit)")
+# These hooks are handed the text of an error, and may hand it back.
+_SEES_ERRORS = ("on_error", "post_tool_call", "after")
+
+
+def callers_fault(error: str | None) -> str | None:
+    """What was wrong with the inputs, where that is why the run failed."""
+    if unfit := _UNFIT_INPUT.match(error or ""):
+        return f"{unfit[1]} its type."
+    return error if _MISSING_INPUT.fullmatch(error or "") else None
+
+
+def error_text(status: str, error: str | None, message: str | None = None) -> str | None:
+    """`message` is what the `on_error` hook returned."""
+    if status == "done" or status in OPEN:
+        return None
+    if status in ("stopped", "cancelled"):
+        return STOPPED
+    return callers_fault(error) or message or DEFAULT_ERROR_MESSAGE
+
+
+def without_secret_inputs(event: Event, masker: Masker) -> Event:
+    """Mask an event that tells of the trace. What the agent says to its caller stays as it is."""
+    match event:
+        case SpanChanged(span):
+            return SpanChanged(replace(span, summary=masker.text(span.summary)))
+        case SubagentSpawn() | SubagentStarted():
+            return replace(event, task=masker.text(event.task))
+        case SubagentIteration():
+            return replace(event, content=masker.text(event.content))
+        case SubagentComplete():
+            return replace(event, result=masker.data(event.result))
+        case TaskChanged(task):
+            return TaskChanged(replace(task, title=masker.text(task.title), result=masker.data(task.result)))
+        case Posted(turn):
+            return Posted(replace(turn, message=masker.text(turn.message), answer=masker.text(turn.answer)))
+    return event
+
+
+def events_for(event: Event) -> tuple[object, ...]:
+    """What is sent in the place of the event."""
+    match event:
+        case SpanChanged(span) if span.summary and _may_quote_an_error(span):
+            return (SpanChanged(replace(span, summary="")),)
+        case SubagentComplete() if event.status != "done":
+            return (replace(event, result=error_text(event.status, event.result)),)
+        case TaskChanged(task):
+            return ({"type": event.type, "task": _task(task)},)
+        case Posted(turn):
+            return ({"type": event.type, "turn": _turn(turn)},)
+        case Done():
+            shown = result(event)
+            return (shown,) if shown.answer == event.answer else (TextDelta(shown.answer), shown)
+    return (event,)
+
+
+def result(done: Done) -> Done:
+    if done.status == "waiting" and done.error:  # it may quote the exception of an author's validator
+        return replace(done, error=UNFIT_EDIT)
+    error = error_text(done.status, done.error, done.answer)
+    return replace(done, error=error, answer=_answer(done.status, done.answer, error)) if error else done
+
+
+def chat_json(history: Journal, chat_id: str) -> dict[str, Any]:
+    journal = MaskedJournal(history)
+    chat = journal.chat(chat_id)
+    return {
+        "id": chat.id,
+        "agent": chat.agent_id,
+        "title": chat.title,
+        "inputs": chat.inputs,
+        "created": chat.created,
+        "updated": chat.updated,
+        "turns": [_turn(as_it_stands(journal, turn)) for turn in journal.turns(chat.id)],
+        "questions": chat_questions(journal, chat.id),
+        "tasks": [_task(task) for task in journal.tasks(chat.id)],
+    }
+
+
+def encoded_trace(journal: Journal, trace_id: str) -> bytes | None:
+    steps = MaskedJournal(journal).steps(trace_id)
+    return json.encode(_trace_json(steps)) if steps else None
+
+
+def _trace_json(steps: dict[str, Step]) -> dict[str, Any]:
+    by_id = {step.span.id: step for step in steps.values()}
+    tree = SpanTree(step.span for step in steps.values())
+
+    def node(span: Span) -> dict[str, Any]:
+        step = by_id[span.id]
+        is_private = span.kind == "hook" and span.name in _SEES_ERRORS
+        return {
+            "id": span.id,
+            "kind": span.kind,
+            "name": span.name,
+            "status": span.status,
+            # A model's request quotes every error that it was told of.
+            "input": None if is_private or span.kind == "model" else step.input,
+            "output": None if is_private or span.status != "done" else step.output,
+            "error": error_text(span.status, step.detail.error, (step.detail.facts or {}).get("message")),
+            "usage": usage_json(tree.usage(span)),
+            "started": span.started,
+            "ended": span.ended,
+            "scripted": span.scripted,
+            "children": [node(child) for child in tree.children(span)],
+        }
+
+    return node(tree.roots[0])
+
+
+def _may_quote_an_error(span: Span) -> bool:
+    if span.status == "done" or span.kind == "agent":
+        return False
+    return span.kind == "model" or span.status not in OPEN  # a model call that is being tried again says why
+
+
+def _answer(status: str, answer: str, error: str | None) -> str:
+    return answer or error or "" if status == "failed" else answer
+
+
+def _turn(turn: Turn) -> dict[str, Any]:
+    # A turn that is done has an error only to say that an approved call did not run.
+    error = turn.error if turn.status == "done" else error_text(turn.status, turn.error, turn.answer)
+    return {
+        "trace_id": None if turn.task_id else turn.id,
+        "task_id": turn.task_id,
+        "status": turn.status,
+        "message": turn.message,
+        "answer": _answer(turn.status, turn.answer, error),
+        "error": error,
+        "cut_off": turn.cut_off,
+        "usage": usage_json(turn.usage),
+        "started": turn.started,
+        "ended": turn.ended,
+    }
+
+
+def _task(task: Task) -> dict[str, Any]:
+    return {
+        "id": task.id,
+        "title": task.title,
+        "agent": task.agent,
+        "status": task.status,
+        "run_at": iso_instant(task.run_at),
+        "result": error_text(task.status, None) if task.status in ("failed", "cancelled") else task.result,
+        "trace_id": task.trace_id,
+    }

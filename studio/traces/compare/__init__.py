@@ -1,0 +1,3 @@
+"""Two turns side by side."""
+
+__all__ = ["comparison", "pages", "texts"]

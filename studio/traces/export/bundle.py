@@ -1,0 +1,60 @@
+"""All the records of one chat, as they may leave the project."""
+
+from collections.abc import Callable, Collection
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from studio.core.records import Chat, Step, Turn
+from studio.secrets.redaction import Fields, Masker
+from studio.store.journal import Journal
+from studio.traces.export.rewriting import Rewriter
+from studio.traces.export.secret_inputs import inputs_of_runs, secret_values
+
+
+class Redaction(Struct, frozen=True):
+    fields: Collection[str] = ()  # the project's `redact:` list
+    secrets: Collection[str] = ()  # the values of its keys
+    mask_passwords: Callable[[str], str] | None = None  # masks its short passwords in a text
+
+
+class Bundle(Struct):
+    """Without background tasks: their steps and posts say what they did, and a task's record is what starts it."""
+
+    chat: Chat
+    turns: list[Turn]
+    steps: list[Step]
+
+    def steps_by_turn(self) -> list[tuple[Turn, dict[str, Step]]]:
+        """Each turn with its steps, by key."""
+        traces: dict[str, dict[str, Step]] = {turn.id: {} for turn in self.turns}
+        for step in self.steps:
+            trace_id, dot, rest = step.span.id.partition(".")
+            traces[trace_id][dot + rest] = step
+        return [(turn, traces[turn.id]) for turn in self.turns]
+
+
+def masked_bundle(journal: Journal, chat_id: str, redaction: Redaction) -> Bundle:
+    """A value that any turn gives to one of the fields, or to a secret input, is hidden in all of them."""
+    journal.chat(chat_id)  # a mistyped id must not create a history
+    with journal.database.transaction(writing=False):
+        turns = [replace(turn, config=None) for turn in journal.turns(chat_id)]  # a path of this machine
+        steps = [step for turn in turns for step in journal.steps(turn.id).values()]
+        bundle = Bundle(journal.chat(chat_id), turns, steps)
+    fields = Fields(redaction.fields)
+    if fields.names:
+        _rewrite(bundle, Rewriter(fields.learn, lambda value: value))
+    inputs = [bundle.chat.inputs, inputs_of_runs(step.detail for step in steps)]
+    secrets = {*redaction.secrets, *secret_values(inputs)}
+    if fields.names or secrets or redaction.mask_passwords:
+        masker = Masker(fields, secrets, redaction.mask_passwords)
+        _rewrite(bundle, Rewriter(masker.data, masker.wording))
+    return bundle
+
+
+def _rewrite(bundle: Bundle, rewriter: Rewriter) -> None:
+    rewriter.chat(bundle.chat)
+    for turn in bundle.turns:
+        rewriter.turn(turn)
+    for step in bundle.steps:
+        rewriter.step(step)

@@ -1,0 +1,144 @@
+"""One chat as one file."""
+
+import codecs
+import time
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path, PureWindowsPath
+
+from msgspec import MsgspecError, Struct, json
+from msgspec.structs import asdict, replace
+
+from studio.core.records import OPEN, Chat
+from studio.core.step_path import key_of
+from studio.errors import StudioError
+from studio.store.finalize import close_steps, close_turn
+from studio.store.journal import Journal, new_id
+from studio.traces.export.bundle import Bundle, Redaction, masked_bundle
+from studio.traces.export.validate import check
+
+FORMAT = "subagent-studio-chat"
+VERSION = 1
+LARGEST_MB = 200
+IMPORTED = "import"  # the chat's `origin`
+UNFINISHED = "It had not finished when the chat was exported."
+
+
+class _Heading(Struct):
+    format: str = ""
+    version: int = 0
+
+
+class _File(Bundle):
+    format: str
+    version: int
+
+
+def export_chat(journal: Journal, chat_id: str, path: Path, redaction: Redaction) -> None:
+    bundle = masked_bundle(journal, chat_id, redaction)
+    data = json.encode({"format": FORMAT, "version": VERSION} | asdict(bundle))
+    if len(data) > LARGEST_MB * 1_000_000:
+        raise StudioError(f"This chat takes {len(data) / 1e6:,.0f} MB. A chat file holds at most {LARGEST_MB} MB.")
+    write_whole(path, [data])
+
+
+def write_whole(path: Path, pieces: Iterable[bytes]) -> None:
+    """A failure leaves an earlier file as it was."""
+    path = path.resolve()
+    if path.exists() and not path.is_file():
+        raise StudioError(f"Cannot write {path}: it is not a file.")
+    draft = path.with_name(f".{new_id()}.part")
+    try:
+        try:
+            with draft.open("wb") as file:
+                file.writelines(pieces)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise StudioError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def import_chat(journal: Journal, path: Path) -> Chat:
+    """It keeps its ids unless the history has one of them, and then gets new ones. Nothing in it is left to run."""
+    bundle = _read(path)
+    _make_inert(bundle)
+    bundle.chat.origin, bundle.chat.updated = IMPORTED, time.time()
+    with journal.transaction():
+        if _collides(journal, bundle):
+            _renumber(bundle)
+        journal.put_chat(bundle.chat)
+        for turn in bundle.turns:
+            journal.put_turn(turn)
+        journal.put_steps(bundle.steps, spent_here=False)
+    return bundle.chat
+
+
+def _read(path: Path) -> Bundle:
+    try:
+        if not path.is_file():
+            raise StudioError(f"There is no file {path}.")
+        if path.stat().st_size > LARGEST_MB * 1_000_000:
+            raise StudioError(f"{path} is larger than {LARGEST_MB} MB, the most that a chat file holds.")
+        data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    except OSError as error:
+        raise StudioError(f"Cannot read {path}: {error.strerror}.") from None
+    try:
+        heading = json.decode(data, type=_Heading)
+        if heading.format != FORMAT:
+            raise StudioError(f"{path} is not a chat that Subagent Studio exported.")
+        if heading.version > VERSION:
+            raise StudioError(
+                f"{path} was exported by a newer Subagent Studio (format {heading.version}; this one reads {VERSION})."
+                " Upgrade to import it."
+            )
+        bundle = json.decode(data, type=_File)
+        check(bundle)
+    except (MsgspecError, ValueError, RecursionError) as error:
+        raise StudioError(f"{path} is damaged, or is not a chat file: {error}. Nothing was imported.") from None
+    return bundle
+
+
+def _make_inert(bundle: Bundle) -> None:
+    for step in bundle.steps:
+        detail = step.detail
+        # The window opens the one and a fork opens the other, so neither may lead out of this project.
+        if detail.path and not _is_inside(detail.path):
+            detail.path = None
+        if detail.facts and not _is_inside(str(detail.facts.get("database_path") or "")):
+            detail.facts["database_path"] = None
+    traces = bundle.steps_by_turn()
+    for turn, steps in traces:
+        turn.config = None
+        last_seen = max((step.span.ended or step.span.started for step in steps.values()), default=turn.started)
+        for key, step in list(steps.items()):
+            if step.span.status in OPEN:
+                close_steps(steps, key, "stopped", UNFINISHED, last_seen)
+        if turn.status in OPEN:
+            turn.error = UNFINISHED
+            close_turn(turn, steps, "stopped", last_seen)
+    bundle.steps = [step for _, steps in traces for step in steps.values()]
+
+
+@lru_cache
+def _is_inside(path: str) -> bool:
+    written = PureWindowsPath(path)  # it understands both separators
+    return not (written.anchor or ".." in written.parts)
+
+
+def _collides(journal: Journal, bundle: Bundle) -> bool:
+    ids = {"chats": [bundle.chat.id], "turns": [turn.id for turn in bundle.turns]}
+    sql = "SELECT 1 FROM {} WHERE id IN (SELECT value FROM json_each(?)) LIMIT 1"
+    return any(journal.database.rows(sql.format(table), (json.encode(own).decode(),)) for table, own in ids.items())
+
+
+def _renumber(bundle: Bundle) -> None:
+    """Ids inside messages stay, since a request must read as it was sent."""
+    traces = {turn.id: new_id() for turn in bundle.turns}
+    chat_id = bundle.chat.id = new_id(16)
+    for turn in bundle.turns:
+        turn.id, turn.chat_id = traces[turn.id], chat_id
+    for step in bundle.steps:
+        step.span.id, detail = traces[step.span.trace_id] + key_of(step.span.id), step.detail
+        if detail.question:
+            detail.question = replace(detail.question, id=step.span.id)

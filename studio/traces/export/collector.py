@@ -1,0 +1,102 @@
+"""Sending spans to the collector that the user names, over OTLP/HTTP. No proxy is used and no redirect followed."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from urllib.parse import urlsplit
+
+from msgspec import DecodeError, Struct, json
+
+from studio.errors import StudioError
+from studio.secrets.mask import MASK
+from studio.traces.export.otlp import Spans, otlp_request
+from studio.traces.outline import printable
+from studio.util.wording import one_line
+
+TRACES_PATH = "/v1/traces"
+TIMEOUT_SECONDS = 30
+BATCH_BYTES = 3_000_000  # below the usual limit of a collector
+
+
+class CollectorError(StudioError):
+    """The address was fine, but the spans did not all arrive."""
+
+
+class _Partial(Struct, rename="camel"):
+    rejected_spans: int = 0
+    error_message: str = ""
+
+
+class _Response(Struct, rename="camel"):
+    partial_success: _Partial | None = None
+
+
+def send_spans(spans: Spans, address: str, headers: Mapping[str, str]) -> None:
+    """Blocks. `/v1/traces` is added to an address that does not end with it."""
+    connection, path = _connection(address)
+    host, sent = f"{connection.host}:{connection.port}", 0
+    with closing(connection):
+        for batch in _batches(spans):
+            try:
+                _post(connection, path, batch, headers)
+            except (OSError, HTTPException) as error:
+                cause = printable(one_line(str(error) or type(error).__name__, 300)).rstrip(".")
+                earlier = f" {sent:,} of {len(spans):,} spans had arrived." if sent else ""
+                raise CollectorError(f"The collector at {host} did not take the trace: {cause}.{earlier}") from None
+            except ValueError:  # its text would show the value, which is often a key
+                raise StudioError("A header has a line break or a character that is not ASCII.") from None
+            sent += len(batch)
+
+
+def headers_in(typed: Iterable[str]) -> dict[str, str]:
+    headers = [header.partition("=") for header in typed if header.strip()]
+    if not all(len(name.split()) == 1 and sign for name, sign, _ in headers):
+        raise StudioError("Write each header as NAME=VALUE.")
+    return {name.strip(): value.strip() for name, _, value in headers}
+
+
+def _connection(address: str) -> tuple[HTTPConnection, str]:
+    try:
+        url = urlsplit(address.strip())
+        if url.username is not None:
+            raise StudioError("Give the collector's credentials in a header, not in its address.")
+        kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
+        if url.scheme in ("http", "https") and url.hostname and address.isascii():
+            path = url.path.rstrip("/").removesuffix(TRACES_PATH) + TRACES_PATH + (url.query and f"?{url.query}")
+            return kind(url.hostname, url.port or kind.default_port, timeout=TIMEOUT_SECONDS), path
+    except (ValueError, HTTPException):
+        pass
+    raise StudioError(f"“{address}” is not a collector's address. Write it like http://localhost:4318.")
+
+
+def _batches(spans: Spans) -> Iterator[list[bytes]]:
+    batch: list[bytes] = []
+    size = 0
+    for data in spans:
+        if batch and size + len(data) > BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+        batch.append(data)
+        size += len(data)
+    yield batch
+
+
+def _post(connection: HTTPConnection, path: str, batch: list[bytes], headers: Mapping[str, str]) -> None:
+    body = b"".join(otlp_request(batch))
+    connection.request("POST", path, body, {**headers, "Content-Type": "application/json"})
+    response = connection.getresponse()
+    reply = response.read(65_536)
+    connection.close()  # the next batch opens it again, whatever is left unread
+    if response.status // 100 != 2:
+        text = reply.decode(errors="replace")
+        for value in filter(None, headers.values()):
+            text = text.replace(value.split()[-1], MASK)
+        raise HTTPException(f"{response.status} {response.reason} {text}")
+    if response.headers.get_content_type() == "text/html":
+        raise HTTPException("it answered with a web page. Give the address of its OTLP/HTTP receiver")
+    try:
+        partial = json.decode(reply, type=_Response, strict=False).partial_success
+    except DecodeError:
+        return  # some answer with an empty body, or in protobuf
+    if partial and partial.rejected_spans:
+        raise HTTPException(f"it rejected {partial.rejected_spans:,} of the spans. {partial.error_message}")

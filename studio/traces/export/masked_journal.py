@@ -1,0 +1,76 @@
+"""Reading the history for someone outside it."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TypeVar
+
+from studio.core.records import Chat, Span, Step, Task, Turn
+from studio.store.journal import Journal
+from studio.traces.export.rewriting import Rewriter
+from studio.traces.export.secret_inputs import chat_secrets, input_masker
+
+Record = TypeVar("Record")
+
+
+class MaskedJournal(Journal):
+    """A view of a journal whose records have each chat's secret inputs masked.
+
+    It learns a chat's secrets once, so make one for each reading. It is never written to.
+    """
+
+    def __init__(self, journal: Journal) -> None:
+        vars(self).update(vars(journal))  # the same connection, and the same idea of which turns are this process's
+        self._plain = journal
+        self._rewriters: dict[str, Rewriter | None] = {}  # by chat
+        self._chat_ids: dict[str, str | None] = {}  # by trace
+
+    def transaction(self) -> AbstractContextManager[object]:
+        raise TypeError("Writing through a masked journal would store its masks.")
+
+    def chat(self, chat_id: str) -> Chat:
+        return self._masked(chat_id, Rewriter.chat, self._plain.chat(chat_id))
+
+    def chats(self, limit: int = 100) -> list[Chat]:
+        return [self._masked(chat.id, Rewriter.chat, chat) for chat in self._plain.chats(limit)]
+
+    def turn(self, trace_id: str) -> Turn:
+        turn = self._plain.turn(trace_id)
+        return self._masked(turn.chat_id, Rewriter.turn, turn)
+
+    def turns(self, chat_id: str) -> list[Turn]:
+        return [self._masked(chat_id, Rewriter.turn, turn) for turn in self._plain.turns(chat_id)]
+
+    def latest_turn(self) -> Turn | None:
+        turn = self._plain.latest_turn()
+        return turn and self._masked(turn.chat_id, Rewriter.turn, turn)
+
+    def spans(self, trace_id: str) -> list[Span]:
+        return [self._masked(self._chat_id(trace_id), Rewriter.span, span) for span in self._plain.spans(trace_id)]
+
+    def step(self, span_id: str) -> Step | None:
+        step = self._plain.step(span_id)
+        return step and self._masked(self._chat_id(step.span.trace_id), Rewriter.step, step)
+
+    def steps(self, trace_id: str, max_depth: int = 1 << 30) -> dict[str, Step]:
+        steps = self._plain.steps(trace_id, max_depth)
+        return {key: self._masked(self._chat_id(trace_id), Rewriter.step, step) for key, step in steps.items()}
+
+    def _tasks(self, condition: str, *parameters: object) -> list[Task]:
+        return [self._masked(task.chat_id, Rewriter.task, task) for task in super()._tasks(condition, *parameters)]
+
+    def _masked(self, chat_id: str | None, rewrite: Callable[[Rewriter, Record], None], record: Record) -> Record:
+        if chat_id and (rewriter := self._rewriter(chat_id)):
+            rewrite(rewriter, record)
+        return record
+
+    def _rewriter(self, chat_id: str) -> Rewriter | None:
+        if chat_id not in self._rewriters:
+            masker = input_masker(chat_secrets(self._plain, self._plain.chat(chat_id)))
+            self._rewriters[chat_id] = Rewriter(masker.data, masker.wording) if masker else None
+        return self._rewriters[chat_id]
+
+    def _chat_id(self, trace_id: str) -> str | None:
+        if trace_id not in self._chat_ids:
+            rows = self.database.rows("SELECT chat_id FROM turns WHERE id = ?", (trace_id,))
+            self._chat_ids[trace_id] = rows[0][0] if rows else None
+        return self._chat_ids[trace_id]

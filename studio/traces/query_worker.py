@@ -1,0 +1,101 @@
+"""A process that does slow work on the history for a window, which a thread would starve of the interpreter's lock."""
+
+import _thread
+import asyncio
+import gc
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+
+from studio.errors import StudioError
+from studio.store.journal import Journal
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_TIDYING_SECONDS = 0.5
+
+
+class QueryWorker:
+    """Does one thing at a time, on a connection of its own. Its process starts when it is first needed."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._process: subprocess.Popen[bytes] | None = None
+        self._turn = asyncio.Lock()
+
+    async def ask(self, work: Callable[Concatenate[Journal, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """`work` is a module's own function. Cancelling ends it, and undoes a transaction that it had begun."""
+        async with self._turn:
+            if self._process is None or self._process.poll() is not None:
+                await self.close()
+                command = [sys.executable, "-P", "-m", __name__, str(self._root)]
+                self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            try:
+                result = await asyncio.to_thread(_exchange, self._process, pickle.dumps((work, args, kwargs)))
+            except asyncio.CancelledError:
+                await self.close()
+                raise
+            except (OSError, ValueError, EOFError, pickle.UnpicklingError):
+                await self.close()
+                result = StudioError("The process that reads the history ended before it had finished. Try again.")
+        if isinstance(result, StudioError):
+            raise result
+        return cast(T, result)
+
+    async def close(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, _end, process))
+
+
+def _exchange(process: "subprocess.Popen[bytes]", request: bytes) -> Any:
+    assert process.stdin and process.stdout
+    process.stdin.write(request)
+    process.stdin.flush()
+    return pickle.load(process.stdout)
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    assert process.stdin
+    with suppress(OSError), process:
+        process.stdin.close()
+        try:
+            process.wait(_TIDYING_SECONDS)
+        except subprocess.TimeoutExpired:
+            process.kill()
+
+
+def _serve(root: Path) -> None:
+    gc.set_threshold(100_000)  # a reading makes many objects and few cycles
+    requests: SimpleQueue[Any] = SimpleQueue()
+
+    def listen() -> None:
+        with suppress(EOFError, pickle.UnpicklingError), open(sys.stdin.fileno(), "rb", closefd=False) as pipe:
+            while True:
+                requests.put(pickle.load(pipe))
+        _thread.interrupt_main()  # so that a half-written file is removed
+        requests.put(None)
+
+    with suppress(KeyboardInterrupt):
+        threading.Thread(target=listen, daemon=True).start()
+        with suppress(BrokenPipeError):
+            for work, args, kwargs in iter(requests.get, None):
+                try:
+                    with closing(Journal.of(root)) as journal:  # so that it never holds a file that was moved away
+                        result = work(journal, *args, **kwargs)
+                except StudioError as error:
+                    result = error
+                pickle.dump(result, sys.stdout.buffer)
+                sys.stdout.buffer.flush()
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # nothing is left to interrupt
+
+
+if __name__ == "__main__":
+    _serve(Path(sys.argv[1]))

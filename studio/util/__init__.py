@@ -1,0 +1,13 @@
+"""Plumbing that knows nothing of agents: text, files, diffs and spelling."""
+
+__all__ = [
+    "diffs",
+    "json_refs",
+    "positions",
+    "private_folder",
+    "resources",
+    "spelling",
+    "text_files",
+    "user_state",
+    "wording",
+]

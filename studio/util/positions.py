@@ -1,0 +1,24 @@
+"""Lines and columns of offsets in a text."""
+
+from bisect import bisect_right
+from functools import lru_cache
+from itertools import accumulate
+
+
+def line_and_column(text: str, offset: int) -> tuple[int, int]:
+    offset = min(offset, len(text))
+    if offset < 4096:  # counting is quicker than a table of lines, until a long file has many Problems
+        return text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+    starts = line_starts(text)
+    line = bisect_right(starts, offset)
+    return line, offset - starts[line - 1] + 1
+
+
+@lru_cache(maxsize=8)
+def line_starts(text: str) -> tuple[int, ...]:
+    return 0, *accumulate(len(line) + 1 for line in text.split("\n")[:-1])
+
+
+def line_end(text: str, offset: int) -> int:
+    end = text.find("\n", offset)
+    return len(text) if end < 0 else end

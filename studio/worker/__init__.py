@@ -1,0 +1,1 @@
+"""The process in which the window runs turns, tests, builds and imports."""

@@ -1,0 +1,71 @@
+"""The worker's long jobs: running tests, saving a chat as one, building and importing."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, assert_never
+
+from studio.protocol import messages
+from studio.protocol.eval_results import Coverage
+from studio.protocol.messages import Advanced, BuildRefused, BuildWritten
+
+if TYPE_CHECKING:
+    from studio.build.builder import Progress
+
+Tell = Callable[[Advanced], None]
+
+
+async def do_job(root: Path, job: messages.Job, number: int, tell: Tell) -> object:
+    """The value of the reply. `tell` must send at once, since the next step may block or end the process."""
+    match job:
+        case messages.RunTests():
+            return await _test(root, job, number, tell)
+        case messages.PreviewCase(trace_id, name):
+            from studio.evals.saving import preview_case
+
+            return await preview_case(root, trace_id, name)
+        case messages.Build():
+            return await _build(root, job, number, tell)
+        case messages.Import(source, folder):
+            from studio.importers import plan_import, write_import
+
+            # Only the planning can be cancelled, so that no project is left half written.
+            return write_import(*await asyncio.to_thread(plan_import, Path(source), Path(folder)))
+        case _:
+            assert_never(job)
+
+
+async def _test(root: Path, job: messages.RunTests, number: int, tell: Tell) -> Coverage:
+    from studio.evals.runner import run_tests
+
+    covered: list[Coverage] = []
+    await run_tests(
+        root,
+        on_start=lambda names: tell(Advanced(number, "testing", total=len(names), cases=names)),
+        on_result=lambda result: tell(Advanced(number, "testing", result=result)),
+        on_coverage=covered.append,
+        names=job.paths,
+        live=job.live,
+        record=job.record,
+        repeat=job.repeat,
+    )
+    return covered[0]
+
+
+async def _build(root: Path, job: messages.Build, number: int, tell: Tell) -> BuildWritten | BuildRefused:
+    from studio.build.builder import build
+    from studio.build.preflight import NotReady
+
+    stage = "validating"
+
+    def on_progress(progress: "Progress") -> None:
+        nonlocal stage
+        stage = stage if progress.stage == "warning" else progress.stage
+        done, total = progress.done, progress.total or 0
+        tell(Advanced(number, progress.stage, done, total, progress.name, result=progress.result))
+
+    config_file = Path(job.config_file) if job.config_file else None
+    try:
+        return await build(root, Path(job.output), config_file=config_file, on_progress=on_progress)
+    except NotReady as refusal:
+        return BuildRefused(stage, str(refusal).partition("\n")[0], refusal.reasons)
