@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from studio.analysis.edits.affected_chats import note_waiting_chats
 from studio.analysis.edits.changes import apply_change
 from studio.analysis.edits.preview import preview
-from studio.analysis.edits.subjects import rename_subject
+from studio.analysis.edits.refactor.rename import rename_subject
 from studio.analysis.ide.all_files import AllFiles
 from studio.cli import EXIT_OK
 from studio.cli.options import add_project, eprint, typed_text

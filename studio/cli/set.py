@@ -1,7 +1,7 @@
 import argparse
 
 from studio.analysis.edits.changes import apply_change, edited, text_edits
-from studio.analysis.edits.form_edits import set_typed
+from studio.analysis.edits.form_edits import set_from_text
 from studio.cli import EXIT_OK
 from studio.cli.options import add_project, eprint, typed_text
 from studio.errors import StudioError
@@ -23,7 +23,7 @@ def run(options: argparse.Namespace) -> int:
     loader = ProjectLoader(options.project)
     project, steps = first_load(loader), options.key.split(".")
     path = project.find_agent(options.agent).path
-    change = set_typed(project, path, steps, options.value)
+    change = set_from_text(project, path, steps, options.value)
     text = edited(project.sources[path].text, text_edits(change.edits).get(path, ()))
     after = loader.load({path: text}, rescan=False)
     known = {(one.refers, one.name) for one in project.unresolved() if one.path == path}

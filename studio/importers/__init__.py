@@ -6,13 +6,13 @@ from pathlib import Path
 
 from studio.analysis.diagnostics import check
 from studio.analysis.edits.changes import Change, MoveFile, apply_change
-from studio.analysis.edits.connect import hide_from_git
+from studio.analysis.edits.create import hide_from_git
 from studio.errors import StudioError
 from studio.importers import adk, cagent, claude
 from studio.importers.draft import Draft
-from studio.importers.fields import Field
-from studio.importers.source import Source
-from studio.importers.writing import project_files, report_text
+from studio.importers.fields import SourceField
+from studio.importers.project_writer import project_files, report_text
+from studio.importers.source import ImportSource
 from studio.project.loading.layout import LOCAL_CONFIG_FILE
 from studio.project.loading.loader import ProjectLoader
 from studio.protocol.import_report import REPORT_FILE, ImportReport
@@ -37,7 +37,7 @@ def plan_import(source: Path, folder: Path) -> tuple[ImportReport, dict[str, str
     """The report, and the new project's files. Nothing is written."""
     folder = folder.expanduser().resolve()
     _check_folder(folder)
-    draft = Draft(Source(source))
+    draft = Draft(ImportSource(source))
     try:
         return _convert(draft, folder)
     except StudioError as error:
@@ -82,8 +82,8 @@ def _convert(draft: Draft, folder: Path) -> tuple[ImportReport, dict[str, str]]:
 
 def _read(draft: Draft) -> tuple[str, ...]:
     source = draft.source
-    configs: list[Field] = []
-    teams: list[Field] = []
+    configs: list[SourceField] = []
+    teams: list[SourceField] = []
     for path in source.files(".yaml", ".yml"):
         with source.passing_over(path):
             document = source.yaml(path)

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from studio.importers.draft import Access, Agent, Draft, Model, thinking
-from studio.importers.fields import Field
+from studio.importers.draft import Draft, DraftAgent, DraftModel, ServerAccess, thinking
+from studio.importers.fields import SourceField
 from studio.importers.servers import limited_to, local_server, remote_server
 from studio.project.definitions import Invoke
 from studio.project.loading.agent_builder import DEFAULT_SETTINGS
@@ -31,27 +31,29 @@ _CALLBACKS = {
 _STATE = re.compile(r"\{((?:\w+[:.])?[A-Za-z_]\w*)\??\}")
 
 
-def recognises(document: Field) -> bool:
+def recognises(document: SourceField) -> bool:
     return document.has("name") and document.has("instruction", "static_instruction", "agent_class", "sub_agents")
 
 
-def read(draft: Draft, configs: list[Field]) -> None:
+def read(draft: Draft, configs: list[SourceField]) -> None:
     _Reader(draft).read(configs)
 
 
 class _Reader:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
-        self.configs: dict[str, Field] = {}
-        self.queue: list[Field] = []
-        self.steps: dict[Field, list[Field]] = {}  # of each workflow agent
-        self.links: list[tuple[Field, Field, Field, Invoke, bool]] = []  # parent, child, place, route, as a tool
+        self.configs: dict[str, SourceField] = {}
+        self.queue: list[SourceField] = []
+        self.steps: dict[SourceField, list[SourceField]] = {}  # of each workflow agent
+        self.links: list[
+            tuple[SourceField, SourceField, SourceField, Invoke, bool]
+        ] = []  # parent, child, place, route, as a tool
 
-    def read(self, configs: list[Field]) -> None:
+    def read(self, configs: list[SourceField]) -> None:
         self.queue = sorted(configs, key=lambda config: not config.name.startswith("root_agent."))
         self.configs = {config.passage.path: config for config in configs}
         agents = {config: agent for config in self.queue if (agent := self.agent(config))}  # the queue grows meanwhile
-        parents: dict[Field, Field] = {}
+        parents: dict[SourceField, SourceField] = {}
         for parent, child, origin, invoke, as_tool in self.links:
             if parent in agents and child in agents:
                 agents[parent].link(agents[child], origin, invoke, as_tool)
@@ -67,7 +69,7 @@ class _Reader:
             key=lambda agent: agent in called and not agent.origin.passage.path.endswith("root_agent.yaml")
         )
 
-    def agent(self, config: Field) -> Agent | None:
+    def agent(self, config: SourceField) -> DraftAgent | None:
         kind = _class_of(config)
         for reference in config["sub_agents"].items():
             if child := self.follow(reference):
@@ -77,7 +79,7 @@ class _Reader:
                     self.steps.setdefault(config, []).append(child)
                 if not returns:
                     _note_transfer(reference, child)
-        if kind not in ("LlmAgent", "Agent", *_PLANS):
+        if kind not in ("LlmAgent", "DraftAgent", *_PLANS):
             if not config["instruction"]:
                 self.pass_over(config)
                 return None
@@ -107,7 +109,7 @@ class _Reader:
             config[key]  # these count where the agent is named as a sub-agent
         return agent
 
-    def pass_over(self, config: Field) -> None:
+    def pass_over(self, config: SourceField) -> None:
         """An agent whose behaviour is code. The agents that it names are still imported."""
         config["agent_class"].left_out(
             f"`{config['name'].word}` is a `{_class_of(config)}`, whose steps are code or a graph, so it was not"
@@ -118,7 +120,7 @@ class _Reader:
                 self.load(node)
         config.unread.clear()
 
-    def follow(self, reference: Field) -> Field | None:
+    def follow(self, reference: SourceField) -> SourceField | None:
         if reference.is_text:
             return self.load(reference)
         if reference["config_path"]:
@@ -126,7 +128,7 @@ class _Reader:
         reference.left_out(f"The agent `{reference['code'].word}` is defined in Python. Write it as an agent file.")
         return None
 
-    def load(self, reference: Field) -> Field | None:
+    def load(self, reference: SourceField) -> SourceField | None:
         path = self.draft.source.named_file(reference)
         if path is not None and path not in self.configs:
             self.configs[path] = self.draft.source.yaml(path)
@@ -135,7 +137,7 @@ class _Reader:
                 raise reference.error(f"names {path}, which is not an agent config: it has no `name`")
         return None if path is None else self.configs[path]
 
-    def tool(self, agent: Agent, config: Field, tool: Field) -> None:
+    def tool(self, agent: DraftAgent, config: SourceField, tool: SourceField) -> None:
         name = _code_name(tool)
         kind = name.rpartition(".")[2].lower()
         if kind == "agenttool" and not tool.is_text:
@@ -154,7 +156,7 @@ class _Reader:
             wrapped = "" if tool.is_text or not tool["args"].has("func") else f" of `{tool['args'].data['func']}`"
             tool.left_out(f"The tool `{name}`{wrapped} {what}. Write it as a flow, or add an MCP server that has it.")
 
-    def server(self, agent: Agent, arguments: Field) -> None:
+    def server(self, agent: DraftAgent, arguments: SourceField) -> None:
         sse, local = arguments["sse_connection_params"], arguments["stdio_connection_params"]
         name = arguments["tool_name_prefix"].word
         if remote := sse or arguments["streamable_http_connection_params"]:
@@ -166,17 +168,17 @@ class _Reader:
         arguments.leave_out({"auth_scheme": login, "auth_credential": login})
         only, confirm = arguments["tool_filter"], arguments["require_confirmation"]
         if server:
-            access = limited_to(only.words, only) if only.words else Access()
+            access = limited_to(only.words, only) if only.words else ServerAccess()
             access.ask = bool(confirm) and confirm.data is not False
             agent.give(server, access)
 
-    def schema(self, agent: Agent, field: Field) -> None:
+    def schema(self, agent: DraftAgent, field: SourceField) -> None:
         if field.has("type", "properties", "anyOf", "$ref"):
             agent.set_schema(field, _json_schema(field.data))
         elif field:
             field.left_out(f"`{field.name}` names a Python class. Write its JSON Schema under `output_schema`.")
 
-    def model(self, agent: Agent, config: Field, parents: dict[Field, Field]) -> None:
+    def model(self, agent: DraftAgent, config: SourceField, parents: dict[SourceField, SourceField]) -> None:
         owner, seen = config, {config}
         while not _model_field(owner) and owner in parents and parents[owner] not in seen:
             seen.add(owner := parents[owner])
@@ -207,19 +209,19 @@ class _Reader:
         self.schema(agent, generation["response_json_schema"] or generation["response_schema"])
         if "output_schema" in agent.options:
             generation["response_mime_type"]
-        agent.model = Model(posixpath.basename(name), interface | ({"params": params} if params else {}))
+        agent.model = DraftModel(posixpath.basename(name), interface | ({"params": params} if params else {}))
 
 
-def _class_of(config: Field) -> str:
+def _class_of(config: SourceField) -> str:
     name = config["agent_class"].word or "LlmAgent"
     return name.rpartition(".")[2] if name.startswith("google.adk.") else name
 
 
-def _code_name(field: Field) -> str:
+def _code_name(field: SourceField) -> str:
     return field.word if field.is_text else field["name"].word
 
 
-def _model_arguments(config: Field) -> dict[str, Field]:
+def _model_arguments(config: SourceField) -> dict[str, SourceField]:
     """Of a model that is built in code, such as `LiteLlm`."""
     code = config["model_code"] or config["model"]
     if not code.is_mapping:
@@ -233,7 +235,7 @@ def _model_arguments(config: Field) -> dict[str, Field]:
     return given
 
 
-def _model_field(config: Field) -> Field | None:
+def _model_field(config: SourceField) -> SourceField | None:
     return (
         config["model"] if config["model"].is_text and config["model"].word else _model_arguments(config).get("model")
     )
@@ -250,7 +252,7 @@ def _litellm_name(name: str) -> str:
     return f"{'openai' if re.match('gpt-|o[1-9]', name) else 'gemini'}/{name}"
 
 
-def _prompt(config: Field) -> str:
+def _prompt(config: SourceField) -> str:
     instruction, static = config["instruction"], config["static_instruction"]
     if names := dict.fromkeys(_STATE.findall(instruction.text)):
         listed = ", ".join(f"`{{{name}}}`" for name in names)
@@ -262,13 +264,13 @@ def _prompt(config: Field) -> str:
     return "\n\n".join(field.text for field in (static, instruction) if field.is_text)
 
 
-def _note_transfer(reference: Field, child: Field) -> None:
+def _note_transfer(reference: SourceField, child: SourceField) -> None:
     stays = not (child["disallow_transfer_to_parent"].flag and child["disallow_transfer_to_peers"].flag)
     more = ", and it cannot transfer to its parent or peers. The next turn starts at the top" * stays
     reference.approximated(f"The transfer to `{child['name'].word}` is `delegate`: it gets a goal, not the chat{more}.")
 
 
-def _coordinate(agent: Agent, config: Field, steps: list[tuple[str, str]]) -> None:
+def _coordinate(agent: DraftAgent, config: SourceField, steps: list[tuple[str, str]]) -> None:
     kind = _class_of(config)
     lines = [_PLANS[kind], ""]
     for number, (name, key) in enumerate(steps, 1):
@@ -289,7 +291,7 @@ def _coordinate(agent: Agent, config: Field, steps: list[tuple[str, str]]) -> No
     config["agent_class"].approximated(f"ADK runs a `{kind}` in code. Here a model is told the order, and may stray.")
 
 
-def _leaves(field: Field) -> Iterator[Field]:
+def _leaves(field: SourceField) -> Iterator[SourceField]:
     if field.is_text:
         yield field
     else:

@@ -3,9 +3,9 @@
 import re
 from fnmatch import fnmatchcase
 
-from studio.importers.cagent_models import Models
-from studio.importers.draft import Access, Agent, Draft
-from studio.importers.fields import Field
+from studio.importers.cagent_models import CagentModels
+from studio.importers.draft import Draft, DraftAgent, ServerAccess
+from studio.importers.fields import SourceField
 from studio.importers.servers import add_server, limited_to, local_server, remote_server, settings
 
 _BUDGETS = {"max_cost": "max_cost", "max_tokens": "max_tokens_total", "max_time": "timeout"}
@@ -24,20 +24,20 @@ _LEFT_OUT = {
 }
 
 
-def recognises(document: Field) -> bool:
+def recognises(document: SourceField) -> bool:
     agents = document.entries().get("agents") if document.is_mapping else None
     specs = agents.entries().values() if agents and agents.is_mapping else ()
     return any(spec.has("model", "instruction", "instruction_file") for spec in specs)
 
 
-def read(draft: Draft, document: Field) -> None:
+def read(draft: Draft, document: SourceField) -> None:
     _Reader(draft, document).read()
 
 
 class _Reader:
-    def __init__(self, draft: Draft, document: Field) -> None:
+    def __init__(self, draft: Draft, document: SourceField) -> None:
         self.draft, self.document = draft, document
-        self.models = Models(draft, document)
+        self.models = CagentModels(draft, document)
         self.definitions = document["mcps"].entries()
         self.unused = dict(self.definitions)
         self.budgets = document["budgets"].entries()
@@ -59,7 +59,7 @@ class _Reader:
         document["version"]
         document.leave_out({"metadata": "a project has no such fields. A README can hold them.", "rag": _NO_SEARCH})
 
-    def agent(self, spec: Field) -> Agent:
+    def agent(self, spec: SourceField) -> DraftAgent:
         agent = self.draft.agent(spec.name, spec)
         agent.description = spec["description"].text
         agent.prompt = "\n\n".join(part.text for part in spec["instruction"].items())
@@ -88,7 +88,7 @@ class _Reader:
         spec.leave_out(_LEFT_OUT)
         return agent
 
-    def link(self, agent: Agent, spec: Field, agents: dict[str, Agent]) -> None:
+    def link(self, agent: DraftAgent, spec: SourceField, agents: dict[str, DraftAgent]) -> None:
         for key, tool in (("sub_agents", "transfer_task"), ("handoffs", "handoff")):
             if spec[key] and self.covers(spec, "deny", tool):
                 spec[key].left_out(f"`permissions` denies `{tool}`, so these agents cannot be called from here.")
@@ -105,11 +105,11 @@ class _Reader:
                 "A handoff is `delegate`: the agent gets a goal, not the chat, and the next turn starts at the top."
             )
 
-    def covers(self, spec: Field, verdict: str, tool: str) -> bool:
+    def covers(self, spec: SourceField, verdict: str, tool: str) -> bool:
         rules = [*self.document["permissions"][verdict].words, *spec["permissions"][verdict].words]
         return any(fnmatchcase(tool, rule.partition(":")[0].lower()) for rule in rules)
 
-    def toolset(self, agent: Agent, toolset: Field, readonly: Field) -> None:
+    def toolset(self, agent: DraftAgent, toolset: SourceField, readonly: SourceField) -> None:
         kind = toolset["type"].word.lower()
         if kind == "mcp":
             self.server(agent, toolset, readonly)
@@ -128,7 +128,7 @@ class _Reader:
             toolset.left_out(f"The `{kind}` toolset is built into cagent. {advice.get(kind, default)}")
             toolset.unread.clear()
 
-    def server(self, agent: Agent, toolset: Field, readonly: Field) -> None:
+    def server(self, agent: DraftAgent, toolset: SourceField, readonly: SourceField) -> None:
         spec, name = toolset, toolset["name"].word
         if (reference := toolset["ref"].word) in self.definitions:
             spec, name = self.definitions[reference], reference
@@ -142,7 +142,7 @@ class _Reader:
         )
         if server is None:
             return
-        access = limited_to(only.words, only) if only.words else Access()
+        access = limited_to(only.words, only) if only.words else ServerAccess()
         for field in (readonly, own_readonly):
             if field.flag:
                 access.denied = ["*"]
@@ -158,7 +158,7 @@ class _Reader:
             " unless `permissions` allows it."
         )
 
-    def connection(self, spec: Field, name: str, env: Field) -> str | None:
+    def connection(self, spec: SourceField, name: str, env: SourceField) -> str | None:
         if remote := spec["remote"]:
             return remote_server(self.draft, remote, name, remote["transport_type"].word == "sse")
         reference = spec["ref"]
@@ -174,7 +174,7 @@ class _Reader:
         command = ["docker", "mcp", "gateway", "run", "--servers", server]
         return add_server(self.draft, name or server, {"command": command, "env": settings(self.draft, env, server)})
 
-    def permit(self, agent: Agent) -> None:
+    def permit(self, agent: DraftAgent) -> None:
         """A rule on arguments cannot be stated here, so it is made stricter."""
         for access in agent.servers.values():
             access.ask = True
@@ -196,11 +196,11 @@ class _Reader:
         agent.ask_instead_of(agent.origin["hooks"])
 
 
-def _append(agent: Agent, text: str) -> None:
+def _append(agent: DraftAgent, text: str) -> None:
     agent.prompt += ("\n" if agent.prompt.endswith("\n") else "\n\n") * bool(agent.prompt) + text
 
 
-def _limit(agent: Agent, budget: Field) -> None:
+def _limit(agent: DraftAgent, budget: SourceField) -> None:
     for key, setting in _BUDGETS.items():
         if (field := budget[key]) and (value := _seconds(field) if key == "max_time" else field.number) > 0:
             agent.settings[setting] = min(value, agent.settings.get(setting, value))
@@ -210,7 +210,7 @@ def _limit(agent: Agent, budget: Field) -> None:
         )
 
 
-def _seconds(field: Field) -> float:
+def _seconds(field: SourceField) -> float:
     parts = re.findall(r"(\d{1,9}(?:\.\d+)?)(ms|[hms])", field.word)
     if "".join(map("".join, parts)) != field.word:
         return field.number

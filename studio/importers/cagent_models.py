@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from studio.importers.draft import Agent, Draft, Model, thinking
-from studio.importers.fields import Field
+from studio.importers.draft import Draft, DraftAgent, DraftModel, thinking
+from studio.importers.fields import SourceField
 from studio.project.model_suggestions import CLAUDE
 
 _AUTOMATIC = f"anthropic/{CLAUDE['sonnet']}"
@@ -23,13 +23,13 @@ _MODEL_RUNNER = "http://localhost:12434/engines/v1"
 _NUMBERS = ("temperature", "max_tokens", "top_p", "frequency_penalty", "presence_penalty")
 
 
-class Models:
-    def __init__(self, draft: Draft, document: Field) -> None:
+class CagentModels:
+    def __init__(self, draft: Draft, document: SourceField) -> None:
         self._draft = draft
         self._models, self._providers = document["models"].entries(), document["providers"].entries()
-        self._used: set[Field] = set()
+        self._used: set[SourceField] = set()
 
-    def assign(self, agent: Agent, spec: Field) -> None:
+    def assign(self, agent: DraftAgent, spec: SourceField) -> None:
         field, fallback = spec["model"], spec["fallback"]
         first, *others = (name.strip() for name in field.word.split(","))
         if others:
@@ -54,28 +54,28 @@ class Models:
             if field not in self._used:
                 field.left_out(f"No imported agent runs on `{field.name}`.")
 
-    def _model(self, name: str, origin: Field) -> tuple[Model, "_Options"]:
-        spec = self._models.get(name, Field(origin.passage))
+    def _model(self, name: str, origin: SourceField) -> tuple[DraftModel, "_Options"]:
+        spec = self._models.get(name, SourceField(origin.passage))
         self._used.add(spec)
         if spec.is_mapping:
             provider, model, origin = spec["provider"].word, spec["model"].word, spec
         else:
             provider, _, model = (spec.word or name).partition("/")
-            spec = Field(origin.passage)
+            spec = SourceField(origin.passage)
         if not (provider and model):
             if name not in ("", "auto", *self._models):
                 raise origin.error(f"names `{name}`, which is neither under `models` nor written `provider/model`")
             origin.approximated(f"No one model is named, so this runs on `{_AUTOMATIC}`.")
             provider, _, model = _AUTOMATIC.partition("/")
-        shared = self._providers.get(provider, Field(origin.passage))
+        shared = self._providers.get(provider, SourceField(origin.passage))
         self._used.add(shared)
         options = _Options(spec, shared)
         if shared:
             provider = shared["provider"].word or "openai"
         interface = self._interface(provider, model, options, origin)
-        return Model(name if name in self._models else model.rpartition("/")[2], interface), options
+        return DraftModel(name if name in self._models else model.rpartition("/")[2], interface), options
 
-    def _interface(self, provider: str, model: str, options: "_Options", origin: Field) -> dict[str, Any]:
+    def _interface(self, provider: str, model: str, options: "_Options", origin: SourceField) -> dict[str, Any]:
         base, variable, cost = options["base_url"], options["token_key"], options["cost"]
         if provider not in _PROVIDERS and not base:
             origin.note("to do", f"Check that litellm knows the provider `{provider}`, or give its `api_base`.")
@@ -117,11 +117,11 @@ class Models:
 class _Options:
     """A model's keys, over those of its provider."""
 
-    def __init__(self, model: Field, provider: Field) -> None:
+    def __init__(self, model: SourceField, provider: SourceField) -> None:
         self.holders = model, provider
         for key in ("thinking_budget", "compaction_threshold", "compaction_model", "track_usage"):
             self[key]  # only an agent's first model decides these, and usage is always tracked
 
-    def __getitem__(self, key: str) -> Field:
+    def __getitem__(self, key: str) -> SourceField:
         own, shared = (holder[key] for holder in self.holders)
         return own or shared

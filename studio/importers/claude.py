@@ -5,11 +5,11 @@ import re
 from fnmatch import fnmatchcase
 
 from studio.errors import StudioError
-from studio.importers.draft import Access, Agent, Draft, Model, Names, thinking
-from studio.importers.fields import Field, Passage
+from studio.importers.draft import Draft, DraftAgent, DraftModel, NameAllocator, ServerAccess, thinking
+from studio.importers.fields import Excerpt, SourceField
 from studio.importers.front_matter import read_markdown
 from studio.importers.servers import limited_to, local_server, remote_server
-from studio.importers.source import Unusable
+from studio.importers.source import UnusableFile
 from studio.project.model_suggestions import CLAUDE
 
 _LEAD_PROMPT = "Give each request to the sub-agent whose description fits it, and report its answer.\n"
@@ -23,7 +23,7 @@ _LEFT_OUT = {
 }
 _HAND_OFFS = ("Agent", "Task")
 _TOOL = re.compile(r"[^\s,()\[\]\"']+(?:\([^()]*\))?")
-_Rule = tuple[str, Field]
+_Rule = tuple[str, SourceField]
 
 
 def read(draft: Draft) -> bool:
@@ -67,23 +67,23 @@ class _Reader:
             else:
                 self.servers |= self.server(spec)
         self.skills: dict[str, str] = {}
-        self.skill_names = Names("skill", "readme")
-        self.default = Model("sonnet", {"model": f"anthropic/{CLAUDE['sonnet']}"})
+        self.skill_names = NameAllocator("skill", "readme")
+        self.default = DraftModel("sonnet", {"model": f"anthropic/{CLAUDE['sonnet']}"})
         for file in self.settings:
             self.default = self.model(file["model"])
             file["$schema"]
             file.leave_out({"hooks": _LEFT_OUT["hooks"]})
 
-    def beside(self, path: str) -> Field:
+    def beside(self, path: str) -> SourceField:
         """A file of the project. One that cannot be read stops the import, as it may hold restrictions."""
         if self.source.is_folder and self.source.exists(path):
             try:
                 return self.source.yaml(path)
-            except Unusable as error:
+            except UnusableFile as error:
                 raise StudioError(f"{error} Mend this file, or import the `agents` folder without it.") from None
-        return Field(Passage(self.source, path, ""))
+        return SourceField(Excerpt(self.source, path, ""))
 
-    def read(self, files: list[tuple[Field, str]]) -> None:
+    def read(self, files: list[tuple[SourceField, str]]) -> None:
         lead = self.lead(files[0][0]) if len(files) > 1 or self.memory_file() else None
         agents = [(self.agent(matter, prompt), matter) for matter, prompt in files]
         by_name = {matter["name"].word: agent for agent, matter in reversed(agents)}
@@ -117,7 +117,7 @@ class _Reader:
         paths = ("CLAUDE.md", f"{self.home}CLAUDE.md") if self.source.is_folder else ()
         return next(filter(self.source.exists, paths), None)
 
-    def lead(self, first: Field) -> Agent:
+    def lead(self, first: SourceField) -> DraftAgent:
         """Stands for the main conversation, which has no file."""
         lead = self.draft.agent("main", first)
         lead.description, lead.prompt, lead.model = "Passes each request to a specialist", _LEAD_PROMPT, self.default
@@ -127,10 +127,10 @@ class _Reader:
                 message = f"This is the prompt of `{lead.name}` alone. Files that it names with `@` were not read."
                 self.source.note(path, 1, "approximated", message)
         first.approximated(f"`{lead.name}` was added to call the agents, as Claude Code's main conversation does.")
-        self.grant(lead, Field(first.passage), self.servers)
+        self.grant(lead, SourceField(first.passage), self.servers)
         return lead
 
-    def agent(self, matter: Field, prompt: str) -> Agent:
+    def agent(self, matter: SourceField, prompt: str) -> DraftAgent:
         stem = posixpath.basename(matter.passage.path).rpartition(".")[0]
         agent = self.draft.agent(matter["name"].word or stem, matter["name"])
         agent.prompt = prompt
@@ -155,7 +155,7 @@ class _Reader:
         matter.leave_out(_LEFT_OUT)
         return agent
 
-    def model(self, field: Field) -> Model:
+    def model(self, field: SourceField) -> DraftModel:
         name = field.word.lower()
         if name in ("", "inherit", "default"):
             return self.default
@@ -164,16 +164,16 @@ class _Reader:
         elif not re.fullmatch(r"claude-[\w.-]+", name):
             field.left_out(f"The model `{field.word}` is not known, so `{self.default.interface['model']}` is used.")
             return self.default
-        return Model(name, {"model": f"anthropic/{CLAUDE.get(name, name)}"})
+        return DraftModel(name, {"model": f"anthropic/{CLAUDE.get(name, name)}"})
 
-    def server(self, spec: Field) -> dict[str, str]:
+    def server(self, spec: SourceField) -> dict[str, str]:
         kind = spec["type"].word
         if spec["url"]:
             return {spec.name: remote_server(self.draft, spec, spec.name, kind == "sse")}
         name = local_server(self.draft, spec, spec.name)
         return {spec.name: name} if name else {}
 
-    def grant(self, agent: Agent, matter: Field, servers: dict[str, str]) -> None:
+    def grant(self, agent: DraftAgent, matter: SourceField, servers: dict[str, str]) -> None:
         listed = matter["tools"] or matter["allowedTools"]
         allowed, denied = _rules(listed), [*_rules(matter["disallowedTools"]), *self.permissions["deny"]]
         mode = matter["permissionMode"]
@@ -185,7 +185,7 @@ class _Reader:
             unasked = _of_server([rule for rule in self.permissions["allow"] if "(" not in rule[0]], theirs)
             if not only or "*" in _of_server(denied, theirs):
                 continue
-            access = Access() if "*" in only else limited_to(only, listed)
+            access = ServerAccess() if "*" in only else limited_to(only, listed)
             access.denied, access.always_asked = _of_server(denied, theirs), _of_server(self.permissions["ask"], theirs)
             access.ask, access.unasked = "*" not in unasked, unasked
             if mode.word.lower() == "plan":
@@ -208,14 +208,14 @@ class _Reader:
         if matter:
             _note_missing_tools(listed or matter, allowed if listed else [("*", matter)], servers)
 
-    def skill(self, name: str, field: Field) -> str | None:
+    def skill(self, name: str, field: SourceField) -> str | None:
         if name not in self.skills:
             path = f"{self.home}skills/{name}/SKILL.md"
             try:
                 if not (self.source.is_folder and re.fullmatch(r"\w[\w.-]*", name)):
-                    raise Unusable(path, "It is not in the source.")
+                    raise UnusableFile(path, "It is not in the source.")
                 matter, text = read_markdown(self.source, path)
-            except Unusable as error:
+            except UnusableFile as error:
                 field.left_out(f"The skill `{name}` was not read. {error.cause}")
                 return None
             self.skills[name] = self.skill_names.claim(name)
@@ -226,7 +226,7 @@ class _Reader:
         return self.skills[name]
 
 
-def _rules(field: Field) -> list[_Rule]:
+def _rules(field: SourceField) -> list[_Rule]:
     """A list, or names with commas or spaces between them. What is neither grants nothing."""
     rules = []
     for item in field.items():
@@ -261,7 +261,7 @@ def _of_server(rules: list[_Rule], server: str) -> list[str]:
     return patterns
 
 
-def _note_missing_tools(field: Field, rules: list[_Rule], servers: dict[str, str]) -> None:
+def _note_missing_tools(field: SourceField, rules: list[_Rule], servers: dict[str, str]) -> None:
     missing = [
         f"`{rule}`"
         for rule, place in rules

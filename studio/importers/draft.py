@@ -7,9 +7,9 @@ from typing import Any, get_args
 from msgspec import Struct
 
 from studio.analysis.edits.create import MAX_NAME_LENGTH, name_error
-from studio.importers.fields import Field
-from studio.importers.keys import Keys
-from studio.importers.source import Source
+from studio.importers.fields import SourceField
+from studio.importers.redaction import KeyRedactor
+from studio.importers.source import ImportSource
 from studio.project.definitions import Invoke, Thinking
 from studio.project.schema.output_schema import schema_fault
 
@@ -18,7 +18,7 @@ _RESERVED = ("agent", "readme", "subagents", "node_modules", "task", "delegate",
 _TOKENS_TO_LEVEL = ((2048, "low"), (8192, "medium"))
 
 
-class Names:
+class NameAllocator:
     """Gives out names that are allowed here, each once."""
 
     def __init__(self, stand_in: str, *reserved: str) -> None:
@@ -39,13 +39,13 @@ class Names:
         return name
 
 
-class Model(Struct):
+class DraftModel(Struct):
     name: str  # as wished for
     interface: dict[str, Any]
-    fallback: list["Model"] = []
+    fallback: list["DraftModel"] = []
 
 
-class Access(Struct):
+class ServerAccess(Struct):
     """What an agent may do with one MCP server. The lists hold patterns of its tools' own names."""
 
     only: list[str] | None = None
@@ -55,30 +55,30 @@ class Access(Struct):
     always_asked: list[str] = []  # whatever `unasked` says
 
 
-class Link(Struct):
-    origin: Field
+class DraftLink(Struct):
+    origin: SourceField
     invoke: Invoke
     as_tool: bool = False
 
 
-class Agent(Struct, eq=False):
+class DraftAgent(Struct, eq=False):
     name: str
-    origin: Field
+    origin: SourceField
     description: str = ""
     prompt: str = ""
-    model: Model | None = None
+    model: DraftModel | None = None
     settings: dict[str, Any] = {}
     options: dict[str, Any] = {}  # further keys of its file
     tools: list[str] = []
-    servers: dict[str, Access] = {}
-    links: dict["Agent", Link] = {}
+    servers: dict[str, ServerAccess] = {}
+    links: dict["DraftAgent", DraftLink] = {}
 
-    def link(self, child: "Agent", origin: Field, invoke: Invoke, as_tool: bool = False) -> None:
-        link = self.links.setdefault(child, Link(origin, invoke))
+    def link(self, child: "DraftAgent", origin: SourceField, invoke: Invoke, as_tool: bool = False) -> None:
+        link = self.links.setdefault(child, DraftLink(origin, invoke))
         link.invoke = invoke if link.invoke == invoke else "both"
         link.as_tool |= as_tool
 
-    def give(self, server: str, access: Access) -> None:
+    def give(self, server: str, access: ServerAccess) -> None:
         """Two grants of one server add up, and the stricter approval holds."""
         if old := self.servers.get(server):
             access.only = None if old.only is None or access.only is None else [*old.only, *access.only]
@@ -86,7 +86,7 @@ class Agent(Struct, eq=False):
             access.ask |= old.ask
         self.servers[server] = access
 
-    def ask_instead_of(self, guard: Field) -> None:
+    def ask_instead_of(self, guard: SourceField) -> None:
         """For code that could refuse a call, and that is not carried over."""
         if guard and self.servers:
             guard.approximated(
@@ -95,7 +95,7 @@ class Agent(Struct, eq=False):
             for access in self.servers.values():
                 access.ask, access.unasked = True, []
 
-    def set_schema(self, field: Field, schema: Any) -> None:
+    def set_schema(self, field: SourceField, schema: Any) -> None:
         fault = schema_fault(schema) if isinstance(schema, dict) else ([], "It is not a mapping.")
         if fault:
             field.left_out(f"`{field.name}` cannot be used, so the answer is not checked. {fault[1]}")
@@ -104,24 +104,24 @@ class Agent(Struct, eq=False):
 
 
 class Draft:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ImportSource) -> None:
         self.source = source
-        self.keys = Keys()
-        self.agents: list[Agent] = []
+        self.keys = KeyRedactor()
+        self.agents: list[DraftAgent] = []
         self.servers: dict[str, dict[str, Any]] = {}
         self.skills: dict[str, tuple[str, str]] = {}  # description and text
-        self.server_names = Names("server")
-        self._names = Names("agent", *_RESERVED)
+        self.server_names = NameAllocator("server")
+        self._names = NameAllocator("agent", *_RESERVED)
 
-    def agent(self, wanted: str, origin: Field) -> Agent:
-        agent = Agent(self._names.claim(self.keys.hidden(wanted)), origin)
+    def agent(self, wanted: str, origin: SourceField) -> DraftAgent:
+        agent = DraftAgent(self._names.claim(self.keys.hidden(wanted)), origin)
         if agent.name != wanted:
             why = "is not allowed here" if name_error(wanted) else "is taken"
             origin.approximated(f"The name `{wanted}` {why}, so it is `{agent.name}`. Prompts still use the old name.")
         self.agents.append(agent)
         return agent
 
-    def address(self, field: Field) -> str:
+    def address(self, field: SourceField) -> str:
         """Of a model's server. Leaving it out would send the requests to the public provider instead."""
         if re.fullmatch(r"(?i:https?)://[^\s$]+", field.word) and not self.keys.holds_a_key(field.word):
             return field.word
@@ -129,7 +129,7 @@ class Draft:
         return "https://set-this-address.invalid"
 
 
-def thinking(field: Field) -> str:
+def thinking(field: SourceField) -> str:
     """From a level, or from a budget of tokens."""
     word = field.word.lower()
     if not field or word in get_args(Thinking)[1:]:

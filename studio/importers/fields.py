@@ -14,32 +14,32 @@ from studio.protocol.import_report import NoteKind
 from studio.util.positions import line_and_column
 
 
-class Report(Protocol):
+class NoteSink(Protocol):
     """What fields report to: the source that they are read from."""
 
-    opened: list["Field"]
+    opened: list["SourceField"]
 
     def note(self, path: str, line: int, kind: NoteKind, message: str) -> None: ...
 
 
-class Passage(Struct):
+class Excerpt(Struct):
     """A file, or a part of one that is parsed by itself."""
 
-    source: Report
+    source: NoteSink
     path: str
     text: str
     first_line: int = 1
 
 
-class Field:
+class SourceField:
     """False when it is absent or empty, and then it stands at its parent's line."""
 
-    def __init__(self, passage: Passage, node: Node | None = None, name: str = "", start: int = 0) -> None:
+    def __init__(self, passage: Excerpt, node: Node | None = None, name: str = "", start: int = 0) -> None:
         value = follow(node) if node else None
         self.node = None if isinstance(value, Scalar) and value.unset else value
         self.passage, self.name, self.start = passage, name, start
-        self.unread: dict[str, Field] = {}
-        self._keys: dict[str, Field] | None = None
+        self.unread: dict[str, SourceField] = {}
+        self._keys: dict[str, SourceField] | None = None
 
     def __bool__(self) -> bool:
         return self.node is not None
@@ -56,50 +56,52 @@ class Field:
     def is_text(self) -> bool:
         return isinstance(self.node, Scalar)
 
-    def __getitem__(self, name: str) -> "Field":
+    def __getitem__(self, name: str) -> "SourceField":
         """Takes the key. `top_p`, `topP` and `Top-P` are one."""
         if self.node is None:
-            return Field(self.passage, None, name, self.start)
+            return SourceField(self.passage, None, name, self.start)
         if self._keys is None:
             self.adopt(list(self.entries().values()))
         assert self._keys is not None
-        self.unread.pop(key := plain(name), None)
+        self.unread.pop(key := normalized_key(name), None)
         found = self._keys.get(key)
-        return Field(self.passage, None, name, self.start) if found is None else found
+        return SourceField(self.passage, None, name, self.start) if found is None else found
 
-    def adopt(self, fields: list["Field"]) -> None:
+    def adopt(self, fields: list["SourceField"]) -> None:
         """Makes these its keys."""
         self._keys = {}
         for field in fields:
-            if (key := plain(field.name)) in self._keys:
+            if (key := normalized_key(field.name)) in self._keys:
                 self._keys[key].repeated()
             self._keys[key] = field
         self.unread = dict(self._keys)
         self.passage.source.opened.append(self)
 
     def has(self, *names: str) -> bool:
-        return isinstance(self.node, Mapping) and bool({*map(plain, names)} & {*map(plain, self.node.merged())})
+        return isinstance(self.node, Mapping) and bool(
+            {*map(normalized_key, names)} & {*map(normalized_key, self.node.merged())}
+        )
 
-    def entries(self) -> dict[str, "Field"]:
+    def entries(self) -> dict[str, "SourceField"]:
         """A mapping whose names are the author's. Of duplicates, the last counts."""
         if self.node is None:
             return {}
         if not isinstance(self.node, Mapping):
             raise self.error("must be a mapping")
-        written: dict[str, Field] = {}
+        written: dict[str, SourceField] = {}
         for key, value in self.node.pairs():
             if isinstance(key, Scalar) and not is_merge(key):
                 if key.value in written:
                     written[key.value].repeated()
-                written[key.value] = Field(self.passage, value, key.value, key.start)
+                written[key.value] = SourceField(self.passage, value, key.value, key.start)
         merged = self.node.merged().items()
-        return {name: Field(self.passage, value, name, key.start) for name, (key, value) in merged} | written
+        return {name: SourceField(self.passage, value, name, key.start) for name, (key, value) in merged} | written
 
-    def items(self) -> list["Field"]:
+    def items(self) -> list["SourceField"]:
         """One value counts as a list of one."""
         if not isinstance(self.node, Sequence):
             return [self] if self else []
-        return [field for item in self.node.items if (field := Field(self.passage, item, self.name, item.start))]
+        return [field for item in self.node.items if (field := SourceField(self.passage, item, self.name, item.start))]
 
     @property
     def text(self) -> str:
@@ -162,5 +164,5 @@ class Field:
 
 
 @lru_cache(maxsize=1024)
-def plain(name: str) -> str:
+def normalized_key(name: str) -> str:
     return re.sub(r"[-_ ]", "", name.lower())

@@ -2,8 +2,8 @@
 
 import re
 
-from studio.importers.fields import Field, Passage, plain
-from studio.importers.source import Source, Unusable
+from studio.importers.fields import Excerpt, SourceField, normalized_key
+from studio.importers.source import ImportSource, UnusableFile
 from studio.project.yaml.tree import Document, Mapping, Scalar, parse_yaml
 
 _OPENING = re.compile(r"\s*^---[ \t]*\n", re.MULTILINE)
@@ -16,25 +16,25 @@ _DIALOGUE = ("user", "assistant", "context", "example", "examples", "commentary"
 _SETTINGS = ("name", "tools", "allowedtools", "disallowedtools", "permissionmode", "model", "maxturns", "hooks")
 
 
-def read_markdown(source: Source, path: str) -> tuple[Field, str]:
+def read_markdown(source: ImportSource, path: str) -> tuple[SourceField, str]:
     """The front matter and the text after it."""
     text = source.text(path)
     opening = _OPENING.match(text)
     if not opening:
-        raise Unusable(path, "It does not start with front matter between `---` lines.")
+        raise UnusableFile(path, "It does not start with front matter between `---` lines.")
     closing = _CLOSING.search(text, opening.end())
     if not closing:
-        raise Unusable(path, "Its front matter is not closed by a `---` line.")
-    passage = Passage(source, path, text[opening.end() : closing.start()], opening[0].count("\n") + 1)
+        raise UnusableFile(path, "Its front matter is not closed by a `---` line.")
+    passage = Excerpt(source, path, text[opening.end() : closing.start()], opening[0].count("\n") + 1)
     document = _parse(passage)
-    matter = Field(passage, document.root)
+    matter = SourceField(passage, document.root)
     if document.error or not matter.is_mapping or matter.has(*_DIALOGUE[:2]):
-        matter = Field(passage, Mapping(0, 0, []))
+        matter = SourceField(passage, Mapping(0, 0, []))
         matter.adopt([_field(part) for part in _split(passage)])
     return matter, text[closing.end() :].lstrip("\n")
 
 
-def _parse(passage: Passage) -> Document:
+def _parse(passage: Excerpt) -> Document:
     """As YAML, except that ` #` does not end a description without quotes."""
     document = parse_yaml(passage.path, passage.text)
     entry = None if document.error else document.entry(["description"])
@@ -44,12 +44,12 @@ def _parse(passage: Passage) -> Document:
     return document
 
 
-def _split(passage: Passage) -> list[Passage]:
+def _split(passage: Excerpt) -> list[Excerpt]:
     """One passage for each key."""
     parts: list[tuple[int, list[str]]] = []
     current, open_examples = "", 0
     for number, line in enumerate(passage.text.split("\n"), passage.first_line):
-        key = plain(found[1]) if (found := _KEY.match(line)) else ""
+        key = normalized_key(found[1]) if (found := _KEY.match(line)) else ""
         prose = current == "description" and (open_examples > 0 or key in _DIALOGUE or not line[:1].islower())
         if key and (key in _SETTINGS or not prose):
             parts.append((number, []))
@@ -57,18 +57,18 @@ def _split(passage: Passage) -> list[Passage]:
         if parts:
             parts[-1][1].append(line)
         elif line.strip() and not line.lstrip().startswith("#"):
-            raise Unusable(passage.path, "Its front matter does not start with a `key: value` line.", number)
+            raise UnusableFile(passage.path, "Its front matter does not start with a `key: value` line.", number)
         open_examples += line.count("<example>") - line.count("</example>")
-    return [Passage(passage.source, passage.path, "\n".join(lines), number) for number, lines in parts]
+    return [Excerpt(passage.source, passage.path, "\n".join(lines), number) for number, lines in parts]
 
 
-def _field(passage: Passage) -> Field:
+def _field(passage: Excerpt) -> SourceField:
     """As YAML where this one key is valid, else as the text that is written."""
     name, _, written = passage.text.partition(":")
     document = _parse(passage)
     if not document.error and isinstance(document.root, Mapping) and len(document.root.items) == 2:
-        return Field(passage, document.root.items[1], name.strip())
+        return SourceField(passage, document.root.items[1], name.strip())
     text = re.sub(r"\A[|>][-+]?\n", "", written.strip())
     if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
         text = text[1:-1]
-    return Field(passage, Scalar(0, 0, text, '"'), name.strip())
+    return SourceField(passage, Scalar(0, 0, text, '"'), name.strip())

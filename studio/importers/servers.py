@@ -5,15 +5,15 @@ import re
 from typing import Any
 
 from studio.analysis.diagnostics.key_shapes import FLAG, names_a_key
-from studio.importers.draft import Access, Draft
-from studio.importers.fields import Field
+from studio.importers.draft import Draft, ServerAccess
+from studio.importers.fields import SourceField
 from studio.project.yaml.tree import Scalar
 
 _LAUNCHERS = ("npx", "uvx", "uv", "bunx", "node", "python", "python3", "docker", "run", "cmd", "/c")
 _LOCAL_PATH = re.compile(r"\.\.?([/\\].*)?|(?![/\\@~$-]|\w:)[^:=]+\.(py|js|mjs|cjs|ts|sh|jar|json|ya?ml|db)")
 
 
-def local_server(draft: Draft, spec: Field, name: str = "", env: Field | None = None) -> str | None:
+def local_server(draft: Draft, spec: SourceField, name: str = "", env: SourceField | None = None) -> str | None:
     if not spec["command"].word:
         spec.left_out("This MCP server has neither a command nor an address.")
         spec.unread.clear()
@@ -33,7 +33,7 @@ def local_server(draft: Draft, spec: Field, name: str = "", env: Field | None = 
     return add_server(draft, name, {"command": command, "env": settings(draft, env or spec["env"], name)})
 
 
-def remote_server(draft: Draft, spec: Field, name: str = "", sse: bool = False) -> str:
+def remote_server(draft: Draft, spec: SourceField, name: str = "", sse: bool = False) -> str:
     host = re.match(r"\w+://(?:[^/]*@)?(?:(?:www|mcp|api)\.)*([A-Za-z][\w-]*)", spec["url"].word)
     name = name or (host[1] if host else "remote")
     if not spec["url"].word:
@@ -56,31 +56,31 @@ def add_server(draft: Draft, wanted: str, interface: dict[str, Any]) -> str:
     return name
 
 
-def settings(draft: Draft, written: Field, owner: str) -> dict[str, str]:
+def settings(draft: Draft, written: SourceField, owner: str) -> dict[str, str]:
     """From a mapping, or from a list of `NAME=value`."""
-    entries: dict[str, Field] = {}
+    entries: dict[str, SourceField] = {}
     for item in written.items():
         entries |= item.entries() if item.is_mapping else _assignment(item)
     return {name: _setting(draft, field, owner, name) for name, field in entries.items()}
 
 
-def _assignment(item: Field) -> dict[str, Field]:
+def _assignment(item: SourceField) -> dict[str, SourceField]:
     """A name alone passes that variable on."""
     found = re.fullmatch(r"\s*([\w.-]+)\s*(?:=(.*))?", item.text, re.DOTALL)
     if not found:
         raise item.error("must be a mapping, or a list of `NAME=value`")
     name, value = found.groups(f"${{{found[1]}}}")
-    return {name: Field(item.passage, Scalar(0, 0, value, '"'), name, item.start)}
+    return {name: SourceField(item.passage, Scalar(0, 0, value, '"'), name, item.start)}
 
 
-def limited_to(names: list[str], origin: Field) -> Access:
+def limited_to(names: list[str], origin: SourceField) -> ServerAccess:
     origin.approximated(
         "The model also sees the tools that this list leaves out, but a guard blocks every call to them."
     )
-    return Access(only=names)
+    return ServerAccess(only=names)
 
 
-def _setting(draft: Draft, field: Field, owner: str, name: str = "") -> str:
+def _setting(draft: Draft, field: SourceField, owner: str, name: str = "") -> str:
     text = re.sub(r"\$\{env\.(\w+)\}|(?<!\S)\$([A-Z_][A-Z0-9_]*)(?!\S)", r"${\1\2}", field.text)
     for variable in re.findall(r"\$\{(\w+):?-[^{}]*\}", text):
         field.note("to do", f"A variable has no default value here. Set `{variable}` in `.env`.")

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from studio.errors import StudioError
-from studio.importers.fields import Field, Passage
+from studio.importers.fields import Excerpt, SourceField
 from studio.project.loading.disk import is_inside, relative_path
 from studio.project.yaml.tree import parse_yaml
 from studio.protocol.import_report import ImportNote, NoteKind
@@ -18,13 +18,13 @@ MAX_FILES = 5_000
 _ENDINGS = (".yaml", ".yml", ".md")
 
 
-class Unusable(StudioError):
+class UnusableFile(StudioError):
     def __init__(self, path: str, cause: str, line: int = 1) -> None:
         super().__init__(f"{path}:{line}: {cause}")
         self.cause, self.line = cause, line
 
 
-class Source:
+class ImportSource:
     def __init__(self, given: Path) -> None:
         self.given = given.expanduser().resolve()
         if not self.given.exists():
@@ -33,7 +33,7 @@ class Source:
         self.root = self.given if self.is_folder else self.given.parent
         self.texts: dict[str, str] = {}  # of the files that were read
         self.notes: set[ImportNote] = set()
-        self.opened: list[Field] = []
+        self.opened: list[SourceField] = []
 
     def note(self, path: str, line: int, kind: NoteKind, message: str) -> None:
         self.notes.add(ImportNote(path, line, kind, message))
@@ -73,22 +73,22 @@ class Source:
     def text(self, path: str) -> str:
         if path not in self.texts:
             if not is_inside(self.root, path):
-                raise Unusable(path, "This link leads outside the source, so it was not followed.")
+                raise UnusableFile(path, "This link leads outside the source, so it was not followed.")
             if not os.path.isfile(self.root / path):  # noqa: PTH113 (it does not raise on an impossible name)
-                raise Unusable(path, "There is no such file.")
+                raise UnusableFile(path, "There is no such file.")
             try:
                 self.texts[path] = read_text(self.root / path).text
             except (OSError, UnreadableText) as error:
-                raise Unusable(path, getattr(error, "strerror", None) or str(error)) from None
+                raise UnusableFile(path, getattr(error, "strerror", None) or str(error)) from None
         return self.texts[path]
 
-    def yaml(self, path: str) -> Field:
+    def yaml(self, path: str) -> SourceField:
         document = parse_yaml(path, self.text(path))
         if document.error:
-            raise Unusable(path, document.error.message, document.error.line)
-        return Field(Passage(self, path, document.text), document.root, posixpath.basename(path))
+            raise UnusableFile(path, document.error.message, document.error.line)
+        return SourceField(Excerpt(self, path, document.text), document.root, posixpath.basename(path))
 
-    def named_file(self, field: Field) -> str | None:
+    def named_file(self, field: SourceField) -> str | None:
         """The readable file that the field names, relative to its own file. Otherwise it is reported."""
         path = relative_path(posixpath.dirname(field.passage.path), field.word)
         if path is None:
@@ -98,7 +98,7 @@ class Source:
             return None
         try:
             self.text(path)
-        except Unusable as error:
+        except UnusableFile as error:
             field.left_out(f"`{field.word}` was not read. {error.cause}")
             return None
         return path
@@ -108,7 +108,7 @@ class Source:
         """In a folder, a file that cannot be read is reported and the rest is imported."""
         try:
             yield
-        except Unusable as error:
+        except UnusableFile as error:
             if not self.is_folder:
                 raise
             self.note(path, error.line, "left out", f"This file was skipped. {error.cause}")

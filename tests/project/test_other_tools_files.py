@@ -6,7 +6,7 @@ from jsonschema import Draft7Validator
 
 from studio.analysis.diagnostics import blocking, check, fixes_for
 from studio.analysis.edits.changes import apply_change, edited
-from studio.analysis.edits.form_edits import set_typed
+from studio.analysis.edits.form_edits import set_from_text
 from studio.analysis.edits.refactor.rename_files import rename_file
 from studio.analysis.edits.values import append_item
 from studio.analysis.ide.text_search import search
@@ -107,7 +107,7 @@ def test_a_fix_never_overwrites_our_key(tmp_path):
 
 def test_set_names_our_key(tmp_path):
     with pytest.raises(StudioError, match=r"Did you mean `settings\.max_iterations`"):
-        set_typed(shop(tmp_path).load(), AGENT, ["max_turns"], "5")
+        set_from_text(shop(tmp_path).load(), AGENT, ["max_turns"], "5")
 
 
 def test_a_markdown_reference_is_read_and_searched(tmp_path):
@@ -119,7 +119,7 @@ def test_a_markdown_reference_is_read_and_searched(tmp_path):
 
 def test_the_front_matter_of_a_markdown_reference_can_be_edited(tmp_path):
     loader = shop(tmp_path, DOCUMENT)
-    apply_change(tmp_path, set_typed(loader.load(), GUIDE, ["title"], "Manual"))
+    apply_change(tmp_path, set_from_text(loader.load(), GUIDE, ["title"], "Manual"))
     assert (tmp_path / GUIDE).read_text() == "---\ntitle: Manual\ndescription: How to\n---\nZebras.\n"
 
 

@@ -6,12 +6,10 @@ __all__ = [
     "connect",
     "create",
     "delete",
-    "entries",
     "form_edits",
     "preview",
     "refactor",
     "structure",
-    "subjects",
     "values",
     "yaml",
 ]

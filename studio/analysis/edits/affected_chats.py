@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from studio.analysis.edits.refactor.plan import Refactoring, first_few
-from studio.analysis.edits.removed import Losses
+from studio.analysis.edits.removed import Removed
 from studio.core import step_path
 from studio.core.records import OPEN, Chat, Span
 from studio.errors import StudioError
@@ -22,7 +22,7 @@ def note_waiting_chats(work: Refactoring) -> None:
         work.notes.insert(0, warning)
 
 
-def waiting_warning(root: Path, lost: Losses) -> str:
+def waiting_warning(root: Path, lost: Removed) -> str:
     """It reads the history. Empty if nothing waits."""
     if not (lost.agents or lost.tools):
         return ""
@@ -39,7 +39,7 @@ def waiting_warning(root: Path, lost: Losses) -> str:
     )
 
 
-def _stranded(lost: Losses, journal: Journal) -> Iterator[Chat]:
+def _stranded(lost: Removed, journal: Journal) -> Iterator[Chat]:
     for listed in find_chats(journal, ChatFilter(status="waiting"), limit=sys.maxsize - 1).chats:
         if _waits_at_loss(lost, journal, listed.trace_ids[-1]):
             yield listed.chat
@@ -50,7 +50,7 @@ def _stranded(lost: Losses, journal: Journal) -> Iterator[Chat]:
             yield journal.chat(task.chat_id)
 
 
-def _waits_at_loss(lost: Losses, journal: Journal, trace_id: str) -> bool:
+def _waits_at_loss(lost: Removed, journal: Journal, trace_id: str) -> bool:
     spans = {span.id: span for span in journal.spans(trace_id)}
     for run in (span for span in spans.values() if span.kind == "agent" and span.status in OPEN):
         agent_id = step.detail.agent_id if (step := journal.step(run.id)) else None

@@ -1,10 +1,9 @@
 """Connect a model…: one person's interface, kept out of git."""
 
-from pathlib import Path
 from typing import Any
 
-from studio.analysis.edits.changes import Change, CreateFile, Edit, TextEdit, edited
-from studio.analysis.edits.templates import template
+from studio.analysis.edits.changes import Change, CreateFile, Edit, edited
+from studio.analysis.edits.create import PRIVATE_FILES, hide_from_git, template
 from studio.analysis.edits.values import edits_between, remove_value, set_value
 from studio.analysis.edits.yaml.transforms import read_alone
 from studio.errors import StudioError
@@ -15,7 +14,6 @@ from studio.project.schema.fields import LLM_INTERFACE
 from studio.project.snapshot import Project
 from studio.util.text_files import read_text
 
-_PRIVATE_FILES = (".env", LOCAL_CONFIG_FILE)
 _CHOSEN = ("model", "script", "api_base", "api_key_env")
 # These mean the same everywhere. Any other may hold a key, a header or an address, or be refused by another provider.
 _PORTABLE_PARAMS = ("temperature", "top_p", "max_tokens", "timeout")
@@ -40,11 +38,11 @@ def connect_model(project: Project, chosen: LlmInterface) -> Change:
     for keys in (*([name] for name in _CHOSEN if name not in values), *_misfits(present, chosen)):
         text = edited(text, remove_value(text, [*steps, *keys], path))
     edits: list[Edit] = [*edits_between(path, before, text)] if exists else [CreateFile(path, text)]
-    edits += hide_from_git(project.root, (*_PRIVATE_FILES, path))
+    edits += hide_from_git(project.root, (*PRIVATE_FILES, path))
     return Change(f"Connect {chosen.model or chosen.script}", tuple(edits), path)
 
 
-def left_behind(project: Project, chosen: LlmInterface) -> list[str]:
+def dropped_settings(project: Project, chosen: LlmInterface) -> list[str]:
     """The settings that `connect_model` would drop, such as `params.extra_headers`."""
     return [".".join(keys) for keys in _misfits(_present(project, chosen.name)[1], chosen)]
 
@@ -81,18 +79,6 @@ def _present(project: Project, name: str) -> tuple[str, dict[str, Any]]:
         if isinstance(source, ConfigSource) and (node := source.document.find(["llm_interfaces", name])):
             return source.path, read_alone(node, LLM_INTERFACE)[0] or {}
     return "", {}
-
-
-def hide_from_git(root: Path, names: tuple[str, ...] = _PRIVATE_FILES) -> list[Edit]:
-    file = root / ".gitignore"
-    text = read_text(file).text if file.exists() else ""
-    lines = [line.rstrip().replace("!/", "!").removeprefix("/") for line in text.split("\n")]
-    # The last line that names a file decides.
-    verdicts = {line.removeprefix("!"): not line.startswith("!") for line in lines}
-    added = "".join(f"{name}\n" for name in dict.fromkeys(names) if not verdicts.get(name))
-    if not file.exists():
-        return [CreateFile(file.name, added)]
-    return [TextEdit(file.name, len(text), len(text), "\n" * bool(lines[-1]) + added, text)] if added else []
 
 
 def disconnect_model(project: Project, name: str) -> Change | None:

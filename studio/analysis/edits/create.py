@@ -10,10 +10,9 @@ import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
+from string import Template
 
-from studio.analysis.edits.changes import Change, CreateFile, apply_change, edited
-from studio.analysis.edits.connect import hide_from_git
-from studio.analysis.edits.templates import TEMPLATES, template
+from studio.analysis.edits.changes import Change, CreateFile, Edit, TextEdit, apply_change, edited
 from studio.analysis.edits.values import set_value
 from studio.analysis.edits.yaml.writer import quoted
 from studio.errors import StudioError
@@ -25,6 +24,10 @@ from studio.util import user_state
 from studio.util.resources import RESOURCES
 from studio.util.spelling import did_you_mean
 from studio.util.text_files import read_text
+
+PRIVATE_FILES = (".env", LOCAL_CONFIG_FILE)
+
+TEMPLATES = RESOURCES / "templates"
 
 MAX_NAME_LENGTH = 64  # providers allow no longer tool names
 _DEVICES = re.compile(r"(?i)con|prn|aux|nul|(com|lpt)\d")
@@ -104,26 +107,26 @@ def file_path_error(project: Project, path: str) -> str | None:
 
 
 def new_sub_agent(project: Project, parent_id: str, name: str, description: str = "") -> Change:
-    refuse(sub_agent_name_error(project, parent_id, name))
+    raise_if_error(sub_agent_name_error(project, parent_id, name))
     folder = project.nodes[project.find_agent(parent_id).id].place.folder
     return _create(f"New sub-agent {name}", f"{folder}/Subagents/{name}.yaml", _agent_text(name, description))
 
 
 def new_agent(project: Project, product: str, name: str, description: str = "") -> Change:
-    refuse(agent_name_error(project, product, name))
+    raise_if_error(agent_name_error(project, product, name))
     path = join(find_product(project, product).path, f"AI/Agents/{name}/agent.yaml")
     return _create(f"New agent {name}", path, _agent_text(name, description))
 
 
 def new_skill(project: Project, product: str, name: str, description: str = "", agent_id: str | None = None) -> Change:
     """A skill of the Data Product or, with `agent_id`, of that agent's top-level agent."""
-    refuse(skill_name_error(project, product, name, agent_id))
+    raise_if_error(skill_name_error(project, product, name, agent_id))
     text = template("skill.md", name=name, description=quoted(description.strip() or f"What to know about {name}"))
     return _create(f"New skill {name}", f"{skills_folder_of(project, product, agent_id)}/{name}.md", text)
 
 
 def new_flow(project: Project, product: str, name: str, description: str = "") -> Change:
-    refuse(flow_name_error(project, product, name))
+    raise_if_error(flow_name_error(project, product, name))
     found = find_product(project, product)
     stem, taken = name, module_names(project, found.name)
     while stem.lower() in taken:
@@ -141,7 +144,7 @@ def module_names(project: Project, product: str) -> set[str]:
 
 
 def new_reference(project: Project, agent_id: str, name: str, description: str = "") -> Change:
-    refuse(reference_name_error(project, agent_id, name))
+    raise_if_error(reference_name_error(project, agent_id, name))
     text = template("reference.md", name=quoted(name), description=quoted(description.strip() or f"About {name}"))
     path, agent = f"{_references_folder(project, agent_id)}/{name}.md", project.find_agent(agent_id)
     own = project.sources[agent.path].text
@@ -150,7 +153,7 @@ def new_reference(project: Project, agent_id: str, name: str, description: str =
 
 
 def new_case(project: Project, agent_id: str, name: str, description: str = "") -> Change:
-    refuse(case_name_error(project, agent_id, name))
+    raise_if_error(case_name_error(project, agent_id, name))
     text = template("test.yaml", description=quoted(description.strip() or "Answers a greeting"))
     if needed := [wanted.name for wanted in project.find_agent(agent_id).inputs if wanted.required]:
         text = edited(text, set_value(text, ["inputs"], dict.fromkeys(needed, "example")))
@@ -158,7 +161,7 @@ def new_case(project: Project, agent_id: str, name: str, description: str = "") 
 
 
 def new_file(project: Project, path: str) -> Change:
-    refuse(file_path_error(project, path))
+    raise_if_error(file_path_error(project, path))
     path = path.replace("\\", "/")
     return _create(f"New file {PurePosixPath(path).name}", path, "")
 
@@ -181,7 +184,7 @@ def new_project(folder: Path, example: str | None = None) -> Path:
     if example is not None and example not in examples():
         raise StudioError(f"There is no example `{example}`. Choose from: {', '.join(examples())}.")
     folder = folder.expanduser().resolve()
-    refuse(project_folder_error(folder))
+    raise_if_error(project_folder_error(folder))
     was_empty = not folder.is_dir() or all(
         entry.name in (".git", ".gitignore", ".DS_Store") for entry in folder.iterdir()
     )
@@ -199,7 +202,7 @@ def new_project(folder: Path, example: str | None = None) -> Path:
     return folder
 
 
-def refuse(error: str | None) -> None:
+def raise_if_error(error: str | None) -> None:
     if error:
         raise StudioError(error)
 
@@ -237,3 +240,19 @@ def skills_folder_of(project: Project, product: str, agent_id: str | None) -> st
     if agent_id:
         return f"{project.nodes[project.find_agent(agent_id).id].place.home}/Skills"
     return skills_folder(find_product(project, product).path)
+
+
+def template(file: str, **fields: str) -> str:
+    return Template(read_text(TEMPLATES / file).text).substitute(fields)
+
+
+def hide_from_git(root: Path, names: tuple[str, ...] = PRIVATE_FILES) -> list[Edit]:
+    file = root / ".gitignore"
+    text = read_text(file).text if file.exists() else ""
+    lines = [line.rstrip().replace("!/", "!").removeprefix("/") for line in text.split("\n")]
+    # The last line that names a file decides.
+    verdicts = {line.removeprefix("!"): not line.startswith("!") for line in lines}
+    added = "".join(f"{name}\n" for name in dict.fromkeys(names) if not verdicts.get(name))
+    if not file.exists():
+        return [CreateFile(file.name, added)]
+    return [TextEdit(file.name, len(text), len(text), "\n" * bool(lines[-1]) + added, text)] if added else []

@@ -32,7 +32,7 @@ from studio.util.spelling import did_you_mean
 from studio.util.text_files import normalize
 
 
-def set_typed(project: Project, path: str, key_path: KeyPath, typed: str) -> Change:
+def set_from_text(project: Project, path: str, key_path: KeyPath, typed: str) -> Change:
     """Empty text unsets the key. Text is taken as it is; a list or mapping is written as in YAML: `[a, b]`.
 
     Raises StudioError for an unknown key, a value that does not fit, or a file with a syntax error.
@@ -44,7 +44,7 @@ def set_typed(project: Project, path: str, key_path: KeyPath, typed: str) -> Cha
     steps, kind = _steps(record_of(path), key_path)
     work = Refactoring(project, f"{'Set' if typed else 'Unset'} {key}")
     if typed:
-        work.edit(path, set_value, steps, parse_typed(kind, key, typed))
+        work.edit(path, set_value, steps, parse_form_text(kind, key, typed))
     else:
         _unset(work, path, steps)
     if is_markdown(path):
@@ -90,7 +90,7 @@ def _hint(name: str, record: ObjectType) -> str:
     return did_you_mean(name, record.keys)
 
 
-def parse_typed(kind: Kind, key: str, typed: str) -> object:
+def parse_form_text(kind: Kind, key: str, typed: str) -> object:
     """The plain value for `set_value`. Raises StudioError with what the key takes."""
     node = _node(kind, key, normalize(typed) if "\r" in typed else typed)
     value, problems = read_alone(node, kind, key)

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from studio.analysis.edits.changes import Change, DeleteFile, PutFile, is_under
-from studio.analysis.edits.create import agent_name_error, name_error, refuse
+from studio.analysis.edits.create import agent_name_error, name_error, raise_if_error
 from studio.analysis.edits.refactor.plan import Refactoring
 from studio.analysis.edits.refactor.update_references import agent_files, files_naming, follow_paths
 from studio.analysis.edits.undo import contents
@@ -174,7 +174,7 @@ def duplicate_agent(project: Project, agent_id: str, name: str | None = None) ->
     """A copy beside the agent, with its sub-agents, skills, references and route. Its tests stay with the original."""
     node = node_of_agent(project, agent_id)
     place, name = node.place, copy_name(project, agent_id) if name is None else name
-    refuse(agent_name_taken(project, node, name))
+    raise_if_error(agent_name_taken(project, node, name))
     # The copies read as the originals would if they moved there.
     moved = Refactoring(project, "")
     folder = posixpath.join(posixpath.dirname(place.folder), name)

@@ -25,7 +25,7 @@ from studio.analysis.edits.values import edits_between
 from studio.errors import StudioError
 from studio.util.text_files import encode, read_text
 
-MAX_KEPT_BYTES = 200_000_000
+MAX_BACKUP_BYTES = 200_000_000
 
 
 def inverse(root: Path, change: Change, buffers: Mapping[str, str] = MappingProxyType({})) -> Change:
@@ -83,8 +83,8 @@ def contents(root: Path, path: str, texts: Mapping[str, str]) -> list[PutFile]:
             found.append(PutFile(name))
             waiting += sorted(f"{name}/{entry.name}" for entry in file.iterdir())
         elif stat.S_ISREG(status.st_mode):
-            if (size := size + status.st_size) > MAX_KEPT_BYTES:
-                raise StudioError(f"{path} holds over {MAX_KEPT_BYTES // 10**6} MB. Use your file manager for this.")
+            if (size := size + status.st_size) > MAX_BACKUP_BYTES:
+                raise StudioError(f"{path} holds over {MAX_BACKUP_BYTES // 10**6} MB. Use your file manager for this.")
             data = encode(texts[name], read_text(file).style) if name in texts else file.read_bytes()
             found.append(PutFile(name, data, mode=stat.S_IMODE(status.st_mode)))
     return found

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from studio.analysis.edits.changes import TextEdit, edited
 from studio.analysis.edits.yaml import transforms
-from studio.analysis.edits.yaml.patch import attempts, mean_the_same, meaning, walk, with_last_block_closed
+from studio.analysis.edits.yaml.patch import attempts, plain_value, same_value, walk, with_last_block_closed
 from studio.analysis.edits.yaml.writer import quoted
 from studio.errors import StudioError
 from studio.project.loading.sources import front_matter
@@ -58,7 +58,7 @@ def append_item(
         listed, item_kind = transforms.as_list(old, kind), kind_under(kind, 0)
         items = list(listed.items)
         new = transforms.like_neighbours(node_of(value), items, item_kind)
-        if isinstance(item_kind, Entry) and meaning(new) in map(meaning, items):
+        if isinstance(item_kind, Entry) and plain_value(new) in map(plain_value, items):
             return old
         items.insert(len(items) if index is None else index, new)
         return replace(listed, items=items)
@@ -185,13 +185,13 @@ def _edit(text: str, path: str, key: str, transform: Callable[[Node | None, Kind
         wanted = transform(root, record_of(path)) or Mapping(0, 0, [])
         if wanted is root:
             return []
-        if root is None and not meaning(wanted):
+        if root is None and not plain_value(wanted):
             return []
         unended = start[-1:] not in ("", "\n")
         for attempt in attempts(start + "\n" * unended, root, follow(wanted), hard=start != head or not unended):
             for new in (attempt.removesuffix("\n"), attempt) if unended else (attempt,):
                 result = parsed(path, new)
-                if not result.error and mean_the_same(_or_empty(result.root), wanted):
+                if not result.error and same_value(_or_empty(result.root), wanted):
                     return edits_between(path, text, new + tail)
     raise StudioError(
         f"`{key}` cannot be changed without disturbing the rest of {path or 'the file'}. Edit it as text."

@@ -7,7 +7,8 @@ from pathlib import Path
 from studio.project.eval_cases import RECORDING_ENDING
 from studio.project.loading.disk import Disk, join
 
-MOST_FOLDERS, MOST_IN_A_FOLDER = 2000, 200
+MAX_FOLDERS = 2000
+MAX_FILES_PER_FOLDER = 200
 _NOT_THE_USERS = ("node_modules", "__pycache__", "site-packages")
 
 
@@ -34,9 +35,9 @@ class AllFiles:
             listing = self._disk.listing(folder)
             if folder and listing.is_foreign:
                 continue
-            names = listing.files[:MOST_IN_A_FOLDER]
+            names = listing.files[:MAX_FILES_PER_FOLDER]
             paths.update(join(folder, name) for name in names if not name.endswith(RECORDING_ENDING))
             inner = [name for name in listing.folders if name not in _NOT_THE_USERS and name not in listing.links]
-            folders += (join(folder, name) for name in inner[: MOST_FOLDERS - len(folders)])
+            folders += (join(folder, name) for name in inner[: MAX_FOLDERS - len(folders)])
         self._disk.forget_unused(set(folders), set())
         return frozenset(paths)

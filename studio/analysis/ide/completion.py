@@ -5,9 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 from studio.analysis.edits.yaml.writer import quoted
-from studio.analysis.ide.bindings import input_options, parameter_options
-from studio.analysis.ide.cursor import Spot, spot_at
-from studio.analysis.ide.options import options_for
+from studio.analysis.ide.cursor import CursorContext, context_at
+from studio.analysis.ide.options import input_options, options_for, parameter_options
 from studio.project.schema.types import Entry, Key, ListOf, MapOf, ObjectType, describe
 from studio.project.snapshot import Project
 
@@ -29,7 +28,7 @@ class Completions(Struct, frozen=True):
 
 def complete(project: Project, path: str, text: str, offset: int) -> Completions:
     """`text` may be newer than the project, and need not be valid YAML."""
-    spot = spot_at(project, path, text, offset)
+    spot = context_at(project, path, text, offset)
     if spot is None:
         return Completions(offset, offset)
     items = []
@@ -72,7 +71,7 @@ def _spelt(value: object) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value).lower()
 
 
-def _key(name: str, key: Key, text: str, spot: Spot) -> Completion:
+def _key(name: str, key: Key, text: str, spot: CursorContext) -> Completion:
     ending = ": "
     if _has_colon(text, spot):
         ending = ""
@@ -82,7 +81,7 @@ def _key(name: str, key: Key, text: str, spot: Spot) -> Completion:
     return Completion(name, name + ending, "key", key_help(key))
 
 
-def _has_colon(text: str, spot: Spot) -> bool:
+def _has_colon(text: str, spot: CursorContext) -> bool:
     return text[spot.end :].lstrip(" ").startswith(":")
 
 

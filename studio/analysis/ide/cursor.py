@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from studio.analysis.edits.yaml.patch import meaning, walk
+from studio.analysis.edits.yaml.patch import plain_value, walk
 from studio.analysis.edits.yaml.transforms import entry_name, short_name
 from studio.project.dynamic_refs import script_paths
 from studio.project.loading.sources import front_matter
@@ -22,7 +22,7 @@ _TOP_LEVEL = re.compile(r"^[^\s#-].*", re.MULTILINE)
 _BRACKETS = re.compile(r"""(?<![^\s\[{,])(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#.*)|[\[\]{}]""")
 
 
-class Spot(Struct):
+class CursorContext(Struct):
     """Both `record` and `key` are set where either a key or a value may stand, as after `- `."""
 
     start: int
@@ -54,7 +54,7 @@ def word_at(text: str, offset: int) -> tuple[int, int]:
     return offset - (before.end() if before else 0), after.end() if after else offset
 
 
-def spot_at(project: Project, path: str, text: str, offset: int) -> Spot | None:
+def context_at(project: Project, path: str, text: str, offset: int) -> CursorContext | None:
     """None in a comment, in prose, or where the keys are not known."""
     record = keys_of(project, path)
     if is_markdown(path):
@@ -68,7 +68,7 @@ def spot_at(project: Project, path: str, text: str, offset: int) -> Spot | None:
     for attempt in _repairs(text, start, end):
         document = parsed(path, attempt)
         if not document.error:
-            spot = Spot(start, end, text[start:end])
+            spot = CursorContext(start, end, text[start:end])
             lead = text[text.rfind("\n", 0, start) + 1 : start]
             found = document.root and _Finder(spot, not lead.strip(" -")).find(document.root, record, None)
             if found and not spot.steps:
@@ -99,7 +99,7 @@ def _is_mark(node: Node) -> bool:
 
 
 class _Finder:
-    def __init__(self, spot: Spot, opens_line: bool) -> None:
+    def __init__(self, spot: CursorContext, opens_line: bool) -> None:
         self.spot = spot
         self.opens_line = opens_line
 
@@ -118,7 +118,7 @@ class _Finder:
             kind = kind.other if fits else kind.scalar
         if isinstance(node, Sequence):
             for item in (item for item in node.items if any(map(_is_mark, walk(item)))):
-                spot.listed, spot.flow = [meaning(other) for other in node.items if other is not item], node.flow
+                spot.listed, spot.flow = [plain_value(other) for other in node.items if other is not item], node.flow
                 if self.find(item, kind_under(kind, 0), key):
                     return True
         return isinstance(node, Mapping) and self.in_mapping(node, kind, key)
@@ -130,10 +130,10 @@ class _Finder:
         if isinstance(kind, Entry):
             spot.entry = str(entry_name(node, kind) or "")
         for name_node, value in node.pairs():
-            word = str(meaning(name_node))
+            word = str(plain_value(name_node))
             if not any(map(_is_mark, [name_node, *walk(value)])):
                 continue
-            spot.siblings = {other: meaning(item) for other, (_, item) in node.merged().items()}
+            spot.siblings = {other: plain_value(item) for other, (_, item) in node.merged().items()}
             spot.flow = node.flow
             if _is_mark(name_node):
                 is_name = record and name_node is name and spot.word not in record.keys

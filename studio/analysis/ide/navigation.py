@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from studio.analysis.ide.completion import key_help
-from studio.analysis.ide.cursor import Spot, spot_at, word_at
+from studio.analysis.ide.cursor import CursorContext, context_at, word_at
 from studio.analysis.ide.inherited import inheritance_help
 from studio.analysis.ide.options import agent_symbol, describe_symbol, options_for
 from studio.analysis.ide.text_search import Location, location
@@ -29,7 +29,7 @@ def hover(project: Project, path: str, text: str, offset: int) -> Hover | None:
     start, end = word_at(text, offset)
     if start == end:
         return None
-    spot = spot_at(project, path, text, offset)
+    spot = context_at(project, path, text, offset)
     inheritance = _inheritance_at(project, path, spot) if spot else ""
     for key in used_at(project, path, text, offset):
         about = f"{describe_symbol(project, key)}\n{project.symbols[key].path}".strip()
@@ -42,7 +42,7 @@ def hover(project: Project, path: str, text: str, offset: int) -> Hover | None:
     return Hover(start, end, text[start:end], inheritance.strip()) if inheritance else None
 
 
-def _inheritance_at(project: Project, path: str, spot: Spot) -> str:
+def _inheritance_at(project: Project, path: str, spot: CursorContext) -> str:
     """What the `tools` entry at the cursor, or its option there, has from above."""
     if spot.steps == ("tools",) and spot.record and spot.word in TOOL_OPTIONS:
         return inheritance_help(project, path, spot.entry, only=spot.word)
@@ -100,7 +100,7 @@ def used_at(project: Project, path: str, text: str, offset: int) -> list[Key]:
         for name in loose_names(project, text[start:end], only=path):
             if name.word.start <= offset <= name.word.end:
                 return list(dict.fromkeys(_loose_targets(project, name)))
-    spot = spot_at(project, path, text, offset)
+    spot = context_at(project, path, text, offset)
     options = options_for(project, path, spot.kind, spot.siblings) if spot else []
     return [option.symbol for option in options if option.symbol and option.name == text[start:end]]
 

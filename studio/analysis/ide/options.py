@@ -7,6 +7,7 @@ from types import MappingProxyType
 from msgspec import Struct
 
 from studio.agents.built_in_tools import LISTED_BUILT_INS
+from studio.agents.roles import declared_inputs
 from studio.errors import StudioError
 from studio.project.definitions import FlowDef
 from studio.project.dynamic_refs import script_paths, tool_names
@@ -14,6 +15,7 @@ from studio.project.eval_cases import cases_of
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.layout import SHARED
 from studio.project.loading.resolver import Key, agent_key, agents_scope, skill_scopes
+from studio.project.schema.fields import TOOL
 from studio.project.schema.reader import FLAGS
 from studio.project.schema.types import Choice, Either, Entry, Flag, Kind, ListOf, Name, Refers
 from studio.project.snapshot import Project
@@ -177,3 +179,27 @@ def _in_a_test(project: Project, path: str, refers: Refers) -> Iterator[Option]:
             else:
                 helps = {tool.name: tool.flow.docstring for tool in agent.listed_tools if tool.flow}
                 yield from (Option(name, helps.get(name, "")) for name in tool_names(agent))
+
+
+def parameter_options(project: Project, path: str, tool_name: str) -> list[Option]:
+    """Empty for an MCP tool, as only its server knows them."""
+    for tool in options_for(project, path, TOOL.keys["name"].kind):
+        if tool.name == tool_name and tool.symbol and tool.symbol[0] == "flow":
+            flow = project.symbols[tool.symbol].value
+            return [
+                Option(parameter.name, f"A parameter of `{flow.name}`. Name the input that fills it.")
+                for parameter in flow.parameters
+                if parameter.name != "context"
+            ]
+    return []
+
+
+def input_options(project: Project, path: str) -> list[Option]:
+    """Those that the file's agent and its folder parents declare. For a skill, those of the agents that have it."""
+    agents = [
+        agent
+        for agent in project.team.agents.values()
+        if agent.path == path or any(skill.path == path for skill in agent.skills)
+    ]
+    names = {name for agent in agents for name in declared_inputs(agent, project.team)}
+    return [Option(name, "An input. The model never sees the parameter that it fills.") for name in sorted(names)]

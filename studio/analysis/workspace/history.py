@@ -8,9 +8,9 @@ from studio.analysis.workspace.buffer import Keystroke
 
 if TYPE_CHECKING:
     from studio.analysis.edits.changes import Change
-    from studio.analysis.edits.removed import Losses
+    from studio.analysis.edits.removed import Removed
 
-_MOST_STEPS = 1000
+MAX_STEPS = 1000
 _LONGEST_KEY = 2  # an emoji takes two of an editor's positions
 _MOST_CHARACTERS = 50_000_000
 
@@ -25,7 +25,7 @@ class UndoStep:
     files: "Change | None" = None  # what is then created, moved and deleted
     to_delete: dict[str, int | None] = field(default_factory=dict)  # a hash of each file that may be deleted
     reopen: dict[str, str] = field(default_factory=dict)  # what buffers held when their files were deleted
-    lost: "Losses | None" = None  # the agents and tools that it takes off the disk
+    lost: "Removed | None" = None  # the agents and tools that it takes off the disk
 
     def only_edits(self, path: str) -> bool:
         return self.files is None and self.texts.keys() == {path}
@@ -54,7 +54,7 @@ class UndoHistory:
             return
         self.undos.append(undo)
         size = sum(step.size for step in self.undos)
-        while len(self.undos) > _MOST_STEPS or (size > _MOST_CHARACTERS and len(self.undos) > 1):
+        while len(self.undos) > MAX_STEPS or (size > _MOST_CHARACTERS and len(self.undos) > 1):
             size -= self.undos.pop(0).size
 
     def record_typing(self, path: str, before: str, after: str, keystroke: Keystroke | None) -> None:
@@ -85,7 +85,7 @@ class UndoHistory:
                     del steps[index]
 
 
-def skip(steps: list[UndoStep], step: UndoStep, texts: Mapping[str, str]) -> None:
+def drop_step(steps: list[UndoStep], step: UndoStep, texts: Mapping[str, str]) -> None:
     """Drops the latest step, and those right behind it that edit the same file and do not fit its text either."""
     if steps and steps[-1] is step:
         steps.pop()

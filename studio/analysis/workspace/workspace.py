@@ -207,7 +207,7 @@ class Workspace:
             raise StudioError(f"{path} {cause}. Open it with another program.") from error
 
     def _apply_step(self, step: UndoStep, *, at_once: bool) -> UndoStep:
-        from studio.analysis.edits.removed import losses_between
+        from studio.analysis.edits.removed import removed_between
         from studio.analysis.workspace.apply import apply_step
 
         self._applying, self._buffers_touched = True, False
@@ -226,7 +226,7 @@ class Workspace:
         elif at_once:
             self._read_now(rescan=False)
         if step.saved or step.files:
-            back.lost = losses_between(self.project.team.agents, agents)
+            back.lost = removed_between(self.project.team.agents, agents)
         lost, gained = flows - (now := _flow_names(self.project)), now - flows
         if len(lost) == len(gained) == 1:
             self.flow_renamed.emit(*lost, *gained)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from PySide6.QtCore import QUrl
 from PySide6.QtWidgets import QComboBox, QLineEdit, QWidget
 
-from studio.analysis.edits.connect import connect_model, disconnect_model, is_same_host, left_behind
+from studio.analysis.edits.connect import connect_model, disconnect_model, dropped_settings, is_same_host
 from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
 from studio.project import model_suggestions
@@ -174,7 +174,7 @@ class ConnectDialog(Dialog):
     def _show_losses(self) -> None:
         lost: list[str] = []
         with suppress(StudioError, OSError):  # Connect says what is wrong
-            lost = left_behind(self._workspace.project, self._interface(self._choice()))
+            lost = dropped_settings(self._workspace.project, self._interface(self._choice()))
         self.losses.setText(f"Connect drops what was set for the present model: {', '.join(lost)}." if lost else "")
         self.losses.setVisible(bool(lost))
         if lost:  # a dialog does not grow for a label that wraps

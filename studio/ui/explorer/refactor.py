@@ -45,9 +45,11 @@ class Refactorings:
 
     def rename_entry(self, path: str, key_path: tuple[str | int, ...]) -> None:
         """Rename an interface, a spawner, a variable or a header."""
-        from studio.analysis.edits import entries
+        from studio.analysis.edits.refactor import rename_entries
 
-        self._ask_new_name(str(key_path[-1]), lambda project, name: entries.rename_entry(project, path, key_path, name))
+        self._ask_new_name(
+            str(key_path[-1]), lambda project, name: rename_entries.rename_entry(project, path, key_path, name)
+        )
 
     def _dialog(self, verb: str, name: str, hint: str) -> "PreviewDialog":
         from studio.ui.explorer.preview import PreviewDialog
@@ -63,12 +65,12 @@ class Refactorings:
         )
 
     def _rename(self, subject: Subject) -> None:
-        from studio.analysis.edits.create import refuse
+        from studio.analysis.edits.create import raise_if_error
+        from studio.analysis.edits.refactor.rename import rename_subject
         from studio.analysis.edits.refactor.rename_files import fixed_name_error
-        from studio.analysis.edits.subjects import rename_subject
 
         kind, key, old = subject
-        refuse(fixed_name_error(self._workspace.project, key) if kind == "file" else None)
+        raise_if_error(fixed_name_error(self._workspace.project, key) if kind == "file" else None)
         self._ask_new_name(old, lambda project, name: rename_subject(project, kind, key, old, name))
 
     def _ask_new_name(self, old: str, rename: Callable[["Project", str], "Refactoring"]) -> None:

@@ -7,7 +7,7 @@ from typing import Literal
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from studio.analysis.ide.live_values import At
+from studio.analysis.ide.live_values import FieldPath
 from studio.core.usage import estimate_tokens
 from studio.project.problems import Problem
 from studio.project.schema.types import (
@@ -42,7 +42,7 @@ _MOST_OPEN = 3  # a map with more entries shows them folded
 
 
 class Field(QWidget, Editor):
-    def __init__(self, sheet: Sheet, at: At, key: Key, title_style: TitleStyle) -> None:
+    def __init__(self, sheet: Sheet, at: FieldPath, key: Key, title_style: TitleStyle) -> None:
         super().__init__()
         self.sheet, self.at, self._key = sheet, at, key
         title, help = title_of(str(at[-1])), quoted_names(key.help).replace("Set to false", "Untick")
@@ -117,7 +117,12 @@ class Fields(QWidget, Editor):
     """Keys of one record. A field is made when it is first shown."""
 
     def __init__(
-        self, sheet: Sheet, at: At, record: ObjectType, names: Iterable[str] = (), title_style: TitleStyle = "full"
+        self,
+        sheet: Sheet,
+        at: FieldPath,
+        record: ObjectType,
+        names: Iterable[str] = (),
+        title_style: TitleStyle = "full",
     ) -> None:
         """Without `names`, all keys are there, and those that are neither common nor set fold away."""
         super().__init__()
@@ -178,7 +183,7 @@ class Fields(QWidget, Editor):
 class Switched(Frame, Editor):
     """`true`, or options. The switch stands in its field's title."""
 
-    def __init__(self, sheet: Sheet, at: At, kind: ObjectType | MapOf) -> None:
+    def __init__(self, sheet: Sheet, at: FieldPath, kind: ObjectType | MapOf) -> None:
         super().__init__("nested")
         self.sheet, self.at, self._kind = sheet, at, kind
         self.switch = Switch(sheet, at, title_of(str(at[-1])))
@@ -206,7 +211,7 @@ class Switched(Frame, Editor):
 class WordsOrList(QWidget, Editor):
     """One of a few words, or a list."""
 
-    def __init__(self, sheet: Sheet, at: At, words: Choice, listed: ListOf) -> None:
+    def __init__(self, sheet: Sheet, at: FieldPath, words: Choice, listed: ListOf) -> None:
         super().__init__()
         self._editors = Words(sheet, at, words), lists.Rows(sheet, at, listed.item)
         self._editors[0].setAccessibleName(title_of(str(at[-1])))
@@ -220,7 +225,7 @@ class WordsOrList(QWidget, Editor):
 class Entries(QWidget, Editor):
     """Names of the author's choice, each with a value or with keys of its own."""
 
-    def __init__(self, sheet: Sheet, at: At, kind: MapOf) -> None:
+    def __init__(self, sheet: Sheet, at: FieldPath, kind: MapOf) -> None:
         super().__init__()
         self.sheet, self.at, self._kind = sheet, at, kind
         self._entries: dict[str, _Entry] = {}
@@ -266,7 +271,7 @@ class Entries(QWidget, Editor):
 
 
 class _Entry(QWidget):
-    def __init__(self, sheet: Sheet, at: At, kind: MapOf, is_open: bool) -> None:
+    def __init__(self, sheet: Sheet, at: FieldPath, kind: MapOf, is_open: bool) -> None:
         super().__init__()
         self._sheet, self._at, self._kind = sheet, at, kind
         self._editor: Editor | None = None
@@ -308,13 +313,13 @@ class _Entry(QWidget):
         self._sheet.changed.emit()
 
 
-def _nested(sheet: Sheet, at: At, kind: ObjectType | MapOf, without: str) -> Editor:
+def _nested(sheet: Sheet, at: FieldPath, kind: ObjectType | MapOf, without: str) -> Editor:
     if isinstance(kind, MapOf):
         return Entries(sheet, at, kind)
     return Fields(sheet, at, kind, [name for name in kind.keys if name != without] if without else ())
 
 
-def _editor_for(sheet: Sheet, at: At, key: Key) -> Editor:
+def _editor_for(sheet: Sheet, at: FieldPath, key: Key) -> Editor:
     match kind := key.kind:
         case ListOf() if at == ("sub_agents",):
             return SubAgents(sheet)

@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QWidget
 
-from studio.analysis.ide.live_values import At
+from studio.analysis.ide.live_values import FieldPath
 from studio.project.schema.types import Kind, Name, Text
 from studio.ui.form.parts import Wrap, discard
 from studio.ui.form.picker import pick_name
@@ -28,7 +28,9 @@ _MARKS = {
 class Chips(QWidget, Editor):
     """Pressing a chip shows its options under the list. Delete removes it. Typing adds another."""
 
-    def __init__(self, sheet: Sheet, at: At, kind: Name, options: Callable[[At], Editor] | None = None) -> None:
+    def __init__(
+        self, sheet: Sheet, at: FieldPath, kind: Name, options: Callable[[FieldPath], Editor] | None = None
+    ) -> None:
         super().__init__()
         self.sheet, self.at, self._kind, self._make_options = sheet, at, kind, options
         self._chips: list[_Chip] = []
@@ -138,7 +140,7 @@ class _Chip(Button):
 class Rows(QWidget, Editor):
     """The last row is empty. Typing in it adds an item, and another empty row."""
 
-    def __init__(self, sheet: Sheet, at: At, kind: Kind) -> None:
+    def __init__(self, sheet: Sheet, at: FieldPath, kind: Kind) -> None:
         super().__init__()
         self.sheet, self.at, self._kind = sheet, at, kind
         self._rows: list[tuple[QWidget, Box | Line, Button]] = []

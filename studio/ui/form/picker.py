@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QWidget
 
 from studio.analysis.diagnostics import fixes_for
 from studio.analysis.edits import create
-from studio.analysis.ide.live_values import At
+from studio.analysis.ide.live_values import FieldPath
 from studio.errors import StudioError
 from studio.project.schema.types import ListOf, Name
 from studio.ui.form.sheet import Sheet
@@ -24,7 +24,9 @@ _FLOW = "flow", create.flow_name_error
 _CREATABLE = {"tool": _FLOW, "hook": _FLOW, "skill": ("skill", create.skill_name_error)}
 
 
-def pick_name(field: QWidget, sheet: Sheet, at: At, kind: Name, take: Callable[[str], object], typed: str = "") -> None:
+def pick_name(
+    field: QWidget, sheet: Sheet, at: FieldPath, kind: Name, take: Callable[[str], object], typed: str = ""
+) -> None:
     """Offers the names that would resolve there, and to make a flow or skill of a new name."""
     agent = sheet.agent
     in_list = isinstance(sheet.now.kind(at), ListOf)
@@ -59,7 +61,7 @@ def pick_name(field: QWidget, sheet: Sheet, at: At, kind: Name, take: Callable[[
     pick(field, hint, rows, for_typed, typed)
 
 
-def _create_missing(sheet: Sheet, at: At, name: str) -> None:
+def _create_missing(sheet: Sheet, at: FieldPath, name: str) -> None:
     """By the name's quick fix, which knows the parameters that each hook takes."""
     project = sheet.workspace.fresh()
     sheet.read()

@@ -7,8 +7,8 @@ from PySide6.QtCore import QMimeData, Qt
 from PySide6.QtGui import QKeyEvent, QResizeEvent, QTextCursor, QWheelEvent
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPlainTextEdit, QSizePolicy, QWidget
 
-from studio.analysis.edits.form_edits import parse_typed
-from studio.analysis.ide.live_values import At
+from studio.analysis.edits.form_edits import parse_form_text
+from studio.analysis.ide.live_values import FieldPath
 from studio.errors import StudioError
 from studio.project.problems import Problem
 from studio.project.schema.types import Choice, Json, Kind, Name, Number, Text
@@ -26,7 +26,7 @@ class Editor:
     """Shows the value at one key path. It outlives the choice of file: `refresh` reads whichever is shown."""
 
     sheet: Sheet
-    at: At
+    at: FieldPath
     validation_error = ""  # what only the editor can tell about its text
 
     def refresh(self) -> None:
@@ -77,7 +77,7 @@ class Typed(Editor):
 
 
 class Line(QLineEdit, Typed):
-    def __init__(self, sheet: Sheet, at: At, kind: Kind, *, stays: bool = False) -> None:
+    def __init__(self, sheet: Sheet, at: FieldPath, kind: Kind, *, stays: bool = False) -> None:
         super().__init__()
         self.sheet, self.at, self.kind, self.stays = sheet, at, kind, stays
         self.setMaxLength(2**31 - 1)
@@ -103,7 +103,7 @@ class Box(QPlainTextEdit, Typed):
     def __init__(
         self,
         sheet: Sheet,
-        at: At,
+        at: FieldPath,
         kind: Kind,
         language: str = "",
         lines: tuple[int, int] = (1, 8),
@@ -181,7 +181,7 @@ class Box(QPlainTextEdit, Typed):
 
 
 class Switch(QCheckBox, Editor):
-    def __init__(self, sheet: Sheet, at: At, title: str) -> None:
+    def __init__(self, sheet: Sheet, at: FieldPath, title: str) -> None:
         super().__init__(plain_title(title))
         self.sheet, self.at = sheet, at
         self.clicked.connect(self._toggled)
@@ -195,7 +195,7 @@ class Switch(QCheckBox, Editor):
 
 
 class Words(QComboBox, Editor):
-    def __init__(self, sheet: Sheet, at: At, kind: Choice) -> None:
+    def __init__(self, sheet: Sheet, at: FieldPath, kind: Choice) -> None:
         super().__init__(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.sheet, self.at = sheet, at
         self.addItems(kind.words)
@@ -220,7 +220,7 @@ class Words(QComboBox, Editor):
 class Named(Button, Editor):
     """A name that is picked from those that would resolve."""
 
-    def __init__(self, sheet: Sheet, at: At, kind: Name) -> None:
+    def __init__(self, sheet: Sheet, at: FieldPath, kind: Name) -> None:
         super().__init__("", "choice", on_click=self._pick)
         self.sheet, self.at, self._kind = sheet, at, kind
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
@@ -258,7 +258,7 @@ def _as_value(text: str, kind: Kind, before: object) -> object:
         return _read_json(text)[0]
     if isinstance(kind, Number):
         try:
-            return parse_typed(kind, "number", text)
+            return parse_form_text(kind, "number", text)
         except StudioError:
             return text
     # The line end that closes a block is not shown, and is kept.

@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, Signal
 from studio.analysis.edits import values
 from studio.analysis.edits.changes import Change, edited
 from studio.analysis.ide.inherited import InheritedOption, inherited_options
-from studio.analysis.ide.live_values import At, LiveValues, setter_above
+from studio.analysis.ide.live_values import FieldPath, LiveValues, setter_above
 from studio.analysis.ide.options import Option, options_for
 from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
@@ -30,7 +30,7 @@ _REMOVED = object()  # unlike None, it also takes away an entry that has no valu
 class _Run:
     """Edits in a row of one key. Each starts from the text before the first, so the steps between leave no trace."""
 
-    at: At
+    at: FieldPath
     before: LiveValues
     result: str
 
@@ -55,7 +55,9 @@ class Sheet(QObject):
         self.path = self.agent_id = ""
         self.now = self._checked = LiveValues("", "")
         self._run: _Run | None = None
-        self._unfinished: dict[tuple[str, At], _Run] = {}  # those that left half-typed JSON in place of a mapping
+        self._unfinished: dict[
+            tuple[str, FieldPath], _Run
+        ] = {}  # those that left half-typed JSON in place of a mapping
 
     @property
     def agent(self) -> AgentDef | None:
@@ -70,11 +72,11 @@ class Sheet(QObject):
         if (self.path, checked) != (self._checked.path, self._checked.text):
             self._checked = self.now if checked == text else LiveValues(self.path, checked)
 
-    def problems(self, at: At) -> list[Problem]:
+    def problems(self, at: FieldPath) -> list[Problem]:
         problems = self.workspace.problems_in(self.path)
         return self._checked.problems_at(at, problems) if problems else []
 
-    def inherited(self, at: At) -> AgentDef | None:
+    def inherited(self, at: FieldPath) -> AgentDef | None:
         """The agent above that a setting, or an option of a tool, comes from."""
         if option := self._inherited_option(at):
             return option.setter
@@ -82,16 +84,16 @@ class Sheet(QObject):
             return None
         return setter_above(self.workspace.project, self.agent_id, str(at[1]))
 
-    def inherited_values(self, entry: At) -> dict[str, Any]:
+    def inherited_values(self, entry: FieldPath) -> dict[str, Any]:
         """The options that a `tools` entry has from above, whether or not it sets them itself."""
         return {option.option: option.value for option in self._inherited_options(entry)}
 
-    def _inherited_options(self, entry: At) -> list[InheritedOption]:
+    def _inherited_options(self, entry: FieldPath) -> list[InheritedOption]:
         if len(entry) != 2 or entry[0] != "tools":
             return []
         return inherited_options(self.workspace.project, self.agent_id, str(entry[1]))
 
-    def _inherited_option(self, at: At) -> InheritedOption | None:
+    def _inherited_option(self, at: FieldPath) -> InheritedOption | None:
         return next((option for option in self._inherited_options(at[:-1]) if option.option == at[-1]), None)
 
     def options(self, kind: Name) -> list[Option]:
@@ -107,7 +109,7 @@ class Sheet(QObject):
             return None
         return symbol.path, symbol.line if target[0] == "flow" else 0
 
-    def default(self, at: At) -> Any:
+    def default(self, at: FieldPath) -> Any:
         """The value in force while the key is not set."""
         if option := self._inherited_option(at):
             return option.value
@@ -115,7 +117,7 @@ class Sheet(QObject):
             return self.workspace.project.nodes[self.agent_id].inherited[str(at[1])]
         return (key := self.now.key(at)) and key.default
 
-    def default_text(self, at: At) -> str:
+    def default_text(self, at: FieldPath) -> str:
         default, key = self.default(at), self.now.key(at)
         if default is None:
             words = (key and key.default_text) or ""
@@ -127,11 +129,11 @@ class Sheet(QObject):
             return ", ".join(f"{name}: {value}" for name, value in default.items())
         return str(int(default) if isinstance(default, float) and default.is_integer() else default)
 
-    def before_typing(self, at: At) -> object:
+    def before_typing(self, at: FieldPath) -> object:
         run = self._run_at(at)
         return (run.before if run else self.now).written(at)
 
-    def choose(self, at: At, value: object) -> None:
+    def choose(self, at: FieldPath, value: object) -> None:
         """For a flag or a word. One that would hold anyway is not written, and going back restores the text."""
         run = self._run_at(at)
         before = run.before.value(at) if run else None
@@ -141,27 +143,27 @@ class Sheet(QObject):
             self._write(at, None if value == self.default(at) else value)
         self.changed.emit()
 
-    def set(self, at: At, value: object, *, announce: bool = True) -> bool:
+    def set(self, at: FieldPath, value: object, *, announce: bool = True) -> bool:
         """None unsets the key; an index just past a list's end adds an item. False if the user was told why not."""
         done = self._write(at, value)
         if announce:
             self.changed.emit()
         return done
 
-    def remove(self, at: At) -> None:
+    def remove(self, at: FieldPath) -> None:
         self._run = None
         self.set(at, _REMOVED)
         self._run = None
 
-    def add(self, at: At, item: str) -> None:
+    def add(self, at: FieldPath, item: str) -> None:
         self.set((*at, len(self.now.items(at))), item)
         self._run = None
 
-    def _run_at(self, at: At) -> _Run | None:
+    def _run_at(self, at: FieldPath) -> _Run | None:
         run = self._run
         return run if run and (run.at, run.before.path, run.result) == (at, self.path, self.now.text) else None
 
-    def _before_unfinished(self, at: At) -> LiveValues:
+    def _before_unfinished(self, at: FieldPath) -> LiveValues:
         """The text, with the mapping that half-typed JSON displaced back in its place, comments and layout too."""
         if (run := self._unfinished.get((self.path, at))) is None:
             return self.now
@@ -175,7 +177,7 @@ class Sheet(QObject):
         fits = not restored.document.error and restored.written(at) == run.before.written(at)
         return restored if fits else self.now
 
-    def _write(self, at: At, value: object) -> bool:
+    def _write(self, at: FieldPath, value: object) -> bool:
         path = self.path
         try:
             self.workspace.open_buffer(path).notice_outside_change()
@@ -196,7 +198,7 @@ class Sheet(QObject):
         return True
 
 
-def _with_value(file: LiveValues, at: At, value: object) -> str:
+def _with_value(file: LiveValues, at: FieldPath, value: object) -> str:
     text, path = file.text, file.path
     if value == file.written(at):
         return text

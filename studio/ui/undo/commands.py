@@ -4,7 +4,7 @@ from PySide6.QtCore import QEvent, QObject, QTimer
 from PySide6.QtGui import QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QApplication, QLineEdit, QPlainTextEdit, QTextEdit, QWidget
 
-from studio.analysis.workspace.history import UndoStep, skip
+from studio.analysis.workspace.history import UndoStep, drop_step
 from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
 from studio.ui.editor.tabs import EditorTabs
@@ -99,7 +99,7 @@ class UndoCommands(QObject):
         text = f"{quoted_names(reason)}\n\nAll files are as they were. Skip this step to reach the ones beyond it."
         title = f"Cannot {verb} {quoted_names(step.title)}"
         if await choose(self._parent, title, text, "Skip This Step"):
-            skip(self._steps(verb), step, {path: it.text for path, it in self._workspace.buffers.items()})
+            drop_step(self._steps(verb), step, {path: it.text for path, it in self._workspace.buffers.items()})
 
     def _show(self, step: UndoStep) -> None:
         """Bring what changed into sight, so that no undo goes unseen."""

@@ -3,7 +3,7 @@ import pytest
 from studio.analysis.diagnostics import check
 from studio.analysis.edits import create
 from studio.analysis.edits.changes import Change, CreateFile, DeleteFile, MoveFile, TextEdit, apply_change
-from studio.analysis.edits.connect import connect_model, left_behind
+from studio.analysis.edits.connect import connect_model, dropped_settings
 from studio.errors import StudioError
 from studio.project.definitions import LlmInterface
 from tests.support.projects import shop
@@ -110,7 +110,7 @@ llm_interfaces:
 def test_connecting_keeps_what_still_applies_and_names_the_rest(tmp_path, file, model, address, lost):
     loader = shop(tmp_path, f"=== {file}{TUNED}")
     project, chosen = loader.load(), LlmInterface("default", model, None, address, "NEW_KEY")
-    assert [name.removeprefix("params.") for name in left_behind(project, chosen)] == lost
+    assert [name.removeprefix("params.") for name in dropped_settings(project, chosen)] == lost
     apply_change(tmp_path, connect_model(project, chosen))
     before, after = (it.team.config.interface("default") for it in (project, loader.load()))
     assert (after.model, after.api_base, after.api_key_env, after.fallback) == (model, address, "NEW_KEY", ("spare",))

@@ -2,7 +2,7 @@ import pytest
 
 from studio.analysis.diagnostics import check
 from studio.analysis.edits.changes import apply_change
-from studio.analysis.edits.entries import rename_entry
+from studio.analysis.edits.refactor.rename_entries import rename_entry
 from studio.errors import StudioError
 from studio.project.loading.loader import ProjectLoader
 

@@ -7,7 +7,7 @@ import pytest
 from studio.analysis.diagnostics import check
 from studio.analysis.edits import structure
 from studio.analysis.edits.changes import Change, apply_change
-from studio.analysis.edits.form_edits import set_typed
+from studio.analysis.edits.form_edits import set_from_text
 from studio.analysis.edits.preview import FilePreview, Hunk, preview
 from studio.analysis.edits.refactor import move, rename
 from studio.analysis.edits.undo import inverse
@@ -89,8 +89,8 @@ def test_mute_and_route_leave_no_trace_when_taken_back(tmp_path):
     "reset",
     [
         (structure.set_route, "desk", "desk/refunds", "both"),
-        (set_typed, AGENT, ["sub_agents", "refunds", "invoke"], ""),
-        (set_typed, AGENT, ["sub_agents", "0", "invoke"], ""),
+        (set_from_text, AGENT, ["sub_agents", "refunds", "invoke"], ""),
+        (set_from_text, AGENT, ["sub_agents", "0", "invoke"], ""),
     ],
 )
 def test_a_route_that_is_reset_leaves_no_idle_entry(tmp_path, reset, before, after):
@@ -323,7 +323,7 @@ def test_the_rename_command(tmp_path):
     ],
 )
 def test_a_typed_value_is_read_by_its_key(tmp_path, key, typed, added):
-    assert do(shop(tmp_path), set_typed, AGENT, key.split("."), typed)[AGENT] == f"description: Front desk\n{added}"
+    assert do(shop(tmp_path), set_from_text, AGENT, key.split("."), typed)[AGENT] == f"description: Front desk\n{added}"
 
 
 @pytest.mark.parametrize(
@@ -337,7 +337,7 @@ def test_a_typed_value_is_read_by_its_key(tmp_path, key, typed, added):
 )
 def test_a_typed_value_that_does_not_fit_is_refused(tmp_path, key, typed, words):
     with pytest.raises(StudioError, match=words):
-        set_typed(shop(tmp_path, TREE).load(), AGENT, key.split("."), typed)
+        set_from_text(shop(tmp_path, TREE).load(), AGENT, key.split("."), typed)
 
 
 def test_the_set_command_keeps_bom_and_line_ends(tmp_path):

@@ -1,3 +1,3 @@
 """Renames and moves, which every reference follows."""
 
-__all__ = ["move", "plan", "rename", "rename_files"]
+__all__ = ["move", "plan", "rename", "rename_entries", "rename_files"]

@@ -4,7 +4,7 @@ import posixpath
 
 from studio.agents.roles import declared_inputs
 from studio.analysis.edits.changes import is_under
-from studio.analysis.edits.create import find_product, name_error, refuse, skills_folder_of
+from studio.analysis.edits.create import find_product, name_error, raise_if_error, skills_folder_of
 from studio.analysis.edits.refactor.plan import Refactoring, scalars_of
 from studio.analysis.edits.refactor.rename import relocate_skill, skill_key
 from studio.analysis.edits.refactor.update_references import (
@@ -13,8 +13,8 @@ from studio.analysis.edits.refactor.update_references import (
     follow_agents,
     follow_paths,
     follow_tool,
-    names_files,
     note_recordings,
+    script_and_test_files,
 )
 from studio.analysis.edits.structure import ROUTE_KEYS, callers, entry_for, move_files, node_of_agent, subtree
 from studio.analysis.edits.values import append_item, remove_value, set_value
@@ -56,7 +56,7 @@ def move_to_product(project: Project, agent_id: str, product: str) -> Refactorin
         raise StudioError(f"{SHARED} holds flows and skills. An agent belongs in a Data Product.")
     if place.id in target.agents:
         raise StudioError(f"`{place.name}` is already in `{target.name}`.")
-    refuse(name_error(place.name, (project.team.agents[other].name for other in target.agents)))
+    raise_if_error(name_error(place.name, (project.team.agents[other].name for other in target.agents)))
     work = Refactoring(project, f"Move {place.name} to {target.name}")
     move_files(work, node, f"{agents_scope(target.path)}/{place.name}", top_level=True)
     return _settle(work, node, target, None)
@@ -76,7 +76,7 @@ def _settle(work: Refactoring, node: AgentNode, product: Product, parent: AgentN
     nodes = subtree(project, node.definition)
     home = parent.place.home if parent else f"{agents_scope(product.path)}/{place.name}"
     work.require_readable(
-        [*agent_files(project, place.home if place.parent_id else ""), *names_files(project)], place.name
+        [*agent_files(project, place.home if place.parent_id else ""), *script_and_test_files(project)], place.name
     )
     for inner in nodes:
         if error := inner.source.document.error:

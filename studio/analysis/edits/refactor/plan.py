@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from studio.analysis.edits.changes import Change, DropFolder, Edit, MoveFile, TextEdit, edited, path_after
-from studio.analysis.edits.removed import Losses
+from studio.analysis.edits.removed import Removed
 from studio.analysis.edits.values import edits_between, replace_scalars
 from studio.errors import StudioError
 from studio.project.loading.sources import AgentSource, MarkdownSource, YamlSource, front_matter
@@ -44,7 +44,7 @@ class Refactoring:
         self.title = title
         self.notes: list[str] = []  # consequences that no edit shows
         self.advised: list[Mention] = []  # those that start as chosen, since code would break without them
-        self.lost = Losses()
+        self.lost = Removed()
         self.open_path: str | None = None
         self.moves: list[Edit] = []
         self._mentions: set[Mention] = set()

@@ -8,19 +8,22 @@ from collections.abc import Iterable
 
 from studio.agents.built_in_tools import hand_offs, own_tools
 from studio.agents.roles import as_owner
-from studio.analysis.edits.create import name_error, refuse
+from studio.analysis.edits.create import name_error, raise_if_error
 from studio.analysis.edits.refactor.plan import Refactoring
+from studio.analysis.edits.refactor.rename_entries import rename_entry
+from studio.analysis.edits.refactor.rename_files import rename_file
+from studio.analysis.edits.refactor.rename_flows import rename_flow
 from studio.analysis.edits.refactor.update_references import (
     agent_files,
-    files_with_keys,
     follow_agents,
     follow_paths,
     follow_prefix,
     follow_tool,
-    names_files,
     note_recordings,
     prose_near,
-    settle,
+    script_and_test_files,
+    update_dynamic_name,
+    yaml_files,
 )
 from studio.analysis.edits.structure import agent_name_taken, callers, entry_for, move_files, node_of_agent, subtree
 from studio.analysis.edits.values import append_item, set_value
@@ -32,14 +35,16 @@ from studio.project.loading.resolver import Key, Reference, skill_scopes
 from studio.project.loading.sources import MarkdownSource
 from studio.project.snapshot import Project
 
+_SECTIONS = {"model": "llm_interfaces", "mcp": "mcp_interfaces", "spawner": "spawners"}
+
 
 def rename_agent(project: Project, agent_id: str, name: str) -> Refactoring:
     node = node_of_agent(project, agent_id)
     place, users = node.place, callers(project, node.place.id)
-    refuse(same_name_error(place.name, name) or agent_name_taken(project, node, name, own=True))
+    raise_if_error(same_name_error(place.name, name) or agent_name_taken(project, node, name, own=True))
     work = Refactoring(project, f"Rename {place.name} to {name}")
     work.require_readable(
-        [*agent_files(project, place.home if place.parent_id else ""), *names_files(project)], place.name
+        [*agent_files(project, place.home if place.parent_id else ""), *script_and_test_files(project)], place.name
     )
     move_files(work, node, posixpath.join(posixpath.dirname(place.folder), name), place.parent_id is None)
     follow_paths(work, {})
@@ -69,7 +74,7 @@ def rename_agent(project: Project, agent_id: str, name: str) -> Refactoring:
 def rename_skill(project: Project, path: str, name: str) -> Refactoring:
     """`path` is the skill's Markdown file."""
     _, folder, old = skill_key(project, path)
-    refuse(same_name_error(old, name))
+    raise_if_error(same_name_error(old, name))
     return relocate_skill(Refactoring(project, f"Rename {old} to {name}"), path, folder, name)
 
 
@@ -86,8 +91,8 @@ def relocate_skill(work: Refactoring, path: str, folder: str, name: str) -> Refa
     old_key = _, old_folder, old = skill_key(project, path)
     others = [other for other, file in project.layout.skills.get(folder, {}).items() if file != path]
     if name != old or name.lower() in map(str.lower, others):
-        refuse(name_error(name, [*others, "README"]))
-    work.require_readable([*agent_files(project), *names_files(project)], old)
+        raise_if_error(name_error(name, [*others, "README"]))
+    work.require_readable([*agent_files(project), *script_and_test_files(project)], old)
     if posixpath.dirname(path) == old_folder:
         work.move(path, f"{folder}/{name}{posixpath.splitext(path)[1]}")
     else:
@@ -119,7 +124,9 @@ def relocate_skill(work: Refactoring, path: str, folder: str, name: str) -> Refa
         for found_name in loose_names(project, old):
             if found_name.kind == "skill" and found_name.word.text == old:
                 skills = (skill_named(agent, old) for agent in found_name.meant())
-                settle(work, found_name, [name if skill and skill.path == path else old for skill in skills])
+                update_dynamic_name(
+                    work, found_name, [name if skill and skill.path == path else old for skill in skills]
+                )
         work.find_mentions([path, *prose_near(project, users)], old, name)
         note_recordings(work, {agent.id for agent in users})
     return work.checked()
@@ -140,10 +147,10 @@ def _check_skill_users(project: Project, listed: Iterable[Reference], old: Key, 
 
 
 def rename_product(project: Project, product: str, name: str) -> Refactoring:
-    refuse(same_name_error(product, name))
+    raise_if_error(same_name_error(product, name))
     path = _movable_product(project, product)
     others = [other.name for other in project.products if other.name != product]
-    refuse(name_error(name, [*others, SHARED, "AI", "Flows", "node_modules"]))
+    raise_if_error(name_error(name, [*others, SHARED, "AI", "Flows", "node_modules"]))
     if "__" in f"{name}_" or any(other.startswith(f"{name}__") for other in others):
         raise StudioError(f"`LU__{name}__…` could be read in two ways. Choose a name without `__` or a last `_`.")
     work = Refactoring(project, f"Rename {product} to {name}")
@@ -157,7 +164,7 @@ def rename_product(project: Project, product: str, name: str) -> Refactoring:
     follow_prefix(work, "LU__", product, name)
     agents = [agent for agent in project.team.agents.values() if agent.product == product]
     follow_agents(work, {agent.id: f"{name}/{agent.address}" for agent in agents})
-    work.find_mentions(project.sources.keys() - set(names_files(project)), product, name)
+    work.find_mentions(project.sources.keys() - set(script_and_test_files(project)), product, name)
     return work.checked()
 
 
@@ -191,7 +198,7 @@ def _movable_product(project: Project, product: str) -> str:
 
 def _relocate_product(work: Refactoring, product: str, target: str) -> None:
     project = work.project
-    work.require_readable(files_with_keys(project), product)
+    work.require_readable(yaml_files(project), product)
     work.move(project.layout.products[product].path, target)
     agent_ids = [agent.id for agent in project.team.agents.values() if agent.product == product]
     follow_paths(work, dict.fromkeys(agent_ids, target))
@@ -200,3 +207,17 @@ def _relocate_product(work: Refactoring, product: str, target: str) -> None:
 
 def same_name_error(old: str, new: str) -> str | None:
     return f"It is already called {old}." if old == new else None
+
+
+def rename_subject(project: Project, kind: str, key: str, old: str, name: str) -> Refactoring:
+    """Rename any kind of thing, for the window and the command alike.
+
+    `key` is an agent's id, a Data Product's name, or the path of the file that is or defines the thing.
+    """
+    raise_if_error(same_name_error(old, name))
+    if kind == "flow":
+        return rename_flow(project, key, old, name)
+    if kind in _SECTIONS:
+        return rename_entry(project, key, (_SECTIONS[kind], old), name)
+    renamers = {"agent": rename_agent, "skill": rename_skill, "product": rename_product, "file": rename_file}
+    return renamers[kind](project, key, name)

@@ -3,10 +3,10 @@
 import posixpath
 from pathlib import PurePosixPath
 
-from studio.analysis.edits.create import file_name_error, module_names, refuse
+from studio.analysis.edits.create import file_name_error, module_names, raise_if_error
 from studio.analysis.edits.refactor.plan import Refactoring
 from studio.analysis.edits.refactor.python_uses import python_beside, taken_from
-from studio.analysis.edits.refactor.update_references import files_with_keys, follow_paths
+from studio.analysis.edits.refactor.update_references import follow_paths, yaml_files
 from studio.errors import StudioError
 from studio.project.eval_cases import RECORDING_ENDING, cases_of
 from studio.project.loading.disk import holds_keys, join
@@ -18,7 +18,7 @@ _SQLITE_COMPANIONS = ("-wal", "-shm", "-journal")  # they may hold the latest wr
 
 def rename_file(project: Project, path: str, name: str) -> Refactoring:
     """It stays in its folder. A test keeps its recording."""
-    refuse(fixed_name_error(project, path) or file_name_error(name))
+    raise_if_error(fixed_name_error(project, path) or file_name_error(name))
     old, to = PurePosixPath(path), join(posixpath.dirname(path), name)
     is_flows = any(path in product.flow_files for product in project.products)
     case = next((case for case in cases_of(project) if case.path == path), None)
@@ -27,9 +27,9 @@ def rename_file(project: Project, path: str, name: str) -> Refactoring:
     if (is_flows or case or is_reference) and not name.endswith(endings):
         raise StudioError(f"End the name in `{old.suffix}`, or the file is no longer read.")
     if is_flows:
-        refuse(flow_file_error(project, path, name.removesuffix(".py")))
+        raise_if_error(flow_file_error(project, path, name.removesuffix(".py")))
     work = Refactoring(project, f"Rename {old.name} to {name}")
-    work.require_readable((other for other in files_with_keys(project) if other != path), old.name)
+    work.require_readable((other for other in yaml_files(project) if other != path), old.name)
     work.move(path, to)
     for ending in _SQLITE_COMPANIONS:
         work.move(path + ending, to + ending)

@@ -7,11 +7,11 @@ from fnmatch import fnmatchcase
 
 from studio.agents.built_in_tools import hand_offs, own_tools
 from studio.agents.roles import as_owner
-from studio.analysis.edits.create import flow_name_error, refuse
+from studio.analysis.edits.create import flow_name_error, raise_if_error
 from studio.analysis.edits.refactor.plan import Refactoring, word_pattern
 from studio.analysis.edits.refactor.python_uses import parsed, python_beside, taken_from
 from studio.analysis.edits.refactor.rename_files import flow_file_error
-from studio.analysis.edits.refactor.update_references import files_with_keys, follow_tool, note_recordings, prose_near
+from studio.analysis.edits.refactor.update_references import follow_tool, note_recordings, prose_near, yaml_files
 from studio.errors import StudioError
 from studio.project.dynamic_refs import loose_names, tool_names
 from studio.project.loading.agent_builder import AgentNode
@@ -30,9 +30,9 @@ def rename_flow(project: Project, path: str, old: str, name: str) -> Refactoring
         raise StudioError(f"There is no flow `{old}` in {path}.")
     if twin := next((flow for flow in product.flows if flow.name == old and flow.path != path), None):
         raise StudioError(f"{twin.path} also defines `{old}`. Change one of the two by hand.")
-    refuse(flow_name_error(project, product.name, name, replacing=old) or _hiding_error(project, product, name))
+    raise_if_error(flow_name_error(project, product.name, name, replacing=old) or _hiding_error(project, product, name))
     work = Refactoring(project, f"Rename {old} to {name}")
-    work.require_readable(files_with_keys(project), old)
+    work.require_readable(yaml_files(project), old)
     _follow_in_own_file(work, path, old, name)
     _follow_imports(work, path, old, name)
     key: Key = "flow", product.name, old

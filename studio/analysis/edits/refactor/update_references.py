@@ -42,20 +42,20 @@ def _path_references(project: Project) -> Iterator[tuple[Reference, AgentDef | N
                 yield found, node.definition
 
 
-def names_files(project: Project) -> list[str]:
+def script_and_test_files(project: Project) -> list[str]:
     """The scripted models and tests."""
     return [*script_paths(project), *(path for place in project.layout.agents.values() for path in place.evals)]
 
 
-def files_with_keys(project: Project) -> list[str]:
+def yaml_files(project: Project) -> list[str]:
     skills = (path for files in project.layout.skills.values() for path in files.values())
-    return [*project.layout.config_files, *agent_files(project), *skills, *names_files(project)]
+    return [*project.layout.config_files, *agent_files(project), *skills, *script_and_test_files(project)]
 
 
 def follow_prefix(work: Refactoring, start: str, old: str, new: str) -> None:
     """In tool names such as `LU__old__find`, whose `start` is `LU__`. In prose, the user chooses."""
     work.lost.tools.update((agent_id, f"{start}{old}__*") for agent_id in work.project.team.agents)
-    for path in files_with_keys(work.project):
+    for path in yaml_files(work.project):
         source = work.project.sources[path]
         for key, scalar in scalars_of(work.root_of(path)) if f"{start}{old}__" in source.text else ():
             prose = key in PROSE_KEYS and isinstance(source, AgentSource | MarkdownSource)
@@ -81,7 +81,7 @@ def follow_agents(work: Refactoring, new_ids: Mapping[str, str]) -> None:
             continue
         meant = name.meant()
         wanted = [_new_word(name, new_ids[agent.id]) if agent.id in new_ids else text for agent in meant]
-        settle(work, name, wanted)
+        update_dynamic_name(work, name, wanted)
         if name.kind != "product" and meant:
             _refuse_capture(work, name, wanted, new_ids)
 
@@ -113,7 +113,7 @@ def _refuse_capture(work: Refactoring, name: LooseName, wanted: list[str], new_i
                 )
 
 
-def settle(work: Refactoring, name: LooseName, wanted: Iterable[str]) -> None:
+def update_dynamic_name(work: Refactoring, name: LooseName, wanted: Iterable[str]) -> None:
     """`wanted` is the new word for each thing that the name stands for. Where they differ, the user chooses."""
     words, word = set(wanted), name.word
     for new in sorted(words - {word.text}):
@@ -132,7 +132,7 @@ def follow_tool(work: Refactoring, old: str, new: str, holders: Collection[str])
     for name in loose_names(project, old):
         if name.kind == "tool" and name.word.text == old:
             wanted = {new if agent.id in holders else old for agent in name.meant()}
-            settle(work, name, wanted)
+            update_dynamic_name(work, name, wanted)
             scripts.add((name.path, wanted == {new}))
     placeholder = re.compile(rf"(?<!\{{)\{{{re.escape(old)}(?=[.:}}])")
     for path in script_paths(project):

@@ -32,25 +32,25 @@ def walk(node: Node, skipped: Container[int] = ()) -> Iterator[Node]:
                 waiting += reversed(node.items)
 
 
-def meaning(node: Node | None) -> object:
+def plain_value(node: Node | None) -> object:
     """Plain dicts, lists and text, with aliases and merges applied."""
     value = node.target if isinstance(node, Alias) else node
     if isinstance(value, Scalar):
         return None if value.unset else value.value
     if isinstance(value, Mapping):
-        return {name: meaning(item) for name, (_, item) in value.merged().items()}
-    return None if value is None else [meaning(item) for item in value.items]
+        return {name: plain_value(item) for name, (_, item) in value.merged().items()}
+    return None if value is None else [plain_value(item) for item in value.items]
 
 
-def mean_the_same(one: Node, other: Node) -> bool:
+def same_value(one: Node, other: Node) -> bool:
     """Whether their `meaning` is equal. That is made only for the parts that are written differently."""
     if type(one) is Sequence and type(other) is Sequence:
-        return len(one.items) == len(other.items) and all(map(mean_the_same, one.items, other.items))
+        return len(one.items) == len(other.items) and all(map(same_value, one.items, other.items))
     if type(one) is Mapping and type(other) is Mapping and len(one.items) == len(other.items):
         keys, values = (one.items[::2], other.items[::2]), (one.items[1::2], other.items[1::2])
-        if one is other or (all(map(_written_alike, *keys)) and all(map(mean_the_same, *values))):
+        if one is other or (all(map(_written_alike, *keys)) and all(map(same_value, *values))):
             return True
-    return _written_alike(one, other) or meaning(one) == meaning(other)
+    return _written_alike(one, other) or plain_value(one) == plain_value(other)
 
 
 def _written_alike(one: Node, other: Node) -> bool:

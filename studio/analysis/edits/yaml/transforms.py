@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from studio.analysis.edits.yaml.patch import meaning
+from studio.analysis.edits.yaml.patch import plain_value
 from studio.errors import StudioError
 from studio.project.definitions import BUILT_IN_TOOLS
 from studio.project.problems import Problem
@@ -138,7 +138,7 @@ def place_for(pairs: list[tuple[Node, Node]], kind: Kind | None, name: str) -> i
     order = list(kind.keys) if isinstance(kind, ObjectType) else []
     if name not in order:
         return len(pairs)
-    known = [(order.index(word), at) for at, (key, _) in enumerate(pairs) if (word := str(meaning(key))) in order]
+    known = [(order.index(word), at) for at, (key, _) in enumerate(pairs) if (word := str(plain_value(key))) in order]
     earlier = [pair for pair in known if pair[0] < order.index(name)]
     return max(earlier)[1] + 1 if earlier else known[0][1] if known else len(pairs)
 
@@ -177,7 +177,7 @@ def short_name(node: Node, record: ObjectType) -> Scalar | None:
 
 def entry_name(node: Node, kind: Kind | None) -> object:
     value = follow((isinstance(kind, Entry) and short_name(node, kind.record)) or node)
-    return meaning(value.merged().get("name", (None, None))[1] if isinstance(value, Mapping) else value)
+    return plain_value(value.merged().get("name", (None, None))[1] if isinstance(value, Mapping) else value)
 
 
 def _in_entry(node: Node | None, record: ObjectType, steps: KeyPath, update: Update) -> Node | None:
@@ -189,7 +189,7 @@ def _in_entry(node: Node | None, record: ObjectType, steps: KeyPath, update: Upd
             renamed = update(name, record.keys["name"].kind)
             if renamed is name or renamed is None:
                 return renamed and node
-            if meaning(renamed) not in record.keys:
+            if plain_value(renamed) not in record.keys:
                 return replace(value, items=[at_place_of(name, renamed), *value.items[1:]])
             options = as_mapping(value.items[1], record, name.value)
             return Mapping(0, 0, [node_of("name"), renamed, *options.items, *value.items[2:]], True)
@@ -199,26 +199,26 @@ def _in_entry(node: Node | None, record: ObjectType, steps: KeyPath, update: Upd
                 return node
             if isinstance(changed, Mapping) and is_unset(value.items[1]):
                 changed = replace(changed, flow=True)
-            return replace(value, items=[name, changed]) if changed and meaning(changed) else name
+            return replace(value, items=[name, changed]) if changed and plain_value(changed) else name
     whole = Mapping(0, 0, [node_of("name"), value]) if isinstance(value, Scalar) else value
     result = updated(whole, record, steps, update)
     if result is whole:
         return node
-    if isinstance(result, Mapping) and len(result.items) == 2 and (name or meaning(result.items[0]) == "name"):
+    if isinstance(result, Mapping) and len(result.items) == 2 and (name or plain_value(result.items[0]) == "name"):
         return result.items[0 if name else 1]
-    return result if meaning(result) else None
+    return result if plain_value(result) else None
 
 
 def like_neighbours(new: Node, items: list[Node], kind: Kind | None) -> Node:
     """A new `{name, options}` entry, in the form of the list's other entries."""
-    if not (isinstance(kind, Entry) and isinstance(new, Mapping) and new.items and meaning(new.items[0]) == "name"):
+    if not (isinstance(kind, Entry) and isinstance(new, Mapping) and new.items and plain_value(new.items[0]) == "name"):
         return new
     name, options = new.items[1], new.items[2:]
     if not options:
         return name
     model = next((item for item in items if isinstance(item, Mapping)), None)
     short = short_name(model, kind.record) if model else kind.record is not fields.SUB_AGENT
-    if not short or meaning(name) in kind.record.keys:
+    if not short or plain_value(name) in kind.record.keys:
         return replace(new, flow=bool(model and model.flow))
     flow = not (model and isinstance(model.items[1], Mapping) and not model.items[1].flow)
     return Mapping(0, 0, [name, Mapping(0, 0, options, flow)])
@@ -230,7 +230,7 @@ def adopted(old: Node | None, new: Node, kind: Kind | None) -> Node:
     if old and isinstance(value, Scalar) and isinstance(new, Scalar):
         # In free-form data, quotes tell "1" from 1.
         retyped = isinstance(kind, Json) and bool(value.style) != bool(new.style) and _looks_typed(new.value)
-        return old if meaning(value) == meaning(new) and not retyped else new
+        return old if plain_value(value) == plain_value(new) and not retyped else new
     if old and isinstance(value, Mapping) and isinstance(new, Mapping) and not isinstance(kind, Entry):
         result, wanted = value, new.merged()
         holder = kind.other if isinstance(kind, Either) else kind
@@ -245,7 +245,7 @@ def adopted(old: Node | None, new: Node, kind: Kind | None) -> Node:
     if isinstance(new, Sequence):
         olds, item_kind = value.items if isinstance(value, Sequence) else [], kind_under(kind, 0)
         news = [like_neighbours(item, olds, item_kind) for item in new.items]
-        said, says = ([repr(meaning(item)) for item in side] for side in (olds, news))
+        said, says = ([repr(plain_value(item)) for item in side] for side in (olds, news))
         items: list[Node] = []
         for _, start, stop, new_start, new_stop in SequenceMatcher(None, said, says, autojunk=False).get_opcodes():
             pairs = list(zip(olds[start:stop], news[new_start:new_stop], strict=False))
@@ -254,7 +254,7 @@ def adopted(old: Node | None, new: Node, kind: Kind | None) -> Node:
         if old and isinstance(value, Sequence):
             return old if list(map(id, items)) == list(map(id, olds)) else replace(value, items=items)
         return replace(new, items=items)
-    return old if old and meaning(old) == meaning(new) else new
+    return old if old and plain_value(old) == plain_value(new) else new
 
 
 def _looks_typed(text: str) -> bool:

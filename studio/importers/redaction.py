@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from studio.analysis.diagnostics.hardcoded_secrets import check_file
 from studio.analysis.diagnostics.key_shapes import KEY_PARTS, names_a_key
-from studio.importers.fields import Field
-from studio.importers.source import Source
+from studio.importers.fields import SourceField
+from studio.importers.source import ImportSource
 from studio.project.loading.sources import read_plain
 from studio.protocol.import_report import ImportNote
 from studio.util.positions import line_and_column, line_starts
@@ -24,12 +24,12 @@ def _known_shapes(text: str) -> list[str]:
     return [text[starts[at.line - 1] + at.column - 1 : starts[at.line - 1] + at.end_column - 1] for at in found]
 
 
-class Keys:
+class KeyRedactor:
     def __init__(self) -> None:
         self._variables: dict[str, str] = {}  # by key
         self._reported: set[tuple[str, int]] = set()
 
-    def variable(self, key: str, field: Field, wanted: str) -> str:
+    def variable(self, key: str, field: SourceField, wanted: str) -> str:
         """The variable that the user is asked to keep this key in."""
         if key not in self._variables:
             stem = re.sub(r"[^A-Z0-9]+", "_", self.hidden(wanted).upper()).strip("_")
@@ -39,7 +39,7 @@ class Keys:
         field.note("to do", f"A key is written here and was not copied. Set `{self._variables[key]}` in `.env`.")
         return self._variables[key]
 
-    def as_variables(self, text: str, field: Field, owner: str, name: str = "") -> str:
+    def as_variables(self, text: str, field: SourceField, owner: str, name: str = "") -> str:
         """The setting with `${A_VARIABLE}` for each key in it. `name` is what the setting is called."""
         wanted = f"{owner}_{name or 'KEY'}"
 
@@ -77,7 +77,7 @@ class Keys:
         )
         return replace(note, path=path, message=message)
 
-    def note_the_rest(self, source: Source) -> None:
+    def note_the_rest(self, source: ImportSource) -> None:
         """Keys in prompts, and in other places that take no variable."""
         for path, text in source.texts.items():
             for key in self._keys_in(text):

@@ -6,7 +6,7 @@ from collections import Counter, deque
 from typing import Any, get_args
 
 from studio.analysis.edits.yaml.writer import Writer, inline
-from studio.importers.draft import Access, Agent, Draft, Model, Names
+from studio.importers.draft import Draft, DraftAgent, DraftModel, NameAllocator, ServerAccess
 from studio.project.definitions import MAX_DEPTH
 from studio.project.loading.agent_builder import DEFAULT_SETTINGS
 from studio.project.yaml.tree import Mapping, Node, Scalar, Sequence, node_of
@@ -61,10 +61,10 @@ def _tidied(node: Node, in_list: bool = False) -> Node:
     return node
 
 
-def _places(agents: list[Agent]) -> dict[Agent, Agent | None]:
+def _places(agents: list[DraftAgent]) -> dict[DraftAgent, DraftAgent | None]:
     """Each agent's folder parent, parents first. One that is shared, or starts a cycle, is top-level and linked."""
     callers = Counter(child for agent in agents for child in agent.links if child is not agent)
-    parents: dict[Agent, Agent | None] = {}
+    parents: dict[DraftAgent, DraftAgent | None] = {}
     # An agent that others call is a starting point only if none of them can be reached otherwise.
     for start in [*agents[:1], *(agent for agent in agents if not callers[agent]), *agents]:
         if start in parents:
@@ -91,15 +91,15 @@ class _Project:
         self.files: dict[str, str] = {}
         self.interfaces: dict[str, dict[str, Any]] = {}
         self.guards: list[str] = []
-        self.addresses: dict[Agent, str] = {}
-        self._settings: dict[Agent | None, dict[str, Any]] = {None: DEFAULT_SETTINGS}
+        self.addresses: dict[DraftAgent, str] = {}
+        self._settings: dict[DraftAgent | None, dict[str, Any]] = {None: DEFAULT_SETTINGS}
         # Each MCP server and option that an agent, or one above it, sets in `tools`.
-        self._options_set: dict[Agent | None, set[tuple[str, str]]] = {None: set()}
-        self._model_names = Names("model")
+        self._options_set: dict[DraftAgent | None, set[tuple[str, str]]] = {None: set()}
+        self._model_names = NameAllocator("model")
         self._models: dict[str, str] = {}
         self._guard_names: dict[str, str] = {}
 
-    def write(self, agent: Agent) -> None:
+    def write(self, agent: DraftAgent) -> None:
         parent = self.parents[agent]
         address = self.addresses[agent] = f"{self.addresses[parent]}/{agent.name}" if parent else agent.name
         path = f"{PRODUCT}/AI/Agents/{address.replace('/', '/Subagents/')}{'' if parent else '/agent'}.yaml"
@@ -120,7 +120,7 @@ class _Project:
             }
         )
 
-    def _prompt(self, agent: Agent, path: str) -> dict[str, str | None]:
+    def _prompt(self, agent: DraftAgent, path: str) -> dict[str, str | None]:
         """In a file of its own where YAML could only hold it as one long line of escapes."""
         prompt = agent.prompt
         fits_a_file = not any(sign in prompt for sign in "\r\0\ufeff")
@@ -129,7 +129,7 @@ class _Project:
             return {"system_prompt_file": posixpath.relpath(f"/{file}", posixpath.dirname(f"/{path}"))}
         return {"system_prompt": prompt or None}
 
-    def _sub_agents(self, agent: Agent) -> list[dict[str, Any]]:
+    def _sub_agents(self, agent: DraftAgent) -> list[dict[str, Any]]:
         entries = []
         for child, link in agent.links.items():
             if child is agent:
@@ -149,17 +149,19 @@ class _Project:
             entries.append({key: value for key, value in entry.items() if value})
         return [entry for entry in entries if len(entry) > 1]
 
-    def _own_settings(self, agent: Agent, parent: Agent | None) -> dict[str, Any]:
+    def _own_settings(self, agent: DraftAgent, parent: DraftAgent | None) -> dict[str, Any]:
         """A sub-agent inherits settings here, so what its parent sets and it does not is put back."""
         assert agent.model
         wanted = {"llm_interface": self._interface(agent.model)} | agent.settings
-        wanted = {key: self._interface(value) if isinstance(value, Model) else value for key, value in wanted.items()}
+        wanted = {
+            key: self._interface(value) if isinstance(value, DraftModel) else value for key, value in wanted.items()
+        }
         inherited = self._settings[parent]
         wanted |= {key: value for key, value in DEFAULT_SETTINGS.items() if key not in wanted and value is not None}
         self._settings[agent] = {**inherited, **wanted}
         return {key: value for key, value in wanted.items() if value != inherited[key]}
 
-    def _interface(self, model: Model) -> str:
+    def _interface(self, model: DraftModel) -> str:
         """The first is `default`, which Connect a model… replaces."""
         identity = repr([model.interface, *(other.interface for other in model.fallback)])
         if identity not in self._models:
@@ -169,7 +171,7 @@ class _Project:
                 self.interfaces[name]["fallback"] = list(dict.fromkeys(map(self._interface, model.fallback)))
         return self._models[identity]
 
-    def _rules(self, agent: Agent, server: str) -> list[dict[str, Any]]:
+    def _rules(self, agent: DraftAgent, server: str) -> list[dict[str, Any]]:
         """The `tools` entries for a server. A sub-agent inherits guards here, so its parent's are turned off."""
         access = agent.servers[server]
         rules: dict[str, dict[str, Any]] = {}
@@ -184,7 +186,7 @@ class _Project:
         rules |= {pattern: {"enabled": False} for pattern in access.denied}
         return [{"name": f"MCP__{server}__{pattern}", **options} for pattern, options in rules.items()]
 
-    def _guard(self, server: str, access: Access) -> str:
+    def _guard(self, server: str, access: ServerAccess) -> str:
         def unless(name: str, patterns: list[str], decision: str) -> str:
             items = "".join(f"        {json.dumps(pattern)},\n" for pattern in dict.fromkeys(patterns))
             test = f'    if not _among(tool_name, "{server}", {name}):\n        return "{decision}"\n'

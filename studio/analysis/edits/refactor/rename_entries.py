@@ -1,15 +1,15 @@
 """Renames an entry of a map: a model interface, an MCP server, a spawner, or a variable or header of a server."""
 
-from studio.analysis.edits.create import name_error, refuse
+from studio.analysis.edits.create import name_error, raise_if_error
 from studio.analysis.edits.refactor.plan import Refactoring, scalars_of
 from studio.analysis.edits.refactor.update_references import (
-    files_with_keys,
     follow_prefix,
     follow_tool,
-    names_files,
     note_recordings,
     prose_near,
-    settle,
+    script_and_test_files,
+    update_dynamic_name,
+    yaml_files,
 )
 from studio.analysis.edits.values import rename_key
 from studio.errors import StudioError
@@ -35,8 +35,8 @@ def _rename_interface(work: Refactoring, section: str, old: str, name: str) -> N
     """In every config file, since one replaces the interface of the same name in another."""
     project, kind = work.project, "mcp" if section == "mcp_interfaces" else "model"
     taken = (key[2] for key in project.symbols if key[0] == kind and key[2] != old)
-    refuse(name_error(name, taken))
-    work.require_readable(files_with_keys(project), old)
+    raise_if_error(name_error(name, taken))
+    work.require_readable(yaml_files(project), old)
     for source in project.config_sources:
         if source.document.entry([section, old]):
             work.edit(source.path, rename_key, [section, old], name)
@@ -52,7 +52,7 @@ def _rename_interface(work: Refactoring, section: str, old: str, name: str) -> N
         users = (node for node in project.nodes.values() if any(it.target == (kind, "", old) for it in node.references))
         note_recordings(work, {node.place.id for node in users})
         return
-    for path in names_files(project):
+    for path in script_and_test_files(project):
         for key, scalar in scalars_of(work.root_of(path)):
             if (key, scalar.value) == ("judge_model", old):
                 work.rewrite(path, scalar.start, name)
@@ -61,8 +61,8 @@ def _rename_interface(work: Refactoring, section: str, old: str, name: str) -> N
 def _follow_spawner(work: Refactoring, path: str, old: str, name: str) -> None:
     project = work.project
     agent = next(agent for agent in project.team.agents.values() if agent.path == path)
-    refuse(name_error(name, (spawner.name for spawner in agent.spawners if spawner.name != old)))
-    work.require_readable(names_files(project), old)
+    raise_if_error(name_error(name, (spawner.name for spawner in agent.spawners if spawner.name != old)))
+    work.require_readable(script_and_test_files(project), old)
     prose = prose_near(project, [agent])
     if any((spawner.name, spawner.tool_name) == (old, f"spawn_{old}") for spawner in agent.spawners):
         source = project.nodes[agent.id].source
@@ -74,6 +74,8 @@ def _follow_spawner(work: Refactoring, path: str, old: str, name: str) -> None:
     for loose in loose_names(project, old):
         if loose.kind == "agent" and loose.word.text == old:
             owners = [other for other in loose.agents if any(spawner.name == old for spawner in other.spawners)]
-            settle(work, loose, [name if other is agent else old for other in owners] + [old] * len(loose.meant()))
+            update_dynamic_name(
+                work, loose, [name if other is agent else old for other in owners] + [old] * len(loose.meant())
+            )
     work.find_mentions(prose, old, name)
     note_recordings(work, {agent.id})
