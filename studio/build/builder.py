@@ -9,7 +9,6 @@ import time
 import zipfile
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from hashlib import sha256
 from importlib.metadata import version
 from itertools import count
@@ -43,6 +42,7 @@ from studio.project.python.environment import REQUIREMENTS
 from studio.project.snapshot import Project
 from studio.protocol.eval_results import CaseResult, CaseStatus
 from studio.protocol.messages import BuildWritten
+from studio.util.atomic import atomic_writer
 from studio.util.wording import counted, one_line
 
 T = TypeVar("T")
@@ -104,7 +104,6 @@ async def build(
             await asyncio.gather(working, return_exceptions=True)
             raise
 
-    draft = output.with_name(f".{os.urandom(6).hex()}.tmp")
     written = Path(gettempdir())  # for an error that names no file
     try:
         with scratch_folder() as scratch:
@@ -115,17 +114,13 @@ async def build(
             tested = await in_thread(add_tests, project, loader)
             lacking = project.sources.keys() - tested.sources.keys() - manifest.files.keys()
             tests = await _test(tested, [*sorted(lacking), *left_out], on_progress)
+            # Only now, when none of the project's code can end the process any more.
             written = output
             output.parent.mkdir(parents=True, exist_ok=True)
-            # Only now, when none of the project's code can end the process any more.
-            await in_thread(_copy, archive, draft)
-        draft.replace(output)
+            with archive.open("rb") as source, atomic_writer(output, overwrite_read_only=True) as file:
+                await in_thread(_copy, source, file)
     except OSError as error:
-        named = error.filename not in (None, str(draft))  # the draft's name means nothing to the user
-        raise OSError(error.errno, error.strerror or str(error), error.filename if named else str(written)) from None
-    finally:
-        with suppress(OSError):  # a read-only disk refuses even to remove what is not there
-            draft.unlink()
+        raise OSError(error.errno, error.strerror or str(error), error.filename or str(written)) from None
     if any(case.path not in manifest.files for case in cases_of(project)):
         left_out["Evals/"] = "a server runs no tests, and their recordings hold conversations"
     return BuildWritten(manifest.id, output.stat().st_size, tuple(manifest.files), left_out, tests)
@@ -244,11 +239,10 @@ async def _try_out(shipped: Project, project: Project, on_progress: Callable[[Pr
         await runtime.aclose()
 
 
-def _copy(archive: Path, draft: Path) -> None:
-    with archive.open("rb") as source, draft.open("xb") as file:
-        shutil.copyfileobj(source, file, CHUNK_BYTES)
-        file.flush()
-        os.fsync(file.fileno())
+def _copy(source: BinaryIO, target: BinaryIO) -> None:
+    shutil.copyfileobj(source, target, CHUNK_BYTES)
+    target.flush()
+    os.fsync(target.fileno())  # here, so that the writer's own sync does not hold up the event loop
 
 
 def _refuse(why: str, reasons: list[str]) -> None:

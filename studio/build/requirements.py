@@ -1,133 +1,161 @@
 """Whether a server that installs Studio and requirements.txt has every package that the project's code imports."""
 
-import ast
+import logging
 import posixpath
 import re
 import sys
 import sysconfig
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from studio.build.preflight import local_servers
 from studio.errors import StudioError
 from studio.project.python.environment import REQUIREMENTS, site_packages
+from studio.project.python.imports import ImportGraph
 from studio.project.snapshot import Project
 from studio.util.text_files import read_text
 
-_REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*)\s*(?:\[([^\]]*)\])?\s*(?:$|[<>=!~;@(\\]|--)")
+log = logging.getLogger(__name__)
+
+# What pip adds to the standard form of a requirement.
+_COMMENT = re.compile(r"(^|\s)#.*")
 _INCLUDE = re.compile(r"(?:-r|--requirement)[\s=]*(\S+)")
-_EXTRA = re.compile(r"""extra\s*==\s*["']([^"']+)""")
-_OPTIONAL = re.compile(r"\b(ImportError|ModuleNotFoundError)\b")
+_OPTIONS = re.compile(r"\s--.*")  # such as --hash
+_PATH_OR_URL = re.compile(r"-e|--editable|[./]|[\w+]+://|\S+[/\\]|\S+\.(whl|zip|gz)$")
+_EXTRA = re.compile(r'extra == "([^"]+)"')  # as `packaging` prints a marker
 
 
 def unlisted_packages(project: Project) -> Iterator[str]:
-    of_flows, of_servers = _imported(project, _flow_files(project)), _imported(project, _server_files(project))
-    if not (of_flows or of_servers):
+    """Give a sentence for each installed package that the code imports and a server would not get."""
+    flow_files = [path for product in project.layout.products.values() for path in product.flow_files]
+    flow_imports = _outside_modules(project.root, flow_files)
+    server_imports = _outside_modules(project.root, _server_scripts(project))
+    importers = flow_imports | server_imports
+    if not importers:
         return
-    site = site_packages(project.root)
-    places = [*([str(site)] if site else []), sysconfig.get_path("purelib"), sysconfig.get_path("platlib")]
-    packages = {_normal(package.name): package for package in reversed(list(distributions(path=places)))}
-    lines = list(_lines(project.root / REQUIREMENTS, set()))
-    listed = _with_dependencies(list(lines), packages)
-    has_addresses = any(re.match(r"-e|--editable|[./]|[\w+]+://|\S+[/\\]|\S+\.(whl|zip|gz)$", line) for line in lines)
-    owners: dict[str, list[str]] = {}
-    for name, package in packages.items():
-        if has_addresses and package.read_text("direct_url.json"):  # a line that is a path or a URL names no package
-            listed.add(name)
-        for module in _modules_of(package) & {*of_flows, *of_servers}:
-            owners.setdefault(module, []).append(name)
+
+    installed = _installed_packages(project.root)
+    listed = _listed_packages(project.root, installed)
     # Flows run in Studio's process. An MCP server runs in `.venv` once there is one, and Studio is not in that.
-    with_studio = listed | _with_dependencies(["subagent-studio"], packages)
-    for module, path in (of_flows | of_servers).items():
-        names = owners.get(module) or ([_normal(module)] if module in project.installed else [])
-        if names and (listed if module in of_servers else with_studio).isdisjoint(names):
-            pins = " or ".join(
-                f"`{name}=={packages[name].version}`" if name in packages else f"`{name}`" for name in names
-            )
+    listed_or_studios = listed | _with_dependencies([Requirement("subagent-studio")], installed)
+    providers: dict[str, list[str]] = {}
+    for name, package in installed.items():
+        for module in _modules_of(package) & importers.keys():
+            providers.setdefault(module, []).append(name)
+
+    for module, path in importers.items():
+        names = providers.get(module, [])
+        if not names and module in project.installed:
+            names = [canonicalize_name(module)]
+        available = listed if module in server_imports else listed_or_studios
+        if names and available.isdisjoint(names):
+            pins = " or ".join(_pin(name, installed) for name in names)
             yield f"{path} imports `{module}`. Add {pins} to {REQUIREMENTS}."
 
 
-def _flow_files(project: Project) -> dict[str, Collection[str]]:
-    return {path: product.modules for product in project.layout.products.values() for path in product.flow_files}
+def _pin(name: str, installed: dict[str, Distribution]) -> str:
+    return f"`{name}=={installed[name].version}`" if name in installed else f"`{name}`"
 
 
-def _server_files(project: Project) -> dict[str, Collection[str]]:
-    commands = (project.team.config.mcp_interfaces[name].command for name in local_servers(project.team))
-    words = (word for command in commands if "python" in command[0] for word in command)
-    return {word: () for word in words if word.endswith(".py") and not Path(word).is_absolute()}
+def _server_scripts(project: Project) -> Iterator[str]:
+    """Find the project's Python files that the commands of its MCP servers name."""
+    for name in local_servers(project.team):
+        command = project.team.config.mcp_interfaces[name].command
+        if "python" in command[0]:  # any interpreter, also one given by its path or version
+            scripts = [word for word in command if word.endswith(".py") and not Path(word).is_absolute()]
+            yield from map(posixpath.normpath, scripts)
 
 
-def _imported(project: Project, own: dict[str, Collection[str]]) -> dict[str, str]:
-    """Each outside module, with a file that imports it. `own` has the files, each with the project's modules for it."""
-    paths = list(own)
-    found: dict[str, str] = {}
+def _outside_modules(root: Path, paths: Iterable[str]) -> dict[str, str]:
+    """Map each third-party module that these files need, directly or not, to a file that imports it."""
+    by_folder: dict[str, list[str]] = {}
     for path in paths:
-        for module in _imports_of(project.root / path):
-            if module in own.get(path, ()) or module in sys.stdlib_module_names or module == "studio":
-                continue
-            beside = project.root / posixpath.dirname(path) / module
-            files = [file for file in (beside.with_suffix(".py"), *beside.glob("**/*.py")) if file.is_file()]
-            paths += [name for file in files if (name := file.relative_to(project.root).as_posix()) not in paths]
-            if not files:
-                found.setdefault(module, path)
-    return found
+        if not path.startswith("../"):
+            by_folder.setdefault(posixpath.dirname(path), []).append(path)
+    importers: dict[str, str] = {}
+    for folder, files in by_folder.items():
+        graph = ImportGraph.on_disk(root, folder)
+        for path in graph.reachable(files, optional=False):
+            for imported in graph.outside_imports(path):
+                module = imported.top_level_name
+                if not imported.optional and module not in sys.stdlib_module_names and module != "studio":
+                    importers.setdefault(module, path)
+    return importers
 
 
-def _imports_of(file: Path) -> Iterator[str]:
-    """Also those inside functions, but none that the code can do without."""
-    nodes: list[ast.AST] = []
-    with suppress(OSError, SyntaxError, ValueError, RecursionError):  # other checks report these
-        nodes.append(ast.parse(file.read_bytes()))
-    for node in nodes:
-        match node:
-            case ast.Import():
-                yield from (alias.name.partition(".")[0] for alias in node.names)
-            case ast.ImportFrom(module=str(module), level=0):
-                yield module.partition(".")[0]
-            case ast.If() if ast.unparse(node.test).endswith("TYPE_CHECKING"):
-                nodes += node.orelse
-            case ast.Try() if any(one.type and _OPTIONAL.search(ast.unparse(one.type)) for one in node.handlers):
-                nodes += node.finalbody
-            case _:
-                nodes += ast.iter_child_nodes(node)
+def _installed_packages(root: Path) -> dict[str, Distribution]:
+    """Find the packages of `.venv` and of Studio's own Python, by name. The one in `.venv` wins."""
+    folders = [sysconfig.get_path("purelib"), sysconfig.get_path("platlib")]
+    if site := site_packages(root):
+        folders.insert(0, str(site))
+    packages = reversed(list(distributions(path=folders)))
+    return {canonicalize_name(package.name or ""): package for package in packages}
 
 
-def _lines(file: Path, seen: set[Path]) -> Iterator[str]:
-    if not file.is_file() or file.resolve() in seen:
+def _listed_packages(root: Path, installed: dict[str, Distribution]) -> set[str]:
+    """Name the packages that installing requirements.txt brings."""
+    lines = list(_requirement_lines(root / REQUIREMENTS, set()))
+    names = _with_dependencies(_parse(lines), installed)
+    if any(map(_PATH_OR_URL.match, lines)):
+        # Such a line names no package, so it may stand for any that was installed that way.
+        names.update(name for name, package in installed.items() if package.read_text("direct_url.json"))
+    return names
+
+
+def _requirement_lines(file: Path, visited: set[Path]) -> Iterator[str]:
+    """Read a requirements file and those that it includes, without comments."""
+    if not file.is_file() or file.resolve() in visited:
         return
-    seen.add(file.resolve())
+    visited.add(file.resolve())
     try:
         text = read_text(file).text
     except StudioError as error:
         raise StudioError(f"{file.name} cannot be read: {error}") from None
-    for written in text.split("\n"):
-        line = re.sub(r"(^|\s)#.*", "", written).strip()
+    for written in text.replace("\\\n", "").split("\n"):
+        line = _COMMENT.sub("", written).strip()
         if included := _INCLUDE.match(line):
-            yield from _lines(file.parent / included[1], seen)
+            yield from _requirement_lines(file.parent / included[1], visited)
         elif line:
             yield line
 
 
-def _with_dependencies(requirements: list[str], packages: dict[str, Distribution]) -> set[str]:
-    seen: set[tuple[str, str]] = set()  # a package, and one of its extras or none
-    for line in requirements:
-        if not (found := _REQUIREMENT.match(line)):
-            continue
-        name = _normal(found[1])
-        for extra in {"", *map(_normal, (found[2] or "").split(","))}:
-            if (name, extra) not in seen:
-                seen.add((name, extra))
-                needs = (packages[name].requires or []) if name in packages else []
-                requirements += [need for need in needs if extra in map(_normal, _EXTRA.findall(need) or [""])]
-    return {name for name, _ in seen}
+def _parse(lines: Iterable[str]) -> Iterator[Requirement]:
+    for line in lines:
+        try:
+            yield Requirement(_OPTIONS.sub("", line))
+        except InvalidRequirement:
+            log.debug("Skipped a requirement that names no package")  # the line may hold a password
+
+
+def _with_dependencies(requirements: Iterable[Requirement], installed: dict[str, Distribution]) -> set[str]:
+    """Name the required packages and all that they need, with the extras that are asked for."""
+    extras_done: dict[str, set[str]] = {}  # by package; the empty extra is the package itself
+    dependencies: dict[str, list[Requirement]] = {}
+    pending = list(requirements)
+    while pending:
+        requirement = pending.pop()
+        name = canonicalize_name(requirement.name)
+        if name not in dependencies:
+            lines = installed[name].requires if name in installed else None
+            dependencies[name] = list(_parse(lines or []))
+        done = extras_done.setdefault(name, set())
+        extras = {"", *map(canonicalize_name, requirement.extras)} - done
+        done |= extras
+        pending += [needed for needed in dependencies[name] if extras & _extras_that_need(needed)]
+    return set(extras_done)
+
+
+def _extras_that_need(dependency: Requirement) -> set[str]:
+    """Name the extras that bring a dependency. The rest of its marker is about the server, which is not known here."""
+    return set(map(canonicalize_name, _EXTRA.findall(str(dependency.marker)))) or {""}
 
 
 def _modules_of(package: Distribution) -> set[str]:
-    installed = re.findall(r"(?m)^(\w+)[/.]", package.read_text("RECORD") or "")
-    return {*installed, *(package.read_text("top_level.txt") or "").split()}
-
-
-def _normal(name: str | None) -> str:
-    return re.sub(r"[-_.]+", "-", (name or "").strip()).lower()
+    """Name the top-level modules that a package installs."""
+    recorded = re.findall(r"(?m)^(\w+)[/.]", package.read_text("RECORD") or "")
+    declared = (package.read_text("top_level.txt") or "").split()
+    return {*recorded, *declared}

@@ -14,6 +14,7 @@ from studio.project.definitions import McpInterface
 from studio.project.eval_cases import cases_of
 from studio.project.loading.disk import is_inside
 from studio.project.loading.loader import ProjectLoader
+from studio.project.python.environment import means_project_python
 from studio.project.snapshot import Project
 from studio.project.uses import variables_of
 from studio.secrets.keys import Secrets
@@ -69,7 +70,7 @@ def reason_not_to_start(server: McpInterface, secrets: Secrets) -> str | None:
         return f"{unset[0]} is not set here"
     absent = [word for word in server.command if Path(word).is_absolute() and not os.path.lexists(word)]
     program = server.command[0]
-    if not (program in ("python", "python3") or "/" in program or "${" in program or shutil.which(program)):
+    if not (means_project_python(program) or "/" in program or "${" in program or shutil.which(program)):
         return f"{program} is not installed here"
     return f"there is no {absent[0]} here" if absent else None
 

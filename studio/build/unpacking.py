@@ -18,7 +18,7 @@ from studio.errors import StudioError
 from studio.project.loading.disk import MANIFEST, is_inside
 from studio.store.journal import HISTORY_FOLDER
 from studio.store.leases import Leases
-from studio.util.text_files import save_bytes
+from studio.util.atomic import write_atomically
 
 Tell = Callable[[str], object]
 
@@ -87,7 +87,7 @@ def _install(archive: Archive, earlier: Manifest | None, folder: Path, tell: Tel
         for name, draft in drafts.items():
             archive.extract(name, draft)
         if earlier is None:  # so that a start that is cut off here can be repeated
-            save_bytes(folder / MANIFEST, replace(archive.manifest, files={}).encode())
+            write_atomically(folder / MANIFEST, replace(archive.manifest, files={}).encode())
         aside = folder / HISTORY_FOLDER / "replaced" / str(time.time_ns())
         for name in edited:
             _move(folder / name, aside / name)
@@ -96,7 +96,7 @@ def _install(archive: Archive, earlier: Manifest | None, folder: Path, tell: Tel
             _remove(folder, name)
         for name, draft in drafts.items():
             _move(draft, folder / name)
-    save_bytes(folder / MANIFEST, archive.manifest.encode())
+    write_atomically(folder / MANIFEST, archive.manifest.encode())
 
 
 def _is_untouched(path: Path, digest: str, shipped: Entry | None) -> bool:

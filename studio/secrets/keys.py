@@ -4,7 +4,6 @@ import io
 import json
 import os
 import re
-import tempfile
 import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -14,6 +13,7 @@ from studio.errors import StudioError
 from studio.secrets.detection import is_distinctive, keys_in, may_hold_a_key, short_passwords_in
 from studio.secrets.mask import MASK, holds_mask
 from studio.secrets.short_passwords import ShortPasswords, json_forms
+from studio.util.atomic import write_atomically
 from studio.util.text_files import UnreadableText, encode, read_text
 
 KEYS_FILE = ".env"
@@ -207,7 +207,7 @@ def _edit_dotenv(path: Path, name: str, value: str | None) -> None:
         gap = newline if after.removeprefix(_BOM) and not after.endswith(("\n", "\r")) else ""
         after += f"{gap}{name}={_quoted(value)}{newline}"
     if value is not None or after != before:
-        _write_privately(path.resolve(), after)
+        _write_privately(path, after)
 
 
 def _quoted(value: str) -> str:
@@ -218,12 +218,6 @@ def _quoted(value: str) -> str:
 
 def _write_privately(path: Path, text: str) -> None:
     try:
-        handle, name = tempfile.mkstemp(dir=path.parent, prefix=".env.")  # readable by its owner only
-        try:
-            with os.fdopen(handle, "wb") as file:
-                file.write(text.encode())
-            Path(name).replace(path)
-        finally:
-            Path(name).unlink(missing_ok=True)
+        write_atomically(path, text.encode(), private=True)
     except OSError as error:
         raise StudioError(f"Cannot write .env: {error.strerror}.") from None

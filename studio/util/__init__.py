@@ -1,6 +1,7 @@
 """Plumbing that knows nothing of agents: text, files, diffs and spelling."""
 
 __all__ = [
+    "atomic",
     "diffs",
     "json_refs",
     "positions",

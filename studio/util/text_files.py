@@ -1,16 +1,14 @@
 """Files as text. In memory a line ends in `\\n` and there is no BOM; saving puts back what the file had."""
 
-import contextlib
-import errno
 import os
 import re
-import stat
 from bisect import bisect_left
 from pathlib import Path
 
 from msgspec import Struct
 
 from studio.errors import StudioError
+from studio.util.atomic import write_atomically
 
 MAX_FILE_BYTES = 2_000_000
 MAX_RECORDING_BYTES = 50_000_000
@@ -107,24 +105,4 @@ def common_ends(old: str, new: str) -> tuple[int, int]:
 
 def save_text(path: Path, text: str, style: TextStyle = TextStyle()) -> None:  # noqa: B008 (it is immutable)
     """Replace the file in one step. If that fails, the old file is whole."""
-    save_bytes(path, encode(text, style))
-
-
-def save_bytes(path: Path, data: bytes) -> None:
-    target = Path(os.path.realpath(path))  # a symbolic link stays one
-    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
-    if mode is not None and not (mode & 0o222 and os.access(target, os.W_OK)):
-        raise PermissionError(errno.EACCES, "The file is read-only", str(path))
-    draft = target.with_name(f".{os.urandom(6).hex()}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if mode is not None:
-                draft.chmod(mode)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        with contextlib.suppress(OSError):
-            draft.unlink()
-        raise OSError(error.errno, error.strerror, str(path)) from None
+    write_atomically(path, encode(text, style))

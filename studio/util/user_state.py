@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from studio.util.text_files import save_bytes
+from studio.util.atomic import write_atomically
 
 _MAX_RECENT = 12
 
@@ -52,4 +52,4 @@ def _read(name: str) -> list[str]:
 
 def _write(name: str, paths: list[str]) -> None:
     data_folder().mkdir(parents=True, exist_ok=True)
-    save_bytes(data_folder() / f"{name}.json", msgspec.json.encode(paths))
+    write_atomically(data_folder() / f"{name}.json", msgspec.json.encode(paths))

@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from studio.errors import StudioError
 from studio.project.loading.disk import is_inside, relative_path
-from studio.util.text_files import TextStyle, encode, read_text, save_bytes
+from studio.util.atomic import write_atomically
+from studio.util.text_files import TextStyle, encode, read_text
 
 
 class TextEdit(Struct, frozen=True):
@@ -129,7 +130,7 @@ class _Work:
             match edit:
                 case CreateFile():
                     target = self.make_room(edit.path)
-                    save_bytes(target, encode(edit.text, TextStyle()))
+                    write_atomically(target, encode(edit.text, TextStyle()))
                     self.undo.append(target.unlink)
                 case MoveFile():
                     source = self.inside(edit.path)
@@ -150,7 +151,7 @@ class _Work:
         if edit.link is not None:
             target.symlink_to(edit.link)
         elif edit.data is not None:
-            save_bytes(target, edit.data)
+            write_atomically(target, edit.data)
         else:
             target.mkdir()
         self.undo.append(target.rmdir if edit.link is None and edit.data is None else target.unlink)
@@ -164,8 +165,8 @@ class _Work:
 
     def rewrite(self, target: Path, edits: list[TextEdit]) -> None:
         file, old = read_text(target), target.read_bytes()
-        save_bytes(target, encode(edited(file.text, edits), file.style))
-        self.undo.append(lambda: save_bytes(target, old))
+        write_atomically(target, encode(edited(file.text, edits), file.style))
+        self.undo.append(lambda: write_atomically(target, old))
 
     def make_room(self, path: str, source: Path | None = None) -> Path:
         target = self.inside(path)

@@ -13,7 +13,8 @@ from filelock import BaseFileLock, FileLock
 from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
 from studio.util import user_state
-from studio.util.text_files import TextFile, read_text, save_bytes
+from studio.util.atomic import write_atomically
+from studio.util.text_files import TextFile, read_text
 
 _PAUSE = 0.5
 
@@ -108,7 +109,7 @@ class Drafts:
         self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not self._lock.is_locked:
             _try_lock(self._lock)
-        save_bytes(self._file, msgspec.json.encode(drafts))
+        write_atomically(self._file, msgspec.json.encode(drafts))
         self._stored = drafts
 
 

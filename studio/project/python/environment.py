@@ -21,8 +21,13 @@ def site_packages(root: Path) -> Path | None:
     return next((folder for folder in others if folder.is_dir()), None)
 
 
+def means_project_python(program: str) -> bool:
+    """Whether a command's first word stands for the project's Python: that of `.venv`, or else Studio's own."""
+    return program in ("python", "python3")
+
+
 def project_python(root: Path) -> Path:
-    """It may not exist yet."""
+    """Give the path of the interpreter in `.venv`, which may not exist yet."""
     return root / (".venv/Scripts/python.exe" if os.name == "nt" else ".venv/bin/python")
 
 

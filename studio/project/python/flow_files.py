@@ -3,8 +3,6 @@
 import ast
 import posixpath
 import re
-import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -15,6 +13,7 @@ from studio.project.definitions import FlowDef, Parameter
 from studio.project.loading.sources import Source
 from studio.project.problems import Problem, problem_at
 from studio.project.python.annotations import Annotations
+from studio.project.python.imports import NOT_PYTHON, parse
 from studio.project.python.names import undefined_names
 from studio.util.positions import line_end, line_starts
 from studio.util.spelling import did_you_mean
@@ -24,9 +23,7 @@ _HEADER = re.compile(r".*?\)[ \t]*(->[^:]*)?:", re.DOTALL)
 _LONGEST_HEADER = 2000
 _MOST_UNDEFINED = 20
 MAX_TOKENS = 200_000  # Python's parser takes up to a kilobyte for each
-NOT_PYTHON = (SyntaxError, ValueError, RecursionError, MemoryError)
 _TOKEN = re.compile(r"\w+|[^\w \t]")
-_PARSING = threading.RLock()  # Python 3.11 counts the parser's depth in one place for all threads
 
 
 class Import(Struct, frozen=True):
@@ -80,17 +77,14 @@ def is_too_long(text: str) -> bool:
 
 def parse_python(path: str, text: str) -> ast.Module:
     """Raises one of NOT_PYTHON."""
-    with _PARSING, warnings.catch_warnings(action="ignore"):
-        module = ast.parse(text)
-        compile(module, path, "exec", dont_inherit=True)  # the parser alone lets a stray `return` through
-    return module
+    return parse(text, compile_as=path)
 
 
 def _header_parameters(text: str, start: int) -> tuple[Parameter, ...]:
     """Of one function in a broken file, so that a half-typed line elsewhere changes no agent's inputs."""
     header = _HEADER.match(text, start, start + _LONGEST_HEADER)
-    with suppress(*NOT_PYTHON), _PARSING, warnings.catch_warnings(action="ignore"):
-        if header and isinstance(node := ast.parse(f"{header[0]} ...").body[0], ast.FunctionDef | ast.AsyncFunctionDef):
+    with suppress(*NOT_PYTHON):
+        if header and isinstance(node := parse(f"{header[0]} ...").body[0], ast.FunctionDef | ast.AsyncFunctionDef):
             return _parameters(node.args)
     return ()
 

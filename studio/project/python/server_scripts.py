@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from studio.project.loading.disk import relative_path
 from studio.project.loading.sources import Source
 from studio.project.problems import Problem
-from studio.project.python.flow_files import NOT_PYTHON, is_too_long, parse_python, syntax_problem
+from studio.project.python.flow_files import is_too_long, parse_python, syntax_problem
+from studio.project.python.imports import NOT_PYTHON
 
 _RUNNER = re.compile(r"python[\d.]*|py|node|bun|tsx|bash|sh|uv|deno|fastmcp|mcp")
 # After any other word, a file may be an option's value, or lie in another folder or in a container.

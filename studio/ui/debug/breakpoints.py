@@ -15,7 +15,7 @@ from studio.project.definitions import AgentDef, Team
 from studio.traces.debugging import Breakpoint, When
 from studio.ui.client.turns import TurnState
 from studio.util import user_state
-from studio.util.text_files import save_bytes
+from studio.util.atomic import write_atomically
 
 ANY_ERROR, ANY_MODEL_CALL = Breakpoint("error"), Breakpoint("model")
 
@@ -81,7 +81,7 @@ class Breakpoints(QObject):
         self.all = points
         self.changed.emit()
         self._file.parent.mkdir(parents=True, exist_ok=True)
-        save_bytes(self._file, json.encode(points))
+        write_atomically(self._file, json.encode(points))
 
 
 def for_step(state: TurnState, span: Span, when: When = "before") -> Breakpoint | None:

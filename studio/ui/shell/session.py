@@ -21,7 +21,7 @@ from studio.ui.services.docks import Docks
 from studio.ui.theme import Mode, theme
 from studio.ui.widgets.positions import line_and_column
 from studio.util import user_state
-from studio.util.text_files import save_bytes
+from studio.util.atomic import write_atomically
 
 if TYPE_CHECKING:
     from studio.ui.chat.panel import ChatPanel
@@ -183,4 +183,4 @@ def _update(change: Callable[[_State], _State]) -> None:
     # A layout that cannot be kept must not keep the window from closing.
     with _FILE_LOCK, suppress(OSError, UnicodeError):
         user_state.data_folder().mkdir(parents=True, exist_ok=True)
-        save_bytes(user_state.data_folder() / "window.json", msgspec.json.encode(change(_load())))
+        write_atomically(user_state.data_folder() / "window.json", msgspec.json.encode(change(_load())))

@@ -11,7 +11,7 @@ from studio.project.eval_cases import Case, CaseSource, cases_of
 from studio.project.snapshot import Project
 from studio.protocol.eval_results import CaseResult, Coverage
 from studio.store.journal import HISTORY_FOLDER
-from studio.util.text_files import save_bytes
+from studio.util.atomic import write_atomically
 
 _FILE = "tests.json"
 
@@ -70,7 +70,7 @@ class Results(msgspec.Struct):
 
     def store(self, root: Path) -> None:
         with suppress(OSError):  # tests also run in a read-only checkout
-            save_bytes(root / HISTORY_FOLDER / _FILE, msgspec.json.encode(self))
+            write_atomically(root / HISTORY_FOLDER / _FILE, msgspec.json.encode(self))
 
 
 def recording_stamp(root: Path, case: Case) -> str:

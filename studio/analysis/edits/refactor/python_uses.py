@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from studio.errors import StudioError
-from studio.project.python.flow_files import NOT_PYTHON, parse_python, syntax_problem
+from studio.project.python.flow_files import parse_python, syntax_problem
+from studio.project.python.imports import NOT_PYTHON
 from studio.project.snapshot import Project
 
 
