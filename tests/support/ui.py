@@ -1,6 +1,7 @@
 """Drive the window as a user does."""
 
 import asyncio
+import inspect
 import time
 
 from PySide6.QtCore import QCoreApplication, QEvent, QEventLoop, QPoint, Qt, QTimer
@@ -57,19 +58,32 @@ system_prompt: Track it.
 '''
 
 
-def wait_until(condition, timeout=30):
-    """Turn Qt's events until the condition gives something true, and return that."""
+def wait_until(condition, timeout=60):
+    """Run Qt's events until the condition returns something true, and return that.
+
+    The deadline only ends a wait that would never finish. It is below pytest's own, so that this message shows.
+    """
     deadline = time.monotonic() + timeout
     while not (result := condition()):
-        assert time.monotonic() < deadline, "The condition never held"
+        assert time.monotonic() < deadline, f"Still {result!r} after {timeout} s: {_describe(condition)}"
         events = QEventLoop()
         QTimer.singleShot(2, events.quit)
         events.exec()
     return result
 
 
+def _describe(condition):
+    """The condition's source text, or its name if it has no source."""
+    if inspect.ismethod(condition):
+        return repr(condition)
+    try:
+        return inspect.getsource(condition).strip()
+    except (OSError, TypeError):
+        return repr(condition)
+
+
 def finish(work):
-    """The result of a coroutine."""
+    """Run a coroutine to its end, and return its result."""
     task = asyncio.ensure_future(work)
     wait_until(task.done)
     return task.result()

@@ -5,6 +5,7 @@ import gc
 
 import pytest
 import shiboken6
+from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 from qasync import QEventLoop
 
@@ -28,24 +29,29 @@ def qt_loop(qapp, qtbot):
     """asyncio on Qt's events. An exception in a task or callback fails the test."""
     qapp.setQuitOnLastWindowClosed(False)
     theme.install("light")
-    loop = QEventLoop(qapp)
+    # The test's own waits run Qt's events, so the loop counts as running without being run.
+    loop = QEventLoop(qapp, already_running=True)
     failures = []
     loop.set_exception_handler(lambda _, context: failures.append(context))
-    # The test's own waits turn Qt's events, so the loop is told that it runs instead of being run.
-    loop._QEventLoop__is_running = True
-    loop._before_run_forever()
-    asyncio.events._set_running_loop(loop)
     yield loop
     try:
         finish(_cancel_others())
     finally:
-        loop._after_run_forever()
-        asyncio.events._set_running_loop(None)
-        loop._QEventLoop__is_running = False
-        loop.close()
-        QApplication.sendPostedEvents()  # calls from threads that have just ended
-        shiboken6.delete(loop._timer)  # its timers are still live, and another thread might collect it
+        _close_loop(loop, qapp)
     assert not failures
+
+
+def _close_loop(loop, application):
+    """Stop and close a loop that was made with `already_running`, and leave Qt fit for the next test."""
+    loop.stop()
+    # `stop` also tells Qt to exit, after which every nested event loop returns at once. Only `exec` clears that.
+    # Its end emits `aboutToQuit`, on which qasync does its own cleaning up.
+    QTimer.singleShot(0, application.exit)
+    application.exec()
+    asyncio._set_running_loop(None)  # asyncio exports this for event loops, and qasync leaves it set
+    loop.close()
+    QApplication.sendPostedEvents()  # calls from threads that have just ended
+    shiboken6.delete(loop._timer)  # its timers are still live, and another thread might collect it
 
 
 async def _cancel_others():

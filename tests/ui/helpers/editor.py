@@ -16,11 +16,13 @@ def open_source(window, path, after=""):
 
 
 def files_of(root):
+    """Each path in the project, outside `.studio`, with its bytes. A folder has False."""
     found = (file for file in root.rglob("*") if ".studio" not in file.parts)
     return {file.relative_to(root).as_posix(): file.is_file() and file.read_bytes() for file in found}
 
 
 def run_command(window, title):
+    """Run an action from the command palette."""
     press(window, "Ctrl+Shift+P")
     type_text(window, f"{title}\n")
 

@@ -3,7 +3,7 @@
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QContextMenuEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QLabel, QWidget
+from PySide6.QtWidgets import QApplication, QLabel, QMenu, QWidget
 
 from studio.ui.canvas.painting import card_area
 from studio.ui.form.picker import Picker
@@ -30,7 +30,7 @@ def card_outline(window):
 
 
 def screen_point(window, area):
-    """Where the middle of an area of the plane is, once it has been scrolled to."""
+    """Scroll to an area of the canvas's plane, and return its middle in widget coordinates."""
     canvas = canvas_of(window)
     canvas.ensure_visible(area)
     return canvas.on_screen(area).center().toPoint()
@@ -58,21 +58,32 @@ def card_menu(window, title):
 
 
 def choose_item(*titles):
-    """In the open menu, and its submenus."""
+    """Click an item of the open menu. Each title but the last names a submenu."""
+    *submenu_titles, item_title = titles
     menu = wait_until(QApplication.activePopupWidget)
-    for title in titles:
-        item = next(item for item in menu.actions() if item.text() == title)
-        QTest.mouseClick(menu, LEFT, pos=menu.actionGeometry(item).center())
-        if menu := item.menu():
-            wait_until(menu.isVisible)
+    for title in submenu_titles:
+        # Not `QAction.menu()`: on PySide6 6.8.3 that deletes the menu.
+        submenu = next(child for child in menu.findChildren(QMenu) if child.title() == title)
+        _click_item(menu, title)
+        wait_until(submenu.isVisible)
+        menu = submenu
+    _click_item(menu, item_title)
+
+
+def _click_item(menu, title):
+    item = next(item for item in menu.actions() if item.text() == title)
+    QTest.mouseClick(menu, LEFT, pos=menu.actionGeometry(item).center())
 
 
 def control(window, name):
     """The one control of the form with that accessible name."""
 
+    def takes_tab(widget):
+        return widget.focusPolicy().value & Qt.FocusPolicy.TabFocus.value
+
     def named():
         parts = form_of(window).findChildren(QWidget)
-        return [it for it in parts if it.isVisible() and it.accessibleName() == name and it.focusPolicy().value & 1]
+        return [it for it in parts if it.isVisible() and it.accessibleName() == name and takes_tab(it)]
 
     (found,) = wait_until(named)
     form_of(window).settle()
@@ -106,6 +117,6 @@ def form_text(window):
 
 
 def wait_for_snapshot(window):
-    """The snapshot has caught up with the typing."""
+    """Wait until the project snapshot has caught up with the typing."""
     workspace = window.workspace
     wait_until(lambda: all(workspace.project.sources[path].text == it.text for path, it in workspace.buffers.items()))
