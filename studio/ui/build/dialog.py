@@ -16,7 +16,7 @@ from studio.ui.client.preflight import Preflight
 from studio.ui.services.actions import Actions
 from studio.ui.tests.details import STYLES
 from studio.ui.widgets import Button, choose, quoted_names
-from studio.ui.widgets.reports import Entry
+from studio.ui.widgets.reports import ReportEntry
 from studio.ui.widgets.styles import joined
 from studio.util.wording import counted
 
@@ -30,7 +30,7 @@ class BuildDialog(JobDialog):
         self._actions = actions
         self._preflight = preflight
         self._is_written = False
-        self._warnings: list[Entry] = []
+        self._warnings: list[ReportEntry] = []
         self._bad_tests: list[CaseResult] = []
         self.output = PathField(last.output if last else str(root / "dist" / f"{root.name}.zip"))
         self.config = PathField((last and last.config_file) or "")
@@ -57,7 +57,7 @@ class BuildDialog(JobDialog):
         if progress.result:
             self._bad_tests.append(progress.result)
         if progress.stage == "warning":
-            self._warnings.append(Entry("Note", quoted_names(progress.name)))
+            self._warnings.append(ReportEntry("Note", quoted_names(progress.name)))
         elif self.job and not self.job.cancelled:
             count = f"{progress.done:,} of {progress.total:,}" if progress.total else ""
             self.step.setText(joined(f"{progress.stage.capitalize()}…", count, progress.name))
@@ -97,11 +97,13 @@ class BuildDialog(JobDialog):
         size = QLocale.c().formattedDataSize(built.size, 1, QLocale.DataSizeFormat.DataSizeSIFormat)
         self.say(f"Wrote {output}\n{joined(f'build {built.id}', size, tests)}", "fine")
         entries = [*self._warnings]
-        entries += [Entry(f"Left out: {name}", f"Because {why}.") for name, why in built.left_out.items()]
+        entries += [ReportEntry(f"Left out: {name}", f"Because {why}.") for name, why in built.left_out.items()]
         if built.left_out:
-            entries.append(Entry("To ship one of these", "Add a line !NAME to .buildignore in the project's folder."))
-        entries.append(Entry("Always left out", "The .env files, studio.local.yaml and the history."))
-        entries.append(Entry(f"{counted(len(built.files), 'file')} went in", "\n".join(built.files)))
+            entries.append(
+                ReportEntry("To ship one of these", "Add a line !NAME to .buildignore in the project's folder.")
+            )
+        entries.append(ReportEntry("Always left out", "The .env files, studio.local.yaml and the history."))
+        entries.append(ReportEntry(f"{counted(len(built.files), 'file')} went in", "\n".join(built.files)))
         self.form.hide()
         self.show_report(entries, "the archive")
         self.reject_button.hide()
@@ -114,7 +116,7 @@ class BuildDialog(JobDialog):
             entries = [entry for result in self._bad_tests for entry in _entries_of(result)]
         else:
             reasons = (reason.partition("\n") for reason in refusal.reasons)
-            entries = [Entry(quoted_names(first), rest) for first, _, rest in reasons]
+            entries = [ReportEntry(quoted_names(first), rest) for first, _, rest in reasons]
         self.show_report([*entries, *self._warnings])
         self._tests.setVisible(refusal.stage == "testing")
         self._problems.setVisible(refusal.stage == "validating" and refusal.headline.endswith("has errors:"))
@@ -131,7 +133,7 @@ class BuildDialog(JobDialog):
         QDesktopServices.openUrl(QUrl.fromLocalFile(self.output.path().parent))
 
 
-def _entries_of(result: CaseResult) -> Iterator[Entry]:
+def _entries_of(result: CaseResult) -> Iterator[ReportEntry]:
     for number, finding in enumerate(result.findings):
         heading = "" if number else f"{result.name}: {STYLES[result.status].text}"
-        yield Entry(heading, quoted_names(finding.text), finding.difference)
+        yield ReportEntry(heading, quoted_names(finding.text), finding.difference)

@@ -15,7 +15,7 @@ from studio.ui.canvas.painting import card_area
 from studio.ui.canvas.surface import ZOOM_STEP
 from studio.ui.canvas.view import Canvas
 from studio.ui.editor.tabs import EditorTabs
-from studio.ui.form.sheet import FormServices
+from studio.ui.form.model import FormServices
 from studio.ui.form.sub_agents import AS_TOOL, ROUTES, ask_for_link, restructure
 from studio.ui.services.actions import Action
 from studio.ui.services.docks import Docks

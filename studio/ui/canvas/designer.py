@@ -10,8 +10,8 @@ from studio.ui.canvas.view import Canvas
 from studio.ui.client.runs import Runs
 from studio.ui.editor.tabs import EditorTabs, VisualEditor
 from studio.ui.explorer.outline import root_of
+from studio.ui.form.model import FormServices
 from studio.ui.form.panel import Form
-from studio.ui.form.sheet import FormServices
 from studio.ui.widgets import STRETCH, Frame, column, row, splitter
 
 _FORM_WIDTHS = 290, 400

@@ -11,7 +11,7 @@ from studio.errors import StudioError
 from studio.protocol import messages
 from studio.ui.client.jobs import Cancelled, Job, JobFailed, Progress
 from studio.ui.widgets import STRETCH, Button, Dialog, ElidedLabel, Label, column, quoted_names, restyle, row
-from studio.ui.widgets.reports import Entries, Entry
+from studio.ui.widgets.reports import ReportEntry, ReportView
 
 Mode = QFileDialog.FileMode
 
@@ -59,7 +59,7 @@ class JobDialog(Dialog):
         self.message.setAccessibleName("Outcome")
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.progress, self.step = Progress("Progress"), ElidedLabel("", "muted")
-        self.report = Entries(report)
+        self.report = ReportView(report)
         for part in (self.form, self.step, self.progress, self.message, self.report):
             self.body.addWidget(part)
         self.body.setStretchFactor(self.report, 1)
@@ -79,7 +79,7 @@ class JobDialog(Dialog):
         self.message.setVisible(bool(text))
         restyle(self.message, tone=tone)
 
-    def show_report(self, entries: list[Entry], rest_is_in: str = "") -> None:
+    def show_report(self, entries: list[ReportEntry], rest_is_in: str = "") -> None:
         self.report.show_entries(entries, rest_is_in)
         self.report.setVisible(bool(entries))
         if entries:
@@ -102,7 +102,7 @@ class JobDialog(Dialog):
             headline, _, rest = str(failure).partition("\n")
             self.say(headline, "error")
             if details := rest or failure.details:
-                self.show_report([Entry("Details", difference=details)])
+                self.show_report([ReportEntry("Details", difference=details)])
         finally:
             self.job = None
             self._show_busy(False)

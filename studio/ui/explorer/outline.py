@@ -89,7 +89,7 @@ def _team_sources(project: "Project") -> dict[str, list[object]]:
     return teams
 
 
-class Outline:
+class ProjectOutline:
     """Most keystrokes change no row, so the rows are made again only when what they show has changed."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from PySide6.QtGui import QContextMenuEvent, QDesktopServices, QKeyEvent, QMouse
 from PySide6.QtWidgets import QApplication
 
 from studio.analysis.workspace.workspace import Workspace
-from studio.ui.explorer.outline import VERBS, Node, Outline, Subject, all_nodes, tip_of
+from studio.ui.explorer.outline import VERBS, Node, ProjectOutline, Subject, all_nodes, tip_of
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import Frame, Label, column, popup_menu
 from studio.ui.widgets.rows import KeyedList, Row, chevron_end
@@ -24,7 +24,7 @@ class Explorer(Frame):
     def __init__(self, workspace: Workspace, actions: Actions) -> None:
         super().__init__("panel")
         self._workspace, self._actions = workspace, actions
-        self._outline = Outline()
+        self._outline = ProjectOutline()
         self._shown: dict[str, Node] = {}
         self.expanded: dict[str, bool] = {}  # the user's choices
         self.badges: dict[str, tuple[str, str]] = {}  # by a row's key

@@ -25,12 +25,12 @@ from studio.project.schema.types import (
     Text,
 )
 from studio.ui.form import lists
+from studio.ui.form.model import FormModel
 from studio.ui.form.model_view import tokens
-from studio.ui.form.notes import Notes
+from studio.ui.form.notes import FieldProblems
 from studio.ui.form.parts import discard
 from studio.ui.form.picker import ask_for_name
-from studio.ui.form.scalars import Box, Editor, Line, Named, Switch, Words
-from studio.ui.form.sheet import Sheet
+from studio.ui.form.scalars import ChoiceEditor, LineEditor, MultilineEditor, NameEditor, Switch, ValueEditor
 from studio.ui.form.sub_agents import SubAgents
 from studio.ui.form.titles import title_of
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, Label, column, plain_tooltip, quoted_names, row
@@ -41,13 +41,13 @@ _MADE_AT_ONCE = 6  # fields; the rest follow between events
 _MOST_OPEN = 3  # a map with more entries shows them folded
 
 
-class Field(QWidget, Editor):
-    def __init__(self, sheet: Sheet, at: FieldPath, key: Key, title_style: TitleStyle) -> None:
+class FormField(QWidget, ValueEditor):
+    def __init__(self, sheet: FormModel, at: FieldPath, key: Key, title_style: TitleStyle) -> None:
         super().__init__()
         self.sheet, self.at, self._key = sheet, at, key
         title, help = title_of(str(at[-1])), quoted_names(key.help).replace("Set to false", "Untick")
         self.editor = _editor_for(sheet, at, key)
-        self._switched = isinstance(self.editor, Switch | Switched)
+        self._switched = isinstance(self.editor, Switch | SwitchWithOptions)
         self._help = help[:1].lower() + help[1:].partition(". ")[0].rstrip(".") if title_style == "brief" else ""
         self.aside = ElidedLabel("", "muted")
         self.aside.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
@@ -56,8 +56,8 @@ class Field(QWidget, Editor):
         self._place: tuple[str, int] | None = None
         self._open = Button("Open", "link", on_click=self._open_place)
         self._open.setAccessibleName(f"Open {title}")
-        self.notes = Notes(sheet)
-        control = self.editor.switch if isinstance(self.editor, Switched) else self.editor.widget
+        self.notes = FieldProblems(sheet)
+        control = self.editor.switch if isinstance(self.editor, SwitchWithOptions) else self.editor.widget
         control.setAccessibleName(title)
         control.setAccessibleDescription(help)
         heading = control if self._switched else Label(title, "strong")
@@ -69,7 +69,7 @@ class Field(QWidget, Editor):
         self._top = Frame("", top)
         if title_style == "untitled":
             self._top.hide()
-        parts = column(self._top, spacing=8 if isinstance(self.editor, Fields) else 4)
+        parts = column(self._top, spacing=8 if isinstance(self.editor, FieldGroup) else 4)
         if title_style != "brief":
             parts.addWidget(Label(help, "small", wrap=True))
         if self.editor.widget is not heading:
@@ -94,12 +94,12 @@ class Field(QWidget, Editor):
             aside = tokens(estimate_tokens(len(str(sheet.now.written(at)).encode(errors="replace"))))
         else:
             aside = self._help
-        self._place = sheet.definition_of(sheet.now.written(at)) if isinstance(self.editor, Named) else None
+        self._place = sheet.definition_of(sheet.now.written(at)) if isinstance(self.editor, NameEditor) else None
         self._open.setVisible(self._place is not None)
         self.aside.setText(aside and f"· {aside}")
         # Emptying resets text; these have no such way, or need one to go back to what they inherit.
         resettable = self._key.inherited or (self._key.default_text and isinstance(self._key.kind, ListOf))
-        self.reset.setVisible(is_set and bool(resettable or isinstance(self.editor, Named | WordsOrList)))
+        self.reset.setVisible(is_set and bool(resettable or isinstance(self.editor, NameEditor | ChoiceOrListEditor)))
         problems = [problem for problem in sheet.problems(at) if not self.editor.shows(problem)]
         self.notes.show_problems(problems, self.editor.validation_error)
 
@@ -113,12 +113,12 @@ class Field(QWidget, Editor):
         self.sheet.remove(self.at)
 
 
-class Fields(QWidget, Editor):
+class FieldGroup(QWidget, ValueEditor):
     """Keys of one record. A field is made when it is first shown."""
 
     def __init__(
         self,
-        sheet: Sheet,
+        sheet: FormModel,
         at: FieldPath,
         record: ObjectType,
         names: Iterable[str] = (),
@@ -130,7 +130,7 @@ class Fields(QWidget, Editor):
         self._names = list(names) or sorted(record.keys, key=lambda name: not record.keys[name].common)
         common = {name for name, key in record.keys.items() if key.common}
         self._folded = set(self._names) - common if common and not names else set()
-        self.fields: dict[str, Field] = {}
+        self.fields: dict[str, FormField] = {}
         self._path, self._kept = "", set[str]()
         self._more = Button("Show more", "link", on_click=sheet.changed.emit)
         self._more.setCheckable(True)
@@ -173,21 +173,23 @@ class Fields(QWidget, Editor):
     def shows(self, problem: Problem) -> bool:
         return any(problem in self.sheet.problems(field.at) for field in self.fields.values() if not field.isHidden())
 
-    def _field(self, name: str) -> Field:
+    def _field(self, name: str) -> FormField:
         if name not in self.fields:
-            field = self.fields[name] = Field(self.sheet, (*self.at, name), self._record.keys[name], self._title_style)
+            field = self.fields[name] = FormField(
+                self.sheet, (*self.at, name), self._record.keys[name], self._title_style
+            )
             self._parts.insertWidget(sorted(self.fields, key=self._names.index).index(name), field)
         return self.fields[name]
 
 
-class Switched(Frame, Editor):
+class SwitchWithOptions(Frame, ValueEditor):
     """`true`, or options. The switch stands in its field's title."""
 
-    def __init__(self, sheet: Sheet, at: FieldPath, kind: ObjectType | MapOf) -> None:
+    def __init__(self, sheet: FormModel, at: FieldPath, kind: ObjectType | MapOf) -> None:
         super().__init__("nested")
         self.sheet, self.at, self._kind = sheet, at, kind
         self.switch = Switch(sheet, at, title_of(str(at[-1])))
-        self._options: Editor | None = None
+        self._options: ValueEditor | None = None
         self._parts = column(margins=(10, 4, 0, 0))
         self.setLayout(self._parts)
 
@@ -208,12 +210,12 @@ class Switched(Frame, Editor):
         return self.switch.isChecked() and self._options is not None and self._options.shows(problem)
 
 
-class WordsOrList(QWidget, Editor):
+class ChoiceOrListEditor(QWidget, ValueEditor):
     """One of a few words, or a list."""
 
-    def __init__(self, sheet: Sheet, at: FieldPath, words: Choice, listed: ListOf) -> None:
+    def __init__(self, sheet: FormModel, at: FieldPath, words: Choice, listed: ListOf) -> None:
         super().__init__()
-        self._editors = Words(sheet, at, words), lists.Rows(sheet, at, listed.item)
+        self._editors = ChoiceEditor(sheet, at, words), lists.TextList(sheet, at, listed.item)
         self._editors[0].setAccessibleName(title_of(str(at[-1])))
         self.setLayout(column(*self._editors, spacing=4))
 
@@ -222,13 +224,13 @@ class WordsOrList(QWidget, Editor):
             editor.refresh()
 
 
-class Entries(QWidget, Editor):
+class MapEditor(QWidget, ValueEditor):
     """Names of the author's choice, each with a value or with keys of its own."""
 
-    def __init__(self, sheet: Sheet, at: FieldPath, kind: MapOf) -> None:
+    def __init__(self, sheet: FormModel, at: FieldPath, kind: MapOf) -> None:
         super().__init__()
         self.sheet, self.at, self._kind = sheet, at, kind
-        self._entries: dict[str, _Entry] = {}
+        self._entries: dict[str, _MapEntry] = {}
         self._add = Button("+ Add", "link", on_click=self._ask)
         self._add.setAccessibleName(f"Add to {title_of(str(at[-1]))}")
         self._inherited = Label("", "muted", wrap=True)
@@ -244,7 +246,7 @@ class Entries(QWidget, Editor):
             discard(self._entries.pop(name))
         for index, name in enumerate(names):
             if name not in self._entries:
-                self._entries[name] = _Entry(self.sheet, (*self.at, name), self._kind, len(names) <= _MOST_OPEN)
+                self._entries[name] = _MapEntry(self.sheet, (*self.at, name), self._kind, len(names) <= _MOST_OPEN)
                 self._parts.insertWidget(index, self._entries[name])
             self._entries[name].refresh()
 
@@ -270,18 +272,18 @@ class Entries(QWidget, Editor):
             self._entries[name].enter()
 
 
-class _Entry(QWidget):
-    def __init__(self, sheet: Sheet, at: FieldPath, kind: MapOf, is_open: bool) -> None:
+class _MapEntry(QWidget):
+    def __init__(self, sheet: FormModel, at: FieldPath, kind: MapOf, is_open: bool) -> None:
         super().__init__()
         self._sheet, self._at, self._kind = sheet, at, kind
-        self._editor: Editor | None = None
+        self._editor: ValueEditor | None = None
         self._title = Button(str(at[-1])[:60], "flat", on_click=self._toggle)
         self._title.setProperty("tone", "text")
         self._is_open = is_open or isinstance(kind.value, Text)
         rename = Button("Rename…", "link", on_click=lambda: sheet.services.refactorings.rename_entry(sheet.path, at))
         rename.setAccessibleName(f"Rename {at[-1]}")
         remove = Button(f"Remove {at[-1]}", "icon", icon="close", on_click=partial(sheet.remove, at))
-        self._notes = Notes(sheet)
+        self._notes = FieldProblems(sheet)
         self._parts = column(margins=(10, 2, 0, 4))
         self._body = Frame("nested", self._parts)
         self.setLayout(column(row(self._title, STRETCH, rename, remove), self._notes, self._body, spacing=4))
@@ -293,7 +295,9 @@ class _Entry(QWidget):
         if self._is_open:
             if self._editor is None:
                 self._editor = (
-                    Fields(sheet, at, kind) if isinstance(kind, ObjectType) else Line(sheet, at, kind, stays=True)
+                    FieldGroup(sheet, at, kind)
+                    if isinstance(kind, ObjectType)
+                    else LineEditor(sheet, at, kind, stays=True)
                 )
                 self._editor.widget.setAccessibleName(str(at[-1]))
                 self._parts.addWidget(self._editor.widget)
@@ -305,7 +309,9 @@ class _Entry(QWidget):
     def enter(self) -> None:
         self._is_open = True
         self._sheet.changed.emit()
-        if typed := [part for part in self._body.findChildren(QWidget) if isinstance(part, Line | Box)]:
+        if typed := [
+            part for part in self._body.findChildren(QWidget) if isinstance(part, LineEditor | MultilineEditor)
+        ]:
             typed[0].setFocus()
 
     def _toggle(self) -> None:
@@ -313,40 +319,40 @@ class _Entry(QWidget):
         self._sheet.changed.emit()
 
 
-def _nested(sheet: Sheet, at: FieldPath, kind: ObjectType | MapOf, without: str) -> Editor:
+def _nested(sheet: FormModel, at: FieldPath, kind: ObjectType | MapOf, without: str) -> ValueEditor:
     if isinstance(kind, MapOf):
-        return Entries(sheet, at, kind)
-    return Fields(sheet, at, kind, [name for name in kind.keys if name != without] if without else ())
+        return MapEditor(sheet, at, kind)
+    return FieldGroup(sheet, at, kind, [name for name in kind.keys if name != without] if without else ())
 
 
-def _editor_for(sheet: Sheet, at: FieldPath, key: Key) -> Editor:
+def _editor_for(sheet: FormModel, at: FieldPath, key: Key) -> ValueEditor:
     match kind := key.kind:
         case ListOf() if at == ("sub_agents",):
             return SubAgents(sheet)
         case Text(long=True):
-            return Box(sheet, at, kind, "markdown", (4, 12) if key.common else (2, 10))
+            return MultilineEditor(sheet, at, kind, "markdown", (4, 12) if key.common else (2, 10))
         case Text() if at == ("description",):
-            return Box(sheet, at, kind)
+            return MultilineEditor(sheet, at, kind)
         case Text() | Number():
-            return Line(sheet, at, kind)
+            return LineEditor(sheet, at, kind)
         case Name():
-            return Named(sheet, at, kind)
+            return NameEditor(sheet, at, kind)
         case Json():
-            return Box(sheet, at, kind, "json", (2, 14))
+            return MultilineEditor(sheet, at, kind, "json", (2, 14))
         case Flag():
             return Switch(sheet, at, title_of(str(at[-1])))
         case Choice():
-            return Words(sheet, at, kind)
+            return ChoiceEditor(sheet, at, kind)
         case ListOf(item=Name() as name):
-            return lists.Chips(sheet, at, name)
+            return lists.ChipList(sheet, at, name)
         case ListOf(item=Entry(record=ObjectType(keys={"name": Key(kind=Name() as name)}) as record)):
-            return lists.Chips(sheet, at, name, lambda entry: _nested(sheet, entry, record, "name"))
+            return lists.ChipList(sheet, at, name, lambda entry: _nested(sheet, entry, record, "name"))
         case Either(scalar=Choice() as words, other=ListOf() as listed):
-            return WordsOrList(sheet, at, words, listed)
+            return ChoiceOrListEditor(sheet, at, words, listed)
         case ListOf(item=item) | Either(other=ListOf(item=item)):
-            return lists.Rows(sheet, at, item)
+            return lists.TextList(sheet, at, item)
         case Either(other=ObjectType() | MapOf() as options):
-            return Switched(sheet, at, options)
+            return SwitchWithOptions(sheet, at, options)
         case ObjectType() | MapOf():
             return _nested(sheet, at, kind, "")
     raise TypeError(f"The form has no editor for {kind}")

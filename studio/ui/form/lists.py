@@ -9,10 +9,10 @@ from PySide6.QtWidgets import QWidget
 
 from studio.analysis.ide.live_values import FieldPath
 from studio.project.schema.types import Kind, Name, Text
-from studio.ui.form.parts import Wrap, discard
+from studio.ui.form.model import FormModel
+from studio.ui.form.parts import FlowFrame, discard
 from studio.ui.form.picker import pick_name
-from studio.ui.form.scalars import Box, Editor, Line
-from studio.ui.form.sheet import Sheet
+from studio.ui.form.scalars import LineEditor, MultilineEditor, ValueEditor
 from studio.ui.form.titles import title_of
 from studio.ui.widgets import Button, ElidedLabel, Frame, column, restyle, row
 
@@ -25,18 +25,18 @@ _MARKS = {
 }
 
 
-class Chips(QWidget, Editor):
+class ChipList(QWidget, ValueEditor):
     """Pressing a chip shows its options under the list. Delete removes it. Typing adds another."""
 
     def __init__(
-        self, sheet: Sheet, at: FieldPath, kind: Name, options: Callable[[FieldPath], Editor] | None = None
+        self, sheet: FormModel, at: FieldPath, kind: Name, options: Callable[[FieldPath], ValueEditor] | None = None
     ) -> None:
         super().__init__()
         self.sheet, self.at, self._kind, self._make_options = sheet, at, kind, options
         self._chips: list[_Chip] = []
         self._open: tuple[str, str] | None = None  # a path and a name
-        self._options: tuple[Frame, Editor | None] | None = None
-        self._wrap = Wrap()
+        self._options: tuple[Frame, ValueEditor | None] | None = None
+        self._wrap = FlowFrame()
         self._wrap.setCursor(Qt.CursorShape.IBeamCursor)
         self._wrap.pressed.connect(self._pick)
         self._add = Button("+ Add", "link", on_click=self._pick)
@@ -137,13 +137,13 @@ class _Chip(Button):
             super().keyPressEvent(event)
 
 
-class Rows(QWidget, Editor):
+class TextList(QWidget, ValueEditor):
     """The last row is empty. Typing in it adds an item, and another empty row."""
 
-    def __init__(self, sheet: Sheet, at: FieldPath, kind: Kind) -> None:
+    def __init__(self, sheet: FormModel, at: FieldPath, kind: Kind) -> None:
         super().__init__()
         self.sheet, self.at, self._kind = sheet, at, kind
-        self._rows: list[tuple[QWidget, Box | Line, Button]] = []
+        self._rows: list[tuple[QWidget, MultilineEditor | LineEditor, Button]] = []
         self._parts = column(spacing=4)
         self.setLayout(self._parts)
 
@@ -163,7 +163,7 @@ class Rows(QWidget, Editor):
 
     def _add_row(self, index: int) -> None:
         kind, at, name = self._kind, (*self.at, index), f"{title_of(str(self.at[-1]))} {index + 1}"
-        make = Box if isinstance(kind, Text) and kind.long else Line
+        make = MultilineEditor if isinstance(kind, Text) and kind.long else LineEditor
         editor = make(self.sheet, at, kind, stays=True)
         editor.setAccessibleName(name)
         remove = Button(f"Remove {name}", "icon", icon="close", on_click=lambda: self.sheet.remove(editor.at))

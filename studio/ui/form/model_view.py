@@ -6,8 +6,8 @@ from functools import partial
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
 from studio.analysis.ide.model_view import ModelView, Route, model_view, routes_of
+from studio.ui.form.model import FormModel
 from studio.ui.form.parts import fit_rows
-from studio.ui.form.sheet import Sheet
 from studio.ui.theme import theme
 from studio.ui.widgets import STRETCH, Button, Frame, Label, column, quoted_names, row
 from studio.ui.widgets.highlight import Highlighter
@@ -20,7 +20,7 @@ def tokens(count: int) -> str:
     return f"~{counted(count, 'token')}"
 
 
-def view_of(sheet: Sheet, route: Route | None = None) -> ModelView:
+def view_of(sheet: FormModel, route: Route | None = None) -> ModelView:
     """By that route if the agent has it; else as its parent usually calls it."""
     project, agent = sheet.workspace.project, sheet.agent
     assert agent is not None
@@ -34,7 +34,7 @@ def view_of(sheet: Sheet, route: Route | None = None) -> ModelView:
 
 
 class ModelPreview(QWidget):
-    def __init__(self, sheet: Sheet) -> None:
+    def __init__(self, sheet: FormModel) -> None:
         super().__init__()
         self._sheet = sheet
         self.route: Route | None = None

@@ -6,15 +6,15 @@ from PySide6.QtWidgets import QWidget
 
 from studio.project.problems import Problem
 from studio.ui.editor.gutter import SEVERITY_TONES
-from studio.ui.form.parts import Wrap, discard
-from studio.ui.form.sheet import Sheet
+from studio.ui.form.model import FormModel
+from studio.ui.form.parts import FlowFrame, discard
 from studio.ui.widgets import Button, Label, column, quoted_names
 
 _MOST = 3
 
 
-class Notes(QWidget):
-    def __init__(self, sheet: Sheet) -> None:
+class FieldProblems(QWidget):
+    def __init__(self, sheet: FormModel) -> None:
         super().__init__()
         self._sheet = sheet
         self._shown: object = None
@@ -36,7 +36,7 @@ class Notes(QWidget):
             tone = SEVERITY_TONES[problem.severity]
             self._widgets.append(Label(quoted_names(problem.message), "small", tone=tone, wrap=True))
             if offers := self._sheet.services.fixes.for_problem(problem)[:_MOST]:
-                self._widgets.append(links := Wrap(framed=False))
+                self._widgets.append(links := FlowFrame(framed=False))
                 links.arrange([Button(offer.title, "link", on_click=offer.take) for offer in offers])
         for widget in self._widgets:
             self._parts.addWidget(widget)

@@ -11,11 +11,11 @@ from studio.analysis.workspace.workspace import Workspace
 from studio.project.problems import Problem
 from studio.project.schema.fields import AGENT, CONFIG
 from studio.ui.editor.page import ConflictBanner
-from studio.ui.form.fields import Fields
+from studio.ui.form.fields import FieldGroup
+from studio.ui.form.model import FormModel, FormServices
 from studio.ui.form.model_view import ModelPreview, tokens, view_of
 from studio.ui.form.parts import PADDING, Section
 from studio.ui.form.sections import FIRST, SECTIONS, summary
-from studio.ui.form.sheet import FormServices, Sheet
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, EmptyState, Frame, column, quoted_names
 from studio.ui.widgets.rows import counted
 
@@ -29,13 +29,13 @@ class Form(Frame):
 
     def __init__(self, workspace: Workspace, services: FormServices) -> None:
         super().__init__("panel")
-        self.sheet = Sheet(workspace, services, self)
+        self.sheet = FormModel(workspace, services, self)
         self._blocking_error: Problem | None = None
         self.banner = ConflictBanner(services.actions)  # too wide for the form, so its owner places it
         self.heading = ElidedLabel("", "heading")
         self.heading.setContentsMargins(PADDING, 12, PADDING, 6)
-        self.first = Fields(self.sheet, (), AGENT, FIRST, "brief")
-        self.config = Fields(self.sheet, (), CONFIG, CONFIG.keys)
+        self.first = FieldGroup(self.sheet, (), AGENT, FIRST, "brief")
+        self.config = FieldGroup(self.sheet, (), CONFIG, CONFIG.keys)
         for fields in (self.first, self.config):
             fields.setContentsMargins(PADDING, 0, PADDING, 12)
         self.sections = {title: self._section(title, partial(self._fields, names)) for title, names in SECTIONS.items()}
@@ -89,7 +89,7 @@ class Form(Frame):
         self.config.setVisible(agent is None)
         (self.first if agent else self.config).refresh()
         for title, section in self.sections.items() if agent else ():
-            if section.is_open and isinstance(section.body, Fields | ModelPreview):
+            if section.is_open and isinstance(section.body, FieldGroup | ModelPreview):
                 section.body.refresh()
             section.set_summary(*self._summary(title))
 
@@ -97,7 +97,7 @@ class Form(Frame):
         """Unfold a key of the agent, and scroll to it."""
         section = next(self.sections[title] for title, names in SECTIONS.items() if key in names)
         section.set_open(True)
-        field = section.body.fields[key] if isinstance(section.body, Fields) else section
+        field = section.body.fields[key] if isinstance(section.body, FieldGroup) else section
         self.settle()
         self.scroll_area.verticalScrollBar().setValue(field.mapTo(self._body, QPoint()).y() - PADDING)
         return field
@@ -136,8 +136,8 @@ class Form(Frame):
     def _section(self, title: str, make: Callable[[], QWidget]) -> Section:
         return Section(title, make, self.sheet.changed.emit)
 
-    def _fields(self, names: tuple[str, ...]) -> Fields:
-        return Fields(self.sheet, (), AGENT, names, "untitled" if len(names) == 1 else "full")
+    def _fields(self, names: tuple[str, ...]) -> FieldGroup:
+        return FieldGroup(self.sheet, (), AGENT, names, "untitled" if len(names) == 1 else "full")
 
     def _summary(self, title: str) -> tuple[str, str]:
         """A text and its tone."""

@@ -52,7 +52,7 @@ class Section(Frame):
         self.header.setAccessibleDescription(f"{'expanded' if self.is_open else 'collapsed'}, {text}")
 
 
-class Wrap(Frame):
+class FlowFrame(Frame):
     """Lays its parts out like words in a paragraph."""
 
     pressed = Signal()  # beside its parts

@@ -12,7 +12,7 @@ from studio.analysis.edits import create
 from studio.analysis.ide.live_values import FieldPath
 from studio.errors import StudioError
 from studio.project.schema.types import ListOf, Name
-from studio.ui.form.sheet import Sheet
+from studio.ui.form.model import FormModel
 from studio.ui.widgets import quoted_names
 from studio.ui.widgets.palette import Palette, best_matches
 from studio.ui.widgets.rows import Row
@@ -25,7 +25,7 @@ _CREATABLE = {"tool": _FLOW, "hook": _FLOW, "skill": ("skill", create.skill_name
 
 
 def pick_name(
-    field: QWidget, sheet: Sheet, at: FieldPath, kind: Name, take: Callable[[str], object], typed: str = ""
+    field: QWidget, sheet: FormModel, at: FieldPath, kind: Name, take: Callable[[str], object], typed: str = ""
 ) -> None:
     """Offers the names that would resolve there, and to make a flow or skill of a new name."""
     agent = sheet.agent
@@ -61,7 +61,7 @@ def pick_name(
     pick(field, hint, rows, for_typed, typed)
 
 
-def _create_missing(sheet: Sheet, at: FieldPath, name: str) -> None:
+def _create_missing(sheet: FormModel, at: FieldPath, name: str) -> None:
     """By the name's quick fix, which knows the parameters that each hook takes."""
     project = sheet.workspace.fresh()
     sheet.read()

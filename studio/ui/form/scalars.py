@@ -12,8 +12,8 @@ from studio.analysis.ide.live_values import FieldPath
 from studio.errors import StudioError
 from studio.project.problems import Problem
 from studio.project.schema.types import Choice, Json, Kind, Name, Number, Text
+from studio.ui.form.model import FormModel
 from studio.ui.form.picker import pick_name
-from studio.ui.form.sheet import Sheet
 from studio.ui.theme import theme
 from studio.ui.widgets import ENTER, Button, plain_title, restyle
 from studio.ui.widgets.highlight import Highlighter
@@ -22,10 +22,10 @@ from studio.ui.widgets.positions import document_text
 _NOTHING = object()
 
 
-class Editor:
+class ValueEditor:
     """Shows the value at one key path. It outlives the choice of file: `refresh` reads whichever is shown."""
 
-    sheet: Sheet
+    sheet: FormModel
     at: FieldPath
     validation_error = ""  # what only the editor can tell about its text
 
@@ -42,7 +42,7 @@ class Editor:
         return self
 
 
-class Typed(Editor):
+class TextValueEditor(ValueEditor):
     """The text is replaced only when the file's value is no longer the one that this field last saw or wrote."""
 
     kind: Kind
@@ -76,8 +76,8 @@ class Typed(Editor):
         self.sheet.changed.emit()
 
 
-class Line(QLineEdit, Typed):
-    def __init__(self, sheet: Sheet, at: FieldPath, kind: Kind, *, stays: bool = False) -> None:
+class LineEditor(QLineEdit, TextValueEditor):
+    def __init__(self, sheet: FormModel, at: FieldPath, kind: Kind, *, stays: bool = False) -> None:
         super().__init__()
         self.sheet, self.at, self.kind, self.stays = sheet, at, kind, stays
         self.setMaxLength(2**31 - 1)
@@ -97,12 +97,12 @@ class Line(QLineEdit, Typed):
         self.commit()
 
 
-class Box(QPlainTextEdit, Typed):
+class MultilineEditor(QPlainTextEdit, TextValueEditor):
     """Grows with its text, between two numbers of lines."""
 
     def __init__(
         self,
-        sheet: Sheet,
+        sheet: FormModel,
         at: FieldPath,
         kind: Kind,
         language: str = "",
@@ -180,8 +180,8 @@ class Box(QPlainTextEdit, Typed):
         self.setFixedHeight(round(min(max(lines, least), most) * line) + 16)
 
 
-class Switch(QCheckBox, Editor):
-    def __init__(self, sheet: Sheet, at: FieldPath, title: str) -> None:
+class Switch(QCheckBox, ValueEditor):
+    def __init__(self, sheet: FormModel, at: FieldPath, title: str) -> None:
         super().__init__(plain_title(title))
         self.sheet, self.at = sheet, at
         self.clicked.connect(self._toggled)
@@ -194,8 +194,8 @@ class Switch(QCheckBox, Editor):
         self.sheet.choose(self.at, on)
 
 
-class Words(QComboBox, Editor):
-    def __init__(self, sheet: Sheet, at: FieldPath, kind: Choice) -> None:
+class ChoiceEditor(QComboBox, ValueEditor):
+    def __init__(self, sheet: FormModel, at: FieldPath, kind: Choice) -> None:
         super().__init__(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.sheet, self.at = sheet, at
         self.addItems(kind.words)
@@ -217,10 +217,10 @@ class Words(QComboBox, Editor):
         self.sheet.choose(self.at, word)
 
 
-class Named(Button, Editor):
+class NameEditor(Button, ValueEditor):
     """A name that is picked from those that would resolve."""
 
-    def __init__(self, sheet: Sheet, at: FieldPath, kind: Name) -> None:
+    def __init__(self, sheet: FormModel, at: FieldPath, kind: Name) -> None:
         super().__init__("", "choice", on_click=self._pick)
         self.sheet, self.at, self._kind = sheet, at, kind
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)

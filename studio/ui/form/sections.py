@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from studio.project.definitions import AgentDef
 from studio.project.schema.fields import AGENT, SETTINGS
-from studio.ui.form.sheet import Sheet
+from studio.ui.form.model import FormModel
 from studio.ui.form.titles import title_of
 from studio.ui.widgets.rows import counted
 
@@ -24,7 +24,7 @@ SECTIONS = _GROUPS | {"More": tuple(name for name in AGENT.keys if name not in _
 _MOST_NAMES = 8
 
 
-def summary(sheet: Sheet, title: str) -> str:
+def summary(sheet: FormModel, title: str) -> str:
     agent = sheet.agent
     assert agent is not None
     match title:
@@ -46,7 +46,7 @@ def summary(sheet: Sheet, title: str) -> str:
     return ", ".join(title_of(name) for name in given)
 
 
-def _settings(sheet: Sheet, agent: AgentDef) -> Iterator[str]:
+def _settings(sheet: FormModel, agent: AgentDef) -> Iterator[str]:
     own = sheet.now.value(("settings",)) or {}
     inherited = (sheet.inherited(("settings", name)) for name in SETTINGS.keys if name not in own)
     sources = [above.name for above in inherited if above]

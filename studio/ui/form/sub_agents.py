@@ -10,10 +10,10 @@ from studio.analysis.edits.changes import Change, is_under
 from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
 from studio.project.definitions import Invoke, SubAgentDef
+from studio.ui.form.model import FormModel
 from studio.ui.form.parts import fit_rows
 from studio.ui.form.picker import pick
-from studio.ui.form.scalars import Editor
-from studio.ui.form.sheet import Sheet
+from studio.ui.form.scalars import ValueEditor
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import STRETCH, Button, Frame, column, popup_menu, row
 from studio.ui.widgets.rows import KeyedList, Row
@@ -50,8 +50,8 @@ def is_linked(parent_id: str, entry: SubAgentDef) -> bool:
     return entry.lu is not None or entry.agent_id != f"{parent_id}/{entry.name}"
 
 
-class SubAgents(QWidget, Editor):
-    def __init__(self, sheet: Sheet) -> None:
+class SubAgents(QWidget, ValueEditor):
+    def __init__(self, sheet: FormModel) -> None:
         super().__init__()
         self.sheet = sheet
         self._shown: object = None

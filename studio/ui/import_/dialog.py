@@ -13,7 +13,7 @@ from studio.protocol.messages import Import
 from studio.ui.client.job_dialog import JobDialog, Mode, PathField
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import quoted_names
-from studio.ui.widgets.reports import Entry
+from studio.ui.widgets.reports import ReportEntry
 from studio.util.wording import counted
 
 
@@ -69,7 +69,7 @@ class ImportDialog(JobDialog):
         self.form.hide()
         self.show_report(
             [
-                Entry(f"{note.kind.capitalize()} · {note.path}:{note.line}", quoted_names(note.message))
+                ReportEntry(f"{note.kind.capitalize()} · {note.path}:{note.line}", quoted_names(note.message))
                 for note in notes
             ],
             REPORT_FILE,

@@ -18,7 +18,7 @@ from studio.ui.run_history.cells import Cell, CellTable, Column
 from studio.ui.run_history.differences import Differences
 from studio.ui.run_history.filters import menu_box
 from studio.ui.services.actions import Actions
-from studio.ui.services.progress import Activity
+from studio.ui.services.progress import BusyIndicator
 from studio.ui.widgets import Button, Dialog, ElidedLabel, EmptyState, Frame, Label, column, restyle, row, splitter
 from studio.ui.widgets.styles import STATUS, joined, moment, span_icon
 from studio.ui.widgets.values import WholeText
@@ -81,7 +81,7 @@ class CompareDialog(Dialog):
                 box.addItem(joined(candidate.label, moment(candidate.started)), candidate.trace_id)
             box.setCurrentIndex(box.findData(chosen))
             box.activated.connect(self._compare)
-        self.activity = Activity(actions, "Comparing", self._stopped)
+        self.activity = BusyIndicator(actions, "Comparing", self._stopped)
         self.verdict, self.about = Label("", "strong"), ElidedLabel("", "strong")
         self.basis = ElidedLabel("", "small")
         self.totals = [(Label("", "muted"), Label("", "strong")) for _ in range(3)]

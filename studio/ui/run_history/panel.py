@@ -19,7 +19,7 @@ from studio.ui.run_history.charts import ChartsView
 from studio.ui.run_history.chat_list import ChatList
 from studio.ui.run_history.filters import Filters
 from studio.ui.services.actions import Actions
-from studio.ui.services.progress import Activity
+from studio.ui.services.progress import BusyIndicator
 from studio.ui.widgets import STRETCH, Button, EmptyState, column, row
 
 POLL_MS = 700
@@ -40,7 +40,7 @@ class RunsPanel(QWidget):
         self._to_select: str | None = None
         self.filters = Filters(self, actions)
         self.list, self.charts = ChatList(), ChartsView()
-        self.activity = Activity(actions, "Reading", self._stopped)
+        self.activity = BusyIndicator(actions, "Reading", self._stopped)
         self._remedies = {
             "none": Button("Import Chat…", on_click=lambda: actions.trigger("history.import")),
             "filtered": Button("Clear Filters", on_click=self.filters.clear),

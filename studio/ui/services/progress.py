@@ -39,7 +39,7 @@ async def with_progress(parent: QWidget, title: str, work: Coroutine[Any, Any, T
             dialog.accept()
 
 
-class Activity(QWidget):
+class BusyIndicator(QWidget):
     """Runs a view's reading, one at a time, and shows itself while that is slow."""
 
     def __init__(self, actions: Actions, doing: str, on_stop: Callable[[str], object]) -> None:

@@ -15,7 +15,7 @@ from studio.ui.problems.panel import ProblemsPanel
 from studio.ui.services.actions import Action, Actions
 from studio.ui.services.docks import Docks
 from studio.ui.shell.go_to import other_projects
-from studio.ui.shell.session import Session, choose_theme
+from studio.ui.shell.session import WindowSession, choose_theme
 from studio.ui.theme import Mode, theme
 from studio.ui.undo.commands import UndoCommands
 from studio.ui.widgets import plain_title
@@ -35,7 +35,7 @@ class Menus:
         editors: EditorTabs,
         problems: ProblemsPanel,
         palette: Palette,
-        session: Session,
+        session: WindowSession,
         create: CreateDialogs,
         begin_search: Callable[[], object],
         open_project: Callable[[Path], object],

@@ -53,7 +53,7 @@ class _State(msgspec.Struct):
     projects: dict[str, _ProjectState] = {}
 
 
-class Session:
+class WindowSession:
     """Stores the window's state as it changes, so that it outlives a crash, and restores it at the next start."""
 
     def __init__(

@@ -30,7 +30,7 @@ from studio.ui.services.docks import Docks
 from studio.ui.shell.bars import StatusBar, TopBar
 from studio.ui.shell.go_to import GoTo
 from studio.ui.shell.menus import Menus
-from studio.ui.shell.session import Session
+from studio.ui.shell.session import WindowSession
 from studio.ui.theme import icon
 from studio.ui.widgets import Button, EmptyState, Frame, choose, column, show_message
 from studio.ui.widgets.highlight import lexer_for
@@ -116,7 +116,7 @@ class MainWindow(QMainWindow):
         self.refactorings = Refactorings(self, workspace, actions, self.editors)
         self.problems = ProblemsPanel(workspace, actions, self.fixes)
         self.docks = Docks(actions, self.explorer, self.editors)
-        self._session = Session(self, workspace, self.docks, self.editors, self.explorer)
+        self._session = WindowSession(self, workspace, self.docks, self.editors, self.explorer)
         self._go_to: GoTo = GoTo(workspace, actions, self.editors, self.explorer, self.navigator, self._open_project)
 
     def _add_menus(self) -> None:
@@ -318,7 +318,7 @@ class MainWindow(QMainWindow):
         from studio.ui.canvas.commands import TeamCommands
         from studio.ui.canvas.designer import Designer
         from studio.ui.debug.marks import mark_canvas
-        from studio.ui.form.sheet import FormServices
+        from studio.ui.form.model import FormServices
 
         services = FormServices(self.actions, self.navigator, self.fixes, self.refactorings)
         self.designer = Designer(self.workspace, services, self.editors, self.runs)

@@ -17,7 +17,7 @@ from studio.protocol.messages import PreviewCase
 from studio.ui.client.job_dialog import JobDialog
 from studio.ui.editor.navigator import Navigator
 from studio.ui.widgets import STRETCH, Button, Label, quoted_names, restyle, row
-from studio.ui.widgets.reports import Entry
+from studio.ui.widgets.reports import ReportEntry
 from studio.ui.widgets.values import WholeText
 
 _NAME_WORDS = 4
@@ -85,7 +85,7 @@ class SaveDialog(JobDialog):
         self.body.insertLayout(self.body.indexOf(self.report), heading)
         self.notes.setText(" ".join(notes))
         self.form.show()
-        self.show_report([Entry(label, text) for label, text in preview.data], "the recording")
+        self.show_report([ReportEntry(label, text) for label, text in preview.data], "the recording")
         message = next((text for label, text in preview.data if label == "message"), "")
         self.name.setText(suggested_name(message, self._taken()))
         self.name.selectAll()

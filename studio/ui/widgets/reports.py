@@ -23,19 +23,19 @@ class DifferenceColors(QSyntaxHighlighter):
             self.setFormat(0, self.currentBlock().length(), theme.color(tone))
 
 
-class Entry(NamedTuple):
+class ReportEntry(NamedTuple):
     heading: str
     text: str = ""
     difference: str = ""
 
 
-class Entries(QPlainTextEdit):
+class ReportView(QPlainTextEdit):
     def __init__(self, name: str) -> None:
         super().__init__(readOnly=True, tabChangesFocus=True, undoRedoEnabled=False)
         self.setAccessibleName(name)
         self.setMinimumHeight(120)
 
-    def show_entries(self, entries: Sequence[Entry], rest_is_in: str = "") -> None:
+    def show_entries(self, entries: Sequence[ReportEntry], rest_is_in: str = "") -> None:
         """Very long texts and lists are cut, and say so."""
         self.clear()
         plain, strong, aside = QTextCharFormat(), QTextCharFormat(), QTextCharFormat()

@@ -2,7 +2,7 @@ import random
 
 from studio.analysis.diagnostics import check
 from studio.analysis.ide.all_files import AllFiles
-from studio.ui.explorer.outline import Outline, all_nodes, tip_of
+from studio.ui.explorer.outline import ProjectOutline, all_nodes, tip_of
 from tests.support.projects import AGENT, SUB, shop
 
 TEXTS = {
@@ -25,7 +25,7 @@ def shown(outline, project):
 
 
 def test_kept_rows_are_those_that_a_new_outline_has(tmp_path):
-    loader, chance, kept, drawn = shop(tmp_path), random.Random(1), Outline(), []
+    loader, chance, kept, drawn = shop(tmp_path), random.Random(1), ProjectOutline(), []
     files = AllFiles(tmp_path)
     for _ in range(200):
         file = tmp_path / (path := chance.choice(list(TEXTS)))
@@ -34,7 +34,7 @@ def test_kept_rows_are_those_that_a_new_outline_has(tmp_path):
             file.unlink(missing_ok=True)
         else:
             file.write_text(text)
-        project, new = loader.load(), Outline()
+        project, new = loader.load(), ProjectOutline()
         new.follow(project, check(project), files.paths(True))
         if kept.follow(project, check(project), files.paths(False)):
             drawn = shown(kept, project)

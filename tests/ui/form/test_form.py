@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QApplication, QWidget
 from studio.project.schema.fields import AGENT, CONFIG, SETTINGS
 from studio.project.schema.types import record_in
 from studio.ui.canvas.painting import add_area
-from studio.ui.form.fields import Field, Fields
+from studio.ui.form.fields import FieldGroup, FormField
 from studio.ui.form.model_view import ModelPreview
 from studio.ui.form.panel import MODEL_VIEW
 from studio.ui.form.picker import Picker
@@ -126,11 +126,11 @@ def test_looking_at_every_key_changes_no_byte_and_each_has_a_named_field(open_wi
             it for it in form.findChildren(QWidget) if it.isVisible() and it.accessibleName().endswith(" more")
         ]:
             click_control(window, more.accessibleName())
-        lists = [it for it in form.findChildren(Fields) if it.isVisible() and it.at == ("settings",)]
+        lists = [it for it in form.findChildren(FieldGroup) if it.isVisible() and it.at == ("settings",)]
         wait_until(lambda: all(len(it.fields) == len(SETTINGS.keys) for it in lists))
         controls = [it for it in form.findChildren(QWidget) if it.isVisible() and it.focusPolicy().value & 1]
         assert all(it.accessibleName() for it in controls if it.focusProxy() is None)
-        return {field.at[-1] for field in form.findChildren(Field) if field.isVisible()}
+        return {field.at[-1] for field in form.findChildren(FormField) if field.isVisible()}
 
     def keys(record):
         inner = [record_in(key.kind) for name, key in record.keys.items() if name != "sub_agents"]

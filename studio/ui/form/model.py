@@ -45,7 +45,7 @@ class FormServices:
     refactorings: Refactorings
 
 
-class Sheet(QObject):
+class FormModel(QObject):
     changed = Signal()
 
     def __init__(self, workspace: Workspace, services: FormServices, parent: QObject) -> None:
