@@ -17,7 +17,7 @@ from benchmarks.histories import Made, apart, run_chat, wide_turn, write_bank, w
 from benchmarks.history import Column, cell, print_table, reading_seconds
 from benchmarks.mock_model import serving
 from benchmarks.windows import in_window
-from studio.project.redaction import private_parts
+from studio.project.redaction import redaction_settings
 from studio.protocol.messages import Replay, Rerun
 from studio.store.journal import Journal
 from studio.store.retention import delete_chat
@@ -92,7 +92,7 @@ async def comparing(window: MainWindow, words: str, floor: float) -> str:
 
 async def one_chat(window: MainWindow, made: Made) -> Column:
     root, ask, runs = window.workspace.root, window.history.panel.query_worker.ask, window.runs
-    floor, redaction = reading_seconds(root, made.chat_id), Redaction(*private_parts(window.workspace.fresh()))
+    floor, redaction = reading_seconds(root, made.chat_id), Redaction(*redaction_settings(window.workspace.fresh()))
     file, replies, forks = root / ".studio/chat.json", [], []
     await timed(lambda: runs.call(Replay(made.trace_id), replies.append), lambda: replies)  # it starts the worker
     replay = partial(runs.call, Replay(made.trace_id), replies.append)

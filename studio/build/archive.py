@@ -22,7 +22,7 @@ _MAX_MANIFEST_BYTES = 32_000_000
 _UNPORTABLE = re.compile(r'(?is)(con|prn|aux|nul|com\d|lpt\d)(\..*)?|.*[\x00-\x1f<>:"\\|?*\ud800-\udfff].*|.*[. ]|')
 
 
-class Entry(Struct, frozen=True):
+class ManifestEntry(Struct, frozen=True):
     sha256: str
     size: int
     data: bool  # it is neither a definition nor code, so flows may change it where it is served
@@ -31,7 +31,7 @@ class Entry(Struct, frozen=True):
 class Manifest(Struct, frozen=True):
     format: int
     studio: str  # the version that built it
-    files: dict[str, Entry]
+    files: dict[str, ManifestEntry]
 
     @property
     def id(self) -> str:
@@ -51,7 +51,7 @@ def is_portable(name: str) -> bool:
     return not any(_UNPORTABLE.fullmatch(part) for part in name.split("/"))
 
 
-def name_faults(names: Iterable[str]) -> Iterator[str]:
+def name_errors(names: Iterable[str]) -> Iterator[str]:
     seen = {MANIFEST: "the archive's manifest"}
     for name in names:
         if not is_portable(name):
@@ -60,7 +60,7 @@ def name_faults(names: Iterable[str]) -> Iterator[str]:
             yield f"{name} and {other} would be one file on some systems. Rename one."
 
 
-def size_fault(count: int, size: int) -> str | None:
+def size_error(count: int, size: int) -> str | None:
     if count <= MAX_FILES and size <= MAX_BYTES:
         return None
     return f"It holds {count:,} files of {size:,} bytes; the limits are {MAX_FILES:,} and {MAX_BYTES:,}."
@@ -118,7 +118,7 @@ class Archive:
         if (version := json.decode(text, type=_Versioned).format) > FORMAT_VERSION:
             newer = f"format {version}; this one reads {FORMAT_VERSION}"
             raise self._refusal(f"It was built by a newer Subagent Studio ({newer}). Upgrade to serve it.")
-        if fault := size_fault(len(sizes), sum(sizes.values())) or next(name_faults(sizes), None):
+        if fault := size_error(len(sizes), sum(sizes.values())) or next(name_errors(sizes), None):
             raise self._refusal(fault)
         manifest = json.decode(text, type=Manifest)
         if len(infos) != len(sizes) + 1 or sizes != {name: entry.size for name, entry in manifest.files.items()}:

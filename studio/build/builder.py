@@ -18,7 +18,7 @@ from typing import BinaryIO, Literal, TypeVar
 
 from msgspec import Struct
 
-from studio.build.archive import CHUNK_BYTES, FORMAT_VERSION, Entry, Manifest, add_entry, is_build
+from studio.build.archive import CHUNK_BYTES, FORMAT_VERSION, Manifest, ManifestEntry, add_entry, is_build
 from studio.build.outputs import check_output
 from studio.build.preflight import (
     NotReady,
@@ -32,7 +32,7 @@ from studio.build.preflight import (
 from studio.build.requirements import unlisted_packages
 from studio.build.secret_scan import OVERLAP_BYTES, LeakFinder
 from studio.build.selection import IGNORE_FILE, Selection, select
-from studio.build.staging import add_tests, lend_node_packages, reason_not_to_start, scratch_folder, unpack_copy
+from studio.build.staging import add_tests, link_node_packages, reason_not_to_start, scratch_folder, unpack_copy
 from studio.evals.harness import EvalHarness
 from studio.evals.runner import run_tests
 from studio.project.eval_cases import cases_of
@@ -58,7 +58,7 @@ _REPORT_SECONDS = 0.05
 _NO_REQUIREMENTS = b"# This project's flows need no package beyond subagent-studio.\n"
 
 
-class Progress(Struct, frozen=True):
+class BuildProgress(Struct, frozen=True):
     stage: Literal["validating", "packing", "starting servers", "testing", "warning"]
     done: int = 0  # files or tests
     total: int | None = None
@@ -75,7 +75,7 @@ async def build(
     output: Path,
     *,
     config_file: Path | None = None,
-    on_progress: Callable[[Progress], object] = lambda progress: None,
+    on_progress: Callable[[BuildProgress], object] = lambda progress: None,
 ) -> BuildWritten:
     """Raises NotReady with every reason. Unless it returns, `output` is as it was, also when it is cancelled.
 
@@ -87,7 +87,7 @@ async def build(
     loop, cancelled = asyncio.get_running_loop(), threading.Event()
     reported: dict[str, float] = {}  # when, by stage
 
-    def report(progress: Progress) -> None:
+    def report(progress: BuildProgress) -> None:
         if cancelled.is_set():
             raise asyncio.CancelledError
         if progress.stage not in reported or time.monotonic() - reported[progress.stage] > _REPORT_SECONDS:
@@ -126,24 +126,24 @@ async def build(
     return BuildWritten(manifest.id, output.stat().st_size, tuple(manifest.files), left_out, tests)
 
 
-async def _test(shipped: Project, lacking: list[str], on_progress: Callable[[Progress], object]) -> int:
+async def _test(shipped: Project, lacking: list[str], on_progress: Callable[[BuildProgress], object]) -> int:
     """`lacking` are the project's files that the archive does not have."""
     names: list[str] = []
     finished = count(1)
 
     def on_start(cases: list[str]) -> None:
         names.extend(cases)
-        on_progress(Progress("testing", 0, len(names)))
+        on_progress(BuildProgress("testing", 0, len(names)))
 
     def on_result(result: CaseResult) -> None:
         shown = None if result.status == "passed" else result
-        on_progress(Progress("testing", next(finished), len(names), result.name, shown))
+        on_progress(BuildProgress("testing", next(finished), len(names), result.name, shown))
 
     results = await run_tests(shipped, on_start=on_start, on_result=on_result)
     bad = [result for result in results if result.status != "passed"]
     if bad and lacking:
         sentence = f"The tests ran on the archive's files, which lack {one_line(', '.join(lacking), 300)}."
-        on_progress(Progress("warning", name=sentence))
+        on_progress(BuildProgress("warning", name=sentence))
     _refuse(_verdict(bad), ["\n".join([f"{one.name}: {one.status}", *one.failures, *one.advice]) for one in bad])
     return len(results)
 
@@ -160,9 +160,9 @@ def _verdict(bad: list[CaseResult]) -> str:
 
 
 def _pack(
-    root: Path, config_file: Path | None, output: Path, archive: Path, report: Callable[[Progress], None]
+    root: Path, config_file: Path | None, output: Path, archive: Path, report: Callable[[BuildProgress], None]
 ) -> tuple[Project, Manifest, dict[str, str]]:
-    report(Progress("validating"))
+    report(BuildProgress("validating"))
     project = ProjectLoader(root, config_file).load()
     _refuse("the project has errors", errors_of(project))
     selection = select(project, output)
@@ -171,7 +171,7 @@ def _pack(
         return project, _write(project, selection, file, report), selection.left_out
 
 
-def _write(project: Project, selection: Selection, file: BinaryIO, report: Callable[[Progress], None]) -> Manifest:
+def _write(project: Project, selection: Selection, file: BinaryIO, report: Callable[[BuildProgress], None]) -> Manifest:
     finder, entries, leaks = LeakFinder(project), {}, {}
     names = sorted({*selection.files, REQUIREMENTS})
     with zipfile.ZipFile(file, "w") as archive:
@@ -180,13 +180,13 @@ def _write(project: Project, selection: Selection, file: BinaryIO, report: Calla
             digest, size, tail = sha256(), 0, b""
             with path.open("rb") if path else io.BytesIO(_NO_REQUIREMENTS) as source, add_entry(archive, name) as entry:
                 while chunk := source.read(CHUNK_BYTES):
-                    report(Progress("packing", number, len(names), name))
+                    report(BuildProgress("packing", number, len(names), name))
                     if fault := finder.fault(name, tail + chunk, name in selection.vouched):
                         leaks[name] = fault
                     digest.update(chunk)
                     size, tail = size + entry.write(chunk), chunk[-OVERLAP_BYTES:]
             is_code = name in project.sources or name.endswith(".py") or name == REQUIREMENTS
-            entries[name] = Entry(digest.hexdigest(), size, not is_code)
+            entries[name] = ManifestEntry(digest.hexdigest(), size, not is_code)
         _refuse("it would hold keys", list(leaks.values()))
         manifest = Manifest(FORMAT_VERSION, version("subagent-studio"), entries)
         with add_entry(archive, MANIFEST) as entry:
@@ -207,7 +207,7 @@ def _unpack(archive: Path, project: Project, config_file: Path | None) -> Projec
     return loader
 
 
-async def _try_out(shipped: Project, project: Project, on_progress: Callable[[Progress], object]) -> None:
+async def _try_out(shipped: Project, project: Project, on_progress: Callable[[BuildProgress], object]) -> None:
     """What `serve` checks, less what needs the server's own keys and programs."""
     team, runtime = shipped.team, EvalHarness(shipped).runtime
     secrets = runtime.services.secrets
@@ -215,7 +215,7 @@ async def _try_out(shipped: Project, project: Project, on_progress: Callable[[Pr
         for name, sentence in scripted_models(team):
             if (own := project.team.config.interface(name)) and own.model:
                 sentence += f" Yours, {own.model}, is in studio.local.yaml, which is not shipped."
-            on_progress(Progress("warning", name=f"{sentence} To serve a real one, use `studio serve --config`."))
+            on_progress(BuildProgress("warning", name=f"{sentence} To serve a real one, use `studio serve --config`."))
         failures = await failed_imports(runtime, team)
         _refuse("some flows cannot be imported from its files", list(map(secrets.mask, failures)))
         servers = local_servers(team)
@@ -228,10 +228,12 @@ async def _try_out(shipped: Project, project: Project, on_progress: Callable[[Pr
         for name in list(servers):
             if reason := reason_not_to_start(team.config.mcp_interfaces[name], secrets):
                 del servers[name]
-                on_progress(Progress("warning", name=f"The MCP server `{name}` was not started, because {reason}."))
+                on_progress(
+                    BuildProgress("warning", name=f"The MCP server `{name}` was not started, because {reason}.")
+                )
         if servers:
-            on_progress(Progress("starting servers", name=", ".join(servers)))
-            lend_node_packages(project.root, shipped.root)
+            on_progress(BuildProgress("starting servers", name=", ".join(servers)))
+            link_node_packages(project.root, shipped.root)
             failures, misnamed = await try_servers(runtime, team, servers)
             _refuse(_NO_START, failures)
             _refuse("agents list tools that their MCP servers lack", misnamed)

@@ -11,7 +11,7 @@ from msgspec import Struct
 from pathspec import GitIgnoreSpec
 from pathspec.util import CheckResult
 
-from studio.build.archive import MAX_FILES, is_build, name_faults, size_fault
+from studio.build.archive import MAX_FILES, is_build, name_errors, size_error
 from studio.build.preflight import folders_of_tests
 from studio.errors import StudioError
 from studio.project.loading.disk import FOREIGN_MARKS, MANIFEST, join
@@ -56,9 +56,9 @@ def select(project: Project, output: Path) -> Selection:
     walk.folder("", project.root, (project.root,))
     found = walk.found
     found.files = dict(sorted(found.files.items()))
-    found.faults += name_faults(found.files)
+    found.faults += name_errors(found.files)
     found.faults += _needed_but_left_out(project, found)
-    if fault := size_fault(len(found.files), sum(path.stat().st_size for path in found.files.values())):
+    if fault := size_error(len(found.files), sum(path.stat().st_size for path in found.files.values())):
         found.faults.append(f"{fault} List what is not needed in {IGNORE_FILE}.")
     return found
 

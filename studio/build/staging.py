@@ -44,7 +44,7 @@ def unpack_copy(archive: Path, source: Path, folder: Path) -> None:
             _lend(source / name, folder / name)
 
 
-def lend_node_packages(source: Path, folder: Path) -> None:
+def link_node_packages(source: Path, folder: Path) -> None:
     """A server installs its own, for the MCP servers that need them."""
     for listing in list(folder.rglob("package.json")):
         packages = listing.with_name("node_modules")

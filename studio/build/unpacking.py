@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from msgspec import DecodeError, json
 from msgspec.structs import replace
 
-from studio.build.archive import Archive, Entry, Manifest, is_portable, open_archive
+from studio.build.archive import Archive, Manifest, ManifestEntry, is_portable, open_archive
 from studio.build.selection import is_private
 from studio.errors import StudioError
 from studio.project.loading.disk import MANIFEST, is_inside
@@ -99,7 +99,7 @@ def _install(archive: Archive, earlier: Manifest | None, folder: Path, tell: Tel
     write_atomically(folder / MANIFEST, archive.manifest.encode())
 
 
-def _is_untouched(path: Path, digest: str, shipped: Entry | None) -> bool:
+def _is_untouched(path: Path, digest: str, shipped: ManifestEntry | None) -> bool:
     # SQLite may hold a database's changes in a file beside it.
     return shipped is not None and shipped.sha256 == digest and not Path(f"{path}-wal").exists()
 

@@ -4,7 +4,7 @@ import asyncio
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from studio.build.builder import Progress, build, check_archive_path
+from studio.build.builder import BuildProgress, build, check_archive_path
 from studio.build.preflight import NotReady
 from studio.build.selection import IGNORE_FILE
 from studio.cli import EXIT_FAILED, EXIT_OK
@@ -23,7 +23,7 @@ def run(options: Namespace) -> int:
     check_archive_path(options.output)
     stages: set[str] = set()
 
-    def on_progress(progress: Progress) -> None:
+    def on_progress(progress: BuildProgress) -> None:
         if progress.stage == "warning":
             eprint(printable(progress.name))
         elif progress.stage not in stages:

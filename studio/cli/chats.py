@@ -79,9 +79,9 @@ def _act(journal: Journal, action: str, value: Any, options: Namespace) -> tuple
     match action:
         case "export":
             from studio.project.loading.loader import ProjectLoader
-            from studio.project.redaction import private_parts
+            from studio.project.redaction import redaction_settings
 
-            redaction = Redaction(*private_parts(ProjectLoader(options.project).load()))
+            redaction = Redaction(*redaction_settings(ProjectLoader(options.project).load()))
             check_output(Path(value[1]), "an exported chat", begins_with(rf'\s*{{\s*"format":\s*"{FORMAT}"'))
             export_chat(journal, value[0], Path(value[1]), redaction)
             return {"chat_id": value[0], "file": typed_text(value[1])}, f"Wrote {value[1]}."

@@ -93,7 +93,7 @@ def _token(secrets: Secrets) -> tuple[str, bool]:
     if token := secrets.get(TOKEN_VARIABLE, keyring=False):
         check_key(token, TOKEN_VARIABLE)
         return token, False
-    secrets.lend(TOKEN_VARIABLE, token_urlsafe(32))
+    secrets.override(TOKEN_VARIABLE, token_urlsafe(32))
     return _token(secrets)[0], True  # asked for, so that it is masked like any other key
 
 

@@ -79,13 +79,13 @@ def _pieces(step: dict[str, Any]) -> Pieces:
 
 def _export(journal: Journal, turn: Turn, options: Namespace) -> int:
     from studio.project.loading.loader import ProjectLoader
-    from studio.project.redaction import private_parts
+    from studio.project.redaction import redaction_settings
     from studio.traces.export.bundle import Redaction
     from studio.traces.export.collector import CollectorError, headers_in, send_spans
     from studio.traces.export.otlp import Spans, otlp_request, otlp_trace_id
 
     headers = headers_in(options.header)
-    spans = Spans(journal, turn.chat_id, turn.id, Redaction(*private_parts(ProjectLoader(options.project).load())))
+    spans = Spans(journal, turn.chat_id, turn.id, Redaction(*redaction_settings(ProjectLoader(options.project).load())))
     if options.collector is None:
         print_pieces(otlp_request(spans))
         return EXIT_OK

@@ -21,7 +21,7 @@ from studio.runtime.steps.signals import StepFailed
 from studio.runtime.tools.tool import Tool
 from studio.runtime.turn.state import Run
 from studio.secrets.mask import MASK
-from studio.secrets.redaction import Fields
+from studio.secrets.redaction import FieldValues
 from studio.traces.debugging import Divergence
 
 
@@ -104,8 +104,8 @@ class RealFlows:
         return "<project>" in as_text(value) or (value == HIDDEN_NUMBER and self._redacted.holds(name, value))
 
     @cached_property
-    def _redacted(self) -> Fields:
-        return Fields(self._project.team.config.redact)
+    def _redacted(self) -> FieldValues:
+        return FieldValues(self._project.team.config.redact)
 
 
 def _is_same(recorded: RecordedStep, today: RecordedStep) -> bool:

@@ -12,11 +12,11 @@ from studio.analysis.diagnostics.hardcoded_secrets import mask_keys
 from studio.core.summaries import as_text
 from studio.evals.recording import Post, RecordedStep, RecordedTurn, Recording
 from studio.project.eval_cases import Case
-from studio.project.redaction import private_parts
+from studio.project.redaction import redaction_settings
 from studio.project.snapshot import Project
 from studio.protocol.eval_results import Finding
 from studio.secrets.mask import MASK
-from studio.secrets.redaction import Fields, Masker
+from studio.secrets.redaction import FieldValues, Masker
 from studio.traces.export.secret_inputs import RENEWED_FACT, inputs_of_runs, secret_values, secrets_by_name
 
 HIDDEN_NUMBER = 1
@@ -27,9 +27,9 @@ class Scrubber(Masker):
 
     def __init__(self, project: Project, turns: list[RecordedTurn], typed: Any, public: str = "") -> None:
         """`typed` is what the user gave. A value that the `public` text holds is in git already, and stays."""
-        redact, keys, mask_passwords = private_parts(project)
+        redact, keys, mask_passwords = redaction_settings(project)
         steps = [step for turn in turns for step in turn.steps.values()]
-        fields = Fields(redact)
+        fields = FieldValues(redact)
         if fields.names:
             fields.learn([typed, *([step.input, step.output, step.detail.inputs, step.detail.error] for step in steps)])
             fields.learn([post.text for turn in turns for post in turn.posts])

@@ -24,7 +24,7 @@ async def probe(interface: LlmInterface, key: str | None) -> str:
     params = {"timeout": _PROBE_SECONDS, **interface.params}
     tried = replace(interface, name=interface.model, fallback=(), params=params)
     if key and key.strip():
-        secrets.lend(name, key)
+        secrets.override(name, key)
         tried = replace(tried, api_key_env=name)
     function = {"name": "ping", "description": "Not needed.", "parameters": {"type": "object", "properties": {}}}
     tools = [{"type": "function", "function": function}]

@@ -60,7 +60,7 @@ def tool_names(agent: AgentDef) -> list[str]:
 
 
 def script_paths(project: Project) -> list[str]:
-    scripts = (found.target[2] for found in project.loose_references if found.refers == "script" and found.target)
+    scripts = (found.target[2] for found in project.non_agent_references if found.refers == "script" and found.target)
     return list(dict.fromkeys(scripts))
 
 

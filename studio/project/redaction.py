@@ -8,7 +8,7 @@ from studio.project.snapshot import Project
 from studio.secrets.keys import Secrets
 
 
-def private_parts(project: Project) -> tuple[tuple[str, ...], tuple[str, ...], Callable[[str], str] | None]:
+def redaction_settings(project: Project) -> tuple[tuple[str, ...], tuple[str, ...], Callable[[str], str] | None]:
     """The parts of a `Redaction`: its `redact:` fields, its keys, and what masks its short passwords.
 
     May block on the keyring.

@@ -11,7 +11,7 @@ from studio.errors import StudioError
 from studio.project.definitions import AgentDef, FlowDef, Team
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.layout import Layout
-from studio.project.loading.resolver import Key, Reference, Symbol
+from studio.project.loading.resolver import Reference, Symbol, SymbolKey
 from studio.project.loading.sources import ConfigSource, Source
 from studio.project.problems import Problem
 from studio.util.spelling import nearest, one_of
@@ -47,8 +47,8 @@ class Project:
     sources: Mapping[str, Source]  # by path
     folders: tuple[str, ...]  # a change in one of these may change the project; "" is its own folder
     layout: Layout
-    symbols: Mapping[Key, Symbol]
-    loose_references: tuple[Reference, ...]  # those of config files and skills
+    symbols: Mapping[SymbolKey, Symbol]
+    non_agent_references: tuple[Reference, ...]  # those of config files and skills
     problems: tuple[Problem, ...]  # with files and folders as a whole; `studio.analysis.diagnostics.check` gives all
     installed: Mapping[str, str]  # the top-level modules of its .venv, each with `package==version` where known
     _memo: dict[object, Any] = field(default_factory=dict, init=False)
@@ -61,7 +61,7 @@ class Project:
     def config_sources(self) -> list[ConfigSource]:
         return [source for source in self.sources.values() if type(source) is ConfigSource]
 
-    def kept(self, key: object, make: Callable[[], Kept]) -> Kept:
+    def cached(self, key: object, make: Callable[[], Kept]) -> Kept:
         """Made once for this snapshot."""
         if key not in self._memo:
             self._memo[key] = make()
@@ -69,16 +69,16 @@ class Project:
 
     def node_at(self, path: str) -> AgentNode | None:
         """The agent whose file that is."""
-        return self.kept(AgentNode, lambda: {node.place.path: node for node in self.nodes.values()}).get(path)
+        return self.cached(AgentNode, lambda: {node.place.path: node for node in self.nodes.values()}).get(path)
 
     def references(self) -> Iterator[Reference]:
         """Every name in the project, with its target. One in a skill comes once for each agent that has the skill."""
-        yield from self.loose_references
+        yield from self.non_agent_references
         for node in self.nodes.values():
             yield from node.references
 
     def unresolved(self) -> Iterator[Reference]:
-        yield from (reference for reference in self.loose_references if reference.target is None)
+        yield from (reference for reference in self.non_agent_references if reference.target is None)
         for node in self.nodes.values():
             yield from node.unresolved
 

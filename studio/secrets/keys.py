@@ -64,7 +64,7 @@ class Secrets:
             self._hide(name, value)
         return value or None
 
-    def lend(self, name: str, value: str) -> None:
+    def override(self, name: str, value: str) -> None:
         """Use a key that is being tried out and is not stored anywhere."""
         self._lent[name] = value
 

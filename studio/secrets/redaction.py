@@ -51,7 +51,7 @@ def parsed_json(text: str) -> Any:
         return None
 
 
-class Fields:
+class FieldValues:
     """Collects the values of the fields. `customerId` also names `customer_id` and `Customer ID`."""
 
     def __init__(self, names: Iterable[str]) -> None:
@@ -119,7 +119,7 @@ class Masker:
     """Takes time in step with the text, however many values there are."""
 
     def __init__(
-        self, fields: Fields, secrets: Collection[str], mask_passwords: Callable[[str], str] | None = None
+        self, fields: FieldValues, secrets: Collection[str], mask_passwords: Callable[[str], str] | None = None
     ) -> None:
         """`mask_passwords` masks the passwords that count only in an address or beside a name."""
         self._fields = fields

@@ -10,7 +10,7 @@ from studio.protocol.eval_results import Coverage
 from studio.protocol.messages import Advanced, BuildRefused, BuildWritten
 
 if TYPE_CHECKING:
-    from studio.build.builder import Progress
+    from studio.build.builder import BuildProgress
 
 Tell = Callable[[Advanced], None]
 
@@ -58,7 +58,7 @@ async def _build(root: Path, job: messages.Build, number: int, tell: Tell) -> Bu
 
     stage = "validating"
 
-    def on_progress(progress: "Progress") -> None:
+    def on_progress(progress: "BuildProgress") -> None:
         nonlocal stage
         stage = stage if progress.stage == "warning" else progress.stage
         done, total = progress.done, progress.total or 0

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from studio.build.archive import CHUNK_BYTES
-from studio.build.builder import Progress, build
+from studio.build.builder import BuildProgress, build
 from studio.build.preflight import NotReady
 from studio.cli import main
 from studio.errors import StudioError
@@ -201,7 +201,7 @@ async def test_an_mcp_server_is_started_with_the_node_packages_that_are_not_ship
     (root / "requirements.txt").write_text("mcp\n")
     reports = []
     assert await names(root, output, on_progress=reports.append) == SHIPPED | {"crm.py", "package.json"}
-    assert Progress("starting servers", name="crm") in reports
+    assert BuildProgress("starting servers", name="crm") in reports
 
 
 @pytest.mark.parametrize(

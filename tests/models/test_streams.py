@@ -173,7 +173,7 @@ KEY = "sk-sk-planted-sk"
 @given(st.lists(st.sampled_from([KEY, KEY[:5], KEY[:-1], "s", " word "]), max_size=8), st.integers(1, 20))
 def test_a_key_is_masked_however_the_text_is_split(parts, size):
     secrets, text, shown = Secrets(None), "".join(parts), []
-    secrets.lend("KEY", KEY)
+    secrets.override("KEY", KEY)
     secrets.get("KEY")
     assembler = Assembler(LlmInterface("x"), ModelRequest("x", [], []), secrets, shown.append)
     for start in range(0, len(text), size):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from studio.models.masked_stream import MaskedStream
 from studio.secrets.keys import Secrets
-from studio.secrets.redaction import Fields, Masker
+from studio.secrets.redaction import FieldValues, Masker
 from tests.support.provider import call, chunks, delta, ending
 
 KEY = "sk-4f9Xq2LmZ7"
@@ -71,7 +71,7 @@ def test_members_of_objects_are_masked_in_results_and_in_exports(secrets):
     masked = value | {"password": "[hidden]", "a": [{"pwd": "[hidden]", "JWT_SECRET": "[hidden]"}]}
     assert json.loads(secrets.mask_json(json.dumps(value).encode())) == masked
     sent_to_a_process = pickle.loads(pickle.dumps(secrets.short_passwords.mask))
-    assert Masker(Fields(()), (), sent_to_a_process).data(value) == masked
+    assert Masker(FieldValues(()), (), sent_to_a_process).data(value) == masked
 
 
 PARTS = ["password: ", "DB_PASSWORD=", "://u:", "abc", "ab", "1234", "@", " ", "d", "s", KEY, "testing", '"']

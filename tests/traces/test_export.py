@@ -7,7 +7,7 @@ import pytest
 from studio.errors import StudioError
 from studio.runtime.debug.fork import run_fork
 from studio.runtime.turn.requests import TurnRequest
-from studio.secrets.redaction import Fields, Masker
+from studio.secrets.redaction import FieldValues, Masker
 from studio.store.finalize import chat_questions
 from studio.store.history import sent_request
 from studio.traces.compare.comparison import Comparison
@@ -243,6 +243,6 @@ async def test_a_value_is_masked_in_the_parameters_of_a_model(harness, file):
     ],
 )
 def test_masking(value, masked):
-    fields = Fields(["pin"])
+    fields = FieldValues(["pin"])
     fields.learn(value)
     assert Masker(fields, ()).data(value) == masked

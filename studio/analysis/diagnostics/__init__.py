@@ -108,7 +108,7 @@ def blocking(project: Project, agent_id: str) -> list[Problem]:
         errors = [problem for problem in _findings(project) if problem.severity == "error"]
         return list(filter(reach(project, agent_id), errors)) if errors else []
 
-    return list(project.kept((blocking, agent_id), errors_in_reach))
+    return list(project.cached((blocking, agent_id), errors_in_reach))
 
 
 def fixes_for(project: Project, problem: Problem) -> list[Fix]:
@@ -119,7 +119,7 @@ def fixes_for(project: Project, problem: Problem) -> list[Fix]:
 
 
 def _findings(project: Project) -> list[Problem]:
-    return project.kept(_findings, lambda: _run_checks(project))
+    return project.cached(_findings, lambda: _run_checks(project))
 
 
 def _run_checks(project: Project) -> list[Problem]:

@@ -8,7 +8,7 @@ from studio.analysis.diagnostics.parameters import are_as_written
 from studio.project.definitions import FlowDef, ToolDef
 from studio.project.loading.agent_builder import AgentNode, skill_subject
 from studio.project.loading.sources import YamlSource
-from studio.project.loading.tool_entries import BindingFault, binding_faults
+from studio.project.loading.tool_entries import InvalidBinding, invalid_bindings
 from studio.project.problems import Problem
 from studio.project.snapshot import Project
 from studio.project.tool_inheritance import in_force, naming
@@ -25,7 +25,7 @@ def check_bindings(project: Project) -> Iterator[Problem]:
 
 def wrong_bindings(project: Project) -> Iterator[WrongBinding]:
     for node in project.nodes.values():
-        for wrong in node.kept(_suspects, project):
+        for wrong in node.cached(_suspects, project):
             if wrong.flow is None or are_as_written(project, [wrong.flow]):
                 yield wrong
 
@@ -38,7 +38,7 @@ def _suspects(node: AgentNode, project: Project) -> tuple[WrongBinding, ...]:
     for path, subject, tools in lists:
         source = cast(YamlSource, project.sources[path])
         for tool in tools if not source.document.error else ():
-            for fault in (*binding_faults(tool), *_dropped(node, tool, project)) if tool.bind else ():
+            for fault in (*invalid_bindings(tool), *_dropped(node, tool, project)) if tool.bind else ():
                 steps = option_steps(source, "tools", tool.name, "bind")
                 if fault.parameter is not None:
                     steps = (*steps, fault.parameter)
@@ -47,7 +47,7 @@ def _suspects(node: AgentNode, project: Project) -> tuple[WrongBinding, ...]:
     return tuple(found)
 
 
-def _dropped(node: AgentNode, tool: ToolDef, project: Project) -> Iterator[BindingFault]:
+def _dropped(node: AgentNode, tool: ToolDef, project: Project) -> Iterator[InvalidBinding]:
     """A sub-agent's `bind` replaces the whole of the one above. Unlike `bind: {}`, that is easy to overlook."""
     entries = [entry for entry in node.definition.listed_tools if entry.name == tool.name]
     bound = {binding.parameter for entry in entries for binding in entry.bind}
@@ -58,4 +58,4 @@ def _dropped(node: AgentNode, tool: ToolDef, project: Project) -> Iterator[Bindi
                     f"This replaces the `bind` of `{inherited.agent_id.rpartition('/')[2]}`, so the model may choose "
                     f"`{binding.parameter}`. Add `{binding.parameter}: {binding.input}` to keep it bound."
                 )
-                yield BindingFault("bind-drops-inherited", message)
+                yield InvalidBinding("bind-drops-inherited", message)

@@ -42,7 +42,7 @@ def _schemas_shown(node: AgentNode, project: Project) -> tuple[tuple[str, str | 
 
 def check_tables(project: Project) -> Iterator[Problem]:
     """A table passes if the database of any agent with that skill may have it."""
-    uses = {use for node in project.nodes.values() for use in node.kept(_schemas_shown, project)}
+    uses = {use for node in project.nodes.values() for use in node.cached(_schemas_shown, project)}
     flows = [project.sources[path].text for product in project.products for path in product.flow_files if uses]
     tables: dict[str, dict[str, frozenset[str]]] = {}  # by skill and database
     unknown = set()

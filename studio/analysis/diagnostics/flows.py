@@ -19,7 +19,7 @@ from studio.project.definitions import FlowDef
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.disk import join
 from studio.project.loading.layout import ProductPlace
-from studio.project.loading.resolver import Key
+from studio.project.loading.resolver import SymbolKey
 from studio.project.problems import Problem, problem_at
 from studio.project.python.environment import site_packages, typed_commands
 from studio.project.python.flow_files import FlowSource
@@ -37,16 +37,16 @@ def flow_subject(flow: FlowDef) -> str:
 
 def check_duplicates(project: Project) -> Iterator[Problem]:
     """Two files may each have a `main`, as long as nothing names it."""
-    repeated: dict[Key, list[FlowDef]] = {}
+    repeated: dict[SymbolKey, list[FlowDef]] = {}
     for product in project.products:
         for flow in product.flows:
-            key: Key = "flow", product.name, flow.name
+            key: SymbolKey = "flow", product.name, flow.name
             if project.symbols[key].value is not flow:
                 repeated.setdefault(key, []).append(flow)
     if not repeated:
         return
-    used = {reference.target for reference in project.loose_references}
-    used.update(*{node.kept(_flows_named, project) for node in project.nodes.values()})
+    used = {reference.target for reference in project.non_agent_references}
+    used.update(*{node.cached(_flows_named, project) for node in project.nodes.values()})
     for key, flows in repeated.items():
         first = project.symbols[key]
         for flow in flows if key in used else ():
@@ -58,7 +58,7 @@ def check_duplicates(project: Project) -> Iterator[Problem]:
             yield source.problem(flow, "duplicate-flow", message, flow_subject(flow))
 
 
-def _flows_named(node: AgentNode, project: Project) -> frozenset[Key]:
+def _flows_named(node: AgentNode, project: Project) -> frozenset[SymbolKey]:
     return frozenset(one.target for one in node.references if one.target and one.target[0] == "flow")
 
 
@@ -127,7 +127,7 @@ def _lacking_package(project: Project, name: str) -> tuple[str, str]:
 def check_imported_names(project: Project) -> Iterator[Problem]:
     for product in project.layout.products.values():
         sources = [cast(FlowSource, project.sources[path]) for path in product.flow_files]
-        for source, taken in ((one, taken) for one in sources for taken in one.taken):
+        for source, taken in ((one, taken) for one in sources for taken in one.from_imports):
             stem, name = f"{source.path.rpartition('/')[0]}/{taken.module}", taken.name
             other = project.sources.get(f"{stem}.py")
             if other is None or other is source or name == "*" or name.startswith("__"):
@@ -170,7 +170,7 @@ def _comes_with_studio(module: str) -> bool:
 def check_tools(project: Project) -> Iterator[Problem]:
     """A flow needs a docstring and typed parameters only where it is offered to a model."""
     sources = [cast(FlowSource, project.sources[path]) for one in project.products for path in one.flow_files]
-    unreported = {(source.path, name): faults for source in sources for name, faults in source.unfit.items()}
+    unreported = {(source.path, name): faults for source in sources for name, faults in source.tool_problems.items()}
     for agent in project.team.agents.values() if unreported else ():
         for tool in agent.listed_tools:
             if (flow := tool.flow) and tool.enabled and (faults := unreported.get((flow.path, flow.name))):

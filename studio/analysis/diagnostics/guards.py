@@ -22,7 +22,7 @@ class TakenArgument(NamedTuple):
 
 def check_arguments(project: Project) -> Iterator[Problem]:
     for node in project.nodes.values():
-        if not node.kept(_suspects, project):
+        if not node.cached(_suspects, project):
             continue
         for taken in taken_arguments(project, node):
             outcome = "every run of this sub-agent fails without it" if taken.fails else "the model cannot set it"
@@ -37,7 +37,7 @@ def check_arguments(project: Project) -> Iterator[Problem]:
 
 
 def taken_arguments(project: Project, node: AgentNode) -> list[TakenArgument]:
-    suspects = node.kept(_suspects, project)
+    suspects = node.cached(_suspects, project)
     above = agents_above(project, node.place.id) if suspects else ()
     declared = {need.name for one in above for need in project.team.agents[one].inputs}
     return [taken for taken in suspects if taken.name not in declared]

@@ -157,7 +157,7 @@ def _check_model(project: Project, interface: LlmInterface, place: _Place, tools
 def _check_variable(project: Project, variable: str, place: _Place) -> Iterator[Problem]:
     from studio.secrets.keys import Secrets
 
-    secrets = project.kept(Secrets, lambda: Secrets(project.root))
+    secrets = project.cached(Secrets, lambda: Secrets(project.root))
     try:
         is_set = secrets.get(variable, keyring=False)  # the keyring may open a dialog
     except StudioError as error:

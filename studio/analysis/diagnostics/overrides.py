@@ -42,7 +42,7 @@ def _idle(project: Project, source: ConfigSource, earlier: list[ConfigSource]) -
 
 
 def _names_in_use(project: Project) -> set[tuple[str, str]]:
-    named = (node.kept(_interfaces_named, project) for node in project.nodes.values())
+    named = (node.cached(_interfaces_named, project) for node in project.nodes.values())
     fallbacks = (name for one in project.team.config.llm_interfaces.values() for name in one.fallback)
     judges = (case.judge_model for case in cases_of(project))
     return {*chain.from_iterable(named), *(("model", name) for name in chain(fallbacks, judges))}

@@ -33,7 +33,7 @@ def are_as_written(project: Project, takers: Iterable[Taker]) -> bool:
 def flow_doubts(project: Project) -> list[object]:
     """All that `are_as_written` reads. A finding that rests on it holds while this stays equal."""
     sources = (cast(FlowSource, project.sources[path]) for one in project.products for path in one.flow_files)
-    return project.kept(flow_doubts, lambda: [(one.path, bool(one.problems), one.decorated) for one in sources])
+    return project.cached(flow_doubts, lambda: [(one.path, bool(one.problems), one.decorated) for one in sources])
 
 
 def parameter_advice(written: str, known: Collection[str]) -> str:

@@ -7,7 +7,7 @@ from studio.project.definitions import FlowDef, ToolDef
 from studio.project.loading.agent_builder import AgentNode, skill_subject
 from studio.project.loading.disk import relative_path
 from studio.project.loading.layout import CONFIG_FILE
-from studio.project.loading.resolver import Key
+from studio.project.loading.resolver import SymbolKey
 from studio.project.loading.sources import interface_subject
 from studio.project.problems import Problem
 from studio.project.python.flow_files import FlowSource
@@ -103,7 +103,7 @@ class _Walk:
                 if interface.script:
                     self.subjects.add(interface.script)
 
-    def interface(self, key: Key, section: str) -> bool:
+    def interface(self, key: SymbolKey, section: str) -> bool:
         """Whether it exists and had not been reached yet."""
         symbol = self.project.symbols.get(key)
         if symbol is None or (subject := interface_subject(symbol.path, section, key[2])) in self.subjects:

@@ -45,7 +45,7 @@ def check_calls(project: Project) -> Iterator[Problem]:
     scripts = (project.sources[path] for path in script_paths(project))
     if not (sound := [one for one in scripts if isinstance(one, ScriptSource) and not one.problems]):
         return
-    callers = [node.kept(_caller, project) for node in project.nodes.values()]
+    callers = [node.cached(_caller, project) for node in project.nodes.values()]
     grounds = callers, flow_doubts(project), _choices(project)
     for source in sound:
         if source.calls_judged != grounds:

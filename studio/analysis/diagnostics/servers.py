@@ -24,9 +24,9 @@ def check_scripts(project: Project) -> Iterator[Problem]:
             message = f"There is no file `{path}`, so `{name}` cannot start. Create it, or mend the path."
             steps: list[str | int] = ["mcp_interfaces", name, "command", index]
             yield config.document.key_problem(steps, "missing-mcp-script", message, subject)
-        elif isinstance(script := project.sources.get(path), ServerScript) and script.fault:
+        elif isinstance(script := project.sources.get(path), ServerScript) and script.syntax_error:
             code = "mcp-script-syntax" if _is_this_python(project, server.command[0]) else "mcp-script-version"
-            yield replace(script.fault, severity=CODES[code][0], code=code, subject=subject)
+            yield replace(script.syntax_error, severity=CODES[code][0], code=code, subject=subject)
 
 
 def _is_this_python(project: Project, program: str) -> bool:

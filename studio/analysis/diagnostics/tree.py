@@ -16,7 +16,7 @@ Family = list[tuple[SubAgentDef, AgentNode]]
 def families(project: Project) -> Mapping[str, Family]:
     """The enabled sub-agents of each agent that has entries."""
     nodes = project.nodes
-    return project.kept(
+    return project.cached(
         families,
         lambda: {
             agent.id: [(entry, nodes[entry.agent_id]) for entry in agent.sub_agents if entry.enabled]
@@ -28,7 +28,7 @@ def families(project: Project) -> Mapping[str, Family]:
 
 def agents_above(project: Project, agent_id: str) -> set[str]:
     """The others that can stand above it in a run."""
-    callers = project.kept(_callers, lambda: _callers(project))
+    callers = project.cached(_callers, lambda: _callers(project))
     above = level = {agent_id}
     for _ in range(MAX_DEPTH):
         level = {caller for one in level for caller in callers.get(one, ())} - above

@@ -12,7 +12,7 @@ from studio.analysis.ide.options import agent_symbol, describe_symbol, options_f
 from studio.analysis.ide.text_search import Location, location
 from studio.project.definitions import TOOL_OPTIONS
 from studio.project.dynamic_refs import LooseName, loose_names, skill_named
-from studio.project.loading.resolver import Key
+from studio.project.loading.resolver import SymbolKey
 from studio.project.python.flow_files import FlowSource
 from studio.project.snapshot import Project
 from studio.util.positions import line_and_column, line_starts
@@ -75,7 +75,7 @@ def references(project: Project, path: str, text: str, offset: int) -> list[Loca
     return sorted({found for key in keys for found in references_to(project, key)})
 
 
-def references_to(project: Project, key: Key) -> list[Location]:
+def references_to(project: Project, key: SymbolKey) -> list[Location]:
     """`key` is one of `Project.symbols`; `options.agent_symbol` gives an agent's."""
     spans = {
         (found.path, found.start, found.end) for found in project.references() if found.target == key and found.end
@@ -86,7 +86,7 @@ def references_to(project: Project, key: Key) -> list[Location]:
     return [location(path, project.sources[path].text, start, end) for path, start, end in sorted(spans)]
 
 
-def used_at(project: Project, path: str, text: str, offset: int) -> list[Key]:
+def used_at(project: Project, path: str, text: str, offset: int) -> list[SymbolKey]:
     start, end = word_at(text, offset)
     source = project.sources.get(path)
     if source and source.text == text and start < end:
@@ -105,7 +105,7 @@ def used_at(project: Project, path: str, text: str, offset: int) -> list[Key]:
     return [option.symbol for option in options if option.symbol and option.name == text[start:end]]
 
 
-def _loose_targets(project: Project, name: LooseName) -> Iterator[Key]:
+def _loose_targets(project: Project, name: LooseName) -> Iterator[SymbolKey]:
     word = name.word.text
     for agent in name.meant():
         if name.kind == "product":
@@ -121,7 +121,7 @@ def _loose_targets(project: Project, name: LooseName) -> Iterator[Key]:
             yield agent_symbol(project, agent.id)
 
 
-def defined_at(project: Project, path: str, text: str, offset: int) -> list[Key]:
+def defined_at(project: Project, path: str, text: str, offset: int) -> list[SymbolKey]:
     start, end = word_at(text, offset)
     keys = [key for key, symbol in project.symbols.items() if symbol.path == path and key[0] != "unknown"]
     if not isinstance(project.sources.get(path), FlowSource) and not any(key[0] in ("model", "mcp") for key in keys):

@@ -14,7 +14,7 @@ from studio.project.dynamic_refs import script_paths, tool_names
 from studio.project.eval_cases import cases_of
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.layout import SHARED
-from studio.project.loading.resolver import Key, agent_key, agents_scope, skill_scopes
+from studio.project.loading.resolver import SymbolKey, agent_key, agents_scope, skill_scopes
 from studio.project.schema.fields import TOOL
 from studio.project.schema.reader import FLAGS
 from studio.project.schema.types import Choice, Either, Entry, Flag, Kind, ListOf, Name, Refers
@@ -27,7 +27,7 @@ _PROMPT_ENDINGS, _DATABASE_ENDINGS = (".md", ".txt"), (".db", ".sqlite", ".sqlit
 class Option(Struct, frozen=True):
     name: str
     help: str = ""  # plain text; a name in it is between backticks
-    symbol: Key | None = None  # a key of `Project.symbols`
+    symbol: SymbolKey | None = None  # a key of `Project.symbols`
 
 
 _NONE = Option("none", "Turns off the guard that a folder parent sets for this tool.")
@@ -50,7 +50,7 @@ def options_for(
             return options_for(project, path, kind.record.keys["name"].kind, siblings)
         case Name():
             key = options_for, path, kind.refers, str(siblings.get("lu")), str(siblings.get("sibling"))
-            names = project.kept(key, lambda: _first_of_each(_names(project, path, kind.refers, siblings)))
+            names = project.cached(key, lambda: _first_of_each(_names(project, path, kind.refers, siblings)))
             return [*names, _NONE] if kind.or_none else list(names)
     return []
 
@@ -62,7 +62,7 @@ def _first_of_each(options: Iterator[Option]) -> list[Option]:
     return list(unique.values())
 
 
-def describe_symbol(project: Project, key: Key) -> str:
+def describe_symbol(project: Project, key: SymbolKey) -> str:
     symbol, config = project.symbols[key], project.team.config
     match key[0]:
         case "flow":
@@ -88,7 +88,7 @@ def signature(flow: FlowDef) -> str:
     return f"{flow.name}({', '.join(parameters)})"
 
 
-def _option(project: Project, key: Key, name: str | None = None) -> Option:
+def _option(project: Project, key: SymbolKey, name: str | None = None) -> Option:
     return Option(name or key[2], describe_symbol(project, key), key)
 
 
@@ -158,7 +158,7 @@ def _files(project: Project, folder: str, endings: tuple[str, ...]) -> Iterator[
             yield Option("/".join(parts))
 
 
-def agent_symbol(project: Project, agent_id: str) -> Key:
+def agent_symbol(project: Project, agent_id: str) -> SymbolKey:
     return agent_key(project.nodes[agent_id].place)
 
 

@@ -28,7 +28,7 @@ from studio.project.definitions import (
 )
 from studio.project.loading.disk import relative_path
 from studio.project.loading.layout import AgentPlace
-from studio.project.loading.resolver import Key, Reference, Resolver, Symbol
+from studio.project.loading.resolver import Reference, Resolver, Symbol, SymbolKey
 from studio.project.loading.sources import AgentSource, MarkdownSource
 from studio.project.loading.tool_entries import BrokenEntry, build_tools
 from studio.project.problems import Problem, problem_at
@@ -64,7 +64,7 @@ class AgentNode(Struct, eq=False):
     inheritable_settings: Mapping[str, Any]  # those that its folder sub-agents start from
     references: list[Reference]
     unresolved: list[Reference]
-    uses: tuple[Key, ...]
+    uses: tuple[SymbolKey, ...]
     missing: tuple[MissingSubAgent, ...]
     problems: list[Problem]
     tools_above: tuple[InheritedTool, ...]  # the entries with options of all its folder parents, nearest first
@@ -74,7 +74,7 @@ class AgentNode(Struct, eq=False):
     tested: Any = None  # and what it knows about the tests of this agent
     _memo: dict[object, Any] = {}
 
-    def kept(self, make: Callable[["AgentNode", Given], Kept], given: Given) -> Kept:
+    def cached(self, make: Callable[["AgentNode", Given], Kept], given: Given) -> Kept:
         """Made once, and kept until the agent is built again. So it must rest on this agent alone."""
         if make not in self._memo:
             self._memo[make] = make(self, given)
@@ -85,7 +85,7 @@ def build_agent(
     place: AgentPlace,
     source: AgentSource,
     inherited: Mapping[str, Any],
-    symbols: Mapping[Key, Symbol],
+    symbols: Mapping[SymbolKey, Symbol],
     tools_above: tuple[InheritedTool, ...] = (),
 ) -> AgentNode:
     return _Builder(place, source, Resolver(symbols, place.path, place.product)).build(inherited, tools_above)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from studio.project.definitions import Config, LlmInterface, McpInterface, Price
-from studio.project.loading.resolver import INTERFACES_UNKNOWN, Key, Reference, Resolver, Symbol
+from studio.project.loading.resolver import INTERFACES_UNKNOWN, Reference, Resolver, Symbol, SymbolKey
 from studio.project.loading.sources import INTERFACE_SECTIONS, ConfigSource, interface_subject
 from studio.util.positions import line_and_column
 
@@ -13,9 +13,9 @@ def default_transport(model: str | None, api_base: str | None) -> Literal["direc
     return "direct" if api_base and model and model.startswith("openai/") else "litellm"
 
 
-def interface_symbols(sources: Sequence[ConfigSource]) -> dict[Key, Symbol]:
+def interface_symbols(sources: Sequence[ConfigSource]) -> dict[SymbolKey, Symbol]:
     """A later file replaces an interface whole."""
-    symbols: dict[Key, Symbol] = {}
+    symbols: dict[SymbolKey, Symbol] = {}
     for source in sources:
         for section, kind in INTERFACE_SECTIONS.items():
             for name, key, _ in source.entries(section):
@@ -25,7 +25,9 @@ def interface_symbols(sources: Sequence[ConfigSource]) -> dict[Key, Symbol]:
     return symbols
 
 
-def build_config(sources: Sequence[ConfigSource], symbols: Mapping[Key, Symbol]) -> tuple[Config, list[Reference]]:
+def build_config(
+    sources: Sequence[ConfigSource], symbols: Mapping[SymbolKey, Symbol]
+) -> tuple[Config, list[Reference]]:
     models, servers = {}, {}
     redact: list[str] = []
     references = []

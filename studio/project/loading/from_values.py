@@ -8,9 +8,9 @@ from studio.project.definitions import AgentDef, FlowDef
 from studio.project.loading.agent_builder import DEFAULT_SETTINGS, build_agent
 from studio.project.loading.disk import Disk, relative_path
 from studio.project.loading.layout import AgentPlace
-from studio.project.loading.resolver import INTERFACES_UNKNOWN, Key, Symbol
+from studio.project.loading.resolver import INTERFACES_UNKNOWN, Symbol, SymbolKey
 from studio.project.loading.sources import AgentSource, named_in
-from studio.project.loading.tool_entries import binding_faults
+from studio.project.loading.tool_entries import invalid_bindings
 from studio.project.loading.unresolved import explain_unresolved
 from studio.project.problems import CODES, Problem
 from studio.project.schema.fields import AGENT
@@ -23,7 +23,9 @@ def agent_from_values(name: str, values: Mapping[str, Any], flows: Mapping[str, 
     """Raises ValueError for what would be an error in a file. Interface names are left to the caller's `Config`."""
     document = Document("", "", node_of(values))
     read, problems = read_document(document, AGENT)
-    symbols: dict[Key, Symbol] = {("flow", "", key): Symbol(flow.path, flow.line, flow) for key, flow in flows.items()}
+    symbols: dict[SymbolKey, Symbol] = {
+        ("flow", "", key): Symbol(flow.path, flow.line, flow) for key, flow in flows.items()
+    }
     symbols[INTERFACES_UNKNOWN] = Symbol("")
     source = AgentSource("", "", document=document, values=read, named=named_in(read))
     for written in source.named.prompt_files:
@@ -35,7 +37,7 @@ def agent_from_values(name: str, values: Mapping[str, Any], flows: Mapping[str, 
     node = build_agent(place, source, DEFAULT_SETTINGS, symbols)
     faults = [(problem.code, problem.message) for problem in problems + node.problems]
     faults += [explain_unresolved(reference, symbols) for reference in node.unresolved]
-    faults += [(fault.code, fault.message) for tool in node.definition.tools for fault in binding_faults(tool)]
+    faults += [(fault.code, fault.message) for tool in node.definition.tools for fault in invalid_bindings(tool)]
     errors = [message for code, message in faults if CODES[code][0] == "error"]
     if fault := schema_fault(node.definition.output_schema):
         errors.append(fault[1])

@@ -15,10 +15,10 @@ from studio.project.schema.types import Refers, SpannedStr
 SymbolKind = Literal[
     "flow", "skill", "agent", "product", "model", "mcp", "file", "database", "program", "references", "unknown"
 ]
-Key = tuple[SymbolKind, str, str]  # kind, scope and name
+SymbolKey = tuple[SymbolKind, str, str]  # kind, scope and name
 
 # Present while a config file is too broken to tell which interfaces it defines.
-INTERFACES_UNKNOWN: Key = ("unknown", "", "interfaces")
+INTERFACES_UNKNOWN: SymbolKey = ("unknown", "", "interfaces")
 
 
 class Symbol(Struct, frozen=True, gc=False):
@@ -35,8 +35,8 @@ class Reference(Struct, frozen=True, gc=False):
     path: str
     start: int  # the whole value, with any quotes
     end: int
-    searched: tuple[Key, ...]  # in order; empty for a path that leaves the project
-    target: Key | None  # a key of `Project.symbols`
+    searched: tuple[SymbolKey, ...]  # in order; empty for a path that leaves the project
+    target: SymbolKey | None  # a key of `Project.symbols`
     subject: str = ""
 
 
@@ -45,7 +45,7 @@ def agents_scope(product_path: str) -> str:
     return join(product_path, "AI/Agents")
 
 
-def agent_key(place: AgentPlace) -> Key:
+def agent_key(place: AgentPlace) -> SymbolKey:
     return "agent", place.path.rpartition("/")[0] if place.parent_id else agents_scope(place.product_path), place.name
 
 
@@ -57,13 +57,13 @@ def skill_scopes(shared: Symbol | None, home: str, product_path: str) -> list[st
 class Resolver:
     """Resolves the names of one file, as seen from one Data Product."""
 
-    def __init__(self, symbols: Mapping[Key, Symbol], path: str, product: str = "", subject: str = "") -> None:
+    def __init__(self, symbols: Mapping[SymbolKey, Symbol], path: str, product: str = "", subject: str = "") -> None:
         self.symbols = symbols
         self.path = path
         self.product = product
         self.subject = subject
         self.references: list[Reference] = []
-        self.uses: set[Key] = set()  # the outcome stands until one of these changes
+        self.uses: set[SymbolKey] = set()  # the outcome stands until one of these changes
 
     def within(self, path: str, subject: str) -> "Resolver":
         """For names in another file, which count as this one's."""
@@ -71,11 +71,13 @@ class Resolver:
         other.references, other.uses = self.references, self.uses
         return other
 
-    def get(self, key: Key) -> Symbol | None:
+    def get(self, key: SymbolKey) -> Symbol | None:
         self.uses.add(key)
         return self.symbols.get(key)
 
-    def _find(self, refers: Refers, word: SpannedStr, keys: tuple[Key, ...], name: str | None = None) -> Symbol | None:
+    def _find(
+        self, refers: Refers, word: SpannedStr, keys: tuple[SymbolKey, ...], name: str | None = None
+    ) -> Symbol | None:
         target = symbol = None
         for key in keys:
             self.uses.add(key)
@@ -119,7 +121,7 @@ class Resolver:
 
     def interface(self, word: SpannedStr, refers: Literal["model", "role", "mcp"], name: str | None = None) -> bool:
         name = word.text if name is None else name
-        key: Key = ("mcp" if refers == "mcp" else "model", "", name)
+        key: SymbolKey = ("mcp" if refers == "mcp" else "model", "", name)
         if not self.get(key) and ((refers == "model" and "/" in name) or self.get(INTERFACES_UNKNOWN)):
             return True
         return bool(self._find(refers, word, (key,), name))
@@ -146,12 +148,12 @@ class Resolver:
 
 
 @lru_cache(maxsize=1024)
-def _keys(kind: SymbolKind, name: str, *scopes: str) -> tuple[Key, ...]:
+def _keys(kind: SymbolKind, name: str, *scopes: str) -> tuple[SymbolKey, ...]:
     """Kept, because most agents look for the same flows and skills."""
     return tuple((kind, scope, name) for scope in scopes)
 
 
-def candidates(symbols: Iterable[Key], reference: Reference) -> list[str]:
+def candidates(symbols: Iterable[SymbolKey], reference: Reference) -> list[str]:
     """The names that would resolve in the reference's place."""
     scopes = {key[:2] for key in reference.searched}
     names = [key[2] for key in symbols if key[:2] in scopes]

@@ -13,7 +13,7 @@ from studio.project.loading.config import build_config, interface_symbols
 from studio.project.loading.disk import Disk, holds_keys, relative_path, unreadable_problem
 from studio.project.loading.layout import AgentPlace, Layout, ProductPlace, skills_folder
 from studio.project.loading.moved_flows import MovedFlows, only_moved
-from studio.project.loading.resolver import Key, Reference, Resolver, Symbol, agent_key
+from studio.project.loading.resolver import Reference, Resolver, Symbol, SymbolKey, agent_key
 from studio.project.loading.sources import AgentSource, ConfigSource, MarkdownSource, Source
 from studio.project.loading.tool_entries import build_tools
 from studio.project.problems import Problem, path_problem
@@ -37,7 +37,7 @@ class SnapshotBuilder:
         self.parsed: set[tuple[str, object]] = set()  # the entries of the cache that are in use
         self.sources: dict[str, Source] = {}
         self.named: set[str] = set()  # the paths that files name, whether they exist or not
-        self.symbols: dict[Key, Symbol] = {}
+        self.symbols: dict[SymbolKey, Symbol] = {}
         self.problems = list(layout.problems)
         self.has_tables = False  # no database is opened unless a skill names tables
 
@@ -213,7 +213,7 @@ class SnapshotBuilder:
                     places.append(sibling)
         return agents
 
-    def changed_symbols(self, old_symbols: Mapping[Key, Symbol]) -> tuple[set[Key], set[Key]]:
+    def changed_symbols(self, old_symbols: Mapping[SymbolKey, Symbol]) -> tuple[set[SymbolKey], set[SymbolKey]]:
         """Of those read so far: the ones that are new or mean something else, and the flows that have only moved."""
         changed = {
             key
@@ -226,7 +226,11 @@ class SnapshotBuilder:
         return changed - moved, moved
 
     def build_agents(
-        self, agents: list[tuple[AgentPlace, AgentSource]], previous: Project | None, changed: set[Key], moved: set[Key]
+        self,
+        agents: list[tuple[AgentPlace, AgentSource]],
+        previous: Project | None,
+        changed: set[SymbolKey],
+        moved: set[SymbolKey],
     ) -> dict[str, AgentNode]:
         old_nodes = previous.nodes if previous else {}
         moved_flows = MovedFlows({(self.symbols[key].path, key[2]): self.symbols[key].value for key in moved})

@@ -32,7 +32,7 @@ class YamlSource(Source, kw_only=True):
     values: dict[str, Any]
 
 
-class Named(Struct, frozen=True):
+class NamedFiles(Struct, frozen=True):
     """The other files that an agent's file names. They must be read before the agent is built."""
 
     prompt_files: tuple[str, ...]
@@ -41,7 +41,7 @@ class Named(Struct, frozen=True):
 
 
 class AgentSource(YamlSource, kw_only=True):
-    named: Named
+    named: NamedFiles
 
 
 class ConfigSource(YamlSource):
@@ -84,11 +84,11 @@ def read_agent(path: str, text: str) -> AgentSource:
     return AgentSource(path, text, problems, document=LazyDocument(document), values=values, named=named_in(values))
 
 
-def named_in(values: dict[str, Any]) -> Named:
+def named_in(values: dict[str, Any]) -> NamedFiles:
     spawners = values.get("spawners")
     holders = (values, *spawners.values()) if isinstance(spawners, dict) else (values,)
     database = values.get("settings", {}).get("database")
-    return Named(
+    return NamedFiles(
         tuple(holder["system_prompt_file"].text for holder in holders if "system_prompt_file" in holder),
         database.text if database else "",
         tuple(entry["name"].text for entry in values.get("sub_agents", ()) if entry.get("sibling")),

@@ -19,7 +19,7 @@ class BrokenEntry(Struct, frozen=True):
     tool: ToolDef | None  # None when the tool's own name is the one
 
 
-class BindingFault(Struct, frozen=True):
+class InvalidBinding(Struct, frozen=True):
     code: str
     message: str
     parameter: str | None = None  # None when `bind` as a whole is at fault
@@ -68,11 +68,11 @@ def bindable_parameters(flow: FlowDef) -> list[str]:
     return [parameter.name for parameter in flow.parameters if parameter.name != "context"]
 
 
-def binding_faults(tool: ToolDef) -> Iterator[BindingFault]:
+def invalid_bindings(tool: ToolDef) -> Iterator[InvalidBinding]:
     """What is wrong with the entry's `bind`. Only a running server knows the parameters of an MCP tool."""
     if tool.bind and tool.name in BUILT_IN_TOOLS:
         message = f"`bind` works for flows and MCP tools, not for the built-in `{tool.name}`. Remove it."
-        yield BindingFault("bind-on-built-in", message)
+        yield InvalidBinding("bind-on-built-in", message)
     if not (tool.bind and tool.flow):
         return
     known = bindable_parameters(tool.flow)
@@ -84,4 +84,4 @@ def binding_faults(tool: ToolDef) -> Iterator[BindingFault]:
             advice = f" The parameter comes first: `{binding.input}: {binding.parameter[:80]}`."
         advice = advice or f" It takes {', '.join(f'`{name}`' for name in known) or 'none'}."
         message = f"`{tool.name}` has no parameter `{binding.parameter[:80]}` to bind.{advice}"
-        yield BindingFault("bind-unknown-parameter", message, binding.parameter)
+        yield InvalidBinding("bind-unknown-parameter", message, binding.parameter)

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from studio.project.definitions import OFFERED_BY
 from studio.project.loading.disk import holds_keys
-from studio.project.loading.resolver import Key, Reference, Symbol, candidates
+from studio.project.loading.resolver import Reference, Symbol, SymbolKey, candidates
 from studio.util.spelling import did_you_mean
 
 
-def explain_unresolved(reference: Reference, symbols: Mapping[Key, Symbol]) -> tuple[str, str]:
+def explain_unresolved(reference: Reference, symbols: Mapping[SymbolKey, Symbol]) -> tuple[str, str]:
     """The Problem's code and message."""
     name = reference.name[:200]
     if not reference.searched:

@@ -26,13 +26,13 @@ MAX_TOKENS = 200_000  # Python's parser takes up to a kilobyte for each
 _TOKEN = re.compile(r"\w+|[^\w \t]")
 
 
-class Import(Struct, frozen=True):
+class TopLevelImport(Struct, frozen=True):
     module: str  # the top-level name
     start: int
     end: int
 
 
-class Taken(Struct, frozen=True):
+class FromImport(Struct, frozen=True):
     """One name of `from module import name`."""
 
     module: str
@@ -42,10 +42,10 @@ class Taken(Struct, frozen=True):
 
 class FlowSource(Source, kw_only=True):
     flows: list[FlowDef]  # in order, with any duplicates
-    imports: list[Import]  # those that always run when the file is imported
+    imports: list[TopLevelImport]  # those that always run when the file is imported
     # By flow: what keeps it from being a good tool, each with the parameter that it concerns, if any.
-    unfit: dict[str, list[tuple[str, Problem]]]
-    taken: tuple[Taken, ...] = ()  # at the top level, from what may be a file beside it
+    tool_problems: dict[str, list[tuple[str, Problem]]]
+    from_imports: tuple[FromImport, ...] = ()  # at the top level, from what may be a file beside it
     decorated: frozenset[str] = frozenset()  # the flows whose parameters may not be those that are written
 
     def problem(self, flow: FlowDef, code: str, message: str, subject: str = "") -> Problem:
@@ -57,7 +57,7 @@ def read_flows(path: str, text: str) -> FlowSource:
     if is_too_long(text):
         message = f"The file has over {MAX_TOKENS:,} words, signs and line ends. Split it, or move data to a file."
         problem = problem_at(path, text, 0, 0, "limit-exceeded", message)
-        return FlowSource(path, text, [problem], flows=[], imports=[], unfit={})
+        return FlowSource(path, text, [problem], flows=[], imports=[], tool_problems={})
     try:
         return _read_module(path, text, parse_python(path, text))
     except NOT_PYTHON as error:
@@ -68,7 +68,7 @@ def read_flows(path: str, text: str) -> FlowSource:
             FlowDef(name, path, line, folder, "", _header_parameters(text, starts[line - 1]))
             for name, line in names.items()
         ]
-        return FlowSource(path, text, [syntax_problem(path, text, error)], flows=flows, imports=[], unfit={})
+        return FlowSource(path, text, [syntax_problem(path, text, error)], flows=flows, imports=[], tool_problems={})
 
 
 def is_too_long(text: str) -> bool:
@@ -91,8 +91,8 @@ def _header_parameters(text: str, start: int) -> tuple[Parameter, ...]:
 
 def _read_module(path: str, text: str, module: ast.Module) -> FlowSource:
     folder, starts = posixpath.dirname(path), line_starts(text)
-    flows, imports, taken = [], [], []
-    unfit, decorated = {}, set()
+    flows, imports, from_imports = [], [], []
+    tool_problems, decorated = {}, set()
     annotations = Annotations(module)
     for node in module.body:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
@@ -100,7 +100,7 @@ def _read_module(path: str, text: str, module: ast.Module) -> FlowSource:
                 docstring = ast.get_docstring(node) or ""
                 flows.append(FlowDef(node.name, path, node.lineno, folder, docstring, _parameters(node.args)))
                 if faults := list(_tool_faults(path, text, node, annotations)):
-                    unfit[node.name] = faults
+                    tool_problems[node.name] = faults
                 if node.decorator_list:
                     decorated.add(node.name)
         elif isinstance(node, ast.Import):
@@ -108,7 +108,7 @@ def _read_module(path: str, text: str, module: ast.Module) -> FlowSource:
         elif isinstance(node, ast.ImportFrom) and node.module and node.level <= 1:
             if not node.level:
                 imports.append(_import(node.module, text, starts[node.lineno - 1]))
-            taken += [Taken(node.module, alias.name, offset_of(text, alias)) for alias in node.names]
+            from_imports += [FromImport(node.module, alias.name, offset_of(text, alias)) for alias in node.names]
     problems = []
     for use, defined in islice(undefined_names(module), _MOST_UNDEFINED):
         start = offset_of(text, use)
@@ -120,8 +120,8 @@ def _read_module(path: str, text: str, module: ast.Module) -> FlowSource:
         problems,
         flows=flows,
         imports=imports,
-        unfit=unfit,
-        taken=tuple(taken),
+        tool_problems=tool_problems,
+        from_imports=tuple(from_imports),
         decorated=frozenset(decorated),
     )
 
@@ -161,10 +161,10 @@ def _is_overload(decorator: ast.expr) -> bool:
     return getattr(decorator, "id", getattr(decorator, "attr", None)) == "overload"
 
 
-def _import(dotted: str, text: str, line_start: int) -> Import:
+def _import(dotted: str, text: str, line_start: int) -> TopLevelImport:
     module = dotted.partition(".")[0]
     found = re.compile(rf"\b{re.escape(module)}\b").search(text, line_start)
-    return Import(module, *(found.span() if found else (line_start, line_start)))
+    return TopLevelImport(module, *(found.span() if found else (line_start, line_start)))
 
 
 def _parameters(arguments: ast.arguments) -> tuple[Parameter, ...]:

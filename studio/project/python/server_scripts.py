@@ -16,7 +16,7 @@ _SCRIPT = re.compile(r"[^-$:][^$:]*\.(?:py|[cm]?js|ts|sh)")
 
 
 class ServerScript(Source, kw_only=True):
-    fault: Problem | None  # why this Python cannot read it
+    syntax_error: Problem | None  # why this Python cannot read it
 
 
 def script_of(command: Sequence[str]) -> tuple[int, str] | None:
@@ -37,5 +37,5 @@ def read_server_script(path: str, text: str) -> ServerScript:
         if not is_too_long(text):
             parse_python(path, text)
     except NOT_PYTHON as error:
-        return ServerScript(path, text, fault=syntax_problem(path, text, error))
-    return ServerScript(path, text, fault=None)
+        return ServerScript(path, text, syntax_error=syntax_problem(path, text, error))
+    return ServerScript(path, text, syntax_error=None)

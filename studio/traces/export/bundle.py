@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from studio.core.records import Chat, Step, Turn
-from studio.secrets.redaction import Fields, Masker
+from studio.secrets.redaction import FieldValues, Masker
 from studio.store.journal import Journal
 from studio.traces.export.rewriting import Rewriter
 from studio.traces.export.secret_inputs import inputs_of_runs, secret_values
@@ -41,7 +41,7 @@ def masked_bundle(journal: Journal, chat_id: str, redaction: Redaction) -> Bundl
         turns = [replace(turn, config=None) for turn in journal.turns(chat_id)]  # a path of this machine
         steps = [step for turn in turns for step in journal.steps(turn.id).values()]
         bundle = Bundle(journal.chat(chat_id), turns, steps)
-    fields = Fields(redaction.fields)
+    fields = FieldValues(redaction.fields)
     if fields.names:
         _rewrite(bundle, Rewriter(fields.learn, lambda value: value))
     inputs = [bundle.chat.inputs, inputs_of_runs(step.detail for step in steps)]

@@ -15,7 +15,7 @@ from msgspec import json
 from studio.core import step_path
 from studio.core.records import Chat, Detail
 from studio.secrets.mask import MASK
-from studio.secrets.redaction import NO_VALUE, Fields, Masker, parsed_json
+from studio.secrets.redaction import NO_VALUE, FieldValues, Masker, parsed_json
 from studio.store.journal import Journal
 
 # A fact of a run that waited: the secret inputs that came with its answers, as a list of mappings.
@@ -109,4 +109,4 @@ def chat_secrets(journal: Journal, chat: Chat) -> set[str]:
 
 def input_masker(secrets: set[str]) -> Masker | None:
     """None when there is nothing to mask."""
-    return Masker(Fields(()), secrets) if secrets else None
+    return Masker(FieldValues(()), secrets) if secrets else None

@@ -31,7 +31,7 @@ class QuickFixes:
         from studio.analysis.diagnostics import fixes_for
 
         project = self._workspace.project
-        titles = project.kept((QuickFixes, problem), lambda: [fix.title for fix in fixes_for(project, problem)])
+        titles = project.cached((QuickFixes, problem), lambda: [fix.title for fix in fixes_for(project, problem)])
         offers = [
             QuickFix(quoted_names(title), partial(self._actions.call, partial(self._fix, problem, title)))
             for title in titles

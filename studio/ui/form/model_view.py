@@ -30,7 +30,7 @@ def view_of(sheet: FormModel, route: Route | None = None) -> ModelView:
         usual = routes[1] if agent.parent_id and routes[1:] else routes[0]
         return model_view(project, agent.id, route if route and route in routes else usual)
 
-    return project.kept((view_of, agent.id, route), make)
+    return project.cached((view_of, agent.id, route), make)
 
 
 class ModelPreview(QWidget):

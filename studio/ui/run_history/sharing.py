@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QComboBox, QFileDialog, QLineEdit, QWidget
 from studio.analysis.workspace.workspace import Workspace
 from studio.core.records import Chat
 from studio.errors import StudioError
-from studio.project.redaction import private_parts
+from studio.project.redaction import redaction_settings
 from studio.store.journal import Journal
 from studio.traces.export.bundle import Redaction
 from studio.traces.query_worker import QueryWorker
@@ -127,7 +127,7 @@ class Sharing:
                 return
 
     async def _redaction(self) -> Redaction:
-        work = asyncio.to_thread(private_parts, self._workspace.fresh())
+        work = asyncio.to_thread(redaction_settings, self._workspace.fresh())
         return Redaction(*await with_progress(self._parent, "Reading the project's keys", work))
 
     def _dialog(self, title: str, accept: str, chat: Chat, about: str, redaction: Redaction) -> Dialog:

@@ -22,7 +22,7 @@ _HOOK_OF |= {"before": "pre_tool_call", "after": "post_tool_call"}
 def mend_name(spot: FixContext) -> Iterator[Fix]:
     project = spot.project
     # A default is written nowhere, and has no length.
-    written = project.kept(mend_name, lambda: {(one.path, one.start): one for one in project.unresolved() if one.end})
+    written = project.cached(mend_name, lambda: {(one.path, one.start): one for one in project.unresolved() if one.end})
     reference, found = written.get((spot.path, spot.start)), spot.document.entry(spot.steps)
     if not (reference and found and spot.steps):
         return
@@ -30,7 +30,7 @@ def mend_name(spot: FixContext) -> Iterator[Fix]:
     # A shared skill's flow may exist for other Data Products, which a new spelling would rob of it.
     in_use = spot.node is None and _is_found_elsewhere(spot, reference)
     if isinstance(word, Scalar) and not (reference.refers == "tool" and reference.name in OFFERED_BY):
-        names = project.kept((reference.refers, reference.searched), lambda: candidates(project.symbols, reference))
+        names = project.cached((reference.refers, reference.searched), lambda: candidates(project.symbols, reference))
         yield from respellings(spot, word, reference.name, () if in_use else names, _listed_beside(spot))
         yield from _creations(spot, reference)
     if reference.refers in ("hook", "product") and spot.steps[-1] in _HOOK_OF:

@@ -39,7 +39,7 @@ def mend_response_prompt(spot: FixContext) -> Iterator[Fix]:
 
 def declare_inputs(spot: FixContext) -> Iterator[Fix]:
     project = spot.project
-    found = project.kept(declare_inputs, lambda: {one.problem: one for one in undeclared_inputs(project)})
+    found = project.cached(declare_inputs, lambda: {one.problem: one for one in undeclared_inputs(project)})
     if spot.problem in found:
         top, needs, _ = found[spot.problem]
         # What `inputs` lists is required, so optional inputs get a fix of their own, whose title says so.

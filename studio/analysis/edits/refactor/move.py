@@ -22,7 +22,7 @@ from studio.errors import StudioError
 from studio.project.dynamic_refs import full_id
 from studio.project.loading.agent_builder import DEFAULT_SETTINGS, AgentNode
 from studio.project.loading.layout import SHARED
-from studio.project.loading.resolver import Key, agents_scope, skill_scopes
+from studio.project.loading.resolver import SymbolKey, agents_scope, skill_scopes
 from studio.project.snapshot import Product, Project
 from studio.project.tool_inheritance import inherited_by
 
@@ -132,7 +132,7 @@ def _keep_meanings(work: Refactoring, nodes: list[AgentNode], product: Product, 
             if not found.target:
                 continue
             kind, owner, name = found.target
-            keys: list[Key] = [found.target]
+            keys: list[SymbolKey] = [found.target]
             if kind == "flow" and len(found.searched) > 1:
                 keys = [("flow", product.name, name), ("flow", SHARED, name)]
             elif kind == "skill":

@@ -31,7 +31,7 @@ from studio.errors import StudioError
 from studio.project.dynamic_refs import full_id, loose_names, skill_named, tool_names
 from studio.project.loading.disk import relative_path
 from studio.project.loading.layout import SHARED
-from studio.project.loading.resolver import Key, Reference, skill_scopes
+from studio.project.loading.resolver import Reference, SymbolKey, skill_scopes
 from studio.project.loading.sources import MarkdownSource
 from studio.project.snapshot import Project
 
@@ -78,7 +78,7 @@ def rename_skill(project: Project, path: str, name: str) -> Refactoring:
     return relocate_skill(Refactoring(project, f"Rename {old} to {name}"), path, folder, name)
 
 
-def skill_key(project: Project, path: str) -> Key:
+def skill_key(project: Project, path: str) -> SymbolKey:
     for folder, files in project.layout.skills.items():
         for name, file in files.items():
             if file == path:
@@ -132,12 +132,12 @@ def relocate_skill(work: Refactoring, path: str, folder: str, name: str) -> Refa
     return work.checked()
 
 
-def _check_skill_users(project: Project, listed: Iterable[Reference], old: Key, new: Key) -> None:
+def _check_skill_users(project: Project, listed: Iterable[Reference], old: SymbolKey, new: SymbolKey) -> None:
     """Each of one agent's entries must mean afterwards what it means now."""
     names = set()
     for found in listed:
         name = new[2] if found.target == old else found.name
-        keys: list[Key] = [("skill", scope, name) for _, scope, _ in found.searched]
+        keys: list[SymbolKey] = [("skill", scope, name) for _, scope, _ in found.searched]
         after = next((key for key in keys if key == new or (key != old and key in project.symbols)), None)
         if found.target == old and after is None:
             raise StudioError(f"Nothing was changed: {found.path} uses this skill, and would not find it there.")

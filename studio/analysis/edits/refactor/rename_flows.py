@@ -16,7 +16,7 @@ from studio.errors import StudioError
 from studio.project.dynamic_refs import loose_names, tool_names
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.layout import SHARED
-from studio.project.loading.resolver import Key
+from studio.project.loading.resolver import SymbolKey
 from studio.project.python.flow_files import offset_of
 from studio.project.snapshot import Product, Project
 from studio.project.yaml.tree import KeyPath, Scalar, follow
@@ -35,7 +35,7 @@ def rename_flow(project: Project, path: str, old: str, name: str) -> Refactoring
     work.require_readable(yaml_files(project), old)
     _follow_in_own_file(work, path, old, name)
     _follow_imports(work, path, old, name)
-    key: Key = "flow", product.name, old
+    key: SymbolKey = "flow", product.name, old
     _follow_references(work, key, name)
     code = [file for other in project.products for file in other.flow_files]
     users = [node for node in project.nodes.values() if any(found.target == key for found in node.references)]
@@ -116,7 +116,7 @@ def _replace(work: Refactoring, path: str, start: int, old: str, new: str) -> No
     work.mention(path, start, start + len(old), new, sure=True)
 
 
-def _follow_references(work: Refactoring, key: Key, name: str) -> None:
+def _follow_references(work: Refactoring, key: SymbolKey, name: str) -> None:
     project, (_, product, old) = work.project, key
     named = [found for found in project.references() if found.name == old and found.refers in ("tool", "hook")]
     others = {(found.path, found.start) for found in named if found.target not in (key, None)}

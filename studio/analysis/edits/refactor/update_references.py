@@ -35,7 +35,7 @@ def follow_paths(work: Refactoring, product_paths: Mapping[str, str]) -> None:
 
 
 def _path_references(project: Project) -> Iterator[tuple[Reference, AgentDef | None]]:
-    yield from ((found, None) for found in project.loose_references if found.refers == "script" and found.searched)
+    yield from ((found, None) for found in project.non_agent_references if found.refers == "script" and found.searched)
     for node in project.nodes.values():
         for found in node.references:
             if found.refers in ("prompt-file", "database") and found.searched:
