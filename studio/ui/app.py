@@ -16,7 +16,10 @@ from studio.ui.theme import theme
 
 
 def main(root: Path, cannot_start: Callable[[list[str]], object]) -> int:
-    """`cannot_start` gets Qt's messages when it is about to abort, and must end the process."""
+    """Run the window until the user quits, and return the exit code.
+
+    `cannot_start` gets Qt's messages when Qt is about to abort, and must end the process.
+    """
     messages: list[str] = []
 
     def listen(kind: QtMsgType, context: object, message: str) -> None:
@@ -42,12 +45,13 @@ async def show_windows(root: Path | None) -> None:
 
 
 async def _show(window: MainWindow) -> Path | None:
+    """Show a window until it closes. Returns the project to open next, if any."""
     loop = asyncio.get_running_loop()
     closed: asyncio.Future[Path | None] = loop.create_future()
     window.closed.connect(closed.set_result)
     # Ctrl+C in the terminal closes the window as its own button does, so unsaved work gets its question.
-    before = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(window.close))
-    # A large project is many objects that stay. Going through them again would hold up a keystroke.
+    previous_handler = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(window.close))
+    # A large project is many long-lived objects. A garbage collection that scans them would delay a keystroke.
     gc.disable()
     window.filled.connect(gc.freeze)
     window.filled.connect(gc.enable)
@@ -55,6 +59,6 @@ async def _show(window: MainWindow) -> Path | None:
     try:
         return await closed
     finally:
-        signal.signal(signal.SIGINT, before)
+        signal.signal(signal.SIGINT, previous_handler)
         gc.unfreeze()
         gc.enable()

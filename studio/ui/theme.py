@@ -15,7 +15,11 @@ from studio.util.resources import RESOURCES
 Mode = Literal["system", "light", "dark"]
 ICON_SIZE = 16
 _THEMES = RESOURCES / "themes"
-_SMALL, _SMALL_CODE, _LARGE = 0.86, 0.93, 1.2
+# Font sizes, relative to the application's.
+_SMALL = 0.86
+_SMALL_CODE = 0.93
+_LARGE = 1.2
+# The theme token of each QPalette role.
 _PALETTE = {
     "Window": "panel",
     "WindowText": "text",
@@ -37,7 +41,7 @@ _PALETTE = {
 
 
 class Theme(QObject):
-    """The look in force. Its tokens are the keys of resources/themes/dark.json."""
+    """The current colours and fonts. A token names a colour: it is a key of resources/themes/dark.json."""
 
     changed = Signal()
 
@@ -48,7 +52,7 @@ class Theme(QObject):
         self._colors: dict[str, QColor] = {}
 
     def install(self, mode: Mode = "system") -> None:
-        """Dress the application, or change between light, dark and the system's choice."""
+        """Style the application, or switch between light, dark and the system's choice."""
         self.mode = mode
         if not self.scheme:
             QApplication.setStyle("Fusion")
@@ -60,7 +64,7 @@ class Theme(QObject):
         self._apply()
 
     def color(self, token: str) -> QColor:
-        """Shared, so copy it before changing it."""
+        """The colour of a token. The object is shared, so copy it before changing it."""
         return self._colors[token]
 
     def font(self, *, small: bool = False, bold: bool = False) -> QFont:
@@ -93,7 +97,8 @@ class Theme(QObject):
             palette.setColor(QPalette.ColorRole[role], self.color(token))
         QApplication.setPalette(palette)
         size = QApplication.font().pointSizeF()
-        sheet = Template((_THEMES / "window.qss").read_text(encoding="utf-8")).substitute(
+        template = Template((_THEMES / "window.qss").read_text(encoding="utf-8"))
+        sheet = template.substitute(
             tokens, scheme=scheme, folder=_THEMES.as_posix(), small=f"{size * _SMALL}pt", large=f"{size * _LARGE}pt"
         )
         application = QApplication.instance()
@@ -106,7 +111,7 @@ theme = Theme()
 
 
 def icon(name: str, token: str = "muted") -> QIcon:
-    """One of resources/icons/, in a colour of the present theme."""
+    """An icon from resources/icons/, in a colour of the current theme."""
     return _tinted(name, theme.color(token).name())
 
 

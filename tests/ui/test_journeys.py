@@ -18,7 +18,7 @@ def root(tmp_path):
     return root
 
 
-def test_author_break_mend_chat_and_find_the_child_under_its_call(window, root):
+def test_author_break_fix_chat_and_find_the_child_under_its_call(window, root):
     click_row(window.explorer.tree, "banking")
     click(window, "New Sub-Agent…")
     form = dialog()
@@ -31,7 +31,8 @@ def test_author_break_mend_chat_and_find_the_child_under_its_call(window, root):
     press(window, "Ctrl+End")
     type_text(window, "\nhooks: {step_start: LoadCustomerScop}")
     (problem,) = wait_until(lambda: window.workspace.problems)
-    assert (problem.code, problem.path.rpartition("/")[2]) == ("missing-hook", "savings.yaml")
+    assert problem.code == "missing-hook"
+    assert problem.path.rpartition("/")[2] == "savings.yaml"
     press(window, "Left")
     type_text(window, "e")
     wait_until(lambda: not window.workspace.problems)
@@ -69,7 +70,8 @@ def test_a_question_from_depth_two_is_answered_after_a_restart(window, open_wind
     assert "I opened dispute" in view.answer.toPlainText()
     assert f"You answered: {card.question.options[1]}" in visible_text(view)
     names = [span.name for span in window.trace.table.rows.spans]
-    assert (names.count("query"), names.count("openDispute")) == (1, 1)
+    assert names.count("query") == 1
+    assert names.count("openDispute") == 1
 
 
 def test_opening_and_closing_a_chat_200_times_leaks_nothing(window):

@@ -1,7 +1,7 @@
-"""Completion, help, definitions and quick fixes in the current source. The answers come from `studio.assist`."""
+"""Completion, help, definitions and quick fixes in the editor, with answers from `studio.analysis.ide`."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from PySide6.QtCore import QEvent, QObject, QPoint, Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QTextCursor
@@ -33,7 +33,18 @@ _MENU = (
 _ENDS_COMPLETION = (QEvent.Type.FocusOut, QEvent.Type.MouseButtonPress, QEvent.Type.Wheel, QEvent.Type.Resize)
 
 
+class _Query(NamedTuple):
+    """A position in a file: the arguments that the functions of `studio.analysis.ide` take."""
+
+    project: "Project"
+    path: str
+    text: str
+    offset: int
+
+
 class Assistant(QObject):
+    """Watches the current editor's keys and mouse, and adds the actions that help with the text at the cursor."""
+
     references_found = Signal(list)
 
     def __init__(
@@ -54,12 +65,12 @@ class Assistant(QObject):
         self._navigator = navigator
         self._fixes = fixes
         self._problems = problems
-        self._trail: list[tuple[str, int, int]] = []  # where each jump began
+        self._jump_origins: list[tuple[str, int, int]] = []  # where each jump began
         self.suggestions = Suggestions(parent)
-        self._typed = QTimer(self, singleShot=True, interval=_PAUSE_MS)
-        self._typed.timeout.connect(self._complete_unasked)
-        self._moved = QTimer(self, singleShot=True, interval=_PAUSE_MS)
-        self._moved.timeout.connect(self._show_cue)
+        self._typing_pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
+        self._typing_pause.timeout.connect(self._autocomplete)
+        self._cursor_pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
+        self._cursor_pause.timeout.connect(self._show_cue)
         self._editors.switched.connect(self._attach)
 
         def add(id: str, title: str, run: Callable[[], object], keys: str, enabled: Callable[[], object]) -> None:
@@ -80,9 +91,9 @@ class Assistant(QObject):
         add(
             "go.back",
             "Go Back",
-            lambda: self._navigator.open_location(*self._trail.pop()),
+            lambda: self._navigator.open_location(*self._jump_origins.pop()),
             "Alt+Left",
-            lambda: self._trail,
+            lambda: self._jump_origins,
         )
 
     def subject_at_cursor(self, focus: QWidget | None, subject_at: Callable[[str], Subject | None]) -> Subject | None:
@@ -93,39 +104,47 @@ class Assistant(QObject):
         editor = self._editor
         if editor is None or editor is not focus:
             return None
-        project, path, text, offset = self._place(editor.textCursor())
-        word = text[slice(*word_at(text, offset))]
-        defined = (key for key in defined_at(project, path, text, offset) if word in (key[2], "def", "async"))
-        for key in used_at(project, path, text, offset) or defined:
-            if key[0] == "product":
-                return Subject("product", key[2], key[2])
-            if (kind := key[0]) == "flow" or kind == "model" or kind == "mcp":
-                return Subject(kind, project.symbols[key].path, key[2])
-            return subject_at(project.symbols[key].path)
-        return None
+        project, path, text, offset = self._query(editor.textCursor())
+        start, end = word_at(text, offset)
+        word = text[start:end]
+        keys = used_at(project, path, text, offset)
+        if not keys:
+            defined = defined_at(project, path, text, offset)
+            keys = [(kind, scope, name) for kind, scope, name in defined if word in (name, "def", "async")]
+        if not keys:
+            return None
+        key = keys[0]
+        kind, _, name = key
+        if kind == "product":
+            return Subject("product", name, name)
+        if kind == "flow" or kind == "model" or kind == "mcp":
+            return Subject(kind, project.symbols[key].path, name)
+        return subject_at(project.symbols[key].path)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         kind = event.type()
         if kind in _ENDS_COMPLETION:
-            self._typed.stop()
+            self._typing_pause.stop()
             self.suggestions.hide()
         if kind == QEvent.Type.KeyPress and isinstance(event, QKeyEvent):
             return self._follow_key(event)
-        if kind == QEvent.Type.KeyRelease and (editor := self._editor):
-            editor.show_link(None)
+        if kind == QEvent.Type.KeyRelease and self._editor:
+            self._editor.show_link(None)
         if kind in (QEvent.Type.MouseMove, QEvent.Type.MouseButtonRelease) and isinstance(event, QMouseEvent):
             self._follow_mouse(event)
         return False
 
     @property
     def _editor(self) -> SourceEditor | None:
+        """The current source editor, once the window is ready. None while a Tree or Form shows."""
         editors = self._editors
         return editors.current.editor if self._actions.ready and editors.current and not editors.visual else None
 
     def _attach(self) -> None:
+        """Connect to the current tab's editor, the first time that it is shown."""
         page = self._editors.current
         self.suggestions.hide()
-        self._moved.start()
+        self._cursor_pause.start()
         if page is None or page.editor.explain is not None:
             return
         editor = page.editor
@@ -133,111 +152,130 @@ class Assistant(QObject):
         editor.installEventFilter(self)
         editor.viewport().installEventFilter(self)
         editor.viewport().setMouseTracking(True)
-        editor.cursorPositionChanged.connect(self._forget_cue)
-        editor.problems_changed.connect(self._moved.start)
+        editor.cursorPositionChanged.connect(self._clear_cue)
+        editor.problems_changed.connect(self._cursor_pause.start)
         editor.menu_requested.connect(self._show_menu)
         editor.gutter.bulb_clicked.connect(self._quick_fix)
 
-    def _place(self, cursor: QTextCursor, *, fresh: bool = True) -> tuple["Project", str, str, int]:
+    def _query(self, cursor: QTextCursor, *, fresh: bool = True) -> _Query:
         assert self._editor is not None
-        workspace, buffer = self._workspace, self._editor.buffer
+        workspace = self._workspace
+        buffer = self._editor.buffer
         line, column = line_and_column(cursor)
         offset = line_starts(buffer.text)[line - 1] + column - 1
-        return workspace.fresh() if fresh else workspace.project, buffer.path, buffer.text, offset
+        project = workspace.fresh() if fresh else workspace.project
+        return _Query(project, buffer.path, buffer.text, offset)
 
     def _follow_key(self, event: QKeyEvent) -> bool:
-        if self._typed.isActive() and event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Tab):
-            self._complete_unasked(only_if_shown=True)
-        self._typed.stop()
-        if self.suggestions.takes(event):
+        """Handle a key for completion. Returns whether the list of suggestions used it."""
+        if self._typing_pause.isActive() and event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Tab):
+            self._autocomplete(only_if_shown=True)
+        self._typing_pause.stop()
+        if self.suggestions.handle_key(event):
             return True
         erases = event.key() == Qt.Key.Key_Backspace and self.suggestions.isVisible()
         if erases or event.text().isalnum() or event.text() in ("_", "-", ".", "/"):
-            self._typed.start()
+            self._typing_pause.start()
         elif event.key() != Qt.Key.Key_Shift:
             self.suggestions.hide()
         return False
 
-    def _complete_unasked(self, only_if_shown: bool = False) -> None:
+    def _autocomplete(self, only_if_shown: bool = False) -> None:
         if self.suggestions.isVisible() or not only_if_shown:
-            self._complete(asked=False)
+            self._complete(explicit=False)
 
-    def _complete(self, asked: bool = True) -> None:
-        """Unasked, it keeps out of the way: Enter takes only what begins with the letters typed."""
+    def _complete(self, explicit: bool = True) -> None:
+        """Show the completions at the cursor.
+
+        Unless the user asked for them (`explicit`), the first is preselected only if it begins with what was typed,
+        so that Enter does not replace a new name.
+        """
         from studio.analysis.ide.completion import complete
 
-        if (editor := self._editor) is None:
+        editor = self._editor
+        if editor is None:
             return
-        project, path, text, offset = self._place(editor.textCursor(), fresh=False)
+        project, path, text, offset = self._query(editor.textCursor(), fresh=False)
         found = complete(project, path, text, offset)
         typed = text[found.start : offset]
         done = not typed.strip("-") or offset < found.end or any(item.label == typed for item in found.items)
-        if found.items and (asked or not done):
+        if found.items and (explicit or not done):
             editor.setFocus()
-            self.suggestions.offer(editor, found, asked or found.items[0].label.lower().startswith(typed.lower()))
+            preselect = explicit or found.items[0].label.lower().startswith(typed.lower())
+            self.suggestions.offer(editor, found, preselect=preselect)
         else:
             self.suggestions.hide()
-            if asked:
-                editor.say(plain_tooltip("Nothing to suggest here."))
+            if explicit:
+                editor.show_tooltip(plain_tooltip("Nothing to suggest here."))
 
     def _help_at(self, cursor: QTextCursor) -> str:
         from studio.analysis.ide.navigation import hover
 
-        found = self._editor and hover(*self._place(cursor))
+        found = self._editor and hover(*self._query(cursor))
         return f"<b>{plain_tooltip(found.title)}</b>{plain_tooltip(quoted_names(found.text))}" if found else ""
 
     def _explain_here(self) -> None:
-        if editor := self._editor:
-            editor.say(editor.help_at(editor.textCursor()) or plain_tooltip("No help for this."))
+        editor = self._editor
+        if editor:
+            editor.show_tooltip(editor.help_at(editor.textCursor()) or plain_tooltip("No help for this."))
 
     def _definition(self, cursor: QTextCursor) -> "Location | None":
         from studio.analysis.ide.navigation import definition
 
-        return definition(*self._place(cursor))
+        return definition(*self._query(cursor))
 
     def _follow_mouse(self, event: QMouseEvent) -> None:
         from studio.analysis.ide.cursor import word_at
 
-        if (editor := self._editor) is None:
+        editor = self._editor
+        if editor is None:
             return
         cursor = editor.cursor_under(event.position().toPoint())
         if not (event.modifiers() == Qt.KeyboardModifier.ControlModifier and cursor and self._definition(cursor)):
             editor.show_link(None)
         elif event.type() == QEvent.Type.MouseMove:
-            _, _, text, offset = self._place(cursor)
-            editor.show_link(editor.extent(*(qt_length(text[:end]) for end in word_at(text, offset))))
+            query = self._query(cursor)
+            start, end = word_at(query.text, query.offset)
+            editor.show_link(editor.extent(qt_length(query.text[:start]), qt_length(query.text[:end])))
         elif event.button() == Qt.MouseButton.LeftButton and not editor.textCursor().hasSelection():
             editor.show_link(None)
             self._actions.trigger("go.definition")
 
     def _go_to_definition(self) -> None:
-        if (editor := self._editor) is None:
+        editor = self._editor
+        if editor is None:
             return
-        if found := self._definition(editor.textCursor()):
-            self._trail.append((editor.buffer.path, *line_and_column(editor.textCursor())))
+        found = self._definition(editor.textCursor())
+        if found:
+            self._jump_origins.append((editor.buffer.path, *line_and_column(editor.textCursor())))
             self._navigator.open_location(found.path, found.line, found.column)
         else:
-            editor.say(plain_tooltip("Nothing here has a definition in the project."))
+            editor.show_tooltip(plain_tooltip("Nothing here has a definition in the project."))
 
     def _find_references(self) -> None:
         from studio.analysis.ide.navigation import references
 
-        if editor := self._editor:
-            found = references(*self._place(editor.textCursor()))
+        editor = self._editor
+        if editor:
+            found = references(*self._query(editor.textCursor()))
         else:
             path = self._editors.shown_path
             found = references(self._workspace.fresh(), path, self._workspace.text(path), 0)
         self.references_found.emit(list(found))
 
-    def _forget_cue(self) -> None:
-        if editor := self._editor:
+    def _clear_cue(self) -> None:
+        editor = self._editor
+        if editor:
             editor.show_cue("")
-        self._moved.start()
+        self._cursor_pause.start()
 
     def _show_cue(self) -> None:
-        if editor := self._editor:
+        editor = self._editor
+        if editor:
             problems = editor.problems_on(editor.textCursor().blockNumber() + 1)
-            titles = [offer.title for problem in problems for offer in self._fixes.for_problem(problem)]
+            titles = []
+            for problem in problems:
+                titles += [fix.title for fix in self._fixes.for_problem(problem)]
             keys = self._actions["edit.quick_fix"].keys_text
             editor.show_cue(f"{keys}   {'  ·  '.join(titles[:3])}" if titles else "")
 
@@ -253,7 +291,8 @@ class Assistant(QObject):
             self._fixes.show_fix_menu(self._workspace.problems_in(self._editors.shown_path), point)
 
     def _show_menu(self, point: QPoint) -> None:
-        menu, actions = popup_menu(self._parent), self._actions
+        menu = popup_menu(self._parent)
+        actions = self._actions
         actions.refresh()
         for group in _MENU:
             menu.addSeparator()

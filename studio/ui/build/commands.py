@@ -11,6 +11,8 @@ from studio.ui.services.actions import Action, Actions
 
 
 class BuildCommand(QObject):
+    """Adds the Build action, and remembers the last request for the next dialog."""
+
     tests_wanted = Signal()  # the build was refused for its tests, and the user wants to see them
 
     def __init__(self, parent: QWidget, root: Path, actions: Actions, preflight: Preflight) -> None:

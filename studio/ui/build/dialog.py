@@ -22,6 +22,8 @@ from studio.util.wording import counted
 
 
 class BuildDialog(JobDialog):
+    """Asks for the archive's path, runs the build in a worker, and shows its report."""
+
     requested = Signal(object)  # a `Build`
     tests_wanted = Signal()
 
@@ -31,7 +33,7 @@ class BuildDialog(JobDialog):
         self._preflight = preflight
         self._is_written = False
         self._warnings: list[ReportEntry] = []
-        self._bad_tests: list[CaseResult] = []
+        self._failed_tests: list[CaseResult] = []
         self.output = PathField(last.output if last else str(root / "dist" / f"{root.name}.zip"))
         self.config = PathField((last and last.config_file) or "")
         browse = self.output.browser("Browse…", Mode.AnyFile, root)
@@ -55,7 +57,7 @@ class BuildDialog(JobDialog):
 
     def advance(self, progress: Advanced) -> None:
         if progress.result:
-            self._bad_tests.append(progress.result)
+            self._failed_tests.append(progress.result)
         if progress.stage == "warning":
             self._warnings.append(ReportEntry("Note", quoted_names(progress.name)))
         elif self.job and not self.job.cancelled:
@@ -67,7 +69,7 @@ class BuildDialog(JobDialog):
         self._problems.hide()
         self._tests.hide()
         self._warnings.clear()
-        self._bad_tests.clear()
+        self._failed_tests.clear()
         try:
             output = self.output.path()
             request = Build(str(output), str(self.config.path()) if self.config.text().strip() else None)
@@ -112,8 +114,10 @@ class BuildDialog(JobDialog):
 
     def _show_refused(self, refusal: BuildRefused) -> None:
         self.say(refusal.headline, "error")
-        if self._bad_tests:
-            entries = [entry for result in self._bad_tests for entry in _entries_of(result)]
+        if self._failed_tests:
+            entries: list[ReportEntry] = []
+            for result in self._failed_tests:
+                entries += _entries_of(result)
         else:
             reasons = (reason.partition("\n") for reason in refusal.reasons)
             entries = [ReportEntry(quoted_names(first), rest) for first, _, rest in reasons]

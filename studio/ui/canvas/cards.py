@@ -11,16 +11,22 @@ from studio.project.definitions import AgentDef, SubAgentDef
 from studio.project.problems import Problem
 from studio.project.snapshot import Project
 from studio.ui.form.sub_agents import chips_of, is_linked
-from studio.ui.widgets.rows import counted
+from studio.util.wording import counted
 
-WIDTH, HEIGHT = 200, 54
-COLUMN, ROW = WIDTH + 48, HEIGHT + 32
-INDENT, STACKED_ROW = 24, HEIGHT + 10
-OFFER_WIDTH, OFFER_HEIGHT = 130, 24
+WIDTH = 200
+HEIGHT = 54
+COLUMN = WIDTH + 48
+ROW = HEIGHT + 32
+INDENT = 24
+STACKED_ROW = HEIGHT + 10
+ADD_BUTTON_WIDTH = 130
+ADD_BUTTON_HEIGHT = 24
 _TOP = attrgetter("y")
 
 
 class Card(Struct, eq=False):
+    """One box on the canvas: an agent, a sub-agent that is missing, or a helper (a worker or a spawner)."""
+
     key: str  # its place in the tree; a linked agent may have several cards
     kind: Literal["agent", "missing", "helper"]
     title: str
@@ -39,7 +45,7 @@ class Card(Struct, eq=False):
     depth: int = 0
     x: float = 0
     y: float = 0
-    offer_at: tuple[float, float] = (0, 0)  # of a new sub-agent: in free room, so that selecting moves nothing
+    add_button_at: tuple[float, float] = (0, 0)  # "+ New Sub-Agent": in free room, so selecting moves nothing
 
     @property
     def folded(self) -> bool:
@@ -49,56 +55,78 @@ class Card(Struct, eq=False):
         return sum(problem.severity == severity for problem in self.problems)
 
     def lineage(self) -> Iterator["Card"]:
-        """Itself, then those above it."""
+        """This card, and then its ancestors up to the root."""
         card: Card | None = self
         while card is not None:
             yield card
             card = card.parent
 
     def accessible_text(self) -> str:
-        counts = (counted(count, severity) for severity in ("error", "warning") if (count := self.count(severity)))
-        state = ("collapsed" if self.folded else "expanded") if self.branches else ""
-        return ", ".join(filter(None, (self.title, *self.chips, self.about, *counts, state, f"level {self.depth + 1}")))
+        parts = [self.title, *self.chips, self.about]
+        for severity in ("error", "warning"):
+            count = self.count(severity)
+            if count:
+                parts.append(counted(count, severity))
+        if self.branches:
+            parts.append("collapsed" if self.folded else "expanded")
+        parts.append(f"level {self.depth + 1}")
+        return ", ".join(filter(None, parts))
 
 
 class Tree:
-    """Its levels stand side by side or, where that takes too much width, are stacked like an outline."""
+    """The cards of one team, and their layout.
+
+    The levels are spread side by side or, where that takes too much width, stacked like an outline:
+
+        spread                  stacked
+               ┌ returns        desk
+        desk ──┤                ├ returns
+               └ gifts          └ gifts
+    """
 
     def __init__(
         self, project: Project, root_id: str, problems_in: Callable[[str], Sequence[Problem]], folds: Mapping[str, bool]
     ) -> None:
-        self.project, self._problems_in, self.folds = project, problems_in, dict(folds)
+        self.project = project
+        self._problems_in = problems_in
+        self.folds = dict(folds)
         self.cards: dict[str, Card] = {}
         self.columns: list[list[Card]] = []  # each from the top down
-        self.stacked, self.width, self.height = False, 0.0, 0.0
+        self.stacked = False
+        self.width = 0.0
+        self.height = 0.0
         agent = project.team.agents[root_id]
         self.root = self._agent(root_id, agent, None)
         self.root.chips = ("main",) if agent.parent_id is None else ()
         self._add(self.root)
-        # A lone agent leaves room for the offer of its first sub-agent.
-        self.spread_width = max((len(self.columns) - 1) * COLUMN + WIDTH, COLUMN + OFFER_WIDTH)
+        # A lone agent leaves room for the button that adds its first sub-agent.
+        self.spread_width = max((len(self.columns) - 1) * COLUMN + WIDTH, COLUMN + ADD_BUTTON_WIDTH)
 
     def arrange(self, *, stacked: bool) -> None:
+        """Give every card its position."""
         self.stacked = stacked
         if stacked:
             for number, card in enumerate(self.cards.values()):
-                card.x, card.y = card.depth * INDENT, number * STACKED_ROW
-                card.offer_at = card.x + WIDTH + 14, card.y + (HEIGHT - OFFER_HEIGHT) / 2
-            self.width = (len(self.columns) - 1) * INDENT + WIDTH + 14 + OFFER_WIDTH
+                card.x = card.depth * INDENT
+                card.y = number * STACKED_ROW
+                card.add_button_at = card.x + WIDTH + 14, card.y + (HEIGHT - ADD_BUTTON_HEIGHT) / 2
+            self.width = (len(self.columns) - 1) * INDENT + WIDTH + 14 + ADD_BUTTON_WIDTH
             self.height = (len(self.cards) - 1) * STACKED_ROW + HEIGHT
         else:
-            self.width, self.height = self.spread_width, self._spread(self.root, 0) - 4
+            self.width = self.spread_width
+            self.height = self._spread(self.root, 0) - 4
 
     def in_line_with(self, card: Card) -> list[Card]:
-        """The cards above and below it, and itself."""
+        """The cards that the Up and Down keys move through from this one, itself included."""
         return list(self.cards.values()) if self.stacked else self.columns[card.depth]
 
     def between(self, top: float, bottom: float) -> Iterator[Card]:
+        """The cards that reach between two heights."""
         for column in self.columns:
             yield from within(column, top, bottom)
 
     def card_of(self, agent_id: str) -> Card | None:
-        """Where its file lies, or else the first link to it."""
+        """An agent's own card, or else the first link to it."""
         links = (card for card in self.cards.values() if card.kind == "agent" and card.agent_id == agent_id)
         return self.cards.get(agent_id) or next(links, None)
 
@@ -108,8 +136,10 @@ class Tree:
         return card
 
     def _add(self, card: Card) -> None:
+        """Add a card and, unless it is folded, its descendants."""
         if card.parent is not None:
-            card.depth, card.muted = card.parent.depth + 1, card.muted or card.parent.muted
+            card.depth = card.parent.depth + 1
+            card.muted = card.muted or card.parent.muted
         if card.depth == len(self.columns):
             self.columns.append([])
         self.cards[card.key] = card
@@ -117,29 +147,33 @@ class Tree:
         if card.linked and sum(above.agent_id == card.agent_id for above in card.lineage()) > 1:
             card.chips = (*card.chips, "loops back")
         elif card.kind == "agent":
-            below = list(self._below(card))
-            card.branches = len(below)
+            children = list(self._child_cards(card))
+            card.branches = len(children)
             # A link unfolds only when asked, as links could multiply without end.
-            card.children = [] if self.folds.get(card.key, card.linked) else below
+            card.children = [] if self.folds.get(card.key, card.linked) else children
         for child in card.children:
             self._add(child)
 
     def _spread(self, card: Card, top: float) -> float:
-        """Each leaf has a row of its own, and a parent stands midway between its children. Gives the next free top."""
+        """Place a branch from `top` down, and return the next free y.
+
+        Each leaf has a row of its own, and a parent stands midway between its first and last child.
+        """
         card.x = card.depth * COLUMN
         if not card.children:
             card.y = top
-            beside = card.x + COLUMN, top + (HEIGHT - OFFER_HEIGHT) / 2
-            fits = beside[0] + OFFER_WIDTH <= self.spread_width
-            card.offer_at = beside if fits else (card.x + WIDTH - OFFER_WIDTH, top + HEIGHT + 4)
+            if card.x + COLUMN + ADD_BUTTON_WIDTH <= self.spread_width:  # beside the card, or else below it
+                card.add_button_at = card.x + COLUMN, top + (HEIGHT - ADD_BUTTON_HEIGHT) / 2
+            else:
+                card.add_button_at = card.x + WIDTH - ADD_BUTTON_WIDTH, top + HEIGHT + 4
             return top + ROW
         for child in card.children:
             top = self._spread(child, top)
         card.y = (card.children[0].y + card.children[-1].y) / 2
-        card.offer_at = card.x + COLUMN, card.children[-1].y + HEIGHT + 4
+        card.add_button_at = card.x + COLUMN, card.children[-1].y + HEIGHT + 4
         return top
 
-    def _below(self, card: Card) -> Iterator[Card]:
+    def _child_cards(self, card: Card) -> Iterator[Card]:
         node = self.project.nodes[card.agent_id]
         agent = node.definition
         for entry in agent.sub_agents:
@@ -161,14 +195,17 @@ class Tree:
         linked = is_linked(parent.agent_id, entry)
         key = f"{parent.key} link {agent.id}" if linked else f"{parent.key}/{agent.name}"
         card = self._agent(key, agent, parent)
-        card.entry, card.linked, card.muted = entry, linked, not entry.enabled
-        card.chips, card.lu = chips_of(entry, linked=linked), entry.lu
+        card.entry = entry
+        card.linked = linked
+        card.muted = not entry.enabled
+        card.chips = chips_of(entry, linked=linked)
+        card.lu = entry.lu
         card.about = entry.lu or card.about
         return card
 
 
 def within(cards: list[Card], top: float, bottom: float) -> list[Card]:
-    """Of cards that stand one above another, those that reach between two heights."""
+    """The cards that reach between two heights, from a list that is sorted by y."""
     return cards[bisect_left(cards, top - HEIGHT, key=_TOP) : bisect_right(cards, bottom, key=_TOP)]
 
 

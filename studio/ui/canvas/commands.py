@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import QObject, QPoint
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QMenu, QWidget
 
 from studio.analysis.edits import structure
 from studio.analysis.edits.changes import Change
@@ -27,6 +27,8 @@ _MOST_PROBLEMS = 3
 
 
 class TeamCommands(QObject):
+    """Adds the canvas's actions, and turns its gestures into edits."""
+
     def __init__(
         self,
         canvas: Canvas,
@@ -50,7 +52,7 @@ class TeamCommands(QObject):
         self._add_team_actions()
         canvas.add_wanted.connect(partial(self._trigger, "project.new_sub_agent"))
         canvas.opened.connect(self._open_source)
-        canvas.fix_wanted.connect(self._create)
+        canvas.fix_wanted.connect(self._create_missing)
         canvas.delete_wanted.connect(self._delete)
         canvas.dropped.connect(self._move)
         canvas.menu_wanted.connect(self._show_menu)
@@ -64,8 +66,13 @@ class TeamCommands(QObject):
         return self._card.entry if self._card else None
 
     def _add_view_actions(self) -> None:
-        canvas, action = self._canvas, partial(Action, menu="View/Tree", enabled=self._canvas.isVisible, group="tree")
+        canvas = self._canvas
+        action = partial(Action, menu="View/Tree", enabled=self._canvas.isVisible, group="tree")
         editors = self._editors
+
+        def switch_title() -> str:
+            can_show_visual = editors.visual_title and not editors.visual
+            return f"Show as {editors.visual_title if can_show_visual else 'Source'}"
 
         def zoom(factor: float) -> None:
             canvas.zoom_to(canvas.zoom * factor)
@@ -77,11 +84,11 @@ class TeamCommands(QObject):
         self._actions.add(
             Action(
                 "view.switch",
-                lambda: f"Show as {editors.visual_title if editors.visual_title and not editors.visual else 'Source'}",
+                switch_title,
                 lambda: editors.choose_view(visual=not editors.visual),
                 "View",
                 "Ctrl+E",
-                lambda: bool(editors.visual_title),
+                enabled=lambda: bool(editors.visual_title),
                 group="tree",
             ),
             action("canvas.zoom_in", "Zoom In", partial(zoom, ZOOM_STEP), shortcut="Ctrl+= | Ctrl++", icon="plus"),
@@ -106,18 +113,19 @@ class TeamCommands(QObject):
         action = partial(Action, menu="Project", group="team", enabled=lambda: self._entry is not None)
 
         def route(invoke: Invoke) -> Action:
-            run = partial(self._adjust, structure.set_route, invoke)
-            chosen = self._holds(lambda entry: entry.invoke == invoke)
+            run = partial(self._edit_entry, structure.set_route, invoke)
+            chosen = self._entry_test(lambda entry: entry.invoke == invoke)
             return action(f"team.route_{invoke}", ROUTES[invoke], run, menu=_ROUTE_MENU, checked=chosen)
 
-        muted, as_tool = self._holds(lambda entry: not entry.enabled), self._holds(lambda entry: entry.as_tool)
+        muted = self._entry_test(lambda entry: not entry.enabled)
+        as_tool = self._entry_test(lambda entry: entry.as_tool)
         self._actions.add(
             action("team.link", "Link an Agent…", self._link, enabled=lambda: bool(self._workspace.current_agent)),
             action("team.unlink", "Unlink", self._unlink, enabled=lambda: bool(self._card and self._card.linked)),
             action(
                 "team.mute",
                 "Mute",
-                lambda: self._adjust(structure.set_muted, not muted()),
+                lambda: self._edit_entry(structure.set_muted, not muted()),
                 shortcut="Ctrl+M",
                 checked=muted,
             ),
@@ -125,37 +133,42 @@ class TeamCommands(QObject):
             action(
                 "team.as_tool",
                 AS_TOOL,
-                lambda: self._adjust(structure.set_route, None, not as_tool()),
+                lambda: self._edit_entry(structure.set_route, None, not as_tool()),
                 menu=_ROUTE_MENU,
                 checked=as_tool,
             ),
         )
 
-    def _holds(self, test: Callable[[SubAgentDef], bool]) -> Callable[[], bool]:
+    def _entry_test(self, test: Callable[[SubAgentDef], bool]) -> Callable[[], bool]:
+        """Make a function that applies a test to the selected card's entry in its parent, if it has one."""
         return lambda: self._entry is not None and test(self._entry)
 
     def _trigger(self, id: str) -> None:
-        """For the actions on the current agent, which the Explorer may have changed."""
+        """Run an action on the selected card's agent, even if the Explorer has made another one current."""
         if self._card:
             self._workspace.select_agent(self._card.agent_id)
             self._actions.trigger(id)
 
-    def _adjust(self, make: Callable[..., Change], *arguments: object) -> None:
-        if (card := self._card) and card.parent:
+    def _edit_entry(self, make: Callable[..., Change], *arguments: object) -> None:
+        card = self._card
+        if card and card.parent:
             restructure(self._workspace, self._actions, make, card.parent.agent_id, card.agent_id, *arguments)
 
     def _link(self) -> None:
-        if agent := self._workspace.current_agent:
+        agent = self._workspace.current_agent
+        if agent:
             ask_for_link(self._workspace, self._actions, agent.id, self._picker_anchor)
 
     def _unlink(self) -> None:
-        if (card := self._card) and card.parent:
+        card = self._card
+        if card and card.parent:
             restructure(
                 self._workspace, self._actions, structure.remove_entry, card.parent.agent_id, card.title, card.lu
             )
 
     def _delete(self) -> None:
-        if (card := self._card) and (card.linked or card.kind == "missing"):
+        card = self._card
+        if card and (card.linked or card.kind == "missing"):
             self._unlink()
         elif card and card.kind == "agent":
             self._trigger("agent.delete")
@@ -166,42 +179,58 @@ class TeamCommands(QObject):
     def _open_source(self) -> None:
         self._editors.source().setFocus()
 
-    def _create(self) -> None:
-        if not (card := self._card):
+    def _create_missing(self) -> None:
+        """Create the missing agent of the selected card, or else offer the card's other fixes."""
+        card = self._card
+        if not card:
             return
-        offers = (offer for problem in card.problems for offer in self._fixes.for_problem(problem))
-        if creation := next((offer for offer in offers if offer.title.startswith("Create")), None):
-            creation.take()
+        fixes = []
+        for problem in card.problems:
+            fixes += self._fixes.for_problem(problem)
+        creation = next((fix for fix in fixes if fix.title.startswith("Create")), None)
+        if creation:
+            creation.apply()
         else:
             corner = self._canvas.on_screen(card_area(card)).bottomLeft().toPoint()
             self._fixes.show_fix_menu(card.problems, self._canvas.mapToGlobal(corner))
 
-    def _show_menu(self, point: QPoint, on_card: bool) -> None:
-        actions, menu, card = self._actions, popup_menu(self._canvas), self._card if on_card else None
+    def _add_fixes(self, menu: QMenu, card: Card) -> None:
+        """Add the quick fixes of a card's first few Problems, each group under its Problem's message."""
+        for problem in card.problems[:_MOST_PROBLEMS]:
+            fixes = self._fixes.for_problem(problem)
+            if fixes:
+                menu.addSeparator()
+                menu.addAction(plain_title(one_line(quoted_names(problem.message), 48))).setEnabled(False)
+            for fix in fixes:
+                menu.addAction(plain_title(fix.title), fix.apply)
 
-        def group(*ids: str) -> None:
+    def _show_menu(self, point: QPoint, on_card: bool) -> None:
+        actions = self._actions
+        menu = popup_menu(self._canvas)
+        card = self._card if on_card else None
+
+        def add_group(*ids: str) -> None:
             menu.addSeparator()
             menu.addActions([actions.item(id) for id in ids if actions[id].available])
 
         if card:
             self._workspace.select_agent(card.agent_id)
-            for problem in card.problems[:_MOST_PROBLEMS]:
-                if offers := self._fixes.for_problem(problem):
-                    menu.addSeparator()
-                    menu.addAction(plain_title(one_line(quoted_names(problem.message), 48))).setEnabled(False)
-                for offer in offers:
-                    menu.addAction(plain_title(offer.title), offer.take)
+            self._add_fixes(menu, card)
         actions.refresh()
         if card and card.kind == "agent":
-            group("project.new_sub_agent", "team.link")
-            group("team.mute")
+            add_group("project.new_sub_agent", "team.link")
+            add_group("team.mute")
             if card.entry:
-                menu.addMenu("Route").addActions([actions.item(it.id) for it in actions if it.menu == _ROUTE_MENU])
-            group(
-                *(["team.unlink"] if card.linked else ["agent.rename", "agent.move", "agent.duplicate", "agent.delete"])
-            )
-            group(*self._canvas.menu_actions)
-        group(*(["canvas.fold"] if card else ["canvas.zoom_in", "canvas.zoom_out"]), "canvas.fit")
+                routes = [actions.item(action.id) for action in actions if action.menu == _ROUTE_MENU]
+                menu.addMenu("Route").addActions(routes)
+            if card.linked:
+                add_group("team.unlink")
+            else:
+                add_group("agent.rename", "agent.move", "agent.duplicate", "agent.delete")
+            add_group(*self._canvas.menu_actions)
         if card:
+            add_group("canvas.fold", "canvas.fit")
             menu.addAction("Open the Source", self._open_source)
+        else:
+            add_group("canvas.zoom_in", "canvas.zoom_out", "canvas.fit")
         menu.popup(point)

@@ -6,6 +6,7 @@ from PySide6.QtGui import QResizeEvent
 from studio.analysis.workspace.workspace import Workspace
 from studio.project.loading.sources import ConfigSource
 from studio.ui.canvas.activity import Activity
+from studio.ui.canvas.cards import Tree
 from studio.ui.canvas.view import Canvas
 from studio.ui.client.runs import Runs
 from studio.ui.editor.tabs import EditorTabs, VisualEditor
@@ -18,6 +19,8 @@ _FORM_WIDTHS = 290, 400
 
 
 class Designer(VisualEditor):
+    """The canvas beside the form. For studio.yaml it shows the form alone."""
+
     selected = Signal(str)  # the path of the agent that the canvas has selected
 
     def __init__(self, workspace: Workspace, services: FormServices, editors: EditorTabs, runs: Runs) -> None:
@@ -39,7 +42,7 @@ class Designer(VisualEditor):
         self._halves.splitterMoved.connect(self._note_resized)
         self.canvas.selection_changed.connect(self._follow_canvas)
         self.canvas.entered.connect(self._enter_form)
-        self.form.left.connect(self.setFocus)
+        self.form.escaped.connect(self.setFocus)
         self._workspace.project_changed.connect(self._follow_project)
         self._workspace.current_agent_changed.connect(self._follow_agent)
 
@@ -50,12 +53,13 @@ class Designer(VisualEditor):
 
     def in_team(self, path: str) -> bool:
         """Whether the file is an agent of the team on the canvas."""
-        agent_id, tree = self._agent_at(path), None if self.canvas.isHidden() else self.canvas.tree
+        agent_id = self._agent_at(path)
+        tree = self._shown_tree()
         return bool(agent_id and tree and root_of(self._workspace.project, agent_id) == tree.root.key)
 
     def draws(self, path: str) -> bool:
         """Whether the file can be edited here: it is in the form, in the team, or linked by the team."""
-        tree = None if self.canvas.isHidden() else self.canvas.tree
+        tree = self._shown_tree()
         return path == self.path or self.in_team(path) or bool(tree and tree.card_of(self._agent_at(path)))
 
     def show_file(self, path: str) -> None:
@@ -83,15 +87,20 @@ class Designer(VisualEditor):
         tray = Frame("card", row(*buttons, margins=(2, 2, 2, 2), spacing=0))
         self.canvas.setLayout(column(STRETCH, row(tray, STRETCH), margins=(10, 10, 10, 10)))
 
+    def _shown_tree(self) -> Tree | None:
+        return None if self.canvas.isHidden() else self.canvas.tree
+
     def _agent_at(self, path: str) -> str:
-        return node.place.id if (node := self._workspace.project.node_at(path)) else ""
+        node = self._workspace.project.node_at(path)
+        return node.place.id if node else ""
 
     def _show_form(self, path: str) -> None:
         self.path = path
         self.form.show_file(path, self._agent_at(path))
 
     def _follow_canvas(self) -> None:
-        if (card := self.canvas.selected) and not self.canvas.isHidden():
+        card = self.canvas.selected
+        if card and not self.canvas.isHidden():
             self._show_form(self._workspace.project.team.agents[card.agent_id].path)
             if card.setting:
                 self.form.reveal(card.setting)
@@ -100,7 +109,8 @@ class Designer(VisualEditor):
             self._actions.refresh()
 
     def _follow_agent(self) -> None:
-        agent, card = self._workspace.current_agent, self.canvas.selected
+        agent = self._workspace.current_agent
+        card = self.canvas.selected
         if self._editors.visual and agent and card and card.agent_id != agent.id and self.in_team(agent.path):
             self.canvas.show_agent(agent.id)
 

@@ -4,9 +4,20 @@ from collections.abc import Set
 from dataclasses import dataclass, field
 
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPainterPath, QPen
+from PySide6.QtGui import QColor, QFont, QFontMetricsF, QIcon, QPainter, QPainterPath, QPen
 
-from studio.ui.canvas.cards import COLUMN, HEIGHT, INDENT, OFFER_HEIGHT, OFFER_WIDTH, ROW, WIDTH, Card, Tree, within
+from studio.ui.canvas.cards import (
+    ADD_BUTTON_HEIGHT,
+    ADD_BUTTON_WIDTH,
+    COLUMN,
+    HEIGHT,
+    INDENT,
+    ROW,
+    WIDTH,
+    Card,
+    Tree,
+    within,
+)
 from studio.ui.theme import icon, theme
 
 ADD = "+ New Sub-Agent…"
@@ -15,11 +26,14 @@ _LEGIBLE = 0.3  # below this zoom, a card is a plain block
 _LONGEST_FAN = 12 * ROW  # children that spread further share one trunk
 _BEND = (COLUMN - WIDTH) / 2
 _LINE = Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine
-_NO_PEN, _NO_BRUSH = Qt.PenStyle.NoPen, Qt.BrushStyle.NoBrush
+_NO_PEN = Qt.PenStyle.NoPen
+_NO_BRUSH = Qt.BrushStyle.NoBrush
 
 
 @dataclass
 class Highlights:
+    """Which cards are drawn differently, and why."""
+
     selected: Card | None = None
     hovered: Card | None = None
     dragged: Card | None = None
@@ -29,7 +43,8 @@ class Highlights:
     marked: Set[str] = field(default_factory=set)
 
     def is_active(self, card: Card) -> bool:
-        return not card.muted and (card.agent_id, "" if card.kind == "agent" else card.title) in self.active
+        helper = "" if card.kind == "agent" else card.title
+        return not card.muted and (card.agent_id, helper) in self.active
 
 
 def card_area(card: Card) -> QRectF:
@@ -37,24 +52,36 @@ def card_area(card: Card) -> QRectF:
 
 
 def fold_area(card: Card) -> QRectF:
-    width = 18 + 6 * (len(str(card.branches)) - 1) * card.folded
-    return QRectF(card.x + WIDTH - 9, card.y + HEIGHT / 2 - 9, width, 18) if card.branches else QRectF()
+    """The area of a card's fold button. Empty if it has none."""
+    if not card.branches:
+        return QRectF()
+    extra_digits = len(str(card.branches)) - 1 if card.folded else 0
+    return QRectF(card.x + WIDTH - 9, card.y + HEIGHT / 2 - 9, 18 + 6 * extra_digits, 18)
 
 
 def fix_area(card: Card) -> QRectF:
+    """The area of a missing agent's Create link. Empty for other cards."""
     return QRectF(card.x + WIDTH - 64, card.y, 64, HEIGHT / 2 + 2) if card.kind == "missing" else QRectF()
 
 
 def add_area(card: Card | None) -> QRectF:
+    """The area of the button that adds a sub-agent. Empty if the card has none."""
     if card is None or card.kind != "agent" or card.folded:
         return QRectF()
-    return QRectF(*card.offer_at, OFFER_WIDTH, OFFER_HEIGHT)
+    return QRectF(*card.add_button_at, ADD_BUTTON_WIDTH, ADD_BUTTON_HEIGHT)
 
 
 class TreePainter:
+    """Paints one frame of the canvas, in the plane's units."""
+
     def __init__(self, painter: QPainter, visible_area: QRectF, zoom: float, highlights: Highlights) -> None:
-        self._painter, self._visible_area, self._zoom, self._highlights = painter, visible_area, zoom, highlights
-        self._strong, self._small, self._plain = theme.font(bold=True), theme.font(small=True), theme.font()
+        self._painter = painter
+        self._visible_area = visible_area
+        self._zoom = zoom
+        self._highlights = highlights
+        self._strong = theme.font(bold=True)
+        self._small = theme.font(small=True)
+        self._plain = theme.font()
         self._plain.setPointSizeF(self._plain.pointSizeF() * 0.93)
         self._brief = zoom < _DETAILED
         if self._brief:
@@ -63,7 +90,8 @@ class TreePainter:
             font.setHintingPreference(QFont.HintingPreference.PreferNoHinting)  # hinted text does not scale evenly
 
     def draw(self, tree: Tree) -> None:
-        top, bottom = self._visible_area.top() - 8, self._visible_area.bottom() + 8
+        top = self._visible_area.top() - 8
+        bottom = self._visible_area.bottom() + 8
         legible = self._zoom >= _LEGIBLE
         self._painter.setRenderHint(QPainter.RenderHint.Antialiasing, legible)
         for column in tree.columns[:-1]:
@@ -76,61 +104,101 @@ class TreePainter:
                 self._block(card)
             elif card.x - 8 <= self._visible_area.right() and card.x + COLUMN >= self._visible_area.left():
                 self.card(card)
-        if legible and not self._highlights.dragged and (area := add_area(self._highlights.selected)).isValid():
+        area = add_area(self._highlights.selected)
+        if legible and not self._highlights.dragged and area.isValid():
             self._box(area, None, _pen("faint", 1, dashed=True), 7)
             self._text(area, ADD, self._plain, "muted", Qt.AlignmentFlag.AlignHCenter)
 
     def card(self, card: Card) -> None:
-        painter, highlights, area = self._painter, self._highlights, card_area(card)
-        chosen, active, missing = card is highlights.selected, highlights.is_active(card), card.kind == "missing"
-        tone = "fine" if active else "accent" if chosen or card is highlights.target else ""
-        if active or card is highlights.target or (chosen and highlights.focused):
-            glow = QColor(theme.color("accent" if chosen and highlights.focused else tone))
+        """Draw one card in full."""
+        highlights = self._highlights
+        self._card_frame(card)
+        self._painter.save()
+        if card.muted or card is highlights.dragged:
+            self._painter.setOpacity(self._painter.opacity() * 0.55)
+        self._card_contents(card)
+        self._painter.restore()
+        if card.kind == "agent" and card.agent_id in highlights.marked:
+            self._box(QRectF(card.x - 5, card.y - 5, 13, 13), theme.color("error"), _pen("background", 2), 6.5)
+        if card.folded or (card.branches and (card is highlights.selected or card is highlights.hovered)):
+            button = fold_area(card)
+            self._box(button, theme.color("raised"), _pen("faint", 1), 9)
+            sign = str(card.branches) if card.folded else "−"
+            self._text(button, sign, self._small, "text", Qt.AlignmentFlag.AlignHCenter)
+
+    def _card_frame(self, card: Card) -> None:
+        highlights = self._highlights
+        area = card_area(card)
+        is_selected = card is highlights.selected
+        is_target = card is highlights.target
+        is_active = highlights.is_active(card)
+        has_focus = is_selected and highlights.focused
+        if is_active or is_target or has_focus:
+            glow = QColor(theme.color("fine" if is_active and not has_focus else "accent"))
             glow.setAlpha(56)
             self._box(area.adjusted(-4, -4, 4, 4), glow, None, 12)
-        edge = tone or (
-            "error" if missing else "faint" if card is highlights.hovered or card.kind == "helper" else "line"
-        )
+        if is_active:
+            border = "fine"
+        elif is_selected or is_target:
+            border = "accent"
+        elif card.kind == "missing":
+            border = "error"
+        elif card is highlights.hovered or card.kind == "helper":
+            border = "faint"
+        else:
+            border = "line"
+        width = 1.4 if is_active or is_selected or is_target else 1
         fill = theme.color("background" if card.muted or card.kind == "helper" else "card")
-        self._box(area, fill, _pen(edge, 1.4 if tone else 1, dashed=card.kind != "agent"), 9)
-        painter.save()
-        if card.muted or card is highlights.dragged:
-            painter.setOpacity(painter.opacity() * 0.55)
-        name = "running" if active else "copy" if card.kind == "helper" else "agent"
-        color = "fine" if active else "error" if missing else "muted" if card.muted else "agent"
-        top = area.y() + (17 if self._brief and not (card.chips or missing) else 8)
-        icon(name, color).paint(painter, int(area.x()) + 11, int(top) + 2, 16, 16)
-        first = QRectF(area.x() + 33, top, WIDTH - 43, 20)
-        second = QRectF(area.x() + 12, area.y() + 28, WIDTH - 22, 18)
-        if missing:
-            self._at_end(first, "Create", self._plain, "accent")
-        elif severity := next((severity for severity in ("error", "warning") if card.count(severity)), None):
-            self._at_end(first, str(card.count(severity)), self._plain, severity)
+        self._box(area, fill, _pen(border, width, dashed=card.kind != "agent"), 9)
+
+    def _card_icon(self, card: Card) -> QIcon:
+        if self._highlights.is_active(card):
+            return icon("running", "fine")
+        if card.kind == "missing":
+            return icon("agent", "error")
+        return icon("copy" if card.kind == "helper" else "agent", "muted" if card.muted else "agent")
+
+    def _card_contents(self, card: Card) -> None:
+        painter = self._painter
+        is_missing = card.kind == "missing"
+        has_one_line = self._brief and not (card.chips or is_missing)
+        top = card.y + (17 if has_one_line else 8)
+        self._card_icon(card).paint(painter, int(card.x) + 11, int(top) + 2, 16, 16)
+        # What is still free of the two lines. Counts and chips take their room from the right.
+        first = QRectF(card.x + 33, top, WIDTH - 43, 20)
+        second = QRectF(card.x + 12, card.y + 28, WIDTH - 22, 18)
+        if is_missing:
+            self._text_at_right(first, "Create", self._plain, "accent")
+        elif card.count("error") or card.count("warning"):
+            severity = "error" if card.count("error") else "warning"
+            self._text_at_right(first, str(card.count(severity)), self._plain, severity)
             icon(severity, severity).paint(painter, int(first.right()) - 10, int(first.y()) + 4, 13, 13)
             first.setRight(first.right() - 14)
-        title = QFontMetricsF(self._strong).horizontalAdvance(card.title)
+        title_width = QFontMetricsF(self._strong).horizontalAdvance(card.title)
         for chip in card.chips:
             width = QFontMetricsF(self._small).horizontalAdvance(chip) + 14
-            beside = not self._brief and first.width() - width > min(title, 110)
-            self._chip(first if beside else second, chip, width)
+            fits_beside_title = not self._brief and first.width() - width > min(title_width, 110)
+            self._chip(first if fits_beside_title else second, chip, width)
         self._text(first.adjusted(0, -6, 0, 6), card.title, self._strong, "text")
         if not self._brief:
             self._text(second, card.about, self._plain, "muted")
-        painter.restore()
-        if card.kind == "agent" and card.agent_id in highlights.marked:
-            self._box(QRectF(area.x() - 5, area.y() - 5, 13, 13), theme.color("error"), _pen("background", 2), 6.5)
-        if card.folded or (card.branches and (chosen or card is highlights.hovered)):
-            self._box(knob := fold_area(card), theme.color("raised"), _pen("faint", 1), 9)
-            sign = str(card.branches) if card.folded else "−"
-            self._text(knob, sign, self._small, "text", Qt.AlignmentFlag.AlignHCenter)
 
     def _block(self, card: Card) -> None:
-        token = "error" if card.count("error") else "line" if card.muted else "faint"
-        token = "fine" if self._highlights.is_active(card) else "accent" if card is self._highlights.selected else token
+        """Draw a card as a plain block, for a zoom at which no text could be read."""
+        if self._highlights.is_active(card):
+            token = "fine"
+        elif card is self._highlights.selected:
+            token = "accent"
+        elif card.count("error"):
+            token = "error"
+        else:
+            token = "line" if card.muted else "faint"
         self._painter.fillRect(card_area(card), theme.color(token))
 
     def _edges(self, parent: Card, top: float, bottom: float, *, stacked: bool) -> None:
-        painter, children = self._painter, parent.children
+        """Draw the lines from a card to its children: a curve to each, or one trunk with a branch for each."""
+        painter = self._painter
+        children = parent.children
         start = QPointF(parent.x, parent.y) + (QPointF(INDENT / 2, HEIGHT) if stacked else QPointF(WIDTH, HEIGHT / 2))
         middle = start.x() + (0 if stacked else _BEND)
         trunk = stacked or children[-1].y - children[0].y > _LONGEST_FAN
@@ -138,17 +206,24 @@ class TreePainter:
         if trunk:
             painter.setPen(_pen("edge", 1.2))
             painter.drawLine(start, QPointF(middle, start.y()))
-            ends = max(min(start.y(), children[0].y + HEIGHT / 2), top), min(children[-1].y + HEIGHT / 2, bottom)
-            painter.drawLine(QPointF(middle, ends[0]), QPointF(middle, ends[1]))
-        for child in within(children, top, bottom) if trunk else children:
+            trunk_top = max(min(start.y(), children[0].y + HEIGHT / 2), top)
+            trunk_bottom = min(children[-1].y + HEIGHT / 2, bottom)
+            painter.drawLine(QPointF(middle, trunk_top), QPointF(middle, trunk_bottom))
+        drawn = within(children, top, bottom) if trunk else children
+        for child in drawn:
             end = QPointF(child.x, child.y + HEIGHT / 2)
             path = QPainterPath(QPointF(middle, end.y()) if trunk else start)
             path.cubicTo(QPointF(middle, end.y() if trunk else start.y()), QPointF(middle, end.y()), end)
-            active = self._highlights.is_active(child)
-            token = "fine" if active else "error" if child.kind == "missing" else "line" if child.muted else "edge"
-            dashed = (child.linked or child.kind != "agent") and self._zoom >= _LEGIBLE
-            painter.setPen(_pen(token, 2 if active else 1.2, dashed=dashed))
+            painter.setPen(self._edge_pen(child))
             painter.drawPath(path)
+
+    def _edge_pen(self, child: Card) -> QPen:
+        dashed = (child.linked or child.kind != "agent") and self._zoom >= _LEGIBLE
+        if self._highlights.is_active(child):
+            return _pen("fine", 2, dashed=dashed)
+        if child.kind == "missing":
+            return _pen("error", 1.2, dashed=dashed)
+        return _pen("line" if child.muted else "edge", 1.2, dashed=dashed)
 
     def _chip(self, free: QRectF, text: str, width: float) -> None:
         area = QRectF(free.right() - width, free.center().y() - 8.5, width, 17)
@@ -157,7 +232,7 @@ class TreePainter:
             self._text(area, text, self._small, "muted", Qt.AlignmentFlag.AlignHCenter)
             free.setRight(area.left() - 4)
 
-    def _at_end(self, free: QRectF, text: str, font: QFont, token: str) -> None:
+    def _text_at_right(self, free: QRectF, text: str, font: QFont, token: str) -> None:
         self._text(free, text, font, token, Qt.AlignmentFlag.AlignRight)
         free.setRight(free.right() - QFontMetricsF(font).horizontalAdvance(text) - 6)
 

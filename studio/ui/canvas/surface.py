@@ -8,13 +8,17 @@ from PySide6.QtWidgets import QWidget
 
 from studio.ui.theme import theme
 
-LEAST_ZOOM, MOST_ZOOM, ZOOM_STEP = 0.02, 2.0, 1.2
+MIN_ZOOM = 0.02
+MAX_ZOOM = 2.0
+ZOOM_STEP = 1.2
 MARGIN = 18
 _GRID = 22
-_KEPT_VISIBLE = 60
+_MIN_VISIBLE = 60
 
 
 class Surface(QWidget):
+    """A widget that shows a part of a plane. A point `p` of the plane is at `p * zoom + origin` in the widget."""
+
     zoomed = Signal()
 
     def __init__(self) -> None:
@@ -30,46 +34,53 @@ class Surface(QWidget):
         return QRectF(self.on_plane(QPointF()), self.size().toSizeF() / self.zoom)
 
     def on_plane(self, point: QPointF) -> QPointF:
+        """Convert a point of the widget to the plane."""
         return (point - self.origin) / self.zoom
 
     def on_screen(self, area: QRectF) -> QRectF:
+        """Convert an area of the plane to the widget."""
         return QRectF(area.topLeft() * self.zoom + self.origin, area.size() * self.zoom)
 
-    def pan(self, by: QPointF) -> None:
+    def pan(self, offset: QPointF) -> None:
         self.moved_by_user = True
-        self.set_view(self.origin + by, self.zoom)
+        self.set_view(self.origin + offset, self.zoom)
 
     def zoom_to(self, zoom: float, around: QPointF | None = None) -> None:
+        """Zoom, keeping the point `around` (by default the middle) where it is."""
         around = self.rect().toRectF().center() if around is None else around
-        zoom, self.moved_by_user = min(max(zoom, LEAST_ZOOM), MOST_ZOOM), True
+        zoom = min(max(zoom, MIN_ZOOM), MAX_ZOOM)
+        self.moved_by_user = True
         self.set_view(around - self.on_plane(around) * zoom, zoom)
 
-    def fit(self, least: float = LEAST_ZOOM) -> None:
-        """What does not fit at the `least` zoom is shown from its top left corner."""
+    def fit(self, min_zoom: float = MIN_ZOOM) -> None:
+        """Zoom to show the whole drawing. One that does not fit at `min_zoom` is shown from its top left corner."""
         across = (self.width() - 2 * MARGIN) / max(self.extent.width(), 1)
         down = (self.height() - 2 * MARGIN) / max(self.extent.height(), 1)
-        zoom = min(max(min(across, down), least), 1)
+        zoom = min(max(min(across, down), min_zoom), 1)
         origin = self.rect().toRectF().center() - self.extent.center() * zoom
         self.set_view(QPointF(max(origin.x(), MARGIN), max(origin.y(), MARGIN)), zoom)
 
     def ensure_visible(self, area: QRectF) -> None:
+        """Pan as little as is needed to show an area of the plane."""
         shown = self.on_screen(area).adjusted(-MARGIN / 2, -MARGIN / 2, MARGIN / 2, MARGIN / 2)
         across = max(-shown.left(), min(0, self.width() - shown.right()))
         down = max(-shown.top(), min(0, self.height() - shown.bottom()))
         self.set_view(self.origin + QPointF(across, down), self.zoom)
 
     def set_view(self, origin: QPointF, zoom: float) -> None:
-        """Some of the drawing always stays in sight."""
-        size, changed = self.extent.size() * zoom, zoom != self.zoom
-        x = min(max(origin.x(), _KEPT_VISIBLE - size.width()), self.width() - _KEPT_VISIBLE)
-        y = min(max(origin.y(), _KEPT_VISIBLE - size.height()), self.height() - _KEPT_VISIBLE)
-        self.origin, self.zoom = QPointF(round(x), round(y)), zoom
+        """Set the origin and the zoom. The origin is limited, so that some of the drawing stays visible."""
+        size = self.extent.size() * zoom
+        changed = zoom != self.zoom
+        x = min(max(origin.x(), _MIN_VISIBLE - size.width()), self.width() - _MIN_VISIBLE)
+        y = min(max(origin.y(), _MIN_VISIBLE - size.height()), self.height() - _MIN_VISIBLE)
+        self.origin = QPointF(round(x), round(y))
+        self.zoom = zoom
         self.update()
         if changed:
             self.zoomed.emit()
 
     def begin_painting(self, painter: QPainter) -> None:
-        """Lays the ground, and leaves the painter in the plane's units."""
+        """Paint the background, and leave the painter in the plane's units."""
         tile = _tile(theme.color("background").name(), theme.color("hover").name(), self.devicePixelRatioF())
         shift = QPointF(-self.origin.x() % _GRID, -self.origin.y() % _GRID)
         painter.drawTiledPixmap(self.rect().toRectF(), tile, shift)
@@ -77,13 +88,13 @@ class Surface(QWidget):
         painter.scale(self.zoom, self.zoom)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        by = QPointF(event.pixelDelta()) if not event.pixelDelta().isNull() else QPointF(event.angleDelta()) * 0.6
+        offset = QPointF(event.pixelDelta()) if not event.pixelDelta().isNull() else QPointF(event.angleDelta()) * 0.6
         if event.modifiers() & Qt.KeyboardModifier.ControlModifier:
             self.zoom_to(self.zoom * ZOOM_STEP ** (event.angleDelta().y() / 120), event.position())
         elif event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
-            self.pan(QPointF(by.x() or by.y(), 0))
+            self.pan(QPointF(offset.x() or offset.y(), 0))
         else:
-            self.pan(by)
+            self.pan(offset)
 
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QNativeGestureEvent) and event.gestureType() == Qt.NativeGestureType.ZoomNativeGesture:
@@ -93,15 +104,18 @@ class Surface(QWidget):
 
 
 @cache
-def _tile(ground: str, dot: str, scale: float) -> QPixmap:
+def _tile(background: str, dot: str, scale: float) -> QPixmap:
+    """A square of the dotted background."""
     repeats = 8
-    tile = QPixmap(side := round(_GRID * repeats * scale), side)
+    side = round(_GRID * repeats * scale)
+    tile = QPixmap(side, side)
     tile.setDevicePixelRatio(scale)
-    tile.fill(QColor(ground))
+    tile.fill(QColor(background))
     with QPainter(tile) as painter:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(QColor(dot))
-        for number in range(repeats**2):
-            painter.drawEllipse(QPointF(*divmod(number, repeats)) * _GRID + QPointF(11, 11), 1.1, 1.1)
+        for column in range(repeats):
+            for row in range(repeats):
+                painter.drawEllipse(QPointF((column + 0.5) * _GRID, (row + 0.5) * _GRID), 1.1, 1.1)
     return tile

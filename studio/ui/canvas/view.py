@@ -1,6 +1,7 @@
 """The canvas: selects, folds and drags cards, by mouse and by keyboard. It changes no file itself."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import (
@@ -21,16 +22,26 @@ from studio.ui.canvas.cards import ROW, Card, Tree
 from studio.ui.canvas.painting import Highlights, TreePainter, add_area, card_area, fix_area, fold_area
 from studio.ui.canvas.surface import MARGIN, ZOOM_STEP, Surface
 from studio.ui.explorer.outline import root_of
-from studio.ui.widgets import plain_tooltip, quoted_names
+from studio.ui.widgets import ENTER, plain_tooltip, quoted_names
 
-_Key, _Cursor = Qt.Key, Qt.CursorShape
+_Key = Qt.Key
+_Cursor = Qt.CursorShape
 _ARROWS = {_Key.Key_Left: (-1, 0), _Key.Key_Right: (1, 0), _Key.Key_Up: (0, -1), _Key.Key_Down: (0, 1)}
 _ZOOMS = {_Key.Key_Plus: ZOOM_STEP, _Key.Key_Equal: ZOOM_STEP, _Key.Key_Minus: 1 / ZOOM_STEP}
 _READABLE = 0.85  # a team opens no smaller than this
 _EDGE = 20  # dragging this near the edge pans
 
 
+class _Press(NamedTuple):
+    """Where a mouse button went down."""
+
+    point: QPointF
+    card_key: str  # empty on the background
+
+
 class Canvas(Surface):
+    """Shows one team as a tree. Its signals say what the user wants done."""
+
     selection_changed = Signal()
     entered = Signal()  # Enter on the selected card
     opened = Signal()  # a double click on it
@@ -48,7 +59,7 @@ class Canvas(Surface):
         self.highlights = Highlights()
         self._stacked = False
         self._folds: dict[str, bool] = {}
-        self._pressed: tuple[QPointF, str] | None = None  # where, and the key of the card there
+        self._pressed: _Press | None = None
         self._pointer = QPointF()
         self.setAccessibleName("Agent tree")
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
@@ -60,11 +71,12 @@ class Canvas(Surface):
         return self.highlights.selected
 
     def set_marked(self, agent_ids: Iterable[str]) -> None:
-        """These agents get a red dot."""
+        """Give these agents a red dot."""
         self.highlights.marked = set(agent_ids)
         self.update()
 
     def set_active(self, active: set[tuple[str, str]]) -> None:
+        """Light up the running agents, each given by its id and the name of a helper or ""."""
         if active != self.highlights.active:
             self.highlights.active = active
             self.update()
@@ -73,30 +85,32 @@ class Canvas(Surface):
         """Draw the agent's team, with the agent selected."""
         root = root_of(self._workspace.project, agent_id)
         if self.tree is None or self.tree.root.key != root:
-            self.highlights.selected, self.moved_by_user = None, False
+            self.highlights.selected = None
+            self.moved_by_user = False
         elif self.selected and self.selected.kind == "agent" and self.selected.agent_id == agent_id:
             self.rebuild()
             return
         self._folds.update((key, False) for key in list(self._folds) if agent_id.startswith(f"{key}/"))
         # A sibling has a card only where it is listed, which may be in a folded branch.
         self.select(self._lay_out(root).card_of(agent_id) or self._lay_out(agent_id).root)
-        self._frame()
+        self._bring_into_view()
 
     def rebuild(self) -> None:
-        """Follow the project. The selected card stays where it is on the screen."""
+        """Lay the tree out again from the latest snapshot. The selected card stays where it is on the screen."""
         before = self.selected
         if self.tree is None or before is None or self.tree.root.key not in self._workspace.project.nodes:
             self.tree = self.highlights.selected = None
             self.update()
             return
-        extent, tree = self.extent, self._lay_out(self.tree.root.key)
-        kept = next(card for card in before.lineage() if card.key in tree.cards)
-        card = self.highlights.selected = tree.cards[kept.key]
-        self.set_view(self.origin + QPointF(0, kept.y - card.y) * self.zoom, self.zoom)
+        extent = self.extent
+        tree = self._lay_out(self.tree.root.key)
+        survivor = next(card for card in before.lineage() if card.key in tree.cards)
+        card = self.highlights.selected = tree.cards[survivor.key]
+        self.set_view(self.origin + QPointF(0, survivor.y - card.y) * self.zoom, self.zoom)
         if extent != self.extent:
-            self._frame()
+            self._bring_into_view()
         self.setAccessibleDescription(card.accessible_text())
-        if kept is not before:
+        if survivor is not before:
             self.selection_changed.emit()
 
     def select(self, card: Card) -> None:
@@ -109,8 +123,10 @@ class Canvas(Surface):
             self.selection_changed.emit()
 
     def toggle_fold(self) -> None:
-        if (card := self.selected) and card.branches:
-            self._folds[card.key], self.moved_by_user = not card.folded, True
+        card = self.selected
+        if card and card.branches:
+            self._folds[card.key] = not card.folded
+            self.moved_by_user = True
             self.rebuild()
 
     def card_at(self, point: QPointF) -> Card | None:
@@ -119,14 +135,15 @@ class Canvas(Surface):
         return next((card for card in near if card_area(card).contains(at) or fold_area(card).contains(at)), None)
 
     def _lay_out(self, root: str) -> Tree:
-        tree, project = self.tree, self._workspace.project
+        tree = self.tree
+        project = self._workspace.project
         if tree is None or (tree.project, tree.root.key, tree.folds) != (project, root, self._folds):
             tree = self.tree = Tree(project, root, self._workspace.problems_in, self._folds)
         self._arrange(tree)
         highlights = self.highlights
-        highlights.hovered, highlights.dragged, highlights.target = (
-            card and tree.cards.get(card.key) for card in (highlights.hovered, highlights.dragged, highlights.target)
-        )
+        highlights.hovered = _same_card(tree, highlights.hovered)
+        highlights.dragged = _same_card(tree, highlights.dragged)
+        highlights.target = _same_card(tree, highlights.target)
         return tree
 
     def _arrange(self, tree: Tree) -> None:
@@ -135,16 +152,18 @@ class Canvas(Surface):
         tree.arrange(stacked=self._stacked)
         self.extent = QRectF(0, 0, tree.width, tree.height)
 
-    def _frame(self) -> None:
+    def _bring_into_view(self) -> None:
+        """Fit the tree, unless the user has chosen the view, and keep the selected card visible."""
         if self.highlights.dragged:
             return
         if not self.moved_by_user:
             self.fit(_READABLE)
-        if card := self.selected:
+        card = self.selected
+        if card:
             self._ensure_card_visible(card)
 
     def _ensure_card_visible(self, card: Card) -> None:
-        """With its offer, unless that lies below its children."""
+        """Pan to a card and to its add button, unless that lies below its children."""
         if self._stacked or not card.children:
             self.ensure_visible(card_area(card).united(add_area(card)))
         self.ensure_visible(card_area(card))
@@ -153,22 +172,24 @@ class Canvas(Surface):
         self.highlights.focused = self.hasFocus()
         with QPainter(self) as painter:
             self.begin_painting(painter)
-            artist = TreePainter(painter, self.visible_area, self.zoom, self.highlights)
+            tree_painter = TreePainter(painter, self.visible_area, self.zoom, self.highlights)
             if self.tree:
-                artist.draw(self.tree)
-            if card := self.highlights.dragged:
+                tree_painter.draw(self.tree)
+            card = self.highlights.dragged
+            if card:
                 painter.translate(self.on_plane(self._pointer) - card_area(card).topLeft() + QPointF(8, 8))
-                artist.card(card)
+                tree_painter.card(card)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         if event.oldSize().isValid():  # what was in the middle stays there
             self.set_view(self.origin + QPointF(0, event.size().height() - event.oldSize().height()) / 2, self.zoom)
         if self.tree:
             self._arrange(self.tree)
-        self._frame()
+        self._bring_into_view()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        key, card = _Key(event.key()), self.selected
+        key = _Key(event.key())
+        card = self.selected
         modifiers = event.modifiers() & ~Qt.KeyboardModifier.KeypadModifier
         shift = modifiers == Qt.KeyboardModifier.ShiftModifier
         if self.tree is None or card is None or (modifiers and not shift):
@@ -182,11 +203,15 @@ class Canvas(Surface):
         elif key in _ZOOMS:
             self.zoom_to(self.zoom * _ZOOMS[key], self.on_screen(card_area(card)).center())
         elif key in (_Key.Key_Home, _Key.Key_End):
-            self.select(self.tree.in_line_with(card)[-(key == _Key.Key_End)])
+            column = self.tree.in_line_with(card)
+            self.select(column[0] if key == _Key.Key_Home else column[-1])
         elif key == _Key.Key_Space:
             self.toggle_fold()
-        elif key in (_Key.Key_Return, _Key.Key_Enter):
-            (self.fix_wanted if card.kind == "missing" else self.entered).emit()
+        elif key in ENTER:
+            if card.kind == "missing":
+                self.fix_wanted.emit()
+            else:
+                self.entered.emit()
         elif key in (_Key.Key_Delete, _Key.Key_Backspace):
             self.delete_wanted.emit()
         elif key == _Key.Key_Escape:
@@ -209,22 +234,23 @@ class Canvas(Surface):
         self._pointer = event.position()
         card = None if event.button() == Qt.MouseButton.MiddleButton else self.card_at(self._pointer)
         if event.button() != Qt.MouseButton.RightButton:
-            self._pressed = self._pointer, card.key if card else ""
+            self._pressed = _Press(self._pointer, card.key if card else "")
         if card:
             origin = self.origin
             self.select(card)
             self.set_view(origin, self.zoom)  # nothing moves under the pointer
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        point, highlights = event.position(), self.highlights
-        moved, self._pointer = point - self._pointer, point
+        point = event.position()
+        highlights = self.highlights
+        moved = point - self._pointer
+        self._pointer = point
         if self._pressed is None:
             self._hover(point)
             return
         start, key = self._pressed
-        if not highlights.dragged and (
-            not key or (point - start).manhattanLength() >= QApplication.startDragDistance()
-        ):
+        is_past_threshold = (point - start).manhattanLength() >= QApplication.startDragDistance()
+        if not highlights.dragged and (not key or is_past_threshold):
             card = self.tree.cards.get(key) if self.tree else None
             self.setCursor(_Cursor.ClosedHandCursor)
             if card and card.parent and card.key == card.agent_id:
@@ -238,11 +264,16 @@ class Canvas(Surface):
             self.ensure_visible(QRectF(self.on_plane(point), self.on_plane(point + QPointF(_EDGE, _EDGE))))
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        pressed, dragged, target, card = self._pressed, self.highlights.dragged, self.highlights.target, self.selected
+        pressed = self._pressed
+        dragged = self.highlights.dragged
+        target = self.highlights.target
+        card = self.selected
         self._end_drag()
         if dragged and target:
             self.dropped.emit(dragged.agent_id, target.agent_id)
-        elif pressed and card and (event.position() - pressed[0]).manhattanLength() < QApplication.startDragDistance():
+        elif (
+            pressed and card and (event.position() - pressed.point).manhattanLength() < QApplication.startDragDistance()
+        ):
             at = self.on_plane(event.position())
             if fold_area(card).contains(at):
                 self.toggle_fold()
@@ -270,7 +301,10 @@ class Canvas(Surface):
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
             card = self.card_at(QPointF(event.pos()))
-            lines = [card.title, card.about, *(quoted_names(p.message) for p in card.problems[:5])] if card else []
+            lines = []
+            if card:
+                lines = [card.title, card.about]
+                lines += [quoted_names(problem.message) for problem in card.problems[:5]]
             QToolTip.showText(event.globalPos(), plain_tooltip("\n".join(filter(None, lines))), self)
             return True
         return super().event(event)
@@ -281,12 +315,15 @@ class Canvas(Surface):
 
     def _on_control(self, point: QPointF) -> bool:
         card = self.card_at(point)
-        areas = [add_area(self.selected), *((fold_area(card), fix_area(card)) if card else ())]
+        areas = [add_area(self.selected)]
+        if card:
+            areas += [fold_area(card), fix_area(card)]
         return any(area.contains(self.on_plane(point)) for area in areas)
 
     def _hover(self, point: QPointF) -> None:
         self.setCursor(_Cursor.PointingHandCursor if self._on_control(point) else _Cursor.ArrowCursor)
-        if (card := self.card_at(point)) is not self.highlights.hovered:
+        card = self.card_at(point)
+        if card is not self.highlights.hovered:
             self.highlights.hovered = card
             self.update()
 
@@ -297,5 +334,11 @@ class Canvas(Surface):
 
 
 def _can_adopt(parent: Card, child: Card) -> bool:
+    """Whether dropping `child` on `parent` is a move: the parent is an agent, is new, and is not inside the child."""
     already = child.parent is not None and parent.agent_id == child.parent.agent_id
     return parent.kind == "agent" and not already and not f"{parent.agent_id}/".startswith(f"{child.agent_id}/")
+
+
+def _same_card(tree: Tree, card: Card | None) -> Card | None:
+    """The card that stands in a new tree for a card of the old one."""
+    return tree.cards.get(card.key) if card else None

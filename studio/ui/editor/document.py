@@ -35,7 +35,10 @@ class BufferDocument(QTextDocument):
         self.setDocumentMargin(8)  # here, because it would count as an edit later
         self.setPlainText(_for_document(buffer.text))
         self.contentsChange.connect(self._update_buffer)
-        for event, listener in ((buffer.edited, self._follow_buffer), (buffer.state_changed, self._repeat_state)):
+        for event, listener in (
+            (buffer.edited, self._follow_buffer),
+            (buffer.state_changed, self._forward_state_change),
+        ):
             event.connect(listener)
             self.destroyed.connect(partial(_disconnect, event, listener))
 
@@ -65,7 +68,7 @@ class BufferDocument(QTextDocument):
         finally:
             self._is_updating = False
 
-    def _repeat_state(self) -> None:
+    def _forward_state_change(self) -> None:
         self.state_changed.emit()
 
 

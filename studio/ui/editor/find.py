@@ -10,19 +10,22 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QLineEdit
 
 from studio.ui.editor.source import SourceEditor
-from studio.ui.widgets import STRETCH, Button, Frame, Label, column, restyle, row
+from studio.ui.widgets import ENTER, STRETCH, Button, Frame, Label, column, restyle, row
 from studio.ui.widgets.positions import document_text, qt_length
 
 _MOST_MATCHES = 10_000
-_SHADED = 150  # on each side of the cursor
+_SHADED = 150  # matches are highlighted, on each side of the cursor
 
 
 class FindBar(Frame):
+    """The bar above an editor that finds and replaces text in it."""
+
     def __init__(self, editor: SourceEditor) -> None:
         super().__init__("bar")
         self._editor = editor
-        self._matches: list[tuple[int, int]] = []
-        self.query, self.replacement = find_field("Find"), find_field("Replace with")
+        self._matches: list[tuple[int, int]] = []  # start and end, as Qt's positions
+        self.query = find_field("Find")
+        self.replacement = find_field("Replace with")
         self.count = Label("", "small")
         self.match_case = find_option("Aa", "Match case", self._search_from_cursor)
         self.whole_word = find_option("Word", "Whole words", self._search_from_cursor)
@@ -49,6 +52,7 @@ class FindBar(Frame):
         editor.source.edited.connect(self._recount.start)
 
     def begin(self, *, replace: bool) -> None:
+        """Show the bar, and search for the editor's selection if that is within one line."""
         selected = self._editor.textCursor().selectedText()
         self._replacing.setVisible(replace)
         self.show()
@@ -64,6 +68,7 @@ class FindBar(Frame):
         self._editor.setFocus()
 
     def step(self, direction: int) -> None:
+        """Select the next match (1) or the previous one (-1)."""
         self.show()
         self._search()
         cursor = self._editor.textCursor()
@@ -71,6 +76,7 @@ class FindBar(Frame):
         self._select(after if direction > 0 else self._index() - 1)
 
     def replace(self) -> None:
+        """Replace the selected match, and go to the next."""
         self._search()
         cursor = self._editor.textCursor()
         if (cursor.selectionStart(), cursor.selectionEnd()) in self._matches:
@@ -87,7 +93,7 @@ class FindBar(Frame):
             restyle(self.count, tone="")
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+        if event.key() not in ENTER:
             super().keyPressEvent(event)
         elif self.focusWidget() is self.replacement:
             self.replace()
@@ -104,34 +110,42 @@ class FindBar(Frame):
         self._recount.stop()
         self._matches = []
         if not self.isHidden() and self.query.text():
-            text, offset, position = document_text(self._editor.document()), 0, 0
+            text = document_text(self._editor.document())
+            offset = 0
+            position = 0
             for match in islice(self._pattern().finditer(text), _MOST_MATCHES):
                 start = position + qt_length(text[offset : match.start()])
-                offset, position = match.end(), start + qt_length(match[0])
+                offset = match.end()
+                position = start + qt_length(match[0])
                 self._matches.append((start, position))
-        self._report()
+        self._show_matches()
 
     def _search_from_cursor(self) -> None:
         self._search()
         self._select(self._index())
 
     def _index(self) -> int:
+        """The index of the first match at or after the selection."""
         return bisect_left(self._matches, (self._editor.textCursor().selectionStart(), 0))
 
     def _select(self, index: int) -> None:
         if self._matches:
             self._editor.select(*self._matches[index % len(self._matches)])
-            self._report()
+            self._show_matches()
 
-    def _report(self) -> None:
-        index, total = self._index(), len(self._matches)
+    def _show_matches(self) -> None:
+        index = self._index()
+        total = len(self._matches)
         self._editor.show_matches(self._matches[max(index - _SHADED, 0) : index + _SHADED])
-        text = f"{min(index + 1, total):,} of {total:,}{'+' * (total == _MOST_MATCHES)}" if total else "No matches"
+        text = f"{min(index + 1, total):,} of {total:,}" if total else "No matches"
+        if total == _MOST_MATCHES:
+            text += "+"
         self.count.setText(text if self.query.text() else "")
         restyle(self.count, tone="" if total else "error")
 
 
 def find_field(name: str) -> QLineEdit:
+    """Make a search field, which has its own undo history."""
     field = QLineEdit(placeholderText=name)
     field.setAccessibleName(name)
     field.setProperty("variant", "filter")
@@ -141,6 +155,7 @@ def find_field(name: str) -> QLineEdit:
 
 
 def find_option(text: str, name: str, on_click: Callable[[], object]) -> Button:
+    """Make a toggle for a search option."""
     button = Button(text, "flat", on_click=on_click)
     button.setCheckable(True)
     button.setAccessibleName(name)

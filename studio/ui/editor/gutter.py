@@ -16,9 +16,18 @@ _LANE = 18
 
 
 class Mark(NamedTuple):
+    """An icon beside a line, such as a breakpoint."""
+
     icon: str
     tone: str
     tip: str = ""
+
+
+class ProblemMark(NamedTuple):
+    """A Problem, and the text that it underlines. The extent moves as the text is edited."""
+
+    problem: Problem
+    extent: QTextCursor
 
 
 class MarkedEditor(QPlainTextEdit):
@@ -26,7 +35,7 @@ class MarkedEditor(QPlainTextEdit):
 
     def __init__(self) -> None:
         super().__init__()
-        self.marks: list[tuple[Problem, QTextCursor]] = []
+        self.marks: list[ProblemMark] = []
         self.cue = ""  # shown after the cursor's line while a quick fix is on offer there
 
     def line_of(self, extent: QTextCursor) -> int:
@@ -40,6 +49,8 @@ class MarkedEditor(QPlainTextEdit):
 
 
 class Gutter(QWidget):
+    """Paints the strip. From the left it has a lane for marks (once there are any), one for Problems, and numbers."""
+
     clicked = Signal(int)  # a line, from 1
     bulb_clicked = Signal()
 
@@ -48,20 +59,24 @@ class Gutter(QWidget):
         self._editor = editor
         self._marks: dict[str, list[tuple[QTextCursor, Mark]]] = {}
         editor.blockCountChanged.connect(self.place)
-        editor.updateRequest.connect(self._follow)
+        editor.updateRequest.connect(self._repaint_with_editor)
 
     def set_marks(self, owner: str, marks: Mapping[int, Mark]) -> None:
         """Replace one owner's marks, by line. They move with their lines as the text is edited."""
-        blocks = ((self._editor.document().findBlockByNumber(line - 1), mark) for line, mark in marks.items())
-        self._marks[owner] = [(QTextCursor(block), mark) for block, mark in blocks if block.isValid()]
+        self._marks[owner] = []
+        for line, mark in marks.items():
+            block = self._editor.document().findBlockByNumber(line - 1)
+            if block.isValid():
+                self._marks[owner].append((QTextCursor(block), mark))
         self.place()
         self.update()
 
     def marks(self, owner: str) -> dict[int, Mark]:
-        """By the lines that they are on now."""
-        return {at.blockNumber() + 1: mark for at, mark in self._marks.get(owner, ())}
+        """One owner's marks, by the lines that they are on now."""
+        return {cursor.blockNumber() + 1: mark for cursor, mark in self._marks.get(owner, ())}
 
     def place(self) -> None:
+        """Size the gutter for its line numbers, and make room for it in the editor."""
         editor = self._editor
         digits = editor.fontMetrics().horizontalAdvance("0" * max(2, len(str(editor.blockCount()))))
         width = self._problem_lane + 25 + digits
@@ -73,27 +88,30 @@ class Gutter(QWidget):
         if not isinstance(event, QHelpEvent):
             return super().event(event)
         line = self._line_at(event.y())
-        tips = [mark.tip for owner in self._marks if (mark := self.marks(owner).get(line)) and mark.tip]
+        marks = [self.marks(owner).get(line) for owner in self._marks]
+        tips = [mark.tip for mark in marks if mark and mark.tip]
         QToolTip.showText(event.globalPos(), plain_tooltip("\n".join(tips + self._editor.messages_on(line))), self)
         return True
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        if event.button() == Qt.MouseButton.LeftButton and (line := self._line_at(event.position().y())):
+        line = self._line_at(event.position().y())
+        if event.button() == Qt.MouseButton.LeftButton and line:
             if line == self._bulb_line and 0 <= event.position().x() - self._problem_lane < _LANE:
                 self.bulb_clicked.emit()
             else:
                 self.clicked.emit(line)
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        editor, order = self._editor, list(SEVERITY_TONES)
-        worst_last = sorted(editor.marks, key=lambda mark: -order.index(mark[0].severity))
-        problems = {editor.line_of(at): Mark(p.severity, SEVERITY_TONES[p.severity]) for p, at in worst_last}
-        problems[self._bulb_line] = Mark("bulb", "warning")
-        marks = {line: mark for owner in self._marks for line, mark in self.marks(owner).items()}
-        current, height = editor.textCursor().blockNumber() + 1, editor.fontMetrics().height()
+        editor = self._editor
+        problems = self._problem_icons()
+        marks: dict[int, Mark] = {}
+        for owner in self._marks:
+            marks.update(self.marks(owner))
+        current = editor.textCursor().blockNumber() + 1
+        height = editor.fontMetrics().height()
         with QPainter(self) as painter:
             painter.setFont(editor.font())
-            for line, top, _ in self._lines():
+            for line, top, _ in self._visible_lines():
                 painter.setPen(theme.color("text" if line == current else "muted"))
                 painter.drawText(QRectF(0, top, self.width() - 6, height), Qt.AlignmentFlag.AlignRight, str(line))
                 for x, mark in ((4, marks.get(line)), (self._problem_lane, problems.get(line))):
@@ -102,24 +120,38 @@ class Gutter(QWidget):
 
     @property
     def _problem_lane(self) -> int:
-        return 4 + _LANE * bool(self._marks)
+        """The x at which the Problems' lane starts."""
+        return 4 + _LANE if self._marks else 4
 
     @property
     def _bulb_line(self) -> int:
+        """The line that has a quick fix on offer, or 0."""
         return self._editor.textCursor().blockNumber() + 1 if self._editor.cue else 0
 
-    def _lines(self) -> Iterator[tuple[int, float, float]]:
+    def _problem_icons(self) -> dict[int, Mark]:
+        """For each line, the icon of its worst Problem, or the bulb of a quick fix."""
+        severities = list(SEVERITY_TONES)
+        worst_last = sorted(self._editor.marks, key=lambda mark: -severities.index(mark.problem.severity))
+        icons = {}
+        for problem, extent in worst_last:
+            icons[self._editor.line_of(extent)] = Mark(problem.severity, SEVERITY_TONES[problem.severity])
+        icons[self._bulb_line] = Mark("bulb", "warning")
+        return icons
+
+    def _visible_lines(self) -> Iterator[tuple[int, float, float]]:
         """Each line in sight, with its top and bottom."""
-        editor, block = self._editor, self._editor.firstVisibleBlock()
+        editor = self._editor
+        block = self._editor.firstVisibleBlock()
         top = editor.blockBoundingGeometry(block).translated(editor.contentOffset()).top()
         while block.isValid() and top < self.height():
             bottom = top + editor.blockBoundingRect(block).height()
             yield block.blockNumber() + 1, top, bottom
-            block, top = block.next(), bottom
+            block = block.next()
+            top = bottom
 
     def _line_at(self, y: float) -> int:
-        return next((line for line, top, bottom in self._lines() if top <= y < bottom), 0)
+        return next((line for line, top, bottom in self._visible_lines() if top <= y < bottom), 0)
 
-    def _follow(self, area: QRect, scrolled: int) -> None:
+    def _repaint_with_editor(self, area: QRect, scrolled: int) -> None:
         if scrolled or area.width() > 20:  # not for the blinking cursor
             self.update()

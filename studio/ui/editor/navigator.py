@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class Navigator(QObject):
+    """Opens files and lines in the editor."""
+
     opened = Signal()
     folder_wanted = Signal(str)  # the path is a folder, which the editor cannot show
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import NamedTuple
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent
@@ -18,16 +19,28 @@ _CONFLICTS = {
     "deleted": "This file was deleted or moved.",
     "unreadable": "This file can no longer be read as text.",
 }
-_CHOICES: tuple[tuple[str, Callable[[Buffer], None], tuple[Conflict, ...]], ...] = (
-    ("Take Theirs", Buffer.reload, ("changed",)),
-    ("Discard Mine", lambda buffer: buffer.close_requested.emit(), ("deleted", "unreadable")),
-    ("Save Mine", Buffer.overwrite, ("changed", "deleted", "unreadable")),
-    ("Show the Next", Buffer.show_next_recovered, ("several_drafts",)),
-    ("Keep This One", Buffer.keep_shown_text, ("several_drafts",)),
+
+
+class _Resolution(NamedTuple):
+    """A button of the conflict banner."""
+
+    title: str
+    apply: Callable[[Buffer], None]
+    conflicts: tuple[Conflict, ...]  # those for which it is offered
+
+
+_RESOLUTIONS = (
+    _Resolution("Take Theirs", Buffer.reload, ("changed",)),
+    _Resolution("Discard Mine", lambda buffer: buffer.close_requested.emit(), ("deleted", "unreadable")),
+    _Resolution("Save Mine", Buffer.overwrite, ("changed", "deleted", "unreadable")),
+    _Resolution("Show the Next", Buffer.show_next_recovered, ("several_drafts",)),
+    _Resolution("Keep This One", Buffer.keep_shown_text, ("several_drafts",)),
 )
 
 
 class EditorPage(QWidget):
+    """One tab's source editor, with its conflict banner and find bar."""
+
     def __init__(self, buffer: Buffer, actions: Actions) -> None:
         super().__init__()
         self.buffer = buffer
@@ -42,7 +55,7 @@ class EditorPage(QWidget):
 
     @cached_property
     def find_bar(self) -> FindBar:
-        """Made when first wanted, which keeps opening a tab quick."""
+        """The find bar. It is made on first use, which keeps opening a tab quick."""
         bar = FindBar(self.editor)
         self._parts.insertWidget(1, bar)
         return bar
@@ -58,34 +71,45 @@ class EditorPage(QWidget):
 
 
 class ConflictBanner(Frame):
+    """Says that a buffer conflicts with its file or has several drafts, and offers ways to resolve that."""
+
     def __init__(self, actions: Actions) -> None:
         super().__init__("banner")
 
-        def settle(way: Callable[[Buffer], None]) -> None:
+        def resolve(resolution: _Resolution) -> None:
             if self._buffer is not None:
-                actions.call(partial(way, self._buffer))
+                actions.call(partial(resolution.apply, self._buffer))
 
         self._buffer: Buffer | None = None
         self.notice = Label(wrap=True)
-        self._choices = {Button(title, on_click=partial(settle, way)): offered for title, way, offered in _CHOICES}
-        choice = row(IconLabel("warning", "warning"), self.notice, *self._choices)
-        choice.setContentsMargins(14, 6, 10, 6)
-        choice.setStretchFactor(self.notice, 1)
-        self.setLayout(choice)
+        self._buttons: dict[Button, _Resolution] = {}
+        for resolution in _RESOLUTIONS:
+            self._buttons[Button(resolution.title, on_click=partial(resolve, resolution))] = resolution
+        layout = row(IconLabel("warning", "warning"), self.notice, *self._buttons)
+        layout.setContentsMargins(14, 6, 10, 6)
+        layout.setStretchFactor(self.notice, 1)
+        self.setLayout(layout)
         self.show_for(None)
 
     def show_for(self, buffer: Buffer | None) -> None:
-        self._buffer, conflict = buffer, buffer.conflict if buffer else ""
-        self.notice.setText(
-            _about_drafts(buffer) if buffer and buffer.recovered_texts else _CONFLICTS.get(conflict, "")
-        )
-        for button, offered in self._choices.items():
-            button.setVisible(conflict in offered)
+        self._buffer = buffer
+        conflict = buffer.conflict if buffer else ""
+        if buffer and buffer.recovered_texts:
+            self.notice.setText(_about_drafts(buffer))
+        else:
+            self.notice.setText(_CONFLICTS.get(conflict, ""))
+        for button, resolution in self._buttons.items():
+            button.setVisible(conflict in resolution.conflicts)
         self.setVisible(bool(conflict))
 
 
 def _about_drafts(buffer: Buffer) -> str:
     recovered_texts = buffer.recovered_texts
     number = recovered_texts.index(buffer.text) + 1 if buffer.text in recovered_texts else 1
-    which = "the newest" if number == 1 else "the oldest" if number == len(recovered_texts) else f"number {number}"
+    if number == 1:
+        which = "the newest"
+    elif number == len(recovered_texts):
+        which = "the oldest"
+    else:
+        which = f"number {number}"
     return f"This file was left with {len(recovered_texts)} unsaved texts. This is {which}."

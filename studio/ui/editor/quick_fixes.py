@@ -16,11 +16,15 @@ from studio.ui.widgets import plain_title, popup_menu, quoted_names
 
 
 class QuickFix(NamedTuple):
+    """A fix on offer. Calling `apply` makes it."""
+
     title: str
-    take: Callable[[], None]
+    apply: Callable[[], None]
 
 
 class QuickFixes:
+    """Lists the fixes for a Problem, and applies the one that the user chooses."""
+
     def __init__(self, parent: QWidget, workspace: Workspace, actions: Actions, navigator: Navigator) -> None:
         self._parent = parent
         self._workspace = workspace
@@ -32,21 +36,23 @@ class QuickFixes:
 
         project = self._workspace.project
         titles = project.cached((QuickFixes, problem), lambda: [fix.title for fix in fixes_for(project, problem)])
-        offers = [
+        fixes = [
             QuickFix(quoted_names(title), partial(self._actions.call, partial(self._fix, problem, title)))
             for title in titles
         ]
         if problem.code == "missing-import":
-            offers.append(QuickFix("Make .venv…", partial(self._actions.trigger, "project.environment")))
-        return offers
+            fixes.append(QuickFix("Make .venv…", partial(self._actions.trigger, "project.environment")))
+        return fixes
 
     def show_fix_menu(self, problems: Iterable[Problem], point: QPoint) -> None:
+        """Open a menu of the fixes for these Problems at a screen position."""
         menu = popup_menu(self._parent)
         for problem in problems:
             menu.addSeparator()
-            for offer in self.for_problem(problem):
-                menu.addAction(plain_title(offer.title), offer.take)
-        if first := next((item for item in menu.actions() if not item.isSeparator()), None):
+            for fix in self.for_problem(problem):
+                menu.addAction(plain_title(fix.title), fix.apply)
+        first = next((item for item in menu.actions() if not item.isSeparator()), None)
+        if first:
             menu.popup(point)
             menu.setActiveAction(first)
         else:
@@ -58,9 +64,13 @@ class QuickFixes:
         from studio.analysis.diagnostics import fixes_for
 
         project = self._workspace.fresh()
-        alike = [it for it in self._workspace.problems_in(shown.path) if it.message == shown.message]
-        problem = min(alike, key=lambda it: (abs(it.line - shown.line), abs(it.column - shown.column)), default=None)
-        fix = next((fix for fix in (fixes_for(project, problem) if problem else ()) if fix.title == title), None)
+        alike = [other for other in self._workspace.problems_in(shown.path) if other.message == shown.message]
+
+        def distance(other: Problem) -> tuple[int, int]:
+            return abs(other.line - shown.line), abs(other.column - shown.column)
+
+        fixes = fixes_for(project, min(alike, key=distance)) if alike else []
+        fix = next((fix for fix in fixes if fix.title == title), None)
         if fix is None:
             raise StudioError("The file has changed, and that fix no longer applies.")
         self._navigator.apply(fix.change)

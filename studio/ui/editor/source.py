@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import cycle
 
 from PySide6.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, Signal
 from PySide6.QtGui import (
@@ -23,18 +24,21 @@ from studio.analysis.workspace.buffer import Buffer
 from studio.project.problems import Problem
 from studio.ui.editor import typing_aids
 from studio.ui.editor.document import BufferDocument
-from studio.ui.editor.gutter import SEVERITY_TONES, Gutter, MarkedEditor
+from studio.ui.editor.gutter import SEVERITY_TONES, Gutter, MarkedEditor, ProblemMark
 from studio.ui.theme import theme
-from studio.ui.widgets import plain_tooltip, quoted_names
+from studio.ui.widgets import ENTER, plain_tooltip, quoted_names
 from studio.ui.widgets.highlight import Highlighter
 from studio.ui.widgets.positions import position_at
 
 _MOST_MARKS = 300
+_WAVE = (-1.2, 0, 1.2, 0)  # one period of a squiggle, as offsets in y
 _KEEP = QTextCursor.MoveMode.KeepAnchor
 _Key = Qt.Key
 
 
 class SourceEditor(MarkedEditor):
+    """The text editor of one buffer."""
+
     problems_changed = Signal()
     menu_requested = Signal(QPoint)
 
@@ -58,10 +62,10 @@ class SourceEditor(MarkedEditor):
             self.toggle_wrap()
         self.highlighter = Highlighter(self.source, buffer.language, paused=True)
         self.highlighter.first_visible_block = self.firstVisibleBlock
-        self.cursorPositionChanged.connect(self._shade)
-        theme.changed.connect(self._shade)
+        self.cursorPositionChanged.connect(self._update_highlights)
+        theme.changed.connect(self._update_highlights)
         self.gutter.place()
-        self._shade()
+        self._update_highlights()
 
     @property
     def wraps(self) -> bool:
@@ -72,25 +76,35 @@ class SourceEditor(MarkedEditor):
         self.setLineWrapMode(modes.NoWrap if self.wraps else modes.WidgetWidth)
 
     def go_to(self, line: int, column: int = 1) -> None:
-        self.select(position := position_at(self.document(), line, column), position)
+        position = position_at(self.document(), line, column)
+        self.select(position, position)
 
     def extent(self, start: int, end: int) -> QTextCursor:
-        cursor, limit = QTextCursor(self.document()), self.document().characterCount() - 1
+        """A cursor that selects from `start` to `end`, within the document."""
+        cursor = QTextCursor(self.document())
+        limit = self.document().characterCount() - 1
         cursor.setPosition(min(start, limit))
         cursor.setPosition(min(end, limit), _KEEP)
         return cursor
 
     def cursor_under(self, point: QPoint) -> QTextCursor | None:
-        """None where there is no text."""
-        cursor, reach = self.cursorForPosition(point), 2 * self.fontMetrics().averageCharWidth()
+        """The cursor at a point of the viewport, or None where there is no text."""
+        cursor = self.cursorForPosition(point)
+        reach = 2 * self.fontMetrics().averageCharWidth()
         return cursor if self.cursorRect(cursor).adjusted(-reach, -2, reach, 2).contains(point) else None
 
     def help_at(self, cursor: QTextCursor) -> str:
-        """As markup."""
-        here = [p.message for p, at in self.marks if at.selectionStart() <= cursor.position() <= at.selectionEnd()]
-        return plain_tooltip(quoted_names("\n".join(here))) + (self.explain(cursor) if self.explain else "")
+        """The Problems and the help at a position, as tooltip markup."""
+        messages = [
+            problem.message
+            for problem, extent in self.marks
+            if extent.selectionStart() <= cursor.position() <= extent.selectionEnd()
+        ]
+        explanation = self.explain(cursor) if self.explain else ""
+        return plain_tooltip(quoted_names("\n".join(messages))) + explanation
 
-    def say(self, markup: str) -> None:
+    def show_tooltip(self, markup: str) -> None:
+        """Show a tooltip at the text cursor."""
         QToolTip.showText(self.viewport().mapToGlobal(self.cursorRect().center()), markup, self)
 
     def select(self, start: int, end: int) -> None:
@@ -103,12 +117,13 @@ class SourceEditor(MarkedEditor):
     def show_problems(self, problems: Sequence[Problem]) -> None:
         if problems or self._problems:
             self._problems = problems
-            self.marks = [(problem, self._underlined(problem)) for problem in problems[:_MOST_MARKS]]
+            self.marks = [ProblemMark(problem, self._extent_of(problem)) for problem in problems[:_MOST_MARKS]]
             self.viewport().update()
             self.gutter.update()
             self.problems_changed.emit()
 
     def show_cue(self, cue: str) -> None:
+        """Show a hint about quick fixes after the cursor's line. An empty text removes it."""
         if cue or self.cue:
             self.cue = cue
             self.gutter.update()
@@ -121,23 +136,25 @@ class SourceEditor(MarkedEditor):
             self.viewport().setCursor(
                 Qt.CursorShape.IBeamCursor if extent is None else Qt.CursorShape.PointingHandCursor
             )
-            self._shade()
+            self._update_highlights()
 
     def show_matches(self, matches: list[tuple[int, int]]) -> None:
         self._matches = matches
-        self._shade()
+        self._update_highlights()
 
     def toggle_comment(self) -> None:
         typing_aids.toggle_comment(self.textCursor(), self.buffer.language)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        cursor, language, key = self.textCursor(), self.buffer.language, event.key()
+        cursor = self.textCursor()
+        language = self.buffer.language
+        key = event.key()
         modifiers = event.modifiers() & ~Qt.KeyboardModifier.KeypadModifier
         shift = modifiers == Qt.KeyboardModifier.ShiftModifier
         if modifiers and not shift:
             super().keyPressEvent(event)
             return
-        if key in (_Key.Key_Return, _Key.Key_Enter):
+        if key in ENTER:
             typing_aids.new_line(cursor, language)
         elif key == _Key.Key_Backtab or (key == _Key.Key_Tab and shift):
             typing_aids.outdent(cursor, language)
@@ -164,7 +181,8 @@ class SourceEditor(MarkedEditor):
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         if event.reason() == QContextMenuEvent.Reason.Mouse:
-            cursor, clicked = self.textCursor(), self.cursorForPosition(event.pos())
+            cursor = self.textCursor()
+            clicked = self.cursorForPosition(event.pos())
             if not cursor.selectionStart() <= clicked.position() <= cursor.selectionEnd():
                 self.setTextCursor(clicked)
         self.menu_requested.emit(event.globalPos())
@@ -192,7 +210,7 @@ class SourceEditor(MarkedEditor):
             for problem, extent in self.marks:
                 if extent.selectionEnd() >= first and extent.selectionStart() <= last:
                     painter.setPen(QPen(theme.color(SEVERITY_TONES[problem.severity]), 1.2))
-                    self._squiggle(painter, extent)
+                    self._draw_squiggle(painter, extent)
             if self.cue:
                 end = self.textCursor()
                 end.movePosition(QTextCursor.MoveOperation.EndOfBlock)
@@ -201,8 +219,8 @@ class SourceEditor(MarkedEditor):
                 painter.setPen(theme.color("muted"))
                 painter.drawText(area, Qt.AlignmentFlag.AlignVCenter, self.cue)
 
-    def _squiggle(self, painter: QPainter, extent: QTextCursor) -> None:
-        """Drawn here because Qt's wavy underline is faint, and absent where a mark has no width."""
+    def _draw_squiggle(self, painter: QPainter, extent: QTextCursor) -> None:
+        """Draw a wavy underline. Qt's own is faint, and absent where a mark has no width."""
         start = QTextCursor(extent)
         start.setPosition(extent.selectionStart())
         row_end = QTextCursor(start)
@@ -210,10 +228,11 @@ class SourceEditor(MarkedEditor):
         row_end.setPosition(min(row_end.position(), extent.selectionEnd()))
         left = self.cursorRect(start)
         right = min(max(self.cursorRect(row_end).x(), left.x() + 8), self.viewport().width())
-        steps = enumerate(range(max(left.x(), 0), right + 1, 2))
-        painter.drawPolyline([QPointF(x, left.bottom() + (-1.2, 0, 1.2, 0)[step % 4]) for step, x in steps])
+        xs = range(max(left.x(), 0), right + 1, 2)
+        painter.drawPolyline([QPointF(x, left.bottom() + dy) for x, dy in zip(xs, cycle(_WAVE))])
 
-    def _underlined(self, problem: Problem) -> QTextCursor:
+    def _extent_of(self, problem: Problem) -> QTextCursor:
+        """The text to underline for a Problem. One without a length gets the word at which it starts."""
         start = position_at(self.document(), problem.line, problem.column)
         cursor = self.extent(start, position_at(self.document(), problem.end_line, problem.end_column))
         if not cursor.hasSelection():
@@ -221,22 +240,23 @@ class SourceEditor(MarkedEditor):
             cursor.movePosition(QTextCursor.MoveOperation.Right, _KEEP, word.end() if word else 0)
         return cursor
 
-    def _shade(self) -> None:
+    def _update_highlights(self) -> None:
+        """Highlight the current line, the find matches and the link under the mouse."""
         line = QTextEdit.ExtraSelection()
         line.cursor = QTextCursor(self.document())
         line.cursor.setPosition(self.textCursor().position())
         line.format.setBackground(theme.color("current_line"))
         line.format.setProperty(QTextFormat.Property.FullWidthSelection, True)
-        shades = [line]
+        highlights = [line]
         for start, end in self._matches:
             match = QTextEdit.ExtraSelection()
             match.cursor = self.extent(start, end)
             match.format.setBackground(theme.color("match"))
-            shades.append(match)
+            highlights.append(match)
         if self._link is not None:
             link = QTextEdit.ExtraSelection()
             link.cursor = self._link
             link.format.setFontUnderline(True)
             link.format.setForeground(theme.color("accent"))
-            shades.append(link)
-        self.setExtraSelections(shades)
+            highlights.append(link)
+        self.setExtraSelections(highlights)

@@ -10,11 +10,13 @@ from studio.ui.widgets import STRETCH, Button, plain_title, popup_menu, row
 
 
 class TabStrip(QWidget):
+    """A tab bar, and the button that lists its hidden tabs."""
+
     chosen = Signal(str)  # the data of a tab that was hidden
 
     def __init__(self) -> None:
         super().__init__()
-        self._first = 0  # of those in sight
+        self._first = 0  # the index of the first visible tab
         self.bar = _Bar(movable=True, expanding=False, usesScrollButtons=False, elideMode=Qt.TextElideMode.ElideMiddle)
         self.bar.setAccessibleName("Open files")
         self.bar.setProperty("variant", "files")
@@ -29,20 +31,26 @@ class TabStrip(QWidget):
         self.bar.removeTab(index)
 
     def fit(self) -> None:
-        """The tabs in sight stay there for as long as the current one is among them."""
-        widths, room = [self.bar.tabSizeHint(index).width() for index in range(self.bar.count())], self.width()
+        """Show as many tabs as fit around the current one, and move the visible range as little as possible.
+
+        With room for three of A B C D E and A B C visible, choosing B changes nothing, and choosing D shows B C D.
+        """
+        widths = [self.bar.tabSizeHint(index).width() for index in range(self.bar.count())]
+        room = self.width()
         if sum(widths) > room:
             self.more.set_title(f"{len(widths)} more")  # at its widest
             room -= self.more.sizeHint().width()
         current = max(self.bar.currentIndex(), 0)
-        first, end = min(self._first, current), min(current + 1, len(widths))
+        first = min(self._first, current)
+        end = min(current + 1, len(widths))
         while first < current and sum(widths[first:end]) > room:
             first += 1
         while end < len(widths) and sum(widths[first : end + 1]) <= room:
             end += 1
         while first and sum(widths[first - 1 : end]) <= room:
             first -= 1
-        self._first, hidden = first, len(widths) - (end - first)
+        self._first = first
+        hidden = len(widths) - (end - first)
         self._show(range(first, end))
         self.more.set_title(f"{hidden} more")
         self.more.setVisible(hidden > 0)
@@ -57,7 +65,8 @@ class TabStrip(QWidget):
         self.bar.setIconSize(self.bar.iconSize())  # makes Qt lay the tabs out, which hiding one does not
 
     def _list_hidden(self) -> None:
-        bar, menu = self.bar, popup_menu(self)
+        bar = self.bar
+        menu = popup_menu(self)
         for index in range(bar.count()):
             if not bar.isTabVisible(index):
                 menu.addAction(plain_title(bar.accessibleTabName(index)), partial(self.chosen.emit, bar.tabData(index)))

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QStackedWidget, QTabBar, QWidget
@@ -16,6 +17,12 @@ from studio.ui.services.actions import Actions
 from studio.ui.widgets import Button, Frame, choose, column, plain_title, plain_tooltip, row
 
 _RIGHT = QTabBar.ButtonPosition.RightSide
+
+
+class _TabTitle(NamedTuple):
+    path: str
+    text: str
+    dirty: bool
 
 
 class VisualEditor(Frame):
@@ -40,12 +47,15 @@ class VisualEditor(Frame):
 
 
 class EditorTabs(Frame):
+    """The tabs of the open files. A tab shows its file as source or, in the `designer`, as Tree or Form."""
+
     changed = Signal()  # the current page, its cursor or its state
     switched = Signal()
 
     def __init__(self, workspace: Workspace, actions: Actions, empty: QWidget) -> None:
         super().__init__("page")
-        self._workspace, self._actions = workspace, actions
+        self._workspace = workspace
+        self._actions = actions
         self.pages: dict[str, EditorPage] = {}
         self.strip = TabStrip()
         self.bar = self.strip.bar
@@ -60,7 +70,7 @@ class EditorTabs(Frame):
         self._header = Frame("strip", strip)
         self._stack = QStackedWidget()
         self._shown: EditorPage | None = None
-        self._titled: list[tuple[str, str, bool]] = []  # each tab as last shown; laying the bar out again is slow
+        self._shown_titles: list[_TabTitle] = []  # each tab as last shown; laying the bar out again is slow
         self._stack.addWidget(empty)
         self.setLayout(column(self._header, self._stack))
         self._header.hide()
@@ -87,7 +97,7 @@ class EditorTabs(Frame):
 
     @property
     def visual_title(self) -> str:
-        """`Tree` or `Form`; empty where the current file has only its source."""
+        """The name of the current file's visual view: `Tree`, `Form`, or empty if it has none."""
         return self.designer.title_for(self.current.buffer.path) if self.designer and self.current else ""
 
     @property
@@ -99,12 +109,17 @@ class EditorTabs(Frame):
 
     @property
     def shown_buffers(self) -> list[Buffer]:
-        """The current tab's, and those of the team that it draws."""
+        """The buffers of the current tab, and of the team that it draws."""
         tabs = [self.current.buffer.path] if self.current else []
-        drawn = self.designer.draws if self.designer and self.visual else lambda path: False
-        return [it for path, it in self._workspace.buffers.items() if self._tab_of(path) in tabs or drawn(path)]
+        designer = self.designer if self.visual else None
+        return [
+            buffer
+            for path, buffer in self._workspace.buffers.items()
+            if self._tab_of(path) in tabs or (designer and designer.draws(path))
+        ]
 
     def attach(self, designer: VisualEditor) -> None:
+        """Install the visual editor that all tabs share."""
         self.designer = designer
         self._stack.addWidget(designer)
         self._retitle()
@@ -112,7 +127,8 @@ class EditorTabs(Frame):
     def present(self, path: str) -> None:
         """Show and focus a file. An agent whose team has a Tree is selected there, and needs no tab."""
         if self.designer and path not in self.pages and not (self.visual and self.designer.in_team(path)):
-            self.open(next(iter(self._trees(path)), path) if self.prefers_visual else path)
+            tree_tab = self._tree_tab(path) if self.prefers_visual else None
+            self.open(tree_tab or path)
         if self.designer and self.visual and path not in self.pages:
             self.designer.show_file(path)
             self.designer.setFocus()
@@ -127,6 +143,7 @@ class EditorTabs(Frame):
         return self.open(path)
 
     def choose_view(self, *, visual: bool) -> None:
+        """Switch the current tab between its visual view and its source."""
         self.prefers_visual = visual
         page = self.current if visual else self.source()
         assert page is not None
@@ -135,13 +152,16 @@ class EditorTabs(Frame):
         self._show_current()
         page.setFocus()
 
-    def draw_all_but(self, as_source: Sequence[str]) -> None:
+    def set_source_tabs(self, as_source: Sequence[str]) -> None:
+        """Show these tabs as source, and all others as Tree or Form."""
         for path, page in self.pages.items():
             page.visual = path not in as_source
         self._retitle()
 
     def open(self, path: str) -> EditorPage:
-        shown, page = self.current, self.add(path)
+        """Make a file's tab the current one, adding it if need be."""
+        shown = self.current
+        page = self.add(path)
         self.bar.setCurrentIndex(self.paths.index(path))
         self._merge_trees()
         self._show_current()
@@ -170,9 +190,11 @@ class EditorTabs(Frame):
         return self.pages[path]
 
     def step(self, direction: int) -> None:
+        """Go to the next tab (1) or the previous one (-1)."""
         self.open(self.paths[(self.bar.currentIndex() + direction) % self.bar.count()]).setFocus()
 
     async def close_files(self, paths: Sequence[str]) -> None:
+        """Close these tabs and the buffers that belong to them, after asking about unsaved work."""
         if await self.ask_to_save(paths):
             for path in [path for path in self._workspace.buffers if self._tab_of(path) in paths]:
                 self._workspace.close_buffer(path)
@@ -181,40 +203,54 @@ class EditorTabs(Frame):
 
     async def ask_to_save(self, paths: Sequence[str]) -> bool:
         """Ask about the unsaved files of these tabs. False when the user would rather go on editing."""
-        dirty = [it for path, it in self._workspace.buffers.items() if it.unsaved and self._tab_of(path) in paths]
+        buffers = self._workspace.buffers
+        dirty = [buffer for path, buffer in buffers.items() if buffer.unsaved and self._tab_of(path) in paths]
         if not dirty:
             return True
-        names = "\n".join(buffer.path for buffer in dirty[:10]) + "\n…" * (len(dirty) > 10)
+        names = "\n".join(buffer.path for buffer in dirty[:10])
+        if len(dirty) > 10:
+            names += "\n…"
         answer = await choose(self, "Save your changes?", f"Not yet saved:\n{names}", "Save", "Don’t Save")
         return self._workspace.save(dirty) if answer == "Save" else answer is not None
 
-    def _trees(self, path: str) -> list[str]:
-        """The tabs that show this file's team as a Tree."""
-        node_at = self._workspace.project.node_at
-        home = node.place.home if (node := node_at(path)) else None
-        return [
-            tab for tab, page in self.pages.items() if page.visual and (it := node_at(tab)) and it.place.home == home
-        ]
+    def _team_folder(self, path: str) -> str | None:
+        """The folder of the team that an agent's file belongs to. None for any other file."""
+        node = self._workspace.project.node_at(path)
+        return node.place.home if node else None
+
+    def _tree_tab(self, path: str) -> str | None:
+        """The tab that shows this file's team as a Tree, if there is one."""
+        team = self._team_folder(path)
+        if team is not None:
+            for tab, page in self.pages.items():
+                if page.visual and self._team_folder(tab) == team:
+                    return tab
+        return None
 
     def _merge_trees(self) -> None:
-        """A team has one Tree, which takes over the unsaved work. A file in conflict keeps its tab, as source."""
-        homes, current = set(), self.current
+        """Leave each team one Tree tab, which takes over the unsaved work. A file in conflict stays, as source."""
+        current = self.current
+        teams = set()
+        # The first page of a team stays: the current one, or else one without a conflict.
         for page in sorted(self.pages.values(), key=lambda page: (page is not current, bool(page.buffer.conflict))):
-            if self.designer and page.visual and (node := self._workspace.project.node_at(page.buffer.path)):
-                if node.place.home not in homes:
-                    homes.add(node.place.home)
-                elif page.buffer.conflict:
-                    page.visual = False
-                else:
-                    self._remove(page.buffer.path)
+            team = self._team_folder(page.buffer.path) if self.designer and page.visual else None
+            if team is None:
+                continue
+            if team not in teams:
+                teams.add(team)
+            elif page.buffer.conflict:
+                page.visual = False
+            else:
+                self._remove(page.buffer.path)
         self._retitle()
 
     def _tab_of(self, path: str) -> str | None:
-        """The tab that answers for a file's unsaved work: its own, or else its team's."""
-        return path if path in self.pages else next(iter(self._trees(path)), None)
+        """The tab that is responsible for a file's unsaved work: its own, or else its team's."""
+        return path if path in self.pages else self._tree_tab(path)
 
     def _remove(self, path: str) -> None:
-        if page := self.pages.pop(path, None):
+        page = self.pages.pop(path, None)
+        if page:
             self.strip.remove(self.paths.index(path))
             self._stack.removeWidget(page)
             page.deleteLater()
@@ -223,11 +259,13 @@ class EditorTabs(Frame):
 
     def _follow_move(self, path: str, to: str) -> None:
         if path in self.pages:
-            self.pages[to], index = self.pages.pop(path), self.paths.index(path)
+            self.pages[to] = self.pages.pop(path)
+            index = self.paths.index(path)
             self.pages[to].editor.setAccessibleName(f"Source of {to}")
             self.bar.setTabData(index, to)
             self.bar.setTabToolTip(index, plain_tooltip(to))
-            if close := self.bar.tabButton(index, _RIGHT):
+            close = self.bar.tabButton(index, _RIGHT)
+            if close:
                 close.setAccessibleName(f"Close {to}")
                 close.setToolTip(plain_tooltip(f"Close {to}"))
 
@@ -235,7 +273,8 @@ class EditorTabs(Frame):
         self._actions.spawn(self.close_files([path]))
 
     def _show_current(self) -> None:
-        page, title = self.current, self.visual_title
+        page = self.current
+        title = self.visual_title
         designer = self.designer if page and page.visual and title else None
         shown = designer or page or self._stack.widget(0)
         self._header.setVisible(bool(self.pages))
@@ -261,7 +300,7 @@ class EditorTabs(Frame):
         QTimer.singleShot(0, self, self._show_unsaved)  # in the middle of a move, a file is in no team
 
     def _show_unsaved(self) -> None:
-        """Unsaved work always has a tab, and a conflict has one of its own."""
+        """Give a tab to unsaved work that has none. A file in conflict gets one of its own."""
         for path, buffer in list(self._workspace.buffers.items()):
             if self.designer and buffer.unsaved and (buffer.conflict or not self._tab_of(path)):
                 self.add(path)
@@ -274,14 +313,15 @@ class EditorTabs(Frame):
         self._show_current()
 
     def _name_parts(self, path: str) -> tuple[str, ...]:
-        """A Tree is named after its team. The last part is the name, and the others tell namesakes apart."""
-        node = self._workspace.project.node_at(path) if self.designer and self.pages[path].visual else None
-        if node is None:
+        """A tab's name, after the folders that can tell it from a namesake. A Tree is named after its team."""
+        team_folder = self._team_folder(path) if self.designer and self.pages[path].visual else None
+        if team_folder is None:
             return _title_parts(path)
-        *folders, team = PurePosixPath(node.place.home).parts
+        *folders, team = PurePosixPath(team_folder).parts
         return (*folders, "Tree", team)
 
     def _retitle(self) -> None:
+        """Update the tabs' titles. Namesakes get a folder that tells them apart, as in `orders.py · store`."""
         titles = [self._name_parts(path) for path in self.paths]
         uses = Counter(parts[-1] for parts in titles)
         unsaved = {self._tab_of(path) for path, buffer in self._workspace.buffers.items() if buffer.dirty}
@@ -291,24 +331,29 @@ class EditorTabs(Frame):
             if uses[title] > 1:
                 others = [other for other in titles if other is not parts and other[-1] == title]
                 own = [folder for folder in parts[:-1] if not all(folder in other[:-1] for other in others)]
-                title += f" · {own[-1]}" if own else ""
-            tabs.append((path, title, path in unsaved))
-        if tabs != self._titled:
+                if own:
+                    title += f" · {own[-1]}"
+            tabs.append(_TabTitle(path, title, dirty=path in unsaved))
+        if tabs != self._shown_titles:
             self._show_titles(tabs)
         self.changed.emit()
 
-    def _show_titles(self, tabs: list[tuple[str, str, bool]]) -> None:
-        self._titled = tabs
-        for index, (_, title, dirty) in enumerate(tabs):
-            self.bar.setTabText(index, plain_title(title))
-            self.bar.setAccessibleTabName(index, title + ", not saved" * dirty)
-            if isinstance(close := self.bar.tabButton(index, _RIGHT), Button):
-                close.set_icon(*(("dot", "text") if dirty else ("close", "faint")))
+    def _show_titles(self, tabs: list[_TabTitle]) -> None:
+        self._shown_titles = tabs
+        for index, tab in enumerate(tabs):
+            self.bar.setTabText(index, plain_title(tab.text))
+            self.bar.setAccessibleTabName(index, f"{tab.text}, not saved" if tab.dirty else tab.text)
+            close = self.bar.tabButton(index, _RIGHT)
+            if isinstance(close, Button):
+                if tab.dirty:
+                    close.set_icon("dot", "text")
+                else:
+                    close.set_icon("close", "faint")
         self.strip.fit()
 
 
 def _title_parts(path: str) -> tuple[str, ...]:
-    """A tab is named as the Explorer names its file: an agent by its name."""
+    """A file's folders and then its name, as the Explorer gives it: an agent or a skill goes by its own name."""
     file = PurePosixPath(path)
     if file.name in ("agent.yaml", "agent.yml", "SKILL.md") and file.parent.name:
         return file.parent.parts

@@ -9,6 +9,7 @@ from PySide6.QtGui import QTextBlock, QTextCursor
 _KEEP = QTextCursor.MoveMode.KeepAnchor
 _YAML_OPENER = re.compile(r":(\s+[|>][+-]?\d?)?\s*(#.*)?$")
 _PYTHON_CLOSER = re.compile(r"\s*(return|pass|break|continue|raise)\b")
+# What opens and what closes a comment.
 COMMENT_MARKS = {"yaml": ("#", ""), "python": ("#", ""), "sql": ("--", ""), "markdown": ("<!--", " -->")}
 
 
@@ -17,14 +18,18 @@ def indent_width(language: str) -> int:
 
 
 def new_line(cursor: QTextCursor, language: str) -> None:
-    with _one_step(cursor):
+    """Break the line and indent the new one: deeper after a block opens, and less deep after `return` and the like."""
+    with _one_undo_step(cursor):
         cursor.removeSelectedText()
-        before = _before(cursor)
-        indent, width = _indent_of(before), indent_width(language)
+        before = _text_before(cursor)
+        indent = _indent_of(before)
+        width = indent_width(language)
         if language == "yaml" and not before.lstrip().startswith("#"):
             dashes = re.match(r"\s*(- +)+(?=[\w\"'-]+:(\s|$))", before)
-            indent = " " * dashes.end() if dashes else indent
-            indent += " " * width * bool(_YAML_OPENER.search(before))
+            if dashes:  # after `- name: x`, line up with `name`
+                indent = " " * dashes.end()
+            if _YAML_OPENER.search(before):
+                indent += " " * width
         elif language == "python" and not before.lstrip().startswith("#"):
             if before.rstrip().endswith((":", "(", "[", "{")):
                 indent += "\t" if "\t" in indent else " " * width
@@ -36,8 +41,9 @@ def new_line(cursor: QTextCursor, language: str) -> None:
 
 
 def indent(cursor: QTextCursor, language: str) -> None:
+    """Indent the selected lines or, without a selection, insert spaces up to the next tab stop."""
     width = indent_width(language)
-    with _one_step(cursor):
+    with _one_undo_step(cursor):
         if not cursor.hasSelection():
             cursor.insertText(" " * (width - cursor.positionInBlock() % width))
             return
@@ -47,15 +53,16 @@ def indent(cursor: QTextCursor, language: str) -> None:
 
 
 def outdent(cursor: QTextCursor, language: str) -> None:
-    with _one_step(cursor):
+    with _one_undo_step(cursor):
         for block in _selected_blocks(cursor):
-            if step := re.match(rf"\t| {{1,{indent_width(language)}}}", block.text()):
+            step = re.match(rf"\t| {{1,{indent_width(language)}}}", block.text())
+            if step:
                 _replace(block, 0, step.end(), "")
 
 
 def erase_indent(cursor: QTextCursor, language: str) -> bool:
-    """Backspace within the indentation goes back one level."""
-    before = _before(cursor)
+    """Erase one level of indentation. Returns False, and does nothing, unless the cursor is within it."""
+    before = _text_before(cursor)
     if cursor.hasSelection() or not before or before.strip(" "):
         return False
     cursor.movePosition(QTextCursor.MoveOperation.Left, _KEEP, (len(before) - 1) % indent_width(language) + 1)
@@ -64,17 +71,19 @@ def erase_indent(cursor: QTextCursor, language: str) -> bool:
 
 
 def home_position(cursor: QTextCursor) -> int:
-    """The start of the line's text or, from there, of the line."""
+    """Where the Home key goes: to the start of the line's text or, from there, of the line."""
     text_start = len(_indent_of(cursor.block().text()))
     return cursor.block().position() + (0 if cursor.positionInBlock() == text_start else text_start)
 
 
 def toggle_comment(cursor: QTextCursor, language: str) -> None:
+    """Comment the selected lines out or, if all of them are comments, uncomment them."""
     opening, closing = COMMENT_MARKS[language]
     blocks = [block for block in _selected_blocks(cursor) if block.text().strip()]
     pattern = re.compile(rf"([ \t]*)({re.escape(opening)} ?).*{re.escape(closing)}$")
-    comments = [match for block in blocks if (match := pattern.match(block.text()))]
-    with _one_step(cursor):
+    matches = (pattern.match(block.text()) for block in blocks)
+    comments = [match for match in matches if match]
+    with _one_undo_step(cursor):
         if len(comments) == len(blocks):
             for block, match in zip(blocks, comments, strict=True):
                 _replace(block, block.length() - 1 - len(closing), len(closing), "")
@@ -87,7 +96,7 @@ def toggle_comment(cursor: QTextCursor, language: str) -> None:
 
 
 @contextmanager
-def _one_step(cursor: QTextCursor) -> Iterator[None]:
+def _one_undo_step(cursor: QTextCursor) -> Iterator[None]:
     cursor.beginEditBlock()
     try:
         yield
@@ -99,17 +108,19 @@ def _indent_of(text: str) -> str:
     return text[: len(text) - len(text.lstrip(" \t"))]
 
 
-def _before(cursor: QTextCursor) -> str:
+def _text_before(cursor: QTextCursor) -> str:
     head = QTextCursor(cursor.block())
     head.setPosition(cursor.position(), _KEEP)
     return head.selectedText()
 
 
 def _selected_blocks(cursor: QTextCursor) -> list[QTextBlock]:
-    """A selection that ends at the start of a line leaves that line out."""
+    """The lines that the selection touches. One that ends at the start of a line leaves that line out."""
     blocks = [cursor.document().findBlock(cursor.selectionStart())]
-    while (block := blocks[-1].next()).isValid() and block.position() < cursor.selectionEnd():
+    block = blocks[0].next()
+    while block.isValid() and block.position() < cursor.selectionEnd():
         blocks.append(block)
+        block = block.next()
     return blocks
 
 

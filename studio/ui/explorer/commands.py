@@ -14,6 +14,8 @@ from studio.ui.services.actions import Action, Actions
 
 
 class RefactorCommands:
+    """Adds the actions that start a refactoring, and works out what each one acts on."""
+
     def __init__(
         self,
         workspace: Workspace,
@@ -32,7 +34,9 @@ class RefactorCommands:
         self._subject_at_cursor = subject_at_cursor
         self._user_focus = user_focus
         actions.add(
-            Action("edit.rename", "Rename…", self._rename, "Edit", "F2", lambda: actions.ready, group="refactor")
+            Action(
+                "edit.rename", "Rename…", self._rename, "Edit", "F2", enabled=lambda: actions.ready, group="refactor"
+            )
         )
         for verb in ("move", "delete"):
             self._add("edit", verb, f"{verb.title()}…", "Edit", self._selected)
@@ -43,8 +47,11 @@ class RefactorCommands:
         explorer.verb_chosen.connect(lambda verb, subject: actions.call(lambda: refactorings.begin(verb, subject)))
 
     def _add(self, prefix: str, verb: str, title: str, menu: str, find: Callable[[], Subject | None]) -> None:
+        """Add an action that applies a verb to the subject that `find` returns."""
+
         def run() -> None:
-            if subject := find():
+            subject = find()
+            if subject:
                 self._refactorings.begin(verb, subject)
 
         def enabled() -> bool:

@@ -18,16 +18,17 @@ if TYPE_CHECKING:
     from studio.analysis.edits.changes import Change
     from studio.project.snapshot import Project
 
-NameCheck = Callable[["Project", str, str], str | None]
-Maker = Callable[["Project", str, str, str], "Change"]
+NameCheck = Callable[["Project", str, str], str | None]  # owner and name, to an error message
+ChangeFactory = Callable[["Project", str, str, str], "Change"]  # owner, name and description
 
 
 class CheckedDialog(Dialog):
-    """Says what is wrong as the user types, and stays open with their input if creating fails."""
+    """A dialog that validates a name as the user types, and stays open with their input if creating fails."""
 
     def __init__(self, parent: QWidget, title: str, check: Callable[[], str | None], make: Callable[[], None]) -> None:
         super().__init__(parent, title, "Create")
-        self._check, self._make = check, make
+        self._check = check
+        self._make = make
         self.name = QLineEdit()
         self.error = Label("", "small", tone="error", wrap=True)
         self.error.setAccessibleName("What is wrong")
@@ -40,12 +41,14 @@ class CheckedDialog(Dialog):
         self.name.setFocus()
 
     def recheck(self) -> None:
+        """Validate the input, and enable Create if it passes."""
         try:
             error = self._check()
         except (StudioError, OSError) as failure:
             error = str(failure)
         self.accept_button.setEnabled(not error)
-        self._show_error(error if error and self.name.text()[-1:] not in "/" else "")
+        is_unfinished = not self.name.text() or self.name.text().endswith("/")
+        self._show_error(error if error and not is_unfinished else "")
 
     def accept(self) -> None:
         try:
@@ -62,6 +65,8 @@ class CheckedDialog(Dialog):
 
 
 class CreateDialogs:
+    """Opens the dialog that creates each kind of thing."""
+
     def __init__(
         self,
         parent: QWidget,
@@ -93,20 +98,25 @@ class CreateDialogs:
     def new_skill(self) -> None:
         from studio.analysis.edits import create
 
-        products, hint = self._product_picker(shared=True), "when an agent should read it"
+        products = self._product_picker(shared=True)
+        hint = "when an agent should read it"
         self._ask("New Skill", "Data Product", products, hint, create.skill_name_error, create.new_skill)
 
     def new_flow(self) -> None:
         from studio.analysis.edits import create
 
-        products, hint = self._product_picker(shared=True), "how a model decides to call it"
+        products = self._product_picker(shared=True)
+        hint = "how a model decides to call it"
         self._ask("New Flow", "Data Product", products, hint, create.flow_name_error, create.new_flow)
 
     def new_reference(self) -> None:
         from studio.analysis.edits import create
 
-        project, agent = self._workspace.project, self._workspace.current_agent
-        top_level = (id for product in project.products for id in product.agents)
+        project = self._workspace.project
+        agent = self._workspace.current_agent
+        top_level: list[str] = []
+        for product in project.products:
+            top_level += product.agents
         owners = picker(top_level, root_of(project, agent.id) if agent else "")
         self._ask("New Reference", "Agent", owners, "what it tells", create.reference_name_error, create.new_reference)
 
@@ -120,7 +130,8 @@ class CreateDialogs:
     def new_file(self) -> None:
         from studio.analysis.edits import create
 
-        workspace, selected = self._workspace, self._explorer.current
+        workspace = self._workspace
+        selected = self._explorer.current
         dialog: CheckedDialog = CheckedDialog(
             self._parent,
             "New File",
@@ -128,7 +139,8 @@ class CreateDialogs:
             lambda: self._navigator.apply(create.new_file(workspace.project, dialog.name.text().strip())),
         )
         dialog.add_name("with its folders, such as data/books.csv")
-        if folder := selected and (selected.detail or selected.folder):
+        folder = selected and (selected.detail or selected.folder)
+        if folder:
             dialog.name.setText(f"{folder}/")
         dialog.recheck()
         dialog.open()
@@ -166,11 +178,14 @@ class CreateDialogs:
     def open_project(self) -> None:
         _choose_folder(self._parent, "Open Project", lambda folder: self._open_project(Path(folder)))
 
-    def _ask(self, title: str, owner_title: str, owner: QComboBox, hint: str, check: NameCheck, maker: Maker) -> None:
+    def _ask(
+        self, title: str, owner_title: str, owner: QComboBox, hint: str, check: NameCheck, make_change: ChangeFactory
+    ) -> None:
+        """Open a dialog for a name, a description and an owner. `hint` explains the description."""
         workspace = self._workspace
 
         def make() -> None:
-            change = maker(workspace.project, owner.currentText(), dialog.name.text().strip(), description.text())
+            change = make_change(workspace.project, owner.currentText(), dialog.name.text().strip(), description.text())
             self._navigator.apply(change)
 
         dialog = CheckedDialog(

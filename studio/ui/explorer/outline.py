@@ -1,4 +1,4 @@
-"""A project as the Explorer shows it."""
+"""The tree that the Explorer shows, as plain data without Qt."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -36,6 +36,8 @@ class Subject(NamedTuple):
 
 
 class Node(Struct, gc=False):
+    """One row of the Explorer's tree."""
+
     key: str
     title: str
     icon: str = "file"
@@ -55,6 +57,7 @@ class Node(Struct, gc=False):
 
     @property
     def subject(self) -> Subject | None:
+        """What renaming, moving or deleting this row would act on, if anything."""
         if self.points_elsewhere:
             return None
         if self.agent_id:
@@ -63,24 +66,28 @@ class Node(Struct, gc=False):
             return Subject("product", self.product, self.product)
         if self.icon == "tool":
             return Subject("flow", self.path, self.title)
-        return (
-            Subject("skill" if self.icon == "skill" else "file", self.path, self.title)
-            if self.key == self.path
-            else None
-        )
+        if self.key != self.path:  # a group
+            return None
+        return Subject("skill" if self.icon == "skill" else "file", self.path, self.title)
 
 
 class _Team(NamedTuple):
-    source: object  # all that its rows show
+    """The cached rows of one top-level agent."""
+
+    source: object  # all that its rows show; they are reused while this compares equal
     node: Node
     paths: set[str]  # the files that have a row in it
 
 
 def _team_sources(project: "Project") -> dict[str, list[object]]:
-    layout, nodes, teams = project.layout, project.nodes, dict[str, list[object]]()
+    """For each top-level agent, the data that its rows are made from."""
+    layout = project.layout
+    nodes = project.nodes
+    teams: dict[str, list[object]] = {}
     by_home: dict[str, list[object]] = {}
     for node in nodes.values():
-        place, entries = node.place, node.definition.sub_agents
+        place = node.place
+        entries = node.definition.sub_agents
         if place.parent_id is None:
             documents = layout.skills.get(f"{place.home}/Skills"), layout.references.get(place.home)
             teams[place.id] = by_home[place.home] = [documents]
@@ -90,7 +97,7 @@ def _team_sources(project: "Project") -> dict[str, list[object]]:
 
 
 class ProjectOutline:
-    """Most keystrokes change no row, so the rows are made again only when what they show has changed."""
+    """The tree of a project. Most keystrokes change no row, so rows are rebuilt only when what they show changes."""
 
     def __init__(self) -> None:
         self.roots: list[Node] = []
@@ -101,27 +108,43 @@ class ProjectOutline:
         self._descriptions: list[str] = []
 
     def follow(self, project: "Project", problems: Sequence[Problem], files: Iterable[str]) -> bool:
-        """Whether any row, count or tip has changed."""
-        before = self.roots, self._counts, self._descriptions
+        """Update the tree from a snapshot. Returns whether any row, count or tooltip has changed."""
         paths = {*project.sources, *(problem.path for problem in problems), *files} - {"."}
         sources = _team_sources(project)
-        if (made_from := (project.products, paths, sources, project.layout.beside)) != self._made_from:
-            kept = {top: team for top, team in self._teams.items() if team.source == sources.get(top)}
-            outliner = _Outliner(project)
-            self._teams = {top: kept.get(top) or outliner.team(top, source) for top, source in sources.items()}
-            self._made_from, self.roots, self._chains = made_from, outliner.roots(self._teams, paths), {}
-            self._index(self.roots, ())
-        self._counts = Counter((node.key, one.severity) for one in problems for node in self.chain_to(one.path))
-        self._descriptions = [agent.description for agent in project.team.agents.values()]
-        return self.roots is not before[0] or (self._counts, self._descriptions) != before[1:]
+        made_from = (project.products, paths, sources, project.layout.beside)
+        has_new_rows = made_from != self._made_from
+        if has_new_rows:
+            self._made_from = made_from
+            self._rebuild(project, sources, paths)
+
+        counts: Counter[tuple[str, str]] = Counter()
+        for problem in problems:
+            for node in self.chain_to(problem.path):
+                counts[node.key, problem.severity] += 1
+        descriptions = [agent.description for agent in project.team.agents.values()]
+        has_changed = has_new_rows or counts != self._counts or descriptions != self._descriptions
+        self._counts = counts
+        self._descriptions = descriptions
+        return has_changed
 
     def chain_to(self, path: str) -> tuple[Node, ...]:
-        """The row of a file, or of a Data Product's folder, after those above it."""
+        """The rows from the top down to that of a file, or of a Data Product's folder. Empty if it has no row."""
         return self._chains.get(path, ())
 
     def count(self, node: Node, severity: str) -> int:
-        """Of the Problems in it and below it."""
+        """The number of Problems of one severity in a row and below it."""
         return self._counts.get((node.key, severity), 0)
+
+    def _rebuild(self, project: "Project", sources: dict[str, list[object]], paths: set[str]) -> None:
+        builder = _NodeBuilder(project)
+        teams = {}
+        for top, source in sources.items():
+            cached = self._teams.get(top)
+            teams[top] = cached if cached and cached.source == source else builder.team(top, source)
+        self._teams = teams
+        self.roots = builder.roots(teams, paths)
+        self._chains = {}
+        self._index(self.roots, ())
 
     def _index(self, nodes: Sequence[Node], above: tuple[Node, ...]) -> None:
         for node in nodes:
@@ -133,6 +156,7 @@ class ProjectOutline:
 
 
 def all_nodes(nodes: Sequence[Node]) -> Iterator[Node]:
+    """These nodes and their descendants, depth first."""
     for node in nodes:
         yield node
         if node.children:
@@ -140,7 +164,7 @@ def all_nodes(nodes: Sequence[Node]) -> Iterator[Node]:
 
 
 def tip_of(node: Node, project: "Project") -> str:
-    """An agent's description is not in its row, or each key in it would make all rows again."""
+    """A row's tooltip. An agent's description is looked up here, so that typing in it rebuilds no row."""
     if node.agent_id and not node.tip:
         return _tip(project.team.agents[node.agent_id].description, node.path)
     return node.tip or node.path
@@ -150,7 +174,9 @@ def _tip(about: str, path: str) -> str:
     return f"{about[:300]}\n{path}".strip()
 
 
-class _Outliner:
+class _NodeBuilder:
+    """Builds rows from a snapshot. `listed` collects the files that have one, so that the rest can be added."""
+
     def __init__(self, project: "Project") -> None:
         self.project = project
         self.listed: set[str] = set()
@@ -160,6 +186,7 @@ class _Outliner:
         return _Team(source, self.agent(top), self.listed)
 
     def roots(self, teams: dict[str, _Team], known: set[str]) -> list[Node]:
+        """The top rows: Data Products, the files in the project's folder, and a group of all other files."""
         self.listed = set().union(*(team.paths for team in teams.values()))
         products = [self.product(product, teams) for product in self.project.products]
         paths = sorted(known - self.listed, key=lambda path: (path != "studio.yaml", "/" in path, path.lower()))
@@ -168,14 +195,16 @@ class _Outliner:
         for node in files:
             node.detail = node.path.rpartition("/")[0]
             if beside.get(node.path) in self.project.nodes:
-                node.icon, node.color, node.agent_id = "agent", "agent", beside[node.path]
+                node.icon = "agent"
+                node.color = "agent"
+                node.agent_id = beside[node.path]
         top = [node for node in files if "/" not in node.path]
         return [*products, *top, *_group("", "Other files", [node for node in files if "/" in node.path])]
 
     def product(self, product: "Product", teams: dict[str, _Team]) -> Node:
         key = f"product {product.name}"
         skills = [self.file(skill.path, skill.name, "skill", "warning", skill.description) for skill in product.skills]
-        flows = {path: list(its) for path, its in groupby(product.flows, attrgetter("path"))}
+        flows = {path: list(file_flows) for path, file_flows in groupby(product.flows, attrgetter("path"))}
         children = [
             *(teams[top].node for top in product.agents),
             *_group(key, "Skills", skills),
@@ -196,10 +225,13 @@ class _Outliner:
         return node
 
     def agent(self, id: str) -> Node:
-        built, layout = self.project.nodes[id], self.project.layout
-        agent, place = built.definition, built.place
+        built = self.project.nodes[id]
+        layout = self.project.layout
+        agent = built.definition
+        place = built.place
         node = self.file(agent.path, agent.name, "agent", "agent")
-        node.agent_id, node.starts_open = id, True
+        node.agent_id = id
+        node.starts_open = True
         if agent.parent_id and not (agent.sub_agents or place.children or built.missing or place.evals):
             return node
         children = [self.sub_agent(node.key, id, entry) for entry in agent.sub_agents]
@@ -207,7 +239,9 @@ class _Outliner:
         children += [self.agent(child) for name in place.children if (child := f"{id}/{name}") not in shown]
         for missing in built.missing:
             absent = Node(f"{id} lacks {missing}", missing.name, "agent", "error", agent.path, missing.line)
-            absent.tone, absent.chip, absent.points_elsewhere = "error", "missing", True
+            absent.tone = "error"
+            absent.chip = "missing"
+            absent.points_elsewhere = True
             children.append(absent)
         if agent.parent_id is None:
             skills = layout.skills.get(f"{place.home}/Skills", {})
@@ -226,9 +260,10 @@ class _Outliner:
         chips = []
         if entry.lu is None and entry.agent_id == f"{parent_id}/{agent.name}":
             node = self.agent(entry.agent_id)
-        else:  # not unfolded here, because links may form a cycle
+        else:  # not expanded here, because links may form a cycle
             node = Node(f"{parent_key} link {agent.id}", entry.name, "agent", "agent", agent.path, agent_id=agent.id)
-            node.points_elsewhere, node.tip = True, agent.id
+            node.points_elsewhere = True
+            node.tip = agent.id
             chips.append("linked")
         if not entry.enabled:
             node.tone = node.color = "muted"

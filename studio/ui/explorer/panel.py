@@ -1,5 +1,6 @@
 """The project as a tree of agents, skills, flows and files."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -14,16 +15,21 @@ from studio.ui.widgets import Frame, Label, column, popup_menu
 from studio.ui.widgets.rows import KeyedList, Row, chevron_end
 from studio.util.text_files import UnreadableText, read_text
 
+_log = logging.getLogger(__name__)
+
 _FEW = 3  # up to this many Data Products or agents, the first view shows what is in them
 
 
 class Explorer(Frame):
+    """The Explorer panel."""
+
     location_chosen = Signal(str, int)
     verb_chosen = Signal(str, object)  # one of `VERBS`, and a Subject
 
     def __init__(self, workspace: Workspace, actions: Actions) -> None:
         super().__init__("panel")
-        self._workspace, self._actions = workspace, actions
+        self._workspace = workspace
+        self._actions = actions
         self._outline = ProjectOutline()
         self._shown: dict[str, Node] = {}
         self.expanded: dict[str, bool] = {}  # the user's choices
@@ -35,7 +41,7 @@ class Explorer(Frame):
         self.setLayout(column(heading, self.tree))
         self.setFocusProxy(self.tree)
         self.setMinimumWidth(160)
-        self.tree.picked.connect(self._look_at)
+        self.tree.picked.connect(self._open_keeping_focus)
         self.tree.entered_row.connect(self._activate)
         self.tree.fold_requested.connect(self._set_expanded)
         self.tree.menu_requested.connect(self._show_menu)
@@ -54,22 +60,26 @@ class Explorer(Frame):
         above = reversed(self.tree.rows[: self.tree.currentIndex().row() + 1])
         return next((self._shown[row.key].product for row in above if row.depth == 0), "")
 
-    def places(self) -> list[Node]:
+    def openable_nodes(self) -> list[Node]:
         """Everything that can be opened, agents first."""
         nodes = (node for node in all_nodes(self._outline.roots) if node.path and not node.points_elsewhere)
         return sorted(nodes, key=lambda node: node.icon != "agent")
 
     def reveal(self, path: str) -> None:
+        """Select a file's row, expanding the rows above it."""
         if self.current and self.current.path == path:
             return
-        if chain := self._outline.chain_to(path):
+        chain = self._outline.chain_to(path)
+        if chain:
             if chain[-1].key not in self._shown:
                 self.expanded.update((node.key, True) for node in chain[:-1])
                 self.show_rows()
             self.tree.select_key(chain[-1].key)
 
     def subject_at(self, path: str) -> Subject | None:
-        return chain[-1].subject if (chain := self._outline.chain_to(path)) else None
+        """What a file defines, as something to rename, move or delete."""
+        chain = self._outline.chain_to(path)
+        return chain[-1].subject if chain else None
 
     def set_badges(self, badges: dict[str, tuple[str, str]]) -> None:
         if badges != self.badges:
@@ -77,16 +87,20 @@ class Explorer(Frame):
             self.show_rows()
 
     def show_rows(self) -> None:
-        self._shown, self._redrawing = {}, True
+        """Fill the list with the rows that are not inside a collapsed one."""
+        self._shown = {}
+        self._redrawing = True
         self.tree.set_rows(list(self._rows(self._outline.roots, 0)))
         self._redrawing = False
 
     def _request_delete(self) -> None:
-        if self.current and (subject := self.current.subject) and "delete" in VERBS[subject.kind]:
+        subject = self.current.subject if self.current else None
+        if subject and "delete" in VERBS[subject.kind]:
             self.verb_chosen.emit("delete", subject)
 
     def _rebuild(self) -> None:
-        selected, workspace = self.current, self._workspace
+        selected = self.current
+        workspace = self._workspace
         if self._outline.follow(workspace.project, workspace.problems, workspace.files):
             self.show_rows()
         if selected and selected.key not in self._shown:  # it was renamed, moved or deleted
@@ -122,18 +136,19 @@ class Explorer(Frame):
         self.expanded[row.key] = expanded
         self.show_rows()
 
-    def _look_at(self, row: Row) -> None:
+    def _open_keeping_focus(self, row: Row) -> None:
         """Open a row's file, and keep the keyboard focus. In the editor, Delete would go into the text."""
-        if not self._is_data(self._shown[row.key].path):
+        if not self._is_not_text(self._shown[row.key].path):
             self._activate(row)
         self.tree.setFocus()
 
-    def _is_data(self, path: str) -> bool:
-        """Such as a database, which can be selected but not shown."""
+    def _is_not_text(self, path: str) -> bool:
+        """Whether a file, such as a database, can be selected but not shown."""
         if path and path not in self._workspace.project.sources:
             try:
                 read_text(self._workspace.root / path)
-            except (UnreadableText, OSError):
+            except (UnreadableText, OSError) as error:
+                _log.debug("Not opening %s: %s", path, type(error).__name__)
                 return True
         return False
 
@@ -149,10 +164,12 @@ class Explorer(Frame):
             self._workspace.select_agent(self.current.agent_id)
 
     def _show_menu(self, point: QPoint) -> None:
-        node, menu = self.current, popup_menu(self)
-        if node and node.path and not self._is_data(node.path):
+        node = self.current
+        menu = popup_menu(self)
+        if node and node.path and not self._is_not_text(node.path):
             menu.addAction("Open", lambda: self.location_chosen.emit(node.path, node.line))
-        if node and (subject := node.subject):
+        subject = node.subject if node else None
+        if subject:
             menu.addSeparator()
             for verb in VERBS[subject.kind]:
                 keys = {"rename": "\tF2", "delete": "\tDel"}.get(verb, "")
@@ -176,34 +193,42 @@ class _Tree(KeyedList):
     fold_requested = Signal(object, bool)
     menu_requested = Signal(QPoint)
     delete_requested = Signal()
-    _doubled = False  # the click that is ending is the second of two
+    _is_double_click = False  # the click that is ending is the second of two
 
     def clicked_at(self, row: Row, x: int) -> None:
-        doubled, self._doubled = self._doubled, False
+        is_double_click = self._is_double_click
+        self._is_double_click = False
         if row.expanded is not None and x < chevron_end(row):
             self.fold_requested.emit(row, not row.expanded)
-        elif doubled:
+        elif is_double_click:
             self.entered_row.emit(row)
         else:
             super().clicked_at(row, x)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         super().mouseDoubleClickEvent(event)
-        self._doubled = True
+        self._is_double_click = True
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        row, number, opening = self.current, self.currentIndex().row(), event.key() == Qt.Key.Key_Right
-        if event.key() in (Qt.Key.Key_Delete, Qt.Key.Key_Backspace):
+        row = self.current
+        number = self.currentIndex().row()
+        key = event.key()
+        if key in (Qt.Key.Key_Delete, Qt.Key.Key_Backspace):
             self.delete_requested.emit()
-        elif row is None or event.key() not in (Qt.Key.Key_Left, Qt.Key.Key_Right):
-            super().keyPressEvent(event)
-        elif row.expanded == (not opening):
-            self.fold_requested.emit(row, opening)
-        elif opening:
-            self.select_row(number + bool(row.expanded))
+        elif row is not None and key == Qt.Key.Key_Right:
+            if row.expanded is False:
+                self.fold_requested.emit(row, True)
+            else:
+                self.select_row(number + 1 if row.expanded else number)
+        elif row is not None and key == Qt.Key.Key_Left:
+            if row.expanded:
+                self.fold_requested.emit(row, False)
+            else:
+                parent_depth = (row.depth or 0) - 1
+                above = (other for other in range(number, -1, -1) if self.rows[other].depth == parent_depth)
+                self.select_row(next(above, number))
         else:
-            above = (other for other in range(number, -1, -1) if self.rows[other].depth == (row.depth or 0) - 1)
-            self.select_row(next(above, number))
+            super().keyPressEvent(event)
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         if event.reason() == QContextMenuEvent.Reason.Keyboard:

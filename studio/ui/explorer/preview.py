@@ -17,15 +17,21 @@ from studio.project.snapshot import Project
 from studio.ui.editor.tabs import EditorTabs
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import STRETCH, Button, Dialog, Frame, Label, column, quoted_names, restyle, row
-from studio.ui.widgets.rows import KeyedList, Row, RowList, counted
+from studio.ui.widgets.rows import KeyedList, Row, RowList
+from studio.util.wording import counted
 
 Plan = Callable[[Project], Refactoring | Change]
 
 _MOST_NOTES = 6
-_ACTIONS = {"create": ("plus", "fine", "new"), "delete": ("close", "error", "deleted")}
+_ACTION_STYLES = {"create": ("plus", "fine", "new"), "delete": ("close", "error", "deleted")}
 
 
 class PreviewDialog(Dialog):
+    """Lists what a plan would change, and applies it when accepted.
+
+    A *mention* is a place where the old name occurs in prose. It changes only if the user chooses it.
+    """
+
     def __init__(
         self,
         parent: QWidget,
@@ -43,13 +49,14 @@ class PreviewDialog(Dialog):
         self._editors = editors
         self._hint = hint
         self._plan: Plan | None = None
-        self._work: Refactoring | Change | None = None
+        self._outcome: Refactoring | Change | None = None
         self._task: asyncio.Task[None] | None = None
         self._chosen: set[tuple[str, int]] = set()  # by place, so that the choice outlasts a change of name
-        self._advised: set[tuple[str, int]] = set()  # each was chosen once, and is the user's to choose from then on
+        self._advised: set[tuple[str, int]] = set()  # chosen for the user once, and never again
         self.message = Label(hint, "muted", wrap=True)
         self.message.setAccessibleName("What will happen")
-        self.changes, self.mentions = KeyedList("Changes", padding=7), KeyedList("Mentions", padding=9)
+        self.changes = KeyedList("Changes", padding=7)
+        self.mentions = KeyedList("Mentions", padding=9)
         self._all = Button("Choose All", "link", on_click=self._toggle_all)
         about = Label("change only those that you choose", "muted")
         heading = row(Label("Mentions", "strong"), about, STRETCH, self._all, margins=(0, 8, 0, 0))
@@ -77,7 +84,7 @@ class PreviewDialog(Dialog):
             self.setTabOrder(*pair)
 
     def propose(self, plan: Plan | None) -> None:
-        """None while the user has yet to say what they want."""
+        """Preview a plan. None means that the user has yet to say what they want."""
         self._plan = plan
         self.accept_button.setEnabled(plan is not None)
         self._start(apply=False)
@@ -88,75 +95,91 @@ class PreviewDialog(Dialog):
 
     def _start(self, *, apply: bool) -> None:
         self._stop()
-        self._task = self._actions.spawn(self._work_out(apply))
+        self._task = self._actions.spawn(self._run_plan(apply))
 
     def _stop(self) -> None:
         if self._task is not None and self._task is not asyncio.current_task():
             self._task.cancel()
 
-    async def _work_out(self, apply: bool) -> None:
+    async def _run_plan(self, apply: bool) -> None:
+        """Run the plan in a thread and show its outcome. With `apply`, also make the change."""
         workspace = self._workspace
-        self._work = None
+        self._outcome = None
         try:
             if apply:
                 await workspace.rescan()
             if self._plan is not None:
-                self._work = await asyncio.to_thread(_planned, self._plan, workspace.fresh())
-            self._take_advice()
+                self._outcome = await asyncio.to_thread(_compute, self._plan, workspace.fresh())
+            self._choose_advised_mentions()
             self._show()
             if apply:
                 self._apply()
         except (StudioError, OSError) as error:
-            self._work = None
+            self._outcome = None
             self._show(str(error))
             self.accept_button.setEnabled(apply)
 
-    def _take_advice(self) -> None:
-        advised = {(it.path, it.start) for it in self._work.advised} if isinstance(self._work, Refactoring) else set()
-        self._chosen |= advised - self._advised
-        self._advised |= advised
+    def _choose_advised_mentions(self) -> None:
+        if isinstance(self._outcome, Refactoring):
+            advised = {(mention.path, mention.start) for mention in self._outcome.advised}
+            self._chosen |= advised - self._advised
+            self._advised |= advised
 
     def _apply(self) -> None:
-        change, workspace = self._change(), self._workspace
-        # Left unsaved, they would go on naming on disk what is no longer there.
+        change = self._change()
+        workspace = self._workspace
+        # Save the edited buffers first, or their files would still refer to the old name.
         if workspace.save([workspace.buffers[path] for path in self._unsaved(change)]):
             workspace.apply(change)
             super().accept()
-            if isinstance(self._work, Change) and change.open_path:
+            if isinstance(self._outcome, Change) and change.open_path:
                 self._editors.present(change.open_path)
 
     def _mentions(self) -> list[Mention]:
-        return self._work.mentions if isinstance(self._work, Refactoring) else []
+        return self._outcome.mentions if isinstance(self._outcome, Refactoring) else []
 
     def _change(self) -> Change:
-        if isinstance(self._work, Refactoring):
-            return self._work.change(it for it in self._mentions() if (it.path, it.start) in self._chosen)
-        return self._work or Change("", ())
+        if isinstance(self._outcome, Refactoring):
+            return self._outcome.change(
+                mention for mention in self._mentions() if (mention.path, mention.start) in self._chosen
+            )
+        return self._outcome or Change("", ())
 
     def _unsaved(self, change: Change) -> list[str]:
         edited = {edit.path for edit in change.edits if isinstance(edit, TextEdit)}
         return [path for path, buffer in self._workspace.buffers.items() if buffer.dirty and path in edited]
 
     def _show(self, error: str = "") -> None:
-        change, workspace, mentions = self._change(), self._workspace, self._mentions()
-        notes = list(self._work.notes) if isinstance(self._work, Refactoring) else []
+        change = self._change()
+        workspace = self._workspace
+        mentions = self._mentions()
+        notes = list(self._outcome.notes) if isinstance(self._outcome, Refactoring) else []
         if len(notes) > _MOST_NOTES:
             notes[_MOST_NOTES:] = [f"And {len(notes) - _MOST_NOTES:,} more."]
-        if unsaved := self._unsaved(change):
+        unsaved = self._unsaved(change)
+        if unsaved:
             notes.append(f"Your unsaved changes in {counted(len(unsaved), 'file')} will be saved too.")
         for path, buffer in workspace.buffers.items():
             if buffer.dirty and path_after(change.edits, path) is None:
                 notes.append(f"{path} has unsaved changes. Undo brings them back.")
         self.message.setText(quoted_names(error or "\n".join(notes) or self._hint))
-        restyle(self.message, tone="error" if error else "warning" if notes else "")
-        self.changes.set_rows([line for file in preview(workspace.project, change) for line in _file_rows(file)])
-        self.mentions.set_rows([_mention_row(it, (it.path, it.start) in self._chosen) for it in mentions])
+        if error:
+            restyle(self.message, tone="error")
+        else:
+            restyle(self.message, tone="warning" if notes else "")
+        rows: list[Row] = []
+        for file in preview(workspace.project, change):
+            rows += _file_rows(file)
+        self.changes.set_rows(rows)
+        self.mentions.set_rows(
+            [_mention_row(mention, (mention.path, mention.start) in self._chosen) for mention in mentions]
+        )
         self._mention_part.setVisible(bool(mentions))
         self._all.set_title("Choose None" if self._all_chosen() else "Choose All")
         self._grow()
 
     def _grow(self) -> None:
-        """To what it lists. It never shrinks, or it would jump while the user types."""
+        """Enlarge the dialog to fit its lists, and centre it. It never shrinks, or it would jump during typing."""
         lists = (self.changes, self.mentions) if self.mentions.rows else (self.changes,)
         room = max(self._parent.height() - 400, 120) // len(lists)
         for rows in lists:
@@ -174,25 +197,25 @@ class PreviewDialog(Dialog):
 
     def _toggle(self, chosen: Row) -> None:
         self._chosen ^= {chosen.key}
-        self._reshow()
+        self._show_again()
 
     def _all_chosen(self) -> bool:
         return all(line.key in self._chosen for line in self.mentions.rows)
 
     def _toggle_all(self) -> None:
         self._chosen = set() if self._all_chosen() else {line.key for line in self.mentions.rows}
-        self._reshow()
+        self._show_again()
 
-    def _reshow(self) -> None:
-        if self._work is not None:
+    def _show_again(self) -> None:
+        if self._outcome is not None:
             self._actions.call(self._show)
 
 
-def _planned(plan: Plan, project: Project) -> Refactoring | Change:
-    work = plan(project)
-    if isinstance(work, Refactoring):
-        note_waiting_chats(work)
-    return work
+def _compute(plan: Plan, project: Project) -> Refactoring | Change:
+    outcome = plan(project)
+    if isinstance(outcome, Refactoring):
+        note_waiting_chats(outcome)
+    return outcome
 
 
 def _boxed(rows: RowList) -> Frame:
@@ -209,7 +232,7 @@ def _file_rows(file: FilePreview) -> Iterator[Row]:
         title = name if name == to_name else f"{name} → {to_name}"
         yield Row(file, title, "file", "accent", detail=where, chip="moved", tip=f"{file.path}\n→ {file.to}")
         return
-    icon, color, chip = _ACTIONS.get(file.action, ("file", "muted", "edited"))
+    icon, color, chip = _ACTION_STYLES.get(file.action, ("file", "muted", "edited"))
     yield Row(file, name, icon, color, detail=folder, chip=chip, tip=file.path)
     for hunk in file.hunks:
         for lines, icon, tone in ((hunk.before, "minus", "error"), (hunk.after, "plus", "fine")):
@@ -219,12 +242,17 @@ def _file_rows(file: FilePreview) -> Iterator[Row]:
 
 def _mention_row(mention: Mention, chosen: bool) -> Row:
     start = max(mention.column - 40, 0)
-    before = "…" * bool(start) + mention.line_text[start : mention.column - 1].lstrip()
+    before = mention.line_text[start : mention.column - 1].lstrip()
+    if start:
+        before = f"…{before}"
+    icon, color = ("check", "accent") if chosen else ("circle", "muted")
+    short_path = "/".join(mention.path.split("/")[-2:])
     return Row(
         (mention.path, mention.start),
         before + mention.line_text[mention.column - 1 :][:200],
-        *(("check", "accent") if chosen else ("circle", "muted")),
-        detail=f"{'/'.join(mention.path.split('/')[-2:])} {mention.line}:{mention.column}",
+        icon,
+        color,
+        detail=f"{short_path} {mention.line}:{mention.column}",
         chip="change" if chosen else "keep",
         tip=mention.path,
         marked=(len(before), len(before) + mention.end - mention.start),

@@ -1,4 +1,4 @@
-"""Rename, move, duplicate and delete. What each one changes is worked out in `studio.edits`."""
+"""Rename, move, duplicate and delete. What each one changes is worked out in `studio.analysis.edits`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -40,7 +40,7 @@ class Refactorings:
         dialogs[verb](subject)
 
     def move_agent(self, agent_id: str, new_parent_id: str) -> None:
-        """Shows the move for the user to confirm, or why it cannot be made."""
+        """Show a move for the user to confirm, or why it cannot be made."""
         self._move(Subject("agent", agent_id, self._workspace.project.find_agent(agent_id).name), new_parent_id)
 
     def rename_entry(self, path: str, key_path: tuple[str | int, ...]) -> None:
@@ -75,7 +75,13 @@ class Refactorings:
 
     def _ask_new_name(self, old: str, rename: Callable[["Project", str], "Refactoring"]) -> None:
         dialog = self._dialog("Rename", old, "Every reference follows.")
-        _ask_name(dialog, old, lambda name: None if name == old else lambda project: rename(project, name))
+
+        def plan_for(name: str) -> "Plan | None":
+            if name == old:
+                return None
+            return lambda project: rename(project, name)
+
+        _ask_name(dialog, old, plan_for)
 
     def _duplicate(self, subject: Subject) -> None:
         from studio.analysis.edits.structure import copy_name, duplicate_agent
@@ -98,40 +104,46 @@ class Refactorings:
             dialog.add_field("Into the folder", folder, "inside the project; a dot is the project’s own")
             folder.setFocus()
         else:
-            places = self._places(subject, parent_id)
-            place = picker(places, "")
-            place.setPlaceholderText("Choose a place")
-            place.setCurrentIndex(-1)
-            place.currentTextChanged.connect(lambda text: dialog.propose(places[text]))
-            place.setCurrentText(parent_id)
+            destinations = self._destinations(subject, parent_id)
+            destination = picker(destinations, "")
+            destination.setPlaceholderText("Choose a place")
+            destination.setCurrentIndex(-1)
+            destination.currentTextChanged.connect(lambda text: dialog.propose(destinations[text]))
+            destination.setCurrentText(parent_id)
             dialog.add_field(
-                "To", place, "a parent, or a Data Product" if subject.kind == "agent" else "whose skill it becomes"
+                "To",
+                destination,
+                "a parent, or a Data Product" if subject.kind == "agent" else "whose skill it becomes",
             )
-            (dialog.accept_button if parent_id else place).setFocus()
+            if parent_id:
+                dialog.accept_button.setFocus()
+            else:
+                destination.setFocus()
         dialog.open()
 
-    def _places(self, subject: Subject, wanted: str) -> dict[str, "Plan"]:
+    def _destinations(self, subject: Subject, wanted: str) -> dict[str, "Plan"]:
+        """Where a skill or an agent can move to, each with its plan. `wanted` is listed even if it is invalid."""
         from studio.analysis.edits.changes import is_under
         from studio.analysis.edits.refactor import move
 
-        project, key = self._workspace.fresh(), subject.key
-        places: dict[str, Plan] = {}
+        project = self._workspace.fresh()
+        key = subject.key
+        destinations: dict[str, Plan] = {}
         for product in project.products:
             if subject.kind == "skill":
-                places[product.name] = partial(move.move_skill, path=key, product=product.name)
-                places.update(
-                    (id, partial(move.move_skill, path=key, product=product.name, agent_id=id)) for id in product.agents
-                )
+                destinations[product.name] = partial(move.move_skill, path=key, product=product.name)
+                for id in product.agents:
+                    destinations[id] = partial(move.move_skill, path=key, product=product.name, agent_id=id)
             elif not product.shared and key not in product.agents:
-                places[f"{product.name}, as a top-level agent"] = partial(
+                destinations[f"{product.name}, as a top-level agent"] = partial(
                     move.move_to_product, agent_id=key, product=product.name
                 )
         if subject.kind == "agent":
-            now = project.find_agent(key).parent_id
+            current_parent = project.find_agent(key).parent_id
             for id in project.team.agents:
-                if id == wanted or (now and id != now and not is_under(id, key)):
-                    places[id] = partial(move.move_agent, agent_id=key, parent_id=id)
-        return dict(sorted(places.items()))
+                if id == wanted or (current_parent and id != current_parent and not is_under(id, key)):
+                    destinations[id] = partial(move.move_agent, agent_id=key, parent_id=id)
+        return dict(sorted(destinations.items()))
 
     def _delete(self, subject: Subject) -> None:
         from studio.analysis.edits.delete import delete_file
@@ -146,6 +158,7 @@ class Refactorings:
 
 
 def _ask_name(dialog: "PreviewDialog", text: str, plan_for: Callable[[str], "Plan | None"]) -> None:
+    """Add a name field to the dialog and open it. Each name that is typed is previewed with `plan_for(name)`."""
     name = QLineEdit(text)
     name.textChanged.connect(lambda text: dialog.propose(plan_for(text.strip()) if text.strip() else None))
     dialog.add_field("Name", name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent
@@ -17,7 +18,8 @@ from studio.ui.form.titles import title_of
 from studio.ui.widgets import Button, ElidedLabel, Frame, column, restyle, row
 
 _MOST_ITEMS = 100  # a longer list is for the source view
-_MARKS = {
+# For an option, the value that is worth a label on its chip, and that label.
+_OPTION_LABELS = {
     "enabled": (False, "off"),
     "approve": (True, "asks"),
     "auto_load": (True, "auto-loaded"),
@@ -25,17 +27,38 @@ _MARKS = {
 }
 
 
+class _OpenChip(NamedTuple):
+    """The chip whose options are shown."""
+
+    path: str  # of the file
+    name: str
+    frame: Frame
+    editor: ValueEditor | None
+
+
+class _TextRow(NamedTuple):
+    frame: QWidget
+    editor: MultilineEditor | LineEditor
+    remove_button: Button
+
+
 class ChipList(QWidget, ValueEditor):
-    """Pressing a chip shows its options under the list. Delete removes it. Typing adds another."""
+    """Edits a list of names as chips. Pressing one shows its options, Delete removes it, and typing adds another."""
 
     def __init__(
-        self, sheet: FormModel, at: FieldPath, kind: Name, options: Callable[[FieldPath], ValueEditor] | None = None
+        self,
+        form_model: FormModel,
+        at: FieldPath,
+        kind: Name,
+        options: Callable[[FieldPath], ValueEditor] | None = None,
     ) -> None:
         super().__init__()
-        self.sheet, self.at, self._kind, self._make_options = sheet, at, kind, options
+        self.form_model = form_model
+        self.at = at
+        self._kind = kind
+        self._make_options = options
         self._chips: list[_Chip] = []
-        self._open: tuple[str, str] | None = None  # a path and a name
-        self._options: tuple[Frame, ValueEditor | None] | None = None
+        self._open: _OpenChip | None = None
         self._wrap = FlowFrame()
         self._wrap.setCursor(Qt.CursorShape.IBeamCursor)
         self._wrap.pressed.connect(self._pick)
@@ -47,26 +70,29 @@ class ChipList(QWidget, ValueEditor):
         self.setLayout(self._parts)
 
     def refresh(self) -> None:
-        sheet, names = self.sheet, self.sheet.now.names(self.at)
+        form_model = self.form_model
+        names = self.form_model.values.names(self.at)
         shown = names[:_MOST_ITEMS]
         while len(self._chips) < len(shown):
-            self._chips.append(chip := _Chip())
-            chip.clicked.connect(partial(self._toggle, len(self._chips) - 1))
-            chip.removed.connect(partial(self._remove, len(self._chips) - 1))
+            index = len(self._chips)
+            chip = _Chip()
+            chip.clicked.connect(partial(self._toggle, index))
+            chip.removed.connect(partial(self._remove, index))
+            self._chips.append(chip)
         for chip in self._chips[len(shown) :]:
             chip.hide()
-        if self._open and (self._open[0] != sheet.path or self._open[1] not in names):
+        if self._open and (self._open.path != form_model.path or self._open.name not in names):
             self._close()
         for index, (chip, name) in enumerate(zip(self._chips, shown, strict=False)):
-            chip.set_title(" · ".join([name[:48], *self._marks(index, name)]))
+            chip.set_title(" · ".join([name[:48], *self._option_labels(index, name)]))
             chip.setAccessibleName(name)
-            chip.setChecked(self._open == (sheet.path, name))
-            broken = any(problem.severity == "error" for problem in sheet.problems((*self.at, name)))
+            chip.setChecked(self._is_open(name))
+            broken = any(problem.severity == "error" for problem in form_model.problems((*self.at, name)))
             restyle(chip, tone="error" if broken else "")
         self._add.setText(f"+ Add ({len(names) - len(shown):,} more in Source)" if shown != names else "+ Add")
         self._wrap.arrange([*self._chips[: len(shown)], self._add])
-        if self._options and self._options[1]:
-            self._options[1].refresh()
+        if self._open and self._open.editor:
+            self._open.editor.refresh()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.text().isalnum() and self._wrap.isAncestorOf(self.focusWidget()):
@@ -74,51 +100,65 @@ class ChipList(QWidget, ValueEditor):
         else:
             super().keyPressEvent(event)
 
-    def _marks(self, index: int, name: str) -> list[str]:
+    def _is_open(self, name: str) -> bool:
+        return self._open is not None and self._open.path == self.form_model.path and self._open.name == name
+
+    def _option_labels(self, index: int, name: str) -> list[str]:
         """A few words for the entry's options, its own and those that it inherits."""
-        own = self.sheet.now.value((*self.at, index))
-        options = self.sheet.inherited_values((*self.at, name))
+        own = self.form_model.values.value((*self.at, index))
+        options = self.form_model.inherited_values((*self.at, name))
         if isinstance(own, dict):
             options |= own
-        marks = [mark for key, (value, mark) in _MARKS.items() if options.get(key) is value]
-        guards = (self.sheet.now.written((*self.at, name, key)) or options.get(key) for key in ("before", "after"))
-        if any(guard not in (None, "none") for guard in guards):
-            marks.append("hooked")
+        labels = [label for key, (value, label) in _OPTION_LABELS.items() if options.get(key) is value]
+        hooks = (
+            self.form_model.values.written((*self.at, name, key)) or options.get(key) for key in ("before", "after")
+        )
+        if any(hook not in (None, "none") for hook in hooks):
+            labels.append("hooked")
         if options.get("bind"):
-            marks.append("bound")
-        return marks
+            labels.append("bound")
+        return labels
 
     def _toggle(self, index: int) -> None:
-        name = self.sheet.now.names(self.at)[index]
-        was_open = self._open == (self.sheet.path, name)
+        name = self.form_model.values.names(self.at)[index]
+        was_open = self._is_open(name)
         self._close()
         if not was_open:
             title = ElidedLabel(name, "strong")
-            remove = Button("Remove", "link", on_click=lambda: self._remove(self.sheet.now.names(self.at).index(name)))
+            remove = Button(
+                "Remove", "link", on_click=lambda: self._remove(self.form_model.values.names(self.at).index(name))
+            )
             remove.setAccessibleName(f"Remove {name}")
             top = row(title, remove)
             top.setStretchFactor(title, 1)
-            if place := self.sheet.definition_of(name):
+            definition = self.form_model.definition_of(name)
+            if definition:
                 top.insertWidget(
-                    1, Button("Open", "link", on_click=lambda: self.sheet.services.navigator.open_location(*place))
+                    1,
+                    Button(
+                        "Open", "link", on_click=lambda: self.form_model.services.navigator.open_location(*definition)
+                    ),
                 )
             editor = self._make_options((*self.at, name)) if self._make_options else None
-            frame = Frame("nested", column(top, *([editor.widget] if editor else []), margins=(10, 0, 0, 4), spacing=8))
+            contents = column(top, margins=(10, 0, 0, 4), spacing=8)
+            if editor:
+                contents.addWidget(editor.widget)
+            frame = Frame("nested", contents)
             self._parts.addWidget(frame)
-            self._open, self._options = (self.sheet.path, name), (frame, editor)
-        self.sheet.changed.emit()
+            self._open = _OpenChip(self.form_model.path, name, frame, editor)
+        self.form_model.changed.emit()
 
     def _close(self) -> None:
-        if self._options:
-            discard(self._options[0])
-        self._open = self._options = None
+        if self._open:
+            discard(self._open.frame)
+        self._open = None
 
     def _remove(self, index: int) -> None:
         self._add.setFocus()
-        self.sheet.remove((*self.at, index))
+        self.form_model.remove((*self.at, index))
 
     def _pick(self, typed: str = "") -> None:
-        pick_name(self._add, self.sheet, self.at, self._kind, partial(self.sheet.add, self.at), typed)
+        pick_name(self._add, self.form_model, self.at, self._kind, partial(self.form_model.add, self.at), typed)
 
 
 class _Chip(Button):
@@ -138,35 +178,39 @@ class _Chip(Button):
 
 
 class TextList(QWidget, ValueEditor):
-    """The last row is empty. Typing in it adds an item, and another empty row."""
+    """Edits a list of texts, a row each. Typing in the empty last row adds an item, and another empty row."""
 
-    def __init__(self, sheet: FormModel, at: FieldPath, kind: Kind) -> None:
+    def __init__(self, form_model: FormModel, at: FieldPath, kind: Kind) -> None:
         super().__init__()
-        self.sheet, self.at, self._kind = sheet, at, kind
-        self._rows: list[tuple[QWidget, MultilineEditor | LineEditor, Button]] = []
+        self.form_model = form_model
+        self.at = at
+        self._kind = kind
+        self._rows: list[_TextRow] = []
         self._parts = column(spacing=4)
         self.setLayout(self._parts)
 
     def refresh(self) -> None:
-        count = len(self.sheet.now.items(self.at))
+        count = len(self.form_model.values.items(self.at))
         shown = min(count + 1, _MOST_ITEMS)
         while len(self._rows) < shown:
             self._add_row(len(self._rows))
-        alone = count == 1 and isinstance(self.sheet.now.written(self.at), str)  # written without a list
+        is_scalar = count == 1 and isinstance(self.form_model.values.written(self.at), str)  # written without a list
         for index, (line, editor, remove) in enumerate(self._rows):
             line.setVisible(index < shown)
             if index < shown:
-                editor.at = self.at if alone and not index else (*self.at, index)
+                editor.at = self.at if is_scalar and not index else (*self.at, index)
                 editor.hint = "+ Add" if index == count else "Empty"
                 editor.refresh()
                 remove.setVisible(index < count)
 
     def _add_row(self, index: int) -> None:
-        kind, at, name = self._kind, (*self.at, index), f"{title_of(str(self.at[-1]))} {index + 1}"
+        kind = self._kind
+        at = (*self.at, index)
+        name = f"{title_of(str(self.at[-1]))} {index + 1}"
         make = MultilineEditor if isinstance(kind, Text) and kind.long else LineEditor
-        editor = make(self.sheet, at, kind, stays=True)
+        editor = make(self.form_model, at, kind, keep_empty=True)
         editor.setAccessibleName(name)
-        remove = Button(f"Remove {name}", "icon", icon="close", on_click=lambda: self.sheet.remove(editor.at))
+        remove = Button(f"Remove {name}", "icon", icon="close", on_click=lambda: self.form_model.remove(editor.at))
         line = Frame("", row(editor, remove, spacing=2))
         self._parts.addWidget(line)
-        self._rows.append((line, editor, remove))
+        self._rows.append(_TextRow(line, editor, remove))

@@ -27,8 +27,12 @@ _REMOVED = object()  # unlike None, it also takes away an entry that has no valu
 
 
 @dataclass(eq=False)
-class _Run:
-    """Edits in a row of one key. Each starts from the text before the first, so the steps between leave no trace."""
+class _EditSequence:
+    """Consecutive edits of one key, which make one undo step.
+
+    Each is applied to the text from before the first. Typing `a`, `a:` and `a:b` thus leaves the same text as
+    writing `a:b` at once, without the quotes that `a:` needed on the way.
+    """
 
     at: FieldPath
     before: LiveValues
@@ -46,6 +50,11 @@ class FormServices:
 
 
 class FormModel(QObject):
+    """Reads and writes the values of the file that the form shows.
+
+    `values` has the buffer's text as it is now. The last snapshot may be older, and Problems refer to its text.
+    """
+
     changed = Signal()
 
     def __init__(self, workspace: Workspace, services: FormServices, parent: QObject) -> None:
@@ -53,32 +62,35 @@ class FormModel(QObject):
         self.workspace = workspace
         self.services = services
         self.path = self.agent_id = ""
-        self.now = self._checked = LiveValues("", "")
-        self._run: _Run | None = None
-        self._unfinished: dict[
-            tuple[str, FieldPath], _Run
-        ] = {}  # those that left half-typed JSON in place of a mapping
+        self.values = self._checked = LiveValues("", "")
+        self._sequence: _EditSequence | None = None
+        # The sequences that left half-typed JSON in place of a mapping, by file and key.
+        self._unfinished: dict[tuple[str, FieldPath], _EditSequence] = {}
 
     @property
     def agent(self) -> AgentDef | None:
         return self.workspace.project.team.agents.get(self.agent_id)
 
     def read(self) -> None:
-        project, buffer = self.workspace.project, self.workspace.buffers.get(self.path)
+        """Parse the file again if its text has changed."""
+        project = self.workspace.project
+        buffer = self.workspace.buffers.get(self.path)
         checked = project.sources[self.path].text if self.path in project.sources else ""
         text = buffer.text if buffer else checked
-        if (self.path, text) != (self.now.path, self.now.text):
-            self.now = LiveValues(self.path, text)
+        if (self.path, text) != (self.values.path, self.values.text):
+            self.values = LiveValues(self.path, text)
         if (self.path, checked) != (self._checked.path, self._checked.text):
-            self._checked = self.now if checked == text else LiveValues(self.path, checked)
+            self._checked = self.values if checked == text else LiveValues(self.path, checked)
 
     def problems(self, at: FieldPath) -> list[Problem]:
+        """The Problems at a key, or inside its value."""
         problems = self.workspace.problems_in(self.path)
         return self._checked.problems_at(at, problems) if problems else []
 
     def inherited(self, at: FieldPath) -> AgentDef | None:
-        """The agent above that a setting, or an option of a tool, comes from."""
-        if option := self._inherited_option(at):
+        """The ancestor agent that a setting, or an option of a tool, comes from."""
+        option = self._inherited_option(at)
+        if option:
             return option.setter
         if len(at) != 2 or at[0] != "settings" or not self.agent_id:
             return None
@@ -97,28 +109,39 @@ class FormModel(QObject):
         return next((option for option in self._inherited_options(at[:-1]) if option.option == at[-1]), None)
 
     def options(self, kind: Name) -> list[Option]:
+        """The names that a field of this kind could refer to."""
         return options_for(self.workspace.project, self.path, kind)
 
     def definition_of(self, name: object) -> tuple[str, int] | None:
         """The file and line of what a name in this agent's file stands for."""
         project = self.workspace.project
         node = project.nodes.get(self.agent_id)
-        found = (it.target for it in (node.references if node else ()) if it.path == self.path and it.name == name)
-        target = next(found, None)
-        if target is None or (symbol := project.symbols[target]).path not in project.sources:
+        if node is None:
             return None
-        return symbol.path, symbol.line if target[0] == "flow" else 0
+        found = (use.target for use in node.references if use.path == self.path and use.name == name)
+        target = next(found, None)
+        if target is None:
+            return None
+        symbol = project.symbols[target]
+        if symbol.path not in project.sources:
+            return None
+        kind, _, _ = target
+        return symbol.path, (symbol.line if kind == "flow" else 0)
 
     def default(self, at: FieldPath) -> Any:
         """The value in force while the key is not set."""
-        if option := self._inherited_option(at):
+        option = self._inherited_option(at)
+        if option:
             return option.value
         if self.inherited(at):
             return self.workspace.project.nodes[self.agent_id].inherited[str(at[1])]
-        return (key := self.now.key(at)) and key.default
+        key = self.values.key(at)
+        return key.default if key else None
 
     def default_text(self, at: FieldPath) -> str:
-        default, key = self.default(at), self.now.key(at)
+        """A key's default, worded as a placeholder."""
+        default = self.default(at)
+        key = self.values.key(at)
         if default is None:
             words = (key and key.default_text) or ""
             other = re.fullmatch(r"`(\w+)`", words)
@@ -130,76 +153,92 @@ class FormModel(QObject):
         return str(int(default) if isinstance(default, float) and default.is_integer() else default)
 
     def before_typing(self, at: FieldPath) -> object:
-        run = self._run_at(at)
-        return (run.before if run else self.now).written(at)
+        """The value that a key had before the current sequence of edits."""
+        sequence = self._sequence_at(at)
+        return (sequence.before if sequence else self.values).written(at)
 
     def choose(self, at: FieldPath, value: object) -> None:
-        """For a flag or a word. One that would hold anyway is not written, and going back restores the text."""
-        run = self._run_at(at)
-        before = run.before.value(at) if run else None
-        if run and (value == before or (value is True and isinstance(before, dict))):
-            self._write(at, run.before.written(at))
+        """Set a flag or a word. The default is not written, and going back to the old value restores the old text."""
+        sequence = self._sequence_at(at)
+        before = sequence.before.value(at) if sequence else None
+        if sequence and (value == before or (value is True and isinstance(before, dict))):
+            self._write(at, sequence.before.written(at))
         else:
             self._write(at, None if value == self.default(at) else value)
         self.changed.emit()
 
     def set(self, at: FieldPath, value: object, *, announce: bool = True) -> bool:
-        """None unsets the key; an index just past a list's end adds an item. False if the user was told why not."""
+        """Write a value. Returns False if that failed, which the user has then been told.
+
+        None unsets the key, and an index just past a list's end adds an item.
+        """
         done = self._write(at, value)
         if announce:
             self.changed.emit()
         return done
 
     def remove(self, at: FieldPath) -> None:
-        self._run = None
+        self._sequence = None
         self.set(at, _REMOVED)
-        self._run = None
+        self._sequence = None
 
     def add(self, at: FieldPath, item: str) -> None:
-        self.set((*at, len(self.now.items(at))), item)
-        self._run = None
+        self.set((*at, len(self.values.items(at))), item)
+        self._sequence = None
 
-    def _run_at(self, at: FieldPath) -> _Run | None:
-        run = self._run
-        return run if run and (run.at, run.before.path, run.result) == (at, self.path, self.now.text) else None
+    def _sequence_at(self, at: FieldPath) -> _EditSequence | None:
+        """The sequence that an edit of this key would continue, if nothing else has changed the file since."""
+        sequence = self._sequence
+        if sequence is None or sequence.at != at or sequence.before.path != self.path:
+            return None
+        return sequence if sequence.result == self.values.text else None
 
     def _before_unfinished(self, at: FieldPath) -> LiveValues:
-        """The text, with the mapping that half-typed JSON displaced back in its place, comments and layout too."""
-        if (run := self._unfinished.get((self.path, at))) is None:
-            return self.now
-        was, left = run.before.text, run.result
-        head, tail = common_ends(was, left)
-        start = left.rfind("\n", 0, head) + 1
-        draft = left[start : len(left) - tail]
-        if self.now.text.count(draft) != 1:
-            return self.now
-        restored = LiveValues(self.path, self.now.text.replace(draft, was[start : len(was) - tail]))
-        fits = not restored.document.error and restored.written(at) == run.before.written(at)
-        return restored if fits else self.now
+        """The file's text, with the mapping that half-typed JSON displaced put back, comments and all.
+
+        Half-typed JSON is written as a string: `bind: {a: 1}  # why` may become `bind: '{"a": '`. If the user edits
+        another field and then finishes the JSON, the edit starts from the old mapping, so `# why` survives.
+        """
+        sequence = self._unfinished.get((self.path, at))
+        if sequence is None:
+            return self.values
+        original = sequence.before.text
+        with_draft = sequence.result
+        head, tail = common_ends(original, with_draft)
+        start = with_draft.rfind("\n", 0, head) + 1
+        draft = with_draft[start : len(with_draft) - tail]
+        if self.values.text.count(draft) != 1:
+            return self.values
+        restored = LiveValues(self.path, self.values.text.replace(draft, original[start : len(original) - tail]))
+        fits = not restored.document.error and restored.written(at) == sequence.before.written(at)
+        return restored if fits else self.values
 
     def _write(self, at: FieldPath, value: object) -> bool:
         path = self.path
         try:
             self.workspace.open_buffer(path).notice_outside_change()
             self.read()
-            run = self._run_at(at) or _Run(at, self._before_unfinished(at), "")
-            result = _with_value(run.before, at, value)
+            sequence = self._sequence_at(at) or _EditSequence(at, self._before_unfinished(at), "")
+            result = _with_value(sequence.before, at, value)
             title = f"Edit {'.'.join(step for step in at if isinstance(step, str))}"
-            edits = values.edits_between(path, self.now.text, result)
-            self.workspace.apply(Change(title, tuple(edits)), save=False, merge_key=run)
+            edits = values.edits_between(path, self.values.text, result)
+            self.workspace.apply(Change(title, tuple(edits)), save=False, merge_key=sequence)
         except (StudioError, OSError) as error:
             self.workspace.failed.emit("That did not work", str(error))
             return False
-        run.result, self._run = result, run
+        sequence.result = result
+        self._sequence = sequence
         self._unfinished.pop((path, at), None)
-        if isinstance(value, str) and isinstance(run.before.written(at), dict):
-            self._unfinished[path, at] = run
+        if isinstance(value, str) and isinstance(sequence.before.written(at), dict):
+            self._unfinished[path, at] = sequence
         self.read()
         return True
 
 
 def _with_value(file: LiveValues, at: FieldPath, value: object) -> str:
-    text, path = file.text, file.path
+    """The file's text after setting, appending or removing one value."""
+    text = file.text
+    path = file.path
     if value == file.written(at):
         return text
     if value is None or value is _REMOVED:

@@ -17,7 +17,8 @@ from studio.ui.form.model_view import ModelPreview, tokens, view_of
 from studio.ui.form.parts import PADDING, Section
 from studio.ui.form.sections import FIRST, SECTIONS, summary
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, EmptyState, Frame, column, quoted_names
-from studio.ui.widgets.rows import counted
+from studio.ui.widgets.controls import tab_stops
+from studio.util.wording import counted
 
 MODEL_VIEW = "What the model sees"
 _WIDEST = 720
@@ -25,21 +26,23 @@ _UNREADABLE = ("unreadable-file", "limit-exceeded")
 
 
 class Form(Frame):
-    left = Signal()  # by Escape
+    """The form of one agent, or of studio.yaml."""
+
+    escaped = Signal()  # the user pressed Escape
 
     def __init__(self, workspace: Workspace, services: FormServices) -> None:
         super().__init__("panel")
-        self.sheet = FormModel(workspace, services, self)
+        self.form_model = FormModel(workspace, services, self)
         self._blocking_error: Problem | None = None
         self.banner = ConflictBanner(services.actions)  # too wide for the form, so its owner places it
         self.heading = ElidedLabel("", "heading")
         self.heading.setContentsMargins(PADDING, 12, PADDING, 6)
-        self.first = FieldGroup(self.sheet, (), AGENT, FIRST, "brief")
-        self.config = FieldGroup(self.sheet, (), CONFIG, CONFIG.keys)
+        self.first = FieldGroup(self.form_model, (), AGENT, FIRST, "brief")
+        self.config = FieldGroup(self.form_model, (), CONFIG, CONFIG.keys)
         for fields in (self.first, self.config):
             fields.setContentsMargins(PADDING, 0, PADDING, 12)
         self.sections = {title: self._section(title, partial(self._fields, names)) for title, names in SECTIONS.items()}
-        self.sections[MODEL_VIEW] = self._section(MODEL_VIEW, partial(ModelPreview, self.sheet))
+        self.sections[MODEL_VIEW] = self._section(MODEL_VIEW, partial(ModelPreview, self.form_model))
         self._agent = Frame("", column(self.first, *self.sections.values()))
         self._body = Frame("", column(self.heading, self._agent, self.config, STRETCH))
         self._body.setMaximumWidth(_WIDEST)
@@ -53,29 +56,32 @@ class Form(Frame):
         self.setMinimumWidth(280)
         self.setAccessibleName("Form")
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
-        self.sheet.changed.connect(self.refresh)
+        self.form_model.changed.connect(self.refresh)
         workspace.buffers_changed.connect(self._show_conflict)
         QTimer.singleShot(1, self, self.first.make_all)
 
     def show_file(self, path: str, agent_id: str) -> None:
-        if path != self.sheet.path:
+        if path != self.form_model.path:
             self.scroll_area.verticalScrollBar().setValue(0)
-        self.sheet.path, self.sheet.agent_id = path, agent_id
+        self.form_model.path = path
+        self.form_model.agent_id = agent_id
         self.refresh()
 
     def refresh(self) -> None:
-        sheet = self.sheet
-        source, agent = sheet.workspace.project.sources.get(sheet.path), sheet.agent
+        form_model = self.form_model
+        source = form_model.workspace.project.sources.get(form_model.path)
+        agent = form_model.agent
         if source is None:  # it has gone, and the next file is on its way
             return
-        sheet.read()
+        form_model.read()
         self._show_conflict()
         unreadable = (problem for problem in source.problems if problem.code in _UNREADABLE)
-        self._blocking_error = sheet.now.document.error or next(unreadable, None)
+        self._blocking_error = form_model.values.document.error or next(unreadable, None)
         self.scroll_area.setVisible(self._blocking_error is None)
         self.notice.setVisible(self._blocking_error is not None)
-        if blocking_error := self._blocking_error:
-            name = sheet.path.rpartition("/")[2]
+        blocking_error = self._blocking_error
+        if blocking_error:
+            name = form_model.path.rpartition("/")[2]
             cause = (
                 f"has a syntax error on line {blocking_error.line}"
                 if blocking_error.code == "yaml-syntax"
@@ -84,32 +90,37 @@ class Form(Frame):
             self.notice.title.setText(f"{name} {cause}")
             self.notice.hint.setText(quoted_names(blocking_error.message))
             return
-        self.heading.setText((agent.name if agent else sheet.path).upper())
+        self.heading.setText((agent.name if agent else form_model.path).upper())
         self._agent.setVisible(agent is not None)
         self.config.setVisible(agent is None)
-        (self.first if agent else self.config).refresh()
-        for title, section in self.sections.items() if agent else ():
+        if agent is None:
+            self.config.refresh()
+            return
+        self.first.refresh()
+        for title, section in self.sections.items():
             if section.is_open and isinstance(section.body, FieldGroup | ModelPreview):
                 section.body.refresh()
-            section.set_summary(*self._summary(title))
+            text, tone = self._summary(title)
+            section.set_summary(text, tone)
 
     def reveal(self, key: str) -> QWidget:
         """Unfold a key of the agent, and scroll to it."""
         section = next(self.sections[title] for title, names in SECTIONS.items() if key in names)
         section.set_open(True)
         field = section.body.fields[key] if isinstance(section.body, FieldGroup) else section
-        self.settle()
+        self.settle_layout()
         self.scroll_area.verticalScrollBar().setValue(field.mapTo(self._body, QPoint()).y() - PADDING)
         return field
 
     def focus_on(self, key: str = "") -> None:
+        """Focus the first control of a key's field or, without a key, of the form."""
         controls = self._controls(self.reveal(key) if key and not self._blocking_error else self)
         if controls:
             controls[0].setFocus(Qt.FocusReason.TabFocusReason)
             self.scroll_area.ensureWidgetVisible(controls[0])
 
     def focusNextPrevChild(self, forward: bool) -> bool:
-        """Fields are made as they are needed, so their order is taken from where they stand."""
+        """Move the focus in visual order. Fields are made as needed, so Qt's own order would be wrong."""
         controls = self._controls(self)
         for before, after in zip([self, *controls], controls, strict=False):
             self.setTabOrder(before, after)
@@ -117,42 +128,47 @@ class Form(Frame):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Escape:
-            self.left.emit()
+            self.escaped.emit()
         else:
             super().keyPressEvent(event)
 
     def _controls(self, part: QWidget) -> list[QWidget]:
-        self.settle()
-        tab = Qt.FocusPolicy.TabFocus.value
-        found = [it for it in part.findChildren(QWidget) if it.focusPolicy().value & tab and it.isVisible()]
-        places = {it: it.mapTo(self, QPoint()) for it in found if it.focusProxy() is None}
-        return sorted(places, key=lambda it: (places[it].y(), places[it].x()))
+        """The focusable widgets in a part of the form, from top to bottom."""
+        self.settle_layout()
+        positions = {widget: widget.mapTo(self, QPoint()) for widget in tab_stops(part) if widget.focusProxy() is None}
+        return sorted(positions, key=lambda widget: (positions[widget].y(), positions[widget].x()))
 
-    def settle(self) -> None:
+    def settle_layout(self) -> None:
         """Lay out now what Qt would lay out later. Each level of nesting asks the next."""
         for _ in range(8):
             QCoreApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
 
     def _section(self, title: str, make: Callable[[], QWidget]) -> Section:
-        return Section(title, make, self.sheet.changed.emit)
+        return Section(title, make, self.form_model.changed.emit)
 
     def _fields(self, names: tuple[str, ...]) -> FieldGroup:
-        return FieldGroup(self.sheet, (), AGENT, names, "untitled" if len(names) == 1 else "full")
+        return FieldGroup(self.form_model, (), AGENT, names, "untitled" if len(names) == 1 else "full")
 
     def _summary(self, title: str) -> tuple[str, str]:
-        """A text and its tone."""
-        sheet, body = self.sheet, self.sections[title].body
+        """The text beside a section's title, and its tone."""
+        form_model = self.form_model
+        body = self.sections[title].body
         if title == MODEL_VIEW:
-            return tokens(view_of(sheet, body.route if isinstance(body, ModelPreview) else None).tokens), ""
-        problems = [problem for name in SECTIONS[title] for problem in sheet.problems((name,))]
+            route = body.route if isinstance(body, ModelPreview) else None
+            return tokens(view_of(form_model, route).tokens), ""
+        problems = []
+        for name in SECTIONS[title]:
+            problems += form_model.problems((name,))
         for severity in ("error", "warning"):
-            if count := sum(problem.severity == severity for problem in problems):
+            count = sum(problem.severity == severity for problem in problems)
+            if count:
                 return counted(count, severity), severity
-        return summary(sheet, title), ""
+        return summary(form_model, title), ""
 
     def _show_conflict(self) -> None:
-        self.banner.show_for(self.sheet.workspace.buffers.get(self.sheet.path))
+        self.banner.show_for(self.form_model.workspace.buffers.get(self.form_model.path))
 
     def _go_to_blocking_error(self) -> None:
-        if problem := self._blocking_error:
-            self.sheet.services.navigator.open_location(problem.path, problem.line, problem.column)
+        problem = self._blocking_error
+        if problem:
+            self.form_model.services.navigator.open_location(problem.path, problem.line, problem.column)

@@ -7,19 +7,19 @@ from PySide6.QtGui import QMouseEvent, QResizeEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from studio.ui.widgets import Button, ElidedLabel, Frame, IconLabel, Label, column, restyle, row
-from studio.ui.widgets.rows import RowList
 
 PADDING = 14
 _GAP = 5
-_VISIBLE_ROWS = 10
+VISIBLE_ROWS = 10
 
 
 class Section(Frame):
-    """A title and a summary. What it holds is made when it is first opened, and kept up to date only while open."""
+    """A folding section with a title and a summary. Its body is made when first opened, and updated only while open."""
 
     def __init__(self, title: str, make: Callable[[], QWidget], on_open: Callable[[], object]) -> None:
         super().__init__("section")
-        self._make, self._on_open = make, on_open
+        self._make = make
+        self._on_open = on_open
         self.body: QWidget | None = None
         self.header = Button("", "section", on_click=lambda: self.set_open(not self.is_open))
         self.header.setAccessibleName(title)
@@ -79,20 +79,20 @@ class FlowFrame(Frame):
 
     def _place(self) -> None:
         inner = self.rect().adjusted(self._margin, self._margin, -self._margin, 0)
-        x, y, height = inner.left(), inner.top(), self.fontMetrics().height() + 4
+        x = inner.left()
+        y = inner.top()
+        height = self.fontMetrics().height() + 4
         for part in self._parts:
             size = QSize(min(part.sizeHint().width(), inner.width()), height)
             if x > inner.left() and x + size.width() > inner.right():
-                x, y = inner.left(), y + height + _GAP
+                x = inner.left()
+                y = y + height + _GAP
             part.setGeometry(QRect(x, y, size.width(), height))
             x += size.width() + _GAP
         self.setFixedHeight(y + height + self._margin)
 
 
-def fit_rows(view: RowList) -> None:
-    view.setFixedHeight(min(len(view.rows), _VISIBLE_ROWS) * view.verticalHeader().defaultSectionSize())
-
-
 def discard(widget: QWidget) -> None:
+    """Hide a widget at once, and delete it later."""
     widget.hide()
     widget.deleteLater()

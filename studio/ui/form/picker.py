@@ -25,59 +25,74 @@ _CREATABLE = {"tool": _FLOW, "hook": _FLOW, "skill": ("skill", create.skill_name
 
 
 def pick_name(
-    field: QWidget, sheet: FormModel, at: FieldPath, kind: Name, take: Callable[[str], object], typed: str = ""
+    field: QWidget, form_model: FormModel, at: FieldPath, kind: Name, on_pick: Callable[[str], object], typed: str = ""
 ) -> None:
-    """Offers the names that would resolve there, and to make a flow or skill of a new name."""
-    agent = sheet.agent
-    in_list = isinstance(sheet.now.kind(at), ListOf)
-    taken = sheet.now.names(at) if in_list else []
+    """Offer the names that would resolve at a field, and to create a flow or skill for a new name."""
+    agent = form_model.agent
+    in_list = isinstance(form_model.values.kind(at), ListOf)
+    existing = form_model.values.names(at) if in_list else []
     style = _ICONS.get(kind.refers, ("model", "model"))
     rows = [
-        Row(partial(take, option.name), option.name, *style, detail=_gist(option.help), tip=quoted_names(option.help))
-        for option in sheet.options(kind)
-        if option.name not in taken
+        Row(
+            partial(on_pick, option.name),
+            option.name,
+            *style,
+            detail=_help_summary(option.help),
+            tip=quoted_names(option.help),
+        )
+        for option in form_model.options(kind)
+        if option.name not in existing
     ]
 
-    def for_typed(name: str) -> list[Row]:
-        if name in taken:
+    def rows_for_typed(name: str) -> list[Row]:
+        if name in existing:
             return []
-        use = Row(partial(take, name), f"Use “{name}”", "check")
+        use = Row(partial(on_pick, name), f"Use “{name}”", "check")
         if agent is None or kind.refers not in _CREATABLE:
             return [use]
         noun, check = _CREATABLE[kind.refers]
-        if check(sheet.workspace.project, agent.product, name):
+        if check(form_model.workspace.project, agent.product, name):
             return [use]
 
-        def create_it() -> None:
-            take(name)
-            _create_missing(sheet, (*at, name) if in_list else at, name)
+        def create_and_pick() -> None:
+            on_pick(name)
+            _create_missing(form_model, (*at, name) if in_list else at, name)
 
         return [
-            Row(partial(sheet.services.actions.call, create_it), f"Create the {noun} “{name}”", "plus", "accent"),
+            Row(
+                partial(form_model.services.actions.call, create_and_pick),
+                f"Create the {noun} “{name}”",
+                "plus",
+                "accent",
+            ),
             use,
         ]
 
     hint = "Search, or type a new name" if kind.refers in _CREATABLE else "Search, or type a name"
-    pick(field, hint, rows, for_typed, typed)
+    pick(field, hint, rows, rows_for_typed, typed)
 
 
-def _create_missing(sheet: FormModel, at: FieldPath, name: str) -> None:
-    """By the name's quick fix, which knows the parameters that each hook takes."""
-    project = sheet.workspace.fresh()
-    sheet.read()
-    fixes = (fix for problem in sheet.problems(at) for fix in fixes_for(project, problem))
+def _create_missing(form_model: FormModel, at: FieldPath, name: str) -> None:
+    """Create what a name refers to through its quick fix, which knows the parameters that each hook takes."""
+    project = form_model.workspace.fresh()
+    form_model.read()
+    fixes = (fix for problem in form_model.problems(at) for fix in fixes_for(project, problem))
     creation = next((fix for fix in fixes if fix.title.startswith("Create")), None)
     if creation is None:
         raise StudioError(f"{name} is listed, but could not be created. Mend the errors in Problems first.")
-    sheet.workspace.apply(creation.change)
+    form_model.workspace.apply(creation.change)
 
 
-def ask_for_name(field: QWidget, taken: Sequence[str], take: Callable[[str], object]) -> None:
+def ask_for_name(field: QWidget, existing: Sequence[str], on_pick: Callable[[str], object]) -> None:
+    """Ask for a new name that is not among the existing ones."""
+
     def offer(query: str) -> list[Row]:
         name = query.strip()
-        if not name or name in taken:
-            return [Row(lambda: None, f"“{name}” is there already" if name else "Type its name", tone="muted")]
-        return [Row(partial(take, name), f"Add “{name}”", "plus", "accent")]
+        if not name:
+            return [Row(lambda: None, "Type its name", tone="muted")]
+        if name in existing:
+            return [Row(lambda: None, f"“{name}” is there already", tone="muted")]
+        return [Row(partial(on_pick, name), f"Add “{name}”", "plus", "accent")]
 
     Picker(field, "Name", offer).begin()
 
@@ -86,26 +101,36 @@ def pick(
     field: QWidget,
     title: str,
     rows: Sequence[Row],
-    for_typed: Callable[[str], list[Row]] = lambda text: [],
-    begun: str = "",
+    rows_for_typed: Callable[[str], list[Row]] = lambda text: [],
+    initial_text: str = "",
 ) -> None:
-    """Each row's key is the function that choosing it calls. `for_typed` gives rows for a name that is not listed."""
+    """Open a searchable list under a field.
+
+    Each row's key is the function that choosing it calls. `rows_for_typed` gives rows for a name that is not listed.
+    """
 
     def search(query: str) -> list[Row]:
         typed = query.strip()
-        is_new = typed and all(row.title != typed for row in rows)
-        return [*best_matches(query, rows), *(for_typed(typed) if is_new else ())]
+        matches = best_matches(query, rows)
+        if typed and all(row.title != typed for row in rows):
+            matches += rows_for_typed(typed)
+        return matches
 
-    Picker(field, title, search).begin(begun)
+    Picker(field, title, search).begin(initial_text)
 
 
-def _gist(help: str) -> str:
-    """A flow's help starts with its signature."""
+def _help_summary(help: str) -> str:
+    """One short line of a name's help. A flow's help starts with its signature, which is skipped."""
     lines = help.splitlines()[:2]
-    return one_line((lines[-1] if help.startswith("`") else lines[0]).replace("`", ""), 36) if lines else ""
+    if not lines:
+        return ""
+    line = lines[-1] if help.startswith("`") else lines[0]
+    return one_line(line.replace("`", ""), 36)
 
 
 class Picker(Palette):
+    """A palette that opens under a field, and deletes itself when it closes."""
+
     def __init__(self, field: QWidget, title: str, search: Callable[[str], list[Row]]) -> None:
         super().__init__(field.window(), search)
         self._above = field.mapTo(field.window(), QPoint(0, -3))

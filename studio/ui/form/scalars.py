@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from typing import NamedTuple
 
 from PySide6.QtCore import QMimeData, Qt
 from PySide6.QtGui import QKeyEvent, QResizeEvent, QTextCursor, QWheelEvent
@@ -19,21 +20,30 @@ from studio.ui.widgets import ENTER, Button, plain_title, restyle
 from studio.ui.widgets.highlight import Highlighter
 from studio.ui.widgets.positions import document_text
 
-_NOTHING = object()
+
+class _FileValue(NamedTuple):
+    path: str
+    value: object
+
+
+class _ParsedJson(NamedTuple):
+    value: object  # the text itself, unless it is a JSON object
+    error: str = ""
 
 
 class ValueEditor:
-    """Shows the value at one key path. It outlives the choice of file: `refresh` reads whichever is shown."""
+    """The base of the widgets that edit the value at one key path. One widget serves file after file."""
 
-    sheet: FormModel
+    form_model: FormModel
     at: FieldPath
     validation_error = ""  # what only the editor can tell about its text
 
     def refresh(self) -> None:
+        """Show the value that the form's current file has."""
         raise NotImplementedError
 
-    def shows(self, problem: Problem) -> bool:
-        """Whether a field inside this editor tells of it."""
+    def shows_problem(self, problem: Problem) -> bool:
+        """Whether a field inside this editor already shows the Problem."""
         return False
 
     @property
@@ -43,12 +53,15 @@ class ValueEditor:
 
 
 class TextValueEditor(ValueEditor):
-    """The text is replaced only when the file's value is no longer the one that this field last saw or wrote."""
+    """The base of the editors that the user types in.
+
+    The text is replaced only when the file's value is no longer the one that this field last read or wrote.
+    """
 
     kind: Kind
     hint = ""  # shown while it is empty, instead of the default
-    stays: bool  # emptying it leaves its entry, so that the field does not vanish under the cursor
-    _known: object = _NOTHING
+    keep_empty: bool  # emptying it leaves its entry, so that the field does not vanish under the cursor
+    _synced: _FileValue | None = None  # what this field last read or wrote
 
     def typed_text(self) -> str:
         raise NotImplementedError
@@ -57,29 +70,37 @@ class TextValueEditor(ValueEditor):
         raise NotImplementedError
 
     def refresh(self) -> None:
-        now = self.sheet.path, self.sheet.now.written(self.at)
-        same_file = isinstance(self._known, tuple) and self._known[0] == now[0]
-        text = self.typed_text() if now == self._known else _as_text(now[1], self.kind)
-        self._known = now
-        self.show_text(text, self.hint or self.sheet.default_text(self.at), same_file=same_file)
-        self.validation_error = _read_json(text)[1] if isinstance(self.kind, Json) and isinstance(now[1], str) else ""
+        current = self._file_value()
+        same_file = self._synced is not None and self._synced.path == current.path
+        text = self.typed_text() if current == self._synced else _as_text(current.value, self.kind)
+        self._synced = current
+        self.show_text(text, self.hint or self.form_model.default_text(self.at), same_file=same_file)
+        is_unparsed_json = isinstance(self.kind, Json) and isinstance(current.value, str)
+        self.validation_error = _parse_json(text).error if is_unparsed_json else ""
+
+    def _file_value(self) -> _FileValue:
+        return _FileValue(self.form_model.path, self.form_model.values.written(self.at))
 
     def commit(self) -> None:
-        before = self.sheet.before_typing(self.at)
+        """Write the typed text to the file's buffer."""
+        before = self.form_model.before_typing(self.at)
         value = _as_value(self.typed_text(), self.kind, before)
-        if value is None and self.stays and before is not None:
+        if value is None and self.keep_empty and before is not None:
             value = ""
-        if self.sheet.set(self.at, value, announce=False):
-            self._known = self.sheet.path, self.sheet.now.written(self.at)
-        else:
-            self._known = _NOTHING
-        self.sheet.changed.emit()
+        is_written = self.form_model.set(self.at, value, announce=False)
+        self._synced = self._file_value() if is_written else None
+        self.form_model.changed.emit()
 
 
 class LineEditor(QLineEdit, TextValueEditor):
-    def __init__(self, sheet: FormModel, at: FieldPath, kind: Kind, *, stays: bool = False) -> None:
+    """Edits a short text or a number."""
+
+    def __init__(self, form_model: FormModel, at: FieldPath, kind: Kind, *, keep_empty: bool = False) -> None:
         super().__init__()
-        self.sheet, self.at, self.kind, self.stays = sheet, at, kind, stays
+        self.form_model = form_model
+        self.at = at
+        self.kind = kind
+        self.keep_empty = keep_empty
         self.setMaxLength(2**31 - 1)
         self.textEdited.connect(self._edited)
 
@@ -98,27 +119,32 @@ class LineEditor(QLineEdit, TextValueEditor):
 
 
 class MultilineEditor(QPlainTextEdit, TextValueEditor):
-    """Grows with its text, between two numbers of lines."""
+    """Edits a long text or JSON. Its height follows the text, within `line_range`."""
 
     def __init__(
         self,
-        sheet: FormModel,
+        form_model: FormModel,
         at: FieldPath,
         kind: Kind,
         language: str = "",
-        lines: tuple[int, int] = (1, 8),
+        line_range: tuple[int, int] = (1, 8),
         *,
-        stays: bool = False,
+        keep_empty: bool = False,
     ) -> None:
         super().__init__(tabChangesFocus=True, undoRedoEnabled=False)
-        self.sheet, self.at, self.kind, self.stays, self._lines = sheet, at, kind, stays, lines
+        self.form_model = form_model
+        self.at = at
+        self.kind = kind
+        self.keep_empty = keep_empty
+        self._line_range = line_range
         self._text = ""
         self.document().setDocumentMargin(1)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setMinimumWidth(60)
         if language:
             self.setFont(theme.code_font(small=True))
-            Highlighter(self.document(), language).first_visible_block = self.firstVisibleBlock
+            highlighter = Highlighter(self.document(), language)
+            highlighter.first_visible_block = self.firstVisibleBlock
         self.textChanged.connect(self._edited)
 
     def typed_text(self) -> str:
@@ -128,7 +154,9 @@ class MultilineEditor(QPlainTextEdit, TextValueEditor):
         if hint != self.placeholderText():
             self.setPlaceholderText(hint)
         if text != self._text:
-            old, position, scroll = self._text, self.textCursor().position(), self.verticalScrollBar().value()
+            old = self._text
+            position = self.textCursor().position()
+            scroll = self.verticalScrollBar().value()
             self.blockSignals(True)
             self.setPlainText(text)
             self.blockSignals(False)
@@ -160,86 +188,102 @@ class MultilineEditor(QPlainTextEdit, TextValueEditor):
         self._fit()
 
     def _edited(self) -> None:
-        if (text := document_text(self.document())) != self._text:  # not for new colours
+        text = document_text(self.document())
+        if text != self._text:  # not for new colours
             self._text = text
             self._fit()
             self.commit()
 
     def _fit(self) -> None:
-        (least, most), block, lines = self._lines, self.document().firstBlock(), 0
-        line = float(self.fontMetrics().lineSpacing())
-        while block.isValid() and lines <= most:
+        min_lines, max_lines = self._line_range
+        line_count = 0
+        line_height = float(self.fontMetrics().lineSpacing())
+        block = self.document().firstBlock()
+        while block.isValid() and line_count <= max_lines:
             self.blockBoundingRect(block)  # lays it out
-            lines += max(block.layout().lineCount(), 1)
-            line, block = (
-                max(line, block.layout().lineAt(0).height() if block.layout().lineCount() else 0),
-                block.next(),
-            )
+            layout = block.layout()
+            line_count += max(layout.lineCount(), 1)
+            if layout.lineCount():
+                line_height = max(line_height, layout.lineAt(0).height())
+            block = block.next()
         bars = Qt.ScrollBarPolicy
-        self.setVerticalScrollBarPolicy(bars.ScrollBarAsNeeded if lines > most else bars.ScrollBarAlwaysOff)
-        self.setFixedHeight(round(min(max(lines, least), most) * line) + 16)
+        self.setVerticalScrollBarPolicy(bars.ScrollBarAsNeeded if line_count > max_lines else bars.ScrollBarAlwaysOff)
+        shown_lines = min(max(line_count, min_lines), max_lines)
+        self.setFixedHeight(round(shown_lines * line_height) + 16)
 
 
 class Switch(QCheckBox, ValueEditor):
-    def __init__(self, sheet: FormModel, at: FieldPath, title: str) -> None:
+    """Edits a flag."""
+
+    def __init__(self, form_model: FormModel, at: FieldPath, title: str) -> None:
         super().__init__(plain_title(title))
-        self.sheet, self.at = sheet, at
+        self.form_model = form_model
+        self.at = at
         self.clicked.connect(self._toggled)
 
     def refresh(self) -> None:
-        value = self.sheet.now.value(self.at)
-        self.setChecked(self.sheet.default(self.at) is True if value is None else value is not False)
+        value = self.form_model.values.value(self.at)
+        if value is None:
+            self.setChecked(self.form_model.default(self.at) is True)
+        else:
+            self.setChecked(value is not False)  # a mapping of options also means on
 
     def _toggled(self, on: bool) -> None:
-        self.sheet.choose(self.at, on)
+        self.form_model.choose(self.at, on)
 
 
 class ChoiceEditor(QComboBox, ValueEditor):
-    def __init__(self, sheet: FormModel, at: FieldPath, kind: Choice) -> None:
+    """Edits a key that is one of a few words."""
+
+    def __init__(self, form_model: FormModel, at: FieldPath, kind: Choice) -> None:
         super().__init__(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.sheet, self.at = sheet, at
+        self.form_model = form_model
+        self.at = at
         self.addItems(kind.words)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.textActivated.connect(self._chosen)
 
     def refresh(self) -> None:
-        value, written = self.sheet.now.value(self.at), self.sheet.now.written(self.at)
+        value = self.form_model.values.value(self.at)
+        written = self.form_model.values.written(self.at)
         self.setPlaceholderText(
-            "those listed" if isinstance(value, list) else str(written or self.sheet.default_text(self.at))
+            "those listed" if isinstance(value, list) else str(written or self.form_model.default_text(self.at))
         )
-        word = self.sheet.default(self.at) if written is None else value
+        word = self.form_model.default(self.at) if written is None else value
         self.setCurrentIndex(self.findText(word) if isinstance(word, str) else -1)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()  # scrolling the form must not change a value
 
     def _chosen(self, word: str) -> None:
-        self.sheet.choose(self.at, word)
+        self.form_model.choose(self.at, word)
 
 
 class NameEditor(Button, ValueEditor):
-    """A name that is picked from those that would resolve."""
+    """Edits a name, which is picked from those that would resolve."""
 
-    def __init__(self, sheet: FormModel, at: FieldPath, kind: Name) -> None:
+    def __init__(self, form_model: FormModel, at: FieldPath, kind: Name) -> None:
         super().__init__("", "choice", on_click=self._pick)
-        self.sheet, self.at, self._kind = sheet, at, kind
+        self.form_model = form_model
+        self.at = at
+        self._kind = kind
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
 
     def refresh(self) -> None:
-        name = self.sheet.now.written(self.at)
-        self.setText(plain_title(str(name or self.sheet.default_text(self.at) or "None")[:200]))
+        name = self.form_model.values.written(self.at)
+        self.setText(plain_title(str(name or self.form_model.default_text(self.at) or "None")[:200]))
         restyle(self, tone="" if name else "muted")
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Down:
             self._pick()
         elif event.key() in (Qt.Key.Key_Delete, Qt.Key.Key_Backspace):
-            self.sheet.set(self.at, None)
+            self.form_model.set(self.at, None)
         else:
             super().keyPressEvent(event)
 
     def _pick(self) -> None:
-        pick_name(self, self.sheet, self.at, self._kind, partial(self.sheet.set, self.at))
+        pick_name(self, self.form_model, self.at, self._kind, partial(self.form_model.set, self.at))
 
 
 def _as_text(value: object, kind: Kind) -> str:
@@ -251,27 +295,34 @@ def _as_text(value: object, kind: Kind) -> str:
 
 
 def _as_value(text: str, kind: Kind, before: object) -> object:
-    """None unsets the key. Text that is no number or no JSON is written as it is, and becomes a Problem."""
+    """Convert typed text to the value to write; None unsets the key. `before` is the value before the typing.
+
+    Text that should be a number or JSON, and is not, is written as it is and becomes a Problem.
+    """
     if isinstance(kind, Number | Json) and not text.strip():
         return None
     if isinstance(kind, Json):
-        return _read_json(text)[0]
+        return _parse_json(text).value
     if isinstance(kind, Number):
         try:
             return parse_form_text(kind, "number", text)
         except StudioError:
             return text
-    # The line end that closes a block is not shown, and is kept.
+    if not text:
+        return None
+    # The line end that closes a YAML block is not shown, so it is put back here.
     was_block = isinstance(before, str) and "\n" in before
-    closed = str(before).endswith("\n") if was_block else "\n" in text
-    return (f"{text}\n" if closed and not text.endswith("\n") else text) if text else None
+    needs_line_end = str(before).endswith("\n") if was_block else "\n" in text
+    return f"{text}\n" if needs_line_end and not text.endswith("\n") else text
 
 
-def _read_json(text: str) -> tuple[object, str]:
+def _parse_json(text: str) -> _ParsedJson:
     try:
         value = json.loads(text)
     except json.JSONDecodeError as error:
-        return text, f"This is not JSON yet. Line {error.lineno}, column {error.colno}: {error.msg}."
+        return _ParsedJson(text, f"This is not JSON yet. Line {error.lineno}, column {error.colno}: {error.msg}.")
     except (RecursionError, ValueError):
-        return text, "This JSON is too deep, or one of its numbers too long."
-    return (value, "") if isinstance(value, dict) else (text, 'Write a JSON object, such as {"name": 1}.')
+        return _ParsedJson(text, "This JSON is too deep, or one of its numbers too long.")
+    if not isinstance(value, dict):
+        return _ParsedJson(text, 'Write a JSON object, such as {"name": 1}.')
+    return _ParsedJson(value)

@@ -6,7 +6,7 @@ from studio.project.definitions import AgentDef
 from studio.project.schema.fields import AGENT, SETTINGS
 from studio.ui.form.model import FormModel
 from studio.ui.form.titles import title_of
-from studio.ui.widgets.rows import counted
+from studio.util.wording import counted
 
 FIRST = ("description", "system_prompt", "system_prompt_file", "tools")
 _GROUPS = {
@@ -24,8 +24,9 @@ SECTIONS = _GROUPS | {"More": tuple(name for name in AGENT.keys if name not in _
 _MOST_NAMES = 8
 
 
-def summary(sheet: FormModel, title: str) -> str:
-    agent = sheet.agent
+def summary(form_model: FormModel, title: str) -> str:
+    """The short text beside a section's title, which says what is set in it."""
+    agent = form_model.agent
     assert agent is not None
     match title:
         case "Inputs":
@@ -33,23 +34,26 @@ def summary(sheet: FormModel, title: str) -> str:
         case "Constraints":
             return counted(len(agent.constraints), "rule") if agent.constraints else ""
         case "Skills":
-            return ", ".join(skill.name + " (auto-loaded)" * skill.auto_load for skill in agent.skills[:_MOST_NAMES])
+            skills = agent.skills[:_MOST_NAMES]
+            return ", ".join(f"{skill.name} (auto-loaded)" if skill.auto_load else skill.name for skill in skills)
         case "Hooks":
             return ", ".join(flow.name for flow in agent.hooks.values())
         case "Sub-agents":
             return ", ".join(entry.name for entry in agent.sub_agents[:_MOST_NAMES])
         case "Workers and spawners":
-            return ", ".join(["workers"] * bool(agent.workers) + [spawner.name for spawner in agent.spawners])
+            names = ["workers"] if agent.workers else []
+            names += [spawner.name for spawner in agent.spawners]
+            return ", ".join(names)
         case "Settings":
-            return " · ".join(_settings(sheet, agent))
-    given = (name for name in SECTIONS[title] if sheet.now.value((name,)) not in (None, False))
+            return " · ".join(_settings(form_model, agent))
+    given = (name for name in SECTIONS[title] if form_model.values.value((name,)) not in (None, False))
     return ", ".join(title_of(name) for name in given)
 
 
-def _settings(sheet: FormModel, agent: AgentDef) -> Iterator[str]:
-    own = sheet.now.value(("settings",)) or {}
-    inherited = (sheet.inherited(("settings", name)) for name in SETTINGS.keys if name not in own)
-    sources = [above.name for above in inherited if above]
+def _settings(form_model: FormModel, agent: AgentDef) -> Iterator[str]:
+    own = form_model.values.value(("settings",)) or {}
+    inherited = (form_model.inherited(("settings", name)) for name in SETTINGS.keys if name not in own)
+    sources = [ancestor.name for ancestor in inherited if ancestor]
     if own:
         yield f"{len(own)} set here"
     if sources:

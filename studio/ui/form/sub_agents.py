@@ -11,7 +11,7 @@ from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
 from studio.project.definitions import Invoke, SubAgentDef
 from studio.ui.form.model import FormModel
-from studio.ui.form.parts import fit_rows
+from studio.ui.form.parts import VISIBLE_ROWS
 from studio.ui.form.picker import pick
 from studio.ui.form.scalars import ValueEditor
 from studio.ui.services.actions import Actions
@@ -28,6 +28,7 @@ def restructure(workspace: Workspace, actions: Actions, make: Callable[..., Chan
 
 
 def ask_for_link(workspace: Workspace, actions: Actions, parent_id: str, under: QWidget) -> None:
+    """Let the user pick a top-level agent to link as a sub-agent."""
     agents = structure.linkable(workspace.project, parent_id)
     if not agents:
         raise StudioError("There is no other top-level agent to link. Make one with Project › New Agent….")
@@ -38,28 +39,36 @@ def ask_for_link(workspace: Workspace, actions: Actions, parent_id: str, under: 
 
 
 def chips_of(entry: SubAgentDef, *, linked: bool) -> tuple[str, ...]:
-    return (
-        ("off",) * (not entry.enabled)
-        + ("linked" if entry.lu else "sibling",) * linked
-        + (f"{entry.invoke} only",) * (entry.invoke != "both")
-        + ("as tool",) * entry.as_tool
-    )
+    """The short labels that say how a sub-agent is listed and routed."""
+    chips = []
+    if not entry.enabled:
+        chips.append("off")
+    if linked:
+        chips.append("linked" if entry.lu else "sibling")
+    if entry.invoke != "both":
+        chips.append(f"{entry.invoke} only")
+    if entry.as_tool:
+        chips.append("as tool")
+    return tuple(chips)
 
 
 def is_linked(parent_id: str, entry: SubAgentDef) -> bool:
+    """Whether a sub-agent's file lies outside its parent's folder."""
     return entry.lu is not None or entry.agent_id != f"{parent_id}/{entry.name}"
 
 
 class SubAgents(QWidget, ValueEditor):
-    def __init__(self, sheet: FormModel) -> None:
+    """Edits an agent's list of sub-agents."""
+
+    def __init__(self, form_model: FormModel) -> None:
         super().__init__()
-        self.sheet = sheet
+        self.form_model = form_model
         self._shown: object = None
         self.list = KeyedList("List of sub-agents")
         self.list.setAccessibleDescription("Enter mutes a sub-agent or changes its route.")
         self._frame = Frame("card", column(self.list, margins=(1, 3, 1, 3)))
         new = Button("+ New…", "link", on_click=self._new)
-        self._link = Button("+ Link…", "link", on_click=lambda: sheet.services.actions.call(self._ask_for_link))
+        self._link = Button("+ Link…", "link", on_click=lambda: form_model.services.actions.call(self._ask_for_link))
         new.setAccessibleName("Add a new sub-agent")
         self._link.setAccessibleName("Link an agent")
         self.setLayout(column(self._frame, row(new, self._link, STRETCH), spacing=6))
@@ -67,43 +76,43 @@ class SubAgents(QWidget, ValueEditor):
         self.list.entered_row.connect(self._show_menu)
 
     def refresh(self) -> None:
-        agent = self.sheet.agent
+        agent = self.form_model.agent
         entries = agent.sub_agents if agent else ()
         if entries != self._shown:
             self._shown = entries
             self.list.set_rows([self._row(entry) for entry in entries])
-            fit_rows(self.list)
+            self.list.fit_height(VISIBLE_ROWS)
             self._frame.setVisible(bool(entries))
 
     def _row(self, entry: SubAgentDef) -> Row:
-        chip = " · ".join(chips_of(entry, linked=is_linked(self.sheet.agent_id, entry)))
+        chip = " · ".join(chips_of(entry, linked=is_linked(self.form_model.agent_id, entry)))
         color, tone = ("agent", "text") if entry.enabled else ("muted", "muted")
         return Row(entry.agent_id, entry.name, "agent", color, tone, chip=chip)
 
     def _new(self) -> None:
-        self.sheet.workspace.select_agent(self.sheet.agent_id)
-        self.sheet.services.actions.trigger("project.new_sub_agent")
+        self.form_model.workspace.select_agent(self.form_model.agent_id)
+        self.form_model.services.actions.trigger("project.new_sub_agent")
 
     def _ask_for_link(self) -> None:
-        ask_for_link(self.sheet.workspace, self.sheet.services.actions, self.sheet.agent_id, self._link)
+        ask_for_link(self.form_model.workspace, self.form_model.services.actions, self.form_model.agent_id, self._link)
 
     def _show_menu(self, chosen: Row) -> None:
-        agent = self.sheet.agent
+        agent = self.form_model.agent
         menu = popup_menu(self)
-        apply = partial(restructure, self.sheet.workspace, self.sheet.services.actions)
+        apply = partial(restructure, self.form_model.workspace, self.form_model.services.actions)
         assert agent is not None
         entry = next(entry for entry in agent.sub_agents if entry.agent_id == chosen.key)
 
-        def offer(title: str, checked: bool, make: Callable[..., Change], *arguments: object) -> None:
+        def add_item(title: str, checked: bool, make: Callable[..., Change], *arguments: object) -> None:
             item = menu.addAction(title, partial(apply, make, agent.id, entry.agent_id, *arguments))
             item.setCheckable(True)
             item.setChecked(checked)
 
-        offer("Mute", not entry.enabled, structure.set_muted, entry.enabled)
+        add_item("Mute", not entry.enabled, structure.set_muted, entry.enabled)
         menu.addSeparator()
         for route, title in ROUTES.items():
-            offer(title, entry.invoke == route, structure.set_route, route)
-        offer(AS_TOOL, entry.as_tool, structure.set_route, None, not entry.as_tool)
+            add_item(title, entry.invoke == route, structure.set_route, route)
+        add_item(AS_TOOL, entry.as_tool, structure.set_route, None, not entry.as_tool)
         if is_linked(agent.id, entry):
             menu.addSeparator()
             menu.addAction("Unlink", partial(apply, structure.remove_entry, agent.id, entry.name, entry.lu))

@@ -9,6 +9,8 @@ from studio.ui.services.actions import Action, Actions
 
 
 def add_import_action(parent: QWidget, root: Path, actions: Actions, open_project: Callable[[Path], object]) -> None:
+    """Add Import… to the File menu, above Open Project…."""
+
     def open_dialog() -> None:
         from studio.ui.import_.dialog import ImportDialog
 

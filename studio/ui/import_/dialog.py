@@ -18,13 +18,17 @@ from studio.util.wording import counted
 
 
 class ImportDialog(JobDialog):
+    """Asks for a source and a new folder, runs the import in a worker, and shows its report."""
+
     def __init__(self, parent: QWidget, root: Path, actions: Actions, open_project: Callable[[Path], object]) -> None:
         super().__init__(parent, root, "Import agents", "Import", "Import report")
         self._actions = actions
         self._open_project = open_project
-        self._made: Path | None = None
+        self._new_project: Path | None = None
         self._suggested = ""
-        self.source, self.folder, home = PathField(), PathField(), Path.home()
+        self.source = PathField()
+        self.folder = PathField()
+        home = Path.home()
         pickers = (
             self.source.browser("File…", Mode.ExistingFile, home),
             self.source.browser("Folder…", Mode.Directory, home),
@@ -36,9 +40,9 @@ class ImportDialog(JobDialog):
         self.source.setFocus()
 
     def accept(self) -> None:
-        if self._made:
+        if self._new_project:
             super().accept()
-            self._open_project(self._made)
+            self._open_project(self._new_project)
         elif self.accept_button.isEnabled():
             try:
                 request = Import(str(self.source.path()), str(self.folder.path()))
@@ -49,17 +53,18 @@ class ImportDialog(JobDialog):
                 self._actions.spawn(self._import(request))
 
     def _suggest_folder(self) -> None:
-        """Beside the open project, until the user names one."""
+        """Suggest a folder beside the open project, until the user names one."""
         if self.folder.text() == self._suggested:
             stem = Path(self.source.text().strip().strip('"')).stem.lstrip(".")
             self._suggested = str(self._root.parent / f"{stem}-agents") if stem else ""
             self.folder.setText(self._suggested)
 
     async def _import(self, request: Import) -> None:
-        if (value := await self.work(request, "Reading and converting…")) is None:
+        value = await self.work(request, "Reading and converting…")
+        if value is None:
             return
         report = convert(value, ImportReport)
-        self._made = Path(report.folder)
+        self._new_project = Path(report.folder)
         differences = f"What differs is below, and in {REPORT_FILE}." if report.notes else "Nothing was left out."
         self.say(
             f"Imported {counted(len(report.agents), 'agent')} from {' and '.join(report.formats)} into {report.folder}."

@@ -23,6 +23,8 @@ _ORDER = {severity: rank for rank, severity in enumerate(SEVERITY_TONES)}
 
 
 class ProblemsPanel(QWidget):
+    """Lists the project's Problems, errors first. It also shows the progress of installing requirements."""
+
     location_chosen = Signal(str, int, int)
 
     def __init__(self, workspace: Workspace, actions: Actions, fixes: QuickFixes) -> None:
@@ -52,14 +54,14 @@ class ProblemsPanel(QWidget):
         return self._installation is not None and not self._installation.done()
 
     def install(self) -> None:
+        """Ask, and then install the project's requirements into its .venv."""
         if not self.installing:
             self._installation = self._actions.spawn(self._install())
 
     def step(self, direction: int) -> None:
-        here = self.list.currentIndex().row()
-        number = (max(here, 0) - 1 if direction < 0 else here + 1) % len(self.list.rows)
-        self.list.select_row(number)
-        self._go(self.list.rows[number])
+        """Go to the next Problem (1) or the previous one (-1)."""
+        self.list.step_selection(direction)
+        self._go(self.list.rows[self.list.currentIndex().row()])
 
     def _refill(self) -> None:
         problems = sorted(self._workspace.problems, key=lambda problem: _ORDER[problem.severity])
@@ -96,13 +98,15 @@ class ProblemsPanel(QWidget):
 
 
 class ProblemList(KeyedList):
+    """The rows of the Problems, each with links to its quick fixes."""
+
     def __init__(self, fixes: QuickFixes) -> None:
         super().__init__("Problems", padding=12)
         self._fixes = fixes
-        self.link_clicked.connect(self._take)
+        self.link_clicked.connect(self._apply_fix)
 
     def links(self, row: Row) -> list[str]:
-        return [offer.title for offer in self._fixes.for_problem(row.key)]
+        return [fix.title for fix in self._fixes.for_problem(row.key)]
 
     def show_fix_menu(self) -> None:
         if self.current:
@@ -112,7 +116,7 @@ class ProblemList(KeyedList):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         links = self.links(self.current) if self.current and event.key() == Qt.Key.Key_Space else []
         if self.current and len(links) == 1:
-            self._take(self.current, 0)
+            self._apply_fix(self.current, 0)
         elif links:
             self.show_fix_menu()
         else:
@@ -121,8 +125,8 @@ class ProblemList(KeyedList):
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         self.show_fix_menu()
 
-    def _take(self, row: Row, number: int) -> None:
-        self._fixes.for_problem(row.key)[number].take()
+    def _apply_fix(self, row: Row, number: int) -> None:
+        self._fixes.for_problem(row.key)[number].apply()
 
 
 def _row(problem: Problem) -> Row:
@@ -139,7 +143,10 @@ def _row(problem: Problem) -> Row:
 
 
 async def run_command(command: Sequence[str], folder: Path, on_line: Callable[[str], object]) -> None:
-    """Cancelling ends the process. A failure is a StudioError with the last lines of its output."""
+    """Run a command, and pass each line of its output to `on_line`.
+
+    Cancelling ends the process. A failure raises a StudioError with the last lines of the output.
+    """
     pipes = asyncio.subprocess
     process = await asyncio.create_subprocess_exec(
         *command, cwd=folder, stdin=pipes.DEVNULL, stdout=pipes.PIPE, stderr=pipes.STDOUT, limit=2**24
@@ -148,7 +155,8 @@ async def run_command(command: Sequence[str], folder: Path, on_line: Callable[[s
     last: deque[str] = deque(maxlen=_LINES_REPORTED)
     try:
         async for raw in process.stdout:
-            if line := raw.decode(errors="replace").strip()[:300]:
+            line = raw.decode(errors="replace").strip()[:300]
+            if line:
                 last.append(line)
                 on_line(line)
         await process.wait()

@@ -18,16 +18,19 @@ from studio.ui.services.actions import Actions
 from studio.ui.services.docks import Docks
 from studio.ui.widgets import STRETCH, EmptyState, Label, column, restyle, row
 from studio.ui.widgets.positions import position_at, qt_length
-from studio.ui.widgets.rows import KeyedList, Row, counted
+from studio.ui.widgets.rows import KeyedList, Row
+from studio.util.wording import counted
 
 if TYPE_CHECKING:
     from studio.analysis.ide.text_search import Location
 
-_PAUSE = 0.08
+_DEBOUNCE_SECONDS = 0.08
 _SHOWN_BEFORE = 40
 
 
 class SearchPanel(QWidget):
+    """A search field and its results, grouped by file."""
+
     def __init__(
         self, workspace: Workspace, actions: Actions, docks: Docks, editors: EditorTabs, navigator: Navigator
     ) -> None:
@@ -59,6 +62,7 @@ class SearchPanel(QWidget):
         self._workspace.project_changed.connect(self._follow_project)
 
     def begin(self) -> None:
+        """Show the panel, and search for the editor's selection if that is within one line."""
         page = self._editors.current
         selected = page.editor.textCursor().selectedText() if page and page.editor.hasFocus() else ""
         self._docks.show("search")
@@ -85,7 +89,7 @@ class SearchPanel(QWidget):
             super().keyPressEvent(event)
 
     def _enter_list(self) -> None:
-        self.list.select_row(1)
+        self.list.select_row(1)  # row 0 names the first file
         self.list.setFocus()
 
     def _follow_project(self) -> None:
@@ -104,7 +108,7 @@ class SearchPanel(QWidget):
     async def _find(self, query: str) -> None:
         from studio.analysis.ide.text_search import search
 
-        await asyncio.sleep(_PAUSE)
+        await asyncio.sleep(_DEBOUNCE_SECONDS)
         options = {name: button.isChecked() for name, button in self._options.items()}
         workspace = self._workspace
         unsaved = {path: buffer.text for path, buffer in workspace.buffers.items() if buffer.dirty}
@@ -114,14 +118,18 @@ class SearchPanel(QWidget):
             self._show((), str(error))
             return
         count = counted(len(matches.found), "result")
-        self._show(matches.found, f"The first {count}" if matches.more else count if query else "")
+        if matches.more:
+            self._show(matches.found, f"The first {count}")
+        else:
+            self._show(matches.found, count if query else "")
 
     def _show(self, found: Sequence["Location"], summary: str) -> None:
         rows = []
-        for path, group in groupby(found, lambda place: place.path):
-            places, (folder, _, name) = list(group), path.rpartition("/")
-            rows.append(Row(places[0], name, "file", detail=folder, chip=f"{len(places):,}", tip=path))
-            rows += map(_row, places)
+        for path, group in groupby(found, lambda location: location.path):
+            locations = list(group)
+            folder, _, name = path.rpartition("/")
+            rows.append(Row(locations[0], name, "file", detail=folder, chip=f"{len(locations):,}", tip=path))
+            rows += map(_row, locations)
         self.list.set_rows(rows)
         self.list.setVisible(bool(summary))
         self._empty.setVisible(not summary)
@@ -129,16 +137,19 @@ class SearchPanel(QWidget):
         restyle(self.summary, tone="" if found else "warning")
 
     def _go(self, chosen: Row) -> None:
-        place: Location = chosen.key
-        self._navigator.open_location(place.path, place.line, place.column)
-        if page := self._editors.pages.get(place.path):
-            start, text = position_at(page.editor.document(), place.line, place.column), page.buffer.text
-            page.editor.select(start, start + qt_length(text[place.start : place.end]))
+        location: Location = chosen.key
+        self._navigator.open_location(location.path, location.line, location.column)
+        page = self._editors.pages.get(location.path)
+        if page:
+            start = position_at(page.editor.document(), location.line, location.column)
+            text = page.buffer.text
+            page.editor.select(start, start + qt_length(text[location.start : location.end]))
 
 
-def _row(place: "Location") -> Row:
-    text = place.line_text
-    before = text[: place.shown_at].lstrip()
-    before = "…" + before[-_SHOWN_BEFORE:] if len(before) > _SHOWN_BEFORE else before
-    marked = len(before), len(before) + place.end - place.start
-    return Row(place, before + text[place.shown_at :], detail=f"line {place.line:,}", depth=2, marked=marked)
+def _row(location: "Location") -> Row:
+    text = location.line_text
+    before = text[: location.shown_at].lstrip()
+    if len(before) > _SHOWN_BEFORE:
+        before = "…" + before[-_SHOWN_BEFORE:]
+    marked = len(before), len(before) + location.end - location.start
+    return Row(location, before + text[location.shown_at :], detail=f"line {location.line:,}", depth=2, marked=marked)

@@ -1,4 +1,4 @@
-"""Everything the user can ask for is one record, from which the menus, top bar and palette are made."""
+"""Actions: each command that the user can give is one record, from which menus, buttons and the palette are made."""
 
 import asyncio
 import sys
@@ -18,6 +18,8 @@ MENUS = ("File", "Edit", "View", "Go", "Project", "Run")
 
 @dataclass(frozen=True)
 class Action:
+    """One command. `id` names it in code, as in `actions.trigger("file.save")`."""
+
     id: str
     title: str | Callable[[], str]
     run: Callable[[], object]  # may be async
@@ -26,7 +28,7 @@ class Action:
     enabled: Callable[[], bool] | None = None
     checked: Callable[[], bool] | None = None
     icon: str = ""
-    group: str = ""  # a menu has a line between its groups
+    group: str = ""  # a menu has a separator between its groups
 
     @property
     def text(self) -> str:
@@ -42,6 +44,7 @@ class Action:
 
     @property
     def keys_text(self) -> str:
+        """The first shortcut, as this platform writes it."""
         return self.keys[0].toString(QKeySequence.SequenceFormat.NativeText) if self.shortcut else ""
 
 
@@ -56,11 +59,11 @@ class Actions(QObject):
         self._window = window
         self._records: dict[str, Action] = {}
         self._items: dict[str, QAction] = {}
-        self._states: dict[str, tuple[str, bool]] = {}  # as last shown; telling Qt again is slow
+        self._states: dict[str, tuple[str, bool]] = {}  # title and enabled as last shown; setting them again is slow
         self._buttons: list[tuple[Action, Button]] = []
         self._tasks: set[asyncio.Task[Any]] = set()
         self._menus = {name: menu_bar.addMenu(f"&{name}") for name in MENUS}
-        self._groups: dict[str, str] = {}
+        self._last_groups: dict[str, str] = {}  # of the latest action in each menu
         for menu in self._menus.values():
             menu.menuAction().setVisible(False)
             menu.aboutToShow.connect(self.refresh)
@@ -72,32 +75,35 @@ class Actions(QObject):
         return self._records[id]
 
     def add(self, *actions: Action) -> None:
+        """Register actions, and append each to its menu."""
         for action in actions:
             item = QAction(self)
             item.setShortcuts(action.keys)
             item.setCheckable(action.checked is not None)
             item.triggered.connect(lambda _=False, id=action.id: self.trigger(id))
-            self._records[action.id], self._items[action.id] = action, item
+            self._records[action.id] = action
+            self._items[action.id] = item
             top = action.menu.partition("/")[0]
-            if self._groups.setdefault(top, action.group) != action.group:
-                self._groups[top] = action.group
+            if self._last_groups.setdefault(top, action.group) != action.group:
+                self._last_groups[top] = action.group
                 self._menus[top].addSeparator()
             self.menu(action.menu).addAction(item)
             self._menus[top].menuAction().setVisible(True)
             self._update(action)
 
     def menu(self, path: str) -> QMenu:
+        """The menu at a path such as `View/Theme`, which is created if it is missing."""
         if path not in self._menus:
             parent, _, title = path.rpartition("/")
             self._menus[path] = self.menu(parent).addMenu(title)
         return self._menus[path]
 
     def item(self, id: str) -> QAction:
-        """For a context menu."""
+        """The action's QAction, for use in a context menu."""
         return self._items[id]
 
     def button(self, id: str, variant: str = "") -> Button:
-        """A button that follows the action. It must live as long as the window."""
+        """Make a button whose title and state follow the action. It must live as long as the window."""
         action = self._records[id]
         button = Button(action.text, variant, icon=action.icon, on_click=lambda: self.trigger(id))
         if variant != "icon":
@@ -107,12 +113,13 @@ class Actions(QObject):
         return button
 
     def trigger(self, id: str) -> None:
+        """Run an action, if it is enabled."""
         if self._records[id].available:
             self.call(self._records[id].run)
         self.refresh()
 
     def call(self, function: Callable[[], object]) -> None:
-        """Call a plain or async function; a mistake that the user can mend is shown in a dialog."""
+        """Call a plain or async function. An error that the user can fix is shown in a dialog."""
         try:
             result = function()
         except (StudioError, OSError) as error:
@@ -135,6 +142,7 @@ class Actions(QObject):
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def refresh(self) -> None:
+        """Bring the title and state of every menu item and button up to date."""
         for action in self:
             self._update(action)
         for action, button in self._buttons:
@@ -144,10 +152,12 @@ class Actions(QObject):
 
     def _update(self, action: Action) -> None:
         item = self._items[action.id]
-        if (state := (action.text, action.available)) != self._states.get(action.id):
-            self._states[action.id] = state
-            item.setText(plain_title(state[0]))
-            item.setEnabled(state[1])
+        text = action.text
+        available = action.available
+        if (text, available) != self._states.get(action.id):
+            self._states[action.id] = (text, available)
+            item.setText(plain_title(text))
+            item.setEnabled(available)
         if action.checked is not None:
             item.setChecked(action.checked())
 

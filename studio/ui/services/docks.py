@@ -1,16 +1,18 @@
-"""The places around the editor where panels stand: the Explorer's, the side and the bottom."""
+"""The areas around the editor that hold panels: the Explorer's, the side and the bottom."""
 
 from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtWidgets import QApplication, QStackedWidget, QTabBar, QWidget
 
 from studio.ui.services.actions import Action, Actions
 from studio.ui.widgets import STRETCH, Button, Frame, column, plain_title, row, splitter
+from studio.ui.widgets.controls import tab_stops
 
-_ACROSS, _DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
 _ROOM_ABOVE = 480  # for the bars, and for a form or a chat that can be used
 
 
 class BottomPanels(Frame):
+    """The tabbed area below the editor."""
+
     close_requested = Signal()
 
     def __init__(self) -> None:
@@ -30,6 +32,7 @@ class BottomPanels(Frame):
 
     @property
     def current(self) -> str:
+        """The id of the selected panel."""
         return list(self.widgets)[self.bar.currentIndex()]
 
     def add(self, id: str, title: str, widget: QWidget, corner: QWidget | None) -> None:
@@ -64,13 +67,13 @@ class Docks(QObject):
         self._side_column = column()
         self.side = Frame("panel", self._side_column)
         self.side.setMinimumWidth(240)
-        upper = splitter(_ACROSS, centre, self.side, grows=0)
-        right = splitter(_DOWN, upper, self.bottom, grows=0)
-        self.widget = splitter(_ACROSS, explorer, right, grows=1)
+        upper = splitter(Qt.Orientation.Horizontal, centre, self.side, grows=0)
+        right = splitter(Qt.Orientation.Vertical, upper, self.bottom, grows=0)
+        self.widget = splitter(Qt.Orientation.Horizontal, explorer, right, grows=1)
         self.splitters = {"explorer": self.widget, "bottom": right, "side": upper}
         self._areas = {"explorer": explorer, "side": self.side, "bottom": self.bottom}
         self.bottom.close_requested.connect(self.bottom.hide)
-        right.splitterMoved.connect(self._keep_bottom_share)
+        right.splitterMoved.connect(self._remember_bottom_share)
 
     def set_side(self, widget: QWidget) -> None:
         self._side_column.addWidget(widget)
@@ -100,6 +103,7 @@ class Docks(QObject):
             self._areas["side" if id == "chat" else id].show()
 
     def toggle_side_and_bottom(self) -> None:
+        """Hide both areas or, if both are hidden, show them."""
         both_hidden = self.side.isHidden() and self.bottom.isHidden()
         self.side.setVisible(both_hidden)
         self.bottom.setVisible(both_hidden)
@@ -108,32 +112,39 @@ class Docks(QObject):
         """Give the keyboard focus to the next area (1) or the previous one (-1)."""
         areas = [area for area in (self.explorer, editor, self.side, self.bottom) if area.isVisible()]
         focus = QApplication.focusWidget()
-        here = next((number for number, area in enumerate(areas) if focus and area.isAncestorOf(focus)), -1)
-        _focus_within(areas[(here + direction) % len(areas)])
+        current = -1
+        for index, area in enumerate(areas):
+            if focus and area.isAncestorOf(focus):
+                current = index
+                break
+        _focus_within(areas[(current + direction) % len(areas)])
 
     def hidden(self) -> list[str]:
+        """The names of the hidden areas."""
         return [name for name, area in self._areas.items() if area.isHidden()]
 
     def widths(self) -> dict[str, int]:
         """The widths of the Explorer and the side, where they are shown."""
         widths = {}
         for name in ("explorer", "side"):
-            parts = self.splitters[name]
-            if width := parts.sizes()[parts.indexOf(self._areas[name])]:
+            area_splitter = self.splitters[name]
+            width = area_splitter.sizes()[area_splitter.indexOf(self._areas[name])]
+            if width:
                 widths[name] = width
         return widths
 
     def arrange(self, widths: dict[str, int], hidden: list[str]) -> None:
         """Restore what `widths` and `hidden` gave. An area without a width gets its usual one."""
-        whole = self.widget.window().width()
-        usual = {"explorer": min(250, whole * 17 // 100), "side": min(430, whole * 27 // 100)}
+        window_width = self.widget.window().width()
+        default_widths = {"explorer": min(250, window_width * 17 // 100), "side": min(430, window_width * 27 // 100)}
         for name, area in self._areas.items():
             area.setVisible(name not in hidden)
-        for name, width in usual.items():
+        for name, width in default_widths.items():
             self._set_size(name, widths.get(name, width))
         self.fit_bottom()
 
     def reset(self) -> None:
+        """Go back to the default layout."""
         self.bottom.share = None
         self.bottom.grown = False
         self.arrange({}, [])
@@ -150,20 +161,21 @@ class Docks(QObject):
             size = height // 5
         self._set_size("bottom", size)
 
-    def _keep_bottom_share(self) -> None:
+    def _remember_bottom_share(self) -> None:
         self.bottom.share = self.splitters["bottom"].sizes()[1] / self.widget.window().height()
 
     def _set_size(self, name: str, size: int) -> None:
-        parts = self.splitters[name]
+        area_splitter = self.splitters[name]
         # The other half stretches to whatever is left.
-        rest = max(1, sum(parts.sizes()) - size) if self.widget.window().isVisible() else 1
-        parts.setSizes([size, rest] if parts.indexOf(self._areas[name]) == 0 else [rest, size])
+        rest = max(1, sum(area_splitter.sizes()) - size) if self.widget.window().isVisible() else 1
+        area_splitter.setSizes([size, rest] if area_splitter.indexOf(self._areas[name]) == 0 else [rest, size])
 
 
 def _focus_within(panel: QWidget) -> None:
-    """Give the keyboard focus to the panel's own choice, or else to the largest of its parts that takes it."""
-    parts = [part for part in panel.findChildren(QWidget) if part.isVisible() and part.focusPolicy().value & 1]
-    chosen = panel.focusProxy()
-    if chosen is None or not chosen.isVisible() or not (chosen.focusProxy() or chosen.focusPolicy().value):
-        chosen = max(parts, key=lambda part: part.width() * part.height(), default=panel)
-    chosen.setFocus()
+    """Give the keyboard focus to the panel's focus proxy, or else to its largest child that takes it."""
+    proxy = panel.focusProxy()
+    if proxy is not None and proxy.isVisible() and (proxy.focusProxy() or proxy.focusPolicy().value):
+        proxy.setFocus()
+    else:
+        largest = max(tab_stops(panel), key=lambda child: child.width() * child.height(), default=panel)
+        largest.setFocus()

@@ -1,4 +1,4 @@
-"""What the user sees of slow work: that it goes on, and a way to cancel it."""
+"""Progress indicators for slow work, each with a way to cancel it."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -13,7 +13,7 @@ from studio.ui.services.actions import Actions
 from studio.ui.widgets import Button, Dialog, Label, row
 
 T = TypeVar("T")
-UNNOTICED_MS = 250
+UNNOTICED_MS = 250  # work that ends sooner shows no indicator
 
 
 def _progress_bar(name: str) -> QProgressBar:
@@ -23,15 +23,21 @@ def _progress_bar(name: str) -> QProgressBar:
 
 
 async def with_progress(parent: QWidget, title: str, work: Coroutine[Any, Any, T], note: str = "") -> T:
-    """Cancel cancels the task that awaits this."""
-    caller, task = asyncio.current_task(), asyncio.ensure_future(work)
+    """Await `work`, with a progress dialog if it is slow. Its Cancel button cancels the awaiting task."""
+    caller = asyncio.current_task()
+    task = asyncio.ensure_future(work)
     assert caller
     dialog = Dialog(parent, title)
     dialog.accept_button.hide()
     dialog.body.addWidget(_progress_bar(title))
     dialog.body.addWidget(Label(note, "muted", wrap=True))
     dialog.rejected.connect(lambda: caller.cancel())
-    QTimer.singleShot(UNNOTICED_MS, dialog, lambda: None if task.done() else dialog.open())
+
+    def open_if_running() -> None:
+        if not task.done():
+            dialog.open()
+
+    QTimer.singleShot(UNNOTICED_MS, dialog, open_if_running)
     try:
         return await task
     finally:
@@ -40,16 +46,17 @@ async def with_progress(parent: QWidget, title: str, work: Coroutine[Any, Any, T
 
 
 class BusyIndicator(QWidget):
-    """Runs a view's reading, one at a time, and shows itself while that is slow."""
+    """Runs a view's background work, one task at a time, and shows a progress bar while that is slow."""
 
     def __init__(self, actions: Actions, doing: str, on_stop: Callable[[str], object]) -> None:
-        """`on_stop` is told why the work did not finish."""
+        """`doing` is the label. `on_stop` is called with the reason when the work fails or is cancelled."""
         super().__init__()
-        self._actions, self._on_stop = actions, on_stop
+        self._actions = actions
+        self._on_stop = on_stop
         self._task: asyncio.Task[None] | None = None
         bar = _progress_bar(doing)
         bar.setFixedWidth(64)
-        self.setLayout(row(Label(f"{doing}…", "muted"), bar, Button("Cancel", "link", on_click=self._give_up)))
+        self.setLayout(row(Label(f"{doing}…", "muted"), bar, Button("Cancel", "link", on_click=self._cancel_by_user)))
         self._delay = QTimer(self, interval=UNNOTICED_MS, singleShot=True)
         self._delay.timeout.connect(self.show)
         self.hide()
@@ -59,7 +66,7 @@ class BusyIndicator(QWidget):
         return self._task is not None and not self._task.done()
 
     def start(self, work: Callable[[], Coroutine[Any, Any, None]], *, quietly: bool = False) -> None:
-        """It takes the place of what was under way."""
+        """Cancel the current work and start this. With `quietly`, no progress bar shows."""
         self.cancel()
         self._task = self._actions.spawn(self._run(work))
         if not quietly:
@@ -80,6 +87,6 @@ class BusyIndicator(QWidget):
         self._delay.stop()
         self.hide()
 
-    def _give_up(self) -> None:
+    def _cancel_by_user(self) -> None:
         self.cancel()
         self._on_stop("It was cancelled.")

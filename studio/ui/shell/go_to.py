@@ -15,6 +15,8 @@ from studio.util import user_state
 
 
 class GoTo:
+    """Turns what is typed in the command palette into its rows."""
+
     def __init__(
         self,
         workspace: Workspace,
@@ -32,27 +34,38 @@ class GoTo:
         self._open_project = open_project
 
     def search(self, query: str) -> list[Row]:
-        """The rows for what was typed. After `:` comes a line number, and `>` leaves out the places."""
+        """The rows that match a query. `:` starts a line number, and `>` leaves out the project's files."""
         if query.startswith(":"):
-            return self._line(query[1:].strip())
+            return self._line_rows(query[1:].strip())
+        rows = [] if query.startswith(">") else self._file_rows()
+        rows += self._action_rows()
+        rows += self._project_rows()
+        return best_matches(query.removeprefix(">"), rows)
+
+    def _file_rows(self) -> list[Row]:
         rows = []
-        if not query.startswith(">"):
-            for node in self._explorer.places():
-                go = partial(self._navigator.open_location, node.path, node.line)
-                rows.append(Row(go, node.title, node.icon, node.color, detail=node.path))
+        for node in self._explorer.openable_nodes():
+            go = partial(self._navigator.open_location, node.path, node.line)
+            rows.append(Row(go, node.title, node.icon, node.color, detail=node.path))
+        return rows
+
+    def _action_rows(self) -> list[Row]:
+        rows = []
         for action in self._actions:
             if action.available:
                 run = partial(self._actions.trigger, action.id)
-                rows.append(
-                    Row(run, action.text, "command", detail=action.menu.rpartition("/")[2], chip=action.keys_text)
-                )
-        for root in other_projects(self._workspace):
-            rows.append(
-                Row(partial(self._open_project, root), f"Open Recent: {root.name}", "history", detail=str(root))
-            )
-        return best_matches(query.removeprefix(">"), rows)
+                menu_title = action.menu.rpartition("/")[2]
+                rows.append(Row(run, action.text, "command", detail=menu_title, chip=action.keys_text))
+        return rows
 
-    def _line(self, typed: str) -> list[Row]:
+    def _project_rows(self) -> list[Row]:
+        return [
+            Row(partial(self._open_project, root), f"Open Recent: {root.name}", "history", detail=str(root))
+            for root in other_projects(self._workspace)
+        ]
+
+    def _line_rows(self, typed: str) -> list[Row]:
+        """The row that goes to `line` or `line:column` in the current file."""
         page = self._editors.current
         if page is None:
             return []
@@ -61,11 +74,11 @@ class GoTo:
         if not (line.isdecimal() and len(line) < 10):
             return [Row(page.setFocus, f"Type a line number, from 1 to {last:,}", tone="muted")]
         number = min(max(int(line), 1), last)
-        go = partial(
-            self._navigator.open_location, page.buffer.path, number, int(column[:9]) if column.isdecimal() else 1
-        )
+        column_number = int(column[:9]) if column.isdecimal() else 1
+        go = partial(self._navigator.open_location, page.buffer.path, number, column_number)
         return [Row(go, f"Go to line {number}", "file")]
 
 
 def other_projects(workspace: Workspace) -> list[Path]:
+    """The recent projects, without the open one."""
     return [root for root in user_state.recent_projects() if root != workspace.root]

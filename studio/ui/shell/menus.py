@@ -25,6 +25,8 @@ _THEMES: dict[Mode, str] = {"system": "Follow the System", "light": "Light", "da
 
 
 class Menus:
+    """Adds the actions of the File, Edit, View, Go and Project menus."""
+
     def __init__(
         self,
         parent: QWidget,
@@ -58,7 +60,9 @@ class Menus:
         self._add_project()
 
     def _add_file(self) -> None:
-        actions, editors, workspace = self._actions, self._editors, self._workspace
+        actions = self._actions
+        editors = self._editors
+        workspace = self._workspace
         add = self._adder("File")
         add("file.new_project", "New Project…", self._create.new_project, "Ctrl+Shift+N")
         add("file.open", "Open Project…", self._create.open_project, "Ctrl+O")
@@ -77,23 +81,22 @@ class Menus:
         add("file.save_all", "Save All", workspace.save_all, "Ctrl+Shift+S")
         add("file.close", "Close Tab", lambda: editors.close_files([self._page().buffer.path]), "Ctrl+W")
         add("file.close_all", "Close All Tabs", lambda: editors.close_files(editors.paths), "Ctrl+Shift+W")
-        self._adder("File", "quit")("file.quit", "Quit", self._parent.close, "Ctrl+Q")
+        add = self._adder("File", "quit")
+        add("file.quit", "Quit", self._parent.close, "Ctrl+Q")
 
     def _add_edit(self) -> None:
         def in_text_field(method: str) -> None:
-            """A focused field takes these keys itself; this serves the menu and the palette."""
+            """Call a method of the focused text field, for the menu and the palette. Shortcuts reach it directly."""
             field = self._parent.focusWidget()
             if isinstance(field, QLineEdit | QPlainTextEdit | QTextEdit):
                 getattr(field, method)()
 
         UndoCommands(self._parent, self._workspace, self._actions, self._editors)
-        for method, title, keys in (
-            ("cut", "Cut", "Ctrl+X"),
-            ("copy", "Copy", "Ctrl+C"),
-            ("paste", "Paste", "Ctrl+V"),
-            ("selectAll", "Select All", "Ctrl+A"),
-        ):
-            self._adder("Edit", "clipboard")(f"edit.{method}", title, partial(in_text_field, method), keys)
+        add = self._adder("Edit", "clipboard")
+        add("edit.cut", "Cut", partial(in_text_field, "cut"), "Ctrl+X")
+        add("edit.copy", "Copy", partial(in_text_field, "copy"), "Ctrl+C")
+        add("edit.paste", "Paste", partial(in_text_field, "paste"), "Ctrl+V")
+        add("edit.selectAll", "Select All", partial(in_text_field, "selectAll"), "Ctrl+A")
         add = self._adder("Edit", "find", lambda: self._editors.current is not None)
         add("edit.find", "Find…", lambda: self._editors.source().find_bar.begin(replace=False), "Ctrl+F")
         add(
@@ -113,7 +116,7 @@ class Menus:
 
     def _add_view(self) -> None:
         for mode, title in _THEMES.items():
-            chosen = partial(lambda mode: theme.mode == mode, mode)
+            chosen = partial(_is_theme, mode)
             self._actions.add(
                 Action(f"view.theme_{mode}", title, partial(choose_theme, mode), "View/Theme", checked=chosen)
             )
@@ -125,20 +128,20 @@ class Menus:
                 lambda: self._page().editor.toggle_wrap(),
                 "View",
                 "Alt+Z",
-                enabled=lambda: self._shows_source(),
+                enabled=self._shows_source,
                 checked=lambda: self._editors.current is not None and self._page().editor.wraps,
             )
         )
 
-        def toggle(id: str, title: str, panel: QWidget, keys: str) -> None:
+        def add_toggle(id: str, title: str, panel: QWidget, keys: str) -> None:
             def run() -> None:
                 panel.setVisible(panel.isHidden())
 
             self._actions.add(Action(id, title, run, "View", keys, checked=lambda: not panel.isHidden(), group="frame"))
 
-        toggle("view.toggle_explorer", "Explorer", self._docks.explorer, "Ctrl+B")
-        toggle("view.toggle_side", "Chat", self._docks.side, "Ctrl+Alt+B")
-        toggle("view.toggle_bottom", "Bottom Panel", self._docks.bottom, "Ctrl+J")
+        add_toggle("view.toggle_explorer", "Explorer", self._docks.explorer, "Ctrl+B")
+        add_toggle("view.toggle_side", "Chat", self._docks.side, "Ctrl+Alt+B")
+        add_toggle("view.toggle_bottom", "Bottom Panel", self._docks.bottom, "Ctrl+J")
         self._adder("View", "frame")("view.reset", "Reset the Layout", self._session.reset_layout)
 
     def _add_go(self) -> None:
@@ -186,8 +189,10 @@ class Menus:
         self._problems.install()
 
     def _adder(self, menu: str, group: str = "", enabled: Callable[[], bool] | None = None) -> Callable[..., None]:
+        """Return a function that adds an action to this menu and group, with this `enabled` test."""
+
         def add(id: str, title: str, run: Callable[[], object], shortcut: str = "") -> None:
-            self._actions.add(Action(id, title, run, menu, shortcut, enabled, group=group))
+            self._actions.add(Action(id, title, run, menu, shortcut, enabled=enabled, group=group))
 
         return add
 
@@ -201,3 +206,7 @@ class Menus:
     def _step_panel(self, direction: int) -> None:
         shown = self._editors.designer if self._editors.visual else self._editors.current
         self._docks.move_focus(shown or self._editors, direction)
+
+
+def _is_theme(mode: Mode) -> bool:
+    return theme.mode == mode

@@ -1,11 +1,11 @@
 """What the window remembers: its theme and panels, and each project's tabs and chat."""
 
 import asyncio
+import logging
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -26,24 +26,34 @@ from studio.util.atomic import write_atomically
 if TYPE_CHECKING:
     from studio.ui.chat.panel import ChatPanel
 
-_PAUSE = 0.5
+_log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.5
 _FILE_LOCK = threading.Lock()
-_PROJECTS_KEPT = 30
+_MAX_PROJECTS = 30
 _TITLE_BAR = QSize(0, 32)
 
 
+class _TabState(NamedTuple):
+    path: str
+    line: int
+    column: int
+
+
 class _ProjectState(msgspec.Struct):
-    tabs: list[tuple[str, int, int]] = []  # path, line, column
+    tabs: list[_TabState] = []
     as_source: list[str] = []
     current: str = ""
     panel: str = ""
     agent: str = ""
     expanded: dict[str, bool] = {}
     chat: OpenChat = msgspec.field(default_factory=OpenChat)
-    recalled: float = 0  # what was cut off before this time has been told of
+    recalled: float = 0  # the user has been notified of the turns interrupted before this time
 
 
 class _State(msgspec.Struct):
+    """The contents of window.json."""
+
     theme: Mode = "system"
     visual: bool = True  # agents open as Tree
     geometry: bytes = b""
@@ -69,9 +79,12 @@ class WindowSession:
         self._closed = False
 
     def restore_frame(self) -> None:
+        """Restore the window's size and the layout of its panels."""
         state = _load()
-        if not (state.geometry and self._frame.restoreGeometry(QByteArray(state.geometry))):
-            self._frame.resize((self._frame.screen().availableSize() - _TITLE_BAR).boundedTo(QSize(1440, 900)))
+        restored = state.geometry and self._frame.restoreGeometry(QByteArray(state.geometry))
+        if not restored:
+            available = self._frame.screen().availableSize() - _TITLE_BAR
+            self._frame.resize(available.boundedTo(QSize(1440, 900)))
         self._docks.bottom.share = state.bottom_share
         self._docks.arrange(state.sizes, state.hidden)
         self._editors.prefers_visual = state.visual
@@ -79,8 +92,10 @@ class WindowSession:
     def restore_project(self, chat: "ChatPanel") -> None:
         """Bring back the project's tabs and chat. A project that is new here opens on its main agent."""
         workspace = self._workspace
-        with suppress(OSError):
+        try:
             user_state.remember_project(workspace.root)
+        except OSError as error:
+            _log.info("Could not update the recent projects: %s", error)
         stored = _load().projects.get(str(workspace.root))
         if stored is not None:
             self._explorer.expanded.update(stored.expanded)
@@ -92,19 +107,21 @@ class WindowSession:
             chat.restore(stored.chat)
             chat.notifications.recall_cut_off(since=stored.recalled)
         elif workspace.current_agent is not None:
-            with suppress(OSError, StudioError):
+            try:
                 self._editors.open(workspace.current_agent.path)
+            except (OSError, StudioError) as error:
+                _log.debug("Did not open the main agent: %s", type(error).__name__)
         self._chat = chat
 
     def reset_layout(self) -> None:
         _update(partial(replace, sizes={}, bottom_share=None))
         self._docks.reset()
 
-    async def keep(self) -> None:
+    async def autosave(self) -> None:
         """Store each change until cancelled. It polls and writes in a thread, so a keystroke has nothing to do."""
         stored = None
         while True:
-            await asyncio.sleep(_PAUSE)
+            await asyncio.sleep(_POLL_SECONDS)
             async with self._writing:
                 state = self._state()
                 if not self._closed and state != stored:
@@ -121,11 +138,14 @@ class WindowSession:
         prefers_visual = editors.prefers_visual
         editors.prefers_visual = False  # or the first tab would be drawn as a tree for nothing
         for path, line, column in stored.tabs:
-            with suppress(OSError, StudioError):  # it has gone since
+            try:
                 editors.add(path).editor.go_to(line, column)
+            except (OSError, StudioError) as error:
+                _log.debug("Did not restore the tab of %s: %s", path, type(error).__name__)
+            else:
                 editors.bar.moveTab(editors.paths.index(path), editors.bar.count() - 1)
         editors.prefers_visual = prefers_visual
-        editors.draw_all_but(stored.as_source)
+        editors.set_source_tabs(stored.as_source)
         if editors.paths:
             editors.open(stored.current if stored.current in editors.pages else editors.paths[0])
 
@@ -144,8 +164,12 @@ class WindowSession:
     def _project_state(self, chat: "ChatPanel") -> _ProjectState:
         editors = self._editors
         agent = self._workspace.current_agent
+        tabs = []
+        for path in editors.paths:
+            line, column = line_and_column(editors.pages[path].editor.textCursor())
+            tabs.append(_TabState(path, line, column))
         return _ProjectState(
-            tabs=[(path, *line_and_column(editors.pages[path].editor.textCursor())) for path in editors.paths],
+            tabs=tabs,
             as_source=[path for path, page in editors.pages.items() if not page.visual],
             current=editors.current.buffer.path if editors.current else "",
             panel=self._docks.bottom.current,
@@ -166,21 +190,25 @@ def choose_theme(mode: Mode) -> None:
 
 
 def _merged(own: _State, stored: _State) -> _State:
-    """One window's state, with what only the file knows."""
+    """Merge one window's state into the stored one, which also has the theme and the other projects."""
     others = [(root, project) for root, project in stored.projects.items() if root not in own.projects]
-    projects = dict([*others, *own.projects.items()][-_PROJECTS_KEPT:])
+    projects = dict([*others, *own.projects.items()][-_MAX_PROJECTS:])
     return replace(own, theme=stored.theme, sizes=stored.sizes | own.sizes, projects=projects)
 
 
 def _load() -> _State:
     try:
         return msgspec.json.decode((user_state.data_folder() / "window.json").read_bytes(), type=_State)
-    except (OSError, msgspec.DecodeError):
+    except (OSError, msgspec.DecodeError) as error:
+        _log.debug("Using the default layout, as window.json was not read: %s", error)
         return _State()
 
 
 def _update(change: Callable[[_State], _State]) -> None:
-    # A layout that cannot be kept must not keep the window from closing.
-    with _FILE_LOCK, suppress(OSError, UnicodeError):
-        user_state.data_folder().mkdir(parents=True, exist_ok=True)
-        write_atomically(user_state.data_folder() / "window.json", msgspec.json.encode(change(_load())))
+    """Read window.json, apply a change, and write it back."""
+    with _FILE_LOCK:
+        try:
+            user_state.data_folder().mkdir(parents=True, exist_ok=True)
+            write_atomically(user_state.data_folder() / "window.json", msgspec.json.encode(change(_load())))
+        except (OSError, UnicodeError) as error:  # the window must still be able to close
+            _log.info("Could not store the window's layout: %s", error)

@@ -1,7 +1,26 @@
 """One project's window. It creates every service and panel, and hands each the few others that it uses.
 
 The frame, the Explorer, the editor and Problems are made at once. All else is imported and made after the first
-paint, in `_fill`, so that the window shows quickly.
+paint, in `_load`, so that the window shows quickly.
+
+To add a panel:
+
+1. Write a QWidget in a folder of its own, such as `ui/notes/panel.py`. Its constructor takes the services that it
+   uses, never the window: `workspace` for the project, `actions` for menu items and background tasks, `navigator`
+   to open a file, `runs` for chats and traces. It tells other panels of events through its signals.
+2. Add a method here that imports it, makes it, docks it and connects its signals. `_add_tasks` is a real example.
+
+       def _add_notes(self) -> None:
+           from studio.ui.notes.panel import NotesPanel
+
+           self.notes = NotesPanel(self.workspace)
+           self.docks.add_bottom("notes", "Notes", self.notes)  # also adds View › Show Notes
+           self.notes.location_chosen.connect(self.navigator.open_location)
+
+3. List that method in `_add_panels`, after the panels that it uses.
+
+A panel that must release something appends a coroutine function to `shutdown_hooks`. One that is slow to import
+also goes into `_import_panels`.
 """
 
 import asyncio
@@ -42,14 +61,14 @@ _IN_CODE = "Run your program in this folder. Each run shows in Runs below, and o
 class MainWindow(QMainWindow):
     """Shows one project for its whole life. Opening another closes it, and `closed` names the next."""
 
-    filled = Signal()  # it has become `ready`
+    filled = Signal()  # emitted once, when the window becomes `ready`
     closed = Signal(object)  # a Path, or None to quit
 
     def __init__(self, root: Path) -> None:
         super().__init__()
         self.shutdown_hooks: list[Callable[[], Awaitable[None]]] = []  # awaited before the window goes
         self._closing = False
-        self._filling: asyncio.Task[None] | None = None
+        self._loading: asyncio.Task[None] | None = None
         menu_bar = QMenuBar()
         self.workspace = Workspace(root)
         self.actions: Actions = Actions(self, menu_bar)  # type: ignore[assignment]
@@ -65,7 +84,7 @@ class MainWindow(QMainWindow):
         return self.actions.ready
 
     async def leave(self, next_root: Path | None = None) -> None:
-        """Close, unless the user keeps unsaved or running work open."""
+        """Close the window, and name the project to open next. The user may cancel over unsaved or running work."""
         if self._closing:
             return
         self._closing = True
@@ -77,13 +96,15 @@ class MainWindow(QMainWindow):
         self.closed.emit(next_root)
 
     async def shut_down(self) -> None:
+        """Store the session, run the shutdown hooks and delete the window, without asking anything."""
         await self._session.close()
         self.hide()
         for timer in self.findChildren(QTimer):
             timer.blockSignals(True)  # a repaint that is still due would open the history again
-        if self._filling is not None:
-            self._filling.cancel()  # or it might still add a panel whose hook is never called
-        for result in await asyncio.gather(*(hook() for hook in self.shutdown_hooks), return_exceptions=True):
+        if self._loading is not None:
+            self._loading.cancel()  # or it might still add a panel whose hook is never called
+        results = await asyncio.gather(*(hook() for hook in self.shutdown_hooks), return_exceptions=True)
+        for result in results:
             if isinstance(result, Exception):
                 sys.excepthook(type(result), result, result.__traceback__)
         self.shutdown_hooks.clear()
@@ -99,13 +120,14 @@ class MainWindow(QMainWindow):
         self.docks.fit_bottom()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        if self._filling is None:
-            self._filling = self.actions.spawn(self._fill())
+        if self._loading is None:
+            self._loading = self.actions.spawn(self._load())
 
     # Before the first paint
 
     def _add_authoring(self) -> None:
-        workspace, actions = self.workspace, self.actions
+        workspace = self.workspace
+        actions = self.actions
         self.command_palette = Palette(self, lambda query: self._go_to.search(query))
         self.explorer = Explorer(workspace, actions)
         go = Button("Go to Anything…", on_click=self.command_palette.begin)
@@ -121,7 +143,8 @@ class MainWindow(QMainWindow):
 
     def _add_menus(self) -> None:
         """Add the first actions. A menu lists its items in the order in which they are added."""
-        workspace, actions = self.workspace, self.actions
+        workspace = self.workspace
+        actions = self.actions
         Menus(
             self,
             workspace=workspace,
@@ -155,7 +178,8 @@ class MainWindow(QMainWindow):
         frame = column(self.top_bar, self.docks.widget, self.status_bar)
         frame.setStretchFactor(self.docks.widget, 1)
         self.setCentralWidget(Frame("panel", frame))
-        self.setWindowTitle(f"{self.workspace.root.name.replace('[*]', '[*][*]')}[*] – Subagent Studio")
+        name = self.workspace.root.name.replace("[*]", "[*][*]")  # Qt shows its mark for unsaved work at `[*]`
+        self.setWindowTitle(f"{name}[*] – Subagent Studio")
         self.setWindowIcon(icon("agent", "agent"))
         self.docks.add_bottom("problems", "Problems", self.problems)
         for id in ("project.new_sub_agent", "project.validate"):
@@ -175,28 +199,15 @@ class MainWindow(QMainWindow):
 
     # After the first paint
 
-    async def _fill(self) -> None:
+    async def _load(self) -> None:
         """Read the project and add the other panels, in short steps, so that the window answers throughout."""
         await asyncio.gather(self._read_project(), _import_panels())
         from studio.analysis.workspace.drafts import Drafts
 
         drafts = Drafts(self.workspace)
         recovered = drafts.recover()
-        for add in (
-            self._add_trace,
-            self._add_chat,
-            self._add_history,
-            self._add_tasks,
-            self._add_debugger,
-            self._add_tests,
-            self._add_build_and_import,
-            self._start_running,
-            self._add_designer,
-            self._add_search,
-        ):
-            await _yield_to_ui()
-            add()
-        await self.runs.recovery()  # the chat is about to tell of the turns that a crash cut off
+        await self._add_panels()
+        await self.runs.recovery()  # the chat is about to report the turns that a crash interrupted
         self.chat.notifications.recall()
         await _yield_to_ui()
         self._session.restore_project(self.chat)
@@ -207,16 +218,36 @@ class MainWindow(QMainWindow):
         self.actions.spawn(drafts.keep())
         self.shutdown_hooks.append(drafts.discard)
         self.actions.ready = True
-        self.actions.spawn(self._session.keep())
+        self.actions.spawn(self._session.autosave())
         self.filled.emit()
         self.actions.refresh()
         await asyncio.to_thread(lexer_for, "python")
         await self.workspace.watch(self.isActiveWindow)
 
+    async def _add_panels(self) -> None:
+        """Add every panel that can wait for the first paint. Bottom tabs and menu items appear in this order."""
+        steps = (
+            self._add_trace,
+            self._add_chat,
+            self._add_history,
+            self._add_tasks,
+            self._add_debugger,
+            self._add_tests,
+            self._add_build_and_import,
+            self._start_running,
+            self._add_designer,
+            self._add_search,
+        )
+        for step in steps:
+            await _yield_to_ui()
+            step()
+
     async def _read_project(self) -> None:
         for language in ("yaml", "markdown"):  # compiled ahead, for the first tab
             await asyncio.to_thread(lexer_for, language)
         await self.workspace.start()
+
+    # One method for each panel
 
     def _add_trace(self) -> None:
         from studio.ui.client.runs import Runs
@@ -338,6 +369,7 @@ class MainWindow(QMainWindow):
         self.actions.spawn(self.leave(root))
 
     async def _may_stop_work(self) -> bool:
+        """Whether nothing is running, or the user agrees to stop it."""
         if not (self.ready and self.runs.is_at_work()):
             return True
         text = f"Opening another project stops the turns and tasks that are running in {self.workspace.root.name}."
@@ -351,7 +383,8 @@ class MainWindow(QMainWindow):
         self.docks.bottom.set_title(panel, f"{title} {count:,}" if count else title)
 
     def _follow_tab(self) -> None:
-        if path := self.editors.shown_path:
+        path = self.editors.shown_path
+        if path:
             self.explorer.reveal(path)
         self.actions.refresh()
 

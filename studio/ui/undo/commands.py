@@ -44,7 +44,7 @@ class UndoCommands(QObject):
 
     def _add(self, verb: str, keys: str) -> None:
         def title() -> str:
-            steps = [] if self._own_field() else self._steps(verb)
+            steps = [] if self._field_with_own_history() else self._steps(verb)
             return f"{verb.title()} {quoted_names(steps[-1].title)}" if steps else verb.title()
 
         self._actions.add(Action(f"edit.{verb}", title, lambda: self._run(verb), "Edit", keys, group="history"))
@@ -54,54 +54,67 @@ class UndoCommands(QObject):
         return history.undos if verb == "undo" else history.redos
 
     def _follow_focus(self, old: QWidget | None, new: QWidget | None) -> None:
+        """Watch the focused widget's keys, since a text field would otherwise handle Undo itself."""
         if old is not None:
             old.removeEventFilter(self)
-        if new is not None and self._shares(new):
+        if new is not None and self._uses_project_history(new):
             new.installEventFilter(self)
 
-    def _shares(self, widget: QWidget) -> bool:
+    def _uses_project_history(self, widget: QWidget) -> bool:
         return self._editors.isAncestorOf(widget) and not widget.property("own_undo")
 
-    def _own_field(self) -> QWidget | None:
+    def _field_with_own_history(self) -> QWidget | None:
+        """The focused text field, if it has Qt's undo history in place of the project's."""
         field = self._parent.focusWidget()
-        return field if isinstance(field, QLineEdit | QPlainTextEdit | QTextEdit) and not self._shares(field) else None
+        if isinstance(field, QLineEdit | QPlainTextEdit | QTextEdit) and not self._uses_project_history(field):
+            return field
+        return None
 
     def _run(self, verb: str) -> None:
-        if field := self._own_field():
+        field = self._field_with_own_history()
+        if field:
             getattr(field, verb)()
-        elif steps := self._steps(verb):
-            from studio.analysis.edits.affected_chats import waiting_warning
+            return
+        steps = self._steps(verb)
+        if not steps:
+            return
+        from studio.analysis.edits.affected_chats import waiting_warning
 
-            step = steps[-1]
-            if step.lost and (warning := waiting_warning(self._workspace.root, step.lost)):
-                self._actions.spawn(self._confirm(verb, step, warning))
-            else:
-                self._take(verb, step)
+        step = steps[-1]
+        warning = waiting_warning(self._workspace.root, step.lost) if step.lost else None
+        if warning:
+            self._actions.spawn(self._confirm(verb, step, warning))
+        else:
+            self._apply(verb, step)
 
     async def _confirm(self, verb: str, step: UndoStep, warning: str) -> None:
-        """Going back again would not bring back a call that has failed meanwhile."""
-        title, text = f"{verb.title()} {quoted_names(step.title)}?", f"This takes away an agent or a tool. {warning}"
-        if await choose(self._parent, title, text, f"{verb.title()} Anyway") and self._steps(verb)[-1:] == [step]:
-            self._take(verb, step)
+        """Ask before a step removes what a waiting chat needs. Reversing the step would not revive a failed call."""
+        title = f"{verb.title()} {quoted_names(step.title)}?"
+        text = f"This takes away an agent or a tool. {warning}"
+        confirmed = await choose(self._parent, title, text, f"{verb.title()} Anyway")
+        is_still_next = self._steps(verb)[-1:] == [step]
+        if confirmed and is_still_next:
+            self._apply(verb, step)
 
-    def _take(self, verb: str, step: UndoStep) -> None:
+    def _apply(self, verb: str, step: UndoStep) -> None:
         try:
             if verb == "undo":
                 self._workspace.undo()
             else:
                 self._workspace.redo()
         except StudioError as error:
-            self._actions.spawn(self._refuse(verb, step, str(error)))
+            self._actions.spawn(self._offer_skip(verb, step, str(error)))
         else:
-            self._show(step)
+            self._reveal(step)
 
-    async def _refuse(self, verb: str, step: UndoStep, reason: str) -> None:
+    async def _offer_skip(self, verb: str, step: UndoStep, reason: str) -> None:
         text = f"{quoted_names(reason)}\n\nAll files are as they were. Skip this step to reach the ones beyond it."
         title = f"Cannot {verb} {quoted_names(step.title)}"
         if await choose(self._parent, title, text, "Skip This Step"):
-            drop_step(self._steps(verb), step, {path: it.text for path, it in self._workspace.buffers.items()})
+            open_texts = {path: buffer.text for path, buffer in self._workspace.buffers.items()}
+            drop_step(self._steps(verb), step, open_texts)
 
-    def _show(self, step: UndoStep) -> None:
+    def _reveal(self, step: UndoStep) -> None:
         """Bring what changed into sight, so that no undo goes unseen."""
         editors = self._editors
         for path in step.reopen:
@@ -109,18 +122,20 @@ class UndoCommands(QObject):
                 editors.add(path)
         if step.files is not None or len(step.texts) != 1:
             return
-        ((path, (old, new)),) = step.texts.items()
+        path = next(iter(step.texts))
+        old, new = step.texts[path]
         if editors.visual and editors.designer and editors.designer.draws(path):
             return
-        place = line_and_column(new, len(new) - common_ends(old, new)[1])
+        _, unchanged_tail = common_ends(old, new)
+        position = line_and_column(new, len(new) - unchanged_tail)
         if path in editors.pages and not editors.pages[path].visual:
-            self._go_to(path, place)
+            self._go_to(path, position)
         else:  # rereading a large project and opening a tab or a Tree are too long for one frame
-            QTimer.singleShot(1, self._parent, lambda: self._actions.call(lambda: self._go_to(path, place)))
+            QTimer.singleShot(1, self._parent, lambda: self._actions.call(lambda: self._go_to(path, position)))
 
-    def _go_to(self, path: str, place: tuple[int, int]) -> None:
+    def _go_to(self, path: str, position: tuple[int, int]) -> None:
         editors = self._editors
         page = editors.open(path)
-        page.editor.go_to(*place)
+        page.editor.go_to(*position)
         if not editors.visual:
             page.setFocus()

@@ -29,7 +29,7 @@ STRETCH = None  # in `row` and `column`: the space that is left over
 
 
 def restyle(widget: QWidget, **properties: str) -> None:
-    """Change `variant` or `tone`, which resources/themes/window.qss reads."""
+    """Set a widget's `variant` or `tone` and restyle it. resources/themes/window.qss reads these properties."""
     for name, value in properties.items():
         if widget.property(name) != value:
             widget.setProperty(name, value)
@@ -38,25 +38,27 @@ def restyle(widget: QWidget, **properties: str) -> None:
 
 
 def plain_tooltip(text: str) -> str:
-    """Tooltips guess whether they hold markup; this leaves no doubt."""
+    """Escape text for a tooltip, which would otherwise guess whether it is markup."""
     return f'<p style="white-space: pre-wrap">{html.escape(text)}</p>' if text else ""
 
 
 def plain_title(text: str) -> str:
-    """For buttons, tabs and menus, where an ampersand would mark a shortcut."""
+    """Escape text for a button, tab or menu, where an ampersand would mark a shortcut."""
     return text.replace("&", "&&")
 
 
 def quoted_names(message: str) -> str:
-    """A message as the window shows it: the terminal's `name` becomes “name”."""
+    """Replace a message's backticks with quotation marks: `name` becomes “name”."""
     return re.sub(r"`([^`\n]*)`", r"“\1”", message)
 
 
 def row(*items: QWidget | QLayout | None, margins: Margins = (0, 0, 0, 0), spacing: int = 8) -> QBoxLayout:
+    """Lay items out from left to right."""
     return _fill(QHBoxLayout(), items, margins, spacing)
 
 
 def column(*items: QWidget | QLayout | None, margins: Margins = (0, 0, 0, 0), spacing: int = 0) -> QBoxLayout:
+    """Lay items out from top to bottom."""
     return _fill(QVBoxLayout(), items, margins, spacing)
 
 
@@ -74,14 +76,21 @@ def _fill(layout: QBoxLayout, items: Sequence[QWidget | QLayout | None], margins
 
 
 def popup_menu(parent: QWidget) -> QMenu:
-    """A menu for one showing."""
+    """Make a menu that deletes itself when it closes."""
     menu = QMenu(parent)
     menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     return menu
 
 
+def tab_stops(parent: QWidget) -> list[QWidget]:
+    """The visible descendants that the Tab key can focus."""
+    tab_focus = Qt.FocusPolicy.TabFocus.value
+    children = parent.findChildren(QWidget)
+    return [child for child in children if child.focusPolicy().value & tab_focus and child.isVisible()]
+
+
 class Frame(QFrame):
-    """Variants: panel, page, bar, strip, footer, card, bubble, popup, banner."""
+    """A styled container. Variants: panel, page, bar, strip, footer, card, bubble, popup, banner."""
 
     def __init__(self, variant: str, layout: QLayout | None = None) -> None:
         super().__init__()
@@ -91,7 +100,10 @@ class Frame(QFrame):
 
 
 class Label(QLabel):
-    """Variants: muted, small, strong, title, heading, chip. Tones: muted, accent, error, warning, fine."""
+    """A plain-text label.
+
+    Variants: muted, small, strong, title, heading, chip. Tones: muted, accent, error, warning, fine.
+    """
 
     def __init__(self, text: str = "", variant: str = "", *, tone: str = "", wrap: bool = False) -> None:
         super().__init__()
@@ -103,7 +115,7 @@ class Label(QLabel):
 
 
 class ElidedLabel(Label):
-    """One line that gives way, with an ellipsis, when there is no room."""
+    """A one-line label that is cut, with an ellipsis, when there is no room."""
 
     def minimumSizeHint(self) -> QSize:
         return QSize(0, super().minimumSizeHint().height())
@@ -116,6 +128,8 @@ class ElidedLabel(Label):
 
 
 class Chip(Label):
+    """A small rounded label."""
+
     def __init__(self, text: str = "", *, tone: str = "") -> None:
         super().__init__(text, "chip", tone=tone)
         self.setFixedHeight(self.fontMetrics().height() + 3)
@@ -130,16 +144,17 @@ class IconLabel(QWidget):
         self.set_icon(name, token)
 
     def set_icon(self, name: str, token: str = "muted") -> None:
-        self._icon = (name, token)
+        self._name = name
+        self._token = token
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
-            icon(*self._icon).paint(painter, self.rect())
+            icon(self._name, self._token).paint(painter, self.rect())
 
 
 class Button(QPushButton):
-    """Variants: primary, link, chip, flat, and icon, whose text becomes its tooltip and accessible name."""
+    """A push button. Variants: primary, link, chip, flat, and icon, whose text becomes its tooltip."""
 
     def __init__(
         self, text: str, variant: str = "", *, icon: str = "", on_click: Callable[[], object] | None = None
@@ -163,7 +178,9 @@ class Button(QPushButton):
             self.setText(plain_title(text))
 
     def set_icon(self, name: str, token: str = "") -> None:
-        self._icon = (name, token or ("on_accent" if self.property("variant") == "primary" else "muted"))
+        default_token = "on_accent" if self.property("variant") == "primary" else "muted"
+        self._icon_name = name
+        self._icon_token = token or default_token
         self._tint()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
@@ -174,8 +191,8 @@ class Button(QPushButton):
             super().keyPressEvent(event)
 
     def _tint(self) -> None:
-        if self._icon[0]:
-            self.setIcon(icon(*self._icon))
+        if self._icon_name:
+            self.setIcon(icon(self._icon_name, self._icon_token))
 
 
 class EmptyState(QWidget):
@@ -198,13 +215,15 @@ def scrolling(area: QScrollArea, page: QWidget) -> None:
     """Put a page into a scroll area, over the panel's own background."""
     area.setWidgetResizable(True)
     area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-    if old := area.takeWidget():
+    old = area.takeWidget()
+    if old:
         old.deleteLater()  # not at once: a button on it may be what asked for the new page
     area.setWidget(page)
     page.setAutoFillBackground(False)
 
 
 def splitter(orientation: Qt.Orientation, first: QWidget, second: QWidget, *, grows: int) -> QSplitter:
+    """Put two widgets in a splitter. The one at index `grows` takes any extra room."""
     result = QSplitter(orientation, handleWidth=1, childrenCollapsible=False)
     result.addWidget(first)
     result.addWidget(second)
@@ -213,6 +232,7 @@ def splitter(orientation: Qt.Orientation, first: QWidget, second: QWidget, *, gr
 
 
 def picker(choices: Iterable[str], chosen: str) -> QComboBox:
+    """Make a drop-down list with `chosen` selected."""
     box = QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     box.addItems(list(choices))
     box.setCurrentText(chosen)

@@ -10,9 +10,10 @@ from studio.ui.widgets.controls import STRETCH, Button, Label, column, row
 
 
 class Dialog(QDialog):
-    """Shown with `open()` or `await answer()`. `exec()` would stall every other task, so it is never used.
+    """A dialog with a title, a `body` and buttons. Show it with `open()` or `await answer()`.
 
-    It deletes itself once closed: read its fields straight after `answer()`, before awaiting anything else.
+    `exec()` would stall every other task, so it is never used. The dialog deletes itself once closed: read its
+    fields straight after `answer()`, before awaiting anything else.
     """
 
     def __init__(self, parent: QWidget, title: str, accept: str = "OK", reject: str = "Cancel") -> None:
@@ -33,6 +34,7 @@ class Dialog(QDialog):
         self.finished.connect(self._dispose)
 
     def add_field(self, title: str, field: QWidget, hint: str = "") -> None:
+        """Append a labelled input to the body."""
         label = Label(title, "strong")
         label.setBuddy(field)
         field.setAccessibleName(title)
@@ -40,9 +42,14 @@ class Dialog(QDialog):
         self.body.addWidget(field)
 
     async def answer(self) -> int:
-        """1 when accepted, 0 when rejected, or what was given to `done`."""
+        """Open the dialog and wait for it to close. Returns 1 if accepted, 0 if rejected, or what `done` was given."""
         closed: asyncio.Future[int] = asyncio.get_running_loop().create_future()
-        self.finished.connect(lambda result: None if closed.done() else closed.set_result(result))
+
+        def resolve(result: int) -> None:
+            if not closed.done():
+                closed.set_result(result)
+
+        self.finished.connect(resolve)
         self._awaited = True
         self.open()
         try:
@@ -52,10 +59,12 @@ class Dialog(QDialog):
             self.deleteLater()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        """It grows downward with what it shows, which would push its buttons off the screen."""
+        """Move the dialog up when growing would push its buttons off the screen."""
         super().resizeEvent(event)
-        frame, screen = self.frameGeometry(), self.screen().availableGeometry()
-        if self.isVisible() and event.size().height() > event.oldSize().height() and frame.bottom() > screen.bottom():
+        frame = self.frameGeometry()
+        screen = self.screen().availableGeometry()
+        has_grown = event.size().height() > event.oldSize().height()
+        if self.isVisible() and has_grown and frame.bottom() > screen.bottom():
             self.move(frame.left(), max(screen.top(), screen.bottom() + 1 - frame.height()))
 
     def _dispose(self) -> None:
@@ -64,7 +73,7 @@ class Dialog(QDialog):
 
 
 async def choose(parent: QWidget, title: str, text: str, accept: str, *others: str) -> str | None:
-    """The title of the button that was pressed; None for Cancel."""
+    """Ask a question, and return the title of the button that was pressed, or None for Cancel."""
     dialog = Dialog(parent, title, accept)
     dialog.body.addWidget(Label(text, wrap=True))
     for index, other in enumerate(others):
@@ -72,10 +81,12 @@ async def choose(parent: QWidget, title: str, text: str, accept: str, *others: s
         button.clicked.connect(lambda _=False, result=index + 2: dialog.done(result))
         dialog.buttons.insertWidget(index, button)
     dialog.accept_button.setFocus()
-    return (None, accept, *others)[await dialog.answer()]
+    titles_by_result = (None, accept, *others)
+    return titles_by_result[await dialog.answer()]
 
 
 def show_message(parent: QWidget, title: str, text: str) -> None:
+    """Open a dialog with a message and an OK button, without waiting for it."""
     dialog = Dialog(parent, title, reject="")
     message = Label(text, wrap=True)
     message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)

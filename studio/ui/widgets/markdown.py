@@ -21,29 +21,43 @@ from PySide6.QtGui import (
 )
 
 from studio.ui.theme import theme
-from studio.ui.widgets import plain_tooltip
+from studio.ui.widgets import ENTER, plain_tooltip
 from studio.ui.widgets.values import FittedText
 
 THROTTLE_MS = 40
 _IDLE_SHARE = 8  # a long text is drawn less often, so that drawing takes at most this fraction of the time
 _FEATURES = QTextDocument.MarkdownFeature.MarkdownDialectGitHub | QTextDocument.MarkdownFeature.MarkdownNoHTML
-_SETTLING_CHARS = 2000
+_MIN_UNSETTLED_CHARS = 2000  # a shorter tail is simply drawn again
 _FENCE = re.compile(r"[ >*+\d.)-]*(`{3,}|~{3,})(.*)")
-_OPENING = re.compile(r"#|\*\*|[^\W\d]")  # of a block that cannot continue the one before it
-_WORDED = re.compile(r"[^\W_]|```")  # a block without text, such as a rule, would merge with the next
+_BLOCK_START = re.compile(r"#|\*\*|[^\W\d]")  # of a block that cannot continue the one before it
+_HAS_TEXT = re.compile(r"[^\W_]|```")  # a block without text, such as a rule, would merge with the next
 _LINK_DEFINITION = re.compile(r"^ *\[[^\n\]]+\]:", re.MULTILINE)  # it changes text that came earlier
 
 
 def settled_length(text: str) -> int:
-    """How much of its start reads the same whatever is added at its end."""
-    settled, offset, fence, last, after_gap = 0, 0, "", "", False
+    """The length of the prefix that renders the same whatever is appended, and so need not be drawn again.
+
+    The prefix ends before the last complete line that starts a new block, outside code fences and tables. Of
+    `"One.\\n\\nTwo.\\n\\nThr"` it is `"One.\\n\\n"`: the line `Thr` is not complete yet.
+    """
+    settled = 0
+    offset = 0
+    open_fence = ""
+    last_text = ""  # the latest line that is not blank
+    after_blank = False
     for line in text.split("\n")[:-1]:
-        if after_gap and _WORDED.search(last) and not fence and "|" not in last + line and _OPENING.match(line):
+        starts_block = after_blank and not open_fence and _BLOCK_START.match(line)
+        if starts_block and _HAS_TEXT.search(last_text) and "|" not in last_text + line:
             settled = offset
-        if found := _FENCE.match(line):
-            closes = found[1].startswith(fence) and not found[2].strip()
-            fence = ("" if closes else fence) if fence else found[1]
-        after_gap, last = not line.strip(), line.strip() or last
+        fence = _FENCE.match(line)
+        if fence:
+            marks, info = fence.groups()
+            if not open_fence:
+                open_fence = marks
+            elif marks.startswith(open_fence) and not info.strip():
+                open_fence = ""
+        after_blank = not line.strip()
+        last_text = line.strip() or last_text
         offset += len(line) + 1
     return settled
 
@@ -54,25 +68,31 @@ def is_web_link(address: str) -> bool:
 
 
 class MarkdownView(FittedText):
+    """Shows Markdown that may still be streaming in. It redraws only the end, and at a limited rate."""
+
     def __init__(self, name: str, text: str = "", tone: str = "text") -> None:
         super().__init__(name)
-        self.source, self._drawn, self._tone = text, "", tone
-        self._settled, self._settled_end = "", 0  # the source that is not drawn again, and where its drawing ends
+        self.source = text
+        self._drawn = ""
+        self._tone = tone
+        self._settled = ""  # the start of the source, which is not drawn again
+        self._settled_end = 0  # where its drawing ends in the document
         self.setTextInteractionFlags(self.textInteractionFlags() | Qt.TextInteractionFlag.LinksAccessibleByKeyboard)
         self.setMouseTracking(True)
         self.document().setIndentWidth(20)
-        self._pause = QTimer(self, singleShot=True)
-        self._pause.timeout.connect(self._catch_up)
-        theme.changed.connect(self._draw_afresh)
-        self._catch_up()
+        self._throttle = QTimer(self, singleShot=True)
+        self._throttle.timeout.connect(self._draw_if_changed)
+        theme.changed.connect(self._redraw_all)
+        self._draw_if_changed()
 
     def set_source(self, text: str) -> None:
         self.source = text
-        if not self._pause.isActive():
-            self._catch_up()
+        if not self._throttle.isActive():
+            self._draw_if_changed()
 
     def loadResource(self, kind: int, name: QUrl | str) -> None:
-        return None
+        """Load nothing: the text must not be able to read a file or an address."""
+        return
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         super().mouseMoveEvent(event)
@@ -83,41 +103,50 @@ class MarkdownView(FittedText):
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         super().mouseReleaseEvent(event)
         if event.button() == Qt.MouseButton.LeftButton and not self.textCursor().hasSelection():
-            self._follow(self.anchorAt(event.position().toPoint()))
+            self._open_link(self.anchorAt(event.position().toPoint()))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
-            self._follow(self.textCursor().charFormat().anchorHref())
+        if event.key() in ENTER:
+            self._open_link(self.textCursor().charFormat().anchorHref())
         else:
             super().keyPressEvent(event)
 
-    def _follow(self, address: str) -> None:
+    def _open_link(self, address: str) -> None:
         if is_web_link(address):
             QDesktopServices.openUrl(QUrl(address))
 
-    def _catch_up(self) -> None:
+    def _draw_if_changed(self) -> None:
         if self.source == self._drawn:
             return
         started = perf_counter()
-        if not (self.hasFocus() and QGuiApplication.mouseButtons() & Qt.MouseButton.LeftButton):  # still selecting
+        is_selecting = self.hasFocus() and QGuiApplication.mouseButtons() & Qt.MouseButton.LeftButton
+        if not is_selecting:
             self._draw()
-        self._pause.start(max(THROTTLE_MS, int((perf_counter() - started) * 1000 * _IDLE_SHARE)))
+        drawing_ms = (perf_counter() - started) * 1000
+        self._throttle.start(max(THROTTLE_MS, int(drawing_ms * _IDLE_SHARE)))
 
-    def _draw_afresh(self) -> None:
-        self._settled, self._settled_end = "", 0
+    def _redraw_all(self) -> None:
+        self._settled = ""
+        self._settled_end = 0
         self._draw()
 
     def _draw(self) -> None:
         source = self._drawn = self.source
-        document, cursor = self.document(), self.textCursor()
-        anchor, position = cursor.anchor(), cursor.position()
+        document = self.document()
+        cursor = self.textCursor()
+        anchor = cursor.anchor()
+        position = cursor.position()
         has_definitions = "]:" in source and _LINK_DEFINITION.search(source)
         if has_definitions or not source.startswith(self._settled):
-            self._settled, self._settled_end = "", 0
+            self._settled = ""
+            self._settled_end = 0
         rest = source[len(self._settled) :]
-        if len(rest) > _SETTLING_CHARS and not has_definitions and (length := settled_length(rest)):
+        may_settle = len(rest) > _MIN_UNSETTLED_CHARS and not has_definitions
+        length = settled_length(rest) if may_settle else 0
+        if length:
             self._write(rest[:length])
-            self._settled, self._settled_end = self._settled + rest[:length], document.characterCount() - 1
+            self._settled = self._settled + rest[:length]
+            self._settled_end = document.characterCount() - 1
         self._write(source[len(self._settled) :])
         end = document.characterCount() - 1
         cursor.setPosition(min(anchor, end))
@@ -126,7 +155,7 @@ class MarkdownView(FittedText):
         self.fit()
 
     def _write(self, text: str) -> None:
-        """In place of all that follows the settled part."""
+        """Replace all that follows the settled part with this Markdown."""
         if not self._settled_end:
             self._render(self.document(), text)
             self.document().setLayoutEnabled(True)
@@ -135,7 +164,8 @@ class MarkdownView(FittedText):
         draft = QTextDocument()
         draft.setDefaultFont(self.document().defaultFont())
         self._render(draft, f"x\n\n{text}")
-        new, old = _from(draft, 1), _from(self.document(), self._settled_end)
+        new = _select_from(draft, 1)
+        old = _select_from(self.document(), self._settled_end)
         old.beginEditBlock()
         old.removeSelectedText()
         old.insertFragment(QTextDocumentFragment(new))
@@ -158,7 +188,8 @@ class MarkdownView(FittedText):
         editor.endEditBlock()
 
     def _style_block(self, block: QTextBlock) -> None:
-        style, cursor = block.blockFormat(), QTextCursor(block)
+        style = block.blockFormat()
+        cursor = QTextCursor(block)
         code = style.hasProperty(QTextFormat.Property.BlockCodeLanguage)
         if code:
             style.setBackground(theme.color("raised"))
@@ -168,22 +199,25 @@ class MarkdownView(FittedText):
         if style.hasProperty(QTextFormat.Property.BlockQuoteLevel):
             style.setLeftMargin(14)
             style.setRightMargin(0)
-        follows_its_kind = block.previous().textList() if block.textList() else code and _is_code(block.previous())
-        close = follows_its_kind or cursor.currentTable() or not block.previous().isValid()
-        style.setTopMargin(0 if close else 7)
+        continues = block.previous().textList() if block.textList() else code and _is_code(block.previous())
+        is_tight = continues or cursor.currentTable() or not block.previous().isValid()
+        style.setTopMargin(0 if is_tight else 7)
         style.setBottomMargin(0)
         cursor.setBlockFormat(style)
 
     def _style_words(self, block: QTextBlock) -> None:
-        pieces, walker = [], block.begin()
+        """Colour a block's text, replace its images with their descriptions, and disable all but web links."""
+        pieces = []
+        walker = block.begin()
         while not walker.atEnd():
             fragment = walker.fragment()
             pieces.append((fragment.position(), fragment.length(), fragment.charFormat()))
             walker += 1
-        cursor, heading = QTextCursor(block), block.blockFormat().headingLevel()
-        all_special = heading or self._tone != "text" or _is_code(block)
+        cursor = QTextCursor(block)
+        heading = block.blockFormat().headingLevel()
+        styles_all = heading or self._tone != "text" or _is_code(block)
         for start, length, style in reversed(pieces):
-            if not (all_special or style.isImageFormat() or style.isAnchor() or style.fontFixedPitch()):
+            if not (styles_all or style.isImageFormat() or style.isAnchor() or style.fontFixedPitch()):
                 continue
             cursor.setPosition(start)
             cursor.setPosition(start + length, QTextCursor.MoveMode.KeepAnchor)
@@ -207,7 +241,7 @@ class MarkdownView(FittedText):
             cursor.setCharFormat(style)
 
 
-def _from(document: QTextDocument, position: int) -> QTextCursor:
+def _select_from(document: QTextDocument, position: int) -> QTextCursor:
     cursor = QTextCursor(document)
     cursor.setPosition(position)
     cursor.movePosition(QTextCursor.MoveOperation.End, QTextCursor.MoveMode.KeepAnchor)

@@ -1,4 +1,4 @@
-"""Go to anything: agents, skills, flows and files; commands after `>`; a line after `:`."""
+"""A search box with a list of results, which lies over the window."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -8,15 +8,20 @@ from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QApplication, QLineEdit, QWidget
 
-from studio.ui.widgets import Frame, Label, column
+from studio.ui.widgets import ENTER, Frame, Label, column
 from studio.ui.widgets.rows import Row, RowList
 
-_MOST_ROWS, _VISIBLE_ROWS = 100, 11
+_MOST_ROWS = 100
+_VISIBLE_ROWS = 11
 _LIST_KEYS = (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown)
 
 
 def best_matches(query: str, rows: Sequence[Row]) -> list[Row]:
-    """Titles that start with the query, then hold it, then rows with all its words, then its letters in order."""
+    """Filter rows by a query, and sort them by how well they match.
+
+    For `new a` the order is "New A…" (the whole title), "New Agent…" (its start), "Renew All" (a part),
+    "Add New" (every word, in the title or the detail), and "Next Window Area" (the letters in order).
+    """
     query = query.strip().casefold()
     words = query.replace("/", " ").split()
     letters = re.compile("".join(f"[^{letter}]*+{letter}" for letter in map(re.escape, "".join(words))))
@@ -24,7 +29,12 @@ def best_matches(query: str, rows: Sequence[Row]) -> list[Row]:
     for number, row in enumerate(rows):
         title = row.title.casefold()
         if query in title:
-            rank = (title.removesuffix("…") != query) + (not title.startswith(query))
+            if title.removesuffix("…") == query:
+                rank = 0
+            elif title.startswith(query):
+                rank = 1
+            else:
+                rank = 2
         elif all(word in title or word in row.detail.casefold() for word in words):
             rank = 3
         elif letters.match(title):
@@ -36,20 +46,20 @@ def best_matches(query: str, rows: Sequence[Row]) -> list[Row]:
 
 
 class Palette(Frame):
-    """Lies over the window. Each row's key is the function that choosing it calls."""
+    """The search box and its results. Each row's key is the function that choosing it calls."""
 
     def __init__(self, window: QWidget, search: Callable[[str], list[Row]]) -> None:
         super().__init__("popup")
         self.setParent(window)
         self._search = search
-        self._came_from: QWidget | None = None
+        self._previous_focus: QWidget | None = None
         self.query = QLineEdit(placeholderText="A name, > for commands, or : for a line")
         self.query.setAccessibleName("Go to agent, file or command")
         self.results = RowList("Results", padding=12)
         self.results.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self._nothing = Label("Nothing matches.", "muted")
-        self._nothing.setContentsMargins(8, 4, 8, 4)
-        self.setLayout(column(self.query, self.results, self._nothing, margins=(7, 7, 7, 7), spacing=6))
+        self._no_matches = Label("Nothing matches.", "muted")
+        self._no_matches.setContentsMargins(8, 4, 8, 4)
+        self.setLayout(column(self.query, self.results, self._no_matches, margins=(7, 7, 7, 7), spacing=6))
         self.hide()
         self.query.textChanged.connect(self._update)
         self.query.installEventFilter(self)
@@ -57,12 +67,13 @@ class Palette(Frame):
 
     def user_focus(self) -> QWidget | None:
         """The widget that the user works in: the one with the keyboard focus or, while this is open, the one before."""
-        before = None if self.isHidden() else self._came_from
+        before = None if self.isHidden() else self._previous_focus
         return before or self.window().focusWidget()
 
     def begin(self, text: str = "") -> None:
+        """Open the palette with this text typed in."""
         if self.isHidden():
-            self._came_from = self.window().focusWidget()
+            self._previous_focus = self.window().focusWidget()
         self.query.setText(text)
         self._update()
         self.show()
@@ -76,8 +87,8 @@ class Palette(Frame):
             if event.key() in _LIST_KEYS:
                 self.results.keyPressEvent(event)
             elif event.key() == Qt.Key.Key_Escape:
-                self._leave()
-            elif event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and self.results.current:
+                self._dismiss()
+            elif event.key() in ENTER and self.results.current:
                 self._choose(self.results.current)
             else:
                 return False
@@ -89,20 +100,21 @@ class Palette(Frame):
         self.results.set_rows(rows)
         self.results.select_row(0)
         self.results.setVisible(bool(rows))
-        self._nothing.setVisible(not rows)
-        self.results.setFixedHeight(min(len(rows), _VISIBLE_ROWS) * self.results.verticalHeader().defaultSectionSize())
+        self._no_matches.setVisible(not rows)
+        self.results.fit_height(_VISIBLE_ROWS)
         self.place()
 
     def place(self) -> None:
+        """Size the palette and move it to its position."""
         self.setFixedWidth(min(640, self.window().width() - 40))
         self.adjustSize()
         self.move((self.window().width() - self.width()) // 2, 5)
 
-    def _leave(self) -> None:
-        if self._came_from is not None:
-            self._came_from.setFocus()
+    def _dismiss(self) -> None:
+        if self._previous_focus is not None:
+            self._previous_focus.setFocus()
         self.hide()
 
     def _choose(self, row: Row) -> None:
-        self._leave()
+        self._dismiss()
         row.key()

@@ -4,11 +4,12 @@ from PySide6.QtGui import QTextCursor, QTextDocument
 
 
 def qt_length(text: str) -> int:
+    """The length of a text in UTF-16 units."""
     return len(text) if text.isascii() else len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
 def document_text(document: QTextDocument, start: int = 0) -> str:
-    """Unlike `toPlainText`, this keeps no-break spaces."""
+    """The document's text from a position on. Unlike `toPlainText`, this keeps no-break spaces."""
     cursor = QTextCursor(document)
     cursor.setPosition(start)
     cursor.movePosition(QTextCursor.MoveOperation.End, QTextCursor.MoveMode.KeepAnchor)
@@ -16,7 +17,7 @@ def document_text(document: QTextDocument, start: int = 0) -> str:
 
 
 def position_at(document: QTextDocument, line: int, column: int) -> int:
-    """A place past the end of a line or of the text is its end."""
+    """Qt's position for a line and column. One past the end of the line, or of the text, gives that end."""
     block = document.findBlockByNumber(max(line, 1) - 1)
     if not block.isValid():
         return document.characterCount() - 1

@@ -1,7 +1,7 @@
 """The list that the Explorer, Problems and the palette draw. A flat table costs the same at any length."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRect, Qt, Signal
@@ -9,22 +9,26 @@ from PySide6.QtGui import QFocusEvent, QFont, QFontMetrics, QKeyEvent, QMouseEve
 from PySide6.QtWidgets import QHeaderView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
 from studio.ui.theme import ICON_SIZE, icon, theme
-from studio.ui.widgets import plain_tooltip
+from studio.ui.widgets import ENTER, plain_tooltip
+from studio.util.wording import counted
 
 Index = QModelIndex | QPersistentModelIndex
 INDENT = 14
 _MARGIN = 8
 _LINK_GAP = 20
-_TOP = QModelIndex()
-_DISPLAY, _ACCESSIBLE, _TIP = (
-    int(role) for role in (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.AccessibleTextRole, Qt.ItemDataRole.ToolTipRole)
-)
+_ROOT_INDEX = QModelIndex()
+_DISPLAY = int(Qt.ItemDataRole.DisplayRole)
+_ACCESSIBLE = int(Qt.ItemDataRole.AccessibleTextRole)
+_TIP = int(Qt.ItemDataRole.ToolTipRole)
 _LINE = Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine
 _CENTRED = Qt.AlignmentFlag.AlignCenter
-_SELECTED, _HOVERED = QStyle.StateFlag.State_Selected, QStyle.StateFlag.State_MouseOver
+_SELECTED = QStyle.StateFlag.State_Selected
+_HOVERED = QStyle.StateFlag.State_MouseOver
 
 
 class Row(Struct):
+    """What one line of a `RowList` shows."""
+
     key: Any  # keeps the selection when the rows are replaced
     title: str
     icon: str = ""
@@ -43,17 +47,25 @@ class Row(Struct):
     def accessible_text(self) -> str:
         state = {None: "", True: "expanded", False: "collapsed"}[self.expanded]
         level = "" if self.depth is None else f"level {self.depth + 1}"
-        counts = (counted(count, noun) for count, noun in ((self.errors, "error"), (self.warnings, "warning")) if count)
-        marks = (self.chip, self.badge[0])
-        return ", ".join(filter(None, (self.title, self.icon, self.detail, *marks, *counts, state, level)))
+        badge_text, _ = self.badge
+        parts = [self.title, self.icon, self.detail, self.chip, badge_text]
+        if self.errors:
+            parts.append(counted(self.errors, "error"))
+        if self.warnings:
+            parts.append(counted(self.warnings, "warning"))
+        return ", ".join(filter(None, [*parts, state, level]))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+class PlacedLink(NamedTuple):
+    """A link of a row, with the x of its edges."""
+
+    text: str
+    left: int
+    right: int
 
 
 def flat_table(table: QTableView, name: str, padding: int = 10) -> None:
-    """No grid and no row numbers; rows of one height, of which one is selected."""
+    """Style a table as a list: no grid, no row numbers, rows of one height, and one selection."""
     table.setAccessibleName(name)
     table.setShowGrid(False)
     table.setTabKeyNavigation(False)
@@ -65,6 +77,8 @@ def flat_table(table: QTableView, name: str, padding: int = 10) -> None:
 
 
 class RowList(QTableView):
+    """A list of `Row`s. A tree is shown as the flat list of its visible rows."""
+
     picked = Signal(object)  # a Row, by one click
     entered_row = Signal(object)  # by Enter or a double click
     link_clicked = Signal(object, int)  # a Row, and which of its links
@@ -88,12 +102,14 @@ class RowList(QTableView):
         return self.rows[self.currentIndex().row()] if self.currentIndex().isValid() else None
 
     def set_rows(self, rows: Sequence[Row]) -> None:
+        """Replace the rows, and keep the selection and the scroll position."""
         if len(rows) == len(self.rows):
             changed = [number for number, (old, new) in enumerate(zip(self.rows, rows, strict=True)) if old != new]
             if all(self.rows[number].key == rows[number].key for number in changed):
-                self._model.revise(rows, changed)
+                self._model.update_rows(rows, changed)
                 return
-        current, scroll = self.current, self.verticalScrollBar().value()
+        current = self.current
+        scroll = self.verticalScrollBar().value()
         self._model.beginResetModel()
         self._model.rows = rows
         self._model.endResetModel()
@@ -102,14 +118,24 @@ class RowList(QTableView):
         self.updateGeometries()
         self.verticalScrollBar().setValue(scroll)
 
+    def fit_height(self, max_rows: int) -> None:
+        """Make the list as tall as its rows, up to `max_rows` of them."""
+        self.setFixedHeight(min(len(self.rows), max_rows) * self.verticalHeader().defaultSectionSize())
+
     def select_key(self, key: object) -> None:
         self.select_row(next((number for number, row in enumerate(self.rows) if row.key == key), -1))
 
     def select_row(self, number: int) -> None:
         self.setCurrentIndex(self._model.index(number, 0))
 
+    def step_selection(self, direction: int) -> None:
+        """Select the next row (1) or the previous one (-1), wrapping round. There must be a row."""
+        current = self.currentIndex().row()  # -1 without a selection
+        number = current + 1 if direction > 0 else max(current, 0) - 1
+        self.select_row(number % len(self.rows))
+
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and self.current:
+        if event.key() in ENTER and self.current:
             self.entered_row.emit(self.current)
         elif event.key() == Qt.Key.Key_Space and self.current:
             self.picked.emit(self.current)
@@ -128,19 +154,22 @@ class RowList(QTableView):
         self.mousePressEvent(event)
 
     def clicked_at(self, row: Row, x: int) -> None:
-        for number, (_, left, right) in enumerate(self.placed_links(row)):
-            if left - _LINK_GAP // 2 <= x < right + _LINK_GAP // 2:
+        """Handle a click on a row, which may be on one of its links."""
+        for number, link in enumerate(self.placed_links(row)):
+            if link.left - _LINK_GAP // 2 <= x < link.right + _LINK_GAP // 2:
                 self.link_clicked.emit(row, number)
                 return
         self.picked.emit(row)
 
     def links(self, row: Row) -> Sequence[str]:
-        """The offers at a row's right end. Only rows in sight are asked."""
+        """The titles of the links at a row's right end. A subclass gives them; only visible rows are asked."""
         return ()
 
-    def placed_links(self, row: Row) -> list[tuple[str, int, int]]:
-        """Each link with its left and right edge. They take half of the row at most."""
-        metrics, edge, links = self.fontMetrics(), self.viewport().width() - 12, self.links(row)
+    def placed_links(self, row: Row) -> list[PlacedLink]:
+        """Lay out as many of a row's links as fit in its right half."""
+        metrics = self.fontMetrics()
+        edge = self.viewport().width() - 12
+        links = self.links(row)
         room = edge // 2
         shown: list[str] = []
         for link in links:
@@ -150,12 +179,14 @@ class RowList(QTableView):
             room -= metrics.horizontalAdvance(shown[-1]) + _LINK_GAP
         placed = []
         for link in reversed(shown):
-            placed.append((link, left := edge - metrics.horizontalAdvance(link), edge))
+            left = edge - metrics.horizontalAdvance(link)
+            placed.append(PlacedLink(link, left, edge))
             edge = left - _LINK_GAP
         return placed[::-1]
 
 
 def chevron_end(row: Row) -> int:
+    """The x at which a tree row's expand arrow ends."""
     return _MARGIN + (row.depth or 0) * INDENT + ICON_SIZE
 
 
@@ -165,16 +196,17 @@ class _Model(QAbstractTableModel):
         self.rows: Sequence[Row] = ()
         self._view = view
 
-    def revise(self, rows: Sequence[Row], changed: list[int]) -> None:
-        """The same rows with other contents. Only those that changed are painted again."""
+    def update_rows(self, rows: Sequence[Row], changed: list[int]) -> None:
+        """Take the same rows with other contents. Only those that changed are painted again."""
         self.rows = rows
         for number in changed:
-            self.dataChanged.emit(index := self.index(number, 0), index)
+            index = self.index(number, 0)
+            self.dataChanged.emit(index, index)
 
-    def rowCount(self, parent: Index = _TOP) -> int:
+    def rowCount(self, parent: Index = _ROOT_INDEX) -> int:
         return 0 if parent.isValid() else len(self.rows)
 
-    def columnCount(self, parent: Index = _TOP) -> int:
+    def columnCount(self, parent: Index = _ROOT_INDEX) -> int:
         return 0 if parent.isValid() else 1
 
     def data(self, index: Index, role: int = _DISPLAY) -> str | None:
@@ -187,13 +219,16 @@ class _Model(QAbstractTableModel):
 
 
 class _Painter(QStyledItemDelegate):
+    """Paints a row. Each part takes its room from one end of `free`, and the title gets what is left."""
+
     def __init__(self, view: RowList) -> None:
         super().__init__(view)
         self._view = view
         self._chip_font = theme.font(small=True)
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        row, area = self._view.rows[index.row()], option.rect
+        row = self._view.rows[index.row()]
+        area = option.rect
         painter.save()
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         if option.state & _SELECTED:
@@ -216,18 +251,20 @@ class _Painter(QStyledItemDelegate):
                 painter.drawText(QRect(left - _LINK_GAP, area.y(), _LINK_GAP, area.height()), _CENTRED, "·")
             else:
                 free.setRight(left - _LINK_GAP)
-        if row.badge[0]:
-            _from_right(painter, free, *row.badge)
-        if count := row.errors or row.warnings:
+        badge_text, badge_tone = row.badge
+        if badge_text:
+            _draw_at_right(painter, free, badge_text, badge_tone)
+        count = row.errors or row.warnings
+        if count:
             severity = "error" if row.errors else "warning"
-            _from_right(painter, free, str(count), severity)
+            _draw_at_right(painter, free, str(count), severity)
             icon(severity, severity).paint(painter, free.right() - 6, top + 2, 12, 12)
             free.setRight(free.right() - 13)
         if row.chip:
-            _chip(painter, free, self._chip_font, row.chip, "error" if row.tone == "error" else "muted")
+            _draw_chip(painter, free, self._chip_font, row.chip, "error" if row.tone == "error" else "muted")
         metrics = painter.fontMetrics()
-        kept_for_detail = min(metrics.horizontalAdvance(row.detail) + 10, free.width() // 3) if row.detail else 0
-        title = metrics.elidedText(row.title, Qt.TextElideMode.ElideRight, free.width() - kept_for_detail)
+        detail_width = min(metrics.horizontalAdvance(row.detail) + 10, free.width() // 3) if row.detail else 0
+        title = metrics.elidedText(row.title, Qt.TextElideMode.ElideRight, free.width() - detail_width)
         if row.marked:
             left, right = (metrics.horizontalAdvance(title[:end]) for end in row.marked)
             painter.fillRect(free.x() + left, area.y() + 3, right - left, area.height() - 6, theme.color("match"))
@@ -239,15 +276,16 @@ class _Painter(QStyledItemDelegate):
         painter.restore()
 
 
-def _from_right(painter: QPainter, free: QRect, text: str, token: str) -> None:
+def _draw_at_right(painter: QPainter, free: QRect, text: str, token: str) -> None:
     painter.setPen(theme.color(token))
     painter.drawText(free, _LINE | Qt.AlignmentFlag.AlignRight, text)
     free.setRight(free.right() - painter.fontMetrics().horizontalAdvance(text) - 8)
 
 
-def _chip(painter: QPainter, free: QRect, font: QFont, text: str, token: str) -> None:
+def _draw_chip(painter: QPainter, free: QRect, font: QFont, text: str, token: str) -> None:
     metrics = QFontMetrics(font)
-    width, height = metrics.horizontalAdvance(text) + 14, metrics.height() + 3
+    width = metrics.horizontalAdvance(text) + 14
+    height = metrics.height() + 3
     chip = QRect(free.right() - width + 1, free.y() + (free.height() - height) // 2, width, height)
     painter.save()
     painter.setPen(Qt.PenStyle.NoPen)
@@ -261,7 +299,7 @@ def _chip(painter: QPainter, free: QRect, font: QFont, text: str, token: str) ->
 
 
 def plain_table(table: QTableView, name: str) -> None:
-    """With columns that are only read, and whole rows selected."""
+    """Style a table with read-only columns, in which whole rows are selected."""
     flat_table(table, name)
     table.setWordWrap(False)
     table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)

@@ -61,7 +61,8 @@ def titles_of(span: Span) -> tuple[str, str]:
 
 def moment(seconds: float) -> str:
     """In local time, with the day unless it is today."""
-    then, today = datetime.fromtimestamp(seconds), datetime.now().date()
+    then = datetime.fromtimestamp(seconds)
+    today = datetime.now().date()
     day = f"{then.day} {then:%b}" + ("" if then.year == today.year else f" {then.year}")
     return f"{'today' if then.date() == today else day} {then:%H:%M}"
 

@@ -1,6 +1,7 @@
 """A payload in a box: short ones as YAML, and of huge ones the start, with a way to see all."""
 
 from collections.abc import Mapping
+from math import ceil
 from typing import Any
 
 import yaml
@@ -31,25 +32,25 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-class _Budget:
+class _Truncator:
     """Copies the start of a value, so that showing it costs the same at any size."""
 
     def __init__(self) -> None:
-        self.left = SHOWN_CHARS
+        self.chars_left = SHOWN_CHARS
 
     def take(self, value: Any, depth: int = 0) -> Any:
-        self.left -= 4
+        self.chars_left -= 4
         if depth > SHOWN_LINES:
-            self.left = -1
+            self.chars_left = -1
             return "…"
         if isinstance(value, str):
-            room = max(self.left, 0)
-            self.left -= len(value)
+            room = max(self.chars_left, 0)
+            self.chars_left -= len(value)
             return value if len(value) <= room else f"{value[:room]}…"
         if isinstance(value, dict):
-            return {self.take(key): self.take(item, depth + 1) for key, item in value.items() if self.left >= 0}
+            return {self.take(key): self.take(item, depth + 1) for key, item in value.items() if self.chars_left >= 0}
         if isinstance(value, list | tuple):
-            return [self.take(item, depth + 1) for item in value if self.left >= 0]
+            return [self.take(item, depth + 1) for item in value if self.chars_left >= 0]
         return value
 
 
@@ -59,20 +60,24 @@ def _yaml(value: object) -> str:
 
 def preview(value: Any, notes: Mapping[str, str] | None = None) -> tuple[str, bool]:
     """The text to show, and whether it was cut. `notes` become comments on a mapping's keys."""
-    budget = _Budget()
-    start = budget.take(value)
+    truncator = _Truncator()
+    start = truncator.take(value)
     if isinstance(start, str):
         text = start
     elif notes and isinstance(start, dict):
         comments = {key: f"  # {one_line(note)}\n" for key, note in notes.items()}
-        text = "".join(_yaml({key: item}).replace("\n", comments.get(key, "\n"), 1) for key, item in start.items())
+        text = ""
+        for key, item in start.items():
+            text += _yaml({key: item}).replace("\n", comments.get(key, "\n"), 1)
     else:
         text = _yaml(start).removesuffix("...\n")
     lines = text.rstrip("\n").split("\n")
-    return "\n".join(lines[:SHOWN_LINES]), budget.left < 0 or len(lines) > SHOWN_LINES
+    is_cut = truncator.chars_left < 0 or len(lines) > SHOWN_LINES
+    return "\n".join(lines[:SHOWN_LINES]), is_cut
 
 
 def whole_text(value: Any) -> str:
+    """A value in full: text as it is, and anything else as indented JSON."""
     return value if isinstance(value, str) else json.format(json.encode(value)).decode()
 
 
@@ -107,10 +112,13 @@ class FittedText(QTextEdit):
 
 
 class ValueBox(Frame):
+    """Shows the start of a value, with a link to all of it if it was cut."""
+
     def __init__(self, title: str, value: Any, notes: Mapping[str, str] | None = None, tone: str = "") -> None:
         super().__init__("card")
         self.setProperty("tone", tone)
-        self._title, self._value = title, value
+        self._title = title
+        self._value = value
         text, cut = preview(value, notes)
         self.text = FittedText(title)
         font = theme.code_font()
@@ -122,20 +130,23 @@ class ValueBox(Frame):
             Highlighter(self.text.document(), "yaml")
         layout = column(self.text, margins=(9, 6, 9, 6), spacing=4)
         if cut:
-            layout.addLayout(row(Label("Cut here.", "muted"), Button("Show all", "link", on_click=self._all), STRETCH))
+            layout.addLayout(
+                row(Label("Cut here.", "muted"), Button("Show all", "link", on_click=self._show_all), STRETCH)
+            )
         self.setLayout(layout)
 
-    def _all(self) -> None:
+    def _show_all(self) -> None:
         WholeText(self.window(), self._title, whole_text(self._value)).open()
 
 
 class WholeText(Dialog):
-    """Text of any size, a page at a time."""
+    """A dialog that shows text of any size, a page at a time."""
 
     def __init__(self, parent: QWidget, title: str, text: str) -> None:
         super().__init__(parent, title, accept="Close", reject="")
-        self._text, self._page = text, 0
-        self._pages = max(-(-len(text) // PAGE_CHARS), 1)
+        self._text = text
+        self._page = 0
+        self._pages = max(ceil(len(text) / PAGE_CHARS), 1)
         self.view = QPlainTextEdit(readOnly=True)
         self.view.setAccessibleName(title)
         self.view.setFont(theme.code_font())
@@ -154,7 +165,10 @@ class WholeText(Dialog):
     def _turn_to(self, page: int) -> None:
         self._page = page
         lines = self._text[page * PAGE_CHARS : (page + 1) * PAGE_CHARS].split("\n")
-        pieces = (line[at : at + _LONGEST_LINE] for line in lines for at in range(0, len(line) or 1, _LONGEST_LINE))
+        pieces = []
+        for line in lines:
+            for start in range(0, len(line) or 1, _LONGEST_LINE):
+                pieces.append(line[start : start + _LONGEST_LINE])
         self.view.setPlainText("\n".join(pieces))
         self._back.setEnabled(page > 0)
         self._next.setEnabled(page + 1 < self._pages)

@@ -13,7 +13,8 @@ LEFT = Qt.MouseButton.LeftButton
 
 
 def test_keys_and_names_are_completed_as_one_types(window):
-    page, suggestions = open_source(window, DESK, "true"), window.assistant.suggestions
+    page = open_source(window, DESK, "true")
+    suggestions = window.assistant.suggestions
     page.editor.insertPlainText("  # 😀")
     type_text(window, "\nskil")
     wait_until(suggestions.isVisible)
@@ -26,7 +27,7 @@ def test_keys_and_names_are_completed_as_one_types(window):
     assert suggestions.isHidden()
 
 
-def test_enter_after_a_name_of_ones_own_starts_a_line(window):
+def test_enter_after_a_new_name_starts_a_line(window):
     page = open_source(window, RETURNS, "findOrder")
     type_text(window, "\n- ry")
     wait_until(window.assistant.suggestions.isVisible)
@@ -35,7 +36,7 @@ def test_enter_after_a_name_of_ones_own_starts_a_line(window):
     assert window.assistant.suggestions.isHidden()
 
 
-def test_help_shows_a_flows_own_words_as_text(window, root):
+def test_help_shows_a_flows_docstring_as_plain_text(window, root):
     (root / FLOWS).write_text('def findOrder():\n    """Find <b>it</b>."""\n')
     wait_until(lambda: "<b>" in window.workspace.project.sources[FLOWS].text)
     open_source(window, RETURNS, "findO")
@@ -74,7 +75,7 @@ def test_f2_renames_what_is_named_at_the_cursor(window):
     assert "store/desk/presents" in window.workspace.project.team.agents
 
 
-def test_search_finds_unsaved_text_and_names_a_faulty_pattern(window):
+def test_search_finds_unsaved_text_and_names_an_invalid_pattern(window):
     open_source(window, FLOWS)
     type_text(window, "# wrap later\n")
     press(window, "Ctrl+Shift+F")
@@ -91,7 +92,8 @@ def test_search_finds_unsaved_text_and_names_a_faulty_pattern(window):
 
 
 def test_a_problems_link_creates_the_missing_sub_agent_undoably(window, root):
-    before, problems = files_of(root), window.problems.list
+    before = files_of(root)
+    problems = window.problems.list
     open_source(window, DESK, "lu: post")
     press(window, "Return")
     press(window, "Shift+Tab")
@@ -119,9 +121,12 @@ def test_the_editor_shows_a_cue_and_takes_the_nearest_name(window):
 
 
 def test_gutter_marks_follow_their_lines_and_clicks_name_a_line(window):
-    editor, clicks, mark = open_source(window, FLOWS).editor, [], Mark("dot", "error")
+    editor = open_source(window, FLOWS).editor
+    clicks = []
+    mark = Mark("dot", "error")
     editor.gutter.set_marks("test", {2: mark})
     editor.gutter.clicked.connect(clicks.append)
     type_text(window, "\n\n")
     QTest.mouseClick(editor.gutter, LEFT, pos=QPoint(6, editor.cursorRect().center().y()))
-    assert (editor.gutter.marks("test"), clicks) == ({4: mark}, [3])
+    assert editor.gutter.marks("test") == {4: mark}
+    assert clicks == [3]

@@ -56,13 +56,14 @@ def append(root, path, text):
     (root / path).write_text((root / path).read_text() + text)
 
 
-def test_it_draws_routes_links_helpers_missing_agents_and_problems(open_window, root):
+def test_the_canvas_draws_routes_links_helpers_missing_agents_and_problems(open_window, root):
     append(root, DESK, "  - ghost\nallow_sub_agents: true\nspawners: {critic: {}}\n")
     append(root, RETURNS, "  - nothing\n")
     window = open_window(root)
     assert card_outline(window) == [*TEAM, "  ghost", "  worker [workers]", "  critic [spawner]"]
     assert card(window, "returns").accessible_text() == "returns, task only, Takes goods back, 1 error, level 2"
-    assert (card(window, "gifts").muted, card(window, "ghost").kind) == (True, "missing")
+    assert card(window, "gifts").muted is True
+    assert card(window, "ghost").kind == "missing"
     card_menu(window, "returns")
     choose_item("Remove the entry")
     assert not card(window, "returns").problems
@@ -71,11 +72,12 @@ def test_it_draws_routes_links_helpers_missing_agents_and_problems(open_window, 
 
     click_area(window, fix_area(card(window, "ghost")))
     assert (root / "store/AI/Agents/desk/Subagents/ghost.yaml").is_file()
-    assert (canvas_of(window).selected.title, canvas_of(window).selected.kind) == ("ghost", "agent")
+    assert canvas_of(window).selected.title == "ghost"
+    assert canvas_of(window).selected.kind == "agent"
     assert window.editors.visual
 
 
-def test_a_cycle_of_links_ends_where_it_comes_round(open_window, root):
+def test_a_cycle_of_links_ends_where_it_loops_back(open_window, root):
     append(root, COURIER, "sub_agents: [{name: desk, lu: store}]\n")
     window = open_window(root)
     assert card_outline(window) == TEAM
@@ -87,21 +89,23 @@ def test_a_cycle_of_links_ends_where_it_comes_round(open_window, root):
     assert canvas_of(window).selected.depth == 2
 
 
-def test_keys_walk_and_fold_the_tree_and_all_else_follows(window):
+def test_keys_walk_and_fold_the_tree_and_the_selection_is_shared(window):
     canvas = canvas_of(window)
     click_card(window, "desk")
     for keys, title in (("Right", "gifts"), ("Up", "gifts"), ("End", "courier"), ("Up", "returns")):
         press(window, keys)
         assert canvas.selected.title == window.workspace.current_agent.name == title
         assert canvas.accessibleDescription().startswith(title)
-    assert form_of(window).sheet.path == window.explorer.current.path == RETURNS
+    assert form_of(window).form_model.path == window.explorer.current.path == RETURNS
     press(window, "Return")
     assert window.focusWidget().accessibleName() == "Description"
     for keys in ("Escape", "Left", "Space"):
         press(window, keys)
     assert card_outline(window) == ["desk [main]"]
     click_row(window.explorer.tree, "returns")
-    assert (card_outline(window), canvas.selected.title, window.editors.paths) == (TEAM, "returns", [DESK])
+    assert card_outline(window) == TEAM
+    assert canvas.selected.title == "returns"
+    assert window.editors.paths == [DESK]
 
 
 def test_three_levels_open_in_sight_beside_the_chat(open_window, tmp_path):
@@ -114,7 +118,8 @@ def test_three_levels_open_in_sight_beside_the_chat(open_window, tmp_path):
 
 def test_pan_zoom_and_fit(window):
     canvas = canvas_of(window)
-    origin, zoom = canvas.origin, canvas.zoom
+    origin = canvas.origin
+    zoom = canvas.zoom
     drag(canvas, QPoint(3, 3), QPoint(33, 23))
     assert canvas.origin - origin == QPointF(30, 20)
     at = QPointF(120, 90)
@@ -151,7 +156,8 @@ def test_mute_route_link_and_unlink_change_only_their_lines(window, root):
     assert (root / RETURNS).read_text().endswith("sub_agents:\n  - name: courier\n    lu: post\n")
     for _ in range(4):
         press(window, "Ctrl+Z")
-    assert ((root / DESK).read_text(), card_outline(window)) == (before, TEAM)
+    assert (root / DESK).read_text() == before
+    assert card_outline(window) == TEAM
 
 
 def accept(title):
@@ -191,7 +197,7 @@ def test_drag_duplicate_rename_and_delete(window, root):
     assert form_of(window).heading.text() == "COUNTER"
 
 
-def test_the_offer_of_a_new_sub_agent_is_under_the_selected_one(window):
+def test_the_add_button_is_under_the_selected_agent(window):
     click_card(window, "returns")
     click_area(window, add_area(card(window, "returns")))
     type_text(dialog(), "labels\n")
@@ -210,11 +216,13 @@ def test_the_view_is_remembered_and_a_line_opens_the_source(window, open_window,
     press(window, "Ctrl+E")
     assert canvas_of(window).hasFocus()
     window.navigator.open_location(FLOWS)
-    assert (editors.visual, editors.visual_title) == (False, "")
+    assert editors.visual is False
+    assert editors.visual_title == ""
     window.navigator.open_location(DESK)
     click_card(window, "returns")
     click(window, "Source")
-    assert (editors.visual, editors.current.buffer.path) == (False, RETURNS)
+    assert editors.visual is False
+    assert editors.current.buffer.path == RETURNS
     finish(window.leave())
     assert not open_window(root).editors.visual
 
@@ -284,11 +292,12 @@ def test_opening_and_closing_the_views_200_times_leaks_nothing(window):
     assert alive_after(3) == alive_after(201)
 
 
-def test_files_that_go_from_outside_leave_the_canvas(window, root):
+def test_files_deleted_by_another_program_leave_the_canvas(window, root):
     click_card(window, "gifts")
     (root / "store/AI/Agents/desk/Subagents/gifts.yaml").unlink()
     finish(window.workspace.rescan())
-    assert (canvas_of(window).selected.title, form_of(window).heading.text()) == ("desk", "DESK")
+    assert canvas_of(window).selected.title == "desk"
+    assert form_of(window).heading.text() == "DESK"
     assert card(window, "gifts").kind == "missing"
     text = (root / DESK).read_text()
     (root / DESK).unlink()
@@ -301,7 +310,7 @@ def test_files_that_go_from_outside_leave_the_canvas(window, root):
 
 
 @pytest.mark.parametrize(("size", "stacked"), [((1280, 720), True), ((2200, 1000), False)])
-def test_a_team_of_three_levels_is_whole_and_readable_with_each_offer(open_window, root, size, stacked):
+def test_a_team_of_three_levels_is_whole_and_readable_with_each_add_button(open_window, root, size, stacked):
     write_files(root, f"=== {RETURNS.removesuffix('.yaml')}/Subagents/fees.yaml\ndescription: Fees\n")
     window = open_window(root)
     window.resize(*size)
@@ -309,7 +318,8 @@ def test_a_team_of_three_levels_is_whole_and_readable_with_each_offer(open_windo
     wait_until(lambda: canvas.tree.stacked == stacked)
     for title in [one.title for one in canvas.tree.cards.values()]:
         click_card(window, title)
-        cards, offer = [card_area(one) for one in canvas.tree.cards.values()], add_area(canvas.selected)
+        cards = [card_area(one) for one in canvas.tree.cards.values()]
+        offer = add_area(canvas.selected)
         assert all(canvas.visible_area.contains(area) for area in [*cards, offer] if area.isValid())
         assert not any(area.intersects(offer) for area in cards)
         assert canvas.zoom >= 0.85

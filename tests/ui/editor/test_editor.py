@@ -99,7 +99,8 @@ def test_find_and_replace(window):
     page = edit(window, "a.md", "😀 cat Cat\ncatalog cat\n")
     press(window, "Ctrl+H")
     type_text(window, "cat\n")
-    assert (page.find_bar.count.text(), page.editor.textCursor().selectedText()) == ("2 of 4", "Cat")
+    assert page.find_bar.count.text() == "2 of 4"
+    assert page.editor.textCursor().selectedText() == "Cat"
     click(page, "Whole words")
     press(window, "Tab")
     type_text(window, "d\\1\n")
@@ -140,8 +141,8 @@ def test_repeated_outside_saves_are_reloaded_and_keep_the_cursor(window, root):
     assert page.editor.textCursor().blockNumber() == 3
 
 
-@pytest.mark.parametrize(("choice", "kept"), [("Take Theirs", "# theirs\n"), ("Save Mine", "# mine\n")])
-def test_an_outside_change_to_a_dirty_file_gets_a_choice(window, root, choice, kept):
+@pytest.mark.parametrize(("choice", "expected"), [("Take Theirs", "# theirs\n"), ("Save Mine", "# mine\n")])
+def test_an_outside_change_to_a_dirty_file_gets_a_choice(window, root, choice, expected):
     page = edit(window, FLOWS, "\n")
     type_text(window, "# mine")
     (root / FLOWS).write_text("# theirs\n")
@@ -149,7 +150,7 @@ def test_an_outside_change_to_a_dirty_file_gets_a_choice(window, root, choice, k
     click(dialog(), "OK")
     assert (root / FLOWS).read_text() == "# theirs\n"
     click(page.banner, choice)
-    assert page.buffer.text == (root / FLOWS).read_text() == kept
+    assert page.buffer.text == (root / FLOWS).read_text() == expected
     assert page.banner.isHidden()
     assert not page.buffer.dirty
 

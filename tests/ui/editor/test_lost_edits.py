@@ -22,7 +22,8 @@ from tests.ui.helpers.chat import send_message, trusted_project, visible_text, w
 from tests.ui.helpers.editor import confirm, files_of, open_source, wait_for_preview
 from tests.ui.helpers.form import control, fill
 
-LEAD, AIDE = "AI/Agents/lead/agent.yaml", "AI/Agents/lead/Subagents/aide.yaml"
+LEAD = "AI/Agents/lead/agent.yaml"
+AIDE = "AI/Agents/lead/Subagents/aide.yaml"
 TEAM = f"""
 === {LEAD}
 description: Leads   # aligned by hand
@@ -161,4 +162,5 @@ def test_a_folder_of_agents_in_code_opens_on_its_runs(open_window, tmp_path, pro
     monkeypatch.chdir(folder)
     studio.Agent(model={"model": "openai/fake", "api_base": provider.url})("Hi")
     window = open_window(folder)
-    assert (window.docks.bottom.current, window.workspace.problems) == ("runs", [])
+    assert window.docks.bottom.current == "runs"
+    assert window.workspace.problems == []

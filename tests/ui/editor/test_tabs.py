@@ -34,7 +34,8 @@ def test_a_team_has_one_tab_which_shows_and_saves_its_unsaved_work(edited, root)
     assert names(edited) == ["desk, not saved"]
     edited.navigator.open_location(FLOWS)
     click_row(edited.explorer.tree, "returns")
-    assert (names(edited), form_of(edited).sheet.path) == (["desk, not saved", "orders.py"], RETURNS)
+    assert names(edited) == ["desk, not saved", "orders.py"]
+    assert form_of(edited).form_model.path == RETURNS
     press(edited, "Ctrl+S")
     assert "Refunds" in (root / RETURNS).read_text()
     assert names(edited) == ["desk", "orders.py"]
@@ -47,7 +48,7 @@ def test_closing_asks_about_the_teams_files(edited, keys):
     dialog().reject()
 
 
-def test_work_that_is_given_up_goes_with_the_tab(edited):
+def test_discarded_work_is_dropped_with_its_tab(edited):
     press(edited, "Ctrl+W")
     click(dialog(), "Don’t Save")
     wait_until(lambda: not edited.workspace.buffers)
@@ -101,7 +102,8 @@ def test_a_tree_keeps_its_name_in_the_next_window(window, open_window, root):
 
 
 def test_tabs_are_whole_or_listed(window, root):
-    editors, bar = window.editors, window.editors.bar
+    editors = window.editors
+    bar = window.editors.bar
 
     def in_sight():
         shown = [index for index in range(bar.count()) if bar.isTabVisible(index)]

@@ -121,7 +121,7 @@ def install(window, root, monkeypatch):
     return take_offer
 
 
-def test_the_offer_to_make_the_environment_mends_the_problem(window, install):
+def test_making_the_environment_fixes_the_problem(window, install):
     install("import os; os.makedirs('.venv/Lib/site-packages/not_installed_here')")
     wait_until(lambda: not window.workspace.problems and not window.problems.installing)
 

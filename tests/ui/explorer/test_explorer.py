@@ -56,7 +56,7 @@ def test_a_data_file_is_listed_once_it_appears_and_can_be_renamed(window, root):
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_bytes(b"\0")
     finish(window.workspace.rescan())
-    others = {node.path for node in window.explorer.places()} - set(window.workspace.project.sources)
+    others = {node.path for node in window.explorer.openable_nodes()} - set(window.workspace.project.sources)
     assert others == {"books.db", "store/Data/rows.csv"}
     click_row(window.explorer.tree, "books.db")
     assert not shown_dialog()
@@ -109,8 +109,9 @@ def test_f2_in_the_config_renames_the_interface_and_never_the_file(window):
     assert "studio.yaml is found by its name" in label_texts(dialog())
 
 
-def test_problems_shows_the_row_that_its_keys_act_on(window):
-    page, problems = open_source(window, RETURNS, "findOrder"), window.problems.list
+def test_problems_selects_the_row_that_its_shortcuts_act_on(window):
+    page = open_source(window, RETURNS, "findOrder")
+    problems = window.problems.list
     type_text(window, "x")
     wait_until(lambda: problems.rows)
     press(window, "Ctrl+Shift+M")

@@ -24,8 +24,11 @@ def shown(outline, project):
     ]
 
 
-def test_kept_rows_are_those_that_a_new_outline_has(tmp_path):
-    loader, chance, kept, drawn = shop(tmp_path), random.Random(1), ProjectOutline(), []
+def test_an_updated_outline_equals_a_new_one(tmp_path):
+    loader = shop(tmp_path)
+    chance = random.Random(1)
+    outline = ProjectOutline()
+    drawn = []
     files = AllFiles(tmp_path)
     for _ in range(200):
         file = tmp_path / (path := chance.choice(list(TEXTS)))
@@ -34,8 +37,9 @@ def test_kept_rows_are_those_that_a_new_outline_has(tmp_path):
             file.unlink(missing_ok=True)
         else:
             file.write_text(text)
-        project, new = loader.load(), ProjectOutline()
+        project = loader.load()
+        new = ProjectOutline()
         new.follow(project, check(project), files.paths(True))
-        if kept.follow(project, check(project), files.paths(False)):
-            drawn = shown(kept, project)
+        if outline.follow(project, check(project), files.paths(False)):
+            drawn = shown(outline, project)
         assert drawn == shown(new, project)

@@ -68,7 +68,8 @@ def test_moving_an_agent_keeps_its_route_and_the_selection(window):
     window.refactorings.move_agent("store/desk/returns", "store/desk/gifts")
     confirm(wait_for_preview())
     (entry,) = window.workspace.project.team.agents["store/desk/gifts"].sub_agents
-    assert (entry.name, entry.invoke) == ("returns", "task")
+    assert entry.name == "returns"
+    assert entry.invoke == "task"
     assert window.workspace.current_agent.id == window.explorer.current.agent_id == "store/desk/gifts/returns"
 
 
@@ -155,7 +156,8 @@ def test_a_preview_that_grows_in_one_go_stays_in_the_middle(window):
 
 def test_a_dialog_that_grows_keeps_its_buttons_on_the_screen(window):
     show_message(window, "Note", "Short")
-    form, screen = dialog(), window.screen().availableGeometry()
+    form = dialog()
+    screen = window.screen().availableGeometry()
     form.body.addSpacing(screen.height() // 2)
     wait_until(lambda: form.height() > screen.height() // 2)
     QApplication.processEvents()

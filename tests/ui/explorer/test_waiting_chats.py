@@ -56,9 +56,10 @@ def warns(work):
 
 
 @pytest.mark.parametrize("hand_off", [TASK, call("delegate_task", **BACKGROUND)])
-def test_only_a_change_to_what_waits_names_the_chat(window, provider, hand_off):
+def test_the_preview_names_a_waiting_chat_only_if_the_change_affects_it(window, provider, hand_off):
     start(window, provider, hand_off)
-    (card,), files = question_cards(window), window.workspace.project
+    (card,) = question_cards(window)
+    files = window.workspace.project
     assert warns(rename_flow(files, MONEY, "pay", "settle"))
     assert warns(rename_agent(files, "lead/left", "west"))
     assert warns(rename_agent(files, "lead", "chief"))
@@ -93,7 +94,7 @@ def cancel(form):
     [lambda files: rename_agent(files, "lead/left", "west"), lambda files: rename_flow(files, MONEY, "pay", "settle")],
     ids=["agent", "flow"],
 )
-def test_redo_asks_before_it_strands_a_call_and_the_undo_that_saves_it_does_not(window, provider, rename):
+def test_redo_asks_before_removing_what_a_waiting_call_needs_and_undo_restores_it_unasked(window, provider, rename):
     history = window.workspace.history
     window.workspace.apply(rename(window.workspace.project).change())
     window.actions.trigger("edit.undo")
@@ -114,7 +115,7 @@ def test_redo_asks_before_it_strands_a_call_and_the_undo_that_saves_it_does_not(
     assert ["paid"] in [request.results for request in provider.requests]
 
 
-def test_undo_asks_before_it_strands_a_scheduled_task_but_not_for_another_agent(window, provider):
+def test_undo_asks_before_removing_an_agent_only_if_it_has_a_scheduled_task(window, provider):
     workspace = window.workspace
     workspace.apply(rename_agent(workspace.project, "lead/left", "west").change())
     workspace.apply(rename_agent(workspace.project, "lead/right", "east").change())

@@ -151,8 +151,10 @@ def test_any_text_reads_back_and_nothing_else_changes(desk, typed):
     field = fill(desk, "Description", typed)
     wait_for_snapshot(desk)
     assert desk.workspace.project.sources[DESK].values["description"] == field.toPlainText() == typed
-    old, new = CAREFUL.splitlines(), text_of(desk).splitlines()
-    assert (new[:1] + new[2:], new[1][-15:]) == (old[:1] + old[2:], "# short, please")
+    old = CAREFUL.splitlines()
+    new = text_of(desk).splitlines()
+    assert new[:1] + new[2:] == old[:1] + old[2:]
+    assert new[1][-15:] == "# short, please"
 
 
 def test_the_steps_of_typing_leave_no_trace_and_undo_as_one(desk):
@@ -161,7 +163,8 @@ def test_the_steps_of_typing_leave_no_trace_and_undo_as_one(desk):
     typed = CAREFUL.replace("n: Front desk", "n: Front of house")
     assert text_of(desk) == typed.replace("  Help the shopper.", "  Greet.\n\n  Then help.")
     press(desk, "Ctrl+Z")
-    assert (text_of(desk), control(desk, "System prompt").toPlainText()) == (typed, "Help the shopper.")
+    assert text_of(desk) == typed
+    assert control(desk, "System prompt").toPlainText() == "Help the shopper."
     click_control(desk, "Sub-agents")
     click_control(desk, "Delegate")
     assert "delegate" not in text_of(desk)
@@ -169,7 +172,7 @@ def test_the_steps_of_typing_leave_no_trace_and_undo_as_one(desk):
     assert text_of(desk) == typed
 
 
-def test_a_refresh_takes_neither_the_cursor_nor_a_keystroke(desk):
+def test_a_refresh_keeps_the_cursor_and_every_keystroke(desk):
     field = click_control(desk, "System prompt")
     press(desk, "Ctrl+End")
     for piece in ("\n", "\n", "Be ", " brief", "\n"):
@@ -219,9 +222,11 @@ def test_an_invalid_draft_is_kept_and_says_what_is_wrong(desk):
     schema = fill(desk, "Output schema", '{"type": ')
     assert "This is not JSON yet. Line 1, column 10" in form_text(desk)
     click_card(desk, "returns")
-    assert (number.text(), schema.toPlainText()) == ("", "")
+    assert number.text() == ""
+    assert schema.toPlainText() == ""
     click_card(desk, "desk")
-    assert (number.text(), schema.toPlainText()) == ("1e", '{"type": ')
+    assert number.text() == "1e"
+    assert schema.toPlainText() == '{"type": '
     fill(desk, "Max iterations", "15")
     fill(desk, "Output schema", '{"type": "object", "maxProperties": 2}')
     wait_for_snapshot(desk)
@@ -250,14 +255,15 @@ def test_an_inherited_setting_says_where_it_comes_from_and_resets(desk):
     fill(desk, "Max iterations", "3")
     assert text_of(desk, RETURNS) == f"{before}settings:\n  max_iterations: 3\n"
     assert "· replaces 12 of desk" in form_text(desk)
-    assert (desk.editors.paths, desk.editors.current.buffer.path) == ([DESK], DESK)
+    assert desk.editors.paths == [DESK]
+    assert desk.editors.current.buffer.path == DESK
     click_control(desk, "Description")
     click_control(desk, "Reset Max iterations")
     assert text_of(desk, RETURNS) == before
     assert desk.focusWidget() is control(desk, "Max iterations")
 
 
-def test_a_missing_name_is_marked_and_mended_in_place(open_window, root):
+def test_a_missing_name_is_marked_and_fixed_in_place(open_window, root):
     (root / DESK).write_text("tools: [query, findOrdr]\n")
     window = open_window(root)
     assert [control(window, name).property("tone") for name in ("query", "findOrdr")] == ["", "error"]
@@ -301,7 +307,8 @@ def test_sub_agents_and_spawners_from_the_form(desk):
 def test_studio_yaml_has_a_form(window, root):
     before = text_of(window, "studio.yaml")
     click_row(window.explorer.tree, "studio.yaml")
-    assert (window.editors.visual_title, canvas_of(window).isVisible()) == ("Form", False)
+    assert window.editors.visual_title == "Form"
+    assert canvas_of(window).isVisible() is False
     pick(window, "Add to MCP servers", "files")
     type_text(window, "python")
     fill(window, "Command 2", "server.py")
@@ -353,7 +360,7 @@ def test_a_file_of_any_shape_can_be_shown(desk, root):
     for text in (*texts, *shapes, "a: &a {b: 1}\nsettings: *a\n<<: {tools: [query]}\n"):
         (root / DESK).write_text(text)
         finish(desk.workspace.rescan())
-        assert form.sheet.now.text == text
+        assert form.form_model.values.text == text
     assert control(desk, "query").isVisible()
     assert not desk.workspace.buffers[DESK].dirty
 
@@ -395,7 +402,8 @@ def test_a_hook_made_from_the_form_asks_for_no_input(desk):
     click_control(desk, "Hooks")
     pick(desk, "Step start", "LoadShopper")
     agent = desk.workspace.fresh().team.agents["store/desk"]
-    assert (agent.hooks["step_start"].name, agent.inputs) == ("LoadShopper", ())
+    assert agent.hooks["step_start"].name == "LoadShopper"
+    assert agent.inputs == ()
 
 
 def test_a_spawner_is_renamed_from_the_form(open_window, root):

@@ -3,10 +3,11 @@
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QContextMenuEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QLabel, QMenu, QWidget
+from PySide6.QtWidgets import QApplication, QLabel, QMenu
 
 from studio.ui.canvas.painting import card_area
 from studio.ui.form.picker import Picker
+from studio.ui.widgets.controls import tab_stops
 from tests.support.ui import press, type_text, wait_until
 
 LEFT = Qt.MouseButton.LeftButton
@@ -78,15 +79,11 @@ def _click_item(menu, title):
 def control(window, name):
     """The one control of the form with that accessible name."""
 
-    def takes_tab(widget):
-        return widget.focusPolicy().value & Qt.FocusPolicy.TabFocus.value
-
     def named():
-        parts = form_of(window).findChildren(QWidget)
-        return [it for it in parts if it.isVisible() and it.accessibleName() == name and takes_tab(it)]
+        return [widget for widget in tab_stops(form_of(window)) if widget.accessibleName() == name]
 
     (found,) = wait_until(named)
-    form_of(window).settle()
+    form_of(window).settle_layout()
     return found
 
 

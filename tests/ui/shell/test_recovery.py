@@ -15,7 +15,8 @@ from tests.support.provider import call
 from tests.support.ui import click, dialog, finish, wait_until
 from tests.ui.helpers.chat import send_message, trusted_project, visible_text, wait_for_turn
 
-LEAD, AIDE = "AI/Agents/lead/agent.yaml", "AI/Agents/lead/Subagents/aide.yaml"
+LEAD = "AI/Agents/lead/agent.yaml"
+AIDE = "AI/Agents/lead/Subagents/aide.yaml"
 TEAM = f'''
 === {LEAD}
 description: Leads
@@ -74,19 +75,23 @@ def root(tmp_path, provider):
 
 
 def die_mid_flow(root, status, worker):
-    command, env = [sys.executable, "-c", DIE_MID_FLOW, root], os.environ | {"STATUS": status, "WORKER": worker}
+    command = [sys.executable, "-c", DIE_MID_FLOW, root]
+    env = os.environ | {"STATUS": status, "WORKER": worker}
     assert subprocess.run(command, cwd=Path(__file__).parents[3], env=env, timeout=120, check=False).returncode == 9
     wait_until(lambda: has_ended((root / "pid").read_text()))
 
 
 @linux_only
 @pytest.mark.parametrize("worker", ["killed", "left"])
-def test_the_chat_and_the_unsent_message_come_back_with_word_of_the_turn(open_window, root, provider, worker):
+def test_the_chat_and_the_unsent_message_come_back_with_a_notice_of_the_interrupted_turn(
+    open_window, root, provider, worker
+):
     provider.respond = lambda request: call("soak")
     die_mid_flow(root, "running", worker)
     window = open_window(root)
     chat = window.chat
-    assert (chat.composer.text, chat.transcript.latest.turn.message) == ("Not yet sent", "Water")
+    assert chat.composer.text == "Not yet sent"
+    assert chat.transcript.latest.turn.message == "Water"
     assert chat.notifications.isVisible()
     assert visible_text(chat.notifications) == "1 turn cut off as the program ended"
     assert ("Stopped as the program closed" in visible_text(chat.transcript)) == (worker == "left")
@@ -98,7 +103,7 @@ def test_the_chat_and_the_unsent_message_come_back_with_word_of_the_turn(open_wi
 
 @linux_only
 @pytest.mark.parametrize("worker", ["killed", "left"])
-def test_a_task_that_was_cut_off_in_another_chat_is_told_once(open_window, root, provider, worker):
+def test_a_task_interrupted_in_another_chat_is_reported_once(open_window, root, provider, worker):
     hand_over = call("delegate_task", target_agent="aide", title="Soak", instruction="Go")
     provider.respond = lambda it: "Begun" if it.results else hand_over if "are lead" in it.system else call("soak")
     die_mid_flow(root, "done", worker)
@@ -122,8 +127,8 @@ def crash(root, *windows):
         one._lock.release()
 
 
-@pytest.mark.parametrize(("turns", "kept"), [(0, "newer"), (1, "older"), (2, "newer")])
-def test_the_newest_of_two_texts_comes_first_and_the_other_is_offered(open_window, root, turns, kept):
+@pytest.mark.parametrize(("turns", "expected"), [(0, "newer"), (1, "older"), (2, "newer")])
+def test_the_newest_of_two_texts_comes_first_and_the_other_is_offered(open_window, root, turns, expected):
     crash(root, ("one", LEAD, "older"), ("two", LEAD, "newer"), ("one", AIDE, "latest"))
     window = open_window(root)
     banner = window.designer.form.banner
@@ -137,7 +142,7 @@ def test_the_newest_of_two_texts_comes_first_and_the_other_is_offered(open_windo
         click(banner, "Show the Next")
     click(banner, "Keep This One")
     assert window.workspace.save_all()
-    assert (root / LEAD).read_text().startswith(f"# {kept}\ndescription")
+    assert (root / LEAD).read_text().startswith(f"# {expected}\ndescription")
     finish(window.shut_down())
     assert not list((user_state.data_folder() / "drafts").glob("*.json"))
 

@@ -40,7 +40,9 @@ def studio(*words, before="", **settings):
 
 def test_the_first_start_opens_the_example_offline_and_later_ones_the_last_project(root):
     first = studio(before=OPEN_AND_CLOSE, QT_QPA_PLATFORM="offscreen")
-    assert (first.returncode, first.stdout.split()[0], first.stdout.split()[-1]) == (0, "banking-demo", "False")
+    assert first.returncode == 0
+    assert first.stdout.split()[0] == "banking-demo"
+    assert first.stdout.split()[-1] == "False"
     assert "network" not in first.stdout
     assert "Traceback" not in first.stderr
 
@@ -49,7 +51,8 @@ def test_the_first_start_opens_the_example_offline_and_later_ones_the_last_proje
     user_state.remember_project(root)
     plain_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     later = studio(before=OPEN_AND_CLOSE, QT_QPA_PLATFORM="offscreen", **plain_locale)
-    assert (later.returncode, later.stdout) == (0, "shop # 漢字 😀 False\n")
+    assert later.returncode == 0
+    assert later.stdout == "shop # 漢字 😀 False\n"
 
 
 # Types into the first tab, and dies once the draft is stored.
@@ -73,7 +76,9 @@ def test_a_draft_survives_a_crash(root, open_window, changed_since):
     if changed_since:
         (root / DESK).write_text("description: Newer")
     buffer = open_window(root).editors.current.buffer
-    assert (buffer.text, buffer.dirty, buffer.conflict) == (f"[draft {saved}", True, "changed" * changed_since)
+    assert buffer.text == f"[draft {saved}"
+    assert buffer.dirty is True
+    assert buffer.conflict == "changed" * changed_since
     assert not open_window(root).editors.current.buffer.dirty  # the first window still holds it
 
 
@@ -88,7 +93,8 @@ def test_without_a_display_the_example_runs_in_the_terminal():
 @linux_only
 def test_without_a_display_a_project_gets_its_own_commands(root):
     result = studio(root)
-    assert (result.returncode, result.stdout) == (1, "")
+    assert result.returncode == 1
+    assert result.stdout == ""
     assert f"studio run {root} store/desk\n" in result.stderr
 
 
@@ -108,7 +114,7 @@ def test_a_missing_library_is_named_with_its_packages(root, tmp_path, library, d
 
 
 @pytest.mark.parametrize("words", [["valdiate"], ["valdiate", ".", "--strict"]])
-def test_a_mistyped_command_gets_the_nearest(words, capsys):
+def test_a_mistyped_command_suggests_the_nearest_one(words, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(words)
     assert "Did you mean `studio validate`?" in capsys.readouterr().err

@@ -40,7 +40,7 @@ def test_the_explorer_shows_routes_muted_and_linked_agents(window):
     assert window.editors.current.buffer.path == "post/AI/Agents/courier/agent.yaml"
 
 
-def test_the_explorer_answers_a_trees_keys(window):
+def test_the_explorer_is_navigated_by_keyboard(window):
     press(window, "Ctrl+Shift+E")
     for key in ("Home", "Left"):
         press(window, key)
@@ -52,7 +52,7 @@ def test_the_explorer_answers_a_trees_keys(window):
     assert window.editors.current.editor.hasFocus()
 
 
-def test_problems_follow_typing_and_lead_to_the_spot(window, root):
+def test_problems_follow_typing_and_lead_to_their_line(window, root):
     before = (root / RETURNS).read_bytes()
     window.navigator.open_location(RETURNS, 4, 99)
     type_text(window, "z")
@@ -65,7 +65,7 @@ def test_problems_follow_typing_and_lead_to_the_spot(window, root):
     window.navigator.open_location(FLOWS)
     click_row(window.problems.list, window.problems.list.rows[0].title)
     assert window.editors.current.buffer.path == problem.path == RETURNS
-    assert window.status_bar.place.text() == "Line 4, column 5"
+    assert window.status_bar.position.text() == "Line 4, column 5"
     press(window, "Ctrl+Z")
     wait_until(lambda: not window.workspace.problems)
     assert window.problems.empty.isVisible()
@@ -76,7 +76,8 @@ def test_a_missing_sub_agent_shows_in_the_tree(window, root):
     press(window, "F7")
     wait_until(lambda: rows(window)["returns"].chip == "missing")
     click_row(window.explorer.tree, "returns")
-    assert (window.editors.current.buffer.path, window.editors.current.editor.textCursor().blockNumber()) == (DESK, 4)
+    assert window.editors.current.buffer.path == DESK
+    assert window.editors.current.editor.textCursor().blockNumber() == 4
 
 
 @pytest.mark.parametrize(("query", "path", "line"), [("retu", RETURNS, 1), ("fndord", FLOWS, 1), (":3", DESK, 3)])
@@ -84,7 +85,8 @@ def test_go_to_anything(window, query, path, line):
     press(window, "Ctrl+P")
     type_text(window, query + "\n")
     editor = window.editors.current.editor
-    assert (editor.buffer.path, editor.textCursor().blockNumber() + 1) == (path, line)
+    assert editor.buffer.path == path
+    assert editor.textCursor().blockNumber() + 1 == line
     assert editor.hasFocus()
     assert window.command_palette.isHidden()
 
@@ -104,7 +106,7 @@ def test_panels_and_tabs_are_remembered(open_window, root):
     finish(first.leave())
     second = open_window(root)
     assert second.editors.paths == [DESK, FLOWS]
-    assert second.status_bar.place.text() == "Line 2, column 3"
+    assert second.status_bar.position.text() == "Line 2, column 3"
     assert second.docks.bottom.isHidden()
     assert second.explorer.width() == 201
 
@@ -114,7 +116,7 @@ def test_a_damaged_state_file_is_ignored(open_window, root):
     assert open_window(root).editors.paths == [DESK]
 
 
-def test_tasks_go_on_under_the_question_on_closing_and_hooks_are_awaited(window, root):
+def test_tasks_keep_running_during_the_save_prompt_and_shutdown_hooks_are_awaited(window, root):
     events = []
 
     async def hook():
@@ -155,7 +157,7 @@ def test_open_recent_replaces_the_window(open_window, root, tmp_path):
     assert user_state.recent_projects()[0] == other
 
 
-def test_it_fits_a_small_screen_with_named_controls_and_plain_labels(window):
+def test_the_window_fits_a_small_screen_with_named_controls_and_plain_labels(window):
     assert window.minimumSizeHint().width() <= 1000
     assert window.minimumSizeHint().height() <= 540
     for part in (

@@ -28,7 +28,8 @@ def test_typing_in_two_files_is_undone_in_order_and_brought_into_sight(window):
     press(window, "Ctrl+Z")
     assert second.buffer.text.startswith("# twodesc")
     press(window, "Ctrl+Z")
-    assert (first.buffer.dirty, second.buffer.dirty) == (True, False)
+    assert first.buffer.dirty is True
+    assert second.buffer.dirty is False
     press(window, "Ctrl+Z")
     assert window.editors.current is first
     assert not window.isWindowModified()
@@ -72,7 +73,7 @@ def test_undo_after_saved_typing_leaves_the_disk_as_it_was(window, root):
     assert not window.isWindowModified()
 
 
-def test_undo_never_takes_another_programs_work(window, root):
+def test_undo_never_overwrites_another_programs_edit(window, root):
     open_source(window, DESK)
     type_text(window, "#")
     for path in (MOVED, NEW):
@@ -91,8 +92,9 @@ def test_undo_never_takes_another_programs_work(window, root):
     assert files_of(root) == theirs
 
 
-def test_edits_with_one_key_are_one_step_and_stay_unsaved(window, root):
-    workspace, before = window.workspace, (root / RETURNS).read_text()
+def test_edits_with_one_merge_key_are_one_step_and_stay_unsaved(window, root):
+    workspace = window.workspace
+    before = (root / RETURNS).read_text()
     for key in "aab":
         workspace.apply(Change("Edit", (TextEdit(RETURNS, 13, 13, key),)), save=False, merge_key=key)
     assert (root / RETURNS).read_text() == before
@@ -103,7 +105,7 @@ def test_edits_with_one_key_are_one_step_and_stay_unsaved(window, root):
     assert workspace.text(RETURNS) == before
 
 
-def test_text_that_was_given_up_leaves_the_history(window):
+def test_discarded_text_leaves_the_history(window):
     first = open_source(window, FLOWS)
     type_text(window, "#")
     open_source(window, RETURNS)
@@ -121,10 +123,11 @@ def test_the_find_field_undoes_its_own_text(window):
     press(window, "Ctrl+F")
     type_text(window, "order")
     press(window, "Ctrl+Z")
-    assert (page.find_bar.query.text(), page.buffer.dirty) == ("", True)
+    assert page.find_bar.query.text() == ""
+    assert page.buffer.dirty is True
 
 
-def test_undo_names_a_file_that_was_rewritten_and_never_passes_it_unasked(window, root):
+def test_undo_names_a_file_that_was_rewritten_and_skips_the_step_only_when_asked(window, root):
     first = open_source(window, RETURNS)
     type_text(window, "#")
     second = open_source(window, FLOWS)
@@ -138,4 +141,5 @@ def test_undo_names_a_file_that_was_rewritten_and_never_passes_it_unasked(window
     click(dialog(), "Skip This Step")
     wait_until(lambda: len(window.workspace.history.undos) == 1)
     press(window, "Ctrl+Z")
-    assert (first.buffer.dirty, second.buffer.text) == (False, theirs)
+    assert first.buffer.dirty is False
+    assert second.buffer.text == theirs

@@ -36,7 +36,7 @@ def colours(document, highlighter):
 @pytest.mark.parametrize("language", PIECES)
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(data=st.data())
-def test_colours_after_edits_equal_those_of_a_fresh_look(qt_loop, language, data):
+def test_colours_after_edits_equal_those_of_a_new_highlighter(qt_loop, language, data):
     piece = st.sampled_from(PIECES[language])
     document, highlighter = coloured("".join(data.draw(st.lists(piece, max_size=12))), language)
     for _ in range(3):
@@ -48,7 +48,7 @@ def test_colours_after_edits_equal_those_of_a_fresh_look(qt_loop, language, data
     assert colours(document, highlighter) == colours(*coloured(document_text(document), language))
 
 
-def test_a_key_in_a_long_list_does_not_colour_the_whole_list_again(qt_loop):
+def test_a_keystroke_in_a_long_list_does_not_colour_the_whole_list_again(qt_loop):
     document, highlighter = coloured("list:\n" + "  - name: a\n    invoke: task\n" * 100, "yaml")
     before = colours(document, highlighter)
     for number in (11, 191):
@@ -56,7 +56,9 @@ def test_a_key_in_a_long_list_does_not_colour_the_whole_list_again(qt_loop):
     document.markContentsDirty(0, document.characterCount())  # or Qt counts that as part of the next edit
     QTextCursor(document.findBlockByNumber(101)).insertText("  - b\n")
     after = colours(document, highlighter)
-    assert (after[11], after[192], after[102]) == ([], [], before[101])
+    assert after[11] == []
+    assert after[192] == []
+    assert after[102] == before[101]
 
 
 def test_colours_count_emoji_as_qt_does_and_follow_the_theme(qt_loop):
@@ -70,5 +72,6 @@ def test_positions_convert_both_ways(qt_loop):
     document, _ = coloured("one\n😀 two", "text")
     cursor = QTextCursor(document)
     cursor.setPosition(position_at(document, 2, 3))
-    assert (cursor.position(), line_and_column(cursor)) == (7, (2, 3))
+    assert cursor.position() == 7
+    assert line_and_column(cursor) == (2, 3)
     assert position_at(document, 9, 9) == document.characterCount() - 1

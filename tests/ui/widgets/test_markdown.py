@@ -84,8 +84,9 @@ def test_text_that_streams_in_looks_as_if_it_were_drawn_whole(shown, monkeypatch
 
     chance = random.Random(seed)
     text = "\n\n".join(chance.choices(BLOCKS, k=30))
-    whole, streamed = shown(text), shown("")
-    monkeypatch.setattr(markdown, "_SETTLING_CHARS", 20)
+    whole = shown(text)
+    streamed = shown("")
+    monkeypatch.setattr(markdown, "_MIN_UNSETTLED_CHARS", 20)
     for end in [*range(0, len(text), chance.randint(5, 40)), len(text)]:
         streamed.source = text[:end]
         streamed._draw()
