@@ -75,7 +75,9 @@ class Assistant(QObject):
 
         def add(id: str, title: str, run: Callable[[], object], keys: str, enabled: Callable[[], object]) -> None:
             menu = id.partition(".")[0].title()
-            self._actions.add(Action(id, title, run, menu, keys, lambda: bool(enabled()), group="assist"))
+            self._actions.add(
+                Action(id, title, run, menu, shortcut=keys, enabled=lambda: bool(enabled()), group="assist")
+            )
 
         add("edit.complete", "Complete", self._complete, "Ctrl+Space", lambda: self._editor)
         add("edit.help", "Explain This", self._explain_here, "F1", lambda: self._editor)
@@ -283,7 +285,8 @@ class Assistant(QObject):
         self._workspace.fresh()
         if self._problems.hasFocus() or self._editors.current is None:
             self._problems.show_fix_menu()
-        elif editor := self._editor:
+        elif self._editor:
+            editor = self._editor
             problems = editor.problems_on(editor.textCursor().blockNumber() + 1)
             self._fixes.show_fix_menu(problems, editor.viewport().mapToGlobal(editor.cursorRect().bottomLeft()))
         else:

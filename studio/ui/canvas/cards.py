@@ -131,7 +131,7 @@ class Tree:
         return self.cards.get(agent_id) or next(links, None)
 
     def _agent(self, key: str, agent: AgentDef, parent: Card | None) -> Card:
-        card = Card(key, "agent", agent.name, _first_line(agent.description), agent.id, parent)
+        card = Card(key, "agent", agent.name, about=_first_line(agent.description), agent_id=agent.id, parent=parent)
         card.problems = self._problems_in(agent.path)
         return card
 
@@ -182,7 +182,9 @@ class Tree:
             about = f"Not found in {missing.lu}" if missing.lu else "No such sub-agent"
             key = f"{card.key} lacks {missing.lu}/{missing.name}"
             problems = [problem for problem in card.problems if problem.line == missing.line]
-            yield Card(key, "missing", missing.name, about, agent.id, card, problems=problems, lu=missing.lu)
+            yield Card(
+                key, "missing", missing.name, about, agent_id=agent.id, parent=card, problems=problems, lu=missing.lu
+            )
         if agent.workers:
             about = f"Model: {agent.settings.secondary_model or agent.settings.llm_interface}"
             yield _helper(card, "worker", about, "allow_sub_agents", "workers")
@@ -211,7 +213,7 @@ def within(cards: list[Card], top: float, bottom: float) -> list[Card]:
 
 def _helper(parent: Card, title: str, about: str, setting: str, chip: str) -> Card:
     key = f"{parent.key} {chip} {title}"
-    return Card(key, "helper", title, about, parent.agent_id, parent, chips=(chip,), setting=setting)
+    return Card(key, "helper", title, about, agent_id=parent.agent_id, parent=parent, chips=(chip,), setting=setting)
 
 
 def _first_line(text: str) -> str:

@@ -80,14 +80,14 @@ def toggle_comment(cursor: QTextCursor, language: str) -> None:
     """Comment the selected lines out or, if all of them are comments, uncomment them."""
     opening, closing = COMMENT_MARKS[language]
     blocks = [block for block in _selected_blocks(cursor) if block.text().strip()]
-    pattern = re.compile(rf"([ \t]*)({re.escape(opening)} ?).*{re.escape(closing)}$")
+    pattern = re.compile(rf"[ \t]*(?P<opening>{re.escape(opening)} ?).*{re.escape(closing)}$")
     matches = (pattern.match(block.text()) for block in blocks)
     comments = [match for match in matches if match]
     with _one_undo_step(cursor):
         if len(comments) == len(blocks):
             for block, match in zip(blocks, comments, strict=True):
                 _replace(block, block.length() - 1 - len(closing), len(closing), "")
-                _replace(block, match.end(1), len(match[2]), "")
+                _replace(block, match.start("opening"), len(match["opening"]), "")
         else:
             column = min(len(_indent_of(block.text())) for block in blocks)
             for block in blocks:

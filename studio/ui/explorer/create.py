@@ -87,27 +87,50 @@ class CreateDialogs:
         agent = self._workspace.current_agent
         parents = picker(self._workspace.project.team.agents, agent.id if agent else "")
         hint = "how its parent decides to call it"
-        self._ask("New Sub-Agent", "Parent", parents, hint, create.sub_agent_name_error, create.new_sub_agent)
+        self._ask(
+            "New Sub-Agent",
+            "Parent",
+            parents,
+            hint=hint,
+            check=create.sub_agent_name_error,
+            make_change=create.new_sub_agent,
+        )
 
     def new_agent(self) -> None:
         from studio.analysis.edits import create
 
         products = self._product_picker(shared=False)
-        self._ask("New Agent", "Data Product", products, "what it is for", create.agent_name_error, create.new_agent)
+        self._ask(
+            "New Agent",
+            "Data Product",
+            products,
+            hint="what it is for",
+            check=create.agent_name_error,
+            make_change=create.new_agent,
+        )
 
     def new_skill(self) -> None:
         from studio.analysis.edits import create
 
         products = self._product_picker(shared=True)
         hint = "when an agent should read it"
-        self._ask("New Skill", "Data Product", products, hint, create.skill_name_error, create.new_skill)
+        self._ask(
+            "New Skill",
+            "Data Product",
+            products,
+            hint=hint,
+            check=create.skill_name_error,
+            make_change=create.new_skill,
+        )
 
     def new_flow(self) -> None:
         from studio.analysis.edits import create
 
         products = self._product_picker(shared=True)
         hint = "how a model decides to call it"
-        self._ask("New Flow", "Data Product", products, hint, create.flow_name_error, create.new_flow)
+        self._ask(
+            "New Flow", "Data Product", products, hint=hint, check=create.flow_name_error, make_change=create.new_flow
+        )
 
     def new_reference(self) -> None:
         from studio.analysis.edits import create
@@ -118,14 +141,28 @@ class CreateDialogs:
         for product in project.products:
             top_level += product.agents
         owners = picker(top_level, root_of(project, agent.id) if agent else "")
-        self._ask("New Reference", "Agent", owners, "what it tells", create.reference_name_error, create.new_reference)
+        self._ask(
+            "New Reference",
+            "Agent",
+            owners,
+            hint="what it tells",
+            check=create.reference_name_error,
+            make_change=create.new_reference,
+        )
 
     def new_test(self) -> None:
         from studio.analysis.edits import create
 
         agent = self._workspace.current_agent
         owners = picker(self._workspace.project.team.agents, agent.id if agent else "")
-        self._ask("New Test", "Agent", owners, "what it checks", create.case_name_error, create.new_case)
+        self._ask(
+            "New Test",
+            "Agent",
+            owners,
+            hint="what it checks",
+            check=create.case_name_error,
+            make_change=create.new_case,
+        )
 
     def new_file(self) -> None:
         from studio.analysis.edits import create
@@ -179,7 +216,7 @@ class CreateDialogs:
         _choose_folder(self._parent, "Open Project", lambda folder: self._open_project(Path(folder)))
 
     def _ask(
-        self, title: str, owner_title: str, owner: QComboBox, hint: str, check: NameCheck, make_change: ChangeFactory
+        self, title: str, owner_title: str, owner: QComboBox, *, hint: str, check: NameCheck, make_change: ChangeFactory
     ) -> None:
         """Open a dialog for a name, a description and an owner. `hint` explains the description."""
         workspace = self._workspace

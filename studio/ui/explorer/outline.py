@@ -219,7 +219,15 @@ class _NodeBuilder:
         node = self.file(path)
         node.starts_open = True
         node.children = [
-            Node(f"{path} {flow.name}", flow.name, "tool", "tool", path, flow.line, tip=flow.docstring)
+            Node(
+                f"{path} {flow.name}",
+                flow.name,
+                icon="tool",
+                color="tool",
+                path=path,
+                line=flow.line,
+                tip=flow.docstring,
+            )
             for flow in flows
         ]
         return node
@@ -236,12 +244,20 @@ class _NodeBuilder:
             return node
         children = [self.sub_agent(node.key, id, entry) for entry in agent.sub_agents]
         shown = {entry.agent_id for entry in agent.sub_agents}
-        children += [self.agent(child) for name in place.children if (child := f"{id}/{name}") not in shown]
+        child_ids = [f"{id}/{name}" for name in place.children]
+        children += [self.agent(child_id) for child_id in child_ids if child_id not in shown]
         for missing in built.missing:
-            absent = Node(f"{id} lacks {missing}", missing.name, "agent", "error", agent.path, missing.line)
-            absent.tone = "error"
-            absent.chip = "missing"
-            absent.points_elsewhere = True
+            absent = Node(
+                f"{id} lacks {missing}",
+                missing.name,
+                icon="agent",
+                color="error",
+                path=agent.path,
+                line=missing.line,
+                tone="error",
+                chip="missing",
+                points_elsewhere=True,
+            )
             children.append(absent)
         if agent.parent_id is None:
             skills = layout.skills.get(f"{place.home}/Skills", {})
@@ -285,6 +301,8 @@ def _group(owner: str, title: str, children: list[Node]) -> list[Node]:
 def root_of(project: "Project", agent_id: str) -> str:
     """The id of the top-level agent above an agent, or its own."""
     agents = project.team.agents
-    while (above := agents[agent_id].parent_id) in agents:
-        agent_id = str(above)
+    parent_id = agents[agent_id].parent_id
+    while parent_id is not None and parent_id in agents:
+        agent_id = parent_id
+        parent_id = agents[agent_id].parent_id
     return agent_id

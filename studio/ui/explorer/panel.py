@@ -106,8 +106,10 @@ class Explorer(Frame):
         if selected and selected.key not in self._shown:  # it was renamed, moved or deleted
             if selected.agent_id and workspace.current_agent:
                 self.reveal(workspace.current_agent.path)
-            elif path := workspace.destination(selected.path or selected.folder):
-                self.reveal(path)
+            else:
+                path = workspace.destination(selected.path or selected.folder)
+                if path:
+                    self.reveal(path)
 
     def _rows(self, nodes: Sequence[Node], depth: int) -> Iterator[Row]:
         few = sum(bool(node.children) and node.starts_open for node in nodes) <= _FEW

@@ -59,9 +59,9 @@ class Refactorings:
             self._workspace,
             self._actions,
             self._editors,
-            f"{verb} “{name}”",
-            verb,
-            f"{hint} {_UNDOABLE}".strip(),
+            title=f"{verb} “{name}”",
+            accept=verb,
+            hint=f"{hint} {_UNDOABLE}".strip(),
         )
 
     def _rename(self, subject: Subject) -> None:

@@ -360,10 +360,10 @@ class _MapEntry(QWidget):
         """Unfold the entry and focus its first text field."""
         self._is_open = True
         self._form_model.changed.emit()
-        if typed := [
-            part for part in self._body.findChildren(QWidget) if isinstance(part, LineEditor | MultilineEditor)
-        ]:
-            typed[0].setFocus()
+        for child in self._body.findChildren(QWidget):
+            if isinstance(child, LineEditor | MultilineEditor):
+                child.setFocus()
+                break
 
     def _toggle(self) -> None:
         self._is_open = not self._is_open

@@ -158,7 +158,8 @@ class ChipList(QWidget, ValueEditor):
         self.form_model.remove((*self.at, index))
 
     def _pick(self, typed: str = "") -> None:
-        pick_name(self._add, self.form_model, self.at, self._kind, partial(self.form_model.add, self.at), typed)
+        add = partial(self.form_model.add, self.at)
+        pick_name(self._add, self.form_model, self.at, self._kind, on_pick=add, typed=typed)
 
 
 class _Chip(Button):

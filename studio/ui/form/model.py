@@ -92,18 +92,20 @@ class FormModel(QObject):
         option = self._inherited_option(at)
         if option:
             return option.setter
-        if len(at) != 2 or at[0] != "settings" or not self.agent_id:
-            return None
-        return setter_above(self.workspace.project, self.agent_id, str(at[1]))
+        match at:
+            case ("settings", setting) if self.agent_id:
+                return setter_above(self.workspace.project, self.agent_id, str(setting))
+        return None
 
     def inherited_values(self, entry: FieldPath) -> dict[str, Any]:
         """The options that a `tools` entry has from above, whether or not it sets them itself."""
         return {option.option: option.value for option in self._inherited_options(entry)}
 
     def _inherited_options(self, entry: FieldPath) -> list[InheritedOption]:
-        if len(entry) != 2 or entry[0] != "tools":
-            return []
-        return inherited_options(self.workspace.project, self.agent_id, str(entry[1]))
+        match entry:
+            case ("tools", tool):
+                return inherited_options(self.workspace.project, self.agent_id, str(tool))
+        return []
 
     def _inherited_option(self, at: FieldPath) -> InheritedOption | None:
         return next((option for option in self._inherited_options(at[:-1]) if option.option == at[-1]), None)
@@ -134,7 +136,8 @@ class FormModel(QObject):
         if option:
             return option.value
         if self.inherited(at):
-            return self.workspace.project.nodes[self.agent_id].inherited[str(at[1])]
+            _, setting = at
+            return self.workspace.project.nodes[self.agent_id].inherited[str(setting)]
         key = self.values.key(at)
         return key.default if key else None
 

@@ -76,11 +76,12 @@ def _create_missing(form_model: FormModel, at: FieldPath, name: str) -> None:
     """Create what a name refers to through its quick fix, which knows the parameters that each hook takes."""
     project = form_model.workspace.fresh()
     form_model.read()
-    fixes = (fix for problem in form_model.problems(at) for fix in fixes_for(project, problem))
-    creation = next((fix for fix in fixes if fix.title.startswith("Create")), None)
-    if creation is None:
-        raise StudioError(f"{name} is listed, but could not be created. Mend the errors in Problems first.")
-    form_model.workspace.apply(creation.change)
+    for problem in form_model.problems(at):
+        for fix in fixes_for(project, problem):
+            if fix.title.startswith("Create"):
+                form_model.workspace.apply(fix.change)
+                return
+    raise StudioError(f"{name} is listed, but could not be created. Mend the errors in Problems first.")
 
 
 def ask_for_name(field: QWidget, existing: Sequence[str], on_pick: Callable[[str], object]) -> None:

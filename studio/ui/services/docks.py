@@ -162,7 +162,8 @@ class Docks(QObject):
         self._set_size("bottom", size)
 
     def _remember_bottom_share(self) -> None:
-        self.bottom.share = self.splitters["bottom"].sizes()[1] / self.widget.window().height()
+        _, bottom_height = self.splitters["bottom"].sizes()
+        self.bottom.share = bottom_height / self.widget.window().height()
 
     def _set_size(self, name: str, size: int) -> None:
         area_splitter = self.splitters[name]

@@ -11,6 +11,8 @@ from studio.traces.tree import SpanTree
 
 
 class StatusStyle(NamedTuple):
+    """How a status is shown: its word, its icon, and the theme token of its colour."""
+
     text: str
     icon: str
     tone: str
@@ -42,25 +44,30 @@ _TITLES = {
 
 
 def span_icon(span: Span) -> tuple[str, str]:
-    """Its name and colour: the kind's when all went well, else the status's."""
-    return (span.kind, span.kind) if span.status == "done" else STATUS[span.status][1:]
+    """The name and colour of a step's icon: its kind's when all went well, or else its status's."""
+    if span.status == "done":
+        return span.kind, span.kind
+    style = STATUS[span.status]
+    return style.icon, style.tone
 
 
 def is_repeat(span: Span) -> bool:
+    """Whether a step is a repeated call of the `step_start` hook."""
     return span.kind == "hook" and span.name == "step_start" and not span.id.endswith(STEP_START.segment)
 
 
 def elapsed(tree: SpanTree, span: Span) -> str:
+    """How long a step took, or has taken so far, as text."""
     return time_text(tree, span, time.time())
 
 
 def titles_of(span: Span) -> tuple[str, str]:
-    """Of its input and its output."""
+    """The headings of a step's input and of its output."""
     return ("Message", "Answer") if span.parent_id is None else _TITLES[span.kind]
 
 
 def moment(seconds: float) -> str:
-    """In local time, with the day unless it is today."""
+    """A time as local text, such as `today 14:05` or `3 Mar 09:30`. Another year than this one is added."""
     then = datetime.fromtimestamp(seconds)
     today = datetime.now().date()
     day = f"{then.day} {then:%b}" + ("" if then.year == today.year else f" {then.year}")
@@ -68,4 +75,5 @@ def moment(seconds: float) -> str:
 
 
 def joined(*parts: str | None) -> str:
+    """Join the parts that are not empty with a middle dot."""
     return " · ".join(filter(None, parts))
