@@ -1,25 +1,30 @@
 """The names in scripted models and tests. They are matched while a turn runs, so each can stand for several things."""
 
+import logging
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef, SkillDef
-from studio.project.eval_cases import Case, cases_of, is_named
-from studio.project.schema.types import SpannedStr
+from studio.project.eval_cases import CALL, MOCK, VISIT, Case, cases_of, is_named
+from studio.project.schema.entries import WrittenEntry, read_entry
+from studio.project.schema.types import ObjectType, SpannedStr
 from studio.project.snapshot import Project
 from studio.project.uses import agents_reached
 from studio.project.yaml.tree import Document, KeyPath, Mapping, Node, Scalar, Sequence, follow, is_unset, parse_yaml
 
+logger = logging.getLogger(__name__)
+
 _Kind = Literal["agent", "address", "product", "tool", "skill"]
 _HAND_OFFS = ("task", "delegate", "run_subtask", "delegate_task")
-Arguments = list[tuple[SpannedStr, SpannedStr | None]]  # each name, with its value where that is one scalar
 
 
-class LooseName(Struct, frozen=True):
+class DynamicRef(Struct, frozen=True):
+    """One name in a script or a test."""
+
     kind: _Kind  # an `address` must fit one agent of the project; a `product` is the `lu` of a hand-off
     path: str
     word: SpannedStr
@@ -27,13 +32,13 @@ class LooseName(Struct, frozen=True):
     chooser: KeyPath = ()  # set for the `agent` of a rule or starter, which may list several
 
     def fits(self, name: str, full_id: str) -> bool:
-        """`full_id` starts with the Data Product."""
+        """Whether it would name an agent with this name and this id, which starts with the Data Product."""
         if self.kind == "address":
             return self.word.text in (full_id, full_id.partition("/")[2])
         return is_named(self.word.text, name, full_id)
 
     def meant(self) -> list[AgentDef]:
-        """The agents that it names, or whose Data Product, tool or skill it names."""
+        """List the agents that it names, or whose Data Product, tool or skill it names."""
         text = self.word.text
         match self.kind:
             case "product":
@@ -45,7 +50,30 @@ class LooseName(Struct, frozen=True):
         return [agent for agent in self.agents if self.fits(agent.name, full_id(agent))]
 
 
+class WrittenArgument(NamedTuple):
+    """One argument of a script's call."""
+
+    name: SpannedStr
+    value: SpannedStr | None  # None unless it is a single value
+
+
+class WrittenCall(NamedTuple):
+    """One item of a rule's `calls`."""
+
+    tool: SpannedStr
+    arguments: list[WrittenArgument]
+
+
+class WrittenRule(NamedTuple):
+    """The names in one rule of a script, with their positions."""
+
+    agents: tuple[str, ...]
+    after: list[SpannedStr]
+    calls: list[WrittenCall]
+
+
 def full_id(agent: AgentDef) -> str:
+    """Give the agent's address with its Data Product in front."""
     return f"{agent.product}/{agent.address}"
 
 
@@ -54,142 +82,186 @@ def skill_named(agent: AgentDef, name: str) -> SkillDef | None:
 
 
 def tool_names(agent: AgentDef) -> list[str]:
-    """Those that the author chose: of listed tools, spawners, and sub-agents that are offered as tools."""
-    names = [tool.name for tool in agent.listed_tools] + [spawner.tool_name for spawner in agent.spawners]
-    return names + [entry.name for entry in agent.sub_agents if entry.as_tool]
+    """List the tool names that the author chose: of listed tools, spawners, and sub-agents offered as tools."""
+    names = [tool.name for tool in agent.listed_tools]
+    names += [spawner.tool_name for spawner in agent.spawners]
+    names += [entry.name for entry in agent.sub_agents if entry.as_tool]
+    return names
 
 
 def script_paths(project: Project) -> list[str]:
-    scripts = (found.target[2] for found in project.non_agent_references if found.refers == "script" and found.target)
-    return list(dict.fromkeys(scripts))
+    """List the file of each scripted model once."""
+    paths = {}
+    for reference in project.non_agent_references:
+        if reference.refers == "script" and reference.target:
+            _, _, path = reference.target
+            paths[path] = True
+    return list(paths)
 
 
-def loose_names(project: Project, *holding: str, only: str | None = None) -> Iterator[LooseName]:
-    """Those of the files that hold any of these texts; with `only`, of that file alone."""
-    for path in script_paths(project):
-        if only in (None, path) and any(text in project.sources[path].text for text in holding):
-            yield from _Script(project, path).names()
+def find_dynamic_refs(project: Project, *holding: str, only: str | None = None) -> Iterator[DynamicRef]:
+    """Find the names in the scripts and tests that hold any of these texts. With `only`, in that file alone."""
+
+    def is_wanted(path: str) -> bool:
+        return only in (None, path) and any(text in project.sources[path].text for text in holding)
+
+    for path in filter(is_wanted, script_paths(project)):
+        yield from _script_refs(project, path)
     everyone = list(project.team.agents.values())
     for case in cases_of(project):
-        if only in (None, case.path) and any(text in case.source.text for text in holding):
-            yield from _case_names(project, case, everyone)
+        if is_wanted(case.path):
+            yield from _case_refs(project, case, everyone)
 
 
 @lru_cache(maxsize=16)
-def script_choosers(text: str) -> list[tuple[str, SpannedStr]]:
-    """Each name under the `agent` of a script's starter or rule, with its section."""
+def script_agent_names(text: str) -> list[tuple[str, SpannedStr]]:
+    """List each name under the `agent` of a script's starter or rule, after its section."""
     root = parse_yaml("", text).root
-    entries = ((section, entry) for section in ("starters", "rules") for entry in _items(_at(root, section)))
-    return [(section, word) for section, entry in entries for word in _words(_at(entry, "agent"))]
+    names = []
+    for section in ("starters", "rules"):
+        for entry in _items(_at(root, section)):
+            names += [(section, name) for name in _scalars(_at(entry, "agent"))]
+    return names
 
 
-def script_rules(
-    document: Document,
-) -> Iterator[tuple[tuple[str, ...], list[SpannedStr], list[tuple[SpannedStr, Arguments]]]]:
-    """The `agent`, `after` and `calls` of each."""
+def script_rules(document: Document) -> Iterator[WrittenRule]:
     for rule in document.items(["rules"]):
-        calls = [(tool, _arguments(given)) for tool, given in _calls(rule)]
-        yield tuple(word.text for word in _words(_at(rule, "agent"))), _words(_at(rule, "after")), calls
+        yield WrittenRule(
+            agents=tuple(name.text for name in _scalars(_at(rule, "agent"))),
+            after=_scalars(_at(rule, "after")),
+            calls=[WrittenCall(tool, _arguments(arguments)) for tool, arguments in _calls(rule)],
+        )
 
 
 def _calls(rule: Node) -> Iterator[tuple[SpannedStr, Node | None]]:
+    """Give the tool and the arguments of each of a rule's calls."""
     for call in map(follow, _items(_at(rule, "calls"))):
         written = call.merged().values() if isinstance(call, Mapping) else [(call, None)]
-        yield from ((word, given) for tool, given in written if not is_unset(tool) for word in _words(tool))
+        for tool, arguments in written:
+            if not is_unset(tool):
+                yield from ((name, arguments) for name in _scalars(tool))
 
 
-def _arguments(given: Node | None) -> Arguments:
-    mapping = follow(given) if given else None
-    return [
-        (_words(key)[0], _words(value)[0] if isinstance(follow(value), Scalar) and not is_unset(value) else None)
-        for key, value in (mapping.merged().values() if isinstance(mapping, Mapping) else ())
-    ]
+def _arguments(node: Node | None) -> list[WrittenArgument]:
+    mapping = follow(node) if node else None
+    if not isinstance(mapping, Mapping):
+        return []
+    arguments = []
+    for key, written in mapping.merged().values():
+        value = follow(written)
+        single_value = _spanned(value) if isinstance(value, Scalar) and not value.unset else None
+        arguments.append(WrittenArgument(_spanned(key), single_value))
+    return arguments
 
 
 def _at(node: Node | None, key: str) -> Node | None:
-    value = follow(node) if node else None
-    return value.merged().get(key, (None, None))[1] if isinstance(value, Mapping) else None
+    """Give the value of a key, if the node is a mapping that has it."""
+    mapping = follow(node) if node else None
+    if not isinstance(mapping, Mapping):
+        return None
+    _, value = mapping.merged().get(key, (None, None))
+    return value
 
 
 def _items(node: Node | None) -> list[Node]:
-    value = follow(node) if node else None
-    return value.items if isinstance(value, Sequence) else [value] if value else []
-
-
-def _words(node: Node | None) -> list[SpannedStr]:
-    return [SpannedStr(at.value, at.start, at.end) for at in map(follow, _items(node)) if isinstance(at, Scalar)]
-
-
-def _entry(node: Node) -> tuple[list[SpannedStr], Node | None]:
-    """The name and options of `name`, `name: {options}` or `{name, options}`."""
+    """Give the items of a list. Any other value is a list of one."""
+    if node is None:
+        return []
     value = follow(node)
-    if not isinstance(value, Mapping) or not value.items:
-        return _words(value), None
-    return (_words(name), value) if (name := _at(value, "name")) else (_words(value.items[0]), value.items[1])
+    return value.items if isinstance(value, Sequence) else [value]
 
 
-def _call(
-    project: Project, path: str, tool: SpannedStr, given: Node | None, callers: list[AgentDef]
-) -> Iterator[LooseName]:
-    yield LooseName("tool", path, tool, callers)
+def _scalars(node: Node | None) -> list[SpannedStr]:
+    return [_spanned(item) for item in map(follow, _items(node)) if isinstance(item, Scalar)]
+
+
+def _spanned(scalar: Scalar) -> SpannedStr:
+    return SpannedStr(scalar.value, scalar.start, scalar.end)
+
+
+def _refs(kind: _Kind, path: str, node: Node | None, agents: list[AgentDef]) -> list[DynamicRef]:
+    return [DynamicRef(kind, path, name, agents) for name in _scalars(node)]
+
+
+def _call_refs(
+    project: Project, path: str, tool: SpannedStr, arguments: Node | None, callers: list[AgentDef]
+) -> Iterator[DynamicRef]:
+    """Give the tool of a call, and the skill, sub-agent or Data Product that its arguments name."""
+    yield DynamicRef("tool", path, tool, callers)
     if tool.text == "read_skill":
-        yield from (LooseName("skill", path, word, callers) for word in _words(_at(given, "name")))
+        yield from _refs("skill", path, _at(arguments, "name"), callers)
     if tool.text not in _HAND_OFFS:
         return
-    products = _words(_at(given, "lu"))
-    ids = dict.fromkeys(entry.agent_id for caller in callers for entry in caller.sub_agents)
-    children = [project.team.agents[agent_id] for agent_id in ids]
-    children = [child for child in children if all(child.product == word.text for word in products)]
-    for word in _words(_at(given, "agent") or _at(given, "target_agent")):
-        yield LooseName("agent", path, word, children)
-        children = [child for child in children if child.name == word.text] or children
-    yield from (LooseName("product", path, word, children) for word in products)
+    by_id: dict[str, AgentDef] = {}
+    for caller in callers:
+        by_id.update((entry.agent_id, project.team.agents[entry.agent_id]) for entry in caller.sub_agents)
+    products = _scalars(_at(arguments, "lu"))
+    children = [child for child in by_id.values() if all(child.product == product.text for product in products)]
+    for name in _scalars(_at(arguments, "agent") or _at(arguments, "target_agent")):
+        yield DynamicRef("agent", path, name, children)
+        children = [child for child in children if child.name == name.text] or children
+    yield from _refs("product", path, _at(arguments, "lu"), children)
 
 
-class _Script:
-    def __init__(self, project: Project, path: str) -> None:
-        self.project, self.path = project, path
-        self.root = parse_yaml(path, project.sources[path].text).root
-        team = project.team
-        interfaces = {name for name, interface in team.config.llm_interfaces.items() if interface.script == path}
-        users = [agent for agent in team.agents.values() if agent.settings.llm_interface in interfaces]
-        # An agent that has moved to a real model keeps its rules, unless one of the script's users has its name.
-        taken = {agent.name for agent in users}
-        self.agents = users + [agent for agent in team.agents.values() if agent.name not in taken]
-
-    def names(self) -> Iterator[LooseName]:
-        for section in ("starters", "rules"):
-            for index, rule in enumerate(_items(_at(self.root, section))):
-                words = _words(_at(rule, "agent"))
-                for word in words:
-                    yield LooseName("agent", self.path, word, self.agents, (section, index, "agent"))
-                named = {word.text for word in words}
-                callers = [agent for agent in self.agents if agent.name in named] if named else self.agents
-                yield from (LooseName("tool", self.path, word, callers) for word in _words(_at(rule, "after")))
-                for tool, given in _calls(rule):
-                    yield from _call(self.project, self.path, tool, given, callers)
+def _script_refs(project: Project, path: str) -> Iterator[DynamicRef]:
+    root = parse_yaml(path, project.sources[path].text).root
+    agents = _agents_of_script(project, path)
+    for section in ("starters", "rules"):
+        for index, rule in enumerate(_items(_at(root, section))):
+            names = _scalars(_at(rule, "agent"))
+            for name in names:
+                yield DynamicRef("agent", path, name, agents, chooser=(section, index, "agent"))
+            named = {name.text for name in names}
+            callers = [agent for agent in agents if agent.name in named] if named else agents
+            yield from _refs("tool", path, _at(rule, "after"), callers)
+            for tool, arguments in _calls(rule):
+                yield from _call_refs(project, path, tool, arguments, callers)
 
 
-def _case_names(project: Project, case: Case, everyone: list[AgentDef]) -> Iterator[LooseName]:
-    root, path = case.source.document.root, case.path
-    yield from (LooseName("address", path, word, everyone) for word in _words(_at(root, "agent")))
+def _agents_of_script(project: Project, path: str) -> list[AgentDef]:
+    """List the agents that a name in the script may mean.
+
+    An agent that has moved to a real model keeps its rules, unless one of the script's users has its name.
+    """
+    team = project.team
+    interfaces = {name for name, interface in team.config.llm_interfaces.items() if interface.script == path}
+    users = [agent for agent in team.agents.values() if agent.settings.llm_interface in interfaces]
+    taken = {agent.name for agent in users}
+    return users + [agent for agent in team.agents.values() if agent.name not in taken]
+
+
+def _case_refs(project: Project, case: Case, everyone: list[AgentDef]) -> Iterator[DynamicRef]:
+    root = case.source.document.root
+    path = case.path
+    yield from _refs("address", path, _at(root, "agent"), everyone)
     try:
         agents = list(agents_reached(project.team, project.find_agent(case.agent).id, muted=True))
     except StudioError:
+        logger.debug("%s names no agent, so its other names mean nothing", path)
         return
-    yield from (LooseName("tool", path, word, agents) for word in _words(_at(root, "real")))
-    calls, visits = list(_items(_at(root, "mocks"))), []
+    yield from _refs("tool", path, _at(root, "real"), agents)
+    calls = list(_entries(root, MOCK, "mocks"))
+    visits: list[WrittenEntry] = []
     for turn in [root, *_items(_at(root, "turns"))]:
         expect = _at(turn, "expect")
-        calls += [*_items(_at(expect, "called")), *_items(_at(expect, "never_called"))]
-        visits += [*_items(_at(expect, "went_to")), *_items(_at(expect, "never_went_to"))]
+        calls += _entries(expect, CALL, "called", "never_called")
+        visits += _entries(expect, VISIT, "went_to", "never_went_to")
         for answer in _items(_at(turn, "answers")):
-            yield from (LooseName("agent", path, word, agents) for word in _words(_at(answer, "about")))
-    for names, options in map(_entry, calls):
-        by = [LooseName("agent", path, word, agents) for word in _words(_at(options, "by"))]
+            yield from _refs("agent", path, _at(answer, "about"), agents)
+    for call in calls:
+        by = _refs("agent", path, _at(call.options, "by"), agents)
         yield from by
-        for word in names:
-            yield from _call(project, path, word, _at(options, "with"), by[0].meant() if by else agents)
-    for names, options in map(_entry, visits):
-        yield from (LooseName("agent", path, word, agents) for word in names + _words(_at(options, "from")))
-        yield from (LooseName("tool", path, word, agents) for word in _words(_at(options, "route")))
+        callers = by[0].meant() if by else agents
+        for tool in _scalars(call.name):
+            yield from _call_refs(project, path, tool, _at(call.options, "with"), callers)
+    for visit in visits:
+        yield from _refs("agent", path, visit.name, agents)
+        yield from _refs("agent", path, _at(visit.options, "from"), agents)
+        yield from _refs("tool", path, _at(visit.options, "route"), agents)
+
+
+def _entries(node: Node | None, record: ObjectType, *keys: str) -> Iterator[WrittenEntry]:
+    for key in keys:
+        for item in _items(_at(node, key)):
+            if entry := read_entry(item, record):
+                yield entry

@@ -100,6 +100,7 @@ CALL = ObjectType(
 
 
 def _never(record: ObjectType, title: str) -> ObjectType:
+    """Derive the record of a `never_…` entry, which has no `times`."""
     return ObjectType(title, {name: key for name, key in record.keys.items() if name != "times"}, one_of=record.one_of)
 
 
@@ -178,28 +179,38 @@ _LISTS = ("contains", "not_contains", "matches", "went_to", "never_went_to", "ca
 
 
 class CaseSource(YamlSource):
+    """The file of a test."""
+
     def line_of(self, key_path: KeyPath) -> int:
-        """Of the last key of the path that is written in the file."""
+        """Give the line of the last key of the path that is written in the file."""
         while key_path and not self.document.entry(key_path):
             key_path = key_path[:-1]
         found = self.document.entry(key_path) if key_path else None
-        return line_and_column(self.text, found[0].start)[0] if found else 1
+        if found is None:
+            return 1
+        key, _ = found
+        line, _ = line_and_column(self.text, key.start)
+        return line
 
 
 class CaseTurn(Struct, frozen=True):
+    """What the user says in one turn of a test."""
+
     message: str
     answers: list[dict[str, Any]]  # each with the keys of ANSWER
     at: tuple[str | int, ...]  # its key path in the file
 
 
 class Expectation(Struct, frozen=True):
+    """One `expect` of a test."""
+
     turn: int | None  # from 0; None for the whole chat
     values: dict[str, Any]  # with the keys of EXPECT; what takes one or more is a list
     at: tuple[str | int, ...]
 
 
 class Case(Struct, frozen=True):
-    """Names in `mocks`, `real` and expectations are `Word`s, which keep their position."""
+    """One test. Names in `mocks`, `real` and expectations are `SpannedStr`s, which keep their position."""
 
     name: str  # the agent's address, then the file's path under Evals/ without its ending
     owner_id: str  # the agent whose Evals/ holds it
@@ -215,7 +226,7 @@ class Case(Struct, frozen=True):
 
     @property
     def agent(self) -> str:
-        """An id, or the address that the file gives."""
+        """The agent to run: the address that the file gives, or else its owner's id."""
         word: SpannedStr | None = self.source.values.get("agent")
         return word.text if word else self.owner_id
 
@@ -225,7 +236,7 @@ class Case(Struct, frozen=True):
 
     @property
     def now(self) -> datetime | None:
-        """Raises ValueError for text that is no time."""
+        """The time that the test pretends it is. Raises ValueError for text that is no time."""
         if "now" not in self.source.values:
             return None
         time = datetime.fromisoformat(self.source.values["now"].strip().upper())
@@ -233,9 +244,11 @@ class Case(Struct, frozen=True):
 
     @property
     def earlier_messages(self) -> list[dict[str, str]]:
-        """Each has a `role` and its `content`."""
-        written = _listed(self.source.values.get("earlier_messages"))
-        return [{"role": role, "content": text} for message in written for role, text in message.items()]
+        """The history before the first turn. Each message has a `role` and its `content`."""
+        messages = []
+        for written in _as_list(self.source.values.get("earlier_messages")):
+            messages += [{"role": role, "content": text} for role, text in written.items()]
+        return messages
 
     @property
     def unattended(self) -> bool:
@@ -243,11 +256,11 @@ class Case(Struct, frozen=True):
 
     @property
     def mocks(self) -> list[dict[str, Any]]:
-        return _listed(self.source.values.get("mocks"))
+        return _as_list(self.source.values.get("mocks"))
 
     @property
     def real(self) -> list[SpannedStr]:
-        return _listed(self.source.values.get("real"))
+        return _as_list(self.source.values.get("real"))
 
     @property
     def judge_model(self) -> str:
@@ -256,23 +269,28 @@ class Case(Struct, frozen=True):
 
     @property
     def turns(self) -> list[CaseTurn]:
-        return [
-            CaseTurn(values.get("message", ""), [_keyed(one, "text") for one in _listed(values.get("answers"))], at)
-            for at, values in self._written_turns()
-        ]
+        turns = []
+        for at, values in self._written_turns():
+            answers = [_as_mapping(answer, "text") for answer in _as_list(values.get("answers"))]
+            turns.append(CaseTurn(values.get("message", ""), answers, at))
+        return turns
 
     @property
     def expectations(self) -> list[Expectation]:
-        """Those of each turn that has any, then always that of the whole chat."""
-        turns = [(number, at, values) for number, (at, values) in enumerate(self._written_turns()) if at]
-        written = [*(turn for turn in turns if "expect" in turn[2]), (None, (), self.source.values)]
-        return [Expectation(number, _expected(values), (*at, "expect")) for number, at, values in written]
+        """The `expect` of each of `turns` that has one, then always that of the whole chat."""
+        expectations = []
+        for number, (at, values) in enumerate(self._written_turns()):
+            if at and "expect" in values:
+                expectations.append(Expectation(number, _expected(values), (*at, "expect")))
+        expectations.append(Expectation(None, _expected(self.source.values), ("expect",)))
+        return expectations
 
     def _written_turns(self) -> list[tuple[tuple[str | int, ...], dict[str, Any]]]:
+        """List the key path and values of each turn. Without `turns`, the file itself is the one turn."""
         values = self.source.values
         if "turns" not in values:
             return [((), values)]
-        return [(("turns", index), _keyed(turn, "message")) for index, turn in enumerate(values["turns"])]
+        return [(("turns", index), _as_mapping(turn, "message")) for index, turn in enumerate(values["turns"])]
 
 
 def read_case(path: str, text: str) -> CaseSource:
@@ -282,7 +300,10 @@ def read_case(path: str, text: str) -> CaseSource:
 
 
 def _with_lists(written: Node | None, kind: Kind | None) -> Any:
-    """A copy of the tree in which a mapping that stands for a list of one, as in `called: {pay: {…}}`, is that list."""
+    """Copy the tree, and wrap in a list each mapping that stands for a list of one.
+
+    `called: {pay: {times: 1}}` becomes `called: [{pay: {times: 1}}]`.
+    """
     node = written and follow(written)
     if not (kind and record_in(kind) and isinstance(node, Mapping | Sequence)):
         return written
@@ -293,7 +314,8 @@ def _with_lists(written: Node | None, kind: Kind | None) -> Any:
         return Sequence(node.start, node.end, [_with_lists(item, item_kind or kind) for item in items])
     parts: list[Node] = []
     for key, value in node.pairs():
-        parts += key, _with_lists(value, kind if is_merge(key) else kind_under(kind, getattr(key, "value", "")))
+        value_kind = kind if is_merge(key) else kind_under(kind, getattr(key, "value", ""))
+        parts += [key, _with_lists(value, value_kind)]
     return Mapping(node.start, node.end, parts)
 
 
@@ -305,7 +327,7 @@ def looks_like_a_test(text: str) -> bool:
 
 
 def cases_of(project: "Project") -> list[Case]:
-    """By agent, then by path. Broken ones too."""
+    """List the project's tests, broken ones too, by agent and then by path."""
     places = project.layout.agents.values()
     addresses = Counter(place.address for place in places if place.evals)
     cases = []
@@ -323,13 +345,16 @@ def is_named(name: str, agent_name: str, agent_id: str) -> bool:
     return name == agent_name or ("/" in name and f"/{agent_id}".endswith(f"/{name}"))
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+def _as_list(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
-def _keyed(value: Any, key: str) -> dict[str, Any]:
+def _as_mapping(value: Any, key: str) -> dict[str, Any]:
+    """Expand the short form, a single value, into the mapping that it stands for."""
     return value if isinstance(value, dict) else {key: value}
 
 
 def _expected(values: dict[str, Any]) -> dict[str, Any]:
-    return {key: _listed(value) if key in _LISTS else value for key, value in values.get("expect", {}).items()}
+    return {key: _as_list(value) if key in _LISTS else value for key, value in values.get("expect", {}).items()}

@@ -1,5 +1,6 @@
 """The file of a scripted model: its starter questions and its rules."""
 
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,8 @@ from studio.project.schema.types import Either, Json, Key, ListOf, MapOf, Number
 from studio.project.yaml.incremental import parsed
 from studio.project.yaml.tree import Document, KeyPath, Mapping, follow
 from studio.util.text_files import read_text
+
+logger = logging.getLogger(__name__)
 
 PATH = r"[A-Za-z_][\w-]*(?:\.(?:[\w-]+|\*))*"
 # `{{name}}` stands for `{name}` itself. Other braces, such as those of JSON, are plain text.
@@ -55,12 +58,16 @@ SCRIPT = ObjectType(
 
 
 class Starter(Struct, frozen=True):
+    """A question that an empty chat offers as a button."""
+
     message: str
     inputs: dict[str, str] = {}
     agents: tuple[str, ...] = ()
 
 
 class Rule(Struct, frozen=True):
+    """When a scripted model gives which reply or calls."""
+
     line: int
     agents: tuple[str, ...]
     when: re.Pattern[str] | None
@@ -72,6 +79,8 @@ class Rule(Struct, frozen=True):
 
 
 class Script(Struct, frozen=True):
+    """The contents of a scripted model's file."""
+
     path: str
     starters: tuple[Starter, ...] = ()
     rules: tuple[Rule, ...] = ()
@@ -79,6 +88,7 @@ class Script(Struct, frozen=True):
 
 
 def parse_script(path: str, text: str) -> tuple[Script, list[Problem]]:
+    """Read a script and list its Problems. If its keys have any, the script has no rules."""
     document = parsed(path, text)
     values, problems = read_document(document, SCRIPT)
     offered = tuple(_starter(entry) for entry in values.get("starters", ()) if entry)
@@ -86,10 +96,13 @@ def parse_script(path: str, text: str) -> tuple[Script, list[Problem]]:
         return Script(path, offered), problems
     # The reader skips an empty list item, so positions are counted in the tree.
     items = document.items(["rules"])
-    places = [index for index, item in enumerate(items) if isinstance(follow(item), Mapping)]
-    rules, line, offset = [], 1, 0
-    for index, entry in zip(places, values.get("rules", ()), strict=True):
-        line, offset = line + text.count("\n", offset, items[index].start), items[index].start
+    indexes = [index for index, item in enumerate(items) if isinstance(follow(item), Mapping)]
+    rules = []
+    line = 1
+    counted_to = 0
+    for index, entry in zip(indexes, values.get("rules", ()), strict=True):
+        line += text.count("\n", counted_to, items[index].start)
+        counted_to = items[index].start
         rules.append(_RuleReader(document, ["rules", index], problems).read(entry, line))
     return Script(path, offered, tuple(rules), values.get("words_per_second")), problems
 
@@ -105,9 +118,11 @@ def _starter(entry: str | dict[str, Any]) -> Starter:
 
 
 class _RuleReader:
-    def __init__(self, document: Document, place: KeyPath, problems: list[Problem]) -> None:
+    """Builds one rule, and adds its Problems to a list."""
+
+    def __init__(self, document: Document, steps: KeyPath, problems: list[Problem]) -> None:
         self.document = document
-        self.place = place
+        self.steps = steps
         self.problems = problems
 
     def read(self, entry: dict[str, Any], line: int) -> Rule:
@@ -115,25 +130,34 @@ class _RuleReader:
         self.check_placeholders(reply, ["reply"])
         if "each" in entry and not entry.get("calls"):
             self.report(["each"], "`each` repeats `calls`. To show a list in a reply, write `{name:list}`.")
-        calls = tuple(self.calls(entry.get("calls", ())))
-        when, results = self.pattern(entry, "when"), self.pattern(entry, "results")
-        agents, after = _names(entry.get("agent")), _names(entry.get("after"))
-        return Rule(line, agents, when, after, results, reply, calls, entry.get("each"))
+        return Rule(
+            line=line,
+            agents=_names(entry.get("agent")),
+            calls=tuple(self.calls(entry.get("calls", ()))),
+            when=self.pattern(entry, "when"),
+            after=_names(entry.get("after")),
+            results=self.pattern(entry, "results"),
+            reply=reply,
+            each=entry.get("each"),
+        )
 
     def report(self, steps: KeyPath, message: str) -> None:
-        node = self.document.find([*self.place, *steps]) or self.document.find(self.place)
+        node = self.document.find([*self.steps, *steps]) or self.document.find(self.steps)
         self.problems.append(self.document.problem(node, "invalid-value", message))
 
     def pattern(self, entry: dict[str, Any], key: str) -> re.Pattern[str] | None:
+        if key not in entry:
+            return None
         try:
-            return re.compile(entry[key].rstrip("\n"), re.IGNORECASE | re.DOTALL) if key in entry else None
+            return re.compile(entry[key].rstrip("\n"), re.IGNORECASE | re.DOTALL)
         except (re.error, OverflowError, RecursionError) as error:
             self.report([key], f"`{key}` is not a regular expression: {error}. Put `\\` before a sign meant as itself.")
             return None
 
     def calls(self, entries: list[Any]) -> Iterator[tuple[str, dict[str, Any]]]:
         for index, entry in enumerate(entries):
-            match list(entry.items()) if isinstance(entry, dict) else entry:
+            written = list(entry.items()) if isinstance(entry, dict) else entry
+            match written:
                 case str(name) | [(str(name), None)]:
                     yield name, {}
                 case [(str(name), dict(arguments))]:
@@ -145,17 +169,20 @@ class _RuleReader:
     def check_placeholders(self, value: Any, steps: KeyPath) -> None:
         if isinstance(value, str):
             for found in PLACEHOLDER.finditer(value):
-                if found[3] and not _FORMAT.fullmatch(found[3]):
+                format_name = found[3]
+                if format_name and not _FORMAT.fullmatch(format_name):
                     formats = "`number`, `list`, `table`, `,` or one like `,.2f`"
-                    self.report(steps, f"`{found[3]}` in `{found[0]}` is not a format. Use {formats}.")
+                    self.report(steps, f"`{format_name}` in `{found[0]}` is not a format. Use {formats}.")
         elif isinstance(value, list | dict):
-            for step, part in value.items() if isinstance(value, dict) else enumerate(value):
+            parts = value.items() if isinstance(value, dict) else enumerate(value)
+            for step, part in parts:
                 if isinstance(part, dict) and list(part.values()) == [None]:
                     self.report([*steps, step], "YAML reads this as a mapping. Put a placeholder in quotes.")
                 self.check_placeholders(part, [*steps, step])
 
 
 def read_script(root: Path, path: str) -> Script:
+    """Load a script from disk. Raises StudioError if it cannot be read or has a Problem."""
     try:
         script, problems = parse_script(path, read_text(root / path).text)
     except OSError as error:
@@ -166,7 +193,7 @@ def read_script(root: Path, path: str) -> Script:
 
 
 def starters(team: Team, agent: AgentDef) -> list[Starter]:
-    """The questions that an empty chat offers.
+    """List the questions that an empty chat with the agent offers.
 
     An agent that has moved to a real model keeps those that name it, as long as some interface has the script.
     """
@@ -178,9 +205,11 @@ def starters(team: Team, agent: AgentDef) -> list[Starter]:
         try:
             script, _ = parse_script(path, read_text(team.root / path).text)
         except (OSError, StudioError):
-            continue  # a Problem says so
+            logger.debug("No starters from %s, which cannot be read", path)  # a Problem tells the user
+            continue
         for starter in script.starters:
             named = {agent.name, agent.address} & set(starter.agents)
-            if starter.message and (named or (own_script and not starter.agents and agent.parent_id is None)):
+            is_default = own_script and not starter.agents and agent.parent_id is None
+            if starter.message and (named or is_default):
                 offered.append(starter)
     return offered

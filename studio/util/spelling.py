@@ -1,62 +1,75 @@
-"""Finding the name that a mistyped one was meant to be."""
+"""Finds the name that a mistyped one was meant to be."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
-_SHORTEST_SLIP = 5  # in a shorter word, one letter makes another word
+_MIN_TYPO_LENGTH = 5  # in a shorter word, one letter makes another word
+_MAX_COMPARED_LENGTH = 100
 
 
 def nearest(name: str, candidates: Iterable[str], count: int = 1, cutoff: float = 0.7) -> list[str]:
-    """The candidates that `name` may be a slip for, best first. Case, `_` and `-` make no difference."""
+    """Give the candidates that are most like `name`, best first. Case, `_` and `-` make no difference.
+
+    The result is that of `difflib.get_close_matches`, which computes the slow `ratio` of every close candidate. Among
+    a thousand like names, all are close. So this sorts them by `quick_ratio`, an upper bound, and stops early: once
+    one name has a ratio of 0.9, no name with a bound of 0.8 can beat it.
+    """
     from difflib import SequenceMatcher
 
-    folded = {fold(candidate): candidate for candidate in candidates}
-    matcher = SequenceMatcher(b=(name := fold(name[:100])))
-    of_like_length = (one for one in folded if 2 * min(len(one), len(name)) >= cutoff * (len(one) + len(name)) - 1e-9)
-
-    def score(candidate: str, ratio: Callable[[], float]) -> tuple[float, str]:
+    originals = {fold(candidate): candidate for candidate in candidates}
+    wanted = fold(name[:_MAX_COMPARED_LENGTH])
+    matcher = SequenceMatcher(b=wanted)
+    bounds = []
+    for candidate in originals:
         matcher.set_seq1(candidate)
-        return ratio(), candidate
+        if matcher.real_quick_ratio() >= cutoff:
+            bounds.append((matcher.quick_ratio(), candidate))
 
-    # `get_close_matches` takes the slow ratio of every candidate, and among a thousand like names all are close.
     best: list[tuple[float, str]] = []
-    for bound in sorted((score(candidate, matcher.quick_ratio) for candidate in of_like_length), reverse=True):
-        if bound[0] < cutoff or (len(best) == count and bound < best[-1]):
+    for bound, candidate in sorted(bounds, reverse=True):
+        if bound < cutoff or (len(best) == count and (bound, candidate) < best[-1]):
             break
-        best = sorted([*best, score(bound[1], matcher.ratio)], reverse=True)[:count]
-    return [folded[match] for ratio, match in best if ratio >= cutoff]
+        matcher.set_seq1(candidate)
+        best.append((matcher.ratio(), candidate))
+        best = sorted(best, reverse=True)[:count]
+    return [originals[candidate] for ratio, candidate in best if ratio >= cutoff]
 
 
-def is_slip(written: str, meant: str) -> bool:
-    """One letter missing or extra, or two swapped.
+def is_typo(written: str, meant: str) -> bool:
+    """Whether `written` is `meant` with one letter missing or extra, or with two neighbours swapped.
 
-    Another letter, a digit, a first letter or a plural can name another thing: `getLimit` and `setLimit`,
-    `pay` and `pay2`, `encode` and `recode`, `closeCard` and `closeCards`.
+    `refnd` and `reufnd` are typos of `refund`. Another letter, a digit, a first letter or a plural can name another
+    thing, so these are not: `getLimit` and `setLimit`, `pay` and `pay2`, `encode` and `recode`, `card` and `cards`.
     """
     if abs(len(written) - len(meant)) > 1 or len(set(written).symmetric_difference(meant)) > 1:
         return False
-    same = next((at for at, sign in enumerate(written) if sign != meant[at : at + 1]), len(written))
-    short, long = sorted((written[same:], meant[same:]), key=len)
-    if len(meant) < _SHORTEST_SLIP or not same or long == "s" or not long[:1].isalpha():
+    common = 0  # the length of their common start
+    while common < min(len(written), len(meant)) and written[common] == meant[common]:
+        common += 1
+    if len(meant) < _MIN_TYPO_LENGTH or common == 0:
         return False
-    return short == long[1:] or (len(short) == len(long) and short == long[1::-1] + long[2:])
+    shorter, longer = sorted((written[common:], meant[common:]), key=len)
+    if longer == "s" or not longer[:1].isalpha():
+        return False
+    has_extra_letter = shorter == longer[1:]
+    has_swapped_letters = shorter == longer[1::-1] + longer[2:]
+    return has_extra_letter or has_swapped_letters
 
 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:
-    """A sentence to append to a message, or nothing."""
-    return "".join(f" Did you mean `{match}`?" for match in nearest(name, candidates))
+    """Give a sentence that suggests the nearest candidate, to append to a message. It is empty if none is near."""
+    return suggestion_sentence(nearest(name, candidates))
 
 
-def suggested(message: str) -> tuple[str, list[str]]:
-    """The name that a message doubts, and what its "Did you mean" offers instead."""
-    doubt, _, question = message.partition(" Did you mean ")
-    return "".join(doubt.split("`")[1::2][-1:]), question.partition("`?")[0].split("`")[1::2]
+def suggestion_sentence(suggestions: Sequence[str]) -> str:
+    return f" Did you mean {one_of(suggestions)}?" if suggestions else ""
 
 
 def one_of(names: Sequence[str]) -> str:
-    """As in "`a`, `b` or `c`"."""
+    """Join names as in "`a`, `b` or `c`"."""
     *first, last = (f"`{name}`" for name in names)
     return f"{', '.join(first)} or {last}" if first else last
 
 
 def fold(name: str) -> str:
+    """Drop the differences of case, `_` and `-`."""
     return name.casefold().replace("_", "").replace("-", "")

@@ -1,139 +1,118 @@
-"""The Problems of a project: pure functions of a snapshot, one module for each family.
+"""The Problems of a project, and their quick fixes.
 
-To add a family, write a function that yields Problems and list it here, under the least that it needs to see.
-Findings on a file or an agent are kept until that changes, so those cost nothing while the user types elsewhere.
+Each module in `families/` holds one family of Problems: its codes, its checks and its fixes. `registry` shows how to
+add one. The Problems that loading reports have their codes in `studio.project.problems`, and their fixes here.
 """
 
-from collections.abc import Callable, Iterable
+import logging
+from collections.abc import Iterator
+from operator import attrgetter
 
 from msgspec.structs import replace
 
-from studio.analysis.diagnostics import (
+from studio.analysis.diagnostics.environment import Environment
+from studio.analysis.diagnostics.families import (  # noqa: F401 (importing a family registers it)
     agents,
     bindings,
     cases,
     databases,
+    files,
     flows,
-    guards,
     hardcoded_secrets,
+    hooks,
     inputs,
-    model_use,
+    keys,
     models,
+    names,
     overrides,
     prompts,
-    references,
-    script_calls,
+    providers,
     scripts,
     servers,
     suppressions,
     tree,
 )
-from studio.analysis.diagnostics.fix import Fix
-from studio.analysis.diagnostics.reachability import reach
+from studio.analysis.diagnostics.quick_fixes import Fix
+from studio.analysis.diagnostics.reachability import Reach
+from studio.analysis.diagnostics.registry import AGENT_CHECKS, ENVIRONMENT_CHECKS, FILE_CHECKS, FIXES, PROJECT_CHECKS
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.sources import Source
 from studio.project.problems import Problem
 from studio.project.snapshot import Project
 
-__all__ = [
-    "Fix",
-    "blocking",
-    "cases",
-    "check",
-    "fixes",
-    "fixes_for",
-    "hardcoded_secrets",
-    "key_shapes",
-    "overrides",
-    "reports",
-]
+__all__ = ["Environment", "Fix", "autofix", "blocking", "check", "families", "fixes_for", "key_shapes", "reports"]
 
-FILE_CHECKS: tuple[Callable[[Source], Iterable[Problem]], ...] = (
-    hardcoded_secrets.check_file,
-    models.check_interfaces,
-    prompts.check_reference,
-    suppressions.check_codes,
-)
-# What these find must not depend on other agents or on the interfaces.
-AGENT_CHECKS: tuple[Callable[[AgentNode, Project], Iterable[Problem]], ...] = (
-    agents.check_output_schema,
-    agents.check_workers,
-    agents.check_routes,
-    agents.check_response_prompt,
-    agents.check_references,
-    agents.check_hook_fields,
-    agents.check_tool_names,
-    databases.check_query,
-    prompts.check_mentions,
-)
-PROJECT_CHECKS: tuple[Callable[[Project], Iterable[Problem]], ...] = (
-    references.check_names,
-    flows.check_duplicates,
-    flows.check_imports,
-    flows.check_imported_names,
-    flows.check_tools,
-    tree.check_cycles,
-    tree.check_depth,
-    tree.check_descriptions,
-    tree.check_names,
-    inputs.check_inputs,
-    guards.check_arguments,
-    bindings.check_bindings,
-    databases.check_tables,
-    overrides.check_overrides,
-    model_use.check_fallbacks,
-    model_use.check_models,
-    model_use.check_server_variables,
-    model_use.check_reasoning,
-    model_use.check_budgets,
-    servers.check_scripts,
-    scripts.check_agents,
-    script_calls.check_calls,
-    cases.check_cases,
-)
+logger = logging.getLogger(__name__)
+
+_SORT_KEY = attrgetter("path", "line", "column", "end_line", "end_column", "severity", "code", "message", "subject")
 
 
-def check(project: Project) -> list[Problem]:
-    """Every Problem, by path and position."""
-    shown: dict[Problem, Problem] = {}
-    for problem in _findings(project):
-        shown.setdefault(replace(problem, subject=""), problem)
-    return list(shown.values())
+def check(project: Project, environment: Environment | None = None) -> list[Problem]:
+    """Find every Problem, sorted by path and position. The default environment is that of this process."""
+    # A Problem in a shared file is found once for each subject, and shown once.
+    unique: dict[Problem, Problem] = {}
+    for problem in _problems(project, environment):
+        unique.setdefault(replace(problem, subject="", data=None), problem)
+    return list(unique.values())
 
 
 def blocking(project: Project, agent_id: str) -> list[Problem]:
-    """The errors in anything that the agent can reach. While there is one, it must not run."""
+    """Find the errors in anything that the agent can reach. While there is one, it must not run."""
 
     def errors_in_reach() -> list[Problem]:
-        errors = [problem for problem in _findings(project) if problem.severity == "error"]
-        return list(filter(reach(project, agent_id), errors)) if errors else []
+        errors = [problem for problem in _problems(project, None) if problem.severity == "error"]
+        if not errors:
+            return []
+        reach = Reach(project, Environment(project.root), agent_id)
+        return [error for error in errors if reach.includes(error)]
 
     return list(project.cached((blocking, agent_id), errors_in_reach))
 
 
 def fixes_for(project: Project, problem: Problem) -> list[Fix]:
-    """The ways to mend a Problem of this snapshot, the likeliest first."""
-    from studio.analysis.diagnostics.fixes import mend
-
-    return list(mend(project, problem))
-
-
-def _findings(project: Project) -> list[Problem]:
-    return project.cached(_findings, lambda: _run_checks(project))
+    """List the quick fixes for a Problem of this snapshot, the likeliest first."""
+    fixes: list[Fix] = []
+    for provider in FIXES.get(problem.code, ()):
+        fixes += provider(project, problem)
+    return fixes
 
 
-def _run_checks(project: Project) -> list[Problem]:
+def _problems(project: Project, environment: Environment | None) -> list[Problem]:
+    def find() -> list[Problem]:
+        found = set(_run_checks(project, environment or Environment(project.root)))
+        shown = suppressions.without_suppressed(project, found)
+        problems = sorted(map(hardcoded_secrets.with_masked_message, shown), key=_SORT_KEY)
+        logger.debug("Checked %d files: %d Problems", len(project.sources), len(problems))
+        return problems
+
+    return project.cached((_problems, environment), find)
+
+
+def _run_checks(project: Project, environment: Environment) -> list[Problem]:
     found = list(project.problems)
     for source in project.sources.values():
         if source.checked is None:
-            source.checked = [*source.problems, *(problem for run in FILE_CHECKS for problem in run(source))]
+            source.checked = list(_file_problems(source))
         found += source.checked
     for node in project.nodes.values():
-        if node.checked is None:
-            # What is read of a file with a syntax error is too uncertain to judge.
-            checked = node.problems + [problem for run in AGENT_CHECKS for problem in run(node, project)]
-            node.checked = [] if node.source.document.error else checked
-        found += node.checked
-    for run in PROJECT_CHECKS:
-        found += run(project)
-    return sorted(map(hardcoded_secrets.masked, suppressions.unsilenced(project, set(found))))
+        found += node.cached(_agent_problems, project)
+    for project_check in PROJECT_CHECKS:
+        found += project_check(project)
+    for environment_check in ENVIRONMENT_CHECKS:
+        found += environment_check(project, environment)
+    return found
+
+
+def _file_problems(source: Source) -> Iterator[Problem]:
+    yield from source.problems
+    for file_check in FILE_CHECKS:
+        yield from file_check(source)
+
+
+def _agent_problems(node: AgentNode, project: Project) -> list[Problem]:
+    if node.source.document.error:
+        return []  # what was read of a file with a syntax error is too uncertain to check
+    problems = list(node.problems)
+    for agent_check in AGENT_CHECKS:
+        problems += agent_check(node, project)
+    return problems

@@ -1,28 +1,40 @@
-"""Circles in a graph of names."""
+"""Finds cycles in a graph of names."""
 
 from collections.abc import Callable, Iterable, Iterator
 
-_SHOWN = 6
+_MAX_SHOWN = 6
 
 
-def cycles(starts: Iterable[str], after: Callable[[str], Iterable[str]]) -> Iterator[list[str]]:
-    """One circle for each edge that closes one. Its first name is also its last."""
-    done: set[str] = set()
+def find_cycles(starts: Iterable[str], successors: Callable[[str], Iterable[str]]) -> Iterator[list[str]]:
+    """Give one cycle for each edge that closes one. A cycle's first name is also its last.
+
+    With the edges a → b, b → c and c → b, a depth-first search from `a` has the path a, b, c when it meets `b` again,
+    and gives `[b, c, b]`. The search keeps its own stack, because a chain may be deeper than Python's.
+    """
+    finished: set[str] = set()
     for start in starts:
-        path, places, waiting = [start], {start: 0}, [] if start in done else [iter(after(start))]
-        while waiting:
-            name = next(waiting[-1], None)
+        if start in finished:
+            continue
+        path = [start]
+        index_in_path = {start: 0}
+        stack = [iter(successors(start))]
+        while stack:
+            name = next(stack[-1], None)
             if name is None:
-                waiting.pop()
-                done.add(path[-1])
-                del places[path.pop()]
-            elif name in places:
-                yield [*path[places[name] :], name]
-            elif name not in done:
-                places[name] = len(path)
+                stack.pop()
+                last = path.pop()
+                finished.add(last)
+                del index_in_path[last]
+            elif name in index_in_path:
+                yield [*path[index_in_path[name] :], name]
+            elif name not in finished:
+                index_in_path[name] = len(path)
                 path.append(name)
-                waiting.append(iter(after(name)))
+                stack.append(iter(successors(name)))
 
 
-def drawn(names: list[str]) -> str:
-    return " → ".join(names if len(names) <= _SHOWN else [*names[:3], "…", *names[-2:]])
+def format_cycle(names: list[str]) -> str:
+    """Join the names with arrows, and leave out the middle of a long cycle."""
+    if len(names) > _MAX_SHOWN:
+        names = [*names[:3], "…", *names[-2:]]
+    return " → ".join(names)

@@ -18,4 +18,5 @@ KEY_PARTS = re.compile(
 
 
 def names_a_key(name: str) -> bool:
+    """Whether a setting of this name is likely to hold a key, as `api_token` is and `token_file` is not."""
     return bool(_SECRET_NAME.search(name) and not _HARMLESS_NAME.search(name))

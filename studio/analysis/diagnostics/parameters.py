@@ -1,40 +1,69 @@
-"""What a tool takes, as far as that can be told without running anything."""
+"""The parameters of tools, as far as they can be told without running anything."""
 
 from collections.abc import Collection, Iterable
-from typing import cast
+from typing import NamedTuple, cast
 
 from studio.agents.built_in_tools import LISTED_BUILT_INS, ToolDefinition
 from studio.project.definitions import AgentDef, FlowDef
+from studio.project.problems import UnknownName
 from studio.project.python.flow_files import FlowSource
 from studio.project.snapshot import Project
-from studio.util.spelling import did_you_mean
 
-Taker = FlowDef | ToolDefinition  # what takes a tool's arguments
-
-
-def listed_takers(agent: AgentDef) -> list[tuple[str, Taker]]:
-    """By tool name, for the `tools` of the agent and of its skills. MCP tools are not among them."""
-    return [(one.name, taker) for one in agent.listed_tools if (taker := one.flow or LISTED_BUILT_INS.get(one.name))]
+Callee = FlowDef | ToolDefinition  # what a tool call runs: a flow or a built-in
 
 
-def written_parameters(taker: Taker) -> dict[str, bool]:
-    """Whether each is required."""
-    if isinstance(taker, FlowDef):
-        return {one.name: one.required for one in taker.parameters if one.name != "context"}
-    return {field.name: field.required for field in taker.fields}
+class FlowFileState(NamedTuple):
+    """All that `parameters_are_known` reads of one flow file."""
+
+    path: str
+    has_problems: bool
+    decorated: frozenset[str]
 
 
-def are_as_written(project: Project, takers: Iterable[Taker]) -> bool:
-    """A decorator may change a flow's parameters, and those of a broken file are guessed."""
-    flows = ((taker, project.sources.get(taker.path)) for taker in takers if isinstance(taker, FlowDef))
-    return all(isinstance(at, FlowSource) and not at.problems and flow.name not in at.decorated for flow, at in flows)
+def listed_callees(agent: AgentDef) -> list[tuple[str, Callee]]:
+    """Give the name and callee of each tool that the agent or its skills list, except MCP tools."""
+    callees: list[tuple[str, Callee]] = []
+    for tool in agent.listed_tools:
+        callee = tool.flow or LISTED_BUILT_INS.get(tool.name)
+        if callee:
+            callees.append((tool.name, callee))
+    return callees
 
 
-def flow_doubts(project: Project) -> list[object]:
-    """All that `are_as_written` reads. A finding that rests on it holds while this stays equal."""
-    sources = (cast(FlowSource, project.sources[path]) for one in project.products for path in one.flow_files)
-    return project.cached(flow_doubts, lambda: [(one.path, bool(one.problems), one.decorated) for one in sources])
+def parameters_of(callee: Callee) -> dict[str, bool]:
+    """Map each parameter that a call can give to whether it is required."""
+    if isinstance(callee, FlowDef):
+        return {one.name: one.required for one in callee.parameters if one.name != "context"}
+    return {field.name: field.required for field in callee.fields}
 
 
-def parameter_advice(written: str, known: Collection[str]) -> str:
-    return did_you_mean(written, known) or f" It takes {', '.join(f'`{name}`' for name in sorted(known)) or 'none'}."
+def parameters_are_known(project: Project, callees: Iterable[Callee]) -> bool:
+    """Whether `parameters_of` can be trusted. A decorator may change them, and those in a broken file are guessed."""
+    for callee in callees:
+        if isinstance(callee, FlowDef):
+            source = project.sources.get(callee.path)
+            if not isinstance(source, FlowSource) or source.problems or callee.name in source.decorated:
+                return False
+    return True
+
+
+def flow_sources(project: Project) -> list[FlowSource]:
+    sources: list[FlowSource] = []
+    for product in project.products:
+        sources += (cast(FlowSource, project.sources[path]) for path in product.flow_files)
+    return sources
+
+
+def flow_file_states(project: Project) -> list[FlowFileState]:
+    """Give a cache key for results that depend on `parameters_are_known`."""
+
+    def states() -> list[FlowFileState]:
+        return [FlowFileState(one.path, bool(one.problems), one.decorated) for one in flow_sources(project)]
+
+    return project.cached(flow_file_states, states)
+
+
+def parameter_advice(unknown: UnknownName, known: Collection[str]) -> str:
+    """Give a sentence that suggests a parameter, or else lists them all."""
+    listed = ", ".join(f"`{name}`" for name in sorted(known))
+    return unknown.hint or f" It takes {listed or 'none'}."

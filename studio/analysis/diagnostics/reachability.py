@@ -1,23 +1,24 @@
-"""Which Problems concern an agent: those in all that a turn of it could touch."""
+"""Decides which Problems concern an agent: those in anything that a turn of it could touch."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from functools import cached_property
 
-from studio.analysis.diagnostics.flows import flow_subject
-from studio.project.definitions import FlowDef, ToolDef
+from studio.analysis.diagnostics.environment import Environment
+from studio.analysis.diagnostics.families.flows import flow_subject, imported_files
+from studio.project.definitions import AgentDef, FlowDef, ToolDef
 from studio.project.loading.agent_builder import AgentNode, skill_subject
 from studio.project.loading.disk import relative_path
 from studio.project.loading.layout import CONFIG_FILE
 from studio.project.loading.resolver import SymbolKey
 from studio.project.loading.sources import interface_subject
 from studio.project.problems import Problem
-from studio.project.python.flow_files import FlowSource
 from studio.project.snapshot import Project
 from studio.project.tool_inheritance import may_have
 from studio.project.uses import agents_reached
 from studio.util.positions import line_and_column
 
-# A sub-agent that is run by itself takes settings and tools' options from above. These cannot spoil them, unless they
-# stand in a broken entry.
+# A sub-agent that is run by itself inherits settings and tools' options from its folder parents. These errors in a
+# parent do not affect what it inherits, unless they are in an inherited `tools` entry.
 _NOT_INHERITED = (
     "missing-flow", "missing-hook", "missing-sub-agent", "missing-linked-agent",
     "missing-data-product", "missing-prompt-file", "missing-mcp-interface", "invalid-output-schema",
@@ -25,88 +26,109 @@ _NOT_INHERITED = (
 )  # fmt: skip
 
 
-def reach(project: Project, agent_id: str) -> Callable[[Problem], bool]:
-    walk = _Walk(project)
-    ancestors: set[str] = set()
-    broken: set[tuple[str, int, int]] = set()  # where an inherited entry has a name that does not resolve
-    for agent in agents_reached(project.team, agent_id):
-        walk.agent(node := project.nodes[agent.id])
-        while node.place.parent_id:
-            node = project.nodes[node.place.parent_id]
-            ancestors.add(node.place.path)
-            for skill in node.definition.skills:
-                ancestors |= {skill.path, skill_subject(skill.path, agent.product)}
-            for entry in node.broken_entries:
-                if entry.tool is None or may_have(agent, entry.tool):
-                    path = entry.reference.path
-                    broken.add((path, *line_and_column(project.sources[path].text, entry.reference.start)))
+class Reach:
+    """The files, and the definitions within files, that a turn of one agent can use.
 
-    def concerns(problem: Problem) -> bool:
+    Say `desk` has the tool `refund` from `orders.py`, which imports `rules.py`, and runs on the model `default`. Its
+    reach is its own file, those two Python files, and `default` in studio.yaml. An error in another flow file or in
+    another model does not stop it.
+    """
+
+    def __init__(self, project: Project, environment: Environment, agent_id: str) -> None:
+        self._project = project
+        self._environment = environment
+        self._flow_files: dict[str, set[str]] = {}  # by folder
+        self._subjects = {CONFIG_FILE, *(source.path for source in project.config_sources)}
+        self._ancestor_subjects: set[str] = set()
+        self._broken_inherited: set[tuple[str, int, int]] = set()  # the path, line and column of each unresolved name
+        for agent in agents_reached(project.team, agent_id):
+            node = project.nodes[agent.id]
+            self._add_agent(node)
+            while node.place.parent_id:
+                node = project.nodes[node.place.parent_id]
+                self._add_ancestor(node, agent)
+
+    def includes(self, problem: Problem) -> bool:
         subject = problem.subject or problem.path
-        if subject in walk.subjects:
+        if subject in self._subjects:
             return True
-        is_inherited = problem.code not in _NOT_INHERITED or (problem.path, problem.line, problem.column) in broken
-        return subject in ancestors and is_inherited
-
-    return concerns
-
-
-class _Walk:
-    """Gathers the paths, and the subjects within files, that are in use."""
-
-    def __init__(self, project: Project) -> None:
-        self.project = project
-        self.subjects = {source.path for source in project.config_sources}
-        self.subjects.add(CONFIG_FILE)
-
-    def agent(self, node: AgentNode) -> None:
-        agent, settings = node.definition, node.definition.settings
-        self.subjects.add(agent.path)
-        self.tools(agent.guarding_tools)
-        for flow in agent.hooks.values():
-            self.flow(flow)
-        for skill in agent.skills:
-            self.subjects |= {skill.path, skill_subject(skill.path, agent.product)}
-        if agent.search_reference or agent.planning:
-            self.subjects.update(document.path for document in agent.references)
-        self.subjects.update(used.target[2] for used in node.references if used.target and used.target[0] == "file")
-        if settings.database and (database := relative_path(agent.product_path, settings.database)):
-            self.subjects.add(database)
-        # A spawner's call may choose any role.
-        roles = self.project.team.config.llm_interfaces if agent.spawners else ()
-        for name in (settings.llm_interface, settings.secondary_model, settings.compaction_interface, *roles):
-            self.model(name or "")
-        for name in agent.mcp_interfaces:
-            self.interface(("mcp", "", name), "mcp_interfaces")
-
-    def tools(self, tools: Iterable[ToolDef]) -> None:
-        for tool in tools:
-            for flow in (tool.flow, tool.before, tool.after) if tool.enabled else ():
-                if flow:
-                    self.flow(flow)
-
-    def flow(self, flow: FlowDef) -> None:
-        self.subjects.add(flow_subject(flow))
-        waiting = [flow.path]
-        for path in waiting:
-            source = self.project.sources.get(path)
-            if path not in self.subjects and isinstance(source, FlowSource):
-                self.subjects.add(path)
-                waiting += [f"{flow.folder}/{imported.module}.py" for imported in source.imports]
-
-    def model(self, name: str) -> None:
-        waiting = [name]
-        for name in waiting:
-            if self.interface(("model", "", name), "llm_interfaces"):
-                interface = self.project.team.config.llm_interfaces[name]
-                waiting += interface.fallback
-                if interface.script:
-                    self.subjects.add(interface.script)
-
-    def interface(self, key: SymbolKey, section: str) -> bool:
-        """Whether it exists and had not been reached yet."""
-        symbol = self.project.symbols.get(key)
-        if symbol is None or (subject := interface_subject(symbol.path, section, key[2])) in self.subjects:
+        if subject.endswith(".py") and subject in self._python_files:
+            return True
+        if subject not in self._ancestor_subjects:
             return False
-        self.subjects.add(subject)
-        return True
+        position = problem.path, problem.line, problem.column
+        return problem.code not in _NOT_INHERITED or position in self._broken_inherited
+
+    @cached_property
+    def _python_files(self) -> set[str]:
+        """The flows' files and all that they import. Finding them parses files, so it waits for an error in one."""
+        files: set[str] = set()
+        for folder, paths in self._flow_files.items():
+            files.update(imported_files(self._project, self._environment, folder, paths))
+        return files
+
+    def _add_ancestor(self, ancestor: AgentNode, heir: AgentDef) -> None:
+        self._ancestor_subjects.add(ancestor.place.path)
+        for skill in ancestor.definition.skills:
+            self._ancestor_subjects |= {skill.path, skill_subject(skill.path, heir.product)}
+        for entry in ancestor.broken_entries:
+            if entry.tool is None or may_have(heir, entry.tool):
+                path = entry.reference.path
+                line, column = line_and_column(self._project.sources[path].text, entry.reference.start)
+                self._broken_inherited.add((path, line, column))
+
+    def _add_agent(self, node: AgentNode) -> None:
+        agent = node.definition
+        settings = agent.settings
+        self._subjects.add(agent.path)
+        self._add_tools(agent.guarding_tools)
+        for flow in agent.hooks.values():
+            self._add_flow(flow)
+        for skill in agent.skills:
+            self._subjects |= {skill.path, skill_subject(skill.path, agent.product)}
+        if agent.search_reference or agent.planning:
+            self._subjects.update(document.path for document in agent.references)
+        for reference in node.references:
+            match reference.target:
+                case ("file", _, path):
+                    self._subjects.add(path)
+        if settings.database and (database := relative_path(agent.product_path, settings.database)):
+            self._subjects.add(database)
+        models = [settings.llm_interface, settings.secondary_model, settings.compaction_interface]
+        if agent.spawners:  # a spawner's call may choose any model
+            models += self._project.team.config.llm_interfaces
+        for name in filter(None, models):
+            self._add_model(name)
+        for name in agent.mcp_interfaces:
+            self._add_interface(("mcp", "", name), "mcp_interfaces", name)
+
+    def _add_tools(self, tools: Iterable[ToolDef]) -> None:
+        for tool in tools:
+            if tool.enabled:
+                for flow in filter(None, (tool.flow, tool.before, tool.after)):
+                    self._add_flow(flow)
+
+    def _add_flow(self, flow: FlowDef) -> None:
+        self._subjects.add(flow_subject(flow))
+        self._flow_files.setdefault(flow.folder, set()).add(flow.path)
+
+    def _add_model(self, first: str) -> None:
+        """Add a model interface and its fallbacks."""
+        pending = [first]
+        while pending:
+            name = pending.pop()
+            if self._add_interface(("model", "", name), "llm_interfaces", name):
+                interface = self._project.team.config.llm_interfaces[name]
+                pending += interface.fallback
+                if interface.script:
+                    self._subjects.add(interface.script)
+
+    def _add_interface(self, key: SymbolKey, section: str, name: str) -> bool:
+        """Add an interface, and say whether it exists and is new here."""
+        symbol = self._project.symbols.get(key)
+        if symbol is None:
+            return False
+        subject = interface_subject(symbol.path, section, name)
+        is_new = subject not in self._subjects
+        self._subjects.add(subject)
+        return is_new

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from unicodedata import combining, east_asian_width
 
+from studio.analysis.diagnostics.families.hardcoded_secrets import KEY_IN_FILE, POSSIBLE_KEY
 from studio.project.loading.sources import ConfigSource
 from studio.project.problems import CODES, Problem
 from studio.project.snapshot import Project
 from studio.util.positions import line_end, line_starts
 
+_JSON_FIELDS = ("path", "line", "column", "end_line", "end_column", "severity", "code", "message")
 _WIDTH = 120  # of an excerpt
 _SARIF_LEVELS = {"error": "error", "warning": "warning", "info": "note"}
 _GITHUB_LEVELS = {"error": "error", "warning": "warning", "info": "notice"}
@@ -20,23 +22,26 @@ _NEAR_A_KEY = re.compile("(?i)key|token|secret|password|bearer")
 
 
 def printable(text: str) -> str:
+    """Replace control characters and line breaks with spaces."""
     return _CONTROLS.sub(" ", text)
 
 
 def as_text(project: Project, problems: Sequence[Problem]) -> str:
-    keys = (one for one in problems if one.code in ("key-in-file", "possible-key"))
-    hidden = {(one.path, line) for one in keys for line in _lines_of(one)}
-    return "".join(
-        f"{printable(str(problem))}\n{'' if (problem.path, problem.line) in hidden else _excerpt(project, problem)}"
-        for problem in problems
-    )
-
-
-def _lines_of(problem: Problem) -> range:
-    return range(problem.line, problem.end_line + 1)
+    """List the Problems, each with the line that it marks, unless that line holds a key."""
+    hidden_lines: set[tuple[str, int]] = set()
+    for problem in problems:
+        if problem.code in (KEY_IN_FILE, POSSIBLE_KEY):
+            hidden_lines.update((problem.path, line) for line in range(problem.line, problem.end_line + 1))
+    parts = []
+    for problem in problems:
+        parts.append(f"{printable(str(problem))}\n")
+        if (problem.path, problem.line) not in hidden_lines:
+            parts.append(_excerpt(project, problem))
+    return "".join(parts)
 
 
 def _excerpt(project: Project, problem: Problem) -> str:
+    """Quote the Problem's first line, with `^` under what it marks."""
     source = project.sources.get(problem.path)
     if not source or not source.text or (problem.end_line, problem.end_column) == (1, 1):
         return ""
@@ -47,19 +52,23 @@ def _excerpt(project: Project, problem: Problem) -> str:
         return ""
     first = start + problem.column - 1
     last = start + problem.end_column - 1 if problem.end_line == problem.line else end
-    start = max(start, first - _WIDTH // 2) if end - start > _WIDTH else start
+    if end - start > _WIDTH:
+        start = max(start, first - _WIDTH // 2)
     line = printable(source.text[start : min(end, start + _WIDTH)])
-    marks = " " * _cells(line[: first - start]) + "^" * max(1, _cells(line[first - start : last - start]))
+    indent = _cells(line[: first - start])
+    width = max(1, _cells(line[first - start : last - start]))
+    marks = " " * indent + "^" * width
     return f"{problem.line:5} | {line}\n      | {marks}\n"
 
 
 def _cells(text: str) -> int:
-    return sum(0 if combining(sign) else 2 if east_asian_width(sign) in "WF" else 1 for sign in text)
+    """Count the terminal cells that the text fills."""
+    widths = (east_asian_width(character) for character in text if not combining(character))
+    return sum(2 if width in ("W", "F") else 1 for width in widths)
 
 
 def as_json(project: Project, problems: Sequence[Problem]) -> str:
-    fields = [name for name in Problem.__struct_fields__ if name != "subject"]
-    listed = [{name: getattr(problem, name) for name in fields} for problem in problems]
+    listed = [{name: getattr(problem, name) for name in _JSON_FIELDS} for problem in problems]
     return json.dumps({"problems": listed}, ensure_ascii=False) + "\n"
 
 
@@ -71,14 +80,14 @@ def as_sarif(project: Project, problems: Sequence[Problem]) -> str:
     rules = [
         {
             "id": code,
-            "shortDescription": {"text": CODES[code][1]},
-            "defaultConfiguration": {"level": _SARIF_LEVELS[CODES[code][0]]},
+            "shortDescription": {"text": CODES[code].explanation},
+            "defaultConfiguration": {"level": _SARIF_LEVELS[CODES[code].severity]},
         }
         for code in codes
     ]
     results = []
     for problem in problems:
-        path = Path(_from_here(project, problem.path))
+        path = Path(_path_for_ci(project, problem.path))
         uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
         region = {"startLine": problem.line, "startColumn": problem.column}
         region |= {"endLine": problem.end_line, "endColumn": problem.end_column}
@@ -100,7 +109,7 @@ def as_sarif(project: Project, problems: Sequence[Problem]) -> str:
 def as_github(project: Project, problems: Sequence[Problem]) -> str:
     lines = []
     for problem in problems:
-        place = {"file": _from_here(project, problem.path), "line": problem.line, "endLine": problem.end_line}
+        place = {"file": _path_for_ci(project, problem.path), "line": problem.line, "endLine": problem.end_line}
         if problem.line == problem.end_line:  # GitHub takes columns on one line only
             place |= {"col": problem.column, "endColumn": problem.end_column}
         properties = ",".join(f"{name}={_escaped(str(value), ':,')}" for name, value in place.items())
@@ -109,16 +118,17 @@ def as_github(project: Project, problems: Sequence[Problem]) -> str:
     return "".join(lines)
 
 
-def _escaped(text: str, further: str = "") -> str:
-    return text.translate({ord(sign): f"%{ord(sign):02X}" for sign in f"%\r\n{further}"})
+def _escaped(text: str, also: str = "") -> str:
+    return text.translate({ord(character): f"%{ord(character):02X}" for character in f"%\r\n{also}"})
 
 
-def _from_here(project: Project, path: str) -> str:
-    """CI runs in the repository's root and looks for files from there, where the project may be a subfolder."""
-    full, here = project.root / path, Path.cwd().resolve()
-    return (
-        full.relative_to(here).as_posix() if project.root.is_relative_to(here) and full.is_relative_to(here) else path
-    )
+def _path_for_ci(project: Project, path: str) -> str:
+    """Give the path from the working folder, if that holds the project. CI looks for files from there."""
+    full = project.root / path
+    here = Path.cwd().resolve()
+    if project.root.is_relative_to(here) and full.is_relative_to(here):
+        return full.relative_to(here).as_posix()
+    return path
 
 
 FORMATS = {"text": as_text, "json": as_json, "sarif": as_sarif, "github": as_github}

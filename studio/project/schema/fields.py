@@ -33,7 +33,8 @@ _ENABLED = Key(Flag(), "Set to false to turn it off and keep its options.", True
 
 
 def _setting(kind: Kind, help: str, default: Any = None, text: str | None = None, common: bool = False) -> Key:
-    return Key(kind, help, default, text, common, inherited=True)
+    """Describe a key that folder sub-agents inherit."""
+    return Key(kind, help, default, default_text=text, common=common, inherited=True)
 
 
 SETTINGS = ObjectType(

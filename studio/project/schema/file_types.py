@@ -15,8 +15,11 @@ def is_markdown(path: str) -> bool:
 
 
 def record_of(path: str) -> ObjectType:
-    """Going by its place in the project. YAML outside the agents' folders counts as a config file."""
-    found = _IN_AGENT.search(path)
+    """Choose a file's key table by its path. YAML outside the agents' folders counts as a config file."""
+    in_agent = _IN_AGENT.search(path)
+    in_evals_or_references = bool(in_agent and in_agent[1])
     if is_markdown(path):
-        return REFERENCE if found and found[1] else SKILL
-    return CONFIG if not found else CASE if found[1] else AGENT
+        return REFERENCE if in_evals_or_references else SKILL
+    if in_evals_or_references:
+        return CASE
+    return AGENT if in_agent else CONFIG

@@ -47,7 +47,8 @@ def _schema(kind: Kind) -> Schema:
         case Number():
             number: Schema = {"type": ["integer" if kind.whole else "number", "null"]}
             number["exclusiveMinimum" if kind.positive else "minimum"] = kind.least
-            number |= {} if kind.most is None else {"maximum": kind.most}
+            if kind.most is not None:
+                number["maximum"] = kind.most
             return {"anyOf": [number, {"type": "string", "pattern": f"^({NUMBER.pattern})$"}]}
         case Choice():
             guessed = [FLAGS[word] for word in kind.words if word in FLAGS]
@@ -76,16 +77,19 @@ def _record(record: ObjectType, with_required: bool = True) -> Schema:
     rules: list[Schema] = [{"not": _has(*pair)} for pair in record.exclusive]
     if with_required:
         rules += [{"anyOf": [{"type": "null"}, *map(_has, names)]} for names in record.required]
-    return {
+    schema: Schema = {
         "type": ["object", "null"],
         "properties": {name: _key(key) for name, key in record.keys.items()},
         "patternProperties": {f"^x-{ignored}": {}, **{f"^{name}$": _off() for name in record.ignored_when_off}},
         "additionalProperties": False,
-        **({"allOf": rules} if rules else {}),
     }
+    if rules:
+        schema["allOf"] = rules
+    return schema
 
 
 def _off() -> Schema:
+    """Match a feature that is switched off: empty, `false`, or a mapping with `enabled: false`."""
     off = {"anyOf": [{"const": False}, _spellings(word for word, on in FLAGS.items() if not on)]}
     return {
         "anyOf": [{"type": "null"}, off, {"type": "object", "required": ["enabled"], "properties": {"enabled": off}}]
@@ -93,14 +97,19 @@ def _off() -> Schema:
 
 
 def _key(key: Key) -> Schema:
-    return {"description": key.help, **({} if key.default is None else {"default": key.default}), **_schema(key.kind)}
+    schema: Schema = {"description": key.help}
+    if key.default is not None:
+        schema["default"] = key.default
+    return schema | _schema(key.kind)
 
 
 def _has(*names: str) -> Schema:
+    """Match a mapping in which all these keys are set."""
     return {"type": "object", "required": list(names), "properties": dict.fromkeys(names, _SET)}
 
 
 def _entry(record: ObjectType) -> Schema:
+    """Match a list item in any of the forms that `entries` reads."""
     options = _record(record, with_required=False)
     keys = {"enum": list(record.keys)}
     nested = {"type": "object", "maxProperties": 1, "propertyNames": {"not": keys}, "additionalProperties": options}
@@ -118,5 +127,5 @@ def _spellings(words: Iterable[str]) -> Schema:
 
 
 def _any_case(text: str) -> str:
-    """JSON Schema's patterns have no flag for this."""
-    return "".join(f"[{sign.lower()}{sign.upper()}]" if sign.isalpha() else sign for sign in text)
+    """Make a pattern that ignores case, for which JSON Schema has no flag."""
+    return "".join(f"[{letter.lower()}{letter.upper()}]" if letter.isalpha() else letter for letter in text)

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any
 
-from studio.project.problems import Problem
+from studio.project.problems import Problem, has_error
+from studio.project.schema.entries import read_entry
 from studio.project.schema.types import (
     Choice,
     Either,
@@ -50,16 +51,22 @@ _MAX_PROBLEMS = 200  # in one file; hints are slow, and nobody reads further
 
 
 def read_document(document: Document, record: ObjectType) -> tuple[dict[str, Any], list[Problem]]:
-    """The values that are set, and the Problems. A syntax error stands alone, as all else may follow from it."""
+    """Read the values that are set, and list the Problems.
+
+    A syntax error is the only Problem that is listed, as all others may follow from it.
+    """
     reader = _Reader(document)
     root = document.root
     if root is None or is_unset(root):
         root = Mapping(0, 0, [])
     values = reader.read(root, record, "") or {}
-    return values, [document.error] if document.error else reader.problems
+    problems = [document.error] if document.error else reader.problems
+    return values, problems
 
 
 class _Reader:
+    """Has one method for each kind. It gives the value, None after a Problem of its own, or `_WRONG_TYPE`."""
+
     def __init__(self, document: Document) -> None:
         self.document = document
         self.problems: list[Problem] = []
@@ -70,22 +77,22 @@ class _Reader:
         return len(self.problems) < _MAX_PROBLEMS and not self.document.error
 
     def report(self, node: Node, code: str, message: str) -> None:
-        # Remarks stop well before errors do, so that they can never crowd an error out.
+        # Infos stop well before errors do, so that they can never crowd an error out.
         if self.reporting and (code != "no-effect" or len(self.problems) < _MAX_PROBLEMS // 2):
             self.problems.append(self.document.problem(node, code, message))
 
     def read(self, node: Node, kind: Kind, key: str) -> Any:
-        """None stands for unset."""
+        """Read a node as a value of this kind. One that is unset or invalid gives None."""
         value = node.target if type(node) is Alias else node
         if type(value) is Scalar and value.unset:
             return None
         result = _READERS[type(kind)](self, value, kind, key)
-        if result is _MISFIT:
-            self.misfit(node, kind, key)
+        if result is _WRONG_TYPE:
+            self.report_wrong_type(node, kind, key)
             return None
         return result
 
-    def misfit(self, node: Node, kind: Kind, key: str) -> None:
+    def report_wrong_type(self, node: Node, kind: Kind, key: str) -> None:
         value = follow(node)
         subject = f"`{key}` takes" if key else "The file must hold"
         found = {Scalar: "a single value", Sequence: "a list", Mapping: "a mapping"}[type(value)]
@@ -94,47 +101,54 @@ class _Reader:
             if not isinstance(kind, ListOf | MapOf | ObjectType | Json):
                 self.report(node, "wrong-type", f"{subject} {describe(kind)}.")
                 return
-            listed = isinstance(kind, ListOf)
-            advice = " Put it in `[ ]`, or on its own line after `- `." if listed else " Write `key: value` lines."
-            advice = _NO_BREAK if "\xa0" in value.value else advice
+            if "\xa0" in value.value:
+                advice = _NO_BREAK
+            elif isinstance(kind, ListOf):
+                advice = " Put it in `[ ]`, or on its own line after `- `."
+            else:
+                advice = " Write `key: value` lines."
         elif isinstance(kind, Text) or (isinstance(kind, Either) and isinstance(kind.scalar, Text)):
             advice = " If this is text, put it in quotes."
         self.report(node, "wrong-type", f"{subject} {describe(kind)}, not {found}.{advice}")
 
     def text(self, node: Value, kind: Text, key: str) -> Any:
         if not isinstance(node, Scalar):
-            return _MISFIT
-        if kind.pattern and node.value and not re.fullmatch(kind.pattern, node.value):
+            return _WRONG_TYPE
+        if not kind.pattern:
+            return node.value
+        if node.value and not re.fullmatch(kind.pattern, node.value):
             return self.report(node, "invalid-value", f"`{key}` takes {kind.expected}.")
-        return node.value if node.value or not kind.pattern else None
+        return node.value or None
 
     def name(self, node: Value, kind: Name, key: str) -> Any:
         if not isinstance(node, Scalar):
-            return _MISFIT
+            return _WRONG_TYPE
         text = node.value.strip()
         return SpannedStr(text, node.start, node.end) if text else None
 
     def flag(self, node: Value, kind: Flag, key: str) -> Any:
-        return FLAGS.get(node.value.strip().lower(), _MISFIT) if isinstance(node, Scalar) else _MISFIT
+        return FLAGS.get(node.value.strip().lower(), _WRONG_TYPE) if isinstance(node, Scalar) else _WRONG_TYPE
 
     def number(self, node: Value, kind: Number, key: str) -> Any:
-        if not isinstance(node, Scalar) or not NUMBER.fullmatch(text := node.value.strip()):
-            return _MISFIT
+        text = node.value.strip() if isinstance(node, Scalar) else ""
+        if not NUMBER.fullmatch(text):
+            return _WRONG_TYPE
         # 1,500 dollars and 100.000 tokens each mean something else in half the world.
         if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}" if kind.whole else r"\d+,\d{3}", text):
             message = f"`{text}` can be read in two ways. Write it without a separator, or with a point for decimals."
             return self.report(node, "invalid-value", message)
         number = float(text.replace(",", "").replace("_", ""))
         if not math.isfinite(number) or (kind.whole and not number.is_integer()):
-            return _MISFIT
+            return _WRONG_TYPE
         if number < kind.least or (kind.positive and not number) or (kind.most is not None and number > kind.most):
             return self.report(node, "invalid-value", f"`{key}` takes {describe(kind)}.")
         return int(number) if kind.whole else number
 
     def choice(self, node: Value, kind: Choice, key: str) -> Any:
         if not isinstance(node, Scalar):
-            return _MISFIT
-        if (word := node.value.strip().lower()) in kind.words:
+            return _WRONG_TYPE
+        word = node.value.strip().lower()
+        if word in kind.words:
             return word
         advice = did_you_mean(our_word(kind, word) or word, kind.words)
         return self.report(node, "invalid-value", f"`{key}` takes {describe(kind)}.{advice}")
@@ -142,19 +156,20 @@ class _Reader:
     def either(self, node: Value, kind: Either, key: str) -> Any:
         chosen = kind.scalar if isinstance(node, Scalar) else kind.other
         if isinstance(chosen, Choice) and isinstance(node, Scalar) and node.value.strip().lower() not in chosen.words:
-            return _MISFIT
+            return _WRONG_TYPE
         return _READERS[type(chosen)](self, node, chosen, key)
 
     def list_of(self, node: Value, kind: ListOf, key: str) -> Any:
         if kind.commas and isinstance(node, Scalar):
             return split_at_commas(node.value)
         if not isinstance(node, Sequence):
-            return _MISFIT
-        return [value for item in node.items if (value := self.read(item, kind.item, key)) is not None]
+            return _WRONG_TYPE
+        values = [self.read(item, kind.item, key) for item in node.items]
+        return [value for value in values if value is not None]
 
     def map_of(self, node: Value, kind: MapOf, key: str) -> Any:
         if not isinstance(node, Mapping):
-            return _MISFIT
+            return _WRONG_TYPE
         values = {}
         holds_records = isinstance(kind.value, ObjectType)
         for name, (name_node, value) in self.entries(node).items():
@@ -166,48 +181,46 @@ class _Reader:
                 self.report(name_node, "missing-key", f"`{name[:80]}` in `{key}` needs a value. Add it after a colon.")
                 continue
             read = self.read(value, kind.value, name)
-            if read is not None or holds_records:  # a broken entry keeps its name, so that its users are not blamed
-                values[name] = {} if read is None else read
+            if read is not None:
+                values[name] = read
+            elif holds_records:
+                values[name] = {}  # a broken entry keeps its name, so that its users are not blamed
         return values
 
     def json(self, node: Value, kind: Json, key: str) -> Any:
-        return _MISFIT if kind.mapping and not isinstance(node, Mapping) else self.data(node)
+        return _WRONG_TYPE if kind.mapping and not isinstance(node, Mapping) else self.data(node)
 
     def data(self, written: Node) -> Any:
+        """Read free-form data, with plain scalars typed as in JSON."""
         node = follow(written)
         if isinstance(node, Mapping):
             return {name: self.data(value) for name, (_, value) in self.entries(node).items()}
         if isinstance(node, Sequence):
             return [self.data(item) for item in node.items]
-        if node.style or node.unset:
-            return node.value if node.style else None
+        if node.style:
+            return node.value
+        if node.unset:
+            return None
         if _JSON_NUMBER.fullmatch(node.value):
             return int(node.value) if node.value.lstrip("-").isdigit() else float(node.value)
         return {"true": True, "false": False}.get(node.value.lower(), node.value)
 
     def entry(self, node: Value, kind: Entry, key: str) -> Any:
-        record = kind.record
-        if isinstance(node, Scalar):
-            text = node.value.strip()
-            return {"name": SpannedStr(text, node.start, node.end)} if text else None
-        if not isinstance(node, Mapping):
-            return _MISFIT
-        first = node.items[0] if len(node.items) > 1 else None
-        if isinstance(first, Scalar) and first.value not in record.keys and "name" not in node.merged():
-            options = follow(node.items[1])
-            if len(node.items) // 2 == 1 and isinstance(options, Mapping):
-                node = Mapping(node.start, node.end, [Scalar(first.start, first.end, "name"), first, *options.items])
-            elif isinstance(options, Scalar) and options.unset:  # any options stand level with the name
-                node = Mapping(node.start, node.end, [Scalar(first.start, first.end, "name"), first, *node.items[2:]])
-            else:
-                message = f"Write an entry of `{key}` as `- name`, or with options: `- name: {{option: value}}`."
-                return self.report(node, "wrong-type", message)
-        values = self.record(node, record, key)
+        entry = read_entry(node, kind.record)
+        if entry is None:
+            return _WRONG_TYPE
+        if entry.form == "bare":
+            name = self.read(node, kind.record.keys["name"].kind, key)
+            return {"name": name} if name else None
+        if entry.options is None:
+            message = f"Write an entry of `{key}` as `- name`, or with options: `- name: {{option: value}}`."
+            return self.report(node, "wrong-type", message)
+        values = self.record(entry.options, kind.record, key)
         return values if "name" in values else None
 
     def record(self, node: Value, kind: ObjectType, key: str) -> Any:
         if not isinstance(node, Mapping):
-            return _MISFIT
+            return _WRONG_TYPE
         values = {}
         before = len(self.problems)
         entries = self.entries(node)
@@ -215,32 +228,33 @@ class _Reader:
         for name, (name_node, value) in entries.items():
             known = kind.keys.get(name)
             if known is None:
-                self.stranger(name_node, value, kind)
+                self.report_unknown_key(name_node, value, kind)
             elif (read := self.read(value, known.kind, name)) is not None:
                 values[name] = read
         self.records.pop()
         for one, other in kind.exclusive:
             if one in values and other in values:
-                self.report(
-                    entries[other][0], "conflicting-keys", f"`{one}` and `{other}` exclude each other. Remove one."
-                )
+                other_key, _ = entries[other]
+                self.report(other_key, "conflicting-keys", f"`{one}` and `{other}` exclude each other. Remove one.")
         # A misspelt or mistyped key has been reported already; calling it missing too would be noise.
-        if len(self.problems) == before or all(problem.severity != "error" for problem in self.problems[before:]):
+        if len(self.problems) == before or not has_error(self.problems[before:]):
             for names in kind.required:
-                for name in names:
-                    if values.get(name) not in (None, "", []):
-                        break
-                else:
-                    message = f"{kind.title[0].upper()}{kind.title[1:]} needs {one_of(names)}. Add it."
-                    self.report(node, "missing-key", message)
+                self.require_one_of(names, values, node, kind)
         return values
 
-    def stranger(self, key: Scalar, value: Node, record: ObjectType) -> None:
+    def require_one_of(self, names: tuple[str, ...], values: dict[str, Any], node: Node, record: ObjectType) -> None:
+        for name in names:
+            if values.get(name) not in (None, "", []):
+                return
+        title = record.title[0].upper() + record.title[1:]
+        self.report(node, "missing-key", f"{title} needs {one_of(names)}. Add it.")
+
+    def report_unknown_key(self, key: Scalar, value: Node, record: ObjectType) -> None:
         name = key.value
         if name.startswith("x-") or not self.reporting:
             return
-        is_idle = name in record.ignored_when_off and self.is_off(value)
-        if is_idle or any(fnmatchcase(name, pattern) for pattern in record.ignored):
+        is_switched_off = name in record.ignored_when_off and self.is_off(value)
+        if is_switched_off or any(fnmatchcase(name, pattern) for pattern in record.ignored):
             if name == "observability" and self.flag(follow(value), Flag(), name) is False:
                 self.report(key, "always-recorded", "Every run is recorded, whatever `observability` says. Remove it.")
             else:
@@ -270,6 +284,7 @@ class _Reader:
         return is_unset(node) or self.flag(node, Flag(), "") is False
 
     def entries(self, node: Mapping) -> dict[str, tuple[Scalar, Node]]:
+        """Give a mapping's keys and values by name, merged ones too, and report keys that are repeated or no text."""
         entries: dict[str, tuple[Scalar, Node]] = {}
         merges = False
         items = iter(node.items)
@@ -297,7 +312,7 @@ def _is_blank(node: Node) -> bool:
     return isinstance(value, Scalar) and (value.unset or not value.value.strip())
 
 
-_MISFIT = object()
+_WRONG_TYPE = object()  # what a reader gives for a node of the wrong shape
 _READERS: dict[type, Callable[[_Reader, Any, Any, str], Any]] = {
     Text: _Reader.text,
     Name: _Reader.name,

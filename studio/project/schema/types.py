@@ -1,4 +1,4 @@
-"""The types that keys have, as data. `reading` applies them to a tree; `keys` is the table made of them."""
+"""The types that keys have, as data. `reader` applies them to a tree; `fields` is the table made of them."""
 
 from typing import Any, Literal
 
@@ -25,16 +25,20 @@ NONE_WORDS = ("none", "false")
 
 
 class Text(Struct, frozen=True):
+    """Any single value, read as it is written."""
+
     long: bool = False  # a form gives it several lines
     pattern: str | None = None
     expected: str = "text"  # what the pattern stands for
 
 
 class Flag(Struct, frozen=True):
-    pass
+    """`true` or `false`, also written `yes`, `no`, `on` or `off`."""
 
 
 class Number(Struct, frozen=True):
+    """A number within bounds."""
+
     whole: bool = False
     least: float = 0
     most: float | None = None
@@ -42,12 +46,14 @@ class Number(Struct, frozen=True):
 
 
 class Choice(Struct, frozen=True):
+    """One of some fixed words, in any letter case."""
+
     words: tuple[str, ...]
     nearest: tuple[tuple[str, str], ...] = ()  # another tool's word, and which of ours comes closest
 
 
 class Name(Struct, frozen=True):
-    """Text that refers to something. It is read as a `Word`, which keeps its position."""
+    """Text that refers to something. It is read as a `SpannedStr`, which keeps its position."""
 
     refers: Refers
     or_none: bool = False  # one of `NONE_WORDS` stands for nothing
@@ -60,6 +66,8 @@ class Json(Struct, frozen=True):
 
 
 class ListOf(Struct, frozen=True):
+    """A list whose items are of one kind."""
+
     item: "Kind"
     commas: bool = False  # it may also be written as one text, `a, b`
 
@@ -72,6 +80,8 @@ class MapOf(Struct, frozen=True):
 
 
 class Key(Struct, frozen=True):
+    """One key of a mapping: what it takes, and what forms and the manual say about it."""
+
     kind: "Kind"
     help: str
     default: Any = None
@@ -94,8 +104,11 @@ class ObjectType(Struct, frozen=True):
 
     @property
     def required(self) -> list[tuple[str, ...]]:
-        """Of each group, at least one key must be set."""
-        return [self.one_of] * bool(self.one_of) + [(name,) for name in self.all_of]
+        """The groups of keys of which at least one must be set."""
+        groups: list[tuple[str, ...]] = [(name,) for name in self.all_of]
+        if self.one_of:
+            groups.insert(0, self.one_of)
+        return groups
 
     def with_defaults(self, values: dict[str, Any]) -> dict[str, Any]:
         return {name: values.get(name, key.default) for name, key in self.keys.items()}
@@ -108,7 +121,7 @@ class Entry(Struct, frozen=True):
 
 
 class Either(Struct, frozen=True):
-    """The kind depends on how the value is written."""
+    """One kind for a single value, and another for a list or mapping."""
 
     scalar: "Kind"
     other: "ListOf | MapOf | ObjectType"
@@ -118,18 +131,20 @@ Kind = Text | Flag | Number | Choice | Name | Json | ListOf | MapOf | ObjectType
 
 
 class SpannedStr(Struct, frozen=True, gc=False):
+    """A text, with the offsets at which it is written in its file."""
+
     text: str
     start: int
     end: int
 
 
 def our_word(kind: Kind | None, written: str) -> str | None:
-    """The choice that comes closest to another tool's word."""
+    """Give the choice that comes closest to another tool's word."""
     return dict(kind.nearest).get(written.strip().lower()) if isinstance(kind, Choice) else None
 
 
 def describe(kind: Kind) -> str:
-    """The kind in words, to follow "takes"."""
+    """Put the kind in words, to follow "takes"."""
     match kind:
         case Text():
             return kind.expected
@@ -157,7 +172,7 @@ def describe(kind: Kind) -> str:
 
 
 def record_in(kind: Kind) -> ObjectType | None:
-    """The record that values of this kind are, or hold."""
+    """Find the record that values of this kind are, or hold."""
     match kind:
         case ObjectType():
             return kind
@@ -184,13 +199,20 @@ class Home(Struct, frozen=True):
 
 
 def home_of(name: str, record: ObjectType) -> Home | None:
-    """The one place, in the record or one level in, for a key that is misplaced or has another tool's name."""
+    """Find the one place, in the record or one level in, for a key that is misplaced or has another tool's name.
+
+    In an agent, `max_turns` gives `Home("max_iterations", under="settings")`.
+    """
     if name in record.our_names:
         return Home(record.our_names[name])
     homes = []
     for under, key in record.keys.items():
-        if (inner := record_in(key.kind)) and (ours := inner.our_names.get(name, name)) in inner.keys:
-            homes.append(Home(ours, under))
+        inner = record_in(key.kind)
+        if inner is None:
+            continue
+        our_name = inner.our_names.get(name, name)
+        if our_name in inner.keys:
+            homes.append(Home(our_name, under))
     # `max_iterations` is a key of each spawner too, but only `settings` can take it as it stands.
     direct = [home for home in homes if isinstance(record.keys[home.under or ""].kind, ObjectType)]
     homes = direct or homes
@@ -198,7 +220,7 @@ def home_of(name: str, record: ObjectType) -> Home | None:
 
 
 def kind_under(kind: Kind | None, step: str | int) -> Kind | None:
-    """The kind of a value of this kind's key or item. None where the table does not know it."""
+    """Give the kind one step further in, at a key or an index. It is None where the table does not know it."""
     match kind:
         case ObjectType():
             return kind.keys[step].kind if isinstance(step, str) and step in kind.keys else None

@@ -1,0 +1,298 @@
+"""Tests that cannot run, or that name what no longer exists. None of this keeps an agent from running."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+from studio.agents import built_in_tools
+from studio.agents.roles import as_owner, declared_inputs
+from studio.analysis.diagnostics.locations import name_problem
+from studio.analysis.diagnostics.parameters import Callee, FlowFileState, flow_file_states, flow_sources, listed_callees, parameter_advice, parameters_are_known, parameters_of
+from studio.analysis.diagnostics.quick_fixes import use_suggestion
+from studio.analysis.diagnostics.registry import fix, project_check
+from studio.errors import StudioError
+from studio.project.definitions import RUN_FIELDS, AgentDef, Team
+from studio.project.eval_cases import Case, CaseSource, cases_of, is_named
+from studio.project.loading.agent_builder import AgentNode
+from studio.project.problems import Problem, UnknownName, UnknownNameError, define_code
+from studio.project.schema.types import SpannedStr
+from studio.project.snapshot import Project
+from studio.project.uses import agents_reached
+from studio.project.yaml.tree import KeyPath
+from studio.util.spelling import nearest
+
+TEST_UNKNOWN_AGENT = define_code("test-unknown-agent", "error", "A test names an agent that its own agent does not reach.")
+TEST_UNKNOWN_TOOL = define_code("test-unknown-tool", "error", "A test names a tool or a route that no agent in its reach has.")
+TEST_UNKNOWN_ARGUMENT = define_code("test-unknown-argument", "error", "A test's `with` names a parameter that the tool does not have.")
+TEST_UNKNOWN_INPUT = define_code("test-unknown-input", "error", "A test gives an input that no agent in its reach takes.")
+TEST_MISSING_INPUT = define_code("test-missing-input", "error", "A test lacks an input that its agent requires.")
+
+fix(TEST_UNKNOWN_AGENT, TEST_UNKNOWN_TOOL, TEST_UNKNOWN_ARGUMENT, TEST_UNKNOWN_INPUT)(use_suggestion)
+
+
+class _CheckedCase(NamedTuple):
+    """The Problems of one test, with what they depend on beside its scope."""
+
+    source: CaseSource
+    flow_files: list[FlowFileState]
+    problems: list[Problem]
+
+
+class _Scope:
+    """The agents, tools and inputs that a test of one agent may name."""
+
+    def __init__(self, team: Team, reached: list[AgentDef], declared_inputs: set[str]) -> None:
+        self.reached = reached
+        self.declared_inputs = declared_inputs  # by the tested agent and its folder parents
+        self.checked_cases: dict[str, _CheckedCase] = {}  # by path
+        self.agents: set[tuple[str, str]] = set()  # name and id
+        self.tools: set[str] = set()
+        self.callees: list[tuple[str, Callee]] = []  # each with its tool's name
+        self.routes: set[str] = set()
+        self.inputs = set(declared_inputs)
+        self.servers: set[str] = set()
+        self.has_flow_with_context = False
+        for agent in reached:
+            self._add_agents(agent)
+            self._add_tools(team, agent)
+            self._add_inputs(agent)
+
+    def _add_agents(self, agent: AgentDef) -> None:
+        self.agents.add((agent.name, agent.id))
+        self.agents.update((name, "") for name in agent.helper_names)
+        # Muted ones too: a test may well insist that a muted sub-agent stays out of it.
+        self.agents.update((entry.name, entry.agent_id) for entry in agent.sub_agents)
+
+    def _add_tools(self, team: Team, agent: AgentDef) -> None:
+        hand_offs = list(built_in_tools.hand_offs(agent, team))
+        own_tools = list(built_in_tools.own_tools(agent, as_owner(agent)))
+        self.routes.update(tool.name for tool in hand_offs)
+        if agent.planning:
+            self.routes.add("enter_plan_mode")
+        self.tools.update(self.routes)
+        self.tools.update(tool.name for tool in own_tools)
+        self.tools.update(tool.name for tool in agent.listed_tools if not tool.name.startswith("MCP__"))
+        self.callees += [(tool.name, tool) for tool in hand_offs + own_tools]
+        self.callees += listed_callees(agent)
+        self.servers.update(agent.mcp_interfaces)
+
+    def _add_inputs(self, agent: AgentDef) -> None:
+        self.inputs.update(one.name for one in agent.inputs)
+        # A caller's input also fills a tool's parameter, or a run's field, that no agent declares.
+        flows = list(agent.hooks.values())
+        for tool in agent.listed_tools:
+            flows += filter(None, (tool.flow, tool.before, tool.after))
+            if tool.flow:
+                self.inputs.update(parameter.name for parameter in tool.flow.parameters)
+        for flow in flows:
+            parameters = {parameter.name for parameter in flow.parameters}
+            self.has_flow_with_context |= "context" in parameters
+            self.inputs.update(parameters.intersection(RUN_FIELDS))
+        self.inputs.discard("context")
+
+    def has_agent(self, name: str) -> bool:
+        return any(is_named(name, agent_name, agent_id) for agent_name, agent_id in self.agents)
+
+    def has_tool(self, pattern: str) -> bool:
+        return any(fnmatchcase(tool, pattern) for tool in self.tools) or self.may_match_mcp_tool(pattern)
+
+    def may_match_mcp_tool(self, pattern: str) -> bool:
+        """Whether the pattern can match a name under one of the servers. Only a running one can list its tools."""
+        literal_start, star, _ = pattern.partition("*")
+        for server in self.servers:
+            prefix = f"MCP__{server}__"
+            if literal_start.startswith(prefix) or (star and prefix.startswith(literal_start)):
+                return True
+        return False
+
+    def reads_input(self, project: Project, name: str) -> bool:
+        """Whether anything may read the input. A flow can take an undeclared one from `context`, but must spell it."""
+        if name in self.inputs:
+            return True
+        if not self.has_flow_with_context:
+            return False
+        return any(f'"{name}"' in source.text or f"'{name}'" in source.text for source in flow_sources(project))
+
+
+@dataclass
+class _ScopeCache:
+    """Carries an agent's scope from one snapshot to the next."""
+
+    scope: _Scope | None = None
+
+
+def _new_scope_cache(node: AgentNode, project: Project) -> _ScopeCache:
+    return _ScopeCache()
+
+
+def _scope_of(project: Project, agent_id: str) -> _Scope:
+    """Give the agent's scope, which is built again only when an agent in it has changed."""
+    node = project.nodes[agent_id]
+    reached = list(agents_reached(project.team, agent_id))
+    declared = declared_inputs(node.definition, project.team)
+    cached = node.cached(_new_scope_cache, project)
+    if cached.scope is None or cached.scope.reached != reached or cached.scope.declared_inputs != declared:
+        cached.scope = _Scope(project.team, reached, declared)
+    return cached.scope
+
+
+def inputs_in_use(project: Project, agent_id: str, given: dict[str, Any], mcp_parameters: set[str]) -> dict[str, Any]:
+    """Keep those of the given inputs that a test of the agent may give."""
+    scope = _scope_of(project, agent_id)
+    return {name: value for name, value in given.items() if name in mcp_parameters or scope.reads_input(project, name)}
+
+
+@project_check
+def check_cases(project: Project) -> Iterator[Problem]:
+    flow_files = flow_file_states(project)
+    broken = {agent_id for agent_id, node in project.nodes.items() if node.source.document.error}
+    scope_of = cache(partial(_scope_of, project))
+    for case in cases_of(project):
+        if case.source.document.error:
+            continue
+        try:
+            agent = project.find_agent(case.agent)
+        except StudioError as error:
+            yield from _check_values(case)
+            problem = name_problem(case.source, case.source.values["agent"], TEST_UNKNOWN_AGENT, str(error))
+            yield problem.with_data(error.unknown) if isinstance(error, UnknownNameError) else problem
+            continue
+        # What a file with a syntax error offers is unknown, and its own Problem says so.
+        if broken and any(other.id in broken for other in agents_reached(project.team, agent.id)):
+            yield from _check_values(case)
+            continue
+        scope = scope_of(agent.id)
+        checked = scope.checked_cases.get(case.path)
+        if checked is None or checked.source is not case.source or checked.flow_files != flow_files:
+            found = [*_check_values(case), *_check_names(case, agent, scope), *_check_arguments(project, case, scope)]
+            checked = scope.checked_cases[case.path] = _CheckedCase(case.source, flow_files, found)
+        yield from checked.problems
+        yield from _check_inputs(project, case, agent, scope)
+
+
+def _check_values(case: Case) -> Iterator[Problem]:
+    """Report values that have the right type and still make no sense."""
+    document = case.source.document
+    try:
+        _ = case.now
+    except ValueError:
+        message = "`now` takes a time in ISO 8601, such as `2030-01-31T09:00:00+01:00`."
+        yield document.problem(document.find(["now"]), "invalid-value", message)
+    for index, earlier in enumerate(case.earlier_messages):
+        if not earlier["content"].strip() and not case.source.problems:
+            message = "This message is empty, and providers refuse that. Write some text, or remove it."
+            yield document.key_problem(["earlier_messages", index], "invalid-value", message)
+    for turn in case.turns:
+        if turn.answers and case.unattended:
+            message = "Nobody is asked in an `unattended` chat. Remove `answers`, or `unattended`."
+            yield document.key_problem([*turn.at, "answers"], "invalid-value", message)
+        if not turn.message.strip() and not case.source.problems:
+            yield document.key_problem([*turn.at, "message"], "missing-key", "The message is empty. Write one.")
+    for item in _expected_items(case, "contains", "not_contains", "matches", "judge"):
+        if error := _text_error(item.key, item.value):
+            yield document.key_problem(item.steps, "invalid-value", error)
+
+
+def _text_error(key: str, text: str) -> str | None:
+    if not text.strip():
+        return f"An empty `{key}` tests nothing. Write some text, or remove it."
+    if key == "matches":
+        try:
+            re.compile(text)
+        except (re.error, RecursionError, OverflowError) as error:
+            return f"This is not a regular expression: {error}."
+    return None
+
+
+class _ExpectedItem(NamedTuple):
+    key: str
+    value: Any
+    steps: KeyPath
+
+
+def _expected_items(case: Case, *keys: str) -> Iterator[_ExpectedItem]:
+    """Give each list item under these keys, in every `expect` of the test."""
+    for expectation in case.expectations:
+        for key in keys:
+            for index, value in enumerate(expectation.values.get(key, ())):
+                yield _ExpectedItem(key, value, [*expectation.at, key, index])
+
+
+def _calls(case: Case) -> list[dict[str, Any]]:
+    """List the entries that describe a tool call: mocks, `called` and `never_called`."""
+    return case.mocks + [item.value for item in _expected_items(case, "called", "never_called")]
+
+
+def _check_arguments(project: Project, case: Case, scope: _Scope) -> Iterator[Problem]:
+    for call in _calls(case):
+        # A call with a wrong argument does not end as `done`, and a test may expect just that.
+        if not call.get("with") or call.get("status", "done") != "done":
+            continue
+        tool: SpannedStr = call["name"]
+        known = _parameters(project, scope, tool.text)
+        if known is None:
+            continue
+        for key in call["with"].keys() - known:
+            unknown = UnknownName.among(key, known)
+            advice = parameter_advice(unknown, known)
+            message = f"`{tool.text}` has no parameter `{key}`, so no call can fit this.{advice}"
+            found = re.compile(rf"(?<![\w-]){re.escape(key)}(?=[\"']? *:)").search(case.source.text, tool.end)
+            marked = SpannedStr(key, *found.span()) if found else tool
+            yield name_problem(case.source, marked, TEST_UNKNOWN_ARGUMENT, message).with_data(unknown)
+
+
+def _parameters(project: Project, scope: _Scope, pattern: str) -> set[str] | None:
+    """Collect the parameters of all tools that match. Give None when they cannot be told without running."""
+    callees = [callee for name, callee in scope.callees if fnmatchcase(name, pattern)]
+    if not callees or scope.may_match_mcp_tool(pattern) or not parameters_are_known(project, callees):
+        return None
+    return set[str]().union(*map(parameters_of, callees))
+
+
+def _check_names(case: Case, agent: AgentDef, scope: _Scope) -> Iterator[Problem]:
+    """Report the routes, agents and tools that are not in the scope."""
+    calls = _calls(case)
+    agent_names: list[SpannedStr] = [call["by"] for call in calls if "by" in call]
+    for item in _expected_items(case, "went_to", "never_went_to"):
+        agent_names += [item.value[key] for key in ("name", "from") if key in item.value]
+        route = item.value.get("route")
+        if route and route not in scope.routes:
+            unknown = UnknownName.among(route, scope.routes)
+            message = f"No agent of this test hands off by `{route}`."
+            if scope.routes:
+                message += unknown.hint or f" There are: {', '.join(sorted(scope.routes))}."
+            yield case.source.document.key_problem(item.steps, TEST_UNKNOWN_TOOL, message).with_data(unknown)
+    for name in agent_names:
+        if not scope.has_agent(name.text):
+            unknown = UnknownName.among(name.text, (known for known, _ in scope.agents))
+            message = f"`{agent.name}` reaches no agent `{name.text}`.{unknown.hint}"
+            yield name_problem(case.source, name, TEST_UNKNOWN_AGENT, message).with_data(unknown)
+    for name in case.real + [call["name"] for call in calls]:
+        if not scope.has_tool(name.text):
+            unknown = UnknownName.among(name.text, scope.tools)
+            message = f"No agent that `{agent.name}` reaches has a tool `{name.text}`.{unknown.hint}"
+            yield name_problem(case.source, name, TEST_UNKNOWN_TOOL, message).with_data(unknown)
+
+
+def _check_inputs(project: Project, case: Case, agent: AgentDef, scope: _Scope) -> Iterator[Problem]:
+    """Report the inputs that nothing reads, and the required ones that are not given."""
+    document = case.source.document
+    given = case.inputs
+    known = scope.inputs | {name for name in given if scope.reads_input(project, name)}
+    for name in given.keys() - known:
+        # Only a running MCP server can tell whether its tools take an input, so then only a likely typo counts.
+        if not scope.servers or nearest(name, known, cutoff=0.9):
+            unknown = UnknownName.among(name, known)
+            message = f"No agent that `{agent.name}` reaches has an input `{name}`.{unknown.hint}"
+            yield document.key_problem(["inputs", name], TEST_UNKNOWN_INPUT, message).with_data(unknown)
+    missing = [one.name for one in agent.inputs if one.required and given.get(one.name) is None]
+    if not missing or case.source.problems:
+        return
+    if any(expectation.values.get("status") == "failed" for expectation in case.expectations):
+        return
+    for name in missing:
+        message = f"`{agent.name}` needs the input `{name}`. Add it under `inputs`."
+        yield document.key_problem(["inputs"], TEST_MISSING_INPUT, message)
