@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+import studio.analysis.diagnostics  # noqa: F401 (it defines most of the codes)
 from studio.agents import built_in_tools
 from studio.analysis.edits import create, undo
 from studio.analysis.workspace import history
@@ -31,17 +32,21 @@ from studio.util import text_files
 
 DOCS = Path(__file__).parent.parent / "docs"
 PAGES = ("project-format.md", "problems.md", "testing.md", "limits.md", "hand-offs.md")
-_GENERATED = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_GENERATED = re.compile(r"(?P<start><!-- table: (?P<name>\w+) -->\n)(?P<table>.*?)(?P<end><!-- end -->)", re.DOTALL)
 
 
 def current(page: str) -> str:
-    """The page with every table as the code has it now."""
-    return _GENERATED.sub(lambda found: found[1] + _table(found[2]) + found[3], text_files.read_text(DOCS / page).text)
+    """Give the page with every table as the code has it now."""
+
+    def regenerate(found: re.Match[str]) -> str:
+        return found["start"] + _table(found["name"], found["table"]) + found["end"]
+
+    return _GENERATED.sub(regenerate, text_files.read_text(DOCS / page).text)
 
 
-def _table(name: str) -> str:
+def _table(name: str, old_table: str) -> str:
     if name == "CODES":
-        return _rows("Code | Severity | Meaning", [(f"`{code}`", *entry) for code, entry in CODES.items()])
+        return _rows("Code | Severity | Meaning", _codes(old_table))
     if name == "LIMITS":
         return _rows("What | At most | Past it", _limits())
     if name == "HAND_OFFS":
@@ -51,17 +56,31 @@ def _table(name: str) -> str:
     return _rows("Key | Takes | Default | Meaning", rows)
 
 
+def _codes(old_table: str) -> list[tuple[str, ...]]:
+    """List the Problem codes in the order that the page has. A new one follows the code that is defined before it."""
+    order = [code for code in re.findall(r"(?m)^\| `([\w-]+)`", old_table) if code in CODES]
+    position = 0
+    for code in CODES:
+        if code not in order:
+            order.insert(position, code)
+        position = order.index(code) + 1
+    return [(f"`{code}`", CODES[code].severity, CODES[code].explanation) for code in order]
+
+
 def _hand_offs() -> list[tuple[str, ...]]:
-    """What an agent with every route is offered."""
+    """List the tools that an agent with every route is offered."""
     routes = dict.fromkeys(("delegate", "background_tasks", "allow_sub_agents"), True)
     values = routes | {"spawners": {"NAME": {}}, "subagent_questions": "answer"}
     agent = agent_from_values("NAME", values, {}, DOCS)
     agent = replace(agent, sub_agents=(definitions.SubAgentDef(agent.name, agent.id, as_tool=True),))
     rows: list[tuple[str, ...]] = []
     for offer in built_in_tools.hand_offs(agent, definitions.Team(DOCS, definitions.Config(), {agent.id: agent})):
-        tool = f"`{offer.name}`{' (`as_tool`)' * isinstance(offer.target, definitions.SubAgentDef)}"
-        groups = ([one for one in offer.fields if one.required == required] for required in (True, False))
-        rows.append((tool, *(", ".join(f"`{field.name}`" for field in some) for some in groups)))
+        tool = f"`{offer.name}`"
+        if isinstance(offer.target, definitions.SubAgentDef):
+            tool += " (`as_tool`)"
+        required = ", ".join(f"`{field.name}`" for field in offer.fields if field.required)
+        optional = ", ".join(f"`{field.name}`" for field in offer.fields if not field.required)
+        rows.append((tool, required, optional))
     return rows
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
-from studio.analysis.diagnostics.hardcoded_secrets import check_file
+from studio.analysis.diagnostics.families.hardcoded_secrets import check_file
 from studio.build.preflight import needed_keys
 from studio.project.loading.sources import Source
 from studio.project.python.environment import REQUIREMENTS

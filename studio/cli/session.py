@@ -4,7 +4,7 @@ import asyncio
 import signal
 from collections.abc import Awaitable, Callable
 
-from studio.analysis.diagnostics.overrides import check_overrides
+from studio.analysis.diagnostics.families.overrides import check_overrides
 from studio.cli import TERMINATED
 from studio.cli.options import eprint, print_json, reserve_standard_output
 from studio.cli.terminal import EXIT_STATUS, Terminal, how_to_answer, question_text

@@ -31,7 +31,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _fix(loader: ProjectLoader) -> None:
-    from studio.analysis.diagnostics.fixes.applying import apply_fixes
+    from studio.analysis.diagnostics.autofix import apply_fixes
 
     count = 0
     for problem, fix in apply_fixes(loader):

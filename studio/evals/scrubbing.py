@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from studio.analysis.diagnostics.hardcoded_secrets import mask_keys
+from studio.analysis.diagnostics.families.hardcoded_secrets import mask_keys
 from studio.core.summaries import as_text
 from studio.evals.recording import Post, RecordedStep, RecordedTurn, Recording
 from studio.project.eval_cases import Case

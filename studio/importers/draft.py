@@ -11,7 +11,7 @@ from studio.importers.fields import SourceField
 from studio.importers.redaction import KeyRedactor
 from studio.importers.source import ImportSource
 from studio.project.definitions import Invoke, Thinking
-from studio.project.schema.output_schema import schema_fault
+from studio.project.schema.output_schema import find_schema_error
 
 # An agent of such a name would be taken for a part of the layout, or for one of the runtime's tools.
 _RESERVED = ("agent", "readme", "subagents", "node_modules", "task", "delegate", "ask_user", "read_skill")
@@ -96,7 +96,7 @@ class DraftAgent(Struct, eq=False):
                 access.ask, access.unasked = True, []
 
     def set_schema(self, field: SourceField, schema: Any) -> None:
-        fault = schema_fault(schema) if isinstance(schema, dict) else ([], "It is not a mapping.")
+        fault = find_schema_error(schema) if isinstance(schema, dict) else ([], "It is not a mapping.")
         if fault:
             field.left_out(f"`{field.name}` cannot be used, so the answer is not checked. {fault[1]}")
         else:

@@ -5,7 +5,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from studio.analysis.diagnostics.hardcoded_secrets import check_file
+from studio.analysis.diagnostics.families.hardcoded_secrets import check_file
 from studio.analysis.diagnostics.key_shapes import KEY_PARTS, names_a_key
 from studio.importers.fields import SourceField
 from studio.importers.source import ImportSource

@@ -122,10 +122,16 @@ def has_error(problems: Iterable[Problem]) -> bool:
 define_code("no-data-product", "error", "No folder of the project holds `AI/`, so there is no agent.")
 define_code("unreadable-file", "error", "The file or folder cannot be opened, or the file is not UTF-8 text.")
 define_code("limit-exceeded", "error", "The file is past a limit on size, nesting or alias expansion.")
-define_code("outside-project", "error", "A path or a symbolic link leads out of the project. Nothing is read from there.")
+define_code(
+    "outside-project", "error", "A path or a symbolic link leads out of the project. Nothing is read from there."
+)
 define_code("near-miss", "error", "A file or folder would be skipped because its name or place is slightly wrong.")
-define_code("duplicate-name", "error", "Two agents, skills or Data Products have one name, or a list names one thing twice.")
-define_code("yaml-syntax", "error", "The text is not valid YAML. The file's other Problems show once this one is mended.")
+define_code(
+    "duplicate-name", "error", "Two agents, skills or Data Products have one name, or a list names one thing twice."
+)
+define_code(
+    "yaml-syntax", "error", "The text is not valid YAML. The file's other Problems show once this one is mended."
+)
 define_code("unknown-key", "error", "The key does not exist, or belongs elsewhere. Start your own keys with `x-`.")
 define_code("duplicate-key", "error", "A key appears twice in one mapping.")
 define_code("missing-key", "error", "A required key is absent or empty.")
@@ -140,16 +146,22 @@ define_code("missing-data-product", "error", "`lu`, or a tool named `LU__<lu>__<
 define_code("missing-linked-agent", "error", "The Data Product has no top-level agent of that name.")
 define_code("missing-flow", "error", "A tool is neither built in nor a flow of the Data Product or SharedObjects.")
 define_code("missing-hook", "error", "A hook, or a tool's `before` or `after`, names no flow.")
-define_code("missing-skill", "error", "No skill of that name is in the agent's folder, the Data Product or SharedObjects.")
+define_code(
+    "missing-skill", "error", "No skill of that name is in the agent's folder, the Data Product or SharedObjects."
+)
 define_code("missing-prompt-file", "error", "`system_prompt_file` names a file that does not exist.")
 define_code("missing-script", "error", "A scripted model's `script` names a file that does not exist.")
 define_code("missing-database", "warning", "`database` names a file that does not exist, so `query` would fail.")
 define_code("missing-interface", "error", "A model setting, `model_role` or `fallback` names no model interface.")
 define_code("missing-mcp-interface", "error", "The name is not among the MCP interfaces of `studio.yaml`.")
-define_code("planning-in-sub-agent", "info", "`planning` has no effect in a folder sub-agent. Only a top-level agent can plan.")
+define_code(
+    "planning-in-sub-agent", "info", "`planning` has no effect in a folder sub-agent. Only a top-level agent can plan."
+)
 define_code("flow-syntax", "error", "A file in `Flows/` is not valid Python.")
 define_code("undefined-name", "warning", "A flow file uses a name that it neither defines nor imports.")
-define_code("no-docstring", "warning", "A flow that is a tool has no docstring, so the model has only its name to go by.")
+define_code(
+    "no-docstring", "warning", "A flow that is a tool has no docstring, so the model has only its name to go by."
+)
 define_code("untyped-parameter", "warning", "A tool's parameter has no annotation, so any value passes unchecked.")
 define_code("no-schema", "error", "A tool's parameter has a type that JSON cannot express, so it cannot be offered.")
 define_code("bind-unknown-parameter", "error", "`bind` names a parameter that the flow does not have.")

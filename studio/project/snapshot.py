@@ -13,7 +13,7 @@ from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.layout import Layout
 from studio.project.loading.resolver import Reference, Symbol, SymbolKey
 from studio.project.loading.sources import ConfigSource, Source
-from studio.project.problems import Problem
+from studio.project.problems import Problem, UnknownName, UnknownNameError
 from studio.util.spelling import nearest, one_of
 
 Kept = TypeVar("Kept")
@@ -99,6 +99,7 @@ class Project:
         close = [agent.address for agent in agents.values() if agent.name.casefold() == address.casefold()]
         names = [agent.id if address.startswith(f"{agent.product}/") else agent.address for agent in agents.values()]
         if close := list(dict.fromkeys(close)) or nearest(address, names, 3):
-            raise StudioError(f"There is no agent `{address}`. Did you mean {one_of(close[:_MOST_SHOWN])}?")
+            unknown = UnknownName(address, tuple(close[:_MOST_SHOWN]))
+            raise UnknownNameError(f"There is no agent `{address}`.{unknown.hint}", unknown)
         top_level = list(dict.fromkeys(agent.address for agent in agents.values() if agent.parent_id is None))
         raise StudioError(f"There is no agent `{address}`. Try {one_of(top_level[:_MOST_SHOWN])}.")

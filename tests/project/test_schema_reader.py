@@ -30,13 +30,15 @@ def test_text_stays_text(text):
 )
 def test_values_are_read_by_their_type(text, values):
     source = read_agent("a", text)
-    assert (source.values, source.problems) == (values, [])
+    assert source.values == values
+    assert source.problems == []
 
 
 @pytest.mark.parametrize("entry", ["a: {auto_load: true}", "{name: a, auto_load: true}", "a:\n    auto_load: true"])
 def test_the_forms_of_an_entry_mean_the_same(entry):
     (skill,) = read_agent("a", f"skills:\n  - {entry}").values["skills"]
-    assert (skill["name"].text, skill["auto_load"]) == ("a", True)
+    assert skill["name"].text == "a"
+    assert skill["auto_load"] is True
 
 
 def test_positions_count_code_points():
@@ -77,7 +79,7 @@ WIDE = f"x-a: &a {'x' * 100_000}\nconstraints: [{'*a, ' * 200}]"
 
 
 @pytest.mark.parametrize("text", [BOMB, CHAIN, WIDE, "[" * 500_000], ids=["bomb", "chain", "wide", "deep"])
-def test_limits(text):
+def test_a_file_past_a_limit_is_a_problem(text):
     assert [problem.code for problem in read_agent("a", text).problems] == ["limit-exceeded"]
 
 

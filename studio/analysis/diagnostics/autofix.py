@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from studio.analysis.diagnostics import check, fixes_for
 from studio.analysis.diagnostics.quick_fixes import Fix
-from studio.analysis.edits.changes import Change, TextEdit, apply_change
+from studio.analysis.edits.changes import Change, Edit, apply_change
 from studio.errors import StudioError
 from studio.project.loading.loader import ProjectLoader
 from studio.project.problems import Problem
@@ -29,7 +29,7 @@ def apply_fixes(loader: ProjectLoader) -> Iterator[ChosenFix]:
     """
     seen: set[tuple[str, str]] = set()  # each path with a text that it has had, so that fixes cannot loop
     while chosen := _choose_fixes(loader.load(), seen):
-        edits = []
+        edits: list[Edit] = []
         for one in chosen:
             edits += one.fix.change.edits
         apply_change(loader.root, Change("Fix", tuple(edits)))

@@ -37,6 +37,10 @@ def parameters_of(callee: Callee) -> dict[str, bool]:
     return {field.name: field.required for field in callee.fields}
 
 
+def takes_context(flow: FlowDef) -> bool:
+    return any(parameter.name == "context" for parameter in flow.parameters)
+
+
 def parameters_are_known(project: Project, callees: Iterable[Callee]) -> bool:
     """Whether `parameters_of` can be trusted. A decorator may change them, and those in a broken file are guessed."""
     for callee in callees:

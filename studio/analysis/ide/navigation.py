@@ -11,7 +11,7 @@ from studio.analysis.ide.inherited import inheritance_help
 from studio.analysis.ide.options import agent_symbol, describe_symbol, options_for
 from studio.analysis.ide.text_search import Location, location
 from studio.project.definitions import TOOL_OPTIONS
-from studio.project.dynamic_refs import LooseName, loose_names, skill_named
+from studio.project.dynamic_refs import DynamicRef, find_dynamic_refs, skill_named
 from studio.project.loading.resolver import SymbolKey
 from studio.project.python.flow_files import FlowSource
 from studio.project.snapshot import Project
@@ -80,7 +80,7 @@ def references_to(project: Project, key: SymbolKey) -> list[Location]:
     spans = {
         (found.path, found.start, found.end) for found in project.references() if found.target == key and found.end
     }
-    for name in loose_names(project, key[2]):
+    for name in find_dynamic_refs(project, key[2]):
         if key[2] in name.word.text and key in _loose_targets(project, name):
             spans.add((name.path, name.word.start, name.word.end))
     return [location(path, project.sources[path].text, start, end) for path, start, end in sorted(spans)]
@@ -97,7 +97,7 @@ def used_at(project: Project, path: str, text: str, offset: int) -> list[SymbolK
         ]
         if here:
             return list(dict.fromkeys(found.target for found in here if found.target))
-        for name in loose_names(project, text[start:end], only=path):
+        for name in find_dynamic_refs(project, text[start:end], only=path):
             if name.word.start <= offset <= name.word.end:
                 return list(dict.fromkeys(_loose_targets(project, name)))
     spot = context_at(project, path, text, offset)
@@ -105,7 +105,7 @@ def used_at(project: Project, path: str, text: str, offset: int) -> list[SymbolK
     return [option.symbol for option in options if option.symbol and option.name == text[start:end]]
 
 
-def _loose_targets(project: Project, name: LooseName) -> Iterator[SymbolKey]:
+def _loose_targets(project: Project, name: DynamicRef) -> Iterator[SymbolKey]:
     word = name.word.text
     for agent in name.meant():
         if name.kind == "product":

@@ -14,7 +14,7 @@ from studio.project.loading.tool_entries import invalid_bindings
 from studio.project.loading.unresolved import explain_unresolved
 from studio.project.problems import CODES, Problem
 from studio.project.schema.fields import AGENT
-from studio.project.schema.output_schema import schema_fault
+from studio.project.schema.output_schema import find_schema_error
 from studio.project.schema.reader import read_document
 from studio.project.yaml.tree import Document, node_of
 
@@ -39,7 +39,7 @@ def agent_from_values(name: str, values: Mapping[str, Any], flows: Mapping[str, 
     faults += [explain_unresolved(reference, symbols) for reference in node.unresolved]
     faults += [(fault.code, fault.message) for tool in node.definition.tools for fault in invalid_bindings(tool)]
     errors = [message for code, message in faults if CODES[code][0] == "error"]
-    if fault := schema_fault(node.definition.output_schema):
+    if fault := find_schema_error(node.definition.output_schema):
         errors.append(fault[1])
     if errors:
         raise ValueError(" ".join(errors))

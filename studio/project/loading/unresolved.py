@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from studio.project.definitions import OFFERED_BY
 from studio.project.loading.disk import holds_keys
-from studio.project.loading.resolver import SymbolKey, Reference, Symbol, candidates
+from studio.project.loading.resolver import Reference, Symbol, SymbolKey, candidates
 from studio.util.spelling import did_you_mean
 
 

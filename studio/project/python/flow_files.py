@@ -11,12 +11,11 @@ from msgspec import Struct
 
 from studio.project.definitions import FlowDef, Parameter
 from studio.project.loading.sources import Source
-from studio.project.problems import Problem, problem_at
+from studio.project.problems import Problem, UnknownName, problem_at
 from studio.project.python.annotations import Annotations
 from studio.project.python.imports import NOT_PYTHON, parse
 from studio.project.python.names import undefined_names
 from studio.util.positions import line_end, line_starts
-from studio.util.spelling import did_you_mean
 
 _DEFINITION = re.compile(r"^(?:async[ \t]+)?def[ \t]+([^\W_]\w*)", re.MULTILINE)
 _HEADER = re.compile(r".*?\)[ \t]*(->[^:]*)?:", re.DOTALL)
@@ -112,8 +111,11 @@ def _read_module(path: str, text: str, module: ast.Module) -> FlowSource:
     problems = []
     for use, defined in islice(undefined_names(module), _MOST_UNDEFINED):
         start = offset_of(text, use)
-        message = f"`{use.id}` is not defined in this file, so this line will fail.{did_you_mean(use.id, defined)}"
-        problems.append(problem_at(path, text, start, start + len(use.id), "undefined-name", message))
+        unknown = UnknownName.among(use.id, defined)
+        message = f"`{use.id}` is not defined in this file, so this line will fail.{unknown.hint}"
+        problems.append(
+            problem_at(path, text, start, start + len(use.id), "undefined-name", message).with_data(unknown)
+        )
     return FlowSource(
         path,
         text,

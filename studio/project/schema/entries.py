@@ -1,10 +1,10 @@
 """Reads a list item that has a name and options, in whichever form it is written.
 
-    - refund                            bare
-    - {name: refund, approve: true}     flat
-    - refund: {approve: true}           nested
-    - refund:                           level
-      approve: true
+- refund                            bare
+- {name: refund, approve: true}     flat
+- refund: {approve: true}           nested
+- refund:                           level
+  approve: true
 """
 
 from typing import Literal, NamedTuple

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -114,22 +115,31 @@ def test_a_misspelt_provider_stops_its_users(tmp_path, files):
         ("model: mistralai/x, api_base: 'https://api.deepinfra.com/v1/openai'", []),
     ],
 )
-def test_providers(tmp_path, options, codes):
+def test_a_provider_is_reported_only_when_litellm_cannot_route_the_model(tmp_path, options, codes):
     assert [code for code, _ in found(shop(tmp_path, f"{CONFIG}  b: {{{options}}}").load())] == codes
 
 
-def test_the_providers_are_litellms_own_and_are_read_without_it():
+def test_the_list_of_providers_is_litellms_own():
     program = """
-import sys
-from studio.analysis.diagnostics.providers import _providers
-read = _providers()
-assert "litellm" not in sys.modules
-from studio.models.transports.litellm_chat import load
-own = {provider.value for provider in load().provider_list}
-from litellm.llms.openai_like.json_loader import JSONProviderRegistry
-assert read == own.union(JSONProviderRegistry.list_providers())
+import json
+from scripts.litellm_routes import ROUTES_FILE, current
+assert json.loads(ROUTES_FILE.read_bytes()) == current(), "Run: python scripts/litellm_routes.py"
 """
-    subprocess.run([sys.executable, "-c", program], check=True)
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(__file__).parents[3])
+
+
+def test_providers_are_checked_without_importing_litellm(tmp_path):
+    shop(tmp_path, f"{CONFIG}  b: {{model: opnai/x}}\n  c: {{model: unheard-of}}")
+    program = """
+import pathlib, sys
+from studio.analysis.diagnostics import check
+from studio.project.loading.loader import ProjectLoader
+problems = check(ProjectLoader(pathlib.Path(sys.argv[1])).load())
+assert [problem.code for problem in problems] == ["unknown-provider", "no-provider"]
+assert "litellm" not in sys.modules
+assert "studio.analysis.edits.changes" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program, tmp_path], check=True)
 
 
 @pytest.mark.parametrize(
@@ -149,7 +159,7 @@ assert read == own.union(JSONProviderRegistry.list_providers())
     ],
 )
 @pytest.mark.parametrize("module", ["rules", ".rules"])
-def test_a_name_that_the_neighbour_lacks(tmp_path, rules, is_missing, module):
+def test_importing_a_name_that_the_file_lacks_stops_the_agent(tmp_path, rules, is_missing, module):
     flow = f'from {module} import (\n    LIMIT as most,\n)\ndef act():\n    """Acts."""'
     project = shop(
         tmp_path, f"{DESK}tools: [act]\n=== shop/Flows/act.py\n{flow}\n=== shop/Flows/rules.py\n{rules}"
@@ -170,7 +180,7 @@ def test_a_name_that_the_neighbour_lacks(tmp_path, rules, is_missing, module):
         ("expect: {called: [MCP__files__a: {with: {b: 3}}, '*': {with: {b: 3}}, wrapped: {with: {b: 3}}]}", None),
     ],
 )
-def test_an_argument_that_no_call_can_have(tmp_path, written, marked):
+def test_a_tests_unknown_argument_is_reported(tmp_path, written, marked):
     flow = "=== shop/Flows/w.py\n@staticmethod\ndef wrapped():\n    'Wraps.'\ndef Open(context): ...\n"
     desk = f"{DESK}tools: [refund, query, wrapped]\nmcp_interfaces: [files]\nhooks: {{on_error: Open}}\n"
     project = shop(tmp_path, f"{flow}{desk}=== shop/AI/Agents/desk/Evals/a.yaml\nmessage: Hello\n{written}").load()
@@ -222,6 +232,6 @@ def test_a_script_names_only_agents_that_exist(tmp_path):
         ("globals()['made'] = 1\n    return made", None),
     ],
 )
-def test_a_name_that_a_flow_never_defines(tmp_path, body, marked):
+def test_an_undefined_name_in_a_flow_is_reported(tmp_path, body, marked):
     project = shop(tmp_path, f"=== shop/Flows/act.py\ndef _log(): pass\ndef act():\n    {body}\n").load()
     assert found(project) == [("undefined-name", marked)] * bool(marked)

@@ -47,7 +47,7 @@ def test_an_unknown_parameter_comes_with_advice(tmp_path, bind, advice):
     assert problem.message.endswith(advice)
 
 
-def test_a_misspelt_parameter_in_a_skill_is_marked_and_mended_there(tmp_path):
+def test_a_misspelt_parameter_in_a_skill_is_marked_and_fixed_there(tmp_path):
     text = "---\ndescription: a\ntools: [refund: {bind: {ordr: id}}]\n---\nBody\n"
     project = desk(tmp_path, "skills: [returns]", f"=== {SKILL}\n{text}")
     (problem,) = blocking(project, "shop/desk")
@@ -117,14 +117,16 @@ def test_an_input_of_a_sub_agent_alone_is_said_to_be_the_models_choice(tmp_path,
     assert "the model will choose it" in problem.message
     (fix,) = fixes_for(project, problem)
     apply_change(tmp_path, fix.change)
-    assert (fix.title, found(loader.load())) == (title, [])
+    assert fix.title == title
+    assert found(loader.load()) == []
 
 
 @pytest.mark.parametrize(("listed", "inputs"), [("[]", ()), ("[sessionId]", (InputDef("sessionId", True, "str"),))])
 def test_a_runs_fields_are_inputs_only_when_listed(tmp_path, listed, inputs):
     flow = "=== shop/Flows/a.py\ndef Log(sessionId: str, agentName, step_id): ...\n"
     project = desk(tmp_path, f"inputs: {listed}\nhooks: {{on_error: Log}}\ntools: [refund: {{after: Log}}]", flow)
-    assert (project.team.agents["shop/desk"].inputs, found(project)) == (inputs, [])
+    assert project.team.agents["shop/desk"].inputs == inputs
+    assert found(project) == []
 
 
 def test_a_script_need_not_give_what_bind_or_a_starters_input_fills(tmp_path):

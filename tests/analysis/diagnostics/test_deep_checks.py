@@ -119,7 +119,7 @@ def act(parameters, above=""):
         (f"{TOOL}def act(a: str = '# studio: ignore no-docstring'): ...", "no-docstring", "act"),
     ],
 )
-def test_what_is_found(tmp_path, files, code, marked):
+def test_a_mistake_across_files_is_marked(tmp_path, files, code, marked):
     project = shop(tmp_path, files).load()
     assert found(project) == [(code, marked)]
     assert bool(blocking(project, "shop/desk")) == (code in ("tool-collision", "no-schema"))
@@ -156,7 +156,7 @@ def test_what_is_found(tmp_path, files, code, marked):
         f"{GUIDE}Text\n{MODELS}{{model: ollama_chat/b}}\nignore_problems: [reference-front-matter]",
     ],
 )
-def test_what_passes(tmp_path, files):
+def test_a_valid_project_has_no_problem(tmp_path, files):
     assert found(shop(tmp_path, files).load()) == []
 
 

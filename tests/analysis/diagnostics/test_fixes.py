@@ -113,11 +113,12 @@ def offered(project):
         (GUIDE, "---\ntitle: A\n---\nB", "Add a description", "---\ntitle: A\ndescription: B\n---\nB", False),
     ],
 )
-def test_an_edit_mends_the_problem_and_nothing_else(tmp_path, path, before, title, after, unambiguous):
+def test_an_edit_fixes_the_problem_and_nothing_else(tmp_path, path, before, title, after, unambiguous):
     loader = shop(tmp_path, f"=== {path}\n{before}\n")
     fix = offered(loader.load())[title]
     apply_change(tmp_path, fix.change)
-    assert ((tmp_path / path).read_text().strip(), fix.unambiguous) == (after, unambiguous)
+    assert (tmp_path / path).read_text().strip() == after
+    assert fix.unambiguous == unambiguous
     assert found(loader.load()) == []
 
 
@@ -138,7 +139,8 @@ def test_a_near_miss_is_moved_to_where_it_is_read(tmp_path, wrong, title, right)
     fix = offered(loader.load())[title]
     apply_change(tmp_path, fix.change)
     assert loader.load().node_at(right).definition.description == "Gifts"
-    assert (found(loader.load()), fix.unambiguous) == ([], False)
+    assert found(loader.load()) == []
+    assert not fix.unambiguous
 
 
 def test_a_near_miss_is_never_moved_over_something(tmp_path):
@@ -150,7 +152,8 @@ def test_either_of_two_conflicting_keys_can_go(tmp_path, gone, prompt):
     text = "system_prompt: Typed\nsystem_prompt_file: a.txt"
     loader = shop(tmp_path, f"=== {AGENT}\n{text}\n=== shop/AI/Agents/desk/a.txt\nFiled\n")
     apply_change(tmp_path, offered(loader.load())[f"Remove {gone}"].change)
-    assert (found(loader.load()), loader.load().find_agent("desk").system_prompt.strip()) == ([], prompt)
+    assert found(loader.load()) == []
+    assert loader.load().find_agent("desk").system_prompt.strip() == prompt
 
 
 @pytest.mark.parametrize(

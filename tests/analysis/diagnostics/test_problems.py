@@ -62,7 +62,7 @@ MODELS = "=== studio.yaml\nllm_interfaces:\n  default: "
         (f"# {KEY}", "key-in-file", KEY, ".env"),
     ],
 )
-def test_in_an_agent(tmp_path, text, code, marked, words):
+def test_a_mistake_in_an_agents_file_is_marked(tmp_path, text, code, marked, words):
     project = shop(tmp_path, f"=== {AGENT}\n{text}").load()
     assert found(project) == [(code, marked)]
     assert words in check(project)[0].message
@@ -103,7 +103,7 @@ def test_in_an_agent(tmp_path, text, code, marked, words):
         (MODELS + "{modle: a/b}", "unknown-key", "modle"),
     ],
 )
-def test_elsewhere(tmp_path, files, code, marked):
+def test_a_mistake_in_another_file_is_marked(tmp_path, files, code, marked):
     assert found(shop(tmp_path, files).load()) == [(code, marked)]
 
 

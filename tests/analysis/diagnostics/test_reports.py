@@ -44,7 +44,7 @@ def test_github_annotations_are_escaped(validate):
     assert len(out) == 2 and out[1].startswith("::notice ")
 
 
-def test_sarif(validate):
+def test_sarif_lists_rules_and_positions(validate):
     log = json.loads(validate(f"=== {SUB}/é.yaml\ndescription: a\nsnap_a: 1\ntools: [zzz]", "--format", "sarif"))
     (run,) = log["runs"]
     assert log["version"] == "2.1.0" and run["columnKind"] == "unicodeCodePoints"

@@ -56,7 +56,7 @@ TOOL, ARGUMENT, CHILD = "script-unknown-tool", "script-wrong-argument", "script-
         ("agent: dsk, calls: [noSuchTool]", CHILD, "dsk", "never used"),
     ],
 )
-def test_a_broken_call(tmp_path, rule, code, marked, words):
+def test_a_call_that_cannot_work_is_reported(tmp_path, rule, code, marked, words):
     project = shop(tmp_path, f"{TEAM}- {{{rule}}}").load()
     assert found(project) == [(code, marked)]
     (problem,) = check(project)
@@ -78,7 +78,7 @@ def test_a_broken_call(tmp_path, rule, code, marked, words):
         "calls: [refund]  # studio: ignore script-wrong-argument -- it shows the error",
     ],
 )
-def test_a_sound_call(tmp_path, rule):
+def test_a_valid_call_has_no_problem(tmp_path, rule):
     assert found(shop(tmp_path, f"{TEAM}- {rule}").load()) == []
 
 

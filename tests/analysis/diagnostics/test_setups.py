@@ -54,7 +54,7 @@ UNREACHABLE = "unreachable-import"
         (f"{CONFIG}{{model: our-own-7b}}", "no-provider", "our-own-7b", "`provider/model`"),
     ],
 )
-def test_what_is_found(tmp_path, files, code, marked, words):
+def test_a_mistake_in_the_setup_is_marked(tmp_path, files, code, marked, words):
     project = shop(tmp_path, files).load()
     assert found(project) == [(code, marked)]
     assert words in check(project)[0].message
@@ -79,7 +79,7 @@ def test_what_is_found(tmp_path, files, code, marked, words):
         f"{READER}=== shop/a.db\nno database",
     ],
 )
-def test_what_passes(tmp_path, files):
+def test_a_valid_setup_has_no_problem(tmp_path, files):
     assert found(shop(tmp_path, files).load()) == []
 
 
@@ -98,7 +98,7 @@ def test_a_repeated_flow_is_an_error_once_something_names_it(tmp_path):
         f"=== studio.local.yaml\nllm_interfaces: {{defualt: {{model: openai/mock, {SERVER}}}}}",
     ],
 )
-def test_the_fix_mends_it(tmp_path, files):
+def test_the_offered_fix_removes_the_problem(tmp_path, files):
     loader = shop(tmp_path, files)
     project = loader.load()
     apply_change(tmp_path, fixes_for(project, check(project)[0])[0].change)
@@ -116,7 +116,7 @@ def test_the_fix_mends_it(tmp_path, files):
         ("=== shop/AI/Agents/desk/Evals/a.yaml\nmessage: a\njudge_model: strict", ["strict"], []),
     ],
 )
-def test_a_config_that_replaces_nothing(tmp_path, files, names, marked):
+def test_a_config_that_replaces_nothing_is_reported(tmp_path, files, names, marked):
     shop(tmp_path / "project", files)
     (config := tmp_path / "c.yaml").write_text(
         "llm_interfaces:\n" + "".join(f"  {name}: {{model: ollama_chat/b}}\n" for name in names)
@@ -135,7 +135,7 @@ def execute(root, sql):
         connection.executescript(sql)
 
 
-def test_a_skills_tables_are_held_against_the_database(tmp_path):
+def test_a_skills_tables_are_checked_against_the_database(tmp_path):
     loader = shop(tmp_path, READER)
     execute(tmp_path, "PRAGMA journal_mode=WAL; CREATE TABLE orders (a); CREATE TABLE holds (a)")
     files = set(tmp_path.rglob("*"))
@@ -153,7 +153,7 @@ def test_a_skills_tables_are_held_against_the_database(tmp_path):
         f"hooks: {{step_start: Open}}\n{FLOW}def Open(context): context.use_database('b.db')",
     ],
 )
-def test_a_table_that_a_run_may_bring(tmp_path, files):
+def test_a_table_that_a_run_may_create_is_not_reported(tmp_path, files):
     loader = shop(tmp_path, READER + files)
     execute(tmp_path, "CREATE TABLE orders (a)")
     assert found(loader.load()) == []

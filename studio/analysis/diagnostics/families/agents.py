@@ -17,13 +17,25 @@ from studio.project.snapshot import Project
 if TYPE_CHECKING:
     from studio.analysis.edits.changes import TextEdit
 
-NO_SECONDARY_MODEL = define_code("no-secondary-model", "info", "Workers run on the agent's main model, which may cost more than you expect.")
+NO_SECONDARY_MODEL = define_code(
+    "no-secondary-model", "info", "Workers run on the agent's main model, which may cost more than you expect."
+)
 INVALID_OUTPUT_SCHEMA = define_code("invalid-output-schema", "error", "`output_schema` is not a valid JSON Schema.")
-DELEGATE_OFF = define_code("delegate-off", "warning", "A sub-agent accepts only `delegate`, which its parent does not offer.")
-NO_DELEGATE_TAKER = define_code("no-delegate-taker", "warning", "`delegate` is on, but no enabled sub-agent accepts it.")
-TOOL_COLLISION = define_code("tool-collision", "error", "Two tools of one agent have the same name, so one would hide the other.")
-IDLE_RESPONSE_PROMPT = define_code("idle-response-prompt", "warning", "A sub-agent's `response_prompt` is not used when its parent calls it.")
-NO_REFERENCES = define_code("no-references", "warning", "`search_reference` is on, but the agent has no reference to search.")
+DELEGATE_OFF = define_code(
+    "delegate-off", "warning", "A sub-agent accepts only `delegate`, which its parent does not offer."
+)
+NO_DELEGATE_TAKER = define_code(
+    "no-delegate-taker", "warning", "`delegate` is on, but no enabled sub-agent accepts it."
+)
+TOOL_COLLISION = define_code(
+    "tool-collision", "error", "Two tools of one agent have the same name, so one would hide the other."
+)
+IDLE_RESPONSE_PROMPT = define_code(
+    "idle-response-prompt", "warning", "A sub-agent's `response_prompt` is not used when its parent calls it."
+)
+NO_REFERENCES = define_code(
+    "no-references", "warning", "`search_reference` is on, but the agent has no reference to search."
+)
 
 yaml_fix(NO_DELEGATE_TAKER, NO_REFERENCES, "planning-in-sub-agent")(remove_key)
 

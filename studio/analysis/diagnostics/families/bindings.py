@@ -15,7 +15,9 @@ from studio.project.problems import Problem, ProblemData, define_code
 from studio.project.snapshot import Project
 from studio.project.tool_inheritance import in_force, naming
 
-BIND_DROPS_INHERITED = define_code("bind-drops-inherited", "warning", "A sub-agent's `bind` leaves out a parameter that the one it replaces binds.")
+BIND_DROPS_INHERITED = define_code(
+    "bind-drops-inherited", "warning", "A sub-agent's `bind` leaves out a parameter that the one it replaces binds."
+)
 
 yaml_fix("bind-on-built-in")(remove_key)
 

@@ -10,7 +10,16 @@ from typing import Any, NamedTuple
 from studio.agents import built_in_tools
 from studio.agents.roles import as_owner, declared_inputs
 from studio.analysis.diagnostics.locations import name_problem
-from studio.analysis.diagnostics.parameters import Callee, FlowFileState, flow_file_states, flow_sources, listed_callees, parameter_advice, parameters_are_known, parameters_of
+from studio.analysis.diagnostics.parameters import (
+    Callee,
+    FlowFileState,
+    flow_file_states,
+    flow_sources,
+    listed_callees,
+    parameter_advice,
+    parameters_are_known,
+    parameters_of,
+)
 from studio.analysis.diagnostics.quick_fixes import use_suggestion
 from studio.analysis.diagnostics.registry import fix, project_check
 from studio.errors import StudioError
@@ -24,10 +33,18 @@ from studio.project.uses import agents_reached
 from studio.project.yaml.tree import KeyPath
 from studio.util.spelling import nearest
 
-TEST_UNKNOWN_AGENT = define_code("test-unknown-agent", "error", "A test names an agent that its own agent does not reach.")
-TEST_UNKNOWN_TOOL = define_code("test-unknown-tool", "error", "A test names a tool or a route that no agent in its reach has.")
-TEST_UNKNOWN_ARGUMENT = define_code("test-unknown-argument", "error", "A test's `with` names a parameter that the tool does not have.")
-TEST_UNKNOWN_INPUT = define_code("test-unknown-input", "error", "A test gives an input that no agent in its reach takes.")
+TEST_UNKNOWN_AGENT = define_code(
+    "test-unknown-agent", "error", "A test names an agent that its own agent does not reach."
+)
+TEST_UNKNOWN_TOOL = define_code(
+    "test-unknown-tool", "error", "A test names a tool or a route that no agent in its reach has."
+)
+TEST_UNKNOWN_ARGUMENT = define_code(
+    "test-unknown-argument", "error", "A test's `with` names a parameter that the tool does not have."
+)
+TEST_UNKNOWN_INPUT = define_code(
+    "test-unknown-input", "error", "A test gives an input that no agent in its reach takes."
+)
 TEST_MISSING_INPUT = define_code("test-missing-input", "error", "A test lacks an input that its agent requires.")
 
 fix(TEST_UNKNOWN_AGENT, TEST_UNKNOWN_TOOL, TEST_UNKNOWN_ARGUMENT, TEST_UNKNOWN_INPUT)(use_suggestion)

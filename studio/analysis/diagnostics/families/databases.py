@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 from studio.analysis.diagnostics.locations import name_problem, written_tool_name
-from studio.analysis.diagnostics.parameters import flow_sources
+from studio.analysis.diagnostics.parameters import flow_sources, takes_context
 from studio.analysis.diagnostics.quick_fixes import use_suggestion
 from studio.analysis.diagnostics.registry import agent_check, fix, project_check
 from studio.project.loading.agent_builder import AgentNode
@@ -15,8 +15,12 @@ from studio.project.problems import Problem, UnknownName, define_code, has_error
 from studio.project.snapshot import Project
 from studio.project.uses import flows_of
 
-NO_DATABASE = define_code("no-database", "info", "`query` is listed, but nothing gives the agent a database, so it is not offered.")
-MISSING_TABLE = define_code("missing-table", "warning", "A skill's `tables` names a table that the agent's database does not have.")
+NO_DATABASE = define_code(
+    "no-database", "info", "`query` is listed, but nothing gives the agent a database, so it is not offered."
+)
+MISSING_TABLE = define_code(
+    "missing-table", "warning", "A skill's `tables` names a table that the agent's database does not have."
+)
 
 fix(MISSING_TABLE)(use_suggestion)
 
@@ -86,10 +90,7 @@ def _skill_uses(node: AgentNode, project: Project) -> list[_SkillUse]:
 
 
 def _has_flow_with_context(node: AgentNode) -> bool:
-    for flow in flows_of(node.definition):
-        if any(parameter.name == "context" for parameter in flow.parameters):
-            return True
-    return False
+    return any(map(takes_context, flows_of(node.definition)))
 
 
 def _is_created_by_a_flow(table: str, flow_texts: list[str]) -> bool:

@@ -15,7 +15,9 @@ from studio.project.snapshot import Project
 
 logger = logging.getLogger(__name__)
 
-REFERENCE_FRONT_MATTER = define_code("reference-front-matter", "warning", "A reference has no `title` or no `description` in its front matter.")
+REFERENCE_FRONT_MATTER = define_code(
+    "reference-front-matter", "warning", "A reference has no `title` or no `description` in its front matter."
+)
 
 _MAX_DESCRIPTION_LENGTH = 200
 
@@ -24,9 +26,10 @@ _MAX_DESCRIPTION_LENGTH = 200
 def move_into_place(project: Project, problem: Problem) -> Iterator[Fix]:
     from studio.analysis.edits.refactor.plan import Refactoring
 
-    misplaced = problem.data
-    if not isinstance(misplaced, Misplaced):
+    moves = {(one.path, one.code): move for one, move in project.layout.moves.items()}
+    if (problem.path, problem.code) not in moves:
         return
+    misplaced = Misplaced(*moves[problem.path, problem.code])
     folder, name = posixpath.split(misplaced.right_path)
     title = f"Rename to {name}" if folder == posixpath.dirname(misplaced.path) else "Move it there"
     refactoring = Refactoring(project, title)

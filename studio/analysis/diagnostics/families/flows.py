@@ -21,16 +21,26 @@ from studio.project.loading.layout import ProductPlace
 from studio.project.loading.resolver import SymbolKey
 from studio.project.problems import Problem, UnknownName, define_code, has_error, problem_at
 from studio.project.python.environment import typed_commands
-from studio.project.python.flow_files import FlowSource, Import, Taken
+from studio.project.python.flow_files import FlowSource, FromImport, TopLevelImport
 from studio.project.python.imports import ImportedName, ImportGraph
 from studio.project.python.names import global_names
 from studio.project.snapshot import Project
 
-DUPLICATE_FLOW = define_code("duplicate-flow", "error", "Two flows in one `Flows/` folder have the same name, and something uses it.")
-MISSING_IMPORT = define_code("missing-import", "error", "A flow file imports a module that is neither beside it nor installed.")
-UNREACHABLE_IMPORT = define_code("unreachable-import", "error", "A flow file imports the project's own code from where flows cannot reach it.")
-MISSING_NAME = define_code("missing-name", "error", "A flow file imports a name that the file beside it does not define.")
-HIDDEN_PACKAGE = define_code("hidden-package", "warning", "The project's `.venv` has another version of a package that Studio itself uses.")
+DUPLICATE_FLOW = define_code(
+    "duplicate-flow", "error", "Two flows in one `Flows/` folder have the same name, and something uses it."
+)
+MISSING_IMPORT = define_code(
+    "missing-import", "error", "A flow file imports a module that is neither beside it nor installed."
+)
+UNREACHABLE_IMPORT = define_code(
+    "unreachable-import", "error", "A flow file imports the project's own code from where flows cannot reach it."
+)
+MISSING_NAME = define_code(
+    "missing-name", "error", "A flow file imports a name that the file beside it does not define."
+)
+HIDDEN_PACKAGE = define_code(
+    "hidden-package", "warning", "The project's `.venv` has another version of a package that Studio itself uses."
+)
 
 fix(MISSING_NAME, "undefined-name")(use_suggestion)
 
@@ -83,7 +93,7 @@ def check_imports(project: Project, environment: Environment) -> Iterator[Proble
 
 
 def _check_outside_import(
-    project: Project, environment: Environment, product: ProductPlace, source: FlowSource, imported: Import
+    project: Project, environment: Environment, product: ProductPlace, source: FlowSource, imported: TopLevelImport
 ) -> Iterator[Problem]:
     def problem(code: str, message: str) -> Problem:
         return problem_at(source.path, source.text, imported.start, imported.end, code, message)
@@ -171,32 +181,32 @@ def check_imported_names(project: Project, environment: Environment) -> Iterator
         packages = filter(environment.is_file, (f"{folder}/{name}/__init__.py" for name in product.sub_folders))
         graph = _import_graph(project, environment, folder, [*product.flow_files, *packages])
         for source in sources:
-            for taken in source.from_imports:
-                yield from _check_imported_name(project, graph, sources, source, taken)
+            for imported in source.from_imports:
+                yield from _check_imported_name(project, graph, sources, source, imported)
 
 
 def _check_imported_name(
-    project: Project, graph: ImportGraph, neighbours: list[FlowSource], source: FlowSource, taken: Taken
+    project: Project, graph: ImportGraph, neighbours: list[FlowSource], source: FlowSource, imported: FromImport
 ) -> Iterator[Problem]:
-    name = taken.name
+    name = imported.name
     if name == "*" or name.startswith("__"):
         return
     alias = ast.alias(name)
-    target = graph.resolve(source.path, ImportedName(ast.ImportFrom(taken.module, [alias], 0), alias))
+    target = graph.resolve(source.path, ImportedName(ast.ImportFrom(imported.module, [alias], 0), alias))
     other = project.sources.get(target.module_file or "") if target else None
     if other is None or has_error(other.problems):
         return
     defined = global_names(other.text)
     if defined is None or name in defined:
         return
-    set_from_outside = re.compile(rf"\.{name}\s*=|setattr\(\s*{taken.module}\b")
+    set_from_outside = re.compile(rf"\.{name}\s*=|setattr\(\s*{imported.module}\b")
     if any(set_from_outside.search(neighbour.text) for neighbour in neighbours):
         return
     unknown = UnknownName.among(name, defined)
     advice = unknown.hint or " Define it there, or remove it here."
-    message = f"{taken.module}.py defines no `{name}`, so this file cannot be imported.{advice}"
-    end = taken.start + len(name)
-    yield problem_at(source.path, source.text, taken.start, end, MISSING_NAME, message).with_data(unknown)
+    message = f"{imported.module}.py defines no `{name}`, so this file cannot be imported.{advice}"
+    end = imported.start + len(name)
+    yield problem_at(source.path, source.text, imported.start, end, MISSING_NAME, message).with_data(unknown)
 
 
 def imported_files(project: Project, environment: Environment, folder: str, paths: Iterable[str]) -> list[str]:

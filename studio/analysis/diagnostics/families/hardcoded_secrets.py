@@ -12,8 +12,12 @@ from studio.project.loading.sources import INTERFACE_SECTIONS, ConfigSource, Sou
 from studio.project.problems import Problem, define_code, problem_at
 from studio.project.yaml.tree import Mapping, Node, Scalar, follow
 
-KEY_IN_FILE = define_code("key-in-file", "error", "An API key is written into a project file. Keep it in `.env` or the keyring.")
-POSSIBLE_KEY = define_code("possible-key", "warning", "A setting in `studio.yaml` is named like a key, and its value may be one.")
+KEY_IN_FILE = define_code(
+    "key-in-file", "error", "An API key is written into a project file. Keep it in `.env` or the keyring."
+)
+POSSIBLE_KEY = define_code(
+    "possible-key", "warning", "A setting in `studio.yaml` is named like a key, and its value may be one."
+)
 
 _PREFIXES = (
     "sk-",

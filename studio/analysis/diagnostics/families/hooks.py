@@ -12,9 +12,15 @@ from studio.project.problems import Problem, define_code, problem_at
 from studio.project.schema.types import SpannedStr
 from studio.project.snapshot import Project
 
-FOREIGN_HOOK_FIELD = define_code("foreign-hook-field", "warning", "A hook takes another hook's field, which thereby becomes a required input.")
-GUARD_TAKES_ARGUMENT = define_code("guard-takes-argument", "warning", "A sub-agent's guard takes its tool's parameter, as an input that nobody gives.")
-GUARD_HIDES_ARGUMENT = define_code("guard-hides-argument", "info", "A guard takes a tool's parameter, which makes it an input, hidden from the model.")
+FOREIGN_HOOK_FIELD = define_code(
+    "foreign-hook-field", "warning", "A hook takes another hook's field, which thereby becomes a required input."
+)
+GUARD_TAKES_ARGUMENT = define_code(
+    "guard-takes-argument", "warning", "A sub-agent's guard takes its tool's parameter, as an input that nobody gives."
+)
+GUARD_HIDES_ARGUMENT = define_code(
+    "guard-hides-argument", "info", "A guard takes a tool's parameter, which makes it an input, hidden from the model."
+)
 
 _ALL_HOOK_FIELDS = frozenset[str]().union(*HOOK_FIELDS.values())
 _GUARD_HOOKS = ("pre_tool_call", "post_tool_call")

@@ -12,7 +12,9 @@ from studio.project.loading.agent_builder import AgentNode
 from studio.project.problems import Problem, ProblemData, define_code
 from studio.project.snapshot import Project
 
-UNDECLARED_INPUT = define_code("undeclared-input", "info", "Only a sub-agent declares an input, so a model chooses it unless the caller does.")
+UNDECLARED_INPUT = define_code(
+    "undeclared-input", "info", "Only a sub-agent declares an input, so a model chooses it unless the caller does."
+)
 
 
 class UndeclaredInputs(ProblemData, frozen=True):

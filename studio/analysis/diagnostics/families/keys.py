@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING
 from studio.analysis.diagnostics.quick_fixes import Fix, FixContext, Steps, remove_key
 from studio.analysis.diagnostics.registry import yaml_fix
 from studio.project.schema.file_types import record_of
-from studio.project.schema.types import Choice, Either, Entry, Kind, ListOf, Name, ObjectType, home_of, kind_under, our_word
+from studio.project.schema.types import (
+    Choice,
+    Either,
+    Entry,
+    Kind,
+    ListOf,
+    Name,
+    ObjectType,
+    home_of,
+    kind_under,
+    our_word,
+)
 from studio.project.yaml.tree import Scalar, follow
 from studio.util.spelling import nearest
 

@@ -14,17 +14,29 @@ from studio.models.prices import has_price, model_facts
 from studio.project.definitions import LlmInterface
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.sources import ConfigSource, Source, interface_subject
-from studio.project.problems import Problem, ProblemData, define_code
+from studio.project.problems import Problem, define_code
 from studio.project.snapshot import Project
 from studio.project.uses import models_of, variables_of, with_fallbacks
 from studio.project.yaml.tree import Document, KeyPath
 
-FALLBACK_CYCLE = define_code("fallback-cycle", "warning", "Model interfaces fall back on each other in a circle. Each is tried only once.")
-MODEL_LACKS_TOOLS = define_code("model-lacks-tools", "warning", "litellm's table says that the model cannot call tools.")
-MODEL_LACKS_REASONING = define_code("model-lacks-reasoning", "warning", "litellm's table says that the model cannot reason, so `thinking` is not sent.")
-OLLAMA_TOOLS = define_code("ollama-tools", "warning", "`ollama/` only imitates tool calls. `ollama_chat/` makes real ones.")
-UNKNOWN_PRICE = define_code("unknown-price", "warning", "`max_cost` covers a model with no known price. The run ends once that has answered.")
-UNSET_KEY = define_code("unset-key", "info", "A variable that an interface needs is in neither the environment nor `.env`.")
+FALLBACK_CYCLE = define_code(
+    "fallback-cycle", "warning", "Model interfaces fall back on each other in a circle. Each is tried only once."
+)
+MODEL_LACKS_TOOLS = define_code(
+    "model-lacks-tools", "warning", "litellm's table says that the model cannot call tools."
+)
+MODEL_LACKS_REASONING = define_code(
+    "model-lacks-reasoning", "warning", "litellm's table says that the model cannot reason, so `thinking` is not sent."
+)
+OLLAMA_TOOLS = define_code(
+    "ollama-tools", "warning", "`ollama/` only imitates tool calls. `ollama_chat/` makes real ones."
+)
+UNKNOWN_PRICE = define_code(
+    "unknown-price", "warning", "`max_cost` covers a model with no known price. The run ends once that has answered."
+)
+UNSET_KEY = define_code(
+    "unset-key", "info", "A variable that an interface needs is in neither the environment nor `.env`."
+)
 
 yaml_fix(FALLBACK_CYCLE)(remove_entry)
 

@@ -12,7 +12,9 @@ from studio.project.problems import Problem, UnknownName, define_code
 from studio.project.snapshot import Project
 from studio.util.spelling import fold, is_typo
 
-IDLE_INTERFACE = define_code("idle-interface", "warning", "An interface in `studio.local.yaml` or `--config` replaces none and has no user.")
+IDLE_INTERFACE = define_code(
+    "idle-interface", "warning", "An interface in `studio.local.yaml` or `--config` replaces none and has no user."
+)
 
 fix(IDLE_INTERFACE)(use_suggestion)
 

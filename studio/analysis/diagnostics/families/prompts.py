@@ -15,8 +15,12 @@ from studio.project.snapshot import Project
 
 logger = logging.getLogger(__name__)
 
-PROMPT_NAMES_MUTED = define_code("prompt-names-muted", "warning", "A prompt names, in backticks, a sub-agent that is muted.")
-PROMPT_NAMES_MISSING = define_code("prompt-names-missing", "warning", "A prompt names, in backticks, a sub-agent that the agent does not have.")
+PROMPT_NAMES_MUTED = define_code(
+    "prompt-names-muted", "warning", "A prompt names, in backticks, a sub-agent that is muted."
+)
+PROMPT_NAMES_MISSING = define_code(
+    "prompt-names-missing", "warning", "A prompt names, in backticks, a sub-agent that the agent does not have."
+)
 
 fix(PROMPT_NAMES_MISSING)(use_suggestion)
 
@@ -75,7 +79,9 @@ def unmute(context: FixContext) -> Iterator[Fix]:
         return
     for entry in agent.definition.sub_agents:
         if entry.name == muted.name:
-            yield Fix(f"Unmute {entry.name}", partial(set_muted, context.project, agent.place.id, entry.agent_id, False))
+            yield Fix(
+                f"Unmute {entry.name}", partial(set_muted, context.project, agent.place.id, entry.agent_id, False)
+            )
             return
 
 

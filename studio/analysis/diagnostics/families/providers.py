@@ -20,9 +20,15 @@ from studio.project.problems import Problem, UnknownName, define_code
 from studio.project.snapshot import Project
 from studio.util.spelling import nearest
 
-NO_PROVIDER = define_code("no-provider", "warning", "A model's name has no provider, such as `openai/`, and litellm does not know it.")
-UNKNOWN_PROVIDER = define_code("unknown-provider", "error", "litellm has no such provider, but has one with nearly that name.")
-UNLISTED_PROVIDER = define_code("unlisted-provider", "warning", "litellm has no such provider, so calls fail unless your code registers it.")
+NO_PROVIDER = define_code(
+    "no-provider", "warning", "A model's name has no provider, such as `openai/`, and litellm does not know it."
+)
+UNKNOWN_PROVIDER = define_code(
+    "unknown-provider", "error", "litellm has no such provider, but has one with nearly that name."
+)
+UNLISTED_PROVIDER = define_code(
+    "unlisted-provider", "warning", "litellm has no such provider, so calls fail unless your code registers it."
+)
 
 fix(NO_PROVIDER, UNKNOWN_PROVIDER)(use_suggestion)
 

@@ -10,7 +10,14 @@ from studio.agents import built_in_tools
 from studio.agents.built_in_tools import ToolDefinition
 from studio.agents.roles import as_owner
 from studio.analysis.diagnostics.locations import name_problem
-from studio.analysis.diagnostics.parameters import Callee, flow_file_states, listed_callees, parameter_advice, parameters_are_known, parameters_of
+from studio.analysis.diagnostics.parameters import (
+    Callee,
+    flow_file_states,
+    listed_callees,
+    parameter_advice,
+    parameters_are_known,
+    parameters_of,
+)
 from studio.analysis.diagnostics.quick_fixes import use_suggestion
 from studio.analysis.diagnostics.registry import fix, project_check
 from studio.project.definitions import OFFERED_BY, FlowDef
@@ -23,9 +30,15 @@ from studio.project.schema.types import SpannedStr
 from studio.project.snapshot import Project
 from studio.util.spelling import nearest
 
-SCRIPT_UNKNOWN_AGENT = define_code("script-unknown-agent", "warning", "A scripted model's rule, starter or call names an agent that is not there.")
-SCRIPT_UNKNOWN_TOOL = define_code("script-unknown-tool", "warning", "A rule's `calls` or `after` names a tool that its agents do not have.")
-SCRIPT_WRONG_ARGUMENT = define_code("script-wrong-argument", "warning", "A rule's call lacks an argument, or has one that the tool does not take.")
+SCRIPT_UNKNOWN_AGENT = define_code(
+    "script-unknown-agent", "warning", "A scripted model's rule, starter or call names an agent that is not there."
+)
+SCRIPT_UNKNOWN_TOOL = define_code(
+    "script-unknown-tool", "warning", "A rule's `calls` or `after` names a tool that its agents do not have."
+)
+SCRIPT_WRONG_ARGUMENT = define_code(
+    "script-wrong-argument", "warning", "A rule's call lacks an argument, or has one that the tool does not take."
+)
 
 fix(SCRIPT_UNKNOWN_AGENT, SCRIPT_UNKNOWN_TOOL, SCRIPT_WRONG_ARGUMENT)(use_suggestion)
 

@@ -12,9 +12,13 @@ from studio.project.problems import CODES, Problem, define_code
 from studio.project.python.server_scripts import ServerScript, script_of
 from studio.project.snapshot import Project
 
-MISSING_MCP_SCRIPT = define_code("missing-mcp-script", "error", "An MCP server's `command` starts a script that the project does not have.")
+MISSING_MCP_SCRIPT = define_code(
+    "missing-mcp-script", "error", "An MCP server's `command` starts a script that the project does not have."
+)
 MCP_SCRIPT_SYNTAX = define_code("mcp-script-syntax", "error", "An MCP server's script is not valid Python.")
-MCP_SCRIPT_VERSION = define_code("mcp-script-version", "warning", "An MCP server's script is not valid in Studio's Python, but another runs it.")
+MCP_SCRIPT_VERSION = define_code(
+    "mcp-script-version", "warning", "An MCP server's script is not valid in Studio's Python, but another runs it."
+)
 
 
 @environment_check

@@ -19,7 +19,9 @@ from studio.util.positions import line_and_column, line_end, line_starts
 
 logger = logging.getLogger(__name__)
 
-UNKNOWN_CODE = define_code("unknown-code", "warning", "A comment or `ignore_problems` names a code that does not exist.")
+UNKNOWN_CODE = define_code(
+    "unknown-code", "warning", "A comment or `ignore_problems` names a code that does not exist."
+)
 CANNOT_SILENCE = define_code("cannot-silence", "warning", "A comment or `ignore_problems` names the code of an error.")
 
 fix(UNKNOWN_CODE)(use_suggestion)

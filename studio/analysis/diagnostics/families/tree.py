@@ -15,10 +15,16 @@ from studio.project.problems import Problem, define_code, has_error, path_proble
 from studio.project.snapshot import Project
 
 LINK_CYCLE = define_code("link-cycle", "warning", "Agents call each other in a circle. Only the depth limit ends it.")
-OUT_OF_REACH = define_code("out-of-reach", "warning", "A sub-agent lies below depth 3, where no agent may hand off work.")
-NO_DESCRIPTION = define_code("no-description", "warning", "A sub-agent has no description, so its parent has only its name to go by.")
+OUT_OF_REACH = define_code(
+    "out-of-reach", "warning", "A sub-agent lies below depth 3, where no agent may hand off work."
+)
+NO_DESCRIPTION = define_code(
+    "no-description", "warning", "A sub-agent has no description, so its parent has only its name to go by."
+)
 SAME_DESCRIPTION = define_code("same-description", "warning", "Two sub-agents of one parent have the same description.")
-NAME_COLLISION = define_code("name-collision", "warning", "Two names differ by letter case alone, or two sub-agents of one parent share one.")
+NAME_COLLISION = define_code(
+    "name-collision", "warning", "Two names differ by letter case alone, or two sub-agents of one parent share one."
+)
 
 yaml_fix(LINK_CYCLE)(remove_entry)
 

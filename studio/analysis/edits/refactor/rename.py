@@ -28,7 +28,7 @@ from studio.analysis.edits.refactor.update_references import (
 from studio.analysis.edits.structure import agent_name_taken, callers, entry_for, move_files, node_of_agent, subtree
 from studio.analysis.edits.values import append_item, set_value
 from studio.errors import StudioError
-from studio.project.dynamic_refs import full_id, loose_names, skill_named, tool_names
+from studio.project.dynamic_refs import find_dynamic_refs, full_id, skill_named, tool_names
 from studio.project.loading.disk import relative_path
 from studio.project.loading.layout import SHARED
 from studio.project.loading.resolver import Reference, SymbolKey, skill_scopes
@@ -121,7 +121,7 @@ def relocate_skill(work: Refactoring, path: str, folder: str, name: str) -> Refa
         source = project.sources[path]
         if isinstance(source, MarkdownSource) and source.values.get("name") == old:
             work.edit(path, set_value, ["name"], name)
-        for found_name in loose_names(project, old):
+        for found_name in find_dynamic_refs(project, old):
             if found_name.kind == "skill" and found_name.word.text == old:
                 skills = (skill_named(agent, old) for agent in found_name.meant())
                 update_dynamic_name(

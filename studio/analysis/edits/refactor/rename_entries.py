@@ -13,7 +13,7 @@ from studio.analysis.edits.refactor.update_references import (
 )
 from studio.analysis.edits.values import rename_key
 from studio.errors import StudioError
-from studio.project.dynamic_refs import loose_names, tool_names
+from studio.project.dynamic_refs import find_dynamic_refs, tool_names
 from studio.project.snapshot import Project
 from studio.project.yaml.tree import KeyPath
 
@@ -71,7 +71,7 @@ def _follow_spawner(work: Refactoring, path: str, old: str, name: str) -> None:
                 raise StudioError(f"`{agent.name}` already has a tool `spawn_{name}`.")
             follow_tool(work, f"spawn_{old}", f"spawn_{name}", {agent.id})
             work.find_mentions(prose, f"spawn_{old}", f"spawn_{name}")
-    for loose in loose_names(project, old):
+    for loose in find_dynamic_refs(project, old):
         if loose.kind == "agent" and loose.word.text == old:
             owners = [other for other in loose.agents if any(spawner.name == old for spawner in other.spawners)]
             update_dynamic_name(

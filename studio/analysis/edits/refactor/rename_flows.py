@@ -13,7 +13,7 @@ from studio.analysis.edits.refactor.python_uses import parsed, python_beside, ta
 from studio.analysis.edits.refactor.rename_files import flow_file_error
 from studio.analysis.edits.refactor.update_references import follow_tool, note_recordings, prose_near, yaml_files
 from studio.errors import StudioError
-from studio.project.dynamic_refs import loose_names, tool_names
+from studio.project.dynamic_refs import find_dynamic_refs, tool_names
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.layout import SHARED
 from studio.project.loading.resolver import SymbolKey
@@ -150,7 +150,7 @@ def _follow_in_agent(work: Refactoring, node: AgentNode, old: str, new: str) -> 
 
 def _follow_in_tests(work: Refactoring, old: str, new: str, holders: set[str]) -> None:
     follow_tool(work, old, new, holders)
-    for loose in loose_names(work.project, "*"):
+    for loose in find_dynamic_refs(work.project, "*"):
         if loose.kind == "tool" and "*" in loose.word.text and any(agent.id in holders for agent in loose.agents):
             _keep_fit(loose.path, loose.word.text, old, new)
 

@@ -9,7 +9,7 @@ from studio.analysis.edits.refactor.plan import PROSE_KEYS, Refactoring, first_f
 from studio.analysis.edits.values import append_item
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef
-from studio.project.dynamic_refs import LooseName, full_id, loose_names, script_paths
+from studio.project.dynamic_refs import DynamicRef, find_dynamic_refs, full_id, script_paths
 from studio.project.eval_cases import cases_of
 from studio.project.loading.disk import relative_path
 from studio.project.loading.resolver import Reference
@@ -65,7 +65,7 @@ def follow_prefix(work: Refactoring, start: str, old: str, new: str) -> None:
 
 def files_naming(project: Project, agent_ids: Collection[str]) -> list[str]:
     """The scripted models and tests that name any of these agents."""
-    names = loose_names(project, *(project.team.agents[agent_id].name for agent_id in agent_ids))
+    names = find_dynamic_refs(project, *(project.team.agents[agent_id].name for agent_id in agent_ids))
     of_agents = (name for name in names if name.kind in ("agent", "address"))
     return list(dict.fromkeys(name.path for name in of_agents if any(one.id in agent_ids for one in name.meant())))
 
@@ -75,7 +75,7 @@ def follow_agents(work: Refactoring, new_ids: Mapping[str, str]) -> None:
     agents = work.project.team.agents
     work.lost.agents.update(new_ids)
     parts = {part for old, new in new_ids.items() for part in (*new.split("/"), *full_id(agents[old]).split("/"))}
-    for name in loose_names(work.project, *parts):
+    for name in find_dynamic_refs(work.project, *parts):
         text = name.word.text
         if name.kind in ("tool", "skill") or parts.isdisjoint(text.split("/")):
             continue
@@ -86,7 +86,7 @@ def follow_agents(work: Refactoring, new_ids: Mapping[str, str]) -> None:
             _refuse_capture(work, name, wanted, new_ids)
 
 
-def _new_word(name: LooseName, new_id: str) -> str:
+def _new_word(name: DynamicRef, new_id: str) -> str:
     parts, text = new_id.split("/"), name.word.text
     if name.kind == "product":
         return parts[0]
@@ -98,11 +98,11 @@ def _new_word(name: LooseName, new_id: str) -> str:
     return new_id if with_product else "/".join(parts[1:])
 
 
-def _refuse_capture(work: Refactoring, name: LooseName, wanted: list[str], new_ids: Mapping[str, str]) -> None:
+def _refuse_capture(work: Refactoring, name: DynamicRef, wanted: list[str], new_ids: Mapping[str, str]) -> None:
     """A name must not come to stand for one more agent than it does now."""
     meant = {agent.id for agent in name.meant()}
     for word in set(wanted):
-        after = LooseName(name.kind, name.path, SpannedStr(word, 0, 0), name.agents)
+        after = DynamicRef(name.kind, name.path, SpannedStr(word, 0, 0), name.agents)
         for agent in name.agents:
             new_id = new_ids.get(agent.id) or full_id(agent)
             if agent.id not in meant and after.fits(new_id.rpartition("/")[2], new_id):
@@ -113,7 +113,7 @@ def _refuse_capture(work: Refactoring, name: LooseName, wanted: list[str], new_i
                 )
 
 
-def update_dynamic_name(work: Refactoring, name: LooseName, wanted: Iterable[str]) -> None:
+def update_dynamic_name(work: Refactoring, name: DynamicRef, wanted: Iterable[str]) -> None:
     """`wanted` is the new word for each thing that the name stands for. Where they differ, the user chooses."""
     words, word = set(wanted), name.word
     for new in sorted(words - {word.text}):
@@ -129,7 +129,7 @@ def follow_tool(work: Refactoring, old: str, new: str, holders: Collection[str])
     """The agents with these ids now call their tool `old` by another name."""
     project, scripts = work.project, set()
     work.lost.tools.update((agent_id, old) for agent_id in holders)
-    for name in loose_names(project, old):
+    for name in find_dynamic_refs(project, old):
         if name.kind == "tool" and name.word.text == old:
             wanted = {new if agent.id in holders else old for agent in name.meant()}
             update_dynamic_name(work, name, wanted)
