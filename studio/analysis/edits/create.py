@@ -26,25 +26,29 @@ from studio.util.spelling import did_you_mean
 from studio.util.text_files import read_text
 
 PRIVATE_FILES = (".env", LOCAL_CONFIG_FILE)
+NOT_FOR_GIT = (*PRIVATE_FILES, ".venv/", ".studio/", "__pycache__/")
 
 TEMPLATES = RESOURCES / "templates"
 
 MAX_NAME_LENGTH = 64  # providers allow no longer tool names
-_DEVICES = re.compile(r"(?i)con|prn|aux|nul|(com|lpt)\d")
+_WINDOWS_DEVICES = re.compile(r"(?i)con|prn|aux|nul|(com|lpt)\d")
 
 
 def name_error(name: str, taken: Iterable[str] = ()) -> str | None:
+    """What is wrong with a name for an agent, skill, flow or interface, or None."""
     if not name:
         return "Give it a name."
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):
         return "A name starts with a letter, and has only the letters A to Z, digits, _ and -."
     if len(name) > MAX_NAME_LENGTH:
         return f"A name has at most {MAX_NAME_LENGTH} characters."
-    if _DEVICES.fullmatch(name):
+    if _WINDOWS_DEVICES.fullmatch(name):
         return f"Windows allows no file called {name}. Choose another name."
     # Names that differ by case alone are one file on Windows and macOS.
-    clash = next((other for other in taken if other.lower() == name.lower()), None)
-    return clash and f"The name {clash} is taken. Choose another."
+    for other in taken:
+        if other.lower() == name.lower():
+            return f"The name {other} is taken. Choose another."
+    return None
 
 
 def sub_agent_name_error(project: Project, parent_id: str, name: str) -> str | None:
@@ -83,27 +87,34 @@ def case_name_error(project: Project, agent_id: str, name: str) -> str | None:
 
 
 def file_name_error(name: str) -> str | None:
-    """Of one file or folder, on any system."""
+    """What keeps this from being the name of one file or folder on every system, or None."""
     if not name:
         return "Give it a name."
-    if found := re.search(r'[<>:"/\\|?*\x00-\x1f]', name):
-        return f"A file's name cannot hold {found[0]!r}."
+    if forbidden := re.search(r'[<>:"/\\|?*\x00-\x1f]', name):
+        return f"A file's name cannot hold {forbidden[0]!r}."
     if name.startswith("."):
         return "A name that starts with a dot would be hidden."
-    if name.endswith((".", " ")) or _DEVICES.fullmatch(name.partition(".")[0]):
+    if name.endswith((".", " ")) or _WINDOWS_DEVICES.fullmatch(name.partition(".")[0]):
         return f"Windows allows no file called {name}. Choose another name."
     return "The name is too long." if len(name.encode(errors="replace")) > 240 else None
 
 
 def file_path_error(project: Project, path: str) -> str | None:
+    """What is wrong with the path of a new file, or None."""
     parts = path.replace("\\", "/").split("/")
-    if not path.endswith(("/", "\\")) and len(parts) > 1 and (not parts[0] or ".." in parts or ":" in parts[0]):
+    *folders, name = parts
+    leaves_project = parts[0] == "" or ":" in parts[0] or ".." in parts
+    if folders and name and leaves_project:
         return "Give a path inside the project, such as data/books.csv."
-    if error := next(filter(None, map(file_name_error, parts)), None):
-        return error
-    folder = project.root.joinpath(*parts[:-1])
-    clashes = (it for it in (folder.iterdir() if folder.is_dir() else ()) if it.name.lower() == parts[-1].lower())
-    return next((f"{it.name} is there already. Choose another name." for it in clashes), None)
+    for part in parts:
+        if error := file_name_error(part):
+            return error
+    folder = project.root.joinpath(*folders)
+    if folder.is_dir():
+        for entry in folder.iterdir():
+            if entry.name.lower() == name.lower():
+                return f"{entry.name} is there already. Choose another name."
+    return None
 
 
 def new_sub_agent(project: Project, parent_id: str, name: str, description: str = "") -> Change:
@@ -119,44 +130,56 @@ def new_agent(project: Project, product: str, name: str, description: str = "") 
 
 
 def new_skill(project: Project, product: str, name: str, description: str = "", agent_id: str | None = None) -> Change:
-    """A skill of the Data Product or, with `agent_id`, of that agent's top-level agent."""
+    """Create a skill of the Data Product or, with `agent_id`, of that agent's top-level agent."""
     raise_if_error(skill_name_error(project, product, name, agent_id))
     text = template("skill.md", name=name, description=quoted(description.strip() or f"What to know about {name}"))
     return _create(f"New skill {name}", f"{skills_folder_of(project, product, agent_id)}/{name}.md", text)
 
 
 def new_flow(project: Project, product: str, name: str, description: str = "") -> Change:
+    """Create a flow in a file of its own, whose name hides no other module."""
     raise_if_error(flow_name_error(project, product, name))
-    found = find_product(project, product)
-    stem, taken = name, module_names(project, found.name)
+    owner = find_product(project, product)
+    taken = module_names(project, owner.name)
+    stem = name
     while stem.lower() in taken:
         stem += "_flow"
     words = " ".join(description.split()) or "Say what this does. The model reads it to choose its tools."
-    docstring = "".join(f"\\{sign}" if sign in '\\"' else sign for sign in words if sign.isprintable())
+    printable = "".join(filter(str.isprintable, words))
+    docstring = printable.replace("\\", "\\\\").replace('"', '\\"')
     text = template("flow.py.txt", name=name, description=docstring)
-    return _create(f"New flow {name}", join(found.path, f"Flows/{stem}.py"), text)
+    return _create(f"New flow {name}", join(owner.path, f"Flows/{stem}.py"), text)
 
 
 def module_names(project: Project, product: str) -> set[str]:
-    """In lower case. A file named like one of them would hide that module from the flows beside it."""
+    """The modules that a Data Product's flows can import, in lower case.
+
+    A file named like one of them would hide it.
+    """
     own = project.layout.products[product].modules
     return {name.lower() for name in (*own, *project.installed, *sys.stdlib_module_names, "studio")}
 
 
 def new_reference(project: Project, agent_id: str, name: str, description: str = "") -> Change:
+    """Create a reference, and turn on the agent's `search_reference` so that it is found."""
     raise_if_error(reference_name_error(project, agent_id, name))
     text = template("reference.md", name=quoted(name), description=quoted(description.strip() or f"About {name}"))
-    path, agent = f"{_references_folder(project, agent_id)}/{name}.md", project.find_agent(agent_id)
-    own = project.sources[agent.path].text
-    searching = () if agent.search_reference else set_value(own, ["search_reference"], True, agent.path)
-    return Change(f"New reference {name}", (*searching, CreateFile(path, text)), path)
+    path = f"{_references_folder(project, agent_id)}/{name}.md"
+    agent = project.find_agent(agent_id)
+    edits: list[Edit] = []
+    if not agent.search_reference:
+        edits += set_value(project.sources[agent.path].text, ["search_reference"], True, agent.path)
+    edits.append(CreateFile(path, text))
+    return Change(f"New reference {name}", tuple(edits), path)
 
 
 def new_case(project: Project, agent_id: str, name: str, description: str = "") -> Change:
+    """Create a test of the agent, with an example value for each required input."""
     raise_if_error(case_name_error(project, agent_id, name))
     text = template("test.yaml", description=quoted(description.strip() or "Answers a greeting"))
-    if needed := [wanted.name for wanted in project.find_agent(agent_id).inputs if wanted.required]:
-        text = edited(text, set_value(text, ["inputs"], dict.fromkeys(needed, "example")))
+    required = [declared.name for declared in project.find_agent(agent_id).inputs if declared.required]
+    if required:
+        text = edited(text, set_value(text, ["inputs"], dict.fromkeys(required, "example")))
     return _create(f"New test {name}", f"{_tests_folder(project, agent_id)}/{name}.yaml", text)
 
 
@@ -167,6 +190,7 @@ def new_file(project: Project, path: str) -> Change:
 
 
 def examples() -> list[str]:
+    """The names of the example projects that `new_project` can copy."""
     return sorted(folder.name for folder in (RESOURCES / "examples").iterdir() if (folder / "studio.yaml").is_file())
 
 
@@ -180,7 +204,7 @@ def project_folder_error(folder: Path) -> str | None:
 
 
 def new_project(folder: Path, example: str | None = None) -> Path:
-    """Makes the project, trusts it and gives its folder."""
+    """Make a project, empty or from an example, and return its folder. It is trusted if the folder was empty."""
     if example is not None and example not in examples():
         raise StudioError(f"There is no example `{example}`. Choose from: {', '.join(examples())}.")
     folder = folder.expanduser().resolve()
@@ -195,7 +219,7 @@ def new_project(folder: Path, example: str | None = None) -> Path:
         for path in paths
         if path.name != LOCAL_CONFIG_FILE and not any(part.startswith((".", "__pycache__")) for part in path.parts)
     ]
-    ignored = hide_from_git(folder, (".env", LOCAL_CONFIG_FILE, ".venv/", ".studio/", "__pycache__/", "dist/"))
+    ignored = hide_from_git(folder, (*NOT_FOR_GIT, "dist/"))
     apply_change(folder, Change("New project", (*files, *ignored)))
     if was_empty:  # a `.venv` or `.env` that was here before is somebody else's code
         user_state.trust_project(folder)
@@ -203,6 +227,7 @@ def new_project(folder: Path, example: str | None = None) -> Path:
 
 
 def raise_if_error(error: str | None) -> None:
+    """Raise the result of a `…_error` function as a StudioError, unless it is None."""
     if error:
         raise StudioError(error)
 
@@ -228,7 +253,7 @@ def _agent_text(name: str, description: str) -> str:
 
 
 def find_product(project: Project, name: str) -> Product:
-    """By name or by path."""
+    """The Data Product with this name or path. Raises StudioError if there is none."""
     for product in project.products:
         if name in (product.name, product.path):
             return product
@@ -237,22 +262,29 @@ def find_product(project: Project, name: str) -> Product:
 
 
 def skills_folder_of(project: Project, product: str, agent_id: str | None) -> str:
+    """The skills folder of a Data Product or, with `agent_id`, of that agent's top-level agent."""
     if agent_id:
         return f"{project.nodes[project.find_agent(agent_id).id].place.home}/Skills"
     return skills_folder(find_product(project, product).path)
 
 
 def template(file: str, **fields: str) -> str:
+    """The text that a new file starts from, with its `$fields` filled in."""
     return Template(read_text(TEMPLATES / file).text).substitute(fields)
 
 
 def hide_from_git(root: Path, names: tuple[str, ...] = PRIVATE_FILES) -> list[Edit]:
+    """The edits that add these names to `.gitignore`, where it does not ignore them yet."""
     file = root / ".gitignore"
     text = read_text(file).text if file.exists() else ""
     lines = [line.rstrip().replace("!/", "!").removeprefix("/") for line in text.split("\n")]
     # The last line that names a file decides.
-    verdicts = {line.removeprefix("!"): not line.startswith("!") for line in lines}
-    added = "".join(f"{name}\n" for name in dict.fromkeys(names) if not verdicts.get(name))
+    is_ignored = {line.removeprefix("!"): not line.startswith("!") for line in lines}
+    added = "".join(f"{name}\n" for name in dict.fromkeys(names) if not is_ignored.get(name))
     if not file.exists():
         return [CreateFile(file.name, added)]
-    return [TextEdit(file.name, len(text), len(text), "\n" * bool(lines[-1]) + added, text)] if added else []
+    if not added:
+        return []
+    if lines[-1]:  # the file does not end with a line break
+        added = f"\n{added}"
+    return [TextEdit(file.name, len(text), len(text), added, base=text)]

@@ -1,10 +1,10 @@
-"""One form edit: what a person typed, read by its key's type."""
+"""One edit in a form: the text that a person entered, read by its key's type."""
 
 from studio.analysis.edits.changes import Change
 from studio.analysis.edits.refactor.plan import Refactoring
 from studio.analysis.edits.structure import ROUTE_KEYS, unset_options, written_entries
 from studio.analysis.edits.values import remove_value, set_value
-from studio.analysis.edits.yaml.transforms import read_alone
+from studio.analysis.edits.yaml.transforms import container_kind, read_alone
 from studio.errors import StudioError
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.schema.file_types import is_markdown, record_of
@@ -32,56 +32,60 @@ from studio.util.spelling import did_you_mean
 from studio.util.text_files import normalize
 
 
-def set_from_text(project: Project, path: str, key_path: KeyPath, typed: str) -> Change:
-    """Empty text unsets the key. Text is taken as it is; a list or mapping is written as in YAML: `[a, b]`.
+def set_from_text(project: Project, path: str, key_path: KeyPath, entered: str) -> Change:
+    """Set a key from entered text, or unset it if that is empty. A list or mapping is entered as YAML: `[a, b]`.
 
     Raises StudioError for an unknown key, a value that does not fit, or a file with a syntax error.
     """
-    source, key = project.sources[path], ".".join(map(str, key_path))
+    source = project.sources[path]
+    key = ".".join(map(str, key_path))
     for problem in source.problems:
         if problem.code in ("unreadable-file", "limit-exceeded"):
             raise StudioError(f"{path}: {problem.message}")
-    steps, kind = _steps(record_of(path), key_path)
-    work = Refactoring(project, f"{'Set' if typed else 'Unset'} {key}")
-    if typed:
-        work.edit(path, set_value, steps, parse_form_text(kind, key, typed))
+    steps, kind = _resolve_path(record_of(path), key_path)
+    plan = Refactoring(project, f"{'Set' if entered else 'Unset'} {key}")
+    if entered:
+        plan.edit(path, set_value, steps, parse_form_text(kind, key, entered))
     else:
-        _unset(work, path, steps)
+        _unset(plan, path, steps)
     if is_markdown(path):
-        return work.change()
+        return plan.change()
     known = {problem.message for problem in source.problems}
-    for problem in read_document(parse_yaml(path, work.text_of(path)), record_of(path))[1]:
+    _, problems = read_document(parse_yaml(path, plan.text_of(path)), record_of(path))
+    for problem in problems:
         if problem.code == "conflicting-keys" and problem.message not in known:
             raise StudioError(problem.message)
-    return work.change()
+    return plan.change()
 
 
-def _unset(work: Refactoring, path: str, steps: KeyPath) -> None:
-    match steps, work.project.node_at(path):
+def _unset(plan: Refactoring, path: str, steps: KeyPath) -> None:
+    """Remove a key. A `sub_agents` item that is left with only its name may go too."""
+    match steps, plan.project.node_at(path):
         case ["sub_agents", entry, str(key)], AgentNode() as parent if key in ROUTE_KEYS:
             for index, values in written_entries(parent, entry):
                 if key in values:
-                    unset_options(work, parent, index, values, [key])
+                    unset_options(plan, parent, index, values, [key])
                     return
-    work.edit(path, remove_value, steps)
+    plan.edit(path, remove_value, steps)
 
 
-def _steps(record: ObjectType, key_path: KeyPath) -> tuple[KeyPath, Kind]:
+def _resolve_path(record: ObjectType, key_path: KeyPath) -> tuple[KeyPath, Kind]:
+    """The key path with list positions as numbers, and the kind at its end. Raises StudioError for an unknown key."""
     kind: Kind = record
     steps: list[str | int] = []
     for step in key_path:
-        holder = kind.other if isinstance(kind, Either) else kind
+        container = container_kind(kind)
         inner = Text() if str(step).startswith("x-") else kind_under(kind, step)
         if inner is None or step == "":
-            inside = record_in(kind) if isinstance(holder, ObjectType | Entry) else None
-            hint = _hint(str(step), inside) if inside else ""
+            inside = record_in(kind) if isinstance(container, ObjectType | Entry) else None
+            hint = _spelling_hint(str(step), inside) if inside else ""
             raise StudioError(f"There is no key `{'.'.join(map(str, [*steps, step]))}`.{hint}")
-        steps.append(int(step) if isinstance(holder, ListOf) and str(step).isdecimal() else step)
+        steps.append(int(step) if isinstance(container, ListOf) and str(step).isdecimal() else step)
         kind = inner
     return steps, kind
 
 
-def _hint(name: str, record: ObjectType) -> str:
+def _spelling_hint(name: str, record: ObjectType) -> str:
     home = home_of(name, record)
     if home and home.under is None:
         return f" Did you mean `{home.name}`?"
@@ -90,9 +94,9 @@ def _hint(name: str, record: ObjectType) -> str:
     return did_you_mean(name, record.keys)
 
 
-def parse_form_text(kind: Kind, key: str, typed: str) -> object:
-    """The plain value for `set_value`. Raises StudioError with what the key takes."""
-    node = _node(kind, key, normalize(typed) if "\r" in typed else typed)
+def parse_form_text(kind: Kind, key: str, entered: str) -> object:
+    """Read entered text as the plain value for `set_value`. Raises StudioError with what the key takes."""
+    node = _node_from_text(kind, key, normalize(entered) if "\r" in entered else entered)
     value, problems = read_alone(node, kind, key)
     for problem in problems:
         if problem.severity == "error":
@@ -102,20 +106,20 @@ def parse_form_text(kind: Kind, key: str, typed: str) -> object:
     return value
 
 
-def _node(kind: Kind, key: str, typed: str) -> Node:
-    text = Scalar(0, 0, typed, '"')
+def _node_from_text(kind: Kind, key: str, entered: str) -> Node:
+    text = Scalar(0, 0, entered, '"')
     if isinstance(kind, Text | Name | Flag | Number | Choice):
         return text
-    document = parse_yaml("", typed)
+    document = parse_yaml("", entered)
     root = None if document.error else document.root
     if isinstance(kind, Either):
         if isinstance(kind.scalar, Text):  # prose may well look like YAML
             return root if isinstance(root, Sequence) and root.flow else text
-        if typed.strip().lower() in (kind.scalar.words if isinstance(kind.scalar, Choice) else FLAGS):
+        words = kind.scalar.words if isinstance(kind.scalar, Choice) else FLAGS
+        if entered.strip().lower() in words:
             return text
     if root is None:
         raise StudioError(f"`{key}`: {document.error.message if document.error else 'the value is empty.'}")
-    listed = isinstance(kind.other if isinstance(kind, Either) else kind, ListOf)
-    if listed and isinstance(root, Scalar):
+    if isinstance(container_kind(kind), ListOf) and isinstance(root, Scalar):
         return node_of(split_at_commas(root.value))
     return root

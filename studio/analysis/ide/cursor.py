@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from studio.analysis.edits.yaml.patch import plain_value, walk
+from studio.analysis.edits.yaml.nodes import plain_value, walk
 from studio.analysis.edits.yaml.transforms import entry_name, short_name
 from studio.project.dynamic_refs import script_paths
 from studio.project.loading.sources import front_matter

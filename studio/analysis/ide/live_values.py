@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any
 
 from studio.analysis.edits.yaml import transforms
-from studio.analysis.edits.yaml.patch import plain_value
+from studio.analysis.edits.yaml.nodes import plain_value
 from studio.analysis.edits.yaml.transforms import read_alone
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef

@@ -8,28 +8,36 @@ from studio.analysis.edits.create import find_product, name_error, raise_if_erro
 from studio.analysis.edits.refactor.plan import Refactoring, scalars_of
 from studio.analysis.edits.refactor.rename import relocate_skill, skill_key
 from studio.analysis.edits.refactor.update_references import (
-    agent_files,
     files_naming,
-    follow_agents,
     follow_paths,
+    follow_subtree,
     follow_tool,
     note_recordings,
     script_and_test_files,
 )
-from studio.analysis.edits.structure import ROUTE_KEYS, callers, entry_for, move_files, node_of_agent, subtree
+from studio.analysis.edits.structure import (
+    ROUTE_KEYS,
+    callers,
+    entry_for,
+    move_files,
+    node_of_agent,
+    possible_caller_files,
+    subtree,
+)
 from studio.analysis.edits.values import append_item, remove_value, set_value
 from studio.errors import StudioError
 from studio.project.dynamic_refs import full_id
 from studio.project.loading.agent_builder import DEFAULT_SETTINGS, AgentNode
 from studio.project.loading.layout import SHARED
-from studio.project.loading.resolver import SymbolKey, agents_scope, skill_scopes
+from studio.project.loading.resolver import Key, Reference, agents_scope, skill_scopes
 from studio.project.snapshot import Product, Project
 from studio.project.tool_inheritance import inherited_by
 
 
 def move_agent(project: Project, agent_id: str, parent_id: str) -> Refactoring:
-    """Gives a sub-agent another parent. Its own sub-agents, tests and route go with it."""
-    node, parent = node_of_agent(project, agent_id), node_of_agent(project, parent_id)
+    """Give a sub-agent another parent. Its own sub-agents, tests and route go with it."""
+    node = node_of_agent(project, agent_id)
+    parent = node_of_agent(project, parent_id)
     place = node.place
     if place.parent_id is None:
         raise StudioError(f"`{place.name}` is a top-level agent. Link it to `{parent.place.name}` instead.")
@@ -38,32 +46,33 @@ def move_agent(project: Project, agent_id: str, parent_id: str) -> Refactoring:
     if parent.place.id == place.parent_id:
         raise StudioError(f"`{place.name}` is already a sub-agent of `{parent.place.name}`.")
     taken = [entry.name for entry in parent.definition.sub_agents] + [entry.name for entry in parent.missing]
-    if sum(name.lower() == place.name.lower() for name in taken) > any(
-        entry.agent_id == place.id for entry in parent.definition.sub_agents
-    ):
+    namesakes = [name for name in taken if name.lower() == place.name.lower()]
+    is_listed_itself = any(entry.agent_id == place.id for entry in parent.definition.sub_agents)  # as a sibling
+    if len(namesakes) > (1 if is_listed_itself else 0):
         raise StudioError(f"`{parent.place.name}` already has a sub-agent `{place.name}`. Rename one of them first.")
-    work = Refactoring(project, f"Move {place.name} to {parent.place.name}")
-    work.require_readable([parent.place.path], place.name)
-    move_files(work, node, f"{parent.place.folder}/Subagents/{place.name}", top_level=False)
-    return _settle(work, node, find_product(project, parent.place.product), parent)
+    plan = Refactoring(project, f"Move {place.name} to {parent.place.name}")
+    plan.require_readable([parent.place.path], place.name)
+    move_files(plan, node, f"{parent.place.folder}/Subagents/{place.name}", top_level=False)
+    return _finish_move(plan, node, find_product(project, parent.place.product), parent)
 
 
 def move_to_product(project: Project, agent_id: str, product: str) -> Refactoring:
-    """Makes the agent a top-level agent of that Data Product. Whoever called it keeps it, by a link."""
-    node, target = node_of_agent(project, agent_id), find_product(project, product)
+    """Make the agent a top-level agent of that Data Product. Whoever called it keeps it, by a link."""
+    node = node_of_agent(project, agent_id)
+    target = find_product(project, product)
     place = node.place
     if target.shared:
         raise StudioError(f"{SHARED} holds flows and skills. An agent belongs in a Data Product.")
     if place.id in target.agents:
         raise StudioError(f"`{place.name}` is already in `{target.name}`.")
     raise_if_error(name_error(place.name, (project.team.agents[other].name for other in target.agents)))
-    work = Refactoring(project, f"Move {place.name} to {target.name}")
-    move_files(work, node, f"{agents_scope(target.path)}/{place.name}", top_level=True)
-    return _settle(work, node, target, None)
+    plan = Refactoring(project, f"Move {place.name} to {target.name}")
+    move_files(plan, node, f"{agents_scope(target.path)}/{place.name}", top_level=True)
+    return _finish_move(plan, node, target, None)
 
 
 def move_skill(project: Project, path: str, product: str, agent_id: str | None = None) -> Refactoring:
-    """To a Data Product or SharedObjects or, with `agent_id`, to the folder of that agent's top-level agent."""
+    """Move a skill to a Data Product or SharedObjects or, with `agent_id`, to that agent's top-level agent."""
     _, old_folder, name = skill_key(project, path)
     folder = skills_folder_of(project, product, agent_id)
     if folder == old_folder:
@@ -71,96 +80,116 @@ def move_skill(project: Project, path: str, product: str, agent_id: str | None =
     return relocate_skill(Refactoring(project, f"Move {name}"), path, folder, name)
 
 
-def _settle(work: Refactoring, node: AgentNode, product: Product, parent: AgentNode | None) -> Refactoring:
-    project, place = work.project, node.place
+def _finish_move(plan: Refactoring, node: AgentNode, product: Product, parent: AgentNode | None) -> Refactoring:
+    """Plan all that follows from moving an agent's files. Without a `parent`, it becomes a top-level agent."""
+    project, place = plan.project, node.place
     nodes = subtree(project, node.definition)
     home = parent.place.home if parent else f"{agents_scope(product.path)}/{place.name}"
-    work.require_readable(
-        [*agent_files(project, place.home if place.parent_id else ""), *script_and_test_files(project)], place.name
-    )
+    plan.require_readable([*possible_caller_files(project, node), *script_and_test_files(project)], place.name)
     for inner in nodes:
         if error := inner.source.document.error:
             raise StudioError(f"Nothing was changed. Mend {error.path}, line {error.line}, first: {error.message}")
-    follow_paths(work, {inner.place.id: product.path for inner in nodes})
-    _follow_callers(work, node, product, parent)
-    _keep_meanings(work, nodes, product, home)
-    old_id = full_id(node.definition)
+    follow_paths(plan, {inner.place.id: product.path for inner in nodes})
+    _follow_callers(plan, node, product, parent)
+    _preserve_references(plan, nodes, product, home)
     new_id = f"{full_id(parent.definition) if parent else product.name}/{place.name}"
-    follow_agents(work, {one.place.id: new_id + full_id(one.definition).removeprefix(old_id) for one in nodes})
-    _note_inheritance(work, node, parent)
-    for path in files_naming(project, {place.id}) if parent else ():
-        work.notes.append(f"{path} names it, and may count on its old parent calling it.")
+    follow_subtree(plan, [inner.definition for inner in nodes], full_id(node.definition), new_id)
+    _note_inheritance(plan, node, parent)
+    if parent:
+        for path in files_naming(project, {place.id}):
+            plan.notes.append(f"{path} names it, and may count on its old parent calling it.")
     if home != place.home and place.parent_id and any(inner.definition.search_reference for inner in nodes):
-        work.notes.append(f"`search_references` will search {home}/References, not {place.home}/References.")
-    note_recordings(work, {place.id, parent.place.id} if parent else {place.id})
-    return work.checked()
+        plan.notes.append(f"`search_references` will search {home}/References, not {place.home}/References.")
+    note_recordings(plan, {place.id, parent.place.id} if parent else {place.id})
+    return plan.checked()
 
 
-def _follow_callers(work: Refactoring, node: AgentNode, product: Product, parent: AgentNode | None) -> None:
-    place, users = node.place, callers(work.project, node.place.id)
-    for caller, entry in users:
+def _follow_callers(plan: Refactoring, node: AgentNode, product: Product, parent: AgentNode | None) -> None:
+    """Update the `sub_agents` of each agent that calls the moved one."""
+    place = node.place
+    its_callers = callers(plan.project, place.id)
+    for caller, entry in its_callers:
         path = caller.place.path
         index, written = entry_for(caller, entry.name, entry.lu)
-        if parent is None and index is None:
-            work.edit(path, append_item, ["sub_agents"], {"name": place.name, "lu": product.name})
-        elif parent is None or caller is parent:
-            if parent is None:
-                work.edit(path, set_value, ["sub_agents", index, "lu"], product.name)
-            work.edit(path, remove_value, ["sub_agents", index, "sibling"])
+        if parent is None:  # it becomes top-level, so every caller links to it
+            if index is None:
+                plan.edit(path, append_item, ["sub_agents"], {"name": place.name, "lu": product.name})
+            else:
+                plan.edit(path, set_value, ["sub_agents", index, "lu"], product.name)
+                plan.edit(path, remove_value, ["sub_agents", index, "sibling"])
+        elif caller is parent:  # the new parent had it as a sibling
+            plan.edit(path, remove_value, ["sub_agents", index, "sibling"])
         elif caller.place.id != place.parent_id:
             raise StudioError(
                 f"Nothing was changed: `{caller.place.name}` has `{place.name}` as a sibling, and would lose it."
                 " Remove that entry first, or make the agent a top-level one."
             )
-        elif index is not None:
-            work.edit(path, remove_value, ["sub_agents", index])
+        elif index is not None:  # the old parent's route goes to the new one, unless that has its own
+            plan.edit(path, remove_value, ["sub_agents", index])
             route = {key: written[key] for key in ROUTE_KEYS if key in written}
-            if route and not any(user is parent for user, _ in users):
-                work.edit(parent.place.path, append_item, ["sub_agents"], {"name": place.name, **route})
+            if route and not any(other.node is parent for other in its_callers):
+                plan.edit(parent.place.path, append_item, ["sub_agents"], {"name": place.name, **route})
 
 
-def _keep_meanings(work: Refactoring, nodes: list[AgentNode], product: Product, home: str) -> None:
-    """A flow that would not be found any more gets its `LU__` name. A skill or sibling has no such name."""
-    symbols = work.project.symbols
-    renamed: dict[tuple[str, str], set[str]] = {}
-    done = set()
+def _preserve_references(plan: Refactoring, nodes: list[AgentNode], product: Product, home: str) -> None:
+    """Make each name in the moved agents mean what it meant, or raise StudioError.
+
+    An agent that moves from `shop` to `crm` and lists the flow `find` of `shop` lists `LU__shop__find` afterwards.
+    A skill or a sibling has no such full name, so a move that would lose one is refused.
+    """
+    shared = plan.project.symbols.get(("product", "", SHARED))
+    was_sub_agent = bool(nodes[0].place.parent_id)
+    renamed_tools: dict[tuple[str, str], list[AgentNode]] = {}  # the agents that have each, by old and new name
+    rewritten = set()
     for node in nodes:
-        scopes = skill_scopes(
-            symbols.get(("product", "", SHARED)), home if nodes[0].place.parent_id else node.place.home, product.path
-        )
-        for found in node.references:
-            if not found.target:
+        scopes = skill_scopes(shared, home if was_sub_agent else node.place.home, product.path)
+        for reference in node.references:
+            if not reference.target or _still_resolves(plan, reference, reference.target, product, scopes):
                 continue
-            kind, owner, name = found.target
-            keys: list[SymbolKey] = [found.target]
-            if kind == "flow" and len(found.searched) > 1:
-                keys = [("flow", product.name, name), ("flow", SHARED, name)]
-            elif kind == "skill":
-                keys = [("skill", scope, name) for scope in scopes]
-            elif found.refers == "sub-agent" and owner == posixpath.dirname(found.path):
-                beside = (posixpath.dirname(work.moved(path)) for path in (found.path, symbols[found.target].path))
-                keys *= len(set(beside)) == 1
-            if next((key for key in keys if key in symbols), None) == found.target:
-                continue
-            if kind != "flow" or work.moved(found.path) == found.path:
+            kind, owner, name = reference.target
+            if kind != "flow" or plan.moved(reference.path) == reference.path:
                 noun = "sibling" if kind == "agent" else kind
                 advice = "Remove that entry" if kind == "agent" else f"Move it to {SHARED}"
                 raise StudioError(
                     f"Nothing was changed: `{node.place.name}` uses the {noun} `{name}`, which would be missing or"
                     f" another one there. {advice} first."
                 )
-            if found.path == node.place.path or (found.path, found.start) not in done:
-                work.rewrite(found.path, found.start, f"LU__{owner}__{name}")
-            done.add((found.path, found.start))
-            if found.refers == "tool":
-                renamed.setdefault((name, f"LU__{owner}__{name}"), set()).add(node.place.id)
-    for (old, new), holders in renamed.items():
-        follow_tool(work, old, new, holders)
-        for node in (node for node in nodes if node.place.id in holders):
-            for key in ("allow_sub_agents", "spawners"):
-                for holder, scalar in scalars_of(node.source.document.find([key])):
-                    if holder == "tools" and scalar.value == old:
-                        work.rewrite(node.place.path, scalar.start, new)
+            full_name = f"LU__{owner}__{name}"
+            # A skill that several agents share is rewritten once.
+            if reference.path == node.place.path or (reference.path, reference.start) not in rewritten:
+                plan.rewrite(reference.path, reference.start, full_name)
+            rewritten.add((reference.path, reference.start))
+            if reference.refers == "tool":
+                users = renamed_tools.setdefault((name, full_name), [])
+                if not users or users[-1] is not node:
+                    users.append(node)
+    for (old, new), users in renamed_tools.items():
+        follow_tool(plan, old, new, {node.place.id for node in users})
+        for node in users:
+            _rename_in_allowlists(plan, node, old, new)
+
+
+def _still_resolves(plan: Refactoring, reference: Reference, target: Key, product: Product, scopes: list[str]) -> bool:
+    """Whether a reference finds the same target from the new Data Product, with these new skill folders."""
+    symbols = plan.project.symbols
+    kind, owner, name = target
+    searched: list[Key] = [target]
+    if kind == "flow" and len(reference.searched) > 1:  # it is named without `LU__`
+        searched = [("flow", product.name, name), ("flow", SHARED, name)]
+    elif kind == "skill":
+        searched = [("skill", scope, name) for scope in scopes]
+    elif reference.refers == "sub-agent" and owner == posixpath.dirname(reference.path):  # a sibling
+        own_folder = posixpath.dirname(plan.moved(reference.path))
+        return own_folder == posixpath.dirname(plan.moved(symbols[target].path))
+    return next((key for key in searched if key in symbols), None) == target
+
+
+def _rename_in_allowlists(plan: Refactoring, node: AgentNode, old: str, new: str) -> None:
+    """Rename a tool in the lists that limit an agent's workers and spawned agents."""
+    for section in ("allow_sub_agents", "spawners"):
+        for key, scalar in scalars_of(node.source.document.find([section])):
+            if key == "tools" and scalar.value == old:
+                plan.rewrite(node.place.path, scalar.start, new)
 
 
 def _tools_guarded_otherwise(project: Project, node: AgentNode, parent: AgentNode | None) -> set[str]:
@@ -175,15 +204,22 @@ def _tools_guarded_otherwise(project: Project, node: AgentNode, parent: AgentNod
     return names
 
 
-def _note_inheritance(work: Refactoring, node: AgentNode, parent: AgentNode | None) -> None:
-    after, own = parent.inheritable_settings if parent else DEFAULT_SETTINGS, node.source.values.get("settings", {})
-    if changed := [f"`{key}`" for key, value in after.items() if key not in own and node.inherited[key] != value]:
-        work.notes.append(f"It will inherit other settings: {', '.join(changed)}.")
-    if differing := _tools_guarded_otherwise(work.project, node, parent):
-        tools = ", ".join(f"`{name}`" for name in sorted(differing))
-        work.notes.append(f"It will inherit other guards and options for {tools}.")
-    team = work.project.team
-    lost = declared_inputs(node.definition, team) - {need.name for need in node.definition.inputs}
-    if parent and (lost := lost - declared_inputs(parent.definition, team)):
-        names = ", ".join(f"`{name}`" for name in sorted(lost))
-        work.notes.append(f"No agent above it will declare {names}, so its model would fill in such parameters.")
+def _note_inheritance(plan: Refactoring, node: AgentNode, parent: AgentNode | None) -> None:
+    """Add notes on the settings, guards and inputs that the agent inherits differently after the move."""
+    new_settings = parent.inheritable_settings if parent else DEFAULT_SETTINGS
+    own_settings = node.source.values.get("settings", {})
+    changed = [key for key, value in new_settings.items() if key not in own_settings and node.inherited[key] != value]
+    if changed:
+        plan.notes.append(f"It will inherit other settings: {_listed(changed)}.")
+    if tools := _tools_guarded_otherwise(plan.project, node, parent):
+        plan.notes.append(f"It will inherit other guards and options for {_listed(sorted(tools))}.")
+    if parent:
+        team = plan.project.team
+        inherited_inputs = declared_inputs(node.definition, team) - {own.name for own in node.definition.inputs}
+        if lost := inherited_inputs - declared_inputs(parent.definition, team):
+            names = _listed(sorted(lost))
+            plan.notes.append(f"No agent above it will declare {names}, so its model would fill in such parameters.")
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)

@@ -13,19 +13,20 @@ from studio.analysis.edits.changes import Change, DropFolder, Edit, MoveFile, Te
 from studio.analysis.edits.removed import Removed
 from studio.analysis.edits.values import edits_between, replace_scalars
 from studio.errors import StudioError
-from studio.project.loading.sources import AgentSource, MarkdownSource, YamlSource, front_matter
+from studio.project.loading.resolver import Reference
+from studio.project.loading.sources import AgentSource, MarkdownSource, Source, YamlSource, front_matter
 from studio.project.snapshot import Project
 from studio.project.yaml.tree import Mapping, Node, Scalar, Sequence, follow, parse_yaml
-from studio.util.positions import line_and_column, line_starts
+from studio.util.positions import line_and_column, line_end, line_starts
 
 PROSE_KEYS = ("description", "system_prompt", "response_prompt", "constraints", "prompt", "tool_description")
-_UNREAD_FILE = ("yaml-syntax", "unreadable-file", "limit-exceeded", "front-matter")
-_UNREAD_ENTRY = ("wrong-type", "duplicate-key", "unknown-key")
+_HIDES_WHOLE_FILE = ("yaml-syntax", "unreadable-file", "limit-exceeded", "front-matter")
+_HIDES_ONE_ENTRY = ("wrong-type", "duplicate-key", "unknown-key")
 _ENTRY_LINES = re.compile(r"( *).*(?:\n(?:\1[ -].*| *(?:#.*)?$))*", re.MULTILINE)
 
 
 class Mention(Struct, frozen=True, order=True):
-    """The old name in a prompt, a flow, or a place where it may mean something else. It changes only if chosen."""
+    """A place where the old name may or may not mean the renamed thing, such as a prompt. It changes only if chosen."""
 
     path: str
     line: int
@@ -37,123 +38,147 @@ class Mention(Struct, frozen=True, order=True):
 
 
 class Refactoring:
-    """Show `notes`, `mentions` and `preview(project, change(chosen))`, then apply that change."""
+    """A planned change to several files. Nothing is written until its `change()` is applied.
+
+    Renaming the agent `billing` to `invoices` plans a `move` of its files, a `rewrite` of each YAML value that refers
+    to it, and a `mention` for the word in its parent's prompt. The user sees `notes`, `mentions` and a preview, and
+    chooses among the mentions. `change(chosen)` then makes the edits: first the rewritten values and chosen mentions,
+    whose offsets are those of the snapshot, then each queued `edit`, then the moves.
+    """
 
     def __init__(self, project: Project, title: str) -> None:
         self.project = project
         self.title = title
         self.notes: list[str] = []  # consequences that no edit shows
-        self.advised: list[Mention] = []  # those that start as chosen, since code would break without them
+        self.advised: list[Mention] = []  # the mentions that start as chosen, since code would break without them
         self.lost = Removed()
         self.open_path: str | None = None
-        self.moves: list[Edit] = []
+        self.moves: list[Edit] = []  # and deletions
         self._mentions: set[Mention] = set()
-        self._sure: set[Mention] = set()
-        self._scalars: dict[str, dict[int, str]] = {}
-        self._uses: Counter[tuple[str, int]] = Counter()
-        self._steps: dict[str, list[Callable[[str], list[TextEdit]]]] = {}
+        self._certain: set[Mention] = set()  # these are replaced without asking
+        self._scalars: dict[str, dict[int, str]] = {}  # new texts, by path and offset
+        self._rewritten_uses: Counter[tuple[str, int]] = Counter()  # by path and offset
+        self._queued_edits: dict[str, list[Callable[[str], list[TextEdit]]]] = {}
 
     @property
     def mentions(self) -> list[Mention]:
-        taken = [edit for path in self._scalars for edit in self._scalar_edits(path)]
+        """The mentions to choose from, in order. Those inside a value that is rewritten anyway are left out."""
+        rewritten = {path: self._scalar_edits(path) for path in self._scalars}
         return sorted(
             mention
-            for mention in self._mentions - self._sure
-            if not any(edit.path == mention.path and edit.start <= mention.start < edit.end for edit in taken)
+            for mention in self._mentions - self._certain
+            if not any(edit.start <= mention.start < edit.end for edit in rewritten.get(mention.path, ()))
         )
 
     def change(self, chosen: Iterable[Mention] = ()) -> Change:
-        """With the chosen mentions replaced too."""
-        chosen = {*chosen, *self._sure}
+        """The planned change, with the chosen mentions replaced too."""
+        chosen = {*chosen, *self._certain}
         edits: list[Edit] = []
-        for path in sorted({*self._scalars, *self._steps, *(mention.path for mention in chosen)}):
+        for path in sorted({*self._scalars, *self._queued_edits, *(mention.path for mention in chosen)}):
             edits += edits_between(path, self.project.sources[path].text, self.text_of(path, chosen))
-        emptied = [
-            DropFolder(str(folder))
-            for edit in self.moves
-            for folder in PurePosixPath(edit.path).parents
-            if "Subagents" in folder.parts
-        ]
-        return Change(
-            self.title, (*edits, *self.moves, *sorted(set(emptied), key=lambda drop: -len(drop.path))), self.open_path
-        )
+        edits += self.moves
+        edits += self._drop_emptied_folders()
+        return Change(self.title, tuple(edits), self.open_path)
+
+    def _drop_emptied_folders(self) -> list[DropFolder]:
+        """Edits that remove the `Subagents` folders which the moves may leave empty, the deepest first."""
+        folders: set[str] = set()
+        for edit in self.moves:
+            folders.update(str(folder) for folder in PurePosixPath(edit.path).parents if "Subagents" in folder.parts)
+        return [DropFolder(folder) for folder in sorted(folders, key=len, reverse=True)]
 
     def text_of(self, path: str, chosen: Iterable[Mention] = ()) -> str:
-        mentions = [TextEdit(path, one.start, one.end, one.replacement) for one in chosen if one.path == path]
-        text = edited(self.project.sources[path].text, [*self._scalar_edits(path), *mentions])
-        for step in self._steps.get(path, ()):
-            text = edited(text, step(text))
+        """What a file will hold after the change."""
+        edits = self._scalar_edits(path)
+        for mention in chosen:
+            if mention.path == path:
+                edits.append(TextEdit(path, mention.start, mention.end, mention.replacement))
+        text = edited(self.project.sources[path].text, edits)
+        for make_edits in self._queued_edits.get(path, ()):
+            text = edited(text, make_edits(text))
         return text
 
     def checked(self) -> "Refactoring":
-        """Raises now whatever `change` would."""
+        """Return the plan, or raise StudioError now if it cannot be carried out."""
         for path, values in self._scalars.items():
             uses = Counter(scalar.start for _, scalar in scalars_of(self.root_of(path)))
             for start in values:
-                if uses[start] > self._uses[path, start]:
-                    line = line_and_column(self.project.sources[path].text, start)[0]
+                if uses[start] > self._rewritten_uses[path, start]:
+                    line, _ = line_and_column(self.project.sources[path].text, start)
                     cause = "an anchor shares this name with a value that must not change. Write that one out"
                     raise StudioError(f"Nothing was changed. In {path}, line {line}, {cause}.")
         self.change()
         return self
 
     def rewrite(self, path: str, start: int, text: str) -> None:
-        """Gives the scalar at that offset a new text. Call it once for each use of an anchored one."""
+        """Give the scalar at that offset a new text. Call it once for each use of an anchored one."""
         self._scalars.setdefault(path, {})[start] = text
-        self._uses[path, start] += 1
+        self._rewritten_uses[path, start] += 1
 
     def edit(self, path: str, function: Callable[..., list[TextEdit]], *arguments: Any) -> None:
-        """Queues one of the functions of `values`. They run in order, after the scalars are rewritten."""
-        self._steps.setdefault(path, []).append(lambda text: function(text, *arguments, path=path))
+        """Queue one of the functions of `values`. They run in order, after the scalars are rewritten."""
+        self._queued_edits.setdefault(path, []).append(lambda text: function(text, *arguments, path=path))
 
     def move(self, path: str, to: str) -> None:
-        """Of a file or folder that need not exist. Either way, nothing else may have the new name."""
+        """Move a file or folder, if it exists. Either way, nothing else may have the new name."""
         folder, name = posixpath.split(to)
-        holder = self.project.root / folder
-        for entry in holder.iterdir() if holder.is_dir() else ():
-            if entry.name.lower() == name.lower() and posixpath.join(folder, entry.name) != path:
-                raise StudioError(f"{posixpath.join(folder, entry.name)} already exists, so nothing was changed.")
+        if (self.project.root / folder).is_dir():
+            for entry in (self.project.root / folder).iterdir():
+                if entry.name.lower() == name.lower() and posixpath.join(folder, entry.name) != path:
+                    raise StudioError(f"{posixpath.join(folder, entry.name)} already exists, so nothing was changed.")
         if (self.project.root / path).exists():
             self.moves.append(MoveFile(path, to))
 
     def moved(self, path: str) -> str:
+        """Where a file will be after the change. A deleted one keeps its path."""
         return path_after(self.moves, path) or path
 
     def root_of(self, path: str) -> Node | None:
+        """A file's YAML tree, as the snapshot has it."""
         source = self.project.sources[path]
         return source.document.root if isinstance(source, YamlSource) else parse_yaml(path, source.text).root
 
-    def mention(self, path: str, start: int, end: int, replacement: str, sure: bool = False) -> None:
-        """A sure one is replaced without asking."""
+    def written(self, reference: Reference) -> str:
+        """A reference as its file spells it, with any quotes and prefix."""
+        return self.project.sources[reference.path].text[reference.start : reference.end]
+
+    def mention(self, path: str, start: int, end: int, replacement: str, certain: bool = False) -> None:
+        """Offer to replace a range of a file. A `certain` one is replaced without asking."""
         text = self.project.sources[path].text
         line, column = line_and_column(text, start)
-        line_text = text[start - column + 1 :].partition("\n")[0]
-        (self._sure if sure else self._mentions).add(Mention(path, line, column, start, end, line_text, replacement))
+        line_text = text[start - column + 1 : line_end(text, start)]
+        mention = Mention(
+            path=path, line=line, column=column, start=start, end=end, line_text=line_text, replacement=replacement
+        )
+        if certain:
+            self._certain.add(mention)
+        else:
+            self._mentions.add(mention)
 
     def find_mentions(self, paths: Iterable[str], old: str, new: str) -> None:
-        """In an agent file only prose counts. In a skill, so does its body. In Python, only a quoted name or path."""
+        """Offer to replace a name in the prose of these files. In Python, only a quoted name or path counts."""
         in_code = re.compile(rf"""(?<=["'/]){re.escape(old)}(?:(?<=/)|(?=["'/]))""")
         for path in dict.fromkeys(paths):
             source = self.project.sources[path]
             if old == new or old not in source.text:
                 continue
-            spans, pattern = [(0, len(source.text))], in_code if path.endswith(".py") else word_pattern(old)
-            if isinstance(source, AgentSource | MarkdownSource):
-                spans = [(at.start, at.end) for key, at in scalars_of(source.document.root) if key in PROSE_KEYS]
-            if isinstance(source, MarkdownSource):
-                closing = front_matter(source.text)[1]
-                spans.append((closing.end() if closing else 0, len(source.text)))
-            for found in (found for span in spans for found in pattern.finditer(source.text, *span)):
-                self.mention(path, *found.span(), new)
+            pattern = in_code if path.endswith(".py") else word_pattern(old)
+            for start, end in _prose_ranges(source):
+                for match in pattern.finditer(source.text, start, end):
+                    self.mention(path, match.start(), match.end(), new)
 
     def require_readable(self, paths: Iterable[str], word: str) -> None:
-        """Refuses if the word may stand in a part of these files that cannot be read."""
-        for source in (self.project.sources[path] for path in paths):
+        """Raise StudioError if the word may stand in a part of these files that cannot be read."""
+        for path in paths:
+            source = self.project.sources[path]
             for problem in source.problems:
-                unread = source.text or word if problem.code in _UNREAD_FILE else ""
-                if problem.code in _UNREAD_ENTRY:
+                if problem.code in _HIDES_WHOLE_FILE:
+                    unread = source.text or word  # a file that could not be opened may hold anything
+                elif problem.code in _HIDES_ONE_ENTRY:
                     entry = _ENTRY_LINES.match(source.text, line_starts(source.text)[problem.line - 1])
                     unread = entry[0] if entry else ""
+                else:
+                    continue
                 if word_pattern(word).search(unread):
                     raise StudioError(
                         f"Nothing was changed, because {source.path} may hold `{word}` in a part that cannot be read."
@@ -165,12 +190,25 @@ class Refactoring:
         return replace_scalars(self.project.sources[path].text, values, path) if values else []
 
 
+def _prose_ranges(source: Source) -> list[tuple[int, int]]:
+    """The ranges in which a name may be mentioned: prose values, a Markdown body, and the whole of any other file."""
+    if not isinstance(source, AgentSource | MarkdownSource):
+        return [(0, len(source.text))]
+    ranges = [(scalar.start, scalar.end) for key, scalar in scalars_of(source.document.root) if key in PROSE_KEYS]
+    if isinstance(source, MarkdownSource):
+        _, closing = front_matter(source.text)
+        ranges.append((closing.end() if closing else 0, len(source.text)))
+    return ranges
+
+
 def first_few(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
+    """The first five names, and how many more there are."""
+    shown = ", ".join(names[:5])
+    return f"{shown} and {len(names) - 5} more" if len(names) > 5 else shown
 
 
 def word_pattern(word: str) -> re.Pattern[str]:
-    """`__` parts words too, as in `LU__crm__find`."""
+    """A pattern that finds a name as a whole word. `__` separates words too, as in `LU__crm__find`."""
     return re.compile(rf"(?:(?<![\w-])|(?<=__)){re.escape(word)}(?:(?![\w-])|(?=__)|(?<=/))")
 
 

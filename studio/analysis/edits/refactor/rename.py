@@ -6,8 +6,7 @@ Each function gives a `Refactoring`, and is quick enough to call while the user 
 import posixpath
 from collections.abc import Iterable
 
-from studio.agents.built_in_tools import hand_offs, own_tools
-from studio.agents.roles import as_owner
+from studio.analysis.edits.changes import is_under
 from studio.analysis.edits.create import name_error, raise_if_error
 from studio.analysis.edits.refactor.plan import Refactoring
 from studio.analysis.edits.refactor.rename_entries import rename_entry
@@ -15,9 +14,12 @@ from studio.analysis.edits.refactor.rename_files import rename_file
 from studio.analysis.edits.refactor.rename_flows import rename_flow
 from studio.analysis.edits.refactor.update_references import (
     agent_files,
+    all_tool_names,
+    flow_files,
     follow_agents,
     follow_paths,
     follow_prefix,
+    follow_subtree,
     follow_tool,
     note_recordings,
     prose_near,
@@ -25,13 +27,23 @@ from studio.analysis.edits.refactor.update_references import (
     update_dynamic_name,
     yaml_files,
 )
-from studio.analysis.edits.structure import agent_name_taken, callers, entry_for, move_files, node_of_agent, subtree
+from studio.analysis.edits.structure import (
+    agent_name_taken,
+    callers,
+    entry_for,
+    move_files,
+    node_of_agent,
+    possible_caller_files,
+    subtree,
+)
 from studio.analysis.edits.values import append_item, set_value
 from studio.errors import StudioError
-from studio.project.dynamic_refs import find_dynamic_refs, full_id, skill_named, tool_names
+from studio.project.definitions import AgentDef, SubAgentDef
+from studio.project.dynamic_refs import full_id, loose_names, skill_named
+from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.disk import relative_path
 from studio.project.loading.layout import SHARED
-from studio.project.loading.resolver import Reference, SymbolKey, skill_scopes
+from studio.project.loading.resolver import Key, Reference, skill_scopes
 from studio.project.loading.sources import MarkdownSource
 from studio.project.snapshot import Project
 
@@ -39,46 +51,51 @@ _SECTIONS = {"model": "llm_interfaces", "mcp": "mcp_interfaces", "spawner": "spa
 
 
 def rename_agent(project: Project, agent_id: str, name: str) -> Refactoring:
+    """Rename an agent's file and folder, and update its callers, scripted models and tests."""
     node = node_of_agent(project, agent_id)
-    place, users = node.place, callers(project, node.place.id)
+    place = node.place
     raise_if_error(same_name_error(place.name, name) or agent_name_taken(project, node, name, own=True))
-    work = Refactoring(project, f"Rename {place.name} to {name}")
-    work.require_readable(
-        [*agent_files(project, place.home if place.parent_id else ""), *script_and_test_files(project)], place.name
-    )
-    move_files(work, node, posixpath.join(posixpath.dirname(place.folder), name), place.parent_id is None)
-    follow_paths(work, {})
-    for caller, entry in users:
-        agent = caller.definition
-        if entry_for(caller, name, entry.lu)[0] is not None and entry_for(caller, place.name, entry.lu)[0] is not None:
-            raise StudioError(f"`{agent.name}` already lists a `{name}` in `sub_agents`. Remove that entry first.")
-        offers = [*own_tools(agent, as_owner(agent)), *hand_offs(agent, project.team)] if entry.as_tool else []
-        if entry.as_tool and name in [*tool_names(agent), *(offer.name for offer in offers)]:
-            raise StudioError(f"`{agent.name}` offers this agent as a tool, and already has a tool `{name}`.")
-        for found in caller.references:
-            if found.target and found.target[0] == "agent" and project.symbols[found.target].value == place.id:
-                work.rewrite(found.path, found.start, name)
+    plan = Refactoring(project, f"Rename {place.name} to {name}")
+    plan.require_readable([*possible_caller_files(project, node), *script_and_test_files(project)], place.name)
+    move_files(plan, node, posixpath.join(posixpath.dirname(place.folder), name), top_level=place.parent_id is None)
+    follow_paths(plan, {})
+    its_callers = callers(project, place.id)
+    for caller, entry in its_callers:
+        _rename_in_caller(plan, caller, entry, place.name, name)
     old_id = full_id(node.definition)
-    new_id = f"{old_id.rpartition('/')[0]}/{name}"
-    below = [inner.definition for inner in subtree(project, node.definition)]
-    follow_agents(work, {agent.id: new_id + full_id(agent).removeprefix(old_id) for agent in below})
-    if holders := {caller.place.id for caller, entry in users if entry.as_tool}:
-        follow_tool(work, place.name, name, holders)
-    work.find_mentions(
-        prose_near(project, [node.definition, *(user.definition for user, _ in users)]), place.name, name
-    )
-    note_recordings(work, {place.id})
-    return work.checked()
+    renamed = [inner.definition for inner in subtree(project, node.definition)]
+    follow_subtree(plan, renamed, old_id, f"{posixpath.dirname(old_id)}/{name}")
+    tool_users = {caller.node.place.id for caller in its_callers if caller.entry.as_tool}
+    if tool_users:
+        follow_tool(plan, place.name, name, tool_users)
+    nearby = [node.definition, *(caller.node.definition for caller in its_callers)]
+    plan.find_mentions(prose_near(project, nearby), place.name, name)
+    note_recordings(plan, {place.id})
+    return plan.checked()
+
+
+def _rename_in_caller(plan: Refactoring, caller: AgentNode, entry: SubAgentDef, old: str, name: str) -> None:
+    agent = caller.definition
+    if all(entry_for(caller, listed, entry.lu).position is not None for listed in (name, old)):
+        raise StudioError(f"`{agent.name}` already lists a `{name}` in `sub_agents`. Remove that entry first.")
+    if entry.as_tool and name in all_tool_names(plan.project, agent):
+        raise StudioError(f"`{agent.name}` offers this agent as a tool, and already has a tool `{name}`.")
+    for reference in caller.references:
+        if reference.target:
+            kind, _, _ = reference.target
+            if kind == "agent" and plan.project.symbols[reference.target].value == entry.agent_id:
+                plan.rewrite(reference.path, reference.start, name)
 
 
 def rename_skill(project: Project, path: str, name: str) -> Refactoring:
-    """`path` is the skill's Markdown file."""
+    """Rename the skill whose Markdown file is at `path`."""
     _, folder, old = skill_key(project, path)
     raise_if_error(same_name_error(old, name))
     return relocate_skill(Refactoring(project, f"Rename {old} to {name}"), path, folder, name)
 
 
-def skill_key(project: Project, path: str) -> SymbolKey:
+def skill_key(project: Project, path: str) -> Key:
+    """The symbol key of the skill whose Markdown file is at `path`."""
     for folder, files in project.layout.skills.items():
         for name, file in files.items():
             if file == path:
@@ -86,123 +103,147 @@ def skill_key(project: Project, path: str) -> SymbolKey:
     raise StudioError(f"{path} is not a skill.")
 
 
-def relocate_skill(work: Refactoring, path: str, folder: str, name: str) -> Refactoring:
-    project = work.project
-    old_key = _, old_folder, old = skill_key(project, path)
+def relocate_skill(plan: Refactoring, path: str, folder: str, name: str) -> Refactoring:
+    """Give a skill another folder, another name or both. Every agent that has it keeps it."""
+    project = plan.project
+    old_key = skill_key(project, path)
+    _, old_folder, old = old_key
     others = [other for other, file in project.layout.skills.get(folder, {}).items() if file != path]
     if name != old or name.lower() in map(str.lower, others):
         raise_if_error(name_error(name, [*others, "README"]))
-    work.require_readable([*agent_files(project), *script_and_test_files(project)], old)
+    plan.require_readable([*agent_files(project), *script_and_test_files(project)], old)
     if posixpath.dirname(path) == old_folder:
-        work.move(path, f"{folder}/{name}{posixpath.splitext(path)[1]}")
-    else:
-        work.move(posixpath.dirname(path), f"{folder}/{name}")
-    work.open_path = work.moved(path)
-    follow_paths(work, {})
+        plan.move(path, f"{folder}/{name}{posixpath.splitext(path)[1]}")
+    else:  # the skill has a folder of its own
+        plan.move(posixpath.dirname(path), f"{folder}/{name}")
+    plan.open_path = plan.moved(path)
+    follow_paths(plan, {})
     users = []
     for node in project.nodes.values():
-        listed = [found for found in node.references if found.refers == "skill" and found.name in (old, name)]
-        mine = [found for found in listed if found.target == old_key]
-        if own := (f"{node.place.home}/Skills" == old_folder and node.place.parent_id is None and not mine):
-            scopes = skill_scopes(
-                project.symbols.get(("product", "", SHARED)), node.place.home, node.place.product_path
-            )
-            listed.append(
-                Reference("skill", old, node.place.path, 0, 0, tuple(("skill", s, old) for s in scopes), old_key)
-            )
-        _check_skill_users(project, listed, old_key, ("skill", folder, name))
-        if mine or own:
+        if _follow_skill_in_agent(plan, node, old_key, ("skill", folder, name)):
             users.append(node.definition)
-        for found in mine if name != old else ():
-            work.rewrite(found.path, found.start, name)
-        if own and folder != old_folder:  # it had the skill without listing it
-            work.edit(node.place.path, append_item, ["skills"], name)
     if name != old:
-        source = project.sources[path]
-        if isinstance(source, MarkdownSource) and source.values.get("name") == old:
-            work.edit(path, set_value, ["name"], name)
-        for found_name in find_dynamic_refs(project, old):
-            if found_name.kind == "skill" and found_name.word.text == old:
-                skills = (skill_named(agent, old) for agent in found_name.meant())
-                update_dynamic_name(
-                    work, found_name, [name if skill and skill.path == path else old for skill in skills]
-                )
-        work.find_mentions([path, *prose_near(project, users)], old, name)
-        note_recordings(work, {agent.id for agent in users})
-    return work.checked()
+        _follow_skill_name(plan, path, old, name, users)
+    return plan.checked()
 
 
-def _check_skill_users(project: Project, listed: Iterable[Reference], old: SymbolKey, new: SymbolKey) -> None:
-    """Each of one agent's entries must mean afterwards what it means now."""
+def _follow_skill_in_agent(plan: Refactoring, node: AgentNode, old_key: Key, new_key: Key) -> bool:
+    """Update one agent's `skills`, and return whether it has the skill."""
+    project, place = plan.project, node.place
+    _, old_folder, old = old_key
+    _, folder, name = new_key
+    affected = [
+        reference for reference in node.references if reference.refers == "skill" and reference.name in (old, name)
+    ]
+    uses = [reference for reference in affected if reference.target == old_key]
+    # A top-level agent has the skills in its own folder without listing them.
+    has_it_unlisted = not uses and place.parent_id is None and f"{place.home}/Skills" == old_folder
+    if has_it_unlisted:
+        scopes = skill_scopes(project.symbols.get(("product", "", SHARED)), place.home, place.product_path)
+        searched: tuple[Key, ...] = tuple(("skill", scope, old) for scope in scopes)
+        affected.append(Reference("skill", old, place.path, start=0, end=0, searched=searched, target=old_key))
+    _check_skill_references(project, affected, old_key, new_key)
+    if name != old:
+        for reference in uses:
+            plan.rewrite(reference.path, reference.start, name)
+    if has_it_unlisted and folder != old_folder:
+        plan.edit(place.path, append_item, ["skills"], name)
+    return bool(uses) or has_it_unlisted
+
+
+def _follow_skill_name(plan: Refactoring, path: str, old: str, name: str, users: list[AgentDef]) -> None:
+    """Update a skill's name in its own front matter, in scripted models and tests, and in prose."""
+    project = plan.project
+    source = project.sources[path]
+    if isinstance(source, MarkdownSource) and source.values.get("name") == old:
+        plan.edit(path, set_value, ["name"], name)
+    for use in loose_names(project, old):
+        if use.kind == "skill" and use.word.text == old:
+            skills = (skill_named(agent, old) for agent in use.meant())
+            update_dynamic_name(plan, use, [name if skill and skill.path == path else old for skill in skills])
+    plan.find_mentions([path, *prose_near(project, users)], old, name)
+    note_recordings(plan, {agent.id for agent in users})
+
+
+def _check_skill_references(project: Project, references: Iterable[Reference], old: Key, new: Key) -> None:
+    """Raise StudioError unless each of one agent's skill references means afterwards what it means now."""
+    _, _, new_name = new
     names = set()
-    for found in listed:
-        name = new[2] if found.target == old else found.name
-        keys: list[SymbolKey] = [("skill", scope, name) for _, scope, _ in found.searched]
-        after = next((key for key in keys if key == new or (key != old and key in project.symbols)), None)
-        if found.target == old and after is None:
-            raise StudioError(f"Nothing was changed: {found.path} uses this skill, and would not find it there.")
-        if (found.target and after != (new if found.target == old else found.target)) or name in names:
-            raise StudioError(f"Nothing was changed: in {found.path}, `{name}` would stand for another skill.")
+    for reference in references:
+        is_moved = reference.target == old
+        name = new_name if is_moved else reference.name
+        expected = new if is_moved else reference.target
+        searched: list[Key] = [("skill", scope, name) for _, scope, _ in reference.searched]
+        resolved = next((key for key in searched if key == new or (key != old and key in project.symbols)), None)
+        if is_moved and resolved is None:
+            raise StudioError(f"Nothing was changed: {reference.path} uses this skill, and would not find it there.")
+        if (expected and resolved != expected) or name in names:
+            raise StudioError(f"Nothing was changed: in {reference.path}, `{name}` would stand for another skill.")
         names.add(name)
 
 
 def rename_product(project: Project, product: str, name: str) -> Refactoring:
+    """Rename a Data Product's folder, and update each `lu` and `LU__name__…` that refers to it."""
     raise_if_error(same_name_error(product, name))
     path = _movable_product(project, product)
     others = [other.name for other in project.products if other.name != product]
     raise_if_error(name_error(name, [*others, SHARED, "AI", "Flows", "node_modules"]))
-    if "__" in f"{name}_" or any(other.startswith(f"{name}__") for other in others):
+    if "__" in name or name.endswith("_") or any(other.startswith(f"{name}__") for other in others):
         raise StudioError(f"`LU__{name}__…` could be read in two ways. Choose a name without `__` or a last `_`.")
-    work = Refactoring(project, f"Rename {product} to {name}")
-    _relocate_product(work, product, posixpath.join(posixpath.dirname(path), name))
+    plan = Refactoring(project, f"Rename {product} to {name}")
+    _relocate_product(plan, product, posixpath.join(posixpath.dirname(path), name))
     prefix = f"LU__{product}__"
-    for found in project.references():
-        if found.refers == "product" and found.name == product:
-            written = project.sources[found.path].text[found.start : found.end]
-            if prefix not in written:
-                work.rewrite(found.path, found.start, name)
-    follow_prefix(work, "LU__", product, name)
+    for reference in project.references():
+        if reference.refers == "product" and reference.name == product and prefix not in plan.written(reference):
+            plan.rewrite(reference.path, reference.start, name)
+    follow_prefix(plan, "LU__", product, name)
     agents = [agent for agent in project.team.agents.values() if agent.product == product]
-    follow_agents(work, {agent.id: f"{name}/{agent.address}" for agent in agents})
-    work.find_mentions(project.sources.keys() - set(script_and_test_files(project)), product, name)
-    return work.checked()
+    follow_agents(plan, {agent.id: f"{name}/{agent.address}" for agent in agents})
+    plan.find_mentions(project.sources.keys() - set(script_and_test_files(project)), product, name)
+    return plan.checked()
 
 
 def move_product(project: Project, product: str, folder: str) -> Refactoring:
-    """Into another folder of the project; "" is the project's own."""
-    path, holder = _movable_product(project, product), relative_path("", folder)
-    if holder is None or any(
-        part.startswith(".") or part == "node_modules" for part in holder.split("/") if holder != "."
-    ):
+    """Move a Data Product into another folder of the project; "" is the project's own."""
+    path = _movable_product(project, product)
+    parent = relative_path("", folder)
+    if parent is None or _is_skipped_by_loader(parent):
         raise StudioError(f"No Data Product is looked for in `{folder}`. Choose a plain folder inside the project.")
-    target = posixpath.normpath(f"{holder}/{product}")
-    taken = [other.path for other in project.products if other.path] + ["AI", "Flows"]
-    if inside := next((other for other in taken if f"{target}/".startswith(f"{other}/")), None):
-        raise StudioError(f"`{product}` is already there." if target == path else f"It cannot go inside `{inside}`.")
-    work = Refactoring(project, f"Move {product}")
-    _relocate_product(work, product, target)
-    code = [*project.layout.config_files, *(file for other in project.products for file in other.flow_files)]
-    work.find_mentions(code, f"{path}/", f"{target}/")
-    return work.checked()
+    target = posixpath.normpath(f"{parent}/{product}")
+    if target == path:
+        raise StudioError(f"`{product}` is already there.")
+    product_folders = [other.path for other in project.products if other.path]
+    for taken in [*product_folders, "AI", "Flows"]:
+        if is_under(target, taken):
+            raise StudioError(f"It cannot go inside `{taken}`.")
+    plan = Refactoring(project, f"Move {product}")
+    _relocate_product(plan, product, target)
+    plan.find_mentions([*project.layout.config_files, *flow_files(project)], f"{path}/", f"{target}/")
+    return plan.checked()
 
 
-def _movable_product(project: Project, product: str) -> str:
-    found = project.layout.products.get(product)
-    if found is None:
-        raise StudioError(f"There is no Data Product `{product}`.")
-    if found.shared or not found.path:
-        cause = "is found by its name" if found.shared else "is the project's own folder"
-        raise StudioError(f"`{product}` {cause}, so it cannot be renamed or moved here.")
-    return found.path
+def _is_skipped_by_loader(folder: str) -> bool:
+    return folder != "." and any(part.startswith(".") or part == "node_modules" for part in folder.split("/"))
 
 
-def _relocate_product(work: Refactoring, product: str, target: str) -> None:
-    project = work.project
-    work.require_readable(yaml_files(project), product)
-    work.move(project.layout.products[product].path, target)
+def _movable_product(project: Project, name: str) -> str:
+    """The folder of a Data Product. Raises StudioError if it cannot be renamed or moved."""
+    product = project.layout.products.get(name)
+    if product is None:
+        raise StudioError(f"There is no Data Product `{name}`.")
+    if product.shared or not product.path:
+        cause = "is found by its name" if product.shared else "is the project's own folder"
+        raise StudioError(f"`{name}` {cause}, so it cannot be renamed or moved here.")
+    return product.path
+
+
+def _relocate_product(plan: Refactoring, product: str, target: str) -> None:
+    project = plan.project
+    plan.require_readable(yaml_files(project), product)
+    plan.move(project.layout.products[product].path, target)
     agent_ids = [agent.id for agent in project.team.agents.values() if agent.product == product]
-    follow_paths(work, dict.fromkeys(agent_ids, target))
-    note_recordings(work, set(agent_ids))
+    follow_paths(plan, dict.fromkeys(agent_ids, target))
+    note_recordings(plan, set(agent_ids))
 
 
 def same_name_error(old: str, new: str) -> str | None:

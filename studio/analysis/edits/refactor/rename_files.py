@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from studio.analysis.edits.create import file_name_error, module_names, raise_if_error
 from studio.analysis.edits.refactor.plan import Refactoring
 from studio.analysis.edits.refactor.python_uses import python_beside, taken_from
-from studio.analysis.edits.refactor.update_references import follow_paths, yaml_files
+from studio.analysis.edits.refactor.update_references import flow_files, follow_paths, yaml_files
 from studio.errors import StudioError
 from studio.project.eval_cases import RECORDING_ENDING, cases_of
 from studio.project.loading.disk import holds_keys, join
@@ -17,39 +17,41 @@ _SQLITE_COMPANIONS = ("-wal", "-shm", "-journal")  # they may hold the latest wr
 
 
 def rename_file(project: Project, path: str, name: str) -> Refactoring:
-    """It stays in its folder. A test keeps its recording."""
+    """Rename a file within its folder. A test keeps its recording, and a database its journal files."""
     raise_if_error(fixed_name_error(project, path) or file_name_error(name))
-    old, to = PurePosixPath(path), join(posixpath.dirname(path), name)
-    is_flows = any(path in product.flow_files for product in project.products)
+    old = PurePosixPath(path)
+    new_path = join(posixpath.dirname(path), name)
+    defines_flows = path in flow_files(project)
     case = next((case for case in cases_of(project) if case.path == path), None)
     is_reference = any(path in paths for paths in project.layout.references.values())
     endings = (old.suffix, *REFERENCE_ENDINGS) if is_reference else (old.suffix,)
-    if (is_flows or case or is_reference) and not name.endswith(endings):
+    if (defines_flows or case or is_reference) and not name.endswith(endings):
         raise StudioError(f"End the name in `{old.suffix}`, or the file is no longer read.")
-    if is_flows:
+    if defines_flows:
         raise_if_error(flow_file_error(project, path, name.removesuffix(".py")))
-    work = Refactoring(project, f"Rename {old.name} to {name}")
-    work.require_readable((other for other in yaml_files(project) if other != path), old.name)
-    work.move(path, to)
+    plan = Refactoring(project, f"Rename {old.name} to {name}")
+    plan.require_readable((other for other in yaml_files(project) if other != path), old.name)
+    plan.move(path, new_path)
     for ending in _SQLITE_COMPANIONS:
-        work.move(path + ending, to + ending)
+        plan.move(path + ending, new_path + ending)
     if case:
-        work.move(case.recording_path, to.removesuffix(old.suffix) + RECORDING_ENDING)
-    follow_paths(work, {})
-    find_file_mentions(work, path, name)
-    if not is_flows:
+        plan.move(case.recording_path, new_path.removesuffix(old.suffix) + RECORDING_ENDING)
+    follow_paths(plan, {})
+    find_file_mentions(plan, path, name)
+    if not defines_flows:
         configs = project.layout.config_files
-        work.advised = [it for it in work.mentions if it.path.endswith(".py") or it.path in configs]
-    return work.checked()
+        plan.advised = [mention for mention in plan.mentions if mention.path.endswith(".py") or mention.path in configs]
+    return plan.checked()
 
 
-def find_file_mentions(work: Refactoring, path: str, new_name: str) -> None:
-    work.find_mentions(
-        (other for other in work.project.sources if not holds_keys(other)), posixpath.basename(path), new_name
-    )
+def find_file_mentions(plan: Refactoring, path: str, new_name: str) -> None:
+    """Offer to replace a file's name wherever it is written, except in files that hold secrets."""
+    paths = [other for other in plan.project.sources if not holds_keys(other)]
+    plan.find_mentions(paths, posixpath.basename(path), new_name)
 
 
 def fixed_name_error(project: Project, path: str) -> str | None:
+    """Why a file must keep its name, or None."""
     if path in (*project.layout.config_files, "requirements.txt") or holds_keys(path):
         return f"{path} is found by its name, so it cannot be renamed."
     return None
