@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from studio.errors import StudioError
 from studio.project.loading.disk import is_inside, relative_path
-from studio.util.text_files import TextStyle, encode, read_text
 from studio.util.atomic import write_atomically
+from studio.util.text_files import TextStyle, encode, read_text
 
 log = logging.getLogger(__name__)
 

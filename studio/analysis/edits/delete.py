@@ -6,45 +6,49 @@ from pathlib import PurePosixPath
 
 from studio.analysis.edits.changes import DeleteFile, is_under
 from studio.analysis.edits.refactor.plan import Refactoring
-from studio.analysis.edits.refactor.python_uses import python_beside, taken_from
+from studio.analysis.edits.refactor.python_uses import importers_of
 from studio.analysis.edits.refactor.rename_files import find_file_mentions
 from studio.project.snapshot import Project
 
 
 def delete_file(project: Project, path: str) -> Refactoring:
-    """A skill that has a folder goes with it. `notes` name the files that refer to it, which stay as they are."""
+    """Delete a file, or a skill with its folder. `notes` name the files that refer to it, which stay as they are."""
     for folder, skills in project.layout.skills.items():
         if path in skills.values() and posixpath.dirname(path) != folder:
             path = posixpath.dirname(path)
-    work = Refactoring(project, f"Delete {posixpath.basename(path)}")
-    work.moves.append(DeleteFile(path))
-    uses = (
-        (found.path, found.name)
-        for found in project.references()
-        if found.target and is_under(project.symbols[found.target].path, path) and not is_under(found.path, path)
-    )
-    work.notes += (f"{user} uses `{name}`, and stays as it is." for user, name in dict.fromkeys(uses))
-    work.notes += (
-        f"{user}, line {line}, {verb} it, and stays as it is." for user, line, verb in _uses_in_text(project, path)
-    )
-    work.lost.tools.update(_tools_from(project, path))
-    return work
+    plan = Refactoring(project, f"Delete {posixpath.basename(path)}")
+    plan.moves.append(DeleteFile(path))
+    plan.notes += dict.fromkeys(f"{use}, and stays as it is." for use in _uses(project, path))
+    plan.lost.tools.update(_lost_tools(project, path))
+    return plan
 
 
-def _uses_in_text(project: Project, path: str) -> Iterator[tuple[str, int, str]]:
-    """The imports and mentions that a rename would find."""
+def _uses(project: Project, path: str) -> Iterator[str]:
+    """Describe each reference, import and mention that a rename would find."""
+    for reference in project.references():
+        if reference.target:
+            is_defined_here = is_under(project.symbols[reference.target].path, path)
+            if is_defined_here and not is_under(reference.path, path):
+                yield f"{reference.path} uses `{reference.name}`"
     if path.endswith(".py"):
-        for other, _, module in python_beside(project, path, PurePosixPath(path).stem):
-            yield from dict.fromkeys((other, alias.lineno, "imports") for alias, _ in taken_from(module, path))
+        for importer in importers_of(project, path, PurePosixPath(path).stem):
+            for imported in importer.imports:
+                yield f"{importer.path}, line {imported.alias.lineno}, imports it"
     if (project.root / path).is_file():
         search = Refactoring(project, "")
         find_file_mentions(search, path, "")
-        yield from dict.fromkeys((it.path, it.line, "mentions") for it in search.mentions if it.path != path)
+        for mention in search.mentions:
+            if mention.path != path:
+                yield f"{mention.path}, line {mention.line}, mentions it"
 
 
-def _tools_from(project: Project, path: str) -> Iterator[tuple[str, str]]:
+def _lost_tools(project: Project, path: str) -> Iterator[tuple[str, str]]:
+    """The agent's id and the tool's name, for each tool that goes with this flow file or skill."""
     for agent in project.team.agents.values():
-        kept = [*agent.tools, *(tool for it in agent.skills if not is_under(it.path, path) for tool in it.tools)]
+        still_listed = list(agent.tools)
+        for skill in agent.skills:
+            if not is_under(skill.path, path):
+                still_listed += skill.tools
         for tool in agent.listed_tools:
-            if tool not in kept or (tool.flow and is_under(tool.flow.path, path)):
+            if tool not in still_listed or (tool.flow and is_under(tool.flow.path, path)):
                 yield agent.id, tool.name

@@ -1,5 +1,7 @@
 """One edit in a form: the text that a person entered, read by its key's type."""
 
+from collections.abc import Iterable
+
 from studio.analysis.edits.changes import Change
 from studio.analysis.edits.refactor.plan import Refactoring
 from studio.analysis.edits.structure import ROUTE_KEYS, unset_options, written_entries
@@ -7,6 +9,7 @@ from studio.analysis.edits.values import remove_value, set_value
 from studio.analysis.edits.yaml.transforms import container_kind, read_alone
 from studio.errors import StudioError
 from studio.project.loading.agent_builder import AgentNode
+from studio.project.problems import Problem
 from studio.project.schema.file_types import is_markdown, record_of
 from studio.project.schema.reader import FLAGS, read_document
 from studio.project.schema.types import (
@@ -50,12 +53,23 @@ def set_from_text(project: Project, path: str, key_path: KeyPath, entered: str) 
         _unset(plan, path, steps)
     if is_markdown(path):
         return plan.change()
-    known = {problem.message for problem in source.problems}
-    _, problems = read_document(parse_yaml(path, plan.text_of(path)), record_of(path))
-    for problem in problems:
-        if problem.code == "conflicting-keys" and problem.message not in known:
+    known = _key_conflicts(source.text, source.problems)
+    new_text = plan.text_of(path)
+    _, problems = read_document(parse_yaml(path, new_text), record_of(path))
+    for conflicting_key, problem in _key_conflicts(new_text, problems).items():
+        if conflicting_key not in known:
             raise StudioError(problem.message)
     return plan.change()
+
+
+def _key_conflicts(text: str, problems: Iterable[Problem]) -> dict[str, Problem]:
+    """The first Problem about keys that exclude each other, for each key that such a Problem points at."""
+    conflicts: dict[str, Problem] = {}
+    for problem in problems:
+        if problem.code == "conflicting-keys":
+            line = text.split("\n")[problem.line - 1]
+            conflicts.setdefault(line[problem.column - 1 : problem.end_column - 1], problem)
+    return conflicts
 
 
 def _unset(plan: Refactoring, path: str, steps: KeyPath) -> None:

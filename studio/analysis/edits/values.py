@@ -10,7 +10,6 @@ and the short one when it loses its last. Other uses of an anchor keep their val
 """
 
 from collections.abc import Callable, Iterator
-from difflib import SequenceMatcher
 from itertools import accumulate
 
 from msgspec.structs import replace
@@ -26,6 +25,7 @@ from studio.project.schema.file_types import is_markdown, record_of
 from studio.project.schema.types import Choice, Either, Entry, Kind, Number, kind_under
 from studio.project.yaml.incremental import parsed
 from studio.project.yaml.tree import KeyPath, Mapping, Node, Scalar, follow, is_unset, node_of, parse_yaml
+from studio.util.diffs import diff_blocks
 from studio.util.text_files import common_ends
 
 
@@ -142,17 +142,15 @@ def edits_between(path: str, old: str, new: str) -> list[TextEdit]:
     first_line = old.rfind("\n", 0, common_start) + 1
     old_lines = old[first_line:].splitlines(keepends=True)
     new_lines = new[first_line:].splitlines(keepends=True)
-    while old_lines and new_lines and old_lines[-1] == new_lines[-1]:
-        old_lines.pop()
-        new_lines.pop()
     offsets = list(accumulate(map(len, old_lines), initial=first_line))
     edits = []
-    for tag, start, stop, new_start, new_stop in SequenceMatcher(None, old_lines, new_lines).get_opcodes():
-        if tag != "equal":
-            after = "".join(new_lines[new_start:new_stop])
-            prefix, suffix = common_ends("".join(old_lines[start:stop]), after)
+    for block in diff_blocks(old_lines, new_lines, exact=True):
+        if block.changed:
+            before, after = "".join(block.old), "".join(block.new)
+            prefix, suffix = common_ends(before, after)
+            start = offsets[block.old_start]
             replacement = after[prefix : len(after) - suffix]
-            edits.append(TextEdit(path, offsets[start] + prefix, offsets[stop] - suffix, replacement, base=old))
+            edits.append(TextEdit(path, start + prefix, start + len(before) - suffix, replacement, base=old))
     return edits
 
 

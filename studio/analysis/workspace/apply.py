@@ -1,15 +1,26 @@
 """Applies one step of the history over the disk and the open buffers: all of it or, raising StudioError, none."""
 
-from contextlib import suppress
+import logging
 from pathlib import Path
 from typing import Protocol
 
-from studio.analysis.edits.changes import Change, DeleteFile, TextEdit, apply_change, edited, path_after
+from studio.analysis.edits.changes import (
+    Change,
+    DeleteFile,
+    Edit,
+    TextEdit,
+    apply_change,
+    edited,
+    path_after,
+    text_edits,
+)
 from studio.analysis.edits.undo import inverse
 from studio.analysis.workspace.buffer import Buffer
-from studio.analysis.workspace.history import UndoStep
+from studio.analysis.workspace.history import TextSwap, UndoStep
 from studio.errors import StudioError
 from studio.util.text_files import UnreadableText, read_text
+
+log = logging.getLogger(__name__)
 
 
 class OpenFiles(Protocol):
@@ -26,66 +37,97 @@ class OpenFiles(Protocol):
 
 def plan_step(workspace: OpenFiles, change: Change, save: bool) -> UndoStep:
     """Turn a change into a step. With `save`, files that hold no unsaved work go to the disk."""
-    by_path: dict[str, list[TextEdit]] = {}
-    for edit in change.edits:
-        if isinstance(edit, TextEdit):
-            by_path.setdefault(edit.path, []).append(edit)
-    texts, saved = {}, set()
-    for path, edits in by_path.items():
-        if (buffer := workspace.buffers.get(path)) and save:
+    texts = {}
+    saved = set()
+    for path, edits in text_edits(change.edits).items():
+        buffer = workspace.buffers.get(path)
+        if buffer and save:
             buffer.notice_outside_change()
         old = _text(workspace, path)
-        if (new := edited(old, edits)) != old:
-            texts[path] = old, new
-            if save and not (buffer and (buffer.dirty or buffer.conflict)):
+        new = edited(old, edits)
+        if new != old:
+            texts[path] = TextSwap(old, new)
+            has_unsaved_work = buffer is not None and (buffer.dirty or buffer.conflict)
+            if save and not has_unsaved_work:
                 saved.add(path)
-    others = tuple(edit for edit in change.edits if not isinstance(edit, TextEdit))
-    return UndoStep(change.title, texts, frozenset(saved), Change(change.title, others) if others else None)
+    file_edits = tuple(edit for edit in change.edits if not isinstance(edit, TextEdit))
+    files = Change(change.title, file_edits) if file_edits else None
+    return UndoStep(change.title, texts, saved=frozenset(saved), files=files)
 
 
 def apply_step(workspace: OpenFiles, step: UndoStep) -> UndoStep:
-    """Carry out a step, and return the step that reverses it."""
-    buffers, writes = workspace.buffers, []
-    for path, buffer in list(buffers.items()):
+    """Carry out a step, and return the step that reverses it.
+
+    All that can fail comes first: the checks, then the disk, which changes whole or not at all. The buffers follow.
+    """
+    _check_unchanged(workspace, step)
+    reverse = UndoStep(step.title, {})
+    if step.files:
+        reverse.files = inverse(workspace.root, step.files)
+    _write_to_disk(workspace, step)
+    _move_and_close_buffers(workspace, step, reverse)
+    _set_buffer_texts(workspace, step, reverse)
+    if reverse.files:
+        for edit in reverse.files.edits:
+            if isinstance(edit, DeleteFile):
+                reverse.to_delete[edit.path] = _fingerprint(workspace, edit.path)
+    return reverse
+
+
+def _check_unchanged(workspace: OpenFiles, step: UndoStep) -> None:
+    """Raise StudioError if the step would overwrite or delete text that it does not know."""
+    for path, buffer in list(workspace.buffers.items()):
         if path in step.saved or destination(step, path) != path:
             buffer.notice_outside_change()
-    for path, (old, new) in step.texts.items():
-        held = buffers.get(path)
-        if _text(workspace, path) != old or (path in step.saved and held and held.conflict):
+    conflicts = {path for path, buffer in workspace.buffers.items() if buffer.conflict}
+    for path, swap in step.texts.items():
+        if _text(workspace, path) != swap.expected or (path in step.saved and path in conflicts):
             raise StudioError(f"{path} has changed since.")
-        if path in step.saved:
-            on_disk = held.disk.text if held else old
-            writes.append(TextEdit(path, 0, len(on_disk), new, on_disk))
     for path, fingerprint in step.to_delete.items():
-        if _fingerprint(workspace, path) != fingerprint or (path in buffers and buffers[path].conflict):
+        if _fingerprint(workspace, path) != fingerprint or path in conflicts:
             raise StudioError(f"{path} has changed since.")
-    back = UndoStep(step.title, {})
-    if step.files or writes:
-        back.files = step.files and inverse(workspace.root, step.files)
-        apply_change(workspace.root, Change(step.title, (*writes, *(step.files.edits if step.files else ()))))
-    for path, buffer in list(buffers.items()):
-        if (to := destination(step, path)) is None:
-            back.reopen[path] = buffer.text
+
+
+def _write_to_disk(workspace: OpenFiles, step: UndoStep) -> None:
+    edits: list[Edit] = []
+    for path, swap in step.texts.items():
+        if path in step.saved:
+            buffer = workspace.buffers.get(path)
+            on_disk = buffer.disk.text if buffer else swap.expected
+            edits.append(TextEdit(path, 0, len(on_disk), swap.replacement, base=on_disk))
+    if step.files:
+        edits += step.files.edits
+    if edits:
+        apply_change(workspace.root, Change(step.title, tuple(edits)))
+
+
+def _move_and_close_buffers(workspace: OpenFiles, step: UndoStep, reverse: UndoStep) -> None:
+    for path, buffer in list(workspace.buffers.items()):
+        new_path = destination(step, path)
+        if new_path is None:
+            reverse.reopen[path] = buffer.text
             workspace.close_buffer(path)
-        elif to != path:
-            workspace.move_buffer(path, to)
-    for path, (old, new) in step.texts.items():
-        if (to := destination(step, path)) is None:
+        elif new_path != path:
+            workspace.move_buffer(path, new_path)
+
+
+def _set_buffer_texts(workspace: OpenFiles, step: UndoStep, reverse: UndoStep) -> None:
+    for path, swap in step.texts.items():
+        new_path = destination(step, path)
+        if new_path is None:
             continue
-        back.texts[to] = new, old
-        if path not in step.saved:
-            workspace.open_buffer(to).set_text(new)
-            continue
-        back.saved |= {to}
-        if to in buffers:
-            buffers[to].mark_saved(read_text(buffers[to].file))
+        reverse.texts[new_path] = TextSwap(expected=swap.replacement, replacement=swap.expected)
+        if path in step.saved:
+            reverse.saved |= {new_path}
+            if buffer := workspace.buffers.get(new_path):
+                buffer.mark_saved(read_text(buffer.file))
+        else:
+            workspace.open_buffer(new_path).set_text(swap.replacement)
     for path, text in step.reopen.items():
-        with suppress(OSError, StudioError):  # it had been deleted from outside
+        try:
             workspace.open_buffer(path).set_text(text)
-    for edit in back.files.edits if back.files else ():
-        if isinstance(edit, DeleteFile):
-            back.to_delete[edit.path] = _fingerprint(workspace, edit.path)
-    return back
+        except (OSError, StudioError) as error:  # it had been deleted from outside
+            log.debug("%s is not reopened: %s", path, type(error).__name__)
 
 
 def destination(step: UndoStep, path: str) -> str | None:
@@ -101,6 +143,7 @@ def _text(workspace: OpenFiles, path: str) -> str:
 
 
 def _fingerprint(workspace: OpenFiles, path: str) -> int | None:
+    """A hash of what a file or its buffer holds. None for a folder or a missing file."""
     try:
         return hash(workspace.text(path))
     except UnreadableText:

@@ -9,7 +9,7 @@ from studio.util.text_files import TextFile, UnreadableText, read_text, save_tex
 
 Conflict = Literal["", "changed", "deleted", "unreadable", "several_drafts"]
 
-_REFUSALS = {
+_CONFLICT_MESSAGES = {
     "changed": "Another program changed it. Choose in its tab which text to keep.",
     "deleted": "It was deleted or moved. Choose in its tab whether to bring it back.",
     "unreadable": "It can no longer be read as text. Choose in its tab whether to write over it.",
@@ -28,6 +28,8 @@ class Keystroke(NamedTuple):
 
 
 class Buffer:
+    """An open file's text, and how it stands to the file on the disk."""
+
     def __init__(self, root: Path, path: str, disk: TextFile) -> None:
         self.edited = Event[[]]()
         self.undoable_edit = Event[[str, Keystroke | None]]()  # with the text before it
@@ -37,9 +39,8 @@ class Buffer:
         self.text = disk.text
         self.path = path
         self.conflict: Conflict = ""  # what has become of the file since this text was read or saved
-        self.recovered_texts: list[
-            str
-        ] = []  # the texts that several crashed windows held, the newest first, until one is kept
+        # The texts that several crashed windows held, the newest first, until one is kept.
+        self.recovered_texts: list[str] = []
         self._root = root
 
     @property
@@ -61,6 +62,7 @@ class Buffer:
 
     @property
     def encoding(self) -> str:
+        """The file's encoding and line endings, as the status bar shows them."""
         ends = {"\n": "LF", "\r\n": "CRLF", "\r": "CR"}[self.disk.style.newline]
         encoding = "UTF-8 with BOM" if self.disk.style.bom else "UTF-8"
         return f"{encoding} · {ends}"
@@ -85,11 +87,12 @@ class Buffer:
         """Write the text to its file. It never writes over an outside change or a deletion unasked."""
         self.notice_outside_change()
         if self.conflict:
-            raise StudioError(_REFUSALS[self.conflict])
+            raise StudioError(_CONFLICT_MESSAGES[self.conflict])
         if self.dirty:
             self.overwrite()
 
     def overwrite(self) -> None:
+        """Write the text to its file, whatever has become of that."""
         text = self.text
         self.file.parent.mkdir(parents=True, exist_ok=True)
         save_text(self.file, text, self.disk.style)
@@ -105,14 +108,17 @@ class Buffer:
         """Show the next of the recovered drafts. What was typed meanwhile becomes one of them."""
         if self.text not in self.recovered_texts:
             self.recovered_texts.insert(0, self.text)
-        self.replace_text(self.recovered_texts[(self.recovered_texts.index(self.text) + 1) % len(self.recovered_texts)])
+        following = (self.recovered_texts.index(self.text) + 1) % len(self.recovered_texts)
+        self.replace_text(self.recovered_texts[following])
         self.state_changed.emit()
 
     def keep_shown_text(self) -> None:
+        """Choose the text that is shown, and give up the other recovered drafts."""
         self.recovered_texts = []
         self.notice_outside_change()
 
     def notice_outside_change(self) -> None:
+        """Compare with the file, and take its text or set `conflict`."""
         conflict = "several_drafts" if self.recovered_texts else self._compare_with_file()
         if conflict != self.conflict:
             self.conflict = conflict
@@ -120,7 +126,8 @@ class Buffer:
 
     def mark_saved(self, disk: TextFile) -> None:
         """Record what the file holds now, and give the buffer the same text."""
-        self.disk, self.conflict = disk, ""
+        self.disk = disk
+        self.conflict = ""
         self.set_text(disk.text)
         self.state_changed.emit()
 

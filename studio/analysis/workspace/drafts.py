@@ -2,9 +2,10 @@
 
 import asyncio
 import hashlib
+import logging
 import os
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import msgspec
@@ -16,7 +17,9 @@ from studio.util import user_state
 from studio.util.atomic import write_atomically
 from studio.util.text_files import TextFile, read_text
 
-_PAUSE = 0.5
+_SAVE_INTERVAL = 0.5  # seconds
+
+log = logging.getLogger(__name__)
 
 
 class _Draft(msgspec.Struct):
@@ -27,7 +30,10 @@ class _Draft(msgspec.Struct):
 
 
 class Drafts:
-    """Each window has its own file, and holds a lock on it for as long as its process lives."""
+    """Stores a window's unsaved text, and recovers that of windows which crashed.
+
+    Each window has its own file, and holds a lock on it for as long as its process lives.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -41,55 +47,79 @@ class Drafts:
     def recover(self) -> list[str]:
         """Put back, as unsaved changes, what the windows that crashed held.
 
-        Gives the files' paths. The last is the one to show: it needs a choice, or was edited last.
+        Returns the files' paths. The last is the one to show: it needs a choice, or was edited last.
         """
-        files, by_path = [], dict[str, list[_Draft]]()
         with ExitStack() as locks:
-            for file in sorted(self._file.parent.glob(f"{self._project}-*.json")):
-                lock = _lock_for(file)
-                if _try_lock(lock):
-                    locks.callback(_remove_lock, lock)
-                    with suppress(OSError, msgspec.DecodeError):
-                        self._stored += msgspec.json.decode(file.read_bytes(), type=list[_Draft])
-                        files.append(file)
-            for draft in sorted(self._stored, key=lambda draft: -draft.typed):
+            files = self._read_abandoned_files(locks)
+            by_path: dict[str, list[_Draft]] = {}
+            for draft in sorted(self._stored, key=lambda draft: draft.typed, reverse=True):
                 by_path.setdefault(draft.path, []).append(draft)
-            paths = [path for path, drafts in reversed(by_path.items()) if self._put_back(path, drafts)]
-            with suppress(OSError):
+            paths = []
+            for path, drafts in reversed(by_path.items()):
+                if self._restore(path, drafts):
+                    paths.append(path)
+            try:
                 if files:
-                    self._store(self._unsaved())
+                    self._store(self._unsaved())  # first, so that a second crash loses nothing
                 for file in files:
                     file.unlink()
+            except OSError as error:
+                log.info("The recovered drafts stay in their old files: %s", error)
         return sorted(paths, key=lambda path: bool(self._workspace.buffers[path].conflict))
+
+    def _read_abandoned_files(self, locks: ExitStack) -> list[Path]:
+        """Lock and read this project's draft files that no live window holds, and return those that were read."""
+        files = []
+        for file in sorted(self._file.parent.glob(f"{self._project}-*.json")):
+            lock = _lock_for(file)
+            if not _try_lock(lock):
+                continue
+            locks.callback(_remove_lock, lock)
+            try:
+                self._stored += msgspec.json.decode(file.read_bytes(), type=list[_Draft])
+            except (OSError, msgspec.DecodeError) as error:
+                log.info("The drafts in %s cannot be read: %s", file, type(error).__name__)
+            else:
+                files.append(file)
+        return files
 
     async def keep(self) -> None:
         """Store the unsaved text whenever it has changed, until cancelled."""
         while True:
-            await asyncio.sleep(_PAUSE)
+            await asyncio.sleep(_SAVE_INTERVAL)
             async with self._writing:
-                if not self._closed and (drafts := self._unsaved()) != self._stored:
-                    with suppress(OSError, UnicodeError):  # tried again after the next pause
-                        await asyncio.to_thread(self._store, drafts)
+                drafts = self._unsaved()
+                if self._closed or drafts == self._stored:
+                    continue
+                try:
+                    await asyncio.to_thread(self._store, drafts)
+                except (OSError, UnicodeError) as error:
+                    log.debug("The drafts were not stored, and are tried again: %s", type(error).__name__)
 
     async def discard(self) -> None:
-        """The window is closing, so the user has saved or given up every draft."""
+        """Delete the stored drafts. The window is closing, so the user has saved or given up every one."""
         async with self._writing:
             self._closed = True
-            with suppress(OSError):
-                self._file.unlink()
+            _remove_file(self._file)
             _remove_lock(self._lock)
 
-    def _put_back(self, path: str, drafts: list[_Draft]) -> bool:
+    def _restore(self, path: str, drafts: list[_Draft]) -> bool:
         """Give a buffer its drafts, the newest first. Returns False if the file already holds them."""
         saved = None
-        with suppress(OSError, StudioError):  # the buffer says what has become of the file
+        try:
             saved = read_text(self._workspace.root / path).text
-        if not (drafts := [draft for draft in drafts if draft.text != saved]):
+        except (OSError, StudioError) as error:  # the buffer says what has become of the file
+            log.debug("%s has a draft and cannot be read: %s", path, type(error).__name__)
+        drafts = [draft for draft in drafts if draft.text != saved]
+        if not drafts:
             return False
         # If the file has changed under any of them, the user is asked before it is written.
         base = next((draft.base for draft in drafts if draft.base.text != saved), drafts[0].base)
-        buffer = self._workspace.open_buffer(path, base)  # the user may have been quicker, and typed in it
-        texts = list(dict.fromkeys([buffer.text] * buffer.dirty + [draft.text for draft in drafts]))
+        buffer = self._workspace.open_buffer(path, base)
+        texts = [draft.text for draft in drafts]
+        if buffer.dirty:  # the user was quicker, and has typed in it
+            texts.insert(0, buffer.text)
+        texts = list(dict.fromkeys(texts))
         buffer.disk = base
         buffer.replace_text(texts[0])
         buffer.recovered_texts = texts if len(texts) > 1 else []
@@ -97,13 +127,14 @@ class Drafts:
         return True
 
     def _unsaved(self) -> list[_Draft]:
-        times, now = {(draft.path, draft.text): draft.typed for draft in self._stored}, time.time()
-        return [
-            _Draft(path, buffer.disk, text, times.get((path, text), now))
-            for path, buffer in self._workspace.buffers.items()
-            if buffer.unsaved
-            for text in dict.fromkeys((buffer.text, *buffer.recovered_texts))
-        ]
+        first_seen = {(draft.path, draft.text): draft.typed for draft in self._stored}
+        now = time.time()
+        drafts = []
+        for path, buffer in self._workspace.buffers.items():
+            if buffer.unsaved:
+                for text in dict.fromkeys((buffer.text, *buffer.recovered_texts)):
+                    drafts.append(_Draft(path, buffer.disk, text, first_seen.get((path, text), now)))
+        return drafts
 
     def _store(self, drafts: list[_Draft]) -> None:
         self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -120,7 +151,8 @@ def _lock_for(file: Path) -> BaseFileLock:
 def _try_lock(lock: BaseFileLock) -> bool:
     try:
         lock.acquire(blocking=False)
-    except OSError:  # also when another window holds it
+    except OSError as error:  # also when another window holds it
+        log.debug("%s was not locked: %s", lock.lock_file, type(error).__name__)
         return False
     return True
 
@@ -128,5 +160,11 @@ def _try_lock(lock: BaseFileLock) -> bool:
 def _remove_lock(lock: BaseFileLock) -> None:
     if lock.is_locked:
         lock.release()
-        with suppress(OSError):
-            Path(lock.lock_file).unlink()
+        _remove_file(Path(lock.lock_file))
+
+
+def _remove_file(file: Path) -> None:
+    try:
+        file.unlink(missing_ok=True)
+    except OSError as error:
+        log.debug("%s was not removed: %s", file, error.strerror)

@@ -8,6 +8,8 @@ P = ParamSpec("P")
 
 
 class Event(Generic[P]):
+    """Calls its listeners with the arguments `P`, as a Qt signal does, but without Qt."""
+
     def __init__(self) -> None:
         self._listeners: list[Callable[P, object]] = []
 

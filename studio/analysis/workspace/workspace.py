@@ -1,11 +1,12 @@
 """One open project: its buffers, and the latest snapshot and Problems, which include unsaved text."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from time import thread_time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from studio.analysis.workspace.buffer import Buffer, Keystroke
 from studio.analysis.workspace.events import Event
@@ -22,10 +23,22 @@ if TYPE_CHECKING:
     from studio.project.snapshot import Project
 
 _TYPING_PAUSE = 0.12
-_POLL = 0.7  # seconds between looks at the disk; a large project or a window at the back is looked at less often
+_POLL_INTERVAL = 0.7  # seconds; a large project, or a window at the back, is looked at less often
+_POLL_INTERVAL_PER_SCAN = 25  # the wait is at least this many times what a scan costs
+log = logging.getLogger(__name__)
+
+
+class _Reading(NamedTuple):
+    """The result of loading and checking the project once."""
+
+    project: "Project"
+    problems: Sequence[Problem]
+    files: frozenset[str]
 
 
 class Workspace:
+    """An open project. Views listen to its events, and change its files through `apply`."""
+
     project: "Project"  # from the end of `start` on
 
     def __init__(self, root: Path) -> None:
@@ -44,7 +57,7 @@ class Workspace:
         self.buffers: dict[str, Buffer] = {}
         self.history = UndoHistory()
         self.current_agent: AgentDef | None = None
-        self._by_path: dict[str, list[Problem]] = {}
+        self._problems_by_path: dict[str, list[Problem]] = {}
         self._loader: ProjectLoader | None = None
         self._all_files: AllFiles | None = None
         self._edited = asyncio.Event()
@@ -52,21 +65,21 @@ class Workspace:
         self._read_revision = 0
         self._written: dict[str, str] = {}  # texts that were saved after the loader last looked at the disk
         self._applying = False
-        self._buffers_touched = False  # a step changes a buffer's state several times, and tells of it once
-        self._moving: UndoStep | None = None  # the step whose moves the panels are being told of
+        self._buffers_touched = False  # a step changes a buffer's state several times, and announces it once
+        self._moving: UndoStep | None = None  # the step whose moves are being announced
         self._disk_changed = False
         self._scan_cost = 0.0
 
     async def start(self) -> None:
         """Read and check the project for the first time."""
-        self._publish(*await asyncio.to_thread(self._read, {}, True))
+        self._publish(await asyncio.to_thread(self._read, {}, rescan=True))
 
     async def watch(self, in_front: Callable[[], bool]) -> None:
         """Follow typing and the disk until cancelled. It polls, because watchers miss saves by rename."""
         idle = 0
         while True:
             try:
-                async with asyncio.timeout(max(_POLL, 25 * self._scan_cost)):
+                async with asyncio.timeout(max(_POLL_INTERVAL, _POLL_INTERVAL_PER_SCAN * self._scan_cost)):
                     await self._edited.wait()
             except TimeoutError:
                 idle += 1
@@ -75,30 +88,38 @@ class Workspace:
             else:
                 await asyncio.sleep(_TYPING_PAUSE)
                 self._edited.clear()
-                await (self.rescan() if self._disk_changed else self._refresh(rescan=False))
+                if self._disk_changed:
+                    await self.rescan()
+                else:
+                    await self._refresh(rescan=False)
 
     async def rescan(self) -> None:
+        """Look for changes on the disk now."""
         self._notice_outside_changes()
         self._disk_changed = False
         await self._refresh(rescan=True)
 
     @property
     def history_only(self) -> bool:
-        """The folder has runs but no agent files, as when agents are defined in code."""
+        """Whether the folder has runs but no agent files, as when agents are defined in code."""
         return _history_only(self.project)
 
     def problems_in(self, path: str) -> Sequence[Problem]:
-        return self._by_path.get(path, ())
+        return self._problems_by_path.get(path, ())
 
     def select_agent(self, id: str) -> None:
-        before, agents = self.current_agent, self.project.team.agents
-        parent_id = before.parent_id if before else None
-        self.current_agent = agents.get(id) or agents.get(parent_id or "") or _main_agent(agents)
-        if (before and before.id) != (self.current_agent and self.current_agent.id):
+        """Make an agent the current one. For an unknown id, take the present one's parent, or else the main agent."""
+        agents = self.project.team.agents
+        before = self.current_agent
+        parent = agents.get(before.parent_id or "") if before else None
+        self.current_agent = agents.get(id) or parent or _main_agent(agents)
+        old_id = before.id if before else None
+        new_id = self.current_agent.id if self.current_agent else None
+        if new_id != old_id:
             self.current_agent_changed.emit()
 
     def destination(self, path: str) -> str | None:
-        """While `project_changed` is sent: where the change has moved a file or folder. None if it deleted it."""
+        """Where the change being announced by `project_changed` has moved a file or folder. None if it deleted it."""
         if self._moving is None:
             return path
         from studio.analysis.workspace.apply import destination
@@ -106,6 +127,7 @@ class Workspace:
         return destination(self._moving, path)
 
     def open_buffer(self, path: str, base: TextFile | None = None) -> Buffer:
+        """A file's buffer, opened if need be. A new one starts from `base`, if given, and not from the disk."""
         if path not in self.buffers:
             buffer = self.buffers[path] = Buffer(self.root, path, base or self._read_file(path))
             buffer.edited.connect(self._note_edit)
@@ -115,6 +137,7 @@ class Workspace:
         return self.buffers[path]
 
     def close_buffer(self, path: str) -> None:
+        """Close a buffer, giving up any unsaved text."""
         buffer = self.buffers.pop(path)
         if buffer.dirty:
             self._note_edit()
@@ -161,7 +184,10 @@ class Workspace:
         return self.project
 
     def unchecked(self) -> "Project":
-        """Like `fresh`, for a change that is applied at once: Problems and the panels follow only that."""
+        """The snapshot with every keystroke in it, without checking or announcing it.
+
+        It is quicker than `fresh`, for a change that is applied at once: Problems and the panels then follow only that.
+        """
         return self._loader.load(self._texts(written=True), rescan=False) if self._loader else self.project
 
     def apply(self, change: "Change", save: bool = True, merge_key: object = None) -> None:
@@ -207,44 +233,56 @@ class Workspace:
             raise StudioError(f"{path} {cause}. Open it with another program.") from error
 
     def _apply_step(self, step: UndoStep, *, at_once: bool) -> UndoStep:
+        """Carry out a step, update the snapshot, and return the step that reverses it."""
         from studio.analysis.edits.removed import removed_between
         from studio.analysis.workspace.apply import apply_step
 
-        self._applying, self._buffers_touched = True, False
+        self._applying = True
+        self._buffers_touched = False
         try:
-            back = apply_step(self, step)
+            reverse = apply_step(self, step)
         finally:
             self._applying = False
             if self._buffers_touched:
                 self.buffers_changed.emit()
-        self._written.update((path, back.texts[path][0]) for path in back.saved)
-        self._disk_changed |= bool(step.saved or step.files)
+        for path in reverse.saved:
+            self._written[path] = reverse.texts[path].expected
+        changes_disk = bool(step.saved or step.files)
+        self._disk_changed |= changes_disk
         self._note_edit()
-        flows, agents = _flow_names(self.project), self.project.team.agents
+        before = self.project
         if step.files:
             self._follow_files(step, step.files)
         elif at_once:
             self._read_now(rescan=False)
-        if step.saved or step.files:
-            back.lost = removed_between(self.project.team.agents, agents)
-        lost, gained = flows - (now := _flow_names(self.project)), now - flows
-        if len(lost) == len(gained) == 1:
-            self.flow_renamed.emit(*lost, *gained)
-        return back
+        if changes_disk:
+            reverse.lost = removed_between(self.project.team.agents, before.team.agents)
+        self._announce_renamed_flow(before)
+        return reverse
+
+    def _announce_renamed_flow(self, before: "Project") -> None:
+        """Take it for a rename when exactly one flow has gone and one has come."""
+        old_names, new_names = _flow_names(before), _flow_names(self.project)
+        gone, added = old_names - new_names, new_names - old_names
+        if len(gone) == len(added) == 1:
+            self.flow_renamed.emit(gone.pop(), added.pop())
 
     def _follow_files(self, step: UndoStep, change: "Change") -> None:
-        """Only what the step touched is looked at now. The rest of the disk follows in the background."""
+        """Reload what a step created, moved and deleted. The rest of the disk follows in the background."""
         from studio.analysis.edits.changes import DropFolder, MoveFile
 
         touched = {edit.path for edit in change.edits if not isinstance(edit, DropFolder)}
         touched.update(edit.to for edit in change.edits if isinstance(edit, MoveFile))
         touched.update(self._written, self.buffers)
         self._written.clear()
-        before, self._moving = self.project.team.agents, step
+        old_agents = self.project.team.agents
+        moved = []
+        self._moving = step
         try:
             self._read_now(rescan=touched)
-            gone = (old for id, old in before.items() if id not in self.project.nodes)
-            moved = [(old, new) for old in gone if (new := self._moved(old))]
+            for old in old_agents.values():
+                if old.id not in self.project.nodes and (new := self._moved(old)):
+                    moved.append((old, new))
         finally:
             self._moving = None
         self.agents_moved.emit(moved)
@@ -255,7 +293,7 @@ class Workspace:
 
     def _read_now(self, *, rescan: bool | set[str]) -> None:
         self._revision += 1
-        self._publish(*self._read(self._texts(written=not rescan), rescan))
+        self._publish(self._read(self._texts(written=not rescan), rescan))
 
     def _notice_outside_changes(self) -> None:
         for buffer in list(self.buffers.values()):
@@ -277,48 +315,55 @@ class Workspace:
         self._edited.set()
 
     async def _refresh(self, *, rescan: bool) -> None:
+        """Read the project on a thread, and publish the result unless something was edited meanwhile."""
         revision = self._revision
         try:
-            snapshot = await asyncio.to_thread(self._read, self._texts(written=not rescan), rescan)
+            reading = await asyncio.to_thread(self._read, self._texts(written=not rescan), rescan)
         except StudioError as error:  # the folder has gone; it may come back
-            snapshot = self.project, [path_problem(".", "unreadable-file", str(error))], self.files
+            log.debug("%s cannot be read", self.root)
+            reading = _Reading(self.project, [path_problem(".", "unreadable-file", str(error))], self.files)
         if revision == self._revision:
             if rescan:
                 self._written.clear()
-            self._publish(*snapshot)
+            self._publish(reading)
 
     def _texts(self, *, written: bool) -> dict[str, str]:
+        """The texts to load in place of the disk's: the unsaved ones and, with `written`, those just saved."""
         unsaved = {path: buffer.text for path, buffer in self.buffers.items() if buffer.dirty}
         return self._written | unsaved if written else unsaved
 
-    def _read(
-        self, texts: dict[str, str], rescan: bool | set[str]
-    ) -> tuple["Project", Sequence[Problem], frozenset[str]]:
+    def _read(self, texts: dict[str, str], rescan: bool | set[str]) -> _Reading:
         from studio.analysis.diagnostics import check
         from studio.analysis.ide.all_files import AllFiles
         from studio.project.loading.loader import ProjectLoader
 
-        started, first = thread_time(), self._loader is None
+        started = thread_time()
+        is_first_reading = self._loader is None
         self._loader = self._loader or ProjectLoader(self.root)
         self._all_files = self._all_files or AllFiles(self.root)
-        project, files = self._loader.load(texts, rescan=rescan), self._all_files.paths(rescan)
-        if rescan is True and not first:
+        project = self._loader.load(texts, rescan=rescan)
+        files = self._all_files.paths(rescan)
+        if rescan is True and not is_first_reading:
             self._scan_cost = min(thread_time() - started, 0.1)
         problems = check(project)
         if _history_only(project):
             problems = [problem for problem in problems if problem.code != "no-data-product"]
-        return project, problems, files
+        return _Reading(project, problems, files)
 
-    def _publish(self, project: "Project", problems: Sequence[Problem], files: frozenset[str]) -> None:
+    def _publish(self, reading: _Reading) -> None:
+        """Make a reading the current state, and announce what it changed."""
         self._read_revision = self._revision
-        before, self.files = self.files, files
-        if project is getattr(self, "project", None) and problems == self.problems:
-            if files is not before:
+        files_changed = reading.files is not self.files
+        self.files = reading.files
+        if reading.project is getattr(self, "project", None) and reading.problems == self.problems:
+            if files_changed:
                 self.files_changed.emit()
             return
-        self.project, self.problems, self._by_path = project, problems, {}
-        for problem in problems:
-            self._by_path.setdefault(problem.path, []).append(problem)
+        self.project = reading.project
+        self.problems = reading.problems
+        self._problems_by_path = {}
+        for problem in reading.problems:
+            self._problems_by_path.setdefault(problem.path, []).append(problem)
         agent = self.current_agent
         if agent and self._moving:
             agent = self._moved(agent) or agent

@@ -1,17 +1,37 @@
-"""What the Python files of one `Flows/` folder import from each other."""
+"""Which Python files import a given one, for renaming and deleting it."""
 
 import ast
+import os
 import posixpath
 from collections.abc import Iterator
+from importlib.util import decode_source
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from studio.errors import StudioError
 from studio.project.python.flow_files import parse_python, syntax_problem
-from studio.project.python.imports import NOT_PYTHON
+from studio.project.python.imports import NOT_PYTHON, ImportGraph, imports_in
 from studio.project.snapshot import Project
 
 
-def parsed(path: str, text: str) -> ast.Module:
+class Importer(NamedTuple):
+    """A Python file that imports another one."""
+
+    path: str
+    text: str
+    module: ast.Module
+    imports: list["ImportOfFile"]
+
+
+class ImportOfFile(NamedTuple):
+    """One name of an import statement that reaches the file in question."""
+
+    alias: ast.alias
+    is_member: bool  # `from file import name`, not `import file`
+
+
+def parse_or_raise(path: str, text: str) -> ast.Module:
+    """Parse a Python file. Raises StudioError for a syntax error, since the file may hide a use of the name."""
     try:
         return parse_python(path, text)
     except NOT_PYTHON as error:
@@ -19,21 +39,38 @@ def parsed(path: str, text: str) -> ast.Module:
         raise StudioError(f"Nothing was changed. Mend line {problem.line} of {path} first: {problem.message}") from None
 
 
-def python_beside(project: Project, path: str, word: str) -> Iterator[tuple[str, str, ast.Module]]:
-    """The path, text and tree of each other file in and below its folder that holds the word and names this file."""
-    for file in sorted((project.root / posixpath.dirname(path)).rglob("*.py")):
-        other = file.relative_to(project.root).as_posix()
-        if other != path and file.is_file():
-            text = project.sources[other].text if other in project.sources else file.read_text("utf-8-sig", "replace")
-            if word in text and PurePosixPath(path).stem in text:
-                yield other, text, parsed(other, text)
+def importers_of(project: Project, path: str, word: str) -> Iterator[Importer]:
+    """The files in and below a Python file's folder that import it and hold the word.
+
+    Raises StudioError if one that might do so cannot be decoded or parsed.
+    """
+    graph = ImportGraph.on_disk(project.root, posixpath.dirname(path))
+    for other in graph.paths:
+        if other == path:
+            continue
+        text = _text_holding(project, other, (word, PurePosixPath(path).stem))
+        if text is None:
+            continue
+        module = parse_or_raise(other, text)
+        imports = []
+        for imported in imports_in(module.body):
+            target = graph.resolve(other, imported)
+            if target and path in (target.module_file, target.member_file):
+                is_member = imported.member is not None and target.module_file == path
+                imports.append(ImportOfFile(imported.alias, is_member))
+        if imports:
+            yield Importer(other, text, module, imports)
 
 
-def taken_from(module: ast.Module, path: str) -> Iterator[tuple[ast.alias, bool]]:
-    """Each import of that file, and whether it takes a name from inside it."""
-    stem = PurePosixPath(path).stem
-    for node in ast.walk(module):
-        if isinstance(node, ast.ImportFrom) and node.module == stem:
-            yield from ((alias, True) for alias in node.names)
-        elif isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and not node.module):
-            yield from ((alias, False) for alias in node.names if alias.name == stem)
+def _text_holding(project: Project, path: str, words: tuple[str, ...]) -> str | None:
+    """A Python file's text, or None if it lacks one of the words. Only a file that holds them has to decode."""
+    if path in project.sources:
+        text = project.sources[path].text
+        return text if all(word in text for word in words) else None
+    data = (project.root / path).read_bytes()
+    if not all(os.fsencode(word) in data for word in words):
+        return None
+    try:
+        return decode_source(data)  # as Python does: UTF-8, unless the file declares another encoding
+    except (SyntaxError, UnicodeError):
+        raise StudioError(f"Nothing was changed, because {path} is not UTF-8. Save it as UTF-8 first.") from None

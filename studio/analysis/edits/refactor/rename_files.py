@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 from studio.analysis.edits.create import file_name_error, module_names, raise_if_error
 from studio.analysis.edits.refactor.plan import Refactoring
-from studio.analysis.edits.refactor.python_uses import python_beside, taken_from
+from studio.analysis.edits.refactor.python_uses import importers_of
 from studio.analysis.edits.refactor.update_references import flow_files, follow_paths, yaml_files
 from studio.errors import StudioError
 from studio.project.eval_cases import RECORDING_ENDING, cases_of
@@ -63,7 +63,8 @@ def flow_file_error(project: Project, path: str, stem: str) -> str | None:
     product = next(product for product in project.products if path in product.flow_files)
     if stem.lower() in module_names(project, product.name) - {old.lower()}:
         return f"There is already a module `{stem}`, which this file would hide. Choose another name."
-    for other, _, module in python_beside(project, path, old):
-        for alias, _ in taken_from(module, path):
-            return f"{other} imports this file, on line {alias.lineno}. Rename does not change the names of modules."
+    importer = next(importers_of(project, path, old), None)
+    if importer:
+        line = importer.imports[0].alias.lineno
+        return f"{importer.path} imports this file, on line {line}. Rename does not change the names of modules."
     return None

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from studio.analysis.edits.create import flow_name_error, raise_if_error
 from studio.analysis.edits.refactor.plan import Refactoring, word_pattern
-from studio.analysis.edits.refactor.python_uses import parsed, python_beside, taken_from
+from studio.analysis.edits.refactor.python_uses import importers_of, parse_or_raise
 from studio.analysis.edits.refactor.rename_files import flow_file_error
 from studio.analysis.edits.refactor.update_references import (
     all_tool_names,
@@ -77,7 +77,7 @@ def _shadowing_error(project: Project, product: Product, name: str) -> str | Non
 def _follow_in_own_file(plan: Refactoring, path: str, old: str, name: str) -> None:
     """Rename the `def` and its uses. Raises StudioError unless the name means this function throughout the file."""
     text = plan.project.sources[path].text
-    module = parsed(path, text)
+    module = parse_or_raise(path, text)
     for node in ast.walk(module):
         names = set(_names_of(node))
         line = getattr(node, "lineno", 1)
@@ -108,17 +108,19 @@ def _names_of(node: ast.AST) -> Iterator[str]:
 
 
 def _follow_imports(plan: Refactoring, path: str, old: str, name: str) -> None:
-    """A neighbour imports the new name under the old one, so that the rest of its text can stay."""
-    for other, text, module in python_beside(plan.project, path, old):
-        taken = list(taken_from(module, path))
-        attributes = [node for node in ast.walk(module) if isinstance(node, ast.Attribute) and node.attr == old]
-        for alias, from_inside in taken:
-            if from_inside and alias.name == old and other in plan.project.sources:
-                _replace(plan, other, offset_of(text, alias), old, name if alias.asname else f"{name} as {old}")
-            elif alias.name in (old, "*") if from_inside else attributes:
+    """Turn each `from file import old` into `from file import new as old`, so that the rest of that file can stay."""
+    for importer in importers_of(plan.project, path, old):
+        uses_attribute = any(isinstance(node, ast.Attribute) and node.attr == old for node in ast.walk(importer.module))
+        for alias, is_member in importer.imports:
+            if is_member and alias.name == old and importer.path in plan.project.sources:
+                replacement = name if alias.asname else f"{name} as {old}"
+                _replace(plan, importer.path, offset_of(importer.text, alias), old, replacement)
+                continue
+            may_reach_flow = alias.name in (old, "*") if is_member else uses_attribute
+            if may_reach_flow:
                 raise StudioError(
-                    f"Nothing was changed: {other}, line {alias.lineno}, imports `{old}` in a way that Rename cannot"
-                    " follow. It follows `from file import name` in the files of `Flows/` itself."
+                    f"Nothing was changed: {importer.path}, line {alias.lineno}, imports `{old}` in a way that Rename"
+                    " cannot follow. It follows `from file import name` in the files of `Flows/` itself."
                 )
 
 
