@@ -3,9 +3,9 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from studio.importers.draft import Draft, DraftAgent, DraftModel, ServerAccess, thinking
+from studio.importers.draft import Draft, DraftAgent, DraftModel, ServerAccess, called_agents, thinking
 from studio.importers.fields import SourceField
 from studio.importers.servers import limited_to, local_server, remote_server
 from studio.project.definitions import Invoke
@@ -15,7 +15,7 @@ from studio.project.model_suggestions import GEMINI
 _DEFAULT_MODEL = GEMINI[0]
 _PARAMS = {name: name for name in ("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty")}
 _PARAMS["max_output_tokens"] = "max_tokens"
-_PLANS = {
+_WORKFLOW_PROMPTS = {
     "SequentialAgent": "Call these sub-agents with `task`, one at a time and in this order:",
     "ParallelAgent": "Call all of these sub-agents with `task`, in one reply:",
     "LoopAgent": "Call these sub-agents with `task`, one at a time and in this order, round after round:",
@@ -31,69 +31,83 @@ _CALLBACKS = {
 _STATE = re.compile(r"\{((?:\w+[:.])?[A-Za-z_]\w*)\??\}")
 
 
+class _Call(NamedTuple):
+    """One config's reference to another. It becomes a link once both are agents."""
+
+    parent: SourceField
+    child: SourceField
+    origin: SourceField
+    invoke: Invoke
+    as_tool: bool = False
+
+
 def recognises(document: SourceField) -> bool:
+    """Whether a YAML file is an ADK agent config."""
     return document.has("name") and document.has("instruction", "static_instruction", "agent_class", "sub_agents")
 
 
 def read(draft: Draft, configs: list[SourceField]) -> None:
-    _Reader(draft).read(configs)
+    """Add the agents of these configs, and of those that they name, to the draft."""
+    _AdkReader(draft).read(configs)
 
 
-class _Reader:
+class _AdkReader:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         self.configs: dict[str, SourceField] = {}
         self.queue: list[SourceField] = []
         self.steps: dict[SourceField, list[SourceField]] = {}  # of each workflow agent
-        self.links: list[
-            tuple[SourceField, SourceField, SourceField, Invoke, bool]
-        ] = []  # parent, child, place, route, as a tool
+        self.calls: list[_Call] = []
 
     def read(self, configs: list[SourceField]) -> None:
         self.queue = sorted(configs, key=lambda config: not config.name.startswith("root_agent."))
-        self.configs = {config.passage.path: config for config in configs}
-        agents = {config: agent for config in self.queue if (agent := self.agent(config))}  # the queue grows meanwhile
+        self.configs = {config.excerpt.path: config for config in configs}
+        agents: dict[SourceField, DraftAgent] = {}
+        for config in self.queue:  # it grows as configs name other files
+            if agent := self.read_agent(config):
+                agents[config] = agent
         parents: dict[SourceField, SourceField] = {}
-        for parent, child, origin, invoke, as_tool in self.links:
-            if parent in agents and child in agents:
-                agents[parent].link(agents[child], origin, invoke, as_tool)
-                if not as_tool:
-                    parents.setdefault(child, parent)
+        for call in self.calls:
+            if call.parent in agents and call.child in agents:
+                agents[call.parent].link(agents[call.child], call.origin, call.invoke, call.as_tool)
+                if not call.as_tool:
+                    parents.setdefault(call.child, call.parent)
         for config, agent in agents.items():
-            self.model(agent, config, parents)
-            if _class_of(config) in _PLANS:
+            self.read_model(agent, config, self.model_owner(config, parents))
+            if _class_of(config) in _WORKFLOW_PROMPTS:
                 steps = [step for step in self.steps.get(config, ()) if step in agents]
                 _coordinate(agent, config, [(agents[step].name, step["output_key"].word) for step in steps])
-        called = {child for agent in agents.values() for child in agent.links}
+        # The agents that a chat can start with come first.
+        called = called_agents(agents.values())
         self.draft.agents.sort(
-            key=lambda agent: agent in called and not agent.origin.passage.path.endswith("root_agent.yaml")
+            key=lambda agent: agent in called and not agent.origin.excerpt.path.endswith("root_agent.yaml")
         )
 
-    def agent(self, config: SourceField) -> DraftAgent | None:
+    def read_agent(self, config: SourceField) -> DraftAgent | None:
         kind = _class_of(config)
         for reference in config["sub_agents"].items():
             if child := self.follow(reference):
-                returns = kind in _PLANS or child["mode"].word in ("task", "single_turn")
-                self.links.append((config, child, reference, "task" if returns else "delegate", False))
-                if kind in _PLANS:
+                returns = kind in _WORKFLOW_PROMPTS or child["mode"].word in ("task", "single_turn")
+                self.calls.append(_Call(config, child, reference, "task" if returns else "delegate"))
+                if kind in _WORKFLOW_PROMPTS:
                     self.steps.setdefault(config, []).append(child)
                 if not returns:
                     _note_transfer(reference, child)
-        if kind not in ("LlmAgent", "DraftAgent", *_PLANS):
+        if kind not in ("LlmAgent", "DraftAgent", *_WORKFLOW_PROMPTS):
             if not config["instruction"]:
-                self.pass_over(config)
+                self.skip(config)
                 return None
             config["agent_class"].approximated(f"The Python class `{kind}` is not carried over. This is a plain agent.")
         agent = self.draft.agent(config["name"].word or config.name.rpartition(".")[0], config["name"])
         agent.description = config["description"].text
         agent.prompt = _prompt(config)
         for tool in config["tools"].items():
-            self.tool(agent, config, tool)
+            self.read_tool(agent, config, tool)
         for key, advice in _CALLBACKS.items():
             for callback in config[key].items():
                 callback.left_out(f"The callback `{_code_name(callback)}` is Python for ADK. {advice}")
         agent.ask_instead_of(config["before_tool_callbacks"])
-        self.schema(agent, config["output_schema"])
+        self.read_schema(agent, config["output_schema"])
         config.leave_out(
             {
                 "input_schema": "a sub-agent is given its goal as text. `inputs` names required values.",
@@ -105,12 +119,12 @@ class _Reader:
             config["include_contents"].approximated(
                 "A sub-agent sees only its goal, but a top-level agent sees the chat."
             )
-        for key in ("mode", "disallow_transfer_to_parent", "disallow_transfer_to_peers"):
-            config[key]  # these count where the agent is named as a sub-agent
+        # These count where the agent is named as a sub-agent.
+        config.accept("mode", "disallow_transfer_to_parent", "disallow_transfer_to_peers")
         return agent
 
-    def pass_over(self, config: SourceField) -> None:
-        """An agent whose behaviour is code. The agents that it names are still imported."""
+    def skip(self, config: SourceField) -> None:
+        """Leave out an agent whose behaviour is code. The agents that it names are still imported."""
         config["agent_class"].left_out(
             f"`{config['name'].word}` is a `{_class_of(config)}`, whose steps are code or a graph, so it was not"
             " imported. Any agents that it names are top-level agents here."
@@ -121,6 +135,7 @@ class _Reader:
         config.unread.clear()
 
     def follow(self, reference: SourceField) -> SourceField | None:
+        """The config that a reference to an agent names. None, with a note, if that is Python or cannot be read."""
         if reference.is_text:
             return self.load(reference)
         if reference["config_path"]:
@@ -129,6 +144,7 @@ class _Reader:
         return None
 
     def load(self, reference: SourceField) -> SourceField | None:
+        """The config at the path that a field holds, queued for reading if it is new."""
         path = self.draft.source.named_file(reference)
         if path is not None and path not in self.configs:
             self.configs[path] = self.draft.source.yaml(path)
@@ -137,57 +153,70 @@ class _Reader:
                 raise reference.error(f"names {path}, which is not an agent config: it has no `name`")
         return None if path is None else self.configs[path]
 
-    def tool(self, agent: DraftAgent, config: SourceField, tool: SourceField) -> None:
+    def read_tool(self, agent: DraftAgent, config: SourceField, tool: SourceField) -> None:
         name = _code_name(tool)
         kind = name.rpartition(".")[2].lower()
         if kind == "agenttool" and not tool.is_text:
             arguments = tool["args"]
             arguments.leave_out({"skip_summarization": "the caller reads the answer and words its own reply."})
             if child := self.follow(arguments["agent"]):
-                self.links.append((config, child, tool, "task", True))
+                self.calls.append(_Call(config, child, tool, "task", as_tool=True))
         elif kind == "mcptoolset" and not tool.is_text:
-            self.server(agent, tool["args"])
+            self.read_server(agent, tool["args"])
         elif name == "exit_loop":
             tool.left_out("There is no `exit_loop`. Change the prompt so that the agent says when the work is done.")
         elif name == "get_user_choice":
             tool.approximated("`get_user_choice` is `ask_user` here, which every agent has.")
         else:
             what = "is Python for ADK" if "." in name else "is built into ADK"
-            wrapped = "" if tool.is_text or not tool["args"].has("func") else f" of `{tool['args'].data['func']}`"
+            wrapped = ""
+            if not tool.is_text and tool["args"].has("func"):
+                wrapped = f" of `{tool['args'].data['func']}`"
             tool.left_out(f"The tool `{name}`{wrapped} {what}. Write it as a flow, or add an MCP server that has it.")
 
-    def server(self, agent: DraftAgent, arguments: SourceField) -> None:
-        sse, local = arguments["sse_connection_params"], arguments["stdio_connection_params"]
+    def read_server(self, agent: DraftAgent, arguments: SourceField) -> None:
+        sse = arguments["sse_connection_params"]
+        local = arguments["stdio_connection_params"]
         name = arguments["tool_name_prefix"].word
         if remote := sse or arguments["streamable_http_connection_params"]:
-            server: str | None = remote_server(self.draft, remote, name, bool(sse))
+            server: str | None = remote_server(self.draft, remote, name, sse=bool(sse))
         else:
             server = local_server(self.draft, local["server_params"] or arguments["stdio_server_params"], name)
         (remote or local).leave_out({"timeout": "`tool_timeout` limits each call, to 120 seconds unless you set it."})
         login = "put the server's key in its `headers`, as `${NAME}`."
         arguments.leave_out({"auth_scheme": login, "auth_credential": login})
-        only, confirm = arguments["tool_filter"], arguments["require_confirmation"]
+        only = arguments["tool_filter"]
+        confirm = arguments["require_confirmation"]
         if server:
             access = limited_to(only.words, only) if only.words else ServerAccess()
             access.ask = bool(confirm) and confirm.data is not False
-            agent.give(server, access)
+            agent.grant(server, access)
 
-    def schema(self, agent: DraftAgent, field: SourceField) -> None:
+    def read_schema(self, agent: DraftAgent, field: SourceField) -> None:
         if field.has("type", "properties", "anyOf", "$ref"):
             agent.set_schema(field, _json_schema(field.data))
         elif field:
             field.left_out(f"`{field.name}` names a Python class. Write its JSON Schema under `output_schema`.")
 
-    def model(self, agent: DraftAgent, config: SourceField, parents: dict[SourceField, SourceField]) -> None:
-        owner, seen = config, {config}
+    def model_owner(self, config: SourceField, parents: dict[SourceField, SourceField]) -> SourceField:
+        """The config whose model an agent runs on: its own, else the nearest above, else the nearest of its steps."""
+        owner = config
+        seen = {config}
         while not _model_field(owner) and owner in parents and parents[owner] not in seen:
-            seen.add(owner := parents[owner])
+            owner = parents[owner]
+            seen.add(owner)
         # A workflow agent has no model in ADK, but needs one here.
-        steps, seen = [config], {config}
-        while steps and not _model_field(owner):
-            owner = steps.pop(0)
-            steps += (unseen := [step for step in self.steps.get(owner, ()) if step not in seen])
+        queue = [config]
+        seen = {config}
+        while queue and not _model_field(owner):
+            owner = queue.pop(0)
+            unseen = [step for step in self.steps.get(owner, ()) if step not in seen]
+            queue += unseen
             seen.update(unseen)
+        return owner
+
+    def read_model(self, agent: DraftAgent, config: SourceField, owner: SourceField) -> None:
+        """Give an agent the model that `owner` names, with the generation settings of its own config."""
         field = _model_field(owner)
         if not field:
             agent.origin.approximated(f"No model is named, so `{agent.name}` runs on `gemini/{_DEFAULT_MODEL}`.")
@@ -203,13 +232,15 @@ class _Reader:
             params["stop"] = [item.text for item in generation["stop_sequences"].items()]
         if generation["safety_settings"]:
             params["safety_settings"] = generation["safety_settings"].data
+        if params:
+            interface["params"] = params
         thoughts = generation["thinking_config"]
         agent.settings["thinking"] = thinking(thoughts["thinking_level"] or thoughts["thinking_budget"])
-        thoughts["include_thoughts"]  # the trace shows whatever reasoning comes back
-        self.schema(agent, generation["response_json_schema"] or generation["response_schema"])
+        thoughts.accept("include_thoughts")  # the trace shows whatever reasoning comes back
+        self.read_schema(agent, generation["response_json_schema"] or generation["response_schema"])
         if "output_schema" in agent.options:
-            generation["response_mime_type"]
-        agent.model = DraftModel(posixpath.basename(name), interface | ({"params": params} if params else {}))
+            generation.accept("response_mime_type")
+        agent.model = DraftModel(posixpath.basename(name), interface)
 
 
 def _class_of(config: SourceField) -> str:
@@ -222,11 +253,12 @@ def _code_name(field: SourceField) -> str:
 
 
 def _model_arguments(config: SourceField) -> dict[str, SourceField]:
-    """Of a model that is built in code, such as `LiteLlm`."""
+    """The arguments of a model that is built in code, such as `LiteLlm`."""
     code = config["model_code"] or config["model"]
     if not code.is_mapping:
         return {}
-    name, written = code["name"], code["args"]
+    name = code["name"]
+    written = code["args"]
     given = written.entries() if written.is_mapping else {item["name"].word: item["value"] for item in written.items()}
     if "model" not in given:
         name.left_out(f"The model `{name.word}` is defined in Python. Set its interface in `studio.yaml`.")
@@ -236,9 +268,11 @@ def _model_arguments(config: SourceField) -> dict[str, SourceField]:
 
 
 def _model_field(config: SourceField) -> SourceField | None:
-    return (
-        config["model"] if config["model"].is_text and config["model"].word else _model_arguments(config).get("model")
-    )
+    """The field that holds the name of a config's model, if it has one."""
+    model = config["model"]
+    if model.is_text and model.word:
+        return model
+    return _model_arguments(config).get("model")
 
 
 def _litellm_name(name: str) -> str:
@@ -248,12 +282,15 @@ def _litellm_name(name: str) -> str:
     if "/" in name:
         return name
     if name.startswith("claude"):
-        return f"{'vertex_ai' if '@' in name else 'anthropic'}/{name}"
-    return f"{'openai' if re.match('gpt-|o[1-9]', name) else 'gemini'}/{name}"
+        return f"vertex_ai/{name}" if "@" in name else f"anthropic/{name}"
+    if re.match("gpt-|o[1-9]", name):
+        return f"openai/{name}"
+    return f"gemini/{name}"
 
 
 def _prompt(config: SourceField) -> str:
-    instruction, static = config["instruction"], config["static_instruction"]
+    instruction = config["instruction"]
+    static = config["static_instruction"]
     if names := dict.fromkeys(_STATE.findall(instruction.text)):
         listed = ", ".join(f"`{{{name}}}`" for name in names)
         instruction.approximated(
@@ -265,42 +302,46 @@ def _prompt(config: SourceField) -> str:
 
 
 def _note_transfer(reference: SourceField, child: SourceField) -> None:
-    stays = not (child["disallow_transfer_to_parent"].flag and child["disallow_transfer_to_peers"].flag)
-    more = ", and it cannot transfer to its parent or peers. The next turn starts at the top" * stays
+    may_transfer = not (child["disallow_transfer_to_parent"].flag and child["disallow_transfer_to_peers"].flag)
+    more = ", and it cannot transfer to its parent or peers. The next turn starts at the top" if may_transfer else ""
     reference.approximated(f"The transfer to `{child['name'].word}` is `delegate`: it gets a goal, not the chat{more}.")
 
 
 def _coordinate(agent: DraftAgent, config: SourceField, steps: list[tuple[str, str]]) -> None:
+    """Give a workflow agent a prompt that says what ADK does in code. `steps` are agents' names and output keys."""
     kind = _class_of(config)
-    lines = [_PLANS[kind], ""]
-    for number, (name, key) in enumerate(steps, 1):
-        lines.append(f"{number}. `{name}`" + f", whose answer the others know as {{{key}}}" * bool(key))
+    lines = [_WORKFLOW_PROMPTS[kind], ""]
+    for number, (name, output_key) in enumerate(steps, 1):
+        known_as = f", whose answer the others know as {{{output_key}}}" if output_key else ""
+        lines.append(f"{number}. `{name}`{known_as}")
     if kind == "ParallelAgent":
         lines += ["", "Give each the whole request. Then reply with all of their answers."]
     else:
         lines += ["", "Give each the whole request and all earlier answers. Reply with the last result, word for word."]
-    rounds = max(int(config["max_iterations"].number), 0) if kind == "LoopAgent" else 1
     if kind == "LoopAgent":
-        lines.append(
-            "Stop when a sub-agent says that the work is done" + f", or after {rounds} rounds" * (rounds > 0) + "."
-        )
-    calls = rounds * len(steps) + 1
-    if calls > (1 if kind == "LoopAgent" else DEFAULT_SETTINGS["max_iterations"]):
-        agent.settings["max_iterations"] = calls
+        rounds = int(config["max_iterations"].number)
+        limit = f", or after {rounds} rounds" if rounds > 0 else ""
+        lines.append(f"Stop when a sub-agent says that the work is done{limit}.")
+        if rounds > 0 and steps:
+            agent.settings["max_iterations"] = rounds * len(steps) + 1
+    elif len(steps) + 1 > DEFAULT_SETTINGS["max_iterations"]:
+        agent.settings["max_iterations"] = len(steps) + 1
     agent.prompt = "\n".join(lines) + "\n"
     config["agent_class"].approximated(f"ADK runs a `{kind}` in code. Here a model is told the order, and may stray.")
 
 
 def _leaves(field: SourceField) -> Iterator[SourceField]:
+    """The texts in a field, at any depth."""
     if field.is_text:
         yield field
-    else:
-        for part in field.entries().values() if field.is_mapping else field.items():
-            yield from _leaves(part)
+        return
+    parts = field.entries().values() if field.is_mapping else field.items()
+    for part in parts:
+        yield from _leaves(part)
 
 
 def _json_schema(schema: Any) -> Any:
-    """Gemini's dialect writes types in capitals, and `nullable` beside them."""
+    """Convert Gemini's dialect, which writes types in capitals and `nullable` beside them, to JSON Schema."""
     if isinstance(schema, list):
         return [_json_schema(part) for part in schema]
     if not isinstance(schema, dict):
@@ -310,6 +351,7 @@ def _json_schema(schema: Any) -> Any:
     }
     if isinstance(schema.get("properties"), dict):
         converted["properties"] = {name: _json_schema(part) for name, part in schema["properties"].items()}
-    if isinstance(kind := schema.get("type"), str):
+    kind = schema.get("type")
+    if isinstance(kind, str):
         converted["type"] = [kind.lower(), "null"] if converted.pop("nullable", False) else kind.lower()
     return converted

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from typing import Any, get_args
+from collections.abc import Iterable
+from typing import Any, NamedTuple, get_args
 
 from msgspec import Struct
 
@@ -19,27 +20,34 @@ _TOKENS_TO_LEVEL = ((2048, "low"), (8192, "medium"))
 
 
 class NameAllocator:
-    """Gives out names that are allowed here, each once."""
+    """Gives out names that are allowed here, each once. `fallback` starts a name that would be invalid."""
 
-    def __init__(self, stand_in: str, *reserved: str) -> None:
-        self._stand_in = stand_in
+    def __init__(self, fallback: str, *reserved: str) -> None:
+        self._fallback = fallback
         self._taken = set(reserved)
         self._numbers: dict[str, int] = {}
 
     def claim(self, wanted: str) -> str:
-        letters = unicodedata.normalize("NFKD", wanted).encode("ascii", "ignore").decode()
-        stem = wanted if not name_error(wanted) else re.sub(r"[^\w]+", "-", letters).strip("-_")
+        """A free, valid name close to the wanted one: `Café bot` becomes `Cafe-bot`, and a second one `Cafe-bot-2`."""
+        stem = wanted
+        if name_error(wanted):
+            letters = unicodedata.normalize("NFKD", wanted).encode("ascii", "ignore").decode()
+            stem = re.sub(r"[^\w]+", "-", letters).strip("-_")
         if name_error(stem[:MAX_NAME_LENGTH]):
-            stem = f"{self._stand_in}-{stem}".strip("-")
-        name = stem = stem[:MAX_NAME_LENGTH]
+            stem = f"{self._fallback}-{stem}".strip("-")
+        stem = stem[:MAX_NAME_LENGTH]
+        name = stem
         while name.lower() in self._taken:
-            number = self._numbers[stem.lower()] = self._numbers.get(stem.lower(), 1) + 1
+            number = self._numbers.get(stem.lower(), 1) + 1
+            self._numbers[stem.lower()] = number
             name = f"{stem[: MAX_NAME_LENGTH - 6]}-{number}"
         self._taken.add(name.lower())
         return name
 
 
 class DraftModel(Struct):
+    """A model interface. It gets its final name when the project is written."""
+
     name: str  # as wished for
     interface: dict[str, Any]
     fallback: list["DraftModel"] = []
@@ -56,12 +64,16 @@ class ServerAccess(Struct):
 
 
 class DraftLink(Struct):
+    """How one agent calls another."""
+
     origin: SourceField
     invoke: Invoke
     as_tool: bool = False
 
 
 class DraftAgent(Struct, eq=False):
+    """An agent of the new project. `origin` is where the source defines it."""
+
     name: str
     origin: SourceField
     description: str = ""
@@ -74,12 +86,13 @@ class DraftAgent(Struct, eq=False):
     links: dict["DraftAgent", DraftLink] = {}
 
     def link(self, child: "DraftAgent", origin: SourceField, invoke: Invoke, as_tool: bool = False) -> None:
+        """Let this agent call another. Two routes to one agent add up."""
         link = self.links.setdefault(child, DraftLink(origin, invoke))
         link.invoke = invoke if link.invoke == invoke else "both"
         link.as_tool |= as_tool
 
-    def give(self, server: str, access: ServerAccess) -> None:
-        """Two grants of one server add up, and the stricter approval holds."""
+    def grant(self, server: str, access: ServerAccess) -> None:
+        """Give the agent an MCP server. Two grants of one server add up, and the stricter approval holds."""
         if old := self.servers.get(server):
             access.only = None if old.only is None or access.only is None else [*old.only, *access.only]
             access.denied = [*old.denied, *access.denied]
@@ -87,34 +100,47 @@ class DraftAgent(Struct, eq=False):
         self.servers[server] = access
 
     def ask_instead_of(self, guard: SourceField) -> None:
-        """For code that could refuse a call, and that is not carried over."""
+        """Make every MCP call need approval, in place of code that could refuse a call and is not carried over."""
         if guard and self.servers:
             guard.approximated(
                 f"`{guard.name}` could refuse a tool call, so each MCP call needs your approval instead."
             )
             for access in self.servers.values():
-                access.ask, access.unasked = True, []
+                access.ask = True
+                access.unasked = []
 
     def set_schema(self, field: SourceField, schema: Any) -> None:
-        fault = find_schema_error(schema) if isinstance(schema, dict) else ([], "It is not a mapping.")
-        if fault:
-            field.left_out(f"`{field.name}` cannot be used, so the answer is not checked. {fault[1]}")
+        """Set the output schema, or report why it cannot be used."""
+        error = find_schema_error(schema) if isinstance(schema, dict) else ([], "It is not a mapping.")
+        if error:
+            _, reason = error
+            field.left_out(f"`{field.name}` cannot be used, so the answer is not checked. {reason}")
         else:
             self.options["output_schema"] = schema
 
 
+class DraftSkill(NamedTuple):
+    """A skill of the new project."""
+
+    description: str
+    text: str
+
+
 class Draft:
+    """The agents, MCP servers and skills that have been read so far."""
+
     def __init__(self, source: ImportSource) -> None:
         self.source = source
         self.keys = KeyRedactor()
         self.agents: list[DraftAgent] = []
         self.servers: dict[str, dict[str, Any]] = {}
-        self.skills: dict[str, tuple[str, str]] = {}  # description and text
+        self.skills: dict[str, DraftSkill] = {}
         self.server_names = NameAllocator("server")
         self._names = NameAllocator("agent", *_RESERVED)
 
     def agent(self, wanted: str, origin: SourceField) -> DraftAgent:
-        agent = DraftAgent(self._names.claim(self.keys.hidden(wanted)), origin)
+        """Add an agent, under the wanted name if that is valid and free."""
+        agent = DraftAgent(self._names.claim(self.keys.redact(wanted)), origin)
         if agent.name != wanted:
             why = "is not allowed here" if name_error(wanted) else "is taken"
             origin.approximated(f"The name `{wanted}` {why}, so it is `{agent.name}`. Prompts still use the old name.")
@@ -122,15 +148,26 @@ class Draft:
         return agent
 
     def address(self, field: SourceField) -> str:
-        """Of a model's server. Leaving it out would send the requests to the public provider instead."""
+        """The address of a model's server, or a dead one if it cannot be copied.
+
+        Leaving it out would send the requests to the public provider instead.
+        """
         if re.fullmatch(r"(?i:https?)://[^\s$]+", field.word) and not self.keys.holds_a_key(field.word):
             return field.word
         field.note("to do", "This is not a plain address, or it holds a key. Set `api_base` in `studio.yaml`.")
         return "https://set-this-address.invalid"
 
 
+def called_agents(agents: Iterable[DraftAgent]) -> set[DraftAgent]:
+    """The agents that any of these can call."""
+    called: set[DraftAgent] = set()
+    for agent in agents:
+        called.update(agent.links)
+    return called
+
+
 def thinking(field: SourceField) -> str:
-    """From a level, or from a budget of tokens."""
+    """The `thinking` setting for a field that holds a level or a budget of tokens."""
     word = field.word.lower()
     if not field or word in get_args(Thinking)[1:]:
         return word or "off"
@@ -138,6 +175,6 @@ def thinking(field: SourceField) -> str:
         level = next((level for most, level in _TOKENS_TO_LEVEL if int(word) <= most), "high")
     else:
         level = "low" if word == "minimal" else "off"
-    meaning = ", which leaves it to the provider" * (level == "off")
+    meaning = ", which leaves it to the provider" if level == "off" else ""
     field.approximated(f"`{field.name}: {field.word}` became `thinking: {level}`{meaning}.")
     return level

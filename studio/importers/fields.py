@@ -15,9 +15,9 @@ from studio.util.positions import line_and_column
 
 
 class NoteSink(Protocol):
-    """What fields report to: the source that they are read from."""
+    """Takes the fields' notes for the report. It is the source that they are read from."""
 
-    opened: list["SourceField"]
+    opened: list["SourceField"]  # the mappings from which a key was taken
 
     def note(self, path: str, line: int, kind: NoteKind, message: str) -> None: ...
 
@@ -32,12 +32,18 @@ class Excerpt(Struct):
 
 
 class SourceField:
-    """False when it is absent or empty, and then it stands at its parent's line."""
+    """A value in a source file. It is false when absent or empty, and then stands at its parent's line.
 
-    def __init__(self, passage: Excerpt, node: Node | None = None, name: str = "", start: int = 0) -> None:
+    Reading `field["model"]` marks that key as handled. Once a mapping has been read from, each key that is left in
+    `unread` at the end is reported, so that nothing is dropped in silence.
+    """
+
+    def __init__(self, excerpt: Excerpt, node: Node | None = None, name: str = "", start: int = 0) -> None:
         value = follow(node) if node else None
         self.node = None if isinstance(value, Scalar) and value.unset else value
-        self.passage, self.name, self.start = passage, name, start
+        self.excerpt = excerpt
+        self.name = name
+        self.start = start
         self.unread: dict[str, SourceField] = {}
         self._keys: dict[str, SourceField] | None = None
 
@@ -46,7 +52,7 @@ class SourceField:
 
     @property
     def line(self) -> int:
-        return self.passage.first_line + line_and_column(self.passage.text, self.start)[0] - 1
+        return self.excerpt.first_line + line_and_column(self.excerpt.text, self.start)[0] - 1
 
     @property
     def is_mapping(self) -> bool:
@@ -57,33 +63,42 @@ class SourceField:
         return isinstance(self.node, Scalar)
 
     def __getitem__(self, name: str) -> "SourceField":
-        """Takes the key. `top_p`, `topP` and `Top-P` are one."""
+        """The field under a key, which is marked as handled. `top_p`, `topP` and `Top-P` are one key."""
         if self.node is None:
-            return SourceField(self.passage, None, name, self.start)
+            return SourceField(self.excerpt, None, name, self.start)
         if self._keys is None:
-            self.adopt(list(self.entries().values()))
+            self.set_keys(list(self.entries().values()))
         assert self._keys is not None
-        self.unread.pop(key := normalized_key(name), None)
+        key = normalized_key(name)
+        self.unread.pop(key, None)
         found = self._keys.get(key)
-        return SourceField(self.passage, None, name, self.start) if found is None else found
+        return SourceField(self.excerpt, None, name, self.start) if found is None else found
 
-    def adopt(self, fields: list["SourceField"]) -> None:
-        """Makes these its keys."""
+    def set_keys(self, fields: list["SourceField"]) -> None:
+        """Make these fields the mapping's keys, all of them unread."""
         self._keys = {}
         for field in fields:
-            if (key := normalized_key(field.name)) in self._keys:
+            key = normalized_key(field.name)
+            if key in self._keys:
                 self._keys[key].repeated()
             self._keys[key] = field
         self.unread = dict(self._keys)
-        self.passage.source.opened.append(self)
+        self.excerpt.source.opened.append(self)
 
     def has(self, *names: str) -> bool:
-        return isinstance(self.node, Mapping) and bool(
-            {*map(normalized_key, names)} & {*map(normalized_key, self.node.merged())}
-        )
+        """Whether this is a mapping with any of these keys. It marks none as handled."""
+        if not isinstance(self.node, Mapping):
+            return False
+        written = set(map(normalized_key, self.node.merged()))
+        return any(normalized_key(name) in written for name in names)
+
+    def accept(self, *names: str) -> None:
+        """Mark keys as handled that need neither reading nor a note."""
+        for name in names:
+            self[name]
 
     def entries(self) -> dict[str, "SourceField"]:
-        """A mapping whose names are the author's. Of duplicates, the last counts."""
+        """The fields of a mapping whose keys the author chose. Of duplicates, the last counts."""
         if self.node is None:
             return {}
         if not isinstance(self.node, Mapping):
@@ -93,15 +108,16 @@ class SourceField:
             if isinstance(key, Scalar) and not is_merge(key):
                 if key.value in written:
                     written[key.value].repeated()
-                written[key.value] = SourceField(self.passage, value, key.value, key.start)
+                written[key.value] = SourceField(self.excerpt, value, key.value, key.start)
         merged = self.node.merged().items()
-        return {name: SourceField(self.passage, value, name, key.start) for name, (key, value) in merged} | written
+        return {name: SourceField(self.excerpt, value, name, key.start) for name, (key, value) in merged} | written
 
     def items(self) -> list["SourceField"]:
-        """One value counts as a list of one."""
+        """The items of a list that are not empty. One value counts as a list of one."""
         if not isinstance(self.node, Sequence):
             return [self] if self else []
-        return [field for item in self.node.items if (field := SourceField(self.passage, item, self.name, item.start))]
+        fields = [SourceField(self.excerpt, item, self.name, item.start) for item in self.node.items]
+        return [field for field in fields if field]
 
     @property
     def text(self) -> str:
@@ -111,6 +127,7 @@ class SourceField:
 
     @property
     def word(self) -> str:
+        """The text without white space around it."""
         return self.text.strip()
 
     @property
@@ -128,41 +145,47 @@ class SourceField:
 
     @property
     def data(self) -> Any:
+        """The value as plain JSON data."""
         return self._read(Json(mapping=False), "has a repeated or unusable key")
 
-    def _read(self, kind: Kind, fault: str) -> Any:
+    def _read(self, kind: Kind, complaint: str) -> Any:
         if self.node is None:
             return None
         holder = Mapping(0, 0, [Scalar(0, 0, "value"), self.node])
         values, problems = read_document(
-            Document("", self.passage.text, holder), ObjectType("", {"value": Key(kind, "")})
+            Document("", self.excerpt.text, holder), ObjectType("", {"value": Key(kind, "")})
         )
         if problems:
-            raise self.error(fault)
+            raise self.error(complaint)
         return values.get("value")
 
-    def error(self, fault: str) -> StudioError:
-        return StudioError(f"{self.passage.path}:{self.line}: `{self.name}` {fault}.")
+    def error(self, complaint: str) -> StudioError:
+        """An error that names this field and its line. The complaint continues the sentence."""
+        return StudioError(f"{self.excerpt.path}:{self.line}: `{self.name}` {complaint}.")
 
     def note(self, kind: NoteKind, message: str) -> None:
-        self.passage.source.note(self.passage.path, self.line, kind, message)
+        self.excerpt.source.note(self.excerpt.path, self.line, kind, message)
 
     def left_out(self, message: str) -> None:
+        """Note in the report that this is not carried over."""
         self.note("left out", message)
 
     def approximated(self, message: str) -> None:
+        """Note in the report that this is carried over, but behaves differently."""
         self.note("approximated", message)
 
     def repeated(self) -> None:
         self.left_out(f"`{self.name}` is written again below. The last one counts.")
 
     def leave_out(self, reasons: dict[str, str]) -> None:
-        """Reports each of these keys that asks for something."""
+        """Report each of these keys as left out, with its reason, if it asks for something."""
         for name, reason in reasons.items():
-            if (field := self[name]) and field.data not in (False, "", [], {}):
+            field = self[name]
+            if field and field.data not in (False, "", [], {}):
                 field.left_out(f"`{field.name}`: {reason}")
 
 
 @lru_cache(maxsize=1024)
 def normalized_key(name: str) -> str:
+    """A key's name without case, hyphens, underscores and spaces."""
     return re.sub(r"[-_ ]", "", name.lower())

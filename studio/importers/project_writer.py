@@ -24,8 +24,8 @@ def _among(tool_name: str, server: str, patterns: list[str]) -> bool:
 
 
 def project_files(draft: Draft) -> tuple[dict[str, str], tuple[str, ...]]:
-    """The texts by path, and the agents' addresses."""
-    writer = _Project(draft)
+    """Write a draft as texts by path. Also returns the agents' addresses."""
+    writer = _ProjectWriter(draft)
     for agent in writer.parents:
         writer.write(agent)
     files = writer.files
@@ -38,6 +38,7 @@ def project_files(draft: Draft) -> tuple[dict[str, str], tuple[str, ...]]:
 
 
 def report_text(report: ImportReport) -> str:
+    """The report as Markdown, for the new project."""
     lines = [f"# Import from {' and '.join(report.formats)}", ""]
     lines += [f"Start with `{report.agents[0]}`. Files and lines below are those of the source."]
     for kind in get_args(NoteKind):
@@ -47,26 +48,34 @@ def report_text(report: ImportReport) -> str:
 
 
 def _yaml(values: dict[str, Any], gap: str = "") -> str:
-    nodes = {key: _tidied(node_of(value)) for key, value in values.items() if value is not None}
+    """Write the values that are not None as YAML, with `gap` between the top-level keys."""
+    nodes = {key: _with_short_lists_inline(node_of(value)) for key, value in values.items() if value is not None}
     return gap.join(f"{key}:{Writer().after_key(node, 0)}\n" for key, node in nodes.items())
 
 
-def _tidied(node: Node, in_list: bool = False) -> Node:
-    """A short list, or a short entry of a list, goes on one line."""
+def _with_short_lists_inline(node: Node, in_list: bool = False) -> Node:
+    """Mark each short list, and each short entry of a list, to be written on one line."""
     if isinstance(node, Mapping | Sequence):
         for item in node.items:
-            _tidied(item, isinstance(node, Sequence))
+            _with_short_lists_inline(item, isinstance(node, Sequence))
         short = all(isinstance(item, Scalar) for item in node.items) and len(inline(node)) <= 90
         node.flow = short and (in_list or isinstance(node, Sequence))
     return node
 
 
-def _places(agents: list[DraftAgent]) -> dict[DraftAgent, DraftAgent | None]:
-    """Each agent's folder parent, parents first. One that is shared, or starts a cycle, is top-level and linked."""
-    callers = Counter(child for agent in agents for child in agent.links if child is not agent)
+def _folder_parents(agents: list[DraftAgent]) -> dict[DraftAgent, DraftAgent | None]:
+    """Choose in whose folder each agent lies, parents first. None means top-level.
+
+    If `a` calls `b` and `c`, and both call `d`, then `b` and `c` lie in the folder of `a`. `d` has two callers, so it
+    is top-level and they link to it. So is an agent that starts a cycle, or that would lie too deep.
+    """
+    callers: Counter[DraftAgent] = Counter()
+    for agent in agents:
+        callers.update(child for child in agent.links if child is not agent)
     parents: dict[DraftAgent, DraftAgent | None] = {}
     # An agent that others call is a starting point only if none of them can be reached otherwise.
-    for start in [*agents[:1], *(agent for agent in agents if not callers[agent]), *agents]:
+    uncalled = [agent for agent in agents if not callers[agent]]
+    for start in [*agents[:1], *uncalled, *agents]:
         if start in parents:
             continue
         parents[start] = None
@@ -85,9 +94,11 @@ def _places(agents: list[DraftAgent]) -> dict[DraftAgent, DraftAgent | None]:
     return parents
 
 
-class _Project:
+class _ProjectWriter:
+    """Writes the agents' files, and collects the model interfaces and guards that they need."""
+
     def __init__(self, draft: Draft) -> None:
-        self.parents = _places(draft.agents)
+        self.parents = _folder_parents(draft.agents)
         self.files: dict[str, str] = {}
         self.interfaces: dict[str, dict[str, Any]] = {}
         self.guards: list[str] = []
@@ -101,10 +112,14 @@ class _Project:
 
     def write(self, agent: DraftAgent) -> None:
         parent = self.parents[agent]
-        address = self.addresses[agent] = f"{self.addresses[parent]}/{agent.name}" if parent else agent.name
-        path = f"{PRODUCT}/AI/Agents/{address.replace('/', '/Subagents/')}{'' if parent else '/agent'}.yaml"
+        address = f"{self.addresses[parent]}/{agent.name}" if parent else agent.name
+        self.addresses[agent] = address
+        folder = f"{PRODUCT}/AI/Agents/{address.replace('/', '/Subagents/')}"
+        path = f"{folder}.yaml" if parent else f"{folder}/agent.yaml"
         self._options_set[agent] = set(self._options_set[parent])
-        rules = [entry for server in agent.servers for entry in self._rules(agent, server)]
+        rules = []
+        for server in agent.servers:
+            rules += self._rules(agent, server)
         delegates = any(link.invoke != "task" for child, link in agent.links.items() if child is not agent)
         self.files[path] = _yaml(
             {
@@ -121,15 +136,17 @@ class _Project:
         )
 
     def _prompt(self, agent: DraftAgent, path: str) -> dict[str, str | None]:
-        """In a file of its own where YAML could only hold it as one long line of escapes."""
+        """The prompt's key. It gets a file of its own where YAML could only hold it as one long line of escapes."""
         prompt = agent.prompt
-        fits_a_file = not any(sign in prompt for sign in "\r\0\ufeff")
+        fits_a_file = not any(character in prompt for character in "\r\0\ufeff")
         if "\n" in prompt and fits_a_file and not Writer().after_key(node_of(prompt), 0).startswith(" |"):
-            self.files[file := f"{PRODUCT}/Prompts/{agent.name}.md"] = prompt
+            file = f"{PRODUCT}/Prompts/{agent.name}.md"
+            self.files[file] = prompt
             return {"system_prompt_file": posixpath.relpath(f"/{file}", posixpath.dirname(f"/{path}"))}
         return {"system_prompt": prompt or None}
 
     def _sub_agents(self, agent: DraftAgent) -> list[dict[str, Any]]:
+        """The `sub_agents` entries. A folder sub-agent with the default route needs none."""
         entries = []
         for child, link in agent.links.items():
             if child is agent:
@@ -140,17 +157,22 @@ class _Project:
                     f"After `delegate`, the answer follows the output schema of `{agent.name}`, if any, not that"
                     f" of `{child.name}`. `invoke: task` would keep the latter."
                 )
-            entry = {
-                "name": child.name,
-                "lu": self.parents[child] is None and PRODUCT,
-                "invoke": link.invoke != "both" and link.invoke,
-                "as_tool": link.as_tool,
-            }
-            entries.append({key: value for key, value in entry.items() if value})
-        return [entry for entry in entries if len(entry) > 1]
+            options: dict[str, Any] = {}
+            if self.parents[child] is None:
+                options["lu"] = PRODUCT
+            if link.invoke != "both":
+                options["invoke"] = link.invoke
+            if link.as_tool:
+                options["as_tool"] = True
+            if options:
+                entries.append({"name": child.name, **options})
+        return entries
 
     def _own_settings(self, agent: DraftAgent, parent: DraftAgent | None) -> dict[str, Any]:
-        """A sub-agent inherits settings here, so what its parent sets and it does not is put back."""
+        """The settings that differ from the parent's.
+
+        A sub-agent inherits settings here, so what only its parent sets is put back to the default.
+        """
         assert agent.model
         wanted = {"llm_interface": self._interface(agent.model)} | agent.settings
         wanted = {
@@ -162,10 +184,14 @@ class _Project:
         return {key: value for key, value in wanted.items() if value != inherited[key]}
 
     def _interface(self, model: DraftModel) -> str:
-        """The first is `default`, which Connect a model… replaces."""
+        """The name of a model's interface, added if it is new.
+
+        The first is `default`, which Connect a model… replaces.
+        """
         identity = repr([model.interface, *(other.interface for other in model.fallback)])
         if identity not in self._models:
-            name = self._models[identity] = self._model_names.claim(model.name if self._models else "default")
+            name = self._model_names.claim(model.name if self._models else "default")
+            self._models[identity] = name
             self.interfaces[name] = dict(model.interface)
             if model.fallback:
                 self.interfaces[name]["fallback"] = list(dict.fromkeys(map(self._interface, model.fallback)))
@@ -177,25 +203,34 @@ class _Project:
         rules: dict[str, dict[str, Any]] = {}
         if access.only is not None or (access.ask and access.unasked):
             rules["*"] = {"before": self._guard(server, access)}
-        for pattern in [*["*"] * (access.ask and not access.unasked), *access.always_asked]:
+        if access.ask and not access.unasked:
+            rules.setdefault("*", {})["approve"] = True
+        for pattern in access.always_asked:
             rules.setdefault(pattern, {})["approve"] = True
         for option, off in (("before", "none"), ("approve", False)):
             if (server, option) in self._options_set[self.parents[agent]]:
                 rules.setdefault("*", {}).setdefault(option, off)
-        self._options_set[agent].update((server, option) for options in rules.values() for option in options)
+        for options in rules.values():
+            self._options_set[agent].update((server, option) for option in options)
         rules |= {pattern: {"enabled": False} for pattern in access.denied}
         return [{"name": f"MCP__{server}__{pattern}", **options} for pattern, options in rules.items()]
 
     def _guard(self, server: str, access: ServerAccess) -> str:
+        """The name of a flow that enforces this access, added if it is new."""
+
         def unless(name: str, patterns: list[str], decision: str) -> str:
             items = "".join(f"        {json.dumps(pattern)},\n" for pattern in dict.fromkeys(patterns))
             test = f'    if not _among(tool_name, "{server}", {name}):\n        return "{decision}"\n'
             return f"    {name} = [\n{items}    ]\n{test}"
 
-        body = "" if access.only is None else unless("allowed", access.only, "BLOCK")
-        body += unless("without_approval", access.unasked, "ASK") if access.ask and access.unasked else ""
+        body = ""
+        if access.only is not None:
+            body += unless("allowed", access.only, "BLOCK")
+        if access.ask and access.unasked:
+            body += unless("without_approval", access.unasked, "ASK")
         body += '    return "ALLOW"\n'
         if body not in self._guard_names:
-            name = self._guard_names[body] = f"guard_{len(self.guards) + 1}_{server.replace('-', '_')}"
+            name = f"guard_{len(self.guards) + 1}_{server.replace('-', '_')}"
+            self._guard_names[body] = name
             self.guards.append(f'def {name}(tool_name: str) -> str:\n    """Decide on a call to {server}."""\n{body}')
         return self._guard_names[body]

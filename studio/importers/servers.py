@@ -14,15 +14,18 @@ _LOCAL_PATH = re.compile(r"\.\.?([/\\].*)?|(?![/\\@~$-]|\w:)[^:=]+\.(py|js|mjs|c
 
 
 def local_server(draft: Draft, spec: SourceField, name: str = "", env: SourceField | None = None) -> str | None:
+    """Add a server that is started by a command, and return its name. None if it has no command."""
     if not spec["command"].word:
         spec.left_out("This MCP server has neither a command nor an address.")
         spec.unread.clear()
         return None
     parts = [spec["command"], *spec["args"].items()]
     name = name or _program_name([part.text for part in parts], draft)
-    command, flag = [], ""
+    command = []
+    flag = ""  # the part before, if it is one such as `--token`
     for part in parts:
-        command.append(_setting(draft, part, name, flag if names_a_key(flag) and part.text[:1] != "-" else ""))
+        is_secret = names_a_key(flag) and not part.text.startswith("-")
+        command.append(_setting(draft, part, name, flag if is_secret else ""))
         flag = part.text if FLAG.fullmatch(part.text) else ""
         if _LOCAL_PATH.fullmatch(command[-1]):
             part.note(
@@ -34,6 +37,7 @@ def local_server(draft: Draft, spec: SourceField, name: str = "", env: SourceFie
 
 
 def remote_server(draft: Draft, spec: SourceField, name: str = "", sse: bool = False) -> str:
+    """Add a server that is reached at an address, and return its name."""
     host = re.match(r"\w+://(?:[^/]*@)?(?:(?:www|mcp|api)\.)*([A-Za-z][\w-]*)", spec["url"].word)
     name = name or (host[1] if host else "remote")
     if not spec["url"].word:
@@ -47,7 +51,7 @@ def remote_server(draft: Draft, spec: SourceField, name: str = "", sse: bool = F
 
 
 def add_server(draft: Draft, wanted: str, interface: dict[str, Any]) -> str:
-    """Agents that describe the same server share one interface."""
+    """Add an MCP interface, and return its name. Agents that describe the same server share one."""
     interface = {key: value for key, value in interface.items() if value}
     name = next((name for name, other in draft.servers.items() if other == interface), None)
     # `__` parts the server from the tool in a tool's name, so a rule for `a` would also catch the tools of `a__b`.
@@ -57,7 +61,7 @@ def add_server(draft: Draft, wanted: str, interface: dict[str, Any]) -> str:
 
 
 def settings(draft: Draft, written: SourceField, owner: str) -> dict[str, str]:
-    """From a mapping, or from a list of `NAME=value`."""
+    """Read environment variables or headers, from a mapping or from a list of `NAME=value`."""
     entries: dict[str, SourceField] = {}
     for item in written.items():
         entries |= item.entries() if item.is_mapping else _assignment(item)
@@ -65,15 +69,18 @@ def settings(draft: Draft, written: SourceField, owner: str) -> dict[str, str]:
 
 
 def _assignment(item: SourceField) -> dict[str, SourceField]:
-    """A name alone passes that variable on."""
-    found = re.fullmatch(r"\s*([\w.-]+)\s*(?:=(.*))?", item.text, re.DOTALL)
-    if not found:
+    """Read `NAME=value`. A name alone passes that variable on."""
+    match = re.fullmatch(r"\s*([\w.-]+)\s*(?:=(.*))?", item.text, re.DOTALL)
+    if not match:
         raise item.error("must be a mapping, or a list of `NAME=value`")
-    name, value = found.groups(f"${{{found[1]}}}")
-    return {name: SourceField(item.passage, Scalar(0, 0, value, '"'), name, item.start)}
+    name, value = match.groups()
+    if value is None:
+        value = "${" + name + "}"
+    return {name: SourceField(item.excerpt, Scalar(0, 0, value, '"'), name, item.start)}
 
 
 def limited_to(names: list[str], origin: SourceField) -> ServerAccess:
+    """Access to only these tools of a server, with a note on how that is enforced."""
     origin.approximated(
         "The model also sees the tools that this list leaves out, but a guard blocks every call to them."
     )
@@ -81,6 +88,7 @@ def limited_to(names: list[str], origin: SourceField) -> ServerAccess:
 
 
 def _setting(draft: Draft, field: SourceField, owner: str, name: str = "") -> str:
+    """A command's part, an address, a variable or a header, with `${NAME}` for its variables and secrets."""
     text = re.sub(r"\$\{env\.(\w+)\}|(?<!\S)\$([A-Z_][A-Z0-9_]*)(?!\S)", r"${\1\2}", field.text)
     for variable in re.findall(r"\$\{(\w+):?-[^{}]*\}", text):
         field.note("to do", f"A variable has no default value here. Set `{variable}` in `.env`.")
@@ -91,7 +99,7 @@ def _setting(draft: Draft, field: SourceField, owner: str, name: str = "") -> st
 
 
 def _program_name(command: list[str], draft: Draft) -> str:
-    """`npx -y @scope/notes-mcp-server@2` is `notes`."""
+    """Name a server after its command: `npx -y @scope/notes-mcp-server@2` is `notes`."""
     for before, word in zip(["", *command], command, strict=False):
         program = posixpath.basename(word.replace("\\", "/"))
         skipped = program in _LAUNCHERS or word in _LAUNCHERS or word.startswith("-") or "=" in word

@@ -1,5 +1,6 @@
 """The file or folder to import. Nothing outside its folder is read."""
 
+import logging
 import os
 import posixpath
 from collections.abc import Iterator
@@ -14,17 +15,24 @@ from studio.project.yaml.tree import parse_yaml
 from studio.protocol.import_report import ImportNote, NoteKind
 from studio.util.text_files import UnreadableText, read_text
 
+log = logging.getLogger(__name__)
+
 MAX_FILES = 5_000
 _ENDINGS = (".yaml", ".yml", ".md")
 
 
 class UnusableFile(StudioError):
+    """A source file cannot be read or parsed."""
+
     def __init__(self, path: str, cause: str, line: int = 1) -> None:
         super().__init__(f"{path}:{line}: {cause}")
-        self.cause, self.line = cause, line
+        self.cause = cause
+        self.line = line
 
 
 class ImportSource:
+    """Reads the files to import, and collects the notes on them. Paths are relative to `root`."""
+
     def __init__(self, given: Path) -> None:
         self.given = given.expanduser().resolve()
         if not self.given.exists():
@@ -39,11 +47,13 @@ class ImportSource:
         self.notes.add(ImportNote(path, line, kind, message))
 
     def note_unread_keys(self) -> None:
+        """Report each key that no reader has handled."""
         for mapping in self.opened:
             for field in mapping.unread.values():
                 field.left_out(f"`{field.name}` is not a key that the import knows, so it has no effect here.")
 
     def files(self, *endings: str) -> list[str]:
+        """The YAML and Markdown files whose path, in lower case, has one of these endings."""
         return [path for path in self._files if path.lower().endswith(endings)]
 
     @cached_property
@@ -60,7 +70,8 @@ class ImportSource:
             )
             here = Path(folder).relative_to(self.root)
             for name in folders:
-                if not is_inside(self.root, path := (here / name).as_posix()):
+                path = (here / name).as_posix()
+                if not is_inside(self.root, path):
                     self.note(path, 1, "left out", "This link leads outside the source, so it was not followed.")
             paths += [(here / name).as_posix() for name in sorted(names) if name.lower().endswith(_ENDINGS)]
             if len(paths) > MAX_FILES:
@@ -71,6 +82,7 @@ class ImportSource:
         return os.path.lexists(self.root / path)
 
     def text(self, path: str) -> str:
+        """A file's text. Raises UnusableFile."""
         if path not in self.texts:
             if not is_inside(self.root, path):
                 raise UnusableFile(path, "This link leads outside the source, so it was not followed.")
@@ -83,14 +95,18 @@ class ImportSource:
         return self.texts[path]
 
     def yaml(self, path: str) -> SourceField:
+        """A YAML or JSON file's root. Raises UnusableFile."""
         document = parse_yaml(path, self.text(path))
         if document.error:
             raise UnusableFile(path, document.error.message, document.error.line)
         return SourceField(Excerpt(self, path, document.text), document.root, posixpath.basename(path))
 
     def named_file(self, field: SourceField) -> str | None:
-        """The readable file that the field names, relative to its own file. Otherwise it is reported."""
-        path = relative_path(posixpath.dirname(field.passage.path), field.word)
+        """The path of the file that a field names, relative to its own file.
+
+        If that cannot be read, it is reported and the result is None.
+        """
+        path = relative_path(posixpath.dirname(field.excerpt.path), field.word)
         if path is None:
             field.left_out(
                 f"`{field.word}` is outside the source, so it was not read. Import a folder that holds both."
@@ -104,11 +120,12 @@ class ImportSource:
         return path
 
     @contextmanager
-    def passing_over(self, path: str) -> Iterator[None]:
-        """In a folder, a file that cannot be read is reported and the rest is imported."""
+    def skip_if_unusable(self, path: str) -> Iterator[None]:
+        """Report a folder's unusable file and go on. If that file is the whole source, the error stands."""
         try:
             yield
         except UnusableFile as error:
             if not self.is_folder:
                 raise
+            log.debug("Skipped %s", path)
             self.note(path, error.line, "left out", f"This file was skipped. {error.cause}")

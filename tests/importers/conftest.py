@@ -38,22 +38,22 @@ class Imported:
 
 
 @pytest.fixture
-def bring(tmp_path):
+def run_import(tmp_path):
     """`PYTHON` and `SERVER` in the files start the test MCP server."""
 
-    def bring(files, given="", into="new"):
+    def run_import(files, given="", into="new"):
         files = files.replace("PYTHON", json.dumps(sys.executable)).replace("SERVER", SERVER)
         return Imported(import_project(write_files(tmp_path / "source", files) / given, tmp_path / into))
 
-    return bring
+    return run_import
 
 
 @pytest.fixture
-def bring_to_lab(bring, harness):
+def import_into_harness(run_import, harness):
     """Only the models are replaced, as one person's overrides would do it."""
 
-    def bring_to_lab(files):
-        imported = bring(files)
+    def import_into_harness(files):
+        imported = run_import(files)
         fake = {"model": "openai/main", "api_base": harness.provider.url}
         models = dict.fromkeys(imported.config.llm_interfaces, fake)
         (imported.root / "studio.local.yaml").write_text(json.dumps({"llm_interfaces": models}))
@@ -61,4 +61,4 @@ def bring_to_lab(bring, harness):
         harness.restart()
         return imported
 
-    return bring_to_lab
+    return import_into_harness

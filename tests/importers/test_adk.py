@@ -45,15 +45,18 @@ output_schema: {type: OBJECT, properties: {type: {type: STRING, nullable: true}}
 
 
 @pytest.mark.parametrize("given", ["", "root_agent.yaml"])
-def test_the_tree_models_and_schemas_are_carried_over(bring, given):
-    new = bring(DESK, given)
-    assert (new.report.formats, new.report.agents) == (("Google ADK",), ("desk", "desk/till", "desk/clerk"))
+def test_the_tree_models_and_schemas_are_carried_over(run_import, given):
+    new = run_import(DESK, given)
+    assert new.report.formats == ("Google ADK",)
+    assert new.report.agents == ("desk", "desk/till", "desk/clerk")
     assert new["desk"].system_prompt == "desk greets {customer}.\n  Then: route # all of it\n"
     assert new.routes("desk") == {"clerk": "task", "till": "delegate"}
     assert new.model("desk").params == {"temperature": 0.2, "max_tokens": 500}
-    assert (new.model("desk/till").model, new.model("desk/till").params) == ("gemini/gemini-2.5-flash", {})
+    assert new.model("desk/till").model == "gemini/gemini-2.5-flash"
+    assert new.model("desk/till").params == {}
     assert new.model("desk/clerk").api_base == "http://127.0.0.1:1/v1"
-    assert (new["desk"].settings.thinking, new["desk/till"].settings.thinking) == ("high", "off")
+    assert new["desk"].settings.thinking == "high"
+    assert new["desk/till"].settings.thinking == "off"
     assert new["desk/clerk"].output_schema == {"type": "object", "properties": {"type": {"type": ["string", "null"]}}}
     assert new.noted("{customer}") == ["root_agent.yaml:4 approximated"]
     assert new.noted("shop.agents.porter") == ["root_agent.yaml:13 left out"]
@@ -61,8 +64,8 @@ def test_the_tree_models_and_schemas_are_carried_over(bring, given):
     assert new.noted("not a key") == new.noted("`colour`") == ["root_agent.yaml:18 left out"]
 
 
-async def test_it_runs_and_a_tool_filter_holds(bring_to_lab, harness):
-    bring_to_lab(DESK)
+async def test_an_imported_agent_runs_within_its_tool_filter(import_into_harness, harness):
+    import_into_harness(DESK)
 
     def add_and_die(request):
         return [call(next(name for name in request.tools if "math" in name), a=2, b=3), call("MCP__box__die")]
@@ -74,8 +77,8 @@ async def test_it_runs_and_a_tool_filter_holds(bring_to_lab, harness):
     assert sorted(harness.requests("desk")[0].tools) == ["ask_user", "clerk", "delegate", "task"]
 
 
-async def test_workflow_agents_become_coordinators_that_are_reported(bring_to_lab, harness):
-    new = bring_to_lab("""
+async def test_workflow_agents_become_coordinators_that_are_reported(import_into_harness, harness):
+    new = import_into_harness("""
         === root_agent.yaml
         name: rounds
         agent_class: LoopAgent
@@ -87,15 +90,16 @@ async def test_workflow_agents_become_coordinators_that_are_reported(bring_to_la
         {name: check, model: gemini-2.5-pro, instruction: "check {{draft}}"}
     """)
     assert "1. `write`, whose answer the others know as {draft}\n2. `check`" in new["rounds"].system_prompt
-    assert (new["rounds"].settings.max_iterations, new["rounds/write"].settings.max_iterations) == (7, 20)
+    assert new["rounds"].settings.max_iterations == 7
+    assert new["rounds/write"].settings.max_iterations == 20
     assert new.noted("may stray") == ["root_agent.yaml:2 approximated"]
     assert new.noted("`{draft}`") == ["a.yaml:1 approximated"]
     harness.respond(Call=[[task("write")], [task("check")], echo], write="Text", check="Fine")
     assert (await harness.run(agent="rounds")).answer == "Text | Fine"
 
 
-def test_a_tool_callback_becomes_an_approval(bring):
-    new = bring("""
+def test_a_tool_callback_becomes_an_approval(run_import):
+    new = run_import("""
         === a.yaml
         name: a
         instruction: a
@@ -106,10 +110,10 @@ def test_a_tool_callback_becomes_an_approval(bring):
     assert new.noted("needs your approval") == ["a.yaml:3 approximated"]
 
 
-def test_an_agent_that_is_only_code_gets_no_stand_in(bring):
+def test_an_agent_that_is_only_code_is_left_out(run_import):
     with pytest.raises(StudioError, match=r"a\.yaml:2: left out: `a` is a `shop.Custom`"):
-        bring("=== a.yaml\nname: a\nagent_class: shop.Custom\n")
-    new = bring("""
+        run_import("=== a.yaml\nname: a\nagent_class: shop.Custom\n")
+    new = run_import("""
         === a.yaml
         {name: a, agent_class: Workflow, edges: [[START, .code.step, {yes: b.yaml}]]}
         === b.yaml
@@ -118,8 +122,8 @@ def test_an_agent_that_is_only_code_gets_no_stand_in(bring):
     assert new.report.agents == ("b",)
 
 
-def test_a_coordinator_takes_the_model_of_its_nearest_step(bring):
-    new = bring("""
+def test_a_coordinator_takes_the_model_of_its_nearest_step(run_import):
+    new = run_import("""
         === a.yaml
         {name: a, agent_class: SequentialAgent, sub_agents: [{config_path: b.yaml}]}
         === b.yaml

@@ -44,18 +44,26 @@ agents:
 """
 
 
-def test_shared_and_cyclic_agents_models_and_limits_are_carried_over(bring):
-    new = bring(TEAM)
+def test_shared_and_cyclic_agents_models_and_limits_are_carried_over(run_import):
+    new = run_import(TEAM)
     second = "root/agent-2nd-opinion"
     assert new.report.agents == ("root", second, "notes")
     assert new.routes(second) == {"notes": "task", "root": "delegate"}
     model, settings = new.model("root"), new["root"].settings
-    assert (model.model, model.api_base, model.api_key_env) == ("openai/large", "https://gate.example/v1", "GATE_KEY")
-    assert (model.params, model.price.output) == ({"temperature": 0.5, "max_tokens": 900}, 2)
+    assert model.model == "openai/large"
+    assert model.api_base == "https://gate.example/v1"
+    assert model.api_key_env == "GATE_KEY"
+    assert model.params == {"temperature": 0.5, "max_tokens": 900}
+    assert model.price.output == 2
     assert [new.config.llm_interfaces[name].model for name in model.fallback] == ["gemini/gemini-2.5-flash"]
     assert not new.model("notes").fallback
-    assert (settings.max_iterations, settings.max_retries, settings.max_cost, settings.timeout) == (7, 0, 0.5, 90)
-    assert (settings.thinking, new[second].settings.thinking, new[second].settings.max_retries) == ("medium", "off", 3)
+    assert settings.max_iterations == 7
+    assert settings.max_retries == 0
+    assert settings.max_cost == 0.5
+    assert settings.timeout == 90
+    assert settings.thinking == "medium"
+    assert new[second].settings.thinking == "off"
+    assert new[second].settings.max_retries == 3
     assert new["notes"].output_schema == {"type": "object", "required": ["note"]}
     assert new.noted("`2nd opinion` is not allowed") == ["team.yaml:13 approximated"]
     assert new.noted("catalogue/stranger") == ["team.yaml:25 left out"]
@@ -64,8 +72,8 @@ def test_shared_and_cyclic_agents_models_and_limits_are_carried_over(bring):
     assert not new.noted("not a key")
 
 
-async def test_it_runs_with_its_denials_confirmations_and_read_only_agents(bring_to_lab, harness):
-    bring_to_lab(TEAM.replace("max_cost: 0.5, ", ""))
+async def test_an_imported_team_runs_with_its_denials_confirmations_and_read_only_agents(import_into_harness, harness):
+    import_into_harness(TEAM.replace("max_cost: 0.5, ", ""))
     harness.respond(
         root=[[task("notes", lu="team")], [call("MCP__box__refuse"), call("MCP__box__about")], echo],
         notes='{"note": 1}',
@@ -76,17 +84,18 @@ async def test_it_runs_with_its_denials_confirmations_and_read_only_agents(bring
     assert harness.requests("notes")[0].tools == ["ask_user"]
 
 
-def test_a_chain_past_the_depth_limit_is_reported(bring):
+def test_a_chain_past_the_depth_limit_is_reported(run_import):
     chain = "".join(f"  a{n}: {{model: openai/m, sub_agents: [a{min(n + 1, 4)}]}}\n" for n in range(5))
-    new = bring(f"=== t.yaml\nagents:\n{chain}")
+    new = run_import(f"=== t.yaml\nagents:\n{chain}")
     assert new.noted("from `a3` to `a4`") == ["t.yaml:5 approximated"]
 
 
-def test_a_folder_of_teams_keeps_them_apart(bring):
+def test_a_folder_of_teams_keeps_them_apart(run_import):
     team = "agents: {root: {model: openai/m, sub_agents: [aide]}, aide: {model: openai/m}}\n"
-    new = bring(f"=== a.yaml\n{team}=== b.yml\n{team}=== broken.yaml\na: [\n=== other.yaml\nservices: {{}}\n")
+    new = run_import(f"=== a.yaml\n{team}=== b.yml\n{team}=== broken.yaml\na: [\n=== other.yaml\nservices: {{}}\n")
     assert new.report.agents == ("root", "root/aide", "root-2", "root-2/aide-2")
-    assert (new.noted("was skipped"), new.noted("neither")) == (["broken.yaml:1 left out"], ["other.yaml:1 left out"])
+    assert new.noted("was skipped") == ["broken.yaml:1 left out"]
+    assert new.noted("neither") == ["other.yaml:1 left out"]
 
 
 @pytest.mark.parametrize(
@@ -97,20 +106,20 @@ def test_a_folder_of_teams_keeps_them_apart(bring):
         ("toolsets: [{type: mcp, command: x, tools: {a: b}}]", "`tools` must be text"),
     ],
 )
-def test_a_wrong_value_is_refused_with_its_line(bring, tmp_path, line, message):
+def test_a_wrong_value_is_refused_with_its_line(run_import, tmp_path, line, message):
     with pytest.raises(StudioError, match=rf"t\.yaml:4: {message}"):
-        bring(f"=== t.yaml\nagents:\n  root:\n    instruction: x\n    {line}\n")
+        run_import(f"=== t.yaml\nagents:\n  root:\n    instruction: x\n    {line}\n")
     assert not (tmp_path / "new").exists()
 
 
-def test_a_denied_hand_off_is_not_offered(bring):
+def test_a_denied_hand_off_is_not_offered(run_import):
     agents = "{root: {model: openai/m, sub_agents: [a], handoffs: [a]}, a: {model: openai/m}}"
-    new = bring(f"=== t.yaml\npermissions: {{deny: [transfer_*]}}\nagents: {agents}\n")
+    new = run_import(f"=== t.yaml\npermissions: {{deny: [transfer_*]}}\nagents: {agents}\n")
     assert new.routes("root") == {"a": "delegate"}
 
 
-def test_env_as_a_list_and_a_script_that_is_not_copied(bring):
-    imported = bring("""
+def test_env_as_a_list_and_a_script_that_is_not_copied(run_import):
+    imported = run_import("""
         === team.yaml
         agents:
           root:

@@ -51,13 +51,15 @@ Our agents.
 """
 
 
-def test_a_project_is_carried_over(bring):
-    new = bring(PROJECT)
+def test_a_project_is_carried_over(run_import):
+    new = run_import(PROJECT)
     reader = new["main/reader"]
-    assert (new.routes("main"), new.routes("main/reader")) == ({"plain": "task", "reader": "task"}, {"plain": "task"})
+    assert new.routes("main") == {"plain": "task", "reader": "task"}
+    assert new.routes("main/reader") == {"plain": "task"}
     assert reader.system_prompt == "reader reads.\n\n---\nSecond part.\n"
     assert reader.description == 'Use when: reading.\nExamples: <example>user: "Read"</example>'
-    assert (reader.settings.max_iterations, reader.settings.thinking) == (4, "high")
+    assert reader.settings.max_iterations == 4
+    assert reader.settings.thinking == "high"
     assert new.model("main/reader").model.startswith("anthropic/claude-opus")
     assert [(skill.description, skill.body, skill.auto_load) for skill in reader.skills] == [
         ("House style: short", "Be brief.", True)
@@ -69,8 +71,8 @@ def test_a_project_is_carried_over(bring):
     assert not new.noted("not a key")
 
 
-async def test_it_runs_within_its_tool_list_and_permissions(bring_to_lab, harness):
-    bring_to_lab(PROJECT)
+async def test_an_imported_agent_runs_within_its_tool_list_and_permissions(import_into_harness, harness):
+    import_into_harness(PROJECT)
     calls = [call(f"MCP__box__{name}") for name in ("refuse", "stall", "about")]
     harness.respond(main=[[task("reader")], echo], reader=[calls, echo])
     done = await harness.run()
@@ -93,27 +95,32 @@ async def test_it_runs_within_its_tool_list_and_permissions(bring_to_lab, harnes
         "Open: <example>\nuser: Hi",
     ],
 )
-def test_front_matter_need_not_be_yaml(bring, description):
-    new = bring(f"=== a.md\n---\nname: a\ndescription: {description}\ntools:\n  - Grep\nmood: calm\n---\nText", "a.md")
-    assert (new.report.agents, new["a"].description, new["a"].system_prompt) == (("a",), description, "Text")
+def test_front_matter_need_not_be_yaml(run_import, description):
+    new = run_import(
+        f"=== a.md\n---\nname: a\ndescription: {description}\ntools:\n  - Grep\nmood: calm\n---\nText", "a.md"
+    )
+    assert new.report.agents == ("a",)
+    assert new["a"].description == description
+    assert new["a"].system_prompt == "Text"
     assert new.noted("`Grep`") == [f"a.md:{4 + description.count(chr(10))} left out"]
     assert new.noted("`mood`") == [f"a.md:{6 + description.count(chr(10))} left out"]
 
 
 @pytest.mark.parametrize("line", ["Tools: Read", "allowed-tools: Read", "disallowedTools: mcp__*", "tools: {a: b}"])
-def test_no_spelling_of_a_restriction_grants_a_server(bring, line):
-    new = bring(f"=== a.md\n---\nname: a\n{line}\nmcpServers:\n  - box: {{command: box}}\n---\n", "a.md")
-    assert (list(new.config.mcp_interfaces), new["a"].mcp_interfaces) == (["box"], ())
+def test_no_spelling_of_a_restriction_grants_a_server(run_import, line):
+    new = run_import(f"=== a.md\n---\nname: a\n{line}\nmcpServers:\n  - box: {{command: box}}\n---\n", "a.md")
+    assert list(new.config.mcp_interfaces) == ["box"]
+    assert new["a"].mcp_interfaces == ()
 
 
-def test_denying_the_agent_tool_leaves_no_hand_off(bring):
-    new = bring(PROJECT.replace('"Agent(banned)"', '\n\t"Task"'))
+def test_denying_the_agent_tool_leaves_no_hand_off(run_import):
+    new = run_import(PROJECT.replace('"Agent(banned)"', '\n\t"Task"'))
     assert new.routes("main") == new.routes("reader") == {}
 
 
-def test_settings_that_cannot_be_read_stop_the_import(bring):
+def test_settings_that_cannot_be_read_stop_the_import(run_import):
     with pytest.raises(StudioError, match=r"settings\.json:1: .* Mend this file"):
-        bring(PROJECT.replace('"deny":', '"deny"'))
+        run_import(PROJECT.replace('"deny":', '"deny"'))
 
 
 @pytest.mark.parametrize("other", ["", "color: a: b\n"])
@@ -121,6 +128,6 @@ def test_settings_that_cannot_be_read_stop_the_import(bring):
     ("written", "read"),
     [("Fix #1 bugs in the C# code", None), ("#1 fixer", None), ("'Fix #1' # a comment", "Fix #1")],
 )
-def test_a_hash_does_not_end_a_description(bring, written, read, other):
-    imported = bring(f"=== .claude/agents/db.md\n---\nname: db # short\n{other}description: {written}\n---\nBody")
+def test_a_hash_does_not_end_a_description(run_import, written, read, other):
+    imported = run_import(f"=== .claude/agents/db.md\n---\nname: db # short\n{other}description: {written}\n---\nBody")
     assert imported["db"].description == (read or written)

@@ -28,13 +28,13 @@ def test_the_command_prints_and_keeps_the_report(tmp_path, capsys):
     assert "is not empty" in capsys.readouterr().err
 
 
-def test_earlier_trust_in_the_folder_is_not_inherited(bring, tmp_path):
+def test_earlier_trust_in_the_folder_is_not_inherited(run_import, tmp_path):
     user_state.trust_project(tmp_path / "new")
-    bring(SMALL)
+    run_import(SMALL)
     assert not user_state.is_trusted(tmp_path / "new")
 
 
-def test_a_full_disk_leaves_nothing(bring, tmp_path, monkeypatch):
+def test_a_full_disk_leaves_nothing(run_import, tmp_path, monkeypatch):
     def opened(path, *arguments, real=Path.open, **options):
         if path.name == "import-report.md":
             raise OSError(28, "No space left on device", str(path))
@@ -42,42 +42,42 @@ def test_a_full_disk_leaves_nothing(bring, tmp_path, monkeypatch):
 
     monkeypatch.setattr(Path, "open", opened)
     with pytest.raises(StudioError, match="No space"):
-        bring(SMALL, into="deep/new")
+        run_import(SMALL, into="deep/new")
     assert not [*tmp_path.glob("deep"), *tmp_path.glob(".studio-*")]
 
 
-def test_an_empty_folder_gets_the_same_files_as_a_new_one(bring, tmp_path):
+def test_an_empty_folder_gets_the_same_files_as_a_new_one(run_import, tmp_path):
     (tmp_path / "empty").mkdir()
-    assert bring(SMALL, into="empty").texts() == bring(SMALL, into="deep/new").texts()
+    assert run_import(SMALL, into="empty").texts() == run_import(SMALL, into="deep/new").texts()
     names = {path.name for path in (tmp_path / "empty").iterdir()}
     assert names == {".gitignore", "import-report.md", "studio.yaml", "team"} and not list(tmp_path.glob(".studio-*"))
 
 
-def test_a_project_that_would_have_an_error_is_not_written(bring, tmp_path, monkeypatch):
+def test_a_project_that_would_have_an_error_is_not_written(run_import, tmp_path, monkeypatch):
     files = {"team/AI/Agents/a/agent.yaml": "tols: []"}
     monkeypatch.setattr("studio.importers.project_files", lambda draft: (files, ("a",)))
     with pytest.raises(StudioError, match=r"would have an error: .*`tols`"):
-        bring(SMALL)
+        run_import(SMALL)
     assert not [*tmp_path.glob("new"), *tmp_path.glob(".studio-*")]
 
 
-def test_bom_and_crlf_make_no_difference(bring):
+def test_bom_and_crlf_make_no_difference(run_import):
     windows = "=== a.yaml\n\ufeff" + SMALL.partition("\n")[2].replace("\n", "\r\n")
-    assert bring(SMALL).texts() == bring(windows, into="other").texts()
+    assert run_import(SMALL).texts() == run_import(windows, into="other").texts()
 
 
-def test_paths_and_links_do_not_leave_the_source(bring, tmp_path):
+def test_paths_and_links_do_not_leave_the_source(run_import, tmp_path):
     (outside := tmp_path / "outside.yaml").write_text("name: outsider\ninstruction: private\n")
     (tmp_path / "source").mkdir()
     (tmp_path / "source/link.yaml").symlink_to(outside)
     paths = [{"config_path": path} for path in ("../outside.yaml", str(outside), "link.yaml")]
-    new = bring(f"{SMALL}sub_agents: {json.dumps(paths)}\n")
+    new = run_import(f"{SMALL}sub_agents: {json.dumps(paths)}\n")
     assert new.report.agents == ("a",)
     assert len(new.noted("outside the source")) == 4
 
 
-def test_no_written_key_reaches_the_project_or_the_report(bring):
-    new = bring(f"""
+def test_no_written_key_reaches_the_project_or_the_report(run_import):
+    new = run_import(f"""
         === t.yaml
         models:
           m: {{provider: openai, model: m, token_key: planted-1, base_url: "https://me:planted2@llm.example/v1"}}
@@ -103,7 +103,8 @@ def test_no_written_key_reaches_the_project_or_the_report(bring):
     assert "planted" not in str(new.texts()) + str(new.report.notes)
     notes, crm = new.config.mcp_interfaces["notes"], new.config.mcp_interfaces["crm"]
     assert notes.command[:5] == ("npx", "-y", "@shop/notes-mcp", "--api-key", "${NOTES_API_KEY}")
-    assert (notes.env["OTHER_TOKEN"], notes.env["LEVEL"]) == ("${MINE}", "debug")
+    assert notes.env["OTHER_TOKEN"] == "${MINE}"
+    assert notes.env["LEVEL"] == "debug"
     assert crm.url == "https://crm.example/${CRM_KEY}/mcp?apiKey=${CRM_KEY_2}&v=2"
     assert crm.headers["Authorization"] == "Bearer ${CRM_AUTHORIZATION}"
     assert new.model("root").api_base.endswith(".invalid")

@@ -18,11 +18,12 @@ agents:
 """
 
 
-def test_a_parents_list_of_allowed_tools_does_not_bind_its_sub_agent(bring):
-    new = bring(TEAM, "team.yaml")
+def test_a_parents_list_of_allowed_tools_does_not_bind_its_sub_agent(run_import):
+    new = run_import(TEAM, "team.yaml")
 
     def guards(address):
         return [rule.before.name for rule in ListedTools(new[address]).rules("MCP__box__write") if rule.before]
 
-    assert (guards("root"), guards("root/helper")) == (["guard_1_box"], [])
+    assert guards("root") == ["guard_1_box"]
+    assert guards("root/helper") == []
     assert any(rule.approve for rule in ListedTools(new["root/helper"]).rules("MCP__box__write"))

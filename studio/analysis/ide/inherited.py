@@ -10,6 +10,8 @@ from studio.project.tool_inheritance import in_force, naming
 
 
 class InheritedOption(Struct, frozen=True):
+    """An option of a tool, and the agent above that sets it."""
+
     option: str
     value: Any  # as a file holds it: a flag, a flow's name or `none`, or a mapping
     setter: AgentDef
@@ -18,16 +20,18 @@ class InheritedOption(Struct, frozen=True):
 def inherited_options(project: Project, agent_id: str, tool_name: str) -> list[InheritedOption]:
     """The options that one of the agent's `tools` entries has from above, while it does not set them itself."""
     node = project.nodes.get(agent_id)
-    listed = node.definition.listed_tools if node else ()
-    tool = next((tool for tool in listed if tool.name == tool_name), None)
-    if node is None or tool is None:
+    if node is None:
         return []
-    return [
-        InheritedOption(option, _written(inherited.entry, option), project.team.agents[inherited.agent_id])
-        for inherited in in_force([], naming(tool, node.tools_above))
-        for option in TOOL_OPTIONS
-        if option in inherited.entry.options_set
-    ]
+    tool = next((tool for tool in node.definition.listed_tools if tool.name == tool_name), None)
+    if tool is None:
+        return []
+    options = []
+    for inherited in in_force([], naming(tool, node.tools_above)):
+        setter = project.team.agents[inherited.agent_id]
+        for option in TOOL_OPTIONS:
+            if option in inherited.entry.options_set:
+                options.append(InheritedOption(option, _option_value(inherited.entry, option), setter))
+    return options
 
 
 def inheritance_help(project: Project, path: str, tool_name: str, only: str | None = None) -> str:
@@ -35,17 +39,21 @@ def inheritance_help(project: Project, path: str, tool_name: str, only: str | No
     node = project.node_at(path)
     if node is None:
         return ""
-    own = {option for tool in node.definition.tools if tool.name == tool_name for option in tool.options_set}
+    own: set[str] = set()
+    for tool in node.definition.tools:
+        if tool.name == tool_name:
+            own.update(tool.options_set)
     lines = []
     for inherited in inherited_options(project, node.place.id, tool_name):
         if only in (None, inherited.option):
-            setting, setter = f"`{inherited.option}: {_spelt(inherited.value)}`", f"`{inherited.setter.name}`"
+            setting = f"`{inherited.option}: {_as_yaml(inherited.value)}`"
+            setter = f"`{inherited.setter.name}`"
             is_replaced = inherited.option in own
             lines.append(f"Replaces {setting} of {setter}." if is_replaced else f"Inherits {setting} from {setter}.")
     return "".join(f"\n{line}" for line in lines)
 
 
-def _written(entry: ToolDef, option: str) -> Any:
+def _option_value(entry: ToolDef, option: str) -> Any:
     if option == "bind":
         return {binding.parameter: binding.input for binding in entry.bind}
     value = getattr(entry, option)
@@ -54,7 +62,7 @@ def _written(entry: ToolDef, option: str) -> Any:
     return value
 
 
-def _spelt(value: Any) -> str:
+def _as_yaml(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{parameter}: {name}" for parameter, name in value.items()) + "}"
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -10,7 +10,7 @@ from studio.analysis.ide.cursor import CursorContext, context_at, word_at
 from studio.analysis.ide.inherited import inheritance_help
 from studio.analysis.ide.options import agent_symbol, describe_symbol, options_for
 from studio.analysis.ide.text_search import Location, location
-from studio.project.definitions import TOOL_OPTIONS
+from studio.project.definitions import TOOL_OPTIONS, AgentDef
 from studio.project.dynamic_refs import DynamicRef, find_dynamic_refs, skill_named
 from studio.project.loading.resolver import SymbolKey
 from studio.project.python.flow_files import FlowSource
@@ -19,6 +19,8 @@ from studio.util.positions import line_and_column, line_starts
 
 
 class Hover(Struct, frozen=True):
+    """Help on the word in this range."""
+
     start: int
     end: int
     title: str
@@ -26,106 +28,151 @@ class Hover(Struct, frozen=True):
 
 
 def hover(project: Project, path: str, text: str, offset: int) -> Hover | None:
+    """Help on the name, key or value at the cursor."""
     start, end = word_at(text, offset)
     if start == end:
         return None
-    spot = context_at(project, path, text, offset)
-    inheritance = _inheritance_at(project, path, spot) if spot else ""
-    for key in used_at(project, path, text, offset):
+    cursor = context_at(project, path, text, offset)
+    inheritance = _inheritance_at(project, path, cursor) if cursor else ""
+    if keys := used_at(project, path, text, offset):
+        key = keys[0]
+        _, _, name = key
         about = f"{describe_symbol(project, key)}\n{project.symbols[key].path}".strip()
-        return Hover(start, end, key[2], about + inheritance)
-    if spot and spot.record and spot.word in spot.record.keys:
-        return Hover(start, end, spot.word, key_help(spot.record.keys[spot.word]) + inheritance)
-    for option in options_for(project, path, spot.kind, spot.siblings) if spot else ():
-        if spot and spot.key and option.name == spot.word:
-            return Hover(start, end, spot.word, (option.help or key_help(spot.key)) + inheritance)
+        return Hover(start, end, name, about + inheritance)
+    if cursor is None:
+        return None
+    if cursor.record and cursor.word in cursor.record.keys:
+        return Hover(start, end, cursor.word, key_help(cursor.record.keys[cursor.word]) + inheritance)
+    if cursor.key:
+        for option in options_for(project, path, cursor.kind, cursor.siblings):
+            if option.name == cursor.word:
+                return Hover(start, end, cursor.word, (option.help or key_help(cursor.key)) + inheritance)
     return Hover(start, end, text[start:end], inheritance.strip()) if inheritance else None
 
 
-def _inheritance_at(project: Project, path: str, spot: CursorContext) -> str:
+def _inheritance_at(project: Project, path: str, cursor: CursorContext) -> str:
     """What the `tools` entry at the cursor, or its option there, has from above."""
-    if spot.steps == ("tools",) and spot.record and spot.word in TOOL_OPTIONS:
-        return inheritance_help(project, path, spot.entry, only=spot.word)
-    if spot.steps in (("tools",), ("tools", "name")):
-        return inheritance_help(project, path, spot.word)
+    if cursor.steps == ("tools",) and cursor.record and cursor.word in TOOL_OPTIONS:
+        return inheritance_help(project, path, cursor.entry, only=cursor.word)
+    if cursor.steps in (("tools",), ("tools", "name")):
+        return inheritance_help(project, path, cursor.word)
     return ""
 
 
 def definition(project: Project, path: str, text: str, offset: int) -> Location | None:
-    """Of the name at the cursor. A Data Product has no file, so it gives its first agent or flow file."""
+    """Where the name at the cursor is defined."""
     for key in used_at(project, path, text, offset):
+        kind, _, name = key
         symbol = project.symbols[key]
-        file = symbol.path
-        if key[0] == "product":
-            product = project.layout.products[key[2]]
-            file = next(iter([*(project.nodes[agent].place.path for agent in product.agents), *product.flow_files]), "")
-        if file in project.sources:
-            target = project.sources[file].text
-            start = line_starts(target)[symbol.line - 1]
-            name = re.compile(rf".*?\b({re.escape(key[2])})\b").match(target, start)
-            return location(
-                file, target, *(name.span(1) if name and key[0] in ("flow", "model", "mcp") else (start, start))
-            )
+        file = _first_file_of(project, name) if kind == "product" else symbol.path
+        if file not in project.sources:
+            continue
+        file_text = project.sources[file].text
+        start = end = line_starts(file_text)[symbol.line - 1]
+        if kind in ("flow", "model", "mcp"):  # these have their name on that line
+            match = re.compile(rf".*?\b({re.escape(name)})\b").match(file_text, start)
+            if match:
+                start, end = match.span(1)
+        return location(file, file_text, start, end)
     return None
 
 
+def _first_file_of(project: Project, product_name: str) -> str:
+    """A Data Product's first agent or flow file, which stands in for the file that it does not have."""
+    product = project.layout.products[product_name]
+    files = [project.nodes[agent_id].place.path for agent_id in product.agents]
+    files += product.flow_files
+    return files[0] if files else ""
+
+
 def references(project: Project, path: str, text: str, offset: int) -> list[Location]:
-    """To what is named or defined at the cursor, else to the agent, skill or prompt that the file is."""
-    keys = used_at(project, path, text, offset) or defined_at(project, path, text, offset)
-    return sorted({found for key in keys for found in references_to(project, key)})
+    """The uses of what is named or defined at the cursor, else of the agent, skill or prompt that the file is."""
+    locations = set()
+    for key in used_at(project, path, text, offset) or defined_at(project, path, text, offset):
+        locations.update(references_to(project, key))
+    return sorted(locations)
 
 
 def references_to(project: Project, key: SymbolKey) -> list[Location]:
-    """`key` is one of `Project.symbols`; `options.agent_symbol` gives an agent's."""
-    spans = {
-        (found.path, found.start, found.end) for found in project.references() if found.target == key and found.end
-    }
-    for name in find_dynamic_refs(project, key[2]):
-        if key[2] in name.word.text and key in _loose_targets(project, name):
-            spans.add((name.path, name.word.start, name.word.end))
-    return [location(path, project.sources[path].text, start, end) for path, start, end in sorted(spans)]
+    """The uses of a symbol. `key` is one of `Project.symbols`; `options.agent_symbol` gives an agent's."""
+    _, _, name = key
+    ranges = set()
+    for reference in project.references():
+        if reference.target == key and reference.end:
+            ranges.add((reference.path, reference.start, reference.end))
+    for use in find_dynamic_refs(project, name):
+        if name in use.word.text and key in _dynamic_targets(project, use):
+            ranges.add((use.path, use.word.start, use.word.end))
+    return [location(path, project.sources[path].text, start, end) for path, start, end in sorted(ranges)]
 
 
 def used_at(project: Project, path: str, text: str, offset: int) -> list[SymbolKey]:
+    """The symbols that the name at the cursor refers to.
+
+    The snapshot knows them if it has this very text. Otherwise the name is looked up among the completions there.
+    """
     start, end = word_at(text, offset)
+    word = text[start:end]
     source = project.sources.get(path)
-    if source and source.text == text and start < end:
-        here = [found for found in project.references() if found.path == path and found.start <= offset <= found.end]
-        # `LU__<lu>__<flow>` refers to the Data Product too, but the flow is what one looks for.
-        here = [found for found in here if found.end and found.refers != "product"] or [
-            found for found in here if found.end
+    if source and source.text == text and word:
+        here = [
+            reference
+            for reference in project.references()
+            if reference.path == path and reference.end and reference.start <= offset <= reference.end
         ]
+        # `LU__<lu>__<flow>` refers to the Data Product too, but the flow is what one looks for.
+        here = [reference for reference in here if reference.refers != "product"] or here
         if here:
-            return list(dict.fromkeys(found.target for found in here if found.target))
-        for name in find_dynamic_refs(project, text[start:end], only=path):
-            if name.word.start <= offset <= name.word.end:
-                return list(dict.fromkeys(_loose_targets(project, name)))
-    spot = context_at(project, path, text, offset)
-    options = options_for(project, path, spot.kind, spot.siblings) if spot else []
-    return [option.symbol for option in options if option.symbol and option.name == text[start:end]]
+            return list(dict.fromkeys(reference.target for reference in here if reference.target))
+        for use in find_dynamic_refs(project, word, only=path):
+            if use.word.start <= offset <= use.word.end:
+                return list(dict.fromkeys(_dynamic_targets(project, use)))
+    cursor = context_at(project, path, text, offset)
+    options = options_for(project, path, cursor.kind, cursor.siblings) if cursor else []
+    return [option.symbol for option in options if option.symbol and option.name == word]
 
 
-def _loose_targets(project: Project, name: DynamicRef) -> Iterator[SymbolKey]:
+def _dynamic_targets(project: Project, name: DynamicRef) -> Iterator[SymbolKey]:
+    """The symbols that a name in a scripted model or a test may stand for."""
     word = name.word.text
     for agent in name.meant():
         if name.kind == "product":
             yield "product", "", word
         elif name.kind == "skill":
-            path = skill.path if (skill := skill_named(agent, word)) else None
-            yield from (("skill", at, word) for at, files in project.layout.skills.items() if files.get(word) == path)
+            skill = skill_named(agent, word)
+            path = skill.path if skill else None
+            for folder, files in project.layout.skills.items():
+                if files.get(word) == path:
+                    yield "skill", folder, word
         elif name.kind == "tool":
-            for flow in (tool.flow for tool in agent.listed_tools if tool.flow and tool.name == word):
-                yield from (("flow", one.name, flow.name) for one in project.products if flow.path in one.flow_files)
-            yield from (agent_symbol(project, entry.agent_id) for entry in agent.sub_agents if entry.name == word)
+            yield from _tool_symbols(project, agent, word)
         else:
             yield agent_symbol(project, agent.id)
 
 
+def _tool_symbols(project: Project, agent: AgentDef, tool_name: str) -> Iterator[SymbolKey]:
+    """The flow or the sub-agent that an agent calls by this name."""
+    flows = [tool.flow for tool in agent.listed_tools if tool.flow and tool.name == tool_name]
+    for flow in flows:
+        for product in project.products:
+            if flow.path in product.flow_files:
+                yield "flow", product.name, flow.name
+    for entry in agent.sub_agents:
+        if entry.name == tool_name:
+            yield agent_symbol(project, entry.agent_id)
+
+
 def defined_at(project: Project, path: str, text: str, offset: int) -> list[SymbolKey]:
-    start, end = word_at(text, offset)
-    keys = [key for key, symbol in project.symbols.items() if symbol.path == path and key[0] != "unknown"]
-    if not isinstance(project.sources.get(path), FlowSource) and not any(key[0] in ("model", "mcp") for key in keys):
+    """The symbols that a file defines. In a file of flows or interfaces, only those at the cursor."""
+    keys: list[SymbolKey] = [
+        (kind, scope, name)
+        for (kind, scope, name), symbol in project.symbols.items()
+        if symbol.path == path and kind != "unknown"
+    ]
+    defines_interfaces = any(kind in ("model", "mcp") for kind, _, _ in keys)
+    if not defines_interfaces and not isinstance(project.sources.get(path), FlowSource):
         return keys
-    line = line_and_column(text, offset)[0]
-    named = [key for key in keys if key[2] == text[start:end]]
+    start, end = word_at(text, offset)
+    line, _ = line_and_column(text, offset)
+    named: list[SymbolKey] = [(kind, scope, name) for kind, scope, name in keys if name == text[start:end]]
     return named or [key for key in keys if project.symbols[key].line == line]

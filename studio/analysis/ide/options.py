@@ -1,5 +1,6 @@
 """What may be written as a key's value: for completion, and for a form's pickers."""
 
+import logging
 import posixpath
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
@@ -21,22 +22,30 @@ from studio.project.schema.types import Choice, Either, Entry, Flag, Kind, ListO
 from studio.project.snapshot import Project
 from studio.project.uses import agents_reached
 
-_PROMPT_ENDINGS, _DATABASE_ENDINGS = (".md", ".txt"), (".db", ".sqlite", ".sqlite3")
+log = logging.getLogger(__name__)
+
+_PROMPT_ENDINGS = (".md", ".txt")
+_DATABASE_ENDINGS = (".db", ".sqlite", ".sqlite3")
 
 
 class Option(Struct, frozen=True):
+    """A value that may be written."""
+
     name: str
     help: str = ""  # plain text; a name in it is between backticks
     symbol: SymbolKey | None = None  # a key of `Project.symbols`
 
 
-_NONE = Option("none", "Turns off the guard that a folder parent sets for this tool.")
+_NO_GUARD = Option("none", "Turns off the guard that a folder parent sets for this tool.")
 
 
 def options_for(
     project: Project, path: str, kind: Kind | None, siblings: Mapping[str, object] = MappingProxyType({})
 ) -> list[Option]:
-    """For a value of that kind in that file, nearest first. `siblings` are the entry's other values, such as `lu`."""
+    """The options for a value of that kind in that file, nearest first.
+
+    `siblings` are the entry's other values, such as `lu`.
+    """
     match kind:
         case Flag():
             return [Option("true"), Option("false")]
@@ -49,9 +58,9 @@ def options_for(
         case Entry():
             return options_for(project, path, kind.record.keys["name"].kind, siblings)
         case Name():
-            key = options_for, path, kind.refers, str(siblings.get("lu")), str(siblings.get("sibling"))
-            names = project.cached(key, lambda: _first_of_each(_names(project, path, kind.refers, siblings)))
-            return [*names, _NONE] if kind.or_none else list(names)
+            cache_key = options_for, path, kind.refers, str(siblings.get("lu")), str(siblings.get("sibling"))
+            names = project.cached(cache_key, lambda: _first_of_each(_names(project, path, kind.refers, siblings)))
+            return [*names, _NO_GUARD] if kind.or_none else list(names)
     return []
 
 
@@ -63,8 +72,10 @@ def _first_of_each(options: Iterator[Option]) -> list[Option]:
 
 
 def describe_symbol(project: Project, key: SymbolKey) -> str:
-    symbol, config = project.symbols[key], project.team.config
-    match key[0]:
+    """A line or two of help on a symbol."""
+    kind, _, name = key
+    symbol = project.symbols[key]
+    match kind:
         case "flow":
             return f"`{signature(symbol.value)}`\n{symbol.value.docstring}".strip()
         case "skill":
@@ -72,7 +83,7 @@ def describe_symbol(project: Project, key: SymbolKey) -> str:
         case "agent":
             return project.team.agents[symbol.value].description
         case "model":
-            interface = config.llm_interfaces[key[2]]
+            interface = project.team.config.llm_interfaces[name]
             return interface.model or f"A scripted model: `{interface.script}`"
         case "mcp":  # its address or command may hold a key
             return f"An MCP server of `{symbol.path}`."
@@ -82,28 +93,41 @@ def describe_symbol(project: Project, key: SymbolKey) -> str:
 
 
 def signature(flow: FlowDef) -> str:
-    parameters = (
-        one.name + f": {one.annotation}" * bool(one.annotation) + " = …" * (not one.required) for one in flow.parameters
-    )
+    """A flow's name and parameters, such as `find(name: str, limit: int = …)`."""
+    parameters = []
+    for parameter in flow.parameters:
+        annotation = f": {parameter.annotation}" if parameter.annotation else ""
+        default = "" if parameter.required else " = …"
+        parameters.append(parameter.name + annotation + default)
     return f"{flow.name}({', '.join(parameters)})"
 
 
-def _option(project: Project, key: SymbolKey, name: str | None = None) -> Option:
-    return Option(name or key[2], describe_symbol(project, key), key)
+def _option(project: Project, key: SymbolKey, written_as: str | None = None) -> Option:
+    _, _, name = key
+    return Option(written_as or name, describe_symbol(project, key), key)
 
 
-def _in_scopes(project: Project, kind: str, *scopes: str) -> Iterator[Option]:
-    found = [key for key in project.symbols if key[0] == kind and key[1] in scopes]
-    return (_option(project, key) for key in sorted(found, key=lambda key: (scopes.index(key[1]), key[2].lower())))
+def _in_scopes(project: Project, wanted_kind: str, *scopes: str) -> Iterator[Option]:
+    """The symbols of a kind, by the order of these scopes and then by name."""
+
+    def sort_key(key: SymbolKey) -> tuple[int, str]:
+        _, scope, name = key
+        return scopes.index(scope), name.lower()
+
+    keys: list[SymbolKey] = [
+        (kind, scope, name) for kind, scope, name in project.symbols if kind == wanted_kind and scope in scopes
+    ]
+    return (_option(project, key) for key in sorted(keys, key=sort_key))
 
 
 def _names(project: Project, path: str, refers: Refers, siblings: Mapping[str, object]) -> Iterator[Option]:
+    """The names of the things that a value in this file may refer to. One name may come twice."""
     node = project.node_at(path)
     if refers in ("model", "role", "mcp", "product"):
-        found = _in_scopes(project, "model" if refers == "role" else refers, "")
-        yield from (option for option in found if refers != "product" or option.name != SHARED)
+        options = _in_scopes(project, "model" if refers == "role" else refers, "")
+        yield from (option for option in options if refers != "product" or option.name != SHARED)
     elif "/Evals/" in path and not node:
-        yield from _in_a_test(project, path, refers)
+        yield from _names_in_test(project, path, refers)
     elif refers in ("tool", "hook"):
         yield from _flows(project, path, node, refers)
     elif refers == "script":
@@ -126,30 +150,35 @@ def _names(project: Project, path: str, refers: Refers, siblings: Mapping[str, o
 
 
 def _flows(project: Project, path: str, node: AgentNode | None, refers: Refers) -> Iterator[Option]:
-    holders = [product for product in project.products if path.startswith(f"{product.path}/") or not product.path]
-    own = max(holders, key=lambda product: len(product.path)).name if holders else ""
+    """The tools or hooks that a file can name: built-in, its own Data Product's, shared, MCP, then all others."""
+    enclosing = [product for product in project.products if path.startswith(f"{product.path}/") or not product.path]
+    own = max(enclosing, key=lambda product: len(product.path)).name if enclosing else ""
     if refers == "tool":
-        yield from (Option(name, offer.description) for name, offer in LISTED_BUILT_INS.items())
+        yield from (Option(name, tool.description) for name, tool in LISTED_BUILT_INS.items())
     yield from _in_scopes(project, "flow", own, SHARED)
-    servers = node.definition.mcp_interfaces if node and refers == "tool" else ()
-    yield from (Option(f"MCP__{name}__*", f"Every tool of `{name}`.", ("mcp", "", name)) for name in servers)
+    if node and refers == "tool":
+        for server in node.definition.mcp_interfaces:
+            yield Option(f"MCP__{server}__*", f"Every tool of `{server}`.", ("mcp", "", server))
     for key in project.symbols:
-        if key[0] == "flow" and key[1] not in (own, SHARED):
-            yield _option(project, key, f"LU__{key[1]}__{key[2]}")
+        kind, product_name, name = key
+        if kind == "flow" and product_name not in (own, SHARED):
+            yield _option(project, key, f"LU__{product_name}__{name}")
 
 
 def _sub_agents(project: Project, node: AgentNode, siblings: Mapping[str, object]) -> Iterator[Option]:
+    """The agents that a `sub_agents` entry can name, given its `lu` and `sibling`."""
     if lu := siblings.get("lu"):
         product = project.layout.products.get(str(lu))
-        return _in_scopes(project, "agent", *([agents_scope(product.path)] if product else []))
-    beside = FLAGS.get(str(siblings.get("sibling")).lower())
-    return _in_scopes(
-        project, "agent", posixpath.dirname(node.place.path) if beside else f"{node.place.folder}/Subagents"
-    )
+        scopes = [agents_scope(product.path)] if product else []
+    elif FLAGS.get(str(siblings.get("sibling")).lower()):
+        scopes = [posixpath.dirname(node.place.path)]
+    else:
+        scopes = [f"{node.place.folder}/Subagents"]
+    return _in_scopes(project, "agent", *scopes)
 
 
 def _files(project: Project, folder: str, endings: tuple[str, ...]) -> Iterator[Option]:
-    """In the folder, and one folder down."""
+    """The files with these endings in a folder, and one folder down."""
     base = project.root / folder
     for file in sorted([*base.glob("*"), *base.glob("*/*")], key=lambda file: (len(file.parts), file)):
         parts = file.relative_to(base).parts
@@ -159,19 +188,24 @@ def _files(project: Project, folder: str, endings: tuple[str, ...]) -> Iterator[
 
 
 def agent_symbol(project: Project, agent_id: str) -> SymbolKey:
+    """An agent's key in `Project.symbols`."""
     return agent_key(project.nodes[agent_id].place)
 
 
-def _in_a_test(project: Project, path: str, refers: Refers) -> Iterator[Option]:
+def _names_in_test(project: Project, path: str, refers: Refers) -> Iterator[Option]:
+    """The agents, or the tools of the agents, that a test can reach."""
     if refers == "linked-agent":
         yield from (
             _option(project, agent_symbol(project, agent.id), agent.address) for agent in project.team.agents.values()
         )
         return
-    for case in (case for case in cases_of(project) if case.path == path):
+    for case in cases_of(project):
+        if case.path != path:
+            continue
         try:
             top = project.find_agent(case.agent)
         except StudioError:
+            log.debug("%s names an unknown agent, so its own agent's names are offered", path)
             top = project.team.agents[case.owner_id]
         for agent in agents_reached(project.team, top.id, muted=True):
             if refers == "sub-agent":
@@ -182,9 +216,12 @@ def _in_a_test(project: Project, path: str, refers: Refers) -> Iterator[Option]:
 
 
 def parameter_options(project: Project, path: str, tool_name: str) -> list[Option]:
-    """Empty for an MCP tool, as only its server knows them."""
+    """The parameters that a tool's `bind` can have as keys. Empty for an MCP tool, as only its server knows them."""
     for tool in options_for(project, path, TOOL.keys["name"].kind):
-        if tool.name == tool_name and tool.symbol and tool.symbol[0] == "flow":
+        if tool.name != tool_name or tool.symbol is None:
+            continue
+        kind, _, _ = tool.symbol
+        if kind == "flow":
             flow = project.symbols[tool.symbol].value
             return [
                 Option(parameter.name, f"A parameter of `{flow.name}`. Name the input that fills it.")
@@ -195,11 +232,9 @@ def parameter_options(project: Project, path: str, tool_name: str) -> list[Optio
 
 
 def input_options(project: Project, path: str) -> list[Option]:
-    """Those that the file's agent and its folder parents declare. For a skill, those of the agents that have it."""
-    agents = [
-        agent
-        for agent in project.team.agents.values()
-        if agent.path == path or any(skill.path == path for skill in agent.skills)
-    ]
-    names = {name for agent in agents for name in declared_inputs(agent, project.team)}
+    """The inputs that the file's agent and its folder parents declare. For a skill, those of the agents with it."""
+    names: set[str] = set()
+    for agent in project.team.agents.values():
+        if agent.path == path or any(skill.path == path for skill in agent.skills):
+            names.update(declared_inputs(agent, project.team))
     return [Option(name, "An input. The model never sees the parameter that it fills.") for name in sorted(names)]

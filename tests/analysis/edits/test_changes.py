@@ -23,7 +23,7 @@ def root(tmp_path):
     return tmp_path / "p"
 
 
-def test_every_kind_of_edit(root):
+def test_a_change_applies_every_kind_of_edit(root):
     apply_change(root, Change("", EDITS))
     files = {path: data for path, data in contents(root).items() if data}
     assert files == {"moved/a": "\ufeffa\r\n語\r\n".encode(), "new/deep/b": b"b"}
@@ -40,7 +40,7 @@ def test_every_kind_of_edit(root):
         TextEdit("old/c", 0, 0, "", "stale"),
     ],
 )
-def test_all_or_nothing(root, last):
+def test_a_change_that_fails_leaves_every_file_as_it_was(root, last):
     before = contents(root.parent)
     with pytest.raises(StudioError):
         apply_change(root, Change("", (*EDITS, last)))
@@ -66,12 +66,12 @@ def test_new_things_are_valid_and_keep_their_description(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["", "1a", "../a", "a b", "a\n", "é", "Refunds", "nul", "a" * 65])
-def test_bad_names(tmp_path, name):
+def test_an_invalid_name_is_refused(tmp_path, name):
     with pytest.raises(StudioError):
         create.new_sub_agent(shop(tmp_path).load(), "shop/desk", name)
 
 
-def test_connecting_a_model_replaces_one_interface_and_hides_it(tmp_path):
+def test_connecting_a_model_replaces_one_interface_in_a_file_that_git_ignores(tmp_path):
     loader = shop(tmp_path, "=== .gitignore\n/.env")
     local = LlmInterface("default", "openai/q:8b", api_base="http://127.0.0.1:9/v1", transport="direct")
     other, hosted = LlmInterface("other", "a/b"), LlmInterface("default", "anthropic/x", api_key_env="MY_KEY")
@@ -113,8 +113,12 @@ def test_connecting_keeps_what_still_applies_and_names_the_rest(tmp_path, file, 
     assert [name.removeprefix("params.") for name in dropped_settings(project, chosen)] == lost
     apply_change(tmp_path, connect_model(project, chosen))
     before, after = (it.team.config.interface("default") for it in (project, loader.load()))
-    assert (after.model, after.api_base, after.api_key_env, after.fallback) == (model, address, "NEW_KEY", ("spare",))
+    assert after.model == model
+    assert after.api_base == address
+    assert after.api_key_env == "NEW_KEY"
+    assert after.fallback == ("spare",)
     assert after.params == {name: value for name, value in before.params.items() if name not in lost}
     assert after.price == (None if "price" in lost else before.price)
     local = (tmp_path / "studio.local.yaml").read_text()
-    assert ("transport" in local, "# by hand" in local) == ("transport" not in lost, file == "studio.local.yaml")
+    assert ("transport" in local) == ("transport" not in lost)
+    assert ("# by hand" in local) == (file == "studio.local.yaml")

@@ -93,7 +93,7 @@ def test_mute_and_route_leave_no_trace_when_taken_back(tmp_path):
         (set_from_text, AGENT, ["sub_agents", "0", "invoke"], ""),
     ],
 )
-def test_a_route_that_is_reset_leaves_no_idle_entry(tmp_path, reset, before, after):
+def test_resetting_a_route_removes_an_entry_without_options(tmp_path, reset, before, after):
     others = f"=== {SUB}/gifts.yaml\ndescription: Gifts\n=== {SUB}/loans.yaml\ndescription: Loans\n"
     loader = shop(tmp_path, f"{others}=== {AGENT}\nsub_agents:\n{before}\n")
     assert do(loader, *reset)[AGENT] == f"sub_agents:\n{after}\n"
@@ -228,7 +228,7 @@ description: Law
 TONE = "shop/AI/Agents/desk/Skills/tone/SKILL.md"
 
 
-def test_a_skill_keeps_its_users(tmp_path):
+def test_agents_keep_a_skill_that_is_renamed_or_moved(tmp_path):
     loader = shop(tmp_path, SKILLS)
     files = do(loader, rename.rename_skill, TONE, "voice")
     assert files[f"{SUB}/refunds.yaml"] == "skills: [returns, voice: {auto_load: true}]\n"
@@ -264,7 +264,7 @@ def test_rules_tell_two_agents_of_one_name_apart(tmp_path):
 SIBLING = f"=== {SUB}/sales.yaml\nsub_agents: [{{name: refunds, sibling: true}}]\n"
 
 
-def test_a_sibling_entry_follows(tmp_path):
+def test_a_sibling_entry_follows_its_agent(tmp_path):
     loader = shop(tmp_path, SIBLING)
     assert "name: money, sibling" in do(loader, rename.rename_agent, "desk/refunds", "money")[f"{SUB}/sales.yaml"]
     assert do(loader, move.move_agent, "desk/money", "desk/sales")[f"{SUB}/sales.yaml"] == "sub_agents: [money]\n"
@@ -292,7 +292,7 @@ def test_a_sibling_entry_follows(tmp_path):
         (TREE, rename.move_product, ("shop", "crm/AI"), "inside `crm`"),
     ],
 )  # fmt: skip
-def test_what_cannot_follow_is_refused(tmp_path, files, function, arguments, words):
+def test_a_refactoring_that_would_break_a_reference_is_refused(tmp_path, files, function, arguments, words):
     with pytest.raises(StudioError, match=words):
         function(shop(tmp_path, files).load(), *arguments)
 
@@ -303,7 +303,8 @@ def test_the_rename_command(tmp_path):
     assert "+   - name: money" in studio("rename", tmp_path, "desk/refunds", "money", "--dry-run").stdout
     assert disk(tmp_path) == before
     result = studio("rename", tmp_path, "desk/refunds", "money")
-    assert (result.returncode, f"{SUB}/money/prompt.md:1: mention" in result.stderr) == (0, True)
+    assert result.returncode == 0
+    assert f"{SUB}/money/prompt.md:1: mention" in result.stderr
     assert (tmp_path / SUB / "money.yaml").exists()
 
 
@@ -322,7 +323,7 @@ def test_the_rename_command(tmp_path):
         ("widget", "", ""),
     ],
 )
-def test_a_typed_value_is_read_by_its_key(tmp_path, key, typed, added):
+def test_entered_text_is_read_by_the_type_of_its_key(tmp_path, key, typed, added):
     assert do(shop(tmp_path), set_from_text, AGENT, key.split("."), typed)[AGENT] == f"description: Front desk\n{added}"
 
 
@@ -335,7 +336,7 @@ def test_a_typed_value_is_read_by_its_key(tmp_path, key, typed, added):
         ("system_prompt_file", "a.md", "exclude each other"),
     ],
 )
-def test_a_typed_value_that_does_not_fit_is_refused(tmp_path, key, typed, words):
+def test_entered_text_that_does_not_fit_its_key_is_refused(tmp_path, key, typed, words):
     with pytest.raises(StudioError, match=words):
         set_from_text(shop(tmp_path, TREE).load(), AGENT, key.split("."), typed)
 

@@ -78,7 +78,7 @@ def test_a_flow_is_renamed_wherever_its_name_stands_for_it(library):
     assert files["lib/AI/Agents/desk/prompt.md"] == "Call renew.\n"
 
 
-def test_a_neighbour_keeps_its_name_for_the_flow_and_a_guard_follows(library):
+def test_renaming_a_flow_updates_importers_and_guards(library):
     guard = 'from renew import renew\ndef guard(tool_name):\n    return renew and tool_name == "renew"\n'
     (library.root / "lib/Flows/guards.py").write_text(guard)
     assert [it.line for it in rename_flow(library.load(), RENEW, "renew", "extend").advised] == [3]
@@ -104,7 +104,7 @@ def test_a_neighbour_keeps_its_name_for_the_flow_and_a_guard_follows(library):
         (OTHER, "a: [b\n", "extend", "cannot be read"),
     ],
 )
-def test_a_flow_keeps_its_name_where_the_meaning_would_change(library, path, added, name, cause):
+def test_a_flow_rename_that_would_change_a_meaning_is_refused(library, path, added, name, cause):
     (file := library.root / path).parent.mkdir(parents=True, exist_ok=True)
     file.write_text((file.read_text() if file.exists() else "") + added)
     with pytest.raises(StudioError, match=cause):
@@ -120,7 +120,7 @@ def test_the_example_passes_its_tests_with_every_flow_renamed(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_what_names_a_file_follows_it(library):
+def test_renaming_a_file_updates_what_names_it(library):
     files = do(library, rename_file, "lib/books.db", "loans.db", chosen=True)
     assert "{database: loans.db}" in files[DESK]
     assert '"loans.db"' in files[RENEW]
@@ -142,7 +142,7 @@ def test_what_names_a_file_follows_it(library):
         ("script.yaml", ".env", "hidden"),
     ],
 )
-def test_a_file_keeps_its_name_with_a_reason(library, path, name, cause):
+def test_a_file_that_cannot_be_renamed_says_why(library, path, name, cause):
     (library.root / "lib/Flows/b.py").write_text("import renew\n")
     with pytest.raises(StudioError, match=cause):
         rename_file(library.load(), path, name)

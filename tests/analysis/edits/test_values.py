@@ -66,7 +66,7 @@ def test_any_text_reads_back_and_nothing_else_changes(layout, text):
 
 
 @pytest.mark.parametrize(("text", "words"), [("a: [", "line 1"), ("a: text", "not a mapping")])
-def test_a_text_that_cannot_take_it_is_refused(text, words):
+def test_an_edit_that_cannot_be_made_is_refused(text, words):
     with pytest.raises(StudioError, match=words):
         after(text, "a.b", 1)
 
@@ -110,7 +110,7 @@ AGENT = "AI/Agents/a/agent.yaml"
          "x-a: &a\n  r: &r\n    p: 1\n    q: 2\nx-b:\n  r:\n    q: 2\n"),
     ],
 )  # fmt: skip
-def test_an_agent_file_is_edited_as_a_careful_person_would(before, function, arguments, expected):
+def test_an_edit_of_an_agent_file_keeps_its_style(before, function, arguments, expected):
     assert edited(before, function(before, *arguments, AGENT)) == expected
 
 
@@ -120,7 +120,7 @@ def test_a_skill_keeps_its_body(front):
     assert edited(text, set_value(text, ["description"], "x", "a.md")) == "---\ndescription: x\n---\nBody: [\n---\n"
 
 
-def test_a_pair_without_braces_gets_none():
+def test_editing_a_pair_without_braces_adds_no_braces():
     text = "tools: [query, refund: {approve: true}]  # two\n"
     edits = set_value(text, ["tools", "refund", "approve"], False, "AI/Agents/desk/agent.yaml")
     assert edited(text, edits) == text.replace("true", "false")

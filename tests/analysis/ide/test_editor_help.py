@@ -55,33 +55,35 @@ def at(loader, marked, path=AGENT):
         ("description: too‸", None),
     ],
 )
-def test_completion(loader, marked, first):
+def test_completion_offers_what_may_stand_at_the_cursor(loader, marked, first):
     items = complete(*at(loader, marked)).items
     assert (items[0].insert if items else None) == first
 
 
 def test_completion_in_other_files_and_its_range(loader):
     found = complete(*at(loader, "---\ntools: [re‸f]\n---\nBody", SKILL))
-    assert (found.start, found.end, found.items[0].help) == (12, 15, "`refund(order: str)`\nPay an order back.")
+    assert found.start == 12
+    assert found.end == 15
+    assert found.items[0].help == "`refund(order: str)`\nPay an order back."
     assert not complete(*at(loader, "---\n---\ntoo‸", SKILL)).items
     assert complete(*at(loader, "llm_interfaces:\n  a:\n    api_b‸", "studio.yaml")).items[0].label == "api_base"
     assert complete(*at(loader, "expect:\n  went_to: r‸", CASE)).items[0].label == "refunds"
     assert "tools" not in [item.label for item in complete(*at(loader, "tools: []\n‸")).items]
 
 
-def test_no_text_and_no_place_is_too_broken(loader):
+def test_editor_help_never_fails_on_broken_text(loader):
     whole = "x-a: &a {b: 1}\ntools:\n  - refund: {before: 'Guard'}\nsettings: {<<: *a}\nsub_agents: [{name: refunds}]\n"
-    chance = random.Random(4)
+    rng = random.Random(4)
     for _ in range(300):
-        cut = sorted(chance.choices(range(len(whole)), k=2))
-        text = whole[: cut[0]] + chance.choice(["", "\n", "[", "- ", '"', ": "]) + whole[cut[1] :]
-        place = loader.load({AGENT: text}, rescan=False), AGENT, text, chance.randint(0, len(text))
+        cut = sorted(rng.choices(range(len(whole)), k=2))
+        text = whole[: cut[0]] + rng.choice(["", "\n", "[", "- ", '"', ": "]) + whole[cut[1] :]
+        place = loader.load({AGENT: text}, rescan=False), AGENT, text, rng.randint(0, len(text))
         found = complete(*place)
         assert 0 <= found.start <= place[3] <= found.end <= len(text)
         hover(*place), definition(*place), references(*place)
 
 
-def test_hover(loader):
+def test_hover_describes_the_word_at_the_cursor(loader):
     assert hover(*at(loader, "settings:\n  thin‸king: low")).text.endswith("Default: `off`.")
     assert "Pay an order back." in hover(*at(loader, "tools: [ref‸und]")).text
     assert "SELECT" in hover(*at(loader, "tools: [que‸ry]")).text
@@ -99,7 +101,7 @@ def test_hover(loader):
         ("settings: {llm_interface: de‸fault}", ("studio.yaml", 2, 3)),
     ],
 )
-def test_definition(loader, marked, place):
+def test_definition_finds_where_a_name_is_defined(loader, marked, place):
     found = definition(*at(loader, marked))
     assert (found.path, found.line, found.column) == place
 
@@ -113,7 +115,7 @@ def test_references_from_a_use_and_from_a_definition(loader):
     assert [(one.path, one.line) for one in found] == [(CASE, 2), (AGENT, 2)]
 
 
-def test_search(loader):
+def test_search_finds_text_in_the_project(loader):
     project = loader.load({AGENT: "description: Café (REFUND)\n"})
     assert [(one.path, one.column) for one in search(project, "(refund").found] == [(AGENT, 19)]
     assert len(search(project, "CAFÉ").found) == 1

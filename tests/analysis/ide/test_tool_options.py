@@ -59,7 +59,8 @@ def test_a_form_can_ask_what_an_entry_inherits(tmp_path):
 
 def test_the_model_view_hides_a_bound_parameter(tmp_path):
     refund = model_view(at(tmp_path, "tools: [refund]‸")[0], "shop/desk/refunds").tools[0]
-    assert (refund.filled, refund.parameters["properties"]) == (("order",), {})
+    assert refund.filled == ("order",)
+    assert refund.parameters["properties"] == {}
 
 
 def test_moving_an_agent_notes_the_guards_that_it_loses(tmp_path):

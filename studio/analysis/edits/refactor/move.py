@@ -29,7 +29,7 @@ from studio.errors import StudioError
 from studio.project.dynamic_refs import full_id
 from studio.project.loading.agent_builder import DEFAULT_SETTINGS, AgentNode
 from studio.project.loading.layout import SHARED
-from studio.project.loading.resolver import Key, Reference, agents_scope, skill_scopes
+from studio.project.loading.resolver import Reference, SymbolKey, agents_scope, skill_scopes
 from studio.project.snapshot import Product, Project
 from studio.project.tool_inheritance import inherited_by
 
@@ -169,11 +169,13 @@ def _preserve_references(plan: Refactoring, nodes: list[AgentNode], product: Pro
             _rename_in_allowlists(plan, node, old, new)
 
 
-def _still_resolves(plan: Refactoring, reference: Reference, target: Key, product: Product, scopes: list[str]) -> bool:
+def _still_resolves(
+    plan: Refactoring, reference: Reference, target: SymbolKey, product: Product, scopes: list[str]
+) -> bool:
     """Whether a reference finds the same target from the new Data Product, with these new skill folders."""
     symbols = plan.project.symbols
     kind, owner, name = target
-    searched: list[Key] = [target]
+    searched: list[SymbolKey] = [target]
     if kind == "flow" and len(reference.searched) > 1:  # it is named without `LU__`
         searched = [("flow", product.name, name), ("flow", SHARED, name)]
     elif kind == "skill":

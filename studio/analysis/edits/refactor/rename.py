@@ -39,11 +39,11 @@ from studio.analysis.edits.structure import (
 from studio.analysis.edits.values import append_item, set_value
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef, SubAgentDef
-from studio.project.dynamic_refs import full_id, loose_names, skill_named
+from studio.project.dynamic_refs import find_dynamic_refs, full_id, skill_named
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.disk import relative_path
 from studio.project.loading.layout import SHARED
-from studio.project.loading.resolver import Key, Reference, skill_scopes
+from studio.project.loading.resolver import Reference, SymbolKey, skill_scopes
 from studio.project.loading.sources import MarkdownSource
 from studio.project.snapshot import Project
 
@@ -94,7 +94,7 @@ def rename_skill(project: Project, path: str, name: str) -> Refactoring:
     return relocate_skill(Refactoring(project, f"Rename {old} to {name}"), path, folder, name)
 
 
-def skill_key(project: Project, path: str) -> Key:
+def skill_key(project: Project, path: str) -> SymbolKey:
     """The symbol key of the skill whose Markdown file is at `path`."""
     for folder, files in project.layout.skills.items():
         for name, file in files.items():
@@ -127,7 +127,7 @@ def relocate_skill(plan: Refactoring, path: str, folder: str, name: str) -> Refa
     return plan.checked()
 
 
-def _follow_skill_in_agent(plan: Refactoring, node: AgentNode, old_key: Key, new_key: Key) -> bool:
+def _follow_skill_in_agent(plan: Refactoring, node: AgentNode, old_key: SymbolKey, new_key: SymbolKey) -> bool:
     """Update one agent's `skills`, and return whether it has the skill."""
     project, place = plan.project, node.place
     _, old_folder, old = old_key
@@ -140,7 +140,7 @@ def _follow_skill_in_agent(plan: Refactoring, node: AgentNode, old_key: Key, new
     has_it_unlisted = not uses and place.parent_id is None and f"{place.home}/Skills" == old_folder
     if has_it_unlisted:
         scopes = skill_scopes(project.symbols.get(("product", "", SHARED)), place.home, place.product_path)
-        searched: tuple[Key, ...] = tuple(("skill", scope, old) for scope in scopes)
+        searched: tuple[SymbolKey, ...] = tuple(("skill", scope, old) for scope in scopes)
         affected.append(Reference("skill", old, place.path, start=0, end=0, searched=searched, target=old_key))
     _check_skill_references(project, affected, old_key, new_key)
     if name != old:
@@ -157,7 +157,7 @@ def _follow_skill_name(plan: Refactoring, path: str, old: str, name: str, users:
     source = project.sources[path]
     if isinstance(source, MarkdownSource) and source.values.get("name") == old:
         plan.edit(path, set_value, ["name"], name)
-    for use in loose_names(project, old):
+    for use in find_dynamic_refs(project, old):
         if use.kind == "skill" and use.word.text == old:
             skills = (skill_named(agent, old) for agent in use.meant())
             update_dynamic_name(plan, use, [name if skill and skill.path == path else old for skill in skills])
@@ -165,7 +165,7 @@ def _follow_skill_name(plan: Refactoring, path: str, old: str, name: str, users:
     note_recordings(plan, {agent.id for agent in users})
 
 
-def _check_skill_references(project: Project, references: Iterable[Reference], old: Key, new: Key) -> None:
+def _check_skill_references(project: Project, references: Iterable[Reference], old: SymbolKey, new: SymbolKey) -> None:
     """Raise StudioError unless each of one agent's skill references means afterwards what it means now."""
     _, _, new_name = new
     names = set()
@@ -173,7 +173,7 @@ def _check_skill_references(project: Project, references: Iterable[Reference], o
         is_moved = reference.target == old
         name = new_name if is_moved else reference.name
         expected = new if is_moved else reference.target
-        searched: list[Key] = [("skill", scope, name) for _, scope, _ in reference.searched]
+        searched: list[SymbolKey] = [("skill", scope, name) for _, scope, _ in reference.searched]
         resolved = next((key for key in searched if key == new or (key != old and key in project.symbols)), None)
         if is_moved and resolved is None:
             raise StudioError(f"Nothing was changed: {reference.path} uses this skill, and would not find it there.")

@@ -14,7 +14,7 @@ from studio.analysis.edits.refactor.update_references import (
 )
 from studio.analysis.edits.values import rename_key
 from studio.errors import StudioError
-from studio.project.dynamic_refs import loose_names, tool_names
+from studio.project.dynamic_refs import find_dynamic_refs, tool_names
 from studio.project.loading.resolver import SymbolKind
 from studio.project.snapshot import Project
 from studio.project.yaml.tree import KeyPath
@@ -85,7 +85,7 @@ def _follow_spawner(plan: Refactoring, path: str, old: str, name: str) -> None:
             raise StudioError(f"`{agent.name}` already has a tool `{new_tool}`.")
         follow_tool(plan, old_tool, new_tool, {agent.id})
         plan.find_mentions(prose, old_tool, new_tool)
-    for use in loose_names(project, old):
+    for use in find_dynamic_refs(project, old):
         if use.kind == "agent" and use.word.text == old:
             owners = [other for other in use.agents if any(spawner.name == old for spawner in other.spawners)]
             wanted = [name if owner is agent else old for owner in owners]

@@ -19,10 +19,10 @@ from studio.analysis.edits.refactor.update_references import (
     yaml_files,
 )
 from studio.errors import StudioError
-from studio.project.dynamic_refs import loose_names
+from studio.project.dynamic_refs import find_dynamic_refs
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.layout import SHARED
-from studio.project.loading.resolver import Key
+from studio.project.loading.resolver import SymbolKey
 from studio.project.python.flow_files import offset_of
 from studio.project.snapshot import Product, Project
 from studio.project.yaml.tree import KeyPath, Scalar, follow
@@ -43,7 +43,7 @@ def rename_flow(project: Project, path: str, old: str, name: str) -> Refactoring
     plan.require_readable(yaml_files(project), old)
     _follow_in_own_file(plan, path, old, name)
     _follow_imports(plan, path, old, name)
-    key: Key = "flow", product.name, old
+    key: SymbolKey = "flow", product.name, old
     _follow_references(plan, key, name)
     python_files = flow_files(project)
     users = users_of(project, key)
@@ -130,7 +130,7 @@ def _replace(plan: Refactoring, path: str, start: int, old: str, new: str) -> No
     plan.mention(path, start, start + len(old), new, certain=True)
 
 
-def _follow_references(plan: Refactoring, key: Key, name: str) -> None:
+def _follow_references(plan: Refactoring, key: SymbolKey, name: str) -> None:
     """Rename the flow where YAML names it as a tool or a hook."""
     _, product, old = key
     references = [
@@ -182,7 +182,7 @@ def _follow_in_agent(plan: Refactoring, node: AgentNode, old: str, new: str) -> 
 
 def _follow_in_tests(plan: Refactoring, old: str, new: str, agent_ids: set[str]) -> None:
     follow_tool(plan, old, new, agent_ids)
-    for use in loose_names(plan.project, "*"):
+    for use in find_dynamic_refs(plan.project, "*"):
         if use.kind == "tool" and "*" in use.word.text and any(agent.id in agent_ids for agent in use.agents):
             _require_same_match(use.path, use.word.text, old, new)
 

@@ -11,11 +11,11 @@ from studio.analysis.edits.refactor.plan import PROSE_KEYS, Refactoring, first_f
 from studio.analysis.edits.values import append_item
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef
-from studio.project.dynamic_refs import LooseName, full_id, loose_names, script_paths, tool_names
+from studio.project.dynamic_refs import DynamicRef, find_dynamic_refs, full_id, script_paths, tool_names
 from studio.project.eval_cases import cases_of
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.disk import relative_path
-from studio.project.loading.resolver import Key, Reference
+from studio.project.loading.resolver import Reference, SymbolKey
 from studio.project.loading.sources import AgentSource, MarkdownSource
 from studio.project.schema.types import SpannedStr
 from studio.project.snapshot import Project
@@ -47,7 +47,7 @@ def follow_paths(plan: Refactoring, product_paths: Mapping[str, str]) -> None:
 
 def _path_references(project: Project) -> Iterator[tuple[Reference, AgentDef | None]]:
     """Each reference to a file inside the project, with the agent that makes it, if any."""
-    for reference in project.loose_references:
+    for reference in project.non_agent_references:
         if reference.refers == "script" and reference.searched:
             yield reference, None
     for node in project.nodes.values():
@@ -89,7 +89,7 @@ def follow_prefix(plan: Refactoring, prefix: str, old: str, new: str) -> None:
 def files_naming(project: Project, agent_ids: Collection[str]) -> list[str]:
     """The scripted models and tests that name any of these agents."""
     paths = []
-    for name in loose_names(project, *(project.team.agents[agent_id].name for agent_id in agent_ids)):
+    for name in find_dynamic_refs(project, *(project.team.agents[agent_id].name for agent_id in agent_ids)):
         if name.kind in ("agent", "address") and any(agent.id in agent_ids for agent in name.meant()):
             paths.append(name.path)
     return list(dict.fromkeys(paths))
@@ -106,7 +106,7 @@ def follow_agents(plan: Refactoring, new_ids: Mapping[str, str]) -> None:
     words: set[str] = set()
     for old_id, new_id in new_ids.items():
         words.update(new_id.split("/"), full_id(agents[old_id]).split("/"))
-    for name in loose_names(plan.project, *words):
+    for name in find_dynamic_refs(plan.project, *words):
         text = name.word.text
         if name.kind in ("tool", "skill") or words.isdisjoint(text.split("/")):
             continue
@@ -122,7 +122,7 @@ def follow_subtree(plan: Refactoring, agents: Iterable[AgentDef], old_id: str, n
     follow_agents(plan, {agent.id: new_id + full_id(agent).removeprefix(old_id) for agent in agents})
 
 
-def _new_spelling(name: LooseName, new_id: str) -> str:
+def _new_spelling(name: DynamicRef, new_id: str) -> str:
     """How this name is to be written for an agent with this new `product/address`."""
     text = name.word.text
     product, _, address = new_id.partition("/")
@@ -137,11 +137,11 @@ def _new_spelling(name: LooseName, new_id: str) -> str:
     return new_id if includes_product else address
 
 
-def _raise_if_ambiguous(plan: Refactoring, name: LooseName, wanted: list[str], new_ids: Mapping[str, str]) -> None:
+def _raise_if_ambiguous(plan: Refactoring, name: DynamicRef, wanted: list[str], new_ids: Mapping[str, str]) -> None:
     """Raise StudioError if a name would come to stand for an agent that it does not stand for now."""
     meant = {agent.id for agent in name.meant()}
     for word in set(wanted):
-        after = LooseName(name.kind, name.path, SpannedStr(word, 0, 0), name.agents)
+        after = DynamicRef(name.kind, name.path, SpannedStr(word, 0, 0), name.agents)
         for agent in name.agents:
             new_id = new_ids.get(agent.id) or full_id(agent)
             if agent.id not in meant and after.fits(posixpath.basename(new_id), new_id):
@@ -152,11 +152,11 @@ def _raise_if_ambiguous(plan: Refactoring, name: LooseName, wanted: list[str], n
                 )
 
 
-def update_dynamic_name(plan: Refactoring, name: LooseName, wanted: Iterable[str]) -> None:
+def update_dynamic_name(plan: Refactoring, name: DynamicRef, wanted: Iterable[str]) -> None:
     """Update a name in a script or test. `wanted` is the new spelling for each thing that it stands for.
 
-    If they all agree, the name is rewritten. Otherwise the new spellings are added to its list, where it stands in
-    one that selects agents, or else offered as mentions.
+    If they all agree, the name is rewritten. Otherwise the new spellings are added to the `agent` of its rule,
+    which may list several, or else offered as mentions.
     """
     spellings = set(wanted)
     word = name.word
@@ -176,7 +176,7 @@ def follow_tool(plan: Refactoring, old: str, new: str, agent_ids: Collection[str
     plan.lost.tools.update((agent_id, old) for agent_id in agent_ids)
     renamed_in = set()  # the files in which a use of the tool is rewritten
     remains_in = set()  # those in which a use may also mean another agent's tool
-    for name in loose_names(plan.project, old):
+    for name in find_dynamic_refs(plan.project, old):
         if name.kind == "tool" and name.word.text == old:
             wanted = {new if agent.id in agent_ids else old for agent in name.meant()}
             update_dynamic_name(plan, name, wanted)
@@ -233,7 +233,7 @@ def flow_files(project: Project) -> list[str]:
     return paths
 
 
-def users_of(project: Project, key: Key) -> list[AgentNode]:
+def users_of(project: Project, key: SymbolKey) -> list[AgentNode]:
     """The agents that refer to a symbol."""
     return [node for node in project.nodes.values() if any(reference.target == key for reference in node.references)]
 

@@ -50,7 +50,7 @@ def loader(tmp_path):
         (AGENT, ["spawners", "critic"]),
     ],
 )
-def test_every_use_follows(loader, path, key_path):
+def test_renaming_an_entry_updates_every_use(loader, path, key_path):
     before = [problem.code for problem in check(loader.load())]
     apply_change(loader.root, rename_entry(loader.load(), path, key_path, "other").change())
     for file, text in FILES.items():
