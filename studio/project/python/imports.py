@@ -29,7 +29,7 @@ from msgspec import Struct
 log = logging.getLogger(__name__)
 
 NOT_PYTHON = (SyntaxError, ValueError, RecursionError, MemoryError)
-_PARSER_LOCK = threading.RLock()  # Python 3.11 counts the parser's depth in one place for all threads
+PARSER_LOCK = threading.RLock()  # Python 3.11 counts the parser's depth in one place for all threads
 _IMPORT_ERROR = re.compile(r"\b(ImportError|ModuleNotFoundError)\b")
 
 # Gives the source at a path of the project, or None where there is no such file.
@@ -197,7 +197,7 @@ def parse(source: str | bytes, *, compile_as: str | None = None) -> ast.Module:
 
     With `compile_as`, a path, it also finds what only the compiler refuses, such as `return` outside a function.
     """
-    with _PARSER_LOCK, warnings.catch_warnings(action="ignore"):
+    with PARSER_LOCK, warnings.catch_warnings(action="ignore"):
         module = ast.parse(source)
         if compile_as is not None:
             compile(module, compile_as, "exec", dont_inherit=True)

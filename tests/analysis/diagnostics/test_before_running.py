@@ -229,6 +229,8 @@ def test_a_script_names_only_agents_that_exist(tmp_path):
         ("try: pass\n    except OSError as error: return error", None),
         ("match 1:\n        case {'a': one, **rest}: return one, rest", None),
         ("value: Later = 1", None),
+        ("def inner(total): pass\n    return total", "total"),
+        ("return " + " + ".join(["1"] * 400), None),
         ("globals()['made'] = 1\n    return made", None),
     ],
 )
