@@ -20,7 +20,7 @@ _DYNAMIC = re.compile(r"import[\s\\]*\*|\b(?:globals|locals|vars|exec|setattr|__
 
 
 @lru_cache(maxsize=256)
-def global_names(text: str) -> frozenset[str] | None:
+def importable_names(text: str) -> frozenset[str] | None:
     """Collect the names that other files can import from valid Python. Give None if only running it would tell."""
     if _DYNAMIC.search(text):
         return None

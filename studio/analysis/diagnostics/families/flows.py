@@ -23,7 +23,7 @@ from studio.project.problems import Problem, UnknownName, define_code, has_error
 from studio.project.python.environment import typed_commands
 from studio.project.python.flow_files import FlowSource, FromImport, TopLevelImport
 from studio.project.python.imports import ImportedName, ImportGraph
-from studio.project.python.names import global_names
+from studio.project.python.names import importable_names
 from studio.project.snapshot import Project
 
 DUPLICATE_FLOW = define_code(
@@ -196,7 +196,7 @@ def _check_imported_name(
     other = project.sources.get(target.module_file or "") if target else None
     if other is None or has_error(other.problems):
         return
-    defined = global_names(other.text)
+    defined = importable_names(other.text)
     if defined is None or name in defined:
         return
     set_from_outside = re.compile(rf"\.{name}\s*=|setattr\(\s*{imported.module}\b")
