@@ -52,7 +52,8 @@ class SourceField:
 
     @property
     def line(self) -> int:
-        return self.excerpt.first_line + line_and_column(self.excerpt.text, self.start)[0] - 1
+        line_in_excerpt, _ = line_and_column(self.excerpt.text, self.start)
+        return self.excerpt.first_line + line_in_excerpt - 1
 
     @property
     def is_mapping(self) -> bool:

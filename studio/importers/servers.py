@@ -104,6 +104,7 @@ def _program_name(command: list[str], draft: Draft) -> str:
         program = posixpath.basename(word.replace("\\", "/"))
         skipped = program in _LAUNCHERS or word in _LAUNCHERS or word.startswith("-") or "=" in word
         if not (skipped or before in ("-e", "-v") or names_a_key(before) or draft.keys.holds_a_key(word)):
-            words = re.split(r"[-_]", re.split(r"[@.:]", program)[0])
+            stem, *_ = re.split(r"[@.:]", program)  # without a version, an ending or a tag
+            words = re.split(r"[-_]", stem)
             return "-".join(word for word in words if word not in ("mcp", "server")) or "server"
     return "server"

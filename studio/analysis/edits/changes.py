@@ -218,5 +218,7 @@ class _Transaction:
         for path in self.trash:
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path, ignore_errors=True)
+                if path.exists():
+                    log.info("Part of a deleted folder remains in %s", path)
             else:
                 path.unlink()

@@ -29,14 +29,14 @@ ROUTE_KEYS = ("enabled", "invoke", "as_tool")
 _ENTRY = Entry(SUB_AGENT)
 
 
-class Caller(NamedTuple):
+class CallingAgent(NamedTuple):
     """An agent that can call another, and its `sub_agents` entry for that one."""
 
     node: AgentNode
     entry: SubAgentDef
 
 
-class WrittenEntry(NamedTuple):
+class SubAgentItem(NamedTuple):
     """An item of `sub_agents`, as the file has it."""
 
     position: int | None  # in the list; None for a sub-agent that is found by its folder and not listed
@@ -44,6 +44,7 @@ class WrittenEntry(NamedTuple):
 
 
 def node_of_agent(project: Project, agent: str) -> AgentNode:
+    """The loader's node for the agent with this id or address."""
     return project.nodes[project.find_agent(agent).id]
 
 
@@ -52,13 +53,13 @@ def subtree(project: Project, top: AgentDef) -> list[AgentNode]:
     return [node for agent_id, node in project.nodes.items() if is_under(agent_id, top.id)]
 
 
-def callers(project: Project, agent_id: str) -> list[Caller]:
+def callers(project: Project, agent_id: str) -> list[CallingAgent]:
     """Each agent that has this one as a sub-agent: by folder, as a sibling or by a link."""
     found = []
     for node in project.nodes.values():
         for entry in node.definition.sub_agents:
             if entry.agent_id == agent_id:
-                found.append(Caller(node, entry))
+                found.append(CallingAgent(node, entry))
     return found
 
 
@@ -76,12 +77,12 @@ def written_entries(node: AgentNode, wanted: str | int) -> Iterator[tuple[int, d
                 yield index, values
 
 
-def entry_for(node: AgentNode, name: str, lu: str | None) -> WrittenEntry:
+def entry_for(node: AgentNode, name: str, lu: str | None) -> SubAgentItem:
     """The `sub_agents` item with this name and Data Product or, if there is none, the one that would be added."""
     for index, values in written_entries(node, name):
         if values.get("lu") == lu:
-            return WrittenEntry(index, values)
-    return WrittenEntry(None, {"name": name})
+            return SubAgentItem(index, values)
+    return SubAgentItem(None, {"name": name})
 
 
 def linkable(project: Project, parent_id: str) -> list[AgentDef]:
@@ -93,7 +94,8 @@ def linkable(project: Project, parent_id: str) -> list[AgentDef]:
 
 def link_agent(project: Project, parent_id: str, agent_id: str) -> Change:
     """Make a top-level agent, of any Data Product, a sub-agent of the parent."""
-    parent, agent = project.find_agent(parent_id), project.find_agent(agent_id)
+    parent = project.find_agent(parent_id)
+    agent = project.find_agent(agent_id)
     if agent.parent_id is not None:
         raise StudioError(f"Only a top-level agent can be linked. `{agent.address}` is a sub-agent: move it instead.")
     if not any(other is agent for other in linkable(project, parent.id)):
@@ -200,7 +202,7 @@ def move_files(plan: Refactoring, node: AgentNode, folder: str, top_level: bool)
     place = node.place
     plan.move(place.folder, folder)
     if place.parent_id:
-        ending = posixpath.splitext(place.path)[1]
+        _, ending = posixpath.splitext(place.path)
         plan.move(place.path, f"{folder}/agent{ending}" if top_level else folder + ending)
     plan.open_path = plan.moved(place.path)
 

@@ -61,7 +61,7 @@ def _key_completions(text: str, cursor: CursorContext) -> list[Completion]:
 
 
 def _binding_completions(project: Project, path: str, text: str, cursor: CursorContext) -> list[Completion]:
-    """In a tool's `bind`, its parameters as keys and the inputs as values."""
+    """Complete a tool's `bind`: its parameters as keys, and the inputs as values."""
     if cursor.steps == _BIND and cursor.map_key:
         colon = "" if _has_colon(text, cursor) else ": "
         return [

@@ -382,4 +382,7 @@ def _main_agent(agents: "Mapping[str, AgentDef]") -> "AgentDef | None":
 
 
 def _flow_names(project: "Project") -> set[str]:
-    return {flow.name for product in project.products for flow in product.flows}
+    names: set[str] = set()
+    for product in project.products:
+        names.update(flow.name for flow in product.flows)
+    return names

@@ -82,7 +82,8 @@ def move_skill(project: Project, path: str, product: str, agent_id: str | None =
 
 def _finish_move(plan: Refactoring, node: AgentNode, product: Product, parent: AgentNode | None) -> Refactoring:
     """Plan all that follows from moving an agent's files. Without a `parent`, it becomes a top-level agent."""
-    project, place = plan.project, node.place
+    project = plan.project
+    place = node.place
     nodes = subtree(project, node.definition)
     home = parent.place.home if parent else f"{agents_scope(product.path)}/{place.name}"
     plan.require_readable([*possible_caller_files(project, node), *script_and_test_files(project)], place.name)

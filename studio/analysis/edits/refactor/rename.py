@@ -113,7 +113,8 @@ def relocate_skill(plan: Refactoring, path: str, folder: str, name: str) -> Refa
         raise_if_error(name_error(name, [*others, "README"]))
     plan.require_readable([*agent_files(project), *script_and_test_files(project)], old)
     if posixpath.dirname(path) == old_folder:
-        plan.move(path, f"{folder}/{name}{posixpath.splitext(path)[1]}")
+        _, ending = posixpath.splitext(path)
+        plan.move(path, f"{folder}/{name}{ending}")
     else:  # the skill has a folder of its own
         plan.move(posixpath.dirname(path), f"{folder}/{name}")
     plan.open_path = plan.moved(path)
@@ -129,7 +130,8 @@ def relocate_skill(plan: Refactoring, path: str, folder: str, name: str) -> Refa
 
 def _follow_skill_in_agent(plan: Refactoring, node: AgentNode, old_key: SymbolKey, new_key: SymbolKey) -> bool:
     """Update one agent's `skills`, and return whether it has the skill."""
-    project, place = plan.project, node.place
+    project = plan.project
+    place = node.place
     _, old_folder, old = old_key
     _, folder, name = new_key
     affected = [

@@ -22,7 +22,8 @@ from studio.project.yaml.tree import KeyPath
 
 def rename_entry(project: Project, path: str, key_path: KeyPath, name: str) -> Refactoring:
     """Rename the entry at `key_path`, which ends with its present name, and all that refers to it."""
-    section, old = str(key_path[0]), str(key_path[-1])
+    section = str(key_path[0])
+    old = str(key_path[-1])
     plan = Refactoring(project, f"Rename {old} to {name}")
     if len(key_path) == 2 and section in ("llm_interfaces", "mcp_interfaces"):
         _rename_interface(plan, section, old, name)

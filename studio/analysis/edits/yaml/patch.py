@@ -10,7 +10,7 @@ it replaces, and a new one has the range (0, 0). For example, with `thinking` ch
                                    timeout: a key at (0, 0)               timeout: 30
 
 The patcher walks both trees, pairs their entries by range, and makes one `Replacement` for each difference: here
-`high` in place of `low`, and a line after `max_cost`. It cannot foresee every way in which YAML bites back, so it
+`high` in place of `low`, and a line after `max_cost`. New text can change what its neighbours mean, so it
 offers several candidate texts. The caller parses each and takes the first that reads right, or refuses the edit.
 """
 
@@ -261,7 +261,8 @@ class _Patcher:
             tools:  # few          tools: []  # few
               - a  # slow    ->    # slow
         """
-        text, source = self._text, self._source
+        text = self._text
+        source = self._source
         key, value = old.key, old.value
         head = self._heads[old.origin]
         indent = source.column(head)
@@ -363,7 +364,8 @@ class _Patcher:
 
     def _remove_entry(self, entry: TreeEntry, *, is_replaced: bool) -> Replacement:
         """Remove a block entry's lines. One that only moves takes its comments along; any other leaves them."""
-        text, source = self._text, self._source
+        text = self._text
+        source = self._source
         head = self._heads[entry.origin]
         indent = source.column(head)
         end = source.line_after(entry.value)
