@@ -1,60 +1,69 @@
 """Typing in a flow file moves every flow below the cursor. Agents follow without being built and checked again."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from studio.project.definitions import FlowDef, InheritedTool, ToolDef
+from studio.project.definitions import FlowDef, InheritedTool, SkillDef, ToolDef
 from studio.project.loading.agent_builder import AgentNode
 
 
 def only_moved(old: object, new: object) -> bool:
-    """Or reworded: nothing else in an agent comes from a flow's line or docstring."""
-    return (
-        isinstance(old, FlowDef)
-        and isinstance(new, FlowDef)
-        and (old.path, old.parameters) == (new.path, new.parameters)
-    )
+    """Whether both are flows that differ at most in line and docstring, which nothing else in an agent rests on."""
+    if not (isinstance(old, FlowDef) and isinstance(new, FlowDef)):
+        return False
+    return old.path == new.path and old.parameters == new.parameters
 
 
 class MovedFlows:
-    def __init__(self, flows: Mapping[tuple[str, str], FlowDef]) -> None:
-        self.flows = flows  # by path and name
+    """Puts the new definitions of moved flows into agents."""
+
+    def __init__(self, flows: Iterable[FlowDef]) -> None:
+        self._flows = {(flow.path, flow.name): flow for flow in flows}
         # Equal entries become one object, so that after the first keystroke each is made once for all agents.
-        self.made: dict[ToolDef, ToolDef] = {}
-        self.by_old_id: dict[int, ToolDef] = {}
-        self.made_inherited: dict[tuple[InheritedTool, ...], tuple[InheritedTool, ...]] = {}
+        self._shared_tools: dict[ToolDef, ToolDef] = {}
+        self._tools_by_old_id: dict[int, ToolDef] = {}
+        self._inherited_by_old: dict[tuple[InheritedTool, ...], tuple[InheritedTool, ...]] = {}
 
-    def follow(self, node: AgentNode) -> AgentNode:
-        agent = node.definition
-        skills = tuple([replace(one, tools=self.tools(one.tools)) if one.tools else one for one in agent.skills])
-        hooks = {name: self.flow(flow) for name, flow in agent.hooks.items()}
-        agent = replace(
-            agent,
-            tools=self.tools(agent.tools),
-            skills=skills,
-            hooks=hooks,
-            inherited_tools=self.inherited(agent.inherited_tools),
+    def update(self, node: AgentNode) -> AgentNode:
+        """Give a copy of the agent in which each moved flow is the new one."""
+        old = node.definition
+        definition = replace(
+            old,
+            tools=self._tools(old.tools),
+            skills=tuple(map(self._skill, old.skills)),
+            hooks={name: self._flow(flow) for name, flow in old.hooks.items()},
+            inherited_tools=self._inherited(old.inherited_tools),
         )
-        above, below = self.inherited(node.tools_above), self.inherited(node.tools_below)
-        return replace(node, definition=agent, tools_above=above, tools_below=below)
+        return replace(
+            node,
+            definition=definition,
+            tools_above=self._inherited(node.tools_above),
+            tools_below=self._inherited(node.tools_below),
+        )
 
-    def inherited(self, old: tuple[InheritedTool, ...]) -> tuple[InheritedTool, ...]:
-        if old not in self.made_inherited:
-            entries = self.tools(tuple(one.entry for one in old))
-            self.made_inherited[old] = tuple(replace(one, entry=entry) for one, entry in zip(old, entries, strict=True))
-        return self.made_inherited[old]
+    def _skill(self, old: SkillDef) -> SkillDef:
+        return replace(old, tools=self._tools(old.tools)) if old.tools else old
 
-    def flow(self, flow: FlowDef) -> FlowDef:
-        return self.flows.get((flow.path, flow.name), flow)
+    def _inherited(self, old: tuple[InheritedTool, ...]) -> tuple[InheritedTool, ...]:
+        if old not in self._inherited_by_old:
+            self._inherited_by_old[old] = tuple(replace(tool, entry=self._tool(tool.entry)) for tool in old)
+        return self._inherited_by_old[old]
 
-    def tools(self, tools: tuple[ToolDef, ...]) -> tuple[ToolDef, ...]:
-        known = self.by_old_id.get
-        return tuple([known(id(tool)) or self.tool(tool) for tool in tools])
+    def _flow(self, old: FlowDef) -> FlowDef:
+        return self._flows.get((old.path, old.name), old)
 
-    def tool(self, old: ToolDef) -> ToolDef:
-        flow, before, after = old.flow, old.before, old.after
-        flow, before, after = flow and self.flow(flow), before and self.flow(before), after and self.flow(after)
-        new = replace(old, flow=flow, before=before, after=after)
-        new = self.by_old_id[id(old)] = self.made.setdefault(new, new)
+    def _tools(self, tools: tuple[ToolDef, ...]) -> tuple[ToolDef, ...]:
+        already_made = self._tools_by_old_id.get
+        return tuple([already_made(id(tool)) or self._tool(tool) for tool in tools])
+
+    def _tool(self, old: ToolDef) -> ToolDef:
+        new = replace(
+            old,
+            flow=self._flow(old.flow) if old.flow else None,
+            before=self._flow(old.before) if old.before else None,
+            after=self._flow(old.after) if old.after else None,
+        )
+        new = self._shared_tools.setdefault(new, new)
+        self._tools_by_old_id[id(old)] = new
         return new

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from studio.project.loading.disk import relative_path
 from studio.project.loading.sources import Source
@@ -16,23 +17,37 @@ _SCRIPT = re.compile(r"[^-$:][^$:]*\.(?:py|[cm]?js|ts|sh)")
 
 
 class ServerScript(Source, kw_only=True):
+    """The Python file of an MCP server."""
+
     syntax_error: Problem | None  # why this Python cannot read it
 
 
-def script_of(command: Sequence[str]) -> tuple[int, str] | None:
-    """Its place in the command and its path, where the command leaves no doubt."""
-    if command and _RUNNER.fullmatch(command[0]):
-        index = next((at for at, word in enumerate(command) if at and word not in _PLAIN_WORDS), 0)
-    elif command and "/" in command[0]:  # a bare program is looked for on the PATH
-        index = 0
+class ScriptArgument(NamedTuple):
+    """The word of a command that names its script."""
+
+    position: int
+    path: str  # relative to the project
+
+
+def script_of(command: Sequence[str]) -> ScriptArgument | None:
+    """Find the project's script that a command starts, where the command leaves no doubt."""
+    if not command:
+        return None
+    if _RUNNER.fullmatch(command[0]):
+        position = next((index for index, word in enumerate(command[1:], 1) if word not in _PLAIN_WORDS), 0)
+    elif "/" in command[0]:  # a bare program is looked for on the PATH
+        position = 0
     else:
         return None
-    path = relative_path("", command[index]) if _SCRIPT.fullmatch(command[index]) else None
-    installed = path and any(part.startswith(".") or part == "node_modules" for part in path.split("/"))
-    return (index, path) if path and not installed else None
+    path = relative_path("", command[position]) if _SCRIPT.fullmatch(command[position]) else None
+    if not path:
+        return None
+    is_installed = any(part.startswith(".") or part == "node_modules" for part in path.split("/"))
+    return None if is_installed else ScriptArgument(position, path)
 
 
 def read_server_script(path: str, text: str) -> ServerScript:
+    """Check the syntax of a server's Python file, unless it is too long to parse."""
     try:
         if not is_too_long(text):
             parse_python(path, text)
