@@ -181,7 +181,7 @@ def _write(project: Project, selection: Selection, file: BinaryIO, report: Calla
             with path.open("rb") if path else io.BytesIO(_NO_REQUIREMENTS) as source, add_entry(archive, name) as entry:
                 while chunk := source.read(CHUNK_BYTES):
                     report(BuildProgress("packing", number, len(names), name))
-                    if fault := finder.fault(name, tail + chunk, name in selection.vouched):
+                    if fault := finder.find(name, tail + chunk, name in selection.vouched):
                         leaks[name] = fault
                     digest.update(chunk)
                     size, tail = size + entry.write(chunk), chunk[-OVERLAP_BYTES:]

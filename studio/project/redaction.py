@@ -1,6 +1,7 @@
-"""What a project keeps out of the chats and traces that leave it."""
+"""What a project keeps out of the chats, traces and builds that leave it."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from studio.errors import StudioError
 from studio.project.loading.resolver import INTERFACES_UNKNOWN
@@ -8,17 +9,28 @@ from studio.project.snapshot import Project
 from studio.secrets.keys import Secrets
 
 
-def redaction_settings(project: Project) -> tuple[tuple[str, ...], tuple[str, ...], Callable[[str], str] | None]:
-    """The parts of a `Redaction`: its `redact:` fields, its keys, and what masks its short passwords.
+class RedactionSettings(NamedTuple):
+    """What to hide, in the order in which `Redaction` takes it."""
 
-    May block on the keyring.
-    """
+    fields: tuple[str, ...]  # from `redact:`
+    keys: tuple[str, ...]
+    mask_passwords: Callable[[str], str] | None  # None when there are no short passwords
+
+
+def redaction_settings(project: Project) -> RedactionSettings:
+    """Find what the project hides. Raises StudioError when that cannot be known. May block on the keyring."""
     if broken := project.symbols.get(INTERFACES_UNKNOWN):
         raise StudioError(f"{broken.path} has an error, so its `redact:` list cannot be trusted. Mend it first.")
-    config, secrets = project.team.config, Secrets(project.root)
+    secrets = secrets_of(project)
+    passwords = secrets.short_passwords
+    return RedactionSettings(project.team.config.redact, secrets.hidden, passwords.mask if passwords.forms else None)
+
+
+def secrets_of(project: Project) -> Secrets:
+    """Give the project's secrets, with every key that a model names looked up, so that it is masked."""
+    secrets = Secrets(project.root)
     secrets.dotenv  # noqa: B018 (it raises when .env cannot be read)
-    for name in {interface.api_key_env for interface in config.llm_interfaces.values()}:
+    for name in {interface.api_key_env for interface in project.team.config.llm_interfaces.values()}:
         if name:
             secrets.get(name)
-    passwords = secrets.short_passwords
-    return config.redact, secrets.hidden, passwords.mask if passwords.forms else None
+    return secrets

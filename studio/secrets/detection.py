@@ -1,4 +1,9 @@
-"""Which variables hold keys."""
+"""Which variables hold secrets, and which of those can be masked wherever they stand.
+
+OPENAI_API_KEY=sk-4f9a81c2d7           a key: ordinary text would not hold it, so it is masked everywhere
+DATABASE_URL=postgres://ops:abc@db     `abc` is a short password: masked only in an address or beside a name
+TOKEN_LIMIT=40000000                   a setting
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,43 +11,60 @@ from functools import cache
 from urllib.parse import unquote
 
 SHORTEST_SECRET = 8  # shorter values, such as the `ollama` that stands in for a key, turn up in ordinary text
-URL_PASSWORD = re.compile(r"://[^\s/:@]*:(?!\$\{)([^\s/@]+)@")
+
+# Parts of patterns, which masking uses too.
+PASSWORD_WORDS = r"PASSW(?:OR)?D|PASSPHRASE"
+URL_USER = r"://[^\s/:@]"  # to be followed by how often the last part repeats
+
+URL_PASSWORD = re.compile(rf"{URL_USER}*:(?!\$\{{)([^\s/@]+)@")
 _DSN_PASSWORD = re.compile(r"\b(?:password|pwd)=([^\s;&]+)", re.IGNORECASE)
+
+# For names, in upper case.
 _SECRET_NAME = re.compile(
-    r"(?:(?:(?<![A-Z])|API|ACCESS|PRIVATE)KEYS?|TOKEN|SECRETS?|PASSW(?:OR)?D|PASSPHRASE|_PASS$|_PWD$)(?![A-Z])"
+    rf"(?:(?:(?<![A-Z])|API|ACCESS|PRIVATE)KEYS?|TOKEN|SECRETS?|{PASSWORD_WORDS}|_PASS$|_PWD$)(?![A-Z])"
 )
 _SURELY_SECRET = re.compile(r"(?:ACCESS|PRIVATE)_?KEY|API|TOKEN|SECRET|PASS|PWD")
 # `DB_PASSWORD` holds a password, and `PASSWORD_POLICY` does not.
-_ENDS_IN_SECRET = re.compile(r"(?:KEY|TOKEN|SECRET|PASSW(?:OR)?D|PASSPHRASE|PASS|PWD)[_\d]*$")
+_ENDS_IN_SECRET = re.compile(rf"(?:KEY|TOKEN|SECRET|{PASSWORD_WORDS}|PASS|PWD)[_\d]*$")
 _SETTING_NAME = re.compile(
     r"_(?:FILE|PATH|DIR|URL|URI|ENDPOINT|NAME|HEADER|TYPE|LIMIT|BUDGET|TTL)$"
     r"|(?:SORT|PARTITION|PRIMARY|FOREIGN|PUBLIC|CACHE|IDEMPOTENCY|GIT_CONFIG)_?KEY"
 )
 _ADDRESS_NAME = re.compile(r"URL|URI|DSN|CONN|PROXY")
-# Masking such a value would change what models read: a password like `postgres`, or SSH_KEY_PACKAGE=openssh-client.
-_ONE_WORD = re.compile(r"[A-Za-z][a-z]{,11}|[A-Z]{,12}")
+
+# For values. Masking one of these would change what models read, as with SSH_KEY_PACKAGE=openssh-client.
+_ONE_WORD = re.compile(r"[A-Za-z][a-z]{,11}")
+_CAPITALS = re.compile(r"[A-Z]{,12}")
 _NUMERIC_PASSWORD = re.compile(r"[0-9]{,12}")
 _PLAIN_WORDS = re.compile(r"(?!sk-)[A-Za-z][a-z]{,14}(?:[-_. :/](?:[A-Za-z][a-z]{,14}|v?[0-9]{1,4}))*")
-_SWITCHES = ("", "0", "1", "true", "false", "yes", "no", "on", "off", "none", "null")
+EMPTY_VALUES = ("", "true", "false", "none", "null")
+_SWITCHES = (*EMPTY_VALUES, "0", "1", "yes", "no", "on", "off")
 
 
 @cache
 def names_a_secret(name: str) -> bool:
+    """Whether the name says that the variable's value is a secret."""
     return bool(_SECRET_NAME.search(name.upper()) and not _SETTING_NAME.search(name.upper()))
 
 
 @cache
 def may_hold_a_key(name: str) -> bool:
+    """Whether the name is that of a secret, or of an address, which can hold a password."""
     return names_a_secret(name) or bool(_ADDRESS_NAME.search(name.upper()))
+
+
+def is_short_or_a_word(value: str) -> bool:
+    """Whether the value could be part of ordinary text, as `test` is of `latest`."""
+    return len(value) < SHORTEST_SECRET or bool(_ONE_WORD.fullmatch(value))
 
 
 def is_distinctive(value: str) -> bool:
     """Whether the value can be masked wherever it stands, because ordinary text would not hold it."""
-    return len(value) >= SHORTEST_SECRET and not _ONE_WORD.fullmatch(value)
+    return not is_short_or_a_word(value) and not _CAPITALS.fullmatch(value)
 
 
 def keys_in(name: str, value: str) -> Iterator[str]:
-    """The distinctive secrets of a variable: its whole value where the name says so, and passwords in an address."""
+    """Find a variable's distinctive secrets: its whole value where the name says so, and passwords in an address."""
     value = value.strip()
     if names_a_secret(name) and _is_key(name.upper(), value):
         yield value
@@ -50,12 +72,13 @@ def keys_in(name: str, value: str) -> Iterator[str]:
 
 
 def short_passwords_in(name: str, value: str) -> set[str]:
-    """The secrets of a variable that are too short or too ordinary to be masked wherever they stand."""
+    """Find a variable's secrets that are too short or too ordinary to be masked wherever they stand."""
     value = value.strip()
     passwords = set(_passwords_in_address(value))
     if names_a_secret(name) and _SURELY_SECRET.search(name.upper()) and _ENDS_IN_SECRET.search(name.upper()):
         passwords.add(value)
-    return {password for password in passwords.difference(keys_in(name, value)) if password.lower() not in _SWITCHES}
+    passwords.difference_update(keys_in(name, value))
+    return {password for password in passwords if password.lower() not in _SWITCHES}
 
 
 def _is_key(name: str, value: str) -> bool:
@@ -70,4 +93,5 @@ def _is_distinctive_password(password: str) -> bool:
 
 def _passwords_in_address(value: str) -> Iterator[str]:
     for password in URL_PASSWORD.findall(value) + _DSN_PASSWORD.findall(value):
-        yield from (password, unquote(password))
+        yield password
+        yield unquote(password)

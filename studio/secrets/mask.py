@@ -1,8 +1,26 @@
-"""What stands in the place of a secret."""
+"""What stands in the place of a secret, and the steps that every way of masking shares."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
 
 MASK = "[hidden]"
+
+
+def mask_spans(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    """Put the mask in place of each span, given as start and end in order of start. Overlapping spans get one."""
+    parts: list[str] = []
+    done = 0
+    for start, end in spans:
+        if start >= done:
+            parts += (text[done:start], MASK)
+        done = max(done, end)
+    parts.append(text[done:])
+    return "".join(parts)
+
+
+def json_forms(secret: str) -> set[str]:
+    """Give the secret as it is, and as it is written inside a JSON string."""
+    return {secret, json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]}
 
 
 def holds_mask(value: object) -> bool:

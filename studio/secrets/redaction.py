@@ -1,122 +1,148 @@
-"""Learning the values of named fields, and hiding values wherever they stand."""
+"""Hiding private values in what leaves a project: exports, recordings and errors that a caller sees.
+
+It takes two passes. With `redact: [card]`, and a chat in which a tool returned `{"card": "4111 1111"}`:
+
+1. `FieldValues.learn` goes over all of the chat, and finds that `4111 1111` is a value of `card`.
+2. `Masker` hides that value wherever it stands, also in "Card 4111 1111 is blocked" and in the title "Card 4111 1…".
+"""
 
 import csv
 import io
-import json as lenient_json
+import json
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
-from msgspec import DecodeError, json
+import msgspec
 
-from studio.secrets.mask import MASK
+from studio.secrets.detection import EMPTY_VALUES, is_short_or_a_word
+from studio.secrets.mask import MASK, json_forms, mask_spans
 
-_HEAD = 4  # a shorter value is hidden only where it stands alone: `12` is part of too many other things
-# Such a secret is hidden only where it stands alone, and never in a name: `test` is part of `latest`.
-_WORD_SECRET = re.compile(r".{,7}|[A-Za-z][a-z]{,11}")
-_CUT = re.compile(r"…|\s*\[[^\[\]\n]{0,60}cut\]")  # where a summary, a title or a long result was shortened
+NO_VALUE = (*EMPTY_VALUES, MASK)
+# Values are looked up by this many first characters. A shorter one, such as `12`, is hidden only where it stands alone.
+_PREFIX_LENGTH = 4
+_CACHED_TEXTS = 4096  # names, prompts and results come again and again in one chat
+_LOOK_AHEAD = 10_000  # characters, for a JSON value or the header of a table
+_TRUNCATION = re.compile(r"…|\s*\[[^\[\]\n]{0,60}cut\]")  # where a summary, a title or a long result was shortened
 _JSON_START = re.compile(r"\s*[\[{]")
 _SCHEMA_TYPES = ("string", "integer", "number", "boolean", "object", "array")
-_JOINED_BEFORE = re.compile(r"(?<=[a-z0-9])(?<!\\[nrt])")
-_JOINED_AFTER = re.compile(r"[a-z0-9]")
-_ASSIGNED = (
-    r"""\\*["']?[ \t]*(?P<sign>[:=])\s*(?=\\*"(?P<double>(?:[^"\\\n]|\\[^"])*)|'(?P<single>[^'\n]*)|(?P<bare>%s))"""
+_WORD_BEFORE = re.compile(r"(?<=[a-z0-9])(?<!\\[nrt])")
+_WORD_AFTER = re.compile(r"[a-z0-9]")
+# What follows a field's name in `card: 4111`, `card='4111'` or `\"card\": \"4111\"`. It ends where the value starts.
+_ASSIGNMENT = (
+    r"""\\*["']?[ \t]*(?P<sign>[:=])\s*"""
+    r"""(?=\\*"(?P<double>(?:[^"\\\n]|\\[^"])*)|'(?P<single>[^'\n]*)|(?P<bare>[^\s,;&"'\\)\]}]{1,300}))"""
 )
-_BARE = r"""[^\s,;&"'\\)\]}]{1,300}"""
-NO_VALUE = ("", "true", "false", "null", "none", MASK)
-_REMEMBERED = 4096  # texts: names, prompts and results come again and again in one chat
-_decode_start = lenient_json.JSONDecoder().raw_decode
-
-
-def _lower(text: str) -> str:
-    """Letter for letter, so that positions stay the same."""
-    return text.replace("İ", "I").replace("Σ", "σ").replace("ς", "σ").lower()
-
-
-@lru_cache(_REMEMBERED)
-def _bare_name(name: str) -> str:
-    return name.casefold().replace("_", "").replace("-", "").replace(" ", "")
+_decode_first_value = json.JSONDecoder().raw_decode
 
 
 def parsed_json(text: str) -> Any:
-    """The object or array that the text is, or None."""
+    """Give the object or array that the text is, or None."""
+    if not _JSON_START.match(text):
+        return None
     try:
-        return json.decode(text) if _JSON_START.match(text) else None
-    except (DecodeError, RecursionError):
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
         return None
 
 
 class FieldValues:
-    """Collects the values of the fields. `customerId` also names `customer_id` and `Customer ID`."""
+    """Collects the values of named fields. `customerId` also names `customer_id` and `Customer ID`."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self.names = {_bare_name(name) for name in names} - {""}
+        self.names = {_normal_name(name) for name in names} - {""}
         self.values: set[str] = set()
         spellings = "|".join("[-_ ]?".join(map(re.escape, name)) for name in self.names)
-        self._assigned = re.compile(rf"(?<![a-z0-9_])(?:{spellings}){_ASSIGNED % _BARE}", re.IGNORECASE)
-        self._learn_text = lru_cache(_REMEMBERED)(self._learn_new_text)
+        self._assignment = re.compile(rf"(?<![a-z0-9_])(?:{spellings}){_ASSIGNMENT}", re.IGNORECASE)
+        self._learn_text = lru_cache(_CACHED_TEXTS)(self._learn_new_text)
 
     def learn(self, value: Any) -> Any:
-        """Returns the value, so that it can stand in for `Masker.data`."""
+        """Collect the fields' values from JSON data or text. Returns it, so that it can stand in for `Masker.data`."""
         if isinstance(value, str):
             self._learn_text(value)
         elif isinstance(value, dict):
-            for name, item in value.items():
-                (self._keep if self.holds(name, item) else self.learn)(item)
-            if isinstance(columns := value.get("columns"), list) and isinstance(rows := value.get("rows"), list):
-                self._learn_table(columns, (row for row in rows if isinstance(row, list)))
+            self._learn_object(value)
         elif isinstance(value, (list, tuple)):
             for item in value:
                 self.learn(item)
         return value
 
     def holds(self, name: str, value: Any) -> bool:
-        """A schema describes a field, and holds no value of it."""
-        return _bare_name(name) in self.names and not (isinstance(value, dict) and value.get("type") in _SCHEMA_TYPES)
+        """Whether an object's member holds a value of one of the fields. A schema only describes one."""
+        if _normal_name(name) not in self.names:
+            return False
+        return not (isinstance(value, dict) and value.get("type") in _SCHEMA_TYPES)
+
+    def _learn_object(self, members: dict[str, Any]) -> None:
+        for name, item in members.items():
+            if self.holds(name, item):
+                self._add(item)
+            else:
+                self.learn(item)
+        columns = members.get("columns")
+        rows = members.get("rows")
+        if isinstance(columns, list) and isinstance(rows, list):
+            self._learn_table(columns, (row for row in rows if isinstance(row, list)))
 
     def _learn_new_text(self, text: str) -> None:
-        if (parsed := parsed_json(text)) is not None:
+        parsed = parsed_json(text)
+        if parsed is not None:
             self.learn(parsed)
             return
-        for match in self._assigned.finditer(text) if ":" in text or "=" in text else ():
-            quoted_name = "'" in (gap := text[match.start() : match.start("sign")]) or '"' in gap
-            if quoted_name:
-                with suppress(ValueError, RecursionError):
-                    value = _decode_start(text[match.end() : match.end() + 10_000])[0]
-                    self.learn({next(iter(self.names)): value})
-                    continue
-            bare = (match["bare"] or "").rstrip(".!?")
-            # In prose, a colon is as often followed by an ordinary word.
-            if quoted_name or match["sign"] == "=" or not bare or re.search(r"[\d@]", bare):
-                self._keep(match["double"] or match["single"] or bare.lstrip("[{"))
-        header, newline, _ = text[:10_000].partition("\n")
-        if newline and self.names & {_bare_name(name.strip('"\r')) for name in header.split(",")}:
-            with suppress(csv.Error):
+        if ":" in text or "=" in text:
+            for match in self._assignment.finditer(text):
+                self._learn_assignment(text, match)
+        self._learn_csv(text)
+
+    def _learn_assignment(self, text: str, match: re.Match[str]) -> None:
+        name = text[match.start() : match.start("sign")]
+        is_quoted = "'" in name or '"' in name
+        if is_quoted:
+            with suppress(ValueError, RecursionError):  # no JSON follows, so the value is taken as text
+                value, _ = _decode_first_value(text[match.end() : match.end() + _LOOK_AHEAD])
+                self._learn_object({next(iter(self.names)): value})
+                return
+        bare = (match["bare"] or "").rstrip(".!?")
+        # In prose, a colon is as often followed by an ordinary word.
+        if is_quoted or match["sign"] == "=" or not bare or re.search(r"[\d@]", bare):
+            self._add(match["double"] or match["single"] or bare.lstrip("[{"))
+
+    def _learn_csv(self, text: str) -> None:
+        header, newline, _ = text[:_LOOK_AHEAD].partition("\n")
+        if newline and self.names & {_normal_name(name.strip('"\r')) for name in header.split(",")}:
+            with suppress(csv.Error):  # the rest is no table
                 rows = csv.reader(io.StringIO(text))
                 self._learn_table(next(rows), rows)
 
     def _learn_table(self, columns: list[Any], rows: Iterable[list[Any]]) -> None:
-        named = [index for index, name in enumerate(columns) if _bare_name(str(name)) in self.names]
-        for row in rows if named else ():
-            self._keep([row[index] for index in named if index < len(row)])
+        indexes = [index for index, name in enumerate(columns) if _normal_name(str(name)) in self.names]
+        if indexes:
+            for row in rows:
+                self._add([row[index] for index in indexes if index < len(row)])
 
-    def _keep(self, value: Any) -> None:
-        if isinstance(value, dict | list):
-            for item in value.values() if isinstance(value, dict) else value:
-                self._keep(item)
-        elif (text := str(value).strip()).lower() not in NO_VALUE:
-            self.values.add(text)
-            if isinstance(value, int | float) and abs(value) < 1e15:
-                self.values |= {f"{value:,}", f"{value:,.2f}", f"{value:.2f}", text.removesuffix(".0")}
+    def _add(self, value: Any) -> None:
+        """Add a value or all that it holds. A number is also added as a reply would write it."""
+        if isinstance(value, dict):
+            value = list(value.values())
+        if isinstance(value, list):
+            for item in value:
+                self._add(item)
+            return
+        text = str(value).strip()
+        if text.lower() in NO_VALUE:
+            return
+        self.values.add(text)
+        if isinstance(value, int | float) and abs(value) < 1e15:
+            self.values |= {f"{value:,}", f"{value:,.2f}", f"{value:.2f}", text.removesuffix(".0")}
 
 
 class Masker:
-    """Takes time in step with the text, however many values there are."""
+    """Hides the values of fields, and secrets, in any letter case."""
 
     def __init__(
         self, fields: FieldValues, secrets: Collection[str], mask_passwords: Callable[[str], str] | None = None
@@ -124,45 +150,45 @@ class Masker:
         """`mask_passwords` masks the passwords that count only in an address or beside a name."""
         self._fields = fields
         self._mask_passwords = mask_passwords
-        words = {secret for secret in {*secrets} - fields.values if _WORD_SECRET.fullmatch(secret)}
-        self._whole_words = set(map(_lower, words))
-        self._values = {_lower(form) for value in {*fields.values, *secrets} for form in _forms(value) if form}
-        self._sorted = sorted(self._values)
-        lengths: defaultdict[str, set[int]] = defaultdict(set)
-        for value in self._values:
-            lengths[value[:_HEAD]].add(len(value))
-        self._lengths = {head: sorted(sizes, reverse=True) for head, sizes in lengths.items()}
-        self._longest = max(map(len, self._values), default=0)
-        self._heads = re.compile(_any_of(sorted(lengths)) if lengths else "(?!)")
-        self.text = lru_cache(_REMEMBERED)(self._masked_text)
-        self._for_names = Masker(fields, {*secrets} - words) if words else None
-        self._text_or_json = lru_cache(_REMEMBERED)(self._masked_text_or_json)
+        # Such a secret is hidden only where it stands alone, and never in a name.
+        words = set(filter(is_short_or_a_word, set(secrets) - fields.values))
+        self._finder = _ValueFinder({*fields.values, *secrets}, words)
+        self._for_names = Masker(fields, set(secrets) - words) if words else None
+        self.text = lru_cache(_CACHED_TEXTS)(self._masked_text)
+        self._text_or_json = lru_cache(_CACHED_TEXTS)(self._masked_text_or_json)
 
     def name(self, name: str) -> str:
-        """For the key of a mapping. The input `password` keeps its name when its value is "password"."""
-        return (self._for_names if self._for_names and name.isidentifier() else self).text(name)
+        """Mask the key of a mapping. The input `password` keeps its name when its value is "password"."""
+        if self._for_names and name.isidentifier():
+            return self._for_names.text(name)
+        return self.text(name)
 
     def data(self, value: Any) -> Any:
-        """For what users, models and flows made."""
+        """Mask what users, models and flows made: names, numbers and JSON inside text too."""
         if isinstance(value, str):
             return self._text_or_json(value)
         if isinstance(value, dict):
-            holds = self._is_hidden_member
-            return {self.name(name): MASK if holds(name, item) else self.data(item) for name, item in value.items()}
+            return {self.name(name): self._member(name, item) for name, item in value.items()}
         if isinstance(value, (list, tuple)):
             return [self.data(item) for item in value]
-        return MASK if isinstance(value, (int, float)) and str(value) in self._values else value
+        if isinstance(value, (int, float)) and str(value) in self._finder.values:
+            return MASK
+        return value
 
     def wording(self, value: Any) -> Any:
-        """For prompts, schemas and settings, whose names and numbers are no one's data."""
+        """Mask only the texts in prompts, schemas and settings, whose names and numbers are no one's data."""
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, dict):
             return {name: self.wording(item) for name, item in value.items()}
-        return [self.wording(item) for item in value] if isinstance(value, (list, tuple)) else value
+        if isinstance(value, (list, tuple)):
+            return [self.wording(item) for item in value]
+        return value
 
-    def _is_hidden_member(self, name: str, value: Any) -> bool:
-        return self._fields.holds(name, value) or self._is_password(name, value)
+    def _member(self, name: str, value: Any) -> Any:
+        if self._fields.holds(name, value) or self._is_password(name, value):
+            return MASK
+        return self.data(value)
 
     def _is_password(self, name: str, value: Any) -> bool:
         if self._mask_passwords is None or not isinstance(value, str | int):
@@ -171,55 +197,99 @@ class Masker:
 
     def _masked_text_or_json(self, text: str) -> str:
         parsed = parsed_json(text)
-        if parsed is not None and (masked := self.data(parsed)) != parsed:
-            return json.encode(masked).decode()  # so that arguments still parse
+        if parsed is not None:
+            masked = self.data(parsed)
+            if masked != parsed:
+                return msgspec.json.encode(masked).decode()  # so that arguments still parse
         return self.text(text)
 
     def _masked_text(self, text: str) -> str:
-        lower = _lower(text)
-        parts: list[str] = []
-        done, start, cut = 0, -1, -1
-        while match := self._heads.search(lower, start + 1):
-            start = match.start()
-            if cut <= start:
-                cut = found.start() if (found := _CUT.search(lower, start + 1)) else len(lower) + 1
-            end = max(self._end_of_value(lower, start), cut if self._is_cut_value(lower, start, cut) else 0)
-            if end > done:
-                parts += (text[done:start], MASK) if start >= done else ()  # else it overlaps the one before
-                done = end
-        masked = "".join([*parts, text[done:]]) if parts else text
+        masked = mask_spans(text, self._finder.spans(text))
         return self._mask_passwords(masked) if self._mask_passwords else masked
 
+
+class _ValueFinder:
+    """Finds any of many values, in time that grows with the text and not with their number.
+
+    One pattern finds where the first four characters of any value stand. For `4111 1111` and `4111 22`, it stops at
+    `4111`, and the next nine and seven characters are looked up in a set.
+    """
+
+    def __init__(self, values: Iterable[str], whole_words: Iterable[str]) -> None:
+        self.values: set[str] = set()  # in lower case, in every form
+        for value in values:
+            self.values.update(_lower(form) for form in _forms(value) if form)
+        self._whole_words = set(map(_lower, whole_words))
+        self._sorted = sorted(self.values)
+        self._max_length = max(map(len, self.values), default=0)
+        lengths: defaultdict[str, set[int]] = defaultdict(set)
+        for value in self.values:
+            lengths[value[:_PREFIX_LENGTH]].add(len(value))
+        self._lengths = {prefix: sorted(sizes, reverse=True) for prefix, sizes in lengths.items()}
+        self._prefixes = re.compile(_trie_pattern(sorted(lengths)) if lengths else "(?!)")
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        """Give the start and end of each value in the text, in order. They may overlap."""
+        text = _lower(text)
+        start = -1
+        truncation = -1  # where the next mark of a shortened text stands
+        while match := self._prefixes.search(text, start + 1):
+            start = match.start()
+            if truncation <= start:
+                mark = _TRUNCATION.search(text, start + 1)
+                truncation = mark.start() if mark else len(text) + 1
+            end = self._end_of_value(text, start)
+            if self._is_truncated_value(text, start, truncation):
+                end = max(end, truncation)
+            if end:
+                yield start, end
+
     def _end_of_value(self, text: str, start: int) -> int:
-        for length in self._lengths.get(text[start : start + _HEAD], ()):
-            if (part := text[start : start + length]) in self._values and len(part) >= _HEAD:
+        """Find the end of the longest value that starts here. 0 when none does."""
+        for length in self._lengths.get(text[start : start + _PREFIX_LENGTH], ()):
+            part = text[start : start + length]
+            if part in self.values and len(part) >= _PREFIX_LENGTH:
                 end = start + len(part)
-                is_joined = _JOINED_BEFORE.match(text, start) or _JOINED_AFTER.match(text, end)
-                if not (is_joined and part in self._whole_words):
+                is_inside_word = _WORD_BEFORE.match(text, start) or _WORD_AFTER.match(text, end)
+                if not (is_inside_word and part in self._whole_words):
                     return end
-        if not _JOINED_BEFORE.match(text, start):
-            for end in range(min(start + _HEAD - 1, len(text)), start, -1):
-                if text[start:end] in self._values and not _JOINED_AFTER.match(text, end):
+        if not _WORD_BEFORE.match(text, start):
+            for end in range(min(start + _PREFIX_LENGTH - 1, len(text)), start, -1):
+                if text[start:end] in self.values and not _WORD_AFTER.match(text, end):
                     return end
         return 0
 
-    def _is_cut_value(self, text: str, start: int, cut: int) -> bool:
-        if cut > len(text) or not _HEAD <= cut - start <= self._longest:
+    def _is_truncated_value(self, text: str, start: int, truncation: int) -> bool:
+        """Whether the text from `start` to where it was shortened is the beginning of a value."""
+        if truncation > len(text) or not _PREFIX_LENGTH <= truncation - start <= self._max_length:
             return False
-        index = bisect_left(self._sorted, part := text[start:cut])
+        part = text[start:truncation]
+        index = bisect_left(self._sorted, part)
         return index < len(self._sorted) and self._sorted[index].startswith(part)
 
 
+def _lower(text: str) -> str:
+    """Put a text in lower case letter for letter, so that positions stay the same."""
+    return text.replace("İ", "I").replace("Σ", "σ").replace("ς", "σ").lower()
+
+
+@lru_cache(_CACHED_TEXTS)
+def _normal_name(name: str) -> str:
+    return name.casefold().replace("_", "").replace("-", "").replace(" ", "")
+
+
 def _forms(value: str) -> set[str]:
-    """As it is, in a one-line summary, and in JSON, JSON within JSON, and CSV."""
-    in_json = {lenient_json.dumps(value, ensure_ascii=escape)[1:-1] for escape in (False, True)}
-    twice = {lenient_json.dumps(form, ensure_ascii=False)[1:-1] for form in in_json}
-    return {value, " ".join(value.split()), value.replace('"', '""'), *in_json, *twice}
+    """Give a value as it is, and as a one-line summary, CSV, JSON, and JSON within JSON write it."""
+    in_json = json_forms(value)
+    in_nested_json = {json.dumps(form, ensure_ascii=False)[1:-1] for form in in_json}
+    return {" ".join(value.split()), value.replace('"', '""'), *in_json, *in_nested_json}
 
 
-def _any_of(words: list[str]) -> str:
-    """A pattern for the start of any of the sorted words, which tries each letter once."""
+def _trie_pattern(words: list[str]) -> str:
+    """Make a pattern for the start of any of the sorted words that tries each letter once: `ab`, `ac` give `a(b|c)`."""
     if "" in words:
         return ""
-    groups = groupby(words, key=lambda word: word[0])
-    return f"(?:{'|'.join(re.escape(first) + _any_of([word[1:] for word in rest]) for first, rest in groups)})"
+    branches = []
+    for first, group in groupby(words, key=lambda word: word[0]):
+        branches.append(re.escape(first) + _trie_pattern([word[1:] for word in group]))
+    return f"(?:{'|'.join(branches)})"

@@ -2,65 +2,66 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from studio.secrets.mask import MASK
+from studio.secrets.detection import PASSWORD_WORDS, URL_USER
+from studio.secrets.mask import MASK, json_forms, mask_spans
 
 LONGEST_LEAD = 300  # characters before a password that can tell that it is one
-_PASSWORD_NAMES = ("passw(?:or)?d", "passphrase", "pwd", "(?<![a-z])pass")
+_PASSWORD_NAME = rf"{PASSWORD_WORDS}|pwd|(?<![a-z])pass"
 _QUOTES = r"""[\\"'`*]{0,8}"""  # also those of JSON inside JSON, and of Markdown
 _ASSIGNMENT = rf"{_QUOTES}[ \t]{{0,20}}(?:=>|[:=]){_QUOTES}[ \t]{{0,20}}{_QUOTES}"
-_ADDRESS_START = r"://[^\s/:@]{0,200}:"
+_ADDRESS_START = rf"{URL_USER}{{0,200}}:"
 
 
 class ShortPasswords:
-    """Masks each one in an address (`://ops:abc@`) and beside a name (`DB_PASSWORD=abc`), and nowhere else."""
+    """Masks each password in an address (`://ops:abc@`) and beside a name (`DB_PASSWORD=abc`), and nowhere else."""
 
     def __init__(self, by_variable: Mapping[str, frozenset[str]]) -> None:
         self.by_variable = by_variable
-        passwords = {password for own in by_variable.values() for password in own}
-        forms = {form for password in passwords for form in json_forms(password)}
+        passwords = set[str]().union(*by_variable.values())
+        forms = set[str]().union(*map(json_forms, passwords))
         self.forms = tuple(sorted(forms, key=len, reverse=True))
         if not forms:
             return
-        any_name = "(?i:{})".format("|".join([*map(re.escape, by_variable), *_PASSWORD_NAMES]))
-        any_form = "|".join(map(re.escape, self.forms))
-        starts = {form[:length] for form in forms for length in range(1, len(form) + 1)}
+        name = f"(?i:{_any_of(by_variable)}|{_PASSWORD_NAME})"
+        form = _any_of(self.forms)
         self._in_text = re.compile(
-            rf"{any_name}{_ASSIGNMENT}(?P<named>{any_form})(?!\w)|{_ADDRESS_START}(?P<in_address>{any_form})(?=@)"
+            rf"{name}{_ASSIGNMENT}(?P<named>{form})(?!\w)|{_ADDRESS_START}(?P<in_address>{form})(?=@)"
         )
-        self._unfinished = re.compile(
-            rf"(?:{any_name}{_ASSIGNMENT}|{_ADDRESS_START})({'|'.join(map(re.escape, starts))})\Z"
-        )
-        strings = [json.dumps(password, ensure_ascii=escape) for password in passwords for escape in (False, True)]
-        values = "|".join(map(re.escape, [*strings, *filter(str.isdecimal, passwords)]))
-        self._json_member = re.compile(rf'({any_name}"\s*:\s*)(?:{values})(?![\w.])'.encode(errors="replace"))
+        self._unfinished = re.compile(rf"(?:{name}{_ASSIGNMENT}|{_ADDRESS_START})({_any_of(_prefixes(forms))})\Z")
+        json_values = [password for password in passwords if password.isdecimal()]
+        for password in passwords:
+            json_values += [json.dumps(password), json.dumps(password, ensure_ascii=False)]
+        member = rf'({name}"\s*:\s*)(?:{_any_of(json_values)})(?![\w.])'
+        self._json_member = re.compile(member.encode(errors="replace"))
 
     def mask(self, text: str, before: str = "") -> str:
-        """`before` is the text that came first, which may hold the name."""
+        """Mask the passwords in a text. `before` is the text that came first, which may hold the name."""
         if not any(form in text for form in self.forms):
             return text
-        whole, done = before + text, len(before)
-        parts: list[str] = []
-        for match in self._in_text.finditer(whole):
-            start, end = match.span(match.lastgroup or 0)
-            if start >= done:
-                parts += (whole[done:start], MASK)
-                done = end
-        return "".join([*parts, whole[done:]])
+        offset = len(before)
+        spans = (match.span(match.lastgroup or 0) for match in self._in_text.finditer(before + text))
+        return mask_spans(text, ((start - offset, end - offset) for start, end in spans if start >= offset))
 
     def mask_members(self, data: bytes) -> bytes:
         """Mask the members of JSON objects, where the name and the password are separate values."""
         return self._json_member.sub(rb'\1"%b"' % MASK.encode(), data) if self.forms else data
 
     def unfinished_length(self, text: str) -> int:
-        """How many characters at the end of the text may turn out to be a password when more text follows."""
+        """Count the characters at the end of the text that may turn out to be a password when more text follows."""
         if not self.forms:
             return 0
         match = self._unfinished.search(text[-LONGEST_LEAD - len(self.forms[0]) :])
         return len(match[1]) if match else 0
 
 
-def json_forms(secret: str) -> set[str]:
-    """The secret as it is, and as it is written inside a JSON string."""
-    return {secret, json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]}
+def _any_of(texts: Iterable[str]) -> str:
+    return "|".join(map(re.escape, texts))
+
+
+def _prefixes(texts: Iterable[str]) -> set[str]:
+    prefixes: set[str] = set()
+    for text in texts:
+        prefixes.update(text[:length] for length in range(1, len(text) + 1))
+    return prefixes
