@@ -5,60 +5,53 @@ import builtins
 from collections.abc import Iterator
 from functools import cached_property
 
+from studio.project.python.global_names import GlobalName, global_names
+
 _NOT_DATA = (
     "typing.Callable", "collections.abc.Callable", "typing.IO", "typing.TextIO", "typing.BinaryIO", "io.BytesIO",
     "io.StringIO", "sqlite3.Connection", "sqlite3.Cursor", "socket.socket", "pandas.DataFrame", "pandas.Series",
     "numpy.ndarray", "studio.Context",
 )  # fmt: skip
+_CONTAINERS = ("list", "dict", "set", "frozenset", "tuple", "optional", "union", "sequence", "mapping")
 
 
 class Annotations:
-    def __init__(self, module: ast.Module) -> None:
-        self.module = module
+    """Judges the annotations of one module."""
 
-    def fault(self, annotation: ast.expr) -> str | None:
-        """Words to follow the parameter's name."""
+    def __init__(self, module: ast.Module) -> None:
+        self._module = module
+
+    def why_no_schema(self, annotation: ast.expr) -> str | None:
+        """Say why a type can have no schema, in words that follow the parameter's name. None when it may have one."""
         for dotted in _types_in(annotation):
             first, dot, rest = dotted.partition(".")
             if hasattr(builtins, first):
                 continue
-            if first not in self.bound:
-                if "*" not in self.bound:
-                    return f"has the type `{dotted}`, which is not defined when the file runs. Import it."
-            elif (origin := self.bound[first] + dot + rest) == "studio.Context":
+            name = self._names.get(first)
+            if name is None:
+                if "*" in self._names:
+                    continue
+                return f"has the type `{dotted}`, which is not defined when the file runs. Import it."
+            origin = f"{name.imported_from}{dot}{rest}" if name.imported_from else None
+            if origin == "studio.Context":
                 return "is a `Context`, which only a parameter named `context` gets. Rename it."
-            elif origin in _NOT_DATA or origin == "class":
+            if origin in _NOT_DATA or (name.class_node and not rest and _is_plain_class(name.class_node)):
                 return f"has the type `{dotted}`, which JSON cannot express. Use plain data or a dataclass."
         return None
 
     @cached_property
-    def bound(self) -> dict[str, str]:
-        """Each global name: what it was imported as, `class` for a plain class, and otherwise nothing."""
-        names: dict[str, str] = {}
-        waiting: list[ast.AST] = list(self.module.body)
-        for node in waiting:
-            match node:
-                case ast.Import():
-                    for alias in node.names:
-                        top = alias.name.partition(".")[0]
-                        names[alias.asname or top] = alias.name if alias.asname else top
-                case ast.ImportFrom():
-                    names.update({alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names})
-                case ast.ClassDef():
-                    hooked = any(getattr(part, "name", "").startswith("__get_") for part in node.body)
-                    names[node.name] = "" if node.bases or node.keywords or node.decorator_list or hooked else "class"
-                case ast.FunctionDef() | ast.AsyncFunctionDef():
-                    names[node.name] = ""
-                case ast.Name(ctx=ast.Store()):
-                    names[node.id] = ""
-                case ast.If() if ast.unparse(node.test).endswith("TYPE_CHECKING"):
-                    waiting += node.orelse
-                case _:
-                    waiting += ast.iter_child_nodes(node)
-        return names
+    def _names(self) -> dict[str, GlobalName]:
+        return global_names(self._module)
+
+
+def _is_plain_class(node: ast.ClassDef) -> bool:
+    """Whether nothing could give the class a schema: no base, no decorator and no hook for pydantic."""
+    has_hook = any(getattr(statement, "name", "").startswith("__get_") for statement in node.body)
+    return not (node.bases or node.keywords or node.decorator_list or has_hook)
 
 
 def _types_in(node: ast.expr) -> Iterator[str]:
+    """Name the types in an annotation: `list[shop.Order] | None` gives `list` and `shop.Order`."""
     match node:
         case ast.Name():
             yield node.id
@@ -77,6 +70,3 @@ def _types_in(node: ast.expr) -> Iterator[str]:
             # Other brackets may hold values or notes, as those of `Literal` and `Annotated` do.
             if ast.unparse(node.value).rpartition(".")[2].lower() in _CONTAINERS:
                 yield from _types_in(node.slice)
-
-
-_CONTAINERS = ("list", "dict", "set", "frozenset", "tuple", "optional", "union", "sequence", "mapping")

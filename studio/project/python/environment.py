@@ -1,16 +1,19 @@
 """The project's own `.venv`, whose packages its flows may import."""
 
+import logging
 import os
 import sys
 from pathlib import Path
 
 from studio.errors import StudioError
 
+log = logging.getLogger(__name__)
+
 REQUIREMENTS = "requirements.txt"
 
 
 def site_packages(root: Path) -> Path | None:
-    """The folder of installed packages, on any system. One made for this Python comes first."""
+    """Find the folder of installed packages, on any system. One made for this Python comes first."""
     venv = root / ".venv"
     if not venv.is_dir():
         return None
@@ -32,7 +35,7 @@ def project_python(root: Path) -> Path:
 
 
 def setup_commands(root: Path) -> list[list[str]]:
-    """The commands that make or update `.venv` from requirements.txt, to be run in order in the project folder."""
+    """Give the commands that make or update `.venv` from requirements.txt. They run in order, in the project."""
     if not (root / REQUIREMENTS).is_file():
         raise StudioError(f"The project has no {REQUIREMENTS}. Create it, with one package a line.")
     python = project_python(root)
@@ -44,32 +47,38 @@ def setup_commands(root: Path) -> list[list[str]]:
 
 
 def typed_commands() -> tuple[str, str]:
-    """`setup_commands`, as a person types them."""
+    """Give the two `setup_commands` as a person types them."""
     version = f"{sys.version_info.major}.{sys.version_info.minor}"
     python = f"py -{version}" if os.name == "nt" else f"python{version}"
     return f"{python} -m venv .venv", f"{project_python(Path())} -m pip install -r {REQUIREMENTS}"
 
 
 def installed_modules(root: Path) -> dict[str, str]:
-    """The top-level names that `.venv` offers, editable installs too, with `package==version` where known.
+    """Map each top-level name that `.venv` offers to `package==version`, or to "" where that is not known.
 
-    Nothing in it is run.
+    Editable installs count too. Nothing in `.venv` is run.
     """
     site = site_packages(root)
     if site is None:
         return {}
-    folders = [site, *(site / line for file in site.glob("*.pth") for line in _lines(file) if line[0] != "#")]
-    names = {entry.name.partition(".")[0] for folder in folders if os.path.isdir(folder) for entry in folder.glob("*")}  # noqa: PTH112
-    found = dict.fromkeys(names, "")
-    for folder in site.glob("*-*.dist-info"):
-        package, _, version = folder.stem.partition("-")
-        for name in _lines(folder / "top_level.txt") or {package.lower()} & names:
-            found[name] = f"{package}=={version}"
-    return found
+    folders = [site]
+    for path_file in site.glob("*.pth"):
+        folders += [site / line for line in _lines(path_file) if not line.startswith("#")]
+    names: set[str] = set()
+    for folder in filter(os.path.isdir, folders):  # a line of a .pth file may also be code
+        names.update(entry.name.partition(".")[0] for entry in folder.glob("*"))
+    modules = dict.fromkeys(names, "")
+    for metadata in site.glob("*-*.dist-info"):
+        package, _, version = metadata.stem.partition("-")
+        for name in _lines(metadata / "top_level.txt") or ({package.lower()} & names):
+            modules[name] = f"{package}=={version}"
+    return modules
 
 
 def _lines(file: Path) -> list[str]:
+    """Give the lines of a file that are not blank. None at all when it cannot be read."""
     try:
         return [line.strip() for line in file.read_text("utf-8", "replace").splitlines() if line.strip()]
-    except OSError:
+    except OSError as error:
+        log.debug("Skipped %s: %s", file, error.strerror)
         return []

@@ -15,6 +15,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from studio.project.loading.disk import is_inside
+from studio.project.python.global_names import bound_name
 from studio.project.python.imports import ReadSource, imports_in, parse, possible_files, read_statements
 
 log = logging.getLogger(__name__)
@@ -128,7 +129,7 @@ def _statements_used_by(flow: str, module: list[ast.stmt]) -> list[ast.stmt]:
     statements: list[ast.stmt] = []
     for statement in module:
         if isinstance(statement, ast.Import | ast.ImportFrom):
-            aliases = [alias for alias in statement.names if _bound_name(alias) not in unused_names]
+            aliases = [alias for alias in statement.names if bound_name(alias) not in unused_names]
             if aliases:
                 narrowed = copy(statement)
                 narrowed.names = aliases
@@ -136,10 +137,6 @@ def _statements_used_by(flow: str, module: list[ast.stmt]) -> list[ast.stmt]:
         elif statement not in unused:
             statements.append(statement)
     return statements
-
-
-def _bound_name(alias: ast.alias) -> str:
-    return alias.asname or alias.name.partition(".")[0]
 
 
 def _names_in(statements: Iterable[ast.stmt]) -> set[str]:
