@@ -3,9 +3,8 @@
 import ast
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -42,11 +41,8 @@ class FromImport(Struct, frozen=True):
     start: int
 
 
-class ToolProblem(NamedTuple):
-    """What keeps a flow from being a good tool."""
-
-    parameter: str  # empty when it concerns the flow as a whole
-    problem: Problem
+# What keeps a flow from being a good tool, after the name of the parameter that it concerns, if any.
+ToolProblem = tuple[str, Problem]
 
 
 class FlowSource(Source, kw_only=True):
@@ -54,7 +50,7 @@ class FlowSource(Source, kw_only=True):
 
     flows: list[FlowDef]  # in order, with any duplicates
     imports: list[TopLevelImport]
-    tool_problems: Mapping[str, Sequence[ToolProblem]]  # by flow
+    tool_problems: dict[str, list[ToolProblem]]  # by flow
     from_imports: tuple[FromImport, ...] = ()  # at the top level, from what may be a file beside it
     decorated: frozenset[str] = frozenset()  # the flows whose parameters may not be those that are written
 
@@ -169,7 +165,7 @@ def _undefined_name_problems(path: str, text: str, module: ast.Module) -> Iterat
 def _tool_problems(path: str, text: str, node: _Function, annotations: Annotations) -> Iterator[ToolProblem]:
     if not (ast.get_docstring(node, clean=False) or "").strip():
         message = f"`{node.name}` has no docstring, so the model is not told what this tool does. Add one."
-        yield ToolProblem("", _at_name(path, text, node.lineno, "no-docstring", message))
+        yield "", _at_name(path, text, node.lineno, "no-docstring", message)
     for argument in (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs):
         name = argument.arg
         if name == "context":
@@ -183,7 +179,7 @@ def _tool_problems(path: str, text: str, node: _Function, annotations: Annotatio
         else:
             continue
         start = offset_of(text, argument)
-        yield ToolProblem(name, problem_at(path, text, start, start + len(name), code, message))
+        yield name, problem_at(path, text, start, start + len(name), code, message)
 
 
 def _at_name(path: str, text: str, line: int, code: str, message: str, subject: str = "") -> Problem:
