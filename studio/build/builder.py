@@ -2,13 +2,14 @@
 
 import asyncio
 import io
+import logging
 import os
 import shutil
 import threading
 import time
 import zipfile
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from hashlib import sha256
 from importlib.metadata import version
 from itertools import count
@@ -45,6 +46,8 @@ from studio.protocol.messages import BuildWritten
 from studio.util.atomic import atomic_writer
 from studio.util.wording import counted, one_line
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 _WHEN_SERVED = (
     "it would fail where it is served, in another folder and without studio.local.yaml or ignored files."
@@ -59,6 +62,8 @@ _NO_REQUIREMENTS = b"# This project's flows need no package beyond subagent-stud
 
 
 class BuildProgress(Struct, frozen=True):
+    """How far a build has come."""
+
     stage: Literal["validating", "packing", "starting servers", "testing", "warning"]
     done: int = 0  # files or tests
     total: int | None = None
@@ -66,68 +71,187 @@ class BuildProgress(Struct, frozen=True):
     result: CaseResult | None = None  # of a test that did not pass
 
 
+OnProgress = Callable[[BuildProgress], object]
+
+
+class _Packed(Struct, frozen=True):
+    project: Project
+    manifest: Manifest
+    left_out: dict[str, str]  # why, by name
+
+
+class _Background:
+    """Runs a build's blocking steps on other threads, and brings their progress to the event loop."""
+
+    def __init__(self, on_progress: OnProgress) -> None:
+        self._on_progress = on_progress
+        self._loop = asyncio.get_running_loop()
+        self._cancelled = threading.Event()
+        self._last_report: dict[str, float] = {}  # the time, by stage
+
+    async def run(self, work: Callable[..., T], *arguments: object) -> T:
+        """Run one step. A cancellation waits for it, so that it writes nothing after the cleanup."""
+        task = asyncio.ensure_future(asyncio.to_thread(work, *arguments))
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            self._cancelled.set()
+            await asyncio.gather(task, return_exceptions=True)
+            raise
+
+    def report(self, progress: BuildProgress) -> None:
+        """Report progress from inside a step, which is also where a cancelled step ends."""
+        if self._cancelled.is_set():
+            raise asyncio.CancelledError
+        last = self._last_report.get(progress.stage)
+        if last is None or time.monotonic() - last > _REPORT_SECONDS:
+            self._last_report[progress.stage] = time.monotonic()
+            self._loop.call_soon_threadsafe(self._on_progress, progress)
+
+
 def check_archive_path(output: Path) -> None:
+    """Raise StudioError if writing an archive there would replace anything but an earlier one."""
     check_output(output, "an archive that Studio built", is_build)
 
 
 async def build(
-    root: Path,
-    output: Path,
-    *,
-    config_file: Path | None = None,
-    on_progress: Callable[[BuildProgress], object] = lambda progress: None,
+    root: Path, output: Path, *, config_file: Path | None = None, on_progress: OnProgress = lambda progress: None
 ) -> BuildWritten:
-    """Raises NotReady with every reason. Unless it returns, `output` is as it was, also when it is cancelled.
+    """Build a project's archive. Raises NotReady with every reason why it cannot be served.
 
-    `on_progress` is called on the caller's event loop.
+    Unless it returns, `output` is as it was, also when it is cancelled. `on_progress` is called on the caller's loop.
     """
-    root, output = root.resolve(), Path(os.path.realpath(output))
+    root = root.resolve()
+    output = Path(os.path.realpath(output))
     if output.is_relative_to(root) or output.is_dir():  # the window may have been told to replace any other
         check_archive_path(output)
-    loop, cancelled = asyncio.get_running_loop(), threading.Event()
-    reported: dict[str, float] = {}  # when, by stage
-
-    def report(progress: BuildProgress) -> None:
-        if cancelled.is_set():
-            raise asyncio.CancelledError
-        if progress.stage not in reported or time.monotonic() - reported[progress.stage] > _REPORT_SECONDS:
-            reported[progress.stage] = time.monotonic()
-            loop.call_soon_threadsafe(on_progress, progress)
-
-    async def in_thread(work: Callable[..., T], *arguments: object) -> T:
-        """A cancellation waits for it, so that it writes nothing after the clearing up."""
-        working = asyncio.ensure_future(asyncio.to_thread(work, *arguments))
-        try:
-            return await asyncio.shield(working)
-        except asyncio.CancelledError:
-            cancelled.set()
-            await asyncio.gather(working, return_exceptions=True)
-            raise
-
-    written = Path(gettempdir())  # for an error that names no file
+    background = _Background(on_progress)
+    being_written = Path(gettempdir())  # for an error that names no file
     try:
         with scratch_folder() as scratch:
             archive = scratch / "archive.zip"
-            project, manifest, left_out = await in_thread(_pack, root, config_file, output, archive, report)
-            loader = await in_thread(_unpack, archive, project, config_file)
-            await _try_out(loader.load(rescan=False), project, on_progress)
-            tested = await in_thread(add_tests, project, loader)
-            lacking = project.sources.keys() - tested.sources.keys() - manifest.files.keys()
-            tests = await _test(tested, [*sorted(lacking), *left_out], on_progress)
+            packed = await background.run(_pack, root, config_file, output, archive, background.report)
+            project = packed.project
+            loader = await background.run(_stage, archive, project, config_file)
+            await _check_startup(loader.load(rescan=False), project, on_progress)
+            with_tests = await background.run(add_tests, project, loader)
+            not_shipped = project.sources.keys() - with_tests.sources.keys() - packed.manifest.files.keys()
+            test_count = await _run_tests(with_tests, [*sorted(not_shipped), *packed.left_out], on_progress)
             # Only now, when none of the project's code can end the process any more.
-            written = output
+            being_written = output
             output.parent.mkdir(parents=True, exist_ok=True)
             with archive.open("rb") as source, atomic_writer(output, overwrite_read_only=True) as file:
-                await in_thread(_copy, source, file)
+                await background.run(_copy, source, file)
     except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), error.filename or str(written)) from None
+        raise OSError(error.errno, error.strerror or str(error), error.filename or str(being_written)) from None
+
+    manifest = packed.manifest
+    left_out = dict(packed.left_out)
     if any(case.path not in manifest.files for case in cases_of(project)):
         left_out["Evals/"] = "a server runs no tests, and their recordings hold conversations"
-    return BuildWritten(manifest.id, output.stat().st_size, tuple(manifest.files), left_out, tests)
+    log.info("Wrote build %s with %d files to %s", manifest.id, len(manifest.files), output)
+    return BuildWritten(manifest.id, output.stat().st_size, tuple(manifest.files), left_out, test_count)
 
 
-async def _test(shipped: Project, lacking: list[str], on_progress: Callable[[BuildProgress], object]) -> int:
-    """`lacking` are the project's files that the archive does not have."""
+def _pack(root: Path, config_file: Path | None, output: Path, archive: Path, report: OnProgress) -> _Packed:
+    """Validate the project and write its files to `archive`, which is later copied to `output`."""
+    report(BuildProgress("validating"))
+    project = ProjectLoader(root, config_file).load()
+    _refuse_if_any("the project has errors", errors_of(project))
+    selection = select(project, output)
+    _refuse_if_any("some files cannot go into it", selection.errors)
+    with archive.open("xb") as file:
+        return _Packed(project, _write_archive(project, selection, file, report), selection.left_out)
+
+
+def _write_archive(project: Project, selection: Selection, file: BinaryIO, report: OnProgress) -> Manifest:
+    """Write the files and their manifest, and look for keys in the very bytes that are written."""
+    finder = LeakFinder(project)
+    entries = {}
+    leaks = {}
+    names = sorted({*selection.files, REQUIREMENTS})
+    with zipfile.ZipFile(file, "w") as archive:
+        for number, name in enumerate(names):
+            path = selection.files.get(name)
+            digest = sha256()
+            size = 0
+            overlap = b""
+            with path.open("rb") if path else io.BytesIO(_NO_REQUIREMENTS) as source, add_entry(archive, name) as entry:
+                while chunk := source.read(CHUNK_BYTES):
+                    report(BuildProgress("packing", number, len(names), name))
+                    if leak := finder.find(name, overlap + chunk, allow_lookalikes=name in selection.requested):
+                        leaks[name] = leak
+                    digest.update(chunk)
+                    size += entry.write(chunk)
+                    overlap = chunk[-OVERLAP_BYTES:]
+            is_code = name in project.sources or name.endswith(".py") or name == REQUIREMENTS
+            entries[name] = ManifestEntry(digest.hexdigest(), size, data=not is_code)
+        _refuse_if_any("it would hold keys", list(leaks.values()))
+        manifest = Manifest(FORMAT_VERSION, version("subagent-studio"), entries)
+        with add_entry(archive, MANIFEST) as entry:
+            entry.write(manifest.encode())
+    return manifest
+
+
+def _stage(archive: Path, project: Project, config_file: Path | None) -> ProjectLoader:
+    """Unpack the archive as a server would, validate that copy, and give a loader that has loaded it."""
+    folder = archive.with_name("served")
+    unpack_copy(archive, project.root, folder)
+    loader = ProjectLoader(folder, config_file)
+    shipped = loader.load()
+    _refuse_if_any(_WHEN_SERVED, errors_of(shipped))
+    _refuse_if_any("the server would lack packages", list(unlisted_packages(shipped)))
+    # Such a Data Product is named after its folder. A test is not shipped, so it may depend on that name.
+    if any(not product.path for product in shipped.products):
+        renamed = archive.with_name("tested") / (project.root.name or "project")
+        renamed.parent.mkdir()
+        loader = ProjectLoader(folder.rename(renamed), config_file)
+        loader.load()
+    return loader
+
+
+async def _check_startup(shipped: Project, project: Project, on_progress: OnProgress) -> None:
+    """Check what `serve` checks at its start, except what needs the server's own keys and programs."""
+    team = shipped.team
+    runtime = EvalHarness(shipped).runtime
+    secrets = runtime.services.secrets
+
+    def warn(sentence: str) -> None:
+        on_progress(BuildProgress("warning", name=sentence))
+
+    try:
+        for name, sentence in scripted_models(team):
+            local = project.team.config.interface(name)
+            if local and local.model:
+                sentence += f" Yours, {local.model}, is in studio.local.yaml, which is not shipped."
+            warn(f"{sentence} To serve a real one, use `studio serve --config`.")
+        failures = await failed_imports(runtime, team)
+        _refuse_if_any("some flows cannot be imported from its files", list(map(secrets.mask, failures)))
+        _refuse_if_any(_WHEN_SERVED, [*missing_databases(team), *_missing_server_files(shipped, project)])
+        servers = local_servers(team)
+        for name in list(servers):
+            if reason := reason_not_to_start(team.config.mcp_interfaces[name], secrets):
+                del servers[name]
+                warn(f"The MCP server `{name}` was not started, because {reason}.")
+        if servers:
+            on_progress(BuildProgress("starting servers", name=", ".join(servers)))
+            link_node_packages(project.root, shipped.root)
+            errors = await try_servers(runtime, team, servers)
+            _refuse_if_any(_NO_START, errors.failures)
+            _refuse_if_any("agents list tools that their MCP servers lack", errors.unknown_tools)
+    finally:
+        await runtime.aclose()
+
+
+def _missing_server_files(shipped: Project, project: Project) -> Iterator[str]:
+    for name in local_servers(shipped.team):
+        for word in shipped.team.config.mcp_interfaces[name].command:
+            if os.path.isfile(project.root / word) and not (shipped.root / word).exists():  # noqa: PTH113 (any word)
+                yield f"{word} is left out, and the MCP server `{name}` needs it."
+
+
+async def _run_tests(shipped: Project, not_shipped: list[str], on_progress: OnProgress) -> int:
+    """Run the tests on the unpacked archive, and give their number. A failure names the files that it lacks."""
     names: list[str] = []
     finished = count(1)
 
@@ -140,17 +264,18 @@ async def _test(shipped: Project, lacking: list[str], on_progress: Callable[[Bui
         on_progress(BuildProgress("testing", next(finished), len(names), result.name, shown))
 
     results = await run_tests(shipped, on_start=on_start, on_result=on_result)
-    bad = [result for result in results if result.status != "passed"]
-    if bad and lacking:
-        sentence = f"The tests ran on the archive's files, which lack {one_line(', '.join(lacking), 300)}."
+    failed = [result for result in results if result.status != "passed"]
+    if failed and not_shipped:
+        sentence = f"The tests ran on the archive's files, which lack {one_line(', '.join(not_shipped), 300)}."
         on_progress(BuildProgress("warning", name=sentence))
-    _refuse(_verdict(bad), ["\n".join([f"{one.name}: {one.status}", *one.failures, *one.advice]) for one in bad])
+    reasons = ["\n".join([f"{result.name}: {result.status}", *result.failures, *result.advice]) for result in failed]
+    _refuse_if_any(_summary(failed), reasons)
     return len(results)
 
 
-def _verdict(bad: list[CaseResult]) -> str:
-    """Such as `1 test failed and 2 tests are stale`."""
-    counts = Counter(result.status for result in bad)
+def _summary(failed: list[CaseResult]) -> str:
+    """Count the results in words, such as `1 test failed and 2 tests are stale`."""
+    counts = Counter(result.status for result in failed)
     verbs: dict[CaseStatus, str] = {
         "failed": "failed",
         "stale": "is stale" if counts["stale"] == 1 else "are stale",
@@ -159,94 +284,12 @@ def _verdict(bad: list[CaseResult]) -> str:
     return " and ".join(f"{counted(counts[status], 'test')} {verb}" for status, verb in verbs.items() if counts[status])
 
 
-def _pack(
-    root: Path, config_file: Path | None, output: Path, archive: Path, report: Callable[[BuildProgress], None]
-) -> tuple[Project, Manifest, dict[str, str]]:
-    report(BuildProgress("validating"))
-    project = ProjectLoader(root, config_file).load()
-    _refuse("the project has errors", errors_of(project))
-    selection = select(project, output)
-    _refuse("some files cannot go into it", selection.faults)
-    with archive.open("xb") as file:
-        return project, _write(project, selection, file, report), selection.left_out
-
-
-def _write(project: Project, selection: Selection, file: BinaryIO, report: Callable[[BuildProgress], None]) -> Manifest:
-    finder, entries, leaks = LeakFinder(project), {}, {}
-    names = sorted({*selection.files, REQUIREMENTS})
-    with zipfile.ZipFile(file, "w") as archive:
-        for number, name in enumerate(names):
-            path = selection.files.get(name)
-            digest, size, tail = sha256(), 0, b""
-            with path.open("rb") if path else io.BytesIO(_NO_REQUIREMENTS) as source, add_entry(archive, name) as entry:
-                while chunk := source.read(CHUNK_BYTES):
-                    report(BuildProgress("packing", number, len(names), name))
-                    if fault := finder.find(name, tail + chunk, name in selection.vouched):
-                        leaks[name] = fault
-                    digest.update(chunk)
-                    size, tail = size + entry.write(chunk), chunk[-OVERLAP_BYTES:]
-            is_code = name in project.sources or name.endswith(".py") or name == REQUIREMENTS
-            entries[name] = ManifestEntry(digest.hexdigest(), size, not is_code)
-        _refuse("it would hold keys", list(leaks.values()))
-        manifest = Manifest(FORMAT_VERSION, version("subagent-studio"), entries)
-        with add_entry(archive, MANIFEST) as entry:
-            entry.write(manifest.encode())
-    return manifest
-
-
-def _unpack(archive: Path, project: Project, config_file: Path | None) -> ProjectLoader:
-    unpack_copy(archive, project.root, folder := archive.with_name("served"))
-    loader = ProjectLoader(folder, config_file)
-    _refuse(_WHEN_SERVED, errors_of(shipped := loader.load()))
-    _refuse("the server would lack packages", list(unlisted_packages(shipped)))
-    # Such a Data Product is named after its folder. A test is not shipped, so it may depend on that name.
-    if any(not product.path for product in shipped.products):
-        (home := archive.with_name("tested")).mkdir()
-        loader = ProjectLoader(folder.rename(home / (project.root.name or "project")), config_file)
-        loader.load()
-    return loader
-
-
-async def _try_out(shipped: Project, project: Project, on_progress: Callable[[BuildProgress], object]) -> None:
-    """What `serve` checks, less what needs the server's own keys and programs."""
-    team, runtime = shipped.team, EvalHarness(shipped).runtime
-    secrets = runtime.services.secrets
-    try:
-        for name, sentence in scripted_models(team):
-            if (own := project.team.config.interface(name)) and own.model:
-                sentence += f" Yours, {own.model}, is in studio.local.yaml, which is not shipped."
-            on_progress(BuildProgress("warning", name=f"{sentence} To serve a real one, use `studio serve --config`."))
-        failures = await failed_imports(runtime, team)
-        _refuse("some flows cannot be imported from its files", list(map(secrets.mask, failures)))
-        servers = local_servers(team)
-        reasons = list(missing_databases(team))
-        for name in servers:
-            for word in team.config.mcp_interfaces[name].command:
-                if os.path.isfile(project.root / word) and not (shipped.root / word).exists():  # noqa: PTH113 (any word)
-                    reasons.append(f"{word} is left out, and the MCP server `{name}` needs it.")
-        _refuse(_WHEN_SERVED, reasons)
-        for name in list(servers):
-            if reason := reason_not_to_start(team.config.mcp_interfaces[name], secrets):
-                del servers[name]
-                on_progress(
-                    BuildProgress("warning", name=f"The MCP server `{name}` was not started, because {reason}.")
-                )
-        if servers:
-            on_progress(BuildProgress("starting servers", name=", ".join(servers)))
-            link_node_packages(project.root, shipped.root)
-            failures, misnamed = await try_servers(runtime, team, servers)
-            _refuse(_NO_START, failures)
-            _refuse("agents list tools that their MCP servers lack", misnamed)
-    finally:
-        await runtime.aclose()
-
-
 def _copy(source: BinaryIO, target: BinaryIO) -> None:
     shutil.copyfileobj(source, target, CHUNK_BYTES)
     target.flush()
     os.fsync(target.fileno())  # here, so that the writer's own sync does not hold up the event loop
 
 
-def _refuse(why: str, reasons: list[str]) -> None:
+def _refuse_if_any(why: str, reasons: list[str]) -> None:
     if reasons:
         raise NotReady(f"No archive was written, because {why}:", reasons)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from studio.analysis.diagnostics import check
 from studio.errors import StudioError
@@ -31,26 +31,47 @@ class NotReady(StudioError):
         self.reasons = reasons
 
 
+class ServerErrors(NamedTuple):
+    """What starting the MCP servers showed."""
+
+    failures: list[str]  # why a server does not start
+    unknown_tools: list[str]  # tools that an agent lists and its server lacks
+
+
+class ScriptedModel(NamedTuple):
+    """A model that gives replies from a file."""
+
+    name: str
+    warning: str
+
+
 def errors_of(project: Project, skipped: tuple[str, ...] = ()) -> list[str]:
+    """List the project's errors as text, except those in the `skipped` folders."""
     problems = (problem for problem in check(project) if not problem.path.startswith(skipped))
     return [str(problem) for problem in problems if problem.severity == "error"]
 
 
 def folders_of_tests(project: Project) -> tuple[str, ...]:
+    """Give each agent's Evals/ folder, with a slash at the end."""
     return tuple(f"{node.place.folder}/Evals/" for node in project.nodes.values())
 
 
 async def make_ready(runtime: Runtime, project: Project) -> None:
-    """Raises NotReady with every reason. Afterwards, no first turn waits for an import."""
+    """Check that the project can be served, and import all that a first turn would wait for.
+
+    Raises NotReady with every reason.
+    """
     reasons = errors_of(project, folders_of_tests(project))
-    if not (reasons or project.team.agents):
-        reasons = ["It has no agents."]
     team = project.team
-    # Flows come first, since importing one may make a database.
-    reasons = reasons or [*_unset_keys(runtime, team), *await failed_imports(runtime, team), *missing_databases(team)]
+    if not reasons and not team.agents:
+        reasons = ["It has no agents."]
     if not reasons:
-        failures, misnamed = await try_servers(runtime, team, local_servers(team))
-        reasons = [*failures, *misnamed]
+        reasons += _unset_keys(runtime, team)
+        reasons += await failed_imports(runtime, team)
+        reasons += missing_databases(team)  # after the imports, since one may make a database
+    if not reasons:
+        servers = await try_servers(runtime, team, local_servers(team))
+        reasons = servers.failures + servers.unknown_tools
     if reasons:
         raise NotReady("The project cannot be served:", list(map(runtime.services.secrets.mask, reasons)))
     await asyncio.to_thread(warm_up, project.team)
@@ -59,12 +80,13 @@ async def make_ready(runtime: Runtime, project: Project) -> None:
 
 
 def needed_keys(team: Team) -> Iterator[tuple[str, str]]:
-    """Each variable that must be set, and what needs it."""
+    """Give each variable that must be set, and what needs it."""
     for interface in interfaces_of(team.config, team.agents.values()):
         variable, required = key_variable(interface)
         if variable and required:
             yield variable, f"the model `{interface.name}`"
-    for name in sorted({name for agent in team.agents.values() for name in agent.mcp_interfaces}):
+    servers = set[str]().union(*(agent.mcp_interfaces for agent in team.agents.values()))
+    for name in sorted(servers):
         for variable in variables_of(team.config.mcp_interfaces[name]):
             yield variable, f"the MCP server `{name}`"
 
@@ -76,28 +98,37 @@ def _unset_keys(runtime: Runtime, team: Team) -> Iterator[str]:
 
 
 def missing_databases(team: Team) -> Iterator[str]:
+    """Give a sentence for each served agent whose `database` file does not exist."""
     for agent in _agents_served(team):
-        if (name := agent.settings.database) and not (team.root / agent.product_path / name).is_file():
+        name = agent.settings.database
+        if name and not (team.root / agent.product_path / name).is_file():
             yield f"{join(agent.product_path, name)} is missing, and it is the `database` of {agent.address}."
 
 
 def local_servers(team: Team) -> dict[str, float]:
-    """Each MCP server in use that has a command, with the longest that an agent waits for it.
+    """Map each MCP server in use that has a command to the longest that an agent waits for it.
 
-    One at a URL is never tried out: its outage would pass, and must not keep every agent down meanwhile.
+    A server at a URL is left out: its outage would pass, and must not keep every agent down meanwhile.
     """
-    agents = sorted(_agents_served(team), key=lambda agent: agent.settings.tool_timeout)
-    in_use = {name: agent.settings.tool_timeout for agent in agents for name in agent.mcp_interfaces}
-    return {name: seconds for name, seconds in in_use.items() if not team.config.mcp_interfaces[name].url}
+    timeouts: dict[str, float] = {}
+    for agent in sorted(_agents_served(team), key=lambda agent: agent.settings.tool_timeout):
+        for name in agent.mcp_interfaces:
+            if not team.config.mcp_interfaces[name].url:
+                timeouts[name] = agent.settings.tool_timeout
+    return timeouts
 
 
 def _agents_served(team: Team) -> list[AgentDef]:
-    tops = (agent for agent in team.agents.values() if agent.parent_id is None)
-    return list({agent.id: agent for top in tops for agent in agents_reached(team, top.id)}.values())
+    """List the agents that a caller can reach: the top-level ones and their enabled sub-agents."""
+    served: dict[str, AgentDef] = {}
+    for top in team.agents.values():
+        if top.parent_id is None:
+            served.update({agent.id: agent for agent in agents_reached(team, top.id)})
+    return list(served.values())
 
 
-async def try_servers(runtime: Runtime, team: Team, servers: dict[str, float]) -> tuple[list[str], list[str]]:
-    """Why any of them does not start, and the tools that agents list and the others lack."""
+async def try_servers(runtime: Runtime, team: Team, servers: dict[str, float]) -> ServerErrors:
+    """Start the servers, each with its time limit, and compare their tools with those that agents list."""
     failures: dict[str, str] = {}
     listings: dict[str, list[dict[str, Any]]] = {}
 
@@ -108,31 +139,33 @@ async def try_servers(runtime: Runtime, team: Team, servers: dict[str, float]) -
             failures[name] = str(error)
 
     await asyncio.gather(*map(start, servers))
-    misnamed = [
-        f"{agent.path}: {fault}"
-        for agent in _agents_served(team)
-        for name in agent.mcp_interfaces
-        if name in listings
-        for fault in misnamed_tools(agent, name, listings[name])
-    ]
-    return [failures[name] for name in sorted(failures)], misnamed
+    unknown_tools = []
+    for agent in _agents_served(team):
+        for name in agent.mcp_interfaces:
+            if name in listings:
+                unknown_tools += [f"{agent.path}: {error}" for error in misnamed_tools(agent, name, listings[name])]
+    return ServerErrors([failures[name] for name in sorted(failures)], unknown_tools)
 
 
-def scripted_models(team: Team) -> Iterator[tuple[str, str]]:
-    """Each one that a caller could get an answer from, with a sentence that says so."""
+def scripted_models(team: Team) -> Iterator[ScriptedModel]:
+    """Find the scripted models that a caller could get an answer from."""
     for interface in interfaces_of(team.config, _agents_served(team)):
         if not interface.model:
-            yield interface.name, f"The model `{interface.name}` is not a real one: {interface.script} has its replies."
+            warning = f"The model `{interface.name}` is not a real one: {interface.script} has its replies."
+            yield ScriptedModel(interface.name, warning)
 
 
 async def failed_imports(runtime: Runtime, team: Team) -> list[str]:
-    flows = {flow for agent in team.agents.values() for flow in flows_of(agent)}
+    """Import every flow in use, and give a sentence for each file that fails."""
+    flows = set[FlowDef]().union(*map(flows_of, team.agents.values()))
     edition = runtime.services.library.edition({flow.folder for flow in flows})
     failures: dict[str, str] = {}
     stay = await workplace.enter(team.root, runtime.services.secrets.dotenv)
     try:
         for flow in sorted(flows, key=lambda flow: (flow.path, flow.line)):
-            if flow.path not in failures and (cause := await _import_failure(edition, flow, team.root)):
+            if flow.path in failures:
+                continue
+            if cause := await _import_failure(edition, flow, team.root):
                 failures[flow.path] = f"{flow.path} cannot be imported. {cause}"
     finally:
         workplace.leave(stay)

@@ -48,12 +48,16 @@ TOOL_OPTIONS = ("before", "after", "approve", "bind", "read_only")
 
 
 class Parameter(Struct, frozen=True):
+    """A parameter of a flow."""
+
     name: str
     annotation: str  # as written; empty when there is none
     required: bool
 
 
 class FlowDef(Struct, frozen=True):
+    """A flow: a Python function that agents use as a tool or a hook."""
+
     name: str
     path: str
     line: int
@@ -80,7 +84,7 @@ class ToolDef(Struct, frozen=True):
     after: FlowDef | None = None
     approve: bool = False
     bind: tuple[Binding, ...] = ()
-    read_only: bool = False  # the author's word that a call changes nothing
+    read_only: bool = False  # the author's promise that a call changes nothing
     turned_off: frozenset[str] = frozenset()  # options written as `false`, `none` or `{}`, and so not inherited
 
     @property
@@ -101,6 +105,8 @@ class InheritedTool(Struct, frozen=True):
 
 
 class SkillDef(Struct, frozen=True):
+    """A skill, as one agent has it."""
+
     name: str
     path: str
     description: str
@@ -111,6 +117,8 @@ class SkillDef(Struct, frozen=True):
 
 
 class ReferenceDef(Struct, frozen=True):
+    """A Markdown document that agents can search."""
+
     path: str
     pack: str
     title: str
@@ -119,6 +127,8 @@ class ReferenceDef(Struct, frozen=True):
 
 
 class SubAgentDef(Struct, frozen=True):
+    """An agent to which another can hand work, and how."""
+
     name: str
     agent_id: str  # a key of `Team.agents`; links may form cycles, so the agent is not held directly
     lu: str | None = None  # set for a linked agent
@@ -128,17 +138,23 @@ class SubAgentDef(Struct, frozen=True):
 
 
 class InputDef(Struct, frozen=True):
+    """A value that a caller gives to an agent's turn."""
+
     name: str
     required: bool
     annotation: str
 
 
 class WorkersDef(Struct, frozen=True):
+    """The options of `allow_sub_agents`."""
+
     prompt: str | None
-    tools: tuple[str, ...] | None  # the author's cap; None is all of the caller's
+    tools: tuple[str, ...] | None  # the only ones that a worker may get; None is all of the caller's
 
 
 class SpawnerDef(Struct, frozen=True):
+    """An entry of `spawners`: a tool that starts a child made from the agent itself."""
+
     name: str
     tool_name: str
     tool_description: str | None
@@ -149,11 +165,15 @@ class SpawnerDef(Struct, frozen=True):
 
 
 class PlanningDef(Struct, frozen=True):
+    """The options of `planning`."""
+
     approve: bool
     prompt: str | None
 
 
 class SearchDef(Struct, frozen=True):
+    """The options of `search_reference`."""
+
     prompt: str | None
 
 
@@ -186,6 +206,8 @@ class Settings(Struct, frozen=True):
 
 
 class AgentDef(Struct, frozen=True):
+    """An agent, with all that it inherits."""
+
     id: str  # `<lu>/<address>`; only the address where the project folder is the Data Product, so that it can move
     name: str
     address: str  # `banking/credit-card`
@@ -204,7 +226,7 @@ class AgentDef(Struct, frozen=True):
     skills: tuple[SkillDef, ...]
     references: tuple[ReferenceDef, ...]  # those of its top-level agent's References/
     hooks: Mapping[HookName, FlowDef]
-    sub_agents: tuple[SubAgentDef, ...]  # muted ones too; by name, linked ones last
+    sub_agents: tuple[SubAgentDef, ...]  # disabled ones too; by name, linked ones last
     delegate: bool
     copies: bool
     subagent_questions: Literal["propagate", "answer", "none"]
@@ -220,7 +242,7 @@ class AgentDef(Struct, frozen=True):
 
     @property
     def listed_tools(self) -> tuple[ToolDef, ...]:
-        """Its own entries, then those of its skills."""
+        """The agent's own tool entries, then those of its skills."""
         tools = self.tools
         for skill in self.skills:
             tools += skill.tools
@@ -233,19 +255,25 @@ class AgentDef(Struct, frozen=True):
 
     @property
     def helper_names(self) -> list[str]:
-        """Of the children that are made from it, and have no file."""
-        spawned = [spawner.name for spawner in self.spawners]
-        return spawned + ["worker"] * bool(self.workers) + ["planner"] * bool(self.planning)
+        """The names of the children that are made from this agent, and have no file."""
+        names = [spawner.name for spawner in self.spawners]
+        if self.workers:
+            names.append("worker")
+        if self.planning:
+            names.append("planner")
+        return names
 
 
 class Price(Struct, frozen=True):
-    """US dollars a million tokens."""
+    """A model's price in US dollars for a million tokens."""
 
     input: float
     output: float
 
 
 class LlmInterface(Struct, frozen=True):
+    """An entry of `llm_interfaces`: a model, and how to reach it."""
+
     name: str
     model: str | None = None  # a litellm model string; None for a scripted model
     script: str | None = None
@@ -258,6 +286,8 @@ class LlmInterface(Struct, frozen=True):
 
 
 class McpInterface(Struct, frozen=True):
+    """An entry of `mcp_interfaces`: a server to start, or one at a URL."""
+
     name: str
     command: tuple[str, ...] = ()
     env: dict[str, str] = {}  # `${NAME}` is not yet expanded, here and in `url` and `headers`
@@ -273,13 +303,15 @@ class Config(Struct, frozen=True):
     redact: tuple[str, ...] = ()
 
     def interface(self, name: str) -> LlmInterface | None:
-        """The interface of that name, or the one that a litellm model string stands for."""
+        """Find the interface of that name, or make the one that a litellm model string stands for."""
         if name in self.llm_interfaces:
             return self.llm_interfaces[name]
         return LlmInterface(name, model=name) if "/" in name else None
 
 
 class Team(Struct, frozen=True):
+    """All of a project's agents, by id, with its config."""
+
     root: Path
     config: Config
     agents: Mapping[str, AgentDef]

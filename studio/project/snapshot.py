@@ -13,14 +13,16 @@ from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.layout import Layout
 from studio.project.loading.resolver import Reference, Symbol, SymbolKey
 from studio.project.loading.sources import ConfigSource, Source
-from studio.project.problems import Problem, UnknownName, UnknownNameError
+from studio.project.problems import Problem
 from studio.util.spelling import nearest, one_of
 
-Kept = TypeVar("Kept")
-_MOST_SHOWN = 8  # names in one message
+Cached = TypeVar("Cached")
+_MAX_SHOWN = 8  # names in one message
 
 
 class SkillFile(Struct, frozen=True):
+    """A skill that the agents of a Data Product can list."""
+
     name: str
     path: str
     description: str
@@ -40,6 +42,8 @@ class Product(Struct, frozen=True):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Project:
+    """A snapshot of a project: its definitions, the files that they came from, and every name in those."""
+
     root: Path
     team: Team
     products: tuple[Product, ...]  # by name, SharedObjects last
@@ -61,29 +65,30 @@ class Project:
     def config_sources(self) -> list[ConfigSource]:
         return [source for source in self.sources.values() if type(source) is ConfigSource]
 
-    def cached(self, key: object, make: Callable[[], Kept]) -> Kept:
-        """Made once for this snapshot."""
+    def cached(self, key: object, make: Callable[[], Cached]) -> Cached:
+        """Give what `make` returns, made once for this snapshot and key."""
         if key not in self._memo:
             self._memo[key] = make()
-        return cast(Kept, self._memo[key])
+        return cast(Cached, self._memo[key])
 
     def node_at(self, path: str) -> AgentNode | None:
-        """The agent whose file that is."""
+        """Find the agent whose file that is."""
         return self.cached(AgentNode, lambda: {node.place.path: node for node in self.nodes.values()}).get(path)
 
     def references(self) -> Iterator[Reference]:
-        """Every name in the project, with its target. One in a skill comes once for each agent that has the skill."""
+        """Give every name in the project, with its target. One in a skill comes once for each agent that has it."""
         yield from self.non_agent_references
         for node in self.nodes.values():
             yield from node.references
 
     def unresolved(self) -> Iterator[Reference]:
+        """Give the references that have no target."""
         yield from (reference for reference in self.non_agent_references if reference.target is None)
         for node in self.nodes.values():
             yield from node.unresolved
 
     def find_agent(self, address: str) -> AgentDef:
-        """The agent that `banking`, `customer_bank/banking` or `banking/credit-card` stands for."""
+        """Find the agent that `banking`, `customer_bank/banking` or `banking/credit-card` stands for."""
         agents = self.team.agents
         address = address.strip().replace("\\", "/").strip("/")
         if address in agents:
@@ -92,14 +97,20 @@ class Project:
         if len(found) == 1:
             return found[0]
         if found:
-            raise StudioError(f"`{address}` is ambiguous. Write {one_of([agent.id for agent in found[:_MOST_SHOWN]])}.")
+            raise StudioError(f"`{address}` is ambiguous. Write {one_of([agent.id for agent in found[:_MAX_SHOWN]])}.")
         if not agents:
             cause = f" {self.problems[0].message}" if self.problems else ""
             raise StudioError(f"There is no agent in {self.root}.{cause}")
-        close = [agent.address for agent in agents.values() if agent.name.casefold() == address.casefold()]
-        names = [agent.id if address.startswith(f"{agent.product}/") else agent.address for agent in agents.values()]
-        if close := list(dict.fromkeys(close)) or nearest(address, names, 3):
-            unknown = UnknownName(address, tuple(close[:_MOST_SHOWN]))
-            raise UnknownNameError(f"There is no agent `{address}`.{unknown.hint}", unknown)
+        suggestions = [agent.address for agent in agents.values() if agent.name.casefold() == address.casefold()]
+        if not suggestions:
+            suggestions = nearest(address, [_written_like(address, agent) for agent in agents.values()], 3)
+        if suggestions:
+            shown = list(dict.fromkeys(suggestions))[:_MAX_SHOWN]
+            raise StudioError(f"There is no agent `{address}`. Did you mean {one_of(shown)}?")
         top_level = list(dict.fromkeys(agent.address for agent in agents.values() if agent.parent_id is None))
-        raise StudioError(f"There is no agent `{address}`. Try {one_of(top_level[:_MOST_SHOWN])}.")
+        raise StudioError(f"There is no agent `{address}`. Try {one_of(top_level[:_MAX_SHOWN])}.")
+
+
+def _written_like(address: str, agent: AgentDef) -> str:
+    """Name an agent with its Data Product if the address starts with that, and otherwise without."""
+    return agent.id if address.startswith(f"{agent.product}/") else agent.address

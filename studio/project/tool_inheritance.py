@@ -6,7 +6,7 @@ Each option comes from the nearest agent that sets it for the tool:
     desk/refunds          (does not list `wipe`)
     desk/refunds/fraud    wipe: {approve: false}        so `Check` runs, and nobody is asked
 
-Only a running MCP server knows its tools. So `inherited_by` keeps every pattern that may fit one, and `in_force`
+Only a running MCP server knows its tools. So `inherited_by` keeps every pattern that may match one, and `in_force`
 decides once the tool's name is known.
 """
 
@@ -23,38 +23,44 @@ _PLAIN = ToolDef("")
 _WILDCARD = re.compile(r"[*?\[]")
 
 
-def handed_down(agent: AgentDef, above: tuple[InheritedTool, ...]) -> tuple[InheritedTool, ...]:
-    """What its folder sub-agents start from, nearest first. Disabled entries and those of unread skills count."""
+def passed_to_children(agent: AgentDef, above: tuple[InheritedTool, ...]) -> tuple[InheritedTool, ...]:
+    """Give the entries that an agent's folder sub-agents start from, nearest first.
+
+    Disabled entries and those of unread skills count too.
+    """
     own = [InheritedTool(agent.id, replace(tool, enabled=True)) for tool in agent.listed_tools if tool.options_set]
     return (*own, *above) if own else above
 
 
 def in_force(own: Iterable[ToolDef], above: Iterable[InheritedTool]) -> Iterator[InheritedTool]:
-    """The entries above for one tool, each without the options that a nearer agent sets."""
-    settled = {option for entry in own for option in entry.options_set}
+    """Give the entries above for one tool, each without the options that a nearer agent sets."""
+    already_set = _options_set_by(own)
     for agent_id, group in groupby(above, key=lambda inherited: inherited.agent_id):
         entries = [inherited.entry for inherited in group]
         for entry in entries:
-            if entry.options_set - settled:
-                yield InheritedTool(agent_id, _without(entry, settled))
-        settled.update(option for entry in entries for option in entry.options_set)
+            if entry.options_set - already_set:
+                yield InheritedTool(agent_id, _without(entry, already_set))
+        already_set |= _options_set_by(entries)
 
 
 def inherited_by(agent: AgentDef, above: Sequence[InheritedTool]) -> tuple[InheritedTool, ...]:
-    """Those of the entries above that can apply to one of the agent's tools, under its own names for them."""
-    always_loaded = [*agent.tools, *(tool for skill in agent.skills if skill.auto_load for tool in skill.tools)]
+    """Give those of the entries above that can apply to the agent's tools, under its own names for them."""
+    always_loaded = list(agent.tools)
+    for skill in agent.skills:
+        if skill.auto_load:
+            always_loaded += skill.tools
     return (*_for_listed_tools(agent, always_loaded, above), *_for_servers(agent, always_loaded, above))
 
 
 def may_have(agent: AgentDef, tool: ToolDef) -> bool:
     """Whether another agent's entry names a tool that this agent may be offered."""
     if tool.is_mcp:
-        return any(_may_fit_server(tool.name, server) for server in agent.mcp_interfaces)
+        return any(_may_match_server(tool.name, server) for server in agent.mcp_interfaces)
     return any(own.enabled and _identity(own) == _identity(tool) for own in agent.listed_tools)
 
 
 def naming(tool: ToolDef, above: Iterable[InheritedTool]) -> list[InheritedTool]:
-    """Those of the entries above that name the entry's tool, or all of its MCP tools."""
+    """Give those of the entries above that name the entry's tool, or all of its MCP tools."""
     if tool.is_mcp:
         return [inherited for inherited in above if _covers(inherited.entry.name, tool.name)]
     return [inherited for inherited in above if _identity(inherited.entry) == _identity(tool)]
@@ -63,6 +69,7 @@ def naming(tool: ToolDef, above: Iterable[InheritedTool]) -> list[InheritedTool]
 def _for_listed_tools(
     agent: AgentDef, always_loaded: list[ToolDef], above: Sequence[InheritedTool]
 ) -> Iterator[InheritedTool]:
+    """Give the entries above that apply to the agent's flows and built-in tools."""
     by_identity: dict[tuple[str, str], list[InheritedTool]] = {}
     for inherited in above:
         by_identity.setdefault(_identity(inherited.entry), []).append(inherited)
@@ -75,7 +82,7 @@ def _for_listed_tools(
         if not all(entry.enabled for entry in certain) or not any(entry.enabled for entry in entries):
             continue
         if not certain:
-            # Any one of the skills may be the only one that is read, so only what all of them set is settled.
+            # Any one of the skills may be the only one that is read, so only what all of them set counts.
             common = frozenset.intersection(*(entry.options_set for entry in entries))
             certain = [ToolDef(name, turned_off=common)]
         for inherited in in_force(certain, by_identity[_identity(entries[0])]):
@@ -85,6 +92,7 @@ def _for_listed_tools(
 def _for_servers(
     agent: AgentDef, always_loaded: list[ToolDef], above: Sequence[InheritedTool]
 ) -> Iterator[InheritedTool]:
+    """Give the entries above that may apply to the tools of the agent's MCP servers."""
     patterns = [inherited for inherited in above if inherited.entry.is_mcp and may_have(agent, inherited.entry)]
     for index, inherited in enumerate(patterns):
         nearer = [other.entry for other in patterns[:index] if other.agent_id != inherited.agent_id]
@@ -93,23 +101,30 @@ def _for_servers(
             yield from in_force(covering, [inherited])
 
 
+def _options_set_by(entries: Iterable[ToolDef]) -> set[str]:
+    return set().union(*(entry.options_set for entry in entries))
+
+
 def _identity(tool: ToolDef) -> tuple[str, str]:
-    """A flow is one tool, whether it is listed as `pay` or as `LU__shop__pay`."""
+    """Identify an entry's tool. A flow is one tool, whether it is listed as `pay` or as `LU__shop__pay`."""
     return (tool.flow.path, tool.flow.name) if tool.flow else ("", tool.name)
 
 
-def _may_fit_server(pattern: str, server: str) -> bool:
-    fixed, prefix = _WILDCARD.split(pattern)[0], f"MCP__{server}__"
-    return fixed.startswith(prefix) or (fixed != pattern and prefix.startswith(fixed))
+def _may_match_server(pattern: str, server: str) -> bool:
+    prefix = f"MCP__{server}__"
+    fixed_start = _WILDCARD.split(pattern)[0]
+    has_wildcard = fixed_start != pattern
+    return fixed_start.startswith(prefix) or (has_wildcard and prefix.startswith(fixed_start))
 
 
 def _covers(pattern: str, other: str) -> bool:
-    """Whether the pattern surely fits every name that the other one fits."""
+    """Whether the pattern surely matches every name that the other one matches."""
     if pattern == other:
         return True
     return "?" not in pattern and "[" not in pattern + other and fnmatchcase(other, pattern)
 
 
 def _without(entry: ToolDef, options: set[str]) -> ToolDef:
+    """Copy an entry without these options."""
     plain = {option: getattr(_PLAIN, option) for option in options}
     return replace(entry, turned_off=entry.turned_off - options, **plain)

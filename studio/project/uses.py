@@ -1,7 +1,9 @@
 """What a turn of an agent may come to use: other agents, flows and models."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from studio.project.definitions import AgentDef, Config, FlowDef, LlmInterface, McpInterface, Team
 
@@ -9,24 +11,29 @@ VARIABLE = re.compile(r"\$\{(\w+)\}")  # in an MCP interface
 
 
 def agents_reached(team: Team, agent_id: str, *, muted: bool = False) -> Iterator[AgentDef]:
-    """The agent, then every enabled sub-agent below it; with `muted`, the others too."""
-    waiting, seen = [agent_id], {agent_id}
-    for agent in (team.agents[one] for one in waiting):
+    """Give the agent, then every enabled sub-agent below it. With `muted`, the disabled ones too."""
+    queue = deque([agent_id])
+    seen = {agent_id}
+    while queue:
+        agent = team.agents[queue.popleft()]
         yield agent
         for entry in agent.sub_agents:
             if (muted or entry.enabled) and entry.agent_id not in seen:
                 seen.add(entry.agent_id)
-                waiting.append(entry.agent_id)
+                queue.append(entry.agent_id)
 
 
 def flows_of(agent: AgentDef) -> list[FlowDef]:
-    """Its hooks, and the flows and guards of its tools and of its skills' tools, inherited guards too."""
-    tools = [tool for tool in agent.guarding_tools if tool.enabled]
-    return [*agent.hooks.values(), *(flow for tool in tools for flow in (tool.flow, tool.before, tool.after) if flow)]
+    """List an agent's hooks, and the flows and guards of its tools and its skills' tools, inherited guards too."""
+    flows = list(agent.hooks.values())
+    for tool in agent.guarding_tools:
+        if tool.enabled:
+            flows += [flow for flow in (tool.flow, tool.before, tool.after) if flow]
+    return flows
 
 
 def models_of(agent: AgentDef) -> list[str]:
-    """The names that it asks for. A spawner's call may also choose any other interface."""
+    """Name the models that an agent asks for. A spawner's call may also choose any other interface."""
     settings = agent.settings
     names = [
         settings.llm_interface,
@@ -38,20 +45,24 @@ def models_of(agent: AgentDef) -> list[str]:
 
 
 def with_fallbacks(config: Config, names: Iterable[str]) -> Iterator[LlmInterface]:
-    """Each interface once, followed by its fallbacks in the order in which they are tried."""
-    waiting, seen = list(names)[::-1], set()
-    while waiting:
-        if (name := waiting.pop()) not in seen and (interface := config.interface(name)):
+    """Give each interface once, followed by its fallbacks in the order in which they are tried."""
+    stack = list(names)[::-1]
+    seen = set()
+    while stack:
+        name = stack.pop()
+        interface = config.interface(name)
+        if interface and name not in seen:
             seen.add(name)
             yield interface
-            waiting += reversed(interface.fallback)
+            stack += reversed(interface.fallback)
 
 
 def interfaces_of(config: Config, agents: Iterable[AgentDef]) -> Iterator[LlmInterface]:
-    return with_fallbacks(config, (name for agent in agents for name in models_of(agent)))
+    """Give each model that the agents ask for, and their fallbacks."""
+    return with_fallbacks(config, chain.from_iterable(map(models_of, agents)))
 
 
 def variables_of(server: McpInterface) -> list[str]:
-    """Those that must be set before it can start."""
+    """Name the variables that must be set before an MCP server can start."""
     text = " ".join([*server.command, *server.env.values(), server.url or "", *server.headers.values()])
     return list(dict.fromkeys(VARIABLE.findall(text)))

@@ -7,30 +7,35 @@ _DEFINITIONS = ("$defs", "definitions")
 _SCHEMAS_BY_NAME = ("properties", "patternProperties", "dependentSchemas")
 _DATA = ("const", "default", "enum", "example", "examples")
 # Definitions that each use the next one twice would double the schema at every level.
-_MOST_INLINED = 2000
-_DEEPEST_INLINED = 30
+_MAX_INLINED = 2000
+_MAX_INLINED_DEPTH = 30
 
 
 def inline_refs(schema: dict[str, Any]) -> dict[str, Any]:
-    """A copy without `$ref` and `$defs`. Where a definition holds itself, only its type is kept."""
-    budget = _MOST_INLINED
+    """Copy a schema without `$ref` and `$defs`. Where a definition holds itself, only its type is left.
+
+    A `Node` with the property `next: {$ref: Node}` becomes an object with the property `next: {type: object}`.
+    """
+    budget = _MAX_INLINED
+
+    def expand(reference: str, entered: tuple[str, ...]) -> dict[str, Any]:
+        nonlocal budget
+        budget -= 1
+        target = pointed_at(schema, reference)
+        if not isinstance(target, dict):
+            return {}  # which allows anything
+        if reference in entered or budget < 0 or len(entered) > _MAX_INLINED_DEPTH:
+            return _type_only(target)
+        expanded: dict[str, Any] = inline(target, (*entered, reference))
+        return expanded
 
     def inline(node: Any, entered: tuple[str, ...]) -> Any:
-        nonlocal budget
         if isinstance(node, list):
             return [inline(item, entered) for item in node]
         if not isinstance(node, dict):
             return node
-        copy: dict[str, Any] = {}
-        if isinstance(reference := node.get("$ref"), str):
-            target = found if isinstance(found := pointed_at(schema, reference), dict) else {}  # {} allows anything
-            budget -= 1
-            if reference in entered or budget < 0 or len(entered) > _DEEPEST_INLINED:
-                copy = {key: target[key] for key in ("type", "description") if key in target}
-                if copy.get("type") == "array":
-                    copy["items"] = {}  # OpenAI refuses an array without it
-            else:
-                copy = inline(target, (*entered, reference))
+        reference = node.get("$ref")
+        copy = expand(reference, entered) if isinstance(reference, str) else {}
         for key, value in node.items():
             if key in _SCHEMAS_BY_NAME and isinstance(value, dict):
                 copy[key] = {name: inline(part, entered) for name, part in value.items()}
@@ -44,8 +49,15 @@ def inline_refs(schema: dict[str, Any]) -> dict[str, Any]:
     return inlined
 
 
+def _type_only(definition: dict[str, Any]) -> dict[str, Any]:
+    copy: dict[str, Any] = {key: definition[key] for key in ("type", "description") if key in definition}
+    if copy.get("type") == "array":
+        copy["items"] = {}  # OpenAI refuses an array without it
+    return copy
+
+
 def pointed_at(schema: dict[str, Any], reference: str) -> Any:
-    """The part that a `$ref` such as `#/$defs/name` leads to. None if it leads outside the schema or nowhere."""
+    """Find the part that a `$ref` such as `#/$defs/name` leads to. None if it leads outside or nowhere."""
     start, *steps = unquote(reference).split("/")
     node: Any = schema if start == "#" else None
     for step in steps:

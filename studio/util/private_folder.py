@@ -1,8 +1,10 @@
 """The folder `.studio/`, which only its owner may open."""
 
+import logging
 import stat
-from contextlib import suppress
 from pathlib import Path
+
+log = logging.getLogger(__name__)
 
 _OWNER_ONLY = 0o700
 _GROUP_AND_OTHERS = 0o077
@@ -17,8 +19,10 @@ def ensure_private_folder(path: Path) -> None:
     mode = stat.S_IMODE(path.stat().st_mode)
     if mode & _GROUP_AND_OTHERS:
         # A read-only disk, or a volume that another user owns, refuses this. The history must still open there.
-        with suppress(OSError):
+        try:
             path.chmod(mode & ~_GROUP_AND_OTHERS)
+        except OSError as error:
+            log.info("%s stays open to other users: %s", path, error.strerror)
     ignore_file = path / ".gitignore"
     if not ignore_file.exists():
         ignore_file.write_bytes(b"*\n")

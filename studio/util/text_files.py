@@ -22,22 +22,26 @@ class UnreadableText(StudioError):
     def __init__(self, message: str, code: str = "unreadable-file", before: str = "") -> None:
         super().__init__(message)
         self.code = code
-        self.before = before  # the text ahead of the fault
+        self.before = before  # the text ahead of the first byte that is wrong
 
 
 class TextStyle(Struct, frozen=True):
+    """How a file marks its start and its line ends."""
+
     bom: bool = False
     newline: str = "\n"  # the commonest line end, which new lines get
-    mixed: str | None = None  # the text as it was read, kept only where its line ends differ
+    mixed: str | None = None  # the text as it was read, only where its line ends differ
 
 
 class TextFile(Struct, frozen=True):
+    """A file's text, and the style in which to save it again."""
+
     text: str
     style: TextStyle = TextStyle()
 
 
 def read_text(path: str | Path) -> TextFile:
-    """Raises OSError, or UnreadableText with the cause."""
+    """Read a UTF-8 file. Raises OSError, or UnreadableText with the cause."""
     with open(path, "rb") as file:  # noqa: PTH123 (making a Path costs as much as reading a small file)
         if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
             raise too_large()
@@ -45,10 +49,12 @@ def read_text(path: str | Path) -> TextFile:
 
 
 def too_large() -> UnreadableText:
+    """Make the error for a file over MAX_FILE_BYTES."""
     return UnreadableText(f"The file is larger than {MAX_FILE_BYTES // 10**6} MB. Split it.", "limit-exceeded")
 
 
 def decode(data: bytes) -> TextFile:
+    """Turn a file's bytes into text. Raises UnreadableText unless they are UTF-8."""
     if b"\0" in data:
         raise UnreadableText("The file is UTF-16 or binary, not UTF-8 text. Save it as UTF-8.")
     try:
@@ -68,27 +74,33 @@ def decode(data: bytes) -> TextFile:
 
 
 def normalize(text: str) -> str:
+    """Remove a BOM, and make every line end a line feed."""
     return text.removeprefix(_BOM).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def encode(text: str, style: TextStyle) -> bytes:
+    """Turn text into the bytes of a file in that style."""
     text = _LINE_END.sub("\n", text)
     raw = text.replace("\n", style.newline) if style.mixed is None else _with_old_ends(text, style.mixed, style.newline)
+    if style.bom:
+        raw = _BOM + raw
     try:
-        return (_BOM * style.bom + raw).encode()
+        return raw.encode()
     except UnicodeEncodeError as error:
         line = len(_LINE_END.findall(error.object[: error.start])) + 1
         raise StudioError(f"Line {line} holds a broken character that UTF-8 cannot store. Delete it.") from None
 
 
 def _with_old_ends(text: str, old: str, newline: str) -> str:
-    from difflib import SequenceMatcher
+    """Give each line the end that it, or the line that it replaces, had in the old text. Others get `newline`."""
+    from studio.util.diffs import diff_blocks
 
-    lines, old_lines, old_ends = text.split("\n"), _LINE_END.split(old), [*_LINE_END.findall(old), newline]
+    lines = text.split("\n")
+    old_ends = [*_LINE_END.findall(old), newline]
     ends = [newline] * len(lines)
-    for _, old_start, old_stop, start, stop in SequenceMatcher(None, old_lines, lines).get_opcodes():
-        kept = min(old_stop - old_start, stop - start)
-        ends[start : start + kept] = old_ends[old_start : old_start + kept]
+    for block in diff_blocks(_LINE_END.split(old), lines, exact=True):
+        count = min(len(block.old), len(block.new))
+        ends[block.new_start : block.new_start + count] = old_ends[block.old_start : block.old_start + count]
     ends[-1] = ""
     for index in range(len(lines) - 1):
         if ends[index] == "\r" and not lines[index + 1] and ends[index + 1] == "\n":
@@ -97,10 +109,11 @@ def _with_old_ends(text: str, old: str, newline: str) -> str:
 
 
 def common_ends(old: str, new: str) -> tuple[int, int]:
-    """How many characters the two share at their start and, after those, at their end."""
-    most = min(len(old), len(new))
-    head = bisect_left(range(1, most + 1), True, key=lambda count: old[:count] != new[:count])
-    return head, bisect_left(range(1, most - head + 1), True, key=lambda count: old[-count:] != new[-count:])
+    """Count the characters that two texts share at their start and, after those, at their end."""
+    shortest = min(len(old), len(new))
+    head = bisect_left(range(1, shortest + 1), True, key=lambda count: old[:count] != new[:count])
+    tail = bisect_left(range(1, shortest - head + 1), True, key=lambda count: old[-count:] != new[-count:])
+    return head, tail
 
 
 def save_text(path: Path, text: str, style: TextStyle = TextStyle()) -> None:  # noqa: B008 (it is immutable)

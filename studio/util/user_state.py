@@ -1,5 +1,6 @@
 """What is remembered for the user, outside any project."""
 
+import logging
 import os
 from pathlib import Path
 
@@ -7,11 +8,13 @@ import msgspec
 
 from studio.util.atomic import write_atomically
 
+log = logging.getLogger(__name__)
+
 _MAX_RECENT = 12
 
 
 def data_folder() -> Path:
-    """`$STUDIO_HOME`, or the system's place for application data. It may not exist yet."""
+    """Give `$STUDIO_HOME`, or the system's place for application data. It may not exist yet."""
     if chosen := os.environ.get("STUDIO_HOME"):
         return Path(chosen)
     from platformdirs import user_data_path
@@ -20,12 +23,14 @@ def data_folder() -> Path:
 
 
 def recent_projects() -> list[Path]:
-    """Those that still exist, latest first."""
+    """List the recent projects that still exist, latest first."""
     return [Path(path) for path in _read("recent") if Path(path).is_dir()]
 
 
 def remember_project(root: Path) -> None:
-    _write("recent", list(dict.fromkeys([str(root.resolve()), *_read("recent")]))[:_MAX_RECENT])
+    """Put a project first among the recent ones."""
+    paths = dict.fromkeys([str(root.resolve()), *_read("recent")])
+    _write("recent", list(paths)[:_MAX_RECENT])
 
 
 def is_trusted(root: Path) -> bool:
@@ -46,7 +51,8 @@ def distrust_project(root: Path) -> None:
 def _read(name: str) -> list[str]:
     try:
         return msgspec.json.decode((data_folder() / f"{name}.json").read_bytes(), type=list[str])
-    except (OSError, ValueError):
+    except (OSError, ValueError) as error:
+        log.debug("No %s projects are remembered: %s", name, error)
         return []
 
 

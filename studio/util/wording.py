@@ -4,9 +4,14 @@ WIDTH = 120
 
 
 def one_line(text: str, width: int = WIDTH) -> str:
-    line = " ".join(text[: width * 4].split())
-    return line if len(line) <= width and len(text) <= width * 4 else f"{line[: width - 1]}…"
+    """Put a text on one line of at most `width` characters, which ends in `…` if it was shortened."""
+    start = text[: width * 4]  # enough for a line, however long the text is
+    line = " ".join(start.split())
+    if len(line) <= width and len(start) == len(text):
+        return line
+    return f"{line[: width - 1]}…"
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+    """Write a count with its noun, as in `1 test` and `1,200 tests`."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

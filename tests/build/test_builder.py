@@ -69,7 +69,8 @@ async def refusal(root, output):
     output.write_bytes(b"earlier")
     with pytest.raises(NotReady) as raised:
         await build(root, output)
-    assert (list(output.parent.iterdir()), output.read_bytes()) == ([output], b"earlier")
+    assert list(output.parent.iterdir()) == [output]
+    assert output.read_bytes() == b"earlier"
     return str(raised.value)
 
 
@@ -131,7 +132,8 @@ async def test_a_keys_value_in_any_file_is_refused(root, output, monkeypatch, so
     write_files(root, "=== .buildignore\n!Data/cache.bin\n")
     (root / "Data/cache.bin").write_bytes(bytes(CHUNK_BYTES - 5) + KEY.encode())
     message = await refusal(root, output)
-    assert ("Data/cache.bin holds the value of a key" in message, KEY in message) == (True, False)
+    assert "Data/cache.bin holds the value of a key" in message
+    assert KEY not in message
 
 
 @pytest.mark.parametrize(
@@ -142,14 +144,14 @@ async def test_a_keys_value_in_any_file_is_refused(root, output, monkeypatch, so
         ("requirements.txt", "--extra-index-url https://me:letmein@packages.example/simple"),
     ],
 )
-async def test_what_looks_like_a_key_is_refused_until_the_author_vouches(root, output, name, text):
+async def test_what_looks_like_a_key_is_refused_until_buildignore_allows_it(root, output, name, text):
     write_files(root, f"=== {name}\n{text}\n")
     assert f"{name} holds what looks like a key" in await refusal(root, output)
     write_files(root, f"=== .buildignore\n!{name}\n")
     assert name in await names(root, output)
 
 
-async def test_stand_ins_are_not_keys(root, output):
+async def test_placeholders_are_not_keys(root, output):
     write_files(root, "=== .env\nDB_PASSWORD=postgres\n=== .env.example\nAPI_KEY=your-key-here\n")
     write_files(root, "=== README.md\nStart postgres, and set API_KEY=your-key-here.\n")
     assert await names(root, output) == SHIPPED | {"README.md"}
@@ -160,7 +162,7 @@ async def test_stand_ins_are_not_keys(root, output):
     ("target", "named"),
     [("../../other", "out of the project"), ("../.env", "left out"), ("..", "circle"), ("x", "nowhere")],
 )
-async def test_a_link_brings_nothing_in(root, output, target, named):
+async def test_a_link_to_a_file_that_is_not_shipped_is_refused(root, output, target, named):
     write_files(root, "=== .env\n=== ../other\n")
     (root / "Data/link").symlink_to(target)
     assert named in await refusal(root, output)
@@ -189,7 +191,7 @@ async def test_a_link_within_the_project_becomes_a_copy(root, output):
         (f"=== {MANIFEST.upper()}\n", "manifest"),
     ],
 )
-async def test_a_build_is_refused(root, output, files, named):
+async def test_a_project_that_cannot_be_served_is_refused_with_the_reason(root, output, files, named):
     write_files(root, files)
     assert named in await refusal(root, output)
 
@@ -283,7 +285,8 @@ async def test_a_full_disk_names_the_archive_and_keeps_the_old_one(root, output,
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match=f"No space left.*{output.name}"):
         await build(root, output)
-    assert (list(output.parent.iterdir()), output.read_bytes()) == ([output], before)
+    assert list(output.parent.iterdir()) == [output]
+    assert output.read_bytes() == before
 
 
 async def test_progress_is_reported(root, output):
@@ -291,7 +294,8 @@ async def test_progress_is_reported(root, output):
     reports = []
     assert (await build(root, output, on_progress=reports.append)).tests == 1
     assert list(dict.fromkeys(report.stage for report in reports)) == ["validating", "packing", "warning", "testing"]
-    assert (reports[-1].done, reports[-1].total) == (1, 1)
+    assert reports[-1].done == 1
+    assert reports[-1].total == 1
 
 
 async def test_a_chat_goes_on_after_a_redeploy(harness, output):
@@ -364,5 +368,6 @@ def test_a_killed_build_leaves_nothing_beside_the_archive_and_the_next_clears_up
     for code, status, files, leftovers in (("import os; os._exit(7)", 7, [], 1), ("", 0, [output], 0)):
         write_files(root, PAYS.format(code))
         ended = subprocess.run(command, env=os.environ | {"TMPDIR": str(scratch)}, capture_output=True, check=False)
-        assert (ended.returncode, list(output.parent.iterdir())) == (status, files)
+        assert ended.returncode == status
+        assert list(output.parent.iterdir()) == files
         assert len(list(scratch.glob("studio-build-*"))) == leftovers

@@ -106,7 +106,7 @@ def test_a_damaged_archive_changes_nothing(host, damage):
     assert (host.folder / "a").read_text() == "1"
 
 
-def test_a_folder_of_somebodys_own_is_not_overwritten(host):
+def test_files_that_no_build_wrote_are_not_overwritten(host):
     write_files(host.folder, "=== a\nmine\n")
     with pytest.raises(StudioError, match="already holds a"):
         host.deploy({"a": "1"})

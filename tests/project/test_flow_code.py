@@ -40,7 +40,7 @@ def code(tmp_path):
     return FlowCode.on_disk(write_files(tmp_path, FILES))
 
 
-def test_a_hook_reaches_what_it_imports_at_any_depth_but_not_its_files_tools(code):
+def test_a_hook_reaches_its_imports_but_not_the_other_flows_of_its_file(code):
     files = ["hooks", "hooks_log", "pack/__init__", "pack/inner", "pack/sibling", "patches", "top"]
     assert sorted(code.files(GUARD)) == [f"Flows/{name}.py" for name in files]
     own = [unit.removeprefix("hooks.py: ") for unit in code.digests(GUARD) if unit.startswith("hooks.py")]

@@ -39,7 +39,8 @@ def reused_in_random_edits(seed, rounds):
             whole, again = parse_yaml("a.yaml", text), reparsed(earlier, text)
             if again:
                 reused += 1
-                assert (again.root, again.error) == (whole.root, whole.error), (earlier.text, text)
+                assert again.root == whole.root, (earlier.text, text)
+                assert again.error == whole.error, (earlier.text, text)
                 assert earlier.root == parse_yaml("a.yaml", earlier.text).root
             earlier = earlier if whole.error else again or whole
     return reused
@@ -70,7 +71,8 @@ def test_the_items_above_an_edit_are_not_read_again():
     ],
     ids=["anchor lost", "list shared", "list became text", "list went deeper", "tags redefined", "too many values"],
 )
-def test_an_edit_that_changes_distant_items(old, new):
+def test_an_edit_that_changes_distant_items_gives_the_tree_of_the_whole_text(old, new):
     parsed("distant.yaml", old)
     again, whole = parsed("distant.yaml", new), parse_yaml("distant.yaml", new)
-    assert (again.root, again.error) == (whole.root, whole.error)
+    assert again.root == whole.root
+    assert again.error == whole.error

@@ -64,7 +64,7 @@ tools: [refund]
 """
 
 
-def test_a_whole_team(tmp_path):
+def test_a_team_that_uses_every_kind_of_name_loads(tmp_path):
     project = shop(tmp_path, TEAM).load()
     desk, fraud = project.find_agent("desk"), project.find_agent("shop/desk/refunds/fraud")
     assert {problem.code for problem in check(project)} == {
@@ -88,16 +88,12 @@ def test_a_whole_team(tmp_path):
     )
     assert [skill.name for skill in desk.skills] == ["returns", "common", "tone"] and fraud.skills == ()
     assert desk.skills[1].tools[0].flow.folder == "shop/Flows"
-    assert (desk.spawners[0].tool_name, desk.spawners[0].max_iterations, desk.planning.approve) == (
-        "spawn_subagent",
-        10,
-        False,
-    )
-    assert (fraud.settings.thinking, fraud.settings.max_iterations, fraud.settings.overridable_inputs) == (
-        "high",
-        2,
-        (),
-    )
+    assert desk.spawners[0].tool_name == "spawn_subagent"
+    assert desk.spawners[0].max_iterations == 10
+    assert desk.planning.approve is False
+    assert fraud.settings.thinking == "high"
+    assert fraud.settings.max_iterations == 2
+    assert fraud.settings.overridable_inputs == ()
     assert [tool.name for tool in fraud.tools] == ["query", "current_datetime"]
     assert [(page.pack, page.title) for page in fraud.references] == [("Policies", "faq")]
     assert project.find_agent("support").settings.thinking == "off"
@@ -123,8 +119,11 @@ def test_later_config_files_replace_interfaces_whole(tmp_path):
         "llm_interfaces: {b: {model: a/c, price: {input: 0, output: 1}}}"
     )
     models = ProjectLoader(tmp_path / "p", extra).load().team.config.llm_interfaces
-    assert (models["default"].model, models["default"].transport) == ("openai/q", "direct")
-    assert (models["b"].model, models["b"].transport, models["b"].price) == ("a/c", "litellm", Price(0, 1))
+    assert models["default"].model == "openai/q"
+    assert models["default"].transport == "direct"
+    assert models["b"].model == "a/c"
+    assert models["b"].transport == "litellm"
+    assert models["b"].price == Price(0, 1)
 
 
 def test_only_what_changed_is_rebuilt(tmp_path):
@@ -185,8 +184,9 @@ def test_removing_and_restoring_any_file_gives_what_a_fresh_load_does(tmp_path):
             lambda path=path, data=data: path.write_bytes(data),
         ):
             step()
-            kept, fresh = loader.load(), ProjectLoader(tmp_path).load()
-            assert (kept.team, check(kept)) == (fresh.team, check(fresh))
+            reloaded, fresh = loader.load(), ProjectLoader(tmp_path).load()
+            assert reloaded.team == fresh.team
+            assert check(reloaded) == check(fresh)
 
 
 TESTED = """
@@ -216,8 +216,10 @@ def test_typing_in_agent_files_gives_what_a_fresh_load_does(tmp_path):
         buffers[path := chance.choice(paths)] = chance.choice(texts)
         if chance.random() < 0.2:
             del buffers[path]
-        kept, fresh = loader.load(buffers, rescan=False), ProjectLoader(tmp_path).load(buffers)
-        assert (kept.team, kept.files, check(kept)) == (fresh.team, fresh.files, check(fresh))
+        reloaded, fresh = loader.load(buffers, rescan=False), ProjectLoader(tmp_path).load(buffers)
+        assert reloaded.team == fresh.team
+        assert reloaded.files == fresh.files
+        assert check(reloaded) == check(fresh)
 
 
 def test_typing_in_flow_files_gives_what_a_fresh_load_does(tmp_path):
@@ -229,12 +231,15 @@ def test_typing_in_flow_files_gives_what_a_fresh_load_does(tmp_path):
         path = chance.choice(paths)
         text = first.sources[path].text
         buffers[path] = text.replace(*chance.choice(slips), chance.randint(1, 2)) + text * (chance.random() < 0.1)
-        kept, fresh = loader.load(buffers, rescan=False), ProjectLoader(tmp_path).load(buffers)
-        assert (kept.team, kept.products, kept.files) == (fresh.team, fresh.products, fresh.files)
-        assert [(key, it.path, it.line) for key, it in kept.symbols.items()] == [
+        reloaded, fresh = loader.load(buffers, rescan=False), ProjectLoader(tmp_path).load(buffers)
+        assert reloaded.team == fresh.team
+        assert reloaded.products == fresh.products
+        assert reloaded.files == fresh.files
+        assert [(key, it.path, it.line) for key, it in reloaded.symbols.items()] == [
             (key, it.path, it.line) for key, it in fresh.symbols.items()
         ]
-        assert (list(kept.references()), check(kept)) == (list(fresh.references()), check(fresh))
+        assert list(reloaded.references()) == list(fresh.references())
+        assert check(reloaded) == check(fresh)
 
 
 def test_a_rescan_of_some_paths_leaves_the_rest_to_the_next(tmp_path):
@@ -243,7 +248,8 @@ def test_a_rescan_of_some_paths_leaves_the_rest_to_the_next(tmp_path):
     (tmp_path / old).rename(tmp_path / new)
     (tmp_path / AGENT).write_text("description: Later")
     agents = loader.load(rescan={old, new}).team.agents
-    assert (agents["crm/help"].description, agents["shop/desk"].description) == ("Tickets", "Front desk")
+    assert agents["crm/help"].description == "Tickets"
+    assert agents["shop/desk"].description == "Front desk"
     assert loader.load().team == ProjectLoader(tmp_path).load().team
 
 
@@ -256,7 +262,8 @@ def test_an_oversized_keys_file_or_recording_is_a_problem_that_stops_no_agent(tm
     with (tmp_path / path).open("ab") as file:
         file.truncate(most + 1)
     errors = [(one.path, one.code) for one in check(loader.load()) if one.severity == "error"]
-    assert (errors, blocking(loader.load(), "shop/desk")) == ([(path, "limit-exceeded")], [])
+    assert errors == [(path, "limit-exceeded")]
+    assert blocking(loader.load(), "shop/desk") == []
     (tmp_path / path).write_text("OPENAI_API_KEY=none")
     assert check(loader.load()) == []
 
@@ -274,14 +281,14 @@ def test_the_nearest_names_are_those_that_difflib_finds():
         assert nearest(name, names, count, cutoff) == get_close_matches(name, set(names), count, cutoff)
 
 
-def test_a_new_venv_mends_a_missing_import(tmp_path):
+def test_a_new_venv_fixes_a_missing_import(tmp_path):
     loader = shop(tmp_path, "=== shop/Flows/b.py\nimport json, orders, yaml, acme_sdk.api")
     assert found(loader.load()) == [("missing-import", "acme_sdk")]
     write_files(tmp_path, f"=== .venv/lib/python3.{sys.version_info.minor}/site-packages/acme_sdk/__init__.py\n")
     assert found(loader.load()) == []
 
 
-def test_addresses(tmp_path):
+def test_an_agent_is_found_by_its_id_or_address(tmp_path):
     project = shop(tmp_path, "=== crm/AI/Agents/desk/agent.yaml\n").load()
     for address, words in [
         ("desk", "`crm/desk` or `shop/desk`"),
@@ -292,13 +299,13 @@ def test_addresses(tmp_path):
             project.find_agent(address)
 
 
-def test_no_project(tmp_path):
+def test_a_folder_that_is_no_project_is_explained(tmp_path):
     with pytest.raises(StudioError, match="does not exist"):
         ProjectLoader(tmp_path / "gone").load()
     assert found(ProjectLoader(tmp_path).load()) == [("no-data-product", ".")]
 
 
-def test_an_agent_from_plain_values(tmp_path):
+def test_an_agent_is_built_from_plain_values(tmp_path):
     flow = FlowDef("Load", "", 1, "", "", (Parameter("who", "str", True),))
     values = {
         "description": "null",
@@ -306,7 +313,9 @@ def test_an_agent_from_plain_values(tmp_path):
         "settings": {"llm_interface": "x", "max_cost": 1e-05},
     }
     agent = agent_from_values("a", values, {"Load": flow}, tmp_path)
-    assert (agent.description, agent.inputs[0].name, agent.settings.max_cost) == ("null", "who", 0.00001)
+    assert agent.description == "null"
+    assert agent.inputs[0].name == "who"
+    assert agent.settings.max_cost == 0.00001
     for wrong, words in [
         ({"delegat": True}, "mean `delegate`"),
         ({"tools": ["b"]}, "no flow"),
@@ -316,7 +325,7 @@ def test_an_agent_from_plain_values(tmp_path):
             agent_from_values("a", wrong, {}, tmp_path)
 
 
-def test_recent_and_trusted_projects(tmp_path):
+def test_recent_and_trusted_projects_are_remembered(tmp_path):
     (other := tmp_path / "other").mkdir()
     (user_state.data_folder() / "recent.json").write_text("{damaged")
     for root in (tmp_path, other, tmp_path / "gone", tmp_path):

@@ -26,7 +26,8 @@ DOCUMENT = f"=== {GUIDE}\n---\ntitle: Guide\ndescription: How to\n---\nZebras.\n
 def test_a_skill_takes_a_title_and_tables_with_commas(tmp_path, tables):
     skill = f"=== {SKILL}\n---\ntitle: Returns\ndescription: a\ntables: {tables}\n---\n"
     project = shop(tmp_path, f"{skill}=== {AGENT}\nskills: [returns]\n").load()
-    assert (project.team.agents["shop/desk"].skills[0].tables, found(project)) == (("A", "B"), [])
+    assert project.team.agents["shop/desk"].skills[0].tables == ("A", "B")
+    assert found(project) == []
 
 
 def test_adding_a_table_keeps_those_with_commas_apart():
@@ -34,7 +35,7 @@ def test_adding_a_table_keeps_those_with_commas_apart():
     assert edited(text, append_item(text, ["tables"], "C", SKILL)) == "---\ntables:\n  - A\n  - B\n  - C\n---\n"
 
 
-def test_a_context_window_of_zero_is_the_models(tmp_path):
+def test_a_context_window_of_zero_means_that_of_the_model(tmp_path):
     setting = "description: a\nsettings:\n  compaction_context_window_tokens:"
     project = shop(tmp_path, f"=== {AGENT}\n{setting} 900\n=== {REFUNDS}\n{setting} 0\n").load()
     assert project.team.agents["shop/desk/refunds"].settings.compaction_context_window_tokens is None
@@ -50,10 +51,11 @@ def test_a_context_window_of_zero_is_the_models(tmp_path):
         ("fabric: {enabled: true}", "unknown-key", True),
     ],
 )
-def test_only_a_feature_that_can_be_done_without_loads(tmp_path, text, code, stops):
+def test_an_unsupported_feature_is_an_error_unless_the_agent_works_without_it(tmp_path, text, code, stops):
     project = shop(tmp_path, f"=== {REFUNDS}\ndescription: a\n{text}\n").load()
     (problem,) = check(project)
-    assert (problem.code, problem.severity) == (code, "error" if stops else "info")
+    assert problem.code == code
+    assert problem.severity == ("error" if stops else "info")
     assert bool(blocking(project, "shop/desk")) == stops
     assert project.team.agents["shop/desk/refunds"].planning is None
 
@@ -89,23 +91,24 @@ def test_the_schema_agrees_with_the_loader(record, text, valid):
         ("model: default", "`llm_interface`, under `settings`.", "settings:\n  llm_interface: default", True),
     ],
 )
-def test_a_key_is_told_our_name_and_place_and_is_mended(tmp_path, before, advice, after, unambiguous):
+def test_another_tools_key_gets_a_fix_to_studios_name_and_place(tmp_path, before, advice, after, unambiguous):
     loader = shop(tmp_path, f"=== {AGENT}\ncopies: no\n{before}\n")
     project = loader.load()
     (problem,) = check(project)
     assert problem.message.endswith(advice)
     fix = fixes_for(project, problem)[0]
     apply_change(tmp_path, fix.change)
-    assert ((tmp_path / AGENT).read_text(), fix.unambiguous) == (f"copies: no\n{after}\n", unambiguous)
+    assert (tmp_path / AGENT).read_text() == f"copies: no\n{after}\n"
+    assert fix.unambiguous == unambiguous
     assert blocking(loader.load(), "shop/desk") == []
 
 
-def test_a_fix_never_overwrites_our_key(tmp_path):
+def test_a_fix_never_overwrites_a_key_that_is_already_set(tmp_path):
     project = shop(tmp_path, f"=== {AGENT}\nmax_turns: 5\nsettings: {{max_iterations: 9}}\n").load()
     assert [fix.title for fix in fixes_for(project, check(project)[0])] == ["Remove max_turns"]
 
 
-def test_set_names_our_key(tmp_path):
+def test_the_set_command_suggests_studios_name_for_a_key(tmp_path):
     with pytest.raises(StudioError, match=r"Did you mean `settings\.max_iterations`"):
         set_from_text(shop(tmp_path).load(), AGENT, ["max_turns"], "5")
 
@@ -113,7 +116,10 @@ def test_set_names_our_key(tmp_path):
 def test_a_markdown_reference_is_read_and_searched(tmp_path):
     project = shop(tmp_path, DOCUMENT).load()
     (reference,) = project.team.agents["shop/desk"].references
-    assert (reference.pack, reference.title, reference.body, found(project)) == ("Pack", "Guide", "Zebras.", [])
+    assert reference.pack == "Pack"
+    assert reference.title == "Guide"
+    assert reference.body == "Zebras."
+    assert found(project) == []
     assert [place.path for place in search(project, "Zebras").found] == [GUIDE]
 
 

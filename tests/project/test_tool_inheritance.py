@@ -136,7 +136,9 @@ def test_another_products_flow_of_the_same_name_is_another_tool(tmp_path):
 
 def test_an_inherited_entry_offers_nothing(tmp_path):
     child = team(tmp_path, f"tools: [refund: {ALL}]", "tools: []").load().team.agents["shop/desk/refunds"]
-    assert (list(ListedTools(child).offered()), flows_of(child), child.inputs) == ([], [], ())
+    assert list(ListedTools(child).offered()) == []
+    assert flows_of(child) == []
+    assert child.inputs == ()
 
 
 def test_a_flow_named_none_is_still_a_guard(tmp_path):
@@ -181,7 +183,8 @@ def test_a_child_run_alone_is_stopped_by_errors_that_would_cost_it_a_guard(tmp_p
 def test_renaming_a_guard_keeps_it_on_the_child(tmp_path):
     loader = team(tmp_path, "tools: [refund: {before: Check}]", "tools: [refund]")
     apply_change(tmp_path, rename_flow(loader.load(), GUARDS, "Check", "Verify").change())
-    assert (applied(loader.load(), "refund"), found(loader.load())) == ({"before Verify"}, [])
+    assert applied(loader.load(), "refund") == {"before Verify"}
+    assert found(loader.load()) == []
 
 
 def test_reloading_after_each_edit_gives_what_a_fresh_load_gives(tmp_path):

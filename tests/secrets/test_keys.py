@@ -28,7 +28,7 @@ def vault():
     keyring.set_keyring(before)
 
 
-def test_the_environment_then_dotenv_then_the_keyring(tmp_path, vault, monkeypatch):
+def test_a_key_comes_from_the_environment_then_dotenv_then_the_keyring(tmp_path, vault, monkeypatch):
     secrets = Secrets(tmp_path)
     assert secrets.get("MINE") is None
     vault["MINE"] = "from-the-keyring"
@@ -41,7 +41,7 @@ def test_the_environment_then_dotenv_then_the_keyring(tmp_path, vault, monkeypat
 
 
 @pytest.mark.parametrize("name", ["OPENAI_API_KEY", "apiKey", "GH_TOKEN", "PGPASSWORD", "SECRET_KEY_BASE", "db_passwd"])
-def test_secrets_are_masked_unasked(tmp_path, name):
+def test_a_secret_is_masked_without_having_been_looked_up(tmp_path, name):
     (tmp_path / ".env").write_text(f"{name}='pä\"ss-word'\n", encoding="utf-8")
     secrets = Secrets(tmp_path)
     assert secrets.mask('a pä"ss-word b') == "a [hidden] b"
@@ -56,7 +56,7 @@ def test_settings_are_not_masked(tmp_path, monkeypatch, name):
     assert Secrets(tmp_path).mask("ordinary-value") == "ordinary-value"
 
 
-def test_what_another_project_exported_is_not_ambient(tmp_path, monkeypatch):
+def test_a_variable_that_another_project_exported_is_not_used(tmp_path, monkeypatch):
     monkeypatch.setenv("K", "theirs")
     monkeypatch.setattr("studio.secrets.keys.exported_names", {"K"})
     assert Secrets(tmp_path).get("K") is None
@@ -99,7 +99,8 @@ def test_an_old_key_in_dotenv_does_not_shadow_the_new_one(tmp_path, vault):
     (tmp_path / ".env").write_text("A=1\n\nK=old\nB=2\n")
     secrets = Secrets(tmp_path)
     assert store_key(tmp_path, "K", "new") == "keyring"
-    assert (secrets.get("K"), (tmp_path / ".env").read_text()) == ("new", "A=1\n\nB=2\n")
+    assert secrets.get("K") == "new"
+    assert (tmp_path / ".env").read_text() == "A=1\n\nB=2\n"
 
 
 @pytest.mark.parametrize(("name", "value"), [("A B", "x"), ("K", "a\nB=b"), ("K", " ")])
@@ -123,7 +124,7 @@ def test_bad_names_and_keys_are_refused(tmp_path, name, value):
         ("API_KEY_2=plain-words", "plain-words", "[hidden]"),
     ],
 )
-def test_what_counts_as_a_key(tmp_path, line, text, masked):
+def test_a_variable_holds_a_key_only_if_its_name_and_value_say_so(tmp_path, line, text, masked):
     (tmp_path / ".env").write_text(line)
     assert Secrets(tmp_path).mask(text) == masked
 

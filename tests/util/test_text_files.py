@@ -41,7 +41,7 @@ def test_saving_keeps_link_and_mode(tmp_path):
     assert real.read_bytes() == "\ufeff語\r\n".encode()
 
 
-def test_a_failed_save_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):
+def test_a_failed_save_leaves_only_the_old_file(tmp_path, monkeypatch):
     def full(_):
         raise OSError(28, "No space left on device")
 

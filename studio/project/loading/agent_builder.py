@@ -34,11 +34,11 @@ from studio.project.loading.tool_entries import BrokenEntry, build_tools
 from studio.project.problems import Problem, problem_at
 from studio.project.schema import fields
 from studio.project.schema.types import ObjectType, SpannedStr
-from studio.project.tool_inheritance import handed_down, inherited_by
+from studio.project.tool_inheritance import inherited_by, passed_to_children
 from studio.util.positions import line_and_column
 
-Kept = TypeVar("Kept")
-Given = TypeVar("Given")
+Cached = TypeVar("Cached")
+Argument = TypeVar("Argument")
 DEFAULT_SETTINGS = fields.SETTINGS.with_defaults({})
 _NOT_INHERITED = {name: key.default for name, key in fields.SETTINGS.keys.items() if not key.inherited}
 _AGENT_DEFAULTS = fields.AGENT.with_defaults({})
@@ -70,15 +70,15 @@ class AgentNode(Struct, eq=False):
     tools_above: tuple[InheritedTool, ...]  # the entries with options of all its folder parents, nearest first
     tools_below: tuple[InheritedTool, ...]  # the same for its folder sub-agents
     broken_entries: tuple[BrokenEntry, ...]
-    checked: list[Problem] | None = None  # where `studio.analysis.diagnostics` keeps its findings
+    checked: list[Problem] | None = None  # where `studio.analysis.diagnostics` stores its findings
     tested: Any = None  # and what it knows about the tests of this agent
     _memo: dict[object, Any] = {}
 
-    def cached(self, make: Callable[["AgentNode", Given], Kept], given: Given) -> Kept:
-        """Made once, and kept until the agent is built again. So it must rest on this agent alone."""
+    def cached(self, make: Callable[["AgentNode", Argument], Cached], argument: Argument) -> Cached:
+        """Give `make(self, argument)`, made once until the agent is built again. It must rest on this agent alone."""
         if make not in self._memo:
-            self._memo[make] = make(self, given)
-        return cast(Kept, self._memo[make])
+            self._memo[make] = make(self, argument)
+        return cast(Cached, self._memo[make])
 
 
 def build_agent(
@@ -88,11 +88,12 @@ def build_agent(
     symbols: Mapping[SymbolKey, Symbol],
     tools_above: tuple[InheritedTool, ...] = (),
 ) -> AgentNode:
+    """Build an agent from its file, the settings and tool entries that it inherits, and the project's symbols."""
     return _Builder(place, source, Resolver(symbols, place.path, place.product)).build(inherited, tools_above)
 
 
 def hook_uses(hooks: Mapping[HookName, FlowDef], tools: Iterable[ToolDef]) -> list[tuple[HookName, FlowDef]]:
-    """Each flow that is called as a hook. A tool's `before` and `after` count as the hooks whose fields they get."""
+    """List each flow that is called as a hook. `before` and `after` count as the hooks whose fields they get."""
     uses = list(hooks.items())
     for tool in tools:
         if tool.enabled and tool.before:
@@ -103,15 +104,17 @@ def hook_uses(hooks: Mapping[HookName, FlowDef], tools: Iterable[ToolDef]) -> li
 
 
 @lru_cache(maxsize=256)
-def _in_force(settings: tuple[tuple[str, Any], ...]) -> tuple[Settings, Mapping[str, Any]]:
-    """An agent's own, and those that its folder sub-agents start from. Agents with equal settings share them."""
+def _effective_settings(settings: tuple[tuple[str, Any], ...]) -> tuple[Settings, Mapping[str, Any]]:
+    """Give an agent's settings, and those that its folder sub-agents start from. Equal settings are shared."""
     values = dict(settings)
-    overridable: Any = () if values["overridable_inputs"] == "none" else values["overridable_inputs"]
-    return Settings(**values | {"overridable_inputs": overridable}), values | _NOT_INHERITED
+    own = Settings(**values)
+    if values["overridable_inputs"] == "none":
+        own = replace(own, overridable_inputs=())
+    return own, values | _NOT_INHERITED
 
 
 def _options(value: bool | dict[str, Any], record: ObjectType) -> dict[str, Any] | None:
-    """The options of a key that takes `true` or a mapping; None when it is off."""
+    """Give the options of a key that takes `true` or a mapping. None when it is off."""
     if value is False:
         return None
     options = record.with_defaults({} if value is True else value)
@@ -133,19 +136,40 @@ class _Builder:
         self.broken: list[BrokenEntry] = []
 
     def build(self, inherited: Mapping[str, Any], tools_above: tuple[InheritedTool, ...]) -> AgentNode:
-        place, values, resolver = self.place, self.values, self.resolver
-        settings, inheritable_settings = _in_force(tuple(self.settings(inherited).items()))
-        tools = _DEFAULT_TOOLS
-        if values["tools"] is not None:
-            tools = build_tools(self.distinct(values["tools"]), resolver, self.broken)
+        settings, inheritable_settings = _effective_settings(tuple(self.settings(inherited).items()))
+        definition = self.definition(settings)
+        if tools_above:
+            definition = self.with_inherited_tools(definition, tools_above)
+        references = self.resolver.references
+        return AgentNode(
+            definition=definition,
+            place=self.place,
+            source=self.source,
+            inherited=inherited,
+            inheritable_settings=inheritable_settings,
+            references=references,
+            unresolved=[reference for reference in references if reference.target is None],
+            uses=tuple(self.resolver.uses),
+            missing=tuple(self.missing),
+            problems=self.problems,
+            tools_above=tools_above,
+            tools_below=passed_to_children(definition, tools_above),
+            broken_entries=tuple(self.broken),
+        )
+
+    def definition(self, settings: Settings) -> AgentDef:
+        place = self.place
+        values = self.values
+        tools = self.tools()
         skills = self.skills()
-        hooks = {name: flow for name, word in (values["hooks"] or {}).items() if (flow := resolver.flow(word))}
-        rules = [values["constraints"]] if isinstance(values["constraints"], str) else values["constraints"] or ()
-        servers = (word.text for word in values["mcp_interfaces"] or () if resolver.interface(word, "mcp"))
-        references = resolver.get(("references", place.home, ""))
+        hooks = self.hooks()
+        listed_tools = list(tools)
+        for skill in skills:
+            listed_tools += skill.tools
+        references = self.resolver.get(("references", place.home, ""))
         workers = _options(values["allow_sub_agents"], fields.WORKERS)
         search = _options(values["search_reference"], fields.SEARCH)
-        definition = AgentDef(
+        return AgentDef(
             id=place.id,
             name=place.name,
             address=place.address,
@@ -156,11 +180,11 @@ class _Builder:
             description=(values["description"] or "").strip(),
             system_prompt=self.prompt(values) or "",
             response_prompt=values["response_prompt"] or "",
-            constraints=tuple(rule.strip() for rule in rules if rule.strip()),
-            inputs=self.inputs(hooks, [*tools, *(tool for skill in skills for tool in skill.tools)]),
+            constraints=self.constraints(),
+            inputs=self.inputs(hooks, listed_tools),
             output_schema=values["output_schema"],
             tools=tools,
-            mcp_interfaces=tuple(dict.fromkeys(servers)),
+            mcp_interfaces=self.mcp_interfaces(),
             skills=skills,
             references=references.value if references else (),
             hooks=hooks,
@@ -177,38 +201,53 @@ class _Builder:
             settings=settings,
             inherits_database=settings.database is not None and "database" not in (values["settings"] or {}),
         )
-        if tools_above and (inherited_tools := inherited_by(definition, tools_above)):
-            definition = replace(definition, inherited_tools=inherited_tools)
-            definition = replace(definition, inputs=self.inputs(hooks, list(definition.guarding_tools)))
-        unresolved = [reference for reference in resolver.references if reference.target is None]
-        return AgentNode(
-            definition=definition,
-            place=place,
-            source=self.source,
-            inherited=inherited,
-            inheritable_settings=inheritable_settings,
-            references=resolver.references,
-            unresolved=unresolved,
-            uses=tuple(resolver.uses),
-            missing=tuple(self.missing),
-            problems=self.problems,
-            tools_above=tools_above,
-            tools_below=handed_down(definition, tools_above),
-            broken_entries=tuple(self.broken),
-        )
+
+    def with_inherited_tools(self, definition: AgentDef, tools_above: tuple[InheritedTool, ...]) -> AgentDef:
+        """Add the entries from above that apply to the agent's tools, and the inputs that their guards take."""
+        inherited_tools = inherited_by(definition, tools_above)
+        if not inherited_tools:
+            return definition
+        definition = replace(definition, inherited_tools=inherited_tools)
+        return replace(definition, inputs=self.inputs(definition.hooks, list(definition.guarding_tools)))
+
+    def tools(self) -> tuple[ToolDef, ...]:
+        if self.values["tools"] is None:
+            return _DEFAULT_TOOLS
+        return build_tools(self.distinct(self.values["tools"]), self.resolver, self.broken)
+
+    def hooks(self) -> dict[HookName, FlowDef]:
+        hooks = {}
+        for name, word in (self.values["hooks"] or {}).items():
+            if flow := self.resolver.flow(word):
+                hooks[name] = flow
+        return hooks
+
+    def constraints(self) -> tuple[str, ...]:
+        written = self.values["constraints"] or ()
+        rules = [written] if isinstance(written, str) else written
+        return tuple(rule.strip() for rule in rules if rule.strip())
+
+    def mcp_interfaces(self) -> tuple[str, ...]:
+        words = self.values["mcp_interfaces"] or ()
+        return tuple(dict.fromkeys(word.text for word in words if self.resolver.interface(word, "mcp")))
 
     def report(self, word: SpannedStr, code: str, message: str) -> None:
         self.problems.append(problem_at(self.place.path, self.source.text, word.start, word.end, code, message))
 
     def distinct(self, entries: list[dict[str, Any]] | None) -> Iterable[dict[str, Any]]:
-        kept: dict[tuple[str, str | None], dict[str, Any]] = {}
+        """Give the entries of a list without repeats, and report those."""
+        firsts: dict[tuple[str, str | None], dict[str, Any]] = {}
         for entry in entries or ():
             word = entry["name"]
-            if kept.setdefault((word.text, entry["lu"].text if "lu" in entry else None), entry) is not entry:
+            product = entry["lu"].text if "lu" in entry else None
+            if (word.text, product) in firsts:
                 self.report(word, "duplicate-name", f"`{word.text}` is listed twice. Join the entries.")
-        return kept.values()
+            else:
+                firsts[word.text, product] = entry
+        return firsts.values()
 
     def settings(self, inherited: Mapping[str, Any]) -> dict[str, Any]:
+        """Lay the agent's own settings over the inherited ones, as plain values that can be hashed."""
         own = self.values["settings"] or {}
         settings = {**inherited, **own}
         for name, word in own.items():
@@ -236,23 +275,34 @@ class _Builder:
         return prompt
 
     def skills(self) -> tuple[SkillDef, ...]:
-        found: dict[str, tuple[Symbol | None, bool]] = {}
+        """Give the listed skills, then the others of the agent's own Skills/ folder."""
+        symbols: dict[str, Symbol | None] = {}
+        auto_loaded = set()
         for entry in self.distinct(self.values["skills"]):
             word = entry["name"]
-            found[word.text] = self.resolver.skill(word, self.place), entry.get("auto_load", False)
+            symbols[word.text] = self.resolver.skill(word, self.place)
+            if entry.get("auto_load"):
+                auto_loaded.add(word.text)
         for name in self.place.own_skills:
-            found.setdefault(name, (self.resolver.get(("skill", f"{self.place.home}/Skills", name)), False))
-        return tuple(self.skill(name, symbol.value, auto) for name, (symbol, auto) in found.items() if symbol)
+            symbols.setdefault(name, self.resolver.get(("skill", f"{self.place.home}/Skills", name)))
+        return tuple(self.skill(name, symbol.value, name in auto_loaded) for name, symbol in symbols.items() if symbol)
 
     def skill(self, name: str, source: MarkdownSource, auto_load: bool) -> SkillDef:
         values = source.values
         # A shared skill's flow may exist for one Data Product and not for another.
         resolver = self.resolver.within(source.path, skill_subject(source.path, self.place.product))
-        tools = build_tools(values.get("tools", ()), resolver, self.broken)
-        description = values.get("description", "").strip()
-        return SkillDef(name, source.path, description, source.body, auto_load, tools, tuple(values.get("tables", ())))
+        return SkillDef(
+            name=name,
+            path=source.path,
+            description=values.get("description", "").strip(),
+            body=source.body,
+            auto_load=auto_load,
+            tools=build_tools(values.get("tools", ()), resolver, self.broken),
+            tables=tuple(values.get("tables", ())),
+        )
 
     def inputs(self, hooks: Mapping[HookName, FlowDef], tools: list[ToolDef]) -> tuple[InputDef, ...]:
+        """Give the listed inputs, and those that the parameters of hooks and the bindings of tools declare."""
         inputs = {name: InputDef(name, True, "") for name in self.values["inputs"] or () if name}
         for hook, flow in hook_uses(hooks, tools):
             for parameter in flow.parameters:
@@ -260,9 +310,8 @@ class _Builder:
                 is_passed = name in HOOK_FIELDS[hook] or (name in RUN_FIELDS and name not in inputs)
                 if name != "context" and not is_passed:
                     old = inputs.get(name) or InputDef(name, False, "")
-                    inputs[name] = InputDef(
-                        name, old.required or parameter.required, old.annotation or parameter.annotation
-                    )
+                    required = old.required or parameter.required
+                    inputs[name] = InputDef(name, required, old.annotation or parameter.annotation)
         for tool in tools:
             # A disabled entry counts too: its sub-agents inherit the binding, and no model may choose that input.
             for binding in tool.bind:
@@ -270,29 +319,41 @@ class _Builder:
         return tuple(inputs.values())
 
     def sub_agents(self) -> tuple[SubAgentDef, ...]:
+        """Give the listed sub-agents and the others of its Subagents/ folder: by name, linked ones last."""
         place = self.place
-        found: dict[tuple[bool, str, str], SubAgentDef] = {}  # by their order
+        sub_agents = []
         for entry in self.distinct(self.values["sub_agents"]):
             options = _SUB_AGENT_DEFAULTS | entry
-            word, lu = options["name"], options["lu"].text if options["lu"] else None
+            word = options["name"]
+            lu = options["lu"].text if options["lu"] else None
             if options["sibling"] and lu:
                 self.report(word, "conflicting-keys", "`sibling` and `lu` exclude each other. Remove one.")
             elif options["sibling"] and word.text in place.children:
                 self.report(word, "duplicate-name", f"`Subagents/` also holds a `{word.text}`. Rename one of the two.")
             elif symbol := self.resolver.sub_agent(word, place, options["lu"], options["sibling"]):
-                route = options["enabled"], options["invoke"], options["as_tool"]
-                found[lu is not None, word.text, lu or ""] = SubAgentDef(word.text, symbol.value, lu, *route)
+                sub_agent = SubAgentDef(
+                    name=word.text,
+                    agent_id=symbol.value,
+                    lu=lu,
+                    enabled=options["enabled"],
+                    invoke=options["invoke"],
+                    as_tool=options["as_tool"],
+                )
+                sub_agents.append(sub_agent)
             else:
-                self.missing.append(MissingSubAgent(word.text, lu, line_and_column(self.source.text, word.start)[0]))
-        for name in place.children:
-            if (False, name, "") not in found:
-                found[False, name, ""] = SubAgentDef(name, f"{place.id}/{name}")
-        return tuple([found[order] for order in sorted(found)])
+                line, _ = line_and_column(self.source.text, word.start)
+                self.missing.append(MissingSubAgent(word.text, lu, line))
+        listed = {sub_agent.name for sub_agent in sub_agents if sub_agent.lu is None}
+        sub_agents += [SubAgentDef(name, f"{place.id}/{name}") for name in place.children if name not in listed]
+        sub_agents.sort(key=lambda sub_agent: (sub_agent.lu is not None, sub_agent.name, sub_agent.lu or ""))
+        return tuple(sub_agents)
 
     def spawners(self) -> tuple[SpawnerDef, ...]:
-        written = self.values["spawners"]
+        written = self.values["spawners"] or {}
+        if written is True:
+            written = {"subagent": {}}
         spawners = []
-        for name, given in ({"subagent": {}} if written is True else written or {}).items():
+        for name, given in written.items():
             options = fields.SPAWNER.with_defaults(given)
             role = options["model_role"]
             spawners.append(
@@ -318,4 +379,5 @@ class _Builder:
 
 
 def skill_subject(path: str, product: str) -> str:
+    """Give the subject of the Problems that a skill has for the agents of one Data Product."""
     return f"{path} in {product}"

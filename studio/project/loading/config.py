@@ -10,16 +10,18 @@ from studio.util.positions import line_and_column
 
 
 def default_transport(model: str | None, api_base: str | None) -> Literal["direct", "litellm"]:
+    """Choose how to reach a model whose interface does not say."""
     return "direct" if api_base and model and model.startswith("openai/") else "litellm"
 
 
 def interface_symbols(sources: Sequence[ConfigSource]) -> dict[SymbolKey, Symbol]:
-    """A later file replaces an interface whole."""
+    """Make a symbol for each interface. A later file replaces an interface whole."""
     symbols: dict[SymbolKey, Symbol] = {}
     for source in sources:
         for section, kind in INTERFACE_SECTIONS.items():
             for name, key, _ in source.entries(section):
-                symbols[kind, "", name] = Symbol(source.path, line_and_column(source.text, key.start)[0])
+                line, _ = line_and_column(source.text, key.start)
+                symbols[kind, "", name] = Symbol(source.path, line)
         if any(problem.severity == "error" and not problem.subject for problem in source.problems):
             symbols[INTERFACES_UNKNOWN] = Symbol(source.path)
     return symbols
@@ -28,7 +30,9 @@ def interface_symbols(sources: Sequence[ConfigSource]) -> dict[SymbolKey, Symbol
 def build_config(
     sources: Sequence[ConfigSource], symbols: Mapping[SymbolKey, Symbol]
 ) -> tuple[Config, list[Reference]]:
-    models, servers = {}, {}
+    """Merge the config files, and give the references that they hold too."""
+    models = {}
+    servers = {}
     redact: list[str] = []
     references = []
     for source in sources:
@@ -43,8 +47,10 @@ def build_config(
 
 
 def build_interface(name: str, values: dict[str, Any], resolver: Resolver) -> LlmInterface:
+    """Build a model's interface from its values."""
     script = resolver.file(values["script"], "script", "") if "script" in values else None
-    model, price = values.get("model", "").strip() or None, values.get("price", {})
+    model = values.get("model", "").strip() or None
+    price = values.get("price", {})
     return LlmInterface(
         name,
         model=model,
@@ -54,5 +60,5 @@ def build_interface(name: str, values: dict[str, Any], resolver: Resolver) -> Ll
         transport=values.get("transport") or default_transport(model, values.get("api_base")),
         fallback=tuple(word.text for word in values.get("fallback", ()) if resolver.interface(word, "model")),
         params=values.get("params", {}),
-        price=Price(**price) if len(price) == 2 else None,
+        price=Price(**price) if "input" in price and "output" in price else None,
     )

@@ -1,6 +1,6 @@
 """Agents defined in code: the same keys, rules and builder as for a file."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,8 @@ from studio.project.loading.disk import Disk, relative_path
 from studio.project.loading.layout import AgentPlace
 from studio.project.loading.resolver import INTERFACES_UNKNOWN, Symbol, SymbolKey
 from studio.project.loading.sources import AgentSource, named_in
-from studio.project.loading.tool_entries import invalid_bindings
-from studio.project.loading.unresolved import explain_unresolved
+from studio.project.loading.tool_entries import InvalidBinding, invalid_bindings
+from studio.project.loading.unresolved import Explanation, explain_unresolved
 from studio.project.problems import CODES, Problem
 from studio.project.schema.fields import AGENT
 from studio.project.schema.output_schema import find_schema_error
@@ -20,27 +20,43 @@ from studio.project.yaml.tree import Document, node_of
 
 
 def agent_from_values(name: str, values: Mapping[str, Any], flows: Mapping[str, FlowDef], root: Path) -> AgentDef:
-    """Raises ValueError for what would be an error in a file. Interface names are left to the caller's `Config`."""
+    """Build an agent from what its file would hold. Raises ValueError for what would be an error there.
+
+    The names of interfaces are not checked, since they are in the caller's `Config`.
+    """
     document = Document("", "", node_of(values))
-    read, problems = read_document(document, AGENT)
-    symbols: dict[SymbolKey, Symbol] = {
-        ("flow", "", key): Symbol(flow.path, flow.line, flow) for key, flow in flows.items()
-    }
+    valid_values, problems = read_document(document, AGENT)
+    source = AgentSource("", "", document=document, values=valid_values, named=named_in(valid_values))
+    symbols = _prompt_file_symbols(root, source.named.prompt_files)
     symbols[INTERFACES_UNKNOWN] = Symbol("")
-    source = AgentSource("", "", document=document, values=read, named=named_in(read))
-    for written in source.named.prompt_files:
-        if (path := relative_path("", written)) and (text := Disk(root).text(path)) is not None:
-            if isinstance(text, Problem):
-                raise ValueError(f"{path}: {text.message}")
-            symbols["file", "", path] = Symbol(path, 1, text)
-    place = AgentPlace(name, name, name, None, "", "", "", "", "")
+    for flow_name, flow in flows.items():
+        symbols["flow", "", flow_name] = Symbol(flow.path, flow.line, flow)
+    place = AgentPlace(
+        id=name, name=name, address=name, parent_id=None, product="", product_path="", path="", home="", folder=""
+    )
     node = build_agent(place, source, DEFAULT_SETTINGS, symbols)
-    faults = [(problem.code, problem.message) for problem in problems + node.problems]
-    faults += [explain_unresolved(reference, symbols) for reference in node.unresolved]
-    faults += [(fault.code, fault.message) for tool in node.definition.tools for fault in invalid_bindings(tool)]
-    errors = [message for code, message in faults if CODES[code][0] == "error"]
-    if fault := find_schema_error(node.definition.output_schema):
-        errors.append(fault[1])
+
+    findings: list[Problem | Explanation | InvalidBinding] = [*problems, *node.problems]
+    findings += [explain_unresolved(reference, symbols) for reference in node.unresolved]
+    for tool in node.definition.tools:
+        findings += invalid_bindings(tool)
+    errors = [finding.message for finding in findings if CODES[finding.code].severity == "error"]
+    if schema_error := find_schema_error(node.definition.output_schema):
+        errors.append(schema_error.message)
     if errors:
         raise ValueError(" ".join(errors))
     return node.definition
+
+
+def _prompt_file_symbols(root: Path, written_paths: Iterable[str]) -> dict[SymbolKey, Symbol]:
+    symbols: dict[SymbolKey, Symbol] = {}
+    for written in written_paths:
+        path = relative_path("", written)
+        if not path:
+            continue
+        text = Disk(root).text(path)
+        if isinstance(text, Problem):
+            raise ValueError(f"{path}: {text.message}")
+        if text is not None:
+            symbols["file", "", path] = Symbol(path, 1, text)
+    return symbols

@@ -1,4 +1,8 @@
-"""The one answer to "what does this name refer to?". Each answer is kept, with where the name is written."""
+"""The one answer to "what does this name refer to?". Each answer is recorded, with where the name is written.
+
+For `tools: [refund]` in the Data Product `shop`, the keys `("flow", "shop", "refund")` and then
+`("flow", "SharedObjects", "refund")` are looked up. The first that exists is the reference's target.
+"""
 
 import posixpath
 from collections.abc import Iterable, Mapping
@@ -30,6 +34,8 @@ class Symbol(Struct, frozen=True, gc=False):
 
 
 class Reference(Struct, frozen=True, gc=False):
+    """A name as it is written in a file, and what it refers to."""
+
     refers: Refers
     name: str  # without any `LU__<lu>__`
     path: str
@@ -41,17 +47,22 @@ class Reference(Struct, frozen=True, gc=False):
 
 
 def agents_scope(product_path: str) -> str:
-    """The scope of a Data Product's top-level agents. A sub-agent's is the folder that holds its file."""
+    """Give the scope of a Data Product's top-level agents. A sub-agent's is the folder that holds its file."""
     return join(product_path, "AI/Agents")
 
 
 def agent_key(place: AgentPlace) -> SymbolKey:
-    return "agent", place.path.rpartition("/")[0] if place.parent_id else agents_scope(place.product_path), place.name
+    """Give the key under which an agent is found among the symbols."""
+    scope = place.path.rpartition("/")[0] if place.parent_id else agents_scope(place.product_path)
+    return "agent", scope, place.name
 
 
 def skill_scopes(shared: Symbol | None, home: str, product_path: str) -> list[str]:
-    """The folders in which an agent's skills are looked for, in order. `shared` is SharedObjects."""
-    return [f"{home}/Skills", skills_folder(product_path), *([skills_folder(shared.path)] if shared else [])]
+    """List the folders in which an agent's skills are looked for, in order. `shared` is SharedObjects."""
+    folders = [f"{home}/Skills", skills_folder(product_path)]
+    if shared:
+        folders.append(skills_folder(shared.path))
+    return folders
 
 
 class Resolver:
@@ -66,22 +77,26 @@ class Resolver:
         self.uses: set[SymbolKey] = set()  # the outcome stands until one of these changes
 
     def within(self, path: str, subject: str) -> "Resolver":
-        """For names in another file, which count as this one's."""
+        """Make a resolver for the names of another file, which are recorded with this one's."""
         other = Resolver(self.symbols, path, self.product, subject)
-        other.references, other.uses = self.references, self.uses
+        other.references = self.references
+        other.uses = self.uses
         return other
 
     def get(self, key: SymbolKey) -> Symbol | None:
+        """Look a symbol up without recording a reference."""
         self.uses.add(key)
         return self.symbols.get(key)
 
     def _find(
         self, refers: Refers, word: SpannedStr, keys: tuple[SymbolKey, ...], name: str | None = None
     ) -> Symbol | None:
+        """Give the symbol of the first key that exists, and record the reference."""
         target = symbol = None
         for key in keys:
             self.uses.add(key)
-            if (symbol := self.symbols.get(key)) is not None:
+            symbol = self.symbols.get(key)
+            if symbol is not None:
                 target = key
                 break
         name = word.text if name is None else name
@@ -89,11 +104,12 @@ class Resolver:
         return symbol
 
     def flow(self, word: SpannedStr | None, refers: Refers = "hook") -> FlowDef | None:
+        """Resolve a flow's name, plain or as `LU__<lu>__<flow>`."""
         if word is None:
             return None
         name = word.text
-        if name.startswith("LU__") and "__" in name[4:]:
-            product, name = self._split(name[4:], "product")
+        if name.startswith("LU__") and "__" in name.removeprefix("LU__"):
+            product, name = self._split(name.removeprefix("LU__"), "product")
             if not self._find("product", word, _keys("product", product, ""), product):
                 return None
             symbol = self._find(refers, word, _keys("flow", name, product), name)
@@ -106,23 +122,28 @@ class Resolver:
         return any(self.get(key) for key in _keys("flow", name, self.product, SHARED))
 
     def _split(self, text: str, kind: SymbolKind) -> tuple[str, str]:
-        """`<owner>__<rest>`, where the owner's own name may hold `__`."""
+        """Split `<owner>__<rest>` where that gives an owner that exists, since its name may hold `__` too."""
         splits = [(text[:at], text[at + 2 :]) for at in range(min(len(text), 255)) if text.startswith("__", at)]
-        return next((split for split in splits if self.get((kind, "", split[0]))), splits[0] if splits else (text, ""))
+        for owner, rest in splits:
+            if self.get((kind, "", owner)):
+                return owner, rest
+        return splits[0] if splits else (text, "")
 
     def tool(self, word: SpannedStr) -> FlowDef | bool:
-        """The flow; otherwise whether the name stands for built-in or MCP tools."""
+        """Resolve a tool's name to its flow. Otherwise tell whether it stands for built-in or MCP tools."""
         if word.text in BUILT_IN_TOOLS:
             return True
         if not word.text.startswith("MCP__"):
             return self.flow(word, "tool") or False
-        interface, _ = self._split(word.text[5:], "mcp")
+        interface, _ = self._split(word.text.removeprefix("MCP__"), "mcp")
         return "*" in interface or self.interface(word, "mcp", interface)
 
     def interface(self, word: SpannedStr, refers: Literal["model", "role", "mcp"], name: str | None = None) -> bool:
+        """Whether the name can stand for an interface. `name` is the part of the word that does, if not all."""
         name = word.text if name is None else name
         key: SymbolKey = ("mcp" if refers == "mcp" else "model", "", name)
-        if not self.get(key) and ((refers == "model" and "/" in name) or self.get(INTERFACES_UNKNOWN)):
+        is_model_string = refers == "model" and "/" in name
+        if not self.get(key) and (is_model_string or self.get(INTERFACES_UNKNOWN)):
             return True
         return bool(self._find(refers, word, (key,), name))
 
@@ -131,17 +152,19 @@ class Resolver:
         return self._find("skill", word, _keys("skill", word.text, *folders))
 
     def sub_agent(self, word: SpannedStr, place: AgentPlace, lu: SpannedStr | None, sibling: bool) -> Symbol | None:
+        """Resolve a `sub_agents` entry of the agent at `place`."""
         if lu is None:
             folder = posixpath.dirname(place.path) if sibling else f"{place.folder}/Subagents"
             return self._find("sub-agent", word, (("agent", folder, word.text),))
         product = self._find("product", lu, _keys("product", lu.text, ""))
-        return (
-            self._find("linked-agent", word, _keys("agent", word.text, agents_scope(product.path))) if product else None
-        )
+        if product is None:
+            return None
+        return self._find("linked-agent", word, _keys("agent", word.text, agents_scope(product.path)))
 
     def file(
         self, word: SpannedStr, refers: Literal["prompt-file", "script", "database"], folder: str
     ) -> Symbol | None:
+        """Resolve a path that is written relative to `folder`."""
         path = relative_path(folder, word.text)
         kind: SymbolKind = "database" if refers == "database" else "file"
         return self._find(refers, word, () if path is None else _keys(kind, path, ""))
@@ -149,12 +172,12 @@ class Resolver:
 
 @lru_cache(maxsize=1024)
 def _keys(kind: SymbolKind, name: str, *scopes: str) -> tuple[SymbolKey, ...]:
-    """Kept, because most agents look for the same flows and skills."""
+    """Make the keys for a name in each scope. They are cached, because most agents look for the same names."""
     return tuple((kind, scope, name) for scope in scopes)
 
 
 def candidates(symbols: Iterable[SymbolKey], reference: Reference) -> list[str]:
-    """The names that would resolve in the reference's place."""
-    scopes = {key[:2] for key in reference.searched}
-    names = [key[2] for key in symbols if key[:2] in scopes]
+    """List the names that would resolve in the reference's place."""
+    scopes = {(kind, scope) for kind, scope, _ in reference.searched}
+    names = [name for kind, scope, name in symbols if (kind, scope) in scopes]
     return [*names, *BUILT_IN_TOOLS] if reference.refers == "tool" else names

@@ -1,4 +1,4 @@
-"""One file, read on its own. A source depends on nothing but its text, so it is kept until that changes."""
+"""One file, read on its own. A source depends on nothing but its text, so it is reused until that changes."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -21,13 +21,17 @@ _CLOSING = re.compile(r"^(---|\.\.\.)[ \t]*$", re.MULTILINE)
 
 
 class Source(Struct, eq=False):
+    """A file's text, and the Problems that it has on its own."""
+
     path: str
     text: str  # empty when the file cannot be read
     problems: list[Problem] = []
-    checked: list[Problem] | None = None  # where `studio.analysis.diagnostics` keeps its findings
+    checked: list[Problem] | None = None  # where `studio.analysis.diagnostics` stores its findings
 
 
 class YamlSource(Source, kw_only=True):
+    """A file with YAML: its tree, and the values that are valid."""
+
     document: Document
     values: dict[str, Any]
 
@@ -41,30 +45,40 @@ class NamedFiles(Struct, frozen=True):
 
 
 class AgentSource(YamlSource, kw_only=True):
+    """An agent's YAML file."""
+
     named: NamedFiles
 
 
 class ConfigSource(YamlSource):
+    """studio.yaml, or a file that overrides it."""
+
     def entries(self, section: str) -> list[tuple[str, Scalar, Node]]:
-        """Name, key and value of each interface in the section."""
+        """Give the name, key and value of each interface in the section."""
         written = self.document.find([section])
         mapping = follow(written) if written else None
         entries = mapping.merged() if isinstance(mapping, Mapping) else {}
-        return [(name, *entry) for name, entry in entries.items() if name in self.values.get(section, ())]
+        valid = self.values.get(section, ())
+        return [(name, key, value) for name, (key, value) in entries.items() if name in valid]
 
 
 def interface_subject(path: str, section: str, name: str) -> str:
+    """Give the subject of the Problems inside one interface."""
     return f"{path} {section}.{name}"
 
 
 class MarkdownSource(YamlSource, kw_only=True):
+    """A skill or a reference: YAML front matter, and a body."""
+
     body: str
     front_matter_end: int = 0  # where its closing `---` starts; 0 without front matter
 
 
 class ScriptSource(Source, kw_only=True):
+    """The file of a scripted model."""
+
     document: Document
-    calls_judged: object = None  # what `studio.analysis.diagnostics` last held its calls against
+    calls_judged: object = None  # what `studio.analysis.diagnostics` last checked its calls against
     call_problems: list[Problem] = []  # and what it found
 
 
@@ -75,7 +89,8 @@ def read_plain(path: str, text: str) -> Source:
 def read_script_source(path: str, text: str) -> ScriptSource:
     from studio.project.model_script import parse_script
 
-    return ScriptSource(path, text, parse_script(path, text)[1], document=parsed(path, text))
+    _, problems = parse_script(path, text)
+    return ScriptSource(path, text, problems, document=parsed(path, text))
 
 
 def read_agent(path: str, text: str) -> AgentSource:
@@ -85,13 +100,14 @@ def read_agent(path: str, text: str) -> AgentSource:
 
 
 def named_in(values: dict[str, Any]) -> NamedFiles:
+    """Find the files that an agent's values name."""
     spawners = values.get("spawners")
     holders = (values, *spawners.values()) if isinstance(spawners, dict) else (values,)
     database = values.get("settings", {}).get("database")
     return NamedFiles(
-        tuple(holder["system_prompt_file"].text for holder in holders if "system_prompt_file" in holder),
-        database.text if database else "",
-        tuple(entry["name"].text for entry in values.get("sub_agents", ()) if entry.get("sibling")),
+        prompt_files=tuple(holder["system_prompt_file"].text for holder in holders if "system_prompt_file" in holder),
+        database=database.text if database else "",
+        siblings=tuple(entry["name"].text for entry in values.get("sub_agents", ()) if entry.get("sibling")),
     )
 
 
@@ -99,17 +115,28 @@ def read_config(path: str, text: str) -> ConfigSource:
     document = parse_yaml(path, text)
     values, problems = read_document(document, CONFIG)
     source = ConfigSource(path, text, problems, document=document, values=values)
-    # A mistake inside one interface stops only its users. An anchor may have users elsewhere, so then it stops all.
     if problems and not document.error:
-        problems.sort()
-        places = [(problem.line, problem.column) for problem in problems]
-        for section in INTERFACE_SECTIONS:
-            for name, key, value in source.entries(section):
-                if isinstance(value, Mapping) and "&" not in text[key.start : value.end]:
-                    first, last = line_and_column(text, key.start), line_and_column(text, value.end)
-                    for index in range(bisect_left(places, first), bisect_right(places, last)):
-                        problems[index] = replace(problems[index], subject=interface_subject(path, section, name))
+        _assign_to_interfaces(source)
     return source
+
+
+def _assign_to_interfaces(source: ConfigSource) -> None:
+    """Make each Problem inside one interface stop only that one's users.
+
+    An anchor may have users elsewhere, so a Problem in an interface with one still stops all.
+    """
+    text = source.text
+    problems = source.problems
+    problems.sort()
+    positions = [(problem.line, problem.column) for problem in problems]
+    for section in INTERFACE_SECTIONS:
+        for name, key, value in source.entries(section):
+            if not isinstance(value, Mapping) or "&" in text[key.start : value.end]:
+                continue
+            first = bisect_left(positions, line_and_column(text, key.start))
+            end = bisect_right(positions, line_and_column(text, value.end))
+            for index in range(first, end):
+                problems[index] = replace(problems[index], subject=interface_subject(source.path, section, name))
 
 
 def read_skill(path: str, text: str) -> MarkdownSource:
@@ -121,9 +148,10 @@ def read_reference(path: str, text: str) -> MarkdownSource:
 
 
 def front_matter(text: str) -> tuple[re.Match[str] | None, re.Match[str] | None]:
-    """The lines that open and close it."""
+    """Find the lines that open and close a Markdown file's front matter."""
     opening = _OPENING.match(text, len(text) - len(text.lstrip()))
-    return opening, _CLOSING.search(text, opening.end()) if opening else None
+    closing = _CLOSING.search(text, opening.end()) if opening else None
+    return opening, closing
 
 
 def _read_markdown(path: str, text: str, record: ObjectType) -> MarkdownSource:
@@ -131,7 +159,8 @@ def _read_markdown(path: str, text: str, record: ObjectType) -> MarkdownSource:
     if closing:
         document = parse_yaml(path, text, closing.start())
         values, problems = read_document(document, record)
-        body, end = text[closing.end() :].strip(), closing.start()
+        body = text[closing.end() :].strip()
+        end = closing.start()
         return MarkdownSource(path, text, problems, document=document, values=values, body=body, front_matter_end=end)
     problems = []
     if opening:

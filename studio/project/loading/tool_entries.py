@@ -20,24 +20,26 @@ class BrokenEntry(Struct, frozen=True):
 
 
 class InvalidBinding(Struct, frozen=True):
+    """A mistake in a tool entry's `bind`."""
+
     code: str
     message: str
-    parameter: str | None = None  # None when `bind` as a whole is at fault
+    parameter: str | None = None  # None when `bind` as a whole is wrong
 
 
 def build_tools(
     entries: Iterable[dict[str, Any]], resolver: Resolver, broken: list[BrokenEntry] | None = None
 ) -> tuple[ToolDef, ...]:
-    """The entries whose tool exists. Those that lose a guard to an unknown name are added to `broken`."""
+    """Build the entries whose tool exists. Those that lose a guard to an unknown name are added to `broken`."""
     tools = []
     for entry in entries:
         first_reference = len(resolver.references)
         found = resolver.tool(entry["name"])
         tool = ToolDef(entry["name"].text, None if isinstance(found, bool) else found)
-        if len(entry) > 1:
+        if len(entry) > 1:  # it has more than a name
             tool = _with_options(tool, entry, resolver)
             if broken is not None and not entry.keys().isdisjoint(TOOL_OPTIONS):
-                unresolved = (one for one in resolver.references[first_reference:] if one.target is None)
+                unresolved = (used for used in resolver.references[first_reference:] if used.target is None)
                 broken += (BrokenEntry(reference, tool if found else None) for reference in unresolved)
         if found:
             tools.append(tool)
@@ -59,17 +61,19 @@ def _with_options(tool: ToolDef, entry: dict[str, Any], resolver: Resolver) -> T
 
 
 def _guard(word: SpannedStr | None, resolver: Resolver) -> FlowDef | None:
+    """Resolve a `before` or `after`. `none` turns it off, unless a flow has that name."""
     if word and word.text.lower() in NONE_WORDS and not resolver.has_flow(word.text):
         return None
     return resolver.flow(word)
 
 
 def bindable_parameters(flow: FlowDef) -> list[str]:
+    """Name the parameters of a flow that an input can fill."""
     return [parameter.name for parameter in flow.parameters if parameter.name != "context"]
 
 
 def invalid_bindings(tool: ToolDef) -> Iterator[InvalidBinding]:
-    """What is wrong with the entry's `bind`. Only a running server knows the parameters of an MCP tool."""
+    """Find the mistakes in an entry's `bind`. Only a running server knows the parameters of an MCP tool."""
     if tool.bind and tool.name in BUILT_IN_TOOLS:
         message = f"`bind` works for flows and MCP tools, not for the built-in `{tool.name}`. Remove it."
         yield InvalidBinding("bind-on-built-in", message)
@@ -82,6 +86,8 @@ def invalid_bindings(tool: ToolDef) -> Iterator[InvalidBinding]:
         advice = did_you_mean(binding.parameter, known)
         if not advice and binding.input in known:
             advice = f" The parameter comes first: `{binding.input}: {binding.parameter[:80]}`."
-        advice = advice or f" It takes {', '.join(f'`{name}`' for name in known) or 'none'}."
+        if not advice:
+            names = ", ".join(f"`{name}`" for name in known)
+            advice = f" It takes {names or 'none'}."
         message = f"`{tool.name}` has no parameter `{binding.parameter[:80]}` to bind.{advice}"
         yield InvalidBinding("bind-unknown-parameter", message, binding.parameter)

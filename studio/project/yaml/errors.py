@@ -24,7 +24,7 @@ _ADVICE = {
     "did not find expected alphabetic": f"`*` and `&` start an alias and an anchor. {_QUOTE}",
     "did not find expected comment or line break": "The text of a `|` or `>` block must start on the next line.",
 }
-# These are noticed long after the place that needs mending.
+# These are noticed long after the place that is wrong.
 _BLAME_THE_START = ("could not find expected ':'", "did not find expected ','", "found unexpected")
 _PASTED = {
     r"^```": "This is a Markdown code fence, not YAML. Remove it, and the one that closes it.",
@@ -34,18 +34,20 @@ _CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
 
 
 def explain(error: yaml.YAMLError, text: str, data: bytes) -> tuple[int, str]:
-    """The offset to show, and the message."""
+    """Give the offset at which to show a parser's error, and the message. `data` is the text as it was parsed."""
     if conflict := _CONFLICT.search(text):
         return conflict.start(), "The file holds a merge conflict. Keep one side and remove the markers."
     if isinstance(error, yaml.reader.ReaderError):
         offset = len(data[: error.position].decode(errors="ignore"))
-        return offset, f"YAML does not allow the character U+{ord(text[offset : offset + 1] or ' '):04X}. Delete it."
+        character = text[offset : offset + 1] or " "
+        return offset, f"YAML does not allow the character U+{ord(character):04X}. Delete it."
     assert isinstance(error, yaml.MarkedYAMLError)
     problem = error.problem or "it cannot be read"
     mark = error.context_mark if problem.startswith(_BLAME_THE_START) else error.problem_mark
     offset = min(mark.index if mark else 0, len(text.rstrip()))
     # Such a line is noticed on the spot, or on the next that is not blank.
-    previous_line = text[: max(text.rfind("\n", 0, offset), 0)].rstrip(" \n").rfind("\n") + 1
+    lines_above = text[: max(text.rfind("\n", 0, offset), 0)]
+    previous_line = lines_above.rstrip(" \n").rfind("\n") + 1
     for pattern, message in _PASTED.items():
         if found := re.compile(pattern, re.MULTILINE).search(text, previous_line, line_end(text, offset)):
             return found.start(), message

@@ -2,6 +2,13 @@
 
 The items that an edit left alone are cut from the text, the rest is parsed, and their nodes are put back. The item
 after each cut stays in, and shows that the parser is still in the list there. So the tree is that of the whole text.
+
+    rules:
+      - a          parsed, since it opens the list
+      - b          cut
+      - c          cut
+      - d          parsed, as the item after the cut
+      - edited     parsed
 """
 
 import re
@@ -34,7 +41,9 @@ class LazyDocument(Document):
     """A document that parses again if its tree is asked for. Few are, and a thousand trees take megabytes."""
 
     def __init__(self, document: Document) -> None:
-        self.path, self.text, self.error = document.path, document.text, document.error
+        self.path = document.path
+        self.text = document.text
+        self.error = document.error
 
     @cached_property
     def root(self) -> Node | None:  # type: ignore[override]
@@ -48,22 +57,33 @@ def parsed(path: str, text: str) -> Document:
 
 
 def parse_again(path: str, text: str) -> Document:
-    versions = (one for one in _recent.copy() if one.path == path)
-    earlier = max(versions, key=lambda one: sum(common_ends(one.text, text)), default=None)
-    document = (earlier and reparsed(earlier, text)) or parse_yaml(path, text)
+    """Parse a text, with the help of the closest recent version of its file."""
+    versions = (version for version in _recent.copy() if version.path == path)
+    closest = max(versions, key=lambda version: sum(common_ends(version.text, text)), default=None)
+    document = reparsed(closest, text) if closest else None
+    if document is None:
+        document = parse_yaml(path, text)
     if not document.error and any(len(listed.items) >= LONG for listed in _lists(document.root)):
         _recent.appendleft(document)
     return document
 
 
 def reparsed(earlier: Document, text: str) -> Document | None:
-    """None where only the whole text can tell. `earlier` has no error."""
+    """Parse a text with the unchanged items of an earlier version, which has no error.
+
+    None where only parsing the whole text can tell.
+    """
     if not (_has_independent_items(earlier.text) and _has_independent_items(text)):
         return None
-    cuts, rest = sorted(_cuts(earlier, text), key=_START), text
+    cuts = sorted(_cuts(earlier, text), key=_START)
+    if not cuts:
+        return None
+    rest = text
     for cut in reversed(cuts):
         rest = rest[: cut.start] + rest[cut.end :]
-    if not cuts or (short := parse_yaml(earlier.path, rest)).error or (root := short.root) is None:
+    shortened = parse_yaml(earlier.path, rest)
+    root = shortened.root
+    if shortened.error or root is None:
         return None
     for cut in cuts:
         root = _shifted(root, cut.start, cut.end - cut.start)
@@ -73,54 +93,59 @@ def reparsed(earlier: Document, text: str) -> Document | None:
 
 
 def _has_independent_items(text: str) -> bool:
-    """Nothing in it changes how a distant item reads, and no limit on the whole can be reached."""
-    most_nodes = 3 * sum(map(text.count, "-:?,[{")) + 1
-    within_limits = most_nodes <= MAX_NODES and len(text) <= MAX_CHARACTERS
+    """Whether nothing in the text changes how a distant item reads, and no limit on the whole can be reached."""
+    max_nodes = 3 * sum(map(text.count, "-:?,[{")) + 1
+    within_limits = max_nodes <= MAX_NODES and len(text) <= MAX_CHARACTERS
     return within_limits and not (_ANCHOR.search(text) or "%TAG" in text or "\ufeff" in text)
 
 
 def _lists(root: Node | None) -> list[Sequence]:
-    """Those that are written with dashes under a top-level key."""
+    """Find the lists that are written with dashes under a top-level key."""
     values = root.items[1::2] if isinstance(root, Mapping) else []
     return [value for value in values if isinstance(value, Sequence) and not value.flow]
 
 
 def _cuts(earlier: Document, text: str) -> Iterator[_Cut]:
+    """Find the runs of list items that lie before or after the edit."""
     old = earlier.text
     head, tail = common_ends(old, text)
     for listed in _lists(earlier.root):
         before = listed.items[: bisect_left(listed.items, head, key=_START)]
         after = listed.items[bisect_left(listed.items, len(old) - tail, key=_START) :]
-        for items, by in ((before, 0), (after, len(text) - len(old))):
+        for items, shift in ((before, 0), (after, len(text) - len(old))):
             if len(items) < 3:
                 continue
-            first, last = _dash_of(old, items[1]), _dash_of(old, items[-1])
+            first = _dash_of(old, items[1])
+            last = _dash_of(old, items[-1])
             if first and last:
-                moved = [_shifted(item, -1, by) for item in items[1:-1]] if by else items[1:-1]
-                yield _Cut(first + by, last + by, moved, items[-1].start + by)
+                moved = [_shifted(item, -1, shift) for item in items[1:-1]] if shift else items[1:-1]
+                yield _Cut(first + shift, last + shift, moved, items[-1].start + shift)
 
 
 def _dash_of(text: str, item: Node) -> int | None:
-    """None unless it opens the item's own line."""
+    """Find the offset of an item's dash. None unless it opens the item's own line."""
     start = text.rfind("\n", 0, item.start) + 1
     return text.index("-", start) if text[start : item.start].strip(" ") == "-" else None
 
 
 def _put_back(items: list[Node], cut: _Cut) -> bool:
+    """Insert the items of a cut into a list, if it is the one that they were cut from."""
     index = bisect_left(items, cut.next_item, key=_START)
-    if fits := 0 < index < len(items) and items[index].start == cut.next_item:
-        items[index:index] = cut.items
-    return fits
+    if not (0 < index < len(items) and items[index].start == cut.next_item):
+        return False
+    items[index:index] = cut.items
+    return True
 
 
-def _shifted(node: Node, past: int, by: int) -> Node:
-    """Only the offsets beyond `past` move."""
-    start, end = node.start, node.end
-    if end <= past:
+def _shifted(node: Node, after_offset: int, shift: int) -> Node:
+    """Copy a node with each offset beyond `after_offset` moved."""
+    start = node.start
+    end = node.end
+    if end <= after_offset:
         return node
-    if start > past:
-        start += by
+    if start > after_offset:
+        start += shift
     if type(node) is Scalar:
-        return Scalar(start, end + by, node.value, node.style)
+        return Scalar(start, end + shift, node.value, node.style)
     assert type(node) is Mapping or type(node) is Sequence
-    return type(node)(start, end + by, [_shifted(item, past, by) for item in node.items], node.flow)
+    return type(node)(start, end + shift, [_shifted(item, after_offset, shift) for item in node.items], node.flow)
