@@ -10,7 +10,7 @@ from msgspec import Struct
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef, SkillDef
 from studio.project.eval_cases import CALL, MOCK, VISIT, Case, cases_of, is_named
-from studio.project.schema.entries import WrittenEntry, read_entry
+from studio.project.schema.entries import ParsedEntry, read_entry
 from studio.project.schema.types import ObjectType, SpannedStr
 from studio.project.snapshot import Project
 from studio.project.uses import agents_reached
@@ -241,7 +241,7 @@ def _case_refs(project: Project, case: Case, everyone: list[AgentDef]) -> Iterat
         return
     yield from _refs("tool", path, _at(root, "real"), agents)
     calls = list(_entries(root, MOCK, "mocks"))
-    visits: list[WrittenEntry] = []
+    visits: list[ParsedEntry] = []
     for turn in [root, *_items(_at(root, "turns"))]:
         expect = _at(turn, "expect")
         calls += _entries(expect, CALL, "called", "never_called")
@@ -260,7 +260,7 @@ def _case_refs(project: Project, case: Case, everyone: list[AgentDef]) -> Iterat
         yield from _refs("tool", path, _at(visit.options, "route"), agents)
 
 
-def _entries(node: Node | None, record: ObjectType, *keys: str) -> Iterator[WrittenEntry]:
+def _entries(node: Node | None, record: ObjectType, *keys: str) -> Iterator[ParsedEntry]:
     for key in keys:
         for item in _items(_at(node, key)):
             if entry := read_entry(item, record):

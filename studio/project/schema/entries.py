@@ -13,7 +13,7 @@ from studio.project.schema.types import ObjectType
 from studio.project.yaml.tree import Mapping, Node, Scalar, follow
 
 
-class WrittenEntry(NamedTuple):
+class ParsedEntry(NamedTuple):
     """One list item, split into its name and its options."""
 
     form: Literal["bare", "flat", "nested", "level", "malformed"]
@@ -27,24 +27,24 @@ class WrittenEntry(NamedTuple):
         return (option,)
 
 
-def read_entry(written: Node, record: ObjectType) -> WrittenEntry | None:
+def read_entry(written: Node, record: ObjectType) -> ParsedEntry | None:
     """Split a list item whose options are the record's keys. An item that is itself a list gives None."""
     item = follow(written)
     if isinstance(item, Scalar):
-        return WrittenEntry("bare", item, None)
+        return ParsedEntry("bare", item, None)
     if not isinstance(item, Mapping):
         return None
     if "name" in item.merged():
         _, name = item.merged()["name"]
         name = follow(name)
-        return WrittenEntry("flat", name if isinstance(name, Scalar) else None, item)
+        return ParsedEntry("flat", name if isinstance(name, Scalar) else None, item)
     first_key = item.items[0] if len(item.items) > 1 else None
     if not isinstance(first_key, Scalar) or first_key.value in record.keys:
-        return WrittenEntry("flat", None, item)
+        return ParsedEntry("flat", None, item)
     first_value = follow(item.items[1])
     name_pair = [Scalar(first_key.start, first_key.end, "name"), first_key]
     if len(item.items) // 2 == 1 and isinstance(first_value, Mapping):
-        return WrittenEntry("nested", first_key, Mapping(item.start, item.end, [*name_pair, *first_value.items]))
+        return ParsedEntry("nested", first_key, Mapping(item.start, item.end, [*name_pair, *first_value.items]))
     if isinstance(first_value, Scalar) and first_value.unset:
-        return WrittenEntry("level", first_key, Mapping(item.start, item.end, [*name_pair, *item.items[2:]]))
-    return WrittenEntry("malformed", first_key, None)
+        return ParsedEntry("level", first_key, Mapping(item.start, item.end, [*name_pair, *item.items[2:]]))
+    return ParsedEntry("malformed", first_key, None)

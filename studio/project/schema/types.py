@@ -191,20 +191,20 @@ def split_at_commas(text: str) -> list[str]:
     return [part.strip() for part in text.split(",") if part.strip()]
 
 
-class Home(Struct, frozen=True):
+class KeyHome(Struct, frozen=True):
     """Where a key that a record does not have belongs, and what it is called there."""
 
     name: str
     under: str | None = None  # a key of the record; None for the record itself
 
 
-def home_of(name: str, record: ObjectType) -> Home | None:
+def home_of(name: str, record: ObjectType) -> KeyHome | None:
     """Find the one place, in the record or one level in, for a key that is misplaced or has another tool's name.
 
-    In an agent, `max_turns` gives `Home("max_iterations", under="settings")`.
+    In an agent, `max_turns` gives `KeyHome("max_iterations", under="settings")`.
     """
     if name in record.our_names:
-        return Home(record.our_names[name])
+        return KeyHome(record.our_names[name])
     homes = []
     for under, key in record.keys.items():
         inner = record_in(key.kind)
@@ -212,7 +212,7 @@ def home_of(name: str, record: ObjectType) -> Home | None:
             continue
         our_name = inner.our_names.get(name, name)
         if our_name in inner.keys:
-            homes.append(Home(our_name, under))
+            homes.append(KeyHome(our_name, under))
     # `max_iterations` is a key of each spawner too, but only `settings` can take it as it stands.
     direct = [home for home in homes if isinstance(record.keys[home.under or ""].kind, ObjectType)]
     homes = direct or homes

@@ -215,10 +215,10 @@ def test_fix_says_what_it_did_and_is_idempotent(tmp_path, capsys):
     shop(tmp_path)
     text = "\ufeff# Ours\r\ndescripton: é\r\ntool: refnd\r\nsettings:\r\n    timout: 5\r\n"
     (tmp_path / AGENT).write_bytes(text.encode())
-    mended = "\ufeff# Ours\r\ndescription: é\r\ntools:\r\n    - refund\r\nsettings:\r\n    timeout: 5\r\n".encode()
+    fixed = "\ufeff# Ours\r\ndescription: é\r\ntools:\r\n    - refund\r\nsettings:\r\n    timeout: 5\r\n".encode()
     assert main(["validate", str(tmp_path), "--fix"]) == 0
     said = capsys.readouterr()
     assert f"{AGENT}:2: fixed: Change to description [unknown-key]" in said.err and "Fixed 5 Problems" in said.err
-    assert (tmp_path / AGENT).read_bytes() == mended and said.out == ""
+    assert (tmp_path / AGENT).read_bytes() == fixed and said.out == ""
     assert main(["validate", str(tmp_path), "--fix"]) == 0
-    assert (tmp_path / AGENT).read_bytes() == mended and "fixed:" not in capsys.readouterr().err
+    assert (tmp_path / AGENT).read_bytes() == fixed and "fixed:" not in capsys.readouterr().err
