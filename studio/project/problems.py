@@ -44,6 +44,12 @@ class Misplaced(ProblemData, frozen=True):
     right_path: str
 
 
+class UnreadTests(ProblemData, frozen=True):
+    """A folder that holds tests, and is no agent's `Evals/`."""
+
+    folder: str
+
+
 class UnknownNameError(StudioError):
     """A look-up by name that failed, with the data for a Problem about it."""
 
@@ -113,6 +119,13 @@ def offsets_of(problem: Problem, text: str) -> tuple[int, int]:
     start = starts[problem.line - 1] + problem.column - 1
     end = starts[problem.end_line - 1] + problem.end_column - 1
     return start, end
+
+
+def is_about_unread_tests(problem: Problem) -> bool:
+    """Whether it reports tests that are not run, because their folder is not an agent's `Evals/`."""
+    if isinstance(problem.data, Misplaced):
+        return problem.data.right_path.endswith("/Evals")
+    return isinstance(problem.data, UnreadTests)
 
 
 def has_error(problems: Iterable[Problem]) -> bool:

@@ -13,7 +13,7 @@ from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.layout import Layout
 from studio.project.loading.resolver import Reference, Symbol, SymbolKey
 from studio.project.loading.sources import ConfigSource, Source
-from studio.project.problems import Problem
+from studio.project.problems import Problem, UnknownName, UnknownNameError
 from studio.util.spelling import nearest, one_of
 
 Cached = TypeVar("Cached")
@@ -105,8 +105,8 @@ class Project:
         if not suggestions:
             suggestions = nearest(address, [_written_like(address, agent) for agent in agents.values()], 3)
         if suggestions:
-            shown = list(dict.fromkeys(suggestions))[:_MAX_SHOWN]
-            raise StudioError(f"There is no agent `{address}`. Did you mean {one_of(shown)}?")
+            unknown = UnknownName(address, tuple(dict.fromkeys(suggestions))[:_MAX_SHOWN])
+            raise UnknownNameError(f"There is no agent `{address}`.{unknown.hint}", unknown)
         top_level = list(dict.fromkeys(agent.address for agent in agents.values() if agent.parent_id is None))
         raise StudioError(f"There is no agent `{address}`. Try {one_of(top_level[:_MAX_SHOWN])}.")
 

@@ -28,7 +28,7 @@ from studio.project.loading.layout import (
     ProductPlace,
     skills_folder,
 )
-from studio.project.problems import path_problem
+from studio.project.problems import Misplaced, path_problem
 from studio.util.spelling import nearest
 
 _SKIPPED = ("node_modules", "__pycache__", "site-packages")
@@ -384,9 +384,7 @@ class _Scanner:
     ) -> None:
         """Report a file that is not read. `move` is what to move and where to, so that it would be."""
         problem = path_problem(path, "near-miss", message, self.subject if subject is None else subject)
-        self.layout.problems.append(problem)
-        if move:
-            self.layout.moves[problem] = move
+        self.layout.problems.append(problem.with_data(Misplaced(*move)) if move else problem)
 
     def report_misplaced(self, folder: str, endings: tuple[str, ...], advice: str, intended: str = "") -> None:
         """Report a folder that is not read. The Problem goes on a file in it, so that a click can open that."""
@@ -409,9 +407,11 @@ class _Scanner:
             path = f"{folder}/{name}"
             is_text = ending.lower() == "txt"
             advice = "End its name in `.md`." if is_text else "Convert it."
-            self.report(path, "unread-reference", f"Only Markdown is searched, so no search finds this file. {advice}")
+            message = f"Only Markdown is searched, so no search finds this file. {advice}"
+            problem = path_problem(path, "unread-reference", message, self.subject)
             if is_text:
-                self.layout.moves[self.layout.problems[-1]] = (path, f"{folder}/{stem}.md")
+                problem = problem.with_data(Misplaced(path, f"{folder}/{stem}.md"))
+            self.layout.problems.append(problem)
         for name in listing.folders:
             self.report_unread_references(f"{folder}/{name}")
 

@@ -31,7 +31,7 @@ from studio.project.loading.sources import (
     read_skill,
 )
 from studio.project.loading.tool_entries import build_tools
-from studio.project.problems import Problem, path_problem
+from studio.project.problems import Problem, UnreadTests, path_problem
 from studio.project.python.flow_files import FlowSource, read_flows
 from studio.project.python.server_scripts import read_server_script, script_of
 from studio.project.snapshot import Product, Project, SkillFile
@@ -289,7 +289,7 @@ class SnapshotBuilder:
             text = self._disk.text(path)
             if isinstance(text, str) and looks_like_a_test(text):
                 message = f"No test in `{folder}/` is run. Move them to a folder `Evals` beside an `agent.yaml`."
-                self._problems.append(path_problem(path, "near-miss", message))
+                self._problems.append(path_problem(path, "near-miss", message).with_data(UnreadTests(folder)))
                 return
 
     # Resolving names

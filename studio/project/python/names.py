@@ -32,7 +32,7 @@ def importable_names(text: str) -> frozenset[str] | None:
 
 
 def undefined_names(module: ast.Module) -> Iterator[tuple[ast.Name, set[str]]]:
-    """Give the first use of each name that is undefined where it is used, with the other names of the file."""
+    """Give the first use of each name that is undefined where it is used, with the names of all scopes."""
     checker = _analyse(module)
     if checker is None:
         return
@@ -48,7 +48,7 @@ def undefined_names(module: ast.Module) -> Iterator[tuple[ast.Name, set[str]]]:
         if (use.lineno, use.col_offset, use.id) in reported and not use.id.startswith("__"):
             first_uses.setdefault(use.id, use)
     for use in first_uses.values():
-        yield use, defined - {use.id}
+        yield use, defined
 
 
 def _analyse(module: ast.Module) -> Checker | None:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from studio.analysis.diagnostics import Environment, blocking, check, fixes_for
 from studio.analysis.diagnostics.registry import FIXES
 from studio.analysis.diagnostics.reports import as_json
-from studio.project.problems import UnknownName, define_code
+from studio.project.problems import UnknownName, define_code, is_about_unread_tests
 from tests.support.projects import AGENT, SUB, found, shop
 
 MISTAKES = f"""
@@ -116,6 +116,26 @@ def test_rewording_every_message_changes_no_fix(tmp_path):
 def test_a_problem_carries_the_unknown_name_and_its_suggestions(tmp_path):
     (problem,) = check(shop(tmp_path, "=== shop/Flows/more.py\nfrom orders import refnd").load())
     assert problem.data == UnknownName("refnd", ("refund",))
+
+
+@pytest.mark.parametrize(
+    ("path", "is_test"),
+    [
+        ("shop/AI/Agents/desk/evals/a.yaml", True),
+        ("shop/AI/Agents/desk/Tests/a.yaml", True),
+        ("shop/Evals/a.yaml", True),
+        (f"{SUB}/a.yaml.txt", False),
+    ],
+)
+def test_a_near_miss_says_whether_it_is_about_tests(tmp_path, path, is_test):
+    (problem,) = check(shop(tmp_path, f"=== {path}\nmessage: a\nexpect: {{contains: a}}").load())
+    assert is_about_unread_tests(problem) == is_test
+
+
+def test_a_name_of_another_function_is_not_said_to_be_absent_from_the_file(tmp_path):
+    flows = "def _a(total): ...\ndef _b(): return total"
+    (problem,) = check(shop(tmp_path, f"=== shop/Flows/more.py\n{flows}").load())
+    assert problem.message == "`total` is not defined here, so this line will fail."
 
 
 def test_the_json_report_leaves_the_data_out(tmp_path):

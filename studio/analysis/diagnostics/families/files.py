@@ -26,10 +26,9 @@ _MAX_DESCRIPTION_LENGTH = 200
 def move_into_place(project: Project, problem: Problem) -> Iterator[Fix]:
     from studio.analysis.edits.refactor.plan import Refactoring
 
-    moves = {(one.path, one.code): move for one, move in project.layout.moves.items()}
-    if (problem.path, problem.code) not in moves:
+    misplaced = problem.data
+    if not isinstance(misplaced, Misplaced):
         return
-    misplaced = Misplaced(*moves[problem.path, problem.code])
     folder, name = posixpath.split(misplaced.right_path)
     title = f"Rename to {name}" if folder == posixpath.dirname(misplaced.path) else "Move it there"
     refactoring = Refactoring(project, title)
