@@ -31,7 +31,7 @@ class MovedFlows:
         definition = replace(
             old,
             tools=self._tools(old.tools),
-            skills=tuple(map(self._skill, old.skills)),
+            skills=tuple([self._skill(skill) if skill.tools else skill for skill in old.skills]),
             hooks={name: self._flow(flow) for name, flow in old.hooks.items()},
             inherited_tools=self._inherited(old.inherited_tools),
         )
@@ -43,9 +43,11 @@ class MovedFlows:
         )
 
     def _skill(self, old: SkillDef) -> SkillDef:
-        return replace(old, tools=self._tools(old.tools)) if old.tools else old
+        return replace(old, tools=self._tools(old.tools))
 
     def _inherited(self, old: tuple[InheritedTool, ...]) -> tuple[InheritedTool, ...]:
+        if not old:
+            return old
         if old not in self._inherited_by_old:
             self._inherited_by_old[old] = tuple(replace(tool, entry=self._tool(tool.entry)) for tool in old)
         return self._inherited_by_old[old]

@@ -10,6 +10,8 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeVar, cast
 
+from msgspec import Struct
+
 from studio.project.definitions import Config, McpInterface, ReferenceDef, Team
 from studio.project.eval_cases import Case, looks_like_a_test, read_case
 from studio.project.loading.agent_builder import DEFAULT_SETTINGS, AgentNode, build_agent, skill_subject
@@ -42,12 +44,12 @@ Parsed = TypeVar("Parsed", bound=Source)
 Parser = Callable[[str, str], Source]  # from a path and a text
 
 
-class _CachedSource(NamedTuple):
+class _CachedSource(Struct, gc=False):
     content: str | Problem  # as it came from the disk or a buffer
     source: Source
 
 
-class _AgentFile(NamedTuple):
+class _AgentFile(Struct, gc=False):
     place: AgentPlace
     source: AgentSource
 
@@ -314,7 +316,9 @@ class SnapshotBuilder:
         old_nodes = previous.nodes if previous else {}
         moved_flows = MovedFlows(self._symbols[key].value for key in moved)
         nodes: dict[str, AgentNode] = {}
-        for place, source in agents:
+        for agent in agents:
+            place = agent.place
+            source = agent.source
             parent = nodes[place.parent_id] if place.parent_id else None
             inherited = parent.inheritable_settings if parent else DEFAULT_SETTINGS
             tools_above = parent.tools_below if parent else ()
