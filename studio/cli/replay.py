@@ -9,6 +9,7 @@ from msgspec import convert, to_builtins
 from studio.cli import EXIT_FAILED, EXIT_OK
 from studio.cli.options import add_config, add_project, eprint, open_journal, print_json
 from studio.core.events import Done
+from studio.core.trace_format import without_failure
 from studio.runtime.debug.replay import replay
 from studio.runtime.turn.engine import Runtime
 from studio.traces.debugging import Divergence, Replayed
@@ -31,7 +32,7 @@ def run(options: Namespace) -> int:
         turn = journal.turn(options.trace)
         is_same = Replayed.of(turn, done, divergence).same
         if masker := input_masker(chat_secrets(journal, journal.chat(turn.chat_id))):
-            done = convert(masker.data(to_builtins(done)), Done)
+            done = convert(masker.data(without_failure(done)), Done)
             divergence = divergence and convert(masker.data(to_builtins(divergence)), Divergence)
     if options.json:
         print_json(result_json(done) | {"divergence": divergence})

@@ -10,6 +10,8 @@ from studio.cli.options import eprint, print_json, reserve_standard_output
 from studio.cli.terminal import EXIT_STATUS, Terminal, how_to_answer, question_text
 from studio.core.events import Done, Event, TextDelta, TextWithdrawn, TurnStarted
 from studio.core.records import Question
+from studio.core.step_path import trace_id_of
+from studio.core.trace_format import event_json
 from studio.runtime.steps.executor import Emit
 from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.sources import ProjectFiles
@@ -59,7 +61,7 @@ class Session:
 
     def tell_how_to_answer(self, question: Question) -> None:
         runtime = self.runtime
-        chat = runtime.journal.chat(runtime.journal.turn(question.id.partition(".")[0]).chat_id)
+        chat = runtime.journal.chat(runtime.journal.turn(trace_id_of(question.id)).chat_id)
         eprint(how_to_answer(question, chat, runtime.root, runtime.config_file))
 
     async def turn(self, drive: Drive) -> Done:
@@ -76,7 +78,7 @@ class Session:
         if done and done.chat_id and done.trace_id:
             done.questions = chat_questions(self.runtime.journal, done.chat_id)
         if done and (self._as_events or self._as_json):
-            print_json(done if self._as_events else result_json(done))
+            print_json(event_json(done) if self._as_events else result_json(done))
 
     def _show(self, event: Event) -> None:
         if isinstance(event, Done):
@@ -84,12 +86,12 @@ class Session:
         if not self._as_events:
             self._terminal.show(event)
         elif not isinstance(event, Done):
-            print_json(event)
+            print_json(event_json(event))
 
     def _in_background(self, event: Event) -> None:
         if isinstance(event, Done | TurnStarted | TextDelta | TextWithdrawn):
             return
         if self._as_events:
-            print_json(event)
+            print_json(event_json(event))
         else:
             self._terminal.narrate(event)

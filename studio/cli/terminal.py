@@ -6,8 +6,8 @@ from pathlib import Path
 from studio.cli import EXIT_FAILED, EXIT_OK, EXIT_WAITING
 from studio.cli.options import eprint, results
 from studio.core.events import Done, Event, SpanChanged, TextDelta, TextWithdrawn
+from studio.core.json_values import as_text
 from studio.core.records import CUT_OFF_REASONS, Chat, Question
-from studio.core.summaries import as_text
 from studio.core.usage import format_cost, format_tokens
 from studio.traces.narration import Narrator
 from studio.traces.outline import printable

@@ -9,8 +9,9 @@ from msgspec import json
 from studio.cli import EXIT_FAILED, EXIT_OK
 from studio.cli.options import add_project, eprint, open_journal, print_json
 from studio.cli.pieces import Pieces, print_pieces, with_list
+from studio.core.json_values import as_text
 from studio.core.records import Turn
-from studio.core.summaries import as_text
+from studio.core.step_path import trace_id_of
 from studio.errors import StudioError
 from studio.store.history import History
 from studio.store.journal import Journal
@@ -41,15 +42,16 @@ def run(options: Namespace) -> int:
         raise StudioError("--header needs --collector.")
     with closing(open_journal(options.project)) as history:
         journal = MaskedJournal(history)
-        trace_id, _, key = (options.trace or "").partition(".")
+        trace_id = trace_id_of(options.trace or "")
+        names_a_step = trace_id != (options.trace or "")
         turn = journal.turn(trace_id) if options.trace else journal.latest_turn()
         if not (turn and journal.step(turn.id)):
             raise StudioError("That turn has no steps." if turn else "Nothing has run in this project yet.")
         if options.otlp or options.collector is not None:
-            if key:
+            if names_a_step:
                 raise StudioError(f"OTLP holds a whole trace. Give {trace_id}.")
             return _export(history, turn, options)
-        if key:
+        if names_a_step:
             _print_step(journal, turn, options.trace, options.json)
         elif options.json:
             print_pieces(_pieces(trace_json(journal, turn)))
@@ -67,7 +69,8 @@ def _print_step(journal: Journal, turn: Turn, span_id: str, as_json: bool) -> No
         return
     print(printable(f"{step.span.name} ({step.span.kind}, {step.span.status.replace('_', ' ')})"))
     parts = {name: fields[name] for name in ("input", "output", "error")}
-    for name, value in (parts | {"printed": step.detail.printed, "traceback": step.detail.traceback}).items():
+    parts |= {name: fields["detail"].get(name) for name in ("printed", "traceback")}
+    for name, value in parts.items():
         if value is not None:
             text = value if isinstance(value, str) else json.format(as_text(value))
             print(printable(f"\n{name.upper()}\n{text.rstrip()}"))

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from studio.core.failures import Failure
 from studio.core.records import Outcome, Question, Span, SpanStatus, Task, Turn
 from studio.core.usage import NO_USAGE, Usage
 
@@ -111,6 +112,7 @@ class SubagentComplete(_Event, tag="subagent.complete"):
     result: str
     tokens_used: int
     cost_usd: float | None
+    failure: Failure | None = None
 
 
 class Done(_Event, tag="done"):
@@ -126,6 +128,11 @@ class Done(_Event, tag="done"):
     usage: Usage = NO_USAGE
     resumes_at: str | None = None
     cut_off: str | None = None  # the finish reason, if the provider ended the answer early
+    failure: Failure | None = None  # `error` with its code, where the turn failed or was stopped
+
+    @classmethod
+    def failed(cls, failure: Failure, chat_id: str | None = None, trace_id: str | None = None) -> "Done":
+        return cls("failed", error=failure.full_text, chat_id=chat_id, trace_id=trace_id, failure=failure)
 
     def __str__(self) -> str:
         return self.answer or self.error or "\n".join(question.question for question in self.questions)

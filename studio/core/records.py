@@ -1,12 +1,15 @@
-"""What the journal stores: chats, turns, steps and background tasks."""
+"""What the journal stores: chats, turns, spans and background tasks. `steps.py` has what a span's step holds."""
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from studio.core.failures import Failure
+from studio.core.json_values import JsonObject
+from studio.core.messages import HistoryItem, Message
+from studio.core.step_path import StepPath, parent_id_of, trace_id_of
 from studio.core.usage import NO_USAGE, Usage
 
-Message = dict[str, Any]  # in the OpenAI chat format
 SpanKind = Literal["agent", "model", "tool", "hook"]
 SpanStatus = Literal[
     "running",
@@ -32,12 +35,11 @@ CODE_PREFIX = "python:"  # begins the id of an agent that is defined in code
 class Span(Struct, gc=False):
     """One row of a trace, without its payload.
 
-    The id is the step's place in the tree: the trace id, then one dotted segment for each level.
-    A tool call's hooks stand beside it, and their ids extend its own: `….t1-2` has `….t1-2-before`.
+    The id is the step's place in the tree; see `step_path.py`. Events show a span as JSON, under the names given here.
     """
 
     id: str
-    rank: int  # orders siblings by their place, whatever order they began in
+    sort_key: int = field(name="rank")  # orders siblings by their place, whatever order they began in
     kind: SpanKind
     name: str  # the agent, the tool, the hook point (`step_start`, `before`, `approval`), or `model`
     status: SpanStatus
@@ -46,18 +48,24 @@ class Span(Struct, gc=False):
     summary: str = ""  # one short line: the goal, the sub-agent, the hook's flow, the result
     usage: Usage | None = None  # a model call's own; `SpanTree` rolls it up
     scripted: bool = False
-    edited: bool = False  # its input or output was changed; `Detail.replaced`, or else its approval, says from what
-    kept: bool = False  # taken from a recording by a fork or a replay, and not done or paid for again
-    held: bool = False  # it is paused by the debugger, or its end is that of a pause or a crash and not of its work
+    edited: bool = False  # its input or output was changed; its `replaced`, or else its approval, says from what
+    # A fork or a replay took it from a recording, so it was not done or paid for again.
+    reused: bool = field(default=False, name="kept")
+    # The debugger holds it, or its end is that of a pause or a crash and not of its work.
+    paused: bool = field(default=False, name="held")
     fell_back: bool = False  # a model call went on to another interface
 
     @property
     def parent_id(self) -> str | None:
-        return self.id.rpartition(".")[0] or None
+        return parent_id_of(self.id) or None
 
     @property
     def trace_id(self) -> str:
-        return self.id.partition(".")[0]
+        return trace_id_of(self.id)
+
+    @property
+    def path(self) -> StepPath:
+        return StepPath.of(self.id)
 
 
 class Question(Struct, frozen=True):
@@ -67,15 +75,15 @@ class Question(Struct, frozen=True):
     question: str
     options: tuple[str, ...] = ()
     tool: str | None = None
-    arguments: dict[str, Any] | None = None
+    arguments: JsonObject | None = None
     multi_select: bool = False
-    defaults: dict[str, Any] | None = None  # those of `arguments` that the model left out, and the tool's defaults give
+    defaults: JsonObject | None = None  # those of `arguments` that the model left out, and the tool's defaults give
 
 
 class Decision(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     decision: Literal["approve", "deny"]
     reason: str | None = None
-    arguments: dict[str, Any] | None = None  # edited arguments, checked and guarded again
+    arguments: JsonObject | None = None  # edited arguments, checked and guarded again
 
 
 Answer = str | list[str] | Decision
@@ -83,81 +91,6 @@ Answer = str | list[str] | Decision
 
 def means_yes(text: str) -> bool:
     return text.strip().rstrip(".!").lower() in ("y", "yes", "ok", "okay", "approve", "approved", "allow", "true")
-
-
-class FailedRequest(Struct, frozen=True):
-    """A request that failed, before a retry or a fallback."""
-
-    interface: str
-    error: str
-    waited: float
-
-
-class FallbackSegment(Struct, frozen=True):
-    """One model's part in a call that went on to a fallback, with its retries and their waits."""
-
-    model: str
-    seconds: float
-    usage: Usage | None
-
-
-class Detail(Struct, omit_defaults=True, gc=False):
-    """What a step has beside its input and output. Each kind sets only its own fields."""
-
-    error: str | None = None  # as a model may be told it
-    cause: str | None = None  # the whole error, where that holds more than a model may read
-    path: str | None = None  # the YAML or Python behind the step, relative to the project
-    line: int | None = None
-    replaced: dict[Literal["input", "output"], Any] | None = None  # what the author's edits took the place of
-    # Agents
-    agent_id: str | None = None
-    route: str | None = None  # the tool that started the run
-    inputs: dict[str, Any] | None = None  # also for a flow: the parameters that were filled from inputs
-    input_sources: dict[str, str] | None = None  # `caller`, or `args from <agent>`
-    worked: float = 0.0  # seconds, without the time spent waiting
-    # Model calls
-    interface: str | None = None
-    model: str | None = None
-    reasoning: str | None = None
-    finish_reason: str | None = None
-    attempts: list[FailedRequest] | None = None
-    legs: list[FallbackSegment] | None = None  # where the span `fell_back`
-    resent: bool = False  # a request went out twice, as its connection closed with no reply
-    unparsed: dict[int, str] | None = None  # by call index: arguments that were not JSON, as they came
-    # Tool calls and hooks
-    call_id: str | None = None  # the provider's
-    seen: str | None = None  # what the model was told, where that is not the output as text
-    effect: bool = False  # a flow or an MCP tool was started
-    read_only: bool = False  # by its author's word, that call changed nothing
-    original: str | None = None  # in a rerun: the call of the original turn whose result it takes
-    flow: str | None = None
-    code: str | None = None  # `FlowCode.digest` of a hook's flow, or of the flow that an approval is for
-    schema: str | None = None  # an approval's: a digest of the tool's parameters
-    decision: str | None = None  # a guard's: `allowed`, `blocked`, `asked`; the user's: `approved`, `denied`
-    printed: str | None = None
-    traceback: str | None = None
-    question: Question | None = None
-    asks: str | None = None  # the key of the run that is asked; unset when it is the user
-    resumes_at: str | None = None
-    # Runs and hooks: facts of that moment which a replay cannot look up again
-    facts: dict[str, Any] | None = None
-
-
-class Step(Struct, gc=False):
-    """A span with its payload.
-
-    | kind  | input                              | output                |
-    |-------|------------------------------------|-----------------------|
-    | agent | the message or goal                | the answer            |
-    | model | a `Request`, which `History` opens | the assistant message |
-    | tool  | the model's arguments              | the whole result      |
-    | hook  | the fields that it took            | what it returned      |
-    """
-
-    span: Span
-    input: Any
-    output: Any
-    detail: Detail
 
 
 class Chat(Struct):
@@ -180,10 +113,10 @@ class Rerun(Struct, frozen=True):
     """Marks a turn whose calls take their results from an earlier turn, or wait for approval."""
 
     trace_id: str  # of the original
-    step: str  # the key of the step that the user chose, which does run
+    step: str  # the path of the step that the user chose, which does run
 
 
-class Turn(Struct):
+class Turn(Struct, forbid_unknown_fields=True):
     """A message and what came of it, or, with `task_id`, the result that a background task posted."""
 
     id: str  # the trace id
@@ -194,15 +127,19 @@ class Turn(Struct):
     started: float
     ended: float | None = None
     answer: str = ""
-    error: str | None = None
+    failure: Failure | None = None  # a turn that is done has one only to say that an approved call did not run
     usage: Usage = NO_USAGE
     task_id: str | None = None
-    tail: list[str | Message] = []  # what joins the history after the turn's last request
+    tail: list[HistoryItem] = []  # what joins the history after the turn's last request
     note: str | None = None  # the calls that may have taken effect in a turn that did not finish
     config: str | None = None  # the `--config` file that it began with, which its pauses and its tasks keep
     cut_off: str | None = None  # one of CUT_OFF_REASONS
     earlier_messages: list[Message] = []  # the history that a caller who keeps its own sent with the message
     rerun: Rerun | None = None
+
+    @property
+    def error(self) -> str | None:
+        return self.failure.full_text if self.failure else None
 
 
 class Task(Struct):
@@ -216,7 +153,8 @@ class Task(Struct):
     awaited: bool  # `run_subtask`: its turn waits for it
     result: str | None = None
     assignment: dict[str, Any] = {}  # all that the runtime needs to start the run
+    failure: Failure | None = None  # why it has no answer; `result` says so too, with its partial work
 
     @property
     def trace_id(self) -> str:
-        return self.span_id.partition(".")[0]
+        return trace_id_of(self.span_id)

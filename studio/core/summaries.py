@@ -1,13 +1,8 @@
 """The one short line that a step shows in a trace."""
 
-from typing import Any
-
-from msgspec import DecodeError, json
-
-from studio.core.records import Message, Step
+from studio.core.json_values import as_text
+from studio.core.messages import Message
 from studio.util.wording import WIDTH, counted, one_line
-
-_decode_object = json.Decoder(dict[str, Any]).decode
 
 
 def of_value(value: object) -> str:
@@ -18,23 +13,6 @@ def of_value(value: object) -> str:
 
 
 def of_reply(message: Message) -> str:
-    if calls := message.get("tool_calls"):
-        return f"asks for {counted(len(calls), 'tool')}"
-    return one_line(message.get("content") or "")
-
-
-def note_decision(approval: Step) -> None:
-    """From the step's output."""
-    approval.detail.decision = "approved" if approval.output["decision"] == "approve" else "denied"
-    approval.span.summary = f"{approval.input['tool']} {approval.detail.decision}"
-
-
-def arguments_of(call: dict[str, Any]) -> dict[str, Any]:
-    try:
-        return _decode_object(call["function"]["arguments"])
-    except DecodeError:
-        return {}
-
-
-def as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.encode(value).decode()
+    if message.tool_calls:
+        return f"asks for {counted(len(message.tool_calls), 'tool')}"
+    return one_line(message.text)

@@ -14,6 +14,7 @@ from msgspec import to_builtins
 
 from studio.agents.listed_tools import ListedTools
 from studio.agents.roles import accepting, declared_inputs
+from studio.core.steps import ToolCall, expect
 from studio.evals import parameter_schema
 from studio.evals.recording import Prompt, Tools
 from studio.project.definitions import AgentDef, SkillDef, SubAgentDef
@@ -59,7 +60,7 @@ async def tools_of(run: Run, toolset: Toolset) -> Tools:
         elif entry.name in offered and offered[entry.name].kind != "flow":
             tools[entry.name] = {}
     for server in run.agent.mcp_interfaces:
-        for listed in run.context.mcp_tool_lists[f"tools of {server}"]:
+        for listed in run.context.mcp_tool_lists[server]:
             if tool := offered.get(f"MCP__{server}__{listed['name']}"):
                 tools[tool.name] = _mcp_tool(tool, listed, declared)
     turned_on = dict(_own_tools(run))
@@ -87,7 +88,7 @@ def helper_route(run: Run) -> str | None:
 
 
 def skill_text(run: Run, skill: SkillDef) -> str:
-    tables = (run.step.detail.facts or {}).get(f"schema of {skill.name}") if skill.tables else ""
+    tables = run.step.recorded_context.table_schemas.get(skill.name) if skill.tables else ""
     return paragraphs(f"### {skill.name}", skill.body, tables and f"```sql\n{tables}\n```")
 
 
@@ -104,7 +105,7 @@ def _instructions(run: Run) -> str | None:
     caller = run.parent.agent
     for spawner in caller.spawners:
         if spawner.tool_name == route:
-            call = run.context.executor.steps[run.key.rpartition(".")[0]]
+            call = expect(run.context.executor.steps[run.path.parent], ToolCall)
             return str(call.input.get("system_prompt") or spawner.system_prompt or "")
     return caller.workers.prompt if route == WORKER and caller.workers else None
 
@@ -150,7 +151,7 @@ def _own_tools(run: Run) -> Iterator[tuple[str, dict[str, Any]]]:
         yield PLANNER, {}
     if agent.widget:
         yield "show_widget", {}
-    has_listener = spec.asks is not None or not run.context.chat.unattended
+    has_listener = spec.addressee is not None or not run.context.chat.unattended
     if spec.role.may_ask and has_listener:
         yield "ask_user", {}
 

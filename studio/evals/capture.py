@@ -1,34 +1,45 @@
 """A stored chat as the turns of a recording, without times, ids and what only one machine knows."""
 
 from collections.abc import Iterable
+from itertools import count
 from typing import Any
 
-from msgspec import to_builtins
 from msgspec.structs import replace
 
 from studio.core import step_path
-from studio.core.records import Detail, Message, Step, Turn
-from studio.evals.edited import MOCKED, becomes_a_mock
+from studio.core.chat_format import message_json, tool_json
+from studio.core.json_values import Json
+from studio.core.messages import Message, Part, ReasoningPart, ToolCallPart
+from studio.core.records import Turn
+from studio.core.step_path import ROOT, StepPath
+from studio.core.steps import ModelCall, Request, Step, Steps, ToolCall
+from studio.core.trace_format import (
+    DATABASE_PATH,
+    MOCKED,
+    TASK_ID,
+    DetailJson,
+    detail_json,
+    history_item_json,
+    output_json,
+)
+from studio.evals.edited import becomes_a_mock
 from studio.evals.recording import Authored, Post, RecordedStep, RecordedTurn
 from studio.evals.request_check import cut_of
-from studio.runtime.steps.tool_calls import CUT_MARK
-from studio.store.history import request_of
 from studio.store.journal import Journal
 from studio.traces.tree import SpanTree
 
-_KEPT = (
-    "error", "agent_id", "route", "model", "finish_reason", "unparsed", "seen", "effect", "flow", "decision", "asks",
-    "resumes_at",
+_RECORDED = (
+    "error", "agent_id", "route", "model", "finish_reason", "unparsed", "model_visible_text", "effect", "flow",
+    "decision", "addressee", "resumes_at",
 )  # fmt: skip
-_LOCAL_FACTS = ("database_path", "task_id")
-_REPEATED_START = f"{step_path.STEP_START.segment}-"
+_LOCAL_FACTS = (DATABASE_PATH, TASK_ID)
 
 
-def steps_in_order(journal: Journal, trace_id: str) -> dict[str, Step]:
-    """By key, in the order of the trace, without those of background tasks."""
-    steps = {key: step for key, step in journal.steps(trace_id).items() if step_path.runs_with(key, "")}
-    keys = (step_path.key_of(span.id) for _, span in SpanTree(step.span for step in steps.values()).walk())
-    return {key: steps[key] for key in keys}
+def steps_in_order(journal: Journal, trace_id: str) -> Steps:
+    """By path, in the order of the trace, without those of background tasks."""
+    steps = {path: step for path, step in journal.steps(trace_id).items() if step_path.in_same_scope(path, ROOT)}
+    keys = (span.path for _, span in SpanTree(step.span for step in steps.values()).walk())
+    return {path: steps[path] for path in keys}
 
 
 def capture(journal: Journal, turns: Iterable[Turn]) -> list[RecordedTurn]:
@@ -41,11 +52,13 @@ def capture(journal: Journal, turns: Iterable[Turn]) -> list[RecordedTurn]:
     posts: list[Post] = []
     for turn, steps in stored:
         if turn.task_id:
-            posts.append(Post(turn.message, turn.answer or turn.error or "", turn.tail, turn.note))
+            posts.append(
+                Post(turn.message, turn.answer or turn.error or "", list(map(history_item_json, turn.tail)), turn.note)
+            )
             continue
         # A replay never pauses, so it has no use for the `step_start` that a resume calls again.
-        keys = [key for key in steps if not key.rpartition(".")[2].startswith(_REPEATED_START)]
-        recorded.append(RecordedTurn({key: taker.step(key, steps[key]) for key in keys}, posts))
+        keys = [path for path in steps if not path.is_repeated_start]
+        recorded.append(RecordedTurn({path: taker.step(path, steps[path]) for path in keys}, posts))
         posts = []
     return recorded
 
@@ -53,67 +66,71 @@ def capture(journal: Journal, turns: Iterable[Turn]) -> list[RecordedTurn]:
 class _Taker:
     def __init__(self, verbatim: bool) -> None:
         self._verbatim = verbatim
-        self._call_ids: dict[str, str] = {}
+        self._call_ids: dict[StepPath, str] = {}
         self._calls = 0
 
-    def step(self, key: str, step: Step) -> RecordedStep:
+    def step(self, path: StepPath, step: Step) -> RecordedStep:
         span = step.span
-        recorded = RecordedStep(span.kind, span.name, span.status, detail=self._detail(key, step))
-        if span.kind == "model":
-            recorded.request, recorded.output = _request(step), self._reply(key, step)
+        recorded = RecordedStep(span.kind, span.name, span.status, detail=self._detail(path, step))
+        if isinstance(step, ModelCall):
+            recorded.request, recorded.output = _request(step.input), self._reply(step)
             recorded.usage, recorded.scripted = span.usage, span.scripted
-            recorded.asked_for = step.detail.legs[0].model if step.detail.legs else None
+            recorded.asked_for = step.fallback_segments[0].model if step.fallback_segments else None
             return recorded
-        if span.kind == "tool":
-            recorded.input = step.input
         # A replay runs every agent, and so gets its answer anew.
-        if span.kind != "agent" or "output" in (step.detail.replaced or ()):
-            recorded.output = step.output
-        if (seen := step.detail.seen or "").endswith(CUT_MARK):
-            recorded.authored = Authored(cut_to=cut_of(recorded, seen.rfind("\n")))
+        if span.kind != "agent" or "output" in step.replaced:
+            recorded.output = output_json(step)
+        if isinstance(step, ToolCall):
+            recorded.input = step.input
+            if step.cut_to is not None:
+                recorded.authored = Authored(cut_to=cut_of(recorded, step.cut_to))
         return recorded
 
-    def _detail(self, key: str, step: Step) -> Detail:
-        whole = step.detail
-        detail = Detail(**{name: getattr(whole, name) for name in _KEPT})
-        detail.call_id = self._call_ids.pop(key, whole.call_id)
+    def _detail(self, path: StepPath, step: Step) -> DetailJson:
+        whole = detail_json(step)
+        detail = DetailJson(**{name: getattr(whole, name) for name in _RECORDED})
+        detail.call_id = self._call_ids.pop(path, whole.call_id)
         facts = {MOCKED: True} if becomes_a_mock(step) else whole.facts or {}
         # Parallel agents add theirs in any order.
         detail.facts = {name: facts[name] for name in sorted(facts) if name not in _LOCAL_FACTS} or None
         # The top agent's edited goal becomes the test's message.
-        detail.replaced = {part: None for part in whole.replaced or () if key or part != "input"} or None
-        detail.question = whole.question and replace(whole.question, id=key)
+        detail.replaced = {part: None for part in whole.replaced or () if path or part != "input"} or None
+        detail.question = whole.question and replace(whole.question, id=str(path))
         if step.span.kind == "agent":
             detail.inputs = whole.inputs
         elif step.span.kind == "hook":
-            detail.path, detail.cause = whole.path, whole.cause  # a failed turn's error quotes the cause
-        if step.span.status == "done" and (detail.seen or "").endswith(CUT_MARK):
-            detail.seen = None
+            detail.source_file, detail.cause = whole.source_file, whole.cause  # a failed turn's error quotes the cause
+        if isinstance(step, ToolCall) and step.span.status == "done" and step.cut_to is not None:
+            detail.model_visible_text = None
         return detail
 
-    def _reply(self, key: str, step: Step) -> Message | None:
-        if not step.output:
+    def _reply(self, step: ModelCall) -> Json:
+        if step.output is None:
             return None
-        reply = dict(step.output) if self._verbatim else {"role": "assistant", "content": step.output.get("content")}
-        iteration, run_key = step_path.iteration_of(step.span.rank), key.rpartition(".")[0]
-        if calls := step.output.get("tool_calls"):
-            keys = (step_path.call(iteration, number).under(run_key) for number in range(1, len(calls) + 1))
-            reply["tool_calls"] = list(map(self._call, keys, calls))
-        return reply
+        iteration = step_path.iteration_of(step.span.sort_key)
+        numbers = count(1)
+        parts: list[Part] = []
+        for part in step.output.parts:
+            if isinstance(part, ToolCallPart):
+                parts.append(self._call(step.path.parent.child(step_path.call(iteration, next(numbers))), part))
+            elif self._verbatim or not isinstance(part, ReasoningPart):
+                parts.append(part)
+        return message_json(Message("assistant", tuple(parts)))
 
-    def _call(self, key: str, call: dict[str, Any]) -> dict[str, Any]:
+    def _call(self, path: StepPath, call: ToolCallPart) -> ToolCallPart:
+        """Give the call an id that is the same in every run."""
         self._calls += 1
         if self._verbatim:
-            call = call | {"id": str(self._calls).zfill(len(call["id"]))}
+            call = replace(call, id=str(self._calls).zfill(len(call.id)))
         else:
-            function = {name: call["function"][name] for name in ("name", "arguments")}
-            call = {"id": f"call_{self._calls}", "type": "function", "function": function}
-        self._call_ids[key] = call["id"]
+            call = ToolCallPart(f"call_{self._calls}", call.name, call.arguments)
+        self._call_ids[path] = call.id
         return call
 
 
-def _request(step: Step) -> dict[str, Any]:
-    request: dict[str, Any] = to_builtins(replace(request_of(step), params={}, setup=None))
-    if "system" in request:
-        request["system"] = request["system"].split("\n")
-    return request
+def _request(request: Request) -> dict[str, Any]:
+    """Write what `RequestCheck` compares of a request, as format 1 has it."""
+    written = {"add": list(map(history_item_json, request.add)), "lean": request.lean, "compacted": request.compacted}
+    system = {} if request.system is None else {"system": request.system.split("\n")}
+    tools = {} if request.tools is None else {"tools": list(map(tool_json, request.tools))}
+    return {**written, **system, **tools}

@@ -3,19 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from studio.core.records import Step
 from studio.project.definitions import AgentDef, Team
 from studio.project.uses import agents_reached
 from studio.protocol.eval_results import AgentCoverage, CaseResult, Coverage
 from studio.runtime.steps.executor import Work
 
 
-def noting_runs(work: Work, ran: set[str]) -> Work:
+def noting_runs(work: Work, span_id: str, ran: set[str]) -> Work:
     """Wrap a step's work, so that `ran` gets the step's span id if the work is done."""
 
-    async def noted(step: Step) -> None:
-        ran.add(step.span.id)
-        await work(step)
+    async def noted() -> None:
+        ran.add(span_id)
+        await work()
 
     return noted
 
@@ -27,7 +26,7 @@ def coverage(team: Team, results: Iterable[CaseResult]) -> Coverage:
     called = _by_agent(pair for result in passed for pair in result.tools)
     tools_run = _by_agent(pair for result in passed for pair in result.tools_run)
     tops = (agent for agent in team.agents.values() if agent.parent_id is None)
-    reached = {agent.id for top in tops for agent in agents_reached(team, top.id)}
+    reached = {agent.id for root in tops for agent in agents_reached(team, root.id)}
     covered = []
     for agent in team.agents.values():
         if agent.id in reached:

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from studio.analysis.edits.refactor.plan import first_few
 from studio.analysis.edits.yaml.writer import Writer, inline
-from studio.core.records import Message
+from studio.core.messages import Message
+from studio.core.step_path import ROOT
 from studio.evals.edited import acted_parts, is_mocked, is_users_answer
 from studio.evals.recording import RecordedStep, RecordedTurn
 from studio.project.yaml.tree import Mapping, Node, Sequence, node_of
@@ -34,7 +35,7 @@ def case_text(agent: str | None, caller: Caller, turns: list[RecordedTurn]) -> s
         "inputs": caller.inputs,
         "now": next(_clock_readings(turns), None),
         "unattended": caller.unattended,
-        "earlier_messages": [{message["role"]: message["content"]} for message in caller.earlier_messages],
+        "earlier_messages": [{message.role: message.text} for message in caller.earlier_messages],
         "mocks": _mocks(turns),
     }
     written = [
@@ -99,9 +100,7 @@ def _mocks(turns: list[RecordedTurn]) -> list[dict[str, Any]]:
 
 def _answers(turn: RecordedTurn) -> Iterator[Any]:
     """With several, each says whose it is, since parallel agents need not ask in the same order twice."""
-    asked = [
-        (turn.steps[key.rpartition(".")[0]].name, step) for key, step in turn.steps.items() if is_users_answer(step)
-    ]
+    asked = [(turn.steps[key.parent].name, step) for key, step in turn.steps.items() if is_users_answer(step)]
     is_one_asker = len({agent for agent, _ in asked}) == 1
     for agent, step in asked:
         answer = dict(step.output) if step.kind == "hook" else {"text": step.output}
@@ -127,7 +126,7 @@ def _expect(turn: RecordedTurn) -> dict[str, Any]:
         for key, entries in {"went_to": visits, "called": calls}.items()
         if entries
     }
-    status = turn.steps[""].status
+    status = turn.steps[ROOT].status
     if status == "done" and expected:
         return expected
     return {"status": status if status in ("done", "waiting") else "failed", **expected}

@@ -6,10 +6,11 @@ So a recording in which the author acted for a model or a hook shows what should
 
 from collections.abc import Iterator
 
-from studio.core.records import Step
+from studio.core.step_path import StepPath
+from studio.core.steps import Step
+from studio.core.trace_format import MOCKED
 from studio.evals.recording import RecordedStep, RecordedTurn
 
-MOCKED = "mocked"  # among a step's facts
 _BUILT_IN_SOURCES = ("query", "current_datetime")
 _OUTPUTS = {
     "tool": "the result of {name} in {agent}",
@@ -21,12 +22,12 @@ _OUTPUTS = {
 
 def has_effects(call: Step) -> bool:
     """Whether the call is of a flow or an MCP tool."""
-    return (call.detail.path or "").endswith(".py") or call.span.name.startswith("MCP__")
+    return (call.source_file or "").endswith(".py") or call.span.name.startswith("MCP__")
 
 
 def becomes_a_mock(step: Step) -> bool:
     """Whether the author wrote the result of a call that only reaches the world outside the team."""
-    if step.span.kind != "tool" or "output" not in (step.detail.replaced or ()):
+    if step.span.kind != "tool" or "output" not in step.replaced:
         return False
     return has_effects(step) or step.span.name in _BUILT_IN_SOURCES
 
@@ -38,18 +39,18 @@ def is_mocked(step: RecordedStep) -> bool:
 def is_users_answer(step: RecordedStep) -> bool:
     """An answer that was written at a pause came before its question."""
     is_written = step.name == "ask_user" and "output" in (step.detail.replaced or ())
-    return bool(step.detail.question or is_written) and step.detail.asks is None and step.status == "done"
+    return bool(step.detail.question or is_written) and step.detail.addressee is None and step.status == "done"
 
 
 def acted_parts(turns: list[RecordedTurn]) -> list[str]:
     """Each edit that a live run of the test would not repeat."""
-    return list(dict.fromkeys(part for turn in turns for key in turn.steps for part in _acted(turn, key)))
+    return list(dict.fromkeys(part for turn in turns for path in turn.steps for part in _acted(turn, path)))
 
 
-def _acted(turn: RecordedTurn, key: str) -> Iterator[str]:
-    step = turn.steps[key]
+def _acted(turn: RecordedTurn, path: StepPath) -> Iterator[str]:
+    step = turn.steps[path]
     edited = step.detail.replaced or ()
-    names = {"name": step.detail.flow or step.name, "agent": turn.steps[key.rpartition(".")[0]].name}
+    names = {"name": step.detail.flow or step.name, "agent": turn.steps[path.parent].name}
     if "input" in edited:
         yield ("the goal of {name}" if step.kind == "agent" else "the arguments of {name} in {agent}").format_map(names)
     is_mock = is_mocked(step) and step.detail.decision != "refused"  # no mock answers a call that may not run

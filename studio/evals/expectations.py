@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from studio.core.records import Step
-from studio.core.summaries import as_text
+from studio.core.json_values import as_text
+from studio.core.steps import AgentRun, Step, ToolCall, expect
 from studio.core.usage import NO_USAGE
 from studio.evals.harness import CaseRun, PlayedTurn
 from studio.evals.matching import agent_id_of, holds, is_call, is_run_of, marks_of, was_refused
@@ -26,7 +26,7 @@ class Visit(Struct, frozen=True):
     name: str
     route: str
     step: Step  # the run; for a background task, which no test starts, the call that asks for it
-    caller: Step
+    caller: AgentRun
 
 
 class Covered(NamedTuple):
@@ -82,21 +82,22 @@ def unmet(case: Case, played: CaseRun) -> list[Finding]:
     return findings
 
 
-def calls_in(turns: list[PlayedTurn]) -> Iterator[tuple[Step, Step]]:
+def calls_in(turns: list[PlayedTurn]) -> Iterator[tuple[ToolCall, AgentRun]]:
     """Each tool call, with its run."""
     for turn in turns:
         for key, step in turn.steps.items():
-            if step.span.kind == "tool":
-                yield step, turn.steps[key.rpartition(".")[0]]
+            if isinstance(step, ToolCall):
+                yield step, expect(turn.steps[key.parent], AgentRun)
 
 
 def visits_in(turns: list[PlayedTurn]) -> Iterator[Visit]:
     for turn in turns:
         for key, step in turn.steps.items():
-            if key and step.span.kind == "agent":
-                yield Visit(step.span.name, step.detail.route or "", step, turn.steps[key.rsplit(".", 2)[0]])
-            elif step.detail.route == "delegate_task" and step.span.status == "done":
-                yield Visit(step.input["target_agent"], "delegate_task", step, turn.steps[key.rpartition(".")[0]])
+            if isinstance(step, AgentRun) and not key.is_root:
+                yield Visit(step.span.name, step.route or "", step, expect(turn.steps[key.parent.parent], AgentRun))
+            elif isinstance(step, ToolCall) and step.route == "delegate_task" and step.span.status == "done":
+                caller = expect(turn.steps[key.parent], AgentRun)
+                yield Visit(str(step.input["target_agent"]), "delegate_task", step, caller)
 
 
 def _ending(turn: PlayedTurn, wanted: str) -> str:
@@ -125,8 +126,8 @@ def _of_visits(expected: dict[str, Any], visits: list[Visit]) -> Iterator[_Miss]
                 yield (key, index), text if found else text + _instead("It went to", others), next(iter(found), None)
 
 
-def _of_calls(expected: dict[str, Any], calls: list[tuple[Step, Step]]) -> Iterator[_Miss]:
-    marked: dict[object, list[tuple[Step, Step]]] = {}  # a saved chat has an entry for each of its calls
+def _of_calls(expected: dict[str, Any], calls: list[tuple[ToolCall, AgentRun]]) -> Iterator[_Miss]:
+    marked: dict[object, list[tuple[ToolCall, AgentRun]]] = {}  # a saved chat has an entry for each of its calls
     for call, run in calls:
         for mark in marks_of(call.input):
             marked.setdefault(mark, []).append((call, run))
@@ -173,14 +174,14 @@ def _of_usage(expected: dict[str, Any], turns: list[PlayedTurn]) -> Iterator[_Mi
 
 
 def _is_visit(visit: Visit, entry: dict[str, Any]) -> bool:
-    if visit.step.span.kind == "agent":
+    if isinstance(visit.step, AgentRun):
         is_it = is_run_of(visit.step, entry["name"])
     else:
         is_it = entry["name"].text.rpartition("/")[2] == visit.name
     return is_it and entry.get("route", visit.route) == visit.route and is_run_of(visit.caller, entry.get("from"))
 
 
-def _ended_so(call: Step, status: str | None) -> bool:
+def _ended_so(call: ToolCall, status: str | None) -> bool:
     return call.span.status == status if status else not was_refused(call)
 
 
@@ -200,18 +201,16 @@ def _instead(opening: str, others: list[str]) -> str:
     return f" {opening}: {'; '.join(distinct[:_LISTED])}{more}" if distinct else ""
 
 
-def _call_text(call: Step, run: Step) -> str:
+def _call_text(call: ToolCall, run: Step) -> str:
     ending = "" if call.span.status == "done" else f", {call.span.status.replace('_', ' ')}"
     return f"{call.span.name} with {_text(call.input)} by {run.span.name}{ending}"
 
 
 def covered(played: CaseRun) -> Covered:
-    runs = (step for turn in played.turns for step in turn.steps.values() if step.span.kind == "agent")
+    runs = (step for turn in played.turns for step in turn.steps.values() if isinstance(step, AgentRun))
     ran = {span_id for turn in played.turns for span_id in turn.ran}
     calls = {
-        call.span.id: (run.detail.agent_id or "", call.span.name)
-        for call, run in calls_in(played.turns)
-        if not was_refused(call)
+        call.span.id: (run.agent_id, call.span.name) for call, run in calls_in(played.turns) if not was_refused(call)
     }
     return Covered(
         sorted({agent_id for run in runs if (agent_id := agent_id_of(run))}),

@@ -12,6 +12,7 @@ from contextlib import closing
 from typing import Any
 
 from studio.agents.tool_names import wire_names
+from studio.core.step_path import StepPath
 from studio.evals.authored import PLANNER, WORKER, described, paragraphs, skill_text
 from studio.evals.recording import Limits, Prompt, RecordedTurn, Tools
 from studio.project.definitions import ReferenceDef
@@ -167,9 +168,9 @@ def result_of(run: Run, tool: str, arguments: dict[str, Any]) -> str:
     return "\n\n---\n\n".join(found) or "No passage matches. Try other words."
 
 
-def read_limits(turn: RecordedTurn) -> dict[str, Limits]:
+def read_limits(turn: RecordedTurn) -> dict[StepPath, Limits]:
     """Find the limits that the turn met, which format 1 holds only in the errors that they caused."""
-    met: dict[str, Limits] = {}
+    met: dict[StepPath, Limits] = {}
     for key, step in turn.steps.items():
         for name, pattern in _LIMITS.items() if step.status in ("limited", "timed_out") else ():
             if match := re.match(pattern, step.detail.error or ""):
@@ -180,12 +181,12 @@ def read_limits(turn: RecordedTurn) -> dict[str, Limits]:
     return met
 
 
-def _run_named(name: str, key: str, turn: RecordedTurn) -> str | None:
+def _run_named(name: str, key: StepPath, turn: RecordedTurn) -> StepPath | None:
     """Find the nearest run of that agent, at or above the step."""
     while (turn.steps[key].kind, turn.steps[key].name) != ("agent", name):
-        if not key:
+        if key.is_root:
             return None
-        key = key.rpartition(".")[0]
+        key = key.parent
     return key
 
 

@@ -8,9 +8,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from studio.analysis.diagnostics import blocking
+from studio.core.chat_format import message_from_json
 from studio.core.events import Done
-from studio.core.records import Answer, Chat, Decision, Question, Step, Turn
-from studio.core.step_path import key_of
+from studio.core.records import Answer, Chat, Decision, Question, Turn
+from studio.core.step_path import ROOT, StepPath
+from studio.core.steps import AgentRun, Step, Steps, expect
 from studio.errors import StudioError
 from studio.evals import format_1
 from studio.evals.capture import steps_in_order
@@ -37,9 +39,9 @@ from studio.util.wording import one_line
 class PlayedTurn(Struct):
     message: str
     done: Done
-    steps: dict[str, Step]  # by key, in the order of the trace
+    steps: Steps  # by path, in the order of the trace
     ran: set[str]  # the span ids of those that no recording or mock answered
-    authored: dict[str, Authored] = {}  # by key, in a replay
+    authored: dict[StepPath, Authored] = {}  # by path, in a replay
 
 
 class CaseRun(Struct):
@@ -156,10 +158,10 @@ class EvalHarness:
                 break
         return played
 
-    def _limits_of(self, recorded: RecordedTurn, steps: dict[str, Step]) -> dict[str, Limits]:
+    def _limits_of(self, recorded: RecordedTurn, steps: Steps) -> dict[StepPath, Limits]:
         """Give the limits that the turn met when it was recorded."""
         if not any(step.request is not None for step in recorded.steps.values()):
-            return {key: step.limits for key, step in recorded.steps.items() if step.limits}
+            return {path: step.limits for path, step in recorded.steps.items() if step.limits}
         # A chat that is being saved may word its errors otherwise than format 1.
         return format_1.read_limits(recorded) or limits_met(self.project.team, steps)
 
@@ -173,16 +175,16 @@ class EvalHarness:
     def _post(self, chat_id: str, post: Post) -> None:
         now, number = time.time(), len(self.journal.turns(chat_id)) + 1
         turn = Turn(new_id(), chat_id, number, "done", post.title, now, now, post.text, task_id=new_id())
-        self.journal.put_turn(replace(turn, tail=post.tail, note=post.note))
+        self.journal.put_turn(replace(turn, tail=[*post.messages()], note=post.note))
 
-    def _note(self, played: CaseRun, turn: CaseTurn, done: Done, ran: set[str]) -> dict[str, Step]:
+    def _note(self, played: CaseRun, turn: CaseTurn, done: Done, ran: set[str]) -> Steps:
         if done.trace_id is None:
             raise StudioError(done.error or "The turn was refused.")
         played.turns.append(PlayedTurn(turn.message, done, steps_in_order(self.journal, done.trace_id), ran))
         return played.turns[-1].steps
 
-    def _run_of(self, call: Step) -> Step:
-        return self.runtime.active_turns[call.span.trace_id].executor.steps[key_of(call.span.parent_id or "")]
+    def _run_of(self, call: Step) -> AgentRun:
+        return expect(self.runtime.active_turns[call.span.trace_id].executor.steps[call.path.parent], AgentRun)
 
     def _answers(self, done: Done, left: list[dict[str, Any]]) -> dict[str, Answer]:
         """Takes from `left`. Parallel questions go by their place in the trace, never by which came first."""
@@ -198,29 +200,30 @@ class EvalHarness:
 
 
 def _order(case: Case, turn: CaseTurn, played: CaseRun) -> TurnRequest:
-    earlier = [] if played.turns else case.earlier_messages
+    earlier = [] if played.turns else list(map(message_from_json, case.earlier_messages))
     return TurnRequest(case.agent, turn.message, chat_id=played.chat_id, earlier_messages=earlier)
 
 
-def _divergence_of(interceptor: Playback, steps: dict[str, Step]) -> Finding | None:
+def _divergence_of(interceptor: Playback, steps: Steps) -> Finding | None:
     """Where today's project parts from the recording of a turn that has been replayed."""
     interceptor.check_complete()
     if (found := interceptor.divergence) is None:
         return None
-    step = steps.get(found.key) or steps.get(found.key.rpartition(".")[0]) or steps[""]
-    text = f"In {interceptor.agent_at(found.key)}, {found.what}."
+    path = StepPath(found.path)
+    step = steps.get(path) or steps.get(path.parent) or steps[ROOT]
+    text = f"In {interceptor.agent_at(path)}, {found.what}."
     return Finding(text, span_id=step.span.id, difference=difference(found.recorded, found.now))
 
 
-def _fault_in(steps: dict[str, Step]) -> Finding | None:
+def _fault_in(steps: Steps) -> Finding | None:
     """A run that could not be played at all, as when a flow's file cannot be imported."""
-    runs = (step for step in steps.values() if step.span.kind == "agent" and step.detail.traceback)
-    return next((Finding(run.detail.error or "", span_id=run.span.id) for run in runs), None)
+    runs = (step for step in steps.values() if isinstance(step, AgentRun) and step.traceback)
+    return next((Finding(run.error or "", span_id=run.span.id) for run in runs), None)
 
 
-def _failed_model_call(steps: dict[str, Step]) -> Finding | None:
+def _failed_model_call(steps: Steps) -> Finding | None:
     calls = (step for step in steps.values() if (step.span.kind, step.span.status) == ("model", "failed"))
-    return next((Finding(call.detail.error or "", span_id=call.span.id) for call in calls), None)
+    return next((Finding(call.error or "", span_id=call.span.id) for call in calls), None)
 
 
 def _answer_to(question: Question, written: dict[str, Any]) -> Answer | None:

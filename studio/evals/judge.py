@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec import DecodeError, Struct, field, json
 
-from studio.core.summaries import as_text
+from studio.core.json_values import as_text
+from studio.core.messages import Message, with_system
 from studio.errors import StudioError
 from studio.evals.expectations import calls_in
 from studio.evals.harness import CaseRun, EvalHarness, PlayedTurn
@@ -13,7 +14,6 @@ from studio.models.base import ModelRequest, StreamObserver
 from studio.models.client import Models
 from studio.project.eval_cases import Case
 from studio.protocol.eval_results import Finding, Verdict
-from studio.store.history import with_system
 from studio.util.wording import one_line
 
 _INSTRUCTIONS = (
@@ -57,10 +57,10 @@ async def ask_judge(harness: EvalHarness, case: Case, played: CaseRun) -> list[V
         turns = played.turns if turn is None else played.turns[: turn + 1]
         evidence = as_text({"criterion": criterion, "conversation": [*case.earlier_messages, *map(_evidence, turns)]})
         system = _INSTRUCTIONS.format(scope="the whole conversation" if turn is None else "its last turn")
-        messages = with_system(system, [{"role": "user", "content": evidence}])
+        messages = with_system(system, [Message.of("user", evidence)])
         request = ModelRequest(case.judge_model, messages, [], "judge", use_cache=False, max_retries=_RETRIES)
         models, sender = Models(harness.project.team, harness.runtime.services.secrets), _Sender()
-        text = (await models.complete(request, sender)).message.get("content") or ""
+        text = (await models.complete(request, sender)).message.text
         if sender.scripted:
             raise StudioError("A scripted model cannot judge. Name a real one in `judge_model`, or connect one.")
         try:
@@ -89,7 +89,7 @@ def _evidence(turn: PlayedTurn) -> dict[str, Any]:
             "tool": call.span.name,
             "arguments": call.input,
             "status": call.span.status,
-            "result": one_line(call.detail.error or as_text(call.output), _RESULT_CHARS),
+            "result": one_line(call.error or as_text(call.output), _RESULT_CHARS),
         }
         for call, run in calls_in([turn])
     ]

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from math import isclose
 
 from studio.core import step_path
-from studio.core.records import Step
+from studio.core.step_path import ROOT, StepPath
+from studio.core.steps import AgentRun, ModelCall, Step, Steps, expect
 from studio.core.usage import NO_USAGE, Usage
 from studio.evals.matching import agent_id_of
 from studio.evals.recording import Limits
@@ -15,55 +16,57 @@ from studio.store.history import last_model_call
 _BUDGETS = ("max_tokens_total", "max_cost")
 
 
-def limits_met(team: Team, steps: dict[str, Step]) -> dict[str, Limits]:
+def limits_met(team: Team, steps: Steps) -> dict[StepPath, Limits]:
     """Find the settings that ended a step, with today's values. A budget or `timeout` stands with its own run."""
-    met: dict[str, Limits] = {}
-    for key, step in steps.items():
+    met: dict[StepPath, Limits] = {}
+    for path, step in steps.items():
         if step.span.status in ("limited", "timed_out"):
-            for owner, name in _causes(team, steps, key):
+            for owner, name in _causes(team, steps, path):
                 if (value := _value(team, steps, owner, name)) is not None:
                     met.setdefault(owner, {})[name] = value
     return met
 
 
-def breaches(team: Team, steps: dict[str, Step], met: dict[str, Limits]) -> Iterator[Finding]:
+def breaches(team: Team, steps: Steps, met: dict[StepPath, Limits]) -> Iterator[Finding]:
     """`met` are the limits that the recording met. Cost is as recorded, so that a new price alone changes nothing."""
-    most = _value(team, steps, "", "max_sub_agents")
+    most = _value(team, steps, ROOT, "max_sub_agents")
     started = sum(map(_starts_a_sub_agent, steps.values()))
     if most is not None and started > most:
         text = f"The recording starts {started:,} sub-agents, and today's `max_sub_agents` is {most:,}."
-        yield Finding(text, span_id=steps[""].span.id)
-    for key, step in steps.items():
+        yield Finding(text, span_id=steps[ROOT].span.id)
+    for path, step in steps.items():
         for name in _BUDGETS if step.span.kind == "agent" else ():
-            budget = _value(team, steps, key, name)
-            if budget is None or name in met.get(key, ()):
+            budget = _value(team, steps, path, name)
+            if budget is None or name in met.get(path, ()):
                 continue
-            if _is_used_up(name, budget, _spent_when_last_checked(steps, key)):
+            if _is_used_up(name, budget, _spent_when_last_checked(steps, path)):
                 text = f"Today's `{name}` of {step.span.name}, {_shown(budget)}, would have ended the recorded run."
                 yield Finding(text, span_id=step.span.id)
-    for key in met.keys() & steps.keys():
-        for name, then in met[key].items():
-            now = _value(team, steps, key, name)
-            if _settings(team, steps, key, name) and (now is None or not _is_same(name, then, now)):
+    for path in met.keys() & steps.keys():
+        for name, then in met[path].items():
+            now = _value(team, steps, path, name)
+            if _settings(team, steps, path, name) and (now is None or not _is_same(name, then, now)):
                 text = f"The recording met a limit that has since changed: `{name}` was {_shown(then, 'set')}"
-                yield Finding(f"{text}, and is {_shown(now, 'not set')}.", span_id=steps[key].span.id)
+                yield Finding(f"{text}, and is {_shown(now, 'not set')}.", span_id=steps[path].span.id)
 
 
-def _causes(team: Team, steps: dict[str, Step], key: str) -> list[tuple[str, str]]:
-    """Give the key and the name of each setting that may have ended the step."""
-    span = steps[key].span
+def _causes(team: Team, steps: Steps, path: StepPath) -> list[tuple[StepPath, str]]:
+    """Give the path and the name of each setting that may have ended the step."""
+    span = steps[path].span
     if span.kind == "agent":
-        return [(key, "timeout")] if span.status == "timed_out" else _budgets_that_ended(team, steps, key)
-    if span.kind == "model" or step_path.CHILD.under(key) in steps or span.name in ("ask_user", "answer_subagent"):
+        return [(path, "timeout")] if span.status == "timed_out" else _budgets_that_ended(team, steps, path)
+    if span.kind == "model" or path.child(step_path.CHILD) in steps or span.name in ("ask_user", "answer_subagent"):
         return []  # a run tells why, or no setting does
-    return [(key, "tool_timeout" if span.status == "timed_out" else "max_sub_agents")]
+    return [(path, "tool_timeout" if span.status == "timed_out" else "max_sub_agents")]
 
 
-def _budgets_that_ended(team: Team, steps: dict[str, Step], key: str) -> list[tuple[str, str]]:
-    last = last_model_call(steps, key)
-    if last and last.span.status == "done" and (last.detail.facts or {}).get("must_answer"):
+def _budgets_that_ended(team: Team, steps: Steps, path: StepPath) -> list[tuple[StepPath, str]]:
+    last = last_model_call(steps, path)
+    if last and last.span.status == "done" and last.must_answer:
         return []  # `max_iterations` did
-    runs = [above for above, step in steps.items() if step.span.kind == "agent" and step_path.runs_with(key, above)]
+    runs = [
+        above for above, step in steps.items() if step.span.kind == "agent" and step_path.in_same_scope(path, above)
+    ]
     budgets, used_up = [], []
     for above, name in ((above, name) for above in runs for name in _BUDGETS):
         if (budget := _value(team, steps, above, name)) is not None:
@@ -73,18 +76,18 @@ def _budgets_that_ended(team: Team, steps: dict[str, Step], key: str) -> list[tu
     return used_up or budgets
 
 
-def _settings(team: Team, steps: dict[str, Step], key: str, name: str) -> Settings | None:
+def _settings(team: Team, steps: Steps, path: StepPath, name: str) -> Settings | None:
     """A helper has no budget or `timeout` of its own: its caller's ends it first."""
-    step = steps["" if name == "max_sub_agents" else key]
-    if step.span.kind == "agent":
+    step = steps[ROOT if name == "max_sub_agents" else path]
+    if isinstance(step, AgentRun):
         agent = team.agents.get(agent_id_of(step))
     else:
-        agent = team.agents.get(steps[key.rpartition(".")[0]].detail.agent_id or "")
+        agent = team.agents.get(expect(steps[path.parent], AgentRun).agent_id)
     return agent.settings if agent else None
 
 
-def _value(team: Team, steps: dict[str, Step], key: str, name: str) -> float | None:
-    value: float | None = getattr(_settings(team, steps, key, name), name, None)
+def _value(team: Team, steps: Steps, path: StepPath, name: str) -> float | None:
+    value: float | None = getattr(_settings(team, steps, path, name), name, None)
     return value
 
 
@@ -101,7 +104,7 @@ def _shown(value: float | None, otherwise: str = "") -> str:
 
 def _starts_a_sub_agent(step: Step) -> bool:
     span = step.span
-    return span.id.endswith(step_path.CHILD.under("")) or (span.name, span.status) == ("delegate_task", "done")
+    return step_path.CHILD.ends(span.id) or (span.name, span.status) == ("delegate_task", "done")
 
 
 def _is_used_up(name: str, budget: float, spent: Usage) -> bool:
@@ -111,17 +114,19 @@ def _is_used_up(name: str, budget: float, spent: Usage) -> bool:
     return spent.cost is None or spent.cost >= budget
 
 
-def _spent_when_last_checked(steps: dict[str, Step], key: str) -> Usage:
+def _spent_when_last_checked(steps: Steps, path: StepPath) -> Usage:
     """A budget is checked before a model call and before tools, so the call that answers may overrun it."""
-    calls = _model_calls(steps, key)
-    if calls and (steps[key].span.status == "limited" or not (calls[-1].output or {}).get("tool_calls")):
+    calls = _model_calls(steps, path)
+    if calls and (steps[path].span.status == "limited" or not calls[-1].reply.tool_calls):
         calls.pop()
     return _usage(calls)
 
 
-def _model_calls(steps: dict[str, Step], run_key: str) -> list[Step]:
-    return [step for key, step in steps.items() if step.span.kind == "model" and step_path.runs_with(key, run_key)]
+def _model_calls(steps: Steps, run_path: StepPath) -> list[ModelCall]:
+    return [
+        step for path, step in steps.items() if isinstance(step, ModelCall) and step_path.in_same_scope(path, run_path)
+    ]
 
 
-def _usage(calls: list[Step]) -> Usage:
+def _usage(calls: list[ModelCall]) -> Usage:
     return sum((call.span.usage or NO_USAGE for call in calls), NO_USAGE)

@@ -5,7 +5,7 @@ from decimal import Decimal, InvalidOperation
 from fnmatch import fnmatchcase
 from typing import Any
 
-from studio.core.records import Step
+from studio.core.steps import AgentRun, ToolCall
 from studio.project.eval_cases import is_named
 from studio.project.schema.types import SpannedStr
 from studio.runtime.agent.inputs import same_value
@@ -33,17 +33,17 @@ def _mark(value: object) -> float | str:
     return str(value).lower()
 
 
-def is_run_of(run: Step, word: SpannedStr | None) -> bool:
+def is_run_of(run: AgentRun, word: SpannedStr | None) -> bool:
     return word is None or is_named(word.text, run.span.name, agent_id_of(run))
 
 
-def agent_id_of(run: Step) -> str:
+def agent_id_of(run: AgentRun) -> str:
     """Empty for a worker, a planner or a spawned agent, which only borrows its caller's."""
-    agent_id = run.detail.agent_id or ""
+    agent_id = run.agent_id
     return agent_id if agent_id.rpartition("/")[2] == run.span.name else ""
 
 
-def is_call(call: Step, run: Step, entry: dict[str, Any]) -> bool:
+def is_call(call: ToolCall, run: AgentRun, entry: dict[str, Any]) -> bool:
     """`entry` is a mock, or an entry of `called`."""
     return (
         fnmatchcase(call.span.name, entry["name"].text)
@@ -52,5 +52,5 @@ def is_call(call: Step, run: Step, entry: dict[str, Any]) -> bool:
     )
 
 
-def was_refused(call: Step) -> bool:
-    return call.detail.decision == "refused" or call.span.status == "skipped"
+def was_refused(call: ToolCall) -> bool:
+    return call.refused or call.span.status == "skipped"

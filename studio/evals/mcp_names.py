@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from studio.core.step_path import ROOT
+from studio.core.steps import AgentRun, expect
 from studio.evals.harness import CaseRun, EvalHarness
 from studio.evals.recording import Recording
 from studio.project.eval_cases import Case
@@ -50,6 +52,6 @@ def _tools_named(case: Case) -> Iterator[tuple[str, int]]:
 
 def _listed_in(played: CaseRun, server: str) -> list[str] | None:
     for turn in played.turns:
-        if listed := (turn.steps[""].detail.facts or {}).get(f"tools of {server}"):
+        if listed := expect(turn.steps[ROOT], AgentRun).recorded_context.mcp_tools.get(server):
             return [tool["name"] for tool in listed]
     return played.servers.get(server)

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from studio.agents.arguments import ArgumentError
 from studio.core import step_path
-from studio.core.records import Step
-from studio.core.summaries import arguments_of
+from studio.core.messages import ToolCallPart
+from studio.core.step_path import StepPath
+from studio.core.steps import Approval, HookCall, ModelCall, Step, ToolCall, expect
 from studio.evals.coverage import noting_runs
 from studio.evals.edited import is_mocked
 from studio.evals.model_changes import ModelChanges
@@ -40,7 +41,7 @@ class Playback(Replay, Observer):
         compares: bool = True,
     ) -> None:
         """Without `compares`, it only has `requests` note what a new recording would hold."""
-        super().__init__({key: step.as_step(key) for key, step in turn.steps.items()})
+        super().__init__({path: step.as_step(str(path)) for path, step in turn.steps.items()})
         self.ran: set[str] = set()  # the span ids of the steps whose work was done
         self.model_changes: list[Finding] = []
         self._steps = turn.steps
@@ -56,55 +57,72 @@ class Playback(Replay, Observer):
         return self._requests.is_compaction_due(run, iteration, use, trusts_recording=not self._compares)
 
     async def perform(self, step: Step, work: Work) -> None:
-        key = step_path.key_of(step.span.id)
-        then, today = self._recording[key].detail, step.detail
-        if then.question:
-            then.question = replace(then.question, id=step.span.id)
-        if step.span.name == "ask_user" and then.asks is None and (then.question or then.replaced):
-            with suppress(Suspended, StepFailed):
-                await work(step)  # it only says who is asked
-        work = noting_runs(work, self.ran)
-        if step.span.kind == "tool":
-            await self._before_call(key, step, work)
-        elif step.span.name == "step_start" and self._real_flows:
+        path = step.path
+        recorded = self._recording[path]
+        if isinstance(recorded, ToolCall | Approval) and recorded.question:
+            recorded.question = replace(recorded.question, id=step.span.id)
+        if isinstance(step, ToolCall):
+            await self._perform_call(step, work, expect(recorded, ToolCall))
+            return
+        work = noting_runs(work, step.span.id, self.ran)
+        if isinstance(step, HookCall) and step.span.name == "step_start" and self._real_flows:
             self._real_flows.note_step_start(step, work)
+        await self._replay_in_place(step, work)
+        if isinstance(step, ModelCall) and step.reply.tool_calls and step.span.name != "compaction":
+            self._fit_calls(path, step)
+
+    async def _perform_call(self, step: ToolCall, work: Work, recorded: ToolCall) -> None:
+        if step.span.name == "ask_user" and recorded.addressee is None and (recorded.question or recorded.replaced):
+            with suppress(Suspended, StepFailed):
+                await work()  # it only says who is asked
+        work = noting_runs(work, step.span.id, self.ran)
+        await self._before_call(step.path, step, work)
+        is_refused, addressee = step.refused, step.addressee
+        try:
+            await self._replay_in_place(step, work)
+        finally:
+            if recorded.replaced and is_refused:  # a result that the author wrote hides no refusal
+                step.refused = True
+            if (
+                recorded.addressee is None and addressee is not None
+            ):  # a rerun or an edit answered for the calling agent
+                step.addressee = addressee
+                step.replaced = {"output": None}
+        if step.span.name in FROM_THE_PROJECT and step.span.id in self.ran and not recorded.flow:
+            self._report(self._requests.check_reading(step.path, step))
+
+    async def _replay_in_place(self, step: Step, work: Work) -> None:
+        """Replay the step, and keep today's place in the files, which a recording lacks."""
+        source_file, source_line = step.source_file, step.source_line
         try:
             await super().perform(step, work)
         finally:
-            step.detail.path, step.detail.line = today.path, today.line
-            if then.replaced and today.decision == "refused":  # a result that the author wrote hides no refusal
-                step.detail.decision = today.decision
-            if then.asks is None and today.asks is not None:  # a rerun or an edit answered for the calling agent
-                step.detail.asks, step.detail.replaced = today.asks, {"output": None}
-        if step.span.kind == "model" and step.output.get("tool_calls") and step.span.name != "compaction":
-            self._fit_calls(key, step)
-        elif step.span.name in FROM_THE_PROJECT and step.span.id in self.ran and not then.flow:
-            self._report(self._requests.check_reading(key, step))
+            step.source_file, step.source_line = source_file, source_line
 
     def check_complete(self) -> None:
-        for key, step in self._recording.items():
-            if step.span.kind == "hook" and step.span.status == "done" and key not in self._replayed:
-                hook = f"the {step.span.name} hook {step.detail.flow}" if step.detail.flow else "the approval"
-                self.divergence = self.divergence or Divergence(key, f"today's project leaves out {hook}")
+        for path, step in self._recording.items():
+            if step.span.kind == "hook" and step.span.status == "done" and path not in self._replayed:
+                hook = f"the {step.span.name} hook {step.flow}" if isinstance(step, HookCall) else "the approval"
+                self.divergence = self.divergence or Divergence.at(path, f"today's project leaves out {hook}")
         super().check_complete()
 
-    def agent_at(self, key: str) -> str:
-        return self._recording[key.rpartition(".")[0]].span.name
+    def agent_at(self, path: StepPath) -> str:
+        return self._recording[path.parent].span.name
 
-    def _compare_requests(self, key: str, recorded: Step, step: Step) -> None:
-        settings = self._requests.of_run(key).run.agent.settings
-        if self._compares and (change := self._models.of_reply(self.agent_at(key), self._steps[key], settings)):
+    def _compare_requests(self, path: StepPath, recorded: ModelCall, step: ModelCall) -> None:
+        settings = self._requests.of_run(path).run.agent.settings
+        if self._compares and (change := self._models.of_reply(self.agent_at(path), self._steps[path], settings)):
             self.model_changes.append(Finding(change, span_id=step.span.id))
         if step.span.name != "compaction":  # its request is Studio's own, made from what has been compared
-            self._report(self._requests.check_request(key, step))
+            self._report(self._requests.check_request(path, step))
 
-    async def _before_call(self, key: str, step: Step, work: Work) -> None:
-        self._report(self._requests.check_cut(key))
-        state, recorded = self._requests.of_run(key), self._steps[key]
+    async def _before_call(self, path: StepPath, step: ToolCall, work: Work) -> None:
+        self._report(self._requests.check_cut(path))
+        state, recorded = self._requests.of_run(path), self._steps[path]
         tool = state.toolset.named(step.span.name)
-        if tool and tool.kind != "flow" and self._was_turned_down(key, step):
+        if tool and tool.kind != "flow" and self._was_turned_down(path, step):
             with suppress(StepFailed):
-                await work(step)  # if `overridable_inputs` now lets it through, its child is a step too many
+                await work()  # if `overridable_inputs` now lets it through, its child is a step too many
         if tool is None or tool.kind != "flow":
             return
         if not step.span.edited:
@@ -112,35 +130,35 @@ class Playback(Replay, Observer):
         if self._real_flows and self._real_flows.runs(tool, recorded, state.run):
             self._report(await self._real_flows.check(step, work, recorded, state.run))
 
-    def _was_turned_down(self, key: str, call: Step) -> bool:
+    def _was_turned_down(self, path: StepPath, call: ToolCall) -> bool:
         """Whether it is a hand-off with `args` that failed in the recording before its child began."""
-        recorded = self._steps[key]
+        recorded = self._steps[path]
         if recorded.status != "failed" or recorded.detail.replaced or is_mocked(recorded):
             return False
-        return "args" in call.input and call.input == recorded.input and step_path.CHILD.under(key) not in self._steps
+        return "args" in call.input and call.input == recorded.input and path.child(step_path.CHILD) not in self._steps
 
-    def _fit_calls(self, key: str, reply: Step) -> None:
+    def _fit_calls(self, path: StepPath, step: ModelCall) -> None:
         """Have each call of a recorded reply end as it did, although Studio may offer other parameters today."""
-        state, iteration = self._requests.of_run(key), step_path.iteration_of(reply.span.rank)
-        calls = list(reply.output["tool_calls"])
-        for index, call in enumerate(calls):
-            recorded = self._steps.get(step_path.call(iteration, index + 1).under(state.run.key))
-            tool = state.toolset.tools.get(call["function"]["name"])
+        state, iteration = self._requests.of_run(path), step_path.iteration_of(step.span.sort_key)
+        fitted: dict[int, ToolCallPart] = {}  # by the identity of the recorded part
+        for index, call in enumerate(step.reply.tool_calls):
+            recorded = self._steps.get(state.run.path.child(step_path.call(iteration, index + 1)))
+            tool = state.toolset.tools.get(call.name)
             if recorded is None or tool is None or recorded.detail.replaced:
                 continue
-            given = arguments_of(call)
+            given = call.parsed_arguments()
             if (recorded.status, recorded.detail.decision) == ("failed", "refused"):
                 with suppress(ArgumentError):
                     tool.check(given)  # what it lacked is no longer asked for, so refuse it by other means
-                    reply.detail.unparsed = {index: call["function"]["arguments"]} | (reply.detail.unparsed or {})
+                    step.unparsed = {index: call.arguments} | step.unparsed
                 continue
             dropped = given.keys() - tool.schema.get("properties", {}).keys()
             if tool.kind == "flow":  # an MCP tool may take more than it names
                 dropped &= state.tools[tool.name]["parameters"]["properties"].keys()
             if dropped:
-                kept = json.dumps({name: value for name, value in given.items() if name not in dropped})
-                calls[index] = call | {"function": call["function"] | {"arguments": kept}}
-        reply.output = reply.output | {"tool_calls": calls}
+                remaining = {name: value for name, value in given.items() if name not in dropped}
+                fitted[id(call)] = replace(call, arguments=json.dumps(remaining))
+        step.output = replace(step.reply, parts=tuple(fitted.get(id(part), part) for part in step.reply.parts))
 
     def _report(self, divergence: Divergence | None) -> None:
         if divergence and self._compares:

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from copy import deepcopy
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
+from msgspec.structs import asdict
+
 from studio.core import step_path
-from studio.core.records import Step
-from studio.core.summaries import as_text
+from studio.core.json_values import as_text
+from studio.core.step_path import ROOT
+from studio.core.steps import HookCall, ToolCall
 from studio.evals.edited import is_mocked
 from studio.evals.recording import RecordedStep, RecordedTurn, Recording
 from studio.evals.scrubbing import HIDDEN_NUMBER, Scrubber
@@ -32,11 +34,11 @@ class RealFlows:
         self._project = project
         self._case = case
         self._recording = recording
-        self._set_ups: dict[str, tuple[Step, Work]] = {}  # by span id: the `step_start` hooks that have not run
-        self._results: dict[str, RecordedStep] = {}  # today's, from which the values of `redact` fields are learnt
+        self._set_ups: dict[str, tuple[HookCall, Work]] = {}  # by span id: the `step_start` hooks that have not run
+        self._results: list[RecordedStep] = []  # today's, from which the values of `redact` fields are learnt
         self._writer: str | None = None  # the latest flow that really ran in the recording, and does not run here
 
-    def note_step_start(self, step: Step, work: Work) -> None:
+    def note_step_start(self, step: HookCall, work: Work) -> None:
         self._set_ups[step.span.id] = (step, work)
 
     def runs(self, tool: Tool, recorded: RecordedStep, run: Run) -> bool:
@@ -50,7 +52,7 @@ class RealFlows:
             return False
         return bool(tool.flow) and recorded.status in ("done", "failed") and not self._is_given_a_mask(recorded, run)
 
-    async def check(self, step: Step, work: Work, recorded: RecordedStep, run: Run) -> Divergence | None:
+    async def check(self, step: ToolCall, work: Work, recorded: RecordedStep, run: Run) -> Divergence | None:
         """Run the flow and compare its result.
 
         A replay runs no hook unless it must. So only a flow that gives another result is tried again after
@@ -64,31 +66,33 @@ class RealFlows:
         what = f"the flow {recorded.name} gives another result"
         if self._writer:
             what += f". It may depend on {self._writer}, which came before it and does not run in a replay"
-        return Divergence(step_path.key_of(step.span.id), what, _shown(recorded), _shown(today))
+        return Divergence.at(step.path, what, _shown(recorded), _shown(today))
 
-    async def _call(self, step: Step, work: Work, recorded: RecordedStep) -> RecordedStep:
+    async def _call(self, step: ToolCall, work: Work, recorded: RecordedStep) -> RecordedStep:
         """Give today's result, masked as a recording would have it unless the recording holds it as it is."""
-        result = self._results[step.span.id] = RecordedStep("tool", step.span.name, input=step.input)
+        result = RecordedStep("tool", step.span.name, input=step.input)
+        self._results.append(result)
         try:
-            await work(step)
+            await work()
             result.output = step.output
-        except StepFailed as failure:
-            result.status, result.detail.error = failure.status, failure.cause or failure.reason
+        except StepFailed as error:
+            result.status, result.detail.error = error.status, error.failure.full_text
         if (result.status, result.output) == ("done", recorded.output):
             return result
-        known = [RecordedTurn(self._results)]
+        known = [RecordedTurn({ROOT: each}) for each in self._results]
         scrubber = Scrubber(self._project, known, self._case.inputs, public=self._case.source.text)
-        return scrubber.turns([RecordedTurn({"": result})])[0].steps[""]
+        return scrubber.turns([RecordedTurn({ROOT: result})])[0].steps[ROOT]
 
     async def _set_up(self, run: Run) -> bool:
         """Run the `step_start` hooks of the run and of those above it, from the top. Their recorded results stay."""
         ids = [step_path.STEP_START.under(above.step.span.id) for above in run.lineage()]
         hooks = [self._set_ups.pop(span_id) for span_id in reversed(ids) if span_id in self._set_ups]
         for step, work in hooks:
-            output, detail = step.output, deepcopy(step.detail)
+            recorded = asdict(step)
             with suppress(StepFailed):  # the flow's own result tells what is missing
-                await work(step)
-            step.output, step.detail = output, detail
+                await work()
+            for name, value in recorded.items():
+                setattr(step, name, value)
             run.context.executor.store(step)
         return bool(hooks)
 

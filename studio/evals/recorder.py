@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from studio.analysis.edits.refactor.plan import first_few
+from studio.core.chat_format import message_from_json
 from studio.errors import StudioError
 from studio.evals.capture import capture
 from studio.evals.edited import acted_parts
@@ -27,7 +28,7 @@ def outline(harness: EvalHarness, case: Case, turns: list[RecordedTurn]) -> Reco
     """The turns, with what today's files say about them."""
     start = harness.start(case)
     steps = (step for turn in turns for step in turn.steps.values() if step.kind == "hook" and step.detail.flow)
-    hooks = sorted({f"{step.detail.path}:{step.detail.flow}" for step in steps})
+    hooks = sorted({f"{step.detail.source_file}:{step.detail.flow}" for step in steps})
     spawns = any(agent.spawners for agent in agents_reached(start.team, start.agent.id))
     return Recording(
         version=VERSION,
@@ -41,7 +42,7 @@ def outline(harness: EvalHarness, case: Case, turns: list[RecordedTurn]) -> Reco
 def masks_in(case: Case, recording: Recording | None) -> list[Finding]:
     """Where a live run would take a mask for data."""
     text = "An earlier message is masked, so the test cannot run live. Put a test value in the place of the mask."
-    earlier = [index for index, message in enumerate(case.earlier_messages) if MASK in message["content"]]
+    earlier = [index for index, message in enumerate(case.earlier_messages) if MASK in message_from_json(message).text]
     lines = [case.source.line_of(["earlier_messages", index]) for index in earlier]
     return [*masked_parts(case, recording), *(Finding(text, line) for line in lines)]
 

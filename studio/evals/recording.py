@@ -9,13 +9,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from studio.core import summaries
-from studio.core.records import Detail, Span, SpanKind, SpanStatus, Step
+from studio.core.chat_format import message_from_json
+from studio.core.messages import Message
+from studio.core.records import Span, SpanKind, SpanStatus
+from studio.core.step_path import ROOT, StepPath
+from studio.core.steps import Step
+from studio.core.trace_format import DetailJson
 from studio.core.usage import Usage
 from studio.errors import StudioError
 from studio.project.loading.disk import is_inside
 from studio.protocol.eval_results import Verdict
-from studio.store.history import Part
-from studio.traces.export.validate import MessageShape
+from studio.store.upgrade import upgrade_step
 from studio.util.diffs import laid_out
 from studio.util.text_files import MAX_RECORDING_BYTES
 from studio.util.wording import one_line
@@ -54,24 +58,25 @@ class RecordedStep(Struct, omit_defaults=True):
     asked_for: str | None = None  # where a fallback replied: the model that was tried first
     limits: Limits = {}  # those that ended it, or a run below it
     masked: list[Literal["input", "output"]] = []  # the parts of a flow's call in which a value was replaced
-    detail: Detail = msgspec.field(default_factory=Detail)
+    detail: DetailJson = msgspec.field(default_factory=DetailJson)
 
-    def as_step(self, key: str) -> Step:
-        given = self.input
-        if self.kind == "model":
-            given = dict(self.request or {})
-            if "system" in given:
-                given["system"] = "\n".join(given["system"])
-        span = Span(key, 0, self.kind, self.name, self.status, 0, 0, self._summary(), self.usage, self.scripted)
+    @property
+    def reply(self) -> Message:
+        """For a model call: its output as a message."""
+        return message_from_json(self.output) if self.output else Message("assistant")
+
+    def as_step(self, span_id: str) -> Step:
+        """Give the step that a replay takes its result from. A model call's request is left empty."""
+        span = Span(span_id, 0, self.kind, self.name, self.status, 0, 0, self._summary(), self.usage, self.scripted)
         span.edited = bool(self.detail.replaced)
-        return Step(span, given, self.output, replace(self.detail))  # a replay writes its own ids into it
+        return upgrade_step(span, self.input, self.output, self.detail)
 
     def _summary(self) -> str:
         if self.detail.error:
             return one_line(self.detail.error)
         if self.kind == "hook":
             return " ".join(filter(None, [self.detail.flow, self.detail.decision]))
-        return summaries.of_reply(self.output or {}) if self.kind == "model" else summaries.of_value(self.output)
+        return summaries.of_reply(self.reply) if self.kind == "model" else summaries.of_value(self.output)
 
 
 class Post(Struct, omit_defaults=True):
@@ -79,12 +84,15 @@ class Post(Struct, omit_defaults=True):
 
     title: str
     text: str
-    tail: list[Part]
+    tail: list[Any]  # messages in the chat format
     note: str | None = None
+
+    def messages(self) -> list[Message]:
+        return [replace(message_from_json(message), origin="runtime") for message in self.tail]
 
 
 class RecordedTurn(Struct, omit_defaults=True):
-    steps: dict[str, RecordedStep]  # by key, in the order of the trace
+    steps: dict[StepPath, RecordedStep]  # by path, in the order of the trace
     posts: list[Post] = []  # those that came before it
 
 
@@ -102,17 +110,13 @@ class Recording(Struct, omit_defaults=True, kw_only=True):
 def replies_in(turns: list[RecordedTurn]) -> Iterator[tuple[str, RecordedStep]]:
     """Each model call that was answered, with the name of its agent."""
     for turn in turns:
-        for key, step in turn.steps.items():
+        for path, step in turn.steps.items():
             if (step.kind, step.status) == ("model", "done"):
-                yield turn.steps[key.rpartition(".")[0]].name, step
+                yield turn.steps[path.parent].name, step
 
 
 class _Header(Struct):
     version: int
-
-
-class _Reply(MessageShape):
-    content: str | None = None
 
 
 class _Parameters(Struct):
@@ -130,7 +134,7 @@ class _Tool(Struct):
 
 
 class _RequestShape(Struct):
-    add: list[Part] = []
+    add: list[str | dict[str, Any]] = []
     system: list[str] = []
     tools: list[_Tool] | None = None
 
@@ -147,7 +151,7 @@ def read_recording(root: Path, path: str) -> Recording | None:
         text = file.read_text(encoding="utf-8-sig")
         if (version := msgspec.json.decode(text, type=_Header).version) > VERSION:
             raise StudioError(f"{path} was written by a newer Subagent Studio (format {version}). Upgrade to read it.")
-        recording = msgspec.json.decode(text, type=Recording)
+        recording = msgspec.json.decode(text, type=Recording, dec_hook=lambda _, path: StepPath(path))
         _check_shape(recording)
         return recording
     except OSError as error:
@@ -161,19 +165,23 @@ def _check_shape(recording: Recording) -> None:
     if len(recording.turns) != len(msgspec.convert(recording.given.get("turns"), list)):
         raise ValueError("it does not have one turn for each message")
     for turn in recording.turns:
-        for key in ["", *turn.steps]:
-            if (parent := key.rpartition(".")[0]) not in turn.steps:
+        for path in [ROOT, *turn.steps]:
+            if (parent := path.parent) not in turn.steps:
                 raise ValueError(f"it lacks the step `{parent}`")
         for step in turn.steps.values():
             if step.kind == "model":
-                msgspec.convert(step.output, _Reply if step.status == "done" else _Reply | None)
+                if step.status == "done":
+                    message_from_json(step.output)
                 msgspec.convert(step.request, _RequestShape | None)
             elif step.kind == "tool":
                 msgspec.convert(step.input, dict)
+            step.as_step("")
+        for post in turn.posts:
+            post.messages()
 
 
 def recording_text(recording: Recording) -> str:
-    text = laid_out(msgspec.to_builtins(recording)) + "\n"
+    text = laid_out(msgspec.to_builtins(recording, enc_hook=str)) + "\n"
     if len(text.encode()) > MAX_RECORDING_BYTES:
         raise StudioError(f"The recording would be over {MAX_RECORDING_BYTES // 10**6} MB. Test a smaller chat.")
     return text

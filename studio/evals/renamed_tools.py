@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from studio.agents.tool_names import wire_names
-from studio.core.summaries import as_text
+from studio.core.json_values import as_text
 from studio.evals import format_1
 from studio.evals.recording import Recording, Tools, replies_in
 

@@ -6,14 +6,17 @@ from typing import Any
 from msgspec.structs import replace
 
 from studio.core import step_path
-from studio.core.records import Step
-from studio.core.summaries import as_text
+from studio.core.chat_format import message_from_json, tool_json
+from studio.core.json_values import as_text
+from studio.core.messages import Message
+from studio.core.step_path import StepPath
+from studio.core.steps import ModelCall, ToolCall
+from studio.core.trace_format import MUST_ANSWER
 from studio.evals import authored, format_1
 from studio.evals.recording import Authored, Prompt, RecordedStep, RecordedTurn, Tools
 from studio.runtime.steps.observer import ContextUse
 from studio.runtime.tools.tool import Toolset
 from studio.runtime.turn.state import Run
-from studio.store.history import request_of
 from studio.traces.debugging import Divergence
 
 _MOST_CHARS_OF_A_NOTICE = 1000  # that Studio added to a conversation in format 1
@@ -43,27 +46,27 @@ class RequestCheck:
 
     def __init__(self, turn: RecordedTurn, recorded_texts: set[str]) -> None:
         """`recorded_texts` are the contents of messages that the recording holds word for word."""
-        self.today: dict[str, Authored] = {}  # by step: what a new recording would hold
+        self.today: dict[StepPath, Authored] = {}  # by step: what a new recording would hold
         self._steps = turn.steps
         self._recorded_texts = recorded_texts
-        self._runs: dict[str, RunState] = {}
+        self._runs: dict[StepPath, RunState] = {}
         self._tools: dict[Toolset, Tools] = {}
 
     async def note_run(self, run: Run, toolset: Toolset) -> None:
         if toolset not in self._tools:
             self._tools[toolset] = await authored.tools_of(run, toolset)
-        if state := self._runs.get(run.key):
+        if state := self._runs.get(run.path):
             state.run, state.toolset, state.tools = run, toolset, self._tools[toolset]
         else:
-            self._runs[run.key] = RunState(run, toolset, authored.prompt_of(run), self._tools[toolset])
+            self._runs[run.path] = RunState(run, toolset, authored.prompt_of(run), self._tools[toolset])
 
-    def of_run(self, key: str) -> RunState:
+    def of_run(self, path: StepPath) -> RunState:
         """Give the state of the run that the step belongs to."""
-        return self._runs[key.rpartition(".")[0]]
+        return self._runs[path.parent]
 
-    def check_request(self, key: str, step: Step) -> Divergence | None:
-        state, recorded, request = self.of_run(key), self._steps[key], request_of(step)
-        today = self.today[key] = Authored(
+    def check_request(self, path: StepPath, step: ModelCall) -> Divergence | None:
+        state, recorded, request = self.of_run(path), self._steps[path], step.input
+        today = self.today[path] = Authored(
             prompt=state.prompt if state.prompt != state.noted.prompt else None,
             tools=state.tools if state.tools is not state.noted.tools else None,
             lean=request.lean,
@@ -79,47 +82,49 @@ class RequestCheck:
             then = Authored(lean=recorded.request.get("lean", False), kept=kept)
             parts = self._parts_in_text(state, recorded.request, step)
         parts["history"] = (_history(then), _history(today))
-        parts["messages"] = (_last_call(recorded.detail.facts), _last_call(step.detail.facts))
+        parts["messages"] = (_last_call(MUST_ANSWER in (recorded.detail.facts or {})), _last_call(step.must_answer))
         for name, (before, now) in parts.items():
             if before != now:
-                return Divergence(key, f"the request differs in its {name}", before, now)
+                return Divergence.at(path, f"the request differs in its {name}", before, now)
         return None
 
-    def check_cut(self, key: str) -> Divergence | None:
+    def check_cut(self, path: StepPath) -> Divergence | None:
         """Compare where `max_tool_result_chars` cuts the call's result."""
-        recorded = self._steps[key]
-        cut_to = cut_of(recorded, self.of_run(key).run.agent.settings.max_tool_result_chars)
+        recorded = self._steps[path]
+        cut_to = cut_of(recorded, self.of_run(path).run.agent.settings.max_tool_result_chars)
         then = recorded.authored.cut_to if recorded.authored else None
         if cut_to is not None:
-            self.today[key] = Authored(cut_to=cut_to)
+            self.today[path] = Authored(cut_to=cut_to)
         if cut_to == then:
             return None
         before, now = (f"cut to {chars:,} characters" if chars is not None else "whole" for chars in (then, cut_to))
-        return Divergence(key, f"the request differs in its messages, at the result of {recorded.name}", before, now)
+        return Divergence.at(
+            path, f"the request differs in its messages, at the result of {recorded.name}", before, now
+        )
 
-    def check_reading(self, key: str, step: Step) -> Divergence | None:
+    def check_reading(self, path: StepPath, step: ToolCall) -> Divergence | None:
         """Compare what `read_skill` or `search_references` has just read with what it read in the recording."""
-        run, recorded, tool = self.of_run(key).run, self._steps[key], step.span.name
+        run, recorded, tool = self.of_run(path).run, self._steps[path], step.span.name
         digest = authored.source_digest(run, tool, step.input)
-        self.today[key] = replace(self.today.get(key, Authored()), source=digest)
+        self.today[path] = replace(self.today.get(path, Authored()), source=digest)
         then, result = recorded.authored and recorded.authored.source, step.output
         if then == digest:
             return None
         if not then and result != recorded.output:
             result = format_1.result_of(run, tool, step.input)
         if result != recorded.output:
-            return Divergence(key, f"{tool} gives another result", recorded.output, result)
+            return Divergence.at(path, f"{tool} gives another result", recorded.output, result)
         if then and tool == "read_skill":  # the tables' definitions are the recorded ones, so the result hides this
-            return Divergence(key, f"the skill {step.input['name']} names other `tables`")
+            return Divergence.at(path, f"the skill {step.input['name']} names other `tables`")
         return None
 
     def is_compaction_due(self, run: Run, iteration: int, use: ContextUse, trusts_recording: bool) -> bool:
         """Compact where the recording did, unless the author has moved that point. Studio's words do not count."""
-        state = self._runs[run.key]
+        state = self._runs[run.path]
         keeps = run.agent.settings.compaction_keep_recent_messages
         state.compaction = {"at_tokens": use.threshold_tokens, "keeps": keeps}
-        was_due = step_path.compaction(iteration).under(run.key) in self._steps
-        recorded = self._steps.get(step_path.model(iteration).under(run.key))
+        was_due = run.path.child(step_path.compaction(iteration)) in self._steps
+        recorded = self._steps.get(run.path.child(step_path.model(iteration)))
         if trusts_recording or recorded is None:
             return was_due
         if recorded.request is None:
@@ -133,8 +138,8 @@ class RequestCheck:
         notices = sum(map(self._is_notice, use.messages))
         return replace(use, system=system).is_over(notices * _MOST_CHARS_OF_A_NOTICE)
 
-    def _is_notice(self, message: dict[str, Any]) -> bool:
-        return bool(message.get("content")) and message["content"] not in self._recorded_texts
+    def _is_notice(self, message: Message) -> bool:
+        return bool(message.text) and message.text not in self._recorded_texts
 
     def _parts(self, state: RunState, then: Authored) -> dict[str, tuple[Any, Any]]:
         prompt = state.recorded.prompt if then.prompt is None else then.prompt
@@ -145,10 +150,13 @@ class RequestCheck:
             "tools": (_in_order(tools or {}), _in_order(state.tools)),
         }
 
-    def _parts_in_text(self, state: RunState, recorded: dict[str, Any], step: Step) -> dict[str, tuple[Any, Any]]:
-        request, then, sent = request_of(step), state.recorded_text, state.sent_text
+    def _parts_in_text(self, state: RunState, recorded: dict[str, Any], step: ModelCall) -> dict[str, tuple[Any, Any]]:
+        request, then, sent = step.input, state.recorded_text, state.sent_text
         then |= {name: recorded[name] for name in ("system", "tools") if recorded.get(name) is not None}
-        sent |= {name: text for name in ("system", "tools") if (text := getattr(request, name)) is not None}
+        if request.system is not None:
+            sent["system"] = request.system
+        if request.tools is not None:
+            sent["tools"] = list(map(tool_json, request.tools))
         parts: dict[str, tuple[Any, Any]] = {}
         system = "\n".join(then.get("system", ()))
         if system != sent.get("system"):
@@ -161,17 +169,17 @@ class RequestCheck:
     def _old_prompt(self, state: RunState) -> str:
         instructions = ""
         if (route := authored.helper_route(state.run)) and state.run.parent:
-            caller = self._runs[state.run.parent.key]
+            caller = self._runs[state.run.parent.path]
             instructions = format_1.helper_instructions(route, state.prompt, caller.prompt, caller.tools)
         return format_1.system_prompt(state.prompt, state.tools, instructions)
 
 
 def cut_of(call: RecordedStep, limit: int) -> int | None:
     """Give the limit if it cuts the call's recorded result. The label that Studio adds to an error does not count."""
-    told = call.detail.seen or as_text(call.output)
+    told = call.detail.model_visible_text or as_text(call.output)
     if call.status != "done":
         error = call.detail.error or ""
-        told = min(error, call.detail.seen or error, key=len)
+        told = min(error, call.detail.model_visible_text or error, key=len)
     return limit if len(told) > limit else None
 
 
@@ -180,11 +188,11 @@ def texts_in(turns: list[RecordedTurn], messages: list[str]) -> set[str]:
     texts = set(messages)
     for step in (step for turn in turns for step in turn.steps.values()):
         if step.kind == "model":
-            texts.add((step.output or {}).get("content") or "")
+            texts.add(step.reply.text)
         else:
-            texts.add(step.detail.seen or as_text(step.output))
+            texts.add(step.detail.model_visible_text or as_text(step.output))
         added = (step.request or {}).get("add", ())
-        texts.update(as_text(part.get("content")) for part in added if isinstance(part, dict))
+        texts.update(message_from_json(part).text for part in added if isinstance(part, dict))
     return texts
 
 
@@ -203,5 +211,5 @@ def _history(request: Authored) -> str:
     return "\n".join(lines)
 
 
-def _last_call(facts: dict[str, Any] | None) -> str:
-    return "The model must answer now (`max_iterations`)." if (facts or {}).get("must_answer") else ""
+def _last_call(must_answer: bool) -> str:
+    return "The model must answer now (`max_iterations`)." if must_answer else ""

@@ -8,39 +8,41 @@ from msgspec.structs import replace
 
 from studio.agents.listed_tools import ListedTools
 from studio.core.records import Question
+from studio.core.step_path import StepPath, is_beside
 from studio.evals.recording import RecordedStep, RecordedTurn
 from studio.project.definitions import Team
-
-_SLOT = "-approval"
 
 
 def settle_approvals(turn: RecordedTurn, team: Team, is_rerun: bool) -> None:
     """Change the turn in place, so that each call has at most one approval."""
-    steps: dict[str, RecordedStep] = {}
-    for key, step in turn.steps.items():
-        before, slot, attempt = key.rpartition(_SLOT)
-        if step.kind != "hook" or not slot or "." in attempt:
-            steps[key] = step
+    steps: dict[StepPath, RecordedStep] = {}
+    for path, step in turn.steps.items():
+        side = path.call_side
+        if side is None or side.slot != "approval":
+            steps[path] = step
             continue
-        if (earlier := steps.get(before + slot)) and step.detail.decision == "approved":
+        first = side.call.beside("approval")
+        if (earlier := steps.get(first)) and step.detail.decision == "approved":
             edit = {name: value for name, value in (earlier.output or {}).items() if name == "arguments"}
             step = replace(step, output=edit | step.output)
-        steps[before + slot] = step
+        steps[first] = step
     turn.steps = steps
-    for key, step in list(steps.items()) if is_rerun else ():
-        if key.endswith(_SLOT) and step.detail.decision == "approved":
-            _settle_in_rerun(turn, key, team)
+    for path, step in list(steps.items()) if is_rerun else ():
+        side = path.call_side
+        if side and side.slot == "approval" and step.detail.decision == "approved":
+            _settle_in_rerun(turn, side.call, team)
 
 
-def _settle_in_rerun(turn: RecordedTurn, key: str, team: Team) -> None:
-    approval, call_key = turn.steps[key], key.removesuffix(_SLOT)
-    if call_key not in turn.steps:
+def _settle_in_rerun(turn: RecordedTurn, call_path: StepPath, team: Team) -> None:
+    path = call_path.beside("approval")
+    approval = turn.steps[path]
+    if call_path not in turn.steps:
         return
-    tool, run = turn.steps[call_key].name, turn.steps[key.rpartition(".")[0]]
+    tool, run = turn.steps[call_path].name, turn.steps[path.parent]
     agent = team.agents.get(run.detail.agent_id or "")
     rules = ListedTools(agent, [skill.name for skill in agent.skills]).rules(tool) if agent else None
-    guards = [step for other, step in turn.steps.items() if other.startswith(f"{call_key}-")]
+    guards = [step for other, step in turn.steps.items() if is_beside(other, call_path)]
     if any(rule.approve for rule in rules or ()) or any(guard.detail.decision == "asked" for guard in guards):
-        approval.detail.question = approval.detail.question or Question(key, "approval", run.name, "", tool=tool)
+        approval.detail.question = approval.detail.question or Question(str(path), "approval", run.name, "", tool=tool)
     elif "arguments" not in approval.output:
-        del turn.steps[key]
+        del turn.steps[path]

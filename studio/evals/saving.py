@@ -11,8 +11,13 @@ from studio.analysis.diagnostics.families.cases import inputs_in_use
 from studio.analysis.edits.changes import Change, CreateFile, apply_change
 from studio.analysis.edits.create import name_error
 from studio.analysis.edits.refactor.plan import first_few
-from studio.core.records import Chat, Step, Turn
-from studio.core.summaries import as_text
+from studio.core.chat_format import message_from_json
+from studio.core.json_values import as_text
+from studio.core.messages import Message
+from studio.core.records import Chat, Turn
+from studio.core.step_path import ROOT
+from studio.core.steps import AgentRun, HookCall, expect
+from studio.core.trace_format import SCHEMA_OF, TOOLS_OF, detail_json
 from studio.errors import StudioError
 from studio.evals.capture import capture, steps_in_order
 from studio.evals.drafting import Caller, answer_check, case_text
@@ -52,7 +57,8 @@ async def preview_case(root: Path, trace_id: str, name: str, *, config_file: Pat
                 settle_approvals(turn, harness.project.team, is_rerun=own.rerun is not None)
             messages = [_message_of(journal, turn) for turn in stored if not turn.task_id]
             earlier = earlier_messages(journal, stored[0])
-            hooks = [step for turn in stored for step in steps_in_order(journal, turn.id).values() if _is_hook(step)]
+            steps = [step for turn in stored for step in steps_in_order(journal, turn.id).values()]
+            hooks = [step for step in steps if isinstance(step, HookCall) and step.flow]
         home, agent = _home_of(harness, chat, name)
 
         def case_of(caller: Caller, turns: list[RecordedTurn]) -> Case:
@@ -67,9 +73,9 @@ async def preview_case(root: Path, trace_id: str, name: str, *, config_file: Pat
         if not acted_parts(turns):  # else the recording vouches for nothing, whatever has changed
             await _require_same_project(harness, case_of(caller, turns), turns)
         doubtful = [] if acted_parts(turns) else _check_hook_code(harness, hooks)
-        scrubber = Scrubber(harness.project, turns, [chat.inputs, messages, [one["content"] for one in earlier]])
+        scrubber = Scrubber(harness.project, turns, [chat.inputs, messages, [one.text for one in earlier]])
         inputs = scrubber.data(used)
-        earlier = [message | {"content": scrubber.text(message["content"])} for message in earlier]
+        earlier = [Message.of(message.role, scrubber.text(message.text)) for message in earlier]
         caller = Caller(inputs, list(map(scrubber.text, messages)), earlier, chat.unattended)
         case = case_of(caller, scrubber.turns(turns))
         if acted_parts(turns):  # it is never replayed, and is kept for its results, which answer a live run's calls
@@ -109,13 +115,13 @@ def _turns_up_to(journal: Journal, trace_id: str) -> tuple[Chat, list[Turn]]:
 
 def _message_of(journal: Journal, turn: Turn) -> str:
     """As the top agent got it, which may be after an edit at a breakpoint."""
-    run = journal.named_step(turn.id)
-    return run.input if "input" in (run.detail.replaced or ()) else turn.message
+    run = expect(journal.named_step(turn.id), AgentRun)
+    return run.input if "input" in run.replaced else turn.message
 
 
 def _mcp_parameters(turns: list[RecordedTurn]) -> set[str]:
-    facts = [fact for turn in turns for fact in (turn.steps[""].detail.facts or {}).items()]
-    tools = [tool for name, listing in facts if name.startswith("tools of ") for tool in listing]
+    facts = [fact for turn in turns for fact in (turn.steps[ROOT].detail.facts or {}).items()]
+    tools = [tool for name, listing in facts if name.startswith(TOOLS_OF) for tool in listing]
     return {name for tool in tools for name in of_mcp_tool(tool["schema"])["properties"]}
 
 
@@ -141,10 +147,10 @@ async def _require_same_project(harness: EvalHarness, case: Case, turns: list[Re
     recording = outline(harness, case, turns)
     played = await harness.replay(case, recording)
     for turn, replayed in zip(turns, played.turns, strict=False):
-        for key, step in replayed.steps.items():
-            if (today := step.detail).replaced:
-                then = turn.steps[key].detail
-                then.replaced, then.decision, then.asks = today.replaced, today.decision, today.asks
+        for path, step in replayed.steps.items():
+            if (today := detail_json(step)).replaced:
+                then = turn.steps[path].detail
+                then.replaced, then.decision, then.addressee = today.replaced, today.decision, today.addressee
     if acted_parts(turns):
         return
     if played.findings:
@@ -152,11 +158,7 @@ async def _require_same_project(harness: EvalHarness, case: Case, turns: list[Re
         raise StudioError(str(replace(played.findings[0], text=text)))
 
 
-def _is_hook(step: Step) -> bool:
-    return step.span.kind == "hook" and bool(step.detail.flow)
-
-
-def _check_hook_code(harness: EvalHarness, hooks: list[Step]) -> list[str]:
+def _check_hook_code(harness: EvalHarness, hooks: list[HookCall]) -> list[str]:
     """Refuse a chat whose hooks ran other code than today's. Gives the hooks for which nobody can tell.
 
     A chat that an older Studio stored has no digests. Its hooks are surely today's only if no file of theirs was
@@ -164,13 +166,13 @@ def _check_hook_code(harness: EvalHarness, hooks: list[Step]) -> list[str]:
     """
     doubtful = []
     for step in hooks:
-        hook = f"{step.detail.path}:{step.detail.flow}"
-        if step.detail.code is None:
+        hook = f"{step.source_file}:{step.flow}"
+        if step.code is None:
             saved = [(harness.project.root / path).stat().st_mtime for path in harness.hook_code.files(hook)]
             if max(saved) > step.span.started:
                 doubtful.append(hook)
-        elif step.detail.code != harness.hook_code.digest(hook):
-            text = f"The code of the hook {step.detail.flow}, in {step.detail.path}, has changed since this chat ran."
+        elif step.code != harness.hook_code.digest(hook):
+            text = f"The code of the hook {step.flow}, in {step.source_file}, has changed since this chat ran."
             raise StudioError(f"{text} {_RUN_AGAIN}")
     return list(dict.fromkeys(doubtful))
 
@@ -178,19 +180,23 @@ def _check_hook_code(harness: EvalHarness, hooks: list[Step]) -> list[str]:
 def _data(recording: Recording) -> Iterator[tuple[str, str]]:
     if inputs := recording.given.get("inputs"):
         yield "inputs", as_text(inputs)
-    for message in recording.given.get("earlier_messages", ()):
-        yield f"earlier message of the {message['role']}", message["content"]
+    for message in map(message_from_json, recording.given.get("earlier_messages", ())):
+        yield f"earlier message of the {message.role}", message.text
     for given, turn in zip(recording.given["turns"], recording.turns, strict=True):
         yield from ((f"background task {post.title}", post.text) for post in turn.posts)
         yield "message", given["message"]
-        for key, step in turn.steps.items():
-            agent = turn.steps[key.rpartition(".")[0]].name
+        for path, step in turn.steps.items():
+            agent = turn.steps[path.parent].name
             parts = {"error": step.detail.cause or step.detail.error}
             if step.kind == "agent":
                 agent, parts["answer"] = step.name, step.output
-                parts |= {name: as_text(fact) for name, fact in (step.detail.facts or {}).items() if " of " in name}
+                parts |= {
+                    name: as_text(fact)
+                    for name, fact in (step.detail.facts or {}).items()
+                    if name.startswith((SCHEMA_OF, TOOLS_OF))
+                }
             elif step.kind == "model":
-                parts["reply"] = (step.output or {}).get("content")
+                parts["reply"] = step.reply.text
             else:
                 label = step.detail.flow or step.name
                 parts = {f"{label} arguments": step.input, f"{label} result": step.output, **parts}

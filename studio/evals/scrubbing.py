@@ -9,7 +9,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from studio.analysis.diagnostics.families.hardcoded_secrets import mask_keys
-from studio.core.summaries import as_text
+from studio.core.chat_format import ChatJson, message_json
+from studio.core.json_values import as_text
+from studio.core.messages import Message
+from studio.core.trace_format import RENEWED_INPUTS
 from studio.evals.recording import Post, RecordedStep, RecordedTurn, Recording
 from studio.project.eval_cases import Case
 from studio.project.redaction import redaction_settings
@@ -17,7 +20,8 @@ from studio.project.snapshot import Project
 from studio.protocol.eval_results import Finding
 from studio.secrets.mask import MASK
 from studio.secrets.redaction import FieldValues, Masker
-from studio.traces.export.secret_inputs import RENEWED_FACT, inputs_of_runs, secret_values, secrets_by_name
+from studio.traces.export.rewriting import Rewriter
+from studio.traces.export.secret_inputs import secret_values, secrets_by_name
 
 HIDDEN_NUMBER = 1
 
@@ -35,7 +39,8 @@ class Scrubber(Masker):
             fields.learn([post.text for turn in turns for post in turn.posts])
         names = {agent.name for agent in project.team.agents.values()}
         fields.values = {value for value in fields.values - names if not _stands_in(public, value)}
-        inputs = [typed, inputs_of_runs(step.detail for step in steps)]
+        renewed = [(step.detail.facts or {}).get(RENEWED_INPUTS) for step in steps]
+        inputs = [typed, [step.detail.inputs for step in steps if step.detail.inputs], list(filter(None, renewed))]
         secrets = {value for value in secret_values(inputs) - names if not _stands_in(public, value)}
         self.redact = tuple(dict.fromkeys([*redact, *sorted(name for name, _ in secrets_by_name(inputs))]))
         self.hides_fields = bool(fields.values or secrets)
@@ -71,13 +76,13 @@ class Scrubber(Masker):
 
     def _step(self, step: RecordedStep) -> RecordedStep:
         old = step.detail
-        facts = {name: fact for name, fact in (old.facts or {}).items() if name != RENEWED_FACT}
+        facts = {name: fact for name, fact in (old.facts or {}).items() if name != RENEWED_INPUTS}
         detail = replace(
             old,
             error=self.data(old.error),
             cause=self.data(old.cause),
             model=self.wording(old.model),  # a local server may name its model by a path
-            seen=self.data(old.seen),
+            model_visible_text=self.data(old.model_visible_text),
             inputs=self.data(old.inputs),
             unparsed=self.wording(old.unparsed),
             facts=self.wording(facts or None),
@@ -85,18 +90,14 @@ class Scrubber(Masker):
         if asked := old.question:
             parts = {name: self.data(getattr(asked, name)) for name in ("question", "arguments", "defaults")}
             detail.question = replace(asked, options=tuple(map(self.text, asked.options)), **parts)
-        output = self._reply(step.output) if step.kind == "model" and step.output else self.data(step.output)
+        output = self._message(step.reply) if step.kind == "model" and step.output else self.data(step.output)
         return replace(step, input=self.data(step.input), request=step.request and {}, output=output, detail=detail)
 
-    def _reply(self, reply: dict[str, Any]) -> dict[str, Any]:
-        clean = {key: item if key in ("role", "tool_calls") else self.data(item) for key, item in reply.items()}
-        if calls := reply.get("tool_calls"):
-            functions = (call["function"] | {"arguments": self.data(call["function"]["arguments"])} for call in calls)
-            clean["tool_calls"] = [call | {"function": part} for call, part in zip(calls, functions, strict=True)]
-        return clean
+    def _message(self, message: Message) -> ChatJson:
+        return message_json(Rewriter(self.data, self.data).message(message))
 
     def _post(self, post: Post) -> Post:
-        tail = [part if isinstance(part, str) else part | {"content": self.text(part["content"])} for part in post.tail]
+        tail = [message_json(Message.of("user", self.text(message.text))) for message in post.messages()]
         return Post(self.text(post.title), self.text(post.text), tail, self.data(post.note))
 
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
-import msgspec
-
-from studio.core.records import CUT_OFF_REASONS, Message
+from studio.core.chat_format import json_size
+from studio.core.messages import Message, Part, TextPart
+from studio.core.records import CUT_OFF_REASONS
 from studio.core.usage import Usage, estimate_tokens
 from studio.models.base import ModelReply, ModelRequest
 from studio.models.calls import Calls
@@ -73,11 +73,11 @@ class Assembler:
         self._release(self._stream.finish())
         cut_off = self.finish_reason in CUT_OFF_REASONS
         calls, unparsed = self._calls.finish(cut_off, self._secrets)
-        message: Message = {"role": "assistant", "content": "".join(self._text)}
-        if calls:
-            message["content"] = message["content"] or None
-            message["tool_calls"] = calls
-        self._reasoning.keep_in(message, self._interface, self._calls.are_signed)
+        parts: list[Part] = [TextPart("".join(self._text))] if self._text else []
+        parts += calls
+        if reasoning := self._reasoning.part(self._interface.model or "", calls):
+            parts.append(reasoning)
+        message = Message("assistant", tuple(parts))
         return ModelReply(message, unparsed, self._secrets.mask(self._reasoning.text), self.finish_reason)
 
     def break_off(self) -> None:
@@ -100,7 +100,7 @@ class Assembler:
 
     @cached_property
     def _estimated_input(self) -> int:
-        return estimate_tokens(len(msgspec.json.encode((self._request.messages, self._request.tools))))
+        return estimate_tokens(json_size(self._request.messages, self._request.tools))
 
     def _add_delta(self, delta: Delta, words: list[str]) -> None:
         if content := delta.content or delta.refusal:

@@ -4,17 +4,18 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
-from studio.core.records import FailedRequest, Message
+from studio.core.messages import Message, ToolSchema
+from studio.core.steps import FailedRequest
 from studio.core.usage import Usage
 from studio.errors import StudioError
 from studio.models.chunks import Chunk
 from studio.project.definitions import LlmInterface, Thinking
 
-# Sends one request, given the key, params, messages and tools, and passes on the chunks as they come.
+# Sends one request, given the key, params, encoded messages and tools, and passes on the chunks as they come.
 Transport = Callable[
-    [LlmInterface, str | None, dict[str, Any], list[Message], list[dict[str, Any]], Callable[[list[Chunk]], None]],
+    [LlmInterface, str | None, dict[str, Any], list[Raw], list[Raw], Callable[[list[Chunk]], None]],
     Awaitable[None],
 ]
 
@@ -22,7 +23,7 @@ Transport = Callable[
 class ModelRequest(Struct):
     interface: str  # a name from studio.yaml, or a litellm model string
     messages: list[Message]  # the system message first; never changed by this package
-    tools: list[dict[str, Any]]  # in the OpenAI format, with names and schemas already fit for the wire
+    tools: list[ToolSchema]  # with names and schemas that every provider takes
     agent: str = ""  # the asking run's name, which a scripted model matches on
     must_answer: bool = False  # tools stay listed, because the history needs them, but may not be called
     thinking: Thinking = "off"
@@ -31,8 +32,8 @@ class ModelRequest(Struct):
 
 
 class ModelReply(Struct):
-    # Ready for the history: `content`, and `tool_calls` whose ids are set and unique within the request
-    # and whose arguments parse as an object. Thinking blocks and signatures are kept as they came.
+    # Ready for the history: the ids of its calls are set and unique within the request,
+    # and their arguments parse as an object. Thinking blocks and signatures are kept as they came.
     message: Message
     unparsed: dict[int, str]  # by call index: arguments that were not a JSON object, as they came
     reasoning: str
@@ -67,3 +68,5 @@ current_progress: ContextVar[StreamObserver] = ContextVar("progress")
 
 class ModelError(StudioError):
     """The last retry of the last fallback failed. The message holds no key."""
+
+    code = "model_failed"

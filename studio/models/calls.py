@@ -6,11 +6,12 @@ from typing import Any
 import msgspec
 
 from studio.agents.tool_names import fit_name
+from studio.core.messages import ToolCallPart
 from studio.models.base import ModelRequest
 from studio.models.chunks import CallPiece
 from studio.secrets.keys import Secrets
 
-SIGNATURE_FIELDS = ("extra_content", "provider_specific_fields")
+_SIGNATURE_FIELDS = ("extra_content", "provider_specific_fields")
 _OBJECT = msgspec.json.Decoder(dict[str, Any])
 
 
@@ -42,7 +43,6 @@ class Calls:
         self._by_id: dict[str, _Call] = {}
         self._named_again: _Call | None = None
         self.characters = 0
-        self.are_signed = False
 
     def add(self, piece: CallPiece) -> None:
         name, arguments = (piece.function.name or "", piece.function.arguments) if piece.function else ("", None)
@@ -70,14 +70,13 @@ class Calls:
             call.arguments.append(arguments)
             self.characters += len(arguments)
         if piece.extra_content or piece.provider_specific_fields:
-            call.signatures |= {field: signature for field in SIGNATURE_FIELDS if (signature := getattr(piece, field))}
-            self.are_signed = True
+            call.signatures |= {field: signature for field in _SIGNATURE_FIELDS if (signature := getattr(piece, field))}
 
-    def finish(self, cut_off: bool, secrets: Secrets) -> tuple[list[dict[str, Any]], dict[int, str]]:
+    def finish(self, cut_off: bool, secrets: Secrets) -> tuple[list[ToolCallPart], dict[int, str]]:
         """The calls as the history takes them, and the arguments that were not a JSON object."""
         if not self._calls:
             return [], {}
-        taken = {call["id"] for message in self._request.messages for call in message.get("tool_calls") or ()}
+        taken = {call.id for message in self._request.messages for call in message.tool_calls}
         numbers = count(len(taken) + 1)
         finished, unparsed = [], {}
         for position, call in enumerate(self._calls):
@@ -90,8 +89,7 @@ class Calls:
             elif not _is_object(arguments):
                 unparsed[position] = arguments
                 arguments = msgspec.json.encode({"unparsed_arguments": arguments}).decode()
-            function = {"name": fit_name(secrets.mask(call.name)), "arguments": arguments}
-            finished.append({"id": call.id, "type": "function", "function": function, **call.signatures})
+            finished.append(ToolCallPart(call.id, fit_name(secrets.mask(call.name)), arguments, call.signatures))
         return finished, unparsed
 
     def _begin(self, index: int | None) -> _Call:
@@ -111,7 +109,7 @@ class Calls:
             return None
         if call.name and name != call.name:
             # Either another call, or the rest of a name that came in pieces.
-            offered = {tool["function"]["name"] for tool in self._request.tools}
+            offered = {tool.name for tool in self._request.tools}
             if call.arguments or (call.name + name not in offered and call.name in offered):
                 return None
         return call

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from studio.core.records import FailedRequest
+from studio.core.steps import FailedRequest
 from studio.core.usage import format_duration
 from studio.errors import StudioError
 from studio.models.assembler import Assembler
@@ -15,8 +15,8 @@ from studio.models.chunks import Chunk
 from studio.models.failures import MAX_REPLY_CHARS, RequestError, too_long
 from studio.models.options import idle_timeout, key_variable, parameters
 from studio.models.prices import model_facts
-from studio.models.reasoning import history_for
 from studio.models.transports import litellm_chat
+from studio.models.wire import ReadBlob, encode_messages, encode_tools
 from studio.project.definitions import LlmInterface, Team
 from studio.project.uses import interfaces_of, with_fallbacks
 from studio.secrets.detection import SHORTEST_SECRET
@@ -36,7 +36,9 @@ _REPORT_EVERY_CHARS = 256  # how often a growing reply is held against its budge
 class Models:
     """The models of one turn. Keys and scripts are read once for each."""
 
-    def __init__(self, team: Team, secrets: Secrets) -> None:
+    def __init__(self, team: Team, secrets: Secrets, read_blob: ReadBlob | None = None) -> None:
+        """`read_blob` gives the bytes of the images and files that messages refer to."""
+        self._read_blob = read_blob
         self._team = team
         self._secrets = secrets
         self._keys: dict[str, str | None] = {}
@@ -111,6 +113,8 @@ class Models:
         add: Callable[[list[Chunk]], None],
     ) -> None:
         key, seconds = await self._key(interface), idle_timeout(interface)
+        messages = encode_messages(request.messages, interface.model or "", self._read_blob)
+        tools = encode_tools(request.tools, interface.model or "")
         loop = asyncio.get_running_loop()
         renewed = loop.time()
 
@@ -124,7 +128,7 @@ class Models:
 
         try:
             async with asyncio.timeout_at(renewed + seconds) as deadline:
-                await stream(interface, key, params, history_for(interface, request.messages), request.tools, receive)
+                await stream(interface, key, params, messages, tools, receive)
         except TimeoutError:
             assembler.begun = True
             advice = "`timeout` in the interface's `params` sets how long to wait."

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from studio.core.messages import Message, ToolSchema
 from studio.core.usage import format_duration
 from studio.models.base import ModelRequest, StreamObserver
 from studio.models.client import Models, load_transport
@@ -26,9 +27,8 @@ async def probe(interface: LlmInterface, key: str | None) -> str:
     if key and key.strip():
         secrets.override(name, key)
         tried = replace(tried, api_key_env=name)
-    function = {"name": "ping", "description": "Not needed.", "parameters": {"type": "object", "properties": {}}}
-    tools = [{"type": "function", "function": function}]
-    request = ModelRequest(tried.name, [{"role": "user", "content": "Say OK."}], tools, use_cache=False)
+    tools = [ToolSchema("ping", "Not needed.", {"type": "object", "properties": {}})]
+    request = ModelRequest(tried.name, [Message.of("user", "Say OK.")], tools, use_cache=False)
     await load_transport(tried.transport)
     started = time.perf_counter()
     await Models(Team(Path(), Config({tried.name: tried}), {}), secrets).complete(request, StreamObserver())

@@ -2,14 +2,10 @@
 
 from typing import Any
 
-from studio.core.records import Message
-from studio.models.calls import SIGNATURE_FIELDS
+from studio.core.messages import ReasoningPart, ToolCallPart
 from studio.models.chunks import Delta
-from studio.project.definitions import LlmInterface
 
-# Marks a message that holds such state with the model that made it. Any other model would refuse the state.
-_AUTHOR = "reasoned_by"
-_STATE_FIELDS = ("thinking_blocks", "reasoning_items", "reasoning_details", "reasoning_content")
+_STATE_FIELDS = ("thinking_blocks", "reasoning_items", "reasoning_details")
 _TEXT_FIELDS = ("thinking", "text", "summary")
 _SIGNED_FIELDS = ("signature", "data", "encrypted_content")
 
@@ -43,16 +39,16 @@ class Reasoning:
         for detail in delta.reasoning_details or ():
             self._add_detail(detail)
 
-    def keep_in(self, message: Message, interface: LlmInterface, has_signed_calls: bool) -> None:
-        if not (self.characters or has_signed_calls):
-            return
+    def part(self, model: str, calls: list[ToolCallPart]) -> ReasoningPart | None:
+        """Give the state that must go back to the model with its reply, if the reply or its calls have any."""
         blocks = [block for block in self._blocks if block.get("signature") or block.get("data")]
-        signed = zip(_STATE_FIELDS, (blocks, self._items, self._details), strict=False)
+        signed = zip(_STATE_FIELDS, (blocks, self._items, self._details), strict=True)
         state: dict[str, Any] = {field: value for field, value in signed if value}
-        if "tool_calls" in message and self._wants_text_back and not state:
+        if calls and self._wants_text_back and not state:
             state["reasoning_content"] = self.text  # DeepSeek and Kimi refuse a call that comes back without it
-        if state or has_signed_calls:
-            message.update(state, **{_AUTHOR: _author(interface)})
+        if state or any(call.signatures for call in calls):
+            return ReasoningPart(model, state)
+        return None
 
     def _add_block(self, piece: dict[str, Any]) -> None:
         """A block's text comes in pieces, and its signature ends it."""
@@ -83,25 +79,3 @@ def _length(pieces: list[dict[str, Any]], fields: tuple[str, ...]) -> int:
 
 def _joined(first: dict[str, Any], second: dict[str, Any], key: str) -> str:
     return f"{first.get(key) or ''}{second.get(key) or ''}"
-
-
-def history_for(interface: LlmInterface, messages: list[Message]) -> list[Message]:
-    """The messages, with only the reasoning state that this model made itself."""
-    return [_as_sent(message, interface) if _AUTHOR in message else message for message in messages]
-
-
-def _as_sent(message: Message, interface: LlmInterface) -> Message:
-    if message[_AUTHOR] == _author(interface):
-        return _without(message, (_AUTHOR,))
-    plain = _without(message, (_AUTHOR, *_STATE_FIELDS))
-    if calls := plain.get("tool_calls"):
-        plain["tool_calls"] = [_without(call, SIGNATURE_FIELDS) for call in calls]
-    return plain
-
-
-def _author(interface: LlmInterface) -> str:
-    return interface.model or ""
-
-
-def _without(mapping: dict[str, Any], fields: tuple[str, ...]) -> dict[str, Any]:
-    return {key: value for key, value in mapping.items() if key not in fields}

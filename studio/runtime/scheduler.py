@@ -10,19 +10,21 @@ from typing import Any, Protocol
 
 from studio.core import step_path
 from studio.core.events import Done, Event, Posted, TaskChanged, TurnStarted
+from studio.core.failures import Failure
 from studio.core.records import Task, Turn
+from studio.core.step_path import trace_id_of
 from studio.errors import StudioError
 from studio.runtime.flows.threads import LoopThread
 from studio.runtime.steps.executor import Emit
 from studio.runtime.turn.driver import assignment_of
-from studio.runtime.turn.requests import TurnLease, steps_of, top_of
+from studio.runtime.turn.requests import TurnLease, root_path_of, steps_of
 from studio.runtime.turn.sources import ResolvedAgent, TeamSource
 from studio.runtime.turn.state import TurnContext
 from studio.store.finalize import end_task, recover, stop_stored_turn
 from studio.store.journal import Journal
 
 POLL_SECONDS = 0.5
-CANCELLED = "The task was cancelled."
+CANCELLED = Failure("task_cancelled", "The task was cancelled.")
 
 
 class TurnRunner(Protocol):
@@ -108,7 +110,7 @@ class Scheduler:
         ):
             self._cancel_stored(task_id)
 
-    def task_whose_top_is(self, chat_id: str, span_id: str) -> Task | None:
+    def task_whose_root_is(self, chat_id: str, span_id: str) -> Task | None:
         tasks = self._journal.tasks(chat_id)
         return next((task for task in tasks if step_path.BACKGROUND_CHILD.under(task.span_id) == span_id), None)
 
@@ -116,9 +118,11 @@ class Scheduler:
         """Claim the waiting turn or task that the span runs with, unless some process is driving it."""
         journal = self._journal
         with journal.transaction():
-            turn = journal.turn(span_id.partition(".")[0])
+            turn = journal.turn(trace_id_of(span_id))
             tasks = (task for task in journal.tasks(chat_id) if not task.awaited)
-            task = next((task for task in tasks if step_path.runs_with(span_id, turn.id + top_of(task))), None)
+            task = next(
+                (task for task in tasks if step_path.in_same_scope(span_id, root_path_of(task).in_trace(turn.id))), None
+            )
             if task and task.status == "running" and not journal.is_working_on(task):
                 journal.put_task(task, working=True)
             elif task is None and turn.status == "waiting":
@@ -126,7 +130,7 @@ class Scheduler:
                 journal.put_turn(turn)
             else:
                 return None
-            return TurnLease(journal.chat(chat_id), turn, steps_of(journal, turn.id, top_of(task)), {}, task)
+            return TurnLease(journal.chat(chat_id), turn, steps_of(journal, turn.id, root_path_of(task)), {}, task)
 
     def launch(self, claimed: TurnLease, news: Sequence[Event] = ()) -> None:
         """Drive it with no caller waiting. `news` follows its TurnStarted."""
@@ -145,13 +149,14 @@ class Scheduler:
             agent_id = assignment_of(task).agent_id if task else claimed.chat.agent_id
             start = self._runtime.source_for(turn).start(agent_id)
         except StudioError as error:
+            failure = Failure("invalid_project", str(error))
             emit(TurnStarted(turn.chat_id, turn.id, True))
             if task:
-                emit(Posted(end_task(self._journal, task, "failed", str(error))))
+                emit(Posted(end_task(self._journal, task, "failed", failure)))
                 emit(TaskChanged(task))
             else:
-                stop_stored_turn(self._journal, turn, "failed", str(error), time.time())
-            emit(done := Done("failed", error=str(error), chat_id=turn.chat_id, trace_id=turn.id))
+                stop_stored_turn(self._journal, turn, "failed", failure, time.time())
+            emit(done := Done.failed(failure, turn.chat_id, turn.id))
             return done
         watch = asyncio.create_task(self._watch(task)) if task else None
         try:
@@ -200,8 +205,8 @@ class Scheduler:
         if claimed:
             self.launch(claimed)
         elif task.awaited:
-            for top_id, context in list(self._runtime.active_turns.items()):
-                context.again |= step_path.runs_with(task.span_id, top_id)
+            for root_id, context in list(self._runtime.active_turns.items()):
+                context.again |= step_path.in_same_scope(task.span_id, root_id)
 
     async def _watch(self, task: Task) -> None:
         """Another process may cancel the task."""

@@ -9,8 +9,10 @@ from typing import Any, Literal
 from aiohttp import web
 from msgspec import Raw, Struct, json
 
+from studio.core.chat_format import message_json
 from studio.core.events import Done, Event, TurnStarted
-from studio.core.records import Message, Step
+from studio.core.messages import Message, Role
+from studio.core.steps import Step, flow_of, has_effect
 from studio.project.definitions import AgentDef
 from studio.runtime.agent.inputs import Inputs
 from studio.runtime.flows.values import clean_text
@@ -136,25 +138,25 @@ class CompletionsApi:
         try:
             Inputs.from_caller(inputs).require(agent)
         except RunEnded as missing:
-            raise bad_request(f"{missing.reason} Inputs go in `metadata`.") from None
+            raise bad_request(f"{missing.failure.message} Inputs go in `metadata`.") from None
         *earlier, last = map(self._message, body.messages)
-        history = [message for message in earlier if message["content"].strip()]  # providers refuse empty ones
-        return TurnRequest(agent.id, last["content"], inputs, unattended=True, earlier_messages=history)
+        history = [message for message in earlier if message.text.strip()]  # providers refuse empty ones
+        return TurnRequest(agent.id, last.text, inputs, unattended=True, earlier_messages=history)
 
     def _message(self, message: _Message) -> Message:
-        if message.role in ("tool", "function") or message.tool_calls:
+        if message.role == "tool" or message.role == "function" or message.tool_calls:
             raise bad_request("`messages` cannot hold tool calls or their results. An agent calls its own tools.")
         content = message.content or ""
         if not isinstance(content, str):
             if other := next((part for part in content if part.type != "text"), None):
                 raise bad_request(f"`messages` can hold only text, not “{other.type[:40]}”.")
             content = "\n".join(part.text for part in content)
-        role = "system" if message.role == "developer" else message.role
-        return {"role": role, "content": clean_text(content, self._turn_manager.runtime.services.secrets)}
+        role: Role = "system" if message.role == "developer" else message.role
+        return Message.of(role, clean_text(content, self._turn_manager.runtime.services.secrets))
 
 
 def _may_have_acted(step: Step) -> bool:
-    return step.detail.effect or bool(step.detail.flow and step.span.name != "step_start")  # that one is safe to repeat
+    return has_effect(step) or bool(flow_of(step) and step.span.name != "step_start")  # that one is safe to repeat
 
 
 def _final(refusal: HttpError) -> web.Response:
@@ -166,7 +168,7 @@ def _final(refusal: HttpError) -> web.Response:
 def _whole(head: dict[str, Any], done: Done) -> web.Response:
     if refusal := _failure(done):
         return _final(refusal)
-    message = {"role": "assistant", "content": _text(done)}
+    message = message_json(Message.of("assistant", _text(done)))
     choice = {"index": 0, "message": message, "finish_reason": done.cut_off or "stop"}
     return json_response(head | {"object": "chat.completion", "choices": [choice], "usage": _usage(done)})
 
@@ -199,7 +201,9 @@ def _failure(done: Done) -> HttpError | None:
     message = public.result(done).error
     if message is None:
         return None
-    return bad_request(message) if public.callers_fault(done.error) else HttpError(500, f"turn_{done.status}", message)
+    return (
+        bad_request(message) if public.callers_fault(done.failure) else HttpError(500, f"turn_{done.status}", message)
+    )
 
 
 def _text(done: Done) -> str:

@@ -13,7 +13,7 @@ from studio.project.definitions import AgentDef
 from studio.runtime.turn.requests import TurnRequest
 from studio.server import public
 from studio.server.sse import EventStream, HttpError, bad_request, json_response, read_body
-from studio.server.turn_manager import TurnManager
+from studio.server.turn_manager import TurnManager, http_error
 from studio.store.finalize import recover
 from studio.store.sqlite.database import JournalError
 
@@ -81,7 +81,7 @@ class NativeApi:
         try:
             await self._runtime.stop(chat.id, body.span_id)
         except StudioError as error:
-            raise self._turn_manager.refusal(error, chat.id) from None
+            raise http_error(error) from None
         return json_response(public.chat_json(self._runtime.journal, chat.id))
 
     async def _trace(self, request: web.Request) -> web.Response:

@@ -1,6 +1,5 @@
 """All that a caller may see of a run. The history keeps the real cause of a failure; a caller gets none of it."""
 
-import re
 from typing import Any
 
 from msgspec import json
@@ -18,7 +17,10 @@ from studio.core.events import (
     TaskChanged,
     TextDelta,
 )
-from studio.core.records import OPEN, Span, Step, Task, Turn
+from studio.core.failures import Failure
+from studio.core.records import OPEN, Span, Task, Turn
+from studio.core.steps import AgentRun, Steps
+from studio.core.trace_format import event_json, input_json, output_json
 from studio.core.usage import iso_instant
 from studio.runtime.agent.hooks import DEFAULT_ERROR_MESSAGE
 from studio.secrets.redaction import Masker
@@ -30,29 +32,26 @@ from studio.traces.tree import SpanTree
 
 STOPPED = "This was stopped before it finished."
 UNFIT_EDIT = "The edited arguments do not fit the tool's parameters, so the approval is still open."
-_NAME = r"“[^”\n]{1,80}”"
-_MISSING_INPUT = re.compile(
-    rf"[^\n:“]{{1,200}} needs the inputs? {_NAME}(?:, {_NAME})*, which nobody gave\.(?: Was {_NAME} meant for it\?)?"
-)
-_UNFIT_INPUT = re.compile(rf"The \w+ hook \w+ failed: (The input {_NAME} does not fit)")
 # These hooks are handed the text of an error, and may hand it back.
 _SEES_ERRORS = ("on_error", "post_tool_call", "after")
 
 
-def callers_fault(error: str | None) -> str | None:
-    """What was wrong with the inputs, where that is why the run failed."""
-    if unfit := _UNFIT_INPUT.match(error or ""):
-        return f"{unfit[1]} its type."
-    return error if _MISSING_INPUT.fullmatch(error or "") else None
+def callers_fault(failure: Failure | None) -> str | None:
+    """Say what was wrong with the inputs, where that is why the run failed."""
+    if failure is None:
+        return None
+    if failure.code == "hook_failed" and failure.data.get("reason") == "invalid_input":
+        return f"The input “{failure.data.get('input')}” does not fit its type."
+    return failure.message if failure.code == "missing_input" else None
 
 
-def error_text(status: str, error: str | None, message: str | None = None) -> str | None:
+def error_text(status: str, failure: Failure | None, message: str | None = None) -> str | None:
     """`message` is what the `on_error` hook returned."""
     if status == "done" or status in OPEN:
         return None
     if status in ("stopped", "cancelled"):
         return STOPPED
-    return callers_fault(error) or message or DEFAULT_ERROR_MESSAGE
+    return callers_fault(failure) or message or DEFAULT_ERROR_MESSAGE
 
 
 def without_secret_inputs(event: Event, masker: Masker) -> Event:
@@ -79,21 +78,23 @@ def events_for(event: Event) -> tuple[object, ...]:
         case SpanChanged(span) if span.summary and _may_quote_an_error(span):
             return (SpanChanged(replace(span, summary="")),)
         case SubagentComplete() if event.status != "done":
-            return (replace(event, result=error_text(event.status, event.result)),)
+            return (event_json(replace(event, result=error_text(event.status, event.failure) or "")),)
         case TaskChanged(task):
             return ({"type": event.type, "task": _task(task)},)
         case Posted(turn):
             return ({"type": event.type, "turn": _turn(turn)},)
         case Done():
             shown = result(event)
-            return (shown,) if shown.answer == event.answer else (TextDelta(shown.answer), shown)
-    return (event,)
+            return (
+                (event_json(shown),) if shown.answer == event.answer else (TextDelta(shown.answer), event_json(shown))
+            )
+    return (event_json(event),)
 
 
 def result(done: Done) -> Done:
     if done.status == "waiting" and done.error:  # it may quote the exception of an author's validator
         return replace(done, error=UNFIT_EDIT)
-    error = error_text(done.status, done.error, done.answer)
+    error = error_text(done.status, done.failure, done.answer)
     return replace(done, error=error, answer=_answer(done.status, done.answer, error)) if error else done
 
 
@@ -118,7 +119,7 @@ def encoded_trace(journal: Journal, trace_id: str) -> bytes | None:
     return json.encode(_trace_json(steps)) if steps else None
 
 
-def _trace_json(steps: dict[str, Step]) -> dict[str, Any]:
+def _trace_json(steps: Steps) -> dict[str, Any]:
     by_id = {step.span.id: step for step in steps.values()}
     tree = SpanTree(step.span for step in steps.values())
 
@@ -130,10 +131,12 @@ def _trace_json(steps: dict[str, Step]) -> dict[str, Any]:
             "kind": span.kind,
             "name": span.name,
             "status": span.status,
-            # A model's request quotes every error that it was told of.
-            "input": None if is_private or span.kind == "model" else step.input,
-            "output": None if is_private or span.status != "done" else step.output,
-            "error": error_text(span.status, step.detail.error, (step.detail.facts or {}).get("message")),
+            # A model call has none, which is right here: its request quotes every error that it was told of.
+            "input": None if is_private else input_json(step),
+            "output": None if is_private or span.status != "done" else output_json(step),
+            "error": error_text(
+                span.status, step.failure, step.on_error_message if isinstance(step, AgentRun) else None
+            ),
             "usage": usage_json(tree.usage(span)),
             "started": span.started,
             "ended": span.ended,
@@ -156,7 +159,7 @@ def _answer(status: str, answer: str, error: str | None) -> str:
 
 def _turn(turn: Turn) -> dict[str, Any]:
     # A turn that is done has an error only to say that an approved call did not run.
-    error = turn.error if turn.status == "done" else error_text(turn.status, turn.error, turn.answer)
+    error = turn.error if turn.status == "done" else error_text(turn.status, turn.failure, turn.answer)
     return {
         "trace_id": None if turn.task_id else turn.id,
         "task_id": turn.task_id,

@@ -6,6 +6,7 @@ import traceback
 from contextlib import suppress
 
 from studio.core.events import Done, Event, Posted, TaskChanged, TextWithdrawn, TurnStarted
+from studio.core.failures import Failure
 from studio.core.records import Chat
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef
@@ -23,10 +24,21 @@ from studio.traces.query_worker import QueryWorker
 from studio.util.spelling import did_you_mean
 from studio.util.wording import one_line
 
-SHUT_DOWN = "The server was shut down before this finished."
+SHUT_DOWN = Failure("server_shut_down", "The server was shut down before this finished.")
 _STOP_SECONDS = 3
 
 log = logging.getLogger("studio.serve")
+
+
+def http_error(error: StudioError) -> Exception:
+    """Give what to raise for an error of the runtime. One of the history is not the caller's, and stays as it is."""
+    if isinstance(error, JournalError) or error.code == "damaged_record":
+        return error
+    if error.code == "chat_not_found":
+        return HttpError(404, error.code, "There is no such chat.")
+    if error.code == "chat_busy":
+        return HttpError(409, error.code, str(error))
+    return bad_request(str(error))
 
 
 class TurnManager:
@@ -66,10 +78,8 @@ class TurnManager:
     def chat(self, chat_id: str) -> Chat:
         try:
             return self.runtime.journal.chat(chat_id)
-        except JournalError:
-            raise
-        except StudioError:
-            raise HttpError(404, "chat_not_found", "There is no such chat.") from None
+        except StudioError as error:
+            raise http_error(error) from None
 
     def masker_for(self, order: TurnRequest) -> Masker | None:
         """What masks the secret inputs of the order and of its chat, if they have any."""
@@ -78,14 +88,6 @@ class TurnManager:
             with suppress(StudioError):  # the turn reports a chat that is unknown or cannot be read
                 secrets |= chat_secrets(self.runtime.journal, self.runtime.journal.chat(order.chat_id))
         return input_masker(secrets)
-
-    def refusal(self, error: StudioError, chat_id: str | None) -> Exception:
-        """For what the runtime raised when it was asked to start or stop something in a chat."""
-        if isinstance(error, JournalError):
-            return error
-        if chat_id and any(turn.status == "running" for turn in self.runtime.journal.turns(chat_id)):
-            return HttpError(409, "chat_busy", str(error))
-        return bad_request(str(error))
 
     async def begin(self, order: TurnRequest, emit: Emit) -> TurnStarted | Done:
         """The turn's first event. `emit` gets every event, and always a Done. A wrong call raises instead."""
@@ -97,9 +99,7 @@ class TurnManager:
         try:
             return await first
         except StudioError as error:
-            if order.chat_id is not None:
-                self.chat(order.chat_id)  # it has a refusal of its own
-            raise self.refusal(error, order.chat_id) from None
+            raise http_error(error) from None
 
     async def close(self, grace: float, hurry: asyncio.Event) -> None:
         """Start nothing more, and give turns `grace` seconds. Then stop them, as their flows end or `hurry` is set."""

@@ -6,15 +6,17 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-from msgspec import json
+from msgspec import UNSET, ValidationError, convert, json
+from msgspec.structs import replace
 
-from studio.core.records import Chat, Detail, Span, Step, Task, Turn
-from studio.core.step_path import key_of
+from studio.core.records import Chat, Span, Task, Turn
+from studio.core.step_path import StepPath, trace_id_of
+from studio.core.steps import AgentRun, ModelCall, Step, Steps
 from studio.errors import StudioError
 from studio.store.leases import Leases
-from studio.store.sqlite.database import Database, record_reader
+from studio.store.sqlite.database import Database, damaged, record_reader
+from studio.store.upgrade import upgrade_step_row, upgrade_task, upgrade_turn
 
 HISTORY_FOLDER = ".studio"
 
@@ -27,10 +29,9 @@ _LIGHT_STEPS, _LIGHT_BYTES = 2_500, 2_000_000
 
 _encode = json.Encoder().encode
 _chat = record_reader(Chat)
-_turn = record_reader(Turn)
-_task = record_reader(Task)
 _span = record_reader(Span)
-_payload = record_reader(tuple[Any, Any, Detail])
+_decode_turn = json.Decoder(Turn).decode
+_decode_step = json.Decoder(Step).decode
 
 
 def new_id(size: int = 6) -> str:
@@ -46,7 +47,42 @@ def _put_steps_sql(count: int) -> str:
 
 
 def _step(span: bytes, payload: bytes) -> Step:
-    return Step(_span(span), *_payload(payload))
+    """Read a row of `steps`. Its payload is the step without its span."""
+    try:
+        if payload[:1] != b"{":
+            return upgrade_step_row(span, payload)
+        step: Step = _decode_step(b'{"span":%b,%b' % (span, payload[1:]))
+        return step
+    except (ValueError, TypeError, RecursionError) as error:
+        raise damaged(error) from None
+
+
+def _turn(record: str) -> Turn:
+    try:
+        try:
+            return _decode_turn(record)
+        except ValidationError:  # one of format 1 has `error`, which is no field today
+            return upgrade_turn(json.decode(record))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise damaged(error) from None
+
+
+def _task(record: str) -> Task:
+    try:
+        fields = json.decode(record)
+        return convert(fields, Task) if "failure" in fields else upgrade_task(fields)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise damaged(error) from None
+
+
+def _measures(step: Step, spent_here: bool) -> tuple[float | None, str | None, float]:
+    """Give the columns that statistics read: `counted`, `subject` and `worked`."""
+    counted = step.span.started if spent_here and not step.span.reused else None
+    if isinstance(step, AgentRun):
+        return counted, step.agent_id or None, step.worked
+    if isinstance(step, ModelCall):
+        return counted, step.model, 0.0
+    return None, None, 0.0
 
 
 class Journal:
@@ -72,8 +108,9 @@ class Journal:
         for (record,) in self.database.rows("SELECT record FROM chats WHERE id = ?", (chat_id,)):
             return _chat(record)
         if self.database.rows("SELECT 1 FROM turns WHERE id = ?", (chat_id,)):
-            raise StudioError(f"“{chat_id}” is a trace, not a chat.")  # a chat's id is a secret, so it is not given
-        raise StudioError(f"There is no chat “{chat_id}” in this project's history.")
+            # A chat's id is a secret, so it is not given.
+            raise StudioError(f"“{chat_id}” is a trace, not a chat.", code="chat_not_found")
+        raise StudioError(f"There is no chat “{chat_id}” in this project's history.", code="chat_not_found")
 
     def chats(self, limit: int = 100) -> list[Chat]:
         """The most recent first."""
@@ -84,8 +121,10 @@ class Journal:
         for (record,) in self.database.rows("SELECT record FROM turns WHERE id = ?", (trace_id,)):
             return _turn(record)
         if turns := self.turns(trace_id):
-            raise StudioError(f"“{trace_id}” is a chat. The trace of its latest turn is {turns[-1].id}.")
-        raise StudioError(f"There is no trace “{trace_id}” in this project's history.")
+            raise StudioError(
+                f"“{trace_id}” is a chat. The trace of its latest turn is {turns[-1].id}.", code="trace_not_found"
+            )
+        raise StudioError(f"There is no trace “{trace_id}” in this project's history.", code="trace_not_found")
 
     def turns(self, chat_id: str) -> list[Turn]:
         rows = self.database.rows("SELECT record FROM turns WHERE chat_id = ? ORDER BY number", (chat_id,))
@@ -105,19 +144,23 @@ class Journal:
 
     def step(self, span_id: str) -> Step | None:
         sql = "SELECT span, payload FROM steps WHERE trace_id = ? AND depth = ? AND key = ?"
-        rows = self.database.rows(sql, (span_id.partition(".")[0], span_id.count("."), key_of(span_id)))
+        path = StepPath.of(span_id)
+        rows = self.database.rows(sql, (trace_id_of(span_id), path.depth, path))
         return _step(*rows[0]) if rows else None
 
     def named_step(self, span_id: str) -> Step:
         """For an id that a user gave."""
         if (step := self.step(span_id)) is None:
-            raise StudioError(f"There is no step “{span_id}”. `studio trace` shows the id of each.")
+            raise StudioError(
+                f"There is no step “{span_id}”. `studio trace` shows the id of each.", code="step_not_found"
+            )
         return step
 
-    def steps(self, trace_id: str, max_depth: int = 1 << 30) -> dict[str, Step]:
+    def steps(self, trace_id: str, max_depth: int = 1 << 30) -> Steps:
         """By key; parents before their children."""
         sql = "SELECT key, span, payload FROM steps WHERE trace_id = ? AND depth <= ? ORDER BY depth"
-        return {key: _step(span, payload) for key, span, payload in self.database.rows(sql, (trace_id, max_depth))}
+        rows = self.database.rows(sql, (trace_id, max_depth))
+        return {StepPath(path): _step(span, payload) for path, span, payload in rows}
 
     def is_light(self, trace_id: str) -> bool:
         """Whether the trace is read in about 30 ms or less."""
@@ -128,7 +171,7 @@ class Journal:
     def task(self, task_id: str) -> Task:
         for task in self._tasks("id = ?", task_id):
             return task
-        raise StudioError(f"There is no task “{task_id}” in this project's history.")
+        raise StudioError(f"There is no task “{task_id}” in this project's history.", code="task_not_found")
 
     def tasks(self, chat_id: str | None = None) -> list[Task]:
         """By their time."""
@@ -169,12 +212,9 @@ class Journal:
         """
         values: list[object] = []
         for step in steps:
-            span, detail = step.span, step.detail
-            trace_id, dot, rest = span.id.partition(".")
-            counted = span.started if spent_here and not span.kept and span.kind in ("agent", "model") else None
-            measures = (counted, detail.agent_id or detail.model, detail.worked)
-            payload = mask(_encode((step.input, step.output, detail)))
-            values += (trace_id, span.id.count("."), dot + rest, *measures, mask(_encode(span)), payload)
+            span, path = step.span, step.path
+            payload = mask(_encode(replace(step, span=UNSET)))
+            values += (span.trace_id, path.depth, path, *_measures(step, spent_here), mask(_encode(span)), payload)
         # The commit before each flow is one statement, which costs a third less without BEGIN and COMMIT.
         size = _STEPS_AT_ONCE * _STEP_COLUMNS
         if 0 < len(values) <= size:

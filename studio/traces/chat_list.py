@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import Struct, json
 
+from studio.core.failures import Failure
 from studio.core.records import Chat, Span, Turn, TurnStatus
 from studio.core.step_path import BACKGROUND_CHILD
 from studio.core.usage import NO_USAGE, Usage
@@ -26,7 +27,7 @@ _HAS_AGENT = f"""EXISTS (SELECT 1 FROM json_each(?) WHERE value = chats.agent_id
     SELECT 1 FROM turns JOIN steps ON trace_id = turns.id
     WHERE chat_id = chats.id AND depth > 0 AND subject = value AND {_IS_RUN}))"""
 _HAS_BACKGROUND = f"""EXISTS (SELECT 1 FROM steps
-    WHERE trace_id = turns.id AND depth > 1 AND key GLOB '*.{BACKGROUND_CHILD.segment}')"""
+    WHERE trace_id = turns.id AND depth > 1 AND path GLOB '*.{BACKGROUND_CHILD.name}')"""
 
 Cursor = tuple[float, str]
 
@@ -57,7 +58,8 @@ class ChatPage(Struct):
 class _Said(Struct, gc=False):
     message: str
     answer: str = ""
-    error: str | None = None
+    failure: Failure | None = None
+    error: str | None = None  # in a record of format 1
 
 
 _chat = record_reader(Chat)
@@ -110,7 +112,7 @@ def _cut_off(journal: Journal) -> list[str]:
 def _spent_anew(journal: Journal, trace_id: str) -> Usage:
     rows = journal.database.rows("SELECT span FROM steps WHERE trace_id = ? AND subject IS NOT NULL", (trace_id,))
     spans = (_span(span) for (span,) in rows)
-    return sum((span.usage for span in spans if span.usage and not span.kept), NO_USAGE)
+    return sum((span.usage for span in spans if span.usage and not span.reused), NO_USAGE)
 
 
 def _batches(journal: Journal, wanted: ChatFilter, after: Cursor | None, size: int) -> Iterator[list[Chat]]:
@@ -143,7 +145,7 @@ def _matching(journal: Journal, chats: list[Chat], words: list[str]) -> Iterator
     texts: defaultdict[str, list[str]] = defaultdict(list)
     for chat_id, record in _turns(journal, [chat.id for chat in chats], "record"):
         said = _said(record)
-        texts[chat_id] += (said.message, said.answer, said.error or "")
+        texts[chat_id] += (said.message, said.answer, said.failure.full_text if said.failure else said.error or "")
     for chat in chats:
         text = folded("\n".join([chat.title, *texts[chat.id]]))
         if all(word in text or word == chat.id for word in words):

@@ -2,14 +2,19 @@
 
 import json as plain_json
 import re
-from typing import Any, Literal
+from typing import Any, Literal, assert_never
 
-from msgspec import DecodeError, Struct, ValidationError, convert, json, to_builtins
+from msgspec import DecodeError, Struct, ValidationError, convert, field, json
+from msgspec.structs import replace
 
 from studio.core import summaries
 from studio.core.events import Done
-from studio.core.records import Decision, Message, Span, Step, Turn
-from studio.core.summaries import as_text
+from studio.core.json_values import as_text
+from studio.core.messages import Message, Part, ReasoningPart, TextPart, ToolCallPart, ToolSchema
+from studio.core.records import Decision, Span, Turn
+from studio.core.step_path import StepPath
+from studio.core.steps import AgentRun, Approval, HookCall, ModelCall, Step, ToolCall
+from studio.core.trace_format import input_json, output_json
 from studio.errors import StudioError
 from studio.store.journal import new_id
 from studio.util.diffs import difference
@@ -42,10 +47,14 @@ class Edit(Struct, frozen=True):
 class Divergence(Struct, frozen=True):
     """The first step at which a replay differs from its recording."""
 
-    key: str
+    path: str = field(name="key")
     what: str
     recorded: Any = None
     now: Any = None
+
+    @classmethod
+    def at(cls, path: StepPath, what: str, recorded: Any = None, now: Any = None) -> "Divergence":
+        return cls(str(path), what, recorded, now)
 
     def lines(self) -> list[str]:
         return difference(self.recorded, self.now).splitlines()
@@ -78,12 +87,10 @@ def editable_input(step: Step) -> str | None:
 
 def editable_output(step: Step) -> str:
     """The text to start an `Edit.output` from."""
-    if step.span.kind != "model" or not step.output:
+    if not isinstance(step, ModelCall):
         return "" if step.output is None else _pretty(step.output)
-    calls = [
-        _Call(call["function"]["name"], summaries.arguments_of(call)) for call in step.output.get("tool_calls", ())
-    ]
-    return _pretty(_Reply(calls, step.output.get("content"))) if calls else step.output.get("content") or ""
+    calls = [_Call(call.name, call.parsed_arguments()) for call in step.reply.tool_calls]
+    return _pretty(_Reply(calls, step.reply.text or None)) if calls else step.reply.text
 
 
 def reply_text(content: str, calls: list[tuple[str, str]]) -> str:
@@ -93,50 +100,77 @@ def reply_text(content: str, calls: list[tuple[str, str]]) -> str:
     return _pretty(_Reply([_Call(name, read_arguments(text, f" of {name}")) for name, text in calls], content or None))
 
 
-def blank_arguments(tool: dict[str, Any]) -> dict[str, Any]:
+def blank_arguments(tool: ToolSchema) -> dict[str, Any]:
     """The arguments of an offered tool that are required or are a choice, ready to be filled in."""
-    schema = tool.get("parameters") or {}
+    schema = tool.parameters
     fields = {name: field for name, field in (schema.get("properties") or {}).items() if isinstance(field, dict)}
     required = schema.get("required") or ()
     return {name: _blank(field) for name, field in fields.items() if name in required or "enum" in field}
 
 
-def _blank(field: dict[str, Any]) -> Any:
+def _blank(schema: dict[str, Any]) -> Any:
     blanks = {"integer": 0, "number": 0, "boolean": False, "array": [], "object": {}}
-    return field["enum"][0] if field.get("enum") else blanks.get(str(field.get("type")), "")
+    return schema["enum"][0] if schema.get("enum") else blanks.get(str(schema.get("type")), "")
 
 
 def apply_edit(step: Step, edit: Edit) -> None:
-    """Raises StudioError, with the step unchanged, when the text cannot be what the step needs."""
-    given = None if edit.input is None else _input_from(step, edit.input)
-    output = None if edit.output is None else _output_from(step, edit.output)
-    span, detail = step.span, step.detail
+    """Change the step as the author asks. Raises StudioError, with the step unchanged, for a text that does not fit."""
     if edit.input is not None:
-        detail.replaced = {"input": step.input, **(detail.replaced or {})}
-        step.input, span.edited = given, True
-        if span.kind == "agent":
-            span.summary = one_line(edit.input)
+        _edit_input(replace(step, span=replace(step.span)), edit.input)  # a trial, before the output changes
     if edit.output is not None:
-        detail.replaced = {"output": detail.error or step.output, **(detail.replaced or {})}
-        step.output, span.edited = output, True
-        detail.error = detail.unparsed = detail.decision = detail.finish_reason = None
-        detail.seen = edit.output if span.kind == "tool" and not isinstance(output, str) else None
-        if span.kind == "model":
-            span.summary = summaries.of_reply(output or {})
-        elif span.kind == "tool" and not detail.route:
-            span.summary = summaries.of_value(output)
-        elif span.name == "approval" and isinstance(output, dict):
-            summaries.note_decision(step)
-        elif span.kind == "hook":
-            span.summary = detail.flow or span.summary
+        before = step.error or output_json(step)
+        _edit_output(step, edit.output)
+        step.replaced = {"output": before, **step.replaced}
+        step.failure = None
+        step.span.edited = True
+    if edit.input is not None:
+        before = input_json(step)
+        _edit_input(step, edit.input)
+        step.replaced = {"input": before, **step.replaced}
+        step.span.edited = True
 
 
-def _input_from(step: Step, text: str) -> Any:
-    if step.span.kind == "agent":
-        return _not_empty(text, "goal")
-    if step.span.kind != "tool":
+def _edit_input(step: Step, text: str) -> None:
+    if isinstance(step, AgentRun):
+        step.input = _not_empty(text, "goal")
+        step.span.summary = one_line(text)
+    elif isinstance(step, ToolCall):
+        step.input = read_arguments(text)
+    else:
         raise StudioError("Only a tool's arguments and an agent's goal can be edited. Edit the step's output instead.")
-    return read_arguments(text)
+
+
+def _edit_output(step: Step, text: str) -> None:
+    try:
+        value = json.decode(text)
+    except DecodeError:
+        value = text
+    match step:
+        case AgentRun():
+            step.output = _not_empty(text, "answer")
+        case ModelCall():
+            step.output = _reply_from(step, text, value)
+            step.unparsed = {}
+            step.finish_reason = None
+            step.span.summary = summaries.of_reply(step.output)
+        case Approval():
+            try:
+                step.decide(convert(value if isinstance(value, dict) else {"decision": value}, Decision))
+            except ValidationError as error:
+                raise StudioError(f"An approval's output is approve or deny. {error}") from None
+        case HookCall():
+            step.output = value if text.strip() else None
+            step.decision = None
+            step.span.summary = step.flow or step.span.summary
+        case ToolCall():
+            is_structured = isinstance(value, dict | list)
+            step.output = value if is_structured else text
+            step.refused = False
+            step.tell_model(text if is_structured else None)
+            if not step.route:
+                step.span.summary = summaries.of_value(step.output)
+        case _:
+            assert_never(step)
 
 
 def read_arguments(text: str, whose: str = "") -> dict[str, Any]:
@@ -159,45 +193,26 @@ def _fault_in(text: str) -> str:
     return ""
 
 
-def _output_from(step: Step, text: str) -> Any:
-    try:
-        value = json.decode(text)
-    except DecodeError:
-        value = text
-    if step.span.kind == "agent":
-        return _not_empty(text, "answer")
-    if step.span.kind == "model":
-        return _reply_from(step, text, value)
-    if step.span.name == "approval":
-        try:
-            return to_builtins(convert(value if isinstance(value, dict) else {"decision": value}, Decision))
-        except ValidationError as error:
-            raise StudioError(f"An approval's output is approve or deny. {error}") from None
-    if step.span.kind == "hook":
-        return value if text.strip() else None
-    return value if isinstance(value, dict | list) else text
-
-
-def _reply_from(step: Step, text: str, value: Any) -> Message:
+def _reply_from(step: ModelCall, text: str, value: Any) -> Message:
     # Thinking blocks stay, because a provider that sent them wants them back.
-    kept = {name: part for name, part in (step.output or {}).items() if name != "tool_calls"} | {"role": "assistant"}
+    reasoning = [part for part in step.reply.parts if isinstance(part, ReasoningPart)]
     if not (isinstance(value, dict) and "tool_calls" in value):
         if value is text and text.lstrip().startswith("{") and '"tool_calls"' in text:
             raise StudioError(f"That is not valid JSON. {_fault_in(text)} A reply with calls has the form {REPLY_FORM}")
-        return kept | {"content": _not_empty(text, "reply")}
+        return Message("assistant", (TextPart(_not_empty(text, "reply")), *reasoning))
     try:
         reply = convert(value, _Reply)
     except ValidationError as error:
         raise StudioError(f"A reply with calls has the form {REPLY_FORM}: {error}") from None
     if not reply.tool_calls:
-        return kept | {"content": _not_empty(reply.content or "", "reply")}
-    calls = []
+        return Message("assistant", (TextPart(_not_empty(reply.content or "", "reply")), *reasoning))
+    parts: list[Part] = [TextPart(reply.content)] if reply.content else []
     for call in reply.tool_calls:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", call.name):
             raise StudioError(f"“{call.name}” is not a tool's name. Use one from the request's tools.")
-        function = {"name": call.name, "arguments": as_text(call.arguments)}
-        calls.append({"id": new_id(5)[:9], "type": "function", "function": function})  # Mistral takes only 9 characters
-    return kept | {"content": reply.content, "tool_calls": calls}
+        call_id = new_id(5)[:9]  # Mistral takes only 9 characters
+        parts.append(ToolCallPart(call_id, call.name, as_text(call.arguments)))
+    return Message("assistant", (*parts, *reasoning))
 
 
 def _not_empty(text: str, noun: str) -> str:

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from msgspec import to_builtins
 from msgspec.structs import replace
 
 from studio.core.events import Done, Event, Posted, SpanChanged, SubagentSpawn, TodosChanged, Widget, WidgetShown
 from studio.core.records import Span
+from studio.core.step_path import depth_of
+from studio.core.trace_format import without_failure
 from studio.traces.outline import printable, time_text, usage_json
 from studio.traces.tree import SpanTree
 
@@ -14,7 +15,7 @@ _TODO_MARKS = {"pending": " ", "in_progress": "~", "done": "x"}
 
 
 def result_json(done: Done) -> dict[str, Any]:
-    fields: dict[str, Any] = to_builtins(done)
+    fields = without_failure(done)
     del fields["type"]
     return fields | {"usage": usage_json(done.usage)}
 
@@ -49,7 +50,7 @@ class Narrator:
         if span.kind != "tool":
             return []
         run = self._tree.spans.get(span.parent_id or "")
-        caller = "  " * (span.id.count(".") // 2) + (run.name if run else "…")
+        caller = "  " * (depth_of(span.id) // 2) + (run.name if run else "…")
         if span.status == "running" and span.id not in self._begun:
             self._begun.add(span.id)
             return [f"{caller} → {span.name} {span.summary}".rstrip()]

@@ -4,10 +4,10 @@ import re
 from typing import Any
 
 from msgspec import to_builtins
-from msgspec.structs import asdict
 
-from studio.core.records import Span, Step, Turn
-from studio.core.step_path import key_of
+from studio.core.records import Span, Turn
+from studio.core.steps import ModelCall, Step
+from studio.core.trace_format import detail_json, input_json, output_json
 from studio.core.usage import NO_USAGE, Usage, format_cost, format_duration, format_tokens
 from studio.store.history import History
 from studio.store.journal import Journal
@@ -15,12 +15,15 @@ from studio.traces.tree import SpanTree
 from studio.util.wording import one_line
 
 _LABEL_WIDTH = 84
-_MARKS = ("scripted", "edited", "kept")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def marks_of(span: Span) -> list[str]:
-    return [mark for mark in _MARKS if getattr(span, mark)]
+    return [mark for mark, is_set in _marks(span).items() if is_set]
+
+
+def _marks(span: Span) -> dict[str, bool]:
+    return {"scripted": span.scripted, "edited": span.edited, "kept": span.reused}
 
 
 def time_text(tree: SpanTree, span: Span, now: float | None = None) -> str:
@@ -71,14 +74,14 @@ def step_json(step: Step, history: History, usage: Usage) -> dict[str, Any]:
         "kind": span.kind,
         "name": span.name,
         "status": span.status,
-        "input": asdict(history.sent(step)) if span.kind == "model" else step.input,
-        "output": step.output,
-        "error": step.detail.cause or step.detail.error,
+        "input": history.sent(step).as_json() if isinstance(step, ModelCall) else input_json(step),
+        "output": output_json(step),
+        "error": step.failure.full_text if step.failure else None,
         "usage": usage_json(usage),
         "started": span.started,
         "ended": span.ended,
-        **{mark: getattr(span, mark) for mark in _MARKS},
-        "detail": to_builtins(step.detail),
+        **_marks(span),
+        "detail": to_builtins(detail_json(step)),
     }
 
 
@@ -89,6 +92,6 @@ def trace_json(journal: Journal, turn: Turn) -> dict[str, Any]:
 
     def node(span: Span) -> dict[str, Any]:
         children = [node(child) for child in tree.children(span)]
-        return step_json(steps[key_of(span.id)], history, tree.usage(span)) | {"children": children}
+        return step_json(steps[span.path], history, tree.usage(span)) | {"children": children}
 
     return node(tree.roots[0])

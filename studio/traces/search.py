@@ -5,12 +5,11 @@ from unicodedata import normalize
 from msgspec import Struct
 
 from studio.core.records import Span, SpanKind, SpanStatus
-from studio.core.step_path import BACKGROUND_CHILD
+from studio.core.step_path import BACKGROUND_CHILD, parent_id_of
 from studio.traces.tree import SpanTree
 
 # A stop, a denial and a guard's refusal are decisions, not errors.
 ERRORS = frozenset({"failed", "timed_out", "limited", "interrupted"})
-_BACKGROUND = f".{BACKGROUND_CHILD.segment}"
 
 
 def folded(text: str) -> str:
@@ -68,7 +67,7 @@ def filter_spans(tree: SpanTree, wanted: SpanFilter) -> Found:
             unmatched.update(span.id for span in spans if span.id not in matches)
         if spans:
             below[above] = spans[:]
-            leading_on.add(above.rpartition(".")[0])
+            leading_on.add(parent_id_of(above))
     return Found(below, unmatched)
 
 
@@ -76,7 +75,7 @@ def run_of(tree: SpanTree, span: Span) -> Span | None:
     """The agent run that the span is, or is a step of."""
     found: Span | None = span
     while found and found.kind != "agent":
-        found = tree.spans.get(found.id.rpartition(".")[0])
+        found = tree.spans.get(parent_id_of(found.id))
     return found
 
 
@@ -86,7 +85,7 @@ def next_error(tree: SpanTree, after: str | None = None, *, backwards: bool = Fa
 
     def place(span: Span) -> list[tuple[int, str]]:
         root, *below = reversed([span, *tree.ancestors(span)])
-        return [(roots.get(root.id, 0), ""), *((step.rank, step.id) for step in below)]
+        return [(roots.get(root.id, 0), ""), *((step.sort_key, step.id) for step in below)]
 
     places = [(place(span), span.id) for span in tree.spans.values() if span.status in ERRORS]
     if not places:
@@ -117,8 +116,8 @@ def critical_path(tree: SpanTree, now: float | None = None) -> set[str]:
     now = now or last_moment(tree)
     path = list(tree.roots)
     for parent in path:
-        awaited = [span for span in tree.children(parent) if not span.id.endswith(_BACKGROUND)]
-        awaited.sort(key=lambda span: (span.ended or now, span.rank), reverse=True)
+        awaited = [span for span in tree.children(parent) if not BACKGROUND_CHILD.ends(span.id)]
+        awaited.sort(key=lambda span: (span.ended or now, span.sort_key), reverse=True)
         before = float("inf")
         for span in awaited:
             if (span.ended or now) <= before and span.status != "skipped":

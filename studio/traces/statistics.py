@@ -9,6 +9,7 @@ from math import ceil, fsum, inf
 from msgspec import Struct, json
 
 from studio.core.records import Span
+from studio.core.steps import ModelCall, expect
 from studio.core.usage import Usage
 from studio.store.journal import Journal
 from studio.store.sqlite.database import record_reader
@@ -82,12 +83,12 @@ def statistics(journal: Journal, since: float | None = None, before: float | Non
             seconds = tree.seconds(span) if span.ended and tree.is_timed(span) else None
             has_failed = span.status in ERRORS
             if span.kind == "agent":
-                for tally in (agents[subject],) if "." in span.id else (agents[subject], day, total):
+                for tally in (agents[subject],) if span.parent_id else (agents[subject], day, total):
                     tally.add(has_failed, seconds)
                 continue
-            if legs := span.fell_back and journal.named_step(span.id).detail.legs:
-                for leg in legs:
-                    models[leg.model].add(has_failed or leg is not legs[-1], leg.seconds, leg.usage)
+            if segments := span.fell_back and expect(journal.named_step(span.id), ModelCall).fallback_segments:
+                for segment in segments:
+                    models[segment.model].add(has_failed or segment is not segments[-1], segment.seconds, segment.usage)
             else:
                 models[subject].add(has_failed, seconds, span.usage)
             if span.usage:

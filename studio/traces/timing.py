@@ -23,7 +23,7 @@ def is_work(span: Span) -> bool:
     """Whether a step with none under it spends its time working."""
     if span.kind == "agent" or span.name in _WAITING or span.status == "skipped":
         return False
-    return not (span.held and span.status in _CUT_OFF)
+    return not (span.paused and span.status in _CUT_OFF)
 
 
 class IntervalSet:

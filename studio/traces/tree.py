@@ -6,12 +6,11 @@ from itertools import chain
 from operator import attrgetter
 
 from studio.core.records import Span
-from studio.core.step_path import BACKGROUND_CHILD
+from studio.core.step_path import BACKGROUND_CHILD, id_beside, parent_id_of
 from studio.core.usage import NO_USAGE, Usage
 from studio.traces.timing import IntervalSet, Stretch, is_work
 
-_PLACE = attrgetter("rank", "id")
-_TASK = BACKGROUND_CHILD.under("")
+_PLACE = attrgetter("sort_key", "id")
 _ALL = ""  # in place of a span's id: the whole tree, with its background tasks
 
 
@@ -96,12 +95,12 @@ class SpanTree:
             known = self._worked[key] = IntervalSet(stretches)
         return known
 
-    def kept_seconds(self, span: Span) -> float:
+    def reused_seconds(self, span: Span) -> float:
         """The part of its time that a rerun copied from its original."""
         steps = [span]
         for step in steps:
             steps += self._awaited(step)
-        return IntervalSet(filter(None, (self._stretch(step) for step in steps if step.kept))).seconds
+        return IntervalSet(filter(None, (self._stretch(step) for step in steps if step.reused))).seconds
 
     def busy_since(self, span: Span | None = None) -> float | None:
         """When the oldest of the steps that are at work in the span, or anywhere, began."""
@@ -126,7 +125,7 @@ class SpanTree:
         if end is None or span.id in self._children or not is_work(span):
             return None
         # A call that a rerun edits is on record before its approval.
-        if span.edited and (approval := self.spans.get(f"{span.id}-approval")):
+        if span.edited and (approval := self.spans.get(id_beside(span.id, "approval"))):
             start = max(start, approval.ended or end)
         return start, end if end > start else start
 
@@ -134,15 +133,17 @@ class SpanTree:
         """The children that the span waits for; without one, the steps that no span of this tree waits for."""
         if span:
             children = self._children.get(span.id, [])
-            return [] if children and children[0].id.endswith(_TASK) else children
-        apart = (steps for id, steps in self._children.items() if id not in self.spans or steps[0].id.endswith(_TASK))
+            return [] if children and BACKGROUND_CHILD.ends(children[0].id) else children
+        apart = (
+            steps for id, steps in self._children.items() if id not in self.spans or BACKGROUND_CHILD.ends(steps[0].id)
+        )
         return [*self.roots, *chain.from_iterable(apart)]
 
     def _waiting_for(self, span: Span) -> Iterator[str]:
         yield _ALL
         for above in self.ancestors(span):
             yield above.id
-            if above.id.endswith(_TASK):
+            if BACKGROUND_CHILD.ends(above.id):
                 return
 
     def _follow_time(self, span: Span, counted: Stretch | None) -> None:
@@ -159,7 +160,7 @@ class SpanTree:
                 self._worked[key].add(*stretch)
 
     def _siblings(self, span: Span) -> list[Span]:
-        parent_id = span.id.rpartition(".")[0]
+        parent_id = parent_id_of(span.id)
         return self._children.setdefault(parent_id, []) if parent_id else self.roots
 
 

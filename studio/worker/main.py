@@ -171,7 +171,7 @@ class Worker:
 def _require_start(done: Done) -> None:
     """The window shows a turn that never began as a refused call, and gives the message back."""
     if done.trace_id is None:
-        raise StudioError(done.error)
+        raise StudioError(done.error or "", code=done.failure.code if done.failure else None)
 
 
 def _listen(pipe: BinaryIO, deliver: Callable[[Call | None], object]) -> None:

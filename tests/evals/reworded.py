@@ -13,7 +13,8 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 
 SPEAKERS = re.compile(
-    r"studio\.(runtime\.(?!debug\.replay).*|agents\.(prompt|built_in_tools|arguments)|store\.(finalize|history))"
+    r"studio\.(runtime\.(?!debug\.replay).*|agents\.(prompt|built_in_tools|arguments)|store\.(finalize|history)"
+    r"|core\.(failures|messages))"
 )
 # SQL, regular expressions, and the names of facts on record.
 NOT_PROSE = re.compile(r"SELECT \W|SELECT \w+,? \w+ |CREATE |INSERT|UNION|^ OR $|\\|\(\?|^(tools|schema) of ")
@@ -80,10 +81,10 @@ async def main(root, edits):
     results = await run_tests(root)
     journal = Journal.of(root)
     steps = [step for result in results for trace in result.trace_ids for step in journal.steps(trace).values()]
-    requests = [sent_request(journal, step) for step in steps if step.span.kind == "model"]
+    requests = [sent_request(journal, step).as_json() for step in steps if step.span.kind == "model"]
     report = {
         "unedited": {result.name: [result.status, *result.failures] for result in results},
-        "sent": json.dumps([[request.messages, request.tools] for request in requests]),
+        "sent": json.dumps([[request["messages"], request["tools"]] for request in requests]),
         "edited": [],
     }
     for case, path, old, new in edits:

@@ -8,6 +8,7 @@ import pytest
 
 from studio.agents.tool_names import wire_names
 from studio.analysis.diagnostics import check
+from studio.core.chat_format import message_from_json
 from studio.errors import StudioError
 from studio.evals.runner import run_tests
 from studio.evals.saving import preview_case, save_case
@@ -46,7 +47,7 @@ def fresh_clone(shop, done, folder):
 def as_an_older_studio_stored_it(journal, done):
     steps = list(journal.steps(done.trace_id).values())
     for step in steps:
-        step.detail.code = None
+        step.code = None
     turn = journal.turn(done.trace_id)
     turn.earlier_messages = []
     with journal.transaction():
@@ -95,7 +96,7 @@ async def test_a_chat_without_digests_is_saved_in_a_clone_and_passes_once_its_ho
 async def test_a_chat_with_earlier_messages_replays_and_is_saved(shop, is_old):
     harness = shop.harness
     shop.edit(CLERK, "Guard}]", "Guard, approve: true}]")
-    done = await harness.run(inputs=C1, unattended=True, earlier_messages=EARLIER)
+    done = await harness.run(inputs=C1, unattended=True, earlier_messages=[*map(message_from_json, EARLIER)])
     sent = harness.requests("main")[0].body
     if is_old:
         as_an_older_studio_stored_it(harness.journal, done)
@@ -112,7 +113,7 @@ async def test_a_chat_with_earlier_messages_replays_and_is_saved(shop, is_old):
 async def test_earlier_messages_are_masked_and_then_do_not_run_live(suite):
     suite.harness.configure("redact: [pin]")
     suite.harness.respond(main="Hi")
-    preview = await suite.save(await suite.harness.run(earlier_messages=EARLIER))
+    preview = await suite.save(await suite.harness.run(earlier_messages=[*map(message_from_json, EARLIER)]))
     assert "88213" not in "".join(preview.files.values()) and "test values" in preview.notes[-1]
     result = await suite.run(live=True)
     assert result.status == "error" and "An earlier message is masked" in result.failures[0]

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
+from studio.core.failures import END_NOT_WRITTEN
 from studio.runtime.turn.requests import TurnRequest
-from studio.store.finalize import UNWRITTEN
 from studio.store.journal import Journal
 from studio.traces.chat_list import revision
 from tests.support.provider import call
@@ -39,7 +39,7 @@ async def test_its_chat_goes_on_elsewhere_once_there_is_room(harness, fail_to_en
     done = await fail_to_end()
     execute(harness, "DROP TRIGGER no_room")
     assert harness.cli("run", "main", "Again", "--chat", done.chat_id).stdout == "OK\n"
-    assert harness.journal.turn(done.trace_id).error == UNWRITTEN
+    assert harness.journal.turn(done.trace_id).error == END_NOT_WRITTEN.message
     await harness.close()
     assert not list((harness.root / ".studio/owners").iterdir())
 

@@ -7,7 +7,7 @@ import sys
 import aiohttp
 import pytest
 
-from studio.store.finalize import CRASHED
+from studio.core.failures import PROGRAM_CRASHED
 from tests.support.harness import echo
 from tests.support.provider import call
 from tests.support.serving import serve_process
@@ -64,4 +64,4 @@ async def test_a_server_goes_on_and_after_its_death_the_chat_says_so(harness):
         assert await process.wait() == 7
     async with serve_process(harness.root) as (_, caller):
         assert (await caller.turn(chat_id=chat_id))[-1]["answer"] == "Hello"
-    assert [turn.error for turn in harness.journal.turns(chat_id)] == [None, CRASHED, None]
+    assert [turn.error for turn in harness.journal.turns(chat_id)] == [None, PROGRAM_CRASHED.message, None]

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+from studio.core.messages import Message, ToolResultPart, ToolSchema
 from studio.models.base import ModelRequest, StreamObserver
 from studio.models.client import Models
 from studio.project.definitions import Config, LlmInterface, Team
@@ -33,11 +34,15 @@ class Recorder(StreamObserver):
 
 
 def tool(name):
-    return {"type": "function", "function": {"name": name, "parameters": {"type": "object", "properties": {}}}}
+    return ToolSchema(name, "", {"type": "object", "properties": {}})
 
 
 def user(text):
-    return {"role": "user", "content": text}
+    return Message.of("user", text)
+
+
+def result(call_id, text, notice=""):
+    return Message("tool", (ToolResultPart(call_id, text, notice),))
 
 
 class Asker:
@@ -52,6 +57,6 @@ class Asker:
 
     def __call__(self, *messages, tools=("ping", "pong"), **fields):
         self.seen = Recorder()
-        messages = [{"role": "system", "content": "Be brief."}, *(messages or [user("Hello")])]
+        messages = [Message.of("system", "Be brief."), *(messages or [user("Hello")])]
         request = ModelRequest("default", messages, [tool(name) for name in tools], **fields)
         return Models(Team(self.root, Config(self.interfaces), {}), Secrets(self.root)).complete(request, self.seen)

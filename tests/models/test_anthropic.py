@@ -2,11 +2,13 @@
 
 import json
 
+import msgspec
 import pytest
 
+from studio.core.messages import Message
 from studio.core.usage import Usage
 from studio.models.base import ModelError
-from tests.models.asking import Asker, user
+from tests.models.asking import Asker, result, user
 from tests.support.provider import chunks, fail, in_turn
 
 
@@ -54,8 +56,8 @@ def claude(provider, tmp_path):
 async def test_thinking_goes_back_unchanged_after_being_stored(claude, provider):
     reply = await claude(thinking="low")
     assert reply.reasoning == "Hm, ping.Yes."
-    stored = json.loads(json.dumps(reply.message))
-    await claude(user("Hello"), stored, {"role": "tool", "tool_call_id": "toolu_1", "content": "pong"}, thinking="low")
+    stored = msgspec.json.decode(msgspec.json.encode(reply.message), type=Message)
+    await claude(user("Hello"), stored, result("toolu_1", "pong"), thinking="low")
     assert provider.requests[1].body["thinking"]["type"] == "enabled"
     assert provider.requests[1].messages[1]["content"] == [
         {"type": "thinking", "thinking": "Hm, ping.", "signature": "c2ln"},

@@ -31,7 +31,7 @@ async def test_only_what_may_pass_is_retried(ask, provider, status, requests):
 
 async def test_retry_after_is_honoured(ask, provider):
     provider.respond = in_turn(fail(429, retry_after=0.05), "Fine")
-    assert (await ask(max_retries=1)).message["content"] == "Fine"
+    assert (await ask(max_retries=1)).message.text == "Fine"
     assert 0.05 <= ask.seen.attempts[0].waited < 0.06
 
 
@@ -52,7 +52,7 @@ def test_forms_of_retry_after(headers, wait):
 
 async def test_a_retry_does_not_double_the_text(ask, provider):
     provider.respond = in_turn(chunks(delta(content="All of")), "All of it")
-    assert (await ask(max_retries=1)).message["content"] == ask.seen.shown == "All of it"
+    assert (await ask(max_retries=1)).message.text == ask.seen.shown == "All of it"
     assert [usage.estimated for usage in ask.seen.usages] == [True, False]
 
 
@@ -70,7 +70,7 @@ async def test_fallbacks_are_tried_in_order_and_once(ask, provider):
     ask.define("a", model="openai/a", fallback=("default", "b"))
     ask.define("b", model="openai/b", api_key_env="UNSET_KEY", fallback=("a",))
     ask.define("c", model="openai/c")
-    assert (await ask(max_retries=1)).message["content"] == "From c"
+    assert (await ask(max_retries=1)).message.text == "From c"
     assert [request.body["model"] for request in provider.requests] == ["fake", "fake", "a", "a", "c"]
     assert [attempt.interface for attempt in ask.seen.attempts] == ["default", "default", "a", "a", "b"]
     provider.respond = lambda request: fail(400)
@@ -95,7 +95,7 @@ async def test_connections_are_not_capped(ask, provider):
         return "Here"
 
     provider.respond = when_all_are_in
-    assert {reply.message["content"] for reply in await asyncio.gather(*(ask() for _ in range(110)))} == {"Here"}
+    assert {reply.message.text for reply in await asyncio.gather(*(ask() for _ in range(110)))} == {"Here"}
 
 
 async def test_a_server_that_is_not_running(ask):
@@ -132,7 +132,7 @@ async def test_an_echoed_key_is_masked(ask, provider, monkeypatch, capfd, caplog
     echo = chunks(delta(reasoning_content=KEY), *(delta(content=letter) for letter in f"It is {KEY}."), *ending())
     provider.respond = in_turn(fail(500, f"Bad: {KEY}"), echo, call("ping", key=KEY), fail(401, "x" * 680 + KEY))
     reply = await ask(max_retries=1)
-    assert reply.message["content"] == ask.seen.shown == "It is [hidden]."
+    assert reply.message.text == ask.seen.shown == "It is [hidden]."
     everything = [reply, vars(ask.seen), await ask()]
     with pytest.raises(ModelError, match="Check the key in PLANTED") as failure:
         await ask()
@@ -245,7 +245,7 @@ async def test_only_an_old_connection_that_closes_unanswered_costs_no_retry(ask,
         ask.define(api_base=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1")
         if answered:
             for resends in (0, 1, 1):
-                assert (await ask()).message["content"] == "Fine"
+                assert (await ask()).message.text == "Fine"
                 assert (ask.seen.attempts, ask.seen.resends) == ([], resends)
         else:
             with pytest.raises(ModelError, match="broke off"):

@@ -6,8 +6,7 @@ import pytest
 from studio.models.base import ModelError
 from studio.models.transports.script_templates import Unfilled, fill, fill_text
 from studio.project.model_script import parse_script
-from studio.store.history import EDITED_MARK
-from tests.models.asking import Asker, user
+from tests.models.asking import Asker, result, user
 
 
 @pytest.fixture
@@ -20,18 +19,18 @@ def scripted(tmp_path):
 
 
 def answered(reply, *results):
-    pairs = zip(reply.message["tool_calls"], results, strict=True)
-    return [reply.message, *({"role": "tool", "tool_call_id": c["id"], "content": text} for c, text in pairs)]
+    pairs = zip(reply.message.tool_calls, results, strict=True)
+    return [reply.message, *(result(c.id, text) for c, text in pairs)]
 
 
 def arguments_of(reply):
-    return [json.loads(call["function"]["arguments"]) for call in reply.message["tool_calls"]]
+    return [json.loads(call.arguments) for call in reply.message.tool_calls]
 
 
 async def test_it_streams_is_labelled_and_costs_nothing(scripted):
     ask = scripted("\ufeffrules:\r\n  - reply: 'You said {message}, and I say {\"a\": 1} and {{message}}.'\r\n")
     reply = await ask(user("{agent}"), user("[Runtime] A note."))
-    assert reply.message["content"] == ask.seen.shown == 'You said {agent}, and I say {"a": 1} and {message}.'
+    assert reply.message.text == ask.seen.shown == 'You said {agent}, and I say {"a": 1} and {message}.'
     assert len(ask.seen.deltas) > 1 and ask.seen.sent == [("default", "script.yaml", True, {})]
     [usage] = ask.seen.usages
     assert (usage.cost, usage.estimated) == (0, True) and usage.input_tokens and usage.output_tokens
@@ -56,21 +55,21 @@ async def test_steps_are_built_from_real_results(scripted):
     first = await ask(*history)
     assert arguments_of(first) == [{"amount": 8000, "note": "about 8,000", "mode": "off", "code": "0123"}]
     failed = await ask(*history, *answered(first, "Error: closed"))
-    assert failed.message["content"] == "Sorry, closed"
+    assert failed.message.text == "Sorry, closed"
     assert "script.yaml:7: `ping.ids` is not a list" in failed.reasoning and "script.yaml:10." in failed.reasoning
     history += answered(first, '{"ids": [7, 9], "total": 1234.5}')
     second = await ask(*history)
     assert arguments_of(second) == [{"id": 7}, {"id": 9}]
     history += answered(second, "One.", "Two.")
     assert len({message.get("tool_call_id") for message in history} - {None}) == 3
-    assert (await ask(*history)).message["content"] == "1,234.50 in all. One.\n\nTwo."
+    assert (await ask(*history)).message.text == "1,234.50 in all. One.\n\nTwo."
     assert arguments_of(await ask(*history, user("send 5")))[0]["amount"] == 5
 
 
 @pytest.mark.parametrize("request_fields", [{"tools": ["pong"]}, {"must_answer": True}])
 async def test_it_calls_only_what_is_offered_and_says_when_no_rule_matches(scripted, request_fields):
     message = (await scripted(STEPS)(user("send 1"), agent="clerk", **request_fields)).message
-    assert "tool_calls" not in message
+    assert not message.tool_calls
     assert "no rule in `script.yaml` matches this message for `clerk`" in message["content"]
     assert "`ping` is not offered" in message["content"]
 
@@ -126,5 +125,6 @@ def test_problems_have_positions(rule, column, words):
 
 async def test_a_result_can_be_read_after_its_arguments_were_edited(scripted):
     ask = scripted("rules:\n- {after: ping, reply: 'The {ping.bike}.'}\n- calls: [ping]")
-    history = answered(await ask(), '{"bike": "Trek"}' + EDITED_MARK + '{"job":2}]')
-    assert (await ask(user("Hello"), *history)).message["content"] == "The Trek."
+    asked = (await ask()).message
+    history = [asked, result(asked.tool_calls[0].id, '{"bike": "Trek"}', '\n[Edited to {"job":2}]')]
+    assert (await ask(user("Hello"), *history)).message.text == "The Trek."

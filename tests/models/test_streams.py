@@ -11,7 +11,7 @@ from studio.models.chunks import Choice, Chunk, Delta
 from studio.project.definitions import LlmInterface, Price
 from studio.secrets.keys import Secrets
 from studio.secrets.mask import MASK
-from tests.models.asking import user
+from tests.models.asking import result, user
 from tests.support.provider import DONE, call, chunks, delta, ending, event, raw_call
 
 
@@ -22,18 +22,18 @@ def piece(index=None, id=None, name=None, arguments=None):
 
 
 def calls_of(reply):
-    return [(c["function"]["name"], json.loads(c["function"]["arguments"])) for c in reply.message["tool_calls"]]
+    return [(c.name, json.loads(c.arguments)) for c in reply.message.tool_calls]
 
 
 def with_results(reply):
-    results = [{"role": "tool", "tool_call_id": c["id"], "content": "fine"} for c in reply.message["tool_calls"]]
+    results = [result(c.id, "fine") for c in reply.message.tool_calls]
     return [reply.message, *results]
 
 
 async def test_text_and_calls(ask, provider):
     provider.respond = lambda request: ["Let me look.", call("ping", city="東京 🗼"), call("pong")]
     reply = await ask()
-    assert reply.message["content"] == ask.seen.shown == "Let me look."
+    assert reply.message.text == ask.seen.shown == "Let me look."
     assert calls_of(reply) == [("ping", {"city": "東京 🗼"}), ("pong", {})]
     assert (reply.finish_reason, reply.unparsed) == ("tool_calls", {})
     assert ask.seen.usages == [Usage(10, 5, None)]
@@ -91,7 +91,7 @@ async def test_a_made_up_name_does_not_poison_the_history(ask, provider):
 async def test_bytes_may_be_split_anywhere(ask, provider):
     data = event(delta(content="né 東京 🗼\u2028")).replace(b"\n", b"\r\n").replace(b"data: ", b"data:")
     provider.respond = lambda request: chunks(b": hello\n\n", *(bytes([byte]) for byte in data), *ending())
-    assert (await ask()).message["content"] == "né 東京 🗼\u2028"
+    assert (await ask()).message.text == "né 東京 🗼\u2028"
 
 
 @pytest.mark.parametrize("then", ["end", "drop"])
@@ -131,7 +131,7 @@ async def test_a_server_that_does_not_stream(ask_directly, provider):
     whole = {"choices": [{"message": {"content": "Hi", "tool_calls": made}, "finish_reason": "tool_calls"}]}
     provider.respond = lambda request: chunks(json.dumps(whole, indent=1).encode())
     reply = await ask_directly()
-    assert (reply.message["content"], calls_of(reply)) == ("Hi", [("ping", {}), ("ping", {})])
+    assert (reply.message.text, calls_of(reply)) == ("Hi", [("ping", {}), ("ping", {})])
 
 
 async def test_a_web_page_is_not_a_reply(ask_directly, provider):
@@ -178,7 +178,7 @@ def test_a_key_is_masked_however_the_text_is_split(parts, size):
     assembler = Assembler(LlmInterface("x"), ModelRequest("x", [], []), secrets, shown.append)
     for start in range(0, len(text), size):
         assembler.add([Chunk([Choice(delta=Delta(text[start : start + size]))])])
-    assert assembler.reply().message["content"] == "".join(shown) == text.replace(KEY, MASK)
+    assert assembler.reply().message.text == "".join(shown) == text.replace(KEY, MASK)
 
 
 @pytest.mark.parametrize("count", [-1, 10**30])
@@ -200,4 +200,4 @@ async def test_impossible_counts_are_estimated(ask_directly, provider, count):
 )
 async def test_reasoning_of_an_odd_shape_does_not_lose_the_reply(ask_directly, provider, odd):
     provider.respond = lambda request: chunks(delta(**odd), delta(content="Hi"), *ending())
-    assert (await ask_directly()).message["content"] == "Hi"
+    assert (await ask_directly()).message.text == "Hi"

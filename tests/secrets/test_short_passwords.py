@@ -111,7 +111,7 @@ async def test_a_query_with_a_mask_does_not_run(harness):
     harness.agents(main="tools: [query]\nsettings: {database: data.db}")
     harness.respond(main=[call("query", sql="[hidden]"), "Done"])
     (step,) = harness.steps(await harness.run(), "query")
-    assert step.detail.error.startswith("Nothing ran, because “sql”")
+    assert step.error.startswith("Nothing ran, because “sql”")
 
 
 async def test_a_flow_gets_an_ordinary_word_and_never_a_mask_inside_a_text(harness):

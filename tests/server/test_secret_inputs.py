@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from studio.core.messages import Message
 from studio.errors import StudioError
 from studio.evals.runner import run_tests
 from studio.evals.saving import preview_case, save_case
@@ -116,10 +117,10 @@ async def test_an_error_and_the_log_mask_it(bank, caller, caplog):
 
 
 async def test_earlier_messages_are_masked_in_an_export(bank):
-    order = TurnRequest("main", "Go", token(FIRST), earlier_messages=[{"role": "user", "content": f"It is {FIRST}"}])
+    order = TurnRequest("main", "Go", token(FIRST), earlier_messages=[Message.of("user", f"It is {FIRST}")])
     done = await bank.runtime.turn(order, lambda event: None)
     (turn,) = masked_bundle(bank.journal, done.chat_id, Redaction()).turns
-    assert turn.earlier_messages == [{"role": "user", "content": "It is [hidden]"}]
+    assert turn.earlier_messages == [Message.of("user", "It is [hidden]")]
 
 
 @pytest.mark.parametrize("value", [FIRST, "token", "access"])

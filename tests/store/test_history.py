@@ -31,7 +31,7 @@ async def test_one_history_gives_each_request_as_it_was_sent_in_whatever_order_i
     for order in (calls, calls[::-1], Random(1).choices(calls, k=100)):
         requests = [history.sent(step) for step in order]
         assert requests == [sent_request(harness.journal, step) for step in order]
-        assert all(request.messages in sent for request in requests)
+        assert all(request.as_json()["messages"] in sent for request in requests)
 
 
 async def test_what_is_printed_in_pieces_is_whole(harness):

@@ -115,7 +115,7 @@ class RuntimeHarness:
             TurnRequest(agent, message, chat_id=after and after.chat_id, **order), events.append
         )
         assert [event for event in events if isinstance(event, Done)] == [done] == events[-1:]
-        assert "The runtime failed" not in (done.error or ""), self.journal.step(done.trace_id).detail.traceback
+        assert "The runtime failed" not in (done.error or ""), self.journal.step(done.trace_id).traceback
         if done.trace_id and not any(".bg" in question for question in order.get("answers", ())):
             assert spoken(events) == done.answer
             self._check_journal(done, self.provider.requests[asked:])
@@ -158,8 +158,8 @@ class RuntimeHarness:
         assert done.status == "waiting" or all(step.span.ended for step in steps)
         assert done.usage.tokens == sum(step.span.usage.tokens for step in steps if step.span.usage)
         if self._transport == "direct" and len(steps) < 100 and not self.journal.tasks():
-            stored = [sent_request(self.journal, step) for step in steps if step.span.kind == "model"]
-            stored = [(request.messages, request.tools) for request in stored]
+            stored = [sent_request(self.journal, step).as_json() for step in steps if step.span.kind == "model"]
+            stored = [(request["messages"], request["tools"]) for request in stored]
             for request in requests if not self.shared else ():
                 assert (request.messages, request.body.get("tools", [])) in stored
 

@@ -1,10 +1,12 @@
 """Histories of any size, written straight into a journal."""
 
 from studio.core import step_path
-from studio.core.records import Chat, Detail, Span, Step, Turn
+from studio.core.messages import Message, StepRef, ToolCallPart
+from studio.core.records import Chat, Span, Turn
+from studio.core.step_path import StepPath
+from studio.core.steps import AgentRun, ModelCall, Request, ToolCall
 from studio.core.usage import Usage
 from studio.store.finalize import usage_of
-from studio.store.history import Request
 from studio.store.journal import new_id
 
 START = 1_700_000_000.0
@@ -16,13 +18,13 @@ def run_steps(run_id, name, goal, answer, at, calls=(), status="done", usage=USA
 
     A call is `(tool, status)`, or `(agent, calls)` for a hand-off.
     """
-    key, steps = step_path.key_of(run_id), []
-    request = Request(add=[{"role": "user", "content": goal}], system=name)
+    key, steps = StepPath.of(run_id), []
+    request = Request(add=[Message.of("user", goal)], system=name)
 
     def reply(iteration, request, message, started, status):
         place = step_path.model(iteration)
-        span = Span(place.under(run_id), place.rank, "model", "model", status, started, started + 1, usage=usage)
-        steps.append(Step(span, request, {"role": "assistant", **message}, Detail(model=model)))
+        span = Span(place.under(run_id), place.sort_key, "model", "model", status, started, started + 1, usage=usage)
+        steps.append(ModelCall(span=span, input=request, output=message, model=model))
 
     now = at
     if calls:
@@ -34,16 +36,16 @@ def run_steps(run_id, name, goal, answer, at, calls=(), status="done", usage=USA
                 child = run_steps(step_path.CHILD.under(call_id), tool, "Go", "Gone", at + 1, outcome, usage=usage)
                 tool, outcome = "task", "done"
             ended = child[0].span.ended if child else at + 2
-            span = Span(call_id, place.rank, "tool", tool, outcome, at + 1, ended, f"item {number}")
-            steps += [Step(span, {}, f"Result {number}", Detail(call_id=f"c{number}")), *child]
-            asked.append({"id": f"c{number}", "type": "function", "function": {"name": tool, "arguments": "{}"}})
-            results.append(place.under(key))
+            span = Span(call_id, place.sort_key, "tool", tool, outcome, at + 1, ended, f"item {number}")
+            steps += [ToolCall(span=span, input={}, output=f"Result {number}", call_id=f"c{number}"), *child]
+            asked.append(ToolCallPart(f"c{number}", tool, "{}"))
+            results.append(StepRef(place.under(key)))
             now = max(now, ended)
-        reply(1, request, {"content": None, "tool_calls": asked}, at, "done")
-        request = Request(follows=f"{key}.m1", add=[f"{key}.m1", *results])
-    reply(2 if calls else 1, request, {"content": answer}, now, status)
+        reply(1, request, Message("assistant", tuple(asked)), at, "done")
+        request = Request(follows=f"{key}.m1", add=[StepRef(f"{key}.m1"), *results])
+    reply(2 if calls else 1, request, Message.of("assistant", answer), now, status)
     run = Span(run_id, 0, "agent", name, status, at, now + 1, goal[:120])
-    return [Step(run, goal, answer, Detail(agent_id=name)), *steps]
+    return [AgentRun(span=run, input=goal, output=answer, agent_id=name), *steps]
 
 
 def write_chat(journal, message="Hello", answer="Hi", *, agent="main", at=START, status="done", **run):
@@ -78,3 +80,10 @@ def write_many_chats(journal, count, answer="Hi"):
             )
             for number in range(count)
         ]
+
+
+def step_of(span, given=None, output=None, **fields):
+    """A run or a tool call, whichever the span is."""
+    if span.kind == "agent":
+        return AgentRun(span=span, input=given or "", output=output, **fields)
+    return ToolCall(span=span, input=given or {}, output=output, **fields)

@@ -90,7 +90,7 @@ def test_statistics(journal):
 def test_steps_that_a_fork_kept_are_not_spent_again(journal):
     turn = write_chat(journal, calls=[("rate", "done")])
     step = journal.step(f"{turn.id}.m1")
-    step.span.kept = True
+    step.span.reused = True
     journal.put_steps([step])
     assert statistics(journal).total.usage.tokens == 15
 
@@ -152,7 +152,7 @@ def test_a_forks_row_counts_only_what_it_spent(journal):
     turn = write_chat(journal, calls=[("rate", "done")])
     journal.put_chat(replace(journal.chat(turn.chat_id), forked_from="gone.t1-1"))
     kept = journal.step(f"{turn.id}.m1")
-    kept.span.kept = True
+    kept.span.reused = True
     journal.put_steps([kept])
     assert (turn.usage.tokens, find_chats(journal).chats[0].usage) == (30, Usage(10, 5, 0.02))
 

@@ -104,7 +104,7 @@ def delayed(journal, turn, after, seconds, kept=False):
     """As if the turn had stood still for a while."""
     steps = list(journal.steps(turn.id).values())
     for span in (step.span for step in steps):
-        span.kept = kept and span.ended <= START + after
+        span.reused = kept and span.ended <= START + after
         span.started += seconds * (span.started >= START + after)
         span.ended += seconds * (span.ended > START + after)
     journal.put_steps(steps)
@@ -132,7 +132,7 @@ def test_a_rerun_of_one_of_two_parallel_steps_is_not_called_slower(journal):
     for turn, fee_started in ((original, START), (fork, START + 9)):
         steps = {step.span.name: step for step in journal.steps(turn.id).values()}
         rate, fee = steps["rate"].span, steps["fee"].span
-        rate.started, rate.ended, rate.kept = START, START + 9, turn is fork
+        rate.started, rate.ended, rate.reused = START, START + 9, turn is fork
         fee.started, fee.ended = fee_started, fee_started + 9
         journal.put_steps(steps.values())
     for comparison in (Comparison(journal, original.id, fork.id), Comparison(journal, fork.id, original.id)):
@@ -145,7 +145,7 @@ def test_a_tool_s_inputs_are_shown_among_its_arguments(journal):
     turns = [write_chat(journal, calls=[("rate", "done")]) for _ in range(2)]
     for turn, member in zip(turns, "ab", strict=True):
         (step,) = [step for step in journal.steps(turn.id).values() if step.span.name == "rate"]
-        step.input, step.detail.inputs = {"weeks": 1}, {"member": member}
+        step.input, step.inputs = {"weeks": 1}, {"member": member}
         journal.put_steps([step])
     comparison = Comparison(journal, turns[0].id, turns[1].id)
     lines = [line.text.strip() for line in comparison.differences(comparison.first_divergence)["input"]]

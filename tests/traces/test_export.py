@@ -2,8 +2,10 @@ import json
 import re
 from pathlib import Path
 
+import msgspec
 import pytest
 
+from studio.core.steps import DatabaseChoice
 from studio.errors import StudioError
 from studio.runtime.debug.fork import run_fork
 from studio.runtime.turn.requests import TurnRequest
@@ -12,12 +14,13 @@ from studio.store.finalize import chat_questions
 from studio.store.history import sent_request
 from studio.traces.compare.comparison import Comparison
 from studio.traces.debugging import Edit
-from studio.traces.export.bundle import Redaction
+from studio.traces.export.bundle import Bundle, Redaction
 from studio.traces.export.chat_file import LARGEST_MB, export_chat, import_chat
 from studio.traces.export.otlp import Spans
 from studio.traces.outline import trace_json
 from studio.traces.rerun_plan import Fork
 from studio.traces.statistics import statistics
+from tests.support.format_1 import assert_holds_all_of
 from tests.support.harness import echo, task
 from tests.support.provider import call
 from tests.support.synthetic import write_chat
@@ -67,14 +70,10 @@ async def test_a_chat_file_of_format_1_opens_whole_and_goes_on(harness, file):
     assert [turn.status for turn in turns] == ["done", "done", "done", "failed", "stopped"]
     assert [turn.answer for turn in turns[:3]] == ["Queued 银行", "Written", '{"paid":5,"email":"[hidden]"}']
     export_chat(harness.journal, chat.id, file, NOTHING)
-    then, now = (json.loads(path.read_bytes())["steps"] for path in (stored, file))
-    now = {step["span"]["id"]: step for step in now}
+    then = json.loads(stored.read_bytes())["steps"]
+    now = {step.span.id: step for step in msgspec.json.decode(file.read_bytes(), type=Bundle).steps}
     for step in (step for step in then if step["span"]["status"] != "waiting"):
-        again = now[step["span"]["id"]]
-        assert (again["input"], again["output"]) == (step["input"], step["output"])
-        assert step["span"].items() <= again["span"].items()
-        assert step["detail"].pop("question", {}).items() <= again["detail"].get("question", {}).items()
-        assert step["detail"].items() <= again["detail"].items()
+        assert_holds_all_of(now[step["span"]["id"]], step)
     assert len(list(Spans(harness.journal, chat.id, None, NOTHING))) == len(now) >= len(then) > 20
     harness.agents(main="")
     harness.respond(main="Going on")
@@ -124,26 +123,27 @@ async def test_a_fork_of_a_compacted_chat_with_a_post_travels_and_is_not_spent_t
 
 
 def test_an_import_points_at_no_file_outside_the_project(journal, file):
-    turn = write_chat(journal)
-    step = journal.step(turn.id)
-    step.detail.path, step.detail.facts = "../other/agent.yaml", {"database_path": "C:\\data\\other.db"}
+    turn = write_chat(journal, calls=[("choose", "done")])
+    step = journal.step(f"{turn.id}.t1-1")
+    step.source_file, step.database = "../other/agent.yaml", DatabaseChoice("C:\\data\\other.db")
     journal.put_steps([step])
     export_chat(journal, turn.chat_id, file, NOTHING)
-    detail = journal.step(journal.turns(import_chat(journal, file).id)[0].id).detail
-    assert (detail.path, detail.facts) == (None, {"database_path": None})
+    imported = journal.step(f"{journal.turns(import_chat(journal, file).id)[0].id}.t1-1")
+    assert imported.source_file is None
+    assert imported.database == DatabaseChoice(None)
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version":1', '"version":2,"chat":0', "newer Subagent Studio"),
+        ('"version":2', '"version":3,"chat":0', "newer Subagent Studio"),
         ("subagent-studio-chat", "other", "is not a chat"),
         (r"\]}$", "", "truncated"),
         ('"number":1', '"number":2', "turn 1 is missing"),
         ('"follows":".m1"', '"follows":".m2"', "the request before"),
         (r'"\.t1-1"', '".t1-9"', "a message of turn 1 is missing"),
         (r'"started":[\d.]+', '"started":1e300', "impossible time"),
-        ('"function":{', '"function":{},"x":{', "missing required field"),
+        ('"arguments":', '"x":', "missing required field"),
         ('"inputs":{}', '"inputs":{"a":' + "[" * 100_000 + "]" * 100_000 + "}", "damaged"),
     ],
     ids=lambda text: text[:20],
@@ -211,8 +211,8 @@ async def test_fields_and_keys_are_masked_wherever_they_stand(harness, journal, 
     for text in (file.read_text("utf-8"), b"".join(Spans(harness.journal, done.chat_id, None, redaction)).decode()):
         assert [part for part in ("CUST-", "987654321", "XK55", "example.test", "sk-pl") if part in text] == []
     last = max(requests(journal, import_chat(journal, file).id), key=lambda request: len(request.messages))
-    assert [message["role"] for message in last.messages] == ["system", "user", *["assistant", "tool"] * 2]
-    assert json.loads(last.messages[2]["tool_calls"][0]["function"]["arguments"]) == {"pin": "[hidden]"}
+    assert [message.role for message in last.messages] == ["system", "user", *["assistant", "tool"] * 2]
+    assert json.loads(last.messages[2].tool_calls[0].arguments) == {"pin": "[hidden]"}
     assert last.tools == harness.provider.requests[-1].body["tools"]
     assert card in str(harness.steps(done, "find")[0].output)
 

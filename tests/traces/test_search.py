@@ -80,8 +80,8 @@ def test_no_wait_counts_as_an_agents_time():
         [
             Span("t", 0, "agent", "main", "stopped", 0, 900),
             Span("t.a", 1, "tool", "ask_user", "done", 0, 300),
-            Span("t.b", 2, "tool", "pay", "done", 500, 502, held=True),
-            Span("t.c", 3, "tool", "pay", "interrupted", 502, 900, held=True),
+            Span("t.b", 2, "tool", "pay", "done", 500, 502, paused=True),
+            Span("t.c", 3, "tool", "pay", "interrupted", 502, 900, paused=True),
         ]
     )
     assert summary(tree, "agent") == {"main": (1, 0, 2, 0)}

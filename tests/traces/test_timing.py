@@ -1,12 +1,13 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from studio.core.records import Detail, Span, Step
+from studio.core.records import Span
 from studio.traces.chart_data import charts
 from studio.traces.outline import time_text, trace_lines
 from studio.traces.statistics import statistics
 from studio.traces.tree import SpanTree
 from tests.support.harness import task
+from tests.support.synthetic import step_of
 
 
 def span(id, name, started, ended, kind="tool", **fields):
@@ -24,7 +25,7 @@ def test_only_work_that_a_step_waited_for_is_its_time():
         span("t.d", "delegate_task", 501, 502),
         span("t.d.bg", "later", 600, 700, "agent"),
         span("t.d.bg.m1", "model", 600, 650, "model"),
-        span("t.e", "stopped_at_its_pause", 502, 900, status="stopped", held=True),
+        span("t.e", "stopped_at_its_pause", 502, 900, status="stopped", paused=True),
     ]
     tree = SpanTree(spans)
     times = ["7.0 s", "2.0 s", "3.0 s", "3.0 s", "", "1.0 s", "", "50.0 s", "50.0 s", ""]
@@ -63,9 +64,11 @@ def test_latency_leaves_out_start_up_and_what_never_worked(journal):
         span("t.a", "ping", 9, 12),
         span("u", "lead", 1, 2, "agent", status="failed"),
         span("v", "lead", 1, 600, "agent", status="stopped"),
-        span("v.m1", "model", 2, 600, "model", status="stopped", held=True),
+        span("v.m1", "model", 2, 600, "model", status="stopped", paused=True),
     ]
-    journal.put_steps(Step(each, None, None, Detail(agent_id=each.name, worked=11)) for each in spans)
+    journal.put_steps(
+        step_of(each, agent_id=each.name, worked=11) if each.kind == "agent" else step_of(each) for each in spans
+    )
     for found in (statistics(journal), statistics(journal, before=1.5)):
         assert (found.total.count, found.total.median_seconds, found.total.p95_seconds) == (3, 5, 5)
     assert statistics(journal).by_model["model"].p95_seconds == 2

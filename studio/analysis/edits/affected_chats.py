@@ -10,6 +10,7 @@ from studio.analysis.edits.refactor.plan import Refactoring, first_few
 from studio.analysis.edits.removed import Removed
 from studio.core import step_path
 from studio.core.records import OPEN, Chat, Span
+from studio.core.steps import AgentRun, ModelCall, expect
 from studio.errors import StudioError
 from studio.store.journal import Journal
 from studio.traces.chat_list import ChatFilter, find_chats
@@ -53,7 +54,7 @@ def _stranded(lost: Removed, journal: Journal) -> Iterator[Chat]:
 def _waits_at_loss(lost: Removed, journal: Journal, trace_id: str) -> bool:
     spans = {span.id: span for span in journal.spans(trace_id)}
     for run in (span for span in spans.values() if span.kind == "agent" and span.status in OPEN):
-        agent_id = step.detail.agent_id if (step := journal.step(run.id)) else None
+        agent_id = expect(journal.step(run.id), AgentRun).agent_id
         patterns = [pattern for holder, pattern in lost.tools if holder == agent_id]
         calls = _unsettled_calls(journal, spans, run) if patterns else ()
         if agent_id in lost.agents or any(fnmatchcase(name, pattern) for name in calls for pattern in patterns):
@@ -63,10 +64,11 @@ def _waits_at_loss(lost: Removed, journal: Journal, trace_id: str) -> bool:
 
 def _unsettled_calls(journal: Journal, spans: dict[str, Span], run: Span) -> Iterator[str]:
     """Read from the run's latest reply: a call has no step while it waits for an approval, or for its turn."""
-    ranks = (span.rank for span in spans.values() if span.parent_id == run.id and span.kind == "model")
-    iteration = step_path.iteration_of(max(ranks, default=0))
-    reply = journal.step(step_path.model(iteration).under(run.id))
-    for number, call in enumerate(((reply and reply.output) or {}).get("tool_calls") or (), 1):
+    sort_keys = (span.sort_key for span in spans.values() if span.parent_id == run.id and span.kind == "model")
+    iteration = step_path.iteration_of(max(sort_keys, default=0))
+    last = journal.step(step_path.model(iteration).under(run.id))
+    calls = last.reply.tool_calls if isinstance(last, ModelCall) else ()
+    for number, call in enumerate(calls, 1):
         span = spans.get(step_path.call(iteration, number).under(run.id))
         if span is None or span.status in OPEN:
-            yield call["function"]["name"]
+            yield call.name

@@ -13,6 +13,8 @@ from studio.agents.prompt import system_prompt
 from studio.agents.tool_names import wire_names
 from studio.analysis.edits.structure import callers
 from studio.analysis.ide.annotations import type_of
+from studio.core.chat_format import tool_json
+from studio.core.messages import ToolSchema
 from studio.core.usage import estimate_tokens
 from studio.errors import StudioError
 from studio.project.definitions import MAX_DEPTH, AgentDef, FlowDef
@@ -140,7 +142,7 @@ def _offer(offer: built_in_tools.ToolDefinition) -> ToolView:
 
 def _view(name: str, description: str, schema: dict[str, Any], *more: Any) -> ToolView:
     name, schema = wire_names([name])[name], inline_refs(schema)
-    sent = {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
+    sent = tool_json(ToolSchema(name, description, schema))
     return ToolView(name, description, schema, estimate_tokens(len(json.encode(sent))), *more)
 
 

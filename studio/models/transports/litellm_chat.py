@@ -11,7 +11,6 @@ from typing import Any
 
 import msgspec
 
-from studio.core.records import Message
 from studio.models.chunks import Choice, Chunk, Counts, Delta
 from studio.models.failures import RequestError, ended_early, explanation, refused, unreachable
 from studio.project.definitions import LlmInterface
@@ -51,8 +50,8 @@ async def stream(
     interface: LlmInterface,
     key: str | None,
     params: dict[str, Any],
-    messages: list[Message],
-    tools: list[dict[str, Any]],
+    messages: list[msgspec.Raw],
+    tools: list[msgspec.Raw],
     receive: Callable[[list[Chunk]], None],
 ) -> None:
     from studio.models.transports.sessions import shared_session

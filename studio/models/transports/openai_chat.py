@@ -10,7 +10,6 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from studio.core.records import Message
 from studio.models.chunks import Chunk
 from studio.models.failures import (
     MAX_REPLY_CHARS,
@@ -47,8 +46,8 @@ async def stream(
     interface: LlmInterface,
     key: str | None,
     params: dict[str, Any],
-    messages: list[Message],
-    tools: list[dict[str, Any]],
+    messages: list[msgspec.Raw],
+    tools: list[msgspec.Raw],
     receive: Callable[[list[Chunk]], None],
 ) -> None:
     body = {"model": (interface.model or "").removeprefix("openai/"), **params, "messages": messages}

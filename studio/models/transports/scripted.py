@@ -6,12 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from studio.agents.tool_names import wire_names
-from studio.core.records import Message
+from studio.core.messages import Message
 from studio.models.base import ModelRequest
 from studio.models.chunks import CallPiece, Choice, Chunk, Delta, Function
 from studio.models.transports.script_templates import Batch, Unfilled, fill, fill_text, items_of
 from studio.project.model_script import Rule, Script
-from studio.store.history import EDITED_MARK, RUNTIME_MARK
 
 _WORDS_A_CHUNK = 3
 _Call = tuple[str, dict[str, Any]]
@@ -22,18 +21,18 @@ class _Situation:
 
     def __init__(self, messages: list[Message]) -> None:
         start = next((index for index in reversed(range(len(messages))) if _is_users(messages[index])), -1)
-        self.message: str = messages[start]["content"] if start >= 0 else ""
+        self.message: str = messages[start].text if start >= 0 else ""
         self.by_tool: dict[str, str] = {}
         self.latest_tools: set[str] = set()
         self.latest = Batch()
         names: dict[str, str] = {}
         for message in messages[start + 1 :]:
-            if calls := message.get("tool_calls"):
-                names = {call["id"]: call["function"]["name"] for call in calls}
+            if calls := message.tool_calls:
+                names = {call.id: call.name for call in calls}
                 self.latest_tools, self.latest = set(names.values()), Batch()
-            elif message["role"] == "tool":
-                self.latest.append(result := message["content"].partition(EDITED_MARK)[0])
-                self.by_tool[names.get(message["tool_call_id"], "")] = result
+            elif result := message.tool_result:
+                self.latest.append(result.text)
+                self.by_tool[names.get(result.call_id, "")] = result.text
 
     def values_for(self, rule: Rule, agent: str) -> dict[str, Any] | None:
         """What the rule's placeholders can name, or None when its conditions do not hold."""
@@ -55,12 +54,12 @@ class _Situation:
 
 
 def _is_users(message: Message) -> bool:
-    return message["role"] == "user" and not message["content"].startswith(RUNTIME_MARK)
+    return message.role == "user" and message.origin == "user"
 
 
 def _calls(rule: Rule, values: dict[str, Any], request: ModelRequest) -> list[_Call]:
     names = wire_names(name for name, _ in rule.calls)
-    offered = () if request.must_answer else {tool["function"]["name"] for tool in request.tools}
+    offered = () if request.must_answer else {tool.name for tool in request.tools}
     for name, on_wire in names.items():
         if on_wire not in offered:
             raise Unfilled(f"`{name}` is not offered")

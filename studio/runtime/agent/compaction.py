@@ -1,15 +1,15 @@
 """Summarising old history when a request nears the model's window."""
 
 from studio.core import step_path
-from studio.core.records import Message
-from studio.core.summaries import as_text
+from studio.core.messages import Message, runtime_message, with_system
+from studio.core.steps import ModelCall, Request
 from studio.core.usage import CHARS_PER_TOKEN
 from studio.models.base import ModelRequest
 from studio.runtime.agent.conversation import Conversation
 from studio.runtime.agent.model_calls import call_model
 from studio.runtime.steps.observer import ContextUse, Observer
 from studio.runtime.turn.state import Run
-from studio.store.history import Entry, Request, runtime_message, with_system
+from studio.store.history import Entry
 
 ASSUMED_WINDOW = 128_000
 _INSTRUCTIONS = (
@@ -24,11 +24,7 @@ async def compact_if_due(run: Run, conversation: Conversation, iteration: int, s
     if not settings.compaction_threshold_fraction:
         return
 
-    async def models_window() -> int:
-        return run.context.models.context_window(settings.llm_interface) or ASSUMED_WINDOW
-
-    # Recorded, so that a replay under another model summarises at the same point.
-    window = settings.compaction_context_window_tokens or await run.fact("window", models_window, ASSUMED_WINDOW)
+    window = settings.compaction_context_window_tokens or _recorded_window(run)
     threshold = window * settings.compaction_threshold_fraction
     use = ContextUse(system, conversation.messages, _reported_tokens(run, iteration), threshold)
     interceptor = run.context.executor.interceptor
@@ -37,14 +33,14 @@ async def compact_if_due(run: Run, conversation: Conversation, iteration: int, s
         return
     entries = conversation.entries
     cut = max(len(entries) - max(settings.compaction_keep_recent_messages, 1), 0)
-    while cut and entries[cut].message["role"] == "tool":  # a result stays with its call
+    while cut and entries[cut].message.role == "tool":  # a result stays with its call
         cut -= 1
     goal = next((entry for entry in reversed(entries) if entry.message == run.opening), None)
     kept = [entry for entry in entries[:cut] if entry.lasting or entry is goal]
     old = [entry.message for entry in entries[:cut] if not entry.lasting]
-    if sum(not _is_summary(message) for message in old) <= sum(entry is goal for entry in kept):
+    if sum(message.origin != "summary" for message in old) <= sum(entry is goal for entry in kept):
         return
-    transcript: Message = {"role": "user", "content": _transcript(old, window * CHARS_PER_TOKEN // 2)}
+    transcript = Message.of("user", _transcript(old, window * CHARS_PER_TOKEN // 2))
     request = ModelRequest(
         settings.compaction_interface or settings.llm_interface,
         with_system(_INSTRUCTIONS, [transcript]),
@@ -58,28 +54,33 @@ async def compact_if_due(run: Run, conversation: Conversation, iteration: int, s
         run, step_path.compaction(iteration), "compaction", request, lambda _: record, streams_answer=False
     )
     # Without a summary the whole history is sent: it may still fit, and nothing is lost.
-    if step.span.status == "done" and (text := (step.output.get("content") or "").strip()):
-        summary = runtime_message(f"{_SUMMARY}\n{text}")
+    if step.span.status == "done" and (text := step.reply.text.strip()):
+        summary = runtime_message(f"{_SUMMARY}\n{text}", "summary")
         conversation.replace([Entry(summary, summary), *kept, *entries[cut:]])
 
 
 def _reported_tokens(run: Run, iteration: int) -> int:
-    last = run.context.executor.steps.get(step_path.model(iteration - 1).under(run.key))
+    last = run.context.executor.steps.get(run.path.child(step_path.model(iteration - 1)))
     # A call that was retried has the tokens of every attempt, so it says nothing about size.
-    return last.span.usage.tokens if last and last.span.usage and not last.detail.attempts else 0
+    if isinstance(last, ModelCall) and last.span.usage and not last.failed_requests:
+        return last.span.usage.tokens
+    return 0
 
 
-def _is_summary(message: Message) -> bool:
-    return str(message.get("content")).startswith(runtime_message(_SUMMARY)["content"])
+def _recorded_window(run: Run) -> int:
+    """Give the model's window. It is recorded, so that a replay under another model summarises at the same point."""
+    replayed = run.replayed_context
+    known = replayed.context_window if replayed else run.context.models.context_window(run.agent.settings.llm_interface)
+    window = run.step.recorded_context.context_window = known or ASSUMED_WINDOW
+    run.context.executor.store(run.step)
+    return window
 
 
 def _transcript(messages: list[Message], room: int) -> str:
     lines = []
     for message in messages:
-        calls = (
-            f"{call['function']['name']}({call['function']['arguments']})" for call in message.get("tool_calls", ())
-        )
-        lines.append(f"{message['role']}: {' '.join([as_text(message.get('content') or ''), *calls]).strip()}")
+        calls = (f"{call.name}({call.arguments})" for call in message.tool_calls)
+        lines.append(f"{message.role}: {' '.join([message.text, *calls]).strip()}")
     # The longest messages give way first, so that the summariser's own request fits.
     longest = room
     for remaining, size in zip(range(len(lines), 0, -1), sorted(map(len, lines)), strict=True):

@@ -2,12 +2,9 @@
 
 from pathlib import Path
 
-from studio.core.records import Step
-from studio.runtime.tools.sql import DATABASE_FACT, Database
+from studio.core.steps import DatabaseChoice, FlowStep, Step, ToolCall, expect
+from studio.runtime.tools.sql import Database
 from studio.runtime.turn.state import Run
-
-# On a `delegate_task` call: the database of the run that made it, for a task that starts in any process.
-CALLERS_DATABASE_FACT = "callers_database"
 
 
 def first_database(run: Run) -> Database | None:
@@ -25,36 +22,35 @@ def first_database(run: Run) -> Database | None:
 
 def restore_database(run: Run, recorded: list[Step], has_new_one: bool) -> None:
     """Give a resumed run the database that it last chose. A connection that `step_start` did not remake is lost."""
-    choices = [step for step in recorded if DATABASE_FACT in (step.detail.facts or ())]
+    choices = [step for step in recorded if isinstance(step, FlowStep) and step.database]
     if has_new_one:
         choices = [step for step in choices if step.span.name != "step_start"]
     if choices:
         follow_choice(run, max(choices, key=lambda step: (step.span.name != "step_start", step.span.started)))
 
 
-def follow_choice(run: Run, step: Step) -> None:
+def follow_choice(run: Run, step: FlowStep) -> None:
     """Give the run the database that a step on record chose, if it chose one."""
-    facts = step.detail.facts or {}
-    if DATABASE_FACT in facts:
-        run.database = _at(run.context.team.root, facts[DATABASE_FACT])
+    if step.database:
+        run.database = _at(run.context.team.root, step.database.path)
 
 
-def hand_to_task(run: Run, call: Step) -> None:
+def hand_to_task(run: Run, call: ToolCall) -> None:
     """Put the run's database on record with a `delegate_task` call. A connection cannot be stored, and is lost."""
     root = run.context.team.root
     path = run.database.path if run.database else None
     if path and path.is_relative_to(root):
         path = path.relative_to(root)  # so that the project may move
-    call.detail.facts = {CALLERS_DATABASE_FACT: path.as_posix() if path else None}
+    call.callers_database = DatabaseChoice(path.as_posix() if path else None)
 
 
 def _handed_to_task(run: Run) -> Database | None:
     journal, span = run.context.services.journal, run.step.span
-    facts = journal.named_step(span.parent_id or "").detail.facts or {}
-    if CALLERS_DATABASE_FACT in facts:
-        return _at(run.context.team.root, facts[CALLERS_DATABASE_FACT])
-    # A task that was stored without the fact may read the configured file only if no flow of its turn chose another.
-    if any(DATABASE_FACT in (step.detail.facts or ()) for step in journal.steps(span.trace_id).values()):
+    call = expect(journal.named_step(span.parent_id or ""), ToolCall)
+    if call.callers_database:
+        return _at(run.context.team.root, call.callers_database.path)
+    # A task that was stored without it may read the configured file only if no flow of its turn chose another.
+    if any(isinstance(step, FlowStep) and step.database for step in journal.steps(span.trace_id).values()):
         return Database(None)
     return None
 

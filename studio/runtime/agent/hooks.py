@@ -5,9 +5,10 @@ from copy import deepcopy
 from typing import Any
 
 from studio.core import step_path
-from studio.core.records import Detail, Step
+from studio.core.failures import Failure
+from studio.core.json_values import as_text
 from studio.core.step_path import PathSegment
-from studio.core.summaries import as_text
+from studio.core.steps import HookCall, expect, failure_of
 from studio.project.definitions import RUN_FIELDS, FlowDef
 from studio.runtime.agent.inputs import CALLER
 from studio.runtime.flows.calling import call_flow, flow_turn, load_flow
@@ -23,15 +24,17 @@ async def call_hook(
     point: str,
     flow: FlowDef | None,
     fields: dict[str, Any],
-    judge: Callable[[Step], None] | None = None,
-) -> Step | None:
+    judge: Callable[[HookCall], None] | None = None,
+) -> HookCall | None:
     """A recorded result counts even when the hook has since left the file. `judge` sees a fresh one."""
-    key = place.under(run.key)
-    step = run.context.executor.finished(key)
-    if step or flow is None:
-        return step
+    path = run.path.child(place)
+    executor = run.context.executor
+    if finished := executor.finished(path):
+        return expect(finished, HookCall)
+    if flow is None:
+        return None
 
-    async def work(step: Step) -> None:
+    async def work() -> None:
         # A hook that changes what it is given must not change the record, or the call that it guards.
         given = deepcopy(taken) | _run_fields(run, flow)
         loaded = await load_flow(run, flow, step)
@@ -44,20 +47,25 @@ async def call_hook(
     parameters = [parameter.name for parameter in flow.parameters]
     taken = {name: fields[name] for name in parameters if name in fields}
     async with flow_turn(run):
-        detail = Detail(flow=flow.name, path=flow.path or None, line=flow.line)
-        detail.code = None if flow.function else run.context.flows.digest(flow)
-        return await run.context.executor.perform(
-            run.begin(key, place.rank, "hook", point, taken, detail, flow.name), work
+        new = HookCall(
+            span=executor.new_span(path, place.sort_key, "hook", point, flow.name),
+            input=taken,
+            flow=flow.name,
+            source_file=flow.path or None,
+            source_line=flow.line,
+            code=None if flow.function else run.context.flows.digest(flow),
         )
+        step = run.begin(path, new)
+        return await executor.perform(step, work)
 
 
-def result_of(step: Step | None) -> Any:
+def result_of(step: HookCall | None) -> Any:
     """What a hook returned. One that failed fails its run."""
     if step and step.span.status != "done":
         if step.span.status == "stopped":  # only a replay comes upon one
-            raise RunEnded("stopped", step.detail.error or "")
-        opening = f"The {step.span.name} hook {step.detail.flow} failed: "
-        raise RunEnded.failed(opening, step.detail.error, step.detail.cause)
+            raise RunEnded("stopped", failure_of(step))
+        opening = f"The {step.span.name} hook {step.flow} failed: "
+        raise RunEnded.because_of(step, opening, "hook_failed")
     return step.output if step else None
 
 
@@ -65,9 +73,9 @@ async def step_start(run: Run, restore: bool) -> str:
     """Sets the run's additional context, and returns its message. `restore` repeats a recorded call."""
     flow, executor = run.agent.hooks.get("step_start"), run.context.executor
     fields = {"query": run.spec.goal, "previous_additional_context": _previous_context(run) if flow else ""}
-    first = executor.finished(step_path.STEP_START.under(run.key))
-    if first and flow and restore:
-        repeats = sum(step.span.name == "step_start" for step in executor.children(run.key))
+    first = executor.finished(run.path.child(step_path.STEP_START))
+    if isinstance(first, HookCall) and flow and restore:
+        repeats = sum(step.span.name == "step_start" for step in executor.children(run.path))
         again = await call_hook(run, step_path.STEP_START.again(repeats), "step_start", flow, fields | first.input)
         result_of(again)
     returned = result_of(await call_hook(run, step_path.STEP_START, "step_start", flow, fields))
@@ -75,7 +83,10 @@ async def step_start(run: Run, restore: bool) -> str:
         return run.spec.goal
     if not (isinstance(returned, dict) and returned.keys() <= {"result", "additional_context"}):
         wanted = 'None, or a dict with "result" or "additional_context"'
-        raise RunEnded("failed", f"The step_start hook must return {wanted}, not {str(returned)[:200]}.")
+        raise RunEnded(
+            "failed",
+            Failure("invalid_hook_result", f"The step_start hook must return {wanted}, not {str(returned)[:200]}."),
+        )
     run.additional_context = _text(returned.get("additional_context"))
     return _text(returned.get("result")) or run.spec.goal
 
@@ -89,7 +100,10 @@ async def step_end(run: Run, iteration: int, answer: str) -> str:
     follow_up = _unwrapped(returned)
     if not isinstance(follow_up, str | None):
         wanted = 'None, text, or a dict with text as its "result"'
-        raise RunEnded("failed", f"The step_end hook must return {wanted}, not {str(returned)[:200]}.")
+        raise RunEnded(
+            "failed",
+            Failure("invalid_hook_result", f"The step_end hook must return {wanted}, not {str(returned)[:200]}."),
+        )
     return (follow_up or "").strip()
 
 
@@ -121,7 +135,7 @@ def _run_fields(run: Run, flow: FlowDef) -> dict[str, str]:
 
 def _previous_context(run: Run) -> str:
     context = run.context
-    if run.key or context.turn.number == 1:
+    if not run.path.is_root or context.turn.number == 1:
         return ""
     journal = context.services.journal
     for turn in reversed(journal.turns(context.chat.id)[: context.turn.number - 1]):

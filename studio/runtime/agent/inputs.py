@@ -9,7 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from studio.agents.roles import declared_inputs
-from studio.core.records import Detail
+from studio.core.failures import Failure
+from studio.core.steps import FlowStep
 from studio.project.definitions import AgentDef, Team
 from studio.runtime.steps.signals import RunEnded, StepFailed
 from studio.secrets.mask import holds_mask
@@ -44,20 +45,28 @@ class Inputs(Struct, frozen=True):
         folded = fold(name)
         return min((other for other in self.callers if other != name and fold(other) == folded), default=None)
 
-    def fill(self, parameter_inputs: Mapping[str, str], required: Collection[str], detail: Detail) -> dict[str, Any]:
+    def fill(self, parameter_inputs: Mapping[str, str], required: Collection[str], step: FlowStep) -> dict[str, Any]:
         """Give each bound parameter its input's value, and note on the step where that came from."""
         filled = {}
         for parameter, name in parameter_inputs.items():
             if holds_mask(self.values.get(name)):  # as in an imported chat
-                raise StepFailed("failed", f"The input “{name}” is masked. Give it again.")
+                raise StepFailed(
+                    "failed",
+                    Failure("masked_input", f"The input “{name}” is masked. Give it again.", data={"input": name}),
+                )
             if self.values.get(name) is not None:
                 filled[parameter] = self.values[name]
             elif parameter in required:
-                raise StepFailed("failed", f"It needs the input “{name}”, which nobody gave.")
+                raise StepFailed(
+                    "failed",
+                    Failure(
+                        "missing_input", f"It needs the input “{name}”, which nobody gave.", data={"inputs": [name]}
+                    ),
+                )
         if filled:
             names = [parameter_inputs[parameter] for parameter in filled]
-            detail.inputs = {name: self.values[name] for name in names}
-            detail.input_sources = {name: self.sources[name] for name in names}
+            step.inputs = {name: self.values[name] for name in names}
+            step.input_sources = {name: self.sources[name] for name in names}
         return filled
 
     def with_args(self, args: Mapping[str, Any] | None, caller: AgentDef) -> "Inputs":
@@ -70,7 +79,14 @@ class Inputs(Struct, frozen=True):
                 continue
             is_callers = name in (self.callers or ()) and sources.get(name, CALLER) == CALLER
             if is_callers and overridable != "all" and name not in overridable:
-                raise StepFailed("failed", _not_overridable(name, caller, was_given=name in values))
+                raise StepFailed(
+                    "failed",
+                    Failure(
+                        "protected_input",
+                        _not_overridable(name, caller, was_given=name in values),
+                        data={"input": name},
+                    ),
+                )
             values[name], sources[name] = value, f"args from {caller.name}"
         return replace(self, values=values, sources=sources)
 
@@ -81,7 +97,8 @@ class Inputs(Struct, frozen=True):
             names = ", ".join(f"“{name}”" for name in missing)
             close = nearest(missing[0], self.values.keys() - {need.name for need in agent.inputs})
             hint = f" Was “{close[0]}” meant for it?" if close else ""
-            raise RunEnded("failed", f"{agent.name} needs the {noun} {names}, which nobody gave.{hint}")
+            message = f"{agent.name} needs the {noun} {names}, which nobody gave.{hint}"
+            raise RunEnded("failed", Failure("missing_input", message, data={"inputs": list(missing)}))
 
 
 def _not_overridable(name: str, agent: AgentDef, was_given: bool) -> str:

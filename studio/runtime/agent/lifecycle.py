@@ -9,7 +9,9 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from studio.core.events import SubagentComplete, SubagentSpawn, SubagentStarted
-from studio.core.records import Detail, Step
+from studio.core.failures import STOPPED_BY_USER, Failure
+from studio.core.step_path import StepPath
+from studio.core.steps import AgentRun, expect
 from studio.runtime.agent import hooks, loop
 from studio.runtime.agent.databases import first_database
 from studio.runtime.steps.signals import RunEnded, Suspended
@@ -19,20 +21,20 @@ from studio.store.finalize import skip_unstarted_calls
 from studio.store.history import last_model_call
 from studio.util.wording import one_line
 
-STOPPED = "Stopped by the user."
 T = TypeVar("T")
 
 
-async def run_agent(context: TurnContext, parent: Run | None, key: str, spec: RunSpec) -> Step:
+async def run_agent(context: TurnContext, parent: Run | None, path: StepPath, spec: RunSpec) -> AgentRun:
     """The run's finished step. Raises Suspended while it waits."""
     executor = context.executor
-    if step := executor.finished(key):
-        return step
-    suspended = context.runs.get(key)
-    run = context.runs[key] = _start(context, parent, key, spec, suspended)
+    if finished := executor.finished(path):
+        return expect(finished, AgentRun)
+    suspended = context.runs.get(path)
+    run = context.runs[path] = _start(context, parent, path, spec, suspended)
     began = context.clock.now()
 
-    async def work(step: Step) -> None:
+    async def work() -> None:
+        step = run.step
         if step.input != run.spec.goal:
             run.spec = replace(run.spec, goal=step.input)
         step.output = await _in_time(run, loop.work(run, restore=suspended is None))
@@ -43,7 +45,7 @@ async def run_agent(context: TurnContext, parent: Run | None, key: str, spec: Ru
         except RunEnded as ending:
             await _fail(run, ending)
         else:
-            executor.close_below(key, f"{spec.agent.name} finished without waiting for it.")
+            executor.close_below(path, Failure("abandoned", f"{spec.agent.name} finished without waiting for it."))
             _finish(run, None)
     except Suspended:
         executor.wait(run.step)
@@ -54,27 +56,29 @@ async def run_agent(context: TurnContext, parent: Run | None, key: str, spec: Ru
         _finish(run, cancelled)
         raise
     finally:
-        run.step.detail.worked += context.clock.now() - began
+        run.step.worked += context.clock.now() - began
     return run.step
 
 
-def _start(context: TurnContext, parent: Run | None, key: str, spec: RunSpec, suspended: Run | None) -> Run:
+def _start(context: TurnContext, parent: Run | None, path: StepPath, spec: RunSpec, suspended: Run | None) -> Run:
     agent, executor = spec.agent, context.executor
-    is_new = key not in executor.steps
-    goal = executor.edited_input(key) or spec.goal
-    detail = Detail(
+    is_new = path not in executor.steps
+    goal = executor.edited_input(path) or spec.goal
+    new = AgentRun(
+        span=executor.new_span(path, 0, "agent", agent.name, one_line(goal)),
+        input=goal,
         agent_id=agent.id,
         route=spec.route,
-        path=agent.path or None,
-        inputs=spec.inputs.values or None,
-        input_sources=spec.inputs.sources or None,
+        source_file=agent.path or None,
+        inputs=spec.inputs.values,
+        input_sources=spec.inputs.sources,
     )
-    step = (parent or executor).begin(key, 0, "agent", agent.name, goal, detail, one_line(goal))
-    run = Run(context, parent, key, spec, step)
+    step = (parent or executor).begin(path, new)
+    run = Run(context, parent, path, spec, step)
     run.budgets = parent.budgets if parent else spec.budgets
     if (agent.settings.max_tokens_total, agent.settings.max_cost) != (None, None):
-        run.budgets += (Budget(key, agent.name, agent.settings.max_tokens_total, agent.settings.max_cost),)
-    if is_new and key:
+        run.budgets += (Budget(str(path), agent.name, agent.settings.max_tokens_total, agent.settings.max_cost),)
+    if is_new and not path.is_root:
         about = (step.span.id, spec.goal, context.turn.id, step.span.parent_id or "", agent.name)
         context.emit(SubagentSpawn(*about))
         context.emit(SubagentStarted(*about))
@@ -90,7 +94,7 @@ async def _stoppable(run: Run, work: Awaitable[T]) -> T:
         async with asyncio.timeout(None) as run.scope:
             return await work
     except TimeoutError:
-        raise run.halt or RunEnded("stopped", STOPPED) from None
+        raise run.halt or RunEnded("stopped", STOPPED_BY_USER) from None
     finally:
         run.scope = None
 
@@ -100,7 +104,7 @@ async def _in_time(run: Run, work: Awaitable[T]) -> T:
     if timeout is None or not run.context.executor.interceptor.live:
         return await work
     try:
-        async with run.context.clock.limit(timeout - run.step.detail.worked) as run.deadline:
+        async with run.context.clock.limit(timeout - run.step.worked) as run.deadline:
             return await work
     except TimeoutError:
         raise RunEnded("timed_out", _out_of_time(run)) from None
@@ -112,46 +116,48 @@ async def _fail(run: Run, ending: RunEnded) -> None:
         run.context.answer_stream.withdraw("failed")
     if ending.status not in ("stopped", "interrupted"):  # only the replay of a crash is interrupted
         with suppress(RunEnded):
-            if message := await _stoppable(run, hooks.on_error(run, ending.cause or ending.reason)):
-                run.facts["message"] = message
-        run.context.executor.close_below(run.key, STOPPED)
+            if message := await _stoppable(run, hooks.on_error(run, ending.failure.full_text)):
+                run.step.on_error_message = message
+        run.context.executor.close_below(run.path, STOPPED_BY_USER)
     _finish(run, ending)
 
 
 def _abandon(run: Run, ending: RunEnded) -> None:
     executor = run.context.executor
-    executor.close_below(run.key, ending.reason)
-    executor.take(skip_unstarted_calls(executor.subtree(run.key), run.step, time.time()))
-    last = last_model_call(executor.steps, run.key)
-    run.step.output = (last and last.output and last.output.get("content")) or None
+    executor.close_below(run.path, ending.failure)
+    executor.take(skip_unstarted_calls(executor.subtree(run.path), run.step, time.time()))
+    last = last_model_call(executor.steps, run.path)
+    run.step.output = (last.reply.text or None) if last else None
 
 
 def _finish(run: Run, ending: RunEnded | None) -> None:
     step, context = run.step, run.context
-    del context.runs[run.key]
-    if ending and run.key:
-        step.detail.error, step.detail.cause = ending.reason, ending.cause
-    else:  # no model reads how the top run ended
-        step.detail.error = (ending.cause or ending.reason) if ending else None
+    del context.runs[run.path]
+    failure = ending.failure if ending else None
+    if failure and run.path.is_root:  # no model reads how the top run ended
+        failure = failure.with_text(failure.full_text)
+    step.failure = failure
     context.executor.end(step, ending.status if ending else "done")
-    if run.key:
-        result = ending.reason if ending else step.output
-        spent = context.usage_tracker.spent(run.key)
-        context.emit(SubagentComplete(step.span.id, step.span.status, result, spent.tokens, spent.cost))
+    if not run.path.is_root:
+        result = failure.message if failure else step.output or ""
+        spent = context.usage_tracker.spent(run.path)
+        context.emit(SubagentComplete(step.span.id, step.span.status, result, spent.tokens, spent.cost, failure))
 
 
 def _is_whole_turn_stopped(run: Run) -> bool:
     return run.parent is None or any(above.halt for above in run.lineage() if above.parent is None)
 
 
-def _why_cancelled(run: Run) -> str:
+def _why_cancelled(run: Run) -> Failure:
     for above in run.lineage():
         if above.halt:
-            return above.halt.reason
+            return above.halt.failure
         if above.deadline and above.deadline.expired():
             return _out_of_time(above)
-    return STOPPED if run.parent is None else f"{run.parent.agent.name} ended."
+    return STOPPED_BY_USER if run.parent is None else Failure("abandoned", f"{run.parent.agent.name} ended.")
 
 
-def _out_of_time(run: Run) -> str:
-    return f"{run.agent.name} ran out of its {run.agent.settings.timeout or 0:g} seconds (`timeout`)."
+def _out_of_time(run: Run) -> Failure:
+    seconds = run.agent.settings.timeout or 0
+    message = f"{run.agent.name} ran out of its {seconds:g} seconds (`timeout`)."
+    return Failure("timed_out", message, data={"limit": "timeout", "seconds": seconds})

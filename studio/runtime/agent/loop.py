@@ -6,7 +6,9 @@ from typing import Any
 from studio.agents.prompt import system_prompt
 from studio.core import step_path
 from studio.core.events import SubagentIteration
-from studio.core.records import Message, Step
+from studio.core.failures import Failure
+from studio.core.messages import Message, runtime_message
+from studio.core.steps import ModelCall, Request, expect
 from studio.models.base import ModelRequest
 from studio.runtime.agent import hooks
 from studio.runtime.agent.compaction import compact_if_due
@@ -21,74 +23,75 @@ from studio.runtime.tools.offered import toolset_of
 from studio.runtime.tools.skills import live_schemas
 from studio.runtime.tools.tool import Toolset
 from studio.runtime.turn.state import Run
-from studio.store.history import History, Request, last_model_call, runtime_message, with_system
+from studio.store.history import History, last_model_call
 
-MAX_MISFITS = 2
+MAX_INVALID_ANSWERS = 2
 _LAST_CALL = "You have used all of your steps for this request. Answer now from what you have, and say what is left."
 
 
 async def work(run: Run, restore: bool) -> str:
     """The run's answer. A run that was waiting goes on from its latest reply, with the history it had then."""
     run.spec.inputs.require(run.agent)
-    recorded = run.context.executor.children(run.key) if restore else []
+    recorded = run.context.executor.children(run.path) if restore else []
     before = run.database
     message = await hooks.step_start(run, restore)
     restore_database(run, recorded, has_new_one=run.database is not before)
-    opening: Message = {"role": "user", "content": message}
+    opening = Message.of("user", message)
     run.opening = opening
-    reply = _latest_reply(run)
-    conversation = _resume(run, reply) if reply else _open(run, opening)
-    iteration = step_path.iteration_of(reply.span.rank) if reply else 1
+    step = _latest_reply(run)
+    conversation = _resume(run, step) if step else _open(run, opening)
+    iteration = step_path.iteration_of(step.span.sort_key) if step else 1
     schemas = await live_schemas(run, [skill for skill in run.agent.skills if skill.auto_load])
     system = system_prompt(run.agent, run.context.team, run.spec.role, run.additional_context, schemas)
     while True:
         toolset = await toolset_of(run, iteration)
-        reply = reply or await _ask(run, conversation, iteration, system, toolset)
-        conversation.add_step(reply)
-        answer = await _act(run, conversation, reply, toolset)
+        step = step or await _ask(run, conversation, iteration, system, toolset)
+        conversation.add_step(step)
+        answer = await _act(run, conversation, step, toolset)
         if answer is not None:
-            follow_up = await _review(run, reply, answer)
+            follow_up = await _review(run, step, answer)
             if follow_up is None:
                 return answer
             if run.spec.streams_answer:
                 run.context.answer_stream.withdraw("sent_back")
-            if reply.output.get("tool_calls"):
-                conversation.add({"role": "assistant", "content": answer})
+            if step.reply.tool_calls:
+                conversation.add(Message.of("assistant", answer))
             conversation.add(follow_up)
-        reply = None
+        step = None
         iteration += 1
 
 
-def _latest_reply(run: Run) -> Step | None:
+def _latest_reply(run: Run) -> ModelCall | None:
     steps = run.context.executor.steps
-    last = last_model_call(steps, run.key)
+    last = last_model_call(steps, run.path)
     if last and last.span.status != "done":
-        return steps.get(step_path.model(step_path.iteration_of(last.span.rank) - 1).under(run.key))
+        before = steps.get(run.path.child(step_path.model(step_path.iteration_of(last.span.sort_key) - 1)))
+        return before if isinstance(before, ModelCall) else None
     return last
 
 
 def _open(run: Run, opening: Message) -> Conversation:
     context = run.context
-    earlier = 0 if run.key else context.turn.number - 1
+    earlier = context.turn.number - 1 if run.path.is_root else 0
     lean = bool(earlier) and run.agent.settings.lean_history
     entries = History(context.services.journal, context.chat.id).entries(earlier, lean) if earlier else []
     conversation = Conversation(entries, Request(earlier=earlier, lean=lean))
-    for message in [*(() if run.key else context.turn.earlier_messages), opening]:
+    for message in [*(context.turn.earlier_messages if run.path.is_root else ()), opening]:
         conversation.add(message)
     return conversation
 
 
-def _resume(run: Run, reply: Step) -> Conversation:
+def _resume(run: Run, step: ModelCall) -> Conversation:
     context = run.context
     context.executor.flush()
-    for step in context.executor.children(run.key):
-        if step.span.rank < reply.span.rank:
-            run.note_skill(step)
-    entries = History(context.services.journal, context.chat.id).entries_sent(reply)
-    return Conversation(entries, Request(follows=step_path.key_of(reply.span.id)))
+    for earlier in context.executor.children(run.path):
+        if earlier.span.sort_key < step.span.sort_key:
+            run.note_skill(earlier)
+    entries = History(context.services.journal, context.chat.id).entries_sent(step)
+    return Conversation(entries, Request(follows=str(step.path)))
 
 
-async def _ask(run: Run, conversation: Conversation, iteration: int, system: str, toolset: Toolset) -> Step:
+async def _ask(run: Run, conversation: Conversation, iteration: int, system: str, toolset: Toolset) -> ModelCall:
     settings = run.agent.settings
     if isinstance(interceptor := run.context.executor.interceptor, Observer):
         await interceptor.before_request(run, toolset)
@@ -98,21 +101,21 @@ async def _ask(run: Run, conversation: Conversation, iteration: int, system: str
         conversation.add(runtime_message(_LAST_CALL))
     request = ModelRequest(
         settings.llm_interface,
-        with_system(system, conversation.messages),
-        toolset.wire,
+        conversation.with_system(system),
+        toolset.schemas,
         run.agent.name,
         must_answer,
         settings.thinking,
         settings.use_cache,
         settings.max_retries,
     )
-    record = partial(conversation.request, system=system, tools=toolset.wire, setup=partial(_setup, run))
-    reply = await call_model(run, step_path.model(iteration), "model", request, record, run.spec.streams_answer)
-    if reply.span.status != "done":
-        raise RunEnded(reply.span.status, reply.detail.error or "The model call did not finish.")
-    if run.key:
-        run.context.emit(SubagentIteration(run.step.span.id, iteration, reply.output.get("content") or ""))
-    return reply
+    record = partial(conversation.request, system=system, tools=toolset.schemas, setup=partial(_setup, run))
+    step = await call_model(run, step_path.model(iteration), "model", request, record, run.spec.streams_answer)
+    if step.span.status != "done":
+        raise RunEnded(step.span.status, step.failure or Failure("model_failed", "The model call did not finish."))
+    if not run.path.is_root:
+        run.context.emit(SubagentIteration(run.step.span.id, iteration, step.reply.text))
+    return step
 
 
 def _setup(run: Run) -> dict[str, Any]:
@@ -122,60 +125,65 @@ def _setup(run: Run) -> dict[str, Any]:
     return {"model": interface and (interface.model or "scripted"), "thinking": settings.thinking, **params}
 
 
-async def _act(run: Run, conversation: Conversation, reply: Step, toolset: Toolset) -> str | None:
-    if not reply.output.get("tool_calls"):
-        text: str = reply.output.get("content") or ""
+async def _act(run: Run, conversation: Conversation, step: ModelCall, toolset: Toolset) -> str | None:
+    if not step.reply.tool_calls:
+        text = step.reply.text
         if not text.strip():
-            cause = " It ran out of output tokens." if reply.detail.finish_reason == "length" else ""
-            raise RunEnded("failed", f"The model gave an empty reply.{cause}")
+            cause = " It ran out of output tokens." if step.finish_reason == "length" else ""
+            raise RunEnded("failed", Failure("empty_reply", f"The model gave an empty reply.{cause}"))
         return text
     if run.spec.streams_answer:
         run.context.answer_stream.withdraw("tool_calls")
-    if _was_last(reply):
+    if step.must_answer:
         limit = run.agent.settings.max_iterations
-        raise RunEnded("limited", f"{run.agent.name} had no answer after {limit} model calls (`max_iterations`).")
+        raise RunEnded(
+            "limited",
+            Failure(
+                "limit_reached",
+                f"{run.agent.name} had no answer after {limit} model calls (`max_iterations`).",
+                data={"limit": "max_iterations"},
+            ),
+        )
     run.check_budgets()
-    batch = ToolCallBatch(run, reply, toolset)
+    batch = ToolCallBatch(run, step, toolset)
     answer = await batch.run()
-    for step in batch.results():
-        conversation.add_step(step)
+    for result in batch.results():
+        conversation.add_step(result)
     return answer
 
 
-async def _review(run: Run, reply: Step, answer: str) -> Message | None:
+async def _review(run: Run, step: ModelCall, answer: str) -> Message | None:
     """What sends the agent back to work, if anything does."""
-    iteration = step_path.iteration_of(reply.span.rank)
+    iteration = step_path.iteration_of(step.span.sort_key)
     if (schema := run.spec.role.output_schema) is not None:
         try:
             parse_answer(answer, schema)
         except ValueError as reason:
-            if _was_last(reply) or _misfits(run, iteration) >= MAX_MISFITS:
-                raise RunEnded("failed", f"The answer does not fit `output_schema`: {reason}.") from None
+            if step.must_answer or _invalid_answers(run, iteration) >= MAX_INVALID_ANSWERS:
+                raise RunEnded(
+                    "failed", Failure("invalid_answer", f"The answer does not fit `output_schema`: {reason}.")
+                ) from None
             return runtime_message(f"Your reply does not fit the JSON Schema: {reason}. Send only the JSON, corrected.")
     follow_up = await hooks.step_end(run, iteration, answer)
     if (
         follow_up
-        and not _was_last(reply)
+        and not step.must_answer
         and _continuations(run, iteration) < run.agent.settings.max_step_continuations
     ):
-        return {"role": "user", "content": follow_up}
+        return Message.of("user", follow_up)
     return None
-
-
-def _was_last(reply: Step) -> bool:
-    return bool(reply.detail.facts and reply.detail.facts.get("must_answer"))
 
 
 # These are counted from the record, so that they hold across a restart.
 def _continuations(run: Run, before: int) -> int:
     steps = run.context.executor.steps
-    return sum(step_path.step_end(iteration).under(run.key) in steps for iteration in range(1, before))
+    return sum(run.path.child(step_path.step_end(iteration)) in steps for iteration in range(1, before))
 
 
-def _misfits(run: Run, before: int) -> int:
+def _invalid_answers(run: Run, before: int) -> int:
     steps = run.context.executor.steps
     return sum(
-        not steps[step_path.model(iteration).under(run.key)].output.get("tool_calls")
-        and step_path.step_end(iteration).under(run.key) not in steps
+        not expect(steps[run.path.child(step_path.model(iteration))], ModelCall).reply.tool_calls
+        and run.path.child(step_path.step_end(iteration)) not in steps
         for iteration in range(1, before)
     )

@@ -11,10 +11,11 @@ from typing import Literal
 
 from studio.core import step_path
 from studio.core.events import Paused
-from studio.core.records import Step
+from studio.core.step_path import StepPath, parent_id_of
+from studio.core.steps import AgentRun, Step, ToolCall, expect
 from studio.errors import StudioError
 from studio.runtime.steps.executor import StepInterceptor, Work
-from studio.runtime.steps.signals import ArgumentsEdited, RunEnded, StepFailed
+from studio.runtime.steps.signals import RunEnded, StepFailed
 from studio.runtime.turn.state import TurnContext
 from studio.traces.debugging import Action, Breakpoint, Edit, When, apply_edit
 
@@ -48,7 +49,7 @@ class Debugger:
             raise StudioError("That step is not paused.")
         if edit.input is not None and pause.when == "after":
             raise StudioError("The step has already run. To run it with other input, use Edit and rerun from here.")
-        if edit.input is not None and edit.output is None and pause.step.detail.error:
+        if edit.input is not None and edit.output is None and pause.step.failure:
             raise StudioError("The call has been refused. To try other arguments, let it fail and rerun from it.")
         edit = Edit(edit.input and pause.mask(edit.input), edit.output and pause.mask(edit.output))
         apply_edit(pause.step, edit)
@@ -59,7 +60,7 @@ class Debugger:
             is_entering = span.kind == "agent" and pause.when == "before"
             above = span.id if is_entering else span.parent_id
             if above and span.kind == "agent" and not is_entering:
-                above = above.rpartition(".")[0]  # past the call, to the run that made it
+                above = parent_id_of(above)  # past the call, to the run that made it
             self._step_to(above, inside=False)
         elif action != "continue" and pause.when == "before":
             self._step_to(span.id, inside=action == "into")
@@ -104,47 +105,58 @@ class Debugger:
 class _Stepper(StepInterceptor):
     def __init__(self, debugger: Debugger, context: TurnContext) -> None:
         self._debugger = debugger
-        self._execution = context
+        self._context = context
         self._entered = set(context.executor.steps)  # a step that was waiting has had its pause
+        self._answered: set[StepPath] = set()  # the calls whose result the author wrote before their work
 
-    async def run(self, step: Step, work: Work) -> None:
+    async def edits_arguments(self, call: ToolCall) -> bool:
+        edit = await self._enter(call)
+        if edit.output is None:
+            return edit.input is not None
+        self._answered.add(call.path)
+        return False
+
+    async def run(self, step: AgentRun, work: Work) -> None:
         await self._direct(step, work, RunEnded)
 
     async def perform(self, step: Step, work: Work) -> None:
         await self._direct(step, work, StepFailed)
 
     async def _direct(self, step: Step, work: Work, failing: type[RunEnded | StepFailed]) -> None:
-        key, before = step_path.key_of(step.span.id), Edit()
-        if key not in self._entered:
-            self._entered.add(key)
-            before = await self._pause_if_due(step, "before", False)
-        if before.output is None and before.input is not None and step.span.kind == "tool":
-            raise ArgumentsEdited
-        failure = None
-        if before.output is None:
+        before = await self._enter(step)
+        ending = None
+        if before.output is None and step.path not in self._answered:
             try:
-                await work(step)
+                await work()
             except failing as error:
-                failure, step.detail.error = error, error.reason
-        if failure and failure.status == "stopped":
-            raise failure
-        after = await self._pause_if_due(step, "after", failure is not None and self._is_first_error(step))
-        if failure and after.output is None:
-            raise failure
+                ending = error
+                step.failure = error.failure
+        if ending and ending.status == "stopped":
+            raise ending
+        after = await self._pause_if_due(step, "after", ending is not None and self._is_first_error(step))
+        if ending and after.output is None:
+            raise ending
+
+    async def _enter(self, step: Step) -> Edit:
+        """Pause before the step if that is due, and only the first time that it comes."""
+        if step.path in self._entered:
+            return Edit()
+        self._entered.add(step.path)
+        return await self._pause_if_due(step, "before", False)
 
     def _is_first_error(self, step: Step) -> bool:
         """A failure is shown where it began, and not again at each level that it passes."""
-        children = self._execution.executor.children(step_path.key_of(step.span.id))
-        last = max(children, key=lambda child: child.span.rank, default=None)
+        children = self._context.executor.children(step.path)
+        last = max(children, key=lambda child: child.span.sort_key, default=None)
         return last is None or last.span.kind == "tool" or last.span.status == "done"
 
     async def _pause_if_due(self, step: Step, when: When, is_error: bool) -> Edit:
-        context, span = self._execution, step.span
-        run = step if span.kind == "agent" else context.executor.steps[step_path.key_of(span.parent_id or "")]
-        reason = self._debugger.reason_to_pause(step, when, run.detail.agent_id, is_error)
+        context, span = self._context, step.span
+        run = step if isinstance(step, AgentRun) else expect(context.executor.steps[step.path.parent], AgentRun)
+        reason = self._debugger.reason_to_pause(step, when, run.agent_id, is_error)
         if reason is None:
             return Edit()
-        span.status, span.held = "paused", True
+        span.status, span.paused = "paused", True
         if when == "after":  # a step's times are those of its work, not of its pauses
             span.ended = time.time()
         context.executor.changed(step)
@@ -153,7 +165,7 @@ class _Stepper(StepInterceptor):
             edit = await self._debugger.hold(
                 step, when, lambda: context.emit(Paused(span.id, when, reason)), context.services.secrets.mask
             )
-        span.status, span.held = "running", False
+        span.status, span.paused = "running", False
         if when == "before":
             span.started = time.time()
         context.executor.changed(step)

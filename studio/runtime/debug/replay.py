@@ -5,15 +5,33 @@ from copy import deepcopy
 from typing import Any
 
 from studio.core import step_path
+from studio.core.chat_format import tool_json
 from studio.core.events import Done
-from studio.core.records import OPEN, Message, Step, Turn
+from studio.core.failures import Failure
+from studio.core.json_values import Json
+from studio.core.messages import HistoryItem, StepRef
+from studio.core.records import OPEN, Turn
+from studio.core.step_path import ROOT, StepPath
+from studio.core.steps import (
+    AgentRun,
+    HookCall,
+    ModelCall,
+    RecordedContext,
+    Step,
+    Steps,
+    ToolCall,
+    expect,
+    failure_of,
+    flow_of,
+    question_of,
+)
+from studio.core.trace_format import history_item_json
 from studio.errors import StudioError
 from studio.runtime.steps.executor import Emit, StepInterceptor, Work
 from studio.runtime.steps.signals import Halted, RunEnded, StepFailed, Suspended
-from studio.runtime.steps.tool_calls import CUT_MARK
 from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.requests import TurnLease
-from studio.store.history import Part, earlier_messages, message_of, request_of
+from studio.store.history import earlier_messages, message_of
 from studio.store.journal import Journal
 from studio.traces.debugging import Divergence
 
@@ -25,86 +43,92 @@ class Replay(StepInterceptor):
 
     live = False
 
-    def __init__(self, recording: dict[str, Step], is_rerun: bool = False) -> None:
+    def __init__(self, recording: Steps, is_rerun: bool = False) -> None:
         self._is_rerun = is_rerun  # then it also asked about each call that was new
         self.divergence: Divergence | None = None
-        self._recording = {key: step for key, step in recording.items() if step_path.runs_with(key, "")}
-        self._replayed: dict[str, Step] = {}
-        self._compared: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
+        self._recording = {path: step for path, step in recording.items() if step_path.in_same_scope(path, ROOT)}
+        self._replayed: Steps = {}
+        self._compared: dict[StepPath, tuple[dict[str, Any], dict[str, Any]]] = {}
 
-    def facts(self, run_key: str) -> dict[str, Any]:
-        return self._recording[run_key].detail.facts or {}
+    def recorded_context(self, run_path: StepPath) -> RecordedContext:
+        return expect(self._recording[run_path], AgentRun).recorded_context
 
-    def asked_approval(self, key: str) -> bool:
-        question = self._recording[key].detail.question if key in self._recording else None
+    def asked_approval(self, path: StepPath) -> bool:
+        question = question_of(self._recording[path]) if path in self._recording else None
         return self._is_rerun and question is not None
 
-    def admit(self, key: str) -> None:
-        if key in self._recording:
+    def admit(self, path: StepPath) -> None:
+        if path in self._recording:
             return
-        run = self._recording[key.rpartition(".")[0]]
+        run = self._recording[path.parent]
         if run.span.status == "failed":  # a failure follows from the steps before it, so it is not taken on trust
-            raise self._diverge(Divergence(key, "today's project goes on where the recording failed"))
-        if run.span.kind == "agent" and run.span.status not in ("done", *OPEN) and not key.endswith(".error"):
-            raise RunEnded(run.span.status, run.detail.error or "")  # a stop, a limit or a crash came first
-        raise self._diverge(Divergence(key, "today's project takes a step here that the recording lacks"))
+            raise self._diverge(Divergence.at(path, "today's project goes on where the recording failed"))
+        if run.span.kind == "agent" and run.span.status not in ("done", *OPEN) and not step_path.ON_ERROR.ends(path):
+            raise RunEnded(run.span.status, failure_of(run))  # a stop, a limit or a crash came first
+        raise self._diverge(Divergence.at(path, "today's project takes a step here that the recording lacks"))
 
     async def perform(self, step: Step, work: Work) -> None:
-        key = step_path.key_of(step.span.id)
-        recorded = self._recording[key]
-        self._replayed[key] = step
-        if step.span.kind == "model":
-            self._compare_requests(key, recorded, step)
-        then, today = recorded.detail, step.detail
-        if step.span.kind == "hook" and (then.path, then.flow) != (today.path, today.flow):
-            flows = (f"{hook.path}:{hook.flow}" for hook in (then, today))
-            raise self._diverge(Divergence(key, f"its {step.span.name} hook is another flow", *flows))
-        drives_a_child = step_path.CHILD.under(key) in self._recording or then.route == "answer_subagent"
-        is_built_in = recorded.span.status == "done" and not (then.facts or then.flow)  # not a mock or a flow
-        if drives_a_child or then.asks is not None or (is_built_in and step.span.name in FROM_THE_PROJECT):
+        path = step.path
+        recorded = expect(self._recording[path], type(step))
+        self._replayed[path] = step
+        if isinstance(step, ModelCall):
+            self._compare_requests(path, expect(recorded, ModelCall), step)
+        elif isinstance(step, HookCall):
+            then, today = (f"{hook.source_file}:{flow_of(hook)}" for hook in (recorded, step))
+            if then != today:
+                raise self._diverge(Divergence.at(path, f"its {step.span.name} hook is another flow", then, today))
+        if isinstance(recorded, ToolCall) and self._runs_again(recorded):
             await self._work_unless_edited(step, work, recorded)
         else:
             take_result(step, recorded)
-        if then.resumes_at:  # it ran at once here, so its result does not say when
-            step.output, step.detail.resumes_at = recorded.output, then.resumes_at
+        if isinstance(step, ToolCall) and isinstance(recorded, ToolCall) and recorded.resumes_at:
+            step.output = recorded.output  # it ran at once here, so its own result does not say when
+            step.resumes_at = recorded.resumes_at
 
-    async def run(self, step: Step, work: Work) -> None:
-        key, step.span.kept = step_path.key_of(step.span.id), True
-        recorded = self._recording[key]
+    def _runs_again(self, recorded: ToolCall) -> bool:
+        """Whether the call drives a child, asks its caller, or only reads the project."""
+        if recorded.path.child(step_path.CHILD) in self._recording or recorded.route == "answer_subagent":
+            return True
+        is_built_in = recorded.span.status == "done" and not (recorded.mocked or recorded.flow)
+        return recorded.addressee is not None or (is_built_in and recorded.span.name in FROM_THE_PROJECT)
+
+    async def run(self, step: AgentRun, work: Work) -> None:
+        path, step.span.reused = step.path, True
+        recorded = self._recording[path]
         try:
-            await self._work_unless_edited(step, work, recorded, step_path.model(1).under(key) in self._recording)
+            await self._work_unless_edited(step, work, recorded, path.child(step_path.model(1)) in self._recording)
         except RunEnded as ending:
             if ending.status != "stopped" or recorded.span.status == "done":
                 raise
             # A step that was cut off says only that; the run says why.
-            raise RunEnded(recorded.span.status, recorded.detail.error or ending.reason) from None
+            raise RunEnded(recorded.span.status, recorded.failure or ending.failure) from None
 
-    def edited_input(self, key: str) -> Any:
-        recorded = self._recording.get(key)
-        return recorded.input if recorded and "input" in (recorded.detail.replaced or ()) else None
+    def edited_input(self, path: StepPath) -> Any:
+        recorded = self._recording.get(path)
+        return recorded.input if recorded and "input" in recorded.replaced else None
 
     async def _work_unless_edited(self, step: Step, work: Work, recorded: Step, has_worked: bool = True) -> None:
-        if "output" not in (recorded.detail.replaced or ()):
-            await work(step)
+        if "output" not in recorded.replaced:
+            await work()
             return
         if has_worked:
             with suppress(StepFailed, RunEnded):
-                await work(step)
+                await work()
         take_result(step, recorded)
 
     def check_complete(self) -> None:
         """After the turn: today's project may also have ended sooner than the recording did."""
-        for key, step in sorted(self._recording.items(), key=lambda item: item[1].span.started):
-            if not self.divergence and step.span.kind == "model" and key not in self._replayed:
-                self.divergence = Divergence(key, "today's project would not send this request")
+        for path, step in sorted(self._recording.items(), key=lambda item: item[1].span.started):
+            if not self.divergence and step.span.kind == "model" and path not in self._replayed:
+                self.divergence = Divergence.at(path, "today's project would not send this request")
 
-    def _compare_requests(self, key: str, recorded: Step, step: Step) -> None:
-        before_then, before_now = self._compared.get(request_of(step).follows or "", ({}, {}))
+    def _compare_requests(self, path: StepPath, recorded: ModelCall, step: ModelCall) -> None:
+        before_then, before_now = self._compared.get(StepPath(step.input.follows or ""), ({}, {}))
         then, now = _changes(self._recording, recorded, before_then), _changes(self._replayed, step, before_now)
-        self._compared[key] = (then, now)
+        self._compared[path] = (then, now)
         for what in then:
             if then[what] != now[what]:
-                raise self._diverge(Divergence(key, f"the request differs in its {what}", then[what], now[what]))
+                raise self._diverge(Divergence.at(path, f"the request differs in its {what}", then[what], now[what]))
 
     def _diverge(self, divergence: Divergence) -> Halted:
         self.divergence = self.divergence or divergence
@@ -112,39 +136,47 @@ class Replay(StepInterceptor):
 
 
 def take_result(step: Step, recorded: Step) -> None:
-    """Give the step the recorded one's result. Raises as the work did."""
-    step.output, step.detail = recorded.output, deepcopy(recorded.detail)
+    """Give the step all that the recorded one has but its span and its input. Raises as the work did."""
+    for name in recorded.__struct_fields__:
+        if name not in ("span", "input", "output"):
+            setattr(step, name, deepcopy(getattr(recorded, name)))
+    step.output = recorded.output  # they are of one kind
     span, status = step.span, recorded.span.status
-    span.summary, span.usage, span.scripted = recorded.span.summary, recorded.span.usage, recorded.span.scripted
-    span.edited, span.kept = recorded.span.edited, True
-    if span.kind == "model":
-        step.input.params = request_of(recorded).params
-    if status == "done" and (step.detail.seen or "").endswith(CUT_MARK):
-        step.detail.seen = None  # today's limit cuts it
+    span.summary = recorded.span.summary
+    span.usage = recorded.span.usage
+    span.scripted = recorded.span.scripted
+    span.edited = recorded.span.edited
+    span.reused = True
+    if isinstance(step, ModelCall):
+        step.input.params = expect(recorded, ModelCall).input.params
+    if isinstance(step, ToolCall) and status == "done" and step.cut_to is not None:
+        step.tell_model(None)  # today's limit cuts it
     if status == "waiting":
         raise Suspended
     if status != "done":
-        raise StepFailed(status, recorded.detail.error or recorded.span.summary)
+        raise StepFailed(status, failure_of(recorded))
 
 
-def describe(divergence: Divergence, recording: dict[str, Step]) -> str:
-    run = recording[divergence.key.rpartition(".")[0]]
-    return f"The replay differs in {run.span.name}, at step {run.span.trace_id}{divergence.key}: {divergence.what}."
+def describe(divergence: Divergence, recording: Steps) -> Failure:
+    run = recording[StepPath(divergence.path).parent]
+    where = f"{run.span.name}, at step {run.span.trace_id}{divergence.path}"
+    return Failure("replay_differs", f"The replay differs in {where}: {divergence.what}.")
 
 
-def _changes(steps: dict[str, Step], step: Step, earlier: dict[str, Any]) -> dict[str, Any]:
+def _changes(steps: Steps, step: ModelCall, earlier: dict[str, Any]) -> dict[str, Any]:
     """What the request holds beyond the one before it, which has been compared already."""
 
-    def opened(part: Part) -> Message | str:
-        return message_of(steps[part]) if isinstance(part, str) and part in steps else part
+    def opened(item: HistoryItem) -> Json:
+        holder = steps.get(StepPath(item.path)) if isinstance(item, StepRef) and item.turn is None else None
+        return history_item_json(message_of(holder) if holder else item)
 
-    request = request_of(step)
+    request = step.input
     return {
         "system prompt": request.system if request.system is not None else earlier.get("system prompt"),
-        "tools": request.tools if request.tools is not None else earlier.get("tools", []),
+        "tools": earlier.get("tools", []) if request.tools is None else list(map(tool_json, request.tools)),
         "model or its parameters": request.setup or earlier.get("model or its parameters"),
         "history": {"turns": request.earlier, "lean": request.lean, "compacted": request.compacted},
-        "messages": [opened(part) for part in request.add],
+        "messages": [opened(item) for item in request.add],
     }
 
 
@@ -173,5 +205,5 @@ async def replay(runtime: Runtime, trace_id: str, emit: Emit) -> tuple[Done, Div
     if not start.blocking_error:
         interceptor.check_complete()
     if interceptor.divergence and done.status != "failed":
-        done = Done("failed", error=describe(interceptor.divergence, recording), chat_id=chat.id, trace_id=trace_id)
+        done = Done.failed(describe(interceptor.divergence, recording), chat.id, trace_id)
     return done, interceptor.divergence

@@ -15,8 +15,9 @@ from copy import deepcopy
 from typing import Any
 
 from studio.agents.arguments import ArgumentError
-from studio.core import step_path
-from studio.core.records import Step
+from studio.core.json_values import Json
+from studio.core.step_path import StepPath
+from studio.core.steps import AgentRun, ToolCall, expect, failure_of
 from studio.runtime.agent.databases import follow_choice
 from studio.runtime.agent.inputs import CALLER
 from studio.runtime.steps.signals import StepFailed
@@ -29,7 +30,7 @@ NEW_CALL = "This is a rerun, and the original turn did not make this call."
 def is_held_back(call: Call) -> bool:
     """Whether the call is one that a rerun may not simply run."""
     rerun = call.run.context.turn.rerun
-    if rerun is None or call.key == rerun.step or call.tool.read_only:
+    if rerun is None or call.path == rerun.step or call.tool.read_only:
         return False
     return call.tool.kind == "flow" or call.tool.name == "delegate_task"
 
@@ -46,50 +47,51 @@ def claim_original(call: Call) -> None:
         unclaimed[:] = [step for step in unclaimed if step is not call.original]
 
 
-def take_original(call: Call, original: Step) -> Any:
+def take_original(call: Call, original: ToolCall) -> Json:
     """Give the original call's result as this one's. Raises StepFailed where that call had failed."""
-    step, recorded = call.step, original.detail
-    step.span.kept, step.span.summary = True, original.span.summary
-    detail = step.detail
-    detail.original = original.span.id
-    detail.effect, detail.flow, detail.route = True, recorded.flow, recorded.route
-    detail.inputs, detail.input_sources = recorded.inputs, recorded.input_sources
-    detail.printed, detail.traceback, detail.facts = recorded.printed, recorded.traceback, recorded.facts
+    step = call.step
+    step.span.reused = True
+    step.span.summary = original.span.summary
+    step.original_id = original.span.id
+    step.effect = True
+    for name in ("flow", "route", "inputs", "input_sources", "printed", "traceback", "database", "callers_database"):
+        setattr(step, name, getattr(original, name))
     follow_choice(call.run, original)
     if original.span.status == "interrupted":
-        detail.seen = recorded.seen
+        step.model_visible_text = original.model_visible_text
+        step.edit_notice = original.edit_notice
     if original.span.status != "done":
-        raise StepFailed(original.span.status, recorded.error or "", recorded.cause)
+        raise StepFailed(original.span.status, failure_of(original))
     return deepcopy(original.output)
 
 
-def _unclaimed(context: TurnContext) -> dict[str, list[Step]]:
+def _unclaimed(context: TurnContext) -> dict[str, list[ToolCall]]:
     """The original's calls by tool, in the order in which they ran, less those that the rerun has kept or reused."""
     if context.original_calls is not None:
         return context.original_calls
     journal, rerun = context.services.journal, context.turn.rerun
     assert rerun
     own = journal.steps(context.turn.id) | context.executor.steps
-    claimed = {rerun.step}
-    for key, step in own.items():
-        if step.span.kept and step.detail.effect:
-            reused = step.detail.original or ""
-            claimed.add(step_path.key_of(reused) if reused.startswith(rerun.trace_id) else key)
+    claimed = {StepPath(rerun.step)}
+    for path, step in own.items():
+        if isinstance(step, ToolCall) and step.span.reused and step.effect:
+            reused = step.original_id or ""
+            claimed.add(StepPath.of(reused) if reused.startswith(rerun.trace_id) else path)
     context.original_steps = journal.steps(rerun.trace_id)
-    calls: dict[str, list[Step]] = {}
-    for key, step in sorted(context.original_steps.items(), key=lambda item: item[1].span.started):
-        if step.span.kind == "tool" and step.detail.effect and step.span.ended and key not in claimed:
+    calls: dict[str, list[ToolCall]] = {}
+    for path, step in sorted(context.original_steps.items(), key=lambda item: item[1].span.started):
+        if isinstance(step, ToolCall) and step.effect and step.span.ended and path not in claimed:
             calls.setdefault(step.span.name, []).append(step)
     context.original_calls = calls
     return calls
 
 
-def _is_same_call(call: Call, original: Step) -> bool:
-    if call.tool.flow and original.detail.path != call.tool.path:  # two Data Products may each have such a flow
+def _is_same_call(call: Call, original: ToolCall) -> bool:
+    if call.tool.flow and original.source_file != call.tool.path:  # two Data Products may each have such a flow
         return False
-    its_run = call.run.context.original_steps[step_path.key_of(original.span.parent_id or "")].detail
+    its_run = expect(call.run.context.original_steps[original.path.parent], AgentRun)
     inputs = call.run.spec.inputs
-    if _from_args(its_run.inputs or {}, its_run.input_sources or {}) != _from_args(inputs.values, inputs.sources):
+    if _from_args(its_run.inputs, its_run.input_sources) != _from_args(inputs.values, inputs.sources):
         return False
     try:
         return call.tool.check(original.input) == call.arguments

@@ -9,7 +9,8 @@ from typing import Any
 from msgspec import json
 
 from studio.agents.arguments import convert
-from studio.core.records import Step
+from studio.core.failures import Failure
+from studio.core.steps import FlowStep
 from studio.project.definitions import FlowDef
 from studio.runtime.flows.context import Context
 from studio.runtime.flows.failures import place_of
@@ -27,24 +28,26 @@ def flow_turn(run: Run, is_flow: bool = True) -> AbstractAsyncContextManager[obj
     return run.context.flow_turn if is_flow and not run.agent.settings.parallel_tools else _ANY_TIME
 
 
-async def load_flow(run: Run, flow: FlowDef, step: Step | None = None) -> LoadedFlow:
+async def load_flow(run: Run, flow: FlowDef, step: FlowStep | None = None) -> LoadedFlow:
     edition = run.context.flows
     try:
         if loaded := edition.loaded(flow):
             return loaded
     except TypeError as error:
-        raise StepFailed("failed", str(error)) from None
+        raise StepFailed("failed", Failure("flow_unavailable", str(error))) from None
     attempt = Attempt(partial(edition.load, flow))
     try:
         imported: LoadedFlow = await supervise(run, flow, step, attempt)
-    except StepFailed as failure:
+    except StepFailed as error:
         place = place_of(attempt.error, run.context.team.root) if attempt.error is not None else ""
-        raise failure.within(f"{flow.path} cannot be imported. {place}") from None
+        raise StepFailed(
+            error.status, error.failure.prefixed(f"{flow.path} cannot be imported. {place}", "flow_unavailable")
+        ) from None
     return imported
 
 
 async def call_flow(
-    run: Run, flow: FlowDef, step: Step, given: dict[str, Any], call_id: str | None, bindings: Mapping[str, str]
+    run: Run, flow: FlowDef, step: FlowStep, given: dict[str, Any], call_id: str | None, bindings: Mapping[str, str]
 ) -> Any:
     """Call the flow, and give its result as JSON values. `bindings` names the input that fills each other parameter."""
     context = run.context
@@ -53,7 +56,12 @@ async def call_flow(
     if loaded.takes_context:
         values[CONTEXT] = Context(run, step, call_id)
     if step.span.kind == "tool" and is_left_behind(run, flow):
-        raise StepFailed("blocked", f"An earlier call of {flow.name} is still running, so it was not called again.")
+        raise StepFailed(
+            "blocked",
+            Failure(
+                "flow_still_running", f"An earlier call of {flow.name} is still running, so it was not called again."
+            ),
+        )
     as_json = partial(recordable, secrets=context.services.secrets)
     attempt = Attempt(partial(loaded, values), as_json, loaded.is_async, loaded.was_quick, is_call=True)
     try:
@@ -62,16 +70,19 @@ async def call_flow(
         loaded.was_quick = attempt.is_quick
 
 
-def _from_inputs(run: Run, loaded: LoadedFlow, step: Step, bindings: Mapping[str, str]) -> dict[str, Any]:
+def _from_inputs(run: Run, loaded: LoadedFlow, step: FlowStep, bindings: Mapping[str, str]) -> dict[str, Any]:
     fields = {field.name: field for field in loaded.fields if field.name in bindings}
     required = [name for name, field in fields.items() if field.required]
-    filled = run.spec.inputs.fill({name: bindings[name] for name in fields}, required, step.detail)
+    filled = run.spec.inputs.fill({name: bindings[name] for name in fields}, required, step)
     for name, value in filled.items():
         try:
             filled[name] = _as_type(value, fields[name].type)
         except (ValueError, TypeError) as error:  # it may quote the value, which no model may see
             reason = f"The input “{bindings[name]}” does not fit"
-            raise StepFailed("failed", f"{reason} its type.", f"{reason}: {error}") from None
+            raise StepFailed(
+                "failed",
+                Failure("invalid_input", f"{reason} its type.", f"{reason}: {error}", {"input": bindings[name]}),
+            ) from None
     return filled
 
 

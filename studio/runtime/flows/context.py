@@ -7,8 +7,8 @@ from copy import deepcopy
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from studio.core.records import Step
-from studio.runtime.tools.sql import DATABASE_FACT, Database
+from studio.core.steps import DatabaseChoice, FlowStep
+from studio.runtime.tools.sql import Database
 
 if TYPE_CHECKING:
     from studio.runtime.turn.state import Run
@@ -34,7 +34,7 @@ class AgentInitParams(Mapping[str, Any]):
 
 
 class Context:
-    def __init__(self, run: "Run", step: Step, tool_call_id: str | None) -> None:
+    def __init__(self, run: "Run", step: FlowStep, tool_call_id: str | None) -> None:
         self._run = run
         self._step = step
         self.init_params = AgentInitParams(run.context.chat.inputs)
@@ -45,9 +45,9 @@ class Context:
 
     def use_database(self, database: str | os.PathLike[str] | sqlite3.Connection) -> None:
         """Give this run's `query` a database: a connection, or a path, absolute or relative to the project."""
-        run, detail = self._run, self._step.detail
+        run = self._run
         if isinstance(database, sqlite3.Connection):
             run.database, path = Database(database, run.context.lanes.here()), None
         else:
             run.database, path = Database(run.context.team.root / database), os.fspath(database)
-        detail.facts = (detail.facts or {}) | {DATABASE_FACT: path}
+        self._step.database = DatabaseChoice(path)

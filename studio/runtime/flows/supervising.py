@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from studio.core.records import Step
+from studio.core.failures import Failure
+from studio.core.steps import FlowStep
 from studio.project.definitions import FlowDef
 from studio.runtime.flows.failures import is_projects_own, summary_of, traceback_of, type_of
 from studio.runtime.flows.printing import Printed
@@ -79,7 +80,7 @@ class Attempt:
         job.finish(None)
 
 
-async def supervise(run: Run, flow: FlowDef, step: Step | None, attempt: Attempt) -> Any:
+async def supervise(run: Run, flow: FlowDef, step: FlowStep | None, attempt: Attempt) -> Any:
     """The attempt's value. Anything else raises StepFailed."""
     context, seconds = run.context, run.agent.settings.tool_timeout
     secrets = context.services.secrets
@@ -102,27 +103,34 @@ async def supervise(run: Run, flow: FlowDef, step: Step | None, attempt: Attempt
                 _ASYNC_FLOWS.loop.call_soon_threadsafe(attempt.start_task, job, folder, context=contextvars.Context())
             await _wait(job, deadline, attempt.expects_quick and not flow.function)
     except TimeoutError:
-        raise StepFailed("timed_out", f"No result came in {seconds:g} s. It may still be running.") from None
+        raise StepFailed(
+            "timed_out",
+            Failure(
+                "timed_out",
+                f"No result came in {seconds:g} s. It may still be running.",
+                data={"limit": "tool_timeout", "seconds": seconds},
+            ),
+        ) from None
     finally:
         if job and job.running:
             _leave_behind(run, job, stay, active)
         else:
             _release(run, stay, active)
         if step and (text := attempt.printed.text()):
-            step.detail.printed = (step.detail.printed or "") + clean_text(text, secrets)
+            step.printed = (step.printed or "") + clean_text(text, secrets)
     if attempt.error is not None:
-        (step or run.step).detail.traceback = clean_text(traceback_of(attempt.error), secrets)
+        (step or run.step).traceback = clean_text(traceback_of(attempt.error), secrets)
         whole = clean_text(summary_of(attempt.error), secrets)
         if is_projects_own(attempt.error, flow, context.team.root):
-            raise StepFailed("failed", whole)
-        raise StepFailed("failed", type_of(attempt.error), whole)
+            raise StepFailed("failed", Failure("flow_failed", whole))
+        raise StepFailed("failed", Failure("flow_failed", type_of(attempt.error), whole))
     return attempt.value
 
 
 def is_left_behind(run: Run, flow: FlowDef) -> bool:
     """Whether an earlier call in this chat, which nobody waits for, is still running."""
     for call in run.context.services.active_calls.abandoned():
-        is_same_flow = call.name == flow.name and (call.step.detail.path or "") == flow.path
+        is_same_flow = call.name == flow.name and (call.step.source_file or "") == flow.path
         if is_same_flow and call.chat_id == run.context.chat.id:
             return True
     return False

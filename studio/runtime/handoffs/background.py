@@ -8,6 +8,7 @@ from msgspec import Struct, to_builtins
 
 from studio.agents.roles import Role
 from studio.core import step_path
+from studio.core.failures import Failure
 from studio.core.records import Task, TaskStatus
 from studio.core.usage import iso_instant
 from studio.runtime.agent.databases import hand_to_task
@@ -39,7 +40,7 @@ async def delegate_task(call: Call) -> dict[str, Any]:
     spec, run_at = _spec(call), _instant(call)
     count_sub_agent(run)
     task = _new_task(call, spec, run_at, awaited=False)
-    call.step.detail.route = "delegate_task"
+    call.step.route = "delegate_task"
     if spec.agent.inherits_database:
         hand_to_task(run, call.step)
     context.executor.commit_before_effect(call.step)
@@ -51,29 +52,33 @@ async def delegate_task(call: Call) -> dict[str, Any]:
 async def run_subtask(call: Call) -> str:
     run, context, step = call.run, call.run.context, call.step
     spec = _spec(call)
-    task_id = (step.detail.facts or {}).get("task_id")
-    may_wait = _schedules(run) and step_path.CHILD.under(call.key) not in context.executor.steps
+    task_id = step.task_id
+    may_wait = _schedules(run) and call.path.child(step_path.CHILD) not in context.executor.steps
     if task_id is None and may_wait and (run_at := _instant(call)) > time.time():
         task = _new_task(call, spec, run_at, awaited=True)
-        step.detail.facts, step.detail.resumes_at = {"task_id": task.id}, iso_instant(run_at)
-        step.detail.route = "run_subtask"
+        step.task_id = task.id
+        step.resumes_at = iso_instant(run_at)
+        step.route = "run_subtask"
         _store(run, task, "scheduled")
         raise Suspended
     if task_id is None:
         return await run_child(call, spec)
     task = context.services.journal.task(task_id)
     if task.status == "cancelled":
-        raise StepFailed("stopped", f"The task “{task.title}” was cancelled before it started.")
+        raise StepFailed(
+            "stopped", Failure("task_cancelled", f"The task “{task.title}” was cancelled before it started.")
+        )
     if task.run_at > time.time():
         raise Suspended
     _store(run, task, "running")
     try:
         task.result = await run_child(call, spec)
-    except StepFailed as failure:
-        task.result = failure.reason
-        _store(run, task, "cancelled" if failure.status == "stopped" else "failed")
+    except StepFailed as error:
+        task.result = error.failure.message
+        task.failure = error.failure
+        _store(run, task, "cancelled" if error.status == "stopped" else "failed")
         raise
-    if context.executor.finished(step_path.CHILD.under(call.key)):
+    if context.executor.finished(call.path.child(step_path.CHILD)):
         _store(run, task, "done")
     return f"{task.result}\n[It was scheduled for {iso_instant(task.run_at)}.]"
 
@@ -95,7 +100,10 @@ def _instant(call: Call) -> float:
         iso_instant(instant)
     except (ValueError, OverflowError, OSError):
         example = iso_instant(time.time())
-        raise StepFailed("failed", f"`run_at` must be ISO 8601, such as {example}, not “{one_line(text)}”.") from None
+        raise StepFailed(
+            "failed",
+            Failure("invalid_arguments", f"`run_at` must be ISO 8601, such as {example}, not “{one_line(text)}”."),
+        ) from None
     return instant
 
 

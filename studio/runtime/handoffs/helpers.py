@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from studio.agents import roles
+from studio.core.failures import Failure
 from studio.project.definitions import SpawnerDef
 from studio.runtime.handoffs.children import given_goal, run_child
 from studio.runtime.steps.signals import StepFailed
@@ -79,7 +80,12 @@ async def spawn_worker(call: Call) -> str:
             name for name in wanted if name not in allowed and (name in listed or name not in call.toolset.tools)
         ]:
             valid = ", ".join(allowed) or "none"
-            raise StepFailed("failed", f"A worker cannot have {', '.join(wrong)}. `tool_list` may name: {valid}.")
+            raise StepFailed(
+                "failed",
+                Failure(
+                    "invalid_arguments", f"A worker cannot have {', '.join(wrong)}. `tool_list` may name: {valid}."
+                ),
+            )
         wanted = tuple(escape(listed[name].name) for name in wanted if name in listed)
     settings = agent.settings
     spec = helper_spec(
@@ -98,7 +104,10 @@ async def spawn(spawner: SpawnerDef, call: Call) -> str:
     interfaces = call.run.context.team.config.llm_interfaces
     role = call.arguments.get("model_role")
     if role and role not in interfaces:
-        raise StepFailed("failed", f"There is no model role “{role}”. Valid: {', '.join(interfaces) or 'none'}.")
+        raise StepFailed(
+            "failed",
+            Failure("invalid_arguments", f"There is no model role “{role}”. Valid: {', '.join(interfaces) or 'none'}."),
+        )
     spec = helper_spec(
         call,
         call.arguments["task"],

@@ -5,6 +5,7 @@ from typing import Any
 
 from studio.agents import roles
 from studio.core import step_path
+from studio.core.failures import Failure
 from studio.project.definitions import SubAgentDef
 from studio.runtime.handoffs.children import given_goal, gone, run_child
 from studio.runtime.handoffs.helpers import copy_spec
@@ -19,7 +20,7 @@ async def task(call: Call) -> str:
         entry = find_sub_agent(call, name, arguments.get("lu"), "task")
         return await run_child(call, task_spec(call, entry, arguments["goal"], arguments.get("args")))
     if not call.run.agent.copies:
-        raise StepFailed("failed", "Name the sub-agent in `agent`.")
+        raise StepFailed("failed", Failure("invalid_arguments", "Name the sub-agent in `agent`."))
     return await run_child(call, copy_spec(call, arguments["goal"], arguments.get("args")))
 
 
@@ -34,7 +35,7 @@ async def delegate(call: Call) -> str:
     inputs = run.spec.inputs.with_args(arguments.get("args"), run.agent).entering(child, team)
     role = roles.as_delegate(child, run.spec.role)
     spec = RunSpec(
-        child, given_goal(arguments["goal"]), role, inputs, "delegate", run.spec.streams_answer, run.spec.asks
+        child, given_goal(arguments["goal"]), role, inputs, "delegate", run.spec.streams_answer, run.spec.addressee
     )
     return await run_child(call, spec)
 
@@ -43,9 +44,14 @@ def task_spec(call: Call, entry: SubAgentDef, goal: str, args: Mapping[str, Any]
     run = call.run
     child = run.context.team.agents[entry.agent_id]
     inputs = run.spec.inputs.with_args(args, run.agent).entering(child, run.context.team)
-    asks = run.key if run.agent.subagent_questions == "answer" else run.spec.asks
+    addressee = run.path if run.agent.subagent_questions == "answer" else run.spec.addressee
     return RunSpec(
-        child, given_goal(goal), roles.as_task(child, run.agent, run.spec.role), inputs, call.tool.name, asks=asks
+        child,
+        given_goal(goal),
+        roles.as_task(child, run.agent, run.spec.role),
+        inputs,
+        call.tool.name,
+        addressee=addressee,
     )
 
 
@@ -56,14 +62,27 @@ def find_sub_agent(call: Call, name: str, lu: str | None, route: str) -> SubAgen
         entries = [entry for entry in entries if agents[entry.agent_id].product == lu]
     elif len(entries) > 1:
         entries = [entry for entry in entries if entry.lu is None] or entries
-    if not entries and step_path.CHILD.under(call.key) in call.run.context.executor.steps:
+    if not entries and call.path.child(step_path.CHILD) in call.run.context.executor.steps:
         raise gone(call)
     if not entries:
         valid = [entry.name + (f" (lu: {entry.lu})" if entry.lu else "") for entry in roles.accepting(agent, route)]
         where = f" in {lu}" if lu else ""
-        raise StepFailed("failed", f"There is no sub-agent “{name}”{where}. Valid: {', '.join(valid) or 'none'}.")
+        raise StepFailed(
+            "failed",
+            Failure(
+                "invalid_arguments", f"There is no sub-agent “{name}”{where}. Valid: {', '.join(valid) or 'none'}."
+            ),
+        )
     if len(entries) > 1:
-        raise StepFailed("failed", f"Say which “{name}” in `lu`: {', '.join(str(entry.lu) for entry in entries)}.")
+        raise StepFailed(
+            "failed",
+            Failure(
+                "invalid_arguments", f"Say which “{name}” in `lu`: {', '.join(str(entry.lu) for entry in entries)}."
+            ),
+        )
     if entries[0].invoke not in ("both", route):
-        raise StepFailed("failed", f"{name} accepts only `{entries[0].invoke}`, not `{call.tool.name}`.")
+        raise StepFailed(
+            "failed",
+            Failure("invalid_arguments", f"{name} accepts only `{entries[0].invoke}`, not `{call.tool.name}`."),
+        )
     return entries[0]

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import DecodeError, json
 
 from studio.agents.arguments import ArgumentError
+from studio.core.failures import Failure
 from studio.runtime.agent.schemas import validation_error
 from studio.runtime.steps.signals import StepFailed
 from studio.util.json_refs import inline_refs
@@ -50,7 +51,15 @@ class McpParameters:
             if validation_error(candidate, schema) is None:
                 return candidate
         reason = f"The input “{input_name}” does not fit"
-        raise StepFailed("failed", f"{reason} its type.", f"{reason}: {validation_error(value, schema)}")
+        raise StepFailed(
+            "failed",
+            Failure(
+                "invalid_input",
+                f"{reason} its type.",
+                f"{reason}: {validation_error(value, schema)}",
+                {"input": input_name},
+            ),
+        )
 
 
 def _readings(value: Any) -> Iterator[Any]:

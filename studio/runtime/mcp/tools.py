@@ -7,6 +7,7 @@ from functools import partial
 from hashlib import sha256
 from typing import Any
 
+from studio.core.failures import Failure
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef, McpInterface, Team, ToolDef
 from studio.project.python.environment import REQUIREMENTS, project_python
@@ -30,7 +31,7 @@ async def mcp_tools(run: Run, rules: Callable[[str], tuple[ToolDef, ...] | None]
         interface = run.context.team.config.mcp_interfaces[name]
         listing = await _tool_list(run, name)
         for fault in misnamed_tools(run.agent, name, listing):
-            raise RunEnded("failed", fault)
+            raise RunEnded("failed", Failure("mcp_failed", fault))
         offered = {f"MCP__{name}__{listed['name']}": listed for listed in listing}
         for full_name, listed in offered.items():
             if (guards := rules(full_name)) is not None:
@@ -81,19 +82,25 @@ async def list_tools(services: Services, team: Team, server: str, seconds: float
         raise StudioError(f"The MCP server {server} did not list its tools in time.") from None
 
 
-async def _tool_list(run: Run, server: str) -> Any:
-    """Asked once for each drive, and recorded on its top run."""
-    *_, top = run.lineage()
+async def _tool_list(run: Run, server: str) -> list[dict[str, Any]]:
+    """Give the server's tools. It is asked once for each drive, and its answer is recorded on the top run."""
+    *_, top_run = run.lineage()
     context = run.context
-    name, known = f"tools of {server}", context.mcp_tool_lists
-    async with top.lock(name):
-        if name not in known:
-            ask = partial(list_tools, context.services, context.team, server, run.agent.settings.tool_timeout)
+    known = context.mcp_tool_lists
+    async with top_run.lock(f"tools of {server}"):
+        if server in known:
+            return known[server]
+        if replayed := top_run.replayed_context:
+            tools = replayed.mcp_tools.get(server, [])
+        else:
             try:
-                known[name] = await top.fact(name, ask, [])
+                tools = await list_tools(context.services, context.team, server, run.agent.settings.tool_timeout)
             except StudioError as error:
-                raise RunEnded("failed", f"The MCP server {server} could not be used.", str(error)) from None
-    return known[name]
+                failure = Failure("mcp_failed", f"The MCP server {server} could not be used.", str(error))
+                raise RunEnded("failed", failure) from None
+        known[server] = top_run.step.recorded_context.mcp_tools[server] = tools
+        context.executor.store(top_run.step)
+        return tools
 
 
 def _tool(run: Run, interface: McpInterface, name: str, listed: dict[str, Any], rules: tuple[ToolDef, ...]) -> Tool:
@@ -127,16 +134,25 @@ async def _call(interface: McpInterface, name: str, parameters: McpParameters, c
     call.prepare_effect()
     bindings = call.tool.bindings
     arguments = dict(call.arguments)
-    for parameter, value in call.run.spec.inputs.fill(bindings, parameters.required, call.step.detail).items():
+    for parameter, value in call.run.spec.inputs.fill(bindings, parameters.required, call.step).items():
         arguments[parameter] = parameters.convert(parameter, bindings[parameter], value)
     active = await context.start_call(call.step, seconds)
     try:
         async with asyncio.timeout(seconds):
             result = await context.services.mcp.call(interface, name, arguments)
     except McpError as error:
-        raise StepFailed("interrupted" if error.cut_off else "failed", error.reason, error.cause) from None
+        raise StepFailed(
+            "interrupted" if error.cut_off else "failed", Failure("mcp_failed", error.reason, error.cause)
+        ) from None
     except TimeoutError:
-        raise StepFailed("timed_out", f"No result came in {seconds:g} s. It may still take effect.") from None
+        raise StepFailed(
+            "timed_out",
+            Failure(
+                "timed_out",
+                f"No result came in {seconds:g} s. It may still take effect.",
+                data={"limit": "tool_timeout", "seconds": seconds},
+            ),
+        ) from None
     finally:
         context.services.active_calls.remove(active)
     return recordable(result, context.services.secrets)

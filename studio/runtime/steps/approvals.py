@@ -8,15 +8,14 @@ from typing import Any
 
 from msgspec import json
 
-from studio.core import step_path
-from studio.core.records import Decision, Detail, Question, Step
+from studio.core.failures import Failure
+from studio.core.records import Decision, Question
+from studio.core.step_path import StepPath
+from studio.core.steps import Approval, Step
 from studio.runtime.flows.values import plain, recordable
 from studio.runtime.tools.questions import ask_approval, decision_of
 from studio.runtime.tools.tool import Call, Tool
 from studio.runtime.turn.state import TurnContext
-
-OUTDATED = "outdated"  # the `decision` of an approval that was given, and that no longer covers its call
-_UNUSED = "unused"  # that of one whose call could no longer be made when it came
 
 
 async def approve(call: Call, reasons: Sequence[str]) -> dict[str, Any]:
@@ -24,8 +23,8 @@ async def approve(call: Call, reasons: Sequence[str]) -> dict[str, Any]:
     run, tool = call.run, call.tool
     arguments = plain(call.arguments)
     why_again = ""
-    for attempt in count():
-        place = call.place("approval").again(attempt)
+    for times_asked in count():
+        place = call.place("approval").again(times_asked)
         defaults = _defaults(call, arguments)
         text = " ".join(filter(None, [f"Allow {run.agent.name} to call {tool.name}?", why_again, *reasons]))
         question = Question(
@@ -42,34 +41,35 @@ async def approve(call: Call, reasons: Sequence[str]) -> dict[str, Any]:
             place,
             question,
             arguments,
-            detail=partial(_fingerprint, call),
+            describe_tool=partial(_fingerprint, call),
             check=tool.check,
-            standing=_standing_decision(call, place.under(run.key)),
+            standing=_standing_decision(call, run.path.child(place)),
         )
         _outdate_if_changed(call, step)
-        if step.detail.decision != OUTDATED:
+        if step.state != "outdated":
             return _edited(decision_of(step).arguments, arguments)
-        arguments = _edited(step.output.get("arguments"), arguments)
-        why_again = step.detail.error or ""
+        arguments = _edited(step.output.arguments if step.output else None, arguments)
+        why_again = step.error or ""
     raise AssertionError("unreachable")
 
 
 def mark_unused_approvals(context: TurnContext) -> None:
     """Put on record each approval that came for a call which today's project no longer makes."""
     for question_id, answer in context.answers.items():
-        step = context.executor.finished(step_path.key_of(question_id))
-        if step and isinstance(answer, Decision) and answer.decision == "approve":
-            step.detail.decision = _UNUSED
-            step.span.summary = f"{step.input['tool']} was approved, but did not run"
+        step = context.executor.finished(StepPath.of(question_id))
+        if isinstance(step, Approval) and isinstance(answer, Decision) and answer.decision == "approve":
+            step.state = "unused"
+            step.span.summary = f"{step.input.tool} was approved, but did not run"
             context.executor.changed(step)
 
 
-def unused_approvals(steps: Iterable[Step]) -> str | None:
+def unused_approvals(steps: Iterable[Step]) -> Failure | None:
     """Say that nothing ran for those approvals. The model's answer cannot be trusted to."""
-    tools = [step.input["tool"] for step in steps if step.detail.decision == _UNUSED]
+    tools = ", ".join(step.input.tool for step in steps if isinstance(step, Approval) and step.state == "unused")
     if not tools:
         return None
-    return f"Nothing ran for your approval of {', '.join(tools)}: its agent or its tool has changed or is gone."
+    message = f"Nothing ran for your approval of {tools}: its agent or its tool has changed or is gone."
+    return Failure("approval_unused", message)
 
 
 def _edited(edit: dict[str, Any] | None, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -81,35 +81,37 @@ def _defaults(call: Call, arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: recordable(value, secrets) for name, value in call.tool.defaults.items() if name not in arguments}
 
 
-def _standing_decision(call: Call, key: str) -> Decision | None:
+def _standing_decision(call: Call, path: StepPath) -> Decision | None:
     """Nobody is asked about a call that will only get its recorded result, unless they chose to rerun the question."""
     rerun = call.run.context.turn.rerun
-    return Decision("approve") if rerun and call.original and key != rerun.step else None
+    return Decision("approve") if rerun and call.original and path != rerun.step else None
 
 
-def _fingerprint(call: Call) -> Detail:
-    tool = call.tool
-    original = call.original.span.id if call.original else None
-    return Detail(code=tool.code() if tool.code else None, schema=_schema_digest(tool), original=original)
+def _fingerprint(call: Call, approval: Approval) -> None:
+    """Note on the approval what the tool is now."""
+    approval.code = call.tool.code() if call.tool.code else None
+    approval.schema = _schema_digest(call.tool)
+    approval.original_id = call.original.span.id if call.original else None
 
 
 def _schema_digest(tool: Tool) -> str:
     return sha256(json.encode([tool.schema, tool.bindings], order="sorted")).hexdigest()[:12]
 
 
-def _outdate_if_changed(call: Call, step: Step) -> None:
+def _outdate_if_changed(call: Call, step: Approval) -> None:
     executor = call.run.context.executor
-    if step.detail.decision != "approved" or not executor.interceptor.live or call.original:
+    if step.state != "approved" or not executor.interceptor.live or call.original:
         return
-    if change := _change_since(step.detail, call.tool):
-        step.detail.decision, step.detail.error = OUTDATED, change
+    if change := _change_since(step, call.tool):
+        step.state = "outdated"
+        step.failure = Failure("approval_outdated", change)
         step.span.summary = f"{call.tool.name} did not run, and is asked about again"
         executor.end(step, "skipped")
 
 
-def _change_since(asked: Detail, tool: Tool) -> str | None:
+def _change_since(asked: Approval, tool: Tool) -> str | None:
     """An approval that was stored without digests has nothing to compare, and stands."""
-    if asked.original:
+    if asked.original_id:
         return "Nobody has approved it yet."
     if asked.schema and asked.schema != _schema_digest(tool):
         return "Its parameters have changed since you were asked, so nothing ran."

@@ -1,17 +1,30 @@
-"""The gate that every step passes: it returns a recorded result, does the work, or suspends."""
+"""The executor that every step passes: it returns a recorded result, does the work, or suspends."""
 
 import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import replace
 
-from studio.core import step_path
 from studio.core.events import Event, SpanChanged
-from studio.core.records import OPEN, Detail, Span, SpanKind, SpanStatus, Step
+from studio.core.failures import Failure
+from studio.core.records import OPEN, Span, SpanKind, SpanStatus
+from studio.core.step_path import StepPath
+from studio.core.steps import (
+    AgentRun,
+    FlowStep,
+    HookCall,
+    RecordedContext,
+    Step,
+    Steps,
+    StepT,
+    ToolCall,
+    expect,
+    route_of,
+)
 from studio.runtime.steps.signals import StepFailed, Suspended
 from studio.secrets.keys import Secrets
 from studio.store.finalize import close_steps
@@ -21,7 +34,7 @@ from studio.traces.timing import is_work
 from studio.util.wording import one_line
 
 Emit = Callable[[Event], None]
-Work = Callable[[Step], Awaitable[None]]
+Work = Callable[[], Awaitable[None]]
 
 FLUSH_SECONDS = 0.1
 
@@ -32,25 +45,29 @@ class StepInterceptor:
     live = True  # whether budgets are judged and tasks are scheduled
     schedules = True  # a live test turns this off: its budgets hold, yet no task outlives it
 
-    def admit(self, key: str) -> None:
+    def admit(self, path: StepPath) -> None:
         """Called before the step exists. It may raise, and then the step never starts."""
 
+    async def edits_arguments(self, call: ToolCall) -> bool:
+        """Called when a tool call has begun. True if its arguments were changed, and must be checked again."""
+        return False
+
     def perform(self, step: Step, work: Work) -> Awaitable[None]:
-        return work(step)
+        return work()
 
-    def run(self, step: Step, work: Work) -> Awaitable[None]:
+    def run(self, step: AgentRun, work: Work) -> Awaitable[None]:
         """The same for an agent's run, whose work raises RunEnded when it has no answer."""
-        return work(step)
+        return work()
 
-    def edited_input(self, key: str) -> Any:
+    def edited_input(self, path: StepPath) -> Any:
         """The arguments or the goal that the author put in place of the model's, if any."""
         return None
 
-    def asked_approval(self, key: str) -> bool:
-        """Whether the approval at that key is asked for although no entry and no guard wants one."""
+    def asked_approval(self, path: StepPath) -> bool:
+        """Whether the approval at that path is asked for although no entry and no guard wants one."""
         return False
 
-    def facts(self, run_key: str) -> dict[str, Any] | None:
+    def recorded_context(self, run_path: StepPath) -> RecordedContext | None:
         """What the run is to find in place of its database and MCP servers; None to look at the real ones."""
         return None
 
@@ -61,7 +78,7 @@ class StepExecutor:
         journal: Journal,
         secrets: Secrets,
         trace_id: str,
-        steps: dict[str, Step],
+        steps: Steps,
         emit: Emit,
         interceptor: StepInterceptor,
     ) -> None:
@@ -72,61 +89,64 @@ class StepExecutor:
         self._journal = journal
         self._trace_id = trace_id
         self._emit = emit
-        self._children: defaultdict[str, list[str]] = defaultdict(list)
+        self._children: defaultdict[StepPath, list[StepPath]] = defaultdict(list)
         self._unwritten: dict[str, Step] = {}
         self._timer: asyncio.TimerHandle | None = None
-        for key in steps:
-            self._adopt(key)
+        for path in steps:
+            self._adopt(path)
 
-    def finished(self, key: str) -> Step | None:
-        step = self.steps.get(key)
+    def finished(self, path: StepPath) -> Step | None:
+        step = self.steps.get(path)
         return step if step and step.span.status not in OPEN else None
 
-    def children(self, key: str) -> list[Step]:
-        return [self.steps[child] for child in self._children.get(key, ())]
+    def children(self, path: StepPath) -> list[Step]:
+        return [self.steps[child] for child in self._children.get(path, ())]
 
-    def subtree(self, key: str) -> dict[str, Step]:
-        keys = [key]
-        for parent in keys:
-            keys += self._children.get(parent, ())
-        return {key: self.steps[key] for key in keys}
+    def subtree(self, path: StepPath) -> Steps:
+        paths = [path]
+        for parent in paths:
+            paths += self._children.get(parent, ())
+        return {path: self.steps[path] for path in paths}
 
-    def begin(self, key: str, rank: int, kind: SpanKind, name: str, given: Any, detail: Detail, summary: str) -> Step:
-        """Start a step, or take up one that was waiting."""
-        self.interceptor.admit(key)
-        step = self.steps.get(key)
-        if step is None:
-            span = Span(self._trace_id + key, rank, kind, name, "running", time.time(), None, summary)
-            step = self.steps[key] = Step(span, given, None, detail)
-            self._adopt(key)
-        else:
-            span = step.span
-            span.status, step.input = "running", given
-            if span.edited and kind == "tool" and not step.detail.route and is_work(span):
-                span.started = time.time()  # it is on record from its edit, but begins only after its guards
+    def begin(self, path: StepPath, new: StepT) -> StepT:
+        """Start the new step. If one was waiting at that path, take that up with the new one's input."""
+        self.interceptor.admit(path)
+        if path not in self.steps:
+            self.steps[path] = new
+            self._adopt(path)
+            self.changed(new)
+            return new
+        step: Any = expect(self.steps[path], type(new))
+        step.span.status = "running"
+        step.input = new.input
+        if step.span.edited and isinstance(step, ToolCall) and not step.route and is_work(step.span):
+            step.span.started = time.time()  # it is on record from its edit, but begins only after its guards
         self.changed(step)
-        return step
+        return cast(StepT, step)
 
-    def edited_input(self, key: str) -> Any:
-        step = self.steps.get(key)
-        if step and step.detail.replaced and "input" in step.detail.replaced:
+    def new_span(self, path: StepPath, sort_key: int, kind: SpanKind, name: str, summary: str) -> Span:
+        """Make the span of a step that starts now."""
+        return Span(path.in_trace(self._trace_id), sort_key, kind, name, "running", time.time(), None, summary)
+
+    def edited_input(self, path: StepPath) -> Any:
+        step = self.steps.get(path)
+        if step and "input" in step.replaced:
             return step.input
-        return self.interceptor.edited_input(key)
+        return self.interceptor.edited_input(path)
 
-    async def perform(self, step: Step, work: Work) -> Step:
+    async def perform(self, step: StepT, work: Work) -> StepT:
         """Take a step that has begun to its end. If it is cancelled, its run closes it."""
         try:
             await self.interceptor.perform(step, work)
         except Suspended:
             self.wait(step)
             raise
-        except StepFailed as failure:
-            step.detail.error = failure.reason
-            step.detail.cause = failure.cause or step.detail.cause
-            if not step.detail.route:
-                step.span.summary = one_line(step.detail.cause or failure.reason)
-            self.close_below(step_path.key_of(step.span.id), failure.reason)
-            self.end(step, failure.status)
+        except StepFailed as error:
+            step.failure = error.failure
+            if not route_of(step):
+                step.span.summary = one_line(error.failure.full_text)
+            self.close_below(step.path, error.failure)
+            self.end(step, error.status)
         else:
             self.end(step, "done")
         return step
@@ -139,20 +159,20 @@ class StepExecutor:
         step.span.status, step.span.ended = status, step.span.ended or time.time()
         self.changed(step)
 
-    def close_below(self, key: str, reason: str) -> None:
+    def close_below(self, path: StepPath, reason: Failure) -> None:
         """Stop whatever is still open under the step."""
-        if key in self._children:
-            steps = self.subtree(key)
-            del steps[key]
-            self.take(close_steps(steps, key, "stopped", reason, time.time()))
+        if path in self._children:
+            steps = self.subtree(path)
+            del steps[path]
+            self.take(close_steps(steps, path, "stopped", reason, time.time()))
 
     def take(self, steps: list[Step]) -> None:
-        """Record steps that were changed or made outside the gate."""
+        """Record steps that were changed or made outside the executor."""
         for step in steps:
-            key = step_path.key_of(step.span.id)
-            if key not in self.steps:
-                self.steps[key] = step
-                self._adopt(key)
+            path = step.path
+            if path not in self.steps:
+                self.steps[path] = step
+                self._adopt(path)
             self.changed(step)
 
     def changed(self, step: Step) -> None:
@@ -169,17 +189,20 @@ class StepExecutor:
             self._journal.put_steps(self._unwritten.values(), mask=self._secrets.mask_json, synced=synced)
             self._unwritten.clear()
 
-    def commit_before_effect(self, step: Step) -> None:
+    def commit_before_effect(self, step: FlowStep) -> None:
         """Put the step on record, so that after a crash it either did nothing or never runs again.
 
         The record of a call that may change something also has to outlast a power failure.
         """
-        step.detail.effect = step.span.kind == "tool"
         self.store(step)
+        if isinstance(step, HookCall):
+            self.flush()
+            return
+        step.effect = True
         try:
-            self.flush(synced=step.detail.effect and not step.detail.read_only)
+            self.flush(synced=not step.read_only)
         except JournalError:
-            step.detail.effect = False
+            step.effect = False
             raise
 
     def try_flush(self) -> None:
@@ -195,6 +218,6 @@ class StepExecutor:
         self._timer = None
         self.try_flush()
 
-    def _adopt(self, key: str) -> None:
-        if key:
-            self._children[key.rpartition(".")[0]].append(key)
+    def _adopt(self, path: StepPath) -> None:
+        if not path.is_root:
+            self._children[path.parent].append(path)

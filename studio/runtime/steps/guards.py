@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from studio.core import step_path
-from studio.core.records import Step
+from studio.core.failures import Failure
+from studio.core.json_values import Json
 from studio.core.step_path import Slot
+from studio.core.steps import GuardDecision, GuardVerdict, HookCall, ToolCall, flow_of
 from studio.project.definitions import FlowDef
 from studio.runtime.agent.hooks import call_hook, result_of
 from studio.runtime.debug import rerun
@@ -13,38 +15,39 @@ from studio.runtime.flows.values import plain
 from studio.runtime.steps.approvals import approve
 from studio.runtime.steps.signals import RunEnded, StepFailed
 from studio.runtime.tools.tool import Call
-from studio.store.history import message_of
 
-_DECISIONS = {"ALLOW": "allowed", "BLOCK": "blocked", "ASK": "asked"}
+_POINTS: dict[Slot, str] = {"pre": "pre_tool_call", "post": "post_tool_call"}
+_DECISIONS: dict[str, GuardDecision] = {"ALLOW": "allowed", "BLOCK": "blocked", "ASK": "asked"}
 _Hook = tuple[step_path.PathSegment, str, FlowDef | None]  # without a flow, it has its result on record
 
 
 async def pass_guards(call: Call) -> None:
-    """Raises StepFailed unless the call may run. The user may have edited its arguments."""
-    tool, run = call.tool, call.run
+    """Judge the call's latest attempt. Raises StepFailed unless it may run.
+
+    Only the first attempt asks for approval. A person wrote the arguments of any other, which answers an ASK.
+    """
     if _is_bare(call):
         return
-    reasons = await _consult(call, "pre", "before")
+    await _consult(call)
     rerun.claim_original(call)
+    if call.attempt.number > 1:
+        return
+    tool = call.tool
+    reasons = [verdict.reason for verdict in call.attempt.verdicts if verdict.decision == "asked"]
     if rerun.is_held_back(call) and tool.kind == "flow" and call.original is None:
         reasons.append(rerun.NEW_CALL)
-    executor, key = run.context.executor, call.place("approval").under(run.key)
-    is_on_record = key in executor.steps or executor.interceptor.asked_approval(key)
+    executor = call.run.context.executor
+    approval = call.path.beside("approval")
+    is_on_record = approval in executor.steps or executor.interceptor.asked_approval(approval)
     if reasons or is_on_record or any(rule.approve for rule in tool.rules):
         approved = await approve(call, reasons)
         if approved != plain(call.arguments):
-            await pass_guards_again(call, approved, "pre2", "before2")
+            call.begin_attempt(approved)
+            call.arguments = tool.checked(approved)
+            await pass_guards(call)
 
 
-async def pass_guards_again(call: Call, arguments: dict[str, Any], general: Slot, own: Slot) -> None:
-    """For arguments that a person has just edited, which also answers any ASK."""
-    call.given, call.edited = arguments, True
-    call.arguments = call.tool.checked(arguments)
-    await _consult(call, general, own)
-    rerun.claim_original(call)
-
-
-async def after_call(call: Call, step: Step) -> Any:
+async def after_call(call: Call, step: ToolCall) -> Any:
     """The answer with which a hook ends the run, or None."""
     if _is_bare(call) or step.span.status == "blocked":
         return None
@@ -53,7 +56,7 @@ async def after_call(call: Call, step: Step) -> Any:
     answer = None
     for place, point, flow in hooks:
         span = step.span
-        result = step.output if span.status == "done" else message_of(step)["content"]
+        result = step.output if span.status == "done" else step.result_message.text
         duration = round(((span.ended or span.started) - span.started) * 1000)
         fields = _fields(call) | {"result": result, "duration_ms": duration}
         returned = result_of(await call_hook(call.run, place, point, flow, fields))
@@ -61,8 +64,8 @@ async def after_call(call: Call, step: Step) -> Any:
             answer = returned.get("result")
             if answer is None and span.status != "done":  # an error is not an answer
                 opening = f"A hook ended the run after {span.name} failed: "
-                raise RunEnded.failed(opening, step.detail.error, step.detail.cause)
-            answer = message_of(step)["content"] if answer is None else answer
+                raise RunEnded.because_of(step, opening, "invalid_hook_result")
+            answer = step.result_message.text if answer is None else answer
     return answer
 
 
@@ -76,20 +79,22 @@ def _is_bare(call: Call) -> bool:
     return not any(rule.before or rule.after or rule.approve for rule in call.tool.rules)
 
 
-async def _consult(call: Call, general: Slot, own: Slot) -> list[str]:
-    """The reason of each guard that asks for approval."""
-    guards = _guards(call, general, [call.run.agent.hooks.get("pre_tool_call")])
-    guards += _guards(call, own, [rule.before for rule in call.tool.rules])
-    reasons = []
+async def _consult(call: Call) -> None:
+    """Add each guard's verdict to the call's latest attempt. Raises StepFailed at one that blocks."""
+    guards = _guards(call, "pre", [call.run.agent.hooks.get("pre_tool_call")])
+    guards += _guards(call, "before", [rule.before for rule in call.tool.rules])
     for place, point, flow in guards:
         step = await call_hook(call.run, place, point, flow, _fields(call) | {"iteration": call.iteration}, _judge)
         assert step
-        decision, reason = _decision(step)
-        if decision == "blocked":
-            raise StepFailed("blocked", reason or "A guard does not allow this call.")
-        if decision == "asked":
-            reasons.append(reason)
-    return reasons
+        if step.span.status == "done":
+            verdict = _verdict(step)
+        else:
+            verdict = GuardVerdict(step.flow, "blocked", f"The guard {step.flow} failed: {step.error}")
+        call.attempt.verdicts.append(verdict)
+        if verdict.decision == "blocked":
+            raise StepFailed(
+                "blocked", Failure("blocked_by_guard", verdict.reason or "A guard does not allow this call.")
+            )
 
 
 def _guards(call: Call, slot: Slot, flows: list[FlowDef | None]) -> list[_Hook]:
@@ -104,13 +109,13 @@ def _hooks(call: Call, slot: Slot, flows: list[FlowDef | None]) -> list[_Hook]:
 
 def _recorded_flows(call: Call, slot: Slot) -> list[str | None]:
     place, run, names = call.place(slot), call.run, list[str | None]()
-    while step := run.context.executor.finished(place.again(len(names)).under(run.key)):
-        names.append(step.detail.flow)
+    while step := run.context.executor.finished(run.path.child(place.again(len(names)))):
+        names.append(flow_of(step))
     return names
 
 
 def _placed(call: Call, slot: Slot, flows: Sequence[FlowDef | None]) -> list[_Hook]:
-    point = {"pre": "pre_tool_call", "post": "post_tool_call"}.get(name := slot.rstrip("23"), name)
+    point = _POINTS.get(slot, slot)
     return [(call.place(slot).again(index), point, flow) for index, flow in enumerate(flows)]
 
 
@@ -118,18 +123,20 @@ def _fields(call: Call) -> dict[str, Any]:
     return {"tool_name": call.tool.name, "arguments": plain(call.arguments), "tool_call_id": call.id}
 
 
-def _judge(step: Step) -> None:
-    step.detail.decision = _decision(step, "done")[0]
-    step.span.summary = f"{step.detail.flow} {step.detail.decision}"
+def _judge(step: HookCall) -> None:
+    step.decision = _verdict(step).decision
+    step.span.summary = f"{step.flow} {step.decision}"
 
 
-def _decision(step: Step, status: str | None = None) -> tuple[str, str]:
-    if (status or step.span.status) != "done":
-        return "blocked", f"The guard {step.detail.flow} failed: {step.detail.error}"
-    returned: Any = "ALLOW" if step.output is None else step.output
+def _verdict(step: HookCall) -> GuardVerdict:
+    """Read what a guard returned."""
+    returned = "ALLOW" if step.output is None else step.output
     reason = ""
+    decision: Json = returned
     if isinstance(returned, dict):
-        returned, reason = returned.get("decision"), str(returned.get("reason") or "")
-    if isinstance(returned, str) and returned in _DECISIONS:
-        return _DECISIONS[returned], reason
-    return "blocked", f"The guard {step.detail.flow} returned {str(returned)[:200]}, which is not ALLOW, BLOCK or ASK."
+        decision = returned.get("decision")
+        reason = str(returned.get("reason") or "")
+    if isinstance(decision, str) and decision in _DECISIONS:
+        return GuardVerdict(step.flow, _DECISIONS[decision], reason)
+    reason = f"The guard {step.flow} returned {str(decision)[:200]}, which is not ALLOW, BLOCK or ASK."
+    return GuardVerdict(step.flow, "blocked", reason)

@@ -1,9 +1,9 @@
-"""What a test's director may learn from the agent loop, beyond the steps that pass the gate."""
+"""What a test's interceptor may learn from the agent loop, beyond the steps that pass the executor."""
 
 from msgspec import Struct
 
-from studio.core.records import Message
-from studio.core.summaries import as_text
+from studio.core.chat_format import json_size
+from studio.core.messages import Message
 from studio.core.usage import estimate_tokens
 from studio.runtime.steps.executor import StepInterceptor
 from studio.runtime.tools.tool import Toolset
@@ -20,12 +20,12 @@ class ContextUse(Struct, frozen=True):
 
     def is_over(self, more_chars: int = 0) -> bool:
         """Whether compaction is due, or would be with that many more characters."""
-        counted = estimate_tokens(len(self.system) + len(as_text(self.messages).encode()) + more_chars)
+        counted = estimate_tokens(len(self.system) + json_size(self.messages) + more_chars)
         return max(counted, self.reported_tokens) >= self.threshold_tokens
 
 
 class Observer(StepInterceptor):
-    """A director that sees the run behind each request, and not only the request's text."""
+    """An interceptor that sees the run behind each request, and not only the request's text."""
 
     async def before_request(self, run: Run, toolset: Toolset) -> None:
         """Called before each model call of the run's loop, and before the summary that may come first."""

@@ -1,6 +1,8 @@
 """The ways in which work does not simply return."""
 
+from studio.core.failures import Failure, FailureCode
 from studio.core.records import SpanStatus
+from studio.core.steps import Step, failure_of
 
 
 class Suspended(Exception):
@@ -8,34 +10,28 @@ class Suspended(Exception):
 
 
 class _Outcome(Exception):
-    def __init__(self, status: SpanStatus, reason: str, cause: str | None = None) -> None:
-        """A model may be told `reason`. `cause` says more, and is for the author alone."""
-        super().__init__(reason)
+    def __init__(self, status: SpanStatus, failure: Failure) -> None:
+        super().__init__(failure.message)
         self.status: SpanStatus = status
-        self.reason = reason
-        self.cause = cause
+        self.failure = failure
 
 
 class StepFailed(_Outcome):
     """Ends one step. Its run goes on."""
-
-    def within(self, opening: str) -> "StepFailed":
-        """Give the same failure, with words before its reason and its cause."""
-        return StepFailed(self.status, opening + self.reason, self.cause and opening + self.cause)
 
 
 class RunEnded(_Outcome):
     """Ends the run that it is raised in. Its caller goes on."""
 
     @classmethod
-    def failed(cls, opening: str, reason: str | None, cause: str | None) -> "RunEnded":
+    def because_of(cls, step: Step, opening: str, code: FailureCode) -> "RunEnded":
         """Fail a run for the failure of one of its steps."""
-        return cls("failed", f"{opening}{reason}", cause and opening + cause)
+        return cls("failed", failure_of(step).prefixed(opening, code))
 
 
 class Halted(Exception):
     """Ends the whole turn at once, as failed, with no hook called."""
 
-
-class ArgumentsEdited(Exception):
-    """The author changed a call's arguments at a breakpoint, so it goes back to be checked and guarded."""
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure

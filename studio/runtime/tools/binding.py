@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
+from studio.core.failures import Failure
 from studio.project.definitions import ToolDef
 from studio.runtime.agent.inputs import Inputs
 from studio.runtime.steps.signals import RunEnded
@@ -19,7 +20,7 @@ def bindings_of(tool: str, parameters: Collection[str], rules: Iterable[ToolDef]
         bindings |= {each.parameter: each.input for each in rule.bind if each.parameter in parameters}
     for name in parameters:
         if name not in bindings and (spelling := inputs.other_spelling(name)):
-            raise RunEnded("failed", spelling_advice(spelling, name, tool))
+            raise RunEnded("failed", Failure("misspelled_input", spelling_advice(spelling, name, tool)))
     return bindings
 
 

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from studio.agents.built_in_tools import MAX_ROWS
 from studio.core.events import Widget, WidgetShown
+from studio.core.failures import Failure
 from studio.runtime.flows.threads import Job, any_lane
 from studio.runtime.steps.signals import StepFailed
 from studio.runtime.tools import references
@@ -14,7 +15,7 @@ from studio.util.wording import counted, one_line
 async def query(call: Call) -> str:
     run = call.run
     if run.database is None:
-        raise StepFailed("failed", "This run has no database.")
+        raise StepFailed("failed", Failure("query_failed", "This run has no database."))
     call.refuse_masks()
     parameters = call.arguments.get("params", ())
     text, rows = await run.database.query(call.arguments["sql"], parameters, run.agent.settings.tool_timeout)
@@ -35,7 +36,7 @@ async def search_references(call: Call) -> str:
 async def show_widget(call: Call) -> str:
     widget = Widget(**call.arguments)
     if fault := _fault_of(widget):
-        raise StepFailed("failed", f"Nothing was shown, because {fault}.")
+        raise StepFailed("failed", Failure("invalid_arguments", f"Nothing was shown, because {fault}."))
     call.step.span.summary = one_line(f"{widget.kind}: {widget.title}")
     call.run.context.emit(WidgetShown(call.id, widget))
     return "The user sees it now."

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from studio.agents.arguments import check, schema_of
+from studio.core.failures import Failure
 from studio.project.definitions import FlowDef, ToolDef
 from studio.runtime.flows.calling import call_flow, load_flow
 from studio.runtime.steps.signals import RunEnded, StepFailed
@@ -20,13 +21,13 @@ async def flow_tool(run: Run, name: str, flow: FlowDef, rules: tuple[ToolDef, ..
         bindings = bindings_of(name, [field.name for field in loaded.fields], rules, run.spec.inputs)
         fields = [field for field in loaded.fields if field.name not in bindings]
         schema = inline_refs(schema_of(fields))
-    except StepFailed as failure:
-        raise RunEnded.failed(opening, failure.reason, failure.cause) from None
+    except StepFailed as error:
+        raise RunEnded("failed", error.failure.prefixed(opening, "flow_unavailable")) from None
     except TypeError as error:
-        raise RunEnded("failed", f"{opening}{error}") from None
+        raise RunEnded("failed", Failure("flow_unavailable", f"{opening}{error}")) from None
 
     async def work(call: Call) -> Any:
-        call.step.detail.flow = flow.name
+        call.step.flow = flow.name
         call.prepare_effect()
         return await call_flow(call.run, flow, call.step, call.arguments, call.id, bindings)
 

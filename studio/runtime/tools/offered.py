@@ -39,7 +39,7 @@ _WORK: dict[str, ToolWork] = {
 
 async def toolset_of(run: Run, iteration: int) -> Toolset:
     spec, known = run.spec, run.context.toolsets
-    may_ask = spec.role.may_ask and not (run.context.chat.unattended and spec.asks is None)
+    may_ask = spec.role.may_ask and not (run.context.chat.unattended and spec.addressee is None)
     has_database = run.has_database(iteration)
     key = (
         id(spec.agent),

@@ -7,7 +7,8 @@ from msgspec import convert, to_builtins
 
 from studio.agents.prompt import sub_agent_lines
 from studio.core.events import Todo, TodosChanged
-from studio.core.records import Question, Step
+from studio.core.records import Question
+from studio.core.steps import Step
 from studio.runtime.handoffs.children import run_child
 from studio.runtime.handoffs.helpers import helper_spec
 from studio.runtime.tools.questions import ask_approval, decision_of
@@ -45,7 +46,7 @@ async def todo_write(call: Call) -> dict[str, Any]:
 async def todo_read(call: Call) -> dict[str, Any]:
     context = call.run.context
     journal = context.services.journal
-    todos = _latest_todos(context.executor.children(call.run.key))
+    todos = _latest_todos(context.executor.children(call.run.path))
     for turn in reversed(journal.turns(context.chat.id)[: context.turn.number - 1]):
         if todos is not None:
             break
@@ -54,7 +55,7 @@ async def todo_read(call: Call) -> dict[str, Any]:
 
 
 def _latest_todos(steps: list[Step]) -> Any:
-    for step in sorted(steps, key=lambda step: -step.span.rank):
+    for step in sorted(steps, key=lambda step: -step.span.sort_key):
         if step.span.name in ("todo_write", "enter_plan_mode") and isinstance(step.output, dict):
             return step.output.get("todos")
     return None

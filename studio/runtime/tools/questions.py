@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from studio.agents.arguments import ArgumentError
 from studio.core.events import Asked
-from studio.core.records import Answer, Decision, Detail, Question, Step
-from studio.core.step_path import PathSegment, origin_of
-from studio.core.summaries import note_decision
+from studio.core.failures import Failure
+from studio.core.records import Answer, Decision, Question
+from studio.core.step_path import PathSegment, StepPath
+from studio.core.steps import Approval, ApprovalRequest, ToolCall, addressee_of, expect
 from studio.runtime.flows.values import recordable
 from studio.runtime.steps.signals import StepFailed, Suspended
 from studio.runtime.tools.tool import Call
@@ -21,15 +22,18 @@ MAX_ANSWERS = 3
 
 async def ask_user(call: Call) -> Any:
     run, step, arguments = call.run, call.step, call.arguments
-    asks = run.spec.asks
-    if asks is not None and _answers_given(run, call.key, asks) >= MAX_ANSWERS:
-        raise StepFailed("limited", f"You have had your {MAX_ANSWERS} answers. Go on, and say what you still lack.")
+    addressee = run.spec.addressee
+    if addressee is not None and _answers_given(run, call.path, addressee) >= MAX_ANSWERS:
+        raise StepFailed(
+            "limited",
+            Failure("limit_reached", f"You have had your {MAX_ANSWERS} answers. Go on, and say what you still lack."),
+        )
     options = tuple(arguments.get("options", ()))
     multi_select = bool(options) and arguments.get("multi_select", False)
     question = Question(
         step.span.id, "question", run.agent.name, arguments["question"], options, None, None, multi_select
     )
-    step.detail.asks = asks
+    step.addressee = None if addressee is None else str(addressee)
     return recordable(_wait_for_answer(run, step, question), run.context.services.secrets)
 
 
@@ -39,19 +43,19 @@ async def ask_approval(
     question: Question,
     arguments: dict[str, Any] | None = None,
     *,
-    detail: Callable[[], Detail] = Detail,
+    describe_tool: Callable[[Approval], None] | None = None,
     check: Callable[[dict[str, Any]], object] = dict,
     standing: Decision | None = None,
-) -> Step:
+) -> Approval:
     """Give the finished step of an approval. Edited arguments that fail `check` leave it open.
 
     With a `standing` decision, nobody is asked.
     """
 
-    async def work(step: Step) -> None:
+    async def work() -> None:
         answer: Answer
-        if standing and step.detail.question is None:
-            answer, step.span.kept = standing, True
+        if standing and step.question is None:
+            answer, step.span.reused = standing, True
         elif run.context.chat.unattended:
             answer = Decision("deny", "Nobody can be asked for approval here.")
         else:
@@ -59,33 +63,35 @@ async def ask_approval(
         if not isinstance(answer, Decision):
             answer = Decision("deny", answer if isinstance(answer, str) else ", ".join(answer))
         if answer.decision == "approve" and answer.arguments is not None:
-            edited = _without_defaults(answer.arguments, step.detail.question)
+            edited = _without_defaults(answer.arguments, step.question)
             try:
                 check(edited)
             except ArgumentError as error:
                 run.context.refusal = f"{question.tool} still waits for approval. In the edited arguments, {error}."
                 raise Suspended from None
             answer = replace(answer, arguments=edited)
-        step.output = recordable(answer, run.context.services.secrets)
-        note_decision(step)
+        step.decide(convert(recordable(answer, run.context.services.secrets), Decision))
 
-    executor, key = run.context.executor, place.under(run.key)
-    if step := executor.finished(key):
-        return step
-    given = {"tool": question.tool, "arguments": arguments}
-    return await executor.perform(
-        run.begin(key, place.rank, "hook", "approval", given, detail(), question.tool or ""), work
-    )
+    executor, path = run.context.executor, run.path.child(place)
+    if finished := executor.finished(path):
+        return expect(finished, Approval)
+    tool = question.tool or ""
+    span = executor.new_span(path, place.sort_key, "hook", "approval", tool)
+    new = Approval(span=span, input=ApprovalRequest(tool, arguments))
+    if describe_tool:
+        describe_tool(new)
+    step = run.begin(path, new)
+    return await executor.perform(step, work)
 
 
-def decision_of(approval: Step) -> Decision:
+def decision_of(approval: Approval) -> Decision:
     """Give the decision of a step that approves. Any other raises StepFailed."""
-    if approval.span.status != "done":
-        raise StepFailed("skipped", "It was never approved, so it did not run.")
-    decision = convert(approval.output, Decision)
+    decision = approval.output
+    if approval.span.status != "done" or decision is None:
+        raise StepFailed("skipped", Failure("not_approved", "It was never approved, so it did not run."))
     if decision.decision != "approve":
         said = f" They said: {decision.reason}" if decision.reason else ""
-        raise StepFailed("denied", f"The user did not approve this, so it did not go ahead.{said}")
+        raise StepFailed("denied", Failure("denied", f"The user did not approve this, so it did not go ahead.{said}"))
     return decision
 
 
@@ -95,17 +101,17 @@ def _without_defaults(arguments: dict[str, Any], asked: Question | None) -> dict
     return {name: value for name, value in arguments.items() if name not in defaults or value != defaults[name]}
 
 
-def _answers_given(run: Run, key: str, asks: str) -> int:
-    steps = run.context.executor.subtree(origin_of(key, asks)).values()
-    return sum(step.detail.asks == asks and step.span.status == "done" for step in steps)
+def _answers_given(run: Run, path: StepPath, addressee: StepPath) -> int:
+    steps = run.context.executor.subtree(addressee.child_toward(path)).values()
+    return sum(addressee_of(step) == addressee and step.span.status == "done" for step in steps)
 
 
-def _wait_for_answer(run: Run, step: Step, question: Question) -> Answer:
-    is_new = step.detail.question is None
+def _wait_for_answer(run: Run, step: ToolCall | Approval, question: Question) -> Answer:
+    is_new = step.question is None
     if is_new:
-        step.detail.question = question
+        step.question = question
     if (answer := run.context.answers.pop(question.id, None)) is not None:
         return answer
-    if is_new and step.detail.asks is None:
+    if is_new and addressee_of(step) is None:
         run.context.emit(Asked(question))
     raise Suspended

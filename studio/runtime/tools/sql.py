@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from studio.agents.built_in_tools import MAX_ROWS
+from studio.core.failures import Failure
 from studio.runtime.flows.threads import Job, Submit, any_lane
 from studio.runtime.steps.signals import StepFailed
 from studio.runtime.tools import sql_rows
 from studio.runtime.tools.sql_rows import MAX_ROW_BYTES, MAX_VALUE_BYTES, ROW_TOO_LARGE, as_csv
 
-DATABASE_FACT = "database_path"  # of the step that chose a database; None for a connection
 MAX_SECONDS = 10.0
 _POLL_SECONDS = 0.05
 # The instructions of SQLite's virtual machine that can leave a large value in memory.
@@ -91,17 +91,33 @@ class Database:
         try:
             try:
                 return await Job(work).on(any_lane)
-            except sqlite3.ProgrammingError as error:
-                if self._home is None or "same thread" not in str(error):
+            except sqlite3.ProgrammingError:
+                if self._home is None or not self._is_bound_to_its_thread():
                     raise
                 return await Job(work).on(self._home)
         except (sqlite3.Error, OverflowError, ValueError) as error:
             if time.monotonic() > deadline:
-                raise StepFailed("timed_out", f"The query was ended after {seconds:g} s. Narrow it.") from None
+                raise StepFailed(
+                    "timed_out",
+                    Failure(
+                        "timed_out",
+                        f"The query was ended after {seconds:g} s. Narrow it.",
+                        data={"limit": "tool_timeout", "seconds": seconds},
+                    ),
+                ) from None
             writes = re.search(r'near "(INSERT|UPDATE|DELETE|REPLACE)"', str(error), re.IGNORECASE)
-            raise StepFailed("failed", _ONLY_READS if writes else str(error)) from None
+            raise StepFailed("failed", Failure("query_failed", _ONLY_READS if writes else str(error))) from None
         finally:
             deadline = 0  # a stop ends the query too
+
+    def _is_bound_to_its_thread(self) -> bool:
+        """Whether a flow's connection refuses to be used from here."""
+        try:
+            if isinstance(self._source, sqlite3.Connection):
+                self._source.cursor()
+        except sqlite3.ProgrammingError:
+            return True
+        return False
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
@@ -140,11 +156,11 @@ def _only_statement(sql: str) -> str:
 
     start = after_comments(0)
     if not _READS.match(sql, start) or "\0" in sql:
-        raise StepFailed("failed", _ONLY_READS)
+        raise StepFailed("failed", Failure("query_failed", _ONLY_READS))
     for token in re.finditer(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|;""", sql, re.DOTALL):
         if token[0] == ";":
             if sql[after_comments(token.end()) :].strip("; \n"):
-                raise StepFailed("failed", _ONLY_READS)
+                raise StepFailed("failed", Failure("query_failed", _ONLY_READS))
             return sql[start : token.start()]
     return sql[start:]
 

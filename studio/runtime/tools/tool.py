@@ -9,8 +9,11 @@ from msgspec import Struct
 from studio.agents.arguments import ArgumentError
 from studio.agents.tool_names import wire_names
 from studio.core import step_path
-from studio.core.records import Step
-from studio.core.summaries import as_text
+from studio.core.failures import Failure
+from studio.core.json_values import JsonObject, as_text
+from studio.core.messages import ToolSchema
+from studio.core.step_path import StepPath
+from studio.core.steps import CallAttempt, ToolCall
 from studio.project.definitions import FlowDef, ToolDef
 from studio.runtime.steps.signals import StepFailed
 from studio.runtime.turn.state import Run
@@ -46,7 +49,7 @@ class Tool(Struct, frozen=True):
     @classmethod
     def refused(cls, name: str, reason: str) -> "Tool":
         async def work(_: Call) -> None:
-            raise StepFailed("failed", reason)
+            raise StepFailed("failed", Failure("unknown_tool", reason))
 
         return cls(name, "", {}, dict, work, refusal=reason)
 
@@ -54,7 +57,9 @@ class Tool(Struct, frozen=True):
         try:
             return self.check(arguments)
         except ArgumentError as error:
-            raise StepFailed("failed", f"Nothing ran, because {error}.\n{self.usage()}") from None
+            raise StepFailed(
+                "failed", Failure("invalid_arguments", f"Nothing ran, because {error}.\n{self.usage()}")
+            ) from None
 
     def usage(self) -> str:
         return f"The parameters of {self.name}: {as_text(self.schema)}"
@@ -68,38 +73,70 @@ class Call:
     iteration: int
     number: int
     provider_id: str
-    given: dict[str, Any]  # as the model, or the user who edited them, wrote them
+    attempts: list[CallAttempt]
     arguments: dict[str, Any] = field(default_factory=dict)  # checked and converted
     edited: bool = False
-    original: Step | None = None  # in a rerun: the equal call whose result it takes
-    key: str = field(init=False)
-    rank: int = field(init=False)
-    step: Step = field(init=False)  # once it has begun
+    original: ToolCall | None = None  # in a rerun: the equal call whose result it takes
+    path: StepPath = field(init=False)
+    sort_key: int = field(init=False)
+    step: ToolCall = field(init=False)  # once it has begun
 
     def __post_init__(self) -> None:
         place = self.place("call")
-        self.key, self.rank = place.under(self.run.key), place.rank
+        self.path, self.sort_key = self.run.path.child(place), place.sort_key
 
     @property
     def id(self) -> str:
-        return self.run.context.turn.id + self.key
+        return self.run.context.turn.id + self.path
+
+    @property
+    def attempt(self) -> CallAttempt:
+        return self.attempts[-1]
+
+    @property
+    def given(self) -> JsonObject:
+        """The arguments as the model, or the person who edited them, wrote them."""
+        return self.attempt.arguments
+
+    def begin_attempt(self, arguments: JsonObject) -> None:
+        """Go on with arguments that a person has edited. They must pass the guards again.
+
+        A call that was resumed skips each number under which the guards have judged other arguments.
+        """
+        step = self.run.context.executor.steps.get(self.path)
+        recorded = step.attempts if isinstance(step, ToolCall) else []
+        taken = {attempt.number for attempt in recorded if attempt.arguments != arguments}
+        number = self.attempt.number + 1
+        while number in taken:
+            number += 1
+        self.attempts.append(CallAttempt(number, arguments))
+        self.edited = True
+
+    def replace_attempt(self, arguments: JsonObject) -> None:
+        """Put edited arguments in the place of some that no guard has seen."""
+        self.attempts[-1] = CallAttempt(self.attempt.number, arguments)
+        self.edited = True
 
     def prepare_effect(self) -> None:
         """Ready the step of a flow or an MCP call that is about to run."""
         self.refuse_masks()
-        self.step.detail.read_only = self.tool.read_only
+        self.step.read_only = self.tool.read_only
 
     def refuse_masks(self) -> None:
         """Fail a call whose arguments hold a mask, which the tool would store or send as if it were the value."""
         if name := self.run.context.services.secrets.masked_argument(self.given):
             raise StepFailed(
                 "failed",
-                f"Nothing ran, because “{name}” holds {MASK}, which stands for a secret that was masked. Leave it out:"
-                " a tool reads keys from the environment.",
+                Failure(
+                    "invalid_arguments",
+                    f"Nothing ran, because “{name}” holds {MASK}, which stands for a secret that was masked. Leave it out:"
+                    " a tool reads keys from the environment.",
+                ),
             )
 
     def place(self, slot: step_path.Slot) -> step_path.PathSegment:
-        return step_path.call(self.iteration, self.number, slot)
+        attempt = self.attempt.number if slot in ("pre", "before") else 1
+        return step_path.call(self.iteration, self.number, slot, attempt)
 
 
 class Toolset:
@@ -111,13 +148,7 @@ class Toolset:
         self.tools = {self._wire_names[name]: tool for name, tool in unique.items()}  # by the name that the model sees
         self.listed = {self._wire_names[tool.name]: tool for tool in listed}  # built-ins, flows and MCP tools
         self.withheld = withheld  # why a tool that the model may expect is not offered
-        self.wire: list[dict[str, Any]] = [
-            {
-                "type": "function",
-                "function": {"name": name, "description": tool.description, "parameters": tool.schema},
-            }
-            for name, tool in self.tools.items()
-        ]
+        self.schemas = [ToolSchema(name, tool.description, tool.schema) for name, tool in self.tools.items()]
 
     def named(self, name: str) -> Tool | None:
         return self.tools.get(self._wire_names.get(name, ""))

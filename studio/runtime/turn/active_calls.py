@@ -4,18 +4,18 @@ import time
 
 from msgspec import Struct
 
-from studio.core.records import Step
+from studio.core.steps import FlowStep
 
 
 class ActiveCall(Struct, eq=False, gc=False):
     chat_id: str
-    step: Step
+    step: FlowStep
     deadline: float  # when its `tool_timeout` ends, by `time.monotonic`
     is_abandoned: bool = False  # it timed out or was stopped, and its code still runs
 
     @property
     def name(self) -> str:
-        return self.step.detail.flow or self.step.span.name
+        return self.step.flow or self.step.span.name
 
 
 class ActiveCalls:
@@ -26,7 +26,7 @@ class ActiveCalls:
         self._calls: set[ActiveCall] = set()
         self._abandoned: set[ActiveCall] = set()
 
-    def add(self, chat_id: str, step: Step, seconds: float) -> ActiveCall:
+    def add(self, chat_id: str, step: FlowStep, seconds: float) -> ActiveCall:
         call = ActiveCall(chat_id, step, time.monotonic() + seconds)
         self._calls.add(call)
         return call

@@ -3,13 +3,14 @@
 import asyncio
 import time
 
+from studio.core.failures import Failure
 from studio.runtime.turn.active_calls import ActiveCall
 from studio.runtime.turn.engine import Runtime
 
 _POLL_SECONDS = 0.02
 
 
-async def drain(runtime: Runtime, reason: str, hurry: asyncio.Event) -> list[ActiveCall]:
+async def drain(runtime: Runtime, reason: Failure, hurry: asyncio.Event) -> list[ActiveCall]:
     """Start no further flow or MCP call, and stop each turn once its calls have ended or had their `tool_timeout`.
 
     When `hurry` is set, every turn is stopped at once. Gives the calls that were cut off.
@@ -21,10 +22,10 @@ async def drain(runtime: Runtime, reason: str, hurry: asyncio.Event) -> list[Act
     while True:
         busy = [] if hurry.is_set() else [call for call in active.all() if _is_in_time(call)]
         busy_traces = {call.step.span.trace_id for call in busy if not call.is_abandoned}
-        for top_id, context in list(runtime.active_turns.items()):
-            if top_id not in stopped and context.turn.id not in busy_traces:
-                runtime.ask_to_stop(context.chat.id, top_id, reason)
-                stopped.add(top_id)
+        for root_id, context in list(runtime.active_turns.items()):
+            if root_id not in stopped and context.turn.id not in busy_traces:
+                runtime.ask_to_stop(context.chat.id, root_id, reason)
+                stopped.add(root_id)
         if not busy:
             break
         await asyncio.sleep(_POLL_SECONDS)

@@ -9,7 +9,9 @@ from msgspec import convert
 
 from studio.agents import roles
 from studio.core.events import Done, Posted, TaskChanged, TurnStarted
-from studio.core.records import Detail, Outcome, SpanStatus, Step, Task, TaskStatus
+from studio.core.failures import Failure
+from studio.core.records import Outcome, SpanStatus, Task, TaskStatus
+from studio.core.steps import AgentRun, expect, failure_of, resume_time_of
 from studio.project.definitions import AgentDef, Team
 from studio.runtime.agent.inputs import Inputs
 from studio.runtime.agent.schemas import parse_answer
@@ -58,17 +60,20 @@ async def drive(context: TurnContext, claim: TurnLease, spec: RunSpec, blocking_
         context.services.secrets.masks_imported = True
     try:
         if blocking_error:
-            _fail_top(context, spec, blocking_error)
+            _fail_root(context, spec, Failure("invalid_project", blocking_error))
         else:
             await _until_rest(context, spec)
     except asyncio.CancelledError:
         _conclude(context, claim, spec)
         raise
-    except (JournalError, Halted) as error:
-        _fail_top(context, spec, str(error))
+    except JournalError as error:
+        _fail_root(context, spec, Failure("history_failed", str(error)))
+    except Halted as halted:
+        _fail_root(context, spec, halted.failure)
     except Exception as error:  # a fault of ours must not leave the chat stuck
         reason = context.services.secrets.mask(f"The runtime failed: {type(error).__name__}: {error}")
-        _fail_top(context, spec, reason).detail.traceback = context.services.secrets.mask(traceback.format_exc())
+        run = _fail_root(context, spec, Failure("runtime_failed", reason))
+        run.traceback = context.services.secrets.mask(traceback.format_exc())
     return _conclude(context, claim, spec)
 
 
@@ -77,17 +82,24 @@ async def _until_rest(context: TurnContext, spec: RunSpec) -> None:
     while context.again:
         context.again = False
         with suppress(Suspended):
-            await context.run_agent(context, None, context.top, spec)
+            await context.run_agent(context, None, context.root_path, spec)
 
 
-def _fail_top(context: TurnContext, spec: RunSpec, reason: str) -> Step:
-    executor, top, agent = context.executor, context.top, spec.agent
-    detail = Detail(agent_id=agent.id, route=spec.route, path=agent.path or None, inputs=spec.inputs.values or None)
-    step = executor.steps.get(top) or executor.begin(
-        top, 0, "agent", agent.name, spec.goal, detail, one_line(spec.goal)
-    )
-    executor.take(close_steps(executor.steps, top, "stopped", reason, time.time()))
-    step.detail.error = reason
+def _fail_root(context: TurnContext, spec: RunSpec, failure: Failure) -> AgentRun:
+    executor, root, agent = context.executor, context.root_path, spec.agent
+    if root not in executor.steps:
+        new = AgentRun(
+            span=executor.new_span(root, 0, "agent", agent.name, one_line(spec.goal)),
+            input=spec.goal,
+            agent_id=agent.id,
+            route=spec.route,
+            source_file=agent.path or None,
+            inputs=spec.inputs.values,
+        )
+        executor.begin(root, new)
+    step = expect(executor.steps[root], AgentRun)
+    executor.take(close_steps(executor.steps, root, "stopped", failure, time.time()))
+    step.failure = failure
     executor.end(step, "failed")
     context.answer_stream.withdraw("failed")
     return step
@@ -105,6 +117,7 @@ def _conclude(context: TurnContext, claim: TurnLease, spec: RunSpec) -> Done:
     except JournalError as error:
         journal.release(claim.task.id if claim.task else claim.turn.id)
         done.status, done.error, done.questions = "failed", str(error), []
+        done.failure = Failure("history_failed", str(error))
         # The answer of a failed turn is the message of its `on_error` hook, which callers show as the error.
         done.answer, done.output, done.cut_off, done.resumes_at = "", None, None, None
         context.answer_stream.withdraw("failed")
@@ -117,26 +130,29 @@ def _conclude(context: TurnContext, claim: TurnLease, spec: RunSpec) -> Done:
 
 def _outcome(context: TurnContext, spec: RunSpec) -> Done:
     steps = context.executor.steps
-    top = steps[context.top]
-    status = _TURN_STATUS.get(top.span.status, "failed")
+    run = expect(steps[context.root_path], AgentRun)
+    status = _TURN_STATUS.get(run.span.status, "failed")
     done = Done(status, chat_id=context.chat.id, trace_id=context.turn.id, usage=usage_of(list(steps.values())))
+    failure = None
     if status == "done":
-        done.answer = top.output
+        done.answer = run.output or ""
         done.cut_off = cut_off_reason(steps.values(), done.answer)
-        done.error = unused_approvals(steps.values())
+        failure = unused_approvals(steps.values())
         if spec.role.output_schema is not None:
             with suppress(ValueError):  # the author may have put any text in its place
                 done.output = parse_answer(done.answer, spec.role.output_schema)
     elif status == "waiting":
-        done.questions = open_questions(steps, context.top)
-        done.error = context.refusal and context.services.secrets.mask(context.refusal)
-        times = (step.detail.resumes_at for step in steps.values() if step.span.status == "waiting")
+        done.questions = open_questions(steps, context.root_path)
+        if context.refusal:
+            failure = Failure("invalid_arguments", context.services.secrets.mask(context.refusal))
+        times = (resume_time_of(step) for step in steps.values() if step.span.status == "waiting")
         done.resumes_at = min(filter(None, times), default=None)
     else:
-        done.error = top.detail.cause or top.detail.error
-        done.answer = context.answer_stream.text if status == "stopped" else (top.detail.facts or {}).get("message", "")
-    if done.error:
-        done.error = _without_secret_inputs(context, done.error)
+        failure = run.failure
+        done.answer = context.answer_stream.text if status == "stopped" else run.on_error_message or ""
+    if failure:
+        done.error = _without_secret_inputs(context, failure.full_text)
+        done.failure = failure.with_text(done.error)
     if spec.streams_answer:
         context.answer_stream.settle(done.answer)
     return done
@@ -144,8 +160,7 @@ def _outcome(context: TurnContext, spec: RunSpec) -> Done:
 
 def _without_secret_inputs(context: TurnContext, error: str) -> str:
     """An error is printed and logged, and a library's often quotes the token that it was given."""
-    details = (step.detail for step in context.executor.steps.values())
-    secrets = secret_values([context.chat.inputs, inputs_of_runs(details)])
+    secrets = secret_values([context.chat.inputs, inputs_of_runs(context.executor.steps.values())])
     with suppress(JournalError):
         secrets |= chat_secrets(context.services.journal, context.chat)
     masker = input_masker(secrets)
@@ -154,9 +169,9 @@ def _without_secret_inputs(context: TurnContext, error: str) -> str:
 
 def _store_turn(context: TurnContext, done: Done) -> None:
     journal, turn = context.services.journal, context.turn
-    turn.answer, turn.error, turn.cut_off = done.answer, done.error, done.cut_off
+    turn.answer, turn.failure, turn.cut_off = done.answer, done.failure, done.cut_off
     if done.status == "waiting":
-        turn.status, turn.usage, turn.error = "waiting", done.usage, None
+        turn.status, turn.usage, turn.failure = "waiting", done.usage, None
     else:
         close_turn(turn, context.executor.steps, done.status, time.time())
     with journal.transaction():
@@ -169,16 +184,20 @@ def _store_turn(context: TurnContext, done: Done) -> None:
 
 def _store_task(context: TurnContext, task: Task) -> None:
     journal, executor = context.services.journal, context.executor
-    top = executor.steps[context.top]
+    run = expect(executor.steps[context.root_path], AgentRun)
     with journal.transaction():
         executor.flush()
         if journal.task(task.id).status != "running":  # another process has cancelled it, and said so
             journal.release(task.id)
             return
-        if top.span.status == "waiting":
+        if run.span.status == "waiting":
             journal.put_task(task)
             return
-        result = top.output if top.span.status == "done" else describe_ending(top, executor.steps)
-        post = end_task(journal, task, _TASK_STATUS.get(top.span.status, "failed"), result)
+        result = (
+            run.output or ""
+            if run.span.status == "done"
+            else failure_of(run).with_text(describe_ending(run, executor.steps))
+        )
+        post = end_task(journal, task, _TASK_STATUS.get(run.span.status, "failed"), result)
     context.emit(TaskChanged(task))
     context.emit(Posted(post))

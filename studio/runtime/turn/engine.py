@@ -11,10 +11,12 @@ from msgspec.structs import replace
 
 from studio.core import step_path
 from studio.core.events import Done, SpanChanged, TurnStarted
+from studio.core.failures import PROGRAM_CLOSED, STOPPED_BY_USER, Failure
 from studio.core.records import OPEN, Turn
+from studio.core.step_path import StepPath
 from studio.errors import StudioError
 from studio.project.definitions import Team
-from studio.runtime.agent.lifecycle import STOPPED, run_agent
+from studio.runtime.agent.lifecycle import run_agent
 from studio.runtime.debug.debugger import Debugger
 from studio.runtime.flows.library import Library
 from studio.runtime.flows.threads import LoopThread
@@ -30,7 +32,7 @@ from studio.runtime.turn.spellings import check_spellings
 from studio.runtime.turn.state import TurnContext
 from studio.runtime.turn.usage_tracker import UsageTracker
 from studio.secrets.keys import Secrets
-from studio.store.finalize import CLOSED, close_steps, recover, stop_stored_turn
+from studio.store.finalize import close_steps, recover, stop_stored_turn
 from studio.store.journal import HISTORY_FOLDER, Journal
 from studio.store.sqlite.database import JournalError
 
@@ -87,26 +89,26 @@ class Runtime:
         try:
             start = self.source.start(order.agent)
         except StudioError as error:
-            raise (StudioError(f"{error} Nothing ran.") if order.answers else error) from None
+            raise (StudioError(f"{error} Nothing ran.", code=error.code) if order.answers else error) from None
         if order.chat_id is None:
             check_spellings(order.inputs, start.spellings)
         self.services.secrets.refresh()
         if order.message:
             order = replace(order, message=clean_text(order.message, self.services.secrets))
 
-        def blocking_error(waiting: Turn) -> str | None:
+        def blocking_error(waiting: Turn) -> Failure | None:
             nonlocal start
             if (source := self.source_for(waiting)) is not self.source:
                 start = source.start(start.agent.id)
-            return start.blocking_error
+            return Failure("invalid_project", start.blocking_error) if start.blocking_error else None
 
         try:
             self._follow_history()
             claimed = claim(self.journal, order, start.agent.id, self.origin, self.config_path, blocking_error)
         except JournalError as error:
-            claimed = str(error)
-        if isinstance(claimed, str):
-            emit(done := Done("failed", error=claimed, chat_id=order.chat_id))
+            claimed = Failure("history_failed", str(error))
+        if isinstance(claimed, Failure):
+            emit(done := Done.failed(claimed, order.chat_id))
             return done
         if claimed.task:
             return await self.tasks.drive(claimed, emit)
@@ -124,13 +126,13 @@ class Runtime:
         if order is None:
             self.services.secrets.refresh()
         try:
-            context = self.active_turns[turn.id + claimed.top] = TurnContext(
+            context = self.active_turns[claimed.root_path.in_trace(turn.id)] = TurnContext(
                 self.services,
                 start.team,
                 self.services.library.edition(start.flow_folders),
                 claimed.chat,
                 turn,
-                claimed.top,
+                claimed.root_path,
                 StepExecutor(
                     self.journal,
                     self.services.secrets,
@@ -152,7 +154,7 @@ class Runtime:
             self.journal.release(claimed.task.id if claimed.task else turn.id)
             raise
         finally:
-            self.active_turns.pop(turn.id + claimed.top, None)
+            self.active_turns.pop(claimed.root_path.in_trace(turn.id), None)
 
     async def stop(self, chat_id: str, span_id: str | None = None) -> None:
         """Stop the chat's turn, whether it runs or waits, or only the sub-agent run `span_id`."""
@@ -160,25 +162,27 @@ class Runtime:
             return
         self.journal.chat(chat_id)
         recover(self.journal)
-        if span_id is None or "." not in span_id:
+        if span_id is None or StepPath.of(span_id).is_root:
             turn = next((turn for turn in self.journal.turns(chat_id) if turn.status in OPEN), None)
             if turn:
                 self._stop_waiting_turn(turn)
-        elif task := self.tasks.task_whose_top_is(chat_id, span_id):
+        elif task := self.tasks.task_whose_root_is(chat_id, span_id):
             await self.tasks.cancel(task.id)
         else:
             await self._stop_waiting_child(chat_id, span_id)
 
-    def ask_to_stop(self, chat_id: str, span_id: str | None = None, reason: str = STOPPED) -> Future[None] | None:
+    def ask_to_stop(
+        self, chat_id: str, span_id: str | None = None, reason: Failure = STOPPED_BY_USER
+    ) -> Future[None] | None:
         """From any thread, and without waiting. None when this runtime is not driving that run's turn or task."""
-        for top_id, context in list(self.active_turns.items()):
+        for root_id, context in list(self.active_turns.items()):
             target = span_id or context.turn.id
-            if context.chat.id == chat_id and step_path.runs_with(target, top_id):
-                stopping = _stop_run(context, step_path.key_of(target), reason)
+            if context.chat.id == chat_id and step_path.in_same_scope(target, root_id):
+                stopping = _stop_run(context, StepPath.of(target), reason)
                 return asyncio.run_coroutine_threadsafe(stopping, context.loop)
         return None
 
-    async def stop_at_work(self, chat_id: str, span_id: str | None = None, reason: str = STOPPED) -> bool:
+    async def stop_at_work(self, chat_id: str, span_id: str | None = None, reason: Failure = STOPPED_BY_USER) -> bool:
         if stopping := self.ask_to_stop(chat_id, span_id, reason):
             await asyncio.wrap_future(stopping)
         return stopping is not None
@@ -188,11 +192,11 @@ class Runtime:
         for context in self._on_this_loop():
             context.executor.try_flush()
 
-    async def aclose(self, reason: str = CLOSED) -> None:
+    async def aclose(self, reason: Failure = PROGRAM_CLOSED) -> None:
         """Stop whatever is at work. Turns that wait, and tasks that are scheduled, stay as they are."""
         await self.tasks.aclose()
         at_work = list(self.active_turns.items())
-        await asyncio.gather(*(self.stop_at_work(context.chat.id, top, reason) for top, context in at_work))
+        await asyncio.gather(*(self.stop_at_work(context.chat.id, root, reason) for root, context in at_work))
         await self.services.mcp.aclose()
         self.journal.close()
 
@@ -210,21 +214,30 @@ class Runtime:
         with self.journal.transaction():
             turn = self.journal.turn(turn.id)
             if turn.status == "running":
-                raise StudioError("Another process is running this turn. Stop it there.")
+                raise StudioError("Another process is running this turn. Stop it there.", code="chat_busy")
             if turn.status != "waiting":
                 return
-            changed = stop_stored_turn(self.journal, turn, "stopped", STOPPED, time.time())
+            changed = stop_stored_turn(self.journal, turn, "stopped", STOPPED_BY_USER, time.time())
         emit = self.tasks.emit
         emit(TurnStarted(turn.chat_id, turn.id, True))
         for step in changed:
             emit(SpanChanged(step.span))
         for task in self.journal.tasks(turn.chat_id):
-            if task.awaited and step_path.runs_with(task.span_id, turn.id):
+            if task.awaited and step_path.in_same_scope(task.span_id, turn.id):
                 self.tasks.notice(task)
-        emit(Done("stopped", error=STOPPED, chat_id=turn.chat_id, trace_id=turn.id, usage=turn.usage))
+        emit(
+            Done(
+                "stopped",
+                error=turn.error,
+                failure=turn.failure,
+                chat_id=turn.chat_id,
+                trace_id=turn.id,
+                usage=turn.usage,
+            )
+        )
 
     async def _stop_waiting_child(self, chat_id: str, span_id: str) -> None:
-        key = step_path.key_of(span_id)
+        path = StepPath.of(span_id)
         with self.journal.transaction():
             step = self.journal.step(span_id)
             if step is None or step.span.kind != "agent" or self.journal.turn(step.span.trace_id).chat_id != chat_id:
@@ -233,8 +246,8 @@ class Runtime:
                 return
             claimed = self.tasks.claim_around(chat_id, span_id)
             if claimed is None:
-                raise StudioError("Another process is running this turn. Stop it there.")
-            changed = close_steps(claimed.steps, key, "stopped", STOPPED, time.time())
+                raise StudioError("Another process is running this turn. Stop it there.", code="chat_busy")
+            changed = close_steps(claimed.steps, path, "stopped", STOPPED_BY_USER, time.time())
             self.journal.put_steps(changed)
         self.tasks.launch(claimed, [SpanChanged(step.span) for step in changed])
 
@@ -249,13 +262,13 @@ class Runtime:
         return usage_tracker
 
 
-async def _stop_run(context: TurnContext, key: str, reason: str) -> None:
-    run, executor = context.runs.get(key), context.executor
+async def _stop_run(context: TurnContext, path: StepPath, reason: Failure) -> None:
+    run, executor = context.runs.get(path), context.executor
     if run and run.step.span.status in ("running", "paused"):
         run.stop(reason)
-    elif key in executor.steps and not executor.finished(key) and not context.ended.is_set():
+    elif path in executor.steps and not executor.finished(path) and not context.ended.is_set():
         # It waits while its siblings work. Its caller learns of the stop on the next drive.
-        executor.take(close_steps(executor.subtree(key), key, "stopped", reason, time.time()))
+        executor.take(close_steps(executor.subtree(path), path, "stopped", reason, time.time()))
         context.again = True
-    if key == context.top:
+    if path == context.root_path:
         await context.ended.wait()

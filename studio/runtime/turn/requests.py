@@ -7,16 +7,19 @@ from typing import Any
 from msgspec import DecodeError, Struct, json
 
 from studio.core import step_path
-from studio.core.records import OPEN, Answer, Chat, Decision, Message, Question, Step, Task, Turn, means_yes
+from studio.core.failures import Failure
+from studio.core.messages import Message
+from studio.core.records import OPEN, Answer, Chat, Decision, Question, Task, Turn, means_yes
+from studio.core.step_path import ROOT, StepPath
+from studio.core.steps import AgentRun, Steps, expect
 from studio.errors import StudioError
 from studio.runtime.renewal import renewed_inputs
 from studio.store.finalize import open_questions, recover
 from studio.store.journal import Journal, new_id
-from studio.traces.export.secret_inputs import RENEWED_FACT
 from studio.util.wording import one_line
 
 TITLE_CHARS = 80
-Obstacle = Callable[[Turn], str | None]  # what keeps that turn from going on
+BlockingError = Callable[[Turn], Failure | None]  # what keeps that turn from going on
 
 
 class TurnRequest(Struct, frozen=True):
@@ -34,25 +37,27 @@ class TurnLease(Struct):
 
     chat: Chat
     turn: Turn
-    steps: dict[str, Step] = {}  # empty unless it was waiting
+    steps: Steps = {}  # empty unless it was waiting
     answers: dict[str, Answer] = {}
     task: Task | None = None
 
     @property
-    def top(self) -> str:
-        return top_of(self.task)
+    def root_path(self) -> StepPath:
+        return root_path_of(self.task)
 
 
-def top_of(task: Task | None) -> str:
-    return step_path.top_of_task(task.span_id) if task else ""
+def root_path_of(task: Task | None) -> StepPath:
+    return step_path.root_of_task(task.span_id) if task else ROOT
 
 
 def claim(
-    journal: Journal, order: TurnRequest, agent_id: str, origin: str, config: str | None, blocking_error: Obstacle
-) -> TurnLease | str:
-    """Raises StudioError for a wrong call. An `obstacle` leaves a waiting turn as it is, and is returned."""
+    journal: Journal, order: TurnRequest, agent_id: str, origin: str, config: str | None, blocking_error: BlockingError
+) -> TurnLease | Failure:
+    """Raises StudioError for a wrong call. A `blocking_error` leaves a waiting turn as it is, and is returned."""
     if order.chat_id is None and order.answers:
         raise StudioError("An answer needs the chat that asked the question.")
+    if order.chat_id is not None:
+        journal.chat(order.chat_id)  # a mistyped id must not create a history
     if order.message is not None and not order.message.strip():
         raise StudioError("The message is empty.")
     now = time.time()
@@ -63,7 +68,6 @@ def claim(
         chat.unattended = order.unattended
         with journal.transaction():
             return _new_turn(journal, chat, order, 1, config)
-    journal.chat(order.chat_id)  # a mistyped id must not create a history
     recover(journal)
     with journal.transaction():
         chat = journal.chat(order.chat_id)
@@ -76,7 +80,7 @@ def claim(
         if task := _task_asked(journal, chat, order):
             return _resume(journal, chat, journal.turn(task.trace_id), task, order, renewed, blocking_error)
         if current and current.status == "running":
-            raise StudioError("This chat is in the middle of a turn. Wait for it to end, or stop it.")
+            raise StudioError("This chat is in the middle of a turn. Wait for it to end, or stop it.", code="chat_busy")
         if current:
             return _resume(journal, chat, current, None, order, renewed, blocking_error)
         if order.answers:
@@ -84,8 +88,8 @@ def claim(
         return _new_turn(journal, chat, order, len(turns) + 1, config)
 
 
-def steps_of(journal: Journal, trace_id: str, top: str) -> dict[str, Step]:
-    return {key: step for key, step in journal.steps(trace_id).items() if step_path.runs_with(key, top)}
+def steps_of(journal: Journal, trace_id: str, root: StepPath) -> Steps:
+    return {path: step for path, step in journal.steps(trace_id).items() if step_path.in_same_scope(path, root)}
 
 
 def _new_turn(journal: Journal, chat: Chat, order: TurnRequest, number: int, config: str | None) -> TurnLease:
@@ -105,16 +109,16 @@ def _resume(
     task: Task | None,
     order: TurnRequest,
     renewed: dict[str, Any],
-    blocking_error: Obstacle,
-) -> TurnLease | str:
-    top = top_of(task)
-    steps = steps_of(journal, turn.id, top)
-    answers = _match_answers(open_questions(steps, top), order)
+    blocking_error: BlockingError,
+) -> TurnLease | Failure:
+    root = root_path_of(task)
+    steps = steps_of(journal, turn.id, root)
+    answers = _match_answers(open_questions(steps, root), order)
     if reason := blocking_error(turn):
         return reason
     journal.put_chat(chat)
     if renewed:
-        _record_renewal(journal, steps[top], renewed)
+        _record_renewal(journal, expect(steps[root], AgentRun), renewed)
     if task:
         journal.put_task(task, working=True)
     else:
@@ -123,10 +127,9 @@ def _resume(
     return TurnLease(chat, turn, steps, answers, task)
 
 
-def _record_renewal(journal: Journal, run: Step, renewed: dict[str, Any]) -> None:
+def _record_renewal(journal: Journal, run: AgentRun, renewed: dict[str, Any]) -> None:
     """The run's record has only the inputs that it began with. These must still be masked after the next renewal."""
-    facts = run.detail.facts or {}
-    run.detail.facts = facts | {RENEWED_FACT: [*facts.get(RENEWED_FACT, ()), renewed]}
+    run.renewed_inputs.append(renewed)
     journal.put_steps([run])
 
 
@@ -135,8 +138,8 @@ def _task_asked(journal: Journal, chat: Chat, order: TurnRequest) -> Task | None
     if not order.answers:
         return None
     for task in journal.tasks(chat.id):
-        top_id = step_path.BACKGROUND_CHILD.under(task.span_id)
-        own = [step_path.runs_with(question_id, top_id) for question_id in order.answers]
+        root_id = step_path.BACKGROUND_CHILD.under(task.span_id)
+        own = [step_path.in_same_scope(question_id, root_id) for question_id in order.answers]
         if task.status != "running" or not any(own):
             continue
         if order.message is not None or not all(own):

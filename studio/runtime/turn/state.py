@@ -9,7 +9,11 @@ from typing import Any
 from msgspec import Struct
 
 from studio.agents.roles import Role
-from studio.core.records import Answer, Chat, Detail, Message, SpanKind, Step, Turn
+from studio.core.failures import Failure
+from studio.core.messages import Message
+from studio.core.records import Answer, Chat, Turn
+from studio.core.step_path import StepPath
+from studio.core.steps import AgentRun, FlowStep, RecordedContext, Step, Steps, StepT, ToolCall
 from studio.models.client import Models
 from studio.project.definitions import AgentDef, Team
 from studio.runtime.agent.inputs import Inputs
@@ -34,20 +38,22 @@ class TurnContext:
     flows: Edition
     chat: Chat
     turn: Turn
-    top: str  # the key of the run at the top: the turn's own, or the task's
+    root_path: StepPath  # the path of the run at the top: the turn's own, or the task's
     executor: StepExecutor
     emit: Emit
     usage_tracker: UsageTracker
     # Given from above, because a run starts tools and a tool starts runs.
-    run_agent: Callable[["TurnContext", "Run | None", str, "RunSpec"], Awaitable[Step]]
+    run_agent: Callable[["TurnContext", "Run | None", StepPath, "RunSpec"], Awaitable[AgentRun]]
     answers: dict[str, Answer]  # by question id
     again: bool = False  # a waiting branch has changed, so drive once more before waiting
     refusal: str | None = None  # why an answer was not taken
-    runs: dict[str, "Run"] = field(default_factory=dict)  # those at work or suspended, by key
+    runs: dict[StepPath, "Run"] = field(default_factory=dict)  # those at work or suspended, by path
     toolsets: dict[object, Any] = field(default_factory=dict)  # by all that decides which tools a run has
-    mcp_tool_lists: dict[str, Any] = field(default_factory=dict)
-    original_steps: dict[str, Step] = field(default_factory=dict)  # of the turn that this one reruns
-    original_calls: dict[str, list[Step]] | None = None  # those of them whose results are still to be taken, by tool
+    mcp_tool_lists: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    original_steps: Steps = field(default_factory=dict)  # of the turn that this one reruns
+    original_calls: dict[str, list[ToolCall]] | None = (
+        None  # those of them whose results are still to be taken, by tool
+    )
     clock: Clock = field(default_factory=Clock)
     flow_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     ended: asyncio.Event = field(default_factory=asyncio.Event)
@@ -58,7 +64,7 @@ class TurnContext:
         self.answer_stream = AnswerStream(self.emit)
         self.lanes = Lanes(self.flows.home)
 
-    async def start_call(self, step: Step, seconds: float) -> ActiveCall:
+    async def start_call(self, step: FlowStep, seconds: float) -> ActiveCall:
         """Put a flow or an MCP call on record before it starts. Once the runtime is closing, wait for the stop."""
         active_calls = self.services.active_calls
         if active_calls.is_closed:
@@ -81,7 +87,7 @@ class RunSpec(Struct, frozen=True):
     inputs: Inputs
     route: str | None = None  # the tool that started it
     streams_answer: bool = False  # its text streams to the user as the answer
-    asks: str | None = None  # the key of the run that its questions go to; None for the user
+    addressee: StepPath | None = None  # the path of the run that its questions go to; None for the user
     helper: bool = False  # a copy, worker, spawned agent or planner, which starts with its caller's state
     budgets: tuple[Budget, ...] = ()  # for a background task: those of the runs that it left
     allowlists: tuple[tuple[str, ...], ...] = ()  # a listed or MCP tool must match a pattern in each
@@ -93,9 +99,9 @@ class Run:
 
     context: TurnContext
     parent: "Run | None"
-    key: str
+    path: StepPath
     spec: RunSpec
-    step: Step
+    step: AgentRun
     database: Database | None = None
     opening: Message | None = None  # its first message, after `step_start`
     additional_context: str = ""
@@ -110,12 +116,6 @@ class Run:
     def __post_init__(self) -> None:
         self.agent = self.spec.agent
 
-    @property
-    def facts(self) -> dict[str, Any]:
-        if self.step.detail.facts is None:
-            self.step.detail.facts = {}
-        return self.step.detail.facts
-
     def lineage(self) -> Iterator["Run"]:
         """This run, then those above it."""
         run: Run | None = self
@@ -123,14 +123,14 @@ class Run:
             yield run
             run = run.parent
 
-    def begin(self, key: str, rank: int, kind: SpanKind, name: str, given: Any, detail: Detail, summary: str) -> Step:
+    def begin(self, path: StepPath, new: StepT) -> StepT:
         """Start a step of this run. Nothing starts after a stop, even before the cancellation arrives."""
         for run in self.lineage():
             if run.halt:
-                raise RunEnded(run.halt.status, run.halt.reason)
-        return self.context.executor.begin(key, rank, kind, name, given, detail, summary)
+                raise RunEnded(run.halt.status, run.halt.failure)
+        return self.context.executor.begin(path, new)
 
-    def stop(self, reason: str) -> None:
+    def stop(self, reason: Failure) -> None:
         self.halt = RunEnded("stopped", reason)
         if self.scope and not self.scope.expired():
             self.scope.reschedule(0)
@@ -139,23 +139,23 @@ class Run:
         return self._locks.setdefault(name, asyncio.Lock())
 
     def note_skill(self, step: Step) -> None:
-        if step.span.name == "read_skill" and step.span.status == "done":
+        if isinstance(step, ToolCall) and step.span.name == "read_skill" and step.span.status == "done":
             self.skills_read |= {str(step.input.get("name"))}
 
     def check_budgets(self) -> None:
         for budget in self.budgets if self.context.executor.interceptor.live else ():
             self.context.usage_tracker.check(budget)
 
-    async def fact(self, name: str, look: Callable[[], Awaitable[Any]], absent: Any = None) -> Any:
-        """Something outside that shapes a request. It is recorded, so that a replay need not look."""
-        given = self.context.executor.interceptor.facts(self.key)
-        value = self.facts[name] = await look() if given is None else given.get(name, absent)
-        self.context.executor.store(self.step)
-        return value
+    @property
+    def replayed_context(self) -> RecordedContext | None:
+        """In a replay: what the run is to find in place of its database, its MCP servers and its model's window."""
+        return self.context.executor.interceptor.recorded_context(self.path)
 
     def has_database(self, iteration: int) -> bool:
-        given = self.context.executor.interceptor.facts(self.key)
-        present = self.database is not None if given is None else iteration >= given.get("database_from", 1 << 30)
-        if present:
-            self.facts.setdefault("database_from", iteration)
+        if replayed := self.replayed_context:
+            present = replayed.database_from is not None and iteration >= replayed.database_from
+        else:
+            present = self.database is not None
+        if present and self.step.recorded_context.database_from is None:
+            self.step.recorded_context.database_from = iteration
         return present

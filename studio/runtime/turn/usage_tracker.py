@@ -4,10 +4,12 @@ import threading
 from collections import deque
 from collections.abc import Iterable
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from studio.core import step_path
+from studio.core.failures import Failure
 from studio.core.records import Span
+from studio.core.step_path import StepPath
 from studio.core.usage import NO_USAGE, Usage
 from studio.runtime.flows.threads import Job
 from studio.runtime.steps.signals import RunEnded
@@ -16,7 +18,7 @@ from studio.runtime.steps.signals import RunEnded
 class Budget(Struct, frozen=True):
     """Of one run and all below it."""
 
-    key: str
+    run_path: str = field(name="key")
     agent: str
     tokens: int | None
     cost: float | None
@@ -60,52 +62,61 @@ class UsageTracker:
         self.max_sub_agents = max_sub_agents
         self.model_slots = Slots(max_concurrency)
         self.sub_agents = 0
-        self._spent: dict[str, Usage] = {}  # by run
-        self._streaming: dict[str, Usage] = {}  # by model call: what the unfinished ones have used so far
+        self._spent: dict[StepPath, Usage] = {}  # by run
+        self._streaming: dict[StepPath, Usage] = {}  # by model call: what the unfinished ones have used so far
         self._lock = threading.RLock()
         for span in recorded:
-            is_child = span.id.endswith(f".{step_path.CHILD.segment}")
+            is_child = step_path.CHILD.ends(span.id)
             self.sub_agents += is_child or (span.name, span.status) == ("delegate_task", "done")
             if span.usage:
-                self.spend(step_path.key_of(span.parent_id or ""), span.usage)
+                self.spend(span.path.parent, span.usage)
 
-    def spent(self, run_key: str) -> Usage:
-        return self._spent.get(run_key, NO_USAGE)
+    def spent(self, run_path: StepPath) -> Usage:
+        return self._spent.get(run_path, NO_USAGE)
 
-    def spend(self, run_key: str, usage: Usage) -> None:
+    def spend(self, run_path: StepPath, usage: Usage) -> None:
         with self._lock:
-            self._spent[run_key] = self.spent(run_key) + usage
-            while run_key:
-                run_key = run_key.rsplit(".", 2)[0]  # past the call, to the run that made it
-                self._spent[run_key] = self.spent(run_key) + usage
+            self._spent[run_path] = self.spent(run_path) + usage
+            while not run_path.is_root:
+                run_path = run_path.parent.parent  # past the call, to the run that made it
+                self._spent[run_path] = self.spent(run_path) + usage
 
-    def set_streaming(self, call_key: str, usage: Usage) -> None:
+    def set_streaming(self, call_path: StepPath, usage: Usage) -> None:
         """Count what an unfinished model call has used so far against the budgets above it."""
         with self._lock:
-            self._streaming[call_key] = usage
+            self._streaming[call_path] = usage
 
-    def end_call(self, run_key: str, call_key: str, usage: Usage | None) -> None:
+    def end_call(self, run_path: StepPath, call_path: StepPath, usage: Usage | None) -> None:
         """Put a model call's final usage in the place of what it had used while streaming."""
         with self._lock:
-            self._streaming.pop(call_key, None)
+            self._streaming.pop(call_path, None)
             if usage:
-                self.spend(run_key, usage)
+                self.spend(run_path, usage)
 
     def check(self, budget: Budget) -> None:
         """Raise RunEnded if no more work may start under the budget."""
-        if reason := self.exhausted(budget):
-            raise RunEnded("limited", reason)
-        if budget.cost is not None and self.spent(budget.key).cost is None:
+        if failure := self.exhausted(budget):
+            raise RunEnded("limited", failure)
+        if budget.cost is not None and self.spent(StepPath(budget.run_path)).cost is None:
             advice = "Give the model a `price` in studio.yaml."
-            raise RunEnded("limited", f"{budget.agent} has a `max_cost`, but a model's price is unknown. {advice}")
+            raise RunEnded(
+                "limited",
+                Failure(
+                    "limit_reached",
+                    f"{budget.agent} has a `max_cost`, but a model's price is unknown. {advice}",
+                    data={"limit": "max_cost"},
+                ),
+            )
 
-    def exhausted(self, budget: Budget) -> str | None:
-        """Which limit of the budget is reached, as a sentence. Replies that are still streaming count."""
+    def exhausted(self, budget: Budget) -> Failure | None:
+        """Say which limit of the budget is reached. Replies that are still streaming count."""
         with self._lock:
-            parts = [usage for key, usage in self._streaming.items() if key.startswith(f"{budget.key}.")]
-            parts.append(self.spent(budget.key))
+            parts = [usage for path, usage in self._streaming.items() if step_path.is_within(path, budget.run_path)]
+            parts.append(self.spent(StepPath(budget.run_path)))
         if budget.tokens is not None and sum(part.tokens for part in parts) >= budget.tokens:
-            return f"{budget.agent} has used its budget of {budget.tokens:,} tokens (`max_tokens_total`)."
+            message = f"{budget.agent} has used its budget of {budget.tokens:,} tokens (`max_tokens_total`)."
+            return Failure("limit_reached", message, data={"limit": "max_tokens_total"})
         if budget.cost is not None and sum(part.cost or 0 for part in parts) >= budget.cost:
-            return f"{budget.agent} has used its budget of ${budget.cost:g} (`max_cost`)."
+            message = f"{budget.agent} has used its budget of ${budget.cost:g} (`max_cost`)."
+            return Failure("limit_reached", message, data={"limit": "max_cost"})
         return None

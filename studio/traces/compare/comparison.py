@@ -7,10 +7,15 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from studio.core import step_path
-from studio.core.records import Message, Span, Step
+from studio.core.chat_format import tool_json
+from studio.core.messages import HistoryItem, Message, NoteRef, ToolSchema
+from studio.core.records import Span
+from studio.core.step_path import StepPath
+from studio.core.steps import ModelCall, Step, expect, flow_of, inputs_of
+from studio.core.trace_format import input_json, output_json
 from studio.core.usage import NO_USAGE
 from studio.errors import StudioError
-from studio.store.history import History, Part, message_of, once_each, request_of
+from studio.store.history import History, message_of, once_each
 from studio.store.journal import Journal
 from studio.traces.compare.alignment import MatchKeys, align
 from studio.traces.compare.texts import DiffLine, canonical, lines_of, message_text, text_difference, value_text
@@ -81,23 +86,24 @@ class Side:
         self._history = History(journal, self.turn.chat_id)
         self._history.use(self.turn, self._steps)
         self._message_lines = once_each(_message_lines)
-        self._tool_lines = once_each(lambda tools: lines_of(value_text(tools)))
-        self._sent: dict[str, _Sent] = {}  # by key, like `_replies`
-        self._replies: dict[str, int] = {}
+        self._tool_lines = once_each(_tool_lines)
+        self._sent: dict[StepPath, _Sent] = {}  # by path, like `_replies`
+        self._replies: dict[StepPath, int] = {}
         self.marks: dict[str, _Marks] = {}
         calls = []
         for step in self._steps.values():
-            span, detail = step.span, step.detail
-            if span.kind == "model":
-                calls.append(span)
+            span = step.span
+            if isinstance(step, ModelCall):
+                calls.append(step)
             else:
-                given, result = canonical((step.input, detail.inputs or None)), canonical((step.output, detail.error))
+                given = canonical((step.input, inputs_of(step)))
+                result = canonical((step.output, step.error))
                 # Hand-offs to different agents are different steps, though one tool makes them all.
                 below = self.tree.children(span) if span.kind == "tool" else None
-                what = hash((span.kind, span.name, detail.flow, below[0].name if below else None))
+                what = hash((span.kind, span.name, flow_of(step), below[0].name if below else None))
                 self.marks[span.id] = _Marks(span.name, hash(given), hash(result), span.status, what)
-        for span in sorted(calls, key=attrgetter("rank")):  # a request after the one that it follows
-            self.marks[span.id] = self._model_marks(step_path.key_of(span.id))
+        for call in sorted(calls, key=attrgetter("span.sort_key")):  # a request after the one that it follows
+            self.marks[call.span.id] = self._model_marks(call)
 
     def children(self, span: Span) -> list[Span]:
         """A run that is resumed or forked calls `step_start` again, which is no difference unless its result is."""
@@ -110,57 +116,65 @@ class Side:
 
     def input_lines(self, span: Span) -> list[str]:
         step = self._step(span)
-        if span.kind == "model":
+        if isinstance(step, ModelCall):
             request = self._history.sent(step)
-            setup = lines_of(f"Model: {step.detail.model or ''}\nParameters: {value_text(request.params)}\nTools:")
+            setup = lines_of(f"Model: {step.model or ''}\nParameters: {value_text(request.params)}\nTools:")
             return [*setup, *self._tool_lines(request.tools), *chain(*map(self._message_lines, request.messages))]
-        inputs = step.detail.inputs
+        inputs = inputs_of(step)
         if inputs and isinstance(step.input, dict):  # a flow takes them as arguments, and the inspector shows them so
             return lines_of(value_text(step.input | inputs))
-        return lines_of(value_text(step.input) + (f"\n\nInputs: {value_text(inputs)}" if inputs else ""))
+        return lines_of(value_text(input_json(step)) + (f"\n\nInputs: {value_text(inputs)}" if inputs else ""))
 
     def output_lines(self, span: Span) -> list[str]:
         step = self._step(span)
-        text = message_text(step.output) if span.kind == "model" and step.output else value_text(step.output)
-        return lines_of(f"{text}\nError: {step.detail.error}".lstrip("\n") if step.detail.error else text)
+        text = (
+            message_text(step.output) if isinstance(step, ModelCall) and step.output else value_text(output_json(step))
+        )
+        return lines_of(f"{text}\nError: {step.error}".lstrip("\n") if step.error else text)
 
     def likeness(self, span: Span) -> MatchKeys:
         marks = self.marks[span.id]
         if span.kind == "model":
-            step = self._step(span)
+            step = expect(self._step(span), ModelCall)
             # Once two runs have parted every request differs, so model calls are told apart by their replies.
-            asked = tuple(call["function"]["name"] for call in (step.output or {}).get("tool_calls") or ())
+            asked = tuple(call.name for call in step.reply.tool_calls)
             return (span.name, marks.output), (span.name, asked), (span.name, asked), span.name
         what = marks.what
         return (what, marks.input, marks.output), (what, marks.input), what, what
 
     def _step(self, span: Span) -> Step:
-        return self._steps[span.id[len(self.turn.id) :]]
+        return self._steps[span.path]
 
-    def _model_marks(self, key: str) -> _Marks:
-        step = self._steps[key]
-        request, span, detail = request_of(step), step.span, step.detail
-        before = self._sent.get(request.follows or "")
-        if before and all(not isinstance(part, str) or part in self._steps for part in request.add):
-            added, messages = list(map(self._message_mark, request.add)), before.messages
+    def _model_marks(self, step: ModelCall) -> _Marks:
+        request = step.input
+        before = self._sent.get(StepPath(request.follows or ""))
+        marks = [self._message_mark(item) for item in request.add] if before else []
+        if before and None not in marks:
+            messages = before.messages
             system = before.system if request.system is None else hash(request.system)
             tools = before.tools if request.tools is None else hash(canonical(request.tools))
         else:
             whole = self._history.sent(step)
-            has_prompt = whole.messages and whole.messages[0]["role"] == "system"
-            system, tools = hash(whole.messages.pop(0)["content"] if has_prompt else ""), hash(canonical(whole.tools))
-            added, messages = list(map(self._message_mark, whole.messages)), 0
-        for mark in added:
+            has_prompt = whole.messages and whole.messages[0].role == "system"
+            system = hash(whole.messages.pop(0).text if has_prompt else "")
+            tools = hash(canonical(whole.tools))
+            marks = [self._message_mark(message) for message in whole.messages]
+            messages = 0
+        for mark in marks:
             messages = hash((messages, mark))
-        sent = self._sent[key] = _Sent(system, tools, messages)
-        reply = self._replies[key] = self._message_mark(step.output) if step.output else 0
-        given = hash((sent, detail.model, canonical(request.params)))
-        return _Marks(span.name, given, hash((reply, detail.error or None)), span.status)
+        path = step.path
+        sent = self._sent[path] = _Sent(system, tools, messages)
+        reply = self._replies[path] = hash(message_text(step.output)) if step.output else 0
+        given = hash((sent, step.model, canonical(request.params)))
+        return _Marks(step.span.name, given, hash((reply, step.error or None)), step.span.status)
 
-    def _message_mark(self, part: Part) -> int:
-        if isinstance(part, str):
-            return self._replies.get(part) or hash(message_text(message_of(self._steps[part])))
-        return hash(message_text(part))
+    def _message_mark(self, item: HistoryItem) -> int | None:
+        """Give a hash of the message. None for one that only the chat's history holds."""
+        if isinstance(item, Message):
+            return hash(message_text(item))
+        if isinstance(item, NoteRef) or item.turn is not None or (path := StepPath(item.path)) not in self._steps:
+            return None
+        return self._replies.get(path) or hash(message_text(message_of(self._steps[path])))
 
 
 class Comparison:
@@ -168,7 +182,7 @@ class Comparison:
 
     def __init__(self, journal: Journal, left_id: str, right_id: str) -> None:
         self.left, self.right = Side(journal, left_id), Side(journal, right_id)
-        self._has_kept = any(span.kept for side in (self.left, self.right) for span in side.tree.spans.values())
+        self._has_kept = any(span.reused for side in (self.left, self.right) for span in side.tree.spans.values())
         self.pairs: list[Pair] = []
         self.first_divergence: Pair | None = None
         self._add(Pair(0, self.left.tree.roots[0], self.right.tree.roots[0]))
@@ -237,12 +251,16 @@ class Comparison:
 
 def _parted(siblings: list[tuple[Span, Span]]) -> bool:
     """Whether the second side kept a step and reran another, which on the first side ran at the same time."""
-    kept_until = max((first.ended or first.started for first, second in siblings if second.kept), default=0.0)
-    return any(first.started < kept_until for first, second in siblings if not second.kept)
+    kept_until = max((first.ended or first.started for first, second in siblings if second.reused), default=0.0)
+    return any(first.started < kept_until for first, second in siblings if not second.reused)
 
 
 def _message_lines(message: Message) -> list[str]:
     return lines_of(message_text(message))
+
+
+def _tool_lines(tools: list[ToolSchema]) -> list[str]:
+    return lines_of(value_text(list(map(tool_json, tools))))
 
 
 def _less(value: float | None, other: float | None) -> float | None:

@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct, msgpack
 
 from studio.core.records import Chat, Turn
+from studio.core.step_path import trace_id_of
 from studio.core.usage import Usage
 from studio.errors import StudioError
 from studio.store.journal import Journal
@@ -107,7 +108,7 @@ def _original(journal: Journal, chat: Chat, turn: Turn) -> Turn | None:
     """The turn at the same place in the chat that was forked, or else the one that was forked."""
     with suppress(StudioError):  # it was deleted, or the fork was imported alone
         if chat.forked_from:
-            forked = journal.turn(chat.forked_from.partition(".")[0])
+            forked = journal.turn(trace_id_of(chat.forked_from))
             alike = (one for one in journal.turns(forked.chat_id) if one.number == turn.number and not one.task_id)
             return next(alike, forked)
     return None

@@ -8,8 +8,7 @@ from typing import Literal
 
 from msgspec import Struct, json
 
-from studio.core.records import Message
-from studio.core.summaries import arguments_of, as_text
+from studio.core.messages import FilePart, ImagePart, Message
 
 CONTEXT = 2
 # Matching lines can take the product of their counts. Past this, the part that differs is shown whole.
@@ -31,11 +30,12 @@ def value_text(value: object) -> str:
 
 def message_text(message: Message) -> str:
     """Without the provider's call ids and reasoning state, which differ in every run."""
-    role, content = str(message.get("role")).capitalize(), message.get("content")
-    text = f"{role}:\n{as_text(content)}" if content else f"{role}:"
-    if calls := message.get("tool_calls"):
-        text += "".join(f"\n→ {call['function']['name']} {canonical(arguments_of(call)).decode()}" for call in calls)
-    return text
+    lines = [f"{message.role.capitalize()}:"]
+    if text := message.text:
+        lines.append(text)
+    lines += [f"[{part.name} {part.blob.sha256}]" for part in message.parts if isinstance(part, ImagePart | FilePart)]
+    lines += [f"→ {call.name} {canonical(call.parsed_arguments()).decode()}" for call in message.tool_calls]
+    return "\n".join(lines)
 
 
 def lines_of(text: str) -> list[str]:

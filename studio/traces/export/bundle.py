@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection
 from msgspec import Struct
 from msgspec.structs import replace
 
-from studio.core.records import Chat, Step, Turn
+from studio.core.records import Chat, Turn
+from studio.core.steps import Step, Steps
 from studio.secrets.redaction import FieldValues, Masker
 from studio.store.journal import Journal
 from studio.traces.export.rewriting import Rewriter
@@ -25,12 +26,11 @@ class Bundle(Struct):
     turns: list[Turn]
     steps: list[Step]
 
-    def steps_by_turn(self) -> list[tuple[Turn, dict[str, Step]]]:
-        """Each turn with its steps, by key."""
-        traces: dict[str, dict[str, Step]] = {turn.id: {} for turn in self.turns}
+    def steps_by_turn(self) -> list[tuple[Turn, Steps]]:
+        """Each turn with its steps, by path."""
+        traces: dict[str, Steps] = {turn.id: {} for turn in self.turns}
         for step in self.steps:
-            trace_id, dot, rest = step.span.id.partition(".")
-            traces[trace_id][dot + rest] = step
+            traces[step.span.trace_id][step.path] = step
         return [(turn, traces[turn.id]) for turn in self.turns]
 
 
@@ -44,7 +44,7 @@ def masked_bundle(journal: Journal, chat_id: str, redaction: Redaction) -> Bundl
     fields = FieldValues(redaction.fields)
     if fields.names:
         _rewrite(bundle, Rewriter(fields.learn, lambda value: value))
-    inputs = [bundle.chat.inputs, inputs_of_runs(step.detail for step in steps)]
+    inputs = [bundle.chat.inputs, inputs_of_runs(steps)]
     secrets = {*redaction.secrets, *secret_values(inputs)}
     if fields.names or secrets or redaction.mask_passwords:
         masker = Masker(fields, secrets, redaction.mask_passwords)

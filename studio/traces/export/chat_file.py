@@ -5,23 +5,26 @@ import time
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 from msgspec import MsgspecError, Struct, json
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
+from studio.core.failures import Failure
 from studio.core.records import OPEN, Chat
-from studio.core.step_path import key_of
+from studio.core.steps import DatabaseChoice, FlowStep, move_to_trace
 from studio.errors import StudioError
 from studio.store.finalize import close_steps, close_turn
 from studio.store.journal import Journal, new_id
+from studio.store.upgrade import upgrade_exported_step, upgrade_turn
 from studio.traces.export.bundle import Bundle, Redaction, masked_bundle
 from studio.traces.export.validate import check
 
 FORMAT = "subagent-studio-chat"
-VERSION = 1
+VERSION = 2
 LARGEST_MB = 200
 IMPORTED = "import"  # the chat's `origin`
-UNFINISHED = "It had not finished when the chat was exported."
+UNFINISHED = Failure("abandoned", "It had not finished when the chat was exported.")
 
 
 class _Heading(Struct):
@@ -29,9 +32,10 @@ class _Heading(Struct):
     version: int = 0
 
 
-class _File(Bundle):
-    format: str
-    version: int
+class _Format1(Struct):
+    chat: Chat
+    turns: list[Any]
+    steps: list[Any]
 
 
 def export_chat(journal: Journal, chat_id: str, path: Path, redaction: Redaction) -> None:
@@ -92,30 +96,34 @@ def _read(path: Path) -> Bundle:
                 f"{path} was exported by a newer Subagent Studio (format {heading.version}; this one reads {VERSION})."
                 " Upgrade to import it."
             )
-        bundle = json.decode(data, type=_File)
+        bundle = _upgraded(data) if heading.version < VERSION else json.decode(data, type=Bundle)
         check(bundle)
     except (MsgspecError, ValueError, RecursionError) as error:
         raise StudioError(f"{path} is damaged, or is not a chat file: {error}. Nothing was imported.") from None
     return bundle
 
 
+def _upgraded(data: bytes) -> Bundle:
+    old = json.decode(data, type=_Format1)
+    return Bundle(old.chat, list(map(upgrade_turn, old.turns)), list(map(upgrade_exported_step, old.steps)))
+
+
 def _make_inert(bundle: Bundle) -> None:
     for step in bundle.steps:
-        detail = step.detail
         # The window opens the one and a fork opens the other, so neither may lead out of this project.
-        if detail.path and not _is_inside(detail.path):
-            detail.path = None
-        if detail.facts and not _is_inside(str(detail.facts.get("database_path") or "")):
-            detail.facts["database_path"] = None
+        if step.source_file and not _is_inside(step.source_file):
+            step.source_file = None
+        if isinstance(step, FlowStep) and step.database and not _is_inside(step.database.path or ""):
+            step.database = DatabaseChoice(None)
     traces = bundle.steps_by_turn()
     for turn, steps in traces:
         turn.config = None
         last_seen = max((step.span.ended or step.span.started for step in steps.values()), default=turn.started)
-        for key, step in list(steps.items()):
+        for path, step in list(steps.items()):
             if step.span.status in OPEN:
-                close_steps(steps, key, "stopped", UNFINISHED, last_seen)
+                close_steps(steps, path, "stopped", UNFINISHED, last_seen)
         if turn.status in OPEN:
-            turn.error = UNFINISHED
+            turn.failure = UNFINISHED
             close_turn(turn, steps, "stopped", last_seen)
     bundle.steps = [step for _, steps in traces for step in steps.values()]
 
@@ -139,6 +147,4 @@ def _renumber(bundle: Bundle) -> None:
     for turn in bundle.turns:
         turn.id, turn.chat_id = traces[turn.id], chat_id
     for step in bundle.steps:
-        step.span.id, detail = traces[step.span.trace_id] + key_of(step.span.id), step.detail
-        if detail.question:
-            detail.question = replace(detail.question, id=step.span.id)
+        move_to_trace(step, traces[step.span.trace_id])

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
-from studio.core.records import Chat, Span, Step, Task, Turn
+from studio.core.records import Chat, Span, Task, Turn
+from studio.core.steps import Step, Steps
 from studio.store.journal import Journal
 from studio.traces.export.rewriting import Rewriter
 from studio.traces.export.secret_inputs import chat_secrets, input_masker
@@ -51,9 +52,9 @@ class MaskedJournal(Journal):
         step = self._plain.step(span_id)
         return step and self._masked(self._chat_id(step.span.trace_id), Rewriter.step, step)
 
-    def steps(self, trace_id: str, max_depth: int = 1 << 30) -> dict[str, Step]:
+    def steps(self, trace_id: str, max_depth: int = 1 << 30) -> Steps:
         steps = self._plain.steps(trace_id, max_depth)
-        return {key: self._masked(self._chat_id(trace_id), Rewriter.step, step) for key, step in steps.items()}
+        return {path: self._masked(self._chat_id(trace_id), Rewriter.step, step) for path, step in steps.items()}
 
     def _tasks(self, condition: str, *parameters: object) -> list[Task]:
         return [self._masked(task.chat_id, Rewriter.task, task) for task in super()._tasks(condition, *parameters)]

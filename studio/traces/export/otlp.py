@@ -3,13 +3,25 @@
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any
+from typing import Any, assert_never
 
 from msgspec import Raw, Struct, json
+from msgspec.structs import asdict
 
-from studio.core.records import Message, Span, Step
-from studio.core.step_path import key_of
-from studio.core.summaries import arguments_of, as_text
+from studio.core.json_values import as_text
+from studio.core.messages import (
+    FilePart,
+    ImagePart,
+    Message,
+    ReasoningPart,
+    TextPart,
+    ToolCallPart,
+    ToolResultPart,
+    ToolSchema,
+)
+from studio.core.records import Span
+from studio.core.steps import AgentRun, Approval, HookCall, ModelCall, Step, ToolCall, flow_of
+from studio.core.trace_format import input_json, output_json
 from studio.errors import StudioError
 from studio.store.history import History, once_each
 from studio.store.journal import Journal
@@ -86,14 +98,14 @@ class Spans:
             tree = SpanTree(step.span for step in steps.values())
             last = last_moment(tree)
             for span, run_name in _with_runs(tree, tree.roots, None):
-                yield _encode(self._span(steps[key_of(span.id)], run_name, last))
+                yield _encode(self._span(steps[span.path], run_name, last))
 
     def _span(self, step: Step, run_name: str | None, last: float) -> _Span:
-        span, detail = step.span, step.detail
-        own = self._of_model(step) if span.kind == "model" else _OWN[span.kind](step)
+        span = step.span
+        own = self._own_attributes(step)
         subject = own.get("gen_ai.request.model", span.name) or ""
         parent_id, failed = span.parent_id, span.status in ERRORS
-        before, after = _common(self._chat_id, run_name, span.status, span.scripted, span.kept)
+        before, after = _common(self._chat_id, run_name, span.status, span.scripted, span.reused)
         return _Span(
             trace_id=otlp_trace_id(span.trace_id),
             span_id=_hex_id(span.id, 8),
@@ -103,11 +115,26 @@ class Spans:
             start_time_unix_nano=_nanoseconds(span.started),
             end_time_unix_nano=_nanoseconds(span.ended or last),
             attributes=[*_attributes(own), *before, _Attribute("studio.span.id", _Text(span.id)), *after],
-            events=_retries(step) if detail.attempts else None,
-            status={"code": _STATUS_ERROR, "message": detail.error or span.status} if failed else {},
+            events=_retries(step) if isinstance(step, ModelCall) and step.failed_requests else None,
+            status={"code": _STATUS_ERROR, "message": step.error or span.status} if failed else {},
         )
 
-    def _of_model(self, step: Step) -> Json:
+    def _own_attributes(self, step: Step) -> Json:
+        match step:
+            case AgentRun():
+                return _of_agent(step)
+            case ModelCall():
+                return self._of_model(step)
+            case ToolCall():
+                return _of_tool(step)
+            case HookCall():
+                return _of_hook(step, step.decision)
+            case Approval():
+                return _of_hook(step, step.state)
+            case _:
+                assert_never(step)
+
+    def _of_model(self, step: ModelCall) -> Json:
         request = self._history.sent(step)
         messages = Raw(b'"[%b]"' % b",".join(map(self._quoted_message, request.messages)))
         return _of_model(step, request.params, messages, self._tool_definitions(request.tools))
@@ -139,78 +166,76 @@ def _with_runs(tree: SpanTree, spans: list[Span], run_name: str | None) -> Itera
 
 @lru_cache
 def _common(
-    chat_id: str, run_name: str | None, status: str, scripted: bool, kept: bool
+    chat_id: str, run_name: str | None, status: str, scripted: bool, reused: bool
 ) -> tuple[list[_Attribute], list[_Attribute]]:
     """The attributes that many spans share: those before the span's id, and those after it."""
     error = status if status in ERRORS else None
     before = {"gen_ai.conversation.id": chat_id, "gen_ai.agent.name": run_name, "error.type": error}
-    after = {"studio.status": status, "studio.scripted": scripted or None, "studio.kept": kept or None}
+    after = {"studio.status": status, "studio.scripted": scripted or None, "studio.kept": reused or None}
     return _attributes(before), _attributes(after)
 
 
-def _retries(step: Step) -> list[Json]:
+def _retries(step: ModelCall) -> list[Json]:
     return [
         {
             "name": "retry",
             "timeUnixNano": _nanoseconds(step.span.started),
             "attributes": _attributes({"studio.interface": attempt.interface, "exception.message": attempt.error}),
         }
-        for attempt in step.detail.attempts or ()
+        for attempt in step.failed_requests
     ]
 
 
-def _of_agent(step: Step) -> Json:
-    answer = {"role": "assistant", "content": step.output}
+def _of_agent(step: AgentRun) -> Json:
+    answer = Message.of("assistant", step.output or "")
     return {
         "gen_ai.operation.name": "invoke_agent",
-        "gen_ai.agent.id": step.detail.agent_id,
-        "gen_ai.input.messages": as_text([_message({"role": "user", "content": step.input})]),
+        "gen_ai.agent.id": step.agent_id or None,
+        "gen_ai.input.messages": as_text([_message(Message.of("user", step.input))]),
         "gen_ai.output.messages": _output(answer, step) if step.output else None,
-        "studio.inputs": _text(step.detail.inputs),
+        "studio.inputs": _text(step.inputs or None),
     }
 
 
-def _of_tool(step: Step) -> Json:
+def _of_tool(step: ToolCall) -> Json:
     return {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": step.span.name,
         "gen_ai.tool.type": "function",
-        "gen_ai.tool.call.id": step.detail.call_id,
+        "gen_ai.tool.call.id": step.call_id,
         "gen_ai.tool.call.arguments": _text(step.input),
         "gen_ai.tool.call.result": _text(step.output),
     }
 
 
-def _of_hook(step: Step) -> Json:
+def _of_hook(step: HookCall | Approval, decision: str | None) -> Json:
     return {
-        "studio.hook.flow": step.detail.flow,
-        "studio.hook.decision": step.detail.decision,
-        "studio.hook.input": _text(step.input),
-        "studio.hook.output": _text(step.output),
+        "studio.hook.flow": flow_of(step),
+        "studio.hook.decision": decision,
+        "studio.hook.input": _text(input_json(step)),
+        "studio.hook.output": _text(output_json(step)),
     }
 
 
-_OWN = {"agent": _of_agent, "tool": _of_tool, "hook": _of_hook}
-
-
-def _of_model(step: Step, params: Json, messages: Raw, tools: str | None) -> Json:
-    detail = step.detail
-    provider, slash, model = (detail.model or "").partition("/")
+def _of_model(step: ModelCall, params: Json, messages: Raw, tools: str | None) -> Json:
+    provider, slash, model = (step.model or "").partition("/")
     numbers = {name: value for name, value in params.items() if type(value) in (int, float)}
     attributes = {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": _PROVIDERS.get(provider, provider) if slash else "unknown",
-        "gen_ai.request.model": model if slash else detail.model,
+        "gen_ai.request.model": model if slash else step.model,
         **{f"gen_ai.request.{name}": float(numbers[name]) for name in _FRACTIONS if name in numbers},
         **{f"gen_ai.request.{known}": int(numbers[name]) for name, known in _COUNTS.items() if name in numbers},
-        "gen_ai.response.finish_reasons": [detail.finish_reason] if detail.finish_reason else None,
+        "gen_ai.response.finish_reasons": [step.finish_reason] if step.finish_reason else None,
         "gen_ai.input.messages": messages,
-        "gen_ai.output.messages": _output(step.output, step) if step.output else None,
+        "gen_ai.output.messages": _output(step.output, step, step.finish_reason, step.reasoning)
+        if step.output
+        else None,
         "gen_ai.tool.definitions": tools,
-        "studio.interface": detail.interface,
+        "studio.interface": step.interface,
     }
     # Only here, and only once: a collector adds up the usage of every span.
-    if (usage := step.span.usage) and not step.span.kept:
+    if (usage := step.span.usage) and not step.span.reused:
         attributes |= {
             "gen_ai.usage.input_tokens": usage.input_tokens,
             "gen_ai.usage.output_tokens": usage.output_tokens,
@@ -221,8 +246,8 @@ def _of_model(step: Step, params: Json, messages: Raw, tools: str | None) -> Jso
     return attributes
 
 
-def _tool_definitions(tools: list[Json]) -> str | None:
-    return _text([{"type": "function"} | tool.get("function", {}) for tool in tools] or None)
+def _tool_definitions(tools: list[ToolSchema]) -> str | None:
+    return _text([{"type": "function", **asdict(tool)} for tool in tools] or None)
 
 
 def _quoted_message(message: Message) -> bytes:
@@ -231,22 +256,38 @@ def _quoted_message(message: Message) -> bytes:
 
 
 def _message(message: Message) -> Json:
-    content = message.get("content")
-    parts: list[Json] = [{"type": "text", "content": as_text(content)}] if content else []
-    if message["role"] == "tool":
-        parts = [{"type": "tool_call_response", "id": message.get("tool_call_id"), "response": content}]
-    for call in message.get("tool_calls") or ():
-        name, arguments = call["function"]["name"], arguments_of(call)
-        parts.append({"type": "tool_call", "id": call["id"], "name": name, "arguments": arguments})
-    return {"role": message["role"], "parts": parts}
+    parts: list[Json] = []
+    for part in message.parts:
+        match part:
+            case TextPart():
+                parts.append({"type": "text", "content": part.text})
+            case ImagePart() | FilePart():
+                modality = "image" if isinstance(part, ImagePart) else "document"
+                parts.append(
+                    {"type": "file", "modality": modality, "mime_type": part.media_type, "file_id": part.blob.sha256}
+                )
+            case ToolCallPart():
+                parts.append(
+                    {"type": "tool_call", "id": part.id, "name": part.name, "arguments": part.parsed_arguments()}
+                )
+            case ToolResultPart():
+                parts.append({"type": "tool_call_response", "id": part.call_id, "response": part.text + part.notice})
+            case ReasoningPart():
+                pass  # only the provider can read it
+            case _:
+                assert_never(part)
+    return {"role": message.role, "parts": parts}
 
 
-def _output(reply: Message, step: Step) -> str:
-    message, reason = _message(reply), step.detail.finish_reason or "stop"
-    if step.detail.reasoning:
-        message["parts"].insert(0, {"type": "reasoning", "content": step.detail.reasoning})
-    reason = "error" if step.span.status != "done" else "tool_call" if reason == "tool_calls" else reason
-    return as_text([message | {"finish_reason": reason}])
+def _output(reply: Message, step: Step, finish_reason: str | None = None, reasoning: str | None = None) -> str:
+    message = _message(reply)
+    if reasoning:
+        message["parts"].insert(0, {"type": "reasoning", "content": reasoning})
+    if step.span.status != "done":
+        finish_reason = "error"
+    elif finish_reason == "tool_calls":
+        finish_reason = "tool_call"
+    return as_text([message | {"finish_reason": finish_reason or "stop"}])
 
 
 def _text(value: object) -> str | None:

@@ -2,22 +2,35 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import compress
-from operator import attrgetter
-from typing import Any
+from typing import Any, assert_never, get_args
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
-from studio.core.records import Chat, Detail, FailedRequest, Message, Span, Step, Task, Turn
-from studio.store.history import Part, request_of
-from studio.traces.export.secret_inputs import RENEWED_FACT
+from studio.core.failures import Failure
+from studio.core.messages import (
+    FilePart,
+    HistoryItem,
+    ImagePart,
+    Message,
+    Part,
+    ReasoningPart,
+    TextPart,
+    ToolCallPart,
+    ToolResultPart,
+)
+from studio.core.records import Chat, Decision, Question, Span, Task, Turn
+from studio.core.steps import ApprovalRequest, CallAttempt, Request, Step
 
-_NAMES = {"path", "line", "agent_id", "route", "worked", "interface", "model", "finish_reason", "call_id", "effect"}
-_NAMES |= {"flow", "decision", "asks", "resumes_at", "input_sources", "resent", "legs", "code", "schema"}
-_NAMES |= {"read_only", "original"}
-# Any other field of a `Detail`, also one that is added later, is taken to hold users' data.
-_PRIVATE = [name for name in Detail.__struct_fields__ if name not in _NAMES]
-_private_values = attrgetter(*_PRIVATE)
+# These fields of a step hold names, figures and references. Any other, also one that is added later, is taken to
+# hold users' data.
+_NOT_DATA = {
+    "span", "source_file", "source_line", "agent_id", "route", "worked", "input_sources", "interface", "model",
+    "finish_reason", "must_answer", "resent", "fallback_segments", "call_id", "refused", "effect", "read_only",
+    "original_id", "mocked", "cut_to", "task_id", "resumes_at", "addressee", "flow", "code", "schema", "decision",
+    "state",
+}  # fmt: skip
+_DATA_FIELDS = {kind: [name for name in kind.__struct_fields__ if name not in _NOT_DATA] for kind in get_args(Step)}
 
 
 @dataclass(frozen=True)
@@ -31,13 +44,16 @@ class Rewriter:
         chat.title, chat.inputs = self.wording(chat.title), self.data(chat.inputs)
 
     def turn(self, turn: Turn) -> None:
-        texts = (turn.message, turn.answer, turn.error, turn.note)
-        turn.message, turn.answer, turn.error, turn.note = map(self.data, texts)
-        turn.tail = list(map(self._part, turn.tail))
-        turn.earlier_messages = list(map(self._message, turn.earlier_messages))
+        turn.message = self.data(turn.message)
+        turn.answer = self.data(turn.answer)
+        turn.note = self.data(turn.note)
+        turn.failure = self._rewritten(turn.failure)
+        turn.tail = list(map(self._history_item, turn.tail))
+        turn.earlier_messages = list(map(self.message, turn.earlier_messages))
 
     def task(self, task: Task) -> None:
         task.title, task.result = self.wording(task.title), self.data(task.result)
+        task.failure = self._rewritten(task.failure)
         task.assignment = self.data(task.assignment)
 
     def span(self, span: Span) -> None:
@@ -45,47 +61,73 @@ class Rewriter:
 
     def step(self, step: Step) -> None:
         self.span(step.span)
-        if step.span.kind == "model":
-            request = step.input = request_of(step)
-            request.add = list(map(self._part, request.add))
-            request.system, request.tools = self.wording(request.system), self.wording(request.tools)
-            request.setup, request.params = self.wording(request.setup), self.wording(request.params)
-            step.output = step.output and self._part(step.output)
-        else:
-            step.input, step.output = self.data(step.input), self.data(step.output)
-        for name in compress(_PRIVATE, _private_values(step.detail)):
-            setattr(step.detail, name, self._detail_field(name, getattr(step.detail, name)))
+        for name in _DATA_FIELDS[type(step)]:
+            if value := getattr(step, name):
+                setattr(step, name, self._field(name, value))
+
+    def message(self, message: Message) -> Message:
+        return replace(message, parts=tuple(map(self._part, message.parts)))
+
+    def _history_item(self, item: HistoryItem) -> HistoryItem:
+        return self.message(item) if isinstance(item, Message) else item
 
     def _part(self, part: Part) -> Part:
-        return part if isinstance(part, str) else self._message(part)
+        match part:
+            case TextPart():
+                return TextPart(self.data(part.text))
+            case ImagePart() | FilePart():
+                return replace(part, name=self.wording(part.name))
+            case ToolCallPart():
+                return replace(part, arguments=self.data(part.arguments))
+            case ToolResultPart():
+                return replace(part, text=self.data(part.text), notice=self.data(part.notice))
+            case ReasoningPart():
+                return replace(part, model=self.wording(part.model), state=self.wording(part.state))
+            case _:
+                assert_never(part)
 
-    def _message(self, message: Message) -> Message:
-        return {name: self._message_field(name, value) for name, value in message.items()}
+    def _field(self, name: str, value: Any) -> Any:
+        if name in ("unparsed", "replaced"):  # their keys are not names of fields
+            return {key: self.data(item) for key, item in value.items()}
+        if name in ("attempts", "failed_requests"):
+            return list(map(self._rewritten, value))
+        return self._rewritten(value)
 
-    def _message_field(self, name: str, value: Any) -> Any:
-        match name:
-            case "role" | "tool_call_id":
-                return value
-            case "content":
-                return self.data(value)
-            case "tool_calls" if value:
-                return [
-                    call | {"function": call["function"] | {"arguments": self.data(call["function"]["arguments"])}}
-                    for call in value
+    def _rewritten(self, value: Any) -> Any:
+        """Rewrite a value of any type that a step's field has."""
+        if not isinstance(value, Struct):
+            return self.data(value)
+        match value:
+            case Message():
+                return self.message(value)
+            case Request():
+                return self._request(value)
+            case Failure():
+                return Failure(value.code, self.data(value.message), self.data(value.cause), self.wording(value.data))
+            case Question():
+                texts = {name: self.data(getattr(value, name)) for name in ("question", "arguments", "defaults")}
+                return replace(value, options=tuple(self.data(value.options)), **texts)
+            case ApprovalRequest():
+                return replace(value, arguments=self.data(value.arguments))
+            case Decision():
+                reason = self.data({"reason": value.reason})["reason"] if value.reason else value.reason
+                return replace(value, reason=reason, arguments=self.data(value.arguments))
+            case CallAttempt():
+                verdicts = [
+                    replace(verdict, reason=self.data({"reason": verdict.reason})["reason"])
+                    for verdict in value.verdicts
                 ]
-        return self.wording(value)
+                return CallAttempt(value.number, self.data(value.arguments), verdicts)
+            case _:  # settings and what a run looked up
+                return replace(value, **self.wording(asdict(value)))
 
-    def _detail_field(self, name: str, value: Any) -> Any:
-        match name:
-            case "facts":
-                return {key: (self.data if key == RENEWED_FACT else self.wording)(fact) for key, fact in value.items()}
-            case "attempts":
-                return [
-                    FailedRequest(self.wording(each.interface), self.wording(each.error), each.waited) for each in value
-                ]
-            case "question":
-                parts = {part: self.data(getattr(value, part)) for part in ("question", "arguments", "defaults")}
-                return replace(value, options=tuple(self.data(value.options)), **parts)
-            case "unparsed" | "replaced":  # their keys are not names of fields
-                return {key: self.data(item) for key, item in value.items()}
-        return self.data(value)
+    def _request(self, request: Request) -> Request:
+        tools = request.tools and [replace(tool, **self.wording(asdict(tool))) for tool in request.tools]
+        return replace(
+            request,
+            add=list(map(self._history_item, request.add)),
+            system=self.wording(request.system),
+            tools=tools,
+            setup=self.wording(request.setup),
+            params=self.wording(request.params),
+        )

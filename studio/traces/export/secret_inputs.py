@@ -13,13 +13,11 @@ from urllib.parse import quote, quote_plus, unquote
 from msgspec import json
 
 from studio.core import step_path
-from studio.core.records import Chat, Detail
+from studio.core.records import Chat
+from studio.core.steps import AgentRun, Step, inputs_of
 from studio.secrets.mask import MASK
 from studio.secrets.redaction import NO_VALUE, FieldValues, Masker, parsed_json
 from studio.store.journal import Journal
-
-# A fact of a run that waited: the secret inputs that came with its answers, as a list of mappings.
-RENEWED_FACT = "renewed_inputs"
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # These match a name's words in small letters, joined by `_`. The last word decides: `token_type` is no secret.
@@ -40,9 +38,11 @@ _ORDINARY_KEY_NAME = re.compile(
 _RANDOM_RUN = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d+[A-Za-z]+\d)[A-Za-z0-9]{16}|^sk[-_]\S{8}")
 _URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/@]+)@")
 _SCHEME = re.compile(r"(?:bearer|basic|token) +", re.IGNORECASE)
-_INPUTS_OF_RUNS = f"""SELECT DISTINCT json_extract(CAST(payload AS TEXT), '$[2].inputs', '$[2].facts.{RENEWED_FACT}')
+# A row of format 1 has them under `$[2]`.
+_INPUTS_OF_RUNS = f"""SELECT DISTINCT json_extract(
+        CAST(payload AS TEXT), '$.inputs', '$.renewed_inputs', '$[2].inputs', '$[2].facts.renewed_inputs')
     FROM steps WHERE trace_id IN (SELECT id FROM turns WHERE chat_id = ?)
-    AND (key = '' OR key GLOB '*.{step_path.CHILD.segment}' OR key GLOB '*.{step_path.BACKGROUND_CHILD.segment}')
+    AND (key = '' OR key GLOB '*.{step_path.CHILD.name}' OR key GLOB '*.{step_path.BACKGROUND_CHILD.name}')
     AND json_valid(CAST(payload AS TEXT))"""
 
 
@@ -94,11 +94,15 @@ def secret_values(inputs: Any) -> set[str]:
     return values
 
 
-def inputs_of_runs(details: Iterable[Detail]) -> list[Any]:
+def inputs_of_runs(steps: Iterable[Step]) -> list[Any]:
     """Every set of inputs that the steps were given."""
-    return [
-        inputs for detail in details for inputs in (detail.inputs, (detail.facts or {}).get(RENEWED_FACT)) if inputs
-    ]
+    found: list[Any] = []
+    for step in steps:
+        if inputs := inputs_of(step):
+            found.append(inputs)
+        if isinstance(step, AgentRun):
+            found += step.renewed_inputs
+    return found
 
 
 def chat_secrets(journal: Journal, chat: Chat) -> set[str]:

@@ -6,6 +6,7 @@ from PySide6.QtCore import QObject, QTimer
 
 from studio.analysis.workspace.workspace import Workspace
 from studio.core.records import Span
+from studio.core.steps import AgentRun
 from studio.project.definitions import AgentDef
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import TurnState
@@ -52,8 +53,10 @@ def _actor(run: Span, state: TurnState, known: dict[str, Actor], agents: Mapping
             called = [entry.agent_id for entry in caller.sub_agents if entry.enabled and entry.name == run.name]
             if call == "spawn_worker" or any(spawner.tool_name == call for spawner in caller.spawners):
                 actor = caller.id, run.name
-            elif len(called) > 1 and (step := state.journal.step(run.id)):  # only its record tells which
-                actor = step.detail.agent_id or called[0], ""
+            elif len(called) > 1 and isinstance(
+                step := state.journal.step(run.id), AgentRun
+            ):  # only its record tells which
+                actor = step.agent_id or called[0], ""
             elif called:
                 actor = called[0], ""
         known[run.id] = actor

@@ -136,7 +136,7 @@ class CallCard(Frame):
         if shown.status == "running":
             shown = next((span for span in state.paused() if step_path.is_within(span.id, call.id)), shown)
         style = STATUS[shown.status]
-        marks = ["edited" * (call.edited or bool(child and child.edited)), "kept" * (child or call).kept]
+        marks = ["edited" * (call.edited or bool(child and child.edited)), "kept" * (child or call).reused]
         self._target = (child or call).id
         self._icon.set_icon(*span_icon(shown))
         self.name.setText((child or call).name)

@@ -5,7 +5,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QLineEdit, QWidget
 
-from studio.core.summaries import as_text
+from studio.core.json_values import as_text
 from studio.project.definitions import AgentDef, InputDef, Team
 from studio.project.uses import agents_reached
 from studio.traces.export.secret_inputs import is_secret_name

@@ -8,16 +8,16 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from studio.core.events import Asked, Posted
+from studio.core.failures import Failure
 from studio.core.records import Question, Turn
 from studio.errors import StudioError
-from studio.store.finalize import CLOSED, CRASHED
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import questions_in
 from studio.ui.widgets import Button, ElidedLabel, Frame, IconLabel, column, plain_tooltip, row
 from studio.util.wording import counted, one_line
 
 _ENDINGS = {"failed": "failed", "stopped": "was cancelled"}
-_PROGRAM_ENDS = (CRASHED, CLOSED)
+_PROGRAM_ENDS = ("program_crashed", "program_closed")
 _CHATS_RECALLED = 10
 
 
@@ -75,11 +75,11 @@ class Notifications(QWidget):
         """In the window's latest chats, and in those of its latest tasks. The open chat comes first."""
         journal, self.recalled = self._runs.journal, time.time()
         with suppress(StudioError):
-            chat_ids = [task.chat_id for task in journal.tasks() if _blames_program(task.result)][-_CHATS_RECALLED:]
+            chat_ids = [task.chat_id for task in journal.tasks() if _blames_program(task.failure)][-_CHATS_RECALLED:]
             chat_ids += [chat.id for chat in reversed(journal.chats(limit=_CHATS_RECALLED))]
             for chat_id in sorted(dict.fromkeys(chat_ids), key=lambda chat_id: chat_id == self._open_id):
                 turns = journal.turns(chat_id) if journal.chat(chat_id).origin == "window" else []
-                if cut := [turn for turn in turns if _blames_program(turn.error) and (turn.ended or 0) > since]:
+                if cut := [turn for turn in turns if _blames_program(turn.failure) and (turn.ended or 0) > since]:
                     self._notifications.setdefault(chat_id, _CutOff(cut))
         self._show()
 
@@ -89,7 +89,7 @@ class Notifications(QWidget):
         earlier = self._notifications.pop(chat_id, None)
         self._notifications[chat_id] = notification
         # The worker posts a crashed task if it finds it before the window's own recovery does.
-        if isinstance(notification, Posted) and _blames_program(notification.turn.error):
+        if isinstance(notification, Posted) and _blames_program(notification.turn.failure):
             others = earlier.turns if isinstance(earlier, _CutOff) else []
             turns = {turn.id: turn for turn in [*others, notification.turn]}
             self._notifications[chat_id] = _CutOff(list(turns.values()))
@@ -139,8 +139,8 @@ class Notifications(QWidget):
         return bool(step and step.span.status == "waiting")
 
 
-def _blames_program(reason: str | None) -> bool:
-    return any(words in (reason or "") for words in _PROGRAM_ENDS)
+def _blames_program(failure: Failure | None) -> bool:
+    return failure is not None and (failure.code in _PROGRAM_ENDS or failure.data.get("reason") in _PROGRAM_ENDS)
 
 
 def _cutting(turns: list[Turn]) -> str:

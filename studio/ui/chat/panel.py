@@ -8,8 +8,8 @@ from typing import Any
 from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtWidgets import QMenu, QScrollArea, QStackedWidget, QTabBar, QWidget
 
+from studio.core.json_values import as_text
 from studio.core.records import CODE_PREFIX, OPEN, Answer, means_yes
-from studio.core.summaries import as_text
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef, Team
 from studio.project.model_script import Starter, starters

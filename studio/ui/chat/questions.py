@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from PySide6.QtWidgets import QCheckBox, QLayout, QLineEdit, QPlainTextEdit, QPushButton, QSizePolicy, QWidget
 
+from studio.core.json_values import as_text
 from studio.core.records import Answer, Decision, Question
-from studio.core.summaries import as_text
 from studio.errors import StudioError
 from studio.traces.debugging import read_arguments
 from studio.ui.client.turns import PLAN_TOOL

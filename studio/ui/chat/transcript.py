@@ -8,11 +8,12 @@ from PySide6.QtWidgets import QScrollArea, QWidget
 
 from studio.core.events import Todo
 from studio.core.records import Question, Turn
+from studio.core.step_path import background_run_of, trace_id_of
 from studio.ui.chat.cards import Notice, Stack, TodoList
 from studio.ui.chat.questions import ApprovalCard, AskingCard, QuestionCard
 from studio.ui.chat.turn_view import Links, TurnView
 from studio.ui.client.runs import Runs
-from studio.ui.client.turns import TODO_LISTS, TurnState, background_run_of, questions_in
+from studio.ui.client.turns import TODO_LISTS, TurnState, questions_in
 from studio.ui.widgets import STRETCH, Button, Chip, ElidedLabel, IconLabel, column, plain_tooltip, row, scrolling
 
 REFRESH_MS = 50
@@ -114,9 +115,7 @@ class Transcript(QScrollArea):
         journal = self._runs.journal
         turns: list[Turn] = journal.turns(self.chat_id) if self.chat_id else []
         if self.chat_id and self._first:  # a turn that waits, or whose task may ask something, is never left out
-            at_work = {
-                task.span_id.partition(".")[0] for task in journal.tasks(self.chat_id) if task.status == "running"
-            }
+            at_work = {trace_id_of(task.span_id) for task in journal.tasks(self.chat_id) if task.status == "running"}
             needed = (at for at, turn in enumerate(turns) if turn.id in at_work or turn.status == "waiting")
             self._first = min(self._first, next(needed, self._first))
         shown = {turn.id: turn for turn in turns[self._first :]}
@@ -157,7 +156,7 @@ class Transcript(QScrollArea):
             card.set_pending_answer(held.get(question_id))
 
     def _card(self, question_id: str) -> AskingCard:
-        question, state = self._open[question_id], self._runs.state(question_id.partition(".")[0])
+        question, state = self._open[question_id], self._runs.state(trace_id_of(question_id))
         kind = ApprovalCard if question.kind == "approval" else QuestionCard
         card = kind(question, question.agent, partial(self.answered.emit, question_id))
         card.setToolTip(plain_tooltip(" › ".join(state.agents_above(state.tree.spans[question_id]))))

@@ -12,9 +12,11 @@ from PySide6.QtWidgets import QWidget
 from studio.core import step_path
 from studio.core.events import Widget
 from studio.core.records import CUT_OFF_REASONS, Question, Span, Turn
+from studio.core.step_path import ROOT
+from studio.core.steps import ModelCall, addressee_of, question_of, resume_time_of
 from studio.core.summaries import of_value
+from studio.core.trace_format import output_json
 from studio.core.usage import format_cost, format_duration, format_tokens
-from studio.store.finalize import CLOSED
 from studio.traces.timing import QUESTIONS
 from studio.ui.chat.cards import Bubble, CallCard, Footer, Notice, Stack
 from studio.ui.chat.charts import WidgetCard
@@ -124,8 +126,8 @@ class TurnView(QWidget):
             return ""
         if call.id not in self._remarks:
             step = self._runs.journal.step(call.id)
-            reply = (step and step.output) or {}
-            self._remarks[call.id] = (reply.get("content") or "").strip() if reply.get("tool_calls") else ""
+            reply = step.reply if isinstance(step, ModelCall) else None
+            self._remarks[call.id] = reply.text.strip() if reply and reply.tool_calls else ""
         return self._remarks[call.id]
 
     def _call(self, span_id: str) -> QWidget:
@@ -136,8 +138,8 @@ class TurnView(QWidget):
 
     def _exchange(self, span_id: str) -> QWidget:
         step, line = self._runs.journal.step(span_id), QWidget()
-        if step and (question := step.detail.question) and step.detail.asks is None:
-            line.setLayout(column(Label(_outcome(question, step.output), "muted", wrap=True)))
+        if step and (question := question_of(step)) and addressee_of(step) is None:
+            line.setLayout(column(Label(_outcome(question, output_json(step)), "muted", wrap=True)))
         return line
 
     def _widget(self, span_id: str) -> QWidget:
@@ -151,9 +153,9 @@ class TurnView(QWidget):
         state, turn, root = self.state, self.state.turn, self.state.root
         usage = state.tree.usage(root) if root else turn.usage
         spent = [f"{format_tokens(usage)} tokens", format_cost(usage.cost)] if usage.tokens else []
-        if spent and state.kept.tokens:
-            spent[0] += f", {format_tokens(state.kept)} of them kept"
-            spent[1] += f", {format_cost(state.kept.cost)} of it kept" if usage.cost and state.kept.cost else ""
+        if spent and state.reused.tokens:
+            spent[0] += f", {format_tokens(state.reused)} of them kept"
+            spent[1] += f", {format_cost(state.reused.cost)} of it kept" if usage.cost and state.reused.cost else ""
         if turn.status == "running" and (paused := state.paused()):
             where = paused[0].name if len(paused) == 1 else counted(len(paused), "step")
             return joined(f"Paused at {where}", *spent)
@@ -164,21 +166,23 @@ class TurnView(QWidget):
         if turn.task_id:
             return joined(_ending(turn), moment(turn.started), *spent)
         took = elapsed(state.tree, root) if root else ""
-        if root and state.kept.tokens and not root.kept:
-            took += f", {format_duration(state.tree.kept_seconds(root))} of it kept"
+        if root and state.reused.tokens and not root.reused:
+            took += f", {format_duration(state.tree.reused_seconds(root))} of it kept"
         return joined(_ending(turn), took, *spent)
 
     def _waits_for(self) -> str:
-        details = [step.detail for key, step in self.state.waiting_steps().items() if step_path.runs_with(key, "")]
-        times = [datetime.fromisoformat(detail.resumes_at).timestamp() for detail in details if detail.resumes_at]
-        if times and not any(detail.question for detail in details):
+        steps = [step for path, step in self.state.waiting_steps().items() if step_path.in_same_scope(path, ROOT)]
+        times = [datetime.fromisoformat(time).timestamp() for time in map(resume_time_of, steps) if time]
+        if times and not any(map(question_of, steps)):
             return f"Goes on {moment(min(times))}"
         return "Waiting for your program" if self.state.in_code else "Waiting for you"
 
 
 def _ending(turn: Turn) -> str:
     if turn.status == "stopped":
-        return ("Cancelled" if turn.task_id else "Stopped") + " as the program closed" * (turn.error == CLOSED)
+        if turn.task_id:
+            return "Cancelled"
+        return "Stopped as the program closed" if turn.failure and turn.failure.code == "program_closed" else "Stopped"
     return CUT_OFF_REASONS.get(turn.cut_off or "", "").capitalize()
 
 

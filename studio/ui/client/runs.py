@@ -15,7 +15,9 @@ from weakref import WeakValueDictionary
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from studio.core import events
+from studio.core.failures import Failure
 from studio.core.records import OPEN, Answer, Span, Turn
+from studio.core.step_path import background_run_of, parent_id_of, trace_id_of
 from studio.errors import StudioError
 from studio.protocol import messages
 from studio.protocol.messages import Command, Happened, Reply, Rerun, Send
@@ -24,7 +26,7 @@ from studio.store.read_only import ReadOnlyJournal
 from studio.traces.debugging import Breakpoint
 from studio.traces.query_worker import QueryWorker
 from studio.ui.client.link import OnReply, WorkerLink
-from studio.ui.client.turns import TurnState, background_run_of
+from studio.ui.client.turns import TurnState
 
 POLL_MS = 1500
 RESTARTS = 2
@@ -65,7 +67,7 @@ class Runs(QObject):
         self._breakpoints: list[Breakpoint] = []
         self._states: WeakValueDictionary[str, TurnState] = WeakValueDictionary()
         self._active_turns: dict[int, TurnState] = {}  # what the worker is at work on
-        self._unwritten: dict[str, str | None] = {}  # by turn: the failure that the journal could not take
+        self._unwritten: dict[str, Failure | None] = {}  # by turn: the failure that the journal could not take
         self._sent: dict[int, _Sent] = {}
         self._tasks_allowed = False
         self._crashes = 0  # since the user last sent something
@@ -143,7 +145,7 @@ class Runs(QObject):
     def as_known(self, turn: Turn) -> Turn:
         """A turn whose end could not be written, as on a full disk, is still `running` in the journal."""
         if turn.status == "running" and turn.id in self._unwritten:
-            turn.status, turn.error = "failed", self._unwritten[turn.id]
+            turn.status, turn.failure = "failed", self._unwritten[turn.id]
         return as_it_stands(self.journal, turn)
 
     def send(
@@ -171,11 +173,11 @@ class Runs(QObject):
         """Sent at once, or when the branches beside the question have finished."""
         self.pending_answers[question_id] = answer
         self._send_pending_answers()
-        self.turn_changed.emit(self.state(question_id.partition(".")[0]), [])
+        self.turn_changed.emit(self.state(trace_id_of(question_id)), [])
 
     def take_back(self, question_id: str) -> None:
         if question_id not in self._answers_in_flight and self.pending_answers.pop(question_id, None) is not None:
-            self.turn_changed.emit(self.state(question_id.partition(".")[0]), [])
+            self.turn_changed.emit(self.state(trace_id_of(question_id)), [])
 
     def stop(self, chat_id: str, span_id: str | None = None) -> None:
         self.call(messages.Stop(chat_id, span_id), self._done_in_journal)
@@ -341,7 +343,7 @@ class Runs(QObject):
         if state.turn.status != "running":
             state.text = ""
         elif done.status == "failed" and not state.live:  # the journal is what failed
-            self._unwritten[state.id] = done.error
+            self._unwritten[state.id] = done.failure
             self.as_known(state.turn)
         if done.status == "waiting" and done.error:
             self.error_reported.emit(done.error, "")
@@ -349,7 +351,7 @@ class Runs(QObject):
     def _send_pending_answers(self) -> None:
         ready: dict[tuple[str, str | None], dict[str, Answer]] = {}  # each task's answers go by themselves
         for question_id in self.pending_answers.keys() - self._answers_in_flight:
-            state = self.state(question_id.partition(".")[0])
+            state = self.state(trace_id_of(question_id))
             if question_id not in state.open:
                 del self.pending_answers[question_id]
             elif self._can_take(state, question_id):
@@ -363,7 +365,7 @@ class Runs(QObject):
             return False
         if run_id := background_run_of(question_id):
             chat_id = state.turn.chat_id
-            tasks = [task for task in self.journal.tasks(chat_id) if task.span_id == run_id.rpartition(".")[0]]
+            tasks = [task for task in self.journal.tasks(chat_id) if task.span_id == parent_id_of(run_id)]
             return not any(map(self.journal.is_working_on, tasks))
         return state.turn.status == "waiting"
 

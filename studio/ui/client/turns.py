@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from studio.core import step_path
 from studio.core.events import Paused
-from studio.core.records import CODE_PREFIX, OPEN, Question, Span, Step, Turn
+from studio.core.records import CODE_PREFIX, OPEN, Question, Span, Turn
+from studio.core.step_path import ROOT, StepPath, background_run_of, parent_id_of
+from studio.core.steps import AgentRun, Steps
 from studio.core.usage import NO_USAGE
 from studio.store.finalize import open_questions
 from studio.store.journal import Journal
@@ -16,7 +18,6 @@ PLAN_TOOL = "enter_plan_mode"
 TODO_LISTS = ("todo_write", PLAN_TOOL)
 WIDGETS = ("show_widget",)
 _NOTABLE = frozenset((*QUESTIONS, *TODO_LISTS, *WIDGETS))
-_BACKGROUND = f".{step_path.BACKGROUND_CHILD.segment}"
 
 
 class TurnState:
@@ -58,8 +59,8 @@ class TurnState:
     def agent_id_of(self, span: Span) -> str | None:
         """Of the run that the span is, or is a step of."""
         run = run_of(self.tree, span) or span
-        if run.id not in self._agent_ids and (step := self.journal.step(run.id)):
-            self._agent_ids[run.id] = step.detail.agent_id
+        if run.id not in self._agent_ids and isinstance(step := self.journal.step(run.id), AgentRun):
+            self._agent_ids[run.id] = step.agent_id
         return self._agent_ids.get(run.id)
 
     def load(self, spans: Iterable[Span]) -> None:
@@ -68,7 +69,9 @@ class TurnState:
         self.open = {span.id: span for span in known if span.status in OPEN}
         self.pauses: dict[str, Paused] = {}
         self.scripted = any(span.scripted for span in known)
-        self.kept = sum((span.usage for span in known if span.kept and span.usage), NO_USAGE)  # paid for before a fork
+        self.reused = sum(
+            (span.usage for span in known if span.reused and span.usage), NO_USAGE
+        )  # paid for before a fork
         self.edited = any(span.edited for span in known)
         self.latest = max((span.ended or span.started for span in known), default=self.turn.started)
         self._notable = {span.id: span for span in known if span.name in _NOTABLE}
@@ -100,8 +103,10 @@ class TurnState:
 
     def runs_open_below(self, run: Span) -> list[Span]:
         """The innermost runs that the run is waiting for."""
-        runs = [span for span in self.open.values() if span.kind == "agent" and step_path.runs_with(span.id, run.id)]
-        callers = {span.id.rsplit(".", 2)[0] for span in runs}
+        runs = [
+            span for span in self.open.values() if span.kind == "agent" and step_path.in_same_scope(span.id, run.id)
+        ]
+        callers = {parent_id_of(parent_id_of(span.id)) for span in runs}
         return [span for span in runs if span.id not in callers and span.id != run.id]
 
     def agents_above(self, span: Span) -> list[str]:
@@ -117,9 +122,9 @@ class TurnState:
             if span.name == "delegate" and (child := self.child_run(span)):
                 yield from self.user_facing_steps(child)
 
-    def waiting_steps(self) -> dict[str, Step]:
+    def waiting_steps(self) -> Steps:
         spans = [span for span in self.open.values() if span.status == "waiting" and span.kind != "agent"]
-        return {step_path.key_of(span.id): step for span in spans if (step := self.journal.step(span.id))}
+        return {span.path: step for span in spans if (step := self.journal.step(span.id))}
 
 
 def agent_name(agent_id: str) -> str:
@@ -127,13 +132,7 @@ def agent_name(agent_id: str) -> str:
     return agent_id.removeprefix(CODE_PREFIX).rpartition("/")[2]
 
 
-def background_run_of(span_id: str) -> str | None:
-    """The id of the background task's run that the step belongs to."""
-    above, found, _ = span_id.rpartition(_BACKGROUND)
-    return above + found if found else None
-
-
-def questions_in(waiting: dict[str, Step]) -> list[Question]:
+def questions_in(waiting: Steps) -> list[Question]:
     """Those for the user: the turn's own, then its background tasks'."""
-    tops = sorted({background_run_of(key) or "" for key in waiting})
-    return [question for top in tops for question in open_questions(waiting, top)]
+    roots = sorted({StepPath(background_run_of(path) or ROOT) for path in waiting})
+    return [question for root in roots for question in open_questions(waiting, root)]

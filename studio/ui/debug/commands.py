@@ -9,7 +9,8 @@ from PySide6.QtWidgets import QMenu, QWidget
 
 from studio.agents import built_in_tools
 from studio.analysis.workspace.workspace import Workspace
-from studio.core.records import Span, Step
+from studio.core.records import Span
+from studio.core.steps import AgentRun, Step, expect
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef
 from studio.traces.debugging import Breakpoint
@@ -278,8 +279,8 @@ class DebugCommands(QObject):
 
     async def _run_step_alone(self) -> None:
         if agent := self._agent_of_step():
-            step = self._selected_step()
-            await self._run_alone(agent, step.input, step.detail.inputs or {})
+            run = expect(self._selected_step(), AgentRun)
+            await self._run_alone(agent, run.input, dict(run.inputs))
 
     async def _run_alone(self, agent: AgentDef, goal: str, inputs: dict[str, object]) -> None:
         dialog = AloneDialog(self._parent, self._workspace.project.team, agent, goal, inputs)

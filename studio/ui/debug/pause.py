@@ -7,13 +7,16 @@ from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QApplication, QComboBox, QScrollArea, QWidget
 
 from studio.core.events import Paused
-from studio.core.records import Span, Step
+from studio.core.records import Span
+from studio.core.step_path import background_run_of, trace_id_of
+from studio.core.steps import ModelCall, Step
+from studio.core.trace_format import input_json
 from studio.errors import StudioError
 from studio.protocol.messages import Reply, Resume
 from studio.store.history import sent_request
 from studio.traces.debugging import Action, Edit
 from studio.ui.client.runs import Runs
-from studio.ui.client.turns import TurnState, background_run_of
+from studio.ui.client.turns import TurnState
 from studio.ui.debug.step_editor import StepEditor
 from studio.ui.trace.inspector import readable
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, IconLabel, Label, column, row, scrolling
@@ -214,26 +217,24 @@ class PausePane(Frame):
 
     def _add_page(self, pause: Paused, step: Step) -> None:
         is_before = pause.when == "before"
-        hint = (
-            _HINTS.get(step.span.kind, "") if is_before else "Write one in place of the error" * bool(step.detail.error)
-        )
+        hint = _HINTS.get(step.span.kind, "") if is_before else "Write one in place of the error" * bool(step.error)
         editor = self.editors[_key(pause)] = StepEditor(self._runs.journal, step, with_input=is_before, hint=hint)
         editor.changed.connect(self.error.hide)
         editor.changed.connect(self._keep_focus_visible)
         editor.submitted.connect(lambda: self.resume("continue"))
         lines = column(spacing=5)
-        if is_before and step.span.kind == "model":
+        if is_before and isinstance(step, ModelCall):
             last = sent_request(self._runs.journal, step).messages[-1]
-            title = "The latest result" if last["role"] == "tool" else "The message"
+            title = "The latest result" if last.role == "tool" else "The message"
             lines.addWidget(Label(title.upper(), "heading"))
             lines.addWidget(ValueBox(title, one_line(str(readable(last)), _HEARD_CHARS)))
         lines.addWidget(editor)
-        if step.span.kind != "model" and not step.detail.error:
+        if step.span.kind != "model" and not step.error:
             self._whole.add(_key(pause))
             if not is_before:
                 title = titles_of(step.span)[0]
                 lines.addLayout(row(Label(title.upper(), "heading"), margins=(0, 4, 0, 0)))
-                lines.addWidget(ValueBox(title, step.input))
+                lines.addWidget(ValueBox(title, input_json(step)))
         page = self._pages[_key(pause)] = QWidget()
         page.setLayout(lines)
         self._body.addWidget(page)
@@ -255,7 +256,7 @@ class PausePane(Frame):
         return f"“{one_line(self._state_of(pause).turn.message, 40)}”"
 
     def _state_of(self, pause: Paused) -> TurnState:
-        return self._runs.state(pause.span_id.partition(".")[0])
+        return self._runs.state(trace_id_of(pause.span_id))
 
     def _span_of(self, pause: Paused) -> Span:
         return self._state_of(pause).tree.spans[pause.span_id]

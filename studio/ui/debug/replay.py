@@ -5,6 +5,7 @@ from collections.abc import Callable
 from msgspec import convert
 from PySide6.QtWidgets import QPlainTextEdit, QProgressBar, QWidget
 
+from studio.core.step_path import parent_id_of
 from studio.protocol.messages import Abandon, Replay, Reply
 from studio.traces.debugging import Divergence, Replayed
 from studio.ui.client.runs import Runs
@@ -53,8 +54,8 @@ class ReplayDialog(Dialog):
             self.detail.setText(one_line(result.error or "The recorded turn had no answer, and today it has.", 800))
 
     def _show_divergence(self, divergence: Divergence) -> None:
-        spans, span_id = self._state.tree.spans, self._state.id + divergence.key
-        span = spans.get(span_id) or spans[span_id.rpartition(".")[0]]  # a step that the recording lacks has no row
+        spans, span_id = self._state.tree.spans, self._state.id + divergence.path
+        span = spans.get(span_id) or spans[parent_id_of(span_id)]  # a step that the recording lacks has no row
         agents = self._state.agents_above(span) + [span.name] * (span.kind == "agent")
         self._say(f"The first difference is in {' › '.join(agents)}: {divergence.what}.", "warning")
         if lines := divergence.lines():

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 from PySide6.QtWidgets import QCheckBox, QScrollArea, QWidget
 
-from studio.core.records import OPEN, Span, Step
+from studio.core.records import OPEN, Span
+from studio.core.step_path import background_run_of
+from studio.core.steps import Step
 from studio.errors import StudioError
 from studio.protocol.messages import PlanRerun, Reply, Rerun
 from studio.traces.debugging import Edit, apply_edit
 from studio.ui.client.runs import Runs
-from studio.ui.client.turns import TurnState, background_run_of
+from studio.ui.client.turns import TurnState
 from studio.ui.debug.step_editor import StepEditor
 from studio.ui.widgets import STRETCH, Dialog, Label, column, restyle, scrolling
 from studio.ui.widgets.rows import Row, RowList

@@ -8,8 +8,9 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent, QTextCursor
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
-from studio.core.records import Step
-from studio.core.summaries import arguments_of
+from studio.core.messages import Message, ToolSchema
+from studio.core.records import Decision
+from studio.core.steps import ModelCall, Step
 from studio.errors import StudioError
 from studio.store.history import sent_request
 from studio.store.journal import Journal
@@ -80,14 +81,14 @@ class StepEditor(QWidget):
         given, returned = titles_of(step.span)
         if with_input and (text := editable_input(step)) is not None:
             self.input = self._add(given, TextField(given, text, code=kind == "tool"))
-        reply = (step.output or {}) if is_model else {}
-        text = (reply.get("content") or "") if is_model else editable_output(step)
-        self.output = TextField(returned, text, hint, code=not is_model and isinstance(step.output, dict | list))
+        reply = step.reply if isinstance(step, ModelCall) else Message("assistant")
+        text = reply.text if is_model else editable_output(step)
+        self.output = TextField(returned, text, hint, code=isinstance(step.output, dict | list | Decision))
         self._hint = self.output.placeholderText()
-        self._tools = _offered(journal, step) if is_model else {}
+        self._tools = _offered(journal, step) if isinstance(step, ModelCall) else {}
         self._add(returned, self.output, *([self._picker()] if self._tools else []))
-        for call in reply.get("tool_calls") or ():
-            self._add_call(call["function"]["name"], arguments_of(call))
+        for call in reply.tool_calls:
+            self._add_call(call.name, call.parsed_arguments())
         self._first_calls = list(self.calls)
         self.setFocusProxy(self.input or self.output)
 
@@ -114,7 +115,7 @@ class StepEditor(QWidget):
 
     def _picker(self) -> Button:
         rows = [
-            Row(partial(self._pick, name), name, "tool", "tool", tip=tool.get("description") or "")
+            Row(partial(self._pick, name), name, "tool", "tool", tip=tool.description)
             for name, tool in self._tools.items()
         ]
         button: Button = Button("Call a tool…", "link", on_click=lambda: pick(button, "Tool to call", rows))
@@ -139,7 +140,7 @@ class StepEditor(QWidget):
         lines = column(
             row(IconLabel("tool", "tool"), Label(name, "strong"), STRETCH, close, spacing=6), field, spacing=3
         )
-        parameters = self._tools.get(name, {}).get("parameters", {}).get("properties", {})
+        parameters = self._tools[name].parameters.get("properties", {}) if name in self._tools else {}
         if others := [key for key in parameters if key not in arguments]:
             lines.addWidget(Label(one_line(f"Also takes {', '.join(others)}"), "small", wrap=True))
         card.setLayout(lines)
@@ -158,7 +159,7 @@ class StepEditor(QWidget):
         self.changed.emit()
 
 
-def _offered(journal: Journal, step: Step) -> dict[str, dict[str, Any]]:
-    with suppress(StudioError, LookupError):  # the inspector says what is wrong
-        return {tool["function"]["name"]: tool["function"] for tool in sent_request(journal, step).tools}
+def _offered(journal: Journal, step: ModelCall) -> dict[str, ToolSchema]:
+    with suppress(StudioError):  # the inspector says what is wrong
+        return {tool.name: tool for tool in sent_request(journal, step).tools}
     return {}

@@ -9,11 +9,15 @@ from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QLayout, QScrollArea, QWidget
 
 from studio.agents.prompt import split_prompt
-from studio.core.records import OPEN, Message, Span, Step
-from studio.core.summaries import arguments_of
+from studio.core.chat_format import message_from_json, request_json
+from studio.core.messages import Message
+from studio.core.records import OPEN, Span
+from studio.core.step_path import is_beside
+from studio.core.steps import AgentRun, ModelCall, Step
+from studio.core.trace_format import DetailJson, detail_json, input_json, output_json
 from studio.core.usage import NO_USAGE, Usage, format_cost, format_duration
 from studio.errors import StudioError
-from studio.store.history import RUNTIME_MARK, History, sent_request
+from studio.store.history import History, sent_request
 from studio.traces.export.masked_journal import MaskedJournal
 from studio.traces.outline import marks_of, step_json
 from studio.ui.client.secret_inputs import masked
@@ -88,9 +92,8 @@ class _Page(QWidget):
                 self._fill(step)
             else:
                 self._add(Label("Its details are not in the history.", "muted", wrap=True))
-        except (StudioError, LookupError) as error:  # messages and tools are stored as JSON of any shape
-            cause = error if isinstance(error, StudioError) else f"a part of the record is missing ({error})."
-            self._add(Label(f"Its details cannot be read: {cause}", tone="error", wrap=True))
+        except StudioError as error:
+            self._add(Label(f"Its details cannot be read: {error}", tone="error", wrap=True))
         self._body.addStretch(1)
 
     def _show_copied(self) -> None:
@@ -98,17 +101,17 @@ class _Page(QWidget):
         QTimer.singleShot(_COPIED_MS, self, lambda: self._copy.set_icon("copy", "muted"))
 
     def _fill(self, step: Step) -> None:
-        span, detail = self._span, step.detail
+        span, detail = self._span, detail_json(step)
         self._whereabouts(step)
         self._section("Error", detail.cause or detail.error, tone="error")
-        if span.kind == "model":
+        if isinstance(step, ModelCall):
             self._model_call(step)
         else:
             self._input_and_output(step)
         for part, old in (detail.replaced or {}).items():
             self._section(
                 f"{part.capitalize()} before the edit",
-                readable(old) if span.kind == "model" and isinstance(old, dict) else old,
+                readable(message_from_json(old)) if span.kind == "model" and isinstance(old, dict) else old,
             )
         if detail.question and span.status == "waiting":
             self._section("Waits for an answer to", detail.question.question)
@@ -121,14 +124,16 @@ class _Page(QWidget):
         self._section("Traceback", detail.traceback)
 
     def _whereabouts(self, step: Step) -> None:
-        span, detail = self._span, step.detail
+        span, detail = self._span, detail_json(step)
         trail = self._state.agents_above(span) + ([span.name] if span.kind == "agent" else [])
         line = row(ElidedLabel(" › ".join(trail), "muted"), spacing=4)
-        if path := detail.path:
-            title = PurePosixPath(path).name + (f":{detail.line}" if detail.line else "")
+        if path := detail.source_file:
+            title = PurePosixPath(path).name + (f":{detail.source_line}" if detail.source_line else "")
             line.addWidget(Label("·", "muted"))
             line.addWidget(
-                Button(title, "link", on_click=lambda: self._inspector.source_wanted.emit(path, detail.line or 1))
+                Button(
+                    title, "link", on_click=lambda: self._inspector.source_wanted.emit(path, detail.source_line or 1)
+                )
             )
         line.addStretch(1)
         self._add(line)
@@ -138,7 +143,7 @@ class _Page(QWidget):
         lines = [joined(*facts), *(self._spending() if span.status not in OPEN else ())]
         if is_repeat(span):
             lines.append("Called again to restore the run, after a wait or in a rerun.")
-        if span.kept:
+        if span.reused:
             lines.append("Kept from the original chat: not run or paid for again.")
         if any(lines):
             self._add(Label("\n".join(filter(None, lines)), "small", wrap=True))
@@ -160,55 +165,55 @@ class _Page(QWidget):
         return [f"Own: {_spent(own)}" if own.tokens else "", f"With sub-agents: {_spent(total)}"]
 
     def _input_and_output(self, step: Step) -> None:
-        detail, (given, returned) = step.detail, titles_of(self._span)
+        detail, (given, returned) = detail_json(step), titles_of(self._span)
         inputs, sources = masked(detail.inputs or {}), detail.input_sources or self._sources_of_run()
         notes = {name: _source_note(sources.get(name)) for name in inputs}
-        if isinstance(step.input, dict):
-            self._section(given, {**step.input, **inputs} or None, notes)
+        taken = input_json(step)
+        if isinstance(taken, dict):
+            self._section(given, {**taken, **inputs} or None, notes)
         else:
-            self._section(given, step.input)
+            self._section(given, taken)
             self._section("Inputs", inputs or None, notes)
-        self._section(returned, step.output)
-        if detail.seen not in (None, step.output, detail.error):
-            self._section("What the model was told", detail.seen)
+        self._section(returned, output_json(step))
+        if detail.model_visible_text not in (None, step.output, detail.error):
+            self._section("What the model was told", detail.model_visible_text)
         elif detail.cause:
             self._section("What a model may be told", detail.error)
 
     def _sources_of_run(self) -> dict[str, str]:
         run = next((above for above in self._state.tree.ancestors(self._span) if above.kind == "agent"), None)
         step = run and self._state.journal.step(run.id)
-        return (step and step.detail.input_sources) or {}
+        return step.input_sources if isinstance(step, AgentRun) else {}
 
-    def _model_call(self, step: Step) -> None:
-        detail = step.detail
-        ending = detail.finish_reason and f"finish reason: {detail.finish_reason}"
-        if about := joined(detail.interface, detail.model, ending):
+    def _model_call(self, step: ModelCall) -> None:
+        ending = step.finish_reason and f"finish reason: {step.finish_reason}"
+        if about := joined(step.interface, step.model, ending):
             self._add(Label(about, "small", wrap=True))
-        if detail.resent:
+        if step.resent:
             self._add(Label("Sent twice: a reused connection closed with no reply.", "small", wrap=True))
-        if detail.attempts:
+        if step.failed_requests:
             self._heading("Failed attempts")
-            for attempt in detail.attempts:
+            for attempt in step.failed_requests:
                 waited = f"\nThen waited {format_duration(attempt.waited)}." if attempt.waited else ""
                 self._add(ValueBox("Failed attempt", f"{attempt.interface}: {attempt.error}{waited}", tone="warning"))
-        self._section("Reasoning", detail.reasoning or None)
+        self._section("Reasoning", step.reasoning or None)
         if step.output:
             self._section("Reply", readable(step.output))
-        self._section("Arguments that did not parse", detail.unparsed or None, tone="error")
+        self._section("Arguments that did not parse", step.unparsed or None, tone="error")
         request = sent_request(self._state.journal, step)
-        exact = {**request.params, "messages": request.messages, "tools": request.tools}
+        exact = request.params | request_json(request.messages, request.tools)
         whole = Button("Exact JSON", "link", on_click=lambda: WholeText(self, "Request", whole_text(exact)).open())
         self._heading("Request", whole)
         earlier = len(request.messages) - _SHOWN_MESSAGES
         for number, message in enumerate(request.messages):
-            if number == 0 and message["role"] == "system":
-                self._system_prompt(message["content"])
+            if number == 0 and message.role == "system":
+                self._system_prompt(message.text)
             elif number == 0 or number > earlier:
-                self._role(message["role"], str(message.get("content")).startswith(RUNTIME_MARK))
-                self._add(ValueBox(f"{message['role'].capitalize()} message", readable(message)))
+                self._role(message.role, message.origin != "user")
+                self._add(ValueBox(f"{message.role.capitalize()} message", readable(message)))
             elif number == 1:
                 self._add(Label(f"{counted(earlier, 'more message')} in the exact JSON", "muted"))
-        self._section("Tools offered", ", ".join(tool["function"]["name"] for tool in request.tools) or None)
+        self._section("Tools offered", ", ".join(tool.name for tool in request.tools) or None)
         self._section("Parameters", request.params or None)
 
     def _system_prompt(self, system: str) -> None:
@@ -222,7 +227,8 @@ class _Page(QWidget):
 
     def _hook(self, hook: Span) -> None:
         step = self._state.journal.step(hook.id)
-        flow, decision = (step.detail.flow, step.detail.decision) if step else (None, None)
+        detail = detail_json(step) if step else DetailJson()
+        flow, decision = detail.flow, detail.decision
         title = f"{hook.name}: {flow}" if flow else hook.name
         link = Button(title, "link", on_click=lambda: self._inspector.span_wanted.emit(hook.id))
         style = STATUS[hook.status]
@@ -246,7 +252,7 @@ class _Page(QWidget):
 
 def _hooks_of(state: TurnState, call: Span) -> list[Span]:
     run = state.tree.spans.get(call.parent_id or "") if call.kind == "tool" else None
-    return [span for span in state.tree.children(run) if span.id.startswith(f"{call.id}-")] if run else []
+    return [span for span in state.tree.children(run) if is_beside(span.id, call.id)] if run else []
 
 
 def _spent(usage: Usage) -> str:
@@ -264,6 +270,6 @@ def _source_note(source: str | None) -> str:
 
 def readable(message: Message) -> Any:
     """Its text, or with tool calls, those with their arguments opened."""
-    content = message.get("content") or ""
-    calls = [{call["function"]["name"]: arguments_of(call)} for call in message.get("tool_calls") or ()]
+    content = message.text
+    calls = [{call.name: call.parsed_arguments()} for call in message.tool_calls]
     return {"text": content, "calls": calls} if content and calls else calls or content

@@ -113,7 +113,7 @@ class StepPainter(QStyledItemDelegate):
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(theme.color(span.kind if span.status in ("done", "running") else STATUS[span.status].tone))
-        painter.setOpacity(_DIMMED if span.status in OPEN or span.kept else 0.85)
+        painter.setOpacity(_DIMMED if span.status in OPEN or span.reused else 0.85)
         if table.critical is not None and span.id in table.critical:
             painter.setOpacity(1)
             painter.setPen(QPen(theme.color("text"), 1.2))

@@ -6,6 +6,7 @@ from PySide6.QtCore import QPoint, Qt, QTimer, Signal
 from PySide6.QtWidgets import QMenu, QSplitter, QStackedWidget, QWidget
 
 from studio.core.records import OPEN, Span
+from studio.core.step_path import trace_id_of
 from studio.traces.search import SpanFilter, critical_path, next_error
 from studio.traces.tree import Forest, SpanTree
 from studio.ui.client.runs import Runs
@@ -85,7 +86,7 @@ class TracePanel(QStackedWidget):
         self._refresh()
 
     def show_span(self, span_id: str) -> None:
-        state = self._runs.state(span_id.partition(".")[0])
+        state = self._runs.state(trace_id_of(span_id))
         self.show_turn(state)
         if span := state.tree.spans.get(span_id):
             self._reveal(span)

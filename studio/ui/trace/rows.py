@@ -8,6 +8,7 @@ from typing import Any
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, Qt
 
 from studio.core.records import Span
+from studio.core.step_path import depth_of, parent_id_of
 from studio.core.usage import format_cost, format_tokens
 from studio.traces import search
 from studio.traces.outline import marks_of
@@ -54,12 +55,14 @@ class TraceRows(QAbstractTableModel):
         return self._found.below.get(span.id, []) if self._found else self.tree.children(span)
 
     def depth(self, span: Span) -> int:
-        return span.id.count(".") // (2 if self.agents_only else 1)  # runs and calls take turns
+        return depth_of(span.id) // (2 if self.agents_only else 1)  # runs and calls take turns
 
     def lists(self, span: Span) -> bool:
         if self._found is None:
             return True
-        above = ".".join(span.id.split(".")[: -2 if self.agents_only else -1])
+        above = parent_id_of(span.id)
+        if self.agents_only:
+            above = parent_id_of(above)
         return any(listed is span for listed in self._found.below.get(above, ()))
 
     def show(self, tree: SpanTree, folded: set[str]) -> None:
@@ -172,7 +175,7 @@ class TraceRows(QAbstractTableModel):
 
     def _path(self, span: Span) -> tuple[tuple[float, str], ...]:
         """The rows are sorted by this, so a span's row is found by bisection."""
-        places = [(step.rank, step.id) for step in (span, *self.tree.ancestors(span))]
+        places = [(step.sort_key, step.id) for step in (span, *self.tree.ancestors(span))]
         return (self._turns.get(span.trace_id, 0), ""), *reversed(places)
 
     def _row_for(self, span: Span) -> int:

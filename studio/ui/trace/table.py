@@ -7,6 +7,7 @@ from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResize
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from studio.core.records import Span
+from studio.core.step_path import is_within
 from studio.traces.tree import SpanTree
 from studio.ui.theme import ICON_SIZE, theme
 from studio.ui.trace.painting import GUTTER, INDENT, StepPainter
@@ -101,7 +102,7 @@ class TraceTable(QTableView):
         elif key in (Qt.Key.Key_Left, Qt.Key.Key_Minus, Qt.Key.Key_Right, Qt.Key.Key_Plus):
             self.rows.set_folded(span, key in (Qt.Key.Key_Left, Qt.Key.Key_Minus))
         elif key == Qt.Key.Key_Asterisk:
-            self.replace(rows.tree, {id for id in self.rows.folded if not f"{id}.".startswith(f"{span.id}.")})
+            self.replace(rows.tree, {id for id in self.rows.folded if not is_within(id, span.id)})
         else:
             super().keyPressEvent(event)
 

@@ -80,7 +80,7 @@ async def test_an_input_that_does_not_fit_is_not_shown_to_the_model(shop):
     shop.respond(main=[call("MCP__shop__invoices"), echo])
     done = await shop.run(inputs=ALICE)
     assert done.answer == "Error: The input “customerId” does not fit its type."
-    assert "alice" in shop.steps(done, "MCP__shop__invoices")[0].detail.cause
+    assert "alice" in shop.steps(done, "MCP__shop__invoices")[0].failure.cause
 
 
 async def test_a_mistyped_bind_on_an_mcp_tool_fails_the_run(shop):

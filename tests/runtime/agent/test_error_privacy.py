@@ -78,7 +78,7 @@ async def test_any_other_error_reaches_the_model_as_its_type_and_the_trace_whole
     harness.respond(main=[call("fail", how=how), echo])
     done = await harness.run()
     assert done.answer == f"Error: {told}"
-    assert PRIVATE in harness.steps(done, "fail")[0].detail.cause
+    assert PRIVATE in harness.steps(done, "fail")[0].failure.cause
 
 
 @pytest.mark.parametrize(

@@ -168,4 +168,4 @@ async def test_masking_leaves_numbers_and_ordinary_words_alone(harness):
     waiting = await harness.run("I forgot my password", inputs={"customerId": 9912345678})
     assert (await harness.run("A", after=waiting)).answer == "Done"
     assert harness.provider.requests[-1].goal == "I forgot my password"
-    assert harness.journal.step(waiting.trace_id).detail.inputs == {"customerId": 9912345678}
+    assert harness.journal.step(waiting.trace_id).inputs == {"customerId": 9912345678}

@@ -109,7 +109,7 @@ async def test_a_failing_hook_fails_its_run(harness, point):
     harness.respond(main=[call("current_datetime"), "Fine"])
     done = await harness.run()
     assert (done.status, done.answer, done.error) == ("failed", "", f"The {point} hook Boom failed: KeyError: 'gone'")
-    assert "flows.py" in harness.steps(done, point)[0].detail.traceback
+    assert "flows.py" in harness.steps(done, point)[0].traceback
 
 
 @pytest.mark.parametrize(

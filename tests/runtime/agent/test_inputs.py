@@ -32,7 +32,7 @@ async def test_inputs_reach_every_depth_and_no_model_sees_them(harness):
     assert filled == "7 none {'customerId': '7'} deep"
     assert forged.startswith("Error: Nothing ran, because there is no parameter “region”")
     assert harness.requests("deep")[0].body["tools"][0]["function"]["parameters"]["properties"] == {}
-    assert harness.steps(done, "whoami")[0].detail.input_sources == {"customerId": "caller"}
+    assert harness.steps(done, "whoami")[0].input_sources == {"customerId": "caller"}
 
 
 async def test_a_missing_input_fails_its_run_by_name_before_any_model_call(harness):

@@ -90,7 +90,7 @@ async def test_a_retry_does_not_double_the_text_and_its_usage_counts(harness):
     harness.provider.respond = in_turn(chunks(delta(content="Hel"), then="drop"), fail(429, retry_after=0), "Hello")
     done = await harness.run()
     (model,) = harness.steps(done, "model")
-    assert (done.answer, len(model.detail.attempts), len(harness.provider.requests)) == ("Hello", 2, 3)
+    assert (done.answer, len(model.failed_requests), len(harness.provider.requests)) == ("Hello", 2, 3)
     assert done.usage.tokens > 15
 
 
@@ -99,7 +99,7 @@ async def test_a_fallback_takes_over(harness):
     harness.agents(main="settings: {max_retries: 0}")
     harness.provider.respond = lambda request: fail(500) if request.body["model"] == "main" else "From small"
     done = await harness.run()
-    assert (done.answer, harness.steps(done, "model")[0].detail.interface) == ("From small", "small")
+    assert (done.answer, harness.steps(done, "model")[0].interface) == ("From small", "small")
     assert harness.steps(done, "model")[0].span.summary == "(by small) From small"
     figures = statistics(harness.journal)
     counts = {name: (its.count, its.failures, its.usage.tokens) for name, its in figures.by_model.items()}

@@ -76,7 +76,7 @@ async def test_break_at_depth_two_and_edit_the_result(debug):
     assert editable_output(debug.step) == "paid 5"
     assert await debug.go(output="declined") == "declined"
     (step,) = debug.harness.steps(debug.done, "pay")
-    assert (step.span.edited, step.detail.replaced, debug.harness.log) == (
+    assert (step.span.edited, step.replaced, debug.harness.log) == (
         True,
         {"output": "paid 5"},
         ["start", "paid 5"],
@@ -179,7 +179,7 @@ async def test_stepping_into_over_and_out(debug):
 async def test_an_error_pauses_once_where_it_began(debug):
     debug.harness.respond(main=[task("card"), echo], card=fail(400, "Bad"))
     assert (await debug.start(Breakpoint("error")), debug.pause.reason) == ("after model", "error")
-    assert "Bad" in debug.step.detail.error
+    assert "Bad" in debug.step.error
     assert (await debug.go()).startswith("Error: card failed")
 
 
@@ -219,7 +219,7 @@ async def test_time_spent_paused_counts_toward_no_time_out(debug, monkeypatch):
     monkeypatch.setattr(loop, "time", lambda real=loop.time: real() + 3600)
     await asyncio.sleep(0)
     assert await debug.go() == "paid 5"
-    assert debug.harness.steps(debug.done, "main")[0].detail.worked < 60
+    assert debug.harness.steps(debug.done, "main")[0].worked < 60
 
 
 async def test_the_clock_runs_again_after_a_pause():

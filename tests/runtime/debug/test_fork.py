@@ -7,7 +7,6 @@ from textwrap import dedent
 
 import pytest
 
-from studio.core import step_path
 from studio.core.records import Decision
 from studio.errors import StudioError
 from studio.runtime.debug.debugger import Debugger
@@ -47,7 +46,7 @@ async def fork(harness, step, **edit):
     (harness.root / "log.txt").write_text("")
     harness.provider.requests.clear()
     done = await run_fork(harness.runtime, plan, lambda event: None)
-    assert "The runtime failed" not in (done.error or ""), harness.journal.step(done.trace_id).detail.traceback
+    assert "The runtime failed" not in (done.error or ""), harness.journal.step(done.trace_id).traceback
     assert harness.journal.steps(step.span.trace_id) == before
     assert harness.journal.chat(done.chat_id).forked_from == step.span.id
     if not plan.task:
@@ -88,7 +87,7 @@ async def test_a_fork_inside_one_parallel_child_keeps_what_came_before_and_its_s
     assert harness.log == harness.again == ["b", "last"]
     assert [request.system.split()[0] for request in harness.provider.requests] == ["card", "card", "main", "main"]
     assert harness.provider.requests[-1].messages[1]["content"] == "Earlier"
-    assert [step.span.kept for step in harness.steps(done, "pay")] == [True, True, False, True, False]
+    assert [step.span.reused for step in harness.steps(done, "pay")] == [True, True, False, True, False]
     assert (await harness.run("More", after=done)).status == "done"
     assert len(harness.journal.turns(paid.chat_id)) == 2
 
@@ -108,7 +107,7 @@ async def test_edited_arguments_pass_the_guards(harness, paid, to, told):
 async def test_a_step_that_was_edited_runs_again_with_what_it_shows(harness, paid):
     edited = await fork(harness, payment(harness, paid, "b"), input='{"to": "z"}')
     again = await fork(harness, payment(harness, edited, "z"))
-    assert (harness.log, payment(harness, again, "z").detail.replaced) == (["z", "last"], {"input": {"to": "b"}})
+    assert (harness.log, payment(harness, again, "z").replaced) == (["z", "last"], {"input": {"to": "b"}})
     await fork(harness, harness.journal.step(f"{payment(harness, edited, 'z').span.id}-before"))
     assert harness.log == ["z", "last"]
     edited = await fork(harness, harness.steps(paid, "card")[0], input="Other goal")
@@ -128,7 +127,7 @@ async def test_arguments_edited_at_an_approval_are_marked_and_are_what_a_rerun_a
     forked = await fork(harness, payment(harness, done, "z"))
     assert forked.questions[0].arguments == {"to": "z"}
     done = await harness.answer(forked, {forked.questions[0].id: Decision("approve")})
-    assert (harness.log, payment(harness, done, "z").detail.replaced) == (["z"], {"input": {"to": "a"}})
+    assert (harness.log, payment(harness, done, "z").replaced) == (["z"], {"input": {"to": "a"}})
     assert (await fork(harness, payment(harness, done, "z"), output="declined")).answer == "declined"
 
 
@@ -232,7 +231,7 @@ async def test_the_hooks_that_are_listed_are_those_that_run_again(harness):
     ]
     for step, live_tools in itertools.product(harness.journal.steps(done.trace_id).values(), [False, True]):
         plan = Fork(harness.journal, step.span.id, Edit(), live_tools)
-        listed = [each.input.get("to") or each.detail.flow for each in plan.may_run_again()]
+        listed = [each.input.get("to") or each.flow for each in plan.may_run_again()]
         (harness.root / "log.txt").write_text("")
         await run_fork(harness.runtime, plan, lambda event: None)
         assert harness.log == listed, step.span.id
@@ -266,12 +265,12 @@ class Shuffler(StepInterceptor):
 
     async def perform(self, step, work):
         if step.span.kind != "model":
-            await work(step)
+            await work()
             return
         self._held.append(turn := asyncio.Event())
         self._release_soon()
         await turn.wait()
-        await work(step)
+        await work()
         self._busy = False
         self._release_soon()
 
@@ -322,13 +321,13 @@ async def test_for_random_trees_a_replay_is_the_same_and_no_fork_repeats_an_earl
     events = []
     assert await replay(harness.runtime, done.trace_id, events.append) == (done, None)
     spans = [event.span for event in events if event.type == "span"]
-    assert {step_path.key_of(span.id): (span.name, span.status, span.summary) for span in spans} == shape
+    assert {span.path: (span.name, span.status, span.summary) for span in spans} == shape
 
     payments = [step for step in steps.values() if step.span.name == "pay"]
     for step in steps.values():
         earlier = {paid.input["to"] for paid in payments if paid.span.ended < step.span.started}
         assert not earlier & set(payees(Fork(harness.journal, step.span.id, Edit())))
-    for step in chance.sample(sorted(steps.values(), key=lambda step: step_path.key_of(step.span.id)), 4):
+    for step in chance.sample(sorted(steps.values(), key=lambda step: step.path), 4):
         forked = await fork(harness, step)
         assert (forked.answer, sorted(harness.log)) == (done.answer, sorted(harness.again))
 
@@ -396,6 +395,6 @@ async def test_only_the_steps_that_a_fork_keeps_count_toward_its_time_out(harnes
     done = await harness.run("A", after=await harness.run())
     steps = harness.journal.steps(done.trace_id)
     steps[""].span.started -= 3600
-    steps[""].detail.worked = 3000
+    steps[""].worked = 3000
     harness.journal.put_steps(steps.values())
     assert (await fork(harness, steps[".m2"])).status == "done"

@@ -2,6 +2,7 @@
 
 import pytest
 
+from studio.core.chat_format import message_from_json
 from studio.core.records import Decision
 from studio.runtime.debug.fork import run_fork
 from studio.runtime.debug.replay import replay
@@ -53,7 +54,7 @@ async def test_a_call_that_the_original_made_gets_its_result_and_a_read_only_one
     done = await rerun(harness, f"{original.trace_id}.m1")
     assert done.answer == original.answer == "5 | receipt 2"
     assert harness.log == ["balance"]
-    assert harness.steps(done, "pay")[0].span.kept
+    assert harness.steps(done, "pay")[0].span.reused
     assert (await replay(harness.runtime, done.trace_id, lambda event: None))[1] is None
 
 
@@ -144,7 +145,7 @@ async def test_a_task_is_not_scheduled_twice(harness):
 async def test_a_callers_earlier_messages_are_sent_again(harness):
     harness.agents(main="")
     earlier = [{"role": "user", "content": "I am Al"}, {"role": "assistant", "content": "Hello Al"}]
-    done = await harness.run("Who am I?", earlier_messages=earlier)
+    done = await harness.run("Who am I?", earlier_messages=[*map(message_from_json, earlier)])
     await rerun(harness, done.trace_id)
     first, second = harness.provider.requests
     assert second.messages == first.messages

@@ -117,9 +117,9 @@ async def test_an_exception_goes_to_the_model_and_its_traceback_and_output_to_th
     told = await results(harness, call("pay"), call("leave"), call("odd"))
     assert told == ["Error: ValueError: no funds", "Error: SystemExit: 3", "{(1, 2): '\\ud800'}"]
     (step,) = harness.steps(harness.events[-1], "pay")
-    assert (step.detail.printed, step.detail.path, harness.log) == ("About to pay\n", "Flows/flows.py", ["tried"])
-    assert 'raise ValueError("no funds")' in step.detail.traceback
-    assert "calling.py" not in step.detail.traceback
+    assert (step.printed, step.source_file, harness.log) == ("About to pay\n", "Flows/flows.py", ["tried"])
+    assert 'raise ValueError("no funds")' in step.traceback
+    assert "calling.py" not in step.traceback
     assert capsys.readouterr().out == ""
 
 
@@ -196,7 +196,7 @@ async def test_a_module_that_cannot_be_imported_fails_the_run_with_the_cause(har
     harness.agents(main="tools: [use]")
     done = await harness.run()
     assert "Flows/flows.py cannot be imported. Flows/flows.py:6: RuntimeError: no licence" in done.error
-    assert "no licence" in harness.steps(done, "main")[0].detail.traceback
+    assert "no licence" in harness.steps(done, "main")[0].traceback
 
 
 def test_flows_import_from_the_projects_own_environment(harness):
@@ -507,7 +507,7 @@ async def test_a_subprocess_is_heard_in_words(harness):
     harness.respond(main=[[call("run", code="print('amd64')"), call("run", code="exit('no ' + 'disk')")], echo])
     said, failed = harness.steps(await harness.run(), "run")
     assert said.output.strip() == "amd64"
-    assert failed.detail.cause.endswith("exit status 1.\nno disk")
+    assert failed.failure.cause.endswith("exit status 1.\nno disk")
 
 
 async def test_a_failed_import_names_the_line_that_failed(harness):

@@ -59,7 +59,7 @@ async def test_a_server_that_dies_reports_its_stderr_and_starts_again(box):
     done = await box.run()
     died, refused = done.answer.split(" | ")
     assert died == "Interrupted: The MCP server box went away, so a call to it may have taken effect."
-    assert box.steps(done, "MCP__box__die")[0].detail.cause.endswith("out of memory")
+    assert box.steps(done, "MCP__box__die")[0].failure.cause.endswith("out of memory")
     assert refused == "Error: Refused"
 
 

@@ -88,7 +88,7 @@ async def test_edited_arguments_are_what_is_asked_about_again(harness, waiting):
 
 async def test_an_approval_that_was_stored_without_digests_is_honoured(harness, waiting):
     step = harness.journal.step(waiting.questions[0].id)
-    step.detail.code = step.detail.schema = None
+    step.code = step.schema = None
     harness.journal.put_steps([step])
     harness.flows(CENTS)
     assert (await decide(harness, waiting)).answer == "paid"

@@ -15,6 +15,7 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtTest import QTest
 
 import studio.ui
+from studio.core.messages import StepRef
 from studio.store.journal import Journal
 from studio.ui.client.runs import REPLACED
 from studio.ui.trace.panel import TracePanel
@@ -313,10 +314,10 @@ def test_a_request_with_a_part_missing_can_still_be_selected_and_edited(window, 
     send_message(window, "hi")
     trace_id = wait_for_turn(window, "done").state.id
     step = window.runs.journal.step(f"{trace_id}.m1")
-    step.input["tools"] = [{}]
+    step.input.add.append(StepRef(".m9"))
     with open_history(root) as journal:
         journal.put_steps([step])
     window.trace.show_span(step.span.id)
-    wait_until(lambda: "a part of the record is missing" in visible_text(window.trace.inspector))
+    wait_until(lambda: ".m9 is missing" in visible_text(window.trace.inspector))
     click(window, "Edit and rerun from here")
     wait_until(lambda: "Rerun" in visible_text(shown_dialog() or window).title() and shown_dialog()).reject()

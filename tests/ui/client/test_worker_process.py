@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from studio.store.finalize import CRASHED
+from studio.core.failures import PROGRAM_CRASHED
 from studio.store.journal import Journal
 from studio.store.sqlite.database import JournalError
 from studio.ui.client import link
@@ -47,7 +47,7 @@ def test_a_crash_is_reported_and_the_chat_goes_on(window):
     send_message(window, "hi")
     wait_for_turn(window, "done")  # now it is warm, and dies before its first batch is due
     send_message(window, "die")
-    assert CRASHED in visible_text(wait_for_turn(window, "failed", 2))
+    assert PROGRAM_CRASHED.message in visible_text(wait_for_turn(window, "failed", 2))
     assert "exit status 7" in visible_text(window.run_controller.banner)
     assert "interrupted" in [span.status for span in window.trace.table.rows.spans]
     send_message(window, "hi")
@@ -133,4 +133,4 @@ def test_another_process_closes_the_turn_of_a_worker_that_died(window, root):
     wait_for_turn(window, "failed")
     finish(window.runs.recovery())
     with closing(Journal.of(root)) as journal:
-        assert journal.latest_turn().error == CRASHED
+        assert journal.latest_turn().error == PROGRAM_CRASHED.message

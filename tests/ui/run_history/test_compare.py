@@ -47,7 +47,7 @@ def test_fork_and_compare(open_window, tmp_path):
     assert shown.totals[1][1].text() == f"{fork.turn.usage.tokens - original.turn.usage.tokens:+,}"
     click(shown, "Show Before in Trace")
     assert (window.trace.state, window.trace.table.current.summary) == (original, "742")
-    spent = sum(span.usage.tokens for span in fork.tree.spans.values() if span.usage and not span.kept)
+    spent = sum(span.usage.tokens for span in fork.tree.spans.values() if span.usage and not span.reused)
     assert runs_panel(window).list.chats[0].usage.tokens == spent < fork.turn.usage.tokens
 
 

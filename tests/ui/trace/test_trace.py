@@ -7,13 +7,14 @@ from msgspec.structs import replace
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
-from studio.core.records import Detail, Span, Step, Turn
+from studio.core.records import Span, Turn
 from studio.core.usage import Usage
 from studio.traces.tree import SpanTree
 from studio.ui.client.runs import Runs
 from studio.ui.trace.panel import TracePanel
 from studio.ui.trace.rows import TIME, TIMELINE, TraceRows
 from studio.ui.widgets.values import PAGE_CHARS, SHOWN_CHARS, preview
+from tests.support.synthetic import step_of
 from tests.support.ui import click, delete_pending, dialog, finish, wait_until
 from tests.ui.helpers.chat import visible_text
 from tests.ui.helpers.run_history import open_history
@@ -29,12 +30,12 @@ def span(path, kind="tool", name="tool", started=0.0, ended=1.0, **fields):
 def panel(qt_loop, tmp_path):
     runs = Runs(tmp_path)
     steps = [
-        Step(span((), "agent", "lead", ended=603.0), "Go", "Gone", Detail()),
-        Step(span((1,), name="task"), {}, "", Detail()),
-        Step(span((1, 0), "agent", "child"), "Do", "Did", Detail(inputs={"id": "7"}, input_sources={"id": "caller"})),
-        Step(span((1, 0, 2), name="big"), {"n": 1}, HUGE, Detail(inputs={"id": "7"}, printed="<b>said</b>")),
-        Step(span((2,), name="ask_user", started=1.0, ended=602.0), {}, "Yes", Detail()),
-        *(Step(span((n,), started=602.0, ended=603.0), {}, "", Detail()) for n in range(10, 110)),
+        step_of(span((), "agent", "lead", ended=603.0), "Go", "Gone"),
+        step_of(span((1,), name="task"), {}, ""),
+        step_of(span((1, 0), "agent", "child"), "Do", "Did", inputs={"id": "7"}, input_sources={"id": "caller"}),
+        step_of(span((1, 0, 2), name="big"), {"n": 1}, HUGE, inputs={"id": "7"}, printed="<b>said</b>"),
+        step_of(span((2,), name="ask_user", started=1.0, ended=602.0), {}, "Yes"),
+        *(step_of(span((n,), started=602.0, ended=603.0), {}, "") for n in range(10, 110)),
     ]
     with open_history(tmp_path) as journal:
         journal.put_turn(Turn("t", "chat", 1, "done", "Go", 0.0))

@@ -1,0 +1,230 @@
+"""Steps and events in the JSON that users see: `studio trace --json`, `--events`, HTTP and recordings.
+
+Its names are documented, so they stay as they are when the types behind them change.
+"""
+
+from typing import Any, Literal, assert_never
+
+from msgspec import Struct, field, to_builtins
+
+from studio.core.chat_format import message_json
+from studio.core.events import Done, Event, Posted, SubagentComplete, TaskChanged
+from studio.core.json_values import Json
+from studio.core.messages import HistoryItem, Message, NoteRef, StepRef
+from studio.core.records import Question, Turn
+from studio.core.steps import (
+    AgentRun,
+    Approval,
+    FailedRequest,
+    FallbackSegment,
+    FlowStep,
+    HookCall,
+    ModelCall,
+    Step,
+    ToolCall,
+)
+
+# The names in `DetailJson.facts`
+WINDOW = "window"
+DATABASE_FROM = "database_from"
+SCHEMA_OF = "schema of "
+TOOLS_OF = "tools of "
+ON_ERROR_MESSAGE = "message"
+RENEWED_INPUTS = "renewed_inputs"
+MUST_ANSWER = "must_answer"
+DATABASE_PATH = "database_path"
+CALLERS_DATABASE = "callers_database"
+TASK_ID = "task_id"
+MOCKED = "mocked"
+
+
+class DetailJson(Struct, omit_defaults=True):
+    """A step's `detail`: all but its span, input and output, in one flat object. `core/steps.py` explains each."""
+
+    error: str | None = None
+    cause: str | None = None
+    source_file: str | None = field(default=None, name="path")
+    source_line: int | None = field(default=None, name="line")
+    replaced: dict[Literal["input", "output"], Json] | None = None
+    agent_id: str | None = None
+    route: str | None = None
+    inputs: dict[str, Any] | None = None
+    input_sources: dict[str, str] | None = None
+    worked: float = 0.0
+    interface: str | None = None
+    model: str | None = None
+    reasoning: str | None = None
+    finish_reason: str | None = None
+    failed_requests: list[FailedRequest] | None = field(default=None, name="attempts")
+    fallback_segments: list[FallbackSegment] | None = field(default=None, name="legs")
+    resent: bool = False
+    unparsed: dict[int, str] | None = None
+    call_id: str | None = None
+    model_visible_text: str | None = field(default=None, name="seen")
+    effect: bool = False
+    read_only: bool = False
+    original_id: str | None = field(default=None, name="original")
+    flow: str | None = None
+    code: str | None = None
+    schema: str | None = None
+    decision: str | None = None  # a guard's, the state of an approval, or `refused` for a tool call
+    printed: str | None = None
+    traceback: str | None = None
+    question: Question | None = None
+    addressee: str | None = field(default=None, name="asks")
+    resumes_at: str | None = None
+    facts: dict[str, Any] | None = None
+
+
+def input_json(step: Step) -> Json:
+    """Write a step's input. A model call has none here, since `History` gives its request."""
+    match step:
+        case ModelCall():
+            return None
+        case Approval():
+            return {"tool": step.input.tool, "arguments": step.input.arguments}
+        case _:
+            return step.input
+
+
+def output_json(step: Step) -> Json:
+    match step:
+        case ModelCall():
+            return message_json(step.output) if step.output else None
+        case Approval():
+            decision: Json = to_builtins(step.output)
+            return decision
+        case _:
+            return step.output
+
+
+def detail_json(step: Step) -> DetailJson:
+    detail = DetailJson(source_file=step.source_file, source_line=step.source_line, replaced=step.replaced or None)
+    if step.failure:
+        detail.error = step.failure.message
+        detail.cause = step.failure.cause
+    facts: dict[str, Any] = {}
+    match step:
+        case AgentRun():
+            _describe_run(step, detail, facts)
+        case ModelCall():
+            _describe_model_call(step, detail, facts)
+        case ToolCall():
+            _describe_flow(step, detail, facts)
+            _describe_tool_call(step, detail, facts)
+        case HookCall():
+            _describe_flow(step, detail, facts)
+            detail.code = step.code
+            detail.decision = step.decision
+        case Approval():
+            detail.decision = step.state
+            detail.question = step.question
+            detail.code = step.code
+            detail.schema = step.schema
+            detail.original_id = step.original_id
+        case _:
+            assert_never(step)
+    detail.facts = facts or None
+    return detail
+
+
+def _describe_run(run: AgentRun, detail: DetailJson, facts: dict[str, Any]) -> None:
+    detail.agent_id = run.agent_id or None
+    detail.route = run.route
+    detail.inputs = run.inputs or None
+    detail.input_sources = run.input_sources or None
+    detail.worked = run.worked
+    detail.traceback = run.traceback
+    context = run.recorded_context
+    known = {
+        **{SCHEMA_OF + skill: schema for skill, schema in context.table_schemas.items()},
+        DATABASE_FROM: context.database_from,
+        **{TOOLS_OF + server: tools for server, tools in context.mcp_tools.items()},
+        WINDOW: context.context_window,
+        RENEWED_INPUTS: run.renewed_inputs or None,
+        ON_ERROR_MESSAGE: run.on_error_message,
+    }
+    facts.update((name, fact) for name, fact in known.items() if fact is not None)
+
+
+def _describe_model_call(call: ModelCall, detail: DetailJson, facts: dict[str, Any]) -> None:
+    detail.interface = call.interface
+    detail.model = call.model
+    detail.reasoning = call.reasoning
+    detail.finish_reason = call.finish_reason
+    detail.failed_requests = call.failed_requests or None
+    detail.fallback_segments = call.fallback_segments or None
+    detail.resent = call.resent
+    detail.unparsed = call.unparsed or None
+    if call.must_answer:
+        facts[MUST_ANSWER] = True
+
+
+def _describe_flow(step: FlowStep, detail: DetailJson, facts: dict[str, Any]) -> None:
+    detail.flow = step.flow
+    detail.inputs = step.inputs or None
+    detail.input_sources = step.input_sources or None
+    detail.printed = step.printed
+    detail.traceback = step.traceback
+    if step.database:
+        facts[DATABASE_PATH] = step.database.path
+
+
+def _describe_tool_call(call: ToolCall, detail: DetailJson, facts: dict[str, Any]) -> None:
+    detail.call_id = call.call_id
+    detail.model_visible_text = call.result_message.text if call.edit_notice else call.model_visible_text
+    detail.effect = call.effect
+    detail.read_only = call.read_only
+    detail.original_id = call.original_id
+    detail.decision = "refused" if call.refused else None
+    detail.route = call.route
+    detail.question = call.question
+    detail.addressee = call.addressee
+    detail.resumes_at = call.resumes_at
+    if call.task_id:
+        facts[TASK_ID] = call.task_id
+    if call.callers_database:
+        facts[CALLERS_DATABASE] = call.callers_database.path
+    if call.mocked:
+        facts[MOCKED] = True
+
+
+def history_item_json(item: HistoryItem) -> Json:
+    """Write a message, or a reference: `.m2` in the same turn, `3.m2` in the chat's third, or `3.note`."""
+    match item:
+        case Message():
+            return message_json(item)
+        case StepRef():
+            return f"{item.turn or ''}{item.path}"
+        case NoteRef():
+            return f"{item.turn}.note"
+        case _:
+            assert_never(item)
+
+
+def event_json(event: Event) -> object:
+    """Give what is encoded in the place of an event. Users see a failure as text, without its code."""
+    match event:
+        case Done() | SubagentComplete():
+            return without_failure(event)
+        case TaskChanged():
+            return {"type": event.type, "task": without_failure(event.task)}
+        case Posted():
+            return {"type": event.type, "turn": _turn_json(event.turn)}
+        case _:
+            return event
+
+
+def without_failure(record: Struct) -> dict[str, Any]:
+    """Write a record that has a `failure` field, without it."""
+    fields: dict[str, Any] = to_builtins(record)
+    del fields["failure"]
+    return fields
+
+
+def _turn_json(turn: Turn) -> dict[str, Any]:
+    return without_failure(turn) | {
+        "error": turn.error,
+        "tail": [history_item_json(item) for item in turn.tail],
+        "earlier_messages": [message_json(message) for message in turn.earlier_messages],
+    }
