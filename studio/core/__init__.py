@@ -1,3 +1,15 @@
 """The data that every layer shares: messages, steps, events and usage."""
 
-__all__ = ["events", "records", "step_path", "summaries", "usage"]
+__all__ = [
+    "chat_format",
+    "events",
+    "failures",
+    "json_values",
+    "messages",
+    "records",
+    "step_path",
+    "steps",
+    "summaries",
+    "trace_format",
+    "usage",
+]

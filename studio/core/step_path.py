@@ -33,20 +33,20 @@ _CALL = 16
 class PathSegment(Struct, frozen=True, gc=False):
     """One level of a path, and where a step there is sorted among its siblings."""
 
-    name: str
+    segment: str
     sort_key: int
 
     def under(self, span_id: str) -> str:
         """Give the id of the step at this place below that span."""
-        return f"{span_id}.{self.name}"
+        return f"{span_id}.{self.segment}"
 
     def again(self, times_before: int) -> "PathSegment":
         """Give the place of a further step of the same kind, such as a second guard."""
-        return PathSegment(f"{self.name}-{times_before + 1}", self.sort_key) if times_before else self
+        return PathSegment(f"{self.segment}-{times_before + 1}", self.sort_key) if times_before else self
 
     def ends(self, span_id: str) -> bool:
         """Whether this is the last segment of the id or path."""
-        return span_id.endswith(f".{self.name}")
+        return span_id.endswith(f".{self.segment}")
 
 
 STEP_START = PathSegment("start", 0)
@@ -103,7 +103,7 @@ class StepPath(str):
         return StepPath(self.rpartition(".")[0])
 
     def child(self, segment: PathSegment) -> "StepPath":
-        return StepPath(f"{self}.{segment.name}")
+        return StepPath(f"{self}.{segment.segment}")
 
     def lineage(self) -> Iterator["StepPath"]:
         """This path, then each one above it, up to and with the root."""
@@ -134,7 +134,7 @@ class StepPath(str):
     @property
     def is_repeated_start(self) -> bool:
         """Whether it is a `step_start` that was called again to restore its run."""
-        return self.name.startswith(f"{STEP_START.name}-")
+        return self.name.startswith(f"{STEP_START.segment}-")
 
     @property
     def call_side(self) -> CallSide | None:

@@ -38,8 +38,8 @@ _LOCAL_FACTS = (DATABASE_PATH, TASK_ID)
 def steps_in_order(journal: Journal, trace_id: str) -> Steps:
     """By path, in the order of the trace, without those of background tasks."""
     steps = {path: step for path, step in journal.steps(trace_id).items() if step_path.in_same_scope(path, ROOT)}
-    keys = (span.path for _, span in SpanTree(step.span for step in steps.values()).walk())
-    return {path: steps[path] for path in keys}
+    paths = (span.path for _, span in SpanTree(step.span for step in steps.values()).walk())
+    return {path: steps[path] for path in paths}
 
 
 def capture(journal: Journal, turns: Iterable[Turn]) -> list[RecordedTurn]:
@@ -57,8 +57,8 @@ def capture(journal: Journal, turns: Iterable[Turn]) -> list[RecordedTurn]:
             )
             continue
         # A replay never pauses, so it has no use for the `step_start` that a resume calls again.
-        keys = [path for path in steps if not path.is_repeated_start]
-        recorded.append(RecordedTurn({path: taker.step(path, steps[path]) for path in keys}, posts))
+        paths = [path for path in steps if not path.is_repeated_start]
+        recorded.append(RecordedTurn({path: taker.step(path, steps[path]) for path in paths}, posts))
         posts = []
     return recorded
 

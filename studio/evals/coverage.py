@@ -26,7 +26,7 @@ def coverage(team: Team, results: Iterable[CaseResult]) -> Coverage:
     called = _by_agent(pair for result in passed for pair in result.tools)
     tools_run = _by_agent(pair for result in passed for pair in result.tools_run)
     tops = (agent for agent in team.agents.values() if agent.parent_id is None)
-    reached = {agent.id for root in tops for agent in agents_reached(team, root.id)}
+    reached = {agent.id for top in tops for agent in agents_reached(team, top.id)}
     covered = []
     for agent in team.agents.values():
         if agent.id in reached:

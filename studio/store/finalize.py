@@ -118,10 +118,10 @@ def open_questions(steps: Steps, root: StepPath = ROOT, addressee: StepPath | No
 
 def chat_questions(journal: Journal, chat_id: str) -> list[Question]:
     """The open questions of the chat's waiting turn, then those of its background tasks."""
-    tops = [(turn.id, ROOT) for turn in journal.turns(chat_id) if turn.status == "waiting"]
+    roots = [(turn.id, ROOT) for turn in journal.turns(chat_id) if turn.status == "waiting"]
     running = (task for task in journal.tasks(chat_id) if task.status == "running" and not task.awaited)
-    tops += [(task.trace_id, step_path.root_of_task(task.span_id)) for task in running]
-    return [question for trace_id, root in tops for question in open_questions(journal.steps(trace_id), root)]
+    roots += [(task.trace_id, step_path.root_of_task(task.span_id)) for task in running]
+    return [question for trace_id, root in roots for question in open_questions(journal.steps(trace_id), root)]
 
 
 def cut_off_reason(steps: Iterable[Step], answer: str) -> str | None:

@@ -145,7 +145,7 @@ class History:
         return self._added[turn.number]
 
     def _chain(self, turn: Turn, step: ModelCall, after: StepPath | None = None) -> list[Request]:
-        """Give the requests that lead to the step's, then its own: from the first, or from the one `after` that call."""
+        """Give the requests up to and with the step's: from the first, or from the one `after` that call."""
         chain = [step.input]
         while (path := chain[-1].follows) and path != after:
             chain.append(expect(self._step(turn, StepPath(path)), ModelCall).input)

@@ -27,7 +27,7 @@ _HAS_AGENT = f"""EXISTS (SELECT 1 FROM json_each(?) WHERE value = chats.agent_id
     SELECT 1 FROM turns JOIN steps ON trace_id = turns.id
     WHERE chat_id = chats.id AND depth > 0 AND subject = value AND {_IS_RUN}))"""
 _HAS_BACKGROUND = f"""EXISTS (SELECT 1 FROM steps
-    WHERE trace_id = turns.id AND depth > 1 AND path GLOB '*.{BACKGROUND_CHILD.name}')"""
+    WHERE trace_id = turns.id AND depth > 1 AND key GLOB '*.{BACKGROUND_CHILD.segment}')"""
 
 Cursor = tuple[float, str]
 

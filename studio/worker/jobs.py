@@ -68,4 +68,4 @@ async def _build(root: Path, job: messages.Build, number: int, tell: Tell) -> Bu
     try:
         return await build(root, Path(job.output), config_file=config_file, on_progress=on_progress)
     except NotReady as refusal:
-        return BuildRefused(stage, refusal.headline, refusal.reasons)
+        return BuildRefused(stage, str(refusal).partition("\n")[0], refusal.reasons)

@@ -50,6 +50,7 @@ class Asker:
 
     def __init__(self, root, **defaults):
         self.root, self.defaults, self.interfaces = Path(root), defaults, {}
+        self.read_blob = None
         self.define("default")
 
     def define(self, name="default", **fields):
@@ -59,4 +60,5 @@ class Asker:
         self.seen = Recorder()
         messages = [Message.of("system", "Be brief."), *(messages or [user("Hello")])]
         request = ModelRequest("default", messages, [tool(name) for name in tools], **fields)
-        return Models(Team(self.root, Config(self.interfaces), {}), Secrets(self.root)).complete(request, self.seen)
+        models = Models(Team(self.root, Config(self.interfaces), {}), Secrets(self.root), self.read_blob)
+        return models.complete(request, self.seen)

@@ -3,6 +3,7 @@ from textwrap import dedent
 
 import pytest
 
+from studio.core.messages import runtime_message
 from studio.models.base import ModelError
 from studio.models.transports.script_templates import Unfilled, fill, fill_text
 from studio.project.model_script import parse_script
@@ -29,7 +30,7 @@ def arguments_of(reply):
 
 async def test_it_streams_is_labelled_and_costs_nothing(scripted):
     ask = scripted("\ufeffrules:\r\n  - reply: 'You said {message}, and I say {\"a\": 1} and {{message}}.'\r\n")
-    reply = await ask(user("{agent}"), user("[Runtime] A note."))
+    reply = await ask(user("{agent}"), runtime_message("A note."))
     assert reply.message.text == ask.seen.shown == 'You said {agent}, and I say {"a": 1} and {message}.'
     assert len(ask.seen.deltas) > 1 and ask.seen.sent == [("default", "script.yaml", True, {})]
     [usage] = ask.seen.usages
@@ -61,7 +62,7 @@ async def test_steps_are_built_from_real_results(scripted):
     second = await ask(*history)
     assert arguments_of(second) == [{"id": 7}, {"id": 9}]
     history += answered(second, "One.", "Two.")
-    assert len({message.get("tool_call_id") for message in history} - {None}) == 3
+    assert len({message.tool_result.call_id for message in history if message.tool_result}) == 3
     assert (await ask(*history)).message.text == "1,234.50 in all. One.\n\nTwo."
     assert arguments_of(await ask(*history, user("send 5")))[0]["amount"] == 5
 
@@ -70,8 +71,8 @@ async def test_steps_are_built_from_real_results(scripted):
 async def test_it_calls_only_what_is_offered_and_says_when_no_rule_matches(scripted, request_fields):
     message = (await scripted(STEPS)(user("send 1"), agent="clerk", **request_fields)).message
     assert not message.tool_calls
-    assert "no rule in `script.yaml` matches this message for `clerk`" in message["content"]
-    assert "`ping` is not offered" in message["content"]
+    assert "no rule in `script.yaml` matches this message for `clerk`" in message.text
+    assert "`ping` is not offered" in message.text
 
 
 async def test_a_broken_or_missing_script_fails_the_call(scripted, tmp_path):

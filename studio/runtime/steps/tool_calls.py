@@ -104,7 +104,7 @@ class ToolCallBatch:
     async def _attempt_until_settled(self, call: Call) -> bool:
         """Check, guard and perform the call, and say whether it ran.
 
-        Say a model calls `pay(500)`, the user approves it as `pay(50)`, and the author makes it `pay(5)` at a breakpoint:
+        Say a model calls `pay(500)`, the user approves it as `pay(50)`, and a breakpoint makes it `pay(5)`:
 
             attempt 1   pay(500)   guards, then the approval
             attempt 2   pay(50)    guards

@@ -129,8 +129,8 @@ class Call:
                 "failed",
                 Failure(
                     "invalid_arguments",
-                    f"Nothing ran, because “{name}” holds {MASK}, which stands for a secret that was masked. Leave it out:"
-                    " a tool reads keys from the environment.",
+                    f"Nothing ran, because “{name}” holds {MASK}, which stands for a secret that was masked."
+                    " Leave it out: a tool reads keys from the environment.",
                 ),
             )
 

@@ -42,7 +42,7 @@ _SCHEME = re.compile(r"(?:bearer|basic|token) +", re.IGNORECASE)
 _INPUTS_OF_RUNS = f"""SELECT DISTINCT json_extract(
         CAST(payload AS TEXT), '$.inputs', '$.renewed_inputs', '$[2].inputs', '$[2].facts.renewed_inputs')
     FROM steps WHERE trace_id IN (SELECT id FROM turns WHERE chat_id = ?)
-    AND (key = '' OR key GLOB '*.{step_path.CHILD.name}' OR key GLOB '*.{step_path.BACKGROUND_CHILD.name}')
+    AND (key = '' OR key GLOB '*.{step_path.CHILD.segment}' OR key GLOB '*.{step_path.BACKGROUND_CHILD.segment}')
     AND json_valid(CAST(payload AS TEXT))"""
 
 

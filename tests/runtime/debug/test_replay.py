@@ -66,7 +66,7 @@ async def test_a_replay_gives_the_same_turn_with_no_model_and_no_flow(harness, r
 async def test_a_replay_names_the_first_step_that_differs(harness, recorded, edit, key, what):
     harness.agents(**edit)
     again, divergence, _ = await replayed(harness, recorded)
-    assert (again.status, divergence.key, what in divergence.what) == ("failed", key, True)
+    assert (again.status, divergence.path, what in divergence.what) == ("failed", key, True)
     assert recorded.trace_id + key in again.error
 
 

@@ -29,7 +29,7 @@ before = peak(resource.RUSAGE_SELF)
 try:
     result = asyncio.run(database.query(sql, (), 10))[0][-80:]
 except StepFailed as failure:
-    result = failure.reason
+    result = failure.failure.message
 print(json.dumps([result, peak(resource.RUSAGE_SELF) - before, peak(resource.RUSAGE_CHILDREN)]))
 """
 
