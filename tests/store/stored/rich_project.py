@@ -16,12 +16,14 @@ FLOWS = '''
         """Read."""
         return "p" * size
 '''
-_COMPACTION = "compaction_threshold_fraction: 0.5, compaction_context_window_tokens: 1000"
+_COMPACTION = (
+    "compaction_threshold_fraction: 0.5, compaction_context_window_tokens: 1000, compaction_keep_recent_messages: 1"
+)
 AGENTS = {
     "payer": "tools: [{pay: {approve: true, before: Limit}}]",
     "planner": "background_tasks: true",
     "planner__desk": "",
-    "reader": f"tools: [page]\nsettings: {{{_COMPACTION}, compaction_keep_recent_messages: 1, max_tool_result_chars: 2400}}",
+    "reader": f"tools: [page]\nsettings: {{{_COMPACTION}, max_tool_result_chars: 2400}}",
     "picky": "hooks: {step_start: Typed}",
     "thinker": "",
 }
