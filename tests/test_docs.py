@@ -221,7 +221,7 @@ def test_the_json_page_has_every_field_of_a_result_a_question_and_a_trace(tmp_pa
     trace = json.loads(reader.output)
 
     assert documented_fields("Results") == set(result)
-    assert documented_fields("Results") == set(Done.__struct_fields__)
+    assert documented_fields("Results") == set(Done.__struct_fields__) - {"failure"}
     assert documented_fields("Questions") == set(result["questions"][0])
     assert documented_fields("Traces") == set(trace)
 

@@ -11,6 +11,7 @@ Role = Literal["system", "user", "assistant", "tool"]
 # Who wrote a message with the role `user`: the runtime adds notices, and the summary of a compaction.
 Origin = Literal["user", "runtime", "summary"]
 
+_RUNTIME_LABEL = "[Runtime]"  # for the model; code reads `origin`
 _decode_object = json.Decoder(JsonObject).decode
 
 
@@ -141,7 +142,7 @@ HistoryItem = Message | StepRef | NoteRef
 
 def runtime_message(text: str, origin: Origin = "runtime") -> Message:
     """Make a message in which the runtime, and not the user, speaks to the model."""
-    return Message.of("user", f"[Runtime] {text}", origin)
+    return Message.of("user", f"{_RUNTIME_LABEL} {text}", origin)
 
 
 def with_system(system: str, messages: list[Message]) -> list[Message]:

@@ -25,7 +25,7 @@ from studio.evals.stored_runs import CaseRuns
 from studio.project.eval_cases import Case, cases_of
 from studio.project.loading.disk import is_inside
 from studio.project.loading.loader import ProjectLoader
-from studio.project.problems import Problem
+from studio.project.problems import Misplaced, Problem
 from studio.project.snapshot import Project
 from studio.project.uses import agents_reached, models_of, with_fallbacks
 from studio.protocol.eval_results import CaseResult, CaseStatus, Coverage, Finding, Verdict
@@ -229,8 +229,14 @@ def _errors_by_path(project: Project) -> dict[str, list[Problem]]:
 def _strays(project: Project, cases: list[Case], errors: dict[str, list[Problem]]) -> list[CaseResult]:
     """Files that were meant as tests and are not read as such. Passing over them would look like a pass."""
     known = {*project.sources, *(case.recording_path for case in cases)}
+    misplaced = {path for paths in project.layout.misplaced_tests.values() for path in paths}
     return [
         CaseResult(path, path, "error", [Finding(problem.message) for problem in problems])
         for path, problems in errors.items()
-        if path not in known and ("/Evals/" in f"{path}/" or "`Evals`" in problems[0].message)
+        if path not in known and ("/Evals/" in f"{path}/" or path in misplaced or _belongs_in_evals(problems[0]))
     ]
+
+
+def _belongs_in_evals(problem: Problem) -> bool:
+    """Whether the Problem is about a folder that should be named Evals."""
+    return isinstance(problem.data, Misplaced) and problem.data.right_path.endswith("/Evals")

@@ -9,6 +9,7 @@ import pytest
 from studio.agents.tool_names import wire_names
 from studio.analysis.diagnostics import check
 from studio.core.chat_format import message_from_json
+from studio.core.steps import HookCall
 from studio.errors import StudioError
 from studio.evals.runner import run_tests
 from studio.evals.saving import preview_case, save_case
@@ -47,7 +48,8 @@ def fresh_clone(shop, done, folder):
 def as_an_older_studio_stored_it(journal, done):
     steps = list(journal.steps(done.trace_id).values())
     for step in steps:
-        step.code = None
+        if isinstance(step, HookCall):
+            step.code = None
     turn = journal.turn(done.trace_id)
     turn.earlier_messages = []
     with journal.transaction():

@@ -76,7 +76,7 @@ async def test_sigterm_lets_turns_finish_and_stops_the_rest_on_record(harness, w
         assert await process.wait() == 0
         assert b"Traceback" not in await process.stderr.read()
     turn = harness.journal.turn(started["trace_id"])
-    assert (turn.status, turn.answer, turn.error) == ("stopped", "So far", SHUT_DOWN)
+    assert (turn.status, turn.answer, turn.error) == ("stopped", "So far", SHUT_DOWN.message)
 
 
 async def test_a_task_that_another_process_scheduled_is_run(harness):

@@ -213,7 +213,7 @@ async def test_fields_and_keys_are_masked_wherever_they_stand(harness, journal, 
     last = max(requests(journal, import_chat(journal, file).id), key=lambda request: len(request.messages))
     assert [message.role for message in last.messages] == ["system", "user", *["assistant", "tool"] * 2]
     assert json.loads(last.messages[2].tool_calls[0].arguments) == {"pin": "[hidden]"}
-    assert last.tools == harness.provider.requests[-1].body["tools"]
+    assert last.as_json()["tools"] == harness.provider.requests[-1].body["tools"]
     assert card in str(harness.steps(done, "find")[0].output)
 
 

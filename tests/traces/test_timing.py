@@ -2,6 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from studio.core.records import Span
+from studio.core.steps import ModelCall, Request
 from studio.traces.chart_data import charts
 from studio.traces.outline import time_text, trace_lines
 from studio.traces.statistics import statistics
@@ -66,9 +67,9 @@ def test_latency_leaves_out_start_up_and_what_never_worked(journal):
         span("v", "lead", 1, 600, "agent", status="stopped"),
         span("v.m1", "model", 2, 600, "model", status="stopped", paused=True),
     ]
-    journal.put_steps(
-        step_of(each, agent_id=each.name, worked=11) if each.kind == "agent" else step_of(each) for each in spans
-    )
+    models = [ModelCall(span=each, input=Request(), model=each.name) for each in spans if each.kind == "model"]
+    runs = [step_of(each, agent_id=each.name, worked=11) for each in spans if each.kind == "agent"]
+    journal.put_steps([*models, *runs, *(step_of(each) for each in spans if each.kind == "tool")])
     for found in (statistics(journal), statistics(journal, before=1.5)):
         assert (found.total.count, found.total.median_seconds, found.total.p95_seconds) == (3, 5, 5)
     assert statistics(journal).by_model["model"].p95_seconds == 2

@@ -1,5 +1,6 @@
 """One turn in the chat: the message, the calls it led to, and the answer."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from studio.core.steps import ModelCall, addressee_of, question_of, resume_time_
 from studio.core.summaries import of_value
 from studio.core.trace_format import output_json
 from studio.core.usage import format_cost, format_duration, format_tokens
+from studio.errors import StudioError
 from studio.traces.timing import QUESTIONS
 from studio.ui.chat.cards import Bubble, CallCard, Footer, Notice, Stack
 from studio.ui.chat.charts import WidgetCard
@@ -31,6 +33,8 @@ from studio.util.wording import counted, one_line
 
 SHOWN_CALLS = 6
 MORE_CALLS = 30
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -125,7 +129,11 @@ class TurnView(QWidget):
         if call.status != "done":
             return ""
         if call.id not in self._remarks:
-            step = self._runs.journal.step(call.id)
+            try:
+                step = self._runs.journal.step(call.id)
+            except StudioError:  # the rest of the turn can still be shown, and the inspector says what is wrong
+                logger.debug("Cannot read step %s", call.id)
+                step = None
             reply = step.reply if isinstance(step, ModelCall) else None
             self._remarks[call.id] = reply.text.strip() if reply and reply.tool_calls else ""
         return self._remarks[call.id]

@@ -104,7 +104,7 @@ async def test_a_replay_sees_an_edited_skill_and_a_swapped_hook(harness):
     harness.agents(main="skills: [fees]\nhooks: {step_end: Two}")
     assert "another flow" in (await replayed(harness, done))[1].what
     harness.write(f"{skill}High")
-    assert (await replayed(harness, done))[1].key == ".m2"
+    assert (await replayed(harness, done))[1].path == ".m2"
 
 
 @pytest.mark.parametrize("slow", ["main", "main__card"])
