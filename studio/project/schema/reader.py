@@ -206,12 +206,12 @@ class _Reader:
         return {"true": True, "false": False}.get(node.value.lower(), node.value)
 
     def entry(self, node: Value, kind: Entry, key: str) -> Any:
+        if isinstance(node, Scalar):  # most entries are bare names, which need no splitting
+            text = node.value.strip()
+            return {"name": SpannedStr(text, node.start, node.end)} if text else None
         entry = read_entry(node, kind.record)
         if entry is None:
             return _WRONG_TYPE
-        if entry.form == "bare":
-            name = self.read(node, kind.record.keys["name"].kind, key)
-            return {"name": name} if name else None
         if entry.options is None:
             message = f"Write an entry of `{key}` as `- name`, or with options: `- name: {{option: value}}`."
             return self.report(node, "wrong-type", message)
