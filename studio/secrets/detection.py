@@ -23,7 +23,9 @@ _DSN_PASSWORD = re.compile(r"\b(?:password|pwd)=([^\s;&]+)", re.IGNORECASE)
 _SECRET_NAME = re.compile(
     rf"(?:(?:(?<![A-Z])|API|ACCESS|PRIVATE)KEYS?|TOKEN|SECRETS?|{PASSWORD_WORDS}|_PASS$|_PWD$)(?![A-Z])"
 )
-_SURELY_SECRET = re.compile(r"(?:ACCESS|PRIVATE)_?KEY|API|TOKEN|SECRET|PASS|PWD")
+_SURELY_SECRET = re.compile(
+    r"(?:ACCESS|PRIVATE|CRYPT[A-Z]*|SIGN[A-Z]*|HMAC|MASTER|AUTH|JWT|LICEN[CS]E)_?KEY|API|TOKEN|SECRET|PASS|PWD"
+)
 # `DB_PASSWORD` holds a password, and `PASSWORD_POLICY` does not.
 _ENDS_IN_SECRET = re.compile(rf"(?:KEY|TOKEN|SECRET|{PASSWORD_WORDS}|PASS|PWD)[_\d]*$")
 _SETTING_NAME = re.compile(
@@ -37,6 +39,8 @@ _ONE_WORD = re.compile(r"[A-Za-z][a-z]{,11}")
 _CAPITALS = re.compile(r"[A-Z]{,12}")
 _NUMERIC_PASSWORD = re.compile(r"[0-9]{,12}")
 _PLAIN_WORDS = re.compile(r"(?!sk-)[A-Za-z][a-z]{,14}(?:[-_. :/](?:[A-Za-z][a-z]{,14}|v?[0-9]{1,4}))*")
+_WORD = re.compile(r"[A-Za-z]{2,}")
+_PASSPHRASE_WORDS = 3
 EMPTY_VALUES = ("", "true", "false", "none", "null")
 _SWITCHES = (*EMPTY_VALUES, "0", "1", "yes", "no", "on", "off")
 
@@ -84,7 +88,10 @@ def short_passwords_in(name: str, value: str) -> set[str]:
 def _is_key(name: str, value: str) -> bool:
     if "PASS" in name or "PWD" in name:
         return _is_distinctive_password(value)
-    return is_distinctive(value) and bool(_SURELY_SECRET.search(name) or not _PLAIN_WORDS.fullmatch(value))
+    if not is_distinctive(value):
+        return False
+    is_passphrase = _ENDS_IN_SECRET.search(name) and len(_WORD.findall(value)) >= _PASSPHRASE_WORDS
+    return bool(_SURELY_SECRET.search(name) or is_passphrase or not _PLAIN_WORDS.fullmatch(value))
 
 
 def _is_distinctive_password(password: str) -> bool:

@@ -124,3 +124,16 @@ async def test_a_flow_gets_an_ordinary_word_and_never_a_mask_inside_a_text(harne
     done = await harness.run()
     assert harness.log == ["sort in production"]
     assert [step.span.status for step in harness.steps(done, "write")] == ["done", "failed"]
+
+
+@pytest.mark.parametrize("name", ["ENCRYPTION_KEY", "SIGNING_KEY", "APP_KEY"])
+@pytest.mark.parametrize("phrase", ["correct-horse-battery-staple", "my_super_secret_key"])
+def test_a_key_made_of_several_words_is_masked_everywhere(tmp_path, name, phrase):
+    (tmp_path / ".env").write_text(f"{name}={phrase}")
+    assert Secrets(tmp_path).mask(f"It is {phrase}.") == "It is [hidden]."
+
+
+@pytest.mark.parametrize("value", ["blue-giraffe", "giraffe"])
+def test_a_signing_key_is_never_taken_for_a_setting(tmp_path, value):
+    (tmp_path / ".env").write_text(f"SIGNING_KEY={value}")
+    assert Secrets(tmp_path).mask(f"SIGNING_KEY={value}") == "SIGNING_KEY=[hidden]"

@@ -34,7 +34,15 @@ class Fix:
     def __init__(self, title: str, make: Callable[[], "Change"], unambiguous: bool = False) -> None:
         self.title = title
         self.unambiguous = unambiguous
+        self.creates = False  # it makes the thing that a name refers to
         self._make = make
+
+    @staticmethod
+    def creating(change: "Change") -> "Fix":
+        """Wrap a change that creates what a name refers to."""
+        fix = Fix.of(change, "Create it")
+        fix.creates = True
+        return fix
 
     @staticmethod
     def of(change: "Change", title: str = "") -> "Fix":

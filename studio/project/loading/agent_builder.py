@@ -70,8 +70,6 @@ class AgentNode(Struct, eq=False):
     tools_above: tuple[InheritedTool, ...]  # the entries with options of all its folder parents, nearest first
     tools_below: tuple[InheritedTool, ...]  # the same for its folder sub-agents
     broken_entries: tuple[BrokenEntry, ...]
-    checked: list[Problem] | None = None  # where `studio.analysis.diagnostics` stores its findings
-    tested: Any = None  # and what it knows about the tests of this agent
     _memo: dict[object, Any] = {}
 
     def cached(self, make: Callable[["AgentNode", Argument], Cached], argument: Argument) -> Cached:

@@ -69,7 +69,6 @@ class Layout(Struct):
     folders: list[str] = []  # all that were looked into
     links: set[str] = set()
     problems: list[Problem] = []
-    moves: dict[Problem, tuple[str, str]] = {}  # for a near miss: the file or folder, and where it would be read
 
 
 def skills_folder(product_path: str) -> str:

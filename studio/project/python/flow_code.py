@@ -4,21 +4,16 @@ Recordings store these digests, so a change to what goes into one makes users' t
 """
 
 import ast
-import inspect
-import logging
 import posixpath
-import textwrap
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from hashlib import sha256
 from pathlib import Path
 
 from studio.project.loading.disk import is_inside
 from studio.project.python.global_names import bound_name
-from studio.project.python.imports import ReadSource, imports_in, parse, possible_files, read_statements
-
-log = logging.getLogger(__name__)
+from studio.project.python.imports import ReadSource, imports_in, possible_files, read_statements
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _OTHER_STATEMENTS = "its other statements"
@@ -40,7 +35,7 @@ class FlowCode:
 
     def digest(self, flow: str) -> str:
         """Give one digest of all the code that the flow can reach."""
-        return _digest(sorted(self.digests(flow).items()))
+        return digest_of(sorted(self.digests(flow).items()))
 
     def digests(self, flow: str) -> dict[str, str]:
         """Give a digest of each definition that the flow can reach, by a name such as `storage.py: connect`."""
@@ -51,8 +46,13 @@ class FlowCode:
                 file = path.removeprefix(f"{folder}/")
                 for statement in statements:
                     units.setdefault(f"{file}: {_name_of(statement)}", []).append(_normalize(statement))
-            self._digests[flow] = {unit: _digest(code) for unit, code in units.items()}
+            self._digests[flow] = {unit: digest_of(code) for unit, code in units.items()}
         return self._digests[flow]
+
+    def digest_from(self, path: str, statements: list[ast.stmt]) -> str:
+        """Give one digest of some statements of a file, and of all that they import from the top folder."""
+        reached = self._with_imports("", path, statements)
+        return digest_of([_normalize(reached[file]) for file in sorted(reached)])
 
     def files(self, flow: str) -> list[str]:
         """List the files whose code goes into the flow's digests."""
@@ -60,13 +60,17 @@ class FlowCode:
 
     def _reachable_code(self, flow: str) -> dict[str, list[ast.stmt]]:
         """Find what the flow uses of its own file, and the whole of each file that this may import."""
-        if flow in self._reached:
-            return self._reached[flow]
-        flow_path, _, name = flow.rpartition(":")
-        folder = posixpath.dirname(flow_path)
-        reached = {flow_path: _statements_used_by(name, self._module(flow_path) or [])}
+        if flow not in self._reached:
+            path, _, name = flow.rpartition(":")
+            used = _statements_used_by(name, self._module(path) or [])
+            self._reached[flow] = self._with_imports(posixpath.dirname(path), path, used)
+        return self._reached[flow]
+
+    def _with_imports(self, folder: str, first_path: str, used: list[ast.stmt]) -> dict[str, list[ast.stmt]]:
+        """Give the statements by file: those given, and the whole of each file in the folder that they may import."""
+        reached = {first_path: used}
         imported: set[str] = set()
-        queue = deque([flow_path])
+        queue = deque([first_path])
         while queue:
             importer = queue.popleft()
             for path in _possible_imports(folder, importer, reached[importer]):
@@ -77,7 +81,6 @@ class FlowCode:
                     reached[path] = statements
                     imported.add(path)
                     queue.append(path)
-        self._reached[flow] = reached
         return reached
 
     def _module(self, path: str) -> list[ast.stmt] | None:
@@ -90,17 +93,8 @@ class FlowCode:
         return self._modules[path]
 
 
-def function_digest(function: Callable[..., object]) -> str | None:
-    """Give a digest of a function that a program defines, or None where its source cannot be found."""
-    try:
-        source = inspect.getsource(getattr(function, "func", function))
-        return _digest(_normalize(parse(textwrap.dedent(source)).body))
-    except (OSError, TypeError, SyntaxError) as error:
-        log.debug("A function has no digest: %s", type(error).__name__)
-        return None
-
-
-def _digest(value: object) -> str:
+def digest_of(value: object) -> str:
+    """Give a short digest of plain data."""
     return sha256(ascii(value).encode()).hexdigest()[:12]
 
 
@@ -120,11 +114,11 @@ def _statements_used_by(flow: str, module: list[ast.stmt]) -> list[ast.stmt]:
         def report(): return csv.writer(...)
     """
     unused = [statement for statement in module if isinstance(statement, _FUNCTIONS) and not statement.decorator_list]
-    used_names = {flow} | _names_in(statement for statement in module if statement not in unused)
+    used_names = {flow} | names_in(statement for statement in module if statement not in unused)
     while called := [function for function in unused if function.name in used_names]:
         unused = [function for function in unused if function not in called]
-        used_names |= _names_in(called)
-    unused_names = _names_in(unused) - used_names
+        used_names |= names_in(called)
+    unused_names = names_in(unused) - used_names
 
     statements: list[ast.stmt] = []
     for statement in module:
@@ -139,7 +133,7 @@ def _statements_used_by(flow: str, module: list[ast.stmt]) -> list[ast.stmt]:
     return statements
 
 
-def _names_in(statements: Iterable[ast.stmt]) -> set[str]:
+def names_in(statements: Iterable[ast.stmt]) -> set[str]:
     """Collect the names that the statements mention. Strings count too, since `globals()[…]` calls by them."""
     names = set()
     for statement in statements:

@@ -216,7 +216,7 @@ def read_statements(read: ReadSource, path: str) -> list[ast.stmt] | None:
 
 def is_type_checking_block(node: ast.If) -> bool:
     """Whether this is `if TYPE_CHECKING:`, whose body never runs."""
-    return ast.unparse(node.test).endswith("TYPE_CHECKING")
+    return isinstance(node.test, ast.Name | ast.Attribute) and ast.unparse(node.test).endswith("TYPE_CHECKING")
 
 
 def _optional_children(node: ast.AST) -> set[ast.AST]:

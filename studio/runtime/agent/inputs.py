@@ -77,6 +77,9 @@ class Inputs(Struct, frozen=True):
         for name, value in args.items():
             if value is None or (name in values and same_value(values[name], value)):
                 continue
+            if name not in (self.callers or ()) and (spelling := self.other_spelling(name)):
+                text = f"`args` cannot set “{name}”, which is the caller's input “{spelling}” in another spelling."
+                raise StepFailed("failed", Failure("misspelled_input", text, data={"input": name}))
             is_callers = name in (self.callers or ()) and sources.get(name, CALLER) == CALLER
             if is_callers and overridable != "all" and name not in overridable:
                 raise StepFailed(

@@ -12,10 +12,10 @@ from pathlib import Path
 from types import FrameType
 
 from studio.project.definitions import FlowDef
+from studio.project.python.program_code import PACKAGE_FOLDERS
 
 _OWN_FOLDER = str(Path(__file__).parent)
 _STDERR_CHARS = 2000
-_PACKAGE_FOLDERS = frozenset({"site-packages", "dist-packages"})
 _IsOwn = Callable[[str, str | None], bool]  # given a module's name and its file
 
 
@@ -68,7 +68,7 @@ def _project_code(root: Path) -> _IsOwn:
     def is_own(module: str, file: str | None) -> bool:
         if file is None or not Path(file).is_relative_to(root):
             return False
-        return _PACKAGE_FOLDERS.isdisjoint(Path(file).relative_to(root).parts)
+        return PACKAGE_FOLDERS.isdisjoint(Path(file).relative_to(root).parts)
 
     return is_own
 
@@ -82,6 +82,6 @@ def _program_code(function: Callable[..., object]) -> _IsOwn:
             return True
         if file is None or not Path(file).is_absolute() or Path(file).is_relative_to(sysconfig.get_path("stdlib")):
             return False
-        return _PACKAGE_FOLDERS.isdisjoint(Path(file).parts)
+        return PACKAGE_FOLDERS.isdisjoint(Path(file).parts)
 
     return is_own

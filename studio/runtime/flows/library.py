@@ -16,7 +16,8 @@ from studio.project.definitions import FlowDef
 from studio.project.loading.disk import Disk
 from studio.project.problems import Problem
 from studio.project.python.environment import site_packages
-from studio.project.python.flow_code import FlowCode, function_digest
+from studio.project.python.flow_code import FlowCode
+from studio.project.python.program_code import function_digest
 from studio.runtime.flows.signature import LoadedFlow, describe
 from studio.runtime.flows.thread_folders import move_flows
 from studio.runtime.flows.threads import Home
@@ -183,7 +184,7 @@ class Library:
             return Edition(self._root, {name: self._folders[name] for name in folders}, home)
 
     def _sources(self, folder: str, prefix: str) -> Iterator[tuple[str, str | Problem]]:
-        listing = self._disk.listing(folder)
+        listing = self._disk.listing(folder, (".py",))
         for name in listing.files:
             if name.lower().endswith(".py") and (text := self._disk.text(f"{folder}/{name}")) is not None:
                 yield prefix + name, text

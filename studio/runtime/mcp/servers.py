@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 from studio.project.definitions import McpInterface
-from studio.project.python.environment import project_python
+from studio.project.python.environment import means_project_python, project_python
 from studio.project.uses import VARIABLE
 from studio.runtime.flows.threads import LoopThread
 from studio.secrets.detection import names_a_secret
@@ -191,7 +191,7 @@ class McpServers:
             transport = streamable_http_client(self._expand(interface.url), http_client=http)
         else:
             program, *arguments = map(self._expand, interface.command)
-            if program in ("python", "python3"):  # as flows do, it finds the project's packages on any machine
+            if means_project_python(program):  # as flows do, it finds the project's packages on any machine
                 program = str(own) if (own := project_python(self._root)).exists() else sys.executable
             seen = {name: os.environ.get(name, value) for name, value in self._secrets.dotenv.items()}
             env = seen | {name: self._expand(value) for name, value in interface.env.items()}

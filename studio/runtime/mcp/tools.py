@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from functools import partial
-from hashlib import sha256
 from typing import Any
 
 from studio.core.failures import Failure
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef, McpInterface, Team, ToolDef
-from studio.project.python.environment import REQUIREMENTS, project_python
+from studio.project.python.environment import REQUIREMENTS, means_project_python, project_python
+from studio.project.python.flow_code import digest_of
+from studio.project.python.program_code import script_digest
 from studio.runtime.flows.values import recordable
 from studio.runtime.mcp.arguments import McpParameters
 from studio.runtime.mcp.servers import McpError
@@ -74,7 +75,7 @@ async def list_tools(services: Services, team: Team, server: str, seconds: float
         async with asyncio.timeout(seconds):
             return await services.mcp.tools(interface)
     except McpError as error:
-        in_venv = interface.command[:1] in (("python",), ("python3",)) and project_python(team.root).exists()
+        in_venv = any(map(means_project_python, interface.command[:1])) and project_python(team.root).exists()
         raise StudioError(
             f"{error}\n{_IN_VENV}" if in_venv and "No module named" in str(error) else str(error)
         ) from None
@@ -123,10 +124,7 @@ def _tool(run: Run, interface: McpInterface, name: str, listed: dict[str, Any], 
 
 def _digest(services: Services, interface: McpInterface, description: str) -> str:
     """Of a remote server's code, only what it says of the tool can be known."""
-    digest = sha256(description.encode(errors="replace"))
-    for script in services.mcp.scripts(interface):
-        digest.update(script.read_bytes())
-    return digest.hexdigest()[:12]
+    return digest_of([description, *map(script_digest, services.mcp.scripts(interface))])
 
 
 async def _call(interface: McpInterface, name: str, parameters: McpParameters, call: Call) -> Any:

@@ -187,7 +187,7 @@ class TeamCommands(QObject):
         fixes = []
         for problem in card.problems:
             fixes += self._fixes.for_problem(problem)
-        creation = next((fix for fix in fixes if fix.title.startswith("Create")), None)
+        creation = next((fix for fix in fixes if fix.creates), None)
         if creation:
             creation.apply()
         else:

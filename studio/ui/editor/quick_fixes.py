@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from PySide6.QtCore import QPoint
 from PySide6.QtWidgets import QWidget
 
@@ -20,6 +21,7 @@ class QuickFix(NamedTuple):
 
     title: str
     apply: Callable[[], None]
+    creates: bool = False  # as `Fix.creates`
 
 
 class QuickFixes:
@@ -35,11 +37,10 @@ class QuickFixes:
         from studio.analysis.diagnostics import fixes_for
 
         project = self._workspace.project
-        titles = project.cached((QuickFixes, problem), lambda: [fix.title for fix in fixes_for(project, problem)])
-        fixes = [
-            QuickFix(quoted_names(title), partial(self._actions.call, partial(self._fix, problem, title)))
-            for title in titles
-        ]
+        fixes = []
+        for fix in project.cached((QuickFixes, problem), lambda: fixes_for(project, problem)):
+            apply = partial(self._actions.call, partial(self._fix, problem, fix.title))
+            fixes.append(QuickFix(quoted_names(fix.title), apply, fix.creates))
         if problem.code == "missing-import":
             fixes.append(QuickFix("Make .venv…", partial(self._actions.trigger, "project.environment")))
         return fixes
@@ -64,7 +65,7 @@ class QuickFixes:
         from studio.analysis.diagnostics import fixes_for
 
         project = self._workspace.fresh()
-        alike = [other for other in self._workspace.problems_in(shown.path) if other.message == shown.message]
+        alike = [other for other in self._workspace.problems_in(shown.path) if _is_same_problem(other, shown)]
 
         def distance(other: Problem) -> tuple[int, int]:
             return abs(other.line - shown.line), abs(other.column - shown.column)
@@ -74,3 +75,9 @@ class QuickFixes:
         if fix is None:
             raise StudioError("The file has changed, and that fix no longer applies.")
         self._navigator.apply(fix.change)
+
+
+def _is_same_problem(one: Problem, other: Problem) -> bool:
+    """Whether two Problems differ in nothing but their place."""
+    place = {"line": 0, "column": 0, "end_line": 0, "end_column": 0}
+    return replace(one, **place) == replace(other, **place)

@@ -78,7 +78,7 @@ def _create_missing(form_model: FormModel, at: FieldPath, name: str) -> None:
     form_model.read()
     for problem in form_model.problems(at):
         for fix in fixes_for(project, problem):
-            if fix.title.startswith("Create"):
+            if fix.creates:
                 form_model.workspace.apply(fix.change)
                 return
     raise StudioError(f"{name} is listed, but could not be created. Mend the errors in Problems first.")

@@ -190,3 +190,11 @@ async def test_a_mask_inside_an_argument_never_reaches_an_mcp_tool(shop):
     shop.agents(main="mcp_interfaces: [shop]")
     shop.respond(main=[call("MCP__shop__orders", customerId="use sk-9f8e7d6c5b4a3210 now"), echo])
     assert (await shop.run()).answer.startswith("Error: Nothing ran, because “customerId” holds [hidden]")
+
+
+async def test_args_cannot_set_the_callers_input_in_another_spelling(shop):
+    shop.flows("def Greet(customerId=None): ...\ndef Load(customer_id):\n    _log(customer_id)")
+    shop.agents(main="hooks: {step_start: Greet}", main__desk="hooks: {step_start: Load}")
+    shop.respond(main=[task("desk", args={"customer_id": "bob"}), echo], desk="Hello")
+    assert "“customer_id”, which is the caller's input “customerId”" in (await shop.run()).answer
+    assert shop.log == []

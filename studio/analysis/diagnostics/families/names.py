@@ -132,7 +132,7 @@ def _create(context: FixContext, reference: Reference) -> Iterator[Fix]:
         logger.debug("No %s can have the name in %s, line %d", reference.refers, context.path, context.problem.line)
         return
     if change:
-        yield Fix.of(change, "Create it")
+        yield Fix.creating(change)
 
 
 def _creation(context: FixContext, reference: Reference) -> "Change | None":

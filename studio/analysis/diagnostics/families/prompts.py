@@ -96,7 +96,7 @@ def create_mentioned(context: FixContext) -> Iterator[Fix]:
     if any(entry.name == unknown.name for entry in agent.missing):
         return  # that `sub_agents` entry has a Problem of its own, whose fix knows where the file belongs
     try:
-        yield Fix.of(new_sub_agent(context.project, agent.place.id, unknown.name), "Create it")
+        yield Fix.creating(new_sub_agent(context.project, agent.place.id, unknown.name))
     except StudioError:
         logger.debug("No sub-agent can have the name in %s, line %d", context.path, context.problem.line)
 

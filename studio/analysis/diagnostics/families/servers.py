@@ -9,6 +9,7 @@ from studio.analysis.diagnostics.environment import Environment
 from studio.analysis.diagnostics.registry import environment_check
 from studio.project.loading.sources import ConfigSource, interface_subject
 from studio.project.problems import CODES, Problem, define_code
+from studio.project.python.environment import means_project_python
 from studio.project.python.server_scripts import ServerScript, script_of
 from studio.project.snapshot import Project
 
@@ -37,6 +38,6 @@ def check_server_scripts(project: Project, environment: Environment) -> Iterator
             yield config.document.key_problem(steps, MISSING_MCP_SCRIPT, message, subject)
         elif isinstance(script, ServerScript) and script.syntax_error:
             # Another version of Python may know syntax that this one does not.
-            is_this_python = server.command[0] in ("python", "python3") and not environment.venv_has_other_python()
+            is_this_python = means_project_python(server.command[0]) and not environment.venv_has_other_python()
             code = MCP_SCRIPT_SYNTAX if is_this_python else MCP_SCRIPT_VERSION
             yield replace(script.syntax_error, severity=CODES[code].severity, code=code, subject=subject)
