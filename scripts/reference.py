@@ -95,14 +95,14 @@ def _limits() -> list[tuple[str, ...]]:
         ("Levels of YAML nesting", tree.MAX_NESTING, problem),
         ("YAML values in a file, with aliases expanded", tree.MAX_NODES, problem),
         ("Characters in those values", tree.MAX_CHARACTERS, problem),
-        ("Words, signs and line ends in a flow file", flow_files.MAX_TOKENS, problem),
-        ("Problems with the keys of one file", reader._MAX_PROBLEMS, "The rest show once these are mended"),
-        ("Bytes in `.env`", text_files.MAX_FILE_BYTES, f"{problem}, and whatever needs a key from it fails"),
+        ("Python tokens in a flow file", flow_files.MAX_TOKENS, problem),
+        ("Problems with the keys of one file", reader._MAX_PROBLEMS, "The rest show once these are fixed"),
+        ("Bytes in `.env`", text_files.MAX_FILE_BYTES, f"{problem}, and whatever needs an API key from it fails"),
         ("Characters in a new name", create.MAX_NAME_LENGTH, "It is refused"),
         ("Bytes that one deletion or copy takes", undo.MAX_BACKUP_BYTES, "It is refused"),
         ("Steps that the window can undo", history.MAX_STEPS, "The oldest is forgotten"),
         ("Depth of hand-offs", definitions.MAX_DEPTH, "None is offered, and a call to one is refused"),
-        ("Answers that a caller gives one child", questions.MAX_ANSWERS, "The child is told to go on"),
+        ("Answers that a parent gives one child", questions.MAX_ANSWERS, "The child is told to go on"),
         ("Characters that one flow call prints", printing.MAX_PRINTED_CHARS, "The trace says how many were cut"),
         ("Characters in a flow's result", values.MAX_RESULT_CHARS, "The trace says how many were cut"),
         (
@@ -130,7 +130,11 @@ def _limits() -> list[tuple[str, ...]]:
         ("Seconds for its body to arrive", sse.STALL_SECONDS, "Status 408"),
         ("Bytes that a reader of events falls behind", sse.MAX_BACKLOG_BYTES, "It is cut off, and the turn goes on"),
         ("Seconds in which that reader accepts nothing", sse.STALL_SECONDS, "It is cut off, and the turn goes on"),
-        ("OpenAI requests whose repeat a server knows", completions.REMEMBERED_REQUESTS, "The oldest is forgotten"),
+        (
+            "OpenAI requests that a server remembers, to detect retries",
+            completions.REMEMBERED_REQUESTS,
+            "The oldest is forgotten",
+        ),
     ]
     return [(what, f"{limit:,.0f}", then) for what, limit, then in limits]
 

@@ -30,7 +30,8 @@ Thinking = Literal["off", "low", "medium", "high", "xhigh", "max"]
 Invoke = Literal["both", "task", "delegate"]
 HookName = Literal["step_start", "step_end", "pre_tool_call", "post_tool_call", "on_error"]
 
-BUILT_IN_TOOLS = ("query", "current_datetime")
+BUILT_IN_TOOLS = ("query", "current_datetime")  # those that `tools` may list
+DEFAULT_TOOLS = ("query", "current_datetime")  # of an agent that has no `tools` key
 MAX_DEPTH = 3
 # A hook takes these by name. Its other parameters, except `context`, are the agent's inputs.
 HOOK_FIELDS: Mapping[HookName, tuple[str, ...]] = {

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from studio.project.definitions import (
-    BUILT_IN_TOOLS,
+    DEFAULT_TOOLS,
     HOOK_FIELDS,
     RUN_FIELDS,
     AgentDef,
@@ -43,7 +43,7 @@ DEFAULT_SETTINGS = fields.SETTINGS.with_defaults({})
 _NOT_INHERITED = {name: key.default for name, key in fields.SETTINGS.keys.items() if not key.inherited}
 _AGENT_DEFAULTS = fields.AGENT.with_defaults({})
 _SUB_AGENT_DEFAULTS = fields.SUB_AGENT.with_defaults({})
-_DEFAULT_TOOLS = tuple(ToolDef(name) for name in BUILT_IN_TOOLS)
+_DEFAULT_TOOLS = tuple(ToolDef(name) for name in DEFAULT_TOOLS)
 
 
 class MissingSubAgent(Struct, frozen=True):

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from studio.analysis.edits.yaml.nodes import plain_value, value_under
 from studio.errors import StudioError
-from studio.project.definitions import BUILT_IN_TOOLS
+from studio.project.definitions import DEFAULT_TOOLS
 from studio.project.problems import Problem
 from studio.project.schema import fields
 from studio.project.schema.reader import FLAGS, read_document
@@ -124,7 +124,7 @@ def as_mapping(node: Node | None, kind: Kind | None, name: str) -> Mapping:
 def as_list(node: Node | None, kind: Kind | None) -> Sequence:
     """The list that a node is or stands for. An omitted `tools` stands for the built-in tools."""
     if node is None or is_unset(node):
-        defaults = BUILT_IN_TOOLS if kind is _AGENT_TOOLS else ()
+        defaults = DEFAULT_TOOLS if kind is _AGENT_TOOLS else ()
         return Sequence(0, 0, [node_of(name) for name in defaults])
     value = follow(node)
     if isinstance(value, Scalar):
@@ -224,13 +224,10 @@ def _updated_list(node: Node | None, kind: Kind | None, steps: KeyPath, update: 
 
 def short_name(node: Node, record: ObjectType) -> Scalar | None:
     """The name of an entry in the short form, `name: {options}`. None for the other forms."""
-    value = follow(node)
-    if not isinstance(value, Mapping) or not value.items:
+    entry = read_entry(node, record)
+    if entry is None or entry.name is None or entry.form in ("bare", "flat") or is_merge(entry.name):
         return None
-    first = value.items[0]
-    if not isinstance(first, Scalar) or first.value in record.keys or is_merge(first) or "name" in value.merged():
-        return None
-    return first
+    return entry.name
 
 
 def entry_name(node: Node, kind: Kind | None) -> object:
