@@ -15,18 +15,19 @@ _TODO_MARKS = {"pending": " ", "in_progress": "~", "done": "x"}
 
 
 def result_json(done: Done) -> dict[str, Any]:
+    """Give a turn's result the form that `--json` prints."""
     fields = without_failure(done)
     del fields["type"]
     return fields | {"usage": usage_json(done.usage)}
 
 
 class Narrator:
-    """Says which agent calls what, one line for each."""
+    """Turns a run's events into lines that say which agent calls what."""
 
     def __init__(self) -> None:
         self._tree = SpanTree()
         self._spawned: set[str] = set()  # the runs that it has seen from their start
-        self._begun: set[str] = set()
+        self._begun: set[str] = set()  # the open tool calls whose start it has reported
 
     def lines(self, event: Event) -> list[str]:
         match event:
@@ -57,14 +58,17 @@ class Narrator:
         if span.ended is None:
             return []
         self._begun.discard(span.id)
-        # Of a run that was resumed or rerun, it has heard only the last steps.
-        is_known = span.status == "done" and all(child.id in self._spawned for child in self._tree.children(span))
-        outcome = (time_text(self._tree, span) if is_known else "") or span.status.replace("_", " ")
+        # Of a run that was resumed or rerun, it has seen only the last steps, so it cannot give the time.
+        saw_all = all(child.id in self._spawned for child in self._tree.children(span))
+        duration = time_text(self._tree, span) if span.status == "done" and saw_all else ""
+        outcome = duration or span.status.replace("_", " ")
         return [f"{caller} ← {span.name} ({outcome}) {span.summary}".rstrip()]
 
 
 def _table(widget: Widget) -> list[str]:
-    rows = [widget.columns, *([("" if cell is None else str(cell)) for cell in row] for row in widget.rows)]
+    rows = [widget.columns]
+    for row in widget.rows:
+        rows.append(["" if cell is None else str(cell) for cell in row])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     cells = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     return [widget.title, *(f"  {line}" for line in cells)]

@@ -1,35 +1,35 @@
 """A step's input and output as text that can be compared, and the difference between two texts."""
 
 from collections.abc import Sequence
-from difflib import SequenceMatcher
-from itertools import compress, count
-from operator import ne
 from typing import Literal
 
 from msgspec import Struct, json
 
 from studio.core.messages import FilePart, ImagePart, Message
+from studio.util.diffs import common_prefix_length, diff_blocks
 
-CONTEXT = 2
-# Matching lines can take the product of their counts. Past this, the part that differs is shown whole.
-_MOST_COMPARISONS = 4_000_000
+CONTEXT = 2  # unchanged lines that are shown on each side of a change
+shared_start = common_prefix_length
 
 canonical = json.Encoder(order="sorted").encode
 
 
 class DiffLine(Struct, frozen=True, gc=False):
+    """One line of a shown difference."""
+
     mark: Literal[" ", "-", "+", "…"]  # the last stands for lines that are the same
     text: str
 
 
 def value_text(value: object) -> str:
+    """Write a value as indented JSON with sorted keys. Text stays as it is."""
     if value is None or isinstance(value, str):
         return value or ""
     return json.format(canonical(value), indent=2).decode()
 
 
 def message_text(message: Message) -> str:
-    """Without the provider's call ids and reasoning state, which differ in every run."""
+    """Write a message as text, without the call ids and reasoning state, which differ in every run."""
     lines = [f"{message.role.capitalize()}:"]
     if text := message.text:
         lines.append(text)
@@ -43,29 +43,27 @@ def lines_of(text: str) -> list[str]:
 
 
 def text_difference(old: list[str], new: list[str]) -> list[DiffLine]:
-    """Empty when the lines are the same."""
+    """List the removed and added lines, with a few unchanged ones around them. Empty when nothing differs."""
     if old == new:
         return []
-    head = shared_start(old, new)
-    tail = shared_start(old[head:][::-1], new[head:][::-1])
-    old_part, new_part = old[head : len(old) - tail], new[head : len(new) - tail]
-    small = len(old_part) * len(new_part) <= _MOST_COMPARISONS
-    whole = [("replace", 0, len(old_part), 0, len(new_part))]
-    lines = _same(old[:head], 0, CONTEXT)
-    for change, a, b, c, d in SequenceMatcher(None, old_part, new_part).get_opcodes() if small else whole:
-        if change == "equal":
-            lines += _same(old_part[a:b], CONTEXT, CONTEXT)
+    blocks = diff_blocks(old, new)
+    lines: list[DiffLine] = []
+    for block in blocks:
+        if block.changed:
+            lines += [DiffLine("-", line) for line in block.old]
+            lines += [DiffLine("+", line) for line in block.new]
         else:
-            lines += [DiffLine("-", line) for line in old_part[a:b]] + [DiffLine("+", line) for line in new_part[c:d]]
-    return lines + _same(old[len(old) - tail :], CONTEXT, 0)
+            leading = 0 if block is blocks[0] else CONTEXT
+            trailing = 0 if block is blocks[-1] else CONTEXT
+            lines += _unchanged(block.old, leading, trailing)
+    return lines
 
 
-def shared_start(old: Sequence[str], new: Sequence[str]) -> int:
-    return next(compress(count(), map(ne, old, new)), min(len(old), len(new)))
-
-
-def _same(lines: list[str], first: int, last: int) -> list[DiffLine]:
-    if (hidden := len(lines) - first - last) <= 1:
+def _unchanged(lines: Sequence[str], leading: int, trailing: int) -> list[DiffLine]:
+    """Show the first and last of some unchanged lines, and count those between."""
+    hidden = len(lines) - leading - trailing
+    if hidden <= 1:
         return [DiffLine(" ", line) for line in lines]
-    gap = DiffLine("…", f"{hidden:,} lines are the same")
-    return [*_same(lines[:first], first, 0), gap, *_same(lines[len(lines) - last :], last, 0)]
+    head = [DiffLine(" ", line) for line in lines[:leading]]
+    tail = [DiffLine(" ", line) for line in lines[len(lines) - trailing :]]
+    return [*head, DiffLine("…", f"{hidden:,} lines are the same"), *tail]

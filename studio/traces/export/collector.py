@@ -1,5 +1,6 @@
 """Sending spans to the collector that the user names, over OTLP/HTTP. No proxy is used and no redirect followed."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
@@ -12,6 +13,8 @@ from studio.secrets.mask import MASK
 from studio.traces.export.otlp import Spans, otlp_request
 from studio.traces.outline import printable
 from studio.util.wording import one_line
+
+log = logging.getLogger(__name__)
 
 TRACES_PATH = "/v1/traces"
 TIMEOUT_SECONDS = 30
@@ -32,9 +35,13 @@ class _Response(Struct, rename="camel"):
 
 
 def send_spans(spans: Spans, address: str, headers: Mapping[str, str]) -> None:
-    """Blocks. `/v1/traces` is added to an address that does not end with it."""
+    """Send the spans in batches, and block until they are taken.
+
+    `/v1/traces` is added to an address that does not end with it.
+    """
     connection, path = _connection(address)
-    host, sent = f"{connection.host}:{connection.port}", 0
+    host = f"{connection.host}:{connection.port}"
+    sent = 0
     with closing(connection):
         for batch in _batches(spans):
             try:
@@ -46,9 +53,11 @@ def send_spans(spans: Spans, address: str, headers: Mapping[str, str]) -> None:
             except ValueError:  # its text would show the value, which is often a key
                 raise StudioError("A header has a line break or a character that is not ASCII.") from None
             sent += len(batch)
+            log.debug("Sent %d of %d spans", sent, len(spans))
 
 
 def headers_in(typed: Iterable[str]) -> dict[str, str]:
+    """Parse headers that the user wrote as NAME=VALUE."""
     headers = [header.partition("=") for header in typed if header.strip()]
     if not all(len(name.split()) == 1 and sign for name, sign, _ in headers):
         raise StudioError("Write each header as NAME=VALUE.")
@@ -56,16 +65,19 @@ def headers_in(typed: Iterable[str]) -> dict[str, str]:
 
 
 def _connection(address: str) -> tuple[HTTPConnection, str]:
+    """Make a connection, not yet open, and the path to post to. Raises StudioError for a bad address."""
     try:
         url = urlsplit(address.strip())
         if url.username is not None:
             raise StudioError("Give the collector's credentials in a header, not in its address.")
         kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
         if url.scheme in ("http", "https") and url.hostname and address.isascii():
-            path = url.path.rstrip("/").removesuffix(TRACES_PATH) + TRACES_PATH + (url.query and f"?{url.query}")
+            path = url.path.rstrip("/").removesuffix(TRACES_PATH) + TRACES_PATH
+            if url.query:
+                path += f"?{url.query}"
             return kind(url.hostname, url.port or kind.default_port, timeout=TIMEOUT_SECONDS), path
-    except (ValueError, HTTPException):
-        pass
+    except (ValueError, HTTPException) as error:
+        log.debug("The collector's address does not parse: %s", type(error).__name__)
     raise StudioError(f"“{address}” is not a collector's address. Write it like http://localhost:4318.")
 
 
@@ -75,7 +87,8 @@ def _batches(spans: Spans) -> Iterator[list[bytes]]:
     for data in spans:
         if batch and size + len(data) > BATCH_BYTES:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
         batch.append(data)
         size += len(data)
     yield batch
@@ -97,6 +110,7 @@ def _post(connection: HTTPConnection, path: str, batch: list[bytes], headers: Ma
     try:
         partial = json.decode(reply, type=_Response, strict=False).partial_success
     except DecodeError:
-        return  # some answer with an empty body, or in protobuf
+        log.debug("The collector's reply is not JSON")  # some answer with an empty body, or in protobuf
+        return
     if partial and partial.rejected_spans:
         raise HTTPException(f"it rejected {partial.rejected_spans:,} of the spans. {partial.error_message}")

@@ -1,4 +1,4 @@
-"""Changing all that users, models and flows put into a record."""
+"""Applies a function, such as masking, to all that users, models and flows put into a record."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -41,7 +41,8 @@ class Rewriter:
     wording: Callable[[Any], Any]  # for prompts, schemas and settings
 
     def chat(self, chat: Chat) -> None:
-        chat.title, chat.inputs = self.wording(chat.title), self.data(chat.inputs)
+        chat.title = self.wording(chat.title)
+        chat.inputs = self.data(chat.inputs)
 
     def turn(self, turn: Turn) -> None:
         turn.message = self.data(turn.message)
@@ -52,7 +53,8 @@ class Rewriter:
         turn.earlier_messages = list(map(self.message, turn.earlier_messages))
 
     def task(self, task: Task) -> None:
-        task.title, task.result = self.wording(task.title), self.data(task.result)
+        task.title = self.wording(task.title)
+        task.result = self.data(task.result)
         task.failure = self._rewritten(task.failure)
         task.assignment = self.data(task.assignment)
 
@@ -110,16 +112,17 @@ class Rewriter:
             case ApprovalRequest():
                 return replace(value, arguments=self.data(value.arguments))
             case Decision():
-                reason = self.data({"reason": value.reason})["reason"] if value.reason else value.reason
+                reason = self._reason(value.reason) if value.reason else value.reason
                 return replace(value, reason=reason, arguments=self.data(value.arguments))
             case CallAttempt():
-                verdicts = [
-                    replace(verdict, reason=self.data({"reason": verdict.reason})["reason"])
-                    for verdict in value.verdicts
-                ]
+                verdicts = [replace(verdict, reason=self._reason(verdict.reason)) for verdict in value.verdicts]
                 return CallAttempt(value.number, self.data(value.arguments), verdicts)
             case _:  # settings and what a run looked up
                 return replace(value, **self.wording(asdict(value)))
+
+    def _reason(self, reason: str | None) -> Any:
+        """Rewrite a reason as the field of an object, so that a rule for fields named `reason` applies."""
+        return self.data({"reason": reason})["reason"]
 
     def _request(self, request: Request) -> Request:
         tools = request.tools and [replace(tool, **self.wording(asdict(tool))) for tool in request.tools]

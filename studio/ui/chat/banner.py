@@ -14,11 +14,14 @@ STUCK = "The runtime does not respond. A flow may be blocking it. Restarting end
 
 
 class Banner(Stack[Notice]):
+    """A notice that the runtime failed, refused something or does not respond."""
+
     raised = Signal()
 
     def __init__(self, runs: Runs, fixes: Callable[[], list[QWidget]]) -> None:
         super().__init__()
-        self._runs, self._fixes = runs, fixes
+        self._runs = runs
+        self._fixes = fixes
         self.setContentsMargins(14, 10, 14, 0)
         runs.error_reported.connect(self._show_error)
         runs.link.stuck_changed.connect(self._show_stuck)

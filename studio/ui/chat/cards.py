@@ -46,18 +46,21 @@ class Stack(QWidget, Generic[Item]):
         self.hide()
 
     def keep(self, keys: Iterable[str], make: Callable[[str], Item]) -> None:
+        """Show exactly the widgets with these keys, in order. `make` creates those that are new."""
         wanted = list(keys)
         if wanted == list(self.items):
             return
-        old, self.items = self.items, {}
+        old = self.items
+        self.items = {}
         for key in old.keys() - set(wanted):
             self._column.removeWidget(old[key])
             old[key].hide()
             old[key].deleteLater()
-        for place, key in enumerate(wanted):
-            item = self.items[key] = old[key] if key in old else make(key)
-            if self._column.indexOf(item) != place:
-                self._column.insertWidget(place, item)
+        for index, key in enumerate(wanted):
+            item = old[key] if key in old else make(key)
+            self.items[key] = item
+            if self._column.indexOf(item) != index:
+                self._column.insertWidget(index, item)
         self.setVisible(bool(wanted))
 
 
@@ -69,7 +72,8 @@ class Bubble(QWidget):
         shown = text[:_BUBBLE_CHARS]
         self.text = FittedText("Your message")
         self.text.setPlainText(shown)
-        self._natural = max(map(self.fontMetrics().horizontalAdvance, shown.expandtabs().split("\n"))) + 4
+        line_widths = map(self.fontMetrics().horizontalAdvance, shown.expandtabs().split("\n"))
+        self._natural_width = max(line_widths) + 4
         lines = column(self.text, margins=(11, 6, 9, 6), spacing=3)
         if shown != text:
             whole = Button("Show all", "link", on_click=lambda: WholeText(self, "Your message", text).open())
@@ -78,7 +82,7 @@ class Bubble(QWidget):
         self.setLayout(self._layout)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        spare = max(self.width() - self._natural - 20, 32)
+        spare = max(self.width() - self._natural_width - 20, 32)
         self._layout.setContentsMargins(spare, 0, 0, 0)
 
     def minimumSizeHint(self) -> QSize:
@@ -131,34 +135,59 @@ class CallCard(Frame):
         self.setLayout(layout)
 
     def follow(self, state: TurnState, call: Span) -> None:
+        """Update the card from the call and the run that it started, if any."""
         child = state.child_run(call)
-        shown = child if child and (call.status == "done" or child.status != "done") else call
-        if shown.status == "running":
-            shown = next((span for span in state.paused() if step_path.is_within(span.id, call.id)), shown)
-        style = STATUS[shown.status]
-        marks = ["edited" * (call.edited or bool(child and child.edited)), "kept" * (child or call).reused]
-        self._target = (child or call).id
-        self._icon.set_icon(*span_icon(shown))
-        self.name.setText((child or call).name)
+        subject = child or call
+        status_span = _status_span(state, call, child)
+        style = STATUS[status_span.status]
+        self._target = subject.id
+        self._icon.set_icon(*span_icon(status_span))
+        self.name.setText(subject.name)
         self.status.setText(style.text)
-        self.status.setVisible(shown.status != "done")
+        self.status.setVisible(status_span.status != "done")
         restyle(self.status, tone=style.tone)
-        route = "as tool" if child and child.name == call.name else call.name
-        took = elapsed(state.tree, child or call)
-        about = (_inner_runs(state, child) or route, took) if child else (took, call.summary)
-        self.detail.setText(joined(*marks, *about))
+        self.detail.setText(_call_detail(state, call, child))
         self.stop_button.setVisible(bool(child and child.status in OPEN and state.live))
         self.stop_button.setAccessibleName(f"Stop {self.name.text()}")
-        self.setToolTip(plain_tooltip((child or call).summary))
+        self.setToolTip(plain_tooltip(subject.summary))
         self.setAccessibleName(joined(self.name.text(), style.text, self.detail.text()))
 
 
+def _status_span(state: TurnState, call: Span, child: Span | None) -> Span:
+    """Choose whose status a card shows: the call's, its run's, or that of a step paused inside it."""
+    span = call
+    if child and (call.status == "done" or child.status != "done"):
+        span = child
+    if span.status == "running":
+        for paused in state.paused():
+            if step_path.is_within(paused.id, call.id):
+                return paused
+    return span
+
+
+def _call_detail(state: TurnState, call: Span, child: Span | None) -> str:
+    subject = child or call
+    marks = []
+    if call.edited or subject.edited:
+        marks.append("edited")
+    if subject.reused:
+        marks.append("kept")
+    duration = elapsed(state.tree, subject)
+    if child is None:
+        return joined(*marks, duration, call.summary)
+    route = "as tool" if child.name == call.name else call.name
+    return joined(*marks, _inner_runs(state, child) or route, duration)
+
+
 def _inner_runs(state: TurnState, run: Span) -> str:
-    """Who has the work, while the run has handed it on."""
-    if run.status not in OPEN or not (inner := state.runs_open_below(run)):
+    """Say who has the work while the run has handed it on, such as `in billing › refunds +2`."""
+    inner = state.runs_open_below(run) if run.status in OPEN else []
+    if not inner:
         return ""
-    trail = [*state.agents_above(inner[0])[len(state.agents_above(run)) + 1 :], inner[0].name]
-    return f"in {' › '.join(trail)}" + (f" +{len(inner) - 1:,}" if len(inner) > 1 else "")
+    own_depth = len(state.agents_above(run)) + 1
+    trail = [*state.agents_above(inner[0])[own_depth:], inner[0].name]
+    others = f" +{len(inner) - 1:,}" if len(inner) > 1 else ""
+    return f"in {' › '.join(trail)}{others}"
 
 
 class Notice(Frame):
@@ -168,7 +197,8 @@ class Notice(Frame):
         super().__init__("card")
         self.setProperty("tone", tone)
         self.text = FittedText(tone.capitalize())
-        self.text.setPlainText(quoted_names(text[:_BUBBLE_CHARS]) + "…" * (len(text) > _BUBBLE_CHARS))
+        ellipsis = "…" if len(text) > _BUBBLE_CHARS else ""
+        self.text.setPlainText(quoted_names(text[:_BUBBLE_CHARS]) + ellipsis)
         words = column(self.text, spacing=7)
         if buttons:
             words.addLayout(row(*buttons, STRETCH, spacing=6))
@@ -179,6 +209,8 @@ class Notice(Frame):
 
 
 class TodoList(Frame):
+    """The agent's to-do list. A long one shows only the items around the first that is not done."""
+
     def __init__(self) -> None:
         super().__init__("card")
         self.todos: list[Todo] = []
@@ -202,12 +234,12 @@ class TodoList(Frame):
         todos = self.todos
         done = sum(todo.status == "done" for todo in todos)
         self.title.setText(f"TO DO · {done} OF {len(todos)} DONE")
-        first = next((at for at, todo in enumerate(todos) if todo.status != "done"), len(todos))
+        first = next((index for index, todo in enumerate(todos) if todo.status != "done"), len(todos))
         start = max(min(first - 1, len(todos) - _SHOWN_TODOS), 0)
         shown = todos if self._all else todos[start : start + _SHOWN_TODOS]
         self._more.set_title("Show fewer" if self._all else "Show all")
         self._more.setVisible(len(todos) > _SHOWN_TODOS)
-        lines = {f"{at} {todo.status} {todo.content}": todo for at, todo in enumerate(shown)}
+        lines = {f"{index} {todo.status} {todo.content}": todo for index, todo in enumerate(shown)}
         self._lines.keep(lines, lambda key: _todo_line(lines[key]))
         self.setVisible(bool(todos))
 

@@ -1,6 +1,7 @@
 """What `show_widget` asks for: a table, or a bar, line or pie chart."""
 
 import math
+from itertools import chain
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPointF, QRectF, Qt
@@ -24,13 +25,15 @@ def _number(cell: object) -> float | None:
 
 
 def axis_ticks(low: float, high: float) -> list[float]:
-    """Round values that take in the range and zero."""
-    low, high = min(low, 0.0), max(high, 0.0)
+    """Choose round values for an axis that covers the range and zero. For 3 to 17 they are 0, 5, 10, 15 and 20."""
+    low = min(low, 0.0)
+    high = max(high, 0.0)
     rough = (high - low) / 4 if high - low > 1e-300 else 1.0
     unit = 10.0 ** math.floor(math.log10(rough))
     step = next(unit * factor for factor in (1, 2, 2.5, 5, 10, 20) if unit * factor >= rough)
     first = math.floor(low / step)
-    return [step * count for count in range(first, max(math.ceil(high / step), first + 1) + 1)]
+    last = max(math.ceil(high / step), first + 1)
+    return [step * count for count in range(first, last + 1)]
 
 
 def _short(number: float) -> str:
@@ -45,11 +48,18 @@ def _cell(widget: Widget, row: int, column: int) -> str | int | float | None:
     return cells[column] if column < len(cells) else None
 
 
+def _cell_text(widget: Widget, row: int, column: int) -> str:
+    cell = _cell(widget, row, column)
+    return "" if cell is None else str(cell)
+
+
 def _colour(number: int) -> QColor:
     return theme.color(_SERIES[number % len(_SERIES)])
 
 
 class WidgetCard(Frame):
+    """A table, or a chart with a link that switches to its data."""
+
     def __init__(self, widget: Widget) -> None:
         super().__init__("card")
         self.table = QTableView()
@@ -68,12 +78,12 @@ class WidgetCard(Frame):
         else:
             self._pages.addWidget(Chart(widget))
             self._pages.setFixedHeight(_HEIGHT)
-            self._switch = Button("Show data", "link", on_click=self._turn_over)
+            self._switch = Button("Show data", "link", on_click=self._toggle_data)
             title.addWidget(self._switch)
         self._pages.addWidget(self.table)
         self.setLayout(column(title, self._pages, margins=(11, 8, 11, 8), spacing=6))
 
-    def _turn_over(self) -> None:
+    def _toggle_data(self) -> None:
         self._pages.setCurrentIndex(1 - self._pages.currentIndex())
         self._switch.set_title("Show chart" if self._pages.currentIndex() else "Show data")
 
@@ -90,14 +100,13 @@ class _Cells(QAbstractTableModel):
         return len(self._widget.columns)
 
     def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        cell = _cell(self._widget, index.row(), index.column())
-        return self._answer(role, "" if cell is None else str(cell), index.column())
+        return self._role_data(role, _cell_text(self._widget, index.row(), index.column()), index.column())
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
         horizontal = orientation == Qt.Orientation.Horizontal
-        return self._answer(role, self._widget.columns[section], section) if horizontal else None
+        return self._role_data(role, self._widget.columns[section], section) if horizontal else None
 
-    def _answer(self, role: int, text: str, column: int) -> Any:
+    def _role_data(self, role: int, text: str, column: int) -> Any:
         if role == Qt.ItemDataRole.TextAlignmentRole:
             numeric = self._widget.rows and isinstance(_cell(self._widget, 0, column), int | float)
             return _MIDDLE | (Qt.AlignmentFlag.AlignRight if numeric else Qt.AlignmentFlag.AlignLeft)
@@ -105,17 +114,19 @@ class _Cells(QAbstractTableModel):
 
 
 class Chart(QWidget):
+    """A bar, line or pie chart. The first column has the labels, and each other column is a series."""
+
     def __init__(self, widget: Widget) -> None:
         super().__init__()
         self.setAccessibleName(f"{widget.kind} chart: {widget.title}")
         rows = range(len(widget.rows))
         self._kind = widget.kind
-        self._labels = ["" if (label := _cell(widget, row, 0)) is None else str(label) for row in rows]
+        self._labels = [_cell_text(widget, row, 0) for row in rows]
         self._names = widget.columns[1:]
-        self._series = [[_number(_cell(widget, row, at)) for row in rows] for at in range(1, len(widget.columns))]
+        self._series = [[_number(_cell(widget, row, index)) for row in rows] for index in range(1, len(widget.columns))]
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        numbers = [number for series in self._series for number in series if number is not None]
+        numbers = [number for number in chain.from_iterable(self._series) if number is not None]
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setFont(theme.font(small=True))
@@ -127,7 +138,8 @@ class Chart(QWidget):
                 self._plot(painter, axis_ticks(min(numbers), max(numbers)))
 
     def _plot(self, painter: QPainter, ticks: list[float]) -> None:
-        measure, line = painter.fontMetrics().horizontalAdvance, painter.fontMetrics().height()
+        measure = painter.fontMetrics().horizontalAdvance
+        line = painter.fontMetrics().height()
         left = max(measure(_short(tick)) for tick in ticks) + 8
         area = QRectF(self.rect()).adjusted(left, line / 2, 0, -2 * line - 10)
         slot = area.width() / len(self._labels)
@@ -140,15 +152,16 @@ class Chart(QWidget):
             painter.setPen(theme.color("line" if tick else "faint"))
             painter.drawLine(QPointF(left, y), QPointF(area.right(), y))
             self._text(painter, QRectF(0, y - line / 2, left - 6, line), _short(tick), Qt.AlignmentFlag.AlignRight)
-        every = math.ceil(min(max(map(measure, self._labels[:200])) + 6, 48) / slot) if slot > 0 else 1
-        for at in range(0, len(self._labels), every):
-            box = QRectF(left + (at + 0.5 - every / 2) * slot, area.bottom() + 3, slot * every, line)
-            self._text(painter, box, self._labels[at], Qt.AlignmentFlag.AlignHCenter)
+        label_width = min(max(map(measure, self._labels[:200])) + 6, 48)
+        every = math.ceil(label_width / slot) if slot > 0 else 1  # labels are skipped where they would overlap
+        for index in range(0, len(self._labels), every):
+            box = QRectF(left + (index + 0.5 - every / 2) * slot, area.bottom() + 3, slot * every, line)
+            self._text(painter, box, self._labels[index], Qt.AlignmentFlag.AlignHCenter)
         x = float(left)
         for number, series in enumerate(self._series):
             points = [
-                None if value is None else QPointF(left + (at + 0.5) * slot, height_of(value))
-                for at, value in enumerate(series)
+                None if value is None else QPointF(left + (index + 0.5) * slot, height_of(value))
+                for index, value in enumerate(series)
             ]
             if self._kind == "line":
                 self._line(painter, points, _colour(number))
@@ -158,7 +171,9 @@ class Chart(QWidget):
                     start = point.x() + (number - len(self._series) / 2) * width
                     bar = QRectF(start, point.y(), max(width - 1, 0.5), height_of(0) - point.y())
                     painter.fillRect(bar.normalized(), _colour(number))
-            self._key(painter, QRectF(x, self.height() - line, self.width() - x, line), number, self._names[number])
+            self._legend_entry(
+                painter, QRectF(x, self.height() - line, self.width() - x, line), number, self._names[number]
+            )
             x += measure(self._names[number]) + 28
 
     def _line(self, painter: QPainter, points: list[QPointF | None], colour: QColor) -> None:
@@ -179,9 +194,12 @@ class Chart(QWidget):
             slices.sort(key=lambda piece: -piece[1])
             rest = slices[len(_SERIES) - 1 :]
             slices[len(_SERIES) - 1 :] = [(f"{len(rest)} others", sum(value for _, value in rest))]
-        total, size = sum(value for _, value in slices), min(self.height() - 20, self.width() * 0.45)
-        disc, line = QRectF(4, (self.height() - size) / 2, size, size), painter.fontMetrics().height() + 6
-        angle, top = 90.0, (self.height() - line * len(slices)) / 2
+        total = sum(value for _, value in slices)
+        size = min(self.height() - 20, self.width() * 0.45)
+        disc = QRectF(4, (self.height() - size) / 2, size, size)
+        line = painter.fontMetrics().height() + 6
+        top = (self.height() - line * len(slices)) / 2
+        angle = 90.0
         for number, (label, value) in enumerate(slices):
             wedge = QPainterPath(disc.center())
             wedge.arcTo(disc, angle, -360 * value / total)
@@ -191,9 +209,9 @@ class Chart(QWidget):
             if len(slices) > 1:
                 painter.strokePath(wedge, QPen(theme.color("background"), 1.5))
             box = QRectF(size + 22, top + number * line, self.width() - size - 22, line)
-            self._key(painter, box, number, f"{value / total:.0%}  {label}")
+            self._legend_entry(painter, box, number, f"{value / total:.0%}  {label}")
 
-    def _key(self, painter: QPainter, box: QRectF, number: int, text: str) -> None:
+    def _legend_entry(self, painter: QPainter, box: QRectF, number: int, text: str) -> None:
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(_colour(number))
         painter.drawRoundedRect(QRectF(box.x(), box.center().y() - 4, 8, 8), 2, 2)

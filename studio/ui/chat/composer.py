@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QApplication, QPlainTextEdit, QWidget
 from studio.ui.widgets import Button, Frame, restyle, row
 from studio.ui.widgets.positions import document_text
 
-_MOST_LINES = 8
+_MAX_LINES = 8
 
 
 class _Field(QPlainTextEdit):
@@ -23,7 +23,10 @@ class _Field(QPlainTextEdit):
 
 
 class Composer(Frame):
-    """Enter sends; Shift+Enter starts a line. While a turn runs, the button stops it and the draft waits."""
+    """The message box and its button.
+
+    Enter sends, and Shift+Enter starts a line. While a turn runs, the button stops it and the draft waits.
+    """
 
     submitted = Signal(str)
     stop_wanted = Signal()
@@ -74,10 +77,12 @@ class Composer(Frame):
             self.submitted.emit(self.text)
 
     def _fit(self) -> None:
-        lines = min(max(int(self.field.document().size().height()), 1), _MOST_LINES)
+        lines = min(max(int(self.field.document().size().height()), 1), _MAX_LINES)
         self.field.setFixedHeight(lines * self.field.fontMetrics().lineSpacing() + 7)
-        empty = self.field.document().isEmpty()
-        self.button.set_icon(*("stop", "error") if self._busy else ("send", "faint" if empty else "accent"))
+        if self._busy:
+            self.button.set_icon("stop", "error")
+        else:
+            self.button.set_icon("send", "faint" if self.field.document().isEmpty() else "accent")
 
     def _show_focus(self, _: QWidget | None, focused: QWidget | None) -> None:
         restyle(self, tone="accent" if focused is self.field else "")

@@ -1,8 +1,8 @@
 """Connect a model…: a provider and its key, or a server's address."""
 
+import logging
 import os
 import re
-from contextlib import suppress
 from typing import NamedTuple
 
 from PySide6.QtCore import QUrl
@@ -21,14 +21,18 @@ from studio.ui.widgets.markdown import is_web_link
 from studio.util import user_state
 from studio.util.wording import one_line
 
+log = logging.getLogger(__name__)
+
 
 class Provider(NamedTuple):
+    """An entry of the dialog's list of providers."""
+
     title: str
     prefix: str  # of its litellm model strings
     models: tuple[str, ...] = ()  # suggestions; any other can be typed
 
 
-_USUAL_ADDRESS = "http://127.0.0.1:11434/v1"
+_DEFAULT_ADDRESS = "http://127.0.0.1:11434/v1"
 SERVER = Provider("A local server or gateway (Ollama, LM Studio, vLLM, llama.cpp)", "openai/")
 PROVIDERS = (
     Provider("Anthropic", "anthropic/", tuple(model_suggestions.CLAUDE.values())),
@@ -43,8 +47,10 @@ PROVIDERS = (
 
 
 def describe_choice(provider: Provider, model: str, address: str, key: str) -> Probe:
-    """What the fields come to. Raises StudioError where one needs mending. Only a server needs an address."""
-    model, address, key = model.strip(), address.strip().rstrip("/"), key.strip()
+    """Turn the dialog's fields into a model, an address and a key. Raises StudioError for a field that is wrong."""
+    model = model.strip()
+    address = address.strip().rstrip("/")
+    key = key.strip()
     if not model or any(map(str.isspace, model)):
         raise StudioError("Give the model's name, without spaces.")
     if key:
@@ -73,17 +79,21 @@ def _variable(owner: str) -> str:
 
 
 class ConnectDialog(Dialog):
+    """Lets the user choose and test a model, and saves it as an LLM interface."""
+
     def __init__(
-        self, parent: QWidget, workspace: Workspace, runs: Runs, name: str, present: LlmInterface | None
+        self, parent: QWidget, workspace: Workspace, runs: Runs, name: str, current: LlmInterface | None
     ) -> None:
         super().__init__(parent, "Connect a model", "Connect")
-        self._workspace, self._runs, self._name = workspace, runs, name
-        self._present = present
+        self._workspace = workspace
+        self._runs = runs
+        self._name = name
+        self._current = current
         self._testing: int | None = None
         self.setMinimumWidth(520)
         self.provider = QComboBox()
         self.provider.addItems([provider.title for provider in PROVIDERS])
-        self._addressed = {SERVER}  # the providers that show the address
+        self._with_address = {SERVER}  # the providers that show the address
         self.address = QLineEdit()
         self.model = QComboBox(editable=True)
         self.key = QLineEdit(echoMode=QLineEdit.EchoMode.Password)
@@ -93,15 +103,17 @@ class ConnectDialog(Dialog):
         self.test_button = Button("Test", on_click=self._test)
         self.buttons.insertWidget(0, self.test_button)
         about = f"It becomes “{name}” in studio.local.yaml, which is yours alone and stays out of git."
-        with suppress(StudioError, OSError):  # Connect says what is wrong with the file
+        try:
             if disconnect_model(self._workspace.project, name):
                 self.buttons.insertWidget(1, Button("Disconnect", on_click=self._disconnect))
                 about += " Disconnect goes back to what studio.yaml says, such as the scripted model."
+        except (StudioError, OSError) as error:  # Connect tells the user what is wrong with the file
+            log.debug("Cannot offer Disconnect: %s", type(error).__name__)
         self.body.addWidget(Label(about, "muted", wrap=True))
         self.add_field("Provider", self.provider)
         labels = set(self.findChildren(Label))
         self.add_field("Address", self.address, "of an OpenAI-compatible API")
-        self._address_title, self._address_hint = (it for it in self.findChildren(Label) if it not in labels)
+        self._address_title, self._address_hint = (label for label in self.findChildren(Label) if label not in labels)
         self.add_field("Model", self.model)
         self.add_field("Key", self.key, "kept in the system keyring, or in .env where there is none")
         self.body.addWidget(self.losses)
@@ -111,22 +123,23 @@ class ConnectDialog(Dialog):
             changed.connect(self._follow_fields)
         self.finished.connect(self._forget_test)
         self._show_provider()
-        if present and present.model:
-            self._fill_in(present.model, present.api_base)
+        if current and current.model:
+            self._fill_in(current.model, current.api_base)
         self.provider.setFocus()
 
     def accept(self) -> None:
         try:
-            choice, told = self._choice(), self.losses.text()
-            self._show_losses()
-            if self.losses.text() not in ("", told):  # the file has changed under the dialog
+            choice = self._choice()
+            shown_warning = self.losses.text()
+            self._show_dropped_settings()
+            if self.losses.text() not in ("", shown_warning):  # the file has changed under the dialog
                 return
             change = connect_model(self._workspace.project, self._interface(choice))
             self._workspace.apply(change)  # first: it hides .env from git
             if choice.key and choice.api_key_env:
                 store_key(self._workspace.root, choice.api_key_env, choice.key)
         except (StudioError, OSError) as error:
-            self._say(str(error), "error")
+            self._show_outcome(str(error), "error")
         else:
             self._runs.warm_up()
             super().accept()
@@ -136,15 +149,15 @@ class ConnectDialog(Dialog):
             if change := disconnect_model(self._workspace.project, self._name):
                 self._workspace.apply(change)
         except (StudioError, OSError) as error:
-            self._say(str(error), "error")
+            self._show_outcome(str(error), "error")
         else:
             super().accept()
 
     def _fill_in(self, model: str, address: str | None) -> None:
         served = address and model.startswith(SERVER.prefix)
-        provider = SERVER if served else next(one for one in PROVIDERS if model.startswith(one.prefix))
+        provider = SERVER if served else next(known for known in PROVIDERS if model.startswith(known.prefix))
         if address:
-            self._addressed.add(provider)
+            self._with_address.add(provider)
         self.provider.setCurrentIndex(PROVIDERS.index(provider))
         self._show_provider()
         self.model.setCurrentText(model.removeprefix(provider.prefix))
@@ -161,23 +174,27 @@ class ConnectDialog(Dialog):
         self.key.setPlaceholderText(
             "Only if the server needs one" if provider is SERVER else "Paste it here, unless it is already set"
         )
-        self.address.setPlaceholderText(_USUAL_ADDRESS if provider is SERVER else "The provider's own")
+        self.address.setPlaceholderText(_DEFAULT_ADDRESS if provider is SERVER else "The provider's own")
         for widget in (self._address_title, self.address):
-            widget.setVisible(provider in self._addressed)
+            widget.setVisible(provider in self._with_address)
         self._address_hint.setVisible(provider is SERVER)
         self._follow_fields()
 
     def _follow_fields(self) -> None:
         self._forget_test()
-        self._show_losses()
+        self._show_dropped_settings()
 
-    def _show_losses(self) -> None:
-        lost: list[str] = []
-        with suppress(StudioError, OSError):  # Connect says what is wrong
-            lost = dropped_settings(self._workspace.project, self._interface(self._choice()))
-        self.losses.setText(f"Connect drops what was set for the present model: {', '.join(lost)}." if lost else "")
-        self.losses.setVisible(bool(lost))
-        if lost:  # a dialog does not grow for a label that wraps
+    def _show_dropped_settings(self) -> None:
+        dropped: list[str] = []
+        try:
+            dropped = dropped_settings(self._workspace.project, self._interface(self._choice()))
+        except (StudioError, OSError) as error:  # Connect tells the user what is wrong
+            log.debug("Cannot list the dropped settings: %s", type(error).__name__)
+        self.losses.setText(
+            f"Connect drops what was set for the present model: {', '.join(dropped)}." if dropped else ""
+        )
+        self.losses.setVisible(bool(dropped))
+        if dropped:  # a dialog does not grow for a label that wraps
             width = self.body.geometry().width() or self.minimumWidth()
             self.losses.setMinimumHeight(self.losses.heightForWidth(width))
 
@@ -186,36 +203,38 @@ class ConnectDialog(Dialog):
 
     def _choice(self) -> Probe:
         provider = PROVIDERS[self.provider.currentIndex()]
-        address = self.address.text().strip() if provider in self._addressed else ""
-        address = address or _USUAL_ADDRESS * (provider is SERVER)
+        address = self.address.text().strip() if provider in self._with_address else ""
+        if provider is SERVER and not address:
+            address = _DEFAULT_ADDRESS
         choice = describe_choice(provider, self.model.currentText(), address, self.key.text())
-        if (present := self._present) is None:
+        current = self._current
+        if current is None:
             return choice
-        if address == present.api_base:  # as it is written, not as it would be completed
+        if address == current.api_base:  # as it is written, not as it would be completed
             choice.api_base = address
-        same_host = is_same_host(present.model, present.api_base, self._interface(choice))
+        same_host = is_same_host(current.model, current.api_base, self._interface(choice))
         # A project that is not trusted does not get to say which of the user's keys goes to its address.
         if same_host and not choice.key and user_state.is_trusted(self._workspace.root):
-            choice.api_key_env = present.api_key_env
+            choice.api_key_env = current.api_key_env
         return choice
 
     def _test(self) -> None:
         try:
             choice = self._choice()
         except StudioError as error:
-            self._say(str(error), "error")
+            self._show_outcome(str(error), "error")
         else:
-            self._say(f"Asking {choice.model}…", "muted")
+            self._show_outcome(f"Asking {choice.model}…", "muted")
             self._testing = self._runs.call(choice, self._tested)
 
     def _tested(self, reply: Reply) -> None:
         if reply.number == self._testing:
-            self._say(reply.error or reply.text, "error" if reply.error else "fine")
+            self._show_outcome(reply.error or reply.text, "error" if reply.error else "fine")
 
     def _forget_test(self) -> None:
         self._testing = None
-        self._say("Test sends one short request.", "muted")
+        self._show_outcome("Test sends one short request.", "muted")
 
-    def _say(self, text: str, tone: str) -> None:
+    def _show_outcome(self, text: str, tone: str) -> None:
         self.outcome.setText(quoted_names(one_line(text, 400)))
         restyle(self.outcome, tone=tone)

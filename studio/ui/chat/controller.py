@@ -50,9 +50,11 @@ class RunController(QObject):
         self._runs = runs
         self._show_span = show_span
         self._chosen = self._chosen_agent()
-        self.chat = ChatPanel(runs, actions, Links(show_span, self._fixes, self.test_wanted.emit), preflight.check)
+        self.chat = ChatPanel(
+            runs, actions, Links(show_span, self._fix_buttons, self.test_wanted.emit), preflight.check
+        )
         self.chat.setEnabled(False)  # until `start`
-        self.banner = Banner(runs, partial(self._fixes, None))
+        self.banner = Banner(runs, partial(self._fix_buttons, None))
         self.banner.raised.connect(lambda: docks.show("chat"))
         preflight.passed.connect(self.banner.clear)
         self.chat.banner.addWidget(self.banner)
@@ -80,7 +82,8 @@ class RunController(QObject):
             self._docks.bottom.select("trace")
 
     def _add_actions(self) -> None:
-        chat, action = self.chat, partial(Action, menu="Run")
+        chat = self.chat
+        action = partial(Action, menu="Run")
         self._actions.add(
             action("run.agent", self._run_title, self._run, shortcut="F5", enabled=self._can_run, icon="play"),
             action("run.stop", "Stop", self._stop, shortcut="Shift+F5", enabled=self._can_stop, icon="stop"),
@@ -100,6 +103,8 @@ class RunController(QObject):
         )
 
     def _in_chat(self, then: Callable[[], object]) -> Callable[[], None]:
+        """Wrap an action so that it first shows the chat and gives it the focus."""
+
         def run() -> None:
             self._docks.show("chat")
             self.chat.setFocus()
@@ -108,9 +113,9 @@ class RunController(QObject):
         return run
 
     def _chosen_agent(self) -> AgentDef | None:
-        return self._top_of(self._workspace.current_agent)
+        return self._top_level_agent(self._workspace.current_agent)
 
-    def _top_of(self, agent: AgentDef | None) -> AgentDef | None:
+    def _top_level_agent(self, agent: AgentDef | None) -> AgentDef | None:
         agents = self._workspace.project.team.agents
         while agent and agent.parent_id:
             agent = agents.get(agent.parent_id)
@@ -135,7 +140,7 @@ class RunController(QObject):
             self.chat.stop()
 
     def _run(self) -> None:
-        """At a pause, go on. Else send the draft to the current agent, or, with none, go to the message box."""
+        """Continue from a pause, or else send the draft to the current agent. With no draft, focus the message box."""
         if self._runs.pauses():
             self.continue_wanted.emit()
             return
@@ -144,7 +149,7 @@ class RunController(QObject):
         self._docks.show("chat")
         chat.setFocus()
         # F5 is also Continue, so one press too many must leave the chat, also that of a sub-agent run alone.
-        agent = chat.agent if chat.composer.text else self._top_of(chat.agent)
+        agent = chat.agent if chat.composer.text else self._top_level_agent(chat.agent)
         if agent is None or agent.id != self._chosen.id:
             chat.new_chat(self._chosen.id)
         chat.composer.submit()
@@ -179,12 +184,13 @@ class RunController(QObject):
         self._actions.refresh()
 
     def _broken_config(self) -> str | None:
-        """The file of interfaces whose error keeps the chat's agent from running."""
-        project, agent = self._workspace.project, self.chat.agent
+        """Find the configuration file whose error keeps the chat's agent from running."""
+        project = self._workspace.project
+        agent = self.chat.agent
         files = project.layout.config_files
-        if agent is None or not any(one.path in files for one in self._workspace.problems):
+        if agent is None or not any(problem.path in files for problem in self._workspace.problems):
             return None
-        return next((one.path for one in blocking(project, agent.id) if one.path in files), None)
+        return next((problem.path for problem in blocking(project, agent.id) if problem.path in files), None)
 
     def _show_model(self) -> None:
         if self._broken_config():
@@ -193,7 +199,8 @@ class RunController(QObject):
             self._connect_model()
 
     def _interface_name(self) -> str:
-        return agent.settings.llm_interface if (agent := self.chat.agent) else "default"
+        agent = self.chat.agent
+        return agent.settings.llm_interface if agent else "default"
 
     def _interface(self) -> LlmInterface | None:
         return self._workspace.project.team.config.interface(self._interface_name())
@@ -204,8 +211,8 @@ class RunController(QObject):
     def _has_errors(self) -> bool:
         return any(problem.severity == "error" for problem in self._workspace.problems)
 
-    def _fixes(self, state: TurnState | None) -> list[QWidget]:
-        """The buttons for a turn that failed or, without one, for a message or answer that was refused."""
+    def _fix_buttons(self, state: TurnState | None) -> list[QWidget]:
+        """Make the buttons for a turn that failed or, without one, for a message or answer that was refused."""
         fixes: list[QWidget] = []
         steps = state.tree.children(state.root) if state and state.root else []
         if self._has_errors() and not steps:
@@ -214,7 +221,8 @@ class RunController(QObject):
         if not self.chat.in_code and (any(span.kind == "model" for span in failed) or self._interface() is None):
             fixes.append(Button(CONNECT, on_click=self._connect_model))
         if failed and steps:
-            cause = max((span for span in failed if span.kind != "agent"), key=lambda s: s.started, default=failed[0])
+            failed_steps = (span for span in failed if span.kind != "agent")
+            cause = max(failed_steps, key=lambda span: span.started, default=failed[0])
             fixes.append(Button("Show in Trace", "link", on_click=lambda: self._show_span(cause.id)))
         return fixes
 

@@ -14,37 +14,46 @@ from studio.ui.widgets import Dialog, Label
 
 
 def inputs_of(team: Team, agent: AgentDef) -> list[InputDef]:
-    """The agent's own, then, as optional, those that only the agents below it declare."""
-    found = {one.name: one for one in sorted(agent.inputs, key=lambda one: not one.required)}
+    """List the agent's own inputs and then, as optional, those that only the agents below it declare."""
+    found = {
+        input_def.name: input_def for input_def in sorted(agent.inputs, key=lambda input_def: not input_def.required)
+    }
     for below in agents_reached(team, agent.id):
-        for one in below.inputs:
-            found.setdefault(one.name, InputDef(one.name, False, one.annotation))
+        for input_def in below.inputs:
+            found.setdefault(input_def.name, InputDef(input_def.name, False, input_def.annotation))
     return list(found.values())
 
 
 class InputsDialog(Dialog):
+    """Asks for the values of an agent's inputs."""
+
     def __init__(self, parent: QWidget, title: str, inputs: list[InputDef], given: Mapping[str, Any], accept: str):
         super().__init__(parent, title, accept)
-        self.fields = {one.name: QLineEdit(as_text(given.get(one.name, ""))) for one in inputs}
+        self.fields = {input_def.name: QLineEdit(as_text(given.get(input_def.name, ""))) for input_def in inputs}
         self._given = given
-        self._required = [one.name for one in inputs if one.required]
+        self._required = [input_def.name for input_def in inputs if input_def.required]
         self._introduce()
-        for one in inputs:
-            hint = ", ".join(filter(None, (one.annotation, "required" if one.required else "optional")))
-            if is_secret(one.name, given.get(one.name)):
-                self.fields[one.name].setEchoMode(QLineEdit.EchoMode.Password)
+        for input_def in inputs:
+            hint = ", ".join(filter(None, (input_def.annotation, "required" if input_def.required else "optional")))
+            if is_secret(input_def.name, given.get(input_def.name)):
+                self.fields[input_def.name].setEchoMode(QLineEdit.EchoMode.Password)
                 hint += ", secret"
-            self.add_field(one.name, self.fields[one.name], hint)
-            self.fields[one.name].textChanged.connect(self._check)
+            self.add_field(input_def.name, self.fields[input_def.name], hint)
+            self.fields[input_def.name].textChanged.connect(self._check)
         if inputs:
             self.fields[inputs[0].name].setFocus()
         self._check()
 
     @property
     def values(self) -> dict[str, Any]:
-        """One that was left alone keeps its type."""
-        typed = {name: text for name, field in self.fields.items() if (text := field.text().strip())}
-        return typed | {name: value for name, value in self._given.items() if typed.get(name) == as_text(value)}
+        """The values that are filled in. One that the user did not change keeps its type."""
+        values: dict[str, Any] = {}
+        for name, field in self.fields.items():
+            text = field.text().strip()
+            if text:
+                is_unchanged = name in self._given and text == as_text(self._given[name])
+                values[name] = self._given[name] if is_unchanged else text
+        return values
 
     def _introduce(self) -> None:
         about = "They reach every sub-agent, and stay the same for the whole chat."
@@ -60,10 +69,10 @@ class InputsDialog(Dialog):
 
 
 class OpenChatInputsDialog(InputsDialog):
-    """For a chat that has begun. Its button says whether the chat goes on, or a new one starts."""
+    """Edits the inputs of a chat that has begun. Its button says whether the chat goes on, or a new one starts."""
 
     def __init__(self, parent: QWidget, title: str, inputs: list[InputDef], given: Mapping[str, Any]) -> None:
-        declared = {one.name for one in inputs}
+        declared = {input_def.name for input_def in inputs}
         others = [InputDef(name, False, "") for name in given if name not in declared]
         super().__init__(parent, title, [*inputs, *others], given, "Save")
 

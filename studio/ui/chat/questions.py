@@ -19,6 +19,7 @@ from studio.util.wording import one_line
 
 
 def answer_text(answer: object) -> str:
+    """Write an answer or a decision on one line."""
     if isinstance(answer, Decision):
         return answer.decision
     return one_line(", ".join(map(as_text, answer)) if isinstance(answer, list) else as_text(answer))
@@ -37,6 +38,8 @@ class Choice(Button):
 
 
 class AskingCard(Frame):
+    """The frame that questions and approvals share: who asks, a form, and a note on an answer that waits to be sent."""
+
     def __init__(self, question: Question, asker: str, verb: str, on_answer: Callable[[Answer], object]) -> None:
         super().__init__("card")
         self.question = question
@@ -72,25 +75,28 @@ class AskingCard(Frame):
 
 
 class QuestionCard(AskingCard):
+    """A question, with its options and a field for any other answer."""
+
     def __init__(self, question: Question, asker: str, on_answer: Callable[[Answer], object]) -> None:
         super().__init__(question, asker, "asks", on_answer)
         self._body.insertWidget(1, MarkdownView("Question", question.question))
         self._boxes: dict[str, QCheckBox] = {}
         for option in dict.fromkeys(question.options):
-            self._add(self._box(option) if question.multi_select else self._choice(option))
+            self._add(self._checkbox(option) if question.multi_select else self._option_button(option))
         self.text = QLineEdit(placeholderText="Something else…" if question.options else "Your answer…")
         self.text.setAccessibleName("Your answer")
         self._send: QPushButton = Button("Answer", "primary", on_click=self._submit)
         self._add(row(self.text, self._send, spacing=6))
         self.text.returnPressed.connect(self._submit)
         self.text.textChanged.connect(self._check)
-        self.setFocusProxy(self._form.findChild(Choice) or next(iter(self._boxes.values()), self.text))
+        first_option = self._form.findChild(Choice) or next(iter(self._boxes.values()), None)
+        self.setFocusProxy(first_option or self.text)
         self._check()
 
-    def _choice(self, option: str) -> QWidget:
+    def _option_button(self, option: str) -> QWidget:
         return Choice(option, lambda: self._on_answer(option))
 
-    def _box(self, option: str) -> QLayout:
+    def _checkbox(self, option: str) -> QLayout:
         box = self._boxes[option] = QCheckBox(plain_title(option) if len(option) <= 36 else "")
         box.setAccessibleName(option)
         box.toggled.connect(self._check)
@@ -99,8 +105,9 @@ class QuestionCard(AskingCard):
         return line
 
     def _chosen(self) -> list[str]:
-        ticked = [option for option, box in self._boxes.items() if box.isChecked()]
-        return [*ticked, typed] if (typed := self.text.text().strip()) else ticked
+        checked = [option for option, box in self._boxes.items() if box.isChecked()]
+        typed = self.text.text().strip()
+        return [*checked, typed] if typed else checked
 
     def _check(self) -> None:
         self._send.setEnabled(bool(self._chosen()))
@@ -111,6 +118,8 @@ class QuestionCard(AskingCard):
 
 
 class ApprovalCard(AskingCard):
+    """A tool call or a plan to approve or deny. A call's arguments can be edited first."""
+
     def __init__(self, question: Question, asker: str, on_answer: Callable[[Answer], object]) -> None:
         plan = question.tool == PLAN_TOOL
         super().__init__(question, asker, "proposes a plan" if plan else "needs your approval", on_answer)
@@ -124,9 +133,8 @@ class ApprovalCard(AskingCard):
             self._body.insertWidget(1, MarkdownView("Plan", question.question))
         else:
             self._edit = Button("Edit arguments", "link", on_click=self._start_editing)
-            self._arguments = ValueBox(
-                "Arguments", question.arguments or {}, dict.fromkeys(question.defaults or (), "default")
-            )
+            default_notes = dict.fromkeys(question.defaults or (), "default")
+            self._arguments = ValueBox("Arguments", question.arguments or {}, default_notes)
             tool = row(IconLabel("tool", "tool"), ElidedLabel(question.tool or ""), STRETCH, self._edit, spacing=6)
             self._add(tool)
             # The card already names both, so only the reasons are left: a guard's, or that the tool has changed.

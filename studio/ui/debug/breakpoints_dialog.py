@@ -34,11 +34,12 @@ class BreakpointsDialog(Dialog):
         self.list = RowList("Breakpoints")
         self.list.setFixedHeight(170)
         self._empty = Label("None yet. Add one below, or press F9 on a step, an agent or a tool's line.", "muted")
-        self.kind, self.tool, self.agent = _choice("When"), _choice("Tool"), _choice("Agent")
+        self.kind = _combo_box("When")
+        self.tool = _combo_box("Tool")
+        self.agent = _combo_box("Agent")
         self.kind.addItems(list(_KINDS))
         self.tool.setEditable(True)
-        tools = (tool for agent in self._team.agents.values() for tool in agent.listed_tools if "*" not in tool.name)
-        self.tool.addItems([_ANY_TOOL, *sorted({tool.flow.name if tool.flow else tool.name for tool in tools})])
+        self.tool.addItems([_ANY_TOOL, *_tool_names(team)])
         self.agent.addItem("any agent", None)
         for agent in self._team.agents.values():
             self.agent.addItem(agent.id, agent.id)
@@ -75,10 +76,20 @@ class BreakpointsDialog(Dialog):
         self._empty.setVisible(not points)
         self._remove.setEnabled(bool(points))
         self._clear.setEnabled(bool(points))
-        self.tool.setVisible(_KINDS[self.kind.currentText()][0] == "tool")
+        on, _ = _KINDS[self.kind.currentText()]
+        self.tool.setVisible(on == "tool")
 
 
-def _choice(name: str) -> QComboBox:
+def _tool_names(team: Team) -> list[str]:
+    names = set()
+    for agent in team.agents.values():
+        for tool in agent.listed_tools:
+            if "*" not in tool.name:
+                names.add(tool.flow.name if tool.flow else tool.name)
+    return sorted(names)
+
+
+def _combo_box(name: str) -> QComboBox:
     box = QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     box.setMinimumContentsLength(13)
     box.setAccessibleName(name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
@@ -40,13 +41,15 @@ def mark_canvas(canvas: "Canvas", breakpoints: Breakpoints) -> None:
 
 
 class GutterMarks(QObject):
+    """Shows breakpoints in the gutter of the current editor, and toggles them on a click."""
+
     def __init__(self, workspace: Workspace, actions: Actions, editors: EditorTabs, breakpoints: Breakpoints) -> None:
         super().__init__(editors)
         self._workspace = workspace
         self._actions = actions
         self._editors = editors
         self._breakpoints = breakpoints
-        self._wired: WeakSet[SourceEditor] = WeakSet()
+        self._connected: WeakSet[SourceEditor] = WeakSet()
         breakpoints.changed.connect(self._show)
         editors.switched.connect(self._show)
         workspace.project_changed.connect(self._show)
@@ -61,45 +64,59 @@ class GutterMarks(QObject):
             QToolTip.showText(editor.viewport().mapToGlobal(corner), plain_tooltip(WHERE), editor)
 
     def _show(self) -> None:
-        project, editors, points = self._workspace.project, self._editors, self._breakpoints
-        if editors.current is None:
+        if self._editors.current is None:
             return
-        editor = editors.current.editor
+        project = self._workspace.project
+        editor = self._editors.current.editor
         lines = breakable_lines(project, editor.buffer.path)
-        if lines and editor not in self._wired:
-            self._wired.add(editor)
+        if lines and editor not in self._connected:
+            self._connected.add(editor)
             editor.gutter.clicked.connect(partial(self.toggle_line, editor))
-        if editor in self._wired:
-            tips = {line: [describe(at, project.team) for at in points.at_place(here)] for line, here in lines.items()}
-            marks = {line: Mark("breakpoint", "error", "\n".join(tip)) for line, tip in tips.items() if tip}
+        if editor in self._connected:
+            marks = {}
+            for line, places in lines.items():
+                points = self._breakpoints.at_place(places)
+                if points:
+                    tip = "\n".join(describe(point, project.team) for point in points)
+                    marks[line] = Mark("breakpoint", "error", tip)
             editor.gutter.set_marks("breakpoints", marks)
 
 
 def breakable_lines(project: Project, path: str) -> dict[int, list[Breakpoint]]:
-    agents, source = project.team.agents.values(), project.sources.get(path)
+    """Find the lines of a file that can take a breakpoint, and the breakpoints that each would set."""
+    agents = project.team.agents.values()
+    source = project.sources.get(path)
     if path.endswith(".py"):
-        flows = (tool.flow for agent in agents for tool in agent.listed_tools)
+        tools = chain.from_iterable(agent.listed_tools for agent in agents)
+        flows = (tool.flow for tool in tools)
         return {flow.line: [Breakpoint("tool", tool=flow.name)] for flow in flows if flow and flow.path == path}
     agent = next((agent for agent in agents if agent.path == path), None)
     if agent is None or not isinstance(source, AgentSource):
         return {}
-    placed = [(name.start, Breakpoint("tool", agent.id, _called(name.value))) for name in _tools(source.document)]
+    placed = [
+        (name.start, Breakpoint("tool", agent.id, _name_in_calls(name.value)))
+        for name in _listed_tool_names(source.document)
+    ]
     if prompt := source.document.entry(["system_prompt"]):
-        placed.append((prompt[0].start, Breakpoint("model", agent.id)))
+        key, _ = prompt
+        placed.append((key.start, Breakpoint("model", agent.id)))
     lines: dict[int, list[Breakpoint]] = {}
     for offset, point in placed:
-        lines.setdefault(line_and_column(source.text, offset)[0], []).append(point)
+        line, _ = line_and_column(source.text, offset)
+        lines.setdefault(line, []).append(point)
     return lines | {1: [Breakpoint("agent", agent.id)]}
 
 
-def _tools(document: Document) -> Iterator[Scalar]:
+def _listed_tool_names(document: Document) -> Iterator[Scalar]:
     listed = document.find(["tools"])
     entries = follow(listed) if listed else None
-    for entry in map(follow, entries.items if isinstance(entries, Sequence) else ()):
+    if not isinstance(entries, Sequence):
+        return
+    for entry in map(follow, entries.items):
         name = entry.items[0] if isinstance(entry, Mapping) and entry.items else entry
         if isinstance(name, Scalar) and not name.unset and "*" not in name.value:
             yield name
 
 
-def _called(listed: str) -> str:
+def _name_in_calls(listed: str) -> str:
     return listed.split("__")[-1] if listed.startswith("LU__") else listed

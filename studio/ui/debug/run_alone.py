@@ -11,6 +11,8 @@ from studio.ui.debug.step_editor import TextField
 
 
 class AloneDialog(InputsDialog):
+    """Asks for the goal and the inputs with which a sub-agent is to run by itself."""
+
     def __init__(self, parent: QWidget, team: Team, agent: AgentDef, goal: str, given: Mapping[str, Any]) -> None:
         self._given_goal = goal
         self.field = TextField("Goal", goal, "What its caller would ask of it")
@@ -31,11 +33,11 @@ class AloneDialog(InputsDialog):
 
 
 def _inputs(team: Team, agent: AgentDef, given: Mapping[str, Any]) -> list[InputDef]:
-    """Also those that would have reached it from above."""
-    found = {one.name: one for one in inputs_of(team, agent)}
+    """List the agent's inputs, with those that would have reached it from the agents above."""
+    found = {input_def.name: input_def for input_def in inputs_of(team, agent)}
     above = agent
     while parent := team.agents.get(above.parent_id or ""):
         above = parent
-        for one in parent.inputs:
-            found.setdefault(one.name, InputDef(one.name, False, one.annotation))
+        for input_def in parent.inputs:
+            found.setdefault(input_def.name, InputDef(input_def.name, False, input_def.annotation))
     return [*found.values(), *(InputDef(name, False, "") for name in given if name not in found)]

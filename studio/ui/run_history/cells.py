@@ -15,26 +15,36 @@ from studio.ui.widgets.rows import Index, plain_table
 _MARGIN = 6
 _UNKNOWN_WIDTH = 22
 _TOP = QModelIndex()
-_Role, _Align = Qt.ItemDataRole, Qt.AlignmentFlag
-_SPOKEN, _TIP = (int(_Role.DisplayRole), int(_Role.AccessibleTextRole)), int(_Role.ToolTipRole)
+_Role = Qt.ItemDataRole
+_Align = Qt.AlignmentFlag
+_TEXT_ROLES = (int(_Role.DisplayRole), int(_Role.AccessibleTextRole))
+_TIP = int(_Role.ToolTipRole)
+# Both are keyed by `Column.right`.
 _SIDES = {False: _Align.AlignLeft | _Align.AlignVCenter, True: _Align.AlignRight | _Align.AlignVCenter}
 _LINES = {right: side | Qt.TextFlag.TextSingleLine for right, side in _SIDES.items()}
-_SELECTED, _ELIDE = QStyle.StateFlag.State_Selected, Qt.TextElideMode.ElideRight
+_SELECTED = QStyle.StateFlag.State_Selected
+_ELIDE = Qt.TextElideMode.ElideRight
 
 
 class Column(NamedTuple):
+    """A column of a `CellTable`."""
+
     title: str
     sample: str = ""  # the column is as wide as this text; without it, it shares what is left
     right: bool = False
 
 
 class Meter(NamedTuple):
-    share: float
+    """A bar in a cell."""
+
+    share: float  # of the longest bar, from 0 to 1
     tone: str
-    unknown: bool
+    unknown: bool  # whether a hatched piece follows, for an amount that is not known
 
 
 class Cell(NamedTuple):
+    """What one cell of a `CellTable` shows."""
+
     text: str = ""
     tone: str = "muted"
     detail: str = ""
@@ -47,19 +57,22 @@ class Cell(NamedTuple):
 
 
 def faded(token: str, opacity: float) -> QColor:
+    """Give a colour of the theme some transparency."""
     colour = QColor(theme.color(token))
     colour.setAlphaF(opacity)
     return colour
 
 
 def draw_unknown(painter: QPainter, area: QRectF) -> None:
-    """Hatching, for an amount that nobody knows."""
+    """Hatch an area, to stand for an amount that is not known."""
     painter.setPen(QPen(theme.color("faint"), 1))
     painter.setBrush(QBrush(theme.color("faint"), Qt.BrushStyle.BDiagPattern))
     painter.drawRoundedRect(area, 2, 2)
 
 
 class CellTable(QTableView):
+    """A read-only table that calls `cells_of` with the number of each row that comes into sight."""
+
     def __init__(self, name: str, columns: Sequence[Column], cells_of: Callable[[int], Sequence[Cell]]) -> None:
         super().__init__()
         self.columns = columns
@@ -72,7 +85,7 @@ class CellTable(QTableView):
         self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
 
     def show_rows(self, count: int) -> None:
-        """The selection is lost; the scroll position stays."""
+        """Reload the table with this many rows. The selection is lost, and the scroll position stays."""
         position = self.verticalScrollBar().value()
         self._model.beginResetModel()
         self.count = count
@@ -118,7 +131,7 @@ class _Model(QAbstractTableModel):
         return len(self._table.columns)
 
     def data(self, index: Index, role: int = _Role.DisplayRole) -> Any:
-        if role not in _SPOKEN and role != _TIP:
+        if role not in _TEXT_ROLES and role != _TIP:
             return None
         cell = self._table.cells_of(index.row())[index.column()]
         text = ", ".join(filter(None, (cell.text, cell.detail, cell.note)))
@@ -138,7 +151,9 @@ class _Painter(QStyledItemDelegate):
         self._table = table
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        table, area, number = self._table, option.rect, index.column()
+        table = self._table
+        area = option.rect
+        number = index.column()
         cell = table.cells_of(index.row())[number]
         painter.save()
         if option.state & _SELECTED:
@@ -152,21 +167,35 @@ class _Painter(QStyledItemDelegate):
             icon(*cell.icon).paint(painter, free.x(), free.center().y() - ICON_SIZE // 2 + 1, ICON_SIZE, ICON_SIZE)
             free.setLeft(free.left() + ICON_SIZE + _MARGIN)
         if cell.meter:
-            _meter(painter, free, cell.meter)
-        for text, tone, bold in ((cell.text, cell.tone, cell.bold), (cell.detail, "muted", False)):
-            if text and free.width() > 8:
-                painter.setFont(font := theme.font(bold=bold))
-                painter.setPen(theme.color(tone))
-                metrics = QFontMetrics(font)
-                room = free.width() - (min(metrics.horizontalAdvance(cell.detail), free.width() // 3) + _MARGIN)
-                shown = metrics.elidedText(text, _ELIDE, room if cell.detail and text is cell.text else free.width())
-                painter.drawText(free, _LINES[table.columns[number].right], shown)
-                free.setLeft(free.left() + metrics.horizontalAdvance(shown) + _MARGIN)
+            _draw_meter(painter, free, cell.meter)
+        alignment = _LINES[table.columns[number].right]
+        if cell.text:
+            _draw_text(painter, free, alignment, cell.text, cell.tone, bold=cell.bold, followed_by=cell.detail)
+        if cell.detail:
+            _draw_text(painter, free, alignment, cell.detail, "muted")
         painter.restore()
 
 
-def _meter(painter: QPainter, free: QRect, meter: Meter) -> None:
-    """Takes its room from the left of `free`."""
+def _draw_text(
+    painter: QPainter, free: QRect, alignment: int, text: str, tone: str, *, bold: bool = False, followed_by: str = ""
+) -> None:
+    """Draw text and take its room from the left of `free`. Up to a third is left for the text that follows."""
+    if free.width() <= 8:
+        return
+    font = theme.font(bold=bold)
+    metrics = QFontMetrics(font)
+    room = free.width()
+    if followed_by:
+        room -= min(metrics.horizontalAdvance(followed_by), room // 3) + _MARGIN
+    shown = metrics.elidedText(text, _ELIDE, room)
+    painter.setFont(font)
+    painter.setPen(theme.color(tone))
+    painter.drawText(free, alignment, shown)
+    free.setLeft(free.left() + metrics.horizontalAdvance(shown) + _MARGIN)
+
+
+def _draw_meter(painter: QPainter, free: QRect, meter: Meter) -> None:
+    """Draw a bar and take its room from the left of `free`."""
     length = max(meter.share * free.width() * 0.3, 2) if meter.share else 0
     bar = QRectF(free.x(), free.center().y() - 3, length, 8)
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)

@@ -15,6 +15,7 @@ from studio.ui.run_history.cells import Cell, CellTable, Column, Meter, draw_unk
 from studio.ui.theme import theme
 from studio.ui.widgets import STRETCH, ElidedLabel, Frame, Label, column, plain_tooltip, row
 
+# These two have an entry for each of `MEASURES`: its colour, and how its axis is labelled.
 _TONES = ("tool", "model", "agent", "error")
 _AXES: tuple[Callable[[float], str], ...] = (
     lambda dollars: f"${dollars:,.6f}".rstrip("0").rstrip("."),
@@ -28,6 +29,8 @@ _Align = Qt.AlignmentFlag
 
 
 class DayChart(QWidget):
+    """A column for each day, of one of `MEASURES`."""
+
     def __init__(self, measure: int) -> None:
         super().__init__()
         self.days: list[Group] = []
@@ -38,7 +41,7 @@ class DayChart(QWidget):
         self.setMouseTracking(True)
 
     def column_of(self, number: int) -> QRectF:
-        """As it was last painted."""
+        """Give the area of a day's column, as it was last painted."""
         slot = self._plot.width() / len(self.days)
         width = min(slot * 0.72, 28)
         return QRectF(self._plot.x() + (number + 0.5) * slot - width / 2, self._plot.y(), width, self._plot.height())
@@ -66,9 +69,12 @@ class DayChart(QWidget):
                     draw_unknown(painter, whole.adjusted(0, 0, 0, -height))
 
     def _axes(self, painter: QPainter, ticks: list[float], top: float) -> None:
-        metrics, labels = painter.fontMetrics(), [_AXES[self._measure](tick) for tick in ticks]
-        line, left = metrics.height(), max(map(metrics.horizontalAdvance, labels)) + 7
-        plot = self._plot = QRectF(self.rect()).adjusted(left, line / 2, 0, -line - 4)
+        metrics = painter.fontMetrics()
+        labels = [_AXES[self._measure](tick) for tick in ticks]
+        line = metrics.height()
+        left = max(map(metrics.horizontalAdvance, labels)) + 7
+        plot = QRectF(self.rect()).adjusted(left, line / 2, 0, -line - 4)
+        self._plot = plot
         every = 1 if plot.height() > line * len(ticks) else max(len(ticks) - 1, 1)
         for tick, label in list(zip(ticks, labels, strict=True))[::every]:
             y = round(plot.bottom() - plot.height() * tick / top)
@@ -77,14 +83,18 @@ class DayChart(QWidget):
             painter.setPen(theme.color("muted"))
             painter.drawText(QRectF(0, y - line / 2, left - 6, line), _Align.AlignRight, label)
         width = metrics.horizontalAdvance("30 Nov") + 8
-        for number in range(len(self.days) - 1, -1, -int(width * 1.5 * len(self.days) // max(plot.width(), 1) + 1)):
+        days_per_label = int(width * 1.5 * len(self.days) // max(plot.width(), 1) + 1)
+        for number in range(len(self.days) - 1, -1, -days_per_label):
             day = date.fromisoformat(self.days[number].name)
-            length = metrics.horizontalAdvance(label := f"{day.day} {day:%b}")
+            label = f"{day.day} {day:%b}"
+            length = metrics.horizontalAdvance(label)
             x = min(self.column_of(number).center().x() - length / 2, self.width() - length - 1)
             painter.drawText(QRectF(x, plot.bottom() + 4, width, line), _Align.AlignLeft, label)
 
 
 class ChartsView(QStackedWidget):
+    """The statistics, as a chart by day for each measure or as a table of bars."""
+
     def __init__(self) -> None:
         super().__init__()
         self.groups: list[Group] = []
@@ -94,7 +104,9 @@ class ChartsView(QStackedWidget):
         self._hatching = Label("Hatched: no price", "small")
         cards = row(margins=(14, 2, 14, 12), spacing=10)
         for title, total, chart in zip(MEASURES, self.totals, self.charts, strict=True):
-            heading = row(Label(title.upper(), "heading"), STRETCH, *[self._hatching] * (chart is self.charts[0]))
+            heading = row(Label(title.upper(), "heading"), STRETCH)
+            if chart is self.charts[0]:
+                heading.addWidget(self._hatching)
             inside = column(heading, total, chart, margins=(12, 9, 12, 8), spacing=4)
             inside.setStretchFactor(chart, 1)
             cards.addWidget(Frame("card", inside), 1)
@@ -114,7 +126,8 @@ class ChartsView(QStackedWidget):
             total.setText(bar.text)
         self._hatching.setVisible(found.total.bars[0].unknown)
         if found.tables[by] != self.groups:
-            self.groups, current = found.tables[by], self.table.currentIndex().row()
+            self.groups = found.tables[by]
+            current = self.table.currentIndex().row()
             measures = zip(*(group.bars for group in self.groups), strict=True)
             self._highest = [max(bar.value for bar in bars) or 1 for bars in measures]
             self.table.show_rows(len(self.groups))

@@ -26,7 +26,7 @@ _KEYS: dict[int, str] = {
     Qt.Key.Key_F2: "rename",
     Qt.Key.Key_Delete: "delete",
 }
-_AHEAD = 20  # rows
+_PREFETCH_ROWS = 20  # rows
 
 
 class ChatList(CellTable):
@@ -44,34 +44,39 @@ class ChatList(CellTable):
     @property
     def selected(self) -> list[ListedChat]:
         ranges = self.selectionModel().selection()
-        numbers = {
-            number for at in range(ranges.count()) for number in range(ranges.at(at).top(), ranges.at(at).bottom() + 1)
-        }
+        numbers: set[int] = set()
+        for index in range(ranges.count()):
+            numbers.update(range(ranges.at(index).top(), ranges.at(index).bottom() + 1))
         return [self.chats[number] for number in sorted(numbers)]
 
     def replace(self, page: ChatPage, *, afresh: bool) -> None:
-        """Unless `afresh`, the same chats stay selected and in sight."""
+        """Show another list of chats. Unless `afresh`, the same chats stay selected and in sight."""
         self.next = page.next
         if page.chats == self.chats:
             return
         chosen = [listed.chat.id for listed in self.selected]
-        current, top = self.currentIndex().row(), self.rowAt(0)
-        current_id, top_id = (self.chats[number].chat.id if number >= 0 else "" for number in (current, top))
+        current = self.currentIndex().row()
+        top = self.rowAt(0)
+        current_id = self._chat_id_at(current)
+        top_id = self._chat_id_at(top)
         self.chats = page.chats
         self.show_rows(len(self.chats))
-        places = {listed.chat.id: number for number, listed in enumerate(self.chats)}
-        self.go_to(places.get(current_id, 0 if afresh else min(max(current, 0), self.count - 1)))
-        self._select([places[chat_id] for chat_id in chosen if chat_id in places])
+        rows_by_id = {listed.chat.id: number for number, listed in enumerate(self.chats)}
+        fallback_row = 0 if afresh else min(max(current, 0), self.count - 1)
+        self.go_to(rows_by_id.get(current_id, fallback_row))
+        self._select([rows_by_id[chat_id] for chat_id in chosen if chat_id in rows_by_id])
         if not afresh:
-            self.verticalScrollBar().setValue(places.get(top_id, top) if top > 0 else 0)
+            self.verticalScrollBar().setValue(rows_by_id.get(top_id, top) if top > 0 else 0)
 
     def extend(self, page: ChatPage) -> None:
-        self.chats, self.next = self.chats + page.chats, page.next
+        self.chats = self.chats + page.chats
+        self.next = page.next
         self.add_rows(len(page.chats))
 
     def look_ahead(self) -> None:
+        """Ask for the next page if the end of the list is nearly in sight."""
         bar = self.verticalScrollBar()
-        if self.next and bar.value() >= bar.maximum() - _AHEAD:
+        if self.next and bar.value() >= bar.maximum() - _PREFETCH_ROWS:
             self.more_wanted.emit()
 
     def event(self, event: QEvent) -> bool:
@@ -82,9 +87,16 @@ class ChatList(CellTable):
             return True
         return super().event(event)
 
+    def _chat_id_at(self, number: int) -> str:
+        return self.chats[number].chat.id if number >= 0 else ""
+
     def _select(self, numbers: list[int]) -> None:
-        selection, index, given = QItemSelection(), self.model().index, set(numbers)
-        starts, ends = ([number for number in sorted(given) if number + step not in given] for step in (-1, 1))
+        """Select rows as ranges of neighbours, which is far quicker than one by one."""
+        wanted = set(numbers)
+        starts = sorted(number for number in wanted if number - 1 not in wanted)
+        ends = sorted(number for number in wanted if number + 1 not in wanted)
+        selection = QItemSelection()
+        index = self.model().index
         for start, end in zip(starts, ends, strict=True):
             selection.select(index(start, 0), index(end, len(_COLUMNS) - 1))
         if numbers:
@@ -92,7 +104,9 @@ class ChatList(CellTable):
 
     def _cells(self, number: int) -> list[Cell]:
         listed = self.chats[number]
-        chat, usage, style = listed.chat, listed.usage, STATUS[listed.status]
+        chat = listed.chat
+        usage = listed.usage
+        style = STATUS[listed.status]
         about = joined("" if listed.status == "done" else style.text, chat.forked_from and "rerun", listed.excerpt)
         return [
             Cell(one_line(chat.title, 200) or "Untitled", "text", about, (style.icon, style.tone)),

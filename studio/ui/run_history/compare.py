@@ -38,42 +38,64 @@ _NO_TEXTS = Texts({}, False)
 
 
 def _signed(amount: float | None, write: Callable[[float], str], unchanged: str = "") -> Cell:
+    if amount is None:
+        return Cell("unknown")
     if not amount:
-        return Cell("unknown" if amount is None else unchanged)
-    return Cell(f"{'+' if amount > 0 else '-'}{write(abs(amount))}", "warning" if amount > 0 else "fine")
+        return Cell(unchanged)
+    if amount > 0:
+        return Cell(f"+{write(amount)}", "warning")
+    return Cell(f"-{write(-amount)}", "fine")
 
 
 def _changes(change: Change, unchanged: str = "") -> list[Cell]:
+    """Make the cells for the change in time, tokens and cost."""
     seconds = change.seconds and round(change.seconds, 3)
-    amounts = ((seconds, format_duration), (change.tokens, "{:,}".format), (change.cost, format_cost))
-    return [_signed(amount, write, unchanged) for amount, write in amounts]
+    return [
+        _signed(seconds, format_duration, unchanged),
+        _signed(change.tokens, "{:,}".format, unchanged),
+        _signed(change.cost, format_cost, unchanged),
+    ]
 
 
 def _duration(seconds: float | None) -> str:
-    return "not ended" if seconds is None else format_duration(seconds) if seconds else "no time"
+    if seconds is None:
+        return "not ended"
+    return format_duration(seconds) if seconds else "no time"
 
 
 def _named(span: Span) -> str:
-    """A hook called `before` or `after` would read as a side of the comparison."""
-    return one_line(span.name) + " hook" * (span.kind == "hook")
+    """Name a step. A hook is called one, since `before` or `after` alone would read as a side of the comparison."""
+    name = one_line(span.name)
+    return f"{name} hook" if span.kind == "hook" else name
 
 
 def _step(pair: Pair, span: Span | None, seconds: float | None) -> Cell:
+    """Make the cell for one side of a pair."""
     if span is None:
         return Cell(tint="faint", note="no such step")
-    about = joined("" if span.status == "done" else STATUS[span.status].text, "edited" * span.edited, span.summary)
-    note = f"{span.kind}, level {pair.depth + 1}, {_duration(seconds)}"
-    style = (span_icon(span), pair.depth * _INDENT, span.kind == "agent", _TONES[pair.state])
-    return Cell(span.name, "text", about, *style, note=note)
+    status = "" if span.status == "done" else STATUS[span.status].text
+    return Cell(
+        span.name,
+        tone="text",
+        detail=joined(status, "edited" if span.edited else "", span.summary),
+        icon=span_icon(span),
+        indent=pair.depth * _INDENT,
+        bold=span.kind == "agent",
+        tint=_TONES[pair.state],
+        note=f"{span.kind}, level {pair.depth + 1}, {_duration(seconds)}",
+    )
 
 
 class CompareDialog(Dialog):
+    """Shows the steps of two turns in pairs, and how the texts of the selected pair differ."""
+
     span_wanted = Signal(str)
 
     def __init__(self, parent: QWidget, actions: Actions, query_worker: QueryWorker, choice: Choice) -> None:
         super().__init__(parent, "Compare two turns", accept="Close", reject="")
         self.outline: Outline | None = None
-        self._actions, self._query_worker = actions, query_worker
+        self._actions = actions
+        self._query_worker = query_worker
         self._fetching: asyncio.Task[None] | None = None
         self.sides = (menu_box("Before", 12), menu_box("After", 12))
         for box, chosen in zip(self.sides, (choice.left, choice.right), strict=True):
@@ -82,10 +104,12 @@ class CompareDialog(Dialog):
             box.setCurrentIndex(box.findData(chosen))
             box.activated.connect(self._compare)
         self.activity = BusyIndicator(actions, "Comparing", self._stopped)
-        self.verdict, self.about = Label("", "strong"), ElidedLabel("", "strong")
+        self.verdict = Label("", "strong")
+        self.about = ElidedLabel("", "strong")
         self.basis = ElidedLabel("", "small")
         self.totals = [(Label("", "muted"), Label("", "strong")) for _ in range(3)]
-        self.table, self.texts = CellTable("Steps of both turns", _COLUMNS, self._cells), Differences()
+        self.table = CellTable("Steps of both turns", _COLUMNS, self._cells)
+        self.texts = Differences()
         self._all = Button("Cut here. Show all", "link", on_click=lambda: self.activity.start(self._show_all))
         self._jumps = [
             Button(f"Show {side} in Trace", on_click=partial(self._jump, side)) for side in ("Before", "After")
@@ -115,7 +139,8 @@ class CompareDialog(Dialog):
         summary.addStretch(1)
         for title, labels in zip(("TIME", "TOKENS", "COST"), self.totals, strict=True):
             summary.addLayout(row(Label(title, "heading"), *labels, margins=(16, 0, 0, 0), spacing=6))
-        heading, below = row(self.about, self._all), QWidget()
+        heading = row(self.about, self._all)
+        below = QWidget()
         heading.setStretch(0, 1)
         below.setLayout(column(heading, self.texts, margins=(0, 10, 0, 0), spacing=6))
         above = Frame("card", column(self.table, margins=(4, 2, 4, 4)))
@@ -160,19 +185,29 @@ class CompareDialog(Dialog):
         self._pages.setCurrentWidget(self._error_page)
 
     def _swap(self) -> None:
-        for box, number in zip(self.sides, [box.currentIndex() for box in reversed(self.sides)], strict=True):
-            box.setCurrentIndex(number)
+        before, after = self.sides
+        before_index = before.currentIndex()
+        before.setCurrentIndex(after.currentIndex())
+        after.setCurrentIndex(before_index)
         self._compare()
 
     def _show(self, found: Outline | None) -> None:
         self.outline = found
         self.table.show_rows(len(found.packed) if found else 0)
-        amounts, changes, verdict = ["", "", ""], [Cell()] * 3, ""
+        amounts = ["", "", ""]
+        changes = [Cell(), Cell(), Cell()]
+        verdict = ""
         if found:
-            root, count = found.line(0), len(found.differing)
-            sides = zip(root.seconds, found.usages, strict=True)
-            figures = ((_duration(time), format_tokens(usage), format_cost(usage.cost)) for time, usage in sides)
-            amounts, changes = list(map(" → ".join, zip(*figures, strict=True))), _changes(root.change, "same")
+            root = found.line(0)
+            seconds_before, seconds_after = root.seconds
+            usage_before, usage_after = found.usages
+            amounts = [
+                f"{_duration(seconds_before)} → {_duration(seconds_after)}",
+                f"{format_tokens(usage_before)} → {format_tokens(usage_after)}",
+                f"{format_cost(usage_before.cost)} → {format_cost(usage_after.cost)}",
+            ]
+            changes = _changes(root.change, "same")
+            count = len(found.differing)
             verdict = f"Differences in {count:,} of {counted(len(found.packed), 'step')}" if count else "No differences"
         self.verdict.setText(verdict)
         self.basis.setText(found.basis if found else "")
@@ -185,14 +220,19 @@ class CompareDialog(Dialog):
     def _cells(self, number: int) -> list[Cell]:
         assert self.outline
         line = self.outline.line(number)
-        pair, tone = line.pair, _TONES[line.pair.state]
-        what = ", ".join([*pair.differs, *["moved"] * pair.moved]) or (pair.state if tone else "")
+        pair = line.pair
+        tone = _TONES[pair.state]
+        aspects: list[str] = list(pair.differs)
+        if pair.moved:
+            aspects.append("moved")
+        what = ", ".join(aspects) or (pair.state if tone else "")
         first = "first divergence" if number == self.outline.first_divergence else ""
         difference = Cell(what, tone or "muted", first, bold=bool(first), note="" if tone else "same")
         before, after = line.seconds
         return [_step(pair, pair.left, before), _step(pair, pair.right, after), difference, *_changes(line.change)]
 
     def _move(self, step: int) -> None:
+        """Select the next row that differs or, for a negative `step`, the previous one."""
         if self.outline and (differing := self.outline.differing):
             now = self.table.currentIndex().row()
             at = bisect_right(differing, now) if step > 0 else bisect_left(differing, now) - 1
@@ -200,20 +240,29 @@ class CompareDialog(Dialog):
 
     def _describe(self) -> None:
         pair = self.current
-        first = self.outline and self.table.currentIndex().row() == self.outline.first_divergence
-        self.about.setText(joined("First divergence" * bool(first), _named(pair.span), pair.state) if pair else "")
-        for button, span in zip(self._jumps, (pair.left, pair.right) if pair else (None, None), strict=True):
-            button.setEnabled(span is not None)
+        is_first = self.outline and self.table.currentIndex().row() == self.outline.first_divergence
+        prefix = "First divergence" if is_first else ""
+        self.about.setText(joined(prefix, _named(pair.span), pair.state) if pair else "")
+        show_before, show_after = self._jumps
+        show_before.setEnabled(bool(pair and pair.left))
+        show_after.setEnabled(bool(pair and pair.right))
         self._all.hide()
         self.texts.show_texts(_NO_TEXTS)
         if pair and (self._fetching is None or self._fetching.done()):
             self._fetching = self._actions.spawn(self._fetch())
 
     async def _fetch(self) -> None:
-        """Moving on does not cancel it: that would end the process which holds the comparison."""
-        number, texts = -1, _NO_TEXTS
-        while number != (number := self.table.currentIndex().row()) and number >= 0:
+        """Load the texts of the selected row, again and again until the selection stays where it is.
+
+        Selecting another row does not cancel it: that would end the process which holds the comparison.
+        """
+        texts = _NO_TEXTS
+        number = self.table.currentIndex().row()
+        while number >= 0:
             texts = await self._query_worker.ask(shown_texts, *self._ids, number)
+            if self.table.currentIndex().row() == number:
+                break
+            number = self.table.currentIndex().row()
         self.texts.show_texts(texts, "The input and the output are the same in both turns.")
         self._all.setVisible(texts.cut)
 
@@ -222,6 +271,10 @@ class CompareDialog(Dialog):
         WholeText(self, "Text differences", text).open()
 
     def _jump(self, side: str) -> None:
-        if (pair := self.current) and (span := pair.left if side == "Before" else pair.right):
+        pair = self.current
+        if pair is None:
+            return
+        span = pair.left if side == "Before" else pair.right
+        if span:
             self.accept()
             self.span_wanted.emit(span.id)

@@ -12,12 +12,13 @@ from studio.ui.services.progress import with_progress
 from studio.ui.widgets import Dialog, Label, show_message
 from studio.util.wording import counted, one_line
 
-_NAMED = 3
-_KEPT_DAYS = 30
+_MAX_NAMED_CHATS = 3
+_DEFAULT_AGE_DAYS = 30
 _IF_CANCELLED = "All go or none. If you cancel once they have gone, fragments can stay on disk until the next deletion."
 
 
 async def rename(parent: QWidget, query_worker: QueryWorker, chat: Chat) -> None:
+    """Ask for a new title, and give it to the chat."""
     dialog = Dialog(parent, "Rename the chat", "Rename")
     title = QLineEdit(chat.title, maxLength=retention.LONGEST_TITLE)
     title.textChanged.connect(lambda text: dialog.accept_button.setEnabled(bool(text.strip())))
@@ -29,7 +30,7 @@ async def rename(parent: QWidget, query_worker: QueryWorker, chat: Chat) -> None
 
 
 async def delete(parent: QWidget, query_worker: QueryWorker, chats: list[Chat], tasks: list[Task]) -> None:
-    """`tasks` are the project's scheduled ones."""
+    """Delete chats once the user confirms. `tasks` are the project's scheduled ones."""
     ids = {chat.id for chat in chats}
     scheduled = sum(task.chat_id in ids for task in tasks)
     also = f", with {counted(scheduled, 'scheduled task')}" if scheduled else ""
@@ -38,11 +39,11 @@ async def delete(parent: QWidget, query_worker: QueryWorker, chats: list[Chat], 
 
 
 async def clear_out(parent: QWidget, query_worker: QueryWorker) -> None:
+    """Ask for a day, show which chats are older, and delete them once the user confirms."""
     dialog = Dialog(parent, "Clear out old history", "Show What Will Go")
-    offered = {"Delete the chats last used before": date.today() - timedelta(_KEPT_DAYS)}
-    if not (
-        days := await ask_days(dialog, offered, "This covers the whole history, whatever the list is filtered by.")
-    ):
+    offered = {"Delete the chats last used before": date.today() - timedelta(_DEFAULT_AGE_DAYS)}
+    days = await ask_days(dialog, offered, "This covers the whole history, whatever the list is filtered by.")
+    if not days:
         return
     (day,) = days
     plan = await with_progress(parent, "Finding old chats", query_worker.ask(retention.plan_clearing, midnight(day)))
@@ -59,7 +60,7 @@ async def clear_out(parent: QWidget, query_worker: QueryWorker) -> None:
 
 
 def _what_is_kept(spared: int, waiting: int) -> str:
-    """A sentence on the old chats that stay, with a space before it. `waiting` of them wait for the user."""
+    """Write a sentence on the old chats that stay, with a space before it. `waiting` of them wait for the user."""
     parts = []
     if waiting:
         parts.append(f"{counted(waiting, 'chat')} waiting for an approval or an answer")
@@ -70,11 +71,12 @@ def _what_is_kept(spared: int, waiting: int) -> str:
 
 async def _confirm(parent: QWidget, count: int, chats: list[Chat], about: str) -> bool:
     dialog = Dialog(parent, f"Delete {counted(count, 'chat')}?", "Delete")
-    names = [f"“{one_line(chat.title, 60)}”" for chat in chats[:_NAMED]]
-    names += [f"and {count - len(names):,} more"] * (count > len(names))
+    names = [f"“{one_line(chat.title, 60)}”" for chat in chats[:_MAX_NAMED_CHATS]]
+    if count > len(names):
+        names.append(f"and {count - len(names):,} more")
     dialog.body.addWidget(Label("\n".join(names)))
     dialog.body.addWidget(Label(about, "muted", wrap=True))
-    dialog.accept_button.setDefault(False)  # a stray Enter must not delete
+    dialog.accept_button.setDefault(False)  # an accidental Enter must not delete
     dialog.reject_button.setDefault(True)
     dialog.reject_button.setFocus()
     return bool(await dialog.answer())

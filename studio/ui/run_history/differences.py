@@ -12,6 +12,8 @@ _TONES = {"-": "error", "+": "fine"}
 
 
 class Differences(QTextEdit):
+    """A read-only diff, with a heading for each part of the step that differs."""
+
     def __init__(self) -> None:
         super().__init__(readOnly=True, tabChangesFocus=True, undoRedoEnabled=False)
         self.setAccessibleName("Text differences")
@@ -27,12 +29,17 @@ class Differences(QTextEdit):
         cursor = QTextCursor(self.document())
         cursor.beginEditBlock()
         for number, (aspect, lines) in enumerate(texts.aspects.items()):
-            heading, spacing = QTextCharFormat(), QTextBlockFormat()
+            heading = QTextCharFormat()
             heading.setFont(theme.font(small=True, bold=True))
             heading.setForeground(theme.color("muted"))
-            spacing.setTopMargin(12 * bool(number))
+            spacing = QTextBlockFormat()
             spacing.setBottomMargin(4)
-            (cursor.insertBlock if number else cursor.setBlockFormat)(spacing)
+            if number == 0:  # an empty document already has one block
+                spacing.setTopMargin(0)
+                cursor.setBlockFormat(spacing)
+            else:
+                spacing.setTopMargin(12)
+                cursor.insertBlock(spacing)
             cursor.insertText(aspect.upper(), heading)
             for line in lines:
                 self._add(cursor, line)
@@ -40,7 +47,9 @@ class Differences(QTextEdit):
         self.moveCursor(QTextCursor.MoveOperation.Start)
 
     def _add(self, cursor: QTextCursor, line: MarkedLine) -> None:
-        block, plain, tone = QTextBlockFormat(), QTextCharFormat(), _TONES.get(line.mark)
+        block = QTextBlockFormat()
+        plain = QTextCharFormat()
+        tone = _TONES.get(line.mark)
         hanging = self.fontMetrics().horizontalAdvance("+ ")
         block.setLeftMargin(hanging)
         block.setTextIndent(-hanging)

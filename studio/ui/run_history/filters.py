@@ -1,6 +1,5 @@
 """The controls that say which chats, and which days, are meant."""
 
-from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from typing import get_args
 
@@ -15,7 +14,9 @@ from studio.ui.widgets import Dialog, Label
 TYPING_MS = 150
 _YEARS = range(2000, 3000)
 _BETWEEN = "Between dates…"
+# Each period, and how many days before today it starts.
 _PERIODS = {"Any time": None, "Today": 0, "Last 7 days": 6, "Last 30 days": 29, _BETWEEN: None}
+_BETWEEN_INDEX = list(_PERIODS).index(_BETWEEN)
 
 
 def midnight(day: date) -> float:
@@ -23,7 +24,7 @@ def midnight(day: date) -> float:
 
 
 class DayField(QLineEdit):
-    """Plain text, since Qt's date field turns a date that is typed over it into another without a word."""
+    """A field for a date, as plain text. Qt's date field silently turns a date that is typed over it into another."""
 
     def __init__(self, day: date) -> None:
         super().__init__(day.isoformat())
@@ -31,15 +32,18 @@ class DayField(QLineEdit):
 
     @property
     def day(self) -> date | None:
-        with suppress(ValueError):
+        """The date, or None while the text is not one."""
+        try:
             day = datetime.strptime(self.text().strip(), "%Y-%m-%d").date()
-            return day if day.year in _YEARS else None
-        return None
+        except ValueError:
+            return None
+        return day if day.year in _YEARS else None
 
 
 async def ask_days(dialog: Dialog, offered: dict[str, date], note: str = "") -> list[date]:
-    """One for each title, or none if the dialog is cancelled."""
-    fields, error = [DayField(day) for day in offered.values()], Label("", tone="error")
+    """Ask for a date under each title of `offered`. The list is empty if the dialog is cancelled."""
+    fields = [DayField(day) for day in offered.values()]
+    error = Label("", tone="error")
 
     def check() -> None:
         valid = all(field.day for field in fields)
@@ -53,11 +57,13 @@ async def ask_days(dialog: Dialog, offered: dict[str, date], note: str = "") -> 
         dialog.body.addWidget(Label(note, "muted"))
     dialog.body.addWidget(error)
     fields[0].setFocus()
-    return [day for field in fields if (day := field.day)] if await dialog.answer() else []
+    if not await dialog.answer():
+        return []
+    return [field.day for field in fields if field.day]
 
 
 def menu_box(name: str, letters: int) -> QComboBox:
-    """As wide as so many letters, whatever it lists."""
+    """Make a drop-down list that is as wide as so many letters, whatever it lists."""
     box = QComboBox(minimumContentsLength=letters, maxVisibleItems=16)
     box.setAccessibleName(name)
     box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
@@ -65,6 +71,8 @@ def menu_box(name: str, letters: int) -> QComboBox:
 
 
 class Filters(QObject):
+    """The search field and the lists of agents, statuses and periods above the list of chats."""
+
     changed = Signal()
 
     def __init__(self, parent: QObject, actions: Actions) -> None:
@@ -76,7 +84,9 @@ class Filters(QObject):
         self.text.setAccessibleName("Search chats")
         self.text.setProperty("variant", "filter")
         self.text.setFixedWidth(200)
-        self.agent, self.status, self.period = menu_box("Agent", 12), menu_box("Status", 7), menu_box("Date", 12)
+        self.agent = menu_box("Agent", 12)
+        self.status = menu_box("Status", 7)
+        self.period = menu_box("Date", 12)
         self.agent.addItem("Any agent")
         self.status.addItem("Any status")
         for status in get_args(TurnStatus):
@@ -94,10 +104,13 @@ class Filters(QObject):
     @property
     def wanted(self) -> ChatFilter:
         since = before = None
-        if self._chosen_period == len(_PERIODS) - 1:
-            since, before = midnight(self._between[0]), midnight(self._between[1] + timedelta(1))
-        elif (days := list(_PERIODS.values())[self._chosen_period]) is not None:
-            since = midnight(date.today() - timedelta(days))
+        days_back = list(_PERIODS.values())[self._chosen_period]
+        if self._chosen_period == _BETWEEN_INDEX:
+            first, last = self._between
+            since = midnight(first)
+            before = midnight(last + timedelta(1))
+        elif days_back is not None:
+            since = midnight(date.today() - timedelta(days_back))
         return ChatFilter(self.text.text().strip(), self.agent.currentData(), self.status.currentData(), since, before)
 
     def clear(self) -> None:
@@ -108,8 +121,12 @@ class Filters(QObject):
         self._choose_period(0)
 
     def offer_agents(self, agent_ids: list[str]) -> None:
-        box, chosen = self.agent, self.agent.currentData()
-        agent_ids = sorted({*agent_ids, *filter(None, [chosen])})
+        """List these agents, and the chosen one even if it is not among them."""
+        box = self.agent
+        chosen = box.currentData()
+        if chosen:
+            agent_ids = [*agent_ids, chosen]
+        agent_ids = sorted(set(agent_ids))
         if agent_ids != [box.itemData(at) for at in range(1, box.count())]:
             box.model().removeRows(1, box.count() - 1)
             for agent_id in agent_ids:
@@ -119,18 +136,21 @@ class Filters(QObject):
             box.view().setMinimumWidth(min(box.view().sizeHintForColumn(0) + 32, 520))
 
     def _choose_period(self, number: int) -> None:
-        if number == len(_PERIODS) - 1:
+        if number == _BETWEEN_INDEX:
             self._actions.call(self._ask_days)
         else:
             self._chosen_period = number
-            self.period.setItemText(len(_PERIODS) - 1, _BETWEEN)
+            self.period.setItemText(_BETWEEN_INDEX, _BETWEEN)
             self.changed.emit()
 
     async def _ask_days(self) -> None:
         dialog = Dialog(self.period.window(), "Between dates", "Show")
-        if days := await ask_days(dialog, dict(zip(("First day", "Last day"), self._between, strict=True))):
+        first, last = self._between
+        days = await ask_days(dialog, {"First day": first, "Last day": last})
+        if days:
             first, last = sorted(days)
-            self._between, self._chosen_period = (first, last), len(_PERIODS) - 1
+            self._between = (first, last)
+            self._chosen_period = _BETWEEN_INDEX
             self.period.setItemText(self._chosen_period, f"{first.day} {first:%b} to {last.day} {last:%b}")
             self.changed.emit()
         self.period.setCurrentIndex(self._chosen_period)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
@@ -19,16 +20,24 @@ from studio.ui.tests.panel import TestsPanel
 from studio.ui.tests.suite import BAD, Suite, TestStatus
 from studio.ui.widgets import Button, plain_tooltip, popup_menu, row
 
-# Each mode's menu item, its verb, and what it does.
+
+class _Mode(NamedTuple):
+    menu_title: str
+    run_title: str  # of an action that runs tests, with {} for which ones
+    tooltip: str
+
+
 _MODES = {
-    "Replay": ("Replay: Use the Recordings", "Run {}", "Answer from the recordings, with no key and at no cost"),
-    "Live": ("Live: Call Real Models", "Run {} Live", "Call real models and run hooks"),
-    "Record": ("Record: Call Real Models and Record", "Record {}", "Run live, and record each test that passes"),
+    "Replay": _Mode("Replay: Use the Recordings", "Run {}", "Answer from the recordings, with no key and at no cost"),
+    "Live": _Mode("Live: Call Real Models", "Run {} Live", "Call real models and run hooks"),
+    "Record": _Mode("Record: Call Real Models and Record", "Record {}", "Run live, and record each test that passes"),
 }
 _REPEATS = (1, 3, 5, 10, 20, 100)
 
 
 class TestCommands(QObject):
+    """Makes the Tests panel, and adds the actions and buttons that run tests."""
+
     badges_changed = Signal(object)  # for the Explorer: a text and a tone, by the key of an agent's Tests row
 
     def __init__(
@@ -55,11 +64,9 @@ class TestCommands(QObject):
         self._latest_turn = latest_turn
         self._was_busy = (False, False)
         self.suite = Suite(self, workspace, preflight.check)
-        links_to = TestLinks(
-            navigator.open_location, show_span, lambda path: self._start(RunTests([path], record=True))
-        )
+        links_to = TestLinks(navigator.open_location, show_span, self._record)
         self.panel = TestsPanel(workspace, self.suite, links_to, self._go_to_chat)
-        self._mode_buttons = {mode: Button(mode, "flat", on_click=partial(self._choose, mode, None)) for mode in _MODES}
+        self._mode_buttons = {mode: Button(mode, "flat", on_click=partial(self._set_mode, mode)) for mode in _MODES}
         self._repeat_button = Button("", "flat", on_click=self._offer_repeats)
         self._add_actions()
         docks.add_bottom("tests", "Tests", self.panel, self._bar())
@@ -91,13 +98,15 @@ class TestCommands(QObject):
         self._actions.spawn(save())
 
     def _add_actions(self) -> None:
-        suite, panel, actions = self.suite, self.panel, self._actions
+        suite = self.suite
+        panel = self.panel
+        actions = self._actions
         test = partial(Action, menu="Project/Tests", group="tests")
 
         def running(id: str, what: str, paths: Callable[[], list[str]], run: Callable[[], None], keys: str) -> Action:
             return test(
                 f"tests.{id}",
-                lambda: _MODES[self.mode][1].format(what),
+                lambda: _MODES[self.mode].run_title.format(what),
                 run,
                 shortcut=keys,
                 enabled=lambda: not suite.busy and bool(paths()),
@@ -110,14 +119,15 @@ class TestCommands(QObject):
             test("tests.cancel", "Cancel the Tests", suite.cancel, enabled=lambda: suite.job is not None),
         )
         actions.menu("Project/Tests").addSeparator()
-        for mode, (title, _, _) in _MODES.items():
-            is_chosen = partial(lambda mode: self.mode == mode, mode)
-            actions.add(test(f"tests.{mode.lower()}", title, partial(self._choose, mode, None), checked=is_chosen))
+        for name, mode in _MODES.items():
+            is_chosen = partial(lambda name: self.mode == name, name)
+            choose = partial(self._set_mode, name)
+            actions.add(test(f"tests.{name.lower()}", mode.menu_title, choose, checked=is_chosen))
         actions.menu("Project/Tests").addSeparator()
         for times in _REPEATS:
             title = f"Run Each Test {times} Times" if times > 1 else "Run Each Test Once"
             is_chosen = partial(lambda times: self.repeat == times, times)
-            actions.add(test(f"tests.repeat_{times}", title, partial(self._choose, None, times), checked=is_chosen))
+            actions.add(test(f"tests.repeat_{times}", title, partial(self._set_repeat, times), checked=is_chosen))
         actions.menu("Project/Tests").addSeparator()
         actions.add(
             test("tests.trace", "Show the Test in Trace", self._show_trace, enabled=lambda: bool(self._span())),
@@ -133,14 +143,21 @@ class TestCommands(QObject):
         }
         for mode, button in self._mode_buttons.items():
             button.setCheckable(True)
-            button.setToolTip(plain_tooltip(_MODES[mode][2]))
+            button.setToolTip(plain_tooltip(_MODES[mode].tooltip))
         modes = row(*self._mode_buttons.values(), self._repeat_button, spacing=1)
         bar = QWidget()
         bar.setLayout(row(modes, row(*self._run_buttons.values(), spacing=3), spacing=16))
         return bar
 
-    def _choose(self, mode: str | None, repeat: int | None) -> None:
-        self.mode, self.repeat = mode or self.mode, repeat or self.repeat
+    def _set_mode(self, mode: str) -> None:
+        self.mode = mode
+        self._show_settings()
+
+    def _set_repeat(self, times: int) -> None:
+        self.repeat = times
+        self._show_settings()
+
+    def _show_settings(self) -> None:
         self._docks.show("tests")
         self._actions.refresh()
 
@@ -158,8 +175,9 @@ class TestCommands(QObject):
             button.setToolTip(plain_tooltip(f"{self._actions[id].text} {self._actions[id].keys_text}"))
 
     def _follow_busy(self) -> None:
-        if (now := (self.suite.busy, self.suite.job is not None)) != self._was_busy:
-            self._was_busy = now
+        busy = (self.suite.busy, self.suite.job is not None)
+        if busy != self._was_busy:
+            self._was_busy = busy
             self._actions.refresh()
 
     def _run_chosen(self) -> None:
@@ -170,16 +188,23 @@ class TestCommands(QObject):
             self._run(paths)
 
     def _run(self, paths: list[str]) -> None:
-        self._start(RunTests(paths, self.mode == "Live", self.mode == "Record", self.repeat))
+        self._start(RunTests(paths, live=self.mode == "Live", record=self.mode == "Record", repeat=self.repeat))
+
+    def _record(self, path: str) -> None:
+        self._start(RunTests([path], record=True))
 
     def _start(self, request: RunTests) -> None:
         self._docks.show("tests")
         self._actions.spawn(self.suite.run(request))
 
     def _span(self) -> str | None:
+        """Find the step to show in the Trace for the selected test."""
         current = self.panel.list.current
         kept = self.suite.results.kept.get(current.key) if current else None
-        return span_of(kept.result, next(iter(kept.result.findings), None)) if kept else None
+        if kept is None:
+            return None
+        first_finding = next(iter(kept.result.findings), None)
+        return span_of(kept.result, first_finding)
 
     def _show_trace(self) -> None:
         if span_id := self._span():
@@ -199,7 +224,8 @@ class TestCommands(QObject):
         badges = {f"{owner} Tests": badge(counts) for owner, counts in owners.items()}
         self.badges_changed.emit(badges)
         whole = sum(owners.values(), Counter[TestStatus]())
-        self._docks.bottom.set_title("tests", f"Tests · {badge(whole)[0]}" if whole.keys() & BAD else "Tests")
+        text, _ = badge(whole)
+        self._docks.bottom.set_title("tests", f"Tests · {text}" if whole.keys() & BAD else "Tests")
         self._actions.refresh()
 
     def _go_to_chat(self) -> None:
@@ -207,7 +233,8 @@ class TestCommands(QObject):
         self._docks.side.setFocus()
 
     def _can_save(self) -> bool:
-        return (state := self._latest_turn()) is not None and state.can_be_a_test
+        state = self._latest_turn()
+        return state is not None and state.can_be_a_test
 
     def _save_latest(self) -> None:
         if state := self._latest_turn():

@@ -42,7 +42,7 @@ class TestLinks:
 
 
 def badge(counts: Counter[TestStatus]) -> tuple[str, str]:
-    """Several tests in a word, and its tone."""
+    """Sum up several tests as a short text, such as `2 ✗`, and its tone."""
     bad = sum(counts[status] for status in BAD)
     if bad > counts["stale"]:
         return f"{bad:,} ✗", "error"
@@ -58,16 +58,23 @@ def pass_rate(result: CaseResult) -> str:
 
 
 def span_of(result: CaseResult, finding: Finding | None = None) -> str | None:
-    """None where the run is not in the history."""
-    return ((finding and finding.span_id) or result.trace_ids[-1]) if result.trace_ids else None
+    """Find the step that a finding is about, or else the test's last turn. None if the run is not in the history."""
+    if not result.trace_ids:
+        return None
+    if finding and finding.span_id:
+        return finding.span_id
+    return result.trace_ids[-1]
 
 
 class CasePage(QWidget):
+    """One test's name, status, findings and links."""
+
     def __init__(
         self, path: str, case: Case | None, status: TestStatus, kept: StoredResult | None, links_to: TestLinks
     ) -> None:
         super().__init__()
-        self._path, self._links_to = path, links_to
+        self._path = path
+        self._links_to = links_to
         style = STYLES[status]
         name = ElidedLabel(case.name if case else path, "strong")
         heading = row(IconLabel(style.icon, style.tone), name, STRETCH, Label(style.text, tone=style.tone))
@@ -77,46 +84,48 @@ class CasePage(QWidget):
         if description and status not in BAD:  # a failure needs the room
             self._body.addWidget(Label(one_line(description, 400), "muted", wrap=True))
         if kept and status not in ("waiting", "running"):
-            self._result(kept, status)
+            self._add_result(kept, status)
         else:
-            self._links(0, None)
+            self._add_links(0, None)
         self._body.addStretch(1)
 
-    def _result(self, kept: StoredResult, status: TestStatus) -> None:
-        result, add = kept.result, self._body.addWidget
-        spent = [f"{format_tokens(result.usage)} tokens", format_cost(result.usage.cost)] if result.usage.tokens else []
-        when, took = moment(kept.time), format_duration(result.seconds)
-        facts = joined(result.manner, when, took, *spent * result.live, pass_rate(result))
-        add(Label(facts, "small", wrap=True))
+    def _add_result(self, kept: StoredResult, status: TestStatus) -> None:
+        result = kept.result
+        add = self._body.addWidget
+        facts = [result.manner, moment(kept.time), format_duration(result.seconds)]
+        if result.live and result.usage.tokens:
+            facts += [f"{format_tokens(result.usage)} tokens", format_cost(result.usage.cost)]
+        add(Label(joined(*facts, pass_rate(result)), "small", wrap=True))
         if result.note:
             add(Label(result.note, tone="warning", wrap=True))
         if status == "out of date":
-            was = {"stale": "was stale"}.get(result.status, STYLES[result.status].text)
+            was = "was stale" if result.status == "stale" else STYLES[result.status].text
             add(Label(f"It {was}, but files have changed since. Run it again.", tone="warning", wrap=True))
         for finding in result.findings[:_SHOWN_FINDINGS]:
-            self._finding(result, finding)
+            self._add_finding(result, finding)
         if len(result.findings) > _SHOWN_FINDINGS:
             add(Label(f"And {len(result.findings) - _SHOWN_FINDINGS:,} more.", "muted"))
         if not result.findings:
-            self._links(0, span_of(result))
+            self._add_links(0, span_of(result))
         for verdict in result.verdicts:
             opinion = f"{verdict.model} judged “{verdict.criterion}” {'met' if verdict.passed else 'not met'}"
             add(Label(one_line(f"{opinion}: {verdict.reason}", 600), "muted", wrap=True))
 
-    def _finding(self, result: CaseResult, finding: Finding) -> None:
+    def _add_finding(self, result: CaseResult, finding: Finding) -> None:
         text = FittedText("Failure")
         advice = " If that is intended, record it again." if result.status == "stale" else ""
         text.setPlainText(quoted_names(finding.text[:_SHOWN_CHARS]) + advice)
         self._body.addSpacing(6)
         self._body.addWidget(text)
-        self._links(finding.line, span_of(result, finding), offers_recording=result.needs_recording)
+        self._add_links(finding.line, span_of(result, finding), offers_recording=result.needs_recording)
         if finding.difference:
             box = ValueBox("Difference", finding.difference)
             DifferenceColors(box.text.document())
             self._body.addWidget(box)
 
-    def _links(self, line: int, span_id: str | None, *, offers_recording: bool = False) -> None:
-        path, links_to = self._path, self._links_to
+    def _add_links(self, line: int, span_id: str | None, *, offers_recording: bool = False) -> None:
+        path = self._path
+        links_to = self._links_to
         title = one_line(PurePosixPath(path).name, 40) + (f":{line}" if line else "")
         links = [Button(title, "link", on_click=lambda: links_to.open_location(path, line))]
         if span_id:

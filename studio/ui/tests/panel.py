@@ -46,9 +46,11 @@ class TestsPanel(QStackedWidget):
     redrawn = Signal()
 
     def __init__(self, workspace: Workspace, suite: Suite, links_to: TestLinks, begin: Callable[[], object]) -> None:
-        """`begin` is what the empty panel offers."""
+        """Build the panel. `begin` is what the button of the empty panel does."""
         super().__init__()
-        self._workspace, self._suite, self._links_to = workspace, suite, links_to
+        self._workspace = workspace
+        self._suite = suite
+        self._links_to = links_to
         self._shown: object = ()
         self._groups: dict[str, list[str]] = {}  # the paths under each heading
         self._keeps_selection = False
@@ -76,7 +78,8 @@ class TestsPanel(QStackedWidget):
         self.coverage = Button("", "link", on_click=self.show_gaps)
         line = row(self.progress, self.summary, self._why, self._cancel, STRETCH, self.coverage, margins=(14, 5, 12, 5))
         self._page = QWidget()
-        self._page.setLayout(layout := column(Frame("strip", line), split))
+        layout = column(Frame("strip", line), split)
+        self._page.setLayout(layout)
         layout.setStretchFactor(split, 1)
         self.empty = EmptyState("No tests yet", _HOW_TO_BEGIN, Button("Go to the Chat", on_click=begin), icon="check")
         self.addWidget(self.empty)
@@ -87,7 +90,7 @@ class TestsPanel(QStackedWidget):
         suite.changed.connect(self._redraw_soon)
         suite.began.connect(self._follow_failures)
         self.list.selectionModel().currentChanged.connect(self._show_details)
-        self.list.moved.connect(self._note_choice)
+        self.list.moved.connect(self._keep_selection)
         self.list.entered_row.connect(self._open)
         self.list.link_clicked.connect(lambda: self.run_wanted.emit(self.chosen))
         self.gaps.picked.connect(self._open_gap)
@@ -102,7 +105,7 @@ class TestsPanel(QStackedWidget):
     def select(self, path: str) -> None:
         self.refresh()
         self.list.select_key(path)
-        self._note_choice()
+        self._keep_selection()
 
     def _follow_failures(self) -> None:
         """In a run of several, go to the first that does not pass, unless the user selects one before that."""
@@ -115,7 +118,8 @@ class TestsPanel(QStackedWidget):
         self.gaps.setFocus()
 
     def refresh(self) -> None:
-        suite, began = self._suite, time.thread_time()
+        suite = self._suite
+        began = time.thread_time()
         statuses = {path: suite.status(path) for path in (*suite.cases, *suite.misplaced)}
         self.list.selectionModel().blockSignals(True)
         self.list.set_rows(list(self._rows(statuses)))
@@ -133,7 +137,8 @@ class TestsPanel(QStackedWidget):
         self.setCurrentWidget(self._page if statuses or suite.job or suite.failure else self.empty)
         self.redrawn.emit()
         # A long list is drawn less often, or a run's drawing would grow with the square of its tests.
-        self._redraw.setInterval(max(REDRAW_MS, round((time.thread_time() - began) * 1000 / _DRAWING_SHARE)))
+        drawing_ms = (time.thread_time() - began) * 1000
+        self._redraw.setInterval(max(REDRAW_MS, round(drawing_ms / _DRAWING_SHARE)))
 
     def _redraw_soon(self) -> None:
         if not self._redraw.isActive():
@@ -141,27 +146,31 @@ class TestsPanel(QStackedWidget):
 
     def _rows(self, statuses: dict[str, TestStatus]) -> Iterator[Row]:
         self._groups = {}
-        places = self._workspace.project.layout.agents
+        agents = self._workspace.project.layout.agents
         for owner_id, group in groupby(self._suite.cases.values(), lambda case: case.owner_id):
             cases = list(group)
-            key, place = f"agent {owner_id}", places[owner_id]
+            key = f"agent {owner_id}"
+            address = agents[owner_id].address
             self._groups[key] = [case.path for case in cases]
-            yield Row(key, place.address, "agent", "agent", detail=counted(len(cases), "test"), tip=owner_id, depth=0)
+            yield Row(key, address, "agent", "agent", detail=counted(len(cases), "test"), tip=owner_id, depth=0)
             for case in cases:
                 yield self._row(case.path, _short_name(case), statuses[case.path], 1)
         for path in self._suite.misplaced:
             yield self._row(path, path, statuses[path], 0)
 
     def _row(self, path: str, title: str, status: TestStatus, depth: int) -> Row:
-        style, kept = STYLES[status], self._suite.results.kept.get(path)
+        style = STYLES[status]
+        kept = self._suite.results.kept.get(path)
         facts = ""
         if kept and status == kept.result.status:
             facts = pass_rate(kept.result) or (format_duration(kept.result.seconds) if kept.result.runs else "")
         return Row(path, title, style.icon, style.tone, detail=joined(style.text, facts), tip=path, depth=depth)
 
     def _show_details(self) -> None:
-        suite, key = self._suite, self.list.current.key if self.list.current else ""
-        case, kept = suite.cases.get(key), suite.results.kept.get(key)
+        suite = self._suite
+        key = self.list.current.key if self.list.current else ""
+        case = suite.cases.get(key)
+        kept = suite.results.kept.get(key)
         shown = (key, suite.status(key), kept, case and case.source.values.get("description"))
         if shown != self._shown:
             self._shown = shown
@@ -171,17 +180,19 @@ class TestsPanel(QStackedWidget):
                 scrolling(self.details, EmptyState("No test is selected", "Select one to see how it went."))
 
     def _show_summary(self, counts: Counter[TestStatus]) -> None:
-        suite, job = self._suite, self._suite.job
+        suite = self._suite
+        job = suite.job
         tone = "muted"
         if job:
             text = f"{suite.done:,} of {counted(suite.total, 'test')} done" if suite.total else "Starting…"
             text = "Cancelling…" if job.cancelled else text
             self.progress.count(suite.done, suite.total)
         elif suite.failure:
-            text, tone = one_line(quoted_names(str(suite.failure)), 400), "error"
+            text = one_line(quoted_names(str(suite.failure)), 400)
+            tone = "error"
         else:
-            text = joined(*(f"{counts[one]:,} {style.text}" for one, style in STYLES.items() if counts[one]))
-            tone = badge(counts)[1]
+            text = joined(*(f"{counts[status]:,} {style.text}" for status, style in STYLES.items() if counts[status]))
+            _, tone = badge(counts)
         self.summary.setText(text)
         self.summary.setToolTip(plain_tooltip(text))
         restyle(self.summary, tone=tone)
@@ -208,7 +219,7 @@ class TestsPanel(QStackedWidget):
             text = f"The last run of all tests covered {counts}. Much may have changed since, so run them all again."
         self._gaps_title.setText(quoted_names(text))
 
-    def _note_choice(self) -> None:
+    def _keep_selection(self) -> None:
         self._keeps_selection = True
         self._beside.setCurrentWidget(self.details)
 
@@ -218,7 +229,8 @@ class TestsPanel(QStackedWidget):
             self._links_to.open_location(chosen.key, kept.result.line if kept and kept.result.findings else 0)
 
     def _open_gap(self, gap: Row) -> None:
-        if agent := self._workspace.project.team.agents.get(gap.key[0]):
+        agent_id, _ = gap.key
+        if agent := self._workspace.project.team.agents.get(agent_id):
             self._links_to.open_location(agent.path, 0)
 
     def _show_failure(self) -> None:
@@ -233,13 +245,13 @@ class _List(RowList):
         super().__init__("Tests")
         self._suite = suite
         self.picked.connect(self.moved)
-        self.selectionModel().currentChanged.connect(self._note_keys)
+        self.selectionModel().currentChanged.connect(self._report_keyboard_move)
 
     def links(self, row: Row) -> list[str]:
         can_run = row is self.current and not self._suite.busy and row.key not in self._suite.misplaced
         return ["Run"] if can_run else []
 
-    def _note_keys(self) -> None:
+    def _report_keyboard_move(self) -> None:
         if self.hasFocus():
             self.moved.emit()
 

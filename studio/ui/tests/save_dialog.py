@@ -24,13 +24,15 @@ _NAME_WORDS = 4
 
 
 class SaveDialog(JobDialog):
+    """Previews the test that a chat would become, and writes its files under the name that the user gives."""
+
     saved = Signal(str)  # the new case's path
 
     def __init__(self, parent: QWidget, root: Path, navigator: Navigator) -> None:
         super().__init__(parent, root, "Save as test", "Save", "Data that goes into git")
         self._navigator = navigator
         self._preview: CasePreview | None = None
-        self._given_up = False
+        self._cancelled = False
         # A test's name is in its files' names alone, so one preview serves for whatever the user types.
         self._placeholder_name = f"t{os.urandom(8).hex()}"
         self.name = QLineEdit()
@@ -41,11 +43,12 @@ class SaveDialog(JobDialog):
         self.name.textChanged.connect(self._check_name)
 
     async def begin(self, trace_id: str) -> None:
+        """Open the dialog, and fill it once the worker has made the preview."""
         self.open()
         value = await self.work(
             PreviewCase(trace_id, self._placeholder_name), "Checking that this chat passes as a test…"
         )
-        if self._given_up:  # there is no form to go back to
+        if self._cancelled:  # there is no form to go back to
             self.reject()
         elif value is None:
             self.accept_button.hide()
@@ -70,7 +73,7 @@ class SaveDialog(JobDialog):
             super().accept()
 
     def reject(self) -> None:
-        self._given_up = True
+        self._cancelled = True
         super().reject()
 
     def _show(self, preview: CasePreview) -> None:
@@ -87,7 +90,7 @@ class SaveDialog(JobDialog):
         self.form.show()
         self.show_report([ReportEntry(label, text) for label, text in preview.data], "the recording")
         message = next((text for label, text in preview.data if label == "message"), "")
-        self.name.setText(suggested_name(message, self._taken()))
+        self.name.setText(suggested_name(message, self._taken_names()))
         self.name.selectAll()
         self.name.setFocus()
 
@@ -98,11 +101,13 @@ class SaveDialog(JobDialog):
         assert self._preview
         return PurePosixPath(next(iter(self._preview.files))).parent
 
-    def _taken(self) -> list[str]:
+    def _taken_names(self) -> list[str]:
         return [file.name.partition(".")[0] for file in (self._root / self._folder()).glob("*.*")]
 
     def _check_name(self) -> str | None:
-        error = name_error(name := self.name.text().strip(), self._taken())
+        """Show where the test will go or what is wrong with its name, and return that error."""
+        name = self.name.text().strip()
+        error = name_error(name, self._taken_names())
         self.say(error or f"{self._folder()}/{name}.yaml", "error" if error else "muted")
         self.name.setAccessibleDescription(error or "")
         restyle(self.name, tone="error" if error else "")
@@ -111,6 +116,7 @@ class SaveDialog(JobDialog):
 
 
 def suggested_name(message: str, taken: list[str]) -> str:
+    """Make a free name for a test from the first words of its message."""
     words = re.findall(r"\b[a-z]{1,12}\b", message[:200].lower().replace("'", ""))[:_NAME_WORDS]
     stem = "-".join(words) or "chat"
     names = (stem, *(f"{stem}-{number}" for number in range(2, len(taken) + 3)))

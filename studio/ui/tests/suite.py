@@ -1,9 +1,11 @@
 """A project's tests: how each stands, and the run that is under way."""
 
 import asyncio
+import logging
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from copy import deepcopy
 from typing import Literal
 
@@ -17,17 +19,21 @@ from studio.protocol.messages import Advanced, RunTests
 from studio.ui.client.jobs import Cancelled, Job, JobFailed
 from studio.ui.tests.results import Fingerprints, Results, StoredResult, recording_stamp
 
+log = logging.getLogger(__name__)
+
 TestStatus = CaseStatus | Literal["not run", "out of date", "waiting", "running"]
 BAD: tuple[TestStatus, ...] = ("failed", "stale", "error")
-_POLL = 1.5  # seconds between looks at recordings and helper modules, which the workspace does not follow
+_POLL_SECONDS = 1.5  # seconds between looks at recordings and helper modules, which the workspace does not follow
 
 
 class Suite(QObject):
+    """The project's tests with their latest results. It runs them in a worker."""
+
     changed = Signal()
     began = Signal()  # the tests that are to run no longer show their earlier results
 
     def __init__(self, parent: QObject, workspace: Workspace, prepare: Callable[[], Awaitable[bool]]) -> None:
-        """`prepare` comes before each run, and may call it off."""
+        """Load the stored results. `prepare` is awaited before each run, and may call it off."""
         super().__init__(parent)
         self.cases: dict[str, Case] = {}  # by path
         self.results = Results.load(workspace.root)
@@ -35,8 +41,9 @@ class Suite(QObject):
         self.job: Job | None = None
         self.done = self.total = 0
         self.failure: JobFailed | None = None  # of the latest run as a whole
-        self._workspace, self._prepare = workspace, prepare
-        self._now = self._began = Fingerprints()
+        self._workspace = workspace
+        self._prepare = prepare
+        self._current = self._at_run_start = Fingerprints()
         self._queue: deque[str] = deque()
         self._queued: set[str] = set()
         self._edited = asyncio.Event()
@@ -47,7 +54,7 @@ class Suite(QObject):
     def misplaced(self) -> list[str]:
         """Files that were meant as tests and are not read as such."""
         kept = self.results.kept.items()
-        return [path for path, one in kept if one.result.name == path and self._workspace.problems_in(path)]
+        return [path for path, stored in kept if stored.result.name == path and self._workspace.problems_in(path)]
 
     @property
     def failed(self) -> list[str]:
@@ -56,14 +63,14 @@ class Suite(QObject):
 
     @property
     def coverage_is_current(self) -> bool:
-        return self.results.covered == self._now
+        return self.results.covered == self._current
 
     def status(self, path: str) -> TestStatus:
         if path in self._queued:
             return "running" if path == self._queue[0] else "waiting"
         if (kept := self.results.kept.get(path)) is None:
             return "not run"
-        return kept.result.status if kept.rests_on == self._now.under(path) else "out of date"
+        return kept.result.status if kept.rests_on == self._current.under(path) else "out of date"
 
     async def watch(self) -> None:
         """Until cancelled, notice when results go out of date, or hold again after an undo."""
@@ -71,11 +78,9 @@ class Suite(QObject):
             self._edited.clear()
             if self.results.kept:
                 await self._take_fingerprints()
-            try:
-                async with asyncio.timeout(_POLL):
+            with suppress(TimeoutError):  # nothing was edited, so it is time to look again
+                async with asyncio.timeout(_POLL_SECONDS):
                     await self._edited.wait()
-            except TimeoutError:
-                pass
 
     async def run(self, request: RunTests) -> None:
         if self.busy:
@@ -85,10 +90,11 @@ class Suite(QObject):
         try:
             if await self._prepare():
                 await self._workspace.rescan()
-                self._began = await self._take_fingerprints()
+                self._at_run_start = await self._take_fingerprints()
                 await self._run(request)
         finally:
-            self.busy, self.job = False, None
+            self.busy = False
+            self.job = None
             self._queue.clear()
             self._queued.clear()
             self.changed.emit()
@@ -99,55 +105,57 @@ class Suite(QObject):
             self.changed.emit()
 
     async def _run(self, request: RunTests) -> None:
-        self.done, self.total, self.failure = 0, 0, None
+        self.done = self.total = 0
+        self.failure = None
         self.job = Job(self._workspace.root, request, self._advance)
         self.changed.emit()
         try:
             coverage = convert(await self.job.value(), Coverage)
             if not request.paths:
-                self.results.coverage, self.results.covered = coverage, deepcopy(self._began)  # `_keep` alters it
+                self.results.coverage = coverage
+                self.results.covered = deepcopy(self._at_run_start)  # `_store_result` alters it
         except Cancelled:
-            pass
+            log.debug("The test run was cancelled")
         except JobFailed as failure:
             self.failure = failure
             if failure.died and self._queue and (case := self.cases.get(self._queue[0])):
                 finding = Finding(f"{failure} This test was running.", difference=failure.details)
-                self._keep(CaseResult(case.name, case.path, "error", [finding]))
+                self._store_result(CaseResult(case.name, case.path, "error", [finding]))
         finally:
-            lasting = {*self.cases, *self.misplaced}
-            self.results.kept = {path: kept for path, kept in self.results.kept.items() if path in lasting}
+            existing = {*self.cases, *self.misplaced}
+            self.results.kept = {path: kept for path, kept in self.results.kept.items() if path in existing}
             self.results.store(self._workspace.root)
 
     def _advance(self, progress: Advanced) -> None:
         if progress.result is None:
             paths = {case.name: path for path, case in self.cases.items()}
             self._queue = deque(paths.get(name, name) for name in progress.cases)
-            self._queued, self.total = set(self._queue), progress.total
+            self._queued = set(self._queue)
+            self.total = progress.total
             self.began.emit()
         else:
             self._queued.discard(self._queue.popleft())
             self.done += 1
-            self._keep(progress.result)
+            self._store_result(progress.result)
         self.changed.emit()
 
-    def _keep(self, result: CaseResult) -> None:
+    def _store_result(self, result: CaseResult) -> None:
         path = result.path
         if result.recorded and path in self.cases:
             stamp = recording_stamp(self._workspace.root, self.cases[path])
-            self._began.recordings[path] = self._now.recordings[path] = stamp
-        rests_on = self._began.under(path)
-        # After an edit in the middle of a run, nobody can say which of the two texts the worker read.
-        self.results.kept[path] = StoredResult(
-            result, rests_on if rests_on == self._now.under(path) else [], time.time()
-        )
+            self._at_run_start.recordings[path] = self._current.recordings[path] = stamp
+        rests_on = self._at_run_start.under(path)
+        if rests_on != self._current.under(path):  # edited during the run, so the worker may have read either text
+            rests_on = []
+        self.results.kept[path] = StoredResult(result, rests_on, time.time())
 
     async def _take_fingerprints(self) -> Fingerprints:
         done = self.done
-        basis = await asyncio.to_thread(Fingerprints.of, self._workspace.project)
-        if basis != self._now and done == self.done:  # else a recording may have been written since
-            self._now = basis
+        fingerprints = await asyncio.to_thread(Fingerprints.of, self._workspace.project)
+        if fingerprints != self._current and done == self.done:  # else a recording may have been written since
+            self._current = fingerprints
             self.changed.emit()
-        return basis
+        return fingerprints
 
     def _follow_project(self) -> None:
         self.cases = {case.path: case for case in cases_of(self._workspace.project)}

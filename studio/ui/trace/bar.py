@@ -18,6 +18,8 @@ TYPING_MS = 120
 
 
 class TraceBar(QWidget):
+    """The field, menu and button that filter the Trace."""
+
     filter_changed = Signal()
 
     def __init__(self, tree: Callable[[], SpanTree]) -> None:
@@ -45,11 +47,12 @@ class TraceBar(QWidget):
         return self.wanted.statuses == ERRORS
 
     def add_button(self, button: QWidget) -> None:
-        """At the right end. The `flat` and `icon` variants suit it."""
+        """Add a button at the right end. The `flat` and `icon` variants suit it."""
         self._row.addWidget(button)
 
     def set_filter(self, wanted: SpanFilter) -> None:
-        changed, self.wanted = wanted != self.wanted, wanted
+        changed = wanted != self.wanted
+        self.wanted = wanted
         if self.field.text().strip() != wanted.text:
             self.field.setText(wanted.text)
         self._errors.setChecked(self.errors_only)
@@ -59,6 +62,7 @@ class TraceBar(QWidget):
             self.filter_changed.emit()
 
     def take_text(self) -> None:
+        """Apply the typed text now, without waiting for a pause in typing."""
         self._change()
 
     def toggle_errors(self) -> None:
@@ -68,7 +72,8 @@ class TraceBar(QWidget):
         self.set_filter(replace(self.wanted, text=self.field.text().strip(), **parts))
 
     def _list_choices(self) -> None:
-        spans, wanted = self._tree().spans.values(), self.wanted
+        spans = self._tree().spans.values()
+        wanted = self.wanted
         self.choices.clear()
         clear = self.choices.addAction("Clear the Filter", lambda: self.set_filter(SpanFilter()))
         clear.setEnabled(wanted != SpanFilter())
@@ -79,6 +84,7 @@ class TraceBar(QWidget):
         self._list("agents", ((name, f"Agent: {name}") for name in agents))
 
     def _list(self, part: str, titles: Iterable[tuple[str, str]]) -> None:
+        """Add a section to the menu, with an item to tick for each value of one field of the filter."""
         chosen: frozenset[str] = getattr(self.wanted, part)
         self.choices.addSeparator()
         for value, title in titles:

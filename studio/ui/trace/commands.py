@@ -23,7 +23,9 @@ def show_span(actions: Actions, docks: Docks, trace: TracePanel, span_id: str) -
 
 
 def add_trace_actions(workspace: Workspace, actions: Actions, docks: Docks, trace: TracePanel) -> None:
-    table, bar = trace.table, trace.bar
+    """Add the View > Trace menu, which the Trace's options button also opens."""
+    table = trace.table
+    bar = trace.bar
 
     def add(
         id: str, title: str, run: Callable[[], object], keys: str = "", checked: Callable[[], bool] | None = None

@@ -39,12 +39,16 @@ class PaintedTable(Protocol):
 
 
 class StepPainter(QStyledItemDelegate):
+    """Draws a step's gutter, name, bar on the timeline, and figures."""
+
     def __init__(self, table: PaintedTable, parent: QObject) -> None:
         super().__init__(parent)
         self._table = table
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        rows, area, column = self._table.rows, option.rect, index.column()
+        rows = self._table.rows
+        area = option.rect
+        column = index.column()
         span = rows.spans[index.row()]
         painter.save()
         if option.state & _SELECTED:
@@ -52,36 +56,40 @@ class StepPainter(QStyledItemDelegate):
             if column == STEP and self._table.hasFocus():
                 painter.fillRect(area.x(), area.y(), 2, area.height(), theme.color("accent"))
         if column == STEP:
-            self._gutter(painter, area, span, index.row())
+            self._draw_gutter(painter, area, span, index.row())
             if span.id in rows.unmatched:
                 painter.setOpacity(_DIMMED)
-            self._step(painter, area, span)
+            self._draw_step(painter, area, span)
         elif column == TIMELINE:
-            self._bar(painter, QRectF(area).adjusted(_MARGIN, 0, -_MARGIN, 0), span)
+            self._draw_bar(painter, QRectF(area).adjusted(_MARGIN, 0, -_MARGIN, 0), span)
         else:
             painter.setPen(theme.color("muted"))
             painter.drawText(area.adjusted(0, 0, -_MARGIN, 0), _RIGHT, rows.text(span, column))
         painter.restore()
 
-    def _gutter(self, painter: QPainter, area: QRect, span: Span, row: int) -> None:
+    def _draw_gutter(self, painter: QPainter, area: QRect, span: Span, row: int) -> None:
         is_set = self._table.has_breakpoint(span)
         if is_set or (row == self._table.pointed_row and span.kind != "hook"):
             icon("breakpoint", "error" if is_set else "faint").paint(painter, 3, area.center().y() - 6, 14, 14)
 
-    def _step(self, painter: QPainter, area: QRect, span: Span) -> None:
+    def _draw_step(self, painter: QPainter, area: QRect, span: Span) -> None:
         rows = self._table.rows
-        x, y = area.x() + GUTTER + rows.depth(span) * INDENT, area.y() + (area.height() - ICON_SIZE) // 2
+        x = area.x() + GUTTER + rows.depth(span) * INDENT
+        y = area.y() + (area.height() - ICON_SIZE) // 2
         if rows.below(span):
             icon("chevron-right" if span.id in rows.folded else "chevron-down").paint(painter, x + 1, y + 1, 14, 14)
         icon(*span_icon(span)).paint(painter, x + ICON_SIZE + 1, y, ICON_SIZE, ICON_SIZE)
         rest = QRect(area)
         rest.setLeft(x + 2 * ICON_SIZE + 7)
         style = STATUS[span.status]
-        pieces = [(span.name, "text"), ("" if span.status == "done" else style.text, style.tone)]
         marks = [mark for mark in marks_of(span) if mark != "edited"]
-        pieces += [
-            ("edited" * span.edited, "accent"),
-            (joined(*marks, "again" * is_repeat(span), span.summary), "muted"),
+        if is_repeat(span):
+            marks.append("again")
+        pieces = [
+            (span.name, "text"),
+            ("" if span.status == "done" else style.text, style.tone),
+            ("edited" if span.edited else "", "accent"),
+            (joined(*marks, span.summary), "muted"),
         ]
         for number, (text, tone) in enumerate(pieces):
             font = theme.font(bold=number == 0 and span.kind == "agent")
@@ -93,14 +101,17 @@ class StepPainter(QStyledItemDelegate):
                 painter.drawText(rest, _LEFT, text)
                 rest.setLeft(rest.left() + metrics.horizontalAdvance(text) + 6)
 
-    def _bar(self, painter: QPainter, area: QRectF, span: Span) -> None:
-        table, width = self._table, area.width() - 3
-        timeline, across = table.timelines[span.trace_id], table.zoom.across
+    def _draw_bar(self, painter: QPainter, area: QRectF, span: Span) -> None:
+        table = self._table
+        width = area.width() - 3
+        timeline = table.timelines[span.trace_id]
+        across = table.zoom.across
         if width <= 0:
             return
         painter.setPen(QPen(theme.color("faint"), 1, Qt.PenStyle.DotLine))
         for since, until in timeline.pauses:
-            if 0 <= (middle := across((timeline.share(since) + timeline.share(until)) / 2)) <= 1:
+            middle = across((timeline.share(since) + timeline.share(until)) / 2)
+            if 0 <= middle <= 1:
                 x = int(area.x() + middle * width)
                 painter.drawLine(x, int(area.top()), x, int(area.bottom()))
         start, end = map(across, timeline.extent(span))
@@ -108,7 +119,8 @@ class StepPainter(QStyledItemDelegate):
             edge = area.left() - 4 if end < 0 else area.right() - 8
             painter.drawText(QRectF(edge, area.y(), 12, area.height()), _CENTRED, "‹" if end < 0 else "›")
             return
-        start, end = max(start, 0), min(end, 1)
+        start = max(start, 0)
+        end = min(end, 1)
         bar = QRectF(area.x() + start * width, area.center().y() - 4, (end - start) * width + 3, 8)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setPen(Qt.PenStyle.NoPen)

@@ -20,11 +20,14 @@ from studio.ui.widgets.styles import STATUS, elapsed, joined
 
 STEP, TIMELINE, TIME, TOKENS, COST = range(5)
 TITLES = ("STEP", "TIMELINE", "TIME", "TOKENS", "COST")
-# Past so many new rows, listing all again is the quicker way.
-_MANY, _ROWS_FOR_ONE = 30, 200
+# Inserting rows one by one is slower than listing all again past 30 new rows, plus one for each 200 that are listed.
+_MAX_INSERTS = 30
+_ROWS_PER_INSERT = 200
 # Looking these up on `Qt` costs more than the rest of `data`.
-_DISPLAY, _TOOLTIP = Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.ToolTipRole
-_ACCESSIBLE, _ALIGNMENT = Qt.ItemDataRole.AccessibleTextRole, Qt.ItemDataRole.TextAlignmentRole
+_DISPLAY = Qt.ItemDataRole.DisplayRole
+_TOOLTIP = Qt.ItemDataRole.ToolTipRole
+_ACCESSIBLE = Qt.ItemDataRole.AccessibleTextRole
+_ALIGNMENT = Qt.ItemDataRole.TextAlignmentRole
 _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _HORIZONTAL = Qt.Orientation.Horizontal
@@ -33,6 +36,8 @@ _TOP = QModelIndex()
 
 
 class TraceRows(QAbstractTableModel):
+    """The table model of a trace: one row for each span that is neither folded away nor filtered out."""
+
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self.tree = SpanTree()
@@ -47,17 +52,18 @@ class TraceRows(QAbstractTableModel):
 
     @property
     def narrowed(self) -> bool:
-        """Such a table follows a live turn only when it is shown again."""
+        """Whether some spans are filtered out. Such a table follows a live turn only when it is shown again."""
         return self.agents_only or self.wanted != SpanFilter()
 
     def below(self, span: Span) -> list[Span]:
-        """The rows one level under it, folded or not."""
+        """List the rows one level under a span, folded or not."""
         return self._found.below.get(span.id, []) if self._found else self.tree.children(span)
 
     def depth(self, span: Span) -> int:
         return depth_of(span.id) // (2 if self.agents_only else 1)  # runs and calls take turns
 
     def lists(self, span: Span) -> bool:
+        """Whether the span passes the filter, folded away or not."""
         if self._found is None:
             return True
         above = parent_id_of(span.id)
@@ -67,19 +73,21 @@ class TraceRows(QAbstractTableModel):
 
     def show(self, tree: SpanTree, folded: set[str]) -> None:
         self.beginResetModel()
-        self.tree, self.folded = tree, folded
-        self._found = found = self._narrow()
+        self.tree = tree
+        self.folded = folded
+        found = self._narrow()
+        self._found = found
         self.unmatched = found.unmatched if found else set()
         self._number_turns()
         self.spans = self._visible(found.below.get("", []) if found else tree.roots, [])
         self.endResetModel()
 
     def add(self, spans: list[Span]) -> None:
-        """Spans that are already in the tree, parents first."""
+        """Insert rows for spans that are already in the tree. Give parents before their children."""
         if self.narrowed:
             return
         self._number_turns()
-        if len(spans) > _MANY + len(self.spans) // _ROWS_FOR_ONE:
+        if len(spans) > _MAX_INSERTS + len(self.spans) // _ROWS_PER_INSERT:
             self.show(self.tree, self.folded)
             return
         for span in spans:
@@ -91,14 +99,16 @@ class TraceRows(QAbstractTableModel):
         return row if row < len(self.spans) and self.spans[row].id == span.id else None
 
     def set_folded(self, span: Span, folded: bool) -> None:
-        children, row = self.below(span), self.row_of(span)
+        children = self.below(span)
+        row = self.row_of(span)
         if not children or folded == (span.id in self.folded):
             return
         self.folded ^= {span.id}
         if row is None:
             return
         if folded:
-            end = bisect_left(self.spans, (*self._path(span), (inf, "")), key=self._path)
+            after_descendants = (*self._position(span), (inf, ""))
+            end = bisect_left(self.spans, after_descendants, key=self._position)
             self.beginRemoveRows(_TOP, row + 1, end - 1)
             del self.spans[row + 1 : end]
             self.endRemoveRows()
@@ -125,13 +135,14 @@ class TraceRows(QAbstractTableModel):
         return len(TITLES)
 
     def data(self, index: Index, role: int = _DISPLAY) -> Any:
-        span, column = self.spans[index.row()], index.column()
+        span = self.spans[index.row()]
+        column = index.column()
         if role == _DISPLAY:
             return self.text(span, column)
         if role == _TOOLTIP and column <= TIMELINE:
             return plain_tooltip(joined(self.text(span, STEP), STATUS[span.status].text, elapsed(self.tree, span)))
         if role == _ACCESSIBLE:
-            return self._spoken(span) if column == STEP else self.text(span, column)
+            return self._accessible_text(span) if column == STEP else self.text(span, column)
         return None
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = _DISPLAY) -> Any:
@@ -140,10 +151,11 @@ class TraceRows(QAbstractTableModel):
         if role == _ALIGNMENT:
             return _RIGHT if section >= TIME else _LEFT
         if role == _DISPLAY and section == TIMELINE and self.magnified > 1:
-            return f"{TITLES[section]} ×{self.magnified:,.{int(self.magnified < 10)}f}"
+            decimals = 1 if self.magnified < 10 else 0
+            return f"{TITLES[section]} ×{self.magnified:,.{decimals}f}"
         return TITLES[section] if role == _DISPLAY else None
 
-    def _spoken(self, span: Span) -> str:
+    def _accessible_text(self, span: Span) -> str:
         parts = [span.kind, self.text(span, STEP), STATUS[span.status].text, f"level {self.depth(span) + 1}"]
         if self.below(span):
             parts.append("collapsed" if span.id in self.folded else "expanded")
@@ -157,15 +169,19 @@ class TraceRows(QAbstractTableModel):
         return search.agents_only(self.tree, found) if self.agents_only else found
 
     def _visible(self, spans: list[Span], rows: list[Span]) -> list[Span]:
-        children_of, folded = self.tree.children, self.folded
+        """Append the spans and their unfolded descendants to `rows`, and return it."""
+        children_of = self.tree.children
+        folded = self.folded
         below = self._found.below if self._found else None  # called for each span, `self.below` would double the time
         for span in spans:
             rows.append(span)
-            if (children := children_of(span) if below is None else below.get(span.id)) and span.id not in folded:
-                if below is not None and below.keys().isdisjoint(map(_ID, children)):
-                    rows += children
-                else:
-                    self._visible(children, rows)
+            children = children_of(span) if below is None else below.get(span.id)
+            if not children or span.id in folded:
+                continue
+            if below is not None and below.keys().isdisjoint(map(_ID, children)):  # they are all leaves
+                rows += children
+            else:
+                self._visible(children, rows)
         return rows
 
     def _insert(self, row: int, spans: list[Span]) -> None:
@@ -173,10 +189,10 @@ class TraceRows(QAbstractTableModel):
         self.spans[row:row] = spans
         self.endInsertRows()
 
-    def _path(self, span: Span) -> tuple[tuple[float, str], ...]:
-        """The rows are sorted by this, so a span's row is found by bisection."""
-        places = [(step.sort_key, step.id) for step in (span, *self.tree.ancestors(span))]
-        return (self._turns.get(span.trace_id, 0), ""), *reversed(places)
+    def _position(self, span: Span) -> tuple[tuple[float, str], ...]:
+        """Make the key by which the rows are sorted, so that a span's row is found by bisection."""
+        levels = [(step.sort_key, step.id) for step in (span, *self.tree.ancestors(span))]
+        return (self._turns.get(span.trace_id, 0), ""), *reversed(levels)
 
     def _row_for(self, span: Span) -> int:
-        return bisect_left(self.spans, self._path(span), key=self._path)
+        return bisect_left(self.spans, self._position(span), key=self._position)

@@ -17,13 +17,15 @@ _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
 class SummaryTable(QTableWidget):
+    """A row for each agent and tool. Activating one asks for its steps."""
+
     steps_wanted = Signal(object)  # a `SpanFilter`
 
     def __init__(self) -> None:
         super().__init__(0, len(_TITLES))
         self._listed: list[Summary] = []
         self._tree = SpanTree()
-        self._tally = TraceProfile(self._tree)
+        self._profile = TraceProfile(self._tree)
         self._counting = QTimer(self, interval=1, singleShot=True)
         self._counting.timeout.connect(self._count)
         plain_table(self, "Summary by agent and tool")
@@ -36,15 +38,20 @@ class SummaryTable(QTableWidget):
         theme.changed.connect(self._fill)
 
     def show_tree(self, tree: SpanTree, now: float | None) -> None:
-        """A large one is counted in slices, during which the figures of the same tree stay in sight."""
+        """Count a tree and show its figures.
+
+        A large one is counted in slices, during which the earlier figures of the same tree stay in sight.
+        """
         if tree is not self._tree:
-            self._tree, self._listed = tree, []
+            self._tree = tree
+            self._listed = []
             self._fill()
-        self._tally = TraceProfile(tree, now)
+        self._profile = TraceProfile(tree, now)
         self._count()
 
     def _count(self) -> None:
-        if (summaries := self._tally.count(_SLICE_SECONDS)) is None:
+        summaries = self._profile.count(_SLICE_SECONDS)
+        if summaries is None:
             self._counting.start()
         else:
             self._counting.stop()
@@ -58,7 +65,8 @@ class SummaryTable(QTableWidget):
     def _fill(self) -> None:
         self.setRowCount(len(self._listed))
         for row, summary in enumerate(self._listed):
-            usage, failures = summary.usage, f"{summary.failures:,}" if summary.failures else ""
+            usage = summary.usage
+            failures = f"{summary.failures:,}" if summary.failures else ""
             spent = (format_tokens(usage), format_cost(usage.cost)) if usage.tokens else ("", "")
             time = format_duration(summary.seconds) if summary.seconds else ""
             texts = (summary.name, f"{summary.calls:,}", failures, time, *spent)
@@ -71,8 +79,10 @@ class SummaryTable(QTableWidget):
 
     def _open(self, row: int) -> None:
         summary = self._listed[row]
-        by_agent = SpanFilter(agents=frozenset({summary.name}))
-        self.steps_wanted.emit(by_agent if summary.kind == "agent" else SpanFilter(summary.name, frozenset({"tool"})))
+        if summary.kind == "agent":
+            self.steps_wanted.emit(SpanFilter(agents=frozenset({summary.name})))
+        else:
+            self.steps_wanted.emit(SpanFilter(text=summary.name, kinds=frozenset({"tool"})))
 
 
 def _cell(text: str, column: int) -> QTableWidgetItem:

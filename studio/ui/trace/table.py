@@ -16,7 +16,7 @@ from studio.ui.trace.timeline import Timeline, Zoom
 from studio.ui.widgets.rows import Index, plain_table
 
 _NOTCH = 120  # of a mouse wheel
-_ROOMY = 620  # a narrower table leaves out tokens and cost
+_MIN_WIDTH_FOR_USAGE = 620  # a narrower table leaves out tokens and cost
 
 
 class TraceTable(QTableView):
@@ -45,15 +45,15 @@ class TraceTable(QTableView):
         return self.rows.spans[index.row()] if index.isValid() else None
 
     def add(self, spans: list[Span]) -> None:
-        place = self._place()
+        current, top = self._current_and_top()
         self.rows.add(spans)
-        self._return_to(*place)
+        self._return_to(current, top)
 
     def replace(self, tree: SpanTree, folded: set[str]) -> None:
         """Show another tree, or the same one folded differently. Selection and scroll stay where they can."""
-        place = self._place()
+        current, top = self._current_and_top()
         self.rows.show(tree, folded)
-        self._return_to(*place)
+        self._return_to(current, top)
 
     def fold_all(self, folded: bool) -> None:
         tree = self.rows.tree
@@ -62,6 +62,7 @@ class TraceTable(QTableView):
         self.chosen.emit(self.current)
 
     def reveal(self, span: Span) -> None:
+        """Unfold the span's ancestors, select it and scroll to it."""
         for above in self.rows.tree.ancestors(span):
             self.rows.set_folded(above, False)
         if (row := self.rows.row_of(span)) is not None:
@@ -69,16 +70,17 @@ class TraceTable(QTableView):
             self.scrollTo(self.currentIndex())
 
     def magnify(self, factor: float, around: float | None = None) -> None:
-        """By default around the current step."""
+        """Zoom the timeline around a share of the column's width or, by default, around the current step."""
         if around is None:
-            middle = sum(self._extent(span)) / 2 if (span := self.current) else self.zoom.start + self.zoom.width / 2
+            span = self.current
+            middle = sum(self._extent(span)) / 2 if span else self.zoom.start + self.zoom.width / 2
             self.zoom.show(middle - self.zoom.width / 2, self.zoom.width)
             around = self.zoom.across(middle)
         self.zoom.scale(factor, around)
         self._show_zoom()
 
     def zoom_to(self, span: Span | None) -> None:
-        """None is the whole turn."""
+        """Fill the timeline with one span or, for None, with the whole turn."""
         start, end = self._extent(span) if span else (0.0, 1.0)
         self.zoom.show(start, end - start)
         self._show_zoom()
@@ -90,7 +92,9 @@ class TraceTable(QTableView):
                 self.chosen.emit(self.current)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        span, key, rows = self.current, event.key(), self.rows
+        span = self.current
+        key = event.key()
+        rows = self.rows
         if key in (Qt.Key.Key_Home, Qt.Key.Key_End) and self.rows.spans:
             self.reveal(self.rows.spans[0 if key == Qt.Key.Key_Home else -1])
         elif span is None:
@@ -108,7 +112,8 @@ class TraceTable(QTableView):
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         super().mousePressEvent(event)
-        span, x = self.current, event.position().x()
+        span = self.current
+        x = event.position().x()
         if span is None or event.button() != Qt.MouseButton.LeftButton:
             return
         if self._gutter_row(event) >= 0:
@@ -132,7 +137,9 @@ class TraceTable(QTableView):
         self._point_at(-1)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        turned, modifiers, zoom = event.angleDelta(), event.modifiers(), self.zoom
+        turned = event.angleDelta()
+        modifiers = event.modifiers()
+        zoom = self.zoom
         if modifiers & Qt.KeyboardModifier.ControlModifier:
             across = (event.position().x() - self.columnViewportPosition(TIMELINE)) / (self.columnWidth(TIMELINE) or 1)
             self.magnify(1.5 ** (turned.y() / _NOTCH), across if 0 <= across <= 1 else None)
@@ -173,7 +180,7 @@ class TraceTable(QTableView):
         super().resizeEvent(event)
         measure = self.fontMetrics().horizontalAdvance
         widths = {TIME: measure("000 ms") + 20, TOKENS: measure("~000.0k") + 14, COST: measure("<$0.001") + 22}
-        if self.viewport().width() < _ROOMY:
+        if self.viewport().width() < _MIN_WIDTH_FOR_USAGE:
             widths[TOKENS] = widths[COST] = 0
         rest = self.viewport().width() - sum(widths.values())
         widths[STEP] = min(rest, max(int(rest * 0.6), 330))
@@ -183,11 +190,12 @@ class TraceTable(QTableView):
             self.setColumnHidden(column, not width)
             self.setColumnWidth(column, width)
 
-    def _place(self) -> tuple[Span | None, Span | None]:
+    def _current_and_top(self) -> tuple[Span | None, Span | None]:
         top = self.rowAt(0)
         return self.current, self.rows.spans[top] if top > 0 else None
 
     def _return_to(self, current: Span | None, top: Span | None) -> None:
+        """Select `current` again, and scroll `top` back to the top."""
         self._restoring = True
         if current and (index := self._nearest(current)) != self.currentIndex():
             self.setCurrentIndex(index)
@@ -197,7 +205,7 @@ class TraceTable(QTableView):
             self.verticalScrollBar().setValue(row)
 
     def _nearest(self, span: Span) -> QModelIndex:
-        """The span's row or, where it is folded away, that of the step which hides it."""
+        """Find the span's row or, where it is folded away, that of the step which hides it."""
         shown = (self.rows.row_of(step) for step in (span, *self.rows.tree.ancestors(span)))
         row = next((row for row in shown if row is not None), -1)
         return self.rows.index(row, max(self.currentIndex().column(), STEP))
