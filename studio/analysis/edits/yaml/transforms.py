@@ -16,6 +16,7 @@ from studio.errors import StudioError
 from studio.project.definitions import DEFAULT_TOOLS
 from studio.project.problems import Problem
 from studio.project.schema import fields
+from studio.project.schema.entries import read_entry
 from studio.project.schema.reader import FLAGS, read_document
 from studio.project.schema.types import (
     Choice,
