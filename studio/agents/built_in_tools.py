@@ -13,6 +13,8 @@ MAX_ROWS = 1000
 
 
 class ToolDefinition(Struct, frozen=True):
+    """One of the runtime's tools, as a model is told of it."""
+
     name: str
     description: str
     fields: tuple[Field, ...] = ()
@@ -20,6 +22,8 @@ class ToolDefinition(Struct, frozen=True):
 
 
 class TodoItem(Struct, forbid_unknown_fields=True):
+    """A to-do as a model writes it. Unlike the event's `Todo`, it refuses other fields."""
+
     content: str
     status: Literal["pending", "in_progress", "done"] = "pending"
 
@@ -27,7 +31,7 @@ class TodoItem(Struct, forbid_unknown_fields=True):
 _GOAL = Field("goal", str, "What it must achieve, with every fact that it needs.")
 _LU = Field("lu", str, "The Data Product of a linked sub-agent.", required=False)
 _ARGS = Field("args", dict[str, Any], "Further inputs. The chat's own are passed on for you.", required=False)
-_ALONE = "The whole assignment. It must stand alone, because this conversation is not passed on."
+_WHOLE_ASSIGNMENT = "The whole assignment. It must stand alone, because this conversation is not passed on."
 _Cell = str | int | float | None
 
 LISTED_BUILT_INS = {
@@ -77,7 +81,7 @@ _SEARCH = "Search the reference documents. Returns the best passages with their 
 
 
 def own_tools(agent: AgentDef, role: Role) -> Iterator[ToolDefinition]:
-    """Those that neither hand off work nor come from the `tools` list."""
+    """Give the tools that neither hand off work nor come from the `tools` list."""
     if skills := tuple(skill.name for skill in agent.skills if not skill.auto_load):
         yield ToolDefinition("read_skill", "Read the full text of a skill.", (Field("name", str, choices=skills),))
     if agent.search_reference:
@@ -92,24 +96,25 @@ def own_tools(agent: AgentDef, role: Role) -> Iterator[ToolDefinition]:
 
 
 def hand_offs(agent: AgentDef, team: Team) -> Iterator[ToolDefinition]:
-    """Offered while the role `may_hand_off`."""
-    takers = accepting(agent, "task")
-    if takers or agent.copies:
-        yield _task(agent, takers)
-    if agent.delegate and (delegates := accepting(agent, "delegate")):
+    """Give the tools that hand off work. They are offered while the role `may_hand_off`."""
+    task_agents = accepting(agent, "task")
+    if task_agents or agent.copies:
+        yield _task(agent, task_agents)
+    delegates = accepting(agent, "delegate")
+    if agent.delegate and delegates:
         description = "Hand the whole request to a sub-agent. Its reply is your answer, word for word."
         yield ToolDefinition(
             "delegate", description, (Field("agent", str, choices=_names(delegates)), _GOAL, _LU, _ARGS)
         )
-    for entry in takers:
+    for entry in task_agents:
         if entry.as_tool:
             description = f"{team.agents[entry.agent_id].description.strip()}\n`input` must stand alone."
-            yield ToolDefinition(entry.name, description.strip(), (Field("input", str, _ALONE),), entry)
-    if agent.background_tasks and takers:
+            yield ToolDefinition(entry.name, description.strip(), (Field("input", str, _WHOLE_ASSIGNMENT),), entry)
+    if agent.background_tasks and task_agents:
         fields = (
-            Field("target_agent", str, choices=_names(takers)),
+            Field("target_agent", str, choices=_names(task_agents)),
             Field("title", str, "A few words."),
-            Field("instruction", str, _ALONE),
+            Field("instruction", str, _WHOLE_ASSIGNMENT),
             Field("run_at", str, "When to start, in ISO 8601; local time without an offset.", required=False),
         )
         yield ToolDefinition("run_subtask", "Run a sub-agent, now or later, and wait for its answer.", fields)
@@ -119,28 +124,30 @@ def hand_offs(agent: AgentDef, team: Team) -> Iterator[ToolDefinition]:
     if agent.workers:
         tool_list = Field("tool_list", list[str], "Give it only these of your tools.", required=False)
         description = "Start a worker on one share of the job. Calls in one reply run at the same time."
-        yield ToolDefinition("spawn_worker", description, (Field("input", str, _ALONE), tool_list))
+        yield ToolDefinition("spawn_worker", description, (Field("input", str, _WHOLE_ASSIGNMENT), tool_list))
     for spawner in agent.spawners:
         yield _spawner(spawner, team)
-    if agent.subagent_questions == "answer" and takers:
+    if agent.subagent_questions == "answer" and task_agents:
         yield _ANSWER_SUBAGENT
 
 
-def _task(agent: AgentDef, takers: list[SubAgentDef]) -> ToolDefinition:
+def _task(agent: AgentDef, task_agents: list[SubAgentDef]) -> ToolDefinition:
     description = "Have a sub-task done and get its answer back. Calls in one reply run at the same time."
     task_id = Field("task_id", str, "A short label of your choice.")
-    if not takers:
+    if not task_agents:
         return ToolDefinition("task", f"{description} A fresh copy of you does it.", (task_id, _GOAL, _ARGS))
     without = "Leave it out to run a fresh copy of yourself." if agent.copies else ""
-    named = Field("agent", str, without, required=not agent.copies, choices=_names(takers))
+    named = Field("agent", str, without, required=not agent.copies, choices=_names(task_agents))
     return ToolDefinition("task", description, (task_id, _GOAL, named, _LU, _ARGS))
 
 
 def _spawner(spawner: SpawnerDef, team: Team) -> ToolDefinition:
     fields = (
-        Field("task", str, _ALONE),
+        Field("task", str, _WHOLE_ASSIGNMENT),
         Field("system_prompt", str, "Replaces its usual instructions.", required=False),
-        Field("model_role", str, "Replaces its usual model.", False, tuple(team.config.llm_interfaces)),
+        Field(
+            "model_role", str, "Replaces its usual model.", required=False, choices=tuple(team.config.llm_interfaces)
+        ),
     )
     description = spawner.tool_description or "Start a separate agent on a task and get its answer back."
     return ToolDefinition(spawner.tool_name, description, fields, spawner)

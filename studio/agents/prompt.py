@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from itertools import pairwise
 
 from studio.agents.roles import Role
 from studio.project.definitions import AgentDef, SkillDef, SubAgentDef, Team
@@ -32,43 +33,65 @@ _SCHEMA = "Your final reply must be one JSON value that fits this JSON Schema, w
 def system_prompt(
     agent: AgentDef, team: Team, role: Role, additional_context: str = "", schemas: Mapping[str, str] | None = None
 ) -> str:
-    """`schemas` holds, by skill, the live definitions of its `tables`."""
-    schemas = schemas or {}
-    on_demand = [f"- {skill.name}: {_line(skill.description)}" for skill in agent.skills if not skill.auto_load]
+    """Write the author's prompt, followed by each of `SECTIONS` that has something to say.
+
+    `schemas` holds, by skill, the live definitions of its `tables`.
+    """
     bodies = (
         _sub_agents(agent, team) if role.may_hand_off else "",
-        "\n".join([_SKILLS, *on_demand]) if on_demand else "",
-        _paragraphs(*(skill_text(skill, schemas.get(skill.name, "")) for skill in agent.skills if skill.auto_load)),
+        _available_skills(agent),
+        _loaded_skills(agent, schemas or {}),
         _paragraphs(_PLANNING, agent.planning.prompt) if agent.planning and role.depth == 0 else "",
         additional_context,
         _paragraphs(role.response_prompt, _schema(role)),
-        "\n".join(rule.strip() if "\n" in rule.strip() else f"- {rule.strip()}" for rule in role.constraints),
+        "\n".join(map(_constraint, role.constraints)),
     )
     sections = (f"## {title}\n{body.strip()}" for title, body in zip(SECTIONS, bodies, strict=True) if body.strip())
     return _paragraphs(agent.system_prompt, *sections)
 
 
 def split_prompt(system: str, authored: str) -> list[tuple[str | None, str]]:
-    """A prompt that was sent: the author's text, under None, then each of the runtime's sections, under its title.
+    """Split a prompt that was sent into the author's text, under None, and the runtime's sections, under their titles.
 
     Where it starts with `authored`, a heading of the author's is not taken for one of the runtime's.
     """
-    text, own = f"\n\n{system}", _paragraphs(authored)
-    cuts: list[tuple[str | None, int]] = [(None, 0)]
-    reached = len(own) + 2 if own and system.startswith(own) else 0
-    for title in SECTIONS:
-        if (at := text.find(f"\n\n## {title}\n", reached)) >= 0:
-            cuts.append((title, reached := at))
-    ends = [at for _, at in cuts[1:]] + [len(text)]
-    return [(title, text[at + 2 : end]) for (title, at), end in zip(cuts, ends, strict=True) if end > at + 2]
+    gap = "\n\n"
+    text = gap + system  # so that every part starts with a gap
+    own = _paragraphs(authored)
+    position = len(gap + own) if own and system.startswith(own) else 0
+    starts: dict[str | None, int] = {None: 0}
+    for heading in SECTIONS:
+        found = text.find(f"{gap}## {heading}\n", position)
+        if found >= 0:
+            starts[heading] = position = found
+    bounds = pairwise([*starts.values(), len(text)])
+    parts = [(title, text[start + len(gap) : end]) for title, (start, end) in zip(starts, bounds, strict=True)]
+    return [(title, part) for title, part in parts if part]
 
 
 def skill_text(skill: SkillDef, schema: str) -> str:
+    """Write a skill as a model reads it. `schema` holds the definitions of its tables."""
     return _paragraphs(f"### {skill.name}", skill.body, schema and f"```sql\n{schema}\n```")
 
 
 def sub_agent_lines(agent: AgentDef, team: Team) -> list[str]:
+    """Write the line that tells a model of each enabled sub-agent."""
     return [_sub_agent_line(entry, team.agents[entry.agent_id]) for entry in agent.sub_agents if entry.enabled]
+
+
+def _available_skills(agent: AgentDef) -> str:
+    lines = [f"- {skill.name}: {_line(skill.description)}" for skill in agent.skills if not skill.auto_load]
+    return "\n".join([_SKILLS, *lines]) if lines else ""
+
+
+def _loaded_skills(agent: AgentDef, schemas: Mapping[str, str]) -> str:
+    return _paragraphs(*(skill_text(skill, schemas.get(skill.name, "")) for skill in agent.skills if skill.auto_load))
+
+
+def _constraint(rule: str) -> str:
+    """Write a rule of one line as a list item, and a longer one as it is."""
+    rule = rule.strip()
+    return rule if "\n" in rule else f"- {rule}"
 
 
 def _sub_agents(agent: AgentDef, team: Team) -> str:
@@ -77,7 +100,9 @@ def _sub_agents(agent: AgentDef, team: Team) -> str:
 
 
 def _sub_agent_line(entry: SubAgentDef, child: AgentDef) -> str:
-    line = f"- {entry.name}" + ("" if entry.invoke == "both" else f" [{entry.invoke} only]")
+    line = f"- {entry.name}"
+    if entry.invoke != "both":
+        line += f" [{entry.invoke} only]"
     if child.description:
         line += f": {_line(child.description)}"
     if required := [declared.name for declared in child.inputs if declared.required]:

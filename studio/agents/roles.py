@@ -9,6 +9,8 @@ from studio.project.definitions import MAX_DEPTH, AgentDef, SubAgentDef, Team
 
 
 class Role(Struct, frozen=True):
+    """The part that an agent plays in one run: how deep it stands, and the rules for its answer."""
+
     depth: int
     response_prompt: str
     constraints: tuple[str, ...]
@@ -21,32 +23,34 @@ class Role(Struct, frozen=True):
 
 
 def as_owner(agent: AgentDef) -> Role:
-    """The agent that the user talks to."""
+    """Give the role of the agent that the user talks to."""
     return Role(0, agent.response_prompt, agent.constraints, agent.output_schema)
 
 
 def as_task(child: AgentDef, caller: AgentDef, role: Role) -> Role:
-    """Its answer goes to the caller, so no reply style applies."""
+    """Give the role of a sub-agent whose answer goes to its caller, so that no reply style applies."""
     may_ask = role.may_ask if caller.subagent_questions == "propagate" else caller.subagent_questions == "answer"
     return Role(role.depth + 1, "", child.constraints, child.output_schema, may_ask)
 
 
 def as_delegate(child: AgentDef, role: Role) -> Role:
-    """It answers in the caller's place, so it takes over the caller's style, schema and rules."""
-    return replace(role, depth=role.depth + 1, constraints=tuple(dict.fromkeys(child.constraints + role.constraints)))
+    """Give the role of a sub-agent that answers in its caller's place, with its style, schema and rules."""
+    constraints = tuple(dict.fromkeys(child.constraints + role.constraints))
+    return replace(role, depth=role.depth + 1, constraints=constraints)
 
 
 def as_helper(role: Role) -> Role:
-    """A copy, worker, spawned agent or planner: bound by the caller's rules, and with nobody to ask."""
+    """Give the role of a copy, worker, spawned agent or planner. It has its caller's rules, and nobody to ask."""
     return Role(role.depth + 1, "", role.constraints, None, may_ask=False)
 
 
 def accepting(agent: AgentDef, route: str) -> list[SubAgentDef]:
-    """The enabled sub-agents that take `delegate`, or `task`, which stands for every other route."""
+    """List the enabled sub-agents that take `delegate`, or `task`, which stands for every other route."""
     return [entry for entry in agent.sub_agents if entry.enabled and entry.invoke in ("both", route)]
 
 
 def declared_inputs(agent: AgentDef, team: Team) -> set[str]:
-    """Its own and its folder parents'. No model sets a flow's parameter of such a name."""
-    above = declared_inputs(parent, team) if (parent := team.agents.get(agent.parent_id or "")) else set()
-    return above | {need.name for need in agent.inputs}
+    """Give the inputs that the agent and its folder parents declare. No model sets a parameter of such a name."""
+    names = {declared.name for declared in agent.inputs}
+    parent = team.agents.get(agent.parent_id or "")
+    return names | declared_inputs(parent, team) if parent else names

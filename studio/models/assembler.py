@@ -9,17 +9,19 @@ from studio.core.messages import Message, Part, TextPart
 from studio.core.records import CUT_OFF_REASONS
 from studio.core.usage import Usage, estimate_tokens
 from studio.models.base import ModelReply, ModelRequest
-from studio.models.calls import Calls
-from studio.models.chunks import Chunk, Counts, Delta
+from studio.models.calls import CallAssembler
+from studio.models.chunks import Chunk, Delta, TokenCounts
 from studio.models.failures import error_in_stream
 from studio.models.masked_stream import MaskedStream
 from studio.models.prices import cost_of
-from studio.models.reasoning import Reasoning
+from studio.models.reasoning import ReasoningAssembler
 from studio.project.definitions import LlmInterface
 from studio.secrets.keys import Secrets
 
 
 class Assembler:
+    """Collects the chunks of one reply, and passes its masked text to `show` as it comes."""
+
     def __init__(
         self, interface: LlmInterface, request: ModelRequest, secrets: Secrets, show: Callable[[str], None]
     ) -> None:
@@ -29,16 +31,16 @@ class Assembler:
         self._show = show
         self._text: list[str] = []
         self._stream = MaskedStream(secrets)
-        self._calls = Calls(request)
-        self._reasoning = Reasoning()
+        self._calls = CallAssembler(request)
+        self._reasoning = ReasoningAssembler()
         self._characters = 0
-        self.counts: Counts | None = None
+        self.counts: TokenCounts | None = None
         self.finish_reason: str | None = None
         self.begun = False  # the provider accepted the request, so it may bill it
 
     @property
     def received(self) -> int:
-        """Grows with every piece of the reply, and not with keep-alives."""
+        """The characters so far. It grows with every piece of the reply, and not with keep-alives."""
         return self._characters + self._calls.characters + self._reasoning.characters
 
     @property
@@ -47,7 +49,7 @@ class Assembler:
         return self.received + self._reasoning.signed_characters
 
     def add(self, chunks: Iterable[Chunk]) -> None:
-        """Chunks that arrived together are shown together."""
+        """Take chunks that arrived together, and show their text in one piece."""
         self.begun = True
         words: list[str] = []
         try:
@@ -68,6 +70,7 @@ class Assembler:
                 self._add_text("".join(words))
 
     def reply(self) -> ModelReply:
+        """Give the reply, once its last chunk has come."""
         if self.finish_reason == "error":
             raise error_in_stream("the provider gave no reason")
         self._release(self._stream.finish())
@@ -85,18 +88,20 @@ class Assembler:
         self._release(self._stream.break_off())
 
     def usage(self) -> Usage:
-        counts = self.counts or Counts()
-        sent, made = counts.prompt_tokens, counts.completion_tokens
+        """Give the tokens and cost so far: the provider's counts, or an estimate where those are missing."""
+        counts = self.counts or TokenCounts()
+        input_tokens = counts.prompt_tokens or 0
+        output_tokens = counts.completion_tokens or 0
         # Counts that came before the end of a reply say too little.
-        estimated = not sent or made is None or (self.finish_reason is None and made < self.received / 10)
+        are_early = self.finish_reason is None and output_tokens < self.received / 10
+        estimated = not input_tokens or counts.completion_tokens is None or are_early
         if estimated:
-            sent = sent or self._estimated_input
-            made = max(made or 0, estimate_tokens(self.received))
-        assert sent is not None and made is not None
+            input_tokens = input_tokens or self._estimated_input
+            output_tokens = max(output_tokens, estimate_tokens(self.received))
         details = counts.prompt_tokens_details
         cached = (details and details.cached_tokens) or counts.prompt_cache_hit_tokens or 0
-        cost = cost_of(self._interface, sent, made, cached, counts.cache_creation_input_tokens or 0)
-        return Usage(sent, made, cost, cached, estimated)
+        cost = cost_of(self._interface, input_tokens, output_tokens, cached, counts.cache_creation_input_tokens or 0)
+        return Usage(input_tokens, output_tokens, cost, cached, estimated)
 
     @cached_property
     def _estimated_input(self) -> int:
@@ -117,9 +122,10 @@ class Assembler:
             self._reasoning.add(delta)
 
     def _text_of_parts(self, parts: list[dict[str, Any]]) -> str:
-        """Mistral's reasoning models send typed parts where the others send text."""
+        """Give the text of typed parts, which Mistral's reasoning models send, and note their reasoning."""
         for part in parts:
-            if isinstance(thought := part.get("thinking"), list):
+            thought = part.get("thinking")
+            if isinstance(thought, list):
                 self._reasoning.add(Delta(reasoning=_text_in(thought)))
         return _text_in(parts)
 

@@ -21,6 +21,8 @@ Transport = Callable[
 
 
 class ModelRequest(Struct):
+    """What an agent or the judge asks of a model."""
+
     interface: str  # a name from studio.yaml, or a litellm model string
     messages: list[Message]  # the system message first; never changed by this package
     tools: list[ToolSchema]  # with names and schemas that every provider takes
@@ -32,6 +34,8 @@ class ModelRequest(Struct):
 
 
 class ModelReply(Struct):
+    """A model's whole reply."""
+
     # Ready for the history: the ids of its calls are set and unique within the request,
     # and their arguments parse as an object. Thinking blocks and signatures are kept as they came.
     message: Message
@@ -41,7 +45,7 @@ class ModelReply(Struct):
 
 
 class StreamObserver:
-    """Told as things happen, so that a call that fails or is cancelled is still recorded truly."""
+    """Hears of a model call as it goes on, so that one that fails or is cancelled is still recorded truly."""
 
     def sending(self, interface: str, model: str, scripted: bool, params: dict[str, Any]) -> None:
         """A request is about to go out. `params` is all that is sent beside messages, tools and the key."""
@@ -53,7 +57,7 @@ class StreamObserver:
         """The reply has grown and goes on. An exception that is raised here ends the request, with no retry."""
 
     def used(self, usage: Usage) -> None:
-        """Once for each request that may be billed, also one that broke off or was cancelled."""
+        """A request that may be billed has ended. It is called once, also after a break or a cancellation."""
 
     def retrying(self, attempt: FailedRequest) -> None:
         """A request failed and another follows. The text so far is void."""
@@ -63,7 +67,7 @@ class StreamObserver:
 
 
 # For the connection pool, which litellm reaches by itself.
-current_progress: ContextVar[StreamObserver] = ContextVar("progress")
+current_observer: ContextVar[StreamObserver] = ContextVar("observer")
 
 
 class ModelError(StudioError):

@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
-from studio.agents.tool_names import fit_name
+from studio.agents.tool_names import valid_name
 from studio.core.messages import ToolCallPart
 from studio.models.base import ModelRequest
-from studio.models.chunks import CallPiece
+from studio.models.chunks import CallPiece, Function
 from studio.secrets.keys import Secrets
 
 _SIGNATURE_FIELDS = ("extra_content", "provider_specific_fields")
@@ -32,20 +32,34 @@ class _Call:
         self.signatures: dict[str, Any] = {}
 
     def is_whole(self) -> bool:
-        return bool(self.arguments) and self.arguments[-1].rstrip()[-1:] == "}" and _is_object("".join(self.arguments))
+        """Whether its arguments so far are a complete JSON object."""
+        if not self.arguments or not self.arguments[-1].rstrip().endswith("}"):
+            return False
+        return _is_object("".join(self.arguments))
 
 
-class Calls:
+class CallAssembler:
+    """Puts the tool calls of one reply together.
+
+    Each of these streams gives the two calls `a({})` and `b({})`:
+
+        index 0, id x, "a", "{"  |  index 0, "}"  |  index 1, id y, "b", "{}"    as the format has it
+        index 0, id x, "a", "{}"  |  index 0, id y, "b", "{}"                    a repeated index
+        "a", "{"  |  "}"  |  "b", "{}"                                           no index and no id
+    """
+
     def __init__(self, request: ModelRequest) -> None:
         self._request = request
         self._calls: list[_Call] = []
-        self._by_index: dict[int | None, _Call] = {}
+        self._by_index: dict[int | None, _Call] = {}  # under None: the call that got the latest piece
         self._by_id: dict[str, _Call] = {}
         self._named_again: _Call | None = None
         self.characters = 0
 
     def add(self, piece: CallPiece) -> None:
-        name, arguments = (piece.function.name or "", piece.function.arguments) if piece.function else ("", None)
+        function = piece.function or Function()
+        name = function.name or ""
+        arguments = function.arguments
         if not isinstance(arguments, str):
             arguments = "" if arguments is None else msgspec.json.encode(arguments).decode()
         call = self._continued(piece, name)
@@ -70,15 +84,21 @@ class Calls:
             call.arguments.append(arguments)
             self.characters += len(arguments)
         if piece.extra_content or piece.provider_specific_fields:
-            call.signatures |= {field: signature for field in _SIGNATURE_FIELDS if (signature := getattr(piece, field))}
+            for field in _SIGNATURE_FIELDS:
+                if signature := getattr(piece, field):
+                    call.signatures[field] = signature
 
     def finish(self, cut_off: bool, secrets: Secrets) -> tuple[list[ToolCallPart], dict[int, str]]:
-        """The calls as the history takes them, and the arguments that were not a JSON object."""
+        """Give the calls as the history takes them and, by index, the arguments that were not a JSON object."""
         if not self._calls:
             return [], {}
-        taken = {call.id for message in self._request.messages for call in message.tool_calls}
+        taken = set()
+        for message in self._request.messages:
+            for earlier in message.tool_calls:
+                taken.add(earlier.id)
         numbers = count(len(taken) + 1)
-        finished, unparsed = [], {}
+        finished = []
+        unparsed = {}
         for position, call in enumerate(self._calls):
             while not call.id or call.id in taken:
                 call.id = f"call{next(numbers):05d}"  # nine letters and digits, the only form that Mistral takes
@@ -89,7 +109,7 @@ class Calls:
             elif not _is_object(arguments):
                 unparsed[position] = arguments
                 arguments = msgspec.json.encode({"unparsed_arguments": arguments}).decode()
-            finished.append(ToolCallPart(call.id, fit_name(secrets.mask(call.name)), arguments, call.signatures))
+            finished.append(ToolCallPart(call.id, valid_name(secrets.mask(call.name)), arguments, call.signatures))
         return finished, unparsed
 
     def _begin(self, index: int | None) -> _Call:
@@ -97,12 +117,13 @@ class Calls:
         return self._calls[-1]
 
     def _continued(self, piece: CallPiece, name: str) -> _Call | None:
-        """The call that this piece goes on with, if any."""
+        """Find the call that this piece goes on with, if any."""
         call = self._by_id.get(piece.id or "")
         if call is None or piece.index not in (None, call.index):
             call = self._by_index.get(piece.index)
         if not name:
-            if call is None and not piece.id and (last := self._by_index.get(None)) and last.index is None:
+            last = self._by_index.get(None)
+            if call is None and not piece.id and last and last.index is None:
                 return last
             return call
         if call is None or (piece.id and call.id and piece.id != call.id):

@@ -11,6 +11,8 @@ class Function(Struct, gc=False):
 
 
 class CallPiece(Struct, gc=False):
+    """One part of a tool call."""
+
     index: int | None = None
     id: str | None = None
     function: Function | None = None
@@ -20,6 +22,8 @@ class CallPiece(Struct, gc=False):
 
 
 class Delta(Struct, gc=False):
+    """What one chunk adds to the reply."""
+
     content: str | list[dict[str, Any]] | None = None
     refusal: str | None = None
     tool_calls: list[CallPiece] | None = None
@@ -30,7 +34,7 @@ class Delta(Struct, gc=False):
     reasoning_details: list[dict[str, Any]] | None = None  # OpenRouter
 
 
-class Choice(Struct, gc=False):
+class ChunkChoice(Struct, gc=False):
     index: int | None = None
     delta: Delta | None = None
     message: Delta | None = None  # from a server that does not stream
@@ -41,7 +45,9 @@ class InputDetails(Struct, gc=False):
     cached_tokens: int | None = None
 
 
-class Counts(Struct, gc=False):
+class TokenCounts(Struct, gc=False):
+    """The tokens that the provider says a request has used."""
+
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     prompt_tokens_details: InputDetails | None = None
@@ -50,12 +56,15 @@ class Counts(Struct, gc=False):
 
     @property
     def are_reported(self) -> bool:
-        """A server that does not count sends zeros, or -1, which would shrink a budget's total."""
-        sent, made = self.prompt_tokens or 0, self.completion_tokens or 0
-        return sent >= 0 and made >= 0 and 0 < sent + made < 1e12
+        """Whether the counts are real. A server that does not count sends zeros, or -1."""
+        input_tokens = self.prompt_tokens or 0
+        output_tokens = self.completion_tokens or 0
+        return input_tokens >= 0 and output_tokens >= 0 and 0 < input_tokens + output_tokens < 1e12
 
 
 class Chunk(Struct, gc=False):
-    choices: list[Choice] | None = None
-    usage: Counts | None = None
+    """One event of a stream."""
+
+    choices: list[ChunkChoice] | None = None
+    usage: TokenCounts | None = None
     error: Any = None

@@ -1,6 +1,7 @@
 """Asks a model: its key, its retries, then its fallbacks."""
 
 import asyncio
+import logging
 import random
 from collections.abc import Callable
 from functools import cache
@@ -10,7 +11,7 @@ from studio.core.steps import FailedRequest
 from studio.core.usage import format_duration
 from studio.errors import StudioError
 from studio.models.assembler import Assembler
-from studio.models.base import ModelError, ModelReply, ModelRequest, StreamObserver, Transport, current_progress
+from studio.models.base import ModelError, ModelReply, ModelRequest, StreamObserver, Transport, current_observer
 from studio.models.chunks import Chunk
 from studio.models.failures import MAX_REPLY_CHARS, RequestError, too_long
 from studio.models.options import idle_timeout, key_variable, parameters
@@ -26,11 +27,13 @@ from studio.secrets.mask import MASK
 if TYPE_CHECKING:
     from studio.project.model_script import Script
 
+log = logging.getLogger(__name__)
+
 FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 20.0
 LONGEST_RETRY_AFTER = 120.0  # beyond this, a fallback or an error serves better than a silent wait
 _LONGEST_MESSAGE = 700
-_REPORT_EVERY_CHARS = 256  # how often a growing reply is held against its budgets
+_REPORT_EVERY_CHARS = 256  # how often a growing reply is checked against its budgets
 
 
 class Models:
@@ -45,42 +48,48 @@ class Models:
         self._scripts: dict[str, Script] = {}
 
     def context_window(self, interface_name: str) -> int | None:
+        """Give how many input tokens the interface's model takes, where that is known."""
         interface = self._team.config.interface(interface_name)
         facts = model_facts(interface.model) if interface and interface.model else None
         return facts.context_window if facts else None
 
-    async def complete(self, request: ModelRequest, progress: StreamObserver) -> ModelReply:
-        current_progress.set(progress)
-        failures: list[tuple[LlmInterface, str]] = []
+    async def complete(self, request: ModelRequest, observer: StreamObserver) -> ModelReply:
+        """Get a reply from the request's interface, or else from its fallbacks. Raises ModelError."""
+        current_observer.set(observer)
+        errors: list[str] = []  # one for each interface that gave up
+        last_try: FailedRequest | None = None
         for interface in with_fallbacks(self._team.config, [request.interface]):
-            if failures:
-                progress.retrying(FailedRequest(failures[-1][0].name, failures[-1][1], 0.0))
+            if last_try:
+                observer.retrying(last_try)
             for retries in range(request.max_retries + 1):
                 try:
-                    return await self._ask(interface, request, progress)
+                    return await self._ask(interface, request, observer)
                 except RequestError as failure:
+                    log.info("Request %d to `%s` failed with status %s", retries + 1, interface.name, failure.status)
                     message = self._describe(interface, failure)
                     wait = _wait_after(failure, retries)
                 if wait is None or retries == request.max_retries:
-                    failures.append((interface, message))
+                    errors.append(f"{_title(interface)}: {message}")
+                    last_try = FailedRequest(interface.name, message, 0.0)
                     break
-                progress.retrying(FailedRequest(interface.name, message, wait))
+                observer.retrying(FailedRequest(interface.name, message, wait))
                 await asyncio.sleep(wait)
-        if not failures:
+        if not errors:
             raise ModelError(f"There is no model `{request.interface}`. Add it to `llm_interfaces` in studio.yaml.")
-        raise ModelError("\n".join(f"{_title(interface)}: {message}" for interface, message in failures))
+        raise ModelError("\n".join(errors))
 
-    async def _ask(self, interface: LlmInterface, request: ModelRequest, progress: StreamObserver) -> ModelReply:
+    async def _ask(self, interface: LlmInterface, request: ModelRequest, observer: StreamObserver) -> ModelReply:
+        """Send one request. Raises RequestError."""
         stream = None if interface.model is None else await load_transport(interface.transport)
         params = parameters(interface, request)
         # A header's value may be a key.
         shown = {**params, "extra_headers": list(params["extra_headers"])} if "extra_headers" in params else params
-        progress.sending(interface.name, interface.model or interface.script or "", interface.model is None, shown)
-        assembler = Assembler(interface, request, self._secrets, progress.text)
-        add = _within_limits(assembler, progress)
+        observer.sending(interface.name, interface.model or interface.script or "", interface.model is None, shown)
+        assembler = Assembler(interface, request, self._secrets, observer.text)
+        add = _within_limits(assembler, observer)
         try:
             if stream is None:
-                await self._play(interface, request, add)
+                await self._follow_script(interface, request, add)
             else:
                 await self._stream(stream, interface, request, params, assembler, add)
             return assembler.reply()
@@ -89,9 +98,11 @@ class Models:
             raise
         finally:
             if assembler.begun:
-                progress.used(assembler.usage())
+                observer.used(assembler.usage())
 
-    async def _play(self, interface: LlmInterface, request: ModelRequest, add: Callable[[list[Chunk]], None]) -> None:
+    async def _follow_script(
+        self, interface: LlmInterface, request: ModelRequest, add: Callable[[list[Chunk]], None]
+    ) -> None:
         from studio.models.transports import scripted
         from studio.project.model_script import read_script
 
@@ -112,7 +123,9 @@ class Models:
         assembler: Assembler,
         add: Callable[[list[Chunk]], None],
     ) -> None:
-        key, seconds = await self._key(interface), idle_timeout(interface)
+        """Send the request through a transport, and end it if the model stays silent for too long."""
+        key = await self._key(interface)
+        seconds = idle_timeout(interface)
         messages = encode_messages(request.messages, interface.model or "", self._read_blob)
         tools = encode_tools(request.tools, interface.model or "")
         loop = asyncio.get_running_loop()
@@ -122,7 +135,9 @@ class Models:
             nonlocal renewed
             before = assembler.received
             add(chunks)
-            if assembler.received != before and (now := loop.time()) - renewed > seconds / 100:
+            now = loop.time()
+            # Moving a timer is costly, so it is not done for every chunk.
+            if assembler.received != before and now - renewed > seconds / 100:
                 renewed = now
                 deadline.reschedule(now + seconds)
 
@@ -155,8 +170,10 @@ class Models:
         return self._keys[name]
 
     def _describe(self, interface: LlmInterface, failure: RequestError) -> str:
+        """Word a failure for the user: masked, on one line, and with advice where there is some."""
         message = str(failure)
-        key = self._keys.get(key_variable(interface)[0] or "")
+        name = key_variable(interface).name
+        key = self._keys.get(name or "")
         if key and len(key) >= SHORTEST_SECRET:  # a provider may quote it, and here even a plain word is the key
             message = message.replace(key, MASK)
         message = " ".join(self._secrets.mask(message).split())  # masked first, or a cut could leave half a key
@@ -164,7 +181,6 @@ class Models:
             message = message[:_LONGEST_MESSAGE] + "…"
         advice = ""
         if failure.status in (401, 403):
-            name = key_variable(interface)[0]
             advice = f"Check the key in {name}." if name else "No key was sent: name its variable in `api_key_env`."
         elif failure.status == 404:
             where = " and `api_base`, which often ends in /v1" if interface.api_base else ""
@@ -174,15 +190,17 @@ class Models:
         return f"{message.removesuffix('.')}. {advice}" if advice else message
 
 
-def _within_limits(assembler: Assembler, progress: StreamObserver) -> Callable[[list[Chunk]], None]:
-    """A function that adds chunks to the reply, and raises when the reply must not go on."""
+def _within_limits(assembler: Assembler, observer: StreamObserver) -> Callable[[list[Chunk]], None]:
+    """Make a function that adds chunks to the reply, and raises when the reply must not go on."""
     reported = 0
 
     def add(chunks: list[Chunk]) -> None:
         nonlocal reported
-        size_before, had_finished = assembler.size, assembler.finish_reason is not None
+        size_before = assembler.size
+        had_finished = assembler.finish_reason is not None
         assembler.add(chunks)
-        if (size := assembler.size) == size_before:
+        size = assembler.size
+        if size == size_before:
             return
         if size > MAX_REPLY_CHARS:
             raise too_long()
@@ -190,13 +208,13 @@ def _within_limits(assembler: Assembler, progress: StreamObserver) -> Callable[[
             reported = size
             # A reply that has just become complete is paid for, so ending it would save nothing.
             if had_finished or assembler.finish_reason is None:
-                progress.streaming(assembler.usage)
+                observer.streaming(assembler.usage)
 
     return add
 
 
 async def load_transport(name: str) -> Transport:
-    """It can take seconds the first time, so it comes before a request's time begins."""
+    """Import a transport. That can take seconds the first time, so it comes before a request's time begins."""
     if name == "litellm":
         await litellm_chat.ready()
     return _transport(name)
@@ -206,15 +224,14 @@ async def load_transport(name: str) -> Transport:
 def _transport(name: str) -> Transport:
     if name == "litellm":
         return litellm_chat.stream
-    from studio.models.transports.openai_chat import (
-        stream,  # aiohttp is slow to import, and a scripted model needs none
-    )
+    # aiohttp is slow to import, and a scripted model does not need it.
+    from studio.models.transports import openai_chat
 
-    return stream
+    return openai_chat.stream
 
 
 def _wait_after(failure: RequestError, retries: int) -> float | None:
-    """Seconds until the next try, or None when there is no point in one."""
+    """Give the seconds until the next try, or None when there is no point in one."""
     if not failure.retry or (failure.wait or 0) > LONGEST_RETRY_AFTER:
         return None
     if failure.wait is not None:

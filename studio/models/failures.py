@@ -14,6 +14,8 @@ _TRANSIENT = (408, 409, 425, 429)
 
 
 class RequestError(Exception):
+    """One request failed. `retry` says whether another may do better."""
+
     def __init__(self, message: str, *, retry: bool, status: int | None = None, wait: float | None = None) -> None:
         super().__init__(message)
         self.retry = retry
@@ -21,13 +23,14 @@ class RequestError(Exception):
         self.wait = wait  # seconds that the provider asked for
 
 
-def refused(status: int, said: str, headers: Mapping[str, str]) -> RequestError:
-    """`headers` ignores letter case, or has lower-case names."""
+def refused(status: int, reason: str, headers: Mapping[str, str]) -> RequestError:
+    """Make the error for an HTTP status. `headers` ignores letter case, or has lower-case names."""
     retry = status in _TRANSIENT or status >= 500
-    return RequestError(f"HTTP {status}: {said}", retry=retry, status=status, wait=_retry_after(headers))
+    return RequestError(f"HTTP {status}: {reason}", retry=retry, status=status, wait=_retry_after(headers))
 
 
 def unreachable(interface: LlmInterface, insecure: Exception | None) -> RequestError:
+    """Make the error for a connection that could not be opened. `insecure` is the TLS error, if it was one."""
     if insecure:
         return RequestError(f"No secure connection: {insecure}", retry=False)
     if not interface.api_base:
@@ -45,6 +48,7 @@ def too_long() -> RequestError:
 
 
 def error_in_stream(error: Any) -> RequestError:
+    """Make the error for one that the provider sent in the place of a chunk."""
     code = error.get("code") if isinstance(error, dict) else None
     if isinstance(code, int) and 400 <= code < 600:
         return refused(code, explanation(error), {})
@@ -52,7 +56,7 @@ def error_in_stream(error: Any) -> RequestError:
 
 
 def explanation(body: Any) -> str:
-    """The sentence inside a provider's error, or else all of it."""
+    """Give the sentence inside a provider's error, or else all of it."""
     if isinstance(body, bytes):
         try:
             body = msgspec.json.decode(body)
@@ -60,18 +64,29 @@ def explanation(body: Any) -> str:
             body = body.decode(errors="replace")
     if isinstance(body, list) and len(body) == 1:
         body = body[0]
-    while isinstance(body, dict) and (inner := body.get("error") or body.get("message") or body.get("detail")):
-        body = body.get("message") or inner
+    while isinstance(body, dict):
+        inner = body.get("message") or body.get("error") or body.get("detail")
+        if not inner:
+            break
+        body = inner
     return str(body).strip() or "no reason given"
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        if (value := headers.get(name, "").strip()).replace(".", "", 1).isdecimal():
-            return float(value) * unit
+    """Give the seconds that the provider asks to wait. It may name a number or a date."""
+    milliseconds = headers.get("retry-after-ms", "").strip()
+    if _is_number(milliseconds):
+        return float(milliseconds) * 0.001
+    value = headers.get("retry-after", "").strip()
     if not value:
         return None
+    if _is_number(value):
+        return float(value)
     from email.utils import mktime_tz, parsedate_tz
 
     date = parsedate_tz(value)
     return max(0.0, mktime_tz(date) - time.time()) if date else None
+
+
+def _is_number(text: str) -> bool:
+    return text.replace(".", "", 1).isdecimal()

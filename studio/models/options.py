@@ -1,14 +1,14 @@
 """What an interface and an agent's settings come to in a request."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from studio.models.base import ModelRequest
 from studio.models.failures import RequestError
 from studio.models.prices import model_facts
 from studio.project.definitions import LlmInterface
 
-PATIENCE = 300.0  # a reasoning model can think for minutes before its first word
+DEFAULT_IDLE_TIMEOUT = 300.0  # a reasoning model can think for minutes before its first word
 # Providers that cannot be reached without a key. The others may have a login of their own, or need none.
 _KEYED = (
     "anthropic",
@@ -26,29 +26,36 @@ _ADDRESS = re.compile(r"https?://[^\s/]", re.IGNORECASE)
 _OWN_LOGIN = ("bedrock", "ollama", "sagemaker", "vertex_ai")
 
 
-def key_variable(interface: LlmInterface) -> tuple[str | None, bool]:
-    """The variable that holds the interface's key, and whether it must be set."""
+class KeyVariable(NamedTuple):
+    """The environment variable that holds an interface's key."""
+
+    name: str | None
+    required: bool
+
+
+def key_variable(interface: LlmInterface) -> KeyVariable:
+    """Find the variable that holds the interface's key: the one that it names, or else its provider's."""
     if interface.api_key_env:
-        return interface.api_key_env, True
+        return KeyVariable(interface.api_key_env, required=True)
     if interface.api_base or interface.model is None:
-        return None, False
+        return KeyVariable(None, required=False)
     provider, slash, _ = interface.model.partition("/")
     if not slash:
         facts = model_facts(interface.model)
         provider = facts.provider if facts else ""
     if not provider or provider.startswith(_OWN_LOGIN):
-        return None, False
-    return f"{provider.upper()}_API_KEY", provider in _KEYED
+        return KeyVariable(None, required=False)
+    return KeyVariable(f"{provider.upper()}_API_KEY", required=provider in _KEYED)
 
 
 def idle_timeout(interface: LlmInterface) -> float:
-    """Seconds that a model may stay silent."""
+    """Give the seconds that a model may stay silent."""
     seconds = interface.params.get("timeout")
-    return float(seconds) if isinstance(seconds, int | float) and seconds > 0 else PATIENCE
+    return float(seconds) if isinstance(seconds, int | float) and seconds > 0 else DEFAULT_IDLE_TIMEOUT
 
 
 def parameters(interface: LlmInterface, request: ModelRequest) -> dict[str, Any]:
-    """All that is sent beside the model, messages, tools and key. A param set to null is left out."""
+    """Give all that is sent beside the model, messages, tools and key. A param set to null is left out."""
     if interface.model is None:
         return {}
     if (interface.api_base or interface.transport == "direct") and not _ADDRESS.match(interface.api_base or ""):
@@ -73,7 +80,7 @@ def parameters(interface: LlmInterface, request: ModelRequest) -> dict[str, Any]
 
 
 def _effort(model: str, thinking: str) -> str | None:
-    """The nearest level that the model has. One that the table does not know is sent the level as it is."""
+    """Give the nearest thinking level that the model has. One that the table lacks is sent the level as it is."""
     facts = model_facts(model)
     if facts is None:
         return thinking

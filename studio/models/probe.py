@@ -20,7 +20,7 @@ async def probe(interface: LlmInterface, key: str | None) -> str:
     """Send one tiny request with a tool in it. Without `key`, the environment or the keyring gives it."""
     if interface.model is None:
         return "A scripted model needs no connection."
-    name = key_variable(interface)[0] or "the key field"
+    name = key_variable(interface).name or "the key field"
     secrets = Secrets(None)
     params = {"timeout": _PROBE_SECONDS, **interface.params}
     tried = replace(interface, name=interface.model, fallback=(), params=params)
@@ -31,5 +31,6 @@ async def probe(interface: LlmInterface, key: str | None) -> str:
     request = ModelRequest(tried.name, [Message.of("user", "Say OK.")], tools, use_cache=False)
     await load_transport(tried.transport)
     started = time.perf_counter()
-    await Models(Team(Path(), Config({tried.name: tried}), {}), secrets).complete(request, StreamObserver())
+    team = Team(Path(), Config({tried.name: tried}), {})
+    await Models(team, secrets).complete(request, StreamObserver())
     return f"{interface.model} answered in {format_duration(time.perf_counter() - started)}."

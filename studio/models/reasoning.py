@@ -7,10 +7,13 @@ from studio.models.chunks import Delta
 
 _STATE_FIELDS = ("thinking_blocks", "reasoning_items", "reasoning_details")
 _TEXT_FIELDS = ("thinking", "text", "summary")
+_DETAIL_TEXT_FIELDS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 _SIGNED_FIELDS = ("signature", "data", "encrypted_content")
 
 
-class Reasoning:
+class ReasoningAssembler:
+    """Collects the reasoning of one reply, in whichever form its provider streams it."""
+
     def __init__(self) -> None:
         self._text: list[str] = []
         self._wants_text_back = False
@@ -51,7 +54,7 @@ class Reasoning:
         return None
 
     def _add_block(self, piece: dict[str, Any]) -> None:
-        """A block's text comes in pieces, and its signature ends it."""
+        """Add a piece of an Anthropic thinking block. Its text comes in pieces, and its signature ends it."""
         piece = dict(piece)
         index = piece.pop("index", None)
         last = self._blocks[-1] if self._blocks else {}
@@ -64,17 +67,23 @@ class Reasoning:
             self._blocks.append(piece)
 
     def _add_detail(self, detail: dict[str, Any]) -> None:
+        """Add a piece of OpenRouter's details. Text joins the last one of its type and index, if that is unsigned."""
         last = self._details[-1] if self._details else {}
-        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(str(detail.get("type")))
-        if field and not last.get("signature") and all(last.get(key) == detail.get(key) for key in ("type", "index")):
-            joined = _joined(last, detail, field)
-            last.update({key: value for key, value in detail.items() if value}, **{field: joined})
+        field = _DETAIL_TEXT_FIELDS.get(str(detail.get("type")))
+        is_same_detail = last.get("type") == detail.get("type") and last.get("index") == detail.get("index")
+        if field and is_same_detail and not last.get("signature"):
+            text = _joined(last, detail, field)
+            last.update({key: value for key, value in detail.items() if value})
+            last[field] = text
         else:
             self._details.append(dict(detail))
 
 
 def _length(pieces: list[dict[str, Any]], fields: tuple[str, ...]) -> int:
-    return sum(len(str(piece.get(field) or "")) for piece in pieces for field in fields)
+    length = 0
+    for piece in pieces:
+        length += sum(len(str(piece.get(field) or "")) for field in fields)
+    return length
 
 
 def _joined(first: dict[str, Any], second: dict[str, Any], key: str) -> str:

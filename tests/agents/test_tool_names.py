@@ -9,11 +9,12 @@ from studio.util.json_refs import inline_refs
 
 
 @given(st.lists(st.text("a.é_ ", max_size=3) | st.text("ab", min_size=1, max_size=2).map(("x" * 63).__add__)))
-def test_names_are_fit_unique_and_stable(names):
+def test_wire_names_are_valid_unique_and_stable(names):
     wire = wire_names(names)
     assert len(set(wire.values())) == len(set(names))
     for name, fit in wire.items():
-        assert re.fullmatch(r"[A-Za-z0-9_-]{1,64}", fit) and wire_names([name]) == {name: fit}
+        assert re.fullmatch(r"[A-Za-z0-9_-]{1,64}", fit)
+        assert wire_names([name]) == {name: fit}
         assert (fit == name) == bool(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name))
 
 
@@ -42,4 +43,5 @@ def test_references_that_lead_nowhere_allow_anything():
 def test_doubling_and_endless_chains_stay_small():
     definitions = {str(n): {"anyOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(1500)}
     text = json.dumps(inline_refs({"$ref": "#/$defs/0", "$defs": definitions}))
-    assert "$ref" not in text and len(text) < 100_000
+    assert "$ref" not in text
+    assert len(text) < 100_000

@@ -82,14 +82,17 @@ async def test_a_stream_that_ends_early_is_an_error_and_is_counted(claude, provi
     with pytest.raises(ModelError, match="broke off"):
         await claude()
     [usage] = claude.seen.usages
-    assert (usage.input_tokens, usage.output_tokens, usage.estimated) == (1000, 5, True)
+    assert usage.input_tokens == 1000
+    assert usage.output_tokens == 5
+    assert usage.estimated is True
 
 
 async def test_retries_and_errors(claude, provider):
     provider.respond = in_turn(fail(529, retry_after=0.02), fail(400, "Too long"))
     with pytest.raises(ModelError, match=r"HTTP 400: Too long$"):
         await claude(max_retries=3)
-    assert len(provider.requests) == 2 and claude.seen.attempts[0].waited >= 0.02
+    assert len(provider.requests) == 2
+    assert claude.seen.attempts[0].waited >= 0.02
 
 
 async def test_no_ambient_key_is_sent(claude, provider, monkeypatch):

@@ -22,11 +22,13 @@ KEY = "sk-planted-0123456789"
 
 
 @pytest.mark.parametrize(("status", "requests"), [(500, 3), (503, 3), (429, 3), (400, 1), (401, 1), (404, 1)])
-async def test_only_what_may_pass_is_retried(ask, provider, status, requests):
+async def test_only_transient_errors_are_retried(ask, provider, status, requests):
     provider.respond = lambda request: fail(status, "Not today")
     with pytest.raises(ModelError, match=f"HTTP {status}: Not today"):
         await ask(max_retries=2)
-    assert (len(provider.requests), len(ask.seen.attempts), ask.seen.usages) == (requests, requests - 1, [])
+    assert len(provider.requests) == requests
+    assert len(ask.seen.attempts) == requests - 1
+    assert ask.seen.usages == []
 
 
 async def test_retry_after_is_honoured(ask, provider):
@@ -148,7 +150,7 @@ async def test_text_that_breaks_off_is_kept_unless_it_is_a_key(ask_directly, pro
     assert ask_directly.seen.shown == shown
 
 
-async def test_what_is_sent(ask, provider):
+async def test_a_request_holds_the_interfaces_params(ask, provider):
     ask.define(params={"temperature": 0, "extra_body": {"top_k": 3}, "extra_headers": {"X-Team": "blue"}})
     messages = [user("Hello")]
     before = copy.deepcopy(messages)
@@ -163,7 +165,8 @@ async def test_what_is_sent(ask, provider):
     ]
     assert not second.keys() & {"tools", "tool_choice", "reasoning_effort"}
     assert provider.requests[0].headers["X-Team"] == "blue"
-    assert messages == before and "blue" not in str(ask.seen.sent)
+    assert messages == before
+    assert "blue" not in str(ask.seen.sent)
 
 
 @pytest.mark.parametrize(("model", "sent"), [("openai/gpt-4o", None), ("openai/o3", "high"), ("openai/own", "max")])
@@ -187,7 +190,7 @@ async def test_an_address_without_its_scheme(ask, provider):
         await ask()
 
 
-async def test_probe(ask, provider):
+async def test_a_probe_reports_that_the_model_answered(ask, provider):
     provider.respond = lambda request: "OK" if KEY in request.headers.get("Authorization", "") else fail(401, "No")
     interface = replace(ask.interfaces["default"], api_key_env="SERVER_KEY")
     assert (await probe(interface, f" {KEY}\n")).startswith("openai/fake answered in")
@@ -222,7 +225,8 @@ for transport in ("direct", "direct", "litellm", "litellm"):
 
 def test_a_process_stays_offline_and_quiet_and_imports_litellm_only_to_use_it(provider):
     ran = subprocess.run([sys.executable, "-c", PROGRAM, provider.url], capture_output=True, text=True)
-    assert (ran.stdout.split(), ran.stderr) == (["False", "False", "True", "True"], "")
+    assert ran.stdout.split() == ["False", "False", "True", "True"]
+    assert ran.stderr == ""
 
 
 @pytest.mark.parametrize("answered", [1, 0])
@@ -246,7 +250,8 @@ async def test_only_an_old_connection_that_closes_unanswered_costs_no_retry(ask,
         if answered:
             for resends in (0, 1, 1):
                 assert (await ask()).message.text == "Fine"
-                assert (ask.seen.attempts, ask.seen.resends) == ([], resends)
+                assert ask.seen.attempts == []
+                assert ask.seen.resends == resends
         else:
             with pytest.raises(ModelError, match="broke off"):
                 await ask(max_retries=2)

@@ -5,16 +5,19 @@ from studio.models.prices import cost_of, has_price, model_facts
 from studio.project.definitions import LlmInterface, Price
 
 
-def test_what_the_table_knows():
+def test_the_table_gives_a_models_abilities_and_window():
     facts = model_facts("openai/gpt-4o")
-    assert (facts.tools, facts.reasoning, facts.context_window) == (True, False, 128_000)
+    assert facts.tools is True
+    assert facts.reasoning is False
+    assert facts.context_window == 128_000
     assert model_facts("openai/responses/gpt-4o") == model_facts("gpt-4o") == facts
     assert model_facts("anthropic/claude-sonnet-4-5").reasoning
 
 
 @pytest.mark.parametrize("model", ["openai/my-own", "hosted_vllm/gpt-4o"])
 def test_an_unknown_price_is_none(model):
-    assert cost_of(LlmInterface("x", model), 10, 10) is None and not has_price(LlmInterface("x", model))
+    assert cost_of(LlmInterface("x", model), 10, 10) is None
+    assert not has_price(LlmInterface("x", model))
 
 
 def test_a_long_request_is_priced_by_its_tier():

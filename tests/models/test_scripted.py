@@ -28,13 +28,17 @@ def arguments_of(reply):
     return [json.loads(call.arguments) for call in reply.message.tool_calls]
 
 
-async def test_it_streams_is_labelled_and_costs_nothing(scripted):
+async def test_a_scripted_reply_streams_is_labelled_and_costs_nothing(scripted):
     ask = scripted("\ufeffrules:\r\n  - reply: 'You said {message}, and I say {\"a\": 1} and {{message}}.'\r\n")
     reply = await ask(user("{agent}"), runtime_message("A note."))
     assert reply.message.text == ask.seen.shown == 'You said {agent}, and I say {"a": 1} and {message}.'
-    assert len(ask.seen.deltas) > 1 and ask.seen.sent == [("default", "script.yaml", True, {})]
+    assert len(ask.seen.deltas) > 1
+    assert ask.seen.sent == [("default", "script.yaml", True, {})]
     [usage] = ask.seen.usages
-    assert (usage.cost, usage.estimated) == (0, True) and usage.input_tokens and usage.output_tokens
+    assert usage.cost == 0
+    assert usage.estimated is True
+    assert usage.input_tokens
+    assert usage.output_tokens
 
 
 STEPS = r"""
@@ -57,7 +61,8 @@ async def test_steps_are_built_from_real_results(scripted):
     assert arguments_of(first) == [{"amount": 8000, "note": "about 8,000", "mode": "off", "code": "0123"}]
     failed = await ask(*history, *answered(first, "Error: closed"))
     assert failed.message.text == "Sorry, closed"
-    assert "script.yaml:7: `ping.ids` is not a list" in failed.reasoning and "script.yaml:10." in failed.reasoning
+    assert "script.yaml:7: `ping.ids` is not a list" in failed.reasoning
+    assert "script.yaml:10." in failed.reasoning
     history += answered(first, '{"ids": [7, 9], "total": 1234.5}')
     second = await ask(*history)
     assert arguments_of(second) == [{"id": 7}, {"id": 9}]
@@ -68,7 +73,7 @@ async def test_steps_are_built_from_real_results(scripted):
 
 
 @pytest.mark.parametrize("request_fields", [{"tools": ["pong"]}, {"must_answer": True}])
-async def test_it_calls_only_what_is_offered_and_says_when_no_rule_matches(scripted, request_fields):
+async def test_a_script_calls_only_offered_tools_and_says_when_no_rule_matches(scripted, request_fields):
     message = (await scripted(STEPS)(user("send 1"), agent="clerk", **request_fields)).message
     assert not message.tool_calls
     assert "no rule in `script.yaml` matches this message for `clerk`" in message.text
@@ -121,7 +126,9 @@ def test_a_placeholder_without_a_value_is_never_made_up(template):
 )
 def test_problems_have_positions(rule, column, words):
     _, [problem] = parse_script("script.yaml", f"rules:\n  -\n  - {rule}\n")
-    assert (problem.line, problem.column) == (3, column) and words in problem.message
+    assert problem.line == 3
+    assert problem.column == column
+    assert words in problem.message
 
 
 async def test_a_result_can_be_read_after_its_arguments_were_edited(scripted):

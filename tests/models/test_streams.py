@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from studio.core.usage import Usage
 from studio.models.assembler import Assembler
 from studio.models.base import ModelError, ModelRequest
-from studio.models.chunks import Choice, Chunk, Delta
+from studio.models.chunks import Chunk, ChunkChoice, Delta
 from studio.project.definitions import LlmInterface, Price
 from studio.secrets.keys import Secrets
 from studio.secrets.mask import MASK
@@ -30,14 +30,16 @@ def with_results(reply):
     return [reply.message, *results]
 
 
-async def test_text_and_calls(ask, provider):
+async def test_a_reply_has_its_text_and_its_calls(ask, provider):
     provider.respond = lambda request: ["Let me look.", call("ping", city="東京 🗼"), call("pong")]
     reply = await ask()
     assert reply.message.text == ask.seen.shown == "Let me look."
     assert calls_of(reply) == [("ping", {"city": "東京 🗼"}), ("pong", {})]
-    assert (reply.finish_reason, reply.unparsed) == ("tool_calls", {})
+    assert reply.finish_reason == "tool_calls"
+    assert reply.unparsed == {}
     assert ask.seen.usages == [Usage(10, 5, None)]
-    assert (provider.requests[0].body["model"], provider.requests[0].tools) == ("fake", ["ping", "pong"])
+    assert provider.requests[0].body["model"] == "fake"
+    assert provider.requests[0].tools == ["ping", "pong"]
 
 
 A, B = '{"x": 1}', '{"x": 2}'
@@ -112,7 +114,9 @@ async def test_usage_that_is_not_reported_is_estimated(ask, provider):
     provider.respond = lambda request: chunks(delta(content="x" * 400), *ending(usage=None))
     await ask()
     [usage] = ask.seen.usages
-    assert usage.estimated and usage.output_tokens == 100 and usage.input_tokens > 0
+    assert usage.estimated
+    assert usage.output_tokens == 100
+    assert usage.input_tokens > 0
 
 
 async def test_cached_tokens_are_priced_as_cached(ask, provider):
@@ -131,7 +135,8 @@ async def test_a_server_that_does_not_stream(ask_directly, provider):
     whole = {"choices": [{"message": {"content": "Hi", "tool_calls": made}, "finish_reason": "tool_calls"}]}
     provider.respond = lambda request: chunks(json.dumps(whole, indent=1).encode())
     reply = await ask_directly()
-    assert (reply.message.text, calls_of(reply)) == ("Hi", [("ping", {}), ("ping", {})])
+    assert reply.message.text == "Hi"
+    assert calls_of(reply) == [("ping", {}), ("ping", {})]
 
 
 async def test_a_web_page_is_not_a_reply(ask_directly, provider):
@@ -145,7 +150,8 @@ async def test_reasoning_goes_back_only_to_the_model_that_made_it(ask, provider)
     thought = [delta(reasoning_content="Hm, "), delta(reasoning_content="ping.")]
     provider.respond = lambda request: chunks(*thought, piece(0, "a", "ping", A), *ending())
     reply = await ask()
-    assert (reply.reasoning, ask.seen.shown) == ("Hm, ping.", "")
+    assert reply.reasoning == "Hm, ping."
+    assert ask.seen.shown == ""
     await ask(user("Hello"), *with_results(reply))
     assert provider.requests[1].messages[2]["reasoning_content"] == "Hm, ping."
     ask.define(model="openai/another")
@@ -177,7 +183,7 @@ def test_a_key_is_masked_however_the_text_is_split(parts, size):
     secrets.get("KEY")
     assembler = Assembler(LlmInterface("x"), ModelRequest("x", [], []), secrets, shown.append)
     for start in range(0, len(text), size):
-        assembler.add([Chunk([Choice(delta=Delta(text[start : start + size]))])])
+        assembler.add([Chunk([ChunkChoice(delta=Delta(text[start : start + size]))])])
     assert assembler.reply().message.text == "".join(shown) == text.replace(KEY, MASK)
 
 

@@ -36,7 +36,7 @@ def messages(project, agent):
     return [starter.message for starter in starters(project.team, project.find_agent(agent))]
 
 
-def test_starters(load):
+def test_a_script_gives_its_starters(load):
     project = load()
     assert messages(project, "desk") == ["For everyone", "For the desk"]
     assert starters(project.team, project.team.agents["desk"])[1].inputs == {"id": "007"}
@@ -49,10 +49,13 @@ def test_an_agent_on_a_real_model_keeps_the_starters_that_name_it(load):
 
 def test_a_broken_script_is_a_problem(load):
     [problem] = check(load("reply: Hello", "{when: '(', reply: Hello}"))
-    assert (problem.path, problem.line, problem.column, problem.severity) == ("script.yaml", 6, 12, "error")
+    assert problem.path == "script.yaml"
+    assert problem.line == 6
+    assert problem.column == 12
+    assert problem.severity == "error"
 
 
-def test_context_window(load):
+def test_the_context_window_comes_from_the_table(load):
     models = Models(load().team, Secrets(None))
     assert [models.context_window(name) for name in ("real", "default", "nothing")] == [128_000, None, None]
 

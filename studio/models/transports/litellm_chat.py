@@ -1,19 +1,20 @@
 """The transport for every provider that litellm knows."""
 
 import asyncio
+import logging
 import os
 import re
-from ast import literal_eval
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import msgspec
 
-from studio.models.chunks import Choice, Chunk, Counts, Delta
+from studio.models.chunks import Chunk, ChunkChoice, Delta, TokenCounts
 from studio.models.failures import RequestError, ended_early, explanation, refused, unreachable
 from studio.project.definitions import LlmInterface
+
+log = logging.getLogger(__name__)
 
 # Without these, importing litellm fetches tables from the network and loads whatever .env it finds.
 _OFFLINE = {
@@ -29,6 +30,7 @@ _EXCEPTION_NAMES = re.compile(r"^(?:(?:litellm\.)?\w+(?:Error|Exception)\b(?::| 
 
 @cache
 def load() -> Any:
+    """Import litellm without the network, and do its slow first-time work."""
     for name, value in _OFFLINE.items():
         os.environ.setdefault(name, value)
     import litellm
@@ -42,6 +44,7 @@ def load() -> Any:
 
 
 async def ready() -> None:
+    """Load litellm on a thread, unless it is loaded."""
     if not load.cache_info().currsize:
         await asyncio.to_thread(load)
 
@@ -54,9 +57,10 @@ async def stream(
     tools: list[msgspec.Raw],
     receive: Callable[[list[Chunk]], None],
 ) -> None:
+    """Send one request, and pass its chunks to `receive`. Raises RequestError."""
     from studio.models.transports.sessions import shared_session
 
-    # litellm edits what it is given.
+    # litellm edits what it is given, so it gets a copy.
     options = msgspec.json.decode(msgspec.json.encode({**params, "messages": messages, "tools": tools or None}))
     if interface.api_base:
         options |= {"api_base": interface.api_base, "api_key": key or _NO_KEY}
@@ -68,7 +72,7 @@ async def stream(
     try:
         response = await load().acompletion(model=interface.model, shared_session=await shared_session(), **options)
     except Exception as error:
-        raise _failure(error, interface) from None
+        raise _request_error(error, interface) from None
     try:
         receive([])
         while True:
@@ -77,7 +81,7 @@ async def stream(
             except StopAsyncIteration:
                 break
             except Exception as error:
-                raise _failure(error, interface) from None
+                raise _request_error(error, interface) from None
             receive([_converted(chunk, response)])
     except BaseException:
         if counts := _reported_counts(response):
@@ -90,7 +94,11 @@ async def stream(
 
 
 def _finished(response: Any) -> bool:
-    """litellm makes up a `stop` for a stream that just ends, so only what it received counts."""
+    """Whether the provider itself gave a finish reason.
+
+    For some providers, litellm makes up a `stop` when a stream just ends, and no chunk marks that. Only these two
+    undocumented attributes tell a whole reply from one that broke off.
+    """
     return bool(response.received_finish_reason or response.intermittent_finish_reason)
 
 
@@ -101,48 +109,81 @@ def _converted(chunk: Any, response: Any) -> Chunk:
         if "tool_calls" in fields:
             fields["tool_calls"] = [call.model_dump() for call in fields["tool_calls"]]
         finish_reason = choice.finish_reason if choice.finish_reason and _finished(response) else None
-        choices.append(Choice(choice.index, msgspec.convert(fields, Delta, from_attributes=True), None, finish_reason))
+        choices.append(
+            ChunkChoice(choice.index, msgspec.convert(fields, Delta, from_attributes=True), None, finish_reason)
+        )
     # The last chunk has counts even when the provider gave none. Those are litellm's guess, and not marked as one.
-    usage = (chunk.model_extra or {}).get("usage") or vars(chunk).get("usage")
+    usage = getattr(chunk, "usage", None)
     return Chunk(choices, _counts(usage) if usage and _reported_counts(response) else None)
 
 
-def _reported_counts(response: Any) -> Counts | None:
-    reported = (_counts(usage) for chunk in reversed(response.chunks) if (usage := getattr(chunk, "usage", None)))
-    return next((counts for counts in reported if counts.prompt_tokens or counts.completion_tokens), None)
+def _reported_counts(response: Any) -> TokenCounts | None:
+    """Give the latest token counts that the provider itself sent.
+
+    litellm strips them from the chunks that it hands out, and ends with a total that may be its own guess. Only the
+    undocumented `chunks` shows which it is, and what a reply that broke off has used.
+    """
+    for chunk in reversed(response.chunks):
+        if usage := getattr(chunk, "usage", None):
+            counts = _counts(usage)
+            if counts.prompt_tokens or counts.completion_tokens:
+                return counts
+    return None
 
 
-def _counts(usage: Any) -> Counts:
-    return msgspec.convert(usage, Counts, from_attributes=True)
+def _counts(usage: Any) -> TokenCounts:
+    return msgspec.convert(usage, TokenCounts, from_attributes=True)
 
 
-def _failure(error: BaseException, interface: LlmInterface) -> RequestError:
+def _request_error(error: BaseException, interface: LlmInterface) -> RequestError:
+    """Translate an exception of litellm's."""
     import aiohttp
     import httpx
 
     error = getattr(error, "original_exception", None) or error
-    causes = [error]
-    while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
-        causes.append(cause)
+    causes = _causes(error)
     for cause in causes:
         if isinstance(cause, aiohttp.ClientConnectorError):
             return unreachable(interface, cause if isinstance(cause, aiohttp.ClientSSLError) else None)
     if any(isinstance(cause, httpx.NetworkError | httpx.RemoteProtocolError | aiohttp.ClientError) for cause in causes):
         return ended_early()
-    said = _provider_words(str(getattr(error, "message", error)))
-    if said.startswith("Stream ended before"):
+    message = _bare_message(error)
+    # litellm turns this one into a plain HTTP 500 and drops its cause, so only its text tells it from a server's.
+    if message.startswith("Stream ended before"):
         return ended_early()
+    reason = explanation(_response_body(causes) or message.encode())
     status = getattr(error, "status_code", None)
     if not isinstance(status, int):
-        return RequestError(f"litellm could not make the request: {said}", retry=False)
+        return RequestError(f"litellm could not make the request: {reason}", retry=False)
     response = getattr(error, "response", None)
     headers = getattr(error, "litellm_response_headers", None) or getattr(response, "headers", {})
-    return refused(status, said, {name.lower(): value for name, value in headers.items()})
+    return refused(status, reason, {name.lower(): value for name, value in headers.items()})
 
 
-def _provider_words(message: str) -> str:
-    """litellm puts the names of exceptions before them, and often leaves them as the `repr` of a JSON body."""
-    said = _EXCEPTION_NAMES.sub("", message.partition("\nTraceback")[0]).strip()
-    with suppress(ValueError, SyntaxError):
-        return explanation(literal_eval(said) if said.startswith(("b'", 'b"')) else said.encode())
-    return said
+def _causes(error: BaseException) -> list[BaseException]:
+    """List the error, then each one that led to it."""
+    causes = []
+    cause: BaseException | None = error
+    while cause is not None and cause not in causes:
+        causes.append(cause)
+        cause = cause.__cause__ or cause.__context__
+    return causes
+
+
+def _response_body(causes: list[BaseException]) -> bytes:
+    """Give the body of the HTTP error behind an exception. It is empty if there was none, or nobody read it."""
+    import httpx
+
+    for cause in causes:
+        if isinstance(cause, httpx.HTTPStatusError):
+            try:
+                return cause.response.content
+            except httpx.ResponseNotRead:
+                log.debug("The body of an HTTP %s reply was not read", cause.response.status_code)
+    return b""
+
+
+def _bare_message(error: BaseException) -> str:
+    """Give an error's text, without the exception names and the traceback that litellm adds."""
+    message = str(getattr(error, "message", error)).partition("\nTraceback")[0]
+    return _EXCEPTION_NAMES.sub("", message).strip()

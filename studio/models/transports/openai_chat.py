@@ -1,9 +1,10 @@
 """The transport for an endpoint that speaks the OpenAI chat format itself."""
 
 import asyncio
+import logging
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import aiohttp
@@ -23,6 +24,8 @@ from studio.models.failures import (
 from studio.models.transports.sessions import shared_session
 from studio.project.definitions import LlmInterface
 
+log = logging.getLogger(__name__)
+
 _CHUNK = msgspec.json.Decoder(Chunk, strict=False)
 _LONGEST_ERROR = 64 * 1024
 _LONGEST_EVENT = 12 * MAX_REPLY_CHARS  # in JSON, one character takes up to 12 bytes
@@ -31,7 +34,10 @@ _END_OF_BODY_WAIT = 0.25
 
 @cache
 def _route(api_base: str) -> tuple[URL, str | None]:
-    """The address, and the proxy for it. aiohttp's `trust_env` would also send passwords from .netrc."""
+    """Give the endpoint's address, and the proxy for it.
+
+    aiohttp's `trust_env` would find the proxy too, but would also send passwords from .netrc.
+    """
     base = URL(api_base)
     url = base.with_path(base.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions")
     proxy = None
@@ -50,6 +56,7 @@ async def stream(
     tools: list[msgspec.Raw],
     receive: Callable[[list[Chunk]], None],
 ) -> None:
+    """Send one request, and pass its chunks to `receive`. Raises RequestError."""
     body = {"model": (interface.model or "").removeprefix("openai/"), **params, "messages": messages}
     headers = {"Content-Type": "application/json", "Accept": "text/event-stream"}
     if key:
@@ -65,8 +72,8 @@ async def stream(
         url, proxy = _route(interface.api_base or "")
         async with session.post(url, data=msgspec.json.encode(body), headers=headers, proxy=proxy) as response:
             if response.status != 200:
-                said = await response.content.read(_LONGEST_ERROR)
-                raise refused(response.status, explanation(said), response.headers)
+                text = await response.content.read(_LONGEST_ERROR)
+                raise refused(response.status, explanation(text), response.headers)
             await _read(response, receive)
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
         raise unreachable(interface, error if isinstance(error, aiohttp.ClientSSLError) else None) from None
@@ -77,53 +84,61 @@ async def stream(
 
 
 async def _read(response: aiohttp.ClientResponse, receive: Callable[[list[Chunk]], None]) -> None:
-    """Lines are split as bytes, so a character that arrives in two parts is whole before it is decoded."""
-    pending: list[bytes] = []
-    other: list[bytes] = []  # what came before any event: all of the reply, from a server that does not stream
-    streamed = finished = False
-    unread = 0  # bytes since the last event
-    while True:
+    """Read a reply of server-sent events, or one that is a single JSON object.
+
+    Lines are split as bytes, so a character that arrives in two parts is whole before it is decoded.
+    """
+    partial_line: list[bytes] = []
+    plain_lines: list[bytes] = []  # what came before any event: all of the reply, from a server that does not stream
+    is_stream = False
+    has_finished = False
+    bytes_since_event = 0
+    at_end = False
+    while not at_end:
         data = await response.content.readany()
-        pending.append(data)
-        unread += len(data)
-        if unread > _LONGEST_EVENT:
+        at_end = not data
+        partial_line.append(data)
+        bytes_since_event += len(data)
+        if bytes_since_event > _LONGEST_EVENT:
             raise too_long()
-        if data and b"\n" not in data:
+        if not at_end and b"\n" not in data:
             continue
-        lines = b"".join(pending).split(b"\n")
-        pending = [lines.pop()] if data else []
-        chunks, done = [], False
+        lines = b"".join(partial_line).split(b"\n")
+        partial_line = [] if at_end else [lines.pop()]
+        chunks = []
         for line in lines:
             if not line.startswith(b"data:"):
-                if not streamed and not line.startswith((b":", b"event:")):
-                    other.append(line)
+                if not is_stream and not line.startswith((b":", b"event:")):
+                    plain_lines.append(line)
                 continue
-            streamed, unread = True, 0
+            is_stream = True
+            bytes_since_event = 0
+            payload = line[len(b"data:") :]
             try:
-                chunks.append(_CHUNK.decode(line[5:]))
+                chunks.append(_CHUNK.decode(payload))
             except ValueError:
-                if done := line[5:].strip() == b"[DONE]":
-                    break
-                if line[5:].strip():
-                    raise _not_a_reply(line) if data else ended_early() from None
+                if payload.strip() == b"[DONE]":
+                    receive(chunks)
+                    await _drain(response)
+                    return
+                if payload.strip():
+                    raise (ended_early() if at_end else _not_a_reply(line)) from None
         receive(chunks)
-        if done:
-            return await _drain(response)
-        finished = finished or _finishes(chunks)
-        if not data:
-            break
-    if not streamed and (whole := b"\n".join(other).strip()):
-        return receive([_whole_reply(whole)])
-    if not finished:
+        has_finished = has_finished or _has_finish_reason(chunks)
+    body = b"\n".join(plain_lines).strip()
+    if body and not is_stream:
+        receive([_whole_reply(body)])
+    elif not has_finished:
         raise ended_early()
-    return None
 
 
-def _finishes(chunks: list[Chunk]) -> bool:
-    return any(choice.finish_reason for chunk in reversed(chunks) for choice in chunk.choices or ())
+def _has_finish_reason(chunks: list[Chunk]) -> bool:
+    choices = chain.from_iterable(chunk.choices or () for chunk in reversed(chunks))
+    return any(choice.finish_reason for choice in choices)
 
 
 def _whole_reply(body: bytes) -> Chunk:
+    """Read a reply that was not streamed as one chunk."""
     try:
         chunk = _CHUNK.decode(body)
     except ValueError:
@@ -137,14 +152,17 @@ def _whole_reply(body: bytes) -> Chunk:
 
 
 def _not_a_reply(body: bytes) -> RequestError:
-    said = body[:_LONGEST_ERROR].decode(errors="replace")
+    text = body[:_LONGEST_ERROR].decode(errors="replace")
     advice = "The server does not answer in the OpenAI format. Check `api_base`."
-    return RequestError(f"{advice} It sent: {said}", retry=False)
+    return RequestError(f"{advice} It sent: {text}", retry=False)
 
 
 async def _drain(response: aiohttp.ClientResponse) -> None:
-    """A connection is used again only if its response was read to the end."""
-    if not response.content.is_eof():
-        with suppress(TimeoutError, aiohttp.ClientError):
-            async with asyncio.timeout(_END_OF_BODY_WAIT):
-                await response.content.read()
+    """Read the response to its end, since only then is its connection used again."""
+    if response.content.is_eof():
+        return
+    try:
+        async with asyncio.timeout(_END_OF_BODY_WAIT):
+            await response.content.read()
+    except (TimeoutError, aiohttp.ClientError) as error:
+        log.debug("A connection is not reused: %s", type(error).__name__)

@@ -1,4 +1,11 @@
-"""Fills a script's `{placeholders}` from captures and real tool results."""
+"""Fills a script's `{placeholders}` from captures and real tool results.
+
+Say `query` gave the CSV `name,total`, `Ada,1200`, `Bo,7`:
+
+    {query.name}         Ada; a column's name alone means the first row
+    {query.-1.total}     7
+    {query.*.name:list}  a list with Ada and Bo
+"""
 
 import csv
 import io
@@ -10,6 +17,10 @@ from typing import Any
 
 from studio.project.model_script import PLACEHOLDER
 
+# The groups of `PLACEHOLDER`
+_ESCAPED_BRACE = 1
+_PATH = 2
+_FORMAT = 3
 # Commas only in threes, so that `8,5` is not taken for 85.
 _NUMBER = re.compile(r"[-+]?(\d{1,3}(,\d{3}){1,9}|\d{1,30})(\.\d+)?([eE][-+]?\d{1,2})?", re.ASCII)
 
@@ -18,29 +29,31 @@ class Unfilled(Exception):
     """A placeholder has no value, so its rule does not fit."""
 
 
-class Batch(list[str]):
+class ToolResults(list[str]):
     """The results of the calls of one reply."""
 
 
 def fill(template: Any, values: Mapping[str, Any]) -> Any:
-    """For arguments. Text that is one placeholder and no more keeps the type of its value."""
+    """Fill the placeholders in a call's arguments. Text that is one placeholder and no more keeps its value's type."""
     if isinstance(template, dict):
         return {name: fill(part, values) for name, part in template.items()}
     if isinstance(template, list):
         return [fill(part, values) for part in template]
     if not isinstance(template, str):
         return template
-    if (whole := PLACEHOLDER.fullmatch(template)) and whole[2]:
+    whole = PLACEHOLDER.fullmatch(template)
+    if whole and whole[_PATH]:
         value = _value(whole, values)
-        return _text(value) if isinstance(value, Batch) else value
+        return _text(value) if isinstance(value, ToolResults) else value
     return fill_text(template, values)
 
 
 def fill_text(template: str, values: Mapping[str, Any]) -> str:
-    return PLACEHOLDER.sub(lambda found: found[1] or _text(_value(found, values)), template)
+    return PLACEHOLDER.sub(lambda found: found[_ESCAPED_BRACE] or _text(_value(found, values)), template)
 
 
 def items_of(path: str, values: Mapping[str, Any]) -> list[Any]:
+    """Give the items of the list that a path names, for a rule's `each`."""
     try:
         return _items(_look_up(path, values))
     except LookupError:
@@ -49,7 +62,7 @@ def items_of(path: str, values: Mapping[str, Any]) -> list[Any]:
 
 def _value(found: re.Match[str], values: Mapping[str, Any]) -> Any:
     try:
-        return _formatted(_look_up(found[2], values), found[3])
+        return _formatted(_look_up(found[_PATH], values), found[_FORMAT])
     except LookupError:
         raise Unfilled(f"`{found[0]}` has no value") from None
 
@@ -76,7 +89,7 @@ def _follow(value: Any, steps: list[str]) -> Any:
 
 
 def _parsed(value: Any) -> Any:
-    """A result is JSON, or else CSV with a header."""
+    """Read a result as JSON, or else as CSV with a header."""
     if not isinstance(value, str):
         return value
     try:
@@ -104,7 +117,8 @@ def _formatted(value: Any, form: str | None) -> Any:
         return "\n".join(f"- {_text(item)}" for item in _items(value))
     if form == "table":
         return _table(_items(value))
-    if not _NUMBER.fullmatch(text := str(value).strip()):
+    text = str(value).strip()
+    if not _NUMBER.fullmatch(text):
         raise LookupError
     number = Decimal(text.replace(",", ""))
     if form == "number":
@@ -116,12 +130,18 @@ def _table(rows: list[Any]) -> str:
     if not all(isinstance(row, dict) for row in rows):
         raise LookupError
     columns = list(rows[0])
-    lines = [columns, ["---"] * len(columns), *([row.get(column, "") for column in columns] for row in rows)]
-    cells = ([" ".join(_text(cell).split()).replace("|", "\\|") for cell in line] for line in lines)
-    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
+    lines = [_table_line(columns), _table_line(["---"] * len(columns))]
+    for row in rows:
+        lines.append(_table_line([row.get(column, "") for column in columns]))
+    return "\n".join(lines)
+
+
+def _table_line(values: list[Any]) -> str:
+    cells = [" ".join(_text(value).split()).replace("|", "\\|") for value in values]
+    return f"| {' | '.join(cells)} |"
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, Batch):
+    if isinstance(value, ToolResults):
         return "\n\n".join(value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -4,24 +4,34 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator
 from contextvars import ContextVar
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from weakref import WeakSet
 
 import aiohttp
 
-from studio.models.base import StreamObserver, current_progress
+from studio.models.base import StreamObserver, current_observer
 
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=20)
 _ROUND_TRIP_SECONDS = 1.0  # a connection that lasts longer was not closed before the request came
+# What the current request needs of its connection, or has learnt about it.
 _connection: ContextVar[Literal["any", "is old", "must be new"]] = ContextVar("connection", default="any")
-_sessions: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[None, None]]] = {}
 
-# asyncio allocates 256 kB for each read of a socket. glibc maps and unmaps a block of that size every time, until the
-# process has once freed a larger one.
-bytes(1024 * 1024)
+
+class _LoopSession(NamedTuple):
+    session: aiohttp.ClientSession
+    closer: AsyncGenerator[None, None]  # the loop itself has only a weak reference to it
+
+
+_sessions: dict[asyncio.AbstractEventLoop, _LoopSession] = {}
 
 
 class _Pool(aiohttp.TCPConnector):
+    """A pool without a limit, which can give a request a connection that has never been used.
+
+    It has to be a subclass. aiohttp's tracing can tell that a connection is reused, but no option asks for a new one,
+    and a second pool would leave the closed connections in this one.
+    """
+
     def __init__(self) -> None:
         super().__init__(limit=0)
         self._used: WeakSet[Any] = WeakSet()
@@ -38,12 +48,11 @@ class _Pool(aiohttp.TCPConnector):
         return connection
 
 
-async def _past_old_connections(
-    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
-    """A server may close an idle connection just as a request sets out on it; llama.cpp does after each stream.
+async def _resend_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """Send the request, and once more on a new connection if a reused one closes with no reply.
 
-    That is no failure of the model, so the request goes out once more, on a new connection, and costs no retry.
+    A server may close an idle connection just as a request sets out on it; llama.cpp does after each stream. That is no
+    failure of the model, so it costs no retry.
     """
     _connection.set("any")
     began = time.monotonic()
@@ -52,33 +61,38 @@ async def _past_old_connections(
     except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionError):
         if _connection.get() != "is old" or time.monotonic() - began > _ROUND_TRIP_SECONDS:
             raise
-    current_progress.get(StreamObserver()).resending()
+    current_observer.get(StreamObserver()).resending()
     _connection.set("must be new")
     return await send(request)
 
 
 async def shared_session() -> aiohttp.ClientSession:
+    """Give the running loop's session, which closes when the loop shuts down."""
     loop = asyncio.get_running_loop()
-    if loop not in _sessions or _sessions[loop][0].closed:
+    if loop not in _sessions or _sessions[loop].session.closed:
         session = aiohttp.ClientSession(
             connector=_Pool(),
             timeout=_TIMEOUT,
             cookie_jar=aiohttp.DummyCookieJar(),
-            middlewares=(_past_old_connections,),
+            middlewares=(_resend_once,),
         )
         closer = _close_with_loop(loop, session)
-        _sessions[loop] = (session, closer)
+        _sessions[loop] = _LoopSession(session, closer)
         await anext(closer)
-    return _sessions[loop][0]
+    return _sessions[loop].session
 
 
 async def _close_with_loop(
     loop: asyncio.AbstractEventLoop, session: aiohttp.ClientSession
 ) -> AsyncGenerator[None, None]:
-    """A loop that shuts down finishes its open generators, and has no other hook."""
+    """Close the session when the loop runs `shutdown_asyncgens`.
+
+    The loop may belong to a program that uses the Python API and never says that it is done. asyncio has no other
+    hook for a loop's end, and a waiting task would show among that program's own.
+    """
     try:
         yield
     finally:
-        if loop in _sessions and _sessions[loop][0] is session:
+        if loop in _sessions and _sessions[loop].session is session:
             del _sessions[loop]
         await session.close()
