@@ -1,5 +1,7 @@
 """Summarising old history when a request nears the model's window."""
 
+import logging
+
 from studio.core import step_path
 from studio.core.messages import Message, runtime_message, with_system
 from studio.core.steps import ModelCall, Request
@@ -11,7 +13,10 @@ from studio.runtime.steps.observer import ContextUse, Observer
 from studio.runtime.turn.state import Run
 from studio.store.history import Entry
 
+log = logging.getLogger(__name__)
+
 ASSUMED_WINDOW = 128_000
+_MIN_LINE_CHARS = 200
 _INSTRUCTIONS = (
     "Summarise this conversation for the assistant that will continue it. Keep what the user wants, every"
     " decision, name, id and figure that may matter, what has been done, and what is left to do."
@@ -20,46 +25,76 @@ _SUMMARY = "A summary of the conversation so far:"
 
 
 async def compact_if_due(run: Run, conversation: Conversation, iteration: int, system: str) -> None:
+    """Replace the older messages with a summary, if the next request would pass the agent's threshold.
+
+    With `compaction_keep_recent_messages: 2`:
+
+        before   question 1, answer 1, goal, call A, result A, call B, result B
+        after    summary, goal, call B, result B
+
+    The run's goal always stays, and so does each lasting entry, such as a note of side effects.
+    """
     settings = run.agent.settings
     if not settings.compaction_threshold_fraction:
         return
-
     window = settings.compaction_context_window_tokens or _recorded_window(run)
-    threshold = window * settings.compaction_threshold_fraction
-    use = ContextUse(system, conversation.messages, _reported_tokens(run, iteration), threshold)
-    interceptor = run.context.executor.interceptor
-    is_due = interceptor.is_compaction_due(run, iteration, use) if isinstance(interceptor, Observer) else use.is_over()
-    if not is_due:
+    if not _is_due(run, conversation, iteration, system, window * settings.compaction_threshold_fraction):
         return
+
     entries = conversation.entries
-    cut = max(len(entries) - max(settings.compaction_keep_recent_messages, 1), 0)
-    while cut and entries[cut].message.role == "tool":  # a result stays with its call
-        cut -= 1
+    cut = _start_of_recent(entries, settings.compaction_keep_recent_messages)
     goal = next((entry for entry in reversed(entries) if entry.message == run.opening), None)
-    kept = [entry for entry in entries[:cut] if entry.lasting or entry is goal]
+    preserved = [entry for entry in entries[:cut] if entry.lasting or entry is goal]
     old = [entry.message for entry in entries[:cut] if not entry.lasting]
-    if sum(message.origin != "summary" for message in old) <= sum(entry is goal for entry in kept):
+    unsummarised_count = sum(message.origin != "summary" for message in old)
+    goal_count = sum(entry is goal for entry in preserved)
+    if unsummarised_count <= goal_count:  # nothing would be saved
         return
-    transcript = Message.of("user", _transcript(old, window * CHARS_PER_TOKEN // 2))
+
+    text = await _summarise(run, iteration, old, window)
+    if not text:  # the whole history is sent: it may still fit, and nothing is lost
+        log.info("Run %s got no summary, and sends its whole history.", run.step.span.id)
+        return
+    summary = runtime_message(f"{_SUMMARY}\n{text}", "summary")
+    conversation.replace([Entry(summary, summary), *preserved, *entries[cut:]])
+
+
+def _is_due(run: Run, conversation: Conversation, iteration: int, system: str, threshold_tokens: float) -> bool:
+    use = ContextUse(system, conversation.messages, _reported_tokens(run, iteration), threshold_tokens)
+    interceptor = run.context.executor.interceptor
+    if isinstance(interceptor, Observer):
+        return interceptor.is_compaction_due(run, iteration, use)
+    return use.is_over()
+
+
+def _start_of_recent(entries: list[Entry], recent_count: int) -> int:
+    """Give the index of the first entry that is too recent to summarise. A result stays with its call."""
+    start = max(len(entries) - max(recent_count, 1), 0)
+    while start and entries[start].message.role == "tool":
+        start -= 1
+    return start
+
+
+async def _summarise(run: Run, iteration: int, messages: list[Message], window: int) -> str:
+    """Ask a model for a summary of the messages. It is empty if the call fails."""
+    settings = run.agent.settings
+    transcript = Message.of("user", _transcript(messages, max_chars=window * CHARS_PER_TOKEN // 2))
     request = ModelRequest(
-        settings.compaction_interface or settings.llm_interface,
-        with_system(_INSTRUCTIONS, [transcript]),
-        [],
+        interface=settings.compaction_interface or settings.llm_interface,
+        messages=with_system(_INSTRUCTIONS, [transcript]),
+        tools=[],
         agent="compaction",
         use_cache=False,
         max_retries=settings.max_retries,
     )
     record = Request(add=[transcript], system=_INSTRUCTIONS)
-    step = await call_model(
-        run, step_path.compaction(iteration), "compaction", request, lambda _: record, streams_answer=False
-    )
-    # Without a summary the whole history is sent: it may still fit, and nothing is lost.
-    if step.span.status == "done" and (text := step.reply.text.strip()):
-        summary = runtime_message(f"{_SUMMARY}\n{text}", "summary")
-        conversation.replace([Entry(summary, summary), *kept, *entries[cut:]])
+    place = step_path.compaction(iteration)
+    step = await call_model(run, place, "compaction", request, record=lambda _: record, streams_answer=False)
+    return step.reply.text.strip() if step.span.status == "done" else ""
 
 
 def _reported_tokens(run: Run, iteration: int) -> int:
+    """Give the provider's token count for the run's previous model call, or 0 if there is none to trust."""
     last = run.context.executor.steps.get(run.path.child(step_path.model(iteration - 1)))
     # A call that was retried has the tokens of every attempt, so it says nothing about size.
     if isinstance(last, ModelCall) and last.span.usage and not last.failed_requests:
@@ -71,21 +106,33 @@ def _recorded_window(run: Run) -> int:
     """Give the model's window. It is recorded, so that a replay under another model summarises at the same point."""
     replayed = run.replayed_context
     known = replayed.context_window if replayed else run.context.models.context_window(run.agent.settings.llm_interface)
-    window = run.step.recorded_context.context_window = known or ASSUMED_WINDOW
+    window = known or ASSUMED_WINDOW
+    run.step.recorded_context.context_window = window
     run.context.executor.store(run.step)
     return window
 
 
-def _transcript(messages: list[Message], room: int) -> str:
+def _transcript(messages: list[Message], max_chars: int) -> str:
+    """Write the messages as text. The longest are cut first, so that the summariser's own request fits."""
     lines = []
     for message in messages:
-        calls = (f"{call.name}({call.arguments})" for call in message.tool_calls)
-        lines.append(f"{message.role}: {' '.join([message.text, *calls]).strip()}")
-    # The longest messages give way first, so that the summariser's own request fits.
-    longest = room
-    for remaining, size in zip(range(len(lines), 0, -1), sorted(map(len, lines)), strict=True):
-        if size * remaining > room:
-            longest = max(room // remaining, 200)
-            break
-        room -= size
-    return "\n\n".join(line if len(line) <= longest else f"{line[:longest]} [cut]" for line in lines)
+        calls = [f"{call.name}({call.arguments})" for call in message.tool_calls]
+        content = " ".join([message.text, *calls]).strip()
+        lines.append(f"{message.role}: {content}")
+    limit = _line_limit([len(line) for line in lines], max_chars)
+    return "\n\n".join(line if len(line) <= limit else f"{line[:limit]} [cut]" for line in lines)
+
+
+def _line_limit(lengths: list[int], max_chars: int) -> int:
+    """Give the length to cut lines to, so that together they fit.
+
+    Lines of 100, 5,000 and 9,000 characters in 2,100: the first fits whole, and the others get 1,000 each.
+    """
+    chars_left = max_chars
+    lines_left = len(lengths)
+    for length in sorted(lengths):
+        if length * lines_left > chars_left:
+            return max(chars_left // lines_left, _MIN_LINE_CHARS)
+        chars_left -= length
+        lines_left -= 1
+    return max_chars

@@ -1,4 +1,4 @@
-"""One run's messages, and how much of them the journal has seen."""
+"""One run's messages, and which of them the journal already has."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,15 +10,23 @@ from studio.store.history import Entry, message_of
 
 
 class Conversation:
+    """The messages that a run sends to its model.
+
+    A model call stores only what it adds to the call before it, so the journal grows in step with the run:
+
+        call 1   sends   system, question                 stores   system, tools, question
+        call 2   sends   system, question, reply, result  stores   references to the reply and the result
+    """
+
     def __init__(self, entries: list[Entry], first: Request) -> None:
-        """`entries` are those that `first`, the outline of the next request, already stands for."""
+        """Start from `entries`, which `first`, the record of the next request, already refers to."""
         self._start(entries, first)
         self._prompt: list[Message] = []
 
     def _start(self, entries: list[Entry], first: Request) -> None:
         self.entries = entries
         self.messages = [entry.message for entry in entries]
-        self._next = first
+        self._next_request = first
         self._system: str | None = None
         self._tools: list[ToolSchema] | None = None
 
@@ -26,6 +34,7 @@ class Conversation:
         self._append(Entry(message, message))
 
     def add_step(self, step: Step) -> None:
+        """Add a model's reply or a tool's result. The record refers to the step, and holds no copy."""
         self._append(Entry(message_of(step), StepRef(str(step.path))))
 
     def with_system(self, system: str) -> list[Message]:
@@ -35,6 +44,7 @@ class Conversation:
         return self._prompt + self.messages
 
     def replace(self, entries: list[Entry]) -> None:
+        """Start over with a compacted history."""
         self._start([], Request(compacted=True))
         for entry in entries:
             self._append(entry)
@@ -42,8 +52,9 @@ class Conversation:
     def request(
         self, path: StepPath, system: str, tools: list[ToolSchema], setup: Callable[[], dict[str, Any]]
     ) -> Request:
-        """The record of the request that the model call `key` sends."""
-        request, self._next = self._next, Request(follows=str(path))
+        """Give the record of the model call at `path`: only what has changed since the call before it."""
+        request = self._next_request
+        self._next_request = Request(follows=str(path))
         if self._system is None:
             request.setup = setup()
         if system != self._system:
@@ -55,4 +66,4 @@ class Conversation:
     def _append(self, entry: Entry) -> None:
         self.entries.append(entry)
         self.messages.append(entry.message)
-        self._next.add.append(entry.item)
+        self._next_request.add.append(entry.item)

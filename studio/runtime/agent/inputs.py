@@ -20,8 +20,10 @@ CALLER = "caller"
 
 
 class Inputs(Struct, frozen=True):
+    """The values, such as a customer's id, that fill the parameters of a run's flows without a model's help."""
+
     values: dict[str, Any]
-    sources: dict[str, str]
+    sources: dict[str, str]  # who set each value: CALLER, or "args from <agent>"
     declared: frozenset[str] = frozenset()  # by the caller, this agent or one above; no model sets such a parameter
     callers: frozenset[str] | None = None  # those given or declared at the top; None until the top run has begun
 
@@ -36,7 +38,9 @@ class Inputs(Struct, frozen=True):
             given = {name for name, source in self.sources.items() if source == CALLER}
             callers = self.declared | names | given
             return replace(self, declared=callers, callers=callers)
-        return self if names <= self.declared else replace(self, declared=self.declared | names)
+        if names <= self.declared:
+            return self
+        return replace(self, declared=self.declared | names)
 
     def other_spelling(self, name: str) -> str | None:
         """Give the caller's input that differs from the name only in letter case, `_` or `-`."""
@@ -50,19 +54,13 @@ class Inputs(Struct, frozen=True):
         filled = {}
         for parameter, name in parameter_inputs.items():
             if holds_mask(self.values.get(name)):  # as in an imported chat
-                raise StepFailed(
-                    "failed",
-                    Failure("masked_input", f"The input “{name}” is masked. Give it again.", data={"input": name}),
-                )
+                message = f"The input “{name}” is masked. Give it again."
+                raise StepFailed("failed", Failure("masked_input", message, data={"input": name}))
             if self.values.get(name) is not None:
                 filled[parameter] = self.values[name]
             elif parameter in required:
-                raise StepFailed(
-                    "failed",
-                    Failure(
-                        "missing_input", f"It needs the input “{name}”, which nobody gave.", data={"inputs": [name]}
-                    ),
-                )
+                message = f"It needs the input “{name}”, which nobody gave."
+                raise StepFailed("failed", Failure("missing_input", message, data={"inputs": [name]}))
         if filled:
             names = [parameter_inputs[parameter] for parameter in filled]
             step.inputs = {name: self.values[name] for name in names}
@@ -70,50 +68,60 @@ class Inputs(Struct, frozen=True):
         return filled
 
     def with_args(self, args: Mapping[str, Any] | None, caller: AgentDef) -> "Inputs":
+        """Give the inputs with a hand-off's `args` applied. Raises StepFailed for one that a model may not set."""
         if not args:
             return self
-        values, sources = dict(self.values), dict(self.sources)
-        overridable = caller.settings.overridable_inputs
+        values = dict(self.values)
+        sources = dict(self.sources)
         for name, value in args.items():
             if value is None or (name in values and same_value(values[name], value)):
                 continue
-            if name not in (self.callers or ()) and (spelling := self.other_spelling(name)):
-                text = f"`args` cannot set “{name}”, which is the caller's input “{spelling}” in another spelling."
-                raise StepFailed("failed", Failure("misspelled_input", text, data={"input": name}))
-            is_callers = name in (self.callers or ()) and sources.get(name, CALLER) == CALLER
-            if is_callers and overridable != "all" and name not in overridable:
-                raise StepFailed(
-                    "failed",
-                    Failure(
-                        "protected_input",
-                        _not_overridable(name, caller, was_given=name in values),
-                        data={"input": name},
-                    ),
-                )
-            values[name], sources[name] = value, f"args from {caller.name}"
+            self._check_may_set(name, caller)
+            values[name] = value
+            sources[name] = f"args from {caller.name}"
         return replace(self, values=values, sources=sources)
 
+    def _check_may_set(self, name: str, agent: AgentDef) -> None:
+        """Raise StepFailed if the input belongs to the turn's caller, and the agent may not override it."""
+        if name not in (self.callers or ()):
+            if spelling := self.other_spelling(name):
+                message = f"`args` cannot set “{name}”, which is the caller's input “{spelling}” in another spelling."
+                raise StepFailed("failed", Failure("misspelled_input", message, data={"input": name}))
+            return
+        overridable = agent.settings.overridable_inputs
+        is_overridden_already = self.sources.get(name, CALLER) != CALLER
+        if is_overridden_already or overridable == "all" or name in overridable:
+            return
+        message = _not_overridable(name, agent, was_given=name in self.values)
+        raise StepFailed("failed", Failure("protected_input", message, data={"input": name}))
+
     def require(self, agent: AgentDef) -> None:
-        missing = [need.name for need in agent.inputs if need.required and self.values.get(need.name) is None]
+        """Raise RunEnded if an input that the agent requires has no value."""
+        missing = [
+            declared.name for declared in agent.inputs if declared.required and self.values.get(declared.name) is None
+        ]
         if missing:
             noun = "input" if len(missing) == 1 else "inputs"
             names = ", ".join(f"“{name}”" for name in missing)
-            close = nearest(missing[0], self.values.keys() - {need.name for need in agent.inputs})
+            close = nearest(missing[0], self.values.keys() - {declared.name for declared in agent.inputs})
             hint = f" Was “{close[0]}” meant for it?" if close else ""
             message = f"{agent.name} needs the {noun} {names}, which nobody gave.{hint}"
             raise RunEnded("failed", Failure("missing_input", message, data={"inputs": list(missing)}))
 
 
 def _not_overridable(name: str, agent: AgentDef, was_given: bool) -> str:
-    closed = f"is not in {agent.name}'s `overridable_inputs`"
+    not_listed = f"is not in {agent.name}'s `overridable_inputs`"
     if was_given:
         advice = "Leave it out; it is passed on for you."
-        return f"The input “{name}” was set by the caller and {closed}, so `args` cannot change it. {advice}"
-    return f"The input “{name}” is the caller's to give and {closed}, so `args` cannot set it. Leave it out."
+        return f"The input “{name}” was set by the caller and {not_listed}, so `args` cannot change it. {advice}"
+    return f"The input “{name}” is the caller's to give and {not_listed}, so `args` cannot set it. Leave it out."
 
 
 def same_value(one: object, other: object) -> bool:
-    """1001 and "1001" are the same; "007" and "7" are not."""
+    """Whether two values are equal, also when one is the other as text.
+
+    1001 and "1001" are the same; "007" and "7" are not.
+    """
     if isinstance(one, bool) or isinstance(other, bool):
         return str(one).lower() == str(other).lower()
     if isinstance(one, str) != isinstance(other, str):

@@ -1,9 +1,9 @@
 """A run from its start to its end, however it ends."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable
-from contextlib import suppress
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -21,23 +21,25 @@ from studio.store.finalize import skip_unstarted_calls
 from studio.store.history import last_model_call
 from studio.util.wording import one_line
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 
 
 async def run_agent(context: TurnContext, parent: Run | None, path: StepPath, spec: RunSpec) -> AgentRun:
-    """The run's finished step. Raises Suspended while it waits."""
+    """Run an agent, or resume its run, and give its finished step. Raises Suspended while it waits."""
     executor = context.executor
     if finished := executor.finished(path):
         return expect(finished, AgentRun)
     suspended = context.runs.get(path)
     run = context.runs[path] = _start(context, parent, path, spec, suspended)
-    began = context.clock.now()
+    started_at = context.clock.now()
 
     async def work() -> None:
         step = run.step
-        if step.input != run.spec.goal:
+        if step.input != run.spec.goal:  # it was edited in the debugger
             run.spec = replace(run.spec, goal=step.input)
-        step.output = await _in_time(run, loop.work(run, restore=suspended is None))
+        step.output = await _with_timeout(run, loop.work(run, restore=suspended is None))
 
     try:
         try:
@@ -56,12 +58,15 @@ async def run_agent(context: TurnContext, parent: Run | None, path: StepPath, sp
         _finish(run, cancelled)
         raise
     finally:
-        run.step.worked += context.clock.now() - began
+        run.step.worked += context.clock.now() - started_at
     return run.step
 
 
 def _start(context: TurnContext, parent: Run | None, path: StepPath, spec: RunSpec, suspended: Run | None) -> Run:
-    agent, executor = spec.agent, context.executor
+    """Begin the run's step and build its state. `suspended` is the same run from earlier in this drive, if any."""
+    agent = spec.agent
+    settings = agent.settings
+    executor = context.executor
     is_new = path not in executor.steps
     goal = executor.edited_input(path) or spec.goal
     new = AgentRun(
@@ -76,12 +81,12 @@ def _start(context: TurnContext, parent: Run | None, path: StepPath, spec: RunSp
     step = (parent or executor).begin(path, new)
     run = Run(context, parent, path, spec, step)
     run.budgets = parent.budgets if parent else spec.budgets
-    if (agent.settings.max_tokens_total, agent.settings.max_cost) != (None, None):
-        run.budgets += (Budget(str(path), agent.name, agent.settings.max_tokens_total, agent.settings.max_cost),)
+    if settings.max_tokens_total is not None or settings.max_cost is not None:
+        own_budget = Budget(str(path), agent.name, settings.max_tokens_total, settings.max_cost)
+        run.budgets = (*run.budgets, own_budget)
     if is_new and not path.is_root:
-        about = (step.span.id, spec.goal, context.turn.id, step.span.parent_id or "", agent.name)
-        context.emit(SubagentSpawn(*about))
-        context.emit(SubagentStarted(*about))
+        for event in (SubagentSpawn, SubagentStarted):
+            context.emit(event(step.span.id, spec.goal, context.turn.id, step.span.parent_id or "", agent.name))
     if spec.helper and parent:
         run.skills_read = parent.skills_read
         run.additional_context = parent.additional_context if spec.route == "task" else ""
@@ -90,6 +95,7 @@ def _start(context: TurnContext, parent: Run | None, path: StepPath, spec: RunSp
 
 
 async def _stoppable(run: Run, work: Awaitable[T]) -> T:
+    """Await the work in a scope that `Run.stop` can end. A stop raises RunEnded."""
     try:
         async with asyncio.timeout(None) as run.scope:
             return await work
@@ -99,7 +105,8 @@ async def _stoppable(run: Run, work: Awaitable[T]) -> T:
         run.scope = None
 
 
-async def _in_time(run: Run, work: Awaitable[T]) -> T:
+async def _with_timeout(run: Run, work: Awaitable[T]) -> T:
+    """Await the work for what is left of the agent's `timeout`. Running out raises RunEnded."""
     timeout = run.agent.settings.timeout
     if timeout is None or not run.context.executor.interceptor.live:
         return await work
@@ -107,57 +114,71 @@ async def _in_time(run: Run, work: Awaitable[T]) -> T:
         async with run.context.clock.limit(timeout - run.step.worked) as run.deadline:
             return await work
     except TimeoutError:
-        raise RunEnded("timed_out", _out_of_time(run)) from None
+        raise RunEnded("timed_out", _timeout_failure(run)) from None
 
 
 async def _fail(run: Run, ending: RunEnded) -> None:
+    """End a run that has no answer. Unless it was stopped, its `on_error` hook words the failure."""
     _abandon(run, ending)
     if run.spec.streams_answer and not (ending.status == "stopped" and _is_whole_turn_stopped(run)):
         run.context.answer_stream.withdraw("failed")
     if ending.status not in ("stopped", "interrupted"):  # only the replay of a crash is interrupted
-        with suppress(RunEnded):
-            if message := await _stoppable(run, hooks.on_error(run, ending.failure.full_text)):
+        try:
+            message = await _stoppable(run, hooks.on_error(run, ending.failure.full_text))
+        except RunEnded as error:
+            log.debug("The on_error hook of run %s did not finish: %s.", run.step.span.id, error.failure.code)
+        else:
+            if message:
                 run.step.on_error_message = message
         run.context.executor.close_below(run.path, STOPPED_BY_USER)
     _finish(run, ending)
 
 
 def _abandon(run: Run, ending: RunEnded) -> None:
+    """Close the run's open steps, and keep its last words as its output."""
     executor = run.context.executor
     executor.close_below(run.path, ending.failure)
     executor.take(skip_unstarted_calls(executor.subtree(run.path), run.step, time.time()))
     last = last_model_call(executor.steps, run.path)
-    run.step.output = (last.reply.text or None) if last else None
+    last_words = last.reply.text if last else ""
+    run.step.output = last_words or None
 
 
 def _finish(run: Run, ending: RunEnded | None) -> None:
-    step, context = run.step, run.context
+    """Record the end of the run, and announce it if it is a sub-agent's."""
+    step = run.step
+    context = run.context
     del context.runs[run.path]
     failure = ending.failure if ending else None
     if failure and run.path.is_root:  # no model reads how the top run ended
         failure = failure.with_text(failure.full_text)
     step.failure = failure
     context.executor.end(step, ending.status if ending else "done")
+    if failure:
+        log.debug("Run %s ended as %s: %s.", step.span.id, step.span.status, failure.code)
     if not run.path.is_root:
-        result = failure.message if failure else step.output or ""
+        result = failure.message if failure else (step.output or "")
         spent = context.usage_tracker.spent(run.path)
         context.emit(SubagentComplete(step.span.id, step.span.status, result, spent.tokens, spent.cost, failure))
 
 
 def _is_whole_turn_stopped(run: Run) -> bool:
-    return run.parent is None or any(above.halt for above in run.lineage() if above.parent is None)
+    return run.parent is None or any(ancestor.halt for ancestor in run.lineage() if ancestor.parent is None)
 
 
 def _why_cancelled(run: Run) -> Failure:
-    for above in run.lineage():
-        if above.halt:
-            return above.halt.failure
-        if above.deadline and above.deadline.expired():
-            return _out_of_time(above)
-    return STOPPED_BY_USER if run.parent is None else Failure("abandoned", f"{run.parent.agent.name} ended.")
+    """Find the stop or the time-out, in this run or above it, that cancelled it."""
+    for ancestor in run.lineage():
+        if ancestor.halt:
+            return ancestor.halt.failure
+        if ancestor.deadline and ancestor.deadline.expired():
+            return _timeout_failure(ancestor)
+    if run.parent is None:
+        return STOPPED_BY_USER
+    return Failure("abandoned", f"{run.parent.agent.name} ended.")
 
 
-def _out_of_time(run: Run) -> Failure:
+def _timeout_failure(run: Run) -> Failure:
     seconds = run.agent.settings.timeout or 0
     message = f"{run.agent.name} ran out of its {seconds:g} seconds (`timeout`)."
     return Failure("timed_out", message, data={"limit": "timeout", "seconds": seconds})

@@ -11,13 +11,15 @@ from studio.core.records import CUT_OFF_REASONS
 from studio.core.step_path import PathSegment, StepPath
 from studio.core.steps import FailedRequest, FallbackSegment, ModelCall, Request, expect
 from studio.core.usage import NO_USAGE, Usage
-from studio.models.base import ModelError, ModelRequest, StreamObserver
+from studio.models.base import ModelError, ModelReply, ModelRequest, StreamObserver
 from studio.runtime.steps.signals import StepFailed
 from studio.runtime.turn.state import Run
 from studio.util.wording import one_line
 
 
 class _Recorder(StreamObserver):
+    """Notes a model call's progress on its step, streams its text, and ends it when a budget runs out."""
+
     def __init__(self, run: Run, step: ModelCall, streams_answer: bool) -> None:
         self._run = run
         self._step = step
@@ -33,7 +35,9 @@ class _Recorder(StreamObserver):
         elif step.interface != interface:
             step.span.fell_back = True
             self.end_segment()
-        step.interface, step.model, step.input.params = interface, model, params
+        step.interface = interface
+        step.model = model
+        step.input.params = params
         if step.span.scripted != scripted:
             step.span.scripted = scripted
             self._run.context.executor.changed(step)
@@ -44,13 +48,12 @@ class _Recorder(StreamObserver):
             self._answer_stream.say(delta)
 
     def streaming(self, usage_so_far: Callable[[], Usage]) -> None:
-        run, span = self._run, self._step.span
+        run = self._run
         if not (run.budgets and run.context.executor.interceptor.live):
             return
         usage_tracker = run.context.usage_tracker
-        usage_tracker.set_streaming(
-            self._step.path, (span.usage or NO_USAGE) + usage_so_far()
-        )  # with its earlier attempts
+        earlier_attempts = self._step.span.usage or NO_USAGE
+        usage_tracker.set_streaming(self._step.path, earlier_attempts + usage_so_far())
         for budget in run.budgets:
             if failure := usage_tracker.exhausted(budget):
                 raise StepFailed("limited", failure)
@@ -71,10 +74,10 @@ class _Recorder(StreamObserver):
         self._step.resent = True
 
     def end_segment(self) -> None:
+        """Record the time and usage of the model that was tried last, in a call that fell back."""
         now = time.time()
-        self._step.fallback_segments.append(
-            FallbackSegment(self._step.model or "", now - self._segment_began, self._segment_usage)
-        )
+        segment = FallbackSegment(self._step.model or "", now - self._segment_began, self._segment_usage)
+        self._step.fallback_segments.append(segment)
         self._segment_began = now
         self._segment_usage = None
 
@@ -87,7 +90,10 @@ async def call_model(
     record: Callable[[StepPath], Request],
     streams_answer: bool,
 ) -> ModelCall:
-    """`record` gives the journal's form of the request, for the step's path."""
+    """Send the request as a step of the run, unless that step has already finished.
+
+    `record` is called with the step's path, and gives the request in the form that the journal stores.
+    """
     context = run.context
     path = run.path.child(place)
     if finished := context.executor.finished(path):
@@ -103,12 +109,8 @@ async def call_model(
             step.output = Message.of("assistant", "".join(recorder.parts))  # kept if it broke off
             if step.span.fell_back:
                 recorder.end_segment()
-        step.output, step.span.summary = reply.message, summaries.of_reply(reply.message)
-        if step.failed_requests:
-            how = f"by {step.interface}" if step.span.fell_back else f"on try {len(step.failed_requests) + 1}"
-            step.span.summary = one_line(f"({how}) {step.span.summary}")
-        if reply.finish_reason in CUT_OFF_REASONS:
-            step.span.summary = one_line(f"({CUT_OFF_REASONS[reply.finish_reason]}) {step.span.summary}")
+        step.output = reply.message
+        step.span.summary = _summary(step, reply)
         step.reasoning = reply.reasoning or None
         step.unparsed = reply.unparsed
         step.finish_reason = reply.finish_reason
@@ -124,3 +126,14 @@ async def call_model(
             return await context.executor.perform(step, work)
         finally:
             context.usage_tracker.end_call(run.path, path, step.span.usage)
+
+
+def _summary(step: ModelCall, reply: ModelReply) -> str:
+    """Sum the reply up in a line, which first says if it was cut off, retried or given by a fallback."""
+    summary = summaries.of_reply(reply.message)
+    if step.failed_requests:
+        how = f"by {step.interface}" if step.span.fell_back else f"on try {len(step.failed_requests) + 1}"
+        summary = one_line(f"({how}) {summary}")
+    if reply.finish_reason in CUT_OFF_REASONS:
+        summary = one_line(f"({CUT_OFF_REASONS[reply.finish_reason]}) {summary}")
+    return summary

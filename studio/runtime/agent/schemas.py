@@ -9,7 +9,7 @@ _FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL | re.IGNORECASE)
 
 
 def validation_error(value: Any, schema: dict[str, Any]) -> str | None:
-    """Why the value does not fit, if it does not."""
+    """Say why the value does not fit the schema. None if it does."""
     from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
     from jsonschema.validators import validator_for
@@ -26,7 +26,7 @@ def validation_error(value: Any, schema: dict[str, Any]) -> str | None:
 
 
 def parse_answer(text: str, schema: dict[str, Any]) -> Any:
-    """Raises ValueError with the reason. A code fence around the JSON is allowed."""
+    """Read an answer as JSON that fits the schema, with or without a code fence. Raises ValueError."""
     fenced = _FENCED.fullmatch(text.strip())
     try:
         value = json.decode(fenced[1] if fenced else text)

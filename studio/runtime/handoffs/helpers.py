@@ -11,10 +11,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from studio.agents import roles
-from studio.core.failures import Failure
 from studio.project.definitions import SpawnerDef
-from studio.runtime.handoffs.children import given_goal, run_child
-from studio.runtime.steps.signals import StepFailed
+from studio.runtime.handoffs.children import require_goal, run_child
+from studio.runtime.steps.signals import invalid_arguments
 from studio.runtime.tools.tool import Call
 from studio.runtime.turn.state import RunSpec
 
@@ -24,13 +23,20 @@ _TOOL_HOOKS = ("pre_tool_call", "post_tool_call")
 
 
 def copy_spec(call: Call, goal: str, args: Mapping[str, Any] | None) -> RunSpec:
+    """Describe a run of a copy of the caller, for a `task` that names no sub-agent."""
     caller = call.run.spec
     inputs = caller.inputs.with_args(args, caller.agent)
     # With other inputs the caller's database and context may be the wrong ones, so `step_start` makes its own.
-    kept = _TOOL_HOOKS if inputs.values == caller.inputs.values else (*_TOOL_HOOKS, "step_start")
-    agent = replace(caller.agent, hooks={point: flow for point, flow in caller.agent.hooks.items() if point in kept})
+    points = _TOOL_HOOKS if inputs.values == caller.inputs.values else (*_TOOL_HOOKS, "step_start")
+    hooks = {point: flow for point, flow in caller.agent.hooks.items() if point in points}
     return RunSpec(
-        agent, given_goal(goal), roles.as_helper(caller.role), inputs, "task", helper=True, allowlists=caller.allowlists
+        agent=replace(caller.agent, hooks=hooks),
+        goal=require_goal(goal),
+        role=roles.as_helper(caller.role),
+        inputs=inputs,
+        route="task",
+        helper=True,
+        allowlists=caller.allowlists,
     )
 
 
@@ -44,7 +50,10 @@ def helper_spec(
     bare: bool = False,
     **settings: Any,
 ) -> RunSpec:
-    """A `bare` one has no tools but reference search."""
+    """Describe a run of the caller under another name and prompt, with `settings` in place of its own.
+
+    Each allowlist that is not None narrows its tools. A `bare` helper has no tools but reference search.
+    """
     caller = call.run.spec
     agent = replace(
         caller.agent,
@@ -59,55 +68,62 @@ def helper_spec(
     )
     if bare:
         agent = replace(agent, tools=(), mcp_interfaces=(), skills=(), sub_agents=(), widget=False)
-    limits = (*caller.allowlists, *(cap for cap in allowlists if cap is not None))
-    role = roles.as_helper(caller.role)
-    return RunSpec(agent, given_goal(goal), role, caller.inputs, call.tool.name, helper=True, allowlists=limits)
+    added_allowlists = tuple(allowlist for allowlist in allowlists if allowlist is not None)
+    return RunSpec(
+        agent=agent,
+        goal=require_goal(goal),
+        role=roles.as_helper(caller.role),
+        inputs=caller.inputs,
+        route=call.tool.name,
+        helper=True,
+        allowlists=caller.allowlists + added_allowlists,
+    )
 
 
 async def spawn_worker(call: Call) -> str:
+    """Run a worker on the secondary model, with the tools that both the author and the model allow it."""
     agent = call.run.agent
     assert agent.workers
-    cap, wanted = agent.workers.tools, call.arguments.get("tool_list")
-    if wanted is not None:
-        listed = call.toolset.listed
-        allowed = [
-            name
-            for name, tool in listed.items()
-            if cap is None or any(fnmatchcase(tool.name, pattern) for pattern in cap)
-        ]
-        # The others, such as sub-agents, are not the list's to give or withhold.
-        if wrong := [
-            name for name in wanted if name not in allowed and (name in listed or name not in call.toolset.tools)
-        ]:
-            valid = ", ".join(allowed) or "none"
-            raise StepFailed(
-                "failed",
-                Failure(
-                    "invalid_arguments", f"A worker cannot have {', '.join(wrong)}. `tool_list` may name: {valid}."
-                ),
-            )
-        wanted = tuple(escape(listed[name].name) for name in wanted if name in listed)
+    requested = _requested_allowlist(call, agent.workers.tools)
     settings = agent.settings
     spec = helper_spec(
         call,
         call.arguments["input"],
         name="worker",
         system_prompt=agent.workers.prompt or _WORKER,
-        allowlists=(cap, wanted),
+        allowlists=(agent.workers.tools, requested),
         llm_interface=settings.secondary_model or settings.llm_interface,
         thinking=settings.secondary_model_reasoning_effort or settings.thinking,
     )
     return await run_child(call, spec)
 
 
+def _requested_allowlist(call: Call, authors_allowlist: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    """Turn the model's `tool_list` into patterns. Raises StepFailed if it names a tool that a worker cannot have."""
+    requested = call.arguments.get("tool_list")
+    if requested is None:
+        return None
+    listed = call.toolset.listed
+    allowed = []
+    for name, tool in listed.items():
+        if authors_allowlist is None or any(fnmatchcase(tool.name, pattern) for pattern in authors_allowlist):
+            allowed.append(name)
+    # The list has no say over the other tools, such as sub-agents, so naming one does no harm.
+    others = call.toolset.tools.keys() - listed.keys()
+    refused = [name for name in requested if name not in allowed and name not in others]
+    if refused:
+        valid = ", ".join(allowed) or "none"
+        raise invalid_arguments(f"A worker cannot have {', '.join(refused)}. `tool_list` may name: {valid}.")
+    return tuple(escape(listed[name].name) for name in requested if name in listed)
+
+
 async def spawn(spawner: SpawnerDef, call: Call) -> str:
+    """Run the agent that a spawner describes. The call may override its prompt and its model."""
     interfaces = call.run.context.team.config.llm_interfaces
     role = call.arguments.get("model_role")
     if role and role not in interfaces:
-        raise StepFailed(
-            "failed",
-            Failure("invalid_arguments", f"There is no model role “{role}”. Valid: {', '.join(interfaces) or 'none'}."),
-        )
+        valid = ", ".join(interfaces) or "none"
+        raise invalid_arguments(f"There is no model role “{role}”. Valid: {valid}.")
     spec = helper_spec(
         call,
         call.arguments["task"],

@@ -14,16 +14,16 @@ from studio.util.json_refs import inline_refs
 
 
 class McpParameters:
-    """Of one tool, as its server's JSON Schema describes them."""
+    """The parameters of one MCP tool, as its server's JSON Schema describes them."""
 
     def __init__(self, schema: dict[str, Any]) -> None:
-        self._whole = schema
+        self._original = schema
         self._inlined: dict[str, Any] = {"properties": {}, **inline_refs(schema), "type": "object"}
         self.properties: dict[str, Any] = self._inlined["properties"]
         self.required: list[str] = self._inlined.get("required") or []
 
     def schema_without(self, bound: Collection[str]) -> dict[str, Any]:
-        """Give the schema that the model sees."""
+        """Give the schema that the model sees, which lacks the parameters that inputs fill."""
         if not bound:
             return self._inlined
         return self._inlined | {
@@ -40,35 +40,36 @@ class McpParameters:
         for name in arguments:
             if name in bound or name in inputs:
                 raise ArgumentError(f"there is no parameter “{name}”")
-        if reason := validation_error(arguments, self.schema_without(bound) if bound else self._whole):
+        if reason := validation_error(arguments, self.schema_without(bound) if bound else self._original):
             raise ArgumentError(reason)
         return arguments
 
     def convert(self, parameter: str, input_name: str, value: Any) -> Any:
         """Give an input's value in the type that its parameter takes."""
         schema = self.properties[parameter]
-        for candidate in _readings(value):
+        for candidate in _candidates(value):
             if validation_error(candidate, schema) is None:
                 return candidate
-        reason = f"The input “{input_name}” does not fit"
-        raise StepFailed(
-            "failed",
-            Failure(
-                "invalid_input",
-                f"{reason} its type.",
-                f"{reason}: {validation_error(value, schema)}",
-                {"input": input_name},
-            ),
+        failure = Failure(
+            "invalid_input",
+            message=f"The input “{input_name}” does not fit its type.",
+            cause=f"The input “{input_name}” does not fit: {validation_error(value, schema)}",
+            data={"input": input_name},
         )
+        raise StepFailed("failed", failure)
 
 
-def _readings(value: Any) -> Iterator[Any]:
-    """The window and the command line give only text, so a number, a list or a mapping may come as JSON."""
+def _candidates(value: Any) -> Iterator[Any]:
+    """Give the value, and then what else it may stand for.
+
+    The window and the command line give only text, so a number, a list or a mapping may come as JSON.
+    """
     yield value
     if isinstance(value, str):
         with suppress(DecodeError):
             # Text never stands for null, which a server may take to mean "any customer".
-            if (decoded := json.decode(value)) is not None:
+            decoded = json.decode(value)
+            if decoded is not None:
                 yield decoded
     elif isinstance(value, int | float) and not isinstance(value, bool):
         yield str(value)

@@ -27,22 +27,31 @@ _IN_VENV = f"It runs in .venv, without Studio's packages. Add its own to {REQUIR
 
 
 async def mcp_tools(run: Run, rules: Callable[[str], tuple[ToolDef, ...] | None]) -> list[Tool]:
+    """Make the tools of the agent's MCP servers.
+
+    `rules` gives the entries that guard a tool of that name, or None if the tool is turned off.
+    """
     tools = []
     for name in run.agent.mcp_interfaces:
         interface = run.context.team.config.mcp_interfaces[name]
         listing = await _tool_list(run, name)
-        for fault in misnamed_tools(run.agent, name, listing):
-            raise RunEnded("failed", Failure("mcp_failed", fault))
+        for message in misnamed_tools(run.agent, name, listing):
+            raise RunEnded("failed", Failure("mcp_failed", message))
         offered = {f"MCP__{name}__{listed['name']}": listed for listed in listing}
         for full_name, listed in offered.items():
-            if (guards := rules(full_name)) is not None:
-                tools.append(_tool(run, interface, full_name, listed, guards))
+            tool_rules = rules(full_name)
+            if tool_rules is not None:
+                tools.append(_tool(run, interface, full_name, listed, tool_rules))
     return tools
 
 
 def misnamed_tools(agent: AgentDef, server: str, listing: list[dict[str, Any]]) -> Iterator[str]:
-    """A mistyped entry would leave the real tool unguarded. Only the server can tell, so no Problem does."""
-    prefix, names = f"MCP__{server}__", [listed["name"] for listed in listing]
+    """Describe each of the agent's entries that names a tool or a parameter which the server lacks.
+
+    A mistyped entry would leave the real tool unguarded. Only the server can tell, so no Problem does.
+    """
+    prefix = f"MCP__{server}__"
+    names = [listed["name"] for listed in listing]
     for entry in agent.guarding_tools:
         yield from _misnamed_parameters(agent, entry, prefix, listing)
         name = entry.name.removeprefix(prefix)
@@ -57,11 +66,13 @@ def misnamed_tools(agent: AgentDef, server: str, listing: list[dict[str, Any]]) 
 
 
 def _misnamed_parameters(agent: AgentDef, entry: ToolDef, prefix: str, listing: list[dict[str, Any]]) -> Iterator[str]:
-    """A mistyped `bind` would leave the real parameter to the model."""
+    """Describe each `bind` of a parameter that the tool lacks. It would leave the real one to the model."""
     if not (entry.bind and entry.enabled and entry.name.startswith(prefix)):
         return
     matched = [listed for listed in listing if fnmatchcase(prefix + listed["name"], entry.name)]
-    known = {name for listed in matched for name in McpParameters(listed["schema"]).properties}
+    known: set[str] = set()
+    for listed in matched:
+        known.update(McpParameters(listed["schema"]).properties)
     for binding in entry.bind:
         if matched and binding.parameter not in known:
             advice = did_you_mean(binding.parameter, known)
@@ -69,16 +80,18 @@ def _misnamed_parameters(agent: AgentDef, entry: ToolDef, prefix: str, listing: 
 
 
 async def list_tools(services: Services, team: Team, server: str, seconds: float) -> list[dict[str, Any]]:
-    """Starts the server if need be. Raises StudioError."""
+    """List a server's tools, and start it if need be. Raises StudioError."""
     interface = team.config.mcp_interfaces[server]
     try:
         async with asyncio.timeout(seconds):
             return await services.mcp.tools(interface)
     except McpError as error:
-        in_venv = any(map(means_project_python, interface.command[:1])) and project_python(team.root).exists()
-        raise StudioError(
-            f"{error}\n{_IN_VENV}" if in_venv and "No module named" in str(error) else str(error)
-        ) from None
+        message = str(error)
+        runs_project_python = bool(interface.command) and means_project_python(interface.command[0])
+        # The words are Python's, from the server's standard error.
+        if runs_project_python and project_python(team.root).exists() and "No module named" in message:
+            message += f"\n{_IN_VENV}"
+        raise StudioError(message) from None
     except TimeoutError:
         raise StudioError(f"The MCP server {server} did not list its tools in time.") from None
 
@@ -109,11 +122,11 @@ def _tool(run: Run, interface: McpInterface, name: str, listed: dict[str, Any], 
     parameters = McpParameters(listed["schema"])
     bindings = bindings_of(name, parameters.properties, rules, inputs)
     return Tool(
-        name,
-        listed["description"],
-        parameters.schema_without(bindings),
-        partial(parameters.check, bindings, inputs.declared),
-        partial(_call, interface, listed["name"], parameters),
+        name=name,
+        description=listed["description"],
+        schema=parameters.schema_without(bindings),
+        check=partial(parameters.check, bindings, inputs.declared),
+        work=partial(_call, interface, listed["name"], parameters),
         kind="flow",
         rules=rules,
         bindings=bindings,
@@ -123,34 +136,31 @@ def _tool(run: Run, interface: McpInterface, name: str, listed: dict[str, Any], 
 
 
 def _digest(services: Services, interface: McpInterface, description: str) -> str:
-    """Of a remote server's code, only what it says of the tool can be known."""
+    """Give a digest of the tool's description and the server's scripts. A remote server has no scripts."""
     return digest_of([description, *map(script_digest, services.mcp.scripts(interface))])
 
 
 async def _call(interface: McpInterface, name: str, parameters: McpParameters, call: Call) -> Any:
-    context, seconds = call.run.context, call.run.agent.settings.tool_timeout
+    """Fill the bound parameters from the inputs, put the call on record, and send it to the server."""
+    context = call.run.context
+    seconds = call.run.agent.settings.tool_timeout
     call.prepare_effect()
     bindings = call.tool.bindings
     arguments = dict(call.arguments)
-    for parameter, value in call.run.spec.inputs.fill(bindings, parameters.required, call.step).items():
+    filled = call.run.spec.inputs.fill(bindings, parameters.required, call.step)
+    for parameter, value in filled.items():
         arguments[parameter] = parameters.convert(parameter, bindings[parameter], value)
     active = await context.start_call(call.step, seconds)
     try:
         async with asyncio.timeout(seconds):
             result = await context.services.mcp.call(interface, name, arguments)
     except McpError as error:
-        raise StepFailed(
-            "interrupted" if error.cut_off else "failed", Failure("mcp_failed", error.reason, error.cause)
-        ) from None
+        failure = Failure("mcp_failed", error.reason, error.cause)
+        raise StepFailed("interrupted" if error.is_disconnected else "failed", failure) from None
     except TimeoutError:
-        raise StepFailed(
-            "timed_out",
-            Failure(
-                "timed_out",
-                f"No result came in {seconds:g} s. It may still take effect.",
-                data={"limit": "tool_timeout", "seconds": seconds},
-            ),
-        ) from None
+        message = f"No result came in {seconds:g} s. It may still take effect."
+        failure = Failure("timed_out", message, data={"limit": "tool_timeout", "seconds": seconds})
+        raise StepFailed("timed_out", failure) from None
     finally:
         context.services.active_calls.remove(active)
     return recordable(result, context.services.secrets)

@@ -19,14 +19,19 @@ from studio.runtime.turn.state import TurnContext
 
 
 async def approve(call: Call, reasons: Sequence[str]) -> dict[str, Any]:
-    """Give the arguments that the user approved, which they may have edited. A denial raises StepFailed."""
-    run, tool = call.run, call.tool
+    """Ask the user to approve the call, and give the arguments that they approved. A denial raises StepFailed.
+
+    They may edit the arguments. If the tool changes while the question waits, they are asked again.
+    """
+    run = call.run
+    tool = call.tool
     arguments = plain(call.arguments)
     why_again = ""
     for times_asked in count():
         place = call.place("approval").again(times_asked)
         defaults = _defaults(call, arguments)
-        text = " ".join(filter(None, [f"Allow {run.agent.name} to call {tool.name}?", why_again, *reasons]))
+        sentences = [f"Allow {run.agent.name} to call {tool.name}?", why_again, *reasons]
+        text = " ".join(sentence for sentence in sentences if sentence)
         question = Question(
             id=place.under(run.step.span.id),
             kind="approval",
@@ -43,7 +48,7 @@ async def approve(call: Call, reasons: Sequence[str]) -> dict[str, Any]:
             arguments,
             describe_tool=partial(_fingerprint, call),
             check=tool.check,
-            standing=_standing_decision(call, run.path.child(place)),
+            automatic=_automatic_decision(call, run.path.child(place)),
         )
         _outdate_if_changed(call, step)
         if step.state != "outdated":
@@ -64,7 +69,7 @@ def mark_unused_approvals(context: TurnContext) -> None:
 
 
 def unused_approvals(steps: Iterable[Step]) -> Failure | None:
-    """Say that nothing ran for those approvals. The model's answer cannot be trusted to."""
+    """Make the failure that says which approved calls never ran. A model cannot be trusted to say so."""
     tools = ", ".join(step.input.tool for step in steps if isinstance(step, Approval) and step.state == "unused")
     if not tools:
         return None
@@ -77,14 +82,17 @@ def _edited(edit: dict[str, Any] | None, arguments: dict[str, Any]) -> dict[str,
 
 
 def _defaults(call: Call, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Give the tool's defaults for the parameters that the arguments leave out."""
     secrets = call.run.context.services.secrets
     return {name: recordable(value, secrets) for name, value in call.tool.defaults.items() if name not in arguments}
 
 
-def _standing_decision(call: Call, path: StepPath) -> Decision | None:
-    """Nobody is asked about a call that will only get its recorded result, unless they chose to rerun the question."""
+def _automatic_decision(call: Call, path: StepPath) -> Decision | None:
+    """Approve a rerun's call that will only get its recorded result, unless the user reruns this question."""
     rerun = call.run.context.turn.rerun
-    return Decision("approve") if rerun and call.original and path != rerun.step else None
+    if rerun and call.original and path != rerun.step:
+        return Decision("approve")
+    return None
 
 
 def _fingerprint(call: Call, approval: Approval) -> None:
@@ -99,6 +107,7 @@ def _schema_digest(tool: Tool) -> str:
 
 
 def _outdate_if_changed(call: Call, step: Approval) -> None:
+    """Void an approval whose tool has changed since the user was asked."""
     executor = call.run.context.executor
     if step.state != "approved" or not executor.interceptor.live or call.original:
         return
@@ -110,7 +119,7 @@ def _outdate_if_changed(call: Call, step: Approval) -> None:
 
 
 def _change_since(asked: Approval, tool: Tool) -> str | None:
-    """An approval that was stored without digests has nothing to compare, and stands."""
+    """Say why the approval no longer holds, or None if it does. One stored without digests always holds."""
     if asked.original_id:
         return "Nobody has approved it yet."
     if asked.schema and asked.schema != _schema_digest(tool):

@@ -1,4 +1,4 @@
-"""The ways in which work does not simply return."""
+"""The exceptions that suspend or end a step, a run or a turn."""
 
 from studio.core.failures import Failure, FailureCode
 from studio.core.records import SpanStatus
@@ -6,7 +6,7 @@ from studio.core.steps import Step, failure_of
 
 
 class Suspended(Exception):
-    """This branch waits for an answer or a time. It unwinds, and a later drive comes back through the gate."""
+    """This branch waits for an answer or a time. It unwinds, and a later drive resumes it from its steps."""
 
 
 class _Outcome(Exception):
@@ -20,13 +20,18 @@ class StepFailed(_Outcome):
     """Ends one step. Its run goes on."""
 
 
+def invalid_arguments(message: str) -> StepFailed:
+    """Make the error for a tool call whose arguments the model has to correct."""
+    return StepFailed("failed", Failure("invalid_arguments", message))
+
+
 class RunEnded(_Outcome):
     """Ends the run that it is raised in. Its caller goes on."""
 
     @classmethod
-    def because_of(cls, step: Step, opening: str, code: FailureCode) -> "RunEnded":
+    def because_of(cls, step: Step, prefix: str, code: FailureCode) -> "RunEnded":
         """Fail a run for the failure of one of its steps."""
-        return cls("failed", failure_of(step).prefixed(opening, code))
+        return cls("failed", failure_of(step).prefixed(prefix, code))
 
 
 class Halted(Exception):

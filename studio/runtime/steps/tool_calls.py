@@ -13,15 +13,15 @@ from studio.core.records import SpanStatus
 from studio.core.steps import CallAttempt, ModelCall, Step, ToolCall, expect
 from studio.runtime.debug.rerun import take_original
 from studio.runtime.flows.calling import flow_turn
-from studio.runtime.handoffs.children import gone
+from studio.runtime.handoffs.children import definition_gone
 from studio.runtime.steps.guards import after_call, pass_guards
-from studio.runtime.steps.signals import StepFailed, Suspended
+from studio.runtime.steps.signals import StepFailed, Suspended, invalid_arguments
 from studio.runtime.tools.tool import Call, Tool, Toolset
 from studio.runtime.turn.state import Run
 from studio.store.finalize import skip_unstarted_calls
 from studio.util.wording import one_line
 
-_LABELS: dict[SpanStatus, str] = {
+_STATUS_LABELS: dict[SpanStatus, str] = {
     "blocked": "Blocked",
     "denied": "Denied",
     "limited": "Limit reached",
@@ -33,59 +33,91 @@ _LABELS: dict[SpanStatus, str] = {
 
 
 class ToolCallBatch:
+    """Runs the tool calls of one model reply.
+
+    For the reply `query, task, send_mail, task, delegate`:
+
+        at the same time   query, then send_mail
+                           task
+                           task
+        after them all     delegate
+
+    With `parallel_tools`, each flow also runs by itself.
+    """
+
     def __init__(self, run: Run, reply: ModelCall, toolset: Toolset) -> None:
         self._run = run
         self._reply = reply
         self._toolset = toolset
         self._iteration = step_path.iteration_of(reply.span.sort_key)
         self._calls: list[Call] = []
-        self._answers: dict[int, str] = {}  # by call
+        self._answers: dict[int, str] = {}  # by call number
         self._suspended = False
 
     async def run(self) -> str | None:
-        """The run's answer, if a delegate or a hook gave one."""
-        in_order: list[Call] = []
-        lanes: list[list[Call]] = []
-        delegates: list[Call] = []
-        for number, asked in enumerate(self._reply.reply.tool_calls, 1):
-            tool = self._toolset.tools.get(asked.name) or self._unknown(asked.name)
-            first = CallAttempt(1, asked.parsed_arguments())
-            call = Call(self._run, self._toolset, tool, self._iteration, number, asked.id, [first])
-            self._calls.append(call)
-            if tool.kind == "delegate":
-                delegates.append(call)
-            elif tool.kind == "hand_off" or (tool.kind == "flow" and self._run.agent.settings.parallel_tools):
-                lanes.append([call])
-            else:
-                in_order.append(call)
-        await _together([self._settle(lane) for lane in [in_order, *lanes] if lane])
+        """Run the calls, and give the run's answer if a delegate or a hook gave one. Raises Suspended to wait."""
+        self._calls = self._make_calls()
+        await _run_together([self._run_in_order(sequence) for sequence in self._sequences()])
+        delegates = [call for call in self._calls if call.tool.kind == "delegate"]
         if delegates and not (self._suspended or self._answers):
-            await self._settle(delegates[:1])
-        executor = self._run.context.executor
+            await self._run_in_order(delegates[:1])
         if self._suspended and not self._answers:
             raise Suspended
+
+        executor = self._run.context.executor
         for extra in delegates[1:]:
             if not executor.finished(extra.path):
-                refusal = Failure("invalid_arguments", "Only one `delegate` runs in a reply; the first one did.")
-                await self._refuse(extra, StepFailed("failed", refusal), is_final=True)
-        if self._answers:
-            executor.close_below(self._run.path, Failure("abandoned", "The run had its answer."))
-            executor.take(skip_unstarted_calls(executor.subtree(self._run.path), self._run.step, time.time()))
-        return self._answers[min(self._answers)] if self._answers else None
+                refusal = invalid_arguments("Only one `delegate` runs in a reply; the first one did.")
+                await self._refuse(extra, refusal, is_final=True)
+        if not self._answers:
+            return None
+        executor.close_below(self._run.path, Failure("abandoned", "The run had its answer."))
+        executor.take(skip_unstarted_calls(executor.subtree(self._run.path), self._run.step, time.time()))
+        return self._answers[min(self._answers)]
 
     def results(self) -> list[Step]:
+        """Give the step of each call, in the reply's order."""
         return [self._run.context.executor.steps[call.path] for call in self._calls]
 
-    async def _settle(self, calls: list[Call]) -> None:
+    def _make_calls(self) -> list[Call]:
+        calls = []
+        for number, requested in enumerate(self._reply.reply.tool_calls, 1):
+            call = Call(
+                run=self._run,
+                toolset=self._toolset,
+                tool=self._toolset.tools.get(requested.name) or self._unknown_tool(requested.name),
+                iteration=self._iteration,
+                number=number,
+                provider_id=requested.id,
+                attempts=[CallAttempt(1, requested.parsed_arguments())],
+            )
+            calls.append(call)
+        return calls
+
+    def _sequences(self) -> list[list[Call]]:
+        """Group the calls, but for delegates, into sequences that may run at the same time."""
+        serial: list[Call] = []
+        parallel: list[list[Call]] = []
+        for call in self._calls:
+            kind = call.tool.kind
+            if kind == "hand_off" or (kind == "flow" and self._run.agent.settings.parallel_tools):
+                parallel.append([call])
+            elif kind != "delegate":
+                serial.append(call)
+        return [serial, *parallel] if serial else parallel
+
+    async def _run_in_order(self, calls: list[Call]) -> None:
+        """Run the calls one by one, until one gives the run's answer. One that waits does not hold up the next."""
         for call in calls:
             try:
-                await self._one(call)
+                await self._run_call(call)
             except Suspended:
                 self._suspended = True
             if call.number in self._answers:
                 return
 
-    async def _one(self, call: Call) -> None:
+    async def _run_call(self, call: Call) -> None:
+        """Get the call's result, from the record or by running it, and then call the hooks that follow it."""
         if finished := self._run.context.executor.finished(call.path):
             step = expect(finished, ToolCall)
             if step.refused or step.span.status == "skipped":
@@ -96,7 +128,8 @@ class ToolCallBatch:
         else:
             return
         self._run.note_skill(step)
-        if (answer := await after_call(call, step)) is not None:
+        answer = await after_call(call, step)
+        if answer is not None:
             self._answers[call.number] = as_text(answer)
         elif step.span.status == "done" and (call.tool.kind == "delegate" or step.route == "delegate"):
             self._answers[call.number] = as_text(step.output)
@@ -113,14 +146,17 @@ class ToolCallBatch:
         Arguments that no guard has seen are no attempt of their own, so an edit takes their place.
         """
         executor = self._run.context.executor
-        if (edited := executor.edited_input(call.path)) is not None:
+        edited = executor.edited_input(call.path)
+        if edited is not None:
             call.replace_attempt(edited)
         while True:
             try:
                 self._check(call)
                 await pass_guards(call)
             except StepFailed as refusal:
-                if await self._refuse(call, refusal, is_final=refusal.status != "failed" or call.edited):
+                # In the debugger, the author may correct a model's invalid arguments, but not a block or a denial.
+                is_final = refusal.status != "failed" or call.edited
+                if await self._refuse(call, refusal, is_final=is_final):
                     return False
                 call.replace_attempt(call.step.input)
             else:
@@ -137,12 +173,12 @@ class ToolCallBatch:
                 raise StepFailed("failed", Failure("unknown_tool", tool.refusal))
             if unparsed is not None:
                 message = f"The arguments were cut off or are not a JSON object, so nothing ran: {one_line(unparsed)}"
-                raise StepFailed("failed", Failure("invalid_arguments", f"{message}\n{tool.usage()}"))
+                raise invalid_arguments(f"{message}\n{tool.usage()}")
             call.arguments = tool.checked(call.given)
         except StepFailed:
-            # A call was sound when it began to wait, so an error now means that the files have changed.
+            # A call was valid when it began to wait, so an error now means that the files have changed.
             if not call.edited and call.path in self._run.context.executor.steps:
-                raise gone(call) from None
+                raise definition_gone(call) from None
             raise
 
     async def _perform(self, call: Call) -> bool:
@@ -151,7 +187,10 @@ class ToolCallBatch:
 
         async def work() -> None:
             waiting_summary = step.span.summary
-            step.output = take_original(call, call.original) if call.original else await call.tool.work(call)
+            if call.original:
+                step.output = take_original(call, call.original)
+            else:
+                step.output = await call.tool.work(call)
             if not step.route and step.span.summary == waiting_summary:
                 step.span.summary = summaries.of_value(step.output)
 
@@ -160,7 +199,7 @@ class ToolCallBatch:
             if await executor.interceptor.edits_arguments(step):
                 return False
             await executor.perform(step, work)
-        self._present(call, step)
+        self._set_model_text(call, step)
         return True
 
     async def _refuse(self, call: Call, refusal: StepFailed, *, is_final: bool) -> bool:
@@ -178,7 +217,7 @@ class ToolCallBatch:
             step.refused = False
             executor.wait(step)
             return False
-        self._present(call, await executor.perform(step, work))
+        self._set_model_text(call, await executor.perform(step, work))
         return True
 
     def _withdraw_approval(self, call: Call, refusal: StepFailed) -> None:
@@ -193,6 +232,7 @@ class ToolCallBatch:
                 executor.end(step, "skipped")
 
     def _begin(self, call: Call) -> ToolCall:
+        """Begin the call's step, with the attempts that led to it."""
         tool = call.tool
         summary = tool.summary(call.given) if tool.summary else summaries.of_value(call.given)
         span = self._run.context.executor.new_span(call.path, call.sort_key, "tool", tool.name, summary)
@@ -206,21 +246,20 @@ class ToolCallBatch:
             step.attempts += [attempt for attempt in call.attempts if attempt.number not in recorded]
         return step
 
-    def _present(self, call: Call, step: ToolCall) -> None:
-        """Settle what the model is told. The trace keeps the whole result."""
+    def _set_model_text(self, call: Call, step: ToolCall) -> None:
+        """Decide what the model is told of the call, within `max_tool_result_chars`. The trace has the whole result."""
         whole = as_text(step.output)
         notice = step.edit_notice
         if step.model_visible_text or notice:
             text = step.model_visible_text or whole
         else:
-            if step.span.status != "done":
-                text = f"{_LABELS.get(step.span.status, 'Error')}: {step.error}"
-            else:
-                text = whole if step.output is not None and whole.strip() else "Done. It returned nothing."
+            text = _result_text(step, whole)
             if call.edited and "output" not in step.replaced:
                 notice = f"\n[The user changed the arguments to {as_text(call.given)}]"
+
         limit = self._run.agent.settings.max_tool_result_chars
-        if (excess := len(text) + len(notice) - limit) > 0:
+        excess = len(text) + len(notice) - limit
+        if excess > 0:
             step.cut_to = limit
             mark = f"\n[{excess:,} more characters were cut]"
             if len(text) < limit:
@@ -232,14 +271,26 @@ class ToolCallBatch:
         step.edit_notice = notice
         self._run.context.executor.store(step)
 
-    def _unknown(self, name: str) -> Tool:
+    def _unknown_tool(self, name: str) -> Tool:
+        """Make a tool that refuses every call, for a name that the run was not offered."""
         if reason := self._toolset.withheld.get(name):
             return Tool.refused(name, reason)
         offered = ", ".join(self._toolset.tools) or "none"
         return Tool.refused(name, f"There is no tool “{name}”. Your tools: {offered}.")
 
 
-async def _together(jobs: list[Coroutine[Any, Any, None]]) -> None:
+def _result_text(step: ToolCall, output_text: str) -> str:
+    """Word a call's result or failure for the model."""
+    if step.span.status != "done":
+        label = _STATUS_LABELS.get(step.span.status, "Error")
+        return f"{label}: {step.error}"
+    if step.output is None or not output_text.strip():
+        return "Done. It returned nothing."
+    return output_text
+
+
+async def _run_together(jobs: list[Coroutine[Any, Any, None]]) -> None:
+    """Run the jobs at the same time. The first error cancels the others, and is raised by itself."""
     if len(jobs) == 1:
         await jobs[0]
         return

@@ -6,21 +6,22 @@ from studio.agents.built_in_tools import MAX_ROWS
 from studio.core.events import Widget, WidgetShown
 from studio.core.failures import Failure
 from studio.runtime.flows.threads import Job, any_lane
-from studio.runtime.steps.signals import StepFailed
+from studio.runtime.steps.signals import StepFailed, invalid_arguments
 from studio.runtime.tools import references
 from studio.runtime.tools.tool import Call
 from studio.util.wording import counted, one_line
 
 
 async def query(call: Call) -> str:
+    """Run a SELECT on the run's database, and give its rows as CSV."""
     run = call.run
     if run.database is None:
         raise StepFailed("failed", Failure("query_failed", "This run has no database."))
     call.refuse_masks()
     parameters = call.arguments.get("params", ())
-    text, rows = await run.database.query(call.arguments["sql"], parameters, run.agent.settings.tool_timeout)
-    call.step.span.summary = counted(rows, "row")
-    return run.context.services.secrets.mask(text)
+    result = await run.database.query(call.arguments["sql"], parameters, run.agent.settings.tool_timeout)
+    call.step.span.summary = counted(result.row_count, "row")
+    return run.context.services.secrets.mask(result.text)
 
 
 async def current_datetime(_: Call) -> str:
@@ -28,28 +29,34 @@ async def current_datetime(_: Call) -> str:
 
 
 async def search_references(call: Call) -> str:
-    passages = await Job(lambda: references.search(call.run.agent.references, call.arguments["query"])).on(any_lane)
+    """Give the passages of the agent's reference documents that best match the query."""
+    search = Job(lambda: references.search(call.run.agent.references, call.arguments["query"]))
+    passages = await search.on(any_lane)
     call.step.span.summary = counted(len(passages), "passage")
     return "\n\n---\n\n".join(passages) or "No passage matches. Try other words."
 
 
 async def show_widget(call: Call) -> str:
+    """Show the user a table or a chart."""
     widget = Widget(**call.arguments)
-    if fault := _fault_of(widget):
-        raise StepFailed("failed", Failure("invalid_arguments", f"Nothing was shown, because {fault}."))
+    if error := _widget_error(widget):
+        raise invalid_arguments(f"Nothing was shown, because {error}.")
     call.step.span.summary = one_line(f"{widget.kind}: {widget.title}")
     call.run.context.emit(WidgetShown(call.id, widget))
     return "The user sees it now."
 
 
-def _fault_of(widget: Widget) -> str | None:
+def _widget_error(widget: Widget) -> str | None:
+    """Say why the widget cannot be drawn. None if it can."""
     if not widget.columns or any(len(row) != len(widget.columns) for row in widget.rows):
         return "every row needs one value for each column"
     if len(widget.rows) > MAX_ROWS:
         return f"a widget takes at most {MAX_ROWS:,} rows"
     if widget.kind == "table":
         return None
-    values = [value for row in widget.rows for value in row[1:] if value is not None]
+    values = []
+    for row in widget.rows:
+        values += [value for value in row[1:] if value is not None]
     if not values or any(isinstance(value, str) for value in values):
         return "a chart needs labels in its first column and numbers, not text, in the others"
     if widget.kind == "pie" and (len(widget.columns) != 2 or any(float(value) < 0 for value in values)):

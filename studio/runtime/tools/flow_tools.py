@@ -15,16 +15,17 @@ from studio.util.json_refs import inline_refs
 
 
 async def flow_tool(run: Run, name: str, flow: FlowDef, rules: tuple[ToolDef, ...]) -> Tool:
-    opening = f"The flow {flow.name} cannot be offered as a tool: "
+    """Load the flow and make its tool, whose schema leaves out the parameters that inputs fill."""
+    prefix = f"The flow {flow.name} cannot be offered as a tool: "
     try:
         loaded = await load_flow(run, flow)
         bindings = bindings_of(name, [field.name for field in loaded.fields], rules, run.spec.inputs)
         fields = [field for field in loaded.fields if field.name not in bindings]
         schema = inline_refs(schema_of(fields))
     except StepFailed as error:
-        raise RunEnded("failed", error.failure.prefixed(opening, "flow_unavailable")) from None
+        raise RunEnded("failed", error.failure.prefixed(prefix, "flow_unavailable")) from None
     except TypeError as error:
-        raise RunEnded("failed", Failure("flow_unavailable", f"{opening}{error}")) from None
+        raise RunEnded("failed", Failure("flow_unavailable", f"{prefix}{error}")) from None
 
     async def work(call: Call) -> Any:
         call.step.flow = flow.name
@@ -32,11 +33,11 @@ async def flow_tool(run: Run, name: str, flow: FlowDef, rules: tuple[ToolDef, ..
         return await call_flow(call.run, flow, call.step, call.arguments, call.id, bindings)
 
     return Tool(
-        name,
-        flow.docstring,
-        schema,
-        partial(check, fields),
-        work,
+        name=name,
+        description=flow.docstring,
+        schema=schema,
+        check=partial(check, fields),
+        work=work,
         kind="flow",
         rules=rules,
         path=flow.path or None,

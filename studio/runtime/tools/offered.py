@@ -1,14 +1,14 @@
-"""The tools that a run is offered, and only those run."""
+"""Which tools a run is offered. A call of any other tool is refused."""
 
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from studio.agents import built_in_tools
 from studio.agents.arguments import Field, check, schema_of
 from studio.agents.built_in_tools import ToolDefinition
 from studio.agents.listed_tools import ListedTools
 from studio.agents.roles import accepting
-from studio.project.definitions import SpawnerDef, SubAgentDef, ToolDef
+from studio.project.definitions import AgentDef, SpawnerDef, SubAgentDef, ToolDef
 from studio.runtime.handoffs import background, children, helpers, named
 from studio.runtime.mcp.tools import mcp_tools
 from studio.runtime.tools import built_in, planning, questions, skills
@@ -37,9 +37,16 @@ _WORK: dict[str, ToolWork] = {
 }
 
 
+class _CachedToolset(NamedTuple):
+    toolset: Toolset
+    agent: AgentDef  # referred to, so that its id in the cache's key is not reused
+
+
 async def toolset_of(run: Run, iteration: int) -> Toolset:
-    spec, known = run.spec, run.context.toolsets
-    may_ask = spec.role.may_ask and not (run.context.chat.unattended and spec.addressee is None)
+    """Give the tools for the run's next model call. Runs that would get the same tools share one toolset."""
+    spec = run.spec
+    has_someone_to_ask = spec.addressee is not None or not run.context.chat.unattended
+    may_ask = spec.role.may_ask and has_someone_to_ask
     has_database = run.has_database(iteration)
     key = (
         id(spec.agent),
@@ -50,65 +57,74 @@ async def toolset_of(run: Run, iteration: int) -> Toolset:
         spec.allowlists,
         spec.inputs.declared,
     )
-    if key not in known:
-        listed = await _listed(run, has_database)
-        # The agent is held too, so that its id is not reused.
-        known[key] = (spec.agent, Toolset(listed, _own(run, may_ask), _withheld(run)))
-    toolset: Toolset = known[key][1]
-    return toolset
+    cache: dict[object, _CachedToolset] = run.context.toolsets
+    if key not in cache:
+        listed = await _listed_tools(run, has_database)
+        toolset = Toolset(listed, _implied_tools(run, may_ask), _withheld_tools(run))
+        cache[key] = _CachedToolset(toolset, spec.agent)
+    return cache[key].toolset
 
 
-async def _listed(run: Run, has_database: bool) -> list[Tool]:
-    listed, tools = ListedTools(run.agent, run.skills_read, run.spec.allowlists), []
-    for entry, guards in listed.offered():
+async def _listed_tools(run: Run, has_database: bool) -> list[Tool]:
+    """Make the tools that the agent and the skills that it has read list: flows, built-ins and MCP tools."""
+    listed = ListedTools(run.agent, run.skills_read, run.spec.allowlists)
+    tools = []
+    for entry, rules in listed.offered():
         if entry.flow:
-            tools.append(await flow_tool(run, entry.name, entry.flow, guards))
+            tools.append(await flow_tool(run, entry.name, entry.flow, rules))
         elif entry.name in built_in_tools.LISTED_BUILT_INS and (has_database or entry.name != "query"):
-            tools.append(_offered(run, built_in_tools.LISTED_BUILT_INS[entry.name], "plain", guards))
+            tools.append(_built_in_tool(run, built_in_tools.LISTED_BUILT_INS[entry.name], "plain", rules))
     return tools + await mcp_tools(run, listed.rules)
 
 
-def _own(run: Run, may_ask: bool) -> list[Tool]:
-    agent, role = run.agent, run.spec.role
-    own = [offer for offer in built_in_tools.own_tools(agent, role) if may_ask or offer.name != "ask_user"]
-    hand_offs = built_in_tools.hand_offs(agent, run.context.team) if role.may_hand_off else ()
-    return [_offered(run, offer, "plain") for offer in own] + [
-        _offered(run, offer, "delegate" if offer.name == "delegate" else "hand_off") for offer in hand_offs
-    ]
+def _implied_tools(run: Run, may_ask: bool) -> list[Tool]:
+    """Make the tools that follow from the agent's other keys and its role, such as `ask_user` and the hand-offs."""
+    role = run.spec.role
+    tools = []
+    for definition in built_in_tools.own_tools(run.agent, role):
+        if may_ask or definition.name != "ask_user":
+            tools.append(_built_in_tool(run, definition, "plain"))
+    if role.may_hand_off:
+        for definition in built_in_tools.hand_offs(run.agent, run.context.team):
+            kind: ToolKind = "delegate" if definition.name == "delegate" else "hand_off"
+            tools.append(_built_in_tool(run, definition, kind))
+    return tools
 
 
-def _withheld(run: Run) -> dict[str, str]:
+def _withheld_tools(run: Run) -> dict[str, str]:
+    """Say, by tool name, why the run lacks a hand-off that its model may expect."""
     agent = run.agent
     if not run.spec.role.may_hand_off:
         reason = f"A run at depth {run.spec.role.depth} cannot hand off work. Do it yourself, or say what is missing."
-        return dict.fromkeys(
-            ["task", "delegate", *(offer.name for offer in built_in_tools.hand_offs(agent, run.context.team))], reason
-        )
-    return {
-        route: f"`{route}` is not offered. Your sub-agents accept only `{other}`."
-        for route, other in (("delegate", "task"), ("task", "delegate"))
-        if accepting(agent, other) and (agent.delegate or other == "task")
-    }
+        names = [definition.name for definition in built_in_tools.hand_offs(agent, run.context.team)]
+        return dict.fromkeys(["task", "delegate", *names], reason)
+    reasons = {}
+    if accepting(agent, "task"):
+        reasons["delegate"] = "`delegate` is not offered. Your sub-agents accept only `task`."
+    if agent.delegate and accepting(agent, "delegate"):
+        reasons["task"] = "`task` is not offered. Your sub-agents accept only `delegate`."
+    return reasons
 
 
-def _offered(run: Run, offer: ToolDefinition, kind: ToolKind, rules: tuple[ToolDef, ...] = ()) -> Tool:
+def _built_in_tool(run: Run, definition: ToolDefinition, kind: ToolKind, rules: tuple[ToolDef, ...] = ()) -> Tool:
+    """Join a built-in tool's definition to the function that does its work."""
     work: ToolWork
-    if isinstance(offer.target, SubAgentDef):
-        work = partial(named.specialist, offer.target)
-    elif isinstance(offer.target, SpawnerDef):
-        work = partial(helpers.spawn, offer.target)
+    if isinstance(definition.target, SubAgentDef):
+        work = partial(named.specialist, definition.target)
+    elif isinstance(definition.target, SpawnerDef):
+        work = partial(helpers.spawn, definition.target)
     else:
-        work = _WORK[offer.name]
+        work = _WORK[definition.name]
     return Tool(
-        offer.name,
-        offer.description,
-        _schema_of(offer.fields),
-        partial(check, offer.fields),
-        work,
-        kind,
-        rules,
-        run.agent.path or None,
-        summary=None if kind == "plain" else partial(_child_name, run.agent.name, offer),
+        name=definition.name,
+        description=definition.description,
+        schema=_schema_of(definition.fields),
+        check=partial(check, definition.fields),
+        work=work,
+        kind=kind,
+        rules=rules,
+        path=run.agent.path or None,
+        summary=None if kind == "plain" else partial(_child_name, run.agent.name, definition),
     )
 
 
@@ -117,8 +133,10 @@ def _schema_of(fields: tuple[Field, ...]) -> dict[str, Any]:
     return inline_refs(schema_of(fields))
 
 
-def _child_name(caller: str, offer: ToolDefinition, given: dict[str, Any]) -> str:
-    if offer.target:
-        return offer.target.name
-    unnamed = {"task": caller, "spawn_worker": "worker"}.get(offer.name, "")
-    return one_line(str(given.get("agent") or given.get("target_agent") or unnamed))
+def _child_name(caller: str, definition: ToolDefinition, given: dict[str, Any]) -> str:
+    """Give the name of the sub-agent that a hand-off starts, for the call's summary."""
+    if definition.target:
+        return definition.target.name
+    default_names = {"task": caller, "spawn_worker": "worker"}
+    name = given.get("agent") or given.get("target_agent") or default_names.get(definition.name, "")
+    return one_line(str(name))

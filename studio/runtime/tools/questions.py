@@ -21,20 +21,24 @@ MAX_ANSWERS = 3
 
 
 async def ask_user(call: Call) -> Any:
-    run, step, arguments = call.run, call.step, call.arguments
+    """Ask the user, or the calling agent where it answers questions. Raises Suspended until there is an answer."""
+    run = call.run
     addressee = run.spec.addressee
     if addressee is not None and _answers_given(run, call.path, addressee) >= MAX_ANSWERS:
-        raise StepFailed(
-            "limited",
-            Failure("limit_reached", f"You have had your {MAX_ANSWERS} answers. Go on, and say what you still lack."),
-        )
-    options = tuple(arguments.get("options", ()))
-    multi_select = bool(options) and arguments.get("multi_select", False)
+        message = f"You have had your {MAX_ANSWERS} answers. Go on, and say what you still lack."
+        raise StepFailed("limited", Failure("limit_reached", message))
+    options = tuple(call.arguments.get("options", ()))
     question = Question(
-        step.span.id, "question", run.agent.name, arguments["question"], options, None, None, multi_select
+        id=call.step.span.id,
+        kind="question",
+        agent=run.agent.name,
+        question=call.arguments["question"],
+        options=options,
+        multi_select=bool(options) and call.arguments.get("multi_select", False),
     )
-    step.addressee = None if addressee is None else str(addressee)
-    return recordable(_wait_for_answer(run, step, question), run.context.services.secrets)
+    call.step.addressee = None if addressee is None else str(addressee)
+    answer = _wait_for_answer(run, call.step, question)
+    return recordable(answer, run.context.services.secrets)
 
 
 async def ask_approval(
@@ -45,23 +49,25 @@ async def ask_approval(
     *,
     describe_tool: Callable[[Approval], None] | None = None,
     check: Callable[[dict[str, Any]], object] = dict,
-    standing: Decision | None = None,
+    automatic: Decision | None = None,
 ) -> Approval:
-    """Give the finished step of an approval. Edited arguments that fail `check` leave it open.
+    """Ask for an approval, and give its finished step. Raises Suspended until there is a decision.
 
-    With a `standing` decision, nobody is asked.
+    Edited arguments that fail `check` leave the question open. With an `automatic` decision, nobody is asked.
     """
 
     async def work() -> None:
         answer: Answer
-        if standing and step.question is None:
-            answer, step.span.reused = standing, True
+        if automatic and step.question is None:
+            answer = automatic
+            step.span.reused = True
         elif run.context.chat.unattended:
             answer = Decision("deny", "Nobody can be asked for approval here.")
         else:
             answer = _wait_for_answer(run, step, question)
-        if not isinstance(answer, Decision):
-            answer = Decision("deny", answer if isinstance(answer, str) else ", ".join(answer))
+        if not isinstance(answer, Decision):  # a message in place of a decision denies
+            reason = answer if isinstance(answer, str) else ", ".join(answer)
+            answer = Decision("deny", reason)
         if answer.decision == "approve" and answer.arguments is not None:
             edited = _without_defaults(answer.arguments, step.question)
             try:
@@ -72,7 +78,8 @@ async def ask_approval(
             answer = replace(answer, arguments=edited)
         step.decide(convert(recordable(answer, run.context.services.secrets), Decision))
 
-    executor, path = run.context.executor, run.path.child(place)
+    executor = run.context.executor
+    path = run.path.child(place)
     if finished := executor.finished(path):
         return expect(finished, Approval)
     tool = question.tool or ""
@@ -96,21 +103,24 @@ def decision_of(approval: Approval) -> Decision:
 
 
 def _without_defaults(arguments: dict[str, Any], asked: Question | None) -> dict[str, Any]:
-    """A default that comes back as it was shown is no edit, and what was shown may be only its JSON form."""
-    defaults = (asked.defaults if asked else None) or {}
+    """Drop the defaults that came back as they were shown. They are no edit, and may be only a value's JSON form."""
+    defaults = asked.defaults if asked and asked.defaults else {}
     return {name: value for name, value in arguments.items() if name not in defaults or value != defaults[name]}
 
 
 def _answers_given(run: Run, path: StepPath, addressee: StepPath) -> int:
+    """Count the answers that the addressee has given within the hand-off that `path` lies in."""
     steps = run.context.executor.subtree(addressee.child_toward(path)).values()
     return sum(addressee_of(step) == addressee and step.span.status == "done" for step in steps)
 
 
 def _wait_for_answer(run: Run, step: ToolCall | Approval, question: Question) -> Answer:
+    """Take the question's answer if it has come. Otherwise announce the question once, and raise Suspended."""
     is_new = step.question is None
     if is_new:
         step.question = question
-    if (answer := run.context.answers.pop(question.id, None)) is not None:
+    answer = run.context.answers.pop(question.id, None)
+    if answer is not None:
         return answer
     if is_new and addressee_of(step) is None:
         run.context.emit(Asked(question))

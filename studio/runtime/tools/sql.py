@@ -17,7 +17,7 @@ from studio.core.failures import Failure
 from studio.runtime.flows.threads import Job, Submit, any_lane
 from studio.runtime.steps.signals import StepFailed
 from studio.runtime.tools import sql_rows
-from studio.runtime.tools.sql_rows import MAX_ROW_BYTES, MAX_VALUE_BYTES, ROW_TOO_LARGE, as_csv
+from studio.runtime.tools.sql_rows import MAX_ROW_BYTES, MAX_VALUE_BYTES, ROW_TOO_LARGE, QueryResult, as_csv
 
 MAX_SECONDS = 10.0
 _POLL_SECONDS = 0.05
@@ -25,6 +25,12 @@ _POLL_SECONDS = 0.05
 _MAKES_A_VALUE = {"Column", "VColumn", "Function", "PureFunc", "Concat", "AggStep", "Copy"}
 _COMMENTS = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*+", re.DOTALL)
 _READS = re.compile(r"(?:SELECT|WITH|VALUES)\b", re.IGNORECASE)
+# A semicolon, or a string, a quoted name or a comment, in which a semicolon ends nothing.
+_SEMICOLON_OR_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|;""", re.DOTALL)
+_CONNECTION_LOST = (
+    "The database connection that a flow had opened was lost, in a pause or on the way to a background task."
+    " Call that flow again if you have it. Otherwise say that you cannot read the database."
+)
 _ONLY_READS = "Only one SELECT is allowed: `query` cannot write, ATTACH or use PRAGMA."
 # A flow may give one connection to many runs, and it has only one progress handler.
 _CONNECTION_LOCKS = [threading.Lock() for _ in range(61)]
@@ -34,10 +40,12 @@ Parameters = Sequence[Any] | Mapping[str, Any]
 
 
 class Database:
-    def __init__(self, source: Path | sqlite3.Connection | None, home: Submit | None = None) -> None:
-        """`home` reaches the thread that made the connection, which by default is the only one that may use it.
+    """What a run's `query` reads: a SQLite file, or a connection that a flow opened."""
 
-        Without a source, it stands for a connection that is gone.
+    def __init__(self, source: Path | sqlite3.Connection | None, home: Submit | None = None) -> None:
+        """Wrap a file or a connection. None stands for a connection that is gone.
+
+        `home` runs a job on the thread that made the connection, which by default is the only one that may use it.
         """
         self._source = source
         self._home = home
@@ -47,15 +55,15 @@ class Database:
         """Its file, unless it is a connection."""
         return self._source if isinstance(self._source, Path) else None
 
-    async def query(self, sql: str, parameters: Parameters, seconds: float) -> tuple[str, int]:
-        """CSV, and how many rows it has."""
+    async def query(self, sql: str, parameters: Parameters, seconds: float) -> QueryResult:
+        """Run one SELECT for at most that many seconds. Raises StepFailed."""
         statement = _only_statement(sql)
         # As a subquery nothing but a read can parse, and the author's own authorizer stays in place.
         wrapped = f"SELECT * FROM (\n{statement}\n)"
 
-        def read(cursor: sqlite3.Cursor, is_late: Callable[[], bool]) -> tuple[str, int]:
+        def read(cursor: sqlite3.Cursor, is_late: Callable[[], bool]) -> QueryResult:
             # SQLite builds a whole row before it hands over any of it, and can limit only each value's length.
-            share = min(MAX_VALUE_BYTES, MAX_ROW_BYTES // _values_held(cursor, wrapped, parameters))
+            share = min(MAX_VALUE_BYTES, MAX_ROW_BYTES // _max_values_in_memory(cursor, wrapped, parameters))
             cursor.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, share)
             try:
                 return as_csv(cursor.execute(wrapped, parameters), MAX_ROWS)
@@ -70,6 +78,8 @@ class Database:
         return await self._read(read, min(seconds, MAX_SECONDS))
 
     async def schema(self, tables: Sequence[str]) -> str:
+        """Give the CREATE statement of each table or view."""
+
         def read(cursor: sqlite3.Cursor, _: object) -> str:
             names = "SELECT name, sql FROM {} WHERE type IN ('table', 'view')"
             rows = cursor.execute(f"{names.format('sqlite_master')} UNION ALL {names.format('sqlite_temp_master')}")
@@ -79,13 +89,14 @@ class Database:
         return await self._read(read, MAX_SECONDS)
 
     async def _read(self, read: Callable[[sqlite3.Cursor, Callable[[], bool]], T], seconds: float) -> T:
+        """Call `read` on another thread with a cursor that has limits. Any error becomes StepFailed."""
         deadline = time.monotonic() + seconds
 
         def is_late() -> bool:
             return time.monotonic() > deadline
 
         def work() -> T:
-            with self._connected() as connection, _bounded(connection, is_late) as cursor:
+            with self._connected() as connection, _limited_cursor(connection, is_late) as cursor:
                 return read(cursor, is_late)
 
         try:
@@ -97,14 +108,10 @@ class Database:
                 return await Job(work).on(self._home)
         except (sqlite3.Error, OverflowError, ValueError) as error:
             if time.monotonic() > deadline:
-                raise StepFailed(
-                    "timed_out",
-                    Failure(
-                        "timed_out",
-                        f"The query was ended after {seconds:g} s. Narrow it.",
-                        data={"limit": "tool_timeout", "seconds": seconds},
-                    ),
-                ) from None
+                message = f"The query was ended after {seconds:g} s. Narrow it."
+                failure = Failure("timed_out", message, data={"limit": "tool_timeout", "seconds": seconds})
+                raise StepFailed("timed_out", failure) from None
+            # `WITH … DELETE` is a syntax error in a subquery, and SQLite has no code that tells it from others.
             writes = re.search(r'near "(INSERT|UPDATE|DELETE|REPLACE)"', str(error), re.IGNORECASE)
             raise StepFailed("failed", Failure("query_failed", _ONLY_READS if writes else str(error))) from None
         finally:
@@ -125,9 +132,7 @@ class Database:
             with _CONNECTION_LOCKS[id(self._source) % len(_CONNECTION_LOCKS)]:
                 yield self._source
         elif self._source is None:
-            raise sqlite3.OperationalError(
-                "The database that a flow had opened was lost in a pause. Call that flow again."
-            )
+            raise sqlite3.OperationalError(_CONNECTION_LOST)
         elif not self._source.is_file():
             raise sqlite3.OperationalError(f"The database file {self._source.name} does not exist.")
         else:
@@ -136,7 +141,8 @@ class Database:
 
 
 @contextmanager
-def _bounded(connection: sqlite3.Connection, is_late: Callable[[], bool]) -> Iterator[sqlite3.Cursor]:
+def _limited_cursor(connection: sqlite3.Connection, is_late: Callable[[], bool]) -> Iterator[sqlite3.Cursor]:
+    """Give a cursor with limits on time and on a value's size, and lift them from the connection afterwards."""
     thread = threading.get_ident()
     with closing(connection.cursor()) as cursor:
         cursor.row_factory = None
@@ -150,6 +156,8 @@ def _bounded(connection: sqlite3.Connection, is_late: Callable[[], bool]) -> Ite
 
 
 def _only_statement(sql: str) -> str:
+    """Give the statement without leading comments and its semicolon. Raises StepFailed unless it is one read."""
+
     def after_comments(position: int) -> int:
         match = _COMMENTS.match(sql, position)
         return match.end() if match else position
@@ -157,7 +165,7 @@ def _only_statement(sql: str) -> str:
     start = after_comments(0)
     if not _READS.match(sql, start) or "\0" in sql:
         raise StepFailed("failed", Failure("query_failed", _ONLY_READS))
-    for token in re.finditer(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|;""", sql, re.DOTALL):
+    for token in _SEMICOLON_OR_QUOTED.finditer(sql):
         if token[0] == ";":
             if sql[after_comments(token.end()) :].strip("; \n"):
                 raise StepFailed("failed", Failure("query_failed", _ONLY_READS))
@@ -169,18 +177,20 @@ def _read_only_uri(path: Path) -> str:
     return f"{path.resolve().as_uri()}?mode=ro"
 
 
-def _values_held(cursor: sqlite3.Cursor, sql: str, parameters: Parameters) -> int:
-    """The most values that the statement can hold at once, with those of its subqueries."""
-    made, columns = 0, 1
+def _max_values_in_memory(cursor: sqlite3.Cursor, sql: str, parameters: Parameters) -> int:
+    """Count the most values that the statement can hold at once, with those of its subqueries."""
+    made = 0
+    columns = 1
     for _, opcode, _, operand, *_ in cursor.execute(f"EXPLAIN {sql}", parameters):
         name = opcode.decode() if isinstance(opcode, bytes) else opcode  # a flow may have set `text_factory`
-        made += name in _MAKES_A_VALUE
-        if name == "ResultRow":
+        if name in _MAKES_A_VALUE:
+            made += 1
+        elif name == "ResultRow":
             columns = operand
     return max(made, columns)
 
 
-def _query_in_child(path: Path, sql: str, parameters: Parameters, is_late: Callable[[], bool]) -> tuple[str, int]:
+def _query_in_child(path: Path, sql: str, parameters: Parameters, is_late: Callable[[], bool]) -> QueryResult:
     """Run the query in a process whose SQLite has a cap on its memory."""
     request = {"uri": _read_only_uri(path), "sql": sql, "parameters": parameters, "max_rows": MAX_ROWS}
     unsent: bytes | None = json.dumps(request).encode()
@@ -189,12 +199,13 @@ def _query_in_child(path: Path, sql: str, parameters: Parameters, is_late: Calla
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
         while output is None and not is_late():
             with suppress(subprocess.TimeoutExpired):
-                output = child.communicate(unsent, _POLL_SECONDS)[0]
+                output, _ = child.communicate(unsent, _POLL_SECONDS)
             unsent = None
         child.kill()
     if child.returncode or not output:
         raise sqlite3.OperationalError("The process that ran the query ended without a result.")
     heading, _, text = output.partition(b"\n")
-    if (rows := json.loads(heading)) is None:
+    row_count = json.loads(heading)
+    if row_count is None:
         raise sqlite3.OperationalError(text.decode())
-    return text.decode(), rows
+    return QueryResult(text.decode(), row_count)

@@ -8,7 +8,7 @@ import json
 import sqlite3
 import sys
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 MAX_VALUE_BYTES = 10_000_000
 MAX_RESULT_CHARS = 20_000_000
@@ -16,8 +16,13 @@ MAX_ROW_BYTES = 60_000_000  # all that SQLite holds to build one row
 ROW_TOO_LARGE = "A row is too large to read. Select fewer columns, or a part of each with substr()."
 
 
-def as_csv(cursor: sqlite3.Cursor, max_rows: int) -> tuple[str, int]:
-    """CSV, and how many rows it has."""
+class QueryResult(NamedTuple):
+    text: str  # CSV, with a heading
+    row_count: int
+
+
+def as_csv(cursor: sqlite3.Cursor, max_rows: int) -> QueryResult:
+    """Write the cursor's rows as CSV. A result with too many rows or characters is cut, and its last line says so."""
     lines = [_line([column[0] for column in cursor.description], MAX_RESULT_CHARS)]
     room = MAX_RESULT_CHARS - len(lines[0])
     count = 0
@@ -29,18 +34,24 @@ def as_csv(cursor: sqlite3.Cursor, max_rows: int) -> tuple[str, int]:
         line = _line(row, room + 1)
         count += 1
         if len(line) > room:
-            lines += (line[:room], f"[Cut: only the first {count:,} rows are shown, and the last is incomplete.]")
+            lines.append(line[:room])
+            lines.append(f"[Cut: only the first {count:,} rows are shown, and the last is incomplete.]")
             break
         lines.append(line)
         room -= len(line)
-    return "\n".join(lines), count
+    return QueryResult("\n".join(lines), count)
 
 
 def _line(values: Any, room: int) -> str:
-    """One line of CSV, which stops soon after `room` characters."""
+    """Write one line of CSV, and stop soon after `room` characters."""
     cells = []
     for value in values:
-        cell = f"<{len(value)} bytes>" if isinstance(value, bytes) else "" if value is None else str(value)
+        if value is None:
+            cell = ""
+        elif isinstance(value, bytes):
+            cell = f"<{len(value)} bytes>"
+        else:
+            cell = str(value)
         cells.append(_quoted(cell[:room]))
         room -= len(cells[-1]) + 1
         if room < 0:
@@ -55,20 +66,22 @@ def _quoted(cell: str) -> str:
     return cell
 
 
-def _answer(uri: str, sql: str, parameters: Any, max_rows: int) -> tuple[str, int | None]:
-    """CSV and the number of rows, or an error's text and None."""
+def _main() -> None:
+    """Answer the JSON request on standard input with a row count and CSV, or with `null` and an error's text."""
+    request = json.load(sys.stdin.buffer)
+    row_count = None
     try:
-        with closing(sqlite3.connect(uri, uri=True)) as connection:
+        with closing(sqlite3.connect(request["uri"], uri=True)) as connection:
             connection.execute(f"PRAGMA hard_heap_limit = {MAX_ROW_BYTES}")
             connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
-            return as_csv(connection.execute(sql, parameters), max_rows)
+            text, row_count = as_csv(connection.execute(request["sql"], request["parameters"]), request["max_rows"])
     except MemoryError:
-        return ROW_TOO_LARGE, None
+        text = ROW_TOO_LARGE
     except sqlite3.Error as error:
-        return str(error), None
+        text = str(error)
+    sys.stdout.buffer.write(json.dumps(row_count).encode() + b"\n")
+    sys.stdout.buffer.write(text.encode(errors="replace"))
 
 
 if __name__ == "__main__":
-    text, rows = _answer(**json.load(sys.stdin.buffer))
-    sys.stdout.buffer.write(json.dumps(rows).encode() + b"\n")
-    sys.stdout.buffer.write(text.encode(errors="replace"))
+    _main()

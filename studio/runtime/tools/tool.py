@@ -15,7 +15,7 @@ from studio.core.messages import ToolSchema
 from studio.core.step_path import StepPath
 from studio.core.steps import CallAttempt, ToolCall
 from studio.project.definitions import FlowDef, ToolDef
-from studio.runtime.steps.signals import StepFailed
+from studio.runtime.steps.signals import StepFailed, invalid_arguments
 from studio.runtime.turn.state import Run
 from studio.secrets.mask import MASK
 
@@ -25,6 +25,8 @@ ToolKind = Literal["plain", "flow", "hand_off", "delegate"]
 
 
 class Tool(Struct, frozen=True):
+    """Something that a model can call: what the model is shown, how arguments are checked, and the work."""
+
     name: str
     description: str
     schema: dict[str, Any]
@@ -32,9 +34,9 @@ class Tool(Struct, frozen=True):
     work: ToolWork
     kind: ToolKind = "plain"
     rules: tuple[ToolDef, ...] = ()  # the entries that guard it
-    path: str | None = None
+    path: str | None = None  # the file that defines it
     line: int | None = None
-    summary: Callable[[dict[str, Any]], str] | None = None
+    summary: Callable[[dict[str, Any]], str] | None = None  # words a call's line in the trace, from its arguments
     refusal: str | None = None  # set for a name that is not offered
     flow: FlowDef | None = None
     bindings: dict[str, str] = {}  # the input that fills each hidden parameter
@@ -48,30 +50,34 @@ class Tool(Struct, frozen=True):
 
     @classmethod
     def refused(cls, name: str, reason: str) -> "Tool":
+        """Make a tool that fails every call with that reason."""
+
         async def work(_: Call) -> None:
             raise StepFailed("failed", Failure("unknown_tool", reason))
 
-        return cls(name, "", {}, dict, work, refusal=reason)
+        return cls(name, description="", schema={}, check=dict, work=work, refusal=reason)
 
     def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Give the arguments converted to the parameters' types. Raises StepFailed if they do not fit."""
         try:
             return self.check(arguments)
         except ArgumentError as error:
-            raise StepFailed(
-                "failed", Failure("invalid_arguments", f"Nothing ran, because {error}.\n{self.usage()}")
-            ) from None
+            raise invalid_arguments(f"Nothing ran, because {error}.\n{self.usage()}") from None
 
     def usage(self) -> str:
+        """Describe the parameters for a model that got them wrong."""
         return f"The parameters of {self.name}: {as_text(self.schema)}"
 
 
 @dataclass(eq=False, slots=True)
 class Call:
+    """One call of a tool while it is checked, guarded and run. Its `step` is what the journal stores of it."""
+
     run: Run
     toolset: "Toolset"
     tool: Tool
     iteration: int
-    number: int
+    number: int  # its position in the reply, from 1
     provider_id: str
     attempts: list[CallAttempt]
     arguments: dict[str, Any] = field(default_factory=dict)  # checked and converted
@@ -83,7 +89,8 @@ class Call:
 
     def __post_init__(self) -> None:
         place = self.place("call")
-        self.path, self.sort_key = self.run.path.child(place), place.sort_key
+        self.path = self.run.path.child(place)
+        self.sort_key = place.sort_key
 
     @property
     def id(self) -> str:
@@ -125,21 +132,20 @@ class Call:
     def refuse_masks(self) -> None:
         """Fail a call whose arguments hold a mask, which the tool would store or send as if it were the value."""
         if name := self.run.context.services.secrets.masked_argument(self.given):
-            raise StepFailed(
-                "failed",
-                Failure(
-                    "invalid_arguments",
-                    f"Nothing ran, because “{name}” holds {MASK}, which stands for a secret that was masked."
-                    " Leave it out: a tool reads keys from the environment.",
-                ),
+            raise invalid_arguments(
+                f"Nothing ran, because “{name}” holds {MASK}, which stands for a secret that was masked."
+                " Leave it out: a tool reads keys from the environment."
             )
 
     def place(self, slot: step_path.Slot) -> step_path.PathSegment:
+        """Give the path segment of the call, or of a step around it. Each attempt has its own guards."""
         attempt = self.attempt.number if slot in ("pre", "before") else 1
         return step_path.call(self.iteration, self.number, slot, attempt)
 
 
 class Toolset:
+    """The tools that a run is offered. Of two with the same name, the first counts."""
+
     def __init__(self, listed: list[Tool], others: list[Tool], withheld: dict[str, str]) -> None:
         unique: dict[str, Tool] = {}
         for tool in [*listed, *others]:
@@ -151,4 +157,5 @@ class Toolset:
         self.schemas = [ToolSchema(name, tool.description, tool.schema) for name, tool in self.tools.items()]
 
     def named(self, name: str) -> Tool | None:
+        """Find a tool by its own name, which may differ from the one that the model sees."""
         return self.tools.get(self._wire_names.get(name, ""))
