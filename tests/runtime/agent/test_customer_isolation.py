@@ -117,7 +117,7 @@ async def test_another_spelling_on_an_mcp_tool_fails_before_the_model_is_asked(s
     assert shop.provider.requests == []
 
 
-async def test_bind_settles_another_spelling(shop):
+async def test_bind_accepts_an_input_in_another_spelling(shop):
     shop.agents(main="tools: [{orders: {bind: {customerId: customer_id}}}]")
     shop.respond(main=[call("orders"), echo])
     assert (await shop.run(inputs={"customer_id": "alice"})).answer == "orders of alice"

@@ -64,7 +64,7 @@ async def test_the_projects_own_message_reaches_the_model(harness, how):
 
 
 @pytest.mark.parametrize(
-    ("how", "told"),
+    ("how", "expected"),
     [
         ("driver_class", "shop_driver.Violation"),
         ("in_driver", "ValueError"),
@@ -73,11 +73,11 @@ async def test_the_projects_own_message_reaches_the_model(harness, how):
         ("subprocess", "subprocess.CalledProcessError"),
     ],
 )
-async def test_any_other_error_reaches_the_model_as_its_type_and_the_trace_whole(harness, how, told):
+async def test_any_other_error_reaches_the_model_as_its_type_and_the_trace_whole(harness, how, expected):
     harness.agents(main="tools: [fail]")
     harness.respond(main=[call("fail", how=how), echo])
     done = await harness.run()
-    assert done.answer == f"Error: {told}"
+    assert done.answer == f"Error: {expected}"
     assert PRIVATE in harness.steps(done, "fail")[0].failure.cause
 
 
@@ -91,7 +91,7 @@ async def test_any_other_error_reaches_the_model_as_its_type_and_the_trace_whole
         "tools: [fail]\nsettings: {max_iterations: 1}",
     ],
 )
-async def test_no_parent_or_later_turn_reads_it_either(harness, desk):
+async def test_no_parent_or_later_turn_reads_an_errors_hidden_text(harness, desk):
     harness.agents(main="", main__desk=desk)
     harness.respond(main=[task("desk"), "Sorry"], desk=[call("fail"), call("fail"), "Tried"])
     await harness.run(after=await harness.run())
@@ -106,7 +106,7 @@ async def test_the_author_reads_the_whole_error_of_a_failed_turn(harness):
     assert harness.log == [done.error]
 
 
-async def test_a_tool_in_code_follows_the_same_rule(provider, tmp_path, monkeypatch):
+async def test_a_tool_in_code_hides_its_errors_text_as_a_flow_does(provider, tmp_path, monkeypatch):
     def own() -> str:
         """Fail here."""
         raise LookupError("No such order")

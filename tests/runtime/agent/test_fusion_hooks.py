@@ -40,7 +40,7 @@ async def test_a_hook_may_take_the_chat_the_agent_and_the_run(harness):
     assert harness.log == [f"{done.chat_id} desk {done.trace_id}.t1-1.run"]
 
 
-async def test_a_callers_input_of_that_name_wins(harness):
+async def test_a_callers_input_wins_over_a_run_field_of_the_same_name(harness):
     harness.flows(NOTE)
     harness.agents(main="hooks: {step_end: Note}")
     done = await harness.run(inputs={"sessionId": "web-7"})

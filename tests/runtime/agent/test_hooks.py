@@ -96,7 +96,8 @@ async def test_a_post_hook_ends_the_run_and_later_calls_never_start(harness):
     harness.agents(main="tools: [pay]\nhooks: {post_tool_call: Post}")
     harness.respond(main=[[call("pay", amount=1), call("pay", amount=2)]])
     done = await harness.run()
-    assert (done.answer, harness.log) == ("Enough: paid 1", ["paid 1"])
+    assert done.answer == "Enough: paid 1"
+    assert harness.log == ["paid 1"]
     harness.respond(main="Next")
     await harness.run(after=done)
     assert harness.provider.requests[-1].messages[-3]["content"].startswith("Not started")
@@ -115,7 +116,7 @@ async def test_a_failing_hook_fails_its_run(harness, point):
 @pytest.mark.parametrize(
     ("body", "expected"), [('return f"Sorry ({len(error) > 0})"', "Sorry (True)"), ("1 / 0", DEFAULT_ERROR_MESSAGE)]
 )
-async def test_on_error_words_the_failure(harness, body, expected):
+async def test_on_error_gives_the_message_for_a_failure(harness, body, expected):
     harness.flows(f"def Sorry(error, default_error_message):\n    {body}")
     harness.agents(main="hooks: {on_error: Sorry}")
     harness.respond(main=fail(400, "Bad request"))
@@ -168,7 +169,9 @@ async def test_edited_arguments_that_do_not_fit_leave_the_approval_open(harness)
     waiting = await harness.run()
     (question,) = waiting.questions
     still = await harness.answer(waiting, {question.id: Decision("approve", arguments={"amont": 30})})
-    assert (still.questions, "there is no parameter “amont”" in still.error, harness.log) == ([question], True, [])
+    assert still.questions == [question]
+    assert "there is no parameter “amont”" in still.error
+    assert harness.log == []
     with pytest.raises(StudioError, match="has the form"):
         await harness.answer(still, {question.id: '{"decision": "approve", "args": {"amount": 30}}'})
     await harness.answer(still, {question.id: '{"decision": "approve", "arguments": {"amount": 30}}'})
@@ -182,7 +185,8 @@ async def test_a_guard_that_is_new_to_a_waiting_call_judges_it(harness):
     waiting = await harness.run()
     harness.agents(main="tools: [{pay: {before: Freeze, approve: true}}]")
     done = await harness.answer(waiting, {waiting.questions[0].id: "approve"})
-    assert (done.answer, harness.log) == ("Blocked: A guard does not allow this call.", ["cap"])
+    assert done.answer == "Blocked: A guard does not allow this call."
+    assert harness.log == ["cap"]
 
 
 async def test_a_denial_holds_even_if_the_approval_has_left_the_file(harness):
@@ -207,7 +211,9 @@ async def test_a_hook_that_stops_after_a_failed_call_fails_the_run(harness):
     harness.agents(main="tools: [pay]\nhooks: {post_tool_call: Post}")
     harness.respond(main=call("pay"))
     done = await harness.run()
-    assert (done.status, done.answer, "ZeroDivisionError" in done.error) == ("failed", "", True)
+    assert done.status == "failed"
+    assert done.answer == ""
+    assert "ZeroDivisionError" in done.error
 
 
 async def test_nobody_can_be_asked_by_the_background_task_of_an_unattended_chat(harness):

@@ -125,7 +125,7 @@ async def test_a_list_may_be_given_as_json_text(harness):
     assert "“hosts” does not fit" in (await harness.run(inputs={"hosts": "[a", "note": ""})).error
 
 
-async def test_a_missing_input_points_at_a_near_miss(harness):
+async def test_a_missing_input_suggests_a_similar_name(harness):
     harness.flows("def Start(engineer: str): ...")
     harness.agents(main="hooks: {step_start: Start}")
     assert (await harness.run(inputs={"enginer": "A"})).error.endswith("Was “enginer” meant for it?")

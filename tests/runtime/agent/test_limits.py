@@ -60,7 +60,8 @@ async def test_a_budget_covers_all_below(harness, budget):
     harness.agents(main=f"settings: {{{budget}}}\nsub_agents: [{{name: support, lu: crm}}]")
     harness.respond(main=task("support"), support=call("current_datetime"))
     done = await harness.run()
-    assert (done.status, len(harness.provider.requests)) == ("failed", 3)
+    assert done.status == "failed"
+    assert len(harness.provider.requests) == 3
     assert budget.split(":")[0] in done.error
     assert harness.outline(done)[:3] == ["main limited", "  task limited", "    support limited"]
 
@@ -90,7 +91,9 @@ async def test_a_retry_does_not_double_the_text_and_its_usage_counts(harness):
     harness.provider.respond = in_turn(chunks(delta(content="Hel"), then="drop"), fail(429, retry_after=0), "Hello")
     done = await harness.run()
     (model,) = harness.steps(done, "model")
-    assert (done.answer, len(model.failed_requests), len(harness.provider.requests)) == ("Hello", 2, 3)
+    assert done.answer == "Hello"
+    assert len(model.failed_requests) == 2
+    assert len(harness.provider.requests) == 3
     assert done.usage.tokens > 15
 
 
@@ -99,7 +102,8 @@ async def test_a_fallback_takes_over(harness):
     harness.agents(main="settings: {max_retries: 0}")
     harness.provider.respond = lambda request: fail(500) if request.body["model"] == "main" else "From small"
     done = await harness.run()
-    assert (done.answer, harness.steps(done, "model")[0].interface) == ("From small", "small")
+    assert done.answer == "From small"
+    assert harness.steps(done, "model")[0].interface == "small"
     assert harness.steps(done, "model")[0].span.summary == "(by small) From small"
     figures = statistics(harness.journal)
     counts = {name: (its.count, its.failures, its.usage.tokens) for name, its in figures.by_model.items()}
@@ -137,7 +141,9 @@ async def test_an_answer_that_does_not_fit_the_schema_is_sent_back_twice(harness
     assert "$.total" in harness.provider.requests[-1].last
     harness.provider.respond = lambda request: "No"
     done = await harness.run()
-    assert (done.status, done.output, len(harness.provider.requests)) == ("failed", None, 6)
+    assert done.status == "failed"
+    assert done.output is None
+    assert len(harness.provider.requests) == 6
 
 
 async def test_the_schema_travels_with_delegate_and_a_task_child_keeps_its_own(harness):

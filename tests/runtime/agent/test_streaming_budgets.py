@@ -27,7 +27,8 @@ async def test_a_budget_ends_a_reply_while_it_streams(harness, kind, setting, va
     harness.agents(main=f"settings: {{{setting}: {value}}}")
     harness.respond(main=endless(kind))
     done = await harness.run()
-    assert (done.status, harness.outline(done, ("agent", "model"))) == ("failed", ["main limited", "  model limited"])
+    assert done.status == "failed"
+    assert harness.outline(done, ("agent", "model")) == ["main limited", "  model limited"]
     assert f"`{setting}`" in done.error
     assert done.usage.estimated and (done.usage.cost if setting == "max_cost" else done.usage.tokens) >= value
     (request,) = harness.provider.requests
@@ -56,7 +57,8 @@ async def test_a_long_reply_within_its_budget_is_whole_and_has_the_provider_s_co
     harness.agents(main="settings: {max_tokens_total: 5000}")
     harness.respond(main=chunks(*[delta(content="x" * 100)] * 40, *ending()))
     done = await harness.run()
-    assert (len(done.answer), done.usage.tokens) == (4000, 15)
+    assert len(done.answer) == 4000
+    assert done.usage.tokens == 15
 
 
 @BOTH_TRANSPORTS
@@ -67,7 +69,8 @@ async def test_a_reply_has_a_size_limit_without_any_budget(harness, monkeypatch,
     harness.respond(main=endless(kind))
     done = await harness.run()
     assert "The reply was ended, because it passed" in done.error
-    assert (len(harness.provider.requests), done.usage.output_tokens >= 2500) == (1, True)
+    assert len(harness.provider.requests) == 1
+    assert done.usage.output_tokens >= 2500
 
 
 @pytest.mark.parametrize("detail", [{"type": "reasoning.text", "text": "x" * 999}, {"data": "x" * 999}])
@@ -78,7 +81,7 @@ async def test_reasoning_that_comes_only_as_details_counts_toward_the_size_limit
     assert "The reply was ended" in (await harness.run()).error
 
 
-async def test_a_line_that_never_ends_is_not_kept(harness, monkeypatch):
+async def test_a_streamed_line_that_never_ends_is_not_buffered(harness, monkeypatch):
     monkeypatch.setattr(openai_chat, "_LONGEST_EVENT", 10_000)
     harness.agents(main="")
     harness.respond(main=chunks(b"data: " + b"x" * 20_000, then="hang"))

@@ -76,11 +76,9 @@ async def test_break_at_depth_two_and_edit_the_result(debug):
     assert editable_output(debug.step) == "paid 5"
     assert await debug.go(output="declined") == "declined"
     (step,) = debug.harness.steps(debug.done, "pay")
-    assert (step.span.edited, step.replaced, debug.harness.log) == (
-        True,
-        {"output": "paid 5"},
-        ["start", "paid 5"],
-    )
+    assert step.span.edited is True
+    assert step.replaced == {"output": "paid 5"}
+    assert debug.harness.log == ["start", "paid 5"]
 
 
 @pytest.mark.parametrize(
@@ -94,20 +92,21 @@ async def test_edited_arguments_are_checked_and_guarded(debug, arguments, answer
 
 
 @pytest.mark.parametrize(("amount", "answer"), [(7, "paid 7"), (500, "Blocked"), ("few", "Error: Nothing ran")])
-async def test_arguments_that_did_not_fit_can_be_mended(debug, amount, answer):
+async def test_invalid_arguments_can_be_corrected_at_a_breakpoint(debug, amount, answer):
     debug.harness.respond(main=[task("card"), echo], card=[task("deep"), echo], deep=[call("pay", amount="lots"), echo])
     await debug.start(Breakpoint("tool", tool="pay"))
     assert (await debug.go(input=json.dumps({"amount": amount}))).startswith(answer)
     assert debug.harness.log[1:] == (["paid 7"] if amount == 7 else [])
 
 
-async def test_mended_arguments_still_need_their_approval(debug):
+async def test_corrected_arguments_still_need_their_approval(debug):
     debug.harness.agents(main="tools: [{pay: {approve: true}}]")
     debug.harness.respond(main=[call("pay", amount="lots"), echo])
     await debug.start(Breakpoint("tool", tool="pay"))
     await debug.go(input='{"amount": 7}')
     (question,) = debug.done.questions
-    assert (question.arguments, debug.harness.log) == ({"amount": 7}, [])
+    assert question.arguments == {"amount": 7}
+    assert debug.harness.log == []
     assert (await debug.harness.answer(debug.done, {question.id: "approve"})).answer.startswith("paid 7")
 
 
@@ -132,16 +131,17 @@ async def test_a_result_given_beforehand_takes_the_place_of_the_work(debug):
     assert debug.harness.log == ["start"]
 
 
-async def test_playing_the_model_needs_no_provider(debug):
+async def test_a_reply_written_at_a_breakpoint_needs_no_provider(debug):
     assert await debug.start(Breakpoint("model")) == "before model"
     calls = [{"name": "task", "arguments": {"task_id": "t", "goal": "G", "agent": "card"}}]
     assert await debug.go(output=json.dumps({"tool_calls": calls})) == "before model"
     assert await debug.go(output="From the card") == "before model"
     assert await debug.go(output="All by hand") == "All by hand"
-    assert (debug.harness.provider.requests, debug.done.usage.tokens) == ([], 0)
+    assert debug.harness.provider.requests == []
+    assert debug.done.usage.tokens == 0
 
 
-async def test_editing_a_streamed_reply_and_a_goal(debug):
+async def test_a_streamed_reply_and_a_goal_can_be_edited(debug):
     debug.harness.respond(main=[task("card"), echo], card=lambda request: f"Did {request.goal}")
     assert (
         await debug.start(Breakpoint("agent", "main/card"), Breakpoint("model", "main", when="after")) == "after model"
@@ -178,12 +178,13 @@ async def test_stepping_into_over_and_out(debug):
 
 async def test_an_error_pauses_once_where_it_began(debug):
     debug.harness.respond(main=[task("card"), echo], card=fail(400, "Bad"))
-    assert (await debug.start(Breakpoint("error")), debug.pause.reason) == ("after model", "error")
+    assert await debug.start(Breakpoint("error")) == "after model"
+    assert debug.pause.reason == "error"
     assert "Bad" in debug.step.error
     assert (await debug.go()).startswith("Error: card failed")
 
 
-async def test_an_error_can_be_mended_by_hand(debug):
+async def test_an_edited_result_replaces_an_error(debug):
     debug.harness.respond(main=[task("card"), echo], card=[task("deep"), echo], deep=[call("pay", amount=0), echo])
     assert await debug.start(Breakpoint("error")) == "after pay"
     assert await debug.go(output="paid nothing") == "paid nothing"
@@ -194,7 +195,8 @@ async def test_a_wrong_edit_leaves_the_step_paused_and_stop_ends_it(debug):
     with pytest.raises(StudioError, match="must be a JSON object"):
         await debug.go(input="{amount: 5")
     await debug.harness.runtime.stop(debug.chat_id)
-    assert ((await debug.turn).status, debug.harness.log) == ("stopped", ["start"])
+    assert (await debug.turn).status == "stopped"
+    assert debug.harness.log == ["start"]
     with pytest.raises(StudioError, match="not paused"):
         await debug.go()
 

@@ -51,7 +51,8 @@ async def fork(harness, step, **edit):
     assert harness.journal.chat(done.chat_id).forked_from == step.span.id
     if not plan.task:
         again, divergence = await replay(harness.runtime, done.trace_id, lambda event: None)
-        assert (again.answer, divergence) == (done.answer, None)
+        assert again.answer == done.answer
+        assert divergence is None
     return done
 
 
@@ -95,19 +96,21 @@ async def test_a_fork_inside_one_parallel_child_keeps_what_came_before_and_its_s
 async def test_a_step_is_redone_with_todays_files(harness, paid):
     harness.flows(FLOWS.replace("paid {to}", "sent {to}"))
     done = await fork(harness, payment(harness, paid, "b"))
-    assert (done.answer, harness.again) == ("paid first | paid a | sent b | paid loan | sent last", ["b", "last"])
+    assert done.answer == "paid first | paid a | sent b | paid loan | sent last"
+    assert harness.again == ["b", "last"]
 
 
-@pytest.mark.parametrize(("to", "told"), [("z", "paid z"), ("thief", "Blocked")])
-async def test_edited_arguments_pass_the_guards(harness, paid, to, told):
+@pytest.mark.parametrize(("to", "expected"), [("z", "paid z"), ("thief", "Blocked")])
+async def test_edited_arguments_pass_the_guards(harness, paid, to, expected):
     done = await fork(harness, payment(harness, paid, "b"), input=json.dumps({"to": to}))
-    assert done.answer.split(" | ")[2].startswith(told)
+    assert done.answer.split(" | ")[2].startswith(expected)
 
 
 async def test_a_step_that_was_edited_runs_again_with_what_it_shows(harness, paid):
     edited = await fork(harness, payment(harness, paid, "b"), input='{"to": "z"}')
     again = await fork(harness, payment(harness, edited, "z"))
-    assert (harness.log, payment(harness, again, "z").replaced) == (["z", "last"], {"input": {"to": "b"}})
+    assert harness.log == ["z", "last"]
+    assert payment(harness, again, "z").replaced == {"input": {"to": "b"}}
     await fork(harness, harness.journal.step(f"{payment(harness, edited, 'z').span.id}-before"))
     assert harness.log == ["z", "last"]
     edited = await fork(harness, harness.steps(paid, "card")[0], input="Other goal")
@@ -127,7 +130,8 @@ async def test_arguments_edited_at_an_approval_are_marked_and_are_what_a_rerun_a
     forked = await fork(harness, payment(harness, done, "z"))
     assert forked.questions[0].arguments == {"to": "z"}
     done = await harness.answer(forked, {forked.questions[0].id: Decision("approve")})
-    assert (harness.log, payment(harness, done, "z").replaced) == (["z"], {"input": {"to": "a"}})
+    assert harness.log == ["z"]
+    assert payment(harness, done, "z").replaced == {"input": {"to": "a"}}
     assert (await fork(harness, payment(harness, done, "z"), output="declined")).answer == "declined"
 
 
@@ -145,7 +149,8 @@ async def test_no_verdict_can_be_written_for_a_check_that_shows_other_arguments_
 async def test_an_approval_that_is_rerun_shows_its_new_decision(harness, waiting):
     denied = await harness.answer(waiting, {waiting.questions[0].id: "deny"})
     done = await fork(harness, harness.steps(denied, "approval")[0], output="approve")
-    assert (harness.steps(done, "approval")[0].span.summary, harness.log) == ("pay approved", ["a"])
+    assert harness.steps(done, "approval")[0].span.summary == "pay approved"
+    assert harness.log == ["a"]
 
 
 async def test_editing_a_reply_a_goal_an_answer_or_the_message(harness, paid):
@@ -154,10 +159,13 @@ async def test_editing_a_reply_a_goal_an_answer_or_the_message(harness, paid):
     assert (await fork(harness, first_reply, output="No")).answer == "paid first | No | paid loan | paid last"
     assert (await fork(harness, card, output="Nope")).answer == "paid first | Nope | paid loan | paid last"
     await fork(harness, card, input="Other goal")
-    assert (harness.provider.requests[0].goal, harness.log) == ("Other goal", ["a", "b", "last"])
-    assert ((await fork(harness, root, output="Mine")).answer, harness.provider.requests) == ("Mine", [])
+    assert harness.provider.requests[0].goal == "Other goal"
+    assert harness.log == ["a", "b", "last"]
+    assert (await fork(harness, root, output="Mine")).answer == "Mine"
+    assert harness.provider.requests == []
     await fork(harness, root, input="Pay again")
-    assert (harness.provider.requests[0].goal, len(harness.again)) == ("Pay again", 5)
+    assert harness.provider.requests[0].goal == "Pay again"
+    assert len(harness.again) == 5
 
 
 async def test_a_redone_call_asks_for_approval_again_and_a_waiting_sibling_still_waits(harness):
@@ -167,7 +175,8 @@ async def test_a_redone_call_asks_for_approval_again_and_a_waiting_sibling_still
     waiting = await harness.run()
     waiting = await harness.answer(waiting, {waiting.questions[0].id: Decision("approve")})
     forked = await fork(harness, payment(harness, waiting, "a"))
-    assert (forked.status, harness.log) == ("waiting", [])
+    assert forked.status == "waiting"
+    assert harness.log == []
     answers = {question.id: Decision("approve") if question.tool else "B" for question in forked.questions}
     assert (await harness.answer(forked, answers)).answer == "paid a | B"
     assert harness.journal.turn(waiting.trace_id).status == "waiting"
@@ -193,7 +202,8 @@ async def test_a_fork_schedules_no_recorded_task_and_works_inside_one(harness):
     done = await harness.run()
     await harness.runtime.tasks.idle()
     await fork(harness, harness.journal.step(f"{done.trace_id}.m2"))
-    assert (len(harness.journal.tasks()), harness.log) == (1, [])
+    assert len(harness.journal.tasks()) == 1
+    assert harness.log == []
     inside = await fork(harness, payment(harness, done, "a"), output="declined")
     assert [turn.answer for turn in harness.journal.turns(inside.chat_id)] == ["Queued", "declined"]
 
@@ -237,17 +247,20 @@ async def test_the_hooks_that_are_listed_are_those_that_run_again(harness):
         assert harness.log == listed, step.span.id
 
 
-async def test_the_commands(harness, paid):
+async def test_the_replay_and_fork_commands_work_on_a_stored_turn(harness, paid):
     span_id = payment(harness, paid, "b").span.id
     assert span_id in harness.cli("trace").stdout
     ran = harness.cli("fork", span_id, "--output", "declined", "--json", "--live-tools")
     assert "declined" in json.loads(ran.stdout)["answer"]
     assert ran.stderr.startswith('These calls had run, and may run again:\n  pay {"to":"last"}')
     ran = harness.cli("replay", paid.trace_id)
-    assert (ran.returncode, ran.stdout.strip()) == (0, paid.answer)
+    assert ran.returncode == 0
+    assert ran.stdout.strip() == paid.answer
     harness.agents(main__loan=f"{TOOLS}\nconstraints: Be brief")
     ran = harness.cli("replay", paid.trace_id)
-    assert (ran.returncode, "in loan, at step" in ran.stderr, "+- Be brief" in ran.stderr) == (1, True, True)
+    assert ran.returncode == 1
+    assert "in loan, at step" in ran.stderr
+    assert "+- Be brief" in ran.stderr
     harness.agents(main__loan=f"{TOOLS}\nsettings: {{llm_interface: small}}")
     assert (
         json.loads(harness.cli("replay", paid.trace_id, "--json").stdout)["divergence"]["now"]["model"]
@@ -329,7 +342,8 @@ async def test_for_random_trees_a_replay_is_the_same_and_no_fork_repeats_an_earl
         assert not earlier & set(payees(Fork(harness.journal, step.span.id, Edit())))
     for step in chance.sample(sorted(steps.values(), key=lambda step: step.path), 4):
         forked = await fork(harness, step)
-        assert (forked.answer, sorted(harness.log)) == (done.answer, sorted(harness.again))
+        assert forked.answer == done.answer
+        assert sorted(harness.log) == sorted(harness.again)
 
 
 async def test_calls_that_waited_for_a_redone_call_are_redone_too(harness):

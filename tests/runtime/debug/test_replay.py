@@ -48,7 +48,8 @@ async def recorded(harness):
 
 async def test_a_replay_gives_the_same_turn_with_no_model_and_no_flow(harness, recorded):
     again, divergence, spans = await replayed(harness, recorded)
-    assert (again, divergence) == (recorded, None)
+    assert again == recorded
+    assert divergence is None
     assert spans == {
         span.id: span.status for span in harness.journal.spans(recorded.trace_id) if "start-2" not in span.id
     }
@@ -66,7 +67,9 @@ async def test_a_replay_gives_the_same_turn_with_no_model_and_no_flow(harness, r
 async def test_a_replay_names_the_first_step_that_differs(harness, recorded, edit, key, what):
     harness.agents(**edit)
     again, divergence, _ = await replayed(harness, recorded)
-    assert (again.status, divergence.path, what in divergence.what) == ("failed", key, True)
+    assert again.status == "failed"
+    assert divergence.path == key
+    assert what in divergence.what
     assert recorded.trace_id + key in again.error
 
 
@@ -80,7 +83,8 @@ async def test_stopped_and_waiting_turns_replay_as_they_were(harness):
     await until(lambda: len(harness.requests("card")) == 2)
     await harness.runtime.stop(chat_id)
     again, divergence, _ = await replayed(harness, await turn)
-    assert (again.status, divergence) == ("stopped", None)
+    assert again.status == "stopped"
+    assert divergence is None
 
 
 async def test_a_replay_schedules_no_task_and_follows_recorded_limits(harness):

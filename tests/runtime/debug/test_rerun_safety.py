@@ -58,14 +58,14 @@ async def test_a_call_that_the_original_made_gets_its_result_and_a_read_only_one
     assert (await replay(harness.runtime, done.trace_id, lambda event: None))[1] is None
 
 
-async def test_a_rerun_of_a_rerun_does_not_pay_either(harness, original):
+async def test_a_rerun_of_a_rerun_repeats_no_side_effect(harness, original):
     first = await rerun(harness, original.trace_id)
     assert (await rerun(harness, first.trace_id)).answer == original.answer
     assert harness.log == ["balance"]
 
 
 @pytest.mark.parametrize("amount", [100, 250])
-async def test_any_other_call_waits_for_approval_across_a_restart(harness, original, amount):
+async def test_a_call_that_the_original_did_not_make_waits_for_approval_across_a_restart(harness, original, amount):
     harness.respond(main=[call("pay", amount="100"), call("pay", amount=amount), echo])
     waiting = await rerun(harness, f"{original.trace_id}.m1")
     [question] = waiting.questions
@@ -78,12 +78,12 @@ async def test_any_other_call_waits_for_approval_across_a_restart(harness, origi
     assert harness.log == [f"pay {amount}"]
 
 
-async def test_a_kept_payment_does_not_stand_for_a_second_one(harness, original):
+async def test_a_copied_call_does_not_lend_its_result_to_a_second_equal_call(harness, original):
     harness.respond(main=call("pay", amount=100))
     assert (await rerun(harness, f"{original.trace_id}.m2")).status == "waiting"
 
 
-async def test_the_chosen_step_does_run(harness, original):
+async def test_the_step_chosen_for_a_rerun_really_runs(harness, original):
     assert (await rerun(harness, f"{original.trace_id}.t1-2")).status == "done"
     assert harness.log == ["pay 100"]
 

@@ -17,19 +17,19 @@ def cut(reason):
     return chunks(delta(content="Your balance is 12"), *ending(reason))
 
 
-async def test_through_task(harness, reason):
+async def test_a_task_result_says_that_the_answer_was_cut_off(harness, reason):
     harness.agents(main="", main__desk="")
     harness.respond(main=[task("desk"), echo], desk=cut(reason))
     assert NOTICES[reason] in (await harness.run()).answer
 
 
-async def test_when_the_child_had_delegated(harness, reason):
+async def test_the_cut_off_notice_comes_through_a_child_that_delegated(harness, reason):
     harness.agents(main="", main__desk="delegate: true", main__desk__deep="")
     harness.respond(main=[task("desk"), echo], desk=call("delegate", agent="deep", goal="Go"), deep=cut(reason))
     assert NOTICES[reason] in (await harness.run()).answer
 
 
-async def test_through_delegate_the_answer_stays_verbatim(harness, reason):
+async def test_a_delegates_cut_off_answer_stays_verbatim(harness, reason):
     harness.agents(main="delegate: true", main__desk="")
     harness.respond(main=call("delegate", agent="desk", goal="Go"), desk=cut(reason))
     done = await harness.run()
@@ -38,7 +38,7 @@ async def test_through_delegate_the_answer_stays_verbatim(harness, reason):
     assert NOTICES[reason] in str(harness.requests("main")[-1].messages)
 
 
-async def test_through_a_background_task(harness, reason):
+async def test_a_background_tasks_result_says_that_it_was_cut_off(harness, reason):
     harness.agents(main="background_tasks: true", main__desk="")
     later = call("delegate_task", target_agent="desk", title="Check", instruction="Go")
     harness.respond(main=[later, "Started"], desk=cut(reason))

@@ -77,7 +77,7 @@ async def test_a_delegate_below_a_task_does_not_stream(harness):
     assert [event.text for event in harness.events if event.type == "text_delta"] == ["Mine"]
 
 
-async def test_how_style_and_constraints_travel(harness):
+async def test_which_style_and_constraints_a_child_inherits(harness):
     def own(name):
         return f"delegate: true\nresponse_prompt: {name}-style\nconstraints: {name}-rule"
 
@@ -217,7 +217,8 @@ async def test_workers_use_the_secondary_model_and_the_callers_specialists(harne
     assert done.answer.startswith("Error: There is no tool “erase”")
     assert done.answer.endswith("| ink | ink")
     worker = harness.requests("worker")[0]
-    assert (worker.body["model"], worker.tools) == ("small", ["read", "task", "writer"])
+    assert worker.body["model"] == "small"
+    assert worker.tools == ["read", "task", "writer"]
     assert "- Rule" in worker.system
     assert "three or more independent items" in harness.requests("main")[0].system
     assert harness.outline(done)[:7] == [
@@ -231,7 +232,7 @@ async def test_workers_use_the_secondary_model_and_the_callers_specialists(harne
     ]
 
 
-async def test_the_authors_cap_binds_workers(harness):
+async def test_a_worker_gets_no_tool_outside_the_authors_allowlist(harness):
     harness.flows(FILES)
     harness.agents(main="tools: [read, erase]\nallow_sub_agents: {prompt: worker, tools: [read]}")
     harness.respond(
@@ -260,7 +261,8 @@ async def test_a_router_without_tools_calls_a_specialist_that_has_some(harness):
     harness.agents(main="tools: []", main__desk="tools: [erase]")
     harness.respond(main=[task("desk"), echo], desk=[call("erase"), echo])
     assert harness.outline(await harness.run()) == ["main", "  task", "    desk", "      erase"]
-    assert (len(harness.log), "erase" in harness.requests("main")[0].tools) == (1, False)
+    assert len(harness.log) == 1
+    assert "erase" not in harness.requests("main")[0].tools
 
 
 @BOTH_TRANSPORTS
@@ -301,6 +303,8 @@ async def test_spawners_have_defaults_that_a_call_may_override(harness):
     done = await harness.run()
     assert done.answer == "facts | verse | Error: There is no model role “openai/other”. Valid: default, small."
     first, last = harness.requests("researcher")
-    assert (first.body["model"], first.tools, last.body["tool_choice"]) == ("small", ["read"], "none")
+    assert first.body["model"] == "small"
+    assert first.tools == ["read"]
+    assert last.body["tool_choice"] == "none"
     assert harness.requests("poet")[0].body["model"] == "small"
     assert harness.outline(done)[1:3] == ["  spawn_research", "    research"]

@@ -33,7 +33,9 @@ async def test_a_stdio_server_starts_once_and_offers_every_page_of_tools(box):
     )
     done = await box.run()
     total, wrong, refused, about = done.answer.split(" | ")
-    assert (total, refused, about.split()[1:]) == ("3", "Error: Refused", ["project", "North", "Hello", "North"])
+    assert total == "3"
+    assert refused == "Error: Refused"
+    assert about.split()[1:] == ["project", "North", "Hello", "North"]
     assert wrong.startswith("Error: Nothing ran, because 'x' is not of type 'integer'")
     assert sum(name.startswith("MCP__box__") for name in box.provider.requests[0].tools) == 5
     assert box.outline(done)[1] == f"  {ADD}"
@@ -81,7 +83,8 @@ async def test_a_call_times_out_and_the_server_lives_on(box):
 async def test_a_server_that_cannot_start_fails_the_run_with_the_cause(box, server, cause):
     box.configure(f"mcp_interfaces: {json.dumps({'box': server})}")
     done = await box.run()
-    assert (done.status, box.provider.requests) == ("failed", [])
+    assert done.status == "failed"
+    assert box.provider.requests == []
     assert cause in done.error
 
 
@@ -95,7 +98,8 @@ async def test_streamable_http_with_headers(box):
             box.configure(f"mcp_interfaces: {json.dumps({'box': server})}")
             box.respond(main=[lambda request: [add(request, a=2, b=3), call("MCP__box__about")], echo])
             answer = (await box.run()).answer
-            assert (answer[:4], answer[-6:]) == ("5 | ", " North")
+            assert answer[:4] == "5 | "
+            assert answer[-6:] == " North"
         finally:
             process.kill()
     assert "The MCP server box" in (await box.run()).error

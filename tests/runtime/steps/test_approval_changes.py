@@ -58,7 +58,7 @@ async def test_a_turn_that_asked_twice_replays(harness, waiting):
     assert (await replay(harness.runtime, done.trace_id, lambda event: None))[1] is None
 
 
-async def test_a_change_in_a_neighbour_counts(harness):
+async def test_a_change_in_code_that_the_tool_uses_outdates_its_approval(harness):
     harness.write("=== Flows/rates.py\nFACTOR = 1\n")
     harness.flows("    import rates\n" + PAY.format(more="", factor=" * rates.FACTOR"))
     harness.agents(main=GUARDED)
@@ -68,7 +68,7 @@ async def test_a_change_in_a_neighbour_counts(harness):
     assert (await decide(harness, waiting)).status == "waiting"
 
 
-async def test_comments_and_other_flows_do_not_count(harness, waiting):
+async def test_a_change_in_comments_or_other_flows_leaves_an_approval_valid(harness, waiting):
     harness.flows(f"{DOLLARS}\n    # A note.\n    def other():\n        return 1\n")
     assert (await decide(harness, waiting)).answer == "paid"
 

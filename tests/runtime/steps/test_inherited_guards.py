@@ -10,9 +10,11 @@ async def test_a_sub_agent_runs_its_parents_guard_and_waits_for_approval(harness
     harness.agents(main="tools: [wipe: {approve: true, before: Check}]", main__clerk="tools: [wipe]")
     harness.respond(main=[task("clerk"), echo], clerk=[call("wipe"), echo])
     waiting = await harness.run()
-    assert (waiting.status, harness.log) == ("waiting", ["checked"])
+    assert waiting.status == "waiting"
+    assert harness.log == ["checked"]
     done = await harness.answer(waiting, {waiting.questions[0].id: Decision("approve")})
-    assert (done.status, harness.log.count("wiped")) == ("done", 1)
+    assert done.status == "done"
+    assert harness.log.count("wiped") == 1
 
 
 async def test_a_sub_agent_that_turns_both_off_runs_the_tool_at_once(harness):
@@ -20,4 +22,5 @@ async def test_a_sub_agent_that_turns_both_off_runs_the_tool_at_once(harness):
     child = "tools: [wipe: {approve: false, before: none}]"
     harness.agents(main="tools: [wipe: {approve: true, before: Check}]", main__clerk=child)
     harness.respond(main=[task("clerk"), echo], clerk=[call("wipe"), echo])
-    assert ((await harness.run()).status, harness.log) == ("done", ["wiped"])
+    assert (await harness.run()).status == "done"
+    assert harness.log == ["wiped"]

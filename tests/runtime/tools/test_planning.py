@@ -42,7 +42,9 @@ async def test_an_approved_plan_becomes_a_live_to_do_list(harness):
     (question,) = waiting.questions
     assert (question.kind, question.tool, question.question) == ("approval", "enter_plan_mode", PLAN)
     asked = harness.provider.requests[-1]
-    assert ("Check the receipt before" in asked.system, "gold card" in asked.system, asked.tools) == (True, False, [])
+    assert "Check the receipt before" in asked.system
+    assert "gold card" not in asked.system
+    assert asked.tools == []
     assert "- card: About card" in asked.system
     harness.restart()
     done = await harness.answer(waiting, {question.id: Decision("approve")})
@@ -77,7 +79,8 @@ async def test_a_linked_agent_does_not_plan_as_a_sub_agent(harness):
     harness.respond(main=[task("support"), echo], support="S")
     await harness.run()
     (request,) = harness.requests("support")
-    assert ("enter_plan_mode" in request.tools, "## Planning" in request.system) == (False, False)
+    assert "enter_plan_mode" not in request.tools
+    assert "## Planning" not in request.system
 
 
 async def test_reference_search_ranks_passages_and_names_their_sources(harness):
@@ -102,5 +105,7 @@ async def test_widgets_are_checked_and_shown(harness):
         ]
     )
     shown, text, ragged = (await harness.run()).answer.split(" | ")
-    assert (shown[:8], text[:5], ragged[:5]) == ("The user", "Error", "Error")
+    assert shown[:8] == "The user"
+    assert text[:5] == "Error"
+    assert ragged[:5] == "Error"
     assert [event.widget.rows for event in harness.events if event.type == "widget"] == charts[:1]

@@ -62,7 +62,8 @@ def test_a_row_of_huge_columns_is_refused_in_little_memory(file, source, sql):
 
 async def test_one_large_value_in_a_wide_row_is_still_read(file):
     text, rows = await Database(file).query("SELECT * FROM wide WHERE c0 = :mark", {"mark": "é"}, 10)
-    assert (text.splitlines()[1], rows) == ("<9000000 bytes>,é" + "," * 28, 1)
+    assert text.splitlines()[1] == "<9000000 bytes>,é" + "," * 28
+    assert rows == 1
 
 
 async def test_a_result_is_cut_inside_a_row(file):
@@ -70,7 +71,8 @@ async def test_a_result_is_cut_inside_a_row(file):
         connection.execute("UPDATE wide SET c0 = ?1, c1 = ?1, c2 = ?1", ["x" * 8_000_000])
     text, rows = await Database(file).query("SELECT c0, c1, c2 FROM wide", (), 10)
     shown, _, mark = text.rpartition("\n")
-    assert (len(shown), rows) == (sql_rows.MAX_RESULT_CHARS, 1)
+    assert len(shown) == sql_rows.MAX_RESULT_CHARS
+    assert rows == 1
     assert mark.endswith("the last is incomplete.]")
 
 
