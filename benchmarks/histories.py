@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import studio
 from benchmarks.contestants import write_project
 from benchmarks.system import allow_many_sockets
-from studio.store.journal import Journal
+from studio.store.opening import journal_of
 from studio.traces.export.bundle import Redaction
 from studio.traces.export.chat_file import export_chat, import_chat
 from tests.support.synthetic import write_large_trace
@@ -89,7 +89,7 @@ def run_chat(folder: Path, shape: Shape) -> Made:
         result = agent(message, chat=chat_id)
         chat_id, seconds = result.chat_id, time.process_time() - began
         assert result.status == "done", result.error
-    with closing(Journal.of(folder)) as journal:
+    with closing(journal_of(folder)) as journal:
         export_chat(journal, chat_id, file, Redaction())
         file.write_bytes(file.read_bytes().replace(b'"reply":"pong"', b'"reply":"pong!"', 1))
         other = journal.turns(import_chat(journal, file).id)[-1]
@@ -98,6 +98,6 @@ def run_chat(folder: Path, shape: Shape) -> Made:
 
 def write_huge_turns(folder: Path) -> Made:
     """Two of 100,000 small steps, which are written and not run."""
-    with closing(Journal.of(folder)) as journal:
+    with closing(journal_of(folder)) as journal:
         turn, other = (write_large_trace(journal, spans) for spans in (100_000, 99_900))
     return Made(turn.chat_id, turn.id, other.id, f"{turn.id}.t1-1000", None)

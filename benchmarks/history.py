@@ -22,7 +22,7 @@ from benchmarks.histories import Made, apart, long_chat, long_run, run_chat, wid
 from benchmarks.mock_model import serving
 from benchmarks.system import peak_megabytes
 from studio import cli
-from studio.store.journal import Journal
+from studio.store.opening import journal_of
 from tests.support.synthetic import write_many_chats
 
 T = TypeVar("T")
@@ -73,7 +73,7 @@ def command(*words: object) -> tuple[float, int]:
 
 def reading_seconds(folder: Path, chat_id: str) -> float:
     def read() -> None:
-        with closing(Journal.of(folder)) as journal:
+        with closing(journal_of(folder)) as journal:
             for turn in journal.turns(chat_id):
                 journal.steps(turn.id)
 
@@ -138,7 +138,7 @@ def after_warming_up(small: Path, small_made: Made, folder: Path, made: Made) ->
 def list_commands(folder: Path, count: int) -> Column:
     """The floor is reading and decoding every chat with its turn, or for a deletion, copying the file."""
     folder.mkdir()
-    with closing(Journal.of(folder)) as journal:
+    with closing(journal_of(folder)) as journal:
         chat_id = write_many_chats(journal, count, "Twenty letters here " * 50)[0].chat_id
         floor = cpu_seconds(lambda: [journal.turns(chat.id) for chat in journal.chats(count)])
     copying = cpu_seconds(partial(shutil.copy, folder / ".studio/history.db", folder / "copy.db"))

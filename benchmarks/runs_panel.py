@@ -19,7 +19,7 @@ from benchmarks.mock_model import serving
 from benchmarks.windows import in_window
 from studio.project.redaction import redaction_settings
 from studio.protocol.messages import Replay, Rerun
-from studio.store.journal import Journal
+from studio.store.opening import journal_of
 from studio.store.retention import delete_chat
 from studio.traces.debugging import Edit
 from studio.traces.export.bundle import Redaction
@@ -62,7 +62,7 @@ async def listing(window: MainWindow) -> Column:
 
     column = {"Open the list": await timed(lambda: trigger("history.search"), lambda: table.count)}
     column["Scroll through it"] = await timed(table.scrollToBottom, scrolled_through)
-    with closing(Journal.of(window.workspace.root)) as journal:
+    with closing(journal_of(window.workspace.root)) as journal:
         write_many_chats(journal, 1, "Newcomer")
     first = table.chats
     return column | {
@@ -132,7 +132,7 @@ def main() -> None:
             root, shape = write_bank(Path(folder, str(scale)), port), wide_turn(100 * scale)
             user_state.trust_project(root)
             made = apart(run_chat, root, shape)
-            with closing(Journal.of(root)) as journal:
+            with closing(journal_of(root)) as journal:
                 write_many_chats(journal, 1000 * scale, "Twenty letters here " * 50)
             columns[f"{1000 * scale:,} chats; {shape.title}"] = apart(in_a_window, root, made, scale == 10)
         print_table(columns)

@@ -14,7 +14,7 @@ from PySide6.QtWidgets import QApplication
 
 from benchmarks.history import timed
 from benchmarks.windows import in_window
-from studio.store.journal import Journal
+from studio.store.opening import journal_of
 from studio.traces.search import SpanFilter
 from studio.ui.shell.window import MainWindow
 from studio.ui.widgets.markdown import MarkdownView
@@ -35,7 +35,7 @@ PARAGRAPHS = "## Part\n\nSome **words** and `code`, " + "and more words " * 20 +
 
 def large_trace(window: MainWindow) -> None:
     print("A stored trace of 100,000 spans")
-    with closing(Journal.of(window.workspace.root)) as journal:
+    with closing(journal_of(window.workspace.root)) as journal:
         trace_id = write_large_trace(journal, 100_000).id
     trace, table = window.trace, window.trace.table
 

@@ -41,7 +41,7 @@ async def harness(request, tmp_path):
 
 @pytest.fixture
 def journal(tmp_path):
-    from studio.store.journal import Journal
+    from studio.store.opening import journal_of
 
-    with closing(Journal.of(tmp_path)) as journal:
+    with closing(journal_of(tmp_path)) as journal:
         yield journal

@@ -29,7 +29,8 @@ from studio.runtime.flows.workplace import workplace
 from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.sources import ResolvedAgent
 from studio.runtime.turn.spellings import spellings_of
-from studio.store.journal import Journal
+from studio.store.opening import store_of
+from studio.store.protocol import Store
 
 Function = Callable[..., Any]
 ToolEntry = Function | str | Mapping[Function | str, Mapping[str, Any]]
@@ -37,7 +38,7 @@ Model = str | Mapping[str, Any]  # a litellm string, a name in studio.yaml, or t
 
 _MODEL_SETTINGS = ("llm_interface", "secondary_model", "compaction_interface")
 _lock = threading.Lock()
-_journals: WeakValueDictionary[Path, Journal] = WeakValueDictionary()
+_stores: WeakValueDictionary[Path, Store] = WeakValueDictionary()
 
 
 class Agent(Runnable):
@@ -79,8 +80,8 @@ class Agent(Runnable):
         root, agent_id = workplace.home(), CODE_PREFIX + self._definition.name
         with _lock:
             if root not in self._runtimes:
-                journal = _journals.setdefault(root, Journal.of(root))
-                self._runtimes[root] = new_runtime(root, source=_CodeTeam(self._team(root, agent_id)), journal=journal)
+                store = _stores.setdefault(root, store_of(root))
+                self._runtimes[root] = new_runtime(root, source=_CodeTeam(self._team(root, agent_id)), store=store)
             return self._runtimes[root], agent_id
 
     def _team(self, root: Path, top_id: str) -> Team:

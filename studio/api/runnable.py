@@ -23,7 +23,7 @@ from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.requests import TurnRequest
 from studio.runtime.turn.sources import TeamSource
 from studio.store.finalize import chat_questions
-from studio.store.journal import Journal
+from studio.store.protocol import Store
 from studio.traces.narration import Narrator
 
 # Blocking callers share it, and background tasks run on it, because a caller's own loop may end first.
@@ -111,7 +111,7 @@ class Runnable(ABC):
         """Background tasks, of one chat or of all. With `wait`, those that are due are first run to their end."""
         runtime = self._target()[0]
         if wait:
-            runtime.tasks.start_due()
+            SHARED.submit(runtime.tasks.start_due()).result()
             SHARED.submit(runtime.tasks.idle()).result()
         return runtime.journal.tasks(chat)
 
@@ -139,11 +139,9 @@ class Runnable(ABC):
 
 
 def new_runtime(
-    root: Path, *, config_file: Path | None = None, source: TeamSource | None = None, journal: Journal | None = None
+    root: Path, *, config_file: Path | None = None, source: TeamSource | None = None, store: Store | None = None
 ) -> Runtime:
-    runtime = Runtime(
-        root, origin="python", config_file=config_file, source=source, journal=journal, task_thread=SHARED
-    )
+    runtime = Runtime(root, origin="python", config_file=config_file, source=source, store=store, task_thread=SHARED)
     _runtimes.add(runtime)
     return runtime
 

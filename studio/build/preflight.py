@@ -75,8 +75,7 @@ async def make_ready(runtime: Runtime, project: Project) -> None:
     if reasons:
         raise NotReady("The project cannot be served:", list(map(runtime.services.secrets.mask, reasons)))
     await asyncio.to_thread(warm_up, project.team)
-    with runtime.journal.transaction():  # a history that cannot be written is reported now
-        pass
+    await runtime.store.check_writable()
 
 
 def needed_keys(team: Team) -> Iterator[tuple[str, str]]:

@@ -15,7 +15,7 @@ from studio.core.records import TurnStatus
 from studio.core.usage import format_cost, format_duration, format_tokens, iso_instant
 from studio.errors import StudioError
 from studio.store.finalize import chat_questions
-from studio.store.journal import Journal
+from studio.store.journal import Journal, JournalReader
 from studio.store.retention import clear_out, delete_chat, plan_clearing, rename_chat
 from studio.traces.chat_list import ChatFilter, ListedChat, excerpt_of, find_chats
 from studio.traces.export.bundle import Redaction
@@ -157,7 +157,7 @@ def _as_json(listed: ListedChat) -> dict[str, Any]:
     }
 
 
-def _show_chat(journal: Journal, chat_id: str, as_json: bool) -> None:
+def _show_chat(journal: JournalReader, chat_id: str, as_json: bool) -> None:
     chat, questions = journal.chat(chat_id), chat_questions(journal, chat_id)
     turns = journal.turns(chat.id)
     if as_json:

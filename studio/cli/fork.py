@@ -5,7 +5,7 @@ from contextlib import closing
 from functools import partial
 
 from studio.cli import EXIT_OK
-from studio.cli.options import add_config, add_project, eprint, open_journal, typed_text
+from studio.cli.options import add_config, add_project, eprint, recovered_store, typed_text
 from studio.cli.session import Session
 from studio.runtime.debug.fork import run_fork
 from studio.runtime.turn.engine import Runtime
@@ -31,12 +31,13 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    with closing(open_journal(options.project)) as journal:
+    store = recovered_store(options.project)
+    with closing(store.journal) as journal:
         fork = Fork(journal, options.span, Edit(options.given, options.output), options.live_tools)
         eprint(_warning(fork))
         if options.dry_run:
             return EXIT_OK
-        runtime = Runtime(options.project, origin="cli", config_file=options.config, journal=journal)
+        runtime = Runtime(options.project, origin="cli", config_file=options.config, store=store)
         session = Session(runtime, options.json)
         return session.run(session.once(partial(run_fork, runtime, fork)))
 

@@ -1,7 +1,9 @@
 """Arguments and output that several commands share."""
 
+import logging
 import os
 import sys
+import time
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import TextIO
@@ -9,9 +11,14 @@ from typing import TextIO
 from msgspec import json
 
 from studio.errors import StudioError
-from studio.store.finalize import recover
-from studio.store.journal import Journal
-from studio.store.sqlite.database import JournalError
+from studio.store.errors import JournalError
+from studio.store.journal import Journal, UpgradeProgress, has_abandoned_work
+from studio.store.opening import store_of
+from studio.store.protocol import Store
+from studio.store.retention import clean_up
+
+PROGRESS_SECONDS = 1.0
+log = logging.getLogger(__name__)
 
 
 def add_project(parser: ArgumentParser) -> None:
@@ -31,17 +38,41 @@ def typed_text(word: str) -> str:
     return word.encode(errors="surrogateescape").decode(errors="replace")
 
 
-def open_journal(project: Path) -> Journal:
-    """With any turn that a crash cut off already closed, so that nothing dead is shown as running."""
+def open_store(project: Path) -> Store:
+    """Give the project's history, after upgrading one of an earlier format with a line of progress every second."""
+    store = store_of(project)
+    last_line = time.monotonic()
+
+    def show(progress: UpgradeProgress) -> None:
+        nonlocal last_line
+        if time.monotonic() - last_line >= PROGRESS_SECONDS:
+            last_line = time.monotonic()
+            eprint(f"Upgrading the history to this version's format: {progress.percent}%")
+
+    try:
+        store.journal.upgrade(show)
+    except JournalError as error:  # whatever needs the history tries again, and reports this in its own way
+        log.debug("The history was not upgraded: %s", error)
+    return store
+
+
+def recovered_store(project: Path) -> Store:
+    """Give the project's history with any crashed turn closed, so that nothing dead is shown as running."""
     if not project.is_dir():
         raise StudioError(f"There is no folder {project}.")
-    journal = Journal.of(project)
+    store = open_store(project)
+    journal = store.journal
     try:
-        recover(journal)
+        clean_up(journal)
     except JournalError as error:  # a history that cannot be written can still be read
-        if journal.abandoned_turns() or journal.abandoned_tasks():
+        if has_abandoned_work(journal):
             eprint(f"Work that was cut off cannot be closed yet. {error}")
-    return journal
+    return store
+
+
+def open_journal(project: Path) -> Journal:
+    """Give the journal of `recovered_store`, for a command that runs no turn."""
+    return recovered_store(project).journal
 
 
 _reserved: list[TextIO] = []

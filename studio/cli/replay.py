@@ -7,7 +7,7 @@ from contextlib import closing
 from msgspec import convert, to_builtins
 
 from studio.cli import EXIT_FAILED, EXIT_OK
-from studio.cli.options import add_config, add_project, eprint, open_journal, print_json
+from studio.cli.options import add_config, add_project, eprint, print_json, recovered_store
 from studio.core.events import Done
 from studio.core.trace_format import without_failure
 from studio.runtime.debug.replay import replay
@@ -26,8 +26,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    with closing(open_journal(options.project)) as journal:
-        runtime = Runtime(options.project, origin="cli", config_file=options.config, journal=journal)
+    store = recovered_store(options.project)
+    with closing(store.journal) as journal:
+        runtime = Runtime(options.project, origin="cli", config_file=options.config, store=store)
         done, divergence = asyncio.run(replay(runtime, options.trace, lambda event: None))
         turn = journal.turn(options.trace)
         is_same = Replayed.of(turn, done, divergence).same

@@ -9,7 +9,7 @@ from typing import TextIO, TypeVar
 from msgspec.structs import replace
 
 from studio.cli import EXIT_OK, EXIT_WAITING
-from studio.cli.options import add_config, add_project, eprint, reserve_standard_input, results, typed_text
+from studio.cli.options import add_config, add_project, eprint, open_store, reserve_standard_input, results, typed_text
 from studio.cli.session import Session
 from studio.cli.terminal import EXIT_STATUS, question_text
 from studio.core.records import Answer, Decision, Question, means_yes
@@ -54,7 +54,8 @@ def run(options: Namespace) -> int:
     if answers and not options.chat:
         raise StudioError("An answer needs --chat, with the chat that asked the question.")
     order = TurnRequest(options.agent, options.message, _unique(options.input, "input"), options.chat, answers)
-    session = Session(Runtime(options.project, origin="cli", config_file=options.config), options.json, options.events)
+    runtime = Runtime(options.project, origin="cli", config_file=options.config, store=open_store(options.project))
+    session = Session(runtime, options.json, options.events)
     if order.message is None and not answers:
         return session.run(_converse(session, order))
     return session.run(session.once(partial(session.runtime.turn, order)))
@@ -64,7 +65,7 @@ def demonstrate(root: Path) -> int:
     """Run the project's first starter question, and print its trace."""
     from studio.project.model_script import starters
 
-    runtime = Runtime(root, origin="cli")
+    runtime = Runtime(root, origin="cli", store=open_store(root))
     team = runtime.team()
     offered = ((agent, starter) for agent in team.agents.values() for starter in starters(team, agent))
     agent, starter = next(((agent, starter) for agent, starter in offered if not agent.parent_id), (None, None))

@@ -12,12 +12,13 @@ from secrets import token_urlsafe
 
 from studio.build.preflight import NotReady, make_ready, scripted_models
 from studio.cli import EXIT_FAILED, EXIT_OK
-from studio.cli.options import add_config, eprint
+from studio.cli.options import add_config, eprint, open_store
 from studio.errors import StudioError
 from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.sources import ProjectFiles
 from studio.secrets.keys import Secrets, check_key
 from studio.server.app import address_of, listen, serving
+from studio.store.protocol import Store
 from studio.traces.outline import printable
 
 TOKEN_VARIABLE = "STUDIO_TOKEN"
@@ -62,14 +63,14 @@ def run(options: Namespace) -> int:
             manifest = stack.enter_context(unpacked(options.project, root, eprint))
             eprint(f"Build {manifest.id} is unpacked in {root}, which keeps its history.")
         try:
-            return asyncio.run(_serve(root, listener, options))
+            return asyncio.run(_serve(root, open_store(root), listener, options))
         except NotReady as refusal:
             eprint(printable(str(refusal)))
             return EXIT_FAILED
 
 
-async def _serve(root: Path, listener: socket.socket, options: Namespace) -> int:
-    runtime = Runtime(root, origin="http", config_file=options.config)
+async def _serve(root: Path, store: Store, listener: socket.socket, options: Namespace) -> int:
+    runtime = Runtime(root, origin="http", config_file=options.config, store=store)
     secrets = runtime.services.secrets
     try:
         assert isinstance(runtime.source, ProjectFiles)

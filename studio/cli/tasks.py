@@ -55,7 +55,7 @@ async def _act(options: Namespace) -> None:
         if options.cancel:
             await runtime.tasks.cancel(options.cancel)
         if options.run_due:
-            runtime.tasks.start_due()
+            await runtime.tasks.start_due()
         await runtime.tasks.idle()
     finally:
         await runtime.aclose()

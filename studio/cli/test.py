@@ -8,7 +8,7 @@ from textwrap import indent
 
 from studio.build.outputs import begins_with, check_output
 from studio.cli import EXIT_FAILED, EXIT_OK
-from studio.cli.options import add_config, eprint, typed_text
+from studio.cli.options import add_config, eprint, open_store, typed_text
 from studio.core.usage import NO_USAGE, format_cost, format_duration, format_tokens
 from studio.errors import StudioError
 from studio.protocol.eval_results import CaseResult, Coverage
@@ -36,6 +36,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     root = options.project.resolve()
+    open_store(root)  # for the progress of an upgrade, which the tests would otherwise wait for in silence
     if options.save is None:
         if options.name or options.dry_run:
             raise StudioError("--name and --dry-run go with --save. To run one test, give --case NAME.")

@@ -14,7 +14,7 @@ from studio.core.records import Turn
 from studio.core.step_path import trace_id_of
 from studio.errors import StudioError
 from studio.store.history import History
-from studio.store.journal import Journal
+from studio.store.journal import Journal, JournalReader
 from studio.traces.export.masked_journal import MaskedJournal
 from studio.traces.outline import printable, step_json, trace_json, trace_lines
 from studio.traces.tree import SpanTree
@@ -60,7 +60,7 @@ def run(options: Namespace) -> int:
     return EXIT_OK
 
 
-def _print_step(journal: Journal, turn: Turn, span_id: str, as_json: bool) -> None:
+def _print_step(journal: JournalReader, turn: Turn, span_id: str, as_json: bool) -> None:
     step = journal.named_step(span_id)
     usage = SpanTree(journal.spans(turn.id)).usage(step.span)
     fields = step_json(step, History(journal, turn.chat_id), usage)

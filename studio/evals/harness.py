@@ -31,7 +31,8 @@ from studio.protocol.eval_results import TEST_ORIGIN, CaseStatus, Finding
 from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.requests import TurnRequest
 from studio.runtime.turn.sources import ProjectFiles, ResolvedAgent
-from studio.store.journal import Journal, new_id
+from studio.store.journal import ChatRecords, new_id
+from studio.store.opening import memory_store
 from studio.util.diffs import difference
 from studio.util.wording import one_line
 
@@ -91,8 +92,8 @@ class EvalHarness:
     def __init__(self, project: Project) -> None:
         self.project = project
         self._files = _PinnedFiles(project)
-        self.journal = Journal(None)
-        self.runtime = Runtime(project.root, origin=TEST_ORIGIN, source=self._files, journal=self.journal)
+        self.runtime = Runtime(project.root, origin=TEST_ORIGIN, source=self._files, store=memory_store())
+        self.journal = self.runtime.journal
         self.hook_code = FlowCode.on_disk(project.root)
 
     def start(self, case: Case) -> ResolvedAgent:
@@ -169,13 +170,13 @@ class EvalHarness:
         now = time.time()
         chat = Chat(new_id(16), self.start(case).agent.id, case.name, case.inputs, TEST_ORIGIN, now, now)
         chat.unattended = case.unattended
-        self.journal.put_chat(chat)
+        self.journal.add_chat(ChatRecords(chat))
         return CaseRun(chat.id)
 
     def _post(self, chat_id: str, post: Post) -> None:
         now, number = time.time(), len(self.journal.turns(chat_id)) + 1
         turn = Turn(new_id(), chat_id, number, "done", post.title, now, now, post.text, task_id=new_id())
-        self.journal.put_turn(replace(turn, tail=[*post.messages()], note=post.note))
+        self.journal.add_post(replace(turn, tail=[*post.messages()], note=post.note))
 
     def _note(self, played: CaseRun, turn: CaseTurn, done: Done, ran: set[str]) -> Steps:
         if done.trace_id is None:

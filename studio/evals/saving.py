@@ -34,9 +34,9 @@ from studio.project.loading.layout import AgentPlace
 from studio.project.loading.loader import ProjectLoader
 from studio.protocol.eval_results import CasePreview
 from studio.secrets.mask import MASK
-from studio.store.finalize import recover
 from studio.store.history import earlier_messages
 from studio.store.journal import Journal
+from studio.store.opening import journal_of
 from studio.util.text_files import MAX_FILE_BYTES
 
 _RUN_AGAIN = "Run the chat again, and save that one."
@@ -49,8 +49,8 @@ async def preview_case(root: Path, trace_id: str, name: str, *, config_file: Pat
     """
     harness = EvalHarness(ProjectLoader(root, config_file).load())
     try:
-        with closing(Journal.of(harness.project.root)) as journal:
-            recover(journal)
+        with closing(journal_of(harness.project.root)) as journal:
+            journal.recover()
             chat, stored = _turns_up_to(journal, trace_id)
             turns = capture(journal, stored)
             for turn, own in zip(turns, (turn for turn in stored if not turn.task_id), strict=True):

@@ -1,25 +1,21 @@
 """The chats that tests leave in a project's history: those of each case's latest run, and no more."""
 
-from contextlib import suppress
+import logging
 from pathlib import Path
 
 from studio.protocol.eval_results import TEST_ORIGIN
-from studio.store.journal import Journal
-from studio.store.retention import delete_rows
-from studio.store.sqlite.database import JournalError
+from studio.store.errors import JournalError
+from studio.store.journal import ChatRecords, Journal
+from studio.store.opening import journal_of
 
-# A chat in which somebody has gone on since is theirs now.
-_UNTOUCHED = (
-    "SELECT id, json_extract(record, '$.title') FROM chats"
-    " WHERE json_extract(record, '$.origin') = ? AND json_extract(record, '$.created') = updated"
-)
+log = logging.getLogger(__name__)
 
 
 class CaseRuns:
     """Tests still run where the history cannot be written, as in a read-only checkout."""
 
     def __init__(self, root: Path, case_names: set[str]) -> None:
-        self._journal = Journal.of(root)
+        self._journal = journal_of(root)
         self._lasting = set(case_names)  # the cases whose earlier chats stay
         self._kept: set[str] = set()
         self._is_usable = True
@@ -28,24 +24,31 @@ class CaseRuns:
         """Copy a chat, whose title is its case's name. False when that cannot be done."""
         chat = scratch.chat(chat_id)
         chat.created = chat.updated
+        if not self._is_usable:
+            return False
+        records = ChatRecords(chat, scratch.turns(chat_id))
+        for turn in records.turns:
+            records.steps += scratch.steps(turn.id).values()
         try:
-            if self._is_usable:
-                with self._journal.transaction():
-                    self._journal.put_chat(chat)
-                    for turn in scratch.turns(chat_id):
-                        self._journal.put_turn(turn)
-                        self._journal.put_steps(scratch.steps(turn.id).values())
-                self._lasting.discard(chat.title)
-                self._kept.add(chat_id)
-        except JournalError:
+            self._journal.add_chat(records)
+        except JournalError as error:
+            log.info("The chats of this test run are not kept: %s", error)
             self._is_usable = False
-        return self._is_usable
+            return False
+        self._lasting.discard(chat.title)
+        self._kept.add(chat_id)
+        return True
 
     def close(self) -> None:
-        with suppress(JournalError):
+        """Delete the chats that this run has replaced."""
+        try:
             if self._kept:
-                with self._journal.transaction():
-                    rows = self._journal.database.rows(_UNTOUCHED, (TEST_ORIGIN,))
-                    old = [id_ for id_, title in rows if id_ not in self._kept and title not in self._lasting]
-                    delete_rows(self._journal, old)
+                self._journal.delete_chats(self._replaced)
+        except JournalError as error:
+            log.info("The chats of earlier test runs stay: %s", error)
         self._journal.close()
+
+    def _replaced(self, at_work: set[str]) -> list[str]:
+        # A chat in which somebody has gone on since is theirs now.
+        untouched = self._journal.untouched_chats(TEST_ORIGIN)
+        return [chat.id for chat in untouched if chat.id not in self._kept and chat.title not in self._lasting]

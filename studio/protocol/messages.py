@@ -134,12 +134,16 @@ class Import(_Message):
     folder: str
 
 
+class UpgradeHistory(_Message):
+    """Bring the history to today's format. `Advanced` counts its records."""
+
+
 class Ping(_Message):
     pass
 
 
 Debugging = SetBreakpoints | Resume | PlanRerun | Rerun | Replay
-Job = RunTests | PreviewCase | Build | Import
+Job = RunTests | PreviewCase | Build | Import | UpgradeHistory
 Command = Send | Job | Debugging | Abandon | Stop | StartTasks | CancelTask | WarmUp | Probe | Ping
 
 

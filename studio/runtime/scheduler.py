@@ -1,10 +1,10 @@
 """Starts stored tasks when they fall due: once, never early, in whichever process claims them first."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from copy import copy
 from typing import Any, Protocol
 
@@ -12,16 +12,16 @@ from studio.core import step_path
 from studio.core.events import Done, Event, Posted, TaskChanged, TurnStarted
 from studio.core.failures import Failure
 from studio.core.records import Task, Turn
-from studio.core.step_path import trace_id_of
 from studio.errors import StudioError
 from studio.runtime.flows.threads import LoopThread
 from studio.runtime.steps.executor import Emit
-from studio.runtime.turn.driver import assignment_of
-from studio.runtime.turn.requests import TurnLease, root_path_of, steps_of
+from studio.runtime.turn.driver import assignment_of, run_to_end
 from studio.runtime.turn.sources import ResolvedAgent, TeamSource
 from studio.runtime.turn.state import TurnContext
-from studio.store.finalize import end_task, recover, stop_stored_turn
 from studio.store.journal import Journal
+from studio.store.protocol import Changes, Store, TurnLease
+
+log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
 CANCELLED = Failure("task_cancelled", "The task was cancelled.")
@@ -30,7 +30,7 @@ CANCELLED = Failure("task_cancelled", "The task was cancelled.")
 class TurnRunner(Protocol):
     """What the scheduler needs of its runtime."""
 
-    journal: Journal
+    store: Store
     source: TeamSource
     active_turns: dict[str, TurnContext]
 
@@ -39,7 +39,7 @@ class TurnRunner(Protocol):
 
     def source_for(self, turn: Turn) -> TeamSource: ...
 
-    async def drive(self, claimed: TurnLease, start: ResolvedAgent, emit: Emit) -> Done: ...
+    async def drive(self, lease: TurnLease, start: ResolvedAgent, emit: Emit) -> Done: ...
 
     async def stop(self, chat_id: str, span_id: str | None = None) -> None: ...
 
@@ -47,52 +47,57 @@ class TurnRunner(Protocol):
 
 
 class Scheduler:
+    """Drives the work that no caller waits for: tasks, and turns that a task or a stop has woken."""
+
     def __init__(self, runtime: TurnRunner, thread: LoopThread | None) -> None:
         self.emit: Emit = lambda event: None  # gets the events that belong to no caller's turn
         self._runtime = runtime
-        self._journal = runtime.journal
+        self._store = runtime.store
         self._thread = thread
-        self._at_work: set[Future[Any]] = set()
+        self._drives: set[Future[Any]] = set()
+        self._claims: set[Future[Any]] = set()  # each may launch a drive
         self._polling: Future[None] | None = None
-        self._looked = False
-        self._closed = False
+        self._has_looked = False
+        self._is_closed = False
 
     def start(self, emit: Emit) -> None:
         """From now on, start every task of the project that falls due."""
         self.emit = emit
-        self._polling = self._polling or self._submit(self._poll())
+        if self._polling is None and not self._is_closed:
+            self._polling = self._submit(self._poll())
 
     def take_up_stored(self) -> None:
-        """For a program that embeds the runtime: the tasks that an earlier process left are now its to start."""
-        if not self._looked:
-            self._looked = True
-            with suppress(StudioError):  # the turn reports a history that fails
-                if self._journal.scheduled_tasks():
-                    self.start(self.emit)
+        """Start the tasks that an earlier process left, for a program that embeds the runtime."""
+        if not self._has_looked:
+            self._has_looked = True
+            self._track(self._take_up_stored(), self._claims)
 
-    def start_due(self, only_with_own_config: bool = False) -> None:
-        for turn in recover(self._journal):
+    async def start_due(self, only_with_own_config: bool = False) -> None:
+        """Close what crashed, and start the tasks whose time has come."""
+        for turn in await self._store.recover():
             if turn.task_id:
-                self.emit(TaskChanged(self._journal.task(turn.task_id)))
+                self.emit(TaskChanged(await self._store.read(_task, turn.task_id)))
                 self.emit(Posted(turn))
-        own = self._runtime.config_path if only_with_own_config else None
-        for task in self._journal.scheduled_tasks(due_by=time.time()):
-            if own and own != self._journal.turn(task.trace_id).config:
-                continue
+        config = self._runtime.config_path if only_with_own_config else None
+        for task in await self._store.read(_due_tasks, config):
             if self._runtime.source.owns(assignment_of(task).agent_id):
-                self._start(task)
+                await run_to_end(asyncio.wrap_future(self._track(self._start(task), self._claims)))
 
     def notice(self, task: Task) -> None:
-        """A turn of this runtime has stored or changed the task."""
+        """Take note of a task that a turn of this runtime has stored or changed."""
         self.emit(TaskChanged(copy(task)))
-        if task.status == "scheduled" and task.run_at <= time.time():
-            self._start(task)
-        elif task.status == "scheduled" and self._thread:
+        if task.status != "scheduled":
+            return
+        if task.run_at <= time.time():
+            self._track(self._start(task), self._claims)
+        elif self._thread:
             self.start(self.emit)
 
     @property
     def at_work(self) -> list[Future[Any]]:
-        return [future for future in list(self._at_work) if not future.done()]
+        # Claims come first: one that ends while this looks has already added its drive.
+        claims = [future for future in list(self._claims) if not future.done()]
+        return claims + [future for future in list(self._drives) if not future.done()]
 
     async def idle(self) -> None:
         """Wait until no task that this runtime started is at work."""
@@ -100,127 +105,148 @@ class Scheduler:
             await asyncio.wait([asyncio.wrap_future(future) for future in futures])
 
     async def cancel(self, task_id: str) -> None:
-        recover(self._journal)
-        task = self._journal.task(task_id)
-        child = step_path.CHILD if task.awaited else step_path.BACKGROUND_CHILD
-        if task.status == "running" and task.awaited:
-            await self._runtime.stop(task.chat_id, child.under(task.span_id))
-        elif not (
-            task.status == "running" and await self._runtime.stop_at_work(task.chat_id, child.under(task.span_id))
-        ):
-            self._cancel_stored(task_id)
+        await self._store.recover()
+        task = await self._store.read(_task, task_id)
+        if task.status == "running":
+            if task.awaited:
+                await self._runtime.stop(task.chat_id, step_path.CHILD.under(task.span_id))
+                return
+            if await self._runtime.stop_at_work(task.chat_id, _root_id(task)):
+                return
+        await run_to_end(self._cancel_stored(task))
 
-    def task_whose_root_is(self, chat_id: str, span_id: str) -> Task | None:
-        tasks = self._journal.tasks(chat_id)
-        return next((task for task in tasks if step_path.BACKGROUND_CHILD.under(task.span_id) == span_id), None)
+    async def task_whose_root_is(self, chat_id: str, span_id: str) -> Task | None:
+        tasks = await self._store.read(lambda journal: journal.tasks(chat_id))
+        return next((task for task in tasks if _root_id(task) == span_id), None)
 
-    def claim_around(self, chat_id: str, span_id: str) -> TurnLease | None:
-        """Claim the waiting turn or task that the span runs with, unless some process is driving it."""
-        journal = self._journal
-        with journal.transaction():
-            turn = journal.turn(trace_id_of(span_id))
-            tasks = (task for task in journal.tasks(chat_id) if not task.awaited)
-            task = next(
-                (task for task in tasks if step_path.in_same_scope(span_id, root_path_of(task).in_trace(turn.id))), None
-            )
-            if task and task.status == "running" and not journal.is_working_on(task):
-                journal.put_task(task, working=True)
-            elif task is None and turn.status == "waiting":
-                turn.status = "running"
-                journal.put_turn(turn)
-            else:
-                return None
-            return TurnLease(journal.chat(chat_id), turn, steps_of(journal, turn.id, root_path_of(task)), {}, task)
-
-    def launch(self, claimed: TurnLease, news: Sequence[Event] = ()) -> None:
-        """Drive it with no caller waiting. `news` follows its TurnStarted."""
+    def launch(self, lease: TurnLease, news: Sequence[Event] = ()) -> None:
+        """Drive what was claimed, with no caller waiting. `news` follows its TurnStarted."""
 
         def emit(event: Event) -> None:
             self.emit(event)
-            for item in news if isinstance(event, TurnStarted) else ():
-                self.emit(item)
+            if isinstance(event, TurnStarted):
+                for item in news:
+                    self.emit(item)
 
-        self._at_work.add(future := self._submit(self.drive(claimed, emit)))
-        future.add_done_callback(self._at_work.discard)
+        self._track(self.drive(lease, emit), self._drives)
 
-    async def drive(self, claimed: TurnLease, emit: Emit) -> Done:
-        task, turn = claimed.task, claimed.turn
+    async def drive(self, lease: TurnLease, emit: Emit) -> Done:
+        task = lease.task
         try:
-            agent_id = assignment_of(task).agent_id if task else claimed.chat.agent_id
-            start = self._runtime.source_for(turn).start(agent_id)
+            agent_id = assignment_of(task).agent_id if task else lease.chat.agent_id
+            start = self._runtime.source_for(lease.turn).start(agent_id)
         except StudioError as error:
-            failure = Failure("invalid_project", str(error))
-            emit(TurnStarted(turn.chat_id, turn.id, True))
-            if task:
-                emit(Posted(end_task(self._journal, task, "failed", failure)))
-                emit(TaskChanged(task))
-            else:
-                stop_stored_turn(self._journal, turn, "failed", failure, time.time())
-            emit(done := Done.failed(failure, turn.chat_id, turn.id))
-            return done
-        watch = asyncio.create_task(self._watch(task)) if task else None
+            return await self._abort(lease, Failure("invalid_project", str(error)), emit)
+        watch = asyncio.create_task(self._stop_if_cancelled(task)) if task else None
         try:
-            return await self._runtime.drive(claimed, start, emit)
+            return await self._runtime.drive(lease, start, emit)
         finally:
             if watch:
                 watch.cancel()
 
     async def aclose(self) -> None:
-        self._closed = True
+        """Start nothing more. What was claimed has begun when this returns, and so can be stopped."""
+        self._is_closed = True
         if self._polling:
             self._polling.cancel()
-        await asyncio.sleep(0)  # so that a task that was just launched has begun, and can be stopped
+        if claims := list(self._claims):
+            await asyncio.wait([asyncio.wrap_future(future) for future in claims])
+        await asyncio.sleep(0)
 
-    def _start(self, task: Task) -> None:
-        journal = self._journal
-        with journal.transaction():
-            task = journal.task(task.id)
-            if task.status != "scheduled" or self._closed:
-                return
-            if task.awaited:
-                claimed = self.claim_around(task.chat_id, task.span_id)
-                if claimed is None:
+    async def _abort(self, lease: TurnLease, failure: Failure, emit: Emit) -> Done:
+        turn = lease.turn
+        emit(TurnStarted(turn.chat_id, turn.id, True))
+        changes = await self._store.abort(lease, "failed", failure)
+        if changes.post and lease.task:
+            emit(Posted(changes.post))
+            emit(TaskChanged(lease.task))
+        done = Done.failed(failure, turn.chat_id, turn.id)
+        emit(done)
+        return done
+
+    async def _start(self, task: Task) -> None:
+        if self._is_closed:
+            return
+        try:
+            self._announce(await self._store.claim_due_task(task.id))
+        except StudioError as error:
+            log.info("Task %s cannot be started now, and stays as it is: %s", task.id, error)
+
+    async def _cancel_stored(self, task: Task) -> None:
+        changes = await self._store.cancel_task(task.id, CANCELLED)
+        self._announce(changes)
+        if task.awaited and changes.lease is None:
+            await self._wake_caller(task)
+
+    async def _wake_caller(self, task: Task) -> None:
+        """Let the call that awaits the task learn that it was cancelled, while a drive holds that call's turn."""
+        for root_id, context in list(self._runtime.active_turns.items()):
+            if step_path.in_same_scope(task.span_id, root_id):
+                context.again = True
+                if not context.is_ending:
                     return
-            else:
-                claimed = TurnLease(journal.chat(task.chat_id), journal.turn(task.trace_id), task=task)
-            task.status = "running"
-            journal.put_task(task, working=not task.awaited)
-        self.emit(TaskChanged(copy(task)))
-        self.launch(claimed)
+                await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(context.ended.wait(), context.loop))
+        if lease := await self._store.claim_waiting(task.chat_id, task.span_id):
+            self.launch(lease)
 
-    def _cancel_stored(self, task_id: str) -> None:
-        with self._journal.transaction():
-            task = self._journal.task(task_id)
-            if task.status not in ("scheduled", "running"):
-                raise StudioError(f"The task “{task.title}” is already {task.status}.")
-            if task.awaited:
-                task.status = "cancelled"
-                self._journal.put_task(task)
-                claimed, post = self.claim_around(task.chat_id, task.span_id), None
-            else:
-                claimed, post = None, end_task(self._journal, task, "cancelled", CANCELLED)
-        self.emit(TaskChanged(task))
-        if post:
-            self.emit(Posted(post))
-        if claimed:
-            self.launch(claimed)
-        elif task.awaited:
-            for root_id, context in list(self._runtime.active_turns.items()):
-                context.again |= step_path.in_same_scope(task.span_id, root_id)
+    def _announce(self, changes: Changes) -> None:
+        for task in changes.tasks:
+            self.emit(TaskChanged(copy(task)))
+        if changes.post:
+            self.emit(Posted(changes.post))
+        if changes.lease:
+            self.launch(changes.lease)
 
-    async def _watch(self, task: Task) -> None:
-        """Another process may cancel the task."""
-        while self._journal.task(task.id).status == "running":
+    async def _stop_if_cancelled(self, task: Task) -> None:
+        """Stop the task's drive when another process cancels the task."""
+        while True:
             await asyncio.sleep(POLL_SECONDS)
-        await self._runtime.stop_at_work(task.chat_id, step_path.BACKGROUND_CHILD.under(task.span_id))
+            try:
+                is_running = (await self._store.read(_task, task.id)).status == "running"
+            except StudioError as error:
+                log.debug("Task %s cannot be read: %s", task.id, error)
+                is_running = error.code != "task_not_found"
+            if not is_running:
+                await self._runtime.stop_at_work(task.chat_id, _root_id(task))
+                return
+
+    async def _take_up_stored(self) -> None:
+        try:
+            if await self._store.read(lambda journal: journal.scheduled_tasks()):
+                await self.start_due(only_with_own_config=True)
+                self.start(self.emit)
+        except StudioError as error:  # the turn reports a history that fails
+            log.debug("The stored tasks cannot be read: %s", error)
 
     async def _poll(self) -> None:
         while True:
-            with suppress(StudioError):  # a chat was just deleted, or the history fails, which every turn reports
+            try:
                 # A program that embeds the runtime was not asked to run others' tasks on its own models.
-                self.start_due(only_with_own_config=self._thread is not None)
+                await self.start_due(only_with_own_config=self._thread is not None)
+            except StudioError as error:  # a chat was just deleted, or the history fails, which every turn reports
+                log.debug("The tasks that are due cannot be read: %s", error)
             await asyncio.sleep(POLL_SECONDS)
+
+    def _track(self, coroutine: Coroutine[Any, Any, Any], futures: set[Future[Any]]) -> Future[Any]:
+        future = self._submit(coroutine)
+        futures.add(future)
+        future.add_done_callback(futures.discard)
+        return future
 
     def _submit(self, coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
         loop = self._thread.loop if self._thread else asyncio.get_running_loop()
         return asyncio.run_coroutine_threadsafe(coroutine, loop)
+
+
+def _root_id(task: Task) -> str:
+    return step_path.BACKGROUND_CHILD.under(task.span_id)
+
+
+def _task(journal: Journal, task_id: str) -> Task:
+    return journal.task(task_id)
+
+
+def _due_tasks(journal: Journal, config: str | None) -> list[Task]:
+    """List the tasks whose time has come. With a config, only those of the turns that began with it."""
+    due = journal.scheduled_tasks(due_by=time.time())
+    return [task for task in due if config is None or journal.turn(task.trace_id).config == config]

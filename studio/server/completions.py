@@ -21,6 +21,7 @@ from studio.runtime.turn.requests import TurnRequest
 from studio.server import public
 from studio.server.sse import EventStream, HttpError, bad_request, json_response, read_body
 from studio.server.turn_manager import TurnManager
+from studio.store.journal import Journal
 
 REMEMBERED_REQUESTS = 10_000
 _RETRY_COUNT = "X-Stainless-Retry-Count"  # OpenAI's clients number their tries
@@ -90,9 +91,9 @@ class CompletionsApi:
                 ended.set_result(event)
 
         digest = sha256(await request.read()).digest()
-        if request.headers.get(_RETRY_COUNT, "0") != "0" and (refusal := self._refusal_to_repeat(digest)):
+        if request.headers.get(_RETRY_COUNT, "0") != "0" and (refusal := await self._refusal_to_repeat(digest)):
             return _final(refusal)
-        first = await self._turn_manager.begin(self._order(body), emit)
+        first = await self._turn_manager.begin(self._order(body), emit, needs_caller=True)
         if isinstance(first, TurnStarted):
             self._remember(digest, first)
         head = {"id": f"chatcmpl-{first.trace_id}", "created": int(time.time()), "model": body.model}
@@ -113,14 +114,12 @@ class CompletionsApi:
         if len(self._recent) > REMEMBERED_REQUESTS:
             self._recent.popitem(last=False)
 
-    def _refusal_to_repeat(self, digest: bytes) -> HttpError | None:
+    async def _refusal_to_repeat(self, digest: bytes) -> HttpError | None:
         """A client sends a request again by itself after its time-out, and must not pay twice by that."""
         if (earlier := self._recent.get(digest)) is None:
             return None
-        journal = self._turn_manager.runtime.journal
-        steps = journal.steps(earlier.trace_id).values()
-        is_at_work = earlier.trace_id in self._turn_manager.runtime.active_turns
-        if not (is_at_work or any(map(_may_have_acted, steps)) or journal.tasks(earlier.chat_id)):
+        runtime = self._turn_manager.runtime
+        if earlier.trace_id not in runtime.active_turns and not await runtime.store.read(_turn_may_have_acted, earlier):
             return None
         message = f"This request may have taken effect already, in the chat {earlier.chat_id}, so it is not repeated."
         return HttpError(409, "already_sent", message)
@@ -153,6 +152,10 @@ class CompletionsApi:
             content = "\n".join(part.text for part in content)
         role: Role = "system" if message.role == "developer" else message.role
         return Message.of(role, clean_text(content, self._turn_manager.runtime.services.secrets))
+
+
+def _turn_may_have_acted(journal: Journal, turn: TurnStarted) -> bool:
+    return any(map(_may_have_acted, journal.steps(turn.trace_id).values())) or bool(journal.tasks(turn.chat_id))
 
 
 def _may_have_acted(step: Step) -> bool:

@@ -14,8 +14,7 @@ from studio.runtime.turn.requests import TurnRequest
 from studio.server import public
 from studio.server.sse import EventStream, HttpError, bad_request, json_response, read_body
 from studio.server.turn_manager import TurnManager, http_error
-from studio.store.finalize import recover
-from studio.store.sqlite.database import JournalError
+from studio.store.errors import JournalError
 
 
 # A misspelt `chat_id` must not quietly start a new chat.
@@ -46,9 +45,11 @@ class NativeApi:
 
     async def _turn(self, request: web.Request) -> web.StreamResponse:
         body = await read_body(request, _Turn)
-        order = TurnRequest(self._address(body), body.content, body.inputs or {}, body.chat_id, body.answers or {})
+        order = TurnRequest(
+            await self._address(body), body.content, body.inputs or {}, body.chat_id, body.answers or {}
+        )
         stream = EventStream(request)
-        masker = self._turn_manager.masker_for(order)
+        masker = await self._turn_manager.masker_for(order)
 
         def emit(event: Event) -> None:
             for shown in public.events_for(public.without_secret_inputs(event, masker) if masker else event):
@@ -59,36 +60,39 @@ class NativeApi:
         await self._turn_manager.begin(order, emit)
         return await stream.send()
 
-    def _address(self, body: _Turn) -> str:
+    async def _address(self, body: _Turn) -> str:
         if body.agent is not None:
             return f"{body.lu}/{body.agent}" if body.lu else body.agent
         if body.chat_id is None or body.lu:
             raise bad_request("Give `agent`. It may be left out only with a `chat_id` and no `lu`.")
-        return self._turn_manager.chat(body.chat_id).agent_id
+        chat = await self._turn_manager.chat(body.chat_id)
+        return chat.agent_id
 
     async def _agents(self, request: web.Request) -> web.Response:
         return json_response({"agents": [_agent_json(agent) for agent in self._turn_manager.top_agents()]})
 
     async def _chat(self, request: web.Request) -> web.Response:
-        chat = self._turn_manager.chat(request.match_info["id"])
+        chat = await self._turn_manager.chat(request.match_info["id"])
         with suppress(JournalError):  # a history that cannot be written can still be read
-            recover(self._runtime.journal)
-        return json_response(public.chat_json(self._runtime.journal, chat.id))
+            await self._runtime.store.recover()
+        return json_response(await self._runtime.store.read(public.chat_json, chat.id))
 
     async def _stop(self, request: web.Request) -> web.Response:
         body = await read_body(request, _Stop)
-        chat = self._turn_manager.chat(request.match_info["id"])
+        chat = await self._turn_manager.chat(request.match_info["id"])
         try:
             await self._runtime.stop(chat.id, body.span_id)
         except StudioError as error:
             raise http_error(error) from None
-        return json_response(public.chat_json(self._runtime.journal, chat.id))
+        return json_response(await self._runtime.store.read(public.chat_json, chat.id))
 
     async def _trace(self, request: web.Request) -> web.Response:
-        self._runtime.flush()
-        journal, trace_id = self._runtime.journal, request.match_info["id"]
-        if journal.is_light(trace_id):  # sooner done than a process is started
-            encoded = public.encoded_trace(journal, trace_id)
+        if writes := self._runtime.flush():
+            await writes
+        store = self._runtime.store
+        trace_id = request.match_info["id"]
+        if await store.read(lambda journal: journal.is_light(trace_id)):  # sooner done than a process is started
+            encoded = await store.read(public.encoded_trace, trace_id)
         else:
             encoded = await self._turn_manager.query_worker.ask(public.encoded_trace, trace_id)
         if encoded:

@@ -17,7 +17,7 @@ from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.requests import TurnRequest
 from studio.secrets.redaction import Masker
 from studio.server.sse import HttpError, bad_request
-from studio.store.sqlite.database import JournalError
+from studio.store.errors import JournalError
 from studio.traces.export.secret_inputs import chat_secrets, input_masker, secret_values
 from studio.traces.outline import printable
 from studio.traces.query_worker import QueryWorker
@@ -75,26 +75,29 @@ class TurnManager:
         advice = did_you_mean(address, [agent.address for agent in self.top_agents()])
         raise HttpError(404, "agent_not_found", f"There is no top-level agent `{one_line(address)}`.{advice}")
 
-    def chat(self, chat_id: str) -> Chat:
+    async def chat(self, chat_id: str) -> Chat:
         try:
-            return self.runtime.journal.chat(chat_id)
+            return await self.runtime.store.read(lambda journal: journal.chat(chat_id))
         except StudioError as error:
             raise http_error(error) from None
 
-    def masker_for(self, order: TurnRequest) -> Masker | None:
+    async def masker_for(self, order: TurnRequest) -> Masker | None:
         """What masks the secret inputs of the order and of its chat, if they have any."""
         secrets = secret_values(dict(order.inputs))
-        if order.chat_id is not None:
+        if chat_id := order.chat_id:
             with suppress(StudioError):  # the turn reports a chat that is unknown or cannot be read
-                secrets |= chat_secrets(self.runtime.journal, self.runtime.journal.chat(order.chat_id))
+                secrets |= await self.runtime.store.read(lambda journal: chat_secrets(journal, journal.chat(chat_id)))
         return input_masker(secrets)
 
-    async def begin(self, order: TurnRequest, emit: Emit) -> TurnStarted | Done:
-        """The turn's first event. `emit` gets every event, and always a Done. A wrong call raises instead."""
+    async def begin(self, order: TurnRequest, emit: Emit, *, needs_caller: bool = False) -> TurnStarted | Done:
+        """Start the turn and give its first event. `emit` gets every event, and always a Done. A wrong call raises.
+
+        With `needs_caller`, a turn is stopped if its caller leaves while the chat is being claimed.
+        """
         self.check_open()
         self.agent(order.agent)
         first: asyncio.Future[TurnStarted | Done] = asyncio.get_running_loop().create_future()
-        self._turns.add(task := asyncio.create_task(self._drive(order, emit, first)))
+        self._turns.add(task := asyncio.create_task(self._drive(order, emit, first, needs_caller)))
         task.add_done_callback(self._turns.discard)
         try:
             return await first
@@ -123,7 +126,9 @@ class TurnManager:
             await asyncio.wait(self._turns)
         await self.runtime.tasks.idle()
 
-    async def _drive(self, order: TurnRequest, emit: Emit, first: asyncio.Future[TurnStarted | Done]) -> None:
+    async def _drive(
+        self, order: TurnRequest, emit: Emit, first: asyncio.Future[TurnStarted | Done], needs_caller: bool
+    ) -> None:
         started: TurnStarted | None = None
 
         def receive(event: Event) -> None:
@@ -131,6 +136,8 @@ class TurnManager:
             if isinstance(event, TurnStarted):
                 started = event
                 self._listeners.setdefault(event.chat_id, []).append(emit)
+                if needs_caller and first.cancelled():
+                    self.runtime.ask_to_stop(event.chat_id)
             if isinstance(event, TurnStarted | Done) and not first.done():
                 first.set_result(event)
             emit(event)
@@ -141,7 +148,8 @@ class TurnManager:
             self._report(await self.runtime.turn(order, receive))
         except Exception as error:
             if started:
-                masker, cause = self.masker_for(order), traceback.format_exc()
+                cause = traceback.format_exc()
+                masker = await self.masker_for(order)
                 log.error("Trace %s broke off.\n%s", started.trace_id, masker.text(cause) if masker else cause)
                 emit(TextWithdrawn("failed"))
                 emit(Done("failed", chat_id=started.chat_id, trace_id=started.trace_id))

@@ -1,3 +1,3 @@
 """The history: chats, turns, steps and tasks, and how they are kept."""
 
-__all__ = ["finalize", "history", "journal", "leases", "read_only", "retention", "sqlite", "upgrade"]
+__all__ = ["errors", "finalize", "history", "journal", "leases", "opening", "protocol", "retention", "upgrade"]

@@ -3,7 +3,6 @@
 Afterwards every tool call has exactly one result, and the chat can go on.
 """
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -13,7 +12,7 @@ from studio.core import step_path
 from studio.core.failures import END_NOT_WRITTEN, PROGRAM_CRASHED, Failure
 from studio.core.json_values import as_text
 from studio.core.messages import HistoryItem, Message, StepRef, runtime_message
-from studio.core.records import CUT_OFF_REASONS, OPEN, Question, Span, SpanStatus, Task, TaskStatus, Turn, TurnStatus
+from studio.core.records import CUT_OFF_REASONS, OPEN, Question, Span, SpanStatus, Task, Turn, TurnStatus
 from studio.core.step_path import ROOT, StepPath
 from studio.core.steps import (
     AgentRun,
@@ -24,16 +23,16 @@ from studio.core.steps import (
     addressee_of,
     has_effect,
     question_of,
-    resume_time_of,
 )
 from studio.core.usage import NO_USAGE, Usage
 from studio.store.history import last_model_call
-from studio.store.journal import Journal, new_id
+from studio.store.journal import JournalReader, new_id
 from studio.util.wording import one_line
 
 CUT_OFF = "Interrupted: this call was cut off and may have taken effect. Check before you repeat it."
 NOT_STARTED = "Not started: the run ended before this call began, so it had no effect."
 _NOTED_CHARS = 300
+_ENDING_NOTICES = {"stopped": "[Stopped before the answer was complete.]", "failed": "[This turn failed.]"}
 _CUT_OFF_NOTICES = {
     "length": "\n[This answer was cut off at the model's output limit.]",
     "content_filter": "\n[This answer was cut off by a content filter.]",
@@ -41,6 +40,7 @@ _CUT_OFF_NOTICES = {
 
 
 def steps_with(steps: Steps, root: StepPath) -> list[Step]:
+    """Give the steps that start and end with `root`, without those of the background tasks below it."""
     return [step for path, step in steps.items() if step_path.in_same_scope(path, root)]
 
 
@@ -94,7 +94,7 @@ def skip_unstarted_calls(steps: Steps, run: AgentRun, now: float) -> list[Step]:
 
 
 def describe_effects(steps: list[Step]) -> str:
-    """The flow and MCP calls among the steps, so that nobody repeats one unawares."""
+    """List for a model the flow and MCP calls among the steps, so that nobody repeats one unawares."""
     lines = []
     for step in sorted(steps, key=lambda step: step.span.id):
         if has_effect(step):
@@ -116,12 +116,16 @@ def open_questions(steps: Steps, root: StepPath = ROOT, addressee: StepPath | No
     return [question for question in questions if question]
 
 
-def chat_questions(journal: Journal, chat_id: str) -> list[Question]:
-    """The open questions of the chat's waiting turn, then those of its background tasks."""
-    roots = [(turn.id, ROOT) for turn in journal.turns(chat_id) if turn.status == "waiting"]
-    running = (task for task in journal.tasks(chat_id) if task.status == "running" and not task.awaited)
-    roots += [(task.trace_id, step_path.root_of_task(task.span_id)) for task in running]
-    return [question for trace_id, root in roots for question in open_questions(journal.steps(trace_id), root)]
+def chat_questions(journal: JournalReader, chat_id: str) -> list[Question]:
+    """Give the open questions of the chat's waiting turn, then those of its background tasks."""
+    questions = []
+    turn = journal.open_turn(chat_id)
+    if turn and turn.status == "waiting":
+        questions += open_questions(journal.steps(turn.id))
+    for task in journal.tasks(chat_id):
+        if task.status == "running" and not task.awaited:
+            questions += open_questions(journal.steps(task.trace_id), step_path.root_of_task(task.span_id))
+    return questions
 
 
 def cut_off_reason(steps: Iterable[Step], answer: str) -> str | None:
@@ -144,7 +148,10 @@ def usage_of(steps: list[Step]) -> Usage:
 def close_turn(turn: Turn, steps: Steps, status: TurnStatus, now: float) -> None:
     """Fill in what later turns need. Its steps are closed, and its answer and failure set."""
     own = steps_with(steps, ROOT)
-    turn.status, turn.ended, turn.usage, turn.tail = status, now, usage_of(own), _tail(turn, steps, status)
+    turn.status = status
+    turn.ended = now
+    turn.usage = usage_of(own)
+    turn.tail = _tail(turn, steps, status)
     if any(step.span.status != "done" and (step.span.kind == "agent" or _was_cut_off(step)) for step in own):
         turn.note = _note(own)
 
@@ -159,6 +166,7 @@ def _note(steps: list[Step]) -> str | None:
 
 
 def _tail(turn: Turn, steps: Steps, status: TurnStatus) -> list[HistoryItem]:
+    """Give what joins the chat's history after the turn's last request."""
     last = last_model_call(steps)
     if last is None:
         return []
@@ -171,106 +179,37 @@ def _tail(turn: Turn, steps: Steps, status: TurnStatus) -> list[HistoryItem]:
             tail = [reply, *(StepRef(str(path)) for path in results)]
         elif status == "done" and last.reply.text == turn.answer:
             return [reply]
-    ending = {"stopped": "[Stopped before the answer was complete.]", "failed": "[This turn failed.]"}.get(status, "")
-    return [*tail, Message.of("assistant", f"{turn.answer}\n\n{ending}".strip() if ending else turn.answer)]
+    text = turn.answer
+    if status in _ENDING_NOTICES:
+        text = f"{text}\n\n{_ENDING_NOTICES[status]}".strip()
+    return [*tail, Message.of("assistant", text)]
 
 
-def stop_stored_turn(journal: Journal, turn: Turn, status: TurnStatus, reason: Failure, now: float) -> list[Step]:
-    """End a turn that no process is running. Returns the steps that changed."""
-    with journal.transaction():
-        steps = journal.steps(turn.id)
-        changed = close_steps(steps, ROOT, "stopped", reason, now)
-        turn.failure = reason
-        close_turn(turn, steps, status, now)
-        journal.put_steps(changed)
-        journal.put_turn(turn)
-        cancel_awaited_tasks(journal, turn.chat_id, steps)
-    return changed
-
-
-def cancel_awaited_tasks(journal: Journal, chat_id: str, steps: Steps) -> list[Task]:
-    """Those whose `run_subtask` call has ended without them."""
-    ended = {step.span.id for step in steps.values() if resume_time_of(step) and step.span.status not in OPEN}
-    tasks = journal.tasks(chat_id) if ended else []
-    cancelled = [task for task in tasks if task.span_id in ended and task.status in ("scheduled", "running")]
-    for task in cancelled:
-        task.status = "cancelled"
-        journal.put_task(task)
-    return cancelled
-
-
-def end_task(journal: Journal, task: Task, status: TaskStatus, outcome: str | Failure) -> Turn:
-    """Store a background task's answer or failure, end its open steps, and post it to its chat."""
-    failure = outcome if isinstance(outcome, Failure) else None
-    result = outcome.message if isinstance(outcome, Failure) else outcome
-    with journal.transaction():
-        now = time.time()
-        steps = journal.steps(task.trace_id)
-        root = step_path.root_of_task(task.span_id)
-        journal.put_steps(close_steps(steps, root, "stopped", failure or Failure("abandoned", result), now))
-        cancel_awaited_tasks(journal, task.chat_id, steps)
-        own = steps_with(steps, root)
-        task.status = status
-        task.result = result
-        task.failure = failure
-        journal.put_task(task)
-
-        label = f"{task.agent}: {task.title}"
-        post = Turn(new_id(), task.chat_id, len(journal.turns(task.chat_id)) + 1, "done", label, now, now)
-        post.task_id = task.id
-        post.usage = usage_of(own)
-        if status == "done":
-            post.answer = result
-            post.cut_off = cut_off_reason(own, result)
-            result += cut_off_notice(own, result)
-        else:
-            post.status = "failed" if status == "failed" else "stopped"
-            post.failure = failure
-            post.note = _note(own)
-        ending = {"done": "finished", "failed": "failed"}.get(status, "was cancelled")
-        post.tail = [runtime_message(f"The background task “{task.title}” of {task.agent} {ending}:\n{result}")]
-        journal.put_turn(post)
+def post_of(task: Task, steps: list[Step], number: int, now: float) -> Turn:
+    """Make the turn that shows an ended background task's outcome in its chat. `steps` are the task's own."""
+    post = Turn(new_id(), task.chat_id, number, "done", f"{task.agent}: {task.title}", now, now)
+    post.task_id = task.id
+    post.usage = usage_of(steps)
+    result = task.result or ""
+    if task.status == "done":
+        post.answer = result
+        post.cut_off = cut_off_reason(steps, result)
+        result += cut_off_notice(steps, result)
+    else:
+        post.status = "failed" if task.status == "failed" else "stopped"
+        post.failure = task.failure
+        post.note = _note(steps)
+    ending = {"done": "finished", "failed": "failed"}.get(task.status, "was cancelled")
+    post.tail = [runtime_message(f"The background task “{task.title}” of {task.agent} {ending}:\n{result}")]
     return post
 
 
-def as_it_stands(journal: Journal, turn: Turn) -> Turn:
-    """Where `recover` cannot write, as on a full disk, a turn that nobody runs is still stored as running."""
+def as_it_stands(journal: JournalReader, turn: Turn) -> Turn:
+    """Give the turn as failed if nobody runs it. On a full disk, recovery cannot store that."""
     if turn.status == "running" and any(abandoned.id == turn.id for abandoned in journal.abandoned_turns()):
-        return replace(turn, status="failed", failure=_cause(journal, turn))
+        return replace(turn, status="failed", failure=cause_of_abandonment(journal, turn))
     return turn
 
 
-def recover(journal: Journal) -> list[Turn]:
-    """Close the turns and tasks whose process died. Returns the turns and posts that this wrote."""
-    if not (journal.abandoned_turns() or journal.abandoned_tasks()):
-        return []
-    with journal.transaction():
-        turns = journal.abandoned_turns()
-        for turn in turns:
-            cause = _cause(journal, turn)
-            last_seen = _close_crashed(journal, turn.id, ROOT, cause)
-            stop_stored_turn(journal, turn, "failed", cause, last_seen or turn.started)
-        for task in journal.abandoned_tasks():
-            cause = _cause(journal, task)
-            _close_crashed(journal, task.trace_id, step_path.root_of_task(task.span_id), cause)
-            turns.append(end_task(journal, task, "failed", cause))
-        return turns
-
-
-def _close_crashed(journal: Journal, trace_id: str, root: StepPath, cause: Failure) -> float:
-    """Gives the latest time on record. When the program ended, nobody knows."""
-    steps = journal.steps(trace_id)
-    spans = [step.span for step in steps_with(steps, root)]
-    last_seen = max((span.ended or span.started for span in spans), default=0.0)
-    for span in spans:
-        span.paused |= span.status == "running" and span.kind != "agent"
-    changed = close_steps(steps, root, "stopped", cause, last_seen)
-    for step in changed:
-        if step.path == root:
-            step.span.status = "interrupted"
-    journal.put_steps(changed)
-    return last_seen
-
-
-def _cause(journal: Journal, abandoned: Turn | Task) -> Failure:
+def cause_of_abandonment(journal: JournalReader, abandoned: Turn | Task) -> Failure:
     return END_NOT_WRITTEN if journal.was_released(abandoned.id) else PROGRAM_CRASHED

@@ -1,6 +1,16 @@
-"""A chat's messages, and each request exactly as it was sent, read from the steps that hold them."""
+"""A chat's messages, and each request exactly as it was sent, read from the steps that hold them.
 
-from collections.abc import Callable, Mapping
+A stored request holds only what it adds to the one before it, and refers to replies and results by their paths:
+
+    turn 1   .m1   add: "Pay 5"                    the model calls `pay`
+             .m2   follows .m1; add: .m1, .t1-1    it answers; the turn's `tail` is .m2
+    turn 2   .m1   earlier: 1; add: "Thanks"
+
+So turn 2 sent "Pay 5", the reply .m1, the result .t1-1 and the reply .m2 of turn 1, and then "Thanks". A request that
+is `compacted` stands for everything before it, and no earlier turn has to be read.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, assert_never
 
 from msgspec import Struct
@@ -11,8 +21,8 @@ from studio.core.messages import HistoryItem, Message, NoteRef, StepRef, ToolSch
 from studio.core.records import Turn
 from studio.core.step_path import ROOT, StepPath
 from studio.core.steps import ModelCall, Request, Step, ToolCall, expect
-from studio.store.journal import Journal
-from studio.store.sqlite.database import damaged
+from studio.store.errors import damaged
+from studio.store.journal import JournalReader
 
 Given = TypeVar("Given")
 Made = TypeVar("Made")
@@ -50,7 +60,7 @@ def message_of(step: Step) -> Message:
     raise damaged(f"step {step.span.id} holds no message")
 
 
-def earlier_messages(journal: Journal, turn: Turn) -> list[Message]:
+def earlier_messages(journal: JournalReader, turn: Turn) -> list[Message]:
     """Give the history that the turn's caller sent with its message."""
     first_call = journal.step(step_path.model(1).under(turn.id))
     if turn.earlier_messages or turn.number > 1 or not isinstance(first_call, ModelCall):
@@ -58,6 +68,13 @@ def earlier_messages(journal: Journal, turn: Turn) -> list[Message]:
     # A turn that was stored without the field has them only in its first request, before its own message.
     request = first_call.input
     return [] if request.compacted else [item for item in request.add[:-1] if isinstance(item, Message)]
+
+
+def turns_before(journal: JournalReader, turn: Turn) -> Iterator[Turn]:
+    """Give the chat's earlier turns, the latest first. Each is read only when it is asked for."""
+    for number in range(turn.number - 1, 0, -1):
+        if earlier := journal.turn_numbered(turn.chat_id, number):
+            yield earlier
 
 
 def last_model_call(steps: Mapping[StepPath, Step], run_path: StepPath = ROOT) -> ModelCall | None:
@@ -79,15 +96,23 @@ class _Opened(Struct, gc=False):
     messages: list[Message]
 
 
-class History:
-    """Of one chat. Asked for a run's requests in their order, it opens each message once."""
+class _Addition(Struct):
+    """What a turn adds to its chat's history."""
 
-    def __init__(self, journal: Journal, chat_id: str) -> None:
+    entries: list[Entry]
+    replaces_earlier: bool  # it compacted the history before it, and carried the notes from there along
+
+
+class History:
+    """Puts together the requests of one chat. Asked for a run's requests in their order, it reads each step once."""
+
+    def __init__(self, journal: JournalReader, chat_id: str) -> None:
         self._journal = journal
-        self._turns = {turn.number: turn for turn in journal.turns(chat_id)}
-        self._by_id = {turn.id: turn for turn in self._turns.values()}
+        self._chat_id = chat_id
+        self._turns: dict[int, Turn] = {}  # by number
+        self._by_id: dict[str, Turn] = {}
         self._steps: dict[int, Mapping[StepPath, Step]] = {}  # by turn: its top run's, or all that were given to `use`
-        self._added: dict[int, tuple[bool, list[Entry]]] = {}
+        self._added: dict[int, _Addition] = {}
         self._latest: dict[str | None, _Opened] = {}  # by run
 
     def use(self, turn: Turn, steps: Mapping[StepPath, Step]) -> None:
@@ -96,18 +121,22 @@ class History:
         self._steps[turn.number] = _without_gaps(turn, steps)
 
     def entries(self, earlier: int, lean: bool) -> list[Entry]:
-        """What the first `earlier` turns put into a later request."""
+        """Give what the first `earlier` turns put into a later request."""
+        additions = []
+        for number in range(earlier, 0, -1):
+            additions.append(self._added_by(self._turn(number)))
+            if additions[-1].replaces_earlier:
+                break
         entries: list[Entry] = []
-        for turn in list(self._turns.values())[:earlier]:
-            compacted, added = self._added_by(turn)
-            if compacted:
-                entries = []  # the notes among them were carried into the compacted request
-            entries += [entry for entry in added if not _is_tool_use(entry.message)] if lean else added
+        for addition in reversed(additions):
+            entries += addition.entries
+        if lean:
+            return [entry for entry in entries if not _is_tool_use(entry.message)]
         return entries
 
     def entries_sent(self, step: ModelCall) -> list[Entry]:
         """Give the messages of a model call, after the system prompt."""
-        turn = self._by_id[step.span.trace_id]
+        turn = self._turn_of(step)
         chain = self._chain(turn, step)
         own = [self._entry(turn, item) for request in chain for item in request.add]
         for entry in own:  # its own turn's steps are named as they were the first time
@@ -117,7 +146,7 @@ class History:
 
     def sent(self, step: ModelCall) -> SentRequest:
         """Give the whole request of a model call."""
-        turn = self._by_id[step.span.trace_id]
+        turn = self._turn_of(step)
         run_id = step.span.parent_id
         opened = self._latest.pop(run_id, None)
         chain = self._chain(turn, step, opened.path if opened else None)
@@ -133,19 +162,33 @@ class History:
         self._latest[run_id] = opened
         return SentRequest(opened.system + opened.messages, opened.tools, chain[-1].params)
 
-    def _added_by(self, turn: Turn) -> tuple[bool, list[Entry]]:
-        """Whether the turn compacted the history before it, and what it adds."""
+    def _added_by(self, turn: Turn) -> _Addition:
         if turn.number not in self._added:
             last = last_model_call(self._steps_of(turn))
             chain = self._chain(turn, last) if last else []
             items = [item for request in chain for item in request.add] + turn.tail
             if turn.note:
                 items.append(NoteRef(turn.number))
-            self._added[turn.number] = bool(chain and chain[0].compacted), [self._entry(turn, item) for item in items]
+            entries = [self._entry(turn, item) for item in items]
+            self._added[turn.number] = _Addition(entries, replaces_earlier=bool(chain and chain[0].compacted))
         return self._added[turn.number]
 
+    def _turn(self, number: int) -> Turn:
+        if number not in self._turns:
+            turn = self._journal.turn_numbered(self._chat_id, number)
+            if turn is None:
+                raise damaged(f"turn {number} of a chat is missing")
+            self._turns[number] = turn
+        return self._turns[number]
+
+    def _turn_of(self, step: Step) -> Turn:
+        trace_id = step.span.trace_id
+        if trace_id not in self._by_id:
+            self._by_id[trace_id] = self._journal.turn(trace_id)
+        return self._by_id[trace_id]
+
     def _chain(self, turn: Turn, step: ModelCall, after: StepPath | None = None) -> list[Request]:
-        """Give the requests up to and with the step's: from the first, or from the one `after` that call."""
+        """Give the requests that lead to the step's, then its own: from the first, or those `after` a call."""
         chain = [step.input]
         while (path := chain[-1].follows) and path != after:
             chain.append(expect(self._step(turn, StepPath(path)), ModelCall).input)
@@ -156,10 +199,10 @@ class History:
             case Message():
                 return Entry(item, item)
             case StepRef():
-                holder = self._turns[item.turn] if item.turn else turn
+                holder = self._turn(item.turn) if item.turn else turn
                 return Entry(message_of(self._step(holder, StepPath(item.path))), StepRef(item.path, holder.number))
             case NoteRef():
-                return Entry(runtime_message(self._turns[item.turn].note or ""), item)
+                return Entry(runtime_message(self._turn(item.turn).note or ""), item)
             case _:
                 assert_never(item)
 
@@ -190,7 +233,7 @@ def _without_gaps(turn: Turn, steps: Mapping[StepPath, Step]) -> Mapping[StepPat
 
 
 def once_each(make: Callable[[Given], Made]) -> Callable[[Given], Made]:
-    """For the messages that requests share, which cannot be hashed."""
+    """Cache a function by the identity of its argument, for the messages that requests share and cannot be hashed."""
     made: dict[int, Made] = {}
     alive = []  # or another object could get the same id
 
@@ -204,6 +247,6 @@ def once_each(make: Callable[[Given], Made]) -> Callable[[Given], Made]:
     return remembered
 
 
-def sent_request(journal: Journal, step: ModelCall) -> SentRequest:
-    """The whole request of a stored model call."""
+def sent_request(journal: JournalReader, step: ModelCall) -> SentRequest:
+    """Give the whole request of a stored model call."""
     return History(journal, journal.turn(step.span.trace_id).chat_id).sent(step)

@@ -1,271 +1,252 @@
-"""Reading and writing the journal's records."""
+"""The blocking view of a history, for code that is on no event loop: commands, threads and the query worker.
+
+Code on an event loop uses the `Store` of `protocol.py`. `opening.py` makes both.
+"""
 
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
-from functools import cache
 from pathlib import Path
+from typing import Any, Protocol
 
-from msgspec import UNSET, ValidationError, convert, json
-from msgspec.structs import replace
+from msgspec import Struct
 
-from studio.core.records import Chat, Span, Task, Turn
-from studio.core.step_path import StepPath, trace_id_of
-from studio.core.steps import AgentRun, ModelCall, Step, Steps
-from studio.errors import StudioError
-from studio.store.leases import Leases
-from studio.store.sqlite.database import Database, damaged, record_reader
-from studio.store.upgrade import upgrade_step_row, upgrade_task, upgrade_turn
+from studio.core.failures import Failure
+from studio.core.records import Chat, Span, Task, Turn, TurnStatus
+from studio.core.steps import Step, Steps
+from studio.core.usage import Usage
 
 HISTORY_FOLDER = ".studio"
-
-# Replacing the row would rewrite a page of each of its indexes.
-_UPDATE_TURN = """UPDATE turns SET (owner, status, task_id, usage, record) = (?, ?, ?, ?, ?)
-    WHERE (id, chat_id, number, started) = (?, ?, ?, ?)"""
-_STEP_COLUMNS = 8
-_STEPS_AT_ONCE = 32
-_LIGHT_STEPS, _LIGHT_BYTES = 2_500, 2_000_000
-
-_encode = json.Encoder().encode
-_chat = record_reader(Chat)
-_span = record_reader(Span)
-_decode_turn = json.Decoder(Turn).decode
-_decode_step = json.Decoder(Step).decode
+ALL_DEPTHS = 1 << 30
 
 
 def new_id(size: int = 6) -> str:
     return os.urandom(size).hex()
 
 
-@cache
-def _put_steps_sql(count: int) -> str:
-    rows = ", ".join([f"({', '.join('?' * _STEP_COLUMNS)})"] * count)
-    return f"""INSERT INTO steps VALUES {rows} ON CONFLICT (trace_id, depth, key) DO UPDATE
-        SET (counted, subject, worked, span, payload)
-        = (excluded.counted, excluded.subject, excluded.worked, excluded.span, excluded.payload)"""
+class UpgradeProgress(Struct, frozen=True):
+    """How many records of a history have been brought to today's format."""
+
+    done: int
+    total: int
+
+    @property
+    def percent(self) -> int:
+        return 100 * self.done // self.total if self.total else 100
 
 
-def _step(span: bytes, payload: bytes) -> Step:
-    """Read a row of `steps`. Its payload is the step without its span."""
-    try:
-        if payload[:1] != b"{":
-            return upgrade_step_row(span, payload)
-        step: Step = _decode_step(b'{"span":%b,%b' % (span, payload[1:]))
-        return step
-    except (ValueError, TypeError, RecursionError) as error:
-        raise damaged(error) from None
+OnUpgrade = Callable[[UpgradeProgress], object]
 
 
-def _turn(record: str) -> Turn:
-    try:
-        try:
-            return _decode_turn(record)
-        except ValidationError:  # one of format 1 has `error`, which is no field today
-            return upgrade_turn(json.decode(record))
-    except (ValueError, TypeError, RecursionError) as error:
-        raise damaged(error) from None
+class ChatRecords(Struct):
+    """A whole chat that was made elsewhere: in a chat file, a test or a rerun."""
+
+    chat: Chat
+    turns: list[Turn] = []
+    steps: list[Step] = []
 
 
-def _task(record: str) -> Task:
-    try:
-        fields = json.decode(record)
-        return convert(fields, Task) if "failure" in fields else upgrade_task(fields)
-    except (ValueError, TypeError, RecursionError) as error:
-        raise damaged(error) from None
+class StopRequest(Struct, frozen=True):
+    """Asks whichever process drives a run to stop it."""
+
+    chat_id: str
+    span_id: str  # of the run; that of a turn's top run is the trace id
 
 
-def _measures(step: Step, spent_here: bool) -> tuple[float | None, str | None, float]:
-    """Give the columns that statistics read: `counted`, `subject` and `worked`."""
-    counted = step.span.started if spent_here and not step.span.reused else None
-    if isinstance(step, AgentRun):
-        return counted, step.agent_id or None, step.worked
-    if isinstance(step, ModelCall):
-        return counted, step.model, 0.0
-    return None, None, 0.0
+class ChatQuery(Struct, frozen=True):
+    """The conditions that a listed chat must meet. Those that are None do not count."""
+
+    agent_ids: list[str] | None = None  # the chat's agent, or a sub-agent that ran in it, is one of them
+    status: TurnStatus | None = None  # of its latest turn
+    since: float | None = None  # when it was last used
+    before: float | None = None
 
 
-class Journal:
-    """One project's history. Any number of threads and processes may use it at once."""
+class TurnSummary(Struct, gc=False):
+    """What a list of chats needs of a turn, without its text."""
 
-    def __init__(self, folder: Path | None) -> None:
-        self.database = Database(folder)
-        self._leases = Leases(folder)
-        self._held: set[str] = set()
+    chat_id: str
+    trace_id: str
+    status: TurnStatus
+    task_id: str | None
+    usage: Usage
+    has_background_run: bool
 
-    @classmethod
-    def of(cls, project_root: Path) -> "Journal":
-        return cls(project_root / HISTORY_FOLDER)
 
-    def transaction(self) -> AbstractContextManager[object]:
-        return self.database.transaction()
+class TurnTexts(Struct, gc=False):
+    """The parts of a turn that a search looks at."""
 
-    def close(self) -> None:
-        self.database.close()
-        self._leases.close()
+    chat_id: str
+    message: str
+    answer: str = ""
+    failure: Failure | None = None
 
-    def chat(self, chat_id: str) -> Chat:
-        for (record,) in self.database.rows("SELECT record FROM chats WHERE id = ?", (chat_id,)):
-            return _chat(record)
-        if self.database.rows("SELECT 1 FROM turns WHERE id = ?", (chat_id,)):
-            # A chat's id is a secret, so it is not given.
-            raise StudioError(f"“{chat_id}” is a trace, not a chat.", code="chat_not_found")
-        raise StudioError(f"There is no chat “{chat_id}” in this project's history.", code="chat_not_found")
+
+class CountedSpans(Struct):
+    """Some whole traces, for statistics."""
+
+    spans: list[Span]
+    subjects: dict[str, str]  # by span id: the agent of a run, or the model of a call
+    counted: list[Span]  # the runs and model calls that were paid for here, within the period
+
+
+class JournalReader(Protocol):
+    """Reads the records of a history. A lookup by an id that it does not have raises StudioError."""
+
+    def chat(self, chat_id: str) -> Chat: ...
 
     def chats(self, limit: int = 100) -> list[Chat]:
-        """The most recent first."""
-        rows = self.database.rows("SELECT record FROM chats ORDER BY updated DESC LIMIT ?", (limit,))
-        return [_chat(record) for (record,) in rows]
+        """List the chats, the most recent first."""
 
-    def turn(self, trace_id: str) -> Turn:
-        for (record,) in self.database.rows("SELECT record FROM turns WHERE id = ?", (trace_id,)):
-            return _turn(record)
-        if turns := self.turns(trace_id):
-            raise StudioError(
-                f"“{trace_id}” is a chat. The trace of its latest turn is {turns[-1].id}.", code="trace_not_found"
-            )
-        raise StudioError(f"There is no trace “{trace_id}” in this project's history.", code="trace_not_found")
+    def turn(self, trace_id: str) -> Turn: ...
 
     def turns(self, chat_id: str) -> list[Turn]:
-        rows = self.database.rows("SELECT record FROM turns WHERE chat_id = ? ORDER BY number", (chat_id,))
-        return [_turn(record) for (record,) in rows]
+        """List the chat's turns and posts in their order."""
+
+    def turn_numbered(self, chat_id: str, number: int) -> Turn | None: ...
+
+    def open_turn(self, chat_id: str) -> Turn | None:
+        """Give the chat's turn that runs or waits."""
 
     def latest_turn(self) -> Turn | None:
-        sql = (
-            "SELECT record FROM turns WHERE id IN (SELECT trace_id FROM steps WHERE trace_id = turns.id AND depth = 0)"
-        )
-        rows = self.database.rows(f"{sql} ORDER BY started DESC LIMIT 1")
-        return _turn(rows[0][0]) if rows else None
+        """Give the project's most recent turn that has a trace."""
 
     def spans(self, trace_id: str) -> list[Span]:
-        """Without payloads; parents before their children."""
-        rows = self.database.rows("SELECT span FROM steps WHERE trace_id = ? ORDER BY depth", (trace_id,))
-        return [_span(span) for (span,) in rows]
+        """List a trace's spans, parents before their children."""
 
-    def step(self, span_id: str) -> Step | None:
-        sql = "SELECT span, payload FROM steps WHERE trace_id = ? AND depth = ? AND key = ?"
-        path = StepPath.of(span_id)
-        rows = self.database.rows(sql, (trace_id_of(span_id), path.depth, path))
-        return _step(*rows[0]) if rows else None
+    def step(self, span_id: str) -> Step | None: ...
 
     def named_step(self, span_id: str) -> Step:
-        """For an id that a user gave."""
-        if (step := self.step(span_id)) is None:
-            raise StudioError(
-                f"There is no step “{span_id}”. `studio trace` shows the id of each.", code="step_not_found"
-            )
-        return step
+        """Give the step whose id a user gave."""
 
-    def steps(self, trace_id: str, max_depth: int = 1 << 30) -> Steps:
-        """By key; parents before their children."""
-        sql = "SELECT key, span, payload FROM steps WHERE trace_id = ? AND depth <= ? ORDER BY depth"
-        rows = self.database.rows(sql, (trace_id, max_depth))
-        return {StepPath(path): _step(span, payload) for path, span, payload in rows}
+    def steps(self, trace_id: str, max_depth: int = ALL_DEPTHS) -> Steps:
+        """Give a trace's steps by path, parents before their children."""
+
+    def tasks(self, chat_id: str | None = None) -> list[Task]:
+        """List the tasks of one chat or of all, by the time at which they are due."""
+
+    def abandoned_turns(self) -> list[Turn]:
+        """List the turns that are stored as running, though no process runs them."""
+
+    def was_released(self, record_id: str) -> bool:
+        """Whether a process that is still alive gave the turn or task up."""
+
+
+class Journal(JournalReader, Protocol):
+    """One project's history. Any number of threads and processes may use it at once.
+
+    Reading never creates it, and never waits for a writer. Each write happens whole or not at all.
+    """
+
+    @property
+    def path(self) -> Path | None:
+        """The file that holds the history, if one does."""
+
+    def close(self) -> None:
+        """Let go of the history. The next use opens it again."""
+
+    def snapshot(self) -> AbstractContextManager[object]:
+        """Make all reads inside the block see the history of one moment."""
+
+    def needs_upgrade(self) -> bool:
+        """Whether the history has an earlier format."""
+
+    def upgrade(self, on_progress: OnUpgrade) -> None:
+        """Bring the history to today's format. A journal that may write also does this when it is first used."""
+
+    def revision(self) -> object:
+        """Give a value that differs from this journal's last one if anyone has written to the history since."""
+
+    # Turns and tasks
+
+    def chat_id_of(self, trace_id: str) -> str | None: ...
+
+    def turn_count(self, chat_id: str) -> int:
+        """Count the chat's turns and posts."""
 
     def is_light(self, trace_id: str) -> bool:
         """Whether the trace is read in about 30 ms or less."""
-        sql = "SELECT length(payload) FROM steps WHERE trace_id = ? LIMIT ?"
-        sizes = [size for (size,) in self.database.rows(sql, (trace_id, _LIGHT_STEPS + 1))]
-        return len(sizes) <= _LIGHT_STEPS and sum(sizes) <= _LIGHT_BYTES
 
-    def task(self, task_id: str) -> Task:
-        for task in self._tasks("id = ?", task_id):
-            return task
-        raise StudioError(f"There is no task “{task_id}” in this project's history.", code="task_not_found")
+    def task(self, task_id: str) -> Task: ...
 
-    def tasks(self, chat_id: str | None = None) -> list[Task]:
-        """By their time."""
-        return self._tasks("chat_id = ?", chat_id) if chat_id else self._tasks("TRUE")
-
-    def scheduled_tasks(self, due_by: float = math.inf) -> list[Task]:
-        return self._tasks("status = 'scheduled' AND run_at <= ?", due_by)
-
-    def put_chat(self, chat: Chat) -> None:
-        self._replace("chats", chat.id, chat.updated, chat.agent_id, _encode(chat).decode())
-
-    def put_turn(self, turn: Turn) -> None:
-        """A running turn becomes this process's own."""
-        with self.database.transaction() as connection:
-            owner = self._own(turn.id, turn.status == "running")
-            place = (turn.id, turn.chat_id, turn.number, turn.started)
-            state = (owner, turn.status, turn.task_id, _encode(turn.usage), _encode(turn).decode())
-            if not connection.execute(_UPDATE_TURN, (*state, *place)).rowcount:
-                self._replace("turns", *place, *state)
-
-    def put_task(self, task: Task, *, working: bool = False) -> None:
-        """A task that waits for an answer is `running`, yet no process works on it."""
-        with self.transaction():
-            owner = self._own(task.id, working)
-            self._replace("tasks", task.id, task.chat_id, task.status, task.run_at, owner, _encode(task).decode())
-
-    def put_steps(
-        self,
-        steps: Iterable[Step],
-        *,
-        spent_here: bool = True,
-        mask: Callable[[bytes], bytes] = bytes,
-        synced: bool = False,
-    ) -> None:
-        """Write steps. With `synced` they are on the disk when this returns.
-
-        Statistics leave out the steps that were not `spent_here`, and those that a fork kept.
-        """
-        values: list[object] = []
-        for step in steps:
-            span, path = step.span, step.path
-            payload = mask(_encode(replace(step, span=UNSET)))
-            values += (span.trace_id, path.depth, path, *_measures(step, spent_here), mask(_encode(span)), payload)
-        # The commit before each flow is one statement, which costs a third less without BEGIN and COMMIT.
-        size = _STEPS_AT_ONCE * _STEP_COLUMNS
-        if 0 < len(values) <= size:
-            self._write_steps(values, synced)
-            return
-        with self.database.transaction(synced=synced):
-            for start in range(0, len(values), size):
-                self._write_steps(values[start : start + size])
+    def scheduled_tasks(self, due_by: float = math.inf) -> list[Task]: ...
 
     def is_working_on(self, task: Task) -> bool:
-        """Whether some process is."""
-        return bool(self.database.rows("SELECT 1 FROM tasks WHERE id = ? AND owner IS NOT NULL", (task.id,)))
-
-    def release(self, record_id: str) -> None:
-        """Give up a turn or task whose end could not be written, so that it counts as crashed."""
-        self._held.discard(record_id)
-        self._leases.give_up(record_id)
-
-    def was_released(self, record_id: str) -> bool:
-        """By a process that is still there."""
-        return self._leases.was_given_up(record_id)
-
-    def abandoned_turns(self) -> list[Turn]:
-        return [_turn(record) for record in self._abandoned("turns")]
+        """Whether some process drives the task. One that waits for an answer is `running`, yet nobody drives it."""
 
     def abandoned_tasks(self) -> list[Task]:
-        return [_task(record) for record in self._abandoned("tasks")]
+        """List the tasks whose process died or gave them up."""
 
-    def _write_steps(self, values: list[object], synced: bool = False) -> None:
-        self.database.write(_put_steps_sql(len(values) // _STEP_COLUMNS), values, synced=synced)
+    def epoch(self, record: Turn | Task) -> int | None:
+        """Give the number that rises with each write of the turn's or task's own record. None if it is gone."""
 
-    def _abandoned(self, table: str) -> list[str]:
-        mine = self._leases.id
-        rows = self.database.rows(f"SELECT id, owner, record FROM {table} WHERE owner IS NOT NULL")
-        alive = {owner for owner in {row[1] for row in rows} - {mine} if self._leases.is_alive(owner)}
-        return [
-            record
-            for id_, owner, record in rows
-            if (self.was_released(id_) if owner in alive else owner != mine or id_ not in self._held)
-        ]
+    def stop_requests(self) -> list[StopRequest]:
+        """List the stops that wait for the process that drives their turn or task."""
 
-    def _own(self, record_id: str, owned: bool) -> str | None:
-        if not owned:
-            self._held.discard(record_id)
-            return None
-        self._held.add(record_id)
-        return self._leases.acquire()
+    def run_inputs(self, chat_id: str) -> list[Any]:
+        """List the different inputs that the chat's runs were given."""
 
-    def _tasks(self, condition: str, *parameters: object) -> list[Task]:
-        rows = self.database.rows(f"SELECT record FROM tasks WHERE {condition} ORDER BY run_at, id", parameters)
-        return [_task(record) for (record,) in rows]
+    def blob(self, digest: str) -> bytes:
+        """Give the data that `put_blob` stored."""
 
-    def _replace(self, table: str, *values: object) -> None:
-        self.database.write(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(values))})", values)
+    # Lists and statistics
+
+    def chat_page(self, query: ChatQuery, after: tuple[float, str] | None, limit: int) -> list[Chat]:
+        """List the most recent chats whose `(updated, id)` is less than `after`."""
+
+    def agent_ids(self) -> list[str]:
+        """List the agents that have chats, and the sub-agents that ran in them."""
+
+    def turn_summaries(self, chat_ids: list[str]) -> list[TurnSummary]: ...
+
+    def turn_texts(self, chat_ids: list[str]) -> list[TurnTexts]: ...
+
+    def paid_spans(self, trace_id: str) -> list[Span]:
+        """List the trace's runs and model calls, which are all the spans that may have usage."""
+
+    def counted_spans(self, since: float, before: float) -> Iterator[CountedSpans]:
+        """Give the traces in which something was paid for within the period, a few at a time."""
+
+    def old_chat_ids(self, before: float) -> list[str]:
+        """List the chats in which nothing has begun since then, the most recent first."""
+
+    def unfinished_chat_ids(self) -> set[str]:
+        """Give the chats that have a turn or a task that runs, waits or is scheduled."""
+
+    def untouched_chats(self, origin: str) -> list[Chat]:
+        """List the chats of that origin that nobody has used since they were made."""
+
+    # Writes
+
+    def recover(self) -> list[Turn]:
+        """Close the turns and tasks whose process died. Returns the turns and posts that this wrote."""
+
+    def add_chat(self, records: ChatRecords, *, spent_here: bool = True) -> bool:
+        """Store a chat. Returns False, and stores nothing, if the history already has one of its ids.
+
+        Statistics leave out the steps that were not `spent_here`.
+        """
+
+    def add_post(self, post: Turn) -> None:
+        """Add a finished turn that has no steps to its chat."""
+
+    def set_title(self, chat_id: str, title: str) -> Chat: ...
+
+    def put_blob(self, chat_id: str, data: bytes) -> str:
+        """Store the data once, for as long as a chat that put it exists. Returns its SHA-256 digest in hex."""
+
+    def delete_chats(self, choose: Callable[[set[str]], Collection[str]]) -> int:
+        """Delete chats with all that belongs to them, erase their text, and return how many there were.
+
+        `choose` is given the ids of the chats that some process works on, and returns the ids to delete. What it
+        reads from this journal stays true until they are deleted.
+        """
+
+    def finish_deletions(self) -> None:
+        """Erase the text that an interrupted deletion left behind."""
+
+
+def has_abandoned_work(journal: Journal) -> bool:
+    """Whether `recover` has anything to close."""
+    return bool(journal.abandoned_turns() or journal.abandoned_tasks())

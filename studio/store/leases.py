@@ -1,66 +1,85 @@
-"""Tells a turn that another process is running from one whose process died.
+"""Tells work that another process is doing from work whose process died.
 
-A process that runs turns holds a lock on a file of its own. The system drops the lock however the process
-ends. SQLite's lock is used because it behaves the same on every platform, and within one process.
+A process holds a lock on a file of its own for as long as it has work. The system drops the lock however the
+process ends, so a file that anyone can lock belongs to a dead process.
 """
 
+import logging
 import os
-import sqlite3
 import weakref
-from contextlib import closing, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+log = logging.getLogger(__name__)
+
+
+def file_lock(path: Path) -> "BaseFileLock":
+    """Make a lock that any thread may release."""
+    from filelock import FileLock  # slow to import, and most commands only read
+
+    return FileLock(path, thread_local=False)
 
 
 class Leases:
+    """This process's lease in a folder, and what it can tell of the others'. Without a folder it is alone."""
+
     def __init__(self, folder: Path | None) -> None:
         self.id = os.urandom(8).hex()
         self._folder = folder / "owners" if folder else None
-        self._lock: weakref.finalize[..., Leases] | None = None
+        self._release: weakref.finalize[..., Leases] | None = None
 
     def acquire(self) -> str:
-        if self._folder and not self._lock:
+        """Take the lease, unless it is held already, and return its id."""
+        if self._folder and not self._release:
             self._folder.mkdir(exist_ok=True)
             path = self._folder / self.id
-            self._lock = weakref.finalize(self, _release, _acquire(path), path)
+            lock = file_lock(path)
+            lock.acquire()
+            self._release = weakref.finalize(self, _release, lock, path)
         return self.id
 
     def is_alive(self, owner: str) -> bool:
-        if self._folder is None or not (path := self._folder / owner).exists():
+        """Whether the process with that lease still runs. The files of one that does not are removed."""
+        if self._folder is None:
             return False
+        path = self._folder / owner
+        if not path.exists():
+            return False
+        lock = file_lock(path)
         try:
-            _release(_acquire(path), path)
-        except sqlite3.OperationalError:
+            lock.acquire(blocking=False)
+        except TimeoutError:
             return True
+        except OSError as error:
+            log.debug("The lease %s cannot be tested, so it counts as held: %s", owner, error)
+            return True
+        _release(lock, path)
         return False
 
     def give_up(self, record_id: str) -> None:
-        """Tell other processes with an empty file, which even a full disk takes."""
-        if self._folder and self._lock:
-            with suppress(OSError):
+        """Tell other processes that this one has dropped a turn or task. Even a full disk takes an empty file."""
+        if self._folder and self._release:
+            try:
                 (self._folder / f"{self.id}.{record_id}").touch()
+            except OSError as error:
+                log.info("Other processes cannot be told that %s was given up: %s", record_id, error)
 
     def was_given_up(self, record_id: str) -> bool:
         return bool(self._folder and any(self._folder.glob(f"*.{record_id}")))
 
     def close(self) -> None:
-        if self._lock:
-            self._lock()
-            self._lock = None
+        if self._release:
+            self._release()
+            self._release = None
 
 
-def _acquire(path: Path) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
+def _release(lock: "BaseFileLock", path: Path) -> None:
     try:
-        connection.execute("PRAGMA journal_mode = MEMORY")
-        connection.execute("BEGIN EXCLUSIVE")
-    except sqlite3.Error:
-        with closing(connection):
-            raise
-    return connection
-
-
-def _release(connection: sqlite3.Connection, path: Path) -> None:
-    connection.close()
-    with suppress(OSError):
+        lock.release()
         for file in (path, *path.parent.glob(f"{path.name}.*")):
-            file.unlink()
+            file.unlink(missing_ok=True)
+    except OSError as error:
+        log.debug("The files of the lease %s stay behind: %s", path.name, error)

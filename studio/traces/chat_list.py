@@ -4,30 +4,18 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
 
-from msgspec import Struct, json
+from msgspec import Struct
 
-from studio.core.failures import Failure
-from studio.core.records import Chat, Span, Turn, TurnStatus
-from studio.core.step_path import BACKGROUND_CHILD
+from studio.core.records import Chat, Turn, TurnStatus
 from studio.core.usage import NO_USAGE, Usage
-from studio.store.journal import Journal
-from studio.store.sqlite.database import record_reader
+from studio.store.journal import ChatQuery, Journal
 from studio.traces.search import folded
 from studio.util.wording import one_line
 
 PAGE_SIZE = 100
 _BATCH = 500  # the connection is free for other threads between batches
 _LEAD_IN = 30
-_HAS_STATUS = """(SELECT iif(id IN (SELECT value FROM json_each(?)), 'failed', status) FROM turns
-    WHERE chat_id = chats.id AND task_id IS NULL ORDER BY number DESC LIMIT 1) = ?"""
-_IS_RUN = "json_extract(CAST(span AS TEXT), '$.kind') = 'agent'"
-_HAS_AGENT = f"""EXISTS (SELECT 1 FROM json_each(?) WHERE value = chats.agent_id OR EXISTS (
-    SELECT 1 FROM turns JOIN steps ON trace_id = turns.id
-    WHERE chat_id = chats.id AND depth > 0 AND subject = value AND {_IS_RUN}))"""
-_HAS_BACKGROUND = f"""EXISTS (SELECT 1 FROM steps
-    WHERE trace_id = turns.id AND depth > 1 AND key GLOB '*.{BACKGROUND_CHILD.segment}')"""
 
 Cursor = tuple[float, str]
 
@@ -55,17 +43,6 @@ class ChatPage(Struct):
     next: Cursor | None  # pass it as `after`; unset on the last page
 
 
-class _Said(Struct, gc=False):
-    message: str
-    answer: str = ""
-    failure: Failure | None = None
-    error: str | None = None  # in a record of format 1
-
-
-_chat = record_reader(Chat)
-_said = record_reader(_Said)
-_span = record_reader(Span)
-_usage = record_reader(Usage)
 _EVERY_CHAT = ChatFilter()
 
 
@@ -78,64 +55,61 @@ def find_chats(
     matches = (listed for batch in batches for listed in _matching(journal, batch, words))
     found = list(islice(matches, limit + 1))
     page = {listed.chat.id: listed for listed in found[:limit]}
-    turns = _turns(journal, list(page), f"id, status, task_id, usage, {_HAS_BACKGROUND}")
-    # A turn's record has its usage once it ends or waits, and a background task's comes only with its post.
-    by_steps = {chat_id for chat_id, _, status, _, _, has_background in turns if has_background or status == "running"}
-    cut_off = _cut_off(journal)
-    for chat_id, trace_id, status, task_id, usage, _ in turns:
-        listed = page[chat_id]
-        is_by_steps = listed.chat.forked_from or chat_id in by_steps
-        listed.usage += _spent_anew(journal, trace_id) if is_by_steps else _usage(usage)
-        if task_id is None:
-            listed.status = "failed" if trace_id in cut_off else status
-            listed.trace_ids.append(trace_id)
+    _add_turns(journal, page)
     last = found[limit - 1].chat if len(found) > limit else None
     return ChatPage(found[:limit], (last.updated, last.id) if last else None)
 
 
+def _add_turns(journal: Journal, page: dict[str, ListedChat]) -> None:
+    """Fill in each listed chat's status, traces and usage."""
+    turns = journal.turn_summaries(list(page))
+    # A turn's record has its usage once it ends or waits, and a background task's comes only with its post.
+    by_steps = {turn.chat_id for turn in turns if turn.has_background_run or turn.status == "running"}
+    cut_off = _cut_off(journal)
+    for turn in turns:
+        listed = page[turn.chat_id]
+        is_by_steps = listed.chat.forked_from or turn.chat_id in by_steps
+        listed.usage += _spent_anew(journal, turn.trace_id) if is_by_steps else turn.usage
+        if turn.task_id is None:
+            listed.status = "failed" if turn.trace_id in cut_off else turn.status
+            listed.trace_ids.append(turn.trace_id)
+
+
 def chat_agents(journal: Journal) -> list[str]:
-    """The ids of the agents that have chats, and of the sub-agents that ran in them."""
-    below = f"SELECT subject FROM steps WHERE depth > 0 AND subject IS NOT NULL AND {_IS_RUN}"
-    return [agent for (agent,) in journal.database.rows(f"SELECT agent_id FROM chats UNION {below} ORDER BY 1")]
+    """List the ids of the agents that have chats, and of the sub-agents that ran in them."""
+    return journal.agent_ids()
 
 
 def revision(journal: Journal) -> object:
-    """Differs from the last one, from the same journal, if anyone has written to the history since."""
-    return journal.database.rows("SELECT data_version, total_changes() FROM pragma_data_version"), _cut_off(journal)
+    """Give a value that differs from the journal's last one if the list of chats may have changed since."""
+    return journal.revision(), _cut_off(journal)
 
 
 def _cut_off(journal: Journal) -> list[str]:
-    """The turns that are stored as running, though nobody runs them. On a full disk they stay so."""
+    """List the turns that are stored as running, though nobody runs them. On a full disk they stay so."""
     return [turn.id for turn in journal.abandoned_turns()]
 
 
 def _spent_anew(journal: Journal, trace_id: str) -> Usage:
-    rows = journal.database.rows("SELECT span FROM steps WHERE trace_id = ? AND subject IS NOT NULL", (trace_id,))
-    spans = (_span(span) for (span,) in rows)
+    spans = journal.paid_spans(trace_id)
     return sum((span.usage for span in spans if span.usage and not span.reused), NO_USAGE)
 
 
 def _batches(journal: Journal, wanted: ChatFilter, after: Cursor | None, size: int) -> Iterator[list[Chat]]:
-    agents = None
-    if wanted.agent:
-        name = folded(wanted.agent)
-        named = [id_ for id_ in chat_agents(journal) if f"/{folded(id_)}".endswith((f"/{name}", f":{name}"))]
-        agents = json.encode([wanted.agent] if wanted.agent in named else named).decode()
-    conditions = {
-        _HAS_AGENT: agents,
-        "updated >= ?": wanted.since,
-        "updated < ?": wanted.before,
-    }
-    given = {condition: [value] for condition, value in conditions.items() if value is not None}
-    if wanted.status:
-        given[_HAS_STATUS] = [json.encode(_cut_off(journal)).decode(), wanted.status]
-    values = [value for own in given.values() for value in own]
-    where = " AND ".join(["(updated, id) < (?, ?)", *given])
-    sql = f"SELECT record FROM chats WHERE {where} ORDER BY updated DESC, id DESC LIMIT ?"
-    after = after or (float("inf"), "")
-    while batch := [_chat(record) for (record,) in journal.database.rows(sql, (*after, *values, size))]:
+    agent_ids = _agents_named(journal, wanted.agent) if wanted.agent else None
+    query = ChatQuery(agent_ids, wanted.status, wanted.since, wanted.before)
+    while batch := journal.chat_page(query, after, size):
         yield batch
         after = (batch[-1].updated, batch[-1].id)
+
+
+def _agents_named(journal: Journal, name: str) -> list[str]:
+    """Give the agent with that id or, if there is none, those whose ids end in that name."""
+    agent_ids = journal.agent_ids()
+    if name in agent_ids:
+        return [name]
+    endings = (f"/{folded(name)}", f":{folded(name)}")
+    return [agent_id for agent_id in agent_ids if f"/{folded(agent_id)}".endswith(endings)]
 
 
 def _matching(journal: Journal, chats: list[Chat], words: list[str]) -> Iterator[ListedChat]:
@@ -143,9 +117,8 @@ def _matching(journal: Journal, chats: list[Chat], words: list[str]) -> Iterator
         yield from map(ListedChat, chats)
         return
     texts: defaultdict[str, list[str]] = defaultdict(list)
-    for chat_id, record in _turns(journal, [chat.id for chat in chats], "record"):
-        said = _said(record)
-        texts[chat_id] += (said.message, said.answer, said.failure.full_text if said.failure else said.error or "")
+    for turn in journal.turn_texts([chat.id for chat in chats]):
+        texts[turn.chat_id] += (turn.message, turn.answer, turn.failure.full_text if turn.failure else "")
     for chat in chats:
         text = folded("\n".join([chat.title, *texts[chat.id]]))
         if all(word in text or word == chat.id for word in words):
@@ -163,8 +136,3 @@ def _excerpt(texts: list[str], word: str) -> str:
     # Folding changes lengths, as of ß and …, so a place in the folded text is not one in the text.
     at = bisect_left(range(len(text)), folded(text).find(word), key=lambda end: len(folded(text[:end])))
     return one_line(text if at <= _LEAD_IN else f"…{text[at - _LEAD_IN :]}")
-
-
-def _turns(journal: Journal, chat_ids: list[str], columns: str) -> list[Any]:
-    sql = f"SELECT chat_id, {columns} FROM turns WHERE chat_id IN (SELECT value FROM json_each(?))"
-    return journal.database.rows(f"{sql} ORDER BY chat_id, number", (json.encode(chat_ids).decode(),))

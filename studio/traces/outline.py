@@ -10,7 +10,7 @@ from studio.core.steps import ModelCall, Step
 from studio.core.trace_format import detail_json, input_json, output_json
 from studio.core.usage import NO_USAGE, Usage, format_cost, format_duration, format_tokens
 from studio.store.history import History
-from studio.store.journal import Journal
+from studio.store.journal import JournalReader
 from studio.traces.tree import SpanTree
 from studio.util.wording import one_line
 
@@ -85,7 +85,7 @@ def step_json(step: Step, history: History, usage: Usage) -> dict[str, Any]:
     }
 
 
-def trace_json(journal: Journal, turn: Turn) -> dict[str, Any]:
+def trace_json(journal: JournalReader, turn: Turn) -> dict[str, Any]:
     steps, history = journal.steps(turn.id), History(journal, turn.chat_id)
     history.use(turn, steps)
     tree = SpanTree(step.span for step in steps.values())

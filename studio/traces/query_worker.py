@@ -16,6 +16,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from studio.errors import StudioError
 from studio.store.journal import Journal
+from studio.store.opening import journal_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -88,7 +89,7 @@ def _serve(root: Path) -> None:
         with suppress(BrokenPipeError):
             for work, args, kwargs in iter(requests.get, None):
                 try:
-                    with closing(Journal.of(root)) as journal:  # so that it never holds a file that was moved away
+                    with closing(journal_of(root)) as journal:  # so that it never holds a file that was moved away
                         result = work(journal, *args, **kwargs)
                 except StudioError as error:
                     result = error

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from studio.core import step_path
 from studio.core.failures import Failure
 from studio.core.json_values import as_text
-from studio.core.records import OPEN, Chat, Rerun, Span, Task, Turn
+from studio.core.records import OPEN, Rerun, Span, Task, Turn
 from studio.core.step_path import ROOT, StepPath, trace_id_of
 from studio.core.steps import (
     AgentRun,
@@ -31,7 +31,7 @@ from studio.core.summaries import of_value
 from studio.errors import StudioError
 from studio.store.finalize import close_steps
 from studio.store.history import earlier_messages, last_model_call
-from studio.store.journal import Journal, new_id
+from studio.store.journal import ChatRecords, Journal, new_id
 from studio.traces.debugging import Edit, apply_edit, editable_input
 from studio.traces.timing import CompressedClock
 from studio.traces.tree import SpanTree
@@ -86,8 +86,8 @@ class Fork:
         run = self._recorded[step.path.parent]
         return flow_of(step) or "", f"({step.span.name} hook of {run.span.name})"
 
-    def store(self, origin: str, mask: Callable[[bytes], bytes], config: str | None) -> tuple[Chat, Turn, Task | None]:
-        """The new chat, with its turn or its background task claimed by this process. `mask` hides keys in JSON."""
+    def copy(self, origin: str, mask: Callable[[bytes], bytes], config: str | None) -> tuple[ChatRecords, Task | None]:
+        """Make the new chat, and the background task to drive if it is not its last turn. `mask` hides keys in JSON."""
         journal, now = self._journal, time.time()
         chat = replace(self.chat, id=new_id(16), origin=origin, created=now, updated=now, forked_from=self._span_id)
         chat.unattended = False
@@ -103,17 +103,14 @@ class Fork:
             )
         turn.rerun = None if self.live_tools else Rerun(self.original.id, str(self._chosen))
         _end_at(now, [step.span for step in self._steps.values()])
-        with journal.transaction():
-            journal.put_chat(chat)
-            for earlier in journal.turns(self.chat.id)[: turn.number - 1]:
-                copied = replace(earlier, id=new_id(), chat_id=chat.id)
-                journal.put_turn(copied)
-                journal.put_steps(_moved(journal.steps(earlier.id), copied.id, None))
-            journal.put_turn(turn)
-            journal.put_steps(_moved(self._steps, turn.id, self._root), mask=mask)
-            if task:
-                journal.put_task(task, working=True)
-        return chat, turn, task
+        records = ChatRecords(chat)
+        for earlier in journal.turns(self.chat.id)[: turn.number - 1]:
+            copied = replace(earlier, id=new_id(), chat_id=chat.id)
+            records.turns.append(copied)
+            records.steps += _moved(journal.steps(earlier.id), copied.id, None)
+        records.turns.append(turn)
+        records.steps += _moved(self._steps, turn.id, self._root)
+        return records, task
 
     def _may_run_again(self, path: StepPath, step: Step) -> bool:
         span = step.span

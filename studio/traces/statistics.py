@@ -1,25 +1,20 @@
 """Spend, tokens, latency and failures by day, agent and model. Only a call that fell back has its payload read."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from datetime import date, datetime
 from functools import lru_cache
 from math import ceil, fsum, inf
 
-from msgspec import Struct, json
+from msgspec import Struct
 
-from studio.core.records import Span
 from studio.core.steps import ModelCall, expect
 from studio.core.usage import Usage
 from studio.store.journal import Journal
-from studio.store.sqlite.database import record_reader
 from studio.traces.search import ERRORS
 from studio.traces.tree import SpanTree
 
 UNKNOWN = "unknown"
 _QUARTER_HOUR = 900  # every time zone's midnight falls on one
-_TRACES_AT_ONCE = 200
-_span = record_reader(Span)
 
 
 class Figures(Struct, frozen=True):
@@ -77,8 +72,10 @@ def statistics(journal: Journal, since: float | None = None, before: float | Non
     agents: defaultdict[str, _Tally] = defaultdict(_Tally)
     models: defaultdict[str, _Tally] = defaultdict(_Tally)
     day_of = lru_cache(None)(lambda quarter: datetime.fromtimestamp(quarter * _QUARTER_HOUR).date())
-    for tree, subjects, counted in _batches(journal, since, before):
-        for span in counted:
+    for batch in journal.counted_spans(-inf if since is None else since, inf if before is None else before):
+        tree = SpanTree(batch.spans)  # a run's time is that of its steps
+        subjects = batch.subjects
+        for span in batch.counted:
             day, subject = days[day_of(span.started // _QUARTER_HOUR)], subjects.get(span.id, UNKNOWN)
             seconds = tree.seconds(span) if span.ended and tree.is_timed(span) else None
             has_failed = span.status in ERRORS
@@ -96,22 +93,6 @@ def statistics(journal: Journal, since: float | None = None, before: float | Non
                     tally.usages.append(span.usage)
     by_day = {day: days[day].figures() for day in sorted(days)}
     return Statistics(total.figures(), by_day, _ranked(agents), _ranked(models))
-
-
-def _batches(
-    journal: Journal, since: float | None, before: float | None
-) -> Iterator[tuple[SpanTree, dict[str, str], list[Span]]]:
-    """Some whole traces, since a run's time is that of its steps; the agents and models by span id; what counts."""
-    period = (-inf if since is None else since, inf if before is None else before)
-    counts = "counted >= ? AND counted < ?"
-    # The plus keeps SQLite to the index of times.
-    ids = [id_ for (id_,) in journal.database.rows(f"SELECT DISTINCT +trace_id FROM steps WHERE {counts}", period)]
-    sql = f"SELECT span, subject, {counts} FROM steps WHERE trace_id IN (SELECT value FROM json_each(?))"
-    for start in range(0, len(ids), _TRACES_AT_ONCE):
-        rows = journal.database.rows(sql, (*period, json.encode(ids[start : start + _TRACES_AT_ONCE]).decode()))
-        spans = [_span(row[0]) for row in rows]
-        subjects = {span.id: row[1] for span, row in zip(spans, rows, strict=True) if row[1]}
-        yield SpanTree(spans), subjects, [span for span, row in zip(spans, rows, strict=True) if row[2]]
 
 
 def _ranked(tallies: dict[str, _Tally]) -> dict[str, Figures]:

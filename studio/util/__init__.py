@@ -7,6 +7,7 @@ __all__ = [
     "positions",
     "private_folder",
     "resources",
+    "self_closing",
     "spelling",
     "text_files",
     "user_state",

@@ -1,4 +1,4 @@
-"""The worker's long jobs: running tests, saving a chat as one, building and importing."""
+"""The worker's long jobs: running tests, saving a chat as one, building, importing and upgrading the history."""
 
 import asyncio
 from collections.abc import Callable
@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, assert_never
 from studio.protocol import messages
 from studio.protocol.eval_results import Coverage
 from studio.protocol.messages import Advanced, BuildRefused, BuildWritten
+from studio.store.journal import UpgradeProgress
+from studio.store.opening import journal_of
 
 if TYPE_CHECKING:
     from studio.build.builder import BuildProgress
@@ -31,8 +33,20 @@ async def do_job(root: Path, job: messages.Job, number: int, tell: Tell) -> obje
 
             # Only the planning can be cancelled, so that no project is left half written.
             return write_import(*await asyncio.to_thread(plan_import, Path(source), Path(folder)))
+        case messages.UpgradeHistory():
+            await _upgrade_history(root, number, tell)
+            return None
         case _:
             assert_never(job)
+
+
+async def _upgrade_history(root: Path, number: int, tell: Tell) -> None:
+    loop = asyncio.get_running_loop()
+
+    def on_progress(progress: UpgradeProgress) -> None:
+        loop.call_soon_threadsafe(tell, Advanced(number, "upgrading", progress.done, progress.total))
+
+    await asyncio.to_thread(journal_of(root).upgrade, on_progress)
 
 
 async def _test(root: Path, job: messages.RunTests, number: int, tell: Tell) -> Coverage:

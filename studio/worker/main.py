@@ -11,13 +11,14 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
 from contextvars import ContextVar
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import BinaryIO, NoReturn, assert_never
+from typing import BinaryIO, NamedTuple, NoReturn, assert_never
 
 from msgspec import json
 
@@ -35,6 +36,7 @@ from studio.runtime.debug.fork import run_fork
 from studio.runtime.debug.replay import replay
 from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.requests import TurnRequest
+from studio.store.opening import journal_of
 from studio.traces.debugging import Replayed
 from studio.traces.rerun_plan import Fork
 from studio.worker.jobs import do_job
@@ -47,13 +49,20 @@ _log = logging.getLogger("studio.worker")
 _drive: ContextVar[int] = ContextVar("drive", default=0)
 
 
+class _Batch(NamedTuple):
+    reports: list[Report]
+    written: asyncio.Future[object] | None  # done when their steps are in the history
+
+
 class Outbox:
     """Reports in their order, sent a batch at a time."""
 
-    def __init__(self, pipe: BinaryIO, commit: Callable[[], object]) -> None:
+    def __init__(self, pipe: BinaryIO, commit: Callable[[], Awaitable[object] | None]) -> None:
+        """`commit` writes the steps of the events so far, and gives what to wait for if that takes time."""
         self._pipe = pipe
         self._commit = commit
         self._reports: list[Report] = []
+        self._unsent: deque[_Batch] = deque()
         self._drives = count(1)
 
     def emit(self, number: int | None, event: Event) -> None:
@@ -81,11 +90,24 @@ class Outbox:
         self.flush()
 
     def flush(self) -> None:
-        reports, self._reports = self._reports, []
-        self._commit()  # the window reads the payloads of what it is told from the journal
-        with suppress(OSError):  # the window is gone, and the end of input follows
-            self._pipe.write(json.Encoder().encode_lines(reports))
-            self._pipe.flush()
+        """Send the reports once their steps are stored, since the window reads the payloads from the history."""
+        writes = self._commit()
+        written = asyncio.ensure_future(writes) if writes else None
+        self._unsent.append(_Batch(self._reports, written))
+        self._reports = []
+        if written:
+            written.add_done_callback(lambda _: self._send_ready())
+        self._send_ready()
+
+    def _send_ready(self) -> None:
+        while self._unsent:
+            batch = self._unsent[0]
+            if batch.written and not batch.written.done():
+                return
+            self._unsent.popleft()
+            with suppress(OSError):  # the window is gone, and the end of input follows
+                self._pipe.write(json.Encoder().encode_lines(batch.reports))
+                self._pipe.flush()
 
 
 class Worker:
@@ -138,6 +160,7 @@ class Worker:
                 await runtime.tasks.cancel(command.task_id)
             case messages.WarmUp():
                 await asyncio.to_thread(warm_up, runtime.team())
+                await asyncio.to_thread(_finish_deletions, self._root)
             case messages.Probe(model, api_base, api_key_env, key):
                 interface = LlmInterface(model, model, None, api_base, api_key_env, default_transport(model, api_base))
                 if not key and (variable := key_variable(interface)[0]):
@@ -155,17 +178,29 @@ class Worker:
                 _require_start(await run_fork(runtime, fork, partial(self._outbox.emit, call.number)))
             case messages.Replay(trace_id):
                 done, divergence = await replay(runtime, trace_id, lambda event: None)
-                return Replayed.of(runtime.journal.turn(trace_id), done, divergence)
+                return Replayed.of(await runtime.store.read(lambda journal: journal.turn(trace_id)), done, divergence)
             case messages.Abandon(number):
                 if task := self._answering.get(number):
                     task.cancel()
-            case messages.RunTests() | messages.PreviewCase() | messages.Build() | messages.Import():
+            case (
+                messages.RunTests()
+                | messages.PreviewCase()
+                | messages.Build()
+                | messages.Import()
+                | messages.UpgradeHistory()
+            ):
                 return await do_job(self._root, command, call.number, self._outbox.send)
             case messages.Ping():
                 pass
             case _:
                 assert_never(command)
         return None
+
+
+def _finish_deletions(root: Path) -> None:
+    """Erase what is left of a deletion that was cut off, as by closing the window."""
+    with closing(journal_of(root)) as journal:
+        journal.finish_deletions()
 
 
 def _require_start(done: Done) -> None:

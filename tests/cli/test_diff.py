@@ -4,13 +4,13 @@ from contextlib import closing
 import pytest
 
 from studio.cli import main
-from studio.store.journal import Journal
+from studio.store.opening import journal_of
 from tests.support.synthetic import write_chat
 
 
 @pytest.fixture
 def traces(tmp_path):
-    with closing(Journal.of(tmp_path)) as journal:
+    with closing(journal_of(tmp_path)) as journal:
         left = write_chat(journal, calls=[("rate", "done")])
         return left.id, write_chat(journal, answer="Bye\x1b[2J", calls=[("loans", []), ("rate", "done")]).id
 

@@ -76,10 +76,10 @@ def change_the_tools():
 async def main(root, edits):
     from studio.evals.runner import run_tests
     from studio.store.history import sent_request
-    from studio.store.journal import Journal
+    from studio.store.opening import journal_of
 
     results = await run_tests(root)
-    journal = Journal.of(root)
+    journal = journal_of(root)
     steps = [step for result in results for trace in result.trace_ids for step in journal.steps(trace).values()]
     requests = [sent_request(journal, step).as_json() for step in steps if step.span.kind == "model"]
     report = {

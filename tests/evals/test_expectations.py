@@ -3,7 +3,7 @@ import json
 import pytest
 
 from studio.evals.coverage import coverage
-from studio.store.journal import Journal
+from studio.store.opening import journal_of
 from tests.support.harness import echo, task
 from tests.support.provider import call, fail, in_turn
 
@@ -44,7 +44,7 @@ async def test_each_expectation_holds_or_says_what_happened_and_where(shop):
         result = await shop.run(f"{shop.mocked}expect:\n  {expectation}\n")
         (finding,) = result.findings
         assert (result.status, result.line, result.live) == ("failed", 5, False) and words in finding.text
-        step = Journal.of(shop.root).step(finding.span_id)
+        step = journal_of(shop.root).step(finding.span_id)
         assert step.span.trace_id == result.trace_ids[0]
         assert (step.span.name == "pay") == ("called" in expectation)
 
@@ -128,7 +128,7 @@ async def test_too_few_wrong_and_spare_answers_fail(asking, answers, words):
 
 async def test_a_case_may_end_waiting_and_leaves_nothing_to_approve(asking):
     result = await asking.record("message: Hi\nexpect: {status: waiting, never_called: pay}")
-    assert Journal.of(asking.root).turn(result.trace_ids[0]).status == "stopped"
+    assert journal_of(asking.root).turn(result.trace_ids[0]).status == "stopped"
 
 
 def verdict(passed):

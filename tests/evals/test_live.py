@@ -6,7 +6,7 @@ import pytest
 
 from studio.evals.runner import run_tests
 from studio.runtime.turn.requests import TurnRequest
-from studio.store.journal import Journal
+from studio.store.opening import journal_of
 from tests.support.harness import echo, task, until
 from tests.support.provider import call, fail, hang, in_turn
 
@@ -74,7 +74,7 @@ async def test_now_is_fixed_and_no_task_is_ever_scheduled(suite):
           matches: '^2030-01-31T09:00:00\\+01:00 .*"run_at":"2030-01-31T09:00:00.* Ran$'
           went_to: [later: {route: delegate_task}, later: {route: run_subtask}]
     """)
-    assert Journal.of(suite.root).tasks() == [] and len(harness.requests("later")) == 1
+    assert journal_of(suite.root).tasks() == [] and len(harness.requests("later")) == 1
 
 
 async def test_an_agent_that_was_only_handed_a_task_is_not_covered_and_the_output_says_why(suite):
@@ -137,7 +137,7 @@ async def test_repeat_gives_a_pass_rate_and_shows_the_first_failure(suite):
     suite.harness.provider.respond = in_turn("Yes", "No", "Yes", "Never")
     result = await suite.run("message: Hi\nexpect: {equals: 'Yes'}", record=True, repeat=4)
     assert (result.status, result.passes, result.runs, result.usage.tokens) == ("failed", 2, 4, 60)
-    assert Journal.of(suite.root).turn(result.trace_ids[0]).answer == "No" and not suite.recording.exists()
+    assert journal_of(suite.root).turn(result.trace_ids[0]).answer == "No" and not suite.recording.exists()
 
 
 async def test_only_the_latest_run_of_each_case_stays_in_the_history(suite):

@@ -16,7 +16,7 @@ from studio.evals.saving import preview_case, save_case
 from studio.project.loading.loader import ProjectLoader
 from studio.runtime.debug.fork import run_fork
 from studio.runtime.debug.replay import replay
-from studio.store.journal import Journal
+from studio.store.opening import journal_of
 from studio.traces.debugging import Edit
 from studio.traces.export.bundle import Redaction
 from studio.traces.export.chat_file import export_chat, import_chat
@@ -39,7 +39,7 @@ def fresh_clone(shop, done, folder):
     clone = shutil.copytree(shop.root, folder / "clone", ignore=shutil.ignore_patterns(".studio"))
     for path in clone.rglob("*.py"):
         os.utime(path, (shop.harness.journal.turn(done.trace_id).ended + 0.001,) * 2)
-    journal = Journal.of(clone)
+    journal = journal_of(clone)
     import_chat(journal, folder / "chat.json")
     journal.close()
     return clone
@@ -52,7 +52,7 @@ def as_an_older_studio_stored_it(journal, done):
             step.code = None
     turn = journal.turn(done.trace_id)
     turn.earlier_messages = []
-    with journal.transaction():
+    with journal.database.transaction():
         journal.put_steps(steps)
         journal.put_turn(turn)
 

@@ -4,14 +4,14 @@ import shutil
 from contextlib import closing
 
 from studio.runtime.turn.requests import TurnRequest
-from studio.store.journal import Journal
+from studio.store.sqlite.journal import SqliteJournal
 from tests.support.damage import damage
 from tests.support.harness import until
 from tests.support.provider import hang
 
 
 def chat_ids(folder):
-    with closing(Journal(folder)) as journal:
+    with closing(SqliteJournal(folder)) as journal:
         return [chat.id for chat in journal.chats()]
 
 

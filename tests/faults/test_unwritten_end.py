@@ -7,7 +7,7 @@ import pytest
 
 from studio.core.failures import END_NOT_WRITTEN
 from studio.runtime.turn.requests import TurnRequest
-from studio.store.journal import Journal
+from studio.store.opening import journal_of
 from studio.traces.chat_list import revision
 from tests.support.provider import call
 
@@ -49,7 +49,7 @@ async def test_a_list_that_follows_the_history_notices_it(harness):
     turn = harness.journal.turn((await harness.run()).trace_id)
     turn.status = "running"
     harness.journal.put_turn(turn)
-    with closing(Journal.of(harness.root)) as reader:
+    with closing(journal_of(harness.root)) as reader:
         before = revision(reader)
         harness.journal.release(turn.id)
         assert revision(reader) != before
@@ -59,7 +59,7 @@ async def test_a_flow_that_a_full_disk_kept_from_starting_is_not_called_interrup
     harness.flows("def pay():\n    _log('paid')")
     harness.agents(main="tools: [pay]")
     await harness.run()
-    harness.journal.database.rows("PRAGMA max_page_count = 1")
+    harness.journal.database.write("PRAGMA max_page_count = 1")
     harness.respond(main=[["x" * 100_000, call("pay")]])
     events = []
     await harness.runtime.turn(TurnRequest("main", "Pay"), events.append)

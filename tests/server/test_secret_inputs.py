@@ -160,7 +160,7 @@ async def test_a_task_that_is_still_to_run_uses_the_renewed_value(harness):
     (stored,) = harness.journal.tasks()
     stored.run_at = time.time()
     harness.journal.put_task(stored)
-    harness.runtime.tasks.start_due()
+    await harness.runtime.tasks.start_due()
     await harness.runtime.tasks.idle()
     for inputs in ({}, token(THIRD)):
         (question,) = chat_questions(harness.journal, done.chat_id)

@@ -1,31 +1,16 @@
 import os
-import subprocess
-import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from studio.store.journal import Journal
-from studio.store.sqlite.database import JournalError
+from studio.store.errors import JournalError
+from studio.store.opening import journal_of
 from studio.traces.chat_list import find_chats
 from studio.traces.statistics import statistics
+from tests.store.processes import start
 from tests.support.synthetic import write_chat
-
-IMPORTS = """
-import os, sys, pathlib
-from studio.store.journal import Journal
-from studio.errors import StudioError
-from tests.support.synthetic import write_chat
-journal = Journal.of(pathlib.Path(sys.argv[1]))
-"""
-
-
-def start(root, code):
-    command = [sys.executable, "-c", IMPORTS + code, str(root)]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    return subprocess.Popen(command, text=True, cwd=Path(__file__).parents[2], **pipes)
 
 
 def test_two_processes_create_and_write_one_history(journal, tmp_path):
@@ -40,11 +25,11 @@ def test_two_processes_create_and_write_one_history(journal, tmp_path):
 
 def test_a_reader_and_a_writer_never_wait_for_each_other(journal, tmp_path):
     write_chat(journal)
-    with closing(Journal.of(tmp_path)) as reader:
-        with journal.transaction():
+    with closing(journal_of(tmp_path)) as reader:
+        with journal.database.transaction():
             write_chat(journal)
             assert len(reader.chats()) == 1
-        with reader.database.transaction(writing=False):
+        with reader.snapshot():
             assert len(reader.chats()) == 2
             write_chat(journal)
             assert len(reader.chats()) == 2
@@ -52,7 +37,7 @@ def test_a_reader_and_a_writer_never_wait_for_each_other(journal, tmp_path):
 
 
 def test_a_transaction_that_fails_leaves_nothing(journal):
-    with pytest.raises(KeyError), journal.transaction():
+    with pytest.raises(KeyError), journal.database.transaction():
         write_chat(journal)
         raise KeyError
     assert journal.chats() == []
@@ -66,7 +51,7 @@ def test_reading_creates_nothing(journal, tmp_path):
 @pytest.mark.parametrize("has_history", [False, True])
 def test_a_read_only_folder_is_named(has_history):
     code = """
-import urllib.parse  # that user may not be able to read this Python's files
+import urllib.parse, filelock  # that user may not be able to read this Python's files
 if os.getuid() == 0: os.setuid(65534)  # root may write anywhere
 try: write_chat(journal)
 except StudioError as error: print(error)
@@ -74,7 +59,7 @@ except StudioError as error: print(error)
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
         if has_history:
-            with closing(Journal.of(root)) as journal:
+            with closing(journal_of(root)) as journal:
                 write_chat(journal)
         for path in [*root.rglob("*"), root]:
             path.chmod(0o555)
@@ -84,16 +69,16 @@ except StudioError as error: print(error)
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no read-only folders")
 def test_a_history_in_a_read_only_folder_can_be_read_and_is_never_stale():
     code = """
-import urllib.parse  # that user may not be able to read this Python's files
+import urllib.parse, filelock  # that user may not be able to read this Python's files
 if os.getuid() == 0: os.setuid(65534)
 for _ in sys.stdin:
-    with journal.database.transaction(writing=False):
+    with journal.snapshot():
         print(len(journal.chats()), bool(journal.steps(journal.latest_turn().id)), flush=True)
 """
     with tempfile.TemporaryDirectory(prefix="100% é?#") as folder, start(root := Path(folder), code) as reader:
         root.chmod(0o755)
         for count in (1, 2):
-            with closing(Journal.of(root)) as journal:
+            with closing(journal_of(root)) as journal:
                 write_chat(journal)
             (root / ".studio").chmod(0o555)
             print(file=reader.stdin, flush=True)
@@ -103,10 +88,10 @@ for _ in sys.stdin:
 
 def test_a_newer_history_is_refused_and_left_alone(journal):
     write_chat(journal)
-    journal.database.rows("PRAGMA user_version = 2")
+    journal.database.write("PRAGMA user_version = 3")
     journal.close()
     before = journal.database.path.read_bytes()
     for use in (find_chats, write_chat):
-        with pytest.raises(JournalError, match=r"newer Subagent Studio \(format 2"):
+        with pytest.raises(JournalError, match=r"newer Subagent Studio \(format 3"):
             use(journal)
     assert journal.database.path.read_bytes() == before

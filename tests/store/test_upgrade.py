@@ -83,7 +83,7 @@ async def test_a_scheduled_task_fires_once(harness, old):
     harness.journal.put_task(task)
     harness.respond(desk="Reported")
     for _ in range(2):
-        harness.runtime.tasks.start_due()
+        await harness.runtime.tasks.start_due()
         await harness.runtime.tasks.idle()
     assert len(harness.requests("desk")) == 1
     assert [turn.answer for turn in harness.journal.turns(old["Plan"].id)] == ["Queued", "Reported"]

@@ -53,7 +53,7 @@ def write_chat(journal, message="Hello", answer="Hi", *, agent="main", at=START,
     chat = Chat(new_id(16), agent, message[:80], {}, "cli", at, at)
     steps = run_steps(trace_id := new_id(), agent, message, answer, at, status=status, **run)
     turn = Turn(trace_id, chat.id, 1, status, message, at, steps[0].span.ended, answer, usage=usage_of(steps))
-    with journal.transaction():
+    with journal.database.transaction():
         journal.put_chat(chat)
         journal.put_turn(turn)
         journal.put_steps(steps)
@@ -68,7 +68,7 @@ def write_large_trace(journal, spans):
 
 def write_many_chats(journal, count, answer="Hi"):
     """Ten minutes apart, with three agents; every tenth failed. Returns their turns, the oldest first."""
-    with journal.transaction():
+    with journal.database.transaction():
         return [
             write_chat(
                 journal,

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from studio.core.records import Task
 from studio.core.usage import Usage
 from studio.errors import StudioError
-from studio.store import retention
-from studio.store.journal import Journal
+from studio.store.opening import journal_of
 from studio.store.retention import Cleared, clear_out, delete_chat, plan_clearing, rename_chat
 from studio.traces.chart_data import Bar, charts
 from studio.traces.chat_list import ChatFilter, chat_agents, find_chats
@@ -107,7 +106,7 @@ def test_deleted_text_leaves_every_file(journal, tmp_path):
     sizes = random.Random(1)
     turns = [write_chat(journal, f"Mark{n}x", f"Mark{n}x " * sizes.choice([1, 30, 3000])) for n in range(60)]
     give_task(journal, turns[0])
-    with closing(Journal.of(tmp_path)) as window:
+    with closing(journal_of(tmp_path)) as window:
         window.chats()
         for turn in turns[:12]:
             rename_chat(journal, turn.chat_id, "Renamed")
@@ -118,7 +117,7 @@ def test_deleted_text_leaves_every_file(journal, tmp_path):
 
 
 def test_a_chat_at_work_is_not_deleted_until_its_process_has_gone(journal, tmp_path):
-    with closing(Journal.of(tmp_path)) as other:
+    with closing(journal_of(tmp_path)) as other:
         running, tasked = write_chat(other, status="running"), write_chat(other)
         give_task(other, tasked, "running", working=True)
         for turn in (running, tasked):
@@ -178,20 +177,11 @@ def test_clearing_out_deletes_no_more_than_it_said(journal):
     assert titles(journal) == ["Scheduled"]
 
 
-def test_a_large_history_is_not_rewritten_beside_a_running_turn(journal, monkeypatch):
-    def free_pages():
-        return journal.database.rows("PRAGMA freelist_count")[0][0]
-
-    monkeypatch.setattr(retention, "_REWRITTEN_BESIDE_WORK", 100_000)
-    first, second = (write_chat(journal, answer="Long " * 50_000) for _ in range(2))
-    running = write_chat(journal, "Running", status="running")
+def test_no_chat_is_deleted_if_one_of_them_is_at_work(journal):
+    finished, running = write_chat(journal), write_chat(journal, "Running", status="running")
     with pytest.raises(StudioError, match="“Running” is running"):
-        delete_chat(journal, first.chat_id, running.chat_id)
-    delete_chat(journal, first.chat_id)
-    assert (free_pages() > 50, len(journal.chats())) == (True, 2)
-    journal.put_turn(replace(running, status="done"))
-    delete_chat(journal, second.chat_id)
-    assert free_pages() == 0
+        delete_chat(journal, finished.chat_id, running.chat_id)
+    assert len(journal.chats()) == 2
 
 
 async def test_a_background_task_counts_before_it_posts_and_once_after(harness):

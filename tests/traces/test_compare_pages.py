@@ -2,7 +2,7 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from studio.store.journal import Journal
+from studio.store.opening import journal_of
 from studio.store.retention import delete_chat
 from studio.traces.compare.pages import choice_for_chats, choice_for_turn, outline, shown_texts, whole_texts
 from tests.support.synthetic import START, write_chat
@@ -32,7 +32,7 @@ def test_a_difference_deep_in_a_long_line_is_shown_and_marked(journal):
 
 def test_texts_come_from_the_outlines_comparison_though_the_history_was_opened_again(journal, tmp_path):
     left, right = (write_chat(journal, answer=answer).id for answer in ("yes", "no"))
-    with closing(Journal.of(tmp_path)) as first:
+    with closing(journal_of(tmp_path)) as first:
         outline(first, left, right)
     journal.put_steps([replace(journal.step(right), output="later")])
     assert whole_texts(journal, left, right, 0) == "OUTPUT\n- yes\n+ no"

@@ -12,7 +12,7 @@ from tests.support.synthetic import write_chat
 
 
 def rename_and_linger(journal, chat_id, flag, *, spinning):
-    with journal.transaction():
+    with journal.database.transaction():
         rename_chat(journal, chat_id, "Half done")
         try:
             flag.touch()

@@ -6,7 +6,7 @@ from msgspec import json
 
 from studio.core.events import Done, SpanChanged, TextDelta
 from studio.protocol.messages import Call, Happened, Ping, Probe, Reply, Report, Send
-from studio.store.journal import Journal
+from studio.store.opening import journal_of
 from tests.support.files import write_files
 from tests.support.provider import Provider, call, fail
 
@@ -54,7 +54,7 @@ def ask(worker, command, on_event=lambda event: None):
 
 
 def test_a_flow_cannot_touch_the_pipes_and_steps_are_stored_before_they_are_told(worker, tmp_path):
-    journal, events = Journal.of(tmp_path), []
+    journal, events = journal_of(tmp_path), []
 
     def check(event):
         events.append(event)

@@ -13,6 +13,7 @@ from studio.core.records import OPEN, Chat, Span
 from studio.core.steps import AgentRun, ModelCall, expect
 from studio.errors import StudioError
 from studio.store.journal import Journal
+from studio.store.opening import journal_of
 from studio.traces.chat_list import ChatFilter, find_chats
 from studio.util.wording import one_line
 
@@ -28,7 +29,7 @@ def waiting_warning(root: Path, lost: Removed) -> str:
     if not (lost.agents or lost.tools):
         return ""
     try:
-        with closing(Journal.of(root)) as journal:
+        with closing(journal_of(root)) as journal:
             chats = {chat.id: f"“{one_line(chat.title, 40)}”" for chat in _stranded(lost, journal)}
     except StudioError as error:
         return f"Whether a chat is waiting here is not known. {error}"

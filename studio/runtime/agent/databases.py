@@ -45,12 +45,12 @@ def hand_to_task(run: Run, call: ToolCall) -> None:
 
 
 def _handed_to_task(run: Run) -> Database | None:
-    journal, span = run.context.services.journal, run.step.span
-    call = expect(journal.named_step(span.parent_id or ""), ToolCall)
+    steps = run.context.other_steps | run.context.executor.steps
+    call = expect(steps.get(run.path.parent), ToolCall)
     if call.callers_database:
         return _at(run.context.team.root, call.callers_database.path)
     # A task that was stored without it may read the configured file only if no flow of its turn chose another.
-    if any(isinstance(step, FlowStep) and step.database for step in journal.steps(span.trace_id).values()):
+    if any(isinstance(step, FlowStep) and step.database for step in steps.values()):
         return Database(None)
     return None
 

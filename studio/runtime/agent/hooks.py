@@ -7,6 +7,7 @@ from typing import Any
 from studio.core import step_path
 from studio.core.failures import Failure
 from studio.core.json_values import as_text
+from studio.core.records import Turn
 from studio.core.step_path import PathSegment
 from studio.core.steps import HookCall, expect, failure_of
 from studio.project.definitions import RUN_FIELDS, FlowDef
@@ -14,6 +15,8 @@ from studio.runtime.agent.inputs import CALLER
 from studio.runtime.flows.calling import call_flow, flow_turn, load_flow
 from studio.runtime.steps.signals import RunEnded
 from studio.runtime.turn.state import Run
+from studio.store.history import turns_before
+from studio.store.journal import Journal
 
 DEFAULT_ERROR_MESSAGE = "Something went wrong, and I could not finish this. Please try again."
 
@@ -72,7 +75,7 @@ def result_of(step: HookCall | None) -> Any:
 async def step_start(run: Run, restore: bool) -> str:
     """Sets the run's additional context, and returns its message. `restore` repeats a recorded call."""
     flow, executor = run.agent.hooks.get("step_start"), run.context.executor
-    fields = {"query": run.spec.goal, "previous_additional_context": _previous_context(run) if flow else ""}
+    fields = {"query": run.spec.goal, "previous_additional_context": await _previous_context(run) if flow else ""}
     first = executor.finished(run.path.child(step_path.STEP_START))
     if isinstance(first, HookCall) and flow and restore:
         repeats = sum(step.span.name == "step_start" for step in executor.children(run.path))
@@ -133,13 +136,16 @@ def _run_fields(run: Run, flow: FlowDef) -> dict[str, str]:
     return fields
 
 
-def _previous_context(run: Run) -> str:
+async def _previous_context(run: Run) -> str:
     context = run.context
     if not run.path.is_root or context.turn.number == 1:
         return ""
-    journal = context.services.journal
-    for turn in reversed(journal.turns(context.chat.id)[: context.turn.number - 1]):
-        step = journal.step(step_path.STEP_START.under(turn.id))
+    return await context.services.store.read(_context_before, context.turn)
+
+
+def _context_before(journal: Journal, turn: Turn) -> str:
+    for earlier in turns_before(journal, turn):
+        step = journal.step(step_path.STEP_START.under(earlier.id))
         if step and step.span.status == "done":
             return _text(step.output.get("additional_context")) if isinstance(step.output, dict) else ""
     return ""

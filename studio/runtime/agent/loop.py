@@ -39,7 +39,7 @@ async def work(run: Run, restore: bool) -> str:
     opening = Message.of("user", message)
     run.opening = opening
     step = _latest_reply(run)
-    conversation = _resume(run, step) if step else _open(run, opening)
+    conversation = await _resume(run, step) if step else await _open(run, opening)
     iteration = step_path.iteration_of(step.span.sort_key) if step else 1
     schemas = await live_schemas(run, [skill for skill in run.agent.skills if skill.auto_load])
     system = system_prompt(run.agent, run.context.team, run.spec.role, run.additional_context, schemas)
@@ -70,24 +70,28 @@ def _latest_reply(run: Run) -> ModelCall | None:
     return last
 
 
-def _open(run: Run, opening: Message) -> Conversation:
+async def _open(run: Run, opening: Message) -> Conversation:
     context = run.context
     earlier = context.turn.number - 1 if run.path.is_root else 0
     lean = bool(earlier) and run.agent.settings.lean_history
-    entries = History(context.services.journal, context.chat.id).entries(earlier, lean) if earlier else []
+    entries = []
+    if earlier:
+        entries = await context.services.store.read(
+            lambda journal: History(journal, context.chat.id).entries(earlier, lean)
+        )
     conversation = Conversation(entries, Request(earlier=earlier, lean=lean))
     for message in [*(context.turn.earlier_messages if run.path.is_root else ()), opening]:
         conversation.add(message)
     return conversation
 
 
-def _resume(run: Run, step: ModelCall) -> Conversation:
+async def _resume(run: Run, step: ModelCall) -> Conversation:
     context = run.context
-    context.executor.flush()
+    await context.executor.buffer.commit()
     for earlier in context.executor.children(run.path):
         if earlier.span.sort_key < step.span.sort_key:
             run.note_skill(earlier)
-    entries = History(context.services.journal, context.chat.id).entries_sent(step)
+    entries = await context.services.store.read(lambda journal: History(journal, context.chat.id).entries_sent(step))
     return Conversation(entries, Request(follows=str(step.path)))
 
 

@@ -160,7 +160,7 @@ class _Stepper(StepInterceptor):
         if when == "after":  # a step's times are those of its work, not of its pauses
             span.ended = time.time()
         context.executor.changed(step)
-        context.executor.flush()
+        await context.executor.buffer.commit()
         with context.clock.paused():
             edit = await self._debugger.hold(
                 step, when, lambda: context.emit(Paused(span.id, when, reason)), context.services.secrets.mask

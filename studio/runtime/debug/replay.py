@@ -30,9 +30,9 @@ from studio.errors import StudioError
 from studio.runtime.steps.executor import Emit, StepInterceptor, Work
 from studio.runtime.steps.signals import Halted, RunEnded, StepFailed, Suspended
 from studio.runtime.turn.engine import Runtime
-from studio.runtime.turn.requests import TurnLease
 from studio.store.history import earlier_messages, message_of
-from studio.store.journal import Journal
+from studio.store.journal import ChatRecords, Journal
+from studio.store.opening import memory_store
 from studio.traces.debugging import Divergence
 
 FROM_THE_PROJECT = ("read_skill", "search_references")  # they read its files and nothing else, so they run again
@@ -180,26 +180,31 @@ def _changes(steps: Steps, step: ModelCall, earlier: dict[str, Any]) -> dict[str
     }
 
 
-async def replay(runtime: Runtime, trace_id: str, emit: Emit) -> tuple[Done, Divergence | None]:
-    """Nothing is written to the project's history."""
-    source = runtime.journal
-    original = source.turn(trace_id)
+def _read_for_replay(journal: Journal, trace_id: str) -> tuple[ChatRecords, Turn, Steps]:
+    """Give the chat before the turn, the turn, and its steps."""
+    original = journal.turn(trace_id)
     if original.status == "running" or original.task_id:
         raise StudioError("Only a turn that has ended or waits can be replayed.")
-    chat, scratch = source.chat(original.chat_id), Journal(None)
+    original.earlier_messages = earlier_messages(journal, original)
+    before = ChatRecords(journal.chat(original.chat_id), journal.turns(original.chat_id)[: original.number - 1])
+    for earlier in before.turns:
+        before.steps += journal.steps(earlier.id, max_depth=1).values()
+    return before, original, journal.steps(trace_id)
+
+
+async def replay(runtime: Runtime, trace_id: str, emit: Emit) -> tuple[Done, Divergence | None]:
+    """Run a stored turn again from its recorded results. Nothing is written to the project's history."""
+    records, original, recording = await runtime.store.read(_read_for_replay, trace_id)
+    chat = records.chat
     turn = Turn(original.id, chat.id, original.number, "running", original.message, original.started)
-    turn.earlier_messages = earlier_messages(source, original)
-    recording = source.steps(trace_id)
+    turn.earlier_messages = original.earlier_messages
+    records.turns.append(turn)
     interceptor = Replay(recording, is_rerun=original.rerun is not None)
-    offline = Runtime(runtime.root, origin=chat.origin, source=runtime.source_for(original), journal=scratch)
+    offline = Runtime(runtime.root, origin=chat.origin, source=runtime.source_for(original), store=memory_store())
     try:
-        scratch.put_chat(chat)
-        for earlier in source.turns(chat.id)[: original.number - 1]:
-            scratch.put_turn(earlier)
-            scratch.put_steps(source.steps(earlier.id, max_depth=1).values())
-        scratch.put_turn(turn)
         start = offline.source.start(chat.agent_id)
-        done = await offline.drive(TurnLease(chat, turn), start, emit, interceptor)
+        lease = await offline.store.claim_copy(records, None, bytes)
+        done = await offline.drive(lease, start, emit, interceptor)
     finally:
         await offline.aclose()
     if not start.blocking_error:

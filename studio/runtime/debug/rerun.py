@@ -35,11 +35,13 @@ def is_held_back(call: Call) -> bool:
     return call.tool.kind == "flow" or call.tool.name == "delegate_task"
 
 
-def claim_original(call: Call) -> None:
+async def claim_original(call: Call) -> None:
     """Set `call.original` to the first equal call of the original turn that no other call stands for."""
     if not is_held_back(call):
         return
-    unclaimed = _unclaimed(call.run.context).setdefault(call.tool.name, [])
+    async with call.run.context.reading_original:  # so that parallel calls claim in their order
+        by_tool = await _unclaimed(call.run.context)
+    unclaimed = by_tool.setdefault(call.tool.name, [])
     if call.original:  # its arguments were edited since
         unclaimed.insert(0, call.original)
     call.original = next((step for step in unclaimed if _is_same_call(call, step)), None)
@@ -65,19 +67,19 @@ def take_original(call: Call, original: ToolCall) -> Json:
     return deepcopy(original.output)
 
 
-def _unclaimed(context: TurnContext) -> dict[str, list[ToolCall]]:
+async def _unclaimed(context: TurnContext) -> dict[str, list[ToolCall]]:
     """The original's calls by tool, in the order in which they ran, less those that the rerun has kept or reused."""
     if context.original_calls is not None:
         return context.original_calls
-    journal, rerun = context.services.journal, context.turn.rerun
+    rerun = context.turn.rerun
     assert rerun
-    own = journal.steps(context.turn.id) | context.executor.steps
+    own = context.other_steps | context.executor.steps
     claimed = {StepPath(rerun.step)}
     for path, step in own.items():
         if isinstance(step, ToolCall) and step.span.reused and step.effect:
             reused = step.original_id or ""
             claimed.add(StepPath.of(reused) if reused.startswith(rerun.trace_id) else path)
-    context.original_steps = journal.steps(rerun.trace_id)
+    context.original_steps = await context.services.store.read(lambda journal: journal.steps(rerun.trace_id))
     calls: dict[str, list[ToolCall]] = {}
     for path, step in sorted(context.original_steps.items(), key=lambda item: item[1].span.started):
         if isinstance(step, ToolCall) and step.effect and step.span.ended and path not in claimed:

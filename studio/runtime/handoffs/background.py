@@ -43,9 +43,7 @@ async def delegate_task(call: Call) -> dict[str, Any]:
     call.step.route = "delegate_task"
     if spec.agent.inherits_database:
         hand_to_task(run, call.step)
-    context.executor.commit_before_effect(call.step)
-    if _schedules(run):
-        _store(run, task, "scheduled")
+    await context.executor.commit_before_effect(call.step, task if _schedules(run) else None)
     return {"task_id": task.id, "run_at": iso_instant(run_at), "note": "Its result will be posted to this chat."}
 
 
@@ -59,27 +57,27 @@ async def run_subtask(call: Call) -> str:
         step.task_id = task.id
         step.resumes_at = iso_instant(run_at)
         step.route = "run_subtask"
-        _store(run, task, "scheduled")
+        await _store(call, task, "scheduled")
         raise Suspended
     if task_id is None:
         return await run_child(call, spec)
-    task = context.services.journal.task(task_id)
+    task = await context.services.store.read(lambda journal: journal.task(task_id))
     if task.status == "cancelled":
         raise StepFailed(
             "stopped", Failure("task_cancelled", f"The task “{task.title}” was cancelled before it started.")
         )
     if task.run_at > time.time():
         raise Suspended
-    _store(run, task, "running")
+    await _store(call, task, "running")
     try:
         task.result = await run_child(call, spec)
     except StepFailed as error:
         task.result = error.failure.message
         task.failure = error.failure
-        _store(run, task, "cancelled" if error.status == "stopped" else "failed")
+        await _store(call, task, "cancelled" if error.status == "stopped" else "failed")
         raise
     if context.executor.finished(call.path.child(step_path.CHILD)):
-        _store(run, task, "done")
+        await _store(call, task, "done")
     return f"{task.result}\n[It was scheduled for {iso_instant(task.run_at)}.]"
 
 
@@ -124,7 +122,9 @@ def _new_task(call: Call, spec: RunSpec, run_at: float, awaited: bool) -> Task:
     return task
 
 
-def _store(run: Run, task: Task, status: TaskStatus) -> None:
+async def _store(call: Call, task: Task, status: TaskStatus) -> None:
+    """Store an awaited task in one transaction with its call."""
     task.status = status
-    run.context.services.journal.put_task(task)
-    run.context.services.on_task(task)
+    executor = call.run.context.executor
+    executor.store(call.step)
+    await executor.buffer.commit(task=task)

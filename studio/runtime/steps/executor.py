@@ -4,14 +4,13 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Any, cast
 
 from msgspec.structs import replace
 
 from studio.core.events import Event, SpanChanged
 from studio.core.failures import Failure
-from studio.core.records import OPEN, Span, SpanKind, SpanStatus
+from studio.core.records import OPEN, Span, SpanKind, SpanStatus, Task
 from studio.core.step_path import StepPath
 from studio.core.steps import (
     AgentRun,
@@ -25,18 +24,15 @@ from studio.core.steps import (
     expect,
     route_of,
 )
+from studio.runtime.steps.buffer import StepBuffer
 from studio.runtime.steps.signals import StepFailed, Suspended
-from studio.secrets.keys import Secrets
+from studio.store.errors import JournalError
 from studio.store.finalize import close_steps
-from studio.store.journal import Journal
-from studio.store.sqlite.database import JournalError
 from studio.traces.timing import is_work
 from studio.util.wording import one_line
 
 Emit = Callable[[Event], None]
 Work = Callable[[], Awaitable[None]]
-
-FLUSH_SECONDS = 0.1
 
 
 class StepInterceptor:
@@ -73,25 +69,18 @@ class StepInterceptor:
 
 
 class StepExecutor:
+    """Holds the steps of one drive, and tells the listener and the store of each change."""
+
     def __init__(
-        self,
-        journal: Journal,
-        secrets: Secrets,
-        trace_id: str,
-        steps: Steps,
-        emit: Emit,
-        interceptor: StepInterceptor,
+        self, buffer: StepBuffer, trace_id: str, steps: Steps, emit: Emit, interceptor: StepInterceptor
     ) -> None:
-        self._secrets = secrets
+        self.buffer = buffer
         self.steps = steps
         self.is_resumed = bool(steps)
         self.interceptor = interceptor
-        self._journal = journal
         self._trace_id = trace_id
         self._emit = emit
         self._children: defaultdict[StepPath, list[StepPath]] = defaultdict(list)
-        self._unwritten: dict[str, Step] = {}
-        self._timer: asyncio.TimerHandle | None = None
         for path in steps:
             self._adopt(path)
 
@@ -180,43 +169,27 @@ class StepExecutor:
         self._emit(SpanChanged(replace(step.span)))
 
     def store(self, step: Step) -> None:
-        self._unwritten[step.span.id] = step
-        if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(FLUSH_SECONDS, self._flush_in_time)
+        self.buffer.add(step)
 
-    def flush(self, *, synced: bool = False) -> None:
-        if self._unwritten:
-            self._journal.put_steps(self._unwritten.values(), mask=self._secrets.mask_json, synced=synced)
-            self._unwritten.clear()
-
-    def commit_before_effect(self, step: FlowStep) -> None:
+    async def commit_before_effect(self, step: FlowStep, task: Task | None = None) -> None:
         """Put the step on record, so that after a crash it either did nothing or never runs again.
 
-        The record of a call that may change something also has to outlast a power failure.
+        The record of a call that may change something also has to outlast a power failure. A `task` that the call
+        makes is stored with it.
         """
         self.store(step)
         if isinstance(step, HookCall):
-            self.flush()
+            await self.buffer.commit()
             return
         step.effect = True
         try:
-            self.flush(synced=not step.read_only)
+            await self.buffer.commit(task=task, synced=not step.read_only)
         except JournalError:
             step.effect = False
             raise
-
-    def try_flush(self) -> None:
-        # The steps stay queued, so the flush before the next flow, or at the end, reports the fault.
-        with suppress(JournalError):
-            self.flush()
-
-    def close(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-
-    def _flush_in_time(self) -> None:
-        self._timer = None
-        self.try_flush()
+        except asyncio.CancelledError:
+            step.effect = task is not None  # no flow will start now, but the task is stored all the same
+            raise
 
     def _adopt(self, path: StepPath) -> None:
         if not path.is_root:

@@ -29,7 +29,7 @@ async def pass_guards(call: Call) -> None:
     if _is_bare(call):
         return
     await _consult(call)
-    rerun.claim_original(call)
+    await rerun.claim_original(call)
     if call.attempt.number > 1:
         return
     tool = call.tool

@@ -7,12 +7,14 @@ from msgspec import convert, to_builtins
 
 from studio.agents.prompt import sub_agent_lines
 from studio.core.events import Todo, TodosChanged
-from studio.core.records import Question
+from studio.core.records import Question, Turn
 from studio.core.steps import Step
 from studio.runtime.handoffs.children import run_child
 from studio.runtime.handoffs.helpers import helper_spec
 from studio.runtime.tools.questions import ask_approval, decision_of
 from studio.runtime.tools.tool import Call
+from studio.store.history import turns_before
+from studio.store.journal import Journal
 from studio.util.wording import counted, one_line
 
 PROCEDURES = "procedures"
@@ -45,13 +47,18 @@ async def todo_write(call: Call) -> dict[str, Any]:
 
 async def todo_read(call: Call) -> dict[str, Any]:
     context = call.run.context
-    journal = context.services.journal
     todos = _latest_todos(context.executor.children(call.run.path))
-    for turn in reversed(journal.turns(context.chat.id)[: context.turn.number - 1]):
-        if todos is not None:
-            break
-        todos = _latest_todos(list(journal.steps(turn.id, max_depth=1).values()))
+    if todos is None:
+        todos = await context.services.store.read(_todos_before, context.turn)
     return {"todos": todos or []}
+
+
+def _todos_before(journal: Journal, turn: Turn) -> Any:
+    for earlier in turns_before(journal, turn):
+        todos = _latest_todos(list(journal.steps(earlier.id, max_depth=1).values()))
+        if todos is not None:
+            return todos
+    return None
 
 
 def _latest_todos(steps: list[Step]) -> Any:

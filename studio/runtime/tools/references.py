@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from studio.project.definitions import ReferenceDef
-from studio.store.sqlite.database import SelfClosing
+from studio.util.self_closing import SelfClosing
 
 MAX_PASSAGES = 5
 _PASSAGE_CHARS = 1200

@@ -1,9 +1,13 @@
 """Driving a turn or a background task from its claim to its end, and writing how it ended."""
 
 import asyncio
+import logging
 import time
 import traceback
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
 
 from msgspec import convert
 
@@ -20,32 +24,27 @@ from studio.runtime.handoffs.children import describe_ending
 from studio.runtime.renewal import with_renewals
 from studio.runtime.steps.approvals import mark_unused_approvals, unused_approvals
 from studio.runtime.steps.signals import Halted, Suspended
-from studio.runtime.turn.requests import TurnLease
 from studio.runtime.turn.state import RunSpec, TurnContext
 from studio.secrets.mask import holds_mask
-from studio.store.finalize import (
-    cancel_awaited_tasks,
-    close_steps,
-    close_turn,
-    cut_off_reason,
-    end_task,
-    open_questions,
-    usage_of,
-)
-from studio.store.sqlite.database import JournalError
+from studio.store.errors import JournalError, LeaseLost
+from studio.store.finalize import close_steps, close_turn, cut_off_reason, open_questions, usage_of
+from studio.store.protocol import TaskEnding, TurnLease
 from studio.traces.export.secret_inputs import chat_secrets, input_masker, inputs_of_runs, secret_values
 from studio.util.wording import one_line
 
+T = TypeVar("T")
+OnTask = Callable[[Task], None]
+log = logging.getLogger(__name__)
+
 _TURN_STATUS: dict[SpanStatus, Outcome] = {"done": "done", "stopped": "stopped", "waiting": "waiting"}
-_TASK_STATUS: dict[SpanStatus, TaskStatus] = {"done": "done", "stopped": "cancelled"}
 
 
-def spec_of(claim: TurnLease, agent: AgentDef, team: Team) -> RunSpec:
-    if claim.task is None:
-        inputs = Inputs.from_caller(claim.chat.inputs).entering(agent, team)
-        return RunSpec(agent, claim.turn.message, roles.as_owner(agent), inputs, streams_answer=True)
-    assignment = assignment_of(claim.task)
-    inputs = with_renewals(assignment.inputs, claim.chat).entering(agent, team)
+def spec_of(lease: TurnLease, agent: AgentDef, team: Team) -> RunSpec:
+    if lease.task is None:
+        inputs = Inputs.from_caller(lease.chat.inputs).entering(agent, team)
+        return RunSpec(agent, lease.turn.message, roles.as_owner(agent), inputs, streams_answer=True)
+    assignment = assignment_of(lease.task)
+    inputs = with_renewals(assignment.inputs, lease.chat).entering(agent, team)
     return RunSpec(agent, assignment.goal, assignment.role, inputs, "delegate_task", budgets=assignment.budgets)
 
 
@@ -53,10 +52,28 @@ def assignment_of(task: Task) -> Assignment:
     return convert(task.assignment, Assignment)
 
 
-async def drive(context: TurnContext, claim: TurnLease, spec: RunSpec, blocking_error: str | None) -> Done:
-    """Emits TurnStarted first and Done last, also when it is cancelled."""
-    context.emit(TurnStarted(claim.chat.id, claim.turn.id, bool(claim.steps or claim.task)))
-    if holds_mask(claim.chat.inputs):
+async def run_to_end(work: Coroutine[Any, Any, T] | asyncio.Future[T]) -> T:
+    """Wait for work that must not be left half done. A cancellation is raised only when it has ended."""
+    task = asyncio.ensure_future(work)
+    cancellation = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation is None:
+        return task.result()
+    if not task.cancelled() and task.exception():
+        log.debug("Work that was cancelled failed with %s.", type(task.exception()).__name__)
+    raise cancellation
+
+
+async def drive(
+    context: TurnContext, lease: TurnLease, spec: RunSpec, blocking_error: str | None, on_task: OnTask
+) -> Done:
+    """Run until the turn or task ends or waits. Emits TurnStarted first and Done last, also when it is cancelled."""
+    context.emit(TurnStarted(lease.chat.id, lease.turn.id, bool(lease.steps or lease.task)))
+    if holds_mask(lease.chat.inputs):
         context.services.secrets.masks_imported = True
     try:
         if blocking_error:
@@ -64,8 +81,10 @@ async def drive(context: TurnContext, claim: TurnLease, spec: RunSpec, blocking_
         else:
             await _until_rest(context, spec)
     except asyncio.CancelledError:
-        _conclude(context, claim, spec)
+        await _end(context, lease, spec, on_task)
         raise
+    except LeaseLost as error:
+        _fail_root(context, spec, Failure("task_cancelled", str(error)), "stopped")
     except JournalError as error:
         _fail_root(context, spec, Failure("history_failed", str(error)))
     except Halted as halted:
@@ -74,7 +93,7 @@ async def drive(context: TurnContext, claim: TurnLease, spec: RunSpec, blocking_
         reason = context.services.secrets.mask(f"The runtime failed: {type(error).__name__}: {error}")
         run = _fail_root(context, spec, Failure("runtime_failed", reason))
         run.traceback = context.services.secrets.mask(traceback.format_exc())
-    return _conclude(context, claim, spec)
+    return await _end(context, lease, spec, on_task)
 
 
 async def _until_rest(context: TurnContext, spec: RunSpec) -> None:
@@ -85,8 +104,11 @@ async def _until_rest(context: TurnContext, spec: RunSpec) -> None:
             await context.run_agent(context, None, context.root_path, spec)
 
 
-def _fail_root(context: TurnContext, spec: RunSpec, failure: Failure) -> AgentRun:
-    executor, root, agent = context.executor, context.root_path, spec.agent
+def _fail_root(context: TurnContext, spec: RunSpec, failure: Failure, status: SpanStatus = "failed") -> AgentRun:
+    """End the run at the top, and all below it, for a failure that no run has handled."""
+    executor = context.executor
+    root = context.root_path
+    agent = spec.agent
     if root not in executor.steps:
         new = AgentRun(
             span=executor.new_span(root, 0, "agent", agent.name, one_line(spec.goal)),
@@ -100,35 +122,49 @@ def _fail_root(context: TurnContext, spec: RunSpec, failure: Failure) -> AgentRu
     step = expect(executor.steps[root], AgentRun)
     executor.take(close_steps(executor.steps, root, "stopped", failure, time.time()))
     step.failure = failure
-    executor.end(step, "failed")
+    executor.end(step, status)
     context.answer_stream.withdraw("failed")
     return step
 
 
-def _conclude(context: TurnContext, claim: TurnLease, spec: RunSpec) -> Done:
-    journal = context.services.journal
-    mark_unused_approvals(context)
-    done = _outcome(context, spec)
+async def _end(context: TurnContext, lease: TurnLease, spec: RunSpec, on_task: OnTask) -> Done:
+    context.is_ending = True
+    return await run_to_end(_conclude(context, lease, spec, on_task))
+
+
+async def _conclude(context: TurnContext, lease: TurnLease, spec: RunSpec, on_task: OnTask) -> Done:
+    """Store how the drive ended, and then tell its listener."""
     try:
-        if claim.task:
-            _store_task(context, claim.task)
-        else:
-            _store_turn(context, done)
-    except JournalError as error:
-        journal.release(claim.task.id if claim.task else claim.turn.id)
-        done.status, done.error, done.questions = "failed", str(error), []
-        done.failure = Failure("history_failed", str(error))
-        # The answer of a failed turn is the message of its `on_error` hook, which callers show as the error.
-        done.answer, done.output, done.cut_off, done.resumes_at = "", None, None, None
-        context.answer_stream.withdraw("failed")
-    context.executor.close()
-    context.lanes.release()
-    context.ended.set()
+        mark_unused_approvals(context)
+        done = await _outcome(context, spec)
+        try:
+            if lease.task:
+                await _store_task(context, lease)
+            else:
+                await _store_turn(context, lease, done, on_task)
+        except JournalError as error:
+            context.services.store.release(lease)
+            _mark_unwritten(done, error)
+            context.answer_stream.withdraw("failed")
+    finally:
+        context.executor.buffer.close()
+        context.lanes.release()
+        context.ended.set()
     context.emit(done)
     return done
 
 
-def _outcome(context: TurnContext, spec: RunSpec) -> Done:
+def _mark_unwritten(done: Done, error: JournalError) -> None:
+    done.status = "failed"
+    done.error = str(error)
+    done.failure = Failure("history_failed", str(error))
+    done.questions = []
+    # The answer of a failed turn is the message of its `on_error` hook, which callers show as the error.
+    done.answer = ""
+    done.output = done.cut_off = done.resumes_at = None
+
+
+async def _outcome(context: TurnContext, spec: RunSpec) -> Done:
     steps = context.executor.steps
     run = expect(steps[context.root_path], AgentRun)
     status = _TURN_STATUS.get(run.span.status, "failed")
@@ -151,53 +187,63 @@ def _outcome(context: TurnContext, spec: RunSpec) -> Done:
         failure = run.failure
         done.answer = context.answer_stream.text if status == "stopped" else run.on_error_message or ""
     if failure:
-        done.error = _without_secret_inputs(context, failure.full_text)
+        done.error = await _without_secret_inputs(context, failure.full_text)
         done.failure = failure.with_text(done.error)
     if spec.streams_answer:
         context.answer_stream.settle(done.answer)
     return done
 
 
-def _without_secret_inputs(context: TurnContext, error: str) -> str:
-    """An error is printed and logged, and a library's often quotes the token that it was given."""
+async def _without_secret_inputs(context: TurnContext, error: str) -> str:
+    """Mask the chat's secret inputs. An error is printed and logged, and a library's often quotes its token."""
     secrets = secret_values([context.chat.inputs, inputs_of_runs(context.executor.steps.values())])
-    with suppress(JournalError):
-        secrets |= chat_secrets(context.services.journal, context.chat)
+    try:
+        secrets |= await context.services.store.read(chat_secrets, context.chat)
+    except JournalError as failure:
+        log.debug("The secrets of earlier turns cannot be read: %s", failure)
     masker = input_masker(secrets)
     return masker.text(error) if masker else error
 
 
-def _store_turn(context: TurnContext, done: Done) -> None:
-    journal, turn = context.services.journal, context.turn
-    turn.answer, turn.failure, turn.cut_off = done.answer, done.failure, done.cut_off
+async def _store_turn(context: TurnContext, lease: TurnLease, done: Done, on_task: OnTask) -> None:
+    turn = lease.turn
+    turn.answer = done.answer
+    turn.cut_off = done.cut_off
     if done.status == "waiting":
-        turn.status, turn.usage, turn.failure = "waiting", done.usage, None
+        turn.status = "waiting"
+        turn.usage = done.usage
+        turn.failure = None
     else:
+        turn.failure = done.failure
         close_turn(turn, context.executor.steps, done.status, time.time())
-    with journal.transaction():
-        context.executor.flush()
-        journal.put_turn(turn)
-        cancelled = cancel_awaited_tasks(journal, turn.chat_id, context.executor.steps)
-    for task in cancelled:
-        context.services.on_task(task)
+    services = context.services
+    write = partial(services.store.finish_turn, lease, mask=services.secrets.mask_json)
+    changes = await context.executor.buffer.finish(write)
+    for task in changes.tasks:
+        on_task(task)
 
 
-def _store_task(context: TurnContext, task: Task) -> None:
-    journal, executor = context.services.journal, context.executor
-    run = expect(executor.steps[context.root_path], AgentRun)
-    with journal.transaction():
-        executor.flush()
-        if journal.task(task.id).status != "running":  # another process has cancelled it, and said so
-            journal.release(task.id)
-            return
-        if run.span.status == "waiting":
-            journal.put_task(task)
-            return
-        result = (
-            run.output or ""
-            if run.span.status == "done"
-            else failure_of(run).with_text(describe_ending(run, executor.steps))
-        )
-        post = end_task(journal, task, _TASK_STATUS.get(run.span.status, "failed"), result)
-    context.emit(TaskChanged(task))
-    context.emit(Posted(post))
+async def _store_task(context: TurnContext, lease: TurnLease) -> None:
+    services = context.services
+    write = partial(services.store.finish_task, lease, ending=_task_ending(context), mask=services.secrets.mask_json)
+    try:
+        changes = await context.executor.buffer.finish(write)
+    except LeaseLost:
+        log.debug("Another process has cancelled task %s, and posted that.", lease.record.id)
+        return
+    for task in changes.tasks:
+        context.emit(TaskChanged(task))
+    if changes.post:
+        context.emit(Posted(changes.post))
+
+
+def _task_ending(context: TurnContext) -> TaskEnding | None:
+    """Tell how the background task ended. None if it waits."""
+    steps = context.executor.steps
+    run = expect(steps[context.root_path], AgentRun)
+    if run.span.status == "waiting":
+        return None
+    if run.span.status == "done":
+        return TaskEnding("done", run.output or "")
+    status: TaskStatus = "cancelled" if run.span.status == "stopped" else "failed"
+    return TaskEnding(status, failure_of(run).with_text(describe_ending(run, steps)))

@@ -1,8 +1,9 @@
 """The runtime of one project: what the window's worker, the command line, Python and the server all call."""
 
 import asyncio
+import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable
 from concurrent.futures import Future
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from studio.core import step_path
 from studio.core.events import Done, SpanChanged, TurnStarted
 from studio.core.failures import PROGRAM_CLOSED, STOPPED_BY_USER, Failure
-from studio.core.records import OPEN, Turn
+from studio.core.records import Turn
 from studio.core.step_path import StepPath
 from studio.errors import StudioError
 from studio.project.definitions import Team
@@ -23,22 +24,31 @@ from studio.runtime.flows.threads import LoopThread
 from studio.runtime.flows.values import clean_text
 from studio.runtime.mcp.servers import McpServers
 from studio.runtime.scheduler import Scheduler
+from studio.runtime.steps.buffer import StepBuffer
 from studio.runtime.steps.executor import Emit, StepExecutor, StepInterceptor
 from studio.runtime.turn import driver
-from studio.runtime.turn.requests import TurnLease, TurnRequest, claim
+from studio.runtime.turn.requests import TurnRequest, plan_claim
 from studio.runtime.turn.services import Services
 from studio.runtime.turn.sources import ProjectFiles, ResolvedAgent, TeamSource
 from studio.runtime.turn.spellings import check_spellings
 from studio.runtime.turn.state import TurnContext
+from studio.runtime.turn.stop_watcher import StopWatcher
 from studio.runtime.turn.usage_tracker import UsageTracker
 from studio.secrets.keys import Secrets
-from studio.store.finalize import close_steps, recover, stop_stored_turn
-from studio.store.journal import HISTORY_FOLDER, Journal
-from studio.store.sqlite.database import JournalError
+from studio.store.errors import JournalError
+from studio.store.finalize import close_steps
+from studio.store.journal import Journal, StopRequest
+from studio.store.opening import store_of
+from studio.store.protocol import Changes, Store, TurnLease
+
+log = logging.getLogger(__name__)
+
+STOP_SECONDS = 5.0  # how long Stop waits for the other process that drives a turn
+_STOP_POLL_SECONDS = 0.05
 
 
 class Runtime:
-    """Safe to use from several threads and event loops at once."""
+    """Runs the turns and tasks of one project. Safe to use from several threads and event loops at once."""
 
     def __init__(
         self,
@@ -47,37 +57,45 @@ class Runtime:
         origin: str,
         config_file: Path | None = None,
         source: TeamSource | None = None,
-        journal: Journal | None = None,
+        store: Store | None = None,
         task_thread: LoopThread | None = None,
     ) -> None:
         """Background tasks run on `task_thread`, for callers whose own loop may end before they do."""
         self.root = root.resolve()
         self.source = source or ProjectFiles(self.root, config_file)
         self.config_file = config_file and config_file.resolve()
-        self._sources: dict[str, TeamSource] | None = None if source or config_file else {}  # by other callers' configs
-        self.journal = journal or Journal(self.root / HISTORY_FOLDER)
+        # By the config that another caller's turn began with. None when this runtime's own source serves all.
+        self._sources: dict[str, TeamSource] | None = None if source or config_file else {}
+        self.store = store or store_of(self.root)
         self.tasks = Scheduler(self, task_thread)
         secrets = Secrets(self.root)
-        self.services = Services(
-            self.journal, secrets, Library(self.root), McpServers(self.root, secrets), self.tasks.notice
-        )
+        self.services = Services(self.store, secrets, Library(self.root), McpServers(self.root, secrets))
         self.active_turns: dict[str, TurnContext] = {}  # by the span id of the run at the top
         self.debugger: Debugger | None = None  # set it to have turns stop at its breakpoints
         self.origin = origin
         self._usage_trackers: WeakValueDictionary[str, UsageTracker] = WeakValueDictionary()
+        self._stop_watcher = StopWatcher(self.store, self._obey)
+
+    @property
+    def journal(self) -> Journal:
+        """The history, for a caller that is on no event loop."""
+        return self.store.journal
 
     @property
     def config_path(self) -> str | None:
-        """As a turn records it: relative where it can be, so that the project may move."""
-        if (path := self.config_file) is None:
+        """The config file as a turn records it: relative where it can be, so that the project may move."""
+        path = self.config_file
+        if path is None:
             return None
-        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+        if path.is_relative_to(self.root):
+            path = path.relative_to(self.root)
+        return path.as_posix()
 
     def team(self) -> Team:
         return self.source.team()
 
     def source_for(self, turn: Turn) -> TeamSource:
-        """A turn goes on, reruns and replays with the config that it began with, unless this runtime was given one."""
+        """Give the source with the config that the turn began with, unless this runtime was given one of its own."""
         if turn.config is None or self._sources is None:
             return self.source
         if turn.config not in self._sources:
@@ -89,186 +107,215 @@ class Runtime:
         try:
             start = self.source.start(order.agent)
         except StudioError as error:
-            raise (StudioError(f"{error} Nothing ran.", code=error.code) if order.answers else error) from None
+            if order.answers:
+                raise StudioError(f"{error} Nothing ran.", code=error.code) from None
+            raise
         if order.chat_id is None:
             check_spellings(order.inputs, start.spellings)
         self.services.secrets.refresh()
         if order.message:
             order = replace(order, message=clean_text(order.message, self.services.secrets))
 
-        def blocking_error(waiting: Turn) -> Failure | None:
-            nonlocal start
-            if (source := self.source_for(waiting)) is not self.source:
-                start = source.start(start.agent.id)
-            return Failure("invalid_project", start.blocking_error) if start.blocking_error else None
-
+        lease = None
         try:
-            self._follow_history()
-            claimed = claim(self.journal, order, start.agent.id, self.origin, self.config_path, blocking_error)
+            await self._follow_history()
+            while lease is None:  # another caller may change the chat between the plan and the claim
+                claim = await plan_claim(self.store, order, start.agent.id, self.origin, self.config_path)
+                if claim.seen_epoch is not None:
+                    start = self._as_it_began(claim.turn, start)
+                    if start.blocking_error:  # the turn goes on waiting
+                        return _refuse(Failure("invalid_project", start.blocking_error), order, emit)
+                lease = await self.await_claim(self.store.claim_turn(claim))
         except JournalError as error:
-            claimed = Failure("history_failed", str(error))
-        if isinstance(claimed, Failure):
-            emit(done := Done.failed(claimed, order.chat_id))
-            return done
-        if claimed.task:
-            return await self.tasks.drive(claimed, emit)
-        return await self.drive(claimed, start, emit, interceptor, order)
+            return _refuse(Failure("history_failed", str(error)), order, emit)
+        if lease.task:
+            return await self.tasks.drive(lease, emit)
+        return await self.drive(lease, start, emit, interceptor, order)
+
+    async def await_claim(self, claim: Awaitable[TurnLease | None]) -> TurnLease | None:
+        """Wait for a claim. If the wait is cancelled, stop what was claimed, since nobody would drive it."""
+        claiming = asyncio.ensure_future(claim)
+        try:
+            return await asyncio.shield(claiming)
+        except asyncio.CancelledError:
+            await driver.run_to_end(self._abort_claim(claiming))
+            raise
 
     async def drive(
         self,
-        claimed: TurnLease,
+        lease: TurnLease,
         start: ResolvedAgent,
         emit: Emit,
         interceptor: StepInterceptor | None = None,
         order: TurnRequest | None = None,
     ) -> Done:
-        turn = claimed.turn
+        """Drive what was claimed until it ends or waits."""
+        root_id = lease.root_path.in_trace(lease.turn.id)
         if order is None:
             self.services.secrets.refresh()
+        context = None
         try:
-            context = self.active_turns[claimed.root_path.in_trace(turn.id)] = TurnContext(
-                self.services,
-                start.team,
-                self.services.library.edition(start.flow_folders),
-                claimed.chat,
-                turn,
-                claimed.root_path,
-                StepExecutor(
-                    self.journal,
-                    self.services.secrets,
-                    turn.id,
-                    dict(claimed.steps),
-                    emit,
-                    interceptor or StepInterceptor(),
-                ),
-                emit,
-                self._usage_tracker(claimed, start),
-                run_agent,
-                claimed.answers,
-            )
+            context = self.active_turns[root_id] = self._new_context(lease, start, emit, interceptor)
             if interceptor is None and self.debugger:
                 context.executor.interceptor = self.debugger.interceptor(context)
-            spec = driver.spec_of(claimed, start.agent, start.team)
-            return await driver.drive(context, claimed, spec, start.blocking_error)
+            spec = driver.spec_of(lease, start.agent, start.team)
+            with self._stop_watcher.watching():
+                return await driver.drive(context, lease, spec, start.blocking_error, self.tasks.notice)
         except Exception:
-            self.journal.release(claimed.task.id if claimed.task else turn.id)
+            self.store.release(lease)
             raise
         finally:
-            self.active_turns.pop(claimed.root_path.in_trace(turn.id), None)
+            if context and self.active_turns.get(root_id) is context:  # a later drive may have begun already
+                del self.active_turns[root_id]
 
     async def stop(self, chat_id: str, span_id: str | None = None) -> None:
-        """Stop the chat's turn, whether it runs or waits, or only the sub-agent run `span_id`."""
+        """Stop the chat's turn, or only the sub-agent run `span_id`, whether it waits or runs in any process."""
         if await self.stop_at_work(chat_id, span_id):
             return
-        self.journal.chat(chat_id)
-        recover(self.journal)
-        if span_id is None or StepPath.of(span_id).is_root:
-            turn = next((turn for turn in self.journal.turns(chat_id) if turn.status in OPEN), None)
-            if turn:
-                self._stop_waiting_turn(turn)
-        elif task := self.tasks.task_whose_root_is(chat_id, span_id):
+        await self.store.read(lambda journal: journal.chat(chat_id))  # a mistyped id must not create a history
+        task = await self.tasks.task_whose_root_is(chat_id, span_id) if span_id else None
+        if task:
             await self.tasks.cancel(task.id)
-        else:
-            await self._stop_waiting_child(chat_id, span_id)
+            return
+        deadline = time.monotonic() + STOP_SECONDS
+        while span_id := await self._stop_stored(chat_id, span_id):
+            if time.monotonic() > deadline:
+                raise StudioError("Another process is running this turn. Stop it there.", code="chat_busy")
+            await asyncio.sleep(_STOP_POLL_SECONDS)
+            await self.stop_at_work(chat_id, span_id)  # it may have been this runtime's own, and only just claimed
 
     def ask_to_stop(
         self, chat_id: str, span_id: str | None = None, reason: Failure = STOPPED_BY_USER
     ) -> Future[None] | None:
-        """From any thread, and without waiting. None when this runtime is not driving that run's turn or task."""
+        """Begin to stop a run, from any thread. None when this runtime is not driving that run's turn or task."""
         for root_id, context in list(self.active_turns.items()):
             target = span_id or context.turn.id
             if context.chat.id == chat_id and step_path.in_same_scope(target, root_id):
-                stopping = _stop_run(context, StepPath.of(target), reason)
+                stopping = self._stop_run(context, StepPath.of(target), reason)
                 return asyncio.run_coroutine_threadsafe(stopping, context.loop)
         return None
 
     async def stop_at_work(self, chat_id: str, span_id: str | None = None, reason: Failure = STOPPED_BY_USER) -> bool:
-        if stopping := self.ask_to_stop(chat_id, span_id, reason):
+        """Stop a run that this runtime drives. Returns False if it does not drive it."""
+        stopping = self.ask_to_stop(chat_id, span_id, reason)
+        if stopping:
             await asyncio.wrap_future(stopping)
         return stopping is not None
 
-    def flush(self) -> None:
-        """Write the steps of this event loop's turns now, for a reader in another process."""
-        for context in self._on_this_loop():
-            context.executor.try_flush()
+    def flush(self) -> Awaitable[object] | None:
+        """Write the steps of this event loop's turns now, for a reader. Gives what to wait for, if there is a write.
+
+        A write that fails is tried again before the turn's next flow or at its end, and reported there.
+        """
+        loop = asyncio.get_running_loop()
+        buffers = [context.executor.buffer for context in list(self.active_turns.values()) if context.loop is loop]
+        writes = [buffer.commit() for buffer in buffers if not buffer.is_written]
+        return asyncio.gather(*writes, return_exceptions=True) if writes else None
 
     async def aclose(self, reason: Failure = PROGRAM_CLOSED) -> None:
         """Stop whatever is at work. Turns that wait, and tasks that are scheduled, stay as they are."""
         await self.tasks.aclose()
         at_work = list(self.active_turns.items())
-        await asyncio.gather(*(self.stop_at_work(context.chat.id, root, reason) for root, context in at_work))
+        await asyncio.gather(*(self.stop_at_work(context.chat.id, root_id, reason) for root_id, context in at_work))
         await self.services.mcp.aclose()
-        self.journal.close()
+        await self.store.close()
 
-    def _follow_history(self) -> None:
-        if self.journal.database.has_moved():
+    async def _follow_history(self) -> None:
+        if self.store.has_moved():
             if self.active_turns:
                 raise JournalError("The history was moved or deleted. Try again when the turns at work have ended.")
-            self.journal.close()
+            await self.store.close(only_if_moved=True)
 
-    def _on_this_loop(self) -> Iterator[TurnContext]:
-        loop = asyncio.get_running_loop()
-        return (context for context in list(self.active_turns.values()) if context.loop is loop)
+    def _as_it_began(self, turn: Turn, start: ResolvedAgent) -> ResolvedAgent:
+        source = self.source_for(turn)
+        return start if source is self.source else source.start(start.agent.id)
 
-    def _stop_waiting_turn(self, turn: Turn) -> None:
-        with self.journal.transaction():
-            turn = self.journal.turn(turn.id)
-            if turn.status == "running":
-                raise StudioError("Another process is running this turn. Stop it there.", code="chat_busy")
-            if turn.status != "waiting":
-                return
-            changed = stop_stored_turn(self.journal, turn, "stopped", STOPPED_BY_USER, time.time())
-        emit = self.tasks.emit
-        emit(TurnStarted(turn.chat_id, turn.id, True))
-        for step in changed:
-            emit(SpanChanged(step.span))
-        for task in self.journal.tasks(turn.chat_id):
-            if task.awaited and step_path.in_same_scope(task.span_id, turn.id):
-                self.tasks.notice(task)
-        emit(
-            Done(
-                "stopped",
-                error=turn.error,
-                failure=turn.failure,
-                chat_id=turn.chat_id,
-                trace_id=turn.id,
-                usage=turn.usage,
-            )
+    async def _abort_claim(self, claiming: Awaitable[TurnLease | None]) -> None:
+        lease = None
+        try:
+            lease = await claiming
+            if lease:
+                await self.store.abort(lease, "stopped", STOPPED_BY_USER)
+        except StudioError as error:
+            log.debug("A claim that was cancelled failed too: %s", error.code)
+            if lease:
+                self.store.release(lease)
+
+    def _new_context(
+        self, lease: TurnLease, start: ResolvedAgent, emit: Emit, interceptor: StepInterceptor | None
+    ) -> TurnContext:
+        buffer = StepBuffer(self.store, lease, self.services.secrets.mask_json, self.tasks.notice)
+        return TurnContext(
+            services=self.services,
+            team=start.team,
+            flows=self.services.library.edition(start.flow_folders),
+            chat=lease.chat,
+            turn=lease.turn,
+            root_path=lease.root_path,
+            executor=StepExecutor(buffer, lease.turn.id, dict(lease.steps), emit, interceptor or StepInterceptor()),
+            emit=emit,
+            usage_tracker=self._usage_tracker(lease, start),
+            run_agent=run_agent,
+            answers=lease.answers,
+            other_steps=lease.other_steps,
         )
 
-    async def _stop_waiting_child(self, chat_id: str, span_id: str) -> None:
-        path = StepPath.of(span_id)
-        with self.journal.transaction():
-            step = self.journal.step(span_id)
-            if step is None or step.span.kind != "agent" or self.journal.turn(step.span.trace_id).chat_id != chat_id:
-                raise StudioError(f"This chat has no sub-agent run “{span_id}”.")
-            if step.span.status not in OPEN:
-                return
-            claimed = self.tasks.claim_around(chat_id, span_id)
-            if claimed is None:
-                raise StudioError("Another process is running this turn. Stop it there.", code="chat_busy")
-            changed = close_steps(claimed.steps, path, "stopped", STOPPED_BY_USER, time.time())
-            self.journal.put_steps(changed)
-        self.tasks.launch(claimed, [SpanChanged(step.span) for step in changed])
+    def _usage_tracker(self, lease: TurnLease, start: ResolvedAgent) -> UsageTracker:
+        """Give the tracker that a turn shares with its background tasks."""
+        tracker = self._usage_trackers.get(lease.turn.id)
+        if tracker is None:
+            limits = driver.assignment_of(lease.task) if lease.task else start.agent.settings
+            spans = [step.span for step in (lease.other_steps | lease.steps).values()]
+            tracker = UsageTracker(limits.max_concurrency, limits.max_sub_agents, spans)
+            self._usage_trackers[lease.turn.id] = tracker
+        return tracker
 
-    def _usage_tracker(self, claimed: TurnLease, start: ResolvedAgent) -> UsageTracker:
-        usage_tracker = self._usage_trackers.get(claimed.turn.id)
-        if usage_tracker is None:
-            limits = driver.assignment_of(claimed.task) if claimed.task else start.agent.settings
-            spans = self.journal.spans(claimed.turn.id) if claimed.steps or claimed.task else ()
-            usage_tracker = self._usage_trackers[claimed.turn.id] = UsageTracker(
-                limits.max_concurrency, limits.max_sub_agents, spans
-            )
-        return usage_tracker
+    def _obey(self, request: StopRequest) -> None:
+        self.ask_to_stop(request.chat_id, request.span_id)
+
+    async def _stop_run(self, context: TurnContext, path: StepPath, reason: Failure) -> None:
+        """Stop a run of the drive, on the drive's own loop."""
+        if context.is_ending:  # its steps can no longer change, but it may be about to wait
+            await context.ended.wait()
+            if reason == STOPPED_BY_USER:
+                await self._stop_stored(context.chat.id, path.in_trace(context.turn.id))
+            return
+        run = context.runs.get(path)
+        executor = context.executor
+        if run and run.step.span.status in ("running", "paused"):
+            run.stop(reason)
+        elif path in executor.steps and not executor.finished(path):
+            # It waits while its siblings work. Its caller learns of the stop on the next drive.
+            executor.take(close_steps(executor.subtree(path), path, "stopped", reason, time.time()))
+            context.again = True
+        if path == context.root_path:
+            await context.ended.wait()
+
+    async def _stop_stored(self, chat_id: str, span_id: str | None) -> str | None:
+        """Stop through the store. Returns the id of the run if a process drives it and has only been asked."""
+        await self.store.recover()
+        changes = await driver.run_to_end(self._request_stop(chat_id, span_id))
+        return changes.pending_stop
+
+    async def _request_stop(self, chat_id: str, span_id: str | None) -> Changes:
+        changes = await self.store.request_stop(chat_id, span_id, STOPPED_BY_USER)
+        news = [SpanChanged(step.span) for step in changes.steps]
+        if changes.lease:
+            self.tasks.launch(changes.lease, news)
+        elif turn := changes.ended_turn:
+            self.tasks.emit(TurnStarted(turn.chat_id, turn.id, True))
+            for event in news:
+                self.tasks.emit(event)
+            for task in changes.tasks:
+                self.tasks.notice(task)
+            done = Done("stopped", error=turn.error, failure=turn.failure, chat_id=turn.chat_id, trace_id=turn.id)
+            done.usage = turn.usage
+            self.tasks.emit(done)
+        return changes
 
 
-async def _stop_run(context: TurnContext, path: StepPath, reason: Failure) -> None:
-    run, executor = context.runs.get(path), context.executor
-    if run and run.step.span.status in ("running", "paused"):
-        run.stop(reason)
-    elif path in executor.steps and not executor.finished(path) and not context.ended.is_set():
-        # It waits while its siblings work. Its caller learns of the stop on the next drive.
-        executor.take(close_steps(executor.subtree(path), path, "stopped", reason, time.time()))
-        context.again = True
-    if path == context.root_path:
-        await context.ended.wait()
+def _refuse(failure: Failure, order: TurnRequest, emit: Emit) -> Done:
+    """End a turn that never began."""
+    done = Done.failed(failure, order.chat_id)
+    emit(done)
+    return done

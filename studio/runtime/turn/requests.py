@@ -1,25 +1,23 @@
-"""What a caller asks of a chat, and claiming the chat for it."""
+"""What a caller asks of a chat, and the claim that follows from it."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import DecodeError, Struct, json
 
 from studio.core import step_path
-from studio.core.failures import Failure
 from studio.core.messages import Message
-from studio.core.records import OPEN, Answer, Chat, Decision, Question, Task, Turn, means_yes
-from studio.core.step_path import ROOT, StepPath
-from studio.core.steps import AgentRun, Steps, expect
+from studio.core.records import Answer, Chat, Decision, Question, Task, Turn, means_yes
+from studio.core.steps import AgentRun, expect
 from studio.errors import StudioError
 from studio.runtime.renewal import renewed_inputs
-from studio.store.finalize import open_questions, recover
-from studio.store.journal import Journal, new_id
+from studio.store.finalize import open_questions
+from studio.store.journal import Journal, has_abandoned_work, new_id
+from studio.store.protocol import Claim, Store, root_of
 from studio.util.wording import one_line
 
 TITLE_CHARS = 80
-BlockingError = Callable[[Turn], Failure | None]  # what keeps that turn from going on
 
 
 class TurnRequest(Struct, frozen=True):
@@ -32,105 +30,88 @@ class TurnRequest(Struct, frozen=True):
     earlier_messages: Sequence[Message] = ()  # for a caller that keeps the history itself
 
 
-class TurnLease(Struct):
-    """A turn, or one of its background tasks, that this process may now drive."""
-
-    chat: Chat
-    turn: Turn
-    steps: Steps = {}  # empty unless it was waiting
-    answers: dict[str, Answer] = {}
-    task: Task | None = None
-
-    @property
-    def root_path(self) -> StepPath:
-        return root_path_of(self.task)
+async def plan_claim(store: Store, order: TurnRequest, agent_id: str, origin: str, config: str | None) -> Claim:
+    """Decide which turn the request starts or goes on with. Raises StudioError for a wrong call."""
+    if order.chat_id is None:
+        return _plan_new_chat(order, agent_id, origin, config)
+    while True:
+        claim = await store.read(_plan_in_chat, order, order.chat_id, agent_id, config)
+        if claim:
+            return claim
+        await store.recover()
 
 
-def root_path_of(task: Task | None) -> StepPath:
-    return step_path.root_of_task(task.span_id) if task else ROOT
-
-
-def claim(
-    journal: Journal, order: TurnRequest, agent_id: str, origin: str, config: str | None, blocking_error: BlockingError
-) -> TurnLease | Failure:
-    """Raises StudioError for a wrong call. A `blocking_error` leaves a waiting turn as it is, and is returned."""
-    if order.chat_id is None and order.answers:
+def _plan_new_chat(order: TurnRequest, agent_id: str, origin: str, config: str | None) -> Claim:
+    if order.answers:
         raise StudioError("An answer needs the chat that asked the question.")
-    if order.chat_id is not None:
-        journal.chat(order.chat_id)  # a mistyped id must not create a history
+    _check_message(order)
+    now = time.time()
+    chat = Chat(
+        id=new_id(16),
+        agent_id=agent_id,
+        title=one_line(order.message or "", TITLE_CHARS),
+        inputs=dict(order.inputs),
+        origin=origin,
+        created=now,
+        updated=now,
+        unattended=order.unattended,
+    )
+    return Claim(chat=chat, turn=_new_turn(chat, order, 1, config), is_new_chat=True)
+
+
+def _plan_in_chat(
+    journal: Journal, order: TurnRequest, chat_id: str, agent_id: str, config: str | None
+) -> Claim | None:
+    """Plan from the chat as it is stored. None while there is crashed work, which must be closed first."""
+    chat = journal.chat(chat_id)
+    _check_message(order)
+    if has_abandoned_work(journal):
+        return None
+    if chat.agent_id != agent_id:
+        raise StudioError(f"That chat is with {chat.agent_id}, not {agent_id}.")
+    renewed = renewed_inputs(chat, order.inputs)
+    chat.updated = time.time()
+    task = _task_asked(journal, chat, order)
+    if task:
+        return _plan_resume(journal, chat, journal.turn(task.trace_id), task, order, renewed)
+    current = journal.open_turn(chat.id)
+    if current and current.status == "running":
+        raise StudioError("This chat is in the middle of a turn. Wait for it to end, or stop it.", code="chat_busy")
+    if current:
+        return _plan_resume(journal, chat, current, None, order, renewed)
+    if order.answers:
+        raise StudioError(f"This chat has no open question “{next(iter(order.answers))}”.")
+    turn = _new_turn(chat, order, journal.turn_count(chat.id) + 1, config)
+    return Claim(chat=chat, turn=turn, renewed_inputs=renewed)
+
+
+def _check_message(order: TurnRequest) -> None:
     if order.message is not None and not order.message.strip():
         raise StudioError("The message is empty.")
-    now = time.time()
-    if order.chat_id is None:
-        chat = Chat(
-            new_id(16), agent_id, one_line(order.message or "", TITLE_CHARS), dict(order.inputs), origin, now, now
-        )
-        chat.unattended = order.unattended
-        with journal.transaction():
-            return _new_turn(journal, chat, order, 1, config)
-    recover(journal)
-    with journal.transaction():
-        chat = journal.chat(order.chat_id)
-        if chat.agent_id != agent_id:
-            raise StudioError(f"That chat is with {chat.agent_id}, not {agent_id}.")
-        renewed = renewed_inputs(chat, order.inputs)
-        chat.inputs, chat.updated = chat.inputs | renewed, now
-        turns = journal.turns(chat.id)
-        current = next((turn for turn in turns if turn.status in OPEN), None)
-        if task := _task_asked(journal, chat, order):
-            return _resume(journal, chat, journal.turn(task.trace_id), task, order, renewed, blocking_error)
-        if current and current.status == "running":
-            raise StudioError("This chat is in the middle of a turn. Wait for it to end, or stop it.", code="chat_busy")
-        if current:
-            return _resume(journal, chat, current, None, order, renewed, blocking_error)
-        if order.answers:
-            raise StudioError(f"This chat has no open question “{next(iter(order.answers))}”.")
-        return _new_turn(journal, chat, order, len(turns) + 1, config)
 
 
-def steps_of(journal: Journal, trace_id: str, root: StepPath) -> Steps:
-    return {path: step for path, step in journal.steps(trace_id).items() if step_path.in_same_scope(path, root)}
-
-
-def _new_turn(journal: Journal, chat: Chat, order: TurnRequest, number: int, config: str | None) -> TurnLease:
+def _new_turn(chat: Chat, order: TurnRequest, number: int, config: str | None) -> Turn:
     if order.message is None:
         raise StudioError("Give a message: nothing in this chat is waiting.")
     turn = Turn(new_id(), chat.id, number, "running", order.message, chat.updated, config=config)
     turn.earlier_messages = list(order.earlier_messages)
-    journal.put_chat(chat)
-    journal.put_turn(turn)
-    return TurnLease(chat, turn)
+    return turn
 
 
-def _resume(
-    journal: Journal,
-    chat: Chat,
-    turn: Turn,
-    task: Task | None,
-    order: TurnRequest,
-    renewed: dict[str, Any],
-    blocking_error: BlockingError,
-) -> TurnLease | Failure:
-    root = root_path_of(task)
-    steps = steps_of(journal, turn.id, root)
-    answers = _match_answers(open_questions(steps, root), order)
-    if reason := blocking_error(turn):
-        return reason
-    journal.put_chat(chat)
+def _plan_resume(
+    journal: Journal, chat: Chat, turn: Turn, task: Task | None, order: TurnRequest, renewed: dict[str, Any]
+) -> Claim:
+    root = root_of(task)
+    steps = journal.steps(turn.id)
+    claim = Claim(chat=chat, turn=turn, task=task, renewed_inputs=renewed, steps=steps)
+    claim.seen_epoch = journal.epoch(task or turn)
+    claim.answers = _match_answers(open_questions(steps, root), order)
     if renewed:
-        _record_renewal(journal, expect(steps[root], AgentRun), renewed)
-    if task:
-        journal.put_task(task, working=True)
-    else:
-        turn.status = "running"
-        journal.put_turn(turn)
-    return TurnLease(chat, turn, steps, answers, task)
-
-
-def _record_renewal(journal: Journal, run: AgentRun, renewed: dict[str, Any]) -> None:
-    """The run's record has only the inputs that it began with. These must still be masked after the next renewal."""
-    run.renewed_inputs.append(renewed)
-    journal.put_steps([run])
+        # The run's record has only the inputs that it began with. These must still be masked after the next renewal.
+        run = expect(steps[root], AgentRun)
+        run.renewed_inputs.append(renewed)
+        claim.changed_steps = [run]
+    return claim
 
 
 def _task_asked(journal: Journal, chat: Chat, order: TurnRequest) -> Task | None:

@@ -45,6 +45,8 @@ class TurnContext:
     # Given from above, because a run starts tools and a tool starts runs.
     run_agent: Callable[["TurnContext", "Run | None", StepPath, "RunSpec"], Awaitable[AgentRun]]
     answers: dict[str, Answer]  # by question id
+    other_steps: Steps  # those of the trace that belong to other drives, as they were when this one began
+    is_ending: bool = False  # its end is being written, so its steps can no longer change
     again: bool = False  # a waiting branch has changed, so drive once more before waiting
     refusal: str | None = None  # why an answer was not taken
     runs: dict[StepPath, "Run"] = field(default_factory=dict)  # those at work or suspended, by path
@@ -55,6 +57,7 @@ class TurnContext:
         None  # those of them whose results are still to be taken, by tool
     )
     clock: Clock = field(default_factory=Clock)
+    reading_original: asyncio.Lock = field(default_factory=asyncio.Lock)
     flow_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     ended: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -69,8 +72,14 @@ class TurnContext:
         active_calls = self.services.active_calls
         if active_calls.is_closed:
             await asyncio.Event().wait()
-        self.executor.commit_before_effect(step)
-        return active_calls.add(self.chat.id, step, seconds)
+        # It counts as active from here, so that a shutdown that begins during the commit waits for it.
+        active = active_calls.add(self.chat.id, step, seconds)
+        try:
+            await self.executor.commit_before_effect(step)
+        except BaseException:
+            active_calls.remove(active)
+            raise
+        return active
 
     @cached_property
     def dotenv(self) -> Mapping[str, str]:

@@ -1,3 +1,1 @@
 """The history in one SQLite file."""
-
-__all__ = ["database"]

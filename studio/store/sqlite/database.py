@@ -1,139 +1,122 @@
-"""The SQLite file: its format, its version, and what to say when it cannot be used."""
+"""The connections to one history file: one that writes and one that reads, so that no read waits for a write."""
 
+import logging
 import sqlite3
 import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from msgspec import json
-
-from studio.errors import StudioError
+from studio.store.errors import JournalError, UpgradeNeeded
+from studio.store.journal import OnUpgrade
+from studio.store.sqlite import migrations
+from studio.store.sqlite.connections import connect, explain, is_refused_by_disk, use_write_ahead_log
+from studio.store.sqlite.migrations import FileState
+from studio.store.sqlite.schema import FORMAT_VERSION, PAGE_SIZE, SCHEMA
 from studio.util.private_folder import ensure_private_folder
 
-FORMAT_VERSION = 1
-BUSY_SECONDS = 10
-_DAMAGED = "It is damaged. Restore it from a backup, or move it away to start a new history."
-_READ_ONLY = ("SQLITE_READONLY", "SQLITE_CANTOPEN")
-Record = TypeVar("Record")
+log = logging.getLogger(__name__)
 
-# Records are JSON. Only what is searched or sorted by has a column of its own, and stands before the
-# record, so that reading it never loads a long text.
-_SCHEMA = (
-    "CREATE TABLE chats (id TEXT PRIMARY KEY, updated REAL NOT NULL, agent_id TEXT NOT NULL, record TEXT NOT NULL)",
-    "CREATE INDEX chats_by_time ON chats (updated)",
-    """CREATE TABLE turns (id TEXT PRIMARY KEY, chat_id TEXT NOT NULL, number INTEGER NOT NULL,
-        started REAL NOT NULL, owner TEXT, status TEXT NOT NULL, task_id TEXT, usage BLOB NOT NULL,
-        record TEXT NOT NULL, UNIQUE (chat_id, number))""",
-    "CREATE INDEX turns_by_time ON turns (started)",
-    "CREATE INDEX turns_owned ON turns (owner) WHERE owner IS NOT NULL",
-    # `counted` is when a run or a model call that statistics count began; `subject` is its agent or its model.
-    """CREATE TABLE steps (trace_id TEXT NOT NULL, depth INTEGER NOT NULL, key TEXT NOT NULL,
-        counted REAL, subject TEXT, worked REAL, span BLOB NOT NULL, payload BLOB NOT NULL,
-        PRIMARY KEY (trace_id, depth, key))""",
-    "CREATE INDEX steps_counted ON steps (counted, trace_id) WHERE counted IS NOT NULL",
-    """CREATE TABLE tasks (id TEXT PRIMARY KEY, chat_id TEXT NOT NULL, status TEXT NOT NULL,
-        run_at REAL NOT NULL, owner TEXT, record TEXT NOT NULL)""",
-    "CREATE INDEX tasks_by_status ON tasks (status, run_at)",
-    "CREATE INDEX tasks_by_chat ON tasks (chat_id)",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-)
+_UPGRADE_FAILURE = "is from an earlier Subagent Studio and cannot be upgraded"
 
 
-class JournalError(StudioError):
-    """The history cannot be read or written."""
+class _Slot:
+    """A connection that is opened when it is needed, and that one thread uses at a time."""
 
-
-def damaged(fault: object) -> JournalError:
-    """For a record that is wrong inside a file that SQLite finds sound."""
-    return JournalError(f"The history .studio/history.db has a record that cannot be read: {fault}. {_DAMAGED}")
-
-
-def record_reader(shape: type[Record]) -> Callable[[bytes | str], Record]:
-    decode = json.Decoder(shape).decode
-
-    def read(stored: bytes | str) -> Record:
-        try:
-            return decode(stored)
-        except (ValueError, TypeError, RecursionError) as error:
-            raise damaged(error) from None
-
-    return read
-
-
-class SelfClosing(sqlite3.Connection):
-    """For a connection that lives as long as its holder. Python 3.13 warns of one that is only dropped."""
-
-    def __del__(self) -> None:
-        with suppress(sqlite3.ProgrammingError):  # it never opened
-            self.close()
+    def __init__(self) -> None:
+        self.connection: sqlite3.Connection | None = None
+        self.lock = threading.RLock()
+        self.is_immutable = False  # it sees no later write, so it serves one reading
 
 
 class Database:
-    """One connection, for any thread. Reading never creates the file."""
+    """A history file, for any thread. Reading never creates it. Without a folder it lives in memory."""
 
-    def __init__(self, folder: Path | None) -> None:
-        """Without a folder the history lives in memory."""
+    def __init__(self, folder: Path | None, *, read_only: bool = False) -> None:
         self.folder = folder
         self.path = folder / "history.db" if folder else None
-        self._connection: sqlite3.Connection | None = None
-        self._frozen = False  # the connection sees no later write, so it serves one reading
+        self._is_read_only = read_only
+        self._writer = _Slot()
+        self._reader = _Slot() if folder else self._writer
+        self._writing_thread: int | None = None  # the one that is in a transaction
         self._is_syncing = False
         self._inode: int | None = None
-        self._lock = threading.RLock()
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        with self._lock:
+        """Run a query. Inside this thread's own transaction it sees what that has written."""
+        slot = self._writer if self._is_writing() else self._reader
+        with slot.lock:
             try:
-                if self._connection is None and not (self.path and self.path.exists()):
-                    return []
-                return self._connect(writing=False).execute(sql, parameters).fetchall()
+                connection = slot.connection or self._open_reader()
+                return connection.execute(sql, parameters).fetchall() if connection else []
             except (sqlite3.Error, OSError) as error:
-                raise self._explain(error) from error
+                raise explain(error, self.path) from error
             finally:
-                self._end_reading()
+                if slot.is_immutable:
+                    self._end_immutable_reading()
 
-    def write(self, sql: str, parameters: Sequence[Any], *, synced: bool = False) -> None:
-        """One statement, which is a transaction by itself unless it stands in one."""
-        with self._lock:
+    def write(self, sql: str, parameters: Sequence[Any] = ()) -> sqlite3.Cursor:
+        """Run one statement, which is a transaction by itself unless it stands in one."""
+        with self._writer.lock:
             try:
-                connection = self._connect(writing=True)
-                self._choose_sync(connection, synced)
-                connection.execute(sql, parameters)
+                return (self._writer.connection or self._open_writer()).execute(sql, parameters)
             except (sqlite3.Error, OSError) as error:
-                raise self._explain(error) from error
+                raise explain(error, self.path) from error
 
     @contextmanager
-    def transaction(self, *, writing: bool = True, synced: bool = False) -> Iterator[sqlite3.Connection]:
-        """Holds the write lock from the start, so what is read inside stays true. It nests.
-
-        Without `writing`, it reads the history of one moment and keeps no other process waiting.
-        """
-        with self._lock:
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """Lend the writing connection, with no transaction begun."""
+        with self._writer.lock:
             try:
-                connection = self._connect(writing=writing)
-                if connection.in_transaction:
-                    yield connection
-                    return
-                self._choose_sync(connection, synced)
-                with connection:
-                    connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
-                    yield connection
+                yield self._writer.connection or self._open_writer()
             except (sqlite3.Error, OSError) as error:
-                raise self._explain(error) from error
-            finally:
-                self._end_reading()
+                raise explain(error, self.path) from error
 
-    def close(self) -> None:
-        with self._lock:
-            if self._connection is not None:
-                if self.has_moved():  # SQLite would leave the latest writes behind, in the log under the old name
-                    with suppress(sqlite3.Error):
-                        self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-                self._connection.close()
-                self._connection, self._frozen, self._inode = None, False, None
+    def transaction(self, *, synced: bool = False) -> "_Transaction":
+        """Hold the write lock from the start, so that what is read inside stays true.
+
+        With `synced` the commit waits for the disk. Without, a power failure may lose it. An inner transaction
+        that fails undoes only its own writes.
+        """
+        return _Transaction(self, synced)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Read the history of one moment, and keep no writer waiting."""
+        with self._reader.lock:
+            try:
+                connection = self._reader.connection or self._open_reader()
+                if connection is None or connection.in_transaction:
+                    yield
+                    return
+                with connection:
+                    connection.execute("BEGIN")
+                    yield
+            except sqlite3.Error as error:
+                raise explain(error, self.path) from error
+            finally:
+                if self._reader.is_immutable:
+                    self._end_immutable_reading()
+
+    def needs_upgrade(self) -> bool:
+        if self._reader.connection or self._writer.connection or not (self.path and self.path.exists()):
+            return False
+        try:
+            connection, _ = self._connect_to_read(self.path)
+            with closing(connection):
+                return migrations.state_of(connection, self.path) is FileState.OUTDATED
+        except (sqlite3.Error, OSError) as error:
+            raise explain(error, self.path) from error
+
+    def upgrade(self, on_progress: OnUpgrade | None = None) -> None:
+        assert self.path
+        if self._is_read_only:
+            raise UpgradeNeeded(f"The history {self.path} is from an earlier Subagent Studio, and is not upgraded yet.")
+        try:
+            migrations.upgrade(self.path, on_progress)
+        except (sqlite3.Error, OSError) as error:
+            raise explain(error, self.path, _UPGRADE_FAILURE) from error
 
     def has_moved(self) -> bool:
         """Whether the open file was moved away, deleted or replaced. What is written to it then is lost."""
@@ -142,94 +125,173 @@ class Database:
         except OSError as error:  # a share that is briefly out of reach has not moved
             return isinstance(error, FileNotFoundError)
 
-    def _choose_sync(self, connection: sqlite3.Connection, synced: bool) -> None:
-        """Choose whether the next commit waits for the disk. One that does not can be lost in a power failure."""
-        if synced != self._is_syncing and not connection.in_transaction:
-            connection.execute("PRAGMA synchronous = FULL" if synced else "PRAGMA synchronous = NORMAL")
-            self._is_syncing = synced
+    def close(self) -> None:
+        with self._writer.lock, self._reader.lock:
+            has_moved = self.has_moved()
+            for slot in (self._reader, self._writer):
+                if slot.connection is not None:
+                    if has_moved:
+                        _empty_log_into_moved_file(slot.connection)
+                    slot.connection.close()
+                slot.connection = None
+                slot.is_immutable = False
+            self._inode = None
 
-    def _end_reading(self) -> None:
-        if self._frozen and self._connection and not self._connection.in_transaction:
-            self.close()
+    def _is_writing(self) -> bool:
+        return self._writing_thread == threading.get_ident()
 
-    def _connect(self, *, writing: bool) -> sqlite3.Connection:
-        if self._connection is None:
-            try:
-                if self.folder:
-                    ensure_private_folder(self.folder)
-                self._connection = self._open(self.path or ":memory:")
-                self._inode = self.path.stat().st_ino if self.path else None
-            except (sqlite3.OperationalError, OSError) as error:
-                # Even to read, SQLite makes files beside this one, which a read-only or full disk refuses.
-                refused = isinstance(error, OSError) or _code_of(error).startswith((*_READ_ONLY, "SQLITE_IOERR"))
-                if writing or not (refused and self.path and _holds_every_write(self.path)):
-                    raise
-                self._connection = self._open(f"{self.path.absolute().as_uri()}?immutable=1", uri=True)
-                self._frozen = True
-        return self._connection
-
-    def _open(self, target: Path | str, *, uri: bool = False) -> sqlite3.Connection:
-        connection = sqlite3.connect(
-            target, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=uri, factory=SelfClosing
-        )
+    def _open_writer(self) -> sqlite3.Connection:
+        if self._is_read_only:
+            raise JournalError(f"The history {self.path} cannot be used: attempt to write a readonly database.")
+        if self.folder:
+            ensure_private_folder(self.folder)
+        connection = connect(self.path)
         try:
-            self._prepare(connection)
+            state = migrations.state_of(connection, self.path)
+            if state is FileState.EMPTY:
+                _create_tables(connection)
         except BaseException:
             connection.close()
             raise
+        if state is FileState.OUTDATED:
+            connection.close()
+            self.upgrade()
+            return self._open_writer()
+        self._is_syncing = False
+        self._note_inode()
+        self._writer.connection = connection
         return connection
 
-    def _prepare(self, connection: sqlite3.Connection) -> None:
-        version = connection.execute("PRAGMA user_version").fetchone()[0]
-        if version > FORMAT_VERSION:
-            raise JournalError(
-                f"{self.path} was written by a newer Subagent Studio (format {version}; this one reads"
-                f" {FORMAT_VERSION}). Upgrade to open it."
-            )
-        connection.execute("PRAGMA synchronous = NORMAL")
-        self._is_syncing = False
-        connection.execute("PRAGMA fullfsync = ON")  # on macOS a plain sync stops at the drive's cache
-        connection.execute("PRAGMA secure_delete = ON")
-        if version == 0:
-            _use_write_ahead_log(connection)
-            with connection:
-                connection.execute("BEGIN IMMEDIATE")
-                if connection.execute("PRAGMA user_version").fetchone()[0] == 0:
-                    for statement in _SCHEMA:
-                        connection.execute(statement)
+    def _open_reader(self) -> sqlite3.Connection | None:
+        """Open the reading connection. None while there is nothing to read."""
+        if not (self.path and self.path.exists()):
+            return None
+        connection, is_immutable = self._connect_to_read(self.path)
+        try:
+            state = migrations.state_of(connection, self.path)
+            # Unlike `mode=ro`, this still lets the last connection to close fold the log into the file.
+            connection.execute("PRAGMA query_only = ON")
+        except BaseException:
+            connection.close()
+            raise
+        if state is not FileState.CURRENT:
+            connection.close()
+            if state is FileState.EMPTY:
+                return None
+            self.upgrade()
+            return self._open_reader()
+        if not is_immutable:
+            self._note_inode()
+        self._reader.connection = connection
+        self._reader.is_immutable = is_immutable
+        return connection
 
-    def _explain(self, error: Exception) -> JournalError:
-        code = _code_of(error)
-        # A missing table, broken JSON and text that is not UTF-8 have no code of their own.
-        malformed = isinstance(error, sqlite3.OperationalError) and code in ("", "SQLITE_ERROR")
-        if malformed or code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            advice = _DAMAGED
-        elif code.startswith(_READ_ONLY) or isinstance(error, PermissionError):
-            advice = "Make its folder writable, or copy the project to one that is."
-        elif code.startswith("SQLITE_BUSY"):
-            advice = "Another program holds it. Close that program and try again."
-        else:
-            advice = "Check that the disk has room and can be written."
-        return JournalError(f"The history {self.path} cannot be used: {str(error)[:200]}. {advice}")
+    def _connect_to_read(self, path: Path) -> tuple[sqlite3.Connection, bool]:
+        """Give a connection, and whether it had to be an immutable one."""
+        try:
+            ensure_private_folder(path.parent)
+            return connect(path), False
+        except (sqlite3.OperationalError, OSError) as error:
+            # Even to read, SQLite makes files beside this one, which a read-only or full disk refuses.
+            if not (is_refused_by_disk(error) and _holds_every_write(path)):
+                raise
+            log.debug("The history is read as it stands, since the disk takes no write: %s", error)
+            return connect(path, immutable=True), True
+
+    def _end_immutable_reading(self) -> None:
+        connection = self._reader.connection
+        if connection and not connection.in_transaction:
+            connection.close()
+            self._reader.connection = None
+            self._reader.is_immutable = False
+
+    def _note_inode(self) -> None:
+        if self.path and self._inode is None:
+            self._inode = self.path.stat().st_ino
 
 
-def _code_of(error: Exception) -> str:
-    return getattr(error, "sqlite_errorname", "")
+class _Transaction:
+    """A transaction, or inside another a savepoint. It is a class because every step of a turn pays for one."""
+
+    def __init__(self, database: Database, synced: bool) -> None:
+        self._database = database
+        self._synced = synced
+
+    def __enter__(self) -> sqlite3.Connection:
+        database = self._database
+        database._writer.lock.acquire()
+        try:
+            self._connection = database._writer.connection or database._open_writer()
+            self._is_inner = database._is_writing()
+            self._begin()
+        except BaseException as error:
+            database._writer.lock.release()
+            if isinstance(error, sqlite3.Error | OSError):
+                raise explain(error, database.path) from error
+            raise
+        return self._connection
+
+    def __exit__(self, kind: object, failure: BaseException | None, traceback: object) -> None:
+        database = self._database
+        try:
+            if self._is_inner:
+                self._end_savepoint(has_failed=failure is not None)
+            else:
+                database._writing_thread = None
+                self._end_transaction(has_failed=failure is not None)
+        except sqlite3.Error as error:
+            raise explain(error, database.path) from error
+        finally:
+            database._writer.lock.release()
+        if isinstance(failure, sqlite3.Error | OSError):
+            raise explain(failure, database.path) from failure
+
+    def _begin(self) -> None:
+        database, connection = self._database, self._connection
+        if self._is_inner:
+            connection.execute("SAVEPOINT inner_transaction")
+            return
+        if self._synced != database._is_syncing:
+            connection.execute("PRAGMA synchronous = FULL" if self._synced else "PRAGMA synchronous = NORMAL")
+            database._is_syncing = self._synced
+        connection.execute("BEGIN IMMEDIATE")
+        database._writing_thread = threading.get_ident()
+
+    def _end_savepoint(self, has_failed: bool) -> None:
+        if not self._connection.in_transaction:  # a full disk can undo the outer transaction too
+            return
+        if has_failed:
+            self._connection.execute("ROLLBACK TO inner_transaction")
+        self._connection.execute("RELEASE inner_transaction")
+
+    def _end_transaction(self, has_failed: bool) -> None:
+        try:
+            if not has_failed:
+                self._connection.execute("COMMIT")
+        finally:
+            if self._connection.in_transaction:
+                self._connection.rollback()
+
+
+def _create_tables(connection: sqlite3.Connection) -> None:
+    connection.execute(f"PRAGMA page_size = {PAGE_SIZE}")
+    use_write_ahead_log(connection)
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        if connection.execute("PRAGMA user_version").fetchone()[0] == 0:  # another process may have been first
+            for statement in SCHEMA:
+                connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _empty_log_into_moved_file(connection: sqlite3.Connection) -> None:
+    """SQLite would leave the latest writes behind, in the log under the file's old name."""
+    try:
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    except sqlite3.Error as error:
+        log.info("The latest writes could not follow the history to its new place: %s", error)
 
 
 def _holds_every_write(path: Path) -> bool:
-    log = path.with_name(f"{path.name}-wal")
-    return path.exists() and not (log.exists() and log.stat().st_size)
-
-
-def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
-    # SQLite does not wait for this lock by itself when two processes create the file at once.
-    deadline = time.monotonic() + BUSY_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
-                raise
-            time.sleep(0.005)
+    write_ahead_log = path.with_name(f"{path.name}-wal")
+    return path.exists() and not (write_ahead_log.exists() and write_ahead_log.stat().st_size)

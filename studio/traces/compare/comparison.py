@@ -16,7 +16,7 @@ from studio.core.trace_format import input_json, output_json
 from studio.core.usage import NO_USAGE
 from studio.errors import StudioError
 from studio.store.history import History, message_of, once_each
-from studio.store.journal import Journal
+from studio.store.journal import JournalReader
 from studio.traces.compare.alignment import MatchKeys, align
 from studio.traces.compare.texts import DiffLine, canonical, lines_of, message_text, text_difference, value_text
 from studio.traces.tree import SpanTree
@@ -77,7 +77,7 @@ class _Marks(Struct, frozen=True, gc=False):
 
 
 class Side:
-    def __init__(self, journal: Journal, trace_id: str) -> None:
+    def __init__(self, journal: JournalReader, trace_id: str) -> None:
         self.turn = journal.turn(trace_id)
         self._steps = journal.steps(trace_id)
         if not self._steps:
@@ -180,7 +180,7 @@ class Side:
 class Comparison:
     """`pairs` is both trees in one outline. Texts are compared when `differences` asks for them."""
 
-    def __init__(self, journal: Journal, left_id: str, right_id: str) -> None:
+    def __init__(self, journal: JournalReader, left_id: str, right_id: str) -> None:
         self.left, self.right = Side(journal, left_id), Side(journal, right_id)
         self._has_kept = any(span.reused for side in (self.left, self.right) for span in side.tree.spans.values())
         self.pairs: list[Pair] = []

@@ -167,7 +167,7 @@ def whole_texts(journal: Journal, left_id: str, right_id: str, number: int) -> s
 
 def _comparison(journal: Journal, left_id: str, right_id: str) -> tuple[Comparison, Journal]:
     """With the journal that it reads."""
-    key = (journal.database.path, left_id, right_id)
+    key = (journal.path, left_id, right_id)
     if key not in _latest:
         _latest.clear()
         _latest[key] = Comparison(journal, left_id, right_id), journal

@@ -37,7 +37,7 @@ class Bundle(Struct):
 def masked_bundle(journal: Journal, chat_id: str, redaction: Redaction) -> Bundle:
     """A value that any turn gives to one of the fields, or to a secret input, is hidden in all of them."""
     journal.chat(chat_id)  # a mistyped id must not create a history
-    with journal.database.transaction(writing=False):
+    with journal.snapshot():
         turns = [replace(turn, config=None) for turn in journal.turns(chat_id)]  # a path of this machine
         steps = [step for turn in turns for step in journal.steps(turn.id).values()]
         bundle = Bundle(journal.chat(chat_id), turns, steps)

@@ -15,7 +15,7 @@ from studio.core.records import OPEN, Chat
 from studio.core.steps import DatabaseChoice, FlowStep, move_to_trace
 from studio.errors import StudioError
 from studio.store.finalize import close_steps, close_turn
-from studio.store.journal import Journal, new_id
+from studio.store.journal import ChatRecords, Journal, new_id
 from studio.store.upgrade import upgrade_exported_step, upgrade_turn
 from studio.traces.export.bundle import Bundle, Redaction, masked_bundle
 from studio.traces.export.validate import check
@@ -68,13 +68,8 @@ def import_chat(journal: Journal, path: Path) -> Chat:
     bundle = _read(path)
     _make_inert(bundle)
     bundle.chat.origin, bundle.chat.updated = IMPORTED, time.time()
-    with journal.transaction():
-        if _collides(journal, bundle):
-            _renumber(bundle)
-        journal.put_chat(bundle.chat)
-        for turn in bundle.turns:
-            journal.put_turn(turn)
-        journal.put_steps(bundle.steps, spent_here=False)
+    while not journal.add_chat(ChatRecords(bundle.chat, bundle.turns, bundle.steps), spent_here=False):
+        _renumber(bundle)
     return bundle.chat
 
 
@@ -132,12 +127,6 @@ def _make_inert(bundle: Bundle) -> None:
 def _is_inside(path: str) -> bool:
     written = PureWindowsPath(path)  # it understands both separators
     return not (written.anchor or ".." in written.parts)
-
-
-def _collides(journal: Journal, bundle: Bundle) -> bool:
-    ids = {"chats": [bundle.chat.id], "turns": [turn.id for turn in bundle.turns]}
-    sql = "SELECT 1 FROM {} WHERE id IN (SELECT value FROM json_each(?)) LIMIT 1"
-    return any(journal.database.rows(sql.format(table), (json.encode(own).decode(),)) for table, own in ids.items())
 
 
 def _renumber(bundle: Bundle) -> None:

@@ -1,32 +1,27 @@
 """Reading the history for someone outside it."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import TypeVar
 
 from studio.core.records import Chat, Span, Task, Turn
 from studio.core.steps import Step, Steps
-from studio.store.journal import Journal
+from studio.store.journal import ALL_DEPTHS, Journal
 from studio.traces.export.rewriting import Rewriter
 from studio.traces.export.secret_inputs import chat_secrets, input_masker
 
 Record = TypeVar("Record")
 
 
-class MaskedJournal(Journal):
-    """A view of a journal whose records have each chat's secret inputs masked.
+class MaskedJournal:
+    """A `JournalReader` whose records have each chat's secret inputs masked.
 
-    It learns a chat's secrets once, so make one for each reading. It is never written to.
+    It learns a chat's secrets once, so make one for each reading.
     """
 
     def __init__(self, journal: Journal) -> None:
-        vars(self).update(vars(journal))  # the same connection, and the same idea of which turns are this process's
         self._plain = journal
         self._rewriters: dict[str, Rewriter | None] = {}  # by chat
         self._chat_ids: dict[str, str | None] = {}  # by trace
-
-    def transaction(self) -> AbstractContextManager[object]:
-        raise TypeError("Writing through a masked journal would store its masks.")
 
     def chat(self, chat_id: str) -> Chat:
         return self._masked(chat_id, Rewriter.chat, self._plain.chat(chat_id))
@@ -41,6 +36,14 @@ class MaskedJournal(Journal):
     def turns(self, chat_id: str) -> list[Turn]:
         return [self._masked(chat_id, Rewriter.turn, turn) for turn in self._plain.turns(chat_id)]
 
+    def turn_numbered(self, chat_id: str, number: int) -> Turn | None:
+        turn = self._plain.turn_numbered(chat_id, number)
+        return turn and self._masked(chat_id, Rewriter.turn, turn)
+
+    def open_turn(self, chat_id: str) -> Turn | None:
+        turn = self._plain.open_turn(chat_id)
+        return turn and self._masked(chat_id, Rewriter.turn, turn)
+
     def latest_turn(self) -> Turn | None:
         turn = self._plain.latest_turn()
         return turn and self._masked(turn.chat_id, Rewriter.turn, turn)
@@ -52,12 +55,22 @@ class MaskedJournal(Journal):
         step = self._plain.step(span_id)
         return step and self._masked(self._chat_id(step.span.trace_id), Rewriter.step, step)
 
-    def steps(self, trace_id: str, max_depth: int = 1 << 30) -> Steps:
+    def steps(self, trace_id: str, max_depth: int = ALL_DEPTHS) -> Steps:
         steps = self._plain.steps(trace_id, max_depth)
         return {path: self._masked(self._chat_id(trace_id), Rewriter.step, step) for path, step in steps.items()}
 
-    def _tasks(self, condition: str, *parameters: object) -> list[Task]:
-        return [self._masked(task.chat_id, Rewriter.task, task) for task in super()._tasks(condition, *parameters)]
+    def named_step(self, span_id: str) -> Step:
+        step = self._plain.named_step(span_id)
+        return self._masked(self._chat_id(step.span.trace_id), Rewriter.step, step)
+
+    def tasks(self, chat_id: str | None = None) -> list[Task]:
+        return [self._masked(task.chat_id, Rewriter.task, task) for task in self._plain.tasks(chat_id)]
+
+    def abandoned_turns(self) -> list[Turn]:
+        return [self._masked(turn.chat_id, Rewriter.turn, turn) for turn in self._plain.abandoned_turns()]
+
+    def was_released(self, record_id: str) -> bool:
+        return self._plain.was_released(record_id)
 
     def _masked(self, chat_id: str | None, rewrite: Callable[[Rewriter, Record], None], record: Record) -> Record:
         if chat_id and (rewriter := self._rewriter(chat_id)):
@@ -72,6 +85,5 @@ class MaskedJournal(Journal):
 
     def _chat_id(self, trace_id: str) -> str | None:
         if trace_id not in self._chat_ids:
-            rows = self.database.rows("SELECT chat_id FROM turns WHERE id = ?", (trace_id,))
-            self._chat_ids[trace_id] = rows[0][0] if rows else None
+            self._chat_ids[trace_id] = self._plain.chat_id_of(trace_id)
         return self._chat_ids[trace_id]

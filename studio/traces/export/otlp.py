@@ -25,6 +25,7 @@ from studio.core.trace_format import input_json, output_json
 from studio.errors import StudioError
 from studio.store.history import History, once_each
 from studio.store.journal import Journal
+from studio.store.opening import memory_store
 from studio.traces.export.bundle import Redaction, masked_bundle
 from studio.traces.search import ERRORS, last_moment
 from studio.traces.tree import SpanTree
@@ -81,7 +82,9 @@ class Spans:
     def __init__(self, journal: Journal, chat_id: str, trace_id: str | None, redaction: Redaction) -> None:
         traces = masked_bundle(journal, chat_id, redaction).steps_by_turn()
         self._chat_id = chat_id
-        self._history = History(Journal(None), chat_id)  # an empty journal, so that nothing unmasked can be read
+        self._history = History(
+            memory_store().journal, chat_id
+        )  # an empty journal, so that nothing unmasked can be read
         for turn, steps in traces:
             self._history.use(turn, steps)
         self._traces = [steps for turn, steps in traces if steps and trace_id in (None, turn.id)]

@@ -10,9 +10,6 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
-from msgspec import json
-
-from studio.core import step_path
 from studio.core.records import Chat
 from studio.core.steps import AgentRun, Step, inputs_of
 from studio.secrets.mask import MASK
@@ -38,12 +35,6 @@ _ORDINARY_KEY_NAME = re.compile(
 _RANDOM_RUN = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d+[A-Za-z]+\d)[A-Za-z0-9]{16}|^sk[-_]\S{8}")
 _URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/@]+)@")
 _SCHEME = re.compile(r"(?:bearer|basic|token) +", re.IGNORECASE)
-# A row of format 1 has them under `$[2]`.
-_INPUTS_OF_RUNS = f"""SELECT DISTINCT json_extract(
-        CAST(payload AS TEXT), '$.inputs', '$.renewed_inputs', '$[2].inputs', '$[2].facts.renewed_inputs')
-    FROM steps WHERE trace_id IN (SELECT id FROM turns WHERE chat_id = ?)
-    AND (key = '' OR key GLOB '*.{step_path.CHILD.segment}' OR key GLOB '*.{step_path.BACKGROUND_CHILD.segment}')
-    AND json_valid(CAST(payload AS TEXT))"""
 
 
 @lru_cache(1024)
@@ -107,8 +98,7 @@ def inputs_of_runs(steps: Iterable[Step]) -> list[Any]:
 
 def chat_secrets(journal: Journal, chat: Chat) -> set[str]:
     """The values that the chat's secret inputs have now or had before, and those of its sub-agents."""
-    recorded = [json.decode(inputs) for (inputs,) in journal.database.rows(_INPUTS_OF_RUNS, (chat.id,))]
-    return secret_values([chat.inputs, recorded])
+    return secret_values([chat.inputs, journal.run_inputs(chat.id)])
 
 
 def input_masker(secrets: set[str]) -> Masker | None:

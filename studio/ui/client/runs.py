@@ -21,8 +21,10 @@ from studio.core.step_path import background_run_of, parent_id_of, trace_id_of
 from studio.errors import StudioError
 from studio.protocol import messages
 from studio.protocol.messages import Command, Happened, Reply, Rerun, Send
-from studio.store.finalize import as_it_stands, recover
-from studio.store.read_only import ReadOnlyJournal
+from studio.store.finalize import as_it_stands
+from studio.store.journal import has_abandoned_work
+from studio.store.opening import journal_of
+from studio.store.retention import clean_up
 from studio.traces.debugging import Breakpoint
 from studio.traces.query_worker import QueryWorker
 from studio.ui.client.link import OnReply, WorkerLink
@@ -56,7 +58,7 @@ class Runs(QObject):
 
     def __init__(self, root: Path, parent: QObject | None = None) -> None:
         super().__init__(parent)
-        self.journal = ReadOnlyJournal.of(root)
+        self.journal = journal_of(root, read_only=True)
         self._root = root
         self._recovery: asyncio.Task[None] | None = None
         self._recover_again = False
@@ -209,9 +211,9 @@ class Runs(QObject):
         self.error_reported.emit(REPLACED, "")
 
     def _history_file(self) -> int | None:
-        assert self.journal.database.path
+        assert self.journal.path
         try:
-            return self.journal.database.path.stat().st_ino
+            return self.journal.path.stat().st_ino
         except FileNotFoundError:
             return None
         except OSError:  # a share that is briefly out of reach must not end a turn
@@ -231,13 +233,13 @@ class Runs(QObject):
                 self._reload()
 
     def _has_abandoned_work(self) -> bool:
-        return bool(self.journal.abandoned_turns() or self.journal.abandoned_tasks())
+        return has_abandoned_work(self.journal)
 
     async def _recover(self) -> None:
         """Close what dead processes left open. The worker cannot do it, since it may be what died or hangs."""
         query_worker = QueryWorker(self._root)
         try:
-            await query_worker.ask(recover)
+            await query_worker.ask(clean_up)
         finally:
             await query_worker.close()
 

@@ -10,7 +10,7 @@ from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QApplication, QButtonGroup, QStackedWidget, QWidget
 
 from studio.errors import StudioError
-from studio.store.read_only import ReadOnlyJournal
+from studio.store.opening import journal_of
 from studio.traces.chart_data import Charts, charts
 from studio.traces.chat_list import PAGE_SIZE, ChatFilter, ChatPage, Cursor, chat_agents, find_chats, revision
 from studio.traces.query_worker import QueryWorker
@@ -160,7 +160,7 @@ class RunsPanel(QWidget):
             return await self.query_worker.ask(find_chats, wanted, after=after, limit=limit)
 
         def plain_page() -> ChatPage:  # sooner done than a process is started
-            with closing(ReadOnlyJournal.of(self._root)) as journal:
+            with closing(journal_of(self._root, read_only=True)) as journal:
                 return find_chats(journal, after=after)
 
         return await asyncio.to_thread(plain_page)

@@ -226,6 +226,9 @@ class MainWindow(QMainWindow):
 
     async def _add_panels(self) -> None:
         """Add every panel that can wait for the first paint. Bottom tabs and menu items appear in this order."""
+        from studio.ui.client.upgrade import upgrade_history
+
+        await upgrade_history(self, self.workspace.root)
         steps = (
             self._add_trace,
             self._add_chat,

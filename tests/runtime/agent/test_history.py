@@ -2,7 +2,7 @@ import pytest
 
 from studio.errors import StudioError
 from studio.runtime.turn.requests import TurnRequest
-from studio.store.journal import Journal
+from studio.store.opening import journal_of
 from tests.support.harness import BOTH_TRANSPORTS, task
 from tests.support.provider import call, chunks, delta, ending, fail, in_turn
 
@@ -145,18 +145,18 @@ async def test_a_history_that_cannot_be_used_is_named_and_left_alone(harness):
     with harness.journal.database.transaction() as connection:
         connection.execute("PRAGMA user_version = 99")
     with pytest.raises(StudioError, match="newer Subagent Studio"):
-        Journal.of(harness.root).chats()
+        journal_of(harness.root).chats()
 
 
 async def test_a_full_disk_stops_the_turn_before_any_flow(harness):
     harness.flows('def pay() -> None:\n    """Pay."""\n    _log("paid")')
     harness.agents(main="tools: [pay]")
     first = await harness.run()
-    harness.journal.database.rows("PRAGMA max_page_count = 1")
+    harness.journal.database.write("PRAGMA max_page_count = 1")
     harness.respond(main=[["x" * 100_000, call("pay")]])
     done = await harness.runtime.turn(TurnRequest("main", "Pay", chat_id=first.chat_id), lambda event: None)
     assert (done.status, "full" in done.error, harness.log) == ("failed", True, [])
-    harness.journal.database.rows("PRAGMA max_page_count = 1000000")
+    harness.journal.database.write("PRAGMA max_page_count = 1000000")
     harness.respond(main="Back")
     assert (await harness.run(after=first)).answer == "Back"
 

@@ -162,7 +162,7 @@ async def test_a_task_whose_agent_is_gone_fails_and_says_so(office):
     await office.run()
     (office.root / "AI/Agents/main/Subagents/desk.yaml").unlink()
     make_due(office)
-    office.runtime.tasks.start_due()
+    await office.runtime.tasks.start_due()
     await office.runtime.tasks.idle()
     (task,) = office.journal.tasks()
     assert (task.status, "desk" in task.result) == ("failed", True)

@@ -17,7 +17,7 @@ async def test_the_commit_before_a_call_waits_for_the_disk_unless_it_is_read_onl
     harness.agents(main=f"tools: [{entry}, current_datetime]")
     await harness.run()
     statements = []
-    with harness.journal.transaction() as connection:
+    with harness.journal.database.transaction() as connection:
         level = connection.execute("PRAGMA synchronous").fetchone()[0]
         connection.set_trace_callback(statements.append)
     harness.respond(main=[[*[call("current_datetime")] * other_calls, call("pay")], echo])

@@ -6,7 +6,6 @@ import subprocess
 import sys
 from collections import Counter
 
-from studio.store.finalize import recover
 from studio.traces.statistics import statistics
 from studio.traces.tree import SpanTree
 from tests.support.harness import echo, task
@@ -36,7 +35,7 @@ async def test_a_crash_is_a_failure_everywhere_and_its_call_has_no_time(harness)
     harness.agents(main="tools: [die]\nhooks: {on_error: Sorry}")
     harness.respond(main=[call("die")])
     assert harness.cli("run", "main", "Go").returncode == 9
-    (turn,) = recover(harness.journal)
+    (turn,) = harness.journal.recover()
     tree = SpanTree(harness.journal.spans(turn.id))
     ends = {span.name: (span.status, tree.is_timed(span)) for span in tree.spans.values()}
     assert ends == {"main": ("interrupted", True), "model": ("done", True), "die": ("interrupted", False)}
@@ -69,7 +68,7 @@ async def test_after_a_kill_at_any_point_the_chat_goes_on_and_knows_every_paymen
             for _ in range(chance.randrange(1, events)):
                 process.stdout.readline()
             process.kill()
-        crashed = bool(recover(harness.journal))
+        crashed = bool(harness.journal.recover())
         crashes += crashed
         harness.respond(**working | {"main": "Going on"})
         assert (await harness.run("And now?", after=chat)).answer == "Going on"

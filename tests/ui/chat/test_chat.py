@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QLineEdit
 
 from studio.analysis.edits.refactor.rename import rename_agent
 from studio.protocol.messages import Ping
-from studio.store.journal import Journal
+from studio.store.opening import journal_of
 from studio.ui.chat.cards import CallCard
 from studio.ui.chat.charts import Chart
 from tests.support.provider import Provider, call, chunks, delta, fail, hang, in_turn
@@ -363,7 +363,7 @@ def test_the_inspector_shows_the_request_as_it_was_sent(window, provider, root):
     click(trace.inspector.widget(), "Exact JSON")
     shown, sent = json.loads(dialog().view.toPlainText()), provider.requests[-1].body
     assert (shown["messages"], shown["tools"]) == (sent["messages"], sent["tools"])
-    journal = Journal.of(root)
+    journal = journal_of(root)
     assert journal.latest_turn().usage.tokens == 30
     journal.close()
     assert trace.table.rows.text(trace.state.root, 3) == "30"
@@ -377,7 +377,7 @@ def test_a_due_task_waits_for_trust(window, open_window, provider, root):
     send_message(window, "Go")
     wait_for_turn(window, "done")
     finish(window.shut_down())
-    journal = Journal.of(root)
+    journal = journal_of(root)
     journal.put_task(replace(journal.tasks()[0], run_at=0.0))
     journal.close()
     window = open_window(root.rename(root.with_name("foreign")))

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from studio.core.failures import PROGRAM_CRASHED
-from studio.store.journal import Journal
-from studio.store.sqlite.database import JournalError
+from studio.store.errors import JournalError
+from studio.store.opening import journal_of
 from studio.ui.client import link
 from tests.support.provider import Provider, call
 from tests.support.ui import click, delete_pending, dialog, finish, wait_until
@@ -72,7 +72,7 @@ def test_opening_another_project_mid_run_asks_first(window, root, tmp_path, butt
     leaving = asyncio.ensure_future(window.leave(tmp_path))
     click(dialog(), button)
     wait_until(leaving.done)
-    with closing(Journal.of(root)) as journal:
+    with closing(journal_of(root)) as journal:
         assert journal.latest_turn().status == status
 
 
@@ -81,7 +81,7 @@ def test_closing_mid_run_leaves_no_process_and_no_open_turn(window, root, flow, 
     send_message(window, flow)
     wait_until((root / "began").exists)
     finish(window.shut_down())
-    journal = Journal.of(root)
+    journal = journal_of(root)
     assert not list((root / ".studio" / "owners").iterdir())  # a process that runs turns holds a file here
     assert journal.latest_turn().status == status
     journal.close()
@@ -125,12 +125,12 @@ def test_the_window_cannot_write_the_history(window):
     with pytest.raises(JournalError, match="readonly"):
         journal.put_turn(turn)
     with pytest.raises(JournalError, match="readonly"):
-        journal.database.rows("DELETE FROM chats")
+        journal.database.write("DELETE FROM chats")
 
 
 def test_another_process_closes_the_turn_of_a_worker_that_died(window, root):
     send_message(window, "die")
     wait_for_turn(window, "failed")
     finish(window.runs.recovery())
-    with closing(Journal.of(root)) as journal:
+    with closing(journal_of(root)) as journal:
         assert journal.latest_turn().error == PROGRAM_CRASHED.message

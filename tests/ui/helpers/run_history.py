@@ -6,13 +6,13 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit
 
-from studio.store.journal import Journal
+from studio.store.opening import journal_of
 from tests.support.ui import click, press, wait_until
 from tests.ui.helpers.chat import visible_text
 
 
 def open_history(root):
-    return closing(Journal.of(root))
+    return closing(journal_of(root))
 
 
 def runs_panel(window):

@@ -28,7 +28,7 @@ def window(open_window, root):
         file.write("redact: [account]\n")
     with open_history(root) as journal:
         first, second = (write_chat(journal, "Look up", f"account=AC-7{n}", at=START + n) for n in range(2))
-        journal.database.rows("DELETE FROM chats WHERE id = ?", (second.chat_id,))
+        journal.database.write("DELETE FROM chats WHERE id = ?", (second.chat_id,))
         second.chat_id, second.number = first.chat_id, 2
         journal.put_turn(second)
     runs_panel(window := open_window(root))

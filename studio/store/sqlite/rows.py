@@ -1,0 +1,126 @@
+"""Turning records into rows of the history file, and back."""
+
+import sqlite3
+from collections.abc import Callable, Iterable
+from hashlib import sha256
+from typing import Any, NamedTuple, TypeVar
+
+from msgspec import UNSET, json
+from msgspec.structs import replace
+
+from studio.core.steps import AgentRun, ModelCall, Step
+from studio.store.errors import damaged
+from studio.store.sqlite.schema import BLOB_PADDING
+
+Record = TypeVar("Record")
+
+# A shorter system prompt or list of tools takes less room in its step than a reference and a padded blob would.
+_SHORTEST_BLOB = 512
+
+PUT_STEP = """INSERT INTO steps (trace_id, depth, key, counted, subject, span, system, tools, payload)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (trace_id, depth, key) DO UPDATE
+    SET (counted, subject, span, system, tools, payload)
+    = (excluded.counted, excluded.subject, excluded.span, excluded.system, excluded.tools, excluded.payload)"""
+_PUT_BLOB = f"INSERT OR IGNORE INTO blobs (digest, padding, data) VALUES (?, zeroblob({BLOB_PADDING}), ?)"
+_USE_BLOB = "INSERT OR IGNORE INTO blob_uses SELECT chat_id, ?2 FROM turns WHERE id = ?1"
+_PUT_INPUTS = """INSERT OR IGNORE INTO run_inputs (chat_id, digest, inputs)
+    SELECT chat_id, ?2, ?3 FROM turns WHERE id = ?1"""
+
+encode = json.Encoder().encode
+
+
+def record_reader(shape: type[Record]) -> Callable[[bytes | str], Record]:
+    """Make a function that decodes a stored record, and raises JournalError for one that is wrong."""
+    decode = json.Decoder(shape).decode
+
+    def read(stored: bytes | str) -> Record:
+        try:
+            return decode(stored)
+        except (ValueError, TypeError, RecursionError) as error:
+            raise damaged(error) from None
+
+    return read
+
+
+_decode_step = json.Decoder(Step).decode
+
+
+def read_step(span: bytes, payload: bytes) -> Step:
+    """Decode a step, less what its request has in blobs. The payload is the step without its span."""
+    try:
+        step: Step = _decode_step(b'{"span":%b,%b' % (span, payload[1:]))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise damaged(error) from None
+    return step
+
+
+class _TraceAndDigest(NamedTuple):
+    trace_id: str
+    digest: str
+
+
+class StepRows:
+    """Steps as they will be written. It is a copy, so the steps may change while it waits for the writer."""
+
+    def __init__(self, steps: Iterable[Step] = (), mask: Callable[[bytes], bytes] = bytes, *, spent_here: bool = True):
+        """Statistics leave out the steps that were not `spent_here`, and those that a rerun reused."""
+        self._mask = mask
+        self._rows: list[tuple[object, ...]] = []
+        self._blobs: dict[_TraceAndDigest, bytes] = {}
+        self._inputs: dict[_TraceAndDigest, bytes] = {}
+        for step in steps:
+            self.add(step, is_counted=spent_here and not step.span.reused)
+
+    def add(self, step: Step, *, is_counted: bool) -> None:
+        span = step.span
+        path = step.path
+        trace_id = span.trace_id
+        counted = subject = system = tools = None
+        stored: Any = replace(step, span=UNSET)
+        if isinstance(step, ModelCall):
+            counted = span.started if is_counted else None
+            subject = step.model
+            request = step.input
+            system = self._put_aside(trace_id, request.system)
+            tools = self._put_aside(trace_id, request.tools)
+            if system:
+                stored.input = replace(stored.input, system=None)
+            if tools:
+                stored.input = replace(stored.input, tools=None)
+        elif isinstance(step, AgentRun):
+            counted = span.started if is_counted else None
+            subject = step.agent_id or None
+            if step.inputs or step.renewed_inputs:
+                inputs = self._mask(encode([step.inputs, step.renewed_inputs]))
+                self._inputs[_TraceAndDigest(trace_id, digest_of(inputs))] = inputs
+        span_json = self._mask(encode(span))
+        payload = self._mask(encode(stored))
+        self._rows.append((trace_id, path.depth, str(path), counted, subject, span_json, system, tools, payload))
+
+    def write(self, connection: sqlite3.Connection) -> None:
+        """Write them within the caller's transaction, after their turns."""
+        connection.executemany(PUT_STEP, self._rows)
+        for use, data in self._blobs.items():
+            connection.execute(_USE_BLOB, use)
+            write_blob(connection, use.digest, data)
+        for use, inputs in self._inputs.items():
+            connection.execute(_PUT_INPUTS, (*use, inputs))
+
+    def _put_aside(self, trace_id: str, part: object) -> str | None:
+        """Keep a long part of a request for a blob, and return its digest. None for one that stays in its step."""
+        if not part:
+            return None
+        data = self._mask(encode(part))
+        if len(data) < _SHORTEST_BLOB:
+            return None
+        digest = digest_of(data)
+        self._blobs[_TraceAndDigest(trace_id, digest)] = data
+        return digest
+
+
+def digest_of(data: bytes) -> str:
+    return sha256(data).hexdigest()
+
+
+def write_blob(connection: sqlite3.Connection, digest: str, data: bytes) -> None:
+    connection.execute(_PUT_BLOB, (digest, data))

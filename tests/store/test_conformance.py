@@ -1,0 +1,298 @@
+"""What every `Store` must do. A new kind of store joins the fixture `store`, and these use only the protocol."""
+
+import asyncio
+import time
+from hashlib import sha256
+
+import pytest
+from msgspec.structs import replace
+
+from studio.core.failures import STOPPED_BY_USER, Failure
+from studio.core.messages import ToolSchema
+from studio.core.records import Chat, Span, Task, Turn
+from studio.core.steps import AgentRun, ModelCall, Request, ToolCall
+from studio.errors import StudioError
+from studio.store.errors import LeaseLost
+from studio.store.journal import ChatRecords, StopRequest, new_id
+from studio.store.opening import memory_store, store_of
+from studio.store.protocol import Claim, TaskEnding
+from studio.store.retention import delete_chat, rename_chat
+
+CANCELLED = Failure("task_cancelled", "Cancelled")
+
+
+@pytest.fixture(params=["file", "memory"])
+async def store(request, tmp_path):
+    store = store_of(tmp_path) if request.param == "file" else memory_store()
+    yield store
+    await store.close()
+
+
+def new_turn(chat, number=1):
+    return Turn(new_id(), chat.id, number, "running", "Hello", time.time())
+
+
+async def start_chat(store):
+    chat = Chat(new_id(16), "main", "Hello", {}, "test", 1.0, 1.0)
+    return await store.claim_turn(Claim(chat=chat, turn=new_turn(chat), is_new_chat=True))
+
+
+def run(lease, path="", status="running", **fields):
+    return AgentRun(span=Span(lease.turn.id + path, 0, "agent", "main", status, 1.0), input="Hello", **fields)
+
+
+def tool_call(lease, status="running", **fields):
+    return ToolCall(span=Span(f"{lease.turn.id}.t1-1", 1, "tool", "pay", status, 1.0), input={}, **fields)
+
+
+def task_of(lease, run_at=0.0, awaited=False):
+    return Task(new_id(), lease.chat.id, f"{lease.turn.id}.t1-1", "Later", "desk", "scheduled", run_at, awaited)
+
+
+async def finish(store, lease, status="done", steps=()):
+    lease.turn.status = status
+    return await store.finish_turn(lease, [run(lease, status=status), *steps])
+
+
+async def scheduled_task(store, **options):
+    lease = await start_chat(store)
+    task = task_of(lease, **options)
+    status = "waiting" if task.awaited else "done"
+    await store.append_steps(lease, [tool_call(lease, status)], tasks=[task])
+    await finish(store, lease, status)
+    return task
+
+
+def resumption(store, lease):
+    turn = store.journal.turn(lease.turn.id)
+    return Claim(chat=lease.chat, turn=turn, seen_epoch=store.journal.epoch(turn), steps=store.journal.steps(turn.id))
+
+
+async def test_a_claimed_turn_is_stored_as_running(store):
+    lease = await start_chat(store)
+    assert await store.read(lambda journal: journal.open_turn(lease.chat.id)) == lease.turn
+    assert store.journal.chat(lease.chat.id) == lease.chat
+    assert await store.recover() == []
+
+
+async def test_only_one_of_several_claims_starts_the_next_turn(store):
+    first = await start_chat(store)
+    await finish(store, first)
+    claims = [Claim(chat=first.chat, turn=new_turn(first.chat, 2)) for _ in range(5)]
+    leases = await asyncio.gather(*map(store.claim_turn, claims))
+    assert sum(lease is not None for lease in leases) == 1
+    assert store.journal.turn_count(first.chat.id) == 2
+
+
+async def test_only_one_of_several_claims_takes_up_a_waiting_turn(store):
+    first = await start_chat(store)
+    await finish(store, first, "waiting")
+    claims = [resumption(store, first) for _ in range(5)]
+    (lease,) = filter(None, await asyncio.gather(*map(store.claim_turn, claims)))
+    assert lease.epoch > first.epoch
+    assert list(lease.steps) == [""]
+
+
+async def test_a_claim_is_refused_if_the_turn_has_run_and_waits_again(store):
+    first = await start_chat(store)
+    await finish(store, first, "waiting")
+    late = resumption(store, first)
+    await finish(store, await store.claim_turn(resumption(store, first)), "waiting")
+    assert await store.claim_turn(late) is None
+
+
+async def test_a_claim_keeps_a_title_that_was_set_meanwhile(store):
+    first = await start_chat(store)
+    await finish(store, first)
+    rename_chat(store.journal, first.chat.id, "Renamed")
+    await store.claim_turn(Claim(chat=first.chat, turn=new_turn(first.chat, 2), renewed_inputs={"token": "new"}))
+    assert store.journal.chat(first.chat.id) == replace(first.chat, title="Renamed", inputs={"token": "new"})
+
+
+async def test_steps_are_stored_as_they_were_at_the_call_and_in_its_order(store):
+    lease = await start_chat(store)
+    step = tool_call(lease)
+    writes = []
+    for number in range(20):
+        step.output = number
+        writes.append(store.append_steps(lease, [step], synced=number % 2 == 0))
+    step.output = "never given"
+    await asyncio.gather(*writes)
+    assert store.journal.step(step.span.id).output == 19
+
+
+async def test_every_part_of_a_step_is_masked(store):
+    lease = await start_chat(store)
+    request = Request(system="key " * 500, tools=[ToolSchema("pay", "key " * 500, {})])
+    call = ModelCall(span=Span(f"{lease.turn.id}.m1", 1, "model", "model", "done", 1.0, summary="key "), input=request)
+    steps = [call, run(lease, inputs={"token": "key "})]
+    await store.append_steps(lease, steps, mask=lambda data: data.replace(b"key ", b"*"))
+    assert "key " not in repr((store.journal.steps(lease.turn.id), store.journal.run_inputs(lease.chat.id)))
+    assert store.journal.step(call.span.id).input.system == "*" * 500
+
+
+async def test_an_earlier_drive_can_write_nothing(store):
+    earlier = await start_chat(store)
+    await finish(store, earlier, "waiting")
+    await store.claim_turn(resumption(store, earlier))
+    with pytest.raises(LeaseLost):
+        await store.append_steps(earlier, [tool_call(earlier)], tasks=[task_of(earlier)])
+    with pytest.raises(LeaseLost):
+        await finish(store, earlier)
+    assert list(store.journal.steps(earlier.turn.id)) == [""]
+    assert store.journal.tasks() == []
+    assert store.journal.turn(earlier.turn.id).status == "running"
+
+
+async def test_a_write_that_is_refused_fails_no_other(store):
+    leases = [await start_chat(store) for _ in range(10)]
+    await finish(store, leases[4])
+    writes = [store.append_steps(lease, [tool_call(lease)]) for lease in leases]
+    results = await asyncio.gather(*writes, return_exceptions=True)
+    assert [number for number, result in enumerate(results) if result] == [4]
+    assert sum(bool(store.journal.step(f"{lease.turn.id}.t1-1")) for lease in leases) == 9
+
+
+async def test_a_step_is_not_stored_without_its_task(store):
+    lease = await start_chat(store)
+    unstorable = replace(task_of(lease), assignment={"goal": object()})
+    with pytest.raises(TypeError):
+        await store.append_steps(lease, [tool_call(lease)], tasks=[unstorable])
+    assert store.journal.steps(lease.turn.id) == {}
+
+
+async def test_a_due_task_is_claimed_once(store):
+    task = await scheduled_task(store)
+    claims = await asyncio.gather(*(store.claim_due_task(task.id) for _ in range(5)))
+    (lease,) = [changes.lease for changes in claims if changes.lease]
+    assert lease.task == replace(task, status="running")
+    assert store.journal.is_working_on(task)
+
+
+async def test_a_task_is_not_claimed_early(store):
+    task = await scheduled_task(store, run_at=time.time() + 3600)
+    assert (await store.claim_due_task(task.id)).lease is None
+
+
+async def test_an_awaited_task_gives_the_lease_of_the_turn_that_waits_for_it(store):
+    task = await scheduled_task(store, awaited=True)
+    lease = (await store.claim_due_task(task.id)).lease
+    assert lease.task is None
+    assert store.journal.turn(task.trace_id).status == "running"
+
+
+async def test_a_finished_task_is_posted_to_its_chat(store):
+    task = await scheduled_task(store)
+    lease = (await store.claim_due_task(task.id)).lease
+    changes = await store.finish_task(lease, [], TaskEnding("done", "Sent"))
+    assert store.journal.turns(task.chat_id)[1:] == [changes.post]
+    assert changes.post.answer == "Sent"
+    assert not store.journal.is_working_on(task)
+
+
+async def test_a_task_that_waits_can_be_claimed_again(store):
+    task = await scheduled_task(store)
+    lease = (await store.claim_due_task(task.id)).lease
+    run_id = f"{task.span_id}.bg"
+    assert await store.claim_waiting(task.chat_id, run_id) is None
+    await store.finish_task(lease, [], None)
+    assert (await store.claim_waiting(task.chat_id, run_id)).task.id == task.id
+
+
+async def test_cancelling_a_task_takes_the_lease_from_its_driver(store):
+    task = await scheduled_task(store)
+    lease = (await store.claim_due_task(task.id)).lease
+    await store.cancel_task(task.id, CANCELLED)
+    with pytest.raises(LeaseLost):
+        await store.finish_task(lease, [], TaskEnding("done", "Too late"))
+    assert [turn.status for turn in store.journal.turns(task.chat_id)] == ["done", "stopped"]
+
+
+async def test_a_stop_of_a_running_turn_is_kept_until_the_drive_ends(store):
+    lease = await start_chat(store)
+    assert (await store.request_stop(lease.chat.id, None, STOPPED_BY_USER)).pending_stop == lease.turn.id
+    assert store.journal.stop_requests() == [StopRequest(lease.chat.id, lease.turn.id)]
+    await finish(store, lease, "stopped")
+    assert store.journal.stop_requests() == []
+
+
+async def test_a_stop_ends_a_waiting_turn_and_the_task_that_it_awaits(store):
+    task = await scheduled_task(store, awaited=True)
+    changes = await store.request_stop(task.chat_id, None, STOPPED_BY_USER)
+    assert changes.ended_turn == store.journal.turn(task.trace_id)
+    assert changes.ended_turn.status == "stopped"
+    assert changes.tasks == store.journal.tasks() == [replace(task, status="cancelled")]
+
+
+async def test_a_stop_of_one_turn_spares_the_next(store):
+    first = await start_chat(store)
+    await finish(store, first)
+    await store.claim_turn(Claim(chat=first.chat, turn=new_turn(first.chat, 2)))
+    assert (await store.request_stop(first.chat.id, first.turn.id, STOPPED_BY_USER)).pending_stop is None
+
+
+async def test_a_stop_of_a_waiting_sub_agent_gives_the_lease_of_its_turn(store):
+    lease = await start_chat(store)
+    child = run(lease, ".t1-1.run", "waiting")
+    await finish(store, lease, "waiting", [tool_call(lease, "waiting"), child])
+    changes = await store.request_stop(lease.chat.id, child.span.id, STOPPED_BY_USER)
+    assert [step.span.status for step in changes.lease.steps.values()] == ["waiting", "waiting", "stopped"]
+
+
+async def test_a_drive_that_was_given_up_is_recovered_once_with_its_call_interrupted(store):
+    lease = await start_chat(store)
+    await store.append_steps(lease, [run(lease), tool_call(lease, effect=True)])
+    store.release(lease)
+    first, second = await asyncio.gather(store.recover(), store.recover())
+    assert [turn.status for turn in first + second] == ["failed"]
+    assert store.journal.step(f"{lease.turn.id}.t1-1").span.status == "interrupted"
+
+
+async def test_an_aborted_turn_leaves_its_chat_free(store):
+    lease = await start_chat(store)
+    await store.abort(lease, "stopped", STOPPED_BY_USER)
+    assert store.journal.open_turn(lease.chat.id) is None
+
+
+async def test_a_copy_is_stored_with_its_last_turn_claimed(store):
+    chat = Chat(new_id(16), "main", "Copy", {}, "test", 1.0, 1.0)
+    turns = [replace(new_turn(chat), status="done"), new_turn(chat, 2)]
+    lease = await store.claim_copy(ChatRecords(chat, turns), None, bytes)
+    await finish(store, lease)
+    assert [turn.status for turn in store.journal.turns(chat.id)] == ["done", "done"]
+
+
+async def test_a_blob_stays_until_the_last_chat_that_put_it_is_deleted(store):
+    data = bytes(range(256)) * 100
+    leases = [await start_chat(store) for _ in range(2)]
+    for lease in leases:
+        await finish(store, lease)
+        assert await store.put_blob(lease.chat.id, data) == sha256(data).hexdigest()
+    for lease in leases:
+        assert await store.blob(sha256(data).hexdigest()) == data
+        delete_chat(store.journal, lease.chat.id)
+    with pytest.raises(StudioError) as raised:
+        await store.blob(sha256(data).hexdigest())
+    assert raised.value.code == "blob_not_found"
+
+
+async def test_a_blob_needs_a_chat(store):
+    with pytest.raises(StudioError) as raised:
+        await store.put_blob("missing", b"data")
+    assert raised.value.code == "chat_not_found"
+
+
+async def test_a_write_is_done_although_nobody_waits_for_it(store):
+    lease = await start_chat(store)
+    asyncio.ensure_future(store.append_steps(lease, [tool_call(lease)])).cancel()
+    await store.check_writable()
+    assert store.journal.step(f"{lease.turn.id}.t1-1")
+
+
+async def test_several_event_loops_share_a_store(store):
+    async def chats():
+        for _ in range(20):
+            await finish(store, await start_chat(store))
+
+    await asyncio.gather(chats(), *(asyncio.to_thread(asyncio.run, chats()) for _ in range(2)))
+    assert len(store.journal.chats()) == 60
