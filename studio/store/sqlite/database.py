@@ -163,6 +163,12 @@ class Database:
         self._is_syncing = False
         self._note_inode()
         self._writer.connection = connection
+        # Both must have the same file, should it be moved later. A reader whose lock is taken is in use already.
+        if self._reader.lock.acquire(blocking=False):
+            try:
+                self._reader.connection = self._reader.connection or self._open_reader()
+            finally:
+                self._reader.lock.release()
         return connection
 
     def _open_reader(self) -> sqlite3.Connection | None:
