@@ -15,14 +15,14 @@ from studio.ui.widgets import Dialog, Label
 
 log = logging.getLogger(__name__)
 
-_EXPLANATION = "Its chats were stored by an earlier version. If you cancel, the upgrade goes on from there next time."
+_EXPLANATION = "Its chats were stored by an earlier version. They can be opened again when this is done."
 
 
 class UpgradeDialog(Dialog):
     """Shows how far the upgrade has come, or why it failed."""
 
     def __init__(self, parent: QWidget) -> None:
-        super().__init__(parent, "Upgrading the project's history", accept="Try Again")
+        super().__init__(parent, "Upgrading the project's history", accept="Try Again", reject="Don't Wait")
         self.message = Label(_EXPLANATION, wrap=True)
         self.progress = Progress("Progress")
         self.body.addWidget(self.message)
@@ -40,7 +40,10 @@ class UpgradeDialog(Dialog):
 
 
 async def upgrade_history(parent: QWidget, root: Path) -> None:
-    """Upgrade the history in a worker if it needs that, until it succeeds or the user gives up."""
+    """Upgrade the history in a worker if it needs that, until it succeeds or the user will not wait.
+
+    The window's own worker then goes on with it when it first opens the history.
+    """
     while _needs_upgrade(root) and await _try_once(parent, root):
         pass
 
@@ -67,7 +70,7 @@ async def _try_once(parent: QWidget, root: Path) -> bool:
             dialog.show_failure(str(failure))
         return bool(await answer)
     except Cancelled:
-        log.debug("The upgrade of the history was cancelled.")
+        log.debug("The user does not wait for the upgrade of the history.")
     finally:
         if not answer.done():
             dialog.accept()

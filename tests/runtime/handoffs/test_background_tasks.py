@@ -42,6 +42,7 @@ async def test_delegate_task_returns_at_once_and_its_result_enters_later_turns(o
     done = await office.run()
     (task,) = office.journal.tasks()
     assert (json.loads(done.answer)["task_id"], task.status) == (task.id, "running")
+    await until(lambda: office.requests("desk"))
     office.respond(main="Meanwhile", desk="Written")
     await office.run(after=done)
     release.set()

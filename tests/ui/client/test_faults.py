@@ -16,7 +16,7 @@ from PySide6.QtTest import QTest
 
 import studio.ui
 from studio.core.messages import StepRef
-from studio.store.journal import Journal
+from studio.store.sqlite.journal import SqliteJournal
 from studio.ui.client.runs import REPLACED
 from studio.ui.trace.panel import TracePanel
 from tests.runtime.mcp.test_mcp import SERVER
@@ -198,10 +198,10 @@ def test_a_turn_whose_worker_died_is_not_shown_running_while_nothing_can_be_writ
 def test_a_trace_reads_only_the_payload_that_is_selected(window, monkeypatch):
     send_message(window, "flood")
     wait_for_turn(window, "done")
-    trace, read, step = window.trace, [], Journal.step
+    trace, read, step = window.trace, [], SqliteJournal.step
     (tool,) = [span for span in trace.table.rows.spans if span.kind == "tool"]
-    monkeypatch.setattr(Journal, "step", lambda journal, id_: read.append(id_) or step(journal, id_))
-    monkeypatch.delattr(Journal, "steps")
+    monkeypatch.setattr(SqliteJournal, "step", lambda journal, id_: read.append(id_) or step(journal, id_))
+    monkeypatch.delattr(SqliteJournal, "steps")
     trace.toggle_all_turns()
     assert tool.id not in read
     trace.show_span(tool.id)

@@ -28,6 +28,7 @@ def test_an_upgrade_that_another_program_prevents_can_be_tried_again(open_window
     with closing(sqlite3.connect(write_format_1_history(root))) as earlier_studio:
         earlier_studio.execute("SELECT * FROM chats").fetchall()
         window = MainWindow(root)
+        window.editors.prefers_visual = False
         window.show()
         wait_until(lambda: "another program has it open" in dialog().message.text())
     click(dialog(), "Try Again")
@@ -35,11 +36,14 @@ def test_an_upgrade_that_another_program_prevents_can_be_tried_again(open_window
     assert len(window.runs.journal.chats()) == 1
 
 
-def test_the_window_opens_when_the_upgrade_is_cancelled(open_window, root):
+def test_the_window_opens_without_waiting_and_reads_the_history_once_it_is_upgraded(open_window, root):
     with closing(sqlite3.connect(write_format_1_history(root))) as earlier_studio:
         earlier_studio.execute("SELECT * FROM chats").fetchall()
         window = MainWindow(root)
+        window.editors.prefers_visual = False
         window.show()
-        click(dialog(), "Cancel")
+        click(dialog(), "Don't Wait")
         wait_until(lambda: window.ready)
         assert window.runs.journal.needs_upgrade()
+    wait_until(lambda: not window.runs.journal.needs_upgrade())
+    assert len(window.runs.journal.chats()) == 1

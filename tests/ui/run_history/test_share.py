@@ -30,6 +30,7 @@ def window(open_window, root):
         first, second = (write_chat(journal, "Look up", f"account=AC-7{n}", at=START + n) for n in range(2))
         journal.database.write("DELETE FROM chats WHERE id = ?", (second.chat_id,))
         second.chat_id, second.number = first.chat_id, 2
+        journal.database.write("DELETE FROM turns WHERE id = ?", (second.id,))
         journal.put_turn(second)
     runs_panel(window := open_window(root))
     return window
