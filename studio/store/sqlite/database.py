@@ -83,6 +83,12 @@ class Database:
         """
         return _Transaction(self, synced)
 
+    @property
+    def transaction_connection(self) -> sqlite3.Connection:
+        """The connection of the transaction that this thread is in."""
+        assert self._is_writing() and self._writer.connection
+        return self._writer.connection
+
     @contextmanager
     def snapshot(self) -> Iterator[None]:
         """Read the history of one moment, and keep no writer waiting."""

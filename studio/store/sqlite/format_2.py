@@ -14,7 +14,7 @@ from typing import Any
 
 from msgspec import json
 
-from studio.store.sqlite.rows import PUT_STEP, StepRows, encode
+from studio.store.sqlite.rows import StepRows, encode, put_steps_sql
 from studio.store.sqlite.schema import SCHEMA
 from studio.store.upgrade import upgrade_step_row, upgrade_task, upgrade_turn
 
@@ -90,7 +90,7 @@ def _move_steps(connection: sqlite3.Connection, rows: list[Any]) -> None:
             upgraded.add(upgrade_step_row(span, payload), is_counted=counted is not None)
         except _UNREADABLE as error:
             _log_damage(error)
-            connection.execute(PUT_STEP, (trace_id, depth, key, counted, subject, span, None, None, payload))
+            connection.execute(put_steps_sql(1), (trace_id, depth, key, counted, subject, span, None, None, payload))
     upgraded.write(connection)
 
 

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterable
+from functools import cache
 from hashlib import sha256
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,16 +18,25 @@ Record = TypeVar("Record")
 # A shorter system prompt or list of tools takes less room in its step than a reference and a padded blob would.
 _SHORTEST_BLOB = 512
 
-PUT_STEP = """INSERT INTO steps (trace_id, depth, key, counted, subject, span, system, tools, payload)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (trace_id, depth, key) DO UPDATE
-    SET (counted, subject, span, system, tools, payload)
-    = (excluded.counted, excluded.subject, excluded.span, excluded.system, excluded.tools, excluded.payload)"""
+_STEP_COLUMNS = 9
+_STEPS_AT_ONCE = 32  # one statement for many rows costs far less than one for each
+
 _PUT_BLOB = f"INSERT OR IGNORE INTO blobs (digest, padding, data) VALUES (?, zeroblob({BLOB_PADDING}), ?)"
 _USE_BLOB = "INSERT OR IGNORE INTO blob_uses SELECT chat_id, ?2 FROM turns WHERE id = ?1"
 _PUT_INPUTS = """INSERT OR IGNORE INTO run_inputs (chat_id, digest, inputs)
     SELECT chat_id, ?2, ?3 FROM turns WHERE id = ?1"""
 
 encode = json.Encoder().encode
+
+
+@cache
+def put_steps_sql(count: int) -> str:
+    """Give the statement that writes that many rows of `steps`."""
+    row = f"({', '.join('?' * _STEP_COLUMNS)})"
+    return f"""INSERT INTO steps (trace_id, depth, key, counted, subject, span, system, tools, payload)
+        VALUES {", ".join([row] * count)} ON CONFLICT (trace_id, depth, key) DO UPDATE
+        SET (counted, subject, span, system, tools, payload)
+        = (excluded.counted, excluded.subject, excluded.span, excluded.system, excluded.tools, excluded.payload)"""
 
 
 def record_reader(shape: type[Record]) -> Callable[[bytes | str], Record]:
@@ -48,7 +58,8 @@ _decode_step = json.Decoder(Step).decode
 def read_step(span: bytes, payload: bytes) -> Step:
     """Decode a step, less what its request has in blobs. The payload is the step without its span."""
     try:
-        step: Step = _decode_step(b'{"span":%b,%b' % (span, payload[1:]))
+        # The span goes last, since the decoder reads everything before the step's `type` twice.
+        step: Step = _decode_step(b'%b,"span":%b}' % (payload[:-1], span))
     except (ValueError, TypeError, RecursionError) as error:
         raise damaged(error) from None
     return step
@@ -65,7 +76,7 @@ class StepRows:
     def __init__(self, steps: Iterable[Step] = (), mask: Callable[[bytes], bytes] = bytes, *, spent_here: bool = True):
         """Statistics leave out the steps that were not `spent_here`, and those that a rerun reused."""
         self._mask = mask
-        self._rows: list[tuple[object, ...]] = []
+        self._values: list[object] = []  # row after row
         self._blobs: dict[_TraceAndDigest, bytes] = {}
         self._inputs: dict[_TraceAndDigest, bytes] = {}
         for step in steps:
@@ -95,11 +106,14 @@ class StepRows:
                 self._inputs[_TraceAndDigest(trace_id, digest_of(inputs))] = inputs
         span_json = self._mask(encode(span))
         payload = self._mask(encode(stored))
-        self._rows.append((trace_id, path.depth, str(path), counted, subject, span_json, system, tools, payload))
+        self._values += (trace_id, path.depth, str(path), counted, subject, span_json, system, tools, payload)
 
     def write(self, connection: sqlite3.Connection) -> None:
         """Write them within the caller's transaction, after their turns."""
-        connection.executemany(PUT_STEP, self._rows)
+        size = _STEPS_AT_ONCE * _STEP_COLUMNS
+        for start in range(0, len(self._values), size):
+            values = self._values[start : start + size]
+            connection.execute(put_steps_sql(len(values) // _STEP_COLUMNS), values)
         for use, data in self._blobs.items():
             connection.execute(_USE_BLOB, use)
             write_blob(connection, use.digest, data)

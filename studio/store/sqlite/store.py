@@ -134,5 +134,4 @@ class SqliteStore:
 
     def _write_steps(self, lease: TurnLease, rows: StepRows) -> None:
         intents.check_lease(self._journal, lease)
-        with self._database.writing() as connection:
-            rows.write(connection)
+        rows.write(self._database.transaction_connection)
