@@ -26,7 +26,7 @@ from studio.runtime.mcp import servers
 from studio.runtime.tools import questions, sql, sql_rows
 from studio.server import app, completions, sse
 from studio.store import retention
-from studio.store.sqlite import database
+from studio.store.sqlite import connections
 from studio.traces.export import chat_file
 from studio.util import text_files
 
@@ -117,7 +117,7 @@ def _limits() -> list[tuple[str, ...]]:
         ("Bytes that SQLite holds to build one row of `query`", sql_rows.MAX_ROW_BYTES, "The call fails"),
         ("Rows in a widget", built_in_tools.MAX_ROWS, "The call fails"),
         ("Pages in an MCP server's tool list", servers._MAX_PAGES, "The run fails"),
-        ("Seconds to wait for a history that is locked", database.BUSY_SECONDS, "The turn or command fails"),
+        ("Seconds to wait for a history that is locked", connections.BUSY_SECONDS, "The turn or command fails"),
         ("Characters in a chat's title", retention.LONGEST_TITLE, "It is refused"),
         ("Megabytes in a chat file", chat_file.LARGEST_MB, "It is not exported or imported"),
         ("Bytes in a recording", text_files.MAX_RECORDING_BYTES, f"{problem}, and its test ends with an error"),

@@ -7,7 +7,7 @@ from pathlib import Path
 from studio.store.errors import DAMAGE_ADVICE, JournalError
 from studio.util.self_closing import SelfClosing
 
-BUSY_SECONDS = 10.0
+BUSY_SECONDS = 10
 _READ_ONLY = ("SQLITE_READONLY", "SQLITE_CANTOPEN")
 
 
