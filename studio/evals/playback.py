@@ -20,7 +20,7 @@ from studio.evals.request_check import RequestCheck
 from studio.project.eval_cases import Case
 from studio.project.schema.types import SpannedStr
 from studio.protocol.eval_results import Finding
-from studio.runtime.debug.replay import FROM_THE_PROJECT, Replay
+from studio.runtime.debug.replay import FROM_THE_PROJECT, ReplayInterceptor
 from studio.runtime.steps.executor import Work
 from studio.runtime.steps.observer import ContextUse, Observer
 from studio.runtime.steps.signals import StepFailed, Suspended
@@ -29,7 +29,7 @@ from studio.runtime.turn.state import Run
 from studio.traces.debugging import Divergence
 
 
-class Playback(Replay, Observer):
+class Playback(ReplayInterceptor, Observer):
     """Unlike a debugging replay, it compares only what the author wrote, and no hook may be left out."""
 
     def __init__(

@@ -3,18 +3,18 @@
 from pathlib import Path
 
 from studio.core.steps import DatabaseChoice, FlowStep, Step, ToolCall, expect
-from studio.runtime.tools.sql import Database
+from studio.runtime.tools.sql import QueryDatabase
 from studio.runtime.turn.state import Run
 
 
-def first_database(run: Run) -> Database | None:
+def first_database(run: Run) -> QueryDatabase | None:
     """Give the database that the run has before any of its own flows chooses one."""
     agent = run.agent
     if run.parent and (run.spec.helper or agent.inherits_database):
         return run.parent.database
     if agent.settings.database is None:
         return None
-    configured = Database(run.context.team.root / agent.product_path / agent.settings.database)
+    configured = QueryDatabase(run.context.team.root / agent.product_path / agent.settings.database)
     if agent.inherits_database and run.spec.route == "delegate_task":
         return _handed_to_task(run) or configured
     return configured
@@ -44,16 +44,16 @@ def hand_to_task(run: Run, call: ToolCall) -> None:
     call.callers_database = DatabaseChoice(path.as_posix() if path else None)
 
 
-def _handed_to_task(run: Run) -> Database | None:
+def _handed_to_task(run: Run) -> QueryDatabase | None:
     steps = run.context.other_steps | run.context.executor.steps
     call = expect(steps.get(run.path.parent), ToolCall)
     if call.callers_database:
         return _at(run.context.team.root, call.callers_database.path)
     # A task that was stored without it may read the configured file only if no flow of its turn chose another.
     if any(isinstance(step, FlowStep) and step.database for step in steps.values()):
-        return Database(None)
+        return QueryDatabase(None)
     return None
 
 
-def _at(root: Path, path: str | None) -> Database:
-    return Database(root / path if path else None)
+def _at(root: Path, path: str | None) -> QueryDatabase:
+    return QueryDatabase(root / path if path else None)

@@ -38,7 +38,7 @@ from studio.traces.debugging import Divergence
 FROM_THE_PROJECT = ("read_skill", "search_references")  # they read its files and nothing else, so they run again
 
 
-class Replay(StepInterceptor):
+class ReplayInterceptor(StepInterceptor):
     """Hand-offs really run, so that every request is built afresh. Every other step takes its recorded result."""
 
     live = False
@@ -199,7 +199,7 @@ async def replay(runtime: Runtime, trace_id: str, emit: Emit) -> tuple[Done, Div
     turn = Turn(original.id, chat.id, original.number, "running", original.message, original.started)
     turn.earlier_messages = original.earlier_messages
     records.turns.append(turn)
-    interceptor = Replay(recording, is_rerun=original.rerun is not None)
+    interceptor = ReplayInterceptor(recording, is_rerun=original.rerun is not None)
     offline = Runtime(runtime.root, origin=chat.origin, source=runtime.source_for(original), store=memory_store())
     try:
         start = offline.source.start(chat.agent_id)

@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from studio.core.steps import DatabaseChoice, FlowStep
-from studio.runtime.tools.sql import Database
+from studio.runtime.tools.sql import QueryDatabase
 
 if TYPE_CHECKING:
     from studio.runtime.turn.state import Run
@@ -47,7 +47,7 @@ class Context:
         """Give this run's `query` a database: a connection, or a path, absolute or relative to the project."""
         run = self._run
         if isinstance(database, sqlite3.Connection):
-            run.database, path = Database(database, run.context.lanes.here()), None
+            run.database, path = QueryDatabase(database, run.context.lanes.here()), None
         else:
-            run.database, path = Database(run.context.team.root / database), os.fspath(database)
+            run.database, path = QueryDatabase(run.context.team.root / database), os.fspath(database)
         self._step.database = DatabaseChoice(path)

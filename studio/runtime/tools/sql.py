@@ -39,7 +39,7 @@ T = TypeVar("T")
 Parameters = Sequence[Any] | Mapping[str, Any]
 
 
-class Database:
+class QueryDatabase:
     """What a run's `query` reads: a SQLite file, or a connection that a flow opened."""
 
     def __init__(self, source: Path | sqlite3.Connection | None, home: Submit | None = None) -> None:

@@ -21,7 +21,7 @@ from studio.runtime.flows.library import Edition
 from studio.runtime.flows.threads import Lanes
 from studio.runtime.steps.executor import Emit, StepExecutor
 from studio.runtime.steps.signals import RunEnded
-from studio.runtime.tools.sql import Database
+from studio.runtime.tools.sql import QueryDatabase
 from studio.runtime.turn.active_calls import ActiveCall
 from studio.runtime.turn.answer_stream import AnswerStream
 from studio.runtime.turn.clock import Clock
@@ -111,7 +111,7 @@ class Run:
     path: StepPath
     spec: RunSpec
     step: AgentRun
-    database: Database | None = None
+    database: QueryDatabase | None = None
     opening: Message | None = None  # its first message, after `step_start`
     additional_context: str = ""
     skills_read: frozenset[str] = frozenset()

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from studio.runtime.steps.signals import StepFailed
 from studio.runtime.tools import sql_rows
-from studio.runtime.tools.sql import Database
+from studio.runtime.tools.sql import QueryDatabase
 
 MEASURED = """
 import asyncio, json, resource, sqlite3, sys
@@ -61,7 +61,7 @@ def test_a_row_of_huge_columns_is_refused_in_little_memory(file, source, sql):
 
 
 async def test_one_large_value_in_a_wide_row_is_still_read(file):
-    text, rows = await Database(file).query("SELECT * FROM wide WHERE c0 = :mark", {"mark": "é"}, 10)
+    text, rows = await QueryDatabase(file).query("SELECT * FROM wide WHERE c0 = :mark", {"mark": "é"}, 10)
     assert text.splitlines()[1] == "<9000000 bytes>,é" + "," * 28
     assert rows == 1
 
@@ -69,7 +69,7 @@ async def test_one_large_value_in_a_wide_row_is_still_read(file):
 async def test_a_result_is_cut_inside_a_row(file):
     with closing(sqlite3.connect(file)) as connection, connection:
         connection.execute("UPDATE wide SET c0 = ?1, c1 = ?1, c2 = ?1", ["x" * 8_000_000])
-    text, rows = await Database(file).query("SELECT c0, c1, c2 FROM wide", (), 10)
+    text, rows = await QueryDatabase(file).query("SELECT c0, c1, c2 FROM wide", (), 10)
     shown, _, mark = text.rpartition("\n")
     assert len(shown) == sql_rows.MAX_RESULT_CHARS
     assert rows == 1
@@ -79,7 +79,7 @@ async def test_a_result_is_cut_inside_a_row(file):
 async def test_the_time_limit_holds_in_the_child_process(file):
     endless = "WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM n) SELECT * FROM wide UNION ALL"
     with pytest.raises(StepFailed) as raised:
-        await Database(file).query(f"{endless} SELECT {'x, ' * 29} x FROM n WHERE x < 0", (), 0.3)
+        await QueryDatabase(file).query(f"{endless} SELECT {'x, ' * 29} x FROM n WHERE x < 0", (), 0.3)
     assert raised.value.status == "timed_out"
 
 
