@@ -109,7 +109,7 @@ class _CodeTeam:
     def team(self) -> Team:
         return self._team
 
-    def start(self, agent: str) -> ResolvedAgent:
+    def resolve(self, agent: str) -> ResolvedAgent:
         if not self.owns(agent):
             raise StudioError(f"{agent} is not part of this agent's team.")
         return ResolvedAgent(

@@ -16,7 +16,7 @@ class Project:
 
     def agent(self, address: str) -> Runnable:
         """Such as `banking`, `customer_bank/banking` or `banking/credit-card`. Each turn reads the files afresh."""
-        return _ProjectAgent(self._runtime, self._runtime.source.start(address).agent.id)
+        return _ProjectAgent(self._runtime, self._runtime.source.resolve(address).agent.id)
 
     def close(self) -> None:
         """Stop whatever is at work, and end the project's MCP servers. The end of the program does the same."""

@@ -82,7 +82,7 @@ def demonstrate(root: Path) -> int:
 
 async def _converse(session: Session, order: TurnRequest) -> int:
     runtime = session.runtime
-    agent = runtime.source.start(order.agent).agent
+    agent = runtime.source.resolve(order.agent).agent
     inputs, keyboard = dict(order.inputs), reserve_standard_input()
     for need in () if order.chat_id else agent.inputs:
         if need.required and need.name not in inputs and keyboard.isatty():

@@ -71,11 +71,11 @@ class _PinnedFiles(ProjectFiles):
         return self._pinned
 
     def start_live(self, agent: str) -> ResolvedAgent:
-        return super().start(agent)
+        return super().resolve(agent)
 
-    def start(self, agent: str) -> ResolvedAgent:
+    def resolve(self, agent: str) -> ResolvedAgent:
         """A replay calls no model, so it needs no interface. CI may lack the file that defines them."""
-        start = super().start(agent)
+        start = super().resolve(agent)
         if start.blocking_error and all(
             one.code == "missing-interface" for one in blocking(self._pinned, start.agent.id)
         ):
@@ -97,7 +97,7 @@ class EvalHarness:
         self.hook_code = FlowCode.on_disk(project.root)
 
     def start(self, case: Case) -> ResolvedAgent:
-        start = self._files.start(case.agent)
+        start = self._files.resolve(case.agent)
         if start.blocking_error:
             raise StudioError(start.blocking_error)
         return start

@@ -134,7 +134,7 @@ class Scheduler:
         task = lease.task
         try:
             agent_id = assignment_of(task).agent_id if task else lease.chat.agent_id
-            start = self._runtime.source_for(lease.turn).start(agent_id)
+            start = self._runtime.source_for(lease.turn).resolve(agent_id)
         except StudioError as error:
             return await self._abort(lease, Failure("invalid_project", str(error)), emit)
         watch = asyncio.create_task(self._stop_if_cancelled(task)) if task else None

@@ -65,7 +65,7 @@ class TurnManager:
     def agent(self, address: str) -> AgentDef:
         """Never a sub-agent, which would run without the hooks and inputs of the agents above it."""
         try:
-            if (agent := self.runtime.source.start(address).agent).parent_id is None:
+            if (agent := self.runtime.source.resolve(address).agent).parent_id is None:
                 return agent
         except StudioError as error:
             if not self.top_agents():  # the project's files are gone, which is not the caller's business

@@ -123,7 +123,7 @@ def test_turns_read_the_project_that_was_checked_at_start(harness, monkeypatch):
     same = []
 
     async def make_ready(runtime, project):
-        same.append(runtime.source.start("main").team is project.team)
+        same.append(runtime.source.resolve("main").team is project.team)
         raise NotReady("Far enough.", [])
 
     harness.agents(main="")

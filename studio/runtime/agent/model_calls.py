@@ -45,7 +45,7 @@ class _Recorder(StreamObserver):
     def text(self, delta: str) -> None:
         self.parts.append(delta)
         if self._answer_stream:
-            self._answer_stream.say(delta)
+            self._answer_stream.append(delta)
 
     def streaming(self, usage_so_far: Callable[[], Usage]) -> None:
         run = self._run

@@ -12,7 +12,7 @@ from studio.traces.rerun_plan import Fork
 
 async def run_fork(runtime: Runtime, fork: Fork, emit: Emit) -> Done:
     source = runtime.source_for(fork.original)
-    start = source.start(assignment_of(fork.task).agent_id if fork.task else fork.chat.agent_id)
+    start = source.resolve(assignment_of(fork.task).agent_id if fork.task else fork.chat.agent_id)
     if start.blocking_error:
         emit(done := Done.failed(Failure("invalid_project", start.blocking_error)))
         return done

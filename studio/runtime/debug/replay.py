@@ -202,7 +202,7 @@ async def replay(runtime: Runtime, trace_id: str, emit: Emit) -> tuple[Done, Div
     interceptor = ReplayInterceptor(recording, is_rerun=original.rerun is not None)
     offline = Runtime(runtime.root, origin=chat.origin, source=runtime.source_for(original), store=memory_store())
     try:
-        start = offline.source.start(chat.agent_id)
+        start = offline.source.resolve(chat.agent_id)
         lease = await offline.store.claim_copy(records, None, bytes)
         done = await offline.drive(lease, start, emit, interceptor)
     finally:

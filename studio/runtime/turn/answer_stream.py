@@ -17,7 +17,7 @@ class AnswerStream:
     def text(self) -> str:
         return "".join(self._parts)
 
-    def say(self, delta: str) -> None:
+    def append(self, delta: str) -> None:
         self._parts.append(delta)
         self._emit(TextDelta(delta))
 
@@ -26,9 +26,9 @@ class AnswerStream:
             self._parts.clear()
             self._emit(TextWithdrawn(reason))
 
-    def settle(self, answer: str) -> None:
+    def finish(self, answer: str) -> None:
         """For an answer that was not streamed: a recorded one, or a hook's."""
         if self.text != answer:
             self.withdraw("sent_back")
             if answer:
-                self.say(answer)
+                self.append(answer)

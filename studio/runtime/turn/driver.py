@@ -190,7 +190,7 @@ async def _outcome(context: TurnContext, spec: RunSpec) -> Done:
         done.error = await _without_secret_inputs(context, failure.full_text)
         done.failure = failure.with_text(done.error)
     if spec.streams_answer:
-        context.answer_stream.settle(done.answer)
+        context.answer_stream.finish(done.answer)
     return done
 
 

@@ -105,7 +105,7 @@ class Runtime:
     async def turn(self, order: TurnRequest, emit: Emit, interceptor: StepInterceptor | None = None) -> Done:
         """Start a turn, or go on with one that waits. A wrong call raises StudioError before any event."""
         try:
-            start = self.source.start(order.agent)
+            start = self.source.resolve(order.agent)
         except StudioError as error:
             if order.answers:
                 raise StudioError(f"{error} Nothing ran.", code=error.code) from None
@@ -228,7 +228,7 @@ class Runtime:
 
     def _as_it_began(self, turn: Turn, start: ResolvedAgent) -> ResolvedAgent:
         source = self.source_for(turn)
-        return start if source is self.source else source.start(start.agent.id)
+        return start if source is self.source else source.resolve(start.agent.id)
 
     async def _abort_claim(self, claiming: Awaitable[TurnLease | None]) -> None:
         lease = None

@@ -30,7 +30,7 @@ class ResolvedAgent(Struct, frozen=True):
 class TeamSource(Protocol):
     def team(self) -> Team: ...
 
-    def start(self, agent: str) -> ResolvedAgent:
+    def resolve(self, agent: str) -> ResolvedAgent:
         """By id or address. Raises StudioError when there is no such agent."""
 
     def owns(self, agent_id: str) -> bool:
@@ -48,7 +48,7 @@ class ProjectFiles:
     def team(self) -> Team:
         return self.project().team
 
-    def start(self, agent: str) -> ResolvedAgent:
+    def resolve(self, agent: str) -> ResolvedAgent:
         if not self.owns(agent):
             raise StudioError("That agent is defined in code, so only its own program can run it.")
         project = self.project()
