@@ -1,5 +1,7 @@
 """Subagent Studio: author, validate and run teams of LLM agents."""
 
+import logging
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -26,8 +28,14 @@ __all__ = [
     "open_project",
 ]
 
+logging.getLogger(__name__).addHandler(logging.NullHandler())  # or Python would print warnings and errors
+if os.environ.get("STUDIO_LOG"):
+    from studio.secrets.logs import start_debug_log
+
+    start_debug_log()
+
 # Each name is imported when it is first used, so that the window and `studio validate` load no runtime.
-_HOMES = {
+_DEFINED_IN = {
     "Agent": "api.code_agents.Agent",
     "AgentInitParams": "runtime.flows.context.AgentInitParams",
     "Context": "runtime.flows.context.Context",
@@ -43,7 +51,7 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in _DEFINED_IN:
             raise AttributeError(f"module 'studio' has no attribute {name!r}")
-        module, _, attribute = _HOMES[name].rpartition(".")
+        module, _, attribute = _DEFINED_IN[name].rpartition(".")
         return getattr(import_module(f"studio.{module}"), attribute)

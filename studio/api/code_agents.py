@@ -42,7 +42,7 @@ _stores: WeakValueDictionary[Path, Store] = WeakValueDictionary()
 
 
 class Agent(Runnable):
-    """Takes the keys and the settings of an agent file, with functions where the file names flows."""
+    """An agent defined in Python. It takes the keys and settings of an agent file, with functions for flows."""
 
     def __init__(
         self,
@@ -56,9 +56,14 @@ class Agent(Runnable):
         sub_agents: Sequence["Agent"] = (),
         **keys: Any,
     ) -> None:
-        self.name, self.description, self.sub_agents = name, description, tuple(sub_agents)
+        self.name = name
+        self.description = description
+        self.sub_agents = tuple(sub_agents)
         _check_sub_agents(self.sub_agents)
-        settings = dict(keys.pop("settings", {})) | {key: keys.pop(key) for key in list(keys) if key in SETTINGS.keys}
+        settings = dict(keys.pop("settings", {}))
+        for key in list(keys):
+            if key in SETTINGS.keys:
+                settings[key] = keys.pop(key)
         if model is not None and settings.setdefault("llm_interface", model) != model:
             raise ValueError("Give `model` or `llm_interface`, not both.")
         self._interfaces: dict[str, LlmInterface] = {}
@@ -69,7 +74,7 @@ class Agent(Runnable):
                 self._interfaces[interface.name] = interface
         flows: dict[str, FlowDef] = {}
         given = {"description": description, "system_prompt": system_prompt, "tools": tools, "hooks": hooks}
-        values = _with_names({**given, **keys, "settings": settings}, flows)
+        values = _as_file_value({**given, **keys, "settings": settings}, flows)
         self._definition = agent_from_values(name or "agent", values, flows, workplace.home())
         self._runtimes: dict[Path, Runtime] = {}
 
@@ -77,7 +82,8 @@ class Agent(Runnable):
         return f"<Agent {self._definition.name}>"
 
     def _target(self) -> tuple[Runtime, str]:
-        root, agent_id = workplace.home(), CODE_PREFIX + self._definition.name
+        root = workplace.home()
+        agent_id = CODE_PREFIX + self._definition.name
         with _lock:
             if root not in self._runtimes:
                 store = _stores.setdefault(root, store_of(root))
@@ -85,7 +91,9 @@ class Agent(Runnable):
             return self._runtimes[root], agent_id
 
     def _team(self, root: Path, top_id: str) -> Team:
-        ids, members = {self: top_id}, [self]
+        """Gather this agent and all below it. One that has several callers gets its id from the first."""
+        ids = {self: top_id}
+        members = [self]  # grows during the loop
         agents: dict[str, AgentDef] = {}
         config = ProjectLoader(root).load().team.config if (root / CONFIG_FILE).is_file() else Config()
         for member in members:
@@ -100,10 +108,14 @@ class Agent(Runnable):
 
 
 class _CodeTeam:
+    """The `TeamSource` of an agent that is defined in Python."""
+
     def __init__(self, team: Team) -> None:
         self._team = team
-        faults = [fault for agent in team.agents.values() for fault in _faults(agent, team.config)]
-        self._blocking_error = "\n".join(faults) or None
+        errors = []
+        for agent in team.agents.values():
+            errors += _config_errors(agent, team.config)
+        self._blocking_error = "\n".join(errors) or None
         self._spellings = spellings_of(team.agents.values())
 
     def team(self) -> Team:
@@ -121,21 +133,28 @@ class _CodeTeam:
 
 
 def _interface(values: Mapping[str, Any]) -> LlmInterface:
+    """Build a model interface from its keys. Raises ValueError if they are wrong."""
     read, problems = read_document(Document("", "", node_of(values)), LLM_INTERFACE)
-    if problems or "model" not in read:
-        raise ValueError(" ".join(problem.message for problem in problems) or "A model given as a dict needs `model`.")
+    if problems:
+        raise ValueError(" ".join(problem.message for problem in problems))
+    if "model" not in read:
+        raise ValueError("A model given as a dict needs `model`.")
     # Two agents may use one model at different addresses.
     name = f"{read['model']}#{crc32(repr(dict(values)).encode()):08x}"
     return build_interface(name, read, Resolver({}, ""))
 
 
-def _faults(agent: AgentDef, config: Config) -> list[str]:
+def _config_errors(agent: AgentDef, config: Config) -> list[str]:
+    """Name the models and MCP servers that the agent uses and the config lacks."""
     advice = f'Give `model` as a litellm string such as "openai/gpt-4o", or name it in {CONFIG_FILE}.'
-    faults = [
-        f"{agent.name} has no model “{name}”. {advice}" for name in models_of(agent) if not config.interface(name)
-    ]
-    servers = [name for name in agent.mcp_interfaces if name not in config.mcp_interfaces]
-    return faults + [f"{agent.name} uses the MCP server “{name}”, which {CONFIG_FILE} lacks." for name in servers]
+    errors = []
+    for name in models_of(agent):
+        if not config.interface(name):
+            errors.append(f"{agent.name} has no model “{name}”. {advice}")
+    for name in agent.mcp_interfaces:
+        if name not in config.mcp_interfaces:
+            errors.append(f"{agent.name} uses the MCP server “{name}”, which {CONFIG_FILE} lacks.")
+    return errors
 
 
 def _check_sub_agents(sub_agents: tuple[Agent, ...]) -> None:
@@ -150,24 +169,35 @@ def _check_sub_agents(sub_agents: tuple[Agent, ...]) -> None:
         names.add(child.name)
 
 
-def _with_names(value: Any, flows: dict[str, FlowDef]) -> Any:
-    """The value as a file would hold it. Each function is replaced by its name, and noted in `flows`."""
+def _as_file_value(value: Any, flows: dict[str, FlowDef]) -> Any:
+    """Give the value as a file would hold it. Each function is replaced by its name, and added to `flows`."""
     if isinstance(value, Mapping):
-        return {_with_names(key, flows): _with_names(item, flows) for key, item in value.items()}
+        return {_as_file_value(key, flows): _as_file_value(item, flows) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_with_names(item, flows) for item in value]
+        return [_as_file_value(item, flows) for item in value]
     if isinstance(value, Runnable):
         raise ValueError(f"Put {value!r} in `sub_agents`.")
     if hasattr(value, "model_json_schema"):  # a pydantic model as `output_schema`
         return value.model_json_schema()
-    if not callable(value):
-        return value
-    named = getattr(value, "func", value)  # a partial
+    return _add_flow(value, flows) if callable(value) else value
+
+
+def _add_flow(function: Function, flows: dict[str, FlowDef]) -> str:
+    """Add the function to `flows`, and give its name there."""
+    named = getattr(function, "func", function)  # a partial
     name = re.sub(r"\W", "", getattr(named, "__name__", type(named).__name__))
     if name == "lambda":
         name = f"lambda_{len(flows) + 1}"
-    if name in flows and flows[name].function != value:
+    if name in flows and flows[name].function != function:
         raise ValueError(f"Two different functions are named “{name}”.")
-    parameters = tuple(Parameter(each.name, "", each.default is each.empty) for each in named_parameters(value))
-    flows[name] = FlowDef(name, "", 0, "", inspect.getdoc(named) or "", parameters, value)
+    parameters = tuple(Parameter(each.name, "", each.default is each.empty) for each in named_parameters(function))
+    flows[name] = FlowDef(
+        name=name,
+        path="",
+        line=0,
+        folder="",
+        docstring=inspect.getdoc(named) or "",
+        parameters=parameters,
+        function=function,
+    )
     return name

@@ -3,24 +3,29 @@
 import os
 from pathlib import Path
 
-from studio.api.runnable import SHARED, Runnable, new_runtime
+from studio.api.runnable import SHARED_LOOP, Runnable, new_runtime
 from studio.runtime.flows.workplace import workplace
 from studio.runtime.turn.engine import Runtime
 
 
 class Project:
+    """A project's folder, opened with `open_project`."""
+
     def __init__(self, root: Path, config: Path | None) -> None:
         self.root = root
         self._runtime = new_runtime(root, config_file=config)
         self._runtime.team()  # a wrong folder is reported now
 
     def agent(self, address: str) -> Runnable:
-        """Such as `banking`, `customer_bank/banking` or `banking/credit-card`. Each turn reads the files afresh."""
+        """Find an agent, such as `banking`, `customer_bank/banking` or `banking/credit-card`.
+
+        Each of its turns reads the files afresh.
+        """
         return _ProjectAgent(self._runtime, self._runtime.source.resolve(address).agent.id)
 
     def close(self) -> None:
         """Stop whatever is at work, and end the project's MCP servers. The end of the program does the same."""
-        SHARED.submit(self._runtime.aclose()).result()
+        SHARED_LOOP.submit(self._runtime.aclose()).result()
 
     def __enter__(self) -> "Project":
         return self
@@ -42,6 +47,6 @@ class _ProjectAgent(Runnable):
 
 
 def open_project(folder: str | os.PathLike[str], config: str | os.PathLike[str] | None = None) -> Project:
-    """`config` names a file whose interfaces replace the project's."""
+    """Open the project in a folder. `config` names a file whose interfaces replace the project's."""
     home = workplace.home()
     return Project((home / folder).resolve(), (home / config).resolve() if config else None)

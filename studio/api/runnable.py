@@ -7,7 +7,8 @@ import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Mapping
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
+from functools import cache
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 from weakref import WeakSet
@@ -27,12 +28,14 @@ from studio.store.protocol import Store
 from studio.traces.narration import Narrator
 
 # Blocking callers share it, and background tasks run on it, because a caller's own loop may end first.
-SHARED = LoopThread("studio")
-_user: dict[str, int] = {}  # the process that first ran an agent
+SHARED_LOOP = LoopThread("studio")
+_first_pid: int | None = None  # of the process that first ran an agent
 _runtimes: WeakSet[Runtime] = WeakSet()
 
 
 class Options(TypedDict, total=False):
+    """The keyword arguments of a turn."""
+
     inputs: Mapping[str, Any] | None
     chat: str | None  # the id of the chat to go on with
     answers: Mapping[str, Answer | Mapping[str, Any]] | None  # by question id
@@ -40,25 +43,26 @@ class Options(TypedDict, total=False):
 
 
 class Runnable(ABC):
-    """It holds no state of any call, so one object serves many threads and tasks at once."""
+    """An agent that Python can call. It holds no state of any call, so it serves many threads and tasks at once."""
 
     @abstractmethod
-    def _target(self) -> tuple[Runtime, str]: ...
+    def _target(self) -> tuple[Runtime, str]:
+        """Give the runtime that runs the agent, and the agent's id."""
 
     def __call__(self, message: str | None = None, **options: Unpack[Options]) -> Done:
         """Run one turn and wait for it. Also safe where an event loop is already running."""
-        if SHARED.is_current:
+        if SHARED_LOOP.is_current:
             raise StudioError("An async tool cannot make a blocking call. Use `await agent.run(...)`.")
         ended = threading.Event()
 
         async def turn() -> Done:
             try:
-                return await runtime.turn(order, emit)
+                return await runtime.turn(request, emit)
             finally:
                 ended.set()
 
-        runtime, order, emit = self._prepare(message, options, _ignore)
-        future = SHARED.submit(turn())
+        runtime, request, emit = self._prepare(message, options, _ignore)
+        future = SHARED_LOOP.submit(turn())
         try:
             return future.result()
         except KeyboardInterrupt:
@@ -68,11 +72,11 @@ class Runnable(ABC):
 
     async def run(self, message: str | None = None, **options: Unpack[Options]) -> Done:
         """Run one turn. Cancelling it stops the turn."""
-        runtime, order, emit = self._prepare(message, options, _ignore)
-        return await runtime.turn(order, emit)
+        runtime, request, emit = self._prepare(message, options, _ignore)
+        return await runtime.turn(request, emit)
 
     async def stream(self, message: str | None = None, **options: Unpack[Options]) -> AsyncGenerator[Event, None]:
-        """The events of one turn; the last is the result. Leaving early stops the turn."""
+        """Run one turn and yield its events; the last is the result. Leaving early stops the turn."""
         waiting: list[Event] = []
         ready = asyncio.Event()
 
@@ -80,14 +84,15 @@ class Runnable(ABC):
             waiting.append(event)
             ready.set()
 
-        runtime, order, emit = self._prepare(message, options, receive)
-        turn = asyncio.create_task(runtime.turn(order, emit))
+        runtime, request, emit = self._prepare(message, options, receive)
+        turn = asyncio.create_task(runtime.turn(request, emit))
         turn.add_done_callback(lambda _: ready.set())
         try:
             while waiting or not turn.done():
                 await ready.wait()
                 ready.clear()
-                batch, waiting = waiting, []
+                batch = waiting
+                waiting = []
                 for event in batch:
                     yield event
             turn.result()
@@ -98,69 +103,101 @@ class Runnable(ABC):
 
     def stop(self, chat: str, span_id: str | None = None) -> None:
         """Stop the chat's turn, or only one sub-agent, by its `spawn_id`. A running turn's own call reports the end."""
-        runtime = self._target()[0]
+        runtime, _ = self._target()
         if not runtime.ask_to_stop(chat, span_id):
-            SHARED.submit(runtime.stop(chat, span_id)).result()
+            SHARED_LOOP.submit(runtime.stop(chat, span_id)).result()
 
     def questions(self, chat: str) -> list[Question]:
-        """The chat's open questions, also those of its background tasks."""
-        journal = self._target()[0].journal
+        """List the chat's open questions, also those of its background tasks."""
+        runtime, _ = self._target()
+        journal = runtime.journal
         return chat_questions(journal, journal.chat(chat).id)
 
     def tasks(self, chat: str | None = None, *, wait: bool = False) -> list[Task]:
-        """Background tasks, of one chat or of all. With `wait`, those that are due are first run to their end."""
-        runtime = self._target()[0]
+        """List the background tasks of one chat, or of all. With `wait`, those that are due first run to their end."""
+        runtime, _ = self._target()
         if wait:
-            SHARED.submit(runtime.tasks.start_due()).result()
-            SHARED.submit(runtime.tasks.idle()).result()
+            SHARED_LOOP.submit(runtime.tasks.start_due()).result()
+            SHARED_LOOP.submit(runtime.tasks.idle()).result()
         return runtime.journal.tasks(chat)
 
     def cancel_task(self, task_id: str) -> None:
-        SHARED.submit(self._target()[0].tasks.cancel(task_id)).result()
+        """Cancel a background task, whether it is scheduled, waits or runs."""
+        runtime, _ = self._target()
+        SHARED_LOOP.submit(runtime.tasks.cancel(task_id)).result()
 
     def _prepare(self, message: str | None, options: Options, receive: Emit) -> tuple[Runtime, TurnRequest, Emit]:
+        """Check a call's arguments, and give all that its turn needs."""
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {unknown.pop()!r}; use {', '.join(Options.__annotations__)}")
         if not isinstance(message, str | None):
             raise TypeError(f"the message must be text, not {type(message).__name__}")
         if not isinstance(options.get("chat"), str | None):
             raise TypeError("`chat` takes the id of a chat, such as `result.chat_id`")
-        if _user.setdefault("pid", os.getpid()) != os.getpid():
-            raise StudioError(
-                "This process was forked after an agent had run, and threads do not survive that."
-                ' Use threads, or multiprocessing.get_context("spawn").'
-            )
+        _check_not_forked()
         runtime, agent_id = self._target()
-        order = TurnRequest(
-            agent_id, message, _inputs(options.get("inputs")), options.get("chat"), _answers(options.get("answers"))
+        request = TurnRequest(
+            agent=agent_id,
+            message=message,
+            inputs=_checked_inputs(options.get("inputs")),
+            chat_id=options.get("chat"),
+            answers=_checked_answers(options.get("answers")),
         )
         runtime.tasks.take_up_stored()
-        return runtime, order, _narrated(receive) if options.get("verbose") else receive
+        emit = _with_narration(receive) if options.get("verbose") else receive
+        return runtime, request, emit
 
 
 def new_runtime(
     root: Path, *, config_file: Path | None = None, source: TeamSource | None = None, store: Store | None = None
 ) -> Runtime:
-    runtime = Runtime(root, origin="python", config_file=config_file, source=source, store=store, task_thread=SHARED)
+    """Make a runtime whose background tasks the program waits for at its exit."""
+    runtime = Runtime(
+        root, origin="python", config_file=config_file, source=source, store=store, task_thread=SHARED_LOOP
+    )
     _runtimes.add(runtime)
+    _register_exit_handler()
     return runtime
 
 
-@atexit.register
+def _check_not_forked() -> None:
+    """Raise StudioError in a fork of a process that had run an agent."""
+    global _first_pid
+    if _first_pid is None:
+        _first_pid = os.getpid()
+    if _first_pid != os.getpid():
+        raise StudioError(
+            "This process was forked after an agent had run, and threads do not survive that."
+            ' Use threads, or multiprocessing.get_context("spawn").'
+        )
+
+
+@cache
+def _register_exit_handler() -> None:
+    atexit.register(_finish_tasks)
+
+
 def _finish_tasks() -> None:
-    """A script that ends does not cut off the background tasks that it has started."""
-    if _user.get("pid", os.getpid()) != os.getpid():
+    """Wait for the background tasks at work, so that the end of a script does not cut them off."""
+    if _first_pid not in (None, os.getpid()):
         return
-    while futures := [future for runtime in list(_runtimes) for future in runtime.tasks.at_work]:
+    while futures := _tasks_at_work():
         wait(futures)
-    SHARED.wind_down()
+    SHARED_LOOP.wind_down()
+
+
+def _tasks_at_work() -> list[Future[Any]]:
+    futures = []
+    for runtime in list(_runtimes):
+        futures += runtime.tasks.at_work
+    return futures
 
 
 def _ignore(event: Event) -> None:
     pass
 
 
-def _narrated(receive: Emit) -> Emit:
+def _with_narration(receive: Emit) -> Emit:
     narrator = Narrator()
 
     def emit(event: Event) -> None:
@@ -171,15 +208,15 @@ def _narrated(receive: Emit) -> Emit:
     return emit
 
 
-def _inputs(inputs: Mapping[str, Any] | None) -> dict[str, Any]:
-    """As they will read back from the history, so that a resumed turn sees the same."""
+def _checked_inputs(inputs: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Give the inputs as they will read back from the history, so that a resumed turn sees the same."""
     try:
         return json.decode(json.encode(dict(inputs)), type=dict[str, Any]) if inputs else {}
     except (TypeError, ValueError, MsgspecError) as error:
         raise StudioError(f"Inputs must be JSON values, because they are stored with the chat: {error}") from None
 
 
-def _answers(answers: Mapping[str, Answer | Mapping[str, Any]] | None) -> dict[str, Answer]:
+def _checked_answers(answers: Mapping[str, Answer | Mapping[str, Any]] | None) -> dict[str, Answer]:
     try:
         return convert(answers, dict[str, Answer]) if answers else {}
     except ValidationError as error:

@@ -157,7 +157,7 @@ def _pack(root: Path, config_file: Path | None, output: Path, archive: Path, rep
     """Validate the project and write its files to `archive`, which is later copied to `output`."""
     report(BuildProgress("validating"))
     project = ProjectLoader(root, config_file).load()
-    _refuse_if_any("the project has errors", errors_of(project))
+    _refuse_if_any("the project has errors", errors_of(project), code="project_errors")
     selection = select(project, output)
     _refuse_if_any("some files cannot go into it", selection.errors)
     with archive.open("xb") as file:
@@ -290,6 +290,6 @@ def _copy(source: BinaryIO, target: BinaryIO) -> None:
     os.fsync(target.fileno())  # here, so that the writer's own sync does not hold up the event loop
 
 
-def _refuse_if_any(why: str, reasons: list[str]) -> None:
+def _refuse_if_any(why: str, reasons: list[str], *, code: str | None = None) -> None:
     if reasons:
-        raise NotReady(f"No archive was written, because {why}:", reasons)
+        raise NotReady(f"No archive was written, because {why}:", reasons, code=code)

@@ -24,10 +24,14 @@ IMPORT_SECONDS = 120
 
 
 class NotReady(StudioError):
-    """The project cannot be built or served as it is."""
+    """The project cannot be built or served as it is. With the code `project_errors`, the reasons are Problems."""
 
-    def __init__(self, headline: str, reasons: list[str]) -> None:
-        super().__init__("\n  ".join([headline, *(reason.replace("\n", "\n    ") for reason in reasons)]))
+    code = "not_ready"
+
+    def __init__(self, headline: str, reasons: list[str], *, code: str | None = None) -> None:
+        indented = [reason.replace("\n", "\n    ") for reason in reasons]
+        super().__init__("\n  ".join([headline, *indented]), code=code)
+        self.headline = headline
         self.reasons = reasons
 
 

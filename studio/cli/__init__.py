@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -10,8 +11,12 @@ from pathlib import Path
 
 from studio.errors import StudioError
 
-EXIT_OK, EXIT_FAILED, EXIT_USAGE, EXIT_WAITING = range(4)
-INTERRUPTED, TERMINATED = 130, 143
+EXIT_OK = 0
+EXIT_FAILED = 1
+EXIT_USAGE = 2
+EXIT_WAITING = 3
+EXIT_INTERRUPTED = 130  # by Ctrl+C
+EXIT_TERMINATED = 143  # by SIGTERM
 
 COMMANDS = {
     "new": "Make a project",
@@ -35,6 +40,7 @@ COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command that the arguments name, or open the window. Returns the exit status."""
     words = list(sys.argv[1:] if arguments is None else arguments)
     if words[:1] == ["help"] and not Path("help").is_dir():
         words = [*words[1:2], "--help"]
@@ -56,6 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command.configure(parser)
     options = parser.parse_intermixed_args(words)
     try:
+        _set_up_log(getattr(options, "project", None))
         return int(command.run(options))
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough; without this, Python complains while it exits.
@@ -67,4 +74,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"studio: {error}", file=sys.stderr)
         return EXIT_USAGE if isinstance(error, StudioError) else EXIT_FAILED
     except KeyboardInterrupt:
-        return INTERRUPTED
+        return EXIT_INTERRUPTED
+
+
+def _set_up_log(project: Path | None) -> None:
+    """Show the debug log if `STUDIO_LOG` asks for it, and otherwise keep it off the terminal."""
+    wanted = os.environ.get("STUDIO_LOG", "")
+    if not wanted:
+        logging.getLogger("studio").setLevel(logging.WARNING)  # a flow may turn the root logger's level down
+    elif wanted.lower() == "debug":
+        from studio.secrets.logs import start_debug_log
+
+        start_debug_log(project)
+    else:
+        raise StudioError(f"STUDIO_LOG is “{wanted}”. Set it to `debug`, or unset it.")

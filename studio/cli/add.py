@@ -1,3 +1,5 @@
+"""`studio add`: add a sub-agent."""
+
 import argparse
 from pathlib import Path
 

@@ -32,8 +32,8 @@ def run(options: Namespace) -> int:
 
     try:
         built = asyncio.run(build(options.project, options.output, config_file=options.config, on_progress=on_progress))
-    except NotReady as refusal:
-        eprint(printable(str(refusal)))
+    except NotReady as error:
+        eprint(printable(str(error)))
         return EXIT_FAILED
     for name, reason in built.left_out.items():
         eprint(printable(f"Left out {name}, because {reason}."))

@@ -2,16 +2,17 @@
 
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Mapping
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from studio.build.outputs import begins_with, check_output
 from studio.cli import EXIT_OK
 from studio.cli.options import add_project, eprint, open_journal, print_json, typed_text
 from studio.cli.terminal import question_text
-from studio.core.records import TurnStatus
+from studio.core.records import Turn, TurnStatus
 from studio.core.usage import format_cost, format_duration, format_tokens, iso_instant
 from studio.errors import StudioError
 from studio.store.finalize import chat_questions
@@ -30,14 +31,19 @@ _FILTERS = ("text", "agent", "status", "since", "before", "limit")
 _ACTIONS = ("show", "stats", "export", "import", "rename", "delete", "clear_before")
 
 
+class _Outcome(NamedTuple):
+    result: dict[str, Any]  # for --json
+    report: str  # for a person
+
+
 def configure(parser: ArgumentParser) -> None:
     add_project(parser)
     parser.add_argument("text", metavar="WORD", nargs="*", type=typed_text, help="in a title, a message or an answer")
     parser.add_argument("--agent", type=typed_text, help="only chats with this agent")
     parser.add_argument("--status", type=str.lower, choices=get_args(TurnStatus), help="of the latest turn")
-    parser.add_argument("--since", metavar="DATE", type=_instant, help="last used on or after, such as 2027-01-31")
-    parser.add_argument("--before", metavar="DATE", type=_instant, help="last used before")
-    parser.add_argument("--limit", metavar="N", type=_count, help=f"how many to list; {LISTED} by default")
+    parser.add_argument("--since", metavar="DATE", type=_parse_date, help="last used on or after, such as 2027-01-31")
+    parser.add_argument("--before", metavar="DATE", type=_parse_date, help="last used before")
+    parser.add_argument("--limit", metavar="N", type=_parse_count, help=f"how many to list; {LISTED} by default")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     action = parser.add_mutually_exclusive_group().add_argument
     action("--show", metavar="CHAT_ID", help="print a chat's messages, answers and open questions")
@@ -46,18 +52,12 @@ def configure(parser: ArgumentParser) -> None:
     action("--import", metavar="FILE", type=Path, help="add an exported chat to this history")
     action("--rename", nargs=2, metavar=("CHAT_ID", "TITLE"), type=typed_text, help="give a chat another title")
     action("--delete", metavar="CHAT_ID", help="delete a chat and its tasks for good")
-    action("--clear-before", metavar="DATE", type=_instant, help="delete the chats last used before that date")
+    action("--clear-before", metavar="DATE", type=_parse_date, help="delete the chats last used before that date")
     parser.add_argument("--yes", action="store_true", help="confirm --clear-before")
 
 
 def run(options: Namespace) -> int:
-    given = {name: value for name, value in vars(options).items() if value not in (None, [])}
-    action = next((name for name in _ACTIONS if name in given), None)
-    allowed = {None: _FILTERS, "stats": ("since", "before")}.get(action, ())
-    # A filter that was ignored would let someone delete more than they meant to.
-    if action and (stray := next((name for name in _FILTERS if name in given and name not in allowed), None)):
-        words = "search words" if stray == "text" else f"--{stray}"
-        raise StudioError(f"--{action.replace('_', '-')} does not take {words}.")
+    action = _chosen_action(options)
     with closing(open_journal(options.project)) as journal:
         if action is None:
             _list(journal, options)
@@ -66,7 +66,7 @@ def run(options: Namespace) -> int:
         elif action == "stats":
             _show_statistics(journal, options)
         else:
-            result, report = _act(journal, action, given[action], options)
+            result, report = _perform(journal, action, options)
             eprint(printable(report))
             if options.json:
                 print_json(result)
@@ -75,34 +75,62 @@ def run(options: Namespace) -> int:
     return EXIT_OK
 
 
-def _act(journal: Journal, action: str, value: Any, options: Namespace) -> tuple[dict[str, Any], str]:
+def _chosen_action(options: Namespace) -> str | None:
+    """Name the chosen action, or None for a listing. Raises StudioError for a filter that it does not take."""
+    given = {name for name, value in vars(options).items() if value not in (None, [])}
+    action = next((name for name in _ACTIONS if name in given), None)
+    if action is None:
+        return None
+    allowed = ("since", "before") if action == "stats" else ()
+    # A filter that was ignored would let someone delete more than they meant to.
+    for name in _FILTERS:
+        if name in given and name not in allowed:
+            words = "search words" if name == "text" else f"--{name}"
+            raise StudioError(f"--{action.replace('_', '-')} does not take {words}.")
+    return action
+
+
+def _perform(journal: Journal, action: str, options: Namespace) -> _Outcome:
+    value = getattr(options, action)
     match action:
         case "export":
-            from studio.project.loading.loader import ProjectLoader
-            from studio.project.redaction import redaction_settings
-
-            redaction = Redaction(*redaction_settings(ProjectLoader(options.project).load()))
-            check_output(Path(value[1]), "an exported chat", begins_with(rf'\s*{{\s*"format":\s*"{FORMAT}"'))
-            export_chat(journal, value[0], Path(value[1]), redaction)
-            return {"chat_id": value[0], "file": typed_text(value[1])}, f"Wrote {value[1]}."
+            chat_id, file = value
+            return _export(journal, options.project, chat_id, file)
         case "import":
             chat = import_chat(journal, value)
-            return {"chat_id": chat.id}, f"Imported “{chat.title}”."
+            return _Outcome({"chat_id": chat.id}, f"Imported “{chat.title}”.")
         case "rename":
-            chat = rename_chat(journal, *value)
-            return {"chat_id": chat.id, "title": chat.title}, f"Renamed it “{chat.title}”."
+            chat_id, title = value
+            chat = rename_chat(journal, chat_id, title)
+            return _Outcome({"chat_id": chat.id, "title": chat.title}, f"Renamed it “{chat.title}”.")
         case "delete":
             delete_chat(journal, value)
-            return {"deleted": 1}, "Deleted the chat."
-    if not options.yes and (plan := plan_clearing(journal, value)).chat_ids:
-        kept = f" It keeps {_spared_text(plan.spared, plan.waiting)}." if plan.spared else ""
-        raise StudioError(
-            f"This deletes up to {counted(len(plan.chat_ids), 'chat')} for good.{kept} Add --yes to go on."
-        )
-    cleared = clear_out(journal, value, only=None if options.yes else ())
-    kept = f" Kept {_spared_text(cleared.spared, cleared.waiting)}." if cleared.spared else ""
+            return _Outcome({"deleted": 1}, "Deleted the chat.")
+    return _clear(journal, value, is_confirmed=options.yes)
+
+
+def _export(journal: Journal, root: Path, chat_id: str, file: str) -> _Outcome:
+    from studio.project.loading.loader import ProjectLoader
+    from studio.project.redaction import redaction_settings
+
+    redaction = Redaction(*redaction_settings(ProjectLoader(root).load()))
+    check_output(Path(file), "an exported chat", begins_with(rf'\s*{{\s*"format":\s*"{FORMAT}"'))
+    export_chat(journal, chat_id, Path(file), redaction)
+    return _Outcome({"chat_id": chat_id, "file": typed_text(file)}, f"Wrote {file}.")
+
+
+def _clear(journal: Journal, before: float, *, is_confirmed: bool) -> _Outcome:
+    """Delete the chats last used before that time. Unless it is confirmed, only say how many that would be."""
+    if not is_confirmed:
+        plan = plan_clearing(journal, before)
+        if plan.chat_ids:
+            spared = f" It keeps {_spared_text(plan.spared, plan.waiting)}." if plan.spared else ""
+            chats = counted(len(plan.chat_ids), "chat")
+            raise StudioError(f"This deletes up to {chats} for good.{spared} Add --yes to go on.")
+    cleared = clear_out(journal, before, only=None if is_confirmed else ())
+    spared = f" Kept {_spared_text(cleared.spared, cleared.waiting)}." if cleared.spared else ""
     counts = {"deleted": cleared.deleted, "spared": cleared.spared, "waiting": cleared.waiting}
-    return counts, f"Deleted {counted(cleared.deleted, 'chat')}.{kept}"
+    return _Outcome(counts, f"Deleted {counted(cleared.deleted, 'chat')}.{spared}")
 
 
 def _spared_text(spared: int, waiting: int) -> str:
@@ -115,7 +143,8 @@ def _spared_text(spared: int, waiting: int) -> str:
 
 
 def _list(journal: Journal, options: Namespace) -> None:
-    wanted = ChatFilter(" ".join(options.text), options.agent, options.status, options.since, options.before)
+    words = " ".join(options.text)
+    wanted = ChatFilter(words, agent=options.agent, status=options.status, since=options.since, before=options.before)
     page = find_chats(journal, wanted, limit=options.limit or LISTED)
     masked = MaskedJournal(journal)
     for listed in page.chats:
@@ -126,18 +155,37 @@ def _list(journal: Journal, options: Namespace) -> None:
         print_json({"chats": list(map(_as_json, page.chats)), "more": page.next is not None})
         return
     rows = [["CHAT", "LAST TRACE", "USED", "STATUS", "AGENT", "TURNS", "TOKENS", "COST", "TITLE"]]
-    for listed in page.chats:
-        chat, traces = listed.chat, listed.trace_ids
-        used = iso_instant(chat.updated)[:16].replace("T", " ")
-        spent = (str(len(traces)), format_tokens(listed.usage), format_cost(listed.usage.cost))
-        title = one_line(chat.title) + (f"  ({listed.excerpt})" if listed.excerpt else "")
-        rows.append([chat.id, "".join(traces[-1:]), used, listed.status, chat.agent_id, *spent, title])
+    rows += [_row(listed) for listed in page.chats]
     if page.chats:
         _print_table(rows)
     else:
         eprint("This project has no chats." if wanted == ChatFilter() else "No chat matches.")
     if page.next:
         eprint("There are more. Narrow the search, or raise --limit.")
+
+
+def _row(listed: ListedChat) -> list[str]:
+    chat = listed.chat
+    last_trace = listed.trace_ids[-1] if listed.trace_ids else ""
+    used = iso_instant(chat.updated)[:16].replace("T", " ")
+    turns = str(len(listed.trace_ids))
+    tokens = format_tokens(listed.usage)
+    cost = format_cost(listed.usage.cost)
+    title = one_line(chat.title)
+    if listed.excerpt:
+        title += f"  ({listed.excerpt})"
+    return [chat.id, last_trace, used, listed.status, chat.agent_id, turns, tokens, cost, title]
+
+
+def _turn_json(turn: Turn) -> dict[str, Any]:
+    return {
+        "trace_id": None if turn.task_id else turn.id,
+        "status": turn.status,
+        "message": turn.message,
+        "answer": turn.answer,
+        "error": turn.error,
+        "task_id": turn.task_id,
+    }
 
 
 def _as_json(listed: ListedChat) -> dict[str, Any]:
@@ -158,13 +206,13 @@ def _as_json(listed: ListedChat) -> dict[str, Any]:
 
 
 def _show_chat(journal: JournalReader, chat_id: str, as_json: bool) -> None:
-    chat, questions = journal.chat(chat_id), chat_questions(journal, chat_id)
+    chat = journal.chat(chat_id)
+    questions = chat_questions(journal, chat_id)
     turns = journal.turns(chat.id)
     if as_json:
-        shown = ("status", "message", "answer", "error", "task_id")
-        said = [{"trace_id": None if t.task_id else t.id} | {name: getattr(t, name) for name in shown} for t in turns]
+        shown = [_turn_json(turn) for turn in turns]
         print_json(
-            {"id": chat.id, "agent": chat.agent_id, "inputs": chat.inputs, "turns": said, "questions": questions}
+            {"id": chat.id, "agent": chat.agent_id, "inputs": chat.inputs, "turns": shown, "questions": questions}
         )
         return
     for turn in turns:
@@ -181,15 +229,18 @@ def _show_statistics(journal: Journal, options: Namespace) -> None:
         print_json(found)
         return
     days = {str(day): figures for day, figures in found.by_day.items()} | {"total": found.total}
-    rows: list[list[str]] = []
-    for *heading, table in (
-        ("DAY", "TURNS", days),
-        ("AGENT", "RUNS", found.by_agent),
-        ("MODEL", "CALLS", found.by_model),
-    ):
-        rows += [[""] * 7] * bool(rows) + [[*heading, "FAILED", "MEDIAN", "P95", "TOKENS", "COST"]]
-        rows += ([name, *_cells(figures)] for name, figures in table.items())
-    _print_table(rows)
+    day_rows = _section("DAY", "TURNS", days)
+    agent_rows = _section("AGENT", "RUNS", found.by_agent)
+    model_rows = _section("MODEL", "CALLS", found.by_model)
+    blank_row = [""] * len(day_rows[0])
+    _print_table([*day_rows, blank_row, *agent_rows, blank_row, *model_rows])
+
+
+def _section(name_heading: str, count_heading: str, table: Mapping[str, Figures]) -> list[list[str]]:
+    rows = [[name_heading, count_heading, "FAILED", "MEDIAN", "P95", "TOKENS", "COST"]]
+    for name, figures in table.items():
+        rows.append([name, *_cells(figures)])
+    return rows
 
 
 def _cells(figures: Figures) -> list[str]:
@@ -202,18 +253,20 @@ def _cells(figures: Figures) -> list[str]:
 
 def _print_table(rows: list[list[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    print(printable("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)))
+    for row in rows:
+        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        print(printable("  ".join(cells).rstrip()))
 
 
-def _instant(text: str) -> float:
-    """A date alone is its midnight, in local time."""
+def _parse_date(text: str) -> float:
+    """Read a date or a time as a timestamp. A date alone is its midnight, in local time."""
     try:
         return datetime.fromisoformat(text.strip()).timestamp()
     except (ValueError, OverflowError, OSError):
         raise ArgumentTypeError(f"“{text}” is not a date. Write it like 2027-01-31 or 2027-01-31T09:00") from None
 
 
-def _count(text: str) -> int:
+def _parse_count(text: str) -> int:
     if not (text.isdecimal() and 0 < int(text) < sys.maxsize):
         raise ArgumentTypeError(f"“{text}” is not a whole number above 0")
     return int(text)

@@ -1,7 +1,7 @@
 """`studio diff`: two traces, aligned."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
@@ -41,35 +41,37 @@ def run(options: Namespace) -> int:
 
 def _lines(comparison: Comparison) -> Iterator[str]:
     for pair in comparison.pairs:
-        notes = [*pair.differs, *["moved"] * pair.moved]
+        notes: list[str] = list(pair.differs)
+        if pair.moved:
+            notes.append("moved")
         if pair.left and pair.right and "status" in notes:
             notes[notes.index("status")] = f"{pair.left.status} → {pair.right.status}"
         note = f" [{', '.join(notes)}]" if notes else ""
         label = f"{_MARKS[pair.state]} {'  ' * pair.depth}{pair.span.name}{note}"
         yield f"{label}  {one_line(pair.span.summary, 70)}".rstrip()
-    root, first = comparison.pairs[0], comparison.first_divergence
+    root = comparison.pairs[0]
+    first = comparison.first_divergence
     if first:
         yield f"\nFirst divergence: {first.span.name} ({first.state}), at {first.span.id}"
         for aspect, lines in comparison.differences(first).items():
-            yield from _text(f"Its {aspect}", lines)
+            yield from _difference_lines(f"Its {aspect}", lines)
     else:
         yield "\nThe two turns took the same steps, with the same inputs and outputs."
     if first is not root and "output" in root.differs:
-        yield from _text("The answer", comparison.differences(root)["output"])
+        yield from _difference_lines("The answer", comparison.differences(root)["output"])
     change = comparison.change()
-    seconds = (
-        "time unknown" if change.seconds is None else _signed(change.seconds, format_duration(abs(change.seconds)))
-    )
-    cost = "cost unknown" if change.cost is None else _signed(change.cost, format_cost(abs(change.cost)))
+    seconds = "time unknown" if change.seconds is None else _signed(change.seconds, format_duration)
+    cost = "cost unknown" if change.cost is None else _signed(change.cost, format_cost)
     yield f"\nChange: {seconds}, {change.tokens:+,} tokens, {cost}"
     yield comparison.basis
 
 
-def _signed(amount: float, text: str) -> str:
-    return f"{'-' if amount < 0 else '+'}{text}"
+def _signed(amount: float, format_amount: Callable[[float], str]) -> str:
+    sign = "-" if amount < 0 else "+"
+    return sign + format_amount(abs(amount))
 
 
-def _text(title: str, lines: list[DiffLine]) -> Iterator[str]:
+def _difference_lines(title: str, lines: list[DiffLine]) -> Iterator[str]:
     yield f"\n{title}:"
     yield from (f"  {line.mark} {line.text}" for line in lines[:_SHOWN_LINES])
     if len(lines) > _SHOWN_LINES:
@@ -77,11 +79,11 @@ def _text(title: str, lines: list[DiffLine]) -> Iterator[str]:
 
 
 def _as_json(comparison: Comparison) -> Pieces:
-    def side(of: Side, span: Span | None) -> dict[str, Any] | None:
+    def side(trace: Side, span: Span | None) -> dict[str, Any] | None:
         if span is None:
             return None
         seconds = comparison.seconds(span)
-        return {"id": span.id, "status": span.status, "seconds": seconds, "usage": usage_json(of.tree.usage(span))}
+        return {"id": span.id, "status": span.status, "seconds": seconds, "usage": usage_json(trace.tree.usage(span))}
 
     def step(pair: Pair) -> dict[str, Any]:
         return {

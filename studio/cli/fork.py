@@ -43,8 +43,10 @@ def run(options: Namespace) -> int:
 
 
 def _warning(fork: Fork) -> str:
-    if again := [f"  {name} {about}" for name, about in map(fork.describe, fork.may_run_again())]:
-        lines = ["These calls had run, and may run again:", *again]
+    """Say which calls the rerun may make a second time."""
+    calls = [f"  {name} {about}" for name, about in map(fork.describe, fork.may_run_again())]
+    if calls:
+        lines = ["These calls had run, and may run again:", *calls]
     else:
         lines = ["No flow, hook or MCP tool that had run will run again."]
     if not fork.live_tools:

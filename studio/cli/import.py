@@ -18,7 +18,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     report = import_project(options.source, options.folder)
-    sys.stdout.writelines(f"{note}\n" for note in report.notes)
+    for note in report.notes:
+        print(note)
     print(
         f"Imported {counted(len(report.agents), 'agent')} from {' and '.join(report.formats)} into {report.folder}.",
         f"Start with `{report.agents[0]}`.",

@@ -1,3 +1,5 @@
+"""`studio new`: make a project."""
+
 import argparse
 import sys
 from pathlib import Path

@@ -21,20 +21,23 @@ PROGRESS_SECONDS = 1.0
 log = logging.getLogger(__name__)
 
 
+def absolute_path(text: str) -> Path:
+    return Path(text).resolve()
+
+
 def add_project(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "project", metavar="PROJECT", type=lambda text: Path(text).resolve(), help="the project's folder"
-    )
+    parser.add_argument("project", metavar="PROJECT", type=absolute_path, help="the project's folder")
 
 
 def add_config(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--config", metavar="FILE", type=lambda text: Path(text).resolve(), help="interfaces that replace the project's"
-    )
+    parser.add_argument("--config", metavar="FILE", type=absolute_path, help="interfaces that replace the project's")
 
 
 def typed_text(word: str) -> str:
-    """Under a locale that is not UTF-8, Python hands over the bytes that it could not read as lone surrogates."""
+    """Decode an argument as UTF-8.
+
+    Under another locale, Python hands over the bytes that it could not read as lone surrogates.
+    """
     return word.encode(errors="surrogateescape").decode(errors="replace")
 
 
@@ -65,6 +68,7 @@ def recovered_store(project: Path) -> Store:
     try:
         clean_up(journal)
     except JournalError as error:  # a history that cannot be written can still be read
+        log.debug("The history was not cleaned up: %s", error)
         if has_abandoned_work(journal):
             eprint(f"Work that was cut off cannot be closed yet. {error}")
     return store
@@ -79,11 +83,12 @@ _reserved: list[TextIO] = []
 
 
 def results() -> TextIO:
+    """Give the stream for a command's results: the real standard output."""
     return _reserved[0] if _reserved else sys.stdout
 
 
 def reserve_standard_output() -> None:
-    """Keep it for `results`. What a flow's own threads and subprocesses print goes to standard error."""
+    """Keep standard output for `results`. What flows and their subprocesses print then goes to standard error."""
     if sys.__stdout__ and sys.stdout is sys.__stdout__ and not _reserved:
         sys.__stdout__.flush()
         _reserved.append(os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace", buffering=1))
@@ -91,13 +96,13 @@ def reserve_standard_output() -> None:
 
 
 def reserve_standard_input() -> TextIO:
-    """For a conversation. A flow's subprocess would otherwise swallow the next message."""
+    """Take standard input for a conversation, or a flow's subprocess would swallow the next message."""
     if sys.stdin is not sys.__stdin__:
         return sys.stdin
-    kept = os.fdopen(os.dup(0), encoding="utf-8", errors="replace")
+    reserved = os.fdopen(os.dup(0), encoding="utf-8", errors="replace")
     with Path(os.devnull).open("rb") as nothing:
         os.dup2(nothing.fileno(), 0)
-    return kept
+    return reserved
 
 
 def print_json(value: object) -> None:
@@ -105,5 +110,5 @@ def print_json(value: object) -> None:
 
 
 def eprint(text: str) -> None:
-    """Everything that is not a result goes to standard error."""
+    """Print to standard error, where everything goes that is not a result."""
     print(text, file=sys.stderr, flush=True)

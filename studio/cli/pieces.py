@@ -11,7 +11,10 @@ Pieces = Iterable[bytes]
 
 
 def with_list(fields: dict[str, Any], name: str, items: Iterable[Pieces]) -> Iterator[bytes]:
-    """An object of the fields, and last a list of that name."""
+    """Encode an object of the fields, with the items as its last member, a list of that name.
+
+    `with_list({"a": 1}, "b", [[b"2"], [b"3"]])` yields `{"a":1,"b":[`, `2`, `,`, `3` and `]}`.
+    """
     yield json.encode(fields | {name: []}).removesuffix(b"]}")
     for number, item in enumerate(items):
         if number:

@@ -1,5 +1,10 @@
+"""`studio rename`: rename something, and every reference to it."""
+
 import argparse
+import posixpath
 from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
 
 from studio.analysis.edits.affected_chats import note_waiting_chats
 from studio.analysis.edits.changes import apply_change
@@ -26,6 +31,21 @@ _KINDS = {
 _MOST_SHOWN = 8
 
 
+class _Candidate(NamedTuple):
+    """Something that can be renamed."""
+
+    key: str  # as `rename_subject` takes it
+    name: str
+    unique_name: str  # it stands for nothing else of its kind
+    other_name: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        if self.other_name is None:
+            return [self.name, self.unique_name]
+        return [self.name, self.other_name, self.unique_name]
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     add_project(parser)
     parser.add_argument(
@@ -39,8 +59,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     project = load_once(options.project)
-    key, old = _find(project, options.kind, options.old.strip().replace("\\", "/").removeprefix("./"))
-    work = rename_subject(project, options.kind, key, old, options.name)
+    wanted = options.old.strip().replace("\\", "/").removeprefix("./")
+    subject = _find(project, options.kind, wanted)
+    work = rename_subject(project, options.kind, subject.key, subject.name, options.name)
     note_waiting_chats(work)
     chosen = set(work.mentions if options.mentions else work.advised)
     change = work.change(chosen)
@@ -52,7 +73,9 @@ def run(options: argparse.Namespace) -> int:
         for hunk in file.hunks:
             lines = [f"  - {line}" for line in hunk.before] + [f"  + {line}" for line in hunk.after]
             print(f"{file.path}:{hunk.line}", *lines, sep="\n")
-    for mention in (mention for mention in work.mentions if mention not in chosen):
+    for mention in work.mentions:
+        if mention in chosen:
+            continue
         path = mention.path if options.dry_run else work.moved(mention.path)
         eprint(f"{path}:{mention.line}: mention left as it is: {mention.line_text.strip()}")
     for note in work.notes:
@@ -60,42 +83,60 @@ def run(options: argparse.Namespace) -> int:
     return EXIT_OK
 
 
-def _find(project: Project, kind: str, wanted: str) -> tuple[str, str]:
-    """The key and the present name, as `rename_subject` takes them."""
-    things = list(_things(project, kind))
-    found = {names[-1]: (key, names[0]) for key, names in things if wanted in names}
-    if wanted in found or len(found) == 1:
-        return found.get(wanted) or found.popitem()[1]
+def _find(project: Project, kind: str, wanted: str) -> _Candidate:
+    """Find the one thing of that kind that goes by the name. Raises StudioError with advice otherwise."""
+    candidates = list(_candidates(project, kind))
+    found = {candidate.unique_name: candidate for candidate in candidates if wanted in candidate.names}
+    if wanted in found:
+        return found[wanted]
+    if len(found) == 1:
+        return next(iter(found.values()))
     if found:
         raise StudioError(f"`{wanted}` is ambiguous. Write {one_of(list(found)[:_MOST_SHOWN])}.")
-    hint = did_you_mean(wanted, (name for _, names in things for name in names))
+    hint = did_you_mean(wanted, chain.from_iterable(candidate.names for candidate in candidates))
     message = f"There is no {_KINDS[kind]} `{wanted}`.{hint}"
     if kind == "agent":
         try:
             agent = project.find_agent(wanted)
-            return agent.id, agent.name
+            return _Candidate(agent.id, agent.name, agent.id)
         except StudioError as error:
             message = str(error)
-    others = (other for other in _KINDS if any(wanted in names for _, names in _things(project, other)))
-    raise StudioError(message + "".join(f" For the {_KINDS[other]}, use `--kind {other}`." for other in others))
+    for other_kind, noun in _KINDS.items():
+        if any(wanted in candidate.names for candidate in _candidates(project, other_kind)):
+            message += f" For the {noun}, use `--kind {other_kind}`."
+    raise StudioError(message)
 
 
-def _things(project: Project, kind: str) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Each one's key, and the names that it goes by. The last of those stands for no other."""
+def _candidates(project: Project, kind: str) -> Iterator[_Candidate]:
     agents = project.team.agents.values()
     if kind == "agent":
-        yield from ((it.id, (it.address, it.path, it.id)) for it in agents)
+        for agent in agents:
+            yield _Candidate(agent.id, agent.address, unique_name=agent.id, other_name=agent.path)
     elif kind == "spawner":
         for agent in agents:
-            for it in agent.spawners:
-                yield agent.path, (it.name, f"{agent.address}/{it.name}", f"{agent.id}/{it.name}")
+            for spawner in agent.spawners:
+                name = spawner.name
+                yield _Candidate(
+                    agent.path, name, unique_name=f"{agent.id}/{name}", other_name=f"{agent.address}/{name}"
+                )
     elif kind == "file":
-        owned = {symbol.path for key, symbol in project.symbols.items() if key[0] in ("agent", "skill")}
-        databases = {key[2] for key in project.symbols if key[0] == "database"}
-        for path in sorted({*AllFiles(project.root).paths(True), *project.sources, *databases} - owned):
-            yield path, (path.rpartition("/")[2], path)
+        for path in _plain_files(project):
+            yield _Candidate(path, posixpath.basename(path), unique_name=path)
     else:
-        for (its_kind, scope, name), symbol in project.symbols.items():
-            if its_kind == kind:
-                full = {"flow": f"{scope}/{name}", "skill": symbol.path}.get(kind, name)
-                yield name if kind == "product" else symbol.path, (name, full)
+        for (symbol_kind, scope, name), symbol in project.symbols.items():
+            if symbol_kind == kind:
+                key = name if kind == "product" else symbol.path
+                unique_name = {"flow": f"{scope}/{name}", "skill": symbol.path}.get(kind, name)
+                yield _Candidate(key, name, unique_name)
+
+
+def _plain_files(project: Project) -> list[str]:
+    """List the project's files, except those of agents and skills, which are renamed with their owners."""
+    paths = {*AllFiles(project.root).paths(rescan=True), *project.sources}
+    owned = set()
+    for (kind, _, name), symbol in project.symbols.items():
+        if kind == "database":
+            paths.add(name)
+        elif kind in ("agent", "skill"):
+            owned.add(symbol.path)
+    return sorted(paths - owned)

@@ -34,12 +34,16 @@ def run(options: Namespace) -> int:
         is_same = Replayed.of(turn, done, divergence).same
         if masker := input_masker(chat_secrets(journal, journal.chat(turn.chat_id))):
             done = convert(masker.data(without_failure(done)), Done)
-            divergence = divergence and convert(masker.data(to_builtins(divergence)), Divergence)
+            if divergence:
+                divergence = convert(masker.data(to_builtins(divergence)), Divergence)
     if options.json:
         print_json(result_json(done) | {"divergence": divergence})
     elif is_same:
         print(done)
         eprint("Today's project sends the same requests.")
     else:
-        eprint(printable("\n".join([done.error or "", *(divergence.lines() if divergence else ())])))
+        lines = [done.error or ""]
+        if divergence:
+            lines += divergence.lines()
+        eprint(printable("\n".join(lines)))
     return EXIT_OK if is_same else EXIT_FAILED

@@ -14,6 +14,8 @@ from studio.cli.session import Session
 from studio.cli.terminal import EXIT_STATUS, question_text
 from studio.core.records import Answer, Decision, Question, means_yes
 from studio.errors import StudioError
+from studio.project.definitions import AgentDef, Team
+from studio.project.model_script import Starter, starters
 from studio.runtime.flows.threads import Job, any_lane
 from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.requests import TurnRequest
@@ -53,63 +55,83 @@ def run(options: Namespace) -> int:
     answers = _answers(options)
     if answers and not options.chat:
         raise StudioError("An answer needs --chat, with the chat that asked the question.")
-    order = TurnRequest(options.agent, options.message, _unique(options.input, "input"), options.chat, answers)
+    inputs = _unique(options.input, "input")
+    request = TurnRequest(options.agent, options.message, inputs, chat_id=options.chat, answers=answers)
     runtime = Runtime(options.project, origin="cli", config_file=options.config, store=open_store(options.project))
     session = Session(runtime, options.json, options.events)
-    if order.message is None and not answers:
-        return session.run(_converse(session, order))
-    return session.run(session.once(partial(session.runtime.turn, order)))
+    if request.message is None and not answers:
+        return session.run(_converse(session, request))
+    return session.run(session.once(partial(session.runtime.turn, request)))
 
 
 def demonstrate(root: Path) -> int:
     """Run the project's first starter question, and print its trace."""
-    from studio.project.model_script import starters
 
     runtime = Runtime(root, origin="cli", store=open_store(root))
-    team = runtime.team()
-    offered = ((agent, starter) for agent in team.agents.values() for starter in starters(team, agent))
-    agent, starter = next(((agent, starter) for agent, starter in offered if not agent.parent_id), (None, None))
-    if agent is None or starter is None:
-        raise StudioError(f"This project has no starter question. Try: studio run {root} AGENT MESSAGE")
+    agent, starter = _first_starter(runtime.team(), root)
     print(f"{agent.name}> {starter.message}\n", flush=True)
     session = Session(runtime)
-    status = session.run(session.once(partial(runtime.turn, TurnRequest(agent.id, starter.message, starter.inputs))))
+    request = TurnRequest(agent.id, starter.message, starter.inputs)
+    status = session.run(session.once(partial(runtime.turn, request)))
     if turn := runtime.journal.latest_turn():
         print("", *trace_lines(runtime.journal.spans(turn.id)), sep="\n", file=results())
     runtime.journal.close()
     return status
 
 
-async def _converse(session: Session, order: TurnRequest) -> int:
+def _first_starter(team: Team, root: Path) -> tuple[AgentDef, Starter]:
+    for agent in team.agents.values():
+        if not agent.parent_id:
+            for starter in starters(team, agent):
+                return agent, starter
+    raise StudioError(f"This project has no starter question. Try: studio run {root} AGENT MESSAGE")
+
+
+async def _converse(session: Session, request: TurnRequest) -> int:
+    """Take each line of input as a message, or as the answer to the oldest open question, until the input ends."""
     runtime = session.runtime
-    agent = runtime.source.resolve(order.agent).agent
-    inputs, keyboard = dict(order.inputs), reserve_standard_input()
-    for need in () if order.chat_id else agent.inputs:
-        if need.required and need.name not in inputs and keyboard.isatty():
-            inputs[need.name] = await _read(keyboard, f"{need.name}: ") or ""
-    order = replace(order, inputs=inputs)
-    questions = chat_questions(runtime.journal, order.chat_id) if order.chat_id else []
+    agent = runtime.source.resolve(request.agent).agent
+    keyboard = reserve_standard_input()
+    questions: list[Question] = []
+    if request.chat_id:
+        questions = chat_questions(runtime.journal, request.chat_id)
+    elif keyboard.isatty():
+        request = await _with_required_inputs(request, agent, keyboard)
     status = EXIT_WAITING if questions else EXIT_OK
     while True:
-        if questions:
-            eprint(question_text(questions[0]))
-        prompt = "approve? [yes, or why not] " if questions and questions[0].tool else f"{agent.name}> "
-        line = await _read(keyboard, prompt)
+        question = questions[0] if questions else None
+        if question:
+            eprint(question_text(question))
+        prompt = "approve? [yes, or why not] " if question and question.tool else f"{agent.name}> "
+        line = await _read_line(keyboard, prompt)
         if line is None:
-            if questions:
-                session.tell_how_to_answer(questions[0])
+            if question:
+                session.tell_how_to_answer(question)
             return status
-        if line:
-            answers = {questions[0].id: _typed_answer(questions[0], line)} if questions else {}
-            done = await session.turn(
-                partial(runtime.turn, replace(order, message=None if answers else line, answers=answers))
-            )
-            order = replace(order, chat_id=done.chat_id)
-            status, questions = EXIT_STATUS[done.status], done.questions if done.trace_id else questions
+        if not line:
+            continue
+        if question:
+            request = replace(request, message=None, answers={question.id: _typed_answer(question, line)})
+        else:
+            request = replace(request, message=line, answers={})
+        done = await session.turn(partial(runtime.turn, request))
+        request = replace(request, chat_id=done.chat_id)
+        status = EXIT_STATUS[done.status]
+        if done.trace_id:  # a turn that never began leaves the questions open
+            questions = done.questions
 
 
-async def _read(keyboard: TextIO, prompt: str) -> str | None:
-    """The next line, or None at the end of input."""
+async def _with_required_inputs(request: TurnRequest, agent: AgentDef, keyboard: TextIO) -> TurnRequest:
+    """Ask for each required input that the request lacks."""
+    inputs = dict(request.inputs)
+    for declared in agent.inputs:
+        if declared.required and declared.name not in inputs:
+            inputs[declared.name] = await _read_line(keyboard, f"{declared.name}: ") or ""
+    return replace(request, inputs=inputs)
+
+
+async def _read_line(keyboard: TextIO, prompt: str) -> str | None:
+    """Read the next line. None at the end of input."""
     if keyboard.isatty():
         print(prompt, end="", file=sys.stderr, flush=True)
     line = await Job(keyboard.readline).on(any_lane)
@@ -123,13 +145,13 @@ def _typed_answer(question: Question, line: str) -> Answer:
 
 
 def _answers(options: Namespace) -> dict[str, Answer]:
-    decisions = [(id_, Decision("approve")) for id_ in options.approve] + [
-        (id_, Decision("deny")) for id_ in options.deny
-    ]
-    return _unique([*options.answer, *decisions], "question")
+    approvals = [(question_id, Decision("approve")) for question_id in options.approve]
+    denials = [(question_id, Decision("deny")) for question_id in options.deny]
+    return _unique([*options.answer, *approvals, *denials], "question")
 
 
 def _unique(pairs: list[tuple[str, Value]], noun: str) -> dict[str, Value]:
+    """Make a dict of the pairs. Raises StudioError for a name with two different values."""
     values = dict(pairs)
     for name, value in pairs:
         if values[name] != value:

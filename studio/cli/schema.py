@@ -1,3 +1,5 @@
+"""`studio schema`: the JSON Schema of a kind of file."""
+
 import argparse
 import json
 

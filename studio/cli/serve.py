@@ -6,17 +6,18 @@ import signal
 import socket
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from secrets import token_urlsafe
 
 from studio.build.preflight import NotReady, make_ready, scripted_models
 from studio.cli import EXIT_FAILED, EXIT_OK
-from studio.cli.options import add_config, eprint, open_store
+from studio.cli.options import absolute_path, add_config, eprint, open_store
 from studio.errors import StudioError
 from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.sources import ProjectFiles
 from studio.secrets.keys import Secrets, check_key
+from studio.secrets.logs import log_to
 from studio.server.app import address_of, listen, serving
 from studio.store.protocol import Store
 from studio.traces.outline import printable
@@ -24,16 +25,20 @@ from studio.traces.outline import printable
 TOKEN_VARIABLE = "STUDIO_TOKEN"
 _OPEN_FILES = 10_240  # the most that macOS grants
 
+log = logging.getLogger(__name__)
+
 
 def configure(parser: ArgumentParser) -> None:
-    def path(text: str) -> Path:
-        return Path(text).resolve()
-
-    parser.add_argument("project", metavar="PROJECT_OR_FILE", type=path, help="a project's folder, or an archive")
+    parser.add_argument(
+        "project", metavar="PROJECT_OR_FILE", type=absolute_path, help="a project's folder, or an archive"
+    )
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
     parser.add_argument("--port", type=int, default=8420, help="0 takes a free one (default: %(default)s)")
     parser.add_argument(
-        "--folder", metavar="DIR", type=path, help="where an archive and its history live (default: NAME-served)"
+        "--folder",
+        metavar="DIR",
+        type=absolute_path,
+        help="where an archive and its history live (default: NAME-served)",
     )
     parser.add_argument(
         "--grace",
@@ -64,8 +69,8 @@ def run(options: Namespace) -> int:
             eprint(f"Build {manifest.id} is unpacked in {root}, which keeps its history.")
         try:
             return asyncio.run(_serve(root, open_store(root), listener, options))
-        except NotReady as refusal:
-            eprint(printable(str(refusal)))
+        except NotReady as error:
+            eprint(printable(str(error)))
             return EXIT_FAILED
 
 
@@ -79,11 +84,14 @@ async def _serve(root: Path, store: Store, listener: socket.socket, options: Nam
         await make_ready(runtime, project)
         for _, sentence in scripted_models(project.team):
             eprint(printable(f"{sentence} To serve a real one, give --config."))
-        _log_to_standard_error(secrets)
-        ending, hurry = _on_signals()
+        log_to(sys.stderr, ["studio", "aiohttp", "asyncio"], root)
+        shutdown, hurry = _watch_signals()
         async with serving(runtime, listener, token, options.grace, hurry) as turn_manager:
-            print(f"Serving on {address_of(listener)}" + (f"\nToken: {token}" if is_new else ""), flush=True)
-            await ending.wait()
+            banner = f"Serving on {address_of(listener)}"
+            if is_new:
+                banner += f"\nToken: {token}"
+            print(banner, flush=True)
+            await shutdown.wait()
             eprint(f"Finishing the work in flight, for up to {options.grace:g} s. Signal again to stop it now.")
         return EXIT_FAILED if turn_manager.cut_off else EXIT_OK
     finally:
@@ -91,44 +99,46 @@ async def _serve(root: Path, store: Store, listener: socket.socket, options: Nam
 
 
 def _token(secrets: Secrets) -> tuple[str, bool]:
-    if token := secrets.get(TOKEN_VARIABLE, keyring=False):
+    """Give the server's token, and whether it was made just now."""
+    token = secrets.get(TOKEN_VARIABLE, keyring=False)
+    if token:
         check_key(token, TOKEN_VARIABLE)
         return token, False
-    secrets.override(TOKEN_VARIABLE, token_urlsafe(32))
-    return _token(secrets)[0], True  # asked for, so that it is masked like any other key
+    token = token_urlsafe(32)
+    secrets.override(TOKEN_VARIABLE, token)
+    secrets.get(TOKEN_VARIABLE, keyring=False)  # a key is masked once it has been asked for
+    return token, True
 
 
-def _on_signals() -> tuple[asyncio.Event, asyncio.Event]:
-    """What the first signal sets, and what the second does."""
-    loop, first, second = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
+def _watch_signals() -> tuple[asyncio.Event, asyncio.Event]:
+    """Give an event that the first SIGINT or SIGTERM sets, and one that the second sets."""
+    loop = asyncio.get_running_loop()
+    first = asyncio.Event()
+    second = asyncio.Event()
+
+    def set_next() -> None:
+        if first.is_set():
+            second.set()
+        first.set()
 
     def receive(*_: object) -> None:
         if not loop.is_closed():
-            loop.call_soon_threadsafe(lambda: (second if first.is_set() else first).set())
+            loop.call_soon_threadsafe(set_next)
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, receive)
     return first, second
 
 
-def _log_to_standard_error(secrets: Secrets) -> None:
-    class Masking(logging.Formatter):
-        def format(self, record: logging.LogRecord) -> str:
-            return secrets.mask(super().format(record))
-
-    handler = logging.StreamHandler()
-    handler.setFormatter(Masking("%(asctime)s %(levelname)s %(message)s"))
-    for name in ("studio", "aiohttp", "asyncio"):
-        logging.getLogger(name).addHandler(handler)
-        logging.getLogger(name).propagate = False
-
-
 def _allow_many_connections() -> None:
-    """A chat takes two sockets, and a shell often allows only 256 or 1,024 open files."""
+    """Raise the limit on open files. A chat takes two sockets, and a shell often allows only 256 or 1,024."""
     if sys.platform != "win32":
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         if 0 <= soft < _OPEN_FILES:
-            with suppress(OSError, ValueError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (min(_OPEN_FILES, hard) if hard > 0 else _OPEN_FILES, hard))
+            wanted = min(_OPEN_FILES, hard) if hard > 0 else _OPEN_FILES
+            try:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+            except (OSError, ValueError) as error:
+                log.debug("The limit of %d open files stays: %s", soft, error)

@@ -5,7 +5,7 @@ import signal
 from collections.abc import Awaitable, Callable
 
 from studio.analysis.diagnostics.families.overrides import check_overrides
-from studio.cli import TERMINATED
+from studio.cli import EXIT_TERMINATED
 from studio.cli.options import eprint, print_json, reserve_standard_output
 from studio.cli.terminal import EXIT_STATUS, Terminal, how_to_answer, question_text
 from studio.core.events import Done, Event, TextDelta, TextWithdrawn, TurnStarted
@@ -23,6 +23,8 @@ Drive = Callable[[Emit], Awaitable[Done]]
 
 
 class Session:
+    """A command's use of a runtime: it prints the turns as text, JSON or events, and closes the runtime."""
+
     def __init__(self, runtime: Runtime, as_json: bool = False, as_events: bool = False) -> None:
         reserve_standard_output()
         self.runtime = runtime
@@ -36,22 +38,26 @@ class Session:
                 eprint(printable(f"{problem.path}:{problem.line}: {problem.message}"))
 
     def run(self, work: Awaitable[int]) -> int:
+        """Run the work on a new event loop, and give its exit status. SIGTERM cancels it."""
+
         async def then_close() -> int:
-            loop, task = asyncio.get_running_loop(), asyncio.current_task()
+            loop = asyncio.get_running_loop()
+            task = asyncio.current_task()
             assert task
-            before = signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(task.cancel))
+            previous_handler = signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(task.cancel))
             try:
                 return await work
             finally:
-                signal.signal(signal.SIGTERM, before)
+                signal.signal(signal.SIGTERM, previous_handler)
                 await self.runtime.aclose()
 
         try:
             return asyncio.run(then_close())
         except asyncio.CancelledError:
-            return TERMINATED
+            return EXIT_TERMINATED
 
     async def once(self, drive: Drive) -> int:
+        """Run one turn, say how to answer its questions, and give the exit status."""
         done = await self.turn(drive)
         if not (self._as_json or self._as_events):
             for question in done.questions:
@@ -61,24 +67,30 @@ class Session:
 
     def tell_how_to_answer(self, question: Question) -> None:
         runtime = self.runtime
-        chat = runtime.journal.chat(runtime.journal.turn(trace_id_of(question.id)).chat_id)
+        turn = runtime.journal.turn(trace_id_of(question.id))
+        chat = runtime.journal.chat(turn.chat_id)
         eprint(how_to_answer(question, chat, runtime.root, runtime.config_file))
 
     async def turn(self, drive: Drive) -> Done:
-        """One turn, and the background tasks that it starts."""
+        """Run one turn, and wait for the background tasks that it starts."""
         try:
             done = await drive(self._show)
             await self.runtime.tasks.idle()
         finally:
-            self._report()  # Ctrl+C ends with a result too
+            self._print_result()  # Ctrl+C ends with a result too
         return done
 
-    def _report(self) -> None:
-        done, self._done = self._done, None
-        if done and done.chat_id and done.trace_id:
+    def _print_result(self) -> None:
+        done = self._done
+        if done is None:
+            return
+        self._done = None
+        if done.chat_id and done.trace_id:
             done.questions = chat_questions(self.runtime.journal, done.chat_id)
-        if done and (self._as_events or self._as_json):
-            print_json(event_json(done) if self._as_events else result_json(done))
+        if self._as_events:
+            print_json(event_json(done))
+        elif self._as_json:
+            print_json(result_json(done))
 
     def _show(self, event: Event) -> None:
         if isinstance(event, Done):

@@ -1,3 +1,5 @@
+"""`studio set`: set one key of an agent."""
+
 import argparse
 
 from studio.analysis.edits.changes import apply_change, edited, text_edits
@@ -21,20 +23,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     loader = ProjectLoader(options.project)
-    project, steps = first_load(loader), options.key.split(".")
+    project = first_load(loader)
+    key_path = options.key.split(".")
     path = project.find_agent(options.agent).path
-    change = set_from_text(project, path, steps, options.value)
+    change = set_from_text(project, path, key_path, options.value)
     text = edited(project.sources[path].text, text_edits(change.edits).get(path, ()))
     after = loader.load({path: text}, rescan=False)
-    known = {(one.refers, one.name) for one in project.unresolved() if one.path == path}
-    lost = [one for one in after.unresolved() if one.path == path and (one.refers, one.name) not in known]
-    for reference in lost:
+    known = {(other.refers, other.name) for other in project.unresolved() if other.path == path}
+    newly_unresolved = [
+        other for other in after.unresolved() if other.path == path and (other.refers, other.name) not in known
+    ]
+    for reference in newly_unresolved:
         # A value may name what is yet to be written, but a key means an entry that is there to be changed.
-        if len(steps) > 2 and reference.refers in _ENTRIES and reference.name in steps[1]:
-            raise StudioError(f"Nothing was changed. {explain_unresolved(reference, after.symbols)[1]}")
+        if len(key_path) > 2 and reference.refers in _ENTRIES and reference.name in key_path[1]:
+            _, message = explain_unresolved(reference, after.symbols)
+            raise StudioError(f"Nothing was changed. {message}")
     apply_change(project.root, change)
     print(path)
-    for reference in lost:
+    for reference in newly_unresolved:
         code, message = explain_unresolved(reference, after.symbols)
-        eprint(f"{path}: {CODES[code][0]}: {message} [{code}]")
+        eprint(f"{path}: {CODES[code].severity}: {message} [{code}]")
     return EXIT_OK

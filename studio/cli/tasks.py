@@ -34,19 +34,19 @@ def run(options: Namespace) -> int:
     with closing(open_journal(options.project)) as journal:
         if options.cancel or options.run_due:
             reserve_standard_output()
-            asyncio.run(_act(options))
+            asyncio.run(_cancel_and_run(options))
         tasks = MaskedJournal(journal).tasks()
     if options.json:
         print_json({"tasks": [_as_json(task) for task in tasks]})
     elif not tasks:
         eprint("This project has no background tasks.")
-    for task in () if options.json else tasks:
-        line = f"{task.id}  {task.status:9}  {iso_instant(task.run_at)}  {task.agent}: {task.title}"
-        print(printable(f"{line}  → {one_line(task.result, 80)}" if task.result else line), file=results())
+    else:
+        for task in tasks:
+            print(printable(_as_line(task)), file=results())
     return EXIT_OK
 
 
-async def _act(options: Namespace) -> None:
+async def _cancel_and_run(options: Namespace) -> None:
     from studio.runtime.turn.engine import Runtime
 
     runtime = Runtime(options.project, origin="cli", config_file=options.config)
@@ -61,6 +61,19 @@ async def _act(options: Namespace) -> None:
         await runtime.aclose()
 
 
+def _as_line(task: Task) -> str:
+    line = f"{task.id}  {task.status:9}  {iso_instant(task.run_at)}  {task.agent}: {task.title}"
+    return f"{line}  → {one_line(task.result, 80)}" if task.result else line
+
+
 def _as_json(task: Task) -> dict[str, object]:
-    fields = {name: getattr(task, name) for name in ("id", "title", "agent", "status", "result", "chat_id", "trace_id")}
-    return fields | {"run_at": iso_instant(task.run_at)}
+    return {
+        "id": task.id,
+        "title": task.title,
+        "agent": task.agent,
+        "status": task.status,
+        "result": task.result,
+        "chat_id": task.chat_id,
+        "trace_id": task.trace_id,
+        "run_at": iso_instant(task.run_at),
+    }

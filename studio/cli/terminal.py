@@ -16,7 +16,7 @@ EXIT_STATUS = {"done": EXIT_OK, "failed": EXIT_FAILED, "stopped": EXIT_FAILED, "
 
 
 class Terminal:
-    """Standard output gets the answer alone.
+    """Prints a turn: its answer to standard output, and all else to standard error.
 
     Text may still be withdrawn while it streams, and a pipe cannot take it back. So it streams only to a screen.
     """
@@ -43,7 +43,9 @@ class Terminal:
                 self.narrate(event)
 
     def narrate(self, event: Event) -> None:
-        self._scripted |= isinstance(event, SpanChanged) and event.span.scripted
+        """Print what the event says of the agents' calls."""
+        if isinstance(event, SpanChanged) and event.span.scripted:
+            self._scripted = True
         for line in self._narrator.lines(event):
             self._end_line()
             eprint(line)
@@ -80,12 +82,15 @@ def question_text(question: Question) -> str:
 
 
 def how_to_answer(question: Question, chat: Chat, root: Path, config_file: Path | None) -> str:
+    """Give the command that answers the question."""
     words = ["studio", "run", _as_typed(root), chat.agent_id, "--chat", chat.id]
-    words += ["--config", _as_typed(config_file)] if config_file else []
+    if config_file:
+        words += ["--config", _as_typed(config_file)]
     if question.kind == "approval":
         return f"  Go on with --approve or --deny: {shlex.join([*words, '--approve', question.id])}"
     return f"  Go on with: {shlex.join([*words, '--answer', f'{question.id}=TEXT'])}"
 
 
 def _as_typed(path: Path) -> str:
+    """Write a path relative to the working folder, if it lies inside it."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

@@ -9,6 +9,7 @@ from textwrap import indent
 from studio.build.outputs import begins_with, check_output
 from studio.cli import EXIT_FAILED, EXIT_OK
 from studio.cli.options import add_config, eprint, open_store, typed_text
+from studio.core.step_path import trace_id_of
 from studio.core.usage import NO_USAGE, format_cost, format_duration, format_tokens
 from studio.errors import StudioError
 from studio.protocol.eval_results import CaseResult, Coverage
@@ -52,15 +53,15 @@ def _test(root: Path, options: Namespace) -> int:
     from studio.evals.runner import run_tests
     from studio.project.loading.loader import ProjectLoader
 
-    junit = options.junit and options.junit.resolve()  # flows run in the project's folder
+    junit = options.junit.resolve() if options.junit else None  # flows run in the project's folder
     if junit:
         check_output(junit, "a JUnit report", begins_with(r"\s*(<\?xml[^>]*>\s*)?<testsuite"))
-    covered: list[Coverage] = []
+    coverages: list[Coverage] = []
     results = asyncio.run(
         run_tests(
             ProjectLoader(root, options.config).load(),
             on_result=_show,
-            on_coverage=covered.append,
+            on_coverage=coverages.append,
             names=options.case,
             live=options.live,
             record=options.record,
@@ -77,53 +78,55 @@ def _test(root: Path, options: Namespace) -> int:
         return EXIT_OK
     print(f"\n{_summary(results)}")
     if not options.case:
-        print(printable("\n".join(_coverage_lines(covered[0], results))))
+        print(printable("\n".join(_coverage_lines(coverages[0], results))))
     if options.repeat > 1 and not any(result.live for result in results):
         eprint("A replay is the same every time. Add --live for a pass rate that says something.")
     return EXIT_OK if all(result.status == "passed" for result in results) else EXIT_FAILED
 
 
 def _show(result: CaseResult) -> None:
-    facts = [format_duration(result.seconds)]
+    details = [format_duration(result.seconds)]
     if result.runs > 1:
-        facts.append(f"{result.passes} of {result.runs} runs passed ({result.passes * 100 // result.runs}%)")
+        details.append(f"{result.passes} of {result.runs} runs passed ({result.passes * 100 // result.runs}%)")
     if result.runs and (result.live or result.scripted):
-        facts.append(result.manner)
-    lines = [f"{result.status:7} {result.name}  ({', '.join(facts)})"]
+        details.append(result.manner)
+    lines = [f"{result.status:7} {result.name}  ({', '.join(details)})"]
     lines += [indent(f"{result.path}:{finding.line}: {finding}", " " * 8) for finding in result.findings]
     lines += [f"        {sentence}" for sentence in (*result.advice, result.note) if sentence]
     if result.findings and result.trace_ids:
         span_id = result.findings[0].span_id or result.trace_ids[-1]
-        lines.append(f"        Trace: {span_id.partition('.')[0]}")
+        lines.append(f"        Trace: {trace_id_of(span_id)}")
     print(printable("\n".join(lines)), flush=True)
 
 
 def _summary(results: list[CaseResult]) -> str:
     counts = Counter(result.status for result in results)
     parts = [f"{counts[status]:,} {status}" for status in ("passed", "failed", "stale") if counts[status]]
-    parts += [counted(counts["error"], "error")] if counts["error"] else []
+    if counts["error"]:
+        parts.append(counted(counts["error"], "error"))
     text = f"{', '.join(parts)} in {format_duration(sum(result.seconds for result in results))}."
     spent = sum((result.usage for result in results if result.live), NO_USAGE)
-    return f"{text} Live runs took {format_tokens(spent)} tokens ({format_cost(spent.cost)})." if spent.tokens else text
+    if spent.tokens:
+        text += f" Live runs took {format_tokens(spent)} tokens ({format_cost(spent.cost)})."
+    return text
 
 
 def _coverage_lines(coverage: Coverage, results: list[CaseResult]) -> list[str]:
     lines = [f"Covered: {coverage.summary}."]
-    gaps = {
-        "Not covered": [agent.address for agent in coverage.agents if not agent.ran],
-        "Never called": [
-            f"{tool} by {agent.address}"
-            for agent in coverage.agents
-            for tool, called in agent.tools.items()
-            if agent.ran and not called
-        ],
-        "Only recorded or mocked": [
-            f"{tool} by {agent.address}" for agent in coverage.agents for tool in agent.only_recorded
-        ],
-    }
+    not_covered = []
+    never_called = []
+    only_recorded = []
+    for agent in coverage.agents:
+        if agent.ran:
+            never_called += [f"{tool} by {agent.address}" for tool, called in agent.tools.items() if not called]
+        else:
+            not_covered.append(agent.address)
+        only_recorded += [f"{tool} by {agent.address}" for tool in agent.only_recorded]
+    gaps = {"Not covered": not_covered, "Never called": never_called, "Only recorded or mocked": only_recorded}
     for title, names in gaps.items():
-        more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
-        lines += [f"{title}: {', '.join(names[:_LISTED])}{more}."] if names else []
+        if names:
+            more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
+            lines.append(f"{title}: {', '.join(names[:_LISTED])}{more}.")
     if coverage.may_lack_a_task(results):
         lines.append("A test hands a `delegate_task` over and never starts it. Give its agent a test of its own.")
     return lines
@@ -135,9 +138,11 @@ def _save(root: Path, options: Namespace) -> int:
     preview = asyncio.run(preview_case(root, options.save, options.name, config_file=options.config))
     lines = ["This data goes into git:", ""]
     for label, text in preview.data:
-        lines.append(
-            f"  {label}:\n{indent(text.rstrip(), ' ' * 6)}" if "\n" in text.rstrip() else f"  {label}: {text.rstrip()}"
-        )
+        text = text.rstrip()
+        if "\n" in text:
+            lines += [f"  {label}:", indent(text, " " * 6)]
+        else:
+            lines.append(f"  {label}: {text}")
     outlook, *notes = preview.notes
     print(printable("\n".join([*lines, "", *notes, "", outlook, ""])), flush=True)
     if not options.dry_run:

@@ -45,8 +45,10 @@ def run(options: Namespace) -> int:
         trace_id = trace_id_of(options.trace or "")
         names_a_step = trace_id != (options.trace or "")
         turn = journal.turn(trace_id) if options.trace else journal.latest_turn()
-        if not (turn and journal.step(turn.id)):
-            raise StudioError("That turn has no steps." if turn else "Nothing has run in this project yet.")
+        if turn is None:
+            raise StudioError("Nothing has run in this project yet.")
+        if not journal.step(turn.id):
+            raise StudioError("That turn has no steps.")
         if options.otlp or options.collector is not None:
             if names_a_step:
                 raise StudioError(f"OTLP holds a whole trace. Give {trace_id}.")
@@ -81,6 +83,7 @@ def _pieces(step: dict[str, Any]) -> Pieces:
 
 
 def _export(journal: Journal, turn: Turn, options: Namespace) -> int:
+    """Print the turn as OTLP, or send it to the collector."""
     from studio.project.loading.loader import ProjectLoader
     from studio.project.redaction import redaction_settings
     from studio.traces.export.bundle import Redaction
@@ -88,7 +91,8 @@ def _export(journal: Journal, turn: Turn, options: Namespace) -> int:
     from studio.traces.export.otlp import Spans, otlp_request, otlp_trace_id
 
     headers = headers_in(options.header)
-    spans = Spans(journal, turn.chat_id, turn.id, Redaction(*redaction_settings(ProjectLoader(options.project).load())))
+    redaction = Redaction(*redaction_settings(ProjectLoader(options.project).load()))
+    spans = Spans(journal, turn.chat_id, turn.id, redaction)
     if options.collector is None:
         print_pieces(otlp_request(spans))
         return EXIT_OK

@@ -1,3 +1,5 @@
+"""`studio validate`: list a project's Problems."""
+
 import argparse
 import sys
 from collections import Counter
@@ -7,6 +9,7 @@ from studio.analysis.diagnostics import check
 from studio.analysis.diagnostics.reports import FORMATS, printable
 from studio.cli import EXIT_FAILED, EXIT_OK
 from studio.project.loading.loader import ProjectLoader, load_once
+from studio.util.wording import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,4 +44,4 @@ def _fix(loader: ProjectLoader) -> None:
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 or noun == 'info' else 's'}"
+    return f"{count:,} info" if noun == "info" else counted(count, noun)

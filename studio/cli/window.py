@@ -4,31 +4,43 @@ import argparse
 import os
 import sys
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from studio.cli import COMMANDS, EXIT_FAILED, EXIT_OK
 from studio.util import user_state
 
-# What Qt and its X11 plugin load from the system: library, Debian package, Fedora package.
+
+class _Library(NamedTuple):
+    file: str
+    debian_package: str
+    fedora_package: str
+
+
+# What Qt and its X11 plugin load from the system.
 LIBRARIES = (
-    ("libGL.so.1", "libgl1", "libglvnd-glx"),
-    ("libEGL.so.1", "libegl1", "libglvnd-egl"),
-    ("libglib-2.0.so.0", "libglib2.0-0", "glib2"),
-    ("libdbus-1.so.3", "libdbus-1-3", "dbus-libs"),
-    ("libfontconfig.so.1", "libfontconfig1", "fontconfig"),
-    ("libfreetype.so.6", "libfreetype6", "freetype"),
-    ("libxkbcommon.so.0", "libxkbcommon0", "libxkbcommon"),
-    ("libxkbcommon-x11.so.0", "libxkbcommon-x11-0", "libxkbcommon-x11"),
-    ("libX11.so.6", "libx11-6", "libX11"),
-    ("libX11-xcb.so.1", "libx11-xcb1", "libX11-xcb"),
-    ("libxcb-cursor.so.0", "libxcb-cursor0", "xcb-util-cursor"),
-    ("libxcb-icccm.so.4", "libxcb-icccm4", "xcb-util-wm"),
-    ("libxcb-image.so.0", "libxcb-image0", "xcb-util-image"),
-    ("libxcb-keysyms.so.1", "libxcb-keysyms1", "xcb-util-keysyms"),
-    ("libxcb-render-util.so.0", "libxcb-render-util0", "xcb-util-renderutil"),
-    ("libxcb-util.so.1", "libxcb-util1", "xcb-util"),
-    *((f"libxcb-{part}.so.0", f"libxcb-{part}0", "libxcb") for part in ("randr", "render", "shape", "shm", "xfixes")),
-    *((f"libxcb-{part}.so.1", f"libxcb-{part}1", "libxcb") for part in ("sync", "xkb")),
+    _Library("libGL.so.1", "libgl1", "libglvnd-glx"),
+    _Library("libEGL.so.1", "libegl1", "libglvnd-egl"),
+    _Library("libglib-2.0.so.0", "libglib2.0-0", "glib2"),
+    _Library("libdbus-1.so.3", "libdbus-1-3", "dbus-libs"),
+    _Library("libfontconfig.so.1", "libfontconfig1", "fontconfig"),
+    _Library("libfreetype.so.6", "libfreetype6", "freetype"),
+    _Library("libxkbcommon.so.0", "libxkbcommon0", "libxkbcommon"),
+    _Library("libxkbcommon-x11.so.0", "libxkbcommon-x11-0", "libxkbcommon-x11"),
+    _Library("libX11.so.6", "libx11-6", "libX11"),
+    _Library("libX11-xcb.so.1", "libx11-xcb1", "libX11-xcb"),
+    _Library("libxcb-cursor.so.0", "libxcb-cursor0", "xcb-util-cursor"),
+    _Library("libxcb-icccm.so.4", "libxcb-icccm4", "xcb-util-wm"),
+    _Library("libxcb-image.so.0", "libxcb-image0", "xcb-util-image"),
+    _Library("libxcb-keysyms.so.1", "libxcb-keysyms1", "xcb-util-keysyms"),
+    _Library("libxcb-render-util.so.0", "libxcb-render-util0", "xcb-util-renderutil"),
+    _Library("libxcb-util.so.1", "libxcb-util1", "xcb-util"),
+    _Library("libxcb-randr.so.0", "libxcb-randr0", "libxcb"),
+    _Library("libxcb-render.so.0", "libxcb-render0", "libxcb"),
+    _Library("libxcb-shape.so.0", "libxcb-shape0", "libxcb"),
+    _Library("libxcb-shm.so.0", "libxcb-shm0", "libxcb"),
+    _Library("libxcb-xfixes.so.0", "libxcb-xfixes0", "libxcb"),
+    _Library("libxcb-sync.so.1", "libxcb-sync1", "libxcb"),
+    _Library("libxcb-xkb.so.1", "libxcb-xkb1", "libxcb"),
 )
 
 
@@ -50,11 +62,13 @@ def run(options: argparse.Namespace) -> int:
     try:
         from studio.ui import app
     except ImportError as error:
-        if not (advice := _missing_libraries()):
+        advice = _missing_libraries()
+        if not advice:
             raise
         print(f"studio: Qt could not be loaded ({error}).\n{advice}", file=sys.stderr)
         return EXIT_FAILED
-    return app.main(options.project or next(iter(user_state.recent_projects()), None) or _example(), _cannot_start)
+    root = options.project or _last_project() or _example()
+    return app.main(root, _cannot_start)
 
 
 def _project_folder(word: str) -> Path:
@@ -80,7 +94,13 @@ def _has_display() -> bool:
     )
 
 
+def _last_project() -> Path | None:
+    recent = user_state.recent_projects()
+    return recent[0] if recent else None
+
+
 def _example() -> Path:
+    """Give the user's copy of the banking example, making it on first use."""
     root = user_state.data_folder() / "banking-demo"
     if not root.is_dir():
         from studio.analysis.edits.create import new_project
@@ -90,6 +110,7 @@ def _example() -> Path:
 
 
 def _list_commands(root: Path) -> int:
+    """Suggest the commands that work on the project without a display."""
     import shlex
 
     from studio.project.loading.loader import ProjectLoader
@@ -102,12 +123,13 @@ def _list_commands(root: Path) -> int:
     if (root / ".studio").is_dir():
         commands += [f"{name} {folder}" for name in ("chats", "trace")]
     print(f"studio: There is no display to open {root.name} on. These work in a terminal:", file=sys.stderr)
-    print(*(f"  studio {command}" for command in commands or [f"validate {folder}"]), sep="\n", file=sys.stderr)
+    for command in commands or [f"validate {folder}"]:
+        print(f"  studio {command}", file=sys.stderr)
     return EXIT_FAILED
 
 
 def _demonstrate() -> int:
-    """Runs a fresh copy, because the user's own may by now name a model that costs money."""
+    """Run the example's first question on a fresh copy. The user's own may by now name a model that costs money."""
     from tempfile import TemporaryDirectory
 
     from studio.analysis.edits.create import new_project
@@ -115,27 +137,33 @@ def _demonstrate() -> int:
 
     print("There is no display to open the window on, so here is the example's first question.\n", file=sys.stderr)
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        new_project(root := Path(folder, "banking-demo"), example="banking")
+        root = Path(folder, "banking-demo")
+        new_project(root, example="banking")
         return demonstrate(root)
 
 
 def _cannot_start(messages: list[str]) -> NoReturn:
-    """Qt aborts when this returns, so it ends the process itself."""
+    """Say why Qt cannot open a window, and end the process. Qt would abort if this returned."""
     display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     # Qt blames a missing cursor library whatever the cause.
-    said = "\n".join(message for message in messages[:-1] if "xcb-cursor0" not in message) or messages[-1]
-    advice = _missing_libraries() or f"{said}\nCheck that the display ({display or 'none is set'}) can be reached."
+    qt_messages = "\n".join(message for message in messages[:-1] if "xcb-cursor0" not in message) or messages[-1]
+    advice = (
+        _missing_libraries() or f"{qt_messages}\nCheck that the display ({display or 'none is set'}) can be reached."
+    )
     print(f"studio: The window could not be opened.\n{advice}", file=sys.stderr, flush=True)
     os._exit(EXIT_FAILED)
 
 
 def _missing_libraries() -> str:
+    """Say which system libraries Qt lacks and how to install them. Empty if it lacks none."""
     if sys.platform != "linux":
         return ""
-    missing = [entry for entry in LIBRARIES if not _loads(entry[0])]
+    missing = [library for library in LIBRARIES if not _loads(library.file)]
     if not missing:
         return ""
-    names, debian, fedora = (" ".join(dict.fromkeys(words)) for words in zip(*missing, strict=True))
+    names = " ".join(library.file for library in missing)
+    debian = " ".join(library.debian_package for library in missing)
+    fedora = " ".join(dict.fromkeys(library.fedora_package for library in missing))  # each once
     return (
         f"Qt needs system libraries that are not installed: {names}\n"
         f"  Debian, Ubuntu:  sudo apt install {debian}\n"

@@ -125,6 +125,7 @@ class BuildRefused(_Message):
     stage: str
     headline: str
     reasons: list[str]
+    code: str  # `project_errors` when the reasons are the project's Problems
 
 
 class Import(_Message):

@@ -39,7 +39,7 @@ class TurnRunner(Protocol):
 
     def source_for(self, turn: Turn) -> TeamSource: ...
 
-    async def drive(self, lease: TurnLease, start: ResolvedAgent, emit: Emit) -> Done: ...
+    async def drive(self, lease: TurnLease, resolved: ResolvedAgent, emit: Emit) -> Done: ...
 
     async def stop(self, chat_id: str, span_id: str | None = None) -> None: ...
 
@@ -57,7 +57,7 @@ class Scheduler:
         self._drives: set[Future[Any]] = set()
         self._claims: set[Future[Any]] = set()  # each may launch a drive
         self._polling: Future[None] | None = None
-        self._has_looked = False
+        self._has_taken_up_stored = False
         self._is_closed = False
 
     def start(self, emit: Emit) -> None:
@@ -68,8 +68,8 @@ class Scheduler:
 
     def take_up_stored(self) -> None:
         """Start the tasks that an earlier process left, for a program that embeds the runtime."""
-        if not self._has_looked:
-            self._has_looked = True
+        if not self._has_taken_up_stored:
+            self._has_taken_up_stored = True
             self._track(self._take_up_stored(), self._claims)
 
     async def start_due(self, only_with_own_config: bool = False) -> None:
@@ -95,6 +95,7 @@ class Scheduler:
 
     @property
     def at_work(self) -> list[Future[Any]]:
+        """The claims and drives that have not ended."""
         # Claims come first: one that ends while this looks has already added its drive.
         claims = [future for future in list(self._claims) if not future.done()]
         return claims + [future for future in list(self._drives) if not future.done()]
@@ -105,6 +106,7 @@ class Scheduler:
             await asyncio.wait([asyncio.wrap_future(future) for future in futures])
 
     async def cancel(self, task_id: str) -> None:
+        """Cancel a task, whether it is scheduled, waits, or runs in any process."""
         await self._store.recover()
         task = await self._store.read(_task, task_id)
         if task.status == "running":
@@ -116,30 +118,32 @@ class Scheduler:
         await run_to_end(self._cancel_stored(task))
 
     async def task_whose_root_is(self, chat_id: str, span_id: str) -> Task | None:
+        """Find the background task whose root run has that span id."""
         tasks = await self._store.read(lambda journal: journal.tasks(chat_id))
         return next((task for task in tasks if _root_id(task) == span_id), None)
 
-    def launch(self, lease: TurnLease, news: Sequence[Event] = ()) -> None:
-        """Drive what was claimed, with no caller waiting. `news` follows its TurnStarted."""
+    def launch(self, lease: TurnLease, events: Sequence[Event] = ()) -> None:
+        """Drive what was claimed, with no caller waiting. `events` follow its TurnStarted."""
 
         def emit(event: Event) -> None:
             self.emit(event)
             if isinstance(event, TurnStarted):
-                for item in news:
-                    self.emit(item)
+                for following in events:
+                    self.emit(following)
 
         self._track(self.drive(lease, emit), self._drives)
 
     async def drive(self, lease: TurnLease, emit: Emit) -> Done:
+        """Resolve the agent of what was claimed, and drive it. An agent that is gone fails it."""
         task = lease.task
         try:
             agent_id = assignment_of(task).agent_id if task else lease.chat.agent_id
-            start = self._runtime.source_for(lease.turn).resolve(agent_id)
+            resolved = self._runtime.source_for(lease.turn).resolve(agent_id)
         except StudioError as error:
             return await self._abort(lease, Failure("invalid_project", str(error)), emit)
         watch = asyncio.create_task(self._stop_if_cancelled(task)) if task else None
         try:
-            return await self._runtime.drive(lease, start, emit)
+            return await self._runtime.drive(lease, resolved, emit)
         finally:
             if watch:
                 watch.cancel()
@@ -154,6 +158,7 @@ class Scheduler:
         await asyncio.sleep(0)
 
     async def _abort(self, lease: TurnLease, failure: Failure, emit: Emit) -> Done:
+        """Fail what was claimed without running it."""
         turn = lease.turn
         emit(TurnStarted(turn.chat_id, turn.id, True))
         changes = await self._store.abort(lease, "failed", failure)
@@ -182,7 +187,7 @@ class Scheduler:
         """Let the call that awaits the task learn that it was cancelled, while a drive holds that call's turn."""
         for root_id, context in list(self._runtime.active_turns.items()):
             if step_path.in_same_scope(task.span_id, root_id):
-                context.again = True
+                context.must_repeat = True
                 if not context.is_ending:
                     return
                 await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(context.ended.wait(), context.loop))
@@ -190,6 +195,7 @@ class Scheduler:
             self.launch(lease)
 
     def _announce(self, changes: Changes) -> None:
+        """Emit what the store changed, and launch what it claimed."""
         for task in changes.tasks:
             self.emit(TaskChanged(copy(task)))
         if changes.post:
@@ -228,6 +234,7 @@ class Scheduler:
             await asyncio.sleep(POLL_SECONDS)
 
     def _track(self, coroutine: Coroutine[Any, Any, Any], futures: set[Future[Any]]) -> Future[Any]:
+        """Start the coroutine, and keep its future in `futures` until it ends."""
         future = self._submit(coroutine)
         futures.add(future)
         future.add_done_callback(futures.discard)

@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import logging
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -13,10 +14,13 @@ from aiohttp.typedefs import Handler
 from studio.errors import StudioError
 from studio.runtime.agent.hooks import DEFAULT_ERROR_MESSAGE
 from studio.runtime.turn.engine import Runtime
+from studio.server.bodies import json_response
 from studio.server.completions import CompletionsApi
+from studio.server.errors import HttpError
 from studio.server.native import NativeApi
-from studio.server.sse import HttpError, json_response
-from studio.server.turn_manager import TurnManager, log
+from studio.server.turn_manager import TurnManager
+
+log = logging.getLogger(__name__)
 
 MAX_REQUEST_BYTES = 4 << 20
 _BACKLOG = 4096
@@ -24,6 +28,7 @@ _LAST_WRITE_SECONDS = 1
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Open the server's socket. Raises StudioError if the address cannot be used."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family, backlog=_BACKLOG)
@@ -40,7 +45,10 @@ def address_of(listener: socket.socket) -> str:
 async def serving(
     runtime: Runtime, listener: socket.socket, token: str, grace: float, hurry: asyncio.Event | None = None
 ) -> AsyncIterator[TurnManager]:
-    """Leaving the block gives work in flight `grace` seconds, or until `hurry` is set, and then stops it."""
+    """Serve requests during the block.
+
+    Leaving it gives work in flight `grace` seconds, or until `hurry` is set, and then stops it.
+    """
     turn_manager = TurnManager(runtime)
     runner = web.AppRunner(
         _application(turn_manager, token),
@@ -75,22 +83,27 @@ def _application(turn_manager: TurnManager, token: str) -> web.Application:
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        """Check the token, and turn every error into a JSON response."""
         headers = {}
         try:
             if request.match_info.handler is not health:
                 check_token(request)
             return await handler(request)
         except HttpError as raised:
-            refusal = raised
-            headers = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else {}
+            error_reply = raised
+            if raised.status == 401:
+                headers["WWW-Authenticate"] = "Bearer"
         except web.HTTPClientError as error:
-            refusal = HttpError(error.status, "no_such_route", f"{error.reason}: {request.method} {request.raw_path}")
-            headers = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else {}
+            error_reply = HttpError(
+                error.status, "no_such_route", f"{error.reason}: {request.method} {request.raw_path}"
+            )
+            if "Allow" in error.headers:
+                headers["Allow"] = error.headers["Allow"]
         except Exception as error:
             unexpected = not isinstance(error, StudioError)
             log.error("%s %s failed: %s", request.method, request.raw_path, error, exc_info=unexpected)
-            refusal = HttpError(500, "server_error", DEFAULT_ERROR_MESSAGE)
-        response = json_response(refusal.body, refusal.status)
+            error_reply = HttpError(500, "server_error", DEFAULT_ERROR_MESSAGE)
+        response = json_response(error_reply.body, error_reply.status)
         response.headers.update(headers)
         return response
 
@@ -102,5 +115,5 @@ def _application(turn_manager: TurnManager, token: str) -> web.Application:
 
 
 def _digest(token: str) -> bytes:
-    """Digests are compared, so that the time taken does not even tell the token's length."""
+    """Hash a token, so that the time that a comparison takes does not even tell its length."""
     return sha256(token.encode(errors="surrogateescape")).digest()

@@ -19,7 +19,9 @@ from studio.runtime.flows.values import clean_text
 from studio.runtime.steps.signals import RunEnded
 from studio.runtime.turn.requests import TurnRequest
 from studio.server import public
-from studio.server.sse import EventStream, HttpError, bad_request, json_response, read_body
+from studio.server.bodies import json_response, read_body
+from studio.server.errors import HttpError, bad_request
+from studio.server.sse import EventStream
 from studio.server.turn_manager import TurnManager
 from studio.store.journal import Journal
 
@@ -46,8 +48,8 @@ class _Format(Struct):
     type: str = "text"
 
 
-class _Request(Struct):
-    """Sampling parameters are the agent's own, so those fields are ignored."""
+class _CompletionBody(Struct):
+    """The fields of a request that matter. Sampling parameters are the agent's own, so those are ignored."""
 
     model: str
     messages: list[_Message]
@@ -61,6 +63,8 @@ class _Request(Struct):
 
 
 class CompletionsApi:
+    """The routes under /v1, which OpenAI's clients call."""
+
     def __init__(self, turn_manager: TurnManager) -> None:
         self._turn_manager = turn_manager
         self._started = int(time.time())
@@ -73,7 +77,7 @@ class CompletionsApi:
 
     async def _models(self, request: web.Request) -> web.Response:
         return json_response(
-            {"object": "list", "data": [self._as_model(agent) for agent in self._turn_manager.top_agents()]}
+            {"object": "list", "data": [self._as_model(agent) for agent in self._turn_manager.top_level_agents()]}
         )
 
     async def _model(self, request: web.Request) -> web.Response:
@@ -83,7 +87,7 @@ class CompletionsApi:
         return {"id": agent.id, "object": "model", "created": self._started, "owned_by": "subagent-studio"}
 
     async def _complete(self, request: web.Request) -> web.StreamResponse:
-        body = await read_body(request, _Request)
+        body = await read_body(request, _CompletionBody)
         ended: asyncio.Future[Done] = asyncio.get_running_loop().create_future()
 
         def emit(event: Event) -> None:
@@ -91,17 +95,20 @@ class CompletionsApi:
                 ended.set_result(event)
 
         digest = sha256(await request.read()).digest()
-        if request.headers.get(_RETRY_COUNT, "0") != "0" and (refusal := await self._refusal_to_repeat(digest)):
-            return _final(refusal)
-        first = await self._turn_manager.begin(self._order(body), emit, needs_caller=True)
+        is_retry = request.headers.get(_RETRY_COUNT, "0") != "0"
+        if is_retry:
+            error = await self._repeat_error(digest)
+            if error:
+                return _error_response(error)
+        first = await self._turn_manager.begin(self._turn_request(body), emit, needs_caller=True)
         if isinstance(first, TurnStarted):
             self._remember(digest, first)
-        head = {"id": f"chatcmpl-{first.trace_id}", "created": int(time.time()), "model": body.model}
+        common_fields = {"id": f"chatcmpl-{first.trace_id}", "created": int(time.time()), "model": body.model}
         headers = {"X-Chat-Id": first.chat_id or "", "X-Trace-Id": first.trace_id or ""}
         try:
             if body.stream:
-                return await _stream(request, body, head, ended).send(headers)
-            response = _whole(head, await asyncio.shield(ended))
+                return await _streamed_completion(request, body, common_fields, ended).send(headers)
+            response = _json_completion(common_fields, await asyncio.shield(ended))
             response.headers.update(headers)
             return response
         finally:
@@ -114,9 +121,13 @@ class CompletionsApi:
         if len(self._recent) > REMEMBERED_REQUESTS:
             self._recent.popitem(last=False)
 
-    async def _refusal_to_repeat(self, digest: bytes) -> HttpError | None:
-        """A client sends a request again by itself after its time-out, and must not pay twice by that."""
-        if (earlier := self._recent.get(digest)) is None:
+    async def _repeat_error(self, digest: bytes) -> HttpError | None:
+        """Give the error for a retry whose first try may have taken effect.
+
+        A client sends a request again by itself after its time-out, and must not pay twice by that.
+        """
+        earlier = self._recent.get(digest)
+        if earlier is None:
             return None
         runtime = self._turn_manager.runtime
         if earlier.trace_id not in runtime.active_turns and not await runtime.store.read(_turn_may_have_acted, earlier):
@@ -124,8 +135,10 @@ class CompletionsApi:
         message = f"This request may have taken effect already, in the chat {earlier.chat_id}, so it is not repeated."
         return HttpError(409, "already_sent", message)
 
-    def _order(self, body: _Request) -> TurnRequest:
-        agent, inputs = self._turn_manager.agent(body.model), body.metadata or {}
+    def _turn_request(self, body: _CompletionBody) -> TurnRequest:
+        """Check that an agent can honour the body, and translate it."""
+        agent = self._turn_manager.agent(body.model)
+        inputs = body.metadata or {}
         if body.tools or body.functions:
             raise bad_request("An agent has its own tools and cannot call yours. Leave out `tools` and `functions`.")
         if body.n not in (None, 1):
@@ -147,66 +160,76 @@ class CompletionsApi:
             raise bad_request("`messages` cannot hold tool calls or their results. An agent calls its own tools.")
         content = message.content or ""
         if not isinstance(content, str):
-            if other := next((part for part in content if part.type != "text"), None):
-                raise bad_request(f"`messages` can hold only text, not “{other.type[:40]}”.")
+            for part in content:
+                if part.type != "text":
+                    raise bad_request(f"`messages` can hold only text, not “{part.type[:40]}”.")
             content = "\n".join(part.text for part in content)
         role: Role = "system" if message.role == "developer" else message.role
         return Message.of(role, clean_text(content, self._turn_manager.runtime.services.secrets))
 
 
 def _turn_may_have_acted(journal: Journal, turn: TurnStarted) -> bool:
-    return any(map(_may_have_acted, journal.steps(turn.trace_id).values())) or bool(journal.tasks(turn.chat_id))
+    steps = journal.steps(turn.trace_id).values()
+    return any(_may_have_acted(step) for step in steps) or bool(journal.tasks(turn.chat_id))
 
 
 def _may_have_acted(step: Step) -> bool:
-    return has_effect(step) or bool(flow_of(step) and step.span.name != "step_start")  # that one is safe to repeat
+    if has_effect(step):
+        return True
+    return bool(flow_of(step)) and step.span.name != "step_start"  # that hook is safe to repeat
 
 
-def _final(refusal: HttpError) -> web.Response:
-    response = json_response(refusal.body, refusal.status)
+def _error_response(error: HttpError) -> web.Response:
+    response = json_response(error.body, error.status)
     response.headers["X-Should-Retry"] = "false"  # or OpenAI's clients would run the turn's flows twice more
     return response
 
 
-def _whole(head: dict[str, Any], done: Done) -> web.Response:
-    if refusal := _failure(done):
-        return _final(refusal)
+def _json_completion(common_fields: dict[str, Any], done: Done) -> web.Response:
+    if error := _http_error(done):
+        return _error_response(error)
     message = message_json(Message.of("assistant", _text(done)))
     choice = {"index": 0, "message": message, "finish_reason": done.cut_off or "stop"}
-    return json_response(head | {"object": "chat.completion", "choices": [choice], "usage": _usage(done)})
+    return json_response(common_fields | {"object": "chat.completion", "choices": [choice], "usage": _usage(done)})
 
 
-def _stream(request: web.Request, body: _Request, head: dict[str, Any], ended: asyncio.Future[Done]) -> EventStream:
-    """Until a turn ends, any of its text can be withdrawn. This protocol cannot take text back, so it waits."""
+def _streamed_completion(
+    request: web.Request, body: _CompletionBody, common_fields: dict[str, Any], ended: asyncio.Future[Done]
+) -> EventStream:
+    """Make a stream that sends the whole answer when the turn has ended.
+
+    Until then any of its text can be withdrawn, and this protocol cannot take text back.
+    """
     stream = EventStream(request)
-    head = head | {"object": "chat.completion.chunk"}
+    common_fields = common_fields | {"object": "chat.completion.chunk"}
 
-    def say(delta: dict[str, str], finish: str | None = None) -> None:
-        stream.add(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
+    def add_chunk(delta: dict[str, str], finish: str | None = None) -> None:
+        stream.add(common_fields | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
 
-    def conclude(_: object) -> None:
-        if refusal := _failure(done := ended.result()):
-            stream.add(refusal.body)
+    def on_done(_: object) -> None:
+        done = ended.result()
+        if error := _http_error(done):
+            stream.add(error.body)
         else:
-            say({"content": _text(done)})
-            say({}, done.cut_off or "stop")
+            add_chunk({"content": _text(done)})
+            add_chunk({}, done.cut_off or "stop")
             if body.stream_options and body.stream_options.include_usage:
-                stream.add(head | {"choices": [], "usage": _usage(done)})
+                stream.add(common_fields | {"choices": [], "usage": _usage(done)})
         stream.add(Raw(b"[DONE]"))
         stream.end()
 
-    say({"role": "assistant", "content": ""})
-    ended.add_done_callback(conclude)
+    add_chunk({"role": "assistant", "content": ""})
+    ended.add_done_callback(on_done)
     return stream
 
 
-def _failure(done: Done) -> HttpError | None:
+def _http_error(done: Done) -> HttpError | None:
     message = public.result(done).error
     if message is None:
         return None
-    return (
-        bad_request(message) if public.callers_fault(done.failure) else HttpError(500, f"turn_{done.status}", message)
-    )
+    if public.input_error(done.failure):
+        return bad_request(message)
+    return HttpError(500, f"turn_{done.status}", message)
 
 
 def _text(done: Done) -> str:

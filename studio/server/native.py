@@ -1,6 +1,6 @@
 """The routes under /api/v1."""
 
-from contextlib import suppress
+import logging
 from typing import Any
 
 from aiohttp import web
@@ -12,13 +12,17 @@ from studio.errors import StudioError
 from studio.project.definitions import AgentDef
 from studio.runtime.turn.requests import TurnRequest
 from studio.server import public
-from studio.server.sse import EventStream, HttpError, bad_request, json_response, read_body
-from studio.server.turn_manager import TurnManager, http_error
+from studio.server.bodies import json_response, read_body
+from studio.server.errors import HttpError, bad_request, http_error
+from studio.server.sse import EventStream
+from studio.server.turn_manager import TurnManager
 from studio.store.errors import JournalError
+
+log = logging.getLogger(__name__)
 
 
 # A misspelt `chat_id` must not quietly start a new chat.
-class _Turn(Struct, forbid_unknown_fields=True):
+class _TurnBody(Struct, forbid_unknown_fields=True):
     agent: str | None = None
     lu: str | None = None
     content: str | None = None
@@ -27,11 +31,13 @@ class _Turn(Struct, forbid_unknown_fields=True):
     answers: dict[str, Answer] | None = None
 
 
-class _Stop(Struct, forbid_unknown_fields=True):
+class _StopBody(Struct, forbid_unknown_fields=True):
     span_id: str | None = None
 
 
 class NativeApi:
+    """Studio's own HTTP API: turns as event streams, and chats and traces as JSON."""
+
     def __init__(self, turn_manager: TurnManager) -> None:
         self._turn_manager = turn_manager
         self._runtime = turn_manager.runtime
@@ -44,23 +50,30 @@ class NativeApi:
         ]
 
     async def _turn(self, request: web.Request) -> web.StreamResponse:
-        body = await read_body(request, _Turn)
-        order = TurnRequest(
-            await self._address(body), body.content, body.inputs or {}, body.chat_id, body.answers or {}
+        body = await read_body(request, _TurnBody)
+        turn_request = TurnRequest(
+            agent=await self._address(body),
+            message=body.content,
+            inputs=body.inputs or {},
+            chat_id=body.chat_id,
+            answers=body.answers or {},
         )
         stream = EventStream(request)
-        masker = await self._turn_manager.masker_for(order)
+        masker = await self._turn_manager.masker_for(turn_request)
 
         def emit(event: Event) -> None:
-            for shown in public.events_for(public.without_secret_inputs(event, masker) if masker else event):
+            if masker:
+                event = public.without_secret_inputs(event, masker)
+            for shown in public.events_for(event):
                 stream.add(shown)
             if isinstance(event, Done):
                 stream.end()
 
-        await self._turn_manager.begin(order, emit)
+        await self._turn_manager.begin(turn_request, emit)
         return await stream.send()
 
-    async def _address(self, body: _Turn) -> str:
+    async def _address(self, body: _TurnBody) -> str:
+        """Give the agent that the body names, or else that of its chat."""
         if body.agent is not None:
             return f"{body.lu}/{body.agent}" if body.lu else body.agent
         if body.chat_id is None or body.lu:
@@ -69,16 +82,18 @@ class NativeApi:
         return chat.agent_id
 
     async def _agents(self, request: web.Request) -> web.Response:
-        return json_response({"agents": [_agent_json(agent) for agent in self._turn_manager.top_agents()]})
+        return json_response({"agents": [_agent_json(agent) for agent in self._turn_manager.top_level_agents()]})
 
     async def _chat(self, request: web.Request) -> web.Response:
         chat = await self._turn_manager.chat(request.match_info["id"])
-        with suppress(JournalError):  # a history that cannot be written can still be read
+        try:
             await self._runtime.store.recover()
+        except JournalError as error:  # a history that cannot be written can still be read
+            log.debug("Crashed work cannot be closed: %s", error)
         return json_response(await self._runtime.store.read(public.chat_json, chat.id))
 
     async def _stop(self, request: web.Request) -> web.Response:
-        body = await read_body(request, _Stop)
+        body = await read_body(request, _StopBody)
         chat = await self._turn_manager.chat(request.match_info["id"])
         try:
             await self._runtime.stop(chat.id, body.span_id)
@@ -108,7 +123,8 @@ def _agent_json(agent: AgentDef) -> dict[str, Any]:
         "lu": agent.product if agent.product_path else None,
         "description": agent.description,
         "inputs": [
-            {"name": need.name, "required": need.required, "type": need.annotation or None} for need in agent.inputs
+            {"name": declared.name, "required": declared.required, "type": declared.annotation or None}
+            for declared in agent.inputs
         ],
         "output_schema": agent.output_schema,
     }

@@ -31,12 +31,12 @@ from studio.traces.outline import usage_json
 from studio.traces.tree import SpanTree
 
 STOPPED = "This was stopped before it finished."
-UNFIT_EDIT = "The edited arguments do not fit the tool's parameters, so the approval is still open."
+INVALID_EDIT = "The edited arguments do not fit the tool's parameters, so the approval is still open."
 # These hooks are handed the text of an error, and may hand it back.
 _SEES_ERRORS = ("on_error", "post_tool_call", "after")
 
 
-def callers_fault(failure: Failure | None) -> str | None:
+def input_error(failure: Failure | None) -> str | None:
     """Say what was wrong with the inputs, where that is why the run failed."""
     if failure is None:
         return None
@@ -46,12 +46,12 @@ def callers_fault(failure: Failure | None) -> str | None:
 
 
 def error_text(status: str, failure: Failure | None, message: str | None = None) -> str | None:
-    """`message` is what the `on_error` hook returned."""
+    """Give the error that a caller may see for a status. `message` is what the `on_error` hook returned."""
     if status == "done" or status in OPEN:
         return None
     if status in ("stopped", "cancelled"):
         return STOPPED
-    return callers_fault(failure) or message or DEFAULT_ERROR_MESSAGE
+    return input_error(failure) or message or DEFAULT_ERROR_MESSAGE
 
 
 def without_secret_inputs(event: Event, masker: Masker) -> Event:
@@ -73,7 +73,7 @@ def without_secret_inputs(event: Event, masker: Masker) -> Event:
 
 
 def events_for(event: Event) -> tuple[object, ...]:
-    """What is sent in the place of the event."""
+    """Give what is sent to a caller in the place of the event."""
     match event:
         case SpanChanged(span) if span.summary and _may_quote_an_error(span):
             return (SpanChanged(replace(span, summary="")),)
@@ -85,20 +85,22 @@ def events_for(event: Event) -> tuple[object, ...]:
             return ({"type": event.type, "turn": _turn(turn)},)
         case Done():
             shown = result(event)
-            return (
-                (event_json(shown),) if shown.answer == event.answer else (TextDelta(shown.answer), event_json(shown))
-            )
+            if shown.answer == event.answer:
+                return (event_json(shown),)
+            return (TextDelta(shown.answer), event_json(shown))
     return (event_json(event),)
 
 
 def result(done: Done) -> Done:
+    """Replace the result's error by one that a caller may see."""
     if done.status == "waiting" and done.error:  # it may quote the exception of an author's validator
-        return replace(done, error=UNFIT_EDIT)
+        return replace(done, error=INVALID_EDIT)
     error = error_text(done.status, done.failure, done.answer)
     return replace(done, error=error, answer=_answer(done.status, done.answer, error)) if error else done
 
 
 def chat_json(history: Journal, chat_id: str) -> dict[str, Any]:
+    """Describe a chat with its turns, open questions and tasks."""
     journal = MaskedJournal(history)
     chat = journal.chat(chat_id)
     return {
@@ -115,6 +117,7 @@ def chat_json(history: Journal, chat_id: str) -> dict[str, Any]:
 
 
 def encoded_trace(journal: Journal, trace_id: str) -> bytes | None:
+    """Encode a trace as a JSON tree. None if there is no such trace."""
     steps = MaskedJournal(journal).steps(trace_id)
     return json.encode(_trace_json(steps)) if steps else None
 
@@ -126,6 +129,7 @@ def _trace_json(steps: Steps) -> dict[str, Any]:
     def node(span: Span) -> dict[str, Any]:
         step = by_id[span.id]
         is_private = span.kind == "hook" and span.name in _SEES_ERRORS
+        on_error_message = step.on_error_message if isinstance(step, AgentRun) else None
         return {
             "id": span.id,
             "kind": span.kind,
@@ -134,9 +138,7 @@ def _trace_json(steps: Steps) -> dict[str, Any]:
             # A model call has none, which is right here: its request quotes every error that it was told of.
             "input": None if is_private else input_json(step),
             "output": None if is_private or span.status != "done" else output_json(step),
-            "error": error_text(
-                span.status, step.failure, step.on_error_message if isinstance(step, AgentRun) else None
-            ),
+            "error": error_text(span.status, step.failure, on_error_message),
             "usage": usage_json(tree.usage(span)),
             "started": span.started,
             "ended": span.ended,
@@ -154,7 +156,10 @@ def _may_quote_an_error(span: Span) -> bool:
 
 
 def _answer(status: str, answer: str, error: str | None) -> str:
-    return answer or error or "" if status == "failed" else answer
+    """Give the answer to show. A failed turn that has none shows its error."""
+    if status == "failed":
+        return answer or error or ""
+    return answer
 
 
 def _turn(turn: Turn) -> dict[str, Any]:

@@ -1,14 +1,14 @@
-"""JSON in, and JSON or server-sent events out."""
+"""Sending server-sent events to one reader."""
 
 import asyncio
-from codecs import BOM_UTF8
+import logging
 from contextlib import suppress
-from typing import Any, TypeVar
 
 from aiohttp import web
-from msgspec import DecodeError, ValidationError, json
+from msgspec import json
 
-T = TypeVar("T")
+log = logging.getLogger(__name__)
+
 
 MAX_BACKLOG_BYTES = 8 << 20
 STALL_SECONDS = 60.0
@@ -16,48 +16,6 @@ KEEP_ALIVE_SECONDS = 15.0
 BATCH_SECONDS = 0.025
 _STREAM_HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 _encoder = json.Encoder()
-
-
-class HttpError(Exception):
-    """The one kind of error whose text reaches a caller."""
-
-    def __init__(self, status: int, code: str, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-        self.code = code
-
-    @property
-    def body(self) -> dict[str, Any]:
-        """In the shape that OpenAI's clients read."""
-        kind = "server_error" if self.status >= 500 else "invalid_request_error"
-        return {"error": {"message": str(self), "type": kind, "code": self.code}}
-
-
-def bad_request(message: str) -> HttpError:
-    return HttpError(400, "bad_request", message)
-
-
-def json_response(value: object, status: int = 200) -> web.Response:
-    return web.Response(body=_encoder.encode(value), status=status, content_type="application/json")
-
-
-async def read_body(request: web.Request, shape: type[T]) -> T:
-    limit = request.client_max_size
-    too_large = HttpError(413, "too_large", f"A request may hold at most {limit:,} bytes.")
-    if (request.content_length or 0) > limit:
-        raise too_large
-    try:
-        async with asyncio.timeout(STALL_SECONDS):
-            data = await request.read()
-        return json.decode(data.removeprefix(BOM_UTF8) or b"{}", type=shape)
-    except web.HTTPRequestEntityTooLarge:
-        raise too_large from None
-    except TimeoutError:
-        raise HttpError(408, "too_slow", f"The request did not arrive within {STALL_SECONDS:g} seconds.") from None
-    except ValidationError as error:
-        raise bad_request(f"The request does not fit this route: {error}.") from None
-    except (DecodeError, UnicodeDecodeError, RecursionError, web.RequestPayloadError):
-        raise bad_request("The request's body is not valid JSON in UTF-8, or is nested too deeply.") from None
 
 
 class EventStream:
@@ -75,6 +33,7 @@ class EventStream:
         if self._ended:
             return
         if self._writing and len(self._backlog) > MAX_BACKLOG_BYTES:
+            log.debug("A reader of events is cut off, %d bytes behind.", len(self._backlog))
             self._cut_off()
             return
         self._backlog += b"data: %b\n\n" % _encoder.encode(value)
@@ -86,32 +45,41 @@ class EventStream:
         self._ready.set()
 
     async def send(self, headers: dict[str, str] | None = None) -> web.StreamResponse:
-        """Until `end` is called and all is written, or the reader has gone."""
+        """Write the events until `end` is called and all is written, or the reader has gone."""
         response = web.StreamResponse(headers=_STREAM_HEADERS | (headers or {}))
         try:
             await response.prepare(self._request)
             while not await self._send_batch(response):
                 pass
-        except (ConnectionError, TimeoutError):
+        except (ConnectionError, TimeoutError) as error:
+            log.debug("A reader of events has gone: %s", type(error).__name__)
             self._cut_off()
         finally:
-            self._ended, self._backlog = True, bytearray()
+            self._ended = True
+            self._backlog = bytearray()
         return response
 
     async def _send_batch(self, response: web.StreamResponse) -> bool:
-        """Whether it was the last."""
+        """Wait for events and write them, or a keep-alive. Returns whether that was the last batch."""
         with suppress(TimeoutError):
             async with asyncio.timeout(KEEP_ALIVE_SECONDS):
                 await self._ready.wait()
         self._ready.clear()
-        data, is_last = bytes(self._backlog), self._ended
-        self._backlog, self._timer, self._writing = bytearray(), None, True
+        data = bytes(self._backlog)
+        is_last = self._ended
+        self._backlog = bytearray()
+        self._timer = None
+        self._writing = True
         async with asyncio.timeout(STALL_SECONDS):
-            await (response.write_eof(data) if is_last else response.write(data or b": keep-alive\n\n"))
+            if is_last:
+                await response.write_eof(data)
+            else:
+                await response.write(data or b": keep-alive\n\n")
         self._writing = False
         return is_last
 
     def _cut_off(self) -> None:
+        """Drop the backlog and the connection."""
         self._backlog = bytearray()
         self.end()
         if transport := self._request.transport:

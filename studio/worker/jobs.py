@@ -14,59 +14,64 @@ from studio.store.opening import journal_of
 if TYPE_CHECKING:
     from studio.build.builder import BuildProgress
 
-Tell = Callable[[Advanced], None]
+SendProgress = Callable[[Advanced], None]
 
 
-async def do_job(root: Path, job: messages.Job, number: int, tell: Tell) -> object:
-    """The value of the reply. `tell` must send at once, since the next step may block or end the process."""
+async def do_job(root: Path, job: messages.Job, number: int, send_progress: SendProgress) -> object:
+    """Do the job of the call `number`, and give the value of its reply.
+
+    `send_progress` must send at once, since the next step may block or end the process.
+    """
     match job:
         case messages.RunTests():
-            return await _test(root, job, number, tell)
+            return await _test(root, job, number, send_progress)
         case messages.PreviewCase(trace_id, name):
             from studio.evals.saving import preview_case
 
             return await preview_case(root, trace_id, name)
         case messages.Build():
-            return await _build(root, job, number, tell)
+            return await _build(root, job, number, send_progress)
         case messages.Import(source, folder):
             from studio.importers import plan_import, write_import
 
             # Only the planning can be cancelled, so that no project is left half written.
             return write_import(*await asyncio.to_thread(plan_import, Path(source), Path(folder)))
         case messages.UpgradeHistory():
-            await _upgrade_history(root, number, tell)
+            await _upgrade_history(root, number, send_progress)
             return None
         case _:
             assert_never(job)
 
 
-async def _upgrade_history(root: Path, number: int, tell: Tell) -> None:
+async def _upgrade_history(root: Path, number: int, send_progress: SendProgress) -> None:
     loop = asyncio.get_running_loop()
 
     def on_progress(progress: UpgradeProgress) -> None:
-        loop.call_soon_threadsafe(tell, Advanced(number, "upgrading", progress.done, progress.total))
+        loop.call_soon_threadsafe(send_progress, Advanced(number, "upgrading", progress.done, progress.total))
 
     await asyncio.to_thread(journal_of(root).upgrade, on_progress)
 
 
-async def _test(root: Path, job: messages.RunTests, number: int, tell: Tell) -> Coverage:
+async def _test(root: Path, job: messages.RunTests, number: int, send_progress: SendProgress) -> Coverage:
     from studio.evals.runner import run_tests
 
-    covered: list[Coverage] = []
+    coverages: list[Coverage] = []
     await run_tests(
         root,
-        on_start=lambda names: tell(Advanced(number, "testing", total=len(names), cases=names)),
-        on_result=lambda result: tell(Advanced(number, "testing", result=result)),
-        on_coverage=covered.append,
+        on_start=lambda names: send_progress(Advanced(number, "testing", total=len(names), cases=names)),
+        on_result=lambda result: send_progress(Advanced(number, "testing", result=result)),
+        on_coverage=coverages.append,
         names=job.paths,
         live=job.live,
         record=job.record,
         repeat=job.repeat,
     )
-    return covered[0]
+    return coverages[0]
 
 
-async def _build(root: Path, job: messages.Build, number: int, tell: Tell) -> BuildWritten | BuildRefused:
+async def _build(
+    root: Path, job: messages.Build, number: int, send_progress: SendProgress
+) -> BuildWritten | BuildRefused:
     from studio.build.builder import build
     from studio.build.preflight import NotReady
 
@@ -74,12 +79,21 @@ async def _build(root: Path, job: messages.Build, number: int, tell: Tell) -> Bu
 
     def on_progress(progress: "BuildProgress") -> None:
         nonlocal stage
-        stage = stage if progress.stage == "warning" else progress.stage
-        done, total = progress.done, progress.total or 0
-        tell(Advanced(number, progress.stage, done, total, progress.name, result=progress.result))
+        if progress.stage != "warning":
+            stage = progress.stage
+        send_progress(
+            Advanced(
+                number,
+                progress.stage,
+                done=progress.done,
+                total=progress.total or 0,
+                name=progress.name,
+                result=progress.result,
+            )
+        )
 
     config_file = Path(job.config_file) if job.config_file else None
     try:
         return await build(root, Path(job.output), config_file=config_file, on_progress=on_progress)
-    except NotReady as refusal:
-        return BuildRefused(stage, str(refusal).partition("\n")[0], refusal.reasons)
+    except NotReady as error:
+        return BuildRefused(stage=stage, headline=error.headline, reasons=error.reasons, code=error.code)

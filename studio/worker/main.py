@@ -13,7 +13,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from contextvars import ContextVar
 from functools import partial
 from itertools import count
@@ -36,6 +36,7 @@ from studio.runtime.debug.fork import run_fork
 from studio.runtime.debug.replay import replay
 from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.requests import TurnRequest
+from studio.secrets.logs import log_to
 from studio.store.opening import journal_of
 from studio.traces.debugging import Replayed
 from studio.traces.rerun_plan import Fork
@@ -44,9 +45,9 @@ from studio.worker.jobs import do_job
 BATCH_SECONDS = 0.025
 CLOSING_SECONDS = 1.5
 
-_log = logging.getLogger("studio.worker")
+log = logging.getLogger("studio.worker.main")  # `__name__` is "__main__" here
 # Background work shares one `emit`, but each piece runs in a task, and so a context, of its own.
-_drive: ContextVar[int] = ContextVar("drive", default=0)
+_drive_number: ContextVar[int] = ContextVar("drive", default=0)
 
 
 class _Batch(NamedTuple):
@@ -63,29 +64,32 @@ class Outbox:
         self._commit = commit
         self._reports: list[Report] = []
         self._unsent: deque[_Batch] = deque()
-        self._drives = count(1)
+        self._drive_numbers = count(1)
 
     def emit(self, number: int | None, event: Event) -> None:
+        """Queue an event of the call `number`, or of background work. Neighbouring text deltas are joined."""
         if event.type.startswith("subagent."):  # the spans say all that these do
             return
         if isinstance(event, TurnStarted):
-            _drive.set(next(self._drives))
-        last = self._reports[-1] if self._reports else None
-        if not (isinstance(last, Happened) and last.number == number and last.drive == _drive.get()):
-            self.put(Happened(number, _drive.get(), [event]))
-        elif isinstance(event, TextDelta) and isinstance(before := last.events[-1], TextDelta):
-            last.events[-1] = TextDelta(before.text + event.text)
+            _drive_number.set(next(self._drive_numbers))
+        events = self._open_events(number)
+        if events is None:
+            self.put(Happened(number, _drive_number.get(), [event]))
+        elif isinstance(event, TextDelta) and isinstance(events[-1], TextDelta):
+            events[-1] = TextDelta(events[-1].text + event.text)
         else:
-            last.events.append(event)
+            events.append(event)
         if isinstance(event, TurnStarted):  # a flow may end the process at once; the window must know of the turn
             self.flush()
 
     def put(self, report: Report) -> None:
+        """Queue a report for the next batch."""
         if not self._reports:
             asyncio.get_running_loop().call_later(BATCH_SECONDS, self.flush)
         self._reports.append(report)
 
     def send(self, report: Report) -> None:
+        """Send a report without waiting for the next batch."""
         self.put(report)
         self.flush()
 
@@ -99,59 +103,73 @@ class Outbox:
             written.add_done_callback(lambda _: self._send_ready())
         self._send_ready()
 
+    def _open_events(self, number: int | None) -> list[Event] | None:
+        """Give the events of the last queued report, if it is of the same call and drive."""
+        last = self._reports[-1] if self._reports else None
+        if isinstance(last, Happened) and last.number == number and last.drive == _drive_number.get():
+            return last.events
+        return None
+
     def _send_ready(self) -> None:
         while self._unsent:
             batch = self._unsent[0]
             if batch.written and not batch.written.done():
                 return
             self._unsent.popleft()
-            with suppress(OSError):  # the window is gone, and the end of input follows
+            try:
                 self._pipe.write(json.Encoder().encode_lines(batch.reports))
                 self._pipe.flush()
+            except OSError as error:  # the window is gone, and the end of input follows
+                log.debug("%d reports were not sent: %s", len(batch.reports), error)
 
 
 class Worker:
+    """Answers the window's calls, each in a task of its own."""
+
     def __init__(self, root: Path, pipe: BinaryIO) -> None:
         self._root = root
         self._runtime = Runtime(root, origin="window")
         self._outbox = Outbox(pipe, self._runtime.flush)
-        self._debugger = self._runtime.debugger = Debugger()
+        self._debugger = Debugger()
+        self._runtime.debugger = self._debugger
         self._answering: dict[int, asyncio.Task[None]] = {}
 
     async def serve(self, pipe: BinaryIO) -> None:
+        """Answer the calls from the pipe until it ends, then stop whatever is at work."""
         calls: asyncio.Queue[Call | None] = asyncio.Queue()
         loop = asyncio.get_running_loop()
 
         def deliver(call: Call | None) -> None:
             loop.call_soon_threadsafe(calls.put_nowait, call)
 
-        threading.Thread(target=_listen, args=(pipe, deliver), daemon=True).start()
+        threading.Thread(target=_read_calls, args=(pipe, deliver), daemon=True).start()
         while call := await calls.get():
             self._answering[call.number] = asyncio.create_task(self._answer(call))
-        if stdio := sys.modules.get("mcp.client.stdio"):  # it would wait for a server longer than the window waits
-            vars(stdio)["PROCESS_TERMINATION_TIMEOUT"] = CLOSING_SECONDS / 3
+        _shorten_mcp_shutdown()
         await self._runtime.aclose()
 
     async def _answer(self, call: Call) -> None:
         try:
-            result = await self._do(call)
+            result = await self._execute(call)
             reply = Reply(call.number, text=result) if isinstance(result, str) else Reply(call.number, value=result)
         except asyncio.CancelledError:
             reply = Reply(call.number, error="It was cancelled.")
         except (StudioError, OSError) as error:
             reply = Reply(call.number, error=str(error))
         except Exception as error:
-            _log.exception("%s failed", type(call.command).__name__)
+            log.exception("%s failed", type(call.command).__name__)
             reply = Reply(call.number, error=f"The runtime failed: {type(error).__name__}: {error}")
         self._answering.pop(call.number, None)
         self._outbox.put(reply)
 
-    async def _do(self, call: Call) -> object:
+    async def _execute(self, call: Call) -> object:
+        """Do what the call asks, and give the value of its reply."""
         runtime = self._runtime
-        match command := call.command:
+        command = call.command
+        match command:
             case messages.Send(agent, message, inputs, chat_id, answers):
-                order = TurnRequest(agent=agent, message=message, inputs=inputs, chat_id=chat_id, answers=answers)
-                _require_start(await runtime.turn(order, partial(self._outbox.emit, call.number)))
+                request = TurnRequest(agent=agent, message=message, inputs=inputs, chat_id=chat_id, answers=answers)
+                _require_start(await runtime.turn(request, partial(self._outbox.emit, call.number)))
             case messages.Stop():
                 await runtime.stop(command.chat_id, command.span_id)
             case messages.StartTasks():
@@ -161,11 +179,8 @@ class Worker:
             case messages.WarmUp():
                 await asyncio.to_thread(warm_up, runtime.team())
                 await asyncio.to_thread(_finish_deletions, self._root)
-            case messages.Probe(model, api_base, api_key_env, key):
-                interface = LlmInterface(model, model, None, api_base, api_key_env, default_transport(model, api_base))
-                if not key and (variable := key_variable(interface)[0]):
-                    key = await asyncio.to_thread(runtime.services.secrets.get, variable)
-                return await probe(interface, key)
+            case messages.Probe():
+                return await self._probe(command)
             case messages.SetBreakpoints(breakpoints):
                 self._debugger.breakpoints = breakpoints
             case messages.Resume(span_id, action, edit):
@@ -178,7 +193,8 @@ class Worker:
                 _require_start(await run_fork(runtime, fork, partial(self._outbox.emit, call.number)))
             case messages.Replay(trace_id):
                 done, divergence = await replay(runtime, trace_id, lambda event: None)
-                return Replayed.of(await runtime.store.read(lambda journal: journal.turn(trace_id)), done, divergence)
+                turn = await runtime.store.read(lambda journal: journal.turn(trace_id))
+                return Replayed.of(turn, done, divergence)
             case messages.Abandon(number):
                 if task := self._answering.get(number):
                     task.cancel()
@@ -196,6 +212,34 @@ class Worker:
                 assert_never(command)
         return None
 
+    async def _probe(self, command: messages.Probe) -> object:
+        """Try a model with the key that was typed, or else with the stored one."""
+        transport = default_transport(command.model, command.api_base)
+        interface = LlmInterface(
+            name=command.model,
+            model=command.model,
+            script=None,
+            api_base=command.api_base,
+            api_key_env=command.api_key_env,
+            transport=transport,
+        )
+        key = command.key
+        if not key:
+            variable = key_variable(interface).name
+            if variable:
+                key = await asyncio.to_thread(self._runtime.services.secrets.get, variable)
+        return await probe(interface, key)
+
+
+def _shorten_mcp_shutdown() -> None:
+    """Make the MCP SDK end a server that ignores the end of its input before the window ends this process.
+
+    The SDK waits 2 s, has no setting for that, and does not give the server's process id. The server is in a
+    session of its own, so it would outlive this process.
+    """
+    if stdio := sys.modules.get("mcp.client.stdio"):
+        vars(stdio)["PROCESS_TERMINATION_TIMEOUT"] = CLOSING_SECONDS / 3
+
 
 def _finish_deletions(root: Path) -> None:
     """Erase what is left of a deletion that was cut off, as by closing the window."""
@@ -204,12 +248,13 @@ def _finish_deletions(root: Path) -> None:
 
 
 def _require_start(done: Done) -> None:
-    """The window shows a turn that never began as a refused call, and gives the message back."""
+    """Raise StudioError for a turn that never began, so that the window gives the message back."""
     if done.trace_id is None:
         raise StudioError(done.error or "", code=done.failure.code if done.failure else None)
 
 
-def _listen(pipe: BinaryIO, deliver: Callable[[Call | None], object]) -> None:
+def _read_calls(pipe: BinaryIO, deliver: Callable[[Call | None], object]) -> None:
+    """Deliver each call from the pipe, then None, and then end the process. Runs on a thread of its own."""
     decode = json.Decoder(Call).decode
     try:
         for line in pipe:
@@ -217,39 +262,39 @@ def _listen(pipe: BinaryIO, deliver: Callable[[Call | None], object]) -> None:
     finally:
         deliver(None)
         time.sleep(CLOSING_SECONDS)  # whatever hangs on the way out must not keep the process alive
-        _leave()
+        _exit_process()
 
 
-def _leave() -> NoReturn:
-    """Take along the programs that flows started, since a window that has died cannot end them."""
+def _exit_process() -> NoReturn:
+    """End this process and the programs that flows started, since a window that has died cannot end them."""
     if sys.platform != "win32" and os.getsid(0) == os.getpid():
         os.killpg(0, signal.SIGKILL)
     os._exit(0)  # an orderly exit would wait for threads that flows left behind
 
 
-def _take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
+def _take_standard_streams(root: Path) -> tuple[BinaryIO, BinaryIO]:
     """Move the pipes to descriptors that no flow knows and no child process inherits."""
-    calls, reports = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    faults = os.fdopen(os.dup(2), "w", encoding="utf-8", errors="replace", buffering=1)
+    calls = os.fdopen(os.dup(0), "rb")
+    reports = os.fdopen(os.dup(1), "wb")
+    errors = os.fdopen(os.dup(2), "w", encoding="utf-8", errors="replace", buffering=1)
     nowhere = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1, 2):
         os.dup2(nowhere, descriptor)
-    faulthandler.enable(faults, all_threads=False)
-    for name in ("studio", "asyncio"):
-        logging.getLogger(name).addHandler(logging.StreamHandler(faults))
+    faulthandler.enable(errors, all_threads=False)
+    log_to(errors, ["studio", "asyncio"], root, line_format="%(message)s")
     return calls, reports
 
 
 def main(root: Path) -> None:
-    calls, reports = _take_standard_streams()
+    calls, reports = _take_standard_streams(root)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C in the terminal is the window's to handle
     try:
         os.chdir(root)
         asyncio.new_event_loop().run_until_complete(Worker(root, reports).serve(calls))
     except BaseException:
-        _log.exception("The runtime ended")
+        log.exception("The runtime ended")
         os._exit(1)
-    _leave()
+    _exit_process()
 
 
 if __name__ == "__main__":

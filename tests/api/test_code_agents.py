@@ -53,7 +53,7 @@ def test_a_team_in_code_runs_on_the_same_runtime_and_leaves_a_trace(harness, mod
     assert editor("More", chat=result.chat_id).status == "done"
 
 
-def test_a_litellm_string_and_a_name_from_studio_yaml(harness, monkeypatch):
+def test_a_model_is_a_litellm_string_or_a_name_from_studio_yaml(harness, monkeypatch):
     monkeypatch.chdir(harness.root)
     monkeypatch.setenv("OPENAI_API_KEY", "test")
     monkeypatch.setenv("OPENAI_BASE_URL", harness.provider.url)
@@ -61,7 +61,7 @@ def test_a_litellm_string_and_a_name_from_studio_yaml(harness, monkeypatch):
     assert [request.body["model"] for request in harness.provider.requests] == ["gpt-4o", "small"]
 
 
-def test_hooks_guards_and_inputs(harness, model):
+def test_a_code_agent_takes_hooks_guards_and_inputs(harness, model):
     def scope(customerId: int, context: studio.Context):
         return {"additional_context": f"Customer {customerId + 1} {dict(context.init_params)}"}
 
@@ -114,7 +114,8 @@ def test_mistakes_raise_value_error(model, keys, cause):
 
 def test_an_agent_with_no_model_says_so(model):
     result = studio.Agent()("Hi")
-    assert (result.status, "Give `model`" in result.error) == ("failed", True)
+    assert result.status == "failed"
+    assert "Give `model`" in result.error
 
 
 def test_a_model_cannot_replace_what_a_partial_has_bound(harness, model):
@@ -132,4 +133,5 @@ def test_a_model_cannot_replace_what_a_partial_has_bound(harness, model):
         "sent": "yes"
     }
     refused, sent = harness.provider.requests[-1].results
-    assert (refused[:5], sent) == ("Error", "mine:a")
+    assert refused[:5] == "Error"
+    assert sent == "mine:a"

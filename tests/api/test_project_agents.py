@@ -31,9 +31,13 @@ def main(harness):
 def test_a_blocking_call_gives_the_answer_and_its_fields(main, capsys):
     result = main("Pay", inputs={"customerId": "7"}, verbose=True)
     assert isinstance(result, studio.Result)
-    assert (str(result), result.status, result.usage.input_tokens, result.questions) == ("7 paid 5", "done", 40, [])
+    assert str(result) == "7 paid 5"
+    assert result.status == "done"
+    assert result.usage.input_tokens == 40
+    assert result.questions == []
     printed = capsys.readouterr()
-    assert (printed.out, printed.err.splitlines()[:2]) == ("", ["main → task card", "  card → pay amount 5"])
+    assert printed.out == ""
+    assert printed.err.splitlines()[:2] == ["main → task card", "  card → pay amount 5"]
 
 
 def test_one_agent_serves_many_threads_each_with_its_own_trace(main, harness):
@@ -58,7 +62,8 @@ async def test_approving_then_streaming_in_the_same_chat(main, harness):
     assert (
         "".join(event.text for event in events if event.type == "text_delta") == events[-1].answer == "You are welcome"
     )
-    assert (events[0].type, events[-1].type) == ("turn.started", "done")
+    assert events[0].type == "turn.started"
+    assert events[-1].type == "done"
 
 
 async def test_leaving_a_stream_or_calling_stop_ends_the_turn(main, harness):
@@ -70,7 +75,8 @@ async def test_leaving_a_stream_or_calling_stop_ends_the_turn(main, harness):
     async for event in main.stream("Hi", chat=chat_id):
         if event.type == "text_delta":
             main.stop(chat_id)
-    assert (event.status, event.answer) == ("stopped", "So far")
+    assert event.status == "stopped"
+    assert event.answer == "So far"
 
 
 def test_wrong_calls_raise_and_name_the_cause(main, harness):
@@ -122,7 +128,9 @@ def test_a_script_that_ends_lets_its_tasks_finish_and_prints_nothing_else(harnes
     harness.respond(main=[BACKGROUND, "Queued"], desk="Written")
     script = f"import studio; print(studio.open_project({str(harness.root)!r}).agent('main')('Go'))"
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert (ran.stdout, ran.stderr, harness.journal.tasks()[0].status) == ("Queued\n", "", "done")
+    assert ran.stdout == "Queued\n"
+    assert ran.stderr == ""
+    assert harness.journal.tasks()[0].status == "done"
 
 
 async def test_a_program_takes_up_the_tasks_that_another_left_with_their_config(harness, tmp_path_factory):

@@ -27,7 +27,7 @@ def test_a_new_project_takes_a_sub_agent_and_runs_without_a_key(tmp_path, capsys
     assert "Words: 3" in capsys.readouterr().out
 
 
-def test_validate(tmp_path, capsys):
+def test_validate_lists_problems_and_sets_the_exit_status(tmp_path, capsys):
     shop(tmp_path, f"=== {AGENT}\nobservability: false")
     assert main(["validate", str(tmp_path)]) == 0
     assert capsys.readouterr().out.startswith(f"{AGENT}:1:1: warning: ")

@@ -12,7 +12,9 @@ async def test_a_chat_that_waits_for_approval_is_kept_and_counted(harness):
     harness.respond(main=[call("pay"), "Paid"])
     waiting = await harness.run()
     plan = plan_clearing(harness.journal, time.time() + 60)
-    assert (len(plan.chat_ids), plan.spared, plan.waiting) == (1, 1, 1)
+    assert len(plan.chat_ids) == 1
+    assert plan.spared == 1
+    assert plan.waiting == 1
 
     asked = harness.cli("chats", "--clear-before", "2099-01-01").stderr
     assert "up to 1 chat for good. It keeps 1 waiting for an approval or an answer." in asked

@@ -5,7 +5,8 @@ from studio.cli import main
 from studio.project.loading.loader import ProjectLoader
 from tests.support.files import write_files
 
-DESK, FLOWS = "shop/AI/Agents/desk/agent.yaml", "shop/Flows/orders.py"
+DESK = "shop/AI/Agents/desk/agent.yaml"
+FLOWS = "shop/Flows/orders.py"
 FILES = f'''
 === studio.yaml
 llm_interfaces:
@@ -74,7 +75,8 @@ def texts(root):
     ],
 )
 def test_every_kind_is_renamed_with_its_references(root, kind, old, new, follows):
-    before, words = texts(root), ["rename", str(root), "--kind", kind, old, new]
+    before = texts(root)
+    words = ["rename", str(root), "--kind", kind, old, new]
     assert main([*words, "--dry-run"]) == 0 and texts(root) == before
     assert main(words) == 0
     assert follows in (root / DESK).read_text() and check(ProjectLoader(root).load()) == []

@@ -22,12 +22,13 @@ def bank(harness):
 
 def test_the_answer_alone_goes_to_standard_output(bank):
     ran = bank.cli("run", "main", "Pay")
-    assert (ran.returncode, ran.stdout) == (0, "paid 5\n")
+    assert ran.returncode == 0
+    assert ran.stdout == "paid 5\n"
     assert ran.stderr.splitlines()[:2] == ["main → task card", "  card → pay amount 5"]
     assert "60 tokens · $0.080" in ran.stderr
 
 
-def test_json_and_the_trace(bank):
+def test_the_result_and_its_trace_are_printed_as_json(bank):
     result = json.loads(bank.cli("run", "main", "--json", "Pay").stdout)
     assert (
         result.items() >= {"status": "done", "answer": "paid 5", "output": None, "error": None, "questions": []}.items()
@@ -36,13 +37,14 @@ def test_json_and_the_trace(bank):
     trace = json.loads(bank.cli("trace", result["trace_id"], "--json").stdout)
     model, handed, _ = trace["children"]
     (child,) = handed["children"]
-    assert (trace["usage"], handed["kind"], handed["name"], child["kind"]) == (result["usage"], "tool", "task", "agent")
-    assert (child["name"], child["input"], child["output"], child["usage"]["input_tokens"]) == (
-        "card",
-        "Go",
-        "paid 5",
-        20,
-    )
+    assert trace["usage"] == result["usage"]
+    assert handed["kind"] == "tool"
+    assert handed["name"] == "task"
+    assert child["kind"] == "agent"
+    assert child["name"] == "card"
+    assert child["input"] == "Go"
+    assert child["output"] == "paid 5"
+    assert child["usage"]["input_tokens"] == 20
     assert model["input"]["messages"] == bank.provider.requests[0].messages
     assert [line[:18].rstrip() for line in bank.cli("trace").stdout.splitlines()[1:6]] == [
         "main  Pay",
@@ -57,7 +59,9 @@ def test_events_end_with_done_even_after_background_tasks(bank):
     bank.agents(main="background_tasks: true")
     bank.respond(main=[call("delegate_task", target_agent="card", title="T", instruction="I"), "Queued"], card="Paid")
     types = [json.loads(line)["type"] for line in bank.cli("run", "main", "Pay", "--events").stdout.splitlines()]
-    assert (types[0], types[-1], types.count("done")) == ("turn.started", "done", 1)
+    assert types[0] == "turn.started"
+    assert types[-1] == "done"
+    assert types.count("done") == 1
     assert {"subagent.spawn", "subagent.complete", "text_delta", "post"} <= set(types)
 
 
@@ -69,11 +73,15 @@ def test_questions_and_approvals_are_answered_by_later_commands(bank):
     ran = bank.cli("run", "main", "Pay", "--json")
     waiting = json.loads(ran.stdout)
     which, first, second = (question["id"] for question in waiting["questions"])
-    assert (ran.returncode, waiting["status"], waiting["questions"][1]["arguments"]) == (3, "waiting", {"amount": 5})
+    assert ran.returncode == 3
+    assert waiting["status"] == "waiting"
+    assert waiting["questions"][1]["arguments"] == {"amount": 5}
     ran = bank.cli("run", "main", "--chat", waiting["chat_id"], "--answer", f"{which}=a=b", "--approve", first)
-    assert (ran.returncode, f"--approve {second}" in ran.stderr) == (3, True)
+    assert ran.returncode == 3
+    assert f"--approve {second}" in ran.stderr
     ran = bank.cli("run", "main", "--chat", waiting["chat_id"], "--deny", second)
-    assert (ran.returncode, ran.stdout[:21]) == (0, "a=b | paid 5 | Denied")
+    assert ran.returncode == 0
+    assert ran.stdout[:21] == "a=b | paid 5 | Denied"
 
 
 def test_a_conversation_reads_lines_until_the_end(bank):
@@ -107,7 +115,10 @@ def test_text_survives_a_locale_that_is_not_utf8(bank):
 def test_mistakes_name_their_cause_without_a_traceback(bank, words, status, cause):
     bank.respond(main=fail(401, "Wrong key"))
     ran = bank.cli(*words)
-    assert (ran.returncode, ran.stdout, cause in ran.stderr, "Traceback" in ran.stderr) == (status, "", True, False)
+    assert ran.returncode == status
+    assert ran.stdout == ""
+    assert cause in ran.stderr
+    assert "Traceback" not in ran.stderr
 
 
 @pytest.mark.skipif(os.name == "nt", reason="sends SIGINT")
@@ -119,18 +130,17 @@ def test_ctrl_c_stops_the_turn(bank):
         next(line for line in process.stdout if b"text_delta" in line)
         process.send_signal(signal.SIGINT)
         last = json.loads(process.stdout.readlines()[-1])
-        assert (last["status"], last["answer"], process.stderr.read(), process.wait()) == (
-            "stopped",
-            "So far",
-            b"",
-            130,
-        )
+        assert last["status"] == "stopped"
+        assert last["answer"] == "So far"
+        assert process.stderr.read() == b""
+        assert process.wait() == 130
 
 
 def test_what_a_flows_subprocess_prints_stays_out_of_the_results(bank):
     bank.flows('def pay(amount: int) -> None:\n    """Pay."""\n    os.system("echo noise")')
     ran = bank.cli("run", "main", "Pay", "--json")
-    assert (json.loads(ran.stdout)["status"], "noise" in ran.stderr) == ("done", True)
+    assert json.loads(ran.stdout)["status"] == "done"
+    assert "noise" in ran.stderr
 
 
 def test_a_dotenv_that_the_locale_cannot_spell_still_reaches_flows(bank):
@@ -154,7 +164,10 @@ def test_a_waiting_turn_keeps_its_config_and_says_how_to_go_on(harness, other_co
     for keeps_the_option in (True, False):
         waiting = harness.cli("run", "main", "Pay", "--config", other_config)
         studio, command, folder, *words = shlex.split(waiting.stderr.rpartition("--deny: ")[2])
-        assert (studio, command, folder, words[3:5]) == ("studio", "run", str(harness.root), ["--config", other_config])
+        assert studio == "studio"
+        assert command == "run"
+        assert folder == str(harness.root)
+        assert words[3:5] == ["--config", other_config]
         assert harness.cli("run", *words[:3], input="").returncode == 3
         assert harness.cli("run", *(words if keeps_the_option else words[:3] + words[5:])).stdout == "Paid\n"
     assert {request.body["model"] for request in harness.provider.requests} == {"other"}
@@ -196,12 +209,14 @@ async def test_sigterm_stops_the_turn(harness):
         await until(lambda: harness.provider.requests)
         process.terminate()
         assert json.loads(process.communicate()[0])["status"] == "stopped"
-    assert (process.returncode, harness.journal.latest_turn().status) == (143, "stopped")
+    assert process.returncode == 143
+    assert harness.journal.latest_turn().status == "stopped"
 
 
 def test_a_step_and_a_chat_can_be_read_whole(bank):
     result = json.loads(bank.cli("run", "main", "--json", "Pay").stdout)
-    chat_id, trace_id = result["chat_id"], result["trace_id"]
+    chat_id = result["chat_id"]
+    trace_id = result["trace_id"]
     step = f"{trace_id}.t1-1.run.t1-1"
     assert bank.cli("trace", step).stdout == (
         'pay (tool, done)\n\nINPUT\n{\n  "amount": 5\n}\n\nOUTPUT\npaid 5\n\nPRINTED\nnoise\n'

@@ -22,7 +22,7 @@ def test_each_kind_prints_a_valid_schema(kind, capsys):
 
 
 @pytest.mark.parametrize("folder", ["examples/banking", "examples/editorial", "templates/project"])
-def test_it_accepts_every_file_that_ships(folder):
+def test_the_schema_accepts_every_file_that_ships(folder):
     project = ProjectLoader(RESOURCES / folder).load()
     scripts = [interface.script for interface in project.team.config.llm_interfaces.values()]
     for path, source in project.sources.items():
@@ -60,6 +60,6 @@ def test_it_accepts_every_file_that_ships(folder):
         ("- a", False),
     ],
 )
-def test_it_agrees_with_the_loader(text, valid):
+def test_the_schema_agrees_with_the_loader(text, valid):
     loads = not any(problem.severity == "error" for problem in read_agent("agent.yaml", text).problems)
     assert Draft7Validator(json_schema(KINDS["agent"])).is_valid(yaml.safe_load(text)) == loads == valid

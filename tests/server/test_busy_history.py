@@ -9,7 +9,7 @@ from tests.support.provider import call
 from tests.support.synthetic import write_many_chats
 
 
-async def test_it_answers_while_turns_wait_for_a_locked_history(harness, caller):
+async def test_the_server_answers_while_turns_wait_for_a_locked_history(harness, caller):
     chat_id = (await caller.turn())[-1]["chat_id"]
     with closing(sqlite3.connect(harness.journal.path)) as other_program:
         other_program.execute("BEGIN IMMEDIATE")

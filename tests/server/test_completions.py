@@ -30,7 +30,7 @@ async def ask(client, stream, messages=HI, **more):
         return await events.get_final_completion()
 
 
-async def test_agents_are_models(harness, client):
+async def test_agents_are_listed_as_models(harness, client):
     harness.agents(other="", main__loan="")
     assert [model.id async for model in client.models.list()] == ["main", "other"]
     assert (await client.models.retrieve("main")).id == "main"
@@ -49,7 +49,9 @@ async def test_messages_are_the_history_and_metadata_the_inputs(harness, client,
     last = {"role": "user", "content": [{"type": "text", "text": "Who am I?"}]}
     completion = await ask(client, stream, [*history, last], metadata={"customer": "7"}, temperature=0)
     (choice,) = completion.choices
-    assert (choice.message.content, choice.finish_reason, completion.usage.total_tokens) == ("8", "stop", 30)
+    assert choice.message.content == "8"
+    assert choice.finish_reason == "stop"
+    assert completion.usage.total_tokens == 30
     assert harness.provider.requests[0].messages[1:] == [*history, {"role": "user", "content": "Who am I?"}]
 
 
@@ -63,12 +65,13 @@ async def test_withdrawn_text_is_never_sent(harness, client, stream):
 
 
 @STREAMED_OR_NOT
-async def test_nobody_is_asked(harness, client, stream):
+async def test_a_completion_never_waits_for_a_person(harness, client, stream):
     harness.flows(PAY)
     harness.agents(main="tools: [{pay: {approve: true}}]")
     harness.respond(main=[call("pay"), echo])
     assert (await ask(client, stream)).choices[0].message.content.startswith("Denied")
-    assert ("ask_user" in harness.provider.requests[0].tools, harness.log) == (False, [])
+    assert "ask_user" not in harness.provider.requests[0].tools
+    assert harness.log == []
 
 
 @STREAMED_OR_NOT
@@ -106,7 +109,7 @@ async def test_what_an_agent_cannot_do_is_refused(client, fields, named):
 
 
 @pytest.mark.parametrize("has_paid", [False, True])
-async def test_a_clients_own_repeat_never_runs_a_flow_again(harness, caller, client, has_paid):
+async def test_a_clients_automatic_retry_never_runs_a_flow_again(harness, caller, client, has_paid):
     harness.flows(PAY)
     harness.agents(main="tools: [pay]")
     harness.provider.respond = in_turn(*[call("pay")] * has_paid, hang(), "Fine")

@@ -53,7 +53,8 @@ async def test_the_cause_stays_on_the_server(harness, caller, caplog, way):
     harness.respond(main=replies, loan=DOWN)
     events = await caller.turn()
     done = events[-1]
-    assert (done["status"], done["error"]) == ("failed" if message else "done", message)
+    assert done["status"] == ("failed" if message else "done")
+    assert done["error"] == message
     await harness.runtime.tasks.idle()
     again = await caller.turn("Again", chat_id=done["chat_id"])
     await harness.runtime.tasks.idle()
@@ -78,13 +79,16 @@ async def test_what_is_wrong_with_an_input_is_named(harness, caller, inputs, nam
     harness.flows(FLOWS)
     harness.agents(main="hooks: {step_start: typed, on_error: sorry}")
     done = (await caller.turn(inputs=inputs))[-1]
-    assert (done["status"], done["answer"], named in done["error"]) == ("failed", "Sorry.", True)
+    assert done["status"] == "failed"
+    assert done["answer"] == "Sorry."
+    assert named in done["error"]
     body = {"model": "main", "messages": [{"role": "user", "content": "Hi"}], "metadata": inputs}
     status, message = await caller.refusal("/v1/chat/completions", json=body)
-    assert (status, named in message) == (400, True)
+    assert status == 400
+    assert named in message
 
 
-async def test_a_project_that_has_gone_is_the_servers_fault(harness, caller, caplog):
+async def test_a_deleted_project_is_a_server_error(harness, caller, caplog):
     harness.root.rename(harness.root.with_name("elsewhere"))
     assert await caller.refusal("/api/v1/agent", json={"agent": "main", "content": "Hi"}) == (
         500,
@@ -93,7 +97,7 @@ async def test_a_project_that_has_gone_is_the_servers_fault(harness, caller, cap
     assert "does not exist" in caplog.text
 
 
-async def test_a_damaged_history_is_the_servers_fault(harness, caller, caplog):
+async def test_a_damaged_history_is_a_server_error(harness, caller, caplog):
     harness.write("=== .studio/history.db\nThis is not a database, though it is long enough to be taken for one.")
     assert (await caller.turn())[-1]["error"] == DEFAULT_ERROR_MESSAGE
     assert await caller.refusal("/api/v1/chats/x/stop") == (500, DEFAULT_ERROR_MESSAGE)

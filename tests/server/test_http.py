@@ -16,12 +16,14 @@ from tests.support.serving import TOKEN, has_ended, rest_of
 TURN = "/api/v1/agent"
 
 
-async def test_a_chat_is_streamed_kept_and_traced(harness, caller):
+async def test_a_chat_is_streamed_stored_and_traced(harness, caller):
     harness.agents(main="inputs: [customer]", main__loan="")
     harness.respond(main=[task("loan"), echo], loan="Owes 5 €")
     events = await caller.turn("Loan?", inputs={"customer": "7"})
     done = events[-1]
-    assert (done["status"], done["answer"], done["usage"]["input_tokens"]) == ("done", "Owes 5 €", 30)
+    assert done["status"] == "done"
+    assert done["answer"] == "Owes 5 €"
+    assert done["usage"]["input_tokens"] == 30
     assert [event["result"] for event in events if event["type"] == "subagent.complete"] == ["Owes 5 €"]
     await caller.turn("Again", chat_id=done["chat_id"])
     chat = await caller.get(f"chats/{done['chat_id']}")
@@ -33,12 +35,14 @@ async def test_a_chat_is_streamed_kept_and_traced(harness, caller):
     assert [child["kind"] for child in trace["children"]] == ["model", "tool", "model"]
     assert trace["children"][1]["children"][0]["output"] == "Owes 5 €"
     (agent,) = (await caller.get("agents"))["agents"]
-    assert (agent["id"], agent["inputs"]) == ("main", [{"name": "customer", "required": True, "type": None}])
+    assert agent["id"] == "main"
+    assert agent["inputs"] == [{"name": "customer", "required": True, "type": None}]
 
 
 async def test_a_chat_knows_its_agent(harness, caller):
     harness.agents(main="", main__aide="")
-    chat_id, of_aide = (await caller.turn())[-1]["chat_id"], (await harness.run(agent="main/aide")).chat_id
+    chat_id = (await caller.turn())[-1]["chat_id"]
+    of_aide = (await harness.run(agent="main/aide")).chat_id
     assert (await caller.turn("Again", agent=None, chat_id=chat_id))[-1]["status"] == "done"
     for fields, status in (({}, 400), ({"chat_id": "none"}, 404), ({"chat_id": of_aide}, 404)):
         assert (await caller.refusal(TURN, json={"content": "Hi", **fields}))[0] == status
@@ -64,9 +68,12 @@ async def test_an_approval_is_listed_and_answered(harness, caller):
     harness.respond(main=[call("pay"), "Paid"])
     done = (await caller.turn())[-1]
     (question,) = (await caller.get(f"chats/{done['chat_id']}"))["questions"]
-    assert (done["status"], done["questions"], harness.log) == ("waiting", [question], [])
+    assert done["status"] == "waiting"
+    assert done["questions"] == [question]
+    assert harness.log == []
     events = await caller.turn(None, chat_id=done["chat_id"], answers={question["id"]: {"decision": "approve"}})
-    assert (events[-1]["answer"], harness.log) == ("Paid", ["paid"])
+    assert events[-1]["answer"] == "Paid"
+    assert harness.log == ["paid"]
 
 
 @pytest.mark.parametrize("header", [None, "", "Bearer", "Bearer wrong", f"Basic {TOKEN}", TOKEN, f"Bearer {TOKEN}é"])
@@ -76,7 +83,8 @@ async def test_only_health_needs_no_token(harness, caller, header):
     async with aiohttp.ClientSession(caller.url, headers={} if header is None else {"Authorization": header}) as http:
         for route in routes:
             async with http.request(*route.split(), json={"agent": "main", "content": "Hi"}) as response:
-                assert (response.status, response.headers["WWW-Authenticate"]) == (401, "Bearer"), route
+                assert response.status == 401, route
+                assert response.headers["WWW-Authenticate"] == "Bearer", route
         async with http.get("/health") as response:
             assert await response.json() == {"status": "ok"}
     assert not harness.provider.requests
@@ -98,9 +106,11 @@ async def test_only_health_needs_no_token(harness, caller, header):
     ],
     ids=range(10),
 )
-async def test_a_wrong_call_is_named(harness, caller, body, status, named):
+async def test_a_bad_request_gets_its_status_and_reason(harness, caller, body, status, named):
     found, message = await caller.refusal(TURN, data=body)
-    assert (found, named in message, harness.journal.chats()) == (status, True, []), message
+    assert found == status, message
+    assert named in message, message
+    assert harness.journal.chats() == [], message
 
 
 async def test_a_body_with_a_byte_order_mark_is_read(caller):
@@ -125,7 +135,8 @@ async def test_a_busy_chat_refuses_a_turn_and_can_be_stopped(harness, caller):
     async with caller.http.post(f"/api/v1/chats/{chat_id}/stop") as stopped:
         assert (await stopped.json())["turns"][0]["status"] == "stopped"
     done = (await rest_of(response))[-1]
-    assert (done["status"], done["answer"]) == ("stopped", "So far")
+    assert done["status"] == "stopped"
+    assert done["answer"] == "So far"
 
 
 async def test_a_turn_outlives_its_connection(harness, caller):
@@ -168,7 +179,8 @@ async def test_a_background_task_runs_and_is_posted(harness, caller):
     events = await caller.turn()
     assert next(event["task"]["title"] for event in events if event["type"] == "task") == "Check"
     chat = await caller.chat_when(events[-1]["chat_id"], lambda chat: len(chat["turns"]) == 2)
-    assert (chat["turns"][1]["answer"], chat["tasks"][0]["status"]) == ("Five", "done")
+    assert chat["turns"][1]["answer"] == "Five"
+    assert chat["tasks"][0]["status"] == "done"
 
 
 async def test_500_chats_at_once_are_neither_lost_nor_mixed_up(harness, caller):
@@ -230,5 +242,6 @@ async def test_a_caller_learns_that_an_edit_does_not_fit_but_not_a_validators_wo
     waiting = (await caller.turn())[-1]
     answers = {waiting["questions"][0]["id"]: {"decision": "approve", "arguments": {"account": {"id": 2}}}}
     events = await caller.turn(None, chat_id=waiting["chat_id"], answers=answers)
-    assert (events[-1]["questions"], "do not fit" in events[-1]["error"]) == (waiting["questions"], True)
+    assert events[-1]["questions"] == waiting["questions"]
+    assert "do not fit" in events[-1]["error"]
     assert "private" not in json.dumps(events)

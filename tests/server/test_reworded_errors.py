@@ -22,7 +22,8 @@ def answers(root, *options):
 
 
 def test_rewording_every_message_changes_no_status(tmp_path):
-    today, reworded = answers(tmp_path / "today"), answers(tmp_path / "reworded", "--reword")
+    today = answers(tmp_path / "today")
+    reworded = answers(tmp_path / "reworded", "--reword")
     assert {name: status for name, (status, _) in today.items()} == STATUSES
     assert {name: status for name, (status, _) in reworded.items()} == STATUSES
     for name in ("missing input", "empty message", "busy chat"):

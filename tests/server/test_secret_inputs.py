@@ -18,7 +18,9 @@ from studio.traces.export.secret_inputs import is_secret_name, secret_values
 from tests.support.harness import echo, task
 from tests.support.provider import call
 
-FIRST, SECOND, THIRD = "tok-first-8Xq2", "tok-second-9Lm4", "tok-third-7Zv1"
+FIRST = "tok-first-8Xq2"
+SECOND = "tok-second-9Lm4"
+THIRD = "tok-third-7Zv1"
 FLOWS = '''
 def fetch(access_token: str):
     """Fetch."""
@@ -50,7 +52,7 @@ def everything_in(harness, chat_id):
     "name",
     ["access_token", "accessToken", "apiKey", "APIKey", "X-API-Key", "token", "password2", "client_secret", "pin"],
 )
-def test_names_of_secrets(name):
+def test_names_of_secrets_are_recognised(name):
     assert is_secret_name(name)
 
 
@@ -58,7 +60,7 @@ def test_names_of_secrets(name):
     "name",
     ["sort_key", "page_token", "nextPageToken", "max_tokens", "key", "token_type", "secretary", "has_password", "spin"],
 )
-def test_ordinary_names(name):
+def test_ordinary_names_are_not_secret(name):
     assert not is_secret_name(name)
 
 
@@ -98,7 +100,7 @@ async def test_no_command_prints_an_old_or_a_new_value(bank, tmp_path):
     assert [output for output in outputs if "tok-" in output or "[hidden]" not in output] == []
 
 
-async def test_the_http_routes_mask_it(bank, caller):
+async def test_the_http_routes_mask_a_secret_input(bank, caller):
     events = await caller.turn(inputs=token(FIRST))
     chat_id = events[0]["chat_id"]
     events += await caller.turn(chat_id=chat_id, inputs=token(SECOND))
@@ -109,7 +111,7 @@ async def test_the_http_routes_mask_it(bank, caller):
     assert bank.log == [FIRST, SECOND]
 
 
-async def test_an_error_and_the_log_mask_it(bank, caller, caplog):
+async def test_an_error_and_the_log_mask_a_secret_input(bank, caller, caplog):
     bank.agents(main="inputs: [access_token]\nhooks: {step_start: login}")
     await caller.turn(inputs=token(FIRST))
     assert "refused [hidden]" in caplog.text and FIRST not in caplog.text
@@ -117,14 +119,14 @@ async def test_an_error_and_the_log_mask_it(bank, caller, caplog):
 
 
 async def test_earlier_messages_are_masked_in_an_export(bank):
-    order = TurnRequest("main", "Go", token(FIRST), earlier_messages=[Message.of("user", f"It is {FIRST}")])
-    done = await bank.runtime.turn(order, lambda event: None)
+    request = TurnRequest("main", "Go", token(FIRST), earlier_messages=[Message.of("user", f"It is {FIRST}")])
+    done = await bank.runtime.turn(request, lambda event: None)
     (turn,) = masked_bundle(bank.journal, done.chat_id, Redaction()).turns
     assert turn.earlier_messages == [Message.of("user", "It is [hidden]")]
 
 
 @pytest.mark.parametrize("value", [FIRST, "token", "access"])
-async def test_a_saved_test_masks_it_and_replays(bank, value):
+async def test_a_saved_test_masks_a_secret_input_and_replays(bank, value):
     done = await bank.run(inputs=token(value))
     preview = await preview_case(bank.root, done.trace_id, "one")
     assert ("inputs", '{"access_token":"[hidden]"}') in preview.data
@@ -140,7 +142,8 @@ async def test_a_waiting_turn_uses_the_renewed_value_and_every_value_stays_maske
     for value in (SECOND, THIRD):
         bank.restart()
         done = await bank.run(None, after=done, answers={done.questions[0].id: "approve"}, inputs=token(value))
-    assert (done.status, bank.log) == ("done", [SECOND, THIRD])
+    assert done.status == "done"
+    assert bank.log == [SECOND, THIRD]
     assert MaskedJournal(bank.journal).turn(done.trace_id).answer == "used [hidden] | used [hidden]"
     assert "tok-" not in everything_in(bank, done.chat_id)
     assert "tok-" not in str((await preview_case(bank.root, done.trace_id, "one")).files)

@@ -26,7 +26,8 @@ def test_every_unset_key_and_failing_import_is_named_at_start(harness):
     harness.flows('os.environ["NO_SUCH_SETTING"]\ndef pay():\n    """Pay."""')
     harness.agents(main="tools: [pay]\nmcp_interfaces: [crm]\nsettings: {secondary_model: unused}")
     result = harness.cli("serve", "--port", "0")
-    assert (result.returncode, result.stdout) == (1, "")
+    assert result.returncode == 1
+    assert result.stdout == ""
     for named in ("SPARE_KEY is not set", "CRM_PASS is not set", "Flows/flows.py:6: KeyError: 'NO_SUCH"):
         assert named in result.stderr
     assert "ANTHROPIC" not in result.stderr
@@ -35,7 +36,8 @@ def test_every_unset_key_and_failing_import_is_named_at_start(harness):
 def test_a_project_with_an_error_is_not_served(harness):
     harness.agents(main="tools: [nothing]")
     result = harness.cli("serve", "--port", "0")
-    assert (result.returncode, "missing-flow" in result.stderr) == (1, True)
+    assert result.returncode == 1
+    assert "missing-flow" in result.stderr
 
 
 async def test_a_token_is_made_and_config_replaces_the_model(harness, tmp_path):
@@ -47,7 +49,9 @@ async def test_a_token_is_made_and_config_replaces_the_model(harness, tmp_path):
         assert harness.log == ["imported"]
         assert (await caller.turn(f"Is it {caller.token}?"))[-1]["answer"] == "OK"
     (request,) = harness.provider.requests
-    assert (request.body["model"], request.goal, harness.log) == ("big", "Is it [hidden]?", ["imported"])
+    assert request.body["model"] == "big"
+    assert request.goal == "Is it [hidden]?"
+    assert harness.log == ["imported"]
     assert [chat.origin for chat in harness.journal.chats()] == ["http"]
 
 
@@ -76,7 +80,9 @@ async def test_sigterm_lets_turns_finish_and_stops_the_rest_on_record(harness, w
         assert await process.wait() == 0
         assert b"Traceback" not in await process.stderr.read()
     turn = harness.journal.turn(started["trace_id"])
-    assert (turn.status, turn.answer, turn.error) == ("stopped", "So far", SHUT_DOWN.message)
+    assert turn.status == "stopped"
+    assert turn.answer == "So far"
+    assert turn.error == SHUT_DOWN.message
 
 
 async def test_a_task_that_another_process_scheduled_is_run(harness):
@@ -99,7 +105,9 @@ def test_a_missing_database_or_a_broken_mcp_server_is_named_at_start(harness, ke
     harness.write("=== crm.py\nimport gone\n")
     harness.agents(main="", main__aide=keys)
     result = harness.cli("serve", "--port", "0")
-    assert (result.returncode, result.stdout, named in result.stderr) == (1, "", True)
+    assert result.returncode == 1
+    assert result.stdout == ""
+    assert named in result.stderr
 
 
 def test_an_mcp_tool_that_its_server_lacks_or_a_venv_without_its_packages_is_named_at_start(harness):
@@ -107,7 +115,8 @@ def test_an_mcp_tool_that_its_server_lacks_or_a_venv_without_its_packages_is_nam
     shutil.copyfile(mcp_server.__file__, harness.root / "crm.py")
     harness.agents(main="", main__aide="mcp_interfaces: [crm]\ntools: [MCP__crm__page]")
     result = harness.cli("serve", "--port", "0")
-    assert (result.returncode, "aide lists MCP__crm__page, which that MCP server" in result.stderr) == (1, True)
+    assert result.returncode == 1
+    assert "aide lists MCP__crm__page, which that MCP server" in result.stderr
     venv.create(project_python(harness.root).parents[1], symlinks=sys.platform != "win32")
     assert "Add its own to requirements.txt" in harness.cli("serve", "--port", "0").stderr
 
@@ -128,4 +137,5 @@ def test_turns_read_the_project_that_was_checked_at_start(harness, monkeypatch):
 
     harness.agents(main="")
     monkeypatch.setattr(serve, "make_ready", make_ready)
-    assert (main(["serve", str(harness.root), "--port", "0"]), same) == (1, [True])
+    assert main(["serve", str(harness.root), "--port", "0"]) == 1
+    assert same == [True]

@@ -53,8 +53,9 @@ def ask(worker, command, on_event=lambda event: None):
     return report
 
 
-def test_a_flow_cannot_touch_the_pipes_and_steps_are_stored_before_they_are_told(worker, tmp_path):
-    journal, events = journal_of(tmp_path), []
+def test_a_flow_cannot_touch_the_pipes_and_steps_are_stored_before_they_are_reported(worker, tmp_path):
+    journal = journal_of(tmp_path)
+    events = []
 
     def check(event):
         events.append(event)

@@ -8,6 +8,8 @@ from studio.core.steps import FlowStep
 
 
 class ActiveCall(Struct, eq=False, gc=False):
+    """A flow or MCP call that has started, and whose code has not ended."""
+
     chat_id: str
     step: FlowStep
     deadline: float  # when its `tool_timeout` ends, by `time.monotonic`
@@ -19,10 +21,10 @@ class ActiveCall(Struct, eq=False, gc=False):
 
 
 class ActiveCalls:
-    """Safe to share between threads."""
+    """The active calls of one runtime. Safe to share between threads."""
 
     def __init__(self) -> None:
-        self.is_closed = False
+        self.is_closed = False  # once set, no further call starts
         self._calls: set[ActiveCall] = set()
         self._abandoned: set[ActiveCall] = set()
 
@@ -36,6 +38,7 @@ class ActiveCalls:
         self._abandoned.discard(call)
 
     def abandon(self, call: ActiveCall) -> None:
+        """Note that the call's turn no longer waits for it."""
         call.is_abandoned = True
         self._abandoned.add(call)
 

@@ -7,7 +7,7 @@ from studio.runtime.steps.executor import Emit
 
 
 class AnswerStream:
-    """Keeps one promise: the deltas since the last withdrawal add up to the answer."""
+    """Streams the answer, so that the deltas since the last withdrawal always add up to it."""
 
     def __init__(self, emit: Emit) -> None:
         self._emit = emit
@@ -22,12 +22,13 @@ class AnswerStream:
         self._emit(TextDelta(delta))
 
     def withdraw(self, reason: Literal["tool_calls", "retry", "sent_back", "failed"]) -> None:
+        """Take back the text so far, which will not be the answer."""
         if self._parts:
             self._parts.clear()
             self._emit(TextWithdrawn(reason))
 
     def finish(self, answer: str) -> None:
-        """For an answer that was not streamed: a recorded one, or a hook's."""
+        """Make the stream end with the answer, also one that was not streamed, such as a hook's."""
         if self.text != answer:
             self.withdraw("sent_back")
             if answer:

@@ -17,7 +17,7 @@ async def drain(runtime: Runtime, reason: Failure, hurry: asyncio.Event) -> list
     """
     active = runtime.services.active_calls
     active.is_closed = True
-    at_first = active.all()
+    initial_calls = active.all()
     stopped: set[str] = set()
     while True:
         busy = [] if hurry.is_set() else [call for call in active.all() if _is_in_time(call)]
@@ -30,10 +30,13 @@ async def drain(runtime: Runtime, reason: Failure, hurry: asyncio.Event) -> list
             break
         await asyncio.sleep(_POLL_SECONDS)
     # An MCP call that timed out is no longer active, yet its server is about to be ended.
-    timed_out = [call for call in at_first if call.step.span.status == "timed_out" and not call.is_abandoned]
+    timed_out = [call for call in initial_calls if call.step.span.status == "timed_out" and not call.is_abandoned]
     return active.all() + timed_out
 
 
 def _is_in_time(call: ActiveCall) -> bool:
-    """A call that its turn still waits for ends by its own time-out, which puts that on record."""
+    """Whether to go on waiting for the call.
+
+    One that its turn still waits for ends by its own time-out, which puts that on record.
+    """
     return not call.is_abandoned or time.monotonic() < call.deadline

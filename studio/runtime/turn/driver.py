@@ -1,4 +1,7 @@
-"""Driving a turn or a background task from its claim to its end, and writing how it ended."""
+"""Driving a turn or a background task from its claim to its end, and writing how it ended.
+
+A *drive* lasts until the work ends or waits. A turn that asks a question has one drive before the answer and one after.
+"""
 
 import asyncio
 import logging
@@ -40,12 +43,13 @@ _TURN_STATUS: dict[SpanStatus, Outcome] = {"done": "done", "stopped": "stopped",
 
 
 def spec_of(lease: TurnLease, agent: AgentDef, team: Team) -> RunSpec:
+    """Describe the root run of the turn or task that was claimed."""
     if lease.task is None:
         inputs = Inputs.from_caller(lease.chat.inputs).entering(agent, team)
         return RunSpec(agent, lease.turn.message, roles.as_owner(agent), inputs, streams_answer=True)
     assignment = assignment_of(lease.task)
     inputs = with_renewals(assignment.inputs, lease.chat).entering(agent, team)
-    return RunSpec(agent, assignment.goal, assignment.role, inputs, "delegate_task", budgets=assignment.budgets)
+    return RunSpec(agent, assignment.goal, assignment.role, inputs, route="delegate_task", budgets=assignment.budgets)
 
 
 def assignment_of(task: Task) -> Assignment:
@@ -72,14 +76,16 @@ async def drive(
     context: TurnContext, lease: TurnLease, spec: RunSpec, blocking_error: str | None, on_task: OnTask
 ) -> Done:
     """Run until the turn or task ends or waits. Emits TurnStarted first and Done last, also when it is cancelled."""
-    context.emit(TurnStarted(lease.chat.id, lease.turn.id, bool(lease.steps or lease.task)))
+    log.debug("Trace %s of chat %s is running %s.", lease.turn.id, lease.chat.id, spec.agent.id)
+    is_resumed = bool(lease.steps or lease.task)
+    context.emit(TurnStarted(lease.chat.id, lease.turn.id, is_resumed))
     if holds_mask(lease.chat.inputs):
         context.services.secrets.masks_imported = True
     try:
         if blocking_error:
             _fail_root(context, spec, Failure("invalid_project", blocking_error))
         else:
-            await _until_rest(context, spec)
+            await _run_root(context, spec)
     except asyncio.CancelledError:
         await _end(context, lease, spec, on_task)
         raise
@@ -89,17 +95,18 @@ async def drive(
         _fail_root(context, spec, Failure("history_failed", str(error)))
     except Halted as halted:
         _fail_root(context, spec, halted.failure)
-    except Exception as error:  # a fault of ours must not leave the chat stuck
+    except Exception as error:  # a bug of ours must not leave the chat stuck
         reason = context.services.secrets.mask(f"The runtime failed: {type(error).__name__}: {error}")
         run = _fail_root(context, spec, Failure("runtime_failed", reason))
         run.traceback = context.services.secrets.mask(traceback.format_exc())
     return await _end(context, lease, spec, on_task)
 
 
-async def _until_rest(context: TurnContext, spec: RunSpec) -> None:
-    context.again = True
-    while context.again:
-        context.again = False
+async def _run_root(context: TurnContext, spec: RunSpec) -> None:
+    """Run the root agent, and once more whenever a waiting branch has changed meanwhile."""
+    context.must_repeat = True
+    while context.must_repeat:
+        context.must_repeat = False
         with suppress(Suspended):
             await context.run_agent(context, None, context.root_path, spec)
 
@@ -150,21 +157,26 @@ async def _conclude(context: TurnContext, lease: TurnLease, spec: RunSpec, on_ta
         context.executor.buffer.close()
         context.lanes.release()
         context.ended.set()
+    log.debug("Trace %s is %s.", lease.turn.id, done.status)
     context.emit(done)
     return done
 
 
 def _mark_unwritten(done: Done, error: JournalError) -> None:
+    """Turn the result into a failure, because the history did not take it."""
     done.status = "failed"
     done.error = str(error)
     done.failure = Failure("history_failed", str(error))
     done.questions = []
     # The answer of a failed turn is the message of its `on_error` hook, which callers show as the error.
     done.answer = ""
-    done.output = done.cut_off = done.resumes_at = None
+    done.output = None
+    done.cut_off = None
+    done.resumes_at = None
 
 
 async def _outcome(context: TurnContext, spec: RunSpec) -> Done:
+    """Build the result from the root run, which has ended or waits."""
     steps = context.executor.steps
     run = expect(steps[context.root_path], AgentRun)
     status = _TURN_STATUS.get(run.span.status, "failed")
@@ -175,8 +187,10 @@ async def _outcome(context: TurnContext, spec: RunSpec) -> Done:
         done.cut_off = cut_off_reason(steps.values(), done.answer)
         failure = unused_approvals(steps.values())
         if spec.role.output_schema is not None:
-            with suppress(ValueError):  # the author may have put any text in its place
+            try:
                 done.output = parse_answer(done.answer, spec.role.output_schema)
+            except ValueError:  # the author may have put any text in its place
+                log.debug("The answer of trace %s does not fit its schema.", context.turn.id)
     elif status == "waiting":
         done.questions = open_questions(steps, context.root_path)
         if context.refusal:
@@ -185,7 +199,10 @@ async def _outcome(context: TurnContext, spec: RunSpec) -> Done:
         done.resumes_at = min(filter(None, times), default=None)
     else:
         failure = run.failure
-        done.answer = context.answer_stream.text if status == "stopped" else run.on_error_message or ""
+        if status == "stopped":
+            done.answer = context.answer_stream.text
+        else:
+            done.answer = run.on_error_message or ""
     if failure:
         done.error = await _without_secret_inputs(context, failure.full_text)
         done.failure = failure.with_text(done.error)

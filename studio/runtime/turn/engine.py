@@ -35,6 +35,7 @@ from studio.runtime.turn.state import TurnContext
 from studio.runtime.turn.stop_watcher import StopWatcher
 from studio.runtime.turn.usage_tracker import UsageTracker
 from studio.secrets.keys import Secrets
+from studio.secrets.logs import mask_in_logs
 from studio.store.errors import JournalError
 from studio.store.finalize import close_steps
 from studio.store.journal import Journal, StopRequest
@@ -60,21 +61,22 @@ class Runtime:
         store: Store | None = None,
         task_thread: LoopThread | None = None,
     ) -> None:
-        """Background tasks run on `task_thread`, for callers whose own loop may end before they do."""
+        """Make a runtime. Background tasks run on `task_thread`, for callers whose own loop may end before they do."""
         self.root = root.resolve()
         self.source = source or ProjectFiles(self.root, config_file)
-        self.config_file = config_file and config_file.resolve()
+        self.config_file = config_file.resolve() if config_file else None
         # By the config that another caller's turn began with. None when this runtime's own source serves all.
         self._sources: dict[str, TeamSource] | None = None if source or config_file else {}
         self.store = store or store_of(self.root)
         self.tasks = Scheduler(self, task_thread)
         secrets = Secrets(self.root)
+        mask_in_logs(secrets)
         self.services = Services(self.store, secrets, Library(self.root), McpServers(self.root, secrets))
         self.active_turns: dict[str, TurnContext] = {}  # by the span id of the run at the top
         self.debugger: Debugger | None = None  # set it to have turns stop at its breakpoints
         self.origin = origin
         self._usage_trackers: WeakValueDictionary[str, UsageTracker] = WeakValueDictionary()
-        self._stop_watcher = StopWatcher(self.store, self._obey)
+        self._stop_watcher = StopWatcher(self.store, self._on_stop_request)
 
     @property
     def journal(self) -> Journal:
@@ -102,35 +104,35 @@ class Runtime:
             self._sources[turn.config] = ProjectFiles(self.root, self.root / turn.config)
         return self._sources[turn.config]
 
-    async def turn(self, order: TurnRequest, emit: Emit, interceptor: StepInterceptor | None = None) -> Done:
+    async def turn(self, request: TurnRequest, emit: Emit, interceptor: StepInterceptor | None = None) -> Done:
         """Start a turn, or go on with one that waits. A wrong call raises StudioError before any event."""
         try:
-            start = self.source.resolve(order.agent)
+            resolved = self.source.resolve(request.agent)
         except StudioError as error:
-            if order.answers:
+            if request.answers:
                 raise StudioError(f"{error} Nothing ran.", code=error.code) from None
             raise
-        if order.chat_id is None:
-            check_spellings(order.inputs, start.spellings)
+        if request.chat_id is None:
+            check_spellings(request.inputs, resolved.spellings)
         self.services.secrets.refresh()
-        if order.message:
-            order = replace(order, message=clean_text(order.message, self.services.secrets))
+        if request.message:
+            request = replace(request, message=clean_text(request.message, self.services.secrets))
 
         lease = None
         try:
             await self._follow_history()
             while lease is None:  # another caller may change the chat between the plan and the claim
-                claim = await plan_claim(self.store, order, start.agent.id, self.origin, self.config_path)
+                claim = await plan_claim(self.store, request, resolved.agent.id, self.origin, self.config_path)
                 if claim.seen_epoch is not None:
-                    start = self._as_it_began(claim.turn, start)
-                    if start.blocking_error:  # the turn goes on waiting
-                        return _refuse(Failure("invalid_project", start.blocking_error), order, emit)
+                    resolved = self._with_original_config(claim.turn, resolved)
+                    if resolved.blocking_error:  # the turn goes on waiting
+                        return _fail_before_start(Failure("invalid_project", resolved.blocking_error), request, emit)
                 lease = await self.await_claim(self.store.claim_turn(claim))
         except JournalError as error:
-            return _refuse(Failure("history_failed", str(error)), order, emit)
+            return _fail_before_start(Failure("history_failed", str(error)), request, emit)
         if lease.task:
             return await self.tasks.drive(lease, emit)
-        return await self.drive(lease, start, emit, interceptor, order)
+        return await self.drive(lease, resolved, emit, interceptor, request)
 
     async def await_claim(self, claim: Awaitable[TurnLease | None]) -> TurnLease | None:
         """Wait for a claim. If the wait is cancelled, stop what was claimed, since nobody would drive it."""
@@ -144,23 +146,24 @@ class Runtime:
     async def drive(
         self,
         lease: TurnLease,
-        start: ResolvedAgent,
+        resolved: ResolvedAgent,
         emit: Emit,
         interceptor: StepInterceptor | None = None,
-        order: TurnRequest | None = None,
+        request: TurnRequest | None = None,
     ) -> Done:
         """Drive what was claimed until it ends or waits."""
         root_id = lease.root_path.in_trace(lease.turn.id)
-        if order is None:
+        if request is None:
             self.services.secrets.refresh()
         context = None
         try:
-            context = self.active_turns[root_id] = self._new_context(lease, start, emit, interceptor)
+            context = self._new_context(lease, resolved, emit, interceptor)
+            self.active_turns[root_id] = context
             if interceptor is None and self.debugger:
                 context.executor.interceptor = self.debugger.interceptor(context)
-            spec = driver.spec_of(lease, start.agent, start.team)
+            spec = driver.spec_of(lease, resolved.agent, resolved.team)
             with self._stop_watcher.watching():
-                return await driver.drive(context, lease, spec, start.blocking_error, self.tasks.notice)
+                return await driver.drive(context, lease, spec, resolved.blocking_error, self.tasks.notice)
         except Exception:
             self.store.release(lease)
             raise
@@ -221,14 +224,16 @@ class Runtime:
         await self.store.close()
 
     async def _follow_history(self) -> None:
+        """Close a history that was moved or deleted, so that the next use opens the project's own."""
         if self.store.has_moved():
             if self.active_turns:
                 raise JournalError("The history was moved or deleted. Try again when the turns at work have ended.")
             await self.store.close(only_if_moved=True)
 
-    def _as_it_began(self, turn: Turn, start: ResolvedAgent) -> ResolvedAgent:
+    def _with_original_config(self, turn: Turn, resolved: ResolvedAgent) -> ResolvedAgent:
+        """Resolve the agent with the config file that the waiting turn began with."""
         source = self.source_for(turn)
-        return start if source is self.source else source.resolve(start.agent.id)
+        return resolved if source is self.source else source.resolve(resolved.agent.id)
 
     async def _abort_claim(self, claiming: Awaitable[TurnLease | None]) -> None:
         lease = None
@@ -242,35 +247,35 @@ class Runtime:
                 self.store.release(lease)
 
     def _new_context(
-        self, lease: TurnLease, start: ResolvedAgent, emit: Emit, interceptor: StepInterceptor | None
+        self, lease: TurnLease, resolved: ResolvedAgent, emit: Emit, interceptor: StepInterceptor | None
     ) -> TurnContext:
         buffer = StepBuffer(self.store, lease, self.services.secrets.mask_json, self.tasks.notice)
         return TurnContext(
             services=self.services,
-            team=start.team,
-            flows=self.services.library.edition(start.flow_folders),
+            team=resolved.team,
+            flows=self.services.library.edition(resolved.flow_folders),
             chat=lease.chat,
             turn=lease.turn,
             root_path=lease.root_path,
             executor=StepExecutor(buffer, lease.turn.id, dict(lease.steps), emit, interceptor or StepInterceptor()),
             emit=emit,
-            usage_tracker=self._usage_tracker(lease, start),
+            usage_tracker=self._usage_tracker(lease, resolved),
             run_agent=run_agent,
             answers=lease.answers,
             other_steps=lease.other_steps,
         )
 
-    def _usage_tracker(self, lease: TurnLease, start: ResolvedAgent) -> UsageTracker:
+    def _usage_tracker(self, lease: TurnLease, resolved: ResolvedAgent) -> UsageTracker:
         """Give the tracker that a turn shares with its background tasks."""
         tracker = self._usage_trackers.get(lease.turn.id)
         if tracker is None:
-            limits = driver.assignment_of(lease.task) if lease.task else start.agent.settings
+            limits = driver.assignment_of(lease.task) if lease.task else resolved.agent.settings
             spans = [step.span for step in (lease.other_steps | lease.steps).values()]
             tracker = UsageTracker(limits.max_concurrency, limits.max_sub_agents, spans)
             self._usage_trackers[lease.turn.id] = tracker
         return tracker
 
-    def _obey(self, request: StopRequest) -> None:
+    def _on_stop_request(self, request: StopRequest) -> None:
         self.ask_to_stop(request.chat_id, request.span_id)
 
     async def _stop_run(self, context: TurnContext, path: StepPath, reason: Failure) -> None:
@@ -287,7 +292,7 @@ class Runtime:
         elif path in executor.steps and not executor.finished(path):
             # It waits while its siblings work. Its caller learns of the stop on the next drive.
             executor.take(close_steps(executor.subtree(path), path, "stopped", reason, time.time()))
-            context.again = True
+            context.must_repeat = True
         if path == context.root_path:
             await context.ended.wait()
 
@@ -298,13 +303,14 @@ class Runtime:
         return changes.pending_stop
 
     async def _request_stop(self, chat_id: str, span_id: str | None) -> Changes:
+        """Store the stop, and tell the background listener what it changed."""
         changes = await self.store.request_stop(chat_id, span_id, STOPPED_BY_USER)
-        news = [SpanChanged(step.span) for step in changes.steps]
+        events = [SpanChanged(step.span) for step in changes.steps]
         if changes.lease:
-            self.tasks.launch(changes.lease, news)
+            self.tasks.launch(changes.lease, events)
         elif turn := changes.ended_turn:
             self.tasks.emit(TurnStarted(turn.chat_id, turn.id, True))
-            for event in news:
+            for event in events:
                 self.tasks.emit(event)
             for task in changes.tasks:
                 self.tasks.notice(task)
@@ -314,8 +320,8 @@ class Runtime:
         return changes
 
 
-def _refuse(failure: Failure, order: TurnRequest, emit: Emit) -> Done:
+def _fail_before_start(failure: Failure, request: TurnRequest, emit: Emit) -> Done:
     """End a turn that never began."""
-    done = Done.failed(failure, order.chat_id)
+    done = Done.failed(failure, request.chat_id)
     emit(done)
     return done

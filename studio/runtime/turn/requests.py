@@ -21,6 +21,8 @@ TITLE_CHARS = 80
 
 
 class TurnRequest(Struct, frozen=True):
+    """A message or answers for an agent, in a new chat or in `chat_id`."""
+
     agent: str
     message: str | None = None
     inputs: Mapping[str, Any] = {}
@@ -30,82 +32,91 @@ class TurnRequest(Struct, frozen=True):
     earlier_messages: Sequence[Message] = ()  # for a caller that keeps the history itself
 
 
-async def plan_claim(store: Store, order: TurnRequest, agent_id: str, origin: str, config: str | None) -> Claim:
+async def plan_claim(store: Store, request: TurnRequest, agent_id: str, origin: str, config: str | None) -> Claim:
     """Decide which turn the request starts or goes on with. Raises StudioError for a wrong call."""
-    if order.chat_id is None:
-        return _plan_new_chat(order, agent_id, origin, config)
+    if request.chat_id is None:
+        return _plan_new_chat(request, agent_id, origin, config)
     while True:
-        claim = await store.read(_plan_in_chat, order, order.chat_id, agent_id, config)
+        claim = await store.read(_plan_in_chat, request, request.chat_id, agent_id, config)
         if claim:
             return claim
         await store.recover()
 
 
-def _plan_new_chat(order: TurnRequest, agent_id: str, origin: str, config: str | None) -> Claim:
-    if order.answers:
+def _plan_new_chat(request: TurnRequest, agent_id: str, origin: str, config: str | None) -> Claim:
+    if request.answers:
         raise StudioError("An answer needs the chat that asked the question.")
-    _check_message(order)
+    _check_message(request)
     now = time.time()
     chat = Chat(
         id=new_id(16),
         agent_id=agent_id,
-        title=one_line(order.message or "", TITLE_CHARS),
-        inputs=dict(order.inputs),
+        title=one_line(request.message or "", TITLE_CHARS),
+        inputs=dict(request.inputs),
         origin=origin,
         created=now,
         updated=now,
-        unattended=order.unattended,
+        unattended=request.unattended,
     )
-    return Claim(chat=chat, turn=_new_turn(chat, order, 1, config), is_new_chat=True)
+    return Claim(chat=chat, turn=_new_turn(chat, request, 1, config), is_new_chat=True)
 
 
 def _plan_in_chat(
-    journal: Journal, order: TurnRequest, chat_id: str, agent_id: str, config: str | None
+    journal: Journal, request: TurnRequest, chat_id: str, agent_id: str, config: str | None
 ) -> Claim | None:
     """Plan from the chat as it is stored. None while there is crashed work, which must be closed first."""
     chat = journal.chat(chat_id)
-    _check_message(order)
+    _check_message(request)
     if has_abandoned_work(journal):
         return None
     if chat.agent_id != agent_id:
         raise StudioError(f"That chat is with {chat.agent_id}, not {agent_id}.")
-    renewed = renewed_inputs(chat, order.inputs)
+    renewed = renewed_inputs(chat, request.inputs)
     chat.updated = time.time()
-    task = _task_asked(journal, chat, order)
+    task = _task_answered(journal, chat, request)
     if task:
-        return _plan_resume(journal, chat, journal.turn(task.trace_id), task, order, renewed)
+        return _plan_resume(journal, chat, journal.turn(task.trace_id), task, request, renewed)
     current = journal.open_turn(chat.id)
     if current and current.status == "running":
         raise StudioError("This chat is in the middle of a turn. Wait for it to end, or stop it.", code="chat_busy")
     if current:
-        return _plan_resume(journal, chat, current, None, order, renewed)
-    if order.answers:
-        raise StudioError(f"This chat has no open question “{next(iter(order.answers))}”.")
-    turn = _new_turn(chat, order, journal.turn_count(chat.id) + 1, config)
+        return _plan_resume(journal, chat, current, None, request, renewed)
+    if request.answers:
+        raise StudioError(f"This chat has no open question “{next(iter(request.answers))}”.")
+    turn = _new_turn(chat, request, journal.turn_count(chat.id) + 1, config)
     return Claim(chat=chat, turn=turn, renewed_inputs=renewed)
 
 
-def _check_message(order: TurnRequest) -> None:
-    if order.message is not None and not order.message.strip():
+def _check_message(request: TurnRequest) -> None:
+    if request.message is not None and not request.message.strip():
         raise StudioError("The message is empty.")
 
 
-def _new_turn(chat: Chat, order: TurnRequest, number: int, config: str | None) -> Turn:
-    if order.message is None:
+def _new_turn(chat: Chat, request: TurnRequest, number: int, config: str | None) -> Turn:
+    if request.message is None:
         raise StudioError("Give a message: nothing in this chat is waiting.")
-    turn = Turn(new_id(), chat.id, number, "running", order.message, chat.updated, config=config)
-    turn.earlier_messages = list(order.earlier_messages)
+    turn = Turn(
+        id=new_id(),
+        chat_id=chat.id,
+        number=number,
+        status="running",
+        message=request.message,
+        started=chat.updated,
+        config=config,
+    )
+    turn.earlier_messages = list(request.earlier_messages)
     return turn
 
 
 def _plan_resume(
-    journal: Journal, chat: Chat, turn: Turn, task: Task | None, order: TurnRequest, renewed: dict[str, Any]
+    journal: Journal, chat: Chat, turn: Turn, task: Task | None, request: TurnRequest, renewed: dict[str, Any]
 ) -> Claim:
+    """Plan to go on with a turn, or one of its background tasks, that waits."""
     root = root_of(task)
     steps = journal.steps(turn.id)
     claim = Claim(chat=chat, turn=turn, task=task, renewed_inputs=renewed, steps=steps)
     claim.seen_epoch = journal.epoch(task or turn)
-    claim.answers = _match_answers(open_questions(steps, root), order)
+    claim.answers = _match_answers(open_questions(steps, root), request)
     if renewed:
         # The run's record has only the inputs that it began with. These must still be masked after the next renewal.
         run = expect(steps[root], AgentRun)
@@ -114,16 +125,16 @@ def _plan_resume(
     return claim
 
 
-def _task_asked(journal: Journal, chat: Chat, order: TurnRequest) -> Task | None:
-    """The background task that the answers are for, if they are for one."""
-    if not order.answers:
+def _task_answered(journal: Journal, chat: Chat, request: TurnRequest) -> Task | None:
+    """Find the background task that the answers are for, if they are for one."""
+    if not request.answers:
         return None
     for task in journal.tasks(chat.id):
         root_id = step_path.BACKGROUND_CHILD.under(task.span_id)
-        own = [step_path.in_same_scope(question_id, root_id) for question_id in order.answers]
-        if task.status != "running" or not any(own):
+        is_for_task = [step_path.in_same_scope(question_id, root_id) for question_id in request.answers]
+        if task.status != "running" or not any(is_for_task):
             continue
-        if order.message is not None or not all(own):
+        if request.message is not None or not all(is_for_task):
             raise StudioError(f"Answer the background task “{task.title}” by itself, in a call of its own.")
         if journal.is_working_on(task):
             raise StudioError(f"The background task “{task.title}” is still at work. Answer when it waits.")
@@ -131,9 +142,10 @@ def _task_asked(journal: Journal, chat: Chat, order: TurnRequest) -> Task | None
     return None
 
 
-def _match_answers(questions: list[Question], order: TurnRequest) -> dict[str, Answer]:
+def _match_answers(questions: list[Question], request: TurnRequest) -> dict[str, Answer]:
+    """Check the answers against the open questions. A message answers the oldest that has no answer."""
     by_id = {question.id: question for question in questions}
-    answers = dict(order.answers)
+    answers = dict(request.answers)
     for question_id, answer in answers.items():
         question = by_id.get(question_id)
         if question is None:
@@ -144,19 +156,19 @@ def _match_answers(questions: list[Question], order: TurnRequest) -> dict[str, A
             raise StudioError(f"“{question_id}” is a question, not an approval. Answer it with text.")
         if isinstance(answer, Decision) and answer.arguments is not None and question.arguments is None:
             raise StudioError(f"“{question_id}” has no arguments to edit.")
-    if order.message is not None:
+    if request.message is not None:
         oldest = next((question.id for question in questions if question.id not in answers), None)
         if oldest is None:
-            advice = (
-                "Send it when the turn has ended." if questions else "It waits for a scheduled sub-task; stop it first."
-            )
+            advice = "It waits for a scheduled sub-task; stop it first."
+            if questions:
+                advice = "Send it when the turn has ended."
             raise StudioError(f"This chat has no question that the message could answer. {advice}")
-        answers[oldest] = order.message
+        answers[oldest] = request.message
     return answers
 
 
 def _decision_in(text: str) -> Decision:
-    """For text that names an approval by its id. Any other words deny it, and are the reason."""
+    """Read the text that answers an approval by its id. Other words than “approve” deny it, and are the reason."""
     word = text.strip().lower()
     if word.startswith("{"):
         try:
@@ -166,4 +178,7 @@ def _decision_in(text: str) -> Decision:
             raise StudioError(f"A decision as JSON has the form {form}: {error}") from None
     if word != "approve" and means_yes(text):  # a denial is surely not meant, yet only a decision approves
         raise StudioError(f"“{text}” is not a decision. Answer an approval with “approve” or “deny”.")
-    return Decision("approve") if word == "approve" else Decision("deny", None if word == "deny" else text)
+    if word == "approve":
+        return Decision("approve")
+    reason = None if word == "deny" else text
+    return Decision("deny", reason)

@@ -15,7 +15,7 @@ class Spelling(Struct, frozen=True):
     """A name that an input would have to have, to reach an agent or a flow."""
 
     name: str
-    taker: str
+    receiver: str  # the agent or tool that takes it
     is_tool: bool
 
 
@@ -23,9 +23,10 @@ Spellings = Mapping[str, Mapping[str, Spelling]]  # by folded name, then by name
 
 
 def spellings_of(agents: Iterable[AgentDef]) -> Spellings:
+    """Collect the input names that the agents and their flows accept."""
     found: dict[str, dict[str, Spelling]] = {}
     for agent in agents:
-        for spelling in _taken_by(agent):
+        for spelling in _accepted_by(agent):
             found.setdefault(fold(spelling.name), {}).setdefault(spelling.name, spelling)
     return found
 
@@ -37,18 +38,22 @@ def check_spellings(given: Collection[str], spellings: Spellings) -> None:
             if known.name in given:
                 continue
             if known.is_tool:
-                raise StudioError(spelling_advice(name, known.name, known.taker))
+                raise StudioError(spelling_advice(name, known.name, known.receiver))
             raise StudioError(
-                f"The input is spelled “{name}”, but {known.taker} takes “{known.name}”. Use one spelling."
+                f"The input is spelled “{name}”, but {known.receiver} takes “{known.name}”. Use one spelling."
             )
 
 
-def _taken_by(agent: AgentDef) -> Iterator[Spelling]:
-    for need in agent.inputs:
-        yield Spelling(need.name, agent.name, is_tool=False)
+def _accepted_by(agent: AgentDef) -> Iterator[Spelling]:
+    for declared in agent.inputs:
+        yield Spelling(declared.name, agent.name, is_tool=False)
     listed = ListedTools(agent, skills_read=[skill.name for skill in agent.skills])
     for entry, rules in listed.offered():
-        bound = {binding.parameter for rule in rules for binding in rule.bind}
-        for parameter in entry.flow.parameters if entry.flow else ():
+        if entry.flow is None:
+            continue
+        bound: set[str] = set()
+        for rule in rules:
+            bound.update(binding.parameter for binding in rule.bind)
+        for parameter in entry.flow.parameters:
             if parameter.name not in bound and parameter.name != "context":
                 yield Spelling(parameter.name, entry.name, is_tool=True)

@@ -47,15 +47,14 @@ class TurnContext:
     answers: dict[str, Answer]  # by question id
     other_steps: Steps  # those of the trace that belong to other drives, as they were when this one began
     is_ending: bool = False  # its end is being written, so its steps can no longer change
-    again: bool = False  # a waiting branch has changed, so drive once more before waiting
+    must_repeat: bool = False  # a waiting branch has changed, so drive once more before waiting
     refusal: str | None = None  # why an answer was not taken
     runs: dict[StepPath, "Run"] = field(default_factory=dict)  # those at work or suspended, by path
     toolsets: dict[object, Any] = field(default_factory=dict)  # by all that decides which tools a run has
     mcp_tool_lists: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     original_steps: Steps = field(default_factory=dict)  # of the turn that this one reruns
-    original_calls: dict[str, list[ToolCall]] | None = (
-        None  # those of them whose results are still to be taken, by tool
-    )
+    # By tool: the calls among them whose results are still to be taken.
+    original_calls: dict[str, list[ToolCall]] | None = None
     clock: Clock = field(default_factory=Clock)
     reading_original: asyncio.Lock = field(default_factory=asyncio.Lock)
     flow_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -83,7 +82,7 @@ class TurnContext:
 
     @cached_property
     def dotenv(self) -> Mapping[str, str]:
-        """Read once, like every other file of the project."""
+        """The variables of `.env`, read once for the drive, like every other file of the project."""
         return self.services.secrets.dotenv
 
 
@@ -126,7 +125,7 @@ class Run:
         self.agent = self.spec.agent
 
     def lineage(self) -> Iterator["Run"]:
-        """This run, then those above it."""
+        """Give this run, then those above it."""
         run: Run | None = self
         while run:
             yield run
@@ -140,20 +139,25 @@ class Run:
         return self.context.executor.begin(path, new)
 
     def stop(self, reason: Failure) -> None:
+        """Cancel this run and all below it."""
         self.halt = RunEnded("stopped", reason)
         if self.scope and not self.scope.expired():
             self.scope.reschedule(0)
 
     def lock(self, name: str) -> asyncio.Lock:
+        """Give this run's lock of that name."""
         return self._locks.setdefault(name, asyncio.Lock())
 
     def note_skill(self, step: Step) -> None:
+        """Remember the skill that the step has read, if it read one."""
         if isinstance(step, ToolCall) and step.span.name == "read_skill" and step.span.status == "done":
             self.skills_read |= {str(step.input.get("name"))}
 
     def check_budgets(self) -> None:
-        for budget in self.budgets if self.context.executor.interceptor.live else ():
-            self.context.usage_tracker.check(budget)
+        """Raise RunEnded if a budget of this run is used up. A replay spends nothing, so it has none."""
+        if self.context.executor.interceptor.live:
+            for budget in self.budgets:
+                self.context.usage_tracker.check(budget)
 
     @property
     def replayed_context(self) -> RecordedContext | None:
@@ -161,6 +165,7 @@ class Run:
         return self.context.executor.interceptor.recorded_context(self.path)
 
     def has_database(self, iteration: int) -> bool:
+        """Whether the run has a database in that iteration. Records the first such iteration, for replays."""
         if replayed := self.replayed_context:
             present = replayed.database_from is not None and iteration >= replayed.database_from
         else:

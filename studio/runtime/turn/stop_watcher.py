@@ -31,11 +31,13 @@ class StopWatcher:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
+        """Watch for stop requests until the block ends."""
         loop = asyncio.get_running_loop()
         watch = self._watches.get(loop)
         if watch is None:
-            watch = self._watches[loop] = _Watch()
-            watch.timer = loop.call_later(POLL_SECONDS, self._look, watch)
+            watch = _Watch()
+            self._watches[loop] = watch
+            watch.timer = loop.call_later(POLL_SECONDS, self._poll, watch)
         watch.drives += 1
         try:
             yield
@@ -46,18 +48,18 @@ class StopWatcher:
                 watch.timer.cancel()
                 del self._watches[loop]
 
-    def _look(self, watch: _Watch) -> None:
+    def _poll(self, watch: _Watch) -> None:
         reading = asyncio.ensure_future(self._store.read(_stop_requests))
-        reading.add_done_callback(partial(self._act, watch))
+        reading.add_done_callback(partial(self._on_polled, watch))
 
-    def _act(self, watch: _Watch, reading: asyncio.Future[list[StopRequest]]) -> None:
+    def _on_polled(self, watch: _Watch, reading: asyncio.Future[list[StopRequest]]) -> None:
         if error := reading.exception():
             log.debug("The stop requests cannot be read: %s", error)
         elif watch.drives:
             for request in reading.result():
                 self._on_request(request)
         if watch.drives:
-            watch.timer = reading.get_loop().call_later(POLL_SECONDS, self._look, watch)
+            watch.timer = reading.get_loop().call_later(POLL_SECONDS, self._poll, watch)
 
 
 def _stop_requests(journal: Journal) -> list[StopRequest]:

@@ -16,7 +16,7 @@ from studio.runtime.steps.signals import RunEnded
 
 
 class Budget(Struct, frozen=True):
-    """Of one run and all below it."""
+    """The most that one run and all below it may spend."""
 
     run_path: str = field(name="key")
     agent: str
@@ -24,8 +24,8 @@ class Budget(Struct, frozen=True):
     cost: float | None
 
 
-class Slots:
-    """Held only during a model call, never while a child runs, so nesting cannot deadlock."""
+class _Semaphore:
+    """A semaphore that several event loops can share, which asyncio's cannot."""
 
     def __init__(self, count: int) -> None:
         self._free = count
@@ -37,12 +37,14 @@ class Slots:
             if self._free:
                 self._free -= 1
                 return
-            self._waiting.append(turn := Job[None]())
+            waiter = Job[None]()
+            self._waiting.append(waiter)
         try:
-            await turn
+            await waiter
         except BaseException:
             with self._lock:
-                was_given, turn.running = not turn.running, False
+                was_given = not waiter.running
+                waiter.running = False  # so that no slot is given to it later
             if was_given:
                 await self.__aexit__()
             raise
@@ -50,31 +52,39 @@ class Slots:
     async def __aexit__(self, *_: object) -> None:
         with self._lock:
             while self._waiting:
-                if (turn := self._waiting.popleft()).running:
-                    turn.finish(None)
+                waiter = self._waiting.popleft()
+                if waiter.running:
+                    waiter.finish(None)
                     return
             self._free += 1
 
 
 class UsageTracker:
+    """Counts a turn's tokens, cost and sub-agents against its limits."""
+
     def __init__(self, max_concurrency: int, max_sub_agents: int, recorded: Iterable[Span]) -> None:
         self.max_concurrency = max_concurrency
         self.max_sub_agents = max_sub_agents
-        self.model_slots = Slots(max_concurrency)
+        # A slot is held only during a model call, never while a child runs, so nesting cannot deadlock.
+        self.model_slots = _Semaphore(max_concurrency)
         self.sub_agents = 0
         self._spent: dict[StepPath, Usage] = {}  # by run
         self._streaming: dict[StepPath, Usage] = {}  # by model call: what the unfinished ones have used so far
         self._lock = threading.RLock()
         for span in recorded:
             is_child = step_path.CHILD.ends(span.id)
-            self.sub_agents += is_child or (span.name, span.status) == ("delegate_task", "done")
+            is_background_task = span.name == "delegate_task" and span.status == "done"
+            if is_child or is_background_task:
+                self.sub_agents += 1
             if span.usage:
                 self.spend(span.path.parent, span.usage)
 
     def spent(self, run_path: StepPath) -> Usage:
+        """Give what the run and all below it have used in finished model calls."""
         return self._spent.get(run_path, NO_USAGE)
 
     def spend(self, run_path: StepPath, usage: Usage) -> None:
+        """Charge the run, and every run above it."""
         with self._lock:
             self._spent[run_path] = self.spent(run_path) + usage
             while not run_path.is_root:
@@ -99,14 +109,8 @@ class UsageTracker:
             raise RunEnded("limited", failure)
         if budget.cost is not None and self.spent(StepPath(budget.run_path)).cost is None:
             advice = "Give the model a `price` in studio.yaml."
-            raise RunEnded(
-                "limited",
-                Failure(
-                    "limit_reached",
-                    f"{budget.agent} has a `max_cost`, but a model's price is unknown. {advice}",
-                    data={"limit": "max_cost"},
-                ),
-            )
+            message = f"{budget.agent} has a `max_cost`, but a model's price is unknown. {advice}"
+            raise RunEnded("limited", Failure("limit_reached", message, data={"limit": "max_cost"}))
 
     def exhausted(self, budget: Budget) -> Failure | None:
         """Say which limit of the budget is reached. Replies that are still streaming count."""

@@ -123,7 +123,7 @@ class BuildDialog(JobDialog):
             entries = [ReportEntry(quoted_names(first), rest) for first, _, rest in reasons]
         self.show_report([*entries, *self._warnings])
         self._tests.setVisible(refusal.stage == "testing")
-        self._problems.setVisible(refusal.stage == "validating" and refusal.headline.endswith("has errors:"))
+        self._problems.setVisible(refusal.code == "project_errors")
 
     def _show_problems(self) -> None:
         self.reject()

@@ -39,11 +39,9 @@ async def test_a_crash_is_a_failure_everywhere_and_its_call_has_no_time(harness)
     tree = SpanTree(harness.journal.spans(turn.id))
     ends = {span.name: (span.status, tree.is_timed(span)) for span in tree.spans.values()}
     assert ends == {"main": ("interrupted", True), "model": ("done", True), "die": ("interrupted", False)}
-    assert (turn.status, statistics(harness.journal).total.failures, harness.cli("replay", turn.id).returncode) == (
-        "failed",
-        1,
-        0,
-    )
+    assert turn.status == "failed"
+    assert statistics(harness.journal).total.failures == 1
+    assert harness.cli("replay", turn.id).returncode == 0
 
 
 async def test_after_a_kill_at_any_point_the_chat_goes_on_and_knows_every_payment(harness):
@@ -58,7 +56,9 @@ async def test_after_a_kill_at_any_point_the_chat_goes_on_and_knows_every_paymen
     harness.respond(**working)
     harness.shared = True
     await harness.run("whole")
-    events, chance, crashes = len(harness.events), random.Random(7), 0
+    events = len(harness.events)
+    chance = random.Random(7)
+    crashes = 0
     for number in range(KILLS):
         harness.respond(**working | {"main": "Hello"})
         chat = await harness.run()
@@ -72,9 +72,9 @@ async def test_after_a_kill_at_any_point_the_chat_goes_on_and_knows_every_paymen
         crashes += crashed
         harness.respond(**working | {"main": "Going on"})
         assert (await harness.run("And now?", after=chat)).answer == "Going on"
-        told = next(str(request.messages) for request in harness.requests("main")[::-1] if request.goal == "And now?")
+        sent = next(str(request.messages) for request in harness.requests("main")[::-1] if request.goal == "And now?")
         paid = [to for to in harness.log if to.startswith(f"k{number}-")]
-        assert not crashed or all(f'pay({{"to":"{to}"}})' in told for to in paid)
+        assert not crashed or all(f'pay({{"to":"{to}"}})' in sent for to in paid)
         assert all(
             span.ended for turn in harness.journal.turns(chat.chat_id) for span in harness.journal.spans(turn.id)
         )

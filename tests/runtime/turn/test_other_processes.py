@@ -75,8 +75,8 @@ async def test_of_two_turns_sent_at_once_one_runs_and_the_other_is_refused(harne
     harness.agents(main="")
     chat_id = (await harness.run()).chat_id
     harness.respond(main=hang())
-    order = TurnRequest("main", "Again", chat_id=chat_id)
-    turns = [asyncio.create_task(runtime.turn(order, lambda event: None)) for runtime in (harness.runtime, other)]
+    request = TurnRequest("main", "Again", chat_id=chat_id)
+    turns = [asyncio.create_task(runtime.turn(request, lambda event: None)) for runtime in (harness.runtime, other)]
     (refused,), (running,) = await asyncio.wait(turns, return_when=asyncio.FIRST_COMPLETED)
     assert refused.exception().code == "chat_busy"
     await other.stop(chat_id)

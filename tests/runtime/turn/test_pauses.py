@@ -42,19 +42,18 @@ async def test_a_question_at_depth_two_is_answered_after_a_restart_and_nothing_r
     team(harness)
     waiting = await harness.run()
     (question,) = waiting.questions
-    assert (waiting.status, question.agent, question.question, question.options) == (
-        "waiting",
-        "disputes",
-        "Which?",
-        ("A", "B"),
-    )
+    assert waiting.status == "waiting"
+    assert question.agent == "disputes"
+    assert question.question == "Which?"
+    assert question.options == ("A", "B")
     assert [event.question for event in harness.events if event.type == "question"] == [question]
     assert "    loan" in harness.outline(waiting)
     asked = len(harness.provider.requests)
 
     harness.restart()
     done = await harness.answer(waiting, {question.id: "B"})
-    assert (done.answer, done.trace_id) == ("main | card | disputes | B | loan", waiting.trace_id)
+    assert done.answer == "main | card | disputes | B | loan"
+    assert done.trace_id == waiting.trace_id
     assert sorted(harness.log) == [
         "start Dispute",
         "start Dispute",
@@ -69,7 +68,7 @@ async def test_a_question_at_depth_two_is_answered_after_a_restart_and_nothing_r
     assert done.usage.tokens == 15 * len(harness.provider.requests)
 
 
-async def test_finished_steps_stand_though_the_files_have_changed(harness):
+async def test_finished_steps_are_reused_though_the_files_have_changed(harness):
     team(harness)
     waiting = await harness.run()
     harness.agents(main="tools: []\nsettings: {max_iterations: 1}", main__card__disputes="tools: []")
@@ -113,7 +112,8 @@ async def test_three_questions_may_be_answered_in_any_order(harness, order):
         assert done.status == "waiting"
         harness.restart()
         done = await harness.answer(done, {next(q.id for q in done.questions if q.question == name): name.upper()})
-    assert (done.answer, sorted(harness.log)) == ("A | B | C", ["work a", "work b", "work c"])
+    assert done.answer == "A | B | C"
+    assert sorted(harness.log) == ["work a", "work b", "work c"]
 
 
 async def test_a_plain_message_answers_the_oldest_question(harness):
@@ -146,7 +146,8 @@ async def test_a_chat_takes_one_turn_at_a_time_across_runtimes(harness):
     runtime = harness.runtime
     await until(lambda: len(harness.provider.requests) == 2)
     refused = harness.cli("run", "main", "Hi", "--chat", chat_id)
-    assert (refused.returncode, "middle of a turn" in refused.stderr) == (2, True)
+    assert refused.returncode == 2
+    assert "middle of a turn" in refused.stderr
     with pytest.raises(StudioError, match="middle of a turn"):
         await harness.run(after=first)
     await runtime.stop(chat_id)

@@ -41,7 +41,9 @@ async def test_stop_keeps_partial_text_and_closes_the_stream(harness):
     await until(lambda: any(event.type == "text_delta" for event in harness.events))
     await harness.runtime.stop(chat_id)
     done = await turn
-    assert (done.status, done.answer, done.usage.estimated) == ("stopped", "So far", True)
+    assert done.status == "stopped"
+    assert done.answer == "So far"
+    assert done.usage.estimated is True
     await until(harness.provider.requests[0].closed.is_set)
     harness.respond(main="Again")
     await harness.run(after=done)
@@ -134,18 +136,21 @@ async def test_after_a_crash_every_call_has_one_result_and_none_is_rerun(harness
     harness.respond(main="Recovered")
     assert (await harness.run(after=first)).answer == "Recovered"
     finished, cut_off, unstarted = [m["content"] for m in harness.provider.requests[-1].messages if m["role"] == "tool"]
-    assert (finished, cut_off[:11], unstarted[:11]) == ("receipt 1", "Interrupted", "Not started")
+    assert finished == "receipt 1"
+    assert cut_off[:11] == "Interrupted"
+    assert unstarted[:11] == "Not started"
     assert harness.log == ["paid 1", "crash"]
 
 
-async def test_a_flow_that_times_out_is_left_behind(harness):
+async def test_a_turn_goes_on_without_a_flow_that_times_out(harness):
     harness.flows(FLOWS)
     harness.agents(main=f"{TOOLS}\nsettings: {{tool_timeout: 0.5}}")
     harness.respond(main=[[call("slow"), call("slow"), call("pay", amount=1)], echo])
     done = await harness.run()
     timed_out, refused, paid = done.answer.split(" | ")
     assert timed_out == "Timed out: No result came in 0.5 s. It may still be running."
-    assert (refused[:7], paid) == ("Blocked", "receipt 1")
+    assert refused[:7] == "Blocked"
+    assert paid == "receipt 1"
     (harness.root / "go").touch()
     await until(lambda: not harness.runtime.services.active_calls.abandoned())
     assert (await harness.run(after=done)).answer == "finally | finally | receipt 1"

@@ -1,0 +1,36 @@
+"""The errors that a caller of the server is told about."""
+
+from typing import Any
+
+from studio.errors import StudioError
+from studio.store.errors import JournalError
+
+
+class HttpError(Exception):
+    """The one kind of error whose text reaches a caller."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+
+    @property
+    def body(self) -> dict[str, Any]:
+        """The response's JSON, in the shape that OpenAI's clients read."""
+        kind = "server_error" if self.status >= 500 else "invalid_request_error"
+        return {"error": {"message": str(self), "type": kind, "code": self.code}}
+
+
+def bad_request(message: str) -> HttpError:
+    return HttpError(400, "bad_request", message)
+
+
+def http_error(error: StudioError) -> Exception:
+    """Give what to raise for an error of the runtime. One of the history is not the caller's, and stays as it is."""
+    if isinstance(error, JournalError) or error.code == "damaged_record":
+        return error
+    if error.code == "chat_not_found":
+        return HttpError(404, error.code, "There is no such chat.")
+    if error.code == "chat_busy":
+        return HttpError(409, error.code, str(error))
+    return bad_request(str(error))
