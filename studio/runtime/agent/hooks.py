@@ -29,7 +29,11 @@ async def call_hook(
     fields: dict[str, Any],
     judge: Callable[[HookCall], None] | None = None,
 ) -> HookCall | None:
-    """A recorded result counts even when the hook has since left the file. `judge` sees a fresh one."""
+    """Call the flow at a hook point, as a step. None if there is neither a flow nor a recorded result.
+
+    A recorded result counts even when the hook has since left the agent's file. The flow gets those of `fields` that
+    it has parameters for. `judge` is called with a new result before its step ends.
+    """
     path = run.path.child(place)
     executor = run.context.executor
     if finished := executor.finished(path):
@@ -39,7 +43,7 @@ async def call_hook(
 
     async def work() -> None:
         # A hook that changes what it is given must not change the record, or the call that it guards.
-        given = deepcopy(taken) | _run_fields(run, flow)
+        given = deepcopy(arguments) | _run_fields(run, flow)
         loaded = await load_flow(run, flow, step)
         names = [field.name for field in loaded.fields]
         bindings = {name: name for name in names if name not in fields and name not in given}
@@ -48,11 +52,11 @@ async def call_hook(
             judge(step)
 
     parameters = [parameter.name for parameter in flow.parameters]
-    taken = {name: fields[name] for name in parameters if name in fields}
+    arguments = {name: fields[name] for name in parameters if name in fields}
     async with flow_turn(run):
         new = HookCall(
             span=executor.new_span(path, place.sort_key, "hook", point, flow.name),
-            input=taken,
+            input=arguments,
             flow=flow.name,
             source_file=flow.path or None,
             source_line=flow.line,
@@ -63,58 +67,62 @@ async def call_hook(
 
 
 def result_of(step: HookCall | None) -> Any:
-    """What a hook returned. One that failed fails its run."""
+    """Give what a hook returned. Raises RunEnded if the hook failed."""
     if step and step.span.status != "done":
         if step.span.status == "stopped":  # only a replay comes upon one
             raise RunEnded("stopped", failure_of(step))
-        opening = f"The {step.span.name} hook {step.flow} failed: "
-        raise RunEnded.because_of(step, opening, "hook_failed")
+        prefix = f"The {step.span.name} hook {step.flow} failed: "
+        raise RunEnded.because_of(step, prefix, "hook_failed")
     return step.output if step else None
 
 
 async def step_start(run: Run, restore: bool) -> str:
-    """Sets the run's additional context, and returns its message. `restore` repeats a recorded call."""
-    flow, executor = run.agent.hooks.get("step_start"), run.context.executor
-    fields = {"query": run.spec.goal, "previous_additional_context": await _previous_context(run) if flow else ""}
+    """Call the `step_start` hook, set the run's additional context, and give its first message.
+
+    With `restore`, a hook that is on record runs again, to remake its database. Its first result still counts.
+    """
+    flow = run.agent.hooks.get("step_start")
+    executor = run.context.executor
+    previous_context = await _previous_context(run) if flow else ""
+    fields = {"query": run.spec.goal, "previous_additional_context": previous_context}
     first = executor.finished(run.path.child(step_path.STEP_START))
     if isinstance(first, HookCall) and flow and restore:
-        repeats = sum(step.span.name == "step_start" for step in executor.children(run.path))
-        again = await call_hook(run, step_path.STEP_START.again(repeats), "step_start", flow, fields | first.input)
-        result_of(again)
+        times_called = sum(step.span.name == "step_start" for step in executor.children(run.path))
+        place = step_path.STEP_START.again(times_called)
+        result_of(await call_hook(run, place, "step_start", flow, fields | first.input))
+
     returned = result_of(await call_hook(run, step_path.STEP_START, "step_start", flow, fields))
     if returned is None:
         return run.spec.goal
     if not (isinstance(returned, dict) and returned.keys() <= {"result", "additional_context"}):
-        wanted = 'None, or a dict with "result" or "additional_context"'
-        raise RunEnded(
-            "failed",
-            Failure("invalid_hook_result", f"The step_start hook must return {wanted}, not {str(returned)[:200]}."),
-        )
-    run.additional_context = _text(returned.get("additional_context"))
-    return _text(returned.get("result")) or run.spec.goal
+        raise _invalid_result("step_start", 'None, or a dict with "result" or "additional_context"', returned)
+    run.additional_context = _stripped_text(returned.get("additional_context"))
+    return _stripped_text(returned.get("result")) or run.spec.goal
 
 
 async def step_end(run: Run, iteration: int, answer: str) -> str:
-    """The follow-up that sends the agent back, or nothing."""
+    """Call the `step_end` hook, and give the follow-up that sends the agent back. It is empty if the answer stands."""
+    flow = run.agent.hooks.get("step_end")
     fields = {"query": run.spec.goal, "final_answer": answer}
-    returned = result_of(
-        await call_hook(run, step_path.step_end(iteration), "step_end", run.agent.hooks.get("step_end"), fields)
-    )
+    returned = result_of(await call_hook(run, step_path.step_end(iteration), "step_end", flow, fields))
     follow_up = _unwrapped(returned)
     if not isinstance(follow_up, str | None):
-        wanted = 'None, text, or a dict with text as its "result"'
-        raise RunEnded(
-            "failed",
-            Failure("invalid_hook_result", f"The step_end hook must return {wanted}, not {str(returned)[:200]}."),
-        )
+        raise _invalid_result("step_end", 'None, text, or a dict with text as its "result"', returned)
     return (follow_up or "").strip()
 
 
 async def on_error(run: Run, error: str) -> str | None:
-    """The message for the user; None when the agent has no such hook."""
+    """Call the `on_error` hook, and give its message for the user. None if the agent has no such hook."""
     fields = {"error": error, "default_error_message": DEFAULT_ERROR_MESSAGE}
     step = await call_hook(run, step_path.ON_ERROR, "on_error", run.agent.hooks.get("on_error"), fields)
-    return None if step is None else _text(_unwrapped(step.output)) or DEFAULT_ERROR_MESSAGE
+    if step is None:
+        return None
+    return _stripped_text(_unwrapped(step.output)) or DEFAULT_ERROR_MESSAGE
+
+
+def _invalid_result(point: str, expected: str, returned: object) -> RunEnded:
+    message = f"The {point} hook must return {expected}, not {str(returned)[:200]}."
+    return RunEnded("failed", Failure("invalid_hook_result", message))
 
 
 def _unwrapped(returned: object) -> object:
@@ -129,14 +137,18 @@ def _run_fields(run: Run, flow: FlowDef) -> dict[str, str]:
     inputs = run.spec.inputs
     values = dict(zip(RUN_FIELDS, (run.context.chat.id, run.agent.name, run.step.span.id), strict=True))
     fields = {}
-    for name in (parameter.name for parameter in flow.parameters if parameter.name in values):
-        is_input = inputs.sources.get(name) == CALLER or any(need.name == name for need in run.agent.inputs)
+    for parameter in flow.parameters:
+        name = parameter.name
+        if name not in values:
+            continue
+        is_input = inputs.sources.get(name) == CALLER or any(declared.name == name for declared in run.agent.inputs)
         if not (is_input and inputs.values.get(name) is not None):
             fields[name] = values[name]
     return fields
 
 
 async def _previous_context(run: Run) -> str:
+    """Give the additional context that `step_start` last returned in this chat. Only the top run has one."""
     context = run.context
     if not run.path.is_root or context.turn.number == 1:
         return ""
@@ -147,9 +159,9 @@ def _context_before(journal: Journal, turn: Turn) -> str:
     for earlier in turns_before(journal, turn):
         step = journal.step(step_path.STEP_START.under(earlier.id))
         if step and step.span.status == "done":
-            return _text(step.output.get("additional_context")) if isinstance(step.output, dict) else ""
+            return _stripped_text(step.output.get("additional_context")) if isinstance(step.output, dict) else ""
     return ""
 
 
-def _text(value: object) -> str:
+def _stripped_text(value: object) -> str:
     return "" if value is None else as_text(value).strip()

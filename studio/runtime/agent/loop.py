@@ -30,31 +30,42 @@ _LAST_CALL = "You have used all of your steps for this request. Answer now from 
 
 
 async def work(run: Run, restore: bool) -> str:
-    """The run's answer. A run that was waiting goes on from its latest reply, with the history it had then."""
+    """Run the agent's loop, and give its answer.
+
+    A run that was waiting goes on from its latest reply, with the history that it had then. `restore` says that its
+    state in memory is gone, and has to be rebuilt from its steps.
+    """
     run.spec.inputs.require(run.agent)
     recorded = run.context.executor.children(run.path) if restore else []
-    before = run.database
+    database_before = run.database
     message = await hooks.step_start(run, restore)
-    restore_database(run, recorded, has_new_one=run.database is not before)
+    restore_database(run, recorded, has_new_one=run.database is not database_before)
     opening = Message.of("user", message)
     run.opening = opening
+
     step = _latest_reply(run)
-    conversation = await _resume(run, step) if step else await _open(run, opening)
-    iteration = step_path.iteration_of(step.span.sort_key) if step else 1
+    if step:
+        conversation = await _resumed_conversation(run, step)
+        iteration = step_path.iteration_of(step.span.sort_key)
+    else:
+        conversation = await _new_conversation(run, opening)
+        iteration = 1
     schemas = await live_schemas(run, [skill for skill in run.agent.skills if skill.auto_load])
     system = system_prompt(run.agent, run.context.team, run.spec.role, run.additional_context, schemas)
+
     while True:
         toolset = await toolset_of(run, iteration)
-        step = step or await _ask(run, conversation, iteration, system, toolset)
+        if step is None:
+            step = await _ask_model(run, conversation, iteration, system, toolset)
         conversation.add_step(step)
-        answer = await _act(run, conversation, step, toolset)
+        answer = await _act_on_reply(run, conversation, step, toolset)
         if answer is not None:
-            follow_up = await _review(run, step, answer)
+            follow_up = await _review_answer(run, step, answer)
             if follow_up is None:
                 return answer
             if run.spec.streams_answer:
                 run.context.answer_stream.withdraw("sent_back")
-            if step.reply.tool_calls:
+            if step.reply.tool_calls:  # a delegate or a hook gave the answer, so it is in no message yet
                 conversation.add(Message.of("assistant", answer))
             conversation.add(follow_up)
         step = None
@@ -62,15 +73,18 @@ async def work(run: Run, restore: bool) -> str:
 
 
 def _latest_reply(run: Run) -> ModelCall | None:
+    """Give the run's last model call that has a whole reply, if it has one on record."""
     steps = run.context.executor.steps
     last = last_model_call(steps, run.path)
     if last and last.span.status != "done":
-        before = steps.get(run.path.child(step_path.model(step_path.iteration_of(last.span.sort_key) - 1)))
-        return before if isinstance(before, ModelCall) else None
+        iteration = step_path.iteration_of(last.span.sort_key)
+        previous = steps.get(run.path.child(step_path.model(iteration - 1)))
+        return previous if isinstance(previous, ModelCall) else None
     return last
 
 
-async def _open(run: Run, opening: Message) -> Conversation:
+async def _new_conversation(run: Run, opening: Message) -> Conversation:
+    """Start a run's messages. Only the top run sees the chat's earlier turns."""
     context = run.context
     earlier = context.turn.number - 1 if run.path.is_root else 0
     lean = bool(earlier) and run.agent.settings.lean_history
@@ -80,12 +94,15 @@ async def _open(run: Run, opening: Message) -> Conversation:
             lambda journal: History(journal, context.chat.id).entries(earlier, lean)
         )
     conversation = Conversation(entries, Request(earlier=earlier, lean=lean))
-    for message in [*(context.turn.earlier_messages if run.path.is_root else ()), opening]:
-        conversation.add(message)
+    if run.path.is_root:
+        for message in context.turn.earlier_messages:
+            conversation.add(message)
+    conversation.add(opening)
     return conversation
 
 
-async def _resume(run: Run, step: ModelCall) -> Conversation:
+async def _resumed_conversation(run: Run, step: ModelCall) -> Conversation:
+    """Rebuild the messages that the model call was sent, and note the skills that the run had read by then."""
     context = run.context
     await context.executor.buffer.commit()
     for earlier in context.executor.children(run.path):
@@ -95,25 +112,27 @@ async def _resume(run: Run, step: ModelCall) -> Conversation:
     return Conversation(entries, Request(follows=str(step.path)))
 
 
-async def _ask(run: Run, conversation: Conversation, iteration: int, system: str, toolset: Toolset) -> ModelCall:
+async def _ask_model(run: Run, conversation: Conversation, iteration: int, system: str, toolset: Toolset) -> ModelCall:
+    """Make the loop's next model call. Raises RunEnded if it gives no reply."""
     settings = run.agent.settings
-    if isinstance(interceptor := run.context.executor.interceptor, Observer):
+    interceptor = run.context.executor.interceptor
+    if isinstance(interceptor, Observer):
         await interceptor.before_request(run, toolset)
     await compact_if_due(run, conversation, iteration, system)
     must_answer = iteration > settings.max_iterations
     if must_answer:
         conversation.add(runtime_message(_LAST_CALL))
     request = ModelRequest(
-        settings.llm_interface,
-        conversation.with_system(system),
-        toolset.schemas,
-        run.agent.name,
-        must_answer,
-        settings.thinking,
-        settings.use_cache,
-        settings.max_retries,
+        interface=settings.llm_interface,
+        messages=conversation.with_system(system),
+        tools=toolset.schemas,
+        agent=run.agent.name,
+        must_answer=must_answer,
+        thinking=settings.thinking,
+        use_cache=settings.use_cache,
+        max_retries=settings.max_retries,
     )
-    record = partial(conversation.request, system=system, tools=toolset.schemas, setup=partial(_setup, run))
+    record = partial(conversation.request, system=system, tools=toolset.schemas, setup=partial(_model_setup, run))
     step = await call_model(run, step_path.model(iteration), "model", request, record, run.spec.streams_answer)
     if step.span.status != "done":
         raise RunEnded(step.span.status, step.failure or Failure("model_failed", "The model call did not finish."))
@@ -122,14 +141,18 @@ async def _ask(run: Run, conversation: Conversation, iteration: int, system: str
     return step
 
 
-def _setup(run: Run) -> dict[str, Any]:
+def _model_setup(run: Run) -> dict[str, Any]:
+    """Give the model and the parameters that the project asks for, for the record. Headers may hold keys."""
     settings = run.agent.settings
     interface = run.context.team.config.interface(settings.llm_interface)
-    params = {name: value for name, value in interface.params.items() if name != "extra_headers"} if interface else {}
-    return {"model": interface and (interface.model or "scripted"), "thinking": settings.thinking, **params}
+    if interface is None:
+        return {"model": None, "thinking": settings.thinking}
+    params = {name: value for name, value in interface.params.items() if name != "extra_headers"}
+    return {"model": interface.model or "scripted", "thinking": settings.thinking, **params}
 
 
-async def _act(run: Run, conversation: Conversation, step: ModelCall, toolset: Toolset) -> str | None:
+async def _act_on_reply(run: Run, conversation: Conversation, step: ModelCall, toolset: Toolset) -> str | None:
+    """Give the reply's text as the answer, or run its tool calls. None if the loop goes on."""
     if not step.reply.tool_calls:
         text = step.reply.text
         if not text.strip():
@@ -140,14 +163,8 @@ async def _act(run: Run, conversation: Conversation, step: ModelCall, toolset: T
         run.context.answer_stream.withdraw("tool_calls")
     if step.must_answer:
         limit = run.agent.settings.max_iterations
-        raise RunEnded(
-            "limited",
-            Failure(
-                "limit_reached",
-                f"{run.agent.name} had no answer after {limit} model calls (`max_iterations`).",
-                data={"limit": "max_iterations"},
-            ),
-        )
+        message = f"{run.agent.name} had no answer after {limit} model calls (`max_iterations`)."
+        raise RunEnded("limited", Failure("limit_reached", message, data={"limit": "max_iterations"}))
     run.check_budgets()
     batch = ToolCallBatch(run, step, toolset)
     answer = await batch.run()
@@ -156,38 +173,39 @@ async def _act(run: Run, conversation: Conversation, step: ModelCall, toolset: T
     return answer
 
 
-async def _review(run: Run, step: ModelCall, answer: str) -> Message | None:
-    """What sends the agent back to work, if anything does."""
+async def _review_answer(run: Run, step: ModelCall, answer: str) -> Message | None:
+    """Check the answer against `output_schema` and the `step_end` hook. Give the message that sends it back, if any."""
     iteration = step_path.iteration_of(step.span.sort_key)
-    if (schema := run.spec.role.output_schema) is not None:
+    schema = run.spec.role.output_schema
+    if schema is not None:
         try:
             parse_answer(answer, schema)
         except ValueError as reason:
-            if step.must_answer or _invalid_answers(run, iteration) >= MAX_INVALID_ANSWERS:
-                raise RunEnded(
-                    "failed", Failure("invalid_answer", f"The answer does not fit `output_schema`: {reason}.")
-                ) from None
+            if step.must_answer or _count_invalid_answers(run, iteration) >= MAX_INVALID_ANSWERS:
+                failure = Failure("invalid_answer", f"The answer does not fit `output_schema`: {reason}.")
+                raise RunEnded("failed", failure) from None
             return runtime_message(f"Your reply does not fit the JSON Schema: {reason}. Send only the JSON, corrected.")
+
     follow_up = await hooks.step_end(run, iteration, answer)
-    if (
-        follow_up
-        and not step.must_answer
-        and _continuations(run, iteration) < run.agent.settings.max_step_continuations
-    ):
-        return Message.of("user", follow_up)
-    return None
+    if not follow_up or step.must_answer:
+        return None
+    if _count_continuations(run, iteration) >= run.agent.settings.max_step_continuations:
+        return None
+    return Message.of("user", follow_up)
 
 
-# These are counted from the record, so that they hold across a restart.
-def _continuations(run: Run, before: int) -> int:
+def _count_continuations(run: Run, before: int) -> int:
+    """Count the answers that `step_end` sent back. It counts steps, so that it holds across a restart."""
     steps = run.context.executor.steps
     return sum(run.path.child(step_path.step_end(iteration)) in steps for iteration in range(1, before))
 
 
-def _invalid_answers(run: Run, before: int) -> int:
+def _count_invalid_answers(run: Run, before: int) -> int:
+    """Count the answers that did not fit the schema: replies without tool calls that never reached `step_end`."""
     steps = run.context.executor.steps
-    return sum(
-        not expect(steps[run.path.child(step_path.model(iteration))], ModelCall).reply.tool_calls
-        and run.path.child(step_path.step_end(iteration)) not in steps
-        for iteration in range(1, before)
-    )
+    count = 0
+    for iteration in range(1, before):
+        reply = expect(steps[run.path.child(step_path.model(iteration))], ModelCall).reply
+        if not reply.tool_calls and run.path.child(step_path.step_end(iteration)) not in steps:
+            count += 1
+    return count

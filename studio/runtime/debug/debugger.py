@@ -31,59 +31,74 @@ class _Pause:
 
 
 class Debugger:
-    """Used from the event loop that its turns run on. Breakpoints may change at any time."""
+    """Holds the breakpoints and the paused steps.
+
+    Use it from the event loop that its turns run on. Breakpoints may change at any time.
+    """
 
     def __init__(self, breakpoints: Iterable[Breakpoint] = ()) -> None:
         self.breakpoints = list(breakpoints)
         self._pauses: dict[str, _Pause] = {}
         # Where stepping stops next: after the span, or, if true, also at any step directly under it.
-        self._steppings: dict[str, bool] = {}
+        self._step_targets: dict[str, bool] = {}
 
     def interceptor(self, context: TurnContext) -> StepInterceptor:
-        return _Stepper(self, context)
+        return _PausingInterceptor(self, context)
 
     def resume(self, span_id: str, action: Action = "continue", edit: Edit | None = None) -> None:
-        """A wrong edit raises StudioError, and the step stays paused."""
-        pause, edit = self._pauses.get(span_id), edit or Edit()
+        """Let a paused step go on, with the author's edit. An invalid edit raises StudioError, and it stays paused."""
+        pause = self._pauses.get(span_id)
         if pause is None or pause.resumed.done():
             raise StudioError("That step is not paused.")
+        edit = edit or Edit()
         if edit.input is not None and pause.when == "after":
             raise StudioError("The step has already run. To run it with other input, use Edit and rerun from here.")
         if edit.input is not None and edit.output is None and pause.step.failure:
             raise StudioError("The call has been refused. To try other arguments, let it fail and rerun from it.")
         edit = Edit(edit.input and pause.mask(edit.input), edit.output and pause.mask(edit.output))
         apply_edit(pause.step, edit)
-        span = pause.step.span
         # A breakpoint that interrupts a step over or out ends it. Steps in other branches go on.
-        self._steppings = {at: inside for at, inside in self._steppings.items() if not step_path.is_within(span_id, at)}
-        if action == "out":
-            is_entering = span.kind == "agent" and pause.when == "before"
-            above = span.id if is_entering else span.parent_id
-            if above and span.kind == "agent" and not is_entering:
-                above = parent_id_of(above)  # past the call, to the run that made it
-            self._step_to(above, inside=False)
-        elif action != "continue" and pause.when == "before":
-            self._step_to(span.id, inside=action == "into")
-        elif action != "continue":
-            self._step_to(span.parent_id, inside=True)
+        for target in list(self._step_targets):
+            if step_path.is_within(span_id, target):
+                del self._step_targets[target]
+        if action != "continue":
+            self._plan_next_stop(pause, action)
         pause.resumed.set_result(edit)
+
+    def _plan_next_stop(self, pause: _Pause, action: Action) -> None:
+        """Note where a step into, over or out stops.
+
+        From a pause before the `task` call in `main > task > loan`:
+
+            into   before loan
+            over   after the `task` call
+            out    after main
+
+        From a pause after a step, into and over both stop at the next step beside it.
+        """
+        span = pause.step.span
+        if action != "out":
+            if pause.when == "before":
+                self._step_to(span.id, inside=action == "into")
+            else:
+                self._step_to(span.parent_id, inside=True)
+        elif span.kind != "agent":
+            self._step_to(span.parent_id, inside=False)
+        elif pause.when == "before":
+            self._step_to(span.id, inside=False)
+        elif span.parent_id:
+            self._step_to(parent_id_of(span.parent_id), inside=False)  # past the call, to the run that made it
 
     def _step_to(self, span_id: str | None, inside: bool) -> None:
         if span_id:
-            self._steppings[span_id] = inside
+            self._step_targets[span_id] = inside
 
     def reason_to_pause(self, step: Step, when: When, agent_id: str | None, is_error: bool) -> Reason | None:
+        """Say why the step pauses at this moment, or None if it does not."""
         span = step.span
         reason: Reason | None = None
-        if span.kind != "hook" and self._steppings:
-            if self._steppings.get(span.parent_id or ""):
-                del self._steppings[span.parent_id or ""]
-                reason = "step"
-            for target in [
-                target for target in self._steppings if when == "after" and step_path.is_within(target, span.id)
-            ]:
-                del self._steppings[target]
-                reason = "step"
+        if span.kind != "hook" and self._take_step_targets(step, when):
+            reason = "step"
         for point in self.breakpoints:
             if point.agent_id not in (None, agent_id):
                 continue
@@ -93,8 +108,24 @@ class Debugger:
                 reason = reason or "breakpoint"
         return reason
 
-    async def hold(self, step: Step, when: When, announce: Callable[[], None], mask: Callable[[str], str]) -> Edit:
-        pause = self._pauses[step.span.id] = _Pause(step, when, asyncio.get_running_loop().create_future(), mask)
+    def _take_step_targets(self, step: Step, when: When) -> bool:
+        """Remove the targets that this moment reaches, and say whether there were any."""
+        reached = set()
+        parent_id = step.span.parent_id or ""
+        if self._step_targets.get(parent_id):
+            reached.add(parent_id)
+        if when == "after":
+            reached.update(target for target in self._step_targets if step_path.is_within(target, step.span.id))
+        for target in reached:
+            del self._step_targets[target]
+        return bool(reached)
+
+    async def wait_for_resume(
+        self, step: Step, when: When, announce: Callable[[], None], mask: Callable[[str], str]
+    ) -> Edit:
+        """Call `announce` once the step can be resumed, wait until it is, and give the author's edit."""
+        pause = _Pause(step, when, asyncio.get_running_loop().create_future(), mask)
+        self._pauses[step.span.id] = pause
         try:
             announce()
             return await pause.resumed
@@ -102,7 +133,9 @@ class Debugger:
             del self._pauses[step.span.id]
 
 
-class _Stepper(StepInterceptor):
+class _PausingInterceptor(StepInterceptor):
+    """Pauses the steps of one drive where its debugger says so."""
+
     def __init__(self, debugger: Debugger, context: TurnContext) -> None:
         self._debugger = debugger
         self._context = context
@@ -117,23 +150,25 @@ class _Stepper(StepInterceptor):
         return False
 
     async def run(self, step: AgentRun, work: Work) -> None:
-        await self._direct(step, work, RunEnded)
+        await self._work_between_pauses(step, work, RunEnded)
 
     async def perform(self, step: Step, work: Work) -> None:
-        await self._direct(step, work, StepFailed)
+        await self._work_between_pauses(step, work, StepFailed)
 
-    async def _direct(self, step: Step, work: Work, failing: type[RunEnded | StepFailed]) -> None:
+    async def _work_between_pauses(self, step: Step, work: Work, error_type: type[RunEnded | StepFailed]) -> None:
+        """Do the work. An output that the author writes before it skips it, and one after it clears an error."""
         before = await self._enter(step)
         ending = None
         if before.output is None and step.path not in self._answered:
             try:
                 await work()
-            except failing as error:
+            except error_type as error:
                 ending = error
                 step.failure = error.failure
         if ending and ending.status == "stopped":
             raise ending
-        after = await self._pause_if_due(step, "after", ending is not None and self._is_first_error(step))
+        is_error = ending is not None and self._is_first_error(step)
+        after = await self._pause_if_due(step, "after", is_error)
         if ending and after.output is None:
             raise ending
 
@@ -142,30 +177,33 @@ class _Stepper(StepInterceptor):
         if step.path in self._entered:
             return Edit()
         self._entered.add(step.path)
-        return await self._pause_if_due(step, "before", False)
+        return await self._pause_if_due(step, "before", is_error=False)
 
     def _is_first_error(self, step: Step) -> bool:
-        """A failure is shown where it began, and not again at each level that it passes."""
+        """Whether the failure began in this step. It is not shown again at each level that it passes."""
         children = self._context.executor.children(step.path)
         last = max(children, key=lambda child: child.span.sort_key, default=None)
         return last is None or last.span.kind == "tool" or last.span.status == "done"
 
     async def _pause_if_due(self, step: Step, when: When, is_error: bool) -> Edit:
-        context, span = self._context, step.span
+        context = self._context
+        span = step.span
         run = step if isinstance(step, AgentRun) else expect(context.executor.steps[step.path.parent], AgentRun)
         reason = self._debugger.reason_to_pause(step, when, run.agent_id, is_error)
         if reason is None:
             return Edit()
-        span.status, span.paused = "paused", True
+        span.status = "paused"
+        span.paused = True
         if when == "after":  # a step's times are those of its work, not of its pauses
             span.ended = time.time()
         context.executor.changed(step)
         await context.executor.buffer.commit()
         with context.clock.paused():
-            edit = await self._debugger.hold(
+            edit = await self._debugger.wait_for_resume(
                 step, when, lambda: context.emit(Paused(span.id, when, reason)), context.services.secrets.mask
             )
-        span.status, span.paused = "running", False
+        span.status = "running"
+        span.paused = False
         if when == "before":
             span.started = time.time()
         context.executor.changed(step)

@@ -11,10 +11,13 @@ from studio.traces.rerun_plan import Fork
 
 
 async def run_fork(runtime: Runtime, fork: Fork, emit: Emit) -> Done:
+    """Store the fork's copy of a chat, and drive its last turn on from the chosen step."""
     source = runtime.source_for(fork.original)
-    start = source.resolve(assignment_of(fork.task).agent_id if fork.task else fork.chat.agent_id)
+    agent_id = assignment_of(fork.task).agent_id if fork.task else fork.chat.agent_id
+    start = source.resolve(agent_id)
     if start.blocking_error:
-        emit(done := Done.failed(Failure("invalid_project", start.blocking_error)))
+        done = Done.failed(Failure("invalid_project", start.blocking_error))
+        emit(done)
         return done
     config = runtime.config_path or fork.original.config
     mask = runtime.services.secrets.mask_json

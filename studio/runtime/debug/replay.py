@@ -1,8 +1,8 @@
 """Running a turn again from its recording, with no model and no flow, against today's project."""
 
-from contextlib import suppress
+import logging
 from copy import deepcopy
-from typing import Any
+from typing import Any, NamedTuple
 
 from studio.core import step_path
 from studio.core.chat_format import tool_json
@@ -35,11 +35,30 @@ from studio.store.journal import ChatRecords, Journal
 from studio.store.opening import memory_store
 from studio.traces.debugging import Divergence
 
+log = logging.getLogger(__name__)
+
 FROM_THE_PROJECT = ("read_skill", "search_references")  # they read its files and nothing else, so they run again
 
 
+_RequestParts = dict[str, Any]  # by the name that a divergence gives the part
+
+
+class _Comparison(NamedTuple):
+    recorded: _RequestParts
+    replayed: _RequestParts
+
+
+class _ReplaySource(NamedTuple):
+    chat_before: ChatRecords
+    turn: Turn
+    steps: Steps
+
+
 class ReplayInterceptor(StepInterceptor):
-    """Hand-offs really run, so that every request is built afresh. Every other step takes its recorded result."""
+    """Gives each step its recorded result, and notes the first place where today's project differs.
+
+    Hand-offs really run, so that every request is built afresh and can be compared with the recorded one.
+    """
 
     live = False
 
@@ -48,7 +67,7 @@ class ReplayInterceptor(StepInterceptor):
         self.divergence: Divergence | None = None
         self._recording = {path: step for path, step in recording.items() if step_path.in_same_scope(path, ROOT)}
         self._replayed: Steps = {}
-        self._compared: dict[StepPath, tuple[dict[str, Any], dict[str, Any]]] = {}
+        self._compared: dict[StepPath, _Comparison] = {}  # by model call
 
     def recorded_context(self, run_path: StepPath) -> RecordedContext:
         return expect(self._recording[run_path], AgentRun).recorded_context
@@ -58,6 +77,7 @@ class ReplayInterceptor(StepInterceptor):
         return self._is_rerun and question is not None
 
     def admit(self, path: StepPath) -> None:
+        """Refuse a step that the recording lacks: the run ends as it did then, or the replay has diverged."""
         if path in self._recording:
             return
         run = self._recording[path.parent]
@@ -74,7 +94,8 @@ class ReplayInterceptor(StepInterceptor):
         if isinstance(step, ModelCall):
             self._compare_requests(path, expect(recorded, ModelCall), step)
         elif isinstance(step, HookCall):
-            then, today = (f"{hook.source_file}:{flow_of(hook)}" for hook in (recorded, step))
+            then = f"{recorded.source_file}:{flow_of(recorded)}"
+            today = f"{step.source_file}:{flow_of(step)}"
             if then != today:
                 raise self._diverge(Divergence.at(path, f"its {step.span.name} hook is another flow", then, today))
         if isinstance(recorded, ToolCall) and self._runs_again(recorded):
@@ -93,10 +114,11 @@ class ReplayInterceptor(StepInterceptor):
         return recorded.addressee is not None or (is_built_in and recorded.span.name in FROM_THE_PROJECT)
 
     async def run(self, step: AgentRun, work: Work) -> None:
-        path, step.span.reused = step.path, True
-        recorded = self._recording[path]
+        step.span.reused = True
+        recorded = self._recording[step.path]
+        has_worked = step.path.child(step_path.model(1)) in self._recording
         try:
-            await self._work_unless_edited(step, work, recorded, path.child(step_path.model(1)) in self._recording)
+            await self._work_unless_edited(step, work, recorded, has_worked)
         except RunEnded as ending:
             if ending.status != "stopped" or recorded.span.status == "done":
                 raise
@@ -108,29 +130,35 @@ class ReplayInterceptor(StepInterceptor):
         return recorded.input if recorded and "input" in recorded.replaced else None
 
     async def _work_unless_edited(self, step: Step, work: Work, recorded: Step, has_worked: bool = True) -> None:
+        """Do the work. If the author wrote the step's output, that takes the place of whatever the work gives."""
         if "output" not in recorded.replaced:
             await work()
             return
         if has_worked:
-            with suppress(StepFailed, RunEnded):
+            try:
                 await work()
+            except (StepFailed, RunEnded) as error:
+                log.debug("Step %s takes its edited output in place of %s.", step.span.id, error.failure.code)
         take_result(step, recorded)
 
     def check_complete(self) -> None:
-        """After the turn: today's project may also have ended sooner than the recording did."""
+        """After the turn, note a divergence if today's project ended without sending a recorded request."""
         for path, step in sorted(self._recording.items(), key=lambda item: item[1].span.started):
             if not self.divergence and step.span.kind == "model" and path not in self._replayed:
                 self.divergence = Divergence.at(path, "today's project would not send this request")
 
     def _compare_requests(self, path: StepPath, recorded: ModelCall, step: ModelCall) -> None:
-        before_then, before_now = self._compared.get(StepPath(step.input.follows or ""), ({}, {}))
-        then, now = _changes(self._recording, recorded, before_then), _changes(self._replayed, step, before_now)
-        self._compared[path] = (then, now)
-        for what in then:
-            if then[what] != now[what]:
-                raise self._diverge(Divergence.at(path, f"the request differs in its {what}", then[what], now[what]))
+        """Raise Halted if today's request differs from the recorded one."""
+        previous = self._compared.get(StepPath(step.input.follows or ""), _Comparison({}, {}))
+        then = _request_parts(self._recording, recorded, previous.recorded)
+        today = _request_parts(self._replayed, step, previous.replayed)
+        self._compared[path] = _Comparison(then, today)
+        for part in then:
+            if then[part] != today[part]:
+                raise self._diverge(Divergence.at(path, f"the request differs in its {part}", then[part], today[part]))
 
     def _diverge(self, divergence: Divergence) -> Halted:
+        """Note the divergence if it is the first, and make the error that ends the turn."""
         self.divergence = self.divergence or divergence
         return Halted(describe(self.divergence, self._recording))
 
@@ -141,7 +169,8 @@ def take_result(step: Step, recorded: Step) -> None:
         if name not in ("span", "input", "output"):
             setattr(step, name, deepcopy(getattr(recorded, name)))
     step.output = recorded.output  # they are of one kind
-    span, status = step.span, recorded.span.status
+    status = recorded.span.status
+    span = step.span
     span.summary = recorded.span.summary
     span.usage = recorded.span.usage
     span.scripted = recorded.span.scripted
@@ -158,15 +187,16 @@ def take_result(step: Step, recorded: Step) -> None:
 
 
 def describe(divergence: Divergence, recording: Steps) -> Failure:
+    """Make the failure that says where and how a replay differs."""
     run = recording[StepPath(divergence.path).parent]
     where = f"{run.span.name}, at step {run.span.trace_id}{divergence.path}"
     return Failure("replay_differs", f"The replay differs in {where}: {divergence.what}.")
 
 
-def _changes(steps: Steps, step: ModelCall, earlier: dict[str, Any]) -> dict[str, Any]:
-    """What the request holds beyond the one before it, which has been compared already."""
+def _request_parts(steps: Steps, step: ModelCall, earlier: _RequestParts) -> _RequestParts:
+    """Give the parts of a request to compare. Its messages are only those that it adds to the `earlier` one."""
 
-    def opened(item: HistoryItem) -> Json:
+    def resolved(item: HistoryItem) -> Json:
         holder = steps.get(StepPath(item.path)) if isinstance(item, StepRef) and item.turn is None else None
         return history_item_json(message_of(holder) if holder else item)
 
@@ -176,12 +206,11 @@ def _changes(steps: Steps, step: ModelCall, earlier: dict[str, Any]) -> dict[str
         "tools": earlier.get("tools", []) if request.tools is None else list(map(tool_json, request.tools)),
         "model or its parameters": request.setup or earlier.get("model or its parameters"),
         "history": {"turns": request.earlier, "lean": request.lean, "compacted": request.compacted},
-        "messages": [opened(item) for item in request.add],
+        "messages": [resolved(item) for item in request.add],
     }
 
 
-def _read_for_replay(journal: Journal, trace_id: str) -> tuple[ChatRecords, Turn, Steps]:
-    """Give the chat before the turn, the turn, and its steps."""
+def _read_for_replay(journal: Journal, trace_id: str) -> _ReplaySource:
     original = journal.turn(trace_id)
     if original.status == "running" or original.task_id:
         raise StudioError("Only a turn that has ended or waits can be replayed.")
@@ -189,15 +218,22 @@ def _read_for_replay(journal: Journal, trace_id: str) -> tuple[ChatRecords, Turn
     before = ChatRecords(journal.chat(original.chat_id), journal.turns(original.chat_id)[: original.number - 1])
     for earlier in before.turns:
         before.steps += journal.steps(earlier.id, max_depth=1).values()
-    return before, original, journal.steps(trace_id)
+    return _ReplaySource(before, original, journal.steps(trace_id))
 
 
 async def replay(runtime: Runtime, trace_id: str, emit: Emit) -> tuple[Done, Divergence | None]:
     """Run a stored turn again from its recorded results. Nothing is written to the project's history."""
     records, original, recording = await runtime.store.read(_read_for_replay, trace_id)
     chat = records.chat
-    turn = Turn(original.id, chat.id, original.number, "running", original.message, original.started)
-    turn.earlier_messages = original.earlier_messages
+    turn = Turn(
+        id=original.id,
+        chat_id=chat.id,
+        number=original.number,
+        status="running",
+        message=original.message,
+        started=original.started,
+        earlier_messages=original.earlier_messages,
+    )
     records.turns.append(turn)
     interceptor = ReplayInterceptor(recording, is_rerun=original.rerun is not None)
     offline = Runtime(runtime.root, origin=chat.origin, source=runtime.source_for(original), store=memory_store())

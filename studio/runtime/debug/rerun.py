@@ -25,6 +25,8 @@ from studio.runtime.tools.tool import Call
 from studio.runtime.turn.state import TurnContext
 
 NEW_CALL = "This is a rerun, and the original turn did not make this call."
+# What a call's work leaves on its step, besides the output.
+_RESULT_FIELDS = ("flow", "route", "inputs", "input_sources", "printed", "traceback", "database", "callers_database")
 
 
 def is_held_back(call: Call) -> bool:
@@ -40,7 +42,7 @@ async def claim_original(call: Call) -> None:
     if not is_held_back(call):
         return
     async with call.run.context.reading_original:  # so that parallel calls claim in their order
-        by_tool = await _unclaimed(call.run.context)
+        by_tool = await _unclaimed_calls(call.run.context)
     unclaimed = by_tool.setdefault(call.tool.name, [])
     if call.original:  # its arguments were edited since
         unclaimed.insert(0, call.original)
@@ -56,7 +58,7 @@ def take_original(call: Call, original: ToolCall) -> Json:
     step.span.summary = original.span.summary
     step.original_id = original.span.id
     step.effect = True
-    for name in ("flow", "route", "inputs", "input_sources", "printed", "traceback", "database", "callers_database"):
+    for name in _RESULT_FIELDS:
         setattr(step, name, getattr(original, name))
     follow_choice(call.run, original)
     if original.span.status == "interrupted":
@@ -67,8 +69,8 @@ def take_original(call: Call, original: ToolCall) -> Json:
     return deepcopy(original.output)
 
 
-async def _unclaimed(context: TurnContext) -> dict[str, list[ToolCall]]:
-    """The original's calls by tool, in the order in which they ran, less those that the rerun has kept or reused."""
+async def _unclaimed_calls(context: TurnContext) -> dict[str, list[ToolCall]]:
+    """Give the original turn's calls by tool, in the order in which they ran, less those already accounted for."""
     if context.original_calls is not None:
         return context.original_calls
     rerun = context.turn.rerun
@@ -77,8 +79,10 @@ async def _unclaimed(context: TurnContext) -> dict[str, list[ToolCall]]:
     claimed = {StepPath(rerun.step)}
     for path, step in own.items():
         if isinstance(step, ToolCall) and step.span.reused and step.effect:
-            reused = step.original_id or ""
-            claimed.add(StepPath.of(reused) if reused.startswith(rerun.trace_id) else path)
+            if step.original_id and step.original_id.startswith(rerun.trace_id):
+                claimed.add(StepPath.of(step.original_id))
+            else:  # it was copied from the original turn, where it has the same path
+                claimed.add(path)
     context.original_steps = await context.services.store.read(lambda journal: journal.steps(rerun.trace_id))
     calls: dict[str, list[ToolCall]] = {}
     for path, step in sorted(context.original_steps.items(), key=lambda item: item[1].span.started):
@@ -89,11 +93,12 @@ async def _unclaimed(context: TurnContext) -> dict[str, list[ToolCall]]:
 
 
 def _is_same_call(call: Call, original: ToolCall) -> bool:
+    """Whether both call the same flow with equal arguments and equal inputs."""
     if call.tool.flow and original.source_file != call.tool.path:  # two Data Products may each have such a flow
         return False
-    its_run = expect(call.run.context.original_steps[original.path.parent], AgentRun)
+    original_run = expect(call.run.context.original_steps[original.path.parent], AgentRun)
     inputs = call.run.spec.inputs
-    if _from_args(its_run.inputs, its_run.input_sources) != _from_args(inputs.values, inputs.sources):
+    if _from_args(original_run.inputs, original_run.input_sources) != _from_args(inputs.values, inputs.sources):
         return False
     try:
         return call.tool.check(original.input) == call.arguments
@@ -102,5 +107,5 @@ def _is_same_call(call: Call, original: ToolCall) -> bool:
 
 
 def _from_args(values: Mapping[str, Any], sources: Mapping[str, str]) -> dict[str, Any]:
-    """The caller's inputs are the same in both turns, so only those that a model chose can differ."""
+    """Give the inputs that a model chose. Only they can differ, as the caller's are the same in both turns."""
     return {name: value for name, value in values.items() if sources.get(name) != CALLER}

@@ -47,7 +47,7 @@ class McpError(Exception):
         super().__init__(cause or reason)
         self.reason = reason
         self.cause = cause
-        self.is_disconnected = is_disconnected
+        self.is_disconnected = is_disconnected  # the server went away during a request
 
 
 class _Server:

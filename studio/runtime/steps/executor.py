@@ -36,7 +36,10 @@ Work = Callable[[], Awaitable[None]]
 
 
 class StepInterceptor:
-    """Decides how a step that has no result yet gets one. This one does the work; a replay looks it up."""
+    """Decides how a step that has no result yet gets one.
+
+    This base class does the work. A subclass may pause around it (the debugger) or look the result up (a replay).
+    """
 
     live = True  # whether budgets are judged and tasks are scheduled
     schedules = True  # a live test turns this off: its budgets hold, yet no task outlives it
@@ -49,14 +52,15 @@ class StepInterceptor:
         return False
 
     def perform(self, step: Step, work: Work) -> Awaitable[None]:
+        """Give the step its result, or raise StepFailed or Suspended."""
         return work()
 
     def run(self, step: AgentRun, work: Work) -> Awaitable[None]:
-        """The same for an agent's run, whose work raises RunEnded when it has no answer."""
+        """Give an agent's run its answer, or raise RunEnded or Suspended."""
         return work()
 
     def edited_input(self, path: StepPath) -> Any:
-        """The arguments or the goal that the author put in place of the model's, if any."""
+        """Give the arguments or the goal that the author put in place of the model's, if any."""
         return None
 
     def asked_approval(self, path: StepPath) -> bool:
@@ -64,12 +68,21 @@ class StepInterceptor:
         return False
 
     def recorded_context(self, run_path: StepPath) -> RecordedContext | None:
-        """What the run is to find in place of its database and MCP servers; None to look at the real ones."""
+        """Give what the run is to find in place of its database and MCP servers. None means the real ones."""
         return None
 
 
 class StepExecutor:
-    """Holds the steps of one drive, and tells the listener and the store of each change."""
+    """Holds the steps of one drive, and tells the listener and the store of each change.
+
+    A drive is one stretch of work on a turn, from its start or its resume until it ends or waits. All code that makes
+    a step follows one pattern, so a resume runs the same code and does nothing twice:
+
+        if finished := executor.finished(path):
+            return finished
+        step = executor.begin(path, new)
+        return await executor.perform(step, work)
+    """
 
     def __init__(
         self, buffer: StepBuffer, trace_id: str, steps: Steps, emit: Emit, interceptor: StepInterceptor
@@ -82,9 +95,10 @@ class StepExecutor:
         self._emit = emit
         self._children: defaultdict[StepPath, list[StepPath]] = defaultdict(list)
         for path in steps:
-            self._adopt(path)
+            self._link_to_parent(path)
 
     def finished(self, path: StepPath) -> Step | None:
+        """Give the step at that path, if there is one and it has ended."""
         step = self.steps.get(path)
         return step if step and step.span.status not in OPEN else None
 
@@ -92,8 +106,9 @@ class StepExecutor:
         return [self.steps[child] for child in self._children.get(path, ())]
 
     def subtree(self, path: StepPath) -> Steps:
+        """Give the step at that path and all steps below it."""
         paths = [path]
-        for parent in paths:
+        for parent in paths:  # the list grows as it is read
             paths += self._children.get(parent, ())
         return {path: self.steps[path] for path in paths}
 
@@ -102,7 +117,7 @@ class StepExecutor:
         self.interceptor.admit(path)
         if path not in self.steps:
             self.steps[path] = new
-            self._adopt(path)
+            self._link_to_parent(path)
             self.changed(new)
             return new
         step: Any = expect(self.steps[path], type(new))
@@ -118,6 +133,7 @@ class StepExecutor:
         return Span(path.in_trace(self._trace_id), sort_key, kind, name, "running", time.time(), None, summary)
 
     def edited_input(self, path: StepPath) -> Any:
+        """Give the arguments or the goal that the author wrote for the step, if any."""
         step = self.steps.get(path)
         if step and "input" in step.replaced:
             return step.input
@@ -141,11 +157,13 @@ class StepExecutor:
         return step
 
     def wait(self, step: Step) -> None:
+        """Mark the step as waiting for an answer or a time."""
         step.span.status = "waiting"
         self.changed(step)
 
     def end(self, step: Step, status: SpanStatus) -> None:
-        step.span.status, step.span.ended = status, step.span.ended or time.time()
+        step.span.status = status
+        step.span.ended = step.span.ended or time.time()
         self.changed(step)
 
     def close_below(self, path: StepPath, reason: Failure) -> None:
@@ -161,14 +179,16 @@ class StepExecutor:
             path = step.path
             if path not in self.steps:
                 self.steps[path] = step
-                self._adopt(path)
+                self._link_to_parent(path)
             self.changed(step)
 
     def changed(self, step: Step) -> None:
+        """Store the step, and tell the listener that its span has changed."""
         self.store(step)
         self._emit(SpanChanged(replace(step.span)))
 
     def store(self, step: Step) -> None:
+        """Queue the step to be written, without telling the listener."""
         self.buffer.add(step)
 
     async def commit_before_effect(self, step: FlowStep, task: Task | None = None) -> None:
@@ -191,6 +211,6 @@ class StepExecutor:
             step.effect = task is not None  # no flow will start now, but the task is stored all the same
             raise
 
-    def _adopt(self, path: StepPath) -> None:
+    def _link_to_parent(self, path: StepPath) -> None:
         if not path.is_root:
             self._children[path.parent].append(path)

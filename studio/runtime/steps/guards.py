@@ -1,7 +1,7 @@
 """What stands before and after a tool call: guards, approvals and hooks."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from studio.core import step_path
 from studio.core.failures import Failure
@@ -18,7 +18,12 @@ from studio.runtime.tools.tool import Call
 
 _POINTS: dict[Slot, str] = {"pre": "pre_tool_call", "post": "post_tool_call"}
 _DECISIONS: dict[str, GuardDecision] = {"ALLOW": "allowed", "BLOCK": "blocked", "ASK": "asked"}
-_Hook = tuple[step_path.PathSegment, str, FlowDef | None]  # without a flow, it has its result on record
+
+
+class _Hook(NamedTuple):
+    place: step_path.PathSegment
+    point: str  # the name of its span
+    flow: FlowDef | None  # None if its result is on record
 
 
 async def pass_guards(call: Call) -> None:
@@ -26,9 +31,9 @@ async def pass_guards(call: Call) -> None:
 
     Only the first attempt asks for approval. A person wrote the arguments of any other, which answers an ASK.
     """
-    if _is_bare(call):
+    if _is_unguarded(call):
         return
-    await _consult(call)
+    await _run_guards(call)
     await rerun.claim_original(call)
     if call.attempt.number > 1:
         return
@@ -48,30 +53,37 @@ async def pass_guards(call: Call) -> None:
 
 
 async def after_call(call: Call, step: ToolCall) -> Any:
-    """The answer with which a hook ends the run, or None."""
-    if _is_bare(call) or step.span.status == "blocked":
+    """Call the hooks that follow a tool call. Give the answer with which one ends the run, or None."""
+    if _is_unguarded(call) or step.span.status == "blocked":
         return None
-    hooks = _hooks(call, "after", [rule.after for rule in call.tool.rules])
-    hooks += _hooks(call, "post", [call.run.agent.hooks.get("post_tool_call")])
+    hooks = _after_hooks(call, "after", [rule.after for rule in call.tool.rules])
+    hooks += _after_hooks(call, "post", [call.run.agent.hooks.get("post_tool_call")])
     answer = None
-    for place, point, flow in hooks:
-        span = step.span
+    span = step.span
+    for hook in hooks:
         result = step.output if span.status == "done" else step.result_message.text
         duration = round(((span.ended or span.started) - span.started) * 1000)
         fields = _fields(call) | {"result": result, "duration_ms": duration}
-        returned = result_of(await call_hook(call.run, place, point, flow, fields))
+        returned = result_of(await call_hook(call.run, hook.place, hook.point, hook.flow, fields))
         if answer is None and isinstance(returned, dict) and returned.get("stop"):
-            answer = returned.get("result")
-            if answer is None and span.status != "done":  # an error is not an answer
-                opening = f"A hook ended the run after {span.name} failed: "
-                raise RunEnded.because_of(step, opening, "invalid_hook_result")
-            answer = step.result_message.text if answer is None else answer
+            answer = _stop_answer(returned.get("result"), step)
     return answer
 
 
-def _is_bare(call: Call) -> bool:
-    """Nothing stands around the call, neither in the files nor on record."""
-    hooks, context = call.run.agent.hooks, call.run.context
+def _stop_answer(result: Any, step: ToolCall) -> Any:
+    """Give the answer of a hook that ends the run: its own result, or else that of the call."""
+    if result is not None:
+        return result
+    if step.span.status != "done":  # an error is not an answer
+        prefix = f"A hook ended the run after {step.span.name} failed: "
+        raise RunEnded.because_of(step, prefix, "invalid_hook_result")
+    return step.result_message.text
+
+
+def _is_unguarded(call: Call) -> bool:
+    """Whether the call can have no guard, approval or hook, neither in the files nor on record."""
+    hooks = call.run.agent.hooks
+    context = call.run.context
     if context.executor.is_resumed or context.turn.rerun or not context.executor.interceptor.live:
         return False
     if "pre_tool_call" in hooks or "post_tool_call" in hooks:
@@ -79,12 +91,13 @@ def _is_bare(call: Call) -> bool:
     return not any(rule.before or rule.after or rule.approve for rule in call.tool.rules)
 
 
-async def _consult(call: Call) -> None:
+async def _run_guards(call: Call) -> None:
     """Add each guard's verdict to the call's latest attempt. Raises StepFailed at one that blocks."""
     guards = _guards(call, "pre", [call.run.agent.hooks.get("pre_tool_call")])
     guards += _guards(call, "before", [rule.before for rule in call.tool.rules])
-    for place, point, flow in guards:
-        step = await call_hook(call.run, place, point, flow, _fields(call) | {"iteration": call.iteration}, _judge)
+    for guard in guards:
+        fields = _fields(call) | {"iteration": call.iteration}
+        step = await call_hook(call.run, guard.place, guard.point, guard.flow, fields, judge=_record_decision)
         assert step
         if step.span.status == "done":
             verdict = _verdict(step)
@@ -92,38 +105,47 @@ async def _consult(call: Call) -> None:
             verdict = GuardVerdict(step.flow, "blocked", f"The guard {step.flow} failed: {step.error}")
         call.attempt.verdicts.append(verdict)
         if verdict.decision == "blocked":
-            raise StepFailed(
-                "blocked", Failure("blocked_by_guard", verdict.reason or "A guard does not allow this call.")
-            )
+            message = verdict.reason or "A guard does not allow this call."
+            raise StepFailed("blocked", Failure("blocked_by_guard", message))
 
 
 def _guards(call: Call, slot: Slot, flows: list[FlowDef | None]) -> list[_Hook]:
-    """Each verdict on record stands, and a guard that the files have gained since has its say after them."""
+    """List the guards in a slot: first those whose verdict is on record, then those that have not judged yet."""
     judged = _recorded_flows(call, slot)
-    return _placed(call, slot, [*(None for _ in judged), *(flow for flow in flows if flow and flow.name not in judged)])
+    recorded = [None for _ in judged]
+    new = [flow for flow in flows if flow and flow.name not in judged]
+    return _with_places(call, slot, [*recorded, *new])
 
 
-def _hooks(call: Call, slot: Slot, flows: list[FlowDef | None]) -> list[_Hook]:
-    return _placed(call, slot, [flow for flow in flows if flow] or [None for _ in _recorded_flows(call, slot)])
+def _after_hooks(call: Call, slot: Slot, flows: list[FlowDef | None]) -> list[_Hook]:
+    """List the hooks in a slot after the call. If the files have none any more, those on record still count."""
+    configured = [flow for flow in flows if flow]
+    if configured:
+        return _with_places(call, slot, configured)
+    return _with_places(call, slot, [None for _ in _recorded_flows(call, slot)])
 
 
 def _recorded_flows(call: Call, slot: Slot) -> list[str | None]:
-    place, run, names = call.place(slot), call.run, list[str | None]()
+    """Give the names of the flows that have finished in that slot, in order."""
+    place = call.place(slot)
+    run = call.run
+    names: list[str | None] = []
     while step := run.context.executor.finished(run.path.child(place.again(len(names)))):
         names.append(flow_of(step))
     return names
 
 
-def _placed(call: Call, slot: Slot, flows: Sequence[FlowDef | None]) -> list[_Hook]:
+def _with_places(call: Call, slot: Slot, flows: Sequence[FlowDef | None]) -> list[_Hook]:
     point = _POINTS.get(slot, slot)
-    return [(call.place(slot).again(index), point, flow) for index, flow in enumerate(flows)]
+    return [_Hook(call.place(slot).again(index), point, flow) for index, flow in enumerate(flows)]
 
 
 def _fields(call: Call) -> dict[str, Any]:
+    """Give what every hook of a tool call may take as parameters."""
     return {"tool_name": call.tool.name, "arguments": plain(call.arguments), "tool_call_id": call.id}
 
 
-def _judge(step: HookCall) -> None:
+def _record_decision(step: HookCall) -> None:
     step.decision = _verdict(step).decision
     step.span.summary = f"{step.flow} {step.decision}"
 

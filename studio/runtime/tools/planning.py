@@ -27,6 +27,7 @@ _BULLETED = re.compile(r"^ {0,1}[-*]\s+(.+)", re.MULTILINE)
 
 
 async def enter_plan_mode(call: Call) -> dict[str, Any]:
+    """Have a planner write a plan, get it approved if the agent asks for that, and make it the to-do list."""
     run = call.run
     spec = helper_spec(call, call.arguments["goal"], name="planner", system_prompt=_planner_prompt(call), bare=True)
     plan = await run_child(call, spec)
@@ -40,12 +41,15 @@ async def enter_plan_mode(call: Call) -> dict[str, Any]:
 
 
 async def todo_write(call: Call) -> dict[str, Any]:
+    """Replace the to-do list."""
     todos = convert(call.arguments["todos"], list[Todo], from_attributes=True)
-    call.step.span.summary = f"{sum(todo.status == 'done' for todo in todos)} of {counted(len(todos), 'step')} done"
+    done_count = sum(todo.status == "done" for todo in todos)
+    call.step.span.summary = f"{done_count} of {counted(len(todos), 'step')} done"
     return _publish(call, todos)
 
 
 async def todo_read(call: Call) -> dict[str, Any]:
+    """Give the latest to-do list of this run, or else of the chat's earlier turns."""
     context = call.run.context
     todos = _latest_todos(context.executor.children(call.run.path))
     if todos is None:
@@ -69,6 +73,7 @@ def _latest_todos(steps: list[Step]) -> Any:
 
 
 def _publish(call: Call, todos: list[Todo]) -> dict[str, Any]:
+    """Show the list to the user, and give it as a tool's result."""
     call.run.context.emit(TodosChanged(todos))
     return {"todos": to_builtins(todos)}
 
@@ -87,7 +92,8 @@ def _planner_prompt(call: Call) -> str:
         "Its sub-agents": "\n".join(sub_agent_lines(agent, call.run.context.team)),
         "Procedures": "\n\n".join(procedures),
     }
-    own = agent.planning.prompt if agent.planning else None
-    return "\n\n".join(
-        filter(None, [_PLANNER, own, *(f"## {title}\n{body}" for title, body in sections.items() if body)])
-    )
+    parts = [_PLANNER]
+    if agent.planning and agent.planning.prompt:
+        parts.append(agent.planning.prompt)
+    parts += [f"## {title}\n{body}" for title, body in sections.items() if body]
+    return "\n\n".join(parts)

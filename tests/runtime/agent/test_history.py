@@ -35,13 +35,15 @@ async def test_a_chat_goes_on_after_a_failed_turn(harness, failure):
     harness.agents(main="")
     harness.provider.respond = in_turn(call("current_datetime"), failure, "Fine")
     failed = await harness.run()
-    assert (failed.status, (await harness.run(after=failed)).answer) == ("failed", "Fine")
+    assert failed.status == "failed"
+    assert (await harness.run(after=failed)).answer == "Fine"
 
 
 async def test_an_error_problem_fails_the_turn_and_the_next_turn_uses_the_edit(harness):
     harness.agents(main="", main__card="tools: [nothing]", unrelated="tools: [nothing]")
     failed = await harness.run()
-    assert (failed.status, harness.provider.requests) == ("failed", [])
+    assert failed.status == "failed"
+    assert harness.provider.requests == []
     assert "card.yaml:3:9" in failed.error
     assert "unrelated" not in failed.error
     harness.agents(main__card="")
@@ -97,7 +99,8 @@ async def test_compaction_keeps_the_note_of_side_effects(harness):
     for _ in range(4):
         done = await harness.run(after=done)
     sent = str(harness.provider.requests[-1].messages)
-    assert (sent.count("pay({}) finished: receipt"), sent.count("SUMMARY")) == (1, 1)
+    assert sent.count("pay({}) finished: receipt") == 1
+    assert sent.count("SUMMARY") == 1
 
 
 async def test_the_journal_grows_in_step_with_the_run(harness):
@@ -138,7 +141,9 @@ async def test_a_history_that_cannot_be_used_is_named_and_left_alone(harness):
     path.parent.mkdir()
     path.write_bytes(b"not a database" * 100)
     done = await harness.run()
-    assert (done.status, "damaged" in done.error, harness.provider.requests) == ("failed", True, [])
+    assert done.status == "failed"
+    assert "damaged" in done.error
+    assert harness.provider.requests == []
     assert path.read_bytes() == b"not a database" * 100
     path.unlink()
     await harness.run()
@@ -155,7 +160,9 @@ async def test_a_full_disk_stops_the_turn_before_any_flow(harness):
     harness.journal.database.write("PRAGMA max_page_count = 1")
     harness.respond(main=[["x" * 100_000, call("pay")]])
     done = await harness.runtime.turn(TurnRequest("main", "Pay", chat_id=first.chat_id), lambda event: None)
-    assert (done.status, "full" in done.error, harness.log) == ("failed", True, [])
+    assert done.status == "failed"
+    assert "full" in done.error
+    assert harness.log == []
     harness.journal.database.write("PRAGMA max_page_count = 1000000")
     harness.respond(main="Back")
     assert (await harness.run(after=first)).answer == "Back"

@@ -33,7 +33,8 @@ def make_due(harness):
 async def test_run_subtask_waits_for_its_answer(office):
     office.respond(main=[order("run_subtask", run_at="2001-01-01"), echo], desk="Written")
     done = await office.run()
-    assert (done.answer, office.outline(done)) == ("Written", ["main", "  run_subtask", "    desk"])
+    assert done.answer == "Written"
+    assert office.outline(done) == ["main", "  run_subtask", "    desk"]
 
 
 async def test_delegate_task_returns_at_once_and_its_result_enters_later_turns(office):
@@ -41,20 +42,23 @@ async def test_delegate_task_returns_at_once_and_its_result_enters_later_turns(o
     office.respond(main=[order("delegate_task"), echo], desk=lambda request: release.wait() and "Written")
     done = await office.run()
     (task,) = office.journal.tasks()
-    assert (json.loads(done.answer)["task_id"], task.status) == (task.id, "running")
+    assert json.loads(done.answer)["task_id"] == task.id
+    assert task.status == "running"
     await until(lambda: office.requests("desk"))
     office.respond(main="Meanwhile", desk="Written")
     await office.run(after=done)
     release.set()
     await office.runtime.tasks.idle()
     (post,) = [event.turn for event in office.background if event.type == "post"]
-    assert (post.message, post.answer, post.usage.tokens) == ("desk: Report", "Written", 15)
+    assert post.message == "desk: Report"
+    assert post.answer == "Written"
+    assert post.usage.tokens == 15
     assert office.outline(done) == ["main", "  delegate_task", "    desk"]
     await office.run(after=done)
     assert office.provider.requests[-1].messages[-2]["content"].endswith("“Report” of desk finished:\nWritten")
 
 
-async def test_a_failure_is_posted_too(office):
+async def test_a_failed_task_is_posted_to_its_chat(office):
     office.respond(main=[order("delegate_task"), "Queued"], desk=fail(400, "Bad"))
     done = await office.run()
     await office.runtime.tasks.idle()
@@ -78,7 +82,10 @@ async def test_a_task_survives_a_restart_and_starts_once_never_early(office):
     make_due(office)
     await asyncio.gather(*(asyncio.to_thread(office.cli, "tasks", "--run-due") for _ in range(3)))
     (task,) = json.loads(office.cli("tasks", "--json").stdout)["tasks"]
-    assert (task["title"], task["agent"], task["status"], task["result"]) == ("Report", "desk", "done", "Written")
+    assert task["title"] == "Report"
+    assert task["agent"] == "desk"
+    assert task["status"] == "done"
+    assert task["result"] == "Written"
     assert len(office.requests("desk")) == 1
 
 
@@ -108,7 +115,7 @@ async def test_stop_or_cancel_ends_a_later_subtask(office):
 
 
 @pytest.mark.parametrize("from_another_process", [False, True])
-async def test_cancelling_a_running_task(office, from_another_process):
+async def test_a_running_task_can_be_cancelled(office, from_another_process):
     office.respond(main=[order("delegate_task"), "Queued"], desk=hang())
     done = await office.run()
     await until(lambda: office.requests("desk"))
@@ -166,7 +173,8 @@ async def test_a_task_whose_agent_is_gone_fails_and_says_so(office):
     await office.runtime.tasks.start_due()
     await office.runtime.tasks.idle()
     (task,) = office.journal.tasks()
-    assert (task.status, "desk" in task.result) == ("failed", True)
+    assert task.status == "failed"
+    assert "desk" in task.result
 
 
 async def test_tasks_share_their_turns_budget_and_concurrency(office):

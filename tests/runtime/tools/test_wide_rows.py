@@ -18,13 +18,13 @@ MEASURED = """
 import asyncio, json, resource, sqlite3, sys
 from pathlib import Path
 from studio.runtime.steps.signals import StepFailed
-from studio.runtime.tools.sql import Database
+from studio.runtime.tools.sql import QueryDatabase
 
 def peak(who):
     return resource.getrusage(who).ru_maxrss / 1000
 
 path, sql = sys.argv[1:]
-database = Database(Path(path) if path else sqlite3.connect(":memory:", check_same_thread=False))
+database = QueryDatabase(Path(path) if path else sqlite3.connect(":memory:", check_same_thread=False))
 before = peak(resource.RUSAGE_SELF)
 try:
     result = asyncio.run(database.query(sql, (), 10))[0][-80:]
