@@ -32,38 +32,44 @@ _RECORDED = (
     "error", "agent_id", "route", "model", "finish_reason", "unparsed", "model_visible_text", "effect", "flow",
     "decision", "addressee", "resumes_at",
 )  # fmt: skip
-_LOCAL_FACTS = (DATABASE_PATH, TASK_ID)
 
 
 def steps_in_order(journal: Journal, trace_id: str) -> Steps:
-    """By path, in the order of the trace, without those of background tasks."""
+    """Give a turn's steps by path, in the order of the trace, without those of background tasks."""
     steps = {path: step for path, step in journal.steps(trace_id).items() if step_path.in_same_scope(path, ROOT)}
     paths = (span.path for _, span in SpanTree(step.span for step in steps.values()).walk())
     return {path: steps[path] for path in paths}
 
 
 def capture(journal: Journal, turns: Iterable[Turn]) -> list[RecordedTurn]:
-    """The turns still have their requests as text. Sealing puts what the author wrote in their place."""
+    """Turn stored turns into recorded ones.
+
+    They still have their requests as text. `recorder.seal` puts what the author wrote in their place.
+    """
     stored = [(turn, steps_in_order(journal, turn.id)) for turn in turns]
     # Compaction goes by the size of the history, so where it is on, every byte of a reply counts.
-    verbatim = any(step.span.name == "compaction" for _, steps in stored for step in steps.values())
-    taker = _Taker(verbatim)
+    writer = _StepWriter(verbatim=any(_has_compaction(steps) for _, steps in stored))
     recorded: list[RecordedTurn] = []
     posts: list[Post] = []
     for turn, steps in stored:
         if turn.task_id:
-            posts.append(
-                Post(turn.message, turn.answer or turn.error or "", list(map(history_item_json, turn.tail)), turn.note)
-            )
+            tail = [history_item_json(item) for item in turn.tail]
+            posts.append(Post(turn.message, turn.answer or turn.error or "", tail, turn.note))
             continue
         # A replay never pauses, so it has no use for the `step_start` that a resume calls again.
         paths = [path for path in steps if not path.is_repeated_start]
-        recorded.append(RecordedTurn({path: taker.step(path, steps[path]) for path in paths}, posts))
+        recorded.append(RecordedTurn({path: writer.step(path, steps[path]) for path in paths}, posts))
         posts = []
     return recorded
 
 
-class _Taker:
+def _has_compaction(steps: Steps) -> bool:
+    return any(step.span.name == "compaction" for step in steps.values())
+
+
+class _StepWriter:
+    """Writes the steps of one chat, in order. With `verbatim`, replies keep their reasoning and their length."""
+
     def __init__(self, verbatim: bool) -> None:
         self._verbatim = verbatim
         self._call_ids: dict[StepPath, str] = {}
@@ -73,8 +79,10 @@ class _Taker:
         span = step.span
         recorded = RecordedStep(span.kind, span.name, span.status, detail=self._detail(path, step))
         if isinstance(step, ModelCall):
-            recorded.request, recorded.output = _request(step.input), self._reply(step)
-            recorded.usage, recorded.scripted = span.usage, span.scripted
+            recorded.request = _request(step.input)
+            recorded.output = self._reply(step)
+            recorded.usage = span.usage
+            recorded.scripted = span.scripted
             recorded.asked_for = step.fallback_segments[0].model if step.fallback_segments else None
             return recorded
         # A replay runs every agent, and so gets its answer anew.
@@ -90,16 +98,15 @@ class _Taker:
         whole = detail_json(step)
         detail = DetailJson(**{name: getattr(whole, name) for name in _RECORDED})
         detail.call_id = self._call_ids.pop(path, whole.call_id)
-        facts = {MOCKED: True} if becomes_a_mock(step) else whole.facts or {}
-        # Parallel agents add theirs in any order.
-        detail.facts = {name: facts[name] for name in sorted(facts) if name not in _LOCAL_FACTS} or None
+        detail.facts = _recorded_facts(step, whole.facts or {}) or None
         # The top agent's edited goal becomes the test's message.
         detail.replaced = {part: None for part in whole.replaced or () if path or part != "input"} or None
         detail.question = whole.question and replace(whole.question, id=str(path))
         if step.span.kind == "agent":
             detail.inputs = whole.inputs
         elif step.span.kind == "hook":
-            detail.source_file, detail.cause = whole.source_file, whole.cause  # a failed turn's error quotes the cause
+            detail.source_file = whole.source_file
+            detail.cause = whole.cause  # a failed turn's error quotes it
         if isinstance(step, ToolCall) and step.span.status == "done" and step.cut_to is not None:
             detail.model_visible_text = None
         return detail
@@ -112,7 +119,8 @@ class _Taker:
         parts: list[Part] = []
         for part in step.output.parts:
             if isinstance(part, ToolCallPart):
-                parts.append(self._call(step.path.parent.child(step_path.call(iteration, next(numbers))), part))
+                call_path = step.path.parent.child(step_path.call(iteration, next(numbers)))
+                parts.append(self._call(call_path, part))
             elif self._verbatim or not isinstance(part, ReasoningPart):
                 parts.append(part)
         return message_json(Message("assistant", tuple(parts)))
@@ -131,6 +139,18 @@ class _Taker:
 def _request(request: Request) -> dict[str, Any]:
     """Write what `RequestCheck` compares of a request, as format 1 has it."""
     written = {"add": list(map(history_item_json, request.add)), "lean": request.lean, "compacted": request.compacted}
-    system = {} if request.system is None else {"system": request.system.split("\n")}
-    tools = {} if request.tools is None else {"tools": list(map(tool_json, request.tools))}
-    return {**written, **system, **tools}
+    if request.system is not None:
+        written["system"] = request.system.split("\n")
+    if request.tools is not None:
+        written["tools"] = list(map(tool_json, request.tools))
+    return written
+
+
+def _recorded_facts(step: Step, facts: dict[str, Any]) -> dict[str, Any]:
+    """Give the facts that a recording holds. They are sorted, since parallel agents add theirs in any order."""
+    if becomes_a_mock(step):
+        facts = {name: fact for name, fact in facts.items() if name == DATABASE_PATH} | {MOCKED: True}
+    left_out = {TASK_ID}
+    if not isinstance(step, ToolCall):
+        left_out.add(DATABASE_PATH)  # a live run calls the hook, whose path may be another each time
+    return {name: facts[name] for name in sorted(facts) if name not in left_out}

@@ -1,7 +1,7 @@
 """Judging what a run did against what its case expects."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -10,19 +10,34 @@ from studio.core.json_values import as_text
 from studio.core.steps import AgentRun, Step, ToolCall, expect
 from studio.core.usage import NO_USAGE
 from studio.evals.harness import CaseRun, PlayedTurn
-from studio.evals.matching import agent_id_of, holds, is_call, is_run_of, marks_of, was_refused
-from studio.project.eval_cases import Case
+from studio.evals.matching import agent_id_of, holds, is_call, is_run_of, lookup_keys, was_refused
+from studio.project.eval_cases import Case, Expectation
 from studio.project.schema.types import SpannedStr
 from studio.protocol.eval_results import Finding
 from studio.util.wording import counted, one_line
 
 _QUOTED = 300
 _LISTED = 5
-# The key path within `expect`, what is wrong, and the step that shows it.
-_Miss = tuple[tuple[str | int, ...], str, Step | None]
+
+
+class _Miss(NamedTuple):
+    """An expectation that does not hold."""
+
+    at: tuple[str | int, ...]  # its key path within `expect`
+    text: str
+    step: Step | None = None  # the one that shows it
+
+
+class AgentCall(NamedTuple):
+    """A tool call, with the run that made it."""
+
+    call: ToolCall
+    run: AgentRun
 
 
 class Visit(Struct, frozen=True):
+    """One hand-off to a sub-agent."""
+
     name: str
     route: str
     step: Step  # the run; for a background task, which no test starts, the call that asks for it
@@ -30,13 +45,18 @@ class Visit(Struct, frozen=True):
 
 
 class Covered(NamedTuple):
+    """What one run of a case has exercised."""
+
     agents: list[str]  # the ids of those that ran
     tools: list[tuple[str, str]]  # agent id and tool, for the calls that were not refused
     tools_run: list[tuple[str, str]]  # those that no recording or mock answered
 
 
 def findings_of(case: Case, played: CaseRun) -> list[Finding]:
-    """Why the run does not pass, but for the judge. A wrong route comes first, since the rest often follows from it."""
+    """List why the run does not pass, but for the judge.
+
+    A wrong route comes first, since the rest often follows from it.
+    """
     if played.status in ("stale", "error"):
         return played.findings
     routes = list(_wrong_routes(case, played))
@@ -44,59 +64,71 @@ def findings_of(case: Case, played: CaseRun) -> list[Finding]:
 
 
 def _wrong_routes(case: Case, played: CaseRun) -> Iterator[Finding]:
-    """A run that broke off may only have been on its way, so a missing hand-off counts if it went elsewhere."""
+    """Find the hand-offs that are missing or forbidden.
+
+    A run that broke off may only have been on its way, so a missing one counts only if it went elsewhere.
+    """
+    wanted = []
+    for expectation in case.expectations:
+        wanted += expectation.values.get("went_to", ())
     for expectation in case.expectations:
         last = len(case.turns) - 1 if expectation.turn is None else expectation.turn
         turns = played.turns if expectation.turn is None else played.turns[last : last + 1]
         visits = list(visits_in(turns))
-        wanted = [entry for one in case.expectations for entry in one.values.get("went_to", ())]
         went_elsewhere = any(not any(_is_visit(visit, entry) for entry in wanted) for visit in visits)
         is_complete = len(played.turns) > last and turns[-1].done.status == "done"
-        for at, text, step in _of_visits(expectation.values, visits):
-            if is_complete or went_elsewhere or at[0] == "never_went_to":
-                span_id = step.span.id if step else turns[-1].done.trace_id
-                yield Finding(text, case.source.line_of([*expectation.at, *at]), span_id)
+        for miss in _of_visits(expectation.values, visits):
+            if is_complete or went_elsewhere or "never_went_to" in miss.at:
+                yield _finding(case, expectation, miss, turns)
 
 
 def unmet(case: Case, played: CaseRun) -> list[Finding]:
-    """All but the judge's part."""
-    findings = []
-    expectations, count = case.expectations, len(case.turns)
-    for number, (turn, written) in enumerate(zip(played.turns, case.turns, strict=False)):
-        is_last = number == count - 1
-        stated = [
-            (expectation.values["status"], (*expectation.at, "status"))
-            for expectation in expectations
-            if "status" in expectation.values and (expectation.turn == number or (expectation.turn is None and is_last))
-        ]
-        for status, at in stated or [("done", (*written.at, "message"))]:
-            if turn.done.status != status or (status == "waiting" and not is_last):
-                findings.append(Finding(_ending(turn, status), case.source.line_of(at), turn.done.trace_id))
+    """List the expectations that do not hold, but for the judge's."""
+    findings = list(_wrong_endings(case, played))
     if findings:
         return findings  # all else would only repeat it
-    for expectation in expectations:
+    for expectation in case.expectations:
         turns = played.turns if expectation.turn is None else [played.turns[expectation.turn]]
-        for at, text, step in _misses(expectation.values, turns):
-            span_id = step.span.id if step else turns[-1].done.trace_id
-            findings.append(Finding(text, case.source.line_of([*expectation.at, *at]), span_id))
+        findings += [_finding(case, expectation, miss, turns) for miss in _misses(expectation.values, turns)]
     return findings
 
 
-def calls_in(turns: list[PlayedTurn]) -> Iterator[tuple[ToolCall, AgentRun]]:
-    """Each tool call, with its run."""
+def _wrong_endings(case: Case, played: CaseRun) -> Iterator[Finding]:
+    """Find the turns that did not end with their `status`, or as `done` where they have none."""
+    expectations = [expectation for expectation in case.expectations if "status" in expectation.values]
+    case_turns = case.turns
+    for number, (turn, written) in enumerate(zip(played.turns, case_turns, strict=False)):
+        is_last = number == len(case_turns) - 1
+        stated = [
+            (expectation.values["status"], (*expectation.at, "status"))
+            for expectation in expectations
+            if expectation.turn == number or (expectation.turn is None and is_last)
+        ]
+        for status, at in stated or [("done", (*written.at, "message"))]:
+            if turn.done.status != status or (status == "waiting" and not is_last):
+                yield Finding(_ending(turn, status), case.source.line_of(at), turn.done.trace_id)
+
+
+def _finding(case: Case, expectation: Expectation, miss: _Miss, turns: list[PlayedTurn]) -> Finding:
+    span_id = miss.step.span.id if miss.step else turns[-1].done.trace_id
+    return Finding(miss.text, case.source.line_of([*expectation.at, *miss.at]), span_id)
+
+
+def calls_in(turns: list[PlayedTurn]) -> Iterator[AgentCall]:
     for turn in turns:
-        for key, step in turn.steps.items():
+        for path, step in turn.steps.items():
             if isinstance(step, ToolCall):
-                yield step, expect(turn.steps[key.parent], AgentRun)
+                yield AgentCall(step, expect(turn.steps[path.parent], AgentRun))
 
 
 def visits_in(turns: list[PlayedTurn]) -> Iterator[Visit]:
     for turn in turns:
-        for key, step in turn.steps.items():
-            if isinstance(step, AgentRun) and not key.is_root:
-                yield Visit(step.span.name, step.route or "", step, expect(turn.steps[key.parent.parent], AgentRun))
+        for path, step in turn.steps.items():
+            if isinstance(step, AgentRun) and not path.is_root:
+                caller = expect(turn.steps[path.parent.parent], AgentRun)
+                yield Visit(step.span.name, step.route or "", step, caller)
             elif isinstance(step, ToolCall) and step.route == "delegate_task" and step.span.status == "done":
-                caller = expect(turn.steps[key.parent], AgentRun)
+                caller = expect(turn.steps[path.parent], AgentRun)
                 yield Visit(str(step.input["target_agent"]), "delegate_task", step, caller)
 
 
@@ -121,77 +153,96 @@ def _of_visits(expected: dict[str, Any], visits: list[Visit]) -> Iterator[_Miss]
     for key in ("went_to", "never_went_to"):
         for index, entry in enumerate(expected.get(key, ())):
             found = [visit.step for visit in visits if _is_visit(visit, entry)]
-            if text := _miscount(key, entry, len(found), "run"):
+            text = _wrong_count(key, entry, len(found), "run")
+            if text and found:
+                yield _Miss((key, index), text, found[0])
+            elif text:
                 others = [f"{visit.name} by {visit.route} from {visit.caller.span.name}" for visit in visits]
-                yield (key, index), text if found else text + _instead("It went to", others), next(iter(found), None)
+                yield _Miss((key, index), text + _instead("It went to", others))
 
 
-def _of_calls(expected: dict[str, Any], calls: list[tuple[ToolCall, AgentRun]]) -> Iterator[_Miss]:
-    marked: dict[object, list[tuple[ToolCall, AgentRun]]] = {}  # a saved chat has an entry for each of its calls
-    for call, run in calls:
-        for mark in marks_of(call.input):
-            marked.setdefault(mark, []).append((call, run))
+def _of_calls(expected: dict[str, Any], calls: list[AgentCall]) -> Iterator[_Miss]:
+    # A saved chat has an entry for each of its calls, so comparing every pair would take quadratic time.
+    by_argument: dict[object, list[AgentCall]] = {}
+    for made in calls:
+        for argument in lookup_keys(made.call.input):
+            by_argument.setdefault(argument, []).append(made)
     for key in ("called", "never_called"):
         for index, entry in enumerate(expected.get(key, ())):
-            few = min((marked.get(mark, []) for mark in marks_of(entry.get("with"))), key=len, default=calls)
-            found = [call for call, run in few if is_call(call, run, entry) and _ended_so(call, entry.get("status"))]
-            if text := _miscount(key, entry, len(found), "call"):
-                near = [(call, run) for call, run in calls if is_call(call, run, {"name": entry["name"]})]
-                others = [_call_text(call, run) for call, run in near] or [call.span.name for call, _ in calls]
-                step = next(iter([*found, *(call for call, _ in near)]), None)
-                yield (key, index), text if found else text + _instead("It called", others), step
+            groups = [by_argument.get(argument, []) for argument in lookup_keys(entry.get("with"))]
+            candidates = min(groups, key=len, default=calls)
+            found = [call for call, run in candidates if is_call(call, run, entry) and _has_status(call, entry)]
+            text = _wrong_count(key, entry, len(found), "call")
+            if text and found:
+                yield _Miss((key, index), text, found[0])
+            elif text:
+                same_tool = [made for made in calls if is_call(made.call, made.run, {"name": entry["name"]})]
+                others = [_call_text(call, run) for call, run in same_tool] or [call.span.name for call, _ in calls]
+                step = same_tool[0].call if same_tool else None
+                yield _Miss((key, index), text + _instead("It called", others), step)
 
 
 def _of_answer(expected: dict[str, Any], turn: PlayedTurn) -> Iterator[_Miss]:
-    answer, shown = turn.done.answer, _quoted(turn.done.answer)
-    tests: dict[str, tuple[Callable[[str], object], str]] = {
-        "contains": (lambda text: _plain(text) in _plain(answer), "should contain"),
-        "not_contains": (lambda text: _plain(text) not in _plain(answer), "should not contain"),
-        "matches": (lambda pattern: re.search(pattern, answer), "should match"),
-    }
-    for key, (passes, verb) in tests.items():
-        for index, text in enumerate(expected.get(key, ())):
-            if not passes(text):
-                yield (key, index), f"The answer {verb} {_quoted(text)}. It is {shown}.", None
+    answer = turn.done.answer
+    actual = f"It is {_quoted(answer)}."
+    for index, text in enumerate(expected.get("contains", ())):
+        if _plain(text) not in _plain(answer):
+            yield _Miss(("contains", index), f"The answer should contain {_quoted(text)}. {actual}")
+    for index, text in enumerate(expected.get("not_contains", ())):
+        if _plain(text) in _plain(answer):
+            yield _Miss(("not_contains", index), f"The answer should not contain {_quoted(text)}. {actual}")
+    for index, pattern in enumerate(expected.get("matches", ())):
+        if not re.search(pattern, answer):
+            yield _Miss(("matches", index), f"The answer should match {_quoted(pattern)}. {actual}")
     if "equals" in expected and expected["equals"].strip() != answer.strip():
-        yield ("equals",), f"The answer should be {_quoted(expected['equals'])}. It is {shown}.", None
+        yield _Miss(("equals",), f"The answer should be {_quoted(expected['equals'])}. {actual}")
     if "output" in expected and not holds(turn.done.output, expected["output"]):
-        found = "The agent has no `output_schema`." if turn.done.output is None else f"It is {shown}."
-        yield ("output",), f"The output should have {one_line(as_text(expected['output']), _QUOTED)}. {found}", None
+        found = "The agent has no `output_schema`." if turn.done.output is None else actual
+        yield _Miss(("output",), f"The output should have {one_line(as_text(expected['output']), _QUOTED)}. {found}")
     if "error" in expected and _plain(expected["error"]) not in _plain(turn.done.error or ""):
         found = f"It is {_quoted(turn.done.error)}." if turn.done.error else "There is none."
-        yield ("error",), f"The error should contain {_quoted(expected['error'])}. {found}", None
+        yield _Miss(("error",), f"The error should contain {_quoted(expected['error'])}. {found}")
 
 
 def _of_usage(expected: dict[str, Any], turns: list[PlayedTurn]) -> Iterator[_Miss]:
     usage = sum((turn.done.usage for turn in turns), NO_USAGE)
-    if usage.tokens > expected.get("max_tokens", usage.tokens):
-        yield ("max_tokens",), f"It used {usage.tokens:,} tokens, more than {expected['max_tokens']:,}.", None
-    if "max_cost" in expected and usage.cost is None:
-        yield ("max_cost",), "Its cost is unknown. Give the model a `price` in studio.yaml, and record again.", None
-    elif usage.cost and round(usage.cost, 9) > expected.get("max_cost", float("inf")):
-        yield ("max_cost",), f"It cost ${usage.cost:.6g}, more than ${expected['max_cost']:g}.", None
+    if "max_tokens" in expected and usage.tokens > expected["max_tokens"]:
+        yield _Miss(("max_tokens",), f"It used {usage.tokens:,} tokens, more than {expected['max_tokens']:,}.")
+    if "max_cost" not in expected:
+        return
+    if usage.cost is None:
+        yield _Miss(("max_cost",), "Its cost is unknown. Give the model a `price` in studio.yaml, and record again.")
+    elif round(usage.cost, 9) > expected["max_cost"]:
+        yield _Miss(("max_cost",), f"It cost ${usage.cost:.6g}, more than ${expected['max_cost']:g}.")
 
 
 def _is_visit(visit: Visit, entry: dict[str, Any]) -> bool:
     if isinstance(visit.step, AgentRun):
-        is_it = is_run_of(visit.step, entry["name"])
+        has_name = is_run_of(visit.step, entry["name"])
     else:
-        is_it = entry["name"].text.rpartition("/")[2] == visit.name
-    return is_it and entry.get("route", visit.route) == visit.route and is_run_of(visit.caller, entry.get("from"))
+        has_name = entry["name"].text.rpartition("/")[2] == visit.name
+    return has_name and entry.get("route", visit.route) == visit.route and is_run_of(visit.caller, entry.get("from"))
 
 
-def _ended_so(call: ToolCall, status: str | None) -> bool:
+def _has_status(call: ToolCall, entry: dict[str, Any]) -> bool:
+    """Whether the call ended with the entry's `status`. Without one, any call that ran counts."""
+    status = entry.get("status")
     return call.span.status == status if status else not was_refused(call)
 
 
-def _miscount(key: str, entry: dict[str, Any], found: int, noun: str) -> str | None:
+def _wrong_count(key: str, entry: dict[str, Any], found: int, noun: str) -> str | None:
+    """Say how the number of matches differs from what the entry asks for, if it does."""
     times = 0 if key.startswith("never") else entry.get("times")
     if found == times or (found and times is None):
         return None
     words = {"with": "with", "by": "by", "route": "by", "from": "from", "status": "that is"}
     details = [f"{word} {_text(entry[field])}" for field, word in words.items() if field in entry]
-    wanted = f"a {noun}" if times is None else counted(times, noun) if times else f"no {noun}"
+    if times is None:
+        wanted = f"a {noun}"
+    elif times == 0:
+        wanted = f"no {noun}"
+    else:
+        wanted = counted(times, noun)
     return f"Expected {wanted} of {' '.join([entry['name'].text, *details])}, and found {found or 'none'}."
 
 
@@ -207,15 +258,17 @@ def _call_text(call: ToolCall, run: Step) -> str:
 
 
 def covered(played: CaseRun) -> Covered:
-    runs = (step for turn in played.turns for step in turn.steps.values() if isinstance(step, AgentRun))
-    ran = {span_id for turn in played.turns for span_id in turn.ran}
-    calls = {
-        call.span.id: (run.agent_id, call.span.name) for call, run in calls_in(played.turns) if not was_refused(call)
-    }
+    agents: set[str] = set()
+    ran: set[str] = set()  # span ids
+    for turn in played.turns:
+        agents.update(agent_id_of(step) for step in turn.steps.values() if isinstance(step, AgentRun))
+        ran |= turn.ran
+    agents.discard("")  # a helper's
+    calls = [made for made in calls_in(played.turns) if not was_refused(made.call)]
     return Covered(
-        sorted({agent_id for run in runs if (agent_id := agent_id_of(run))}),
-        sorted(set(calls.values())),
-        sorted({tool for span_id, tool in calls.items() if span_id in ran}),
+        agents=sorted(agents),
+        tools=sorted({(run.agent_id, call.span.name) for call, run in calls}),
+        tools_run=sorted({(run.agent_id, call.span.name) for call, run in calls if call.span.id in ran}),
     )
 
 

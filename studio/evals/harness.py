@@ -12,7 +12,7 @@ from studio.core.chat_format import message_from_json
 from studio.core.events import Done
 from studio.core.records import Answer, Chat, Decision, Question, Turn
 from studio.core.step_path import ROOT, StepPath
-from studio.core.steps import AgentRun, Step, Steps, expect
+from studio.core.steps import AgentRun, Step, Steps
 from studio.errors import StudioError
 from studio.evals import format_1
 from studio.evals.capture import steps_in_order
@@ -31,6 +31,7 @@ from studio.protocol.eval_results import TEST_ORIGIN, CaseStatus, Finding
 from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.requests import TurnRequest
 from studio.runtime.turn.sources import ProjectFiles, ResolvedAgent
+from studio.runtime.turn.state import Run
 from studio.store.journal import ChatRecords, new_id
 from studio.store.opening import memory_store
 from studio.util.diffs import difference
@@ -38,6 +39,8 @@ from studio.util.wording import one_line
 
 
 class PlayedTurn(Struct):
+    """One turn of a case, once it has run."""
+
     message: str
     done: Done
     steps: Steps  # by path, in the order of the trace
@@ -55,7 +58,8 @@ class CaseRun(Struct):
     servers: dict[str, list[str]] = {}  # the tools of MCP servers that the case names and no agent started
 
     def break_off(self, status: CaseStatus, *findings: Finding) -> "CaseRun":
-        self.status, self.findings = status, list(findings)
+        self.status = status
+        self.findings = list(findings)
         return self
 
 
@@ -74,7 +78,7 @@ class _PinnedFiles(ProjectFiles):
         return super().resolve(agent)
 
     def resolve(self, agent: str) -> ResolvedAgent:
-        """A replay calls no model, so it needs no interface. CI may lack the file that defines them."""
+        """Resolve an agent for a replay, which needs no interface. CI may lack the file that defines them."""
         start = super().resolve(agent)
         if start.blocking_error and all(
             one.code == "missing-interface" for one in blocking(self._pinned, start.agent.id)
@@ -87,7 +91,7 @@ class _PinnedFiles(ProjectFiles):
 
 
 class EvalHarness:
-    """It plays one case at a time."""
+    """Plays the cases of one project, one at a time."""
 
     def __init__(self, project: Project) -> None:
         self.project = project
@@ -97,6 +101,7 @@ class EvalHarness:
         self.hook_code = FlowCode.on_disk(project.root)
 
     def start(self, case: Case) -> ResolvedAgent:
+        """Resolve the case's agent. Raises StudioError if a Problem blocks it."""
         start = self._files.resolve(case.agent)
         if start.blocking_error:
             raise StudioError(start.blocking_error)
@@ -105,7 +110,10 @@ class EvalHarness:
     async def replay(
         self, case: Case, recording: Recording, compares: bool = True, runs_flows: bool = False
     ) -> CaseRun:
-        """With `runs_flows`, those that are both `real` and `read_only` run."""
+        """Play the case from its recording.
+
+        Without `compares`, no difference makes it stale. With `runs_flows`, those that are `real` and `read_only` run.
+        """
         played = self._new_chat(case)
         real_flows = RealFlows(self.project, case, recording) if runs_flows and case.real else None
         texts = texts_in(recording.turns, [turn.message for turn in case.turns])
@@ -118,10 +126,10 @@ class EvalHarness:
                     self._post(played.chat_id, post)
                 requests = RequestCheck(recorded, texts)
                 interceptor = Playback(recorded, requests, models, real_flows, compares)
-                done = await self.runtime.turn(_order(case, turn, played), _unheard, interceptor)
-                steps = self._note(played, turn, done, interceptor.ran)
+                done = await self.runtime.turn(_turn_request(case, turn, played), _ignore_event, interceptor)
+                steps = self._add_turn(played, turn, done, interceptor.ran)
                 played.turns[-1].authored = requests.today
-                if broken := _fault_in(steps):
+                if broken := _crash_in(steps):
                     return played.break_off("error", broken)
                 line = case.source.line_of([*turn.at, "message"])
                 for finding in interceptor.model_changes:
@@ -139,22 +147,27 @@ class EvalHarness:
         return played.break_off("stale", *model_changes.values()) if model_changes else played
 
     async def live(self, case: Case, recording: Recording | None) -> CaseRun:
+        """Play the case with its models and hooks. Mocks and the recording answer its flows and MCP tools."""
         if blocking_error := self._files.start_live(case.agent).blocking_error:
             raise StudioError(blocking_error)
-        played, interceptor = self._new_chat(case), ToolMocks(case, recording, self._run_of)
+        played = self._new_chat(case)
+        interceptor = ToolMocks(case, recording, self.project.root, self._run_of)
         for turn in case.turns:
-            order, left = _order(case, turn, played), list(turn.answers)
-            done = await self.runtime.turn(order, _unheard, interceptor)
-            while done.questions and (answers := self._answers(done, left)):
-                done = await self.runtime.turn(replace(order, message=None, answers=answers), _unheard, interceptor)
-            steps = self._note(played, turn, done, interceptor.ran)
+            request = _turn_request(case, turn, played)
+            unused = list(turn.answers)
+            done = await self.runtime.turn(request, _ignore_event, interceptor)
+            while done.questions and (answers := self._answers(done, unused)):
+                done = await self.runtime.turn(
+                    replace(request, message=None, answers=answers), _ignore_event, interceptor
+                )
+            steps = self._add_turn(played, turn, done, interceptor.ran)
             if interceptor.unmatched:
                 return played.break_off("failed", interceptor.unmatched)
-            if broken := _fault_in(steps) or _failed_model_call(steps):
+            if broken := _crash_in(steps) or _failed_model_call(steps):
                 return played.break_off("error", broken)
-            if left and done.status != "failed":
-                line = case.source.line_of([*turn.at, "answers", turn.answers.index(left[0])])
-                return played.break_off("failed", Finding(_unused(left[0], done), line, done.trace_id))
+            if unused and done.status != "failed":
+                line = case.source.line_of([*turn.at, "answers", turn.answers.index(unused[0])])
+                return played.break_off("failed", Finding(_unused_answer(unused[0], done), line, done.trace_id))
             if done.status == "waiting":
                 break
         return played
@@ -168,47 +181,64 @@ class EvalHarness:
 
     def _new_chat(self, case: Case) -> CaseRun:
         now = time.time()
-        chat = Chat(new_id(16), self.start(case).agent.id, case.name, case.inputs, TEST_ORIGIN, now, now)
-        chat.unattended = case.unattended
+        chat = Chat(
+            id=new_id(16),
+            agent_id=self.start(case).agent.id,
+            title=case.name,
+            inputs=case.inputs,
+            origin=TEST_ORIGIN,
+            created=now,
+            updated=now,
+            unattended=case.unattended,
+        )
         self.journal.add_chat(ChatRecords(chat))
         return CaseRun(chat.id)
 
     def _post(self, chat_id: str, post: Post) -> None:
-        now, number = time.time(), len(self.journal.turns(chat_id)) + 1
-        turn = Turn(new_id(), chat_id, number, "done", post.title, now, now, post.text, task_id=new_id())
+        """Put a background task's recorded result into the chat."""
+        now = time.time()
+        number = len(self.journal.turns(chat_id)) + 1
+        turn = Turn(
+            new_id(), chat_id, number, "done", post.title, started=now, ended=now, answer=post.text, task_id=new_id()
+        )
         self.journal.add_post(replace(turn, tail=[*post.messages()], note=post.note))
 
-    def _note(self, played: CaseRun, turn: CaseTurn, done: Done, ran: set[str]) -> Steps:
+    def _add_turn(self, played: CaseRun, turn: CaseTurn, done: Done, ran: set[str]) -> Steps:
         if done.trace_id is None:
             raise StudioError(done.error or "The turn was refused.")
         played.turns.append(PlayedTurn(turn.message, done, steps_in_order(self.journal, done.trace_id), ran))
         return played.turns[-1].steps
 
-    def _run_of(self, call: Step) -> AgentRun:
-        return expect(self.runtime.active_turns[call.span.trace_id].executor.steps[call.path.parent], AgentRun)
+    def _run_of(self, call: Step) -> Run:
+        return self.runtime.active_turns[call.span.trace_id].runs[call.path.parent]
 
-    def _answers(self, done: Done, left: list[dict[str, Any]]) -> dict[str, Answer]:
-        """Takes from `left`. Parallel questions go by their place in the trace, never by which came first."""
-        order = [step.span.id for step in steps_in_order(self.journal, done.trace_id or "").values()]
+    def _answers(self, done: Done, unused: list[dict[str, Any]]) -> dict[str, Answer]:
+        """Answer the open questions, and take those answers out of `unused`.
+
+        Parallel questions go by their place in the trace, never by which came first.
+        """
+        span_ids = [step.span.id for step in steps_in_order(self.journal, done.trace_id or "").values()]
         answers: dict[str, Answer] = {}
-        for question in sorted(done.questions, key=lambda question: order.index(question.id)):
-            for written in sorted(left, key=lambda written: "about" not in written):
-                if (answer := _answer_to(question, written)) is not None:
+        for question in sorted(done.questions, key=lambda question: span_ids.index(question.id)):
+            for written in sorted(unused, key=lambda written: "about" not in written):
+                answer = _answer_to(question, written)
+                if answer is not None:
                     answers[question.id] = answer
-                    left.remove(written)
+                    unused.remove(written)
                     break
         return answers
 
 
-def _order(case: Case, turn: CaseTurn, played: CaseRun) -> TurnRequest:
+def _turn_request(case: Case, turn: CaseTurn, played: CaseRun) -> TurnRequest:
     earlier = [] if played.turns else list(map(message_from_json, case.earlier_messages))
     return TurnRequest(case.agent, turn.message, chat_id=played.chat_id, earlier_messages=earlier)
 
 
 def _divergence_of(interceptor: Playback, steps: Steps) -> Finding | None:
-    """Where today's project parts from the recording of a turn that has been replayed."""
+    """Find where today's project parts from the recording of a turn that has been replayed."""
     interceptor.check_complete()
-    if (found := interceptor.divergence) is None:
+    found = interceptor.divergence
+    if found is None:
         return None
     path = StepPath(found.path)
     step = steps.get(path) or steps.get(path.parent) or steps[ROOT]
@@ -216,31 +246,37 @@ def _divergence_of(interceptor: Playback, steps: Steps) -> Finding | None:
     return Finding(text, span_id=step.span.id, difference=difference(found.recorded, found.now))
 
 
-def _fault_in(steps: Steps) -> Finding | None:
-    """A run that could not be played at all, as when a flow's file cannot be imported."""
+def _crash_in(steps: Steps) -> Finding | None:
+    """Find a run that could not be played at all, as when a flow's file cannot be imported."""
     runs = (step for step in steps.values() if isinstance(step, AgentRun) and step.traceback)
     return next((Finding(run.error or "", span_id=run.span.id) for run in runs), None)
 
 
 def _failed_model_call(steps: Steps) -> Finding | None:
-    calls = (step for step in steps.values() if (step.span.kind, step.span.status) == ("model", "failed"))
+    calls = (step for step in steps.values() if step.span.kind == "model" and step.span.status == "failed")
     return next((Finding(call.error or "", span_id=call.span.id) for call in calls), None)
 
 
 def _answer_to(question: Question, written: dict[str, Any]) -> Answer | None:
-    about, text = written.get("about", ""), written.get("text")
-    if about not in ("", question.agent) and not re.search(
-        rf"(?<!\w){re.escape(about)}(?!\w)", question.question, re.I
-    ):
+    """Give an item of `answers` as the answer to the question, or None if it does not fit."""
+    if not _is_about(question, written.get("about", "")):
         return None
-    word = text.strip().lower() if isinstance(text, str) else None
-    decision: Any = word if word in ("approve", "deny") else written.get("decision")
+    text = written.get("text")
     if question.kind == "question":
         return text
+    word = text.strip().lower() if isinstance(text, str) else None
+    decision: Any = word if word in ("approve", "deny") else written.get("decision")
     return Decision(decision, written.get("reason"), written.get("arguments")) if decision else None
 
 
-def _unused(written: dict[str, Any], done: Done) -> str:
+def _is_about(question: Question, about: str) -> bool:
+    """Whether `about` is empty, names the agent that asks, or gives words of the question."""
+    if about in ("", question.agent):
+        return True
+    return bool(re.search(rf"(?<!\w){re.escape(about)}(?!\w)", question.question, re.IGNORECASE))
+
+
+def _unused_answer(written: dict[str, Any], done: Done) -> str:
     answer = one_line(str(written.get("text") or written["decision"]))
     if not done.questions:
         return f"Nobody asked for the answer “{answer}”."
@@ -249,5 +285,5 @@ def _unused(written: dict[str, Any], done: Done) -> str:
     return f"The answer “{answer}” does not fit what {question.agent} asks: {one_line(question.question)}{advice}"
 
 
-def _unheard(_: object) -> None:
+def _ignore_event(_: object) -> None:
     pass

@@ -1,5 +1,6 @@
 """Making a recording from turns that have run, and finding whether one still stands for its case."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from msgspec.structs import replace
@@ -8,15 +9,17 @@ from studio.analysis.edits.refactor.plan import first_few
 from studio.core.chat_format import message_from_json
 from studio.errors import StudioError
 from studio.evals.capture import capture
-from studio.evals.edited import acted_parts
+from studio.evals.database_choices import DatabaseChoices, chose_a_database
+from studio.evals.edited import acted_parts, is_mocked
 from studio.evals.harness import CaseRun, EvalHarness
 from studio.evals.judge import criteria_of
 from studio.evals.limits import limits_met
 from studio.evals.model_changes import ModelChanges
 from studio.evals.playback import given_by
-from studio.evals.recording import VERSION, RecordedTurn, Recording, replies_in
+from studio.evals.recording import VERSION, RecordedTurn, Recording, replies_in, steps_in
 from studio.evals.scrubbing import Scrubber, masked_parts
 from studio.project.eval_cases import Case
+from studio.project.snapshot import Project
 from studio.project.uses import agents_reached
 from studio.protocol.eval_results import Finding, Verdict
 from studio.secrets.mask import MASK
@@ -25,10 +28,10 @@ from studio.util.wording import one_line
 
 
 def outline(harness: EvalHarness, case: Case, turns: list[RecordedTurn]) -> Recording:
-    """The turns, with what today's files say about them."""
+    """Make a recording of the turns as they are, with what today's files say about them."""
     start = harness.start(case)
-    steps = (step for turn in turns for step in turn.steps.values() if step.kind == "hook" and step.detail.flow)
-    hooks = sorted({f"{step.detail.source_file}:{step.detail.flow}" for step in steps})
+    hook_steps = [step for step in steps_in(turns) if step.kind == "hook" and step.detail.flow]
+    hooks = sorted({f"{step.detail.source_file}:{step.detail.flow}" for step in hook_steps})
     spawns = any(agent.spawners for agent in agents_reached(start.team, start.agent.id))
     return Recording(
         version=VERSION,
@@ -40,41 +43,39 @@ def outline(harness: EvalHarness, case: Case, turns: list[RecordedTurn]) -> Reco
 
 
 def masks_in(case: Case, recording: Recording | None) -> list[Finding]:
-    """Where a live run would take a mask for data."""
+    """Find where a live run would take a mask for data."""
+    findings = list(masked_parts(case, recording))
     text = "An earlier message is masked, so the test cannot run live. Put a test value in the place of the mask."
-    earlier = [index for index, message in enumerate(case.earlier_messages) if MASK in message_from_json(message).text]
-    lines = [case.source.line_of(["earlier_messages", index]) for index in earlier]
-    return [*masked_parts(case, recording), *(Finding(text, line) for line in lines)]
+    for index, message in enumerate(case.earlier_messages):
+        if MASK in message_from_json(message).text:
+            findings.append(Finding(text, case.source.line_of(["earlier_messages", index])))
+    return findings
 
 
 def masked(turns: list[RecordedTurn], scrubber: Scrubber) -> list[RecordedTurn]:
-    """The turns as they may go into git, without their requests."""
+    """Give the turns as they may go into git, without their requests."""
     clean = scrubber.turns(turns)
     for turn, clean_turn in zip(turns, clean, strict=True):
-        for key, step in clean_turn.steps.items():
-            step.request, step.asked_for = None, scrubber.wording(step.asked_for)
+        for path, step in clean_turn.steps.items():
+            step.request = None
+            step.asked_for = scrubber.wording(step.asked_for)
             if step.detail.effect:
                 parts: tuple[Literal["input", "output"], ...] = ("input", "output")
-                step.masked = [part for part in parts if getattr(step, part) != getattr(turn.steps[key], part)]
+                step.masked = [part for part in parts if getattr(step, part) != getattr(turn.steps[path], part)]
     return clean
 
 
 async def seal(
     harness: EvalHarness, case: Case, turns: list[RecordedTurn], scrubber: Scrubber, verdicts: list[Verdict]
 ) -> tuple[Recording, CaseRun]:
-    """The recording to write, and its replay. A first replay of the masked turns finds the author's part in them."""
+    """Make the recording to write, and give it with its replay. Raises StudioError if it does not replay.
+
+    A first replay of the masked turns finds the author's part in them. A second one proves the result.
+    """
     draft = outline(harness, case, masked(turns, scrubber))
     played = await harness.replay(case, draft, compares=False)
     if not played.status:
-        verdicts = [
-            replace(
-                one,
-                reason=scrubber.text(one.reason),
-                model=scrubber.text(one.model),
-                asked_for=scrubber.wording(one.asked_for),
-            )
-            for one in verdicts
-        ]
+        verdicts = [_masked_verdict(verdict, scrubber) for verdict in verdicts]
         recording = replace(draft, turns=_rebuilt(harness, draft, played), verdicts=verdicts)
         played = await harness.replay(case, recording)
     if played.status:
@@ -83,20 +84,43 @@ async def seal(
     return recording, played
 
 
+def _masked_verdict(verdict: Verdict, scrubber: Scrubber) -> Verdict:
+    return replace(
+        verdict,
+        reason=scrubber.text(verdict.reason),
+        model=scrubber.text(verdict.model),
+        asked_for=scrubber.wording(verdict.asked_for),
+    )
+
+
 def _rebuilt(harness: EvalHarness, draft: Recording, played: CaseRun) -> list[RecordedTurn]:
-    """The turns of the draft's replay, with what the author wrote in the place of their requests."""
+    """Give the turns of the draft's replay, with what the author wrote in the place of their requests."""
     turns = capture(harness.journal, harness.journal.turns(played.chat_id))
     for turn, drafted, replayed in zip(turns, draft.turns, played.turns, strict=False):
         limits = limits_met(harness.project.team, replayed.steps)
-        for key, step in turn.steps.items():
-            step.request, step.authored, step.limits = None, replayed.authored.get(key), limits.get(key, {})
-            if original := drafted.steps.get(key):
-                step.asked_for, step.masked = original.asked_for, original.masked
+        for path, step in turn.steps.items():
+            step.request = None
+            step.authored = replayed.authored.get(path)
+            step.limits = limits.get(path, {})
+            if original := drafted.steps.get(path):
+                step.asked_for = original.asked_for
+                step.masked = original.masked
+    _note_unused_choices(harness.project, turns)
     return turns
 
 
+def _note_unused_choices(project: Project, turns: list[RecordedTurn]) -> None:
+    """Mark each call that could have chosen a database and did not, so that a live run need not assume that it did."""
+    databases = DatabaseChoices(project.root)
+    for turn in turns:
+        for path, step in turn.steps.items():
+            if step.detail.effect and not is_mocked(step) and not chose_a_database(step):
+                agent = project.team.agents.get(turn.steps[path.parent].detail.agent_id or "")
+                step.chose_no_database = agent is not None and databases.may_choose(agent, step.name)
+
+
 def require_real_models(earlier: Recording, turns: list[RecordedTurn], path: str) -> None:
-    """A mistyped or forgotten config must not put a script's replies in the place of a real model's."""
+    """Refuse to put a script's replies in the place of a real model's, as a mistyped config would."""
     models = {agent: step.detail.model for agent, step in replies_in(earlier.turns) if not step.scripted}
     scripted_before = {agent for agent, step in replies_in(earlier.turns) if step.scripted}
     for agent, step in replies_in(turns):
@@ -108,30 +132,52 @@ def require_real_models(earlier: Recording, turns: list[RecordedTurn], path: str
 
 
 def changes_since(harness: EvalHarness, case: Case, recording: Recording) -> list[Finding]:
-    """What makes the recording stale, as far as that shows without a replay."""
+    """Find what makes the recording stale, as far as that shows without a replay."""
     findings = []
-    if acted := acted_parts(recording.turns):
-        text = f"The recording holds edits made by hand: {first_few(acted)}. The agents must now pass without them."
+    if edits := acted_parts(recording.turns):
+        text = f"The recording holds edits made by hand: {first_few(edits)}. The agents must now pass without them."
         findings.append(Finding(text, case.source.line_of(["expect"])))
-    given, line_of = given_by(case, harness.start(case).agent.id), case.source.line_of
-    if changed := [key for key in {**recording.given, **given} if given.get(key) != recording.given.get(key)]:
-        then, now = ({key: parts[key] for key in changed if key in parts} for parts in (recording.given, given))
-        written = "message" if changed[0] == "turns" and "turns" not in case.source.values else changed[0]
-        text = "The test has changed since it was recorded."
-        findings.append(Finding(text, line_of([written]), difference=difference(then, now)))
-    for hook, digests in recording.hooks.items():
-        if (today := harness.hook_code.digests(hook)) != digests:
-            units = (unit for unit in {**digests, **today} if digests.get(unit) != today.get(unit))
-            shown = [
-                f"{'~' if unit in digests and unit in today else '+' if unit in today else '-'} {unit}"
-                for unit in units
-            ]
-            path, _, flow = hook.rpartition(":")
-            text = f"The code of the hook {flow}, in {path}, has changed."
-            if not digests:
-                text, shown = f"The saved chat does not say which code of the hook {flow} ran in it.", []
-            findings.append(Finding(text, difference="\n".join(shown)))
-    return [*findings, *_changes_in_judging(harness, case, recording)]
+    findings += _changes_in_case(harness, case, recording)
+    findings += _changes_in_hooks(harness, recording)
+    findings += _changes_in_judging(harness, case, recording)
+    return findings
+
+
+def _changes_in_case(harness: EvalHarness, case: Case, recording: Recording) -> Iterator[Finding]:
+    given = given_by(case, harness.start(case).agent.id)
+    changed = [key for key in recording.given | given if given.get(key) != recording.given.get(key)]
+    if not changed:
+        return
+    then = {key: recording.given[key] for key in changed if key in recording.given}
+    now = {key: given[key] for key in changed if key in given}
+    first_key = changed[0]
+    if first_key == "turns" and "turns" not in case.source.values:
+        first_key = "message"
+    line = case.source.line_of([first_key])
+    yield Finding("The test has changed since it was recorded.", line, difference=difference(then, now))
+
+
+def _changes_in_hooks(harness: EvalHarness, recording: Recording) -> Iterator[Finding]:
+    for hook, recorded in recording.hooks.items():
+        today = harness.hook_code.digests(hook)
+        if today == recorded:
+            continue
+        path, _, flow = hook.rpartition(":")
+        if recorded:
+            changes = "\n".join(_changed_definitions(recorded, today))
+            yield Finding(f"The code of the hook {flow}, in {path}, has changed.", difference=changes)
+        else:
+            yield Finding(f"The saved chat does not say which code of the hook {flow} ran in it.")
+
+
+def _changed_definitions(recorded: dict[str, str], today: dict[str, str]) -> Iterator[str]:
+    for name in recorded | today:
+        if name not in today:
+            yield f"- {name}"
+        elif name not in recorded:
+            yield f"+ {name}"
+        elif recorded[name] != today[name]:
+            yield f"~ {name}"
 
 
 def _changes_in_judging(harness: EvalHarness, case: Case, recording: Recording) -> list[Finding]:

@@ -46,6 +46,8 @@ class Authored(Struct, omit_defaults=True):
 
 
 class RecordedStep(Struct, omit_defaults=True):
+    """A step as a recording holds it."""
+
     kind: SpanKind
     name: str
     status: SpanStatus = "done"
@@ -58,6 +60,7 @@ class RecordedStep(Struct, omit_defaults=True):
     asked_for: str | None = None  # where a fallback replied: the model that was tried first
     limits: Limits = {}  # those that ended it, or a run below it
     masked: list[Literal["input", "output"]] = []  # the parts of a flow's call in which a value was replaced
+    chose_no_database: bool = False  # its flow can call `use_database`, and did not
     detail: DetailJson = msgspec.field(default_factory=DetailJson)
 
     @property
@@ -67,8 +70,19 @@ class RecordedStep(Struct, omit_defaults=True):
 
     def as_step(self, span_id: str) -> Step:
         """Give the step that a replay takes its result from. A model call's request is left empty."""
-        span = Span(span_id, 0, self.kind, self.name, self.status, 0, 0, self._summary(), self.usage, self.scripted)
-        span.edited = bool(self.detail.replaced)
+        span = Span(
+            id=span_id,
+            sort_key=0,
+            kind=self.kind,
+            name=self.name,
+            status=self.status,
+            started=0,
+            ended=0,
+            summary=self._summary(),
+            usage=self.usage,
+            scripted=self.scripted,
+            edited=bool(self.detail.replaced),
+        )
         return upgrade_step(span, self.input, self.output, self.detail)
 
     def _summary(self) -> str:
@@ -92,11 +106,15 @@ class Post(Struct, omit_defaults=True):
 
 
 class RecordedTurn(Struct, omit_defaults=True):
+    """A turn as a recording holds it."""
+
     steps: dict[StepPath, RecordedStep]  # by path, in the order of the trace
     posts: list[Post] = []  # those that came before it
 
 
 class Recording(Struct, omit_defaults=True, kw_only=True):
+    """The contents of a `.recording.json` file."""
+
     version: int
     given: dict[str, Any]  # the parts of the case that shape a run
     hooks: dict[str, dict[str, str]] = {}  # by `path:flow`: a digest of each definition that it can reach
@@ -107,11 +125,16 @@ class Recording(Struct, omit_defaults=True, kw_only=True):
     turns: list[RecordedTurn]
 
 
+def steps_in(turns: list[RecordedTurn]) -> Iterator[RecordedStep]:
+    for turn in turns:
+        yield from turn.steps.values()
+
+
 def replies_in(turns: list[RecordedTurn]) -> Iterator[tuple[str, RecordedStep]]:
-    """Each model call that was answered, with the name of its agent."""
+    """Give each model call that was answered, with the name of its agent."""
     for turn in turns:
         for path, step in turn.steps.items():
-            if (step.kind, step.status) == ("model", "done"):
+            if step.kind == "model" and step.status == "done":
                 yield turn.steps[path.parent].name, step
 
 
@@ -140,6 +163,7 @@ class _RequestShape(Struct):
 
 
 def read_recording(root: Path, path: str) -> Recording | None:
+    """Read a recording of any format. None if there is none; StudioError if it cannot be used."""
     file = root / path
     if not file.is_file():
         return None
@@ -149,7 +173,8 @@ def read_recording(root: Path, path: str) -> Recording | None:
         if file.stat().st_size > MAX_RECORDING_BYTES:
             raise StudioError(f"{path} is larger than {MAX_RECORDING_BYTES // 10**6} MB. Split the test.")
         text = file.read_text(encoding="utf-8-sig")
-        if (version := msgspec.json.decode(text, type=_Header).version) > VERSION:
+        version = msgspec.json.decode(text, type=_Header).version
+        if version > VERSION:
             raise StudioError(f"{path} was written by a newer Subagent Studio (format {version}). Upgrade to read it.")
         recording = msgspec.json.decode(text, type=Recording, dec_hook=lambda _, path: StepPath(path))
         _check_shape(recording)
@@ -161,13 +186,13 @@ def read_recording(root: Path, path: str) -> Recording | None:
 
 
 def _check_shape(recording: Recording) -> None:
-    """What a bad merge can leave in JSON that still parses."""
+    """Raise for the damage that a bad merge can leave in JSON that still parses."""
     if len(recording.turns) != len(msgspec.convert(recording.given.get("turns"), list)):
         raise ValueError("it does not have one turn for each message")
     for turn in recording.turns:
         for path in [ROOT, *turn.steps]:
-            if (parent := path.parent) not in turn.steps:
-                raise ValueError(f"it lacks the step `{parent}`")
+            if path.parent not in turn.steps:
+                raise ValueError(f"it lacks the step `{path.parent}`")
         for step in turn.steps.values():
             if step.kind == "model":
                 if step.status == "done":
@@ -181,6 +206,7 @@ def _check_shape(recording: Recording) -> None:
 
 
 def recording_text(recording: Recording) -> str:
+    """Write a recording as its file holds it. Raises StudioError if it is too large."""
     text = laid_out(msgspec.to_builtins(recording, enc_hook=str)) + "\n"
     if len(text.encode()) > MAX_RECORDING_BYTES:
         raise StudioError(f"The recording would be over {MAX_RECORDING_BYTES // 10**6} MB. Test a smaller chat.")

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from studio.core.chat_format import ChatJson, message_json
 from studio.core.json_values import as_text
 from studio.core.messages import Message
 from studio.core.trace_format import RENEWED_INPUTS
-from studio.evals.recording import Post, RecordedStep, RecordedTurn, Recording
+from studio.evals.recording import Post, RecordedStep, RecordedTurn, Recording, steps_in
 from studio.project.eval_cases import Case
 from studio.project.redaction import redaction_settings
 from studio.project.snapshot import Project
@@ -24,55 +25,79 @@ from studio.traces.export.rewriting import Rewriter
 from studio.traces.export.secret_inputs import secret_values, secrets_by_name
 
 HIDDEN_NUMBER = 1
+PROJECT_MASK = "<project>"
+_HOME_MASK = "~"
+_CACHED_TEXTS = 4096
 
 
 class Scrubber(Masker):
-    """Unlike an exported chat, the result must still replay: a number stays one, and an agent keeps its name."""
+    """Masks turns for a recording.
+
+    Unlike an exported chat, the result must still replay: a number stays one, and an agent keeps its name.
+    """
 
     def __init__(self, project: Project, turns: list[RecordedTurn], typed: Any, public: str = "") -> None:
-        """`typed` is what the user gave. A value that the `public` text holds is in git already, and stays."""
+        """Learn what to hide from the turns, and from `typed`, which is what the user gave.
+
+        A value that the `public` text holds is in git already, and stays.
+        """
         redact, keys, mask_passwords = redaction_settings(project)
-        steps = [step for turn in turns for step in turn.steps.values()]
+        steps = list(steps_in(turns))
+        agent_names = {agent.name for agent in project.team.agents.values()}
+
+        def private(values: set[str]) -> set[str]:
+            return {value for value in values - agent_names if not _has_word(public, value)}
+
         fields = FieldValues(redact)
         if fields.names:
-            fields.learn([typed, *([step.input, step.output, step.detail.inputs, step.detail.error] for step in steps)])
-            fields.learn([post.text for turn in turns for post in turn.posts])
-        names = {agent.name for agent in project.team.agents.values()}
-        fields.values = {value for value in fields.values - names if not _stands_in(public, value)}
+            fields.learn(typed)
+            fields.learn([[step.input, step.output, step.detail.inputs, step.detail.error] for step in steps])
+            for turn in turns:
+                fields.learn([post.text for post in turn.posts])
+        fields.values = private(fields.values)
+
         renewed = [(step.detail.facts or {}).get(RENEWED_INPUTS) for step in steps]
         inputs = [typed, [step.detail.inputs for step in steps if step.detail.inputs], list(filter(None, renewed))]
-        secrets = {value for value in secret_values(inputs) - names if not _stands_in(public, value)}
-        self.redact = tuple(dict.fromkeys([*redact, *sorted(name for name, _ in secrets_by_name(inputs))]))
-        self.hides_fields = bool(fields.values or secrets)
+        secrets = private(secret_values(inputs))
+        secret_names = sorted(name for name, _ in secrets_by_name(inputs))
+
         super().__init__(fields, {*keys, *secrets}, mask_passwords)
-        self._paths = [
-            (re.compile(rf"(?:(?<=\\[nt])|(?<![\w.-])){re.escape(spelling)}(?![\w-])"), name)
-            for folder, name in {project.root: "<project>", Path.home(): "~"}.items()
-            if folder.parent != folder
-            for spelling in dict.fromkeys([str(folder), folder.as_posix(), json.dumps(str(folder))[1:-1]])
-        ]
+        self.redact = tuple(dict.fromkeys([*redact, *secret_names]))
+        self.hides_fields = bool(fields.values or secrets)
+        self._redacted_fields = fields
+        self._without_passwords = mask_passwords
+        self._folders = _folder_patterns(project.root)
+        self._without_values = self.text
+        self.text = lru_cache(_CACHED_TEXTS)(self._scrubbed_text)
 
     def turns(self, turns: list[RecordedTurn]) -> list[RecordedTurn]:
-        """With empty requests, which a replay of the result has to build anew."""
-        return [
-            RecordedTurn({key: self._step(step) for key, step in turn.steps.items()}, list(map(self._post, turn.posts)))
-            for turn in turns
-        ]
+        """Mask the turns. Their requests become empty, so a replay of the result builds them anew."""
+        scrubbed = []
+        for turn in turns:
+            steps = {path: self._step(step) for path, step in turn.steps.items()}
+            scrubbed.append(RecordedTurn(steps, [self._post(post) for post in turn.posts]))
+        return scrubbed
 
     def data(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {self.name(name): self._member(name, item) for name, item in value.items()}
+            return {self.name(name): self._scrubbed_member(name, item) for name, item in value.items()}
         masked = super().data(value)
         return HIDDEN_NUMBER if masked == MASK and not isinstance(value, str) else masked
 
-    def _member(self, name: str, value: Any) -> Any:
-        is_flag = isinstance(value, bool) and self._fields.holds(name, value)
-        return MASK if is_flag or (isinstance(value, str) and self._is_password(name, value)) else self.data(value)
+    def _scrubbed_member(self, name: str, value: Any) -> Any:
+        """Mask a member by its value, which keeps its shape. A flag and a short password go by their names."""
+        if isinstance(value, bool) and self._redacted_fields.holds(name, value):
+            return MASK
+        if isinstance(value, str) and self._without_passwords:
+            is_password = self._without_passwords(f"{name}={value}") == f"{name}={MASK}"
+            if is_password:
+                return MASK
+        return self.data(value)
 
-    def _masked_text(self, text: str) -> str:
-        for path, name in self._paths:
-            text = path.sub(name, text)
-        return mask_keys(super()._masked_text(text))
+    def _scrubbed_text(self, text: str) -> str:
+        for pattern, mask in self._folders.items():
+            text = pattern.sub(mask, text)
+        return mask_keys(self._without_values(text))
 
     def _step(self, step: RecordedStep) -> RecordedStep:
         old = step.detail
@@ -101,23 +126,45 @@ class Scrubber(Masker):
         return Post(self.text(post.title), self.text(post.text), tail, self.data(post.note))
 
 
+def unmasked_path(path: str, root: Path) -> str:
+    """Give a recorded path with today's project or home folder in the place of its mask."""
+    for mask, folder in ((PROJECT_MASK, root), (_HOME_MASK, Path.home())):
+        if path.startswith((f"{mask}/", f"{mask}\\")):
+            return f"{folder}{path.removeprefix(mask)}"
+    return path
+
+
 def masked_parts(case: Case, recording: Recording | None) -> Iterator[Finding]:
-    """Where a live run would hand a mask to hooks and flows as if it were data."""
-    saved = recording.given.get("inputs", {}) if recording else {}
-    parts: list[tuple[str, list[str | int]]] = [
-        (f"The input `{name}`", ["inputs", name])
-        for name, value in case.inputs.items()
-        # Only the recording can tell a masked number from a test value.
-        if MASK in as_text(value) or (recording and name in recording.masked and value == saved.get(name))
-    ]
-    for turn in case.turns:
-        for title, key, value in (("The message", "message", turn.message), ("An answer", "answers", turn.answers)):
-            if MASK in as_text(value):
-                parts.append((title, [*turn.at, key]))
-    for title, at in parts:
+    """Find where a live run would hand a mask to hooks and flows as if it were data."""
+
+    def finding(title: str, key_path: list[str | int]) -> Finding:
         text = f"{title} is masked, so the test cannot run live. Put a test value in the place of the mask."
-        yield Finding(text, case.source.line_of(at))
+        return Finding(text, case.source.line_of(key_path))
+
+    saved = recording.given.get("inputs", {}) if recording else {}
+    for name, value in case.inputs.items():
+        # Only the recording can tell a masked number from a test value.
+        is_saved_mask = recording and name in recording.masked and value == saved.get(name)
+        if is_saved_mask or MASK in as_text(value):
+            yield finding(f"The input `{name}`", ["inputs", name])
+    for turn in case.turns:
+        if MASK in as_text(turn.message):
+            yield finding("The message", [*turn.at, "message"])
+        if MASK in as_text(turn.answers):
+            yield finding("An answer", [*turn.at, "answers"])
 
 
-def _stands_in(text: str, value: str) -> bool:
+def _folder_patterns(root: Path) -> dict[re.Pattern[str], str]:
+    """Map a pattern for each spelling of the project and home folders to its mask."""
+    patterns = {}
+    for folder, mask in {root: PROJECT_MASK, Path.home(): _HOME_MASK}.items():
+        if folder.parent == folder:
+            continue  # the root of the file system begins every path
+        in_json = json.dumps(str(folder))[1:-1]
+        for spelling in (str(folder), folder.as_posix(), in_json):
+            patterns[re.compile(rf"(?:(?<=\\[nt])|(?<![\w.-])){re.escape(spelling)}(?![\w-])")] = mask
+    return patterns
+
+
+def _has_word(text: str, value: str) -> bool:
     return value in text and bool(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", text))
