@@ -1,19 +1,20 @@
 """Comparing what the author puts into the requests of one turn today with what its recording holds."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from studio.agents.listed_tools import ListedTools
 from studio.core import step_path
 from studio.core.chat_format import message_from_json, tool_json
 from studio.core.json_values import as_text
 from studio.core.messages import Message
-from studio.core.step_path import StepPath
+from studio.core.step_path import ROOT, StepPath
 from studio.core.steps import ModelCall, ToolCall
-from studio.core.trace_format import MUST_ANSWER
+from studio.core.trace_format import DATABASE_FROM, MUST_ANSWER, TOOLS_OF
 from studio.evals import authored, format_1
-from studio.evals.recording import Authored, Prompt, RecordedStep, RecordedTurn, Tools
+from studio.evals.recording import Authored, Prompt, RecordedStep, RecordedTurn, Tools, steps_in
 from studio.runtime.steps.observer import ContextUse
 from studio.runtime.tools.tool import Toolset
 from studio.runtime.turn.state import Run
@@ -37,8 +38,15 @@ class RunState:
     sent_text: dict[str, Any] = field(default_factory=dict)  # the same, as Studio words them today
 
 
+class _Comparison(NamedTuple):
+    """One part of a request."""
+
+    recorded: Any
+    today: Any
+
+
 class RequestCheck:
-    """Each check gives the first difference, or None.
+    """Compares the requests of one turn with its recording. Each check gives the first difference, or None.
 
     A step of format 1, or of a chat that is being saved, has its request as text. It stands if today's text is the
     same, or if today's definitions would give that text in the words of format 1.
@@ -53,10 +61,13 @@ class RequestCheck:
         self._tools: dict[Toolset, Tools] = {}
 
     async def note_run(self, run: Run, toolset: Toolset) -> None:
+        """Note the prompt and the tools that the run has for its next request."""
         if toolset not in self._tools:
             self._tools[toolset] = await authored.tools_of(run, toolset)
         if state := self._runs.get(run.path):
-            state.run, state.toolset, state.tools = run, toolset, self._tools[toolset]
+            state.run = run
+            state.toolset = toolset
+            state.tools = self._tools[toolset]
         else:
             self._runs[run.path] = RunState(run, toolset, authored.prompt_of(run), self._tools[toolset])
 
@@ -65,7 +76,10 @@ class RequestCheck:
         return self._runs[path.parent]
 
     def check_request(self, path: StepPath, step: ModelCall) -> Divergence | None:
-        state, recorded, request = self.of_run(path), self._steps[path], step.input
+        """Compare a model call's prompt, tools and history."""
+        state = self.of_run(path)
+        recorded = self._steps[path]
+        request = step.input
         today = self.today[path] = Authored(
             prompt=state.prompt if state.prompt != state.noted.prompt else None,
             tools=state.tools if state.tools is not state.noted.tools else None,
@@ -81,11 +95,30 @@ class RequestCheck:
             kept = len(recorded.request.get("add", ())) if recorded.request.get("compacted") else None
             then = Authored(lean=recorded.request.get("lean", False), kept=kept)
             parts = self._parts_in_text(state, recorded.request, step)
-        parts["history"] = (_history(then), _history(today))
-        parts["messages"] = (_last_call(MUST_ANSWER in (recorded.detail.facts or {})), _last_call(step.must_answer))
+        had_to_answer = MUST_ANSWER in (recorded.detail.facts or {})
+        parts["history"] = _Comparison(_history(then), _history(today))
+        parts["messages"] = _Comparison(_last_call(had_to_answer), _last_call(step.must_answer))
         for name, (before, now) in parts.items():
             if before != now:
                 return Divergence.at(path, f"the request differs in its {name}", before, now)
+        if source := self._new_source_of_tools(state.run):
+            return Divergence.at(path, f"the request differs in its tools, because the recording has no {source}")
+        return None
+
+    def _new_source_of_tools(self, run: Run) -> str | None:
+        """Name an MCP server or a database that the run has gained.
+
+        A replay takes both from the recording, so its own requests lack the tools that a live run would offer.
+        """
+        listings = self._steps[ROOT].detail.facts or {}
+        for server in run.agent.mcp_interfaces:
+            if TOOLS_OF + server not in listings:
+                return f"MCP server {server}"
+        had_database = DATABASE_FROM in (self._steps[run.path].detail.facts or {})
+        if run.agent.settings.database and run.database and not had_database:
+            listed = ListedTools(run.agent, run.skills_read, run.spec.allowlists)
+            if any(entry.name == "query" and not entry.flow for entry, _ in listed.offered()):
+                return "database for `query`"
         return None
 
     def check_cut(self, path: StepPath) -> Divergence | None:
@@ -97,19 +130,20 @@ class RequestCheck:
             self.today[path] = Authored(cut_to=cut_to)
         if cut_to == then:
             return None
-        before, now = (f"cut to {chars:,} characters" if chars is not None else "whole" for chars in (then, cut_to))
-        return Divergence.at(
-            path, f"the request differs in its messages, at the result of {recorded.name}", before, now
-        )
+        what = f"the request differs in its messages, at the result of {recorded.name}"
+        return Divergence.at(path, what, _cut_text(then), _cut_text(cut_to))
 
     def check_reading(self, path: StepPath, step: ToolCall) -> Divergence | None:
         """Compare what `read_skill` or `search_references` has just read with what it read in the recording."""
-        run, recorded, tool = self.of_run(path).run, self._steps[path], step.span.name
+        run = self.of_run(path).run
+        recorded = self._steps[path]
+        tool = step.span.name
         digest = authored.source_digest(run, tool, step.input)
         self.today[path] = replace(self.today.get(path, Authored()), source=digest)
-        then, result = recorded.authored and recorded.authored.source, step.output
+        then = recorded.authored and recorded.authored.source
         if then == digest:
             return None
+        result = step.output
         if not then and result != recorded.output:
             result = format_1.result_of(run, tool, step.input)
         if result != recorded.output:
@@ -119,7 +153,10 @@ class RequestCheck:
         return None
 
     def is_compaction_due(self, run: Run, iteration: int, use: ContextUse, trusts_recording: bool) -> bool:
-        """Compact where the recording did, unless the author has moved that point. Studio's words do not count."""
+        """Whether to compact now: where the recording did, unless the author has moved that point.
+
+        The length of Studio's own words does not count.
+        """
         state = self._runs[run.path]
         keeps = run.agent.settings.compaction_keep_recent_messages
         state.compaction = {"at_tokens": use.threshold_tokens, "keeps": keeps}
@@ -139,36 +176,42 @@ class RequestCheck:
         return replace(use, system=system).is_over(notices * _MOST_CHARS_OF_A_NOTICE)
 
     def _is_notice(self, message: Message) -> bool:
+        """Whether Studio wrote the message, and not a user, a model or a tool."""
         return bool(message.text) and message.text not in self._recorded_texts
 
-    def _parts(self, state: RunState, then: Authored) -> dict[str, tuple[Any, Any]]:
+    def _parts(self, state: RunState, then: Authored) -> dict[str, _Comparison]:
         prompt = state.recorded.prompt if then.prompt is None else then.prompt
         tools = state.recorded.tools if then.tools is None else then.tools
         state.recorded = Authored(prompt, tools)
         return {
-            "system prompt": (_prompt_text(prompt or {}), _prompt_text(state.prompt)),
-            "tools": (_in_order(tools or {}), _in_order(state.tools)),
+            "system prompt": _Comparison(_prompt_text(prompt or {}), _prompt_text(state.prompt)),
+            "tools": _Comparison(_in_order(tools or {}), _in_order(state.tools)),
         }
 
-    def _parts_in_text(self, state: RunState, recorded: dict[str, Any], step: ModelCall) -> dict[str, tuple[Any, Any]]:
-        request, then, sent = step.input, state.recorded_text, state.sent_text
+    def _parts_in_text(self, state: RunState, recorded: dict[str, Any], step: ModelCall) -> dict[str, _Comparison]:
+        """Give the parts whose text is not the recorded one, in a form that leaves Studio's own wording out."""
+        then = state.recorded_text
         then |= {name: recorded[name] for name in ("system", "tools") if recorded.get(name) is not None}
-        if request.system is not None:
-            sent["system"] = request.system
-        if request.tools is not None:
-            sent["tools"] = list(map(tool_json, request.tools))
-        parts: dict[str, tuple[Any, Any]] = {}
+        sent = state.sent_text
+        if step.input.system is not None:
+            sent["system"] = step.input.system
+        if step.input.tools is not None:
+            sent["tools"] = list(map(tool_json, step.input.tools))
+        parts = {}
         system = "\n".join(then.get("system", ()))
         if system != sent.get("system"):
-            parts["system prompt"] = (format_1.comparable(system), format_1.comparable(self._old_prompt(state)))
+            today = self._old_prompt(state)
+            parts["system prompt"] = _Comparison(format_1.comparable(system), format_1.comparable(today))
         if then.get("tools", []) != sent.get("tools", []):
             tools = format_1.read_tools(then.get("tools", []))
-            parts["tools"] = (_in_order(tools), _in_order(format_1.tools_as_stored(state.tools)))
+            parts["tools"] = _Comparison(_in_order(tools), _in_order(format_1.tools_as_stored(state.tools)))
         return parts
 
     def _old_prompt(self, state: RunState) -> str:
+        """Write today's prompt in the words of format 1."""
         instructions = ""
-        if (route := authored.helper_route(state.run)) and state.run.parent:
+        route = authored.helper_route(state.run)
+        if route and state.run.parent:
             caller = self._runs[state.run.parent.path]
             instructions = format_1.helper_instructions(route, state.prompt, caller.prompt, caller.tools)
         return format_1.system_prompt(state.prompt, state.tools, instructions)
@@ -176,17 +219,17 @@ class RequestCheck:
 
 def cut_of(call: RecordedStep, limit: int) -> int | None:
     """Give the limit if it cuts the call's recorded result. The label that Studio adds to an error does not count."""
-    told = call.detail.model_visible_text or as_text(call.output)
+    visible = call.detail.model_visible_text or as_text(call.output)
     if call.status != "done":
         error = call.detail.error or ""
-        told = min(error, call.detail.model_visible_text or error, key=len)
-    return limit if len(told) > limit else None
+        visible = min(error, call.detail.model_visible_text or error, key=len)
+    return limit if len(visible) > limit else None
 
 
 def texts_in(turns: list[RecordedTurn], messages: list[str]) -> set[str]:
     """Collect the contents of the messages that a replay takes from the recording, or from the test's `messages`."""
     texts = set(messages)
-    for step in (step for turn in turns for step in turn.steps.values()):
+    for step in steps_in(turns):
         if step.kind == "model":
             texts.add(step.reply.text)
         else:
@@ -213,3 +256,7 @@ def _history(request: Authored) -> str:
 
 def _last_call(must_answer: bool) -> str:
     return "The model must answer now (`max_iterations`)." if must_answer else ""
+
+
+def _cut_text(chars: int | None) -> str:
+    return "whole" if chars is None else f"cut to {chars:,} characters"
