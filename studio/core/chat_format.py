@@ -73,12 +73,12 @@ def tool_json(tool: ToolSchema) -> ChatJson:
 def request_json(messages: Sequence[Message], tools: Sequence[ToolSchema]) -> ChatJson:
     """Write the messages and tools of a request. Requests share what this gives, so change none of it."""
     return {
-        "messages": [_remembered(message, message_json) for message in messages],
-        "tools": [_remembered(tool, tool_json) for tool in tools],
+        "messages": [_cached_json(message, message_json) for message in messages],
+        "tools": [_cached_json(tool, tool_json) for tool in tools],
     }
 
 
-def _remembered(item: Any, write: Callable[[Any], ChatJson]) -> Any:
+def _cached_json(item: Any, write: Callable[[Any], ChatJson]) -> Any:
     if None not in item.encodings:
         item.encodings[None] = write(item)
     return item.encodings[None]

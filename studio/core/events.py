@@ -16,13 +16,15 @@ class _Event(Struct, tag_field="type", gc=False):
 
 
 class TurnStarted(_Event, tag="turn.started"):
+    """A turn has begun, or goes on after a wait."""
+
     chat_id: str
     trace_id: str
     resumed: bool  # its earlier spans are in the journal and are not sent again
 
 
 class TextDelta(_Event, tag="text_delta"):
-    """The deltas since the last `text_withdrawn` add up to the answer."""
+    """More of the answer. The deltas since the last `text_withdrawn` add up to all of it."""
 
     text: str
 
@@ -40,6 +42,8 @@ class SpanChanged(_Event, tag="span"):
 
 
 class Asked(_Event, tag="question"):
+    """A step waits for the user's answer."""
+
     question: Question
 
 
@@ -52,11 +56,15 @@ class Paused(_Event, tag="paused"):
 
 
 class Todo(Struct, frozen=True):
+    """One item of a plan's to-do list."""
+
     content: str
     status: Literal["pending", "in_progress", "done"] = "pending"
 
 
 class TodosChanged(_Event, tag="todos"):
+    """The to-do list was replaced."""
+
     todos: list[Todo]
 
 
@@ -70,11 +78,15 @@ class Widget(Struct, frozen=True):
 
 
 class WidgetShown(_Event, tag="widget"):
+    """An agent shows a table or a chart."""
+
     span_id: str
     widget: Widget
 
 
 class TaskChanged(_Event, tag="task"):
+    """A background task was made, or has another status."""
+
     task: Task
 
 
@@ -93,20 +105,24 @@ class _Spawned(_Event):
 
 
 class SubagentSpawn(_Spawned, tag="subagent.spawn"):
-    pass
+    """A sub-agent's run was asked for."""
 
 
 class SubagentStarted(_Spawned, tag="subagent.started"):
-    pass
+    """A sub-agent's run has begun."""
 
 
 class SubagentIteration(_Event, tag="subagent.iteration"):
+    """A sub-agent's model has replied."""
+
     spawn_id: str
     iteration: int
     content: str
 
 
 class SubagentComplete(_Event, tag="subagent.complete"):
+    """A sub-agent's run has ended."""
+
     spawn_id: str
     status: SpanStatus
     result: str
@@ -116,7 +132,10 @@ class SubagentComplete(_Event, tag="subagent.complete"):
 
 
 class Done(_Event, tag="done"):
-    """Always last, and once. The ids are None only when the turn was refused before it had them."""
+    """The turn has ended or waits. It comes once, and last.
+
+    The ids are None only when the turn was refused before it had them.
+    """
 
     status: Outcome
     answer: str = ""

@@ -59,7 +59,10 @@ FailureCode = Literal[
 
 
 class Failure(Struct, frozen=True, omit_defaults=True):
-    """Code reads `code` and `data`. The two texts are for people and models, and may be reworded at will."""
+    """An error as data.
+
+    Code reads `code` and `data`. The two texts are for people and models, and may be reworded at will.
+    """
 
     code: FailureCode
     message: str  # a model may read it

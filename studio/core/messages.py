@@ -27,16 +27,22 @@ class _Part(Struct, frozen=True, omit_defaults=True, tag_field="type"):
 
 
 class TextPart(_Part, frozen=True, tag="text"):
+    """Words of the user, the model or the system prompt."""
+
     text: str
 
 
 class ImagePart(_Part, frozen=True, tag="image"):
+    """An image, whose bytes the store holds."""
+
     media_type: str
     name: str
     blob: BlobRef
 
 
 class FilePart(_Part, frozen=True, tag="file"):
+    """An attached file, whose bytes the store holds."""
+
     media_type: str
     name: str
     blob: BlobRef
@@ -58,6 +64,8 @@ class ToolCallPart(_Part, frozen=True, tag="tool_call"):
 
 
 class ToolResultPart(_Part, frozen=True, tag="tool_result"):
+    """What a model is told of one of its calls."""
+
     call_id: str
     text: str
     notice: str = ""  # what the runtime says right after the result
@@ -73,14 +81,16 @@ class ReasoningPart(_Part, frozen=True, tag="reasoning"):
 Part = TextPart | ImagePart | FilePart | ToolCallPart | ToolResultPart | ReasoningPart
 
 
-class _SentOften(Struct, frozen=True, omit_defaults=True, dict=True):
+class _CachesEncodings(Struct, frozen=True, omit_defaults=True, dict=True):
     @cached_property
     def encodings(self) -> dict[str | None, Any]:
         """Where an encoder keeps its result, since each request of a run repeats those before it."""
         return {}
 
 
-class Message(_SentOften, frozen=True, tag_field="type", tag="message"):
+class Message(_CachesEncodings, frozen=True, tag_field="type", tag="message"):
+    """One message of a conversation, as a sequence of parts."""
+
     role: Role
     parts: tuple[Part, ...] = ()
     origin: Origin = "user"
@@ -115,7 +125,7 @@ class Message(_SentOften, frozen=True, tag_field="type", tag="message"):
         return next((part for part in self.parts if isinstance(part, ToolResultPart)), None)
 
 
-class ToolSchema(_SentOften, frozen=True):
+class ToolSchema(_CachesEncodings, frozen=True):
     """A tool as a model is told of it."""
 
     name: str

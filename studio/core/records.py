@@ -69,6 +69,8 @@ class Span(Struct, gc=False):
 
 
 class Question(Struct, frozen=True):
+    """A question or an approval that a turn waits for."""
+
     id: str  # of the span that waits
     kind: Literal["question", "approval"]
     agent: str
@@ -81,6 +83,8 @@ class Question(Struct, frozen=True):
 
 
 class Decision(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """The answer to an approval."""
+
     decision: Literal["approve", "deny"]
     reason: str | None = None
     arguments: JsonObject | None = None  # edited arguments, checked and guarded again
@@ -90,10 +94,13 @@ Answer = str | list[str] | Decision
 
 
 def means_yes(text: str) -> bool:
+    """Whether a typed answer approves."""
     return text.strip().rstrip(".!").lower() in ("y", "yes", "ok", "okay", "approve", "approved", "allow", "true")
 
 
 class Chat(Struct):
+    """A conversation with one agent."""
+
     id: str
     agent_id: str
     title: str
@@ -143,6 +150,8 @@ class Turn(Struct, forbid_unknown_fields=True):
 
 
 class Task(Struct):
+    """A sub-agent's run that was scheduled, or that runs in the background."""
+
     id: str
     chat_id: str
     span_id: str  # the call that made it

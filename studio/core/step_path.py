@@ -71,12 +71,13 @@ class StepPath(str):
 
     @classmethod
     def of(cls, span_id: str) -> "StepPath":
+        """Take the path out of a span's id."""
         _, dot, rest = span_id.partition(".")
         return cls(dot + rest)
 
     @classmethod
     def from_short(cls, text: str) -> "StepPath":
-        """The opposite of `short`."""
+        """Read a path that `short` wrote."""
         return cls(f".{text}")
 
     @property

@@ -116,6 +116,8 @@ class ModelCall(_Step, kw_only=True, tag="model_call"):
 
 
 class DatabaseChoice(Struct, frozen=True):
+    """The database that a flow gave to `use_database`."""
+
     path: str | None  # None for a connection, which cannot be stored
 
 
@@ -133,6 +135,8 @@ class _CodeStep(_Step, kw_only=True):
 
 
 class GuardVerdict(Struct, frozen=True, omit_defaults=True):
+    """What one guard decided about a call."""
+
     flow: str | None
     decision: GuardDecision
     reason: str = ""
@@ -190,6 +194,8 @@ class HookCall(_CodeStep, kw_only=True, tag="hook_call"):
 
 
 class ApprovalRequest(Struct, frozen=True):
+    """The call that a person is asked to approve."""
+
     tool: str
     arguments: JsonObject | None  # None for a plan
 

@@ -6,6 +6,7 @@ from studio.util.wording import WIDTH, counted, one_line
 
 
 def of_value(value: object) -> str:
+    """Summarize a tool's result. Of a mapping, that is its first fields."""
     if isinstance(value, dict):
         fields = list(value.items())[:8]
         return one_line(", ".join(f"{name} {as_text(item)[:WIDTH]}" for name, item in fields))
@@ -13,6 +14,7 @@ def of_value(value: object) -> str:
 
 
 def of_reply(message: Message) -> str:
+    """Summarize a model's reply."""
     if message.tool_calls:
         return f"asks for {counted(len(message.tool_calls), 'tool')}"
     return one_line(message.text)

@@ -1,11 +1,14 @@
 """Tokens, cost and time, and how they read."""
 
+import math
 from datetime import datetime
 
 from msgspec import Struct
 
 
 class Usage(Struct, frozen=True, gc=False):
+    """The tokens and the cost of one or more model calls."""
+
     input_tokens: int = 0  # cached ones included
     output_tokens: int = 0
     cost: float | None = 0.0  # US dollars; None when a price is unknown
@@ -31,12 +34,18 @@ CHARS_PER_TOKEN = 4
 
 
 def estimate_tokens(characters: int) -> int:
-    return -(-characters // CHARS_PER_TOKEN)
+    return math.ceil(characters / CHARS_PER_TOKEN)
 
 
 def format_tokens(usage: Usage) -> str:
+    """Write a count such as `950`, `1.2k` or `3.40M`. An estimate starts with `~`."""
     count = usage.tokens
-    text = str(count) if count < 1000 else f"{count / 1000:.1f}k" if count < 999_950 else f"{count / 1e6:.2f}M"
+    if count < 1000:
+        text = str(count)
+    elif count < 999_950:
+        text = f"{count / 1000:.1f}k"
+    else:
+        text = f"{count / 1e6:.2f}M"
     return f"~{text}" if usage.estimated else text
 
 
@@ -45,7 +54,9 @@ def format_cost(cost: float | None) -> str:
         return "no price"
     if cost == 0:
         return "$0"
-    return "<$0.001" if cost < 0.001 else f"${cost:.3f}" if cost < 10 else f"${cost:,.2f}"
+    if cost < 0.001:
+        return "<$0.001"
+    return f"${cost:.3f}" if cost < 10 else f"${cost:,.2f}"
 
 
 def format_duration(seconds: float) -> str:
@@ -59,4 +70,5 @@ def format_duration(seconds: float) -> str:
 
 
 def iso_instant(seconds: float) -> str:
+    """Write seconds since the epoch as local time in ISO 8601."""
     return datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="seconds")

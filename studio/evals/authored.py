@@ -2,7 +2,7 @@
 
 A recording holds this in place of the request, so Studio may word its prompts and tools as it likes. The names and
 layouts here are part of the recording's format. A new key of an agent that reaches a model needs an entry here, which
-must be absent while the key is not used.
+must be absent while the key is not used. tests/evals/test_agent_keys.py fails without it.
 """
 
 import json
@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from studio.agents.listed_tools import ListedTools
+from studio.agents.listed_tools import ListedTools, bound_by
 from studio.agents.roles import accepting, declared_inputs
 from studio.core.steps import ToolCall, expect
 from studio.evals import parameter_schema
@@ -28,7 +28,8 @@ PLANNER = "enter_plan_mode"
 
 def prompt_of(run: Run) -> Prompt:
     """Give the author's parts of the run's system prompt."""
-    agent, role = run.agent, run.spec.role
+    agent = run.agent
+    role = run.spec.role
     loaded = [skill for skill in agent.skills if skill.auto_load]
     sections = {
         "instructions": _instructions(run),
@@ -49,13 +50,15 @@ def prompt_of(run: Run) -> Prompt:
 async def tools_of(run: Run, toolset: Toolset) -> Tools:
     """Give what the author says of each tool: the listed ones in their order, then the others by name."""
     offered = {tool.name: tool for tool in toolset.listed.values()}
-    declared = {name for above in run.lineage() for name in declared_inputs(above.agent, run.context.team)}
+    declared: set[str] = set()
+    for above in run.lineage():
+        declared |= declared_inputs(above.agent, run.context.team)
     tools: Tools = {}
     for entry, _ in ListedTools(run.agent, run.skills_read, run.spec.allowlists).offered():
         if entry.flow and entry.name in offered:
-            bound = {binding.parameter for rule in offered[entry.name].rules for binding in rule.bind}
+            hidden = declared | bound_by(offered[entry.name].rules)
             fields = (await load_flow(run, entry.flow)).fields
-            schema = parameter_schema.of_flow(field for field in fields if field.name not in declared | bound)
+            schema = parameter_schema.of_flow(field for field in fields if field.name not in hidden)
             tools[entry.name] = {"description": entry.flow.docstring, "parameters": schema}
         elif entry.name in offered and offered[entry.name].kind != "flow":
             tools[entry.name] = {}
@@ -88,17 +91,19 @@ def helper_route(run: Run) -> str | None:
 
 
 def skill_text(run: Run, skill: SkillDef) -> str:
+    """Write a skill as a recording holds it. The prompt's own way to write one is free to change."""
     tables = run.step.recorded_context.table_schemas.get(skill.name) if skill.tables else ""
     return paragraphs(f"### {skill.name}", skill.body, tables and f"```sql\n{tables}\n```")
 
 
 def paragraphs(*texts: str | None) -> str:
+    """Join the texts that are not blank, with an empty line between them."""
     written = [text for text in texts if text and not text.isspace()]
     return "\n\n".join(text.lstrip("\n").rstrip() for text in written)
 
 
 def _instructions(run: Run) -> str | None:
-    """A helper's own prompt may be Studio's, so this looks at what its caller was given for it."""
+    """Give the author's system prompt. A helper's own may be Studio's, so its caller's keys are read instead."""
     route = helper_route(run)
     if route is None or run.parent is None:
         return run.agent.system_prompt
@@ -120,7 +125,7 @@ def _sub_agent_lines(run: Run) -> Iterator[str]:
         if not entry.enabled:
             continue
         child = run.context.team.agents[entry.agent_id]
-        required = ", ".join(need.name for need in child.inputs if need.required)
+        required = ", ".join(declared.name for declared in child.inputs if declared.required)
         parts = [
             f"- {entry.name}",
             f" [{entry.invoke} only]" if entry.invoke != "both" else "",
@@ -132,17 +137,18 @@ def _sub_agent_lines(run: Run) -> Iterator[str]:
 
 
 def _mcp_tool(tool: Tool, listed: dict[str, Any], declared: set[str]) -> dict[str, Any]:
+    """Describe an MCP tool as its server does, and name the parameters that `bind` and inputs hide."""
     schema = parameter_schema.of_mcp_tool(listed["schema"])
-    bound = {binding.parameter for rule in tool.rules for binding in rule.bind}
-    described = {"description": listed["description"], "parameters": schema}
-    for key, names in (("bound", bound), ("declared", declared)):
+    entry = {"description": listed["description"], "parameters": schema}
+    for key, names in {"bound": bound_by(tool.rules), "declared": declared}.items():
         if hidden := sorted(names.intersection(schema["properties"])):
-            described[key] = hidden
-    return described
+            entry[key] = hidden
+    return entry
 
 
 def _own_tools(run: Run) -> Iterator[tuple[str, dict[str, Any]]]:
-    agent, spec = run.agent, run.spec
+    agent = run.agent
+    spec = run.spec
     if skills := _on_demand(agent):
         yield "read_skill", {"choices": [skill.name for skill in skills]}
     if agent.search_reference:
@@ -158,19 +164,20 @@ def _own_tools(run: Run) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def _hand_offs(run: Run) -> Tools:
     agent = run.agent
-    takers, delegates = accepting(agent, "task"), accepting(agent, "delegate")
+    task_agents = accepting(agent, "task")
+    delegates = accepting(agent, "delegate")
     tools: Tools = {}
-    if takers or agent.copies:
-        tools["task"] = {"choices": _names(takers), "copies": agent.copies}
+    if task_agents or agent.copies:
+        tools["task"] = {"choices": _names(task_agents), "copies": agent.copies}
     if agent.delegate and delegates:
         tools["delegate"] = {"choices": _names(delegates)}
-    if agent.background_tasks and takers:
-        tools["delegate_task"] = {"choices": _names(takers)}
+    if agent.background_tasks and task_agents:
+        tools["delegate_task"] = {"choices": _names(task_agents)}
     if agent.workers:
         tools[WORKER] = {}
-    if agent.subagent_questions == "answer" and takers:
+    if agent.subagent_questions == "answer" and task_agents:
         tools["answer_subagent"] = {}
-    for entry in takers:
+    for entry in task_agents:
         if entry.as_tool:
             tools.setdefault(entry.name, described(run.context.team.agents[entry.agent_id].description))
     for spawner in agent.spawners:

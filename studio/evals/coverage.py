@@ -20,35 +20,44 @@ def noting_runs(work: Work, span_id: str, ran: set[str]) -> Work:
 
 
 def coverage(team: Team, results: Iterable[CaseResult]) -> Coverage:
-    """Of every agent that is not muted, and the tools that it lists. An MCP server counts as one tool."""
-    passed = [result for result in results if result.status == "passed"]
-    agents_run = {agent_id for result in passed for agent_id in result.agents}
-    called = _by_agent(pair for result in passed for pair in result.tools)
-    tools_run = _by_agent(pair for result in passed for pair in result.tools_run)
-    tops = (agent for agent in team.agents.values() if agent.parent_id is None)
-    reached = {agent.id for top in tops for agent in agents_reached(team, top.id)}
+    """Work out the coverage of every agent that is not muted, and of the tools that it lists."""
+    agents_run: set[str] = set()
+    called: defaultdict[str, set[str]] = defaultdict(set)  # tools, by agent id
+    really_run: defaultdict[str, set[str]] = defaultdict(set)
+    for result in results:
+        if result.status != "passed":
+            continue
+        agents_run.update(result.agents)
+        for agent_id, tool in result.tools:
+            called[agent_id].add(tool)
+        for agent_id, tool in result.tools_run:
+            really_run[agent_id].add(tool)
+    reachable = _reachable_ids(team)
     covered = []
     for agent in team.agents.values():
-        if agent.id in reached:
-            ran = [name for name, has_run in _tools(agent, tools_run[agent.id]).items() if has_run]
+        if agent.id in reachable:
+            tools_run = [name for name, has_run in _tools(agent, really_run[agent.id]).items() if has_run]
             tools = _tools(agent, called[agent.id])
-            covered.append(AgentCoverage(agent.id, agent.address, agent.id in agents_run, tools, ran))
+            covered.append(AgentCoverage(agent.id, agent.address, agent.id in agents_run, tools, tools_run))
     return Coverage(covered)
 
 
-def _by_agent(calls: Iterable[tuple[str, str]]) -> defaultdict[str, set[str]]:
-    tools = defaultdict(set)
-    for agent_id, tool in calls:
-        tools[agent_id].add(tool)
-    return tools
+def _reachable_ids(team: Team) -> set[str]:
+    reachable: set[str] = set()
+    for top in team.agents.values():
+        if top.parent_id is None:
+            reachable.update(agent.id for agent in agents_reached(team, top.id))
+    return reachable
 
 
 def _tools(agent: AgentDef, called: set[str]) -> dict[str, bool]:
+    """Map each tool that the agent lists to whether it was called. An MCP server counts as one tool."""
     entries = agent.listed_tools
     left_out = {entry.name for entry in entries if not entry.enabled or entry.name.startswith("MCP__")}
     if not (agent.settings.database or agent.hooks or "query" in called):
         left_out.add("query")  # it is never offered without a database
     tools = {entry.name: entry.name in called for entry in entries if entry.name not in left_out}
-    for prefix in (f"MCP__{server}__" for server in agent.mcp_interfaces):
+    for server in agent.mcp_interfaces:
+        prefix = f"MCP__{server}__"
         tools[f"{prefix}*"] = any(name.startswith(prefix) for name in called)
     return tools

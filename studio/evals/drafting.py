@@ -11,7 +11,7 @@ from studio.analysis.edits.yaml.writer import Writer, inline
 from studio.core.messages import Message
 from studio.core.step_path import ROOT
 from studio.evals.edited import acted_parts, is_mocked, is_users_answer
-from studio.evals.recording import RecordedStep, RecordedTurn
+from studio.evals.recording import RecordedStep, RecordedTurn, steps_in
 from studio.project.yaml.tree import Mapping, Node, Sequence, node_of
 from studio.util.wording import one_line
 
@@ -30,29 +30,33 @@ class Caller(Struct, frozen=True):
 
 
 def case_text(agent: str | None, caller: Caller, turns: list[RecordedTurn]) -> str:
-    head = {
+    """Write the YAML of a case that repeats the chat, and expects its hand-offs and calls."""
+    keys = {
         "agent": agent,
         "inputs": caller.inputs,
-        "now": next(_clock_readings(turns), None),
+        "now": _first_clock_reading(turns),
         "unattended": caller.unattended,
         "earlier_messages": [{message.role: message.text} for message in caller.earlier_messages],
         "mocks": _mocks(turns),
     }
-    written = [
-        {"message": message, "answers": list(_answers(turn)), "expect": _expect(turn)}
+    written_turns = [
+        _without_empty({"message": message, "answers": list(_answers(turn)), "expect": _expect(turn)})
         for message, turn in zip(caller.messages, turns, strict=True)
     ]
-    parts = [{key: value for key, value in turn.items() if value} for turn in written]
-    whole = {key: value for key, value in head.items() if value} | (parts[0] if len(parts) == 1 else {"turns": parts})
+    case = _without_empty(keys)
+    case |= written_turns[0] if len(written_turns) == 1 else {"turns": written_turns}
     header = _HEADER
-    if acted := acted_parts(turns):
-        header += f"\n# Edited by hand in that chat: {one_line(first_few(acted), 400)}."
+    if edits := acted_parts(turns):
+        header += f"\n# Edited by hand in that chat: {one_line(first_few(edits), 400)}."
         header += "\n# So `expect` says what the agents should do. Record the test to see whether they do."
-    return f"{header}{Writer().lines(_compact(node_of(whole)), 0)}\n"
+    return f"{header}{Writer().lines(_compact(node_of(case)), 0)}\n"
 
 
 def answer_check(answer: str, turns: int) -> str:
-    """Lines for the end of the case, in its last `expect`. They are a comment: a live model words its answer anew."""
+    """Write a `contains` for the end of the case's last `expect`.
+
+    It is a comment, because a live model words its answer anew.
+    """
     opening = " ".join(answer.split())
     if not opening:
         return ""
@@ -65,79 +69,107 @@ def answer_check(answer: str, turns: int) -> str:
     )
 
 
+def _without_empty(keys: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if value}
+
+
 def _compact(node: Node, key: str = "") -> Node:
-    """Inputs take one line, and so does each entry of a list."""
+    """Put the inputs on one line, and each entry of a list too."""
     if isinstance(node, Mapping):
         node.flow = key in ("inputs", "mocks", "answers", "went_to", "called")
-        for name, value in () if node.flow else node.merged().values():
-            _compact(value, name.value)
+        if not node.flow:
+            for name, value in node.merged().values():
+                _compact(value, name.value)
     elif isinstance(node, Sequence):
         for item in node.items:
             _compact(item, key)
     return node
 
 
-def _clock_readings(turns: list[RecordedTurn]) -> Iterator[str]:
-    for step in (step for turn in turns for step in turn.steps.values()):
-        if (step.name, step.status) == ("current_datetime", "done") and not (step.detail.flow or step.detail.replaced):
-            yield step.output
+def _first_clock_reading(turns: list[RecordedTurn]) -> str | None:
+    for step in steps_in(turns):
+        is_built_in = step.name == "current_datetime" and not step.detail.flow
+        if is_built_in and step.status == "done" and not step.detail.replaced:
+            reading: str = step.output
+            return reading
+    return None
 
 
 def _mocks(turns: list[RecordedTurn]) -> list[dict[str, Any]]:
-    """A tool's calls before its last mocked one get mocks too, or one of them could take that one's result."""
-    steps = (step for turn in turns for step in turn.steps.values() if step.kind == "tool")
-    calls = [call for call in steps if is_mocked(call) or not (call.detail.decision or call.status == "skipped")]
-    last = {call.name: index for index, call in enumerate(calls) if is_mocked(call)}
+    """Write a mock for each result that the author edited.
+
+    The tool's earlier calls get mocks too, or one of them could take that result.
+    """
+    calls = [step for step in steps_in(turns) if step.kind == "tool" and (is_mocked(step) or _was_started(step))]
+    last_mocked = {call.name: index for index, call in enumerate(calls) if is_mocked(call)}
     counts = Counter(call.name for call in calls)
-    return [
-        _call(call)
-        | ({"returns": call.output} if call.status == "done" else {"fails": call.detail.error})
-        | ({"once": True} if counts[call.name] > 1 else {})
-        for index, call in enumerate(calls)
-        if index <= last.get(call.name, -1) and (is_mocked(call) or not call.detail.route)
-    ]
+    mocks = []
+    for index, call in enumerate(calls):
+        is_real_hand_off = call.detail.route and not is_mocked(call)
+        if index > last_mocked.get(call.name, -1) or is_real_hand_off:
+            continue
+        mock = _call(call)
+        if call.status == "done":
+            mock["returns"] = call.output
+        else:
+            mock["fails"] = call.detail.error
+        if counts[call.name] > 1:
+            mock["once"] = True
+        mocks.append(mock)
+    return mocks
+
+
+def _was_started(call: RecordedStep) -> bool:
+    return not call.detail.decision and call.status != "skipped"
 
 
 def _answers(turn: RecordedTurn) -> Iterator[Any]:
-    """With several, each says whose it is, since parallel agents need not ask in the same order twice."""
-    asked = [(turn.steps[key.parent].name, step) for key, step in turn.steps.items() if is_users_answer(step)]
-    is_one_asker = len({agent for agent, _ in asked}) == 1
+    """Write the user's answers.
+
+    Where several agents asked, each answer names its agent, since parallel ones need not ask in the same order twice.
+    """
+    asked = [(turn.steps[path.parent].name, step) for path, step in turn.steps.items() if is_users_answer(step)]
+    several_asked = len({agent for agent, _ in asked}) > 1
     for agent, step in asked:
         answer = dict(step.output) if step.kind == "hook" else {"text": step.output}
-        if not is_one_asker:
+        if several_asked:
             yield {"about": agent, **answer}
         else:
-            (first, *others) = answer.values()
+            first, *others = answer.values()
             yield first if isinstance(first, str) and not others else answer
 
 
 def _expect(turn: RecordedTurn) -> dict[str, Any]:
-    visits, calls = [], []
-    for key, step in turn.steps.items():
-        if key and step.kind == "agent":
+    visits = []
+    calls = []
+    for path, step in turn.steps.items():
+        if step.kind == "agent" and not path.is_root:
             visits.append({"name": step.name, "route": step.detail.route})
         elif step.detail.route == "delegate_task" and step.status == "done":
             visits.append({"name": step.input["target_agent"], "route": "delegate_task"})
         elif step.kind == "tool" and (step.detail.effect or is_mocked(step) or step.status in ("blocked", "denied")):
             ending = {"status": step.status} if step.status in ("blocked", "denied", "failed") else {}
             calls.append(_call(step) | ending)
-    expected: dict[str, Any] = {
-        key: list({repr(entry): entry for entry in entries}.values())
-        for key, entries in {"went_to": visits, "called": calls}.items()
-        if entries
-    }
+    expected = _without_empty({"went_to": _distinct(visits), "called": _distinct(calls)})
     status = turn.steps[ROOT].status
     if status == "done" and expected:
         return expected
     return {"status": status if status in ("done", "waiting") else "failed", **expected}
 
 
+def _distinct(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return list({repr(entry): entry for entry in entries}.values())
+
+
 def _call(step: RecordedStep) -> dict[str, Any]:
-    """Free text is left out of `with`, since a live model words it anew each time."""
-    fixed = {
-        name: value
-        for name, value in step.input.items()
-        if isinstance(value, int | float)
-        or (isinstance(value, str) and len(value) <= _LONGEST_ARGUMENT and " " not in value)
-    }
-    return {"name": step.name} | ({"with": fixed} if fixed else {})
+    """Write the entry that matches a call. Free text is left out of `with`, since a live model words it anew."""
+    entry: dict[str, Any] = {"name": step.name}
+    if fixed := {name: value for name, value in step.input.items() if _is_number_or_word(value)}:
+        entry["with"] = fixed
+    return entry
+
+
+def _is_number_or_word(value: object) -> bool:
+    if isinstance(value, str):
+        return len(value) <= _LONGEST_ARGUMENT and " " not in value
+    return isinstance(value, int | float)

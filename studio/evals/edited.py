@@ -37,22 +37,28 @@ def is_mocked(step: RecordedStep) -> bool:
 
 
 def is_users_answer(step: RecordedStep) -> bool:
-    """An answer that was written at a pause came before its question."""
+    """Whether the step holds the user's answer to a question or an approval."""
+    # An answer that was written at a breakpoint came before its question.
     is_written = step.name == "ask_user" and "output" in (step.detail.replaced or ())
     return bool(step.detail.question or is_written) and step.detail.addressee is None and step.status == "done"
 
 
 def acted_parts(turns: list[RecordedTurn]) -> list[str]:
-    """Each edit that a live run of the test would not repeat."""
-    return list(dict.fromkeys(part for turn in turns for path in turn.steps for part in _acted(turn, path)))
+    """Name each edit that a live run of the test would not repeat."""
+    edits: list[str] = []
+    for turn in turns:
+        for path in turn.steps:
+            edits += _edits_of(turn, path)
+    return list(dict.fromkeys(edits))
 
 
-def _acted(turn: RecordedTurn, path: StepPath) -> Iterator[str]:
+def _edits_of(turn: RecordedTurn, path: StepPath) -> Iterator[str]:
     step = turn.steps[path]
     edited = step.detail.replaced or ()
     names = {"name": step.detail.flow or step.name, "agent": turn.steps[path.parent].name}
     if "input" in edited:
-        yield ("the goal of {name}" if step.kind == "agent" else "the arguments of {name} in {agent}").format_map(names)
+        wording = "the goal of {name}" if step.kind == "agent" else "the arguments of {name} in {agent}"
+        yield wording.format_map(names)
     is_mock = is_mocked(step) and step.detail.decision != "refused"  # no mock answers a call that may not run
     if "output" in edited and not (is_users_answer(step) or is_mock):
         yield _OUTPUTS[step.kind].format_map(names)

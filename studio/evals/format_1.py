@@ -81,7 +81,8 @@ def system_prompt(prompt: Prompt, tools: Tools, default_instructions: str = "") 
     def text(name: str, introduction: str = "") -> str:
         return "\n".join([introduction, *prompt[name]]) if name in prompt else ""
 
-    has_workers, has_planner = tools.get(WORKER) == {}, tools.get(PLANNER) == {}
+    has_workers = tools.get(WORKER) == {}
+    has_planner = tools.get(PLANNER) == {}
     sections = {
         "Available Sub-Agents": paragraphs(text("sub-agents", _SUB_AGENTS), _WORKERS if has_workers else ""),
         "Available Skills": text("skills", _SKILLS),
@@ -133,7 +134,9 @@ def read_tools(recorded: list[dict[str, Any]]) -> Tools:
     listed: Tools = {}
     turned_on: Tools = {}
     for function in (tool["function"] for tool in recorded):
-        name, description, schema = function["name"], function["description"], function["parameters"]
+        name = function["name"]
+        description = function["description"]
+        schema = function["parameters"]
         properties = schema["properties"]
         if description == _LISTED.get(name):
             listed[name] = {}
@@ -171,23 +174,25 @@ def result_of(run: Run, tool: str, arguments: dict[str, Any]) -> str:
 def read_limits(turn: RecordedTurn) -> dict[StepPath, Limits]:
     """Find the limits that the turn met, which format 1 holds only in the errors that they caused."""
     met: dict[StepPath, Limits] = {}
-    for key, step in turn.steps.items():
-        for name, pattern in _LIMITS.items() if step.status in ("limited", "timed_out") else ():
+    for path, step in turn.steps.items():
+        if step.status not in ("limited", "timed_out"):
+            continue
+        for name, pattern in _LIMITS.items():
             if match := re.match(pattern, step.detail.error or ""):
-                owner = _run_named(match["agent"], key, turn) if "agent" in match.groupdict() else key
+                owner = _run_named(match["agent"], path, turn) if "agent" in match.groupdict() else path
                 value = float(match["value"].replace(",", "")) if match["value"] else None
                 if owner is not None:
                     met.setdefault(owner, {})[name] = value
     return met
 
 
-def _run_named(name: str, key: StepPath, turn: RecordedTurn) -> StepPath | None:
+def _run_named(name: str, start: StepPath, turn: RecordedTurn) -> StepPath | None:
     """Find the nearest run of that agent, at or above the step."""
-    while (turn.steps[key].kind, turn.steps[key].name) != ("agent", name):
-        if key.is_root:
-            return None
-        key = key.parent
-    return key
+    for path in start.lineage():
+        step = turn.steps[path]
+        if step.kind == "agent" and step.name == name:
+            return path
+    return None
 
 
 def _read_built_in(name: str, description: str, schema: dict[str, Any]) -> dict[str, Any]:
@@ -220,6 +225,8 @@ def _short(text: str) -> str:
 
 
 def _search(references: tuple[ReferenceDef, ...], query: str) -> list[str]:
+    """Search the references as format 1 did. The runtime's own search is free to change."""
+
     def spaced(text: str) -> str:
         return re.sub(_UNSPACED, r" \g<0> ", text)
 
@@ -241,8 +248,11 @@ def _search(references: tuple[ReferenceDef, ...], query: str) -> list[str]:
 
 
 def _passages(body: str) -> Iterator[str]:
+    """Split a document at empty lines and headings, and join the pieces up to a passage's length."""
     blocks = re.split(r"\n\s*\n|\n(?=#)", body.strip())
-    pieces = [block[at : at + _PASSAGE_CHARS] for block in blocks for at in range(0, len(block), _PASSAGE_CHARS)]
+    pieces = []
+    for block in blocks:
+        pieces += [block[at : at + _PASSAGE_CHARS] for at in range(0, len(block), _PASSAGE_CHARS)]
     passage = pieces[0] if pieces else ""
     for piece in pieces[1:]:
         is_heading = passage.startswith("#") and "\n" not in passage

@@ -1,7 +1,7 @@
 """Asking a model whether a conversation meets a criterion."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import DecodeError, Struct, field, json
 
@@ -31,7 +31,7 @@ class _Reply(Struct):
     reason: str = ""
 
 
-class _Sender(StreamObserver):
+class _ModelNoter(StreamObserver):
     """Notes which model answered, which may be a fallback."""
 
     first_model = ""
@@ -40,43 +40,56 @@ class _Sender(StreamObserver):
 
     def sending(self, interface: str, model: str, scripted: bool, params: dict[str, Any]) -> None:
         self.first_model = self.first_model or model
-        self.model, self.scripted = model, scripted
+        self.model = model
+        self.scripted = scripted
 
 
-def criteria_of(case: Case) -> Iterator[tuple[int | None, str, int]]:
-    """The turn, text and line of each."""
+class Criterion(NamedTuple):
+    """One item of a case's `judge`."""
+
+    turn: int | None  # from 0; None for the whole chat
+    text: str
+    line: int
+
+
+def criteria_of(case: Case) -> Iterator[Criterion]:
     for expectation in case.expectations:
-        for index, criterion in enumerate(expectation.values.get("judge", ())):
-            yield expectation.turn, criterion.strip(), case.source.line_of([*expectation.at, "judge", index])
+        for index, text in enumerate(expectation.values.get("judge", ())):
+            yield Criterion(expectation.turn, text.strip(), case.source.line_of([*expectation.at, "judge", index]))
 
 
 async def ask_judge(harness: EvalHarness, case: Case, played: CaseRun) -> list[Verdict]:
-    """Raises StudioError where no verdict can be had."""
+    """Get a verdict on each criterion. Raises StudioError where none can be had."""
     verdicts = []
     for turn, criterion, _ in criteria_of(case):
         turns = played.turns if turn is None else played.turns[: turn + 1]
         evidence = as_text({"criterion": criterion, "conversation": [*case.earlier_messages, *map(_evidence, turns)]})
         system = _INSTRUCTIONS.format(scope="the whole conversation" if turn is None else "its last turn")
         messages = with_system(system, [Message.of("user", evidence)])
-        request = ModelRequest(case.judge_model, messages, [], "judge", use_cache=False, max_retries=_RETRIES)
-        models, sender = Models(harness.project.team, harness.runtime.services.secrets), _Sender()
-        text = (await models.complete(request, sender)).message.text
-        if sender.scripted:
+        request = ModelRequest(
+            case.judge_model, messages, tools=[], agent="judge", use_cache=False, max_retries=_RETRIES
+        )
+        models = Models(harness.project.team, harness.runtime.services.secrets)
+        noter = _ModelNoter()
+        text = (await models.complete(request, noter)).message.text
+        if noter.scripted:
             raise StudioError("A scripted model cannot judge. Name a real one in `judge_model`, or connect one.")
         try:
             reply = json.decode(text[text.find("{") : text.rfind("}") + 1], type=_Reply)
         except DecodeError:
-            raise StudioError(f"The judge model {sender.model} gave no verdict. It said: {one_line(text)}") from None
-        asked_for = sender.first_model if sender.first_model != sender.model else None
-        verdicts.append(Verdict(criterion, reply.passed, reply.reason, sender.model, turn, asked_for))
+            raise StudioError(f"The judge model {noter.model} gave no verdict. It said: {one_line(text)}") from None
+        asked_for = noter.first_model if noter.first_model != noter.model else None
+        verdicts.append(Verdict(criterion, reply.passed, reply.reason, noter.model, turn=turn, asked_for=asked_for))
     return verdicts
 
 
 def rejections(case: Case, played: CaseRun, verdicts: list[Verdict]) -> list[Finding]:
+    """List the criteria that the judge found not met."""
     given = {(verdict.turn, verdict.criterion): verdict for verdict in verdicts}
     findings = []
     for turn, criterion, line in criteria_of(case):
-        if not (verdict := given[turn, criterion]).passed:
+        verdict = given[turn, criterion]
+        if not verdict.passed:
             text = f"The judge model {verdict.model} finds “{one_line(criterion)}” not met: {verdict.reason}"
             findings.append(Finding(text, line, played.turns[-1 if turn is None else turn].done.trace_id))
     return findings

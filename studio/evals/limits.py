@@ -22,26 +22,42 @@ def limits_met(team: Team, steps: Steps) -> dict[StepPath, Limits]:
     for path, step in steps.items():
         if step.span.status in ("limited", "timed_out"):
             for owner, name in _causes(team, steps, path):
-                if (value := _value(team, steps, owner, name)) is not None:
+                value = _value(team, steps, owner, name)
+                if value is not None:
                     met.setdefault(owner, {})[name] = value
     return met
 
 
 def breaches(team: Team, steps: Steps, met: dict[StepPath, Limits]) -> Iterator[Finding]:
-    """`met` are the limits that the recording met. Cost is as recorded, so that a new price alone changes nothing."""
+    """Find where today's limits would have changed a replayed turn. `met` are those that the recording met."""
+    yield from _too_many_sub_agents(team, steps)
+    yield from _exceeded_budgets(team, steps, met)
+    yield from _changed_limits(team, steps, met)
+
+
+def _too_many_sub_agents(team: Team, steps: Steps) -> Iterator[Finding]:
     most = _value(team, steps, ROOT, "max_sub_agents")
     started = sum(map(_starts_a_sub_agent, steps.values()))
     if most is not None and started > most:
         text = f"The recording starts {started:,} sub-agents, and today's `max_sub_agents` is {most:,}."
         yield Finding(text, span_id=steps[ROOT].span.id)
+
+
+def _exceeded_budgets(team: Team, steps: Steps, met: dict[StepPath, Limits]) -> Iterator[Finding]:
+    """Find the budgets that would have ended a run. Cost is as recorded, so that a new price alone changes nothing."""
     for path, step in steps.items():
-        for name in _BUDGETS if step.span.kind == "agent" else ():
+        if step.span.kind != "agent":
+            continue
+        for name in _BUDGETS:
             budget = _value(team, steps, path, name)
             if budget is None or name in met.get(path, ()):
                 continue
             if _is_used_up(name, budget, _spent_when_last_checked(steps, path)):
                 text = f"Today's `{name}` of {step.span.name}, {_shown(budget)}, would have ended the recorded run."
                 yield Finding(text, span_id=step.span.id)
+
+
+def _changed_limits(team: Team, steps: Steps, met: dict[StepPath, Limits]) -> Iterator[Finding]:
     for path in met.keys() & steps.keys():
         for name, then in met[path].items():
             now = _value(team, steps, path, name)
@@ -61,23 +77,29 @@ def _causes(team: Team, steps: Steps, path: StepPath) -> list[tuple[StepPath, st
 
 
 def _budgets_that_ended(team: Team, steps: Steps, path: StepPath) -> list[tuple[StepPath, str]]:
+    """Give the budgets of the run and of those above it that are used up, or all of them if none is."""
     last = last_model_call(steps, path)
     if last and last.span.status == "done" and last.must_answer:
         return []  # `max_iterations` did
-    runs = [
-        above for above, step in steps.items() if step.span.kind == "agent" and step_path.in_same_scope(path, above)
-    ]
-    budgets, used_up = [], []
-    for above, name in ((above, name) for above in runs for name in _BUDGETS):
-        if (budget := _value(team, steps, above, name)) is not None:
-            budgets.append((above, name))
-            if _is_used_up(name, budget, _usage(_model_calls(steps, above))):
-                used_up.append((above, name))
+    budgets = []
+    used_up = []
+    for above, step in steps.items():
+        if step.span.kind != "agent" or not step_path.in_same_scope(path, above):
+            continue
+        for name in _BUDGETS:
+            budget = _value(team, steps, above, name)
+            if budget is not None:
+                budgets.append((above, name))
+                if _is_used_up(name, budget, _usage(_model_calls(steps, above))):
+                    used_up.append((above, name))
     return used_up or budgets
 
 
 def _settings(team: Team, steps: Steps, path: StepPath, name: str) -> Settings | None:
-    """A helper has no budget or `timeout` of its own: its caller's ends it first."""
+    """Give the settings from which a step takes that limit.
+
+    A helper has none: its caller's budget or `timeout` ends it first.
+    """
     step = steps[ROOT if name == "max_sub_agents" else path]
     if isinstance(step, AgentRun):
         agent = team.agents.get(agent_id_of(step))
@@ -92,7 +114,10 @@ def _value(team: Team, steps: Steps, path: StepPath, name: str) -> float | None:
 
 
 def _is_same(name: str, then: float | None, now: float) -> bool:
-    """Format 1 holds six digits of a time or a cost, and no `max_cost` at all where a price was unknown."""
+    """Whether a limit is unchanged.
+
+    Format 1 holds six digits of a time or a cost, and no `max_cost` at all where a price was unknown.
+    """
     if then is None:
         return True
     return then == now if name in ("max_tokens_total", "max_sub_agents") else isclose(then, now, rel_tol=1e-5)
@@ -104,18 +129,21 @@ def _shown(value: float | None, otherwise: str = "") -> str:
 
 def _starts_a_sub_agent(step: Step) -> bool:
     span = step.span
-    return step_path.CHILD.ends(span.id) or (span.name, span.status) == ("delegate_task", "done")
+    return step_path.CHILD.ends(span.id) or (span.name == "delegate_task" and span.status == "done")
 
 
 def _is_used_up(name: str, budget: float, spent: Usage) -> bool:
-    """A `max_cost` ends a run whose cost is unknown."""
+    """Whether the budget ends a run that has spent this much. A `max_cost` ends one whose cost is unknown."""
     if name == "max_tokens_total":
         return spent.tokens >= budget
     return spent.cost is None or spent.cost >= budget
 
 
 def _spent_when_last_checked(steps: Steps, path: StepPath) -> Usage:
-    """A budget is checked before a model call and before tools, so the call that answers may overrun it."""
+    """Give what the run had spent at its last check.
+
+    A budget is checked before a model call and before tools, so the call that answers may overrun it.
+    """
     calls = _model_calls(steps, path)
     if calls and (steps[path].span.status == "limited" or not calls[-1].reply.tool_calls):
         calls.pop()

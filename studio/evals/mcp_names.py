@@ -15,10 +15,14 @@ from studio.util.spelling import did_you_mean
 
 
 async def check_mcp_names(harness: EvalHarness, case: Case, played: CaseRun, replayed: Recording | None) -> None:
-    """Breaks `played` off at a wrong name. A live run asks any server that its agents did not start."""
+    """Break `played` off if the case names a tool that its MCP server lacks.
+
+    A live run asks any server that its agents did not start.
+    """
     start = harness.start(case)
-    agents = agents_reached(start.team, start.agent.id)
-    timeouts = {server: agent.settings.tool_timeout for agent in agents for server in agent.mcp_interfaces}
+    timeouts: dict[str, float] = {}  # by server
+    for agent in agents_reached(start.team, start.agent.id):
+        timeouts |= dict.fromkeys(agent.mcp_interfaces, agent.settings.tool_timeout)
     for name, line in _tools_named(case):
         servers = [server for server in timeouts if name.startswith(f"MCP__{server}__")]
         if not servers or name.endswith("__*"):
@@ -26,7 +30,9 @@ async def check_mcp_names(harness: EvalHarness, case: Case, played: CaseRun, rep
         tools: list[str] = []
         for server in servers:
             listed = _listed_in(played, server)
-            if listed is None and replayed and (listed := replayed.servers.get(server)) is None:
+            if listed is None and replayed:
+                listed = replayed.servers.get(server)
+            if listed is None and replayed:
                 text = f"The recording lacks the tools of the MCP server {server}, to check `{name}`."
                 played.break_off("stale", Finding(text, line))
                 return
@@ -41,6 +47,7 @@ async def check_mcp_names(harness: EvalHarness, case: Case, played: CaseRun, rep
 
 
 def _tools_named(case: Case) -> Iterator[tuple[str, int]]:
+    """Give the name and the line of each tool that the case mentions."""
     line_of = case.source.line_of
     yield from ((word.text, line_of(["real", index])) for index, word in enumerate(case.real))
     yield from ((mock["name"].text, line_of(["mocks", index])) for index, mock in enumerate(case.mocks))
@@ -51,6 +58,7 @@ def _tools_named(case: Case) -> Iterator[tuple[str, int]]:
 
 
 def _listed_in(played: CaseRun, server: str) -> list[str] | None:
+    """Give the server's tools, if this run of the case has listed them."""
     for turn in played.turns:
         if listed := expect(turn.steps[ROOT], AgentRun).recorded_context.mcp_tools.get(server):
             return [tool["name"] for tool in listed]

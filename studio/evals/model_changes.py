@@ -12,6 +12,8 @@ from studio.protocol.eval_results import Verdict
 
 
 class ModelChanges:
+    """Compares the models of one recording with today's interfaces."""
+
     def __init__(self, project: Project, recording: Recording) -> None:
         self._project = project
         self._replied: defaultdict[tuple[str, str], set[str]] = defaultdict(set)  # models, by agent and step name
@@ -22,9 +24,11 @@ class ModelChanges:
         """Say how today's model differs from the one that gave the reply, if it does."""
         if reply.status != "done" or reply.scripted:
             return None
-        subject, interface = agent, settings.llm_interface
+        subject = agent
+        interface = settings.llm_interface
         if reply.name == "compaction":
-            subject, interface = f"The compaction in {agent}", settings.compaction_interface or interface
+            subject = f"The compaction in {agent}"
+            interface = settings.compaction_interface or interface
         asked_for = reply.asked_for
         if reply.request is not None and asked_for is None:
             # Format 1 does not mark a fallback. It was one if the first choice gave the agent's other replies.
@@ -33,6 +37,7 @@ class ModelChanges:
         return change and f"{subject} {change}"
 
     def of_verdict(self, verdict: Verdict, interface: str) -> str | None:
+        """Say how today's judge differs from the one that gave the verdict, if it does."""
         change = self._change(interface, verdict.model, verdict.asked_for)
         return change and f"The judge {change}"
 
@@ -54,13 +59,15 @@ class ModelChanges:
         return f"was recorded on {answered} as a fallback of {first}, which `{interface}` now lacks."
 
     def _is_same(self, recorded: str, today: str) -> bool:
-        """A local server may name its model by a path, which a recording masks."""
+        """Whether two names are of one model. A local server may use a path, which a recording masks."""
         return recorded == today or recorded == self._scrubber.text(today)
 
     def _first_choice(self, interface: str, recorded: set[str]) -> str | None:
         """Give the interface's first model as the recording spells it, if the recording has that model."""
         found = self._project.team.config.interface(interface)
-        return next((one for one in recorded if found and found.model and self._is_same(one, found.model)), None)
+        if found is None or not found.model:
+            return None
+        return next((model for model in recorded if self._is_same(model, found.model)), None)
 
     @cached_property
     def _scrubber(self) -> Scrubber:

@@ -30,6 +30,7 @@ def of_flow(fields: Iterable[Field]) -> dict[str, Any]:
 
 
 def of_mcp_tool(schema: dict[str, Any]) -> dict[str, Any]:
+    """Describe an MCP tool's parameters by its server's schema, without references."""
     return {"properties": {}, **_Expander(schema).expand(schema), "type": "object"}
 
 

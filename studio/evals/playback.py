@@ -30,7 +30,10 @@ from studio.traces.debugging import Divergence
 
 
 class Playback(ReplayInterceptor, Observer):
-    """Unlike a debugging replay, it compares only what the author wrote, and no hook may be left out."""
+    """Replays one turn of a test's recording.
+
+    Unlike a debugging replay, it compares only what the author wrote, and no hook may be left out.
+    """
 
     def __init__(
         self,
@@ -77,15 +80,15 @@ class Playback(ReplayInterceptor, Observer):
                 await work()  # it only says who is asked
         work = noting_runs(work, step.span.id, self.ran)
         await self._before_call(step.path, step, work)
-        is_refused, addressee = step.refused, step.addressee
+        is_refused = step.refused
+        addressee = step.addressee
         try:
             await self._replay_in_place(step, work)
         finally:
             if recorded.replaced and is_refused:  # a result that the author wrote hides no refusal
                 step.refused = True
-            if (
-                recorded.addressee is None and addressee is not None
-            ):  # a rerun or an edit answered for the calling agent
+            if recorded.addressee is None and addressee is not None:
+                # A rerun or an edit answered for the calling agent.
                 step.addressee = addressee
                 step.replaced = {"output": None}
         if step.span.name in FROM_THE_PROJECT and step.span.id in self.ran and not recorded.flow:
@@ -100,6 +103,7 @@ class Playback(ReplayInterceptor, Observer):
             step.source_file, step.source_line = source_file, source_line
 
     def check_complete(self) -> None:
+        """After the turn: note a hook, an approval or a request that today's project left out."""
         for path, step in self._recording.items():
             if step.span.kind == "hook" and step.span.status == "done" and path not in self._replayed:
                 hook = f"the {step.span.name} hook {step.flow}" if isinstance(step, HookCall) else "the approval"
@@ -107,18 +111,23 @@ class Playback(ReplayInterceptor, Observer):
         super().check_complete()
 
     def agent_at(self, path: StepPath) -> str:
+        """Give the name of the agent whose step this is."""
         return self._recording[path.parent].span.name
 
     def _compare_requests(self, path: StepPath, recorded: ModelCall, step: ModelCall) -> None:
         settings = self._requests.of_run(path).run.agent.settings
-        if self._compares and (change := self._models.of_reply(self.agent_at(path), self._steps[path], settings)):
-            self.model_changes.append(Finding(change, span_id=step.span.id))
+        if self._compares:
+            change = self._models.of_reply(self.agent_at(path), self._steps[path], settings)
+            if change:
+                self.model_changes.append(Finding(change, span_id=step.span.id))
         if step.span.name != "compaction":  # its request is Studio's own, made from what has been compared
             self._report(self._requests.check_request(path, step))
 
     async def _before_call(self, path: StepPath, step: ToolCall, work: Work) -> None:
+        """Make the checks that come before a call gets its recorded result."""
         self._report(self._requests.check_cut(path))
-        state, recorded = self._requests.of_run(path), self._steps[path]
+        state = self._requests.of_run(path)
+        recorded = self._steps[path]
         tool = state.toolset.named(step.span.name)
         if tool and tool.kind != "flow" and self._was_turned_down(path, step):
             with suppress(StepFailed):
@@ -138,8 +147,13 @@ class Playback(ReplayInterceptor, Observer):
         return "args" in call.input and call.input == recorded.input and path.child(step_path.CHILD) not in self._steps
 
     def _fit_calls(self, path: StepPath, step: ModelCall) -> None:
-        """Have each call of a recorded reply end as it did, although Studio may offer other parameters today."""
-        state, iteration = self._requests.of_run(path), step_path.iteration_of(step.span.sort_key)
+        """Have each call of a recorded reply end as it did, although Studio may offer other parameters today.
+
+        Say a reply called `task(task_id="a", goal="Go")`, and Studio has since dropped `task_id`. The call loses that
+        argument, so it still runs. One that was refused for lacking it is marked as unparsed, and stays refused.
+        """
+        state = self._requests.of_run(path)
+        iteration = step_path.iteration_of(step.span.sort_key)
         fitted: dict[int, ToolCallPart] = {}  # by the identity of the recorded part
         for index, call in enumerate(step.reply.tool_calls):
             recorded = self._steps.get(state.run.path.child(step_path.call(iteration, index + 1)))
@@ -147,7 +161,7 @@ class Playback(ReplayInterceptor, Observer):
             if recorded is None or tool is None or recorded.detail.replaced:
                 continue
             given = call.parsed_arguments()
-            if (recorded.status, recorded.detail.decision) == ("failed", "refused"):
+            if recorded.status == "failed" and recorded.detail.decision == "refused":
                 with suppress(ArgumentError):
                     tool.check(given)  # what it lacked is no longer asked for, so refuse it by other means
                     step.unparsed = {index: call.arguments} | step.unparsed
@@ -166,19 +180,25 @@ class Playback(ReplayInterceptor, Observer):
 
 
 def given_by(case: Case, agent_id: str) -> dict[str, Any]:
-    """The parts of a case that shape its run. Expectations are not among them: they are judged afresh."""
-    turns = [{"message": turn.message} | ({"answers": turn.answers} if turn.answers else {}) for turn in case.turns]
-    mocks = [
-        {key: value.text if isinstance(value, SpannedStr) else value for key, value in m.items()} for m in case.mocks
-    ]
+    """Give the parts of a case that shape its run. Expectations are not among them: they are judged afresh."""
+    turns = []
+    for turn in case.turns:
+        given: dict[str, Any] = {"message": turn.message}
+        if turn.answers:
+            given["answers"] = turn.answers
+        turns.append(given)
     parts = {
         "agent": agent_id,
         "inputs": case.inputs,
         "now": case.now and case.now.isoformat(),
         "unattended": case.unattended,
         "earlier_messages": case.earlier_messages,
-        "mocks": mocks,
+        "mocks": [_without_positions(mock) for mock in case.mocks],
         "real": sorted(word.text for word in case.real),
         "turns": turns,
     }
     return {key: value for key, value in parts.items() if value}
+
+
+def _without_positions(mock: dict[str, Any]) -> dict[str, Any]:
+    return {key: value.text if isinstance(value, SpannedStr) else value for key, value in mock.items()}

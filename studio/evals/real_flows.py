@@ -1,8 +1,8 @@
 """Running, in a replay, the flows that a test lists under `real` and their author calls `read_only`."""
 
+import logging
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from studio.core.step_path import ROOT
 from studio.core.steps import HookCall, ToolCall
 from studio.evals.edited import is_mocked
 from studio.evals.recording import RecordedStep, RecordedTurn, Recording
-from studio.evals.scrubbing import HIDDEN_NUMBER, Scrubber
+from studio.evals.scrubbing import HIDDEN_NUMBER, PROJECT_MASK, Scrubber
 from studio.project.eval_cases import Case
 from studio.project.snapshot import Project
 from studio.runtime.steps.executor import Work
@@ -26,20 +26,25 @@ from studio.secrets.mask import MASK
 from studio.secrets.redaction import FieldValues
 from studio.traces.debugging import Divergence
 
+log = logging.getLogger(__name__)
+
 
 class RealFlows:
-    """For one replay of a case, through all of its turns."""
+    """Runs such flows and compares their results, for one replay of a case through all of its turns."""
 
     def __init__(self, project: Project, case: Case, recording: Recording) -> None:
         self._project = project
         self._case = case
         self._recording = recording
-        self._set_ups: dict[str, tuple[HookCall, Work]] = {}  # by span id: the `step_start` hooks that have not run
+        self._skipped_hooks: dict[
+            str, tuple[HookCall, Work]
+        ] = {}  # by span id: the `step_start` hooks that have not run
         self._results: list[RecordedStep] = []  # today's, from which the values of `redact` fields are learnt
-        self._writer: str | None = None  # the latest flow that really ran in the recording, and does not run here
+        self._skipped_flow: str | None = None  # the latest flow that really ran in the recording, and does not run here
 
     def note_step_start(self, step: HookCall, work: Work) -> None:
-        self._set_ups[step.span.id] = (step, work)
+        """Remember a `step_start` hook that the replay skips, in case a flow needs it."""
+        self._skipped_hooks[step.span.id] = (step, work)
 
     def runs(self, tool: Tool, recorded: RecordedStep, run: Run) -> bool:
         """Whether the call is to run. A flow is never handed a mask as if it were data."""
@@ -48,7 +53,7 @@ class RealFlows:
         if not recorded.detail.effect or is_mocked(recorded) or recorded.detail.replaced:
             return False
         if not tool.read_only:
-            self._writer = tool.name
+            self._skipped_flow = tool.name
             return False
         return bool(tool.flow) and recorded.status in ("done", "failed") and not self._is_given_a_mask(recorded, run)
 
@@ -59,13 +64,13 @@ class RealFlows:
         `step_start`, which may have opened its connection.
         """
         today = await self._call(step, work, recorded)
-        if not _is_same(recorded, today) and await self._set_up(run):
+        if not _is_same(recorded, today) and await self._run_skipped_hooks(run):
             today = await self._call(step, work, recorded)
         if _is_same(recorded, today):
             return None
         what = f"the flow {recorded.name} gives another result"
-        if self._writer:
-            what += f". It may depend on {self._writer}, which came before it and does not run in a replay"
+        if self._skipped_flow:
+            what += f". It may depend on {self._skipped_flow}, which came before it and does not run in a replay"
         return Divergence.at(step.path, what, _shown(recorded), _shown(today))
 
     async def _call(self, step: ToolCall, work: Work, recorded: RecordedStep) -> RecordedStep:
@@ -76,21 +81,24 @@ class RealFlows:
             await work()
             result.output = step.output
         except StepFailed as error:
-            result.status, result.detail.error = error.status, error.failure.full_text
-        if (result.status, result.output) == ("done", recorded.output):
+            result.status = error.status
+            result.detail.error = error.failure.full_text
+        if result.status == "done" and result.output == recorded.output:
             return result
         known = [RecordedTurn({ROOT: each}) for each in self._results]
         scrubber = Scrubber(self._project, known, self._case.inputs, public=self._case.source.text)
         return scrubber.turns([RecordedTurn({ROOT: result})])[0].steps[ROOT]
 
-    async def _set_up(self, run: Run) -> bool:
+    async def _run_skipped_hooks(self, run: Run) -> bool:
         """Run the `step_start` hooks of the run and of those above it, from the top. Their recorded results stay."""
         ids = [step_path.STEP_START.under(above.step.span.id) for above in run.lineage()]
-        hooks = [self._set_ups.pop(span_id) for span_id in reversed(ids) if span_id in self._set_ups]
+        hooks = [self._skipped_hooks.pop(span_id) for span_id in reversed(ids) if span_id in self._skipped_hooks]
         for step, work in hooks:
             recorded = asdict(step)
-            with suppress(StepFailed):  # the flow's own result tells what is missing
+            try:
                 await work()
+            except StepFailed as error:  # the flow's own result tells what is missing
+                log.debug("A step_start hook failed in a replay: %s", error.failure.code)
             for name, value in recorded.items():
                 setattr(step, name, value)
             run.context.executor.store(step)
@@ -101,11 +109,10 @@ class RealFlows:
             return True
         # Format 1 does not say what it masked.
         is_format_1 = self._recording.version == 1
-        return is_format_1 and any(map(self._may_be_masked, call.input.items()))
+        return is_format_1 and any(self._may_be_masked(name, value) for name, value in call.input.items())
 
-    def _may_be_masked(self, argument: tuple[str, Any]) -> bool:
-        name, value = argument
-        return "<project>" in as_text(value) or (value == HIDDEN_NUMBER and self._redacted.holds(name, value))
+    def _may_be_masked(self, name: str, value: Any) -> bool:
+        return PROJECT_MASK in as_text(value) or (value == HIDDEN_NUMBER and self._redacted.holds(name, value))
 
     @cached_property
     def _redacted(self) -> FieldValues:
@@ -113,14 +120,17 @@ class RealFlows:
 
 
 def _is_same(recorded: RecordedStep, today: RecordedStep) -> bool:
-    """Of two failures only that is compared, since an error's words are partly Studio's."""
+    """Whether a call ended as it was recorded. Errors are not compared, since their words are partly Studio's."""
     if recorded.status != "done" or today.status != "done":
         return recorded.status == today.status
     return _fits(recorded.output, today.output, masks_numbers="output" in recorded.masked)
 
 
 def _fits(recorded: Any, today: Any, masks_numbers: bool) -> bool:
-    """A mask stands for any one value, because the recording may have learnt it from a step that does not run."""
+    """Whether today's result matches the recorded one.
+
+    A mask stands for any one value, because the recording may have learnt it from a step that does not run.
+    """
     pairs: Iterable[tuple[Any, Any]]
     if isinstance(recorded, dict) and isinstance(today, dict) and recorded.keys() == today.keys():
         pairs = ((value, today[name]) for name, value in recorded.items())
@@ -136,7 +146,7 @@ def _fits(recorded: Any, today: Any, masks_numbers: bool) -> bool:
 
 
 def _fits_masked_text(recorded: str, today: str) -> bool:
-    """A mask never stands for more than one line, so a further row is a difference."""
+    """Whether a text matches one with masks. No mask spans lines, so a further row is a difference."""
     first, *middle, last = map(re.escape, recorded.split(MASK))
     pattern = "".join([first, *(f"(?>.+?{part})" for part in middle), f".+{last}"])
     return re.fullmatch(pattern, today) is not None

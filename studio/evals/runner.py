@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -46,7 +47,7 @@ async def run_tests(
     record: bool = False,
     repeat: int = 1,
 ) -> list[CaseResult]:
-    """Every case, or those that `names` select, one after the other. `on_start` is told which will run.
+    """Run every case, or those that `names` select, one after the other. `on_start` is told which will run.
 
     A wrong call raises StudioError before any case runs. Cancelling stops the turn at work and records nothing of it.
     """
@@ -60,9 +61,9 @@ async def run_tests(
             project.find_agent("")  # it says why there is none
         chosen = select(cases, names)
         errors = _errors_by_path(project)
-        strays = [] if names else _strays(project, cases, errors)
+        misplaced = [] if names else _misplaced_tests(project, cases, errors)
         if on_start:
-            on_start([stray.name for stray in strays] + [case.name for case in chosen])
+            on_start([result.name for result in misplaced] + [case.name for case in chosen])
         results: list[CaseResult] = []
 
         def report(result: CaseResult) -> None:
@@ -70,12 +71,14 @@ async def run_tests(
             if on_result:
                 on_result(result)
 
-        for stray in strays:
-            report(stray)
+        for result in misplaced:
+            report(result)
         with closing(CaseRuns(project.root, {case.name for case in cases})) as history:
             for case in chosen:
-                trial = _CaseRunner(harness, case, history)
-                report(await trial.run(errors.get(case.path, []), live or record, record, repeat))
+                case_runner = _CaseRunner(harness, case, history)
+                report(
+                    await case_runner.run(errors.get(case.path, []), live=live or record, record=record, repeat=repeat)
+                )
         if on_coverage:
             on_coverage(coverage(project.team, results))
         return results
@@ -84,7 +87,7 @@ async def run_tests(
 
 
 def select(cases: list[Case], names: Sequence[str]) -> list[Case]:
-    """By whole name, by its last parts, by path, or by a pattern with `*`."""
+    """Choose cases by whole name, by its last parts, by path, or by a pattern with `*`."""
     if not names:
         return cases
     by_ending: dict[str, list[str]] = {}
@@ -99,20 +102,26 @@ def select(cases: list[Case], names: Sequence[str]) -> list[Case]:
         if "*" in pattern:
             found += [case.path for case in cases if fnmatchcase(f"/{case.name}", f"*/{pattern}")]
         if not found:
-            known = [case.name if "/" in pattern else case.name.rpartition("/")[2] for case in cases]
-            advice = did_you_mean(pattern, known) or (f" Try `{cases[0].name}`." if cases else " The project has none.")
-            raise StudioError(f"There is no test `{name}`.{advice}")
+            raise StudioError(f"There is no test `{name}`.{_suggestion(pattern, cases)}")
         chosen.update(found)
     return [case for case in cases if case.path in chosen]
 
 
+def _suggestion(pattern: str, cases: list[Case]) -> str:
+    if not cases:
+        return " The project has none."
+    known = [case.name if "/" in pattern else case.name.rpartition("/")[2] for case in cases]
+    return did_you_mean(pattern, known) or f" Try `{cases[0].name}`."
+
+
 def _endings(path: str) -> list[str]:
+    """Give `a/b/c`, `b/c` and `c` for `a/b/c`."""
     parts = path.split("/")
     return ["/".join(parts[first:]) for first in range(len(parts))]
 
 
 class _CaseRunner:
-    """One case, through all of its runs."""
+    """Runs one case as often as asked, judges each run, and may record it."""
 
     def __init__(self, harness: EvalHarness, case: Case, history: CaseRuns) -> None:
         self._harness = harness
@@ -121,7 +130,8 @@ class _CaseRunner:
         self._result = CaseResult(case.name, case.path)
 
     async def run(self, errors: list[Problem], live: bool, record: bool, repeat: int) -> CaseResult:
-        result, began = self._result, time.perf_counter()
+        result = self._result
+        began = time.perf_counter()
         await asyncio.sleep(0)  # a replay may never wait, and a cancellation needs its chance
         try:
             if errors:
@@ -137,7 +147,9 @@ class _CaseRunner:
         return result
 
     async def _run(self, live: bool, record: bool, repeat: int) -> None:
-        harness, case, result = self._harness, self._case, self._result
+        harness = self._harness
+        case = self._case
+        result = self._result
         recording = read_recording(harness.project.root, case.recording_path)
         replayed = None if live else recording
         result.live = replayed is None
@@ -150,14 +162,15 @@ class _CaseRunner:
             self._end("error", masked)
             return
         for _ in range(repeat):
-            played = await (
-                harness.replay(case, replayed, runs_flows=True) if replayed else harness.live(case, recording)
-            )
-            # Before `_count`, which stops a turn that waits.
+            if replayed:
+                played = await harness.replay(case, replayed, runs_flows=True)
+            else:
+                played = await harness.live(case, recording)
+            # Before `_judge_run`, which stops a turn that waits.
             turns = capture(harness.journal, harness.journal.turns(played.chat_id)) if record else []
             if played.status in (None, "failed"):
                 await check_mcp_names(harness, case, played, replayed)
-            verdicts = await self._count(played, replayed)
+            verdicts = await self._judge_run(played, replayed)
             if result.status in ("stale", "error"):
                 return
         if record and result.status == "passed":
@@ -165,19 +178,23 @@ class _CaseRunner:
                 require_real_models(recording, turns, case.recording_path)
             await self._record(turns, verdicts, played.servers)
 
-    async def _count(self, played: CaseRun, replayed: Recording | None) -> list[Verdict]:
-        """Judges one run. The result tells of the first that did not pass, or else of the last."""
-        harness, case, result = self._harness, self._case, self._result
+    async def _judge_run(self, played: CaseRun, replayed: Recording | None) -> list[Verdict]:
+        """Judge one run and count it. The result tells of the first that did not pass, or else of the last."""
+        harness = self._harness
+        case = self._case
+        result = self._result
         result.runs += 1
         result.usage += sum((turn.done.usage for turn in played.turns), NO_USAGE)
-        steps = (step for turn in played.turns for step in turn.steps.values())
-        result.scripted |= any(step.span.scripted for step in steps)
-        findings, verdicts = findings_of(case, played), []
+        for turn in played.turns:
+            result.scripted |= any(step.span.scripted for step in turn.steps.values())
+        findings = findings_of(case, played)
+        verdicts = []
         await harness.runtime.stop(played.chat_id)  # or an answer given in the window would run real tools
         is_shown = result.status == "passed" or played.status == "error"
         stored = self._history.keep(harness.journal, played.chat_id)
         if is_shown and stored:
-            result.chat_id, result.trace_ids = played.chat_id, [turn.done.trace_id or "" for turn in played.turns]
+            result.chat_id = played.chat_id
+            result.trace_ids = [turn.done.trace_id or "" for turn in played.turns]
         if not findings:
             verdicts = replayed.verdicts if replayed else await ask_judge(harness, case, played)
             findings = rejections(case, played, verdicts)
@@ -185,11 +202,13 @@ class _CaseRunner:
             result.agents, result.tools, result.tools_run = covered(played)
             result.verdicts = verdicts
             self._end(played.status or ("failed" if findings else "passed"), findings)
-        result.passes += not findings
+        if not findings:
+            result.passes += 1
         return verdicts
 
     async def _record(self, turns: list[RecordedTurn], verdicts: list[Verdict], servers: dict[str, list[str]]) -> None:
-        harness, case = self._harness, self._case
+        harness = self._harness
+        case = self._case
         scrubber = Scrubber(harness.project, turns, case.inputs, public=case.source.text)
         recording, replayed = await seal(harness, case, turns, scrubber, verdicts)
         if findings := unmet(case, replayed):
@@ -203,7 +222,7 @@ class _CaseRunner:
         self._result.recorded = True
 
     def _require_scripts(self) -> None:
-        """Nothing reaches a real model unless the caller asked for that."""
+        """Refuse a case that could reach a real model, since the caller has not asked for that."""
         start = self._harness.start(self._case)
         config = start.team.config
         names = [self._case.judge_model] if any(criteria_of(self._case)) else []
@@ -215,7 +234,8 @@ class _CaseRunner:
                 raise StudioError(f"It has no recording, and its model, {interface.model}, is not a scripted one.")
 
     def _end(self, status: CaseStatus, findings: list[Finding]) -> None:
-        self._result.status, self._result.findings = status, findings
+        self._result.status = status
+        self._result.findings = findings
 
 
 def _errors_by_path(project: Project) -> dict[str, list[Problem]]:
@@ -226,10 +246,13 @@ def _errors_by_path(project: Project) -> dict[str, list[Problem]]:
     return errors
 
 
-def _strays(project: Project, cases: list[Case], errors: dict[str, list[Problem]]) -> list[CaseResult]:
-    """Files that were meant as tests and are not read as such. Passing over them would look like a pass."""
+def _misplaced_tests(project: Project, cases: list[Case], errors: dict[str, list[Problem]]) -> list[CaseResult]:
+    """Give an error for each file that was meant as a test and is not read as one.
+
+    Passing over it would look like a pass.
+    """
     known = {*project.sources, *(case.recording_path for case in cases)}
-    misplaced = {path for paths in project.layout.misplaced_tests.values() for path in paths}
+    misplaced = set(chain.from_iterable(project.layout.misplaced_tests.values()))
     return [
         CaseResult(path, path, "error", [Finding(problem.message) for problem in problems])
         for path, problems in errors.items()

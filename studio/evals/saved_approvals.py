@@ -6,7 +6,7 @@ approval is asked again when its tool has changed.
 
 from msgspec.structs import replace
 
-from studio.agents.listed_tools import ListedTools
+from studio.agents.listed_tools import rules_with_all_skills
 from studio.core.records import Question
 from studio.core.step_path import StepPath, is_beside
 from studio.evals.recording import RecordedStep, RecordedTurn
@@ -22,27 +22,32 @@ def settle_approvals(turn: RecordedTurn, team: Team, is_rerun: bool) -> None:
             steps[path] = step
             continue
         first = side.call.beside("approval")
-        if (earlier := steps.get(first)) and step.detail.decision == "approved":
+        earlier = steps.get(first)
+        if earlier and step.detail.decision == "approved":
             edit = {name: value for name, value in (earlier.output or {}).items() if name == "arguments"}
             step = replace(step, output=edit | step.output)
         steps[first] = step
     turn.steps = steps
-    for path, step in list(steps.items()) if is_rerun else ():
+    if not is_rerun:
+        return
+    for path, step in list(steps.items()):
         side = path.call_side
         if side and side.slot == "approval" and step.detail.decision == "approved":
             _settle_in_rerun(turn, side.call, team)
 
 
 def _settle_in_rerun(turn: RecordedTurn, call_path: StepPath, team: Team) -> None:
+    """Keep a call's approval if a fresh run would ask for it, or if it edited the arguments."""
     path = call_path.beside("approval")
     approval = turn.steps[path]
     if call_path not in turn.steps:
         return
-    tool, run = turn.steps[call_path].name, turn.steps[path.parent]
+    tool = turn.steps[call_path].name
+    run = turn.steps[path.parent]
     agent = team.agents.get(run.detail.agent_id or "")
-    rules = ListedTools(agent, [skill.name for skill in agent.skills]).rules(tool) if agent else None
+    rules = rules_with_all_skills(agent, tool) if agent else ()
     guards = [step for other, step in turn.steps.items() if is_beside(other, call_path)]
-    if any(rule.approve for rule in rules or ()) or any(guard.detail.decision == "asked" for guard in guards):
+    if any(rule.approve for rule in rules) or any(guard.detail.decision == "asked" for guard in guards):
         approval.detail.question = approval.detail.question or Question(str(path), "approval", run.name, "", tool=tool)
     elif "arguments" not in approval.output:
         del turn.steps[path]

@@ -26,7 +26,7 @@ from studio.evals.expectations import unmet
 from studio.evals.harness import EvalHarness
 from studio.evals.parameter_schema import of_mcp_tool
 from studio.evals.recorder import masked, masks_in, outline, seal
-from studio.evals.recording import RecordedTurn, Recording, recording_text
+from studio.evals.recording import RecordedTurn, Recording, recording_text, steps_in
 from studio.evals.saved_approvals import settle_approvals
 from studio.evals.scrubbing import HIDDEN_NUMBER, Scrubber
 from studio.project.eval_cases import Case, read_case
@@ -43,7 +43,7 @@ _RUN_AGAIN = "Run the chat again, and save that one."
 
 
 async def preview_case(root: Path, trace_id: str, name: str, *, config_file: Path | None = None) -> CasePreview:
-    """The chat up to and with that turn. Nothing is written. The first note says what the test will do.
+    """Make a test of the chat up to and with that turn. Nothing is written.
 
     The files of the preview pass as they are, unless the author acted for an agent: then they are stale.
     """
@@ -53,33 +53,34 @@ async def preview_case(root: Path, trace_id: str, name: str, *, config_file: Pat
             journal.recover()
             chat, stored = _turns_up_to(journal, trace_id)
             turns = capture(journal, stored)
-            for turn, own in zip(turns, (turn for turn in stored if not turn.task_id), strict=True):
+            own_turns = [turn for turn in stored if not turn.task_id]
+            for turn, own in zip(turns, own_turns, strict=True):
                 settle_approvals(turn, harness.project.team, is_rerun=own.rerun is not None)
-            messages = [_message_of(journal, turn) for turn in stored if not turn.task_id]
+            messages = [_message_of(journal, turn) for turn in own_turns]
             earlier = earlier_messages(journal, stored[0])
-            steps = [step for turn in stored for step in steps_in_order(journal, turn.id).values()]
-            hooks = [step for step in steps if isinstance(step, HookCall) and step.flow]
-        home, agent = _home_of(harness, chat, name)
+            hooks = list(_hook_calls(journal, stored))
+        owner, agent = _owner_of(harness, chat, name)
 
         def case_of(caller: Caller, turns: list[RecordedTurn]) -> Case:
-            source = read_case(f"{home.folder}/Evals/{name}.yaml", case_text(agent, caller, turns))
+            source = read_case(f"{owner.folder}/Evals/{name}.yaml", case_text(agent, caller, turns))
             if source.problems or len(source.text.encode()) > MAX_FILE_BYTES:
                 cause = source.problems[0].message if source.problems else "Its messages are too long."
                 raise StudioError(f"This chat cannot be written as a test. {cause}")
-            return Case(f"{home.address}/{name}", home.id, source)
+            return Case(f"{owner.address}/{name}", owner.id, source)
 
         used = inputs_in_use(harness.project, chat.agent_id, chat.inputs, _mcp_parameters(turns))
         caller = Caller(used, messages, earlier, chat.unattended)
         if not acted_parts(turns):  # else the recording vouches for nothing, whatever has changed
             await _require_same_project(harness, case_of(caller, turns), turns)
-        doubtful = [] if acted_parts(turns) else _check_hook_code(harness, hooks)
+        unverified = [] if acted_parts(turns) else _check_hook_code(harness, hooks)
         scrubber = Scrubber(harness.project, turns, [chat.inputs, messages, [one.text for one in earlier]])
         inputs = scrubber.data(used)
         earlier = [Message.of(message.role, scrubber.text(message.text)) for message in earlier]
         caller = Caller(inputs, list(map(scrubber.text, messages)), earlier, chat.unattended)
         case = case_of(caller, scrubber.turns(turns))
         if acted_parts(turns):  # it is never replayed, and is kept for its results, which answer a live run's calls
-            recording, answer = outline(harness, case, masked(turns, scrubber)), scrubber.text(stored[-1].answer or "")
+            recording = outline(harness, case, masked(turns, scrubber))
+            answer = scrubber.text(stored[-1].answer or "")
         else:
             recording, played = await seal(harness, case, turns, scrubber, [])
             if findings := unmet(case, played):
@@ -88,15 +89,16 @@ async def preview_case(root: Path, trace_id: str, name: str, *, config_file: Pat
     finally:
         await harness.runtime.aclose()
     recording.masked = [name for name, value in inputs.items() if value != used.get(name)]
-    recording.hooks |= {hook: {} for hook in doubtful}
+    recording.hooks |= {hook: {} for hook in unverified}
     offer = answer_check(answer, len(messages)) if stored[-1].status == "done" else ""
     files = {case.path: case.source.text + offer, case.recording_path: recording_text(recording)}
-    notes = [_outlook(recording.turns, doubtful), *_notes(scrubber, bool(offer), bool(masks_in(case, recording)))]
-    return CasePreview(case.name, files, list(_data(recording)), notes)
+    notes = [_headline(recording.turns, unverified)]
+    notes += _notes(scrubber, has_answer=bool(offer), is_masked=bool(masks_in(case, recording)))
+    return CasePreview(case.name, files, list(_shown_data(recording)), notes)
 
 
 def save_case(root: Path, preview: CasePreview) -> None:
-    """Both files or neither, and never over another."""
+    """Write both files or neither, and never over another."""
     edits = tuple(CreateFile(path, text) for path, text in preview.files.items())
     apply_change(root, Change(f"Save the test {preview.name}", edits))
 
@@ -114,33 +116,45 @@ def _turns_up_to(journal: Journal, trace_id: str) -> tuple[Chat, list[Turn]]:
 
 
 def _message_of(journal: Journal, turn: Turn) -> str:
-    """As the top agent got it, which may be after an edit at a breakpoint."""
+    """Give the turn's message as the top agent got it, which may be after an edit at a breakpoint."""
     run = expect(journal.named_step(turn.id), AgentRun)
     return run.input if "input" in run.replaced else turn.message
 
 
+def _hook_calls(journal: Journal, turns: list[Turn]) -> Iterator[HookCall]:
+    for turn in turns:
+        for step in steps_in_order(journal, turn.id).values():
+            if isinstance(step, HookCall) and step.flow:
+                yield step
+
+
 def _mcp_parameters(turns: list[RecordedTurn]) -> set[str]:
-    facts = [fact for turn in turns for fact in (turn.steps[ROOT].detail.facts or {}).items()]
-    tools = [tool for name, listing in facts if name.startswith(TOOLS_OF) for tool in listing]
-    return {name for tool in tools for name in of_mcp_tool(tool["schema"])["properties"]}
+    """Collect the parameter names of all the MCP tools that the chat knew."""
+    parameters: set[str] = set()
+    for turn in turns:
+        for name, listing in (turn.steps[ROOT].detail.facts or {}).items():
+            if name.startswith(TOOLS_OF):
+                for tool in listing:
+                    parameters.update(of_mcp_tool(tool["schema"])["properties"])
+    return parameters
 
 
-def _home_of(harness: EvalHarness, chat: Chat, name: str) -> tuple[AgentPlace, str | None]:
-    """The agent whose Evals/ gets the case, and the case's `agent` where that is another."""
+def _owner_of(harness: EvalHarness, chat: Chat, name: str) -> tuple[AgentPlace, str | None]:
+    """Give the agent whose Evals/ gets the case, and the case's `agent` where that is another."""
     project = harness.project
     if chat.agent_id not in project.nodes:
         raise StudioError(f"This chat's agent, {chat.agent_id}, is not in the project's files.")
     place = project.nodes[chat.agent_id].place
-    home = project.layout.agents.get(place.id) or project.layout.agents[place.parent_id or ""]
-    folder = project.root / home.folder / "Evals"
+    owner = project.layout.agents.get(place.id) or project.layout.agents[place.parent_id or ""]
+    folder = project.root / owner.folder / "Evals"
     taken = [path.name.partition(".")[0] for path in folder.glob("*.*")]
     if error := name_error(name, taken):
-        raise StudioError(f"{error} Tests are files in {posixpath.join(home.folder, 'Evals')}/.")
-    return home, None if home.id == place.id else place.id
+        raise StudioError(f"{error} Tests are files in {posixpath.join(owner.folder, 'Evals')}/.")
+    return owner, None if owner.id == place.id else place.id
 
 
 async def _require_same_project(harness: EvalHarness, case: Case, turns: list[RecordedTurn]) -> None:
-    """Otherwise the recording would vouch for files that never gave these replies.
+    """Refuse a chat that today's files would not give, since its recording would vouch for them.
 
     It also notes in `turns` what only a replay shows of an edit: that it hid a refusal, or answered for an agent.
     """
@@ -148,9 +162,12 @@ async def _require_same_project(harness: EvalHarness, case: Case, turns: list[Re
     played = await harness.replay(case, recording)
     for turn, replayed in zip(turns, played.turns, strict=False):
         for path, step in replayed.steps.items():
-            if (today := detail_json(step)).replaced:
+            today = detail_json(step)
+            if today.replaced:
                 then = turn.steps[path].detail
-                then.replaced, then.decision, then.addressee = today.replaced, today.decision, today.addressee
+                then.replaced = today.replaced
+                then.decision = today.decision
+                then.addressee = today.addressee
     if acted_parts(turns):
         return
     if played.findings:
@@ -164,20 +181,21 @@ def _check_hook_code(harness: EvalHarness, hooks: list[HookCall]) -> list[str]:
     A chat that an older Studio stored has no digests. Its hooks are surely today's only if no file of theirs was
     saved since. A fresh clone has newer files with the same code, so a newer file is no reason to refuse.
     """
-    doubtful = []
+    unverified = []
     for step in hooks:
         hook = f"{step.source_file}:{step.flow}"
         if step.code is None:
             saved = [(harness.project.root / path).stat().st_mtime for path in harness.hook_code.files(hook)]
             if max(saved) > step.span.started:
-                doubtful.append(hook)
+                unverified.append(hook)
         elif step.code != harness.hook_code.digest(hook):
             text = f"The code of the hook {step.flow}, in {step.source_file}, has changed since this chat ran."
             raise StudioError(f"{text} {_RUN_AGAIN}")
-    return list(dict.fromkeys(doubtful))
+    return list(dict.fromkeys(unverified))
 
 
-def _data(recording: Recording) -> Iterator[tuple[str, str]]:
+def _shown_data(recording: Recording) -> Iterator[tuple[str, str]]:
+    """Give the label and the text of all the chat's data that the recording holds."""
     if inputs := recording.given.get("inputs"):
         yield "inputs", as_text(inputs)
     for message in map(message_from_json, recording.given.get("earlier_messages", ())):
@@ -189,7 +207,8 @@ def _data(recording: Recording) -> Iterator[tuple[str, str]]:
             agent = turn.steps[path.parent].name
             parts = {"error": step.detail.cause or step.detail.error}
             if step.kind == "agent":
-                agent, parts["answer"] = step.name, step.output
+                agent = step.name
+                parts["answer"] = step.output
                 parts |= {
                     name: as_text(fact)
                     for name, fact in (step.detail.facts or {}).items()
@@ -200,14 +219,15 @@ def _data(recording: Recording) -> Iterator[tuple[str, str]]:
             else:
                 label = step.detail.flow or step.name
                 parts = {f"{label} arguments": step.input, f"{label} result": step.output, **parts}
-            yield from (
-                (f"{agent}: {name}", as_text(part)) for name, part in parts.items() if part not in (None, "", {})
-            )
+            for name, part in parts.items():
+                if part not in (None, "", {}):
+                    yield f"{agent}: {name}", as_text(part)
 
 
-def _outlook(turns: list[RecordedTurn], doubtful_hooks: list[str]) -> str:
-    if doubtful_hooks:
-        names = first_few([hook.rpartition(":")[2] for hook in doubtful_hooks])
+def _headline(turns: list[RecordedTurn], unverified_hooks: list[str]) -> str:
+    """Say whether the saved test will pass, and what it expects."""
+    if unverified_hooks:
+        names = first_few([hook.rpartition(":")[2] for hook in unverified_hooks])
         return (
             f"This test will not pass yet. An older Studio stored the chat without noting the code of its hooks, and"
             f" the files of {names} are newer. It is stale, and stops a build, until you record it."
@@ -217,7 +237,7 @@ def _outlook(turns: list[RecordedTurn], doubtful_hooks: list[str]) -> str:
             f"This test will not pass yet, because you edited {first_few(acted)}. It expects the agents to make the"
             " same hand-offs and calls by themselves. It is stale, and stops a build, until you record a run that does."
         )
-    mocked = dict.fromkeys(step.name for turn in turns for step in turn.steps.values() if is_mocked(step))
+    mocked = dict.fromkeys(step.name for step in steps_in(turns) if is_mocked(step))
     mocks = f" What you put in place of the result of {first_few(list(mocked))} is under `mocks`." if mocked else ""
     return f"The test expects the chat's hand-offs and calls.{mocks}"
 

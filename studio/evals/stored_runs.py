@@ -12,12 +12,15 @@ log = logging.getLogger(__name__)
 
 
 class CaseRuns:
-    """Tests still run where the history cannot be written, as in a read-only checkout."""
+    """Copies the chats of a test run into the project's history.
+
+    Tests still run where the history cannot be written, as in a read-only checkout.
+    """
 
     def __init__(self, root: Path, case_names: set[str]) -> None:
         self._journal = journal_of(root)
-        self._lasting = set(case_names)  # the cases whose earlier chats stay
-        self._kept: set[str] = set()
+        self._not_rerun = set(case_names)  # the cases whose earlier chats stay
+        self._copied: set[str] = set()
         self._is_usable = True
 
     def keep(self, scratch: Journal, chat_id: str) -> bool:
@@ -35,14 +38,14 @@ class CaseRuns:
             log.info("The chats of this test run are not kept: %s", error)
             self._is_usable = False
             return False
-        self._lasting.discard(chat.title)
-        self._kept.add(chat_id)
+        self._not_rerun.discard(chat.title)
+        self._copied.add(chat_id)
         return True
 
     def close(self) -> None:
         """Delete the chats that this run has replaced."""
         try:
-            if self._kept:
+            if self._copied:
                 self._journal.delete_chats(self._replaced)
         except JournalError as error:
             log.info("The chats of earlier test runs stay: %s", error)
@@ -51,4 +54,4 @@ class CaseRuns:
     def _replaced(self, at_work: set[str]) -> list[str]:
         # A chat in which somebody has gone on since is theirs now.
         untouched = self._journal.untouched_chats(TEST_ORIGIN)
-        return [chat.id for chat in untouched if chat.id not in self._kept and chat.title not in self._lasting]
+        return [chat.id for chat in untouched if chat.id not in self._copied and chat.title not in self._not_rerun]

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable
+from itertools import chain
 from typing import Literal
 
 from msgspec import Struct
@@ -39,6 +40,8 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
 
 
 class CaseResult(Struct):
+    """What came of one case, over all of its runs."""
+
     name: str
     path: str
     status: CaseStatus = "passed"
@@ -65,9 +68,16 @@ class CaseResult(Struct):
 
     @property
     def manner(self) -> str:
-        """How it ran, if it did."""
-        how = "recorded" if self.recorded else "live" if self.live else "replayed"
-        return f"{how}{' with a scripted model' * self.scripted}" if self.runs else ""
+        """How it ran, such as `replayed with a scripted model`. Empty if it did not."""
+        if not self.runs:
+            return ""
+        if self.recorded:
+            how = "recorded"
+        elif self.live:
+            how = "live"
+        else:
+            how = "replayed"
+        return f"{how} with a scripted model" if self.scripted else how
 
     @property
     def needs_recording(self) -> bool:
@@ -75,7 +85,7 @@ class CaseResult(Struct):
 
     @property
     def advice(self) -> list[str]:
-        """For a terminal. The window has a button in its place."""
+        """The command that would fix it, for a terminal. The window has a button in its place."""
         command = f"`studio test --record --case {shlex.quote(self.name)}`"
         if self.status == "stale":
             return [f"If that is intended, record it again with {command}."]
@@ -87,6 +97,8 @@ class CaseResult(Struct):
 
 
 class AgentCoverage(Struct, frozen=True):
+    """What the cases that passed have exercised of one agent."""
+
     id: str
     address: str
     ran: bool
@@ -106,26 +118,30 @@ class Coverage(Struct, frozen=True):
 
     @property
     def agent_counts(self) -> tuple[int, int]:
-        """Covered, and all."""
+        """How many agents are covered, and how many there are."""
         return sum(agent.ran for agent in self.agents), len(self.agents)
 
     @property
     def tool_counts(self) -> tuple[int, int]:
-        called = [called for agent in self.agents for called in agent.tools.values()]
-        return sum(called), len(called)
+        """How many tools are covered, and how many there are."""
+        called = sum(sum(agent.tools.values()) for agent in self.agents)
+        return called, sum(len(agent.tools) for agent in self.agents)
 
     @property
     def summary(self) -> str:
-        """Such as `2 of 3 agents, 4 of 5 tools (1 ran, 3 only recorded or mocked)`."""
-        (agents_run, agents), (called, tools) = self.agent_counts, self.tool_counts
+        """The counts as text, such as `2 of 3 agents, 4 of 5 tools (1 ran, 3 only recorded or mocked)`."""
+        agents_run, agents = self.agent_counts
+        called, tools = self.tool_counts
         text = f"{agents_run:,} of {counted(agents, 'agent')}, {called:,} of {counted(tools, 'tool')}"
         recorded = sum(len(agent.only_recorded) for agent in self.agents)
         return f"{text} ({called - recorded:,} ran, {recorded:,} only recorded or mocked)" if called else text
 
     def may_lack_a_task(self, results: Iterable[CaseResult]) -> bool:
         """Whether an agent may be uncovered because no test starts a `delegate_task`."""
-        has_gap = not all(agent.ran for agent in self.agents)
-        return has_gap and any(tool == "delegate_task" for result in results for _, tool in result.tools)
+        if all(agent.ran for agent in self.agents):
+            return False
+        calls = chain.from_iterable(result.tools for result in results)
+        return any(tool == "delegate_task" for _, tool in calls)
 
 
 class CasePreview(Struct, frozen=True):

@@ -9,6 +9,8 @@ NoteKind = Literal["to do", "left out", "approximated"]
 
 
 class ImportNote(Struct, frozen=True, order=True):
+    """One thing in the source that the import left out, approximated or left for the user to do."""
+
     path: str  # relative to the source's folder
     line: int
     kind: NoteKind
@@ -19,6 +21,8 @@ class ImportNote(Struct, frozen=True, order=True):
 
 
 class ImportReport(Struct, frozen=True):
+    """What one import made."""
+
     folder: str  # of the new project
     formats: tuple[str, ...]
     agents: tuple[str, ...]  # addresses; the first is the one to talk to

@@ -25,6 +25,8 @@ class Send(_Message):
 
 
 class Stop(_Message):
+    """Stop a chat's turn, or one sub-agent in it."""
+
     chat_id: str
     span_id: str | None = None  # one sub-agent's run; unset for the whole turn
 
@@ -34,6 +36,8 @@ class StartTasks(_Message):
 
 
 class CancelTask(_Message):
+    """Cancel a background task."""
+
     task_id: str
 
 
@@ -51,19 +55,21 @@ class Probe(_Message):
 
 
 class SetBreakpoints(_Message):
-    """All of them. They also apply to the turns that are under way."""
+    """Replace all breakpoints. They also apply to the turns that are under way."""
 
     breakpoints: list[Breakpoint]
 
 
 class Resume(_Message):
+    """Let a paused step go on."""
+
     span_id: str
     action: Action
     edit: Edit
 
 
 class PlanRerun(_Message):
-    """The reply's value lists the calls that had run and may run again, each as its name and its input."""
+    """Ask which calls a rerun may repeat. The reply's value lists each as its name and its input."""
 
     span_id: str
     edit: Edit
@@ -79,7 +85,7 @@ class Rerun(_Message):
 
 
 class Replay(_Message):
-    """The reply's value is a `Replayed`."""
+    """Replay a turn against today's project. The reply's value is a `Replayed`."""
 
     trace_id: str
 
@@ -91,7 +97,7 @@ class Abandon(_Message):
 
 
 class RunTests(_Message):
-    """The reply's value is their `Coverage`."""
+    """Run tests. The reply's value is their `Coverage`."""
 
     paths: list[str]  # empty for all
     live: bool = False
@@ -100,20 +106,22 @@ class RunTests(_Message):
 
 
 class PreviewCase(_Message):
-    """The reply's value is a `CasePreview`."""
+    """Show a chat as a test. The reply's value is a `CasePreview`."""
 
     trace_id: str
     name: str
 
 
 class Build(_Message):
-    """The reply's value is a `BuildWritten` or a `BuildRefused`."""
+    """Build an archive. The reply's value is a `BuildWritten` or a `BuildRefused`."""
 
     output: str
     config_file: str | None = None
 
 
 class BuildWritten(_Message):
+    """The archive that a build wrote."""
+
     id: str
     size: int
     files: tuple[str, ...]
@@ -122,6 +130,8 @@ class BuildWritten(_Message):
 
 
 class BuildRefused(_Message):
+    """Why a build wrote nothing."""
+
     stage: str
     headline: str
     reasons: list[str]
@@ -129,7 +139,7 @@ class BuildRefused(_Message):
 
 
 class Import(_Message):
-    """The reply's value is an `ImportReport`."""
+    """Make a project from another tool's files. The reply's value is an `ImportReport`."""
 
     source: str
     folder: str
@@ -140,7 +150,7 @@ class UpgradeHistory(_Message):
 
 
 class Ping(_Message):
-    pass
+    """Ask for an empty reply."""
 
 
 Debugging = SetBreakpoints | Resume | PlanRerun | Rerun | Replay
@@ -149,12 +159,14 @@ Command = Send | Job | Debugging | Abandon | Stop | StartTasks | CancelTask | Wa
 
 
 class Call(Struct):
+    """A command, with the number that its reply will have."""
+
     number: int
     command: Command
 
 
 class Reply(_Message):
-    """One for each call."""
+    """The outcome of one call."""
 
     number: int
     error: str | None = None

@@ -60,7 +60,8 @@ class Suite:
         """It passes with no model, no hook and no flow."""
         before = len(self.harness.provider.requests), self.harness.log
         result = await self.passes()
-        assert not result.live and before == (len(self.harness.provider.requests), self.harness.log)
+        assert not result.live
+        assert before == (len(self.harness.provider.requests), self.harness.log)
         return result
 
     async def save(self, done):

@@ -123,7 +123,7 @@ def test_no_recording_goes_stale_when_studio_rewords_everything(reworded):
     assert reworded["unedited"] == {name: ["passed"] for name in CASES}
 
 
-def test_that_rewording_reaches_the_models(reworded):
+def test_the_reworded_studio_sends_none_of_its_usual_words(reworded):
     assert [words for words in STUDIOS_WORDS if words in reworded["sent"]] == []
     assert all(words in reworded["sent"] for words in ("hand_back", "additionalProperties", "<hit>", "in other words"))
 
@@ -150,7 +150,8 @@ async def test_a_result_that_was_cut_is_recorded_and_its_limit_counts(suite):
     await suite.record("message: Hi\nreal: read")
     suite.harness.agents(main="tools: [read]")
     result = await suite.run()
-    assert result.status == "stale" and "-cut to 50 characters\n+whole" in result.failures[0]
+    assert result.status == "stale"
+    assert "-cut to 50 characters\n+whole" in result.failures[0]
 
 
 @pytest.mark.parametrize("options", ["{}", "{auto_load: true}"])
@@ -162,7 +163,8 @@ async def test_other_tables_in_a_skill_make_a_test_stale(suite, options):
     await suite.record("message: Hi")
     suite.edit(skill, "debts", "loans")
     result = await suite.run()
-    assert result.status == "stale" and ("`tables`" in result.failures[0] or "+- books: loans" in result.failures[0])
+    assert result.status == "stale"
+    assert "`tables`" in result.failures[0] or "+- books: loans" in result.failures[0]
 
 
 async def test_a_reference_that_no_search_finds_changes_nothing(tmp_path):
@@ -206,7 +208,7 @@ async def test_a_recording_passes_although_studio_has_come_to_hide_a_parameter(t
 
 
 @pytest.mark.parametrize("example", ["banking", "editorial"])
-def test_the_examples_recordings_outlast_that_rewording(tmp_path, example):
+def test_the_examples_recordings_pass_when_studio_is_reworded(tmp_path, example):
     root = shutil.copytree(HERE.parents[1] / "resources/examples" / example, tmp_path / example)
     ran = subprocess.run([sys.executable, HERE / "reworded.py", root], input="[]", capture_output=True, text=True)
     results = json.loads(ran.stdout)["unedited"]
@@ -219,4 +221,5 @@ async def test_opening_an_input_to_a_model_that_tried_to_set_it_makes_a_test_sta
     await suite.record("inputs: {customer: alice}\nmessage: Hi")
     suite.harness.agents(main="inputs: [customer]\nsettings: {overridable_inputs: all}")
     result = await suite.run()
-    assert result.status == "stale" and "goes on where the recording failed" in result.failures[0]
+    assert result.status == "stale"
+    assert "goes on where the recording failed" in result.failures[0]

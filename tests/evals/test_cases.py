@@ -42,7 +42,8 @@ def in_cases(project):
 )
 def test_a_broken_case_is_a_problem_that_blocks_no_run(tmp_path, text, code, marked):
     project = shop(tmp_path, f"{DESK}=== {EVALS}/one.yaml\n{text}").load()
-    assert in_cases(project) == [(code, marked)] and blocking(project, "shop/desk") == []
+    assert in_cases(project) == [(code, marked)]
+    assert blocking(project, "shop/desk") == []
 
 
 @pytest.mark.parametrize(
@@ -57,12 +58,14 @@ def test_a_broken_case_is_a_problem_that_blocks_no_run(tmp_path, text, code, mar
 def test_a_mapping_stands_for_a_list_of_one(text):
     text = text if text.startswith("turns") else HEAD + text
     listed, single = read_case("one.yaml", text), read_case("one.yaml", re.sub(r"[][]", " ", text))
-    assert (single.values, single.problems) == (listed.values, [])
+    assert single.values == listed.values
+    assert single.problems == []
 
 
 def test_a_misnamed_case_blocks_no_run(tmp_path):
     project = shop(tmp_path, f"=== {EVALS}/one.yaml.txt\n").load()
-    assert in_cases(project) == [("near-miss", "one.yaml.txt")] and blocking(project, "shop/desk") == []
+    assert in_cases(project) == [("near-miss", "one.yaml.txt")]
+    assert blocking(project, "shop/desk") == []
 
 
 def test_cases_are_listed_by_agent_and_path(tmp_path):

@@ -66,9 +66,11 @@ def test_every_way_not_to_pass_is_shown_and_reaches_junit(bank, studio, tmp_path
     cards.write_text(cards.read_text().replace("10_000", "20_000"))
     write_files(bank, f"=== {EVALS}/broken.yaml\nmesage: Hi\n=== {EVALS}/lost.yaml.txt\n")
     status, printed = studio("--junit", str(tmp_path / "out" / "junit.xml"))
-    assert status == 1 and "1 passed, 1 failed, 2 stale, 2 errors" in printed
+    assert status == 1
+    assert "1 passed, 1 failed, 2 stale, 2 errors" in printed
     assert f"{EVALS}/dispute.yaml:14: The answer should not contain" in printed
-    assert "~ cards.py: NEEDS_APPROVAL_ABOVE" in printed and "Not covered: banking/credit-card," in printed
+    assert "~ cards.py: NEEDS_APPROVAL_ABOVE" in printed
+    assert "Not covered: banking/credit-card," in printed
     assert "openDispute" in studio(printed.partition("Trace: ")[2].split()[0], name="trace")[1]
     suite = ElementTree.parse(tmp_path / "out" / "junit.xml").find("testsuite")
     assert [suite.get(key) for key in ("tests", "failures", "errors")] == ["6", "3", "2"]
@@ -78,19 +80,24 @@ def test_every_way_not_to_pass_is_shown_and_reaches_junit(bank, studio, tmp_path
 def test_a_failed_recording_says_that_the_earlier_one_is_kept(bank, studio):
     write_files(bank, f"=== {EVALS}/routing.yaml\nmesage: Hi\n")
     status, printed = studio("--case", "routing", "--record")
-    assert status == 1 and "Not recorded. The earlier recording is kept." in printed
+    assert status == 1
+    assert "Not recorded. The earlier recording is kept." in printed
 
 
 def test_an_oversized_recording_is_one_error(bank, studio):
     os.truncate(bank / EVALS / "routing.recording.json", MAX_RECORDING_BYTES + 1)
     status, printed = studio()
-    assert status == 1 and "3 passed, 1 error" in printed and "larger than 50 MB" in printed
+    assert status == 1
+    assert "3 passed, 1 error" in printed
+    assert "larger than 50 MB" in printed
 
 
 @pytest.mark.parametrize("name", ["routing", "banking/routing", "rout*", "routing.yaml", f"copy/{EVALS}/routing.yaml"])
 def test_a_case_is_chosen_by_name_pattern_or_path(studio, name):
     status, printed = studio("--case", name)
-    assert status == 0 and "\n1 passed" in printed and "banking/routing" in printed
+    assert status == 0
+    assert "\n1 passed" in printed
+    assert "banking/routing" in printed
 
 
 @pytest.mark.parametrize(
@@ -108,7 +115,9 @@ def test_a_case_is_chosen_by_name_pattern_or_path(studio, name):
 )
 def test_a_wrong_call_runs_nothing(studio, words, message):
     status, printed = studio(*words)
-    assert status == 2 and message in printed and "passed" not in printed
+    assert status == 2
+    assert message in printed
+    assert "passed" not in printed
 
 
 def test_no_tests_is_fine_but_no_project_is_not(bank, studio, tmp_path):
@@ -125,10 +134,13 @@ def test_saving_prints_the_data_and_what_it_writes_passes(bank, studio):
     printed = studio("banking", "Check my loan", "--input", "customerId=1001", "--json", name="run")[1]
     save = ("--save", printed.partition('"trace_id":"')[2].partition('"')[0], "--name", "loan")
     status, printed = studio(*save, "--dry-run")
-    assert status == 0 and "Sample Customer A" in printed and not (bank / EVALS / "loan.yaml").exists()
+    assert status == 0
+    assert "Sample Customer A" in printed
+    assert not (bank / EVALS / "loan.yaml").exists()
     assert studio(*save)[1] == printed.replace("Would write", "Wrote")
     status, printed = studio("--case", "loan", "--live", "--repeat", "2")
-    assert status == 0 and "2 of 2 runs passed (100%)" in printed
+    assert status == 0
+    assert "2 of 2 runs passed (100%)" in printed
 
 
 def test_junit_stays_valid_for_any_text():

@@ -67,7 +67,9 @@ async def saved_as_stale(suite, done, part):
     preview = await preview_case(suite.root, done.trace_id, "one")
     save_case(suite.root, preview)
     result = await suite.run()
-    assert result.status == "stale" and result.needs_recording and "will not pass yet" in preview.notes[0]
+    assert result.status == "stale"
+    assert result.needs_recording
+    assert "will not pass yet" in preview.notes[0]
     assert all(part in text for text in (preview.notes[0], result.failures[0], (suite.folder / "one.yaml").read_text()))
 
 
@@ -88,9 +90,10 @@ async def test_what_the_author_did_for_an_agent_never_passes_as_its_own(guarded,
     await saved_as_stale(guarded, await with_edit(guarded.harness, way, key, edit), part)
 
 
-async def test_such_a_test_is_recorded_once_the_agent_does_the_same(shop):
+async def test_an_edited_chats_test_is_recorded_once_the_agent_does_the_same(shop):
     await saved_as_stale(shop, await rerun(shop.harness, PAY, TWELVE), "the arguments of pay")
-    assert (await shop.run(record=True)).status == "failed" and (await shop.run()).status == "stale"
+    assert (await shop.run(record=True)).status == "failed"
+    assert (await shop.run()).status == "stale"
     shop.harness.respond(main=[task("clerk"), echo], clerk=[call("pay", amount=12), echo])
     await shop.record()
     assert shop.harness.log.count("paid 12") == 1
@@ -110,7 +113,8 @@ async def test_a_tools_edited_result_becomes_a_mock(guarded, way, arguments):
     assert "under `mocks`" in (await guarded.save(done)).notes[0]
     fixed = f"name: pay, with: {{amount: {30 if arguments else 50}}}"
     text = (guarded.folder / "one.yaml").read_text()
-    assert f"mocks:\n  - {{{fixed}, returns: {{paid: 0}}}}\n" in text and f"called:\n    - {{{fixed}}}\n" in text
+    assert f"mocks:\n  - {{{fixed}, returns: {{paid: 0}}}}\n" in text
+    assert f"called:\n    - {{{fixed}}}\n" in text
     result = await guarded.record()
     assert json.JSONDecoder().raw_decode(guarded.harness.journal.turn(result.trace_ids[0]).answer)[0] == {"paid": 0}
 
@@ -156,7 +160,8 @@ async def test_an_edited_decision_becomes_the_answer(guarded):
 async def test_the_top_agents_edited_goal_becomes_the_message(shop, way):
     await shop.save(await shop.harness.run("Again", after=await with_edit(shop.harness, way, "", Edit("Pay now"))))
     text = (shop.folder / "one.yaml").read_text()
-    assert "message: Pay now" in text and "Hello" not in text
+    assert "message: Pay now" in text
+    assert "Hello" not in text
     await shop.record()
 
 
@@ -164,4 +169,5 @@ async def test_a_stale_test_is_masked_too(shop):
     shop.harness.configure("redact: [customer, note]")
     done = await rerun(shop.harness, PAY, Edit('{"amount": 12, "note": "Sample-77"}'))
     preview = await preview_case(shop.root, done.trace_id, "one")
-    assert "Sample-77" in done.answer and "Sample-77" not in "".join(preview.files.values())
+    assert "Sample-77" in done.answer
+    assert "Sample-77" not in "".join(preview.files.values())

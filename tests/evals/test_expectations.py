@@ -43,7 +43,10 @@ async def test_each_expectation_holds_or_says_what_happened_and_where(shop):
     for expectation, words in MISSES.items():
         result = await shop.run(f"{shop.mocked}expect:\n  {expectation}\n")
         (finding,) = result.findings
-        assert (result.status, result.line, result.live) == ("failed", 5, False) and words in finding.text
+        assert result.status == "failed"
+        assert result.line == 5
+        assert result.live is False
+        assert words in finding.text
         step = journal_of(shop.root).step(finding.span_id)
         assert step.span.trace_id == result.trace_ids[0]
         assert (step.span.name == "pay") == ("called" in expectation)
@@ -123,7 +126,8 @@ async def test_answers_go_to_parallel_questions_and_approvals(asking):
 )
 async def test_too_few_wrong_and_spare_answers_fail(asking, answers, words):
     result = await asking.run(f"message: Hi\nanswers: {answers}", live=True)
-    assert result.status == "failed" and words in result.failures[0]
+    assert result.status == "failed"
+    assert words in result.failures[0]
 
 
 async def test_a_case_may_end_waiting_and_leaves_nothing_to_approve(asking):
@@ -142,7 +146,8 @@ async def test_a_judges_verdict_is_a_models_and_is_recorded(suite):
     assert [(one.criterion, one.model, one.passed) for one in result.verdicts] == [("Is polite", "openai/small", True)]
     assert json.loads(suite.harness.requests("You")[0].last)["conversation"][0]["assistant"] == "Good day"
     stale = await suite.run(case % "Is polite, Rhymes")
-    assert stale.status == "stale" and "no verdict on “Rhymes”" in stale.failures[0]
+    assert stale.status == "stale"
+    assert "no verdict on “Rhymes”" in stale.failures[0]
     assert (await suite.run(live=True)).failures == ["The judge model openai/small finds “Rhymes” not met: Because."]
 
 
@@ -150,7 +155,9 @@ async def test_a_judges_verdict_is_a_models_and_is_recorded(suite):
 async def test_a_judge_without_a_verdict_is_an_error(suite, reply):
     suite.harness.respond(main="Good day", You=reply)
     result = await suite.run("message: Hi\nexpect: {judge: Is polite}", record=True)
-    assert (result.status, result.passes) == ("error", 0) and not suite.recording.exists()
+    assert result.status == "error"
+    assert result.passes == 0
+    assert not suite.recording.exists()
 
 
 async def test_a_script_cannot_judge(suite):

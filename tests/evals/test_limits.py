@@ -25,12 +25,14 @@ async def test_a_limit_that_was_set_or_lifted_makes_a_test_stale(team, agent, na
     await team.record()
     team.harness.agents(**{agent: f"settings: {{{name}: {value:f}}}".replace(".000000", "")})
     result = await team.run()
-    assert result.status == "stale" and name in result.failures[0]
+    assert result.status == "stale"
+    assert name in result.failures[0]
     fails = agent == "main" and name != "max_sub_agents"
     await team.record("message: Hi\nnow: 2030-01-01T00:00:00" + "\nexpect: {status: failed}" * fails)
     team.harness.agents(**{agent: ""})
     result = await team.run()
-    assert result.status == "stale" and "since changed" in result.failures[0]
+    assert result.status == "stale"
+    assert "since changed" in result.failures[0]
 
 
 async def test_a_replay_and_a_live_run_agree_on_the_last_token(team):

@@ -15,7 +15,9 @@ SERVER = str(Path(__file__).parents[1] / "support" / "mcp_server.py")
 
 async def test_a_call_that_nothing_answers_fails_the_case_and_does_not_run(shop):
     result = await shop.run(shop.head, record=True)
-    assert (result.status, shop.harness.log, shop.recording.exists()) == ("failed", ["guard"], False)
+    assert result.status == "failed"
+    assert shop.harness.log == ["guard"]
+    assert shop.recording.exists() is False
     assert result.note == "Not recorded."
     mock = result.failures[0].splitlines()[-1]
     assert mock == "- pay: {with: {amount: 50, note: Thank you}, returns: …}"
@@ -29,7 +31,8 @@ async def test_only_a_real_flow_runs_and_then_its_recording_answers_the_same_cal
     assert shop.harness.log == ["guard", "paid 50", "guard", "guard"]
     assert (await shop.run(shop.head.replace("C1", "C2"), live=True)).status == "failed"
     shop.harness.respond(main=[task("clerk"), echo], clerk=[call("pay", amount=50), echo])
-    assert (await shop.run(shop.head, live=True)).status == "failed" and shop.harness.log.count("paid 50") == 1
+    assert (await shop.run(shop.head, live=True)).status == "failed"
+    assert shop.harness.log.count("paid 50") == 1
 
 
 async def test_a_mocks_result_goes_with_the_mock(shop):
@@ -56,7 +59,9 @@ async def test_an_mcp_tool_is_stood_in_for_and_replays_without_its_server(suite)
     suite.case("message: Hi\nexpect: {equals: '3'}", "unmatched")
     suite.case("message: Hi\nreal: MCP__box__*\nexpect: {equals: '3', called: MCP__box__math.add}")
     real, unmatched = await run_tests(suite.root, record=True)
-    assert (real.status, unmatched.status) == ("passed", "failed") and "did not run" in unmatched.failures[0]
+    assert real.status == "passed"
+    assert unmatched.status == "failed"
+    assert "did not run" in unmatched.failures[0]
     suite.edit("studio.yaml", "python", "no-such-program")
     await suite.passes(names=["one"])
 
@@ -74,7 +79,8 @@ async def test_now_is_fixed_and_no_task_is_ever_scheduled(suite):
           matches: '^2030-01-31T09:00:00\\+01:00 .*"run_at":"2030-01-31T09:00:00.* Ran$'
           went_to: [later: {route: delegate_task}, later: {route: run_subtask}]
     """)
-    assert journal_of(suite.root).tasks() == [] and len(harness.requests("later")) == 1
+    assert journal_of(suite.root).tasks() == []
+    assert len(harness.requests("later")) == 1
 
 
 async def test_an_agent_that_was_only_handed_a_task_is_not_covered_and_the_output_says_why(suite):
@@ -82,7 +88,8 @@ async def test_an_agent_that_was_only_handed_a_task_is_not_covered_and_the_outpu
     suite.harness.respond(main=[call("delegate_task", target_agent="later", title="T", instruction="Go"), "Set"])
     await suite.record("message: Hi\nexpect: {went_to: later}")
     printed = suite.harness.cli("test").stdout
-    assert "Not covered: main/later." in printed and "hands a `delegate_task` over and never starts it" in printed
+    assert "Not covered: main/later." in printed
+    assert "hands a `delegate_task` over and never starts it" in printed
 
 
 async def test_budgets_hold(suite):
@@ -93,13 +100,16 @@ async def test_budgets_hold(suite):
 
 async def test_without_a_recording_only_a_script_runs(suite):
     result = await suite.run("message: Hi\nexpect: {equals: Scripted}")
-    assert result.status == "error" and "--record --case main/one" in result.advice[0]
+    assert result.status == "error"
+    assert "--record --case main/one" in result.advice[0]
     suite.harness.configure("  demo: {script: s.yaml, fallback: [small]}")
     suite.harness.write("=== s.yaml\nrules: [reply: Scripted]")
     suite.harness.agents(main="settings: {llm_interface: demo}")
     assert (await suite.run()).status == "error"
     suite.edit("studio.yaml", ", fallback: [small]", "")
-    assert (await suite.passes()).live and not suite.harness.provider.requests and not suite.recording.exists()
+    assert (await suite.passes()).live
+    assert not suite.harness.provider.requests
+    assert not suite.recording.exists()
 
 
 async def test_a_failing_model_is_an_error_that_keeps_the_old_recording(suite):
@@ -107,7 +117,9 @@ async def test_a_failing_model_is_an_error_that_keeps_the_old_recording(suite):
     before = suite.recording.read_bytes()
     suite.harness.respond(main=fail(401))
     result = await suite.run(record=True)
-    assert result.status == "error" and "key" in result.failures[0] and suite.recording.read_bytes() == before
+    assert result.status == "error"
+    assert "key" in result.failures[0]
+    assert suite.recording.read_bytes() == before
     assert result.note == "Not recorded. The earlier recording is kept."
 
 
@@ -118,8 +130,10 @@ async def test_a_script_never_replaces_a_real_models_recording(suite):
         "=== studio.local.yaml\nllm_interfaces: {default: {script: s.yaml}}\n=== s.yaml\nrules: [reply: A]"
     )
     result = await suite.run(record=True)
-    assert result.status == "error" and "where the recording has openai/main" in result.failures[0]
-    assert (result.manner, suite.recording.read_bytes()) == ("live with a scripted model", before)
+    assert result.status == "error"
+    assert "where the recording has openai/main" in result.failures[0]
+    assert result.manner == "live with a scripted model"
+    assert suite.recording.read_bytes() == before
     suite.recording.unlink()
     for _ in range(2):
         assert (await suite.passes(record=True)).manner == "recorded with a scripted model"
@@ -136,8 +150,12 @@ async def test_a_script_never_replaces_a_real_models_recording(suite):
 async def test_repeat_gives_a_pass_rate_and_shows_the_first_failure(suite):
     suite.harness.provider.respond = in_turn("Yes", "No", "Yes", "Never")
     result = await suite.run("message: Hi\nexpect: {equals: 'Yes'}", record=True, repeat=4)
-    assert (result.status, result.passes, result.runs, result.usage.tokens) == ("failed", 2, 4, 60)
-    assert journal_of(suite.root).turn(result.trace_ids[0]).answer == "No" and not suite.recording.exists()
+    assert result.status == "failed"
+    assert result.passes == 2
+    assert result.runs == 4
+    assert result.usage.tokens == 60
+    assert journal_of(suite.root).turn(result.trace_ids[0]).answer == "No"
+    assert not suite.recording.exists()
 
 
 async def test_only_the_latest_run_of_each_case_stays_in_the_history(suite):

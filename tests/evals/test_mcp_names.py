@@ -17,4 +17,6 @@ async def test_a_mistyped_mcp_tool_never_passes(suite, owner):
     await suite.passes(case.format("MCP__box__math.*"))
     for live in (False, True):
         result = await suite.run(case.format("MCP__box__refsue"), live=live)
-        assert (result.status, result.line) == ("error", 3) and "MCP__box__refuse" in result.failures[0]
+        assert result.status == "error"
+        assert result.line == 3
+        assert "MCP__box__refuse" in result.failures[0]

@@ -45,7 +45,8 @@ async def test_an_interface_without_a_real_model_still_replays(root, config):  #
 
 async def test_a_live_run_still_needs_its_interface(root):  # noqa: F811
     (result,) = await run_tests(write_files(root, "=== studio.yaml\nredact: []\n"), live=True)
-    assert result.status == "error" and "There is no model interface `default`" in result.failures[0]
+    assert result.status == "error"
+    assert "There is no model interface `default`" in result.failures[0]
 
 
 async def test_a_scripts_recording_replays_once_a_model_is_connected(suite):
@@ -67,7 +68,8 @@ async def test_a_build_for_another_model_is_refused(root, tmp_path_factory):  # 
 async def test_the_old_model_as_a_fallback_does_not_vouch_for_the_new_one(root):  # noqa: F811
     config = "llm_interfaces: {default: {model: openai/new, fallback: [old]}, old: {model: openai/main}}"
     (result,) = await run_tests(write_files(root, f"=== studio.yaml\n{config}"))
-    assert result.status == "stale" and "now names openai/new" in result.failures[0]
+    assert result.status == "stale"
+    assert "now names openai/new" in result.failures[0]
 
 
 async def test_a_fallbacks_reply_stands_while_both_models_do(suite):

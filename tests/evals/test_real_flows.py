@@ -50,14 +50,17 @@ async def recorded(store, case=CASE):
 async def test_only_the_read_only_flow_runs(store):
     await recorded(store)
     result = await store.passes()
-    assert (store.harness.log, result.live, result.tools_run) == (["orders"], False, [("main", "orders")])
+    assert store.harness.log == ["orders"]
+    assert result.live is False
+    assert result.tools_run == [("main", "orders")]
 
 
 async def test_a_deleted_filter_makes_the_test_stale_with_the_difference(store):
     await recorded(store)
     store.edit(FLOWS, *FILTER)
     result = await store.run()
-    assert result.status == "stale" and result.failures[0].startswith("In main, the flow orders gives another result.")
+    assert result.status == "stale"
+    assert result.failures[0].startswith("In main, the flow orders gives another result.")
     assert '+[{"customer": "alice", "total": 25}, {"customer": "bob", "total": 77}]' in result.failures[0]
 
 
@@ -119,7 +122,8 @@ async def test_step_start_runs_only_for_a_flow_that_needs_it(suite):
         suite.harness.respond(main=[task("aide"), echo], aide=[call(flow), echo])
         await recorded(suite, f"inputs: {{customer: alice}}\nmessage: Hi\nreal: {flow}")
         result = await suite.passes()
-        assert (suite.harness.log, ("main/aide", flow) in result.tools_run) == (log, True)
+        assert suite.harness.log == log
+        assert (("main/aide", flow) in result.tools_run) is True
 
 
 async def test_a_masked_result_is_compared_masked_and_shown_masked(store):
@@ -128,7 +132,8 @@ async def test_a_masked_result_is_compared_masked_and_shown_masked(store):
     assert (await store.passes()).tools_run == [("main", "orders")]
     store.edit(FLOWS, *FILTER)
     (failure,) = (await store.run()).failures
-    assert '{"customer": "bob", "total": 1}' in failure and "77" not in failure
+    assert '{"customer": "bob", "total": 1}' in failure
+    assert "77" not in failure
 
 
 async def test_a_value_that_was_learnt_from_another_step_fits_its_mask(store):

@@ -35,8 +35,9 @@ async def test_a_renamed_flow_keeps_its_recorded_results(renamed):
     ],
     ids=["another description", "two that fit", "the old one stays"],
 )
-async def test_another_flow_does_not_get_them(renamed, edits):
+async def test_a_different_flow_does_not_get_a_removed_flows_results(renamed, edits):
     for edit in edits:
         renamed.edit(*edit)
     result = await renamed.run(record=True)
-    assert result.status == "failed" and "neither a mock nor the recording" in result.failures[0]
+    assert result.status == "failed"
+    assert "neither a mock nor the recording" in result.failures[0]

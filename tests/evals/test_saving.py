@@ -23,19 +23,21 @@ async def test_a_chat_with_an_approval_and_a_question_passes_replayed_and_live(s
         done = await harness.answer(done, answers)
     await harness.run("Not part of it", after=done)
     preview = await preview_case(shop.root, done.trace_id, "one")
-    assert not shop.folder.exists() and ("clerk: pay result", '{"paid":40}') in preview.data
+    assert not shop.folder.exists()
+    assert ("clerk: pay result", '{"paid":40}') in preview.data
     assert msgspec.json.decode(msgspec.json.encode(preview), type=CasePreview) == preview
     save_case(shop.root, preview)
     assert {path: (shop.root / path).read_text("utf-8") for path in preview.files} == preview.files
     assert "- {name: pay, with: {amount: 40}}\n" in (shop.folder / "one.yaml").read_text()
     result = await shop.replays()
-    assert len(result.trace_ids) == 2 and msgspec.json.decode(msgspec.json.encode(result), type=CaseResult) == result
+    assert len(result.trace_ids) == 2
+    assert msgspec.json.decode(msgspec.json.encode(result), type=CaseResult) == result
     await shop.passes(live=True)
     assert harness.log.count("paid 40") == 1
 
 
 @pytest.mark.parametrize("text", ["off", " 0123\t", "a\r\nb\n\n", "- 日本語 😀 #x", "\x1b[31m\u2028\x85", "~", "{a: '"])
-async def test_any_text_survives(suite, text):
+async def test_a_saved_test_keeps_any_message_text_unchanged(suite, text):
     suite.harness.agents(main="inputs: [value]")
     suite.harness.respond(main=lambda request: f"<{request.last}>")
     await suite.save(await suite.harness.run(text, inputs={"value": [text, 1e-7, None, {text: True}]}))
@@ -51,7 +53,8 @@ async def test_a_chat_that_waits_and_one_with_a_posted_task(suite):
     await until(lambda: len(harness.journal.turns(first.chat_id)) == 2)
     harness.respond(main=call("ask_user", question="Well?"))
     preview = await suite.save(await harness.run("And?", after=first))
-    assert ("background task later: T", "Found") in preview.data and len(harness.journal.tasks()) == 1
+    assert ("background task later: T", "Found") in preview.data
+    assert len(harness.journal.tasks()) == 1
 
 
 async def test_keys_and_redacted_values_reach_neither_file(shop):
@@ -75,7 +78,7 @@ async def test_recording_masks_only_what_the_case_does_not_hold(shop):
     assert "Thank you" not in shop.recording.read_text()
 
 
-async def test_what_cannot_be_vouched_for_is_refused(shop):
+async def test_a_chat_that_would_not_replay_is_not_saved(shop):
     async def refusal(trace_id, name="one"):
         with pytest.raises(StudioError) as raised:
             await preview_case(shop.root, trace_id, name)
@@ -101,10 +104,8 @@ async def test_what_cannot_be_vouched_for_is_refused(shop):
 async def test_a_sub_agents_chat_goes_into_its_own_folder(shop):
     shop.harness.respond(idle="Resting")
     preview = await shop.save(await shop.harness.run(agent="main/idle"))
-    assert (preview.name, next(iter(preview.files))) == (
-        "main/idle/one",
-        "AI/Agents/main/Subagents/idle/Evals/one.yaml",
-    )
+    assert preview.name == "main/idle/one"
+    assert next(iter(preview.files)) == "AI/Agents/main/Subagents/idle/Evals/one.yaml"
 
 
 HOOKS = """
@@ -169,7 +170,8 @@ async def test_a_chat_that_was_compacted_is_recorded_without_the_providers_ids(s
     await suite.record("turns: [Read, Read]\nreal: read")
     first = suite.recording.read_text()
     await suite.record()
-    assert '"compaction"' in first and suite.recording.read_text() == first
+    assert '"compaction"' in first
+    assert suite.recording.read_text() == first
 
 
 @pytest.mark.parametrize("turns", [1, 2])
@@ -202,6 +204,8 @@ async def test_a_mask_never_runs_live(shop, customer, message, mask, named):
     before = harness.log
     for mode in ("live", "record"):
         result = await shop.run(**{mode: True})
-        assert (result.status, harness.log) == ("error", before) and f"{named} is masked" in result.failures[0]
+        assert result.status == "error"
+        assert harness.log == before
+        assert f"{named} is masked" in result.failures[0]
     shop.edit(file, mask, "7}" if mask == "1}" else "7")
     await shop.record()

@@ -103,7 +103,8 @@ async def test_a_chat_with_earlier_messages_replays_and_is_saved(shop, is_old):
     if is_old:
         as_an_older_studio_stored_it(harness.journal, done)
     replayed, divergence = await replay(harness.runtime, done.trace_id, lambda event: None)
-    assert (replayed.answer, divergence) == (done.answer, None)
+    assert replayed.answer == done.answer
+    assert divergence is None
     preview = await shop.save(done)
     assert ("earlier message of the user", "My pin=88213") in preview.data
     await shop.record()
@@ -116,9 +117,11 @@ async def test_earlier_messages_are_masked_and_then_do_not_run_live(suite):
     suite.harness.configure("redact: [pin]")
     suite.harness.respond(main="Hi")
     preview = await suite.save(await suite.harness.run(earlier_messages=[*map(message_from_json, EARLIER)]))
-    assert "88213" not in "".join(preview.files.values()) and "test values" in preview.notes[-1]
+    assert "88213" not in "".join(preview.files.values())
+    assert "test values" in preview.notes[-1]
     result = await suite.run(live=True)
-    assert result.status == "error" and "An earlier message is masked" in result.failures[0]
+    assert result.status == "error"
+    assert "An earlier message is masked" in result.failures[0]
 
 
 async def test_earlier_messages_are_sent_once_and_shown_to_the_judge(suite):
@@ -183,7 +186,8 @@ async def test_undeclared_inputs_that_fill_parameters_are_saved_and_others_are_n
     harness.respond(main=[[call("orders"), call(add, b=2)], echo])
     done = await harness.run(inputs={"customer": "alice", "a": 40, "sessionId": "s1", "idle": "x"})
     preview = await suite.save(done)
-    assert done.answer == "alice | 42" and ("inputs", '{"customer":"alice","a":40,"sessionId":"s1"}') in preview.data
+    assert done.answer == "alice | 42"
+    assert ("inputs", '{"customer":"alice","a":40,"sessionId":"s1"}') in preview.data
     await suite.record()
     suite.edit(suite.folder / "one.yaml", "customer:", "custmer:")
     assert "Did you mean `customer`?" in (await suite.run()).failures[0]

@@ -64,7 +64,8 @@ async def test_skills_and_references_are_read_afresh(suite):
         await suite.record("message: Hi")
         suite.edit(path, old, new)
         result = await suite.run()
-        assert result.status == "stale" and new in result.failures[0]
+        assert result.status == "stale"
+        assert new in result.failures[0]
 
 
 async def test_a_colleagues_interfaces_and_context_window_change_nothing(suite):
@@ -85,8 +86,10 @@ async def test_equal_runs_give_equal_bytes_that_name_no_machine(shop):
     await shop.record(shop.head + "real: pay")
     first = shop.recording.read_bytes()
     await shop.record()
-    assert shop.recording.read_bytes() == first and json.loads(first)["version"] == 2
-    assert b"<project>" in first and not any(text.encode() in first for text in (str(shop.root), "127.0.0.1", "noise"))
+    assert shop.recording.read_bytes() == first
+    assert json.loads(first)["version"] == 2
+    assert b"<project>" in first
+    assert not any(text.encode() in first for text in (str(shop.root), "127.0.0.1", "noise"))
     shop.recording.write_bytes(b"\xef\xbb\xbf" + first.replace(b"\n", b"\r\n"))
     await shop.replays()
 
@@ -99,7 +102,9 @@ async def test_a_recording_that_cannot_be_read_is_an_error_and_is_never_overwrit
     suite.case("message: Hi")
     suite.recording.write_text(text)
     result = await suite.run(record=True)
-    assert result.status == "error" and words in result.failures[0] and suite.recording.read_text() == text
+    assert result.status == "error"
+    assert words in result.failures[0]
+    assert suite.recording.read_text() == text
 
 
 def places_in(value):
@@ -129,4 +134,5 @@ async def test_a_flow_that_cannot_be_imported_is_an_error_with_its_cause(shop):
     await shop.record(shop.mocked)
     shop.edit(FLOWS, "def Other", "1 / 0\ndef Other")
     result = await shop.run()
-    assert result.status == "error" and "ZeroDivisionError" in result.failures[0]
+    assert result.status == "error"
+    assert "ZeroDivisionError" in result.failures[0]

@@ -34,6 +34,11 @@ def keeps(written, stored):
 
 async def test_a_recording_of_format_1_still_passes(root):
     (result,) = await run_tests(root)
-    assert (result.status, result.failures, result.live) == ("passed", [], False)
-    assert (result.agents, result.tools) == (["main", "main/clerk"], [("main", "task"), ("main/clerk", "pay")])
-    assert (len(result.trace_ids), result.usage.tokens, result.verdicts[0].reason) == (2, 75, "It paid 50.")
+    assert result.status == "passed"
+    assert result.failures == []
+    assert result.live is False
+    assert result.agents == ["main", "main/clerk"]
+    assert result.tools == [("main", "task"), ("main/clerk", "pay")]
+    assert len(result.trace_ids) == 2
+    assert result.usage.tokens == 75
+    assert result.verdicts[0].reason == "It paid 50."

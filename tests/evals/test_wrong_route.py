@@ -28,8 +28,11 @@ def desk(suite):
 async def test_the_wrong_route_comes_first(desk, reply, more, second):
     desk.harness.respond(main=[task("orders"), echo], orders=reply)
     result = await desk.run(f"message: Hi\nexpect:\n  contains: Refunded\n  went_to: refunds\n{more}", live=True)
-    assert (result.status, result.failures[0], result.line) == ("failed", WRONG_ROUTE, 4)
-    assert len(result.failures) == 2 and second in result.failures[1]
+    assert result.status == "failed"
+    assert result.failures[0] == WRONG_ROUTE
+    assert result.line == 4
+    assert len(result.failures) == 2
+    assert second in result.failures[1]
 
 
 async def test_a_forbidden_route_comes_first(desk):
