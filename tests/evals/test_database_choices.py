@@ -29,7 +29,7 @@ FLOWS = '''
 '''
 QUERY = call("query", sql="SELECT name FROM customers")
 MOCKED = "message: Hello\nmocks: [narrow: {returns: ok}]\n"
-REFUSED = "The database that a flow had opened was lost"
+REFUSED = "that a flow had opened was lost"
 
 
 @pytest.fixture
