@@ -147,9 +147,9 @@ def _cannot_start(messages: list[str]) -> NoReturn:
     display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     # Qt blames a missing cursor library whatever the cause.
     qt_messages = "\n".join(message for message in messages[:-1] if "xcb-cursor0" not in message) or messages[-1]
-    advice = (
-        _missing_libraries() or f"{qt_messages}\nCheck that the display ({display or 'none is set'}) can be reached."
-    )
+    advice = _missing_libraries()
+    if not advice:
+        advice = f"{qt_messages}\nCheck that the display ({display or 'none is set'}) can be reached."
     print(f"studio: The window could not be opened.\n{advice}", file=sys.stderr, flush=True)
     os._exit(EXIT_FAILED)
 
