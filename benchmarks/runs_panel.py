@@ -18,7 +18,7 @@ from benchmarks.history import Column, cell, print_table, reading_seconds
 from benchmarks.mock_model import serving
 from benchmarks.windows import in_window
 from studio.project.redaction import redaction_settings
-from studio.protocol.messages import Replay, Rerun
+from studio.protocol.messages import Replay, RerunFrom
 from studio.store.opening import journal_of
 from studio.store.retention import delete_chat
 from studio.traces.debugging import Edit
@@ -96,7 +96,7 @@ async def one_chat(window: MainWindow, made: Made) -> Column:
     file, replies, forks = root / ".studio/chat.json", [], []
     await timed(lambda: runs.call(Replay(made.trace_id), replies.append), lambda: replies)  # it starts the worker
     replay = partial(runs.call, Replay(made.trace_id), replies.append)
-    rerun = partial(runs.send, Rerun(made.last_call, Edit()), forks.append, forks.append)
+    rerun = partial(runs.send, RerunFrom(made.last_call, Edit()), forks.append, forks.append)
     column = {
         "Compare": await comparing(window, "fan=", floor),
         "Export OTLP": await awaited(ask(save_traces, made.chat_id, None, redaction, file), floor),

@@ -76,7 +76,7 @@ class PlanRerun(_Message):
     live_tools: bool = False
 
 
-class Rerun(_Message):
+class RerunFrom(_Message):
     """Fork at the step. It is answered like a `Send`."""
 
     span_id: str
@@ -90,7 +90,7 @@ class Replay(_Message):
     trace_id: str
 
 
-class Abandon(_Message):
+class Cancel(_Message):
     """Give up on a call whose reply is no longer wanted."""
 
     number: int
@@ -146,19 +146,19 @@ class Import(_Message):
 
 
 class UpgradeHistory(_Message):
-    """Bring the history to today's format. `Advanced` counts its records."""
+    """Bring the history to today's format. `JobProgress` counts its records."""
 
 
 class Ping(_Message):
     """Ask for an empty reply."""
 
 
-Debugging = SetBreakpoints | Resume | PlanRerun | Rerun | Replay
+Debugging = SetBreakpoints | Resume | PlanRerun | RerunFrom | Replay
 Job = RunTests | PreviewCase | Build | Import | UpgradeHistory
-Command = Send | Job | Debugging | Abandon | Stop | StartTasks | CancelTask | WarmUp | Probe | Ping
+Command = Send | Job | Debugging | Cancel | Stop | StartTasks | CancelTask | WarmUp | Probe | Ping
 
 
-class Call(Struct):
+class NumberedCommand(Struct):
     """A command, with the number that its reply will have."""
 
     number: int
@@ -174,7 +174,7 @@ class Reply(_Message):
     value: Any = None
 
 
-class Happened(_Message):
+class EventBatch(_Message):
     """Events whose steps are already in the journal."""
 
     number: int | None  # of the `Send` that caused them; unset for background work
@@ -182,7 +182,7 @@ class Happened(_Message):
     events: list[Event]
 
 
-class Advanced(_Message):
+class JobProgress(_Message):
     """How far a `Job` has come."""
 
     number: int
@@ -194,4 +194,4 @@ class Advanced(_Message):
     result: CaseResult | None = None  # of the next of those
 
 
-Report = Reply | Happened | Advanced
+WorkerMessage = Reply | EventBatch | JobProgress

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, assert_never
 
 from studio.protocol import messages
 from studio.protocol.eval_results import Coverage
-from studio.protocol.messages import Advanced, BuildRefused, BuildWritten
+from studio.protocol.messages import BuildRefused, BuildWritten, JobProgress
 from studio.store.journal import UpgradeProgress
 from studio.store.opening import journal_of
 
 if TYPE_CHECKING:
     from studio.build.builder import BuildProgress
 
-SendProgress = Callable[[Advanced], None]
+SendProgress = Callable[[JobProgress], None]
 
 
 async def do_job(root: Path, job: messages.Job, number: int, send_progress: SendProgress) -> object:
@@ -47,7 +47,7 @@ async def _upgrade_history(root: Path, number: int, send_progress: SendProgress)
     loop = asyncio.get_running_loop()
 
     def on_progress(progress: UpgradeProgress) -> None:
-        loop.call_soon_threadsafe(send_progress, Advanced(number, "upgrading", progress.done, progress.total))
+        loop.call_soon_threadsafe(send_progress, JobProgress(number, "upgrading", progress.done, progress.total))
 
     await asyncio.to_thread(journal_of(root).upgrade, on_progress)
 
@@ -58,8 +58,8 @@ async def _test(root: Path, job: messages.RunTests, number: int, send_progress: 
     coverages: list[Coverage] = []
     await run_tests(
         root,
-        on_start=lambda names: send_progress(Advanced(number, "testing", total=len(names), cases=names)),
-        on_result=lambda result: send_progress(Advanced(number, "testing", result=result)),
+        on_start=lambda names: send_progress(JobProgress(number, "testing", total=len(names), cases=names)),
+        on_result=lambda result: send_progress(JobProgress(number, "testing", result=result)),
         on_coverage=coverages.append,
         names=job.paths,
         live=job.live,
@@ -82,7 +82,7 @@ async def _build(
         if progress.stage != "warning":
             stage = progress.stage
         send_progress(
-            Advanced(
+            JobProgress(
                 number,
                 progress.stage,
                 done=progress.done,

@@ -30,7 +30,7 @@ from studio.models.probe import probe
 from studio.project.definitions import LlmInterface
 from studio.project.loading.config import default_transport
 from studio.protocol import messages
-from studio.protocol.messages import Call, Happened, Reply, Report
+from studio.protocol.messages import EventBatch, NumberedCommand, Reply, WorkerMessage
 from studio.runtime.debug.debugger import Debugger
 from studio.runtime.debug.fork import run_fork
 from studio.runtime.debug.replay import replay
@@ -51,7 +51,7 @@ _drive_number: ContextVar[int] = ContextVar("drive", default=0)
 
 
 class _Batch(NamedTuple):
-    reports: list[Report]
+    reports: list[WorkerMessage]
     written: asyncio.Future[object] | None  # done when their steps are in the history
 
 
@@ -62,7 +62,7 @@ class Outbox:
         """`commit` writes the steps of the events so far, and gives what to wait for if that takes time."""
         self._pipe = pipe
         self._commit = commit
-        self._reports: list[Report] = []
+        self._reports: list[WorkerMessage] = []
         self._unsent: deque[_Batch] = deque()
         self._drive_numbers = count(1)
 
@@ -74,7 +74,7 @@ class Outbox:
             _drive_number.set(next(self._drive_numbers))
         events = self._open_events(number)
         if events is None:
-            self.put(Happened(number, _drive_number.get(), [event]))
+            self.put(EventBatch(number, _drive_number.get(), [event]))
         elif isinstance(event, TextDelta) and isinstance(events[-1], TextDelta):
             events[-1] = TextDelta(events[-1].text + event.text)
         else:
@@ -82,13 +82,13 @@ class Outbox:
         if isinstance(event, TurnStarted):  # a flow may end the process at once; the window must know of the turn
             self.flush()
 
-    def put(self, report: Report) -> None:
+    def put(self, report: WorkerMessage) -> None:
         """Queue a report for the next batch."""
         if not self._reports:
             asyncio.get_running_loop().call_later(BATCH_SECONDS, self.flush)
         self._reports.append(report)
 
-    def send(self, report: Report) -> None:
+    def send(self, report: WorkerMessage) -> None:
         """Send a report without waiting for the next batch."""
         self.put(report)
         self.flush()
@@ -106,7 +106,7 @@ class Outbox:
     def _open_events(self, number: int | None) -> list[Event] | None:
         """Give the events of the last queued report, if it is of the same call and drive."""
         last = self._reports[-1] if self._reports else None
-        if isinstance(last, Happened) and last.number == number and last.drive == _drive_number.get():
+        if isinstance(last, EventBatch) and last.number == number and last.drive == _drive_number.get():
             return last.events
         return None
 
@@ -136,10 +136,10 @@ class Worker:
 
     async def serve(self, pipe: BinaryIO) -> None:
         """Answer the calls from the pipe until it ends, then stop whatever is at work."""
-        calls: asyncio.Queue[Call | None] = asyncio.Queue()
+        calls: asyncio.Queue[NumberedCommand | None] = asyncio.Queue()
         loop = asyncio.get_running_loop()
 
-        def deliver(call: Call | None) -> None:
+        def deliver(call: NumberedCommand | None) -> None:
             loop.call_soon_threadsafe(calls.put_nowait, call)
 
         threading.Thread(target=_read_calls, args=(pipe, deliver), daemon=True).start()
@@ -148,7 +148,7 @@ class Worker:
         _shorten_mcp_shutdown()
         await self._runtime.aclose()
 
-    async def _answer(self, call: Call) -> None:
+    async def _answer(self, call: NumberedCommand) -> None:
         try:
             result = await self._execute(call)
             reply = Reply(call.number, text=result) if isinstance(result, str) else Reply(call.number, value=result)
@@ -162,7 +162,7 @@ class Worker:
         self._answering.pop(call.number, None)
         self._outbox.put(reply)
 
-    async def _execute(self, call: Call) -> object:
+    async def _execute(self, call: NumberedCommand) -> object:
         """Do what the call asks, and give the value of its reply."""
         runtime = self._runtime
         command = call.command
@@ -188,14 +188,14 @@ class Worker:
             case messages.PlanRerun(span_id, edit, live_tools):
                 fork = await asyncio.to_thread(Fork, runtime.journal, span_id, edit, live_tools)
                 return [(step.span.kind, *fork.describe(step)) for step in fork.may_run_again()]
-            case messages.Rerun(span_id, edit, live_tools):
+            case messages.RerunFrom(span_id, edit, live_tools):
                 fork = await asyncio.to_thread(Fork, runtime.journal, span_id, edit, live_tools)
                 _require_start(await run_fork(runtime, fork, partial(self._outbox.emit, call.number)))
             case messages.Replay(trace_id):
                 done, divergence = await replay(runtime, trace_id, lambda event: None)
                 turn = await runtime.store.read(lambda journal: journal.turn(trace_id))
                 return Replayed.of(turn, done, divergence)
-            case messages.Abandon(number):
+            case messages.Cancel(number):
                 if task := self._answering.get(number):
                     task.cancel()
             case (
@@ -253,9 +253,9 @@ def _require_start(done: Done) -> None:
         raise StudioError(done.error or "", code=done.failure.code if done.failure else None)
 
 
-def _read_calls(pipe: BinaryIO, deliver: Callable[[Call | None], object]) -> None:
+def _read_calls(pipe: BinaryIO, deliver: Callable[[NumberedCommand | None], object]) -> None:
     """Deliver each call from the pipe, then None, and then end the process. Runs on a thread of its own."""
-    decode = json.Decoder(Call).decode
+    decode = json.Decoder(NumberedCommand).decode
     try:
         for line in pipe:
             deliver(decode(line))

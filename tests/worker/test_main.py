@@ -5,7 +5,7 @@ import pytest
 from msgspec import json
 
 from studio.core.events import Done, SpanChanged, TextDelta
-from studio.protocol.messages import Call, Happened, Ping, Probe, Reply, Report, Send
+from studio.protocol.messages import EventBatch, NumberedCommand, Ping, Probe, Reply, Send, WorkerMessage
 from studio.store.opening import journal_of
 from tests.support.files import write_files
 from tests.support.provider import Provider, call, fail
@@ -45,9 +45,9 @@ def worker(tmp_path, provider):
 
 
 def ask(worker, command, on_event=lambda event: None):
-    worker.stdin.write(json.encode(Call(1, command)) + b"\n")
+    worker.stdin.write(json.encode(NumberedCommand(1, command)) + b"\n")
     worker.stdin.flush()
-    while isinstance(report := json.decode(worker.stdout.readline(), type=Report), Happened):
+    while isinstance(report := json.decode(worker.stdout.readline(), type=WorkerMessage), EventBatch):
         for event in report.events:
             on_event(event)
     return report

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QWidget
 
 from studio.errors import StudioError
 from studio.protocol.eval_results import CaseResult
-from studio.protocol.messages import Advanced, Build, BuildRefused, BuildWritten
+from studio.protocol.messages import Build, BuildRefused, BuildWritten, JobProgress
 from studio.ui.client.job_dialog import JobDialog, Mode, PathField
 from studio.ui.client.preflight import Preflight
 from studio.ui.services.actions import Actions
@@ -55,7 +55,7 @@ class BuildDialog(JobDialog):
             self.accept_button.setEnabled(False)
             self._actions.spawn(self._build())
 
-    def advance(self, progress: Advanced) -> None:
+    def advance(self, progress: JobProgress) -> None:
         if progress.result:
             self._failed_tests.append(progress.result)
         if progress.stage == "warning":

@@ -108,7 +108,7 @@ class JobDialog(Dialog):
             self._show_busy(False)
         return None
 
-    def advance(self, progress: messages.Advanced) -> None:
+    def advance(self, progress: messages.JobProgress) -> None:
         """For a job that counts its steps."""
 
     def reject(self) -> None:

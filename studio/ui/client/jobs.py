@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QProgressBar
 
 from studio.errors import StudioError
 from studio.protocol import messages
-from studio.protocol.messages import Advanced, Reply
+from studio.protocol.messages import JobProgress, Reply
 from studio.ui.client.link import WorkerLink
 
 GRACE_SECONDS = 2.0  # for a cancelled job to tidy up
@@ -32,7 +32,7 @@ class JobFailed(StudioError):
 class Job:
     """Starts at once. Await `value`, which ends the worker."""
 
-    def __init__(self, root: Path, request: messages.Job, on_advance: Callable[[Advanced], object]) -> None:
+    def __init__(self, root: Path, request: messages.Job, on_advance: Callable[[JobProgress], object]) -> None:
         self.cancelled = False
         self.link = WorkerLink(root)
         self._details = ""
@@ -45,7 +45,7 @@ class Job:
     def cancel(self) -> None:
         if not (self.cancelled or self._reply.done()):
             self.cancelled = True
-            self.link.call(messages.Abandon(self._number))
+            self.link.call(messages.Cancel(self._number))
             self._deadline = asyncio.get_running_loop().call_later(GRACE_SECONDS, self._end)
 
     async def value(self) -> Any:

@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec import DecodeError, json
 from PySide6.QtCore import QObject, QProcess, QTimer, Signal
 
-from studio.protocol.messages import Advanced, Call, Command, Happened, Ping, Reply, Report
+from studio.protocol.messages import Command, EventBatch, JobProgress, NumberedCommand, Ping, Reply, WorkerMessage
 
 PING_MS = 1000
 SILENT_PINGS = 8  # so many without a word, and the worker counts as stuck
@@ -19,12 +19,12 @@ CLOSING_MS = 1500
 _KEPT_STDERR_BYTES = 4000
 
 OnReply = Callable[[Reply], object]
-_decode = json.Decoder(Report).decode
+_decode = json.Decoder(WorkerMessage).decode
 
 
 class WorkerLink(QObject):
-    happened = Signal(object)  # a `Happened`
-    advanced = Signal(object)  # an `Advanced`
+    happened = Signal(object)  # an `EventBatch`
+    advanced = Signal(object)  # a `JobProgress`
     ended = Signal(str, str)  # when it was not asked to: why, and the last of what it wrote about that
     stuck_changed = Signal()
 
@@ -49,7 +49,7 @@ class WorkerLink(QObject):
     def call(self, command: Command, on_reply: OnReply | None = None) -> int:
         """Starts the worker if there is none. `on_reply` is called once, with an error if the worker ends first."""
         number = next(self._numbers)
-        line = json.encode(Call(number, command)) + b"\n"
+        line = json.encode(NumberedCommand(number, command)) + b"\n"
         self._waiting[number] = on_reply
         (self._process or self._start()).write(line)
         return number
@@ -90,9 +90,9 @@ class WorkerLink(QObject):
                 continue
             self._has_replied, self._silent_ticks = True, 0
             self._set_stuck(False)
-            if isinstance(report, Happened):
+            if isinstance(report, EventBatch):
                 self.happened.emit(report)
-            elif isinstance(report, Advanced):
+            elif isinstance(report, JobProgress):
                 self.advanced.emit(report)
             elif on_reply := self._waiting.pop(report.number, None):
                 on_reply(report)

@@ -20,7 +20,7 @@ from studio.core.records import OPEN, Answer, Span, Turn
 from studio.core.step_path import background_run_of, parent_id_of, trace_id_of
 from studio.errors import StudioError
 from studio.protocol import messages
-from studio.protocol.messages import Command, Happened, Reply, Rerun, Send
+from studio.protocol.messages import Command, EventBatch, Reply, RerunFrom, Send
 from studio.store.finalize import as_it_stands
 from studio.store.journal import has_abandoned_work
 from studio.store.opening import journal_of
@@ -151,7 +151,7 @@ class Runs(QObject):
         return as_it_stands(self.journal, turn)
 
     def send(
-        self, request: Send | Rerun, on_start: Callable[[TurnState], object], on_refusal: Callable[[str], object]
+        self, request: Send | RerunFrom, on_start: Callable[[TurnState], object], on_refusal: Callable[[str], object]
     ) -> None:
         def replied(reply: Reply) -> None:
             sent = self._sent.pop(reply.number)
@@ -292,7 +292,7 @@ class Runs(QObject):
             self._catch_up()
             self.error_reported.emit(reason, details)
 
-    def _happened(self, report: Happened) -> None:
+    def _happened(self, report: EventBatch) -> None:
         changes = _Changes()
         for event in report.events:
             self._apply(report, event, changes)
@@ -302,7 +302,7 @@ class Runs(QObject):
             self.records_changed.emit()
         self._send_pending_answers()
 
-    def _apply(self, report: Happened, event: events.Event, changes: _Changes) -> None:
+    def _apply(self, report: EventBatch, event: events.Event, changes: _Changes) -> None:
         match event:
             case events.SpanChanged(span) if state := self._states.get(span.trace_id):
                 added = changes.added.setdefault(state, [])

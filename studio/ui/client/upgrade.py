@@ -8,7 +8,7 @@ from pathlib import Path
 from PySide6.QtWidgets import QWidget
 
 from studio.errors import StudioError
-from studio.protocol.messages import Advanced, UpgradeHistory
+from studio.protocol.messages import JobProgress, UpgradeHistory
 from studio.store.opening import journal_of
 from studio.ui.client.jobs import Cancelled, Job, JobFailed, Progress
 from studio.ui.widgets import Dialog, Label
@@ -30,7 +30,7 @@ class UpgradeDialog(Dialog):
         self.accept_button.hide()
         self.progress.count()
 
-    def advance(self, progress: Advanced) -> None:
+    def advance(self, progress: JobProgress) -> None:
         self.progress.count(progress.done, progress.total)
 
     def show_failure(self, reason: str) -> None:

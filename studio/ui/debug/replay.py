@@ -6,7 +6,7 @@ from msgspec import convert
 from PySide6.QtWidgets import QPlainTextEdit, QProgressBar, QWidget
 
 from studio.core.step_path import parent_id_of
-from studio.protocol.messages import Abandon, Replay, Reply
+from studio.protocol.messages import Cancel, Replay, Reply
 from studio.traces.debugging import Divergence, Replayed
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import TurnState
@@ -39,7 +39,7 @@ class ReplayDialog(Dialog):
         number = self._request_number
         self._request_number = None
         if number is not None and self._runs.link.running:
-            self._runs.call(Abandon(number))
+            self._runs.call(Cancel(number))
 
     def _replied(self, reply: Reply) -> None:
         if self._request_number is None:

@@ -11,7 +11,7 @@ from studio.core.records import OPEN, Span
 from studio.core.step_path import background_run_of
 from studio.core.steps import Step
 from studio.errors import StudioError
-from studio.protocol.messages import PlanRerun, Reply, Rerun
+from studio.protocol.messages import PlanRerun, Reply, RerunFrom
 from studio.traces.debugging import Edit, apply_edit
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import TurnState
@@ -48,7 +48,7 @@ class RerunDialog(Dialog):
 
     def __init__(self, parent: QWidget, runs: Runs, step: Step, on_start: Callable[[TurnState], object]) -> None:
         name = "this model call" if step.span.kind == "model" else step.span.name
-        super().__init__(parent, f"Rerun from {name}", "Rerun")
+        super().__init__(parent, f"Rerun from {name}", "RerunFrom")
         self._runs, self._step, self._on_start = runs, step, on_start
         self._plans: dict[_Choice, Reply | None] = {}  # None until the answer comes
         self._sending = self._closed = False
@@ -86,7 +86,7 @@ class RerunDialog(Dialog):
         else:
             self._sending = True
             self._follow()
-            request = Rerun(self._step.span.id, edit, self.live_tools.isChecked())
+            request = RerunFrom(self._step.span.id, edit, self.live_tools.isChecked())
             self._runs.send(request, self._started, self._refused)
 
     def _checked(self) -> Edit:
@@ -123,7 +123,7 @@ class RerunDialog(Dialog):
         restyle(self.other_calls, tone="warning" if is_live else "")
         self.live_tools.setEnabled(not self._sending)
         self.accept_button.setEnabled(bool(plan and not plan.error) and not self._sending)
-        self.accept_button.set_title("Starting…" if self._sending else "Rerun")
+        self.accept_button.set_title("Starting…" if self._sending else "RerunFrom")
         self.reject_button.setEnabled(not self._sending)
 
     def _planned(self, choice: _Choice, reply: Reply) -> None:

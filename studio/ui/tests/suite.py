@@ -15,7 +15,7 @@ from PySide6.QtCore import QObject, Signal
 from studio.analysis.workspace.workspace import Workspace
 from studio.project.eval_cases import Case, cases_of
 from studio.protocol.eval_results import CaseResult, CaseStatus, Coverage, Finding
-from studio.protocol.messages import Advanced, RunTests
+from studio.protocol.messages import JobProgress, RunTests
 from studio.ui.client.jobs import Cancelled, Job, JobFailed
 from studio.ui.tests.results import Fingerprints, Results, StoredResult, recording_stamp
 
@@ -126,7 +126,7 @@ class Suite(QObject):
             self.results.kept = {path: kept for path, kept in self.results.kept.items() if path in existing}
             self.results.store(self._workspace.root)
 
-    def _advance(self, progress: Advanced) -> None:
+    def _advance(self, progress: JobProgress) -> None:
         if progress.result is None:
             paths = {case.name: path for path, case in self.cases.items()}
             self._queue = deque(paths.get(name, name) for name in progress.cases)
