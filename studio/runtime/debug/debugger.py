@@ -120,9 +120,7 @@ class Debugger:
             del self._step_targets[target]
         return bool(reached)
 
-    async def wait_for_resume(
-        self, step: Step, when: When, announce: Callable[[], None], mask: Callable[[str], str]
-    ) -> Edit:
+    async def hold(self, step: Step, when: When, announce: Callable[[], None], mask: Callable[[str], str]) -> Edit:
         """Call `announce` once the step can be resumed, wait until it is, and give the author's edit."""
         pause = _Pause(step, when, asyncio.get_running_loop().create_future(), mask)
         self._pauses[step.span.id] = pause
@@ -199,7 +197,7 @@ class _PausingInterceptor(StepInterceptor):
         context.executor.changed(step)
         await context.executor.buffer.commit()
         with context.clock.paused():
-            edit = await self._debugger.wait_for_resume(
+            edit = await self._debugger.hold(
                 step, when, lambda: context.emit(Paused(span.id, when, reason)), context.services.secrets.mask
             )
         span.status = "running"
