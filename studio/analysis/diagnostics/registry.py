@@ -13,8 +13,9 @@ A new Problem needs a code, a check and, if it has one, a fix. All three go in o
     def allow_copies(context: FixContext) -> Iterator[Fix]:
         yield context.set_value("Allow copies", ["copies"], True)
 
-A new module must also be imported in this package's `__init__.py`. `python scripts/reference.py` then adds the code to
-the manual. What a fix needs to know goes in `Problem.data`, never in the message.
+`define_code` is in `project.problems`, and `Fix` and `FixContext` are in `quick_fixes`. A new module must also be
+imported in `diagnostics/__init__.py`. `python scripts/reference.py` then adds the code to the manual. What a fix needs
+to know goes in `Problem.data`, never in the message. `studio validate --fix` applies only fixes that are `unambiguous`.
 
 Choose the narrowest kind of check. The results for a file or an agent are cached until it changes, so those checks
 cost nothing while the user types elsewhere.

@@ -8,6 +8,7 @@ To add a panel:
 1. Write a QWidget in a folder of its own, such as `ui/notes/panel.py`. Its constructor takes the services that it
    uses, never the window: `workspace` for the project, `actions` for menu items and background tasks, `navigator`
    to open a file, `runs` for chats and traces. It tells other panels of events through its signals.
+   Fill it from `workspace.project` when it is made, and again on `workspace.project_changed`.
 2. Add a method here that imports it, makes it, docks it and connects its signals. `_add_tasks` is a real example.
 
        def _add_notes(self) -> None:
@@ -20,7 +21,7 @@ To add a panel:
 3. List that method in `_add_panels`, after the panels that it uses.
 
 A panel that must release something appends a coroutine function to `shutdown_hooks`. One that is slow to import
-also goes into `_import_panels`.
+also goes into `_import_panels`. Test it with the `window` fixture of `tests/ui/conftest.py`.
 """
 
 import asyncio
