@@ -24,7 +24,7 @@ from studio.store.retention import delete_chat
 from studio.traces.debugging import Edit
 from studio.traces.export.bundle import Redaction
 from studio.traces.export.chat_file import export_chat, import_chat
-from studio.traces.export.otlp_output import save_traces
+from studio.traces.export.otlp import save_traces
 from studio.ui.run_history.compare import CompareDialog
 from studio.ui.shell.window import MainWindow
 from studio.util import user_state

@@ -18,7 +18,7 @@ def begin(window: MainWindow, work: str, *words: str) -> Callable[[], bool]:
     """Returns what tells that the work has ended well."""
     if work in ("record", "replay"):
         suite = window.tests.suite
-        suite.results.kept.clear()
+        suite.results.by_path.clear()
         window.actions.trigger(f"tests.{work}")
         window.actions.trigger("tests.all")
         return lambda: not suite.busy and {suite.standing(path) for path in suite.cases} == {"passed"}

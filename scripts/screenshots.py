@@ -14,7 +14,7 @@ from pathlib import Path
 from PySide6.QtWidgets import QApplication, QLineEdit, QWidget
 from qasync import QEventLoop
 
-from studio.ui.chat.questions import Choice
+from studio.ui.chat.questions import OptionButton
 from studio.ui.explorer.preview import PreviewDialog
 from studio.ui.shell.window import MainWindow
 from studio.ui.theme import Mode, theme
@@ -77,7 +77,7 @@ async def shoot(root: Path, folder: Path) -> None:
         window.navigator.open_location(f"{AGENTS}/Subagents/credit-card.yaml", 1)
         for starter in (1, 0):  # a first turn's timeline would show imports, not the agents
             window.chat.new_chat()
-            window.chat.findChildren(Choice)[starter].click()
+            window.chat.findChildren(OptionButton)[starter].click()
             await until(lambda: window.chat.status == "done")
         spans = window.trace.table.rows.spans
         window.show_span(next(span.id for span in spans if span.name == "updateCreditCardLimit"))

@@ -88,11 +88,11 @@ def _export(journal: Journal, turn: Turn, options: Namespace) -> int:
     from studio.project.redaction import redaction_settings
     from studio.traces.export.bundle import Redaction
     from studio.traces.export.collector import CollectorError, headers_in, send_spans
-    from studio.traces.export.otlp import Spans, otlp_request, otlp_trace_id
+    from studio.traces.export.otlp import OtlpSpans, otlp_request, otlp_trace_id
 
     headers = headers_in(options.header)
     redaction = Redaction(*redaction_settings(ProjectLoader(options.project).load()))
-    spans = Spans(journal, turn.chat_id, turn.id, redaction)
+    spans = OtlpSpans(journal, turn.chat_id, turn.id, redaction)
     if options.collector is None:
         print_pieces(otlp_request(spans))
         return EXIT_OK

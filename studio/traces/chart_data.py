@@ -15,9 +15,11 @@ _IDLE = Figures(0, 0, None, None, NO_USAGE, 0.0, 0)
 
 
 class Bar(Struct, frozen=True):
+    """One measure of one group."""
+
     value: float  # as much as is known
     text: str
-    unknown: bool = False  # there is more, and nobody can say how much
+    unknown: bool = False  # there is more, of unknown size
 
 
 class Group(Struct, frozen=True):
@@ -28,12 +30,15 @@ class Group(Struct, frozen=True):
 
 
 class Charts(Struct, frozen=True):
+    """All that the Runs panel draws for one period."""
+
     total: Group
     tables: dict[str, list[Group]]  # by `day`, `agent` and `model`
     calendar: list[Group]  # the latest days, with the idle ones between them
 
 
 def charts(journal: Journal, since: float | None, before: float | None) -> Charts:
+    """Read the statistics of a period, and format them as bars."""
     found = statistics(journal, since, before)
     days = found.by_day
     last = max(days, default=date.min)
@@ -45,11 +50,13 @@ def charts(journal: Journal, since: float | None, before: float | None) -> Chart
         "model": [_group(name, figures, "call") for name, figures in found.by_model.items()],
     }
     total = _group("Total", found.total, "turn")
-    return Charts(total, tables, [_group(str(day), days.get(day, _IDLE), "turn") for day in calendar])
+    calendar_groups = [_group(str(day), days.get(day, _IDLE), "turn") for day in calendar]
+    return Charts(total, tables, calendar_groups)
 
 
 def _group(name: str, figures: Figures, noun: str) -> Group:
-    cost, median = format_cost(figures.usage.cost), figures.median_seconds
+    cost = format_cost(figures.usage.cost)
+    median = figures.median_seconds
     if figures.unpriced_calls and figures.known_cost:
         cost = f"{format_cost(figures.known_cost)} + {figures.unpriced_calls:,} unpriced"
     latency = "" if median is None else f"{format_duration(median)} · p95 {format_duration(figures.p95_seconds or 0)}"

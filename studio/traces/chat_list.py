@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from msgspec import Struct
 
@@ -15,13 +15,13 @@ from studio.util.wording import one_line
 
 PAGE_SIZE = 100
 _BATCH = 500  # the connection is free for other threads between batches
-_LEAD_IN = 30
+_LEAD_IN = 30  # the characters that an excerpt shows before the word
 
-Cursor = tuple[float, str]
+Cursor = tuple[float, str]  # when the last chat of a page was used, and its id
 
 
 class ChatFilter(Struct, frozen=True):
-    """A chat must meet every part that is set."""
+    """Which chats to list. A chat must meet every part that is set."""
 
     text: str = ""  # words, each of which is somewhere in its title, messages, answers or errors; or its id
     agent: str | None = None  # the id, or the end of the id, of the chat's agent or of a sub-agent that ran in it
@@ -31,6 +31,8 @@ class ChatFilter(Struct, frozen=True):
 
 
 class ListedChat(Struct):
+    """A chat with the figures that its row shows."""
+
     chat: Chat
     status: TurnStatus = "done"
     trace_ids: list[str] = []  # one for each turn; a background task's post is not a turn
@@ -39,6 +41,8 @@ class ListedChat(Struct):
 
 
 class ChatPage(Struct):
+    """One page of the list of chats."""
+
     chats: list[ListedChat]
     next: Cursor | None  # pass it as `after`; unset on the last page
 
@@ -49,10 +53,13 @@ _EVERY_CHAT = ChatFilter()
 def find_chats(
     journal: Journal, wanted: ChatFilter = _EVERY_CHAT, *, after: Cursor | None = None, limit: int = PAGE_SIZE
 ) -> ChatPage:
-    """The most recently used first. Chats that arrive between two pages shift nothing."""
+    """List a page of matching chats, the most recently used first.
+
+    Chats that arrive between two pages shift nothing.
+    """
     words = folded(wanted.text).split()
     batches = _batches(journal, wanted, after, _BATCH if words else min(limit + 1, _BATCH))
-    matches = (listed for batch in batches for listed in _matching(journal, batch, words))
+    matches = chain.from_iterable(_matching(journal, batch, words) for batch in batches)
     found = list(islice(matches, limit + 1))
     page = {listed.chat.id: listed for listed in found[:limit]}
     _add_turns(journal, page)
@@ -65,13 +72,13 @@ def _add_turns(journal: Journal, page: dict[str, ListedChat]) -> None:
     turns = journal.turn_summaries(list(page))
     # A turn's record has its usage once it ends or waits, and a background task's comes only with its post.
     by_steps = {turn.chat_id for turn in turns if turn.has_background_run or turn.status == "running"}
-    cut_off = _cut_off(journal)
+    abandoned = _abandoned_ids(journal)
     for turn in turns:
         listed = page[turn.chat_id]
         is_by_steps = listed.chat.forked_from or turn.chat_id in by_steps
-        listed.usage += _spent_anew(journal, turn.trace_id) if is_by_steps else turn.usage
+        listed.usage += _new_usage(journal, turn.trace_id) if is_by_steps else turn.usage
         if turn.task_id is None:
-            listed.status = "failed" if turn.trace_id in cut_off else turn.status
+            listed.status = "failed" if turn.trace_id in abandoned else turn.status
             listed.trace_ids.append(turn.trace_id)
 
 
@@ -82,15 +89,16 @@ def chat_agents(journal: Journal) -> list[str]:
 
 def revision(journal: Journal) -> object:
     """Give a value that differs from the journal's last one if the list of chats may have changed since."""
-    return journal.revision(), _cut_off(journal)
+    return journal.revision(), _abandoned_ids(journal)
 
 
-def _cut_off(journal: Journal) -> list[str]:
+def _abandoned_ids(journal: Journal) -> list[str]:
     """List the turns that are stored as running, though nobody runs them. On a full disk they stay so."""
     return [turn.id for turn in journal.abandoned_turns()]
 
 
-def _spent_anew(journal: Journal, trace_id: str) -> Usage:
+def _new_usage(journal: Journal, trace_id: str) -> Usage:
+    """Add up a turn's usage from its steps, without those that a fork reused."""
     spans = journal.paid_spans(trace_id)
     return sum((span.usage for span in spans if span.usage and not span.reused), NO_USAGE)
 
@@ -122,17 +130,20 @@ def _matching(journal: Journal, chats: list[Chat], words: list[str]) -> Iterator
     for chat in chats:
         text = folded("\n".join([chat.title, *texts[chat.id]]))
         if all(word in text or word == chat.id for word in words):
-            yield ListedChat(chat, excerpt="" if words[0] in folded(chat.title) else _excerpt(texts[chat.id], words[0]))
+            excerpt = "" if words[0] in folded(chat.title) else _excerpt(texts[chat.id], words[0])
+            yield ListedChat(chat, excerpt=excerpt)
 
 
 def excerpt_of(turns: list[Turn], search: str) -> str:
-    """Where the first word of the search stands in the turns. Empty if it is in none."""
-    texts = [text for turn in turns for text in (turn.message, turn.answer, turn.error or "")]
+    """Quote the text around the first word of the search. Empty if no turn has it."""
+    texts = []
+    for turn in turns:
+        texts += [turn.message, turn.answer, turn.error or ""]
     return _excerpt(texts, folded(search).split()[0])
 
 
 def _excerpt(texts: list[str], word: str) -> str:
     text = next((text for text in texts if word in folded(text)), "")
     # Folding changes lengths, as of ß and …, so a place in the folded text is not one in the text.
-    at = bisect_left(range(len(text)), folded(text).find(word), key=lambda end: len(folded(text[:end])))
-    return one_line(text if at <= _LEAD_IN else f"…{text[at - _LEAD_IN :]}")
+    position = bisect_left(range(len(text)), folded(text).find(word), key=lambda end: len(folded(text[:end])))
+    return one_line(text if position <= _LEAD_IN else f"…{text[position - _LEAD_IN :]}")

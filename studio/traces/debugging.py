@@ -1,6 +1,7 @@
 """What the author asks of the debugger, and what an edit does to a step."""
 
 import json as plain_json
+import logging
 import re
 from typing import Any, Literal, assert_never
 
@@ -20,6 +21,8 @@ from studio.store.journal import new_id
 from studio.util.diffs import difference
 from studio.util.wording import one_line
 
+log = logging.getLogger(__name__)
+
 When = Literal["before", "after"]
 Action = Literal["continue", "into", "over", "out"]
 
@@ -27,18 +30,23 @@ REPLY_FORM = '{"content": "…", "tool_calls": [{"name": "…", "arguments": {�
 
 
 class Breakpoint(Struct, frozen=True):
+    """Where the debugger is to pause."""
+
     on: Literal["agent", "tool", "model", "error"]
     agent_id: str | None = None  # None is any agent
     tool: str | None = None  # the tool's name, or its flow's; None is any tool
     when: When = "before"  # an error is always seen after
 
     def aims_at(self, span: Span) -> bool:
-        """By the step's kind and name, whichever agent takes it."""
+        """Whether the step has the breakpoint's kind and name, whichever agent takes it."""
         return self.on == span.kind and self.tool in (None, span.name, span.name.split("__")[-1])
 
 
 class Edit(Struct, frozen=True):
-    """As the author typed it. An output that is given before a step's work takes the place of that work."""
+    """A change to a step, as the author typed it.
+
+    An output that is given before a step's work takes the place of that work.
+    """
 
     input: str | None = None  # a tool's arguments as JSON, or an agent's goal
     output: str | None = None  # a result, an answer, or a model's reply: plain text, or `REPLY_FORM`
@@ -71,6 +79,8 @@ class _Reply(Struct, forbid_unknown_fields=True):
 
 
 class Replayed(Struct, frozen=True):
+    """The outcome of a replay."""
+
     same: bool  # the same requests, and the same ending
     error: str | None = None
     divergence: Divergence | None = None
@@ -81,12 +91,12 @@ class Replayed(Struct, frozen=True):
 
 
 def editable_input(step: Step) -> str | None:
-    """The text to start an `Edit.input` from; None where it cannot be edited."""
+    """Give the text to start an `Edit.input` from, or None where the input cannot be edited."""
     return _pretty(step.input) if step.span.kind in ("tool", "agent") else None
 
 
 def editable_output(step: Step) -> str:
-    """The text to start an `Edit.output` from."""
+    """Give the text to start an `Edit.output` from."""
     if not isinstance(step, ModelCall):
         return "" if step.output is None else _pretty(step.output)
     calls = [_Call(call.name, call.parsed_arguments()) for call in step.reply.tool_calls]
@@ -94,14 +104,15 @@ def editable_output(step: Step) -> str:
 
 
 def reply_text(content: str, calls: list[tuple[str, str]]) -> str:
-    """An `Edit.output` from a reply's words and its calls, each a tool's name and its arguments as typed."""
+    """Make an `Edit.output` from a reply's words and its calls, each a tool's name and its arguments as typed."""
     if not calls:
         return content
-    return _pretty(_Reply([_Call(name, read_arguments(text, f" of {name}")) for name, text in calls], content or None))
+    parsed = [_Call(name, read_arguments(text, f" of {name}")) for name, text in calls]
+    return _pretty(_Reply(parsed, content or None))
 
 
 def blank_arguments(tool: ToolSchema) -> dict[str, Any]:
-    """The arguments of an offered tool that are required or are a choice, ready to be filled in."""
+    """Make empty values for the arguments of a tool that are required or are a choice, ready to be filled in."""
     schema = tool.parameters
     fields = {name: field for name, field in (schema.get("properties") or {}).items() if isinstance(field, dict)}
     required = schema.get("required") or ()
@@ -174,31 +185,35 @@ def _edit_output(step: Step, text: str) -> None:
 
 
 def read_arguments(text: str, whose: str = "") -> dict[str, Any]:
+    """Parse a tool's arguments. Raises StudioError, in which `whose` follows “The arguments”."""
     try:
         return json.decode(text, type=dict[str, Any])
     except DecodeError as error:
-        raise StudioError(f"The arguments{whose} must be a JSON object. {_fault_in(text) or error}") from None
+        raise StudioError(f"The arguments{whose} must be a JSON object. {_json_error(text) or error}") from None
 
 
-def _fault_in(text: str) -> str:
-    """Where it stops being JSON. msgspec counts only bytes, and gives no place for a text that ends early."""
+def _json_error(text: str) -> str:
+    """Say where a text stops being JSON. msgspec counts only bytes, and gives no place for a text that ends early."""
     try:
         plain_json.loads(text)
     except plain_json.JSONDecodeError as error:
         if not text[error.pos :].strip():
             return "The text ends too early: a value or a closing bracket is missing."
         return f"Line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}."
-    except (RecursionError, ValueError):  # too deep, or a number too long
-        pass
+    except (RecursionError, ValueError) as error:  # too deep, or a number too long
+        log.debug("Cannot locate the JSON error: %s", type(error).__name__)
     return ""
 
 
 def _reply_from(step: ModelCall, text: str, value: Any) -> Message:
+    """Build the reply that the author typed. `value` is the text parsed as JSON, or else the text itself."""
     # Thinking blocks stay, because a provider that sent them wants them back.
     reasoning = [part for part in step.reply.parts if isinstance(part, ReasoningPart)]
     if not (isinstance(value, dict) and "tool_calls" in value):
         if value is text and text.lstrip().startswith("{") and '"tool_calls"' in text:
-            raise StudioError(f"That is not valid JSON. {_fault_in(text)} A reply with calls has the form {REPLY_FORM}")
+            raise StudioError(
+                f"That is not valid JSON. {_json_error(text)} A reply with calls has the form {REPLY_FORM}"
+            )
         return Message("assistant", (TextPart(_not_empty(text, "reply")), *reasoning))
     try:
         reply = convert(value, _Reply)

@@ -1,12 +1,13 @@
 """A trace as lines of text, or as nested JSON."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import to_builtins
 
 from studio.core.records import Span, Turn
-from studio.core.steps import ModelCall, Step
+from studio.core.steps import ModelCall, Step, Steps
 from studio.core.trace_format import detail_json, input_json, output_json
 from studio.core.usage import NO_USAGE, Usage, format_cost, format_duration, format_tokens
 from studio.store.history import History
@@ -19,6 +20,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def marks_of(span: Span) -> list[str]:
+    """List which of `scripted`, `edited` and `kept` apply to the span."""
     return [mark for mark, is_set in _marks(span).items() if is_set]
 
 
@@ -27,27 +29,36 @@ def _marks(span: Span) -> dict[str, bool]:
 
 
 def time_text(tree: SpanTree, span: Span, now: float | None = None) -> str:
-    """Empty for a step that has no time or, without `now`, has not ended."""
-    return format_duration(tree.seconds(span, now)) if (now or span.ended) and tree.is_timed(span) else ""
+    """Format a step's time. Empty for a step that has no time or, without `now`, has not ended."""
+    if (now or span.ended) and tree.is_timed(span):
+        return format_duration(tree.seconds(span, now))
+    return ""
 
 
 def usage_json(usage: Usage) -> dict[str, Any]:
-    return {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens, "cost": usage.cost} | {
-        name: value for name, value in (("cached_tokens", usage.cached_tokens), ("estimated", usage.estimated)) if value
-    }
+    fields = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens, "cost": usage.cost}
+    if usage.cached_tokens:
+        fields["cached_tokens"] = usage.cached_tokens
+    if usage.estimated:
+        fields["estimated"] = usage.estimated
+    return fields
 
 
 def printable(text: str) -> str:
-    """Without the control characters through which a model or a tool could drive a terminal."""
+    """Replace the control characters through which a model or a tool could drive a terminal."""
     return _CONTROL.sub("\ufffd", text.replace("\r", ""))
 
 
 def trace_lines(spans: list[Span]) -> list[str]:
+    """Draw a trace as a tree, with columns for time, tokens, cost and id."""
     tree = SpanTree(spans)
     rows: list[tuple[str, str, str, str, str]] = []
 
     def add(span: Span, branch: str, trunk: str) -> None:
-        marks = [span.status.replace("_", " ")] * (span.status != "done") + marks_of(span)
+        """Add rows for a span and its descendants. `branch` starts its own row, and `trunk` those below it."""
+        marks = marks_of(span)
+        if span.status != "done":
+            marks.insert(0, span.status.replace("_", " "))
         mark = f" [{', '.join(marks)}]" if marks else ""
         room = max(_LABEL_WIDTH - len(branch) - len(span.name) - len(mark), 20)
         label = printable(f"{branch}{span.name}{mark}  {one_line(span.summary, room)}").rstrip()
@@ -61,37 +72,54 @@ def trace_lines(spans: list[Span]) -> list[str]:
 
     for root in tree.roots:
         add(root, "", "")
-    width = max((len(row[0]) for row in rows), default=0)
+    width = max((len(label) for label, *_ in rows), default=0)
     rows.insert(0, ("STEP", "TIME", "TOKENS", "COST", "ID"))
     return [f"{label:{width}} {time:>7} {tokens:>7} {cost:>8}  {id_}" for label, time, tokens, cost, id_ in rows]
 
 
-def step_json(step: Step, history: History, usage: Usage) -> dict[str, Any]:
-    """A model call's input is the whole request as it was sent."""
-    span = step.span
+def span_json(span: Span, usage: Usage, *, input: object, output: object, error: str | None) -> dict[str, Any]:
+    """Write the fields that a step has in every JSON trace. The caller says what its reader may see of the payload."""
     return {
         "id": span.id,
         "kind": span.kind,
         "name": span.name,
         "status": span.status,
-        "input": history.sent(step).as_json() if isinstance(step, ModelCall) else input_json(step),
-        "output": output_json(step),
-        "error": step.failure.full_text if step.failure else None,
+        "input": input,
+        "output": output,
+        "error": error,
         "usage": usage_json(usage),
         "started": span.started,
         "ended": span.ended,
-        **_marks(span),
-        "detail": to_builtins(detail_json(step)),
+        "scripted": span.scripted,
     }
 
 
-def trace_json(journal: JournalReader, turn: Turn) -> dict[str, Any]:
-    steps, history = journal.steps(turn.id), History(journal, turn.chat_id)
-    history.use(turn, steps)
+def nested_json(steps: Steps, write_step: Callable[[Step, Usage], dict[str, Any]]) -> dict[str, Any]:
+    """Write a turn's steps as a tree, each with its `children`. `write_step` gets a step and its total usage."""
     tree = SpanTree(step.span for step in steps.values())
 
     def node(span: Span) -> dict[str, Any]:
         children = [node(child) for child in tree.children(span)]
-        return step_json(steps[span.path], history, tree.usage(span)) | {"children": children}
+        return write_step(steps[span.path], tree.usage(span)) | {"children": children}
 
     return node(tree.roots[0])
+
+
+def step_json(step: Step, history: History, usage: Usage) -> dict[str, Any]:
+    """Write a whole step, for the project's author. A model call's input is the request as it was sent."""
+    fields = span_json(
+        step.span,
+        usage,
+        input=history.sent(step).as_json() if isinstance(step, ModelCall) else input_json(step),
+        output=output_json(step),
+        error=step.failure.full_text if step.failure else None,
+    )
+    return fields | _marks(step.span) | {"detail": to_builtins(detail_json(step))}
+
+
+def trace_json(journal: JournalReader, turn: Turn) -> dict[str, Any]:
+    """Write a whole turn as a tree of steps, for the project's author."""
+    steps = journal.steps(turn.id)
+    history = History(journal, turn.chat_id)
+    history.use(turn, steps)
+    return nested_json(steps, lambda step, usage: step_json(step, history, usage))

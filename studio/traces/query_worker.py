@@ -1,8 +1,9 @@
-"""A process that does slow work on the history for a window, which a thread would starve of the interpreter's lock."""
+"""Runs slow work on the history in another process. A thread would take the interpreter's lock from the window."""
 
 import _thread
 import asyncio
 import gc
+import logging
 import pickle
 import signal
 import subprocess
@@ -18,22 +19,28 @@ from studio.errors import StudioError
 from studio.store.journal import Journal
 from studio.store.opening import journal_of
 
+log = logging.getLogger(__name__)
+
 P = ParamSpec("P")
 T = TypeVar("T")
-_TIDYING_SECONDS = 0.5
+_GRACE_SECONDS = 0.5
 
 
 class QueryWorker:
-    """Does one thing at a time, on a connection of its own. Its process starts when it is first needed."""
+    """Runs one query at a time, on a connection of its own. Its process starts when it is first needed."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
         self._process: subprocess.Popen[bytes] | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def ask(self, work: Callable[Concatenate[Journal, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """`work` is a module's own function. Cancelling ends it, and undoes a transaction that it had begun."""
-        async with self._turn:
+        """Call `work(journal, *args, **kwargs)` in the process.
+
+        It is pickled, so it must be a module-level function. Cancelling ends the process, which undoes a transaction
+        that it had begun.
+        """
+        async with self._lock:
             if self._process is None or self._process.poll() is not None:
                 await self.close()
                 command = [sys.executable, "-P", "-m", __name__, str(self._root)]
@@ -43,7 +50,8 @@ class QueryWorker:
             except asyncio.CancelledError:
                 await self.close()
                 raise
-            except (OSError, ValueError, EOFError, pickle.UnpicklingError):
+            except (OSError, ValueError, EOFError, pickle.UnpicklingError) as error:
+                log.info("The query process ended during a query: %s", type(error).__name__)
                 await self.close()
                 result = StudioError("The process that reads the history ended before it had finished. Try again.")
         if isinstance(result, StudioError):
@@ -51,7 +59,8 @@ class QueryWorker:
         return cast(T, result)
 
     async def close(self) -> None:
-        process, self._process = self._process, None
+        process = self._process
+        self._process = None
         if process is not None:
             await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, _end, process))
 
@@ -68,12 +77,13 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
     with suppress(OSError), process:
         process.stdin.close()
         try:
-            process.wait(_TIDYING_SECONDS)
+            process.wait(_GRACE_SECONDS)
         except subprocess.TimeoutExpired:
             process.kill()
 
 
 def _serve(root: Path) -> None:
+    """Answer requests from standard input until it closes. This is the process's main loop."""
     gc.set_threshold(100_000)  # a reading makes many objects and few cycles
     requests: SimpleQueue[Any] = SimpleQueue()
 

@@ -3,7 +3,7 @@ from random import Random
 
 from studio.store.history import History, sent_request
 from studio.traces.export.bundle import Redaction
-from studio.traces.export.otlp import Spans
+from studio.traces.export.otlp import OtlpSpans
 from studio.traces.outline import printable, trace_json
 from tests.support.harness import task
 from tests.support.provider import call
@@ -39,7 +39,7 @@ async def test_what_is_printed_in_pieces_is_whole(harness):
     assert json.loads(harness.cli("trace", "--json").stdout) == trace_json(
         harness.journal, harness.journal.turn(done.trace_id)
     )
-    spans = map(json.loads, Spans(harness.journal, done.chat_id, None, Redaction()))
+    spans = map(json.loads, OtlpSpans(harness.journal, done.chat_id, None, Redaction()))
     values = [{each["key"]: each["value"] for each in span["attributes"]} for span in spans if span["kind"] == 3]
     told = [json.loads(value["gen_ai.input.messages"]["stringValue"]) for value in values]
     results = [[part["response"] for m in messages for part in m["parts"] if "response" in part] for messages in told]

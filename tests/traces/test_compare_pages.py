@@ -14,10 +14,13 @@ def test_a_fork_is_offered_its_original_then_chats_with_its_agent(journal):
     journal.put_turn(replace(original, id="later", number=2))
     journal.put_chat(replace(journal.chat(fork.chat_id), forked_from=f"{original.id}.m1"))
     choice = choice_for_turn(journal, fork.id)
-    assert (choice.left, choice.right, choice.candidates[0].label) == (original.id, fork.id, "Original · Hello")
+    assert choice.left == original.id
+    assert choice.right == fork.id
+    assert choice.candidates[0].label == "Original · Hello"
     assert choice_for_chats(journal, [fork.chat_id, original.chat_id]).left == original.id
     pair = choice_for_chats(journal, [other.chat_id, original.chat_id])
-    assert (pair.left, pair.right) == ("later", other.id)
+    assert pair.left == "later"
+    assert pair.right == other.id
     delete_chat(journal, original.chat_id)
     assert choice_for_turn(journal, fork.id).left == alike.id
 
@@ -26,11 +29,12 @@ def test_a_difference_deep_in_a_long_line_is_shown_and_marked(journal):
     left, right = (write_chat(journal, answer=f"{'a' * 50_000} {word} {'z' * 50_000}").id for word in ("yes", "no"))
     texts = shown_texts(journal, left, right, 0)
     marked = [(line.mark, line.text[line.start : line.end], len(line.text)) for line in texts.aspects["output"]]
-    assert (marked, texts.cut) == ([("-", "yes", 1202), ("+", "no", 1202)], True)
+    assert marked == [("-", "yes", 1202), ("+", "no", 1202)]
+    assert texts.cut is True
     assert len(whole_texts(journal, left, right, 0)) > 200_000
 
 
-def test_texts_come_from_the_outlines_comparison_though_the_history_was_opened_again(journal, tmp_path):
+def test_texts_come_from_the_cached_comparison_until_the_next_outline(journal, tmp_path):
     left, right = (write_chat(journal, answer=answer).id for answer in ("yes", "no"))
     with closing(journal_of(tmp_path)) as first:
         outline(first, left, right)

@@ -41,21 +41,24 @@ def changed(lines):
 async def test_equal_turns_are_the_same_whatever_ids_the_provider_gave(compare):
     replies = [[look("a"), task("loans")], "Done"]
     comparison = await compare(replies, replies, loans=[look("b"), "Fine"])
-    assert (comparison.first_divergence, {pair.state for pair in comparison.pairs}) == (None, {"same"})
+    assert comparison.first_divergence is None
+    assert {pair.state for pair in comparison.pairs} == {"same"}
 
 
-async def test_an_inserted_step_shifts_nothing(compare):
+async def test_the_steps_after_an_inserted_one_keep_their_partners(compare):
     comparison = await compare([look("a"), look("b"), "Done"], [look("a"), look("x"), look("b"), "Done"])
     assert states(comparison, "tool") == ["look same", "look added", "look same"]
     assert states(comparison, "model") == ["model same", "model added", "model changed", "model changed"]
     assert comparison.first_divergence.right.id.endswith(".m2")
-    assert (comparison.change().tokens, comparison.change().cost) == (15, 0.02)
+    assert comparison.change().tokens == 15
+    assert comparison.change().cost == 0.02
     added = ["+Assistant:", '+→ look {"item":"x"}', "+Tool:", "+x"]
     assert sorted(changed(comparison.differences(comparison.pairs[-1])["input"])) == sorted(added)
 
 
 async def test_reordered_hand_offs_keep_their_subtrees(compare):
-    loans, cards = task("loans"), task("cards")
+    loans = task("loans")
+    cards = task("cards")
     comparison = await compare([[loans, cards], "Done"], [[cards, loans], "Done"], loans="L", cards="C")
     assert states(comparison, "agent") == ["main same", "cards same", "loans same"]
     assert sorted(states(comparison, "tool")) == ["task moved", "task same"]
@@ -66,7 +69,9 @@ async def test_the_first_divergence_is_the_cause_and_not_what_it_changed(compare
     loans = [look("a"), lambda request: request.results[-1]]
     comparison = await compare(replies, replies, lambda: monkeypatch.setenv("FOUND", "other"), loans=loans)
     first = comparison.first_divergence
-    assert (first.span.name, first.differs, comparison.pairs[0].differs) == ("look", ("output",), ("output",))
+    assert first.span.name == "look"
+    assert first.differs == ("output",)
+    assert comparison.pairs[0].differs == ("output",)
     assert changed(comparison.differences(first)["output"]) == ["-a", "+other"]
 
 
@@ -78,10 +83,13 @@ async def test_an_edited_prompt_shows_in_the_request(compare, harness):
     assert changed(comparison.differences(comparison.first_divergence)["input"]) == ["-main", "+main too"]
 
 
-def test_an_unknown_cost_has_no_change(journal):
-    left, right = write_chat(journal), write_chat(journal, usage=Usage(1, 1, None), calls=[("rate", "done")])
+def test_the_change_in_cost_is_unknown_when_one_side_has_no_price(journal):
+    left = write_chat(journal)
+    right = write_chat(journal, usage=Usage(1, 1, None), calls=[("rate", "done")])
     change = Comparison(journal, left.id, right.id).change()
-    assert (change.seconds, change.tokens, change.cost) == (2, -11, None)
+    assert change.seconds == 2
+    assert change.tokens == (-11)
+    assert change.cost is None
 
 
 @given(*[st.lists(st.tuples(st.integers(0, 3), st.sampled_from("ab")), max_size=9)] * 2)
@@ -91,7 +99,7 @@ def test_every_step_is_aligned_once(left, right):
     assert [b for _, b, _ in matches if b is not None] == list(range(len(right)))
     pairs = [(a, b, moved) for a, b, moved in matches if None not in (a, b)]
     assert all(left[a][1] == right[b][1] for a, b, _ in pairs)
-    assert (steady := [a for a, _, moved in pairs if not moved]) == sorted(steady)
+    assert (unmoved := [a for a, _, moved in pairs if not moved]) == sorted(unmoved)
 
 
 def test_a_long_text_shows_only_what_differs():
@@ -100,13 +108,15 @@ def test_a_long_text_shows_only_what_differs():
     assert "".join(line.mark for line in difference) == "…  -+  …"
 
 
-def delayed(journal, turn, after, seconds, kept=False):
+def delayed(journal, turn, after, seconds, reused=False):
     """As if the turn had stood still for a while."""
     steps = list(journal.steps(turn.id).values())
     for span in (step.span for step in steps):
-        span.reused = kept and span.ended <= START + after
-        span.started += seconds * (span.started >= START + after)
-        span.ended += seconds * (span.ended > START + after)
+        span.reused = reused and span.ended <= START + after
+        if span.started >= START + after:
+            span.started += seconds
+        if span.ended > START + after:
+            span.ended += seconds
     journal.put_steps(steps)
     return turn.id
 
@@ -115,15 +125,17 @@ def test_pauses_and_waits_are_not_compared(journal):
     calls = [("rate", "done"), ("fee", "done")]
     paused = delayed(journal, write_chat(journal, calls=calls), 1, 60)
     comparison = Comparison(journal, paused, write_chat(journal, calls=calls).id)
-    assert (comparison.seconds(comparison.pairs[0].left), comparison.change().seconds) == (3, 0)
+    assert comparison.seconds(comparison.pairs[0].left) == 3
+    assert comparison.change().seconds == 0
     asked = write_chat(journal, calls=[("ask_user", "done")])
     assert Comparison(journal, write_chat(journal).id, asked.id).change().seconds == 1
 
 
 def test_a_fork_counts_its_kept_steps_as_they_first_ran(journal):
     original, fork = (write_chat(journal, calls=[("rate", "done"), ("fee", "done")]) for _ in range(2))
-    comparison = Comparison(journal, original.id, delayed(journal, fork, 2, 60, kept=True))
-    assert (comparison.seconds(comparison.pairs[0].right), comparison.change().seconds) == (3, 0)
+    comparison = Comparison(journal, original.id, delayed(journal, fork, 2, 60, reused=True))
+    assert comparison.seconds(comparison.pairs[0].right) == 3
+    assert comparison.change().seconds == 0
     assert "Kept steps" in comparison.basis
 
 
@@ -131,9 +143,13 @@ def test_a_rerun_of_one_of_two_parallel_steps_is_not_called_slower(journal):
     original, fork = (write_chat(journal, calls=[("rate", "done"), ("fee", "done")]) for _ in range(2))
     for turn, fee_started in ((original, START), (fork, START + 9)):
         steps = {step.span.name: step for step in journal.steps(turn.id).values()}
-        rate, fee = steps["rate"].span, steps["fee"].span
-        rate.started, rate.ended, rate.reused = START, START + 9, turn is fork
-        fee.started, fee.ended = fee_started, fee_started + 9
+        rate = steps["rate"].span
+        fee = steps["fee"].span
+        rate.started = START
+        rate.ended = START + 9
+        rate.reused = turn is fork
+        fee.started = fee_started
+        fee.ended = fee_started + 9
         journal.put_steps(steps.values())
     for comparison in (Comparison(journal, original.id, fork.id), Comparison(journal, fork.id, original.id)):
         assert comparison.change().seconds is None
@@ -145,7 +161,8 @@ def test_a_tool_s_inputs_are_shown_among_its_arguments(journal):
     turns = [write_chat(journal, calls=[("rate", "done")]) for _ in range(2)]
     for turn, member in zip(turns, "ab", strict=True):
         (step,) = [step for step in journal.steps(turn.id).values() if step.span.name == "rate"]
-        step.input, step.inputs = {"weeks": 1}, {"member": member}
+        step.input = {"weeks": 1}
+        step.inputs = {"member": member}
         journal.put_steps([step])
     comparison = Comparison(journal, turns[0].id, turns[1].id)
     lines = [line.text.strip() for line in comparison.differences(comparison.first_divergence)["input"]]

@@ -5,7 +5,7 @@ from studio.traces.debugging import read_arguments
 
 
 @pytest.mark.parametrize(
-    ("text", "fault"),
+    ("text", "message"),
     [
         ('{\n  "é": 1\n  "b": 2\n}', "Line 3, column 3: Expecting ',' delimiter"),
         ('{"a": "open}', "Line 1, column 7: Unterminated string starting\\."),
@@ -13,6 +13,6 @@ from studio.traces.debugging import read_arguments
         ("[1]", "got `array`"),
     ],
 )
-def test_bad_arguments_are_refused_with_the_place(text, fault):
-    with pytest.raises(StudioError, match=fault):
+def test_an_error_in_json_arguments_says_where_it_is(text, message):
+    with pytest.raises(StudioError, match=message):
         read_arguments(text)

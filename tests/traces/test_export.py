@@ -16,7 +16,7 @@ from studio.traces.compare.comparison import Comparison
 from studio.traces.debugging import Edit
 from studio.traces.export.bundle import Bundle, Redaction
 from studio.traces.export.chat_file import LARGEST_MB, export_chat, import_chat
-from studio.traces.export.otlp import Spans
+from studio.traces.export.otlp import OtlpSpans
 from studio.traces.outline import trace_json
 from studio.traces.rerun_plan import Fork
 from studio.traces.statistics import statistics
@@ -66,22 +66,32 @@ async def test_a_chat_file_of_format_1_opens_whole_and_goes_on(harness, file):
     stored = Path(__file__).parent / "stored/chat-1.json"
     chat = import_chat(harness.journal, stored)
     turns = harness.journal.turns(chat.id)
-    assert (chat.title, chat.inputs) == ("Write a report", {"customerId": "C-1001"})
+    assert chat.title == "Write a report"
+    assert chat.inputs == {"customerId": "C-1001"}
     assert [turn.status for turn in turns] == ["done", "done", "done", "failed", "stopped"]
     assert [turn.answer for turn in turns[:3]] == ["Queued 银行", "Written", '{"paid":5,"email":"[hidden]"}']
     export_chat(harness.journal, chat.id, file, NOTHING)
-    then = json.loads(stored.read_bytes())["steps"]
+    old_steps = json.loads(stored.read_bytes())["steps"]
     now = {step.span.id: step for step in msgspec.json.decode(file.read_bytes(), type=Bundle).steps}
-    for step in (step for step in then if step["span"]["status"] != "waiting"):
+    for step in (step for step in old_steps if step["span"]["status"] != "waiting"):
         assert_holds_all_of(now[step["span"]["id"]], step)
-    assert len(list(Spans(harness.journal, chat.id, None, NOTHING))) == len(now) >= len(then) > 20
+    assert len(list(OtlpSpans(harness.journal, chat.id, None, NOTHING))) == len(now) >= len(old_steps) > 20
     harness.agents(main="")
     harness.respond(main="Going on")
     assert (
         await harness.runtime.turn(TurnRequest("main", "More", chat_id=chat.id), lambda event: None)
     ).answer == "Going on"
-    said = [message["content"] for message in harness.provider.requests[-1].messages if message["role"] == "user"]
-    assert [said[0], said[1][-7:], *said[2:]] == ["Write a report", "Written", "Pay", "Fail", "Pay again", "More"]
+    user_messages = [
+        message["content"] for message in harness.provider.requests[-1].messages if message["role"] == "user"
+    ]
+    assert [user_messages[0], user_messages[1][-7:], *user_messages[2:]] == [
+        "Write a report",
+        "Written",
+        "Pay",
+        "Fail",
+        "Pay again",
+        "More",
+    ]
 
 
 async def test_an_imported_chat_has_nothing_left_to_run_and_can_go_on(harness, file):
@@ -93,16 +103,15 @@ async def test_an_imported_chat_has_nothing_left_to_run_and_can_go_on(harness, f
     assert done.status == "waiting"
     export_chat(harness.journal, done.chat_id, file, NOTHING)
     chat = import_chat(harness.journal, file)
-    assert (harness.journal.tasks(chat.id), chat_questions(harness.journal, chat.id)) == (
-        [],
-        [],
-    )
+    assert harness.journal.tasks(chat.id) == []
+    assert chat_questions(harness.journal, chat.id) == []
     harness.respond(main="Going on")
     done.chat_id = chat.id
-    assert ((await harness.run("Yes", after=done)).answer, harness.log) == ("Going on", [])
+    assert (await harness.run("Yes", after=done)).answer == "Going on"
+    assert harness.log == []
 
 
-async def test_a_fork_of_a_compacted_chat_with_a_post_travels_and_is_not_spent_twice(harness, journal, file):
+async def test_a_fork_of_a_compacted_chat_with_a_post_is_exported_whole_and_counted_once(harness, journal, file):
     harness.flows('def page(size: int) -> str:\n    """Read."""\n    return "p" * size')
     compacting = "compaction_threshold_fraction: 0.5, compaction_context_window_tokens: 1000"
     settings = f"settings: {{{compacting}, compaction_keep_recent_messages: 1}}"
@@ -125,7 +134,8 @@ async def test_a_fork_of_a_compacted_chat_with_a_post_travels_and_is_not_spent_t
 def test_an_import_points_at_no_file_outside_the_project(journal, file):
     turn = write_chat(journal, calls=[("choose", "done")])
     step = journal.step(f"{turn.id}.t1-1")
-    step.source_file, step.database = "../other/agent.yaml", DatabaseChoice("C:\\data\\other.db")
+    step.source_file = "../other/agent.yaml"
+    step.database = DatabaseChoice("C:\\data\\other.db")
     journal.put_steps([step])
     export_chat(journal, turn.chat_id, file, NOTHING)
     imported = journal.step(f"{journal.turns(import_chat(journal, file).id)[0].id}.t1-1")
@@ -158,26 +168,31 @@ def test_a_bad_file_is_refused_and_changes_nothing(journal, file, old, new, mess
 
 
 def test_whatever_is_imported_can_be_opened(journal, file):
-    """Each value of a sound file in turn is replaced by one of another type."""
+    """Each value of a valid file in turn is replaced by one of another type."""
     export_chat(journal, write_chat(journal, calls=[("loans", [])]).chat_id, file, NOTHING)
-    whole, imported = json.loads(file.read_bytes()), 0
+    whole = json.loads(file.read_bytes())
+    imported = 0
 
     def places(value):
-        for key in list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        if not isinstance(value, dict | list):
+            return
+        keys = list(value) if isinstance(value, dict) else range(len(value))
+        for key in keys:
             yield value, key
             yield from places(value[key])
 
-    for holder, key in places(whole):
+    for container, key in places(whole):
         for wrong in (None, [7], "x"):
-            sound, holder[key] = holder[key], wrong
+            original = container[key]
+            container[key] = wrong
             file.write_text(json.dumps(whole))
-            holder[key] = sound
+            container[key] = original
             try:
                 (turn,) = journal.turns(import_chat(journal, file).id)
             except StudioError:
                 continue
             imported += 1
-            assert trace_json(journal, turn) and list(Spans(journal, turn.chat_id, None, Redaction(["pin"])))
+            assert trace_json(journal, turn) and list(OtlpSpans(journal, turn.chat_id, None, Redaction(["pin"])))
             assert Comparison(journal, turn.id, turn.id).first_divergence is None
     assert imported > 50
 
@@ -191,7 +206,8 @@ def test_a_huge_file_is_refused_unread(journal, file):
 
 
 async def test_fields_and_keys_are_masked_wherever_they_stand(harness, journal, file):
-    key, card = "sk-planted-0123456789", "XK55-0000-1111-2222"
+    key = "sk-planted-0123456789"
+    card = "XK55-0000-1111-2222"
     harness.flows(f'''
         def find(customerId: str, pin: int) -> dict:
             """Find."""
@@ -205,10 +221,11 @@ async def test_fields_and_keys_are_masked_wherever_they_stand(harness, journal, 
     done = await harness.run(
         f"{'I am ' * 14}CUST-PLANTED-77, my pin is 987654321", inputs={"customerId": "CUST-PLANTED-77"}
     )
-    assert (done.status, harness.steps(done, "find")[0].span.status) == ("done", "done")
+    assert done.status == "done"
+    assert harness.steps(done, "find")[0].span.status == "done"
     redaction = Redaction(["customer_id", "PIN", "card", "email", "role", "name"], [key])
     export_chat(harness.journal, done.chat_id, file, redaction)
-    for text in (file.read_text("utf-8"), b"".join(Spans(harness.journal, done.chat_id, None, redaction)).decode()):
+    for text in (file.read_text("utf-8"), b"".join(OtlpSpans(harness.journal, done.chat_id, None, redaction)).decode()):
         assert [part for part in ("CUST-", "987654321", "XK55", "example.test", "sk-pl") if part in text] == []
     last = max(requests(journal, import_chat(journal, file).id), key=lambda request: len(request.messages))
     assert [message.role for message in last.messages] == ["system", "user", *["assistant", "tool"] * 2]
@@ -242,7 +259,7 @@ async def test_a_value_is_masked_in_the_parameters_of_a_model(harness, file):
         ({"pin": {"type": ["a"]}}, {"pin": "[hidden]"}),
     ],
 )
-def test_masking(value, masked):
+def test_a_redacted_field_is_masked_in_each_form_of_data(value, masked):
     fields = FieldValues(["pin"])
     fields.learn(value)
     assert Masker(fields, ()).data(value) == masked

@@ -35,7 +35,8 @@ async def query_worker(tmp_path, monkeypatch, pytestconfig):
 
 @pytest.mark.parametrize("spinning", [True, False])
 async def test_cancelling_undoes_the_work_even_when_it_is_blocked(query_worker, journal, tmp_path, spinning):
-    chat_id, flag = write_chat(journal).chat_id, tmp_path / "begun"
+    chat_id = write_chat(journal).chat_id
+    flag = tmp_path / "begun"
     work = asyncio.ensure_future(query_worker.ask(rename_and_linger, chat_id, flag, spinning=spinning))
     while not (flag.exists() or work.done()):
         await asyncio.sleep(0.005)
@@ -46,7 +47,7 @@ async def test_cancelling_undoes_the_work_even_when_it_is_blocked(query_worker, 
     assert (await query_worker.ask(rename_chat, chat_id, "去银行")).title == "去银行"
 
 
-async def test_it_reports_a_refusal_and_outlives_a_crash(query_worker):
+async def test_the_query_worker_reports_errors_and_restarts_after_a_crash(query_worker):
     with pytest.raises(StudioError, match="no chat “x”"):
         await query_worker.ask(rename_chat, "x", "New")
     with pytest.raises(StudioError, match="ended before it had finished"):

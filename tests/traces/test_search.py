@@ -36,17 +36,19 @@ def shown(found, above="", depth=0):
 )
 def test_a_filter_keeps_ancestors(tree, wanted, rows, matches):
     found = filter_spans(tree, wanted)
-    assert (shown(found), sum(map(len, found.below.values())) - len(found.unmatched)) == (rows, matches)
+    assert shown(found) == rows
+    assert sum(map(len, found.below.values())) - len(found.unmatched) == matches
 
 
-def test_next_error_goes_round_in_both_directions(tree):
-    first, second = "t.t1-1", "t.t1-2.run.t1-2.run.t1-1"
+def test_next_error_wraps_around_in_both_directions(tree):
+    first = "t.t1-1"
+    second = "t.t1-2.run.t1-2.run.t1-1"
     assert [next_error(tree, after).id for after in (None, first, "t.t1-2", second)] == [first, second, second, first]
     assert [next_error(tree, after, backwards=True).id for after in (None, second, first)] == [second, first, second]
     assert next_error(SpanTree()) is None
 
 
-def test_agents_only(tree):
+def test_agents_only_puts_each_run_under_its_caller(tree):
     assert shown(agents_only(tree)) == ["main", " loans", "  risk", " cards"]
     assert shown(agents_only(tree, filter_spans(tree, SpanFilter("rate")))) == ["main", " loans", "  risk"]
 
@@ -87,7 +89,8 @@ def test_no_wait_counts_as_an_agents_time():
     assert summary(tree, "agent") == {"main": (1, 0, 2, 0)}
 
 
-def test_a_tally_in_slices_gives_the_same(tree):
-    tally = TraceProfile(tree)
-    *before, last = (tally.count(0) for _ in range(8))
-    assert (before[0], last) == (None, TraceProfile(tree).count())
+def test_a_profile_counted_in_slices_equals_one_counted_at_once(tree):
+    profile = TraceProfile(tree)
+    *before, last = (profile.count(0) for _ in range(8))
+    assert before[0] is None
+    assert last == TraceProfile(tree).count()

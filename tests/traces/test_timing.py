@@ -15,7 +15,7 @@ def span(id, name, started, ended, kind="tool", **fields):
     return Span(id, 0, kind, name, fields.pop("status", "done" if ended else "running"), started, ended, **fields)
 
 
-def test_only_work_that_a_step_waited_for_is_its_time():
+def test_a_steps_time_leaves_out_waits_and_background_tasks():
     spans = [
         span("t", "lead", 1, 900, "agent"),
         span("t.m1", "model", 4, 6, "model"),
@@ -37,7 +37,9 @@ def test_only_work_that_a_step_waited_for_is_its_time():
 @given(st.lists(st.tuples(st.sampled_from(["t", "t.a.run"]), st.integers(0, 4), st.integers(1, 20), st.integers(0, 6))))
 def test_the_time_of_a_live_turn_is_the_seconds_in_which_some_step_was_at_work(changes):
     runs = [span("t", "lead", 1, None, "agent"), span("t.a", "task", 1, None), span("t.a.run", "x", 1, None, "agent")]
-    tree, now, latest = SpanTree(runs), 30, {}
+    tree = SpanTree(runs)
+    now = 30
+    latest = {}
     for run, number, started, took in changes:
         id = f"{run}.m{number}"
         latest[id] = range(started, started + took if took else now)
@@ -51,10 +53,12 @@ async def test_statistics_give_a_turn_and_a_run_the_time_of_the_trace(harness):
     harness.agents(main="", main__helper="")
     harness.respond(main=[[task("helper")], "Done"], helper="Helped")
     done = await harness.run()
-    tree, found = SpanTree(harness.journal.spans(done.trace_id)), statistics(harness.journal)
+    tree = SpanTree(harness.journal.spans(done.trace_id))
+    found = statistics(harness.journal)
     times = {run.name: tree.seconds(run) for run in tree.spans.values() if run.kind == "agent"}
     assert {id.rpartition("/")[2]: each.median_seconds for id, each in found.by_agent.items()} == times
-    assert (found.total.median_seconds, found.total.p95_seconds) == (times["main"], times["main"])
+    assert found.total.median_seconds == times["main"]
+    assert found.total.p95_seconds == times["main"]
     assert charts(harness.journal, None, None).total.bars[2].text.startswith(f"{time_text(tree, tree.roots[0])} · ")
 
 
@@ -71,5 +75,7 @@ def test_latency_leaves_out_start_up_and_what_never_worked(journal):
     runs = [step_of(each, agent_id=each.name, worked=11) for each in spans if each.kind == "agent"]
     journal.put_steps([*models, *runs, *(step_of(each) for each in spans if each.kind == "tool")])
     for found in (statistics(journal), statistics(journal, before=1.5)):
-        assert (found.total.count, found.total.median_seconds, found.total.p95_seconds) == (3, 5, 5)
+        assert found.total.count == 3
+        assert found.total.median_seconds == 5
+        assert found.total.p95_seconds == 5
     assert statistics(journal).by_model["model"].p95_seconds == 2

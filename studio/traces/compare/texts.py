@@ -6,10 +6,9 @@ from typing import Literal
 from msgspec import Struct, json
 
 from studio.core.messages import FilePart, ImagePart, Message
-from studio.util.diffs import common_prefix_length, diff_blocks
+from studio.util.diffs import diff_blocks
 
 CONTEXT = 2  # unchanged lines that are shown on each side of a change
-shared_start = common_prefix_length
 
 canonical = json.Encoder(order="sorted").encode
 

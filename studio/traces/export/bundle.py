@@ -14,20 +14,25 @@ from studio.traces.export.secret_inputs import inputs_of_runs, secret_values
 
 
 class Redaction(Struct, frozen=True):
+    """What to mask in an export, besides the chat's secret inputs."""
+
     fields: Collection[str] = ()  # the project's `redact:` list
     secrets: Collection[str] = ()  # the values of its keys
     mask_passwords: Callable[[str], str] | None = None  # masks its short passwords in a text
 
 
 class Bundle(Struct):
-    """Without background tasks: their steps and posts say what they did, and a task's record is what starts it."""
+    """A chat with its turns and steps.
+
+    Background tasks are left out: their steps and posts say what they did, and a task's record is what starts it.
+    """
 
     chat: Chat
     turns: list[Turn]
     steps: list[Step]
 
     def steps_by_turn(self) -> list[tuple[Turn, Steps]]:
-        """Each turn with its steps, by path."""
+        """List each turn with its steps, by path."""
         traces: dict[str, Steps] = {turn.id: {} for turn in self.turns}
         for step in self.steps:
             traces[step.span.trace_id][step.path] = step
@@ -35,11 +40,16 @@ class Bundle(Struct):
 
 
 def masked_bundle(journal: Journal, chat_id: str, redaction: Redaction) -> Bundle:
-    """A value that any turn gives to one of the fields, or to a secret input, is hidden in all of them."""
+    """Read a chat with its secrets masked.
+
+    A value that any turn gives to one of the redacted fields, or to a secret input, is hidden in all of them.
+    """
     journal.chat(chat_id)  # a mistyped id must not create a history
     with journal.snapshot():
         turns = [replace(turn, config=None) for turn in journal.turns(chat_id)]  # a path of this machine
-        steps = [step for turn in turns for step in journal.steps(turn.id).values()]
+        steps: list[Step] = []
+        for turn in turns:
+            steps += journal.steps(turn.id).values()
         bundle = Bundle(journal.chat(chat_id), turns, steps)
     fields = FieldValues(redaction.fields)
     if fields.names:

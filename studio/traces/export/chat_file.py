@@ -19,6 +19,7 @@ from studio.store.journal import ChatRecords, Journal, new_id
 from studio.store.upgrade import upgrade_exported_step, upgrade_turn
 from studio.traces.export.bundle import Bundle, Redaction, masked_bundle
 from studio.traces.export.validate import check
+from studio.util.atomic import atomic_writer
 
 FORMAT = "subagent-studio-chat"
 VERSION = 2
@@ -27,7 +28,7 @@ IMPORTED = "import"  # the chat's `origin`
 UNFINISHED = Failure("abandoned", "It had not finished when the chat was exported.")
 
 
-class _Heading(Struct):
+class _Header(Struct):
     format: str = ""
     version: int = 0
 
@@ -39,6 +40,7 @@ class _Format1(Struct):
 
 
 def export_chat(journal: Journal, chat_id: str, path: Path, redaction: Redaction) -> None:
+    """Write a chat, masked, to a file."""
     bundle = masked_bundle(journal, chat_id, redaction)
     data = json.encode({"format": FORMAT, "version": VERSION} | asdict(bundle))
     if len(data) > LARGEST_MB * 1_000_000:
@@ -47,27 +49,26 @@ def export_chat(journal: Journal, chat_id: str, path: Path, redaction: Redaction
 
 
 def write_whole(path: Path, pieces: Iterable[bytes]) -> None:
-    """A failure leaves an earlier file as it was."""
+    """Write a file piece by piece. A failure leaves an earlier file as it was."""
     path = path.resolve()
     if path.exists() and not path.is_file():
         raise StudioError(f"Cannot write {path}: it is not a file.")
-    draft = path.with_name(f".{new_id()}.part")
     try:
-        try:
-            with draft.open("wb") as file:
-                file.writelines(pieces)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with atomic_writer(path, overwrite_read_only=True) as file:
+            file.writelines(pieces)
     except OSError as error:
         raise StudioError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def import_chat(journal: Journal, path: Path) -> Chat:
-    """It keeps its ids unless the history has one of them, and then gets new ones. Nothing in it is left to run."""
+    """Add the chat in a file to the history, with nothing in it left to run.
+
+    It keeps its ids unless the history has one of them, and then gets new ones.
+    """
     bundle = _read(path)
     _make_inert(bundle)
-    bundle.chat.origin, bundle.chat.updated = IMPORTED, time.time()
+    bundle.chat.origin = IMPORTED
+    bundle.chat.updated = time.time()
     while not journal.add_chat(ChatRecords(bundle.chat, bundle.turns, bundle.steps), spent_here=False):
         _renumber(bundle)
     return bundle.chat
@@ -83,15 +84,15 @@ def _read(path: Path) -> Bundle:
     except OSError as error:
         raise StudioError(f"Cannot read {path}: {error.strerror}.") from None
     try:
-        heading = json.decode(data, type=_Heading)
-        if heading.format != FORMAT:
+        header = json.decode(data, type=_Header)
+        if header.format != FORMAT:
             raise StudioError(f"{path} is not a chat that Subagent Studio exported.")
-        if heading.version > VERSION:
+        if header.version > VERSION:
             raise StudioError(
-                f"{path} was exported by a newer Subagent Studio (format {heading.version}; this one reads {VERSION})."
+                f"{path} was exported by a newer Subagent Studio (format {header.version}; this one reads {VERSION})."
                 " Upgrade to import it."
             )
-        bundle = _upgraded(data) if heading.version < VERSION else json.decode(data, type=Bundle)
+        bundle = _upgraded(data) if header.version < VERSION else json.decode(data, type=Bundle)
         check(bundle)
     except (MsgspecError, ValueError, RecursionError) as error:
         raise StudioError(f"{path} is damaged, or is not a chat file: {error}. Nothing was imported.") from None
@@ -104,6 +105,7 @@ def _upgraded(data: bytes) -> Bundle:
 
 
 def _make_inert(bundle: Bundle) -> None:
+    """Stop all that was still open, and drop each path that leads out of the project."""
     for step in bundle.steps:
         # The window opens the one and a fork opens the other, so neither may lead out of this project.
         if step.source_file and not _is_inside(step.source_file):
@@ -120,7 +122,9 @@ def _make_inert(bundle: Bundle) -> None:
         if turn.status in OPEN:
             turn.failure = UNFINISHED
             close_turn(turn, steps, "stopped", last_seen)
-    bundle.steps = [step for _, steps in traces for step in steps.values()]
+    bundle.steps = []
+    for _, steps in traces:
+        bundle.steps += steps.values()
 
 
 @lru_cache
@@ -130,10 +134,11 @@ def _is_inside(path: str) -> bool:
 
 
 def _renumber(bundle: Bundle) -> None:
-    """Ids inside messages stay, since a request must read as it was sent."""
+    """Give the chat and its turns new ids. Ids inside messages stay, since a request must read as it was sent."""
     traces = {turn.id: new_id() for turn in bundle.turns}
-    chat_id = bundle.chat.id = new_id(16)
+    bundle.chat.id = new_id(16)
     for turn in bundle.turns:
-        turn.id, turn.chat_id = traces[turn.id], chat_id
+        turn.id = traces[turn.id]
+        turn.chat_id = bundle.chat.id
     for step in bundle.steps:
         move_to_trace(step, traces[step.span.trace_id])

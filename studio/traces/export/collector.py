@@ -10,7 +10,9 @@ from msgspec import DecodeError, Struct, json
 
 from studio.errors import StudioError
 from studio.secrets.mask import MASK
-from studio.traces.export.otlp import Spans, otlp_request
+from studio.store.journal import Journal
+from studio.traces.export.bundle import Redaction
+from studio.traces.export.otlp import OtlpSpans, otlp_request
 from studio.traces.outline import printable
 from studio.util.wording import one_line
 
@@ -34,7 +36,7 @@ class _Response(Struct, rename="camel"):
     partial_success: _Partial | None = None
 
 
-def send_spans(spans: Spans, address: str, headers: Mapping[str, str]) -> None:
+def send_spans(spans: OtlpSpans, address: str, headers: Mapping[str, str]) -> None:
     """Send the spans in batches, and block until they are taken.
 
     `/v1/traces` is added to an address that does not end with it.
@@ -81,7 +83,7 @@ def _connection(address: str) -> tuple[HTTPConnection, str]:
     raise StudioError(f"“{address}” is not a collector's address. Write it like http://localhost:4318.")
 
 
-def _batches(spans: Spans) -> Iterator[list[bytes]]:
+def _batches(spans: OtlpSpans) -> Iterator[list[bytes]]:
     batch: list[bytes] = []
     size = 0
     for data in spans:
@@ -114,3 +116,12 @@ def _post(connection: HTTPConnection, path: str, batch: list[bytes], headers: Ma
         return
     if partial and partial.rejected_spans:
         raise HTTPException(f"it rejected {partial.rejected_spans:,} of the spans. {partial.error_message}")
+
+
+def send_traces(
+    journal: Journal, chat_id: str, trace_id: str | None, redaction: Redaction, address: str, headers: Mapping[str, str]
+) -> int:
+    """Send one turn of a chat, or all, to a collector. Returns the number of spans."""
+    spans = OtlpSpans(journal, chat_id, trace_id, redaction)
+    send_spans(spans, address, headers)
+    return len(spans)

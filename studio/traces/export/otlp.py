@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from hashlib import blake2b
+from pathlib import Path
 from typing import Any, assert_never
 
 from msgspec import Raw, Struct, json
@@ -27,13 +28,15 @@ from studio.store.history import History, once_each
 from studio.store.journal import Journal
 from studio.store.opening import memory_store
 from studio.traces.export.bundle import Redaction, masked_bundle
+from studio.traces.export.chat_file import write_whole
 from studio.traces.search import ERRORS, last_moment
 from studio.traces.tree import SpanTree
 
 Json = dict[str, Any]
 
 SERVICE = "subagent-studio"
-_INTERNAL, _CLIENT = 1, 3
+_INTERNAL = 1  # OTLP's kinds of span
+_CLIENT = 3
 _STATUS_ERROR = 2
 _PROVIDERS = {
     "azure": "azure.ai.openai",
@@ -46,8 +49,8 @@ _PROVIDERS = {
     "watsonx": "ibm.watsonx.ai",
     "ollama_chat": "ollama",
 }
-_FRACTIONS = ("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty")
-_COUNTS = {"max_tokens": "max_tokens", "max_completion_tokens": "max_tokens", "seed": "seed"}
+_FLOAT_PARAMS = ("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty")
+_INT_PARAMS = {"max_tokens": "max_tokens", "max_completion_tokens": "max_tokens", "seed": "seed"}
 _encode = json.Encoder().encode
 
 
@@ -73,8 +76,8 @@ class _Span(Struct, rename="camel", kw_only=True, omit_defaults=True, gc=False):
     status: Json
 
 
-class Spans:
-    """Of one turn of a chat or all, masked, parents first.
+class OtlpSpans:
+    """The encoded spans of one turn of a chat, or of all: masked, and parents first.
 
     Each is encoded when it is asked for: every request repeats those before it, so a long run's may not fit in memory.
     """
@@ -82,9 +85,8 @@ class Spans:
     def __init__(self, journal: Journal, chat_id: str, trace_id: str | None, redaction: Redaction) -> None:
         traces = masked_bundle(journal, chat_id, redaction).steps_by_turn()
         self._chat_id = chat_id
-        self._history = History(
-            memory_store().journal, chat_id
-        )  # an empty journal, so that nothing unmasked can be read
+        # The journal is empty, so that nothing unmasked can be read.
+        self._history = History(memory_store().journal, chat_id)
         for turn, steps in traces:
             self._history.use(turn, steps)
         self._traces = [steps for turn, steps in traces if steps and trace_id in (None, turn.id)]
@@ -107,8 +109,9 @@ class Spans:
         span = step.span
         own = self._own_attributes(step)
         subject = own.get("gen_ai.request.model", span.name) or ""
-        parent_id, failed = span.parent_id, span.status in ERRORS
-        before, after = _common(self._chat_id, run_name, span.status, span.scripted, span.reused)
+        parent_id = span.parent_id
+        failed = span.status in ERRORS
+        before, after = _shared_attributes(self._chat_id, run_name, span.status, span.scripted, span.reused)
         return _Span(
             trace_id=otlp_trace_id(span.trace_id),
             span_id=_hex_id(span.id, 8),
@@ -125,26 +128,26 @@ class Spans:
     def _own_attributes(self, step: Step) -> Json:
         match step:
             case AgentRun():
-                return _of_agent(step)
+                return _agent_attributes(step)
             case ModelCall():
-                return self._of_model(step)
+                return self._model_attributes(step)
             case ToolCall():
-                return _of_tool(step)
+                return _tool_attributes(step)
             case HookCall():
-                return _of_hook(step, step.decision)
+                return _hook_attributes(step, step.decision)
             case Approval():
-                return _of_hook(step, step.state)
+                return _hook_attributes(step, step.state)
             case _:
                 assert_never(step)
 
-    def _of_model(self, step: ModelCall) -> Json:
+    def _model_attributes(self, step: ModelCall) -> Json:
         request = self._history.sent(step)
         messages = Raw(b'"[%b]"' % b",".join(map(self._quoted_message, request.messages)))
-        return _of_model(step, request.params, messages, self._tool_definitions(request.tools))
+        return _model_attributes(step, request.params, messages, self._tool_definitions(request.tools))
 
 
 def otlp_request(spans: Iterable[bytes]) -> Iterator[bytes]:
-    """An `ExportTraceServiceRequest`, in pieces."""
+    """Wrap encoded spans in an `ExportTraceServiceRequest`, which comes in pieces."""
     resource = {"attributes": _attributes({"service.name": SERVICE})}
     empty = {"resourceSpans": [{"resource": resource, "scopeSpans": [{"scope": {"name": SERVICE}, "spans": []}]}]}
     opening, closing = _encode(empty).split(b"[]")
@@ -159,7 +162,7 @@ def otlp_trace_id(trace_id: str) -> str:
 
 
 def _with_runs(tree: SpanTree, spans: list[Span], run_name: str | None) -> Iterator[tuple[Span, str | None]]:
-    """In the order of the trace, each with the name of the run that it is, or is a step of."""
+    """Yield the spans in the order of the trace, each with the name of the run that it is, or is a step of."""
     for span in spans:
         name = span.name if span.kind == "agent" else run_name
         yield span, name
@@ -168,10 +171,10 @@ def _with_runs(tree: SpanTree, spans: list[Span], run_name: str | None) -> Itera
 
 
 @lru_cache
-def _common(
+def _shared_attributes(
     chat_id: str, run_name: str | None, status: str, scripted: bool, reused: bool
 ) -> tuple[list[_Attribute], list[_Attribute]]:
-    """The attributes that many spans share: those before the span's id, and those after it."""
+    """Make the attributes that many spans share: those before the span's id, and those after it."""
     error = status if status in ERRORS else None
     before = {"gen_ai.conversation.id": chat_id, "gen_ai.agent.name": run_name, "error.type": error}
     after = {"studio.status": status, "studio.scripted": scripted or None, "studio.kept": reused or None}
@@ -189,7 +192,7 @@ def _retries(step: ModelCall) -> list[Json]:
     ]
 
 
-def _of_agent(step: AgentRun) -> Json:
+def _agent_attributes(step: AgentRun) -> Json:
     answer = Message.of("assistant", step.output or "")
     return {
         "gen_ai.operation.name": "invoke_agent",
@@ -200,7 +203,7 @@ def _of_agent(step: AgentRun) -> Json:
     }
 
 
-def _of_tool(step: ToolCall) -> Json:
+def _tool_attributes(step: ToolCall) -> Json:
     return {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": step.span.name,
@@ -211,7 +214,7 @@ def _of_tool(step: ToolCall) -> Json:
     }
 
 
-def _of_hook(step: HookCall | Approval, decision: str | None) -> Json:
+def _hook_attributes(step: HookCall | Approval, decision: str | None) -> Json:
     return {
         "studio.hook.flow": flow_of(step),
         "studio.hook.decision": decision,
@@ -220,25 +223,25 @@ def _of_hook(step: HookCall | Approval, decision: str | None) -> Json:
     }
 
 
-def _of_model(step: ModelCall, params: Json, messages: Raw, tools: str | None) -> Json:
+def _model_attributes(step: ModelCall, params: Json, messages: Raw, tools: str | None) -> Json:
     provider, slash, model = (step.model or "").partition("/")
     numbers = {name: value for name, value in params.items() if type(value) in (int, float)}
+    output = _output(step.output, step, step.finish_reason, step.reasoning) if step.output else None
     attributes = {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": _PROVIDERS.get(provider, provider) if slash else "unknown",
         "gen_ai.request.model": model if slash else step.model,
-        **{f"gen_ai.request.{name}": float(numbers[name]) for name in _FRACTIONS if name in numbers},
-        **{f"gen_ai.request.{known}": int(numbers[name]) for name, known in _COUNTS.items() if name in numbers},
+        **{f"gen_ai.request.{name}": float(numbers[name]) for name in _FLOAT_PARAMS if name in numbers},
+        **{f"gen_ai.request.{known}": int(numbers[name]) for name, known in _INT_PARAMS.items() if name in numbers},
         "gen_ai.response.finish_reasons": [step.finish_reason] if step.finish_reason else None,
         "gen_ai.input.messages": messages,
-        "gen_ai.output.messages": _output(step.output, step, step.finish_reason, step.reasoning)
-        if step.output
-        else None,
+        "gen_ai.output.messages": output,
         "gen_ai.tool.definitions": tools,
         "studio.interface": step.interface,
     }
     # Only here, and only once: a collector adds up the usage of every span.
-    if (usage := step.span.usage) and not step.span.reused:
+    usage = step.span.usage
+    if usage and not step.span.reused:
         attributes |= {
             "gen_ai.usage.input_tokens": usage.input_tokens,
             "gen_ai.usage.output_tokens": usage.output_tokens,
@@ -254,7 +257,7 @@ def _tool_definitions(tools: list[ToolSchema]) -> str | None:
 
 
 def _quoted_message(message: Message) -> bytes:
-    """Its JSON, as that stands inside a JSON string."""
+    """Write a message as JSON, escaped to stand inside a JSON string."""
     return _encode(as_text(_message(message)))[1:-1]
 
 
@@ -319,7 +322,7 @@ def _value(value: Any) -> _Text | Json:
 
 
 def _hex_id(own: str, size: int) -> str:
-    """From the step's own id, so it is the same in every export."""
+    """Derive an OTLP id from our own, so that it is the same in every export."""
     return blake2b(own.encode(), digest_size=size).hexdigest()
 
 
@@ -328,3 +331,10 @@ _shared_hex_id = lru_cache(_hex_id)
 
 def _nanoseconds(seconds: float) -> str:
     return str(round(seconds * 1e6) * 1000)
+
+
+def save_traces(journal: Journal, chat_id: str, trace_id: str | None, redaction: Redaction, path: Path) -> int:
+    """Write one turn of a chat, or all, to a file. Returns the number of spans."""
+    spans = OtlpSpans(journal, chat_id, trace_id, redaction)
+    write_whole(path, otlp_request(spans))
+    return len(spans)

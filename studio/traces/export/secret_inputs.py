@@ -49,13 +49,16 @@ def is_secret_name(name: str) -> bool:
 
 
 def secrets_by_name(inputs: Any) -> Iterator[tuple[str, str]]:
-    """Each secret in the inputs, at any depth, with the name that it stands under."""
+    """Yield each secret in the inputs, at any depth, with the name that it stands under."""
     pending: list[tuple[str, Any, bool]] = [("", inputs, False)]
     while pending:
         name, value, is_secret = pending.pop()
         if isinstance(value, dict):
             for key, item in value.items():
-                pending.append((name, item, True) if is_secret else (str(key), item, is_secret_name(str(key))))
+                if is_secret:
+                    pending.append((name, item, True))
+                else:
+                    pending.append((str(key), item, is_secret_name(str(key))))
         elif isinstance(value, list | tuple):
             pending += [(name, item, is_secret) for item in value]
         elif isinstance(value, str) and (parsed := parsed_json(value)) is not None:
@@ -75,7 +78,7 @@ def _looks_like_a_key(name: str, text: str) -> bool:
 
 
 def secret_values(inputs: Any) -> set[str]:
-    """The secrets in the inputs, also without `Bearer` and as an address would spell them."""
+    """List the secrets in the inputs, also without `Bearer` and as an address would spell them."""
     values = set()
     for _, text in secrets_by_name(inputs):
         scheme = _SCHEME.match(text)
@@ -86,7 +89,7 @@ def secret_values(inputs: Any) -> set[str]:
 
 
 def inputs_of_runs(steps: Iterable[Step]) -> list[Any]:
-    """Every set of inputs that the steps were given."""
+    """List every set of inputs that the steps were given."""
     found: list[Any] = []
     for step in steps:
         if inputs := inputs_of(step):
@@ -97,10 +100,10 @@ def inputs_of_runs(steps: Iterable[Step]) -> list[Any]:
 
 
 def chat_secrets(journal: Journal, chat: Chat) -> set[str]:
-    """The values that the chat's secret inputs have now or had before, and those of its sub-agents."""
+    """Collect the values that the chat's secret inputs have now or had before, and those of its sub-agents."""
     return secret_values([chat.inputs, journal.run_inputs(chat.id)])
 
 
 def input_masker(secrets: set[str]) -> Masker | None:
-    """None when there is nothing to mask."""
+    """Make a masker for the secrets, or None when there are none."""
     return Masker(FieldValues(()), secrets) if secrets else None

@@ -16,9 +16,12 @@ _BATCH_MS = 60
 
 
 class Activity(QObject):
+    """Reports the set of agents that are running to `show`, in batches."""
+
     def __init__(self, workspace: Workspace, runs: Runs, show: Callable[[set[Actor]], None]) -> None:
         super().__init__(runs)
-        self._workspace, self._show = workspace, show
+        self._workspace = workspace
+        self._show = show
         self._turns: dict[TurnState, dict[str, Actor]] = {}  # each turn's actors by span id, and its own under ""
         self._batch = QTimer(self, singleShot=True, interval=_BATCH_MS)
         self._batch.timeout.connect(self._report)
@@ -33,31 +36,42 @@ class Activity(QObject):
     def _report(self) -> None:
         agents = self._workspace.project.team.agents
         self._turns = {state: known for state, known in self._turns.items() if state.active}
-        self._show(
-            {
-                _actor(span, state, known, agents)
-                for state, known in self._turns.items()
-                for span in state.open.values()
-                if span.kind == "agent" and span.status == "running"
-            }
-        )
+        actors = set()
+        for state, known in self._turns.items():
+            for span in state.open.values():
+                if span.kind == "agent" and span.status == "running":
+                    actors.add(_actor(span, state, known, agents))
+        self._show(actors)
 
 
 def _actor(run: Span, state: TurnState, known: dict[str, Actor], agents: Mapping[str, AgentDef]) -> Actor:
-    """Spans carry names, not ids, so the names are followed down from the chat's agent."""
+    """Find whose run it is, and cache that in `known`.
+
+    Spans carry names, not ids, so the names are followed down from the chat's agent.
+    """
     if run.id not in known:
-        above = next((span for span in state.tree.ancestors(run) if span.kind == "agent"), None)
-        actor = _actor(above, state, known, agents) if above else known[""]
-        if above and (caller := agents.get(actor[0])):
-            call = state.tree.spans[run.parent_id or ""].name
-            called = [entry.agent_id for entry in caller.sub_agents if entry.enabled and entry.name == run.name]
-            if call == "spawn_worker" or any(spawner.tool_name == call for spawner in caller.spawners):
-                actor = caller.id, run.name
-            elif len(called) > 1 and isinstance(
-                step := state.journal.step(run.id), AgentRun
-            ):  # only its record tells which
-                actor = step.agent_id or called[0], ""
-            elif called:
-                actor = called[0], ""
-        known[run.id] = actor
+        parent_run = next((span for span in state.tree.ancestors(run) if span.kind == "agent"), None)
+        if parent_run is None:
+            known[run.id] = known[""]
+        else:
+            parent_actor = _actor(parent_run, state, known, agents)
+            caller_id, _ = parent_actor
+            caller = agents.get(caller_id)
+            callee = _callee(caller, run, state) if caller else None
+            known[run.id] = callee or parent_actor
     return known[run.id]
+
+
+def _callee(caller: AgentDef, run: Span, state: TurnState) -> Actor | None:
+    """Find the worker, spawner or sub-agent that the caller started this run with."""
+    tool_name = state.tree.spans[run.parent_id or ""].name
+    if tool_name == "spawn_worker" or any(spawner.tool_name == tool_name for spawner in caller.spawners):
+        return caller.id, run.name
+    agent_ids = [entry.agent_id for entry in caller.sub_agents if entry.enabled and entry.name == run.name]
+    if not agent_ids:
+        return None
+    if len(agent_ids) > 1:  # they share a name, so only the step's record tells which
+        step = state.journal.step(run.id)
+        if isinstance(step, AgentRun) and step.agent_id:
+            return step.agent_id, ""
+    return agent_ids[0], ""

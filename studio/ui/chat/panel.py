@@ -1,7 +1,7 @@
 """Which chat is open, with which agent and inputs, and how a message goes out."""
 
+import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -9,17 +9,16 @@ from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtWidgets import QMenu, QScrollArea, QStackedWidget, QTabBar, QWidget
 
 from studio.core.json_values import as_text
-from studio.core.records import CODE_PREFIX, OPEN, Answer, means_yes
+from studio.core.records import CODE_PREFIX, OPEN, Answer, Chat, means_yes
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef, Team
 from studio.project.model_script import Starter, starters
 from studio.protocol.messages import Send
 from studio.ui.chat.composer import Composer
-from studio.ui.chat.history_menu import list_chats
 from studio.ui.chat.inputs import InputsDialog, OpenChatInputsDialog, inputs_of
 from studio.ui.chat.notifications import Notifications
 from studio.ui.chat.open_chat import OpenChat
-from studio.ui.chat.questions import Choice
+from studio.ui.chat.questions import OptionButton
 from studio.ui.chat.transcript import Transcript
 from studio.ui.chat.turn_view import Links
 from studio.ui.client.runs import Runs
@@ -38,7 +37,12 @@ from studio.ui.widgets import (
     row,
     scrolling,
 )
+from studio.ui.widgets.styles import joined, moment
 from studio.util.wording import one_line
+
+log = logging.getLogger(__name__)
+
+LISTED_CHATS = 20
 
 _NO_AGENT = ("No agent to chat with", "Choose New Agent… in the Project menu.")
 _IN_CODE = ("Your program runs these agents", "Open one of its chats from Runs to read it here.")
@@ -47,15 +51,19 @@ _NOT_SENT = "Not sent, because a message would deny the request. Press Approve, 
 
 
 class ChatPanel(Frame):
+    """The conversation with one agent: its header, its transcript and the message box."""
+
     changed = Signal()  # the agent, whether a turn is under way, or whether a question is open
     turn_shown = Signal(object)  # the `TurnState` that the trace should follow, or None
 
     def __init__(self, runs: Runs, actions: Actions, links: Links, prepare: Callable[[], Awaitable[bool]]) -> None:
-        """`prepare` comes before anything is sent, and may call it off."""
+        """Build the panel. `prepare` is awaited before anything is sent, and may call it off."""
         super().__init__("panel")
         self.agent_id: str | None = None
         self.inputs: dict[str, Any] = {}
-        self._runs, self._actions, self._prepare = runs, actions, prepare
+        self._runs = runs
+        self._actions = actions
+        self._prepare = prepare
         self._team: Team | None = None
         self._new_ids: dict[str, str] = {}  # of the agents that were renamed or moved, by each earlier id
         self._without_agent = _NO_AGENT
@@ -112,41 +120,53 @@ class ChatPanel(Frame):
 
     @property
     def status(self) -> str | None:
-        """Of the latest turn."""
-        return latest.turn.status if (latest := self.transcript.latest) else None
+        """The status of the latest turn."""
+        latest = self.transcript.latest
+        return latest.turn.status if latest else None
 
     @property
     def untouched(self) -> bool:
+        """Whether the chat is new, with no message sent or on its way."""
         return self.transcript.chat_id is None and self._sending is None
 
     @property
     def in_code(self) -> bool:
-        """Only the program that defines the agent can go on with its chat."""
+        """Whether the agent is defined in a program. Only that program can go on with the chat."""
         return (self.agent_id or "").startswith(CODE_PREFIX)
 
     def set_team(self, team: Team, *, history_only: bool) -> None:
-        self._team, self._without_agent = team, _IN_CODE if history_only else _NO_AGENT
+        self._team = team
+        self._without_agent = _IN_CODE if history_only else _NO_AGENT
         self._refresh()
 
     def new_chat(self, agent_id: str | None = None) -> None:
-        """With the same agent, the inputs stay."""
+        """Start an empty chat, by default with the same agent. With the same agent, the inputs stay."""
         if successor := self._successor:
             self.agent_id = successor.id
         if agent_id and agent_id != self.agent_id:
-            self.agent_id, self.inputs, self._inputs_settled = agent_id, {}, False
+            self.agent_id = agent_id
+            self.inputs = {}
+            self._inputs_settled = False
         elif self.in_code:
-            self.agent_id, self.inputs = None, {}
+            self.agent_id = None
+            self.inputs = {}
         self._show(None)
 
     def follow_moves(self, moves: list[tuple[AgentDef, AgentDef]]) -> None:
-        """A new chat takes this one's place: now or, if a turn is open, with the first message after that turn."""
+        """Follow agents that were renamed or moved.
+
+        If the chat's agent is one, a new chat takes this one's place: now or, if a turn is open, with the first
+        message after that turn.
+        """
         moved = {old.id: new.id for old, new in moves}
         self._new_ids = {first: moved.get(last, last) for first, last in self._new_ids.items()} | moved
         self._follow_successor()
 
     def start(self, agent_id: str, message: str, inputs: dict[str, Any]) -> None:
-        """A new chat, whose first message goes out at once."""
-        self.agent_id, self.inputs, self._inputs_settled = agent_id, inputs, True
+        """Start a new chat, and send its first message at once."""
+        self.agent_id = agent_id
+        self.inputs = inputs
+        self._inputs_settled = True
         self._show(None)
         if not self.composer.text:  # it waits there if the send is called off
             self.composer.field.insertPlainText(message)
@@ -175,9 +195,11 @@ class ChatPanel(Frame):
             self.inputs = stored.inputs
             self._inputs_settled = bool(stored.inputs) and not stored.lacks_secrets
             self._show(None)
-            with suppress(StudioError):
-                if stored.chat_id:
+            if stored.chat_id:
+                try:
                     self.open_chat(stored.chat_id)
+                except StudioError as error:
+                    log.debug("Cannot reopen the last chat: %s", error)
 
     def show_history(self) -> None:
         self._actions.call(lambda: list_chats(self.history, self._runs, self.transcript.chat_id, self._choose))
@@ -190,7 +212,8 @@ class ChatPanel(Frame):
             self.not_sent.show()
             self.transcript.go_to_question()
         elif self._sending is None and self.agent_id and not self.in_code and self._can_go_on():
-            self._sending = attempt = object()
+            attempt = object()  # a token that tells this send from a later one
+            self._sending = attempt
             self._actions.spawn(self._send(message, self.agent_id, attempt))
 
     def stop(self) -> None:
@@ -234,11 +257,14 @@ class ChatPanel(Frame):
             self._refresh()
 
     async def _has_inputs(self) -> bool:
+        """Ask for the inputs of a new chat if that is needed. Returns whether the message may go out."""
         if self.transcript.chat_id or not (self._team and self.agent):
             return True
         wanted = inputs_of(self._team, self.agent)
-        missing = any(one.required and one.name not in self.inputs for one in wanted)
-        return await self._ask_inputs("Send") if missing or (wanted and not self._inputs_settled) else True
+        missing = any(input_def.required and input_def.name not in self.inputs for input_def in wanted)
+        if missing or (wanted and not self._inputs_settled):
+            return await self._ask_inputs("Send")
+        return True
 
     async def _ask_inputs(self, accept: str) -> bool:
         if not (self._team and self.agent):
@@ -251,8 +277,10 @@ class ChatPanel(Frame):
             dialog = InputsDialog(self, title, wanted, self.inputs, accept)
         else:
             return False
-        if accepted := await dialog.answer():
-            self.inputs, self._inputs_settled = dialog.values, True
+        accepted = await dialog.answer()
+        if accepted:
+            self.inputs = dialog.values
+            self._inputs_settled = True
         return bool(accepted)
 
     def _accepted(self, attempt: object, state: TurnState) -> None:
@@ -285,7 +313,8 @@ class ChatPanel(Frame):
         self._actions.call(lambda: self.open_chat(chat_id))
 
     def _start_with(self, starter: Starter) -> None:
-        self.inputs, self._inputs_settled = {**starter.inputs, **self.inputs}, True
+        self.inputs = {**starter.inputs, **self.inputs}
+        self._inputs_settled = True
         self.send(starter.message)
         self.composer.setFocus()
 
@@ -315,7 +344,7 @@ class ChatPanel(Frame):
         empty = self.transcript.chat_id is None and not self.transcript.notice.items
         self._pages.setCurrentWidget(self._welcome if empty else self.transcript)
         if empty:
-            self._greet()
+            self._show_welcome()
         now = (self.agent_id, self.transcript.chat_id, self.status, self.transcript.next_question is None)
         if now != self._announced:
             self._announced = now
@@ -333,15 +362,41 @@ class ChatPanel(Frame):
     def _offers_inputs(self) -> bool:
         return bool(self.untouched and self._team and self.agent and inputs_of(self._team, self.agent))
 
-    def _greet(self) -> None:
+    def _show_welcome(self) -> None:
         agent = self.agent
         offered = starters(self._team, agent) if self._team and agent else []
         title, hint = (agent.name, agent.description) if agent else self._without_agent
         if (title, hint, offered) != self._welcomed:
             self._welcomed = (title, hint, offered)
-            choices = [Choice(starter.message, partial(self._start_with, starter)) for starter in offered]
+            choices = [OptionButton(starter.message, partial(self._start_with, starter)) for starter in offered]
             heading = row(IconLabel("agent", "agent"), Label(title, "strong"), STRETCH, spacing=6)
             about = Label(one_line(hint, 240) or "Write a message below to run it.", "muted", wrap=True)
             page = QWidget()
             page.setLayout(column(heading, about, *choices, STRETCH, margins=(14, 14, 14, 4), spacing=6))
             scrolling(self._welcome, page)
+
+
+def list_chats(
+    menu: QMenu, runs: Runs, open_id: str | None, on_choice: Callable[[str], object], skipped: int = 0
+) -> None:
+    """Fill a menu with the latest chats after the first `skipped`. The older ones go into a submenu."""
+    for older in menu.findChildren(QMenu):
+        older.deleteLater()
+    menu.clear()
+    chats = runs.journal.chats(skipped + LISTED_CHATS + 1)[skipped:]
+    for chat in chats[:LISTED_CHATS]:
+        item = menu.addAction(_menu_title(runs, chat))
+        item.setCheckable(chat.id == open_id)
+        item.setChecked(True)
+        item.triggered.connect(lambda _=False, id=chat.id: on_choice(id))
+    if len(chats) > LISTED_CHATS:
+        older = menu.addMenu("Older")
+        older.aboutToShow.connect(lambda: list_chats(older, runs, open_id, on_choice, skipped + LISTED_CHATS))
+    if not chats:
+        menu.addAction("No chats yet").setEnabled(False)
+
+
+def _menu_title(runs: Runs, chat: Chat) -> str:
+    turns = map(runs.as_known, runs.journal.turns(chat.id))
+    status = next((turn.status for turn in turns if turn.status in OPEN), "")
+    return plain_title(f"{one_line(chat.title, 48)}\t{joined(status, agent_name(chat.agent_id), moment(chat.updated))}")

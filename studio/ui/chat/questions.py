@@ -25,7 +25,7 @@ def answer_text(answer: object) -> str:
     return one_line(", ".join(map(as_text, answer)) if isinstance(answer, list) else as_text(answer))
 
 
-class Choice(Button):
+class OptionButton(Button):
     """A button as wide as its column, whose text wraps."""
 
     def __init__(self, text: str, on_click: Callable[[], object]) -> None:
@@ -89,12 +89,12 @@ class QuestionCard(AskingCard):
         self._add(row(self.text, self._send, spacing=6))
         self.text.returnPressed.connect(self._submit)
         self.text.textChanged.connect(self._check)
-        first_option = self._form.findChild(Choice) or next(iter(self._boxes.values()), None)
+        first_option = self._form.findChild(OptionButton) or next(iter(self._boxes.values()), None)
         self.setFocusProxy(first_option or self.text)
         self._check()
 
     def _option_button(self, option: str) -> QWidget:
-        return Choice(option, lambda: self._on_answer(option))
+        return OptionButton(option, lambda: self._on_answer(option))
 
     def _checkbox(self, option: str) -> QLayout:
         box = self._boxes[option] = QCheckBox(plain_title(option) if len(option) <= 36 else "")

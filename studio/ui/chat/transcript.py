@@ -26,6 +26,8 @@ class _Planned(Struct):
 
 
 class Transcript(QScrollArea):
+    """The scrolling part of the chat. It shows the latest turns, and follows the end while the user is there."""
+
     refreshed = Signal()
     chat_wanted = Signal(str)
     answered = Signal(str, object)  # a question's id, and the `Answer`
@@ -38,11 +40,12 @@ class Transcript(QScrollArea):
         self.questions: Stack[AskingCard] = Stack()
         self.notice: Stack[Notice] = Stack()
         self.todos = TodoList()
-        self._runs, self._links = runs, links
+        self._runs = runs
+        self._links = links
         self._first = 0  # the number of turns that are not shown
         self._stale: set[str] = set()
         self._open: dict[str, Question] = {}
-        self._open_for: list[str] = []
+        self._waiting_ids: list[str] = []
         self._todos_from = ""
         self._following = True
         self._earlier = Button("Show earlier turns", "flat", icon="chevron-up", on_click=self._show_earlier)
@@ -53,7 +56,7 @@ class Transcript(QScrollArea):
         scrolling(self, page)
         self._timer = QTimer(self, interval=REFRESH_MS, singleShot=True)
         self._timer.timeout.connect(self._refresh)
-        self.verticalScrollBar().rangeChanged.connect(self._grown)
+        self.verticalScrollBar().rangeChanged.connect(self._scroll_if_following)
         self.verticalScrollBar().valueChanged.connect(self._scrolled)
         runs.turn_changed.connect(self._changed)
         runs.records_changed.connect(self._list_turns)
@@ -69,7 +72,7 @@ class Transcript(QScrollArea):
 
     @property
     def next_question(self) -> AskingCard | None:
-        """The oldest that has no answer yet. The turn's own come before its background tasks'."""
+        """The oldest question that has no answer yet. The turn's own come before its background tasks'."""
         return next((card for id, card in self.questions.items.items() if id not in self._runs.pending_answers), None)
 
     @property
@@ -86,7 +89,8 @@ class Transcript(QScrollArea):
     def show_chat(self, chat_id: str | None) -> None:
         if chat_id != self.chat_id:
             turns = self._runs.journal.turns(chat_id) if chat_id else []
-            self.chat_id, self._first = chat_id, max(len(turns) - SHOWN_TURNS, 0)
+            self.chat_id = chat_id
+            self._first = max(len(turns) - SHOWN_TURNS, 0)
             forked_from = chat_id and self._runs.journal.chat(chat_id).forked_from
             self.origin.keep([forked_from] if forked_from else [], self._origin)
         self.show_notice(None)
@@ -97,15 +101,23 @@ class Transcript(QScrollArea):
         self.notice.keep([text] if text else [], lambda text: Notice(text, *self._links.fixes(None)))
 
     def follow(self) -> None:
+        """Scroll to the end, and stay there as the chat grows."""
         self._following = True
-        self._grown()
+        self._scroll_if_following()
 
     def _origin(self, span_id: str) -> QWidget:
-        line, journal = QWidget(), self._runs.journal
-        step = journal.step(span_id)  # None once the original is deleted
-        name = "a step" if step is None else "a model call" if step.span.kind == "model" else step.span.name
-        text = ElidedLabel(f"Rerun from {name}", "muted")
-        line.setLayout(layout := row(IconLabel("refresh"), text, STRETCH, spacing=6))
+        """Make the line that says from which step this chat was rerun."""
+        journal = self._runs.journal
+        step = journal.step(span_id)
+        if step is None:  # the original was deleted
+            name = "a step"
+        elif step.span.kind == "model":
+            name = "a model call"
+        else:
+            name = step.span.name
+        layout = row(IconLabel("refresh"), ElidedLabel(f"Rerun from {name}", "muted"), STRETCH, spacing=6)
+        line = QWidget()
+        line.setLayout(layout)
         if step:
             chat_id = journal.turn(step.span.trace_id).chat_id
             layout.addWidget(Button("Open the original", "link", on_click=lambda: self.chat_wanted.emit(chat_id)))
@@ -116,7 +128,7 @@ class Transcript(QScrollArea):
         turns: list[Turn] = journal.turns(self.chat_id) if self.chat_id else []
         if self.chat_id and self._first:  # a turn that waits, or whose task may ask something, is never left out
             at_work = {trace_id_of(task.span_id) for task in journal.tasks(self.chat_id) if task.status == "running"}
-            needed = (at for at, turn in enumerate(turns) if turn.id in at_work or turn.status == "waiting")
+            needed = (index for index, turn in enumerate(turns) if turn.id in at_work or turn.status == "waiting")
             self._first = min(self._first, next(needed, self._first))
         shown = {turn.id: turn for turn in turns[self._first :]}
         self.turns.keep(shown, lambda id: TurnView(self._runs, self._runs.state(shown[id]), self._links))
@@ -124,7 +136,8 @@ class Transcript(QScrollArea):
         self._refresh()
 
     def _show_earlier(self) -> None:
-        self._first, self._following = max(self._first - SHOWN_TURNS, 0), False
+        self._first = max(self._first - SHOWN_TURNS, 0)
+        self._following = False
         self._list_turns()
 
     def _changed(self, state: TurnState) -> None:
@@ -134,7 +147,8 @@ class Transcript(QScrollArea):
                 self._timer.start()
 
     def _refresh(self) -> None:
-        stale, self._stale = self._stale, set()
+        stale = self._stale
+        self._stale = set()
         for view in self.turns.items.values():
             if view.state.id in stale:
                 view.refresh()
@@ -145,18 +159,24 @@ class Transcript(QScrollArea):
         self.refreshed.emit()
 
     def _show_questions(self) -> None:
-        waiting = [span.id for state in self.states for span in state.open.values() if span.status == "waiting"]
-        if waiting != self._open_for:
-            self._open_for = waiting
-            self._open = {one.id: one for state in self.states for one in questions_in(state.waiting_steps())}
-        held = self._runs.pending_answers
-        unanswered = set([id for id in self._open if id not in held][:SHOWN_QUESTIONS])
-        self.questions.keep((id for id in self._open if id in unanswered or id in held), self._card)
+        waiting = []
+        for state in self.states:
+            waiting += [span.id for span in state.open.values() if span.status == "waiting"]
+        if waiting != self._waiting_ids:
+            self._waiting_ids = waiting
+            questions = []
+            for state in self.states:
+                questions += questions_in(state.waiting_steps())
+            self._open = {question.id: question for question in questions}
+        pending = self._runs.pending_answers
+        unanswered = set([id for id in self._open if id not in pending][:SHOWN_QUESTIONS])
+        self.questions.keep((id for id in self._open if id in unanswered or id in pending), self._card)
         for question_id, card in self.questions.items.items():
-            card.set_pending_answer(held.get(question_id))
+            card.set_pending_answer(pending.get(question_id))
 
     def _card(self, question_id: str) -> AskingCard:
-        question, state = self._open[question_id], self._runs.state(trace_id_of(question_id))
+        question = self._open[question_id]
+        state = self._runs.state(trace_id_of(question_id))
         kind = ApprovalCard if question.kind == "approval" else QuestionCard
         card = kind(question, question.agent, partial(self.answered.emit, question_id))
         card.setToolTip(plain_tooltip(" › ".join(state.agents_above(state.tree.spans[question_id]))))
@@ -167,11 +187,14 @@ class Transcript(QScrollArea):
         return card
 
     def _show_todos(self) -> None:
-        written = [span.id for state in self.states for span in state.named(TODO_LISTS) if span.status == "done"]
-        if (latest := written[-1] if written else "") != self._todos_from:
+        written = []
+        for state in self.states:
+            written += [span.id for span in state.named(TODO_LISTS) if span.status == "done"]
+        latest = written[-1] if written else ""
+        if latest != self._todos_from:
             self._todos_from = latest
-            lists = (todos for span_id in reversed(written) if (todos := self._todos_in(span_id)) is not None)
-            self.todos.set_todos(next(lists, []))
+            lists = map(self._todos_in, reversed(written))
+            self.todos.set_todos(next((todos for todos in lists if todos is not None), []))
 
     def _todos_in(self, span_id: str) -> list[Todo] | None:
         step = self._runs.journal.step(span_id)
@@ -180,7 +203,7 @@ class Transcript(QScrollArea):
         except ValidationError:  # a plan that was denied has none
             return None
 
-    def _grown(self) -> None:
+    def _scroll_if_following(self) -> None:
         if self._following:
             self.verticalScrollBar().setValue(self.verticalScrollBar().maximum())
 

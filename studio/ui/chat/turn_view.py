@@ -17,7 +17,7 @@ from studio.core.step_path import ROOT
 from studio.core.steps import ModelCall, addressee_of, question_of, resume_time_of
 from studio.core.summaries import of_value
 from studio.core.trace_format import output_json
-from studio.core.usage import format_cost, format_duration, format_tokens
+from studio.core.usage import Usage, format_cost, format_duration, format_tokens
 from studio.errors import StudioError
 from studio.traces.timing import QUESTIONS
 from studio.ui.chat.cards import Bubble, CallCard, Footer, Notice, Stack
@@ -34,7 +34,7 @@ from studio.util.wording import counted, one_line
 SHOWN_CALLS = 6
 MORE_CALLS = 30
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,13 @@ class Links:
 
 
 class TurnView(QWidget):
+    """One turn: the user's message, cards for its calls, the answer, and a footer with its figures."""
+
     def __init__(self, runs: Runs, state: TurnState, links: Links) -> None:
         super().__init__()
         self.state = state
-        self._runs, self._links = runs, links
+        self._runs = runs
+        self._links = links
         self._limit = SHOWN_CALLS
         self._remarks: dict[str, str] = {}
         turn = state.turn
@@ -73,7 +76,11 @@ class TurnView(QWidget):
             column(
                 self._post_heading() if turn.task_id else Bubble(turn.message),
                 self.earlier,
-                *(self.calls, self.exchanges, self.widgets, self.answer, self.error),
+                self.calls,
+                self.exchanges,
+                self.widgets,
+                self.answer,
+                self.error,
                 self._footer,
                 spacing=8,
             )
@@ -81,11 +88,12 @@ class TurnView(QWidget):
         self.refresh()
 
     def refresh(self) -> None:
-        state, turn = self.state, self.state.turn
+        state = self.state
+        turn = state.turn
         self._show_calls()
         answered = [span.id for span in state.named(QUESTIONS) if span.status in ("done", "denied")]
-        self.exchanges.keep(answered[-self._limit :], self._exchange)
-        self.widgets.keep((span.id for span in state.named(WIDGETS) if span.status == "done"), self._widget)
+        self.exchanges.keep(answered[-self._limit :], self._exchange_widget)
+        self.widgets.keep((span.id for span in state.named(WIDGETS) if span.status == "done"), self._chart_widget)
         text = state.text if turn.status == "running" else turn.answer
         self.answer.set_source(text)
         self.answer.setVisible(bool(text))
@@ -112,58 +120,63 @@ class TurnView(QWidget):
 
     def _show_calls(self) -> None:
         steps = list(self.state.user_facing_steps())
-        calls = [at for at, span in enumerate(steps) if span.kind == "tool"]
+        calls = [index for index, span in enumerate(steps) if span.kind == "tool"]
         hidden = calls[: -self._limit]
-        shown = [span for span in steps[hidden[-1] + 1 if hidden else 0 :] if span.kind == "tool" or self._remark(span)]
-        self.calls.keep((span.id for span in shown), self._call)
+        first_shown = hidden[-1] + 1 if hidden else 0
+        shown = [span for span in steps[first_shown:] if span.kind == "tool" or self._remark(span)]
+        self.calls.keep((span.id for span in shown), self._call_widget)
         for span in shown:
-            if isinstance(card := self.calls.items[span.id], CallCard):
+            card = self.calls.items[span.id]
+            if isinstance(card, CallCard):
                 card.follow(self.state, span)
-        statuses = Counter(steps[at].status for at in hidden)
+        statuses = Counter(steps[index].status for index in hidden)
         unusual = [f"{count:,} {STATUS[status].text}" for status, count in statuses.items() if status != "done"]
         self.earlier.set_title(joined(counted(len(hidden), "earlier call"), *unusual[:2]))
         self.earlier.setVisible(bool(hidden))
 
     def _remark(self, call: Span) -> str:
-        """What a model said before its tool calls."""
+        """Read what a model said before its tool calls."""
         if call.status != "done":
             return ""
         if call.id not in self._remarks:
             try:
                 step = self._runs.journal.step(call.id)
             except StudioError:  # the rest of the turn can still be shown, and the inspector says what is wrong
-                logger.debug("Cannot read step %s", call.id)
+                log.debug("Cannot read step %s", call.id)
                 step = None
             reply = step.reply if isinstance(step, ModelCall) else None
             self._remarks[call.id] = reply.text.strip() if reply and reply.tool_calls else ""
         return self._remarks[call.id]
 
-    def _call(self, span_id: str) -> QWidget:
-        span, chat_id = self.state.tree.spans[span_id], self.state.turn.chat_id
+    def _call_widget(self, span_id: str) -> QWidget:
+        span = self.state.tree.spans[span_id]
+        chat_id = self.state.turn.chat_id
         if span.kind == "model":
             return MarkdownView("Remark", self._remarks[span_id], tone="muted")
         return CallCard(span, self._links.show_span, lambda run_id: self._runs.stop(chat_id, run_id))
 
-    def _exchange(self, span_id: str) -> QWidget:
-        step, line = self._runs.journal.step(span_id), QWidget()
+    def _exchange_widget(self, span_id: str) -> QWidget:
+        """Make the line that records a question to the user and its answer."""
+        step = self._runs.journal.step(span_id)
+        line = QWidget()
         if step and (question := question_of(step)) and addressee_of(step) is None:
             line.setLayout(column(Label(_outcome(question, output_json(step)), "muted", wrap=True)))
         return line
 
-    def _widget(self, span_id: str) -> QWidget:
+    def _chart_widget(self, span_id: str) -> QWidget:
         step = self._runs.journal.step(span_id)
         try:
             return WidgetCard(convert(step and step.input, Widget))
         except ValidationError:  # a flow of the same name
+            log.debug("Step %s has no widget", span_id)
             return QWidget()
 
     def _summary(self) -> str:
-        state, turn, root = self.state, self.state.turn, self.state.root
-        usage = state.tree.usage(root) if root else turn.usage
-        spent = [f"{format_tokens(usage)} tokens", format_cost(usage.cost)] if usage.tokens else []
-        if spent and state.reused.tokens:
-            spent[0] += f", {format_tokens(state.reused)} of them kept"
-            spent[1] += f", {format_cost(state.reused.cost)} of it kept" if usage.cost and state.reused.cost else ""
+        """Write the footer: how the turn stands, and what it took."""
+        state = self.state
+        turn = state.turn
+        root = state.root
+        spent = _spending(state.tree.usage(root) if root else turn.usage, state.reused)
         if turn.status == "running" and (paused := state.paused()):
             where = paused[0].name if len(paused) == 1 else counted(len(paused), "step")
             return joined(f"Paused at {where}", *spent)
@@ -173,10 +186,10 @@ class TurnView(QWidget):
             return joined(self._waits_for(), *spent)
         if turn.task_id:
             return joined(_ending(turn), moment(turn.started), *spent)
-        took = elapsed(state.tree, root) if root else ""
+        duration = elapsed(state.tree, root) if root else ""
         if root and state.reused.tokens and not root.reused:
-            took += f", {format_duration(state.tree.reused_seconds(root))} of it kept"
-        return joined(_ending(turn), took, *spent)
+            duration += f", {format_duration(state.tree.reused_seconds(root))} of it kept"
+        return joined(_ending(turn), duration, *spent)
 
     def _waits_for(self) -> str:
         steps = [step for path, step in self.state.waiting_steps().items() if step_path.in_same_scope(path, ROOT)]
@@ -184,6 +197,18 @@ class TurnView(QWidget):
         if times and not any(map(question_of, steps)):
             return f"Goes on {moment(min(times))}"
         return "Waiting for your program" if self.state.in_code else "Waiting for you"
+
+
+def _spending(usage: Usage, reused: Usage) -> list[str]:
+    if not usage.tokens:
+        return []
+    tokens = f"{format_tokens(usage)} tokens"
+    cost = format_cost(usage.cost)
+    if reused.tokens:
+        tokens += f", {format_tokens(reused)} of them kept"
+        if usage.cost and reused.cost:
+            cost += f", {format_cost(reused.cost)} of it kept"
+    return [tokens, cost]
 
 
 def _ending(turn: Turn) -> str:
@@ -200,4 +225,5 @@ def _outcome(question: Question, answer: Any) -> str:
     verb = "approved" if answer["decision"] == "approve" else "denied"
     what = f"the plan of {question.agent}" if question.tool == PLAN_TOOL else f"{question.tool} for {question.agent}"
     edited = f", with {of_value(answer['arguments'])}" if answer.get("arguments") else ""
-    return f"You {verb} {what}{edited}" + (f": {one_line(answer['reason'])}" if answer.get("reason") else ".")
+    reason = f": {one_line(answer['reason'])}" if answer.get("reason") else "."
+    return f"You {verb} {what}{edited}{reason}"

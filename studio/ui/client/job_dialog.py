@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QFileDialog, QLineEdit, QWidget
 
 from studio.errors import StudioError
 from studio.protocol import messages
-from studio.ui.client.jobs import Cancelled, Job, JobFailed, Progress
+from studio.ui.client.jobs import Cancelled, JobFailed, Progress, WorkerJob
 from studio.ui.widgets import STRETCH, Button, Dialog, ElidedLabel, Label, column, quoted_names, restyle, row
 from studio.ui.widgets.reports import ReportEntry, ReportView
 
@@ -17,8 +17,13 @@ Mode = QFileDialog.FileMode
 
 
 class PathField(QLineEdit):
+    """A field for a full path."""
+
     def path(self) -> Path:
-        """Raises StudioError. File managers copy a path with quotes round it."""
+        """Read the path, or raise StudioError.
+
+        Quotes around it are dropped, since file managers copy a path with them.
+        """
         try:
             path = Path(self.text().strip().strip('"')).expanduser()
         except RuntimeError:
@@ -28,6 +33,8 @@ class PathField(QLineEdit):
         return path
 
     def browser(self, title: str, mode: Mode, start: Path) -> Button:
+        """Make a button that fills the field from a file dialog."""
+
         def browse() -> None:
             typed = Path(self.text().strip().strip('"'))
             folder = next(filter(os.path.isdir, (typed, *typed.parents)), start) if typed.is_absolute() else start
@@ -49,7 +56,7 @@ class JobDialog(Dialog):
 
     def __init__(self, parent: QWidget, root: Path, title: str, accept: str, report: str) -> None:
         super().__init__(parent, title, accept)
-        self.job: Job | None = None
+        self.job: WorkerJob | None = None
         self._parent = parent
         self._root = root
         self.setMinimumWidth(640)
@@ -58,7 +65,8 @@ class JobDialog(Dialog):
         self.message = Label("", wrap=True)
         self.message.setAccessibleName("Outcome")
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.progress, self.step = Progress("Progress"), ElidedLabel("", "muted")
+        self.progress = Progress("Progress")
+        self.step = ElidedLabel("", "muted")
         self.report = ReportView(report)
         for part in (self.form, self.step, self.progress, self.message, self.report):
             self.body.addWidget(part)
@@ -87,12 +95,12 @@ class JobDialog(Dialog):
             self.move(self._parent.geometry().center() - self.rect().center())
 
     async def work(self, request: messages.Job, step: str) -> Any:
-        """The job's value; or None, and the dialog says why."""
+        """Run a job and return its value. If it fails or is cancelled, the dialog says so and this returns None."""
         self.say("")
         self.report.hide()
         self.step.setText(step)
         self.progress.count()
-        self.job = Job(self._root, request, self.advance)
+        self.job = WorkerJob(self._root, request, self.advance)
         self._show_busy(True)
         try:
             return await self.job.value()
@@ -109,7 +117,7 @@ class JobDialog(Dialog):
         return None
 
     def advance(self, progress: messages.JobProgress) -> None:
-        """For a job that counts its steps."""
+        """Show a job's progress. A subclass whose job counts its steps overrides this."""
 
     def reject(self) -> None:
         if self.job:
@@ -123,4 +131,5 @@ class JobDialog(Dialog):
         self.progress.setVisible(busy)
         self.form.setEnabled(not busy)
         self.accept_button.setEnabled(not busy)
-        (self.reject_button if busy else self.accept_button).setFocus()
+        focused = self.reject_button if busy else self.accept_button
+        focused.setFocus()

@@ -19,18 +19,20 @@ GRACE_SECONDS = 2.0  # for a cancelled job to tidy up
 
 
 class Cancelled(Exception):
-    pass
+    """The job was cancelled before it had a value."""
 
 
 class JobFailed(StudioError):
+    """The job ended with an error. `died` says that its worker ended too."""
+
     def __init__(self, reason: str, details: str, *, died: bool) -> None:
         super().__init__(reason)
         self.details = details  # the last of what a dying worker wrote
         self.died = died
 
 
-class Job:
-    """Starts at once. Await `value`, which ends the worker."""
+class WorkerJob:
+    """One request in a worker of its own. It starts at once; await `value`, which ends the worker."""
 
     def __init__(self, root: Path, request: messages.Job, on_advance: Callable[[JobProgress], object]) -> None:
         self.cancelled = False
@@ -49,7 +51,10 @@ class Job:
             self._deadline = asyncio.get_running_loop().call_later(GRACE_SECONDS, self._end)
 
     async def value(self) -> Any:
-        """Raises Cancelled or JobFailed. A job that finished in spite of `cancel` gives its value."""
+        """Wait for the job's value, or raise Cancelled or JobFailed.
+
+        A job that finished in spite of `cancel` gives its value.
+        """
         try:
             reply = await asyncio.shield(self._reply)
             died = not self.link.running
@@ -62,7 +67,9 @@ class Job:
             self.link.deleteLater()
         if reply.error is None:
             return reply.value
-        raise Cancelled if self.cancelled else JobFailed(reply.error, self._details, died=died)
+        if self.cancelled:
+            raise Cancelled
+        raise JobFailed(reply.error, self._details, died=died)
 
     def _end(self) -> None:
         if self._deadline:
@@ -75,13 +82,15 @@ class Job:
 
 
 class Progress(QProgressBar):
+    """A progress bar that is hidden until it counts."""
+
     def __init__(self, name: str) -> None:
         super().__init__(textVisible=False)
         self.setAccessibleName(name)
         self.hide()
 
     def count(self, done: int = 0, total: int = 0) -> None:
-        """Without a total it only shows that work goes on."""
+        """Show how much is done. Without a total it only shows that work goes on."""
         self.setRange(0, total)
         self.setValue(done)
         self.show()

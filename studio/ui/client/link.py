@@ -1,5 +1,6 @@
 """The window's end of the pipes to its worker process."""
 
+import logging
 import os
 import signal
 import sys
@@ -13,16 +14,21 @@ from PySide6.QtCore import QObject, QProcess, QTimer, Signal
 
 from studio.protocol.messages import Command, EventBatch, JobProgress, NumberedCommand, Ping, Reply, WorkerMessage
 
+log = logging.getLogger(__name__)
+
 PING_MS = 1000
-SILENT_PINGS = 8  # so many without a word, and the worker counts as stuck
+SILENT_PINGS = 8  # after so many ticks with no message, the worker counts as stuck
+_START_UP_FACTOR = 4  # a worker that has not yet replied gets so many times as long
 CLOSING_MS = 1500
-_KEPT_STDERR_BYTES = 4000
+_MAX_STDERR_BYTES = 4000
 
 OnReply = Callable[[Reply], object]
 _decode = json.Decoder(WorkerMessage).decode
 
 
 class WorkerLink(QObject):
+    """Starts a worker process, sends it commands, and notices when it hangs or ends."""
+
     happened = Signal(object)  # an `EventBatch`
     advanced = Signal(object)  # a `JobProgress`
     ended = Signal(str, str)  # when it was not asked to: why, and the last of what it wrote about that
@@ -47,11 +53,15 @@ class WorkerLink(QObject):
         return self._process is not None
 
     def call(self, command: Command, on_reply: OnReply | None = None) -> int:
-        """Starts the worker if there is none. `on_reply` is called once, with an error if the worker ends first."""
+        """Send a command, and return its number.
+
+        It starts the worker if there is none. `on_reply` is called once, with an error if the worker ends first.
+        """
         number = next(self._numbers)
         line = json.encode(NumberedCommand(number, command)) + b"\n"
         self._waiting[number] = on_reply
-        (self._process or self._start()).write(line)
+        process = self._process or self._start()
+        process.write(line)
         return number
 
     def close(self, reason: str, *, at_once: bool = False) -> None:
@@ -64,11 +74,14 @@ class WorkerLink(QObject):
         if at_once or self.stuck or not self._has_replied or not process.waitForFinished(CLOSING_MS):
             process.kill()
             process.waitForFinished(CLOSING_MS)
-        self._forget(reason)
+        self._clean_up(reason)
 
     def _start(self) -> QProcess:
-        process = self._process = QProcess(self)
-        self._stderr, self._silent_ticks, self._has_replied = b"", 0, False
+        process = QProcess(self)
+        self._process = process
+        self._stderr = b""
+        self._silent_ticks = 0
+        self._has_replied = False
         process.readyReadStandardOutput.connect(self._read)
         process.readyReadStandardError.connect(self._read_stderr)
         process.finished.connect(self._finished)
@@ -78,6 +91,7 @@ class WorkerLink(QObject):
         # -P keeps the working folder off the import path: it may be a project that is not trusted.
         process.start(sys.executable, ["-P", "-m", "studio.worker.main", str(self._root)])
         self._group = process.processId()
+        log.debug("Started worker %d", self._group)
         self._heartbeat.start()
         return process
 
@@ -87,8 +101,10 @@ class WorkerLink(QObject):
             try:
                 report = _decode(process.readLine().data())
             except DecodeError:  # printed by the interpreter's start-up files, before the worker took the pipe
+                log.debug("Skipped a line from the worker that is not a message")
                 continue
-            self._has_replied, self._silent_ticks = True, 0
+            self._has_replied = True
+            self._silent_ticks = 0
             self._set_stuck(False)
             if isinstance(report, EventBatch):
                 self.happened.emit(report)
@@ -99,14 +115,15 @@ class WorkerLink(QObject):
 
     def _read_stderr(self) -> None:
         if self._process:
-            self._stderr = (self._stderr + self._process.readAllStandardError().data())[-_KEPT_STDERR_BYTES:]
+            self._stderr = (self._stderr + self._process.readAllStandardError().data())[-_MAX_STDERR_BYTES:]
 
     def _check_heartbeat(self) -> None:
         # Ticks are counted, not seconds, so a machine that slept does not look like a worker that hangs.
         self._silent_ticks += 1
         if self._silent_ticks == 2:
             self.call(Ping())
-        self._set_stuck(self._silent_ticks > SILENT_PINGS * (1 if self._has_replied else 4))
+        limit = SILENT_PINGS if self._has_replied else SILENT_PINGS * _START_UP_FACTOR
+        self._set_stuck(self._silent_ticks > limit)
 
     def _set_stuck(self, stuck: bool) -> None:
         if stuck != self.stuck:
@@ -125,19 +142,22 @@ class WorkerLink(QObject):
         self._lost("The runtime crashed." if crashed else f"The runtime ended by itself, with exit status {code}.")
 
     def _lost(self, reason: str) -> None:
-        self._forget(reason)
+        log.info("Lost the worker: %s", reason)
+        self._clean_up(reason)
         self.ended.emit(reason, self._stderr.decode(errors="replace").strip())
 
-    def _forget(self, reason: str) -> None:
+    def _clean_up(self, reason: str) -> None:
         if self._process:
             self._process.deleteLater()
         if sys.platform != "win32" and self._group:
             with suppress(OSError):  # nothing was left
                 os.killpg(self._group, signal.SIGKILL)
-        self._process, self._group = None, 0
+        self._process = None
+        self._group = 0
         self._heartbeat.stop()
         self._set_stuck(False)
-        waiting, self._waiting = self._waiting, {}
+        waiting = self._waiting
+        self._waiting = {}
         for number, on_reply in waiting.items():
             if on_reply:
                 on_reply(Reply(number, error=reason))

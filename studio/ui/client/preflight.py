@@ -10,6 +10,8 @@ from studio.util import user_state
 
 
 class Preflight(QObject):
+    """Asks for trust and saves the files before a run."""
+
     trusted = Signal()
     passed = Signal()
 

@@ -5,8 +5,9 @@ turns and tasks, and the history process recovers from crashes.
 """
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,8 @@ from studio.traces.query_worker import QueryWorker
 from studio.ui.client.link import OnReply, WorkerLink
 from studio.ui.client.turns import TurnState
 
+log = logging.getLogger(__name__)
+
 POLL_MS = 1500
 RESTARTS = 2
 REPLACED = "The history file was moved, deleted or replaced. Chats now go to the one in its place."
@@ -48,6 +51,8 @@ class _Changes:
 
 
 class Runs(QObject):
+    """Sends commands to the worker, and keeps a `TurnState` up to date from its events and from the history."""
+
     turn_started = Signal(object)  # a `TurnState` that the user has begun or resumed
     turn_changed = Signal(object, list)  # a `TurnState` and its new spans
     turn_reloaded = Signal(object)  # a `TurnState` whose tree was replaced
@@ -107,8 +112,11 @@ class Runs(QObject):
         return bool(self._active_turns)
 
     def pauses(self) -> list[events.Paused]:
-        """Of the steps that wait for this window's debugger."""
-        return [pause for state in dict.fromkeys(self._active_turns.values()) for pause in state.pauses.values()]
+        """List the pauses of the steps that wait for this window's debugger."""
+        pauses: list[events.Paused] = []
+        for state in dict.fromkeys(self._active_turns.values()):
+            pauses += state.pauses.values()
+        return pauses
 
     def allow_tasks(self) -> None:
         if not self._tasks_allowed:
@@ -125,7 +133,7 @@ class Runs(QObject):
         self.pending_answers.clear()
         self.link.close("The window was closed.")
         await self.recovery()
-        with suppress(StudioError):  # the next start tries again, and says what is wrong
+        with self._reporting(quietly=True):  # the next start tries again, and says what is wrong
             if self._has_abandoned_work():
                 await self._recover()
         self.journal.close()
@@ -136,23 +144,30 @@ class Runs(QObject):
             await asyncio.shield(self._recovery)
 
     def state(self, turn: Turn | str) -> TurnState:
-        """One object for each turn, which stays up to date for as long as it is held."""
+        """Give the one state object of a turn, which stays up to date for as long as a caller refers to it."""
         trace_id = turn if isinstance(turn, str) else turn.id
-        if (state := self._states.get(trace_id)) is None:
+        state = self._states.get(trace_id)
+        if state is None:
             record = self.journal.turn(turn) if isinstance(turn, str) else turn
             state = TurnState(self.journal, self.as_known(record), self.journal.spans(trace_id))
             self._states[trace_id] = state
         return state
 
     def as_known(self, turn: Turn) -> Turn:
-        """A turn whose end could not be written, as on a full disk, is still `running` in the journal."""
+        """Correct a stored turn with what the window knows.
+
+        One whose end could not be written, as on a full disk, is still `running` in the journal.
+        """
         if turn.status == "running" and turn.id in self._unwritten:
-            turn.status, turn.failure = "failed", self._unwritten[turn.id]
+            turn.status = "failed"
+            turn.failure = self._unwritten[turn.id]
         return as_it_stands(self.journal, turn)
 
     def send(
         self, request: Send | RerunFrom, on_start: Callable[[TurnState], object], on_refusal: Callable[[str], object]
     ) -> None:
+        """Start or resume a turn. Either `on_start` gets its state, or `on_refusal` the reason why it did not start."""
+
         def replied(reply: Reply) -> None:
             sent = self._sent.pop(reply.number)
             if reply.error and sent.drive is None:
@@ -169,15 +184,17 @@ class Runs(QObject):
         if isinstance(request, Send) and request.chat_id in self.renewed:
             request.inputs = dict(self.renewed[request.chat_id])
         self._crashes = 0
-        self._sent[self.call(request, replied)] = _Sent(started)
+        number = self.call(request, replied)
+        self._sent[number] = _Sent(started)
 
     def answer(self, question_id: str, answer: Answer) -> None:
-        """Sent at once, or when the branches beside the question have finished."""
+        """Send an answer: at once, or when the branches beside the question have finished."""
         self.pending_answers[question_id] = answer
         self._send_pending_answers()
         self.turn_changed.emit(self.state(trace_id_of(question_id)), [])
 
     def take_back(self, question_id: str) -> None:
+        """Withdraw an answer that has not yet been sent."""
         if question_id not in self._answers_in_flight and self.pending_answers.pop(question_id, None) is not None:
             self.turn_changed.emit(self.state(trace_id_of(question_id)), [])
 
@@ -188,17 +205,21 @@ class Runs(QObject):
         self.call(messages.CancelTask(task_id), self._done_in_journal)
 
     def look_for_changes(self) -> None:
-        """Notice what no event tells: the work of the command line, Python or another window."""
+        """Notice what no event reports: the work of the command line, Python or another window."""
         self.follow_history_file()
-        with suppress(StudioError):  # whatever the user does next says what is wrong
+        with self._reporting(quietly=True):  # whatever the user does next says what is wrong
             seen = (self.journal.chats(limit=1), self.journal.tasks())
             if (seen != self._seen and not self._active_turns) or self._runs_elsewhere():
                 self._seen = seen
                 self._catch_up(quietly=True)
 
     def follow_history_file(self) -> None:
-        """Both processes would go on with a file that was moved away or deleted, and all that they wrote be lost."""
-        opened, self._opened = self._opened, self._history_file()
+        """Start afresh if the history's file was moved, deleted or replaced.
+
+        Both processes would go on with the old file, and all that they wrote would be lost.
+        """
+        opened = self._opened
+        self._opened = self._history_file()
         if opened in (None, self._opened):
             return
         self.pending_answers.clear()
@@ -256,16 +277,21 @@ class Runs(QObject):
 
     @contextmanager
     def _reporting(self, quietly: bool) -> Iterator[None]:
+        """Catch a StudioError and report it to the user or, if `quietly`, only log it."""
         try:
             yield
         except StudioError as error:
-            if not quietly:
+            if quietly:
+                log.debug("Cannot use the history: %s", error)
+            else:
                 self.error_reported.emit(str(error), "")
 
     def _reload(self) -> None:
         for state in list(self._states.values()):
             if state not in self._active_turns.values() and (state.live or state.open or state.turn.status in OPEN):
-                state.live, state.turn = False, self.as_known(self.journal.turn(state.id))
+                turn = self.as_known(self.journal.turn(state.id))
+                state.live = False
+                state.turn = turn
                 spans = self.journal.spans(state.id)
                 if {span.id: span for span in spans} != state.tree.spans:
                     state.load(spans)
@@ -312,10 +338,12 @@ class Runs(QObject):
                 state.pauses[span_id] = event
                 changes.added.setdefault(state, [])
             case events.TurnStarted():
-                state = self._active_turns[report.drive] = self.state(event.trace_id)
+                state = self.state(event.trace_id)
+                self._active_turns[report.drive] = state
                 self._unwritten.pop(state.id, None)
                 self._opened = self._opened or self._history_file()
-                state.live, state.turn = True, self.journal.turn(state.id)
+                state.turn = self.journal.turn(state.id)
+                state.live = True
                 if sent := self._sent.get(report.number or 0):
                     sent.drive = report.drive
                     sent.on_start(state)
@@ -338,9 +366,12 @@ class Runs(QObject):
                 changes.records = True
 
     def _conclude(self, state: TurnState, done: events.Done) -> None:
-        """A background task ends with a `Done` too, so how the turn stands is read from the journal."""
+        """Update a turn after a `Done`.
+
+        A background task ends with one too, so how the turn stands is read from the journal.
+        """
         state.live = state in self._active_turns.values()
-        with suppress(StudioError):
+        with self._reporting(quietly=True):
             state.turn = self.journal.turn(state.id)
         if state.turn.status != "running":
             state.text = ""
@@ -363,6 +394,7 @@ class Runs(QObject):
             self._send_answers(chat_id, answers)
 
     def _can_take(self, state: TurnState, question_id: str) -> bool:
+        """Whether the runtime can take an answer now: the turn or task that asked has nothing else running."""
         if self._answers_in_flight:
             return False
         if run_id := background_run_of(question_id):

@@ -17,7 +17,7 @@ def masked(inputs: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def renewals(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The secrets that have a new value. None if anything else differs, which needs a new chat."""
+    """Find the secrets that have a new value. Returns None if anything else differs, which needs a new chat."""
     if old.keys() != new.keys():
         return None
     changed = {name: value for name, value in new.items() if value != old[name]}

@@ -21,6 +21,8 @@ _NOTABLE = frozenset((*QUESTIONS, *TODO_LISTS, *WIDGETS))
 
 
 class TurnState:
+    """A turn's record and its tree of spans, with what the panels often ask of them."""
+
     def __init__(self, journal: Journal, turn: Turn, spans: Iterable[Span] = ()) -> None:
         self.journal = journal
         self.turn = turn
@@ -49,18 +51,20 @@ class TurnState:
 
     @property
     def in_code(self) -> bool:
-        """Its agent is defined in a program, so the window can show it but not run it."""
+        """Whether its agent is defined in a program, so that the window can show it but not run it."""
         return bool(self.root and (self.agent_id_of(self.root) or "").startswith(CODE_PREFIX))
 
     def paused(self) -> list[Span]:
-        """Also where another window's debugger holds them."""
+        """List the paused steps, also those of another window's debugger."""
         return [span for span in self.open.values() if span.status == "paused"]
 
     def agent_id_of(self, span: Span) -> str | None:
-        """Of the run that the span is, or is a step of."""
+        """Find the agent of the run that the span is, or is a step of."""
         run = run_of(self.tree, span) or span
-        if run.id not in self._agent_ids and isinstance(step := self.journal.step(run.id), AgentRun):
-            self._agent_ids[run.id] = step.agent_id
+        if run.id not in self._agent_ids:
+            step = self.journal.step(run.id)
+            if isinstance(step, AgentRun):
+                self._agent_ids[run.id] = step.agent_id
         return self._agent_ids.get(run.id)
 
     def load(self, spans: Iterable[Span]) -> None:
@@ -69,15 +73,14 @@ class TurnState:
         self.open = {span.id: span for span in known if span.status in OPEN}
         self.pauses: dict[str, Paused] = {}
         self.scripted = any(span.scripted for span in known)
-        self.reused = sum(
-            (span.usage for span in known if span.reused and span.usage), NO_USAGE
-        )  # paid for before a fork
+        reused = [span.usage for span in known if span.reused and span.usage]
+        self.reused = sum(reused, NO_USAGE)  # paid for before a fork
         self.edited = any(span.edited for span in known)
         self.latest = max((span.ended or span.started for span in known), default=self.turn.started)
         self._notable = {span.id: span for span in known if span.name in _NOTABLE}
 
     def put(self, span: Span) -> bool:
-        """True when the span is new."""
+        """Add a span or update it. Returns whether it is new."""
         new = self.tree.put(span)
         span = self.tree.spans[span.id]
         if span.status in OPEN:
@@ -94,7 +97,7 @@ class TurnState:
         return new
 
     def named(self, names: tuple[str, ...]) -> list[Span]:
-        """The steps of QUESTIONS, TODO_LISTS or WIDGETS, at any depth, the oldest first."""
+        """List the steps of QUESTIONS, TODO_LISTS or WIDGETS, at any depth, the oldest first."""
         spans = [span for span in self._notable.values() if span.name in names and span.kind != "agent"]
         return sorted(spans, key=lambda span: span.started)
 
@@ -102,7 +105,7 @@ class TurnState:
         return next((span for span in self.tree.children(call) if span.kind == "agent"), None)
 
     def runs_open_below(self, run: Span) -> list[Span]:
-        """The innermost runs that the run is waiting for."""
+        """List the innermost runs that the run is waiting for."""
         runs = [
             span for span in self.open.values() if span.kind == "agent" and step_path.in_same_scope(span.id, run.id)
         ]
@@ -110,13 +113,15 @@ class TurnState:
         return [span for span in runs if span.id not in callers and span.id != run.id]
 
     def agents_above(self, span: Span) -> list[str]:
-        """From the top-level agent down."""
+        """List the names of the agents above the span, from the top-level one down."""
         return [above.name for above in self.tree.ancestors(span) if above.kind == "agent"][::-1]
 
     def user_facing_steps(self, run: Span | None = None) -> Iterator[Span]:
-        """The model and tool calls of the runs that speak to the user: the top one and those it delegates to."""
+        """Yield the model and tool calls of the runs that speak to the user: the top one and those it delegates to."""
         run = run or self.root
-        for span in self.tree.children(run) if run else ():
+        if run is None:
+            return
+        for span in self.tree.children(run):
             if span.kind != "hook":
                 yield span
             if span.name == "delegate" and (child := self.child_run(span)):
@@ -128,11 +133,14 @@ class TurnState:
 
 
 def agent_name(agent_id: str) -> str:
-    """Also of an agent that is not in the project."""
+    """Take an agent's name from its id. The agent need not be in the project."""
     return agent_id.removeprefix(CODE_PREFIX).rpartition("/")[2]
 
 
 def questions_in(waiting: Steps) -> list[Question]:
-    """Those for the user: the turn's own, then its background tasks'."""
+    """List the questions for the user: the turn's own, then its background tasks'."""
     roots = sorted({StepPath(background_run_of(path) or ROOT) for path in waiting})
-    return [question for root in roots for question in open_questions(waiting, root)]
+    questions: list[Question] = []
+    for root in roots:
+        questions += open_questions(waiting, root)
+    return questions

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QWidget
 from studio.errors import StudioError
 from studio.protocol.messages import JobProgress, UpgradeHistory
 from studio.store.opening import journal_of
-from studio.ui.client.jobs import Cancelled, Job, JobFailed, Progress
+from studio.ui.client.jobs import Cancelled, JobFailed, Progress, WorkerJob
 from studio.ui.widgets import Dialog, Label
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ def _needs_upgrade(root: Path) -> bool:
 async def _try_once(parent: QWidget, root: Path) -> bool:
     """Run the upgrade under a dialog. Returns whether it failed and the user wants to try again."""
     dialog = UpgradeDialog(parent)
-    job = Job(root, UpgradeHistory(), dialog.advance)
+    job = WorkerJob(root, UpgradeHistory(), dialog.advance)
     dialog.rejected.connect(job.cancel)
     answer = asyncio.ensure_future(dialog.answer())
     try:

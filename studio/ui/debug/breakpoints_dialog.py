@@ -25,6 +25,8 @@ _ANY_TOOL = "any tool"
 
 
 class BreakpointsDialog(Dialog):
+    """Lists the project's breakpoints. Each change applies at once."""
+
     def __init__(self, parent: QWidget, actions: Actions, team: Team, breakpoints: Breakpoints) -> None:
         super().__init__(parent, "Breakpoints", "Close", reject="")
         self._breakpoints = breakpoints

@@ -35,6 +35,8 @@ from studio.util.wording import one_line
 
 
 class DebugCommands(QObject):
+    """Makes the breakpoints and the pause pane, and adds the debugger's actions."""
+
     def __init__(
         self,
         parent: QWidget,
@@ -67,16 +69,16 @@ class DebugCommands(QObject):
         self._marks = GutterMarks(workspace, actions, editors, self.breakpoints)
         self._add_actions()
         self._add_pane()
-        self._rerun_button = Button("Edit and rerun from here", "primary", on_click=self._calling(self._rerun))
-        self._break_button = Button("Break here", on_click=self._calling(self._toggle_step))
-        self._alone_button = Button("Run alone…", on_click=self._calling(self._run_step_alone))
+        self._rerun_button = Button("Edit and rerun from here", "primary", on_click=self._as_slot(self._rerun))
+        self._break_button = Button("Break here", on_click=self._as_slot(self._toggle_step))
+        self._alone_button = Button("Run alone…", on_click=self._as_slot(self._run_step_alone))
         buttons = (self._rerun_button, self._break_button, self._alone_button)
         self._footer = Frame("footer", row(*buttons, STRETCH, margins=(14, 7, 8, 7), spacing=6))
         trace.details_column.addWidget(self._footer)
         trace.table.has_breakpoint = lambda span: bool(self.breakpoints.at_step(trace.states[span.trace_id], span))
-        trace.table.gutter_clicked.connect(self._calling(self._toggle_step))
+        trace.table.gutter_clicked.connect(self._as_slot(self._toggle_step))
         trace.selection_changed.connect(self._follow_selection)
-        trace.menu_opening.connect(self._offer)
+        trace.menu_opening.connect(self._extend_menu)
         self._actions.refreshed.connect(self._show_buttons)
         self.breakpoints.changed.connect(self._follow_breakpoints)
         self._workspace.agents_moved.connect(lambda moves: self._actions.call(lambda: self.breakpoints.follow(moves)))
@@ -85,12 +87,16 @@ class DebugCommands(QObject):
         )
         self._follow_breakpoints()
 
-    def _calling(self, function: Callable[[], object]) -> Callable[[], None]:
+    def _as_slot(self, function: Callable[[], object]) -> Callable[[], None]:
+        """Wrap a function so that it runs like an action: awaited if need be, with its errors shown."""
         return lambda: self._actions.call(function)
 
     def _add_actions(self) -> None:
-        pane, points, action = self.pane, self.breakpoints, partial(Action, menu="Run")
-        stepping, breaking = partial(action, group="stepping"), partial(action, group="breakpoints")
+        pane = self.pane
+        points = self.breakpoints
+        action = partial(Action, menu="Run")
+        stepping = partial(action, group="stepping")
+        breaking = partial(action, group="breakpoints")
         again = partial(action, group="again")
 
         def step(id: Literal["over", "into", "out"], keys: str, enabled: Callable[[], bool]) -> Action:
@@ -108,7 +114,7 @@ class DebugCommands(QObject):
             breaking("debug.toggle", "Toggle Breakpoint", self._toggle_at_focus, shortcut="F9"),
             switch("debug.errors", "Break on Any Error", ANY_ERROR),
             switch("debug.play", "Play the Model", ANY_MODEL_CALL),
-            breaking("debug.list", "Breakpoints…", self._list, shortcut="Ctrl+Shift+F9"),
+            breaking("debug.list", "Breakpoints…", self._show_breakpoints, shortcut="Ctrl+Shift+F9"),
             again("debug.rerun", "Edit and Rerun from Here…", self._rerun, shortcut="Ctrl+R", enabled=self._can_rerun),
             again("debug.replay", "Replay the Turn", self._replay, enabled=self._can_replay),
             again("debug.alone", self._alone_title, self._run_agent_alone, enabled=lambda: bool(self._sub_agent())),
@@ -122,7 +128,8 @@ class DebugCommands(QObject):
         pane.controls.addWidget(self._continue)
         for id in ("over", "into", "out"):
             action = self._actions[f"debug.{id}"]
-            button = self._stepping[id] = Button(action.text, "icon", icon=action.icon, on_click=action.run)
+            button = Button(action.text, "icon", icon=action.icon, on_click=action.run)
+            self._stepping[id] = button
             button.setToolTip(plain_tooltip(f"{action.text} ({action.keys_text})"))
             pane.controls.addWidget(button)
         self._trace.split.addWidget(pane)
@@ -131,8 +138,8 @@ class DebugCommands(QObject):
         pane.span_wanted.connect(self._show_step)
         pane.focus_freed.connect(self._trace.setFocus)
         pane.moved.connect(self._follow_pause)
-        pane.left.connect(self._share_room)
-        pane.details.toggled.connect(self._share_room)
+        pane.left.connect(self._arrange_details)
+        pane.details.toggled.connect(self._arrange_details)
 
     def _selected(self) -> tuple[TurnState, Span] | None:
         span = self._trace.table.current
@@ -140,7 +147,8 @@ class DebugCommands(QObject):
 
     def _selected_step(self) -> Step:
         span = self._trace.table.current
-        if step := span and self._runs.journal.step(span.id):
+        step = self._runs.journal.step(span.id) if span else None
+        if step:
             return step
         raise StudioError("That step's details are not in the history.")
 
@@ -151,11 +159,12 @@ class DebugCommands(QObject):
     def _follow_selection(self) -> None:
         if span := self._trace.table.current:
             self.pane.select(span.id)
-        self._share_room()
+        self._arrange_details()
 
-    def _share_room(self) -> None:
-        """The pane takes the inspector's place for the step that it shows, so that the trace can still be read."""
-        pane, span = self.pane, self._trace.table.current
+    def _arrange_details(self) -> None:
+        """Let the pane replace the inspector for the step that it shows, so that the trace can still be read."""
+        pane = self.pane
+        span = self._trace.table.current
         is_covered = bool(span and pane.covers(span))
         pane.details.setVisible(is_covered)
         self._trace.details.setVisible(not is_covered or pane.details.isChecked())
@@ -166,7 +175,7 @@ class DebugCommands(QObject):
         self._actions.refresh()
 
     def _follow_pause(self) -> None:
-        self._share_room()
+        self._arrange_details()
         self._continue.setEnabled(self.pane.current is not None)
         for id, button in self._stepping.items():
             button.setEnabled(self._can_enter() if id == "into" else self._can_step())
@@ -182,36 +191,44 @@ class DebugCommands(QObject):
         self._alone_button.setVisible(self._agent_of_step() is not None)
         self._footer.setVisible(self._can_rerun() or not self._break_button.isHidden())
 
-    def _offer(self, menu: QMenu) -> None:
-        if not (selected := self._selected()):
+    def _extend_menu(self, menu: QMenu) -> None:
+        selected = self._selected()
+        if selected is None:
             return
-        points, first = self.breakpoints, menu.actions()[0]
+        points = self.breakpoints
+        first = menu.actions()[0]
         items = [self._actions.item(id) for id in ("debug.rerun", "debug.replay") if self._actions[id].available]
         if self._agent_of_step():
-            items.append(menu.addAction("Run Alone…", self._calling(self._run_step_alone)))
+            items.append(menu.addAction("Run Alone…", self._as_slot(self._run_step_alone)))
         for point in filter(None, (for_step(*selected, "before"), for_step(*selected, "after"))):
-            item = menu.addAction(f"Break {point.when.title()} It", self._calling(partial(points.toggle, point)))
+            item = menu.addAction(f"Break {point.when.title()} It", self._as_slot(partial(points.toggle, point)))
             item.setCheckable(True)
             item.setChecked(point in points.all)
             items.append(item)
         menu.insertActions(first, items)
 
     def _can_step(self) -> bool:
-        """Nothing follows the end of the top run."""
-        pause, span = self.pane.current, self.pane.span
+        """Whether there is a pause with a step after it. Nothing follows the end of the top run."""
+        pause = self.pane.current
+        span = self.pane.span
         return bool(pause and span and (span.parent_id or pause.when == "before"))
 
     def _can_enter(self) -> bool:
-        pause, state, span, team = self.pane.current, self.pane.state, self.pane.span, self._workspace.project.team
+        """Whether the pause is before a run or a hand-off, which has steps inside it."""
+        pause = self.pane.current
+        state = self.pane.state
+        span = self.pane.span
         if not (pause and state and span and pause.when == "before"):
             return False
+        if span.kind == "agent":
+            return True
+        team = self._workspace.project.team
         agent = team.agents.get(state.agent_id_of(span) or "")
-        return span.kind == "agent" or bool(
-            agent and any(one.name == span.name for one in built_in_tools.hand_offs(agent, team))
-        )
+        return bool(agent and any(tool.name == span.name for tool in built_in_tools.hand_offs(agent, team)))
 
     def _toggle_step(self) -> None:
-        if not (selected := self._selected()):
+        selected = self._selected()
+        if selected is None:
             return
         if present := self.breakpoints.at_step(*selected):
             self.breakpoints.remove(present)
@@ -219,7 +236,7 @@ class DebugCommands(QObject):
             self.breakpoints.add([point])
 
     def _toggle_at_focus(self) -> None:
-        """On the row of the Trace or the Explorer that has the focus, or else on what the editor shows."""
+        """Toggle a breakpoint on the focused row of the Trace or the Explorer, or else on what the editor shows."""
         editors = self._editors
         focus = self._user_focus()
         if focus and self._trace.isAncestorOf(focus):
@@ -233,15 +250,17 @@ class DebugCommands(QObject):
             self._toggle_at(editors.shown_path, 1)
 
     def _toggle_at(self, path: str, line: int) -> None:
-        if not (places := breakable_lines(self._workspace.fresh(), path).get(line)):
+        places = breakable_lines(self._workspace.fresh(), path).get(line)
+        if not places:
             raise StudioError("No breakpoint can go here. Select an agent, a tool’s flow or a step in the Trace.")
         self.breakpoints.toggle_place(places)
 
-    def _list(self) -> None:
+    def _show_breakpoints(self) -> None:
         BreakpointsDialog(self._parent, self._actions, self._workspace.project.team, self.breakpoints).open()
 
     def _can_rerun(self) -> bool:
-        return bool((selected := self._selected()) and can_rerun(*selected))
+        selected = self._selected()
+        return selected is not None and can_rerun(*selected)
 
     async def _rerun(self) -> None:
         step = self._selected_step()
@@ -253,23 +272,31 @@ class DebugCommands(QObject):
         self._chat.open_chat(state.turn.chat_id)
 
     def _can_replay(self) -> bool:
-        return bool((state := self._trace.state) and state.turn.status != "running" and not state.in_code)
+        state = self._trace.state
+        return state is not None and state.turn.status != "running" and not state.in_code
 
     async def _replay(self) -> None:
-        if (state := self._trace.state) and await self._preflight.check():
+        state = self._trace.state
+        if state and await self._preflight.check():
             ReplayDialog(self._parent, self._runs, state, self._show_step).open()
 
     def _sub_agent(self) -> AgentDef | None:
-        return agent if (agent := self._workspace.current_agent) and agent.parent_id else None
+        agent = self._workspace.current_agent
+        return agent if agent and agent.parent_id else None
 
     def _alone_title(self) -> str:
-        return f"Run {one_line(agent.name, 24) if (agent := self._sub_agent()) else 'a Sub-Agent'} Alone…"
+        agent = self._sub_agent()
+        name = one_line(agent.name, 24) if agent else "a Sub-Agent"
+        return f"Run {name} Alone…"
 
     def _agent_of_step(self) -> AgentDef | None:
-        """A worker's or spawner's run carries its caller's id, and has no file to run."""
-        if not (selected := self._selected()) or selected[1].kind != "agent" or not selected[1].parent_id:
+        """Find the sub-agent whose run is selected. A worker or spawner has none: its run carries its caller's id."""
+        selected = self._selected()
+        if selected is None:
             return None
         state, span = selected
+        if span.kind != "agent" or not span.parent_id:
+            return None
         agent = self._workspace.project.team.agents.get(state.agent_id_of(span) or "")
         return agent if agent and agent.name == span.name else None
 

@@ -30,12 +30,14 @@ _HINTS = {
     "tool": "Write one to skip the call",
     "model": "Write it yourself, or continue to ask the model",
 }
-_HEARD_CHARS = 240
+_MESSAGE_PREVIEW_CHARS = 240
 _LAYOUT_MS = 20  # by then a field that has just appeared has its place
 _Key = tuple[str, str]  # a span's id, and before or after
 
 
 class PausePane(Frame):
+    """Shows one paused step at a time, with fields to edit it and a list of the other pauses."""
+
     moved = Signal()  # `current` is another, or there are more or fewer pauses
     left = Signal()  # it has closed, at the end of the turn
     span_wanted = Signal(str)
@@ -48,13 +50,15 @@ class PausePane(Frame):
         self.editors: dict[_Key, StepEditor] = {}  # what is typed for one pause stays while another is shown
         self._runs = runs
         self._pages: dict[_Key, QWidget] = {}
-        self._whole: set[_Key] = set()  # the pages that show all that matters of their step
+        self._complete_pages: set[_Key] = set()  # the pages that show all that matters of their step
         self._covered_id = ""  # it stays between two pauses, so that stepping moves nothing
-        self._leaving: set[_Key] = set()
+        self._resuming: set[_Key] = set()
         self._turn: TurnState | None = None  # the pane stays until it ends, so that stepping moves nothing
         self._had_focus = False
         self._chat_id: str | None = None
-        self._icon, self.title, self.where = IconLabel("pause"), ElidedLabel("", "strong"), ElidedLabel("", "muted")
+        self._icon = IconLabel("pause")
+        self.title = ElidedLabel("", "strong")
+        self.where = ElidedLabel("", "muted")
         self.others = QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.others.setAccessibleName("Paused steps")
         self.elsewhere = Label(tone="warning", wrap=True)
@@ -64,7 +68,8 @@ class PausePane(Frame):
         self.details = Button("Details", "flat")
         self.details.setCheckable(True)
         self._body = column(margins=(14, 0, 14, 10))
-        self._scroll, page = QScrollArea(), QWidget()
+        self._scroll = QScrollArea()
+        page = QWidget()
         page.setLayout(column(self._body, STRETCH))
         scrolling(self._scroll, page)
         heading = row(self._icon, self.title, self.where, STRETCH, spacing=6)
@@ -97,14 +102,17 @@ class PausePane(Frame):
             self._show(pause)
 
     def follow_chat(self, chat_id: str | None) -> None:
-        """The keys act on the pause that is shown, so one of the open chat comes to the front."""
+        """Note which chat is open, and bring one of its pauses to the front.
+
+        Shortcuts act on the pause that is shown.
+        """
         if chat_id != self._chat_id:
             self._chat_id = chat_id
             if self.current:
-                self._show(next(iter(self._due_in_front(self.pauses.values())), self.current))
+                self._show(next(iter(self._to_bring_forward(self.pauses.values())), self.current))
 
     def resume(self, action: Action) -> None:
-        if self.current and not self._shows_hidden_pause():
+        if self.current and not self._reveal_unseen_pause():
             self._resume(self.current, action)
 
     def resume_all(self) -> None:
@@ -112,12 +120,15 @@ class PausePane(Frame):
             self._resume(pause, "continue")
 
     def stop(self) -> None:
-        if self._turn and not self._shows_hidden_pause():
+        if self._turn and not self._reveal_unseen_pause():
             task_run = background_run_of(self.current.span_id) if self.current else None
             self._runs.stop(self._turn.turn.chat_id, task_run)
 
-    def _shows_hidden_pause(self) -> bool:
-        """A key never acts on another chat's pause unseen: its first press shows it."""
+    def _reveal_unseen_pause(self) -> bool:
+        """Show the current pause if it is another chat's and out of sight, and return whether it was.
+
+        So a shortcut never acts on such a pause unseen: its first press shows it.
+        """
         is_unseen = bool(self.current and not self.isVisible() and not self._in_open_chat([self.current]))
         if is_unseen:
             self._go_to(self.current)
@@ -125,23 +136,23 @@ class PausePane(Frame):
 
     def _resume(self, pause: Paused, action: Action) -> None:
         key = _key(pause)
-        if key in self._leaving:
+        if key in self._resuming:
             return
         try:
             edit = self.editors[key].edit() if key in self.editors else Edit()
         except StudioError as error:
-            self._refuse(pause, str(error))
+            self._show_error(pause, str(error))
         else:
             self._had_focus = self.isAncestorOf(QApplication.focusWidget() or self.window())
-            self._leaving.add(key)
+            self._resuming.add(key)
             self._runs.call(Resume(pause.span_id, action, edit), partial(self._resumed, pause))
 
     def _resumed(self, pause: Paused, reply: Reply) -> None:
-        self._leaving.discard(_key(pause))
+        self._resuming.discard(_key(pause))
         if reply.error and _key(pause) in self.pauses:
-            self._refuse(pause, reply.error)
+            self._show_error(pause, reply.error)
 
-    def _refuse(self, pause: Paused, error: str) -> None:
+    def _show_error(self, pause: Paused, error: str) -> None:
         self._go_to(pause)
         self.error.setText(one_line(error, 400))
         self.error.show()
@@ -149,39 +160,54 @@ class PausePane(Frame):
     def _follow(self) -> None:
         pauses = {_key(pause): pause for pause in self._runs.pauses()}
         if pauses != self.pauses:
-            new = [pause for key, pause in pauses.items() if key not in self.pauses]
-            # A step that the user took ends in front, even while other branches are paused.
-            front = [pause for pause in new if pause.reason == "step"] or self._due_in_front(new)
-            self.pauses = pauses
-            for key in self._pages.keys() - pauses.keys():
-                self._forget(key)
-            self.others.clear()
-            has_many_turns = len({self._state_of(pause) for pause in pauses.values()}) > 1
-            titles = ((self._message_of(pause) * has_many_turns, *self._describe(pause)) for pause in pauses.values())
-            self.others.addItems([f"{at} of {len(pauses)}: {joined(*title)}" for at, title in enumerate(titles, 1)])
-            self.others.setVisible(len(pauses) > 1)
-            if self.current and _key(self.current) in pauses and not front:
-                self.others.setCurrentIndex(list(pauses).index(_key(self.current)))
-                self.moved.emit()
-            else:
-                self._go_to(next(iter(front or self._in_open_chat(pauses.values()) or pauses.values()), None))
+            self._set_pauses(pauses)
         if self.current is None and self._turn and not self._turn.live:
-            if self.isAncestorOf(QApplication.focusWidget() or self.window()):
-                self.focus_freed.emit()
-            self._turn, self._had_focus, self._covered_id = None, False, ""
-            self.hide()
-            self.left.emit()
+            self._close()
+
+    def _set_pauses(self, pauses: dict[_Key, Paused]) -> None:
+        new = [pause for key, pause in pauses.items() if key not in self.pauses]
+        # A step that the user took ends in front, even while other branches are paused.
+        front = [pause for pause in new if pause.reason == "step"] or self._to_bring_forward(new)
+        self.pauses = pauses
+        for key in self._pages.keys() - pauses.keys():
+            self._remove_page(key)
+        self._list_pauses()
+        if self.current and _key(self.current) in pauses and not front:
+            self.others.setCurrentIndex(list(pauses).index(_key(self.current)))
+            self.moved.emit()
+        else:
+            candidates = front or self._in_open_chat(pauses.values()) or list(pauses.values())
+            self._go_to(candidates[0] if candidates else None)
+
+    def _list_pauses(self) -> None:
+        pauses = list(self.pauses.values())
+        has_many_turns = len({self._state_of(pause) for pause in pauses}) > 1
+        self.others.clear()
+        for number, pause in enumerate(pauses, 1):
+            message = self._message_of(pause) if has_many_turns else ""
+            self.others.addItem(f"{number} of {len(pauses)}: {joined(message, *self._describe(pause))}")
+        self.others.setVisible(len(pauses) > 1)
+
+    def _close(self) -> None:
+        if self.isAncestorOf(QApplication.focusWidget() or self.window()):
+            self.focus_freed.emit()
+        self._turn = None
+        self._had_focus = False
+        self._covered_id = ""
+        self.hide()
+        self.left.emit()
 
     def _in_open_chat(self, pauses: Iterable[Paused]) -> list[Paused]:
         return [pause for pause in pauses if self._state_of(pause).turn.chat_id == self._chat_id]
 
-    def _due_in_front(self, pauses: Iterable[Paused]) -> list[Paused]:
+    def _to_bring_forward(self, pauses: Iterable[Paused]) -> list[Paused]:
+        """List those of the pauses that are in the open chat, unless one of that chat is shown already."""
         return [] if self.current and self._in_open_chat([self.current]) else self._in_open_chat(pauses)
 
-    def _forget(self, key: _Key) -> None:
+    def _remove_page(self, key: _Key) -> None:
         page = self._pages.pop(key)
         self.editors.pop(key, None)
-        self._whole.discard(key)
+        self._complete_pages.discard(key)
         if page.isAncestorOf(QApplication.focusWidget() or self):
             self.focus_freed.emit()
         page.hide()
@@ -199,7 +225,10 @@ class PausePane(Frame):
         self.current = pause
         self.error.hide()
         title, where = self._describe(pause) if pause else ("Running…", "")
-        self._icon.set_icon(*(("pause", "warning") if pause else ("running", "accent")))
+        if pause:
+            self._icon.set_icon("pause", "warning")
+        else:
+            self._icon.set_icon("running", "accent")
         self.title.setText(title)
         self.where.setText(joined(where, _REASONS[pause.reason] if pause else ""))
         self.elsewhere.setVisible(bool(pause and not self._in_open_chat([pause])))
@@ -209,7 +238,7 @@ class PausePane(Frame):
             self.others.setCurrentIndex(list(self.pauses).index(_key(pause)))
             if _key(pause) not in self._pages and (step := self._runs.journal.step(pause.span_id)):
                 self._add_page(pause, step)
-            self._covered_id = pause.span_id if _key(pause) in self._whole else ""
+            self._covered_id = pause.span_id if _key(pause) in self._complete_pages else ""
             self.show()
         for key, page in self._pages.items():
             page.setVisible(pause is not None and key == _key(pause))
@@ -217,8 +246,13 @@ class PausePane(Frame):
 
     def _add_page(self, pause: Paused, step: Step) -> None:
         is_before = pause.when == "before"
-        hint = _HINTS.get(step.span.kind, "") if is_before else "Write one in place of the error" * bool(step.error)
-        editor = self.editors[_key(pause)] = StepEditor(self._runs.journal, step, with_input=is_before, hint=hint)
+        hint = ""
+        if is_before:
+            hint = _HINTS.get(step.span.kind, "")
+        elif step.error:
+            hint = "Write one in place of the error"
+        editor = StepEditor(self._runs.journal, step, with_input=is_before, hint=hint)
+        self.editors[_key(pause)] = editor
         editor.changed.connect(self.error.hide)
         editor.changed.connect(self._keep_focus_visible)
         editor.submitted.connect(lambda: self.resume("continue"))
@@ -227,15 +261,16 @@ class PausePane(Frame):
             last = sent_request(self._runs.journal, step).messages[-1]
             title = "The latest result" if last.role == "tool" else "The message"
             lines.addWidget(Label(title.upper(), "heading"))
-            lines.addWidget(ValueBox(title, one_line(str(readable(last)), _HEARD_CHARS)))
+            lines.addWidget(ValueBox(title, one_line(str(readable(last)), _MESSAGE_PREVIEW_CHARS)))
         lines.addWidget(editor)
         if step.span.kind != "model" and not step.error:
-            self._whole.add(_key(pause))
+            self._complete_pages.add(_key(pause))
             if not is_before:
-                title = titles_of(step.span)[0]
+                title, _ = titles_of(step.span)
                 lines.addLayout(row(Label(title.upper(), "heading"), margins=(0, 4, 0, 0)))
                 lines.addWidget(ValueBox(title, input_json(step)))
-        page = self._pages[_key(pause)] = QWidget()
+        page = QWidget()
+        self._pages[_key(pause)] = page
         page.setLayout(lines)
         self._body.addWidget(page)
 
@@ -248,9 +283,11 @@ class PausePane(Frame):
         QTimer.singleShot(_LAYOUT_MS, self, scroll)
 
     def _describe(self, pause: Paused) -> tuple[str, str]:
+        """Give a title for the pause, and the name of the agent that it is in."""
         span = self._span_of(pause)
         name = "the model call" if span.kind == "model" else span.name
-        return f"{pause.when.capitalize()} {name}", "".join(self._state_of(pause).agents_above(span)[-1:])
+        agents = self._state_of(pause).agents_above(span)
+        return f"{pause.when.capitalize()} {name}", agents[-1] if agents else ""
 
     def _message_of(self, pause: Paused) -> str:
         return f"“{one_line(self._state_of(pause).turn.message, 40)}”"

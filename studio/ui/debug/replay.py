@@ -20,6 +20,8 @@ _SHOWN_CHARS = 2000
 
 
 class ReplayDialog(Dialog):
+    """Replays a turn in the worker, and shows the first difference. Closing it cancels the replay."""
+
     def __init__(self, parent: QWidget, runs: Runs, state: TurnState, show_span: Callable[[str], object]) -> None:
         super().__init__(parent, "Replay", "Cancel", reject="")
         self._runs = runs

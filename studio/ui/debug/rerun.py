@@ -20,7 +20,7 @@ from studio.ui.widgets import STRETCH, Dialog, Label, column, restyle, scrolling
 from studio.ui.widgets.rows import Row, RowList
 from studio.util.wording import counted, one_line
 
-_LISTED = 5
+_VISIBLE_ROWS = 5
 _RECORDED = (
     "While this is off, any other flow or MCP call gets the original's recorded result or, if it is new, "
     "waits for your approval. Hooks and read-only tools still run."
@@ -28,7 +28,7 @@ _RECORDED = (
 _LIVE = "Flows and MCP tools run for real, so a payment or an email can happen twice. Your approval rules still hold."
 
 
-class _Choice(NamedTuple):
+class _PlanKey(NamedTuple):
     """What decides which calls may run again."""
 
     gives_output: bool
@@ -36,6 +36,7 @@ class _Choice(NamedTuple):
 
 
 def can_rerun(state: TurnState, span: Span) -> bool:
+    """Whether the step's turn, or its background task, has come far enough to be rerun."""
     if state.in_code:
         return False
     if task_run := background_run_of(span.id):
@@ -44,23 +45,27 @@ def can_rerun(state: TurnState, span: Span) -> bool:
 
 
 class RerunDialog(Dialog):
-    """It stays open, with what was typed, until the new chat has started."""
+    """Edits a step and starts a rerun from it. It stays open, with what was typed, until the new chat has started."""
 
     def __init__(self, parent: QWidget, runs: Runs, step: Step, on_start: Callable[[TurnState], object]) -> None:
         name = "this model call" if step.span.kind == "model" else step.span.name
-        super().__init__(parent, f"Rerun from {name}", "RerunFrom")
-        self._runs, self._step, self._on_start = runs, step, on_start
-        self._plans: dict[_Choice, Reply | None] = {}  # None until the answer comes
+        super().__init__(parent, f"Rerun from {name}", "Rerun")
+        self._runs = runs
+        self._step = step
+        self._on_start = on_start
+        self._plans: dict[_PlanKey, Reply | None] = {}  # None until the answer comes
         self._sending = self._closed = False
         self.setMinimumWidth(580)
         self.editor = StepEditor(runs.journal, step, with_input=True)
-        self.effect, self.warning = Label("", "muted", wrap=True), Label("", "strong", wrap=True)
+        self.effect = Label("", "muted", wrap=True)
+        self.warning = Label("", "strong", wrap=True)
         self.error = Label(tone="error", wrap=True)
         self.again = RowList("Calls that may run again")
         self.live_tools = QCheckBox("Live tools: run every call, even one that the original made")
         self.live_tools.setAccessibleName("Live tools")
         self.other_calls = Label("", "muted", wrap=True)
-        fields, page = QScrollArea(), QWidget()
+        fields = QScrollArea()
+        page = QWidget()
         page.setLayout(column(self.editor, STRETCH))
         scrolling(fields, page)
         fields.setMinimumHeight(min(max(page.sizeHint().height(), 200), 300))
@@ -71,65 +76,76 @@ class RerunDialog(Dialog):
         for part in (self.live_tools, self.other_calls, self.error):
             self.body.addWidget(part)
         self.body.setStretchFactor(fields, 1)
-        self.editor.changed.connect(self._follow)
-        self.live_tools.toggled.connect(self._follow)
+        self.editor.changed.connect(self._refresh)
+        self.live_tools.toggled.connect(self._refresh)
         self.editor.submitted.connect(self.accept_button.click)
         self.finished.connect(self._note_closed)
         self.editor.setFocus()
-        self._follow()
+        self._refresh()
 
     def accept(self) -> None:
         try:
-            edit = self._checked()
+            edit = self._validated_edit()
         except StudioError as error:
             self._refused(str(error))
         else:
             self._sending = True
-            self._follow()
+            self._refresh()
             request = RerunFrom(self._step.span.id, edit, self.live_tools.isChecked())
             self._runs.send(request, self._started, self._refused)
 
-    def _checked(self) -> Edit:
-        apply_edit(deepcopy(self._step), edit := self.editor.edit())
+    def _validated_edit(self) -> Edit:
+        edit = self.editor.edit()
+        apply_edit(deepcopy(self._step), edit)  # a trial on a copy, which raises if the edit does not fit
         return edit
 
-    def _follow(self) -> None:
+    def _refresh(self) -> None:
         self.error.hide()
         is_replaced = self.editor.gives_output
         is_live = self.live_tools.isChecked()
-        choice = _Choice(is_replaced, is_live)
-        if choice not in self._plans:
-            self._plans[choice] = None
-            # Which calls are lost depends only on whether there is an output, so a sound one stands in.
+        plan_key = _PlanKey(is_replaced, is_live)
+        if plan_key not in self._plans:
+            self._plans[plan_key] = None
+            # Which calls are dropped depends only on whether there is an output, so one that always fits stands in.
             edit = Edit(output="approve" if is_replaced else None)
-            self._runs.call(PlanRerun(self._step.span.id, edit, is_live), partial(self._planned, choice))
-        plan = self._plans[choice]
-        calls = plan.value if plan and not plan.error else []
+            self._runs.call(PlanRerun(self._step.span.id, edit, is_live), partial(self._planned, plan_key))
+        plan = self._plans[plan_key]
         if is_replaced:
             self.effect.setText("The step does not run: your text takes its place.")
         else:
             self.effect.setText("The step runs again. Change its output to skip it instead.")
-        found = (
-            f"{counted(len(calls), 'call')} had run, and may run again:"
-            if calls
-            else "No flow, hook or MCP tool that had run will run again."
-        )
-        self.warning.setText((plan.error or found) if plan else "Looking for the calls that may run again…")
-        restyle(self.warning, tone="error" if plan and plan.error else "warning" if calls else "muted")
-        self.again.set_rows([Row(at, name, kind, kind, detail=about) for at, (kind, name, about) in enumerate(calls)])
-        self.again.setFixedHeight(min(len(calls), _LISTED) * self.again.verticalHeader().defaultSectionSize())
-        self.again.setVisible(bool(calls))
+        self._show_plan(plan)
         self.other_calls.setText(_LIVE if is_live else _RECORDED)
         restyle(self.other_calls, tone="warning" if is_live else "")
         self.live_tools.setEnabled(not self._sending)
         self.accept_button.setEnabled(bool(plan and not plan.error) and not self._sending)
-        self.accept_button.set_title("Starting…" if self._sending else "RerunFrom")
+        self.accept_button.set_title("Starting…" if self._sending else "Rerun")
         self.reject_button.setEnabled(not self._sending)
 
-    def _planned(self, choice: _Choice, reply: Reply) -> None:
+    def _show_plan(self, plan: Reply | None) -> None:
+        calls = plan.value if plan and not plan.error else []
+        tone = "muted"
+        if plan is None:
+            text = "Looking for the calls that may run again…"
+        elif plan.error:
+            text = plan.error
+            tone = "error"
+        elif calls:
+            text = f"{counted(len(calls), 'call')} had run, and may run again:"
+            tone = "warning"
+        else:
+            text = "No flow, hook or MCP tool that had run will run again."
+        self.warning.setText(text)
+        restyle(self.warning, tone=tone)
+        rows = [Row(index, name, kind, kind, detail=about) for index, (kind, name, about) in enumerate(calls)]
+        self.again.set_rows(rows)
+        self.again.setFixedHeight(min(len(calls), _VISIBLE_ROWS) * self.again.verticalHeader().defaultSectionSize())
+        self.again.setVisible(bool(calls))
+
+    def _planned(self, plan_key: _PlanKey, reply: Reply) -> None:
         if not self._closed:
-            self._plans[choice] = reply
-            self._follow()
+            self._plans[plan_key] = reply
+            self._refresh()
 
     def _started(self, state: TurnState) -> None:
         if not self._closed:
@@ -139,7 +155,7 @@ class RerunDialog(Dialog):
     def _refused(self, error: str) -> None:
         if not self._closed:
             self._sending = False
-            self._follow()
+            self._refresh()
             self.error.setText(one_line(error, 600))
             self.error.show()
 

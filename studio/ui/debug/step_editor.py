@@ -1,6 +1,6 @@
 """The fields in which a step's input and output are changed, at a pause or for a rerun."""
 
-from contextlib import suppress
+import logging
 from functools import partial
 from typing import Any
 
@@ -25,11 +25,14 @@ from studio.ui.widgets.styles import titles_of
 from studio.ui.widgets.values import PAGE_CHARS, whole_text
 from studio.util.wording import one_line
 
-_FEWEST_LINES, _MOST_LINES = 2, 12
+log = logging.getLogger(__name__)
+
+_MIN_LINES = 2
+_MAX_LINES = 12
 
 
 class TextField(QPlainTextEdit):
-    """It grows with its text. Ctrl+Enter submits."""
+    """A field that grows with its text. Ctrl+Enter submits."""
 
     submitted = Signal()
 
@@ -42,7 +45,7 @@ class TextField(QPlainTextEdit):
             self.setFont(theme.code_font())
             Highlighter(self.document(), "json")
         self.setPlainText("" if is_long else text)
-        self._first = self.text
+        self._original = self.text
         self.document().documentLayout().documentSizeChanged.connect(self._fit)
         self._fit()
 
@@ -52,7 +55,8 @@ class TextField(QPlainTextEdit):
 
     @property
     def change(self) -> str | None:
-        return None if self.text == self._first else self.text
+        """The text if the user has changed it, or else None."""
+        return None if self.text == self._original else self.text
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         is_enter = event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter)
@@ -62,53 +66,56 @@ class TextField(QPlainTextEdit):
             super().keyPressEvent(event)
 
     def _fit(self) -> None:
-        lines = min(max(int(self.document().size().height()), _FEWEST_LINES), _MOST_LINES)
+        lines = min(max(int(self.document().size().height()), _MIN_LINES), _MAX_LINES)
         self.setFixedHeight(lines * (self.fontMetrics().lineSpacing() + 1) + 22)
 
 
 class StepEditor(QWidget):
+    """The fields for a step's input and output and, for a model call, for the tool calls in its reply."""
+
     changed = Signal()
     submitted = Signal()
 
     def __init__(self, journal: Journal, step: Step, *, with_input: bool, hint: str = "") -> None:
-        """`hint` stands in the output's field while that is empty."""
+        """Build the fields. `hint` stands in the output's field while that is empty."""
         super().__init__()
         self.input: TextField | None = None
         self.calls: list[tuple[str, TextField]] = []
         self._fields = column(spacing=5)
         self.setLayout(self._fields)
-        kind, is_model = step.span.kind, step.span.kind == "model"
         given, returned = titles_of(step.span)
-        if with_input and (text := editable_input(step)) is not None:
-            self.input = self._add(given, TextField(given, text, code=kind == "tool"))
+        input_text = editable_input(step) if with_input else None
+        if input_text is not None:
+            self.input = self._add(given, TextField(given, input_text, code=step.span.kind == "tool"))
         reply = step.reply if isinstance(step, ModelCall) else Message("assistant")
-        text = reply.text if is_model else editable_output(step)
+        text = reply.text if step.span.kind == "model" else editable_output(step)
         self.output = TextField(returned, text, hint, code=isinstance(step.output, dict | list | Decision))
         self._hint = self.output.placeholderText()
-        self._tools = _offered(journal, step) if isinstance(step, ModelCall) else {}
-        self._add(returned, self.output, *([self._picker()] if self._tools else []))
+        self._tools = _offered_tools(journal, step) if isinstance(step, ModelCall) else {}
+        buttons = [self._picker()] if self._tools else []
+        self._add(returned, self.output, *buttons)
         for call in reply.tool_calls:
             self._add_call(call.name, call.parsed_arguments())
-        self._first_calls = list(self.calls)
+        self._original_calls = list(self.calls)
         self.setFocusProxy(self.input or self.output)
 
     @property
     def gives_output(self) -> bool:
         fields = [self.output, *(field for _, field in self.calls)]
-        return self.calls != self._first_calls or any(field.change is not None for field in fields)
+        return self.calls != self._original_calls or any(field.change is not None for field in fields)
 
     def edit(self) -> Edit:
-        """Only what was changed. Raises StudioError where a call's arguments are wrong."""
+        """Make an edit of what was changed. Raises StudioError where a call's arguments are wrong."""
         calls = [(name, field.text) for name, field in self.calls]
         output = reply_text(self.output.text, calls) if self.gives_output else None
         return Edit(self.input.change if self.input else None, output)
 
     def _add(self, title: str, field: TextField, *beside: QWidget) -> TextField:
         self._fields.addLayout(row(Label(title.upper(), "heading"), STRETCH, *beside, margins=(0, 4, 0, 0)))
-        self._fields.addWidget(self._wired(field))
+        self._fields.addWidget(self._connected(field))
         return field
 
-    def _wired(self, field: TextField) -> TextField:
+    def _connected(self, field: TextField) -> TextField:
         field.textChanged.connect(self.changed)
         field.submitted.connect(self.submitted)
         return field
@@ -127,14 +134,16 @@ class StepEditor(QWidget):
         field.setFocus()
         if field.find(": "):  # the first value, ready to be typed over
             cursor = field.textCursor()
-            start, value = cursor.position(), cursor.block().text()[cursor.positionInBlock() :].rstrip(",")
-            inset = value[0] in '"[{'
+            start = cursor.position()
+            value = cursor.block().text()[cursor.positionInBlock() :].rstrip(",")
+            inset = 1 if value[0] in '"[{' else 0  # the quotes or brackets stay
             cursor.setPosition(start + inset)
             cursor.setPosition(start + len(value) - inset, QTextCursor.MoveMode.KeepAnchor)
             field.setTextCursor(cursor)
 
     def _add_call(self, name: str, arguments: dict[str, Any]) -> TextField:
-        field, card = self._wired(TextField(f"Arguments of {name}", whole_text(arguments), code=True)), QWidget()
+        field = self._connected(TextField(f"Arguments of {name}", whole_text(arguments), code=True))
+        card = QWidget()
         remove = partial(self._remove_call, name, field, card)
         close = Button(f"Remove the call to {name}", "icon", icon="close", on_click=remove)
         lines = column(
@@ -159,7 +168,9 @@ class StepEditor(QWidget):
         self.changed.emit()
 
 
-def _offered(journal: Journal, step: ModelCall) -> dict[str, ToolSchema]:
-    with suppress(StudioError):  # the inspector says what is wrong
+def _offered_tools(journal: Journal, step: ModelCall) -> dict[str, ToolSchema]:
+    try:
         return {tool.name: tool for tool in sent_request(journal, step).tools}
-    return {}
+    except StudioError:  # the inspector tells the user what is wrong
+        log.debug("Cannot read the request of step %s", step.span.id)
+        return {}

@@ -30,6 +30,8 @@ _PREFETCH_ROWS = 20  # rows
 
 
 class ChatList(CellTable):
+    """A row for each chat. It emits `more_wanted` near its end, and `action_wanted` for a key or a double click."""
+
     more_wanted = Signal()
     action_wanted = Signal(str)
 

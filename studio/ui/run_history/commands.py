@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QWidget
 from studio.analysis.workspace.workspace import Workspace
 from studio.core.records import Chat
 from studio.errors import StudioError
-from studio.traces.compare.pages import Choice, choice_for_chats, choice_for_turn
+from studio.traces.compare.pages import TurnSelection, choice_for_chats, choice_for_turn
 from studio.traces.query_worker import QueryWorker
 from studio.ui.chat.panel import ChatPanel
 from studio.ui.client.runs import Runs
@@ -25,7 +25,7 @@ from studio.ui.trace.panel import TracePanel
 from studio.ui.widgets import Button, popup_menu, show_message
 
 _SHARING = ("export", "otlp", "collector")
-_ON_A_ROW = ("open", "compare", "", *_SHARING, "", "rename", "delete")
+_ROW_MENU = ("open", "compare", "", *_SHARING, "", "rename", "delete")  # "" is a separator
 
 
 class HistoryCommands(QObject):
@@ -56,10 +56,11 @@ class HistoryCommands(QObject):
         self._query_worker = QueryWorker(root)
         self._sharing = Sharing(parent, workspace, self._journal, self._query_worker)
         self._buttons: dict[Button, str] = {}
-        self.panel = panel = RunsPanel(root, runs, actions)
+        panel = RunsPanel(root, runs, actions)
+        self.panel = panel
         self._add_actions()
         self._share = Button("Share", "flat")
-        self._share.clicked.connect(self._offer_sharing)
+        self._share.clicked.connect(self._show_share_menu)
         for title, name in (("Open", "open"), ("Compare…", "compare"), ("Rename…", "rename"), ("Delete…", "delete")):
             panel.chat_row.addWidget(self._button(title, name))
         panel.chat_row.insertWidget(2, self._share)
@@ -68,7 +69,7 @@ class HistoryCommands(QObject):
         docks.add_bottom("runs", "Runs", panel, panel.corner)
         actions.refreshed.connect(self._enable_buttons)
         panel.list.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
-        panel.list.customContextMenuRequested.connect(self._offer_for_row)
+        panel.list.customContextMenuRequested.connect(self._show_row_menu)
         panel.list.action_wanted.connect(self._trigger)
         panel.list.selectionModel().selectionChanged.connect(actions.refresh)
 
@@ -85,17 +86,9 @@ class HistoryCommands(QObject):
             action("unfilter", "Clear the Filters of Runs", self.panel.filters.clear),
             on_one("open", "Open Selected Chat", self._open),
             action("compare", "Compare Turns…", self._compare, shortcut="Ctrl+Alt+D", enabled=self._can_compare),
-            on_one(
-                "rename",
-                "Rename Chat…",
-                lambda chat: self._change(delete_chats.rename(self._parent, self._query_worker, chat)),
-            ),
+            on_one("rename", "Rename Chat…", self._rename),
             action("delete", "Delete Chats…", self._delete, enabled=lambda: bool(self._chat_ids())),
-            action(
-                "clear",
-                "Clear Out Old History…",
-                lambda: self._change(delete_chats.clear_out(self._parent, self._query_worker)),
-            ),
+            action("clear", "Clear Out Old History…", self._clear_out),
             *(action(f"by_{by}", f"Charts by {by.title()}", partial(self._show, by)) for by in GROUPINGS),
             on_one("export", "Export Chat…", sharing.export_chat, "Share"),
             on_one("otlp", "Export OTLP…", sharing.export_otlp, "Share"),
@@ -115,13 +108,13 @@ class HistoryCommands(QObject):
         for button, name in self._buttons.items():
             button.setEnabled(self._actions.item(f"history.{name}").isEnabled())
 
-    def _offer_sharing(self) -> None:
-        self._offer((*_SHARING, "", "import"), self._share.mapToGlobal(self._share.rect().bottomLeft()))
+    def _show_share_menu(self) -> None:
+        self._show_menu((*_SHARING, "", "import"), self._share.mapToGlobal(self._share.rect().bottomLeft()))
 
-    def _offer_for_row(self, point: QPoint) -> None:
-        self._offer(_ON_A_ROW, self.panel.list.viewport().mapToGlobal(point))
+    def _show_row_menu(self, point: QPoint) -> None:
+        self._show_menu(_ROW_MENU, self.panel.list.viewport().mapToGlobal(point))
 
-    def _offer(self, names: tuple[str, ...], point: QPoint) -> None:
+    def _show_menu(self, names: tuple[str, ...], point: QPoint) -> None:
         menu = popup_menu(self.panel)
         for name in names:
             if name:
@@ -131,16 +124,17 @@ class HistoryCommands(QObject):
         menu.popup(point)
 
     @property
-    def _listing(self) -> bool:
+    def _is_list_shown(self) -> bool:
         return self.panel.isVisible() and self.panel.grouping is None
 
     def _chat_ids(self) -> list[str]:
-        if self._listing:
+        if self._is_list_shown:
             return [listed.chat.id for listed in self.panel.list.selected]
-        return list(filter(None, [self._chat.transcript.chat_id]))
+        open_id = self._chat.transcript.chat_id
+        return [open_id] if open_id else []
 
     def _chats(self) -> list[Chat]:
-        if self._listing:
+        if self._is_list_shown:
             return [listed.chat for listed in self.panel.list.selected]
         return list(map(self._journal.chat, self._chat_ids()))
 
@@ -161,10 +155,11 @@ class HistoryCommands(QObject):
         self._trace.setFocus()
 
     def _can_compare(self) -> bool:
-        return len(self._chat_ids()) in (1, 2) if self._listing else self._trace.state is not None
+        return len(self._chat_ids()) in (1, 2) if self._is_list_shown else self._trace.state is not None
 
     async def _compare(self) -> None:
-        if (state := self._trace.state) and not self._listing:
+        state = self._trace.state
+        if state and not self._is_list_shown:
             finding = self._query_worker.ask(choice_for_turn, state.id)
         else:
             finding = self._query_worker.ask(choice_for_chats, self._chat_ids())
@@ -175,13 +170,19 @@ class HistoryCommands(QObject):
         else:
             await self._show_comparison(choice)
 
-    async def _show_comparison(self, choice: Choice) -> None:
+    async def _show_comparison(self, choice: TurnSelection) -> None:
         dialog = CompareDialog(self._parent, self._actions, self._query_worker, choice)
         dialog.span_wanted.connect(self.span_wanted)
         try:
             await dialog.answer()
         finally:
             await self._query_worker.close()  # with the memory that both turns took
+
+    async def _rename(self, chat: Chat) -> None:
+        await self._change(delete_chats.rename(self._parent, self._query_worker, chat))
+
+    async def _clear_out(self) -> None:
+        await self._change(delete_chats.clear_out(self._parent, self._query_worker))
 
     async def _delete(self) -> None:
         await self._change(
@@ -196,7 +197,10 @@ class HistoryCommands(QObject):
             self.panel.reveal(chat.id)
 
     async def _change(self, work: Awaitable[None]) -> None:
-        """Also work that failed or was cancelled may have deleted what the other panels show."""
+        """Await a change to the history, and update the panels.
+
+        Even work that failed or was cancelled may have deleted what they show.
+        """
         try:
             await work
         finally:
@@ -206,7 +210,8 @@ class HistoryCommands(QObject):
                 self.panel.follow()
 
     def _forget_deleted(self) -> None:
-        chat, trace = self._chat, self._trace
+        chat = self._chat
+        trace = self._trace
         if not self._exists(chat.transcript.chat_id):
             self.open_chat_deleted.emit()
         if trace.state and not self._exists(trace.state.turn.chat_id):

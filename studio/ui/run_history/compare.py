@@ -11,8 +11,8 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from studio.core.records import Span
 from studio.core.usage import format_cost, format_duration, format_tokens
-from studio.traces.compare.comparison import Change, Pair
-from studio.traces.compare.pages import Choice, Outline, Texts, outline, shown_texts, whole_texts
+from studio.traces.compare.comparison import FigureDelta, Pair
+from studio.traces.compare.pages import Outline, Texts, TurnSelection, outline, shown_texts, whole_texts
 from studio.traces.query_worker import QueryWorker
 from studio.ui.run_history.cells import Cell, CellTable, Column
 from studio.ui.run_history.differences import Differences
@@ -47,7 +47,7 @@ def _signed(amount: float | None, write: Callable[[float], str], unchanged: str 
     return Cell(f"-{write(-amount)}", "fine")
 
 
-def _changes(change: Change, unchanged: str = "") -> list[Cell]:
+def _changes(change: FigureDelta, unchanged: str = "") -> list[Cell]:
     """Make the cells for the change in time, tokens and cost."""
     seconds = change.seconds and round(change.seconds, 3)
     return [
@@ -91,7 +91,7 @@ class CompareDialog(Dialog):
 
     span_wanted = Signal(str)
 
-    def __init__(self, parent: QWidget, actions: Actions, query_worker: QueryWorker, choice: Choice) -> None:
+    def __init__(self, parent: QWidget, actions: Actions, query_worker: QueryWorker, choice: TurnSelection) -> None:
         super().__init__(parent, "Compare two turns", accept="Close", reject="")
         self.outline: Outline | None = None
         self._actions = actions

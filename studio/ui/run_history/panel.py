@@ -1,7 +1,8 @@
 """The Runs panel: every chat of the project, or charts of them, kept up to date while it is in sight."""
 
 import asyncio
-from contextlib import closing, suppress
+import logging
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -22,31 +23,38 @@ from studio.ui.services.actions import Actions
 from studio.ui.services.progress import BusyIndicator
 from studio.ui.widgets import STRETCH, Button, EmptyState, column, row
 
+log = logging.getLogger(__name__)
+
 POLL_MS = 700
 GROUPINGS = ("day", "agent", "model")
 _NO_CHATS = "Send a message in the chat. Runs from the command line, Python, HTTP and tests appear here too."
 
 
 class RunsPanel(QWidget):
+    """The list of chats and the charts, with their filters."""
+
     def __init__(self, root: Path, runs: Runs, actions: Actions) -> None:
         super().__init__()
         self.grouping: str | None = None  # of the charts; unset while the chats are listed
         self.query_worker = QueryWorker(root)
-        self._root, self._journal, self._actions = root, runs.journal, actions
+        self._root = root
+        self._journal = runs.journal
+        self._actions = actions
         self._read_at: object = None  # the history's revision
         self._listed = ChatFilter()
         self._newest: object = None  # the first chat when the agents were last listed
         self._charts: Charts | None = None
         self._to_select: str | None = None
         self.filters = Filters(self, actions)
-        self.list, self.charts = ChatList(), ChartsView()
+        self.list = ChatList()
+        self.charts = ChartsView()
         self.activity = BusyIndicator(actions, "Reading", self._stopped)
-        self._remedies = {
+        self._empty_buttons = {
             "none": Button("Import Chat…", on_click=lambda: actions.trigger("history.import")),
             "filtered": Button("Clear Filters", on_click=self.filters.clear),
             "stopped": Button("Try Again", on_click=self.reload),
         }
-        self.empty = EmptyState("", "", *self._remedies.values(), icon="history")
+        self.empty = EmptyState("", "", *self._empty_buttons.values(), icon="history")
         self._lay_out()
         self._poll = QTimer(self, interval=POLL_MS)
         self._poll.timeout.connect(self.follow)
@@ -63,15 +71,19 @@ class RunsPanel(QWidget):
             self._groupings.addButton(Button(f"By {by}", "flat", on_click=partial(self.show_view, by)), number)
         for button in (self.switch, self._data, *self._groupings.buttons()):
             button.setCheckable(True)
-        self.corner, self.chat_buttons, self._chart_buttons = QWidget(), QWidget(), QWidget()
-        self.corner_row, self.chat_row = row(self.filters.text, self.switch, spacing=6), row(spacing=3)
+        self.corner = QWidget()
+        self.chat_buttons = QWidget()
+        self._chart_buttons = QWidget()
+        self.corner_row = row(self.filters.text, self.switch, spacing=6)
+        self.chat_row = row(spacing=3)
         self.corner.setLayout(self.corner_row)
         self.chat_buttons.setLayout(self.chat_row)
         self._chart_buttons.setLayout(row(self._data, *self._groupings.buttons(), spacing=3))
         self._chart_buttons.hide()
         boxes = (self.filters.agent, self.filters.status, self.filters.period)
         bar = row(*boxes, self.activity, STRETCH, self.chat_buttons, self._chart_buttons, margins=(14, 7, 10, 5))
-        self._list_page, self._pages = QWidget(), QStackedWidget()
+        self._list_page = QWidget()
+        self._pages = QStackedWidget()
         self._list_page.setLayout(column(self.list, margins=(8, 0, 8, 0)))
         for page in (self._list_page, self.charts, self.empty):
             self._pages.addWidget(page)
@@ -80,10 +92,11 @@ class RunsPanel(QWidget):
         self.setFocusProxy(self.list)
 
     def show_view(self, grouping: str | None) -> None:
-        """The charts by one of GROUPINGS, or the list."""
-        turned, self.grouping = bool(grouping) != bool(self.grouping), grouping
+        """Show the charts by one of GROUPINGS or, for None, the list."""
+        view_changes = bool(grouping) != bool(self.grouping)
+        self.grouping = grouping
         focused = QApplication.focusWidget()
-        takes_focus = focused and (self.isAncestorOf(focused) if turned else focused in self._groupings.buttons())
+        takes_focus = focused and (self.isAncestorOf(focused) if view_changes else focused in self._groupings.buttons())
         for widget in (self.filters.text, self.filters.agent, self.filters.status, self.chat_buttons):
             widget.setVisible(not grouping)
         self._chart_buttons.setVisible(bool(grouping))
@@ -92,7 +105,7 @@ class RunsPanel(QWidget):
         if grouping:
             self._groupings.button(GROUPINGS.index(grouping)).setChecked(True)
         self.setFocusProxy((self._groupings.checkedButton() if grouping else None) or self.list)
-        if turned:
+        if view_changes:
             self._charts = None
             self._pages.setCurrentWidget(self.charts if grouping else self._list_page)
             self.reload()
@@ -102,7 +115,7 @@ class RunsPanel(QWidget):
         self._actions.refresh()
 
     def reveal(self, chat_id: str) -> None:
-        """A chat that has just been used."""
+        """Show the whole list, and select a chat that has just been used."""
         self._to_select = chat_id
         self.show_view(None)
         self.filters.clear()
@@ -112,10 +125,15 @@ class RunsPanel(QWidget):
 
     def follow(self) -> None:
         """Read again if anything was written, here or by another process."""
-        if self.isVisible() and not self.activity.busy:
-            with suppress(StudioError):  # reading says what is wrong
-                if self._read_at is not None and revision(self._journal) != self._read_at:
-                    self.activity.start(partial(self._read, afresh=False), quietly=True)
+        if not self.isVisible() or self.activity.busy or self._read_at is None:
+            return
+        try:
+            has_changed = revision(self._journal) != self._read_at
+        except StudioError as error:  # the next reading tells the user what is wrong
+            log.debug("Cannot check the history for changes: %s", error)
+            return
+        if has_changed:
+            self.activity.start(partial(self._read, afresh=False), quietly=True)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._poll.start()
@@ -127,7 +145,8 @@ class RunsPanel(QWidget):
         self._actions.refresh()
 
     async def _read(self, *, afresh: bool) -> None:
-        self._read_at, wanted = revision(self._journal), self.filters.wanted
+        self._read_at = revision(self._journal)
+        wanted = self.filters.wanted
         if self.grouping:
             self._charts = await self.query_worker.ask(charts, wanted.since, wanted.before)
             self._draw()
@@ -136,15 +155,16 @@ class RunsPanel(QWidget):
         page = await self._find(wanted, None, PAGE_SIZE if afresh else max(self.list.count, PAGE_SIZE))
         self._listed = wanted
         self.list.replace(page, afresh=afresh)
-        if (ids := [listed.chat.id for listed in page.chats]) and self._to_select in ids:
+        ids = [listed.chat.id for listed in page.chats]
+        if self._to_select in ids:
             self.list.go_to(ids.index(self._to_select))
         self._to_select = None
         if page.chats:
             self._pages.setCurrentWidget(self._list_page)
         elif wanted == ChatFilter():
-            self._explain("No chats yet", _NO_CHATS, "none")
+            self._show_empty("No chats yet", _NO_CHATS, "none")
         else:
-            self._explain("No chat matches", "Try fewer words, or another agent, status or date.", "filtered")
+            self._show_empty("No chat matches", "Try fewer words, or another agent, status or date.", "filtered")
         self._actions.refresh()
         if wanted == ChatFilter() and page.chats[:1] != self._newest:
             self._newest = page.chats[:1]
@@ -152,8 +172,10 @@ class RunsPanel(QWidget):
         self._look_ahead_soon()
 
     async def _list_agents(self) -> None:
-        with suppress(StudioError):  # the list says what is wrong
+        try:
             self.filters.offer_agents(await self.query_worker.ask(chat_agents) if self.list.chats else [])
+        except StudioError as error:  # the list tells the user what is wrong
+            log.debug("Cannot list the agents: %s", error)
 
     async def _find(self, wanted: ChatFilter, after: Cursor | None, limit: int) -> ChatPage:
         if wanted != ChatFilter() or limit > PAGE_SIZE:
@@ -174,7 +196,7 @@ class RunsPanel(QWidget):
             self.activity.start(more)
 
     def _look_ahead_soon(self) -> None:
-        """The list may have been scrolled to its end during the reading."""
+        """Ask for the next page if the list was scrolled to its end during the reading."""
         QTimer.singleShot(0, self.list, self.list.look_ahead)
 
     def _draw(self) -> None:
@@ -183,9 +205,9 @@ class RunsPanel(QWidget):
             self.charts.show_charts(self._charts, self.grouping, as_table=as_table)
             self._pages.setCurrentWidget(self.charts)
         elif self.grouping and self._charts and self.filters.wanted.since:
-            self._explain("Nothing ran on those days", "Choose a longer time.", "filtered")
+            self._show_empty("Nothing ran on those days", "Choose a longer time.", "filtered")
         elif self.grouping and self._charts:
-            self._explain(
+            self._show_empty(
                 "Nothing has run here yet",
                 "Send a message in the chat. Imported chats and replayed tests do not count.",
                 "",
@@ -194,12 +216,12 @@ class RunsPanel(QWidget):
     def _stopped(self, reason: str) -> None:
         self._read_at = None
         self.list.replace(ChatPage([], None), afresh=True)
-        self._explain("The history was not read", reason, "stopped")
+        self._show_empty("The history was not read", reason, "stopped")
         self._actions.refresh()
 
-    def _explain(self, title: str, hint: str, remedy: str) -> None:
+    def _show_empty(self, title: str, hint: str, button_name: str) -> None:
         self.empty.title.setText(title)
         self.empty.hint.setText(hint)
-        for name, button in self._remedies.items():
-            button.setVisible(name == remedy)
+        for name, button in self._empty_buttons.items():
+            button.setVisible(name == button_name)
         self._pages.setCurrentWidget(self.empty)

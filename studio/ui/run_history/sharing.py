@@ -19,20 +19,20 @@ from studio.ui.services.progress import with_progress
 from studio.ui.widgets import Dialog, Frame, Label, column, quoted_names, show_message
 from studio.util.wording import counted, one_line
 
-_CHAT_FILE, _OTLP_FILE = "studio-chat.json", "otlp.json"
+_CHAT_FILE = "studio-chat.json"
+_OTLP_FILE = "otlp.json"
 
 
 def masking_text(redaction: Redaction) -> str:
+    """Tell the user what an export masks."""
     fields = one_line(", ".join(redaction.fields), 300)
-    return "\n".join(
-        (
-            "The project's keys read [hidden].",
-            f"So do the values of {fields}, wherever they stand."
-            if fields
-            else "No other value is masked. To mask some, list their fields under redact: in studio.yaml.",
-            "All else is included: prompts, messages, arguments and results.",
-        )
-    )
+    lines = ["The project's keys read [hidden]."]
+    if fields:
+        lines.append(f"So do the values of {fields}, wherever they stand.")
+    else:
+        lines.append("No other value is masked. To mask some, list their fields under redact: in studio.yaml.")
+    lines.append("All else is included: prompts, messages, arguments and results.")
+    return "\n".join(lines)
 
 
 async def _choose_file(parent: QWidget, title: str, suggested: Path, *, saving: bool) -> Path | None:
@@ -53,7 +53,10 @@ async def _choose_file(parent: QWidget, title: str, suggested: Path, *, saving: 
 
 
 class Sharing:
-    """The modules that do the work are imported when they are used, since they bring in HTTP and TLS."""
+    """The dialogs that export and import a chat.
+
+    The modules that do the work are imported when they are used, since they bring in HTTP and TLS.
+    """
 
     def __init__(self, parent: QWidget, workspace: Workspace, journal: Journal, query_worker: QueryWorker) -> None:
         self._parent = parent
@@ -83,7 +86,7 @@ class Sharing:
             show_message(self._parent, "Exported", f"Wrote {path}.")
 
     async def export_otlp(self, chat: Chat) -> None:
-        from studio.traces.export.otlp_output import save_traces
+        from studio.traces.export.otlp import save_traces
 
         redaction = await self._redaction()
         dialog = self._dialog("Export OTLP", "Choose File…", chat, "as OTLP/JSON, one trace a turn.", redaction)
@@ -96,11 +99,13 @@ class Sharing:
                 show_message(self._parent, "Exported", f"Wrote {counted(count, 'span')} to {path}.")
 
     async def send_otlp(self, chat: Chat) -> None:
-        """After a failure it asks again, with all that was typed."""
-        from studio.traces.export.collector import headers_in
-        from studio.traces.export.otlp_output import send_traces
+        """Ask for a collector, and send to it. After a failure it asks again, with all that was typed."""
+        from studio.traces.export.collector import headers_in, send_traces
 
-        redaction, typed, trace_id, last_error = await self._redaction(), "", None, ""
+        redaction = await self._redaction()
+        typed = ""
+        trace_id = None
+        last_error = ""
         while True:
             dialog = self._dialog("Send to a collector", "Send", chat, "over OTLP/HTTP, one trace a turn.", redaction)
             turns = self._add_turns(dialog, chat)
@@ -114,7 +119,9 @@ class Sharing:
             address.setFocus()
             if not await dialog.answer():
                 return
-            self._address, typed, trace_id = address.text().strip(), headers.text(), turns.currentData()
+            self._address = address.text().strip()
+            typed = headers.text()
+            trace_id = turns.currentData()
             try:
                 given = headers_in(typed.split(","))
                 work = self._query_worker.ask(send_traces, chat.id, trace_id, redaction, self._address, given)
@@ -132,10 +139,11 @@ class Sharing:
 
     def _dialog(self, title: str, accept: str, chat: Chat, about: str, redaction: Redaction) -> Dialog:
         dialog = Dialog(self._parent, title, accept)
-        masked = (Label("MASKED", "heading"), Label(masking_text(redaction), wrap=True))
+        masking = Label(masking_text(redaction), wrap=True)
+        masking.setMinimumWidth(500)
+        card = column(Label("MASKED", "heading"), masking, margins=(11, 8, 11, 9), spacing=4)
         dialog.body.addWidget(Label(f"“{one_line(chat.title, 60)}” {about}", wrap=True))
-        dialog.body.addWidget(Frame("card", column(*masked, margins=(11, 8, 11, 9), spacing=4)))
-        masked[1].setMinimumWidth(500)
+        dialog.body.addWidget(Frame("card", card))
         dialog.setMinimumWidth(570)
         dialog.accept_button.setFocus()
         return dialog

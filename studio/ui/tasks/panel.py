@@ -1,6 +1,6 @@
 """The Tasks panel: the project's background tasks."""
 
-from contextlib import suppress
+import logging
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
@@ -18,6 +18,8 @@ from studio.ui.widgets.rows import Index, plain_table
 from studio.ui.widgets.styles import STATUS, moment
 from studio.util.wording import one_line
 
+log = logging.getLogger(__name__)
+
 _TITLES = ("STATUS", "TASK", "AGENT", "STARTS", "RESULT")
 _WIDTHS = (120, 260, 130, 140)
 _PENDING = ("scheduled", "running")
@@ -29,7 +31,7 @@ class _Rows(QAbstractTableModel):
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent)
         self.tasks: list[Task] = []
-        self.held_up: dict[str, str] = {}  # stored as running, but `waiting` for an answer or `paused`
+        self.blocked: dict[str, str] = {}  # stored as running, but `waiting` for an answer or `paused`
 
     def rowCount(self, parent: Index = _TOP) -> int:
         return 0 if parent.isValid() else len(self.tasks)
@@ -39,9 +41,10 @@ class _Rows(QAbstractTableModel):
 
     def data(self, index: Index, role: int = _Role.DisplayRole) -> Any:
         task = self.tasks[index.row()]
-        style = STATUS[self.held_up.get(task.id, task.status)]
+        style = STATUS[self.blocked.get(task.id, task.status)]
         if role in (_Role.DisplayRole, _Role.ToolTipRole):
-            text = (style.text, task.title, task.agent, moment(task.run_at), task.result or "")[index.column()]
+            texts = (style.text, task.title, task.agent, moment(task.run_at), task.result or "")
+            text = texts[index.column()]
             return one_line(text) if role == _Role.DisplayRole else plain_tooltip(one_line(text, 600))
         return icon(style.icon, style.tone) if role == _Role.DecorationRole and index.column() == 0 else None
 
@@ -50,6 +53,8 @@ class _Rows(QAbstractTableModel):
 
 
 class TasksPanel(QStackedWidget):
+    """Lists the background tasks, the pending ones first, with buttons to open or cancel one."""
+
     chat_wanted = Signal(str)
     span_wanted = Signal(str)
     pending_changed = Signal(int)
@@ -67,8 +72,8 @@ class TasksPanel(QStackedWidget):
         header = self.table.horizontalHeader()
         header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
         header.setSectionResizeMode(len(_WIDTHS), QHeaderView.ResizeMode.Stretch)
-        for at, width in enumerate(_WIDTHS):
-            self.table.setColumnWidth(at, width)
+        for index, width in enumerate(_WIDTHS):
+            self.table.setColumnWidth(index, width)
         self.chat_button = Button("Open Chat", on_click=self._open_chat)
         self.trace_button = Button("Show in Trace", on_click=self._show_trace)
         self.cancel_button = Button("Cancel Task", on_click=self._cancel)
@@ -82,7 +87,7 @@ class TasksPanel(QStackedWidget):
         self.addWidget(page)
         self.setFocusProxy(self.table)
         self.table.activated.connect(self._open_chat)
-        self.table.selectionModel().currentRowChanged.connect(self._offer)
+        self.table.selectionModel().currentRowChanged.connect(self._enable_buttons)
         self.trust_button.clicked.connect(lambda: actions.call(preflight.ask_for_trust))
         preflight.trusted.connect(self.trust_button.hide)
         runs.records_changed.connect(self._refresh)
@@ -94,34 +99,47 @@ class TasksPanel(QStackedWidget):
         return self.rows.tasks[index.row()] if index.isValid() else None
 
     def _follow_pauses(self) -> None:
-        if (paused := [pause.span_id for pause in self._runs.pauses()]) != self._paused:
+        paused = [pause.span_id for pause in self._runs.pauses()]
+        if paused != self._paused:
             self._paused = paused
             self._refresh()
 
     def _refresh(self) -> None:
-        with suppress(StudioError):  # the chat says what is wrong with the history
+        try:
             stored = self._runs.journal.tasks()
             pending = [task for task in stored if task.status in _PENDING]
-            tasks = pending + [task for task in reversed(stored) if task.status not in _PENDING]
-            begun = [task for task in pending if task.status == "running" and not task.awaited]
-            held_up = {task.id: "waiting" for task in begun if not self._runs.journal.is_working_on(task)}
-            held_up |= {task.id: "paused" for task in pending for at in self._paused if is_within(at, task.span_id)}
-            if (tasks, held_up) != (self.rows.tasks, self.rows.held_up):
-                self.rows.held_up = held_up
-                self._list(tasks)
-                self.pending_changed.emit(len(pending))
+            blocked = self._blocked_statuses(pending)
+        except StudioError as error:  # the chat tells the user what is wrong with the history
+            log.debug("Cannot list the tasks: %s", error)
+            return
+        tasks = pending + [task for task in reversed(stored) if task.status not in _PENDING]
+        if tasks != self.rows.tasks or blocked != self.rows.blocked:
+            self.rows.blocked = blocked
+            self._list(tasks)
+            self.pending_changed.emit(len(pending))
+
+    def _blocked_statuses(self, pending: list[Task]) -> dict[str, str]:
+        """Give the status to show, by id, for each task that is paused or waits for an answer."""
+        statuses = {}
+        for task in pending:
+            if any(is_within(span_id, task.span_id) for span_id in self._paused):
+                statuses[task.id] = "paused"
+            elif task.status == "running" and not task.awaited and not self._runs.journal.is_working_on(task):
+                statuses[task.id] = "waiting"
+        return statuses
 
     def _list(self, tasks: list[Task]) -> None:
-        chosen, position = self.current, self.table.verticalScrollBar().value()
+        chosen = self.current
+        position = self.table.verticalScrollBar().value()
         self.rows.beginResetModel()
         self.rows.tasks = tasks
         self.rows.endResetModel()
-        self.table.selectRow(next((at for at, task in enumerate(tasks) if chosen and task.id == chosen.id), 0))
+        self.table.selectRow(next((index for index, task in enumerate(tasks) if chosen and task.id == chosen.id), 0))
         self.table.verticalScrollBar().setValue(position)
         self.setCurrentIndex(1 if tasks else 0)
-        self._offer()
+        self._enable_buttons()
 
-    def _offer(self) -> None:
+    def _enable_buttons(self) -> None:
         self.cancel_button.setEnabled(bool(self.current and self.current.status in _PENDING))
 
     def _open_chat(self) -> None:

@@ -200,11 +200,11 @@ class TestCommands(QObject):
     def _span(self) -> str | None:
         """Find the step to show in the Trace for the selected test."""
         current = self.panel.list.current
-        kept = self.suite.results.kept.get(current.key) if current else None
-        if kept is None:
+        stored = self.suite.results.by_path.get(current.key) if current else None
+        if stored is None:
             return None
-        first_finding = next(iter(kept.result.findings), None)
-        return span_of(kept.result, first_finding)
+        first_finding = next(iter(stored.result.findings), None)
+        return span_of(stored.result, first_finding)
 
     def _show_trace(self) -> None:
         if span_id := self._span():

@@ -70,7 +70,7 @@ class CasePage(QWidget):
     """One test's name, status, findings and links."""
 
     def __init__(
-        self, path: str, case: Case | None, status: TestStatus, kept: StoredResult | None, links_to: TestLinks
+        self, path: str, case: Case | None, status: TestStatus, stored: StoredResult | None, links_to: TestLinks
     ) -> None:
         super().__init__()
         self._path = path
@@ -83,16 +83,16 @@ class CasePage(QWidget):
         description = case.source.values.get("description") if case else None
         if description and status not in BAD:  # a failure needs the room
             self._body.addWidget(Label(one_line(description, 400), "muted", wrap=True))
-        if kept and status not in ("waiting", "running"):
-            self._add_result(kept, status)
+        if stored and status not in ("waiting", "running"):
+            self._add_result(stored, status)
         else:
             self._add_links(0, None)
         self._body.addStretch(1)
 
-    def _add_result(self, kept: StoredResult, status: TestStatus) -> None:
-        result = kept.result
+    def _add_result(self, stored: StoredResult, status: TestStatus) -> None:
+        result = stored.result
         add = self._body.addWidget
-        facts = [result.manner, moment(kept.time), format_duration(result.seconds)]
+        facts = [result.manner, moment(stored.time), format_duration(result.seconds)]
         if result.live and result.usage.tokens:
             facts += [f"{format_tokens(result.usage)} tokens", format_cost(result.usage.cost)]
         add(Label(joined(*facts, pass_rate(result)), "small", wrap=True))

@@ -42,6 +42,8 @@ _HOW_TO_BEGIN = (
 
 
 class TestsPanel(QStackedWidget):
+    """Draws a `Suite`: the list of tests, beside the selected one's details or the gaps in coverage."""
+
     run_wanted = Signal(list)  # paths
     redrawn = Signal()
 
@@ -160,22 +162,22 @@ class TestsPanel(QStackedWidget):
 
     def _row(self, path: str, title: str, status: TestStatus, depth: int) -> Row:
         style = STYLES[status]
-        kept = self._suite.results.kept.get(path)
+        stored = self._suite.results.by_path.get(path)
         facts = ""
-        if kept and status == kept.result.status:
-            facts = pass_rate(kept.result) or (format_duration(kept.result.seconds) if kept.result.runs else "")
+        if stored and status == stored.result.status:
+            facts = pass_rate(stored.result) or (format_duration(stored.result.seconds) if stored.result.runs else "")
         return Row(path, title, style.icon, style.tone, detail=joined(style.text, facts), tip=path, depth=depth)
 
     def _show_details(self) -> None:
         suite = self._suite
         key = self.list.current.key if self.list.current else ""
         case = suite.cases.get(key)
-        kept = suite.results.kept.get(key)
-        shown = (key, suite.status(key), kept, case and case.source.values.get("description"))
+        stored = suite.results.by_path.get(key)
+        shown = (key, suite.status(key), stored, case and case.source.values.get("description"))
         if shown != self._shown:
             self._shown = shown
-            if case or kept:
-                scrolling(self.details, CasePage(key, case, suite.status(key), kept, self._links_to))
+            if case or stored:
+                scrolling(self.details, CasePage(key, case, suite.status(key), stored, self._links_to))
             else:
                 scrolling(self.details, EmptyState("No test is selected", "Select one to see how it went."))
 
@@ -212,7 +214,7 @@ class TestsPanel(QStackedWidget):
             text = "No test that passed runs these." if self.gaps.rows else "Every agent and tool is covered."
             if any(agent.only_recorded for agent in coverage.agents):
                 text += " A tool that is only recorded or mocked was called, but its code did not run."
-            if coverage.may_lack_a_task(kept.result for kept in self._suite.results.kept.values()):
+            if coverage.may_lack_a_task(stored.result for stored in self._suite.results.by_path.values()):
                 text += " A test never starts a `delegate_task`, so its agent needs a test of its own."
         else:
             self.coverage.set_title("Coverage is out of date")
@@ -225,8 +227,8 @@ class TestsPanel(QStackedWidget):
 
     def _open(self, chosen: Row) -> None:
         if chosen.key not in self._groups:
-            kept = self._suite.results.kept.get(chosen.key)
-            self._links_to.open_location(chosen.key, kept.result.line if kept and kept.result.findings else 0)
+            stored = self._suite.results.by_path.get(chosen.key)
+            self._links_to.open_location(chosen.key, stored.result.line if stored and stored.result.findings else 0)
 
     def _open_gap(self, gap: Row) -> None:
         agent_id, _ = gap.key

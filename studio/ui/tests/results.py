@@ -1,7 +1,7 @@
 """Each test's latest result, and whether the files are still those that gave it."""
 
+import logging
 from collections.abc import Iterable
-from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -13,11 +13,13 @@ from studio.protocol.eval_results import CaseResult, Coverage
 from studio.store.journal import HISTORY_FOLDER
 from studio.util.atomic import write_atomically
 
+log = logging.getLogger(__name__)
+
 _FILE = "tests.json"
 
 
 class Fingerprints(msgspec.Struct, frozen=True):
-    """Digests of all that results rest on, unsaved text included."""
+    """Digests of all that test results depend on, unsaved text included."""
 
     shared: str = ""  # agents, skills, references, settings and Python
     cases: dict[str, str] = {}  # by path: its own text
@@ -25,19 +27,17 @@ class Fingerprints(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, project: Project) -> "Fingerprints":
-        """Looks at the disk."""
-        texts = [
-            part
-            for path, source in sorted(project.sources.items())
-            if not isinstance(source, CaseSource)
-            for part in (path, source.text)
-        ]
-        helpers = [
-            f"{path} {_stamp(file)}"
-            for product in project.products
-            for file in sorted((project.root / product.path / "Flows").rglob("*.py"))
-            if (path := file.relative_to(project.root).as_posix()) not in project.sources
-        ]
+        """Take the fingerprints of a project. This reads the disk for recordings and helper modules."""
+        texts: list[str] = []
+        for path, source in sorted(project.sources.items()):
+            if not isinstance(source, CaseSource):
+                texts += [path, source.text]
+        helpers = []
+        for product in project.products:
+            for file in sorted((project.root / product.path / "Flows").rglob("*.py")):
+                path = file.relative_to(project.root).as_posix()
+                if path not in project.sources:
+                    helpers.append(f"{path} {_stamp(file)}")
         cases = cases_of(project)
         return cls(
             _digest([*texts, *helpers]),
@@ -46,18 +46,22 @@ class Fingerprints(msgspec.Struct, frozen=True):
         )
 
     def under(self, path: str) -> list[str]:
-        """One test rests on no other test's files."""
+        """List the digests that one test depends on. No other test's files are among them."""
         return [self.shared, self.cases.get(path, ""), self.recordings.get(path, "")]
 
 
 class StoredResult(msgspec.Struct):
+    """A test's result, with the fingerprints of the files that gave it."""
+
     result: CaseResult
-    rests_on: list[str]
+    depends_on: list[str] = msgspec.field(name="rests_on")
     time: float
 
 
 class Results(msgspec.Struct):
-    kept: dict[str, StoredResult] = {}  # by path
+    """The latest result of each test, as the window saves them beside the history."""
+
+    by_path: dict[str, StoredResult] = msgspec.field(default_factory=dict, name="kept")
     coverage: Coverage | None = None  # of the latest run of all tests
     covered: Fingerprints = Fingerprints()
 
@@ -65,12 +69,15 @@ class Results(msgspec.Struct):
     def load(cls, root: Path) -> "Results":
         try:
             return msgspec.json.decode((root / HISTORY_FOLDER / _FILE).read_bytes(), type=cls)
-        except (OSError, msgspec.DecodeError):
+        except (OSError, msgspec.DecodeError) as error:
+            log.debug("No test results were loaded: %s", type(error).__name__)
             return cls()
 
     def store(self, root: Path) -> None:
-        with suppress(OSError):  # tests also run in a read-only checkout
+        try:
             write_atomically(root / HISTORY_FOLDER / _FILE, msgspec.json.encode(self))
+        except OSError as error:  # tests also run in a read-only checkout
+            log.debug("The test results were not saved: %s", error)
 
 
 def recording_stamp(root: Path, case: Case) -> str:

@@ -16,7 +16,7 @@ from studio.analysis.workspace.workspace import Workspace
 from studio.project.eval_cases import Case, cases_of
 from studio.protocol.eval_results import CaseResult, CaseStatus, Coverage, Finding
 from studio.protocol.messages import JobProgress, RunTests
-from studio.ui.client.jobs import Cancelled, Job, JobFailed
+from studio.ui.client.jobs import Cancelled, JobFailed, WorkerJob
 from studio.ui.tests.results import Fingerprints, Results, StoredResult, recording_stamp
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Suite(QObject):
         self.cases: dict[str, Case] = {}  # by path
         self.results = Results.load(workspace.root)
         self.busy = False  # from the request on, so also while the user is asked for trust
-        self.job: Job | None = None
+        self.job: WorkerJob | None = None
         self.done = self.total = 0
         self.failure: JobFailed | None = None  # of the latest run as a whole
         self._workspace = workspace
@@ -53,13 +53,13 @@ class Suite(QObject):
     @property
     def misplaced(self) -> list[str]:
         """Files that were meant as tests and are not read as such."""
-        kept = self.results.kept.items()
-        return [path for path, stored in kept if stored.result.name == path and self._workspace.problems_in(path)]
+        stored = self.results.by_path.items()
+        return [path for path, stored in stored if stored.result.name == path and self._workspace.problems_in(path)]
 
     @property
     def failed(self) -> list[str]:
-        kept = self.results.kept
-        return [path for path in self.cases if path in kept and kept[path].result.status in BAD]
+        stored = self.results.by_path
+        return [path for path in self.cases if path in stored and stored[path].result.status in BAD]
 
     @property
     def coverage_is_current(self) -> bool:
@@ -68,15 +68,15 @@ class Suite(QObject):
     def status(self, path: str) -> TestStatus:
         if path in self._queued:
             return "running" if path == self._queue[0] else "waiting"
-        if (kept := self.results.kept.get(path)) is None:
+        if (stored := self.results.by_path.get(path)) is None:
             return "not run"
-        return kept.result.status if kept.rests_on == self._current.under(path) else "out of date"
+        return stored.result.status if stored.depends_on == self._current.under(path) else "out of date"
 
     async def watch(self) -> None:
         """Until cancelled, notice when results go out of date, or hold again after an undo."""
         while True:
             self._edited.clear()
-            if self.results.kept:
+            if self.results.by_path:
                 await self._take_fingerprints()
             with suppress(TimeoutError):  # nothing was edited, so it is time to look again
                 async with asyncio.timeout(_POLL_SECONDS):
@@ -107,7 +107,7 @@ class Suite(QObject):
     async def _run(self, request: RunTests) -> None:
         self.done = self.total = 0
         self.failure = None
-        self.job = Job(self._workspace.root, request, self._advance)
+        self.job = WorkerJob(self._workspace.root, request, self._advance)
         self.changed.emit()
         try:
             coverage = convert(await self.job.value(), Coverage)
@@ -123,7 +123,7 @@ class Suite(QObject):
                 self._store_result(CaseResult(case.name, case.path, "error", [finding]))
         finally:
             existing = {*self.cases, *self.misplaced}
-            self.results.kept = {path: kept for path, kept in self.results.kept.items() if path in existing}
+            self.results.by_path = {path: stored for path, stored in self.results.by_path.items() if path in existing}
             self.results.store(self._workspace.root)
 
     def _advance(self, progress: JobProgress) -> None:
@@ -144,10 +144,10 @@ class Suite(QObject):
         if result.recorded and path in self.cases:
             stamp = recording_stamp(self._workspace.root, self.cases[path])
             self._at_run_start.recordings[path] = self._current.recordings[path] = stamp
-        rests_on = self._at_run_start.under(path)
-        if rests_on != self._current.under(path):  # edited during the run, so the worker may have read either text
-            rests_on = []
-        self.results.kept[path] = StoredResult(result, rests_on, time.time())
+        depends_on = self._at_run_start.under(path)
+        if depends_on != self._current.under(path):  # edited during the run, so the worker may have read either text
+            depends_on = []
+        self.results.by_path[path] = StoredResult(result, depends_on, time.time())
 
     async def _take_fingerprints(self) -> Fingerprints:
         done = self.done

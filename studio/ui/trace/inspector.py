@@ -1,6 +1,7 @@
 """All that the journal holds about one step. The payload is read when the step is chosen."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -34,6 +35,8 @@ _NOTABLE_WAIT = 0.5  # seconds
 
 
 class Inspector(QScrollArea):
+    """Shows the input, output and other details of the selected step."""
+
     source_wanted = Signal(str, int)
     span_wanted = Signal(str)
     copied = Signal()
@@ -49,18 +52,25 @@ class Inspector(QScrollArea):
         self.show_step(None, None)
 
     def show_step(self, state: TurnState | None, span: Span | None) -> None:
-        """Does nothing while the step is as it was, so that a live run leaves the reader's selection alone."""
+        """Show a step.
+
+        Nothing is redrawn while it is as it was, so that a live run leaves the reader's selection alone.
+        """
         if state is None or span is None:
             if self._shown is not None:
-                self._shown, self._span_id = None, ""
+                self._shown = None
+                self._span_id = ""
                 scrolling(self, EmptyState("No step is selected", "Select one to see its input and output."))
             return
         # A step that has ended can still gain a hook after it, and the usage of a background task below it.
-        later = span.status not in OPEN and (state.tree.usage(span), [hook.status for hook in _hooks_of(state, span)])
+        later = None
+        if span.status not in OPEN:
+            later = (state.tree.usage(span), [hook.status for hook in _hooks_of(state, span)])
         shown = (span.id, span.status, span.ended, span.edited, span.summary, later)
         if shown != self._shown:
             position = self.verticalScrollBar().value() if span.id == self._span_id else 0
-            self._shown, self._span_id = shown, span.id
+            self._shown = shown
+            self._span_id = span.id
             scrolling(self, _Page(self, state, span))
             self.verticalScrollBar().setValue(position)
 
@@ -68,7 +78,8 @@ class Inspector(QScrollArea):
 def copy_as_json(state: TurnState, span: Span) -> None:
     """Put the step on the clipboard, with the chat's secret inputs masked."""
     journal = MaskedJournal(state.journal)
-    if (step := journal.step(span.id)) is None:
+    step = journal.step(span.id)
+    if step is None:
         raise StudioError("That step's details are not in the history.")
     history = History(journal, state.turn.chat_id)
     QGuiApplication.clipboard().setText(whole_text(step_json(step, history, state.tree.usage(span))))
@@ -77,7 +88,9 @@ def copy_as_json(state: TurnState, span: Span) -> None:
 class _Page(QWidget):
     def __init__(self, inspector: Inspector, state: TurnState, span: Span) -> None:
         super().__init__()
-        self._inspector, self._state, self._span = inspector, state, span
+        self._inspector = inspector
+        self._state = state
+        self._span = span
         self._body = column(margins=(14, 8, 14, 12), spacing=5)
         self.setLayout(self._body)
         style = STATUS[span.status]
@@ -85,7 +98,8 @@ class _Page(QWidget):
         copy = Button("Copy as JSON", "icon", icon="copy", on_click=inspector.copy_wanted.emit)
         inspector.copied.connect(self._show_copied)
         self._copy = copy
-        name, status = ElidedLabel(span.name, "strong"), Label(style.text, tone=style.tone)
+        name = ElidedLabel(span.name, "strong")
+        status = Label(style.text, tone=style.tone)
         self._add(row(IconLabel(span.kind, span.kind), name, *marks, STRETCH, status, copy, spacing=6))
         try:
             if step := state.journal.step(span.id):
@@ -101,46 +115,49 @@ class _Page(QWidget):
         QTimer.singleShot(_COPIED_MS, self, lambda: self._copy.set_icon("copy", "muted"))
 
     def _fill(self, step: Step) -> None:
-        span, detail = self._span, detail_json(step)
-        self._whereabouts(step)
-        self._section("Error", detail.cause or detail.error, tone="error")
+        span = self._span
+        detail = detail_json(step)
+        self._add_overview(step)
+        self._add_section("Error", detail.cause or detail.error, tone="error")
         if isinstance(step, ModelCall):
-            self._model_call(step)
+            self._add_model_call(step)
         else:
-            self._input_and_output(step)
+            self._add_input_and_output(step)
         for part, old in (detail.replaced or {}).items():
-            self._section(
-                f"{part.capitalize()} before the edit",
-                readable(message_from_json(old)) if span.kind == "model" and isinstance(old, dict) else old,
+            is_message = span.kind == "model" and isinstance(old, dict)
+            self._add_section(
+                f"{part.capitalize()} before the edit", readable(message_from_json(old)) if is_message else old
             )
         if detail.question and span.status == "waiting":
-            self._section("Waits for an answer to", detail.question.question)
-        self._section("Resumes at", detail.resumes_at)
-        if hooks := _hooks_of(self._state, span):
-            self._heading("Hooks")
+            self._add_section("Waits for an answer to", detail.question.question)
+        self._add_section("Resumes at", detail.resumes_at)
+        hooks = _hooks_of(self._state, span)
+        if hooks:
+            self._add_heading("Hooks")
         for hook in hooks:
-            self._hook(hook)
-        self._section("Printed", detail.printed)
-        self._section("Traceback", detail.traceback)
+            self._add_hook(hook)
+        self._add_section("Printed", detail.printed)
+        self._add_section("Traceback", detail.traceback)
 
-    def _whereabouts(self, step: Step) -> None:
-        span, detail = self._span, detail_json(step)
+    def _add_overview(self, step: Step) -> None:
+        """Add the lines that say where the step ran, how long it took and what it spent."""
+        span = self._span
+        detail = detail_json(step)
         trail = self._state.agents_above(span) + ([span.name] if span.kind == "agent" else [])
         line = row(ElidedLabel(" › ".join(trail), "muted"), spacing=4)
         if path := detail.source_file:
             title = PurePosixPath(path).name + (f":{detail.source_line}" if detail.source_line else "")
             line.addWidget(Label("·", "muted"))
-            line.addWidget(
-                Button(
-                    title, "link", on_click=lambda: self._inspector.source_wanted.emit(path, detail.source_line or 1)
-                )
-            )
+            open_source = partial(self._inspector.source_wanted.emit, path, detail.source_line or 1)
+            line.addWidget(Button(title, "link", on_click=open_source))
         line.addStretch(1)
         self._add(line)
         facts = [detail.route and f"by {detail.route}", detail.flow if span.kind == "hook" else "", detail.decision]
         if span.status not in OPEN:
             facts += [elapsed(self._state.tree, span), self._idle_time()]
-        lines = [joined(*facts), *(self._spending() if span.status not in OPEN else ())]
+        lines = [joined(*facts)]
+        if span.status not in OPEN:
+            lines += self._spending()
         if is_repeat(span):
             lines.append("Called again to restore the run, after a wait or in a rerun.")
         if span.reused:
@@ -149,98 +166,103 @@ class _Page(QWidget):
             self._add(Label("\n".join(filter(None, lines)), "small", wrap=True))
 
     def _idle_time(self) -> str:
-        tree, span = self._state.tree, self._span
+        tree = self._state.tree
+        span = self._span
         idle = (span.ended or span.started) - span.started - tree.seconds(span)
         if idle < _NOTABLE_WAIT:
             return ""
-        took = format_duration(idle)
-        return f"not counted: {took} of pauses, waits or start-up" if tree.is_timed(span) else f"waited {took}"
+        duration = format_duration(idle)
+        return f"not counted: {duration} of pauses, waits or start-up" if tree.is_timed(span) else f"waited {duration}"
 
     def _spending(self) -> list[str]:
-        tree, span = self._state.tree, self._span
+        tree = self._state.tree
+        span = self._span
         own = span.usage or sum((child.usage for child in tree.children(span) if child.usage), NO_USAGE)
         total = tree.usage(span)
         if own.tokens == total.tokens:
             return [_spent(total)] if total.tokens else []
         return [f"Own: {_spent(own)}" if own.tokens else "", f"With sub-agents: {_spent(total)}"]
 
-    def _input_and_output(self, step: Step) -> None:
-        detail, (given, returned) = detail_json(step), titles_of(self._span)
-        inputs, sources = masked(detail.inputs or {}), detail.input_sources or self._sources_of_run()
+    def _add_input_and_output(self, step: Step) -> None:
+        detail = detail_json(step)
+        given, returned = titles_of(self._span)
+        inputs = masked(detail.inputs or {})
+        sources = detail.input_sources or self._sources_of_run()
         notes = {name: _source_note(sources.get(name)) for name in inputs}
         taken = input_json(step)
         if isinstance(taken, dict):
-            self._section(given, {**taken, **inputs} or None, notes)
+            self._add_section(given, {**taken, **inputs} or None, notes)
         else:
-            self._section(given, taken)
-            self._section("Inputs", inputs or None, notes)
-        self._section(returned, output_json(step))
+            self._add_section(given, taken)
+            self._add_section("Inputs", inputs or None, notes)
+        self._add_section(returned, output_json(step))
         if detail.model_visible_text not in (None, step.output, detail.error):
-            self._section("What the model was told", detail.model_visible_text)
+            self._add_section("What the model was told", detail.model_visible_text)
         elif detail.cause:
-            self._section("What a model may be told", detail.error)
+            self._add_section("What a model may be told", detail.error)
 
     def _sources_of_run(self) -> dict[str, str]:
         run = next((above for above in self._state.tree.ancestors(self._span) if above.kind == "agent"), None)
         step = run and self._state.journal.step(run.id)
         return step.input_sources if isinstance(step, AgentRun) else {}
 
-    def _model_call(self, step: ModelCall) -> None:
+    def _add_model_call(self, step: ModelCall) -> None:
         ending = step.finish_reason and f"finish reason: {step.finish_reason}"
         if about := joined(step.interface, step.model, ending):
             self._add(Label(about, "small", wrap=True))
         if step.resent:
             self._add(Label("Sent twice: a reused connection closed with no reply.", "small", wrap=True))
         if step.failed_requests:
-            self._heading("Failed attempts")
+            self._add_heading("Failed attempts")
             for attempt in step.failed_requests:
                 waited = f"\nThen waited {format_duration(attempt.waited)}." if attempt.waited else ""
                 self._add(ValueBox("Failed attempt", f"{attempt.interface}: {attempt.error}{waited}", tone="warning"))
-        self._section("Reasoning", step.reasoning or None)
+        self._add_section("Reasoning", step.reasoning or None)
         if step.output:
-            self._section("Reply", readable(step.output))
-        self._section("Arguments that did not parse", step.unparsed or None, tone="error")
+            self._add_section("Reply", readable(step.output))
+        self._add_section("Arguments that did not parse", step.unparsed or None, tone="error")
         request = sent_request(self._state.journal, step)
         exact = request.params | request_json(request.messages, request.tools)
         whole = Button("Exact JSON", "link", on_click=lambda: WholeText(self, "Request", whole_text(exact)).open())
-        self._heading("Request", whole)
+        self._add_heading("Request", whole)
         earlier = len(request.messages) - _SHOWN_MESSAGES
         for number, message in enumerate(request.messages):
             if number == 0 and message.role == "system":
-                self._system_prompt(message.text)
+                self._add_system_prompt(message.text)
             elif number == 0 or number > earlier:
-                self._role(message.role, message.origin != "user")
+                self._add_role(message.role, message.origin != "user")
                 self._add(ValueBox(f"{message.role.capitalize()} message", readable(message)))
             elif number == 1:
                 self._add(Label(f"{counted(earlier, 'more message')} in the exact JSON", "muted"))
-        self._section("Tools offered", ", ".join(tool.name for tool in request.tools) or None)
-        self._section("Parameters", request.params or None)
+        self._add_section("Tools offered", ", ".join(tool.name for tool in request.tools) or None)
+        self._add_section("Parameters", request.params or None)
 
-    def _system_prompt(self, system: str) -> None:
+    def _add_system_prompt(self, system: str) -> None:
         for title, text in split_prompt(system, self._inspector.prompt_of(self._state.agent_id_of(self._span))):
-            self._role("system", title is not None)
+            self._add_role("system", title is not None)
             self._add(ValueBox(title or "System message", text))
 
-    def _role(self, role: str, by_runtime: bool) -> None:
+    def _add_role(self, role: str, by_runtime: bool) -> None:
         mark = [Chip("added by the runtime", tone="accent")] if by_runtime else []
         self._add(row(Label(role, "small"), *mark, STRETCH, spacing=6))
 
-    def _hook(self, hook: Span) -> None:
+    def _add_hook(self, hook: Span) -> None:
         step = self._state.journal.step(hook.id)
         detail = detail_json(step) if step else DetailJson()
-        flow, decision = detail.flow, detail.decision
+        flow = detail.flow
+        decision = detail.decision
         title = f"{hook.name}: {flow}" if flow else hook.name
         link = Button(title, "link", on_click=lambda: self._inspector.span_wanted.emit(hook.id))
         style = STATUS[hook.status]
         tone = _DECISION_TONES.get(decision, "warning") if decision else style.tone
         self._add(row(link, ElidedLabel(decision or style.text, tone=tone), STRETCH, spacing=4))
 
-    def _section(self, title: str, value: Any, notes: dict[str, str] | None = None, tone: str = "") -> None:
+    def _add_section(self, title: str, value: Any, notes: dict[str, str] | None = None, tone: str = "") -> None:
         if value is not None:
-            self._heading(title)
+            self._add_heading(title)
             self._add(ValueBox(title, value, notes, tone))
 
-    def _heading(self, title: str, *beside: QWidget) -> None:
+    def _add_heading(self, title: str, *beside: QWidget) -> None:
         self._add(row(Label(title.upper(), "heading"), STRETCH, *beside, margins=(0, 7, 0, 1)))
 
     def _add(self, item: QWidget | QLayout) -> None:
@@ -269,7 +291,9 @@ def _source_note(source: str | None) -> str:
 
 
 def readable(message: Message) -> Any:
-    """Its text, or with tool calls, those with their arguments opened."""
+    """Give a message the form in which it is shown: its text, its tool calls with parsed arguments, or both."""
     content = message.text
     calls = [{call.name: call.parsed_arguments()} for call in message.tool_calls]
-    return {"text": content, "calls": calls} if content and calls else calls or content
+    if content and calls:
+        return {"text": content, "calls": calls}
+    return calls or content

@@ -19,10 +19,12 @@ from studio.ui.trace.timeline import Timeline
 from studio.ui.widgets import EmptyState, column, plain_title, popup_menu
 
 REPAINT_MS = 100
-_IDLE_SHARE = 10  # what reads every span of a live turn takes at most this fraction of the time
+_RECOMPUTE_SPACING = 10  # work that reads every span of a live turn takes at most one part in so many of the time
 
 
 class TracePanel(QStackedWidget):
+    """The table of steps, or their summary, beside the inspector."""
+
     selection_changed = Signal()  # another step is selected, or it or its turn stands differently
     menu_opening = Signal(QMenu)  # a step's context menu, for others to add to
 
@@ -35,11 +37,13 @@ class TracePanel(QStackedWidget):
         self.summary = SummaryTable()
         self.inspector = Inspector()
         self.bar = TraceBar(lambda: self.table.rows.tree)
-        self.details, self.details_column = QWidget(), column(self.inspector)
+        self.details = QWidget()
+        self.details_column = column(self.inspector)
         self.details.setLayout(self.details_column)
         self._runs = runs
         self._announced: object = None
-        self._stale, self._survey_due = False, 0.0
+        self._stale = False
+        self._next_recompute = 0.0
         self._empty = EmptyState(
             "No trace yet", "Send a message in the chat, and each step appears here.", icon="trace"
         )
@@ -58,10 +62,10 @@ class TracePanel(QStackedWidget):
         self._repaint.timeout.connect(self._refresh)
         self.table.chosen.connect(self._inspect)
         self.table.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
-        self.table.customContextMenuRequested.connect(self._offer)
+        self.table.customContextMenuRequested.connect(self._show_menu)
         self.summary.steps_wanted.connect(self._show_steps)
         self.inspector.span_wanted.connect(self.show_span)
-        self.bar.filter_changed.connect(self._narrow)
+        self.bar.filter_changed.connect(self._apply_filter)
         self.bar.field.returnPressed.connect(self._enter_matches)
         runs.turn_changed.connect(self._changed)
         runs.turn_reloaded.connect(self._reloaded)
@@ -75,12 +79,12 @@ class TracePanel(QStackedWidget):
             return
         self.state = state
         if state is None or state.id not in self.states:
-            self.table.rows.show(self._gather(), set())
+            self.table.rows.show(self._collect_turns(), set())
             self.table.scrollToTop()
             self.table.zoom_to(None)
             self.setCurrentWidget(self.split if state else self._empty)
             self._stale = False
-            self._survey()
+            self._recompute()
         if state and state.root:
             self.table.reveal(state.root)
         self._refresh()
@@ -92,7 +96,7 @@ class TracePanel(QStackedWidget):
             self._reveal(span)
 
     def step_to_error(self, *, backwards: bool) -> bool:
-        """False when there is none."""
+        """Select the next or the previous failed step. Returns False when there is none."""
         current = self.table.current
         if error := next_error(self.table.rows.tree, current.id if current else None, backwards=backwards):
             self._reveal(error)
@@ -104,42 +108,43 @@ class TracePanel(QStackedWidget):
 
     def toggle_agents_only(self) -> None:
         self.table.rows.agents_only = not self.table.rows.agents_only
-        self._narrow()
+        self._apply_filter()
 
     def toggle_critical_path(self) -> None:
         self.table.critical = set() if self.table.critical is None else None
-        self._survey()
+        self._recompute()
 
     def toggle_summary(self) -> None:
         self._show_view(self.table if self.summarising else self.summary)
-        self._survey()
+        self._recompute()
 
     def _show_view(self, view: QWidget) -> None:
         self._views.setCurrentWidget(view)
         self.setFocusProxy(view)
 
-    def _gather(self) -> SpanTree:
+    def _collect_turns(self) -> SpanTree:
+        """Choose the turns to show, and return them as one tree."""
         state = self.state
         states = [state] if state else []
         if state and self.all_turns:
             turns = self._runs.journal.turns(state.turn.chat_id)
             states = [self._runs.state(turn) for turn in turns if not turn.task_id]
-        self.states = {each.id: each for each in states}
-        self.table.timelines = {each.id: Timeline() for each in states}
-        self._follow_clocks(states)
-        return states[0].tree if len(states) == 1 else Forest({each.id: each.tree for each in states})
+        self.states = {shown.id: shown for shown in states}
+        self.table.timelines = {shown.id: Timeline() for shown in states}
+        self._update_timelines(states)
+        return states[0].tree if len(states) == 1 else Forest({shown.id: shown.tree for shown in states})
 
     def _relist(self) -> None:
-        self.table.replace(self._gather(), self.table.rows.folded)
-        self._survey()
+        self.table.replace(self._collect_turns(), self.table.rows.folded)
+        self._recompute()
         self._refresh()
 
     def _reveal(self, span: Span) -> None:
-        """Whatever hides it gives way."""
+        """Select a span, and turn off any filter or view that hides it."""
         rows = self.table.rows
         self._show_view(self.table)
         if rows.narrowed and self._stale:
-            self._survey()
+            self._recompute()
         if rows.agents_only and span.kind != "agent":
             self.toggle_agents_only()
         if not rows.lists(span):
@@ -155,12 +160,14 @@ class TracePanel(QStackedWidget):
         self._show_view(self.table)
         self.table.setFocus()
 
-    def _narrow(self) -> None:
-        table, rows = self.table, self.table.rows
+    def _apply_filter(self) -> None:
+        table = self.table
+        rows = table.rows
         rows.wanted = self.bar.wanted
         self._show_view(table)
         table.replace(rows.tree, set())
-        current, unmatched = table.current, rows.unmatched
+        current = table.current
+        unmatched = rows.unmatched
         if rows.wanted != SpanFilter() and (current is None or current.id in unmatched):
             current = next((span for span in rows.spans if span.id not in unmatched), current)
         if current:
@@ -169,7 +176,8 @@ class TracePanel(QStackedWidget):
 
     def _changed(self, state: TurnState, added: list[Span]) -> None:
         if state.id in self.states:
-            if isinstance(tree := self.table.rows.tree, Forest):
+            tree = self.table.rows.tree
+            if isinstance(tree, Forest):
                 tree.note(added)
             self.table.add(added)
             if state is self.state and state.root and any(span is state.root for span in added):
@@ -183,23 +191,25 @@ class TracePanel(QStackedWidget):
             self._relist()
 
     def _refresh(self) -> None:
-        if self._stale and time.monotonic() >= self._survey_due and not self.summary.counting:
-            self._survey()
+        if self._stale and time.monotonic() >= self._next_recompute and not self.summary.counting:
+            self._recompute()
         if self.table.current is None and self.state and self.state.root:
             self.table.reveal(self.state.root)
-        self._follow_clocks(list(self.states.values()))
+        self._update_timelines(list(self.states.values()))
         self.table.viewport().update()
         self._inspect(self.table.current)
         if self._stale or any(state.active for state in self.states.values()):
             self._repaint.start()
 
-    def _follow_clocks(self, states: list[TurnState]) -> None:
+    def _update_timelines(self, states: list[TurnState]) -> None:
         for state in states:
             self.table.timelines[state.id].follow(state)
 
-    def _survey(self) -> None:
+    def _recompute(self) -> None:
         """Bring up to date all that has to read the whole tree."""
-        table, tree, began = self.table, self.table.rows.tree, time.monotonic()
+        table = self.table
+        tree = table.rows.tree
+        began = time.monotonic()
         now = time.time() if any(state.active for state in self.states.values()) else None
         if self._stale and table.rows.narrowed:
             table.replace(tree, table.rows.folded)
@@ -208,7 +218,8 @@ class TracePanel(QStackedWidget):
         if self.summarising:
             self.summary.show_tree(tree, now)
         table.viewport().update()
-        self._stale, self._survey_due = False, began + (time.monotonic() - began) * _IDLE_SHARE
+        self._stale = False
+        self._next_recompute = began + (time.monotonic() - began) * _RECOMPUTE_SPACING
 
     def _inspect(self, span: Span | None) -> None:
         if span and self.state and self.state.root:  # a turn that is just starting keeps the lead
@@ -219,9 +230,10 @@ class TracePanel(QStackedWidget):
             self._announced = now
             self.selection_changed.emit()
 
-    def _offer(self, point: QPoint) -> None:
+    def _show_menu(self, point: QPoint) -> None:
         menu = popup_menu(self)
-        state, span = self.state, self.table.current
+        state = self.state
+        span = self.table.current
         if state and span and span.kind == "agent" and span.status in OPEN and state.live:
             menu.addAction(plain_title(f"Stop {span.name}"), lambda: self._runs.stop(state.turn.chat_id, span.id))
         self.menu_opening.emit(menu)

@@ -1,4 +1,4 @@
-"""The table of steps, which looks and answers keys like a tree."""
+"""The table of steps, which looks like a tree and takes a tree's keyboard shortcuts."""
 
 from collections.abc import Callable
 
@@ -20,6 +20,8 @@ _MIN_WIDTH_FOR_USAGE = 620  # a narrower table leaves out tokens and cost
 
 
 class TraceTable(QTableView):
+    """Shows `TraceRows`, and handles selection, folding and the timeline's zoom."""
+
     chosen = Signal(object)  # the current `Span`
     gutter_clicked = Signal(object)  # a `Span`
 

@@ -92,7 +92,7 @@ def test_parallel_children_appear_live_under_their_own_calls_and_stop_one_by_one
     assert wait_for_turn(window, "stopped").footer.text().startswith("Stopped")
 
 
-def test_an_answer_is_held_while_a_sibling_runs(window, provider):
+def test_an_answer_is_sent_only_after_a_running_sibling_has_finished(window, provider):
     release = threading.Event()
     question = call("ask_user", question="Which?", options=["a & b", "<b>c</b>", "d"], multi_select=True)
     play(provider, lead=BOTH, left=question, right=lambda: release.wait(30) and "right is done")
@@ -140,16 +140,21 @@ def test_a_typed_yes_is_not_sent_as_a_denial(window, provider, root):
     play(provider, lead=call("pay", amount=5))
     send_message(window, "Pay")
     wait_for_turn(window, "waiting")
-    (card,), chat = question_cards(window), window.chat
-    assert (visible_text(card).count("lead"), visible_text(card).count("pay")) == (1, 1)
+    (card,) = question_cards(window)
+    chat = window.chat
+    assert visible_text(card).count("lead") == 1
+    assert visible_text(card).count("pay") == 1
     assert chat.composer.field.placeholderText() == "A message denies. Alt+A goes to Approve"
     press(window, "Alt+A")
     assert window.focusWidget().accessibleName() == "Approve"
     send_message(window, "Yes!")
-    assert (chat.composer.text, chat.not_sent.isVisible(), chat.status) == ("Yes!", True, "waiting")
+    assert chat.composer.text == "Yes!"
+    assert chat.not_sent.isVisible() is True
+    assert chat.status == "waiting"
     press(window, "Return")
     assert "You approved pay" in visible_text(wait_for_turn(window, "done"))
-    assert (chat.composer.text, chat.not_sent.isVisible()) == ("", False)
+    assert chat.composer.text == ""
+    assert chat.not_sent.isVisible() is False
     send_message(window, "Again")
     wait_for_turn(window, "waiting", 2)
     send_message(window, "yes, but only 2")
@@ -157,7 +162,7 @@ def test_a_typed_yes_is_not_sent_as_a_denial(window, provider, root):
     assert (root / "paid.txt").read_text() == "5\n"
 
 
-def test_run_without_a_draft_leaves_the_chat_and_its_trace(window, provider):
+def test_run_without_a_draft_keeps_the_open_chat_and_its_trace(window, provider):
     provider.respond = lambda request: "Hello"
     send_message(window, "Go")
     view = wait_for_turn(window, "done")
@@ -178,7 +183,8 @@ def test_a_restart_brings_back_the_chat_its_inputs_and_the_draft(window, open_wi
     if not history_kept:
         shutil.rmtree(root / ".studio")
     chat = open_window(root).chat
-    assert (chat.inputs, chat.composer.text) == ({"member": "m-7"}, "Half a\nthought")
+    assert chat.inputs == {"member": "m-7"}
+    assert chat.composer.text == "Half a\nthought"
     assert chat.transcript.chat_id == (chat_id if history_kept else None)
 
 
@@ -191,7 +197,7 @@ def test_a_footer_that_does_not_fit_is_not_cut(window, provider):
     wait_until(lambda: view.footer.height() >= view.footer.heightForWidth(view.footer.width()))
 
 
-def test_a_broken_file_of_interfaces_names_no_model_and_gives_no_test(open_window, root):
+def test_a_broken_configuration_shows_no_model_and_hides_save_as_test(open_window, root):
     (root / "studio.local.yaml").write_text("llm_interfaces:\n  default: a: b\n")
     window = open_window(root)
     send_message(window, "Go")
@@ -204,7 +210,8 @@ def test_a_broken_file_of_interfaces_names_no_model_and_gives_no_test(open_windo
 def test_disconnect_goes_back_to_the_project_s_model(window, root):
     click(window, "Model: openai/fake")
     form = dialog()
-    assert (form.model.property("variant"), "Disconnect" in visible_text(form)) == ("field", False)
+    assert form.model.property("variant") == "field"
+    assert "Disconnect" not in visible_text(form)
     form.provider.showPopup()
     assert form.provider.view().sizeHintForRow(0) >= form.fontMetrics().height() + 10
     form.provider.hidePopup()
@@ -271,7 +278,8 @@ def test_a_background_task_asks_and_posts_without_disturbing_its_turn(window, pr
     post = wait_for_turn(window, "done", 2)
     assert "left: Count" in visible_text(post)
     assert post.answer.source == "Seven"
-    assert (first.answer.source, first.state.turn.status) == (answer, "done")
+    assert first.answer.source == answer
+    assert first.state.turn.status == "done"
 
 
 def test_a_turn_waits_for_a_time_and_goes_on_when_its_task_is_cancelled(window, provider):
@@ -293,11 +301,12 @@ def test_a_turn_waits_for_a_time_and_goes_on_when_its_task_is_cancelled(window, 
     assert not tasks.cancel_button.isEnabled()
 
 
-def test_many_calls_fold(window, provider):
+def test_a_turn_with_many_calls_shows_only_the_latest(window, provider):
     provider.respond = in_turn([call("current_datetime")] * 300, "Done")
     send_message(window, "Go")
     view = wait_for_turn(window, "done")
-    assert (len(view.calls.items), view.earlier.text()) == (6, "294 earlier calls")
+    assert len(view.calls.items) == 6
+    assert view.earlier.text() == "294 earlier calls"
     click(view, "294 earlier calls")
     assert len(view.calls.items) == 36
 
@@ -326,7 +335,7 @@ def test_a_failed_model_call_offers_to_connect_one(window, provider, root):
     assert "sk-planted-key" not in (root / "studio.local.yaml").read_text()
 
 
-def test_sending_saves_first_and_a_problem_is_offered(window, provider, root):
+def test_sending_saves_the_files_and_a_failed_turn_links_to_their_problems(window, provider, root):
     window.navigator.open_location("AI/Agents/lead/agent.yaml", 1, 1)
     type_text(window, "skills: [absent]\n")
     wait_until(lambda: window.workspace.problems)
@@ -361,8 +370,10 @@ def test_the_inspector_shows_the_request_as_it_was_sent(window, provider, root):
     trace.table.reveal(trace.table.rows.spans[-1])
     assert "What <b>time</b> is it?" in visible_text(trace.inspector)
     click(trace.inspector.widget(), "Exact JSON")
-    shown, sent = json.loads(dialog().view.toPlainText()), provider.requests[-1].body
-    assert (shown["messages"], shown["tools"]) == (sent["messages"], sent["tools"])
+    shown = json.loads(dialog().view.toPlainText())
+    sent = provider.requests[-1].body
+    assert shown["messages"] == sent["messages"]
+    assert shown["tools"] == sent["tools"]
     journal = journal_of(root)
     assert journal.latest_turn().usage.tokens == 30
     journal.close()
@@ -391,8 +402,9 @@ def test_a_due_task_waits_for_trust(window, open_window, provider, root):
     wait_until(lambda: window.tasks.current.status == "done")
 
 
-def test_a_question_and_a_post_in_another_chat_are_told(window, provider):
-    go_on, chat = threading.Event(), window.chat
+def test_a_question_or_a_post_in_another_chat_shows_a_notification(window, provider):
+    go_on = threading.Event()
+    chat = window.chat
     hand_over = call("delegate_task", target_agent="left", title="Count", instruction="Count them")
     play(provider, lead=hand_over, left=lambda: go_on.wait() and call("ask_user", question="How many?"))
     send_message(window, "Go")
@@ -411,7 +423,7 @@ def test_a_question_and_a_post_in_another_chat_are_told(window, provider):
     assert chat.notifications.isHidden()
 
 
-def test_a_question_that_was_left_open_is_told_at_the_next_start(window, open_window, provider, root):
+def test_a_question_that_was_left_open_shows_a_notification_at_the_next_start(window, open_window, provider, root):
     play(provider, lead=call("pay", amount=5))
     send_message(window, "Pay")
     wait_for_turn(window, "waiting")
@@ -421,7 +433,8 @@ def test_a_question_that_was_left_open_is_told_at_the_next_start(window, open_wi
 
 
 def test_the_inspector_counts_a_task_that_outlasts_its_turn(window, provider):
-    go_on, inspector = threading.Event(), window.trace.inspector
+    go_on = threading.Event()
+    inspector = window.trace.inspector
     hand_over = call("delegate_task", target_agent="left", title="Count", instruction="Count them")
     play(provider, lead=hand_over, left=lambda: go_on.wait() and "Seven")
     send_message(window, "Go")
@@ -430,7 +443,7 @@ def test_the_inspector_counts_a_task_that_outlasts_its_turn(window, provider):
     wait_until(lambda: "With sub-agents: 30 tokens in" in visible_text(inspector))
 
 
-def test_after_other_inputs_the_next_keys_go_to_the_message(open_window, tmp_path):
+def test_the_message_box_gets_the_focus_after_the_inputs_are_changed(open_window, tmp_path):
     window = open_window(trusted_example(tmp_path))
     window.actions.trigger("trace.filter")
     click(window, "Inputs…")
@@ -449,8 +462,9 @@ def test_after_its_agent_is_renamed_the_chat_starts_anew_with_the_same_inputs(wi
     assert chat.untouched
     send_message(window, "Again")
     wait_for_turn(window, "done")
-    kept = window.runs.journal.chat(chat.transcript.chat_id)
-    assert (kept.agent_id, kept.inputs) == ("chief", {"region": "north"})
+    stored = window.runs.journal.chat(chat.transcript.chat_id)
+    assert stored.agent_id == "chief"
+    assert stored.inputs == {"region": "north"}
 
 
 def rename(window, old, new):
@@ -468,8 +482,9 @@ def test_a_turn_outlasts_renames_of_its_agent_and_the_next_message_starts_a_new_
     assert wait_for_turn(window, "done").answer.source == "Done"
     send_message(window, "Again")
     assert wait_for_turn(window, "done").state.turn.message == "Again"
-    kept = window.runs.journal.chat(window.chat.transcript.chat_id)
-    assert (kept.agent_id, kept.inputs) == ("boss", {"region": "north"})
+    stored = window.runs.journal.chat(window.chat.transcript.chat_id)
+    assert stored.agent_id == "boss"
+    assert stored.inputs == {"region": "north"}
 
 
 def test_a_question_of_a_renamed_agent_says_so_and_can_be_answered_after_an_undo(window, provider):

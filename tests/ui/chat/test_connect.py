@@ -9,7 +9,8 @@ from tests.support.provider import Provider, fail
 from tests.support.ui import click, dialog, shown_dialog, wait_until
 from tests.ui.helpers.chat import send_message, trusted_project, wait_for_turn
 
-ANTHROPIC, OTHER = PROVIDERS[0], PROVIDERS[-1]
+ANTHROPIC = PROVIDERS[0]
+OTHER = PROVIDERS[-1]
 
 
 @pytest.mark.parametrize(
@@ -79,7 +80,8 @@ def test_a_new_key_keeps_the_fallback_and_the_headers(open_dialog, provider):
         send_message(window, "Go")
         assert wait_for_turn(window, "done").answer.source == "From the spare"
     headers = provider.requests[0].headers
-    assert (headers["X-Team"], headers["Authorization"]) == ("blue", "Bearer sk-planted-key")
+    assert headers["X-Team"] == "blue"
+    assert headers["Authorization"] == "Bearer sk-planted-key"
 
 
 def test_another_host_gets_no_header_or_key_and_the_dialog_says_so_first(open_dialog, provider, monkeypatch):
@@ -94,7 +96,8 @@ def test_another_host_gets_no_header_or_key_and_the_dialog_says_so_first(open_di
         send_message(window, "Go")
         wait_for_turn(window, "done")
     (request,) = other.requests
-    assert ("X-Team" in request.headers, "Authorization" in request.headers) == (False, False)
+    assert "X-Team" not in request.headers
+    assert "Authorization" not in request.headers
     assert request.body["temperature"] == 0
 
 
@@ -105,4 +108,6 @@ def test_any_providers_own_address_is_shown_and_kept_as_written(open_dialog, mod
     form.key.setText("sk-planted-key")
     connect(form)
     now = window.workspace.fresh().team.config.interface("default")
-    assert (now.model, now.api_base, now.api_key_env) == (model, "http://127.0.0.1:9", "SERVER_127_0_0_1_9_API_KEY")
+    assert now.model == model
+    assert now.api_base == "http://127.0.0.1:9"
+    assert now.api_key_env == "SERVER_127_0_0_1_9_API_KEY"

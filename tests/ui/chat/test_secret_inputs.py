@@ -10,7 +10,8 @@ from tests.support.ui import click, dialog, finish, shown_dialog, wait_until
 from tests.ui.helpers.chat import question_cards, send_message, trusted_project, visible_text, wait_for_turn
 
 LEAD = "AI/Agents/lead/agent.yaml"
-OLD, NEW = "first-token-a1b2c3", "second-token-d4e5f6"
+OLD = "first-token-a1b2c3"
+NEW = "second-token-d4e5f6"
 TEAM = f'''
 === {LEAD}
 description: Leads
@@ -49,7 +50,7 @@ def tokens_used(root):
     return (root / "tokens.txt").read_text().split()
 
 
-def test_the_chip_the_form_and_the_inspector_hide_it(window):
+def test_the_chip_the_form_and_the_inspector_hide_a_secret_input(window):
     window.show_span(start(window).id)
     assert window.chat.chip.text().startswith("access_token [hidden]")
     assert "access_token [hidden], region north" in window.chat.chip.toolTip()
@@ -59,7 +60,7 @@ def test_the_chip_the_form_and_the_inspector_hide_it(window):
     assert modes == {"access_token": QLineEdit.EchoMode.Password, "region": QLineEdit.EchoMode.Normal}
 
 
-def test_copy_as_json_masks_it_in_every_step(window):
+def test_copy_as_json_masks_a_secret_input_in_every_step(window):
     copied = ""
     for span_id in start(window).tree.spans:
         window.show_span(span_id)
@@ -69,7 +70,7 @@ def test_copy_as_json_masks_it_in_every_step(window):
     assert OLD not in copied
 
 
-def test_it_is_renewed_in_the_same_chat(window, root):
+def test_a_secret_input_is_renewed_in_the_same_chat(window, root):
     chat_id = start(window).turn.chat_id
     change_input(window, "access_token", NEW, "Renew")
     send_message(window, "Go")
@@ -77,7 +78,7 @@ def test_it_is_renewed_in_the_same_chat(window, root):
     assert tokens_used(root) == [OLD, NEW]
 
 
-def test_it_is_renewed_for_a_call_that_waits_for_approval(window, root):
+def test_a_secret_input_is_renewed_for_a_call_that_waits_for_approval(window, root):
     (root / LEAD).write_text((root / LEAD).read_text().replace("[fetch]", "[fetch: {approve: true}]"))
     start(window, "waiting")
     change_input(window, "access_token", NEW, "Renew")
@@ -92,7 +93,7 @@ def test_another_input_still_needs_a_new_chat(window):
     assert window.chat.untouched
 
 
-def test_it_is_not_remembered_outside_the_history(open_window, window, root):
+def test_a_secret_input_is_not_remembered_outside_the_history(open_window, window, root):
     start(window)
     window.chat.new_chat()
     finish(window.shut_down())

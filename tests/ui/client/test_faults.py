@@ -81,7 +81,7 @@ def test_a_flood_and_an_endless_loop_leave_the_chat_usable(window, root):
     assert wait_for_turn(window, "done", 3).answer.source == "Hello"
 
 
-def test_a_closing_window_lets_go_of_the_history(window, root):
+def test_a_closing_window_closes_the_history(window, root):
     send_message(window, "hi")
     wait_for_turn(window, "done")
 
@@ -121,7 +121,8 @@ def test_an_unusable_history_is_left_alone_and_can_be_moved_away_while_the_windo
     send_message(window, "hi")
     wait_for_turn(window, "done")
     finish(window.shut_down())
-    words, path = damage(root, way), root / ".studio/history.db"
+    words = damage(root, way)
+    path = root / ".studio/history.db"
     before = path.read_bytes()
     window = open_window(root)
     window.docks.show("runs")
@@ -179,7 +180,8 @@ def test_a_save_that_finds_no_room_changes_nothing_and_works_later(window, root)
     finally:
         set_room(os.getpid(), True)
     assert f"{LEAD}: File too large" in visible_text(dialog())
-    assert (files_of(root), page.buffer.dirty) == (before, True)
+    assert files_of(root) == before
+    assert page.buffer.dirty is True
     click(dialog(), "OK")
     press(window, "Ctrl+S")
     assert files_of(root) == before | {LEAD: b"# mine\n" + before[LEAD]}
@@ -198,7 +200,9 @@ def test_a_turn_whose_worker_died_is_not_shown_running_while_nothing_can_be_writ
 def test_a_trace_reads_only_the_payload_that_is_selected(window, monkeypatch):
     send_message(window, "flood")
     wait_for_turn(window, "done")
-    trace, read, step = window.trace, [], SqliteJournal.step
+    trace = window.trace
+    read = []
+    step = SqliteJournal.step
     (tool,) = [span for span in trace.table.rows.spans if span.kind == "tool"]
     monkeypatch.setattr(SqliteJournal, "step", lambda journal, id_: read.append(id_) or step(journal, id_))
     monkeypatch.delattr(SqliteJournal, "steps")
@@ -209,7 +213,8 @@ def test_a_trace_reads_only_the_payload_that_is_selected(window, monkeypatch):
 
 
 def test_a_live_trace_is_refreshed_less_often_than_steps_arrive(open_window, tmp_path, monkeypatch):
-    refreshes, refresh = [], TracePanel._refresh
+    refreshes = []
+    refresh = TracePanel._refresh
     monkeypatch.setattr(TracePanel, "_refresh", lambda panel: refreshes.append(1) or refresh(panel))
     team = TEAM.replace("[spin, flood, pay, hire]", "[current_datetime]")
     with Provider(lambda request: "Done" if request.results else [call("current_datetime")] * 1000) as provider:
@@ -244,7 +249,8 @@ sys.exit(studio.cli.main())
 
 
 def end_mid_run(root, flow, how):
-    command, env = [sys.executable, "-c", CLOSE_MID_RUN, root], os.environ | {"PLAN": f"{flow} {how}"}
+    command = [sys.executable, "-c", CLOSE_MID_RUN, root]
+    env = os.environ | {"PLAN": f"{flow} {how}"}
     return subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[3], env=env, timeout=60)
 
 
@@ -290,7 +296,8 @@ def test_nothing_waits_for_a_dialog_in_a_loop_of_its_own():
 
 def test_closing_beside_an_endless_loop_exits_cleanly(root):
     ran = end_mid_run(root, "spin", "close")
-    assert (ran.returncode, "Traceback" in ran.stderr) == (0, False)
+    assert ran.returncode == 0
+    assert "Traceback" not in ran.stderr
     assert not list((root / ".studio/owners").iterdir())  # a process that runs turns holds a file here
 
 

@@ -174,7 +174,8 @@ def test_a_stale_test_refuses_a_build_with_its_difference(open_window, root):
     press(form := dialog(), "Return")
     assert outcome(form) == "No archive was written, because 1 test is stale:"
     added = form.report.document().find("+You are leads.").charFormat()
-    assert (added.foreground().color(), added.font().family()) == (theme.color("fine"), theme.code_font().family())
+    assert added.foreground().color() == theme.color("fine")
+    assert added.font().family() == theme.code_font().family()
     assert "studio.local.yaml" not in form.report.toPlainText()
 
 

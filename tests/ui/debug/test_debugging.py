@@ -76,7 +76,7 @@ def paid(root):
 
 def paused(window, title, count=1):
     pane = window.debugging.pane
-    wait_until(lambda: pane.title.text() == title and len(pane.pauses) == count and not pane._leaving)
+    wait_until(lambda: pane.title.text() == title and len(pane.pauses) == count and not pane._resuming)
     return pane
 
 
@@ -96,7 +96,8 @@ def retype(parent, name, text):
 
 def click_step(window, agent, name, x=150):
     trace = window.trace
-    rows, state = trace.table.rows, trace.state
+    rows = trace.table.rows
+    state = trace.state
     row = next(at for at, s in enumerate(rows.spans) if (state.agents_above(s)[-1:], s.name) == ([agent], name))
     trace.table.scrollTo(rows.index(row, 0))
     point = QPoint(x, trace.table.rowViewportPosition(row) + 5)
@@ -108,7 +109,7 @@ def offered(window):
     return [button.text() for button in buttons if button.isVisible()]
 
 
-def ran(window):
+def run_turn(window):
     send_message(window, "Go")
     view = wait_for_turn(window, "done")
     assert view.state.turn.answer == "paid 5 and paid 7"
@@ -117,12 +118,13 @@ def ran(window):
 
 
 def test_break_at_depth_two_edit_the_result_and_see_the_answer_change(window, root):
-    ran(window)
+    run_turn(window)
     click_step(window, "deep", "pay", x=8)
     click(window, "New Chat")
     send_message(window, "Go")
     pane = paused(window, "Before pay")
-    assert (pane.where.text(), window.trace.table.current.status) == ("deep · breakpoint", "paused")
+    assert pane.where.text() == "deep · breakpoint"
+    assert window.trace.table.current.status == "paused"
     wait_until(lambda: "Paused at pay" in visible_text(window.chat) and "paused" in visible_text(window.chat))
     assert not window.trace.inspector.isVisible()  # it would show the arguments a second time
     click(pane, "Details")
@@ -168,7 +170,7 @@ def test_parallel_pauses_keep_what_was_typed_for_each(window):
     assert wait_for_turn(window, "done").state.turn.answer == "deep by hand and right by hand"
 
 
-def test_the_keys_act_on_the_pause_of_the_open_chat(window):
+def test_shortcuts_act_on_the_pause_of_the_open_chat(window):
     window.debugging.breakpoints.add([Breakpoint("agent", agent_id=window.chat.agent_id)])
     window.runs.restart()
     send_message(window, "First")
@@ -177,16 +179,17 @@ def test_the_keys_act_on_the_pause_of_the_open_chat(window):
     wait_until(lambda: not pane.isVisible())
     press(window, "F5")
     wait_until(lambda: "In another chat, at “First”" in visible_text(window))
-    assert not pane._leaving
+    assert not pane._resuming
     send_message(window, "Second")
     wait_until(lambda: len(pane.pauses) == 2 and "another chat" not in visible_text(pane))
     assert pane.others.currentText() == "2 of 2: “Second” · Before lead"
     press(window, "F5")
     assert wait_for_turn(window, "done").state.turn.message == "Second"
-    assert (len(pane.pauses), "“First”" in visible_text(pane)) == (1, True)
+    assert len(pane.pauses) == 1
+    assert "“First”" in visible_text(pane)
 
 
-def test_f9_in_the_explorer_takes_the_selected_row_or_nothing(window):
+def test_f9_in_the_explorer_sets_a_breakpoint_only_where_one_can_go(window):
     points = window.findChild(Breakpoints)
     window.explorer.reveal("Flows/money.py")
     click_row(window.explorer.tree, "pay")
@@ -199,7 +202,7 @@ def test_f9_in_the_explorer_takes_the_selected_row_or_nothing(window):
     assert points.all == [Breakpoint("tool", tool="pay")]
 
 
-def test_stepping_by_key_and_stopping(window):
+def test_a_paused_run_is_stepped_with_shortcuts_and_then_stopped(window):
     window.explorer.tree.setFocus()
     press(window, "F9")
     send_message(window, "Go")
@@ -213,13 +216,17 @@ def test_stepping_by_key_and_stopping(window):
     assert window.actions["run.agent"].text == "Run lead"
 
 
-def test_a_restart_ends_a_pause_and_no_two_actions_share_a_key(window):
+def test_a_restart_ends_a_pause(window):
     window.actions.trigger("debug.play")
     send_message(window, "Go")
     pane = paused(window, "Before the model call")
     window.actions.trigger("run.restart")
     wait_for_turn(window, "stopped")
-    assert (pane.isVisible(), window.actions["run.agent"].text) == (False, "Run lead")
+    assert pane.isVisible() is False
+    assert window.actions["run.agent"].text == "Run lead"
+
+
+def test_no_two_actions_share_a_shortcut(window):
     keys = [key.toString() for action in window.actions for key in action.keys]
     assert len(keys) == len(set(keys))
 
@@ -239,16 +246,16 @@ def test_playing_the_model_asks_no_provider(window, provider):
     assert "The arguments of task must be" in pane.error.text()
     arguments.setPlainText(arguments.toPlainText().replace("Count", '"Count"'))
     press(window, "Ctrl+Return")
-    for agent, heard, reply in [("left", "Count", "Three"), ("lead", "Three", "It is three")]:
-        wait_until(lambda agent=agent: pane.where.text() == f"{agent} · breakpoint" and not pane._leaving)
-        assert heard in visible_text(pane)
+    for agent, message, reply in [("left", "Count", "Three"), ("lead", "Three", "It is three")]:
+        wait_until(lambda agent=agent: pane.where.text() == f"{agent} · breakpoint" and not pane._resuming)
+        assert message in visible_text(pane)
         type_text(window, reply)
         press(window, "Ctrl+Return")
     assert wait_for_turn(window, "done").answer.toPlainText() == "It is three"
     assert not provider.requests
 
 
-def test_an_error_pauses_and_can_be_mended(window, monkeypatch):
+def test_an_error_pauses_and_can_be_replaced_with_a_result(window, monkeypatch):
     monkeypatch.setitem(FIRST_CALLS, "right", call("pay", amount=0))
     window.actions.trigger("debug.errors")
     send_message(window, "Go")
@@ -294,7 +301,7 @@ def test_breakpoints_are_set_in_the_gutter_kept_listed_and_removed(window, open_
 
 
 def test_edit_and_rerun_keeps_the_sibling_and_the_original(window, root):
-    original = ran(window).state
+    original = run_turn(window).state
     click_step(window, "deep", "pay")
     assert offered(window) == ["Edit and rerun from here", "Break here"]
     click(window, "Edit and rerun from here")
@@ -306,12 +313,12 @@ def test_edit_and_rerun_keeps_the_sibling_and_the_original(window, root):
     assert "must be a JSON object" in form.error.text()
     retype(form, "Arguments", '{"amount": 9}')
 
-    sound = (root / DEEP).read_text()
-    (root / DEEP).write_text(f"{sound}  - absent\n")
+    original = (root / DEEP).read_text()
+    (root / DEEP).write_text(f"{original}  - absent\n")
     click(form, "Rerun")
     wait_until(form.error.isVisible)
     assert "cannot run until" in form.error.text()
-    (root / DEEP).write_text(sound)
+    (root / DEEP).write_text(original)
     click(form, "Rerun")
     wait_until(lambda: window.chat.transcript.chat_id != original.turn.chat_id)
     view = wait_for_turn(window, "done")
@@ -331,7 +338,7 @@ def test_replay_names_the_request_that_an_unsaved_edit_changes(window, root, pro
         wait_until(lambda: form.accept_button.text() == "Close")
         return form
 
-    ran(window)
+    run_turn(window)
     asked = len(provider.requests)
     form = replayed()
     assert form.verdict.text() == "Today's project sends the same requests."
@@ -347,12 +354,13 @@ def test_replay_names_the_request_that_an_unsaved_edit_changes(window, root, pro
     assert "-You are deep.\n+You are deeper." in field(form, "Differences").toPlainText()
     click(form, "Show in Trace")
     assert window.trace.table.current.id.endswith(".t1-1.run.t1-1.run.m1")
-    assert (len(provider.requests), paid(root)) == (asked, ["5", "7"])
+    assert len(provider.requests) == asked
+    assert paid(root) == ["5", "7"]
 
 
 @pytest.mark.parametrize("action", ["debug.replay", "debug.rerun"])
 def test_nothing_is_run_again_without_trust(window, action):
-    ran(window)
+    run_turn(window)
     (user_state.data_folder() / "trusted.json").unlink()
     before = set(window.actions._tasks)
     window.actions.trigger(action)
@@ -368,17 +376,20 @@ def test_a_sub_agent_runs_alone_with_the_goal_and_inputs_of_its_span(window, pro
     window.trace.show_span(f"{window.trace.state.id}.t1-1.run")
     click(window, "Run alone…")
     form = dialog()
-    assert (form.goal, form.values) == ("Go left", {"limit": 3})
+    assert form.goal == "Go left"
+    assert form.values == {"limit": 3}
     retype(form, "Goal", "Go alone")
     press(form, "Ctrl+Return")
     wait_until(lambda: window.chat.agent_id == "lead/left")
     view = wait_for_turn(window, "done")
-    assert (view.state.root.name, view.state.turn.message, view.state.turn.answer) == ("left", "Go alone", "paid 5")
+    assert view.state.root.name == "left"
+    assert view.state.turn.message == "Go alone"
+    assert view.state.turn.answer == "paid 5"
     assert window.runs.journal.chat(view.state.turn.chat_id).inputs == {"limit": 3}
 
 
 def test_the_inspector_marks_the_runtime_s_sections_and_copies_the_exact_request(window, provider):
-    ran(window)
+    run_turn(window)
     inspector = window.trace.inspector
     wait_until(lambda: "Own: " in visible_text(inspector))
     assert "With sub-agents: " in visible_text(inspector)
@@ -387,29 +398,31 @@ def test_the_inspector_marks_the_runtime_s_sections_and_copies_the_exact_request
     assert visible_text(inspector).count("added by the runtime") == 1
     click(inspector.widget(), "Copy as JSON")
     copied = json.loads(QGuiApplication.clipboard().text())["input"]
-    assert (copied["messages"], copied["tools"]) == (provider.requests[0].messages, provider.requests[0].body["tools"])
+    assert copied["messages"] == provider.requests[0].messages
+    assert copied["tools"] == provider.requests[0].body["tools"]
 
 
 def test_breakpoints_follow_a_rename_and_its_undo(window):
-    points, workspace = window.debugging.breakpoints, window.workspace
+    points = window.debugging.breakpoints
+    workspace = window.workspace
 
-    def aims():
+    def targets():
         return [(workspace.project.team.agents[point.agent_id].address, point.tool) for point in points.all]
 
     lead, left, deep = (workspace.project.find_agent(name).id for name in ("lead", "lead/left", "lead/left/deep"))
     points.add([Breakpoint("agent", left), Breakpoint("tool", deep, "pay"), Breakpoint("tool", lead, "left")])
-    before = aims()
+    before = targets()
     workspace.apply(rename_agent(workspace.fresh(), left, "west").change())
-    assert aims() == [("lead/west", None), ("lead/west/deep", "pay"), ("lead", "west")]
+    assert targets() == [("lead/west", None), ("lead/west/deep", "pay"), ("lead", "west")]
     workspace.undo()
-    assert aims() == before
+    assert targets() == before
     flow = next(flow for product in workspace.project.products for flow in product.flows if flow.name == "pay")
     workspace.apply(rename_flow(workspace.fresh(), flow.path, "pay", "settle").change())
-    assert aims()[1] == ("lead/left/deep", "settle")
+    assert targets()[1] == ("lead/left/deep", "settle")
 
 
 def test_a_rerun_has_one_name_and_one_time_in_the_chat_the_trace_and_compare(window):
-    view = ran(window)
+    view = run_turn(window)
     click_step(window, "deep", "pay")
     press(window, "Ctrl+R")
     form = dialog()
@@ -431,7 +444,8 @@ def test_a_rerun_has_one_name_and_one_time_in_the_chat_the_trace_and_compare(win
 def test_a_background_task_is_paused_stopped_and_rerun(window, provider, root):
     lead = root / "AI/Agents/lead/agent.yaml"
     lead.write_text(f"{lead.read_text()}background_tasks: true\n")
-    hand_over, respond = call("delegate_task", target_agent="right", title="Pay", instruction="Pay"), provider.respond
+    hand_over = call("delegate_task", target_agent="right", title="Pay", instruction="Pay")
+    respond = provider.respond
     provider.respond = lambda request: hand_over if request.last == "Go" else respond(request)
     window.debugging.breakpoints.add([point := Breakpoint("tool", tool="pay")])
     send_message(window, "Go")

@@ -51,7 +51,7 @@ def dialog_titled(title):
 
 
 def answer_dialog(title, button):
-    """What the dialog said."""
+    """Press a button of the dialog with that title, and return the text that it showed."""
     words = visible_text(dialog := dialog_titled(title))
     click(dialog, button)
     return words

@@ -41,9 +41,9 @@ def statuses(window):
 
 
 def wait_for_statuses(window, **wanted):
-    """Wait until no run is under way and the tests stand so."""
+    """Wait until no run is under way and the tests have these statuses."""
     suite = window.tests.suite
-    wanted = {name.replace("_", "-"): standing for name, standing in wanted.items()}
+    wanted = {name.replace("_", "-"): status for name, status in wanted.items()}
     wait_until(lambda: not suite.busy and not panel_of(window)._redraw.isActive() and statuses(window) == wanted)
 
 

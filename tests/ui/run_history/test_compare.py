@@ -19,7 +19,7 @@ def texts(shown):
     return wait_until(shown.texts.toPlainText).splitlines()
 
 
-def test_fork_and_compare(open_window, tmp_path):
+def test_a_rerun_is_compared_with_its_original(open_window, tmp_path):
     window = open_window(trusted_example(tmp_path))
     click(window, "Raise my limit to 8,000 and check my loan")
     original = wait_for_turn(window, "done").state
@@ -40,13 +40,12 @@ def test_fork_and_compare(open_window, tmp_path):
     shown = comparison()
     assert [box.currentData() for box in shown.sides] == [original.id, fork.id]
     assert shown.sides[0].currentText().startswith("Original")
-    assert (shown.about.text(), texts(shown)) == (
-        "First divergence · getCreditScore · changed",
-        ["OUTPUT", "- 742", "+ 510"],
-    )
+    assert shown.about.text() == "First divergence · getCreditScore · changed"
+    assert texts(shown) == ["OUTPUT", "- 742", "+ 510"]
     assert shown.totals[1][1].text() == f"{fork.turn.usage.tokens - original.turn.usage.tokens:+,}"
     click(shown, "Show Before in Trace")
-    assert (window.trace.state, window.trace.table.current.summary) == (original, "742")
+    assert window.trace.state == original
+    assert window.trace.table.current.summary == "742"
     spent = sum(span.usage.tokens for span in fork.tree.spans.values() if span.usage and not span.reused)
     assert runs_panel(window).list.chats[0].usage.tokens == spent < fork.turn.usage.tokens
 
@@ -63,10 +62,11 @@ def test_a_turn_that_never_worked_has_no_time(window, root):
     assert comparison().totals[0][0].text() == "1.0 s → no time"
 
 
-def test_two_chats_from_runs(window, root):
+def test_two_chats_selected_in_runs_are_compared(window, root):
     with open_history(root) as journal:
         write_chat(journal, answer="<b>Yes</b>", calls=[("rate", "done")])
-        calls, usage = [("rate", "done"), ("audit", "failed")], Usage(20, 5, None)
+        calls = [("rate", "done"), ("audit", "failed")]
+        usage = Usage(20, 5, None)
         write_chat(journal, answer="No " * 1000, calls=calls, usage=usage, at=START + 5)
     panel = runs_panel(window)
     select(panel.list, 1, Qt.KeyboardModifier.ControlModifier)
@@ -86,7 +86,8 @@ def test_two_chats_from_runs(window, root):
     ]
     wait_until(shown.isActiveWindow)
     QTest.keyClick(shown.table, Qt.Key.Key_F7)
-    assert (shown.current.span.name, texts(shown)[-1]) == ("audit", "+ Result 2")
+    assert shown.current.span.name == "audit"
+    assert texts(shown)[-1] == "+ Result 2"
     click(shown, "Swap")
     assert cells(comparison().table)[3][2] == "removed"
     select(shown.table, 0)

@@ -43,7 +43,8 @@ def test_the_list_follows_other_processes_and_keeps_the_selection(window, journa
     assert not journal.database.path.exists()
     running = write_chat(journal, "<b>First</b>", status="running", usage=Usage(9, 1, None))
     wait_for_chats(panel, "<b>First</b>")
-    assert (cells(panel.list)[0][0], cells(panel.list)[0][-1]) == ("<b>First</b>, running", "no price")
+    assert cells(panel.list)[0][0] == "<b>First</b>, running"
+    assert cells(panel.list)[0][-1] == "no price"
     write_chat(journal, "Second", at=START + 1)
     journal.put_turn(replace(running, status="failed"))
     rename_chat(journal, running.chat_id, "Renamed")
@@ -53,7 +54,7 @@ def test_the_list_follows_other_processes_and_keeps_the_selection(window, journa
         assert control.accessibleName() or not control.isVisible()
 
 
-def test_it_pages_as_it_scrolls_and_stays_in_place(window, journal):
+def test_the_list_loads_pages_as_it_scrolls_and_keeps_its_position(window, journal):
     write_many_chats(journal, 250)
     table = runs_panel(window).list
     assert table.count == 100
@@ -65,10 +66,11 @@ def test_it_pages_as_it_scrolls_and_stays_in_place(window, journal):
     top = table.chats[table.rowAt(0)].chat.title
     write_chat(journal, "Newest", at=time.time())
     wait_until(lambda: table.chats[0].chat.title == "Newest")
-    assert (table.chats[table.rowAt(0)].chat.title, table.selected[0].chat.title) == (top, "Question 50")
+    assert table.chats[table.rowAt(0)].chat.title == top
+    assert table.selected[0].chat.title == "Question 50"
 
 
-def test_filters(window, journal):
+def test_the_list_is_filtered_by_text_status_period_and_agent(window, journal):
     write_chat(journal, "Old", "A needle here", at=datetime(2024, 3, 1, 23, 30).timestamp())
     write_chat(journal, "Failed", status="failed", at=time.time() - 1)
     write_chat(journal, "Handed off", calls=[("main/loans", [])], at=time.time())
@@ -100,10 +102,8 @@ def test_open_rename_and_delete_a_chat_whose_agent_is_gone(window, journal):
     panel = runs_panel(window)
     press(window, "Return")
     press(window, "Return")
-    assert (window.docks.bottom.current, trace_outline(window)) == (
-        "trace",
-        ["gone/ghost", "  model", "  rate", "  model"],
-    )
+    assert window.docks.bottom.current == "trace"
+    assert trace_outline(window) == ["gone/ghost", "  model", "  rate", "  model"]
     wait_until(lambda: "Still here" in visible_text(window.chat))
     window.navigator.open_location(
         next(agent.path for agent in window.workspace.project.team.agents.values() if "Subagents" in agent.path), 1
@@ -121,7 +121,8 @@ def test_open_rename_and_delete_a_chat_whose_agent_is_gone(window, journal):
     assert "“Ghost & co”" in answer_dialog("Delete 1 chat?", "Delete")
     wait_for_chats(panel, "Kept")
     wait_until(lambda: window.chat.transcript.chat_id is None)
-    assert (window.trace.state, window.chat.agent.name) == (None, "desk")
+    assert window.trace.state is None
+    assert window.chat.agent.name == "desk"
 
 
 def test_a_chat_with_an_agent_in_code_appears_and_opens(window, root):
@@ -136,10 +137,12 @@ def test_a_chat_with_an_agent_in_code_appears_and_opens(window, root):
     assert trace_outline(window) == ["writer", "  model"]
     chat = window.chat
     wait_until(lambda: "Drafted" in visible_text(chat))
-    assert (chat.title.tabText(0), chat.composer.isEnabled()) == ("Chat with writer", False)
+    assert chat.title.tabText(0) == "Chat with writer"
+    assert chat.composer.isEnabled() is False
     assert not any(window.actions[id].available for id in ("tests.save", "debug.rerun", "debug.replay"))
     click(chat, "New Chat")
-    assert (chat.title.tabText(0), chat.composer.isEnabled()) == ("Chat with desk", True)
+    assert chat.title.tabText(0) == "Chat with desk"
+    assert chat.composer.isEnabled() is True
 
 
 def test_deleting_several_is_refused_while_one_runs(window, journal):
@@ -160,8 +163,8 @@ def test_clearing_out_says_what_will_go(window, journal):
     panel = runs_panel(window)
     click(window, "Clear out…")
     answer_dialog("Clear out old history", "Show What Will Go")
-    said = answer_dialog("Delete 5 chats?", "Delete")
-    assert all(part in said for part in ("“Question 4”", "and 2 more", "5 turns", "keeps 1 chat"))
+    text = answer_dialog("Delete 5 chats?", "Delete")
+    assert all(part in text for part in ("“Question 4”", "and 2 more", "5 turns", "keeps 1 chat"))
     assert "Deleted 5 chats." in answer_dialog("Cleared out", "OK")
     wait_for_chats(panel, "Recent", "Running")
 
@@ -172,10 +175,11 @@ def test_clearing_out_takes_the_day_as_typed_and_no_other(window, journal):
     click(window, "Clear out…")
     form = dialog_titled("Clear out old history")
     field = form.findChild(QLineEdit)
-    for typed, sound in (("2024-02-30", False), ("24-03-02", False), ("2024-3-2", True)):
+    for typed, is_valid in (("2024-02-30", False), ("24-03-02", False), ("2024-3-2", True)):
         field.selectAll()
         QTest.keyClicks(field, typed)
-        assert (form.accept_button.isEnabled(), "Write a day" in visible_text(form)) == (sound, not sound)
+        assert form.accept_button.isEnabled() == is_valid
+        assert ("Write a day" in visible_text(form)) == (not is_valid)
     answer_dialog("Clear out old history", "Show What Will Go")
     assert "before 2024-03-02" in answer_dialog("Delete 1 chat?", "Cancel")
 
@@ -190,12 +194,12 @@ def test_charts_never_draw_an_unknown_cost_as_zero(window, journal):
     wait_until(lambda: spend.days)
     picture = spend.grab().toImage()
 
-    def inked(day):
+    def painted_pixels(day):
         box = spend.column_of(day).toRect()
         points = ((box.center().x(), y) for y in range(box.top(), box.bottom()))
         return sum(picture.pixelColor(*point) != picture.pixelColor(0, picture.height() - 1) for point in points)
 
-    assert inked(1) < inked(2) < inked(0)
+    assert painted_pixels(1) < painted_pixels(2) < painted_pixels(0)
     assert panel.charts.totals[0].text() == "$0.060 + 1 unpriced"
     theme.install("dark")
     click(panel, "By model")

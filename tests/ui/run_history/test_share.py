@@ -29,7 +29,8 @@ def window(open_window, root):
     with open_history(root) as journal:
         first, second = (write_chat(journal, "Look up", f"account=AC-7{n}", at=START + n) for n in range(2))
         journal.database.write("DELETE FROM chats WHERE id = ?", (second.chat_id,))
-        second.chat_id, second.number = first.chat_id, 2
+        second.chat_id = first.chat_id
+        second.number = 2
         journal.database.write("DELETE FROM turns WHERE id = ?", (second.id,))
         journal.put_turn(second)
     runs_panel(window := open_window(root))
@@ -42,7 +43,7 @@ def fill(address, headers=""):
     answer_dialog(SEND, "Send")
 
 
-def test_export_and_import(window, tmp_path):
+def test_an_exported_chat_is_masked_and_can_be_imported(window, tmp_path):
     file = tmp_path / "loan.studio-chat.json"
     window.actions.trigger("history.export")
     assert "So do the values of account" in answer_dialog("Export the chat", "Choose File…")
@@ -54,7 +55,8 @@ def test_export_and_import(window, tmp_path):
     choose_file("Import a chat", file)
     panel = window.history.panel
     wait_for_chats(panel, "Look up", "Look up")
-    assert (cells(panel.list)[0][2], panel.list.selected) == ("import", panel.list.chats[:1])
+    assert cells(panel.list)[0][2] == "import"
+    assert panel.list.selected == panel.list.chats[:1]
     wait_until(lambda: "account=[hidden]" in visible_text(window.chat))
 
     file.write_text("{}")
@@ -63,7 +65,7 @@ def test_export_and_import(window, tmp_path):
     assert "is not a chat" in answer_dialog("That did not work", "OK")
 
 
-def test_otlp_of_one_turn_as_a_file(window, tmp_path):
+def test_one_turn_is_exported_as_an_otlp_file(window, tmp_path):
     window.actions.trigger("history.otlp")
     pick(dialog_titled("Export OTLP").findChild(QComboBox), "Turn 2")
     answer_dialog("Export OTLP", "Choose File…")
@@ -72,7 +74,7 @@ def test_otlp_of_one_turn_as_a_file(window, tmp_path):
     assert [span.start_time_unix_nano for span in parse(file.read_bytes())] == [int(START + 1) * 10**9] * 2
 
 
-def test_a_collector_that_refuses_and_then_takes_every_turn(window):
+def test_sending_to_a_collector_can_be_retried_after_an_error(window):
     with collecting() as collector:
         window.actions.trigger("history.collector")
         fill(collector.url, "no sign")
@@ -84,8 +86,11 @@ def test_a_collector_that_refuses_and_then_takes_every_turn(window):
         answer_dialog(SEND, "Send")
         assert "took 4 spans" in answer_dialog("Sent", "OK")
     _, (path, headers, body) = collector.received
-    assert (path, headers["Authorization"], headers["X-Team"]) == ("/v1/traces", "Bearer a=b", "shop")
-    assert (len({span.trace_id for span in parse(body)}), b"AC-7" in body) == (2, False)
+    assert path == "/v1/traces"
+    assert headers["Authorization"] == "Bearer a=b"
+    assert headers["X-Team"] == "shop"
+    assert len({span.trace_id for span in parse(body)}) == 2
+    assert b"AC-7" not in body
 
 
 def test_sending_to_a_silent_collector_is_cancelled(window):

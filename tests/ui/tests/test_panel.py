@@ -47,9 +47,10 @@ def ask_for(root, message):
     (root / EVALS / "weighs.yaml").write_text(f"message: {message}\nreal: [die, block]\n")
 
 
-def test_record_break_read_the_difference_and_mend(window, open_window, root):
+def test_a_recorded_test_goes_stale_after_an_edit_and_can_be_recorded_again(window, open_window, root):
     panel = show_tests(window)
-    assert (statuses(window), badge(window)) == ({"greets": "not run", "weighs": "not run"}, "2")
+    assert statuses(window) == {"greets": "not run", "weighs": "not run"}
+    assert badge(window) == "2"
     click(window, "Record")
     click(window, "Run All")
     wait_for_statuses(window, greets="passed", weighs="passed")
@@ -61,7 +62,8 @@ def test_record_break_read_the_difference_and_mend(window, open_window, root):
     window.navigator.open_location(LEAD, 2, 28)
     type_text(window, "s")
     wait_for_statuses(window, greets="out of date", weighs="out of date")
-    assert (badge(window), panel.coverage.text()) == ("2", "Coverage is out of date")
+    assert badge(window) == "2"
+    assert panel.coverage.text() == "Coverage is out of date"
     press(window, "Ctrl+Z")
     wait_for_statuses(window, greets="passed", weighs="passed")
 
@@ -71,7 +73,8 @@ def test_record_break_read_the_difference_and_mend(window, open_window, root):
     wait_for_statuses(window, greets="stale", weighs="stale")
     assert "You are leads." in (root / LEAD).read_text()
     assert "+You are leads." in visible_text(panel.details)
-    assert (badge(window), panel.summary.property("tone")) == ("2 stale", "warning")
+    assert badge(window) == "2 stale"
+    assert panel.summary.property("tone") == "warning"
     assert "--record" not in visible_text(panel.details)
     assert "Tests · 2 stale" in map(window.docks.bottom.bar.tabText, range(window.docks.bottom.bar.count()))
     click_link(panel.details, "Record It")
@@ -143,7 +146,7 @@ def test_a_chat_goes_on_beside_a_test_that_hangs_until_it_is_cancelled(window, r
     assert not panel.progress.isVisible()
 
 
-def test_a_worker_that_dies_blames_the_test_and_leaves_nothing_spinning(window, root):
+def test_a_worker_that_dies_fails_the_running_test_and_ends_the_run(window, root):
     ask_for(root, "die")
     panel = show_tests(window)
     click(window, "Live")
@@ -179,7 +182,7 @@ def test_closing_the_window_ends_the_tests_worker(window, root):
     assert not link.running
 
 
-def test_tests_pass_breakpoints_and_a_misplaced_one_is_not_passed_over(window, root):
+def test_tests_ignore_breakpoints_and_a_misplaced_test_file_is_reported(window, root):
     write_files(root, f"=== {EVALS}/lost.yaml.txt\nmessage: hi\n")
     window.debugging.breakpoints.add([Breakpoint("model"), Breakpoint("tool")])
     panel = show_tests(window)

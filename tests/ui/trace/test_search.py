@@ -36,7 +36,8 @@ def test_a_filter_keeps_the_ancestors_of_what_it_finds(window, trace):
     press(window, "Alt+T")
     type_text(window, "SCORE\n")
     assert listed(trace) == ["main", ".task", "..cards", "...task", "....fraud", ".....score"]
-    assert (trace.table.current.name, trace.table.hasFocus()) == ("score", True)
+    assert trace.table.current.name == "score"
+    assert trace.table.hasFocus() is True
     press(window, "Left")
     press(window, "Left")
     assert listed(trace)[-1] == "....fraud"
@@ -46,10 +47,11 @@ def test_a_filter_keeps_the_ancestors_of_what_it_finds(window, trace):
     choose(trace.bar.choices, "Agent: cards")
     assert listed(trace) == ["main", ".task", "..cards", "...pay"]
     choose(trace.bar.choices, "Kind: model")
-    assert (listed(trace), trace.table.current) == ([], None)
+    assert listed(trace) == []
+    assert trace.table.current is None
 
 
-def test_next_error_goes_round_and_uncovers_its_step(window, trace):
+def test_next_error_wraps_around_and_reveals_its_step(window, trace):
     window.actions.trigger("trace.agents")
     assert listed(trace) == ["main", ".cards", "..fraud"]
     press(window, "Right")
@@ -68,10 +70,11 @@ def test_the_summary_leads_to_the_steps(window, trace):
     assert ["task", "2", ""] in rows
     table.setCurrentCell(rows.index(["pay", "1", "1"]), 0)
     QTest.keyClick(table, Qt.Key.Key_Return)
-    assert (trace.table.isVisible(), listed(trace)[-1]) == (True, "...pay")
+    assert trace.table.isVisible() is True
+    assert listed(trace)[-1] == "...pay"
 
 
-def test_the_critical_path_and_the_zoom(window, trace):
+def test_the_timeline_marks_the_critical_path_and_zooms(window, trace):
     table = trace.table
     window.actions.trigger("trace.critical")
     marked = {span.name for span in table.rows.spans if span.id in table.critical}

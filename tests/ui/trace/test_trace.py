@@ -53,7 +53,8 @@ def panel(qt_loop, tmp_path):
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(st.lists(st.integers(0, 3), max_size=4), st.booleans()), max_size=25))
 def test_rows_equal_a_fresh_listing_whatever_the_order_of_arrival_and_folding(qapp, moves):
-    rows, tree = TraceRows(), SpanTree()
+    rows = TraceRows()
+    tree = SpanTree()
     rows.show(tree, set())
     for number, (path, fold) in enumerate(moves):
         chain = [span(path[:length], usage=Usage(1)) for length in range(len(path) + 1)]
@@ -65,7 +66,7 @@ def test_rows_equal_a_fresh_listing_whatever_the_order_of_arrival_and_folding(qa
         assert [rows.row_of(one) for one in rows.spans] == list(range(len(rows.spans)))
 
 
-def test_the_table_answers_the_keys_of_a_tree(panel):
+def test_arrow_keys_move_and_fold_as_in_a_tree(panel):
     def after(key):
         QTest.keyClick(panel.table, key)
         return panel.table.currentIndex().data(Qt.ItemDataRole.AccessibleTextRole)
@@ -84,11 +85,14 @@ def test_the_table_answers_the_keys_of_a_tree(panel):
 def test_new_rows_leave_selection_and_scroll_alone(panel, count):
     table = panel.table
     panel.show_span("t.60")
-    top, page = table.rows.spans[table.rowAt(0)], panel.inspector.widget()
+    top = table.rows.spans[table.rowAt(0)]
+    page = panel.inspector.widget()
     added = [span((1, 0, 10 + n)) for n in range(count)]
     assert all(map(panel.state.put, added))
     table.add(added)
-    assert (table.current.id, table.rows.spans[table.rowAt(0)], panel.inspector.widget()) == ("t.60", top, page)
+    assert table.current.id == "t.60"
+    assert table.rows.spans[table.rowAt(0)] == top
+    assert panel.inspector.widget() == page
 
 
 def test_a_huge_payload_is_cut_and_can_be_read_to_its_end(panel):
@@ -118,10 +122,11 @@ def test_a_long_wait_does_not_squash_the_timeline(panel):
     timeline = panel.table.timelines["t"]
     assert timeline.pauses == [(1.0, 602.0)]
     start, end = timeline.extent(panel.state.tree.spans["t.1"])
-    assert (start, round(end, 2)) == (0, 0.47)
+    assert start == 0
+    assert round(end, 2) == 0.47
 
 
-def test_every_pause_is_folded_and_no_bar_is_lost_when_the_turn_ends_behind_the_clock(panel):
+def test_the_timeline_shrinks_every_pause_and_refits_when_the_turn_ends(panel):
     began = time.time() - 60
     root = replace(span((), "agent", "lead", began, None), status="running")
     steps = [span((n,), started=began + at, ended=began + at + 0.01) for n, at in enumerate((0, 8, 9.5), 1)]
@@ -142,7 +147,8 @@ def test_a_row_and_the_inspector_give_the_same_time_without_the_wait(panel):
 
 
 def test_the_timeline_is_hidden_or_as_wide_as_its_title(panel):
-    table, widths = panel.table, set()
+    table = panel.table
+    widths = set()
     for width in range(340, 560, 10):
         table.resize(width, 200)
         widths.add(table.columnWidth(TIMELINE))
