@@ -28,7 +28,7 @@ _READS = re.compile(r"(?:SELECT|WITH|VALUES)\b", re.IGNORECASE)
 # A semicolon, or a string, a quoted name or a comment, in which a semicolon ends nothing.
 _SEMICOLON_OR_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|;""", re.DOTALL)
 _CONNECTION_LOST = (
-    "The database connection that a flow had opened was lost, in a pause or on the way to a background task."
+    "The database that a flow had opened was lost, in a pause or on the way to a background task."
     " Call that flow again if you have it. Otherwise say that you cannot read the database."
 )
 _ONLY_READS = "Only one SELECT is allowed: `query` cannot write, ATTACH or use PRAGMA."

@@ -87,5 +87,5 @@ async def test_a_connection_is_lost_and_the_error_fits_a_task(bank):
     bank.agents(main=SETTINGS + "hooks: {step_start: ByConnection}", main__reader="")
     bank.respond(main=[SCHEDULE, "Queued"], reader=READER)
     result = await result_of_task(bank)
-    assert result.startswith("Error: The database connection that a flow had opened was lost")
+    assert result.startswith("Error: The database that a flow had opened was lost")
     assert "background task" in result
