@@ -32,6 +32,10 @@ bench: $(READY) $(PEERS)/installed
 	$(BIN)/python -m benchmarks.validate $(PEERS)/$(SCRIPTS)/check-jsonschema
 	$(BIN)/python -m benchmarks.interfaces
 	$(BIN)/python -m benchmarks.history
+	$(BIN)/python -m benchmarks.store locked
+	$(BIN)/python -m benchmarks.store delete --mb 1200
+	$(BIN)/python -m benchmarks.store chat --tools 200
+	$(BIN)/python -m benchmarks.large_folders
 	$(BIN)/python -m benchmarks.shipping
 	$(BIN)/python -m benchmarks.authoring
 	$(BIN)/python -m benchmarks.trace_panel

@@ -103,7 +103,7 @@ def floor(base: str, folder: Path) -> Run:
     """A bare loop on aiohttp: the limit for Python."""
     import aiohttp
 
-    bytes(1024 * 1024)  # spares each read of a socket a memory mapping, as in studio/models/sessions.py
+    bytes(1024 * 1024)  # raises glibc's threshold, which spares each read of a socket a memory mapping
     client = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
 
     async def deltas(messages: list[dict[str, Any]]) -> Any:

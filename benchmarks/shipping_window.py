@@ -23,7 +23,7 @@ def begin(window: MainWindow, work: str, *words: str) -> Callable[[], bool]:
         window.actions.trigger("tests.all")
         return lambda: not suite.busy and {suite.standing(path) for path in suite.cases} == {"passed"}
     if work == "save":
-        form = SaveDialog(window)
+        form = SaveDialog(window, window.workspace.root, window.navigator)
         window.actions.spawn(form.begin(*words))
     elif work == "build":
         window.actions.trigger("project.build")

@@ -10,8 +10,8 @@ from studio.core.step_path import StepPath
 from studio.core.steps import Step
 from studio.core.trace_format import MOCKED
 from studio.evals.recording import RecordedStep, RecordedTurn
+from studio.project.definitions import BUILT_IN_TOOLS
 
-_BUILT_IN_SOURCES = ("query", "current_datetime")
 _OUTPUTS = {
     "tool": "the result of {name} in {agent}",
     "agent": "the answer of {name}",
@@ -29,7 +29,7 @@ def becomes_a_mock(step: Step) -> bool:
     """Whether the author wrote the result of a call that only reaches the world outside the team."""
     if step.span.kind != "tool" or "output" not in step.replaced:
         return False
-    return has_effects(step) or step.span.name in _BUILT_IN_SOURCES
+    return has_effects(step) or step.span.name in BUILT_IN_TOOLS
 
 
 def is_mocked(step: RecordedStep) -> bool:

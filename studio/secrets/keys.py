@@ -83,7 +83,7 @@ class Secrets:
         """Mask the values in JSON, so that the result is still JSON."""
         for secret in self._encoded:
             if secret in data:
-                return self.short_passwords.mask_members(_JSON_STRING.sub(self._mask_json_string, data))
+                return self.short_passwords.mask_members(self._mask_json_strings(data))
         return data
 
     def masked_argument(self, arguments: Mapping[str, object]) -> str | None:
@@ -92,10 +92,18 @@ class Secrets:
             return None
         return next((name for name, value in arguments.items() if MASK in name or holds_mask(value)), None)
 
-    def _mask_json_string(self, match: re.Match[bytes]) -> bytes:
-        text = json.loads(match[0])
+    def _mask_json_strings(self, data: bytes) -> bytes:
+        """Mask the strings that hold a secret. A short password, such as `ollama`, is often there as a plain word."""
+        for string in dict.fromkeys(_JSON_STRING.findall(data)):
+            for secret in self._encoded:
+                if secret in string and self._masked_string(string) != string:
+                    return _JSON_STRING.sub(lambda match: self._masked_string(match[0]), data)
+        return data
+
+    def _masked_string(self, string: bytes) -> bytes:
+        text = json.loads(string)
         masked = self.mask(text)
-        return match[0] if masked == text else json.dumps(masked).encode()
+        return string if masked == text else json.dumps(masked).encode()
 
     def _examine(self, name: str, value: str) -> None:
         """Learn the secrets that a variable holds."""

@@ -27,7 +27,9 @@ from studio.secrets.redaction import Masker
 from studio.store.finalize import as_it_stands, chat_questions
 from studio.store.journal import Journal
 from studio.traces.export.masked_journal import MaskedJournal
-from studio.traces.outline import usage_json
+from studio.core.steps import Step
+from studio.core.usage import Usage
+from studio.traces.outline import nested_json, span_json, usage_json
 from studio.traces.tree import SpanTree
 
 STOPPED = "This was stopped before it finished."
@@ -119,34 +121,21 @@ def chat_json(history: Journal, chat_id: str) -> dict[str, Any]:
 def encoded_trace(journal: Journal, trace_id: str) -> bytes | None:
     """Encode a trace as a JSON tree. None if there is no such trace."""
     steps = MaskedJournal(journal).steps(trace_id)
-    return json.encode(_trace_json(steps)) if steps else None
+    return json.encode(nested_json(steps, _step_json)) if steps else None
 
 
-def _trace_json(steps: Steps) -> dict[str, Any]:
-    by_id = {step.span.id: step for step in steps.values()}
-    tree = SpanTree(step.span for step in steps.values())
-
-    def node(span: Span) -> dict[str, Any]:
-        step = by_id[span.id]
-        is_private = span.kind == "hook" and span.name in _SEES_ERRORS
-        on_error_message = step.on_error_message if isinstance(step, AgentRun) else None
-        return {
-            "id": span.id,
-            "kind": span.kind,
-            "name": span.name,
-            "status": span.status,
-            # A model call has none, which is right here: its request quotes every error that it was told of.
-            "input": None if is_private else input_json(step),
-            "output": None if is_private or span.status != "done" else output_json(step),
-            "error": error_text(span.status, step.failure, on_error_message),
-            "usage": usage_json(tree.usage(span)),
-            "started": span.started,
-            "ended": span.ended,
-            "scripted": span.scripted,
-            "children": [node(child) for child in tree.children(span)],
-        }
-
-    return node(tree.roots[0])
+def _step_json(step: Step, usage: Usage) -> dict[str, Any]:
+    span = step.span
+    is_private = span.kind == "hook" and span.name in _SEES_ERRORS
+    on_error_message = step.on_error_message if isinstance(step, AgentRun) else None
+    return span_json(
+        span,
+        usage,
+        # A model call has none, which is right here: its request quotes every error that it was told of.
+        input=None if is_private else input_json(step),
+        output=None if is_private or span.status != "done" else output_json(step),
+        error=error_text(span.status, step.failure, on_error_message),
+    )
 
 
 def _may_quote_an_error(span: Span) -> bool:

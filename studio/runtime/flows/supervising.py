@@ -86,12 +86,12 @@ async def supervise(run: Run, flow: FlowDef, step: FlowStep | None, attempt: Att
     secrets = context.services.secrets
     stay = None if flow.function else await workplace.enter(context.team.root, context.dotenv)
     folder = stay.root if stay else None
-    deadline = context.loop.time() + seconds
     job: Job[None] | None = None
     active: ActiveCall | None = None
     try:
         if step and attempt.is_call:
             active = await context.start_call(step, seconds)
+        deadline = context.loop.time() + seconds  # waiting for the history takes none of the flow's time
         if not attempt.is_async:
             job = Job(partial(attempt.run, folder)).on(context.lanes.submit)
             await _wait(job, deadline, attempt.expects_quick)

@@ -115,7 +115,10 @@ class WorkerLink(QObject):
 
     def _read_stderr(self) -> None:
         if self._process:
-            self._stderr = (self._stderr + self._process.readAllStandardError().data())[-_MAX_STDERR_BYTES:]
+            printed = bytes(self._process.readAllStandardError().data())
+            self._stderr = (self._stderr + printed)[-_MAX_STDERR_BYTES:]
+            if printed and os.environ.get("STUDIO_LOG"):
+                print(printed.decode(errors="replace"), end="", file=sys.stderr)
 
     def _check_heartbeat(self) -> None:
         # Ticks are counted, not seconds, so a machine that slept does not look like a worker that hangs.
