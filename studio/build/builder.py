@@ -40,7 +40,7 @@ from studio.project.eval_cases import cases_of
 from studio.project.loading.disk import MANIFEST
 from studio.project.loading.loader import ProjectLoader
 from studio.project.python.environment import REQUIREMENTS
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.protocol.eval_results import CaseResult, CaseStatus
 from studio.protocol.messages import BuildWritten
 from studio.util.atomic import atomic_writer
@@ -75,7 +75,7 @@ OnProgress = Callable[[BuildProgress], object]
 
 
 class _Packed(Struct, frozen=True):
-    project: Project
+    project: ProjectSnapshot
     manifest: Manifest
     left_out: dict[str, str]  # why, by name
 
@@ -164,7 +164,7 @@ def _pack(root: Path, config_file: Path | None, output: Path, archive: Path, rep
         return _Packed(project, _write_archive(project, selection, file, report), selection.left_out)
 
 
-def _write_archive(project: Project, selection: Selection, file: BinaryIO, report: OnProgress) -> Manifest:
+def _write_archive(project: ProjectSnapshot, selection: Selection, file: BinaryIO, report: OnProgress) -> Manifest:
     """Write the files and their manifest, and look for keys in the very bytes that are written."""
     finder = LeakFinder(project)
     entries = {}
@@ -193,7 +193,7 @@ def _write_archive(project: Project, selection: Selection, file: BinaryIO, repor
     return manifest
 
 
-def _stage(archive: Path, project: Project, config_file: Path | None) -> ProjectLoader:
+def _stage(archive: Path, project: ProjectSnapshot, config_file: Path | None) -> ProjectLoader:
     """Unpack the archive as a server would, validate that copy, and give a loader that has loaded it."""
     folder = archive.with_name("served")
     unpack_copy(archive, project.root, folder)
@@ -210,7 +210,7 @@ def _stage(archive: Path, project: Project, config_file: Path | None) -> Project
     return loader
 
 
-async def _check_startup(shipped: Project, project: Project, on_progress: OnProgress) -> None:
+async def _check_startup(shipped: ProjectSnapshot, project: ProjectSnapshot, on_progress: OnProgress) -> None:
     """Check what `serve` checks at its start, except what needs the server's own keys and programs."""
     team = shipped.team
     runtime = EvalHarness(shipped).runtime
@@ -243,14 +243,14 @@ async def _check_startup(shipped: Project, project: Project, on_progress: OnProg
         await runtime.aclose()
 
 
-def _missing_server_files(shipped: Project, project: Project) -> Iterator[str]:
+def _missing_server_files(shipped: ProjectSnapshot, project: ProjectSnapshot) -> Iterator[str]:
     for name in local_servers(shipped.team):
         for word in shipped.team.config.mcp_interfaces[name].command:
             if os.path.isfile(project.root / word) and not (shipped.root / word).exists():  # noqa: PTH113 (any word)
                 yield f"{word} is left out, and the MCP server `{name}` needs it."
 
 
-async def _run_tests(shipped: Project, not_shipped: list[str], on_progress: OnProgress) -> int:
+async def _run_tests(shipped: ProjectSnapshot, not_shipped: list[str], on_progress: OnProgress) -> int:
     """Run the tests on the unpacked archive, and give their number. A failure names the files that it lacks."""
     names: list[str] = []
     finished = count(1)

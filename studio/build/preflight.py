@@ -11,7 +11,7 @@ from studio.models.client import warm_up
 from studio.models.options import key_variable
 from studio.project.definitions import AgentDef, FlowDef, Team
 from studio.project.loading.disk import join
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import agents_reached, flows_of, interfaces_of, variables_of
 from studio.runtime.flows.failures import place_of, summary_of
 from studio.runtime.flows.library import Edition
@@ -49,18 +49,18 @@ class ScriptedModel(NamedTuple):
     warning: str
 
 
-def errors_of(project: Project, skipped: tuple[str, ...] = ()) -> list[str]:
+def errors_of(project: ProjectSnapshot, skipped: tuple[str, ...] = ()) -> list[str]:
     """List the project's errors as text, except those in the `skipped` folders."""
     problems = (problem for problem in check(project) if not problem.path.startswith(skipped))
     return [str(problem) for problem in problems if problem.severity == "error"]
 
 
-def folders_of_tests(project: Project) -> tuple[str, ...]:
+def folders_of_tests(project: ProjectSnapshot) -> tuple[str, ...]:
     """Give each agent's Evals/ folder, with a slash at the end."""
     return tuple(f"{node.place.folder}/Evals/" for node in project.nodes.values())
 
 
-async def make_ready(runtime: Runtime, project: Project) -> None:
+async def make_ready(runtime: Runtime, project: ProjectSnapshot) -> None:
     """Check that the project can be served, and import all that a first turn would wait for.
 
     Raises NotReady with every reason.

@@ -16,7 +16,7 @@ from studio.build.preflight import local_servers
 from studio.errors import StudioError
 from studio.project.python.environment import REQUIREMENTS, site_packages
 from studio.project.python.imports import ImportGraph
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.util.text_files import read_text
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ _PATH_OR_URL = re.compile(r"-e|--editable|[./]|[\w+]+://|\S+[/\\]|\S+\.(whl|zip|
 _EXTRA = re.compile(r'extra == "([^"]+)"')  # as `packaging` prints a marker
 
 
-def unlisted_packages(project: Project) -> Iterator[str]:
+def unlisted_packages(project: ProjectSnapshot) -> Iterator[str]:
     """Give a sentence for each installed package that the code imports and a server would not get."""
     flow_files = [path for product in project.layout.products.values() for path in product.flow_files]
     flow_imports = _outside_modules(project.root, flow_files)
@@ -61,7 +61,7 @@ def _pin(name: str, installed: dict[str, Distribution]) -> str:
     return f"`{name}=={installed[name].version}`" if name in installed else f"`{name}`"
 
 
-def _server_scripts(project: Project) -> Iterator[str]:
+def _server_scripts(project: ProjectSnapshot) -> Iterator[str]:
     """Find the project's Python files that the commands of its MCP servers name."""
     for name in local_servers(project.team):
         command = project.team.config.mcp_interfaces[name].command

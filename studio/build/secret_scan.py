@@ -7,7 +7,7 @@ from studio.build.preflight import needed_keys
 from studio.project.loading.sources import Source
 from studio.project.python.environment import REQUIREMENTS
 from studio.project.redaction import secrets_of
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.secrets.detection import URL_PASSWORD, keys_in
 from studio.secrets.dotenv_file import read_variables
 
@@ -22,7 +22,7 @@ _NOT_TEXT = (".age", ".enc", ".encrypted", ".gpg", ".pgp", ".secret", ".swo", ".
 class LeakFinder:
     """Knows the project's keys, and what keys look like."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: ProjectSnapshot) -> None:
         """Raises StudioError when a file of keys cannot be read, since its keys could then be shipped unnoticed."""
         self._variables = {key.encode(errors="replace"): variable for key, variable in _known_keys(project).items()}
 
@@ -43,7 +43,7 @@ def _looks_like_a_key(name: str, data: bytes) -> bool:
     return bool(_PRIVATE_KEY.search(data)) or any(check_file(Source(name, text)))
 
 
-def _known_keys(project: Project) -> dict[str, str]:
+def _known_keys(project: ProjectSnapshot) -> dict[str, str]:
     """Map each key of the project, also those in files such as `.env.production`, to the name of its variable."""
     secrets = secrets_of(project)
     for variable, _ in needed_keys(project.team):

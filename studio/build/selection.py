@@ -23,7 +23,7 @@ from studio.build.archive import MAX_FILES, is_build, name_errors, size_error
 from studio.build.preflight import folders_of_tests
 from studio.errors import StudioError
 from studio.project.loading.disk import FOREIGN_MARKS, MANIFEST, join
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.util.text_files import read_text
 
 IGNORE_FILE = ".buildignore"
@@ -66,7 +66,7 @@ def is_private(name: str) -> bool:
     return any(_PRIVATE.fullmatch(part) for part in name.split("/"))
 
 
-def select(project: Project, output: Path) -> Selection:
+def select(project: ProjectSnapshot, output: Path) -> Selection:
     """Choose the files for an archive that will be written to `output`."""
     selector = _Selector(project, output)
     selector.add_folder("", project.root, (project.root,))
@@ -80,7 +80,7 @@ def select(project: Project, output: Path) -> Selection:
     return selection
 
 
-def _needed_but_left_out(project: Project, selection: Selection) -> Iterator[str]:
+def _needed_but_left_out(project: ProjectSnapshot, selection: Selection) -> Iterator[str]:
     """Give a sentence for each path that is left out though the project uses it.
 
     It works beside these files and the server would not, so the author must say which is meant.
@@ -112,7 +112,7 @@ def _mentions(code: str, root: Path, name: str) -> bool:
 
 
 class _Selector:
-    def __init__(self, project: Project, output: Path) -> None:
+    def __init__(self, project: ProjectSnapshot, output: Path) -> None:
         self.selection = Selection()
         self._test_folders = set(folders_of_tests(project))
         self._root = project.root

@@ -16,7 +16,7 @@ from studio.project.eval_cases import cases_of
 from studio.project.loading.disk import is_inside
 from studio.project.loading.loader import ProjectLoader
 from studio.project.python.environment import means_project_python
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import variables_of
 from studio.secrets.keys import Secrets
 from studio.store.leases import Leases
@@ -58,7 +58,7 @@ def link_node_packages(source: Path, folder: Path) -> None:
             _link(installed, packages)
 
 
-def add_tests(source: Project, loader: ProjectLoader) -> Project:
+def add_tests(source: ProjectSnapshot, loader: ProjectLoader) -> ProjectSnapshot:
     """Copy the tests of `source` to the loader's project, and load that again."""
     shipped = loader.load(rescan=False)
     folders = folders_of_tests(shipped)

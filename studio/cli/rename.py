@@ -15,7 +15,7 @@ from studio.cli import EXIT_OK
 from studio.cli.options import add_project, eprint, typed_text
 from studio.errors import StudioError
 from studio.project.loading.loader import load_once
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.util.spelling import did_you_mean, one_of
 
 _KINDS = {
@@ -83,7 +83,7 @@ def run(options: argparse.Namespace) -> int:
     return EXIT_OK
 
 
-def _find(project: Project, kind: str, wanted: str) -> _Candidate:
+def _find(project: ProjectSnapshot, kind: str, wanted: str) -> _Candidate:
     """Find the one thing of that kind that goes by the name. Raises StudioError with advice otherwise."""
     candidates = list(_candidates(project, kind))
     found = {candidate.unique_name: candidate for candidate in candidates if wanted in candidate.names}
@@ -107,7 +107,7 @@ def _find(project: Project, kind: str, wanted: str) -> _Candidate:
     raise StudioError(message)
 
 
-def _candidates(project: Project, kind: str) -> Iterator[_Candidate]:
+def _candidates(project: ProjectSnapshot, kind: str) -> Iterator[_Candidate]:
     agents = project.team.agents.values()
     if kind == "agent":
         for agent in agents:
@@ -130,7 +130,7 @@ def _candidates(project: Project, kind: str) -> Iterator[_Candidate]:
                 yield _Candidate(key, name, unique_name)
 
 
-def _plain_files(project: Project) -> list[str]:
+def _plain_files(project: ProjectSnapshot) -> list[str]:
     """List the project's files, except those of agents and skills, which are renamed with their owners."""
     paths = {*AllFiles(project.root).paths(rescan=True), *project.sources}
     owned = set()

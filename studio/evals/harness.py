@@ -26,7 +26,7 @@ from studio.evals.tool_mocks import ToolMocks
 from studio.project.definitions import LlmInterface
 from studio.project.eval_cases import Case, CaseTurn
 from studio.project.python.flow_code import FlowCode
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.protocol.eval_results import TEST_ORIGIN, CaseStatus, Finding
 from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.requests import TurnRequest
@@ -66,12 +66,12 @@ class CaseRun(Struct):
 class _PinnedFiles(ProjectFiles):
     """The project as it was when the tests began."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: ProjectSnapshot) -> None:
         super().__init__(project.root, None)
         self.roles: list[str] | None = None  # in a replay, the interfaces that the recording knew
         self._pinned = project
 
-    def project(self) -> Project:
+    def project(self) -> ProjectSnapshot:
         return self._pinned
 
     def start_live(self, agent: str) -> ResolvedAgent:
@@ -93,7 +93,7 @@ class _PinnedFiles(ProjectFiles):
 class EvalHarness:
     """Plays the cases of one project, one at a time."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: ProjectSnapshot) -> None:
         self.project = project
         self._files = _PinnedFiles(project)
         self.runtime = Runtime(project.root, origin=TEST_ORIGIN, source=self._files, store=memory_store())

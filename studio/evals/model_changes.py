@@ -6,7 +6,7 @@ from functools import cached_property
 from studio.evals.recording import RecordedStep, Recording, replies_in
 from studio.evals.scrubbing import Scrubber
 from studio.project.definitions import Settings
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import with_fallbacks
 from studio.protocol.eval_results import Verdict
 
@@ -14,7 +14,7 @@ from studio.protocol.eval_results import Verdict
 class ModelChanges:
     """Compares the models of one recording with today's interfaces."""
 
-    def __init__(self, project: Project, recording: Recording) -> None:
+    def __init__(self, project: ProjectSnapshot, recording: Recording) -> None:
         self._project = project
         self._replied: defaultdict[tuple[str, str], set[str]] = defaultdict(set)  # models, by agent and step name
         for agent, step in replies_in(recording.turns):

@@ -17,7 +17,7 @@ from studio.evals.edited import is_mocked
 from studio.evals.recording import RecordedStep, RecordedTurn, Recording
 from studio.evals.scrubbing import HIDDEN_NUMBER, PROJECT_MASK, Scrubber
 from studio.project.eval_cases import Case
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.runtime.steps.executor import Work
 from studio.runtime.steps.signals import StepFailed
 from studio.runtime.tools.tool import Tool
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 class RealFlows:
     """Runs such flows and compares their results, for one replay of a case through all of its turns."""
 
-    def __init__(self, project: Project, case: Case, recording: Recording) -> None:
+    def __init__(self, project: ProjectSnapshot, case: Case, recording: Recording) -> None:
         self._project = project
         self._case = case
         self._recording = recording

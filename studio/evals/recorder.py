@@ -19,7 +19,7 @@ from studio.evals.playback import given_by
 from studio.evals.recording import VERSION, RecordedTurn, Recording, replies_in, steps_in
 from studio.evals.scrubbing import Scrubber, masked_parts
 from studio.project.eval_cases import Case
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import agents_reached
 from studio.protocol.eval_results import Finding, Verdict
 from studio.secrets.mask import MASK
@@ -109,7 +109,7 @@ def _rebuilt(harness: EvalHarness, draft: Recording, played: CaseRun) -> list[Re
     return turns
 
 
-def _note_unused_choices(project: Project, turns: list[RecordedTurn]) -> None:
+def _note_unused_choices(project: ProjectSnapshot, turns: list[RecordedTurn]) -> None:
     """Mark each call that could have chosen a database and did not, so that a live run need not assume that it did."""
     databases = DatabaseChoices(project.root)
     for turn in turns:

@@ -27,7 +27,7 @@ from studio.project.eval_cases import Case, cases_of
 from studio.project.loading.disk import is_inside
 from studio.project.loading.loader import ProjectLoader
 from studio.project.problems import Misplaced, Problem
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import agents_reached, models_of, with_fallbacks
 from studio.protocol.eval_results import CaseResult, CaseStatus, Coverage, Finding, Verdict
 from studio.util.spelling import did_you_mean
@@ -37,7 +37,7 @@ MAX_REPEAT = 1000
 
 
 async def run_tests(
-    project: Project | Path,
+    project: ProjectSnapshot | Path,
     *,
     on_result: Callable[[CaseResult], None] | None = None,
     on_start: Callable[[list[str]], None] | None = None,
@@ -238,7 +238,7 @@ class _CaseRunner:
         self._result.findings = findings
 
 
-def _errors_by_path(project: Project) -> dict[str, list[Problem]]:
+def _errors_by_path(project: ProjectSnapshot) -> dict[str, list[Problem]]:
     errors: dict[str, list[Problem]] = {}
     for problem in check(project):
         if problem.severity == "error":
@@ -246,7 +246,7 @@ def _errors_by_path(project: Project) -> dict[str, list[Problem]]:
     return errors
 
 
-def _misplaced_tests(project: Project, cases: list[Case], errors: dict[str, list[Problem]]) -> list[CaseResult]:
+def _misplaced_tests(project: ProjectSnapshot, cases: list[Case], errors: dict[str, list[Problem]]) -> list[CaseResult]:
     """Give an error for each file that was meant as a test and is not read as one.
 
     Passing over it would look like a pass.

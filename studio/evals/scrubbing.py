@@ -17,7 +17,7 @@ from studio.core.trace_format import RENEWED_INPUTS
 from studio.evals.recording import Post, RecordedStep, RecordedTurn, Recording, steps_in
 from studio.project.eval_cases import Case
 from studio.project.redaction import redaction_settings
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.protocol.eval_results import Finding
 from studio.secrets.mask import MASK
 from studio.secrets.redaction import FieldValues, Masker
@@ -36,7 +36,7 @@ class Scrubber(Masker):
     Unlike an exported chat, the result must still replay: a number stays one, and an agent keeps its name.
     """
 
-    def __init__(self, project: Project, turns: list[RecordedTurn], typed: Any, public: str = "") -> None:
+    def __init__(self, project: ProjectSnapshot, turns: list[RecordedTurn], typed: Any, public: str = "") -> None:
         """Learn what to hide from the turns, and from `typed`, which is what the user gave.
 
         A value that the `public` text holds is in git already, and stays.

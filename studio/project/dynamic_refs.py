@@ -12,7 +12,7 @@ from studio.project.definitions import AgentDef, SkillDef
 from studio.project.eval_cases import CALL, MOCK, VISIT, Case, cases_of, is_named
 from studio.project.schema.entries import ParsedEntry, read_entry
 from studio.project.schema.types import ObjectType, SpannedStr
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import agents_reached
 from studio.project.yaml.tree import Document, KeyPath, Mapping, Node, Scalar, Sequence, follow, is_unset, parse_yaml
 
@@ -89,7 +89,7 @@ def tool_names(agent: AgentDef) -> list[str]:
     return names
 
 
-def script_paths(project: Project) -> list[str]:
+def script_paths(project: ProjectSnapshot) -> list[str]:
     """List the file of each scripted model once."""
     paths = {}
     for reference in project.non_agent_references:
@@ -99,7 +99,7 @@ def script_paths(project: Project) -> list[str]:
     return list(paths)
 
 
-def find_dynamic_refs(project: Project, *holding: str, only: str | None = None) -> Iterator[DynamicRef]:
+def find_dynamic_refs(project: ProjectSnapshot, *holding: str, only: str | None = None) -> Iterator[DynamicRef]:
     """Find the names in the scripts and tests that hold any of these texts. With `only`, in that file alone."""
 
     def is_wanted(path: str) -> bool:
@@ -184,7 +184,7 @@ def _refs(kind: _Kind, path: str, node: Node | None, agents: list[AgentDef]) -> 
 
 
 def _call_refs(
-    project: Project, path: str, tool: SpannedStr, arguments: Node | None, callers: list[AgentDef]
+    project: ProjectSnapshot, path: str, tool: SpannedStr, arguments: Node | None, callers: list[AgentDef]
 ) -> Iterator[DynamicRef]:
     """Give the tool of a call, and the skill, sub-agent or Data Product that its arguments name."""
     yield DynamicRef("tool", path, tool, callers)
@@ -203,7 +203,7 @@ def _call_refs(
     yield from _refs("product", path, _at(arguments, "lu"), children)
 
 
-def _script_refs(project: Project, path: str) -> Iterator[DynamicRef]:
+def _script_refs(project: ProjectSnapshot, path: str) -> Iterator[DynamicRef]:
     root = parse_yaml(path, project.sources[path].text).root
     agents = _agents_of_script(project, path)
     for section in ("starters", "rules"):
@@ -218,7 +218,7 @@ def _script_refs(project: Project, path: str) -> Iterator[DynamicRef]:
                 yield from _call_refs(project, path, tool, arguments, callers)
 
 
-def _agents_of_script(project: Project, path: str) -> list[AgentDef]:
+def _agents_of_script(project: ProjectSnapshot, path: str) -> list[AgentDef]:
     """List the agents that a name in the script may mean.
 
     An agent that has moved to a real model keeps its rules, unless one of the script's users has its name.
@@ -230,7 +230,7 @@ def _agents_of_script(project: Project, path: str) -> list[AgentDef]:
     return users + [agent for agent in team.agents.values() if agent.name not in taken]
 
 
-def _case_refs(project: Project, case: Case, everyone: list[AgentDef]) -> Iterator[DynamicRef]:
+def _case_refs(project: ProjectSnapshot, case: Case, everyone: list[AgentDef]) -> Iterator[DynamicRef]:
     root = case.source.document.root
     path = case.path
     yield from _refs("address", path, _at(root, "agent"), everyone)

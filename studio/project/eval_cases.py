@@ -31,7 +31,7 @@ from studio.project.yaml.tree import Document, KeyPath, Mapping, Node, Sequence,
 from studio.util.positions import line_and_column
 
 if TYPE_CHECKING:
-    from studio.project.snapshot import Project
+    from studio.project.snapshot import ProjectSnapshot
 
 RECORDING_ENDING = ".recording.json"
 
@@ -326,7 +326,7 @@ def looks_like_a_test(text: str) -> bool:
     return keys <= CASE.keys.keys() and not keys.isdisjoint(CASE.one_of) and "expect:" in text
 
 
-def cases_of(project: "Project") -> list[Case]:
+def cases_of(project: "ProjectSnapshot") -> list[Case]:
     """List the project's tests, broken ones too, by agent and then by path."""
     places = project.layout.agents.values()
     addresses = Counter(place.address for place in places if place.evals)

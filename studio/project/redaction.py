@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from studio.errors import StudioError
 from studio.project.loading.resolver import INTERFACES_UNKNOWN
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.secrets.keys import Secrets
 
 
@@ -17,7 +17,7 @@ class RedactionSettings(NamedTuple):
     mask_passwords: Callable[[str], str] | None  # None when there are no short passwords
 
 
-def redaction_settings(project: Project) -> RedactionSettings:
+def redaction_settings(project: ProjectSnapshot) -> RedactionSettings:
     """Find what the project hides. Raises StudioError when that cannot be known. May block on the keyring."""
     if broken := project.symbols.get(INTERFACES_UNKNOWN):
         raise StudioError(f"{broken.path} has an error, so its `redact:` list cannot be trusted. Mend it first.")
@@ -26,7 +26,7 @@ def redaction_settings(project: Project) -> RedactionSettings:
     return RedactionSettings(project.team.config.redact, secrets.hidden, passwords.mask if passwords.forms else None)
 
 
-def secrets_of(project: Project) -> Secrets:
+def secrets_of(project: ProjectSnapshot) -> Secrets:
     """Give the project's secrets, with every key that a model names looked up, so that it is masked."""
     secrets = Secrets(project.root)
     secrets.dotenv  # noqa: B018 (it raises when .env cannot be read)

@@ -41,7 +41,7 @@ class Product(Struct, frozen=True):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Project:
+class ProjectSnapshot:
     """A snapshot of a project: its definitions, the files that they came from, and every name in those."""
 
     root: Path

@@ -19,18 +19,15 @@ from studio.core.events import (
 )
 from studio.core.failures import Failure
 from studio.core.records import OPEN, Span, Task, Turn
-from studio.core.steps import AgentRun, Steps
+from studio.core.steps import AgentRun, Step
 from studio.core.trace_format import event_json, input_json, output_json
-from studio.core.usage import iso_instant
+from studio.core.usage import Usage, iso_instant
 from studio.runtime.agent.hooks import DEFAULT_ERROR_MESSAGE
 from studio.secrets.redaction import Masker
 from studio.store.finalize import as_it_stands, chat_questions
 from studio.store.journal import Journal
 from studio.traces.export.masked_journal import MaskedJournal
-from studio.core.steps import Step
-from studio.core.usage import Usage
 from studio.traces.outline import nested_json, span_json, usage_json
-from studio.traces.tree import SpanTree
 
 STOPPED = "This was stopped before it finished."
 INVALID_EDIT = "The edited arguments do not fit the tool's parameters, so the approval is still open."

@@ -39,7 +39,7 @@ class SentRequest(Struct):
         return request_json(self.messages, self.tools) | {"params": self.params}
 
 
-class Entry(Struct, gc=False):
+class HistoryEntry(Struct, gc=False):
     """A message of a conversation, and what a stored request holds in its place."""
 
     message: Message
@@ -99,7 +99,7 @@ class _Opened(Struct, gc=False):
 class _Addition(Struct):
     """What a turn adds to its chat's history."""
 
-    entries: list[Entry]
+    entries: list[HistoryEntry]
     replaces_earlier: bool  # it compacted the history before it, and carried the notes from there along
 
 
@@ -120,21 +120,21 @@ class History:
         self._turns[turn.number] = self._by_id[turn.id] = turn
         self._steps[turn.number] = _without_gaps(turn, steps)
 
-    def entries(self, earlier: int, lean: bool) -> list[Entry]:
+    def entries(self, earlier: int, lean: bool) -> list[HistoryEntry]:
         """Give what the first `earlier` turns put into a later request."""
         additions = []
         for number in range(earlier, 0, -1):
             additions.append(self._added_by(self._turn(number)))
             if additions[-1].replaces_earlier:
                 break
-        entries: list[Entry] = []
+        entries: list[HistoryEntry] = []
         for addition in reversed(additions):
             entries += addition.entries
         if lean:
             return [entry for entry in entries if not _is_tool_use(entry.message)]
         return entries
 
-    def entries_sent(self, step: ModelCall) -> list[Entry]:
+    def entries_sent(self, step: ModelCall) -> list[HistoryEntry]:
         """Give the messages of a model call, after the system prompt."""
         turn = self._turn_of(step)
         chain = self._chain(turn, step)
@@ -194,15 +194,17 @@ class History:
             chain.append(expect(self._step(turn, StepPath(path)), ModelCall).input)
         return chain[::-1]
 
-    def _entry(self, turn: Turn, item: HistoryItem) -> Entry:
+    def _entry(self, turn: Turn, item: HistoryItem) -> HistoryEntry:
         match item:
             case Message():
-                return Entry(item, item)
+                return HistoryEntry(item, item)
             case StepRef():
                 holder = self._turn(item.turn) if item.turn else turn
-                return Entry(message_of(self._step(holder, StepPath(item.path))), StepRef(item.path, holder.number))
+                return HistoryEntry(
+                    message_of(self._step(holder, StepPath(item.path))), StepRef(item.path, holder.number)
+                )
             case NoteRef():
-                return Entry(runtime_message(self._turn(item.turn).note or ""), item)
+                return HistoryEntry(runtime_message(self._turn(item.turn).note or ""), item)
             case _:
                 assert_never(item)
 

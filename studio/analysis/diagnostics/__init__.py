@@ -38,7 +38,7 @@ from studio.analysis.diagnostics.registry import AGENT_CHECKS, ENVIRONMENT_CHECK
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.sources import Source
 from studio.project.problems import Problem
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 
 __all__ = ["Environment", "Fix", "autofix", "blocking", "check", "families", "fixes_for", "key_shapes", "reports"]
 
@@ -47,7 +47,7 @@ logger = logging.getLogger(__name__)
 _SORT_KEY = attrgetter("path", "line", "column", "end_line", "end_column", "severity", "code", "message", "subject")
 
 
-def check(project: Project, environment: Environment | None = None) -> list[Problem]:
+def check(project: ProjectSnapshot, environment: Environment | None = None) -> list[Problem]:
     """Find every Problem, sorted by path and position. The default environment is that of this process."""
     # A Problem in a shared file is found once for each subject, and shown once.
     unique: dict[Problem, Problem] = {}
@@ -56,7 +56,7 @@ def check(project: Project, environment: Environment | None = None) -> list[Prob
     return list(unique.values())
 
 
-def blocking(project: Project, agent_id: str) -> list[Problem]:
+def blocking(project: ProjectSnapshot, agent_id: str) -> list[Problem]:
     """Find the errors in anything that the agent can reach. While there is one, it must not run."""
 
     def errors_in_reach() -> list[Problem]:
@@ -69,7 +69,7 @@ def blocking(project: Project, agent_id: str) -> list[Problem]:
     return list(project.cached((blocking, agent_id), errors_in_reach))
 
 
-def fixes_for(project: Project, problem: Problem) -> list[Fix]:
+def fixes_for(project: ProjectSnapshot, problem: Problem) -> list[Fix]:
     """List the quick fixes for a Problem of this snapshot, the likeliest first."""
     fixes: list[Fix] = []
     for provider in FIXES.get(problem.code, ()):
@@ -77,7 +77,7 @@ def fixes_for(project: Project, problem: Problem) -> list[Fix]:
     return fixes
 
 
-def _problems(project: Project, environment: Environment | None) -> list[Problem]:
+def _problems(project: ProjectSnapshot, environment: Environment | None) -> list[Problem]:
     def find() -> list[Problem]:
         found = set(_run_checks(project, environment or Environment(project.root)))
         shown = suppressions.without_suppressed(project, found)
@@ -88,7 +88,7 @@ def _problems(project: Project, environment: Environment | None) -> list[Problem
     return project.cached((_problems, environment), find)
 
 
-def _run_checks(project: Project, environment: Environment) -> list[Problem]:
+def _run_checks(project: ProjectSnapshot, environment: Environment) -> list[Problem]:
     found = list(project.problems)
     for source in project.sources.values():
         if source.checked is None:
@@ -109,7 +109,7 @@ def _file_problems(source: Source) -> Iterator[Problem]:
         yield from file_check(source)
 
 
-def _agent_problems(node: AgentNode, project: Project) -> list[Problem]:
+def _agent_problems(node: AgentNode, project: ProjectSnapshot) -> list[Problem]:
     if node.source.document.error:
         return []  # what was read of a file with a syntax error is too uncertain to check
     problems = list(node.problems)

@@ -10,7 +10,7 @@ from studio.analysis.edits.changes import Change, Edit, apply_change
 from studio.errors import StudioError
 from studio.project.loading.loader import ProjectLoader
 from studio.project.problems import Problem
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def apply_fixes(loader: ProjectLoader) -> Iterator[ChosenFix]:
         yield from chosen
 
 
-def _choose_fixes(project: Project, seen: set[tuple[str, str]]) -> list[ChosenFix]:
+def _choose_fixes(project: ProjectSnapshot, seen: set[tuple[str, str]]) -> list[ChosenFix]:
     """Choose at most one fix for each file whose text is new, in the order of their paths."""
     by_path: dict[str, list[Problem]] = {}
     for problem in check(project):
@@ -55,7 +55,7 @@ def _choose_fixes(project: Project, seen: set[tuple[str, str]]) -> list[ChosenFi
     return chosen
 
 
-def _first_unambiguous_fix(project: Project, problems: list[Problem]) -> ChosenFix | None:
+def _first_unambiguous_fix(project: ProjectSnapshot, problems: list[Problem]) -> ChosenFix | None:
     for problem in problems:
         for fix in fixes_for(project, problem):
             try:

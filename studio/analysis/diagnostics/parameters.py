@@ -7,7 +7,7 @@ from studio.agents.built_in_tools import LISTED_BUILT_INS, ToolDefinition
 from studio.project.definitions import AgentDef, FlowDef
 from studio.project.problems import UnknownName
 from studio.project.python.flow_files import FlowSource
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 
 Callee = FlowDef | ToolDefinition  # what a tool call runs: a flow or a built-in
 
@@ -41,7 +41,7 @@ def takes_context(flow: FlowDef) -> bool:
     return any(parameter.name == "context" for parameter in flow.parameters)
 
 
-def parameters_are_known(project: Project, callees: Iterable[Callee]) -> bool:
+def parameters_are_known(project: ProjectSnapshot, callees: Iterable[Callee]) -> bool:
     """Whether `parameters_of` can be trusted. A decorator may change them, and those in a broken file are guessed."""
     for callee in callees:
         if isinstance(callee, FlowDef):
@@ -51,14 +51,14 @@ def parameters_are_known(project: Project, callees: Iterable[Callee]) -> bool:
     return True
 
 
-def flow_sources(project: Project) -> list[FlowSource]:
+def flow_sources(project: ProjectSnapshot) -> list[FlowSource]:
     sources: list[FlowSource] = []
     for product in project.products:
         sources += (cast(FlowSource, project.sources[path]) for path in product.flow_files)
     return sources
 
 
-def flow_file_states(project: Project) -> list[FlowFileState]:
+def flow_file_states(project: ProjectSnapshot) -> list[FlowFileState]:
     """Give a cache key for results that depend on `parameters_are_known`."""
 
     def states() -> list[FlowFileState]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.sources import YamlSource
 from studio.project.problems import Problem, UnknownName, offsets_of
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.yaml.tree import KeyPath, Mapping, Node, Scalar, Sequence, follow
 from studio.util.spelling import fold, is_typo, nearest
 
@@ -61,7 +61,7 @@ class Fix:
 class FixContext:
     """A Problem in a YAML file: what it marks there, and ways to make fixes that edit that file."""
 
-    def __init__(self, project: Project, problem: Problem, source: YamlSource) -> None:
+    def __init__(self, project: ProjectSnapshot, problem: Problem, source: YamlSource) -> None:
         self.project = project
         self.problem = problem
         self.source = source
@@ -181,7 +181,7 @@ def remove_entry(context: FixContext) -> Iterator[Fix]:
         yield context.remove("Remove the entry", context.list_item)
 
 
-def use_suggestion(project: Project, problem: Problem) -> Iterator[Fix]:
+def use_suggestion(project: ProjectSnapshot, problem: Problem) -> Iterator[Fix]:
     """Offer each suggestion of the Problem's `UnknownName` in place of that name."""
     from studio.analysis.edits.changes import Change, TextEdit
     from studio.analysis.edits.refactor.plan import word_pattern

@@ -12,7 +12,7 @@ from studio.project.loading.layout import CONFIG_FILE
 from studio.project.loading.resolver import SymbolKey
 from studio.project.loading.sources import interface_subject
 from studio.project.problems import Problem
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.tool_inheritance import may_have
 from studio.project.uses import agents_reached
 from studio.util.positions import line_and_column
@@ -34,7 +34,7 @@ class Reach:
     another model does not stop it.
     """
 
-    def __init__(self, project: Project, environment: Environment, agent_id: str) -> None:
+    def __init__(self, project: ProjectSnapshot, environment: Environment, agent_id: str) -> None:
         self._project = project
         self._environment = environment
         self._flow_files: dict[str, set[str]] = {}  # by folder

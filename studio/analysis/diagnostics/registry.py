@@ -28,13 +28,13 @@ from studio.analysis.diagnostics.quick_fixes import Fix, FixContext
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.sources import Source, YamlSource
 from studio.project.problems import CODES, Problem
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 
 FileCheck = Callable[[Source], Iterable[Problem]]
-AgentCheck = Callable[[AgentNode, Project], Iterable[Problem]]
-ProjectCheck = Callable[[Project], Iterable[Problem]]
-EnvironmentCheck = Callable[[Project, Environment], Iterable[Problem]]
-FixProvider = Callable[[Project, Problem], Iterable[Fix]]
+AgentCheck = Callable[[AgentNode, ProjectSnapshot], Iterable[Problem]]
+ProjectCheck = Callable[[ProjectSnapshot], Iterable[Problem]]
+EnvironmentCheck = Callable[[ProjectSnapshot, Environment], Iterable[Problem]]
+FixProvider = Callable[[ProjectSnapshot, Problem], Iterable[Fix]]
 YamlFixProvider = Callable[[FixContext], Iterable[Fix]]
 
 FILE_CHECKS: list[FileCheck] = []
@@ -85,7 +85,7 @@ def yaml_fix(*codes: str) -> Callable[[YamlFixProvider], YamlFixProvider]:
     """Register a function that offers fixes for these codes, in YAML or front matter that parses."""
 
     def register(provider: YamlFixProvider) -> YamlFixProvider:
-        def provide(project: Project, problem: Problem) -> Iterable[Fix]:
+        def provide(project: ProjectSnapshot, problem: Problem) -> Iterable[Fix]:
             source = project.sources.get(problem.path)
             if not isinstance(source, YamlSource) or source.document.error:
                 return ()

@@ -9,7 +9,7 @@ from unicodedata import combining, east_asian_width
 from studio.analysis.diagnostics.families.hardcoded_secrets import KEY_IN_FILE, POSSIBLE_KEY
 from studio.project.loading.sources import ConfigSource
 from studio.project.problems import CODES, Problem
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.util.positions import line_end, line_starts
 
 _JSON_FIELDS = ("path", "line", "column", "end_line", "end_column", "severity", "code", "message")
@@ -26,7 +26,7 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(" ", text)
 
 
-def as_text(project: Project, problems: Sequence[Problem]) -> str:
+def as_text(project: ProjectSnapshot, problems: Sequence[Problem]) -> str:
     """List the Problems, each with the line that it marks, unless that line holds a key."""
     hidden_lines: set[tuple[str, int]] = set()
     for problem in problems:
@@ -40,7 +40,7 @@ def as_text(project: Project, problems: Sequence[Problem]) -> str:
     return "".join(parts)
 
 
-def _excerpt(project: Project, problem: Problem) -> str:
+def _excerpt(project: ProjectSnapshot, problem: Problem) -> str:
     """Quote the Problem's first line, with `^` under what it marks."""
     source = project.sources.get(problem.path)
     if not source or not source.text or (problem.end_line, problem.end_column) == (1, 1):
@@ -67,12 +67,12 @@ def _cells(text: str) -> int:
     return sum(2 if width in ("W", "F") else 1 for width in widths)
 
 
-def as_json(project: Project, problems: Sequence[Problem]) -> str:
+def as_json(project: ProjectSnapshot, problems: Sequence[Problem]) -> str:
     listed = [{name: getattr(problem, name) for name in _JSON_FIELDS} for problem in problems]
     return json.dumps({"problems": listed}, ensure_ascii=False) + "\n"
 
 
-def as_sarif(project: Project, problems: Sequence[Problem]) -> str:
+def as_sarif(project: ProjectSnapshot, problems: Sequence[Problem]) -> str:
     from importlib.metadata import version
     from urllib.parse import quote
 
@@ -106,7 +106,7 @@ def as_sarif(project: Project, problems: Sequence[Problem]) -> str:
     return json.dumps(log, ensure_ascii=False) + "\n"
 
 
-def as_github(project: Project, problems: Sequence[Problem]) -> str:
+def as_github(project: ProjectSnapshot, problems: Sequence[Problem]) -> str:
     lines = []
     for problem in problems:
         place = {"file": _path_for_ci(project, problem.path), "line": problem.line, "endLine": problem.end_line}
@@ -122,7 +122,7 @@ def _escaped(text: str, also: str = "") -> str:
     return text.translate({ord(character): f"%{ord(character):02X}" for character in f"%\r\n{also}"})
 
 
-def _path_for_ci(project: Project, path: str) -> str:
+def _path_for_ci(project: ProjectSnapshot, path: str) -> str:
     """Give the path from the working folder, if that holds the project. CI looks for files from there."""
     full = project.root / path
     here = Path.cwd().resolve()

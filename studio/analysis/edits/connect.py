@@ -11,7 +11,7 @@ from studio.project.definitions import LlmInterface
 from studio.project.loading.layout import LOCAL_CONFIG_FILE
 from studio.project.loading.sources import ConfigSource, read_config
 from studio.project.schema.fields import LLM_INTERFACE
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.util.text_files import read_text
 
 _CONNECTION_KEYS = ("model", "script", "api_base", "api_key_env")
@@ -26,7 +26,7 @@ class _Interface(NamedTuple):
     settings: dict[str, Any]
 
 
-def connect_model(project: Project, chosen: LlmInterface) -> Change:
+def connect_model(project: ProjectSnapshot, chosen: LlmInterface) -> Change:
     """Give the interface this model, address and key variable, in studio.local.yaml as it is on disk.
 
     Its other settings stay, but for the `dropped_settings`. The key itself is not stored here.
@@ -53,7 +53,7 @@ def connect_model(project: Project, chosen: LlmInterface) -> Change:
     return Change(f"Connect {chosen.model or chosen.script}", tuple(edits), path)
 
 
-def dropped_settings(project: Project, chosen: LlmInterface) -> list[str]:
+def dropped_settings(project: ProjectSnapshot, chosen: LlmInterface) -> list[str]:
     """The settings that `connect_model` would drop, such as `params.extra_headers`."""
     settings = _current_interface(project, chosen.name).settings
     return [".".join(keys) for keys in _incompatible_keys(settings, chosen)]
@@ -82,7 +82,7 @@ def _incompatible_keys(settings: dict[str, Any], chosen: LlmInterface) -> list[l
     return key_paths
 
 
-def _current_interface(project: Project, name: str) -> _Interface:
+def _current_interface(project: ProjectSnapshot, name: str) -> _Interface:
     """The interface of that name that is in force. The local file is read from the disk."""
     local = _local_file(project)
     sources = [project.sources.get(path) for path in project.layout.config_files if path != local]
@@ -95,11 +95,11 @@ def _current_interface(project: Project, name: str) -> _Interface:
     return _Interface("", {})
 
 
-def _local_file(project: Project) -> str:
+def _local_file(project: ProjectSnapshot) -> str:
     return next((path for path in project.layout.config_files if ".local." in path), LOCAL_CONFIG_FILE)
 
 
-def disconnect_model(project: Project, name: str) -> Change | None:
+def disconnect_model(project: ProjectSnapshot, name: str) -> Change | None:
     """Remove an interface from studio.local.yaml as it is on disk. None if it is not there. A stored key stays."""
     local_files = [path for path in project.layout.config_files if ".local." in path]
     for path in local_files:

@@ -19,7 +19,7 @@ from studio.errors import StudioError
 from studio.project.definitions import BUILT_IN_TOOLS
 from studio.project.loading.disk import join
 from studio.project.loading.layout import LOCAL_CONFIG_FILE, SHARED, skills_folder
-from studio.project.snapshot import Product, Project
+from studio.project.snapshot import Product, ProjectSnapshot
 from studio.util import user_state
 from studio.util.resources import RESOURCES
 from studio.util.spelling import did_you_mean
@@ -51,25 +51,25 @@ def name_error(name: str, taken: Iterable[str] = ()) -> str | None:
     return None
 
 
-def sub_agent_name_error(project: Project, parent_id: str, name: str) -> str | None:
+def sub_agent_name_error(project: ProjectSnapshot, parent_id: str, name: str) -> str | None:
     parent = project.find_agent(parent_id)
     return name_error(name, (entry.name for entry in parent.sub_agents))
 
 
-def agent_name_error(project: Project, product: str, name: str) -> str | None:
+def agent_name_error(project: ProjectSnapshot, product: str, name: str) -> str | None:
     found = find_product(project, product)
     if found.shared:
         return f"{SHARED} holds flows and skills. An agent belongs in a Data Product."
     return name_error(name, (project.team.agents[agent_id].name for agent_id in found.agents))
 
 
-def skill_name_error(project: Project, product: str, name: str, agent_id: str | None = None) -> str | None:
+def skill_name_error(project: ProjectSnapshot, product: str, name: str, agent_id: str | None = None) -> str | None:
     if name == "README":
         return "README.md is not read as a skill. Choose another name."
     return name_error(name, project.layout.skills.get(skills_folder_of(project, product, agent_id), ()))
 
 
-def flow_name_error(project: Project, product: str, name: str, replacing: str = "") -> str | None:
+def flow_name_error(project: ProjectSnapshot, product: str, name: str, replacing: str = "") -> str | None:
     if "-" in name or keyword.iskeyword(name) or hasattr(builtins, name):
         return "A flow is a Python function: its name has no -, and is none of Python's own words."
     if name.startswith(("LU__", "MCP__")):
@@ -78,11 +78,11 @@ def flow_name_error(project: Project, product: str, name: str, replacing: str = 
     return name_error(name, [*BUILT_IN_TOOLS, *others])
 
 
-def reference_name_error(project: Project, agent_id: str, name: str) -> str | None:
+def reference_name_error(project: ProjectSnapshot, agent_id: str, name: str) -> str | None:
     return name_error(name, _stems(project.root / _references_folder(project, agent_id)))
 
 
-def case_name_error(project: Project, agent_id: str, name: str) -> str | None:
+def case_name_error(project: ProjectSnapshot, agent_id: str, name: str) -> str | None:
     return name_error(name, _stems(project.root / _tests_folder(project, agent_id)))
 
 
@@ -99,7 +99,7 @@ def file_name_error(name: str) -> str | None:
     return "The name is too long." if len(name.encode(errors="replace")) > 240 else None
 
 
-def file_path_error(project: Project, path: str) -> str | None:
+def file_path_error(project: ProjectSnapshot, path: str) -> str | None:
     """What is wrong with the path of a new file, or None."""
     parts = path.replace("\\", "/").split("/")
     *folders, name = parts
@@ -117,26 +117,28 @@ def file_path_error(project: Project, path: str) -> str | None:
     return None
 
 
-def new_sub_agent(project: Project, parent_id: str, name: str, description: str = "") -> Change:
+def new_sub_agent(project: ProjectSnapshot, parent_id: str, name: str, description: str = "") -> Change:
     raise_if_error(sub_agent_name_error(project, parent_id, name))
     folder = project.nodes[project.find_agent(parent_id).id].place.folder
     return _create(f"New sub-agent {name}", f"{folder}/Subagents/{name}.yaml", _agent_text(name, description))
 
 
-def new_agent(project: Project, product: str, name: str, description: str = "") -> Change:
+def new_agent(project: ProjectSnapshot, product: str, name: str, description: str = "") -> Change:
     raise_if_error(agent_name_error(project, product, name))
     path = join(find_product(project, product).path, f"AI/Agents/{name}/agent.yaml")
     return _create(f"New agent {name}", path, _agent_text(name, description))
 
 
-def new_skill(project: Project, product: str, name: str, description: str = "", agent_id: str | None = None) -> Change:
+def new_skill(
+    project: ProjectSnapshot, product: str, name: str, description: str = "", agent_id: str | None = None
+) -> Change:
     """Create a skill of the Data Product or, with `agent_id`, of that agent's top-level agent."""
     raise_if_error(skill_name_error(project, product, name, agent_id))
     text = template("skill.md", name=name, description=quoted(description.strip() or f"What to know about {name}"))
     return _create(f"New skill {name}", f"{skills_folder_of(project, product, agent_id)}/{name}.md", text)
 
 
-def new_flow(project: Project, product: str, name: str, description: str = "") -> Change:
+def new_flow(project: ProjectSnapshot, product: str, name: str, description: str = "") -> Change:
     """Create a flow in a file of its own, whose name hides no other module."""
     raise_if_error(flow_name_error(project, product, name))
     owner = find_product(project, product)
@@ -151,7 +153,7 @@ def new_flow(project: Project, product: str, name: str, description: str = "") -
     return _create(f"New flow {name}", join(owner.path, f"Flows/{stem}.py"), text)
 
 
-def module_names(project: Project, product: str) -> set[str]:
+def module_names(project: ProjectSnapshot, product: str) -> set[str]:
     """The modules that a Data Product's flows can import, in lower case.
 
     A file named like one of them would hide it.
@@ -160,7 +162,7 @@ def module_names(project: Project, product: str) -> set[str]:
     return {name.lower() for name in (*own, *project.installed, *sys.stdlib_module_names, "studio")}
 
 
-def new_reference(project: Project, agent_id: str, name: str, description: str = "") -> Change:
+def new_reference(project: ProjectSnapshot, agent_id: str, name: str, description: str = "") -> Change:
     """Create a reference, and turn on the agent's `search_reference` so that it is found."""
     raise_if_error(reference_name_error(project, agent_id, name))
     text = template("reference.md", name=quoted(name), description=quoted(description.strip() or f"About {name}"))
@@ -173,7 +175,7 @@ def new_reference(project: Project, agent_id: str, name: str, description: str =
     return Change(f"New reference {name}", tuple(edits), path)
 
 
-def new_case(project: Project, agent_id: str, name: str, description: str = "") -> Change:
+def new_case(project: ProjectSnapshot, agent_id: str, name: str, description: str = "") -> Change:
     """Create a test of the agent, with an example value for each required input."""
     raise_if_error(case_name_error(project, agent_id, name))
     text = template("test.yaml", description=quoted(description.strip() or "Answers a greeting"))
@@ -183,7 +185,7 @@ def new_case(project: Project, agent_id: str, name: str, description: str = "") 
     return _create(f"New test {name}", f"{_tests_folder(project, agent_id)}/{name}.yaml", text)
 
 
-def new_file(project: Project, path: str) -> Change:
+def new_file(project: ProjectSnapshot, path: str) -> Change:
     raise_if_error(file_path_error(project, path))
     path = path.replace("\\", "/")
     return _create(f"New file {PurePosixPath(path).name}", path, "")
@@ -236,11 +238,11 @@ def _create(title: str, path: str, text: str) -> Change:
     return Change(title, (CreateFile(path, text),), path)
 
 
-def _references_folder(project: Project, agent_id: str) -> str:
+def _references_folder(project: ProjectSnapshot, agent_id: str) -> str:
     return f"{project.nodes[project.find_agent(agent_id).id].place.home}/References"
 
 
-def _tests_folder(project: Project, agent_id: str) -> str:
+def _tests_folder(project: ProjectSnapshot, agent_id: str) -> str:
     return f"{project.nodes[project.find_agent(agent_id).id].place.folder}/Evals"
 
 
@@ -252,7 +254,7 @@ def _agent_text(name: str, description: str) -> str:
     return template("agent.yaml", name=name, description=quoted(description.strip() or f"Handles {name} requests"))
 
 
-def find_product(project: Project, name: str) -> Product:
+def find_product(project: ProjectSnapshot, name: str) -> Product:
     """The Data Product with this name or path. Raises StudioError if there is none."""
     for product in project.products:
         if name in (product.name, product.path):
@@ -261,7 +263,7 @@ def find_product(project: Project, name: str) -> Product:
     raise StudioError(f"There is no Data Product `{name}`.{hint}")
 
 
-def skills_folder_of(project: Project, product: str, agent_id: str | None) -> str:
+def skills_folder_of(project: ProjectSnapshot, product: str, agent_id: str | None) -> str:
     """The skills folder of a Data Product or, with `agent_id`, of that agent's top-level agent."""
     if agent_id:
         return f"{project.nodes[project.find_agent(agent_id).id].place.home}/Skills"

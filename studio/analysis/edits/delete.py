@@ -8,10 +8,10 @@ from studio.analysis.edits.changes import DeleteFile, is_under
 from studio.analysis.edits.refactor.plan import Refactoring
 from studio.analysis.edits.refactor.python_uses import importers_of
 from studio.analysis.edits.refactor.rename_files import find_file_mentions
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 
 
-def delete_file(project: Project, path: str) -> Refactoring:
+def delete_file(project: ProjectSnapshot, path: str) -> Refactoring:
     """Delete a file, or a skill with its folder. `notes` name the files that refer to it, which stay as they are."""
     for folder, skills in project.layout.skills.items():
         if path in skills.values() and posixpath.dirname(path) != folder:
@@ -23,7 +23,7 @@ def delete_file(project: Project, path: str) -> Refactoring:
     return plan
 
 
-def _uses(project: Project, path: str) -> Iterator[str]:
+def _uses(project: ProjectSnapshot, path: str) -> Iterator[str]:
     """Describe each reference, import and mention that a rename would find."""
     for reference in project.references():
         if reference.target:
@@ -42,7 +42,7 @@ def _uses(project: Project, path: str) -> Iterator[str]:
                 yield f"{mention.path}, line {mention.line}, mentions it"
 
 
-def _lost_tools(project: Project, path: str) -> Iterator[tuple[str, str]]:
+def _lost_tools(project: ProjectSnapshot, path: str) -> Iterator[tuple[str, str]]:
     """The agent's id and the tool's name, for each tool that goes with this flow file or skill."""
     for agent in project.team.agents.values():
         still_listed = list(agent.tools)

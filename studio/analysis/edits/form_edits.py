@@ -29,13 +29,13 @@ from studio.project.schema.types import (
     record_in,
     split_at_commas,
 )
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.yaml.tree import KeyPath, Node, Scalar, Sequence, node_of, parse_yaml
 from studio.util.spelling import did_you_mean
 from studio.util.text_files import normalize
 
 
-def set_from_text(project: Project, path: str, key_path: KeyPath, entered: str) -> Change:
+def set_from_text(project: ProjectSnapshot, path: str, key_path: KeyPath, entered: str) -> Change:
     """Set a key from entered text, or unset it if that is empty. A list or mapping is entered as YAML: `[a, b]`.
 
     Raises StudioError for an unknown key, a value that does not fit, or a file with a syntax error.

@@ -14,7 +14,7 @@ from studio.analysis.edits.changes import (
     edited,
     text_edits,
 )
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.util.diffs import diff_blocks
 
 
@@ -35,7 +35,7 @@ class FilePreview(Struct, frozen=True):
     hunks: tuple[Hunk, ...] = ()
 
 
-def preview(project: Project, change: Change) -> list[FilePreview]:
+def preview(project: ProjectSnapshot, change: Change) -> list[FilePreview]:
     """List what a change does to each file, the edited ones first. A file that is edited and moved comes twice."""
     by_path = text_edits(change.edits)
     files = [FilePreview(path, "edit", hunks=_hunks(project, path, by_path[path])) for path in sorted(by_path)]
@@ -50,7 +50,7 @@ def preview(project: Project, change: Change) -> list[FilePreview]:
     return files
 
 
-def _hunks(project: Project, path: str, edits: list[TextEdit]) -> tuple[Hunk, ...]:
+def _hunks(project: ProjectSnapshot, path: str, edits: list[TextEdit]) -> tuple[Hunk, ...]:
     old = edits[0].base
     if old is None:
         old = project.sources[path].text

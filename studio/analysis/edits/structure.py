@@ -22,7 +22,7 @@ from studio.project.definitions import AgentDef, Invoke, SubAgentDef
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.schema.fields import SUB_AGENT
 from studio.project.schema.types import Entry
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.util.positions import line_end
 
 ROUTE_KEYS = ("enabled", "invoke", "as_tool")
@@ -43,17 +43,17 @@ class SubAgentItem(NamedTuple):
     values: dict[str, Any]
 
 
-def node_of_agent(project: Project, agent: str) -> AgentNode:
+def node_of_agent(project: ProjectSnapshot, agent: str) -> AgentNode:
     """The loader's node for the agent with this id or address."""
     return project.nodes[project.find_agent(agent).id]
 
 
-def subtree(project: Project, top: AgentDef) -> list[AgentNode]:
+def subtree(project: ProjectSnapshot, top: AgentDef) -> list[AgentNode]:
     """The agent and those whose files lie under it."""
     return [node for agent_id, node in project.nodes.items() if is_under(agent_id, top.id)]
 
 
-def callers(project: Project, agent_id: str) -> list[CallingAgent]:
+def callers(project: ProjectSnapshot, agent_id: str) -> list[CallingAgent]:
     """Each agent that has this one as a sub-agent: by folder, as a sibling or by a link."""
     found = []
     for node in project.nodes.values():
@@ -63,7 +63,7 @@ def callers(project: Project, agent_id: str) -> list[CallingAgent]:
     return found
 
 
-def possible_caller_files(project: Project, node: AgentNode) -> list[str]:
+def possible_caller_files(project: ProjectSnapshot, node: AgentNode) -> list[str]:
     """The agent files that may name this agent: any for a top-level agent, else those of its own team."""
     return agent_files(project, node.place.home if node.place.parent_id else "")
 
@@ -85,14 +85,14 @@ def entry_for(node: AgentNode, name: str, lu: str | None) -> SubAgentItem:
     return SubAgentItem(None, {"name": name})
 
 
-def linkable(project: Project, parent_id: str) -> list[AgentDef]:
+def linkable(project: ProjectSnapshot, parent_id: str) -> list[AgentDef]:
     """The top-level agents that `link_agent` accepts."""
     parent = project.find_agent(parent_id)
     taken = {parent.id, *(entry.agent_id for entry in parent.sub_agents)}
     return [agent for agent in project.team.agents.values() if agent.parent_id is None and agent.id not in taken]
 
 
-def link_agent(project: Project, parent_id: str, agent_id: str) -> Change:
+def link_agent(project: ProjectSnapshot, parent_id: str, agent_id: str) -> Change:
     """Make a top-level agent, of any Data Product, a sub-agent of the parent."""
     parent = project.find_agent(parent_id)
     agent = project.find_agent(agent_id)
@@ -106,7 +106,7 @@ def link_agent(project: Project, parent_id: str, agent_id: str) -> Change:
     return plan.change()
 
 
-def remove_entry(project: Project, parent_id: str, name: str, lu: str | None = None) -> Change:
+def remove_entry(project: ProjectSnapshot, parent_id: str, name: str, lu: str | None = None) -> Change:
     """Remove a link, a sibling or a missing sub-agent from `sub_agents`. No file is deleted."""
     parent = node_of_agent(project, parent_id)
     index, _ = entry_for(parent, name, lu)
@@ -117,20 +117,20 @@ def remove_entry(project: Project, parent_id: str, name: str, lu: str | None = N
     return plan.change()
 
 
-def set_muted(project: Project, parent_id: str, child_id: str, muted: bool) -> Change:
+def set_muted(project: ProjectSnapshot, parent_id: str, child_id: str, muted: bool) -> Change:
     """Turn a sub-agent off for one parent, or on again."""
     return _set_options(project, parent_id, child_id, "Mute" if muted else "Unmute", {"enabled": not muted})
 
 
 def set_route(
-    project: Project, parent_id: str, child_id: str, invoke: Invoke | None = None, as_tool: bool | None = None
+    project: ProjectSnapshot, parent_id: str, child_id: str, invoke: Invoke | None = None, as_tool: bool | None = None
 ) -> Change:
     """Set how a parent calls a sub-agent. An option that is None stays as it is."""
     options = {key: value for key, value in (("invoke", invoke), ("as_tool", as_tool)) if value is not None}
     return _set_options(project, parent_id, child_id, "Change the route to", options)
 
 
-def _set_options(project: Project, parent_id: str, child_id: str, verb: str, options: dict[str, Any]) -> Change:
+def _set_options(project: ProjectSnapshot, parent_id: str, child_id: str, verb: str, options: dict[str, Any]) -> Change:
     """Set options of a `sub_agents` entry. One that gets its default value is removed instead."""
     parent = node_of_agent(project, parent_id)
     child = project.find_agent(child_id)
@@ -180,7 +180,7 @@ def _keeps_bare_name(parent: AgentNode, index: int) -> bool:
     return lists_all and has_bare_name
 
 
-def agent_name_taken(project: Project, node: AgentNode, name: str, own: bool = False) -> str | None:
+def agent_name_taken(project: ProjectSnapshot, node: AgentNode, name: str, own: bool = False) -> str | None:
     """What is wrong with a name for an agent beside this one or, with `own`, for this one."""
     place = node.place
     taken = []
@@ -207,7 +207,7 @@ def move_files(plan: Refactoring, node: AgentNode, folder: str, top_level: bool)
     plan.open_path = plan.moved(place.path)
 
 
-def copy_name(project: Project, agent_id: str) -> str:
+def copy_name(project: ProjectSnapshot, agent_id: str) -> str:
     """A free name for a duplicate: `name-copy`, `name-copy-2` and so on."""
     node = node_of_agent(project, agent_id)
     stem = node.place.name[:50]
@@ -220,7 +220,7 @@ def copy_name(project: Project, agent_id: str) -> str:
     return name
 
 
-def duplicate_agent(project: Project, agent_id: str, name: str | None = None) -> Change:
+def duplicate_agent(project: ProjectSnapshot, agent_id: str, name: str | None = None) -> Change:
     """Copy an agent beside itself, with its sub-agents, skills, references and route, but not its tests."""
     node = node_of_agent(project, agent_id)
     place = node.place
@@ -265,7 +265,7 @@ def _copies(move: Refactoring, skipped_folders: list[str]) -> list[PutFile]:
     return copies
 
 
-def delete_agent(project: Project, agent_id: str) -> Refactoring:
+def delete_agent(project: ProjectSnapshot, agent_id: str) -> Refactoring:
     """Delete an agent's file and folder, and the `sub_agents` items that name it. `notes` say what else uses it."""
     node = node_of_agent(project, agent_id)
     place = node.place

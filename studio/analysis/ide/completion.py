@@ -9,7 +9,7 @@ from studio.analysis.edits.yaml.writer import quoted
 from studio.analysis.ide.cursor import CursorContext, context_at
 from studio.analysis.ide.options import Option, input_options, options_for, parameter_options
 from studio.project.schema.types import Entry, Key, ListOf, MapOf, ObjectType, describe
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 
 _BIND = ("tools", "bind")
 
@@ -31,7 +31,7 @@ class Completions(Struct, frozen=True):
     items: tuple[Completion, ...] = ()  # those that fit what is typed, best first
 
 
-def complete(project: Project, path: str, text: str, offset: int) -> Completions:
+def complete(project: ProjectSnapshot, path: str, text: str, offset: int) -> Completions:
     """Suggest what may stand at the cursor. `text` may be newer than the project, and need not be valid YAML."""
     cursor = context_at(project, path, text, offset)
     if cursor is None:
@@ -60,7 +60,7 @@ def _key_completions(text: str, cursor: CursorContext) -> list[Completion]:
     return [_key_completion(name, keys[name], text, cursor) for name in unused]
 
 
-def _binding_completions(project: Project, path: str, text: str, cursor: CursorContext) -> list[Completion]:
+def _binding_completions(project: ProjectSnapshot, path: str, text: str, cursor: CursorContext) -> list[Completion]:
     """Complete a tool's `bind`: its parameters as keys, and the inputs as values."""
     if cursor.steps == _BIND and cursor.map_key:
         colon = "" if _has_colon(text, cursor) else ": "
@@ -74,7 +74,7 @@ def _binding_completions(project: Project, path: str, text: str, cursor: CursorC
     return []
 
 
-def _value_completions(project: Project, path: str, text: str, cursor: CursorContext) -> list[Completion]:
+def _value_completions(project: ProjectSnapshot, path: str, text: str, cursor: CursorContext) -> list[Completion]:
     """The values and names that the key at the cursor takes, without those that its list already has."""
     listed = {_name_of(item) for item in cursor.listed}
     siblings = {} if isinstance(cursor.kind, Entry) else cursor.siblings

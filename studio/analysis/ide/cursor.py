@@ -17,7 +17,7 @@ from studio.project.loading.sources import front_matter
 from studio.project.model_script import SCRIPT
 from studio.project.schema.file_types import is_markdown, record_of
 from studio.project.schema.types import Either, Entry, Key, Kind, ListOf, MapOf, ObjectType, kind_under
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.yaml.incremental import parsed
 from studio.project.yaml.tree import Mapping, Node, Scalar, Sequence
 
@@ -50,7 +50,7 @@ class CursorContext(Struct):
     map_key: bool = False  # a key of the author's choice may stand here
 
 
-def keys_of(project: Project, path: str) -> ObjectType | None:
+def keys_of(project: ProjectSnapshot, path: str) -> ObjectType | None:
     """The keys that a file may have. None for a file without keys, such as a flow or a prompt."""
     if path in script_paths(project):
         return SCRIPT
@@ -70,7 +70,7 @@ def word_at(text: str, offset: int) -> tuple[int, int]:
     return start, end
 
 
-def context_at(project: Project, path: str, text: str, offset: int) -> CursorContext | None:
+def context_at(project: ProjectSnapshot, path: str, text: str, offset: int) -> CursorContext | None:
     """What may stand at the cursor. None in a comment, in prose, or where the keys are not known."""
     record = keys_of(project, path)
     if is_markdown(path):

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from studio.project.definitions import TOOL_OPTIONS, AgentDef, ToolDef
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.tool_inheritance import in_force, naming
 
 
@@ -17,7 +17,7 @@ class InheritedOption(Struct, frozen=True):
     setter: AgentDef
 
 
-def inherited_options(project: Project, agent_id: str, tool_name: str) -> list[InheritedOption]:
+def inherited_options(project: ProjectSnapshot, agent_id: str, tool_name: str) -> list[InheritedOption]:
     """The options that one of the agent's `tools` entries has from above, while it does not set them itself."""
     node = project.nodes.get(agent_id)
     if node is None:
@@ -34,7 +34,7 @@ def inherited_options(project: Project, agent_id: str, tool_name: str) -> list[I
     return options
 
 
-def inheritance_help(project: Project, path: str, tool_name: str, only: str | None = None) -> str:
+def inheritance_help(project: ProjectSnapshot, path: str, tool_name: str, only: str | None = None) -> str:
     """Lines to append to the help on a `tools` entry of that file, or on one of its options."""
     node = project.node_at(path)
     if node is None:

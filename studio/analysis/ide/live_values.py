@@ -13,7 +13,7 @@ from studio.project.problems import Problem
 from studio.project.schema.fields import SETTINGS
 from studio.project.schema.file_types import record_of
 from studio.project.schema.types import Entry, Json, Key, Kind, ObjectType, kind_under, record_in
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.yaml.incremental import parsed
 from studio.project.yaml.tree import Node, is_unset
 from studio.util.positions import line_and_column
@@ -113,7 +113,7 @@ class LiveValues:
         return [problem for problem in problems if first <= (problem.line, problem.column) <= last]
 
 
-def setter_above(project: Project, agent_id: str, setting: str) -> AgentDef | None:
+def setter_above(project: ProjectSnapshot, agent_id: str, setting: str) -> AgentDef | None:
     """The nearest agent above that hands the setting down."""
     if not SETTINGS.keys[setting].inherited:
         return None

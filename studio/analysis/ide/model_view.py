@@ -18,7 +18,7 @@ from studio.core.messages import ToolSchema
 from studio.core.usage import estimate_tokens
 from studio.errors import StudioError
 from studio.project.definitions import MAX_DEPTH, AgentDef, FlowDef
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.util.json_refs import inline_refs
 
 Route = Literal["owner", "task", "delegate"]
@@ -44,14 +44,16 @@ class ModelView(Struct, frozen=True):
     unknown: tuple[str, ...]  # sentences on what only a run can know
 
 
-def routes_of(project: Project, agent_id: str) -> list[Route]:
+def routes_of(project: ProjectSnapshot, agent_id: str) -> list[Route]:
     """Any agent can be run on its own. The other routes need a caller that offers them."""
     agent = project.find_agent(agent_id)
     others: tuple[Route, ...] = ("task", "delegate")
     return ["owner", *(route for route in others if _caller(project, agent, route))]
 
 
-def model_view(project: Project, agent_id: str, route: Route = "owner", caller_id: str | None = None) -> ModelView:
+def model_view(
+    project: ProjectSnapshot, agent_id: str, route: Route = "owner", caller_id: str | None = None
+) -> ModelView:
     """The caller is by default its parent, else the first agent that links it. Raises StudioError if there is none."""
     agent, team = project.find_agent(agent_id), project.team
     chain = _chain(project, agent, route, caller_id)
@@ -74,7 +76,7 @@ def model_view(project: Project, agent_id: str, route: Route = "owner", caller_i
     return ModelView(route, ids, prompt, tuple(tools.values()), size, total, tuple(unknown))
 
 
-def _caller(project: Project, agent: AgentDef, route: str, wanted: str | None = None) -> AgentDef | None:
+def _caller(project: ProjectSnapshot, agent: AgentDef, route: str, wanted: str | None = None) -> AgentDef | None:
     able = [
         node.definition
         for node, entry in callers(project, agent.id)
@@ -84,7 +86,9 @@ def _caller(project: Project, agent: AgentDef, route: str, wanted: str | None = 
     return min(able, key=lambda caller: caller.id != agent.parent_id, default=None)
 
 
-def _chain(project: Project, agent: AgentDef, route: Route, caller_id: str | None) -> list[tuple[AgentDef, str]]:
+def _chain(
+    project: ProjectSnapshot, agent: AgentDef, route: Route, caller_id: str | None
+) -> list[tuple[AgentDef, str]]:
     """From the top: each agent and how it is called. Those in between take the same route where they can."""
     if route == "owner":
         return [(agent, route)]

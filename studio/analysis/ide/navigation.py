@@ -14,7 +14,7 @@ from studio.project.definitions import TOOL_OPTIONS, AgentDef
 from studio.project.dynamic_refs import DynamicRef, find_dynamic_refs, skill_named
 from studio.project.loading.resolver import SymbolKey
 from studio.project.python.flow_files import FlowSource
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.util.positions import line_and_column, line_starts
 
 
@@ -27,7 +27,7 @@ class Hover(Struct, frozen=True):
     text: str  # plain; a name in it is between backticks
 
 
-def hover(project: Project, path: str, text: str, offset: int) -> Hover | None:
+def hover(project: ProjectSnapshot, path: str, text: str, offset: int) -> Hover | None:
     """Help on the name, key or value at the cursor."""
     start, end = word_at(text, offset)
     if start == end:
@@ -50,7 +50,7 @@ def hover(project: Project, path: str, text: str, offset: int) -> Hover | None:
     return Hover(start, end, text[start:end], inheritance.strip()) if inheritance else None
 
 
-def _inheritance_at(project: Project, path: str, cursor: CursorContext) -> str:
+def _inheritance_at(project: ProjectSnapshot, path: str, cursor: CursorContext) -> str:
     """What the `tools` entry at the cursor, or its option there, has from above."""
     if cursor.steps == ("tools",) and cursor.record and cursor.word in TOOL_OPTIONS:
         return inheritance_help(project, path, cursor.entry, only=cursor.word)
@@ -59,7 +59,7 @@ def _inheritance_at(project: Project, path: str, cursor: CursorContext) -> str:
     return ""
 
 
-def definition(project: Project, path: str, text: str, offset: int) -> Location | None:
+def definition(project: ProjectSnapshot, path: str, text: str, offset: int) -> Location | None:
     """Where the name at the cursor is defined."""
     for key in used_at(project, path, text, offset):
         kind, _, name = key
@@ -77,7 +77,7 @@ def definition(project: Project, path: str, text: str, offset: int) -> Location 
     return None
 
 
-def _first_file_of(project: Project, product_name: str) -> str:
+def _first_file_of(project: ProjectSnapshot, product_name: str) -> str:
     """A Data Product's first agent or flow file, which stands in for the file that it does not have."""
     product = project.layout.products[product_name]
     files = [project.nodes[agent_id].place.path for agent_id in product.agents]
@@ -85,7 +85,7 @@ def _first_file_of(project: Project, product_name: str) -> str:
     return files[0] if files else ""
 
 
-def references(project: Project, path: str, text: str, offset: int) -> list[Location]:
+def references(project: ProjectSnapshot, path: str, text: str, offset: int) -> list[Location]:
     """The uses of what is named or defined at the cursor, else of the agent, skill or prompt that the file is."""
     locations = set()
     for key in used_at(project, path, text, offset) or defined_at(project, path, text, offset):
@@ -93,7 +93,7 @@ def references(project: Project, path: str, text: str, offset: int) -> list[Loca
     return sorted(locations)
 
 
-def references_to(project: Project, key: SymbolKey) -> list[Location]:
+def references_to(project: ProjectSnapshot, key: SymbolKey) -> list[Location]:
     """The uses of a symbol. `key` is one of `Project.symbols`; `options.agent_symbol` gives an agent's."""
     _, _, name = key
     ranges = set()
@@ -106,7 +106,7 @@ def references_to(project: Project, key: SymbolKey) -> list[Location]:
     return [location(path, project.sources[path].text, start, end) for path, start, end in sorted(ranges)]
 
 
-def used_at(project: Project, path: str, text: str, offset: int) -> list[SymbolKey]:
+def used_at(project: ProjectSnapshot, path: str, text: str, offset: int) -> list[SymbolKey]:
     """The symbols that the name at the cursor refers to.
 
     The snapshot knows them if it has this very text. Otherwise the name is looked up among the completions there.
@@ -132,7 +132,7 @@ def used_at(project: Project, path: str, text: str, offset: int) -> list[SymbolK
     return [option.symbol for option in options if option.symbol and option.name == word]
 
 
-def _dynamic_targets(project: Project, name: DynamicRef) -> Iterator[SymbolKey]:
+def _dynamic_targets(project: ProjectSnapshot, name: DynamicRef) -> Iterator[SymbolKey]:
     """The symbols that a name in a scripted model or a test may stand for."""
     word = name.word.text
     for agent in name.meant():
@@ -150,7 +150,7 @@ def _dynamic_targets(project: Project, name: DynamicRef) -> Iterator[SymbolKey]:
             yield agent_symbol(project, agent.id)
 
 
-def _tool_symbols(project: Project, agent: AgentDef, tool_name: str) -> Iterator[SymbolKey]:
+def _tool_symbols(project: ProjectSnapshot, agent: AgentDef, tool_name: str) -> Iterator[SymbolKey]:
     """The flow or the sub-agent that an agent calls by this name."""
     flows = [tool.flow for tool in agent.listed_tools if tool.flow and tool.name == tool_name]
     for flow in flows:
@@ -162,7 +162,7 @@ def _tool_symbols(project: Project, agent: AgentDef, tool_name: str) -> Iterator
             yield agent_symbol(project, entry.agent_id)
 
 
-def defined_at(project: Project, path: str, text: str, offset: int) -> list[SymbolKey]:
+def defined_at(project: ProjectSnapshot, path: str, text: str, offset: int) -> list[SymbolKey]:
     """The symbols that a file defines. In a file of flows or interfaces, only those at the cursor."""
     keys: list[SymbolKey] = [
         (kind, scope, name)

@@ -19,7 +19,7 @@ from studio.project.loading.resolver import SymbolKey, agent_key, agents_scope, 
 from studio.project.schema.fields import TOOL
 from studio.project.schema.reader import FLAGS
 from studio.project.schema.types import Choice, Either, Entry, Flag, Kind, ListOf, Name, Refers
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import agents_reached
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ _NO_GUARD = Option("none", "Turns off the guard that a folder parent sets for th
 
 
 def options_for(
-    project: Project, path: str, kind: Kind | None, siblings: Mapping[str, object] = MappingProxyType({})
+    project: ProjectSnapshot, path: str, kind: Kind | None, siblings: Mapping[str, object] = MappingProxyType({})
 ) -> list[Option]:
     """The options for a value of that kind in that file, nearest first.
 
@@ -71,7 +71,7 @@ def _first_of_each(options: Iterator[Option]) -> list[Option]:
     return list(unique.values())
 
 
-def describe_symbol(project: Project, key: SymbolKey) -> str:
+def describe_symbol(project: ProjectSnapshot, key: SymbolKey) -> str:
     """A line or two of help on a symbol."""
     kind, _, name = key
     symbol = project.symbols[key]
@@ -102,12 +102,12 @@ def signature(flow: FlowDef) -> str:
     return f"{flow.name}({', '.join(parameters)})"
 
 
-def _option(project: Project, key: SymbolKey, written_as: str | None = None) -> Option:
+def _option(project: ProjectSnapshot, key: SymbolKey, written_as: str | None = None) -> Option:
     _, _, name = key
     return Option(written_as or name, describe_symbol(project, key), key)
 
 
-def _in_scopes(project: Project, wanted_kind: str, *scopes: str) -> Iterator[Option]:
+def _in_scopes(project: ProjectSnapshot, wanted_kind: str, *scopes: str) -> Iterator[Option]:
     """The symbols of a kind, by the order of these scopes and then by name."""
 
     def sort_key(key: SymbolKey) -> tuple[int, str]:
@@ -120,7 +120,7 @@ def _in_scopes(project: Project, wanted_kind: str, *scopes: str) -> Iterator[Opt
     return (_option(project, key) for key in sorted(keys, key=sort_key))
 
 
-def _names(project: Project, path: str, refers: Refers, siblings: Mapping[str, object]) -> Iterator[Option]:
+def _names(project: ProjectSnapshot, path: str, refers: Refers, siblings: Mapping[str, object]) -> Iterator[Option]:
     """The names of the things that a value in this file may refer to. One name may come twice."""
     node = project.node_at(path)
     if refers in ("model", "role", "mcp", "product"):
@@ -149,7 +149,7 @@ def _names(project: Project, path: str, refers: Refers, siblings: Mapping[str, o
         yield from _files(project, node.place.product_path, _DATABASE_ENDINGS)
 
 
-def _flows(project: Project, path: str, node: AgentNode | None, refers: Refers) -> Iterator[Option]:
+def _flows(project: ProjectSnapshot, path: str, node: AgentNode | None, refers: Refers) -> Iterator[Option]:
     """The tools or hooks that a file can name: built-in, its own Data Product's, shared, MCP, then all others."""
     enclosing = [product for product in project.products if path.startswith(f"{product.path}/") or not product.path]
     own = max(enclosing, key=lambda product: len(product.path)).name if enclosing else ""
@@ -165,7 +165,7 @@ def _flows(project: Project, path: str, node: AgentNode | None, refers: Refers) 
             yield _option(project, key, f"LU__{product_name}__{name}")
 
 
-def _sub_agents(project: Project, node: AgentNode, siblings: Mapping[str, object]) -> Iterator[Option]:
+def _sub_agents(project: ProjectSnapshot, node: AgentNode, siblings: Mapping[str, object]) -> Iterator[Option]:
     """The agents that a `sub_agents` entry can name, given its `lu` and `sibling`."""
     if lu := siblings.get("lu"):
         product = project.layout.products.get(str(lu))
@@ -177,7 +177,7 @@ def _sub_agents(project: Project, node: AgentNode, siblings: Mapping[str, object
     return _in_scopes(project, "agent", *scopes)
 
 
-def _files(project: Project, folder: str, endings: tuple[str, ...]) -> Iterator[Option]:
+def _files(project: ProjectSnapshot, folder: str, endings: tuple[str, ...]) -> Iterator[Option]:
     """The files with these endings in a folder, and one folder down."""
     base = project.root / folder
     for file in sorted([*base.glob("*"), *base.glob("*/*")], key=lambda file: (len(file.parts), file)):
@@ -187,12 +187,12 @@ def _files(project: Project, folder: str, endings: tuple[str, ...]) -> Iterator[
             yield Option("/".join(parts))
 
 
-def agent_symbol(project: Project, agent_id: str) -> SymbolKey:
+def agent_symbol(project: ProjectSnapshot, agent_id: str) -> SymbolKey:
     """An agent's key in `Project.symbols`."""
     return agent_key(project.nodes[agent_id].place)
 
 
-def _names_in_test(project: Project, path: str, refers: Refers) -> Iterator[Option]:
+def _names_in_test(project: ProjectSnapshot, path: str, refers: Refers) -> Iterator[Option]:
     """The agents, or the tools of the agents, that a test can reach."""
     if refers == "linked-agent":
         yield from (
@@ -215,7 +215,7 @@ def _names_in_test(project: Project, path: str, refers: Refers) -> Iterator[Opti
                 yield from (Option(name, helps.get(name, "")) for name in tool_names(agent))
 
 
-def parameter_options(project: Project, path: str, tool_name: str) -> list[Option]:
+def parameter_options(project: ProjectSnapshot, path: str, tool_name: str) -> list[Option]:
     """The parameters that a tool's `bind` can have as keys. Empty for an MCP tool, as only its server knows them."""
     for tool in options_for(project, path, TOOL.keys["name"].kind):
         if tool.name != tool_name or tool.symbol is None:
@@ -231,7 +231,7 @@ def parameter_options(project: Project, path: str, tool_name: str) -> list[Optio
     return []
 
 
-def input_options(project: Project, path: str) -> list[Option]:
+def input_options(project: ProjectSnapshot, path: str) -> list[Option]:
     """The inputs that the file's agent and its folder parents declare. For a skill, those of the agents with it."""
     names: set[str] = set()
     for agent in project.team.agents.values():

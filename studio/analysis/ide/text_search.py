@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from studio.errors import StudioError
 from studio.project.loading.disk import Disk, join
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def location(path: str, text: str, start: int, end: int) -> Location:
 
 
 def search(
-    project: Project,
+    project: ProjectSnapshot,
     query: str,
     unsaved: Mapping[str, str] = MappingProxyType({}),
     *,
@@ -90,7 +90,7 @@ def search(
     return Matches(found, more=False)
 
 
-def _texts(project: Project, unsaved: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+def _texts(project: ProjectSnapshot, unsaved: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     disk = Disk(project.root)  # it reads neither keys nor anything outside the project
     for path in sorted({*project.sources, *_files(disk, "")}):
         if path in unsaved:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from studio.analysis.ide.all_files import AllFiles
     from studio.project.definitions import AgentDef
     from studio.project.loading.loader import ProjectLoader
-    from studio.project.snapshot import Project
+    from studio.project.snapshot import ProjectSnapshot
 
 _TYPING_PAUSE = 0.12
 _POLL_INTERVAL = 0.7  # seconds; a large project, or a window at the back, is looked at less often
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 class _Reading(NamedTuple):
     """The result of loading and checking the project once."""
 
-    project: "Project"
+    project: "ProjectSnapshot"
     problems: Sequence[Problem]
     files: frozenset[str]
 
@@ -39,7 +39,7 @@ class _Reading(NamedTuple):
 class Workspace:
     """An open project. Views listen to its events, and change its files through `apply`."""
 
-    project: "Project"  # from the end of `start` on
+    project: "ProjectSnapshot"  # from the end of `start` on
 
     def __init__(self, root: Path) -> None:
         self.project_changed = Event[[]]()
@@ -177,13 +177,13 @@ class Workspace:
         """What a file holds now, unsaved typing included. The snapshot may be a moment behind."""
         return self.buffers[path].text if path in self.buffers else read_text(self.root / path).text
 
-    def fresh(self) -> "Project":
+    def fresh(self) -> "ProjectSnapshot":
         """The snapshot with every keystroke in it. Work out a change from this one."""
         if self._read_revision != self._revision:
             self._read_now(rescan=False)
         return self.project
 
-    def unchecked(self) -> "Project":
+    def unchecked(self) -> "ProjectSnapshot":
         """The snapshot with every keystroke in it, without checking or announcing it.
 
         It is quicker than `fresh`, for a change that is applied at once: Problems and the panels then follow only that.
@@ -260,7 +260,7 @@ class Workspace:
         self._announce_renamed_flow(before)
         return reverse
 
-    def _announce_renamed_flow(self, before: "Project") -> None:
+    def _announce_renamed_flow(self, before: "ProjectSnapshot") -> None:
         """Take it for a rename when exactly one flow has gone and one has come."""
         old_names, new_names = _flow_names(before), _flow_names(self.project)
         gone, added = old_names - new_names, new_names - old_names
@@ -371,7 +371,7 @@ class Workspace:
         self.project_changed.emit()
 
 
-def _history_only(project: "Project") -> bool:
+def _history_only(project: "ProjectSnapshot") -> bool:
     return not project.products and (project.root / ".studio").is_dir()
 
 
@@ -381,7 +381,7 @@ def _main_agent(agents: "Mapping[str, AgentDef]") -> "AgentDef | None":
     return max(top_level, key=lambda agent: len(agent.sub_agents), default=None)
 
 
-def _flow_names(project: "Project") -> set[str]:
+def _flow_names(project: "ProjectSnapshot") -> set[str]:
     names: set[str] = set()
     for product in project.products:
         names.update(flow.name for flow in product.flows)

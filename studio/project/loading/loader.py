@@ -15,17 +15,17 @@ from studio.project.loading.layout import Layout
 from studio.project.loading.scanner import scan
 from studio.project.loading.snapshot_builder import ParseCache, SnapshotBuilder
 from studio.project.python.environment import installed_modules, site_packages
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 
 log = logging.getLogger(__name__)
 
 
-def load_once(root: Path, config_file: Path | None = None) -> Project:
+def load_once(root: Path, config_file: Path | None = None) -> ProjectSnapshot:
     """Load a project for a command that ends soon, as `first_load` does."""
     return first_load(ProjectLoader(root, config_file))
 
 
-def first_load(loader: "ProjectLoader") -> Project:
+def first_load(loader: "ProjectLoader") -> ProjectSnapshot:
     """Load a project without collecting garbage. Only for a command that owns its process and ends soon.
 
     All that loading makes stays in use. Collecting would add about 40% to validating 10,000 agents.
@@ -58,11 +58,11 @@ class ProjectLoader:
         self._installed: Mapping[str, str] = {}
         self._cache: ParseCache = {}
         self._buffers: dict[str, str] = {}
-        self._project: Project | None = None
+        self._project: ProjectSnapshot | None = None
 
     def load(
         self, buffers: Mapping[str, str] = MappingProxyType({}), *, rescan: bool | Collection[str] = True
-    ) -> Project:
+    ) -> ProjectSnapshot:
         """Give the project as it is now: the very same object if nothing has changed.
 
         `buffers` are unsaved texts of existing files, by relative path. Without `rescan`, the disk is taken to be as
@@ -121,7 +121,7 @@ class ProjectLoader:
         path = folder.relative_to(self.root).as_posix()
         return _SitePackages(path, self._disk.listing(path))
 
-    def _build(self, previous: Project | None) -> Project:
+    def _build(self, previous: ProjectSnapshot | None) -> ProjectSnapshot:
         """Build a whole snapshot, and drop from the caches what it does not use."""
         builder = self._builder()
         project = builder.build(self._config_files(builder.layout), self._installed, previous)

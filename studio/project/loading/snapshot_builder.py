@@ -36,7 +36,7 @@ from studio.project.loading.tool_entries import build_tools
 from studio.project.problems import Problem, UnreadTests, path_problem
 from studio.project.python.flow_files import FlowSource, read_flows
 from studio.project.python.server_scripts import read_server_script, script_of
-from studio.project.snapshot import Product, Project, SkillFile
+from studio.project.snapshot import Product, ProjectSnapshot, SkillFile
 from studio.secrets.keys import KEYS_FILE
 from studio.util.text_files import MAX_FILE_BYTES, MAX_RECORDING_BYTES, normalize, too_large
 
@@ -77,7 +77,9 @@ class SnapshotBuilder:
         self._problems = list(layout.problems)
         self._needs_tables = False  # no database is opened unless a skill names tables
 
-    def build(self, config_files: list[str], installed: Mapping[str, str], previous: Project | None) -> Project:
+    def build(
+        self, config_files: list[str], installed: Mapping[str, str], previous: ProjectSnapshot | None
+    ) -> ProjectSnapshot:
         """Build a snapshot from all the files."""
         configs = [self._read_config(path) for path in config_files]
         self._symbols.update(interface_symbols(configs))
@@ -101,7 +103,7 @@ class SnapshotBuilder:
             self._check_misplaced_tests(folder, paths)
         self._check_keys_file()
         folders = [*self.layout.folders, *map(posixpath.dirname, sorted(self.named_paths))]
-        return Project(
+        return ProjectSnapshot(
             root=self._disk.root,
             team=self._team(config, nodes),
             products=products,
@@ -115,7 +117,7 @@ class SnapshotBuilder:
             installed=installed,
         )
 
-    def update(self, previous: Project, edited: set[str]) -> Project | None:
+    def update(self, previous: ProjectSnapshot, edited: set[str]) -> ProjectSnapshot | None:
         """Build a snapshot after typing in those files and no other change.
 
         None if the typing may bring or take away a file or a name. Then only `build` can tell.
@@ -141,7 +143,7 @@ class SnapshotBuilder:
             previous, team=team, products=tuple(products), nodes=nodes, sources=sources, symbols=self._symbols
         )
 
-    def _has_same_names(self, path: str, previous: Project) -> bool:
+    def _has_same_names(self, path: str, previous: ProjectSnapshot) -> bool:
         """Whether an agent's file still names the same files, or a flow file still defines the same flows."""
         old = previous.sources.get(path)
         if isinstance(old, FlowSource):
@@ -309,7 +311,7 @@ class SnapshotBuilder:
         return changes
 
     def _build_agents(
-        self, agents: list[_AgentFile], previous: Project | None, changes: _SymbolChanges
+        self, agents: list[_AgentFile], previous: ProjectSnapshot | None, changes: _SymbolChanges
     ) -> dict[str, AgentNode]:
         """Build the agents that the changes reach, and reuse the others."""
         changed, moved = changes

@@ -11,7 +11,7 @@ from studio.runtime.agent.conversation import Conversation
 from studio.runtime.agent.model_calls import call_model
 from studio.runtime.steps.observer import ContextUse, Observer
 from studio.runtime.turn.state import Run
-from studio.store.history import Entry
+from studio.store.history import HistoryEntry
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ async def compact_if_due(run: Run, conversation: Conversation, iteration: int, s
         log.info("Run %s got no summary, and sends its whole history.", run.step.span.id)
         return
     summary = runtime_message(f"{_SUMMARY}\n{text}", "summary")
-    conversation.replace([Entry(summary, summary), *preserved, *entries[cut:]])
+    conversation.replace([HistoryEntry(summary, summary), *preserved, *entries[cut:]])
 
 
 def _is_due(run: Run, conversation: Conversation, iteration: int, system: str, threshold_tokens: float) -> bool:
@@ -67,7 +67,7 @@ def _is_due(run: Run, conversation: Conversation, iteration: int, system: str, t
     return use.is_over()
 
 
-def _start_of_recent(entries: list[Entry], recent_count: int) -> int:
+def _start_of_recent(entries: list[HistoryEntry], recent_count: int) -> int:
     """Give the index of the first entry that is too recent to summarise. A result stays with its call."""
     start = max(len(entries) - max(recent_count, 1), 0)
     while start and entries[start].message.role == "tool":

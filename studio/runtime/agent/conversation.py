@@ -6,7 +6,7 @@ from typing import Any
 from studio.core.messages import Message, StepRef, ToolSchema, with_system
 from studio.core.step_path import StepPath
 from studio.core.steps import Request, Step
-from studio.store.history import Entry, message_of
+from studio.store.history import HistoryEntry, message_of
 
 
 class Conversation:
@@ -18,12 +18,12 @@ class Conversation:
         call 2   sends   system, question, reply, result  stores   references to the reply and the result
     """
 
-    def __init__(self, entries: list[Entry], first: Request) -> None:
+    def __init__(self, entries: list[HistoryEntry], first: Request) -> None:
         """Start from `entries`, which `first`, the record of the next request, already refers to."""
         self._start(entries, first)
         self._prompt: list[Message] = []
 
-    def _start(self, entries: list[Entry], first: Request) -> None:
+    def _start(self, entries: list[HistoryEntry], first: Request) -> None:
         self.entries = entries
         self.messages = [entry.message for entry in entries]
         self._next_request = first
@@ -31,11 +31,11 @@ class Conversation:
         self._tools: list[ToolSchema] | None = None
 
     def add(self, message: Message) -> None:
-        self._append(Entry(message, message))
+        self._append(HistoryEntry(message, message))
 
     def add_step(self, step: Step) -> None:
         """Add a model's reply or a tool's result. The record refers to the step, and holds no copy."""
-        self._append(Entry(message_of(step), StepRef(str(step.path))))
+        self._append(HistoryEntry(message_of(step), StepRef(str(step.path))))
 
     def with_system(self, system: str) -> list[Message]:
         """Give the messages of the next request. The prompt stays one object, so that it is encoded once."""
@@ -43,7 +43,7 @@ class Conversation:
             self._prompt = with_system(system, [])
         return self._prompt + self.messages
 
-    def replace(self, entries: list[Entry]) -> None:
+    def replace(self, entries: list[HistoryEntry]) -> None:
         """Start over with a compacted history."""
         self._start([], Request(compacted=True))
         for entry in entries:
@@ -63,7 +63,7 @@ class Conversation:
             request.tools = self._tools = tools
         return request
 
-    def _append(self, entry: Entry) -> None:
+    def _append(self, entry: HistoryEntry) -> None:
         self.entries.append(entry)
         self.messages.append(entry.message)
         self._next_request.add.append(entry.item)

@@ -10,7 +10,7 @@ from studio.core.records import CODE_PREFIX
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef, Team
 from studio.project.loading.loader import ProjectLoader
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import agents_reached, flows_of
 from studio.runtime.turn.spellings import Spellings, spellings_of
 
@@ -45,9 +45,9 @@ class ProjectFiles:
     def __init__(self, root: Path, config_file: Path | None) -> None:
         self._loader = ProjectLoader(root, config_file)
         # One attribute, so that threads always see a snapshot with its own agents.
-        self._cache: tuple[Project | None, dict[str, ResolvedAgent]] = (None, {})
+        self._cache: tuple[ProjectSnapshot | None, dict[str, ResolvedAgent]] = (None, {})
 
-    def project(self) -> Project:
+    def project(self) -> ProjectSnapshot:
         return self._loader.load()
 
     def team(self) -> Team:
@@ -69,7 +69,7 @@ class ProjectFiles:
         return not agent_id.startswith(CODE_PREFIX)
 
 
-def _resolve(project: Project, id_or_address: str) -> ResolvedAgent:
+def _resolve(project: ProjectSnapshot, id_or_address: str) -> ResolvedAgent:
     agent = project.team.agents.get(id_or_address) or project.find_agent(id_or_address)
     reached = list(agents_reached(project.team, agent.id))
     folders: set[str] = set()
@@ -84,7 +84,7 @@ def _resolve(project: Project, id_or_address: str) -> ResolvedAgent:
     )
 
 
-def _blocking_error(project: Project, agent: AgentDef) -> str | None:
+def _blocking_error(project: ProjectSnapshot, agent: AgentDef) -> str | None:
     """Describe the Problems that keep the agent from running, if there are any."""
     problems = blocking(project, agent.id)
     if not problems:

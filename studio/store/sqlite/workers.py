@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 _LARGEST_GROUP = 256
 
 
-class Job:
+class StoreJob:
     """A piece of work, and the future of the event loop that waits for it."""
 
     __slots__ = ("error", "future", "in_transaction", "is_synced", "result", "work")
@@ -32,10 +32,10 @@ class Job:
         self.error: Exception | None = None
 
 
-RunGroup = Callable[[list[Job]], None]  # gives each job its result or its error
+RunGroup = Callable[[list[StoreJob]], None]  # gives each job its result or its error
 
 
-class Worker:
+class JobThread:
     """Does jobs in their order. Those that arrive while it is busy form its next group.
 
     Its thread starts with the first job. It is not an executor's, since those refuse work once the program begins to
@@ -48,14 +48,14 @@ class Worker:
         self._run_group = run_group
         self._largest_group = largest_group
         self._in_place = in_place
-        self._queue: SimpleQueue[Job | None] | None = None
+        self._queue: SimpleQueue[StoreJob | None] | None = None
         self._starting = threading.Lock()
 
     def submit(
         self, work: Callable[[], T], *, synced: bool = False, in_transaction: bool = True
     ) -> "asyncio.Future[T]":
         """Queue the work. The two options matter only to the writer."""
-        job = Job(work, synced, in_transaction)
+        job = StoreJob(work, synced, in_transaction)
         if self._in_place:
             self._run_group([job])
             _resolve([job])
@@ -63,10 +63,10 @@ class Worker:
             (self._queue or self._start()).put(job)
         return job.future
 
-    def _start(self) -> "SimpleQueue[Job | None]":
+    def _start(self) -> "SimpleQueue[StoreJob | None]":
         with self._starting:
             if self._queue is None:
-                queue: SimpleQueue[Job | None] = SimpleQueue()
+                queue: SimpleQueue[StoreJob | None] = SimpleQueue()
                 arguments = (queue, self._run_group, self._largest_group)
                 threading.Thread(target=_serve, args=arguments, name=self._name, daemon=True).start()
                 weakref.finalize(self, queue.put, None).atexit = False  # the thread ends when its worker is dropped
@@ -74,18 +74,18 @@ class Worker:
             return self._queue
 
 
-def writer_for(database: Database) -> Worker:
+def writer_for(database: Database) -> JobThread:
     """Make the worker that commits. A group shares one transaction, and so one wait for the lock and the disk."""
     run_group = partial(_write_group, database)
-    return Worker("studio-history-writer", run_group, largest_group=_LARGEST_GROUP, in_place=database.path is None)
+    return JobThread("studio-history-writer", run_group, largest_group=_LARGEST_GROUP, in_place=database.path is None)
 
 
-def reader_for(database: Database) -> Worker:
+def reader_for(database: Database) -> JobThread:
     """Make the worker for jobs that need no write lock."""
-    return Worker("studio-history-reader", _run_each, largest_group=1, in_place=database.path is None)
+    return JobThread("studio-history-reader", _run_each, largest_group=1, in_place=database.path is None)
 
 
-def _run_each(jobs: list[Job]) -> None:
+def _run_each(jobs: list[StoreJob]) -> None:
     for job in jobs:
         try:
             job.result = job.work()
@@ -93,14 +93,14 @@ def _run_each(jobs: list[Job]) -> None:
             job.error = error
 
 
-def _write_group(database: Database, jobs: list[Job]) -> None:
+def _write_group(database: Database, jobs: list[StoreJob]) -> None:
     if writes := [job for job in jobs if job.in_transaction]:
         _commit_together(database, writes)
     if len(writes) < len(jobs):
         _run_each([job for job in jobs if not job.in_transaction])
 
 
-def _commit_together(database: Database, jobs: list[Job]) -> None:
+def _commit_together(database: Database, jobs: list[StoreJob]) -> None:
     """Run the jobs in one transaction. One that fails takes only its own writes with it."""
     try:
         if len(jobs) == 1:
@@ -122,12 +122,12 @@ def _commit_together(database: Database, jobs: list[Job]) -> None:
             job.error = job.error or (error if len(jobs) == 1 else JournalError(str(error)))
 
 
-def _serve(queue: "SimpleQueue[Job | None]", run_group: RunGroup, largest_group: int) -> None:
+def _serve(queue: "SimpleQueue[StoreJob | None]", run_group: RunGroup, largest_group: int) -> None:
     while _serve_group(queue, run_group, largest_group):
         pass
 
 
-def _serve_group(queue: "SimpleQueue[Job | None]", run_group: RunGroup, largest_group: int) -> bool:
+def _serve_group(queue: "SimpleQueue[StoreJob | None]", run_group: RunGroup, largest_group: int) -> bool:
     """Wait for jobs and do them. Returns False when the worker is gone."""
     taken = [queue.get()]
     while len(taken) < largest_group and not queue.empty():
@@ -135,7 +135,7 @@ def _serve_group(queue: "SimpleQueue[Job | None]", run_group: RunGroup, largest_
     jobs = [job for job in taken if job]
     if jobs:
         run_group(jobs)
-    by_loop: dict[asyncio.AbstractEventLoop, list[Job]] = {}
+    by_loop: dict[asyncio.AbstractEventLoop, list[StoreJob]] = {}
     for job in jobs:
         by_loop.setdefault(job.future.get_loop(), []).append(job)
     for loop, own in by_loop.items():
@@ -146,7 +146,7 @@ def _serve_group(queue: "SimpleQueue[Job | None]", run_group: RunGroup, largest_
     return taken[-1] is not None
 
 
-def _resolve(jobs: list[Job]) -> None:
+def _resolve(jobs: list[StoreJob]) -> None:
     for job in jobs:
         if job.future.cancelled():
             if job.error:

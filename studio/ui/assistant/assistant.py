@@ -22,7 +22,7 @@ from studio.util.positions import line_starts
 
 if TYPE_CHECKING:
     from studio.analysis.ide.text_search import Location
-    from studio.project.snapshot import Project
+    from studio.project.snapshot import ProjectSnapshot
 
 _PAUSE_MS = 60
 _MENU = (
@@ -36,7 +36,7 @@ _ENDS_COMPLETION = (QEvent.Type.FocusOut, QEvent.Type.MouseButtonPress, QEvent.T
 class _Query(NamedTuple):
     """A position in a file: the arguments that the functions of `studio.analysis.ide` take."""
 
-    project: "Project"
+    project: "ProjectSnapshot"
     path: str
     text: str
     offset: int

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from studio.project.definitions import AgentDef, SubAgentDef
 from studio.project.problems import Problem
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.ui.form.sub_agents import chips_of, is_linked
 from studio.util.wording import counted
 
@@ -85,7 +85,11 @@ class Tree:
     """
 
     def __init__(
-        self, project: Project, root_id: str, problems_in: Callable[[str], Sequence[Problem]], folds: Mapping[str, bool]
+        self,
+        project: ProjectSnapshot,
+        root_id: str,
+        problems_in: Callable[[str], Sequence[Problem]],
+        folds: Mapping[str, bool],
     ) -> None:
         self.project = project
         self._problems_in = problems_in

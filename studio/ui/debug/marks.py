@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QToolTip
 
 from studio.analysis.workspace.workspace import Workspace
 from studio.project.loading.sources import AgentSource
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.yaml.tree import Document, Mapping, Scalar, Sequence, follow
 from studio.traces.debugging import Breakpoint
 from studio.ui.debug.breakpoints import Breakpoints, describe
@@ -82,7 +82,7 @@ class GutterMarks(QObject):
             editor.gutter.set_marks("breakpoints", marks)
 
 
-def breakable_lines(project: Project, path: str) -> dict[int, list[Breakpoint]]:
+def breakable_lines(project: ProjectSnapshot, path: str) -> dict[int, list[Breakpoint]]:
     """Find the lines of a file that can take a breakpoint, and the breakpoints that each would set."""
     agents = project.team.agents.values()
     source = project.sources.get(path)

@@ -16,10 +16,10 @@ from studio.ui.widgets import Button, Dialog, Label, picker, restyle
 
 if TYPE_CHECKING:
     from studio.analysis.edits.changes import Change
-    from studio.project.snapshot import Project
+    from studio.project.snapshot import ProjectSnapshot
 
-NameCheck = Callable[["Project", str, str], str | None]  # owner and name, to an error message
-ChangeFactory = Callable[["Project", str, str, str], "Change"]  # owner, name and description
+NameCheck = Callable[["ProjectSnapshot", str, str], str | None]  # owner and name, to an error message
+ChangeFactory = Callable[["ProjectSnapshot", str, str, str], "Change"]  # owner, name and description
 
 
 class CheckedDialog(Dialog):

@@ -12,7 +12,7 @@ from studio.project.problems import Problem
 
 if TYPE_CHECKING:
     from studio.project.definitions import FlowDef, SubAgentDef
-    from studio.project.snapshot import Product, Project
+    from studio.project.snapshot import Product, ProjectSnapshot
 
 
 # What can be done to each kind of thing.
@@ -79,7 +79,7 @@ class _Team(NamedTuple):
     paths: set[str]  # the files that have a row in it
 
 
-def _team_sources(project: "Project") -> dict[str, list[object]]:
+def _team_sources(project: "ProjectSnapshot") -> dict[str, list[object]]:
     """For each top-level agent, the data that its rows are made from."""
     layout = project.layout
     nodes = project.nodes
@@ -107,7 +107,7 @@ class ProjectOutline:
         self._counts: Counter[tuple[str, str]] = Counter()
         self._descriptions: list[str] = []
 
-    def follow(self, project: "Project", problems: Sequence[Problem], files: Iterable[str]) -> bool:
+    def follow(self, project: "ProjectSnapshot", problems: Sequence[Problem], files: Iterable[str]) -> bool:
         """Update the tree from a snapshot. Returns whether any row, count or tooltip has changed."""
         paths = {*project.sources, *(problem.path for problem in problems), *files} - {"."}
         sources = _team_sources(project)
@@ -135,7 +135,7 @@ class ProjectOutline:
         """The number of Problems of one severity in a row and below it."""
         return self._counts.get((node.key, severity), 0)
 
-    def _rebuild(self, project: "Project", sources: dict[str, list[object]], paths: set[str]) -> None:
+    def _rebuild(self, project: "ProjectSnapshot", sources: dict[str, list[object]], paths: set[str]) -> None:
         builder = _NodeBuilder(project)
         teams = {}
         for top, source in sources.items():
@@ -163,7 +163,7 @@ def all_nodes(nodes: Sequence[Node]) -> Iterator[Node]:
             yield from all_nodes(node.children)
 
 
-def tip_of(node: Node, project: "Project") -> str:
+def tip_of(node: Node, project: "ProjectSnapshot") -> str:
     """A row's tooltip. An agent's description is looked up here, so that typing in it rebuilds no row."""
     if node.agent_id and not node.tip:
         return _tip(project.team.agents[node.agent_id].description, node.path)
@@ -177,7 +177,7 @@ def _tip(about: str, path: str) -> str:
 class _NodeBuilder:
     """Builds rows from a snapshot. `listed` collects the files that have one, so that the rest can be added."""
 
-    def __init__(self, project: "Project") -> None:
+    def __init__(self, project: "ProjectSnapshot") -> None:
         self.project = project
         self.listed: set[str] = set()
 
@@ -298,7 +298,7 @@ def _group(owner: str, title: str, children: list[Node]) -> list[Node]:
     return [Node(f"{owner} {title}", title, "folder", children=children)] if children else []
 
 
-def root_of(project: "Project", agent_id: str) -> str:
+def root_of(project: "ProjectSnapshot", agent_id: str) -> str:
     """The id of the top-level agent above an agent, or its own."""
     agents = project.team.agents
     parent_id = agents[agent_id].parent_id

@@ -13,14 +13,14 @@ from studio.analysis.edits.preview import FilePreview, preview
 from studio.analysis.edits.refactor.plan import Mention, Refactoring
 from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.ui.editor.tabs import EditorTabs
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import STRETCH, Button, Dialog, Frame, Label, column, quoted_names, restyle, row
 from studio.ui.widgets.rows import KeyedList, Row, RowList
 from studio.util.wording import counted
 
-Plan = Callable[[Project], Refactoring | Change]
+Plan = Callable[[ProjectSnapshot], Refactoring | Change]
 
 _MOST_NOTES = 6
 _ACTION_STYLES = {"create": ("plus", "fine", "new"), "delete": ("close", "error", "deleted")}
@@ -211,7 +211,7 @@ class PreviewDialog(Dialog):
             self._actions.call(self._show)
 
 
-def _compute(plan: Plan, project: Project) -> Refactoring | Change:
+def _compute(plan: Plan, project: ProjectSnapshot) -> Refactoring | Change:
     outcome = plan(project)
     if isinstance(outcome, Refactoring):
         note_waiting_chats(outcome)

@@ -14,7 +14,7 @@ from studio.ui.widgets import picker, restyle
 
 if TYPE_CHECKING:
     from studio.analysis.edits.refactor.plan import Refactoring
-    from studio.project.snapshot import Project
+    from studio.project.snapshot import ProjectSnapshot
     from studio.ui.explorer.preview import Plan, PreviewDialog
 
 _UNDOABLE = "Undo takes all of it back."
@@ -73,7 +73,7 @@ class Refactorings:
         raise_if_error(fixed_name_error(self._workspace.project, key) if kind == "file" else None)
         self._ask_new_name(old, lambda project, name: rename_subject(project, kind, key, old, name))
 
-    def _ask_new_name(self, old: str, rename: Callable[["Project", str], "Refactoring"]) -> None:
+    def _ask_new_name(self, old: str, rename: Callable[["ProjectSnapshot", str], "Refactoring"]) -> None:
         dialog = self._dialog("Rename", old, "Every reference follows.")
 
         def plan_for(name: str) -> "Plan | None":

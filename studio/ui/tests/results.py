@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from studio.project.eval_cases import Case, CaseSource, cases_of
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.protocol.eval_results import CaseResult, Coverage
 from studio.store.journal import HISTORY_FOLDER
 from studio.util.atomic import write_atomically
@@ -26,7 +26,7 @@ class Fingerprints(msgspec.Struct, frozen=True):
     recordings: dict[str, str] = {}  # by the path of the case
 
     @classmethod
-    def of(cls, project: Project) -> "Fingerprints":
+    def of(cls, project: ProjectSnapshot) -> "Fingerprints":
         """Take the fingerprints of a project. This reads the disk for recordings and helper modules."""
         texts: list[str] = []
         for path, source in sorted(project.sources.items()):

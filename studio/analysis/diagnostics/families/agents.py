@@ -12,7 +12,7 @@ from studio.project.definitions import OFFERED_BY, SubAgentDef
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.problems import Problem, define_code, has_error
 from studio.project.schema.output_schema import find_schema_error
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 
 if TYPE_CHECKING:
     from studio.analysis.edits.changes import TextEdit
@@ -41,13 +41,13 @@ yaml_fix(NO_DELEGATE_TAKER, NO_REFERENCES, "planning-in-sub-agent")(remove_key)
 
 
 @agent_check
-def check_output_schema(node: AgentNode, project: Project) -> Iterator[Problem]:
+def check_output_schema(node: AgentNode, project: ProjectSnapshot) -> Iterator[Problem]:
     if error := find_schema_error(node.definition.output_schema):
         yield node.source.document.key_problem(["output_schema", *error.steps], INVALID_OUTPUT_SCHEMA, error.message)
 
 
 @agent_check
-def check_workers(node: AgentNode, project: Project) -> Iterator[Problem]:
+def check_workers(node: AgentNode, project: ProjectSnapshot) -> Iterator[Problem]:
     """Report workers that run on the agent's main model."""
     settings = node.definition.settings
     if node.definition.workers and not settings.secondary_model:
@@ -58,7 +58,7 @@ def check_workers(node: AgentNode, project: Project) -> Iterator[Problem]:
 
 
 @agent_check
-def check_delegate(node: AgentNode, project: Project) -> Iterator[Problem]:
+def check_delegate(node: AgentNode, project: ProjectSnapshot) -> Iterator[Problem]:
     """Report a `delegate` that no sub-agent accepts, and a sub-agent that needs it while it is off."""
     agent = node.definition
     if node.missing or has_error(node.source.problems):
@@ -86,7 +86,7 @@ def make_callable(context: FixContext) -> Iterator[Fix]:
 
 
 @agent_check
-def check_response_prompt(node: AgentNode, project: Project) -> Iterator[Problem]:
+def check_response_prompt(node: AgentNode, project: ProjectSnapshot) -> Iterator[Problem]:
     if node.place.parent_id and node.definition.response_prompt.strip():
         message = "`response_prompt` has no effect in a folder sub-agent: the top-level agent's is used."
         yield node.source.document.key_problem(["response_prompt"], IDLE_RESPONSE_PROMPT, message)
@@ -117,14 +117,14 @@ def move_response_prompt(context: FixContext) -> Iterator[Fix]:
 
 
 @agent_check
-def check_search_reference(node: AgentNode, project: Project) -> Iterator[Problem]:
+def check_search_reference(node: AgentNode, project: ProjectSnapshot) -> Iterator[Problem]:
     if node.definition.search_reference and not node.definition.references:
         message = f"No search can find anything: there is no Markdown file in `{node.place.home}/References/`. Add one."
         yield node.source.document.key_problem(["search_reference"], NO_REFERENCES, message)
 
 
 @agent_check
-def check_tool_names(node: AgentNode, project: Project) -> Iterator[Problem]:
+def check_tool_names(node: AgentNode, project: ProjectSnapshot) -> Iterator[Problem]:
     """Report a name that two of the agent's tools share."""
     agent = node.definition
     listed = {tool.name for tool in agent.listed_tools}

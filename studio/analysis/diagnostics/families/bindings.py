@@ -12,7 +12,7 @@ from studio.project.loading.agent_builder import AgentNode, skill_subject
 from studio.project.loading.sources import YamlSource
 from studio.project.loading.tool_entries import bindable_parameters, invalid_bindings
 from studio.project.problems import Problem, ProblemData, define_code
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.tool_inheritance import in_force, naming
 
 BIND_DROPS_INHERITED = define_code(
@@ -29,7 +29,7 @@ class UnknownBinding(ProblemData, frozen=True):
 
 
 @project_check
-def check_bindings(project: Project) -> Iterator[Problem]:
+def check_bindings(project: ProjectSnapshot) -> Iterator[Problem]:
     for node in project.nodes.values():
         for problem in node.cached(_possible_problems, project):
             if not isinstance(problem.data, UnknownBinding) or parameters_are_known(project, [problem.data.flow]):
@@ -46,7 +46,7 @@ def fix_parameter(context: FixContext) -> Iterator[Fix]:
     yield from remove_key(context)
 
 
-def _possible_problems(node: AgentNode, project: Project) -> list[Problem]:
+def _possible_problems(node: AgentNode, project: ProjectSnapshot) -> list[Problem]:
     """Check each `bind` of the agent and of its skills, taking the flows' parameters as they are written."""
     agent = node.definition
     problems = list(_check_tools(node, node.source, agent.tools, subject=""))

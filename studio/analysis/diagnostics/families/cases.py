@@ -28,7 +28,7 @@ from studio.project.eval_cases import Case, CaseSource, cases_of, is_named
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.problems import Problem, UnknownName, UnknownNameError, define_code
 from studio.project.schema.types import SpannedStr
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import agents_reached
 from studio.project.yaml.tree import KeyPath
 from studio.util.spelling import nearest
@@ -125,7 +125,7 @@ class _Scope:
                 return True
         return False
 
-    def reads_input(self, project: Project, name: str) -> bool:
+    def reads_input(self, project: ProjectSnapshot, name: str) -> bool:
         """Whether anything may read the input. A flow can take an undeclared one from `context`, but must spell it."""
         if name in self.inputs:
             return True
@@ -141,11 +141,11 @@ class _ScopeCache:
     scope: _Scope | None = None
 
 
-def _new_scope_cache(node: AgentNode, project: Project) -> _ScopeCache:
+def _new_scope_cache(node: AgentNode, project: ProjectSnapshot) -> _ScopeCache:
     return _ScopeCache()
 
 
-def _scope_of(project: Project, agent_id: str) -> _Scope:
+def _scope_of(project: ProjectSnapshot, agent_id: str) -> _Scope:
     """Give the agent's scope, which is built again only when an agent in it has changed."""
     node = project.nodes[agent_id]
     reached = list(agents_reached(project.team, agent_id))
@@ -156,14 +156,16 @@ def _scope_of(project: Project, agent_id: str) -> _Scope:
     return cached.scope
 
 
-def inputs_in_use(project: Project, agent_id: str, given: dict[str, Any], mcp_parameters: set[str]) -> dict[str, Any]:
+def inputs_in_use(
+    project: ProjectSnapshot, agent_id: str, given: dict[str, Any], mcp_parameters: set[str]
+) -> dict[str, Any]:
     """Keep those of the given inputs that a test of the agent may give."""
     scope = _scope_of(project, agent_id)
     return {name: value for name, value in given.items() if name in mcp_parameters or scope.reads_input(project, name)}
 
 
 @project_check
-def check_cases(project: Project) -> Iterator[Problem]:
+def check_cases(project: ProjectSnapshot) -> Iterator[Problem]:
     flow_files = flow_file_states(project)
     broken = {agent_id for agent_id, node in project.nodes.items() if node.source.document.error}
     scope_of = cache(partial(_scope_of, project))
@@ -243,7 +245,7 @@ def _calls(case: Case) -> list[dict[str, Any]]:
     return case.mocks + [item.value for item in _expected_items(case, "called", "never_called")]
 
 
-def _check_arguments(project: Project, case: Case, scope: _Scope) -> Iterator[Problem]:
+def _check_arguments(project: ProjectSnapshot, case: Case, scope: _Scope) -> Iterator[Problem]:
     for call in _calls(case):
         # A call with a wrong argument does not end as `done`, and a test may expect just that.
         if not call.get("with") or call.get("status", "done") != "done":
@@ -261,7 +263,7 @@ def _check_arguments(project: Project, case: Case, scope: _Scope) -> Iterator[Pr
             yield name_problem(case.source, marked, TEST_UNKNOWN_ARGUMENT, message).with_data(unknown)
 
 
-def _parameters(project: Project, scope: _Scope, pattern: str) -> set[str] | None:
+def _parameters(project: ProjectSnapshot, scope: _Scope, pattern: str) -> set[str] | None:
     """Collect the parameters of all tools that match. Give None when they cannot be told without running."""
     callees = [callee for name, callee in scope.callees if fnmatchcase(name, pattern)]
     if not callees or scope.may_match_mcp_tool(pattern) or not parameters_are_known(project, callees):
@@ -294,7 +296,7 @@ def _check_names(case: Case, agent: AgentDef, scope: _Scope) -> Iterator[Problem
             yield name_problem(case.source, name, TEST_UNKNOWN_TOOL, message).with_data(unknown)
 
 
-def _check_inputs(project: Project, case: Case, agent: AgentDef, scope: _Scope) -> Iterator[Problem]:
+def _check_inputs(project: ProjectSnapshot, case: Case, agent: AgentDef, scope: _Scope) -> Iterator[Problem]:
     """Report the inputs that nothing reads, and the required ones that are not given."""
     document = case.source.document
     given = case.inputs

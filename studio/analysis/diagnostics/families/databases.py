@@ -12,7 +12,7 @@ from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.disk import relative_path
 from studio.project.loading.sources import MarkdownSource
 from studio.project.problems import Problem, UnknownName, define_code, has_error
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import flows_of
 
 NO_DATABASE = define_code(
@@ -34,7 +34,7 @@ class _SkillUse(NamedTuple):
 
 
 @agent_check
-def check_query(node: AgentNode, project: Project) -> Iterator[Problem]:
+def check_query(node: AgentNode, project: ProjectSnapshot) -> Iterator[Problem]:
     """Report a listed `query` that has no database. As a default tool, it is simply left out."""
     agent = node.definition
     name = written_tool_name(node, "query")
@@ -52,7 +52,7 @@ def check_query(node: AgentNode, project: Project) -> Iterator[Problem]:
 
 
 @project_check
-def check_tables(project: Project) -> Iterator[Problem]:
+def check_tables(project: ProjectSnapshot) -> Iterator[Problem]:
     """Report a skill's table that is in the database of no agent with that skill."""
     uses: set[_SkillUse] = set()
     for node in project.nodes.values():
@@ -83,7 +83,7 @@ def _check_skill(skill: MarkdownSource, tables: dict[str, frozenset[str]], flow_
             yield skill.document.key_problem(["tables", index], MISSING_TABLE, message).with_data(unknown)
 
 
-def _skill_uses(node: AgentNode, project: Project) -> list[_SkillUse]:
+def _skill_uses(node: AgentNode, project: ProjectSnapshot) -> list[_SkillUse]:
     agent = node.definition
     database = agent.settings.database and relative_path(agent.product_path, agent.settings.database)
     return [_SkillUse(skill.path, database, _has_flow_with_context(node)) for skill in agent.skills if skill.tables]

@@ -11,7 +11,7 @@ from studio.project.loading.sources import MarkdownSource, Source, front_matter
 from studio.project.problems import Misplaced, Problem, define_code, path_problem
 from studio.project.schema.fields import REFERENCE
 from studio.project.schema.file_types import record_of
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ _MAX_DESCRIPTION_LENGTH = 200
 
 
 @fix("near-miss", "unread-reference")
-def move_into_place(project: Project, problem: Problem) -> Iterator[Fix]:
+def move_into_place(project: ProjectSnapshot, problem: Problem) -> Iterator[Fix]:
     from studio.analysis.edits.refactor.plan import Refactoring
 
     misplaced = problem.data

@@ -24,7 +24,7 @@ from studio.project.python.environment import typed_commands
 from studio.project.python.flow_files import FlowSource, FromImport, TopLevelImport
 from studio.project.python.imports import ImportedName, ImportGraph
 from studio.project.python.names import importable_names
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 
 DUPLICATE_FLOW = define_code(
     "duplicate-flow", "error", "Two flows in one `Flows/` folder have the same name, and something uses it."
@@ -53,7 +53,7 @@ def flow_subject(flow: FlowDef) -> str:
 
 
 @project_check
-def check_duplicates(project: Project) -> Iterator[Problem]:
+def check_duplicates(project: ProjectSnapshot) -> Iterator[Problem]:
     """Report a repeated flow name that is in use. Two files may each have a `main`, as long as nothing names it."""
     duplicates: list[tuple[SymbolKey, FlowDef]] = []
     for product in project.products:
@@ -77,12 +77,12 @@ def check_duplicates(project: Project) -> Iterator[Problem]:
             yield source.problem(flow, DUPLICATE_FLOW, message, flow_subject(flow))
 
 
-def _flows_named(node: AgentNode, project: Project) -> set[SymbolKey]:
+def _flows_named(node: AgentNode, project: ProjectSnapshot) -> set[SymbolKey]:
     return {one.target for one in node.references if one.target and one.refers in ("tool", "hook")}
 
 
 @environment_check
-def check_imports(project: Project, environment: Environment) -> Iterator[Problem]:
+def check_imports(project: ProjectSnapshot, environment: Environment) -> Iterator[Problem]:
     """Report the imports that would fail, or get another version than the project's."""
     for product in project.layout.products.values():
         for path in product.flow_files:
@@ -93,7 +93,11 @@ def check_imports(project: Project, environment: Environment) -> Iterator[Proble
 
 
 def _check_outside_import(
-    project: Project, environment: Environment, product: ProductPlace, source: FlowSource, imported: TopLevelImport
+    project: ProjectSnapshot,
+    environment: Environment,
+    product: ProductPlace,
+    source: FlowSource,
+    imported: TopLevelImport,
 ) -> Iterator[Problem]:
     def problem(code: str, message: str) -> Problem:
         return problem_at(source.path, source.text, imported.start, imported.end, code, message)
@@ -120,7 +124,9 @@ def _check_outside_import(
         yield problem(MISSING_IMPORT, _explain_missing(environment, name))
 
 
-def _explain_unreachable(project: Project, environment: Environment, product: ProductPlace, dotted: str) -> str | None:
+def _explain_unreachable(
+    project: ProjectSnapshot, environment: Environment, product: ProductPlace, dotted: str
+) -> str | None:
     """Give a message if the import means a file of the project that flows cannot import in that way."""
     parts = dotted.split(".")
     name = parts[0]
@@ -170,7 +176,7 @@ def _explain_missing(environment: Environment, name: str) -> str:
 
 
 @environment_check
-def check_imported_names(project: Project, environment: Environment) -> Iterator[Problem]:
+def check_imported_names(project: ProjectSnapshot, environment: Environment) -> Iterator[Problem]:
     """Report `from module import name` where the file beside it defines no such name."""
     for product in project.layout.products.values():
         sources = [cast(FlowSource, project.sources[path]) for path in product.flow_files]
@@ -186,7 +192,7 @@ def check_imported_names(project: Project, environment: Environment) -> Iterator
 
 
 def _check_imported_name(
-    project: Project, graph: ImportGraph, neighbours: list[FlowSource], source: FlowSource, imported: FromImport
+    project: ProjectSnapshot, graph: ImportGraph, neighbours: list[FlowSource], source: FlowSource, imported: FromImport
 ) -> Iterator[Problem]:
     name = imported.name
     if name == "*" or name.startswith("__"):
@@ -209,7 +215,7 @@ def _check_imported_name(
     yield problem_at(source.path, source.text, imported.start, end, MISSING_NAME, message).with_data(unknown)
 
 
-def imported_files(project: Project, environment: Environment, folder: str, paths: Iterable[str]) -> list[str]:
+def imported_files(project: ProjectSnapshot, environment: Environment, folder: str, paths: Iterable[str]) -> list[str]:
     """List these files of one `Flows/` folder and all that they need, also through packages."""
 
     def make_graph() -> ImportGraph:
@@ -219,7 +225,7 @@ def imported_files(project: Project, environment: Environment, folder: str, path
     return project.cached((imported_files, folder), make_graph).reachable(paths, optional=False)
 
 
-def _import_graph(project: Project, environment: Environment, folder: str, paths: Iterable[str]) -> ImportGraph:
+def _import_graph(project: ProjectSnapshot, environment: Environment, folder: str, paths: Iterable[str]) -> ImportGraph:
     def read(path: str) -> str | None:
         source = project.sources.get(path)
         if source is None:  # the snapshot holds no file of a sub-folder
@@ -230,7 +236,7 @@ def _import_graph(project: Project, environment: Environment, folder: str, paths
 
 
 @project_check
-def check_tools(project: Project) -> Iterator[Problem]:
+def check_tools(project: ProjectSnapshot) -> Iterator[Problem]:
     """Report a missing docstring or type, but only for the flows that are offered to a model.
 
     A warning is reported once. An error is reported for each agent that it stops.
@@ -251,7 +257,7 @@ def check_tools(project: Project) -> Iterator[Problem]:
 
 
 def _tool_problems(
-    project: Project, agent: AgentDef, tool: str, candidates: list[tuple[str, Problem]]
+    project: ProjectSnapshot, agent: AgentDef, tool: str, candidates: list[tuple[str, Problem]]
 ) -> tuple[list[Problem], list[tuple[str, Problem]]]:
     """Give the Problems of one agent's tool, and the candidates that are left for other agents."""
     # An input fills such a parameter, and the model never sees it.

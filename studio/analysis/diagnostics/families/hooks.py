@@ -10,7 +10,7 @@ from studio.project.definitions import HOOK_FIELDS, RUN_FIELDS
 from studio.project.loading.agent_builder import AgentNode, hook_uses
 from studio.project.problems import Problem, define_code, problem_at
 from studio.project.schema.types import SpannedStr
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 
 FOREIGN_HOOK_FIELD = define_code(
     "foreign-hook-field", "warning", "A hook takes another hook's field, which thereby becomes a required input."
@@ -36,7 +36,7 @@ class TakenArgument(NamedTuple):
 
 
 @agent_check
-def check_hook_fields(node: AgentNode, project: Project) -> Iterator[Problem]:
+def check_hook_fields(node: AgentNode, project: ProjectSnapshot) -> Iterator[Problem]:
     """Report a hook that takes a field which only another hook is passed."""
     agent = node.definition
     suspects = {one.name for one in agent.inputs if one.required and one.name in _ALL_HOOK_FIELDS}
@@ -57,7 +57,7 @@ def check_hook_fields(node: AgentNode, project: Project) -> Iterator[Problem]:
 
 
 @project_check
-def check_guard_arguments(project: Project) -> Iterator[Problem]:
+def check_guard_arguments(project: ProjectSnapshot) -> Iterator[Problem]:
     for node in project.nodes.values():
         for taken in taken_arguments(project, node):
             if taken.fails_the_run:
@@ -74,7 +74,7 @@ def check_guard_arguments(project: Project) -> Iterator[Problem]:
             yield _hook_problem(project, node, taken.guard, code, message)
 
 
-def taken_arguments(project: Project, node: AgentNode) -> list[TakenArgument]:
+def taken_arguments(project: ProjectSnapshot, node: AgentNode) -> list[TakenArgument]:
     """List the arguments that the agent's guards take, unless an agent above declares them as inputs."""
     suspects = node.cached(_possibly_taken_arguments, project)
     if not suspects:
@@ -85,7 +85,7 @@ def taken_arguments(project: Project, node: AgentNode) -> list[TakenArgument]:
     return [taken for taken in suspects if taken.name not in declared]
 
 
-def _possibly_taken_arguments(node: AgentNode, project: Project) -> list[TakenArgument]:
+def _possibly_taken_arguments(node: AgentNode, project: ProjectSnapshot) -> list[TakenArgument]:
     agent = node.definition
     if not (agent.hooks.keys() & _GUARD_HOOKS or any(tool.before or tool.after for tool in agent.listed_tools)):
         return []
@@ -123,7 +123,7 @@ def _intended_inputs(node: AgentNode) -> set[str]:
 
 
 def _hook_problem(
-    project: Project, node: AgentNode, flow: str, code: str, message: str, written: SpannedStr | None = None
+    project: ProjectSnapshot, node: AgentNode, flow: str, code: str, message: str, written: SpannedStr | None = None
 ) -> Problem:
     """Make a Problem where the agent names the flow as a hook: at `written`, or else at the first such place."""
     uses = (one for one in node.references if one.refers == "hook" and one.name == flow)

@@ -10,7 +10,7 @@ from studio.analysis.diagnostics.registry import project_check, yaml_fix
 from studio.project.definitions import InputDef
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.problems import Problem, ProblemData, define_code
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 
 UNDECLARED_INPUT = define_code(
     "undeclared-input", "info", "Only a sub-agent declares an input, so a model chooses it unless the caller does."
@@ -24,7 +24,7 @@ class UndeclaredInputs(ProblemData, frozen=True):
     inputs: tuple[InputDef, ...]
 
 
-def declared_from_above(project: Project, agent_id: str) -> set[str]:
+def declared_from_above(project: ProjectSnapshot, agent_id: str) -> set[str]:
     """Collect the inputs of the agent, and of every agent that can stand above it in a run."""
     names: set[str] = set()
     for other_id in (agent_id, *agents_above(project, agent_id)):
@@ -33,7 +33,7 @@ def declared_from_above(project: Project, agent_id: str) -> set[str]:
 
 
 @project_check
-def check_inputs(project: Project) -> Iterator[Problem]:
+def check_inputs(project: ProjectSnapshot) -> Iterator[Problem]:
     for parent_id, children in children_by_parent(project).items():
         parent = project.nodes[parent_id]
         if parent.source.document.error or any(one.refers == "hook" for one in parent.unresolved):
@@ -71,7 +71,7 @@ def declare_inputs(context: FixContext) -> Iterator[Fix]:
     yield top_context.set_value(f"{verb} it in {top.place.name}", ["inputs"], inputs)
 
 
-def _problem(project: Project, parent: AgentNode, child: Child, inputs: tuple[InputDef, ...]) -> Problem:
+def _problem(project: ProjectSnapshot, parent: AgentNode, child: Child, inputs: tuple[InputDef, ...]) -> Problem:
     top = parent
     while top.place.parent_id:
         top = project.nodes[top.place.parent_id]

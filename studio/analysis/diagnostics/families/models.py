@@ -15,7 +15,7 @@ from studio.project.definitions import LlmInterface
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.sources import ConfigSource, Source, interface_subject
 from studio.project.problems import Problem, define_code
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import models_of, variables_of, with_fallbacks
 from studio.project.yaml.tree import Document, KeyPath
 
@@ -74,7 +74,7 @@ def check_interfaces(source: Source) -> Iterator[Problem]:
 
 
 @project_check
-def check_fallbacks(project: Project) -> Iterator[Problem]:
+def check_fallbacks(project: ProjectSnapshot) -> Iterator[Problem]:
     interfaces = project.team.config.llm_interfaces
     for cycle in find_cycles(interfaces, lambda name: interfaces[name].fallback if name in interfaces else ()):
         *_, last, first = cycle
@@ -83,7 +83,7 @@ def check_fallbacks(project: Project) -> Iterator[Problem]:
         yield _config_with(project, "model", last).document.key_problem(steps, FALLBACK_CYCLE, message)
 
 
-def written_models(project: Project) -> list[WrittenModel]:
+def written_models(project: ProjectSnapshot) -> list[WrittenModel]:
     """List each place where a model string is written, in the files that parse."""
 
     def collect() -> list[WrittenModel]:
@@ -92,7 +92,7 @@ def written_models(project: Project) -> list[WrittenModel]:
     return project.cached(written_models, collect)
 
 
-def _find_written_models(project: Project) -> Iterator[WrittenModel]:
+def _find_written_models(project: ProjectSnapshot) -> Iterator[WrittenModel]:
     config = project.team.config
     for node in project.nodes.values():
         settings = node.source.values.get("settings")
@@ -122,12 +122,12 @@ def _find_written_models(project: Project) -> Iterator[WrittenModel]:
                     yield WrittenModel(inline, document, [*steps, "fallback", index], subject, gets_tools=used[name])
 
 
-def _inline_interface(project: Project, name: str) -> LlmInterface | None:
+def _inline_interface(project: ProjectSnapshot, name: str) -> LlmInterface | None:
     config = project.team.config
     return None if name in config.llm_interfaces else config.interface(name)
 
 
-def _models_in_use(project: Project) -> dict[str, bool]:
+def _models_in_use(project: ProjectSnapshot) -> dict[str, bool]:
     """Map each model that an agent uses, also as a fallback, to whether it is offered tools."""
     used: dict[str, bool] = {}
     for agent in project.team.agents.values():
@@ -143,7 +143,7 @@ def _models_in_use(project: Project) -> dict[str, bool]:
 
 
 @project_check
-def check_tool_support(project: Project) -> Iterator[Problem]:
+def check_tool_support(project: ProjectSnapshot) -> Iterator[Problem]:
     for written in written_models(project):
         if not written.gets_tools:
             continue
@@ -166,7 +166,7 @@ def use_ollama_chat(context: FixContext) -> Iterator[Fix]:
 
 
 @environment_check
-def check_model_keys(project: Project, environment: Environment) -> Iterator[Problem]:
+def check_model_keys(project: ProjectSnapshot, environment: Environment) -> Iterator[Problem]:
     """Report the unset key of each interface in use. Inline models share one Problem for each variable."""
     inline_variables = set()
     for written in written_models(project):
@@ -193,7 +193,7 @@ def _required_variable(interface: LlmInterface) -> str | None:
 
 
 @environment_check
-def check_server_variables(project: Project, environment: Environment) -> Iterator[Problem]:
+def check_server_variables(project: ProjectSnapshot, environment: Environment) -> Iterator[Problem]:
     for name, server in project.team.config.mcp_interfaces.items():
         document = _config_with(project, "mcp", name).document
         for variable in variables_of(server):
@@ -211,7 +211,7 @@ def _check_variable(environment: Environment, variable: str, document: Document,
 
 
 @project_check
-def check_reasoning(project: Project) -> Iterator[Problem]:
+def check_reasoning(project: ProjectSnapshot) -> Iterator[Problem]:
     """Report a thinking level for a model that cannot reason."""
 
     @cache
@@ -249,7 +249,7 @@ def turn_off_thinking(context: FixContext) -> Iterator[Fix]:
 
 
 @project_check
-def check_budgets(project: Project) -> Iterator[Problem]:
+def check_budgets(project: ProjectSnapshot) -> Iterator[Problem]:
     """Report a `max_cost` that covers a model with no known price."""
 
     @cache
@@ -275,11 +275,11 @@ def check_budgets(project: Project) -> Iterator[Problem]:
             yield node.source.document.key_problem(["settings", "max_cost"], UNKNOWN_PRICE, message)
 
 
-def _config_with(project: Project, kind: Literal["model", "mcp"], name: str) -> ConfigSource:
+def _config_with(project: ProjectSnapshot, kind: Literal["model", "mcp"], name: str) -> ConfigSource:
     """Find the file that defines an interface."""
     return cast(ConfigSource, project.sources[project.symbols[kind, "", name].path])
 
 
-def _written_fallbacks(project: Project, name: str) -> list[str]:
+def _written_fallbacks(project: ProjectSnapshot, name: str) -> list[str]:
     values = _config_with(project, "model", name).values["llm_interfaces"][name]
     return [fallback.text for fallback in values.get("fallback", ())]

@@ -17,7 +17,7 @@ from studio.project.loading.unresolved import Explanation, explain_unresolved
 from studio.project.problems import Problem, has_error, problem_at
 from studio.project.schema.entries import read_entry
 from studio.project.schema.fields import SKILL_ENTRY, SUB_AGENT, TOOL
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.yaml.tree import Scalar, follow
 from studio.util.spelling import one_of
 
@@ -35,7 +35,7 @@ _HOOK_OF_KEY["after"] = "post_tool_call"
 
 
 @project_check
-def check_names(project: Project) -> Iterator[Problem]:
+def check_names(project: ProjectSnapshot) -> Iterator[Problem]:
     config_is_misnamed = any(problem.subject == CONFIG_FILE for problem in project.problems)
     explanations: dict[object, Explanation] = {}  # a renamed flow is missed by many agents in the same way
     for reference in project.unresolved():
@@ -54,7 +54,7 @@ def check_names(project: Project) -> Iterator[Problem]:
         yield problem_at(source.path, source.text, reference.start, reference.end, code, message, reference.subject)
 
 
-def _where_else(project: Project, reference: Reference) -> str:
+def _where_else(project: ProjectSnapshot, reference: Reference) -> str:
     """Give a sentence on where the thing may lie without being found, or nothing."""
     if reference.refers in _INTERFACE_KINDS and project.layout.inside:
         return f" {project.layout.inside}"
@@ -108,7 +108,7 @@ def _respell(context: FixContext, reference: Reference, marked: Scalar) -> Itera
     yield from context.respellings(marked, reference.name, known, _names_in_same_list(context))
 
 
-def _resolves_elsewhere(project: Project, missing: Reference) -> bool:
+def _resolves_elsewhere(project: ProjectSnapshot, missing: Reference) -> bool:
     position = missing.path, missing.start, missing.refers
     return any(one.target and (one.path, one.start, one.refers) == position for one in project.references())
 

@@ -9,7 +9,7 @@ from studio.project.eval_cases import cases_of
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.sources import INTERFACE_SECTIONS, ConfigSource
 from studio.project.problems import Problem, UnknownName, define_code
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.util.spelling import fold, is_typo
 
 IDLE_INTERFACE = define_code(
@@ -27,14 +27,14 @@ class _Interface(NamedTuple):
 
 
 @project_check
-def check_overrides(project: Project) -> Iterator[Problem]:
+def check_overrides(project: ProjectSnapshot) -> Iterator[Problem]:
     sources = project.config_sources
     for index in range(1, len(sources)):
         if not any(source.problems for source in sources[: index + 1]):
             yield from _check_override(project, sources[index], sources[:index])
 
 
-def _check_override(project: Project, source: ConfigSource, earlier: list[ConfigSource]) -> Iterator[Problem]:
+def _check_override(project: ProjectSnapshot, source: ConfigSource, earlier: list[ConfigSource]) -> Iterator[Problem]:
     """Report the file's interfaces that replace none and have no user.
 
     A file may well bring spare interfaces. So the name must be a typo, or the file a `--config` that does nothing.
@@ -70,7 +70,7 @@ def _interfaces_in(sources: list[ConfigSource]) -> list[_Interface]:
     return interfaces
 
 
-def _interfaces_in_use(project: Project) -> set[_Interface]:
+def _interfaces_in_use(project: ProjectSnapshot) -> set[_Interface]:
     models = [case.judge_model for case in cases_of(project)]
     for interface in project.team.config.llm_interfaces.values():
         models += interface.fallback
@@ -80,5 +80,5 @@ def _interfaces_in_use(project: Project) -> set[_Interface]:
     return used
 
 
-def _interfaces_named(node: AgentNode, project: Project) -> list[_Interface]:
+def _interfaces_named(node: AgentNode, project: ProjectSnapshot) -> list[_Interface]:
     return [_Interface(_SECTION_OF_KIND[kind], name) for kind, _, name in node.uses if kind in _SECTION_OF_KIND]

@@ -11,7 +11,7 @@ from studio.errors import StudioError
 from studio.project.definitions import OFFERED_BY, AgentDef
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.problems import Problem, ProblemData, UnknownName, define_code, problem_at
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class MutedSubAgent(ProblemData, frozen=True):
 
 
 @agent_check
-def check_mentions(node: AgentNode, project: Project) -> Iterator[Problem]:
+def check_mentions(node: AgentNode, project: ProjectSnapshot) -> Iterator[Problem]:
     """Report the first mention, in backticks, of each sub-agent that is muted or missing."""
     agent = node.definition
     texts = {"system_prompt": agent.system_prompt, "constraints": "\n".join(agent.constraints)}

@@ -17,7 +17,7 @@ from studio.analysis.diagnostics.registry import environment_check, fix
 from studio.models.prices import model_facts
 from studio.project.definitions import LlmInterface
 from studio.project.problems import Problem, UnknownName, define_code
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.util.spelling import nearest
 
 NO_PROVIDER = define_code(
@@ -58,7 +58,7 @@ def host_of(address: str) -> str:
 
 
 @environment_check
-def check_providers(project: Project, environment: Environment) -> Iterator[Problem]:
+def check_providers(project: ProjectSnapshot, environment: Environment) -> Iterator[Problem]:
     if environment.uses_litellm_proxy():
         return
     for written in written_models(project):

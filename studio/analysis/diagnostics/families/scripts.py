@@ -27,7 +27,7 @@ from studio.project.loading.sources import ScriptSource
 from studio.project.model_script import PLACEHOLDER, parse_script
 from studio.project.problems import Problem, UnknownName, define_code, has_error
 from studio.project.schema.types import SpannedStr
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.util.spelling import nearest
 
 SCRIPT_UNKNOWN_AGENT = define_code(
@@ -58,13 +58,13 @@ class _Caller(NamedTuple):
     is_broken: bool
 
 
-def _valid_scripts(project: Project) -> list[ScriptSource]:
+def _valid_scripts(project: ProjectSnapshot) -> list[ScriptSource]:
     sources = (project.sources[path] for path in script_paths(project))
     return [source for source in sources if isinstance(source, ScriptSource) and not source.problems]
 
 
 @project_check
-def check_agent_names(project: Project) -> Iterator[Problem]:
+def check_agent_names(project: ProjectSnapshot) -> Iterator[Problem]:
     """Report a starter or rule whose `agent` names none."""
     scripts = [source for source in _valid_scripts(project) if script_agent_names(source.text)]
     if not scripts:
@@ -85,7 +85,7 @@ def check_agent_names(project: Project) -> Iterator[Problem]:
 
 
 @project_check
-def check_calls(project: Project) -> Iterator[Problem]:
+def check_calls(project: ProjectSnapshot) -> Iterator[Problem]:
     scripts = _valid_scripts(project)
     if not scripts:
         return
@@ -98,12 +98,12 @@ def check_calls(project: Project) -> Iterator[Problem]:
         yield from source.call_problems
 
 
-def _project_choices(project: Project) -> dict[str, list[str]]:
+def _project_choices(project: ProjectSnapshot) -> dict[str, list[str]]:
     """List the valid values of the parameters whose choices come from the whole project."""
     return {"lu": [one.name for one in project.products], "model_role": list(project.team.config.llm_interfaces)}
 
 
-def _caller(node: AgentNode, project: Project) -> _Caller:
+def _caller(node: AgentNode, project: ProjectSnapshot) -> _Caller:
     # Muting a sub-agent or a tool for a while does not make the script wrong.
     entries = tuple(one if one.enabled else replace(one, enabled=True) for one in node.definition.sub_agents)
     agent = replace(node.definition, sub_agents=entries)
@@ -123,7 +123,7 @@ def _caller(node: AgentNode, project: Project) -> _Caller:
     )
 
 
-def _check_script(project: Project, source: ScriptSource, callers: list[_Caller]) -> Iterator[Problem]:
+def _check_script(project: ProjectSnapshot, source: ScriptSource, callers: list[_Caller]) -> Iterator[Problem]:
     by_name: dict[str, list[_Caller]] = defaultdict(list)
     inputs: set[str] = set()
     for caller in callers:
@@ -162,7 +162,12 @@ class _CallChecker:
     """Checks calls against the tools of the agents that a rule is for. A call passes if any of them could make it."""
 
     def __init__(
-        self, project: Project, source: ScriptSource, names: tuple[str, ...], callers: list[_Caller], inputs: set[str]
+        self,
+        project: ProjectSnapshot,
+        source: ScriptSource,
+        names: tuple[str, ...],
+        callers: list[_Caller],
+        inputs: set[str],
     ) -> None:
         self._project = project
         self._source = source

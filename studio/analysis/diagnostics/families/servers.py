@@ -11,7 +11,7 @@ from studio.project.loading.sources import ConfigSource, interface_subject
 from studio.project.problems import CODES, Problem, define_code
 from studio.project.python.environment import means_project_python
 from studio.project.python.server_scripts import ServerScript, script_of
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 
 MISSING_MCP_SCRIPT = define_code(
     "missing-mcp-script", "error", "An MCP server's `command` starts a script that the project does not have."
@@ -23,7 +23,7 @@ MCP_SCRIPT_VERSION = define_code(
 
 
 @environment_check
-def check_server_scripts(project: Project, environment: Environment) -> Iterator[Problem]:
+def check_server_scripts(project: ProjectSnapshot, environment: Environment) -> Iterator[Problem]:
     for name, server in project.team.config.mcp_interfaces.items():
         config = cast(ConfigSource, project.sources[project.symbols["mcp", "", name].path])
         found = script_of(server.command)

@@ -13,7 +13,7 @@ from studio.analysis.diagnostics.registry import file_check, fix, yaml_fix
 from studio.project.loading.sources import ConfigSource, MarkdownSource, ScriptSource, Source, YamlSource
 from studio.project.problems import CODES, Problem, UnknownName, define_code
 from studio.project.schema.types import SpannedStr
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.yaml.tree import Mapping, Node, Scalar, Sequence, follow
 from studio.util.positions import line_and_column, line_end, line_starts
 
@@ -52,7 +52,7 @@ def check_suppressed_codes(source: Source) -> Iterator[Problem]:
             yield name_problem(source, code, CANNOT_SILENCE, message)
 
 
-def without_suppressed(project: Project, problems: Iterable[Problem]) -> Iterator[Problem]:
+def without_suppressed(project: ProjectSnapshot, problems: Iterable[Problem]) -> Iterator[Problem]:
     """Leave out the warnings and infos that a comment or `ignore_problems` silences."""
     everywhere: set[str] = set()
     for config in project.config_sources:

@@ -12,7 +12,7 @@ from studio.analysis.diagnostics.registry import project_check, yaml_fix
 from studio.project.definitions import MAX_DEPTH, SubAgentDef
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.problems import Problem, define_code, has_error, path_problem
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 
 LINK_CYCLE = define_code("link-cycle", "warning", "Agents call each other in a circle. Only the depth limit ends it.")
 OUT_OF_REACH = define_code(
@@ -36,7 +36,7 @@ class Child(Struct, frozen=True):
     node: AgentNode
 
 
-def children_by_parent(project: Project) -> Mapping[str, list[Child]]:
+def children_by_parent(project: ProjectSnapshot) -> Mapping[str, list[Child]]:
     """Map the id of each agent that has sub-agents to those that are enabled."""
 
     def collect() -> dict[str, list[Child]]:
@@ -50,7 +50,7 @@ def children_by_parent(project: Project) -> Mapping[str, list[Child]]:
     return project.cached(children_by_parent, collect)
 
 
-def levels_below(project: Project, agent_id: str) -> list[list[str]]:
+def levels_below(project: ProjectSnapshot, agent_id: str) -> list[list[str]]:
     """List the ids of the agents at each depth of a run, from the agent itself at 0. Each comes at its least depth."""
     children = children_by_parent(project)
     levels = [[agent_id]]
@@ -66,7 +66,7 @@ def levels_below(project: Project, agent_id: str) -> list[list[str]]:
     return levels
 
 
-def agents_above(project: Project, agent_id: str) -> set[str]:
+def agents_above(project: ProjectSnapshot, agent_id: str) -> set[str]:
     """Collect the ids of the other agents that can stand above this one in a run."""
     callers = project.cached(_callers, lambda: _callers(project))
     above = {agent_id}
@@ -76,7 +76,7 @@ def agents_above(project: Project, agent_id: str) -> set[str]:
     return above - {agent_id}
 
 
-def _callers(project: Project) -> dict[str, list[str]]:
+def _callers(project: ProjectSnapshot) -> dict[str, list[str]]:
     callers: dict[str, list[str]] = {}
     for parent_id in children_by_parent(project):
         for entry in project.team.agents[parent_id].sub_agents:
@@ -86,7 +86,7 @@ def _callers(project: Project) -> dict[str, list[str]]:
 
 
 @project_check
-def check_cycles(project: Project) -> Iterator[Problem]:
+def check_cycles(project: ProjectSnapshot) -> Iterator[Problem]:
     children = children_by_parent(project)
 
     def children_that_are_parents(parent_id: str) -> list[str]:
@@ -100,7 +100,7 @@ def check_cycles(project: Project) -> Iterator[Problem]:
             yield name_problem(parent.source, name, LINK_CYCLE, message)
 
 
-def _last_link(project: Project, cycle: list[str]) -> tuple[AgentNode, SubAgentDef]:
+def _last_link(project: ProjectSnapshot, cycle: list[str]) -> tuple[AgentNode, SubAgentDef]:
     """Find the last entry in a cycle that is a link or a sibling, with the agent that has it."""
     for parent_id, child_id in reversed(list(pairwise(cycle))):
         for child in children_by_parent(project)[parent_id]:
@@ -110,7 +110,7 @@ def _last_link(project: Project, cycle: list[str]) -> tuple[AgentNode, SubAgentD
 
 
 @project_check
-def check_depth(project: Project) -> Iterator[Problem]:
+def check_depth(project: ProjectSnapshot) -> Iterator[Problem]:
     """Report each sub-agent that lies past the depth limit, once for each parent."""
     children = children_by_parent(project)
     reported: set[tuple[str, str]] = set()  # the ids of a parent and its child
@@ -133,13 +133,13 @@ def check_depth(project: Project) -> Iterator[Problem]:
                 yield sub_agent_problem(parent, child.entry, child.node.place.path, OUT_OF_REACH, message)
 
 
-def _top_level_ids(project: Project) -> Iterator[str]:
+def _top_level_ids(project: ProjectSnapshot) -> Iterator[str]:
     for product in project.products:
         yield from product.agents
 
 
 @project_check
-def check_descriptions(project: Project) -> Iterator[Problem]:
+def check_descriptions(project: ProjectSnapshot) -> Iterator[Problem]:
     """Report sub-agents that have no description, or the same one as another of their parent."""
     for parent_id, children in children_by_parent(project).items():
         by_description: dict[str, Child] = {}
@@ -162,7 +162,7 @@ def check_descriptions(project: Project) -> Iterator[Problem]:
 
 
 @project_check
-def check_name_collisions(project: Project) -> Iterator[Problem]:
+def check_name_collisions(project: ProjectSnapshot) -> Iterator[Problem]:
     for parent_id in children_by_parent(project):
         parent = project.nodes[parent_id]
         entries = parent.definition.sub_agents
@@ -175,7 +175,7 @@ def check_name_collisions(project: Project) -> Iterator[Problem]:
             yield path_problem(paths[names[index]] or ".", NAME_COLLISION, message)
 
 
-def _namespaces(project: Project) -> Iterator[Mapping[str, str]]:
+def _namespaces(project: ProjectSnapshot) -> Iterator[Mapping[str, str]]:
     """Give each group of top-level agents, skills or Data Products whose names must differ, as paths by name."""
     product_paths = {}
     for product in project.products:

@@ -30,11 +30,11 @@ from studio.project.dynamic_refs import full_id
 from studio.project.loading.agent_builder import DEFAULT_SETTINGS, AgentNode
 from studio.project.loading.layout import SHARED
 from studio.project.loading.resolver import Reference, SymbolKey, agents_scope, skill_scopes
-from studio.project.snapshot import Product, Project
+from studio.project.snapshot import Product, ProjectSnapshot
 from studio.project.tool_inheritance import inherited_by
 
 
-def move_agent(project: Project, agent_id: str, parent_id: str) -> Refactoring:
+def move_agent(project: ProjectSnapshot, agent_id: str, parent_id: str) -> Refactoring:
     """Give a sub-agent another parent. Its own sub-agents, tests and route go with it."""
     node = node_of_agent(project, agent_id)
     parent = node_of_agent(project, parent_id)
@@ -56,7 +56,7 @@ def move_agent(project: Project, agent_id: str, parent_id: str) -> Refactoring:
     return _finish_move(plan, node, find_product(project, parent.place.product), parent)
 
 
-def move_to_product(project: Project, agent_id: str, product: str) -> Refactoring:
+def move_to_product(project: ProjectSnapshot, agent_id: str, product: str) -> Refactoring:
     """Make the agent a top-level agent of that Data Product. Whoever called it keeps it, by a link."""
     node = node_of_agent(project, agent_id)
     target = find_product(project, product)
@@ -71,7 +71,7 @@ def move_to_product(project: Project, agent_id: str, product: str) -> Refactorin
     return _finish_move(plan, node, target, None)
 
 
-def move_skill(project: Project, path: str, product: str, agent_id: str | None = None) -> Refactoring:
+def move_skill(project: ProjectSnapshot, path: str, product: str, agent_id: str | None = None) -> Refactoring:
     """Move a skill to a Data Product or SharedObjects or, with `agent_id`, to that agent's top-level agent."""
     _, old_folder, name = skill_key(project, path)
     folder = skills_folder_of(project, product, agent_id)
@@ -195,7 +195,7 @@ def _rename_in_allowlists(plan: Refactoring, node: AgentNode, old: str, new: str
                 plan.rewrite(node.place.path, scalar.start, new)
 
 
-def _tools_guarded_otherwise(project: Project, node: AgentNode, parent: AgentNode | None) -> set[str]:
+def _tools_guarded_otherwise(project: ProjectSnapshot, node: AgentNode, parent: AgentNode | None) -> set[str]:
     """The tools of the agent and of its folder sub-agents that inherit other options under the new parent."""
     names: set[str] = set()
     for moved in project.nodes.values():

@@ -15,7 +15,7 @@ from studio.analysis.edits.values import edits_between, replace_scalars
 from studio.errors import StudioError
 from studio.project.loading.resolver import Reference
 from studio.project.loading.sources import AgentSource, MarkdownSource, Source, YamlSource, front_matter
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.yaml.tree import Mapping, Node, Scalar, Sequence, follow, parse_yaml
 from studio.util.positions import line_and_column, line_end, line_starts
 
@@ -46,7 +46,7 @@ class Refactoring:
     whose offsets are those of the snapshot, then each queued `edit`, then the moves.
     """
 
-    def __init__(self, project: Project, title: str) -> None:
+    def __init__(self, project: ProjectSnapshot, title: str) -> None:
         self.project = project
         self.title = title
         self.notes: list[str] = []  # consequences that no edit shows

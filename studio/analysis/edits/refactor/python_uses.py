@@ -11,7 +11,7 @@ from typing import NamedTuple
 from studio.errors import StudioError
 from studio.project.python.flow_files import parse_python, syntax_problem
 from studio.project.python.imports import NOT_PYTHON, ImportGraph, imports_in
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 
 
 class Importer(NamedTuple):
@@ -39,7 +39,7 @@ def parse_or_raise(path: str, text: str) -> ast.Module:
         raise StudioError(f"Nothing was changed. Mend line {problem.line} of {path} first: {problem.message}") from None
 
 
-def importers_of(project: Project, path: str, word: str) -> Iterator[Importer]:
+def importers_of(project: ProjectSnapshot, path: str, word: str) -> Iterator[Importer]:
     """The files in and below a Python file's folder that import it and hold the word.
 
     Raises StudioError if one that might do so cannot be decoded or parsed.
@@ -62,7 +62,7 @@ def importers_of(project: Project, path: str, word: str) -> Iterator[Importer]:
             yield Importer(other, text, module, imports)
 
 
-def _text_holding(project: Project, path: str, words: tuple[str, ...]) -> str | None:
+def _text_holding(project: ProjectSnapshot, path: str, words: tuple[str, ...]) -> str | None:
     """A Python file's text, or None if it lacks one of the words. Only a file that holds them has to decode."""
     if path in project.sources:
         text = project.sources[path].text

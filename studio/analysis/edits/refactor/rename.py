@@ -45,12 +45,12 @@ from studio.project.loading.disk import relative_path
 from studio.project.loading.layout import SHARED
 from studio.project.loading.resolver import Reference, SymbolKey, skill_scopes
 from studio.project.loading.sources import MarkdownSource
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 
 _SECTIONS = {"model": "llm_interfaces", "mcp": "mcp_interfaces", "spawner": "spawners"}
 
 
-def rename_agent(project: Project, agent_id: str, name: str) -> Refactoring:
+def rename_agent(project: ProjectSnapshot, agent_id: str, name: str) -> Refactoring:
     """Rename an agent's file and folder, and update its callers, scripted models and tests."""
     node = node_of_agent(project, agent_id)
     place = node.place
@@ -87,14 +87,14 @@ def _rename_in_caller(plan: Refactoring, caller: AgentNode, entry: SubAgentDef, 
                 plan.rewrite(reference.path, reference.start, name)
 
 
-def rename_skill(project: Project, path: str, name: str) -> Refactoring:
+def rename_skill(project: ProjectSnapshot, path: str, name: str) -> Refactoring:
     """Rename the skill whose Markdown file is at `path`."""
     _, folder, old = skill_key(project, path)
     raise_if_error(same_name_error(old, name))
     return relocate_skill(Refactoring(project, f"Rename {old} to {name}"), path, folder, name)
 
 
-def skill_key(project: Project, path: str) -> SymbolKey:
+def skill_key(project: ProjectSnapshot, path: str) -> SymbolKey:
     """The symbol key of the skill whose Markdown file is at `path`."""
     for folder, files in project.layout.skills.items():
         for name, file in files.items():
@@ -167,7 +167,9 @@ def _follow_skill_name(plan: Refactoring, path: str, old: str, name: str, users:
     note_recordings(plan, {agent.id for agent in users})
 
 
-def _check_skill_references(project: Project, references: Iterable[Reference], old: SymbolKey, new: SymbolKey) -> None:
+def _check_skill_references(
+    project: ProjectSnapshot, references: Iterable[Reference], old: SymbolKey, new: SymbolKey
+) -> None:
     """Raise StudioError unless each of one agent's skill references means afterwards what it means now."""
     _, _, new_name = new
     names = set()
@@ -184,7 +186,7 @@ def _check_skill_references(project: Project, references: Iterable[Reference], o
         names.add(name)
 
 
-def rename_product(project: Project, product: str, name: str) -> Refactoring:
+def rename_product(project: ProjectSnapshot, product: str, name: str) -> Refactoring:
     """Rename a Data Product's folder, and update each `lu` and `LU__name__…` that refers to it."""
     raise_if_error(same_name_error(product, name))
     path = _movable_product(project, product)
@@ -205,7 +207,7 @@ def rename_product(project: Project, product: str, name: str) -> Refactoring:
     return plan.checked()
 
 
-def move_product(project: Project, product: str, folder: str) -> Refactoring:
+def move_product(project: ProjectSnapshot, product: str, folder: str) -> Refactoring:
     """Move a Data Product into another folder of the project; "" is the project's own."""
     path = _movable_product(project, product)
     parent = relative_path("", folder)
@@ -228,7 +230,7 @@ def _is_skipped_by_loader(folder: str) -> bool:
     return folder != "." and any(part.startswith(".") or part == "node_modules" for part in folder.split("/"))
 
 
-def _movable_product(project: Project, name: str) -> str:
+def _movable_product(project: ProjectSnapshot, name: str) -> str:
     """The folder of a Data Product. Raises StudioError if it cannot be renamed or moved."""
     product = project.layout.products.get(name)
     if product is None:
@@ -252,7 +254,7 @@ def same_name_error(old: str, new: str) -> str | None:
     return f"It is already called {old}." if old == new else None
 
 
-def rename_subject(project: Project, kind: str, key: str, old: str, name: str) -> Refactoring:
+def rename_subject(project: ProjectSnapshot, kind: str, key: str, old: str, name: str) -> Refactoring:
     """Rename any kind of thing, for the window and the command alike.
 
     `key` is an agent's id, a Data Product's name, or the path of the file that is or defines the thing.

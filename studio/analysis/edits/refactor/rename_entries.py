@@ -16,11 +16,11 @@ from studio.analysis.edits.values import rename_key
 from studio.errors import StudioError
 from studio.project.dynamic_refs import find_dynamic_refs, tool_names
 from studio.project.loading.resolver import SymbolKind
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.yaml.tree import KeyPath
 
 
-def rename_entry(project: Project, path: str, key_path: KeyPath, name: str) -> Refactoring:
+def rename_entry(project: ProjectSnapshot, path: str, key_path: KeyPath, name: str) -> Refactoring:
     """Rename the entry at `key_path`, which ends with its present name, and all that refers to it."""
     section = str(key_path[0])
     old = str(key_path[-1])

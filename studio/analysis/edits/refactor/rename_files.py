@@ -11,12 +11,12 @@ from studio.errors import StudioError
 from studio.project.eval_cases import RECORDING_ENDING, cases_of
 from studio.project.loading.disk import holds_keys, join
 from studio.project.loading.layout import REFERENCE_ENDINGS
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 
 _SQLITE_COMPANIONS = ("-wal", "-shm", "-journal")  # they may hold the latest writes
 
 
-def rename_file(project: Project, path: str, name: str) -> Refactoring:
+def rename_file(project: ProjectSnapshot, path: str, name: str) -> Refactoring:
     """Rename a file within its folder. A test keeps its recording, and a database its journal files."""
     raise_if_error(fixed_name_error(project, path) or file_name_error(name))
     old = PurePosixPath(path)
@@ -50,14 +50,14 @@ def find_file_mentions(plan: Refactoring, path: str, new_name: str) -> None:
     plan.find_mentions(paths, posixpath.basename(path), new_name)
 
 
-def fixed_name_error(project: Project, path: str) -> str | None:
+def fixed_name_error(project: ProjectSnapshot, path: str) -> str | None:
     """Why a file must keep its name, or None."""
     if path in (*project.layout.config_files, "requirements.txt") or holds_keys(path):
         return f"{path} is found by its name, so it cannot be renamed."
     return None
 
 
-def flow_file_error(project: Project, path: str, stem: str) -> str | None:
+def flow_file_error(project: ProjectSnapshot, path: str, stem: str) -> str | None:
     """Why a file of flows cannot become the module `stem`."""
     old = PurePosixPath(path).stem
     product = next(product for product in project.products if path in product.flow_files)

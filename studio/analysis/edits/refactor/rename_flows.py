@@ -24,12 +24,12 @@ from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.layout import SHARED
 from studio.project.loading.resolver import SymbolKey
 from studio.project.python.flow_files import offset_of
-from studio.project.snapshot import Product, Project
+from studio.project.snapshot import Product, ProjectSnapshot
 from studio.project.yaml.tree import KeyPath, Scalar, follow
 from studio.util.positions import line_starts
 
 
-def rename_flow(project: Project, path: str, old: str, name: str) -> Refactoring:
+def rename_flow(project: ProjectSnapshot, path: str, old: str, name: str) -> Refactoring:
     """Rename a flow of the Python file at `path`. The file is renamed too if it is named after this, its only flow."""
     product = next((product for product in project.products if path in product.flow_files), None)
     if product is None or not any(flow.path == path and flow.name == old for flow in product.flows):
@@ -67,7 +67,7 @@ def rename_flow(project: Project, path: str, old: str, name: str) -> Refactoring
     return plan.checked()
 
 
-def _shadowing_error(project: Project, product: Product, name: str) -> str | None:
+def _shadowing_error(project: ProjectSnapshot, product: Product, name: str) -> str | None:
     for other in project.products:
         if other is not product and (product.shared or other.shared) and ("flow", other.name, name) in project.symbols:
             return f"`{other.name}` has a flow `{name}`, and one in a Data Product hides one in {SHARED}."

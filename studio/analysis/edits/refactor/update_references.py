@@ -18,7 +18,7 @@ from studio.project.loading.disk import relative_path
 from studio.project.loading.resolver import Reference, SymbolKey
 from studio.project.loading.sources import AgentSource, MarkdownSource
 from studio.project.schema.types import SpannedStr
-from studio.project.snapshot import Project
+from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import agents_reached
 from studio.util.positions import line_and_column
 
@@ -45,7 +45,7 @@ def follow_paths(plan: Refactoring, product_paths: Mapping[str, str]) -> None:
             plan.rewrite(reference.path, reference.start, posixpath.relpath(f"/{target}", f"/{base}"))
 
 
-def _path_references(project: Project) -> Iterator[tuple[Reference, AgentDef | None]]:
+def _path_references(project: ProjectSnapshot) -> Iterator[tuple[Reference, AgentDef | None]]:
     """Each reference to a file inside the project, with the agent that makes it, if any."""
     for reference in project.non_agent_references:
         if reference.refers == "script" and reference.searched:
@@ -56,7 +56,7 @@ def _path_references(project: Project) -> Iterator[tuple[Reference, AgentDef | N
                 yield reference, node.definition
 
 
-def script_and_test_files(project: Project) -> list[str]:
+def script_and_test_files(project: ProjectSnapshot) -> list[str]:
     """The paths of the scripted models and tests."""
     paths = list(script_paths(project))
     for place in project.layout.agents.values():
@@ -64,7 +64,7 @@ def script_and_test_files(project: Project) -> list[str]:
     return paths
 
 
-def yaml_files(project: Project) -> list[str]:
+def yaml_files(project: ProjectSnapshot) -> list[str]:
     """The paths of all files whose YAML, or front matter, may name something."""
     paths = [*project.layout.config_files, *agent_files(project)]
     for skills in project.layout.skills.values():
@@ -86,7 +86,7 @@ def follow_prefix(plan: Refactoring, prefix: str, old: str, new: str) -> None:
                 plan.mention(path, match.start() + len(prefix), match.end(), new, certain=not is_prose)
 
 
-def files_naming(project: Project, agent_ids: Collection[str]) -> list[str]:
+def files_naming(project: ProjectSnapshot, agent_ids: Collection[str]) -> list[str]:
     """The scripted models and tests that name any of these agents."""
     paths = []
     for name in find_dynamic_refs(project, *(project.team.agents[agent_id].name for agent_id in agent_ids)):
@@ -202,7 +202,7 @@ def _uses_of_result(plan: Refactoring, path: str, tool: str) -> Iterator[int]:
                 yield match.start() + 1
 
 
-def prose_near(project: Project, agents: Iterable[AgentDef]) -> list[str]:
+def prose_near(project: ProjectSnapshot, agents: Iterable[AgentDef]) -> list[str]:
     """The files whose text these agents' teams read or run, where a name may be mentioned."""
     homes = {project.nodes[agent.id].place.home for agent in agents}
     paths: list[str] = []
@@ -219,13 +219,13 @@ def prose_near(project: Project, agents: Iterable[AgentDef]) -> list[str]:
     return paths
 
 
-def agent_files(project: Project, folder: str = "") -> list[str]:
+def agent_files(project: ProjectSnapshot, folder: str = "") -> list[str]:
     """The paths of all agent files, or of those under a folder."""
     paths = (node.place.path for node in project.nodes.values())
     return [path for path in paths if not folder or is_under(path, folder)]
 
 
-def flow_files(project: Project) -> list[str]:
+def flow_files(project: ProjectSnapshot) -> list[str]:
     """The paths of the Python files that define flows."""
     paths: list[str] = []
     for product in project.products:
@@ -233,12 +233,12 @@ def flow_files(project: Project) -> list[str]:
     return paths
 
 
-def users_of(project: Project, key: SymbolKey) -> list[AgentNode]:
+def users_of(project: ProjectSnapshot, key: SymbolKey) -> list[AgentNode]:
     """The agents that refer to a symbol."""
     return [node for node in project.nodes.values() if any(reference.target == key for reference in node.references)]
 
 
-def all_tool_names(project: Project, agent: AgentDef) -> list[str]:
+def all_tool_names(project: ProjectSnapshot, agent: AgentDef) -> list[str]:
     """The names that an agent's tools have taken, the built-in tools and hand-offs included."""
     built_in = [*own_tools(agent, as_owner(agent)), *hand_offs(agent, project.team)]
     return [*tool_names(agent), *(tool.name for tool in built_in)]
