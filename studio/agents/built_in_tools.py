@@ -21,9 +21,8 @@ class ToolDefinition(Struct, frozen=True):
     target: SubAgentDef | SpawnerDef | None = None  # for the tools that are named by the author
 
 
+# A to-do as a model writes it. A docstring would go into the tool's schema, and so into every request.
 class TodoItem(Struct, forbid_unknown_fields=True):
-    """A to-do as a model writes it. Unlike the event's `Todo`, it refuses other fields."""
-
     content: str
     status: Literal["pending", "in_progress", "done"] = "pending"
 

@@ -184,6 +184,8 @@ def _finish_tasks() -> None:
     while futures := _tasks_at_work():
         wait(futures)
     SHARED_LOOP.wind_down()
+    for runtime in list(_runtimes):
+        runtime.journal.close()
 
 
 def _tasks_at_work() -> list[Future[Any]]:

@@ -81,10 +81,13 @@ class Secrets:
 
     def mask_json(self, data: bytes) -> bytes:
         """Mask the values in JSON, so that the result is still JSON."""
-        for secret in self._encoded:
-            if secret in data:
-                return self.short_passwords.mask_members(self._mask_json_strings(data))
-        return data
+        for key in self._encoded:
+            if key in data:
+                break
+        else:
+            if not self.short_passwords.may_be_in(data):
+                return data
+        return self.short_passwords.mask_members(_JSON_STRING.sub(self._mask_json_string, data))
 
     def masked_argument(self, arguments: Mapping[str, object]) -> str | None:
         """Name the first argument that holds a mask, at any depth. None in a project with nothing to mask."""
@@ -92,18 +95,10 @@ class Secrets:
             return None
         return next((name for name, value in arguments.items() if MASK in name or holds_mask(value)), None)
 
-    def _mask_json_strings(self, data: bytes) -> bytes:
-        """Mask the strings that hold a secret. A short password, such as `ollama`, is often there as a plain word."""
-        for string in dict.fromkeys(_JSON_STRING.findall(data)):
-            for secret in self._encoded:
-                if secret in string and self._masked_string(string) != string:
-                    return _JSON_STRING.sub(lambda match: self._masked_string(match[0]), data)
-        return data
-
-    def _masked_string(self, string: bytes) -> bytes:
-        text = json.loads(string)
+    def _mask_json_string(self, match: re.Match[bytes]) -> bytes:
+        text = json.loads(match[0])
         masked = self.mask(text)
-        return string if masked == text else json.dumps(masked).encode()
+        return match[0] if masked == text else json.dumps(masked).encode()
 
     def _examine(self, name: str, value: str) -> None:
         """Learn the secrets that a variable holds."""
@@ -121,16 +116,12 @@ class Secrets:
         with self._lock:
             self.variable_of |= dict.fromkeys(json_forms(key), name)
             self.hidden = tuple(sorted(self.variable_of, key=len, reverse=True))
-            self._encode()
+            self._encoded = tuple(value.encode(errors="replace") for value in self.hidden)
 
     def _add_short_passwords(self, name: str, passwords: frozenset[str]) -> None:
         with self._lock:
             known = self.short_passwords.by_variable
             self.short_passwords = ShortPasswords({**known, name: passwords.union(known.get(name, ()))})
-            self._encode()
-
-    def _encode(self) -> None:
-        self._encoded = tuple(value.encode(errors="replace") for value in (*self.hidden, *self.short_passwords.forms))
 
     def _read_dotenv(self) -> None:
         """Read `.env` again, if it has changed."""

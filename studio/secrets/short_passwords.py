@@ -30,6 +30,9 @@ class ShortPasswords:
             rf"{name}{_ASSIGNMENT}(?P<named>{form})(?!\w)|{_ADDRESS_START}(?P<in_address>{form})(?=@)"
         )
         self._unfinished = re.compile(rf"(?:{name}{_ASSIGNMENT}|{_ADDRESS_START})({_any_of(_prefixes(forms))})\Z")
+        # A password never follows a slash, while the `ollama` of a model's name often does.
+        candidates = "|".join(rf"{re.escape(each)}(?<!/{re.escape(each)})(?!\w)" for each in self.forms)
+        self._candidate = re.compile(candidates.encode(errors="replace"))
         json_values = [password for password in passwords if password.isdecimal()]
         for password in passwords:
             json_values += [json.dumps(password), json.dumps(password, ensure_ascii=False)]
@@ -43,6 +46,10 @@ class ShortPasswords:
         offset = len(before)
         spans = (match.span(match.lastgroup or 0) for match in self._in_text.finditer(before + text))
         return mask_spans(text, ((start - offset, end - offset) for start, end in spans if start >= offset))
+
+    def may_be_in(self, data: bytes) -> bool:
+        """Whether JSON may hold a password to mask. This is quick, and never misses one."""
+        return bool(self.forms) and self._candidate.search(data) is not None
 
     def mask_members(self, data: bytes) -> bytes:
         """Mask the members of JSON objects, where the name and the password are separate values."""

@@ -39,6 +39,7 @@ class Leases:
             lock = file_lock(path)
             lock.acquire()
             self._release = weakref.finalize(self, _release, lock, path)
+            self._release.atexit = False  # tasks may still be at work then, and would look crashed
         return self.id
 
     def is_alive(self, owner: str) -> bool:
@@ -71,9 +72,11 @@ class Leases:
         return bool(self._folder and any(self._folder.glob(f"*.{record_id}")))
 
     def close(self) -> None:
-        if self._release:
-            self._release()
-            self._release = None
+        # Calling the finalizer would do nothing once the program has begun to exit.
+        if self._release and (registered := self._release.detach()):
+            _, release, arguments, _ = registered
+            release(*arguments)
+        self._release = None
 
 
 def _release(lock: "BaseFileLock", path: Path) -> None:

@@ -147,3 +147,31 @@ async def test_a_program_takes_up_the_tasks_that_another_left_with_their_config(
         await project.agent("plain").run("Hi")
         await until(lambda: harness.journal.task(stored.id).status == "done")
     assert [request.body["model"] for request in harness.requests("desk")] == ["other"]
+
+
+async def test_a_task_at_a_scripts_exit_does_not_look_crashed(harness):
+    harness.flows("def wait():\n    _log('begun')\n    while not os.path.exists('go'):\n        time.sleep(0.005)")
+    harness.agents(main="background_tasks: true", main__desk="tools: [wait]")
+    later = call("delegate_task", target_agent="desk", title="Wait", instruction="Go")
+    harness.respond(main=[later, "Started"], desk=[call("wait"), "Waited"])
+    script = f"""
+import studio
+from studio.api import runnable
+
+def tasks_at_work(look=runnable._tasks_at_work):
+    print("exiting", flush=True)
+    return look()
+
+runnable._tasks_at_work = tasks_at_work
+agent = studio.open_project({str(harness.root)!r}).agent("main")
+agent("Go")
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline() == b"exiting\n"
+            assert await harness.runtime.store.recover() == []
+        finally:
+            (harness.root / "go").touch()
+            process.communicate()
+    assert [task.result for task in harness.journal.tasks()] == ["Waited"]
+    assert list((harness.root / ".studio" / "owners").iterdir()) == []

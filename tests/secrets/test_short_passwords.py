@@ -137,3 +137,8 @@ def test_a_key_made_of_several_words_is_masked_everywhere(tmp_path, name, phrase
 def test_a_signing_key_is_never_taken_for_a_setting(tmp_path, value):
     (tmp_path / ".env").write_text(f"SIGNING_KEY={value}")
     assert Secrets(tmp_path).mask(f"SIGNING_KEY={value}") == "SIGNING_KEY=[hidden]"
+
+
+@given(st.lists(st.sampled_from([*PARTS, "/", "\n", "_"]), max_size=8).map("".join))
+def test_text_inside_json_is_masked_like_plain_text(secrets, text):
+    assert json.loads(secrets.mask_json(json.dumps([text]).encode())) == [secrets.mask(text)]
