@@ -98,6 +98,8 @@ class TurnView(QWidget):
         self.answer.set_source(text)
         self.answer.setVisible(bool(text))
         failure = [turn.error or "The turn failed."] if turn.status == "failed" else []
+        if turn.status == "done" and turn.error:  # an approved call did not run, whatever the answer says
+            failure = [turn.error]
         self.error.keep(failure, lambda error: Notice(error, *self._links.fixes(state)))
         self.scripted.setVisible(state.scripted)
         self.edited.setVisible(state.edited)

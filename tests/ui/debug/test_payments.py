@@ -119,3 +119,12 @@ def test_clearing_out_keeps_a_chat_that_waits_and_says_so(window, root):
     answer_dialog("Clear out old history", "Show What Will Go")
     assert "It keeps 1 chat waiting for an approval or an answer." in answer_dialog("Nothing to clear out", "OK")
     assert len(window.runs.journal.chats()) == 1
+
+
+def test_the_chat_says_when_an_approved_call_could_not_run(window, root):
+    card = approval(window, root)
+    replace_in(root / LEAD, "[pay: {approve: true}]", "[]")
+    click(card, "Approve")
+    wait_for_turn(window, "done")
+    wait_until(lambda: "Nothing ran for your approval of pay" in visible_text(window.chat.transcript))
+    assert not (root / "paid.txt").exists()
