@@ -103,7 +103,9 @@ async def one_chat(window: MainWindow, made: Made) -> Column:
         "Export the chat": await awaited(ask(export_chat, made.chat_id, file, redaction), floor),
         "Import it": await awaited(ask(import_chat, file), floor),
         "Replay": await timed(replay, lambda: replies[1:], made.run_seconds),
-        "Rerun the last call": await timed(rerun, lambda: forks and not forks[0].active, made.run_seconds),
+        "Rerun the last call": await timed(
+            rerun, lambda: forks and forks[0].turn.status != "running", made.run_seconds
+        ),
         "Delete it": await awaited(ask(delete_chat, made.chat_id), floor),
     }
     assert replies[1].value["same"] and forks[0].turn.status == "done"

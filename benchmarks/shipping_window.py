@@ -21,7 +21,7 @@ def begin(window: MainWindow, work: str, *words: str) -> Callable[[], bool]:
         suite.results.by_path.clear()
         window.actions.trigger(f"tests.{work}")
         window.actions.trigger("tests.all")
-        return lambda: not suite.busy and {suite.standing(path) for path in suite.cases} == {"passed"}
+        return lambda: not suite.busy and {suite.status(path) for path in suite.cases} == {"passed"}
     if work == "save":
         form = SaveDialog(window, window.workspace.root, window.navigator)
         window.actions.spawn(form.begin(*words))

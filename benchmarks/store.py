@@ -8,6 +8,7 @@ python -m benchmarks.store upgrade PROJECT     time and memory to upgrade a copy
 
 import argparse
 import asyncio
+import os
 import shutil
 import sqlite3
 import sys
@@ -22,6 +23,7 @@ import studio
 from benchmarks.contestants import write_project
 from benchmarks.histories import PROMPT
 from benchmarks.mock_model import serving
+from benchmarks.runtime import STAY_LOCAL
 from benchmarks.system import peak_megabytes
 from studio.store.journal import HISTORY_FOLDER, UpgradeProgress
 from studio.store.opening import journal_of
@@ -143,6 +145,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.what == "upgrade" and options.project is None:
         parser.error("upgrade needs a project")
+    os.environ.update(STAY_LOCAL)
     with tempfile.TemporaryDirectory() as name, serving() as port:
         folder = Path(name)
         write_project(f"http://127.0.0.1:{port}/v1", folder)

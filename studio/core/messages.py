@@ -22,7 +22,7 @@ class BlobRef(Struct, frozen=True):
     size: int
 
 
-class _Part(Struct, frozen=True, omit_defaults=True, tag_field="type"):
+class _Part(Struct, frozen=True, omit_defaults=True, gc=False, tag_field="type"):
     pass
 
 

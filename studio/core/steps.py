@@ -39,7 +39,7 @@ class _Step(Struct, kw_only=True, omit_defaults=True, gc=False, tag_field="type"
         return self.failure.message if self.failure else None
 
 
-class RecordedContext(Struct, omit_defaults=True):
+class RecordedContext(Struct, omit_defaults=True, gc=False):
     """What a run found outside the project's files and put into its requests. A replay cannot look it up again."""
 
     context_window: int | None = None
@@ -64,7 +64,7 @@ class AgentRun(_Step, kw_only=True, tag="agent_run"):
     traceback: str | None = None
 
 
-class Request(Struct, omit_defaults=True):
+class Request(Struct, omit_defaults=True, gc=False):
     """A model call's input: only what it adds to the request before it. `History` gives the whole."""
 
     follows: str | None = None  # the path of that earlier call
