@@ -9,7 +9,7 @@ from studio.analysis.edits.refactor.plan import first_few
 from studio.core.chat_format import message_from_json
 from studio.errors import StudioError
 from studio.evals.capture import capture
-from studio.evals.database_choices import DatabaseChoices, chose_a_database
+from studio.evals.database_choices import chose_a_database
 from studio.evals.edited import acted_parts, is_mocked
 from studio.evals.harness import CaseRun, EvalHarness
 from studio.evals.judge import criteria_of
@@ -22,6 +22,7 @@ from studio.project.eval_cases import Case
 from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import agents_reached
 from studio.protocol.eval_results import Finding, Verdict
+from studio.runtime.agent.database_flows import DatabaseFlows
 from studio.secrets.mask import MASK
 from studio.util.diffs import difference
 from studio.util.wording import one_line
@@ -111,7 +112,7 @@ def _rebuilt(harness: EvalHarness, draft: Recording, played: CaseRun) -> list[Re
 
 def _note_unused_choices(project: ProjectSnapshot, turns: list[RecordedTurn]) -> None:
     """Mark each call that could have chosen a database and did not, so that a live run need not assume that it did."""
-    databases = DatabaseChoices(project.root)
+    databases = DatabaseFlows(project.root)
     for turn in turns:
         for path, step in turn.steps.items():
             if step.detail.effect and not is_mocked(step) and not chose_a_database(step):

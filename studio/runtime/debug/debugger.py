@@ -12,8 +12,10 @@ from typing import Literal
 from studio.core import step_path
 from studio.core.events import Paused
 from studio.core.step_path import StepPath, parent_id_of
-from studio.core.steps import AgentRun, Step, ToolCall, expect
+from studio.core.steps import AgentRun, DatabaseChoice, Step, ToolCall, expect
 from studio.errors import StudioError
+from studio.runtime.agent.database_flows import DatabaseFlows
+from studio.runtime.agent.databases import follow_choice
 from studio.runtime.steps.executor import StepInterceptor, Work
 from studio.runtime.steps.signals import RunEnded, StepFailed
 from studio.runtime.turn.state import TurnContext
@@ -147,6 +149,13 @@ class _PausingInterceptor(StepInterceptor):
         self._answered.add(call.path)
         return False
 
+    def _lose_database_choice(self, call: ToolCall) -> None:
+        """Take the run's database away if the skipped flow might have narrowed it."""
+        run = self._context.runs[call.path.parent]
+        if DatabaseFlows(self._context.team.root).may_choose(run.agent, call.span.name):
+            call.database = DatabaseChoice(None)
+            follow_choice(run, call)
+
     async def run(self, step: AgentRun, work: Work) -> None:
         await self._work_between_pauses(step, work, RunEnded)
 
@@ -163,6 +172,8 @@ class _PausingInterceptor(StepInterceptor):
             except error_type as error:
                 ending = error
                 step.failure = error.failure
+        elif isinstance(step, ToolCall):
+            self._lose_database_choice(step)
         if ending and ending.status == "stopped":
             raise ending
         is_error = ending is not None and self._is_first_error(step)

@@ -248,3 +248,14 @@ async def test_a_step_stopped_in_a_pause_keeps_the_time_of_its_work_and_no_more(
     span = tree.spans[debug.pause.span_id]
     assert tree.is_timed(span) == (when == "after")
     assert when == "before" or span.ended == debug.step.span.ended
+
+
+@pytest.mark.parametrize(("tool", "told"), [("narrow", "was lost"), ("greet", "n\n1")])
+async def test_skipping_a_flow_that_may_narrow_the_database_makes_query_refuse(harness, tool, told):
+    harness.flows("def narrow(context):\n    context.use_database('alice.db')\n\ndef greet(context): ...")
+    (harness.root / "all.db").touch()
+    harness.agents(main="tools: [narrow, greet, query]\nsettings: {database: all.db}")
+    harness.respond(main=[call(tool), call("query", sql="SELECT 1 AS n"), echo])
+    session = Session(harness)
+    assert await session.start(Breakpoint("tool", tool=tool)) == f"before {tool}"
+    assert told in await session.go(output="ok")
