@@ -15,6 +15,8 @@ from studio.core.steps import ModelCall, ToolCall
 from studio.core.trace_format import DATABASE_FROM, MUST_ANSWER, TOOLS_OF
 from studio.evals import authored, format_1
 from studio.evals.recording import Authored, Prompt, RecordedStep, RecordedTurn, Tools, steps_in
+from studio.project.uses import flows_of
+from studio.runtime.flows.signature import CONTEXT
 from studio.runtime.steps.observer import ContextUse
 from studio.runtime.tools.tool import Toolset
 from studio.runtime.turn.state import Run
@@ -103,6 +105,8 @@ class RequestCheck:
                 return Divergence.at(path, f"the request differs in its {name}", before, now)
         if source := self._new_source_of_tools(state.run):
             return Divergence.at(path, f"the request differs in its tools, because the recording has no {source}")
+        if self._has_lost_database(state.run):
+            return Divergence.at(path, "the request differs in its tools, because `query` no longer has a database")
         return None
 
     def _new_source_of_tools(self, run: Run) -> str | None:
@@ -114,12 +118,22 @@ class RequestCheck:
         for server in run.agent.mcp_interfaces:
             if TOOLS_OF + server not in listings:
                 return f"MCP server {server}"
-        had_database = DATABASE_FROM in (self._steps[run.path].detail.facts or {})
-        if run.agent.settings.database and run.database and not had_database:
-            listed = ListedTools(run.agent, run.skills_read, run.spec.allowlists)
-            if any(entry.name == "query" and not entry.flow for entry, _ in listed.offered()):
-                return "database for `query`"
+        if run.agent.settings.database and run.database and not self._had_database(run) and _lists_query(run):
+            return "database for `query`"
         return None
+
+    def _has_lost_database(self, run: Run) -> bool:
+        """Whether the recorded run had a database that neither a setting nor a flow could give it today."""
+        if run.database or not self._had_database(run) or not _lists_query(run):
+            return False
+        for above in run.lineage():
+            for flow in flows_of(above.agent):
+                if any(parameter.name == CONTEXT for parameter in flow.parameters):
+                    return False
+        return True
+
+    def _had_database(self, run: Run) -> bool:
+        return DATABASE_FROM in (self._steps[run.path].detail.facts or {})
 
     def check_cut(self, path: StepPath) -> Divergence | None:
         """Compare where `max_tool_result_chars` cuts the call's result."""
@@ -260,3 +274,8 @@ def _last_call(must_answer: bool) -> str:
 
 def _cut_text(chars: int | None) -> str:
     return "whole" if chars is None else f"cut to {chars:,} characters"
+
+
+def _lists_query(run: Run) -> bool:
+    listed = ListedTools(run.agent, run.skills_read, run.spec.allowlists)
+    return any(entry.name == "query" and not entry.flow for entry, _ in listed.offered())

@@ -128,3 +128,13 @@ async def test_a_mock_of_another_flow_in_the_same_file_leaves_the_database(bank)
     bank.harness.respond(main=[call("greet"), QUERY, task("desk"), echo], desk=[QUERY, echo])
     read = await rows_read(bank, "message: Hello\nmocks: [greet: {returns: Hi}]")
     assert [rows.split() for rows in read] == [["name", "Alice", "Mallory"]] * 2
+
+
+async def test_removing_the_database_makes_a_recording_stale(bank):
+    bank.harness.agents(main="tools: [query]\nsettings: {database: all.db}")
+    bank.harness.respond(main=[QUERY, echo])
+    await bank.record("message: Hello")
+    bank.harness.agents(main="tools: [query]")
+    result = await bank.run()
+    assert result.status == "stale"
+    assert "`query` no longer has a database" in str(result.failures)
