@@ -37,14 +37,21 @@ FailureCode = Literal[
     "definition_gone",
     "flow_unavailable",
     "flow_still_running",
+    "flow_not_started",
+    "repeated_call",
     # Its work failed.
     "flow_failed",
+    "flow_crashed",
+    "invalid_result",
     "mcp_failed",
+    "api_failed",  # status: the HTTP status, where there is one
     "query_failed",
     "sub_agent_failed",
     "hook_failed",  # reason: the code of the hook's own failure, whose data comes along
     "invalid_hook_result",
     "model_failed",
+    "model_refused",
+    "context_full",
     "empty_reply",
     "invalid_answer",
     # Others
