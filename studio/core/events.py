@@ -29,6 +29,13 @@ class TextDelta(_Event, tag="text_delta"):
     text: str
 
 
+class ThinkingDelta(_Event, tag="thinking_delta"):
+    """More of the reasoning of the model that answers. It is no part of the answer."""
+
+    text: str
+    span_id: str  # the model call
+
+
 class TextWithdrawn(_Event, tag="text_withdrawn"):
     """The text streamed so far is not the answer. With `tool_calls` it was a remark before them."""
 
@@ -160,6 +167,7 @@ class Done(_Event, tag="done"):
 Event = (
     TurnStarted
     | TextDelta
+    | ThinkingDelta
     | TextWithdrawn
     | SpanChanged
     | Asked

@@ -1,6 +1,6 @@
 """One reply, put together from the chunks of any transport."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,7 @@ from studio.core.chat_format import json_size
 from studio.core.messages import Message, Part, TextPart
 from studio.core.records import CUT_OFF_REASONS
 from studio.core.usage import Usage, estimate_tokens
-from studio.models.base import ModelReply, ModelRequest
+from studio.models.base import ModelReply, ModelRequest, StreamObserver
 from studio.models.calls import CallAssembler
 from studio.models.chunks import Chunk, Delta, TokenCounts
 from studio.models.failures import error_in_stream
@@ -20,15 +20,16 @@ from studio.secrets.keys import Secrets
 
 
 class Assembler:
-    """Collects the chunks of one reply, and passes its masked text to `show` as it comes."""
+    """Collects the chunks of one reply, and passes its masked text and reasoning to the observer as it comes."""
 
     def __init__(
-        self, interface: LlmInterface, request: ModelRequest, secrets: Secrets, show: Callable[[str], None]
+        self, interface: LlmInterface, request: ModelRequest, secrets: Secrets, observer: StreamObserver
     ) -> None:
         self._interface = interface
         self._request = request
         self._secrets = secrets
-        self._show = show
+        self._observer = observer
+        self._thinking_stream = MaskedStream(secrets)
         self._text: list[str] = []
         self._stream = MaskedStream(secrets)
         self._calls = CallAssembler(request)
@@ -66,6 +67,8 @@ class Assembler:
                     if choice.finish_reason:
                         self.finish_reason = choice.finish_reason
         finally:
+            if thought := self._reasoning.take_new_text():
+                self._show_thinking(self._thinking_stream.add(thought))
             if words:
                 self._add_text("".join(words))
 
@@ -73,6 +76,7 @@ class Assembler:
         """Give the reply, once its last chunk has come."""
         if self.finish_reason == "error":
             raise error_in_stream("the provider gave no reason")
+        self._show_thinking(self._thinking_stream.finish())
         self._release(self._stream.finish())
         cut_off = self.finish_reason in CUT_OFF_REASONS
         calls, unparsed = self._calls.finish(cut_off, self._secrets)
@@ -136,7 +140,11 @@ class Assembler:
     def _release(self, text: str) -> None:
         if text:
             self._text.append(text)
-            self._show(text)
+            self._observer.text(text)
+
+    def _show_thinking(self, text: str) -> None:
+        if text:
+            self._observer.thinking(text)
 
 
 def _text_in(parts: list[Any]) -> str:

@@ -31,6 +31,7 @@ class ModelRequest(Struct):
     thinking: Thinking = "off"
     use_cache: bool = True
     max_retries: int = 0
+    output_schema: dict[str, Any] | None = None  # what the answer must fit, for a provider that can enforce it
 
 
 class ModelReply(Struct):
@@ -53,6 +54,9 @@ class StreamObserver:
     def text(self, delta: str) -> None:
         """A piece of the answer has come."""
 
+    def thinking(self, delta: str) -> None:
+        """A piece of the model's reasoning has come."""
+
     def streaming(self, usage_so_far: Callable[[], Usage]) -> None:
         """The reply has grown and goes on. An exception that is raised here ends the request, with no retry."""
 
@@ -71,6 +75,9 @@ current_observer: ContextVar[StreamObserver] = ContextVar("observer")
 
 
 class ModelError(StudioError):
-    """The last retry of the last fallback failed. The message holds no key."""
+    """The last retry of the last fallback failed. The message holds no key.
+
+    The code is `model_failed`, `model_refused`, or `context_full` with `window` where the provider names one.
+    """
 
     code = "model_failed"

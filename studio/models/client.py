@@ -13,7 +13,7 @@ from studio.errors import StudioError
 from studio.models.assembler import Assembler
 from studio.models.base import ModelError, ModelReply, ModelRequest, StreamObserver, Transport, current_observer
 from studio.models.chunks import Chunk
-from studio.models.failures import MAX_REPLY_CHARS, RequestError, too_long
+from studio.models.failures import MAX_REPLY_CHARS, ContextFullError, RequestError, too_long
 from studio.models.options import idle_timeout, key_variable, parameters
 from studio.models.prices import model_facts
 from studio.models.transports import litellm_chat
@@ -57,6 +57,7 @@ class Models:
         """Get a reply from the request's interface, or else from its fallbacks. Raises ModelError."""
         current_observer.set(observer)
         errors: list[str] = []  # one for each interface that gave up
+        causes: list[RequestError] = []
         last_try: FailedRequest | None = None
         for interface in with_fallbacks(self._team.config, [request.interface]):
             if last_try:
@@ -68,15 +69,17 @@ class Models:
                     log.info("Request %d to `%s` failed with status %s", retries + 1, interface.name, failure.status)
                     message = self._describe(interface, failure)
                     wait = _wait_after(failure, retries)
+                    cause = failure
                 if wait is None or retries == request.max_retries:
                     errors.append(f"{_title(interface)}: {message}")
+                    causes.append(cause)
                     last_try = FailedRequest(interface.name, message, 0.0)
                     break
                 observer.retrying(FailedRequest(interface.name, message, wait))
                 await asyncio.sleep(wait)
         if not errors:
             raise ModelError(f"There is no model `{request.interface}`. Add it to `llm_interfaces` in studio.yaml.")
-        raise ModelError("\n".join(errors))
+        raise _model_error("\n".join(errors), causes)
 
     async def _ask(self, interface: LlmInterface, request: ModelRequest, observer: StreamObserver) -> ModelReply:
         """Send one request. Raises RequestError."""
@@ -85,7 +88,7 @@ class Models:
         # A header's value may be a key.
         shown = {**params, "extra_headers": list(params["extra_headers"])} if "extra_headers" in params else params
         observer.sending(interface.name, interface.model or interface.script or "", interface.model is None, shown)
-        assembler = Assembler(interface, request, self._secrets, observer.text)
+        assembler = Assembler(interface, request, self._secrets, observer)
         add = _within_limits(assembler, observer)
         try:
             if stream is None:
@@ -188,6 +191,15 @@ class Models:
         elif failure.wait and failure.wait > LONGEST_RETRY_AFTER:
             advice = f"The provider asks to wait {format_duration(failure.wait)}."
         return f"{message.removesuffix('.')}. {advice}" if advice else message
+
+
+def _model_error(message: str, causes: list[RequestError]) -> ModelError:
+    """Make the error of a call that every interface failed. A full context comes first, since it can be mended."""
+    for cause in causes:
+        if isinstance(cause, ContextFullError):
+            data: dict[str, Any] = {"window": cause.window} if cause.window else {}
+            return ModelError(message, code=cause.code, **data)
+    return ModelError(message, code=causes[0].code)
 
 
 def _within_limits(assembler: Assembler, observer: StreamObserver) -> Callable[[list[Chunk]], None]:

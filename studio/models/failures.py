@@ -7,6 +7,8 @@ from typing import Any
 
 import msgspec
 
+from studio.core.failures import FailureCode
+from studio.models.context_limit import says_context_is_full, window_in
 from studio.project.definitions import LlmInterface
 
 MAX_REPLY_CHARS = 2_000_000  # text, reasoning and tool calls together
@@ -16,6 +18,8 @@ _TRANSIENT = (408, 409, 425, 429)
 class RequestError(Exception):
     """One request failed. `retry` says whether another may do better."""
 
+    code: FailureCode = "model_failed"
+
     def __init__(self, message: str, *, retry: bool, status: int | None = None, wait: float | None = None) -> None:
         super().__init__(message)
         self.retry = retry
@@ -23,8 +27,21 @@ class RequestError(Exception):
         self.wait = wait  # seconds that the provider asked for
 
 
-def refused(status: int, reason: str, headers: Mapping[str, str]) -> RequestError:
+class ContextFullError(RequestError):
+    """The request is longer than the model takes."""
+
+    code = "context_full"
+
+    def __init__(self, message: str, window: int | None) -> None:
+        super().__init__(message, retry=False)
+        self.window = window  # in tokens
+
+
+def refused(status: int, body: Any, headers: Mapping[str, str]) -> RequestError:
     """Make the error for an HTTP status. `headers` ignores letter case, or has lower-case names."""
+    reason = explanation(body)
+    if status != 429 and says_context_is_full(str(body)):  # a limit on tokens a minute reads much the same
+        return ContextFullError(f"HTTP {status}: {reason}", window_in(str(body)))
     retry = status in _TRANSIENT or status >= 500
     return RequestError(f"HTTP {status}: {reason}", retry=retry, status=status, wait=_retry_after(headers))
 
@@ -51,7 +68,9 @@ def error_in_stream(error: Any) -> RequestError:
     """Make the error for one that the provider sent in the place of a chunk."""
     code = error.get("code") if isinstance(error, dict) else None
     if isinstance(code, int) and 400 <= code < 600:
-        return refused(code, explanation(error), {})
+        return refused(code, error, {})
+    if says_context_is_full(str(error)):
+        return ContextFullError(explanation(error), window_in(str(error)))
     return RequestError(f"The reply broke off with an error: {explanation(error)}", retry=True)
 
 

@@ -16,6 +16,7 @@ class ReasoningAssembler:
 
     def __init__(self) -> None:
         self._text: list[str] = []
+        self._taken = 0
         self._wants_text_back = False
         self._blocks: list[dict[str, Any]] = []
         self._block_index: int | None = None
@@ -27,6 +28,12 @@ class ReasoningAssembler:
     @property
     def text(self) -> str:
         return "".join(self._text)
+
+    def take_new_text(self) -> str:
+        """Give the text that came since the last call."""
+        new = self._text[self._taken :]
+        self._taken = len(self._text)
+        return "".join(new)
 
     def add(self, delta: Delta) -> None:
         text = delta.reasoning_content or delta.reasoning or ""

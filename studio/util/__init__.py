@@ -4,6 +4,7 @@ __all__ = [
     "atomic",
     "diffs",
     "json_refs",
+    "network",
     "positions",
     "private_folder",
     "resources",

@@ -10,6 +10,7 @@ from studio.secrets.keys import Secrets
 class Recorder(StreamObserver):
     def __init__(self):
         self.sent, self.deltas, self.usages, self.attempts = [], [], [], []
+        self.thoughts = []
         self.resends = 0
 
     @property
@@ -21,6 +22,9 @@ class Recorder(StreamObserver):
 
     def text(self, delta):
         self.deltas.append(delta)
+
+    def thinking(self, delta):
+        self.thoughts.append(delta)
 
     def used(self, usage):
         self.usages.append(usage)

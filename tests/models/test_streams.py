@@ -11,7 +11,7 @@ from studio.models.chunks import Chunk, ChunkChoice, Delta
 from studio.project.definitions import LlmInterface, Price
 from studio.secrets.keys import Secrets
 from studio.secrets.mask import MASK
-from tests.models.asking import result, user
+from tests.models.asking import Recorder, result, user
 from tests.support.provider import DONE, call, chunks, delta, ending, event, raw_call
 
 
@@ -178,13 +178,13 @@ KEY = "sk-sk-planted-sk"
 
 @given(st.lists(st.sampled_from([KEY, KEY[:5], KEY[:-1], "s", " word "]), max_size=8), st.integers(1, 20))
 def test_a_key_is_masked_however_the_text_is_split(parts, size):
-    secrets, text, shown = Secrets(None), "".join(parts), []
+    secrets, text, seen = Secrets(None), "".join(parts), Recorder()
     secrets.override("KEY", KEY)
     secrets.get("KEY")
-    assembler = Assembler(LlmInterface("x"), ModelRequest("x", [], []), secrets, shown.append)
+    assembler = Assembler(LlmInterface("x"), ModelRequest("x", [], []), secrets, seen)
     for start in range(0, len(text), size):
         assembler.add([Chunk([ChunkChoice(delta=Delta(text[start : start + size]))])])
-    assert assembler.reply().message.text == "".join(shown) == text.replace(KEY, MASK)
+    assert assembler.reply().message.text == seen.shown == text.replace(KEY, MASK)
 
 
 @pytest.mark.parametrize("count", [-1, 10**30])

@@ -65,6 +65,12 @@ def fail(status=500, message="The fake provider failed.", retry_after=None):
     return Failure(status, message, {} if retry_after is None else {"Retry-After": str(retry_after)})
 
 
+def context_full(window=16384):
+    """The refusal of a request that is too long. With `window=None` it names no size."""
+    size = f"This model's maximum context length is {window} tokens. " if window else ""
+    return fail(400, f"{size}Please reduce the length of the messages.")
+
+
 def delta(finish=None, **fields):
     return {"choices": [{"index": 0, "delta": fields, "finish_reason": finish}]}
 

@@ -151,13 +151,13 @@ def _request_error(error: BaseException, interface: LlmInterface) -> RequestErro
     # litellm turns this one into a plain HTTP 500 and drops its cause, so only its text tells it from a server's.
     if message.startswith("Stream ended before"):
         return ended_early()
-    reason = explanation(_response_body(causes) or message.encode())
+    body = _response_body(causes) or message.encode()
     status = getattr(error, "status_code", None)
     if not isinstance(status, int):
-        return RequestError(f"litellm could not make the request: {reason}", retry=False)
+        return RequestError(f"litellm could not make the request: {explanation(body)}", retry=False)
     response = getattr(error, "response", None)
     headers = getattr(error, "litellm_response_headers", None) or getattr(response, "headers", {})
-    return refused(status, reason, {name.lower(): value for name, value in headers.items()})
+    return refused(status, body, {name.lower(): value for name, value in headers.items()})
 
 
 def _causes(error: BaseException) -> list[BaseException]:

@@ -16,7 +16,6 @@ from studio.models.failures import (
     MAX_REPLY_CHARS,
     RequestError,
     ended_early,
-    explanation,
     refused,
     too_long,
     unreachable,
@@ -73,7 +72,7 @@ async def stream(
         async with session.post(url, data=msgspec.json.encode(body), headers=headers, proxy=proxy) as response:
             if response.status != 200:
                 text = await response.content.read(_LONGEST_ERROR)
-                raise refused(response.status, explanation(text), response.headers)
+                raise refused(response.status, text, response.headers)
             await _read(response, receive)
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
         raise unreachable(interface, error if isinstance(error, aiohttp.ClientSSLError) else None) from None

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from studio.core import summaries
-from studio.core.failures import Failure
+from studio.core.events import ThinkingDelta
+from studio.core.failures import Failure, FailureCode
 from studio.core.messages import Message
 from studio.core.records import CUT_OFF_REASONS
 from studio.core.step_path import PathSegment, StepPath
@@ -47,6 +48,10 @@ class _Recorder(StreamObserver):
         if self._answer_stream:
             self._answer_stream.append(delta)
 
+    def thinking(self, delta: str) -> None:
+        if self._answer_stream:
+            self._run.context.emit(ThinkingDelta(delta, self._step.span.id))
+
     def streaming(self, usage_so_far: Callable[[], Usage]) -> None:
         run = self._run
         if not (run.budgets and run.context.executor.interceptor.live):
@@ -64,7 +69,7 @@ class _Recorder(StreamObserver):
 
     def retrying(self, attempt: FailedRequest) -> None:
         self.parts.clear()
-        self._step.failed_requests.append(attempt)
+        self._step.failed_requests += (attempt,)
         self._step.span.summary = one_line(f"trying again after: {attempt.error}")
         self._run.context.executor.changed(self._step)
         if self._answer_stream:
@@ -77,7 +82,7 @@ class _Recorder(StreamObserver):
         """Record the time and usage of the model that was tried last, in a call that fell back."""
         now = time.time()
         segment = FallbackSegment(self._step.model or "", now - self._segment_began, self._segment_usage)
-        self._step.fallback_segments.append(segment)
+        self._step.fallback_segments += (segment,)
         self._segment_began = now
         self._segment_usage = None
 
@@ -104,7 +109,9 @@ async def call_model(
         try:
             reply = await context.models.complete(request, recorder)
         except ModelError as error:
-            raise StepFailed("failed", Failure("model_failed", str(error))) from None
+            raise StepFailed(
+                "failed", Failure(cast(FailureCode, error.code), str(error), data=dict[str, Any](error.data))
+            ) from None
         finally:
             step.output = Message.of("assistant", "".join(recorder.parts))  # kept if it broke off
             if step.span.fell_back:
