@@ -240,6 +240,8 @@ class AgentDef(Struct, frozen=True):
     settings: Settings
     inherits_database: bool = False  # `settings.database` is its folder parent's, not its own
     inherited_tools: tuple[InheritedTool, ...] = ()  # those that can apply to its tools; for one tool, nearest first
+    # By server, patterns of the only tools to offer, without `MCP__<server>__`. Any other server offers all its tools.
+    mcp_tool_filters: Mapping[str, tuple[str, ...]] = {}
 
     @property
     def listed_tools(self) -> tuple[ToolDef, ...]:
@@ -296,12 +298,22 @@ class McpInterface(Struct, frozen=True):
     headers: dict[str, str] = {}
 
 
+class ApiInterface(Struct, frozen=True):
+    """An entry of `api_interfaces`: a REST API that an OpenAPI file describes."""
+
+    name: str
+    openapi: str | None = None  # the file; None if it is missing
+    base_url: str | None = None  # `${NAME}` is not yet expanded, here and in `headers`
+    headers: dict[str, str] = {}
+
+
 class Config(Struct, frozen=True):
     """studio.yaml, after studio.local.yaml and `--config`."""
 
     llm_interfaces: Mapping[str, LlmInterface] = {}
     mcp_interfaces: Mapping[str, McpInterface] = {}
     redact: tuple[str, ...] = ()
+    api_interfaces: Mapping[str, ApiInterface] = {}
 
     def interface(self, name: str) -> LlmInterface | None:
         """Find the interface of that name, or make the one that a litellm model string stands for."""

@@ -166,6 +166,8 @@ define_code("missing-prompt-file", "error", "`system_prompt_file` names a file t
 define_code("missing-script", "error", "A scripted model's `script` names a file that does not exist.")
 define_code("missing-database", "warning", "`database` names a file that does not exist, so `query` would fail.")
 define_code("missing-interface", "error", "A model setting, `model_role` or `fallback` names no model interface.")
+define_code("missing-api-interface", "error", "The name is not among the API interfaces of `studio.yaml`.")
+define_code("missing-openapi", "error", "The OpenAPI file of an API interface does not exist.")
 define_code("missing-mcp-interface", "error", "The name is not among the MCP interfaces of `studio.yaml`.")
 define_code(
     "planning-in-sub-agent", "info", "`planning` has no effect in a folder sub-agent. Only a top-level agent can plan."

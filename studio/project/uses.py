@@ -2,12 +2,13 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 
-from studio.project.definitions import AgentDef, Config, FlowDef, LlmInterface, McpInterface, Team
+from studio.project.definitions import AgentDef, ApiInterface, Config, FlowDef, LlmInterface, McpInterface, Team
 
-VARIABLE = re.compile(r"\$\{(\w+)\}")  # in an MCP interface
+VARIABLE = re.compile(r"\$\{(\w+)\}")  # in an MCP or API interface
+INPUT = re.compile(r"\$\{input\.([^{}\s]+)\}")  # in the `headers` of one
 
 
 def agents_reached(team: Team, agent_id: str, *, muted: bool = False) -> Iterator[AgentDef]:
@@ -62,7 +63,16 @@ def interfaces_of(config: Config, agents: Iterable[AgentDef]) -> Iterator[LlmInt
     return with_fallbacks(config, chain.from_iterable(map(models_of, agents)))
 
 
-def variables_of(server: McpInterface) -> list[str]:
-    """Name the variables that must be set before an MCP server can start."""
-    text = " ".join([*server.command, *server.env.values(), server.url or "", *server.headers.values()])
+def variables_of(interface: McpInterface | ApiInterface) -> list[str]:
+    """Name the variables that must be set before an MCP server or an API can be used."""
+    if isinstance(interface, ApiInterface):
+        texts = [interface.base_url or ""]
+    else:
+        texts = [*interface.command, *interface.env.values(), interface.url or ""]
+    text = " ".join([*texts, *interface.headers.values()])
     return list(dict.fromkeys(VARIABLE.findall(text)))
+
+
+def header_inputs(headers: Mapping[str, str]) -> tuple[str, ...]:
+    """Name the inputs that an interface's headers take, as `${input.NAME}`."""
+    return tuple(dict.fromkeys(INPUT.findall(" ".join(headers.values()))))

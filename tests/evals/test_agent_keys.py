@@ -45,6 +45,7 @@ BASE = {
     "description": "Main",
     "system_prompt": "main",
     "tools": [{"name": "pay"}, {"name": "query"}],
+    "mcp_interfaces": [{"name": "shelf"}],
     "skills": [{"name": "tone"}],
     "sub_agents": [{"name": "clerk"}],
     "allow_sub_agents": {"prompt": "worker"},
@@ -67,7 +68,8 @@ CHANGES = {
     "tools.approve": True,
     "tools.bind": {"amount": "account"},
     "tools.read_only": True,
-    "mcp_interfaces": ["box"],
+    "mcp_interfaces.name": "box",
+    "mcp_interfaces.tools": ["no_such_*"],
     "skills.name": "fees",
     "skills.auto_load": True,
     "hooks.step_start": "Hook",
@@ -172,7 +174,7 @@ async def test_a_key_that_changes_a_request_makes_the_recording_stale(suite):
     harness.write(FILES)
     harness.agents(main__clerk="")
     shutil.copy(Path(__file__).parents[1] / "support" / "orders_server.py", harness.root / "server.py")
-    harness.configure("mcp_interfaces: {box: {command: [python, server.py]}}")
+    harness.configure("mcp_interfaces: {box: {command: python server.py}, shelf: {command: python server.py}}")
     steps = [task("clerk"), call("spawn_worker", input="Go"), call("spawn_scout", task="Go"), "1"]
     harness.respond(main=steps, clerk=["1"], worker=["1"], scout=["1"])
     recorded = await requests_of(harness, BASE)

@@ -126,6 +126,8 @@ def _node_from_text(kind: Kind, key: str, entered: str) -> Node:
         return text
     document = parse_yaml("", entered)
     root = None if document.error else document.root
+    if isinstance(kind, ListOf) and kind.command_line:
+        return root if isinstance(root, Sequence) else text
     if isinstance(kind, Either):
         if isinstance(kind.scalar, Text):  # prose may well look like YAML
             return root if isinstance(root, Sequence) and root.flow else text

@@ -161,6 +161,7 @@ class _Builder:
         tools = self.tools()
         skills = self.skills()
         hooks = self.hooks()
+        servers = self.mcp_servers()
         listed_tools = list(tools)
         for skill in skills:
             listed_tools += skill.tools
@@ -179,10 +180,11 @@ class _Builder:
             system_prompt=self.prompt(values) or "",
             response_prompt=values["response_prompt"] or "",
             constraints=self.constraints(),
-            inputs=self.inputs(hooks, listed_tools),
+            inputs=self.inputs(hooks, listed_tools, servers),
             output_schema=values["output_schema"],
             tools=tools,
-            mcp_interfaces=self.mcp_interfaces(),
+            mcp_interfaces=tuple(servers),
+            mcp_tool_filters={name: patterns for name, patterns in servers.items() if patterns is not None},
             skills=skills,
             references=references.value if references else (),
             hooks=hooks,
@@ -206,7 +208,8 @@ class _Builder:
         if not inherited_tools:
             return definition
         definition = replace(definition, inherited_tools=inherited_tools)
-        return replace(definition, inputs=self.inputs(definition.hooks, list(definition.guarding_tools)))
+        inputs = self.inputs(definition.hooks, list(definition.guarding_tools), definition.mcp_interfaces)
+        return replace(definition, inputs=inputs)
 
     def tools(self) -> tuple[ToolDef, ...]:
         if self.values["tools"] is None:
@@ -225,9 +228,17 @@ class _Builder:
         rules = [written] if isinstance(written, str) else written
         return tuple(rule.strip() for rule in rules if rule.strip())
 
-    def mcp_interfaces(self) -> tuple[str, ...]:
-        words = self.values["mcp_interfaces"] or ()
-        return tuple(dict.fromkeys(word.text for word in words if self.resolver.interface(word, "mcp")))
+    def mcp_servers(self) -> dict[str, tuple[str, ...] | None]:
+        """Map each of the agent's MCP servers to the patterns of the tools that it offers. None offers all."""
+        servers: dict[str, tuple[str, ...] | None] = {}
+        for entry in self.values["mcp_interfaces"] or ():
+            word = entry["name"]
+            if not self.resolver.interface(word, "mcp"):
+                continue
+            patterns = _optional_tuple(entry.get("tools"))
+            if servers.setdefault(word.text, patterns) != patterns:
+                self.report(word, "duplicate-name", f"`{word.text}` is listed twice. Join the entries.")
+        return servers
 
     def report(self, word: SpannedStr, code: str, message: str) -> None:
         self.problems.append(problem_at(self.place.path, self.source.text, word.start, word.end, code, message))
@@ -299,8 +310,10 @@ class _Builder:
             tables=tuple(values.get("tables", ())),
         )
 
-    def inputs(self, hooks: Mapping[HookName, FlowDef], tools: list[ToolDef]) -> tuple[InputDef, ...]:
-        """Give the listed inputs, and those that the parameters of hooks and the bindings of tools declare."""
+    def inputs(
+        self, hooks: Mapping[HookName, FlowDef], tools: list[ToolDef], servers: Iterable[str]
+    ) -> tuple[InputDef, ...]:
+        """Give the listed inputs, and those that hooks, the bindings of tools and the headers of servers declare."""
         inputs = {name: InputDef(name, True, "") for name in self.values["inputs"] or () if name}
         for hook, flow in hook_uses(hooks, tools):
             for parameter in flow.parameters:
@@ -314,6 +327,10 @@ class _Builder:
             # A disabled entry counts too: its sub-agents inherit the binding, and no model may choose that input.
             for binding in tool.bind:
                 inputs.setdefault(binding.input, InputDef(binding.input, False, ""))
+        for server in servers:
+            symbol = self.resolver.get(("mcp", "", server))
+            for name in symbol.value if symbol else ():
+                inputs.setdefault(name, InputDef(name, False, ""))
         return tuple(inputs.values())
 
     def sub_agents(self) -> tuple[SubAgentDef, ...]:

@@ -1,11 +1,14 @@
 """studio.yaml and the files that override it, as one `Config`."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
-from studio.project.definitions import Config, LlmInterface, McpInterface, Price
+from studio.project.definitions import ApiInterface, Config, LlmInterface, McpInterface, Price
+from studio.project.loading.command_line import command_words
 from studio.project.loading.resolver import INTERFACES_UNKNOWN, Reference, Resolver, Symbol, SymbolKey
 from studio.project.loading.sources import INTERFACE_SECTIONS, ConfigSource, interface_subject
+from studio.project.uses import header_inputs
 from studio.util.positions import line_and_column
 
 
@@ -15,24 +18,29 @@ def default_transport(model: str | None, api_base: str | None) -> Literal["direc
 
 
 def interface_symbols(sources: Sequence[ConfigSource]) -> dict[SymbolKey, Symbol]:
-    """Make a symbol for each interface. A later file replaces an interface whole."""
+    """Make a symbol for each interface. A later file replaces an interface whole.
+
+    The symbol's value names the inputs that its headers take, since each agent that uses it declares them.
+    """
     symbols: dict[SymbolKey, Symbol] = {}
     for source in sources:
         for section, kind in INTERFACE_SECTIONS.items():
             for name, key, _ in source.entries(section):
                 line, _ = line_and_column(source.text, key.start)
-                symbols[kind, "", name] = Symbol(source.path, line)
+                headers = source.values[section][name].get("headers", {})
+                symbols[kind, "", name] = Symbol(source.path, line, header_inputs(headers))
         if any(problem.severity == "error" and not problem.subject for problem in source.problems):
             symbols[INTERFACES_UNKNOWN] = Symbol(source.path)
     return symbols
 
 
 def build_config(
-    sources: Sequence[ConfigSource], symbols: Mapping[SymbolKey, Symbol]
+    sources: Sequence[ConfigSource], symbols: Mapping[SymbolKey, Symbol], root: Path
 ) -> tuple[Config, list[Reference]]:
     """Merge the config files, and give the references that they hold too."""
     models = {}
     servers = {}
+    apis = {}
     redact: list[str] = []
     references = []
     for source in sources:
@@ -41,9 +49,19 @@ def build_config(
             models[name] = build_interface(name, values, resolver)
             references += resolver.references
         for name, values in source.values.get("mcp_interfaces", {}).items():
-            servers[name] = McpInterface(name, **{**values, "command": tuple(values.get("command", ()))})
+            servers[name] = McpInterface(name, **{**values, "command": command_words(values.get("command", ()), root)})
+        for name, values in source.values.get("api_interfaces", {}).items():
+            resolver = Resolver(symbols, source.path, subject=interface_subject(source.path, "api_interfaces", name))
+            apis[name] = _build_api(name, values, resolver)
+            references += resolver.references
         redact += source.values.get("redact", ())
-    return Config(models, servers, tuple(dict.fromkeys(redact))), references
+    return Config(models, servers, tuple(dict.fromkeys(redact)), apis), references
+
+
+def _build_api(name: str, values: dict[str, Any], resolver: Resolver) -> ApiInterface:
+    file = resolver.file(values["openapi"], "openapi", "") if "openapi" in values else None
+    base_url = values.get("base_url", "").strip() or None
+    return ApiInterface(name, file.path if file else None, base_url, values.get("headers", {}))
 
 
 def build_interface(name: str, values: dict[str, Any], resolver: Resolver) -> LlmInterface:

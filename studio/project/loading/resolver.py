@@ -17,8 +17,9 @@ from studio.project.loading.layout import SHARED, AgentPlace, skills_folder
 from studio.project.schema.types import Refers, SpannedStr
 
 SymbolKind = Literal[
-    "flow", "skill", "agent", "product", "model", "mcp", "file", "database", "program", "references", "unknown"
-]
+    "flow", "skill", "agent", "product", "model", "mcp", "api", "file", "database", "openapi", "program",
+    "references", "unknown",
+]  # fmt: skip
 SymbolKey = tuple[SymbolKind, str, str]  # kind, scope and name
 
 # Present while a config file is too broken to tell which interfaces it defines.
@@ -162,11 +163,11 @@ class Resolver:
         return self._find("linked-agent", word, _keys("agent", word.text, agents_scope(product.path)))
 
     def file(
-        self, word: SpannedStr, refers: Literal["prompt-file", "script", "database"], folder: str
+        self, word: SpannedStr, refers: Literal["prompt-file", "script", "database", "openapi"], folder: str
     ) -> Symbol | None:
         """Resolve a path that is written relative to `folder`."""
         path = relative_path(folder, word.text)
-        kind: SymbolKind = "database" if refers == "database" else "file"
+        kind: SymbolKind = refers if refers == "database" or refers == "openapi" else "file"
         return self._find(refers, word, () if path is None else _keys(kind, path, ""))
 
 

@@ -95,7 +95,7 @@ class SnapshotBuilder:
         changes = self._compare_symbols(old_symbols)
         changes.changed.update(old_symbols.keys() - self._symbols.keys())
         nodes = self._build_agents(agents, previous, changes)
-        config, references = build_config(configs, self._symbols)
+        config, references = build_config(configs, self._symbols, self._disk.root)
 
         for server in config.mcp_interfaces.values():
             self._read_server_script(server)
@@ -175,7 +175,16 @@ class SnapshotBuilder:
         for values in source.values.get("llm_interfaces", {}).values():
             if "script" in values:
                 self._read_named_file("", values["script"].text, read_script_source)
+        for values in source.values.get("api_interfaces", {}).values():
+            if "openapi" in values:
+                self._read_openapi(values["openapi"].text)
         return source
+
+    def _read_openapi(self, written: str) -> None:
+        if path := relative_path("", written):
+            self.named_paths.add(path)
+            if not holds_keys(path) and self._disk.has_file(path):
+                self._symbols["openapi", "", path] = Symbol(path)
 
     def _read_skills(self, folder: str, files: Mapping[str, str]) -> tuple[SkillFile, ...]:
         skills = []

@@ -15,7 +15,11 @@ from studio.project.yaml.incremental import LazyDocument, parsed
 from studio.project.yaml.tree import Document, Mapping, Node, Scalar, follow, parse_yaml
 from studio.util.positions import line_and_column
 
-INTERFACE_SECTIONS: dict[str, Literal["model", "mcp"]] = {"llm_interfaces": "model", "mcp_interfaces": "mcp"}
+INTERFACE_SECTIONS: dict[str, Literal["model", "mcp", "api"]] = {
+    "llm_interfaces": "model",
+    "mcp_interfaces": "mcp",
+    "api_interfaces": "api",
+}
 _OPENING = re.compile(r"^---[ \t]*$", re.MULTILINE)
 _CLOSING = re.compile(r"^(---|\.\.\.)[ \t]*$", re.MULTILINE)
 

@@ -23,7 +23,7 @@ def explain_unresolved(reference: Reference, symbols: Mapping[SymbolKey, Symbol]
         message = f"`{name}` is outside the project. Move the file in, and give a relative path."
         return Explanation("outside-project", message)
     kind, scope, wanted = reference.searched[0]
-    hint = "" if kind in ("file", "database") else did_you_mean(name, candidates(symbols, reference))
+    hint = "" if kind in ("file", "database", "openapi") else did_you_mean(name, candidates(symbols, reference))
     match reference.refers:
         case "tool" if name in OFFERED_BY:
             message = f"`{name}` is not listed under `tools`: it comes with {OFFERED_BY[name]}. Remove it."
@@ -55,7 +55,10 @@ def explain_unresolved(reference: Reference, symbols: Mapping[SymbolKey, Symbol]
         case "mcp":
             advice = hint or " Add it to `mcp_interfaces` in studio.yaml."
             return Explanation("missing-mcp-interface", f"There is no MCP interface `{name}`.{advice}")
-        case "prompt-file" | "script" | "database":
+        case "api":
+            advice = hint or " Add it to `api_interfaces` in studio.yaml."
+            return Explanation("missing-api-interface", f"There is no API interface `{name}`.{advice}")
+        case "prompt-file" | "script" | "database" | "openapi":
             if holds_keys(wanted):
                 message = f"`{name}` holds keys, and is never read for this. Name another file."
                 return Explanation("invalid-value", message)

@@ -119,6 +119,17 @@ SKILL_ENTRY = ObjectType(
     one_of=("name",),
 )
 
+MCP_ENTRY = ObjectType(
+    "an `mcp_interfaces` entry",
+    {
+        "name": Key(Name("mcp"), "An MCP server of `studio.yaml`."),
+        "tools": Key(
+            ListOf(Text()), "The only tools to offer, as the server names them (`*` allowed).", default_text="all"
+        ),
+    },
+    one_of=("name",),
+)
+
 HOOKS = ObjectType(
     "`hooks`",
     {
@@ -192,7 +203,7 @@ AGENT = ObjectType(
         "tools": Key(
             ListOf(Entry(TOOL)), "The tools on offer.", default_text="`query` and `current_datetime`", common=True
         ),
-        "mcp_interfaces": Key(ListOf(Name("mcp")), "MCP servers of `studio.yaml` whose tools are on offer."),
+        "mcp_interfaces": Key(ListOf(Entry(MCP_ENTRY)), "MCP servers of `studio.yaml` whose tools are on offer."),
         "skills": Key(ListOf(Entry(SKILL_ENTRY)), "Skills that the agent may read.", common=True),
         "hooks": Key(HOOKS, "Flows that run at fixed points of a run.", common=True),
         "sub_agents": Key(ListOf(Entry(SUB_AGENT)), "Adjusts the sub-agents found in `Subagents/`, and links others."),
@@ -255,13 +266,32 @@ LLM_INTERFACE = ObjectType(
 MCP_INTERFACE = ObjectType(
     "an MCP interface",
     {
-        "command": Key(ListOf(Text()), "The program that serves on its standard streams, and its arguments."),
+        "command": Key(
+            ListOf(Text(), command_line=True), "The program that serves on its standard streams, and its arguments."
+        ),
         "env": Key(MapOf(Text()), "Variables for that program. `${NAME}` is replaced."),
         "url": Key(Text(), "The address of an HTTP server. `${NAME}` is replaced."),
-        "headers": Key(MapOf(Text()), "Headers for that server. `${NAME}` is replaced."),
+        "headers": Key(MapOf(Text()), "Headers for that server. `${NAME}` and `${input.NAME}` are replaced."),
     },
     exclusive=(("command", "url"), ("command", "headers"), ("url", "env")),
     one_of=("command", "url"),
+)
+
+API_INTERFACE = ObjectType(
+    "an API interface",
+    {
+        "openapi": Key(Name("openapi"), "An OpenAPI 3 file in YAML or JSON, relative to the project.", common=True),
+        "base_url": Key(
+            Text(),
+            "The address that each operation's path is added to. `${NAME}` is replaced.",
+            default_text="the file's first server",
+            common=True,
+        ),
+        "headers": Key(
+            MapOf(Text()), "Headers for every request. `${NAME}` and `${input.NAME}` are replaced.", common=True
+        ),
+    },
+    one_of=("openapi",),
 )
 
 CONFIG = ObjectType(
@@ -269,6 +299,7 @@ CONFIG = ObjectType(
     {
         "llm_interfaces": Key(MapOf(LLM_INTERFACE), "Models, by name. Spawners choose their roles here.", common=True),
         "mcp_interfaces": Key(MapOf(MCP_INTERFACE), "MCP servers, by name.", common=True),
+        "api_interfaces": Key(MapOf(API_INTERFACE), "REST APIs, by name.", common=True),
         "redact": Key(ListOf(Text()), "Fields whose values are masked in exported chats and traces."),
         "ignore_problems": Key(ListOf(Text()), "Codes of warnings and infos to silence in the whole project."),
     },

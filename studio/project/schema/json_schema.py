@@ -56,7 +56,8 @@ def _schema(kind: Kind) -> Schema:
         case Json():
             return {"type": ["object", "null"]} if kind.mapping else {}
         case ListOf():
-            return {"type": ["array", *_SCALAR] if kind.commas else ["array", "null"], "items": _schema(kind.item)}
+            scalars = _SCALAR if kind.commas or kind.command_line else ["null"]
+            return {"type": ["array", *scalars], "items": _schema(kind.item)}
         case MapOf(needs_values=True):
             value = {"allOf": [_schema(kind.value), _SET], "pattern": r"\S"}
             return {"type": ["object", "null"], "additionalProperties": value}

@@ -162,6 +162,8 @@ class _Reader:
     def list_of(self, node: Value, kind: ListOf, key: str) -> Any:
         if kind.commas and isinstance(node, Scalar):
             return split_at_commas(node.value)
+        if kind.command_line and isinstance(node, Scalar):
+            return [node.value] if node.value.strip() else []
         if not isinstance(node, Sequence):
             return _WRONG_TYPE
         values = [self.read(item, kind.item, key) for item in node.items]

@@ -17,6 +17,8 @@ Refers = Literal[
     "model",
     "role",
     "mcp",
+    "api",
+    "openapi",
     "prompt-file",
     "script",
     "database",
@@ -70,6 +72,7 @@ class ListOf(Struct, frozen=True):
 
     item: "Kind"
     commas: bool = False  # it may also be written as one text, `a, b`
+    command_line: bool = False  # it may also be written as one text, `python server.py`, which is read as one item
 
 
 class MapOf(Struct, frozen=True):
@@ -160,7 +163,9 @@ def describe(kind: Kind) -> str:
         case Name(or_none=True):
             return "a name, or `none`"
         case Name():
-            return "a path" if kind.refers in ("prompt-file", "script", "database") else "a name"
+            return "a path" if kind.refers in ("prompt-file", "script", "database", "openapi") else "a name"
+        case ListOf(command_line=True):
+            return "a command line, or a list of its words"
         case ListOf():
             return "a list, or names with commas between them" if kind.commas else "a list"
         case Json() | MapOf() | ObjectType():
