@@ -4,9 +4,9 @@ import logging
 import os
 import sys
 import time
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
-from typing import TextIO
+from typing import TextIO, TypeVar
 
 from msgspec import json
 
@@ -17,6 +17,7 @@ from studio.store.opening import store_of
 from studio.store.protocol import Store
 from studio.store.retention import clean_up
 
+Value = TypeVar("Value")
 PROGRESS_SECONDS = 1.0
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,28 @@ def add_project(parser: ArgumentParser) -> None:
 
 def add_config(parser: ArgumentParser) -> None:
     parser.add_argument("--config", metavar="FILE", type=absolute_path, help="interfaces that replace the project's")
+
+
+def add_inputs(parser: ArgumentParser) -> None:
+    help = "an input of the chat; a list or mapping as JSON"
+    parser.add_argument("--input", metavar="K=V", type=pair, action="append", default=[], help=help)
+
+
+def pair(text: str) -> tuple[str, str]:
+    """Read an argument of the form NAME=VALUE."""
+    name, equals, value = typed_text(text).partition("=")
+    if not (name.strip() and equals):
+        raise ArgumentTypeError(f"“{text}” needs the form NAME=VALUE")
+    return name.strip(), value
+
+
+def unique(pairs: list[tuple[str, Value]], noun: str) -> dict[str, Value]:
+    """Make a dict of the pairs. Raises StudioError for a name with two different values."""
+    values = dict(pairs)
+    for name, value in pairs:
+        if values[name] != value:
+            raise StudioError(f"The {noun} “{name}” is given twice, differently.")
+    return values
 
 
 def typed_text(word: str) -> str:
