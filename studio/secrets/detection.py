@@ -33,6 +33,8 @@ _SETTING_NAME = re.compile(
     r"|(?:SORT|PARTITION|PRIMARY|FOREIGN|PUBLIC|CACHE|IDEMPOTENCY|GIT_CONFIG)_?KEY"
 )
 _ADDRESS_NAME = re.compile(r"URL|URI|DSN|CONN|PROXY")
+_LOGIN_HEADER = re.compile(r"(?:^|_)(?:AUTH|AUTHORIZATION|AUTHENTICATION|COOKIE|JWT)$")
+_LOGIN_SCHEME = re.compile(r"\s*(?:bearer|basic|token)\s", re.IGNORECASE)
 
 # For values. Masking one of these would change what models read, as with SSH_KEY_PACKAGE=openssh-client.
 _ONE_WORD = re.compile(r"[A-Za-z][a-z]{,11}")
@@ -55,6 +57,14 @@ def names_a_secret(name: str) -> bool:
 def may_hold_a_key(name: str) -> bool:
     """Whether the name is that of a secret, or of an address, which can hold a password."""
     return names_a_secret(name) or bool(_ADDRESS_NAME.search(name.upper()))
+
+
+def is_credential_header(name: str, value: str) -> bool:
+    """Whether an HTTP header proves who is calling. `Authorization` and `X-Api-Key` do; `X-Tenant` does not."""
+    name = name.upper().replace("-", "_")
+    if _LOGIN_HEADER.search(name) or _LOGIN_SCHEME.match(value):
+        return True
+    return names_a_secret(name) and bool(_SURELY_SECRET.search(name))
 
 
 def is_short_or_a_word(value: str) -> bool:

@@ -72,6 +72,10 @@ class Secrets:
         """Use a key that is being tried out and is not stored anywhere."""
         self._overrides[name] = value
 
+    def hide(self, name: str, key: str) -> None:
+        """Mask a key that came from elsewhere, such as a token inside the variable `name`."""
+        self._add_key(name, key)
+
     def mask(self, text: str, before: str = "") -> str:
         """Mask keys and short passwords. For a piece of a longer text, `before` is what came first."""
         for secret in self.hidden:
@@ -151,6 +155,24 @@ def store_key(root: Path, name: str, value: str) -> Literal["keyring", ".env"]:
         return "keyring"
     set_variable(path, name, value)
     return ".env"
+
+
+def stored_key(root: Path, name: str) -> str | None:
+    """Give what `store_key` stored, whatever the environment says. The keyring can block while it is locked."""
+    path = Path(root, KEYS_FILE)
+    from_file = read_variables(path).get(name) if path.is_file() else None
+    return from_file or _from_keyring(name)
+
+
+def delete_key(root: Path, name: str) -> None:
+    """Remove a key from the keyring and from the project's `.env`."""
+    path = Path(root, KEYS_FILE)
+    if path.is_file():
+        remove_variable(path, name)
+    if _from_keyring(name) is not None:
+        import keyring
+
+        keyring.delete_password(SERVICE, name)
 
 
 def check_key(value: str, called: str = "The key") -> None:

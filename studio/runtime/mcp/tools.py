@@ -13,10 +13,10 @@ from studio.project.python.environment import REQUIREMENTS, means_project_python
 from studio.project.python.flow_code import digest_of
 from studio.project.python.program_code import script_digest
 from studio.runtime.flows.values import recordable
-from studio.runtime.mcp.arguments import McpParameters
 from studio.runtime.mcp.servers import McpError
 from studio.runtime.steps.signals import RunEnded, StepFailed
 from studio.runtime.tools.binding import bindings_of
+from studio.runtime.tools.schema_parameters import SchemaParameters
 from studio.runtime.tools.tool import Call, Tool
 from studio.runtime.turn.services import Services
 from studio.runtime.turn.state import Run
@@ -72,7 +72,7 @@ def _misnamed_parameters(agent: AgentDef, entry: ToolDef, prefix: str, listing: 
     matched = [listed for listed in listing if fnmatchcase(prefix + listed["name"], entry.name)]
     known: set[str] = set()
     for listed in matched:
-        known.update(McpParameters(listed["schema"]).properties)
+        known.update(SchemaParameters(listed["schema"]).properties)
     for binding in entry.bind:
         if matched and binding.parameter not in known:
             advice = did_you_mean(binding.parameter, known)
@@ -119,7 +119,7 @@ async def _tool_list(run: Run, server: str) -> list[dict[str, Any]]:
 
 def _tool(run: Run, interface: McpInterface, name: str, listed: dict[str, Any], rules: tuple[ToolDef, ...]) -> Tool:
     inputs = run.spec.inputs
-    parameters = McpParameters(listed["schema"])
+    parameters = SchemaParameters(listed["schema"])
     bindings = bindings_of(name, parameters.properties, rules, inputs)
     return Tool(
         name=name,
@@ -140,16 +140,12 @@ def _digest(services: Services, interface: McpInterface, description: str) -> st
     return digest_of([description, *map(script_digest, services.mcp.scripts(interface))])
 
 
-async def _call(interface: McpInterface, name: str, parameters: McpParameters, call: Call) -> Any:
+async def _call(interface: McpInterface, name: str, parameters: SchemaParameters, call: Call) -> Any:
     """Fill the bound parameters from the inputs, put the call on record, and send it to the server."""
     context = call.run.context
     seconds = call.run.agent.settings.tool_timeout
     call.prepare_effect()
-    bindings = call.tool.bindings
-    arguments = dict(call.arguments)
-    filled = call.run.spec.inputs.fill(bindings, parameters.required, call.step)
-    for parameter, value in filled.items():
-        arguments[parameter] = parameters.convert(parameter, bindings[parameter], value)
+    arguments = parameters.with_inputs(call)
     active = await context.start_call(call.step, seconds)
     try:
         async with asyncio.timeout(seconds):

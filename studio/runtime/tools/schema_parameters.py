@@ -1,4 +1,4 @@
-"""The arguments of an MCP tool: those that the model sends, and those that are filled from inputs."""
+"""The arguments of an MCP or API tool: those that the model sends, and those that are filled from inputs."""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -10,11 +10,12 @@ from studio.agents.arguments import ArgumentError
 from studio.core.failures import Failure
 from studio.runtime.agent.schemas import validation_error
 from studio.runtime.steps.signals import StepFailed
+from studio.runtime.tools.tool import Call
 from studio.util.json_refs import inline_refs
 
 
-class McpParameters:
-    """The parameters of one MCP tool, as its server's JSON Schema describes them."""
+class SchemaParameters:
+    """The parameters of one tool, as a JSON Schema describes them."""
 
     def __init__(self, schema: dict[str, Any]) -> None:
         self._original = schema
@@ -44,7 +45,15 @@ class McpParameters:
             raise ArgumentError(reason)
         return arguments
 
-    def convert(self, parameter: str, input_name: str, value: Any) -> Any:
+    def with_inputs(self, call: Call) -> dict[str, Any]:
+        """Give the call's arguments, with its bound parameters filled from the run's inputs. Raises StepFailed."""
+        bindings = call.tool.bindings
+        arguments = dict(call.arguments)
+        for parameter, value in call.run.spec.inputs.fill(bindings, self.required, call.step).items():
+            arguments[parameter] = self._convert(parameter, bindings[parameter], value)
+        return arguments
+
+    def _convert(self, parameter: str, input_name: str, value: Any) -> Any:
         """Give an input's value in the type that its parameter takes."""
         schema = self.properties[parameter]
         for candidate in _candidates(value):
