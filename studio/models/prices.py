@@ -1,29 +1,22 @@
 """What models cost and can do, from the table that litellm ships, read without importing litellm."""
 
 import logging
-import re
+import time
+from datetime import date
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from studio.project.definitions import LlmInterface
+from studio.models.rates import INPUT, OUTPUT, Entry, PriceList, Rates, Terms
+from studio.project.definitions import LlmInterface, Price
 
 log = logging.getLogger(__name__)
 
-_TIER = re.compile(r"input_cost_per_token_above_(\d+)k_tokens")
-
-
-class Rates(Struct, frozen=True):
-    """US dollars a token."""
-
-    input: float
-    output: float
-    cache_read: float
-    cache_write: float
+PRICE_CHANGES_FILE = Path(__file__).with_name("price_changes.json")
+_STANDARD_TERMS = Terms()
 
 
 class ModelFacts(Struct, frozen=True):
@@ -34,11 +27,19 @@ class ModelFacts(Struct, frozen=True):
     reasoning: bool
     efforts: tuple[str, ...]  # the thinking levels above `high` that it has
     context_window: int | None
-    rates: tuple[tuple[int, Rates], ...]  # each for requests above that many input tokens, highest first
+    retires_on: date | None
+    successor: str | None  # as the table spells it, which may be without the provider
+
+
+class PriceChanges(Struct, frozen=True):
+    """Announced changes of a model's price that litellm's table lacks. `scripts/price_changes.py` writes them."""
+
+    listed: tuple[float, float]  # the table's input and output rates; a newer table with others needs no correction
+    scheduled_pricing: list[Entry]
 
 
 @cache
-def _table() -> dict[str, msgspec.Raw]:
+def table() -> dict[str, msgspec.Raw]:
     """Read the table from litellm's file. The public `litellm.model_cost` needs an import that takes 2 s and 220 MB."""
     spec = find_spec("litellm")
     try:
@@ -51,70 +52,27 @@ def _table() -> dict[str, msgspec.Raw]:
 
 
 @cache
-def model_facts(model: str) -> ModelFacts | None:
-    """Look a model up in the table. None for one that it does not know."""
+def _find(model: str) -> tuple[str, Entry] | None:
+    """Find the model's key in the table, and its entry."""
     provider, _, name = model.replace("/responses/", "/").replace("/converse/", "/").partition("/")
     provider = provider.removesuffix("_chat")
     for key in (model, f"{provider}/{name}", name):
-        raw = _table().get(key)
+        raw = table().get(key)
         if raw is not None:
-            facts = _facts(msgspec.json.decode(raw))
+            entry = msgspec.json.decode(raw)
             # A bare name belongs to one provider; another that hosts the same model has its own prices.
-            if key != name or facts.provider.startswith(provider):
-                return facts
+            if key != name or str(entry.get("litellm_provider")).startswith(provider):
+                return key, entry
     return None
 
 
-def has_price(interface: LlmInterface) -> bool:
-    return cost_of(interface, 1, 1) is not None
-
-
-def cost_of(
-    interface: LlmInterface, input_tokens: int, output_tokens: int, cached: int = 0, cache_written: int = 0
-) -> float | None:
-    """Give a request's cost in US dollars, or None when the price is unknown.
-
-    `input_tokens` includes those read from and written to the cache.
-    """
-    if interface.model is None:
-        return 0.0
-    price = interface.price
-    needs_table = price is None or (price.input and (cached or cache_written))
-    rates = _listed_rates(interface.model, input_tokens) if needs_table else None
-    if price is not None:
-        rates = _own_rates(price.input / 1e6, price.output / 1e6, rates)
-    if rates is None:
+@cache
+def model_facts(model: str) -> ModelFacts | None:
+    """Look a model up in the table. None for one that it does not know."""
+    found = _find(model)
+    if found is None:
         return None
-    uncached = max(0, input_tokens - cached - cache_written)
-    return (
-        uncached * rates.input
-        + output_tokens * rates.output
-        + cached * rates.cache_read
-        + cache_written * rates.cache_write
-    )
-
-
-def _listed_rates(model: str, input_tokens: int) -> Rates | None:
-    facts = model_facts(model)
-    if facts is None:
-        return None
-    return next((rates for above, rates in facts.rates if input_tokens > above), None)
-
-
-def _own_rates(input_rate: float, output_rate: float, listed: Rates | None) -> Rates:
-    """Give the author's own price, with the provider's discount on cached tokens where that is known."""
-    if listed is None or not listed.input:
-        return Rates(input_rate, output_rate, cache_read=input_rate, cache_write=input_rate)
-    scale = input_rate / listed.input
-    return Rates(input_rate, output_rate, listed.cache_read * scale, listed.cache_write * scale)
-
-
-def _facts(entry: dict[str, Any]) -> ModelFacts:
-    tiers = sorted((int(match[1]) for key in entry if (match := _TIER.fullmatch(key))), reverse=True)
-    rates = []
-    if "input_cost_per_token" in entry and "output_cost_per_token" in entry:
-        rates = [(tier * 1000, _rates(entry, f"_above_{tier}k_tokens")) for tier in tiers]
-        rates.append((-1, _rates(entry, "")))
+    _, entry = found
     window = entry.get("max_input_tokens")
     return ModelFacts(
         provider=str(entry.get("litellm_provider")),
@@ -122,18 +80,94 @@ def _facts(entry: dict[str, Any]) -> ModelFacts:
         reasoning=bool(entry.get("supports_reasoning")),
         efforts=tuple(level for level in ("xhigh", "max") if entry.get(f"supports_{level}_reasoning_effort")),
         context_window=window if isinstance(window, int) else None,
-        rates=tuple(rates),
+        retires_on=_date(entry.get("deprecation_date")),
+        successor=entry.get("successor_model"),
     )
 
 
-def _rates(entry: dict[str, Any], tier: str) -> Rates:
-    def rate(key: str, default: float = 0.0) -> float:
-        return float(entry.get(key + tier, entry.get(key, default)))
+def _date(text: object) -> date | None:
+    try:
+        return date.fromisoformat(str(text))
+    except ValueError:
+        return None
 
-    uncached = rate("input_cost_per_token")
+
+@cache
+def _price_changes() -> dict[str, PriceChanges]:
+    return msgspec.json.decode(PRICE_CHANGES_FILE.read_bytes(), type=dict[str, PriceChanges])
+
+
+@cache
+def _price_list(model: str) -> PriceList | None:
+    found = _find(model)
+    if found is None:
+        return None
+    key, entry = found
+    changes = _price_changes().get(key)
+    if changes and changes.listed == (entry.get(INPUT), entry.get(OUTPUT)):
+        entry = {"scheduled_pricing": changes.scheduled_pricing} | entry
+    try:
+        return PriceList(entry)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:  # a newer litellm may write a new form
+        log.warning("The price of %s is unknown, because its entry in litellm's table cannot be read: %r", key, error)
+        return None
+
+
+def has_price(interface: LlmInterface) -> bool:
+    return cost_of(interface, 1, 1) is not None
+
+
+def cost_of(
+    interface: LlmInterface,
+    input_tokens: int,
+    output_tokens: int,
+    cached: int = 0,
+    cache_written: int = 0,
+    *,
+    written_for_an_hour: int = 0,
+    reasoning: int = 0,
+    terms: Terms = _STANDARD_TERMS,
+    at: float | None = None,
+) -> float | None:
+    """Give a request's cost in US dollars, or None when the price is unknown.
+
+    `input_tokens` includes `cached` and `cache_written`, which includes `written_for_an_hour`. `output_tokens` includes
+    `reasoning`. `at` is in seconds since the epoch, and is now by default.
+    """
+    if interface.model is None:
+        return 0.0
+    price = interface.price
+    needs_table = price is None or (price.input and (cached or cache_written))
+    price_list = _price_list(interface.model) if needs_table else None
+    rates = price_list.rates(input_tokens, terms, time.time() if at is None else at) if price_list else None
+    if price is not None:
+        rates = _own_rates(price, rates)
+    if rates is None:
+        return None
+    written_for_an_hour = min(written_for_an_hour, cache_written)
+    reasoning = min(reasoning, output_tokens)
+    return (
+        max(0, input_tokens - cached - cache_written) * rates.input
+        + cached * rates.cache_read
+        + (cache_written - written_for_an_hour) * rates.cache_write
+        + written_for_an_hour * rates.cache_write_1h
+        + (output_tokens - reasoning) * rates.output
+        + reasoning * rates.reasoning
+    )
+
+
+def _own_rates(price: Price, listed: Rates | None) -> Rates:
+    """Give the author's own price, with cached tokens in the provider's proportion where that is known."""
+    input_rate = price.input / 1e6
+    output_rate = price.output / 1e6
+    if listed is None or not listed.input:
+        return Rates(input_rate, output_rate, input_rate, input_rate, input_rate, reasoning=output_rate)
+    scale = input_rate / listed.input
     return Rates(
-        uncached,
-        rate("output_cost_per_token"),
-        rate("cache_read_input_token_cost", uncached),
-        rate("cache_creation_input_token_cost") or uncached,
+        input=input_rate,
+        output=output_rate,
+        cache_read=listed.cache_read * scale,
+        cache_write=listed.cache_write * scale,
+        cache_write_1h=listed.cache_write_1h * scale,
+        reasoning=output_rate,
     )

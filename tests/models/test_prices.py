@@ -22,8 +22,8 @@ def test_an_unknown_price_is_none(model):
 
 def test_a_long_request_is_priced_by_its_tier():
     gemini = LlmInterface("x", "gemini/gemini-2.5-pro")
-    assert cost_of(gemini, 200_000, 0) == pytest.approx(0.25)
-    assert cost_of(gemini, 400_000, 0) == pytest.approx(1.0)
+    assert cost_of(gemini, 200_000, 0, at=0) == pytest.approx(0.25)
+    assert cost_of(gemini, 400_000, 0, at=0) == pytest.approx(1.0)
 
 
 def test_an_own_price_keeps_the_discount_on_cached_tokens():
@@ -31,6 +31,6 @@ def test_an_own_price_keeps_the_discount_on_cached_tokens():
 
 
 def test_the_table_is_not_read_when_the_price_is_given(monkeypatch):
-    monkeypatch.delattr(prices, "model_facts")
+    monkeypatch.delattr(prices, "_price_list")
     assert cost_of(LlmInterface("x", "openai/gpt-4o", price=Price(2, 4)), 10**6, 10**6) == pytest.approx(6)
     assert cost_of(LlmInterface("x", script="demo.yaml"), 5, 5) == 0
