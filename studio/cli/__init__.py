@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 
 from studio.errors import StudioError
+from studio.util.garbage import collect_rarely
 
 EXIT_OK = 0
 EXIT_FAILED = 1
@@ -37,6 +38,7 @@ COMMANDS = {
     "import": "Turn another tool's agents into a project",
     "schema": "Print the JSON Schema of an agent file",
 }
+_LONG_LIVED = ("window", "serve")  # they need short pauses and steady memory more than speed
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -58,6 +60,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             epilog="commands:\n" + "\n".join(f"  {command:10}{text}" for command, text in COMMANDS.items()),
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
+    if name not in _LONG_LIVED:
+        collect_rarely()
     command = import_module(f"studio.cli.{name}")
     command.configure(parser)
     options = parser.parse_intermixed_args(words)

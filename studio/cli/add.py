@@ -6,7 +6,7 @@ from pathlib import Path
 from studio.analysis.edits.changes import apply_change
 from studio.analysis.edits.create import new_sub_agent
 from studio.cli import EXIT_OK
-from studio.project.loading.loader import load_once
+from studio.project.loading.loader import ProjectLoader
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    project = load_once(options.project)
+    project = ProjectLoader(options.project).load()
     change = new_sub_agent(project, options.parent, options.name, options.description)
     apply_change(project.root, change)
     print(change.open_path)

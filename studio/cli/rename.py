@@ -14,7 +14,7 @@ from studio.analysis.ide.all_files import AllFiles
 from studio.cli import EXIT_OK
 from studio.cli.options import add_project, eprint, typed_text
 from studio.errors import StudioError
-from studio.project.loading.loader import load_once
+from studio.project.loading.loader import ProjectLoader
 from studio.project.snapshot import ProjectSnapshot
 from studio.util.spelling import did_you_mean, one_of
 
@@ -58,7 +58,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    project = load_once(options.project)
+    project = ProjectLoader(options.project).load()
     wanted = options.old.strip().replace("\\", "/").removeprefix("./")
     subject = _find(project, options.kind, wanted)
     work = rename_subject(project, options.kind, subject.key, subject.name, options.name)

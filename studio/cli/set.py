@@ -7,7 +7,7 @@ from studio.analysis.edits.form_edits import set_from_text
 from studio.cli import EXIT_OK
 from studio.cli.options import add_project, eprint, typed_text
 from studio.errors import StudioError
-from studio.project.loading.loader import ProjectLoader, first_load
+from studio.project.loading.loader import ProjectLoader
 from studio.project.loading.unresolved import explain_unresolved
 from studio.project.problems import CODES
 
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     loader = ProjectLoader(options.project)
-    project = first_load(loader)
+    project = loader.load()
     key_path = options.key.split(".")
     path = project.find_agent(options.agent).path
     change = set_from_text(project, path, key_path, options.value)

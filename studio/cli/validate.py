@@ -8,7 +8,7 @@ from pathlib import Path
 from studio.analysis.diagnostics import check
 from studio.analysis.diagnostics.reports import FORMATS, printable
 from studio.cli import EXIT_FAILED, EXIT_OK
-from studio.project.loading.loader import ProjectLoader, load_once
+from studio.project.loading.loader import ProjectLoader
 from studio.util.wording import counted
 
 
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if options.fix:
         _fix(ProjectLoader(options.project, options.config))
-    project = load_once(options.project, options.config)
+    project = ProjectLoader(options.project, options.config).load()
     problems = check(project)
     counts = Counter(problem.severity for problem in problems)
     print(FORMATS[options.format](project, problems), end="", flush=True)

@@ -2,7 +2,6 @@
 
 import _thread
 import asyncio
-import gc
 import logging
 import pickle
 import signal
@@ -18,6 +17,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 from studio.errors import StudioError
 from studio.store.journal import Journal
 from studio.store.opening import journal_of
+from studio.util.garbage import collect_rarely
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
 
 def _serve(root: Path) -> None:
     """Answer requests from standard input until it closes. This is the process's main loop."""
-    gc.set_threshold(100_000)  # a reading makes many objects and few cycles
+    collect_rarely()
     requests: SimpleQueue[Any] = SimpleQueue()
 
     def listen() -> None:

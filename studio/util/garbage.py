@@ -1,0 +1,16 @@
+"""How often Python collects garbage in a process of Studio's own."""
+
+import atexit
+import gc
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000  # Python's default is 700 or 2,000
+
+
+def collect_rarely() -> None:
+    """Make collections rare. Never call this in a user's program.
+
+    Loading a large project or trace makes many objects that all stay in use. By default, looking through them again
+    and again takes up to half of the time.
+    """
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # the collection at exit would look through all of them once more
