@@ -26,6 +26,7 @@ COMMANDS = {
     "rename": "Rename an agent, flow, skill or file, and every reference to it",
     "validate": "List a project's Problems",
     "run": "Run one turn, or hold a conversation",
+    "tool": "Run one tool of an agent alone, through its guards",
     "trace": "Print the trace of a turn",
     "tasks": "List, run and cancel background tasks",
     "chats": "Find, share and delete chats",

@@ -46,6 +46,7 @@ class RecordedContext(Struct, omit_defaults=True, gc=False):
     database_from: int | None = None  # the first iteration in which it had a database
     table_schemas: dict[str, str] = {}  # by skill
     mcp_tools: dict[str, list[dict[str, Any]]] = {}  # by server; only the top run has them
+    mcp_instructions: dict[str, str] = {}  # likewise
 
 
 class AgentRun(_Step, kw_only=True, tag="agent_run"):
@@ -76,6 +77,7 @@ class Request(Struct, omit_defaults=True, gc=False):
     tools: list[ToolSchema] | None = None
     setup: dict[str, Any] | None = None  # the model that the project asked for, before any fallback
     params: dict[str, Any] = {}
+    refused_chars: int = 0  # the size of the smallest request that the model found too long, in this chat or run
 
 
 class FailedRequest(Struct, frozen=True):

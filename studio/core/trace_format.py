@@ -29,6 +29,7 @@ WINDOW = "window"
 DATABASE_FROM = "database_from"
 SCHEMA_OF = "schema of "
 TOOLS_OF = "tools of "
+INSTRUCTIONS_OF = "instructions of "
 ON_ERROR_MESSAGE = "message"
 RENEWED_INPUTS = "renewed_inputs"
 MUST_ANSWER = "must_answer"
@@ -140,6 +141,7 @@ def _describe_run(run: AgentRun, detail: DetailJson, facts: dict[str, Any]) -> N
         **{SCHEMA_OF + skill: schema for skill, schema in context.table_schemas.items()},
         DATABASE_FROM: context.database_from,
         **{TOOLS_OF + server: tools for server, tools in context.mcp_tools.items()},
+        **{INSTRUCTIONS_OF + server: text for server, text in context.mcp_instructions.items()},
         WINDOW: context.context_window,
         RENEWED_INPUTS: run.renewed_inputs or None,
         ON_ERROR_MESSAGE: run.on_error_message,

@@ -1,3 +1,3 @@
 """The messages between the window and its worker."""
 
-__all__ = ["eval_results", "import_report", "messages"]
+__all__ = ["eval_results", "import_report", "messages", "tool_trials"]

@@ -165,6 +165,7 @@ def _agent_run(span: Span, goal: Json, answer: Json, detail: DetailJson) -> Agen
         "database_from": facts.get(trace_format.DATABASE_FROM),
         "table_schemas": _by_suffix(facts, trace_format.SCHEMA_OF),
         "mcp_tools": _by_suffix(facts, trace_format.TOOLS_OF),
+        "mcp_instructions": _by_suffix(facts, trace_format.INSTRUCTIONS_OF),
     }
     return AgentRun(
         span=span,

@@ -3,8 +3,8 @@
 __all__ = [
     "atomic",
     "diffs",
+    "garbage",
     "json_refs",
-    "network",
     "positions",
     "private_folder",
     "resources",
