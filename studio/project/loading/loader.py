@@ -1,6 +1,5 @@
 """Loads a project again and again, doing only the work that changes call for."""
 
-import gc
 import logging
 import threading
 from collections.abc import Collection, Mapping
@@ -18,24 +17,6 @@ from studio.project.python.environment import installed_modules, site_packages
 from studio.project.snapshot import ProjectSnapshot
 
 log = logging.getLogger(__name__)
-
-
-def load_once(root: Path, config_file: Path | None = None) -> ProjectSnapshot:
-    """Load a project for a command that ends soon, as `first_load` does."""
-    return first_load(ProjectLoader(root, config_file))
-
-
-def first_load(loader: "ProjectLoader") -> ProjectSnapshot:
-    """Load a project without collecting garbage. Only for a command that owns its process and ends soon.
-
-    All that loading makes stays in use. Collecting would add about 40% to validating 10,000 agents.
-    """
-    gc.disable()
-    try:
-        return loader.load()
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 class _SitePackages(Struct, frozen=True):

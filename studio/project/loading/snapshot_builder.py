@@ -266,7 +266,10 @@ class SnapshotBuilder:
             self._problems.append(found)
 
     def _read_test(self, agent: AgentPlace, path: str) -> None:
-        recording = Case(path, agent.id, self._source(path, read_case)).recording_path
+        source = self._source(path, read_case)
+        if dataset := source.values.get("dataset"):
+            self._read_named_file(posixpath.dirname(path), dataset.strip(), read_plain)
+        recording = Case(path, agent.id, source).recording_path
         self.named_paths.add(recording)
         if self._disk.size(recording) > MAX_RECORDING_BYTES:
             advice = "its test cannot be replayed. Delete it, split the test and record again."

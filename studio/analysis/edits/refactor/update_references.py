@@ -24,7 +24,7 @@ from studio.util.positions import line_and_column
 
 
 def follow_paths(plan: Refactoring, product_paths: Mapping[str, str]) -> None:
-    """Rewrite the paths of prompt files, scripts and databases that the planned moves would break.
+    """Rewrite the paths of prompt files, scripts, OpenAPI files and databases that the planned moves would break.
 
     `product_paths` holds the new Data Product folder of each agent that gets one, by id.
     """
@@ -48,7 +48,7 @@ def follow_paths(plan: Refactoring, product_paths: Mapping[str, str]) -> None:
 def _path_references(project: ProjectSnapshot) -> Iterator[tuple[Reference, AgentDef | None]]:
     """Each reference to a file inside the project, with the agent that makes it, if any."""
     for reference in project.non_agent_references:
-        if reference.refers == "script" and reference.searched:
+        if reference.refers in ("script", "openapi") and reference.searched:
             yield reference, None
     for node in project.nodes.values():
         for reference in node.references:
