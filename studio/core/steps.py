@@ -123,6 +123,14 @@ class DatabaseChoice(Struct, frozen=True):
     path: str | None  # None for a connection, which cannot be stored
 
 
+class LateResult(Struct, frozen=True, omit_defaults=True):
+    """How a flow ended after its call had timed out or was stopped. No model is told of it."""
+
+    ended: float  # seconds since the epoch
+    output: Json = None
+    failure: Failure | None = None
+
+
 class _CodeStep(_Step, kw_only=True):
     """A step that may run the author's code."""
 
@@ -134,6 +142,7 @@ class _CodeStep(_Step, kw_only=True):
     printed: str | None = None
     traceback: str | None = None
     database: DatabaseChoice | None = None  # the one that it gave its run
+    late_result: LateResult | None = None
 
 
 class GuardVerdict(Struct, frozen=True, omit_defaults=True):

@@ -37,6 +37,7 @@ DATABASE_PATH = "database_path"
 CALLERS_DATABASE = "callers_database"
 TASK_ID = "task_id"
 MOCKED = "mocked"
+LATE_RESULT = "late_result"
 
 
 class DetailJson(Struct, omit_defaults=True):
@@ -170,6 +171,12 @@ def _describe_flow(step: FlowStep, detail: DetailJson, facts: dict[str, Any]) ->
     detail.traceback = step.traceback
     if step.database:
         facts[DATABASE_PATH] = step.database.path
+    if late := step.late_result:
+        facts[LATE_RESULT] = {
+            "ended": late.ended,
+            "output": late.output,
+            "error": late.failure and late.failure.full_text,
+        }
 
 
 def _describe_tool_call(call: ToolCall, detail: DetailJson, facts: dict[str, Any]) -> None:

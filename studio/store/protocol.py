@@ -20,7 +20,7 @@ from studio.core import step_path
 from studio.core.failures import Failure
 from studio.core.records import Answer, Chat, Task, TaskStatus, Turn, TurnStatus
 from studio.core.step_path import ROOT, StepPath
-from studio.core.steps import Step, Steps
+from studio.core.steps import LateResult, Step, Steps
 from studio.store.journal import ChatRecords, Journal
 
 P = ParamSpec("P")
@@ -142,6 +142,9 @@ class Store(Protocol):
 
     def recover(self) -> Awaitable[list[Turn]]:
         """Close the turns and tasks whose process died. Gives the turns and posts that this wrote."""
+
+    def add_late_result(self, span_id: str, late: LateResult, mask: MaskJson = bytes) -> Awaitable[None]:
+        """Add it to the stored step, if that still exists. It needs no lease, since the drive may be over."""
 
     def put_blob(self, chat_id: str, data: bytes) -> Awaitable[str]:
         """Store the data once, for as long as a chat that put it exists. Gives its SHA-256 digest in hex."""

@@ -332,7 +332,7 @@ def _clear_work(step: Step) -> Step:
         step.worked = 0
         step.traceback = None
     if isinstance(step, FlowStep):
-        step.printed = step.traceback = None
+        step.printed = step.traceback = step.late_result = None
     if isinstance(step, ToolCall):
         step.effect = False
         step.resumes_at = None

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from studio.core.failures import STOPPED_BY_USER, Failure
 from studio.core.messages import ToolSchema
 from studio.core.records import Chat, Span, Task, Turn
-from studio.core.steps import AgentRun, ModelCall, Request, ToolCall
+from studio.core.steps import AgentRun, LateResult, ModelCall, Request, ToolCall
 from studio.errors import StudioError
 from studio.store.errors import LeaseLost
 from studio.store.journal import ChatRecords, StopRequest, new_id
@@ -296,3 +296,20 @@ async def test_several_event_loops_share_a_store(store):
 
     await asyncio.gather(chats(), *(asyncio.to_thread(asyncio.run, chats()) for _ in range(2)))
     assert len(store.journal.chats()) == 60
+
+
+async def test_a_late_result_is_added_after_the_turn_has_ended(store):
+    lease = await start_chat(store)
+    call = tool_call(lease, "timed_out")
+    await finish(store, lease, steps=[call])
+    await store.add_late_result(call.span.id, LateResult(9.0, "paid with KEY"), lambda data: data.replace(b"KEY", b"*"))
+    assert store.journal.step(call.span.id) == replace(call, late_result=LateResult(9.0, "paid with *"))
+
+
+async def test_a_late_result_does_not_bring_back_a_deleted_chat(store):
+    lease = await start_chat(store)
+    call = tool_call(lease, "timed_out")
+    await finish(store, lease, steps=[call])
+    delete_chat(store.journal, lease.chat.id)
+    await store.add_late_result(call.span.id, LateResult(9.0, "paid"))
+    assert store.journal.step(call.span.id) is None

@@ -7,7 +7,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from studio.core.failures import Failure
 from studio.core.records import Task, Turn, TurnStatus
-from studio.core.steps import Step
+from studio.core.steps import FlowStep, LateResult, Step
 from studio.store import intents
 from studio.store.journal import ChatRecords, Journal, has_abandoned_work
 from studio.store.protocol import Changes, Claim, MaskJson, TaskEnding, TurnLease
@@ -112,6 +112,15 @@ class SqliteStore:
         if not await self.read(has_abandoned_work):  # as a rule there is none, and the lock is not needed
             return []
         return await self._writer.submit(partial(intents.recover, self._journal))
+
+    def add_late_result(self, span_id: str, late: LateResult, mask: MaskJson = bytes) -> Awaitable[None]:
+        def work() -> None:
+            step = self._journal.step(span_id)
+            if isinstance(step, FlowStep):
+                step.late_result = late
+                StepRows([step], mask).write(self._database.transaction_connection)
+
+        return self._writer.submit(work)
 
     def put_blob(self, chat_id: str, data: bytes) -> Awaitable[str]:
         return self._writer.submit(partial(self._journal.put_blob, chat_id, data))

@@ -20,7 +20,7 @@ from studio.core.messages import (
     ToolResultPart,
 )
 from studio.core.records import Chat, Decision, Question, Span, Task, Turn
-from studio.core.steps import ApprovalRequest, CallAttempt, Request, Step
+from studio.core.steps import ApprovalRequest, CallAttempt, LateResult, Request, Step
 
 # These fields of a step hold names, figures and references. Any other, also one that is added later, is taken to
 # hold users' data.
@@ -106,6 +106,8 @@ class Rewriter:
                 return self._request(value)
             case Failure():
                 return Failure(value.code, self.data(value.message), self.data(value.cause), self.wording(value.data))
+            case LateResult():
+                return LateResult(value.ended, self.data(value.output), self._rewritten(value.failure))
             case Question():
                 texts = {name: self.data(getattr(value, name)) for name in ("question", "arguments", "defaults")}
                 return replace(value, options=tuple(self.data(value.options)), **texts)

@@ -14,7 +14,7 @@ from studio.core.chat_format import message_from_json, request_json
 from studio.core.messages import Message
 from studio.core.records import OPEN, Span
 from studio.core.step_path import is_beside
-from studio.core.steps import AgentRun, ModelCall, Step
+from studio.core.steps import AgentRun, FlowStep, LateResult, ModelCall, Step
 from studio.core.trace_format import DetailJson, detail_json, input_json, output_json
 from studio.core.usage import NO_USAGE, Usage, format_cost, format_duration
 from studio.errors import StudioError
@@ -123,6 +123,8 @@ class _Page(QWidget):
             self._add_model_call(step)
         else:
             self._add_input_and_output(step)
+        if isinstance(step, FlowStep) and step.late_result:
+            self._add_late_result(step.late_result)
         for part, old in (detail.replaced or {}).items():
             is_message = span.kind == "model" and isinstance(old, dict)
             self._add_section(
@@ -138,6 +140,13 @@ class _Page(QWidget):
             self._add_hook(hook)
         self._add_section("Printed", detail.printed)
         self._add_section("Traceback", detail.traceback)
+
+    def _add_late_result(self, late: LateResult) -> None:
+        title = f"after {format_duration(late.ended - self._span.started)}, too late for the run"
+        if late.failure:
+            self._add_section(f"Failed {title}", late.failure.full_text, tone="error")
+        else:
+            self._add_section(f"Returned {title}", "nothing" if late.output is None else late.output, tone="warning")
 
     def _add_overview(self, step: Step) -> None:
         """Add the lines that say where the step ran, how long it took and what it spent."""
