@@ -10,11 +10,12 @@ from studio.core.records import CUT_OFF_REASONS
 from studio.core.usage import Usage, estimate_tokens
 from studio.models.base import ModelReply, ModelRequest, StreamObserver
 from studio.models.calls import CallAssembler
-from studio.models.chunks import Chunk, Delta, TokenCounts
+from studio.models.chunks import Chunk, Delta
 from studio.models.failures import error_in_stream
 from studio.models.masked_stream import MaskedStream
-from studio.models.prices import cost_of
+from studio.models.metering import usage_of
 from studio.models.reasoning import ReasoningAssembler
+from studio.models.token_counts import TokenCounts
 from studio.project.definitions import LlmInterface
 from studio.secrets.keys import Secrets
 
@@ -35,6 +36,7 @@ class Assembler:
         self._calls = CallAssembler(request)
         self._reasoning = ReasoningAssembler()
         self._characters = 0
+        self._service_tier: str | None = None
         self.counts: TokenCounts | None = None
         self.finish_reason: str | None = None
         self.begun = False  # the provider accepted the request, so it may bill it
@@ -59,6 +61,8 @@ class Assembler:
                     raise error_in_stream(chunk.error)
                 if chunk.usage and chunk.usage.are_reported:
                     self.counts = chunk.usage
+                if chunk.service_tier:
+                    self._service_tier = chunk.service_tier
                 for choice in chunk.choices or ():
                     if choice.index:
                         continue  # `n` in the params asked for alternatives
@@ -93,19 +97,14 @@ class Assembler:
 
     def usage(self) -> Usage:
         """Give the tokens and cost so far: the provider's counts, or an estimate where those are missing."""
-        counts = self.counts or TokenCounts()
-        input_tokens = counts.prompt_tokens or 0
-        output_tokens = counts.completion_tokens or 0
-        # Counts that came before the end of a reply say too little.
-        are_early = self.finish_reason is None and output_tokens < self.received / 10
-        estimated = not input_tokens or counts.completion_tokens is None or are_early
-        if estimated:
-            input_tokens = input_tokens or self._estimated_input
-            output_tokens = max(output_tokens, estimate_tokens(self.received))
-        details = counts.prompt_tokens_details
-        cached = (details and details.cached_tokens) or counts.prompt_cache_hit_tokens or 0
-        cost = cost_of(self._interface, input_tokens, output_tokens, cached, counts.cache_creation_input_tokens or 0)
-        return Usage(input_tokens, output_tokens, cost, cached, estimated)
+        return usage_of(
+            self._interface,
+            self.counts,
+            received=self.received,
+            finished=self.finish_reason is not None,
+            estimate_input=lambda: self._estimated_input,
+            service_tier=self._service_tier,
+        )
 
     @cached_property
     def _estimated_input(self) -> int:

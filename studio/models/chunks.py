@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from studio.models.token_counts import TokenCounts
+
 
 class Function(Struct, gc=False):
     name: str | None = None
@@ -41,30 +43,10 @@ class ChunkChoice(Struct, gc=False):
     finish_reason: str | None = None
 
 
-class InputDetails(Struct, gc=False):
-    cached_tokens: int | None = None
-
-
-class TokenCounts(Struct, gc=False):
-    """The tokens that the provider says a request has used."""
-
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    prompt_tokens_details: InputDetails | None = None
-    prompt_cache_hit_tokens: int | None = None  # DeepSeek
-    cache_creation_input_tokens: int | None = None  # Anthropic
-
-    @property
-    def are_reported(self) -> bool:
-        """Whether the counts are real. A server that does not count sends zeros, or -1."""
-        input_tokens = self.prompt_tokens or 0
-        output_tokens = self.completion_tokens or 0
-        return input_tokens >= 0 and output_tokens >= 0 and 0 < input_tokens + output_tokens < 1e12
-
-
 class Chunk(Struct, gc=False):
     """One event of a stream."""
 
     choices: list[ChunkChoice] | None = None
     usage: TokenCounts | None = None
     error: Any = None
+    service_tier: str | None = None

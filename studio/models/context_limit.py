@@ -15,7 +15,8 @@ _IS_TOO_LONG = re.compile(
 )
 _WINDOW = re.compile(
     r"(?:maximum (?:context|prompt|input|model) length (?:is|of)|context size \(|context length (?:\(|of only)"
-    r"|tokens allowed \(?|(?:configured|model token) limit(?: of|:)|limit is|n_ctx\W+|(?:\d|tokens) >|must be <=)\s*(\d[\d,]*)"
+    r"|tokens allowed \(?|(?:configured|model token) limit(?: of|:)|limit is|n_ctx\W+"
+    r"|(?:\d|tokens) >|must be <=)\s*(\d[\d,]*)"
     r"|(\d+) maximum context length",
     re.IGNORECASE,
 )

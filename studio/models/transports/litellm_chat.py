@@ -10,8 +10,9 @@ from typing import Any
 
 import msgspec
 
-from studio.models.chunks import Chunk, ChunkChoice, Delta, TokenCounts
+from studio.models.chunks import Chunk, ChunkChoice, Delta
 from studio.models.failures import RequestError, ended_early, explanation, refused, unreachable
+from studio.models.token_counts import TokenCounts
 from studio.project.definitions import LlmInterface
 
 log = logging.getLogger(__name__)
@@ -114,7 +115,11 @@ def _converted(chunk: Any, response: Any) -> Chunk:
         )
     # The last chunk has counts even when the provider gave none. Those are litellm's guess, and not marked as one.
     usage = getattr(chunk, "usage", None)
-    return Chunk(choices, _counts(usage) if usage and _reported_counts(response) else None)
+    reported = _reported_counts(response) if usage else None
+    counts = _counts(usage) if reported else None
+    if counts and reported:
+        counts.cost = reported.cost  # litellm writes its own figure there
+    return Chunk(choices, counts, service_tier=getattr(chunk, "service_tier", None))
 
 
 def _reported_counts(response: Any) -> TokenCounts | None:
