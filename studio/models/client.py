@@ -227,14 +227,14 @@ def _within_limits(assembler: Assembler, observer: StreamObserver) -> Callable[[
 
 async def load_transport(name: str) -> Transport:
     """Import a transport. That can take seconds the first time, so it comes before a request's time begins."""
-    if name == "litellm":
+    if name != "direct":
         await litellm_chat.ready()
     return _transport(name)
 
 
 @cache
 def _transport(name: str) -> Transport:
-    if name == "litellm":
+    if name != "direct":
         return litellm_chat.stream
     # aiohttp is slow to import, and a scripted model does not need it.
     from studio.models.transports import openai_chat
@@ -263,5 +263,5 @@ def warm_up(team: Team) -> None:
     transports = {interface.transport for interface in reachable if interface.model}
     if "direct" in transports:
         _transport("direct")
-    if "litellm" in transports:
+    if transports - {"direct"}:
         litellm_chat.load()

@@ -63,7 +63,7 @@ def parameters(interface: LlmInterface, request: ModelRequest) -> dict[str, Any]
     params: dict[str, Any] = {"stream_options": {"include_usage": True}}
     if request.thinking != "off" and (effort := _effort(interface.model, request.thinking)):
         params["reasoning_effort"] = effort
-    if request.use_cache and interface.transport == "litellm" and "claude" in interface.model.lower():
+    if request.use_cache and interface.transport != "direct" and "claude" in interface.model.lower():
         # Claude caches only up to a mark. The other providers cache by themselves.
         marks = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
         params["cache_control_injection_points"] = marks
