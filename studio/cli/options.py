@@ -13,7 +13,6 @@ from msgspec import json
 from studio.errors import StudioError
 from studio.store.errors import JournalError
 from studio.store.journal import Journal, UpgradeProgress, has_abandoned_work
-from studio.store.opening import store_of
 from studio.store.protocol import Store
 from studio.store.retention import clean_up
 
@@ -66,6 +65,8 @@ def typed_text(word: str) -> str:
 
 def open_store(project: Path) -> Store:
     """Give the project's history, after upgrading one of an earlier format with a line of progress every second."""
+    from studio.store.opening import store_of  # slow to import, and many commands use no history
+
     store = store_of(project)
     last_line = time.monotonic()
 

@@ -1,11 +1,12 @@
 """What the window and its worker say to each other: one JSON object a line."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from studio.core.events import Event
 from studio.core.records import Answer
+from studio.project.definitions import Thinking
 from studio.protocol.eval_results import CaseResult
 from studio.traces.debugging import Action, Breakpoint, Edit
 
@@ -50,6 +51,18 @@ class Probe(_Message):
 
     model: str
     api_base: str | None = None
+    api_key_env: str | None = None
+    key: str | None = None
+    params: dict[str, Any] = {}
+    transport: Literal["direct", "litellm"] | None = None  # None for the default
+    thinking: Thinking = "off"
+    use_cache: bool = False
+
+
+class ListModels(_Message):
+    """Ask a server for the names of its models, which are the reply's value."""
+
+    api_base: str
     api_key_env: str | None = None
     key: str | None = None
 
@@ -155,7 +168,7 @@ class Ping(_Message):
 
 Debugging = SetBreakpoints | Resume | PlanRerun | RerunFrom | Replay
 Job = RunTests | PreviewCase | Build | Import | UpgradeHistory
-Command = Send | Job | Debugging | Cancel | Stop | StartTasks | CancelTask | WarmUp | Probe | Ping
+Command = Send | Job | Debugging | Cancel | Stop | StartTasks | CancelTask | WarmUp | Probe | ListModels | Ping
 
 
 class NumberedCommand(Struct):

@@ -22,11 +22,11 @@ from typing import BinaryIO, NamedTuple, NoReturn, assert_never
 
 from msgspec import json
 
-from studio.core.events import Done, Event, TextDelta, TurnStarted
+from studio.core.events import Done, Event, TextDelta, ThinkingDelta, TurnStarted
 from studio.errors import StudioError
 from studio.models.client import warm_up
 from studio.models.options import key_variable
-from studio.models.probe import probe
+from studio.models.probe import list_models, probe
 from studio.project.definitions import LlmInterface
 from studio.project.loading.config import default_transport
 from studio.protocol import messages
@@ -40,6 +40,7 @@ from studio.secrets.logs import log_to
 from studio.store.opening import journal_of
 from studio.traces.debugging import Replayed
 from studio.traces.rerun_plan import Fork
+from studio.util.garbage import collect_rarely
 from studio.worker.jobs import do_job
 
 BATCH_SECONDS = 0.025
@@ -77,6 +78,12 @@ class Outbox:
             self.put(EventBatch(number, _drive_number.get(), [event]))
         elif isinstance(event, TextDelta) and isinstance(events[-1], TextDelta):
             events[-1] = TextDelta(events[-1].text + event.text)
+        elif (
+            isinstance(event, ThinkingDelta)
+            and isinstance(events[-1], ThinkingDelta)
+            and events[-1].span_id == event.span_id
+        ):
+            events[-1] = ThinkingDelta(events[-1].text + event.text, event.span_id)
         else:
             events.append(event)
         if isinstance(event, TurnStarted):  # a flow may end the process at once; the window must know of the turn
@@ -181,6 +188,8 @@ class Worker:
                 await asyncio.to_thread(_finish_deletions, self._root)
             case messages.Probe():
                 return await self._probe(command)
+            case messages.ListModels(api_base, variable, key):
+                return await list_models(api_base, key or await self._stored_key(variable))
             case messages.SetBreakpoints(breakpoints):
                 self._debugger.breakpoints = breakpoints
             case messages.Resume(span_id, action, edit):
@@ -214,7 +223,7 @@ class Worker:
 
     async def _probe(self, command: messages.Probe) -> object:
         """Try a model with the key that was typed, or else with the stored one."""
-        transport = default_transport(command.model, command.api_base)
+        transport = command.transport or default_transport(command.model, command.api_base)
         interface = LlmInterface(
             name=command.model,
             model=command.model,
@@ -222,13 +231,13 @@ class Worker:
             api_base=command.api_base,
             api_key_env=command.api_key_env,
             transport=transport,
+            params=command.params,
         )
-        key = command.key
-        if not key:
-            variable = key_variable(interface).name
-            if variable:
-                key = await asyncio.to_thread(self._runtime.services.secrets.get, variable)
-        return await probe(interface, key)
+        key = command.key or await self._stored_key(key_variable(interface).name)
+        return await probe(interface, key, command.thinking, command.use_cache)
+
+    async def _stored_key(self, variable: str | None) -> str | None:
+        return await asyncio.to_thread(self._runtime.services.secrets.get, variable) if variable else None
 
 
 def _shorten_mcp_shutdown() -> None:
@@ -286,6 +295,7 @@ def _take_standard_streams(root: Path) -> tuple[BinaryIO, BinaryIO]:
 
 
 def main(root: Path) -> None:
+    collect_rarely()
     calls, reports = _take_standard_streams(root)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C in the terminal is the window's to handle
     try:

@@ -353,6 +353,9 @@ class Runs(QObject):
             case events.TextDelta() | events.TextWithdrawn() if state := self._active_turns.get(report.drive):
                 state.text = state.text + event.text if isinstance(event, events.TextDelta) else ""
                 changes.added.setdefault(state, [])
+            case events.ThinkingDelta(text, span_id) if state := self._active_turns.get(report.drive):
+                state.reasoning.setdefault(span_id, []).append(text)
+                changes.added.setdefault(state, [])
             case events.Done() if state := self._active_turns.pop(report.drive, None):
                 self._conclude(state, event)
                 changes.added.setdefault(state, [])

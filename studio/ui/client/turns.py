@@ -27,6 +27,7 @@ class TurnState:
         self.journal = journal
         self.turn = turn
         self.text = ""  # streamed so far; the answer is in `turn` once it has ended
+        self.reasoning: dict[str, list[str]] = {}  # the pieces streamed so far, by running model call
         self.live = False  # this window's worker is running it
         self._agent_ids: dict[str, str | None] = {}
         self.load(spans)
@@ -87,6 +88,7 @@ class TurnState:
             self.open[span.id] = span
         else:
             self.open.pop(span.id, None)
+        self.reasoning.pop(span.id, None)  # a model call changes when it ends or tries again
         if span.status != "paused":
             self.pauses.pop(span.id, None)
         if span.name in _NOTABLE:
