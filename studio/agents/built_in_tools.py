@@ -1,13 +1,16 @@
 """The runtime's own tools, and when each is offered: a pure function of a definition."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from studio.agents.arguments import Field
-from studio.agents.roles import Role, accepting
+from studio.agents.arguments import ArgumentError, Field, check, schema_of
+from studio.agents.roles import Role, accepting, shared_names, takes_args
 from studio.project.definitions import AgentDef, SpawnerDef, SubAgentDef, Team
+from studio.util.json_refs import inline_refs, map_schemas
 
 MAX_ROWS = 1000
 
@@ -19,6 +22,28 @@ class ToolDefinition(Struct, frozen=True):
     description: str
     fields: tuple[Field, ...] = ()
     target: SubAgentDef | SpawnerDef | None = None  # for the tools that are named by the author
+    # The fields that the model is not shown, as it has no use for them here. A small model would fill them in.
+    unlisted: frozenset[str] = frozenset()
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        """The JSON Schema that the model sees."""
+        return _short_schema(tuple(field for field in self.fields if field.name not in self.unlisted))
+
+    def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Convert a call's arguments, or raise ArgumentError. An unlisted one that does not fit is ignored."""
+        with suppress(ArgumentError):
+            return check(self.fields, arguments)
+        return check(self.fields, {name: value for name, value in arguments.items() if name not in self.unlisted})
+
+
+@lru_cache(maxsize=1024)
+def _short_schema(fields: tuple[Field, ...]) -> dict[str, Any]:
+    def shorten(schema: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in schema.items() if key != "title" and value != []}
+
+    short: dict[str, Any] = map_schemas(inline_refs(schema_of(fields)), shorten)
+    return short
 
 
 # A to-do as a model writes it. A docstring would go into the tool's schema, and so into every request.
@@ -27,48 +52,43 @@ class TodoItem(Struct, forbid_unknown_fields=True):
     status: Literal["pending", "in_progress", "done"] = "pending"
 
 
-_GOAL = Field("goal", str, "What it must achieve, with every fact that it needs.")
-_LU = Field("lu", str, "The Data Product of a linked sub-agent.", required=False)
-_ARGS = Field("args", dict[str, Any], "Further inputs. The chat's own are passed on for you.", required=False)
-_WHOLE_ASSIGNMENT = "The whole assignment. It must stand alone, because this conversation is not passed on."
+_WHOLE_ASSIGNMENT = "The whole request. It sees nothing else."
+_GOAL = Field("goal", str, _WHOLE_ASSIGNMENT)
+_TASK_ID = Field("task_id", str, required=False)
+_LU = Field("lu", str, "Which agent of that name.", required=False)
+_ARGS = Field("args", dict[str, Any], "Further inputs. Yours are passed on.", required=False)
 _Cell = str | int | float | None
 
 LISTED_BUILT_INS = {
     "query": ToolDefinition(
         "query",
-        f"Run one read-only SQLite SELECT on this run's database. Returns CSV, at most {MAX_ROWS:,} rows.",
+        f"Run one SQLite SELECT. Returns CSV, at most {MAX_ROWS} rows.",
         (Field("sql", str), Field("params", list[_Cell] | dict[str, _Cell], "For ? or :name.", required=False)),
     ),
-    "current_datetime": ToolDefinition("current_datetime", "The date and time now, in ISO 8601 with the local offset."),
+    "current_datetime": ToolDefinition("current_datetime", "Get the local date and time."),
 }
 _ASK_USER = ToolDefinition(
     "ask_user",
-    "Ask a question that you cannot go on without, and wait for the answer.",
+    "Ask a question that you cannot go on without.",
     (
         Field("question", str),
-        Field("options", list[str], "Answers to choose from.", required=False),
-        Field("multi_select", bool, "Whether several options may be chosen.", required=False),
+        Field("options", list[str], required=False),
+        Field("multi_select", bool, required=False),
     ),
 )
 _ANSWER_SUBAGENT = ToolDefinition(
     "answer_subagent",
-    "Answer a question that a sub-agent sent back to you. Returns the sub-agent's answer, or its next question.",
-    (Field("id", str, "The id that came with the question."), Field("answer", str)),
+    "Answer a sub-agent's question, and get its next reply.",
+    (Field("id", str), Field("answer", str)),
 )
 _PLANNING = (
-    ToolDefinition(
-        "enter_plan_mode",
-        "Have a planner write a step-by-step plan, which becomes your to-do list.",
-        (Field("goal", str, "What the plan must achieve, with every fact that it needs."),),
-    ),
-    ToolDefinition(
-        "todo_write", "Replace the to-do list, which the user sees live.", (Field("todos", list[TodoItem]),)
-    ),
+    ToolDefinition("enter_plan_mode", "Have a planner write your to-do list.", (_GOAL,)),
+    ToolDefinition("todo_write", "Replace the to-do list, which the user sees.", (Field("todos", list[TodoItem]),)),
     ToolDefinition("todo_read", "Read the to-do list."),
 )
 _SHOW_WIDGET = ToolDefinition(
     "show_widget",
-    "Show the user a table or a chart. A chart's first column holds its labels and each other column one series.",
+    "Show a table or chart. A chart's first column holds labels, each other one a series.",
     (
         Field("kind", Literal["table", "bar", "line", "pie"]),
         Field("title", str),
@@ -76,16 +96,16 @@ _SHOW_WIDGET = ToolDefinition(
         Field("rows", list[list[_Cell]]),
     ),
 )
-_SEARCH = "Search the reference documents. Returns the best passages with their sources."
+_SEARCH = "Search the reference documents."
 
 
 def own_tools(agent: AgentDef, role: Role) -> Iterator[ToolDefinition]:
     """Give the tools that neither hand off work nor come from the `tools` list."""
     if skills := tuple(skill.name for skill in agent.skills if not skill.auto_load):
-        yield ToolDefinition("read_skill", "Read the full text of a skill.", (Field("name", str, choices=skills),))
+        yield ToolDefinition("read_skill", "Read a skill.", (Field("name", str, choices=skills),))
     if agent.search_reference:
         description = f"{_SEARCH} {agent.search_reference.prompt or ''}".strip()
-        yield ToolDefinition("search_references", description, (Field("query", str, "A few key words."),))
+        yield ToolDefinition("search_references", description, (Field("query", str, "Key words."),))
     if agent.planning and role.depth == 0:
         yield from _PLANNING
     if agent.widget:
@@ -94,62 +114,86 @@ def own_tools(agent: AgentDef, role: Role) -> Iterator[ToolDefinition]:
         yield _ASK_USER
 
 
-def hand_offs(agent: AgentDef, team: Team) -> Iterator[ToolDefinition]:
-    """Give the tools that hand off work. They are offered while the role `may_hand_off`."""
+def hand_offs(agent: AgentDef, team: Team, callers_inputs: Collection[str] | None = None) -> Iterator[ToolDefinition]:
+    """Give the tools that hand off work. They are offered while the role `may_hand_off`.
+
+    With `callers_inputs`, the names of the inputs that belong to the turn's caller, `args` is listed only where a
+    model could set some input with it.
+    """
+
+    def unlisted(entries: list[SubAgentDef], to_copies: bool = False) -> frozenset[str]:
+        names = {"task_id"}
+        if shared_names(agent).isdisjoint(_names(entries)):
+            names.add("lu")
+        children = [agent] if to_copies else [team.agents[entry.agent_id] for entry in entries]
+        if callers_inputs is not None and not takes_args(agent, children, team, callers_inputs):
+            names.add("args")
+        return frozenset(names)
+
     task_agents = accepting(agent, "task")
     if task_agents or agent.copies:
-        yield _task(agent, task_agents)
+        yield _task(agent, task_agents, unlisted(task_agents, to_copies=agent.copies))
     delegates = accepting(agent, "delegate")
     if agent.delegate and delegates:
-        description = "Hand the whole request to a sub-agent. Its reply is your answer, word for word."
         yield ToolDefinition(
-            "delegate", description, (Field("agent", str, choices=_names(delegates)), _GOAL, _LU, _ARGS)
+            "delegate",
+            "Have a sub-agent answer the user in your place.",
+            (Field("agent", str, choices=_names(delegates)), _GOAL, _LU, _ARGS),
+            unlisted=unlisted(delegates),
         )
     for entry in task_agents:
         if entry.as_tool:
-            description = f"{team.agents[entry.agent_id].description.strip()}\n`input` must stand alone."
-            yield ToolDefinition(entry.name, description.strip(), (Field("input", str, _WHOLE_ASSIGNMENT),), entry)
+            description = team.agents[entry.agent_id].description.strip()
+            yield ToolDefinition(entry.name, description, (Field("input", str, _WHOLE_ASSIGNMENT),), entry)
     if agent.background_tasks and task_agents:
         fields = (
             Field("target_agent", str, choices=_names(task_agents)),
-            Field("title", str, "A few words."),
+            Field("title", str),
             Field("instruction", str, _WHOLE_ASSIGNMENT),
-            Field("run_at", str, "When to start, in ISO 8601; local time without an offset.", required=False),
+            Field("run_at", str, "ISO 8601, local by default.", required=False),
         )
         yield ToolDefinition("run_subtask", "Run a sub-agent, now or later, and wait for its answer.", fields)
-        yield ToolDefinition(
-            "delegate_task", "Run a sub-agent in the background. Its result is posted to the chat.", fields
-        )
+        yield ToolDefinition("delegate_task", "Run a sub-agent in the background. It posts to the chat.", fields)
     if agent.workers:
-        tool_list = Field("tool_list", list[str], "Give it only these of your tools.", required=False)
-        description = "Start a worker on one share of the job. Calls in one reply run at the same time."
-        yield ToolDefinition("spawn_worker", description, (Field("input", str, _WHOLE_ASSIGNMENT), tool_list))
+        yield _spawn_worker(agent)
     for spawner in agent.spawners:
         yield _spawner(spawner, team)
     if agent.subagent_questions == "answer" and task_agents:
         yield _ANSWER_SUBAGENT
 
 
-def _task(agent: AgentDef, task_agents: list[SubAgentDef]) -> ToolDefinition:
-    description = "Have a sub-task done and get its answer back. Calls in one reply run at the same time."
-    task_id = Field("task_id", str, "A short label of your choice.")
-    if not task_agents:
-        return ToolDefinition("task", f"{description} A fresh copy of you does it.", (task_id, _GOAL, _ARGS))
-    without = "Leave it out to run a fresh copy of yourself." if agent.copies else ""
-    named = Field("agent", str, without, required=not agent.copies, choices=_names(task_agents))
-    return ToolDefinition("task", description, (task_id, _GOAL, named, _LU, _ARGS))
+def _task(agent: AgentDef, task_agents: list[SubAgentDef], unlisted: frozenset[str]) -> ToolDefinition:
+    fields: tuple[Field, ...] = (_GOAL, _ARGS, _TASK_ID)
+    doer = "a copy of you"
+    if task_agents:
+        without = "Omit for a copy of you." if agent.copies else ""
+        named = Field("agent", str, without, required=not agent.copies, choices=_names(task_agents))
+        fields = (named, _GOAL, _LU, _ARGS, _TASK_ID)
+        doer = "a sub-agent"
+    description = f"Have {doer} do a sub-task and report back. Calls run in parallel."
+    return ToolDefinition("task", description, fields, unlisted=unlisted)
+
+
+def _spawn_worker(agent: AgentDef) -> ToolDefinition:
+    fields = (
+        Field("input", str, _WHOLE_ASSIGNMENT),
+        Field("tool_list", list[str], "Give it only these tools.", required=False),
+    )
+    has_tools = agent.listed_tools or agent.mcp_interfaces
+    description = "Give a worker one share of the job. Calls run in parallel."
+    return ToolDefinition("spawn_worker", description, fields, unlisted=frozenset(() if has_tools else ["tool_list"]))
 
 
 def _spawner(spawner: SpawnerDef, team: Team) -> ToolDefinition:
+    interfaces = tuple(team.config.llm_interfaces)
     fields = (
         Field("task", str, _WHOLE_ASSIGNMENT),
-        Field("system_prompt", str, "Replaces its usual instructions.", required=False),
-        Field(
-            "model_role", str, "Replaces its usual model.", required=False, choices=tuple(team.config.llm_interfaces)
-        ),
+        Field("system_prompt", str, "Replaces its own.", required=False),
+        Field("model_role", str, "Replaces its model.", required=False, choices=interfaces),
     )
-    description = spawner.tool_description or "Start a separate agent on a task and get its answer back."
-    return ToolDefinition(spawner.tool_name, description, fields, spawner)
+    description = spawner.tool_description or "Have a new agent do a task and report back."
+    unlisted = frozenset(() if len(interfaces) > 1 else ["model_role"])
+    return ToolDefinition(spawner.tool_name, description, fields, spawner, unlisted)
 
 
 def _names(entries: list[SubAgentDef]) -> tuple[str, ...]:

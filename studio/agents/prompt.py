@@ -1,11 +1,11 @@
 """The system prompt, as a pure function of a definition."""
 
-import json
 from collections.abc import Mapping
 from itertools import pairwise
 
-from studio.agents.roles import Role
-from studio.project.definitions import AgentDef, SkillDef, SubAgentDef, Team
+from studio.agents.roles import Role, label, shared_names
+from studio.core.json_values import as_text
+from studio.project.definitions import AgentDef, SkillDef, Team
 
 SECTIONS = (
     "Available Sub-Agents",
@@ -17,17 +17,10 @@ SECTIONS = (
     "Constraints",
 )
 
-_SUB_AGENTS = "A sub-agent sees nothing of this conversation but the goal that you give it, and the chat's inputs."
-_WORKERS = (
-    "When the work has three or more independent items, split them evenly among several `spawn_worker` calls"
-    " in one reply, then combine the answers."
-)
-_SKILLS = "Call `read_skill` before you do work that one of these covers."
-_PLANNING = (
-    "For a request of several dependent steps, call `enter_plan_mode` first. Then work through the to-do list,"
-    " and keep it current with `todo_write`."
-)
-_SCHEMA = "Your final reply must be one JSON value that fits this JSON Schema, with nothing before or after it:"
+_WORKERS = "Split three or more independent items evenly among `spawn_worker` calls in one reply, then combine them."
+_SKILLS = "Call `read_skill` before work that one of these covers."
+_PLANNING = "For several dependent steps, call `enter_plan_mode` first, then keep its list current with `todo_write`."
+_SCHEMA = "Your final reply must be only JSON that fits this schema:"
 
 
 def system_prompt(
@@ -76,7 +69,14 @@ def skill_text(skill: SkillDef, schema: str) -> str:
 
 def sub_agent_lines(agent: AgentDef, team: Team) -> list[str]:
     """Write the line that tells a model of each enabled sub-agent."""
-    return [_sub_agent_line(entry, team.agents[entry.agent_id]) for entry in agent.sub_agents if entry.enabled]
+    entries = [entry for entry in agent.sub_agents if entry.enabled]
+    shared = shared_names(agent)
+    routes_differ = len({entry.invoke for entry in entries}) > 1
+    lines = []
+    for entry in entries:
+        route = f" [{entry.invoke} only]" if routes_differ and entry.invoke != "both" else ""
+        lines.append(f"- {label(entry, shared)}{route}{_about(team.agents[entry.agent_id])}")
+    return lines
 
 
 def _available_skills(agent: AgentDef) -> str:
@@ -95,23 +95,18 @@ def _constraint(rule: str) -> str:
 
 
 def _sub_agents(agent: AgentDef, team: Team) -> str:
-    lines = sub_agent_lines(agent, team)
-    return _paragraphs("\n".join([_SUB_AGENTS, *lines]) if lines else "", _WORKERS if agent.workers else "")
+    return _paragraphs("\n".join(sub_agent_lines(agent, team)), _WORKERS if agent.workers else "")
 
 
-def _sub_agent_line(entry: SubAgentDef, child: AgentDef) -> str:
-    line = f"- {entry.name}"
-    if entry.invoke != "both":
-        line += f" [{entry.invoke} only]"
-    if child.description:
-        line += f": {_line(child.description)}"
+def _about(child: AgentDef) -> str:
+    text = f": {_line(child.description)}" if child.description else ""
     if required := [declared.name for declared in child.inputs if declared.required]:
-        line += f" (required inputs: {', '.join(required)})"
-    return f"{line} (lu: {entry.lu})" if entry.lu else line
+        text += f" (required inputs: {', '.join(required)})"
+    return text
 
 
 def _schema(role: Role) -> str:
-    return "" if role.output_schema is None else f"{_SCHEMA}\n{json.dumps(role.output_schema, ensure_ascii=False)}"
+    return "" if role.output_schema is None else f"{_SCHEMA}\n{as_text(role.output_schema)}"
 
 
 def _line(text: str) -> str:

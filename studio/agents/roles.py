@@ -1,5 +1,7 @@
 """What the way an agent was called changes about it."""
 
+from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 from msgspec import Struct
@@ -47,6 +49,33 @@ def as_helper(role: Role) -> Role:
 def accepting(agent: AgentDef, route: str) -> list[SubAgentDef]:
     """List the enabled sub-agents that take `delegate`, or `task`, which stands for every other route."""
     return [entry for entry in agent.sub_agents if entry.enabled and entry.invoke in ("both", route)]
+
+
+def shared_names(agent: AgentDef) -> set[str]:
+    """Give the names that several enabled sub-agents have. Only for these does a hand-off need `lu`."""
+    counts = Counter(entry.name for entry in agent.sub_agents if entry.enabled)
+    return {name for name, count in counts.items() if count > 1}
+
+
+def label(entry: SubAgentDef, shared: Collection[str]) -> str:
+    """Name a sub-agent for a model, with its `lu` if the name is one of the `shared`."""
+    return f"{entry.name} (lu: {entry.lu})" if entry.lu and entry.name in shared else entry.name
+
+
+def takes_args(agent: AgentDef, children: list[AgentDef], team: Team, callers_inputs: Collection[str]) -> bool:
+    """Whether the agent may override an input, or set one that its children or any agent below them declare."""
+    if agent.settings.overridable_inputs:
+        return True
+    waiting = list(children)
+    seen = {child.id for child in children}
+    while waiting:
+        child = waiting.pop()
+        if declared_inputs(child, team).difference(callers_inputs):
+            return True
+        below = {entry.agent_id for entry in child.sub_agents if entry.enabled} - seen
+        seen |= below
+        waiting += [team.agents[agent_id] for agent_id in below]
+    return False
 
 
 def declared_inputs(agent: AgentDef, team: Team) -> set[str]:

@@ -203,7 +203,10 @@ class RequestCheck:
         }
 
     def _parts_in_text(self, state: RunState, recorded: dict[str, Any], step: ModelCall) -> dict[str, _Comparison]:
-        """Give the parts whose text is not the recorded one, in a form that leaves Studio's own wording out."""
+        """Give the parts whose text is not the recorded one, in a form that leaves Studio's own wording out.
+
+        The text may be in the words of format 1 or in today's. The closer comparison shows only the author's change.
+        """
         then = state.recorded_text
         then |= {name: recorded[name] for name in ("system", "tools") if recorded.get(name) is not None}
         sent = state.sent_text
@@ -214,11 +217,13 @@ class RequestCheck:
         parts = {}
         system = "\n".join(then.get("system", ()))
         if system != sent.get("system"):
-            today = self._old_prompt(state)
-            parts["system prompt"] = _Comparison(format_1.comparable(system), format_1.comparable(today))
+            in_old_words = _Comparison(format_1.comparable(system), format_1.comparable(self._old_prompt(state)))
+            parts["system prompt"] = min(in_old_words, _Comparison(system, sent.get("system", "")), key=_distance)
         if then.get("tools", []) != sent.get("tools", []):
             tools = format_1.read_tools(then.get("tools", []))
-            parts["tools"] = _Comparison(_in_order(tools), _in_order(format_1.tools_as_stored(state.tools)))
+            in_old_words = _Comparison(_in_order(tools), _in_order(format_1.tools_as_stored(state.tools)))
+            as_sent = _Comparison(then.get("tools", []), sent.get("tools", []))
+            parts["tools"] = min(in_old_words, as_sent, key=_distance)
         return parts
 
     def _old_prompt(self, state: RunState) -> str:
@@ -251,6 +256,12 @@ def texts_in(turns: list[RecordedTurn], messages: list[str]) -> set[str]:
         added = (step.request or {}).get("add", ())
         texts.update(message_from_json(part).text for part in added if isinstance(part, dict))
     return texts
+
+
+def _distance(comparison: _Comparison) -> int:
+    """Count the lines of a prompt, or the tools, that only one side has."""
+    recorded, today = (set(side.split("\n") if isinstance(side, str) else map(as_text, side)) for side in comparison)
+    return len(recorded ^ today)
 
 
 def _prompt_text(prompt: Prompt) -> str:

@@ -1,5 +1,6 @@
-"""Following and inlining the `$ref`s of a JSON Schema."""
+"""Putting a JSON Schema into the form that every provider takes: without `$ref`, and with a type for each `enum`."""
 
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
@@ -9,6 +10,7 @@ _DATA = ("const", "default", "enum", "example", "examples")
 # Definitions that each use the next one twice would double the schema at every level.
 _MAX_INLINED = 2000
 _MAX_INLINED_DEPTH = 30
+_JSON_TYPES = {type(None): "null", bool: "boolean", int: "integer", float: "number", str: "string", dict: "object"}
 
 
 def inline_refs(schema: dict[str, Any]) -> dict[str, Any]:
@@ -54,6 +56,46 @@ def _type_only(definition: dict[str, Any]) -> dict[str, Any]:
     if copy.get("type") == "array":
         copy["items"] = {}  # OpenAI refuses an array without it
     return copy
+
+
+def with_enum_types(schema: dict[str, Any]) -> dict[str, Any]:
+    """Copy a schema with a `type` beside each `enum`. Choices of several types become a union, one for each type."""
+    typed: dict[str, Any] = map_schemas(schema, _type_enum)
+    return typed
+
+
+def _type_enum(schema: dict[str, Any]) -> dict[str, Any]:
+    if "type" in schema or not isinstance(schema.get("enum"), list):
+        return schema
+    by_type: dict[str, list[Any]] = {}
+    for choice in schema["enum"]:
+        by_type.setdefault(json_type(choice), []).append(choice)
+    if len(by_type) <= 1:
+        return {"type": next(iter(by_type), "string"), **schema}
+    if "anyOf" in schema:
+        return {"type": list(by_type), **schema}
+    union = [{"type": name, "enum": choices} for name, choices in by_type.items()]
+    return {"anyOf": union} | {key: value for key, value in schema.items() if key != "enum"}
+
+
+def map_schemas(node: Any, change: Callable[[dict[str, Any]], dict[str, Any]]) -> Any:
+    """Copy a schema, and put it and each schema inside it through `change`."""
+    if isinstance(node, list):
+        return [map_schemas(item, change) for item in node]
+    if not isinstance(node, dict):
+        return node
+    copy = dict(node)
+    for key, value in node.items():
+        if isinstance(value, dict) and (key in _SCHEMAS_BY_NAME or key in _DEFINITIONS):
+            copy[key] = {name: map_schemas(part, change) for name, part in value.items()}
+        elif not isinstance(value, str) and key not in _DATA:
+            copy[key] = map_schemas(value, change)
+    return change(copy)
+
+
+def json_type(value: object) -> str:
+    """Give JSON Schema's name for the type of a JSON value."""
+    return _JSON_TYPES.get(type(value), "array")
 
 
 def pointed_at(schema: dict[str, Any], reference: str) -> Any:

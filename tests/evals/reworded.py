@@ -55,11 +55,12 @@ def change_the_tools():
 
     schema_of, hand_offs, own_tools = arguments.schema_of, built_in_tools.hand_offs, built_in_tools.own_tools
 
-    def with_fewer_parameters(agent, team):
-        for offer in hand_offs(agent, team):
+    def with_fewer_parameters(*given):
+        for offer in hand_offs(*given):
             yield replace(offer, fields=tuple(one for one in offer.fields if one.name not in ("lu", "args", "task_id")))
 
     arguments.schema_of = lambda fields: schema_of(fields[::-1]) | {"additionalProperties": False}
+    built_in_tools.schema_of = arguments.schema_of
     built_in_tools.hand_offs = with_fewer_parameters
     built_in_tools.own_tools = lambda agent, role: [
         built_in_tools.ToolDefinition("hand_back", "Give the chat back."),

@@ -13,6 +13,7 @@ import pytest
 from msgspec.structs import replace
 
 from studio.agents import built_in_tools
+from studio.evals import format_1
 from studio.evals.runner import run_tests
 from studio.runtime.debug.replay import replay
 from studio.runtime.tools import flow_tools
@@ -88,7 +89,7 @@ AUTHORS_CHANGES = [
 # A phrase from each place in which Studio speaks to a model.
 STUDIOS_WORDS = [
     "## Available Sub-Agents", "A sub-agent sees nothing", "Call `read_skill`", "Your final reply", "## Constraints",
-    "Have a sub-task done", "must stand alone", "You do one share", "You do one task", "You plan work", "[Runtime]",
+    "do a sub-task", "sees nothing else", "share of a larger", "Do this task", "You plan work", "[Runtime]",
     "used all of your steps", "does not fit", "Summarise this", "A summary of", "has no answer", "is not finished",
     "Some of the work above", "No passage matches", "Limit reached: spender", '"task_id": {', '"lu": {', '"args": {',
 ]  # fmt: skip
@@ -187,10 +188,11 @@ async def test_a_call_that_lacked_a_parameter_stays_refused_when_studio_drops_th
 
 
 async def test_a_debugging_replay_still_shows_studios_own_words(suite, monkeypatch):
-    suite.harness.agents(main="", main__aide="")
+    suite.harness.agents(main="allow_sub_agents: true\nsettings: {secondary_model: small}")
     suite.harness.respond(main="Hi")
+    monkeypatch.setattr("studio.agents.prompt._WORKERS", format_1._WORKERS)
     done = await suite.harness.run()
-    monkeypatch.setattr("studio.agents.prompt._SUB_AGENTS", "Other words.")
+    monkeypatch.setattr("studio.agents.prompt._WORKERS", "Other words.")
     _, divergence = await replay(suite.harness.runtime, done.trace_id, lambda event: None)
     assert "+Other words." in divergence.lines()
     await suite.save(done)  # a chat from before an upgrade can still become a test

@@ -17,8 +17,8 @@ from studio.runtime.steps.signals import invalid_arguments
 from studio.runtime.tools.tool import Call
 from studio.runtime.turn.state import RunSpec
 
-_WORKER = "You do one share of a larger job. Do exactly what you are given, and reply with the results alone."
-_SPAWNED = "You do one task for another agent. Reply with the result alone."
+_WORKER = "Do exactly this share of a larger job. Reply with the results alone."
+_SPAWNED = "Do this task for another agent. Reply with the result alone."
 _TOOL_HOOKS = ("pre_tool_call", "post_tool_call")
 
 
@@ -101,7 +101,7 @@ async def spawn_worker(call: Call) -> str:
 def _requested_allowlist(call: Call, authors_allowlist: tuple[str, ...] | None) -> tuple[str, ...] | None:
     """Turn the model's `tool_list` into patterns. Raises StepFailed if it names a tool that a worker cannot have."""
     requested = call.arguments.get("tool_list")
-    if requested is None:
+    if requested is None or not call.toolset.listed:
         return None
     listed = call.toolset.listed
     allowed = []
@@ -121,6 +121,8 @@ async def spawn(spawner: SpawnerDef, call: Call) -> str:
     """Run the agent that a spawner describes. The call may override its prompt and its model."""
     interfaces = call.run.context.team.config.llm_interfaces
     role = call.arguments.get("model_role")
+    if "model_role" in call.tool.unlisted and role not in interfaces:
+        role = None  # the model was offered no choice
     if role and role not in interfaces:
         valid = ", ".join(interfaces) or "none"
         raise invalid_arguments(f"There is no model role “{role}”. Valid: {valid}.")

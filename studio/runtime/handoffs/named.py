@@ -65,13 +65,15 @@ def task_spec(call: Call, entry: SubAgentDef, goal: str, args: Mapping[str, Any]
 
 
 def find_sub_agent(call: Call, name: str, lu: str | None, route: str) -> SubAgentDef:
-    """Find the caller's sub-agent of that name, in the Data Product `lu` if one is given.
+    """Find the caller's sub-agent of that name. Where several have it, `lu` names the Data Product.
 
     Raises StepFailed unless there is exactly one, and it accepts the route (`task` or `delegate`).
     """
     agent = call.run.agent
     context = call.run.context
     entries = [entry for entry in agent.sub_agents if entry.enabled and entry.name == name]
+    if len(entries) <= 1:
+        lu = None  # it cannot matter, and a small model may have made it up
     if lu:
         entries = [entry for entry in entries if context.team.agents[entry.agent_id].product == lu]
     elif len(entries) > 1:
@@ -81,7 +83,8 @@ def find_sub_agent(call: Call, name: str, lu: str | None, route: str) -> SubAgen
     if not entries:
         if call.path.child(step_path.CHILD) in context.executor.steps:
             raise definition_gone(call)
-        valid = ", ".join(_label(entry) for entry in roles.accepting(agent, route)) or "none"
+        shared = roles.shared_names(agent)
+        valid = ", ".join(roles.label(entry, shared) for entry in roles.accepting(agent, route)) or "none"
         where = f" in {lu}" if lu else ""
         raise invalid_arguments(f"There is no sub-agent “{name}”{where}. Valid: {valid}.")
     if len(entries) > 1:
@@ -91,7 +94,3 @@ def find_sub_agent(call: Call, name: str, lu: str | None, route: str) -> SubAgen
     if found.invoke not in ("both", route):
         raise invalid_arguments(f"{name} accepts only `{found.invoke}`, not `{call.tool.name}`.")
     return found
-
-
-def _label(entry: SubAgentDef) -> str:
-    return f"{entry.name} (lu: {entry.lu})" if entry.lu else entry.name

@@ -174,7 +174,7 @@ class ToolCallBatch:
             if unparsed is not None:
                 message = f"The arguments were cut off or are not a JSON object, so nothing ran: {one_line(unparsed)}"
                 raise invalid_arguments(f"{message}\n{tool.usage()}")
-            call.arguments = tool.checked(call.given)
+            call.check_arguments()
         except StepFailed:
             # A call was valid when it began to wait, so an error now means that the files have changed.
             if not call.edited and call.path in self._run.context.executor.steps:
@@ -243,7 +243,7 @@ class ToolCallBatch:
         step.span.edited |= call.edited
         if call.attempt.number > 1 or call.attempt.verdicts:
             recorded = {attempt.number for attempt in step.attempts}
-            step.attempts += [attempt for attempt in call.attempts if attempt.number not in recorded]
+            step.attempts += tuple(attempt for attempt in call.attempts if attempt.number not in recorded)
         return step
 
     def _set_model_text(self, call: Call, step: ToolCall) -> None:

@@ -16,8 +16,10 @@ from studio.core.step_path import StepPath
 from studio.core.steps import CallAttempt, ToolCall
 from studio.project.definitions import FlowDef, ToolDef
 from studio.runtime.steps.signals import StepFailed, invalid_arguments
+from studio.runtime.tools.conversion import convert_arguments
 from studio.runtime.turn.state import Run
 from studio.secrets.mask import MASK
+from studio.util.json_refs import with_enum_types
 
 ToolWork = Callable[["Call"], Awaitable[Any]]
 # `flow` stands for MCP tools too: the author's code, which may have effects.
@@ -42,6 +44,7 @@ class Tool(Struct, frozen=True):
     bindings: dict[str, str] = {}  # the input that fills each hidden parameter
     defaults: dict[str, Any] = {}  # of the parameters that the model may leave out
     code: Callable[[], str | None] | None = None  # gives a digest of what runs, where that can be known
+    unlisted: frozenset[str] = frozenset()  # parameters that it accepts, and that `schema` leaves out
 
     @property
     def read_only(self) -> bool:
@@ -63,6 +66,10 @@ class Tool(Struct, frozen=True):
             return self.check(arguments)
         except ArgumentError as error:
             raise invalid_arguments(f"Nothing ran, because {error}.\n{self.usage()}") from None
+
+    def converted(self, arguments: JsonObject) -> JsonObject:
+        """Give a model's arguments in the types of the schema, such as 3 for "3"."""
+        return convert_arguments(arguments, self.schema)
 
     def usage(self) -> str:
         """Describe the parameters for a model that got them wrong."""
@@ -105,13 +112,28 @@ class Call:
         """The arguments as the model, or the person who edited them, wrote them."""
         return self.attempt.arguments
 
+    def check_arguments(self) -> None:
+        """Set `arguments` from those that were given. Raises StepFailed if they do not fit.
+
+        A model's arguments that the tool refuses are converted and checked again. The converted ones take their
+        place in the attempt, so guards, approvals, the trace and the tool all get the same.
+        """
+        try:
+            self.arguments = self.tool.checked(self.given)
+        except StepFailed:
+            if self.edited:
+                raise
+            converted = self.tool.converted(self.given)
+            self.arguments = self.tool.checked(converted)
+            self.attempt.arguments = converted
+
     def begin_attempt(self, arguments: JsonObject) -> None:
         """Go on with arguments that a person has edited. They must pass the guards again.
 
         A call that was resumed skips each number under which the guards have judged other arguments.
         """
         step = self.run.context.executor.steps.get(self.path)
-        recorded = step.attempts if isinstance(step, ToolCall) else []
+        recorded = step.attempts if isinstance(step, ToolCall) else ()
         taken = {attempt.number for attempt in recorded if attempt.arguments != arguments}
         number = self.attempt.number + 1
         while number in taken:
@@ -154,7 +176,9 @@ class Toolset:
         self.tools = {self._wire_names[name]: tool for name, tool in unique.items()}  # by the name that the model sees
         self.listed = {self._wire_names[tool.name]: tool for tool in listed}  # built-ins, flows and MCP tools
         self.withheld = withheld  # why a tool that the model may expect is not offered
-        self.schemas = [ToolSchema(name, tool.description, tool.schema) for name, tool in self.tools.items()]
+        self.schemas = [
+            ToolSchema(name, tool.description, with_enum_types(tool.schema)) for name, tool in self.tools.items()
+        ]
 
     def named(self, name: str) -> Tool | None:
         """Find a tool by its own name, which may differ from the one that the model sees."""

@@ -50,7 +50,7 @@ TOOL, ARGUMENT, CHILD = "script-unknown-tool", "script-wrong-argument", "script-
         ("calls: [refunds: {goal: x}]", ARGUMENT, "goal", "It takes `input`"),
         ("calls: [refund: {ordr: x}]", ARGUMENT, "ordr", "mean `order`"),
         ("calls: [refund]", ARGUMENT, "refund", "needs `order`"),
-        ("calls: [task: {goal: x}]", ARGUMENT, "task", "needs `task_id`"),
+        ("calls: [task: {task_id: x}]", ARGUMENT, "task", "needs `goal`"),
         ("calls: [read_skill: {name: retruns}]", ARGUMENT, "retruns", "mean `returns`"),
         ("calls: [dig: {task: a, model_role: fast}]", ARGUMENT, "fast", "model interface"),
         ("agent: dsk, calls: [noSuchTool]", CHILD, "dsk", "never used"),

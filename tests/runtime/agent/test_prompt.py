@@ -88,7 +88,7 @@ async def test_a_parent_sees_one_line_for_each_enabled_sub_agent(harness):
     assert [line for line in request.system.splitlines() if line.startswith("- ")] == [
         "- card [delegate only]: About card (required inputs: customerId)",
         "- dda [task only]: About dda",
-        "- support: Tickets (lu: crm)",
+        "- support: Tickets",
     ]
     assert not re.search("SECRET|waive|payroll", str(request.body))
 

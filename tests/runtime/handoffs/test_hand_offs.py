@@ -182,7 +182,7 @@ async def test_specialists_are_tools_at_any_level(harness):
         "          look",
     ]
     tool = harness.requests("main")[0].body["tools"][-1]["function"]
-    assert tool["description"] == "About writer\n`input` must stand alone."
+    assert tool["description"] == "About writer"
     assert list(tool["parameters"]["properties"]) == ["input"]
 
 
