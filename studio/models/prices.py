@@ -26,6 +26,7 @@ class ModelFacts(Struct, frozen=True):
     tools: bool
     reasoning: bool
     efforts: tuple[str, ...]  # the thinking levels above `high` that it has
+    structured_output: bool  # the provider itself can hold an answer to a JSON Schema
     context_window: int | None
     retires_on: date | None
     successor: str | None  # as the table spells it, which may be without the provider
@@ -74,11 +75,16 @@ def model_facts(model: str) -> ModelFacts | None:
         return None
     _, entry = found
     window = entry.get("max_input_tokens")
+    provider = str(entry.get("litellm_provider"))
+    # For these, `supports_response_schema` may mean only that litellm imitates it with a forced tool call.
+    may_be_imitated = "claude" in model or "bedrock" in provider
+    schema_key = "supports_native_structured_output" if may_be_imitated else "supports_response_schema"
     return ModelFacts(
-        provider=str(entry.get("litellm_provider")),
+        provider=provider,
         tools=bool(entry.get("supports_function_calling")),
         reasoning=bool(entry.get("supports_reasoning")),
         efforts=tuple(level for level in ("xhigh", "max") if entry.get(f"supports_{level}_reasoning_effort")),
+        structured_output=bool(entry.get(schema_key)),
         context_window=window if isinstance(window, int) else None,
         retires_on=_date(entry.get("deprecation_date")),
         successor=entry.get("successor_model"),
