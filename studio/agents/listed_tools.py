@@ -2,22 +2,27 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
+from itertools import chain
 
 from studio.project.definitions import AgentDef, ToolDef
+from studio.project.openapi.operations import Operation
 from studio.project.tool_inheritance import in_force
 
 
 class ListedTools:
-    """The flows, MCP tools and listed built-ins that an agent has, once it has read certain skills."""
+    """The flows, MCP tools, API operations and listed built-ins that an agent has, once it has read certain skills."""
 
     def __init__(
         self, agent: AgentDef, skills_read: Collection[str] = (), allowlists: Sequence[Sequence[str]] = ()
     ) -> None:
         """Each allowlist is a list of patterns, one of which a tool must match."""
-        self._entries = list(agent.tools)
-        for skill in agent.skills:
-            if skill.auto_load or skill.name in skills_read:
-                self._entries += skill.tools
+        self._own = agent.tools
+        self._of_skills = [skill.tools for skill in agent.skills if skill.auto_load or skill.name in skills_read]
+        self._entries = list(chain(self._own, *self._of_skills))
+        self._operations: dict[str, Operation] = {}
+        for entry in self._entries:
+            if entry.api:
+                self._operations |= entry.named_operations
         self._inherited = agent.inherited_tools
         self._allowlists = allowlists
 
@@ -29,11 +34,40 @@ class ListedTools:
             return None
         if above := [inherited for inherited in self._inherited if fnmatchcase(name, inherited.entry.name)]:
             found += tuple(inherited.entry for inherited in in_force(found, above))
+        if name in self._operations:
+            found += self._implied_by_method(name, found)
         return found
 
+    def _implied_by_method(self, name: str, rules: tuple[ToolDef, ...]) -> tuple[ToolDef, ...]:
+        """Give the rule that an operation has by default: a GET is read-only, and any other call needs approval."""
+        if self._operations[name].method == "GET":
+            is_denied = any("read_only" in rule.turned_off for rule in rules)
+            return () if is_denied else (ToolDef(name, read_only=True),)
+        return () if self._waives_approval(name) else (ToolDef(name, approve=True),)
+
+    def _waives_approval(self, name: str) -> bool:
+        """Whether the author wrote `approve: false` for the operation.
+
+        The model chooses which skills to read. So a skill has a say only where the agent does not list the operation
+        itself, and then all that list it must agree.
+        """
+
+        def matching(entries: tuple[ToolDef, ...]) -> list[ToolDef]:
+            return [entry for entry in entries if fnmatchcase(name, entry.name)]
+
+        own = matching(self._own)
+        deciding = [own] if own else filter(None, map(matching, self._of_skills))
+        return all(any("approve" in entry.turned_off for entry in entries) for entries in deciding)
+
     def offered(self) -> Iterator[tuple[ToolDef, tuple[ToolDef, ...]]]:
-        """Give one entry for each tool that is offered, with its rules."""
-        by_name = {entry.name: entry for entry in self._entries}
+        """Give one entry for each tool that is offered, with its rules. That of an API has just one operation."""
+        by_name = {}
+        for entry in self._entries:
+            if entry.api:
+                for name, operation in entry.named_operations.items():
+                    by_name[name] = ToolDef(name, api=entry.api, operations=(operation,))
+            else:
+                by_name[entry.name] = entry
         for name, entry in by_name.items():
             rules = self.rules(name)
             if rules is not None:

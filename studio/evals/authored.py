@@ -18,6 +18,7 @@ from studio.core.steps import ToolCall, expect
 from studio.evals import parameter_schema
 from studio.evals.recording import Prompt, Tools
 from studio.project.definitions import AgentDef, SkillDef, SubAgentDef
+from studio.project.openapi.operations import Operation
 from studio.runtime.flows.calling import load_flow
 from studio.runtime.tools.tool import Tool, Toolset
 from studio.runtime.turn.state import Run
@@ -60,6 +61,8 @@ async def tools_of(run: Run, toolset: Toolset) -> Tools:
             fields = (await load_flow(run, entry.flow)).fields
             schema = parameter_schema.of_flow(field for field in fields if field.name not in hidden)
             tools[entry.name] = {"description": entry.flow.docstring, "parameters": schema}
+        elif entry.api and entry.name in offered:
+            tools[entry.name] = _api_tool(offered[entry.name], entry.operations[0])
         elif entry.name in offered and offered[entry.name].kind != "flow":
             tools[entry.name] = {}
     for server in run.agent.mcp_interfaces:
@@ -144,6 +147,11 @@ def _mcp_tool(tool: Tool, listed: dict[str, Any], declared: set[str]) -> dict[st
         if hidden := sorted(names.intersection(schema["properties"])):
             entry[key] = hidden
     return entry
+
+
+def _api_tool(tool: Tool, operation: Operation) -> dict[str, Any]:
+    """Describe an operation as its file does. Its route is there because it decides what a call means."""
+    return {"description": operation.description, "parameters": tool.schema, "route": operation.route}
 
 
 def _own_tools(run: Run) -> Iterator[tuple[str, dict[str, Any]]]:

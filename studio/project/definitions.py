@@ -7,8 +7,12 @@ Paths are relative to the project, with `/`.
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import parse_qsl
 
 from msgspec import Struct
+
+from studio.project.openapi.operations import ApiDescription, Operation
+from studio.project.openapi.signatures import Signature
 
 # Tools that a key turns on, and that `tools` therefore cannot list.
 OFFERED_BY = {
@@ -76,7 +80,7 @@ class Binding(Struct, frozen=True):
 
 
 class ToolDef(Struct, frozen=True):
-    """A `tools` entry. Without a flow, it names a built-in or MCP tools (`MCP__crm__*`)."""
+    """A `tools` entry. Without a flow, it names a built-in, MCP tools (`MCP__crm__*`) or operations of an API."""
 
     name: str  # as listed, so possibly `LU__<lu>__<flow>`
     flow: FlowDef | None = None
@@ -87,6 +91,8 @@ class ToolDef(Struct, frozen=True):
     bind: tuple[Binding, ...] = ()
     read_only: bool = False  # the author's promise that a call changes nothing
     turned_off: frozenset[str] = frozenset()  # options written as `false`, `none` or `{}`, and so not inherited
+    api: str | None = None  # the interface of an `API__<interface>__…` entry
+    operations: tuple[Operation, ...] = ()  # those of that API which the entry's name matches
 
     @property
     def options_set(self) -> frozenset[str]:
@@ -95,7 +101,17 @@ class ToolDef(Struct, frozen=True):
 
     @property
     def is_mcp(self) -> bool:
-        return self.flow is None and self.name not in BUILT_IN_TOOLS
+        return self.flow is None and self.api is None and self.name not in BUILT_IN_TOOLS
+
+    @property
+    def named_operations(self) -> dict[str, Operation]:
+        """The entry's operations, by the names of their tools."""
+        return {f"API__{self.api}__{operation.name}": operation for operation in self.operations}
+
+    @property
+    def tool_names(self) -> list[str]:
+        """The names of the tools that the entry stands for. A pattern of MCP tools stays as it is written."""
+        return list(self.named_operations) if self.api else [self.name]
 
 
 class InheritedTool(Struct, frozen=True):
@@ -257,6 +273,11 @@ class AgentDef(Struct, frozen=True):
         return self.listed_tools + tuple(inherited.entry for inherited in self.inherited_tools)
 
     @property
+    def api_interfaces(self) -> tuple[str, ...]:
+        """The names of the APIs whose operations the agent or its skills list."""
+        return tuple(dict.fromkeys(tool.api for tool in self.listed_tools if tool.api and tool.enabled))
+
+    @property
     def helper_names(self) -> list[str]:
         """The names of the children that are made from this agent, and have no file."""
         names = [spawner.name for spawner in self.spawners]
@@ -305,6 +326,17 @@ class ApiInterface(Struct, frozen=True):
     openapi: str | None = None  # the file; None if it is missing
     base_url: str | None = None  # `${NAME}` is not yet expanded, here and in `headers`
     headers: dict[str, str] = {}
+    description: ApiDescription | None = None  # what the file says
+
+    @property
+    def query_names(self) -> list[str]:
+        """The names of the query parameters in `base_url`, which every request carries."""
+        _, _, query = (self.base_url or "").partition("?")
+        return [name for name, _ in parse_qsl(query, keep_blank_values=True)]
+
+    def signature_of(self, operation: Operation) -> Signature:
+        """Give the operation's parameters, without those that `headers` or the query of `base_url` set."""
+        return operation.signature.without(self.headers, self.query_names)
 
 
 class Config(Struct, frozen=True):

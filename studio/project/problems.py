@@ -167,6 +167,7 @@ define_code("missing-script", "error", "A scripted model's `script` names a file
 define_code("missing-database", "warning", "`database` names a file that does not exist, so `query` would fail.")
 define_code("missing-interface", "error", "A model setting, `model_role` or `fallback` names no model interface.")
 define_code("missing-api-interface", "error", "The name is not among the API interfaces of `studio.yaml`.")
+define_code("missing-operation", "error", "A `tools` entry names no operation of its API.")
 define_code("missing-openapi", "error", "The OpenAPI file of an API interface does not exist.")
 define_code("missing-mcp-interface", "error", "The name is not among the MCP interfaces of `studio.yaml`.")
 define_code(
@@ -180,5 +181,5 @@ define_code(
 define_code("untyped-parameter", "warning", "A tool's parameter has no annotation, so any value passes unchecked.")
 define_code("no-schema", "error", "A tool's parameter has a type that JSON cannot express, so it cannot be offered.")
 define_code("bind-unknown-parameter", "error", "`bind` names a parameter that the flow does not have.")
-define_code("bind-on-built-in", "error", "`bind` is set on a built-in tool. It works for flows and MCP tools.")
+define_code("bind-on-built-in", "error", "`bind` is set on a built-in tool. It works for flows, MCP and API tools.")
 define_code("unread-reference", "info", "A document in `References/` is not Markdown, so no search finds it.")

@@ -7,7 +7,7 @@ Each option comes from the nearest agent that sets it for the tool:
     desk/refunds/fraud    wipe: {approve: false}        so `Check` runs, and nobody is asked
 
 Only a running MCP server knows its tools. So `inherited_by` keeps every pattern that may match one, and `in_force`
-decides once the tool's name is known.
+decides once the tool's name is known. The entries of an API are patterns too, and are treated alike.
 """
 
 import re
@@ -28,8 +28,15 @@ def passed_to_children(agent: AgentDef, above: tuple[InheritedTool, ...]) -> tup
 
     Disabled entries and those of unread skills count too.
     """
-    own = [InheritedTool(agent.id, replace(tool, enabled=True)) for tool in agent.listed_tools if tool.options_set]
+    entries = [_as_passed_down(tool) for tool in agent.listed_tools if tool.options_set]
+    own = [InheritedTool(agent.id, entry) for entry in entries if entry.options_set]
     return (*own, *above) if own else above
+
+
+def _as_passed_down(tool: ToolDef) -> ToolDef:
+    """Give an entry as sub-agents inherit it. Only an agent's own entry can waive the approval of an API call."""
+    turned_off = tool.turned_off - {"approve"} if tool.api else tool.turned_off
+    return replace(tool, enabled=True, turned_off=turned_off)
 
 
 def in_force(own: Iterable[ToolDef], above: Iterable[InheritedTool]) -> Iterator[InheritedTool]:
@@ -49,19 +56,22 @@ def inherited_by(agent: AgentDef, above: Sequence[InheritedTool]) -> tuple[Inher
     for skill in agent.skills:
         if skill.auto_load:
             always_loaded += skill.tools
-    return (*_for_listed_tools(agent, always_loaded, above), *_for_servers(agent, always_loaded, above))
+    return (*_for_listed_tools(agent, always_loaded, above), *_for_patterns(agent, always_loaded, above))
 
 
 def may_have(agent: AgentDef, tool: ToolDef) -> bool:
     """Whether another agent's entry names a tool that this agent may be offered."""
     if tool.is_mcp:
         return any(_may_match_server(tool.name, server) for server in agent.mcp_interfaces)
+    if tool.api:
+        own_entries = [own for own in agent.listed_tools if own.enabled and own.api == tool.api]
+        return any(not set(own.operations).isdisjoint(tool.operations) for own in own_entries)
     return any(own.enabled and _identity(own) == _identity(tool) for own in agent.listed_tools)
 
 
 def naming(tool: ToolDef, above: Iterable[InheritedTool]) -> list[InheritedTool]:
-    """Give those of the entries above that name the entry's tool, or all of its MCP tools."""
-    if tool.is_mcp:
+    """Give those of the entries above that name the entry's tool, or all of its MCP tools or operations."""
+    if _is_pattern(tool):
         return [inherited for inherited in above if _covers(inherited.entry.name, tool.name)]
     return [inherited for inherited in above if _identity(inherited.entry) == _identity(tool)]
 
@@ -75,7 +85,7 @@ def _for_listed_tools(
         by_identity.setdefault(_identity(inherited.entry), []).append(inherited)
     by_name: dict[str, list[ToolDef]] = {}
     for tool in agent.listed_tools:
-        if not tool.is_mcp and _identity(tool) in by_identity:
+        if not _is_pattern(tool) and _identity(tool) in by_identity:
             by_name.setdefault(tool.name, []).append(tool)
     for name, entries in by_name.items():
         certain = [entry for entry in entries if entry in always_loaded]
@@ -89,16 +99,20 @@ def _for_listed_tools(
             yield replace(inherited, entry=replace(inherited.entry, name=name))
 
 
-def _for_servers(
+def _for_patterns(
     agent: AgentDef, always_loaded: list[ToolDef], above: Sequence[InheritedTool]
 ) -> Iterator[InheritedTool]:
-    """Give the entries above that may apply to the tools of the agent's MCP servers."""
-    patterns = [inherited for inherited in above if inherited.entry.is_mcp and may_have(agent, inherited.entry)]
+    """Give the entries above that may apply to the tools of the agent's MCP servers and APIs."""
+    patterns = [inherited for inherited in above if _is_pattern(inherited.entry) and may_have(agent, inherited.entry)]
     for index, inherited in enumerate(patterns):
         nearer = [other.entry for other in patterns[:index] if other.agent_id != inherited.agent_id]
         covering = [entry for entry in (*always_loaded, *nearer) if _covers(entry.name, inherited.entry.name)]
         if all(entry.enabled for entry in covering):
             yield from in_force(covering, [inherited])
+
+
+def _is_pattern(tool: ToolDef) -> bool:
+    return tool.is_mcp or tool.api is not None
 
 
 def _options_set_by(entries: Iterable[ToolDef]) -> set[str]:

@@ -35,6 +35,7 @@ from studio.project.problems import Problem, problem_at
 from studio.project.schema import fields
 from studio.project.schema.types import ObjectType, SpannedStr
 from studio.project.tool_inheritance import inherited_by, passed_to_children
+from studio.project.uses import header_inputs
 from studio.util.positions import line_and_column
 
 Cached = TypeVar("Cached")
@@ -327,11 +328,20 @@ class _Builder:
             # A disabled entry counts too: its sub-agents inherit the binding, and no model may choose that input.
             for binding in tool.bind:
                 inputs.setdefault(binding.input, InputDef(binding.input, False, ""))
-        for server in servers:
-            symbol = self.resolver.get(("mcp", "", server))
-            for name in symbol.value if symbol else ():
-                inputs.setdefault(name, InputDef(name, False, ""))
+        for name in self.inputs_in_headers(tools, servers):
+            inputs.setdefault(name, InputDef(name, False, ""))
         return tuple(inputs.values())
+
+    def inputs_in_headers(self, tools: list[ToolDef], servers: Iterable[str]) -> list[str]:
+        """Name the inputs that go into the headers for these MCP servers, and for the APIs of these tools."""
+        names: list[str] = []
+        for server in servers:
+            if symbol := self.resolver.get(("mcp", "", server)):
+                names += symbol.value
+        for tool in tools:
+            if tool.api and (symbol := self.resolver.get(("api", "", tool.api))):
+                names += header_inputs(symbol.value.headers)
+        return names
 
     def sub_agents(self) -> tuple[SubAgentDef, ...]:
         """Give the listed sub-agents and the others of its Subagents/ folder: by name, linked ones last."""

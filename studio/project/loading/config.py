@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from studio.project.definitions import ApiInterface, Config, LlmInterface, McpInterface, Price
 from studio.project.loading.command_line import command_words
 from studio.project.loading.resolver import INTERFACES_UNKNOWN, Reference, Resolver, Symbol, SymbolKey
@@ -20,7 +22,7 @@ def default_transport(model: str | None, api_base: str | None) -> Literal["direc
 def interface_symbols(sources: Sequence[ConfigSource]) -> dict[SymbolKey, Symbol]:
     """Make a symbol for each interface. A later file replaces an interface whole.
 
-    The symbol's value names the inputs that its headers take, since each agent that uses it declares them.
+    An MCP server's value names the inputs that its headers take, since each agent that uses it declares them.
     """
     symbols: dict[SymbolKey, Symbol] = {}
     for source in sources:
@@ -32,6 +34,18 @@ def interface_symbols(sources: Sequence[ConfigSource]) -> dict[SymbolKey, Symbol
         if any(problem.severity == "error" and not problem.subject for problem in source.problems):
             symbols[INTERFACES_UNKNOWN] = Symbol(source.path)
     return symbols
+
+
+def api_symbols(config: Config, symbols: Mapping[SymbolKey, Symbol]) -> dict[SymbolKey, Symbol]:
+    """Give each API's symbol its interface as the value, and make a symbol for each operation."""
+    added: dict[SymbolKey, Symbol] = {}
+    for name, api in config.api_interfaces.items():
+        if symbol := symbols.get(("api", "", name)):
+            added["api", "", name] = Symbol(symbol.path, symbol.line, api)
+        if api.openapi and api.description:
+            for operation in api.description.operations.values():
+                added["operation", name, operation.name] = Symbol(api.openapi, 1, operation)
+    return added
 
 
 def build_config(
@@ -61,7 +75,8 @@ def build_config(
 def _build_api(name: str, values: dict[str, Any], resolver: Resolver) -> ApiInterface:
     file = resolver.file(values["openapi"], "openapi", "") if "openapi" in values else None
     base_url = values.get("base_url", "").strip() or None
-    return ApiInterface(name, file.path if file else None, base_url, values.get("headers", {}))
+    api = ApiInterface(name, base_url=base_url, headers=values.get("headers", {}))
+    return replace(api, openapi=file.path, description=file.value) if file else api
 
 
 def build_interface(name: str, values: dict[str, Any], resolver: Resolver) -> LlmInterface:

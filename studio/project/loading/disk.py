@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
 
+from studio.project.openapi.files import read_openapi
+from studio.project.openapi.operations import ApiDescription
 from studio.project.problems import Problem, path_problem, problem_at
 from studio.secrets.keys import KEYS_FILE
 from studio.util.text_files import UnreadableText, read_text
@@ -137,7 +139,8 @@ class Disk:
         self._presence = _Cache(self._probe)
         self._sizes = _Cache(self._measure)
         self._tables = _Cache(self._read_tables)
-        self._file_caches: list[_Cache[Any]] = [self._texts, self._presence, self._sizes, self._tables]
+        self._apis = _Cache(self._read_api)
+        self._file_caches: list[_Cache[Any]] = [self._texts, self._presence, self._sizes, self._tables, self._apis]
         self._watcher: Watcher | None = None
         self._unwatched: set[str] = set()  # with a watcher: the paths that a refresh must still look at
         self._work = 0  # the paths and entries that the current refresh has looked at
@@ -168,6 +171,10 @@ class Disk:
     def tables(self, path: str) -> frozenset[str] | None:
         """Name a SQLite file's tables and views, in lower case. None when they cannot be told."""
         return self._get(self._tables, path)
+
+    def api(self, path: str) -> ApiDescription | None:
+        """Read an OpenAPI file. None when there is none."""
+        return self._get(self._apis, path)
 
     def refresh(self, near: Collection[str] | None = None) -> DiskChanges:
         """Bring the cache up to date with every change that was finished before this call.
@@ -340,6 +347,12 @@ class Disk:
         from studio.project.loading.sqlite_tables import table_names
 
         return table_names(self.root / path) if self._probe(path) is True else None
+
+    def _read_api(self, path: str) -> ApiDescription | None:
+        found = self._probe(path)
+        if isinstance(found, Problem):
+            return ApiDescription(error=found.message)
+        return read_openapi(self.root / path) if found and not self._leads_to_keys(path) else None
 
     def _leads_outside(self, path: str) -> bool:
         # Only the user's own `--config` is absolute, and it may lie anywhere.

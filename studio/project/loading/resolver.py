@@ -6,19 +6,20 @@ For `tools: [refund]` in the Data Product `shop`, the keys `("flow", "shop", "re
 
 import posixpath
 from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from studio.project.definitions import BUILT_IN_TOOLS, FlowDef
+from studio.project.definitions import BUILT_IN_TOOLS, FlowDef, ToolDef
 from studio.project.loading.disk import join, relative_path
 from studio.project.loading.layout import SHARED, AgentPlace, skills_folder
 from studio.project.schema.types import Refers, SpannedStr
 
 SymbolKind = Literal[
-    "flow", "skill", "agent", "product", "model", "mcp", "api", "file", "database", "openapi", "program",
-    "references", "unknown",
+    "flow", "skill", "agent", "product", "model", "mcp", "api", "operation", "file", "database", "openapi",
+    "program", "references", "unknown",
 ]  # fmt: skip
 SymbolKey = tuple[SymbolKind, str, str]  # kind, scope and name
 
@@ -130,19 +131,43 @@ class Resolver:
                 return owner, rest
         return splits[0] if splits else (text, "")
 
-    def tool(self, word: SpannedStr) -> FlowDef | bool:
-        """Resolve a tool's name to its flow. Otherwise tell whether it stands for built-in or MCP tools."""
-        if word.text in BUILT_IN_TOOLS:
-            return True
-        if not word.text.startswith("MCP__"):
-            return self.flow(word, "tool") or False
-        interface, _ = self._split(word.text.removeprefix("MCP__"), "mcp")
-        return "*" in interface or self.interface(word, "mcp", interface)
+    def tool(self, word: SpannedStr) -> ToolDef | None:
+        """Resolve the name of a `tools` entry, and give the entry without options."""
+        name = word.text
+        if name in BUILT_IN_TOOLS:
+            return ToolDef(name)
+        if name.startswith("MCP__"):
+            interface, _ = self._split(name.removeprefix("MCP__"), "mcp")
+            return ToolDef(name) if "*" in interface or self.interface(word, "mcp", interface) else None
+        if name.startswith("API__") and not self.has_flow(name):
+            return self._api_tool(word)
+        flow = self.flow(word, "tool")
+        return ToolDef(name, flow) if flow else None
 
-    def interface(self, word: SpannedStr, refers: Literal["model", "role", "mcp"], name: str | None = None) -> bool:
+    def _api_tool(self, word: SpannedStr) -> ToolDef | None:
+        """Resolve `API__<interface>__<operation>`, whose last part may be a pattern."""
+        name, pattern = self._split(word.text.removeprefix("API__"), "api")
+        if not self.interface(word, "api", name):
+            return None
+        symbol = self.get(("api", "", name))
+        description = symbol.value.description if symbol else None
+        if description is None or description.error:  # the interface has a Problem of its own
+            return ToolDef(word.text, api=name)
+        known = description.operations
+        if pattern in known:
+            matched = [known[pattern]]
+        else:
+            matched = [operation for operation in known.values() if fnmatchcase(operation.name, pattern)]
+        if pattern in known or not matched:
+            self._find("operation", word, (("operation", name, pattern),), pattern)
+        return ToolDef(word.text, api=name, operations=tuple(matched)) if matched else None
+
+    def interface(
+        self, word: SpannedStr, refers: Literal["model", "role", "mcp", "api"], name: str | None = None
+    ) -> bool:
         """Whether the name can stand for an interface. `name` is the part of the word that does, if not all."""
         name = word.text if name is None else name
-        key: SymbolKey = ("mcp" if refers == "mcp" else "model", "", name)
+        key: SymbolKey = ("model" if refers == "role" else refers, "", name)
         is_model_string = refers == "model" and "/" in name
         if not self.get(key) and (is_model_string or self.get(INTERFACES_UNKNOWN)):
             return True

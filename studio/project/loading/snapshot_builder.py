@@ -15,7 +15,7 @@ from msgspec import Struct
 from studio.project.definitions import Config, McpInterface, ReferenceDef, Team
 from studio.project.eval_cases import Case, looks_like_a_test, read_case
 from studio.project.loading.agent_builder import DEFAULT_SETTINGS, AgentNode, build_agent, skill_subject
-from studio.project.loading.config import build_config, interface_symbols
+from studio.project.loading.config import api_symbols, build_config, interface_symbols
 from studio.project.loading.disk import Disk, holds_keys, relative_path, unreadable_problem
 from studio.project.loading.layout import AgentPlace, Layout, ProductPlace, skills_folder
 from studio.project.loading.moved_flows import MovedFlows, only_moved
@@ -83,6 +83,8 @@ class SnapshotBuilder:
         """Build a snapshot from all the files."""
         configs = [self._read_config(path) for path in config_files]
         self._symbols.update(interface_symbols(configs))
+        config, references = build_config(configs, self._symbols, self._disk.root)
+        self._symbols.update(api_symbols(config, self._symbols))
         skills = {folder: self._read_skills(folder, files) for folder, files in self.layout.skills.items()}
         places = sorted(self.layout.products.values(), key=lambda place: (place.shared, place.name))
         products = tuple(self._read_product(place, skills.get(skills_folder(place.path), ())) for place in places)
@@ -95,7 +97,6 @@ class SnapshotBuilder:
         changes = self._compare_symbols(old_symbols)
         changes.changed.update(old_symbols.keys() - self._symbols.keys())
         nodes = self._build_agents(agents, previous, changes)
-        config, references = build_config(configs, self._symbols, self._disk.root)
 
         for server in config.mcp_interfaces.values():
             self._read_server_script(server)
@@ -183,8 +184,8 @@ class SnapshotBuilder:
     def _read_openapi(self, written: str) -> None:
         if path := relative_path("", written):
             self.named_paths.add(path)
-            if not holds_keys(path) and self._disk.has_file(path):
-                self._symbols["openapi", "", path] = Symbol(path)
+            if not holds_keys(path) and (description := self._disk.api(path)):
+                self._symbols["openapi", "", path] = Symbol(path, 1, description)
 
     def _read_skills(self, folder: str, files: Mapping[str, str]) -> tuple[SkillFile, ...]:
         skills = []

@@ -4,12 +4,15 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from studio.project.definitions import BUILT_IN_TOOLS, TOOL_OPTIONS, Binding, FlowDef, ToolDef
 from studio.project.loading.resolver import Reference, Resolver
 from studio.project.schema import fields
 from studio.project.schema.types import NONE_WORDS, SpannedStr
 from studio.util.spelling import did_you_mean
+
+_MAX_LISTED = 30  # parameters in one message
 
 
 class BrokenEntry(Struct, frozen=True):
@@ -35,7 +38,7 @@ def build_tools(
     for entry in entries:
         first_reference = len(resolver.references)
         found = resolver.tool(entry["name"])
-        tool = ToolDef(entry["name"].text, None if isinstance(found, bool) else found)
+        tool = found or ToolDef(entry["name"].text)
         if len(entry) > 1:  # it has more than a name
             tool = _with_options(tool, entry, resolver)
             if broken is not None and not entry.keys().isdisjoint(TOOL_OPTIONS):
@@ -57,7 +60,7 @@ def _with_options(tool: ToolDef, entry: dict[str, Any], resolver: Resolver) -> T
         "read_only": written["read_only"],
     }
     turned_off = frozenset(option for option, value in options.items() if option in entry and not value)
-    return ToolDef(tool.name, tool.flow, written["enabled"], turned_off=turned_off, **options)
+    return replace(tool, enabled=written["enabled"], turned_off=turned_off, **options)
 
 
 def _guard(word: SpannedStr | None, resolver: Resolver) -> FlowDef | None:
@@ -67,19 +70,24 @@ def _guard(word: SpannedStr | None, resolver: Resolver) -> FlowDef | None:
     return resolver.flow(word)
 
 
-def bindable_parameters(flow: FlowDef) -> list[str]:
-    """Name the parameters of a flow that an input can fill."""
-    return [parameter.name for parameter in flow.parameters if parameter.name != "context"]
+def bindable_parameters(tool: ToolDef) -> list[str]:
+    """Name the parameters that an input can fill: those of the entry's flow, or of any of its operations."""
+    if tool.flow:
+        return [parameter.name for parameter in tool.flow.parameters if parameter.name != "context"]
+    names: dict[str, None] = {}
+    for operation in tool.operations:
+        names |= dict.fromkeys(parameter.argument for parameter in operation.signature.parameters)
+    return list(names)
 
 
 def invalid_bindings(tool: ToolDef) -> Iterator[InvalidBinding]:
     """Find the mistakes in an entry's `bind`. Only a running server knows the parameters of an MCP tool."""
     if tool.bind and tool.name in BUILT_IN_TOOLS:
-        message = f"`bind` works for flows and MCP tools, not for the built-in `{tool.name}`. Remove it."
+        message = f"`bind` works for flows, MCP and API tools, not for the built-in `{tool.name}`. Remove it."
         yield InvalidBinding("bind-on-built-in", message)
-    if not (tool.bind and tool.flow):
+    if not (tool.bind and (tool.flow or tool.operations)):
         return
-    known = bindable_parameters(tool.flow)
+    known = bindable_parameters(tool)
     for binding in tool.bind:
         if binding.parameter in known:
             continue
@@ -87,7 +95,7 @@ def invalid_bindings(tool: ToolDef) -> Iterator[InvalidBinding]:
         if not advice and binding.input in known:
             advice = f" The parameter comes first: `{binding.input}: {binding.parameter[:80]}`."
         if not advice:
-            names = ", ".join(f"`{name}`" for name in known)
+            names = ", ".join(f"`{name}`" for name in known[:_MAX_LISTED])
             advice = f" It takes {names or 'none'}."
         message = f"`{tool.name}` has no parameter `{binding.parameter[:80]}` to bind.{advice}"
         yield InvalidBinding("bind-unknown-parameter", message, binding.parameter)

@@ -55,6 +55,9 @@ def explain_unresolved(reference: Reference, symbols: Mapping[SymbolKey, Symbol]
         case "mcp":
             advice = hint or " Add it to `mcp_interfaces` in studio.yaml."
             return Explanation("missing-mcp-interface", f"There is no MCP interface `{name}`.{advice}")
+        case "operation":
+            what = "no operation that matches" if "*" in name else "no operation"
+            return Explanation("missing-operation", f"The API `{scope}` has {what} `{name}`.{hint}")
         case "api":
             advice = hint or " Add it to `api_interfaces` in studio.yaml."
             return Explanation("missing-api-interface", f"There is no API interface `{name}`.{advice}")

@@ -65,7 +65,7 @@ SETTINGS = ObjectType(
         "max_tokens_total": _setting(_POSITIVE_COUNT, "Tokens for this agent and all below it.", text="no limit"),
         "max_cost": _setting(_POSITIVE, "US dollars for this agent and all below it.", text="no limit"),
         "timeout": _setting(_POSITIVE, "Seconds for this agent and all below it.", text="no limit"),
-        "tool_timeout": _setting(_POSITIVE, "Seconds for one flow or MCP call.", 120.0),
+        "tool_timeout": _setting(_POSITIVE, "Seconds for one flow, MCP or API call.", 120.0),
         "max_tool_result_chars": _setting(
             _POSITIVE_COUNT, "Characters of a tool's result that the model sees.", 100_000
         ),
@@ -96,12 +96,16 @@ TOOL = ObjectType(
     "a `tools` entry",
     {
         "name": Key(
-            Name("tool"), "A built-in, a flow, `LU__<lu>__<flow>` or `MCP__<interface>__<tool>` (`*` allowed)."
+            Name("tool"),
+            "A built-in, a flow, `LU__<lu>__<flow>`, `MCP__<interface>__<tool>` or `API__<interface>__<operation>`."
+            " The last two allow `*`.",
         ),
         "enabled": _ENABLED,
         "before": _setting(_GUARD, "A flow that may allow, block or ask about each call."),
         "after": _setting(_GUARD, "A flow that sees each result and may end the run."),
-        "approve": _setting(Flag(), "Ask the user before each call.", False),
+        "approve": _setting(
+            Flag(), "Ask the user before each call. An API's operation asks by default, unless it is a GET.", False
+        ),
         "bind": _setting(
             MapOf(Text(), needs_values=True), "Fills parameters from inputs of other names: `{parameter: input}`."
         ),

@@ -18,6 +18,7 @@ Refers = Literal[
     "role",
     "mcp",
     "api",
+    "operation",
     "openapi",
     "prompt-file",
     "script",

@@ -9,6 +9,7 @@ from studio.agents.built_in_tools import ToolDefinition
 from studio.agents.listed_tools import ListedTools
 from studio.agents.roles import accepting
 from studio.project.definitions import AgentDef, SpawnerDef, SubAgentDef, ToolDef
+from studio.runtime.apis.tools import api_tool
 from studio.runtime.handoffs import background, children, helpers, named
 from studio.runtime.mcp.tools import mcp_tools
 from studio.runtime.tools import built_in, planning, questions, skills
@@ -66,12 +67,14 @@ async def toolset_of(run: Run, iteration: int) -> Toolset:
 
 
 async def _listed_tools(run: Run, has_database: bool) -> list[Tool]:
-    """Make the tools that the agent and the skills that it has read list: flows, built-ins and MCP tools."""
+    """Make the tools that the agent and the skills that it has read list: flows, built-ins, API and MCP tools."""
     listed = ListedTools(run.agent, run.skills_read, run.spec.allowlists)
     tools = []
     for entry, rules in listed.offered():
         if entry.flow:
             tools.append(await flow_tool(run, entry.name, entry.flow, rules))
+        elif entry.api:
+            tools.append(api_tool(run, entry, rules))
         elif entry.name in built_in_tools.LISTED_BUILT_INS and (has_database or entry.name != "query"):
             tools.append(_built_in_tool(run, built_in_tools.LISTED_BUILT_INS[entry.name], "plain", rules))
     return tools + await mcp_tools(run, listed.rules)

@@ -7,7 +7,7 @@ from studio.analysis.diagnostics.locations import tool_option_steps
 from studio.analysis.diagnostics.parameters import parameters_are_known
 from studio.analysis.diagnostics.quick_fixes import Fix, FixContext, remove_key
 from studio.analysis.diagnostics.registry import project_check, yaml_fix
-from studio.project.definitions import FlowDef, ToolDef
+from studio.project.definitions import ToolDef
 from studio.project.loading.agent_builder import AgentNode, skill_subject
 from studio.project.loading.sources import YamlSource
 from studio.project.loading.tool_entries import bindable_parameters, invalid_bindings
@@ -23,16 +23,17 @@ yaml_fix("bind-on-built-in")(remove_key)
 
 
 class UnknownBinding(ProblemData, frozen=True):
-    """`bind` names a parameter that this flow lacks."""
+    """`bind` names a parameter that the entry's flow or operations lack."""
 
-    flow: FlowDef
+    tool: ToolDef
 
 
 @project_check
 def check_bindings(project: ProjectSnapshot) -> Iterator[Problem]:
     for node in project.nodes.values():
         for problem in node.cached(_possible_problems, project):
-            if not isinstance(problem.data, UnknownBinding) or parameters_are_known(project, [problem.data.flow]):
+            flow = problem.data.tool.flow if isinstance(problem.data, UnknownBinding) else None
+            if flow is None or parameters_are_known(project, [flow]):
                 yield problem
 
 
@@ -42,7 +43,7 @@ def fix_parameter(context: FixContext) -> Iterator[Fix]:
     key = context.marked_key
     if isinstance(data, UnknownBinding) and key:
         already_bound = context.keys_at(context.steps[:-1])
-        yield from context.respellings(key, key.value, bindable_parameters(data.flow), already_bound)
+        yield from context.respellings(key, key.value, bindable_parameters(data.tool), already_bound)
     yield from remove_key(context)
 
 
@@ -65,11 +66,11 @@ def _check_tools(node: AgentNode, source: YamlSource, tools: Iterable[ToolDef], 
             continue
         steps = tool_option_steps(source, tool.name, "bind")
         for error in invalid_bindings(tool):
-            if error.parameter is None or tool.flow is None:
+            if error.parameter is None:
                 yield document.key_problem(steps, error.code, error.message, subject)
             else:
                 problem = document.key_problem([*steps, error.parameter], error.code, error.message, subject)
-                yield problem.with_data(UnknownBinding(tool.flow))
+                yield problem.with_data(UnknownBinding(tool))
         for message in _dropped_binding_messages(node, tool):
             yield document.key_problem(steps, BIND_DROPS_INHERITED, message, subject)
 
