@@ -14,9 +14,12 @@ from studio.project.uses import header_inputs
 from studio.util.positions import line_and_column
 
 
-def default_transport(model: str | None, api_base: str | None) -> Literal["direct", "litellm"]:
+def default_transport(model: str | None, api_base: str | None) -> Literal["direct", "native", "litellm"]:
     """Choose how to reach a model whose interface does not say."""
-    return "direct" if api_base and model and model.startswith("openai/") else "litellm"
+    name = model or ""
+    if api_base and name.startswith("openai/") and not name.startswith("openai/responses/"):
+        return "direct"
+    return "native" if name.startswith(("anthropic/", "openai/")) else "litellm"
 
 
 def interface_symbols(sources: Sequence[ConfigSource]) -> dict[SymbolKey, Symbol]:

@@ -42,7 +42,7 @@ SETTINGS = ObjectType(
     {
         "llm_interface": _setting(
             Name("model"),
-            "A name from `studio.yaml`, or a litellm model such as `openai/gpt-4o`.",
+            "A name from `studio.yaml`, or a litellm model such as `openai/gpt-6.2-sol`.",
             "default",
             common=True,
         ),
@@ -250,13 +250,14 @@ PRICE = ObjectType(
 LLM_INTERFACE = ObjectType(
     "a model interface",
     {
-        "model": Key(Text(), "A litellm model string, such as `openai/gpt-4o`.", common=True),
+        "model": Key(Text(), "A litellm model string, such as `openai/gpt-6.2-sol`.", common=True),
         "script": Key(Name("script"), "The file of a scripted model, relative to the project."),
         "api_base": Key(_ADDRESS, "The server's address. It gets only the key that `api_key_env` names.", common=True),
         "api_key_env": Key(VARIABLE_NAME, "The variable that holds the key.", common=True),
         "transport": Key(
-            Choice(("direct", "litellm")),
-            "`direct` speaks the OpenAI protocol to `api_base` without litellm.",
+            Choice(("direct", "native", "litellm")),
+            "`direct` sends the OpenAI chat format to `api_base`. `native` has litellm build the request, and reads"
+            " Anthropic's or OpenAI's reply itself. `litellm` leaves both to litellm.",
             default_text="`direct` for `openai/…` with an `api_base`",
         ),
         "fallback": Key(ListOf(Name("model")), "Interfaces to try, in order, when this one fails."),
