@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import ValidationError, convert
 from PySide6.QtWidgets import QWidget
 
 from studio.core import step_path
 from studio.core.events import Widget
-from studio.core.records import CUT_OFF_REASONS, Question, Span, Turn
+from studio.core.records import CUT_OFF_REASONS, OPEN, Question, Span, Turn
 from studio.core.step_path import ROOT
 from studio.core.steps import ModelCall, addressee_of, question_of, resume_time_of
 from studio.core.summaries import of_value
@@ -23,6 +23,7 @@ from studio.traces.timing import QUESTIONS
 from studio.ui.chat.cards import Bubble, CallCard, Footer, Notice, Stack
 from studio.ui.chat.charts import WidgetCard
 from studio.ui.chat.questions import answer_text
+from studio.ui.chat.reasoning import ReasoningView
 from studio.ui.client.runs import Runs
 from studio.ui.client.turns import PLAN_TOOL, WIDGETS, TurnState
 from studio.ui.theme import theme
@@ -33,6 +34,7 @@ from studio.util.wording import counted, one_line
 
 SHOWN_CALLS = 6
 MORE_CALLS = 30
+_REASONING_KEY = "reasoning of "
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +48,13 @@ class Links:
     save_test: Callable[[TurnState], object]
 
 
+class _Said(NamedTuple):
+    """What a model call gave beside the answer and its tool calls."""
+
+    reasoning: str = ""
+    remark: str = ""  # the text before its tool calls
+
+
 class TurnView(QWidget):
     """One turn: the user's message, cards for its calls, the answer, and a footer with its figures."""
 
@@ -55,7 +64,7 @@ class TurnView(QWidget):
         self._runs = runs
         self._links = links
         self._limit = SHOWN_CALLS
-        self._remarks: dict[str, str] = {}
+        self._said: dict[str, _Said] = {}
         turn = state.turn
         self._trace = runs.journal.task(turn.task_id).span_id if turn.task_id else turn.id
         self.earlier = Button("", "flat", icon="chevron-up", on_click=self._show_more)
@@ -125,36 +134,49 @@ class TurnView(QWidget):
         calls = [index for index, span in enumerate(steps) if span.kind == "tool"]
         hidden = calls[: -self._limit]
         first_shown = hidden[-1] + 1 if hidden else 0
-        shown = [span for span in steps[first_shown:] if span.kind == "tool" or self._remark(span)]
-        self.calls.keep((span.id for span in shown), self._call_widget)
-        for span in shown:
-            card = self.calls.items[span.id]
+        shown: dict[str, Span] = {}  # by the key of its widget
+        for span in steps[first_shown:]:
+            said = self._said_by(span) if span.kind == "model" else _Said()
+            if said.reasoning:
+                shown[_REASONING_KEY + span.id] = span
+            if said.remark or span.kind == "tool":
+                shown[span.id] = span
+        self.calls.keep(shown, self._call_widget)
+        for key, span in shown.items():
+            card = self.calls.items[key]
             if isinstance(card, CallCard):
                 card.follow(self.state, span)
+            elif isinstance(card, ReasoningView):
+                is_streaming = span.status == "running" and not self.state.text
+                card.follow(self._said_by(span).reasoning, is_streaming)
         statuses = Counter(steps[index].status for index in hidden)
         unusual = [f"{count:,} {STATUS[status].text}" for status, count in statuses.items() if status != "done"]
         self.earlier.set_title(joined(counted(len(hidden), "earlier call"), *unusual[:2]))
         self.earlier.setVisible(bool(hidden))
 
-    def _remark(self, call: Span) -> str:
-        """Read what a model said before its tool calls."""
+    def _said_by(self, call: Span) -> _Said:
+        """Give a model call's reasoning and remark: what has streamed while it runs, and then what is stored."""
+        if call.status in OPEN:
+            pieces = () if call.scripted else self.state.reasoning.get(call.id, ())
+            return _Said("".join(pieces).strip())
         if call.status != "done":
-            return ""
-        if call.id not in self._remarks:
+            return _Said()
+        if call.id not in self._said:
             try:
                 step = self._runs.journal.step(call.id)
             except StudioError:  # the rest of the turn can still be shown, and the inspector says what is wrong
                 log.debug("Cannot read step %s", call.id)
                 step = None
-            reply = step.reply if isinstance(step, ModelCall) else None
-            self._remarks[call.id] = reply.text.strip() if reply and reply.tool_calls else ""
-        return self._remarks[call.id]
+            self._said[call.id] = _said_in(step) if isinstance(step, ModelCall) else _Said()
+        return self._said[call.id]
 
-    def _call_widget(self, span_id: str) -> QWidget:
-        span = self.state.tree.spans[span_id]
+    def _call_widget(self, key: str) -> QWidget:
+        if key.startswith(_REASONING_KEY):
+            return ReasoningView()
+        span = self.state.tree.spans[key]
         chat_id = self.state.turn.chat_id
         if span.kind == "model":
-            return MarkdownView("Remark", self._remarks[span_id], tone="muted")
+            return MarkdownView("Remark", self._said[key].remark, tone="muted")
         return CallCard(span, self._links.show_span, lambda run_id: self._runs.stop(chat_id, run_id))
 
     def _exchange_widget(self, span_id: str) -> QWidget:
@@ -199,6 +221,12 @@ class TurnView(QWidget):
         if times and not any(map(question_of, steps)):
             return f"Goes on {moment(min(times))}"
         return "Waiting for your program" if self.state.in_code else "Waiting for you"
+
+
+def _said_in(call: ModelCall) -> _Said:
+    # A scripted model's reasoning only names its rule.
+    reasoning = "" if call.span.scripted else call.reasoning or ""
+    return _Said(reasoning.strip(), call.reply.text.strip() if call.reply.tool_calls else "")
 
 
 def _spending(usage: Usage, reused: Usage) -> list[str]:
