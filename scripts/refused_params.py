@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
+from studio.analysis.diagnostics.refused_params import REFUSALS_FILE, Refusals
 from studio.models.prices import table
-from studio.models.refused_params import REFUSALS_FILE, Refusals
 from studio.models.transports.litellm_chat import load
 
 _PROVIDERS = (

@@ -2,12 +2,16 @@
 
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
+from studio.analysis.diagnostics.refused_params import refused_params
 from studio.analysis.edits.changes import Change, CreateFile, Edit, edited
 from studio.analysis.edits.create import PRIVATE_FILES, hide_from_git, template
 from studio.analysis.edits.values import edits_between, remove_value, set_value
 from studio.analysis.edits.yaml.transforms import read_alone
 from studio.errors import StudioError
 from studio.project.definitions import LlmInterface
+from studio.project.loading.config import default_transport
 from studio.project.loading.layout import LOCAL_CONFIG_FILE
 from studio.project.loading.sources import ConfigSource, read_config
 from studio.project.schema.fields import LLM_INTERFACE
@@ -59,6 +63,20 @@ def dropped_settings(project: ProjectSnapshot, chosen: LlmInterface) -> list[str
     return [".".join(keys) for keys in _incompatible_keys(settings, chosen)]
 
 
+def kept_settings(project: ProjectSnapshot, chosen: LlmInterface, only_portable: bool) -> LlmInterface:
+    """Give the chosen interface with the `params` and `transport` that `connect_model` would leave it.
+
+    `only_portable` leaves out the params that could send a request, with its key, to another address.
+    """
+    settings = _current_interface(project, chosen.name).settings
+    dropped = _incompatible_keys(settings, chosen)
+    params = {}
+    for name, value in settings.get("params", {}).items():
+        if ["params", name] not in dropped and (name in _PORTABLE_PARAMS or not only_portable):
+            params[name] = value
+    return replace(chosen, params=params, transport=_transport(settings, chosen))
+
+
 def is_same_host(model: str | None, api_base: str | None, chosen: LlmInterface) -> bool:
     """Whether this model and address have the same provider and server as the chosen interface."""
 
@@ -77,9 +95,17 @@ def _incompatible_keys(settings: dict[str, Any], chosen: LlmInterface) -> list[l
         "price": same_host and settings.get("model", "").strip() == chosen.model,
     }
     key_paths = [[name] for name in settings if not carries_over.get(name, True)]
-    if not same_host:
-        key_paths += [["params", name] for name in settings.get("params", ()) if name not in _PORTABLE_PARAMS]
-    return key_paths
+    params = settings.get("params", {})
+    kept = {name: value for name, value in params.items() if same_host or name in _PORTABLE_PARAMS}
+    refused = refused_params(replace(chosen, params=kept, transport=_transport(settings, chosen)), thinks=False)
+    return key_paths + [["params", name] for name in params if name not in kept or name in refused]
+
+
+def _transport(settings: dict[str, Any], chosen: LlmInterface) -> Any:
+    """The transport that the chosen model will have: the one that is set for its host, or else the default."""
+    if "transport" in settings and is_same_host(settings.get("model"), settings.get("api_base"), chosen):
+        return settings["transport"]
+    return default_transport(chosen.model, chosen.api_base)
 
 
 def _current_interface(project: ProjectSnapshot, name: str) -> _Interface:

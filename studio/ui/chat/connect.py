@@ -5,21 +5,21 @@ import os
 import re
 from typing import NamedTuple
 
-from PySide6.QtCore import QUrl
+from PySide6.QtCore import QSignalBlocker, QUrl
 from PySide6.QtWidgets import QComboBox, QLineEdit, QWidget
 
-from studio.analysis.edits.connect import connect_model, disconnect_model, dropped_settings, is_same_host
+from studio.analysis.edits.connect import connect_model, disconnect_model, dropped_settings, is_same_host, kept_settings
 from studio.analysis.workspace.workspace import Workspace
 from studio.errors import StudioError
 from studio.project import model_suggestions
-from studio.project.definitions import LlmInterface
-from studio.protocol.messages import Probe, Reply
+from studio.project.definitions import LlmInterface, Settings
+from studio.protocol.messages import ListModels, Probe, Reply
 from studio.secrets.keys import check_key, store_key
 from studio.ui.client.runs import Runs
-from studio.ui.widgets import Button, Dialog, Label, quoted_names, restyle
+from studio.ui.widgets import Button, Dialog, Label, quoted_names, restyle, row
 from studio.ui.widgets.markdown import is_web_link
 from studio.util import user_state
-from studio.util.wording import one_line
+from studio.util.wording import counted, one_line
 
 log = logging.getLogger(__name__)
 
@@ -82,14 +82,23 @@ class ConnectDialog(Dialog):
     """Lets the user choose and test a model, and saves it as an LLM interface."""
 
     def __init__(
-        self, parent: QWidget, workspace: Workspace, runs: Runs, name: str, current: LlmInterface | None
+        self,
+        parent: QWidget,
+        workspace: Workspace,
+        runs: Runs,
+        name: str,
+        current: LlmInterface | None,
+        settings: Settings | None,
     ) -> None:
+        """`settings` are those of the agent whose requests Test imitates."""
         super().__init__(parent, "Connect a model", "Connect")
         self._workspace = workspace
         self._runs = runs
         self._name = name
         self._current = current
+        self._settings = settings
         self._testing: int | None = None
+        self._listing: int | None = None
         self.setMinimumWidth(520)
         self.provider = QComboBox()
         self.provider.addItems([provider.title for provider in PROVIDERS])
@@ -101,6 +110,7 @@ class ConnectDialog(Dialog):
         self.outcome = Label(wrap=True)
         self.outcome.setMinimumHeight(self.fontMetrics().lineSpacing() * 3)
         self.test_button = Button("Test", on_click=self._test)
+        self.list_button = Button("List models", on_click=self._list_models)
         self.buttons.insertWidget(0, self.test_button)
         about = f"It becomes “{name}” in studio.local.yaml, which is yours alone and stays out of git."
         try:
@@ -115,13 +125,20 @@ class ConnectDialog(Dialog):
         self.add_field("Address", self.address, "of an OpenAI-compatible API")
         self._address_title, self._address_hint = (label for label in self.findChildren(Label) if label not in labels)
         self.add_field("Model", self.model)
+        self.body.removeWidget(self.model)  # to put the button beside it
+        model_row = row(self.model, self.list_button)
+        model_row.setStretchFactor(self.model, 1)
+        self.body.addLayout(model_row)
         self.add_field("Key", self.key, "kept in the system keyring, or in .env where there is none")
         self.body.addWidget(self.losses)
         self.body.addWidget(self.outcome)
         self.provider.currentIndexChanged.connect(self._show_provider)
+        self.provider.activated.connect(self._list_if_server)  # only the user's own choice, never the filling in
+        self.address.textChanged.connect(self._forget_list)
         for changed in (self.address.textChanged, self.model.currentTextChanged, self.key.textChanged):
             changed.connect(self._follow_fields)
         self.finished.connect(self._forget_test)
+        self.finished.connect(self._forget_list)
         self._show_provider()
         if current and current.model:
             self._fill_in(current.model, current.api_base)
@@ -166,6 +183,7 @@ class ConnectDialog(Dialog):
     def _show_provider(self) -> None:
         provider = PROVIDERS[self.provider.currentIndex()]
         self.model.clear()
+        self.model.clearEditText()  # which `clear` leaves when the list was empty
         self.model.addItems(provider.models)
         restyle(self.model, variant="" if provider.models else "field")
         if editor := self.model.lineEdit():
@@ -178,6 +196,8 @@ class ConnectDialog(Dialog):
         for widget in (self._address_title, self.address):
             widget.setVisible(provider in self._with_address)
         self._address_hint.setVisible(provider is SERVER)
+        self.list_button.setVisible(provider is SERVER)
+        self._forget_list()
         self._follow_fields()
 
     def _follow_fields(self) -> None:
@@ -201,12 +221,13 @@ class ConnectDialog(Dialog):
     def _interface(self, choice: Probe) -> LlmInterface:
         return LlmInterface(self._name, choice.model, None, choice.api_base, choice.api_key_env)
 
-    def _choice(self) -> Probe:
+    def _choice(self, model: str | None = None) -> Probe:
+        """Read the fields, with `model` in place of the one that is typed."""
         provider = PROVIDERS[self.provider.currentIndex()]
         address = self.address.text().strip() if provider in self._with_address else ""
         if provider is SERVER and not address:
             address = _DEFAULT_ADDRESS
-        choice = describe_choice(provider, self.model.currentText(), address, self.key.text())
+        choice = describe_choice(provider, model or self.model.currentText(), address, self.key.text())
         current = self._current
         if current is None:
             return choice
@@ -221,15 +242,59 @@ class ConnectDialog(Dialog):
     def _test(self) -> None:
         try:
             choice = self._choice()
-        except StudioError as error:
+            is_trusted = user_state.is_trusted(self._workspace.root)
+            kept = kept_settings(self._workspace.project, self._interface(choice), only_portable=not is_trusted)
+        except (StudioError, OSError) as error:
             self._show_outcome(str(error), "error")
         else:
+            choice.params = kept.params
+            choice.transport = kept.transport
+            if self._settings:
+                choice.thinking = self._settings.thinking
+                choice.use_cache = self._settings.use_cache
             self._show_outcome(f"Asking {choice.model}…", "muted")
             self._testing = self._runs.call(choice, self._tested)
 
     def _tested(self, reply: Reply) -> None:
         if reply.number == self._testing:
             self._show_outcome(reply.error or reply.text, "error" if reply.error else "fine")
+
+    def _list_if_server(self) -> None:
+        if PROVIDERS[self.provider.currentIndex()] is SERVER:
+            self._list_models()
+
+    def _list_models(self) -> None:
+        try:
+            choice = self._choice(model="any")
+        except StudioError as error:
+            self._show_outcome(str(error), "error")
+        else:
+            self._forget_test()
+            self._show_outcome(f"Asking {choice.api_base} for its models…", "muted")
+            command = ListModels(choice.api_base or "", choice.api_key_env, choice.key)
+            self._listing = self._runs.call(command, self._listed)
+
+    def _listed(self, reply: Reply) -> None:
+        if reply.number != self._listing:
+            return
+        if reply.error:
+            self._show_outcome(reply.error, "error")
+            return
+        models = reply.value
+        typed = self.model.currentText()
+        with QSignalBlocker(self.model):  # the outcome of a test still holds while the name stays
+            self.model.clear()
+            self.model.addItems(models)
+            self.model.setCurrentText(typed)
+        restyle(self.model, variant="" if models else "field")
+        if models and not typed:
+            self.model.setCurrentText(models[0])
+        if self._testing is None:
+            found = f"The server has {counted(len(models), 'model')}." if models else "The server has no model yet."
+            self._show_outcome(found, "muted")
+
+    def _forget_list(self) -> None:
+        self._listing = None
 
     def _forget_test(self) -> None:
         self._testing = None

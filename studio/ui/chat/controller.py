@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QPoint, Signal
 from PySide6.QtWidgets import QWidget
 
 from studio.analysis.diagnostics import blocking
@@ -12,6 +12,7 @@ from studio.core.records import OPEN
 from studio.project.definitions import AgentDef, LlmInterface
 from studio.ui.chat.banner import Banner
 from studio.ui.chat.connect import ConnectDialog
+from studio.ui.chat.interface_menu import interface_menu
 from studio.ui.chat.panel import ChatPanel
 from studio.ui.chat.turn_view import Links
 from studio.ui.client.preflight import Preflight
@@ -195,6 +196,11 @@ class RunController(QObject):
     def _show_model(self) -> None:
         if self._broken_config():
             self._actions.trigger("view.problems")
+        elif self.chat.agent and self._workspace.project.team.config.llm_interfaces.keys() - {self._interface_name()}:
+            menu = interface_menu(self._parent, self._workspace, self._actions, self.chat.agent)
+            menu.addSeparator()
+            menu.addAction(CONNECT, self._connect_model)
+            menu.popup(self.model.mapToGlobal(QPoint(0, -menu.sizeHint().height())))
         else:
             self._connect_model()
 
@@ -228,4 +234,5 @@ class RunController(QObject):
 
     def _connect_model(self) -> None:
         name = self._interface_name()
-        ConnectDialog(self._parent, self._workspace, self._runs, name, self._interface()).open()
+        settings = self.chat.agent.settings if self.chat.agent else None
+        ConnectDialog(self._parent, self._workspace, self._runs, name, self._interface(), settings).open()

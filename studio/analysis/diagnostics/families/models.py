@@ -149,7 +149,7 @@ def check_tool_support(project: ProjectSnapshot) -> Iterator[Problem]:
             continue
         model = written.interface.model or ""
         document = written.document
-        if model.startswith("ollama/") and written.interface.transport == "litellm":
+        if model.startswith("ollama/") and written.interface.transport != "direct":
             name = model.removeprefix("ollama/")
             message = f"`ollama/` only imitates tool calls, and they often fail. Write `ollama_chat/{name}`."
             yield document.problem(document.find(written.steps), OLLAMA_TOOLS, message)

@@ -42,7 +42,7 @@ _HOST = re.compile(r"(?:\w+://)?(?:[^/]*@)?([\w.-]*)")
 class Routes(msgspec.Struct, frozen=True):
     """What litellm knows a provider by."""
 
-    providers: frozenset[str]  # the `openai` of `openai/gpt-4o`
+    providers: frozenset[str]  # the `openai` of `openai/gpt-6-luna`
     hosts: frozenset[str]  # of an `api_base`
     models: frozenset[str]  # those that need no provider, beside the bare names in its price table
 
