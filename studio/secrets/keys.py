@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 KEYS_FILE = ".env"
 SERVICE = "subagent-studio"  # in the system keyring
+SIGN_IN_PREFIX = "MCP_OAUTH_"  # of the variables that hold the tokens of a sign-in
+_MAX_SIGN_IN_KEYS = 32  # of one variable. Each refresh brings new ones, and masking takes time for every key.
 _JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 # Variables that a running flow was given from its project's .env. They are no other project's keys, and may be stale.
 exported_names: set[str] = set()
@@ -119,6 +121,10 @@ class Secrets:
             return
         with self._lock:
             self.variable_of |= dict.fromkeys(json_forms(key), name)
+            if name.startswith(SIGN_IN_PREFIX):
+                own = [each for each, variable in self.variable_of.items() if variable == name]
+                for expired in own[:-_MAX_SIGN_IN_KEYS]:
+                    del self.variable_of[expired]
             self.hidden = tuple(sorted(self.variable_of, key=len, reverse=True))
             self._encoded = tuple(value.encode(errors="replace") for value in self.hidden)
 
@@ -173,6 +179,11 @@ def delete_key(root: Path, name: str) -> None:
         import keyring
 
         keyring.delete_password(SERVICE, name)
+
+
+def without_sign_ins(variables: Mapping[str, str]) -> dict[str, str]:
+    """Leave out the tokens of sign-ins. They are for Studio alone, and change at each refresh."""
+    return {name: value for name, value in variables.items() if not name.startswith(SIGN_IN_PREFIX)}
 
 
 def check_key(value: str, called: str = "The key") -> None:
