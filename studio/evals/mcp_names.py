@@ -37,7 +37,7 @@ async def check_mcp_names(harness: EvalHarness, case: Case, played: CaseRun, rep
                 played.break_off("stale", Finding(text, line))
                 return
             if listed is None:
-                listing = await list_tools(harness.runtime.services, start.team, server, timeouts[server])
+                listing = await list_tools(harness.runtime.services, start.team, server, timeouts[server], case.inputs)
                 listed = played.servers[server] = [tool["name"] for tool in listing]
             tools += [f"MCP__{server}__{tool}" for tool in listed]
         if not any(fnmatchcase(tool, name) for tool in tools):
