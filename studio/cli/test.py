@@ -1,10 +1,13 @@
 """`studio test`: run the tests of agents, or save a chat as one."""
 
 import asyncio
+import json
+import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from pathlib import Path
 from textwrap import indent
+from typing import TYPE_CHECKING
 
 from studio.build.outputs import begins_with, check_output
 from studio.cli import EXIT_FAILED, EXIT_OK
@@ -12,9 +15,12 @@ from studio.cli.options import add_config, eprint, open_store, typed_text
 from studio.core.step_path import trace_id_of
 from studio.core.usage import NO_USAGE, format_cost, format_duration, format_tokens
 from studio.errors import StudioError
-from studio.protocol.eval_results import CaseResult, Coverage
+from studio.protocol.eval_results import CaseResult, Coverage, RowResult
 from studio.traces.outline import printable
-from studio.util.wording import counted
+from studio.util.wording import counted, one_line
+
+if TYPE_CHECKING:
+    from studio.project.eval_cases import Case
 
 _LISTED = 10
 
@@ -24,8 +30,17 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--case", metavar="NAME", action="append", default=[], type=typed_text, help="only this test; `*` is allowed"
     )
+    parser.add_argument(
+        "--tag", metavar="TAG", action="append", default=[], type=typed_text, help="only tests with this tag"
+    )
+    parser.add_argument(
+        "--row", metavar="ID", action="append", default=[], type=typed_text, help="only this row of a data set"
+    )
     parser.add_argument("--live", action="store_true", help="call real models and run hooks")
     parser.add_argument("--record", action="store_true", help="run live, and record each test that passes")
+    parser.add_argument("--stale", action="store_true", help="with --record: only the tests and rows that need it")
+    parser.add_argument("--parallel", metavar="N", type=int, default=4, help="live rows at once; default: 4")
+    parser.add_argument("--json", action="store_true", help="print the results as JSON, with every row")
     parser.add_argument("--repeat", metavar="N", type=int, default=1, help="run each test N times, for a pass rate")
     parser.add_argument("--junit", metavar="FILE", type=Path, help="write the results as JUnit XML")
     add_config(parser)
@@ -41,10 +56,13 @@ def run(options: Namespace) -> int:
     if options.save is None:
         if options.name or options.dry_run:
             raise StudioError("--name and --dry-run go with --save. To run one test, give --case NAME.")
+        if options.stale and not options.record:
+            raise StudioError("--stale goes with --record.")
         return _test(root, options)
     if not options.name:
         raise StudioError("--save needs --name NAME.")
-    if options.case or options.live or options.record or options.junit or options.repeat != 1:
+    selects = options.case or options.tag or options.row or options.stale
+    if selects or options.live or options.record or options.junit or options.json or options.repeat != 1:
         raise StudioError("--save runs no tests, so it takes only --name, --dry-run and --config.")
     return _save(root, options)
 
@@ -60,12 +78,17 @@ def _test(root: Path, options: Namespace) -> int:
     results = asyncio.run(
         run_tests(
             ProjectLoader(root, options.config).load(),
-            on_result=_show,
+            on_result=None if options.json else _show,
+            on_row=_RowCounter() if sys.stderr.isatty() else None,
             on_coverage=coverages.append,
             names=options.case,
             live=options.live,
             record=options.record,
             repeat=options.repeat,
+            tags=options.tag,
+            row_ids=options.row,
+            only_stale=options.stale,
+            parallel=options.parallel,
         )
     )
     if junit:
@@ -73,35 +96,63 @@ def _test(root: Path, options: Namespace) -> int:
 
         junit.parent.mkdir(parents=True, exist_ok=True)
         junit.write_bytes(junit_xml(root.name, results))
+    exit_code = EXIT_OK if all(result.is_ok for result in results) else EXIT_FAILED
+    if options.json:
+        from studio.evals.json_report import json_report
+
+        print(json.dumps(json_report(results), indent=2))
+        return exit_code
     if not results:
         eprint("This project has no tests. Write one in an agent's Evals/ folder, or save a chat with --save.")
         return EXIT_OK
     print(f"\n{_summary(results)}")
-    if not options.case:
+    if not (options.case or options.tag or options.row):
         print(printable("\n".join(_coverage_lines(coverages[0], results))))
     if options.repeat > 1 and not any(result.live for result in results):
         eprint("A replay is the same every time. Add --live for a pass rate that says something.")
-    return EXIT_OK if all(result.status == "passed" for result in results) else EXIT_FAILED
+    return exit_code
+
+
+class _RowCounter:
+    """Shows on a terminal how many rows of a test are done. The test's own line then overwrites it."""
+
+    def __init__(self) -> None:
+        self._done: Counter[str] = Counter()
+
+    def __call__(self, case: "Case", row: RowResult) -> None:
+        self._done[case.path] += 1
+        print(f"{self._done[case.path]:,} done", end="\r", file=sys.stderr, flush=True)
 
 
 def _show(result: CaseResult) -> None:
     details = [format_duration(result.seconds)]
-    if result.runs > 1:
-        details.append(f"{result.passes} of {result.runs} runs passed ({result.passes * 100 // result.runs}%)")
+    if result.tally:
+        details.append(result.tally)
     if result.runs and (result.live or result.scripted):
         details.append(result.manner)
     lines = [f"{result.status:7} {result.name}  ({', '.join(details)})"]
     lines += [indent(f"{result.path}:{finding.line}: {finding}", " " * 8) for finding in result.findings]
     lines += [f"        {sentence}" for sentence in (*result.advice, result.note) if sentence]
+    if result.status == "passed" and result.data_path:
+        lines += _allowed_failures(result)
     if result.findings and result.trace_ids:
         span_id = result.findings[0].span_id or result.trace_ids[-1]
         lines.append(f"        Trace: {trace_id_of(span_id)}")
     print(printable("\n".join(lines)), flush=True)
 
 
+def _allowed_failures(result: CaseResult) -> list[str]:
+    """List the rows that failed in a test that met its `pass_rate`."""
+    failed = [row for row in result.rows if row.status != "passed"]
+    lines = [f"{result.data_path}:{row.line}: {one_line(row.findings[0].text, 300)}" for row in failed[:_LISTED]]
+    if len(failed) > _LISTED:
+        lines.append(f"And {len(failed) - _LISTED:,} more, which --json lists.")
+    return [f"        {line}" for line in lines]
+
+
 def _summary(results: list[CaseResult]) -> str:
     counts = Counter(result.status for result in results)
-    parts = [f"{counts[status]:,} {status}" for status in ("passed", "failed", "stale") if counts[status]]
+    parts = [f"{counts[status]:,} {status}" for status in ("passed", "failed", "stale", "skipped") if counts[status]]
     if counts["error"]:
         parts.append(counted(counts["error"], "error"))
     text = f"{', '.join(parts)} in {format_duration(sum(result.seconds for result in results))}."

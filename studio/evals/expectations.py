@@ -106,12 +106,14 @@ def _wrong_endings(case: Case, played: CaseRun) -> Iterator[Finding]:
         ]
         for status, at in stated or [("done", (*written.at, "message"))]:
             if turn.done.status != status or (status == "waiting" and not is_last):
-                yield Finding(_ending(turn, status), case.source.line_of(at), turn.done.trace_id)
+                about = at if stated else ()
+                yield Finding(_ending(turn, status), case.source.line_of(at), turn.done.trace_id, at=about)
 
 
 def _finding(case: Case, expectation: Expectation, miss: _Miss, turns: list[PlayedTurn]) -> Finding:
     span_id = miss.step.span.id if miss.step else turns[-1].done.trace_id
-    return Finding(miss.text, case.source.line_of([*expectation.at, *miss.at]), span_id)
+    at = (*expectation.at, *miss.at)
+    return Finding(miss.text, case.source.line_of(at), span_id, at=at)
 
 
 def calls_in(turns: list[PlayedTurn]) -> Iterator[AgentCall]:
@@ -208,6 +210,9 @@ def _of_usage(expected: dict[str, Any], turns: list[PlayedTurn]) -> Iterator[_Mi
     usage = sum((turn.done.usage for turn in turns), NO_USAGE)
     if "max_tokens" in expected and usage.tokens > expected["max_tokens"]:
         yield _Miss(("max_tokens",), f"It used {usage.tokens:,} tokens, more than {expected['max_tokens']:,}.")
+    seconds = sum(turn.seconds for turn in turns)
+    if "max_seconds" in expected and seconds > expected["max_seconds"]:
+        yield _Miss(("max_seconds",), f"It took {seconds:.3g} seconds, more than {expected['max_seconds']:g}.")
     if "max_cost" not in expected:
         return
     if usage.cost is None:

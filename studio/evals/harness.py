@@ -2,6 +2,7 @@
 
 import re
 import time
+from contextvars import ContextVar
 from typing import Any
 
 from msgspec import Struct
@@ -13,6 +14,7 @@ from studio.core.events import Done
 from studio.core.records import Answer, Chat, Decision, Question, Turn
 from studio.core.step_path import ROOT, StepPath
 from studio.core.steps import AgentRun, Step, Steps
+from studio.core.usage import NO_USAGE, Usage
 from studio.errors import StudioError
 from studio.evals import format_1
 from studio.evals.capture import steps_in_order
@@ -22,9 +24,11 @@ from studio.evals.playback import Playback
 from studio.evals.real_flows import RealFlows
 from studio.evals.recording import Authored, Limits, Post, RecordedTurn, Recording
 from studio.evals.request_check import RequestCheck, texts_in
-from studio.evals.tool_mocks import ToolMocks
+from studio.evals.simulated_user import UserPlayer
+from studio.evals.tool_mocks import ModelInterceptor, ToolMocks
+from studio.models.client import Models
 from studio.project.definitions import LlmInterface
-from studio.project.eval_cases import Case, CaseTurn
+from studio.project.eval_cases import Case, CaseTurn, SimulatedUser
 from studio.project.python.flow_code import FlowCode
 from studio.project.snapshot import ProjectSnapshot
 from studio.protocol.eval_results import TEST_ORIGIN, CaseStatus, Finding
@@ -37,6 +41,11 @@ from studio.store.opening import memory_store
 from studio.util.diffs import difference
 from studio.util.wording import one_line
 
+_MAX_PAUSES = 20  # of one turn, whose questions a model answers
+_FORGOTTEN_AT_ONCE = 500  # chats; a deletion costs about the same for one as for many
+# In a replay, the interfaces that the recording knew. Each of the runs that are at work at once has its own.
+_recorded_roles: ContextVar[list[str] | None] = ContextVar("recorded_roles", default=None)
+
 
 class PlayedTurn(Struct):
     """One turn of a case, once it has run."""
@@ -46,6 +55,7 @@ class PlayedTurn(Struct):
     steps: Steps  # by path, in the order of the trace
     ran: set[str]  # the span ids of those that no recording or mock answered
     authored: dict[StepPath, Authored] = {}  # by path, in a replay
+    seconds: float = 0.0  # in a live run
 
 
 class CaseRun(Struct):
@@ -56,6 +66,7 @@ class CaseRun(Struct):
     status: CaseStatus | None = None
     findings: list[Finding] = []
     servers: dict[str, list[str]] = {}  # the tools of MCP servers that the case names and no agent started
+    own_usage: Usage = NO_USAGE  # that of the judge and of a model that plays the user
 
     def break_off(self, status: CaseStatus, *findings: Finding) -> "CaseRun":
         self.status = status
@@ -68,7 +79,6 @@ class _PinnedFiles(ProjectFiles):
 
     def __init__(self, project: ProjectSnapshot) -> None:
         super().__init__(project.root, None)
-        self.roles: list[str] | None = None  # in a replay, the interfaces that the recording knew
         self._pinned = project
 
     def project(self) -> ProjectSnapshot:
@@ -84,14 +94,15 @@ class _PinnedFiles(ProjectFiles):
             one.code == "missing-interface" for one in blocking(self._pinned, start.agent.id)
         ):
             start = replace(start, blocking_error=None)
-        if not self.roles:
+        roles = _recorded_roles.get()
+        if not roles:
             return start
-        config = replace(start.team.config, llm_interfaces={name: LlmInterface(name) for name in self.roles})
+        config = replace(start.team.config, llm_interfaces={name: LlmInterface(name) for name in roles})
         return replace(start, team=replace(start.team, config=config))
 
 
 class EvalHarness:
-    """Plays the cases of one project, one at a time."""
+    """Plays the cases of one project. Several may be at work at once, on one event loop."""
 
     def __init__(self, project: ProjectSnapshot) -> None:
         self.project = project
@@ -99,6 +110,22 @@ class EvalHarness:
         self.runtime = Runtime(project.root, origin=TEST_ORIGIN, source=self._files, store=memory_store())
         self.journal = self.runtime.journal
         self.hook_code = FlowCode.on_disk(project.root)
+        self._forgotten: list[str] = []  # chat ids
+
+    async def aclose(self) -> None:
+        await self.runtime.aclose()
+
+    def models(self) -> Models:
+        """Give a client for the calls that a test makes itself."""
+        return Models(self.project.team, self.runtime.services.secrets)
+
+    def forget(self, chat_id: str | None) -> None:
+        """Let go of a chat that is no longer needed, so that memory does not grow with the number of rows."""
+        if chat_id:
+            self._forgotten.append(chat_id)
+        if len(self._forgotten) >= _FORGOTTEN_AT_ONCE:
+            self.journal.delete_chats(lambda at_work: self._forgotten)
+            self._forgotten.clear()
 
     def start(self, case: Case) -> ResolvedAgent:
         """Resolve the case's agent. Raises StudioError if a Problem blocks it."""
@@ -119,7 +146,7 @@ class EvalHarness:
         texts = texts_in(recording.turns, [turn.message for turn in case.turns])
         models = ModelChanges(self.project, recording)
         model_changes: dict[str, Finding] = {}  # each once, by its text
-        self._files.roles = recording.roles
+        roles = _recorded_roles.set(recording.roles)
         try:
             for turn, recorded in zip(case.turns, recording.turns, strict=True):
                 for post in recorded.posts:
@@ -131,46 +158,83 @@ class EvalHarness:
                 played.turns[-1].authored = requests.today
                 if broken := _crash_in(steps):
                     return played.break_off("error", broken)
-                line = case.source.line_of([*turn.at, "message"])
                 for finding in interceptor.model_changes:
-                    model_changes.setdefault(finding.text, replace(finding, line=line))
+                    model_changes.setdefault(finding.text, _on_turn(case, turn, finding))
                 change = _divergence_of(interceptor, steps)
                 if compares and not change:
                     met = self._limits_of(recorded, steps)
                     change = next(breaches(self.project.team, steps, met), None)
                 if change:
-                    return played.break_off("stale", replace(change, line=line), *model_changes.values())
+                    return played.break_off("stale", _on_turn(case, turn, change), *model_changes.values())
                 if done.status == "waiting":
                     break
         finally:
-            self._files.roles = None
+            _recorded_roles.reset(roles)
         return played.break_off("stale", *model_changes.values()) if model_changes else played
 
-    async def live(self, case: Case, recording: Recording | None) -> CaseRun:
+    async def live(
+        self, case: Case, recording: Recording | None, on_model_call: ModelInterceptor | None = None
+    ) -> CaseRun:
         """Play the case with its models and hooks. Mocks and the recording answer its flows and MCP tools."""
         if blocking_error := self._files.start_live(case.agent).blocking_error:
             raise StudioError(blocking_error)
         played = self._new_chat(case)
-        interceptor = ToolMocks(case, recording, self.project.root, self._run_of)
+        interceptor = ToolMocks(case, recording, self.project.root, self._run_of, on_model_call)
+        if case.user:
+            await self._play_user(case, case.user, played, interceptor)
+            return played
         for turn in case.turns:
-            request = _turn_request(case, turn, played)
-            unused = list(turn.answers)
-            done = await self.runtime.turn(request, _ignore_event, interceptor)
-            while done.questions and (answers := self._answers(done, unused)):
-                done = await self.runtime.turn(
-                    replace(request, message=None, answers=answers), _ignore_event, interceptor
-                )
-            steps = self._add_turn(played, turn, done, interceptor.ran)
-            if interceptor.unmatched:
-                return played.break_off("failed", interceptor.unmatched)
-            if broken := _crash_in(steps) or _failed_model_call(steps):
-                return played.break_off("error", broken)
-            if unused and done.status != "failed":
-                line = case.source.line_of([*turn.at, "answers", turn.answers.index(unused[0])])
-                return played.break_off("failed", Finding(_unused_answer(unused[0], done), line, done.trace_id))
-            if done.status == "waiting":
+            done = await self._play_turn(case, turn, played, interceptor)
+            if played.status or done.status == "waiting":
                 break
         return played
+
+    async def _play_user(self, case: Case, user: SimulatedUser, played: CaseRun, interceptor: ToolMocks) -> None:
+        """Play turns until the model that plays the user ends the chat, or has sent `max_turns` messages."""
+        player = UserPlayer(user, self.models(), case.earlier_messages)
+        try:
+            message: str | None = case.turns[0].message if case.turns else await player.first_message()
+            while message:
+                player.note("user", message)
+                done = await self._play_turn(case, CaseTurn(message, [], ()), played, interceptor, player)
+                if played.status or done.status != "done" or len(played.turns) == user.max_turns:
+                    break
+                player.note("assistant", done.answer)
+                message = await player.next_message()
+        except StudioError as error:
+            played.break_off("error", Finding(str(error), case.source.line_of(["user"])))
+        played.own_usage += player.usage
+
+    async def _play_turn(
+        self, case: Case, turn: CaseTurn, played: CaseRun, interceptor: ToolMocks, player: UserPlayer | None = None
+    ) -> Done:
+        """Play one live turn with its questions, and break the run off if it cannot go on."""
+        request = _turn_request(case, turn, played)
+        unused = list(turn.answers)
+        seconds = 0.0
+        for _ in range(_MAX_PAUSES if player else len(unused) + 1):
+            began = time.perf_counter()
+            done = await self.runtime.turn(request, _ignore_event, interceptor)
+            seconds += time.perf_counter() - began
+            if player:
+                answers = {question.id: await player.answer(question) for question in done.questions}
+            else:
+                answers = self._answers(done, unused) if done.questions else {}
+            if not answers:
+                break
+            request = replace(request, message=None, answers=answers)
+        steps = self._add_turn(played, turn, done, interceptor.ran)
+        played.turns[-1].seconds = seconds
+        if outage := _failed_model_call(steps):  # first, since whatever else went wrong may follow from it
+            played.break_off("error", _crash_in(steps) or outage)
+        elif interceptor.unmatched:
+            played.break_off("failed", interceptor.unmatched)
+        elif crash := _crash_in(steps):
+            played.break_off("error", crash)
+        elif unused and done.status != "failed":
+            line = case.source.line_of([*turn.at, "answers", turn.answers.index(unused[0])])
+            played.break_off("failed", Finding(_unused_answer(unused[0], done), line, done.trace_id))
+        return done
 
     def _limits_of(self, recorded: RecordedTurn, steps: Steps) -> dict[StepPath, Limits]:
         """Give the limits that the turn met when it was recorded."""
@@ -227,6 +291,10 @@ class EvalHarness:
                     unused.remove(written)
                     break
         return answers
+
+
+def _on_turn(case: Case, turn: CaseTurn, finding: Finding) -> Finding:
+    return replace(finding, line=case.source.line_of([*turn.at, "message"]))
 
 
 def _turn_request(case: Case, turn: CaseTurn, played: CaseRun) -> TurnRequest:

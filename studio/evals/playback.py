@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from studio.agents.arguments import ArgumentError
 from studio.core import step_path
@@ -144,6 +144,11 @@ class Playback(ReplayInterceptor, Observer):
         recorded = self._steps[path]
         if recorded.status != "failed" or recorded.detail.replaced or is_mocked(recorded):
             return False
+        if lu := call.input.get("lu"):
+            run = self._requests.of_run(path).run
+            children = [run.context.team.agents[entry.agent_id] for entry in run.agent.sub_agents]
+            if not any(child.name == call.input.get("agent") and child.product == lu for child in children):
+                return False  # it failed for a wrong `lu`, which is ignored today
         return "args" in call.input and call.input == recorded.input and path.child(step_path.CHILD) not in self._steps
 
     def _fit_calls(self, path: StepPath, step: ModelCall) -> None:
@@ -163,10 +168,10 @@ class Playback(ReplayInterceptor, Observer):
             given = call.parsed_arguments()
             if recorded.status == "failed" and recorded.detail.decision == "refused":
                 with suppress(ArgumentError):
-                    tool.check(given)  # what it lacked is no longer asked for, so refuse it by other means
+                    tool.check(tool.converted(given))  # today it would pass, so refuse it by other means
                     step.unparsed = {index: call.arguments} | step.unparsed
                 continue
-            dropped = given.keys() - tool.schema.get("properties", {}).keys()
+            dropped = given.keys() - tool.schema.get("properties", {}).keys() - tool.unlisted
             if tool.kind == "flow":  # an MCP tool may take more than it names
                 dropped &= state.tools[tool.name]["parameters"]["properties"].keys()
             if dropped:
@@ -195,6 +200,8 @@ def given_by(case: Case, agent_id: str) -> dict[str, Any]:
         "earlier_messages": case.earlier_messages,
         "mocks": [_without_positions(mock) for mock in case.mocks],
         "real": sorted(word.text for word in case.real),
+        "before": [word.text for word in case.before],
+        "user": case.user and {**asdict(case.user), "message": case.source.values.get("message")},
         "turns": turns,
     }
     return {key: value for key, value in parts.items() if value}

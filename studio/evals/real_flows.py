@@ -86,7 +86,7 @@ class RealFlows:
         if result.status == "done" and result.output == recorded.output:
             return result
         known = [RecordedTurn({ROOT: each}) for each in self._results]
-        scrubber = Scrubber(self._project, known, self._case.inputs, public=self._case.source.text)
+        scrubber = Scrubber(self._project, known, self._case.inputs, public=self._case.public_text)
         return scrubber.turns([RecordedTurn({ROOT: result})])[0].steps[ROOT]
 
     async def _run_skipped_hooks(self, run: Run) -> bool:

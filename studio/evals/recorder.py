@@ -1,6 +1,7 @@
 """Making a recording from turns that have run, and finding whether one still stands for its case."""
 
 from collections.abc import Iterator
+from hashlib import sha256
 from typing import Literal
 
 from msgspec.structs import replace
@@ -11,21 +12,21 @@ from studio.errors import StudioError
 from studio.evals.capture import capture
 from studio.evals.database_choices import chose_a_database
 from studio.evals.edited import acted_parts, is_mocked
+from studio.evals.expectations import unmet
 from studio.evals.harness import CaseRun, EvalHarness
 from studio.evals.judge import criteria_of
 from studio.evals.limits import limits_met
 from studio.evals.model_changes import ModelChanges
 from studio.evals.playback import given_by
-from studio.evals.recording import VERSION, RecordedTurn, Recording, replies_in, steps_in
+from studio.evals.recording import VERSION, LiveFailure, RecordedTurn, Recording, replies_in, steps_in
 from studio.evals.scrubbing import Scrubber, masked_parts
 from studio.project.eval_cases import Case
 from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import agents_reached
-from studio.protocol.eval_results import Finding, Verdict
+from studio.protocol.eval_results import Finding, RowResult, Verdict
 from studio.runtime.agent.database_flows import DatabaseFlows
 from studio.secrets.mask import MASK
 from studio.util.diffs import difference
-from studio.util.wording import one_line
 
 
 def outline(harness: EvalHarness, case: Case, turns: list[RecordedTurn]) -> Recording:
@@ -66,6 +67,41 @@ def masked(turns: list[RecordedTurn], scrubber: Scrubber) -> list[RecordedTurn]:
     return clean
 
 
+async def record_run(
+    harness: EvalHarness, case: Case, played: CaseRun, turns: list[RecordedTurn], result: RowResult
+) -> Recording:
+    """Make the recording of a live run, which may be a row that failed. Raises StudioError if it cannot be made."""
+    scrubber = Scrubber(harness.project, turns, case.inputs, public=case.public_text)
+    first_is_written = "message" in case.source.values
+    messages = [
+        text if first_is_written and not index else scrubber.text(text) for index, text in enumerate(case.user_messages)
+    ]
+    case = replace(case, user_messages=tuple(messages))
+    only_live = [finding for finding in result.findings if {"max_seconds", "after"}.intersection(finding.at)]
+    if played.status or only_live:
+        failure = LiveFailure(scrubber.text((only_live or result.findings)[0].text), _test_digest(case))
+        return replace(outline(harness, case, []), failure=failure)
+    recording, replayed = await seal(harness, case, turns, scrubber, result.verdicts)
+    harness.forget(replayed.chat_id)
+    if result.status == "passed" and (findings := unmet(case, replayed)):
+        raise StudioError(f"It would not pass with keys and `redact` fields masked. {findings[0].text}")
+    return replace(recording, servers=played.servers)
+
+
+def with_recorded_user(case: Case, recording: Recording) -> Case:
+    """Give the case with the messages that the model which played its user wrote."""
+    if not (case.user and "user" in recording.given):
+        return case
+    try:
+        return replace(case, user_messages=tuple(str(turn["message"]) for turn in recording.given["turns"]))
+    except (LookupError, TypeError):
+        raise StudioError(f"{case.recording_path} is damaged: it lacks the user's messages.") from None
+
+
+def _test_digest(case: Case) -> str:
+    return sha256(case.public_text.encode()).hexdigest()[:12]
+
+
 async def seal(
     harness: EvalHarness, case: Case, turns: list[RecordedTurn], scrubber: Scrubber, verdicts: list[Verdict]
 ) -> tuple[Recording, CaseRun]:
@@ -78,6 +114,7 @@ async def seal(
     if not played.status:
         verdicts = [_masked_verdict(verdict, scrubber) for verdict in verdicts]
         recording = replace(draft, turns=_rebuilt(harness, draft, played), verdicts=verdicts)
+        harness.forget(played.chat_id)
         played = await harness.replay(case, recording)
     if played.status:
         cause = " once its `redact` fields are masked" if scrubber.hides_fields else ""
@@ -139,6 +176,8 @@ def changes_since(harness: EvalHarness, case: Case, recording: Recording) -> lis
         text = f"The recording holds edits made by hand: {first_few(edits)}. The agents must now pass without them."
         findings.append(Finding(text, case.source.line_of(["expect"])))
     findings += _changes_in_case(harness, case, recording)
+    if recording.failure and not findings and recording.failure.test_digest != _test_digest(case):
+        findings.append(Finding("The row failed when it was recorded, and the test has changed since."))
     findings += _changes_in_hooks(harness, recording)
     findings += _changes_in_judging(harness, case, recording)
     return findings
@@ -182,14 +221,13 @@ def _changed_definitions(recorded: dict[str, str], today: dict[str, str]) -> Ite
 
 
 def _changes_in_judging(harness: EvalHarness, case: Case, recording: Recording) -> list[Finding]:
-    verdicts = {(verdict.turn, verdict.criterion): verdict for verdict in recording.verdicts}
     models = ModelChanges(harness.project, recording)
     findings: dict[str, Finding] = {}  # each once, by its text
-    for turn, criterion, line in criteria_of(case):
-        if verdict := verdicts.get((turn, criterion)):
-            text = models.of_verdict(verdict, case.judge_model)
-        else:
-            text = f"The recording has no verdict on “{one_line(criterion)}”."
-        if text:
-            findings.setdefault(text, Finding(text, line))
+    for criterion in criteria_of(case):
+        if verdict := criterion.verdict_in(recording.verdicts):
+            if text := models.of_verdict(verdict, case.judge_model):
+                findings.setdefault(text, Finding(text, case.source.line_of(criterion.at)))
+        elif case.row is None:  # a row that fails anyway needs no verdict
+            finding = criterion.lacks_verdict(case)
+            findings.setdefault(finding.text, finding)
     return list(findings.values())

@@ -1,6 +1,7 @@
 """The file beside a case: all that a replay needs, and nothing that differs between two equal runs."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -112,8 +113,15 @@ class RecordedTurn(Struct, omit_defaults=True):
     posts: list[Post] = []  # those that came before it
 
 
+class LiveFailure(Struct):
+    """Why a row failed in a way that no replay can show, as when a call had no mock."""
+
+    text: str
+    test_digest: str  # of the test's file and the row, any change of which may mend it
+
+
 class Recording(Struct, omit_defaults=True, kw_only=True):
-    """The contents of a `.recording.json` file."""
+    """One run of a test, or of one row."""
 
     version: int
     given: dict[str, Any]  # the parts of the case that shape a run
@@ -122,6 +130,7 @@ class Recording(Struct, omit_defaults=True, kw_only=True):
     servers: dict[str, list[str]] = {}  # the tools of MCP servers that the case names and no agent started
     masked: list[str] = []  # the inputs whose values Save as test replaced
     verdicts: list[Verdict] = []
+    failure: LiveFailure | None = None  # then it has no turns
     turns: list[RecordedTurn]
 
 
@@ -163,7 +172,14 @@ class _RequestShape(Struct):
 
 
 def read_recording(root: Path, path: str) -> Recording | None:
-    """Read a recording of any format. None if there is none; StudioError if it cannot be used."""
+    """Read the recording of a test that has no data set. None if there is none; StudioError if it cannot be used."""
+    text = read_text_of(root, path)
+    with reporting_damage(path):
+        return None if text is None else decode_recording(text)
+
+
+def read_text_of(root: Path, path: str) -> str | None:
+    """Read a recording's file, if there is one. Raises StudioError unless it has a format that is known."""
     file = root / path
     if not file.is_file():
         return None
@@ -172,16 +188,30 @@ def read_recording(root: Path, path: str) -> Recording | None:
     try:
         if file.stat().st_size > MAX_RECORDING_BYTES:
             raise StudioError(f"{path} is larger than {MAX_RECORDING_BYTES // 10**6} MB. Split the test.")
-        text = file.read_text(encoding="utf-8-sig")
-        version = msgspec.json.decode(text, type=_Header).version
-        if version > VERSION:
-            raise StudioError(f"{path} was written by a newer Subagent Studio (format {version}). Upgrade to read it.")
-        recording = msgspec.json.decode(text, type=Recording, dec_hook=lambda _, path: StepPath(path))
-        _check_shape(recording)
-        return recording
+        with reporting_damage(path):
+            text = file.read_text(encoding="utf-8-sig")
+            version = msgspec.json.decode(text, type=_Header).version
     except OSError as error:
         raise StudioError(f"{path} cannot be read: {error.strerror}.") from None
-    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+    if version > VERSION:
+        raise StudioError(f"{path} was written by a newer Subagent Studio (format {version}). Upgrade to read it.")
+    return text
+
+
+def decode_recording(text: str | msgspec.Raw) -> Recording:
+    """Decode a recording of any format. Call it inside `reporting_damage`."""
+    recording = msgspec.json.decode(text, type=Recording, dec_hook=lambda _, path: StepPath(path))
+    if not recording.failure:
+        _check_shape(recording)
+    return recording
+
+
+@contextmanager
+def reporting_damage(path: str) -> Iterator[None]:
+    """Turn what decoding a damaged file raises into a StudioError."""
+    try:
+        yield
+    except (ValueError, LookupError, RecursionError, msgspec.DecodeError) as error:
         raise StudioError(f"{path} is damaged: {error}. Restore it from git, or delete it and record again.") from None
 
 
@@ -208,6 +238,11 @@ def _check_shape(recording: Recording) -> None:
 def recording_text(recording: Recording) -> str:
     """Write a recording as its file holds it. Raises StudioError if it is too large."""
     text = laid_out(msgspec.to_builtins(recording, enc_hook=str)) + "\n"
-    if len(text.encode()) > MAX_RECORDING_BYTES:
-        raise StudioError(f"The recording would be over {MAX_RECORDING_BYTES // 10**6} MB. Test a smaller chat.")
+    require_size(text, "Test a smaller chat.")
     return text
+
+
+def require_size(text: str, advice: str) -> None:
+    """Raise StudioError for a recording that would be too large to read again."""
+    if len(text.encode()) > MAX_RECORDING_BYTES:
+        raise StudioError(f"The recording would be over {MAX_RECORDING_BYTES // 10**6} MB. {advice}")

@@ -1,39 +1,26 @@
 """Running a project's tests."""
 
-import asyncio
-import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from studio.analysis.diagnostics import check
-from studio.core.usage import NO_USAGE
 from studio.errors import StudioError
-from studio.evals.capture import capture
+from studio.evals.case_runner import PARALLEL_ROWS, CaseRunner, RunOptions
 from studio.evals.coverage import coverage
-from studio.evals.expectations import covered, findings_of, unmet
-from studio.evals.harness import CaseRun, EvalHarness
-from studio.evals.judge import ask_judge, criteria_of, rejections
-from studio.evals.mcp_names import check_mcp_names
-from studio.evals.recorder import changes_since, masks_in, require_real_models, seal
-from studio.evals.recording import RecordedTurn, Recording, read_recording, recording_text
-from studio.evals.scrubbing import Scrubber
+from studio.evals.harness import EvalHarness
 from studio.evals.stored_runs import CaseRuns
 from studio.project.eval_cases import Case, cases_of
-from studio.project.loading.disk import is_inside
 from studio.project.loading.loader import ProjectLoader
 from studio.project.problems import Misplaced, Problem
 from studio.project.snapshot import ProjectSnapshot
-from studio.project.uses import agents_reached, models_of, with_fallbacks
-from studio.protocol.eval_results import CaseResult, CaseStatus, Coverage, Finding, Verdict
+from studio.protocol.eval_results import CaseResult, Coverage, Finding, RowResult
 from studio.util.spelling import did_you_mean
-from studio.util.text_files import save_text
 
 MAX_REPEAT = 1000
+MAX_PARALLEL = 100
 
 
 async def run_tests(
@@ -46,22 +33,30 @@ async def run_tests(
     live: bool = False,
     record: bool = False,
     repeat: int = 1,
+    tags: Sequence[str] = (),
+    row_ids: Sequence[str] = (),
+    only_stale: bool = False,
+    parallel: int = PARALLEL_ROWS,
+    on_row: Callable[[Case, RowResult], None] | None = None,
 ) -> list[CaseResult]:
-    """Run every case, or those that `names` select, one after the other. `on_start` is told which will run.
+    """Run the cases that `names`, `tags` and `row_ids` select, or else all. `on_start` is told which will run.
 
     A wrong call raises StudioError before any case runs. Cancelling stops the turn at work and records nothing of it.
     """
     if not 1 <= repeat <= MAX_REPEAT:
         raise StudioError(f"A case can be repeated 1 to {MAX_REPEAT:,} times.")
+    if not 1 <= parallel <= MAX_PARALLEL:
+        raise StudioError(f"From 1 to {MAX_PARALLEL} rows can run at once.")
+    options = RunOptions(live, record, record and only_stale, repeat, parallel, frozenset(row_ids), on_row)
     project = ProjectLoader(project).load() if isinstance(project, Path) else project
     harness = EvalHarness(project)
     try:
         cases = cases_of(project)
         if not project.team.agents:
             project.find_agent("")  # it says why there is none
-        chosen = select(cases, names)
+        chosen = _with_rows(with_tags(select(cases, names), tags), row_ids)
         errors = _errors_by_path(project)
-        misplaced = [] if names else _misplaced_tests(project, cases, errors)
+        misplaced = [] if names or tags or row_ids else _misplaced_tests(project, cases, errors)
         if on_start:
             on_start([result.name for result in misplaced] + [case.name for case in chosen])
         results: list[CaseResult] = []
@@ -75,15 +70,12 @@ async def run_tests(
             report(result)
         with closing(CaseRuns(project.root, {case.name for case in cases})) as history:
             for case in chosen:
-                case_runner = _CaseRunner(harness, case, history)
-                report(
-                    await case_runner.run(errors.get(case.path, []), live=live or record, record=record, repeat=repeat)
-                )
+                report(await CaseRunner(harness, case, history, options).run(errors_of(project, case)))
         if on_coverage:
             on_coverage(coverage(project.team, results))
         return results
     finally:
-        await harness.runtime.aclose()
+        await harness.aclose()
 
 
 def select(cases: list[Case], names: Sequence[str]) -> list[Case]:
@@ -107,6 +99,34 @@ def select(cases: list[Case], names: Sequence[str]) -> list[Case]:
     return [case for case in cases if case.path in chosen]
 
 
+def with_tags(cases: list[Case], tags: Sequence[str]) -> list[Case]:
+    """Choose the cases that have any of the tags, in any letter case. Without tags, choose all."""
+    known = {tag.casefold() for case in cases for tag in case.tags}
+    for tag in tags:
+        if tag.casefold() not in known:
+            raise StudioError(f"No test has the tag `{tag}`.{did_you_mean(tag, known)}")
+    wanted = {tag.casefold() for tag in tags}
+    return [case for case in cases if not tags or wanted.intersection(map(str.casefold, case.tags))]
+
+
+def _with_rows(cases: list[Case], row_ids: Sequence[str]) -> list[Case]:
+    """Choose the cases that have any of the rows. Without ids, choose all."""
+    if not row_ids:
+        return cases
+    ids_by_path = {case.path: {row.id for row in case.rows if row} for case in cases}
+    for row_id in row_ids:
+        if not any(row_id in ids for ids in ids_by_path.values()):
+            raise StudioError(f"No data set of these tests has a row with the id `{row_id}`.")
+    return [case for case in cases if ids_by_path[case.path].intersection(row_ids)]
+
+
+def errors_of(project: ProjectSnapshot, case: Case) -> list[Problem]:
+    """List the errors in a test and its data set. With any, its rows must not be run."""
+    errors = _errors_by_path(project)
+    in_data = [problem for problem in errors.get(case.data_path or "", []) if problem.subject in ("", case.path)]
+    return errors.get(case.path, []) + in_data
+
+
 def _suggestion(pattern: str, cases: list[Case]) -> str:
     if not cases:
         return " The project has none."
@@ -120,130 +140,15 @@ def _endings(path: str) -> list[str]:
     return ["/".join(parts[first:]) for first in range(len(parts))]
 
 
-class _CaseRunner:
-    """Runs one case as often as asked, judges each run, and may record it."""
-
-    def __init__(self, harness: EvalHarness, case: Case, history: CaseRuns) -> None:
-        self._harness = harness
-        self._case = case
-        self._history = history
-        self._result = CaseResult(case.name, case.path)
-
-    async def run(self, errors: list[Problem], live: bool, record: bool, repeat: int) -> CaseResult:
-        result = self._result
-        began = time.perf_counter()
-        await asyncio.sleep(0)  # a replay may never wait, and a cancellation needs its chance
-        try:
-            if errors:
-                self._end("error", [Finding(problem.message, problem.line) for problem in errors])
-            else:
-                await self._run(live, record, repeat)
-        except StudioError as error:
-            self._end("error", [*result.findings, Finding(str(error), span_id=next(iter(result.trace_ids), None))])
-        if record and not result.recorded:
-            had_one = (self._harness.project.root / self._case.recording_path).is_file()
-            result.note = "Not recorded. The earlier recording is kept." if had_one else "Not recorded."
-        result.seconds = time.perf_counter() - began
-        return result
-
-    async def _run(self, live: bool, record: bool, repeat: int) -> None:
-        harness = self._harness
-        case = self._case
-        result = self._result
-        recording = read_recording(harness.project.root, case.recording_path)
-        replayed = None if live else recording
-        result.live = replayed is None
-        if recording is None and not live:
-            self._require_scripts()
-        elif replayed and (changes := changes_since(harness, case, replayed)):
-            self._end("stale", changes)
-            return
-        if result.live and (masked := masks_in(case, recording)):
-            self._end("error", masked)
-            return
-        for _ in range(repeat):
-            if replayed:
-                played = await harness.replay(case, replayed, runs_flows=True)
-            else:
-                played = await harness.live(case, recording)
-            # Before `_judge_run`, which stops a turn that waits.
-            turns = capture(harness.journal, harness.journal.turns(played.chat_id)) if record else []
-            if played.status in (None, "failed"):
-                await check_mcp_names(harness, case, played, replayed)
-            verdicts = await self._judge_run(played, replayed)
-            if result.status in ("stale", "error"):
-                return
-        if record and result.status == "passed":
-            if recording:
-                require_real_models(recording, turns, case.recording_path)
-            await self._record(turns, verdicts, played.servers)
-
-    async def _judge_run(self, played: CaseRun, replayed: Recording | None) -> list[Verdict]:
-        """Judge one run and count it. The result tells of the first that did not pass, or else of the last."""
-        harness = self._harness
-        case = self._case
-        result = self._result
-        result.runs += 1
-        result.usage += sum((turn.done.usage for turn in played.turns), NO_USAGE)
-        for turn in played.turns:
-            result.scripted |= any(step.span.scripted for step in turn.steps.values())
-        findings = findings_of(case, played)
-        verdicts = []
-        await harness.runtime.stop(played.chat_id)  # or an answer given in the window would run real tools
-        is_shown = result.status == "passed" or played.status == "error"
-        stored = self._history.keep(harness.journal, played.chat_id)
-        if is_shown and stored:
-            result.chat_id = played.chat_id
-            result.trace_ids = [turn.done.trace_id or "" for turn in played.turns]
-        if not findings:
-            verdicts = replayed.verdicts if replayed else await ask_judge(harness, case, played)
-            findings = rejections(case, played, verdicts)
-        if is_shown:
-            result.agents, result.tools, result.tools_run = covered(played)
-            result.verdicts = verdicts
-            self._end(played.status or ("failed" if findings else "passed"), findings)
-        if not findings:
-            result.passes += 1
-        return verdicts
-
-    async def _record(self, turns: list[RecordedTurn], verdicts: list[Verdict], servers: dict[str, list[str]]) -> None:
-        harness = self._harness
-        case = self._case
-        scrubber = Scrubber(harness.project, turns, case.inputs, public=case.source.text)
-        recording, replayed = await seal(harness, case, turns, scrubber, verdicts)
-        if findings := unmet(case, replayed):
-            raise StudioError(f"It would not pass with keys and `redact` fields masked. {findings[0].text}")
-        if not is_inside(harness.project.root, case.recording_path):
-            raise StudioError(f"{case.recording_path} leads out of the project.")
-        try:
-            save_text(harness.project.root / case.recording_path, recording_text(replace(recording, servers=servers)))
-        except OSError as error:
-            raise StudioError(f"{case.recording_path} cannot be written: {error.strerror}.") from None
-        self._result.recorded = True
-
-    def _require_scripts(self) -> None:
-        """Refuse a case that could reach a real model, since the caller has not asked for that."""
-        start = self._harness.start(self._case)
-        config = start.team.config
-        names = [self._case.judge_model] if any(criteria_of(self._case)) else []
-        for agent in agents_reached(start.team, start.agent.id):
-            names += [*models_of(agent), *(config.llm_interfaces if agent.spawners else ())]
-        for interface in with_fallbacks(config, names):
-            if interface.model:
-                self._result.lacks_recording = True
-                raise StudioError(f"It has no recording, and its model, {interface.model}, is not a scripted one.")
-
-    def _end(self, status: CaseStatus, findings: list[Finding]) -> None:
-        self._result.status = status
-        self._result.findings = findings
-
-
 def _errors_by_path(project: ProjectSnapshot) -> dict[str, list[Problem]]:
-    errors: dict[str, list[Problem]] = {}
-    for problem in check(project):
-        if problem.severity == "error":
-            errors.setdefault(problem.path, []).append(problem)
-    return errors
+    def group() -> dict[str, list[Problem]]:
+        errors: dict[str, list[Problem]] = {}
+        for problem in check(project):
+            if problem.severity == "error":
+                errors.setdefault(problem.path, []).append(problem)
+        return errors
+
+    return project.cached(_errors_by_path, group)
 
 
 def _misplaced_tests(project: ProjectSnapshot, cases: list[Case], errors: dict[str, list[Problem]]) -> list[CaseResult]:

@@ -1,6 +1,6 @@
 """A live test: models and hooks run, while flows and MCP tools are answered for them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from copy import deepcopy
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -13,7 +13,7 @@ from studio.analysis.edits.yaml.writer import inline
 from studio.core import summaries
 from studio.core.failures import Failure
 from studio.core.json_values import as_text
-from studio.core.steps import Step, ToolCall
+from studio.core.steps import ModelCall, Step, ToolCall
 from studio.evals import format_1
 from studio.evals.authored import tools_of
 from studio.evals.coverage import noting_runs
@@ -32,6 +32,8 @@ from studio.runtime.turn.state import Run
 from studio.util.wording import one_line
 
 Definition = dict[str, Any]
+# Gives a model call its result, as `StepInterceptor.perform` does: by awaiting the work, or from elsewhere.
+ModelInterceptor = Callable[[ModelCall, Work], Awaitable[None]]
 
 
 class _RecordedCall(Struct, frozen=True, eq=False):
@@ -44,12 +46,21 @@ class ToolMocks(Observer):
 
     schedules = False
 
-    def __init__(self, case: Case, recording: Recording | None, root: Path, run_of: Callable[[Step], Run]) -> None:
+    def __init__(
+        self,
+        case: Case,
+        recording: Recording | None,
+        root: Path,
+        run_of: Callable[[Step], Run],
+        on_model_call: ModelInterceptor | None = None,
+    ) -> None:
         self.unmatched: Finding | None = None
         self.ran: set[str] = set()  # the span ids of the steps whose work was done
         self._case = case
         self._mocks = list(case.mocks)
         self._run_of = run_of
+        self._on_model_call = on_model_call
+        self._toolsets: dict[str, Toolset] = {}  # by the span id of the run
         self._databases = DatabaseChoices(root)
         calls = list(_calls_with_effects(recording))
         self._recorded: dict[object, list[_RecordedCall]] = {}  # by tool and the lookup keys of its arguments
@@ -60,12 +71,15 @@ class ToolMocks(Observer):
         self._renamed = RenamedTools(recording, (call.step.name for call in calls))
 
     async def before_request(self, run: Run, toolset: Toolset) -> None:
+        self._toolsets[run.step.span.id] = toolset
         if self._recorded:
             self._renamed.note_offered(await tools_of(run, toolset))
 
     async def perform(self, step: Step, work: Work) -> None:
         work = noting_runs(work, step.span.id, self.ran)
-        if not isinstance(step, ToolCall) or was_refused(step):
+        if isinstance(step, ModelCall) and self._on_model_call:
+            await self._on_model_call(step, work)
+        elif not isinstance(step, ToolCall) or was_refused(step):
             await work()
         elif mock := self._mock_for(step):
             if has_effects(step):
@@ -87,8 +101,8 @@ class ToolMocks(Observer):
         return None
 
     async def _run_or_look_up(self, step: ToolCall, work: Work) -> None:
-        """Run a flow or an MCP tool that is listed under `real`. Give any other its recorded result."""
-        if any(fnmatchcase(step.span.name, word.text) for word in self._case.real):
+        """Run a flow or an MCP tool that is `read_only` or listed under `real`. Give any other its recorded result."""
+        if self._is_read_only(step) or any(fnmatchcase(step.span.name, word.text) for word in self._case.real):
             await work()
             return
         # A mock's result is left out, so that it goes when the mock does.
@@ -102,6 +116,11 @@ class ToolMocks(Observer):
         _set_result(step, call.step.output, "recorded")
         if call.step.status != "done":
             raise StepFailed(call.step.status, Failure("mock_failed", call.step.detail.error or ""))
+
+    def _is_read_only(self, step: ToolCall) -> bool:
+        toolset = self._toolsets.get(self._run_of(step).step.span.id)
+        tool = toolset.named(step.span.name) if toolset else None
+        return tool is not None and tool.read_only
 
     def _equal_calls(self, step: ToolCall) -> list[_RecordedCall]:
         """Find the recorded calls with this tool and these arguments.

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from studio.errors import StudioError
+from studio.project.data_sets import Row, find_in_cell
 from studio.project.definitions import AgentDef, SkillDef
 from studio.project.eval_cases import CALL, MOCK, VISIT, Case, cases_of, is_named
 from studio.project.schema.entries import ParsedEntry, read_entry
@@ -110,7 +111,9 @@ def find_dynamic_refs(project: ProjectSnapshot, *holding: str, only: str | None 
     everyone = list(project.team.agents.values())
     for case in cases_of(project):
         if is_wanted(case.path):
-            yield from _case_refs(project, case, everyone)
+            yield from _case_refs(project, case.for_row(None), everyone)
+        if case.data_source and is_wanted(case.data_source.path):
+            yield from _cell_refs(project, case, everyone)
 
 
 @lru_cache(maxsize=16)
@@ -258,6 +261,25 @@ def _case_refs(project: ProjectSnapshot, case: Case, everyone: list[AgentDef]) -
         yield from _refs("agent", path, visit.name, agents)
         yield from _refs("agent", path, _at(visit.options, "from"), agents)
         yield from _refs("tool", path, _at(visit.options, "route"), agents)
+
+
+def _cell_refs(project: ProjectSnapshot, case: Case, everyone: list[AgentDef]) -> Iterator[DynamicRef]:
+    """Give the names in a data set: the cells of each column that stands where the test takes a name."""
+    data = case.data_set
+    if data is None:
+        return
+    # The test is filled with a marker for each column, to see where those end up.
+    markers = {key: f"{{{key}}}" for key in data.keys}
+    columns = {marker: key for key, marker in markers.items()}
+    for ref in _case_refs(project, case.for_row(Row("", markers, 0, 0, 0)), everyone):
+        key = columns.get(ref.word.text)
+        if key is None:
+            continue
+        for row in data.rows:
+            cell = row.cells.get(key, [])
+            for name in cell if isinstance(cell, list) else [cell]:
+                if isinstance(name, str) and (start := find_in_cell(data, row, key, name)) is not None:
+                    yield DynamicRef(ref.kind, data.path, SpannedStr(name, start, start + len(name)), ref.agents)
 
 
 def _entries(node: Node | None, record: ObjectType, *keys: str) -> Iterator[ParsedEntry]:

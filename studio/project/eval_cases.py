@@ -1,5 +1,6 @@
 """Tests of agents: every key that a file in `Evals/` may hold, and the cases that a project has."""
 
+import posixpath
 import re
 from collections import Counter
 from datetime import UTC, datetime
@@ -7,9 +8,14 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from studio.project.loading.sources import YamlSource
-from studio.project.schema.reader import read_document
+from studio.project.data_sets import DataSet, Row, cell_text, read_data_set
+from studio.project.loading.disk import relative_path
+from studio.project.loading.sources import Source, YamlSource
+from studio.project.problems import Problem
+from studio.project.row_templates import Template, filled, templates_in
+from studio.project.schema.reader import FLAGS, read_document
 from studio.project.schema.types import (
     Choice,
     Either,
@@ -104,6 +110,27 @@ def _never(record: ObjectType, title: str) -> ObjectType:
     return ObjectType(title, {name: key for name, key in record.keys.items() if name != "times"}, one_of=record.one_of)
 
 
+SCORE = ObjectType(
+    "a `judge` entry",
+    {
+        "expected": Key(_PROSE, "A right answer, to compare with."),
+        "criterion": Key(_PROSE, "What to look at.", default_text="whether the answers agree"),
+        "threshold": Key(Number(whole=True, least=1, most=5), "The lowest score that passes.", 4),
+    },
+    one_of=("expected", "criterion"),
+)
+
+USER = ObjectType(
+    "`user`",
+    {
+        "goal": Key(_PROSE, "What the user wants, with the facts that they know.", common=True),
+        "persona": Key(_PROSE, "Who they are and how they write.", common=True),
+        "max_turns": Key(Number(whole=True, least=1, most=100), "The most messages that they send.", 5),
+        "model": Key(Name("model"), "The model that plays them.", "default"),
+    },
+    one_of=("goal",),
+)
+
 EXPECT = ObjectType(
     "`expect`",
     {
@@ -122,7 +149,12 @@ EXPECT = ObjectType(
         "never_called": Key(_one_or_more(Entry(_never(CALL, "a `never_called` entry"))), "Tools that did not run."),
         "max_cost": Key(Number(), "The most US dollars that it may cost."),
         "max_tokens": Key(Number(whole=True), "The most tokens that it may use."),
-        "judge": Key(_one_or_more(_PROSE), "Criteria that a model checks the conversation against."),
+        "max_seconds": Key(Number(positive=True), "The longest that it may take, in a live run."),
+        "check": Key(_one_or_more(Name("hook")), "Flows that judge the answer, the trace and the row."),
+        "judge": Key(
+            Either(_PROSE, ListOf(Either(_PROSE, SCORE))),
+            "Criteria that a model checks the conversation against, or scores from 1 to 5.",
+        ),
     },
 )
 
@@ -153,6 +185,10 @@ CASE = ObjectType(
     "a test",
     {
         "description": Key(_PROSE, "What the test is for."),
+        "tags": Key(ListOf(Text(), commas=True), "Words by which `--tag` selects it."),
+        "skip": Key(Text(), "`true`, or the reason why it is not run.", default_text="`false`"),
+        "dataset": Key(Text(), "A CSV, TSV or JSON Lines file beside it. The test runs once for each row."),
+        "pass_rate": Key(Number(most=1), "The share of its rows and repeats that must pass.", 1),
         "agent": Key(Name("linked-agent"), "The agent to run, by its address.", default_text="the owner of `Evals/`"),
         "inputs": Key(Json(), "The chat's inputs.", common=True),
         "now": Key(Text(), "What `current_datetime` gives, in ISO 8601; UTC without an offset.", None, "the clock"),
@@ -163,23 +199,28 @@ CASE = ObjectType(
         "message": _MESSAGE,
         "answers": _ANSWERS,
         "turns": Key(ListOf(Either(_PROSE, TURN)), "Several turns of one chat, in place of `message`."),
+        "user": Key(USER, "A model plays the user. It writes every message that the test does not give."),
+        "before": Key(_one_or_more(Name("hook")), "Flows that set things up before each live run."),
+        "after": Key(_one_or_more(Name("hook")), "Flows that verify real effects after each live run, and clean up."),
         "mocks": Key(ListOf(Entry(MOCK)), "Results for tools. The first mock that fits a call answers it."),
         "real": Key(
             _one_or_more(Name("tool")),
-            "Flows and MCP tools that really run when models do. A `read_only` flow also runs in a replay.",
+            "Tools that really run when models do, as `read_only` ones do anyway. Such a flow also runs in a replay.",
         ),
         "expect": Key(EXPECT, "What must hold of the last answer, and of all turns' traces together.", common=True),
         "judge_model": Key(Name("model"), "The model that checks `judge`.", "default"),
     },
-    exclusive=(("message", "turns"), ("answers", "turns")),
-    one_of=("message", "turns"),
+    exclusive=(("message", "turns"), ("answers", "turns"), ("user", "turns"), ("user", "answers")),
+    one_of=("message", "turns", "user"),
 )
 
-_LISTS = ("contains", "not_contains", "matches", "went_to", "never_went_to", "called", "never_called", "judge")
+_LISTS = frozenset(name for name, key in EXPECT.keys.items() if isinstance(key.kind, Either))
 
 
-class CaseSource(YamlSource):
-    """The file of a test."""
+class CaseSource(YamlSource, kw_only=True):
+    """The file of a test. With a data set, its `values` are what all rows have in common."""
+
+    templates: tuple[Template, ...] = ()
 
     def line_of(self, key_path: KeyPath) -> int:
         """Give the line of the last key of the path that is written in the file."""
@@ -209,12 +250,132 @@ class Expectation(Struct, frozen=True):
     at: tuple[str | int, ...]
 
 
+class SimulatedUser(Struct, frozen=True):
+    """The user whom a model plays."""
+
+    goal: str
+    persona: str
+    max_turns: int
+    model: str
+
+
 class Case(Struct, frozen=True):
     """One test. Names in `mocks`, `real` and expectations are `SpannedStr`s, which keep their position."""
 
     name: str  # the agent's address, then the file's path under Evals/ without its ending
     owner_id: str  # the agent whose Evals/ holds it
     source: CaseSource
+    data_source: Source | None = None  # the file that `dataset` names, if it exists
+    row: Row | None = None  # set by `for_row`
+    user_messages: tuple[str, ...] = ()  # of one run, where a model plays the user
+
+    def for_row(self, row: Row | None) -> "Case":
+        """Give the test with its templates filled from the row. Without one, give what all rows have in common."""
+        if not self.has_data_set:
+            return self
+        written = self.source.document
+        document = Document(self.path, written.text, filled(written.root, row.cells if row else None), written.error)
+        values, problems = _read_values(document)
+        return replace(self, source=replace(self.source, problems=problems, document=document, values=values), row=row)
+
+    @property
+    def flow_names(self) -> list[SpannedStr]:
+        """The flows that the test itself calls."""
+        checks = [name for expectation in self.expectations for name in expectation.values.get("check", ())]
+        return [*self.before, *checks, *self.after]
+
+    @property
+    def has_data_set(self) -> bool:
+        return "dataset" in self.source.values
+
+    @property
+    def data_path(self) -> str | None:
+        """The path of its data set. None if it has none, or if that lies outside the project."""
+        if not self.has_data_set:
+            return None
+        return relative_path(posixpath.dirname(self.path), self.source.values["dataset"].strip())
+
+    @property
+    def data_set(self) -> DataSet | None:
+        if self.data_source is None:
+            return None
+        wanted = frozenset(template.column for template in self.source.templates)
+        return read_data_set(self.data_source.path, self.data_source.text, wanted)
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The columns that hold the `message`, `went_to`, the expected `answer` and each `inputs.NAME`."""
+        columns: dict[str, str] = {}
+        for template in self.source.templates:
+            match template.keys:
+                case ("message",):
+                    columns.setdefault("message", template.name)
+                case ("expect", "went_to") | ("expect", "went_to", "name"):
+                    columns.setdefault("went_to", template.name)
+                case ("expect", "equals" | "contains") | ("expect", "judge", "expected"):
+                    columns.setdefault("answer", template.name)
+                case ("inputs", name):
+                    columns.setdefault(f"inputs.{name}", template.name)
+        return columns
+
+    @property
+    def rows(self) -> list[Row | None]:
+        """What to run: the rows of its data set or, for a test without one, a single None."""
+        if not self.has_data_set:
+            return [None]
+        data = self.data_set
+        return list(data.rows) if data else []
+
+    @property
+    def files(self) -> list[str]:
+        """The paths of the test, its recording and its data set."""
+        return [self.path, self.recording_path, *filter(None, [self.data_path])]
+
+    @property
+    def public_text(self) -> str:
+        """All that the test and its row already put into git."""
+        cells = self.row.cells.values() if self.row else ()
+        return "\n".join([self.source.text, *map(cell_text, cells)])
+
+    @property
+    def pass_rate(self) -> float:
+        return float(self.source.values.get("pass_rate", 1))
+
+    @property
+    def tags(self) -> list[str]:
+        return [tag.strip() for tag in self.source.values.get("tags", ())]
+
+    @property
+    def skip_reason(self) -> str | None:
+        """Why it is not run, which may be empty. None for a test that runs."""
+        text: str = self.source.values.get("skip", "").strip()
+        flag = FLAGS.get(text.lower())
+        if flag is None:
+            return text or None
+        return "" if flag else None
+
+    @property
+    def user(self) -> "SimulatedUser | None":
+        if "user" not in self.source.values:
+            return None
+        values = USER.with_defaults(self.source.values["user"])
+        model = values["model"].text if isinstance(values["model"], SpannedStr) else values["model"]
+        return SimulatedUser(values["goal"] or "", values["persona"] or "", values["max_turns"], model)
+
+    @property
+    def models(self) -> list[str]:
+        """The interfaces that the test itself calls: its judge and its user."""
+        has_judge = any(expectation.values.get("judge") for expectation in self.expectations)
+        user = self.user
+        return [*([self.judge_model] if has_judge else []), *([user.model] if user else [])]
+
+    @property
+    def before(self) -> list[SpannedStr]:
+        return _as_list(self.source.values.get("before"))
+
+    @property
+    def after(self) -> list[SpannedStr]:
+        return _as_list(self.source.values.get("after"))
 
     @property
     def path(self) -> str:
@@ -269,6 +430,11 @@ class Case(Struct, frozen=True):
 
     @property
     def turns(self) -> list[CaseTurn]:
+        """The turns that are written or, where a model plays the user, those that it has played."""
+        if self.user_messages:
+            return [CaseTurn(message, [], ()) for message in self.user_messages]
+        if "user" in self.source.values and "message" not in self.source.values:
+            return []
         turns = []
         for at, values in self._written_turns():
             answers = [_as_mapping(answer, "text") for answer in _as_list(values.get("answers"))]
@@ -295,8 +461,19 @@ class Case(Struct, frozen=True):
 
 def read_case(path: str, text: str) -> CaseSource:
     document = parse_yaml(path, text)
-    values, problems = read_document(Document(path, text, _with_lists(document.root, CASE), document.error), CASE)
-    return CaseSource(path, text, problems, document=document, values=values)
+    values, problems = _read_values(document)
+    if "dataset" not in values:
+        return CaseSource(path, text, problems, document=document, values=values)
+    # A template is no number or choice yet. Filling merges keys, so only the written tree shows one that is set twice.
+    duplicates = [problem for problem in problems if problem.code == "duplicate-key"]
+    values, problems = _read_values(Document(path, text, filled(document.root, None), document.error))
+    templates = tuple(templates_in(document.root))
+    return CaseSource(path, text, problems + duplicates, document=document, values=values, templates=templates)
+
+
+def _read_values(document: Document) -> tuple[dict[str, Any], list[Problem]]:
+    root = _with_lists(document.root, CASE)
+    return read_document(Document(document.path, document.text, root, document.error), CASE)
 
 
 def _with_lists(written: Node | None, kind: Kind | None) -> Any:
@@ -336,7 +513,10 @@ def cases_of(project: "ProjectSnapshot") -> list[Case]:
             owner = place.address if addresses[place.address] == 1 else place.id
             stem = path.removeprefix(f"{place.folder}/Evals/").rpartition(".")[0]
             if isinstance(source := project.sources[path], CaseSource):
-                cases.append(Case(f"{owner}/{stem}", place.id, source))
+                case = Case(f"{owner}/{stem}", place.id, source)
+                if data_path := case.data_path:
+                    case = replace(case, data_source=project.sources.get(data_path))
+                cases.append(case)
     return cases
 
 

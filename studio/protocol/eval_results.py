@@ -1,6 +1,7 @@
 """What the tests of agents report. The window gets these from its worker."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterable
 from itertools import chain
 from typing import Literal
@@ -13,7 +14,8 @@ from studio.util.wording import counted
 TEST_ORIGIN = "test"  # of the chats that tests leave in the history
 
 # `stale`: the recording no longer stands for today's project. `error`: the case could not be run or judged.
-CaseStatus = Literal["passed", "failed", "stale", "error"]
+CaseStatus = Literal["passed", "failed", "stale", "error", "skipped"]
+KeyPath = tuple[str | int, ...]
 
 
 class Finding(Struct, frozen=True):
@@ -23,6 +25,7 @@ class Finding(Struct, frozen=True):
     line: int = 1  # in the case's file
     span_id: str | None = None  # the step to show; a bare trace id stands for the turn
     difference: str = ""  # a unified diff, from the recording to today
+    at: KeyPath = ()  # the expectation that it is about, if it is about one
 
     def __str__(self) -> str:
         return f"{self.text}\n{self.difference}".rstrip()
@@ -37,6 +40,45 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     model: str
     turn: int | None = None  # from 0; None for the whole chat
     asked_for: str | None = None  # where `model` was a fallback: the one that was tried first
+    expected: str | None = None  # the answer that it compared with
+    score: int | None = None  # from 1 to 5, where a score was asked for
+
+
+class Check(Struct, frozen=True, gc=False):
+    """What came of one expectation in one run."""
+
+    at: KeyPath  # in the test, such as `("expect", "contains", 0)`
+    key: str  # such as `contains`
+    expected: str
+    passed: bool | None  # None if it was not judged
+    reason: str = ""  # why it failed, or what the judge said
+
+
+class RowResult(Struct, omit_defaults=True):
+    """What came of one run of one row. A test without a data set has a single row, whose id is empty."""
+
+    id: str
+    status: CaseStatus
+    line: int = 0  # in the data set
+    findings: list[Finding] = []
+    checks: list[Check] = []
+    verdicts: list[Verdict] = []
+    expected_route: list[str] = []  # the names under `went_to`
+    route: list[str] = []  # the sub-agents that were handed work, in the order of the trace
+    message: str = ""  # the first
+    answer: str = ""  # the last
+    models: list[str] = []  # those that replied
+    usage: Usage = NO_USAGE  # the agents'; as recorded, in a replay
+    own_usage: Usage = NO_USAGE  # that of the judge and of a model that plays the user
+    seconds: float = 0.0  # that its turns took
+    chat_id: str | None = None
+    trace_ids: list[str] = []  # one for each turn
+    live: bool = False
+    scripted: bool = False
+
+    @property
+    def trace_id(self) -> str | None:
+        return self.trace_ids[-1] if self.trace_ids else None
 
 
 class CaseResult(Struct):
@@ -61,6 +103,31 @@ class CaseResult(Struct):
     agents: list[str] = []  # the ids of those that ran
     tools: list[tuple[str, str]] = []  # agent id and tool, for each call that was not refused
     tools_run: list[tuple[str, str]] = []  # those of them that really ran, and had no recorded or mocked result
+    data_path: str | None = None  # of its data set
+    pass_rate: float = 1.0  # the share of runs that must pass
+    # In the order of the data set. Of a row's repeats it has the first that did not pass, or else the last.
+    # Only a row whose chat is in the project's history has a chat id and trace ids.
+    rows: list[RowResult] = []
+
+    @property
+    def is_ok(self) -> bool:
+        """Whether it lets `studio test` and a build succeed."""
+        return self.status in ("passed", "skipped")
+
+    @property
+    def tally(self) -> str:
+        """How many rows or runs passed, such as `27 of 30 rows passed (90%), 1 stale`. Empty for a single run."""
+        if not (self.runs > 1 or (self.data_path and self.rows)):
+            return ""
+        total = max(self.runs, len(self.rows))
+        noun = "row" if self.data_path and total == len(self.rows) else "run"
+        parts = [f"{self.passes:,} of {counted(total, noun)} passed ({self.passes * 100 // total}%)"]
+        counts = Counter(row.status for row in self.rows if self.data_path)
+        if counts["stale"]:
+            parts.append(f"{counts['stale']:,} stale")
+        if counts["error"]:
+            parts.append(counted(counts["error"], "error"))
+        return ", ".join(parts)
 
     @property
     def failures(self) -> list[str]:
@@ -86,7 +153,8 @@ class CaseResult(Struct):
     @property
     def advice(self) -> list[str]:
         """The command that would fix it, for a terminal. The window has a button in its place."""
-        command = f"`studio test --record --case {shlex.quote(self.name)}`"
+        options = "--record --stale" if self.data_path and self.status == "stale" else "--record"
+        command = f"`studio test {options} --case {shlex.quote(self.name)}`"
         if self.status == "stale":
             return [f"If that is intended, record it again with {command}."]
         return [f"Record it with {command}, which calls that model."] if self.lacks_recording else []

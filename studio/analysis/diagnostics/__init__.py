@@ -15,6 +15,7 @@ from studio.analysis.diagnostics.families import (  # noqa: F401 (importing a fa
     agents,
     bindings,
     cases,
+    data_sets,
     databases,
     files,
     flows,

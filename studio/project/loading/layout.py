@@ -9,6 +9,7 @@ SHARED = "SharedObjects"
 CONFIG_FILE = "studio.yaml"
 LOCAL_CONFIG_FILE = "studio.local.yaml"
 REFERENCE_ENDINGS = (".md", ".markdown")
+DATA_ENDINGS = (".csv", ".tsv", ".jsonl")
 
 
 class AgentPlace(Struct, frozen=True):
@@ -64,6 +65,7 @@ class Layout(Struct):
     skills: dict[str, dict[str, str]] = {}  # the path of each, by Skills/ folder and name
     references: dict[str, list[str]] = {}  # by top-level agent's folder
     misplaced_tests: dict[str, list[str]] = {}  # YAML in folders that are named for tests and are no agent's Evals/
+    data_files: list[str] = []  # those in an Evals/ folder, whether a test uses them or not
     config_files: list[str] = []
     inside: str = ""  # for a folder with no studio.yaml that lies in a project: a sentence that names that project
     folders: list[str] = []  # all that were looked into

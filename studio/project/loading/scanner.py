@@ -21,6 +21,7 @@ from msgspec.structs import replace
 from studio.project.loading.disk import Disk, Listing, is_inside, join, outside_problem
 from studio.project.loading.layout import (
     CONFIG_FILE,
+    DATA_ENDINGS,
     REFERENCE_ENDINGS,
     SHARED,
     AgentPlace,
@@ -217,7 +218,14 @@ class _Scanner:
 
     def test_files(self, folder: str) -> tuple[str, ...]:
         with self.problems_about(""):  # a misnamed test keeps no agent from running
+            self.note_data_files(folder)
             return tuple(self.files_below(folder, _YAML))
+
+    def note_data_files(self, folder: str) -> None:
+        listing = self.listing(folder)
+        self.layout.data_files += [join(folder, name) for name in listing.files if name.lower().endswith(DATA_ENDINGS)]
+        for name in listing.folders:
+            self.note_data_files(f"{folder}/{name}")
 
     def add_sub_agents(self, parent: AgentPlace) -> tuple[str, ...]:
         folder = f"{parent.folder}/Subagents"

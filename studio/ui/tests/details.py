@@ -23,6 +23,7 @@ STYLES: dict[TestStatus, StatusStyle] = {
     "failed": StatusStyle("failed", "error", "error"),
     "stale": StatusStyle("stale", "warning", "warning"),
     "error": StatusStyle("could not run", "blocked", "error"),
+    "skipped": StatusStyle("skipped", "circle", "muted"),
     "out of date": StatusStyle("out of date", "history", "muted"),
     "not run": StatusStyle("not run", "circle", "muted"),
     "waiting": StatusStyle("waiting", "clock", "muted"),
@@ -48,12 +49,14 @@ def badge(counts: Counter[TestStatus]) -> tuple[str, str]:
         return f"{bad:,} ✗", "error"
     if bad:
         return f"{bad:,} stale", STYLES["stale"].tone
-    if counts and counts["passed"] == counts.total():
-        return f"{counts.total():,} ✓", "fine"
+    if counts["passed"] and counts["passed"] + counts["skipped"] == counts.total():
+        return f"{counts['passed']:,} ✓", "fine"
     return f"{counts.total():,}", "muted"
 
 
 def pass_rate(result: CaseResult) -> str:
+    if result.data_path:
+        return result.tally
     return f"{result.passes:,} of {result.runs:,} runs passed" if result.runs > 1 else ""
 
 
@@ -109,6 +112,8 @@ class CasePage(QWidget):
             self._add_links(0, span_of(result))
         for verdict in result.verdicts:
             opinion = f"{verdict.model} judged “{verdict.criterion}” {'met' if verdict.passed else 'not met'}"
+            if verdict.score is not None:
+                opinion += f", {verdict.score} of 5"
             add(Label(one_line(f"{opinion}: {verdict.reason}", 600), "muted", wrap=True))
 
     def _add_finding(self, result: CaseResult, finding: Finding) -> None:

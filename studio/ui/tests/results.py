@@ -22,15 +22,17 @@ class Fingerprints(msgspec.Struct, frozen=True):
     """Digests of all that test results depend on, unsaved text included."""
 
     shared: str = ""  # agents, skills, references, settings and Python
-    cases: dict[str, str] = {}  # by path: its own text
+    cases: dict[str, str] = {}  # by path: its own text, and that of its data set
     recordings: dict[str, str] = {}  # by the path of the case
 
     @classmethod
     def of(cls, project: ProjectSnapshot) -> "Fingerprints":
         """Take the fingerprints of a project. This reads the disk for recordings and helper modules."""
         texts: list[str] = []
+        cases = cases_of(project)
+        data_paths = {case.data_path for case in cases}
         for path, source in sorted(project.sources.items()):
-            if not isinstance(source, CaseSource):
+            if not isinstance(source, CaseSource) and path not in data_paths:
                 texts += [path, source.text]
         helpers = []
         for product in project.products:
@@ -38,10 +40,9 @@ class Fingerprints(msgspec.Struct, frozen=True):
                 path = file.relative_to(project.root).as_posix()
                 if path not in project.sources:
                     helpers.append(f"{path} {_stamp(file)}")
-        cases = cases_of(project)
         return cls(
             _digest([*texts, *helpers]),
-            {case.path: _digest([case.source.text]) for case in cases},
+            {case.path: _digest(source.text for source in (case.source, case.data_source) if source) for case in cases},
             {case.path: recording_stamp(project.root, case) for case in cases},
         )
 

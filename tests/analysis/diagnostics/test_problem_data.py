@@ -22,6 +22,9 @@ llm_interfaces:
   scripted: {{script: script.yaml}}
   lost: {{script: lost.yaml}}
 ignore_problems: [no-descripton, missing-flow]
+=== shop/AI/Agents/desk/Evals/unused.csv
+question
+Hello
 === script.yaml
 rules:
 - {{agent: clrk, reply: a}}

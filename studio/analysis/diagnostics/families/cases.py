@@ -1,14 +1,18 @@
 """Tests that cannot run, or that name what no longer exists. None of this keeps an agent from running."""
 
+import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from studio.agents import built_in_tools
 from studio.agents.roles import as_owner, declared_inputs
+from studio.analysis.diagnostics.families.data_sets import data_set_problems
 from studio.analysis.diagnostics.locations import name_problem
 from studio.analysis.diagnostics.parameters import (
     Callee,
@@ -23,9 +27,11 @@ from studio.analysis.diagnostics.parameters import (
 from studio.analysis.diagnostics.quick_fixes import use_suggestion
 from studio.analysis.diagnostics.registry import fix, project_check
 from studio.errors import StudioError
+from studio.project.data_sets import MAX_PROBLEMS, DataSet, Row, row_problem
 from studio.project.definitions import RUN_FIELDS, AgentDef, Team
 from studio.project.eval_cases import Case, CaseSource, cases_of, is_named
 from studio.project.loading.agent_builder import AgentNode
+from studio.project.loading.sources import Source
 from studio.project.problems import Problem, UnknownName, UnknownNameError, define_code
 from studio.project.schema.types import SpannedStr
 from studio.project.snapshot import ProjectSnapshot
@@ -46,6 +52,7 @@ TEST_UNKNOWN_INPUT = define_code(
     "test-unknown-input", "error", "A test gives an input that no agent in its reach takes."
 )
 TEST_MISSING_INPUT = define_code("test-missing-input", "error", "A test lacks an input that its agent requires.")
+INVALID_ROW = define_code("invalid-row", "error", "A cell does not fit the place that its test puts it in.")
 
 fix(TEST_UNKNOWN_AGENT, TEST_UNKNOWN_TOOL, TEST_UNKNOWN_ARGUMENT, TEST_UNKNOWN_INPUT)(use_suggestion)
 
@@ -53,7 +60,7 @@ fix(TEST_UNKNOWN_AGENT, TEST_UNKNOWN_TOOL, TEST_UNKNOWN_ARGUMENT, TEST_UNKNOWN_I
 class _CheckedCase(NamedTuple):
     """The Problems of one test, with what they depend on beside its scope."""
 
-    source: CaseSource
+    sources: tuple[CaseSource, Source | None]  # the test and its data set
     flow_files: list[FlowFileState]
     problems: list[Problem]
 
@@ -169,9 +176,10 @@ def check_cases(project: ProjectSnapshot) -> Iterator[Problem]:
     flow_files = flow_file_states(project)
     broken = {agent_id for agent_id, node in project.nodes.items() if node.source.document.error}
     scope_of = cache(partial(_scope_of, project))
-    for case in cases_of(project):
-        if case.source.document.error:
+    for written in cases_of(project):
+        if written.source.document.error:
             continue
+        case = written.for_row(None)
         try:
             agent = project.find_agent(case.agent)
         except StudioError as error:
@@ -185,11 +193,52 @@ def check_cases(project: ProjectSnapshot) -> Iterator[Problem]:
             continue
         scope = scope_of(agent.id)
         checked = scope.checked_cases.get(case.path)
-        if checked is None or checked.source is not case.source or checked.flow_files != flow_files:
-            found = [*_check_values(case), *_check_names(case, agent, scope), *_check_arguments(project, case, scope)]
-            checked = scope.checked_cases[case.path] = _CheckedCase(case.source, flow_files, found)
+        sources = (written.source, written.data_source)
+        if checked is None or checked.sources != sources or checked.flow_files != flow_files:
+            found = [*_check_case(project, case, agent, scope), *_check_rows(project, written, agent, scope)]
+            checked = scope.checked_cases[case.path] = _CheckedCase(sources, flow_files, found)
         yield from checked.problems
         yield from _check_inputs(project, case, agent, scope)
+
+
+def _check_case(project: ProjectSnapshot, case: Case, agent: AgentDef, scope: _Scope) -> list[Problem]:
+    return [*_check_values(case), *_check_names(case, agent, scope), *_check_arguments(project, case, scope)]
+
+
+def _check_rows(project: ProjectSnapshot, case: Case, agent: AgentDef, scope: _Scope) -> Iterator[Problem]:
+    """Report what is wrong with the test only once a row is filled in, on the first row that has that mistake."""
+    data = case.data_set
+    if data is None or any(data_set_problems(project, case)):
+        return
+
+    def problems_of(row: Row | None) -> list[Problem]:
+        filled = case.for_row(row)
+        found = [*_check_case(project, filled, agent, scope), *_check_inputs(project, filled, agent, scope)]
+        return [problem for problem in (*filled.source.problems, *found) if problem.severity == "error"]
+
+    known = set(problems_of(None))
+    reported = 0
+    for row in _distinct_rows(case, data):
+        for problem in problems_of(row):
+            if problem not in known:
+                known.add(problem)
+                reported += 1
+                message = f"This row does not fit line {problem.line} of {posixpath.basename(case.path)}."
+                on_row = row_problem(data, row.start, INVALID_ROW, f"{message} {problem.message}")
+                yield replace(on_row, subject=case.path)
+        if reported >= MAX_PROBLEMS:
+            return
+
+
+def _distinct_rows(case: Case, data: DataSet) -> Iterable[Row]:
+    """Give one of each kind of row. Where any text will do, rows differ only in the type of a cell, or its absence."""
+    strict = {template.column for template in case.source.templates if not template.takes_any_text}
+    columns = {template.column for template in case.source.templates}
+    kinds: dict[tuple[object, ...], Row] = {}
+    for row in data.rows:
+        cells = row.cells
+        kinds.setdefault(tuple(str(cells.get(key)) if key in strict else type(cells.get(key)) for key in columns), row)
+    return kinds.values()
 
 
 def _check_values(case: Case) -> Iterator[Problem]:
@@ -211,7 +260,7 @@ def _check_values(case: Case) -> Iterator[Problem]:
         if not turn.message.strip() and not case.source.problems:
             yield document.key_problem([*turn.at, "message"], "missing-key", "The message is empty. Write one.")
     for item in _expected_items(case, "contains", "not_contains", "matches", "judge"):
-        if error := _text_error(item.key, item.value):
+        if isinstance(item.value, str) and (error := _text_error(item.key, item.value)):
             yield document.key_problem(item.steps, "invalid-value", error)
 
 

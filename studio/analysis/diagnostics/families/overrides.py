@@ -71,7 +71,7 @@ def _interfaces_in(sources: list[ConfigSource]) -> list[_Interface]:
 
 
 def _interfaces_in_use(project: ProjectSnapshot) -> set[_Interface]:
-    models = [case.judge_model for case in cases_of(project)]
+    models = [name for case in cases_of(project) for name in (case.judge_model, *case.models)]
     for interface in project.team.config.llm_interfaces.values():
         models += interface.fallback
     used = {_Interface("llm_interfaces", name) for name in models}

@@ -15,16 +15,18 @@ from studio.project.dynamic_refs import DynamicRef, find_dynamic_refs, full_id, 
 from studio.project.eval_cases import cases_of
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.disk import relative_path
+from studio.project.loading.layout import DATA_ENDINGS
 from studio.project.loading.resolver import Reference, SymbolKey
 from studio.project.loading.sources import AgentSource, MarkdownSource
 from studio.project.schema.types import SpannedStr
 from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import agents_reached
+from studio.project.yaml.tree import follow
 from studio.util.positions import line_and_column
 
 
 def follow_paths(plan: Refactoring, product_paths: Mapping[str, str]) -> None:
-    """Rewrite the paths of prompt files, scripts, OpenAPI files and databases that the planned moves would break.
+    """Rewrite the paths of prompt files, scripts, OpenAPI files, databases and data sets that the moves would break.
 
     `product_paths` holds the new Data Product folder of each agent that gets one, by id.
     """
@@ -43,6 +45,17 @@ def follow_paths(plan: Refactoring, product_paths: Mapping[str, str]) -> None:
         target = plan.moved(file)
         if relative_path(base, reference.name) != target:
             plan.rewrite(reference.path, reference.start, posixpath.relpath(f"/{target}", f"/{base}"))
+    _follow_data_sets(plan)
+
+
+def _follow_data_sets(plan: Refactoring) -> None:
+    for case in cases_of(plan.project):
+        written = case.source.document.find(["dataset"])
+        if written and case.data_path:
+            folder = posixpath.dirname(plan.moved(case.path))
+            target = plan.moved(case.data_path)
+            if relative_path(folder, case.source.values["dataset"].strip()) != target:
+                plan.rewrite(case.path, follow(written).start, posixpath.relpath(f"/{target}", f"/{folder}"))
 
 
 def _path_references(project: ProjectSnapshot) -> Iterator[tuple[Reference, AgentDef | None]]:
@@ -161,7 +174,9 @@ def update_dynamic_name(plan: Refactoring, name: DynamicRef, wanted: Iterable[st
     spellings = set(wanted)
     word = name.word
     for new in sorted(spellings - {word.text}):
-        if len(spellings) == 1:
+        if name.path.lower().endswith(DATA_ENDINGS):
+            plan.mention(name.path, word.start, word.end, new, certain=len(spellings) == 1)
+        elif len(spellings) == 1:
             plan.rewrite(name.path, word.start, new)
         elif name.chooser:
             plan.edit(name.path, append_item, name.chooser, new)
