@@ -21,8 +21,8 @@ _OUTPUTS = {
 
 
 def has_effects(call: Step) -> bool:
-    """Whether the call is of a flow or an MCP tool."""
-    return (call.source_file or "").endswith(".py") or call.span.name.startswith("MCP__")
+    """Whether the call is of a flow, an MCP tool or an API."""
+    return (call.source_file or "").endswith(".py") or call.span.name.startswith(("MCP__", "API__"))
 
 
 def becomes_a_mock(step: Step) -> bool:

@@ -4,8 +4,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from studio.errors import StudioError
+from studio.project.definitions import ApiInterface, McpInterface
 from studio.project.loading.resolver import INTERFACES_UNKNOWN
 from studio.project.snapshot import ProjectSnapshot
+from studio.project.uses import VARIABLE
+from studio.secrets.detection import is_credential_header, names_a_secret
 from studio.secrets.keys import Secrets
 
 
@@ -27,10 +30,16 @@ def redaction_settings(project: ProjectSnapshot) -> RedactionSettings:
 
 
 def secrets_of(project: ProjectSnapshot) -> Secrets:
-    """Give the project's secrets, with every key that a model names looked up, so that it is masked."""
+    """Give the project's secrets, with every key that a model or a header names looked up, so that it is masked."""
     secrets = Secrets(project.root)
     secrets.dotenv  # noqa: B018 (it raises when .env cannot be read)
     for name in {interface.api_key_env for interface in project.team.config.llm_interfaces.values()}:
         if name:
             secrets.get(name)
+    config = project.team.config
+    interfaces: list[McpInterface | ApiInterface] = [*config.mcp_interfaces.values(), *config.api_interfaces.values()]
+    for interface in interfaces:
+        for header, template in interface.headers.items():
+            for name in VARIABLE.findall(template):
+                secrets.get(name, is_key=is_credential_header(header, template) or names_a_secret(name))
     return secrets

@@ -59,7 +59,9 @@ class ProjectSnapshot:
 
     @property
     def files(self) -> tuple[str, ...]:
-        return tuple(self.sources)
+        """The paths of the files that were read. An OpenAPI file is no source, as it may be too large to edit."""
+        apis = [api.openapi for api in self.team.config.api_interfaces.values() if api.openapi]
+        return (*self.sources, *apis)
 
     @property
     def config_sources(self) -> list[ConfigSource]:

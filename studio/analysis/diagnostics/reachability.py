@@ -22,7 +22,7 @@ from studio.util.positions import line_and_column
 _NOT_INHERITED = (
     "missing-flow", "missing-hook", "missing-sub-agent", "missing-linked-agent",
     "missing-data-product", "missing-prompt-file", "missing-mcp-interface", "invalid-output-schema",
-    "near-miss", "no-schema", "tool-collision",
+    "near-miss", "no-schema", "tool-collision", "missing-api-interface", "missing-operation", "unusable-operation",
 )  # fmt: skip
 
 
@@ -101,6 +101,8 @@ class Reach:
             self._add_model(name)
         for name in agent.mcp_interfaces:
             self._add_interface(("mcp", "", name), "mcp_interfaces", name)
+        for name in agent.api_interfaces:
+            self._add_interface(("api", "", name), "api_interfaces", name)
 
     def _add_tools(self, tools: Iterable[ToolDef]) -> None:
         for tool in tools:

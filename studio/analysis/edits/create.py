@@ -72,8 +72,8 @@ def skill_name_error(project: ProjectSnapshot, product: str, name: str, agent_id
 def flow_name_error(project: ProjectSnapshot, product: str, name: str, replacing: str = "") -> str | None:
     if "-" in name or keyword.iskeyword(name) or hasattr(builtins, name):
         return "A flow is a Python function: its name has no -, and is none of Python's own words."
-    if name.startswith(("LU__", "MCP__")):
-        return "LU__ and MCP__ start the names of other tools. Choose another name."
+    if name.startswith(("LU__", "MCP__", "API__")):
+        return "LU__, MCP__ and API__ start the names of other tools. Choose another name."
     others = (flow.name for flow in find_product(project, product).flows if flow.name != replacing)
     return name_error(name, [*BUILT_IN_TOOLS, *others])
 

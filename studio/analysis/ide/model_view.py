@@ -5,10 +5,11 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from msgspec import Struct, json
+from msgspec.structs import replace
 
 from studio.agents import built_in_tools, roles
 from studio.agents.arguments import Field, schema_of
-from studio.agents.listed_tools import ListedTools
+from studio.agents.listed_tools import ListedTools, bound_by
 from studio.agents.prompt import system_prompt
 from studio.agents.tool_names import wire_names
 from studio.analysis.edits.structure import callers
@@ -17,7 +18,8 @@ from studio.core.chat_format import tool_json
 from studio.core.messages import ToolSchema
 from studio.core.usage import estimate_tokens
 from studio.errors import StudioError
-from studio.project.definitions import MAX_DEPTH, AgentDef, FlowDef
+from studio.project.definitions import MAX_DEPTH, AgentDef, ApiInterface, Config, FlowDef
+from studio.project.openapi.operations import Operation
 from studio.project.snapshot import ProjectSnapshot
 from studio.util.json_refs import inline_refs
 
@@ -67,7 +69,7 @@ def model_view(
         *(built_in_tools.hand_offs(agent, team) if role.may_hand_off else ()),
     ]
     tools: dict[str, ToolView] = {}
-    for tool in [*_listed(agent, declared, unknown), *map(_offer, offered)]:
+    for tool in [*_listed(agent, team.config, declared, unknown), *map(_offer, offered)]:
         tools.setdefault(tool.name, tool)
     prompt = system_prompt(agent, team, role)
     size = estimate_tokens(len(prompt.encode()))
@@ -106,12 +108,13 @@ def _chain(
     return [(caller, "owner"), *chain]
 
 
-def _listed(agent: AgentDef, declared: set[str], unknown: list[str]) -> Iterator[ToolView]:
+def _listed(agent: AgentDef, config: Config, declared: set[str], unknown: list[str]) -> Iterator[ToolView]:
     for entry, rules in ListedTools(agent).offered():
         name = entry.name
         if entry.flow:
-            bound = {binding.parameter for rule in rules for binding in rule.bind}
-            yield _flow(name, entry.flow, declared | bound, unknown)
+            yield _flow(name, entry.flow, declared | bound_by(rules), unknown)
+        elif entry.api:
+            yield _operation(name, config.api_interfaces[entry.api], entry.operations[0], declared | bound_by(rules))
         elif name == "query" and not agent.settings.database:
             # Only a flow that takes `context` can choose a database.
             start = agent.hooks.get("step_start")
@@ -138,6 +141,14 @@ def _flow(name: str, flow: FlowDef, declared: set[str], unknown: list[str]) -> T
             fields.append(Field(parameter.name, kind or Any, required=parameter.required))
     filled = tuple(parameter.name for parameter in flow.parameters if parameter.name in declared)
     return _view(name, flow.docstring, schema_of(fields), filled, flow.path, flow.line)
+
+
+def _operation(name: str, api: ApiInterface, operation: Operation, declared: set[str]) -> ToolView:
+    signature = api.signature_of(operation)
+    hidden = signature.with_namesakes(dict.fromkeys(declared, ""))
+    shown = tuple(parameter for parameter in signature.parameters if parameter.argument not in hidden)
+    filled = tuple(parameter.argument for parameter in signature.parameters if parameter.argument in hidden)
+    return _view(name, operation.description, replace(signature, parameters=shown).schema(), filled)
 
 
 def _offer(offer: built_in_tools.ToolDefinition) -> ToolView:

@@ -10,12 +10,15 @@ from studio.analysis.ide.cursor import CursorContext, context_at, word_at
 from studio.analysis.ide.inherited import inheritance_help
 from studio.analysis.ide.options import agent_symbol, describe_symbol, options_for
 from studio.analysis.ide.text_search import Location, location
+from studio.errors import StudioError
 from studio.project.definitions import TOOL_OPTIONS, AgentDef
 from studio.project.dynamic_refs import DynamicRef, find_dynamic_refs, skill_named
-from studio.project.loading.resolver import SymbolKey
+from studio.project.loading.resolver import Symbol, SymbolKey
+from studio.project.openapi.operations import Operation
 from studio.project.python.flow_files import FlowSource
 from studio.project.snapshot import ProjectSnapshot
 from studio.util.positions import line_and_column, line_starts
+from studio.util.text_files import read_text
 
 
 class Hover(Struct, frozen=True):
@@ -62,19 +65,41 @@ def _inheritance_at(project: ProjectSnapshot, path: str, cursor: CursorContext) 
 def definition(project: ProjectSnapshot, path: str, text: str, offset: int) -> Location | None:
     """Where the name at the cursor is defined."""
     for key in used_at(project, path, text, offset):
-        kind, _, name = key
+        kind, scope, name = key
         symbol = project.symbols[key]
+        if kind in ("operation", "openapi"):
+            if found := _in_openapi_file(project, symbol):
+                return found
+            if kind == "openapi":
+                continue
+            kind, name = "api", scope  # its file is too large for the editor
+            symbol = project.symbols[kind, "", name]
         file = _first_file_of(project, name) if kind == "product" else symbol.path
         if file not in project.sources:
             continue
         file_text = project.sources[file].text
         start = end = line_starts(file_text)[symbol.line - 1]
-        if kind in ("flow", "model", "mcp"):  # these have their name on that line
+        if kind in ("flow", "model", "mcp", "api"):  # these have their name on that line
             match = re.compile(rf".*?\b({re.escape(name)})\b").match(file_text, start)
             if match:
                 start, end = match.span(1)
         return location(file, file_text, start, end)
     return None
+
+
+def _in_openapi_file(project: ProjectSnapshot, symbol: Symbol) -> Location | None:
+    """Where an OpenAPI file has an operation's id, or else its path. None if the editor cannot open the file."""
+    try:
+        text = read_text(project.root / symbol.path).text
+    except (OSError, StudioError):
+        return None
+    operation = symbol.value
+    if isinstance(operation, Operation):
+        by_id = rf"""operationId["']?\s*:\s*["']?({re.escape(operation.operation_id)})["']?\s*(?:[,}}#]|$)"""
+        by_path = rf"""({re.escape(operation.path)})["']?\s*:"""
+        if match := re.search(by_id if operation.operation_id else by_path, text, re.MULTILINE):
+            return location(symbol.path, text, *match.span(1))
+    return location(symbol.path, text, 0, 0)
 
 
 def _first_file_of(project: ProjectSnapshot, product_name: str) -> str:
@@ -122,6 +147,7 @@ def used_at(project: ProjectSnapshot, path: str, text: str, offset: int) -> list
         ]
         # `LU__<lu>__<flow>` refers to the Data Product too, but the flow is what one looks for.
         here = [reference for reference in here if reference.refers != "product"] or here
+        here.sort(key=lambda reference: reference.refers == "api")  # and so is an operation, before its API
         if here:
             return list(dict.fromkeys(reference.target for reference in here if reference.target))
         for use in find_dynamic_refs(project, word, only=path):
@@ -151,12 +177,15 @@ def _dynamic_targets(project: ProjectSnapshot, name: DynamicRef) -> Iterator[Sym
 
 
 def _tool_symbols(project: ProjectSnapshot, agent: AgentDef, tool_name: str) -> Iterator[SymbolKey]:
-    """The flow or the sub-agent that an agent calls by this name."""
+    """The flow, operation or sub-agent that an agent calls by this name."""
     flows = [tool.flow for tool in agent.listed_tools if tool.flow and tool.name == tool_name]
     for flow in flows:
         for product in project.products:
             if flow.path in product.flow_files:
                 yield "flow", product.name, flow.name
+    for tool in agent.listed_tools:
+        if tool.api and (operation := tool.named_operations.get(tool_name)):
+            yield "operation", tool.api, operation.name
     for entry in agent.sub_agents:
         if entry.name == tool_name:
             yield agent_symbol(project, entry.agent_id)
@@ -169,7 +198,7 @@ def defined_at(project: ProjectSnapshot, path: str, text: str, offset: int) -> l
         for (kind, scope, name), symbol in project.symbols.items()
         if symbol.path == path and kind != "unknown"
     ]
-    defines_interfaces = any(kind in ("model", "mcp") for kind, _, _ in keys)
+    defines_interfaces = any(kind in ("model", "mcp", "api") for kind, _, _ in keys)
     if not defines_interfaces and not isinstance(project.sources.get(path), FlowSource):
         return keys
     start, end = word_at(text, offset)

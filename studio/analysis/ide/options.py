@@ -15,16 +15,17 @@ from studio.project.dynamic_refs import script_paths, tool_names
 from studio.project.eval_cases import cases_of
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.layout import SHARED
-from studio.project.loading.resolver import SymbolKey, agent_key, agents_scope, skill_scopes
-from studio.project.schema.fields import TOOL
+from studio.project.loading.resolver import Resolver, SymbolKey, agent_key, agents_scope, skill_scopes
+from studio.project.loading.tool_entries import bindable_parameters
 from studio.project.schema.reader import FLAGS
-from studio.project.schema.types import Choice, Either, Entry, Flag, Kind, ListOf, Name, Refers
+from studio.project.schema.types import Choice, Either, Entry, Flag, Kind, ListOf, Name, Refers, SpannedStr
 from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import agents_reached
 
 log = logging.getLogger(__name__)
 
 _PROMPT_ENDINGS = (".md", ".txt")
+_OPENAPI_ENDINGS = (".yaml", ".yml", ".json")
 _DATABASE_ENDINGS = (".db", ".sqlite", ".sqlite3")
 
 
@@ -87,6 +88,10 @@ def describe_symbol(project: ProjectSnapshot, key: SymbolKey) -> str:
             return interface.model or f"A scripted model: `{interface.script}`"
         case "mcp":  # its address or command may hold a key
             return f"An MCP server of `{symbol.path}`."
+        case "api":
+            return f"The API of `{symbol.value.openapi}`."
+        case "operation":
+            return f"`{symbol.value.route}`\n{symbol.value.summary}".strip()
         case "product":
             return f"The Data Product in `{symbol.path or '.'}`."
     return f"`{symbol.path}`"
@@ -132,6 +137,8 @@ def _names(project: ProjectSnapshot, path: str, refers: Refers, siblings: Mappin
         yield from _flows(project, path, node, refers)
     elif refers == "script":
         yield from (_option(project, ("file", "", script)) for script in script_paths(project))
+    elif refers == "openapi":
+        yield from (file for file in _files(project, "", _OPENAPI_ENDINGS) if file.name not in project.sources)
     elif node is None:
         return
     elif refers == "skill":
@@ -149,20 +156,36 @@ def _names(project: ProjectSnapshot, path: str, refers: Refers, siblings: Mappin
         yield from _files(project, node.place.product_path, _DATABASE_ENDINGS)
 
 
-def _flows(project: ProjectSnapshot, path: str, node: AgentNode | None, refers: Refers) -> Iterator[Option]:
-    """The tools or hooks that a file can name: built-in, its own Data Product's, shared, MCP, then all others."""
+def _product_of(project: ProjectSnapshot, path: str) -> str:
+    """The name of the Data Product that holds a file. Empty if none does."""
     enclosing = [product for product in project.products if path.startswith(f"{product.path}/") or not product.path]
-    own = max(enclosing, key=lambda product: len(product.path)).name if enclosing else ""
+    return max(enclosing, key=lambda product: len(product.path)).name if enclosing else ""
+
+
+def _flows(project: ProjectSnapshot, path: str, node: AgentNode | None, refers: Refers) -> Iterator[Option]:
+    """The tools or hooks that a file can name: built-in, its own Data Product's, shared, MCP, API, then all others."""
+    own = _product_of(project, path)
     if refers == "tool":
         yield from (Option(name, tool.description) for name, tool in LISTED_BUILT_INS.items())
     yield from _in_scopes(project, "flow", own, SHARED)
     if node and refers == "tool":
         for server in node.definition.mcp_interfaces:
             yield Option(f"MCP__{server}__*", f"Every tool of `{server}`.", ("mcp", "", server))
+    if refers == "tool":
+        yield from _operations(project)
     for key in project.symbols:
         kind, product_name, name = key
         if kind == "flow" and product_name not in (own, SHARED):
             yield _option(project, key, f"LU__{product_name}__{name}")
+
+
+def _operations(project: ProjectSnapshot) -> Iterator[Option]:
+    """The operations of all APIs, each API's after a pattern for all of them."""
+    for name, api in project.team.config.api_interfaces.items():
+        if api.description and api.description.operations and ("api", "", name) in project.symbols:
+            yield Option(f"API__{name}__*", f"Every operation of `{name}`.", ("api", "", name))
+            for operation in api.description.operations:
+                yield _option(project, ("operation", name, operation), f"API__{name}__{operation}")
 
 
 def _sub_agents(project: ProjectSnapshot, node: AgentNode, siblings: Mapping[str, object]) -> Iterator[Option]:
@@ -217,18 +240,12 @@ def _names_in_test(project: ProjectSnapshot, path: str, refers: Refers) -> Itera
 
 def parameter_options(project: ProjectSnapshot, path: str, tool_name: str) -> list[Option]:
     """The parameters that a tool's `bind` can have as keys. Empty for an MCP tool, as only its server knows them."""
-    for tool in options_for(project, path, TOOL.keys["name"].kind):
-        if tool.name != tool_name or tool.symbol is None:
-            continue
-        kind, _, _ = tool.symbol
-        if kind == "flow":
-            flow = project.symbols[tool.symbol].value
-            return [
-                Option(parameter.name, f"A parameter of `{flow.name}`. Name the input that fills it.")
-                for parameter in flow.parameters
-                if parameter.name != "context"
-            ]
-    return []
+    resolver = Resolver(project.symbols, path, _product_of(project, path))
+    tool = resolver.tool(SpannedStr(tool_name, 0, 0))
+    if tool is None:
+        return []
+    help = f"A parameter of `{tool.flow.name if tool.flow else tool.name}`. Name the input that fills it."
+    return [Option(name, help) for name in bindable_parameters(tool)]
 
 
 def input_options(project: ProjectSnapshot, path: str) -> list[Option]:

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from msgspec import Struct
 
-from studio.agents.listed_tools import ListedTools
+from studio.agents.listed_tools import ListedTools, bound_by
 from studio.errors import StudioError
 from studio.project.definitions import AgentDef
+from studio.project.loading.tool_entries import bindable_parameters
 from studio.runtime.tools.binding import spelling_advice
 from studio.util.spelling import fold
 
@@ -23,7 +24,7 @@ Spellings = Mapping[str, Mapping[str, Spelling]]  # by folded name, then by name
 
 
 def spellings_of(agents: Iterable[AgentDef]) -> Spellings:
-    """Collect the input names that the agents and their flows accept."""
+    """Collect the input names that the agents, their flows and their APIs accept."""
     found: dict[str, dict[str, Spelling]] = {}
     for agent in agents:
         for spelling in _accepted_by(agent):
@@ -49,11 +50,7 @@ def _accepted_by(agent: AgentDef) -> Iterator[Spelling]:
         yield Spelling(declared.name, agent.name, is_tool=False)
     listed = ListedTools(agent, skills_read=[skill.name for skill in agent.skills])
     for entry, rules in listed.offered():
-        if entry.flow is None:
-            continue
-        bound: set[str] = set()
-        for rule in rules:
-            bound.update(binding.parameter for binding in rule.bind)
-        for parameter in entry.flow.parameters:
-            if parameter.name not in bound and parameter.name != "context":
-                yield Spelling(parameter.name, entry.name, is_tool=True)
+        bound = bound_by(rules)
+        for parameter in bindable_parameters(entry):
+            if parameter not in bound:
+                yield Spelling(parameter, entry.name, is_tool=True)

@@ -86,7 +86,9 @@ def _tool_names(team: Team) -> list[str]:
     names = set()
     for agent in team.agents.values():
         for tool in agent.listed_tools:
-            if "*" not in tool.name:
+            if tool.api:
+                names.update(tool.tool_names)
+            elif "*" not in tool.name:
                 names.add(tool.flow.name if tool.flow else tool.name)
     return sorted(names)
 

@@ -24,13 +24,14 @@ VERBS = {
     "flow": ("rename",),
     "model": ("rename",),
     "mcp": ("rename",),
+    "api": ("rename",),
 }
 
 
 class Subject(NamedTuple):
     """Something to rename, move or delete."""
 
-    kind: Literal["agent", "skill", "product", "file", "flow", "model", "mcp"]
+    kind: Literal["agent", "skill", "product", "file", "flow", "model", "mcp", "api"]
     key: str  # an agent's id, a Data Product's name, or the path of the file that is or defines it
     name: str
 

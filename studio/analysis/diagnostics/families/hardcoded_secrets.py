@@ -65,7 +65,7 @@ def check_file(source: Source) -> Iterator[Problem]:
     certainty = dict.fromkeys(shaped, True)  # by span
     advice = "Move it to `.env`, and replace the key if this file was ever shared."
     if isinstance(source, ConfigSource):
-        advice = f"{advice} Name its variable in `api_key_env`, or as `${{NAME}}` for an MCP server."
+        advice = f"{advice} Name its variable in `api_key_env`, or as `${{NAME}}` for an MCP server or an API."
         for name, value in _interface_settings(source):
             if any(value.start <= start < value.end for start, _ in shaped):
                 continue

@@ -93,9 +93,10 @@ def _possibly_taken_arguments(node: AgentNode, project: ProjectSnapshot) -> list
     callees = dict(listed_callees(agent))
     found: dict[str, TakenArgument] = {}
     for tool in agent.listed_tools:
-        if not tool.enabled or tool.name not in callees:
+        if not tool.enabled:
             continue
-        suspects = parameters_of(callees[tool.name]).keys() - intended
+        arguments = [parameters_of(callees[name]) for name in tool.tool_names if name in callees]
+        suspects = set[str]().union(*arguments) - intended
         for hook, guard in hook_uses(agent.hooks, [tool]):
             if hook not in _GUARD_HOOKS:
                 continue

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_INTERFACE_KINDS = ("model", "role", "mcp")
+_INTERFACE_KINDS = ("model", "role", "mcp", "api")
 _ENTRY_RECORDS = {"skills": SKILL_ENTRY, "sub_agents": SUB_AGENT}  # for any other list, that of `tools` will do
 # By the key that names a flow: the hook whose fields that flow is passed.
 _HOOK_OF_KEY: dict[str | int, HookName] = {name: name for name in HOOK_FIELDS}
@@ -69,7 +69,7 @@ def _where_else(project: ProjectSnapshot, reference: Reference) -> str:
 @yaml_fix(
     "missing-sub-agent", "missing-data-product", "missing-linked-agent", "missing-flow", "missing-hook",
     "missing-skill", "missing-prompt-file", "missing-script", "missing-database", "missing-interface",
-    "missing-mcp-interface",
+    "missing-mcp-interface", "missing-api-interface", "missing-operation", "missing-openapi",
 )  # fmt: skip
 def fix_name(context: FixContext) -> Iterator[Fix]:
     """Offer to respell the name, to create what it names, or to remove it."""
@@ -87,7 +87,7 @@ def fix_name(context: FixContext) -> Iterator[Fix]:
         yield context.remove("Remove the hook", context.steps)
     elif context.list_item:
         yield from remove_entry(context)
-    elif reference.refers != "script":
+    elif reference.refers not in ("script", "openapi"):
         yield context.remove(f"Remove {key}", context.steps)
 
 

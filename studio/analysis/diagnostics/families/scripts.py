@@ -20,7 +20,7 @@ from studio.analysis.diagnostics.parameters import (
 )
 from studio.analysis.diagnostics.quick_fixes import use_suggestion
 from studio.analysis.diagnostics.registry import fix, project_check
-from studio.project.definitions import OFFERED_BY, FlowDef
+from studio.project.definitions import OFFERED_BY
 from studio.project.dynamic_refs import WrittenCall, script_agent_names, script_paths, script_rules
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.sources import ScriptSource
@@ -44,7 +44,7 @@ fix(SCRIPT_UNKNOWN_AGENT, SCRIPT_UNKNOWN_TOOL, SCRIPT_WRONG_ARGUMENT)(use_sugges
 
 _AGENTS_WITHOUT_FILE = ("worker", "planner", "judge", "compaction")
 _SUB_AGENT_PARAMETERS = ("agent", "target_agent")  # of built-in tools
-_REFERENCES_THAT_BRING_TOOLS = ("tool", "skill", "sub-agent", "linked-agent", "product", "mcp")
+_REFERENCES_THAT_BRING_TOOLS = ("tool", "skill", "sub-agent", "linked-agent", "product", "mcp", "api", "operation")
 
 
 class _Caller(NamedTuple):
@@ -110,9 +110,11 @@ def _caller(node: AgentNode, project: ProjectSnapshot) -> _Caller:
     built_ins = [*built_in_tools.hand_offs(agent, project.team), *built_in_tools.own_tools(agent, as_owner(agent))]
     bound: set[tuple[str, str]] = set()
     for tool in agent.guarding_tools:
-        bound.update((tool.name, binding.parameter) for binding in tool.bind)
+        for name in tool.tool_names:
+            bound.update((name, binding.parameter) for binding in tool.bind)
     sources = [node.source, *(project.sources[skill.path] for skill in agent.skills)]
     lacks_tools = any(one.refers in _REFERENCES_THAT_BRING_TOOLS for one in node.unresolved)
+    lacks_tools |= any(tool.api and not tool.operations for tool in agent.listed_tools)  # its file is broken
     return _Caller(
         names=(agent.name, *agent.helper_names),
         callees={tool.name: tool for tool in built_ins} | dict(listed_callees(agent)),
@@ -206,7 +208,7 @@ class _CallChecker:
         callees = self._callees[tool]
         if not callees or not parameters_are_known(self._project, callees):
             return
-        is_built_in = not any(isinstance(callee, FlowDef) for callee in callees)
+        is_built_in = all(isinstance(callee, ToolDefinition) for callee in callees)
         wrong = list(self._check_given(call, callees, is_built_in))
         # A misspelt argument would also count as missing.
         yield from wrong or self._check_missing(call, callees, is_built_in)

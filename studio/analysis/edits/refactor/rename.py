@@ -47,7 +47,7 @@ from studio.project.loading.resolver import Reference, SymbolKey, skill_scopes
 from studio.project.loading.sources import MarkdownSource
 from studio.project.snapshot import ProjectSnapshot
 
-_SECTIONS = {"model": "llm_interfaces", "mcp": "mcp_interfaces", "spawner": "spawners"}
+_SECTIONS = {"model": "llm_interfaces", "mcp": "mcp_interfaces", "api": "api_interfaces", "spawner": "spawners"}
 
 
 def rename_agent(project: ProjectSnapshot, agent_id: str, name: str) -> Refactoring:

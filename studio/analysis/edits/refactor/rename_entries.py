@@ -1,4 +1,4 @@
-"""Renames an entry of a map: a model interface, an MCP server, a spawner, or a variable or header of a server."""
+"""Renames an entry of a map: a model interface, an MCP server, an API, a spawner, a variable or a header."""
 
 from studio.analysis.edits.create import name_error, raise_if_error
 from studio.analysis.edits.refactor.plan import Refactoring, scalars_of
@@ -15,9 +15,11 @@ from studio.analysis.edits.refactor.update_references import (
 from studio.analysis.edits.values import rename_key
 from studio.errors import StudioError
 from studio.project.dynamic_refs import find_dynamic_refs, tool_names
-from studio.project.loading.resolver import SymbolKind
+from studio.project.loading.sources import INTERFACE_SECTIONS
 from studio.project.snapshot import ProjectSnapshot
 from studio.project.yaml.tree import KeyPath
+
+_TOOL_PREFIXES = {"mcp": "MCP__", "api": "API__"}
 
 
 def rename_entry(project: ProjectSnapshot, path: str, key_path: KeyPath, name: str) -> Refactoring:
@@ -25,7 +27,7 @@ def rename_entry(project: ProjectSnapshot, path: str, key_path: KeyPath, name: s
     section = str(key_path[0])
     old = str(key_path[-1])
     plan = Refactoring(project, f"Rename {old} to {name}")
-    if len(key_path) == 2 and section in ("llm_interfaces", "mcp_interfaces"):
+    if len(key_path) == 2 and section in INTERFACE_SECTIONS:
         _rename_interface(plan, section, old, name)
     else:
         plan.edit(path, rename_key, key_path, name)
@@ -35,9 +37,10 @@ def rename_entry(project: ProjectSnapshot, path: str, key_path: KeyPath, name: s
 
 
 def _rename_interface(plan: Refactoring, section: str, old: str, name: str) -> None:
-    """Rename a model or MCP interface in every config file, since one file's replaces another's of the same name."""
+    """Rename an interface in every config file, since one file's replaces another's of the same name."""
     project = plan.project
-    kind: SymbolKind = "mcp" if section == "mcp_interfaces" else "model"
+    kind = INTERFACE_SECTIONS[section]
+    prefix = _TOOL_PREFIXES.get(kind)
     old_key = (kind, "", old)
     taken = (other for other_kind, _, other in project.symbols if other_kind == kind and other != old)
     raise_if_error(name_error(name, taken))
@@ -50,19 +53,19 @@ def _rename_interface(plan: Refactoring, section: str, old: str, name: str) -> N
             continue
         if not reference.end:  # the reference is implied, not written
             raise StudioError(f"`{old}` cannot be renamed: {reference.path} names no model, and so runs on it.")
-        if f"MCP__{old}__" not in plan.written(reference):
+        if not prefix or f"{prefix}{old}__" not in plan.written(reference):
             plan.rewrite(reference.path, reference.start, name)
-    if kind == "mcp":
-        _follow_mcp_tools(plan, old, name)
+    if prefix:
+        _follow_tools(plan, prefix, old, name)
+        note_recordings(plan, {node.place.id for node in users_of(project, old_key)})
     else:
         _follow_judge_model(plan, old, name)
 
 
-def _follow_mcp_tools(plan: Refactoring, old: str, name: str) -> None:
+def _follow_tools(plan: Refactoring, prefix: str, old: str, name: str) -> None:
     if "__" in name or name.endswith("_"):
-        raise StudioError(f"`MCP__{name}__…` could be read in two ways. Choose a name without `__` or a last `_`.")
-    follow_prefix(plan, "MCP__", old, name)
-    note_recordings(plan, {node.place.id for node in users_of(plan.project, ("mcp", "", old))})
+        raise StudioError(f"`{prefix}{name}__…` could be read in two ways. Choose a name without `__` or a last `_`.")
+    follow_prefix(plan, prefix, old, name)
 
 
 def _follow_judge_model(plan: Refactoring, old: str, name: str) -> None:
