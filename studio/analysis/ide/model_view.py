@@ -21,7 +21,7 @@ from studio.errors import StudioError
 from studio.project.definitions import MAX_DEPTH, AgentDef, ApiInterface, Config, FlowDef
 from studio.project.openapi.operations import Operation
 from studio.project.snapshot import ProjectSnapshot
-from studio.util.json_refs import inline_refs
+from studio.util.json_refs import inline_refs, with_enum_types
 
 Route = Literal["owner", "task", "delegate"]
 
@@ -66,7 +66,7 @@ def model_view(
     unknown = list(_unknown(agent))
     offered = [
         *built_in_tools.own_tools(agent, role),
-        *(built_in_tools.hand_offs(agent, team) if role.may_hand_off else ()),
+        *(built_in_tools.hand_offs(agent, team, roles.declared_inputs(chain[0][0], team)) if role.may_hand_off else ()),
     ]
     tools: dict[str, ToolView] = {}
     for tool in [*_listed(agent, team.config, declared, unknown), *map(_offer, offered)]:
@@ -152,11 +152,11 @@ def _operation(name: str, api: ApiInterface, operation: Operation, declared: set
 
 
 def _offer(offer: built_in_tools.ToolDefinition) -> ToolView:
-    return _view(offer.name, offer.description, schema_of(offer.fields))
+    return _view(offer.name, offer.description, offer.schema)
 
 
 def _view(name: str, description: str, schema: dict[str, Any], *more: Any) -> ToolView:
-    name, schema = wire_names([name])[name], inline_refs(schema)
+    name, schema = wire_names([name])[name], with_enum_types(inline_refs(schema))
     sent = tool_json(ToolSchema(name, description, schema))
     return ToolView(name, description, schema, estimate_tokens(len(json.encode(sent))), *more)
 

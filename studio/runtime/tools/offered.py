@@ -1,10 +1,9 @@
 """Which tools a run is offered. A call of any other tool is refused."""
 
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from studio.agents import built_in_tools
-from studio.agents.arguments import Field, check, schema_of
 from studio.agents.built_in_tools import ToolDefinition
 from studio.agents.listed_tools import ListedTools
 from studio.agents.roles import accepting
@@ -16,7 +15,6 @@ from studio.runtime.tools import built_in, planning, questions, skills
 from studio.runtime.tools.flow_tools import flow_tool
 from studio.runtime.tools.tool import Tool, ToolKind, Toolset, ToolWork
 from studio.runtime.turn.state import Run
-from studio.util.json_refs import inline_refs
 from studio.util.wording import one_line
 
 _WORK: dict[str, ToolWork] = {
@@ -88,7 +86,7 @@ def _implied_tools(run: Run, may_ask: bool) -> list[Tool]:
         if may_ask or definition.name != "ask_user":
             tools.append(_built_in_tool(run, definition, "plain"))
     if role.may_hand_off:
-        for definition in built_in_tools.hand_offs(run.agent, run.context.team):
+        for definition in built_in_tools.hand_offs(run.agent, run.context.team, run.spec.inputs.callers):
             kind: ToolKind = "delegate" if definition.name == "delegate" else "hand_off"
             tools.append(_built_in_tool(run, definition, kind))
     return tools
@@ -121,19 +119,15 @@ def _built_in_tool(run: Run, definition: ToolDefinition, kind: ToolKind, rules: 
     return Tool(
         name=definition.name,
         description=definition.description,
-        schema=_schema_of(definition.fields),
-        check=partial(check, definition.fields),
+        schema=definition.schema,
+        unlisted=definition.unlisted,
+        check=definition.check,
         work=work,
         kind=kind,
         rules=rules,
         path=run.agent.path or None,
         summary=None if kind == "plain" else partial(_child_name, run.agent.name, definition),
     )
-
-
-@lru_cache(maxsize=1024)
-def _schema_of(fields: tuple[Field, ...]) -> dict[str, Any]:
-    return inline_refs(schema_of(fields))
 
 
 def _child_name(caller: str, definition: ToolDefinition, given: dict[str, Any]) -> str:
