@@ -25,6 +25,7 @@ _KINDS = {
     "product": "Data Product",
     "model": "model interface",
     "mcp": "MCP server",
+    "api": "API",
     "spawner": "spawner",
     "file": "file",
 }

@@ -11,7 +11,7 @@ from studio.project.loading.loader import ProjectLoader
 from studio.project.loading.unresolved import explain_unresolved
 from studio.project.problems import CODES
 
-_ENTRIES = ("tool", "skill", "sub-agent", "mcp", "product")
+_ENTRIES = ("tool", "skill", "sub-agent", "mcp", "api", "operation", "product")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
