@@ -1,0 +1,1 @@
+from tests.support.rest_api import api  # noqa: F401 (a fixture)
