@@ -113,7 +113,7 @@ class SnapshotBuilder:
             folders=tuple(dict.fromkeys(folders)),
             layout=self.layout,
             symbols=self._symbols,
-            non_agent_references=(*references, *self._skill_references(products)),
+            non_agent_references=(*references, *self._skill_references(products), *self._test_references()),
             problems=tuple(self._problems),
             installed=installed,
         )
@@ -365,6 +365,17 @@ class SnapshotBuilder:
                     resolver = Resolver(self._symbols, skill.path, product.name, subject)
                     build_tools(tools, resolver)
                     references += resolver.references
+        return references
+
+    def _test_references(self) -> list[Reference]:
+        """Resolve the flows that tests call themselves."""
+        references = []
+        for place in self.layout.agents.values():
+            for path in place.evals:
+                resolver = Resolver(self._symbols, path, place.product)
+                for name in Case(path, place.id, self._source(path, read_case)).flow_names:
+                    resolver.flow(name)
+                references += resolver.references
         return references
 
 

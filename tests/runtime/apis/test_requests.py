@@ -35,7 +35,10 @@ async def test_arguments_arrive_in_the_path_the_query_a_header_and_the_body(api)
     assert listing.line == "GET /v1/orders?customer=a%26b%3Dc%20%23%C3%BC"
     assert listing.headers["X-Note"] == "hi"
     assert update.line == "PUT /v1/orders/a%20b%3Fc%3D%2541%23"
-    assert (update.headers["Content-Type"], json.loads(update.body)) == ("application/json", {"id": "new", "note": None})
+    assert (update.headers["Content-Type"], json.loads(update.body)) == (
+        "application/json",
+        {"id": "new", "note": None},
+    )
 
 
 @pytest.mark.parametrize("value", ["", " ", ".", "..", "%2e%2E", "%252e", "..;x", "7/refund", "..\\a", "7%2Frefund"])
@@ -138,10 +141,16 @@ def test_a_form_body_is_written_by_its_encodings():
 
 def test_a_multipart_body_sends_the_text_of_a_file_and_reads_none():
     schema = {"properties": {"file": {"type": "string", "format": "binary"}, "meta": {}, "tags": {}}}
-    request = build({"file": __file__, "meta": {"a": 1}, "tags": ["é", 2]}, requestBody=body("multipart/form-data", schema))
+    request = build(
+        {"file": __file__, "meta": {"a": 1}, "tags": ["é", 2]}, requestBody=body("multipart/form-data", schema)
+    )
     message = message_from_bytes(f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode() + request.body)
     parts = [
-        (part.get_param("name", header="Content-Disposition"), part.get_filename(), part.get_payload(decode=True).decode())
+        (
+            part.get_param("name", header="Content-Disposition"),
+            part.get_filename(),
+            part.get_payload(decode=True).decode(),
+        )
         for part in message.get_payload()
     ]
     assert parts == [("file", "file", __file__), ("meta", None, '{"a":1}'), ("tags", None, "é"), ("tags", None, "2")]

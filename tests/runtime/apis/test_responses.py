@@ -26,7 +26,10 @@ KEY = "a81f5c7e90b2d4"
         (Reply(b"{broken"), "{broken"),
         (Reply("é".encode("latin-1"), headers={"Content-Type": "text/plain; charset=latin-1"}), "é"),
         (Reply(b"", 201, {"Location": "/orders/8"}), {"status": 201, "location": "/orders/8"}),
-        (Reply(b"\x89PNG", 200, {"Content-Type": "image/png"}), {"status": 200, "content_type": "image/png", "bytes": 4}),
+        (
+            Reply(b"\x89PNG", 200, {"Content-Type": "image/png"}),
+            {"status": 200, "content_type": "image/png", "bytes": 4},
+        ),
     ],
 )
 async def test_the_response_is_the_result(api, reply, result):
@@ -73,7 +76,9 @@ async def test_a_slow_api_times_out(api):
 
 
 async def test_a_get_follows_redirects_within_its_host_but_not_for_ever(api):
-    api.server.respond = lambda request: Reply("here") if request.target == "/new" else Reply(b"", 301, {"Location": "/new"})
+    api.server.respond = lambda request: (
+        Reply("here") if request.target == "/new" else Reply(b"", 301, {"Location": "/new"})
+    )
     assert (await api.run(GET)).answer == "here"
     api.server.requests.clear()
     api.server.respond = lambda request: Reply(b"", 302, {"Location": "/again"})

@@ -25,7 +25,8 @@ def rename_file(project: ProjectSnapshot, path: str, name: str) -> Refactoring:
     case = next((case for case in cases_of(project) if case.path == path), None)
     is_reference = any(path in paths for paths in project.layout.references.values())
     endings = (old.suffix, *REFERENCE_ENDINGS) if is_reference else (old.suffix,)
-    if (defines_flows or case or is_reference) and not name.endswith(endings):
+    is_data_set = path in project.layout.data_files
+    if (defines_flows or case or is_reference or is_data_set) and not name.endswith(endings):
         raise StudioError(f"End the name in `{old.suffix}`, or the file is no longer read.")
     if defines_flows:
         raise_if_error(flow_file_error(project, path, name.removesuffix(".py")))
