@@ -1,5 +1,8 @@
 """A reply's cost, from what its provider reports."""
 
+import subprocess
+import sys
+
 import pytest
 
 from studio.models.metering import usage_of
@@ -113,3 +116,30 @@ def test_the_responses_api_is_priced_with_its_cache_and_tier():
     usage = {"input_tokens": 1000, "output_tokens": 100, "input_tokens_details": {"cached_tokens": 400}}
     spent = metered("openai/gpt-5.4", responses_counts(usage, "priority"))
     assert spent.cost == pytest.approx(2 * (600 * 2.5 + 400 * 0.25 + 100 * 15) / 1e6)
+
+
+@pytest.mark.parametrize("reported", [{"total_tokens": 101_100}, {"cost": 1.5}])
+async def test_max_cost_counts_hidden_reasoning_and_a_reported_cost(harness, reported):
+    interface = f"{{model: openai/gpt-5.4, api_base: '{harness.provider.url}'}}"
+    (harness.root / "studio.yaml").write_text(f"llm_interfaces:\n  default: {interface}")
+    harness.agents(main="settings: {max_cost: 1}")
+    call = {"index": 0, "id": "a", "function": {"name": "current_datetime", "arguments": "{}"}}
+    harness.provider.respond = lambda request: chunks(
+        delta(tool_calls=[call]), *ending("tool_calls", TOKENS | reported)
+    )
+    done = await harness.run()
+    assert done.failure.data["limit"] == "max_cost"
+    assert done.usage.cost == pytest.approx(1.5, abs=0.01)
+    assert len(harness.provider.requests) == 1
+
+
+def test_pricing_imports_no_price_library():
+    code = """
+import sys
+from studio.models.prices import cost_of
+from studio.project.definitions import LlmInterface
+assert cost_of(LlmInterface("x", "openai/qwen3"), 1, 1) is None
+assert cost_of(LlmInterface("x", "gemini/gemini-flash-latest"), 1, 1)
+assert not {"litellm", "genai_prices", "pydantic"} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

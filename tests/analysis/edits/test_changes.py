@@ -74,7 +74,7 @@ def test_an_invalid_name_is_refused(tmp_path, name):
 def test_connecting_a_model_replaces_one_interface_in_a_file_that_git_ignores(tmp_path):
     loader = shop(tmp_path, "=== .gitignore\n/.env")
     local = LlmInterface("default", "openai/q:8b", api_base="http://127.0.0.1:9/v1", transport="direct")
-    other, hosted = LlmInterface("other", "a/b"), LlmInterface("default", "anthropic/x", api_key_env="MY_KEY")
+    other, hosted = LlmInterface("other", "a/b"), LlmInterface("default", "gemini/x", api_key_env="MY_KEY")
     for interface in (local, other, hosted):
         apply_change(tmp_path, connect_model(loader.load(), interface))
         assert loader.load().team.config.llm_interfaces[interface.name] == interface

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QApplication
 from studio.ui.chat import connect
 from studio.ui.chat.connect import PROVIDERS, SERVER
 from tests.support.files import write_files
+from tests.support.provider import fail
 from tests.support.ui import click, dialog, shown_dialog, wait_until
 from tests.ui.helpers.chat import send_message, trusted_project, wait_for_turn
 
@@ -147,3 +148,12 @@ def test_the_status_bar_puts_the_agent_on_another_interface(window_with, provide
     assert provider.requests[0].body["model"] == "small"
     window.workspace.undo()
     wait_until(lambda: window.run_controller.model.text() == "Model: openai/default")
+
+
+def test_test_reaches_a_hosted_provider_on_its_default_transport(window_with, provider):
+    provider.respond = lambda request: fail(402, "No credit is left")
+    interface = {"model": "anthropic/claude-haiku-5-5", "api_base": provider.url.removesuffix("/v1")}
+    form = open_connect(window_with(default=interface | {"params": {"max_tokens": 77}}))
+    click(form, "Test")
+    wait_until(lambda: "No credit is left" in form.outcome.text())
+    assert provider.requests[0].body["max_tokens"] == 77
