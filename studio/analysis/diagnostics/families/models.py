@@ -198,6 +198,10 @@ def check_server_variables(project: ProjectSnapshot, environment: Environment) -
         document = _config_with(project, "mcp", name).document
         for variable in variables_of(server):
             yield from _check_variable(environment, variable, document, ["mcp_interfaces", name])
+    for name, api in project.team.config.api_interfaces.items():
+        document = _config_with(project, "api", name).document
+        for variable in variables_of(api):
+            yield from _check_variable(environment, variable, document, ["api_interfaces", name])
 
 
 def _check_variable(environment: Environment, variable: str, document: Document, steps: KeyPath) -> Iterator[Problem]:
@@ -275,7 +279,7 @@ def check_budgets(project: ProjectSnapshot) -> Iterator[Problem]:
             yield node.source.document.key_problem(["settings", "max_cost"], UNKNOWN_PRICE, message)
 
 
-def _config_with(project: ProjectSnapshot, kind: Literal["model", "mcp"], name: str) -> ConfigSource:
+def _config_with(project: ProjectSnapshot, kind: Literal["model", "mcp", "api"], name: str) -> ConfigSource:
     """Find the file that defines an interface."""
     return cast(ConfigSource, project.sources[project.symbols[kind, "", name].path])
 
