@@ -3,6 +3,8 @@
 import os
 import sys
 import sysconfig
+from contextlib import suppress
+from datetime import date
 from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -37,6 +39,12 @@ class Environment:
     def has_key(self, variable: str) -> bool:
         """Whether the variable is set in the environment or in `.env`. Raises StudioError if `.env` is unreadable."""
         return bool(self._secrets.get(variable, keyring=False))  # the keyring may open a dialog
+
+    def today(self) -> date:
+        """Give today's date, or the one in `STUDIO_TODAY`, with which a check gives the same result on any day."""
+        with suppress(ValueError):
+            return date.fromisoformat(os.environ.get("STUDIO_TODAY", ""))
+        return date.today()
 
     def uses_litellm_proxy(self) -> bool:
         return bool(os.environ.get("USE_LITELLM_PROXY"))
