@@ -53,10 +53,10 @@ def _reachable_ids(team: Team) -> set[str]:
 def _tools(agent: AgentDef, called: set[str]) -> dict[str, bool]:
     """Map each tool that the agent lists to whether it was called. An MCP server counts as one tool."""
     entries = agent.listed_tools
-    left_out = {entry.name for entry in entries if not entry.enabled or entry.name.startswith("MCP__")}
+    left_out = {name for entry in entries if not entry.enabled or entry.is_mcp for name in entry.tool_names}
     if not (agent.settings.database or agent.hooks or "query" in called):
         left_out.add("query")  # it is never offered without a database
-    tools = {entry.name: entry.name in called for entry in entries if entry.name not in left_out}
+    tools = {name: name in called for entry in entries for name in entry.tool_names if name not in left_out}
     for server in agent.mcp_interfaces:
         prefix = f"MCP__{server}__"
         tools[f"{prefix}*"] = any(name.startswith(prefix) for name in called)

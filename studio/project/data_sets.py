@@ -249,7 +249,9 @@ def _readings(text: str, usual: str, wanted: frozenset[str]) -> list[_Reading]:
 def _header_in(sample: list[Record], wanted: frozenset[str]) -> Record:
     """Find the header: the record with most of the wanted columns, or else the first that is as wide as most are."""
     named = max(sample, key=lambda record: _count_wanted(record, wanted))
-    if _count_wanted(named, wanted):
+    # Below several whole rows, a single name is more likely a cell than a header.
+    whole_rows = sum(record.start < named.start and len(record.cells) >= max(2, len(named.cells)) for record in sample)
+    if _count_wanted(named, wanted) > (1 if whole_rows > 1 else 0):
         return named
     widths = Counter(len(record.cells) for record in sample)
     usual_width = max(widths, key=lambda width: (widths[width], width))

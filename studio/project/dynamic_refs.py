@@ -84,7 +84,7 @@ def skill_named(agent: AgentDef, name: str) -> SkillDef | None:
 
 def tool_names(agent: AgentDef) -> list[str]:
     """List the tool names that the author chose: of listed tools, spawners, and sub-agents offered as tools."""
-    names = [tool.name for tool in agent.listed_tools]
+    names = [name for tool in agent.listed_tools for name in tool.tool_names]
     names += [spawner.tool_name for spawner in agent.spawners]
     names += [entry.name for entry in agent.sub_agents if entry.as_tool]
     return names

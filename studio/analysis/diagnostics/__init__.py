@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from studio.analysis.diagnostics.environment import Environment
 from studio.analysis.diagnostics.families import (  # noqa: F401 (importing a family registers it)
     agents,
+    apis,
     bindings,
     cases,
     data_sets,
@@ -23,6 +24,7 @@ from studio.analysis.diagnostics.families import (  # noqa: F401 (importing a fa
     hooks,
     inputs,
     keys,
+    model_limits,
     models,
     names,
     overrides,

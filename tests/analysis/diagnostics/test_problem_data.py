@@ -17,11 +17,19 @@ MISTAKES = f"""
 llm_interfaces:
   default: {{model: openai/gpt-4o, fallback: [spare]}}
   spare: {{model: ollama/q, fallback: [default]}}
+  old: {{model: openai/gpt-5, params: {{temperature: 0}}}}
   typo: {{model: opneai/x}}
   bare: {{model: unheard-of, api_base: "http://127.0.0.1:1", transport: litellm}}
   scripted: {{script: script.yaml}}
   lost: {{script: lost.yaml}}
 ignore_problems: [no-descripton, missing-flow]
+api_interfaces: {{depot: {{openapi: depot.yaml, base_url: "http://127.0.0.1:1"}}, gone: {{openapi: depo.yaml}}}}
+=== depot.yaml
+openapi: 3.1.0
+paths: {{/stock: {{get: {{operationId: count, parameters: [$ref: "other.yaml"]}}}}}}
+=== crm/AI/Agents/stock/agent.yaml
+description: Stock
+tools: [API__depot__*, API__depot__cuont, API__dpeot__count]
 === shop/AI/Agents/desk/Evals/unused.csv
 question
 Hello
@@ -99,7 +107,8 @@ def offered(project, problem):
     return [(fix.title, fix.unambiguous, fix.change.edits) for fix in fixes_for(project, problem)]
 
 
-def test_rewording_every_message_changes_no_fix(tmp_path):
+def test_rewording_every_message_changes_no_fix(tmp_path, monkeypatch):
+    monkeypatch.setenv("STUDIO_TODAY", "2027-01-04")
     project = shop(tmp_path / "mistakes", MISTAKES)
     database = sqlite3.connect(project.root / "shop/stock.db")
     database.execute("create table items (name)")

@@ -32,6 +32,7 @@ from studio.project.definitions import RUN_FIELDS, AgentDef, Team
 from studio.project.eval_cases import Case, CaseSource, cases_of, is_named
 from studio.project.loading.agent_builder import AgentNode
 from studio.project.loading.sources import Source
+from studio.project.loading.tool_entries import bindable_parameters
 from studio.project.problems import Problem, UnknownName, UnknownNameError, define_code
 from studio.project.schema.types import SpannedStr
 from studio.project.snapshot import ProjectSnapshot
@@ -98,7 +99,9 @@ class _Scope:
             self.routes.add("enter_plan_mode")
         self.tools.update(self.routes)
         self.tools.update(tool.name for tool in own_tools)
-        self.tools.update(tool.name for tool in agent.listed_tools if not tool.name.startswith("MCP__"))
+        for listed in agent.listed_tools:
+            if not listed.is_mcp:
+                self.tools.update(listed.tool_names)
         self.callees += [(tool.name, tool) for tool in hand_offs + own_tools]
         self.callees += listed_callees(agent)
         self.servers.update(agent.mcp_interfaces)
@@ -109,8 +112,7 @@ class _Scope:
         flows = list(agent.hooks.values())
         for tool in agent.listed_tools:
             flows += filter(None, (tool.flow, tool.before, tool.after))
-            if tool.flow:
-                self.inputs.update(parameter.name for parameter in tool.flow.parameters)
+            self.inputs.update(bindable_parameters(tool))
         for flow in flows:
             parameters = {parameter.name for parameter in flow.parameters}
             self.has_flow_with_context |= "context" in parameters
