@@ -54,7 +54,7 @@ class Probe(_Message):
     api_key_env: str | None = None
     key: str | None = None
     params: dict[str, Any] = {}
-    transport: Literal["direct", "litellm"] | None = None  # None for the default
+    transport: Literal["direct", "native", "litellm"] | None = None  # None for the default
     thinking: Thinking = "off"
     use_cache: bool = False
 
