@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from studio.importers.draft import Draft, DraftAgent, DraftModel, ServerAccess, called_agents, thinking
 from studio.importers.fields import SourceField
-from studio.importers.servers import limited_to, local_server, remote_server
+from studio.importers.servers import local_server, remote_server
 from studio.project.definitions import Invoke
 from studio.project.loading.agent_builder import DEFAULT_SETTINGS
 from studio.project.model_suggestions import GEMINI
@@ -188,7 +188,7 @@ class _AdkReader:
         only = arguments["tool_filter"]
         confirm = arguments["require_confirmation"]
         if server:
-            access = limited_to(only.words, only) if only.words else ServerAccess()
+            access = ServerAccess(only=only.words or None)
             access.ask = bool(confirm) and confirm.data is not False
             agent.grant(server, access)
 

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from studio.importers.cagent_models import CagentModels
 from studio.importers.draft import Draft, DraftAgent, ServerAccess, called_agents
 from studio.importers.fields import SourceField
-from studio.importers.servers import add_server, limited_to, local_server, remote_server, settings
+from studio.importers.servers import add_server, local_server, remote_server, settings
 
 _BUDGETS = {"max_cost": "max_cost", "max_tokens": "max_tokens_total", "max_time": "timeout"}
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
@@ -152,7 +152,7 @@ class _CagentReader:
         spec.accept("tools", "instruction", "readonly")  # also where the toolset overrides them
         if server is None:
             return
-        access = limited_to(only.words, only) if only.words else ServerAccess()
+        access = ServerAccess(only=only.words or None)
         for field in (readonly, own_readonly):
             if field.flag:
                 access.denied = ["*"]

@@ -9,7 +9,7 @@ from studio.errors import StudioError
 from studio.importers.draft import Draft, DraftAgent, DraftModel, DraftSkill, NameAllocator, ServerAccess, thinking
 from studio.importers.fields import Excerpt, SourceField
 from studio.importers.front_matter import read_markdown
-from studio.importers.servers import limited_to, local_server, remote_server
+from studio.importers.servers import local_server, remote_server
 from studio.importers.source import UnusableFile
 from studio.project.model_suggestions import CLAUDE
 
@@ -227,7 +227,7 @@ class _ClaudeReader:
             denied_patterns = _server_patterns(denied, source_name)
             if not only or "*" in denied_patterns:
                 continue
-            access = ServerAccess() if "*" in only else limited_to(only, listed)
+            access = ServerAccess(only=None if "*" in only else only)
             access.denied = denied_patterns
             access.always_asked = _server_patterns(self.permissions["ask"], source_name)
             unconditional = [rule for rule in self.permissions["allow"] if "(" not in rule.text]

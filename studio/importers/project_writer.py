@@ -13,7 +13,7 @@ from studio.project.yaml.tree import Mapping, Node, Scalar, Sequence, node_of
 from studio.protocol.import_report import ImportReport, NoteKind
 
 PRODUCT = "team"  # links name their Data Product, so it must not depend on what the project's folder is called
-_GUARDS = '''"""Limits on MCP tools that a `tools` entry cannot state."""
+_GUARDS = '''"""Guards that ask before a call to an MCP tool, unless it is among those that need no approval."""
 
 from fnmatch import fnmatchcase
 
@@ -125,7 +125,7 @@ class _ProjectWriter:
             {
                 "description": agent.description.strip() or None,
                 **self._prompt(agent, path),
-                "mcp_interfaces": list(agent.servers) or None,
+                "mcp_interfaces": [_server_entry(*entry) for entry in agent.servers.items()] or None,
                 "tools": [*dict.fromkeys(agent.tools), *rules],
                 "sub_agents": self._sub_agents(agent) or None,
                 "delegate": delegates or None,
@@ -201,10 +201,8 @@ class _ProjectWriter:
         """The `tools` entries for a server. A sub-agent inherits guards here, so its parent's are turned off."""
         access = agent.servers[server]
         rules: dict[str, dict[str, Any]] = {}
-        if access.only is not None or (access.ask and access.unasked):
-            rules["*"] = {"before": self._guard(server, access)}
-        if access.ask and not access.unasked:
-            rules.setdefault("*", {})["approve"] = True
+        if access.ask:
+            rules["*"] = {"before": self._guard(server, access.unasked)} if access.unasked else {"approve": True}
         for pattern in access.always_asked:
             rules.setdefault(pattern, {})["approve"] = True
         for option, off in (("before", "none"), ("approve", False)):
@@ -215,22 +213,20 @@ class _ProjectWriter:
         rules |= {pattern: {"enabled": False} for pattern in access.denied}
         return [{"name": f"MCP__{server}__{pattern}", **options} for pattern, options in rules.items()]
 
-    def _guard(self, server: str, access: ServerAccess) -> str:
-        """The name of a flow that enforces this access, added if it is new."""
-
-        def unless(name: str, patterns: list[str], decision: str) -> str:
-            items = "".join(f"        {json.dumps(pattern)},\n" for pattern in dict.fromkeys(patterns))
-            test = f'    if not _among(tool_name, "{server}", {name}):\n        return "{decision}"\n'
-            return f"    {name} = [\n{items}    ]\n{test}"
-
-        body = ""
-        if access.only is not None:
-            body += unless("allowed", access.only, "BLOCK")
-        if access.ask and access.unasked:
-            body += unless("without_approval", access.unasked, "ASK")
-        body += '    return "ALLOW"\n'
+    def _guard(self, server: str, unasked: list[str]) -> str:
+        """The name of a flow that asks about each call except to these tools, added if it is new."""
+        items = "".join(f"        {json.dumps(pattern)},\n" for pattern in dict.fromkeys(unasked))
+        body = (
+            f"    without_approval = [\n{items}    ]\n"
+            f'    return "ALLOW" if _among(tool_name, "{server}", without_approval) else "ASK"\n'
+        )
         if body not in self._guard_names:
             name = f"guard_{len(self.guards) + 1}_{server.replace('-', '_')}"
             self._guard_names[body] = name
             self.guards.append(f'def {name}(tool_name: str) -> str:\n    """Decide on a call to {server}."""\n{body}')
         return self._guard_names[body]
+
+
+def _server_entry(server: str, access: ServerAccess) -> str | dict[str, Any]:
+    """An agent's `mcp_interfaces` entry, with its allow-list if it has one."""
+    return server if access.only is None else {server: {"tools": list(dict.fromkeys(access.only))}}

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from studio.analysis.diagnostics.key_shapes import FLAG, names_a_key
-from studio.importers.draft import Draft, ServerAccess
+from studio.importers.draft import Draft
 from studio.importers.fields import SourceField
 from studio.project.yaml.tree import Scalar
 
@@ -77,14 +77,6 @@ def _assignment(item: SourceField) -> dict[str, SourceField]:
     if value is None:
         value = "${" + name + "}"
     return {name: SourceField(item.excerpt, Scalar(0, 0, value, '"'), name, item.start)}
-
-
-def limited_to(names: list[str], origin: SourceField) -> ServerAccess:
-    """Access to only these tools of a server, with a note on how that is enforced."""
-    origin.approximated(
-        "The model also sees the tools that this list leaves out, but a guard blocks every call to them."
-    )
-    return ServerAccess(only=names)
 
 
 def _setting(draft: Draft, field: SourceField, owner: str, name: str = "") -> str:

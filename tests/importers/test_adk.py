@@ -73,7 +73,8 @@ async def test_an_imported_agent_runs_within_its_tool_filter(import_into_harness
     desk = [[call("clerk", input="Count")], [call("delegate", agent="till", goal="Add")]]
     harness.respond(desk=desk, clerk='{"type": null}', till=[add_and_die, echo])
     done = await harness.run(agent="desk")
-    assert done.answer.startswith("5 | Blocked")
+    assert done.answer.startswith("5 | Error: There is no tool")
+    assert not list(harness.root.rglob("tool_guards.py"))
     assert sorted(harness.requests("desk")[0].tools) == ["ask_user", "clerk", "delegate", "task"]
 
 

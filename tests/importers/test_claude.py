@@ -77,10 +77,8 @@ async def test_an_imported_agent_runs_within_its_tool_list_and_permissions(impor
     harness.respond(main=[[task("reader")], echo], reader=[calls, echo])
     done = await harness.run()
     assert [question.tool for question in done.questions] == ["MCP__box__about"]
-    assert [harness.steps(done, f"MCP__box__{name}")[0].span.status for name in ("refuse", "stall")] == [
-        "failed",
-        "blocked",
-    ]
+    codes = [harness.steps(done, f"MCP__box__{name}")[0].failure.code for name in ("refuse", "stall")]
+    assert codes == ["mcp_failed", "unknown_tool"]
     assert "MCP__box__die" not in harness.requests("main")[0].tools
 
 

@@ -20,10 +20,6 @@ agents:
 
 def test_a_parents_list_of_allowed_tools_does_not_bind_its_sub_agent(run_import):
     new = run_import(TEAM, "team.yaml")
-
-    def guards(address):
-        return [rule.before.name for rule in ListedTools(new[address]).rules("MCP__box__write") if rule.before]
-
-    assert guards("root") == ["guard_1_box"]
-    assert guards("root/helper") == []
+    assert new["root"].mcp_tool_filters == {"box": ("read",)}
+    assert new["root/helper"].mcp_tool_filters == {}
     assert any(rule.approve for rule in ListedTools(new["root/helper"]).rules("MCP__box__write"))
