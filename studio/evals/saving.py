@@ -17,7 +17,7 @@ from studio.core.messages import Message
 from studio.core.records import Chat, Turn
 from studio.core.step_path import ROOT
 from studio.core.steps import AgentRun, HookCall, expect
-from studio.core.trace_format import SCHEMA_OF, TOOLS_OF, detail_json
+from studio.core.trace_format import INSTRUCTIONS_OF, SCHEMA_OF, TOOLS_OF, detail_json
 from studio.errors import StudioError
 from studio.evals.capture import capture, steps_in_order
 from studio.evals.drafting import Caller, answer_check, case_text
@@ -212,7 +212,7 @@ def _shown_data(recording: Recording) -> Iterator[tuple[str, str]]:
                 parts |= {
                     name: as_text(fact)
                     for name, fact in (step.detail.facts or {}).items()
-                    if name.startswith((SCHEMA_OF, TOOLS_OF))
+                    if name.startswith((SCHEMA_OF, TOOLS_OF, INSTRUCTIONS_OF))
                 }
             elif step.kind == "model":
                 parts["reply"] = step.reply.text

@@ -14,7 +14,8 @@ import logging
 import os
 import tempfile
 from collections.abc import Callable, Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -25,15 +26,17 @@ from mcp.types import CallToolResult
 
 from studio.project.definitions import McpInterface
 from studio.runtime.mcp.errors import McpError
-from studio.runtime.mcp.failures import explain, explain_start, innermost
-from studio.runtime.mcp.http_client import new_client, watch_replies
+from studio.runtime.mcp.failures import explain, explain_start, innermost, lost_session
+from studio.runtime.mcp.http_client import new_client, server_url, watch_replies
 from studio.runtime.mcp.listing import ServerListing, read_listing
 from studio.runtime.mcp.oauth import credential_headers, note_missing_scopes, user_auth
 from studio.runtime.mcp.stdio import process_parameters, stdio_transport
-from studio.runtime.tools.headers import expand_variables, fill_headers
+from studio.runtime.tools.headers import fill_headers
 from studio.secrets.keys import Secrets
 
 log = logging.getLogger(__name__)
+# Or the SDK's warnings, which can quote a server's answer unmasked, go to the standard error of every command.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 BUSY_SECONDS = 1
 FROZEN_SECONDS = 5  # on top of three times as long as the server's last list took
@@ -145,6 +148,8 @@ class Connection:
         except Exception as error:
             if not limit.expired():
                 self._note_answer()
+                if reply.status == HTTPStatus.BAD_REQUEST and reply.had_session:
+                    await self._check_session(deadline)
                 raise self._failure(error, reply.status) from None
             self._abandon_call(deadline)
             self._timeouts += 1
@@ -176,7 +181,7 @@ class Connection:
     async def _connect_and_wait(self, stderr: TextIO) -> None:
         async with asyncio.timeout(None) as limit, AsyncExitStack() as stack:
             if self.interface.url:
-                transport = await self._http_transport(self.interface.url, stack)
+                transport = await self._http_transport(stack)
             else:
                 parameters = await asyncio.to_thread(process_parameters, self._root, self.interface, self._secrets)
                 transport = stdio_transport(parameters, stderr, on_end=self._on_output_end)
@@ -189,9 +194,9 @@ class Connection:
             if self.interface.url:
                 limit.reschedule(self._loop.time() + _END_SESSION_SECONDS)
 
-    async def _http_transport(self, written_url: str, stack: AsyncExitStack) -> Transport:
+    async def _http_transport(self, stack: AsyncExitStack) -> Transport:
         secrets = self._secrets
-        url = await asyncio.to_thread(expand_variables, written_url, secrets)
+        url = await asyncio.to_thread(server_url, self.interface, secrets)
         headers = await asyncio.to_thread(fill_headers, self.interface.headers, self._header_values, secrets)
         auth = None if credential_headers(self.interface) else user_auth(self._root, url, secrets)
         if auth and not await auth.get_tokens():
@@ -211,7 +216,7 @@ class Connection:
     async def _read_listing(self, client: Client) -> None:
         began = self._loop.time()
         is_alone = not (self._calls or self._is_suspect)
-        self._listing = await read_listing(client)
+        self._listing = await read_listing(client, self.interface.name)
         if is_alone:  # or the time includes a wait behind a call
             self._listing_seconds = self._loop.time() - began
 
@@ -243,6 +248,20 @@ class Connection:
                 return False
             await asyncio.wait([task], timeout=min(left, BUSY_SECONDS))
         return True
+
+    async def _check_session(self, deadline: float) -> None:
+        """After a call got 400, raise an error that lets it be sent again if the session itself is refused.
+
+        A server should answer 404 for a session that it has lost. Many answer 400, which could also be about the call.
+        """
+        assert self._client
+        reply = watch_replies()
+        with suppress(Exception):  # only the status counts
+            async with asyncio.timeout_at(deadline):
+                await self._client.list_tools()
+        if reply.status == HTTPStatus.BAD_REQUEST:
+            self.retire()
+            raise lost_session(self.interface)
 
     def _note_answer(self) -> None:
         self._timeouts = 0

@@ -33,7 +33,7 @@ def explain(interface: McpInterface, error: BaseException, status: int | None) -
     if status in (401, 403):
         return _refusal(interface, status, str(error))
     if isinstance(error, SessionNotFoundError):
-        return McpError(f"{server} no longer knows the session.", outcome="not_run")
+        return lost_session(interface)
     # After a response has begun, the same errors come from trying to resume its stream.
     if status is None and isinstance(error.__cause__, _NEVER_SENT):
         reason = f"{server} could not be reached"
@@ -56,7 +56,7 @@ def explain_start(interface: McpInterface, error: BaseException, status: int | N
     """Make our error for a server that did not get as far as listing its tools."""
     error = innermost(error)
     explained = explain(interface, error, status)
-    if explained.code != McpError.code or isinstance(error, OAuthError):
+    if explained.code != McpError.code or isinstance(error, OAuthError | StudioError):
         return explained
     reason = f"The MCP server {interface.name} could not be {'reached' if interface.url else 'started'}"
     detail = _words(error.__cause__ or error)
@@ -77,6 +77,10 @@ def oauth_error(interface: McpInterface, error: OAuthError) -> McpError:
     reason = f"The sign-in to the MCP server {interface.name} failed"
     cause = f" {error.__cause__}" if isinstance(error.__cause__, StudioError | OSError) else ""
     return McpError(f"{reason}.", f"{reason}: {_words(error)}.{cause}")
+
+
+def lost_session(interface: McpInterface) -> McpError:
+    return McpError(f"The MCP server {interface.name} no longer knows the session.", outcome="not_run")
 
 
 def innermost(error: BaseException) -> BaseException:

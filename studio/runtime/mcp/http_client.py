@@ -1,11 +1,18 @@
 """The HTTP client for MCP servers and their authorization servers."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 import httpx2
+from mcp.client.streamable_http import MCP_SESSION_ID
 
+from studio.project.definitions import McpInterface
+from studio.runtime.mcp.errors import McpError
+from studio.runtime.tools.headers import expand_variables
+from studio.secrets.keys import Secrets
 from studio.util.network import proxy_for, tls_context
 
 _CONNECT_SECONDS = 30
@@ -16,6 +23,7 @@ class HttpReply:
     """How the server answered a task's latest message. The SDK's errors leave that out."""
 
     status: int | None = None  # None until a response has begun
+    had_session: bool = False  # whether the message named a session
 
 
 # The SDK sends each message in the context of the task that asked for it.
@@ -27,6 +35,16 @@ def watch_replies() -> HttpReply:
     reply = HttpReply()
     _reply.set(reply)
     return reply
+
+
+def server_url(interface: McpInterface, secrets: Secrets) -> str:
+    """Give the server's address, with its variables filled in. Raises StudioError. It may block on the keyring."""
+    url = expand_variables(interface.url or "", secrets)
+    with suppress(ValueError):
+        parsed = urlsplit(url)
+        if parsed.scheme in ("http", "https") and parsed.hostname:
+            return url
+    raise McpError(f"The `url` of the MCP server {interface.name} is no address that starts with http:// or https://.")
 
 
 def new_client(headers: Mapping[str, str] | None = None, auth: httpx2.Auth | None = None) -> httpx2.AsyncClient:
@@ -65,3 +83,4 @@ async def _note_reply(response: httpx2.Response) -> None:
     reply = _reply.get(None)
     if reply and response.request.method == "POST":
         reply.status = response.status_code
+        reply.had_session = MCP_SESSION_ID in response.request.headers

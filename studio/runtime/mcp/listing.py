@@ -19,7 +19,7 @@ class ServerListing(Struct, frozen=True):
     instructions: str = ""
 
 
-async def read_listing(client: "Client") -> ServerListing:
+async def read_listing(client: "Client", server: str) -> ServerListing:
     """Read every page of the server's list of tools."""
     tools: list[dict[str, Any]] = []
     cursor = None
@@ -30,4 +30,4 @@ async def read_listing(client: "Client") -> ServerListing:
         cursor = page.next_cursor
         if not cursor:
             return ServerListing(tools, (client.instructions or "").strip())
-    raise McpError("The server's list of tools does not end.")
+    raise McpError(f"The tool list of the MCP server {server} does not end.")

@@ -11,7 +11,6 @@ from studio.runtime.mcp.errors import McpError
 from studio.runtime.mcp.listing import ServerListing
 from studio.runtime.mcp.servers import McpServers
 from studio.runtime.mcp.tools import list_server
-from studio.runtime.tools.headers import expand_variables
 from studio.secrets.keys import Secrets
 
 if TYPE_CHECKING:
@@ -72,16 +71,15 @@ async def _auth_of(root: Path, interface: McpInterface) -> AsyncIterator["UserAu
     from mcp.client.oauth import OAuthError
 
     from studio.runtime.mcp.failures import oauth_error
+    from studio.runtime.mcp.http_client import server_url
     from studio.runtime.mcp.oauth import user_auth
 
     if reason := _why_no_sign_in(interface):
         raise McpError(reason)
     secrets = Secrets(root)
-    url = await asyncio.to_thread(expand_variables, interface.url or "", secrets)
+    url = await asyncio.to_thread(server_url, interface, secrets)
     try:
         yield user_auth(root, url, secrets)
     except OAuthError as error:
         explained = oauth_error(interface, error)
         raise explained.reworded(explained.reason, secrets.mask(str(explained))) from None
-    except ValueError:
-        raise McpError(f"The `url` of the MCP server {interface.name} is no HTTP address.") from None

@@ -19,7 +19,7 @@ from studio.runtime.mcp.listing import ServerListing
 from studio.runtime.mcp.servers import McpServers
 from studio.runtime.steps.signals import RunEnded, StepFailed
 from studio.runtime.tools.binding import bindings_of
-from studio.runtime.tools.headers import header_values
+from studio.runtime.tools.headers import callers_inputs, header_values
 from studio.runtime.tools.schema_parameters import SchemaParameters
 from studio.runtime.tools.tool import Call, Tool
 from studio.runtime.turn.services import Services
@@ -173,7 +173,7 @@ async def _tool_list(run: Run, server: str) -> list[dict[str, Any]]:
 async def _ask_server(run: Run, interface: McpInterface) -> ServerListing:
     """Ask a server what it offers to this run. Raises RunEnded."""
     context = run.context
-    inputs = run.spec.inputs.values
+    inputs = callers_inputs(run.spec.inputs)
     seconds = run.agent.settings.tool_timeout
     try:
         return await list_server(context.services.mcp, context.team.root, interface, inputs, seconds)
@@ -220,7 +220,7 @@ async def _call(interface: McpInterface, name: str, parameters: SchemaParameters
     seconds = call.run.agent.settings.tool_timeout
     call.prepare_effect()
     arguments = parameters.with_inputs(call)
-    values = header_values(interface.headers, call.run.spec.inputs.values)
+    values = header_values(interface.headers, callers_inputs(call.run.spec.inputs))
     active = await context.start_call(call.step, seconds)
     try:
         result = await context.services.mcp.call(interface, values, name, arguments, seconds)

@@ -8,6 +8,7 @@ from studio.core.failures import Failure
 from studio.core.json_values import as_text
 from studio.errors import StudioError
 from studio.project.uses import INPUT, VARIABLE, header_inputs
+from studio.runtime.agent.inputs import Inputs
 from studio.runtime.steps.signals import StepFailed
 from studio.secrets.detection import is_credential_header, names_a_secret
 from studio.secrets.keys import Secrets
@@ -17,6 +18,11 @@ from studio.traces.export.secret_inputs import input_masker, secret_values
 # One pattern for both, so that an input's value is never searched for variables.
 _PLACEHOLDER = re.compile(f"{VARIABLE.pattern}|{INPUT.pattern}")
 _HEADER_VALUE = re.compile(r"[\t -~]*")
+
+
+def callers_inputs(inputs: Inputs) -> dict[str, Any]:
+    """Give the inputs that may go into a header. One that a model made up in a hand-off could name another user."""
+    return {name: value for name, value in inputs.values.items() if name in (inputs.callers or ())}
 
 
 def header_values(headers: Mapping[str, str], inputs: Mapping[str, Any]) -> dict[str, str]:
@@ -66,7 +72,7 @@ def _variable(name: str, secrets: Secrets, is_key: bool) -> str:
 def _header_text(name: str, value: Any) -> str:
     text = "" if value is None else as_text(value).strip()
     if not text:
-        message = f"It needs the input “{name}”, which nobody gave."
+        message = f"It needs the input “{name}”, which the caller did not give."
         raise StepFailed("failed", Failure("missing_input", message, data={"inputs": [name]}))
     if holds_mask(text):
         message = f"The input “{name}” is masked. Give it again."

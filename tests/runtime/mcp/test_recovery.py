@@ -55,6 +55,23 @@ async def test_a_server_that_answers_400_for_a_lost_session_gets_a_new_one(harne
     assert await result_of(harness, "whoami") == "nobody"
 
 
+async def test_a_call_that_gets_400_for_a_lost_session_runs_once_in_a_new_one(harness, http):
+    def lose_session():
+        lost = http.requests("tools/list")[0].session
+        http.intercept = lambda seen: Response(status_code=400) if seen.session == lost else None
+
+    use_server(harness, url=http.url)
+    harness.respond(main=[after(lose_session, tool("pay")), echo])
+    assert (await harness.run()).answer.isdigit()
+    assert calls_in(http.folder) == ["pay"]
+
+
+@pytest.mark.parametrize("url", ["127.0.0.1/mcp", "http://[127.0.0.1"])
+async def test_a_url_that_is_no_address_is_named_as_the_cause(harness, url):
+    use_server(harness, url=url)
+    assert "The `url` of the MCP server notes is no address" in (await harness.run()).error
+
+
 async def test_a_call_that_was_cut_off_is_not_sent_again(harness, http):
     use_server(harness, url=http.url)
     calling = asyncio.create_task(result_of(harness, "wait"))

@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse, Response
 
 from studio.runtime.mcp import servers
 from tests.runtime.mcp.helpers import calls_in, result_of, tool, use_server
-from tests.support.harness import echo, until
+from tests.support.harness import echo, task, until
 
 ALICE = "alice-4f9a81c2"
 BOB = "bob-77d0e3b5"
@@ -101,3 +101,13 @@ async def test_a_401_names_the_variable_and_a_new_value_is_used_at_once(harness,
     assert "the variable CRM_TOKEN is wrong or has expired" in (await harness.run()).error
     monkeypatch.setenv("CRM_TOKEN", BOB)
     assert (await harness.run()).status == "done"
+
+
+async def test_a_sub_agent_uses_the_callers_token_and_never_one_that_a_model_chose(crm, http):
+    crm.agents(main="tools: []", main__clerk="mcp_interfaces: [notes]")
+    crm.respond(main=[task("clerk", args={"token": BOB}), echo], clerk=[tool("pay"), echo])
+    assert "needs the input “token”" in (await crm.run()).answer
+    crm.respond(main=[task("clerk"), echo], clerk=[tool("pay"), echo])
+    await crm.run(inputs={"token": ALICE})
+    assert set(tokens_of(http.seen)) == {ALICE}
+    assert calls_in(http.folder) == ["pay"]
