@@ -34,6 +34,7 @@ GUIDES = [
     "hand-offs",
     "history",
     "importing",
+    "mcp",
     "models",
     "refactoring",
     "runs",
