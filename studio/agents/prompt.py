@@ -11,6 +11,7 @@ SECTIONS = (
     "Available Sub-Agents",
     "Available Skills",
     "Loaded Skills",
+    "Tool Servers",
     "Planning",
     "Additional Context",
     "Response Guidelines",
@@ -24,16 +25,23 @@ _SCHEMA = "Your final reply must be only JSON that fits this schema:"
 
 
 def system_prompt(
-    agent: AgentDef, team: Team, role: Role, additional_context: str = "", schemas: Mapping[str, str] | None = None
+    agent: AgentDef,
+    team: Team,
+    role: Role,
+    additional_context: str = "",
+    schemas: Mapping[str, str] | None = None,
+    server_instructions: Mapping[str, str] | None = None,
 ) -> str:
     """Write the author's prompt, followed by each of `SECTIONS` that has something to say.
 
-    `schemas` holds, by skill, the live definitions of its `tables`.
+    `schemas` holds, by skill, the live definitions of its `tables`. `server_instructions` holds, by MCP server, what
+    it says about using its tools.
     """
     bodies = (
         _sub_agents(agent, team) if role.may_hand_off else "",
         _available_skills(agent),
         _loaded_skills(agent, schemas or {}),
+        _paragraphs(*(f"### {server}\n{text}" for server, text in (server_instructions or {}).items())),
         _paragraphs(_PLANNING, agent.planning.prompt) if agent.planning and role.depth == 0 else "",
         additional_context,
         _paragraphs(role.response_prompt, _schema(role)),

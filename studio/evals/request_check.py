@@ -82,11 +82,14 @@ class RequestCheck:
         state = self.of_run(path)
         recorded = self._steps[path]
         request = step.input
+        # Results that were cut for a full context are not the author's doing, so only a planned summary counts.
+        summary = path.parent.child(step_path.compaction(step_path.iteration_of(step.span.sort_key)))
+        has_summary = summary in self._steps and not self._follows_a_failure(step)
         today = self.today[path] = Authored(
             prompt=state.prompt if state.prompt != state.noted.prompt else None,
             tools=state.tools if state.tools is not state.noted.tools else None,
             lean=request.lean,
-            kept=len(request.add) if request.compacted else None,
+            kept=len(request.add) if request.compacted and has_summary else None,
             compaction=state.compaction,
         )
         state.noted = Authored(state.prompt, state.tools)
@@ -94,7 +97,7 @@ class RequestCheck:
             then = recorded.authored or Authored()
             parts = self._parts(state, then)
         else:
-            kept = len(recorded.request.get("add", ())) if recorded.request.get("compacted") else None
+            kept = len(recorded.request.get("add", ())) if recorded.request.get("compacted") and has_summary else None
             then = Authored(lean=recorded.request.get("lean", False), kept=kept)
             parts = self._parts_in_text(state, recorded.request, step)
         had_to_answer = MUST_ANSWER in (recorded.detail.facts or {})
@@ -108,6 +111,12 @@ class RequestCheck:
         if self._has_lost_database(state.run):
             return Divergence.at(path, "the request differs in its tools, because `query` no longer has a database")
         return None
+
+    def _follows_a_failure(self, step: ModelCall) -> bool:
+        """Whether the call is another try at one that found the context full."""
+        iteration = step_path.iteration_of(step.span.sort_key)
+        before = self._steps.get(step.path.parent.child(step_path.model(iteration - 1)))
+        return before is not None and before.status == "failed"
 
     def _new_source_of_tools(self, run: Run) -> str | None:
         """Name an MCP server or a database that the run has gained.

@@ -5,11 +5,12 @@ from typing import NamedTuple, cast
 
 from studio.agents.built_in_tools import LISTED_BUILT_INS, ToolDefinition
 from studio.project.definitions import AgentDef, FlowDef
+from studio.project.openapi.operations import Operation
 from studio.project.problems import UnknownName
 from studio.project.python.flow_files import FlowSource
 from studio.project.snapshot import ProjectSnapshot
 
-Callee = FlowDef | ToolDefinition  # what a tool call runs: a flow or a built-in
+Callee = FlowDef | ToolDefinition | Operation  # what a tool call runs: a flow, a built-in or an API's operation
 
 
 class FlowFileState(NamedTuple):
@@ -27,11 +28,14 @@ def listed_callees(agent: AgentDef) -> list[tuple[str, Callee]]:
         callee = tool.flow or LISTED_BUILT_INS.get(tool.name)
         if callee:
             callees.append((tool.name, callee))
+        callees += tool.named_operations.items()
     return callees
 
 
 def parameters_of(callee: Callee) -> dict[str, bool]:
     """Map each parameter that a call can give to whether it is required."""
+    if isinstance(callee, Operation):
+        return {one.argument: one.required for one in callee.signature.parameters}
     if isinstance(callee, FlowDef):
         return {one.name: one.required for one in callee.parameters if one.name != "context"}
     return {field.name: field.required for field in callee.fields}
@@ -44,6 +48,8 @@ def takes_context(flow: FlowDef) -> bool:
 def parameters_are_known(project: ProjectSnapshot, callees: Iterable[Callee]) -> bool:
     """Whether `parameters_of` can be trusted. A decorator may change them, and those in a broken file are guessed."""
     for callee in callees:
+        if isinstance(callee, Operation) and callee.signature.body and callee.signature.body.further:
+            return False  # it takes any further name
         if isinstance(callee, FlowDef):
             source = project.sources.get(callee.path)
             if not isinstance(source, FlowSource) or source.problems or callee.name in source.decorated:

@@ -1,9 +1,11 @@
 """Summarising old history when a request nears the model's window."""
 
 import logging
+from typing import NamedTuple
 
 from studio.core import step_path
 from studio.core.messages import Message, runtime_message, with_system
+from studio.core.step_path import PathSegment
 from studio.core.steps import ModelCall, Request
 from studio.core.usage import CHARS_PER_TOKEN
 from studio.models.base import ModelRequest
@@ -24,6 +26,13 @@ _INSTRUCTIONS = (
 _SUMMARY = "A summary of the conversation so far:"
 
 
+class Split(NamedTuple):
+    """A conversation, divided for a summary."""
+
+    old: list[Message]
+    kept: list[HistoryEntry]
+
+
 async def compact_if_due(run: Run, conversation: Conversation, iteration: int, system: str) -> None:
     """Replace the older messages with a summary, if the next request would pass the agent's threshold.
 
@@ -41,22 +50,32 @@ async def compact_if_due(run: Run, conversation: Conversation, iteration: int, s
     if not _is_due(run, conversation, iteration, system, window * settings.compaction_threshold_fraction):
         return
 
+    if parts := split(run, conversation, max(settings.compaction_keep_recent_messages, 1)):
+        step = await summarise(run, step_path.compaction(iteration), parts, max_chars=window * CHARS_PER_TOKEN // 2)
+        apply_summary(conversation, parts, step)
+
+
+def split(run: Run, conversation: Conversation, recent_count: int) -> Split | None:
+    """Divide the conversation for a summary. None if that would save nothing."""
     entries = conversation.entries
-    cut = _start_of_recent(entries, settings.compaction_keep_recent_messages)
+    cut = _start_of_recent(entries, recent_count)
     goal = next((entry for entry in reversed(entries) if entry.message == run.opening), None)
     preserved = [entry for entry in entries[:cut] if entry.lasting or entry is goal]
     old = [entry.message for entry in entries[:cut] if not entry.lasting]
     unsummarised_count = sum(message.origin != "summary" for message in old)
     goal_count = sum(entry is goal for entry in preserved)
-    if unsummarised_count <= goal_count:  # nothing would be saved
-        return
+    return Split(old, preserved + entries[cut:]) if unsummarised_count > goal_count else None
 
-    text = await _summarise(run, iteration, old, window)
-    if not text:  # the whole history is sent: it may still fit, and nothing is lost
-        log.info("Run %s got no summary, and sends its whole history.", run.step.span.id)
-        return
+
+def apply_summary(conversation: Conversation, parts: Split, step: ModelCall) -> bool:
+    """Put the step's summary in the place of the old messages. Without one, nothing changes, so nothing is lost."""
+    text = step.reply.text.strip() if step.span.status == "done" else ""
+    if not text:
+        log.info("Step %s gave no summary, so the history stays whole.", step.span.id)
+        return False
     summary = runtime_message(f"{_SUMMARY}\n{text}", "summary")
-    conversation.replace([HistoryEntry(summary, summary), *preserved, *entries[cut:]])
+    conversation.replace([HistoryEntry(summary, summary), *parts.kept])
+    return True
 
 
 def _is_due(run: Run, conversation: Conversation, iteration: int, system: str, threshold_tokens: float) -> bool:
@@ -69,16 +88,16 @@ def _is_due(run: Run, conversation: Conversation, iteration: int, system: str, t
 
 def _start_of_recent(entries: list[HistoryEntry], recent_count: int) -> int:
     """Give the index of the first entry that is too recent to summarise. A result stays with its call."""
-    start = max(len(entries) - max(recent_count, 1), 0)
-    while start and entries[start].message.role == "tool":
+    start = max(len(entries) - recent_count, 0)
+    while 0 < start < len(entries) and entries[start].message.role == "tool":
         start -= 1
     return start
 
 
-async def _summarise(run: Run, iteration: int, messages: list[Message], window: int) -> str:
-    """Ask a model for a summary of the messages. It is empty if the call fails."""
+async def summarise(run: Run, place: PathSegment, parts: Split, max_chars: int) -> ModelCall:
+    """Ask a model for a summary of the old messages, of which it is shown at most `max_chars`."""
     settings = run.agent.settings
-    transcript = Message.of("user", _transcript(messages, max_chars=window * CHARS_PER_TOKEN // 2))
+    transcript = Message.of("user", _transcript(parts.old, max_chars))
     request = ModelRequest(
         interface=settings.compaction_interface or settings.llm_interface,
         messages=with_system(_INSTRUCTIONS, [transcript]),
@@ -88,9 +107,7 @@ async def _summarise(run: Run, iteration: int, messages: list[Message], window: 
         max_retries=settings.max_retries,
     )
     record = Request(add=[transcript], system=_INSTRUCTIONS)
-    place = step_path.compaction(iteration)
-    step = await call_model(run, place, "compaction", request, record=lambda _: record, streams_answer=False)
-    return step.reply.text.strip() if step.span.status == "done" else ""
+    return await call_model(run, place, "compaction", request, record=lambda _: record, streams_answer=False)
 
 
 def _reported_tokens(run: Run, iteration: int) -> int:
@@ -119,11 +136,15 @@ def _transcript(messages: list[Message], max_chars: int) -> str:
         calls = [f"{call.name}({call.arguments})" for call in message.tool_calls]
         content = " ".join([message.text, *calls]).strip()
         lines.append(f"{message.role}: {content}")
-    limit = _line_limit([len(line) for line in lines], max_chars)
-    return "\n\n".join(line if len(line) <= limit else f"{line[:limit]} [cut]" for line in lines)
+    limit = line_limit([len(line) for line in lines], max_chars)
+    text = "\n\n".join(line if len(line) <= limit else f"{line[:limit]} [cut]" for line in lines)
+    if len(text) <= max_chars * 5 // 4:  # the marks and the gaps come on top
+        return text
+    half = max(max_chars // 2, _MIN_LINE_CHARS)  # there are too many lines, even at their shortest
+    return f"{text[:half]}\n\n[cut]\n\n{text[half:][-half:]}"
 
 
-def _line_limit(lengths: list[int], max_chars: int) -> int:
+def line_limit(lengths: list[int], max_chars: int) -> int:
     """Give the length to cut lines to, so that together they fit.
 
     Lines of 100, 5,000 and 9,000 characters in 2,100: the first fits whole, and the others get 1,000 each.

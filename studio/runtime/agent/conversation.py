@@ -18,9 +18,10 @@ class Conversation:
         call 2   sends   system, question, reply, result  stores   references to the reply and the result
     """
 
-    def __init__(self, entries: list[HistoryEntry], first: Request) -> None:
+    def __init__(self, entries: list[HistoryEntry], first: Request, refused_chars: int = 0) -> None:
         """Start from `entries`, which `first`, the record of the next request, already refers to."""
         self._start(entries, first)
+        self.refused_chars = refused_chars  # the smallest size of its messages that the model has refused, if any
         self._prompt: list[Message] = []
 
     def _start(self, entries: list[HistoryEntry], first: Request) -> None:
@@ -31,11 +32,11 @@ class Conversation:
         self._tools: list[ToolSchema] | None = None
 
     def add(self, message: Message) -> None:
-        self._append(HistoryEntry(message, message))
+        self.append(HistoryEntry(message, message))
 
     def add_step(self, step: Step) -> None:
-        """Add a model's reply or a tool's result. The record refers to the step, and holds no copy."""
-        self._append(HistoryEntry(message_of(step), StepRef(str(step.path))))
+        """Add a model's reply. The record refers to the step, and holds no copy."""
+        self.append(HistoryEntry(message_of(step), StepRef(str(step.path))))
 
     def with_system(self, system: str) -> list[Message]:
         """Give the messages of the next request. The prompt stays one object, so that it is encoded once."""
@@ -47,7 +48,7 @@ class Conversation:
         """Start over with a compacted history."""
         self._start([], Request(compacted=True))
         for entry in entries:
-            self._append(entry)
+            self.append(entry)
 
     def request(
         self, path: StepPath, system: str, tools: list[ToolSchema], setup: Callable[[], dict[str, Any]]
@@ -55,6 +56,7 @@ class Conversation:
         """Give the record of the model call at `path`: only what has changed since the call before it."""
         request = self._next_request
         self._next_request = Request(follows=str(path))
+        request.refused_chars = self.refused_chars
         if self._system is None:
             request.setup = setup()
         if system != self._system:
@@ -63,7 +65,7 @@ class Conversation:
             request.tools = self._tools = tools
         return request
 
-    def _append(self, entry: HistoryEntry) -> None:
+    def append(self, entry: HistoryEntry) -> None:
         self.entries.append(entry)
         self.messages.append(entry.message)
         self._next_request.add.append(entry.item)

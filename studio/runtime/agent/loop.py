@@ -8,14 +8,16 @@ from studio.core import step_path
 from studio.core.events import SubagentIteration
 from studio.core.failures import Failure
 from studio.core.messages import Message, runtime_message
-from studio.core.steps import ModelCall, Request, expect
+from studio.core.records import Turn
+from studio.core.steps import ModelCall, Request
 from studio.models.base import ModelRequest
-from studio.runtime.agent import hooks
+from studio.runtime.agent import full_context, hooks
 from studio.runtime.agent.compaction import compact_if_due
 from studio.runtime.agent.conversation import Conversation
 from studio.runtime.agent.databases import restore_database
 from studio.runtime.agent.model_calls import call_model
-from studio.runtime.agent.schemas import parse_answer
+from studio.runtime.agent.review import out_of_iterations, review_answer
+from studio.runtime.mcp.tools import mcp_instructions
 from studio.runtime.steps.observer import Observer
 from studio.runtime.steps.signals import RunEnded
 from studio.runtime.steps.tool_calls import ToolCallBatch
@@ -23,10 +25,11 @@ from studio.runtime.tools.offered import toolset_of
 from studio.runtime.tools.skills import live_schemas
 from studio.runtime.tools.tool import Toolset
 from studio.runtime.turn.state import Run
-from studio.store.history import History, last_model_call
+from studio.store.history import History, HistoryEntry, last_model_call, turns_before
+from studio.store.journal import Journal
+from studio.util.json_refs import with_enum_types
 
-MAX_INVALID_ANSWERS = 2
-_LAST_CALL = "You have used all of your steps for this request. Answer now from what you have, and say what is left."
+_LAST_CALL = "You have used all of your steps. Answer now from what you have, and say what is left."
 
 
 async def work(run: Run, restore: bool) -> str:
@@ -51,16 +54,23 @@ async def work(run: Run, restore: bool) -> str:
         conversation = await _new_conversation(run, opening)
         iteration = 1
     schemas = await live_schemas(run, [skill for skill in run.agent.skills if skill.auto_load])
-    system = system_prompt(run.agent, run.context.team, run.spec.role, run.additional_context, schemas)
+    instructions = await mcp_instructions(run) if run.agent.mcp_interfaces else None
+    system = system_prompt(run.agent, run.context.team, run.spec.role, run.additional_context, schemas, instructions)
 
+    # Calls that found the context full use up iterations, but do not count toward `max_iterations`.
+    refused_count = _count_failed_calls(run, iteration)
     while True:
         toolset = await toolset_of(run, iteration)
         if step is None:
-            step = await _ask_model(run, conversation, iteration, system, toolset)
+            must_answer = iteration - refused_count > run.agent.settings.max_iterations
+            step = await _get_reply(run, conversation, iteration, system, toolset, must_answer)
+            retries = step_path.iteration_of(step.span.sort_key) - iteration
+            refused_count += retries
+            iteration += retries
         conversation.add_step(step)
         answer = await _act_on_reply(run, conversation, step, toolset)
         if answer is not None:
-            follow_up = await _review_answer(run, step, answer)
+            follow_up = await review_answer(run, step, answer, toolset)
             if follow_up is None:
                 return answer
             if run.spec.streams_answer:
@@ -76,11 +86,16 @@ def _latest_reply(run: Run) -> ModelCall | None:
     """Give the run's last model call that has a whole reply, if it has one on record."""
     steps = run.context.executor.steps
     last = last_model_call(steps, run.path)
-    if last and last.span.status != "done":
+    while last and last.span.status != "done":
         iteration = step_path.iteration_of(last.span.sort_key)
         previous = steps.get(run.path.child(step_path.model(iteration - 1)))
-        return previous if isinstance(previous, ModelCall) else None
+        last = previous if isinstance(previous, ModelCall) else None
     return last
+
+
+def _count_failed_calls(run: Run, before: int) -> int:
+    steps = run.context.executor.steps
+    return sum(steps[run.path.child(step_path.model(number))].span.status != "done" for number in range(1, before))
 
 
 async def _new_conversation(run: Run, opening: Message) -> Conversation:
@@ -88,17 +103,29 @@ async def _new_conversation(run: Run, opening: Message) -> Conversation:
     context = run.context
     earlier = context.turn.number - 1 if run.path.is_root else 0
     lean = bool(earlier) and run.agent.settings.lean_history
-    entries = []
+    entries: list[HistoryEntry] = []
+    last_call = None
     if earlier:
-        entries = await context.services.store.read(
-            lambda journal: History(journal, context.chat.id).entries(earlier, lean)
-        )
-    conversation = Conversation(entries, Request(earlier=earlier, lean=lean))
+        entries, last_call = await context.services.store.read(_read_earlier_turns, context.turn, lean)
+    refused_chars = full_context.refused_size_after(run, last_call) if last_call else 0
+    conversation = Conversation(entries, Request(earlier=earlier, lean=lean), refused_chars)
     if run.path.is_root:
         for message in context.turn.earlier_messages:
             conversation.add(message)
     conversation.add(opening)
     return conversation
+
+
+def _read_earlier_turns(journal: Journal, turn: Turn, lean: bool) -> tuple[list[HistoryEntry], ModelCall | None]:
+    """Give the chat's messages before the turn, and the last model call among them."""
+    history = History(journal, turn.chat_id)
+    last_call = None
+    for earlier in turns_before(journal, turn):
+        steps = journal.steps(earlier.id, max_depth=1)
+        history.use(earlier, steps)
+        if last_call := last_model_call(steps):
+            break
+    return history.entries(turn.number - 1, lean), last_call
 
 
 async def _resumed_conversation(run: Run, step: ModelCall) -> Conversation:
@@ -109,19 +136,42 @@ async def _resumed_conversation(run: Run, step: ModelCall) -> Conversation:
         if earlier.span.sort_key < step.span.sort_key:
             run.note_skill(earlier)
     entries = await context.services.store.read(lambda journal: History(journal, context.chat.id).entries_sent(step))
-    return Conversation(entries, Request(follows=str(step.path)))
+    return Conversation(entries, Request(follows=str(step.path)), step.input.refused_chars)
 
 
-async def _ask_model(run: Run, conversation: Conversation, iteration: int, system: str, toolset: Toolset) -> ModelCall:
-    """Make the loop's next model call. Raises RunEnded if it gives no reply."""
-    settings = run.agent.settings
+async def _get_reply(
+    run: Run, conversation: Conversation, iteration: int, system: str, toolset: Toolset, must_answer: bool
+) -> ModelCall:
+    """Ask the model, and ask again with fewer messages while its context is full. Raises RunEnded without a reply."""
     interceptor = run.context.executor.interceptor
     if isinstance(interceptor, Observer):
         await interceptor.before_request(run, toolset)
     await compact_if_due(run, conversation, iteration, system)
-    must_answer = iteration > settings.max_iterations
-    if must_answer:
+    full_context.cut_if_near_limit(conversation)
+    last_try = iteration + full_context.MAX_RETRIES
+    while True:
+        step = await _ask_model(run, conversation, iteration, system, toolset, must_answer)
+        if step.span.status == "done":
+            break
+        iteration += 1
+        is_full = full_context.was_too_long(run, step, step_path.compaction(iteration), step_path.model(iteration))
+        if not is_full or iteration > last_try or not await full_context.make_room(run, conversation, step):
+            raise RunEnded(step.span.status, step.failure or Failure("model_failed", "The model call did not finish."))
+        if run.spec.streams_answer:
+            run.context.answer_stream.withdraw("retry")
+    if not run.path.is_root:
+        run.context.emit(SubagentIteration(run.step.span.id, iteration, step.reply.text))
+    return step
+
+
+async def _ask_model(
+    run: Run, conversation: Conversation, iteration: int, system: str, toolset: Toolset, must_answer: bool
+) -> ModelCall:
+    """Make one model call of the loop."""
+    settings = run.agent.settings
+    if must_answer and conversation.messages[-1] != runtime_message(_LAST_CALL):
         conversation.add(runtime_message(_LAST_CALL))
+    schema = run.spec.role.output_schema
     request = ModelRequest(
         interface=settings.llm_interface,
         messages=conversation.with_system(system),
@@ -131,14 +181,10 @@ async def _ask_model(run: Run, conversation: Conversation, iteration: int, syste
         thinking=settings.thinking,
         use_cache=settings.use_cache,
         max_retries=settings.max_retries,
+        output_schema=schema and with_enum_types(schema),
     )
     record = partial(conversation.request, system=system, tools=toolset.schemas, setup=partial(_model_setup, run))
-    step = await call_model(run, step_path.model(iteration), "model", request, record, run.spec.streams_answer)
-    if step.span.status != "done":
-        raise RunEnded(step.span.status, step.failure or Failure("model_failed", "The model call did not finish."))
-    if not run.path.is_root:
-        run.context.emit(SubagentIteration(run.step.span.id, iteration, step.reply.text))
-    return step
+    return await call_model(run, step_path.model(iteration), "model", request, record, run.spec.streams_answer)
 
 
 def _model_setup(run: Run) -> dict[str, Any]:
@@ -162,50 +208,10 @@ async def _act_on_reply(run: Run, conversation: Conversation, step: ModelCall, t
     if run.spec.streams_answer:
         run.context.answer_stream.withdraw("tool_calls")
     if step.must_answer:
-        limit = run.agent.settings.max_iterations
-        message = f"{run.agent.name} had no answer after {limit} model calls (`max_iterations`)."
-        raise RunEnded("limited", Failure("limit_reached", message, data={"limit": "max_iterations"}))
+        raise out_of_iterations(run)
     run.check_budgets()
     batch = ToolCallBatch(run, step, toolset)
     answer = await batch.run()
     for result in batch.results():
-        conversation.add_step(result)
+        conversation.append(result)
     return answer
-
-
-async def _review_answer(run: Run, step: ModelCall, answer: str) -> Message | None:
-    """Check the answer against `output_schema` and the `step_end` hook. Give the message that sends it back, if any."""
-    iteration = step_path.iteration_of(step.span.sort_key)
-    schema = run.spec.role.output_schema
-    if schema is not None:
-        try:
-            parse_answer(answer, schema)
-        except ValueError as reason:
-            if step.must_answer or _count_invalid_answers(run, iteration) >= MAX_INVALID_ANSWERS:
-                failure = Failure("invalid_answer", f"The answer does not fit `output_schema`: {reason}.")
-                raise RunEnded("failed", failure) from None
-            return runtime_message(f"Your reply does not fit the JSON Schema: {reason}. Send only the JSON, corrected.")
-
-    follow_up = await hooks.step_end(run, iteration, answer)
-    if not follow_up or step.must_answer:
-        return None
-    if _count_continuations(run, iteration) >= run.agent.settings.max_step_continuations:
-        return None
-    return Message.of("user", follow_up)
-
-
-def _count_continuations(run: Run, before: int) -> int:
-    """Count the answers that `step_end` sent back. It counts steps, so that it holds across a restart."""
-    steps = run.context.executor.steps
-    return sum(run.path.child(step_path.step_end(iteration)) in steps for iteration in range(1, before))
-
-
-def _count_invalid_answers(run: Run, before: int) -> int:
-    """Count the answers that did not fit the schema: replies without tool calls that never reached `step_end`."""
-    steps = run.context.executor.steps
-    count = 0
-    for iteration in range(1, before):
-        reply = expect(steps[run.path.child(step_path.model(iteration))], ModelCall).reply
-        if not reply.tool_calls and run.path.child(step_path.step_end(iteration)) not in steps:
-            count += 1
-    return count

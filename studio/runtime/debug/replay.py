@@ -27,7 +27,8 @@ from studio.core.steps import (
 )
 from studio.core.trace_format import history_item_json
 from studio.errors import StudioError
-from studio.runtime.steps.executor import Emit, StepInterceptor, Work
+from studio.runtime.steps.executor import Emit, Work
+from studio.runtime.steps.observer import Observer
 from studio.runtime.steps.signals import Halted, RunEnded, StepFailed, Suspended
 from studio.runtime.turn.engine import Runtime
 from studio.store.history import earlier_messages, message_of
@@ -54,7 +55,7 @@ class _ReplaySource(NamedTuple):
     steps: Steps
 
 
-class ReplayInterceptor(StepInterceptor):
+class ReplayInterceptor(Observer):
     """Gives each step its recorded result, and notes the first place where today's project differs.
 
     Hand-offs really run, so that every request is built afresh and can be compared with the recorded one.
@@ -68,6 +69,10 @@ class ReplayInterceptor(StepInterceptor):
         self._recording = {path: step for path, step in recording.items() if step_path.in_same_scope(path, ROOT)}
         self._replayed: Steps = {}
         self._compared: dict[StepPath, _Comparison] = {}  # by model call
+
+    @property
+    def recording(self) -> Steps:
+        return self._recording
 
     def recorded_context(self, run_path: StepPath) -> RecordedContext:
         return expect(self._recording[run_path], AgentRun).recorded_context

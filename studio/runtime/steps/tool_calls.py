@@ -9,16 +9,19 @@ from typing import Any
 from studio.core import step_path, summaries
 from studio.core.failures import Failure
 from studio.core.json_values import as_text
+from studio.core.messages import StepRef
 from studio.core.records import SpanStatus
-from studio.core.steps import CallAttempt, ModelCall, Step, ToolCall, expect
+from studio.core.steps import CallAttempt, ModelCall, ToolCall, expect
 from studio.runtime.debug.rerun import take_original
 from studio.runtime.flows.calling import flow_turn
 from studio.runtime.handoffs.children import definition_gone
+from studio.runtime.steps import repeats
 from studio.runtime.steps.guards import after_call, pass_guards
 from studio.runtime.steps.signals import StepFailed, Suspended, invalid_arguments
 from studio.runtime.tools.tool import Call, Tool, Toolset
 from studio.runtime.turn.state import Run
 from studio.store.finalize import skip_unstarted_calls
+from studio.store.history import HistoryEntry
 from studio.util.wording import one_line
 
 _STATUS_LABELS: dict[SpanStatus, str] = {
@@ -42,7 +45,8 @@ class ToolCallBatch:
                            task
         after them all     delegate
 
-    With `parallel_tools`, each flow also runs by itself.
+    With `parallel_tools`, each flow also runs by itself. From the fourth equal call in a row, they wait for the
+    results of the others.
     """
 
     def __init__(self, run: Run, reply: ModelCall, toolset: Toolset) -> None:
@@ -57,7 +61,11 @@ class ToolCallBatch:
     async def run(self) -> str | None:
         """Run the calls, and give the run's answer if a delegate or a hook gave one. Raises Suspended to wait."""
         self._calls = self._make_calls()
-        await _run_together([self._run_in_order(sequence) for sequence in self._sequences()])
+        late = repeats.beyond_the_limit(self._calls) if self._run.agent.settings.parallel_tools else {}
+        sequences = self._sequences([call for call in self._calls if call.number not in late])
+        await _run_together([self._run_in_order(sequence) for sequence in sequences])
+        if late and not self._answers:
+            await self._run_in_order(list(late.values()))
         delegates = [call for call in self._calls if call.tool.kind == "delegate"]
         if delegates and not (self._suspended or self._answers):
             await self._run_in_order(delegates[:1])
@@ -75,9 +83,16 @@ class ToolCallBatch:
         executor.take(skip_unstarted_calls(executor.subtree(self._run.path), self._run.step, time.time()))
         return self._answers[min(self._answers)]
 
-    def results(self) -> list[Step]:
-        """Give the step of each call, in the reply's order."""
-        return [self._run.context.executor.steps[call.path] for call in self._calls]
+    def results(self) -> list[HistoryEntry]:
+        """Give what the model is told of each call, in the reply's order."""
+        entries = []
+        for call in self._calls:
+            step = expect(self._run.context.executor.steps[call.path], ToolCall)
+            if with_notice := repeats.result_with_notice(call, step):
+                entries.append(HistoryEntry(with_notice, with_notice))
+            else:
+                entries.append(HistoryEntry(step.result_message, StepRef(str(call.path))))
+        return entries
 
     def _make_calls(self) -> list[Call]:
         calls = []
@@ -94,11 +109,11 @@ class ToolCallBatch:
             calls.append(call)
         return calls
 
-    def _sequences(self) -> list[list[Call]]:
+    def _sequences(self, calls: list[Call]) -> list[list[Call]]:
         """Group the calls, but for delegates, into sequences that may run at the same time."""
         serial: list[Call] = []
         parallel: list[list[Call]] = []
-        for call in self._calls:
+        for call in calls:
             kind = call.tool.kind
             if kind == "hand_off" or (kind == "flow" and self._run.agent.settings.parallel_tools):
                 parallel.append([call])
@@ -152,6 +167,7 @@ class ToolCallBatch:
         while True:
             try:
                 self._check(call)
+                repeats.refuse_repeat(call)
                 await pass_guards(call)
             except StepFailed as refusal:
                 # In the debugger, the author may correct a model's invalid arguments, but not a block or a denial.
