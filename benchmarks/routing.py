@@ -63,7 +63,7 @@ def write_project(root: Path, model: dict[str, object], keys: dict[str, object],
 
 async def accuracy(options: argparse.Namespace) -> None:
     """Count the requests for which the first specialist to run is the right one."""
-    with open(options.csv, newline="", encoding="utf-8") as file:
+    with Path(options.csv).open(newline="", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     random.Random(options.seed).shuffle(rows)
     rows = rows[options.skip : options.skip + options.rows]

@@ -51,7 +51,7 @@ def refuse_repeat(call: Call) -> None:
 
 def beyond_the_limit(calls: list[Call]) -> dict[int, Call]:
     """Give, by number, the flow calls of one reply that may only run if the equal ones before them differ in result."""
-    late = {}
+    late: dict[int, Call] = {}
     for (_, arguments), group in groupby(calls, lambda call: (call.tool.name, call.given)):
         row = list(group)
         first = row[0]
