@@ -165,7 +165,6 @@ async def test_the_refused_call_and_the_one_after_it_can_be_rerun(harness, model
 async def test_a_chat_goes_on_after_a_crash_that_followed_a_cut(harness, model):
     harness.agents(main="tools: [fetch]")
     fetching = model.reply
-    process = None
 
     def crash_at_the_retry(request):
         if request.results:
