@@ -63,6 +63,8 @@ def notes_server(folder, tools=("read_result", "read_large", "read_env", "whoami
             case "whoami" if context.request:
                 answer = context.request.headers.get("authorization", "nobody")
             case "block":  # as a plain function in an async server does
+                Path(folder, "blocked").write_text(answer)
+                Path(folder, "began").touch()
                 while not release.exists():
                     time.sleep(0.01)
                 Path(folder, "finished").touch()

@@ -1,5 +1,6 @@
 """All that a server gives arrives."""
 
+import asyncio
 import sys
 
 import pytest
@@ -87,3 +88,20 @@ async def test_a_process_gets_the_proxy_and_certificate_variables_and_no_keys(ha
     names = set((await result_of(harness, "read_env")).split())
     assert names >= passed.keys()
     assert not names & {"OTHER_API_KEY", "MCP_OAUTH_00_TOKEN"}
+
+
+async def test_a_remote_server_is_reached_through_the_proxy(harness, monkeypatch):
+    asked = []
+
+    async def refuse(reader, writer):
+        asked.append((await reader.readline()).split()[1].decode())
+        writer.write(b"HTTP/1.1 503 Busy\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+        await reader.read()
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "other.test")
+        use_server(harness, url="http://notes.test/mcp")
+        assert "HTTP 503" in (await harness.run()).error
+    assert set(asked) == {"http://notes.test/mcp"}
