@@ -6,6 +6,7 @@ changes nothing. A server that leaves it unanswered is
     busy, while someone still waits for a call to it:   its last list is used, so other chats go on
     frozen, otherwise:                                  the connection is retired, and a new one takes its place
 
+A remote server that is frozen leaves the new connection unanswered too, and its last list is used meanwhile.
 A retired connection gets no new requests, and closes when its last one has ended.
 """
 
@@ -75,10 +76,12 @@ class Connection:
         self._start_ended = asyncio.Event()
         self._closing = asyncio.Event()
         self._stderr: TextIO | None = None
-        self._listing = ServerListing([])
+        self._listing: ServerListing | None = None
+        if replaces and interface.url and replaces.interface == interface:
+            self._listing = replaces._listing
         self._listing_seconds = 0.0
         self._listing_task: asyncio.Task[McpError | None] | None = None
-        self._silent_since = 0.0  # while a list is awaited: when it was asked for, or a call was last answered
+        self._silent_since = self._loop.time()  # when a list was last asked for, or a call answered
         self._calls = 0  # that someone waits for
         self._timeouts = 0
         self._is_suspect = False  # a call was given up, and the server has not listed its tools since
@@ -88,6 +91,10 @@ class Connection:
     @property
     def has_started(self) -> bool:
         return self._client is not None
+
+    @property
+    def knows_tools(self) -> bool:
+        return self._listing is not None
 
     def acquire(self) -> None:
         """Keep the connection open until `release`."""
@@ -114,15 +121,14 @@ class Connection:
 
     async def list_tools(self) -> ServerListing:
         """Give the server's tools as they are now, or as they last were if it is busy. Raises McpError."""
-        if not self.has_started:
-            await self._started()
-            return self._listing
-        task = self._ask_for_listing()
-        if await self._answers(task, unless_busy=True):
-            if error := task.result():
-                raise error
-        elif self._is_suspect or not self._calls:
-            raise self._give_up()
+        if self.has_started:
+            await self._renew_listing()
+        else:
+            patience = self._silent_since + FROZEN_SECONDS - self._loop.time()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience if self.knows_tools else None):
+                    await self._started()
+        assert self._listing
         return self._listing
 
     async def wait_until_ready(self) -> None:
@@ -219,6 +225,14 @@ class Connection:
         self._listing = await read_listing(client, self.interface.name)
         if is_alone:  # or the time includes a wait behind a call
             self._listing_seconds = self._loop.time() - began
+
+    async def _renew_listing(self) -> None:
+        task = self._ask_for_listing()
+        if await self._answers(task, unless_busy=True):
+            if error := task.result():
+                raise error
+        elif self._is_suspect or not self._calls:
+            raise self._give_up()
 
     def _ask_for_listing(self) -> asyncio.Task[McpError | None]:
         """Ask for the list of tools, unless that is under way. The task gives the error, if there is one."""

@@ -215,7 +215,7 @@ class McpServers:
         entry = self._current.get(key)
         if not key.header_values or entry is None or entry.connection.users:
             return
-        if entry.connection.is_retired:
+        if entry.connection.is_retired and not entry.connection.knows_tools:
             self._remove(key)
         elif entry.idle_timer is None:
             entry.idle_timer = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._close_session, key)
@@ -238,5 +238,6 @@ async def _wait_until_ready(connection: "Connection", deadline: float) -> None:
         async with asyncio.timeout_at(deadline):
             await connection.wait_until_ready()
     except TimeoutError:
+        connection.retire()
         message = f"Nothing ran, because the MCP server {connection.interface.name} was not ready in time."
         raise McpError(message) from None

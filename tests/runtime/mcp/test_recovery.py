@@ -117,6 +117,21 @@ async def test_a_server_that_freezes_while_idle_is_replaced(harness, impatient):
     assert has_ended(frozen)
 
 
+async def test_chats_go_on_while_a_remote_server_is_frozen(harness, http, impatient):
+    http.tools.append("block")
+    use_server(harness, url=http.url)
+    await harness.run()
+    use_server(harness, "settings: {tool_timeout: 0.5}", url=http.url)
+    try:
+        assert (await result_of(harness, "block")).startswith("Timed out")
+        use_server(harness, url=http.url)
+        harness.respond(main="Hello")
+        assert [(await harness.run()).answer for _ in range(2)] == ["Hello", "Hello"]
+    finally:
+        (http.folder / "release").touch()
+    assert await result_of(harness, "whoami") == "nobody"
+
+
 async def test_other_chats_go_on_while_a_call_blocks_the_server(harness, impatient):
     use_server(harness)
     harness.shared = True
