@@ -7,6 +7,7 @@ from heapq import nsmallest
 from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QApplication, QLineEdit, QWidget
+from shiboken6 import isValid
 
 from studio.ui.widgets import ENTER, Frame, Label, column
 from studio.ui.widgets.rows import Row, RowList
@@ -67,13 +68,16 @@ class Palette(Frame):
 
     def user_focus(self) -> QWidget | None:
         """The widget that the user works in: the one with the keyboard focus or, while this is open, the one before."""
-        before = None if self.isHidden() else self._previous_focus
+        before = None if self.isHidden() else self._focus_to_restore()
         return before or self.window().focusWidget()
 
     def begin(self, text: str = "") -> None:
         """Open the palette with this text typed in."""
         if self.isHidden():
-            self._previous_focus = self.window().focusWidget()
+            focus = self.window().focusWidget()
+            other = focus.parentWidget() if focus else None
+            # Another palette closes as this one opens, so the user's place is where that one would have returned to.
+            self._previous_focus = other.user_focus() if isinstance(other, Palette) else focus
         self.query.setText(text)
         self._update()
         self.show()
@@ -110,9 +114,14 @@ class Palette(Frame):
         self.adjustSize()
         self.move((self.window().width() - self.width()) // 2, 5)
 
+    def _focus_to_restore(self) -> QWidget | None:
+        """The widget that had the focus before, unless it has been deleted since."""
+        previous = self._previous_focus
+        return previous if previous is not None and isValid(previous) else None
+
     def _dismiss(self) -> None:
-        if self._previous_focus is not None:
-            self._previous_focus.setFocus()
+        if previous := self._focus_to_restore():
+            previous.setFocus()
         self.hide()
 
     def _choose(self, row: Row) -> None:
