@@ -8,6 +8,7 @@ from PySide6.QtGui import QKeyEvent, QMouseEvent, QTextCursor
 from PySide6.QtWidgets import QWidget
 
 from studio.analysis.workspace.workspace import Workspace
+from studio.ui.assistant.python_aids import PythonAids
 from studio.ui.assistant.suggestions import Suggestions
 from studio.ui.editor.navigator import Navigator
 from studio.ui.editor.quick_fixes import QuickFixes
@@ -17,8 +18,7 @@ from studio.ui.explorer.outline import Subject
 from studio.ui.problems.panel import ProblemList
 from studio.ui.services.actions import Action, Actions
 from studio.ui.widgets import plain_tooltip, popup_menu, quoted_names
-from studio.ui.widgets.positions import line_and_column, qt_length
-from studio.util.positions import line_starts
+from studio.ui.widgets.positions import line_and_column, offset_of, qt_length
 
 if TYPE_CHECKING:
     from studio.analysis.ide.text_search import Location
@@ -67,6 +67,7 @@ class Assistant(QObject):
         self._problems = problems
         self._jump_origins: list[tuple[str, int, int]] = []  # where each jump began
         self.suggestions = Suggestions(parent)
+        self.python = PythonAids(parent, workspace, self.suggestions)
         self._typing_pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
         self._typing_pause.timeout.connect(self._autocomplete)
         self._cursor_pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
@@ -80,6 +81,7 @@ class Assistant(QObject):
             )
 
         add("edit.complete", "Complete", self._complete, "Ctrl+Space", lambda: self._editor)
+        add("edit.signature", "Show Signature", self._show_signature, "Ctrl+Shift+Space", lambda: self._python_editor)
         add("edit.help", "Explain This", self._explain_here, "F1", lambda: self._editor)
         add("edit.quick_fix", "Quick Fix…", self._quick_fix, "Ctrl+.", lambda: self._workspace.problems)
         add("go.definition", "Go to Definition", self._go_to_definition, "F12", lambda: self._editor)
@@ -116,10 +118,12 @@ class Assistant(QObject):
         if not keys:
             return None
         key = keys[0]
-        kind, _, name = key
+        kind, scope, name = key
+        if kind == "operation":
+            return Subject("api", project.symbols["api", "", scope].path, scope)
         if kind == "product":
             return Subject("product", name, name)
-        if kind == "flow" or kind == "model" or kind == "mcp":
+        if kind == "flow" or kind == "model" or kind == "mcp" or kind == "api":
             return Subject(kind, project.symbols[key].path, name)
         return subject_at(project.symbols[key].path)
 
@@ -128,6 +132,7 @@ class Assistant(QObject):
         if kind in _ENDS_COMPLETION:
             self._typing_pause.stop()
             self.suggestions.hide()
+            self.python.dismiss()
         if kind == QEvent.Type.KeyPress and isinstance(event, QKeyEvent):
             return self._follow_key(event)
         if kind == QEvent.Type.KeyRelease and self._editor:
@@ -142,10 +147,16 @@ class Assistant(QObject):
         editors = self._editors
         return editors.current.editor if self._actions.ready and editors.current and not editors.visual else None
 
+    @property
+    def _python_editor(self) -> SourceEditor | None:
+        editor = self._editor
+        return editor if editor and editor.buffer.language == "python" else None
+
     def _attach(self) -> None:
         """Connect to the current tab's editor, the first time that it is shown."""
         page = self._editors.current
         self.suggestions.hide()
+        self.python.dismiss()
         self._cursor_pause.start()
         if page is None or page.editor.explain is not None:
             return
@@ -163,8 +174,7 @@ class Assistant(QObject):
         assert self._editor is not None
         workspace = self._workspace
         buffer = self._editor.buffer
-        line, column = line_and_column(cursor)
-        offset = line_starts(buffer.text)[line - 1] + column - 1
+        offset = offset_of(cursor, buffer.text)
         project = workspace.fresh() if fresh else workspace.project
         return _Query(project, buffer.path, buffer.text, offset)
 
@@ -175,6 +185,8 @@ class Assistant(QObject):
         self._typing_pause.stop()
         if self.suggestions.handle_key(event):
             return True
+        if self._python_editor:
+            self.python.follow_key(self._python_editor, event)
         erases = event.key() == Qt.Key.Key_Backspace and self.suggestions.isVisible()
         if erases or event.text().isalnum() or event.text() in ("_", "-", ".", "/"):
             self._typing_pause.start()
@@ -197,6 +209,9 @@ class Assistant(QObject):
         editor = self._editor
         if editor is None:
             return
+        if self._python_editor:
+            self.python.complete(editor, explicit=explicit)
+            return
         project, path, text, offset = self._query(editor.textCursor(), fresh=False)
         found = complete(project, path, text, offset)
         typed = text[found.start : offset]
@@ -218,8 +233,17 @@ class Assistant(QObject):
 
     def _explain_here(self) -> None:
         editor = self._editor
-        if editor:
-            editor.show_tooltip(editor.help_at(editor.textCursor()) or plain_tooltip("No help for this."))
+        if editor is None:
+            return
+        markup = editor.help_at(editor.textCursor())
+        if not markup and self._python_editor:
+            self.python.explain(editor)
+        else:
+            editor.show_tooltip(markup or plain_tooltip("No help for this."))
+
+    def _show_signature(self) -> None:
+        if self._python_editor:
+            self.python.show_signature(self._python_editor)
 
     def _definition(self, cursor: QTextCursor) -> "Location | None":
         from studio.analysis.ide.navigation import definition

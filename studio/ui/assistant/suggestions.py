@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QPoint, Qt
+from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QTextCursor
 from PySide6.QtWidgets import QWidget
 
@@ -25,6 +25,8 @@ _Key = Qt.Key
 class Suggestions(Frame):
     """The popup that lists completions, with help for the selected one."""
 
+    help_wanted = Signal(object)  # the selected `Completion`, when it came without help
+
     def __init__(self, window: QWidget) -> None:
         super().__init__("popup")
         self.setParent(window)
@@ -38,7 +40,7 @@ class Suggestions(Frame):
         self.setFixedWidth(_WIDTH)
         self.hide()
         self.list.picked.connect(self._insert)
-        self.list.selectionModel().currentChanged.connect(self._show_help_and_move)
+        self.list.selectionModel().currentChanged.connect(self._follow_selection)
 
     def offer(self, editor: SourceEditor, found: "Completions", preselect: bool) -> None:
         """Show completions for the editor's cursor."""
@@ -50,7 +52,12 @@ class Suggestions(Frame):
         self.list.select_row(0 if preselect else -1)
         self.show()
         self.raise_()
-        self._show_help_and_move()
+        self._follow_selection()
+
+    def show_late_help(self, label: str, help: str) -> None:
+        """Show help that was asked for, if its completion is still selected."""
+        if self.list.current and self.list.current.title == label:
+            self._show_help_and_move(help)
 
     def handle_key(self, event: QKeyEvent) -> bool:
         """Act on a key that is meant for the list, and return whether it was."""
@@ -73,10 +80,16 @@ class Suggestions(Frame):
             self._replaced.insertText(row.key.insert)
             self._editor.setTextCursor(self._replaced)
 
-    def _show_help_and_move(self) -> None:
+    def _follow_selection(self) -> None:
+        current = self.list.current
+        self._show_help_and_move(current.key.help if current else "")
+        if current and not current.key.help and self.isVisible():
+            self.help_wanted.emit(current.key)
+
+    def _show_help_and_move(self, help: str) -> None:
         if self._editor is None or self.isHidden():
             return
-        text = quoted_names(self.list.current.key.help) if self.list.current else ""
+        text = quoted_names(help)
         self.help.setText(f"{text[:_MOST_HELP]}…" if len(text) > _MOST_HELP else text)
         self.help.setVisible(bool(text))
         self.setFixedHeight(self.list.height() + 12 + (self.help.heightForWidth(_WIDTH - 10) if text else 0))

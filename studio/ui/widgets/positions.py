@@ -2,6 +2,8 @@
 
 from PySide6.QtGui import QTextCursor, QTextDocument
 
+from studio.util.positions import line_starts
+
 
 def qt_length(text: str) -> int:
     """The length of a text in UTF-16 units."""
@@ -29,3 +31,9 @@ def line_and_column(cursor: QTextCursor) -> tuple[int, int]:
     before.clearSelection()
     before.movePosition(QTextCursor.MoveOperation.StartOfBlock, QTextCursor.MoveMode.KeepAnchor)
     return cursor.blockNumber() + 1, len(before.selectedText()) + 1
+
+
+def offset_of(cursor: QTextCursor, text: str) -> int:
+    """The cursor's index in its document's text, in code points."""
+    line, column = line_and_column(cursor)
+    return line_starts(text)[line - 1] + column - 1
