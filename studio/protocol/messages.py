@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from studio.core.events import Event
 from studio.core.records import Answer
-from studio.project.definitions import Thinking
+from studio.project.definitions import McpInterface, Thinking
 from studio.protocol.eval_results import CaseResult
 from studio.traces.debugging import Action, Breakpoint, Edit
 
@@ -103,6 +103,52 @@ class Replay(_Message):
     trace_id: str
 
 
+class DescribeTools(_Message):
+    """List the tools of an agent that can be tried. The reply's value is their `ToolDescription`s."""
+
+    agent: str
+
+
+class TryTool(_Message):
+    """Run one tool alone. The reply's value is a `TrialResult`."""
+
+    agent: str
+    tool: str
+    arguments: dict[str, Any]
+    inputs: dict[str, Any]
+    approve: bool = False
+
+
+class CheckMcp(_Message):
+    """Connect to an MCP server that need not be saved. The reply's value is a `Connection`."""
+
+    interface: McpInterface
+    typed_keys: dict[str, str]  # variables that are not stored yet
+    inputs: dict[str, Any]
+
+
+class CheckApi(_Message):
+    """Read an OpenAPI file, and see whether its server answers. The reply's value is a `Connection`."""
+
+    name: str
+    openapi: str
+    base_url: str | None
+    headers: dict[str, str]
+    typed_keys: dict[str, str]
+
+
+class SignIn(_Message):
+    """Sign in to an MCP server. The `name` of a `JobProgress` is the address that the user must open."""
+
+    interface: McpInterface
+
+
+class SignOut(_Message):
+    """Forget the sign-in to an MCP server."""
+
+    interface: McpInterface
+
+
 class Cancel(_Message):
     """Give up on a call whose reply is no longer wanted."""
 
@@ -168,7 +214,10 @@ class Ping(_Message):
 
 Debugging = SetBreakpoints | Resume | PlanRerun | RerunFrom | Replay
 Job = RunTests | PreviewCase | Build | Import | UpgradeHistory
-Command = Send | Job | Debugging | Cancel | Stop | StartTasks | CancelTask | WarmUp | Probe | ListModels | Ping
+Workbench = DescribeTools | TryTool | CheckMcp | CheckApi | SignIn | SignOut
+Command = (
+    Send | Job | Debugging | Workbench | Cancel | Stop | StartTasks | CancelTask | WarmUp | Probe | ListModels | Ping
+)
 
 
 class NumberedCommand(Struct):
@@ -185,6 +234,7 @@ class Reply(_Message):
     error: str | None = None
     text: str = ""
     value: Any = None
+    code: str | None = None  # of the error, where it has one
 
 
 class EventBatch(_Message):

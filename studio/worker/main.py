@@ -42,6 +42,7 @@ from studio.traces.debugging import Replayed
 from studio.traces.rerun_plan import Fork
 from studio.util.garbage import collect_rarely
 from studio.worker.jobs import do_job
+from studio.worker.workbench import do_workbench
 
 BATCH_SECONDS = 0.025
 CLOSING_SECONDS = 1.5
@@ -152,7 +153,6 @@ class Worker:
         threading.Thread(target=_read_calls, args=(pipe, deliver), daemon=True).start()
         while call := await calls.get():
             self._answering[call.number] = asyncio.create_task(self._answer(call))
-        _shorten_mcp_shutdown()
         await self._runtime.aclose()
 
     async def _answer(self, call: NumberedCommand) -> None:
@@ -161,7 +161,9 @@ class Worker:
             reply = Reply(call.number, text=result) if isinstance(result, str) else Reply(call.number, value=result)
         except asyncio.CancelledError:
             reply = Reply(call.number, error="It was cancelled.")
-        except (StudioError, OSError) as error:
+        except StudioError as error:
+            reply = Reply(call.number, error=str(error), code=error.code)
+        except OSError as error:
             reply = Reply(call.number, error=str(error))
         except Exception as error:
             log.exception("%s failed", type(call.command).__name__)
@@ -215,11 +217,16 @@ class Worker:
                 | messages.UpgradeHistory()
             ):
                 return await do_job(self._root, command, call.number, self._outbox.send)
+            case _ if isinstance(command, messages.Workbench):
+                return await do_workbench(runtime, command, partial(self._open_url, call.number))
             case messages.Ping():
                 pass
             case _:
                 assert_never(command)
         return None
+
+    def _open_url(self, number: int, url: str) -> None:
+        self._outbox.send(messages.JobProgress(number, "signing_in", name=url))
 
     async def _probe(self, command: messages.Probe) -> object:
         """Try a model with the key that was typed, or else with the stored one."""
@@ -238,16 +245,6 @@ class Worker:
 
     async def _stored_key(self, variable: str | None) -> str | None:
         return await asyncio.to_thread(self._runtime.services.secrets.get, variable) if variable else None
-
-
-def _shorten_mcp_shutdown() -> None:
-    """Make the MCP SDK end a server that ignores the end of its input before the window ends this process.
-
-    The SDK waits 2 s, has no setting for that, and does not give the server's process id. The server is in a
-    session of its own, so it would outlive this process.
-    """
-    if stdio := sys.modules.get("mcp.client.stdio"):
-        vars(stdio)["PROCESS_TERMINATION_TIMEOUT"] = CLOSING_SECONDS / 3
 
 
 def _finish_deletions(root: Path) -> None:

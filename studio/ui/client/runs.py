@@ -21,7 +21,7 @@ from studio.core.records import OPEN, Answer, Span, Turn
 from studio.core.step_path import background_run_of, parent_id_of, trace_id_of
 from studio.errors import StudioError
 from studio.protocol import messages
-from studio.protocol.messages import Command, EventBatch, Reply, RerunFrom, Send
+from studio.protocol.messages import Command, EventBatch, JobProgress, Reply, RerunFrom, Send
 from studio.store.finalize import as_it_stands
 from studio.store.journal import has_abandoned_work
 from studio.store.opening import journal_of
@@ -99,6 +99,28 @@ class Runs(QObject):
         if not self.link.running:
             self.start()
         return self.link.call(command, on_reply)
+
+    async def ask(self, command: Command, on_progress: Callable[[JobProgress], object] | None = None) -> Reply:
+        """Send a command and wait for its reply. Raises StudioError if it fails. Cancelling cancels it there too."""
+
+        def advanced(progress: JobProgress) -> None:
+            if on_progress and progress.number == number:
+                on_progress(progress)
+
+        replied: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
+        number = self.call(command, replied.set_result)
+        connection = self.link.advanced.connect(advanced)
+        try:
+            reply = await asyncio.shield(replied)
+        except asyncio.CancelledError:
+            if not replied.done():
+                self.link.call(messages.Cancel(number))
+            raise
+        finally:
+            self.link.advanced.disconnect(connection)
+        if reply.error is not None:
+            raise StudioError(reply.error, code=reply.code)
+        return reply
 
     def warm_up(self) -> None:
         self.call(messages.WarmUp())

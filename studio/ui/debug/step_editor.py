@@ -27,7 +27,6 @@ from studio.util.wording import one_line
 
 log = logging.getLogger(__name__)
 
-_MIN_LINES = 2
 _MAX_LINES = 12
 
 
@@ -36,8 +35,9 @@ class TextField(QPlainTextEdit):
 
     submitted = Signal()
 
-    def __init__(self, name: str, text: str = "", hint: str = "", *, code: bool = False) -> None:
+    def __init__(self, name: str, text: str = "", hint: str = "", *, code: bool = False, min_lines: int = 2) -> None:
         super().__init__(tabChangesFocus=True)
+        self._min_lines = min_lines
         self.setAccessibleName(name)
         is_long = len(text) > PAGE_CHARS
         self.setPlaceholderText("It is too long to edit. What you write here takes its place." if is_long else hint)
@@ -66,7 +66,7 @@ class TextField(QPlainTextEdit):
             super().keyPressEvent(event)
 
     def _fit(self) -> None:
-        lines = min(max(int(self.document().size().height()), _MIN_LINES), _MAX_LINES)
+        lines = min(max(int(self.document().size().height()), self._min_lines), _MAX_LINES)
         self.setFixedHeight(lines * (self.fontMetrics().lineSpacing() + 1) + 22)
 
 

@@ -37,6 +37,8 @@ from studio.ui.widgets import STRETCH, Button, ElidedLabel, Frame, Label, column
 
 TitleStyle = Literal["full", "brief", "untitled"]  # `brief` has the help on the title's line
 _SPACING = 12
+# The fields of the Tools section have headings that need no help beside them.
+_HEADINGS: dict[FieldPath, str] = {("tools",): "Flows, APIs and built-ins", ("mcp_interfaces",): "MCP servers"}
 _MADE_AT_ONCE = 6  # fields; the rest follow between events
 _MOST_OPEN = 3  # a map with more entries shows them folded
 
@@ -53,7 +55,7 @@ class FormField(QWidget, ValueEditor):
         help = quoted_names(key.help).replace("Set to false", "Untick")
         self.editor = _editor_for(form_model, at, key)
         self._switched = isinstance(self.editor, Switch | SwitchWithOptions)
-        self._help = _brief_help(help) if title_style == "brief" else ""
+        self._help = _brief_help(help) if title_style == "brief" and at not in _HEADINGS else ""
         self.aside = ElidedLabel("", "muted")
         self.aside.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.reset = Button("Reset", "link", on_click=self._reset)
@@ -65,7 +67,7 @@ class FormField(QWidget, ValueEditor):
         control = self.editor.switch if isinstance(self.editor, SwitchWithOptions) else self.editor.widget
         control.setAccessibleName(title)
         control.setAccessibleDescription(help)
-        heading = control if self._switched else Label(title, "strong")
+        heading = control if self._switched else Label(_HEADINGS.get(at, title), "strong")
         top = row(heading, self.aside, self._open, self.reset, spacing=5)
         top.setStretchFactor(self.aside, 1)
         top.addStrut(self.fontMetrics().height() + 2)  # so that Reset comes and goes without moving anything

@@ -109,6 +109,8 @@ class ChipList(QWidget, ValueEditor):
         options = self.form_model.inherited_values((*self.at, name))
         if isinstance(own, dict):
             options |= own
+        if self.form_model.default((*self.at, name, "approve")) is True:  # as for an API's operation that is no GET
+            options.setdefault("approve", True)
         labels = [label for key, (value, label) in _OPTION_LABELS.items() if options.get(key) is value]
         hooks = (
             self.form_model.values.written((*self.at, name, key)) or options.get(key) for key in ("before", "after")
@@ -139,6 +141,8 @@ class ChipList(QWidget, ValueEditor):
                         "Open", "link", on_click=lambda: self.form_model.services.navigator.open_location(*definition)
                     ),
                 )
+            for link in self._workbench_links(name):
+                top.insertWidget(1, link)
             editor = self._make_options((*self.at, name)) if self._make_options else None
             contents = column(top, margins=(10, 0, 0, 4), spacing=8)
             if editor:
@@ -147,6 +151,27 @@ class ChipList(QWidget, ValueEditor):
             self._parts.addWidget(frame)
             self._open = _OpenChip(self.form_model.path, name, frame, editor)
         self.form_model.changed.emit()
+
+    def _workbench_links(self, name: str) -> list[Button]:
+        """Make the links that try an agent's tool, or choose among those of its MCP server or API."""
+        services = self.form_model.services
+        workbench = services.workbench
+
+        def link(title: str, open_dialog: Callable[[str, str], object], subject: str) -> Button:
+            work = partial(open_dialog, self.form_model.agent_id, subject)
+            button = Button(title, "link", on_click=partial(services.actions.call, work))
+            button.setAccessibleName(f"{title.removesuffix('…')} {name}")
+            return button
+
+        if self.at == ("mcp_interfaces",):
+            return [link("Connect…", workbench.connect_mcp, name), link("Try", workbench.try_tool, f"MCP__{name}__*")]
+        if self.at != ("tools",):
+            return []
+        links = [link("Try", workbench.try_tool, name)]
+        for api in self.form_model.workspace.project.team.config.api_interfaces:
+            if name.startswith(f"API__{api}__"):
+                links.insert(0, link("Connect…", workbench.connect_api, api))
+        return links
 
     def _close(self) -> None:
         if self._open:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from PySide6.QtCore import QObject, Signal
 
@@ -39,6 +39,18 @@ class _EditSequence:
     result: str
 
 
+class Workbench(Protocol):
+    """The dialogs that the form's Tools section opens."""
+
+    async def try_tool(self, agent_id: str, pattern: str = "*") -> None: ...
+
+    async def connect_mcp(self, agent_id: str, name: str = "") -> None: ...
+
+    async def connect_api(self, agent_id: str, name: str = "") -> None: ...
+
+    def show_keys(self) -> None: ...
+
+
 @dataclass(frozen=True)
 class FormServices:
     """What the form's buttons and links use."""
@@ -47,6 +59,7 @@ class FormServices:
     navigator: Navigator
     fixes: QuickFixes
     refactorings: Refactorings
+    workbench: Workbench
 
 
 class FormModel(QObject):
@@ -138,8 +151,19 @@ class FormModel(QObject):
         if self.inherited(at):
             _, setting = at
             return self.workspace.project.nodes[self.agent_id].inherited[str(setting)]
+        if self._is_implied_by_method(at):
+            return True
         key = self.values.key(at)
         return key.default if key else None
+
+    def _is_implied_by_method(self, at: FieldPath) -> bool:
+        """Whether an API's entry has the option by default: `read_only` for a GET, and `approve` for any other."""
+        match at:
+            case ("tools", name, "approve" | "read_only" as option) if self.agent:
+                entry = next((entry for entry in self.agent.tools if entry.name == name), None)
+                are_reads = [operation.method == "GET" for operation in entry.operations] if entry else []
+                return bool(are_reads) and all(are_reads) == (option == "read_only")
+        return False
 
     def default_text(self, at: FieldPath) -> str:
         """A key's default, worded as a placeholder."""

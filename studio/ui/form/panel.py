@@ -15,7 +15,8 @@ from studio.ui.form.fields import FieldGroup
 from studio.ui.form.model import FormModel, FormServices
 from studio.ui.form.model_view import ModelPreview, tokens, view_of
 from studio.ui.form.parts import PADDING, Section
-from studio.ui.form.sections import FIRST, SECTIONS, summary
+from studio.ui.form.sections import FIRST, SECTIONS, TOOLS, summary
+from studio.ui.form.tools import ToolFields
 from studio.ui.widgets import STRETCH, Button, ElidedLabel, EmptyState, Frame, column, quoted_names
 from studio.ui.widgets.controls import tab_stops
 from studio.util.wording import counted
@@ -41,7 +42,7 @@ class Form(Frame):
         self.config = FieldGroup(self.form_model, (), CONFIG, CONFIG.keys)
         for fields in (self.first, self.config):
             fields.setContentsMargins(PADDING, 0, PADDING, 12)
-        self.sections = {title: self._section(title, partial(self._fields, names)) for title, names in SECTIONS.items()}
+        self.sections = {title: self._section(title, partial(self._fields, title)) for title in SECTIONS}
         self.sections[MODEL_VIEW] = self._section(MODEL_VIEW, partial(ModelPreview, self.form_model))
         self._agent = Frame("", column(self.first, *self.sections.values()))
         self._body = Frame("", column(self.heading, self._agent, self.config, STRETCH))
@@ -56,6 +57,7 @@ class Form(Frame):
         self.setMinimumWidth(280)
         self.setAccessibleName("Form")
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.sections[TOOLS].set_open(True)
         self.form_model.changed.connect(self.refresh)
         workspace.buffers_changed.connect(self._show_conflict)
         QTimer.singleShot(1, self, self.first.make_all)
@@ -146,8 +148,11 @@ class Form(Frame):
     def _section(self, title: str, make: Callable[[], QWidget]) -> Section:
         return Section(title, make, self.form_model.changed.emit)
 
-    def _fields(self, names: tuple[str, ...]) -> FieldGroup:
-        return FieldGroup(self.form_model, (), AGENT, names, "untitled" if len(names) == 1 else "full")
+    def _fields(self, title: str) -> FieldGroup:
+        names = SECTIONS[title]
+        if title == TOOLS:
+            return ToolFields(self.form_model, names)
+        return FieldGroup(self.form_model, (), AGENT, names, "untitled" if names == (title.lower(),) else "full")
 
     def _summary(self, title: str) -> tuple[str, str]:
         """The text beside a section's title, and its tone."""

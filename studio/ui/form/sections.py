@@ -8,8 +8,10 @@ from studio.ui.form.model import FormModel
 from studio.ui.form.titles import title_of
 from studio.util.wording import counted
 
-FIRST = ("description", "system_prompt", "system_prompt_file", "tools")
+FIRST = ("description", "system_prompt", "system_prompt_file")
+TOOLS = "Tools"
 _GROUPS = {
+    TOOLS: ("tools", "mcp_interfaces", "search_reference"),
     "Inputs": ("inputs",),
     "Constraints": ("constraints",),
     "Skills": ("skills",),
@@ -29,6 +31,13 @@ def summary(form_model: FormModel, title: str) -> str:
     agent = form_model.agent
     assert agent is not None
     match title:
+        case "Tools":
+            counts = [counted(sum(len(tool.tool_names) for tool in agent.tools if tool.enabled), "tool")]
+            if agent.mcp_interfaces:
+                counts.append(counted(len(agent.mcp_interfaces), "MCP server"))
+            if agent.search_reference:
+                counts.append("search")
+            return " · ".join(counts)
         case "Inputs":
             return ", ".join(wanted.name for wanted in agent.inputs[:_MOST_NAMES] if wanted.required)
         case "Constraints":

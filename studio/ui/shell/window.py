@@ -162,6 +162,7 @@ class MainWindow(QMainWindow):
         self.assistant = Assistant(
             self, workspace, actions, self.editors, self.navigator, self.fixes, self.problems.list
         )
+        self.shutdown_hooks.append(self.assistant.python.close)
         user_focus = self.command_palette.user_focus
         RefactorCommands(
             workspace,
@@ -238,6 +239,7 @@ class MainWindow(QMainWindow):
             self._add_debugger,
             self._add_tests,
             self._add_build_and_import,
+            self._add_workbench,
             self._start_running,
             self._add_designer,
             self._add_search,
@@ -344,6 +346,13 @@ class MainWindow(QMainWindow):
         build.tests_wanted.connect(self.tests.run_all)
         add_import_action(self, self.workspace.root, self.actions, self._open_project)
 
+    def _add_workbench(self) -> None:
+        from studio.ui.tools.commands import ToolCommands
+
+        self.tools = ToolCommands(
+            self, self.workspace, self.actions, self.runs, self._preflight, self.show_span, lambda: self.chat.inputs
+        )
+
     def _start_running(self) -> None:
         self.run_controller.start()
         self.runs.start()
@@ -355,7 +364,7 @@ class MainWindow(QMainWindow):
         from studio.ui.debug.marks import mark_canvas
         from studio.ui.form.model import FormServices
 
-        services = FormServices(self.actions, self.navigator, self.fixes, self.refactorings)
+        services = FormServices(self.actions, self.navigator, self.fixes, self.refactorings, self.tools)
         self.designer = Designer(self.workspace, services, self.editors, self.runs)
         self.designer.selected.connect(self.explorer.reveal)
         TeamCommands(self.designer.canvas, self.workspace, services, self.editors, self.docks, self.top_bar.search)

@@ -115,8 +115,10 @@ def test_someone_who_knows_no_yaml_builds_three_levels(open_window, root):
 
 def test_looking_at_every_key_changes_no_byte_and_each_has_a_named_field(open_window, root):
     options = "allow_sub_agents: true\nspawners: true\nplanning: true\nsearch_reference: true\nskills: [manners]\n"
-    (root / DESK).write_text(f"tools: [findOrder]\n{options}")
-    (root / "studio.yaml").write_text("llm_interfaces: {default: {}}\nmcp_interfaces: {files: {}}\n")
+    (root / DESK).write_text(f"tools: [findOrder]\nmcp_interfaces: [files]\n{options}")
+    (root / "studio.yaml").write_text(
+        "llm_interfaces: {default: {}}\nmcp_interfaces: {files: {}}\napi_interfaces: {shop: {}}\n"
+    )
     window = open_window(root)
     form = form_of(window)
 
@@ -137,8 +139,9 @@ def test_looking_at_every_key_changes_no_byte_and_each_has_a_named_field(open_wi
         return set(record.keys).union(*(keys(it) for it in inner if it)) - {"name"}
 
     for section in form.sections.values():
-        section.header.click()
+        section.set_open(True)
     click_control(window, "findOrder")
+    click_control(window, "files")
     click_control(window, "manners")
     assert shown() == keys(AGENT)
     window.navigator.open_location("studio.yaml")
@@ -326,11 +329,12 @@ def test_tab_goes_down_the_form_in_the_order_that_it_shows(desk):
     click_control(desk, "Constraints")
     click_card(desk, "desk")
     names = []
-    for _ in range(11):
+    for _ in range(18):
         press(desk, "Tab" if names else "Return")
         names.append(desk.focusWidget().accessibleName())
     assert names == [
-        "Description", "System prompt", "Reset Tools", "findOrder", "Add to Tools",
+        "Description", "System prompt", "Tools", "Reset Tools", "findOrder", "Add to Tools", "Add to MCP servers",
+        "Search references", "Try…", "Add MCP Server…", "Add API…", "Keys…",
         "Inputs", "Constraints", "Constraints 1", "Skills", "Hooks", "Step start",
     ]  # fmt: skip
     for _ in range(40):
@@ -354,7 +358,7 @@ def test_a_prompt_in_a_file_is_opened_and_not_overwritten(open_window, root):
 def test_a_file_of_any_shape_can_be_shown(desk, root):
     form = form_of(desk)
     for section in form.sections.values():
-        section.header.click()
+        section.set_open(True)
     shapes = ("", "3", "[a, [b], {c: d}, null]", "{a: {b: [c]}, name: [d]}", "*unknown")
     texts = ["".join(f"{key}: {shape}\n" for key in AGENT.keys) for shape in shapes]
     for text in (*texts, *shapes, "a: &a {b: 1}\nsettings: *a\n<<: {tools: [query]}\n"):
