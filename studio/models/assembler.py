@@ -11,10 +11,12 @@ from studio.core.usage import Usage, estimate_tokens
 from studio.models.base import ModelReply, ModelRequest, StreamObserver
 from studio.models.calls import CallAssembler
 from studio.models.chunks import Chunk, Delta
-from studio.models.failures import error_in_stream
+from studio.models.endings import finish_reason
+from studio.models.failures import RefusalError, error_in_stream
 from studio.models.masked_stream import MaskedStream
 from studio.models.metering import usage_of
 from studio.models.reasoning import ReasoningAssembler
+from studio.models.think_tags import Split, ThinkTags
 from studio.models.token_counts import TokenCounts
 from studio.project.definitions import LlmInterface
 from studio.secrets.keys import Secrets
@@ -35,16 +37,25 @@ class Assembler:
         self._stream = MaskedStream(secrets)
         self._calls = CallAssembler(request)
         self._reasoning = ReasoningAssembler()
-        self._characters = 0
+        self._think_tags = ThinkTags()
+        self._refusal: list[str] = []
+        self._finish_message: str | None = None
+        self._answer_characters = 0
         self._service_tier: str | None = None
         self.counts: TokenCounts | None = None
         self.finish_reason: str | None = None
+        self.bound_to: str | None = None  # the request's digest, for a model that binds its thinking to it
         self.begun = False  # the provider accepted the request, so it may bill it
 
     @property
     def received(self) -> int:
         """The characters so far. It grows with every piece of the reply, and not with keep-alives."""
-        return self._characters + self._calls.characters + self._reasoning.characters
+        return (
+            self._answer_characters
+            + self._think_tags.held_characters
+            + self._calls.characters
+            + self._reasoning.characters
+        )
 
     @property
     def size(self) -> int:
@@ -57,12 +68,12 @@ class Assembler:
         words: list[str] = []
         try:
             for chunk in chunks:
-                if chunk.error:
-                    raise error_in_stream(chunk.error)
                 if chunk.usage and chunk.usage.are_reported:
                     self.counts = chunk.usage
                 if chunk.service_tier:
                     self._service_tier = chunk.service_tier
+                if chunk.error:
+                    raise error_in_stream(chunk.error)
                 for choice in chunk.choices or ():
                     if choice.index:
                         continue  # `n` in the params asked for alternatives
@@ -70,26 +81,30 @@ class Assembler:
                         self._add_delta(delta, words)
                     if choice.finish_reason:
                         self.finish_reason = choice.finish_reason
+                        self._finish_message = choice.finish_message
         finally:
-            if thought := self._reasoning.take_new_text():
-                self._show_thinking(self._thinking_stream.add(thought))
             if words:
-                self._add_text("".join(words))
+                self._add_split(self._think_tags.add("".join(words)))
+            self._show_new_thinking()
 
     def reply(self) -> ModelReply:
         """Give the reply, once its last chunk has come."""
-        if self.finish_reason == "error":
-            raise error_in_stream("the provider gave no reason")
+        self._add_split(self._think_tags.finish())
+        self._show_new_thinking()
         self._show_thinking(self._thinking_stream.finish())
+        if self._refusal:
+            raise RefusalError(f"The model refused: {''.join(self._refusal)}")
+        has_content = bool(self._answer_characters or self._calls.characters)
+        reason = finish_reason(self.finish_reason, self._finish_message, has_content)
         self._release(self._stream.finish())
-        cut_off = self.finish_reason in CUT_OFF_REASONS
+        cut_off = reason in CUT_OFF_REASONS
         calls, unparsed = self._calls.finish(cut_off, self._secrets)
         parts: list[Part] = [TextPart("".join(self._text))] if self._text else []
         parts += calls
-        if reasoning := self._reasoning.part(self._interface.model or "", calls):
+        if reasoning := self._reasoning.part(self._interface.model or "", calls, self.bound_to):
             parts.append(reasoning)
         message = Message("assistant", tuple(parts))
-        return ModelReply(message, unparsed, self._secrets.mask(self._reasoning.text), self.finish_reason)
+        return ModelReply(message, unparsed, self._secrets.mask(self._reasoning.text), reason)
 
     def break_off(self) -> None:
         """Show the last letters of a reply that will not go on, unless they are much of a key."""
@@ -111,8 +126,13 @@ class Assembler:
         return estimate_tokens(json_size(self._request.messages, self._request.tools))
 
     def _add_delta(self, delta: Delta, words: list[str]) -> None:
-        if content := delta.content or delta.refusal:
+        if content := delta.content:
             words.append(content if isinstance(content, str) else self._text_of_parts(content))
+        if delta.refusal:
+            self._refusal.append(delta.refusal)
+            self._answer_characters += len(delta.refusal)
+        if delta.block_order:
+            self._reasoning.block_order = delta.block_order
         for piece in delta.tool_calls or ():
             self._calls.add(piece)
         if (
@@ -132,9 +152,17 @@ class Assembler:
                 self._reasoning.add(Delta(reasoning=_text_in(thought)))
         return _text_in(parts)
 
-    def _add_text(self, text: str) -> None:
-        self._characters += len(text)
-        self._release(self._stream.add(text))
+    def _add_split(self, split: Split) -> None:
+        if split.reasoning:
+            self._reasoning.add(Delta(reasoning=split.reasoning))
+        if split.answer:
+            self._show_new_thinking()
+            self._answer_characters += len(split.answer)
+            self._release(self._stream.add(split.answer))
+
+    def _show_new_thinking(self) -> None:
+        if thought := self._reasoning.take_new_text():
+            self._show_thinking(self._thinking_stream.add(thought))
 
     def _release(self, text: str) -> None:
         if text:

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Raw, Struct
 
@@ -11,13 +11,22 @@ from studio.core.steps import FailedRequest
 from studio.core.usage import Usage
 from studio.errors import StudioError
 from studio.models.chunks import Chunk
+from studio.models.wire import EncodedMessage
 from studio.project.definitions import LlmInterface, Thinking
 
-# Sends one request, given the key, params, encoded messages and tools, and passes on the chunks as they come.
-Transport = Callable[
-    [LlmInterface, str | None, dict[str, Any], list[Raw], list[Raw], Callable[[list[Chunk]], None]],
-    Awaitable[None],
-]
+
+class Outgoing(NamedTuple):
+    """One request, ready for a transport."""
+
+    interface: LlmInterface
+    key: str | None
+    params: dict[str, Any]
+    messages: list[EncodedMessage]
+    tools: list[Raw]
+
+
+Receive = Callable[[list[Chunk]], None]  # takes the chunks that arrived together
+Transport = Callable[[Outgoing, Receive], Awaitable[None]]  # raises RequestError
 
 
 class ModelRequest(Struct):

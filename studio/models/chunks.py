@@ -34,6 +34,7 @@ class Delta(Struct, gc=False):
     thinking_blocks: list[dict[str, Any]] | None = None  # Anthropic
     reasoning_items: list[dict[str, Any]] | None = None  # OpenAI's Responses
     reasoning_details: list[dict[str, Any]] | None = None  # OpenRouter
+    block_order: list[Any] | None = None  # from our own readers; see `formats/block_order.py`
 
 
 class ChunkChoice(Struct, gc=False):
@@ -41,6 +42,7 @@ class ChunkChoice(Struct, gc=False):
     delta: Delta | None = None
     message: Delta | None = None  # from a server that does not stream
     finish_reason: str | None = None
+    finish_message: str | None = None  # from our own readers: the provider's explanation of that reason
 
 
 class Chunk(Struct, gc=False):
@@ -50,3 +52,7 @@ class Chunk(Struct, gc=False):
     usage: TokenCounts | None = None
     error: Any = None
     service_tier: str | None = None
+
+
+def chunk_of(delta: Delta) -> Chunk:
+    return Chunk([ChunkChoice(None, delta)])

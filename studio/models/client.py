@@ -11,11 +11,20 @@ from studio.core.steps import FailedRequest
 from studio.core.usage import format_duration
 from studio.errors import StudioError
 from studio.models.assembler import Assembler
-from studio.models.base import ModelError, ModelReply, ModelRequest, StreamObserver, Transport, current_observer
+from studio.models.base import (
+    ModelError,
+    ModelReply,
+    ModelRequest,
+    Outgoing,
+    StreamObserver,
+    Transport,
+    current_observer,
+)
 from studio.models.chunks import Chunk
 from studio.models.failures import MAX_REPLY_CHARS, ContextFullError, RequestError, too_long
 from studio.models.options import idle_timeout, key_variable, parameters
 from studio.models.prices import model_facts
+from studio.models.recovery import Recovery
 from studio.models.transports import litellm_chat
 from studio.models.wire import ReadBlob, encode_messages, encode_tools
 from studio.project.definitions import LlmInterface, Team
@@ -62,24 +71,46 @@ class Models:
         for interface in with_fallbacks(self._team.config, [request.interface]):
             if last_try:
                 observer.retrying(last_try)
-            for retries in range(request.max_retries + 1):
-                try:
-                    return await self._ask(interface, request, observer)
-                except RequestError as failure:
-                    log.info("Request %d to `%s` failed with status %s", retries + 1, interface.name, failure.status)
-                    message = self._describe(interface, failure)
-                    wait = _wait_after(failure, retries)
-                    cause = failure
-                if wait is None or retries == request.max_retries:
-                    errors.append(f"{_title(interface)}: {message}")
-                    causes.append(cause)
-                    last_try = FailedRequest(interface.name, message, 0.0)
-                    break
-                observer.retrying(FailedRequest(interface.name, message, wait))
-                await asyncio.sleep(wait)
+            try:
+                return await self._ask_with_retries(interface, request, observer)
+            except RequestError as failure:
+                last_try = FailedRequest(interface.name, self._describe(interface, failure), 0.0)
+                errors.append(f"{_title(interface)}: {last_try.error}")
+                causes.append(failure)
         if not errors:
             raise ModelError(f"There is no model `{request.interface}`. Add it to `llm_interfaces` in studio.yaml.")
         raise _model_error("\n".join(errors), causes)
+
+    async def _ask_with_retries(
+        self, interface: LlmInterface, request: ModelRequest, observer: StreamObserver
+    ) -> ModelReply:
+        """Get a reply from one interface. Raises RequestError.
+
+        Asking again after a first empty reply, or with a mended request, uses none of the retries.
+        """
+        recovery = Recovery(interface, request)
+        accepts_empty = interface.model is None  # a script would say the same again
+        retries = 0
+        while True:
+            try:
+                reply = await self._ask(interface, recovery.request, observer)
+            except RequestError as failure:
+                log.info("Request %d to `%s` failed with status %s", retries + 1, interface.name, failure.status)
+                wait: float | None = 0.0
+                if not recovery.mend(failure):
+                    wait = _wait_after(failure, retries) if retries < request.max_retries else None
+                    retries += 1
+                if wait is None:
+                    raise
+                attempt = FailedRequest(interface.name, self._describe(interface, failure), wait)
+            else:
+                if accepts_empty or not _is_empty(reply):
+                    recovery.succeeded()
+                    return reply
+                accepts_empty = True
+                attempt = FailedRequest(interface.name, "The model gave an empty reply.", 0.0)
+            observer.retrying(attempt)
+            await asyncio.sleep(attempt.waited)
 
     async def _ask(self, interface: LlmInterface, request: ModelRequest, observer: StreamObserver) -> ModelReply:
         """Send one request. Raises RequestError."""
@@ -129,8 +160,8 @@ class Models:
         """Send the request through a transport, and end it if the model stays silent for too long."""
         key = await self._key(interface)
         seconds = idle_timeout(interface)
-        messages = encode_messages(request.messages, interface.model or "", self._read_blob)
         tools = encode_tools(request.tools, interface.model or "")
+        messages, assembler.bound_to = encode_messages(request.messages, tools, interface, self._read_blob)
         loop = asyncio.get_running_loop()
         renewed = loop.time()
 
@@ -146,7 +177,7 @@ class Models:
 
         try:
             async with asyncio.timeout_at(renewed + seconds) as deadline:
-                await stream(interface, key, params, messages, tools, receive)
+                await stream(Outgoing(interface, key, params, messages, tools), receive)
         except TimeoutError:
             assembler.begun = True
             advice = "`timeout` in the interface's `params` sets how long to wait."
@@ -234,12 +265,15 @@ async def load_transport(name: str) -> Transport:
 
 @cache
 def _transport(name: str) -> Transport:
-    if name != "direct":
-        return litellm_chat.stream
     # aiohttp is slow to import, and a scripted model does not need it.
-    from studio.models.transports import openai_chat
+    from studio.models.transports import direct, native
 
-    return openai_chat.stream
+    return {"direct": direct.stream, "native": native.stream, "litellm": litellm_chat.stream}[name]
+
+
+def _is_empty(reply: ModelReply) -> bool:
+    """Whether the model said nothing, though it had room to."""
+    return not (reply.message.tool_calls or reply.message.text.strip() or reply.finish_reason == "length")
 
 
 def _wait_after(failure: RequestError, retries: int) -> float | None:
@@ -261,7 +295,7 @@ def warm_up(team: Team) -> None:
     """Import what the team's models need. This blocks for seconds where that is litellm, so call it in a thread."""
     reachable = interfaces_of(team.config, team.agents.values())
     transports = {interface.transport for interface in reachable if interface.model}
-    if "direct" in transports:
-        _transport("direct")
+    for name in transports:
+        _transport(name)
     if transports - {"direct"}:
         litellm_chat.load()

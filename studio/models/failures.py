@@ -13,6 +13,8 @@ from studio.project.definitions import LlmInterface
 
 MAX_REPLY_CHARS = 2_000_000  # text, reasoning and tool calls together
 _TRANSIENT = (408, 409, 425, 429)
+_RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")  # Gemini names the wait in the body
+_BLOCKED_PROMPT = re.compile(r"\bcode\W+(?:content_filter|content_policy_violation|invalid_prompt|\w+_policy)\b")
 
 
 class RequestError(Exception):
@@ -37,19 +39,34 @@ class ContextFullError(RequestError):
         self.window = window  # in tokens
 
 
+class RefusalError(RequestError):
+    """The model or the provider's filter declined to answer."""
+
+    code = "model_refused"
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, retry=False)
+
+
 def refused(status: int, body: Any, headers: Mapping[str, str]) -> RequestError:
     """Make the error for an HTTP status. `headers` ignores letter case, or has lower-case names."""
     reason = explanation(body)
     if status != 429 and says_context_is_full(str(body)):  # a limit on tokens a minute reads much the same
         return ContextFullError(f"HTTP {status}: {reason}", window_in(str(body)))
+    if status < 500 and _BLOCKED_PROMPT.search(str(body)):
+        return RefusalError(f"HTTP {status}: {reason}")
     retry = status in _TRANSIENT or status >= 500
-    return RequestError(f"HTTP {status}: {reason}", retry=retry, status=status, wait=_retry_after(headers))
+    wait = _retry_after(headers)
+    if wait is None and (delay := _RETRY_DELAY.search(str(body))):
+        wait = float(delay[1])
+    return RequestError(f"HTTP {status}: {reason}", retry=retry, status=status, wait=wait)
 
 
 def unreachable(interface: LlmInterface, insecure: Exception | None) -> RequestError:
     """Make the error for a connection that could not be opened. `insecure` is the TLS error, if it was one."""
     if insecure:
-        return RequestError(f"No secure connection: {insecure}", retry=False)
+        advice = "To trust a company's certificate, add it to the system's store or name its file in SSL_CERT_FILE."
+        return RequestError(f"No secure connection: {insecure}. {advice}", retry=False)
     if not interface.api_base:
         return RequestError("Cannot connect to the provider. Check the network.", retry=True)
     address = re.sub(r"(?<=//)[^/]*@|\?.*", "", interface.api_base)  # without a password or query
@@ -71,6 +88,8 @@ def error_in_stream(error: Any) -> RequestError:
         return refused(code, error, {})
     if says_context_is_full(str(error)):
         return ContextFullError(explanation(error), window_in(str(error)))
+    if _BLOCKED_PROMPT.search(str(error)):
+        return RefusalError(explanation(error))
     return RequestError(f"The reply broke off with an error: {explanation(error)}", retry=True)
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from studio.models.base import ModelRequest
 from studio.models.failures import RequestError
 from studio.models.prices import model_facts
+from studio.models.structured_output import response_format
 from studio.project.definitions import LlmInterface
 
 DEFAULT_IDLE_TIMEOUT = 300.0  # a reasoning model can think for minutes before its first word
@@ -22,6 +23,8 @@ _KEYED = (
     "openrouter",
     "xai",
 )
+# Claude caches only up to a mark. The other providers cache by themselves.
+CACHE_MARKS = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
 _ADDRESS = re.compile(r"https?://[^\s/]", re.IGNORECASE)
 _OWN_LOGIN = ("bedrock", "ollama", "sagemaker", "vertex_ai")
 
@@ -48,6 +51,11 @@ def key_variable(interface: LlmInterface) -> KeyVariable:
     return KeyVariable(f"{provider.upper()}_API_KEY", required=provider in _KEYED)
 
 
+def has_own_login(interface: LlmInterface) -> bool:
+    """Whether the provider signs requests with a cloud login, which a made-up key would replace."""
+    return (interface.model or "").startswith(("bedrock", "sagemaker", "vertex_ai"))
+
+
 def idle_timeout(interface: LlmInterface) -> float:
     """Give the seconds that a model may stay silent."""
     seconds = interface.params.get("timeout")
@@ -64,9 +72,9 @@ def parameters(interface: LlmInterface, request: ModelRequest) -> dict[str, Any]
     if request.thinking != "off" and (effort := _effort(interface.model, request.thinking)):
         params["reasoning_effort"] = effort
     if request.use_cache and interface.transport != "direct" and "claude" in interface.model.lower():
-        # Claude caches only up to a mark. The other providers cache by themselves.
-        marks = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
-        params["cache_control_injection_points"] = marks
+        params["cache_control_injection_points"] = CACHE_MARKS
+    if answer_format := response_format(interface, request):
+        params["response_format"] = answer_format
     params |= interface.params
     for name in ("extra_headers", "extra_body"):
         if not isinstance(params.get(name), dict | None):
@@ -75,7 +83,8 @@ def parameters(interface: LlmInterface, request: ModelRequest) -> dict[str, Any]
     if not request.tools:
         params |= {"tool_choice": None, "parallel_tool_calls": None}
     elif request.must_answer:
-        params["tool_choice"] = "none"
+        # Bedrock has no such choice. The prompt still asks for an answer, and a call in its place is never run.
+        params["tool_choice"] = None if interface.model.startswith("bedrock/") else "none"
     return {name: value for name, value in params.items() if value is not None}
 
 
@@ -83,7 +92,7 @@ def _effort(model: str, thinking: str) -> str | None:
     """Give the nearest thinking level that the model has. One that the table lacks is sent the level as it is."""
     facts = model_facts(model)
     if facts is None:
-        return thinking
+        return "high" if model.startswith("ollama") and thinking in ("xhigh", "max") else thinking
     if not facts.reasoning:
         return None
     if thinking in ("xhigh", "max") and thinking not in facts.efforts:

@@ -4,6 +4,7 @@ from typing import Any
 
 from studio.core.messages import ReasoningPart, ToolCallPart
 from studio.models.chunks import Delta
+from studio.models.wire import BLOCK_ORDER, BOUND_TO
 
 _STATE_FIELDS = ("thinking_blocks", "reasoning_items", "reasoning_details")
 _TEXT_FIELDS = ("thinking", "text", "summary")
@@ -22,6 +23,7 @@ class ReasoningAssembler:
         self._block_index: int | None = None
         self._items: list[dict[str, Any]] = []
         self._details: list[dict[str, Any]] = []
+        self.block_order: list[Any] | None = None
         self.characters = 0
         self.signed_characters = 0  # of signatures and encrypted state, which are not tokens
 
@@ -49,13 +51,18 @@ class ReasoningAssembler:
         for detail in delta.reasoning_details or ():
             self._add_detail(detail)
 
-    def part(self, model: str, calls: list[ToolCallPart]) -> ReasoningPart | None:
+    def part(self, model: str, calls: list[ToolCallPart], bound_to: str | None) -> ReasoningPart | None:
         """Give the state that must go back to the model with its reply, if the reply or its calls have any."""
         blocks = [block for block in self._blocks if block.get("signature") or block.get("data")]
         signed = zip(_STATE_FIELDS, (blocks, self._items, self._details), strict=True)
         state: dict[str, Any] = {field: value for field, value in signed if value}
-        if calls and self._wants_text_back and not state:
-            state["reasoning_content"] = self.text  # DeepSeek and Kimi refuse a call that comes back without it
+        if state and self.block_order:
+            state[BLOCK_ORDER] = self.block_order
+        if state and bound_to:
+            state[BOUND_TO] = bound_to
+        # DeepSeek and Kimi refuse a call that comes back without it, and DeepSeek wants it with its answers too.
+        if self._wants_text_back and not state and (calls or "deepseek" in model.lower()):
+            state["reasoning_content"] = self.text
         if state or any(call.signatures for call in calls):
             return ReasoningPart(model, state)
         return None

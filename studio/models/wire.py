@@ -1,45 +1,80 @@
-"""Messages and tools as a provider is sent them. Each is encoded once, however many requests repeat it."""
+"""Messages and tools in the chat format, as one model is sent them. Each is encoded once, however often it is sent."""
 
+import re
 from base64 import b64encode
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, partial
+from hashlib import sha256
+from typing import Any
 
 from msgspec import Raw, json
 from msgspec.structs import replace
 
-from studio.core.chat_format import REASONED_BY, message_json, tool_json
+from studio.core.chat_format import REASONED_BY, ChatJson, message_json, tool_json
 from studio.core.messages import FilePart, ImagePart, Message, Part, ReasoningPart, ToolCallPart, ToolSchema
 from studio.errors import StudioError
 from studio.models.failures import RequestError
+from studio.models.roles import in_turns
+from studio.project.definitions import LlmInterface
 
 ReadBlob = Callable[[str], bytes]  # by SHA-256 digest; raises StudioError
+
+# Two notes of our own in a reply's reasoning state. No provider is sent them.
+BLOCK_ORDER = "block_order"  # see `formats/block_order.py`
+BOUND_TO = "bound_to"  # the digest of the request that the reply answered
+
+_GEMINI_SIGNATURE = "__thought__"  # litellm appends this and the signature to a call's id
+_NOT_IN_CLAUDE_IDS = re.compile(r"[^A-Za-z0-9_-]")
+_CLAUDE_WITHOUT_BINDING = re.compile(r"claude-(?:[a-z]+-)?[34]\b")
 
 _encode = json.Encoder().encode
 
 
-def encode_messages(messages: Sequence[Message], model: str, read_blob: ReadBlob | None) -> list[Raw]:
-    """Encode the messages for that model, with only the reasoning state that it made itself."""
-    return [message.encodings.get(model) or _encode_message(message, model, read_blob) for message in messages]
+class EncodedMessage:
+    """A message as one model is sent it."""
+
+    def __init__(self, message: Message, model: str, read_blob: ReadBlob | None) -> None:
+        is_foreign = any(isinstance(part, ReasoningPart) and part.model != model for part in message.parts)
+        fields = message_json(without_reasoning(message) if is_foreign else message, partial(_data_url, read_blob))
+        fields.pop(REASONED_BY, None)
+        self.block_order: list[Any] | None = fields.pop(BLOCK_ORDER, None)
+        self.bound_to: str | None = fields.pop(BOUND_TO, None)
+        _suit_model(fields, model.lower())
+        self.role = message.role
+        self.json = Raw(_encode(fields))
+        self.features = _features(fields)
+        self.translations: dict[Hashable, Any] = {}  # where a transport keeps what it has made of this message
+
+
+def encode_messages(
+    messages: Sequence[Message], tools: list[Raw], interface: LlmInterface, read_blob: ReadBlob | None
+) -> tuple[list[EncodedMessage], str | None]:
+    """Encode a conversation, with only the reasoning state that the model made itself and will still accept.
+
+    Also gives the digest to keep with the reply, where the model binds its thinking to the request.
+    """
+    model = interface.model or ""
+    is_lenient = "claude" in model.lower() or (model.startswith("openai/") and not interface.api_base)
+    ordered = in_turns(messages, user_may_follow_results=is_lenient)
+    encoded = [message.encodings.get(model) or _encoded(message, model, read_blob) for message in ordered]
+    if not _binds_thinking(model):
+        return encoded, None
+    digest = sha256(_encode(tools))
+    for index, message in enumerate(ordered):
+        bare = encoded[index]
+        if message.role == "assistant":
+            bare = _encoded_bare(message, model, read_blob)
+            if encoded[index].bound_to != digest.hexdigest():
+                encoded[index] = bare
+        digest.update(bare.json)
+    return encoded, digest.hexdigest()
 
 
 def encode_tools(tools: Sequence[ToolSchema], model: str) -> list[Raw]:
     return [tool.encodings.get(model) or _encode_tool(tool, model) for tool in tools]
 
 
-def _encode_message(message: Message, model: str, read_blob: ReadBlob | None) -> Raw:
-    is_foreign = any(isinstance(part, ReasoningPart) and part.model != model for part in message.parts)
-    fields = message_json(_without_reasoning(message) if is_foreign else message, partial(_data_url, read_blob))
-    fields.pop(REASONED_BY, None)
-    encoded = message.encodings[model] = Raw(_encode(fields))
-    return encoded
-
-
-def _encode_tool(tool: ToolSchema, model: str) -> Raw:
-    encoded = tool.encodings[model] = Raw(_encode(tool_json(tool)))
-    return encoded
-
-
-def _without_reasoning(message: Message) -> Message:
+def without_reasoning(message: Message) -> Message:
     parts: list[Part] = []
     for part in message.parts:
         if isinstance(part, ToolCallPart):
@@ -47,6 +82,60 @@ def _without_reasoning(message: Message) -> Message:
         elif not isinstance(part, ReasoningPart):
             parts.append(part)
     return replace(message, parts=tuple(parts))
+
+
+@cache
+def _binds_thinking(model: str) -> bool:
+    """Whether the model refuses its own thinking once the prompt, the tools or an earlier message has changed."""
+    return "claude" in model.lower() and not _CLAUDE_WITHOUT_BINDING.search(model.lower())
+
+
+def _encoded(message: Message, model: str, read_blob: ReadBlob | None) -> EncodedMessage:
+    encoded = message.encodings[model] = EncodedMessage(message, model, read_blob)
+    return encoded
+
+
+def _encoded_bare(message: Message, model: str, read_blob: ReadBlob | None) -> EncodedMessage:
+    """Encode a reply without its reasoning."""
+    key = f"{model} bare"
+    if key not in message.encodings:
+        bare = without_reasoning(message)
+        is_same = bare == message
+        message.encodings[key] = message.encodings[model] if is_same else EncodedMessage(bare, model, read_blob)
+    encoded: EncodedMessage = message.encodings[key]
+    return encoded
+
+
+def _features(fields: ChatJson) -> frozenset[str]:
+    """Give a message's role, fields and types of attachment. The rest of a request may depend on these."""
+    features = [fields["role"], *fields]
+    if isinstance(fields["content"], list):
+        for part in fields["content"]:
+            url = part.get("image_url", {}).get("url") or part.get("file", {}).get("file_data") or ""
+            features.append(f"{part['type']} {url[: url.find(';')]}")
+    return frozenset(features)
+
+
+def _suit_model(fields: ChatJson, model: str) -> None:
+    """Mend what another model's replies would get wrong with this one, as after a fallback."""
+    for call in fields.get("tool_calls", ()):
+        call["id"] = _call_id(call["id"], model)
+    if "tool_call_id" in fields:
+        fields["tool_call_id"] = _call_id(fields["tool_call_id"], model)
+    if "tool_calls" in fields and model.startswith(("deepseek/", "openai/deepseek-")):
+        fields.setdefault("reasoning_content", " ")  # DeepSeek refuses a call that has none
+
+
+def _call_id(stored: str, model: str) -> str:
+    if "gemini" in model:
+        return stored
+    unsigned = stored.partition(_GEMINI_SIGNATURE)[0]
+    return _NOT_IN_CLAUDE_IDS.sub("_", unsigned) if "claude" in model else unsigned
+
+
+def _encode_tool(tool: ToolSchema, model: str) -> Raw:
+    encoded = tool.encodings[model] = Raw(_encode(tool_json(tool)))
+    return encoded
 
 
 def _data_url(read_blob: ReadBlob | None, part: ImagePart | FilePart) -> str:

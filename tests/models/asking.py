@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from studio.core.messages import Message, ToolResultPart, ToolSchema
+from studio.core.messages import Message, ToolResultPart, ToolSchema, with_system
 from studio.models.base import ModelRequest, StreamObserver
 from studio.models.client import Models
 from studio.project.definitions import Config, LlmInterface, Team
@@ -49,6 +49,11 @@ def result(call_id, text, notice=""):
     return Message("tool", (ToolResultPart(call_id, text, notice),))
 
 
+def with_results(reply):
+    """The reply's message, and a result for each of its calls."""
+    return [reply.message, *(result(call.id, "fine") for call in reply.message.tool_calls)]
+
+
 class Asker:
     """Asks the interface `default`, and keeps what the last call reported in `seen`."""
 
@@ -60,9 +65,9 @@ class Asker:
     def define(self, name="default", **fields):
         self.interfaces[name] = LlmInterface(name, **self.defaults | fields)
 
-    def __call__(self, *messages, tools=("ping", "pong"), **fields):
+    def __call__(self, *messages, tools=("ping", "pong"), system="Be brief.", **fields):
         self.seen = Recorder()
-        messages = [Message.of("system", "Be brief."), *(messages or [user("Hello")])]
+        messages = with_system(system, list(messages or [user("Hello")]))
         request = ModelRequest("default", messages, [tool(name) for name in tools], **fields)
         models = Models(Team(self.root, Config(self.interfaces), {}), Secrets(self.root), self.read_blob)
         return models.complete(request, self.seen)

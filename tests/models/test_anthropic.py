@@ -1,4 +1,4 @@
-"""litellm's translation, fed with Anthropic's own events."""
+"""Anthropic's own events, read by us and by litellm."""
 
 import json
 
@@ -10,19 +10,7 @@ from studio.core.usage import Usage
 from studio.models.base import ModelError
 from tests.models.asking import Asker, result, user
 from tests.support.provider import chunks, fail, in_turn
-
-
-def sse(type, **fields):
-    return f"event: {type}\ndata: {json.dumps({'type': type, **fields})}\n\n".encode()
-
-
-def block(index, start, *deltas):
-    pieces = [sse("content_block_delta", index=index, delta=delta) for delta in deltas]
-    return [
-        sse("content_block_start", index=index, content_block=start),
-        *pieces,
-        sse("content_block_stop", index=index),
-    ]
+from tests.support.provider_formats import block, sse
 
 
 def thinking(index, words, signature):
@@ -47,10 +35,11 @@ REPLY = chunks(
 )
 
 
-@pytest.fixture
-def claude(provider, tmp_path):
+@pytest.fixture(params=["native", "litellm"])
+def claude(request, provider, tmp_path):
     provider.respond = lambda request: REPLY
-    return Asker(tmp_path, model="anthropic/claude-sonnet-4-5", api_base=provider.url.removesuffix("/v1"))
+    address = provider.url.removesuffix("/v1")
+    return Asker(tmp_path, model="anthropic/claude-sonnet-4-5", api_base=address, transport=request.param)
 
 
 async def test_thinking_goes_back_unchanged_after_being_stored(claude, provider):

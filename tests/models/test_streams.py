@@ -11,7 +11,7 @@ from studio.models.chunks import Chunk, ChunkChoice, Delta
 from studio.project.definitions import LlmInterface, Price
 from studio.secrets.keys import Secrets
 from studio.secrets.mask import MASK
-from tests.models.asking import Recorder, result, user
+from tests.models.asking import Recorder, user, with_results
 from tests.support.provider import DONE, call, chunks, delta, ending, event, raw_call
 
 
@@ -23,11 +23,6 @@ def piece(index=None, id=None, name=None, arguments=None):
 
 def calls_of(reply):
     return [(c.name, json.loads(c.arguments)) for c in reply.message.tool_calls]
-
-
-def with_results(reply):
-    results = [result(c.id, "fine") for c in reply.message.tool_calls]
-    return [reply.message, *results]
 
 
 async def test_a_reply_has_its_text_and_its_calls(ask, provider):

@@ -1,11 +1,12 @@
-"""A fake provider on loopback that speaks the OpenAI protocol, and refuses what real ones refuse.
+"""A fake provider on loopback that refuses what real ones refuse.
 
     with Provider(lambda request: request.last if request.results else call("ping", x=1)) as provider:
         ...  # api_base is provider.url
 
-`respond` may be sync or async, and may block. It returns text, a `call`, a list of both, or `fail`, `chunks` or `hang`.
+`respond` may be sync or async, and may block. It returns text, a `call`, a `Thought`, a list of these,
+or `fail`, `chunks` or `hang`.
 Leaving the block fails the test if a request was refused or `respond` raised.
-Anthropic's route, /v1/messages, is there for replies written with `chunks`; its requests are not checked.
+It speaks Chat Completions, Anthropic Messages and OpenAI Responses. The properties of `Request` read the first.
 """
 
 import asyncio
@@ -19,6 +20,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from aiohttp import web
+
+from tests.support import provider_formats as formats
+from tests.support.provider_formats import Thought
 
 USAGE = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
 DONE = b"data: [DONE]\n\n"
@@ -43,6 +47,7 @@ class Failure:
     status: int
     message: str
     headers: dict
+    details: dict = field(default_factory=dict)  # more fields of the error
 
 
 @dataclass
@@ -61,8 +66,8 @@ def raw_call(name, arguments, id=None):
     return Call(name, arguments, id)
 
 
-def fail(status=500, message="The fake provider failed.", retry_after=None):
-    return Failure(status, message, {} if retry_after is None else {"Retry-After": str(retry_after)})
+def fail(status=500, message="The fake provider failed.", retry_after=None, **details):
+    return Failure(status, message, {} if retry_after is None else {"Retry-After": str(retry_after)}, details)
 
 
 def context_full(window=16384):
@@ -109,6 +114,7 @@ def _text(message):
 class Request:
     body: dict
     headers: dict  # ignores letter case
+    path: str = ""
     closed: threading.Event = field(default_factory=threading.Event)  # the reply ended, or the client left
 
     @property
@@ -201,6 +207,35 @@ def _faults_of_messages(messages):
         yield f"calls without a result: {sorted(waiting)}"
 
 
+def _faults_of_order(body):
+    """Say what the strictest chat templates refuse. Claude and OpenAI's own models take any order."""
+    if re.match(r"gpt-|o\d|.*claude", body.get("model", "")):
+        return
+    roles = [message.get("role") for message in body["messages"]]
+    if "system" in roles[1:]:
+        yield "a system message is not the first"
+    if next((role for role in roles if role != "system"), "user") != "user":
+        yield "the conversation does not begin with the user"
+    for earlier, later in itertools.pairwise(roles):
+        if earlier == later != "tool" or (earlier, later) == ("tool", "user"):
+            yield f"a {later} message follows a {earlier} message"
+
+
+def _faults(request):
+    body = request.body
+    if request.path.endswith("/messages"):
+        return [*formats.anthropic_faults(body)]
+    if request.path.endswith("/responses"):
+        return [*formats.responses_faults(body)]
+    if not request.path.endswith("/chat/completions"):
+        return []  # below /other/, for replies written with `chunks`
+    faults = [*_faults_of_tools(body), *_faults_of_messages(request.messages), *_faults_of_order(body)]
+    if body.get("model", "").startswith("deepseek"):
+        calls = [message for message in request.messages if message.get("tool_calls")]
+        faults += ["a call lacks `reasoning_content`" for message in calls if not message.get("reasoning_content")]
+    return [*faults, *formats.schema_faults(body.get("response_format", {}).get("json_schema", {}))]
+
+
 class Provider:
     def __init__(self, respond=lambda request: "OK"):
         self.respond = respond
@@ -210,7 +245,8 @@ class Provider:
 
     def __enter__(self):
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
-        self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}/v1"
+        self.port = self._socket.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}/v1"
         self._pool = ThreadPoolExecutor(256)
         started = threading.Event()
         self._thread = threading.Thread(target=lambda: asyncio.run(self._serve(started)), daemon=True)
@@ -228,7 +264,8 @@ class Provider:
         self._loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
         app = web.Application(client_max_size=1 << 30)
         app.router.add_post("/v1/chat/completions", self._handle)
-        app.router.add_post("/v1/messages", self._handle)
+        for route in ("/v1/messages", "/v1/responses", "/other/{rest:.*}"):
+            app.router.add_post(route, self._handle)
         runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
         await runner.setup()
         await web.SockSite(runner, self._socket, backlog=1024).start()
@@ -237,42 +274,54 @@ class Provider:
         await runner.cleanup()
 
     async def _handle(self, http):
-        request = Request(json.loads(await http.read()), http.headers)
+        request = Request(json.loads(await http.read()), http.headers, http.path)
         self.requests.append(request)
         try:
-            reply = await self._reply_to(request, checked=http.path != "/v1/messages")
+            reply = await self._reply_to(request)
             if isinstance(reply, Failure):
-                body = {"error": {"message": reply.message, "type": "fake_error"}}
+                body = {"error": {"message": reply.message, "type": "fake_error", **reply.details}}
                 return web.json_response(body, status=reply.status, headers=reply.headers)
             return await self._send(http, reply)
         finally:
             request.closed.set()
 
-    async def _reply_to(self, request, checked):
+    async def _reply_to(self, request):
         try:
-            faults = [*_faults_of_tools(request.body), *_faults_of_messages(request.messages)] if checked else []
+            faults = _faults(request)
             if not faults:
                 reply = await self._loop.run_in_executor(self._pool, self.respond, request)
                 reply = await reply if inspect.isawaitable(reply) else reply
-                return reply if isinstance(reply, Failure | Stream) else self._stream_of(reply)
+                return reply if isinstance(reply, Failure | Stream) else self._stream_of(request, reply)
         except Exception as error:
             faults = [repr(error)]
         self.faults += faults
         return fail(400, "; ".join(faults))
 
-    def _stream_of(self, reply):
+    def _stream_of(self, request, reply):
+        items = [self._with_id(item) for item in (reply if isinstance(reply, list | tuple) else [reply])]
+        if request.path.endswith("/messages"):
+            return Stream(formats.anthropic_events(request.body, items))
+        if request.path.endswith("/responses"):
+            return Stream(formats.responses_events(request.body, items))
         parts, index = [delta(role="assistant", content="")], 0
-        for item in reply if isinstance(reply, list | tuple) else [reply]:
-            if isinstance(item, str):
-                parts += [delta(content=word) for word in re.findall(r"\s*\S+|\s+", item)]
+        for item in items:
+            if isinstance(item, Thought):
+                parts += [delta(reasoning_content=word) for word in formats.words(item.text)]
                 continue
-            opening = {"id": item.id or f"call_{next(self._ids)}", "type": "function"}
+            if isinstance(item, str):
+                parts += [delta(content=word) for word in formats.words(item)]
+                continue
+            opening = {"id": item.id, "type": "function"}
             parts.append(delta(tool_calls=[{"index": index, **opening, "function": {"name": item.name}}]))
-            half = len(item.arguments) // 2
-            for piece in (item.arguments[:half], item.arguments[half:]):
+            for piece in formats.halves(item.arguments):
                 parts.append(delta(tool_calls=[{"index": index, "function": {"arguments": piece}}]))
             index += 1
         return Stream([*parts, *ending("tool_calls" if index else "stop")])
+
+    def _with_id(self, item):
+        if isinstance(item, Call) and not item.id:
+            return Call(item.name, item.arguments, f"call_{next(self._ids)}")
+        return item
 
     async def _send(self, http, stream):
         response = web.StreamResponse(headers={"Content-Type": stream.content_type})

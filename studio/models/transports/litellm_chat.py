@@ -1,21 +1,24 @@
 """The transport for every provider that litellm knows."""
 
 import asyncio
-import logging
 import os
 import re
-from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from studio.models.base import Outgoing, Receive
 from studio.models.chunks import Chunk, ChunkChoice, Delta
-from studio.models.failures import RequestError, ended_early, explanation, refused, unreachable
+from studio.models.failures import RequestError, ended_early, explanation, refused
+from studio.models.options import has_own_login
 from studio.models.token_counts import TokenCounts
 from studio.project.definitions import LlmInterface
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    import httpx
+
+    from studio.models.transports.litellm_http import Traffic
 
 # Without these, importing litellm fetches tables from the network and loads whatever .env it finds.
 _OFFLINE = {
@@ -37,8 +40,9 @@ def load() -> Any:
     import litellm
     import openai.resources.chat  # noqa: F401  # else imported by the first request, on the event loop
 
-    import studio.models.transports.sessions  # noqa: F401
+    from studio.models.transports import litellm_http
 
+    litellm_http.install()
     litellm.suppress_debug_info = True  # or it prints advice on standard output
     litellm.token_counter(text="a")  # every request needs the tokenizer, which takes 0.2 s to load
     return litellm
@@ -50,48 +54,73 @@ async def ready() -> None:
         await asyncio.to_thread(load)
 
 
-async def stream(
-    interface: LlmInterface,
-    key: str | None,
-    params: dict[str, Any],
-    messages: list[msgspec.Raw],
-    tools: list[msgspec.Raw],
-    receive: Callable[[list[Chunk]], None],
-) -> None:
+async def stream(request: Outgoing, receive: Receive) -> None:
     """Send one request, and pass its chunks to `receive`. Raises RequestError."""
-    from studio.models.transports.sessions import shared_session
+    from studio.models.transports.litellm_http import carrying
 
+    with carrying(request.interface) as traffic:
+        response = await _call(request, traffic)
+        try:
+            receive([])
+            while (chunk := await _next_chunk(response, traffic, request.interface)) is not None:
+                receive([_converted(chunk, response)])
+        except BaseException:
+            if counts := _reported_counts(response):
+                receive([Chunk(usage=counts)])
+            raise
+        finally:
+            await response.aclose()
+    if ending := traffic.unusual_ending():
+        receive([ending])
+    elif not _finished(response):
+        raise ended_early()
+
+
+async def build(request: Outgoing) -> "httpx.Request | None":
+    """Give the HTTP request that `stream` would send, without sending it. None if litellm cannot be stopped there."""
+    from studio.models.transports.litellm_http import RequestBuilt, can_carry, carrying
+
+    if not can_carry():
+        return None
+    with carrying(request.interface, only_build=True) as traffic:
+        try:
+            response = await _call(request, traffic)
+        except RequestBuilt as built:
+            return built.request
+    await response.aclose()
+    return None
+
+
+async def _call(request: Outgoing, traffic: "Traffic") -> Any:
+    interface = request.interface
+    messages = [message.json for message in request.messages]
     # litellm edits what it is given, so it gets a copy.
-    options = msgspec.json.decode(msgspec.json.encode({**params, "messages": messages, "tools": tools or None}))
+    fields = {**request.params, "messages": messages, "tools": request.tools or None}
+    options = msgspec.json.decode(msgspec.json.encode(fields))
     if interface.api_base:
-        options |= {"api_base": interface.api_base, "api_key": key or _NO_KEY}
-        if "reasoning_effort" in params and (interface.model or "").startswith("openai/"):
-            options.setdefault("allowed_openai_params", ["reasoning_effort"])  # litellm cannot know what is served
-    elif key:
-        options["api_key"] = key
+        options["api_base"] = interface.api_base
+    if request.key or (interface.api_base and not has_own_login(interface)):
+        options["api_key"] = request.key or _NO_KEY
+    if "reasoning_effort" in options and _has_free_name(interface):
+        options.setdefault("allowed_openai_params", ["reasoning_effort"])
     options |= {"num_retries": 0, "max_retries": 0, "timeout": _LONGEST_REQUEST}
     try:
-        response = await load().acompletion(model=interface.model, shared_session=await shared_session(), **options)
+        return await load().acompletion(model=interface.model, **options)
     except Exception as error:
-        raise _request_error(error, interface) from None
+        raise traffic.failure or _request_error(error, interface) from None
+
+
+def _has_free_name(interface: LlmInterface) -> bool:
+    """Whether the user named the model, so that litellm cannot tell from the name whether it reasons."""
+    model = interface.model or ""
+    return model.startswith("azure/") or (model.startswith("openai/") and interface.api_base is not None)
+
+
+async def _next_chunk(response: Any, traffic: "Traffic", interface: LlmInterface) -> Any:
     try:
-        receive([])
-        while True:
-            try:
-                chunk = await anext(response)
-            except StopAsyncIteration:
-                break
-            except Exception as error:
-                raise _request_error(error, interface) from None
-            receive([_converted(chunk, response)])
-    except BaseException:
-        if counts := _reported_counts(response):
-            receive([Chunk(usage=counts)])
-        raise
-    finally:
-        await response.aclose()
-    if not _finished(response):
-        raise ended_early()
+        return await anext(response, None)
+    except Exception as error:
+        raise traffic.failure or _request_error(error, interface) from None
 
 
 def _finished(response: Any) -> bool:
@@ -141,28 +170,24 @@ def _counts(usage: Any) -> TokenCounts:
 
 
 def _request_error(error: BaseException, interface: LlmInterface) -> RequestError:
-    """Translate an exception of litellm's."""
-    import aiohttp
-    import httpx
-
+    """Translate an exception that litellm raised by itself, or for an error inside a stream."""
     error = getattr(error, "original_exception", None) or error
-    causes = _causes(error)
-    for cause in causes:
-        if isinstance(cause, aiohttp.ClientConnectorError):
-            return unreachable(interface, cause if isinstance(cause, aiohttp.ClientSSLError) else None)
-    if any(isinstance(cause, httpx.NetworkError | httpx.RemoteProtocolError | aiohttp.ClientError) for cause in causes):
-        return ended_early()
+    if any(isinstance(cause, ImportError) for cause in _causes(error)):
+        return RequestError(_what_to_install(error, interface), retry=False)
     message = _bare_message(error)
     # litellm turns this one into a plain HTTP 500 and drops its cause, so only its text tells it from a server's.
     if message.startswith("Stream ended before"):
         return ended_early()
-    body = _response_body(causes) or message.encode()
     status = getattr(error, "status_code", None)
     if not isinstance(status, int):
-        return RequestError(f"litellm could not make the request: {explanation(body)}", retry=False)
-    response = getattr(error, "response", None)
-    headers = getattr(error, "litellm_response_headers", None) or getattr(response, "headers", {})
-    return refused(status, body, {name.lower(): value for name, value in headers.items()})
+        return RequestError(f"litellm could not make the request: {explanation(message.encode())}", retry=False)
+    return refused(status, message.encode(), {})
+
+
+def _what_to_install(error: BaseException, interface: LlmInterface) -> str:
+    if (interface.model or "").startswith("vertex_ai"):
+        return "Vertex AI needs Google's login package. Run `pip install google-auth` in Studio's environment."
+    return f"This provider needs a package that is not installed: {_bare_message(error)}"
 
 
 def _causes(error: BaseException) -> list[BaseException]:
@@ -173,19 +198,6 @@ def _causes(error: BaseException) -> list[BaseException]:
         causes.append(cause)
         cause = cause.__cause__ or cause.__context__
     return causes
-
-
-def _response_body(causes: list[BaseException]) -> bytes:
-    """Give the body of the HTTP error behind an exception. It is empty if there was none, or nobody read it."""
-    import httpx
-
-    for cause in causes:
-        if isinstance(cause, httpx.HTTPStatusError):
-            try:
-                return cause.response.content
-            except httpx.ResponseNotRead:
-                log.debug("The body of an HTTP %s reply was not read", cause.response.status_code)
-    return b""
 
 
 def _bare_message(error: BaseException) -> str:

@@ -1,17 +1,23 @@
-"""One pool of HTTP connections for each event loop, shared by both transports."""
+"""One pool of HTTP connections for each event loop, shared by all transports."""
 
 import asyncio
 import time
 from collections.abc import AsyncGenerator
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 from weakref import WeakSet
 
 import aiohttp
+from yarl import URL
 
+from studio.errors import StudioError
 from studio.models.base import StreamObserver, current_observer
+from studio.models.failures import RequestError
+from studio.util.network import proxy_for, tls_context
 
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=20)
+_SETTINGS_SECONDS = 10
 _ROUND_TRIP_SECONDS = 1.0  # a connection that lasts longer was not closed before the request came
 # What the current request needs of its connection, or has learnt about it.
 _connection: ContextVar[Literal["any", "is old", "must be new"]] = ContextVar("connection", default="any")
@@ -64,6 +70,25 @@ async def _resend_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandl
     current_observer.get(StreamObserver()).resending()
     _connection.set("must be new")
     return await send(request)
+
+
+def connection_options(url: URL) -> dict[str, Any]:
+    """Give the proxy and the certificates for an address, as arguments of a request. Raises RequestError.
+
+    aiohttp's `trust_env` would find a proxy too, but would also send passwords from .netrc.
+    """
+    try:
+        return _connection_options(url.scheme, url.host_port_subcomponent, int(time.monotonic() / _SETTINGS_SECONDS))
+    except StudioError as error:
+        raise RequestError(str(error), retry=False) from None
+
+
+@lru_cache(maxsize=64)
+def _connection_options(scheme: str, host: str | None, period: int) -> dict[str, Any]:
+    """Look the settings up. That takes as long as a whole request, so they are kept for one `period`."""
+    proxy = proxy_for(f"{scheme}://{host}")
+    is_secure = scheme == "https" or (proxy or "").startswith("https:")
+    return {"proxy": proxy, "ssl": tls_context()} if is_secure else {"proxy": proxy}
 
 
 async def shared_session() -> aiohttp.ClientSession:

@@ -3,7 +3,7 @@
 import pytest
 
 from studio.models import client
-from studio.models.transports import openai_chat
+from studio.models.transports import http
 from tests.support.harness import BOTH_TRANSPORTS, echo, task, until
 from tests.support.provider import chunks, delta, ending
 
@@ -82,7 +82,7 @@ async def test_reasoning_that_comes_only_as_details_counts_toward_the_size_limit
 
 
 async def test_a_streamed_line_that_never_ends_is_not_buffered(harness, monkeypatch):
-    monkeypatch.setattr(openai_chat, "_LONGEST_EVENT", 10_000)
+    monkeypatch.setattr(http, "_LONGEST_EVENT", 10_000)
     harness.agents(main="")
     harness.respond(main=chunks(b"data: " + b"x" * 20_000, then="hang"))
     assert "The reply was ended" in (await harness.run()).error
