@@ -10,7 +10,7 @@ from aiohttp import web
 from msgspec import Raw, Struct, json
 
 from studio.core.chat_format import message_json
-from studio.core.events import Done, Event, TurnStarted
+from studio.core.events import Done, Event, ThinkingDelta, TurnStarted
 from studio.core.messages import Message, Role
 from studio.core.steps import Step, flow_of, has_effect
 from studio.project.definitions import AgentDef
@@ -89,10 +89,13 @@ class CompletionsApi:
     async def _complete(self, request: web.Request) -> web.StreamResponse:
         body = await read_body(request, _CompletionBody)
         ended: asyncio.Future[Done] = asyncio.get_running_loop().create_future()
+        stream = _CompletionStream(request, body) if body.stream else None
 
         def emit(event: Event) -> None:
             if isinstance(event, Done) and not ended.done():
                 ended.set_result(event)
+            elif stream and isinstance(event, ThinkingDelta):
+                stream.add_reasoning(event.text)
 
         digest = sha256(await request.read()).digest()
         is_retry = request.headers.get(_RETRY_COUNT, "0") != "0"
@@ -106,8 +109,8 @@ class CompletionsApi:
         common_fields = {"id": f"chatcmpl-{first.trace_id}", "created": int(time.time()), "model": body.model}
         headers = {"X-Chat-Id": first.chat_id or "", "X-Trace-Id": first.trace_id or ""}
         try:
-            if body.stream:
-                return await _streamed_completion(request, body, common_fields, ended).send(headers)
+            if stream:
+                return await stream.send(common_fields, ended, headers)
             response = _json_completion(common_fields, await asyncio.shield(ended))
             response.headers.update(headers)
             return response
@@ -193,34 +196,47 @@ def _json_completion(common_fields: dict[str, Any], done: Done) -> web.Response:
     return json_response(common_fields | {"object": "chat.completion", "choices": [choice], "usage": _usage(done)})
 
 
-def _streamed_completion(
-    request: web.Request, body: _CompletionBody, common_fields: dict[str, Any], ended: asyncio.Future[Done]
-) -> EventStream:
-    """Make a stream that sends the whole answer when the turn has ended.
+class _CompletionStream:
+    """Sends reasoning as it comes, and the whole answer when the turn has ended.
 
-    Until then any of its text can be withdrawn, and this protocol cannot take text back.
+    Until then any of the answer's text can be withdrawn, and this protocol cannot take text back.
     """
-    stream = EventStream(request)
-    common_fields = common_fields | {"object": "chat.completion.chunk"}
 
-    def add_chunk(delta: dict[str, str], finish: str | None = None) -> None:
-        stream.add(common_fields | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
+    def __init__(self, request: web.Request, body: _CompletionBody) -> None:
+        self._events = EventStream(request)
+        self._includes_usage = bool(body.stream_options and body.stream_options.include_usage)
+        self._common_fields: dict[str, Any] = {}
+        self._early_reasoning: list[str] = []  # what came before `send`
 
-    def on_done(_: object) -> None:
-        done = ended.result()
-        if error := _http_error(done):
-            stream.add(error.body)
+    def add_reasoning(self, text: str) -> None:
+        if self._common_fields:
+            self._add_chunk({"reasoning_content": text})
         else:
-            add_chunk({"content": _text(done)})
-            add_chunk({}, done.cut_off or "stop")
-            if body.stream_options and body.stream_options.include_usage:
-                stream.add(common_fields | {"choices": [], "usage": _usage(done)})
-        stream.add(Raw(b"[DONE]"))
-        stream.end()
+            self._early_reasoning.append(text)
 
-    add_chunk({"role": "assistant", "content": ""})
-    ended.add_done_callback(on_done)
-    return stream
+    async def send(
+        self, common_fields: dict[str, Any], ended: asyncio.Future[Done], headers: dict[str, str]
+    ) -> web.StreamResponse:
+        self._common_fields = common_fields | {"object": "chat.completion.chunk"}
+        self._add_chunk({"role": "assistant", "content": ""})
+        for text in self._early_reasoning:
+            self.add_reasoning(text)
+        ended.add_done_callback(lambda _: self._finish(ended.result()))
+        return await self._events.send(headers)
+
+    def _add_chunk(self, delta: dict[str, str], finish: str | None = None) -> None:
+        self._events.add(self._common_fields | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
+
+    def _finish(self, done: Done) -> None:
+        if error := _http_error(done):
+            self._events.add(error.body)
+        else:
+            self._add_chunk({"content": _text(done)})
+            self._add_chunk({}, done.cut_off or "stop")
+            if self._includes_usage:
+                self._events.add(self._common_fields | {"choices": [], "usage": _usage(done)})
+        self._events.add(Raw(b"[DONE]"))
+        self._events.end()
 
 
 def _http_error(done: Done) -> HttpError | None:

@@ -76,12 +76,11 @@ async def test_thinking_that_claude_refuses_all_the_same_is_left_out(hosted, pro
     assert [thinking_sent(request) for request in provider.requests] == [[], ["Hm"], []]
 
 
-async def test_thinking_goes_back_in_later_turns_of_a_chat(harness, hosted):
+async def test_thinking_goes_back_in_later_turns_of_a_chat(harness, hosted, provider):
     harness.write("=== studio.yaml\nllm_interfaces: {default: {model: anthropic/claude-sonnet-5-5}}\n")
     harness.agents(main="")
-    harness.shared = True
-    harness.provider.respond = lambda request: [Thought("Hm"), "Yes"]
+    provider.respond = lambda request: [Thought("Hm"), "Yes"]
     first = await harness.run()
     harness.restart()
     await harness.run(after=first)
-    assert thinking_sent(harness.provider.requests[1]) == ["Hm"]
+    assert thinking_sent(provider.requests[1]) == ["Hm"]

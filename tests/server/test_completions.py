@@ -145,3 +145,12 @@ async def test_hanging_up_stops_the_turn(harness, caller, client):
     await stream.close()
     chat = await caller.chat_when(stream.response.headers["X-Chat-Id"], has_ended)
     assert chat["turns"][0]["status"] == "stopped"
+
+
+async def test_reasoning_is_streamed_apart_from_the_answer(harness, client):
+    harness.agents(main="")
+    harness.respond(main="<think>Let me see.</think>Yes")
+    stream = await client.chat.completions.create(model="main", messages=HI, stream=True)
+    deltas = [chunk.choices[0].delta.to_dict() async for chunk in stream]
+    assert "".join(delta.get("reasoning_content", "") for delta in deltas) == "Let me see."
+    assert "".join(delta.get("content", "") for delta in deltas) == "Yes"

@@ -7,7 +7,9 @@ from textwrap import dedent, indent
 
 import pytest
 
+from studio.core.chat_format import request_json
 from studio.core.events import Done, TextDelta, TextWithdrawn, TurnStarted
+from studio.models.roles import in_turns
 from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.requests import TurnRequest
 from studio.store.history import sent_request
@@ -158,7 +160,8 @@ class RuntimeHarness:
         assert done.status == "waiting" or all(step.span.ended for step in steps)
         assert done.usage.tokens == sum(step.span.usage.tokens for step in steps if step.span.usage)
         if self._transport == "direct" and len(steps) < 100 and not self.journal.tasks():
-            stored = [sent_request(self.journal, step).as_json() for step in steps if step.span.kind == "model"]
+            stored = [sent_request(self.journal, step) for step in steps if step.span.kind == "model"]
+            stored = [request_json(in_turns(request.messages, False), request.tools) for request in stored]
             stored = [(request["messages"], request["tools"]) for request in stored]
             for request in requests if not self.shared else ():
                 assert (request.messages, request.body.get("tools", [])) in stored

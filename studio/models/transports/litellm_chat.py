@@ -120,6 +120,8 @@ async def _next_chunk(response: Any, traffic: "Traffic", interface: LlmInterface
     try:
         return await anext(response, None)
     except Exception as error:
+        if traffic.failure is None and traffic.unusual_ending():
+            return None  # that ending says it better
         raise traffic.failure or _request_error(error, interface) from None
 
 

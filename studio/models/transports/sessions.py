@@ -72,6 +72,11 @@ async def _resend_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandl
     return await send(request)
 
 
+def require_new_connection() -> None:
+    """Have the current request use a connection that no server can have closed for being idle. For a middleware."""
+    _connection.set("must be new")
+
+
 def connection_options(url: URL) -> dict[str, Any]:
     """Give the proxy and the certificates for an address, as arguments of a request. Raises RequestError.
 
