@@ -128,7 +128,7 @@ async def test_earlier_messages_are_sent_once_and_shown_to_the_judge(suite):
     suite.harness.respond(main="Hi", You='{"pass": true}')
     await suite.record("earlier_messages: [user: Old]\nturns: [One, Two]\nexpect: {judge: Is kind}")
     said = [message["content"] for message in suite.harness.requests("main")[-1].messages]
-    assert said[1:] == ["Old", "One", "Hi", "Two"]
+    assert said[1:] == ["Old\n\nOne", "Hi", "Two"]
     assert json.loads(suite.harness.requests("You")[0].last)["conversation"][0] == {"role": "user", "content": "Old"}
 
 

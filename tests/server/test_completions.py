@@ -52,7 +52,8 @@ async def test_messages_are_the_history_and_metadata_the_inputs(harness, client,
     assert choice.message.content == "8"
     assert choice.finish_reason == "stop"
     assert completion.usage.total_tokens == 30
-    assert harness.provider.requests[0].messages[1:] == [*history, {"role": "user", "content": "Who am I?"}]
+    assert harness.provider.requests[0].system.endswith("\n\nBe brief")
+    assert harness.provider.requests[0].messages[1:] == [*history[1:], {"role": "user", "content": "Who am I?"}]
 
 
 @STREAMED_OR_NOT

@@ -30,10 +30,10 @@ async def test_a_later_turn_sees_the_earlier_ones_after_a_restart(harness, setti
     assert harness.journal.chat(first.chat_id).title == "One"
 
 
-@pytest.mark.parametrize("failure", [fail(400), ""])
+@pytest.mark.parametrize("failure", [[fail(400)], ["", ""]])
 async def test_a_chat_goes_on_after_a_failed_turn(harness, failure):
     harness.agents(main="")
-    harness.provider.respond = in_turn(call("current_datetime"), failure, "Fine")
+    harness.provider.respond = in_turn(call("current_datetime"), *failure, "Fine")
     failed = await harness.run()
     assert failed.status == "failed"
     assert (await harness.run(after=failed)).answer == "Fine"
@@ -83,9 +83,9 @@ async def test_compaction_summarises_old_history_once_and_parts_no_call_from_its
     await harness.run("More", after=first)
     assert [request.body["model"] for request in harness.provider.requests] == ["main", "main", "small", "main", "main"]
     compacted, later = harness.provider.requests[-2:]
-    assert roles(compacted) == ["user", "user", "assistant", "tool", "tool", "tool", "tool"]
+    assert roles(compacted) == ["user", "assistant", "tool", "tool", "tool", "tool"]
     assert "SUMMARY" in compacted.messages[1]["content"]
-    assert compacted.messages[2]["content"] == "Read it all"
+    assert compacted.messages[1]["content"].endswith("\n\nRead it all")
     assert later.messages[:-2] == compacted.messages
     assert first.usage.tokens == 60
 
