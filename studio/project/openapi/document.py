@@ -68,7 +68,7 @@ def decoded(part: Raw | None) -> Any:
     """Give a part as plain values, or None for one that is absent. Raises StudioError."""
     try:
         return json.decode(part) if part else None
-    except (DecodeError, UnicodeDecodeError) as error:  # such as a number that is too large
+    except DecodeError as error:  # such as a number that is too large
         raise StudioError(f"A value in the file cannot be read: {error}.") from None
 
 

@@ -39,13 +39,17 @@ def read_openapi(path: Path) -> ApiDescription:
             description = describe(_parse(data.removeprefix(b"\xef\xbb\xbf"), digest))
         except StudioError as error:
             description = ApiDescription(error=str(error))
-        except (RecursionError, UnicodeDecodeError):
-            description = ApiDescription(error="The file is nested too deeply, or is not UTF-8 text.")
+        except RecursionError:
+            description = ApiDescription(error="The file is nested too deeply.")
         _in_use[digest] = description
     return description
 
 
 def _parse(data: bytes, digest: str) -> Document:
+    try:
+        data.decode()  # now, since most parts are decoded much later
+    except UnicodeDecodeError:
+        raise StudioError("The file is not UTF-8 text. Save it as UTF-8.") from None
     if data[:1000].lstrip().startswith(b"{"):
         try:
             return Document(data)

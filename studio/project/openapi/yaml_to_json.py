@@ -34,11 +34,9 @@ def yaml_to_json(data: bytes) -> bytes:
         return json.encode(_Builder(parser.get_event).value(parser.get_event(), depth=0))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise StudioError(f"Line {line} is not valid YAML: {error.problem}.") from None
+        raise StudioError(f"Line {line} is neither JSON nor YAML: {error.problem}.") from None
     except yaml.YAMLError:
-        raise StudioError("The file is not UTF-8 text, or holds a control character.") from None
-    except RecursionError:  # aliases can nest deeper than the text does
-        raise StudioError("The file is nested too deeply.") from None
+        raise StudioError("The file holds a control character.") from None
 
 
 class _Builder:

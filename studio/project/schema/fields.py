@@ -258,7 +258,7 @@ LLM_INTERFACE = ObjectType(
             Choice(("direct", "native", "litellm")),
             "`direct` sends the OpenAI chat format to `api_base`. `native` has litellm build the request, and reads"
             " Anthropic's or OpenAI's reply itself. `litellm` leaves both to litellm.",
-            default_text="`direct` for `openai/…` with an `api_base`",
+            default_text="`direct` for `openai/…` with an `api_base`, else `native` for `openai/…` and `anthropic/…`",
         ),
         "fallback": Key(ListOf(Name("model")), "Interfaces to try, in order, when this one fails."),
         "params": Key(Json(), "Sent with every request, such as `temperature`."),

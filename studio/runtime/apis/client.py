@@ -8,7 +8,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from studio.errors import StudioError
-from studio.models.transports.sessions import shared_session
+from studio.models.transports.sessions import require_new_connection, shared_session
 from studio.project.openapi.signatures import body_kind
 from studio.runtime.apis.endpoints import Endpoint
 from studio.runtime.apis.requests import ApiRequest
@@ -59,8 +59,7 @@ async def send(endpoint: Endpoint, request: ApiRequest) -> ApiResponse:
     headers = CIMultiDict(_DEFAULT_HEADERS)
     headers.update(request.headers)
     headers.update(endpoint.headers)
-    # A server may close an idle connection just as a request sets out on it, and nobody could tell if it arrived.
-    headers["Connection"] = "close"
+    headers["Connection"] = "close"  # `_send_once` uses none again
     url = endpoint.url_of(request)
     response = await _exchange(request, url, headers)
     for _ in range(MAX_REDIRECTS if request.method == "GET" else 0):
@@ -88,6 +87,8 @@ def _redirect_within_host(url: URL, response: ApiResponse) -> URL | None:
 
 async def _exchange(request: ApiRequest, url: URL, headers: CIMultiDict[str]) -> ApiResponse:
     session = await shared_session()
+    proxy = proxy_for(str(url))
+    is_secure = url.scheme == "https" or (proxy or "").startswith("https:")
     try:
         async with session.request(
             request.method,
@@ -96,9 +97,9 @@ async def _exchange(request: ApiRequest, url: URL, headers: CIMultiDict[str]) ->
             data=request.body,
             skip_auto_headers=("Content-Type",),
             allow_redirects=False,
-            proxy=proxy_for(str(url)),
-            ssl=tls_context() if url.scheme == "https" else True,
-            middlewares=(_never_resend,),
+            proxy=proxy,
+            ssl=tls_context() if is_secure else True,
+            middlewares=(_send_once,),
         ) as response:
             location = response.headers.get("Location")
             content = await _read(response)
@@ -111,11 +112,13 @@ async def _exchange(request: ApiRequest, url: URL, headers: CIMultiDict[str]) ->
         raise NoResponse(_reason(error)) from None
 
 
-async def _never_resend(request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """Keep aiohttp from sending a GET, PUT or DELETE again when the connection breaks, which no option does.
+async def _send_once(request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """Send a request on a new connection, and never again.
 
-    It also takes the place of the session's own middleware, which resends a model's request.
+    A server may close an idle connection just as a request sets out on it, and nobody could tell whether it arrived.
+    The session's own middleware would resend it, and so would aiohttp for a GET, PUT or DELETE.
     """
+    require_new_connection()
     try:
         return await handler(request)
     except aiohttp.ClientConnectorError:
