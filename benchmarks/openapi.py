@@ -1,6 +1,7 @@
 """What a large OpenAPI file adds to opening, typing and a turn: python -m benchmarks.openapi FILE OPERATION"""
 
 import asyncio
+import gc
 import os
 import shutil
 import sys
@@ -51,7 +52,9 @@ async def turn_ms(root: Path) -> float:
 
 
 def measure(label: str, root: Path) -> None:
+    gc.collect()  # a file is not read again while its description is in memory
     first = cpu_ms(lambda: check(ProjectLoader(root).load()))
+    gc.collect()
     loader = ProjectLoader(root)
     again = cpu_ms(lambda: check(loader.load()))
     text = (root / AGENT).read_text()

@@ -3,10 +3,14 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from studio.project.openapi import yaml_to_json
 from studio.project.openapi.files import read_openapi
+from studio.project.openapi.document import Document
+from studio.project.openapi.operations import describe
 
 
 @pytest.fixture
@@ -169,3 +173,28 @@ def test_a_large_yaml_file_is_converted_once_until_it_changes(read, monkeypatch)
     text = f"openapi: 3.1.0\nx-filler: {'a' * 300_000}\npaths: {{/a: {{get: {{}}}}}}"
     names = [list(read(version).operations) for version in (text, text, text.replace("/a", "/b"))]
     assert (names, len(conversions)) == ([["get_a"], ["get_a"], ["get_b"]], 2)
+
+
+WORDS = (
+    "$ref", "#/paths", "type", "object", "array", "properties", "required", "items", "allOf", "oneOf", "nullable",
+    "additionalProperties", "name", "in", "path", "query", "id", "schema", "content", "encoding", "style", "url",
+)  # fmt: skip
+JUNK = st.recursive(
+    st.sampled_from([*WORDS, "", None, True, 1]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(WORDS), inner, max_size=4),
+    max_leaves=15,
+)
+
+
+@given(JUNK, JUNK, st.sampled_from(["application/json", "multipart/form-data"]))
+def test_values_of_any_shape_give_an_error_or_a_schema_that_can_be_used(junk, schema, media_type):
+    post = {
+        "operationId": junk,
+        "servers": [junk],
+        "parameters": [junk, {"name": "id", "in": "query", "schema": schema, "style": junk}],
+        "requestBody": {"content": {media_type: {"schema": schema, "encoding": junk}}},
+    }
+    document = {"openapi": "3.1.0", "paths": {"/{id}": {"post": post}, "/junk": junk}}
+    for operation in describe(Document(json.dumps(document).encode())).operations.values():
+        if not operation.error:
+            Draft202012Validator.check_schema(operation.signature.schema())
