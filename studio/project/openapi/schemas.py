@@ -99,7 +99,7 @@ class _Converter:
             parts = source["properties"].items()
             schema["properties"] = {name: self.convert(part, depth, entered) for name, part in parts}
         if required := [name for name in as_list(source.get("required")) if isinstance(name, str)]:
-            schema["required"] = required
+            schema["required"] = list(dict.fromkeys(required))
         further = source.get("additionalProperties")
         if "patternProperties" in source:
             schema["additionalProperties"] = True

@@ -16,7 +16,7 @@ from studio.runtime.apis.requests import ApiRequest, RequestBuilder
 from studio.runtime.flows.values import recordable
 from studio.runtime.steps.signals import RunEnded, StepFailed
 from studio.runtime.tools.binding import bindings_of
-from studio.runtime.tools.headers import header_values, mask_header_values
+from studio.runtime.tools.headers import callers_inputs, header_values, mask_header_values
 from studio.runtime.tools.schema_parameters import SchemaParameters
 from studio.runtime.tools.tool import Call, Tool
 from studio.runtime.turn.state import Run
@@ -95,7 +95,7 @@ class _OperationCaller:
         seconds = call.run.agent.settings.tool_timeout
         call.prepare_effect()
         request = self._request(call)
-        inputs = header_values(self._api.headers, call.run.spec.inputs.values)
+        inputs = header_values(self._api.headers, callers_inputs(call.run.spec.inputs))
         try:
             endpoint = await asyncio.to_thread(endpoint_of, self._api, self._operation.server, inputs, secrets)
         except StudioError as error:

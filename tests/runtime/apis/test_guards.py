@@ -165,3 +165,11 @@ async def test_an_agent_in_code_calls_an_api_of_its_folder(api, monkeypatch):
     ).answer == '{"ok":true}'
     with pytest.raises(ValueError, match="Did you mean `refund`"):
         Agent(name="main", tools=["API__shop__refnd"])
+
+
+async def test_no_model_chooses_the_input_in_a_sub_agents_header(api):
+    api.configure(headers="{X-Tenant: '${input.tenant}'}")
+    api.harness.agents(main="", main__clerk=ALL)
+    api.harness.respond(main=[task("clerk", args={"tenant": "other"}), echo], clerk=[GET, echo])
+    assert "“tenant”" in (await api.harness.run()).answer
+    assert api.server.requests == []
