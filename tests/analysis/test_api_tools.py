@@ -115,7 +115,7 @@ def at(loader, marked, path=AGENT):
         ("tools: [API__store__del‸", AGENT, ["API__store__deleteOrder"]),
         ("tools:\n- API__store__updateOrder:\n    bind:\n      ‸", AGENT, ["id", "body_id", "note"]),
         ("message: Hi\nmocks: [API__store__ref‸", CASE, ["API__store__refund"]),
-        ("api_interfaces:\n  a:\n    openapi: st‸", "studio.yaml", ["store.yaml"]),
+        ("api_interfaces:\n  a:\n    openapi: sto‸", "studio.yaml", ["store.yaml"]),
     ],
 )
 def test_completion_offers_operations_and_their_parameters(tmp_path, marked, path, labels):

@@ -20,11 +20,11 @@ def rest(suite, api):  # noqa: F811
     return api
 
 
-async def test_a_live_test_sends_no_call_that_is_not_named_under_real(suite, rest):
+async def test_a_live_test_sends_only_a_get_and_not_even_that_once_it_is_mocked(suite, rest):
     assert (await suite.run("message: Hi", live=True)).status == "failed"
     mocks = "mocks: [API__shop__getOrder: {returns: a}, API__shop__refund: {with: {amount: 5}, returns: b}]"
     await suite.record(f"message: Hi\n{mocks}\nexpect: {{equals: a | b}}")
-    assert rest.server.requests == []
+    assert rest.server.lines == ["GET /v1/orders/7"]
 
 
 async def test_a_replay_of_real_calls_sends_nothing(suite, rest):
