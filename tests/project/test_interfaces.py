@@ -2,6 +2,9 @@
 
 import pytest
 
+from studio.analysis.edits.changes import apply_change
+from studio.analysis.edits.form_edits import set_from_text
+from studio.analysis.edits.refactor.rename import rename_subject
 from studio.project.loading.command_line import command_words
 from studio.project.loading.loader import ProjectLoader
 
@@ -44,3 +47,18 @@ def test_an_api_interface_is_read(harness):
     harness.configure("api_interfaces: {shop: {openapi: ./shop.yaml, base_url: 'http://localhost'}}")
     api = ProjectLoader(harness.root).load().team.config.api_interfaces["shop"]
     assert (api.openapi, api.base_url) == ("shop.yaml", "http://localhost")
+
+
+def test_renaming_a_server_keeps_its_filter(harness):
+    harness.configure("mcp_interfaces: {a: {command: run a}}")
+    harness.agents(main="mcp_interfaces: [a: {tools: [read_*]}]")
+    loader = ProjectLoader(harness.root)
+    apply_change(harness.root, rename_subject(loader.load(), "mcp", "studio.yaml", "a", "files").change(set()))
+    assert loader.load().team.agents["main"].mcp_tool_filters == {"files": ("read_*",)}
+
+
+def test_a_command_that_is_entered_in_a_form_is_split_at_spaces_alone(harness):
+    loader = ProjectLoader(harness.root)
+    change = set_from_text(loader.load(), "studio.yaml", ["mcp_interfaces", "a", "command"], "run --only a,b")
+    apply_change(harness.root, change)
+    assert loader.load().team.config.mcp_interfaces["a"].command == ("run", "--only", "a,b")

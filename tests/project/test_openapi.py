@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from studio.project.openapi import yaml_to_json
-from studio.project.openapi.files import read_openapi
 from studio.project.openapi.document import Document
+from studio.project.openapi.files import read_openapi
 from studio.project.openapi.operations import describe
 
 

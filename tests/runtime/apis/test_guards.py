@@ -160,9 +160,7 @@ async def test_an_agent_in_code_calls_an_api_of_its_folder(api, monkeypatch):
 
     monkeypatch.chdir(api.harness.root)
     api.harness.respond(main=[GET, echo])
-    assert (
-        await Agent(name="main", system_prompt="main", tools=["API__shop__get*"]).run("Go")
-    ).answer == '{"ok":true}'
+    assert (await Agent(name="main", system_prompt="main", tools=["API__shop__get*"]).run("Go")).answer == '{"ok":true}'
     with pytest.raises(ValueError, match="Did you mean `refund`"):
         Agent(name="main", tools=["API__shop__refnd"])
 

@@ -2,6 +2,7 @@
 
 import gzip
 import threading
+from urllib.parse import unquote
 
 import pytest
 
@@ -144,3 +145,11 @@ async def test_checking_the_connection_sends_one_head_request(api):
     api.server.__exit__()
     with pytest.raises(StudioError, match="No connection"):
         await check_connection(interface, Secrets(None))
+
+
+async def test_a_key_in_the_query_arrives_whole_and_is_masked(api):
+    api.harness.write(f"=== .env\nSHOP={KEY}+a&b\n")
+    api.configure(path="/v1?key=${SHOP}")
+    api.server.respond = lambda request: Reply({"next": unquote(request.target)})
+    assert KEY not in (await api.run(GET)).answer
+    assert api.server.lines == [f"GET /v1/orders/7?key={KEY}%2Ba%26b"]
