@@ -12,6 +12,7 @@ from studio.core.usage import format_duration
 from studio.errors import StudioError
 from studio.models.base import ModelRequest, StreamObserver
 from studio.models.client import Models, load_transport
+from studio.models.failures import RequestError
 from studio.models.options import key_variable
 from studio.project.definitions import Config, LlmInterface, Team, Thinking
 from studio.secrets.keys import Secrets
@@ -67,7 +68,7 @@ async def _get_model_list(api_base: str, key: str | None) -> bytearray:
     import aiohttp
     from yarl import URL
 
-    from studio.models.transports.sessions import shared_session
+    from studio.models.transports.sessions import connection_options, shared_session
 
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     session = await shared_session()
@@ -75,7 +76,8 @@ async def _get_model_list(api_base: str, key: str | None) -> bytearray:
     try:
         base = URL(api_base)
         url = base.with_path(base.path.rstrip("/") + "/models").with_query(base.query)
-        async with asyncio.timeout(_LIST_SECONDS), session.get(url, headers=headers) as response:
+        options = connection_options(url)
+        async with asyncio.timeout(_LIST_SECONDS), session.get(url, headers=headers, **options) as response:
             if response.status != 200:
                 needs_key = response.status in (401, 403)
                 advice = "Check the key." if needs_key else "Check the address, or type the model's name."
@@ -84,6 +86,8 @@ async def _get_model_list(api_base: str, key: str | None) -> bytearray:
                 body += data
                 if len(body) > _LONGEST_LIST:
                     raise StudioError("The server's reply is too long to be a list of models.")
+    except RequestError as error:
+        raise StudioError(str(error)) from None
     except TimeoutError:
         raise StudioError(f"The server did not list its models within {_LIST_SECONDS} s.") from None
     except aiohttp.ClientSSLError as error:
