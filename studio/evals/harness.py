@@ -1,5 +1,6 @@
 """Playing a case's turns on a runtime whose history lives in memory."""
 
+import gc
 import re
 import time
 from contextvars import ContextVar
@@ -126,6 +127,7 @@ class EvalHarness:
         if len(self._forgotten) >= _FORGOTTEN_AT_ONCE:
             self.journal.delete_chats(lambda at_work: self._forgotten)
             self._forgotten.clear()
+            gc.collect()  # a finished turn has cycles, and Python collects ever more rarely as results pile up
 
     def start(self, case: Case) -> ResolvedAgent:
         """Resolve the case's agent. Raises StudioError if a Problem blocks it."""
@@ -322,6 +324,8 @@ def _crash_in(steps: Steps) -> Finding | None:
 
 def _failed_model_call(steps: Steps) -> Finding | None:
     calls = (step for step in steps.values() if step.span.kind == "model" and step.span.status == "failed")
+    # The loop recovers from a full context, or else fails the run.
+    calls = (call for call in calls if not (call.failure and call.failure.code == "context_full"))
     return next((Finding(call.error or "", span_id=call.span.id) for call in calls), None)
 
 

@@ -10,6 +10,7 @@ from studio.analysis.edits.refactor.plan import first_few
 from studio.core.chat_format import message_from_json
 from studio.errors import StudioError
 from studio.evals.capture import capture
+from studio.evals.case_flows import run_checks
 from studio.evals.database_choices import chose_a_database
 from studio.evals.edited import acted_parts, is_mocked
 from studio.evals.expectations import unmet
@@ -78,13 +79,17 @@ async def record_run(
     ]
     case = replace(case, user_messages=tuple(messages))
     only_live = [finding for finding in result.findings if {"max_seconds", "after"}.intersection(finding.at)]
-    if played.status or only_live:
+    if played.status or only_live or len(turns) < len(case.turns):
         failure = LiveFailure(scrubber.text((only_live or result.findings)[0].text), _test_digest(case))
         return replace(outline(harness, case, []), failure=failure)
     recording, replayed = await seal(harness, case, turns, scrubber, result.verdicts)
+    if result.status == "passed":
+        findings = unmet(case, replayed)
+        if scrubber.hides_fields and not findings:
+            findings = await run_checks(harness, case, replayed)
+        if findings:
+            raise StudioError(f"It would not pass with keys and `redact` fields masked. {findings[0].text}")
     harness.forget(replayed.chat_id)
-    if result.status == "passed" and (findings := unmet(case, replayed)):
-        raise StudioError(f"It would not pass with keys and `redact` fields masked. {findings[0].text}")
     return replace(recording, servers=played.servers)
 
 

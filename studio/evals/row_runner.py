@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from studio.core.json_values import as_text
+from studio.core.records import Span
 from studio.core.steps import ModelCall
 from studio.core.usage import NO_USAGE
 from studio.errors import StudioError
@@ -125,6 +126,9 @@ async def _judge(
     if played.status in (None, "failed"):
         await check_mcp_names(harness, case, played, replayed)
     findings = findings_of(case, played)
+    if findings and not replayed and (outage := _silent_provider(played)):
+        run.end("error", [outage])
+        return
     if not played.status and not _ended_wrongly(findings):
         findings += wrong_effects
         run.result.findings = findings  # they stay if a check cannot judge
@@ -141,6 +145,25 @@ async def _judge(
         run.result.verdicts.append(verdict)
         if not verdict.passed:
             run.end("failed", [*run.result.findings, rejection(case, played, criterion, verdict)])
+
+
+def _silent_provider(played: CaseRun) -> Finding | None:
+    """Find a run that timed out because its provider did not answer, and not because the agent took too many steps."""
+    for turn in played.turns:
+        for path, step in turn.steps.items():
+            if not isinstance(step, ModelCall) or step.span.status == "done" or step.reply.parts:
+                continue
+            above = path.parent
+            while turn.steps[above].span.status != "timed_out" and not above.is_root:
+                above = above.parent
+            span = turn.steps[above].span
+            if span.status == "timed_out" and (step.failed_requests or _seconds(step.span) * 2 > _seconds(span)):
+                return Finding(f"{span.name} timed out while it waited for its model.", span_id=step.span.id)
+    return None
+
+
+def _seconds(span: Span) -> float:
+    return (span.ended or span.started) - span.started
 
 
 def _describe(run: RowRun) -> None:

@@ -60,7 +60,7 @@ class ToolMocks(Observer):
         self._mocks = list(case.mocks)
         self._run_of = run_of
         self._on_model_call = on_model_call
-        self._toolsets: dict[str, Toolset] = {}  # by the span id of the run
+        self._read_only: dict[str, set[str]] = {}  # the names of such tools, by the span id of the run
         self._databases = DatabaseChoices(root)
         calls = list(_calls_with_effects(recording))
         self._recorded: dict[object, list[_RecordedCall]] = {}  # by tool and the lookup keys of its arguments
@@ -71,7 +71,7 @@ class ToolMocks(Observer):
         self._renamed = RenamedTools(recording, (call.step.name for call in calls))
 
     async def before_request(self, run: Run, toolset: Toolset) -> None:
-        self._toolsets[run.step.span.id] = toolset
+        self._read_only[run.step.span.id] = {tool.name for tool in toolset.tools.values() if tool.read_only}
         if self._recorded:
             self._renamed.note_offered(await tools_of(run, toolset))
 
@@ -118,9 +118,7 @@ class ToolMocks(Observer):
             raise StepFailed(call.step.status, Failure("mock_failed", call.step.detail.error or ""))
 
     def _is_read_only(self, step: ToolCall) -> bool:
-        toolset = self._toolsets.get(self._run_of(step).step.span.id)
-        tool = toolset.named(step.span.name) if toolset else None
-        return tool is not None and tool.read_only
+        return step.span.name in self._read_only.get(self._run_of(step).step.span.id, ())
 
     def _equal_calls(self, step: ToolCall) -> list[_RecordedCall]:
         """Find the recorded calls with this tool and these arguments.

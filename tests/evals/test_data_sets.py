@@ -13,7 +13,7 @@ from studio.evals.runner import run_tests
 from studio.project.eval_cases import cases_of
 from studio.project.loading.loader import ProjectLoader
 from tests.support.harness import echo, task
-from tests.support.provider import call, fail
+from tests.support.provider import call, fail, hang
 
 CASE = 'dataset: rows.csv\nmessage: "{question}"\nexpect: {went_to: "{team}"}\n'
 ROWS = "question,team\nmy cards,cards\nmy loans,loans\nmore cards,cards\n"
@@ -142,6 +142,23 @@ async def test_an_outage_is_an_error_whatever_the_pass_rate_and_the_other_rows_s
     assert (result.status, statuses(result)) == ("error", ["passed", "error", "passed"])
     assert result.rows[1].checks[0].passed is None
     assert statuses(await bank.run()) == ["passed", "stale", "passed"]
+
+
+@pytest.mark.parametrize("agent", ["main", "main__loans"])
+async def test_a_time_out_while_the_provider_is_silent_is_an_error(bank, agent):
+    bank.harness.agents(**{agent: "settings: {timeout: 0.5}"})
+    bank.harness.respond(**{"main": [task("loans"), echo], agent.rpartition("_")[2]: hang()})
+    result = await bank.run("message: Hi\nexpect: {contains: Loan of}", live=True)
+    assert result.status == "error"
+    assert "waited for its model" in result.findings[0].text
+
+
+async def test_a_row_that_stops_before_its_last_turn_is_recorded_as_failed(bank):
+    bank.harness.respond(
+        main=lambda request: call("ask_user", question="Which?") if "loans" in asked(request) else "Ok"
+    )
+    result = await bank.record('dataset: rows.csv\nturns: ["{question}", Thanks]\npass_rate: 0.5')
+    assert statuses(result) == ["passed", "failed", "passed"]
 
 
 async def test_a_provider_that_is_down_is_not_asked_for_every_row(bank):

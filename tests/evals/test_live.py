@@ -41,8 +41,8 @@ async def test_a_mocks_result_goes_with_the_mock(shop):
 
 
 async def test_mocks_go_in_order_and_may_fail_or_stand_for_a_sub_agent(shop):
-    pay = call("pay", amount=1)
-    shop.harness.respond(main=[[task("clerk"), task("idle")], echo], clerk=[pay, pay, pay, echo])
+    payments = [call("pay", amount=amount) for amount in (1, 2, 3)]
+    shop.harness.respond(main=[[task("clerk"), task("idle")], echo], clerk=[*payments, echo])
     await shop.record(f"""{shop.head}mocks:
   - pay: {{by: main, returns: never}}
   - pay: {{fails: Offline, once: true}}

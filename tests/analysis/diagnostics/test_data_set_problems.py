@@ -16,7 +16,7 @@ ROWS = "question,who,team\nmy cards,C1,cards\n"
 
 @pytest.fixture
 def load(harness):
-    harness.agents(main="inputs: {customer: {required: true}}", main__cards="")
+    harness.agents(main="inputs: [customer]", main__cards="")
     (harness.root / EVALS).mkdir()
 
     def load(**files):
@@ -99,6 +99,15 @@ def test_renaming_an_agent_updates_only_the_cells_that_name_it(load, name, rows)
     apply_change(project.root, rename_agent(project, "main/cards", "plastic").change())
     assert (project.root / EVALS / file).read_text() == rows % "plastic"
     assert found(load()) == []
+
+
+def test_a_data_set_stays_found_when_its_test_moves_with_the_agent(harness, load):
+    (harness.root / "AI/Agents/shared.csv").write_text(ROWS)
+    (harness.root / "AI/Agents/main/own.csv").write_text(ROWS)
+    others = {"two_yaml": CASE.replace("rows", "../../shared"), "three_yaml": CASE.replace("rows", "../../main/own")}
+    project = load(one_yaml=CASE, rows_csv=ROWS, **others)
+    apply_change(project.root, rename_agent(project, "main", "desk").change())
+    assert found(ProjectLoader(harness.root).load()) == []
 
 
 def test_renaming_a_flow_updates_the_tests_that_call_it(harness, load):
