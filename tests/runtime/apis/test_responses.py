@@ -153,3 +153,11 @@ async def test_a_key_in_the_query_arrives_whole_and_is_masked(api):
     api.server.respond = lambda request: Reply({"next": unquote(request.target)})
     assert KEY not in (await api.run(GET)).answer
     assert api.server.lines == [f"GET /v1/orders/7?key={KEY}%2Ba%26b"]
+
+
+async def test_a_call_goes_through_the_proxy(api, monkeypatch):
+    monkeypatch.setenv("http_proxy", api.server.url)
+    monkeypatch.setenv("no_proxy", "")
+    api.harness.configure("api_interfaces: {shop: {openapi: shop.yaml, base_url: 'http://shop.invalid'}}")
+    await api.run(GET)
+    assert api.server.lines == ["GET http://shop.invalid/orders/7"]
