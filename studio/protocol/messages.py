@@ -107,6 +107,7 @@ class DescribeTools(_Message):
     """List the tools of an agent that can be tried. The reply's value is their `ToolDescription`s."""
 
     agent: str
+    inputs: dict[str, Any]
 
 
 class TryTool(_Message):

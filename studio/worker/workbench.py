@@ -27,8 +27,8 @@ async def do_workbench(runtime: Runtime, command: messages.Workbench, open_url: 
         open_url(url)
 
     match command:
-        case messages.DescribeTools(agent):
-            return await describe_tools(runtime, agent)
+        case messages.DescribeTools(agent, inputs):
+            return await describe_tools(runtime, agent, inputs)
         case messages.TryTool(agent, tool, arguments, inputs, approve):
             return await try_tool(runtime, agent, tool, arguments, inputs, approve=approve)
         case messages.CheckMcp():

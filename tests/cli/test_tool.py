@@ -98,6 +98,14 @@ async def test_a_failure_has_its_traceback(bank):
     assert 'raise ValueError("no such account")' in outcome.traceback
 
 
+async def test_a_secret_input_that_an_error_quotes_is_masked(harness):
+    harness.flows("def fetch(api_token: str):\n    raise ValueError(f'{api_token} was refused')")
+    harness.agents(main="inputs: [api_token]\ntools: [fetch]")
+    outcome = await try_tool(harness.runtime, "main", "fetch", {}, {"api_token": "a8f3k2m9x7q1w5z4"})
+    assert "was refused" in outcome.traceback
+    assert "a8f3k2m9x7q1w5z4" not in repr(outcome)
+
+
 async def test_a_skills_tool_runs_and_the_model_text_is_cut_but_not_the_result(bank):
     outcome = await trial(bank, "long_text")
     assert outcome.result == "x" * 5000
@@ -129,7 +137,7 @@ async def test_the_chat_of_a_trial_can_go_on_with_a_real_model(bank):
 
 
 async def test_listing_tools_calls_no_hook_and_stores_nothing(bank):
-    tools = {tool.name: tool for tool in await describe_tools(bank.runtime, "main")}
+    tools = {tool.name: tool for tool in await describe_tools(bank.runtime, "main", {})}
     assert tools.keys() == {"query", "balance", "broken", "pay", "long_text", "read_skill"}
     assert list(tools["balance"].schema["properties"]) == ["currency"]
     assert tools["balance"].bindings == {"customer": "customer"}

@@ -41,6 +41,7 @@ from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.requests import TurnRequest
 from studio.runtime.turn.state import Run
 from studio.store.opening import memory_store
+from studio.traces.export.secret_inputs import input_masker, secret_values
 from studio.util.spelling import did_you_mean
 from studio.util.wording import one_line
 
@@ -62,13 +63,14 @@ async def try_tool(
     if trace_id is None:
         return TrialResult(tool=tool, status="failed", failure=done.failure)
     steps = await runtime.store.read(lambda journal: journal.steps(trace_id))  # as stored, and so masked
-    return _result_of(tool, done, steps, stand_in.call_path)
+    return _without_secret_inputs(_result_of(tool, done, steps, stand_in.call_path), inputs)
 
 
-async def describe_tools(runtime: Runtime, agent: str) -> list[ToolDescription]:
+async def describe_tools(runtime: Runtime, agent: str, inputs: JsonObject) -> list[ToolDescription]:
     """List the tools of an agent that can be tried. Raises StudioError if they cannot be made.
 
-    It imports the agent's flows and starts its MCP servers. It calls no hook, and stores nothing.
+    It imports the agent's flows and starts its MCP servers. It calls no hook, and stores nothing. Of the inputs it
+    needs only those that a server is sent in a header.
     """
     declared = runtime.source.resolve(agent).agent.inputs
     placeholders = {wanted.name: "" for wanted in declared if wanted.required}
@@ -77,7 +79,9 @@ async def describe_tools(runtime: Runtime, agent: str) -> list[ToolDescription]:
     scratch.services.store = scratch.store
     lister = _ToolLister()
     try:
-        done = await scratch.turn(TurnRequest(agent, "List the tools", placeholders), lambda event: None, lister)
+        done = await scratch.turn(
+            TurnRequest(agent, "List the tools", placeholders | inputs), lambda event: None, lister
+        )
     finally:
         await scratch.store.close()
     if done.failure:
@@ -224,4 +228,17 @@ def _result_of(tool: str, done: Done, steps: Steps, call_path: StepPath | None) 
         guards=call.attempts[-1].verdicts if call.attempts else [],
         seconds=None if call.refused else (span.ended or span.started) - span.started,
         span_id=span.id,
+    )
+
+
+def _without_secret_inputs(trial: TrialResult, inputs: JsonObject) -> TrialResult:
+    """Mask the secret inputs in a failure, as in that of a turn: a library's error often quotes its token."""
+    masker = input_masker(secret_values([inputs]))
+    if masker is None or trial.failure is None:
+        return trial
+    return replace(
+        trial,
+        failure=trial.failure.with_text(masker.text(trial.failure.full_text)),
+        model_text=trial.model_text and masker.text(trial.model_text),
+        traceback=trial.traceback and masker.text(trial.traceback),
     )

@@ -62,6 +62,7 @@ class TryDialog(WorkDialog):
         self._lay_out()
         self.choice.activated.connect(self._show_form)
         self.as_json.clicked.connect(self._switch_form)
+        self._show_page()  # a server may need an input before it lists its tools
         self.start("Loading the tools…", self._load)
 
     def accept(self) -> None:
@@ -102,7 +103,7 @@ class TryDialog(WorkDialog):
         if not await self._services.preflight.check():
             self.say("Nothing ran, because the project is not saved.", "error")
             return False
-        reply = await self._services.runs.ask(DescribeTools(self._agent.id))
+        reply = await self._services.runs.ask(DescribeTools(self._agent.id, self._given_inputs()))
         tools = {tool.name: tool for tool in convert(reply.value, list[ToolDescription])}
         if not tools:
             raise StudioError(f"{self._agent.name} has no tool to try. Add one under Tools in its form.")
@@ -126,6 +127,9 @@ class TryDialog(WorkDialog):
         agent = self._services.workspace.project.team.agents.get(self._agent.id, self._agent)
         bound = self._shown.bindings.values() if self._shown else ()
         return dict.fromkeys(bound, False) | {declared.name: declared.required for declared in agent.inputs}
+
+    def _given_inputs(self) -> dict[str, str]:
+        return {name: self._inputs[name] for name in self._declared_inputs() if self._inputs.get(name)}
 
     def _switch_form(self) -> None:
         try:
@@ -157,10 +161,14 @@ class TryDialog(WorkDialog):
         self._form.submitted.connect(self.accept_button.click)
         about = Label(one_line(tool.description, 400), "muted", wrap=True)
         about.setVisible(bool(tool.description))
-        page = column(about, self._form, self._make_input_fields(), STRETCH, margins=(0, 0, 6, 0), spacing=4)
+        self._show_page(about, self._form)
+        self.show_state()
+
+    def _show_page(self, *parts: QWidget) -> None:
+        """Show these parts above the fields of the inputs."""
+        page = column(*parts, self._make_input_fields(), STRETCH, margins=(0, 0, 6, 0), spacing=4)
         scrolling(self._form_area, Frame("", page))
         self._order_tab_stops()
-        self.show_state()
 
     def _make_input_fields(self) -> QWidget:
         layout = column(spacing=4)
@@ -199,9 +207,8 @@ class TryDialog(WorkDialog):
             self._arguments()
             if not await self._list_tools():  # its flow may have been edited, and take other parameters now
                 return
-            inputs = {name: field.text() for name, field in self._input_fields.items() if field.text()}
             runs = self._services.runs
-            reply = await runs.ask(TryTool(self._agent.id, tool, self._arguments(), inputs, approve))
+            reply = await runs.ask(TryTool(self._agent.id, tool, self._arguments(), self._given_inputs(), approve))
             runs.look_for_changes()
             self._show_trial(convert(reply.value, TrialResult))
 

@@ -123,6 +123,25 @@ def test_a_server_that_wants_a_sign_in_gets_one_and_can_be_signed_out_of(window,
         dialog.close()
 
 
+def test_try_asks_for_the_input_without_which_a_server_lists_no_tools(window, root, tmp_path):
+    with HttpServer(tmp_path) as server:
+        with (root / "studio.yaml").open("a") as config:
+            config.write(
+                f"mcp_interfaces: {{notes: {{url: '{server.url}', headers: {{X-User: '${{input.user}}'}}}}}}\n"
+            )
+        with (root / "AI/Agents/desk/agent.yaml").open("a") as agent:
+            agent.write("mcp_interfaces: [notes]\n")
+        finish(window.workspace.rescan())
+        finish(window.tools.try_tool("desk", "MCP__notes__whoami"))
+        dialog = opened(window, TryDialog)
+        assert "“user”" in dialog.message.text()
+        enter(dialog, "user", "ann")
+        enter(dialog, "customer", "ann")
+        work(dialog, "Load Again")
+        assert work(dialog, "Run").startswith("Done")
+        dialog.close()
+
+
 @pytest.fixture
 def shop():
     class Handler(BaseHTTPRequestHandler):
