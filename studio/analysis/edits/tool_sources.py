@@ -17,6 +17,7 @@ from studio.project.snapshot import ProjectSnapshot
 
 InterfaceKey = Literal["mcp_interfaces", "api_interfaces"]
 _TOOLS = ("tools",)
+_MOST_NAMED = 50  # more operations are written as a pattern with its exceptions, if that is shorter
 
 
 def check_interface_name(name: str) -> None:
@@ -97,8 +98,10 @@ def offer_operations(
         elif not entry.enabled and operations & wanted:
             raise StudioError(f"`{name}` turns off `{min(operations & wanted)}`. Change that entry in {path} first.")
 
-    if len(wanted) == len(available) > 1 and not covered:
+    left_out = sorted(set(available) - wanted)
+    if not covered and len(wanted) > max(len(left_out), _MOST_NAMED if left_out else 1):
         items.append(f"{prefix}*")
+        items += [{"name": prefix + name, "enabled": False} for name in left_out]
     else:
         items += [prefix + name for name in chosen if name not in covered]
     for name in sorted((covered - wanted) & offered_operations(agent, api)):

@@ -137,13 +137,15 @@ class PythonAids(QObject):
         self._on_names = None
         typed = word.typed.lower()
         fitting = [name for name in names if name.lower().startswith(typed)]
+        fitting.sort(key=lambda name: not name.startswith(word.typed))
         if fitting and (explicit or word.typed not in fitting):
             items = tuple(Completion(name, name, "key" if name.endswith("=") else "name", "") for name in fitting)
             start = len(word.before)
             editor.setFocus()
             found = Completions(start, start + len(word.typed + word.rest), items)
-            # After a bare dot, Enter must still end the line.
-            self._suggestions.offer(editor, found, preselect=explicit or bool(typed))
+            # Enter must still end the line, unless what is typed is exactly how a name begins.
+            is_likely = bool(typed) and fitting[0].startswith(word.typed)
+            self._suggestions.offer(editor, found, preselect=explicit or is_likely)
         else:
             self._suggestions.hide()
             if explicit:

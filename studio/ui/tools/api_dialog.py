@@ -72,7 +72,8 @@ class ApiDialog(SourceDialog):
             edits += add_interface(self.services.workspace.fresh(), "api_interfaces", name, self._settings(path))
         agent = self.agent
         project = self.services.workspace.project
-        return edits + offer_operations(project, agent, name, self.ticks.ticked, set(self.ticks.available))
+        available = set(self.ticks.available)
+        return edits + await asyncio.to_thread(offer_operations, project, agent, name, self.ticks.ticked, available)
 
     def _source(self) -> Path:
         typed = self.file.text().strip().strip('"')
