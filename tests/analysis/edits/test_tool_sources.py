@@ -61,7 +61,7 @@ def test_the_agent_offers_the_chosen_operations_and_keeps_its_guards(load, befor
 def test_nearly_all_of_many_operations_are_written_as_a_pattern_with_its_exceptions(load):
     available = [f"op{number}" for number in range(100)]
     after = edited("tools: [query]\n", offer_operations(*load("tools: [query]\n"), "shop", available[1:], available))
-    assert after == "tools: [query, API__shop__*, {name: API__shop__op0, enabled: false}]\n"
+    assert after == "tools: [query, API__shop__*, {API__shop__op0: {enabled: false}}]\n"
 
 
 def test_a_pattern_that_turns_a_chosen_operation_off_is_named(load):
