@@ -12,6 +12,7 @@ from studio.analysis.edits import create, undo
 from studio.analysis.workspace import history
 from studio.build import archive, preflight
 from studio.evals import runner
+from studio.flows.worker import output, sql_rows
 from studio.importers import source
 from studio.models import failures
 from studio.project import definitions, eval_cases
@@ -21,9 +22,9 @@ from studio.project.python import flow_files
 from studio.project.schema import fields, reader
 from studio.project.schema.types import Key, ObjectType, describe
 from studio.project.yaml import tree
-from studio.runtime.flows import printing, values
+from studio.runtime.flows import values
 from studio.runtime.mcp import servers
-from studio.runtime.tools import questions, sql, sql_rows
+from studio.runtime.tools import questions, sql
 from studio.server import app, bodies, completions, sse
 from studio.store import retention
 from studio.store.sqlite import connections
@@ -103,7 +104,7 @@ def _limits() -> list[tuple[str, ...]]:
         ("Steps that the window can undo", history.MAX_STEPS, "The oldest is forgotten"),
         ("Depth of hand-offs", definitions.MAX_DEPTH, "None is offered, and a call to one is refused"),
         ("Answers that a parent gives one child", questions.MAX_ANSWERS, "The child is told to go on"),
-        ("Characters that one flow call prints", printing.MAX_PRINTED_CHARS, "The trace says how many were cut"),
+        ("Characters that one flow call prints", output.MAX_PRINTED_CHARS, "The trace says how many were cut"),
         ("Characters in a flow's result", values.MAX_RESULT_CHARS, "The trace says how many were cut"),
         (
             "Characters in a model's reply, with its reasoning and tool calls",

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from studio.core.events import Event
     from studio.core.records import Question
     from studio.errors import StudioError
-    from studio.runtime.flows.context import AgentInitParams, Context
+    from studio.flows.worker.context import AgentInitParams, Context
 
 __all__ = [
     "Agent",
@@ -37,8 +37,8 @@ if os.environ.get("STUDIO_LOG"):
 # Each name is imported when it is first used, so that the window and `studio validate` load no runtime.
 _DEFINED_IN = {
     "Agent": "api.code_agents.Agent",
-    "AgentInitParams": "runtime.flows.context.AgentInitParams",
-    "Context": "runtime.flows.context.Context",
+    "AgentInitParams": "flows.worker.context.AgentInitParams",
+    "Context": "flows.worker.context.Context",
     "Event": "core.events.Event",
     "Project": "api.projects.Project",
     "Question": "core.records.Question",

@@ -1,19 +1,35 @@
 """A tool's parameters: the JSON Schema that a model sees, and the check of what it sends."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import fields as fields_of
-from dataclasses import is_dataclass
-from functools import lru_cache, partial
-from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from studio.util.annotations import (
+    NOT_FINITE,
+    is_finite,
+    is_only_text,
+    notes_of,
+    options_of,
+    takes_none,
+    through_msgspec,
+    through_pydantic,
+)
+
 
 class ArgumentError(ValueError):
     """A call's arguments do not fit the tool's parameters. The message says what is valid."""
+
+
+class Codec(Struct, frozen=True):
+    """How one type is described to a model, and how a value is converted to it."""
+
+    schema: dict[str, Any]
+    convert: Callable[[Any], Any]
+    takes_none: bool
+    only_text: bool
 
 
 class Field(Struct, frozen=True):
@@ -24,48 +40,18 @@ class Field(Struct, frozen=True):
     description: str = ""
     required: bool = True
     choices: tuple[str, ...] = ()  # only shown; the tool itself explains a wrong one
+    codec: Codec | None = None  # for a type that only a flow's worker knows
 
 
-class _Codec(Struct, frozen=True):
-    """How one type is described to a model, and how a value is converted to it."""
-
-    schema: dict[str, Any]
-    convert: Callable[[Any], Any]
-    takes_none: bool
-    only_text: bool
-
-
-def convert(value: object, annotation: Any) -> Any:
-    """Convert a value to a type, or raise ValueError. Numbers and their spellings stand for each other."""
-    codec = _codec(annotation)
+def convert(value: object, field: Field) -> Any:
+    """Convert a value to the field's type, or raise ValueError. Numbers and their spellings stand for each other."""
+    codec = _codec(field)
     if codec.only_text and isinstance(value, int | float) and not isinstance(value, bool):
         value = str(value)
-    try:
-        converted = codec.convert(value)
-    except msgspec.ValidationError as error:
-        raise ValueError(str(error)) from None
-    if not _is_finite(converted):  # JSON has no such number, so a guard and an approval would be shown null
-        raise ValueError("a number must be finite")
+    converted = codec.convert(value)
+    if not is_finite(converted):
+        raise ValueError(NOT_FINITE)
     return converted
-
-
-def _is_finite(value: Any) -> bool:
-    """Whether every number in the value is finite. A field's default is the author's own, and may be anything."""
-    if value is None or isinstance(value, str | int):
-        return True
-    if isinstance(value, float):
-        return math.isfinite(value)
-    if isinstance(value, Mapping):
-        return all(map(_is_finite, value.values()))
-    if isinstance(value, list | tuple | set | frozenset):
-        return all(map(_is_finite, value))
-    if isinstance(value, Struct) or is_dataclass(value):
-        fields = msgspec.structs.fields(value) if isinstance(value, Struct) else fields_of(value)
-        given = [getattr(value, field.name) for field in fields if getattr(value, field.name) is not field.default]
-        return all(map(_is_finite, given))
-    if hasattr(value, "model_dump"):  # pydantic's
-        return _is_finite(value.model_dump(exclude_unset=True))
-    return not hasattr(value, "is_finite") or bool(value.is_finite())  # Decimal's
 
 
 def schema_of(fields: Sequence[Field]) -> dict[str, Any]:
@@ -73,7 +59,7 @@ def schema_of(fields: Sequence[Field]) -> dict[str, Any]:
     properties: dict[str, Any] = {}
     definitions: dict[str, Any] = {}
     for field in fields:
-        schema = properties[field.name] = dict(_codec(field.type).schema)
+        schema = properties[field.name] = dict(_codec(field).schema)
         definitions |= schema.pop("$defs", {})
         if field.description:
             schema["description"] = field.description
@@ -92,12 +78,12 @@ def check(fields: Sequence[Field], arguments: Mapping[str, Any]) -> dict[str, An
     for field in fields:
         value = arguments.get(field.name)
         # Models often send null for a parameter that they mean to leave out.
-        if value is None and not (field.name in arguments and _codec(field.type).takes_none):
+        if value is None and not (field.name in arguments and _codec(field).takes_none):
             if field.required:
                 errors.append(f"“{field.name}” is missing")
             continue
         try:
-            checked[field.name] = convert(value, field.type)
+            checked[field.name] = convert(value, field)
         except ValueError as error:
             errors.append(f"“{field.name}” does not fit: {error}")
     if errors:
@@ -105,69 +91,61 @@ def check(fields: Sequence[Field], arguments: Mapping[str, Any]) -> dict[str, An
     return checked
 
 
-def _codec(annotation: Any) -> _Codec:
+def _codec(field: Field) -> Codec:
+    if field.codec:
+        return field.codec
     try:
-        hash(annotation)
+        hash(field.type)
     except TypeError:
-        return _make_codec(annotation)
-    return _cached_codec(annotation)
+        return _make_codec(field.type)
+    return _cached_codec(field.type)
 
 
-def _make_codec(annotation: Any) -> _Codec:
-    schema, converter = _through_msgspec(annotation) or _through_pydantic(annotation)
-    descriptions = [note for note in _metadata(annotation) if isinstance(note, str)]
+def _make_codec(annotation: Any) -> Codec:
+    """Raises TypeError for a type that JSON cannot express. pydantic is slow to import, so it comes second."""
+    if found := through_msgspec(annotation):
+        _add_time_formats(msgspec.inspect.type_info(annotation), found.schema, dict(found.schema.get("$defs", {})))
+    else:
+        found = through_pydantic(annotation)
+    if found is None:
+        raise TypeError(f"{getattr(annotation, '__name__', annotation)} has no JSON form")
+    descriptions = [note for note in notes_of(annotation) if isinstance(note, str)]
     if descriptions and descriptions[0]:
-        schema["description"] = descriptions[0]
-    options = set(_options(annotation))
-    return _Codec(
-        schema, converter, takes_none=bool(options & {NoneType, Any}), only_text=options - {NoneType} == {str}
-    )
+        found.schema["description"] = descriptions[0]
+    options = options_of(annotation)
+    return Codec(found.schema, found.validate, takes_none=takes_none(options), only_text=is_only_text(options))
 
 
 _cached_codec = lru_cache(maxsize=4096)(_make_codec)
 
 
-def _through_msgspec(annotation: Any) -> tuple[dict[str, Any], Callable[[Any], Any]] | None:
-    """Give a type's schema and converter, or None if it needs pydantic, which is slow to import."""
-    for part in _parts(annotation):
-        if not all(isinstance(note, str | msgspec.Meta) for note in _metadata(part)):
-            return None  # msgspec would ignore another library's constraints
-    try:
-        schema = msgspec.json.schema(annotation)
-    except TypeError:
-        return None
-    return schema, partial(msgspec.convert, type=annotation, strict=False, str_keys=True)
+def _add_time_formats(info: Any, schema: dict[str, Any], unvisited: dict[str, Any]) -> None:
+    """Give each `datetime` in a type its format. msgspec leaves that out unless a time zone is required."""
+    types = msgspec.inspect
+    info = _bare(info)
+    if "$ref" in schema:
+        schema = unvisited.pop(schema["$ref"].rpartition("/")[2], {})
+    parts: list[tuple[Any, Any]] = []
+    if isinstance(info, types.DateTimeType):
+        schema["format"] = "date-time"
+    elif isinstance(info, types.CollectionType):
+        parts = [(info.item_type, schema.get("items"))]
+    elif isinstance(info, types.DictType):
+        parts = [(info.value_type, schema.get("additionalProperties"))]
+    elif isinstance(info, types.TupleType):
+        parts = list(zip(info.item_types, schema.get("prefixItems", ()), strict=False))
+    elif isinstance(info, types.UnionType):
+        # The schema has the structs after the other members, and None last.
+        members = [member for member in map(_bare, info.types) if not isinstance(member, types.NoneType)]
+        members.sort(key=lambda member: isinstance(member, types.StructType))
+        parts = list(zip(members, schema.get("anyOf", ()), strict=False))
+    elif hasattr(info, "fields"):
+        schemas = schema.get("prefixItems") or schema.get("properties", {}).values()
+        parts = list(zip([field.type for field in info.fields], schemas, strict=False))
+    for part, part_schema in parts:
+        if part_schema:
+            _add_time_formats(part, part_schema, unvisited)
 
 
-def _through_pydantic(annotation: Any) -> tuple[dict[str, Any], Callable[[Any], Any]]:
-    from pydantic import PydanticUserError, TypeAdapter
-
-    try:
-        adapter: TypeAdapter[Any] = TypeAdapter(annotation)
-        return adapter.json_schema(), adapter.validate_python
-    except PydanticUserError:
-        raise TypeError(f"{getattr(annotation, '__name__', annotation)} has no JSON form") from None
-
-
-def _metadata(annotation: Any) -> tuple[Any, ...]:
-    """Give what `Annotated` adds to a type."""
-    return get_args(annotation)[1:] if get_origin(annotation) is Annotated else ()
-
-
-def _parts(annotation: Any) -> Iterator[Any]:
-    """Give the type and all the types inside it."""
-    yield annotation
-    for argument in get_args(annotation):
-        yield from _parts(argument)
-
-
-def _options(annotation: Any) -> Iterator[Any]:
-    """Give the bare type of each member of a union: `list[int] | None` gives `list` and `NoneType`."""
-    origin = get_origin(annotation)
-    if origin is Annotated:
-        yield from _options(get_args(annotation)[0])
-    elif origin in (Union, UnionType):
-        for option in get_args(annotation):
-            yield from _options(option)
-    else:
-        yield origin or annotation
+def _bare(info: Any) -> Any:
+    return _bare(info.type) if isinstance(info, msgspec.inspect.Metadata) else info

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from studio.api.runnable import Runnable, new_runtime
 from studio.core.records import CODE_PREFIX
 from studio.errors import StudioError
+from studio.flows.worker.signature import named_parameters
 from studio.project.definitions import AgentDef, Config, FlowDef, LlmInterface, Parameter, SubAgentDef, Team
 from studio.project.loading.config import build_interface
 from studio.project.loading.from_values import agent_from_values
@@ -24,8 +25,6 @@ from studio.project.schema.fields import LLM_INTERFACE, SETTINGS
 from studio.project.schema.reader import read_document
 from studio.project.uses import models_of
 from studio.project.yaml.tree import Document, node_of
-from studio.runtime.flows.signature import named_parameters
-from studio.runtime.flows.workplace import workplace
 from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.sources import ResolvedAgent
 from studio.runtime.turn.spellings import spellings_of
@@ -75,14 +74,14 @@ class Agent(Runnable):
         flows: dict[str, FlowDef] = {}
         given = {"description": description, "system_prompt": system_prompt, "tools": tools, "hooks": hooks}
         values = _as_file_value({**given, **keys, "settings": settings}, flows)
-        self._definition = agent_from_values(name or "agent", values, flows, workplace.home())
+        self._definition = agent_from_values(name or "agent", values, flows, Path.cwd())
         self._runtimes: dict[Path, Runtime] = {}
 
     def __repr__(self) -> str:
         return f"<Agent {self._definition.name}>"
 
     def _target(self) -> tuple[Runtime, str]:
-        root = workplace.home()
+        root = Path.cwd()
         agent_id = CODE_PREFIX + self._definition.name
         with _lock:
             if root not in self._runtimes:

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 from studio.api.runnable import SHARED_LOOP, Runnable, new_runtime
-from studio.runtime.flows.workplace import workplace
 from studio.runtime.turn.engine import Runtime
 
 
@@ -24,7 +23,7 @@ class Project:
         return _ProjectAgent(self._runtime, self._runtime.source.resolve(address).agent.id)
 
     def close(self) -> None:
-        """Stop whatever is at work, and end the project's MCP servers. The end of the program does the same."""
+        """Stop whatever is at work, and end the project's processes. The end of the program does the same."""
         SHARED_LOOP.submit(self._runtime.aclose()).result()
 
     def __enter__(self) -> "Project":
@@ -48,5 +47,4 @@ class _ProjectAgent(Runnable):
 
 def open_project(folder: str | os.PathLike[str], config: str | os.PathLike[str] | None = None) -> Project:
     """Open the project in a folder. `config` names a file whose interfaces replace the project's."""
-    home = workplace.home()
-    return Project((home / folder).resolve(), (home / config).resolve() if config else None)
+    return Project(Path(folder).resolve(), Path(config).resolve() if config else None)

@@ -260,17 +260,17 @@ async def _run_tests(shipped: ProjectSnapshot, not_shipped: list[str], on_progre
         on_progress(BuildProgress("testing", 0, len(names)))
 
     def on_result(result: CaseResult) -> None:
-        shown = None if result.status == "passed" else result
+        shown = None if result.is_ok else result
         on_progress(BuildProgress("testing", next(finished), len(names), result.name, shown))
 
     results = await run_tests(shipped, on_start=on_start, on_result=on_result)
-    failed = [result for result in results if result.status != "passed"]
+    failed = [result for result in results if not result.is_ok]
     if failed and not_shipped:
         sentence = f"The tests ran on the archive's files, which lack {one_line(', '.join(not_shipped), 300)}."
         on_progress(BuildProgress("warning", name=sentence))
     reasons = ["\n".join([f"{result.name}: {result.status}", *result.failures, *result.advice]) for result in failed]
     _refuse_if_any(_summary(failed), reasons)
-    return len(results)
+    return sum(result.status == "passed" for result in results)
 
 
 def _summary(failed: list[CaseResult]) -> str:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from studio.analysis.diagnostics import check
@@ -13,10 +12,7 @@ from studio.project.definitions import AgentDef, FlowDef, Team
 from studio.project.loading.disk import join
 from studio.project.snapshot import ProjectSnapshot
 from studio.project.uses import agents_reached, flows_of, interfaces_of, variables_of
-from studio.runtime.flows.failures import place_of, summary_of
-from studio.runtime.flows.library import Edition
-from studio.runtime.flows.threads import Job
-from studio.runtime.flows.workplace import workplace
+from studio.runtime.flows.standalone import FlowError, import_standalone
 from studio.runtime.mcp.tools import list_tools, misnamed_tools
 from studio.runtime.turn.engine import Runtime
 
@@ -92,6 +88,10 @@ def needed_keys(team: Team) -> Iterator[tuple[str, str]]:
     for name in sorted(servers):
         for variable in variables_of(team.config.mcp_interfaces[name]):
             yield variable, f"the MCP server `{name}`"
+    apis = set[str]().union(*(agent.api_interfaces for agent in team.agents.values()))
+    for name in sorted(apis):
+        for variable in variables_of(team.config.api_interfaces[name]):
+            yield variable, f"the API `{name}`"
 
 
 def _unset_keys(runtime: Runtime, team: Team) -> Iterator[str]:
@@ -159,32 +159,14 @@ def scripted_models(team: Team) -> Iterator[ScriptedModel]:
 
 
 async def failed_imports(runtime: Runtime, team: Team) -> list[str]:
-    """Import every flow in use, and give a sentence for each file that fails."""
+    """Import every flow in use under the project's own Python, and give a sentence for each file that fails."""
     flows = set[FlowDef]().union(*map(flows_of, team.agents.values()))
-    edition = runtime.services.library.edition({flow.folder for flow in flows})
     failures: dict[str, str] = {}
-    stay = await workplace.enter(team.root, runtime.services.secrets.dotenv)
-    try:
-        for flow in sorted(flows, key=lambda flow: (flow.path, flow.line)):
-            if flow.path in failures:
-                continue
-            if cause := await _import_failure(edition, flow, team.root):
-                failures[flow.path] = f"{flow.path} cannot be imported. {cause}"
-    finally:
-        workplace.leave(stay)
-    return list(failures.values())
-
-
-async def _import_failure(edition: Edition, flow: FlowDef, root: Path) -> str | None:
-    def attempt() -> str | None:
+    for flow in sorted(flows, key=lambda flow: (flow.path, flow.line)):
+        if flow.path in failures:
+            continue
         try:
-            edition.load(flow)
-        except BaseException as error:  # also sys.exit() at the top of a file
-            return place_of(error, root) + summary_of(error)
-        return None
-
-    try:
-        async with asyncio.timeout(IMPORT_SECONDS):
-            return await Job(attempt).on(edition.home.submit)
-    except TimeoutError:
-        return f"It did not finish in {IMPORT_SECONDS} seconds."
+            await import_standalone(runtime.services, flow, IMPORT_SECONDS)
+        except FlowError as error:
+            failures[flow.path] = str(error)
+    return list(dict.fromkeys(failures.values()))

@@ -1,4 +1,4 @@
-"""Whether a server that installs Studio and requirements.txt has every package that the project's code imports."""
+"""Whether a server that installs requirements.txt has every package that the project's code imports."""
 
 import logging
 import posixpath
@@ -40,8 +40,10 @@ def unlisted_packages(project: ProjectSnapshot) -> Iterator[str]:
 
     installed = _installed_packages(project.root)
     listed = _listed_packages(project.root, installed)
-    # Flows run in Studio's process. An MCP server runs in `.venv` once there is one, and Studio is not in that.
-    listed_or_studios = listed | _with_dependencies([Requirement("subagent-studio")], installed)
+    # A project that lists nothing needs no `.venv`, and its flows then run on Studio's own Python.
+    for_flows = listed
+    if not (lists_packages(project.root) or site_packages(project.root)):
+        for_flows = _with_dependencies([Requirement("subagent-studio")], installed)
     providers: dict[str, list[str]] = {}
     for name, package in installed.items():
         for module in _modules_of(package) & importers.keys():
@@ -51,10 +53,15 @@ def unlisted_packages(project: ProjectSnapshot) -> Iterator[str]:
         names = providers.get(module, [])
         if not names and module in project.installed:
             names = [canonicalize_name(module)]
-        available = listed if module in server_imports else listed_or_studios
+        available = listed if module in server_imports else for_flows
         if names and available.isdisjoint(names):
             pins = " or ".join(_pin(name, installed) for name in names)
             yield f"{path} imports `{module}`. Add {pins} to {REQUIREMENTS}."
+
+
+def lists_packages(root: Path) -> bool:
+    """Whether requirements.txt has anything to install."""
+    return any(_requirement_lines(root / REQUIREMENTS, set()))
 
 
 def _pin(name: str, installed: dict[str, Distribution]) -> str:

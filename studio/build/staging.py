@@ -65,7 +65,7 @@ def add_tests(source: ProjectSnapshot, loader: ProjectLoader) -> ProjectSnapshot
     for case in cases_of(source):
         if not case.path.startswith(folders):
             continue
-        for path in (case.path, case.recording_path):
+        for path in case.files:
             if (source.root / path).is_file() and is_inside(source.root, path):
                 (shipped.root / path).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source.root / path, shipped.root / path)

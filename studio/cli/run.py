@@ -1,7 +1,7 @@
 """`studio run`: one turn, or a conversation."""
 
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
 from typing import TextIO, TypeVar
@@ -9,7 +9,18 @@ from typing import TextIO, TypeVar
 from msgspec.structs import replace
 
 from studio.cli import EXIT_OK, EXIT_WAITING
-from studio.cli.options import add_config, add_project, eprint, open_store, reserve_standard_input, results, typed_text
+from studio.cli.options import (
+    add_config,
+    add_inputs,
+    add_project,
+    eprint,
+    open_store,
+    pair,
+    reserve_standard_input,
+    results,
+    typed_text,
+    unique,
+)
 from studio.cli.session import Session
 from studio.cli.terminal import EXIT_STATUS, question_text
 from studio.core.records import Answer, Decision, Question, means_yes
@@ -31,18 +42,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "message", metavar="MESSAGE", type=typed_text, nargs="?", help="without one, or an answer: a conversation"
     )
-    parser.add_argument(
-        "--input",
-        metavar="K=V",
-        type=_pair,
-        action="append",
-        default=[],
-        help="an input of the chat; a list or mapping as JSON",
-    )
+    add_inputs(parser)
     parser.add_argument("--chat", metavar="ID", help="go on with this chat")
-    parser.add_argument(
-        "--answer", metavar="ID=TEXT", type=_pair, action="append", default=[], help="answer a question"
-    )
+    parser.add_argument("--answer", metavar="ID=TEXT", type=pair, action="append", default=[], help="answer a question")
     parser.add_argument("--approve", metavar="ID", action="append", default=[], help="approve a call or a plan")
     parser.add_argument("--deny", metavar="ID", action="append", default=[], help="deny a call or a plan")
     add_config(parser)
@@ -55,7 +57,7 @@ def run(options: Namespace) -> int:
     answers = _answers(options)
     if answers and not options.chat:
         raise StudioError("An answer needs --chat, with the chat that asked the question.")
-    inputs = _unique(options.input, "input")
+    inputs = unique(options.input, "input")
     request = TurnRequest(options.agent, options.message, inputs, chat_id=options.chat, answers=answers)
     runtime = Runtime(options.project, origin="cli", config_file=options.config, store=open_store(options.project))
     session = Session(runtime, options.json, options.events)
@@ -147,20 +149,4 @@ def _typed_answer(question: Question, line: str) -> Answer:
 def _answers(options: Namespace) -> dict[str, Answer]:
     approvals = [(question_id, Decision("approve")) for question_id in options.approve]
     denials = [(question_id, Decision("deny")) for question_id in options.deny]
-    return _unique([*options.answer, *approvals, *denials], "question")
-
-
-def _unique(pairs: list[tuple[str, Value]], noun: str) -> dict[str, Value]:
-    """Make a dict of the pairs. Raises StudioError for a name with two different values."""
-    values = dict(pairs)
-    for name, value in pairs:
-        if values[name] != value:
-            raise StudioError(f"The {noun} “{name}” is given twice, differently.")
-    return values
-
-
-def _pair(text: str) -> tuple[str, str]:
-    name, equals, value = typed_text(text).partition("=")
-    if not (name.strip() and equals):
-        raise ArgumentTypeError(f"“{text}” needs the form NAME=VALUE")
-    return name.strip(), value
+    return unique([*options.answer, *approvals, *denials], "question")

@@ -47,6 +47,10 @@ def configure(parser: ArgumentParser) -> None:
         default=25,
         help="how long turns may go on after SIGTERM (default: %(default)s)",
     )
+    parser.add_argument(
+        "--install", action="store_true", help="first install requirements.txt in the project's own .venv"
+    )
+    parser.add_argument("--check", action="store_true", help="make the checks of a start, and exit without serving")
     add_config(parser)
 
 
@@ -60,7 +64,7 @@ def run(options: Namespace) -> int:
         raise StudioError("--folder is for an archive. A project's folder keeps its own history.")
     _allow_many_connections()
     with ExitStack() as stack:
-        listener = stack.enter_context(listen(options.host, options.port))
+        listener = None if options.check else stack.enter_context(listen(options.host, options.port))
         if root.is_file():
             from studio.build.unpacking import default_folder, unpacked
 
@@ -68,13 +72,17 @@ def run(options: Namespace) -> int:
             manifest = stack.enter_context(unpacked(options.project, root, eprint))
             eprint(f"Build {manifest.id} is unpacked in {root}, which keeps its history.")
         try:
+            if options.install:
+                from studio.build.installing import install_requirements
+
+                install_requirements(root)
             return asyncio.run(_serve(root, open_store(root), listener, options))
         except NotReady as error:
             eprint(printable(str(error)))
             return EXIT_FAILED
 
 
-async def _serve(root: Path, store: Store, listener: socket.socket, options: Namespace) -> int:
+async def _serve(root: Path, store: Store, listener: socket.socket | None, options: Namespace) -> int:
     runtime = Runtime(root, origin="http", config_file=options.config, store=store)
     secrets = runtime.services.secrets
     try:
@@ -84,6 +92,9 @@ async def _serve(root: Path, store: Store, listener: socket.socket, options: Nam
         await make_ready(runtime, project)
         for _, sentence in scripted_models(project.team):
             eprint(printable(f"{sentence} To serve a real one, give --config."))
+        if listener is None:
+            print("The project is ready to be served.")
+            return EXIT_OK
         log_to(sys.stderr, ["studio", "aiohttp", "asyncio"], root)
         shutdown, hurry = _watch_signals()
         async with serving(runtime, listener, token, options.grace, hurry) as turn_manager:

@@ -15,8 +15,8 @@ from studio.core.steps import ModelCall, ToolCall
 from studio.core.trace_format import DATABASE_FROM, MUST_ANSWER, TOOLS_OF
 from studio.evals import authored, format_1
 from studio.evals.recording import Authored, Prompt, RecordedStep, RecordedTurn, Tools, steps_in
+from studio.flows.worker.signature import CONTEXT
 from studio.project.uses import flows_of
-from studio.runtime.flows.signature import CONTEXT
 from studio.runtime.steps.observer import ContextUse
 from studio.runtime.tools.tool import Toolset
 from studio.runtime.turn.state import Run

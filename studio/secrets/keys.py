@@ -22,8 +22,6 @@ SERVICE = "subagent-studio"  # in the system keyring
 SIGN_IN_PREFIX = "MCP_OAUTH_"  # of the variables that hold the tokens of a sign-in
 _MAX_SIGN_IN_KEYS = 32  # of one variable. Each refresh brings new ones, and masking takes time for every key.
 _JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
-# Variables that a running flow was given from its project's .env. They are no other project's keys, and may be stale.
-exported_names: set[str] = set()
 
 
 class Secrets:
@@ -61,8 +59,7 @@ class Secrets:
 
     def get(self, name: str, *, keyring: bool = True, is_key: bool = True) -> str | None:
         """Look a variable up in the environment, then `.env`, then the keyring, which can block while locked."""
-        from_environment = None if name in exported_names else os.environ.get(name)
-        value = self._overrides.get(name) or from_environment or self.dotenv.get(name)
+        value = self._overrides.get(name) or os.environ.get(name) or self.dotenv.get(name)
         if not value and keyring:
             value = _from_keyring(name)
         value = (value or "").strip()

@@ -19,7 +19,9 @@ from studio.errors import StudioError
 from studio.evals.runner import run_tests
 from studio.project.loading.disk import MANIFEST
 from tests.support import mcp_server
+from tests.support.environments import make_venv
 from tests.support.files import write_files
+from tests.support.processes import KILL_STUDIO
 from tests.support.serving import serve_process
 
 PROJECT = """
@@ -329,7 +331,7 @@ async def test_the_tests_run_on_what_is_shipped(root, output, capsys):
 
 async def test_flows_are_imported_with_the_projects_keys_and_packages(root, output):
     write_files(root, PAYS.format("import os, made_up_tool\nos.environ['BRANCH']") + "=== .env\nBRANCH=North\n")
-    write_files(root, f"=== {SITE}/made_up_tool.py\n")
+    (make_venv(root) / "made_up_tool.py").touch()
     assert "Add `made-up-tool` to requirements.txt" in await refusal(root, output)
     write_files(root, "=== requirements.txt\nmade_up_tool\n")
     assert await names(root, output) == SHIPPED | {"Flows/pay.py"}
@@ -343,7 +345,7 @@ async def test_flows_are_imported_with_the_projects_keys_and_packages(root, outp
         ("=== crm.py\nimport near\n=== near.py\nfrom soup import bowl\n" + CRM, "", False),
         ("=== Flows/x.py\nimport soup", "kitchen", False),
         ("=== Flows/x.py\nimport soup", "kitchen[hot]>=1", True),
-        ("=== Flows/x.py\nimport soup, yaml, json", "Nice.Soup==4.1  # pinned\r", True),
+        ("=== Flows/x.py\nimport soup, json", "Nice.Soup==4.1  # pinned\r", True),
         ("=== Flows/x.py\nimport soup\n=== more.txt\nnice-soup", "-r more.txt", True),
         ("=== Flows/x.py\ntry:\n    import soup\nexcept ImportError:\n    pass", "", True),
     ],
@@ -365,7 +367,7 @@ async def test_an_imported_package_must_be_required(root, output, files, listed,
 def test_a_killed_build_leaves_nothing_beside_the_archive_and_the_next_clears_up(root, output, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     command = [sys.executable, "-m", "studio", "build", root, "-o", output]
-    for code, status, files, leftovers in (("import os; os._exit(7)", 7, [], 1), ("", 0, [output], 0)):
+    for code, status, files, leftovers in ((f"import os; {KILL_STUDIO}", -9, [], 1), ("", 0, [output], 0)):
         write_files(root, PAYS.format(code))
         ended = subprocess.run(command, env=os.environ | {"TMPDIR": str(scratch)}, capture_output=True, check=False)
         assert ended.returncode == status

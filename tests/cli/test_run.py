@@ -140,7 +140,7 @@ def test_what_a_flows_subprocess_prints_stays_out_of_the_results(bank):
     bank.flows('def pay(amount: int) -> None:\n    """Pay."""\n    os.system("echo noise")')
     ran = bank.cli("run", "main", "Pay", "--json")
     assert json.loads(ran.stdout)["status"] == "done"
-    assert "noise" in ran.stderr
+    assert "noise" not in ran.stderr
 
 
 def test_a_dotenv_that_the_locale_cannot_spell_still_reaches_flows(bank):

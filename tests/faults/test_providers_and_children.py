@@ -11,10 +11,10 @@ from studio.core.usage import format_tokens
 from tests.models.test_anthropic import REPLY
 from tests.runtime.mcp.test_mcp import SERVER
 from tests.support.harness import BOTH_TRANSPORTS, echo, spoken, task, until
-from tests.support.processes import has_ended, linux_only
+from tests.support.processes import KILL_STUDIO, has_ended, linux_only
 from tests.support.provider import Stream, call, chunks, delta, ending, event, fail, hang, in_turn, raw_call
 
-FLOWS = '''
+FLOWS = f'''
     def ping(everything: bool = True) -> str:
         """Ping."""
         _log("ping")
@@ -22,7 +22,7 @@ FLOWS = '''
 
     def crash() -> None:
         """End the process."""
-        os._exit(9)
+        {KILL_STUDIO}
 '''
 
 
@@ -32,7 +32,7 @@ async def test_denied_interrupted_and_not_started_read_differently_after_a_crash
     harness.agents(main="tools: [{ping: {approve: true}}, crash]")
     harness.respond(main=[call("ping"), [call("crash"), call("crash")]])
     waiting = await harness.run()
-    assert harness.cli("run", "main", "--chat", waiting.chat_id, "--deny", waiting.questions[0].id).returncode == 9
+    assert harness.cli("run", "main", "--chat", waiting.chat_id, "--deny", waiting.questions[0].id).returncode == -9
     harness.respond(main="Recovered")
     await harness.run(after=waiting)
     results = [message["content"] for message in harness.provider.requests[-1].messages if message["role"] == "tool"]

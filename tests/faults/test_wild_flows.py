@@ -4,10 +4,8 @@ import json
 import subprocess
 import sys
 
-import aiohttp
 import pytest
 
-from studio.core.failures import PROGRAM_CRASHED
 from tests.support.harness import echo
 from tests.support.provider import call
 from tests.support.serving import serve_process
@@ -54,14 +52,10 @@ def test_a_script_goes_on_and_ends(harness):
     assert (ran.returncode, ran.stdout.splitlines(), ran.stderr) == (0, [*ENDINGS.values()], "")
 
 
-async def test_a_server_goes_on_and_after_its_death_the_chat_says_so(harness):
-    async with serve_process(harness.root) as (process, caller):
+async def test_a_server_goes_on_after_any_of_them(harness):
+    async with serve_process(harness.root) as (_, caller):
         for flow, ending in ENDINGS.items():
             assert (await caller.turn(flow))[-1]["answer"] == ending
-        chat_id = (await caller.turn())[-1]["chat_id"]
-        with pytest.raises(aiohttp.ClientError):
-            await caller.turn("die", chat_id=chat_id)
-        assert await process.wait() == 7
-    async with serve_process(harness.root) as (_, caller):
-        assert (await caller.turn(chat_id=chat_id))[-1]["answer"] == "Hello"
-    assert [turn.error for turn in harness.journal.turns(chat_id)] == [None, PROGRAM_CRASHED.message, None]
+        died = (await caller.turn("die"))[-1]
+        assert "exited with status 7" in died["answer"]
+        assert (await caller.turn("flood", chat_id=died["chat_id"]))[-1]["answer"].endswith("drained")

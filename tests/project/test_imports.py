@@ -1,10 +1,8 @@
-import sys
-
 import pytest
 
 from studio.project.definitions import FlowDef
 from studio.project.python.imports import ImportGraph, ImportTarget
-from studio.runtime.flows.library import Library
+from studio.runtime.flows.standalone import call_standalone
 from tests.support.files import write_files
 
 FILES = """
@@ -24,11 +22,16 @@ from .. import calendar
 from . import tax
 import twin
 """
+MAIN = """
+def main():
+    sys = __import__('sys')
+    return [getattr(module, "__file__", None) or "" for module in list(sys.modules.values())]
+"""
 
 
 def graph_with(root, code):
     write_files(root, FILES)
-    (root / "Flows/main.py").write_text(f"{code}\ndef main(): ...\n")
+    (root / "Flows/main.py").write_text(f"{code}\n{MAIN}")
     return ImportGraph.on_disk(root, "Flows")
 
 
@@ -46,13 +49,13 @@ def graph_with(root, code):
         "from .. import tax",
     ],
 )
-def test_the_graph_reaches_the_files_that_running_the_flow_imports(tmp_path, monkeypatch, code):
-    graph = graph_with(tmp_path, code)
-    monkeypatch.chdir(tmp_path)
-    Library(tmp_path).edition(["Flows"])._folders["Flows"].load(FlowDef("main", "Flows/main.py", 1, "Flows", "", ()))
-    files = {vars(module).get("__file__") or "" for module in list(sys.modules.values()) if hasattr(module, "__dict__")}
-    run = {file for file in files if file.startswith(str(tmp_path))}
-    assert {str(tmp_path / path) for path in graph.reachable(["Flows/main.py"])} == run
+async def test_the_graph_reaches_the_files_that_running_the_flow_imports(harness, code):
+    root = harness.runtime.root
+    graph = graph_with(root, code)
+    flow = FlowDef("main", "Flows/main.py", 1, "Flows", "", ())
+    files = await call_standalone(harness.runtime.services, flow, {}, 30)
+    run = {file for file in files if file.startswith(str(root))}
+    assert {str(root / path) for path in graph.reachable(["Flows/main.py"])} == run
 
 
 def test_a_file_that_imports_its_own_name_gets_the_outside_package(tmp_path):

@@ -56,12 +56,6 @@ def test_settings_are_not_masked(tmp_path, monkeypatch, name):
     assert Secrets(tmp_path).mask("ordinary-value") == "ordinary-value"
 
 
-def test_a_variable_that_another_project_exported_is_not_used(tmp_path, monkeypatch):
-    monkeypatch.setenv("K", "theirs")
-    monkeypatch.setattr("studio.secrets.keys.exported_names", {"K"})
-    assert Secrets(tmp_path).get("K") is None
-
-
 def test_a_dotenv_that_is_not_utf8_is_named_and_kept(tmp_path):
     (tmp_path / ".env").write_text("A=1", encoding="utf-16")
     for use in (lambda: Secrets(tmp_path).get("A"), lambda: store_key(tmp_path, "A", "2")):

@@ -7,6 +7,10 @@ import pytest
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and the limits of a running process")
 
+# For a flow's code. The worker's parent is its guardian, whose parent is Studio.
+STUDIO_PID = "int(open('/proc/%d/stat' % os.getppid()).read().rpartition(')')[2].split()[1])"
+KILL_STUDIO = f"os.kill({STUDIO_PID}, 9); os._exit(1)"
+
 
 def has_ended(pid):
     try:

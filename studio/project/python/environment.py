@@ -1,7 +1,8 @@
-"""The project's own `.venv`, whose packages its flows may import."""
+"""The project's own `.venv`, whose Python runs its flows."""
 
 import logging
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -24,6 +25,13 @@ def site_packages(root: Path) -> Path | None:
     return next((folder for folder in others if folder.is_dir()), None)
 
 
+def has_own_packages_only(root: Path) -> bool:
+    """Whether the project has a `.venv`, and that does not take packages from the Python that made it."""
+    settings = _lines(root / ".venv/pyvenv.cfg")
+    is_open = any(re.fullmatch(r"include-system-site-packages\s*=\s*true", line) for line in settings)
+    return site_packages(root) is not None and not is_open
+
+
 def means_project_python(program: str) -> bool:
     """Whether a command's first word stands for the project's Python: that of `.venv`, or else Studio's own."""
     return program in ("python", "python3")
@@ -39,17 +47,17 @@ def setup_commands(root: Path) -> list[list[str]]:
     if not (root / REQUIREMENTS).is_file():
         raise StudioError(f"The project has no {REQUIREMENTS}. Create it, with one package a line.")
     python = project_python(root)
-    return [
-        # Flows run in this Python, so compiled packages must be built for it.
-        [sys.executable, "-m", "venv", str(root / ".venv")],
-        [str(python), "-m", "pip", "install", "--disable-pip-version-check", "-r", str(root / REQUIREMENTS)],
-    ]
+    install = [str(python), "-m", "pip", "install", "--disable-pip-version-check", "-r", str(root / REQUIREMENTS)]
+    if not python.exists():
+        return [[sys.executable, "-m", "venv", str(root / ".venv")], install]
+    # It may be of another Python version, and may have been made without pip.
+    has_pip = "pip" in installed_modules(root)
+    return [install] if has_pip else [[str(python), "-m", "ensurepip"], install]
 
 
 def typed_commands() -> tuple[str, str]:
-    """Give the two `setup_commands` as a person types them."""
-    version = f"{sys.version_info.major}.{sys.version_info.minor}"
-    python = f"py -{version}" if os.name == "nt" else f"python{version}"
+    """Give the commands that make `.venv` and install requirements.txt, as a person types them."""
+    python = "py" if os.name == "nt" else "python3"
     return f"{python} -m venv .venv", f"{project_python(Path())} -m pip install -r {REQUIREMENTS}"
 
 

@@ -4,10 +4,10 @@ import ast
 from collections.abc import Iterator
 from pathlib import Path
 
+from studio.flows.worker.signature import CONTEXT
 from studio.project.definitions import AgentDef
 from studio.project.python.flow_code import FlowCode
 from studio.project.python.imports import read_statements
-from studio.runtime.flows.signature import CONTEXT
 
 
 class DatabaseFlows:

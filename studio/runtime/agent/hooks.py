@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 from studio.core import step_path
@@ -12,8 +13,9 @@ from studio.core.step_path import PathSegment
 from studio.core.steps import HookCall, expect, failure_of
 from studio.project.definitions import RUN_FIELDS, FlowDef
 from studio.runtime.agent.inputs import CALLER
-from studio.runtime.flows.calling import call_flow, flow_turn, load_flow
+from studio.runtime.flows.calling import call_flow, code_digest, flow_turn, load_flow
 from studio.runtime.steps.signals import RunEnded
+from studio.runtime.tools.sql import QueryDatabase
 from studio.runtime.turn.state import Run
 from studio.store.history import turns_before
 from studio.store.journal import Journal
@@ -53,6 +55,8 @@ async def call_hook(
 
     parameters = [parameter.name for parameter in flow.parameters]
     arguments = {name: fields[name] for name in parameters if name in fields}
+    if run.database and point != "step_start":
+        await run.database.reopen_if_lost()
     async with flow_turn(run):
         new = HookCall(
             span=executor.new_span(path, place.sort_key, "hook", point, flow.name),
@@ -60,7 +64,7 @@ async def call_hook(
             flow=flow.name,
             source_file=flow.path or None,
             source_line=flow.line,
-            code=None if flow.function else run.context.flows.digest(flow),
+            code=None if flow.function else code_digest(run, flow),
         )
         step = run.begin(path, new)
         return await executor.perform(step, work)
@@ -85,13 +89,15 @@ async def step_start(run: Run, restore: bool) -> str:
     executor = run.context.executor
     previous_context = await _previous_context(run) if flow else ""
     fields = {"query": run.spec.goal, "previous_additional_context": previous_context}
+    inherited = run.database
     first = executor.finished(run.path.child(step_path.STEP_START))
     if isinstance(first, HookCall) and flow and restore:
-        times_called = sum(step.span.name == "step_start" for step in executor.children(run.path))
-        place = step_path.STEP_START.again(times_called)
-        result_of(await call_hook(run, place, "step_start", flow, fields | first.input))
+        result_of(await _repeat_step_start(run, fields | first.input))
 
     returned = result_of(await call_hook(run, step_path.STEP_START, "step_start", flow, fields))
+    if run.database and run.database is not inherited:
+        given = fields | first.input if isinstance(first, HookCall) else fields
+        run.database.reopen = partial(_reopen_database, run, given)
     if returned is None:
         return run.spec.goal
     if not (isinstance(returned, dict) and returned.keys() <= {"result", "additional_context"}):
@@ -118,6 +124,22 @@ async def on_error(run: Run, error: str) -> str | None:
     if step is None:
         return None
     return _stripped_text(_unwrapped(step.output)) or DEFAULT_ERROR_MESSAGE
+
+
+async def _repeat_step_start(run: Run, fields: dict[str, Any]) -> HookCall | None:
+    times_called = sum(step.span.name == "step_start" for step in run.context.executor.children(run.path))
+    place = step_path.STEP_START.again(times_called)
+    return await call_hook(run, place, "step_start", run.agent.hooks.get("step_start"), fields)
+
+
+async def _reopen_database(run: Run, fields: dict[str, Any]) -> QueryDatabase | None:
+    """Repeat `step_start` for a connection that ended with its worker, and give the database that it chooses."""
+    current = run.database
+    try:
+        step = await _repeat_step_start(run, fields)
+        return run.database if step and step.span.status == "done" and step.database else None
+    finally:
+        run.database = current  # a sub-agent may be asking, after this run has narrowed its own
 
 
 def _invalid_result(point: str, expected: str, returned: object) -> RunEnded:

@@ -101,7 +101,7 @@ def _is_same_call(call: Call, original: ToolCall) -> bool:
     if _from_args(original_run.inputs, original_run.input_sources) != _from_args(inputs.values, inputs.sources):
         return False
     try:
-        return call.tool.check(original.input) == call.arguments
+        return call.tool.check(original.input) == call.tool.check(call.given)
     except ArgumentError:
         return False
 

@@ -1,3 +1,3 @@
-"""Importing and calling the author's Python."""
+"""Calling the author's Python from a run: a project's flows in their worker, and functions in this process."""
 
-__all__ = ["calling", "context", "failures", "library", "signature", "threads", "values", "workplace"]
+__all__ = ["calling", "standalone", "threads", "values"]

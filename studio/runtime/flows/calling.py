@@ -1,5 +1,9 @@
-"""Calling a flow: once, with its inputs, and on record before it starts."""
+"""Calling a flow from a run: once, with its inputs, and on record before it starts."""
 
+import asyncio
+import logging
+import sqlite3
+import time
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from copy import deepcopy
@@ -8,42 +12,76 @@ from typing import Any
 
 from msgspec import json
 
-from studio.agents.arguments import convert
+from studio.agents.arguments import ArgumentError, Field, convert
 from studio.core.failures import Failure
-from studio.core.steps import FlowStep
+from studio.core.steps import DatabaseChoice, FlowStep, LateResult
+from studio.errors import StudioError
+from studio.flows.executor import Exchange, LoadedFlow, NoResultError
+from studio.flows.pending import Pending
+from studio.flows.worker.context import Context
+from studio.flows.worker.protocol import Message
+from studio.flows.worker.signature import CONTEXT
 from studio.project.definitions import FlowDef
-from studio.runtime.flows.context import Context
-from studio.runtime.flows.failures import place_of
-from studio.runtime.flows.signature import CONTEXT, LoadedFlow
-from studio.runtime.flows.supervising import Attempt, is_left_behind, supervise
-from studio.runtime.flows.values import recordable
+from studio.project.python.program_code import function_digest
+from studio.runtime.flows.failures import failure_of
+from studio.runtime.flows.functions import FunctionCall, LoadedFunction
+from studio.runtime.flows.threads import LoopThread
+from studio.runtime.flows.values import Validated, clean_text, decode_result
 from studio.runtime.steps.signals import StepFailed
+from studio.runtime.tools.sql import LocalConnection, QueryDatabase, WorkerConnection
+from studio.runtime.turn.active_calls import ActiveCall
 from studio.runtime.turn.state import Run
 
+log = logging.getLogger(__name__)
+
 _ANY_TIME = nullcontext()
+_LATE_RESULTS = LoopThread("studio-late-results")  # the loop of the call's turn may have closed by then
 
 
 def flow_turn(run: Run, is_flow: bool = True) -> AbstractAsyncContextManager[object]:
-    """Without `parallel_tools`, a turn's flows run one at a time."""
+    """Give the lock that makes a turn's flows run one at a time, unless the agent has `parallel_tools`."""
     return run.context.flow_turn if is_flow and not run.agent.settings.parallel_tools else _ANY_TIME
 
 
+def code_digest(run: Run, flow: FlowDef) -> str | None:
+    """Give a digest of the code that the flow can reach, where its source is known."""
+    return function_digest(flow.function) if flow.function else run.context.flows.digest(flow)
+
+
 async def load_flow(run: Run, flow: FlowDef, step: FlowStep | None = None) -> LoadedFlow:
+    """Import the flow if need be, and give its parameters. Raises StepFailed."""
+    if flow.function:
+        return _function_of(run, flow).flow
     edition = run.context.flows
+    if loaded := edition.loaded(flow):
+        return loaded
+    exchange = Exchange(run.agent.settings.tool_timeout)
     try:
-        if loaded := edition.loaded(flow):
-            return loaded
-    except TypeError as error:
-        raise StepFailed("failed", Failure("flow_unavailable", str(error))) from None
-    attempt = Attempt(partial(edition.load, flow))
+        return await edition.load(flow, exchange)
+    except NoResultError as error:
+        raise _failed(run, flow, step, error) from None
+    finally:
+        if step:
+            _keep_output(run, step, exchange)
+
+
+async def validate(run: Run, flow: FlowDef, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Finish the check of converted arguments, where that takes the project's own code, such as a pydantic model.
+
+    Raises ArgumentError, or StepFailed if the worker gives no answer.
+    """
+    loaded = await load_flow(run, flow)
+    values = {name: value for name, value in arguments.items() if name in loaded.checked_in_worker}
+    if not values:
+        return arguments
     try:
-        imported: LoadedFlow = await supervise(run, flow, step, attempt)
-    except StepFailed as error:
-        place = place_of(attempt.error, run.context.team.root) if attempt.error is not None else ""
-        raise StepFailed(
-            error.status, error.failure.prefixed(f"{flow.path} cannot be imported. {place}", "flow_unavailable")
-        ) from None
-    return imported
+        checked = await run.context.flows.check(flow, values, Exchange(run.agent.settings.tool_timeout))
+    except NoResultError as error:
+        raise _failed(run, flow, None, error) from None
+    if checked["errors"]:
+        reasons = "; ".join(f"“{name}” does not fit: {reason}" for name, reason in checked["errors"].items())
+        raise ArgumentError(clean_text(reasons, run.context.services.secrets))
+    return arguments | {name: Validated(values[name], plain) for name, plain in checked["plain"].items()}
 
 
 async def call_flow(
@@ -52,45 +90,180 @@ async def call_flow(
     """Call the flow, and give its result as JSON values. `bindings` names the input that fills each other parameter."""
     context = run.context
     loaded = await load_flow(run, flow, step)
-    values = (given | _from_inputs(run, loaded, step, bindings)) if bindings else dict(given)
-    if loaded.takes_context:
-        values[CONTEXT] = Context(run, step, call_id)
-    if step.span.kind == "tool" and is_left_behind(run, flow):
-        raise StepFailed(
-            "blocked",
-            Failure(
-                "flow_still_running", f"An earlier call of {flow.name} is still running, so it was not called again."
-            ),
-        )
-    as_json = partial(recordable, secrets=context.services.secrets)
-    attempt = Attempt(partial(loaded, values), as_json, loaded.is_async, loaded.was_quick, is_call=True)
+    values = (given | await _from_inputs(run, flow, loaded, step, bindings)) if bindings else given
+    if loaded.checked_in_worker:
+        values = {name: value.given if isinstance(value, Validated) else value for name, value in values.items()}
+    if step.span.kind == "tool" and _is_left_behind(run, flow):
+        message = f"An earlier call of {flow.name} is still running, so it was not called again."
+        raise StepFailed("blocked", Failure("flow_still_running", message))
+
+    facts = _context_facts(run, call_id) if loaded.takes_context else None
+    active = await context.start_call(step, run.agent.settings.tool_timeout)
+    call = _call_function if flow.function else _call_in_worker
     try:
-        return await supervise(run, flow, step, attempt)
+        result = await call(run, flow, active, values, facts)
+    except NoResultError as error:
+        raise _failed(run, flow, step, error) from None
     finally:
-        loaded.was_quick = attempt.is_quick
+        if not active.is_abandoned:
+            context.services.active_calls.remove(active)
+    return decode_result(result, context.services.secrets)
 
 
-def _from_inputs(run: Run, loaded: LoadedFlow, step: FlowStep, bindings: Mapping[str, str]) -> dict[str, Any]:
+async def _call_in_worker(
+    run: Run, flow: FlowDef, active: ActiveCall, values: dict[str, Any], facts: Message | None
+) -> str | bytes:
+    exchange = Exchange(run.agent.settings.tool_timeout)
+    try:
+        return await run.context.flows.call(flow, values, facts, exchange)
+    finally:
+        _keep_output(run, active.step, exchange)
+        if pending := exchange.pending:
+            if pending.database:
+                _follow_worker_choice(run, active.step, exchange, pending.database)
+            if not exchange.is_answered:
+                _leave_behind(run, flow, active, pending)
+
+
+async def _call_function(
+    run: Run, flow: FlowDef, active: ActiveCall, values: dict[str, Any], facts: Message | None
+) -> str | bytes:
+    def choose_database(database: str | sqlite3.Connection) -> None:
+        source = database if isinstance(database, str) else LocalConnection(database, run.context.lanes.here())
+        _use_database(run, active.step, source)
+
+    if facts:
+        values = values | {CONTEXT: Context(choose_database, **facts)}
+    call = FunctionCall(_function_of(run, flow), values)
+    try:
+        return await call.run(run.context.lanes.submit, run.agent.settings.tool_timeout)
+    finally:
+        if not call.is_answered:
+            _leave_behind(run, flow, active, call)
+
+
+def _function_of(run: Run, flow: FlowDef) -> LoadedFunction:
+    assert flow.function
+    functions = run.context.functions
+    if id(flow) not in functions:
+        try:
+            functions[id(flow)] = LoadedFunction(flow.function)
+        except TypeError as error:
+            raise StepFailed("failed", Failure("flow_unavailable", str(error))) from None
+    return functions[id(flow)]
+
+
+def _context_facts(run: Run, call_id: str | None) -> Message:
+    """Give the keyword arguments of a flow's `Context`."""
+    chat = run.context.chat
+    return {
+        "init_params": chat.inputs,
+        "inputs": run.spec.inputs.values,
+        "chat_id": chat.id,
+        "tool_call_id": call_id,
+        "agent": run.agent.name,
+    }
+
+
+def _follow_worker_choice(run: Run, step: FlowStep, exchange: Exchange, choice: Message) -> None:
+    assert exchange.worker
+    if "path" in choice:
+        _use_database(run, step, choice["path"])
+    else:
+        _use_database(run, step, WorkerConnection(run.context.services.flows, exchange.worker, choice["connection"]))
+
+
+def _use_database(run: Run, step: FlowStep, source: str | LocalConnection | WorkerConnection) -> None:
+    if isinstance(source, str):
+        run.database = QueryDatabase(run.context.team.root / source)
+        step.database = DatabaseChoice(source)
+    else:
+        run.database = QueryDatabase(source)
+        step.database = DatabaseChoice(None)
+
+
+def _keep_output(run: Run, step: FlowStep, exchange: Exchange) -> None:
+    if text := exchange.printed:
+        step.printed = (step.printed or "") + clean_text(text, run.context.services.secrets)
+
+
+def _failed(run: Run, flow: FlowDef, step: FlowStep | None, error: NoResultError) -> StepFailed:
+    """Make the step's failure, and keep the traceback on the step, or else on its run."""
+    clean = partial(clean_text, secrets=run.context.services.secrets)
+    if "error" in error.ending:
+        (step or run.step).traceback = clean(error.ending["error"]["traceback"])
+    return failure_of(error, flow, clean)
+
+
+def _is_left_behind(run: Run, flow: FlowDef) -> bool:
+    """Whether an earlier call in this chat, which nobody waits for, is still running."""
+    for call in run.context.services.active_calls.abandoned():
+        is_same_flow = call.name == flow.name and (call.step.source_file or "") == flow.path
+        if is_same_flow and call.chat_id == run.context.chat.id:
+            return True
+    return False
+
+
+def _leave_behind(run: Run, flow: FlowDef, active: ActiveCall, call: Pending | FunctionCall) -> None:
+    """Stop waiting for a call that timed out or was stopped. How it ends is still put on record."""
+    services = run.context.services
+    step = active.step
+    loop = _LATE_RESULTS.loop
+
+    async def record(ending: Message) -> None:
+        try:
+            step.late_result = late = _late_result(run, flow, ending)
+            await services.store.add_late_result(step.span.id, late, services.secrets.mask_json)
+        except StudioError as error:
+            log.warning("The late result of %s could not be stored: %s", flow.name, error.code)
+        finally:
+            services.active_calls.remove(active)
+
+    def on_end() -> None:
+        if call.ending is None or call.ending["outcome"] == "declined":
+            services.active_calls.remove(active)
+        else:
+            recording = asyncio.run_coroutine_threadsafe(record(call.ending), loop)
+            services.late_results.add(recording)
+            recording.add_done_callback(services.late_results.discard)
+
+    services.active_calls.abandon(active)
+    call.when_ended(on_end)
+
+
+def _late_result(run: Run, flow: FlowDef, ending: Message) -> LateResult:
+    secrets = run.context.services.secrets
+    if ending["outcome"] == "done":
+        return LateResult(ended=time.time(), output=decode_result(ending["value"], secrets))
+    failed = failure_of(NoResultError(ending), flow, partial(clean_text, secrets=secrets))
+    return LateResult(ended=time.time(), failure=failed.failure)
+
+
+async def _from_inputs(
+    run: Run, flow: FlowDef, loaded: LoadedFlow, step: FlowStep, bindings: Mapping[str, str]
+) -> dict[str, Any]:
     fields = {field.name: field for field in loaded.fields if field.name in bindings}
     required = [name for name, field in fields.items() if field.required]
     filled = run.spec.inputs.fill({name: bindings[name] for name in fields}, required, step)
     for name, value in filled.items():
         try:
-            filled[name] = _as_type(value, fields[name].type)
+            filled[name] = await _as_type(run, flow, fields[name], value)
         except (ValueError, TypeError) as error:  # it may quote the value, which no model may see
             reason = f"The input “{bindings[name]}” does not fit"
-            raise StepFailed(
-                "failed",
-                Failure("invalid_input", f"{reason} its type.", f"{reason}: {error}", {"input": bindings[name]}),
-            ) from None
+            failure = Failure("invalid_input", f"{reason} its type.", f"{reason}: {error}", {"input": bindings[name]})
+            raise StepFailed("failed", failure) from None
     return filled
 
 
-def _as_type(value: Any, annotation: Any) -> Any:
-    """The window and the command line give only text, so a list or a mapping may come as JSON."""
+async def _as_type(run: Run, flow: FlowDef, field: Field, value: Any) -> Any:
+    """Convert an input. The window and the command line give only text, so a list or a mapping may come as JSON."""
+
+    async def converted(candidate: Any) -> Any:
+        return (await validate(run, flow, {field.name: convert(candidate, field)}))[field.name]
+
     try:
-        return convert(deepcopy(value), annotation)
+        return await converted(deepcopy(value))
     except ValueError:
         if not (isinstance(value, str) and value.lstrip().startswith(("[", "{"))):
             raise
-    return convert(json.decode(value), annotation)
+    return await converted(json.decode(value))

@@ -1,18 +1,17 @@
-"""Calling a project's flow outside any turn, as tests do. Nothing is put on record."""
+"""Importing and calling a project's flow outside any turn, as builds and tests do. Nothing is put on record."""
 
-import asyncio
-import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-from studio.agents.arguments import check
+from studio.agents.arguments import ArgumentError, check
 from studio.core.failures import Failure
 from studio.errors import StudioError
+from studio.flows.executor import Exchange, NoResultError
 from studio.project.definitions import FlowDef
-from studio.runtime.flows.failures import summary_of
-from studio.runtime.flows.threads import Job
-from studio.runtime.flows.values import recordable
-from studio.runtime.flows.workplace import workplace
+from studio.runtime.flows.failures import failure_of
+from studio.runtime.flows.values import clean_text, decode_result
 from studio.runtime.turn.services import Services
 
 
@@ -24,23 +23,29 @@ class FlowError(StudioError):
         self.failure = failure
 
 
+async def import_standalone(services: Services, flow: FlowDef, seconds: float) -> None:
+    """Import the flow in the project's worker. Raises FlowError."""
+    with _as_flow_error(services, flow):
+        await services.flows.edition([flow.folder]).load(flow, Exchange(seconds))
+
+
 async def call_standalone(services: Services, flow: FlowDef, arguments: Mapping[str, Any], seconds: float) -> Any:
     """Call the flow with those of the arguments that it has parameters for. Raises FlowError."""
-    edition = services.library.edition([flow.folder])
-
-    def call() -> Any:
-        loaded = edition.load(flow)
+    edition = services.flows.edition([flow.folder])
+    with _as_flow_error(services, flow):
+        loaded = await edition.load(flow, Exchange(seconds))
         given = {field.name: arguments[field.name] for field in loaded.fields if field.name in arguments}
-        value = loaded(check(loaded.fields, given))
-        return recordable(asyncio.run(value) if inspect.iscoroutine(value) else value, services.secrets)
+        facts: dict[str, Any] = {"init_params": {}, "inputs": {}, "chat_id": "", "tool_call_id": None, "agent": ""}
+        result = await edition.call(flow, check(loaded.fields, given), facts, Exchange(seconds))
+    return decode_result(result, services.secrets)
 
-    stay = await workplace.enter(edition._root, services.secrets.dotenv)
+
+@contextmanager
+def _as_flow_error(services: Services, flow: FlowDef) -> Iterator[None]:
+    clean = partial(clean_text, secrets=services.secrets)
     try:
-        async with asyncio.timeout(seconds):
-            return await Job(call).on(edition.home.submit)
-    except TimeoutError:
-        raise FlowError(Failure("timed_out", f"No result came in {seconds:g} s.")) from None
-    except Exception as error:
-        raise FlowError(Failure("flow_failed", services.secrets.mask(summary_of(error)))) from None
-    finally:
-        workplace.leave(stay)
+        yield
+    except NoResultError as error:
+        raise FlowError(failure_of(error, flow, clean).failure) from None
+    except (ArgumentError, TypeError) as error:  # the second for a type that JSON cannot express
+        raise FlowError(Failure("invalid_arguments", clean(str(error)))) from None

@@ -2,14 +2,11 @@
 
 import asyncio
 import threading
-import weakref
 from collections.abc import Callable, Coroutine, Generator
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
-
-from studio.runtime.flows.thread_folders import start_apart
 
 T = TypeVar("T")
 Errand = Callable[[], Callable[[], None]]  # does the work, and returns what reports it
@@ -17,7 +14,7 @@ Submit = Callable[[Errand], None]
 _MAX_IDLE = 32
 _WIND_DOWN_SECONDS = 2
 _lock = threading.RLock()
-_idle: dict[bool, list["Lane"]] = {False: [], True: []}  # by whether they are apart
+_idle: list["Lane"] = []
 
 
 class Job(Generic[T]):
@@ -90,96 +87,57 @@ def _wake(waiter: asyncio.Future[None]) -> None:
 class Lane(threading.Thread):
     """One reusable thread. While it is pinned, it stays out of the common pool."""
 
-    def __init__(self, apart: bool) -> None:
-        """`apart` from the process's working folder, for a project's flows."""
-        super().__init__(name="studio-flow", daemon=True)
+    def __init__(self) -> None:
+        super().__init__(name="studio-lane", daemon=True)
         self._jobs: SimpleQueue[Errand | None] = SimpleQueue()
-        self._pool = _idle[apart]
         self.load = 0
         self.pinned = False
-        self.is_home = False
-        if apart:
-            start_apart(self)
-        else:
-            self.start()
+        self.start()
 
     @classmethod
-    def take(cls, apart: bool) -> "Lane":
+    def take(cls) -> "Lane":
+        """Give the lane that was last used, so that work which comes one at a time stays on one thread."""
         with _lock:
-            lane = _idle[apart].pop() if _idle[apart] else None
-        return lane or cls(apart)
+            lane = _idle.pop() if _idle else None
+        return lane or cls()
 
     def submit(self, errand: Errand) -> None:
         with _lock:
-            if self in self._pool:
-                self._pool.remove(self)
+            if self in _idle:  # a connection has outlived its turn
+                _idle.remove(self)
             self.load += 1
         self._jobs.put(errand)
-
-    def be_home_of(self, owner: object) -> None:
-        self.is_home = True
-        # The collector may run on any thread at any moment, so it must take no lock.
-        weakref.finalize(owner, self._jobs.put, _leave_home)
 
     def run(self) -> None:
         while errand := self._jobs.get():
             report = errand()
             with _lock:
-                if errand is _leave_home:
-                    self.is_home = False
-                else:
-                    self.load -= 1
+                self.load -= 1
                 self.rest()
             report()  # only now, so that the next job finds this lane free
             del errand, report
 
     def rest(self) -> None:
-        if not (self.load or self.pinned or self.is_home):
-            if len(self._pool) < _MAX_IDLE:
-                self._pool.append(self)
+        if not (self.load or self.pinned):
+            if len(_idle) < _MAX_IDLE:
+                _idle.append(self)
             else:
                 self._jobs.put(None)
 
 
-def _leave_home() -> Callable[[], None]:
-    return lambda: None
-
-
 def any_lane(errand: Errand) -> None:
-    Lane.take(apart=False).submit(errand)
-
-
-class Home:
-    """The thread that imports a project's flows and, when it is free, runs them.
-
-    So a sqlite3 connection that a module opens at import works for as long as calls come one at a time.
-    """
-
-    def __init__(self, apart: bool) -> None:
-        self._apart = apart
-        self._lane: Lane | None = None
-
-    def submit(self, errand: Errand) -> None:
-        with _lock:
-            if self._lane is None:
-                self._lane = Lane.take(self._apart)
-                self._lane.be_home_of(self)
-            if not (self._lane.load or self._lane.pinned):
-                self._lane.submit(errand)
-                return
-        Lane.take(self._apart).submit(errand)
+    Lane.take().submit(errand)
 
 
 class Lanes:
     """The threads that one turn keeps, because a sqlite3 connection is tied to the thread that made it."""
 
-    def __init__(self, home: Home) -> None:
-        self._home = home
+    def __init__(self) -> None:
         self._pinned: list[Lane] | None = []
 
     def submit(self, errand: Errand) -> None:
         free = next((lane for lane in self._pinned or () if not lane.load), None)
-        (free or self._home).submit(errand)
+        (free or Lane.take()).submit(errand)
 
     def here(self) -> Submit | None:
         """A way back to the calling thread, until the turn ends."""
@@ -210,9 +168,8 @@ class Lanes:
 class LoopThread:
     """An event loop on a thread of its own, started when first used."""
 
-    def __init__(self, name: str, start: Callable[[threading.Thread], None] = threading.Thread.start) -> None:
+    def __init__(self, name: str) -> None:
         self._name = name
-        self._start = start
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread: threading.Thread | None = None
 
@@ -222,7 +179,7 @@ class LoopThread:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
                 self._thread = threading.Thread(target=self._loop.run_forever, name=self._name, daemon=True)
-                self._start(self._thread)
+                self._thread.start()
             return self._loop
 
     @property

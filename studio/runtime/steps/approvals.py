@@ -12,6 +12,7 @@ from studio.core.failures import Failure
 from studio.core.records import Decision, Question
 from studio.core.step_path import StepPath
 from studio.core.steps import Approval, Step
+from studio.runtime.flows.calling import validate
 from studio.runtime.flows.values import plain, recordable
 from studio.runtime.tools.questions import ask_approval, decision_of
 from studio.runtime.tools.tool import Call, Tool
@@ -47,7 +48,7 @@ async def approve(call: Call, reasons: Sequence[str]) -> dict[str, Any]:
             question,
             arguments,
             describe_tool=partial(_fingerprint, call),
-            check=tool.check,
+            check=partial(_check_edit, call),
             automatic=_automatic_decision(call, run.path.child(place)),
         )
         _outdate_if_changed(call, step)
@@ -75,6 +76,13 @@ def unused_approvals(steps: Iterable[Step]) -> Failure | None:
         return None
     message = f"Nothing ran for your approval of {tools}: its agent or its tool has changed or is gone."
     return Failure("approval_unused", message)
+
+
+async def _check_edit(call: Call, arguments: dict[str, Any]) -> None:
+    """Raise ArgumentError if the tool would refuse the arguments."""
+    converted = call.tool.check(arguments)
+    if call.tool.flow:
+        await validate(call.run, call.tool.flow, converted)
 
 
 def _edited(edit: dict[str, Any] | None, arguments: dict[str, Any]) -> dict[str, Any]:

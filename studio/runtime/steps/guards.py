@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from studio.agents.arguments import ArgumentError
 from studio.core import step_path
 from studio.core.failures import Failure
 from studio.core.json_values import Json
@@ -11,9 +12,10 @@ from studio.core.steps import GuardDecision, GuardVerdict, HookCall, ToolCall, f
 from studio.project.definitions import FlowDef
 from studio.runtime.agent.hooks import call_hook, result_of
 from studio.runtime.debug import rerun
+from studio.runtime.flows.calling import validate
 from studio.runtime.flows.values import plain
 from studio.runtime.steps.approvals import approve
-from studio.runtime.steps.signals import RunEnded, StepFailed
+from studio.runtime.steps.signals import RunEnded, StepFailed, invalid_arguments
 from studio.runtime.tools.tool import Call
 
 _POINTS: dict[Slot, str] = {"pre": "pre_tool_call", "post": "post_tool_call"}
@@ -31,6 +33,8 @@ async def pass_guards(call: Call) -> None:
 
     Only the first attempt asks for approval. A person wrote the arguments of any other, which answers an ASK.
     """
+    if call.tool.flow:
+        await _prepare_flow(call, call.tool.flow)
     if _is_unguarded(call):
         return
     await _run_guards(call)
@@ -68,6 +72,25 @@ async def after_call(call: Call, step: ToolCall) -> Any:
         if answer is None and isinstance(returned, dict) and returned.get("stop"):
             answer = _stop_answer(returned.get("result"), step)
     return answer
+
+
+async def _prepare_flow(call: Call, flow: FlowDef) -> None:
+    """Restore what a lost worker held of the run, and have the project's own code validate the arguments."""
+    run = call.run
+    tool = call.tool
+    if run.database:
+        await run.database.reopen_if_lost()
+    try:
+        try:
+            call.arguments = await validate(run, flow, call.arguments)
+        except ArgumentError:
+            converted = tool.converted(call.given)
+            if call.edited or converted == call.given:
+                raise
+            call.arguments = await validate(run, flow, tool.check(converted))
+            call.attempt.arguments = converted
+    except ArgumentError as error:
+        raise invalid_arguments(f"Nothing ran, because {error}.\n{tool.usage()}") from None
 
 
 def _stop_answer(result: Any, step: ToolCall) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 from studio.agents.arguments import check, schema_of
 from studio.core.failures import Failure
 from studio.project.definitions import FlowDef, ToolDef
-from studio.runtime.flows.calling import call_flow, load_flow
+from studio.runtime.flows.calling import call_flow, code_digest, load_flow
 from studio.runtime.steps.signals import RunEnded, StepFailed
 from studio.runtime.tools.binding import bindings_of
 from studio.runtime.tools.tool import Call, Tool
@@ -45,5 +45,5 @@ async def flow_tool(run: Run, name: str, flow: FlowDef, rules: tuple[ToolDef, ..
         flow=flow,
         bindings=bindings,
         defaults={name: value for name, value in loaded.defaults.items() if name not in bindings},
-        code=partial(run.context.flows.digest, flow),
+        code=partial(code_digest, run, flow),
     )

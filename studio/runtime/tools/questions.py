@@ -1,6 +1,6 @@
 """Questions and approvals: steps whose result comes from a person, or from the calling agent."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from msgspec import convert
@@ -48,7 +48,7 @@ async def ask_approval(
     arguments: dict[str, Any] | None = None,
     *,
     describe_tool: Callable[[Approval], None] | None = None,
-    check: Callable[[dict[str, Any]], object] = dict,
+    check: Callable[[dict[str, Any]], Awaitable[object]] | None = None,
     automatic: Decision | None = None,
 ) -> Approval:
     """Ask for an approval, and give its finished step. Raises Suspended until there is a decision.
@@ -71,7 +71,8 @@ async def ask_approval(
         if answer.decision == "approve" and answer.arguments is not None:
             edited = _without_defaults(answer.arguments, step.question)
             try:
-                check(edited)
+                if check:
+                    await check(edited)
             except ArgumentError as error:
                 run.context.refusal = f"{question.tool} still waits for approval. In the edited arguments, {error}."
                 raise Suspended from None

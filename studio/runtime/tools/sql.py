@@ -1,54 +1,113 @@
 """Read-only SQL on a run's database."""
 
+import asyncio
 import json
 import re
 import sqlite3
 import subprocess
 import sys
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+import weakref
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from studio.agents.built_in_tools import MAX_ROWS
 from studio.core.failures import Failure
+from studio.flows.executor import Exchange, FlowExecutor, NoResultError
+from studio.flows.process import NotStartedError, WorkerProcess
+from studio.flows.worker import sql_rows
+from studio.flows.worker.sql_reading import READINGS, IsLate, Parameters, RowTooLargeError, lock_of
+from studio.flows.worker.sql_rows import QueryResult
 from studio.runtime.flows.threads import Job, Submit, any_lane
 from studio.runtime.steps.signals import StepFailed
-from studio.runtime.tools import sql_rows
-from studio.runtime.tools.sql_rows import MAX_ROW_BYTES, MAX_VALUE_BYTES, ROW_TOO_LARGE, QueryResult, as_csv
 
 MAX_SECONDS = 10.0
 _POLL_SECONDS = 0.05
-# The instructions of SQLite's virtual machine that can leave a large value in memory.
-_MAKES_A_VALUE = {"Column", "VColumn", "Function", "PureFunc", "Concat", "AggStep", "Copy"}
+_REPLY_SECONDS = 1.0  # for a worker to say that it has ended a query
 _COMMENTS = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*+", re.DOTALL)
 _READS = re.compile(r"(?:SELECT|WITH|VALUES)\b", re.IGNORECASE)
 # A semicolon, or a string, a quoted name or a comment, in which a semicolon ends nothing.
 _SEMICOLON_OR_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|;""", re.DOTALL)
 _CONNECTION_LOST = (
-    "The database that a flow had opened was lost, in a pause or on the way to a background task."
+    "The database that a flow had opened was lost, in a pause, with its process or on the way to a background task."
     " Call that flow again if you have it. Otherwise say that you cannot read the database."
 )
 _ONLY_READS = "Only one SELECT is allowed: `query` cannot write, ATTACH or use PRAGMA."
-# A flow may give one connection to many runs, and it has only one progress handler.
-_CONNECTION_LOCKS = [threading.Lock() for _ in range(61)]
 
-T = TypeVar("T")
-Parameters = Sequence[Any] | Mapping[str, Any]
+
+class _ConnectionLostError(sqlite3.OperationalError):
+    def __init__(self) -> None:
+        super().__init__(_CONNECTION_LOST)
+
+
+class WorkerConnection:
+    """A connection that a project's flow opened, and that stays in its worker."""
+
+    def __init__(self, executor: FlowExecutor, worker: WorkerProcess, number: int) -> None:
+        self._executor = executor
+        self._worker = worker
+        self._number = number
+        weakref.finalize(self, worker.released.append, number)
+
+    @property
+    def is_lost(self) -> bool:
+        return self._worker.is_retired
+
+    async def read(self, reading: str, arguments: list[Any], seconds: float) -> Any:
+        message = {"do": "read", "connection": self._number, "reading": reading, "arguments": arguments}
+        exchange = Exchange(seconds + _REPLY_SECONDS)
+        try:
+            reply = await self._executor.ask(self._worker, message | {"seconds": seconds}, exchange)
+        except NotStartedError:
+            raise _ConnectionLostError from None
+        except NoResultError as error:
+            if error.ending["outcome"] == "raised":  # in a converter of the flow's, whose message may quote data
+                raise sqlite3.OperationalError(error.ending["error"]["type"]) from None
+            raise _ConnectionLostError from None
+        if "error" in reply:
+            raise sqlite3.OperationalError(reply["error"])
+        return reply["result"]
+
+
+class LocalConnection:
+    """A connection that a function opened in this process."""
+
+    def __init__(self, connection: sqlite3.Connection, home: Submit | None) -> None:
+        """`home` runs a job on the thread that made the connection, which by default is the only one to use it."""
+        self._connection = connection
+        self._home = home
+
+    async def read(self, reading: str, arguments: list[Any], is_late: IsLate) -> Any:
+        def work() -> Any:
+            with lock_of(self._connection):
+                return READINGS[reading](self._connection, is_late, *arguments)
+
+        try:
+            return await Job(work).on(any_lane)
+        except sqlite3.ProgrammingError:
+            if self._home is None or not self._is_bound_to_its_thread():
+                raise
+            return await Job(work).on(self._home)
+
+    def _is_bound_to_its_thread(self) -> bool:
+        try:
+            self._connection.cursor()
+        except sqlite3.ProgrammingError:
+            return True
+        return False
 
 
 class QueryDatabase:
     """What a run's `query` reads: a SQLite file, or a connection that a flow opened."""
 
-    def __init__(self, source: Path | sqlite3.Connection | None, home: Submit | None = None) -> None:
-        """Wrap a file or a connection. None stands for a connection that is gone.
-
-        `home` runs a job on the thread that made the connection, which by default is the only one that may use it.
-        """
+    def __init__(self, source: Path | WorkerConnection | LocalConnection | None) -> None:
+        """Wrap a file or a connection. None stands for a connection that is gone."""
         self._source = source
-        self._home = home
+        self._reopening = asyncio.Lock()
+        # Set where `step_start` chose it. Repeating that hook could widen what another flow has chosen.
+        self.reopen: Callable[[], Awaitable[QueryDatabase | None]] | None = None
 
     @property
     def path(self) -> Path | None:
@@ -60,54 +119,44 @@ class QueryDatabase:
         statement = _only_statement(sql)
         # As a subquery nothing but a read can parse, and the author's own authorizer stays in place.
         wrapped = f"SELECT * FROM (\n{statement}\n)"
-
-        def read(cursor: sqlite3.Cursor, is_late: Callable[[], bool]) -> QueryResult:
-            # SQLite builds a whole row before it hands over any of it, and can limit only each value's length.
-            share = min(MAX_VALUE_BYTES, MAX_ROW_BYTES // _max_values_in_memory(cursor, wrapped, parameters))
-            cursor.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, share)
-            try:
-                return as_csv(cursor.execute(wrapped, parameters), MAX_ROWS)
-            except sqlite3.DataError:
-                if share == MAX_VALUE_BYTES:
-                    raise
-            if not isinstance(self._source, Path):
-                raise sqlite3.DataError(ROW_TOO_LARGE)
-            # One value is over its share, yet the row as a whole may fit.
-            return _query_in_child(self._source, wrapped, parameters, is_late)
-
-        return await self._read(read, min(seconds, MAX_SECONDS))
+        return QueryResult(*await self._read("select", [wrapped, parameters, MAX_ROWS], min(seconds, MAX_SECONDS)))
 
     async def schema(self, tables: Sequence[str]) -> str:
         """Give the CREATE statement of each table or view."""
+        return str(await self._read("table_definitions", [list(tables)], MAX_SECONDS))
 
-        def read(cursor: sqlite3.Cursor, _: object) -> str:
-            names = "SELECT name, sql FROM {} WHERE type IN ('table', 'view')"
-            rows = cursor.execute(f"{names.format('sqlite_master')} UNION ALL {names.format('sqlite_temp_master')}")
-            found = {name.lower(): f"{sql};" for name, sql in rows}
-            return "\n".join(found.get(table.lower(), f"-- There is no table {table}.") for table in tables)
+    async def reopen_if_lost(self) -> None:
+        """Get a new connection in place of one whose worker has crashed or takes no more calls."""
+        if self.reopen and self._is_lost():
+            async with self._reopening:
+                if self._is_lost():
+                    new = await self.reopen()
+                    self._source = new._source if new else None
 
-        return await self._read(read, MAX_SECONDS)
+    def _is_lost(self) -> bool:
+        return isinstance(self._source, WorkerConnection) and self._source.is_lost
 
-    async def _read(self, read: Callable[[sqlite3.Cursor, Callable[[], bool]], T], seconds: float) -> T:
-        """Call `read` on another thread with a cursor that has limits. Any error becomes StepFailed."""
+    async def _read(self, reading: str, arguments: list[Any], seconds: float, may_retry: bool = True) -> Any:
+        """Do one of `READINGS`, off the event loop. Any error becomes StepFailed."""
+        await self.reopen_if_lost()
+        source = self._source
         deadline = time.monotonic() + seconds
 
         def is_late() -> bool:
             return time.monotonic() > deadline
 
-        def work() -> T:
-            with self._connected() as connection, _limited_cursor(connection, is_late) as cursor:
-                return read(cursor, is_late)
-
         try:
-            try:
-                return await Job(work).on(any_lane)
-            except sqlite3.ProgrammingError:
-                if self._home is None or not self._is_bound_to_its_thread():
-                    raise
-                return await Job(work).on(self._home)
+            if isinstance(source, Path):
+                return await Job(lambda: _read_file(source, reading, arguments, is_late)).on(any_lane)
+            if isinstance(source, WorkerConnection):
+                return await source.read(reading, arguments, seconds)
+            if source is None:
+                raise _ConnectionLostError
+            return await source.read(reading, arguments, is_late)
         except (sqlite3.Error, OverflowError, ValueError) as error:
-            if time.monotonic() > deadline:
+            if isinstance(error, _ConnectionLostError) and self.reopen and self._is_lost() and may_retry:
+                return await self._read(reading, arguments, seconds, may_retry=False)
+            if is_late():
                 message = f"The query was ended after {seconds:g} s. Narrow it."
                 failure = Failure("timed_out", message, data={"limit": "tool_timeout", "seconds": seconds})
                 raise StepFailed("timed_out", failure) from None
@@ -117,42 +166,14 @@ class QueryDatabase:
         finally:
             deadline = 0  # a stop ends the query too
 
-    def _is_bound_to_its_thread(self) -> bool:
-        """Whether a flow's connection refuses to be used from here."""
-        try:
-            if isinstance(self._source, sqlite3.Connection):
-                self._source.cursor()
-        except sqlite3.ProgrammingError:
-            return True
-        return False
 
-    @contextmanager
-    def _connected(self) -> Iterator[sqlite3.Connection]:
-        if isinstance(self._source, sqlite3.Connection):
-            with _CONNECTION_LOCKS[id(self._source) % len(_CONNECTION_LOCKS)]:
-                yield self._source
-        elif self._source is None:
-            raise sqlite3.OperationalError(_CONNECTION_LOST)
-        elif not self._source.is_file():
-            raise sqlite3.OperationalError(f"The database file {self._source.name} does not exist.")
-        else:
-            with closing(sqlite3.connect(_read_only_uri(self._source), uri=True)) as connection:
-                yield connection
-
-
-@contextmanager
-def _limited_cursor(connection: sqlite3.Connection, is_late: Callable[[], bool]) -> Iterator[sqlite3.Cursor]:
-    """Give a cursor with limits on time and on a value's size, and lift them from the connection afterwards."""
-    thread = threading.get_ident()
-    with closing(connection.cursor()) as cursor:
-        cursor.row_factory = None
-        length = connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
-        connection.set_progress_handler(lambda: threading.get_ident() == thread and is_late(), 10_000)
-        try:
-            yield cursor
-        finally:
-            connection.set_progress_handler(None, 0)
-            connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, length)
+def _read_file(path: Path, reading: str, arguments: list[Any], is_late: IsLate) -> Any:
+    if not path.is_file():
+        raise sqlite3.OperationalError(f"The database file {path.name} does not exist.")
+    with suppress(RowTooLargeError), closing(sqlite3.connect(_read_only_uri(path), uri=True)) as connection:
+        return READINGS[reading](connection, is_late, *arguments)
+    sql, parameters, _ = arguments
+    return _query_in_child(path, sql, parameters, is_late)
 
 
 def _only_statement(sql: str) -> str:
@@ -177,20 +198,7 @@ def _read_only_uri(path: Path) -> str:
     return f"{path.resolve().as_uri()}?mode=ro"
 
 
-def _max_values_in_memory(cursor: sqlite3.Cursor, sql: str, parameters: Parameters) -> int:
-    """Count the most values that the statement can hold at once, with those of its subqueries."""
-    made = 0
-    columns = 1
-    for _, opcode, _, operand, *_ in cursor.execute(f"EXPLAIN {sql}", parameters):
-        name = opcode.decode() if isinstance(opcode, bytes) else opcode  # a flow may have set `text_factory`
-        if name in _MAKES_A_VALUE:
-            made += 1
-        elif name == "ResultRow":
-            columns = operand
-    return max(made, columns)
-
-
-def _query_in_child(path: Path, sql: str, parameters: Parameters, is_late: Callable[[], bool]) -> QueryResult:
+def _query_in_child(path: Path, sql: str, parameters: Parameters, is_late: IsLate) -> QueryResult:
     """Run the query in a process whose SQLite has a cap on its memory."""
     request = {"uri": _read_only_uri(path), "sql": sql, "parameters": parameters, "max_rows": MAX_ROWS}
     unsent: bytes | None = json.dumps(request).encode()

@@ -16,11 +16,11 @@ from studio.core.failures import PROGRAM_CLOSED, STOPPED_BY_USER, Failure
 from studio.core.records import Turn
 from studio.core.step_path import StepPath
 from studio.errors import StudioError
+from studio.flows.executor import FlowExecutor
 from studio.project.definitions import Team
 from studio.runtime.agent.lifecycle import run_agent
 from studio.runtime.debug.debugger import Debugger
-from studio.runtime.flows.library import Library
-from studio.runtime.flows.threads import LoopThread
+from studio.runtime.flows.threads import Job, LoopThread, any_lane
 from studio.runtime.flows.values import clean_text
 from studio.runtime.mcp.servers import McpServers
 from studio.runtime.scheduler import Scheduler
@@ -71,7 +71,7 @@ class Runtime:
         self.tasks = Scheduler(self, task_thread)
         secrets = Secrets(self.root)
         mask_in_logs(secrets)
-        self.services = Services(self.store, secrets, Library(self.root), McpServers(self.root, secrets))
+        self.services = Services(self.store, secrets, FlowExecutor(self.root, secrets), McpServers(self.root, secrets))
         self.active_turns: dict[str, TurnContext] = {}  # by the span id of the run at the top
         self.debugger: Debugger | None = None  # set it to have turns stop at its breakpoints
         self.origin = origin
@@ -115,6 +115,8 @@ class Runtime:
         if request.chat_id is None:
             check_spellings(request.inputs, resolved.spellings)
         self.services.secrets.refresh()
+        if resolved.flow_folders and not resolved.blocking_error:
+            self.services.flows.start_early()
         if request.message:
             request = replace(request, message=clean_text(request.message, self.services.secrets))
 
@@ -220,7 +222,8 @@ class Runtime:
         await self.tasks.aclose()
         at_work = list(self.active_turns.items())
         await asyncio.gather(*(self.stop_at_work(context.chat.id, root_id, reason) for root_id, context in at_work))
-        await self.services.mcp.aclose()
+        await asyncio.gather(self.services.mcp.aclose(), Job(self.services.flows.close).on(any_lane))
+        await asyncio.gather(*map(asyncio.wrap_future, list(self.services.late_results)))
         await self.store.close()
 
     async def _follow_history(self) -> None:
@@ -253,7 +256,7 @@ class Runtime:
         return TurnContext(
             services=self.services,
             team=resolved.team,
-            flows=self.services.library.edition(resolved.flow_folders),
+            flows=self.services.flows.edition(resolved.flow_folders),
             chat=lease.chat,
             turn=lease.turn,
             root_path=lease.root_path,

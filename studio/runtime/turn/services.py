@@ -1,8 +1,9 @@
 """What a runtime keeps from one turn to the next."""
 
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from studio.runtime.flows.library import Library
+from studio.flows.executor import FlowExecutor
 from studio.runtime.mcp.servers import McpServers
 from studio.runtime.turn.active_calls import ActiveCalls
 from studio.secrets.keys import Secrets
@@ -15,6 +16,7 @@ class Services:
 
     store: Store
     secrets: Secrets
-    library: Library
+    flows: FlowExecutor
     mcp: McpServers
     active_calls: ActiveCalls = field(default_factory=ActiveCalls)
+    late_results: set[Future[None]] = field(default_factory=set)  # those that are being stored

@@ -1,9 +1,8 @@
 """The state of a turn at work: what its runs share, and what each run has of its own."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
@@ -14,10 +13,11 @@ from studio.core.messages import Message
 from studio.core.records import Answer, Chat, Turn
 from studio.core.step_path import StepPath
 from studio.core.steps import AgentRun, FlowStep, RecordedContext, Step, Steps, StepT, ToolCall
+from studio.flows.executor import Edition
 from studio.models.client import Models
 from studio.project.definitions import AgentDef, Team
 from studio.runtime.agent.inputs import Inputs
-from studio.runtime.flows.library import Edition
+from studio.runtime.flows.functions import LoadedFunction
 from studio.runtime.flows.threads import Lanes
 from studio.runtime.steps.executor import Emit, StepExecutor
 from studio.runtime.steps.signals import RunEnded
@@ -51,6 +51,7 @@ class TurnContext:
     refusal: str | None = None  # why an answer was not taken
     runs: dict[StepPath, "Run"] = field(default_factory=dict)  # those at work or suspended, by path
     toolsets: dict[object, Any] = field(default_factory=dict)  # by all that decides which tools a run has
+    functions: dict[int, LoadedFunction] = field(default_factory=dict)  # by the id of a flow that is given in code
     mcp_tool_lists: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     original_steps: Steps = field(default_factory=dict)  # of the turn that this one reruns
     # By tool: the calls among them whose results are still to be taken.
@@ -64,7 +65,7 @@ class TurnContext:
         self.loop = asyncio.get_running_loop()
         self.models = Models(self.team, self.services.secrets)
         self.answer_stream = AnswerStream(self.emit)
-        self.lanes = Lanes(self.flows.home)
+        self.lanes = Lanes()
 
     async def start_call(self, step: FlowStep, seconds: float) -> ActiveCall:
         """Put a flow or an MCP call on record before it starts. Once the runtime is closing, wait for the stop."""
@@ -79,11 +80,6 @@ class TurnContext:
             active_calls.remove(active)
             raise
         return active
-
-    @cached_property
-    def dotenv(self) -> Mapping[str, str]:
-        """The variables of `.env`, read once for the drive, like every other file of the project."""
-        return self.services.secrets.dotenv
 
 
 class RunSpec(Struct, frozen=True):

@@ -1,11 +1,11 @@
 """A model reads an exception's text only where the project's own code wrote it."""
 
 import json
-import sys
 
 import pytest
 
 import studio
+from tests.support.environments import make_venv
 from tests.support.harness import echo, task
 from tests.support.provider import call
 
@@ -42,14 +42,10 @@ FLOWS = f'''
 
 
 @pytest.fixture(autouse=True)
-def driver(harness, monkeypatch):
-    folder = f".venv/lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages"
+def driver(harness):
     code = "class Violation(Exception): ...\n\ndef insert(row):\n    raise ValueError(row)\n"
-    harness.write(f"=== {folder}/shop_driver.py\n{code}")
+    (make_venv(harness.root) / "shop_driver.py").write_text(code)
     harness.flows(FLOWS)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    yield
-    sys.modules.pop("shop_driver", None)
 
 
 def sent(harness):

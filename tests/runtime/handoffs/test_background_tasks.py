@@ -9,6 +9,7 @@ import pytest
 from studio.errors import StudioError
 from studio.store.finalize import chat_questions
 from tests.support.harness import echo, until
+from tests.support.processes import KILL_STUDIO
 from tests.support.provider import call, fail, hang
 
 LATER = "2099-01-01T09:00:00+00:00"
@@ -133,12 +134,12 @@ async def test_a_running_task_can_be_cancelled(office, from_another_process):
 
 
 async def test_a_task_found_running_after_a_crash_has_failed(office):
-    office.flows('def crash():\n    """End the process."""\n    os._exit(9)')
+    office.flows(f'def crash():\n    """End Studio."""\n    {KILL_STUDIO}')
     office.agents(main__desk="tools: [crash]")
     office.respond(main=[order("delegate_task", run_at=LATER), "Queued"], desk=call("crash"))
     done = await office.run()
     make_due(office)
-    assert office.cli("tasks", "--run-due").returncode == 9
+    assert office.cli("tasks", "--run-due").returncode == -9
     assert json.loads(office.cli("tasks", "--run-due", "--json").stdout)["tasks"][0]["status"] == "failed"
     assert "crash({}) was cut off" in office.journal.turns(done.chat_id)[-1].note
 

@@ -10,21 +10,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from studio.flows.worker import sql_rows
 from studio.runtime.steps.signals import StepFailed
-from studio.runtime.tools import sql_rows
 from studio.runtime.tools.sql import QueryDatabase
 
 MEASURED = """
 import asyncio, json, resource, sqlite3, sys
 from pathlib import Path
 from studio.runtime.steps.signals import StepFailed
-from studio.runtime.tools.sql import QueryDatabase
+from studio.runtime.tools.sql import LocalConnection, QueryDatabase
 
 def peak(who):
     return resource.getrusage(who).ru_maxrss / 1000
 
 path, sql = sys.argv[1:]
-database = QueryDatabase(Path(path) if path else sqlite3.connect(":memory:", check_same_thread=False))
+connection = LocalConnection(sqlite3.connect(":memory:", check_same_thread=False), None)
+database = QueryDatabase(Path(path) if path else connection)
 before = peak(resource.RUSAGE_SELF)
 try:
     result = asyncio.run(database.query(sql, (), 10))[0][-80:]

@@ -9,6 +9,7 @@ from collections import Counter
 from studio.traces.statistics import statistics
 from studio.traces.tree import SpanTree
 from tests.support.harness import echo, task
+from tests.support.processes import KILL_STUDIO
 from tests.support.provider import call
 
 KILLS = int(os.environ.get("STUDIO_TEST_KILLS", "10"))
@@ -31,10 +32,10 @@ def tasks(agent):
 
 
 async def test_a_crash_is_a_failure_everywhere_and_its_call_has_no_time(harness):
-    harness.flows("def die():\n    os._exit(9)\n\ndef Sorry(): ...")
+    harness.flows(f"def die():\n    {KILL_STUDIO}\n\ndef Sorry(): ...")
     harness.agents(main="tools: [die]\nhooks: {on_error: Sorry}")
     harness.respond(main=[call("die")])
-    assert harness.cli("run", "main", "Go").returncode == 9
+    assert harness.cli("run", "main", "Go").returncode == -9
     (turn,) = harness.journal.recover()
     tree = SpanTree(harness.journal.spans(turn.id))
     ends = {span.name: (span.status, tree.is_timed(span)) for span in tree.spans.values()}

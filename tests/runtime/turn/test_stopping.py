@@ -4,13 +4,14 @@ import json
 import pytest
 
 from tests.support.harness import BOTH_TRANSPORTS, echo, task, until
+from tests.support.processes import KILL_STUDIO
 from tests.support.provider import call, hang
 
-FLOWS = '''
+FLOWS = f'''
     def pay(amount: int) -> str:
         """Pay."""
-        _log(f"paid {amount}")
-        return f"receipt {amount}"
+        _log(f"paid {{amount}}")
+        return f"receipt {{amount}}"
 
     def slow() -> str:
         """Block until the test lets go."""
@@ -22,7 +23,7 @@ FLOWS = '''
     def crash() -> str:
         """End the process."""
         _log("crash")
-        os._exit(9)
+        {KILL_STUDIO}
 '''
 TOOLS = "tools: [pay, slow, crash]"
 
@@ -130,7 +131,7 @@ async def test_after_a_crash_every_call_has_one_result_and_none_is_rerun(harness
     harness.agents(main=TOOLS)
     first = await harness.run()
     harness.respond(main=[[call("pay", amount=1), call("crash"), call("pay", amount=2)]])
-    assert harness.cli("run", "main", "Pay", "--chat", first.chat_id).returncode == 9
+    assert harness.cli("run", "main", "Pay", "--chat", first.chat_id).returncode == -9
     trace = json.loads(harness.cli("trace", "--json").stdout)
     assert [child["status"] for child in trace["children"]] == ["done", "done", "interrupted", "skipped"]
     harness.respond(main="Recovered")

@@ -13,6 +13,7 @@ from studio.ui.tests.save_dialog import suggested_name
 from studio.ui.theme import theme
 from studio.util import user_state
 from tests.support.files import write_files
+from tests.support.processes import KILL_STUDIO
 from tests.support.provider import Provider
 from tests.support.ui import click, delete_pending, dialog, press, shown_dialog, type_text, wait_until
 from tests.ui.helpers.chat import send_message, trusted_project, visible_text, wait_for_turn
@@ -38,7 +39,7 @@ import asyncio, os, pathlib
 
 def die() -> None:
     "Die."
-    os._exit(7)
+    {KILL_STUDIO}
 
 async def dawdle() -> None:
     "Take a long time."

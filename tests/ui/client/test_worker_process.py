@@ -9,11 +9,12 @@ from studio.core.failures import PROGRAM_CRASHED
 from studio.store.errors import JournalError
 from studio.store.opening import journal_of
 from studio.ui.client import link
+from tests.support.processes import KILL_STUDIO
 from tests.support.provider import Provider, call
 from tests.support.ui import click, delete_pending, dialog, finish, wait_until
 from tests.ui.helpers.chat import send_message, trusted_project, visible_text, wait_for_turn
 
-TEAM = '''
+TEAM = f'''
 === AI/Agents/lead/agent.yaml
 description: Leads
 system_prompt: You are lead.
@@ -23,7 +24,7 @@ import os, pathlib, re, time
 
 def die() -> None:
     """Die."""
-    os._exit(7)
+    {KILL_STUDIO}
 
 def block() -> None:
     """Hold the interpreter's lock for a minute or so."""

@@ -1,5 +1,6 @@
 """A small project with tests, and ways to read the Tests panel."""
 
+from tests.support.processes import KILL_STUDIO
 from tests.support.provider import call
 from tests.support.ui import click, wait_until
 
@@ -19,7 +20,7 @@ def weigh() -> int:
 
 def die() -> None:
     """Die."""
-    os._exit(7)
+    {KILL_STUDIO}
 
 def block() -> None:
     """Hold the interpreter's lock for a minute or so."""

@@ -10,7 +10,7 @@ import pytest
 from studio.analysis.workspace.drafts import Drafts
 from studio.analysis.workspace.workspace import Workspace
 from studio.util import user_state
-from tests.support.processes import has_ended, linux_only
+from tests.support.processes import STUDIO_PID, has_ended, linux_only
 from tests.support.provider import call
 from tests.support.ui import click, dialog, finish, wait_until
 from tests.ui.helpers.chat import send_message, trusted_project, visible_text, wait_for_turn
@@ -32,7 +32,7 @@ import asyncio, os, pathlib
 
 async def soak() -> None:
     """Take long."""
-    pathlib.Path("pid").write_text(str(os.getpid()))
+    pathlib.Path("pid").write_text(str({STUDIO_PID}))
     pathlib.Path("began").touch()
     await asyncio.sleep(120)
 '''

@@ -3,6 +3,7 @@
 import ast
 import posixpath
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from typing import cast
 
@@ -20,7 +21,7 @@ from studio.project.loading.disk import join
 from studio.project.loading.layout import ProductPlace
 from studio.project.loading.resolver import SymbolKey
 from studio.project.problems import Problem, UnknownName, define_code, has_error, problem_at
-from studio.project.python.environment import typed_commands
+from studio.project.python.environment import has_own_packages_only, typed_commands
 from studio.project.python.flow_files import FlowSource, FromImport, TopLevelImport
 from studio.project.python.imports import ImportedName, ImportGraph
 from studio.project.python.names import importable_names
@@ -37,9 +38,6 @@ UNREACHABLE_IMPORT = define_code(
 )
 MISSING_NAME = define_code(
     "missing-name", "error", "A flow file imports a name that the file beside it does not define."
-)
-HIDDEN_PACKAGE = define_code(
-    "hidden-package", "warning", "The project's `.venv` has another version of a package that Studio itself uses."
 )
 
 fix(MISSING_NAME, "undefined-name")(use_suggestion)
@@ -83,7 +81,7 @@ def _flows_named(node: AgentNode, project: ProjectSnapshot) -> set[SymbolKey]:
 
 @environment_check
 def check_imports(project: ProjectSnapshot, environment: Environment) -> Iterator[Problem]:
-    """Report the imports that would fail, or get another version than the project's."""
+    """Report the imports that would fail."""
     for product in project.layout.products.values():
         for path in product.flow_files:
             source = cast(FlowSource, project.sources[path])
@@ -104,16 +102,10 @@ def _check_outside_import(
 
     name = imported.module
     if name in project.installed:
-        package, _, version = project.installed[name].partition("==")
-        own_version = environment.studio_version_of(package) if version else None
-        if own_version not in (None, version):
-            message = (
-                f"`.venv` has {package} {version}, but flows get Studio's own {own_version}, because one process holds"
-                f" one version. Write the flow for {own_version}, or move it to an MCP server."
-            )
-            yield problem(HIDDEN_PACKAGE, message)
         return
-    if environment.studio_has_module(name):
+    if name in sys.stdlib_module_names or name == "studio":
+        return
+    if environment.studio_has_module(name) and not has_own_packages_only(project.root):
         return
     if "sys.path" in source.text:
         return  # only running the file would tell where it looks
@@ -164,7 +156,7 @@ def _module_file(environment: Environment, stem: str) -> str | None:
 def _explain_missing(environment: Environment, name: str) -> str:
     create, install = typed_commands()
     if environment.has_venv():
-        cause = "nor in the project's `.venv`"
+        cause = "nor in the project's `.venv`, whose packages are all that flows see"
         commands = f"`{install}`"
     else:
         cause = "nor installed, and the project has no `.venv`"
