@@ -16,11 +16,11 @@ async def ping(x: int) -> str:
     return f"pong {x}"
 
 
-def write_project(base: str, folder: Path, transport: str = "direct") -> None:
+def write_project(base: str, folder: Path, transport: str = "direct", flow: str = "async def") -> None:
     files = {
         "studio.yaml": f"llm_interfaces:\n  default: {{model: openai/mock, api_base: '{base}',"
         f" api_key_env: OPENAI_API_KEY, transport: {transport}}}\n",
-        "Flows/ping.py": 'async def ping(x: int) -> str:\n    """Return pong."""\n    return f"pong {x}"\n',
+        "Flows/ping.py": f'{flow} ping(x: int) -> str:\n    """Return pong."""\n    return f"pong {{x}}"\n',
         "AI/Agents/solo/agent.yaml": f"description: Solo\nsystem_prompt: {PROMPT}\ntools: [ping]\n{LIMITS}",
         "AI/Agents/manager/agent.yaml": f"description: Manager\nsystem_prompt: {PROMPT}\ntools: []\n"
         f"sub_agents: [{{name: worker, as_tool: true}}]\n{LIMITS}",
@@ -31,11 +31,11 @@ def write_project(base: str, folder: Path, transport: str = "direct") -> None:
         (folder / name).write_text(text)
 
 
-def studio(base: str, folder: Path, transport: str = "direct") -> Run:
+def studio(base: str, folder: Path, transport: str = "direct", flow: str = "async def") -> Run:
     """This project, as users call it, with its journal on disk."""
     from studio import open_project
 
-    write_project(base, folder, transport)
+    write_project(base, folder, transport, flow)
     project = open_project(folder)
     agents = {False: project.agent("solo"), True: project.agent("manager")}
 
@@ -44,6 +44,11 @@ def studio(base: str, folder: Path, transport: str = "direct") -> Run:
         return str(events[-1].answer)
 
     return run
+
+
+def studio_plain(base: str, folder: Path) -> Run:
+    """The same with a plain function as its flow."""
+    return studio(base, folder, flow="def")
 
 
 def studio_litellm(base: str, folder: Path) -> Run:

@@ -1,9 +1,11 @@
 """Time agent runtimes side by side, each in a process of its own, in interleaved rounds.
 
     python -m benchmarks.runtime studio agno floor
+    python -m benchmarks.runtime studio studio_plain --work steps=20
     python -m benchmarks.runtime studio_litellm litellm --work steps=20
     python -m benchmarks.runtime studio agno=other-venv/bin/python --work 'fan=1000 wait=50' --rounds 1
 
+Studio runs a project's flows, in their worker, whose CPU time and memory count on Linux.
 A run counts only if its answer, its number of requests and its tool results are right.
 Compile the code first (python -m compileall): without bytecode, `start` times the compiler.
 """
@@ -16,14 +18,13 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 from http.client import HTTPConnection
 from pathlib import Path
 from statistics import median
 
 from benchmarks import contestants
 from benchmarks.mock_model import answer, serving
-from benchmarks.system import allow_many_sockets, peak_megabytes
+from benchmarks.system import allow_many_sockets, cpu_seconds, peak_megabytes
 
 WORK = ["start", "steps=20", "steps=200", "chunks=2000", "fan=100 wait=50", "fan=1000 wait=50"]
 STAY_LOCAL = {
@@ -48,17 +49,17 @@ async def measure(name: str, work: str, port: int, folder: Path) -> tuple[float,
     """CPU seconds for one piece of work, and peak memory in MB."""
     run = getattr(contestants, name)(f"http://127.0.0.1:{port}/v1", folder)
     assert (await run("hello", False)).strip() == answer(100)
-    times = [time.process_time()]
+    times = [cpu_seconds()]
     if work != "start":
         order = {k: int(v) for k, v in re.findall(r"(\w+)=(\d+)", work)}
         requests = 2 * order["fan"] + 2 if "fan" in order else order.get("steps", 0) + 1
         await run("fan=2" if "fan" in order else "steps=2", "fan" in order)
         times = []
         for _ in range(5 if requests < 50 else 1):
-            before, began = served(port), time.process_time()
+            before, began = served(port), cpu_seconds()
             text = await run(work, "fan" in order)
             await asyncio.sleep(0.1)  # work put off until after the answer counts too
-            times.append(time.process_time() - began)
+            times.append(cpu_seconds() - began)
             assert text.strip() == answer(order.get("chunks", 100)), "wrong answer"
             assert served(port) - before == requests, "wrong number of requests"
     return median(times), peak_megabytes()

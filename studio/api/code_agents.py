@@ -145,7 +145,7 @@ def _interface(values: Mapping[str, Any]) -> LlmInterface:
 
 def _config_errors(agent: AgentDef, config: Config) -> list[str]:
     """Name the models and MCP servers that the agent uses and the config lacks."""
-    advice = f'Give `model` as a litellm string such as "openai/gpt-4o", or name it in {CONFIG_FILE}.'
+    advice = f'Give `model` as a litellm string such as "openai/gpt-6.2-sol", or name it in {CONFIG_FILE}.'
     errors = []
     for name in models_of(agent):
         if not config.interface(name):

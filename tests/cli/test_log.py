@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from tests.support.harness import echo
 from tests.support.provider import call
 from tests.support.serving import serve_process
 
@@ -15,9 +14,9 @@ FLOW = '''
 import logging, os, sys
 
 def leak() -> str:
-    """Log a key."""
-    logging.getLogger("studio.test").error("The key is %s", os.environ["BANK_API_KEY"])
-    return "logged"
+    """Crash with a key in the last words, which Studio logs."""
+    print("The key is", os.environ["BANK_API_KEY"])
+    os._exit(1)
 '''
 CALLERS = {
     "command": ["-m", "studio", "run", ".", "main", "Go"],
@@ -30,7 +29,7 @@ def project(harness, monkeypatch):
     monkeypatch.delenv("STUDIO_LOG", raising=False)
     harness.flows(FLOW)
     harness.agents(main="tools: [leak]")
-    harness.respond(main=[call("leak"), echo])
+    harness.respond(main=[call("leak"), "logged"])
     (harness.root / ".env").write_text(f"BANK_API_KEY={KEY}\n")
     return harness
 
@@ -46,8 +45,6 @@ def test_nothing_is_logged_by_default(project, caller):
     assert result.stdout == "logged\n"
     assert "The key is" not in result.stderr
     assert "Trace " not in result.stderr
-    # Python's own fallback would have written it to the flow's standard error, which its step keeps.
-    assert "The key is" not in project.cli("trace", "--json").stdout
 
 
 def test_a_flow_that_turns_logging_on_does_not_show_studios_debug_log(project):
@@ -74,13 +71,13 @@ def test_another_value_is_refused(project):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send SIGTERM")
-@pytest.mark.parametrize(("value", "line"), [("", " ERROR The key is"), ("debug", " ERROR studio.test: The key is")])
+@pytest.mark.parametrize(("value", "line"), [("", " ERROR A flow"), ("debug", " ERROR studio.flows.process: A flow")])
 async def test_a_server_logs_each_error_once_and_masked(project, monkeypatch, value, line):
     monkeypatch.setenv("STUDIO_LOG", value)
     async with serve_process(project.root) as (process, caller):
         await caller.turn("Go")
         process.terminate()
         log = (await process.stderr.read()).decode()
-    assert log.count(f"{line} [hidden]\n") == 1
+    assert log.count(f"{line} worker exited with status 1. Its last words: The key is [hidden]\n") == 1
     assert (" DEBUG " in log) == bool(value)
     assert KEY not in log

@@ -10,6 +10,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and
 # For a flow's code. The worker's parent is its guardian, whose parent is Studio.
 STUDIO_PID = "int(open('/proc/%d/stat' % os.getppid()).read().rpartition(')')[2].split()[1])"
 KILL_STUDIO = f"os.kill({STUDIO_PID}, 9); os._exit(1)"
+FREEZE_STUDIO = f"os.kill({STUDIO_PID}, __import__('signal').SIGSTOP)"
 
 
 def has_ended(pid):

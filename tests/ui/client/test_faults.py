@@ -265,10 +265,9 @@ def test_neither_the_worker_nor_a_flows_program_outlives_the_window(qt_loop, roo
 def test_a_worker_that_dies_leaves_no_program_behind(window, root):
     send_message(window, "hire")
     wait_until((root / "began").exists)
-    worker, child = (root / "pids").read_text().split()
-    os.kill(int(worker), 9)
+    window.runs.link._process.kill()
     wait_for_turn(window, "failed")
-    wait_until(lambda: has_ended(child))
+    wait_until(lambda: all(map(has_ended, (root / "pids").read_text().split())))
 
 
 @linux_only

@@ -9,7 +9,7 @@ from studio.core.failures import PROGRAM_CRASHED
 from studio.store.errors import JournalError
 from studio.store.opening import journal_of
 from studio.ui.client import link
-from tests.support.processes import KILL_STUDIO
+from tests.support.processes import FREEZE_STUDIO, KILL_STUDIO
 from tests.support.provider import Provider, call
 from tests.support.ui import click, delete_pending, dialog, finish, wait_until
 from tests.ui.helpers.chat import send_message, trusted_project, visible_text, wait_for_turn
@@ -27,9 +27,9 @@ def die() -> None:
     {KILL_STUDIO}
 
 def block() -> None:
-    """Hold the interpreter's lock for a minute or so."""
+    """Keep the runtime from answering."""
+    {FREEZE_STUDIO}
     pathlib.Path("began").touch()
-    re.match("(a+)+b", "a" * 31)
 
 def dawdle() -> None:
     """Block a thread."""

@@ -1,6 +1,6 @@
 """A small project with tests, and ways to read the Tests panel."""
 
-from tests.support.processes import KILL_STUDIO
+from tests.support.processes import FREEZE_STUDIO, KILL_STUDIO
 from tests.support.provider import call
 from tests.support.ui import click, wait_until
 
@@ -23,9 +23,9 @@ def die() -> None:
     {KILL_STUDIO}
 
 def block() -> None:
-    """Hold the interpreter's lock for a minute or so."""
+    """Keep the runtime from answering."""
+    {FREEZE_STUDIO}
     pathlib.Path("began").touch()
-    re.match("(a+)+b", "a" * 31)
 '''
 
 
