@@ -56,7 +56,7 @@ async def test_delegate_task_returns_at_once_and_its_result_enters_later_turns(o
     assert post.usage.tokens == 15
     assert office.outline(done) == ["main", "  delegate_task", "    desk"]
     await office.run(after=done)
-    assert office.provider.requests[-1].messages[-2]["content"].endswith("“Report” of desk finished:\nWritten")
+    assert office.provider.requests[-1].last.endswith("“Report” of desk finished:\nWritten\n\nHello")
 
 
 async def test_a_failed_task_is_posted_to_its_chat(office):

@@ -73,7 +73,8 @@ async def test_after_a_kill_at_any_point_the_chat_goes_on_and_knows_every_paymen
         crashes += crashed
         harness.respond(**working | {"main": "Going on"})
         assert (await harness.run("And now?", after=chat)).answer == "Going on"
-        sent = next(str(request.messages) for request in harness.requests("main")[::-1] if request.goal == "And now?")
+        asked = [request for request in harness.requests("main") if request.goal.endswith("And now?")]
+        sent = str(asked[-1].messages)
         paid = [to for to in harness.log if to.startswith(f"k{number}-")]
         assert not crashed or all(f'pay({{"to":"{to}"}})' in sent for to in paid)
         assert all(

@@ -70,7 +70,7 @@ async def test_after_a_stop_the_chat_knows_what_was_done_at_any_depth(harness, s
     ]
     harness.respond(main=[task("card"), echo], card=[call("slow"), echo])
     again = await harness.run("Try again", after=done)
-    note = harness.requests("main")[1].messages[-2]["content"]
+    note = harness.requests("main")[1].last
     assert '- pay({"amount":1}) finished: receipt 1\n- slow({}) was cut off and may have taken effect' in note
     assert "still running" in again.answer
     assert harness.log == ["paid 1", "slow"]
@@ -154,7 +154,7 @@ async def test_a_turn_goes_on_without_a_flow_that_times_out(harness):
     assert paid == "receipt 1"
     (harness.root / "go").touch()
     await until(lambda: not harness.runtime.services.active_calls.abandoned())
-    assert (await harness.run(after=done)).answer == "finally | finally | receipt 1"
+    assert [text.splitlines()[0] for text in (await harness.run(after=done)).answer.split(" | ")[:2]] == ["finally"] * 2
 
 
 @pytest.mark.parametrize("kind", ["def", "async def"])

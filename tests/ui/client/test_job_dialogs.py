@@ -203,7 +203,7 @@ def test_a_build_whose_worker_dies_says_so_and_can_be_tried_again(open_window, r
     window = open_window(with_case(root, "message: die\nreal: die"))
     press(window, "Ctrl+Shift+B")
     press(form := dialog(), "Return")
-    assert "exit status 7" in outcome(form)
+    assert "The runtime crashed" in outcome(form)
     assert form.accept_button.isEnabled()
     assert not form.progress.isVisible()
     assert not (root / "dist").exists()

@@ -49,7 +49,7 @@ def test_a_crash_is_reported_and_the_chat_goes_on(window):
     wait_for_turn(window, "done")  # now it is warm, and dies before its first batch is due
     send_message(window, "die")
     assert PROGRAM_CRASHED.message in visible_text(wait_for_turn(window, "failed", 2))
-    assert "exit status 7" in visible_text(window.run_controller.banner)
+    assert "The runtime crashed" in visible_text(window.run_controller.banner)
     assert "interrupted" in [span.status for span in window.trace.table.rows.spans]
     send_message(window, "hi")
     assert wait_for_turn(window, "done", 3).answer.source == "Hello"
