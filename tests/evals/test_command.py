@@ -1,7 +1,9 @@
+import json
 import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from xml.etree import ElementTree
 
 import pytest
@@ -60,6 +62,8 @@ def test_an_example_passes_live(tmp_path, name):
 
 
 def test_every_way_not_to_pass_is_shown_and_reaches_junit(bank, studio, tmp_path):
+    for file in (bank / EVALS).glob("questions.*"):
+        file.unlink()
     with (bank / EVALS / "dispute.yaml").open("a") as file:
         file.write("  not_contains: D-201\n")
     cards = bank / "customer_bank/Flows/cards.py"
@@ -77,6 +81,31 @@ def test_every_way_not_to_pass_is_shown_and_reaches_junit(bank, studio, tmp_path
     assert [fault.get("type") for fault in suite.iter("failure")] == ["failed", "stale", "stale"]
 
 
+def test_a_data_set_lists_the_failed_rows_that_its_pass_rate_allows(bank, studio):
+    rows = bank / EVALS / "questions.csv"
+    rows.write_text(rows.read_text().replace("1001,support", "1001,loan"))
+    status, printed = studio("--case", "questions")
+    assert status == 0
+    assert "13 of 14 rows passed (92%)" in printed
+    assert f"{EVALS}/questions.csv:12: Expected a run of loan" in printed
+    status, printed = studio("--row", "ticket", "--json")
+    (test,) = json.loads(printed)["tests"]
+    assert (status, [(row["id"], row["route"]) for row in test["rows"]]) == (1, [("ticket", ["support"])])
+
+
+@pytest.mark.parametrize("words", [["--row", "nope"], ["--tag", "nope"], ["--stale"], ["--parallel", "0"]])
+def test_an_option_that_selects_nothing_or_makes_no_sense_is_refused(studio, words):
+    assert studio(*words)[0] == 2
+
+
+def test_a_build_replays_data_sets_and_passes_over_skipped_tests(bank, studio, tmp_path):
+    write_files(bank, f"=== {EVALS}/later.yaml\nmessage: Hi\ninputs: {{customerId: 1001}}\nskip: true\n")
+    status, printed = studio("-o", str(tmp_path / "bank.zip"), name="build")
+    assert status == 0, printed
+    with zipfile.ZipFile(tmp_path / "bank.zip") as archive:
+        assert not [name for name in archive.namelist() if "questions" in name]
+
+
 def test_a_failed_recording_says_that_the_earlier_one_is_kept(bank, studio):
     write_files(bank, f"=== {EVALS}/routing.yaml\nmesage: Hi\n")
     status, printed = studio("--case", "routing", "--record")
@@ -88,7 +117,7 @@ def test_an_oversized_recording_is_one_error(bank, studio):
     os.truncate(bank / EVALS / "routing.recording.json", MAX_RECORDING_BYTES + 1)
     status, printed = studio()
     assert status == 1
-    assert "3 passed, 1 error" in printed
+    assert "4 passed, 1 error" in printed
     assert "larger than 50 MB" in printed
 
 
