@@ -90,6 +90,12 @@ async def test_a_param_for_litellm_itself_is_obeyed(hosted, provider):
     assert [message["role"] for message in provider.requests[0].messages] == ["user"]
 
 
+async def test_another_provider_is_left_to_litellm(ask_directly, builds):
+    ask_directly.define(model="hosted_vllm/fake", transport="native")
+    assert (await ask_directly()).message.text == "OK"
+    assert not builds
+
+
 async def test_a_new_key_is_used(hosted, provider, monkeypatch):
     await hosted()
     monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-another-key")

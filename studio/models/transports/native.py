@@ -9,7 +9,7 @@ import os
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 from msgspec import Raw
@@ -55,7 +55,7 @@ async def stream(request: Outgoing, receive: Receive) -> None:
         _templates.move_to_end(kind)
         body = _filled(template, request)
     else:
-        built = None if _needs_litellm(request.params) else await litellm_chat.build(request)
+        built = None if _needs_litellm(request) else await litellm_chat.build(request)
         template = _template_of(built) if built else None
         if built is None or template is None:
             await litellm_chat.stream(request, receive)
@@ -81,10 +81,13 @@ def _kind_of(request: Outgoing) -> Hashable:
     return settings, frozenset(features), latest_calls, *map(os.environ.get, _ADDRESS_VARIABLES)
 
 
-def _needs_litellm(params: dict[str, Any]) -> bool:
-    """Whether the params ask litellm itself for something, such as to rewrite the messages or to fake a stream."""
+def _needs_litellm(request: Outgoing) -> bool:
+    """Whether no template will do: the params may ask litellm to rewrite the messages, or to fake a stream."""
     from litellm.types.utils import all_litellm_params
 
+    if not (request.interface.model or "").startswith(("anthropic/", "openai/")):
+        return True  # its login may expire, or sign the body
+    params = request.params
     names = params.keys() - _HARMLESS_OPTIONS
     if params.get("cache_control_injection_points", CACHE_MARKS) != CACHE_MARKS:
         return True
