@@ -1,8 +1,9 @@
 """The one stream that feeds the window, the terminal, the Python API and the HTTP API."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from studio.core.failures import Failure
 from studio.core.records import Outcome, Question, Span, SpanStatus, Task, Turn
@@ -159,6 +160,17 @@ class Done(_Event, tag="done"):
     @classmethod
     def failed(cls, failure: Failure, chat_id: str | None = None, trace_id: str | None = None) -> "Done":
         return cls("failed", error=failure.full_text, chat_id=chat_id, trace_id=trace_id, failure=failure)
+
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        """Give the fields as JSON values, so that `dict(result)` works and a web framework can send it."""
+        return iter(to_builtins(self).items())
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> Any:
+        """Let a FastAPI route declare that it returns a result."""
+        from pydantic_core import core_schema
+
+        return core_schema.any_schema(serialization=core_schema.plain_serializer_function_ser_schema(dict))
 
     def __str__(self) -> str:
         return self.answer or self.error or "\n".join(question.question for question in self.questions)
