@@ -150,6 +150,12 @@ class SignOut(_Message):
     interface: McpInterface
 
 
+class ListenForDebugger(_Message):
+    """Have the flow worker listen with debugpy on loopback. The reply's value is the port."""
+
+    port: int  # 0 for any
+
+
 class Cancel(_Message):
     """Give up on a call whose reply is no longer wanted."""
 
@@ -215,7 +221,7 @@ class Ping(_Message):
 
 Debugging = SetBreakpoints | Resume | PlanRerun | RerunFrom | Replay
 Job = RunTests | PreviewCase | Build | Import | UpgradeHistory
-Workbench = DescribeTools | TryTool | CheckMcp | CheckApi | SignIn | SignOut
+Workbench = DescribeTools | TryTool | CheckMcp | CheckApi | SignIn | SignOut | ListenForDebugger
 Command = (
     Send | Job | Debugging | Workbench | Cancel | Stop | StartTasks | CancelTask | WarmUp | Probe | ListModels | Ping
 )

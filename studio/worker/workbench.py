@@ -39,6 +39,8 @@ async def do_workbench(runtime: Runtime, command: messages.Workbench, open_url: 
             await setup.sign_in(runtime.root, interface, open_in_browser)
         case messages.SignOut(interface):
             await setup.sign_out(runtime.root, interface)
+        case messages.ListenForDebugger(port):
+            return await runtime.services.flows.listen_for_debugger(port)
         case _:
             assert_never(command)
     return None

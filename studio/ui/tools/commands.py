@@ -47,6 +47,7 @@ class ToolCommands:
         add_for_agent("project.add_api", "Add API…", self.connect_api)
         add("project.keys", "Keys…", self.show_keys)
         add_for_agent("run.try_tool", "Try a Tool…", self.try_tool)
+        add("run.attach", "Attach VS Code…", self._attach)
 
     async def try_tool(self, agent_id: str, pattern: str = "*") -> None:
         """Open Try, on the first of the agent's tools whose name matches the pattern."""
@@ -73,6 +74,12 @@ class ToolCommands:
         from studio.ui.tools.keys_dialog import KeysDialog
 
         KeysDialog(self._services).open()
+
+    async def _attach(self) -> None:
+        from studio.ui.tools.attach_dialog import AttachDialog
+
+        if await self._services.preflight.check():
+            AttachDialog(self._services).open()
 
     def _agent(self, agent_id: str) -> AgentDef:
         return self._services.workspace.fresh().find_agent(agent_id)
