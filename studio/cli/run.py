@@ -16,7 +16,6 @@ from studio.cli.options import (
     eprint,
     open_store,
     pair,
-    reserve_standard_input,
     results,
     typed_text,
     unique,
@@ -93,7 +92,7 @@ async def _converse(session: Session, request: TurnRequest) -> int:
     """Take each line of input as a message, or as the answer to the oldest open question, until the input ends."""
     runtime = session.runtime
     agent = runtime.source.resolve(request.agent).agent
-    keyboard = reserve_standard_input()
+    keyboard = sys.stdin
     questions: list[Question] = []
     if request.chat_id:
         questions = chat_questions(runtime.journal, request.chat_id)

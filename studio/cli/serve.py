@@ -10,10 +10,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from secrets import token_urlsafe
 
+from studio.build.installing import install_requirements
 from studio.build.preflight import NotReady, make_ready, scripted_models
+from studio.build.requirements import lists_packages
 from studio.cli import EXIT_FAILED, EXIT_OK
 from studio.cli.options import absolute_path, add_config, eprint, open_store
 from studio.errors import StudioError
+from studio.project.python.environment import site_packages
 from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.sources import ProjectFiles
 from studio.secrets.keys import Secrets, check_key
@@ -73,12 +76,12 @@ def run(options: Namespace) -> int:
             eprint(f"Build {manifest.id} is unpacked in {root}, which keeps its history.")
         try:
             if options.install:
-                from studio.build.installing import install_requirements
-
                 install_requirements(root)
             return asyncio.run(_serve(root, open_store(root), listener, options))
         except NotReady as error:
             eprint(printable(str(error)))
+            if not options.install and site_packages(root) is None and lists_packages(root):
+                eprint("The project lists packages and has no .venv. Add --install to make one.")
             return EXIT_FAILED
 
 

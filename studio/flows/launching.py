@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ class Interpreter(NamedTuple):
 
     program: str
     is_projects: bool = False
-    packages_changed: int = 0
+    packages: frozenset[str] = frozenset()
 
 
 class Launched(NamedTuple):
@@ -39,7 +40,13 @@ def interpreter_of(root: Path) -> Interpreter:
     packages = site_packages(root)
     if packages is None:
         return Interpreter(sys.executable)
-    return Interpreter(str(project_python(root)), True, packages.stat().st_mtime_ns)
+    return Interpreter(str(project_python(root)), True, _names_in(packages, packages.stat().st_mtime_ns))
+
+
+@lru_cache(maxsize=16)
+def _names_in(folder: Path, modified: int) -> frozenset[str]:
+    """List a folder of packages. Its time alone would not do, since a first import makes `__pycache__`."""
+    return frozenset(entry.name for entry in folder.iterdir()) - {"__pycache__"}
 
 
 def environment_of(root: Path, interpreter: Interpreter, dotenv: Mapping[str, str]) -> dict[str, str]:

@@ -32,7 +32,7 @@ from studio.flows.worker.protocol import Message, encode
 log = logging.getLogger(__name__)
 
 START_SECONDS = 60.0  # for the interpreter to start
-BLOCKED_SECONDS = 0.6  # a worker that starts nothing for this long, while a request waits, is blocked
+BLOCKED_SECONDS = 0.5  # a worker that starts nothing for this long, while a request waits, is blocked
 GRACE_SECONDS = 5.0  # how long a call may run on after its time-out
 _WITHDRAWAL_SECONDS = 0.01  # by then each process sees what the other wrote on the board
 _EXIT_SECONDS = 3.0
@@ -239,8 +239,12 @@ class WorkerProcess:
                 pending.restart_clock()
         elif is_retired and all(now > pending.deadline + GRACE_SECONDS for pending in running):
             self.stop()
-        elif any(now > pending.deadline and self._board.has_started(pending.slot) for pending in running):
+        elif any(self._is_overdue(pending, now) for pending in running):
             self.retire("a call overstayed its time")
+
+    def _is_overdue(self, pending: Pending, now: float) -> bool:
+        # While its caller waits, the deadline of a request that has not started moves on.
+        return now > pending.deadline + (0 if self._board.has_started(pending.slot) else GRACE_SECONDS)
 
     def _clean_up(self) -> None:
         """End every open request, now that the worker has closed its sockets."""

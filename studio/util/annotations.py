@@ -20,7 +20,7 @@ class LibraryType(NamedTuple):
 
 def library_type(annotation: Any) -> LibraryType | None:
     """Ask the installed libraries about a type. None if it has no JSON form."""
-    found = through_msgspec(annotation) if "msgspec" in sys.modules else None
+    found = through_msgspec(annotation) if hasattr(sys.modules.get("msgspec"), "Meta") else None
     return found or through_pydantic(annotation)
 
 

@@ -85,6 +85,13 @@ async def test_the_next_call_uses_a_new_venv_and_an_edited_dotenv(harness):
     assert await direct(harness, "look") == [str(harness.runtime.root / ".venv"), ["North"]]
 
 
+async def test_a_module_outlives_the_bytecode_that_its_imports_write(harness, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    (make_venv(harness.root) / "single.py").touch()
+    harness.flows("import single\ndef pid():\n    return os.getpid()")
+    assert await direct(harness, "pid") == await direct(harness, "pid")
+
+
 async def test_a_venv_without_its_interpreter_says_what_to_do(harness):
     make_venv(harness.root)
     shutil.rmtree(next(harness.root.glob(".venv/[bS]*")))

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import sysconfig
 from contextlib import suppress
 from datetime import date
 from functools import cache, cached_property
@@ -62,10 +61,6 @@ class Environment:
         """Whether Studio's own Python can import the top-level module. Nothing is imported to find out."""
         return _is_importable(module)
 
-    def studio_version_of(self, package: str) -> str | None:
-        """Give the version of a package that is installed beside Studio, if it is."""
-        return _installed_version(package)
-
     @cached_property
     def _secrets(self) -> "Secrets":
         from studio.secrets.keys import Secrets
@@ -76,11 +71,3 @@ class Environment:
 @cache
 def _is_importable(module: str) -> bool:
     return module in sys.stdlib_module_names or module in sys.modules or find_spec(module) is not None
-
-
-@cache
-def _installed_version(package: str) -> str | None:
-    from importlib.metadata import distributions
-
-    folders = [sysconfig.get_path("purelib"), sysconfig.get_path("platlib")]
-    return next((found.version for found in distributions(name=package, path=folders)), None)

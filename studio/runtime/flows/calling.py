@@ -14,7 +14,7 @@ from msgspec import json
 
 from studio.agents.arguments import ArgumentError, Field, convert
 from studio.core.failures import Failure
-from studio.core.steps import DatabaseChoice, FlowStep, LateResult
+from studio.core.steps import DatabaseChoice, FlowStep, LateResult, ToolCall
 from studio.errors import StudioError
 from studio.flows.executor import Exchange, LoadedFlow, NoResultError
 from studio.flows.pending import Pending
@@ -103,6 +103,8 @@ async def call_flow(
     try:
         result = await call(run, flow, active, values, facts)
     except NoResultError as error:
+        if isinstance(step, ToolCall) and (error.is_import or error.ending["outcome"] == "not_started"):
+            step.effect = False
         raise _failed(run, flow, step, error) from None
     finally:
         if not active.is_abandoned:

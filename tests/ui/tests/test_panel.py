@@ -152,7 +152,7 @@ def test_a_worker_that_dies_fails_the_running_test_and_ends_the_run(window, root
     click(window, "Live")
     click(window, "Run All")
     wait_for_statuses(window, greets="passed", weighs="could not run")
-    assert "exit status 7" in panel.summary.text()
+    assert "The runtime crashed" in panel.summary.text()
     assert "This test was running" in visible_text(panel.details)
     assert not panel.progress.isVisible()
     assert window.actions["tests.all"].available
