@@ -19,21 +19,26 @@ from pathlib import Path
 
 import yaml
 
+from studio.core.failures import STOPPED_BY_USER
+from studio.core.step_path import ROOT, StepPath
+from studio.core.step_path import model as model_place
 from studio.core.steps import AgentRun, ModelCall
+from studio.runtime.steps.executor import StepInterceptor
+from studio.runtime.steps.signals import RunEnded
 from studio.runtime.turn.engine import Runtime
 from studio.runtime.turn.requests import TurnRequest
 from studio.store.history import sent_request
 
 TEAMS = {
-    "bank": "Bank accounts, balances, bills, transfers and fraud",
-    "cards": "Credit cards, their limits, rewards and applications, and credit scores",
-    "car": "Cars, fuel, tires, maintenance, traffic and directions",
-    "food": "Recipes, cooking, nutrition and restaurants",
-    "hr": "Work: time off, pay, taxes, insurance and meetings",
-    "travel": "Flights, hotels, visas, luggage, translation and foreign countries",
+    "bank": "Questions about bank accounts, balances, spending, bills, transfers and fraud",
+    "cards": "Questions about credit cards, credit limits, credit scores and rewards",
+    "car": "Questions about cars, gas, oil, tires, traffic, directions and rides",
+    "food": "Questions about recipes, cooking, nutrition and restaurants",
+    "hr": "Questions about work: vacation days, time off, holidays, income, taxes, insurance and meetings",
+    "travel": "Questions about trips abroad: flights, hotels, visas, luggage, languages and currencies",
 }
 PROMPT = "Delegate each request to the sub-agent that covers it."
-ROUTER = {"delegate": True}
+ROUTER = {"delegate": True, "tools": []}
 EVERYTHING = {
     "delegate": True,
     "background_tasks": True,
@@ -45,9 +50,17 @@ EVERYTHING = {
 }
 
 
+class FirstReplyOnly(StepInterceptor):
+    """Ends every run at its next model call, so that the router gets one try and no specialist costs time."""
+
+    def admit(self, path: StepPath) -> None:
+        if path.model_iteration and path != ROOT.child(model_place(1)):
+            raise RunEnded("stopped", STOPPED_BY_USER)
+
+
 def write_project(root: Path, model: dict[str, object], keys: dict[str, object], teams: dict[str, str]) -> None:
-    """Write a router with these keys. Its specialists are scripted, so only the routing is measured."""
-    settings = {"llm_interface": "default", "secondary_model": "scripted", "max_iterations": 3}
+    """Write a router with these keys."""
+    settings = {"llm_interface": "default", "secondary_model": "scripted"}
     files = {
         "studio.yaml": {"llm_interfaces": {"default": model, "scripted": {"script": "script.yaml"}}},
         "script.yaml": {"rules": [{"reply": "Done."}]},
@@ -62,7 +75,7 @@ def write_project(root: Path, model: dict[str, object], keys: dict[str, object],
 
 
 async def accuracy(options: argparse.Namespace) -> None:
-    """Count the requests for which the first specialist to run is the right one."""
+    """Count the requests for which the router's first reply starts the right specialist."""
     with Path(options.csv).open(newline="", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     random.Random(options.seed).shuffle(rows)
@@ -74,9 +87,9 @@ async def accuracy(options: argparse.Namespace) -> None:
         write_project(Path(folder), model, ROUTER, TEAMS)
         runtime = Runtime(Path(folder), origin="test")
         for row in rows:
-            done = await runtime.turn(TurnRequest("router", row["question"]), lambda event: None)
+            done = await runtime.turn(TurnRequest("router", row["question"]), lambda event: None, FirstReplyOnly())
             steps = sorted(runtime.journal.steps(done.trace_id).values(), key=lambda step: step.span.started)
-            reached = [step.span.name for step in steps if isinstance(step, AgentRun) and step.route]
+            reached = [step.span.name for step in steps if isinstance(step, AgentRun) and step.span.name in TEAMS]
             outcome = "nobody" if not reached else "right" if reached[0] == row["team"] else "wrong"
             outcomes[outcome] += 1
             first = next(step for step in steps if isinstance(step, ModelCall))

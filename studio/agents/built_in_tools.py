@@ -24,11 +24,13 @@ class ToolDefinition(Struct, frozen=True):
     target: SubAgentDef | SpawnerDef | None = None  # for the tools that are named by the author
     # The fields that the model is not shown, as it has no use for them here. A small model would fill them in.
     unlisted: frozenset[str] = frozenset()
+    # An optional field that is shown as required, with null for leaving it out. A small model would skip it.
+    explicit: str | None = None
 
     @property
     def schema(self) -> dict[str, Any]:
         """The JSON Schema that the model sees."""
-        return _short_schema(tuple(field for field in self.fields if field.name not in self.unlisted))
+        return _short_schema(tuple(field for field in self.fields if field.name not in self.unlisted), self.explicit)
 
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Convert a call's arguments, or raise ArgumentError. An unlisted one that does not fit is ignored."""
@@ -38,11 +40,15 @@ class ToolDefinition(Struct, frozen=True):
 
 
 @lru_cache(maxsize=1024)
-def _short_schema(fields: tuple[Field, ...]) -> dict[str, Any]:
+def _short_schema(fields: tuple[Field, ...], explicit: str | None) -> dict[str, Any]:
     def shorten(schema: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in schema.items() if key != "title" and value != []}
 
     short: dict[str, Any] = map_schemas(inline_refs(schema_of(fields)), shorten)
+    if explicit:
+        shown = short["properties"][explicit]
+        shown["anyOf"] = [{"type": shown.pop("type"), "enum": shown.pop("enum")}, {"type": "null"}]
+        short["required"] = [explicit, *short["required"]]
     return short
 
 
@@ -166,12 +172,13 @@ def _task(agent: AgentDef, task_agents: list[SubAgentDef], unlisted: frozenset[s
     fields: tuple[Field, ...] = (_GOAL, _ARGS, _TASK_ID)
     doer = "a copy of you"
     if task_agents:
-        without = "Omit for a copy of you." if agent.copies else ""
+        without = "null for a copy of you." if agent.copies else ""
         named = Field("agent", str, without, required=not agent.copies, choices=_names(task_agents))
         fields = (named, _GOAL, _LU, _ARGS, _TASK_ID)
         doer = "a sub-agent"
     description = f"Have {doer} do a sub-task and report back. Calls run in parallel."
-    return ToolDefinition("task", description, fields, unlisted=unlisted)
+    explicit = "agent" if task_agents and agent.copies else None
+    return ToolDefinition("task", description, fields, unlisted=unlisted, explicit=explicit)
 
 
 def _spawn_worker(agent: AgentDef) -> ToolDefinition:

@@ -32,6 +32,12 @@ async def test_a_chat_whose_results_were_cut_is_saved_as_a_test(team):
     await team.save(await team.harness.run(after=await team.harness.run()))
 
 
+async def test_a_chat_that_was_summarised_for_a_full_context_is_recorded(team):
+    team.harness.provider.respond = model = SmallModel(lambda request: "word" * 9000)
+    await team.record("turns: [{message: One}, {message: Two}, {message: Three}, {message: Four}]")
+    assert model.summaries
+
+
 async def test_a_chat_with_a_written_a_converted_and_a_repeated_call_is_saved_as_a_test(team):
     team.harness.provider.respond = in_turn(WRITTEN, call("total", ids="[1]"), *[call("pay")] * 4, "Done")
     await team.save(await team.harness.run())

@@ -38,3 +38,12 @@ async def test_a_made_up_value_that_cannot_matter_does_not_stop_the_hand_off(har
     harness.agents(main="delegate: true", main__loan="")
     harness.respond(main=call("delegate", agent="loan", goal="Go", **made_up), loan="Granted")
     assert (await harness.run()).answer == "Granted"
+
+
+async def test_task_makes_the_model_choose_an_agent_and_null_means_a_copy(harness):
+    harness.agents(main="", main__loan="")
+    harness.respond(main=lambda r: call("task", agent=None, goal="Copy") if r.last == "Hello" else "Done", loan="No")
+    done = await harness.run()
+    [task] = [tool["function"] for tool in harness.provider.requests[0].body["tools"] if "task" in str(tool)]
+    assert task["parameters"]["required"] == ["agent", "goal"]
+    assert harness.outline(done) == ["main", "  task", "    main"]
