@@ -123,3 +123,16 @@ def test_choices_of_several_types_become_a_union():
 def test_a_property_or_a_default_named_enum_is_left_alone():
     schema = {"properties": {"enum": {"type": "object", "default": {"enum": [1]}}}}
     assert with_enum_types(schema) == schema
+
+
+async def test_a_flow_takes_a_date_and_time_without_seconds(harness):
+    harness.flows('''
+        from datetime import datetime
+
+        def book(when: datetime) -> str:
+            """Book."""
+            return repr(when)
+    ''')
+    harness.agents(main="tools: [book]")
+    harness.respond(main=[call("book", when="2027-03-01T09:00"), echo])
+    assert (await harness.run()).answer == "datetime.datetime(2027, 3, 1, 9, 0)"
