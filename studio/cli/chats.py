@@ -12,7 +12,7 @@ from studio.build.outputs import begins_with, check_output
 from studio.cli import EXIT_OK
 from studio.cli.options import add_project, eprint, open_journal, print_json, typed_text
 from studio.cli.terminal import question_text
-from studio.core.records import Turn, TurnStatus
+from studio.core.records import ORIGINS, Rating, Turn, TurnStatus
 from studio.core.usage import format_cost, format_duration, format_tokens, iso_instant
 from studio.errors import StudioError
 from studio.store.finalize import chat_questions
@@ -27,7 +27,8 @@ from studio.traces.statistics import Figures, statistics
 from studio.util.wording import counted, one_line
 
 LISTED = 50
-_FILTERS = ("text", "agent", "status", "since", "before", "limit")
+_FILTERS = ("text", "agent", "status", "origin", "rating", "since", "before", "limit")
+_RATINGS: dict[str, Rating] = {"good": 1, "bad": -1, "none": 0}
 _ACTIONS = ("show", "stats", "export", "import", "rename", "delete", "clear_before")
 
 
@@ -38,9 +39,15 @@ class _Outcome(NamedTuple):
 
 def configure(parser: ArgumentParser) -> None:
     add_project(parser)
-    parser.add_argument("text", metavar="WORD", nargs="*", type=typed_text, help="in a title, a message or an answer")
+    parser.add_argument(
+        "text", metavar="WORD", nargs="*", type=typed_text, help="in a title, a message, an answer or a note"
+    )
     parser.add_argument("--agent", type=typed_text, help="only chats with this agent")
     parser.add_argument("--status", type=str.lower, choices=get_args(TurnStatus), help="of the latest turn")
+    parser.add_argument(
+        "--origin", type=str.lower, choices=ORIGINS, help="where they began; by default any but experiment"
+    )
+    parser.add_argument("--rating", type=str.lower, choices=list(_RATINGS), help="of any of the turns")
     parser.add_argument("--since", metavar="DATE", type=_parse_date, help="last used on or after, such as 2027-01-31")
     parser.add_argument("--before", metavar="DATE", type=_parse_date, help="last used before")
     parser.add_argument("--limit", metavar="N", type=_parse_count, help=f"how many to list; {LISTED} by default")
@@ -81,7 +88,7 @@ def _chosen_action(options: Namespace) -> str | None:
     action = next((name for name in _ACTIONS if name in given), None)
     if action is None:
         return None
-    allowed = ("since", "before") if action == "stats" else ()
+    allowed = ("since", "before", "origin") if action == "stats" else ()
     # A filter that was ignored would let someone delete more than they meant to.
     for name in _FILTERS:
         if name in given and name not in allowed:
@@ -144,7 +151,15 @@ def _spared_text(spared: int, waiting: int) -> str:
 
 def _list(journal: Journal, options: Namespace) -> None:
     words = " ".join(options.text)
-    wanted = ChatFilter(words, agent=options.agent, status=options.status, since=options.since, before=options.before)
+    wanted = ChatFilter(
+        words,
+        agent=options.agent,
+        status=options.status,
+        since=options.since,
+        before=options.before,
+        origin=options.origin,
+        rating=_RATINGS.get(options.rating),
+    )
     page = find_chats(journal, wanted, limit=options.limit or LISTED)
     masked = MaskedJournal(journal)
     for listed in page.chats:
@@ -172,6 +187,8 @@ def _row(listed: ListedChat) -> list[str]:
     tokens = format_tokens(listed.usage)
     cost = format_cost(listed.usage.cost)
     title = one_line(chat.title)
+    if marks := listed.marks:
+        title += f"  [{', '.join(marks)}]"
     if listed.excerpt:
         title += f"  ({listed.excerpt})"
     return [chat.id, last_trace, used, listed.status, chat.agent_id, turns, tokens, cost, title]
@@ -185,6 +202,8 @@ def _turn_json(turn: Turn) -> dict[str, Any]:
         "answer": turn.answer,
         "error": turn.error,
         "task_id": turn.task_id,
+        "rating": turn.rating,
+        "note": turn.rating_note,
     }
 
 
@@ -196,6 +215,8 @@ def _as_json(listed: ListedChat) -> dict[str, Any]:
         "agent": chat.agent_id,
         "origin": chat.origin,
         "status": listed.status,
+        "verdict": chat.verdict,
+        "ratings": {"good": listed.rated_good, "bad": listed.rated_bad},
         "created": iso_instant(chat.created),
         "updated": iso_instant(chat.updated),
         "forked_from": chat.forked_from,
@@ -218,13 +239,23 @@ def _show_chat(journal: JournalReader, chat_id: str, as_json: bool) -> None:
     for turn in turns:
         opening = f"── {turn.message}" if turn.task_id else f"> {turn.message}"
         ending = f"({turn.status})" if turn.task_id else f"({turn.status} · trace {turn.id})"
-        print(printable("\n".join(filter(None, [opening, turn.answer, turn.error, ending]))), end="\n\n")
+        print(
+            printable("\n".join(filter(None, [opening, turn.answer, turn.error, _rating_text(turn), ending]))),
+            end="\n\n",
+        )
     for question in questions:
         print(f"{question_text(question)}\n  id {question.id}")
 
 
+def _rating_text(turn: Turn) -> str:
+    if not (turn.rating or turn.rating_note):
+        return ""
+    heading = {1: "Rated good", -1: "Rated bad", 0: "Note"}[turn.rating]
+    return f"{heading}: {turn.rating_note}" if turn.rating_note else heading
+
+
 def _show_statistics(journal: Journal, options: Namespace) -> None:
-    found = statistics(journal, options.since, options.before)
+    found = statistics(journal, options.since, options.before, options.origin)
     if options.json:
         print_json(found)
         return

@@ -28,8 +28,13 @@ SpanStatus = Literal[
 Outcome = Literal["done", "failed", "stopped", "waiting"]
 TurnStatus = Literal["running", Outcome]
 TaskStatus = Literal["scheduled", "running", "done", "failed", "cancelled"]
+CaseVerdict = Literal["passed", "failed", "stale", "error", "skipped"]  # how a test's run ended
+Rating = Literal[1, -1, 0]  # a good answer, a bad one, or no opinion
+LONGEST_NOTE = 10_000  # characters, in the note of a rating
 OPEN = ("running", "waiting", "paused")
 CODE_PREFIX = "python:"  # begins the id of an agent that is defined in code
+EXPERIMENT_ORIGIN = "experiment"  # such chats are in no list and no statistics, unless asked for
+ORIGINS = ("window", "cli", "python", "http", "test", "import", EXPERIMENT_ORIGIN)  # where a chat can come from
 
 
 class Span(Struct, gc=False):
@@ -105,11 +110,12 @@ class Chat(Struct):
     agent_id: str
     title: str
     inputs: dict[str, Any]
-    origin: str  # `window`, `cli`, `python`, `http`
+    origin: str  # one of ORIGINS
     created: float
     updated: float
     forked_from: str | None = None  # a span id
     unattended: bool = False  # nobody can be asked: `ask_user` is not offered, and approvals are denied
+    verdict: CaseVerdict | None = None  # of the test that made it
 
 
 # The finish reasons of a reply that the provider ended early, with what a person is told.
@@ -143,6 +149,8 @@ class Turn(Struct, forbid_unknown_fields=True):
     cut_off: str | None = None  # one of CUT_OFF_REASONS
     earlier_messages: list[Message] = []  # the history that a caller who keeps its own sent with the message
     rerun: Rerun | None = None
+    rating: Rating = 0
+    rating_note: str = ""  # what the person who rated it wrote
 
     @property
     def error(self) -> str | None:

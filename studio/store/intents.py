@@ -6,18 +6,20 @@ change the chat concerned, and gives it `Records` to read and write with.
 
 import time
 from collections.abc import Iterable
-from typing import Protocol
+from typing import Protocol, get_args
+
+from msgspec import json
 
 from studio.core import step_path
 from studio.core.failures import Failure
-from studio.core.records import OPEN, Chat, Task, TaskStatus, Turn, TurnStatus
+from studio.core.records import LONGEST_NOTE, OPEN, Chat, Rating, Task, TaskStatus, Turn, TurnStatus
 from studio.core.step_path import ROOT, StepPath
 from studio.core.steps import AgentRun, Step, Steps
 from studio.errors import StudioError
 from studio.store.errors import LeaseLost
 from studio.store.finalize import cause_of_abandonment, close_steps, close_turn, post_of, steps_with
 from studio.store.journal import Journal, StopRequest
-from studio.store.protocol import Changes, Claim, TaskEnding, TurnLease, root_of
+from studio.store.protocol import Changes, Claim, MaskJson, TaskEnding, TurnLease, root_of
 
 
 class Records(Journal, Protocol):
@@ -231,6 +233,24 @@ def _cancel_awaited_tasks(records: Records, chat_id: str, trace_id: str) -> list
             records.put_task(task)
             cancelled.append(task)
     return cancelled
+
+
+# Ratings
+
+
+def rate_turn(records: Records, trace_id: str, rating: Rating, note: str, mask: MaskJson) -> Turn:
+    if type(rating) is not int or rating not in get_args(Rating):  # `True` equals 1, and would be stored as `true`
+        raise StudioError(f"A rating is 1, -1 or 0, not {rating!r}.", code="invalid_rating")
+    if len(note) > LONGEST_NOTE:
+        message = f"A note holds at most {LONGEST_NOTE:,} characters, and this one has {len(note):,}."
+        raise StudioError(message, code="invalid_rating")
+    turn = records.turn(trace_id)
+    if turn.status in OPEN:  # its driver would write over the rating
+        raise StudioError("That turn has not ended, so it cannot be rated yet.", code="chat_busy")
+    turn.rating = rating
+    turn.rating_note = json.decode(mask(json.encode(note.strip())), type=str)
+    records.put_turn(turn)
+    return turn
 
 
 # Crashes

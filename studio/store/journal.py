@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from studio.core.failures import Failure
-from studio.core.records import Chat, Span, Task, Turn, TurnStatus
+from studio.core.records import CaseVerdict, Chat, Rating, Span, Task, Turn, TurnStatus
 from studio.core.steps import Step, Steps
 from studio.core.usage import Usage
 
@@ -55,12 +55,14 @@ class StopRequest(Struct, frozen=True):
 
 
 class ChatQuery(Struct, frozen=True):
-    """The conditions that a listed chat must meet. Those that are None do not count."""
+    """The conditions that a listed chat must meet. Those that are None do not count, but for `origin`."""
 
     agent_ids: list[str] | None = None  # the chat's agent, or a sub-agent that ran in it, is one of them
-    status: TurnStatus | None = None  # of its latest turn
+    status: TurnStatus | None = None  # of its latest turn; `failed` and not `done` if its test did not pass
     since: float | None = None  # when it was last used
     before: float | None = None
+    origin: str | None = None  # None for any but an experiment
+    rating: Rating | None = None  # one of its turns has this rating; 0 means that none is rated
 
 
 class TurnSummary(Struct, gc=False):
@@ -72,6 +74,7 @@ class TurnSummary(Struct, gc=False):
     task_id: str | None
     usage: Usage
     has_background_run: bool
+    rating: Rating
 
 
 class TurnTexts(Struct, gc=False):
@@ -81,6 +84,7 @@ class TurnTexts(Struct, gc=False):
     message: str
     answer: str = ""
     failure: Failure | None = None
+    rating_note: str = ""
 
 
 class CountedSpans(Struct):
@@ -97,7 +101,7 @@ class JournalReader(Protocol):
     def chat(self, chat_id: str) -> Chat: ...
 
     def chats(self, limit: int = 100) -> list[Chat]:
-        """List the chats, the most recent first."""
+        """List the chats, the most recent first, without those of experiments."""
 
     def turn(self, trace_id: str) -> Turn: ...
 
@@ -110,7 +114,7 @@ class JournalReader(Protocol):
         """Give the chat's turn that runs or waits."""
 
     def latest_turn(self) -> Turn | None:
-        """Give the project's most recent turn that has a trace."""
+        """Give the project's most recent turn that has a trace, and is not an experiment's."""
 
     def spans(self, trace_id: str) -> list[Span]:
         """List a trace's spans, parents before their children."""
@@ -205,8 +209,11 @@ class Journal(JournalReader, Protocol):
     def paid_spans(self, trace_id: str) -> list[Span]:
         """List the trace's runs and model calls, which are all the spans that may have usage."""
 
-    def counted_spans(self, since: float, before: float) -> Iterator[CountedSpans]:
-        """Give the traces in which something was paid for within the period, a few at a time."""
+    def counted_spans(self, since: float, before: float, origin: str | None = None) -> Iterator[CountedSpans]:
+        """Give the traces in which something was paid for within the period, a few at a time.
+
+        They are of the chats of that origin or, without one, of all but experiments.
+        """
 
     def old_chat_ids(self, before: float) -> list[str]:
         """List the chats in which nothing has begun since then, the most recent first."""
@@ -215,7 +222,7 @@ class Journal(JournalReader, Protocol):
         """Give the chats that have a turn or a task that runs, waits or is scheduled."""
 
     def untouched_chats(self, origin: str) -> list[Chat]:
-        """List the chats of that origin that nobody has used since they were made."""
+        """List the chats of that origin that nobody has used or rated since they were made."""
 
     # Writes
 
@@ -232,6 +239,9 @@ class Journal(JournalReader, Protocol):
         """Add a finished turn that has no steps to its chat."""
 
     def set_title(self, chat_id: str, title: str) -> Chat: ...
+
+    def set_verdict(self, chat_id: str, verdict: CaseVerdict) -> None:
+        """Record how the test that made the chat ended."""
 
     def put_blob(self, chat_id: str, data: bytes) -> str:
         """Store the data once, for as long as a chat that put it exists. Returns its SHA-256 digest in hex."""

@@ -18,7 +18,7 @@ from msgspec import Struct
 
 from studio.core import step_path
 from studio.core.failures import Failure
-from studio.core.records import Answer, Chat, Task, TaskStatus, Turn, TurnStatus
+from studio.core.records import Answer, Chat, Rating, Task, TaskStatus, Turn, TurnStatus
 from studio.core.step_path import ROOT, StepPath
 from studio.core.steps import LateResult, Step, Steps
 from studio.store.journal import ChatRecords, Journal
@@ -145,6 +145,9 @@ class Store(Protocol):
 
     def add_late_result(self, span_id: str, late: LateResult, mask: MaskJson = bytes) -> Awaitable[None]:
         """Add it to the stored step, if that still exists. It needs no lease, since the drive may be over."""
+
+    def rate_turn(self, trace_id: str, rating: Rating, note: str = "", mask: MaskJson = bytes) -> Awaitable[Turn]:
+        """Replace the rating and the note of a turn that has ended, and give the turn. Raises StudioError otherwise."""
 
     def put_blob(self, chat_id: str, data: bytes) -> Awaitable[str]:
         """Store the data once, for as long as a chat that put it exists. Gives its SHA-256 digest in hex."""

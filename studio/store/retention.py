@@ -1,4 +1,4 @@
-"""Renaming and deleting chats."""
+"""Naming and deleting chats."""
 
 from collections.abc import Collection
 
@@ -8,8 +8,10 @@ from studio.core.records import Chat
 from studio.errors import StudioError
 from studio.store.finalize import chat_questions
 from studio.store.journal import Journal
+from studio.util.wording import one_line
 
 LONGEST_TITLE = 200
+_DEFAULT_TITLE_CHARS = 80
 _EXAMPLES = 3
 
 
@@ -29,6 +31,11 @@ class Clearing(Struct, frozen=True):
     spared: int
     newest: list[Chat]  # a few of them
     waiting: int = 0  # as in `Cleared`
+
+
+def title_for(first_message: str) -> str:
+    """Give the title that a chat has until it is renamed."""
+    return one_line(first_message, _DEFAULT_TITLE_CHARS)
 
 
 def rename_chat(journal: Journal, chat_id: str, title: str) -> Chat:

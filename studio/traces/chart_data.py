@@ -37,9 +37,9 @@ class Charts(Struct, frozen=True):
     calendar: list[Group]  # the latest days, with the idle ones between them
 
 
-def charts(journal: Journal, since: float | None, before: float | None) -> Charts:
+def charts(journal: Journal, since: float | None, before: float | None, origin: str | None = None) -> Charts:
     """Read the statistics of a period, and format them as bars."""
-    found = statistics(journal, since, before)
+    found = statistics(journal, since, before, origin)
     days = found.by_day
     last = max(days, default=date.min)
     length = min((last - min(days)).days + 1, CHARTED_DAYS) if days else 0

@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 from msgspec import Struct
 
-from studio.core.records import Chat, Turn, TurnStatus
+from studio.core.records import Chat, Rating, Turn, TurnStatus
 from studio.core.usage import NO_USAGE, Usage
 from studio.store.journal import ChatQuery, Journal
 from studio.traces.search import folded
@@ -23,21 +23,34 @@ Cursor = tuple[float, str]  # when the last chat of a page was used, and its id
 class ChatFilter(Struct, frozen=True):
     """Which chats to list. A chat must meet every part that is set."""
 
-    text: str = ""  # words, each of which is somewhere in its title, messages, answers or errors; or its id
+    text: str = ""  # words, each of which is somewhere in its title, messages, answers, errors or notes; or its id
     agent: str | None = None  # the id, or the end of the id, of the chat's agent or of a sub-agent that ran in it
     status: TurnStatus | None = None  # of its latest turn
     since: float | None = None  # when it was last used
     before: float | None = None
+    origin: str | None = None  # unset, it is any but an experiment
+    rating: Rating | None = None  # one of its turns has this rating; 0 means that none is rated
 
 
 class ListedChat(Struct):
     """A chat with the figures that its row shows."""
 
     chat: Chat
-    status: TurnStatus = "done"
+    status: TurnStatus = "done"  # of its latest turn; `failed` and not `done` if its test did not pass
     trace_ids: list[str] = []  # one for each turn; a background task's post is not a turn
     usage: Usage = NO_USAGE  # of a fork, without the steps that it kept
     excerpt: str = ""  # where the first word of the search stands, unless that is the title
+    rated_good: int = 0  # how many of its turns
+    rated_bad: int = 0
+
+    @property
+    def marks(self) -> list[str]:
+        """How its test ended and how its turns were rated, such as `test failed` and `2 rated bad`."""
+        marks = [f"test {self.chat.verdict}"] if self.chat.verdict else []
+        for count, word in ((self.rated_good, "good"), (self.rated_bad, "bad")):
+            if count:
+                marks.append(f"rated {word}" if count == 1 else f"{count:,} rated {word}")
+        return marks
 
 
 class ChatPage(Struct):
@@ -68,7 +81,7 @@ def find_chats(
 
 
 def _add_turns(journal: Journal, page: dict[str, ListedChat]) -> None:
-    """Fill in each listed chat's status, traces and usage."""
+    """Fill in each listed chat's status, traces, usage and ratings."""
     turns = journal.turn_summaries(list(page))
     # A turn's record has its usage once it ends or waits, and a background task's comes only with its post.
     by_steps = {turn.chat_id for turn in turns if turn.has_background_run or turn.status == "running"}
@@ -77,8 +90,11 @@ def _add_turns(journal: Journal, page: dict[str, ListedChat]) -> None:
         listed = page[turn.chat_id]
         is_by_steps = listed.chat.forked_from or turn.chat_id in by_steps
         listed.usage += _new_usage(journal, turn.trace_id) if is_by_steps else turn.usage
+        listed.rated_good += turn.rating > 0
+        listed.rated_bad += turn.rating < 0
         if turn.task_id is None:
-            listed.status = "failed" if turn.trace_id in abandoned else turn.status
+            failed_its_test = turn.status == "done" and listed.chat.verdict not in (None, "passed")
+            listed.status = "failed" if failed_its_test or turn.trace_id in abandoned else turn.status
             listed.trace_ids.append(turn.trace_id)
 
 
@@ -105,7 +121,7 @@ def _new_usage(journal: Journal, trace_id: str) -> Usage:
 
 def _batches(journal: Journal, wanted: ChatFilter, after: Cursor | None, size: int) -> Iterator[list[Chat]]:
     agent_ids = _agents_named(journal, wanted.agent) if wanted.agent else None
-    query = ChatQuery(agent_ids, wanted.status, wanted.since, wanted.before)
+    query = ChatQuery(agent_ids, wanted.status, wanted.since, wanted.before, wanted.origin, wanted.rating)
     while batch := journal.chat_page(query, after, size):
         yield batch
         after = (batch[-1].updated, batch[-1].id)
@@ -126,7 +142,12 @@ def _matching(journal: Journal, chats: list[Chat], words: list[str]) -> Iterator
         return
     texts: defaultdict[str, list[str]] = defaultdict(list)
     for turn in journal.turn_texts([chat.id for chat in chats]):
-        texts[turn.chat_id] += (turn.message, turn.answer, turn.failure.full_text if turn.failure else "")
+        texts[turn.chat_id] += (
+            turn.message,
+            turn.answer,
+            turn.failure.full_text if turn.failure else "",
+            turn.rating_note,
+        )
     for chat in chats:
         text = folded("\n".join([chat.title, *texts[chat.id]]))
         if all(word in text or word == chat.id for word in words):
@@ -138,7 +159,7 @@ def excerpt_of(turns: list[Turn], search: str) -> str:
     """Quote the text around the first word of the search. Empty if no turn has it."""
     texts = []
     for turn in turns:
-        texts += [turn.message, turn.answer, turn.error or ""]
+        texts += [turn.message, turn.answer, turn.error or "", turn.rating_note]
     return _excerpt(texts, folded(search).split()[0])
 
 

@@ -51,6 +51,7 @@ from studio.errors import StudioError
 from studio.store.finalize import close_steps
 from studio.store.history import earlier_messages, last_model_call
 from studio.store.journal import ChatRecords, Journal, new_id
+from studio.store.retention import title_for
 from studio.traces.debugging import Edit, apply_edit, editable_input
 from studio.traces.timing import CompressedClock
 from studio.traces.tree import SpanTree
@@ -114,7 +115,10 @@ class Fork:
         now = time.time()
         chat = replace(self.chat, id=new_id(16), origin=origin, created=now, updated=now, forked_from=self._span_id)
         chat.unattended = False
+        chat.verdict = None
         message = json.decode(mask(json.encode(self._message)), type=str)
+        if self.original.number == 1 and chat.title == title_for(self.original.message):  # nobody has renamed it
+            chat.title = title_for(message)
         turn = Turn(new_id(), chat.id, self.original.number, "running", message, now, config=config)
         turn.earlier_messages = earlier_messages(journal, self.original)
         task = None
@@ -133,6 +137,9 @@ class Fork:
             records.steps += _move_steps(journal.steps(earlier.id), copied.id, None)
         records.turns.append(turn)
         records.steps += _move_steps(self._steps, turn.id, self._root)
+        for copied in records.turns:  # a rating stays with the original, so that it counts once
+            copied.rating = 0
+            copied.rating_note = ""
         return records, task
 
     def _may_run_again(self, path: StepPath, step: Step) -> bool:

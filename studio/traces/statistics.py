@@ -78,14 +78,19 @@ def _percentile(ascending: list[float], share: float) -> float | None:
     return ascending[ceil(share * len(ascending)) - 1] if ascending else None
 
 
-def statistics(journal: Journal, since: float | None = None, before: float | None = None) -> Statistics:
-    """Add up the steps that began in a period. Imported steps, and those that a fork kept, were not spent here."""
+def statistics(
+    journal: Journal, since: float | None = None, before: float | None = None, origin: str | None = None
+) -> Statistics:
+    """Add up the steps that began in a period, in the chats of one origin or else in all but experiments.
+
+    Imported steps, and those that a fork kept, were not spent here.
+    """
     total = _Accumulator()
     days: defaultdict[date, _Accumulator] = defaultdict(_Accumulator)
     agents: defaultdict[str, _Accumulator] = defaultdict(_Accumulator)
     models: defaultdict[str, _Accumulator] = defaultdict(_Accumulator)
     day_of = lru_cache(None)(lambda quarter: datetime.fromtimestamp(quarter * _QUARTER_HOUR).date())
-    for batch in journal.counted_spans(-inf if since is None else since, inf if before is None else before):
+    for batch in journal.counted_spans(-inf if since is None else since, inf if before is None else before, origin):
         tree = SpanTree(batch.spans)  # a run's time is that of its steps
         subjects = batch.subjects
         for span in batch.counted:

@@ -313,3 +313,54 @@ async def test_a_late_result_does_not_bring_back_a_deleted_chat(store):
     delete_chat(store.journal, lease.chat.id)
     await store.add_late_result(call.span.id, LateResult(9.0, "paid"))
     assert store.journal.step(call.span.id) is None
+
+
+async def test_a_rating_and_its_note_are_stored_with_the_turn_and_can_be_replaced(store):
+    lease = await start_chat(store)
+    await finish(store, lease)
+    rated = await store.rate_turn(lease.turn.id, -1, " Wrong fee\n")
+    assert rated == store.journal.turn(lease.turn.id) == replace(lease.turn, rating=-1, rating_note="Wrong fee")
+    await store.rate_turn(lease.turn.id, 0)
+    assert store.journal.turn(lease.turn.id) == lease.turn
+
+
+async def test_the_note_of_a_rating_is_masked(store):
+    lease = await start_chat(store)
+    await finish(store, lease)
+    await store.rate_turn(lease.turn.id, 1, "It took sk-1", lambda data: data.replace(b"sk-1", b"***"))
+    assert store.journal.turn(lease.turn.id).rating_note == "It took ***"
+
+
+@pytest.mark.parametrize(("rating", "note"), [(2, ""), (True, ""), (1.0, ""), (1, "x" * 10_001)], ids=range(4))
+async def test_a_wrong_rating_is_refused_and_changes_nothing(store, rating, note):
+    lease = await start_chat(store)
+    await finish(store, lease)
+    with pytest.raises(StudioError) as refusal:
+        await store.rate_turn(lease.turn.id, rating, note)
+    assert refusal.value.code == "invalid_rating"
+    assert store.journal.turn(lease.turn.id) == lease.turn
+
+
+async def test_only_a_turn_that_exists_and_has_ended_can_be_rated(store):
+    lease = await start_chat(store)
+    for trace_id, code in ((lease.turn.id, "chat_busy"), ("unknown", "trace_not_found")):
+        with pytest.raises(StudioError) as refusal:
+            await store.rate_turn(trace_id, 1)
+        assert refusal.value.code == code
+    await finish(store, lease)  # the refusal left the lease alone
+
+
+async def test_a_rating_outlasts_the_background_task_of_its_turn(store):
+    task = await scheduled_task(store)
+    lease = (await store.claim_due_task(task.id)).lease
+    await store.rate_turn(task.trace_id, 1)
+    await store.finish_task(lease, [], TaskEnding("done", "Paid"))
+    assert [turn.rating for turn in store.journal.turns(task.chat_id)] == [1, 0]
+
+
+async def test_a_chat_keeps_the_verdict_of_its_test_when_it_goes_on(store):
+    first = await start_chat(store)
+    await finish(store, first)
+    store.journal.set_verdict(first.chat.id, "failed")
+    await store.claim_turn(Claim(chat=first.chat, turn=new_turn(first.chat, 2)))
+    assert store.journal.chat(first.chat.id).verdict == "failed"

@@ -15,9 +15,7 @@ from studio.runtime.renewal import renewed_inputs
 from studio.store.finalize import open_questions
 from studio.store.journal import Journal, has_abandoned_work, new_id
 from studio.store.protocol import Claim, Store, root_of
-from studio.util.wording import one_line
-
-TITLE_CHARS = 80
+from studio.store.retention import title_for
 
 
 class TurnRequest(Struct, frozen=True):
@@ -51,7 +49,7 @@ def _plan_new_chat(request: TurnRequest, agent_id: str, origin: str, config: str
     chat = Chat(
         id=new_id(16),
         agent_id=agent_id,
-        title=one_line(request.message or "", TITLE_CHARS),
+        title=title_for(request.message or ""),
         inputs=dict(request.inputs),
         origin=origin,
         created=now,

@@ -13,7 +13,7 @@ from studio.store.journal import OnUpgrade
 from studio.store.sqlite import migrations
 from studio.store.sqlite.connections import connect, explain, is_refused_by_disk, use_write_ahead_log
 from studio.store.sqlite.migrations import FileState
-from studio.store.sqlite.schema import FORMAT_VERSION, PAGE_SIZE, SCHEMA
+from studio.store.sqlite.schema import FORMAT_VERSION, OPTIONAL_INDEXES, PAGE_SIZE, SCHEMA
 from studio.util.private_folder import ensure_private_folder
 
 log = logging.getLogger(__name__)
@@ -158,6 +158,9 @@ class Database:
             state = migrations.state_of(connection, self.path)
             if state is FileState.EMPTY:
                 _create_tables(connection)
+            elif state is FileState.CURRENT:
+                for statement in OPTIONAL_INDEXES:
+                    connection.execute(statement)
         except BaseException:
             connection.close()
             raise

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from studio.core.messages import ToolSchema
-from studio.core.records import OPEN, Chat, Span, Task, Turn
+from studio.core.records import EXPERIMENT_ORIGIN, OPEN, CaseVerdict, Chat, Span, Task, Turn
 from studio.core.step_path import BACKGROUND_CHILD, StepPath, trace_id_of
 from studio.core.steps import ModelCall, Step, Steps
 from studio.core.usage import Usage
@@ -29,6 +29,7 @@ from studio.store.leases import Leases
 from studio.store.sqlite import erasure
 from studio.store.sqlite.database import Database
 from studio.store.sqlite.rows import StepRows, digest_of, encode, read_step, record_reader, write_blob
+from studio.store.sqlite.schema import CHAT_ORIGIN, TURN_RATING, record_field
 
 _LIGHT_STEPS = 2_500
 _LIGHT_BYTES = 2_000_000
@@ -41,8 +42,12 @@ _OF_TRACE = f"trace_id = ?1 AND ?1 NOT IN {_DELETED}"
 _STEP = "span, system, tools, payload"
 _IS_RUN = "json_extract(CAST(span AS TEXT), '$.kind') = 'agent'"
 _AT_WORK = "SELECT chat_id FROM turns WHERE owner IS NOT NULL UNION SELECT chat_id FROM tasks WHERE owner IS NOT NULL"
-_HAS_STATUS = f"""(SELECT iif(id IN {_LISTED}, 'failed', status) FROM turns
-    WHERE chat_id = chats.id AND task_id IS NULL ORDER BY number DESC LIMIT 1) = ?"""
+_LATEST_STATUS = f"""(SELECT iif(id IN {_LISTED}, 'failed', status) FROM turns
+    WHERE chat_id = chats.id AND task_id IS NULL ORDER BY number DESC LIMIT 1)"""
+_DONE_UNLESS_TEST_FAILED = f"iif({record_field('verdict')} != 'passed', 'failed', 'done')"
+_HAS_STATUS = f"replace({_LATEST_STATUS}, 'done', {_DONE_UNLESS_TEST_FAILED}) = ?"
+_IS_NO_EXPERIMENT = f"{CHAT_ORIGIN} IS NOT '{EXPERIMENT_ORIGIN}'"
+_RATED_CHATS = f"SELECT chat_id FROM turns WHERE {TURN_RATING} != 0"
 _HAS_AGENT = f"""EXISTS (SELECT 1 FROM json_each(?) WHERE value = chats.agent_id OR EXISTS (
     SELECT 1 FROM turns JOIN steps ON trace_id = turns.id
     WHERE chat_id = chats.id AND depth > 0 AND subject = value AND {_IS_RUN}))"""
@@ -112,7 +117,9 @@ class SqliteJournal:
         raise StudioError(f"There is no chat “{chat_id}” in this project's history.", code="chat_not_found")
 
     def chats(self, limit: int = 100) -> list[Chat]:
-        sql = "SELECT record FROM chats WHERE updated IS NOT NULL ORDER BY updated DESC LIMIT ?"
+        sql = (
+            f"SELECT record FROM chats WHERE updated IS NOT NULL AND {_IS_NO_EXPERIMENT} ORDER BY updated DESC LIMIT ?"
+        )
         return [_read_chat(record) for record in self._values(sql, limit)]
 
     def turn(self, trace_id: str) -> Turn:
@@ -134,7 +141,10 @@ class SqliteJournal:
 
     def latest_turn(self) -> Turn | None:
         has_trace = "EXISTS (SELECT 1 FROM steps WHERE trace_id = turns.id AND depth = 0)"
-        record = self._value(f"SELECT record FROM turns WHERE {has_trace} ORDER BY started DESC LIMIT 1")
+        is_listed = f"EXISTS (SELECT 1 FROM chats WHERE id = turns.chat_id AND {_IS_NO_EXPERIMENT})"
+        record = self._value(
+            f"SELECT record FROM turns WHERE {has_trace} AND {is_listed} ORDER BY started DESC LIMIT 1"
+        )
         return _read_turn(record) if record else None
 
     def open_turn(self, chat_id: str) -> Turn | None:
@@ -279,6 +289,16 @@ class SqliteJournal:
     def chat_page(self, query: ChatQuery, after: tuple[float, str] | None, limit: int) -> list[Chat]:
         conditions = ["(updated, id) < (?, ?)"]
         values: list[object] = list(after or (math.inf, ""))
+        if query.origin is None:
+            conditions.append(_IS_NO_EXPERIMENT)
+        else:
+            conditions.append(f"{CHAT_ORIGIN} = ?")
+            values.append(query.origin)
+        if query.rating == 0:
+            conditions.append(f"id NOT IN ({_RATED_CHATS})")
+        elif query.rating is not None:
+            conditions.append(f"id IN ({_RATED_CHATS} AND {TURN_RATING} = ?)")
+            values.append(query.rating)
         if query.agent_ids is not None:
             conditions.append(_HAS_AGENT)
             values.append(_json_array(query.agent_ids))
@@ -301,9 +321,19 @@ class SqliteJournal:
         return self._values(f"{of_chats} UNION {of_runs} ORDER BY 1")
 
     def turn_summaries(self, chat_ids: list[str]) -> list[TurnSummary]:
+        rated = f"SELECT id, {TURN_RATING} FROM turns WHERE chat_id IN {_LISTED} AND {TURN_RATING} != 0"
+        ratings = dict(self.database.rows(rated, (_json_array(chat_ids),)))
         rows = self._turn_columns(chat_ids, f"chat_id, id, status, task_id, usage, {_HAS_BACKGROUND_RUN}")
         return [
-            TurnSummary(chat_id, trace_id, status, task_id, _read_usage(usage), bool(has_background_run))
+            TurnSummary(
+                chat_id,
+                trace_id,
+                status,
+                task_id,
+                _read_usage(usage),
+                bool(has_background_run),
+                ratings.get(trace_id, 0),
+            )
             for chat_id, trace_id, status, task_id, usage, has_background_run in rows
         ]
 
@@ -314,11 +344,13 @@ class SqliteJournal:
         spans = self._values("SELECT span FROM steps WHERE trace_id = ? AND subject IS NOT NULL", trace_id)
         return [_read_span(span) for span in spans]
 
-    def counted_spans(self, since: float, before: float) -> Iterator[CountedSpans]:
+    def counted_spans(self, since: float, before: float, origin: str | None = None) -> Iterator[CountedSpans]:
         in_period = "counted >= ? AND counted < ?"
         # The plus keeps SQLite to the index of times.
         traces = f"SELECT DISTINCT +trace_id FROM steps WHERE {in_period} AND +trace_id NOT IN {_DELETED}"
-        trace_ids = self._values(traces, since, before)
+        of_origin = f"SELECT id FROM turns WHERE chat_id IN (SELECT id FROM chats WHERE {CHAT_ORIGIN} = ?)"
+        traces += f" AND +trace_id {'IN' if origin else 'NOT IN'} ({of_origin})"
+        trace_ids = self._values(traces, since, before, origin or EXPERIMENT_ORIGIN)
         sql = f"SELECT span, subject, {in_period} FROM steps WHERE trace_id IN {_LISTED}"
         for start in range(0, len(trace_ids), _TRACES_AT_ONCE):
             some = _json_array(trace_ids[start : start + _TRACES_AT_ONCE])
@@ -343,8 +375,8 @@ class SqliteJournal:
         return set(self._values(sql))
 
     def untouched_chats(self, origin: str) -> list[Chat]:
-        sql = """SELECT record FROM chats
-            WHERE json_extract(record, '$.origin') = ? AND json_extract(record, '$.created') = updated"""
+        sql = f"""SELECT record FROM chats
+            WHERE {CHAT_ORIGIN} = ? AND {record_field("created")} = updated AND id NOT IN ({_RATED_CHATS})"""
         return [_read_chat(record) for record in self._values(sql, origin)]
 
     def _turn_columns(self, chat_ids: list[str], columns: str) -> list[Any]:
@@ -385,6 +417,12 @@ class SqliteJournal:
             chat.title = title
             self.put_chat(chat)
         return chat
+
+    def set_verdict(self, chat_id: str, verdict: CaseVerdict) -> None:
+        with self.database.transaction():
+            chat = self.chat(chat_id)
+            chat.verdict = verdict
+            self.put_chat(chat)
 
     def put_blob(self, chat_id: str, data: bytes) -> str:
         digest = digest_of(data)

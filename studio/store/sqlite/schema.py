@@ -26,10 +26,25 @@ def _spacer_trigger(table: str) -> str:
         END"""
 
 
+def record_field(name: str) -> str:
+    """Give the SQL for a field of a row's record. It is NULL where the record is damaged, so that others still open."""
+    return f"iif(json_valid(record), json_extract(record, '$.{name}'), NULL)"
+
+
+# A query uses an index on an expression only if it spells the expression the same way.
+CHAT_ORIGIN = record_field("origin")
+TURN_RATING = record_field("rating")
+
+# Every query gives the same result without these. So a file that lacks one gets it when it is next opened for writing.
+OPTIONAL_INDEXES = (
+    f"CREATE INDEX IF NOT EXISTS chats_by_time_and_origin ON chats (updated, {CHAT_ORIGIN})",
+    "DROP INDEX IF EXISTS chats_by_time",
+    f"CREATE INDEX IF NOT EXISTS turns_rated ON turns (chat_id, {TURN_RATING}) WHERE {TURN_RATING} != 0",
+)
+
 SCHEMA = (
     """CREATE TABLE chats (position INTEGER PRIMARY KEY, id TEXT UNIQUE, updated REAL, agent_id TEXT,
         record TEXT, spacer BLOB)""",
-    "CREATE INDEX chats_by_time ON chats (updated)",
     # `owner` is the lease of the process that drives a turn or task. `epoch` rises with each write of the row.
     """CREATE TABLE turns (position INTEGER PRIMARY KEY, id TEXT UNIQUE, chat_id TEXT, number INTEGER, started REAL,
         owner TEXT, epoch INTEGER, status TEXT, task_id TEXT, usage BLOB, record TEXT, spacer BLOB,
@@ -58,5 +73,6 @@ SCHEMA = (
     # What a deletion has still to erase.
     "CREATE TABLE deleted_traces (id TEXT PRIMARY KEY) WITHOUT ROWID",
     "CREATE TABLE unerased (place TEXT, number INTEGER, PRIMARY KEY (place, number)) WITHOUT ROWID",
+    *OPTIONAL_INDEXES,
     *map(_spacer_trigger, SEGMENTED),
 )

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
 from studio.core.failures import Failure
-from studio.core.records import Task, Turn, TurnStatus
+from studio.core.records import Rating, Task, Turn, TurnStatus
 from studio.core.steps import FlowStep, LateResult, Step
 from studio.store import intents
 from studio.store.journal import ChatRecords, Journal, has_abandoned_work
@@ -121,6 +121,9 @@ class SqliteStore:
                 StepRows([step], mask).write(self._database.transaction_connection)
 
         return self._writer.submit(work)
+
+    def rate_turn(self, trace_id: str, rating: Rating, note: str = "", mask: MaskJson = bytes) -> Awaitable[Turn]:
+        return self._writer.submit(partial(intents.rate_turn, self._journal, trace_id, rating, note, mask))
 
     def put_blob(self, chat_id: str, data: bytes) -> Awaitable[str]:
         return self._writer.submit(partial(self._journal.put_blob, chat_id, data))

@@ -48,6 +48,7 @@ class Rewriter:
         turn.message = self.data(turn.message)
         turn.answer = self.data(turn.answer)
         turn.note = self.data(turn.note)
+        turn.rating_note = self.data(turn.rating_note)
         turn.failure = self._rewritten(turn.failure)
         turn.tail = list(map(self._history_item, turn.tail))
         turn.earlier_messages = list(map(self.message, turn.earlier_messages))

@@ -4,9 +4,11 @@ from PySide6.QtCore import QEvent, QItemSelection, QItemSelectionModel, Qt, Sign
 from PySide6.QtGui import QKeyEvent
 
 from studio.core.usage import format_cost, format_tokens
+from studio.protocol.eval_results import TEST_ORIGIN
 from studio.traces.chat_list import ChatPage, Cursor, ListedChat
 from studio.ui.client.turns import agent_name
 from studio.ui.run_history.cells import Cell, CellTable, Column
+from studio.ui.run_history.filters import origin_name
 from studio.ui.widgets.styles import STATUS, joined, moment
 from studio.util.wording import one_line
 
@@ -19,7 +21,6 @@ _COLUMNS = (
     Column("TOKENS", "~000.0k", right=True),
     Column("COST", "<$0.001 ", right=True),
 )
-_ORIGINS = {"cli": "command line", "python": "Python", "http": "HTTP"}
 _KEYS: dict[int, str] = {
     Qt.Key.Key_Return: "open",
     Qt.Key.Key_Enter: "open",
@@ -109,11 +110,15 @@ class ChatList(CellTable):
         chat = listed.chat
         usage = listed.usage
         style = STATUS[listed.status]
-        about = joined("" if listed.status == "done" else style.text, chat.forked_from and "rerun", listed.excerpt)
+        icon = (style.icon, style.tone)
+        if listed.status == "done" and chat.origin == TEST_ORIGIN and chat.verdict is None:  # it may have failed
+            icon = ("circle", "muted")
+        needs_no_word = listed.status == "done" or (listed.status == "failed" and chat.verdict not in (None, "passed"))
+        about = joined("" if needs_no_word else style.text, *listed.marks, chat.forked_from and "rerun", listed.excerpt)
         return [
-            Cell(one_line(chat.title, 200) or "Untitled", "text", about, (style.icon, style.tone)),
+            Cell(one_line(chat.title, 200) or "Untitled", "text", about, icon),
             Cell(agent_name(chat.agent_id), note=chat.agent_id),
-            Cell(_ORIGINS.get(chat.origin, chat.origin)),
+            Cell(origin_name(chat.origin)),
             Cell(moment(chat.updated)),
             Cell(f"{len(listed.trace_ids):,}"),
             Cell(format_tokens(usage) if usage.tokens else ""),

@@ -6,7 +6,7 @@ from typing import get_args
 from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtWidgets import QComboBox, QLineEdit
 
-from studio.core.records import CODE_PREFIX, TurnStatus
+from studio.core.records import CODE_PREFIX, EXPERIMENT_ORIGIN, ORIGINS, TurnStatus
 from studio.traces.chat_list import ChatFilter
 from studio.ui.services.actions import Actions
 from studio.ui.widgets import Dialog, Label
@@ -17,6 +17,12 @@ _BETWEEN = "Between dates…"
 # Each period, and how many days before today it starts.
 _PERIODS = {"Any time": None, "Today": 0, "Last 7 days": 6, "Last 30 days": 29, _BETWEEN: None}
 _BETWEEN_INDEX = list(_PERIODS).index(_BETWEEN)
+_ORIGIN_NAMES = {"cli": "command line", "python": "Python", "http": "HTTP"}
+_RATINGS = {"Any rating": None, "Rated good": 1, "Rated bad": -1, "Not rated": 0}
+
+
+def origin_name(origin: str) -> str:
+    return _ORIGIN_NAMES.get(origin, origin)
 
 
 def midnight(day: date) -> float:
@@ -71,7 +77,7 @@ def menu_box(name: str, letters: int) -> QComboBox:
 
 
 class Filters(QObject):
-    """The search field and the lists of agents, statuses and periods above the list of chats."""
+    """The search field and the lists of agents, statuses, ratings, origins and periods above the chats."""
 
     changed = Signal()
 
@@ -86,19 +92,31 @@ class Filters(QObject):
         self.text.setFixedWidth(200)
         self.agent = menu_box("Agent", 12)
         self.status = menu_box("Status", 7)
+        self.rating = menu_box("Rating", 7)
+        self.origin = menu_box("Origin", 11)
         self.period = menu_box("Date", 12)
         self.agent.addItem("Any agent")
         self.status.addItem("Any status")
         for status in get_args(TurnStatus):
             self.status.addItem(status.capitalize(), status)
+        for title, rating in _RATINGS.items():
+            self.rating.addItem(title, rating)
+        self.origin.addItem("Any origin")
+        self.origin.setToolTip("The chats of experiments are listed only under “From experiment”.")
+        for origin in ORIGINS:
+            if origin == EXPERIMENT_ORIGIN:  # “Any origin” does not take it in
+                self.origin.insertSeparator(self.origin.count())
+            self.origin.addItem(f"From {origin_name(origin)}", origin)
+        self.origin.view().setMinimumWidth(self.origin.view().sizeHintForColumn(0) + 32)
         self.period.addItems(list(_PERIODS))
-        for box in (self.agent, self.status, self.period):
+        self.boxes = (self.agent, self.status, self.rating, self.origin, self.period)
+        for box in self.boxes:
             box.setProperty("variant", "filter")
         self._typing = QTimer(self, interval=TYPING_MS, singleShot=True)
         self._typing.timeout.connect(self.changed)
         self.text.textChanged.connect(lambda: self._typing.start())
-        self.agent.activated.connect(self.changed)
-        self.status.activated.connect(self.changed)
+        for box in (self.agent, self.status, self.rating, self.origin):
+            box.activated.connect(self.changed)
         self.period.activated.connect(self._choose_period)
 
     @property
@@ -111,12 +129,20 @@ class Filters(QObject):
             before = midnight(last + timedelta(1))
         elif days_back is not None:
             since = midnight(date.today() - timedelta(days_back))
-        return ChatFilter(self.text.text().strip(), self.agent.currentData(), self.status.currentData(), since, before)
+        return ChatFilter(
+            text=self.text.text().strip(),
+            agent=self.agent.currentData(),
+            status=self.status.currentData(),
+            since=since,
+            before=before,
+            origin=self.origin.currentData(),
+            rating=self.rating.currentData(),
+        )
 
     def clear(self) -> None:
         self.text.clear()
         self._typing.stop()
-        for box in (self.agent, self.status, self.period):
+        for box in self.boxes:
             box.setCurrentIndex(0)
         self._choose_period(0)
 

@@ -80,8 +80,9 @@ class RunsPanel(QWidget):
         self.chat_buttons.setLayout(self.chat_row)
         self._chart_buttons.setLayout(row(self._data, *self._groupings.buttons(), spacing=3))
         self._chart_buttons.hide()
-        boxes = (self.filters.agent, self.filters.status, self.filters.period)
-        bar = row(*boxes, self.activity, STRETCH, self.chat_buttons, self._chart_buttons, margins=(14, 7, 10, 5))
+        bar = row(
+            *self.filters.boxes, self.activity, STRETCH, self.chat_buttons, self._chart_buttons, margins=(14, 7, 10, 5)
+        )
         self._list_page = QWidget()
         self._pages = QStackedWidget()
         self._list_page.setLayout(column(self.list, margins=(8, 0, 8, 0)))
@@ -97,7 +98,13 @@ class RunsPanel(QWidget):
         self.grouping = grouping
         focused = QApplication.focusWidget()
         takes_focus = focused and (self.isAncestorOf(focused) if view_changes else focused in self._groupings.buttons())
-        for widget in (self.filters.text, self.filters.agent, self.filters.status, self.chat_buttons):
+        for widget in (
+            self.filters.text,
+            self.filters.agent,
+            self.filters.status,
+            self.filters.rating,
+            self.chat_buttons,
+        ):
             widget.setVisible(not grouping)
         self._chart_buttons.setVisible(bool(grouping))
         self._data.setVisible(grouping == "day")
@@ -148,7 +155,7 @@ class RunsPanel(QWidget):
         self._read_at = revision(self._journal)
         wanted = self.filters.wanted
         if self.grouping:
-            self._charts = await self.query_worker.ask(charts, wanted.since, wanted.before)
+            self._charts = await self.query_worker.ask(charts, wanted.since, wanted.before, wanted.origin)
             self._draw()
             return
         afresh |= wanted != self._listed
@@ -164,7 +171,7 @@ class RunsPanel(QWidget):
         elif wanted == ChatFilter():
             self._show_empty("No chats yet", _NO_CHATS, "none")
         else:
-            self._show_empty("No chat matches", "Try fewer words, or another agent, status or date.", "filtered")
+            self._show_empty("No chat matches", "Try fewer words, or fewer filters.", "filtered")
         self._actions.refresh()
         if wanted == ChatFilter() and page.chats[:1] != self._newest:
             self._newest = page.chats[:1]
@@ -204,6 +211,8 @@ class RunsPanel(QWidget):
             as_table = self.grouping != "day" or self._data.isChecked()
             self.charts.show_charts(self._charts, self.grouping, as_table=as_table)
             self._pages.setCurrentWidget(self.charts)
+        elif self.grouping and self._charts and self.filters.wanted.origin:
+            self._show_empty("Nothing from there has run", "Choose another origin or a longer time.", "filtered")
         elif self.grouping and self._charts and self.filters.wanted.since:
             self._show_empty("Nothing ran on those days", "Choose a longer time.", "filtered")
         elif self.grouping and self._charts:
