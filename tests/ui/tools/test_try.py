@@ -1,9 +1,12 @@
 """Try runs one tool from a form."""
 
+from contextlib import closing
+
 import pytest
 
+from studio.store.opening import journal_of
 from studio.ui.tools.try_dialog import TryDialog
-from tests.support.ui import click, press, type_text, wait_until
+from tests.support.ui import click, finish, press, type_text, wait_until
 from tests.ui.helpers.form import click_control
 from tests.ui.helpers.workbench import boxes, enter, field, opened, work
 
@@ -87,6 +90,18 @@ def test_stop_ends_the_trial_and_its_turn(window, root):
     wait_until((root / "waiting").exists)
     assert work(dialog, "Stop") == "Stopped."
     wait_until(lambda: window.runs.journal.latest_turn().status == "stopped")
+
+
+def test_closing_the_window_ends_a_trial_and_starts_no_other_worker(window, root):
+    click(try_tool(window, "wait"), "Run")
+    wait_until((root / "waiting").exists)
+    link = window.runs.link
+    started = []
+    link._start = lambda: started.append(True)
+    finish(window.shut_down())
+    assert not started
+    with closing(journal_of(root)) as journal:
+        assert journal.latest_turn().status == "stopped"
 
 
 def test_a_flow_that_cannot_be_imported_says_why(window, root):
