@@ -112,21 +112,11 @@ def results() -> TextIO:
 
 
 def reserve_standard_output() -> None:
-    """Keep standard output for `results`. What flows and their subprocesses print then goes to standard error."""
+    """Keep standard output for `results`. What a library prints then goes to standard error."""
     if sys.__stdout__ and sys.stdout is sys.__stdout__ and not _reserved:
         sys.__stdout__.flush()
         _reserved.append(os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace", buffering=1))
         os.dup2(2, 1)
-
-
-def reserve_standard_input() -> TextIO:
-    """Take standard input for a conversation, or a flow's subprocess would swallow the next message."""
-    if sys.stdin is not sys.__stdin__:
-        return sys.stdin
-    reserved = os.fdopen(os.dup(0), encoding="utf-8", errors="replace")
-    with Path(os.devnull).open("rb") as nothing:
-        os.dup2(nothing.fileno(), 0)
-    return reserved
 
 
 def print_json(value: object) -> None:
