@@ -163,7 +163,8 @@ class Done(_Event, tag="done"):
 
     def __iter__(self) -> Iterator[tuple[str, Any]]:
         """Give the fields as JSON values, so that `dict(result)` works and a web framework can send it."""
-        return iter(to_builtins(self).items())
+        fields: dict[str, Any] = to_builtins(self)
+        return iter(fields.items())
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: object) -> Any:
