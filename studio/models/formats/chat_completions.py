@@ -8,6 +8,7 @@ import msgspec
 from studio.models.chunks import Chunk
 from studio.models.formats.base import Format, Item, Translation
 
+_PLAIN_FIELDS = frozenset({"role", "content", "tool_calls", "tool_call_id"})
 _decode_chunk = msgspec.json.Decoder(Chunk, strict=False).decode
 
 
@@ -28,12 +29,20 @@ def read_whole_reply(body: bytes) -> Chunk:
 
 
 def _translate(model: str, messages: list[Item]) -> Translation:
+    filled = [{name: value for name, value in message.items() if value is not None} for message in messages]
+    if all(map(_is_plain, filled)):
+        return Translation(filled)
     from litellm import LlmProviders
     from litellm.utils import ProviderConfigManager
 
     config: Any = ProviderConfigManager.get_provider_chat_config(model, LlmProviders.OPENAI)
-    filled = [{name: value for name, value in message.items() if value is not None} for message in messages]
     return Translation(config.transform_request(model, filled, {}, {}, {})["messages"])
+
+
+def _is_plain(message: Item) -> bool:
+    """Whether litellm would leave the message as it is. Asking it costs a tenth of a step."""
+    is_text = isinstance(message.get("content", ""), str)
+    return is_text and message["role"] != "system" and message.keys() <= _PLAIN_FIELDS
 
 
 CHAT_COMPLETIONS = Format("/chat/completions", "messages", _Reader, _translate)
