@@ -48,7 +48,7 @@ def _short_schema(fields: tuple[Field, ...], explicit: str | None) -> dict[str, 
     if explicit:
         shown = short["properties"][explicit]
         shown["anyOf"] = [{"type": shown.pop("type"), "enum": shown.pop("enum")}, {"type": "null"}]
-        short["required"] = [explicit, *short["required"]]
+        short["required"] = [explicit, *short.get("required", ())]
     return short
 
 
