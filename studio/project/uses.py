@@ -39,7 +39,7 @@ def models_of(agent: AgentDef) -> list[str]:
     names = [
         settings.llm_interface,
         settings.secondary_model if agent.workers else None,
-        settings.compaction_interface if settings.compaction_threshold_fraction else None,
+        settings.compaction_interface,
         *(spawner.model_role for spawner in agent.spawners),
     ]
     return [name for name in names if name]
