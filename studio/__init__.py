@@ -1,6 +1,5 @@
 """Subagent Studio: author, validate and run teams of LLM agents."""
 
-import logging
 import os
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -28,11 +27,14 @@ __all__ = [
     "open_project",
 ]
 
-logging.getLogger(__name__).addHandler(logging.NullHandler())  # or Python would print warnings and errors
-if os.environ.get("STUDIO_LOG"):
-    from studio.secrets.logs import start_debug_log
+if not globals().get("_in_flow_worker"):  # which logs nothing, and should start quickly
+    import logging
 
-    start_debug_log()
+    logging.getLogger(__name__).addHandler(logging.NullHandler())  # or Python would print warnings and errors
+    if os.environ.get("STUDIO_LOG"):
+        from studio.secrets.logs import start_debug_log
+
+        start_debug_log()
 
 # Each name is imported when it is first used, so that the window and `studio validate` load no runtime.
 _DEFINED_IN = {

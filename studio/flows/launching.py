@@ -52,7 +52,6 @@ def _names_in(folder: Path, modified: int) -> frozenset[str]:
 def environment_of(root: Path, interpreter: Interpreter, dotenv: Mapping[str, str]) -> dict[str, str]:
     """Give a worker's variables: Studio's own, and those of `.env` that Studio lacks."""
     own = dict(os.environ)
-    own.pop("STUDIO_LOG", None)
     if interpreter.is_projects:
         own.pop("PYTHONPATH", None)  # these two would show it Studio's packages
         own.pop("PYTHONHOME", None)

@@ -1,5 +1,6 @@
 """The script that starts a flow worker. A process pool that spawns runs it too, to find the flows' modules."""
 
+import gc
 import os
 import sys
 
@@ -18,6 +19,7 @@ def _provide_studio() -> None:
     assert spec.loader
     package = sys.modules["studio"] = type(sys)("studio")
     vars(package).update(__spec__=spec, __path__=spec.submodule_search_locations, __file__=spec.origin)
+    vars(package)["_in_flow_worker"] = True
     spec.loader.exec_module(package)
 
 
@@ -30,10 +32,13 @@ def _main() -> None:
 
     from studio.flows.worker import server
 
+    gc.freeze()
+    gc.enable()
     server.serve(int(express), int(general), board)
 
 
 if __name__ == "__main__":
+    gc.disable()  # starting makes no garbage
     _provide_studio()
     _main()
 elif __name__ == "__mp_main__":

@@ -11,7 +11,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
-from studio.flows.worker import errors, output
+from studio.flows.worker import output
 from studio.flows.worker.context import Context
 from studio.flows.worker.modules import Folder, current_folder, module_name, without_packages
 from studio.flows.worker.parameters import Parameters
@@ -96,6 +96,8 @@ class Request:
         if isinstance(error, UnsendableError):
             self._end({"outcome": "unsendable", "reason": str(error)})
             return
+        from studio.flows.worker import errors  # `traceback` is slow to import
+
         root = self._state.root
         report = errors.report_of(error, errors.project_code(root), root)
         named = {key: without_packages(text) if isinstance(text, str) else text for key, text in report.items()}

@@ -4,7 +4,6 @@ Run as a script, it answers one query in a process of its own. SQLite's memory c
 process. The script imports only the standard library, so that it starts quickly.
 """
 
-import json
 import sqlite3
 import sys
 from contextlib import closing
@@ -68,6 +67,8 @@ def _quoted(cell: str) -> str:
 
 def _main() -> None:
     """Answer the JSON request on standard input with a row count and CSV, or with `null` and an error's text."""
+    import json
+
     request = json.load(sys.stdin.buffer)
     row_count = None
     try:
