@@ -4,7 +4,7 @@ import atexit
 import os
 import threading
 import weakref
-from collections.abc import Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -57,6 +57,7 @@ class Exchange:
     """One request, which may be tried on several workers. The caller reads here what came of it besides a value."""
 
     seconds: float
+    prepare: Callable[[], Awaitable[None]] | None = None  # called before each worker is tried
     worker: WorkerProcess | None = None
     pending: Pending | None = None
     is_answered: bool = False  # the caller has been told how `pending` ended
@@ -235,6 +236,8 @@ class Edition:
         folder = self._folders[flow.folder]
         key = (folder.number, flow.path.removeprefix(f"{flow.folder}/"), flow.name)
         for _ in range(_MAX_WORKERS_TRIED):
+            if exchange.prepare:
+                await exchange.prepare()
             worker = self.executor.worker()
             try:
                 if key not in worker.flows:

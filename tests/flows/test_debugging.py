@@ -7,7 +7,7 @@ import json
 import pytest
 
 from tests.flows.helpers import direct
-from tests.support.environments import make_venv
+from tests.support.environments import make_venv, python_of
 
 
 class Editor:
@@ -27,8 +27,9 @@ class Editor:
                 return message
 
 
-async def test_a_flow_at_a_breakpoint_does_not_time_out(harness):
-    make_venv(harness.root)
+@pytest.mark.parametrize("version", ["3.10", "3.13"])
+async def test_a_flow_at_a_breakpoint_does_not_time_out(harness, version):
+    make_venv(harness.root, python_of(version))
     harness.write("=== Flows/flows.py\ndef total():\n    return 42\n")
     flows = harness.runtime.services.flows
     port = await flows.listen_for_debugger()

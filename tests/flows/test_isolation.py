@@ -67,8 +67,14 @@ FLOWS = """
         connection.execute(f"CREATE TABLE t AS SELECT {number} AS n")
         return connection
 
+    _SCOPED = set()
+
+    def is_scoped(context):
+        return context.chat_id in _SCOPED
+
     def Scope(context):
         _log("scope")
+        _SCOPED.add(context.chat_id)
         context.use_database(_database(9))
 
     def narrow(context):
@@ -172,9 +178,26 @@ async def test_a_call_that_is_killed_says_so_on_its_step(harness, monkeypatch):
 
 async def test_a_run_that_loses_its_connection_repeats_step_start(harness):
     harness.agents(main="tools: [query, leave]\nhooks: {step_start: Scope}")
-    before, _, after, again = await results(harness, QUERY, call("leave"), QUERY, QUERY)
-    assert [before, after, again] == ["n\n9"] * 3
+    other = call("query", sql="SELECT n + 1 AS n FROM t")
+    before, _, after, again = await results(harness, QUERY, call("leave"), QUERY, other)
+    assert [before, after, again] == ["n\n9", "n\n9", "n\n10"]
     assert harness.log == ["scope", "scope"]
+
+
+async def test_a_call_that_moves_to_a_new_worker_finds_what_step_start_prepares(harness):
+    blocking = []
+
+    async def after_blocking(request):
+        blocking.append(asyncio.create_task(direct(harness, "hold_the_interpreter")))
+        await until(lambda: len(harness.log) == 2)
+        return call("is_scoped")
+
+    harness.agents(main="tools: [is_scoped]\nhooks: {step_start: Scope}")
+    harness.respond(main=[after_blocking, echo])
+    assert (await harness.run()).answer == "true"
+    await harness.close()
+    with pytest.raises(FlowError):
+        await blocking[0]
 
 
 async def test_a_lost_connection_that_a_tool_narrowed_is_not_widened(harness):

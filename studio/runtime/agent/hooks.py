@@ -30,11 +30,13 @@ async def call_hook(
     flow: FlowDef | None,
     fields: dict[str, Any],
     judge: Callable[[HookCall], None] | None = None,
+    takes_turn: bool = True,
 ) -> HookCall | None:
     """Call the flow at a hook point, as a step. None if there is neither a flow nor a recorded result.
 
     A recorded result counts even when the hook has since left the agent's file. The flow gets those of `fields` that
-    it has parameters for. `judge` is called with a new result before its step ends.
+    it has parameters for. `judge` is called with a new result before its step ends. Without `takes_turn`, it does not
+    wait for the turn's other flows.
     """
     path = run.path.child(place)
     executor = run.context.executor
@@ -55,9 +57,7 @@ async def call_hook(
 
     parameters = [parameter.name for parameter in flow.parameters]
     arguments = {name: fields[name] for name in parameters if name in fields}
-    if run.database and point != "step_start":
-        await run.database.reopen_if_lost()
-    async with flow_turn(run):
+    async with flow_turn(run, takes_turn):
         new = HookCall(
             span=executor.new_span(path, place.sort_key, "hook", point, flow.name),
             input=arguments,
@@ -126,17 +126,17 @@ async def on_error(run: Run, error: str) -> str | None:
     return _stripped_text(_unwrapped(step.output)) or DEFAULT_ERROR_MESSAGE
 
 
-async def _repeat_step_start(run: Run, fields: dict[str, Any]) -> HookCall | None:
+async def _repeat_step_start(run: Run, fields: dict[str, Any], takes_turn: bool = True) -> HookCall | None:
     times_called = sum(step.span.name == "step_start" for step in run.context.executor.children(run.path))
     place = step_path.STEP_START.again(times_called)
-    return await call_hook(run, place, "step_start", run.agent.hooks.get("step_start"), fields)
+    return await call_hook(run, place, "step_start", run.agent.hooks.get("step_start"), fields, takes_turn=takes_turn)
 
 
 async def _reopen_database(run: Run, fields: dict[str, Any]) -> QueryDatabase | None:
     """Repeat `step_start` for a connection that ended with its worker, and give the database that it chooses."""
     current = run.database
     try:
-        step = await _repeat_step_start(run, fields)
+        step = await _repeat_step_start(run, fields, takes_turn=False)  # a flow that has the turn may wait for it
         return run.database if step and step.span.status == "done" and step.database else None
     finally:
         run.database = current  # a sub-agent may be asking, after this run has narrowed its own

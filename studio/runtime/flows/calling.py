@@ -14,7 +14,7 @@ from msgspec import json
 
 from studio.agents.arguments import ArgumentError, Field, convert
 from studio.core.failures import Failure
-from studio.core.steps import DatabaseChoice, FlowStep, LateResult, ToolCall
+from studio.core.steps import DatabaseChoice, FlowStep, HookCall, LateResult, ToolCall
 from studio.errors import StudioError
 from studio.flows.executor import Exchange, LoadedFlow, NoResultError
 from studio.flows.pending import Pending
@@ -116,6 +116,9 @@ async def _call_in_worker(
     run: Run, flow: FlowDef, active: ActiveCall, values: dict[str, Any], facts: Message | None
 ) -> str | bytes:
     exchange = Exchange(run.agent.settings.tool_timeout)
+    is_step_start = isinstance(active.step, HookCall) and active.step.span.name == "step_start"
+    if run.database and not is_step_start:
+        exchange.prepare = run.database.reopen_if_lost  # the flow may need what `step_start` left in its module
     try:
         return await run.context.flows.call(flow, values, facts, exchange)
     finally:

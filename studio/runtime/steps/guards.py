@@ -34,7 +34,7 @@ async def pass_guards(call: Call) -> None:
     Only the first attempt asks for approval. A person wrote the arguments of any other, which answers an ASK.
     """
     if call.tool.flow:
-        await _prepare_flow(call, call.tool.flow)
+        await _validate_in_worker(call, call.tool.flow)
     if _is_unguarded(call):
         return
     await _run_guards(call)
@@ -74,12 +74,10 @@ async def after_call(call: Call, step: ToolCall) -> Any:
     return answer
 
 
-async def _prepare_flow(call: Call, flow: FlowDef) -> None:
-    """Restore what a lost worker held of the run, and have the project's own code validate the arguments."""
+async def _validate_in_worker(call: Call, flow: FlowDef) -> None:
+    """Have the project's own code validate the arguments. As in `Call.check_arguments`, refused ones are converted."""
     run = call.run
     tool = call.tool
-    if run.database:
-        await run.database.reopen_if_lost()
     try:
         try:
             call.arguments = await validate(run, flow, call.arguments)
