@@ -1,0 +1,3 @@
+"""Stored experiments: their records and files, and what they show. `evals/experiments/` runs them."""
+
+__all__ = ["export", "files", "records", "results", "scores"]
