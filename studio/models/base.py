@@ -82,6 +82,10 @@ class StreamObserver:
 # For the connection pool, which litellm reaches by itself.
 current_observer: ContextVar[StreamObserver] = ContextVar("observer")
 
+SendRequest = Callable[[LlmInterface, ModelRequest, StreamObserver], Awaitable[ModelReply]]  # raises RequestError
+# Stands between the client and each single request of this task. An experiment reuses replies with it.
+request_wrapper: ContextVar[Callable[[SendRequest], SendRequest] | None] = ContextVar("request_wrapper", default=None)
+
 
 class ModelError(StudioError):
     """The last retry of the last fallback failed. The message holds no key.

@@ -19,6 +19,7 @@ from studio.models.base import (
     StreamObserver,
     Transport,
     current_observer,
+    request_wrapper,
 )
 from studio.models.chunks import Chunk
 from studio.models.failures import MAX_REPLY_CHARS, ContextFullError, RequestError, too_long
@@ -90,10 +91,12 @@ class Models:
         """
         recovery = Recovery(interface, request)
         accepts_empty = interface.model is None  # a script would say the same again
+        wrap = request_wrapper.get()
+        ask = wrap(self._ask) if wrap else self._ask
         retries = 0
         while True:
             try:
-                reply = await self._ask(interface, recovery.request, observer)
+                reply = await ask(interface, recovery.request, observer)
             except RequestError as failure:
                 log.info("Request %d to `%s` failed with status %s", retries + 1, interface.name, failure.status)
                 wait: float | None = 0.0
