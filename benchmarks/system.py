@@ -8,6 +8,8 @@ from pathlib import Path
 if sys.platform != "win32":
     import resource
 
+_spent_measuring = 0.0  # looking for descendants takes about a millisecond
+
 
 def descendants(pid: int) -> list[int]:
     """List a process's live descendants, such as a flow worker. Only Linux tells."""
@@ -18,10 +20,13 @@ def descendants(pid: int) -> list[int]:
 
 def cpu_seconds() -> float:
     """Give the CPU time of this process and all that it started, so that work moved to a child still counts."""
+    global _spent_measuring
+    began = time.thread_time()
     times = os.times()
     # The id of another process's CPU clock, as `clock_getcpuclockid` makes it on Linux.
     live = sum(time.clock_gettime(~pid << 3 | 2) for pid in descendants(os.getpid()))
-    return time.process_time() + times.children_user + times.children_system + live
+    _spent_measuring += time.thread_time() - began
+    return time.process_time() - _spent_measuring + times.children_user + times.children_system + live
 
 
 def peak_megabytes() -> float:
