@@ -161,6 +161,13 @@ class CallAttempt(Struct, omit_defaults=True):
     verdicts: list[GuardVerdict] = []
 
 
+class Search(Struct, frozen=True, omit_defaults=True):
+    """What a call of `search_references` searched."""
+
+    references: str  # a digest of the references and of the `embeddings` setting
+    model: str | None = None  # the embedding model, whose usage is on the call's span
+
+
 class ToolCall(_CodeStep, kw_only=True, tag="tool_call"):
     """One call that a model asked for. Its input is the arguments of its last attempt; its output, the whole result."""
 
@@ -171,6 +178,7 @@ class ToolCall(_CodeStep, kw_only=True, tag="tool_call"):
     read_only: bool = False  # by its author's word, that changed nothing
     original_id: str | None = None  # in a rerun: the call of the original turn whose result it takes
     mocked: bool = False
+    search: Search | None = None
     # What the model is told
     model_visible_text: str | None = None  # where that is not the output as text
     edit_notice: str = ""  # follows that text when the arguments were edited
